@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.20)
+project(dimguard VERSION 0.1.0 LANGUAGES C)
+
+option(DIMGUARD_WERROR "Treat warnings as errors" OFF)
+set(DIMGUARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  # CATCH handlers read no changed locals, which this warning cannot see.
+  add_compile_options(-Wno-clobbered)
+endif()
+if(DIMGUARD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(DIMGUARD_SANITIZE)
+  add_compile_options(-fsanitize=${DIMGUARD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${DIMGUARD_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+
+function(glob_sources variable)
+  list(TRANSFORM ARGN APPEND "/*.c")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+glob_sources(library_sources base runtime io symbolic ir guards codegen frontend jit report)
+add_library(dimguard_objects OBJECT ${library_sources})
+target_include_directories(dimguard_objects PUBLIC include ${PROJECT_SOURCE_DIR})
+target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
+
+add_library(dimguard SHARED $<TARGET_OBJECTS:dimguard_objects>)
+target_include_directories(dimguard PUBLIC include)
+target_link_libraries(dimguard PRIVATE dimguard_dependencies)
+target_link_options(dimguard PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(dimguard PROPERTIES SOVERSION 0)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

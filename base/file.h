@@ -1,0 +1,26 @@
+/* Whole files. */
+#ifndef DIMGUARD_BASE_FILE_H
+#define DIMGUARD_BASE_FILE_H
+
+#include "base/arena.h"
+
+typedef struct file_bytes {
+    const unsigned char *data;
+    size_t size;
+} file_bytes;
+
+/* Maps the file until the arena is cleared; a pipe is read instead. Raises DG_ERROR_UNREADABLE. */
+file_bytes file_map(arena *owner, const char *path);
+
+/* These raise DG_ERROR_UNWRITABLE. */
+
+/* Makes the folder and any that are missing above it. */
+void file_make_folders(const char *path);
+
+/* Writes the parts in order. A reader sees the old file or the whole new one, never a piece. */
+void file_write(const char *path, const file_bytes *parts, int count);
+
+/* Writes FOLDER/NAME, making the folder if it is missing. */
+void file_write_text(const char *folder, const char *name, const char *contents);
+
+#endif

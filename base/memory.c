@@ -1,0 +1,39 @@
+#include "base/memory.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* More than any address space holds; sanitizers abort on such requests instead of refusing them. */
+#define HOPELESS_BYTES ((size_t)1 << 40)
+
+static void *checked(void *memory, size_t bytes)
+{
+    if (!memory)
+        raise_error(DG_ERROR_MEMORY, "out of memory: %zu bytes could not be allocated", bytes);
+    return memory;
+}
+
+void *memory_try_alloc(size_t bytes)
+{
+    return bytes < HOPELESS_BYTES ? calloc(1, bytes ? bytes : 1) : NULL;
+}
+
+void *memory_alloc(size_t bytes)
+{
+    return checked(memory_try_alloc(bytes), bytes);
+}
+
+void *memory_alloc_aligned(size_t bytes)
+{
+    void *memory = NULL;
+    if (bytes >= HOPELESS_BYTES || posix_memalign(&memory, MEMORY_ALIGNMENT, bytes ? bytes : 1))
+        memory = NULL;
+    return checked(memory, bytes);
+}
+
+void memory_free(void *memory)
+{
+    free(memory);
+}

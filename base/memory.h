@@ -1,0 +1,21 @@
+/* The library's only way to the heap. */
+#ifndef DIMGUARD_BASE_MEMORY_H
+#define DIMGUARD_BASE_MEMORY_H
+
+#include <stddef.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define MEMORY_ALIGNMENT 64
+
+/* Zeroed, or NULL. */
+void *memory_try_alloc(size_t bytes);
+
+/* Zeroed. Raises DG_ERROR_MEMORY. */
+void *memory_alloc(size_t bytes);
+
+/* Aligned to MEMORY_ALIGNMENT and not zeroed. Raises DG_ERROR_MEMORY. */
+void *memory_alloc_aligned(size_t bytes);
+
+void memory_free(void *memory);
+
+#endif

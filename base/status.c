@@ -1,0 +1,48 @@
+/* The name and exit status of each kind of error. */
+#include <dimguard/error.h>
+
+#include "base/memory.h"
+
+static const struct {
+    const char *name;
+    int exit_code;
+} statuses[] = {
+    [DG_OK] = {"ok", 0},
+    [DG_ERROR_CONSTRAINT_VIOLATION] = {"constraint_violation", 1},
+    [DG_ERROR_UNPROVEN] = {"unproven", 1},
+    [DG_ERROR_SHAPE] = {"shape", 1},
+    [DG_ERROR_DTYPE] = {"dtype", 1},
+    [DG_ERROR_INDEX] = {"index", 1},
+    [DG_ERROR_ASSERTION] = {"assertion", 1},
+    [DG_ERROR_DATA_DEPENDENT] = {"data_dependent", 1},
+    [DG_ERROR_RECOMPILE] = {"recompile", 1},
+    [DG_ERROR_INPUT] = {"input", 1},
+    [DG_ERROR_ARGUMENT] = {"argument", 2},
+    [DG_ERROR_DECLARATION] = {"declaration", 2},
+    [DG_ERROR_MARK_IN_TRACE] = {"mark_in_trace", 2},
+    [DG_ERROR_UNREADABLE] = {"unreadable", 3},
+    [DG_ERROR_DAMAGED] = {"damaged", 3},
+    [DG_ERROR_UNSUPPORTED] = {"unsupported", 3},
+    [DG_ERROR_VARIANT_LIMIT] = {"variant_limit", 4},
+    [DG_ERROR_OVERFLOW] = {"overflow", 4},
+    [DG_ERROR_LIMIT] = {"limit", 4},
+    [DG_ERROR_MEMORY] = {"memory", 4},
+    [DG_ERROR_UNWRITABLE] = {"unwritable", 4},
+    [DG_ERROR_DEVICE] = {"device", 4},
+    [DG_ERROR_INTERNAL] = {"internal", 4},
+};
+
+static dg_status known(dg_status status)
+{
+    return (unsigned)status < (unsigned)COUNT_OF(statuses) ? status : DG_ERROR_INTERNAL;
+}
+
+const char *dg_status_name(dg_status status)
+{
+    return statuses[known(status)].name;
+}
+
+int dg_status_exit_code(dg_status status)
+{
+    return statuses[known(status)].exit_code;
+}

@@ -1,0 +1,27 @@
+# Gathers every outside library in the target dimguard_dependencies.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET jansson libxxhash libzip z3)
+
+find_program(LLVM_CONFIG REQUIRED NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19
+                                        llvm-config-18 llvm-config)
+function(ask_llvm variable)
+  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} ${answer} PARENT_SCOPE)
+endfunction()
+ask_llvm(LLVM_VERSION --version)
+if(LLVM_VERSION VERSION_LESS 18)
+  message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${LLVM_VERSION}; set LLVM_CONFIG to one of 18 to 22")
+endif()
+ask_llvm(LLVM_INCLUDE_DIR --includedir)
+ask_llvm(LLVM_LIBRARY --link-shared --libfiles)
+
+find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+
+add_library(dimguard_dependencies INTERFACE)
+target_include_directories(dimguard_dependencies SYSTEM INTERFACE ${LLVM_INCLUDE_DIR}
+                                                                  ${NANOPB_INCLUDE_DIR})
+target_link_libraries(dimguard_dependencies INTERFACE PkgConfig::PACKAGES ${LLVM_LIBRARY}
+                                                      ${NANOPB_LIBRARY} Threads::Threads m)

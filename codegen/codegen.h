@@ -1,0 +1,55 @@
+/* From primitives and guards to machine code. */
+#ifndef DIMGUARD_CODEGEN_CODEGEN_H
+#define DIMGUARD_CODEGEN_CODEGEN_H
+
+#include "ir/graph.h"
+#include "runtime/dispatch.h"
+#include "runtime/program.h"
+
+/* What the variants of one function share: the target, compiled kernels and packed weights. One
+ * thread uses it at a time. Programs and guard functions may outlive it. */
+typedef struct codegen_session codegen_session;
+
+/* `target` is NULL, "host" or a CPU's name; an unknown one raises DG_ERROR_ARGUMENT. Compiling uses
+ * up to `threads` threads, where 0 means all. The session lives until the arena is cleared. */
+codegen_session *codegen_session_new(arena *owner, const char *target, int threads);
+
+/* Forgets the packed weights, whose sources have changed. */
+void codegen_session_refresh(codegen_session *session);
+
+typedef struct codegen_memory {
+    sym workspace_bytes; /* In the graph's symbols. */
+    int64_t weight_bytes;
+} codegen_memory;
+
+/* Fuses and plans a finished graph, without LLVM and without reading its weights. */
+codegen_memory codegen_measure(codegen_session *session, ir_graph *graph);
+
+typedef struct codegen_result {
+    rt_program *program; /* The caller's. It refers to neither the graph nor its environment. */
+    codegen_memory memory;
+    int kernel_count;
+    dg_stage_seconds seconds; /* Only schedule, llvm and pack. */
+} codegen_result;
+
+/* Compiles a finished graph for all sizes that satisfy its environment's facts. If `dump_dir` is
+ * not NULL it receives NAME.loops.txt, NAME.ll and NAME.s. */
+codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
+                               const char *name);
+
+typedef struct codegen_guards {
+    int variant_count;
+    const sym_vec *variants;  /* For each, the conditions that must all hold, in one environment. */
+    const rt_source *sources; /* By symbol id. */
+} codegen_guards;
+
+/* The code lives until the arena is cleared. A condition that several variants share is evaluated
+ * once, none can trap, and one whose arithmetic overflows counts as false. */
+rt_guard_fn codegen_compile_guards(codegen_session *session, arena *owner,
+                                   const codegen_guards *guards);
+
+/* The same function as LLVM IR or as assembly. */
+const char *codegen_list_guards(codegen_session *session, arena *owner,
+                                const codegen_guards *guards, bool assembly);
+
+#endif

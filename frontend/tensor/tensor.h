@@ -1,0 +1,90 @@
+/* What a dg_tensor is: real, fake, composite or poison. */
+#ifndef DIMGUARD_FRONTEND_TENSOR_TENSOR_H
+#define DIMGUARD_FRONTEND_TENSOR_TENSOR_H
+
+#include <dimguard/tensor.h>
+
+#include "ir/graph.h"
+#include "runtime/tensor.h"
+
+/* What a tensor shares with its views. */
+typedef struct tensor_storage {
+    atomic_int references;
+    rt_buffer *buffer; /* NULL if fake. */
+    void *data;        /* Where offset 0 lies. */
+    bool frozen;       /* Compiled code may fold and pack the data. */
+} tensor_storage;
+
+/* A tensor's place in its storage, in elements. */
+typedef struct tensor_layout {
+    sym strides[DG_MAX_RANK];
+    sym offset;
+} tensor_layout;
+
+typedef struct tensor_part {
+    const char *name;
+    dg_tensor *tensor;
+} tensor_part;
+
+struct dg_tensor {
+    atomic_int references;
+    const dg_error *poison;
+
+    dg_dtype dtype;
+    shape shape;
+    tensor_layout layout;
+    tensor_storage *storage;
+    bool is_number; /* From dg_float, dg_integer or dg_bool: it yields in type promotion. */
+
+    rt_tensor plain; /* If real: the same as plain integers. */
+    ir_node *value;  /* If fake: its elements. */
+
+    int part_count; /* Above 0 for a composite, which has no storage. */
+    tensor_part *parts;
+
+    const struct dim_mark *marks[DG_MAX_RANK];
+    arena extras; /* Holds the parts and marks. */
+};
+
+/* Row-major strides, as PyTorch gives them: a size of 0 counts as 1. */
+tensor_layout tensor_contiguous_layout(const shape *sizes);
+
+/* The constructors raise, and give tensors that belong to the innermost scope. */
+
+/* A real tensor in new storage, not zeroed. A NULL layout is contiguous. */
+dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout);
+
+/* A real tensor over the descriptor's data. It retains the buffer, if there is one. */
+dg_tensor *tensor_from_plain(const rt_tensor *plain);
+
+/* A fake tensor in new storage, with the value's dtype and sizes. Only while tracing. */
+dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout);
+
+/* A tensor in the base's storage. It is fake if it has a value, and real if that is NULL. */
+dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
+                           ir_node *value);
+
+dg_tensor *tensor_new_composite(const tensor_part *parts, int count);
+
+/* Raises a poison tensor's error, and DG_ERROR_ARGUMENT for NULL. */
+void tensor_expect_valid(const dg_tensor *tensor);
+
+/* The same, and refuses a composite. */
+void tensor_expect_plain(const dg_tensor *tensor);
+
+/* The axis counted from the front. Raises DG_ERROR_SHAPE unless it is in [-rank, rank). */
+int tensor_wrap_axis(int64_t axis, int rank);
+
+/* For a public function's CATCH: these note the latest error in the innermost scope, where the
+ * first one sticks, and give a result that carries it. They never raise. */
+dg_tensor *tensor_poison(void);
+dg_int size_poison(void);
+dg_status scope_note_error(void);
+
+/* A user's dg_int as a sym. Raises its error if it is poison. */
+sym size_expect_valid(dg_int size);
+
+/* Memory that lives as long as the innermost scope. */
+arena *scope_arena(void);
+
+#endif

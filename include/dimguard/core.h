@@ -1,0 +1,47 @@
+/* Definitions that every other header needs. */
+#ifndef DIMGUARD_CORE_H
+#define DIMGUARD_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define DG_API extern "C" __attribute__((visibility("default")))
+#else
+#define DG_API extern __attribute__((visibility("default")))
+#endif
+
+#define DG_VERSION "0.1.0"
+#define DG_MAX_RANK 16
+
+#define DG_QUOTE_(text) #text
+#define DG_QUOTE(text) DG_QUOTE_(text)
+
+/* The caller's "file:line". Each function named `NAME_at` takes such a text first, and has a macro
+ * `NAME` that supplies it. Errors and guards report it as their `where`. */
+#define DG_HERE __FILE__ ":" DG_QUOTE(__LINE__)
+
+typedef enum dg_dtype {
+    DG_FLOAT32 = 0,
+    DG_FLOAT64 = 1,
+    DG_FLOAT16 = 2,
+    DG_BFLOAT16 = 3,
+    DG_BOOL = 4,
+    DG_INT8 = 5,
+    DG_INT16 = 6,
+    DG_INT32 = 7,
+    DG_INT64 = 8,
+    DG_UINT8 = 9,
+    DG_UINT16 = 10,
+    DG_UINT32 = 11,
+    DG_UINT64 = 12,
+} dg_dtype;
+
+/* NumPy's name for the dtype, such as "float32". */
+DG_API const char *dg_dtype_name(dg_dtype dtype);
+
+/* Bytes an element, or 0 for a value that is no dtype. */
+DG_API size_t dg_dtype_size(dg_dtype dtype);
+
+#endif

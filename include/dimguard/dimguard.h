@@ -1,0 +1,13 @@
+/* dimguard: a JIT compiler for tensor programs whose sizes vary within bounds. */
+#ifndef DIMGUARD_DIMGUARD_H
+#define DIMGUARD_DIMGUARD_H
+
+#include <dimguard/error.h>
+#include <dimguard/function.h>
+#include <dimguard/inspect.h>
+#include <dimguard/marks.h>
+#include <dimguard/model.h>
+#include <dimguard/sizes.h>
+#include <dimguard/tensor.h>
+
+#endif

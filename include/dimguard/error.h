@@ -1,0 +1,59 @@
+/* Errors. The library never exits, aborts or prints because of its input. */
+#ifndef DIMGUARD_ERROR_H
+#define DIMGUARD_ERROR_H
+
+#include <dimguard/core.h>
+
+typedef enum dg_status {
+    DG_OK = 0,
+    DG_ERROR_CONSTRAINT_VIOLATION = 1, /* A declared size fails, or a call is out of bounds. */
+    DG_ERROR_UNPROVEN = 2,             /* The solver could not decide. */
+    DG_ERROR_SHAPE = 3,                /* Sizes or ranks that an op or the model does not accept. */
+    DG_ERROR_DTYPE = 4,
+    DG_ERROR_INDEX = 5,          /* An index value outside its table. */
+    DG_ERROR_ASSERTION = 6,      /* A check on a data-dependent size failed at run time. */
+    DG_ERROR_DATA_DEPENDENT = 7, /* Tracing needed a value that exists only at run time. */
+    DG_ERROR_RECOMPILE = 8,      /* A guard failed and recompiling is turned off. */
+    DG_ERROR_INPUT = 9,          /* An input is missing, or is not one of the model's. */
+    DG_ERROR_ARGUMENT = 10,      /* A function or the command was called wrongly. */
+    DG_ERROR_DECLARATION = 11,   /* A mark, dim or assumption is malformed or contradictory. */
+    DG_ERROR_MARK_IN_TRACE = 12,
+    DG_ERROR_UNREADABLE = 13, /* A file cannot be opened or read. */
+    DG_ERROR_DAMAGED = 14,    /* A file is cut short or not in its format. */
+    DG_ERROR_UNSUPPORTED = 15,
+    DG_ERROR_VARIANT_LIMIT = 16,
+    DG_ERROR_OVERFLOW = 17, /* A size does not fit 64 bits. */
+    DG_ERROR_LIMIT = 18,
+    DG_ERROR_MEMORY = 19,
+    DG_ERROR_UNWRITABLE = 20,
+    DG_ERROR_DEVICE = 21,
+    DG_ERROR_INTERNAL = 22, /* A fault in dimguard, caught by one of its own checks. */
+} dg_status;
+
+/* The `kind` that JSON output gives, such as "constraint_violation". */
+DG_API const char *dg_status_name(dg_status status);
+
+/* The command's exit status for this kind of error, from 0 to 4. */
+DG_API int dg_status_exit_code(dg_status status);
+
+/* Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_error {
+    dg_status kind;
+    const char *message; /* One sentence. It repeats neither `where` nor the fix. */
+    const char *where;   /* A node's name or a "file:line"; NULL where there is none. */
+
+    /* The sizes that fail: the first in the order of declaration, or those of the call. */
+    int counterexample_count;
+    const char *const *counterexample_dims;
+    const int64_t *counterexample_sizes;
+
+    /* A whole list of declarations to use instead, proven to pass, as words of the command line:
+     * "--dim", "n=1:512", "--assume", "a <= b", "--cover". */
+    int fix_count;
+    const char *const *fix;
+} dg_error;
+
+/* This thread's latest error, or NULL if it had none. Valid until the thread's next call. */
+DG_API const dg_error *dg_last_error(void);
+
+#endif

@@ -1,0 +1,149 @@
+/* What a function has proven, guarded and compiled. Only the library allocates these structs, and
+ * may add fields at their ends. Expressions use Python's syntax and the user's dim names. */
+#ifndef DIMGUARD_INSPECT_H
+#define DIMGUARD_INSPECT_H
+
+#include <dimguard/function.h>
+
+typedef struct dg_guard_info {
+    const char *expr;
+    const char *where;      /* The node, source line or input that caused it. */
+    const char *why;        /* The op's rule, or the policy. */
+    const char *implied_by; /* Only for a dropped guard: the conditions that imply it. */
+} dg_guard_info;
+
+typedef struct dg_guard_list {
+    int count;
+    const dg_guard_info *const *items;
+} dg_guard_list;
+
+typedef struct dg_stage_seconds {
+    double trace;
+    double prove;
+    double schedule; /* Fusing, scheduling and planning memory. */
+    double llvm;
+    double pack; /* Laying out the weights. */
+    double total;
+} dg_stage_seconds;
+
+struct dg_variant_info {
+    int id;
+    int input_count;
+    const dg_tensor_info *const *inputs; /* The checks of dtype, rank, fixed sizes and layout. */
+    int output_count;
+    const dg_tensor_info *const *outputs; /* Inferred; `dims` holds expressions. */
+
+    dg_guard_list declarations; /* What the variant was proven under, checked on every call. */
+    dg_guard_list guards;       /* Its conditions beyond those. Failing one is a miss. */
+    dg_guard_list dropped;      /* Guards that the others imply. */
+    dg_guard_list requirements; /* What ops need of undeclared dims. Failing one is an error. */
+    dg_guard_list assertions;   /* Checks on sizes that depend on data. */
+    dg_guard_list specialized;  /* Dims that a policy made dynamic and the model made constant. */
+
+    const char *reason; /* The failed guard with its values; NULL if no miss caused the variant. */
+
+    /* Upper bounds over all sizes that the variant accepts, or -1 where those are unbounded. */
+    int64_t workspace_bytes;
+    int64_t output_bytes;
+    int64_t weight_bytes;
+
+    int kernel_count; /* Distinct kernels. 0 in a proof, like the two fields below. */
+    int launch_count;
+    dg_stage_seconds seconds;
+};
+
+typedef struct dg_proof {
+    int variant_count;
+    const dg_variant_info *const *variants;
+} dg_proof;
+
+/* Proves the declarations as dg_prepare would, without generating code or changing the function. */
+DG_API dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **out);
+DG_API void dg_proof_free(dg_proof *proof);
+
+typedef struct dg_stats {
+    size_t size; /* sizeof(dg_stats), set by the caller. */
+    int variants;
+    int compiles;
+    int64_t calls;
+    double compile_seconds;
+} dg_stats;
+
+DG_API dg_status dg_function_stats(dg_function *function, dg_stats *out);
+
+/* Borrowed from the function; NULL if there is no such variant. */
+DG_API const dg_variant_info *dg_function_variant(dg_function *function, int id);
+
+typedef struct dg_call_info {
+    int variant;
+    bool compiled;
+    const char *reason; /* The failed guard with its values, or NULL. Borrowed from the function. */
+    double compile_seconds;
+} dg_call_info;
+
+/* About this thread's latest dg_call that succeeded. */
+DG_API const dg_call_info *dg_last_call(void);
+
+/* Runs the guard function `repeats` times and nothing else, which lets a caller time it. Gives the
+ * variant that would serve the inputs, or -1. */
+DG_API dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, int repeats,
+                                    int *variant);
+
+/* Sizes by dim name. */
+typedef struct dg_sizes {
+    int count;
+    const char *const *dims;
+    const int64_t *sizes;
+} dg_sizes;
+
+/* The functions below give results that belong to the innermost scope. */
+
+/* The dims of the inputs that the function has seen or been told of, declared ones first, with the
+ * sizes that `inputs` give them. If `inputs` is NULL the sizes are -1. */
+DG_API dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
+                                  const dg_sizes **out);
+
+typedef struct dg_coverage {
+    bool covered;    /* Proven: some variant accepts every size that the declarations allow. */
+    dg_sizes missed; /* Otherwise the first size that none accepts; empty if the solver gave up. */
+} dg_coverage;
+
+DG_API dg_status dg_function_coverage(dg_function *function, const dg_coverage **out);
+
+typedef struct dg_explanation {
+    int variant;                /* The one that would serve the sizes, or -1. */
+    const dg_guard_info *unmet; /* A requirement of that variant which they fail, or NULL. */
+    int variant_count;
+    const dg_guard_info *const *failed; /* For each variant its first failing check, or NULL. */
+} dg_explanation;
+
+/* Judges sizes alone, as if dtypes and layouts were right. */
+DG_API dg_status dg_function_explain(dg_function *function, const dg_sizes *sizes,
+                                     const dg_explanation **out);
+
+typedef enum dg_listing {
+    DG_LISTING_GUARD_IR = 0,  /* The guard function as LLVM IR. */
+    DG_LISTING_GUARD_ASM = 1, /* The same as assembly. */
+    DG_LISTING_PROOFS = 2,    /* An SMT-LIB script in which every check-sat is unsat. */
+} dg_listing;
+
+DG_API dg_status dg_function_listing(dg_function *function, dg_listing listing, const char **out);
+
+typedef struct dg_kernel_time {
+    int variant;
+    const char *kernel;
+    int node_count;
+    const char *const *nodes; /* The nodes or source lines that it computes. */
+    int64_t calls;
+    double seconds;
+} dg_kernel_time;
+
+typedef struct dg_profile {
+    int count;
+    const dg_kernel_time *const *launches; /* In the order in which each variant runs them. */
+} dg_profile;
+
+/* Needs the `profile` option. */
+DG_API dg_status dg_function_profile(dg_function *function, const dg_profile **out);
+
+#endif

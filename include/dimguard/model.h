@@ -1,0 +1,62 @@
+/* Models: functions from tensors to tensors, written in C or loaded from a file. */
+#ifndef DIMGUARD_MODEL_H
+#define DIMGUARD_MODEL_H
+
+#include <dimguard/tensor.h>
+
+typedef struct dg_model dg_model;
+
+/* Runs on real tensors when eager and on fake ones when traced. It must set every output, and do
+ * the same whenever its inputs are the same. */
+typedef void (*dg_model_fn)(dg_tensor *const *inputs, dg_tensor **outputs, void *user);
+
+/* The inputs are named x0, x1, ... and the outputs y0, y1, ... */
+DG_API dg_status dg_model_new(dg_model_fn body, int input_count, int output_count, void *user,
+                              dg_model **out);
+
+/* A model of one input and one output. */
+DG_API dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out);
+
+/* Maps the file and its external data. A model with unsupported ops loads, so that it can be
+ * described; running or compiling it is an error that lists them all. */
+DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
+
+/* Functions compiled from the model keep it alive. */
+DG_API void dg_model_free(dg_model *model);
+
+/* An input or output. Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_tensor_info {
+    const char *name;
+    bool has_dtype;
+    dg_dtype dtype;
+    int rank;                /* -1 where unknown. */
+    const int64_t *sizes;    /* For each axis its fixed size, or -1. */
+    const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
+    const char *layout;      /* Set for a variant's inputs: "contiguous", "order 1,0", "strided". */
+} dg_tensor_info;
+
+/* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.
+ * `shape` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
+DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,
+                                         dg_dtype dtype, const char *shape);
+
+typedef struct dg_model_info {
+    int input_count;
+    const dg_tensor_info *const *inputs; /* An axis without a name has the dim `INPUT[AXIS]`. */
+    int output_count;
+    const dg_tensor_info *const *outputs; /* As the file annotates them, which may be wrong. */
+    int node_count;                       /* 0 for a C model, like the fields below. */
+    int64_t opset;
+    int64_t weight_bytes;
+    int unsupported_count;
+    const char *const *unsupported; /* Each op that is not supported, once. */
+} dg_model_info;
+
+/* Borrowed from the model. */
+DG_API const dg_model_info *dg_model_get_info(const dg_model *model);
+
+/* Runs the model op by op on the reference interpreter, which is slow. The outputs belong to the
+ * innermost scope. */
+DG_API dg_status dg_model_run_eager(dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs);
+
+#endif

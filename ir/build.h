@@ -1,0 +1,78 @@
+/* Builds primitives. A node is blamed on current_where(), and one that exists already is reused.
+ *
+ * Callers have made sure of what a primitive needs, through SYM_REQUIRE. The builder checks dtypes,
+ * ranks and constant sizes, and raises DG_ERROR_INTERNAL. Axes are never negative. */
+#ifndef DIMGUARD_IR_BUILD_H
+#define DIMGUARD_IR_BUILD_H
+
+#include "ir/graph.h"
+
+ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const shape *sizes);
+
+/* Retains the buffer, or copies the data if that is NULL. */
+ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const shape *sizes, const void *data,
+                     rt_buffer *buffer);
+
+/* Constants of rank 0, converted to the dtype. */
+ir_node *ir_float(ir_graph *graph, dg_dtype dtype, double value);
+ir_node *ir_int(ir_graph *graph, dg_dtype dtype, int64_t value);
+
+ir_node *ir_ints(ir_graph *graph, const shape *sizes, const sym *elements);
+ir_node *ir_sym(ir_graph *graph, sym value); /* int64 of rank 0. */
+ir_node *ir_iota(ir_graph *graph, sym count);
+
+ir_node *ir_cast(ir_node *x, dg_dtype dtype);
+ir_node *ir_unary(ir_op op, ir_node *x);
+
+/* These two broadcast an operand of rank 0 or with a constant size 1 where another has more. */
+ir_node *ir_binary(ir_op op, ir_node *a, ir_node *b);
+ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no);
+
+ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *map);
+ir_node *ir_reshape(ir_node *x, const shape *sizes);
+ir_node *ir_concat(ir_node *const *parts, int count, int axis);
+ir_node *ir_pad(ir_node *x, const sym *before, const sym *after, ir_node *fill);
+
+/* The index comes from ir_checked_index, unless it is in range by construction. */
+ir_node *ir_gather(ir_node *source, ir_node *index, int axis);
+ir_node *ir_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine);
+
+ir_node *ir_reduce(ir_op combine, ir_node *x, uint32_t axes);
+ir_node *ir_scan(ir_op combine, ir_node *x, int axis);
+ir_node *ir_argsort(ir_node *x, int axis, bool descending);
+ir_node *ir_matmul(ir_node *a, ir_node *b);
+
+/* Views by name. */
+
+/* The map under which a view of this rank is its source. */
+ir_view_map ir_identity_map(int rank);
+
+/* By NumPy's rule. An axis whose size may or may not be 1 gets a step chosen at run time. */
+ir_node *ir_broadcast(ir_node *x, const shape *sizes);
+
+/* Axis a of the result is axis order[a] of x. */
+ir_node *ir_permute(ir_node *x, const int *order);
+
+/* Along the axis, `count` elements from `start`, `step` apart. */
+ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step);
+
+ir_node *ir_unsqueeze(ir_node *x, int axis);
+
+/* Drops the axes, a bit each, and keeps element 0 of them. */
+ir_node *ir_squeeze(ir_node *x, uint32_t axes);
+
+/* The elements of a contiguous `x`, seen through strides and an offset. */
+ir_node *ir_as_strided(ir_node *x, const shape *sizes, const sym *strides, sym offset);
+
+/* Values. */
+
+/* An integer index as int64 in [0, limit). With `wraps`, -limit to -1 count from the end. Where the
+ * values follow from sizes this is a requirement, and otherwise a check at run time unless proven.
+ */
+ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps);
+
+/* A new unbacked symbol for the integer in `x`, which has one element. The caller promises the
+ * range, and may add to it through sym_assume. */
+sym ir_bind(ir_node *x, sym_range range);
+
+#endif

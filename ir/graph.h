@@ -1,0 +1,201 @@
+/* The graph of pure primitives that every op decomposes into.
+ *
+ * A node is one logical array, with a dtype and symbolic sizes but no strides. Nothing broadcasts
+ * or promotes implicitly: operands of an elementwise node have its sizes, though perhaps spelled by
+ * another expression that the environment's facts make equal. float16 and bfloat16 are only moved,
+ * selected and cast. No primitive traps: each is defined for all values. */
+#ifndef DIMGUARD_IR_GRAPH_H
+#define DIMGUARD_IR_GRAPH_H
+
+#include "base/map.h"
+#include "runtime/buffer.h"
+#include "symbolic/env.h"
+
+typedef struct shape {
+    int rank;
+    sym sizes[DG_MAX_RANK];
+} shape;
+
+typedef enum ir_op {
+    IR_INPUT,    /* Contiguous data given to each call. */
+    IR_CONSTANT, /* Contiguous data of fixed sizes. */
+    IR_INTS,     /* int64 of fixed sizes, whose elements are the syms in `ints`. */
+    IR_IOTA,     /* int64, rank 1: 0, 1, 2, ... */
+
+    /* Unary. Integers wrap. */
+    IR_CAST, /* As element_convert in base/dtype.h. */
+    IR_NEG,
+    IR_ABS,
+    IR_NOT,  /* Logical on bool, bitwise on integers. */
+    IR_SQRT, /* From here to IR_ROUND: floats only. */
+    IR_EXP,
+    IR_LOG,
+    IR_SIN,
+    IR_COS,
+    IR_TANH,
+    IR_ERF,
+    IR_FLOOR,
+    IR_CEIL,
+    IR_ROUND, /* Ties to even. */
+
+    /* Binary, on one dtype. Bool takes only AND, OR, XOR, MIN, MAX and the comparisons. */
+    IR_ADD,
+    IR_SUB,
+    IR_MUL,
+    IR_DIV,       /* Integers truncate; x / 0 is 0, and the minimum / -1 wraps. */
+    IR_REM,       /* Has the dividend's sign, as C's % and fmod. For integers, x % 0 is x. */
+    IR_FLOOR_DIV, /* Integers only, like the next: as in base/integer.h. */
+    IR_FLOOR_MOD,
+    IR_POW, /* As C's pow. For integers a negative exponent gives 0, except on 1 and -1. */
+    IR_MIN, /* A NaN in either operand gives NaN, like the next. */
+    IR_MAX,
+    IR_AND, /* Bool and integers, like the next two. */
+    IR_OR,
+    IR_XOR,
+    IR_EQ, /* The four comparisons give bool. */
+    IR_NE,
+    IR_LT,
+    IR_LE,
+
+    IR_SELECT, /* condition, yes, no */
+
+    IR_VIEW,    /* See ir_view_map. */
+    IR_RESHAPE, /* The same elements in row-major order. */
+    IR_CONCAT,  /* Along `axis`. */
+    IR_PAD,     /* source, fill (rank 0). Element i is source[i - pad_before], or else the fill. */
+
+    /* source, index (int64). The result has the index's sizes; element i is the source's at i with
+     * `axis` replaced by index[i]. On the other axes both have the same sizes. Indices are in
+     * range, by proof or through an IR_CHECK_INDEX. */
+    IR_GATHER,
+    /* base, index, updates. The base with each updates[i] combined into the place that IR_GATHER
+     * would read for i, in order along `axis`. `combine` is IR_SELECT to overwrite. */
+    IR_SCATTER,
+
+    /* Combines along the axes in `axes`, which stay with size 1. `combine` is ADD, MUL, MIN or MAX.
+     * No elements give 0, 1, the highest value (inf) or the lowest. The order is unspecified. */
+    IR_REDUCE,
+    IR_SCAN,    /* The inclusive running `combine` along `axis`. */
+    IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
+    IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
+
+    /* Effects. They run even if nothing uses them. */
+
+    /* index (int64), which it returns. Fails with DG_ERROR_INDEX, naming the first offender in
+     * row-major order, unless every element is in [wraps ? -limit : 0, limit). */
+    IR_CHECK_INDEX,
+    /* value (int64, rank 0), which it returns. Gives the value to an unbacked symbol, and then
+     * checks `assertions`. Whatever mentions the symbol runs after it. */
+    IR_BIND,
+
+    IR_OP_COUNT,
+} ir_op;
+
+/* Element i of a view is the source's at j, where j[s] is starts[s] plus the sum of i[a] * steps[a]
+ * over the view's axes a with axes[a] == s. An axis with axes[a] == -1 broadcasts. A step may be
+ * negative, 0, or a condition, as for a dim that may or may not broadcast. Every j is in range. */
+typedef struct ir_view_map {
+    int axes[DG_MAX_RANK];
+    sym steps[DG_MAX_RANK];
+    sym starts[DG_MAX_RANK];
+} ir_view_map;
+
+/* A failure's message is "WHY: CONDITION is false at NAME=VALUE, ...". */
+typedef struct ir_check {
+    sym condition;
+    const char *where;
+    const char *why;
+} ir_check;
+
+typedef VEC(ir_check) ir_check_vec;
+
+typedef struct ir_node {
+    struct ir_graph *graph;
+    int id; /* Its place in the graph's nodes. Operands come first. */
+    ir_op op;
+    dg_dtype dtype;
+    shape shape;
+    int operand_count;
+    struct ir_node **operands;
+    const char *where; /* The model's node or source line. May be NULL. */
+
+    int axis;      /* CONCAT, GATHER, SCATTER, SCAN, ARGSORT */
+    ir_op combine; /* SCATTER, REDUCE, SCAN */
+    union {
+        int input; /* INPUT: its place in the graph's inputs. */
+        struct {
+            const void *data;  /* Need not be aligned. */
+            rt_buffer *buffer; /* Keeps the data alive; the graph holds a reference. */
+        } constant;
+        const sym *ints;
+        const ir_view_map *view;
+        const sym *pad_before; /* For each axis, and not negative. */
+        uint32_t axes;         /* REDUCE: a bit for each axis. */
+        bool descending;
+        struct {
+            sym limit;
+            bool wraps;
+        } check;
+        struct {
+            const sym_symbol *symbol;
+            ir_check_vec assertions; /* They fail with DG_ERROR_ASSERTION. */
+        } bind;
+    };
+} ir_node;
+
+typedef VEC(ir_node *) ir_node_vec;
+
+typedef struct ir_graph {
+    arena *arena;
+    sym_env *env;
+    ir_node_vec nodes;
+    ir_node_vec inputs;
+    ir_node_vec outputs; /* May repeat, and may be inputs or constants. */
+
+    /* Set by ir_graph_finish. */
+    sym_symbol_vec parameters; /* The environment's backed symbols, by id. */
+    ir_check_vec requirements; /* Checked in order before all else; fail with DG_ERROR_SHAPE. */
+
+    /* The builder's own. */
+    bool folds;
+    map interned;
+    map constant_facts;
+} ir_graph;
+
+/* With `folds`, the builder computes small constants and shape arithmetic as it goes. Eager mode
+ * leaves that off, to stay independent of it. */
+ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds);
+
+/* Sets the outputs, drops what neither they nor an effect need, numbers the nodes again, and turns
+ * the environment's requirements and assertions into checks. Inputs are never dropped. */
+void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count);
+
+/* Raises DG_ERROR_INTERNAL if a node breaks the rules above. */
+void ir_graph_verify(const ir_graph *graph);
+
+/* In the scratch arena. */
+const char *ir_graph_text(const ir_graph *graph);
+
+const char *ir_op_name(ir_op op);
+
+static inline bool ir_is_elementwise(ir_op op)
+{
+    return op >= IR_CAST && op <= IR_SELECT;
+}
+
+static inline bool ir_is_effect(ir_op op)
+{
+    return op == IR_CHECK_INDEX || op == IR_BIND;
+}
+
+/* Raises DG_ERROR_LIMIT above DG_MAX_RANK, like the next. */
+shape shape_of(int rank, const sym *sizes);
+void shape_append(shape *sizes, sym size);
+sym shape_numel(const shape *sizes);
+bool shape_is_fixed(const shape *sizes);
+bool shape_same(const shape *a, const shape *b); /* By form, as sym_same. */
+
+/* Such as "[batch, 384]", in the scratch arena. */
+const char *shape_text(const shape *sizes);
+
+#endif

@@ -1,0 +1,49 @@
+#include "runtime/buffer.h"
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+_Static_assert(sizeof(rt_buffer) <= MEMORY_ALIGNMENT, "the header shares a block with the data");
+
+rt_buffer *rt_buffer_new(size_t bytes)
+{
+    size_t total = bytes > PTRDIFF_MAX ? bytes : MEMORY_ALIGNMENT + bytes;
+    rt_buffer *buffer = memory_alloc_aligned(total);
+    *buffer = (rt_buffer){1, (char *)buffer + MEMORY_ALIGNMENT, bytes, NULL, NULL};
+    return buffer;
+}
+
+rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context)
+{
+    rt_buffer *buffer = memory_alloc(sizeof *buffer);
+    *buffer = (rt_buffer){1, data, bytes, release, context};
+    return buffer;
+}
+
+rt_buffer *rt_buffer_retain(rt_buffer *buffer)
+{
+    if (buffer)
+        atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+    return buffer;
+}
+
+void rt_buffer_release(rt_buffer *buffer)
+{
+    if (!buffer || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (buffer->release)
+        buffer->release(buffer->context);
+    memory_free(buffer);
+}
+
+static void release_deferred(void *buffer)
+{
+    rt_buffer_release(buffer);
+}
+
+rt_buffer *rt_buffer_defer(arena *owner, rt_buffer *buffer)
+{
+    arena_defer(owner, release_deferred, buffer);
+    return buffer;
+}

@@ -1,0 +1,31 @@
+/* Reference-counted memory, shared by tensors, graphs and programs. */
+#ifndef DIMGUARD_RUNTIME_BUFFER_H
+#define DIMGUARD_RUNTIME_BUFFER_H
+
+#include <stdatomic.h>
+
+#include "base/arena.h"
+
+typedef struct rt_buffer {
+    atomic_int references;
+    void *data;
+    size_t bytes;
+    void (*release)(void *context); /* May be NULL. */
+    void *context;
+} rt_buffer;
+
+/* Aligned to MEMORY_ALIGNMENT, not zeroed, with one reference. */
+rt_buffer *rt_buffer_new(size_t bytes);
+
+/* Over memory that `release(context)` frees with the last reference. If this raises, the caller
+ * still owns the memory. */
+rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context);
+
+/* These accept NULL. */
+rt_buffer *rt_buffer_retain(rt_buffer *buffer);
+void rt_buffer_release(rt_buffer *buffer);
+
+/* Hands one reference to the arena. Returns the buffer. */
+rt_buffer *rt_buffer_defer(arena *owner, rt_buffer *buffer);
+
+#endif

@@ -1,0 +1,30 @@
+/* A variant as the runtime sees it: a small host program that computes sizes, checks them, plans
+ * memory and launches kernels. */
+#ifndef DIMGUARD_RUNTIME_PROGRAM_H
+#define DIMGUARD_RUNTIME_PROGRAM_H
+
+#include <dimguard/inspect.h>
+
+#include "runtime/tensor.h"
+
+typedef struct rt_program rt_program;
+
+typedef struct rt_call {
+    const int64_t *symbols;    /* The values of the graph's `parameters`, in their order. */
+    const void *const *inputs; /* The data of the graph's inputs, each contiguous. */
+    rt_tensor *outputs;        /* Receives contiguous tensors, whose references are the caller's. */
+    int threads;               /* 0 means the cores that the process may use. */
+    bool profile;
+} rt_call;
+
+/* Many threads may run one program at once. On a failed check, an overflow or a lack of memory it
+ * raises, and gives no outputs. */
+void rt_program_run(rt_program *program, const rt_call *call);
+
+void rt_program_release(rt_program *program);
+
+/* The time that profiled calls have spent in each launch. Leaves `variant` at 0. */
+int rt_program_launch_count(const rt_program *program);
+dg_kernel_time rt_program_launch_time(const rt_program *program, int launch);
+
+#endif

@@ -1,0 +1,102 @@
+#include "runtime/tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+
+rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
+{
+    if (dg_dtype_size(dtype) == 0)
+        raise_error(DG_ERROR_ARGUMENT, "%d is not a dtype", (int)dtype);
+    if (rank < 0 || (rank > 0 && !sizes))
+        raise_error(DG_ERROR_ARGUMENT, "a tensor needs a rank of 0 or more, and that many sizes");
+    if (rank > DG_MAX_RANK)
+        raise_error(DG_ERROR_LIMIT, "the rank %d is above the limit of %d", rank, DG_MAX_RANK);
+    rt_tensor tensor = {.dtype = dtype, .rank = rank};
+    int64_t stride = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (sizes[axis] < 0)
+            raise_error(DG_ERROR_SHAPE, "the size %" PRId64 " of axis %d is negative", sizes[axis],
+                        axis);
+        tensor.sizes[axis] = sizes[axis];
+        tensor.strides[axis] = stride;
+        stride = int_checked_mul(stride, int_max(sizes[axis], 1));
+    }
+    (void)int_checked_mul(stride, (int64_t)dg_dtype_size(dtype));
+    return tensor;
+}
+
+rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes)
+{
+    rt_tensor tensor = rt_tensor_describe(dtype, rank, sizes);
+    tensor.buffer = rt_buffer_new((size_t)rt_tensor_numel(&tensor) * dg_dtype_size(dtype));
+    tensor.data = tensor.buffer->data;
+    return tensor;
+}
+
+int64_t rt_tensor_numel(const rt_tensor *tensor)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        count = int_checked_mul(count, tensor->sizes[axis]);
+    return count;
+}
+
+int64_t rt_tensor_span(const rt_tensor *tensor)
+{
+    if (rt_tensor_numel(tensor) == 0)
+        return 0;
+    int64_t span = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        span =
+            int_checked_add(span, int_checked_mul(tensor->sizes[axis] - 1, tensor->strides[axis]));
+    return span;
+}
+
+bool rt_tensor_is_contiguous(const rt_tensor *tensor)
+{
+    int64_t stride = 1;
+    for (int64_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        if (tensor->sizes[axis] != 1 && tensor->strides[axis] != stride)
+            return rt_tensor_numel(tensor) == 0;
+        stride = int_checked_mul(stride, tensor->sizes[axis]);
+    }
+    return true;
+}
+
+bool rt_next_index(int rank, const int64_t *sizes, int64_t *index)
+{
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (++index[axis] < sizes[axis])
+            return true;
+        index[axis] = 0;
+    }
+    return false;
+}
+
+void *rt_tensor_element(const rt_tensor *tensor, const int64_t *index)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        offset += index[axis] * tensor->strides[axis];
+    return (char *)tensor->data + offset * (int64_t)dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
+void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from)
+{
+    if (rt_tensor_numel(from) == 0)
+        return;
+    /* The trailing axes that are contiguous in both move as one run. */
+    int outer = (int)from->rank;
+    int64_t run = 1;
+    while (outer > 0 && (from->sizes[outer - 1] == 1 ||
+                         (from->strides[outer - 1] == run && to->strides[outer - 1] == run)))
+        run *= from->sizes[--outer];
+    size_t bytes = (size_t)run * dg_dtype_size((dg_dtype)from->dtype);
+    int64_t index[DG_MAX_RANK] = {0};
+    do
+        memcpy(rt_tensor_element(to, index), rt_tensor_element(from, index), bytes);
+    while (rt_next_index(outer, from->sizes, index));
+}

@@ -1,0 +1,43 @@
+/* The plain tensor descriptor: all that guards and programs know of a real tensor. */
+#ifndef DIMGUARD_RUNTIME_TENSOR_H
+#define DIMGUARD_RUNTIME_TENSOR_H
+
+#include <dimguard/core.h>
+
+#include "runtime/buffer.h"
+
+/* Compiled guards load these fields as 64-bit integers. The arrays are inline, so that a guard can
+ * read any axis before it has checked the rank. */
+typedef struct rt_tensor {
+    void *data; /* The first element. It need not be aligned. */
+    int64_t dtype;
+    int64_t device; /* 0 is the CPU. */
+    int64_t rank;
+    int64_t sizes[DG_MAX_RANK];
+    int64_t strides[DG_MAX_RANK]; /* In elements. */
+    rt_buffer *buffer;            /* What keeps `data` alive; may be NULL. */
+} rt_tensor;
+
+/* A contiguous descriptor without data. Raises if the sizes are invalid or their bytes overflow. */
+rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes);
+
+/* The same with a new buffer, not zeroed, whose reference is the caller's. */
+rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes);
+
+int64_t rt_tensor_numel(const rt_tensor *tensor);
+
+/* Elements from the first to the last in memory, inclusive; 0 if there are none. */
+int64_t rt_tensor_span(const rt_tensor *tensor);
+
+/* Strides of axes of size 1, and those of an empty tensor, do not count. */
+bool rt_tensor_is_contiguous(const rt_tensor *tensor);
+
+/* Both have the same dtype and sizes, and any strides. */
+void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from);
+
+/* Steps a row-major index. False once it has wrapped around to zeros. */
+bool rt_next_index(int rank, const int64_t *sizes, int64_t *index);
+
+void *rt_tensor_element(const rt_tensor *tensor, const int64_t *index);
+
+#endif

@@ -1,0 +1,20 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each FOLDER/test_NAME.c is a program and the test FOLDER_NAME. Other C files are shared helpers.
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+set(helper_sources ${test_sources})
+list(FILTER test_sources INCLUDE REGEX "/test_[^/]*$")
+list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$")
+
+# Static, so that tests reach what the shared library hides.
+add_library(dimguard_testing STATIC ${helper_sources})
+target_link_libraries(dimguard_testing PUBLIC dimguard_objects PkgConfig::CMOCKA)
+
+foreach(source IN LISTS test_sources)
+  string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} PRIVATE dimguard_testing)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endforeach()
