@@ -7,6 +7,7 @@
 #include <dimguard/inspect.h>
 #include <dimguard/marks.h>
 #include <dimguard/model.h>
+#include <dimguard/ops.h>
 #include <dimguard/sizes.h>
 #include <dimguard/tensor.h>
 
