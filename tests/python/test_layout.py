@@ -1,0 +1,90 @@
+"""The layers, the public headers and the library's exports."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("DIMGUARD", ROOT / "build" / "dimguard")).parent
+HEADERS = sorted((ROOT / "include" / "dimguard").glob("*.h"))
+
+USERS = ["cli", "examples", "bench"]
+LAYERS = [
+    "report",
+    "jit",
+    "frontend",
+    "codegen",
+    "guards",
+    "ir",
+    "symbolic",
+    "io",
+    "runtime",
+    "base",
+]
+
+
+def includes(*folders):
+    """Each source file of the folders, relative to the root, with each header that it includes."""
+    for folder in folders:
+        for path in sorted((ROOT / folder).rglob("*.[ch]")):
+            for quote, header in re.findall(
+                r'^\s*#\s*include\s+(["<])(.+?)[">]', path.read_text(), re.M
+            ):
+                yield path.relative_to(ROOT), header, quote == '"'
+
+
+@pytest.mark.parametrize("folder", [*USERS, *LAYERS, "include"])
+def test_includes_point_down(folder):
+    allowed = LAYERS[LAYERS.index(folder) :] if folder in LAYERS else [folder]
+    wrong = [
+        f"{path} includes {header}"
+        for path, header, quoted in includes(folder)
+        if (quoted or header.split("/")[0] in LAYERS + USERS)
+        and (header.split("/")[0] not in allowed or ".." in header)
+    ]
+    assert wrong == []
+
+
+def files_including(prefix):
+    found = includes(*USERS, *LAYERS, "include")
+    return {path for path, header, _ in found if header.startswith(prefix)}
+
+
+def test_llvm_appears_only_in_codegen():
+    assert {path.parts[0] for path in files_including("llvm")} == {"codegen"}
+
+
+def test_z3_appears_in_one_file():
+    assert [path.parts[0] for path in files_including("z3")] == ["symbolic"]
+
+
+@pytest.mark.parametrize("header", HEADERS, ids=lambda header: header.name)
+@pytest.mark.parametrize(("compiler", "language"), [("cc", "c11"), ("c++", "c++11")])
+def test_public_header_compiles_alone(header, compiler, language):
+    flags = ["-x", language[:-2], f"-std={language}", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    subprocess.run(
+        [compiler, *flags, "-fsyntax-only", "-I", ROOT / "include", "-"],
+        input=f"#include <dimguard/{header.name}>\n",
+        text=True,
+        check=True,
+    )
+
+
+def declared_functions(text):
+    return set(re.findall(r"^DG_API\b[^;(]*?(\w+)\s*\(", text, re.M))
+
+
+def test_library_exports_exactly_what_the_headers_declare():
+    declared = set().union(*(declared_functions(header.read_text()) for header in HEADERS))
+    listing = ["nm", "--dynamic", "--defined-only", "--just-symbols", BUILD / "libdimguard.so"]
+    assert set(subprocess.check_output(listing, text=True).split()) == declared
+    assert [name for name in declared if not name.startswith("dg_")] == []
+
+
+def test_the_main_header_includes_all_the_others():
+    included = {header for path, header, _ in includes("include") if path.name == "dimguard.h"}
+    others = {f"dimguard/{header.name}" for header in HEADERS}
+    assert others - included <= {"dimguard/core.h", "dimguard/dimguard.h"}
