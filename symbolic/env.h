@@ -47,6 +47,10 @@ bool sym_branch(sym condition, const char *why);
     } while (0)
 __attribute__((format(printf, 2, 3))) void sym_require(sym condition, const char *why, ...);
 
+/* Requires a condition at every value of the index symbols in it, by requiring it at the ones where
+ * it could fail. Returns whether that settled it. */
+bool sym_require_for_all(sym condition, const char *why);
+
 /* Specialise: the plain value, with the equality recorded as a guard unless it is proven. */
 int64_t sym_specialize(sym a, const char *why);
 

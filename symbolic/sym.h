@@ -130,7 +130,12 @@ sym sym_and(sym a, sym b);
 sym sym_or(sym a, sym b);
 sym sym_not(sym a);
 sym sym_implies(sym a, sym b);
+sym sym_all(const sym *conditions, int count);
+sym sym_any(const sym *conditions, int count);
 sym sym_select(sym condition, sym yes, sym no);
+
+/* Whether the form is that of a condition. */
+bool sym_is_condition(sym a);
 
 /* Sound bounds from intervals alone. */
 sym_range sym_range_of(sym a);
@@ -164,11 +169,18 @@ sym sym_simplify(sym a);
 /* Whether `a` is coefficient * symbol + rest, with the symbol in neither. */
 bool sym_split_linear(sym a, const sym_symbol *symbol, sym *coefficient, sym *rest);
 
+/* The greatest (or least) value of `a` over an index, as an expression without it. It means nothing
+ * where the extent is 0. False if `a` is neither monotonic nor linear in the index. */
+bool sym_extreme_over(sym a, const sym_symbol *index, bool greatest, sym *out);
+
 /* `values` is indexed by symbol id. False if the arithmetic overflows. */
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out);
 
 /* In Python's syntax, in the scratch arena. */
 const char *sym_text(sym a);
+
+/* The values of the symbols in `a`, as "b=1, s=513", in the scratch arena. */
+const char *sym_values_text(sym a, const int64_t *values);
 
 /* A name as expressions spell it: in backquotes unless it is an identifier. In the scratch arena.
  */

@@ -1,0 +1,293 @@
+/* Comparisons, logic, minima and maxima. */
+#include "symbolic/internal.h"
+
+static bool is_extreme(sym a)
+{
+    const int64_t far = (int64_t)1 << 61;
+    return constant_part(a) >= far || constant_part(a) <= -far;
+}
+
+/* Without subtracting, which could overflow: slices end at INT64_MAX. Every value fits 64 bits. */
+static bool is_plainly_at_most(sym a, sym b)
+{
+    sym_range left = sym_range_of(a);
+    sym_range right = sym_range_of(b);
+    return sym_same(a, b) || sym_is(a, INT64_MIN) || sym_is(b, INT64_MAX) ||
+           (left.max <= right.min && left.max != INT64_MAX && right.min != INT64_MIN);
+}
+
+static bool is_at_most(sym a, sym b)
+{
+    return is_plainly_at_most(a, b) ||
+           (!is_extreme(a) && !is_extreme(b) && is_never_negative(sym_sub(b, a)));
+}
+
+static bool comes_before(sym a, sym b)
+{
+    if (!a.expr || !b.expr)
+        return a.expr != NULL;
+    int order = a.expr->terms[0].factors[0]->id - b.expr->terms[0].factors[0]->id;
+    return order != 0 ? order < 0 : a.expr->weight <= b.expr->weight;
+}
+
+static bool beats(sym_kind kind, sym a, sym b)
+{
+    return kind == SYM_MIN ? is_at_most(a, b) : is_at_most(b, a);
+}
+
+static sym extremum(sym_kind kind, sym a, sym b)
+{
+    if (!a.expr && !b.expr)
+        return (a.value < b.value) == (kind == SYM_MIN) ? a : b;
+    if (beats(kind, a, b))
+        return a;
+    if (beats(kind, b, a))
+        return b;
+    for (int side = 0; side < 2; side++) {
+        const sym_atom *nested = sym_as_atom(side ? b : a);
+        sym other = side ? a : b;
+        if (nested && nested->kind == kind && beats(kind, other, nested->a))
+            return extremum(kind, nested->b, other);
+        if (nested && nested->kind == kind && beats(kind, other, nested->b))
+            return extremum(kind, nested->a, other);
+    }
+    return comes_before(a, b) ? make_atom(kind, a, b) : make_atom(kind, b, a);
+}
+
+sym sym_min(sym a, sym b)
+{
+    return extremum(SYM_MIN, a, b);
+}
+
+sym sym_max(sym a, sym b)
+{
+    return extremum(SYM_MAX, a, b);
+}
+
+static sym is_zero(sym a);
+static sym is_nonnegative(sym a);
+
+/* If `a` is a constant plus a multiple of one condition, `test` on it is a matter of two cases. */
+static bool test_by_cases(sym a, sym (*test)(sym), sym *out)
+{
+    const sym_term *term = a.expr->terms;
+    if (a.expr->term_count > 1 || term->factor_count > 1 || !is_logical(term->factors[0]->kind))
+        return false;
+    sym condition = sym_from_atom(term->factors[0]);
+    sym no = test(sym_const(a.expr->constant));
+    sym yes = test(sym_const(int_checked_add(a.expr->constant, term->coefficient)));
+    if (sym_same(yes, no))
+        *out = yes;
+    else
+        *out = yes.value ? condition : sym_not(condition);
+    return true;
+}
+
+/* Whether `a` is the minimum or maximum of two sides, one of them constant. This is what reads
+ * s == min(s, 512) as s <= 512. */
+static bool split_extremum(sym a, sym sides[2], bool *is_minimum)
+{
+    for (int t = 0; t < a.expr->term_count && !is_extreme(a); t++) {
+        const sym_term *term = &a.expr->terms[t];
+        const sym_atom *atom = term->factors[0];
+        if (term->factor_count > 1 || (atom->kind != SYM_MIN && atom->kind != SYM_MAX) ||
+            (term->coefficient != 1 && term->coefficient != -1) || is_extreme(atom->a) ||
+            is_extreme(atom->b))
+            continue;
+        sym rest = sym_sub(a, term_value(a.expr->env, term));
+        sides[0] = sym_add(rest, sym_scale(atom->a, term->coefficient));
+        sides[1] = sym_add(rest, sym_scale(atom->b, term->coefficient));
+        *is_minimum = (atom->kind == SYM_MIN) == (term->coefficient > 0);
+        if (!sides[0].expr || !sides[1].expr)
+            return true;
+    }
+    return false;
+}
+
+static sym is_nonnegative(sym a)
+{
+    if (!a.expr)
+        return sym_const(a.value >= 0);
+    a = divide_coefficients(a, coefficient_gcd(a));
+    sym result;
+    if (test_by_cases(a, is_nonnegative, &result))
+        return result;
+    if (is_never_negative(a))
+        return sym_const(1);
+    if (!is_extreme(a) && is_never_negative(sym_offset(sym_neg(a), -1)))
+        return sym_const(0);
+    sym sides[2];
+    bool is_minimum = false;
+    if (split_extremum(a, sides, &is_minimum))
+        return (is_minimum ? sym_and : sym_or)(is_nonnegative(sides[0]), is_nonnegative(sides[1]));
+    return make_atom(SYM_GE, a, sym_const(0));
+}
+
+static sym extremum_is_zero(const sym sides[2], bool is_minimum)
+{
+    sym fixed = sym_scale(sides[0].expr ? sides[1] : sides[0], is_minimum ? 1 : -1);
+    sym varying = sym_scale(sides[0].expr ? sides[0] : sides[1], is_minimum ? 1 : -1);
+    if (fixed.value < 0)
+        return sym_const(0);
+    return fixed.value == 0 ? is_nonnegative(varying) : is_zero(varying);
+}
+
+static sym is_zero(sym a)
+{
+    if (!a.expr)
+        return sym_const(a.value == 0);
+    congruence steps = congruence_of(a);
+    int64_t divisor = coefficient_gcd(a);
+    if (steps.residue != 0 || a.expr->constant % divisor != 0)
+        return sym_const(0);
+    a = divide_coefficients(a, divisor);
+    if (a.expr->terms[0].coefficient < 0 && a.expr->constant != INT64_MIN)
+        a = sym_neg(a);
+    sym result;
+    if (test_by_cases(a, is_zero, &result))
+        return result;
+    const sym_term *term = a.expr->terms;
+    if (a.expr->term_count == 1 && a.expr->constant == 0 && term->factor_count > 1) {
+        result = sym_const(0);
+        for (int f = 0; f < term->factor_count; f++)
+            result = sym_or(result, is_zero(sym_from_atom(term->factors[f])));
+        return result;
+    }
+    sym sides[2];
+    bool is_minimum = false;
+    if (split_extremum(a, sides, &is_minimum))
+        return extremum_is_zero(sides, is_minimum);
+    return make_atom(SYM_EQ, a, sym_const(0));
+}
+
+sym sym_eq(sym a, sym b)
+{
+    if (!a.expr && !b.expr)
+        return sym_const(a.value == b.value);
+    sym_range left = sym_range_of(a);
+    sym_range right = sym_range_of(b);
+    if (left.max < right.min || right.max < left.min)
+        return sym_const(0);
+    return is_zero(sym_sub(a, b));
+}
+
+sym sym_ne(sym a, sym b)
+{
+    return sym_not(sym_eq(a, b));
+}
+
+sym sym_le(sym a, sym b)
+{
+    if (is_plainly_at_most(a, b))
+        return sym_const(1);
+    if (sym_range_of(a).min > sym_range_of(b).max)
+        return sym_const(0);
+    return is_nonnegative(sym_sub(b, a));
+}
+
+sym sym_lt(sym a, sym b)
+{
+    return sym_not(sym_le(b, a));
+}
+
+sym sym_gt(sym a, sym b)
+{
+    return sym_lt(b, a);
+}
+
+sym sym_ge(sym a, sym b)
+{
+    return sym_le(b, a);
+}
+
+sym sym_not(sym a)
+{
+    const sym_atom *atom = sym_as_atom(a);
+    if (!atom || !is_logical(atom->kind))
+        return is_zero(a);
+    if (atom->kind == SYM_AND)
+        return sym_or(sym_not(atom->a), sym_not(atom->b));
+    if (atom->kind == SYM_OR)
+        return sym_and(sym_not(atom->a), sym_not(atom->b));
+    if (atom->kind == SYM_GE)
+        return make_atom(SYM_GE, sym_neg(sym_offset(atom->a, 1)), atom->b);
+    return make_atom(atom->kind == SYM_EQ ? SYM_NE : SYM_EQ, atom->a, atom->b);
+}
+
+bool sym_is_condition(sym a)
+{
+    const sym_atom *atom = sym_as_atom(a);
+    return atom ? is_logical(atom->kind) : sym_is(a, 0) || sym_is(a, 1);
+}
+
+static sym truth(sym a)
+{
+    return sym_is_condition(a) ? a : sym_not(is_zero(a));
+}
+
+/* Whether `part` is one of the conditions that `kind` joins into `whole`. */
+static bool joins(sym_kind kind, sym whole, sym part)
+{
+    const sym_atom *atom = sym_as_atom(whole);
+    if (sym_same(whole, part) || !atom || atom->kind != kind || sym_weight(whole) > 256)
+        return sym_same(whole, part);
+    return joins(kind, atom->a, part) || joins(kind, atom->b, part);
+}
+
+static sym join(sym_kind kind, sym a, sym b)
+{
+    int64_t decisive = kind == SYM_OR;
+    a = truth(a);
+    b = truth(b);
+    if (sym_is(a, decisive) || sym_is(b, !decisive) || joins(kind, a, b))
+        return a;
+    if (sym_is(b, decisive) || sym_is(a, !decisive) || joins(kind, b, a))
+        return b;
+    if (sym_as_atom(b)->kind < SYM_AND && joins(kind, a, sym_not(b)))
+        return sym_const(decisive);
+    return make_atom(kind, a, b);
+}
+
+sym sym_and(sym a, sym b)
+{
+    return join(SYM_AND, a, b);
+}
+
+sym sym_or(sym a, sym b)
+{
+    return join(SYM_OR, a, b);
+}
+
+sym sym_implies(sym a, sym b)
+{
+    return sym_or(sym_not(a), b);
+}
+
+sym sym_select(sym condition, sym yes, sym no)
+{
+    condition = truth(condition);
+    if (!condition.expr || sym_same(yes, no))
+        return sym_is(condition, 0) ? no : yes;
+    if (is_extreme(yes) || is_extreme(no))
+        return sym_add(sym_mul(condition, yes), sym_mul(sym_not(condition), no));
+    return sym_add(no, sym_mul(condition, sym_sub(yes, no)));
+}
+
+/* Joins halves, so that a long list stays shallow. */
+static sym join_list(sym_kind kind, const sym *conditions, int count)
+{
+    if (count <= 1)
+        return count ? truth(conditions[0]) : sym_const(kind == SYM_AND);
+    sym first = join_list(kind, conditions, count / 2);
+    return join(kind, first, join_list(kind, conditions + count / 2, count - count / 2));
+}
+
+sym sym_all(const sym *conditions, int count)
+{
+    return join_list(SYM_AND, conditions, count);
+}
+
+sym sym_any(const sym *conditions, int count)
+{
+    return join_list(SYM_OR, conditions, count);
+}

@@ -1,0 +1,142 @@
+/* Symbols, and the facts known about them. */
+#include "symbolic/env.h"
+
+#include "symbolic/bisect.h"
+#include "symbolic/internal.h"
+
+sym_env *sym_env_new(arena *owner)
+{
+    sym_env *env = ARENA_NEW(owner, sym_env);
+    env->arena = owner;
+    return env;
+}
+
+static symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range)
+{
+    symbol_state *state = ARENA_NEW(env->arena, symbol_state);
+    state->symbol = (sym_symbol){env->symbols.count, role, .name = arena_strdup(env->arena, name)};
+    state->range = range;
+    state->steps = (congruence){1, 0};
+    state->symbol.self = make_symbol_atom(env, &state->symbol);
+    VEC_PUSH(env->arena, &env->symbols, state);
+    if (role != SYM_INDEX) {
+        ENSURE(!sym_find_symbol(env, name));
+        *map_at_string(env->arena, &env->symbols_by_name, name) = state;
+    }
+    return state;
+}
+
+sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t example)
+{
+    symbol_state *state = add_symbol(env, SYM_BACKED, name, range);
+    state->example = example;
+    return state->symbol.self;
+}
+
+sym sym_new_unbacked(sym_env *env, sym_range range)
+{
+    const char *name = NULL;
+    do
+        name = arena_format(scratch(), "u%d", env->unbacked_count++);
+    while (sym_find_symbol(env, name));
+    symbol_state *state = add_symbol(env, SYM_UNBACKED, name, range);
+    state->symbol.origin = arena_strdup(env->arena, current_where());
+    return state->symbol.self;
+}
+
+sym sym_new_index(sym_env *env, const char *name, sym extent)
+{
+    int64_t most = sym_range_of(extent).max;
+    sym_range range = {0, most == INT64_MAX ? most : int_max(most, 1) - 1};
+    symbol_state *state = add_symbol(env, SYM_INDEX, name, range);
+    state->symbol.extent = extent;
+    return state->symbol.self;
+}
+
+int sym_symbol_count(const sym_env *env)
+{
+    return env->symbols.count;
+}
+
+const sym_symbol *sym_symbol_at(const sym_env *env, int id)
+{
+    return &env->symbols.items[id]->symbol;
+}
+
+const sym_symbol *sym_find_symbol(const sym_env *env, const char *name)
+{
+    return map_get_string(&env->symbols_by_name, name);
+}
+
+const sym_event_vec *sym_events(const sym_env *env)
+{
+    return &env->events;
+}
+
+bool sym_example_failed(const sym_env *env)
+{
+    return env->example_failed;
+}
+
+/* From (symbol + c) % d == r. */
+static void learn_steps(sym difference, const sym_symbol *symbol)
+{
+    const sym_atom *mod = sym_as_atom(sym_offset(difference, -constant_part(difference)));
+    if (!mod || mod->kind != SYM_MOD || mod->b.expr ||
+        sym_as_symbol(sym_offset(mod->a, -constant_part(mod->a))) != symbol)
+        return;
+    symbol_state *state = state_of_symbol(symbol);
+    int64_t residue = -constant_part(difference) - constant_part(mod->a);
+    if (mod->b.value > state->steps.modulus)
+        state->steps = (congruence){mod->b.value, int_floor_mod(residue, mod->b.value)};
+}
+
+static bool learn_replacement(sym difference, const sym_symbol *symbol)
+{
+    sym sign;
+    sym rest;
+    if (!sym_split_linear(difference, symbol, &sign, &rest) ||
+        !(sym_is(sign, 1) || sym_is(sign, -1)))
+        return false;
+    symbol_state *state = state_of_symbol(symbol);
+    state->replacement = sym_scale(rest, -sign.value);
+    state->is_replaced = true;
+    return true;
+}
+
+static void learn(sym fact)
+{
+    /* Simplified first, it names no replaced symbol, so replacements never form a cycle. */
+    const sym_atom *atom = sym_as_atom(sym_simplify(fact));
+    bool is_equality = atom && atom->kind == SYM_EQ;
+    /* A fact about data is checked late, so it must not narrow what earlier kernels rely on. */
+    const sym_symbol *only = sym_newest_unbacked(fact);
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), fact, &symbols);
+    for (int i = symbols.count - 1; i >= 0; i--) {
+        const sym_symbol *symbol = symbols.items[i];
+        if (only && symbol != only)
+            continue;
+        state_of_symbol(symbol)->range = bisect_narrow(fact, symbol);
+        refresh_ranges(fact.expr->env);
+        if (is_equality) {
+            learn_steps(atom->a, symbol);
+            is_equality = !learn_replacement(atom->a, symbol);
+        }
+    }
+}
+
+void sym_assume(sym condition)
+{
+    ENSURE(!sym_is(condition, 0));
+    CATCH(frame)
+        raise_again();
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
+    for (int i = 0; i < parts.count; i++) {
+        ENSURE(parts.items[i].expr);
+        sym_env *env = parts.items[i].expr->env;
+        VEC_PUSH(env->arena, &env->facts, parts.items[i]);
+        learn(parts.items[i]);
+    }
+}

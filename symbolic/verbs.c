@@ -1,0 +1,232 @@
+/* Prove, branch, require and specialise. */
+#include "symbolic/bisect.h"
+#include "symbolic/internal.h"
+#include "symbolic/solve.h"
+
+#define MAX_INSTANCES 32
+
+typedef struct verdict {
+    bool proven;
+    int fact_count; /* A later fact may prove what these could not. */
+} verdict;
+
+/* False if the expression has no value in the example, since it depends on data or on an index. */
+static bool example_value(sym a, int64_t *value)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    int64_t *point = a.expr ? sym_point_new(a.expr->env) : NULL;
+    for (int i = 0; point && i < symbols.count; i++) {
+        if (symbols.items[i]->role != SYM_BACKED)
+            return false;
+        point[symbols.items[i]->id] = state_of_symbol(symbols.items[i])->example;
+    }
+    if (!sym_evaluate(a, point, value))
+        raise_error(DG_ERROR_OVERFLOW, "%s overflows 64 bits at %s", sym_text(a),
+                    sym_values_text(a, point));
+    return true;
+}
+
+/* The facts that bear on `subject` and are established by the time that it has a value. */
+static sym facts_about(sym subject)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), subject, &symbols);
+    sym_vec known = {0};
+    const sym_symbol *newest = NULL;
+    /* An extent names only older symbols, which land in the part of the list still to be read. */
+    for (int i = symbols.count - 1; i >= 0; i--) {
+        const sym_symbol *symbol = symbols.items[i];
+        if (symbol->role == SYM_UNBACKED && !newest)
+            newest = symbol;
+        if (symbol->role == SYM_INDEX) {
+            int before = symbols.count;
+            sym_collect(scratch(), symbol->extent, &symbols);
+            i += symbols.count - before;
+            /* The constructors would fold this fact away, as they know it already. */
+            sym room = sym_offset(sym_sub(symbol->extent, symbol->self), -1);
+            VEC_PUSH(scratch(), &known, make_atom(SYM_GE, room, sym_const(0)));
+        }
+    }
+    const sym_vec *facts = &subject.expr->env->facts;
+    for (int i = 0; i < facts->count; i++) {
+        const sym_symbol *needed = sym_newest_unbacked(facts->items[i]);
+        if (!needed || (newest && needed->id <= newest->id))
+            VEC_PUSH(scratch(), &known, facts->items[i]);
+    }
+    return take_related(&known, subject);
+}
+
+static bool is_refuted_by_example(sym condition)
+{
+    CATCH(frame) {
+        if (error_status() != DG_ERROR_OVERFLOW)
+            raise_again();
+        return false;
+    }
+    int64_t holds = 1;
+    return example_value(condition, &holds) && !holds;
+}
+
+static bool decide(sym condition)
+{
+    CATCH(frame)
+        raise_again();
+    sym simple = sym_simplify(condition);
+    if (!simple.expr)
+        return simple.value != 0;
+    return !is_refuted_by_example(simple) && sym_entails(facts_about(condition), simple);
+}
+
+bool sym_prove(sym condition)
+{
+    if (!condition.expr)
+        return condition.value != 0;
+    sym_env *env = condition.expr->env;
+    void **slot = map_at_pointer(env->arena, &env->verdicts, condition.expr);
+    if (!*slot)
+        *slot = arena_copy(env->arena, &(verdict){false, -1}, sizeof(verdict));
+    verdict *known = *slot;
+    if (!known->proven && known->fact_count != env->facts.count)
+        *known = (verdict){decide(condition), env->facts.count};
+    return known->proven;
+}
+
+static void record(sym_event_kind kind, sym condition, const char *why)
+{
+    sym_env *env = condition.expr->env;
+    if (env->example_failed)
+        return; /* A model runs on after an error, but what it asks then is of no account. */
+    sym_event event = {kind, condition, arena_strdup(env->arena, current_where()),
+                       arena_strdup(env->arena, why)};
+    VEC_PUSH(env->arena, &env->events, event);
+}
+
+static void rely_on(sym_event_kind kind, sym condition, const char *why)
+{
+    record(kind, condition, why);
+    sym_assume(condition);
+    sym_env *env = condition.expr->env;
+    *map_at_pointer(env->arena, &env->verdicts, condition.expr) =
+        arena_copy(env->arena, &(verdict){true, 0}, sizeof(verdict));
+}
+
+_Noreturn static void raise_data_dependent(sym subject, const char *question, const char *remedy)
+{
+    const sym_symbol *symbol = sym_newest_unbacked(subject);
+    ENSURE(symbol);
+    raise_error(DG_ERROR_DATA_DEPENDENT,
+                "%s cannot be known while tracing, because %s comes from data at %s; a check that "
+                "%s would settle it",
+                question, symbol->name, symbol->origin ? symbol->origin : "an earlier op", remedy);
+}
+
+bool sym_branch(sym condition, const char *why)
+{
+    condition = sym_and(condition, sym_const(1));
+    if (sym_prove(condition))
+        return true;
+    sym opposite = sym_not(condition);
+    if (sym_prove(opposite))
+        return false;
+    int64_t holds = 0;
+    if (!example_value(condition, &holds)) {
+        sym simple = sym_simplify(condition);
+        if (!sym_newest_unbacked(simple) && !sym_same(simple, condition))
+            return sym_branch(simple, why);
+        raise_data_dependent(
+            condition, arena_format(scratch(), "whether %s", sym_text(condition)),
+            arena_format(scratch(), "%s, or that %s,", sym_text(condition), sym_text(opposite)));
+    }
+    rely_on(SYM_GUARD, holds ? condition : opposite, why);
+    return holds != 0;
+}
+
+static void require_part(sym condition, const char *why)
+{
+    if (sym_prove(condition))
+        return;
+    int64_t holds = 1;
+    bool is_backed = example_value(condition, &holds);
+    if (is_backed && holds) {
+        rely_on(SYM_REQUIREMENT, condition, why);
+    } else if (!is_backed && !sym_prove(sym_not(condition))) {
+        rely_on(SYM_ASSERTION, condition, why);
+    } else {
+        if (is_backed && condition.expr) {
+            record(SYM_REQUIREMENT, condition, why);
+            condition.expr->env->example_failed = true;
+        }
+        raise_error(DG_ERROR_SHAPE, "%s", why);
+    }
+}
+
+void sym_require(sym condition, const char *why, ...)
+{
+    if (sym_prove(condition))
+        return;
+    va_list arguments;
+    va_start(arguments, why);
+    const char *message = arena_vformat(scratch(), why, arguments);
+    va_end(arguments);
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
+    for (int i = 0; i < parts.count; i++)
+        require_part(parts.items[i], message);
+}
+
+/* The condition at the first indices where it can fail, as a condition on sizes alone. */
+static bool first_doubtful_instance(sym condition, sym *instance)
+{
+    sym_symbol_vec symbols = {0};
+    sym_symbol_vec indices = {0};
+    sym_collect(scratch(), condition, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        if (symbols.items[i]->role == SYM_INDEX)
+            VEC_PUSH(scratch(), &indices, symbols.items[i]);
+    }
+    int64_t *point = sym_point_new(condition.expr->env);
+    sym failure = sym_and(facts_about(condition), sym_not(condition));
+    if (sym_solve_first(failure, &indices, point) != SYM_POSSIBLE)
+        return false;
+    *instance = condition;
+    for (int i = 0; i < indices.count; i++) {
+        sym value = sym_const(point[indices.items[i]->id]);
+        *instance = sym_or(sym_le(indices.items[i]->extent, value),
+                           sym_substitute(*instance, indices.items[i], value));
+    }
+    return true;
+}
+
+bool sym_require_for_all(sym condition, const char *why)
+{
+    sym instance = condition;
+    for (int round = 0; !sym_prove(condition); round++) {
+        if (round == MAX_INSTANCES ||
+            (condition.expr && !first_doubtful_instance(condition, &instance)))
+            return false;
+        sym_require(instance, "%s", why);
+    }
+    return true;
+}
+
+int64_t sym_specialize(sym a, const char *why)
+{
+    if (sym_newest_unbacked(a))
+        a = sym_simplify(a);
+    int64_t value = 0;
+    if (!example_value(a, &value))
+        raise_data_dependent(a, arena_format(scratch(), "the value of %s", sym_text(a)),
+                             "it equals a number");
+    sym same = sym_eq(a, sym_const(value));
+    if (!sym_prove(same))
+        rely_on(SYM_GUARD, same, why);
+    return value;
+}
+
+int64_t sym_upper_bound(sym a)
+{
+    CATCH(frame)
+        raise_again();
+    return a.expr ? bisect_upper_bound(facts_about(a), a) : a.value;
+}

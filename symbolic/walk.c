@@ -1,0 +1,317 @@
+/* Traversals: finding symbols, rebuilding and evaluating. */
+#include <stdlib.h>
+
+#include "symbolic/internal.h"
+
+/* Whether this walk has yet to visit the atom. */
+static bool first_visit(const sym_atom *atom, uint64_t walk)
+{
+    atom_state *state = state_of_atom(atom);
+    bool first = state->visit != walk;
+    state->visit = walk;
+    return first;
+}
+
+typedef struct visitor {
+    uint64_t walk;
+    void (*visit)(const sym_atom *atom, void *context);
+    void *context;
+} visitor;
+
+static void visit_atoms(sym a, const visitor *by)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            const sym_atom *atom = a.expr->terms[t].factors[f];
+            if (first_visit(atom, by->walk)) {
+                visit_atoms(atom->a, by);
+                visit_atoms(atom->b, by);
+                by->visit(atom, by->context);
+            }
+        }
+    }
+}
+
+static void for_each_atom(const sym *expressions, int count,
+                          void (*visit)(const sym_atom *, void *), void *context)
+{
+    visitor by = {0, visit, context};
+    for (int i = 0; i < count; i++) {
+        if (expressions[i].expr && !by.walk)
+            by.walk = ++expressions[i].expr->env->visits;
+        visit_atoms(expressions[i], &by);
+    }
+}
+
+typedef struct atom_list {
+    arena *owner;
+    atom_vec atoms;
+} atom_list;
+
+static void list_atom(const sym_atom *atom, void *context)
+{
+    atom_list *list = context;
+    VEC_PUSH(list->owner, &list->atoms, atom);
+}
+
+atom_vec collect_atoms(arena *owner, const sym *expressions, int count)
+{
+    atom_list list = {.owner = owner};
+    for_each_atom(expressions, count, list_atom, &list);
+    return list.atoms;
+}
+
+typedef struct symbol_list {
+    arena *owner;
+    sym_symbol_vec *symbols;
+} symbol_list;
+
+static void list_symbol(const sym_atom *atom, void *context)
+{
+    const symbol_list *list = context;
+    sym_symbol_vec *symbols = list->symbols;
+    int place = 0;
+    while (atom->symbol && place < symbols->count && symbols->items[place]->id < atom->symbol->id)
+        place++;
+    if (!atom->symbol || (place < symbols->count && symbols->items[place] == atom->symbol))
+        return;
+    VEC_PUSH(list->owner, symbols, atom->symbol);
+    for (int i = symbols->count - 1; i > place; i--)
+        symbols->items[i] = symbols->items[i - 1];
+    symbols->items[place] = atom->symbol;
+}
+
+void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
+{
+    for_each_atom(&a, 1, list_symbol, &(symbol_list){owner, symbols});
+}
+
+static void forget_if_found(const sym_atom *atom, void *context)
+{
+    const sym_symbol **wanted = (const sym_symbol **)context;
+    if (atom->symbol == *wanted)
+        *wanted = NULL;
+}
+
+bool sym_uses(sym a, const sym_symbol *symbol)
+{
+    if (!a.expr || !(a.expr->symbol_bits & symbol->self.expr->symbol_bits))
+        return false;
+    for_each_atom(&a, 1, forget_if_found, (void *)&symbol);
+    return symbol == NULL;
+}
+
+static void keep_newest_unbacked(const sym_atom *atom, void *context)
+{
+    const sym_symbol **newest = (const sym_symbol **)context;
+    const sym_symbol *symbol = atom->symbol;
+    if (symbol && symbol->role == SYM_UNBACKED && (!*newest || symbol->id > (*newest)->id))
+        *newest = symbol;
+}
+
+const sym_symbol *sym_newest_unbacked(sym a)
+{
+    const sym_symbol *newest = NULL;
+    if (a.expr && a.expr->env->unbacked_count > 0)
+        for_each_atom(&a, 1, keep_newest_unbacked, (void *)&newest);
+    return newest;
+}
+
+void sym_conjuncts(arena *owner, sym condition, sym_vec *parts)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    if (atom && atom->kind == SYM_AND) {
+        sym_conjuncts(owner, atom->a, parts);
+        sym_conjuncts(owner, atom->b, parts);
+    } else if (!sym_is(condition, 1)) {
+        VEC_PUSH(owner, parts, condition);
+    }
+}
+
+bool sym_split_linear(sym a, const sym_symbol *symbol, sym *coefficient, sym *rest)
+{
+    return split_on_atom(a, sym_as_atom(symbol->self), coefficient, rest) &&
+           !sym_uses(*coefficient, symbol) && !sym_uses(*rest, symbol);
+}
+
+static sym apply(sym_kind kind, sym a, sym b)
+{
+    static sym (*const operations[])(sym, sym) = {
+        [SYM_DIV] = sym_div, [SYM_MOD] = sym_mod, [SYM_MIN] = sym_min,
+        [SYM_MAX] = sym_max, [SYM_EQ] = sym_eq,   [SYM_NE] = sym_ne,
+        [SYM_GE] = sym_ge,   [SYM_AND] = sym_and, [SYM_OR] = sym_or,
+    };
+    return operations[kind](a, b);
+}
+
+typedef struct rebuild {
+    uint64_t walk;
+    sym (*replace)(const sym_symbol *symbol, void *context);
+    void *context;
+    sym (*polish)(sym); /* Applied to each rebuilt polynomial; may be NULL. */
+} rebuild;
+
+static sym rebuild_polynomial(sym a, const rebuild *how);
+
+static sym rebuild_atom(const sym_atom *atom, const rebuild *how)
+{
+    atom_state *state = state_of_atom(atom);
+    if (state->visit == how->walk)
+        return state->memo;
+    sym result;
+    if (atom->symbol) {
+        result = how->replace(atom->symbol, how->context);
+    } else {
+        sym a = rebuild_polynomial(atom->a, how);
+        result = apply(atom->kind, a, rebuild_polynomial(atom->b, how));
+    }
+    state->visit = how->walk;
+    state->memo = result;
+    return result;
+}
+
+static sym rebuild_polynomial(sym a, const rebuild *how)
+{
+    sym sum = sym_const(constant_part(a));
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        sym product = sym_const(term->coefficient);
+        for (int f = 0; f < term->factor_count; f++)
+            product = sym_mul(product, rebuild_atom(term->factors[f], how));
+        sum = sym_add(sum, product);
+    }
+    return how->polish ? how->polish(sum) : sum;
+}
+
+sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context)
+{
+    if (!a.expr)
+        return a;
+    return rebuild_polynomial(a, &(rebuild){++a.expr->env->visits, replace, context, NULL});
+}
+
+typedef struct substitution {
+    const sym_symbol *symbol;
+    sym value;
+} substitution;
+
+static sym substitute_one(const sym_symbol *symbol, void *context)
+{
+    const substitution *one = context;
+    return symbol == one->symbol ? one->value : symbol->self;
+}
+
+sym sym_substitute(sym a, const sym_symbol *symbol, sym value)
+{
+    return sym_uses(a, symbol) ? sym_map(a, substitute_one, &(substitution){symbol, value}) : a;
+}
+
+/* `a` with the atom written through its twin, by x == d * (x // d) + x % d; else `a` itself. */
+static sym through_twin(sym a, const sym_atom *atom)
+{
+    sym coefficient;
+    sym rest;
+    if ((atom->kind != SYM_DIV && atom->kind != SYM_MOD) ||
+        !split_on_atom(a, atom, &coefficient, &rest))
+        return a;
+    if (atom->kind == SYM_MOD) {
+        sym remainder = sym_sub(atom->a, sym_mul(atom->b, sym_div(atom->a, atom->b)));
+        return sym_add(rest, sym_mul(coefficient, remainder));
+    }
+    sym times;
+    sym left;
+    divide_polynomial(coefficient, atom->b, &times, &left);
+    if (!sym_is(left, 0))
+        return a;
+    return sym_add(rest, sym_mul(times, sym_sub(atom->a, sym_mod(atom->a, atom->b))));
+}
+
+static sym join_divisions(sym a)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            sym joined = through_twin(a, a.expr->terms[t].factors[f]);
+            if (sym_weight(joined) < sym_weight(a))
+                return join_divisions(joined);
+        }
+    }
+    return a;
+}
+
+static sym known_value(const sym_symbol *symbol, void *context)
+{
+    (void)context;
+    const symbol_state *state = state_of_symbol(symbol);
+    if (is_point(state->range))
+        return sym_const(state->range.min);
+    return state->is_replaced ? sym_simplify(state->replacement) : symbol->self;
+}
+
+sym sym_simplify(sym a)
+{
+    if (!a.expr)
+        return a;
+    return rebuild_polynomial(a,
+                              &(rebuild){++a.expr->env->visits, known_value, NULL, join_divisions});
+}
+
+typedef struct evaluation {
+    const int64_t *values;
+    bool overflowed;
+} evaluation;
+
+/* Its atoms have their values in `memo`. */
+static int64_t polynomial_value(sym a, evaluation *run)
+{
+    int64_t sum = constant_part(a);
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        int64_t product = term->coefficient;
+        for (int f = 0; f < term->factor_count; f++) {
+            int64_t factor = state_of_atom(term->factors[f])->memo.value;
+            run->overflowed |= __builtin_mul_overflow(product, factor, &product);
+        }
+        run->overflowed |= __builtin_add_overflow(sum, product, &sum);
+    }
+    return sum;
+}
+
+static int64_t operation_value(sym_kind kind, int64_t a, int64_t b)
+{
+    switch (kind) {
+    case SYM_DIV:
+        return int_floor_div(a, b);
+    case SYM_MOD:
+        return int_floor_mod(a, b);
+    case SYM_MIN:
+    case SYM_AND:
+        return int_min(a, b);
+    case SYM_MAX:
+    case SYM_OR:
+        return int_max(a, b);
+    case SYM_EQ:
+        return a == 0;
+    case SYM_NE:
+        return a != 0;
+    default:
+        return a >= 0;
+    }
+}
+
+static void evaluate_atom(const sym_atom *atom, void *context)
+{
+    evaluation *run = context;
+    int64_t a = polynomial_value(atom->a, run);
+    int64_t b = polynomial_value(atom->b, run);
+    run->overflowed |= atom->kind == SYM_DIV && int_div_overflows(a, b);
+    state_of_atom(atom)->memo =
+        sym_const(atom->symbol ? run->values[atom->symbol->id] : operation_value(atom->kind, a, b));
+}
+
+bool sym_evaluate(sym a, const int64_t *values, int64_t *out)
+{
+    evaluation run = {values, false};
+    for_each_atom(&a, 1, evaluate_atom, &run);
+    *out = polynomial_value(a, &run);
+    return !run.overflowed;
+}
