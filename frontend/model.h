@@ -33,4 +33,13 @@ void model_expect_input(const dg_tensor_info *described, const dg_tensor *input)
  * to the caller's scope. */
 void model_invoke(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs);
 
+/* Checks the inputs against their descriptions, and then invokes the model. */
+void model_run(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs);
+
+/* Raises DG_ERROR_ARGUMENT if a pointer that a call needs is NULL. */
+void model_expect_arrays(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs);
+
+/* For a call's CATCH: makes each output poison, and returns the error's kind. */
+dg_status model_fail(const dg_model *model, dg_tensor **outputs);
+
 #endif

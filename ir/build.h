@@ -28,7 +28,7 @@ ir_node *ir_unary(ir_op op, ir_node *x);
 ir_node *ir_binary(ir_op op, ir_node *a, ir_node *b);
 ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no);
 
-ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *map);
+ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *mapping);
 ir_node *ir_reshape(ir_node *x, const shape *sizes);
 ir_node *ir_concat(ir_node *const *parts, int count, int axis);
 ir_node *ir_pad(ir_node *x, const sym *before, const sym *after, ir_node *fill);

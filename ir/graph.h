@@ -79,7 +79,7 @@ typedef enum ir_op {
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
     IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
 
-    /* Effects. They run even if nothing uses them. */
+    /* Effects. They run even if nothing uses them, and no later node runs before them.  */
 
     /* index (int64), which it returns. Fails with DG_ERROR_INDEX, naming the first offender in
      * row-major order, unless every element is in [wraps ? -limit : 0, limit). */
@@ -109,12 +109,28 @@ typedef struct ir_check {
 
 typedef VEC(ir_check) ir_check_vec;
 
+/* The most that a node's elements depend on. */
+typedef enum ir_origin {
+    IR_FROM_CONSTANTS,
+    IR_FROM_SIZES,
+    IR_FROM_ARGUMENTS, /* Integer inputs, which may hold axes or sizes. */
+    IR_FROM_DATA,
+} ir_origin;
+
+/* An index that follows from sizes, but that the solver could neither prove in range nor turn into
+ * a requirement. It is checked at run time. */
+typedef struct ir_open_index {
+    const char *where;
+    sym_symbol_vec symbols;
+} ir_open_index;
+
 typedef struct ir_node {
     struct ir_graph *graph;
     int id; /* Its place in the graph's nodes. Operands come first. */
     ir_op op;
     dg_dtype dtype;
     shape shape;
+    ir_origin origin;
     int operand_count;
     struct ir_node **operands;
     const char *where; /* The model's node or source line. May be NULL. */
@@ -156,10 +172,12 @@ typedef struct ir_graph {
     sym_symbol_vec parameters; /* The environment's backed symbols, by id. */
     ir_check_vec requirements; /* Checked in order before all else; fail with DG_ERROR_SHAPE. */
 
+    VEC(ir_open_index) open_indices;
+
     /* The builder's own. */
     bool folds;
     map interned;
-    map constant_facts;
+    map constant_values;
 } ir_graph;
 
 /* With `folds`, the builder computes small constants and shape arithmetic as it goes. Eager mode

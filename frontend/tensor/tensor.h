@@ -42,7 +42,7 @@ struct dg_tensor {
     int part_count; /* Above 0 for a composite, which has no storage. */
     tensor_part *parts;
 
-    const struct dim_mark *marks[DG_MAX_RANK];
+    const struct declaration *marks[DG_MAX_RANK];
     arena extras; /* Holds the parts and marks. */
 };
 
@@ -65,6 +65,9 @@ dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tens
                            ir_node *value);
 
 dg_tensor *tensor_new_composite(const tensor_part *parts, int count);
+
+/* Hands one reference to the arena. */
+void tensor_defer(arena *owner, dg_tensor *tensor);
 
 /* Raises a poison tensor's error, and DG_ERROR_ARGUMENT for NULL. */
 void tensor_expect_valid(const dg_tensor *tensor);

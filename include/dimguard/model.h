@@ -36,9 +36,9 @@ typedef struct dg_tensor_info {
 } dg_tensor_info;
 
 /* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.
- * `shape` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
+ * `sizes` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
 DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,
-                                         dg_dtype dtype, const char *shape);
+                                         dg_dtype dtype, const char *sizes);
 
 typedef struct dg_model_info {
     int input_count;

@@ -1,0 +1,224 @@
+/* The public ways to make a tensor and to look at one. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "frontend/trace.h"
+#include "frontend/tracer.h"
+#include "ir/build.h"
+
+static dg_tensor *new_filled(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
+{
+    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
+    shape fixed = {0};
+    for (int axis = 0; axis < rank; axis++)
+        shape_append(&fixed, sym_const(plain.sizes[axis]));
+    dg_tensor *tensor = tensor_new_real(dtype, &fixed, NULL);
+    if (data)
+        memcpy(tensor->plain.data, data, tensor->plain.buffer->bytes);
+    else
+        memset(tensor->plain.data, 0, tensor->plain.buffer->bytes);
+    return tensor;
+}
+
+dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
+{
+    CATCH(frame)
+        return tensor_poison();
+    return new_filled(dtype, rank, sizes, data);
+}
+
+dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
+                          void *data)
+{
+    CATCH(frame)
+        return tensor_poison();
+    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
+    for (int axis = 0; strides && axis < rank; axis++) {
+        if (strides[axis] < 0)
+            raise_error(DG_ERROR_ARGUMENT, "the stride %" PRId64 " of axis %d is negative",
+                        strides[axis], axis);
+        plain.strides[axis] = strides[axis];
+    }
+    if (rt_tensor_span(&plain) > 0 && !data)
+        raise_error(DG_ERROR_ARGUMENT, "the data of a tensor with elements is NULL");
+    plain.data = data;
+    return tensor_from_plain(&plain);
+}
+
+static dg_tensor *new_number(dg_dtype dtype, const void *value)
+{
+    CATCH(frame)
+        return tensor_poison();
+    dg_tensor *tensor = new_filled(dtype, 0, NULL, value);
+    tensor->is_number = true;
+    return tensor;
+}
+
+dg_tensor *dg_float(double value)
+{
+    return new_number(DG_FLOAT64, &value);
+}
+
+dg_tensor *dg_bool(bool value)
+{
+    return new_number(DG_BOOL, &value);
+}
+
+dg_tensor *dg_integer_at(const char *where, dg_int value)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    sym number = size_expect_valid(value);
+    dg_tensor *tensor = trace_tensor_of_ints(&(shape){0}, &number);
+    tensor->is_number = true;
+    return tensor;
+}
+
+dg_tensor *dg_freeze(dg_tensor *tensor)
+{
+    CATCH(frame)
+        return tensor_poison();
+    tensor_expect_valid(tensor);
+    for (int i = 0; i < tensor->part_count; i++)
+        dg_freeze(tensor->parts[i].tensor);
+    if (tensor->storage && !tensor->value)
+        tensor->storage->frozen = true;
+    return tensor;
+}
+
+dg_status dg_tensor_status(const dg_tensor *tensor)
+{
+    CATCH(frame)
+        return error_status();
+    tensor_expect_valid(tensor);
+    return DG_OK;
+}
+
+bool dg_is_fake(const dg_tensor *tensor)
+{
+    return tensor && (tensor->part_count ? dg_is_fake(tensor->parts[0].tensor) : !!tensor->value);
+}
+
+dg_dtype dg_dtype_of(const dg_tensor *tensor)
+{
+    return tensor ? tensor->dtype : DG_FLOAT32;
+}
+
+int dg_rank(const dg_tensor *tensor)
+{
+    return tensor ? tensor->shape.rank : 0;
+}
+
+dg_int dg_size_at(const char *where, const dg_tensor *tensor, int axis)
+{
+    CATCH(frame)
+        return size_poison();
+    frame.where = where;
+    tensor_expect_valid(tensor);
+    return tensor->shape.sizes[tensor_wrap_axis(axis, tensor->shape.rank)];
+}
+
+dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis)
+{
+    CATCH(frame)
+        return size_poison();
+    frame.where = where;
+    tensor_expect_plain(tensor);
+    return tensor->layout.strides[tensor_wrap_axis(axis, tensor->shape.rank)];
+}
+
+dg_int dg_numel(const dg_tensor *tensor)
+{
+    CATCH(frame)
+        return size_poison();
+    tensor_expect_valid(tensor);
+    return shape_numel(&tensor->shape);
+}
+
+dg_int dg_item_at(const char *where, dg_tensor *tensor)
+{
+    CATCH(frame)
+        return size_poison();
+    frame.where = where;
+    tensor_expect_plain(tensor);
+    if (dtype_is_float(tensor->dtype))
+        raise_error(DG_ERROR_DTYPE, "dg_item takes an integer or bool tensor, not %s",
+                    dg_dtype_name(tensor->dtype));
+    SYM_REQUIRE(sym_eq(shape_numel(&tensor->shape), sym_const(1)),
+                "the tensor of dg_item must have one element, and has the sizes %s",
+                shape_text(&tensor->shape));
+    if (!trace_graph())
+        return sym_const(element_load_int(tensor->dtype, tensor->plain.data));
+    return trace_item(trace_value(tensor));
+}
+
+static const rt_tensor *readable(const dg_tensor *tensor)
+{
+    tensor_expect_plain(tensor);
+    if (tensor->value)
+        raise_error(DG_ERROR_DATA_DEPENDENT,
+                    "a fake tensor has no data to read; use ops, or dg_item for an integer");
+    if (trace_graph() && !tensor->storage->frozen)
+        raise_error(DG_ERROR_DATA_DEPENDENT,
+                    "data that is read while tracing would be fixed in the compiled code; "
+                    "dg_freeze the tensor if that is meant");
+    return &tensor->plain;
+}
+
+dg_status dg_read(const dg_tensor *tensor, void *out, size_t bytes)
+{
+    CATCH(frame)
+        return scope_note_error();
+    const rt_tensor *from = readable(tensor);
+    size_t needed = (size_t)rt_tensor_numel(from) * dg_dtype_size(tensor->dtype);
+    if (bytes != needed || (needed && !out))
+        raise_error(DG_ERROR_ARGUMENT, "the tensor has %zu bytes, and the buffer has %zu", needed,
+                    out ? bytes : 0);
+    rt_tensor to = rt_tensor_describe(tensor->dtype, (int)from->rank, from->sizes);
+    to.data = out;
+    rt_tensor_copy(&to, from);
+    return DG_OK;
+}
+
+void *dg_data(const dg_tensor *tensor)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return NULL;
+    }
+    return readable(tensor)->data;
+}
+
+dg_tensor *dg_composite(int count, const char *const *names, dg_tensor *const *parts)
+{
+    CATCH(frame)
+        return tensor_poison();
+    if (count < 1 || !names || !parts)
+        raise_error(DG_ERROR_ARGUMENT, "a composite tensor needs at least one named part");
+    tensor_part *list = ARENA_ARRAY(scratch(), tensor_part, count);
+    map seen = {0};
+    for (int i = 0; i < count; i++) {
+        tensor_expect_plain(parts[i]);
+        if (!names[i] || map_get_string(&seen, names[i]))
+            raise_error(DG_ERROR_ARGUMENT, "part %d of a composite needs a name of its own", i);
+        *map_at_string(scratch(), &seen, names[i]) = parts[i];
+        list[i] = (tensor_part){names[i], parts[i]};
+    }
+    return tensor_new_composite(list, count);
+}
+
+dg_tensor *dg_part_at(const char *where, dg_tensor *composite, const char *name)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    tensor_expect_valid(composite);
+    for (int i = 0; name && i < composite->part_count; i++) {
+        if (strcmp(composite->parts[i].name, name) == 0)
+            return composite->parts[i].tensor;
+    }
+    raise_error(DG_ERROR_ARGUMENT, "the tensor has no part named '%s'", name ? name : "");
+}

@@ -1,0 +1,22 @@
+/* The part of scopes that only the frontend sees. */
+#ifndef DIMGUARD_FRONTEND_TENSOR_SCOPE_H
+#define DIMGUARD_FRONTEND_TENSOR_SCOPE_H
+
+#include "frontend/tensor/tensor.h"
+
+typedef struct scope scope;
+
+/* Hands one reference to the innermost scope, even if this raises. Returns the tensor. */
+dg_tensor *scope_adopt(dg_tensor *tensor);
+
+/* Begins the scope of a model's body. The body cannot end it, and the errors of scopes inside it
+ * stick to it too. */
+scope *scope_begin_model(void);
+
+/* The first error that stuck to the scope, or NULL. */
+const dg_error *scope_first_error(const scope *subject);
+
+/* Ends the scope, and any that were left open inside it. */
+void scope_end_through(void *last);
+
+#endif

@@ -1,0 +1,200 @@
+/* Making and releasing tensors. */
+#include "frontend/tensor/tensor.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/tracer.h"
+
+static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
+static dg_tensor no_memory_poison = {.poison = &no_memory};
+
+dg_tensor *dg_keep(dg_tensor *tensor)
+{
+    if (tensor)
+        atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
+    return tensor;
+}
+
+static bool drops_last(atomic_int *references)
+{
+    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+}
+
+void dg_release(dg_tensor *tensor)
+{
+    if (!tensor || tensor == &no_memory_poison || !drops_last(&tensor->references))
+        return;
+    if (tensor->storage && drops_last(&tensor->storage->references)) {
+        rt_buffer_release(tensor->storage->buffer);
+        memory_free(tensor->storage);
+    }
+    for (int i = 0; i < tensor->part_count; i++)
+        dg_release(tensor->parts[i].tensor);
+    arena_clear(&tensor->extras);
+    memory_free(tensor);
+}
+
+static void release_deferred(void *tensor)
+{
+    dg_release(tensor);
+}
+
+void tensor_defer(arena *owner, dg_tensor *tensor)
+{
+    arena_defer(owner, release_deferred, tensor);
+}
+
+static dg_tensor *new_tensor(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
+{
+    dg_tensor *tensor = memory_alloc(sizeof *tensor);
+    tensor->references = 1;
+    scope_adopt(tensor);
+    tensor->dtype = dtype;
+    tensor->shape = *sizes;
+    tensor->layout = layout ? *layout : tensor_contiguous_layout(sizes);
+    return tensor;
+}
+
+dg_tensor *tensor_poison(void)
+{
+    scope_note_error();
+    CATCH(frame)
+        return &no_memory_poison;
+    dg_tensor *tensor = new_tensor(DG_FLOAT32, &(shape){0}, NULL);
+    tensor->poison = error_keep(&tensor->extras, dg_last_error());
+    return tensor;
+}
+
+tensor_layout tensor_contiguous_layout(const shape *sizes)
+{
+    tensor_layout layout = {0};
+    sym stride = sym_const(1);
+    for (int axis = sizes->rank - 1; axis >= 0; axis--) {
+        layout.strides[axis] = stride;
+        if (axis > 0)
+            stride = sym_mul(stride, sym_max(sizes->sizes[axis], sym_const(1)));
+    }
+    return layout;
+}
+
+static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data)
+{
+    tensor->storage = memory_alloc(sizeof *tensor->storage);
+    tensor->storage->references = 1;
+    tensor->storage->buffer = rt_buffer_retain(buffer);
+    tensor->storage->data = data;
+}
+
+/* Fills in all of `plain` but where the data is. */
+static void describe_plainly(dg_tensor *tensor)
+{
+    int64_t sizes[DG_MAX_RANK];
+    ENSURE(shape_is_fixed(&tensor->shape) && sym_is_const(tensor->layout.offset));
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        sizes[axis] = tensor->shape.sizes[axis].value;
+    tensor->plain = rt_tensor_describe(tensor->dtype, tensor->shape.rank, sizes);
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        tensor->plain.strides[axis] = tensor->layout.strides[axis].value;
+}
+
+static void point_at_storage(dg_tensor *tensor)
+{
+    int64_t offset = rt_tensor_numel(&tensor->plain) ? tensor->layout.offset.value : 0;
+    tensor->plain.buffer = tensor->storage->buffer;
+    tensor->plain.data = tensor->storage->data;
+    if (offset)
+        tensor->plain.data = (char *)tensor->storage->data + offset * dg_dtype_size(tensor->dtype);
+}
+
+dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
+{
+    dg_tensor *tensor = new_tensor(dtype, sizes, layout);
+    describe_plainly(tensor);
+    int64_t length = int_checked_add(tensor->layout.offset.value, rt_tensor_span(&tensor->plain));
+    int64_t bytes = int_checked_mul(length, (int64_t)dg_dtype_size(dtype));
+    give_storage(tensor, NULL, NULL);
+    tensor->storage->buffer = rt_buffer_new((size_t)bytes);
+    tensor->storage->data = tensor->storage->buffer->data;
+    /* Nothing can change what a trace makes, since it makes it anew each time. */
+    tensor->storage->frozen = trace_graph() != NULL;
+    point_at_storage(tensor);
+    return tensor;
+}
+
+dg_tensor *tensor_from_plain(const rt_tensor *plain)
+{
+    shape sizes = {.rank = (int)plain->rank};
+    tensor_layout layout = {0};
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        sizes.sizes[axis] = sym_const(plain->sizes[axis]);
+        layout.strides[axis] = sym_const(plain->strides[axis]);
+    }
+    dg_tensor *tensor = new_tensor((dg_dtype)plain->dtype, &sizes, &layout);
+    give_storage(tensor, plain->buffer, plain->data);
+    tensor->plain = *plain;
+    return tensor;
+}
+
+dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout)
+{
+    dg_tensor *tensor = new_tensor(value->dtype, &value->shape, layout);
+    give_storage(tensor, NULL, NULL);
+    trace_give_value(tensor, value);
+    return tensor;
+}
+
+dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
+                           ir_node *value)
+{
+    dg_tensor *tensor = new_tensor(base->dtype, sizes, layout);
+    tensor->storage = base->storage;
+    atomic_fetch_add_explicit(&base->storage->references, 1, memory_order_relaxed);
+    if (value) {
+        trace_give_value(tensor, value);
+    } else {
+        describe_plainly(tensor);
+        point_at_storage(tensor);
+    }
+    return tensor;
+}
+
+dg_tensor *tensor_new_composite(const tensor_part *parts, int count)
+{
+    const dg_tensor *first = parts[0].tensor;
+    dg_tensor *tensor = new_tensor(first->dtype, &first->shape, &first->layout);
+    tensor->parts = ARENA_ARRAY(&tensor->extras, tensor_part, count);
+    for (; tensor->part_count < count; tensor->part_count++) {
+        const tensor_part *part = &parts[tensor->part_count];
+        const char *name = arena_strdup(&tensor->extras, part->name);
+        tensor->parts[tensor->part_count] = (tensor_part){name, dg_keep(part->tensor)};
+    }
+    return tensor;
+}
+
+void tensor_expect_valid(const dg_tensor *tensor)
+{
+    if (!tensor)
+        raise_error(DG_ERROR_ARGUMENT, "a tensor is NULL");
+    if (tensor->poison)
+        raise_described(tensor->poison);
+    for (int i = 0; i < tensor->part_count; i++)
+        tensor_expect_valid(tensor->parts[i].tensor);
+}
+
+void tensor_expect_plain(const dg_tensor *tensor)
+{
+    tensor_expect_valid(tensor);
+    if (tensor->part_count > 0)
+        raise_error(DG_ERROR_ARGUMENT, "this takes no composite tensor; pass a part from dg_part");
+}
+
+int tensor_wrap_axis(int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        raise_error(DG_ERROR_SHAPE, "a tensor of rank %d has no axis %" PRId64, rank, axis);
+    return (int)(axis < 0 ? axis + rank : axis);
+}

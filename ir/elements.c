@@ -1,0 +1,322 @@
+/* Follows one element back through the primitives that move data. */
+#include "ir/elements.h"
+
+#include <string.h>
+
+#include "ir/exact.h"
+#include "ir/internal.h"
+
+#define MAX_STEPS 200000
+#define MAX_DEPTH 400
+/* A table that is no progression becomes a term for each place where its value changes. */
+#define LONGEST_TABLE 1024
+
+typedef struct search {
+    const ir_element_rules *rules;
+    map known;
+    int steps;
+    int depth;
+} search;
+
+static bool element(search *s, const ir_node *node, const sym *index, exact *out);
+
+static sym flat_position(const shape *sizes, const sym *index)
+{
+    sym position = sym_const(0);
+    for (int axis = 0; axis < sizes->rank; axis++)
+        position = sym_add(sym_mul(position, sizes->sizes[axis]), index[axis]);
+    return sym_simplify(position);
+}
+
+static void unflatten(const shape *sizes, sym position, sym *index)
+{
+    for (int axis = sizes->rank - 1; axis >= 0; axis--) {
+        index[axis] = axis ? sym_mod_positive(position, sizes->sizes[axis]) : position;
+        position = sym_div_positive(position, sizes->sizes[axis]);
+    }
+}
+
+static bool table_entry(const ir_node *node, int64_t position, exact *out)
+{
+    if (node->op == IR_INTS) {
+        *out = exact_whole(node->ints[position]);
+        return true;
+    }
+    const char *data = node->constant.data;
+    return exact_load(node->dtype, data + (size_t)position * dg_dtype_size(node->dtype), out);
+}
+
+static bool table_element(const ir_node *node, sym position, exact *out)
+{
+    int64_t count = shape_numel(&node->shape).value;
+    if (count == 0 || (sym_is_const(position) && (position.value < 0 || position.value >= count))) {
+        *out = exact_whole(sym_const(0)); /* Only on the side of a choice that is not taken. */
+        return true;
+    }
+    if (sym_is_const(position) || count == 1)
+        return table_entry(node, count == 1 ? 0 : position.value, out);
+    if (dtype_is_float(node->dtype))
+        return false;
+    sym slope = sym_const(0);
+    sym corrections = sym_const(0);
+    exact previous = exact_whole(slope);
+    for (int64_t i = 0; i < count; i++) {
+        exact entry;
+        if (!table_entry(node, i, &entry) || sym_weight(corrections) > 4 * LONGEST_TABLE)
+            return false;
+        sym change = sym_sub(entry.numerator, previous.numerator);
+        if (i == 1)
+            slope = change;
+        if (!sym_same(change, slope)) {
+            sym reached = i ? sym_ge(position, sym_const(i)) : sym_const(1);
+            corrections = sym_add(corrections, sym_mul(reached, sym_sub(change, slope)));
+        }
+        previous = entry;
+    }
+    *out = exact_whole(sym_add(sym_mul(slope, position), corrections));
+    return true;
+}
+
+static bool view_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    sym source[DG_MAX_RANK];
+    memcpy(source, node->view->starts, sizeof source);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        int from = node->view->axes[axis];
+        if (from >= 0)
+            source[from] = sym_add(source[from], sym_mul(index[axis], node->view->steps[axis]));
+    }
+    return element(s, node->operands[0], source, out);
+}
+
+/* Makes `*out` the node's element where the condition holds, and keeps it elsewhere. */
+static bool override(search *s, sym condition, const ir_node *node, const sym *index, exact *out)
+{
+    exact value;
+    return sym_is(condition, 0) ||
+           (element(s, node, index, &value) && exact_select(condition, value, *out, out));
+}
+
+static bool concat_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    shape inner = shape_of(node->shape.rank, index);
+    sym *along = &inner.sizes[node->axis];
+    *out = exact_whole(sym_const(0));
+    for (int i = 0; i < node->operand_count; i++) {
+        sym size = node->operands[i]->shape.sizes[node->axis];
+        sym inside = sym_and(i ? sym_ge(*along, sym_const(0)) : sym_const(1),
+                             i + 1 < node->operand_count ? sym_lt(*along, size) : sym_const(1));
+        if (!override(s, inside, node->operands[i], inner.sizes, out))
+            return false;
+        *along = sym_sub(*along, size);
+    }
+    return true;
+}
+
+static bool pad_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    sym inner[DG_MAX_RANK] = {0};
+    sym inside = sym_const(1);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        inner[axis] = sym_sub(index[axis], node->pad_before[axis]);
+        inside =
+            sym_and(inside, sym_and(sym_ge(inner[axis], sym_const(0)),
+                                    sym_lt(inner[axis], node->operands[0]->shape.sizes[axis])));
+    }
+    return element(s, node->operands[1], inner, out) &&
+           override(s, inside, node->operands[0], inner, out);
+}
+
+static bool gather_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    shape source = shape_of(node->shape.rank, index);
+    exact place;
+    if (!element(s, node->operands[1], index, &place))
+        return false;
+    source.sizes[node->axis] = place.numerator;
+    return element(s, node->operands[0], source.sizes, out);
+}
+
+static bool scatter_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    sym count = node->operands[1]->shape.sizes[node->axis];
+    if (node->combine != IR_SELECT || !sym_is_const(count) || count.value > SMALL_TENSOR ||
+        !element(s, node->operands[0], index, out))
+        return false;
+    shape update = shape_of(node->shape.rank, index);
+    for (int64_t i = 0; i < count.value; i++) {
+        update.sizes[node->axis] = sym_const(i);
+        exact place;
+        if (!element(s, node->operands[1], update.sizes, &place) ||
+            !override(s, sym_eq(place.numerator, index[node->axis]), node->operands[2],
+                      update.sizes, out))
+            return false;
+    }
+    return true;
+}
+
+/* Combines the operand over a box that starts at 0 on the axes, and is the index elsewhere. */
+static bool combine_box(search *s, const ir_node *node, const shape *box, uint32_t axes,
+                        const sym *index, exact *out)
+{
+    sym count = shape_numel(box);
+    bool is_listed = shape_is_small(box) && count.value > 0;
+    shape at = shape_of(box->rank, index);
+    for (int64_t i = 0; i < (is_listed ? count.value : 1); i++) {
+        sym offsets[DG_MAX_RANK] = {0};
+        sym position = is_listed ? sym_const(i) : sym_new_index(node->graph->env, "k", count);
+        unflatten(box, position, offsets);
+        for (int axis = 0; axis < box->rank; axis++)
+            at.sizes[axis] = axes >> axis & 1 ? offsets[axis] : index[axis];
+        exact pair[2] = {*out};
+        if (!element(s, node->operands[0], at.sizes, &pair[1]))
+            return false;
+        if (!is_listed) {
+            /* A sum of equal elements, such as the running count of a mask of ones. */
+            pair[0] = exact_whole(count);
+            return node->combine == IR_ADD &&
+                   !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
+                   exact_apply(IR_MUL, node->dtype, pair, s->rules->may_guard, out);
+        }
+        *out = pair[1];
+        if (i > 0 && !exact_apply(node->combine, node->dtype, pair, s->rules->may_guard, out))
+            return false;
+    }
+    return true;
+}
+
+static bool combined_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    uint32_t axes = node->op == IR_REDUCE ? node->axes : 1U << node->axis;
+    shape box = node->operands[0]->shape;
+    for (int axis = 0; axis < box.rank; axis++) {
+        if (!(axes >> axis & 1))
+            box.sizes[axis] = sym_const(1);
+        else if (node->op == IR_SCAN)
+            box.sizes[axis] = sym_offset(index[axis], 1);
+    }
+    return !dtype_is_float(node->dtype) && combine_box(s, node, &box, axes, index, out);
+}
+
+static bool computed_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    exact operands[2] = {0};
+    if (!element(s, node->operands[0], index, &operands[0]))
+        return false;
+    if (node->op == IR_SELECT) {
+        *out = exact_whole(sym_const(0));
+        return override(s, sym_not(operands[0].numerator), node->operands[2], index, out) &&
+               override(s, operands[0].numerator, node->operands[1], index, out);
+    }
+    return element(s, node->operands[node->operand_count - 1], index, &operands[1]) &&
+           exact_apply(node->op, node->dtype, operands, s->rules->may_guard, out);
+}
+
+static bool argument_element(const search *s, const ir_node *node, const sym *index, exact *out)
+{
+    sym position = flat_position(&node->shape, index);
+    sym count = sym_simplify(shape_numel(&node->shape));
+    *out = exact_whole(position);
+    return s->rules->argument && node->origin == IR_FROM_ARGUMENTS && node->dtype != DG_UINT64 &&
+           sym_is_const(count) && count.value <= SMALL_TENSOR && sym_is_const(position) &&
+           position.value >= 0 && position.value < count.value &&
+           s->rules->argument(node, position.value, s->rules->context, &out->numerator);
+}
+
+static bool find_element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    sym source[DG_MAX_RANK] = {0};
+    switch (node->op) {
+    case IR_INPUT:
+        return argument_element(s, node, index, out);
+    case IR_CONSTANT:
+    case IR_INTS:
+        return table_element(node, flat_position(&node->shape, index), out);
+    case IR_IOTA:
+        *out = exact_whole(index[0]);
+        return true;
+    case IR_VIEW:
+        return view_element(s, node, index, out);
+    case IR_RESHAPE:
+        unflatten(&node->operands[0]->shape, flat_position(&node->shape, index), source);
+        return element(s, node->operands[0], source, out);
+    case IR_CONCAT:
+        return concat_element(s, node, index, out);
+    case IR_PAD:
+        return pad_element(s, node, index, out);
+    case IR_GATHER:
+        return gather_element(s, node, index, out);
+    case IR_SCATTER:
+        return scatter_element(s, node, index, out);
+    case IR_REDUCE:
+    case IR_SCAN:
+        return combined_element(s, node, index, out);
+    default:
+        return ir_is_elementwise(node->op) && computed_element(s, node, index, out);
+    }
+}
+
+static bool is_fixed_index(const ir_node *node, const sym *index, int64_t *values)
+{
+    bool fixed = true;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        values[axis] = index[axis].value;
+        fixed = fixed && sym_is_const(index[axis]) && values[axis] >= 0 &&
+                values[axis] < node->shape.sizes[axis].value;
+    }
+    return fixed;
+}
+
+static bool element(search *s, const ir_node *node, const sym *index, exact *out)
+{
+    int64_t fixed[DG_MAX_RANK] = {0};
+    if (node->origin == IR_FROM_CONSTANTS && shape_is_small(&node->shape) &&
+        is_fixed_index(node, index, fixed))
+        return exact_load(node->dtype, rt_tensor_element(ir_constant_value(node), fixed), out);
+    if (++s->steps > MAX_STEPS || s->depth == MAX_DEPTH)
+        return false;
+    sym key[DG_MAX_RANK + 1] = {sym_const(node->id)};
+    memcpy(&key[1], index, (size_t)node->shape.rank * sizeof(sym));
+    void **slot = map_at(scratch(), &s->known, key, (size_t)(node->shape.rank + 1) * sizeof(sym));
+    if (!*slot) {
+        s->depth++;
+        if (!find_element(s, node, index, out))
+            return false;
+        s->depth--;
+        *slot = ARENA_COPY(scratch(), exact, out, 1);
+    }
+    *out = *(const exact *)*slot;
+    return true;
+}
+
+bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out)
+{
+    /* Elements wrap where expressions overflow, so no expression says them. */
+    CATCH(frame) {
+        if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
+            raise_again();
+        return false;
+    }
+    search s = {.rules = rules};
+    exact value;
+    if (dtype_is_float(node->dtype) || !element(&s, node, index, &value))
+        return false;
+    *out = value.numerator;
+    return true;
+}
+
+const sym *ir_elements(const ir_node *node, const ir_element_rules *rules)
+{
+    shape sizes = node->shape;
+    for (int axis = 0; axis < sizes.rank; axis++)
+        sizes.sizes[axis] = sym_const(sym_specialize(sizes.sizes[axis], IR_LISTED_WHY));
+    int64_t count = shape_numel(&sizes).value;
+    sym *elements = ARENA_ARRAY(scratch(), sym, count);
+    for (int64_t i = 0; i < count; i++) {
+        sym index[DG_MAX_RANK] = {0};
+        unflatten(&sizes, sym_const(i), index);
+        if (!ir_element(node, index, rules, &elements[i]))
+            return NULL;
+    }
+    return elements;
+}

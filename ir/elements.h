@@ -1,0 +1,28 @@
+/* What a node's elements are, found while tracing. This is how shape computations are followed. */
+#ifndef DIMGUARD_IR_ELEMENTS_H
+#define DIMGUARD_IR_ELEMENTS_H
+
+#include "ir/graph.h"
+#include "runtime/tensor.h"
+
+typedef struct ir_element_rules {
+    /* Where an expression is exact only for sizes that fit a narrower type, branch on that. */
+    bool may_guard;
+    /* Gives the element of an input at a row-major position, if it can. May be NULL. */
+    bool (*argument)(const ir_node *input, int64_t position, void *context, sym *out);
+    void *context;
+} ir_element_rules;
+
+/* The element of an integer or bool node at an index that may be symbolic. False if no expression
+ * says it. */
+bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out);
+
+#define IR_LISTED_WHY "the elements are read one by one, so their number must be fixed"
+
+/* All the elements of such a node, in the scratch arena, or NULL. Its sizes are specialised. */
+const sym *ir_elements(const ir_node *node, const ir_element_rules *rules);
+
+/* Computes a node that follows from constants alone. It is contiguous, and the graph's. */
+const rt_tensor *ir_constant_value(const ir_node *node);
+
+#endif

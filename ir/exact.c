@@ -1,0 +1,173 @@
+#include "ir/exact.h"
+
+#include <math.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/integer.h"
+
+#define FINEST_DENOMINATOR 1024
+
+bool exact_load(dg_dtype dtype, const void *place, exact *out)
+{
+    if (!dtype_is_float(dtype)) {
+        *out = exact_whole(sym_const(element_load_int(dtype, place)));
+        return dtype != DG_UINT64 || out->numerator.value >= 0;
+    }
+    double value = element_load_float(dtype, place);
+    for (int64_t denominator = 1; denominator <= FINEST_DENOMINATOR; denominator *= 2) {
+        double scaled = value * (double)denominator;
+        if (fabs(scaled) < 0x1p53 && scaled == floor(scaled)) {
+            *out = (exact){sym_const((int64_t)scaled), denominator, false};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int64_t over_one_denominator(exact a, exact b, sym *left, sym *right)
+{
+    int64_t denominator = int_max(a.denominator, b.denominator); /* Both are powers of 2. */
+    *left = sym_scale(a.numerator, denominator / a.denominator);
+    *right = sym_scale(b.numerator, denominator / b.denominator);
+    return denominator;
+}
+
+bool exact_select(sym condition, exact yes, exact no, exact *out)
+{
+    if (yes.is_rounded || no.is_rounded)
+        return false;
+    sym left;
+    sym right;
+    int64_t denominator = over_one_denominator(yes, no, &left, &right);
+    *out = (exact){sym_select(condition, left, right), denominator, false};
+    return true;
+}
+
+static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
+{
+    sym fits = sym_and(sym_ge(value, sym_const(min)), sym_le(value, sym_const(max)));
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), fits, &symbols);
+    for (int i = 0; i < symbols.count; i++)
+        may_guard = may_guard && symbols.items[i]->role == SYM_BACKED;
+    return may_guard ? sym_branch(fits, "a size is computed in a type that must hold it exactly")
+                     : sym_prove(fits);
+}
+
+static bool fits_dtype(exact value, dg_dtype dtype, bool may_guard)
+{
+    if (!dtype_is_float(dtype))
+        return dtype == DG_INT64 || dtype == DG_BOOL ||
+               is_within(value.numerator, dtype_min(dtype), dtype_max(dtype), may_guard);
+    int64_t most = (int64_t)1 << (dtype == DG_FLOAT64 ? 53 : 24);
+    return !dtype_is_half(dtype) && value.denominator <= FINEST_DENOMINATOR &&
+           is_within(value.numerator, 1 - most, most - 1, may_guard);
+}
+
+static sym absolute(sym a)
+{
+    return sym_max(a, sym_neg(a));
+}
+
+static sym truncated_quotient(sym a, sym b)
+{
+    sym zero = sym_const(0);
+    if (sym_prove(sym_and(sym_ge(a, zero), sym_ge(b, zero))))
+        return sym_div(a, b);
+    sym size = sym_div(absolute(a), absolute(b));
+    return sym_select(sym_eq(sym_lt(a, zero), sym_lt(b, zero)), size, sym_neg(size));
+}
+
+static sym truncated_remainder(sym a, sym b)
+{
+    sym size = sym_mod(absolute(a), absolute(b));
+    return sym_select(sym_ge(a, sym_const(0)), size, sym_neg(size));
+}
+
+static bool apply_unary(ir_op op, dg_dtype dtype, exact a, exact *out)
+{
+    sym denominator = sym_const(a.denominator);
+    *out = a;
+    if (op == IR_FLOOR)
+        *out = exact_whole(sym_div(a.numerator, denominator));
+    else if (op == IR_CEIL)
+        *out = exact_whole(sym_ceil_div(a.numerator, denominator));
+    else if (op == IR_CAST && dtype == DG_BOOL)
+        *out = exact_whole(sym_ne(a.numerator, sym_const(0)));
+    else if (op == IR_CAST && !dtype_is_float(dtype) && a.denominator > 1)
+        *out = exact_whole(truncated_quotient(a.numerator, denominator));
+    else if (op == IR_NEG || op == IR_ABS)
+        out->numerator = (op == IR_NEG ? sym_neg : absolute)(a.numerator);
+    else if (op == IR_NOT && dtype == DG_BOOL)
+        out->numerator = sym_not(a.numerator);
+    else
+        return op == IR_CAST;
+    return true;
+}
+
+static bool divide_floats(exact a, exact b, exact *out)
+{
+    if (!sym_is_const(b.numerator) || b.numerator.value <= 0)
+        return false;
+    int64_t denominator = int_checked_mul(a.denominator, b.numerator.value);
+    *out = (exact){sym_scale(a.numerator, b.denominator), denominator,
+                   (denominator & (denominator - 1)) != 0};
+    return true;
+}
+
+static bool raise_to_power(exact base, exact exponent, exact *out)
+{
+    const int64_t highest = 4;
+    if (!sym_is_const(exponent.numerator) || exponent.denominator != 1 || base.denominator != 1 ||
+        exponent.numerator.value < 0 || exponent.numerator.value > highest)
+        return false;
+    *out = exact_whole(sym_const(1));
+    for (int64_t i = 0; i < exponent.numerator.value; i++)
+        out->numerator = sym_mul(out->numerator, base.numerator);
+    return true;
+}
+
+static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
+{
+    static sym (*const operations[IR_OP_COUNT])(sym, sym) = {
+        [IR_ADD] = sym_add,
+        [IR_SUB] = sym_sub,
+        [IR_DIV] = truncated_quotient,
+        [IR_REM] = truncated_remainder,
+        [IR_FLOOR_DIV] = sym_div,
+        [IR_FLOOR_MOD] = sym_mod,
+        [IR_MIN] = sym_min,
+        [IR_MAX] = sym_max,
+        [IR_AND] = sym_and,
+        [IR_OR] = sym_or,
+        [IR_XOR] = sym_ne,
+        [IR_EQ] = sym_eq,
+        [IR_NE] = sym_ne,
+        [IR_LT] = sym_lt,
+        [IR_LE] = sym_le,
+    };
+    bool is_float = dtype_is_float(dtype);
+    if (a.is_rounded || b.is_rounded || (op >= IR_AND && op <= IR_XOR && dtype != DG_BOOL))
+        return false;
+    if (op == IR_MUL) {
+        *out = (exact){sym_mul(a.numerator, b.numerator), a.denominator * b.denominator, false};
+        return true;
+    }
+    if (op == IR_POW)
+        return !is_float && raise_to_power(a, b, out);
+    if (is_float && (op == IR_DIV || op == IR_REM))
+        return op == IR_DIV && divide_floats(a, b, out);
+    sym left;
+    sym right;
+    int64_t denominator = over_one_denominator(a, b, &left, &right);
+    *out = (exact){operations[op](left, right), is_float ? denominator : 1, false};
+    return true;
+}
+
+bool exact_apply(ir_op op, dg_dtype dtype, const exact operands[2], bool may_guard, exact *out)
+{
+    bool known = op < IR_ADD ? apply_unary(op, dtype, operands[0], out)
+                             : apply_binary(op, dtype, operands[0], operands[1], out);
+    return known && fits_dtype(*out, dtype, may_guard);
+}

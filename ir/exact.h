@@ -1,0 +1,27 @@
+/* The elementwise primitives on expressions, where those give exactly what a kernel would. Floats
+ * count too, since exporters compute sizes as floor(float(n) * 0.5). */
+#ifndef DIMGUARD_IR_EXACT_H
+#define DIMGUARD_IR_EXACT_H
+
+#include "ir/graph.h"
+
+typedef struct exact {
+    sym numerator;
+    int64_t denominator; /* Positive; 1 for integers and bool. */
+    bool
+        is_rounded; /* The float is only the nearest to this, so just its floor and ceiling hold. */
+} exact;
+
+static inline exact exact_whole(sym value)
+{
+    return (exact){value, 1, false};
+}
+
+/* These return false where no expression is exact. */
+bool exact_load(dg_dtype dtype, const void *place, exact *out);
+bool exact_select(sym condition, exact yes, exact no, exact *out);
+
+/* `dtype` is the result's. A unary primitive has its operand twice. */
+bool exact_apply(ir_op op, dg_dtype dtype, const exact operands[2], bool may_guard, exact *out);
+
+#endif

@@ -1,0 +1,61 @@
+/* Computes what is known while tracing. */
+#include "ir/elements.h"
+#include "ir/internal.h"
+#include "ir/interpret.h"
+
+/* It may be a view, so that looking at a corner of a weight reads only that corner. */
+static const rt_tensor *evaluate(const ir_node *node)
+{
+    ir_graph *graph = node->graph;
+    void **slot = map_at_pointer(graph->arena, &graph->constant_values, node);
+    if (!*slot) {
+        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
+        for (int i = 0; i < node->operand_count; i++)
+            operands[i] = evaluate(node->operands[i]);
+        rt_tensor value = ir_interpret_node(graph->arena, node, operands, NULL);
+        *slot = ARENA_COPY(graph->arena, rt_tensor, &value, 1);
+    }
+    return *slot;
+}
+
+const rt_tensor *ir_constant_value(const ir_node *node)
+{
+    ENSURE(node->origin == IR_FROM_CONSTANTS);
+    rt_tensor *value = (rt_tensor *)evaluate(node);
+    if (!rt_tensor_is_contiguous(value)) {
+        rt_tensor packed = rt_tensor_allocate(node->dtype, node->shape.rank, value->sizes);
+        rt_buffer_defer(node->graph->arena, packed.buffer);
+        rt_tensor_copy(&packed, value);
+        *value = packed;
+    }
+    return value;
+}
+
+static bool is_cheap(const ir_node *node)
+{
+    const ir_node *source = node->op == IR_VIEW ? node->operands[0] : node;
+    return source->op == IR_CONSTANT || (source->op == IR_IOTA && shape_is_small(&source->shape));
+}
+
+ir_node *fold_node(ir_node *node)
+{
+    if (node->operand_count == 0 || ir_is_effect(node->op) || node->origin > IR_FROM_SIZES ||
+        !shape_is_small(&node->shape))
+        return NULL;
+    if (node->origin == IR_FROM_SIZES) {
+        const sym *elements =
+            node->dtype == DG_INT64 ? ir_elements(node, &(ir_element_rules){0}) : NULL;
+        return elements ? ir_ints(node->graph, &node->shape, elements) : NULL;
+    }
+    /* A broadcast number stays one, for kernels to see. */
+    if (node->op == IR_VIEW && sym_is(shape_numel(&node->operands[0]->shape), 1) &&
+        !sym_is(shape_numel(&node->shape), 1))
+        return NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        bool is_sampled = i == 0 && (node->op == IR_VIEW || node->op == IR_GATHER);
+        if (!is_cheap(node->operands[i]) ||
+            !(is_sampled || shape_is_small(&node->operands[i]->shape)))
+            return NULL;
+    }
+    return ir_constant(node->graph, node->dtype, &node->shape, ir_constant_value(node)->data, NULL);
+}

@@ -1,0 +1,182 @@
+/* Adding nodes to a graph, and finishing it. */
+#include "ir/graph.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "ir/internal.h"
+
+ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds)
+{
+    ir_graph *graph = ARENA_NEW(owner, ir_graph);
+    *graph = (ir_graph){.arena = owner, .env = env, .folds = folds};
+    return graph;
+}
+
+static void append_all(sym_vec *list, const sym *items, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        VEC_PUSH(scratch(), list, items[i]);
+}
+
+sym_vec node_attributes(const ir_node *node)
+{
+    sym_vec list = {0};
+    if (node->op == IR_INTS)
+        append_all(&list, node->ints, shape_numel(&node->shape).value);
+    if (node->op == IR_PAD)
+        append_all(&list, node->pad_before, node->shape.rank);
+    if (node->op == IR_CHECK_INDEX)
+        append_all(&list, &node->check.limit, 1);
+    if (node->op == IR_VIEW) {
+        append_all(&list, node->view->steps, node->shape.rank);
+        append_all(&list, node->view->starts, node->operands[0]->shape.rank);
+    }
+    return list;
+}
+
+static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
+{
+    if (node->op == IR_INPUT)
+        return dtype_is_integer(node->dtype) ? IR_FROM_ARGUMENTS : IR_FROM_DATA;
+    if (node->op == IR_BIND)
+        return IR_FROM_DATA;
+    ir_origin origin = shape_is_fixed(&node->shape) ? IR_FROM_CONSTANTS : IR_FROM_SIZES;
+    for (int i = 0; i < attributes->count; i++)
+        origin = sym_is_const(attributes->items[i]) ? origin : IR_FROM_SIZES;
+    for (int i = 0; i < node->operand_count; i++)
+        origin = node->operands[i]->origin > origin ? node->operands[i]->origin : origin;
+    return origin;
+}
+
+/* The bytes that make two nodes the same. */
+static text identity_of(const ir_node *node, const sym_vec *attributes)
+{
+    int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, 0};
+    if (node->op == IR_INPUT)
+        head[5] = node->input;
+    if (node->op == IR_REDUCE)
+        head[5] = (int)node->axes;
+    if (node->op == IR_ARGSORT || node->op == IR_CHECK_INDEX)
+        head[5] = node->op == IR_ARGSORT ? node->descending : node->check.wraps;
+    text key = {.owner = scratch()};
+    text_add_bytes(&key, head, sizeof head);
+    text_add_bytes(&key, node->shape.sizes, (size_t)node->shape.rank * sizeof(sym));
+    text_add_bytes(&key, (const void *)node->operands,
+                   (size_t)node->operand_count * sizeof(void *));
+    text_add_bytes(&key, attributes->items, (size_t)attributes->count * sizeof(sym));
+    if (node->op == IR_VIEW)
+        text_add_bytes(&key, node->view->axes, (size_t)node->shape.rank * sizeof(int));
+    if (node->op == IR_CONSTANT && node->constant.buffer)
+        text_add_bytes(&key, (const void *)&node->constant.data, sizeof(void *));
+    if (node->op == IR_CONSTANT && !node->constant.buffer) {
+        /* The marker keeps eight bytes of data from passing for an address. */
+        text_add(&key, "value of ");
+        text_add_bytes(&key, node->constant.data,
+                       (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype));
+    }
+    return key;
+}
+
+static void keep_constant(arena *owner, ir_node *node)
+{
+    if (node->constant.buffer) {
+        rt_buffer_defer(owner, rt_buffer_retain(node->constant.buffer));
+        return;
+    }
+    size_t bytes = (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype);
+    node->constant.buffer = rt_buffer_defer(owner, rt_buffer_new(bytes));
+    if (bytes)
+        memcpy(node->constant.buffer->data, node->constant.data, bytes);
+    node->constant.data = node->constant.buffer->data;
+}
+
+static ir_node *keep_node(ir_graph *graph, const ir_node *draft)
+{
+    arena *owner = graph->arena;
+    ir_node *node = ARENA_COPY(owner, ir_node, draft, 1);
+    node->graph = graph;
+    node->id = graph->nodes.count;
+    node->where = arena_strdup(owner, current_where());
+    node->operands = ARENA_COPY(owner, ir_node *, draft->operands, draft->operand_count);
+    if (node->op == IR_CONSTANT)
+        keep_constant(owner, node);
+    if (node->op == IR_INTS)
+        node->ints = ARENA_COPY(owner, sym, draft->ints, shape_numel(&node->shape).value);
+    if (node->op == IR_VIEW)
+        node->view = ARENA_COPY(owner, ir_view_map, draft->view, 1);
+    if (node->op == IR_PAD)
+        node->pad_before = ARENA_COPY(owner, sym, draft->pad_before, node->shape.rank);
+    VEC_PUSH(owner, &graph->nodes, node);
+    return node;
+}
+
+ir_node *graph_add(ir_graph *graph, const ir_node *draft)
+{
+    verify_node(draft);
+    sym_vec attributes = node_attributes(draft);
+    text key = identity_of(draft, &attributes);
+    void **slot = map_at(graph->arena, &graph->interned, key.chars, key.length);
+    if (!*slot || draft->op == IR_BIND) {
+        ir_node *node = keep_node(graph, draft);
+        node->origin = origin_of(node, &attributes);
+        *slot = node;
+        ir_node *folded = graph->folds ? fold_node(node) : NULL;
+        *slot = folded ? folded : node;
+    }
+    return *slot;
+}
+
+static void drop_dead_nodes(ir_graph *graph)
+{
+    bool *live = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        live[graph->outputs.items[i]->id] = true;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const ir_node *node = graph->nodes.items[id];
+        live[id] = live[id] || node->op == IR_INPUT || ir_is_effect(node->op);
+        for (int i = 0; live[id] && i < node->operand_count; i++)
+            live[node->operands[i]->id] = true;
+    }
+    int kept = 0;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        ir_node *node = graph->nodes.items[id];
+        node->id = live[id] ? kept : -1;
+        if (live[id])
+            graph->nodes.items[kept++] = node;
+    }
+    graph->nodes.count = kept;
+    graph->interned = (map){0};
+}
+
+/* An assertion runs as soon as its symbols have values: kernels after that point rely on it. */
+static ir_check_vec *place_for(ir_graph *graph, const sym_event *event)
+{
+    const sym_symbol *newest = sym_newest_unbacked(event->condition);
+    for (int id = 0; newest && id < graph->nodes.count; id++) {
+        ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_BIND && node->bind.symbol == newest)
+            return &node->bind.assertions;
+    }
+    ENSURE(!newest);
+    return &graph->requirements;
+}
+
+void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
+{
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(graph->arena, &graph->outputs, outputs[i]);
+    drop_dead_nodes(graph);
+    for (int id = 0; id < sym_symbol_count(graph->env); id++) {
+        if (sym_symbol_at(graph->env, id)->role == SYM_BACKED)
+            VEC_PUSH(graph->arena, &graph->parameters, sym_symbol_at(graph->env, id));
+    }
+    const sym_event_vec *events = sym_events(graph->env);
+    for (int i = 0; i < events->count; i++) {
+        const sym_event *event = &events->items[i];
+        if (event->kind != SYM_GUARD) {
+            ir_check_vec *checks = place_for(graph, event);
+            VEC_PUSH(graph->arena, checks, (ir_check){event->condition, event->where, event->why});
+        }
+    }
+}

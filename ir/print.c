@@ -1,0 +1,138 @@
+/* A graph as text, a node a line. */
+#include "base/text.h"
+#include "ir/internal.h"
+
+const char *ir_op_name(ir_op op)
+{
+    static const char *const names[IR_OP_COUNT] = {
+        [IR_INPUT] = "input",
+        [IR_CONSTANT] = "constant",
+        [IR_INTS] = "ints",
+        [IR_IOTA] = "iota",
+        [IR_CAST] = "cast",
+        [IR_NEG] = "neg",
+        [IR_ABS] = "abs",
+        [IR_NOT] = "not",
+        [IR_SQRT] = "sqrt",
+        [IR_EXP] = "exp",
+        [IR_LOG] = "log",
+        [IR_SIN] = "sin",
+        [IR_COS] = "cos",
+        [IR_TANH] = "tanh",
+        [IR_ERF] = "erf",
+        [IR_FLOOR] = "floor",
+        [IR_CEIL] = "ceil",
+        [IR_ROUND] = "round",
+        [IR_ADD] = "add",
+        [IR_SUB] = "sub",
+        [IR_MUL] = "mul",
+        [IR_DIV] = "div",
+        [IR_REM] = "rem",
+        [IR_FLOOR_DIV] = "floor_div",
+        [IR_FLOOR_MOD] = "floor_mod",
+        [IR_POW] = "pow",
+        [IR_MIN] = "min",
+        [IR_MAX] = "max",
+        [IR_AND] = "and",
+        [IR_OR] = "or",
+        [IR_XOR] = "xor",
+        [IR_EQ] = "eq",
+        [IR_NE] = "ne",
+        [IR_LT] = "lt",
+        [IR_LE] = "le",
+        [IR_SELECT] = "select",
+        [IR_VIEW] = "view",
+        [IR_RESHAPE] = "reshape",
+        [IR_CONCAT] = "concat",
+        [IR_PAD] = "pad",
+        [IR_GATHER] = "gather",
+        [IR_SCATTER] = "scatter",
+        [IR_REDUCE] = "reduce",
+        [IR_SCAN] = "scan",
+        [IR_ARGSORT] = "argsort",
+        [IR_MATMUL] = "matmul",
+        [IR_CHECK_INDEX] = "check_index",
+        [IR_BIND] = "bind",
+    };
+    return names[op];
+}
+
+static void print_view(text *out, const ir_node *node)
+{
+    text_add(out, " at [");
+    for (int source = 0; source < node->operands[0]->shape.rank; source++) {
+        text index = {.owner = scratch()};
+        for (int axis = 0; axis < node->shape.rank; axis++) {
+            if (node->view->axes[axis] != source)
+                continue;
+            text_separate(&index, " + ");
+            text_format(&index, "i%d", axis);
+            if (!sym_is(node->view->steps[axis], 1))
+                text_format(&index, " * (%s)", sym_text(node->view->steps[axis]));
+        }
+        if (index.length == 0 || !sym_is(node->view->starts[source], 0)) {
+            text_separate(&index, " + ");
+            text_add(&index, sym_text(node->view->starts[source]));
+        }
+        text_format(out, "%s%s", source ? ", " : "", text_string(&index));
+    }
+    text_add(out, "]");
+}
+
+static void print_attributes(text *out, const ir_node *node)
+{
+    ir_op op = node->op;
+    if (op == IR_VIEW) {
+        print_view(out, node);
+        return;
+    }
+    if (op == IR_INPUT)
+        text_format(out, " %d", node->input);
+    if (op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1))
+        text_format(out, " %.9g", element_load_float(node->dtype, node->constant.data));
+    if (op == IR_REDUCE || op == IR_SCAN || op == IR_SCATTER)
+        text_format(out, " by %s", ir_op_name(node->combine));
+    for (int axis = 0; op == IR_REDUCE && axis < node->shape.rank; axis++) {
+        if (node->axes >> axis & 1)
+            text_format(out, " axis %d", axis);
+    }
+    if (op == IR_CONCAT || op == IR_GATHER || op == IR_SCATTER || op == IR_SCAN || op == IR_ARGSORT)
+        text_format(out, " axis %d%s", node->axis,
+                    op == IR_ARGSORT && node->descending ? " descending" : "");
+    if (op == IR_BIND)
+        text_format(out, " as %s", node->bind.symbol->name);
+    sym_vec attributes = node_attributes(node);
+    for (int i = 0; i < attributes.count; i++)
+        text_format(out, "%s%s%s", i ? ", " : " (", sym_text(attributes.items[i]),
+                    i + 1 == attributes.count ? ")" : "");
+}
+
+static void print_checks(text *out, const char *verb, const ir_check_vec *checks)
+{
+    for (int i = 0; i < checks->count; i++)
+        text_format(out, "%s %s\n", verb, sym_text(checks->items[i].condition));
+}
+
+const char *ir_graph_text(const ir_graph *graph)
+{
+    text out = {.owner = scratch()};
+    print_checks(&out, "require", &graph->requirements);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        text_format(&out, "%%%d: %s%s = %s", id, dg_dtype_name(node->dtype),
+                    shape_text(&node->shape), ir_op_name(node->op));
+        for (int i = 0; i < node->operand_count; i++)
+            text_format(&out, " %%%d", node->operands[i]->id);
+        print_attributes(&out, node);
+        if (node->where)
+            text_format(&out, "  # %s", node->where);
+        text_add(&out, "\n");
+        if (node->op == IR_BIND)
+            print_checks(&out, "assert", &node->bind.assertions);
+    }
+    text_add(&out, "return");
+    for (int i = 0; i < graph->outputs.count; i++)
+        text_format(&out, " %%%d", graph->outputs.items[i]->id);
+    text_add(&out, "\n");
+    return text_string(&out);
+}

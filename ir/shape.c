@@ -1,0 +1,49 @@
+#include "base/error.h"
+#include "base/text.h"
+#include "ir/graph.h"
+
+void shape_append(shape *sizes, sym size)
+{
+    if (sizes->rank == DG_MAX_RANK)
+        raise_error(DG_ERROR_LIMIT, "a tensor would have more than %d axes", DG_MAX_RANK);
+    sizes->sizes[sizes->rank++] = size;
+}
+
+shape shape_of(int rank, const sym *sizes)
+{
+    shape result = {0};
+    for (int axis = 0; axis < rank; axis++)
+        shape_append(&result, sizes[axis]);
+    return result;
+}
+
+sym shape_numel(const shape *sizes)
+{
+    return sym_product(sizes->sizes, sizes->rank);
+}
+
+bool shape_is_fixed(const shape *sizes)
+{
+    bool fixed = true;
+    for (int axis = 0; axis < sizes->rank; axis++)
+        fixed = fixed && sym_is_const(sizes->sizes[axis]);
+    return fixed;
+}
+
+bool shape_same(const shape *a, const shape *b)
+{
+    bool same = a->rank == b->rank;
+    for (int axis = 0; same && axis < a->rank; axis++)
+        same = sym_same(a->sizes[axis], b->sizes[axis]);
+    return same;
+}
+
+const char *shape_text(const shape *sizes)
+{
+    text out = {.owner = scratch()};
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        text_separate(&out, ", ");
+        text_add(&out, sym_text(sizes->sizes[axis]));
+    }
+    return arena_format(scratch(), "[%s]", text_string(&out));
+}
