@@ -1,0 +1,35 @@
+/* A kernel that slides over the last axes of a tensor, as pooling and convolution need. */
+#ifndef DIMGUARD_FRONTEND_OPS_SLIDING_H
+#define DIMGUARD_FRONTEND_OPS_SLIDING_H
+
+#include "frontend/ops/formulas.h"
+
+/* Each list has a value for each axis that the kernel slides over. */
+typedef struct sliding {
+    shape kernel;
+    shape strides;
+    shape dilations;
+    shape before;
+    shape after;
+    shape places; /* How many windows there are. */
+} sliding;
+
+/* Requires lists of one length, and a positive kernel, strides and dilations. */
+void sliding_require_valid(const sliding *slide);
+
+/* The distance from a window's first element to its last, inclusive. */
+sym sliding_reach(const sliding *slide, int axis);
+
+/* How much longer the padded input is than one window. */
+sym sliding_slack(const sliding *slide, const shape *input, int axis);
+
+/* Requires that a window fits the padded input, and sets `places` to those that do. */
+void sliding_place_inside(sliding *slide, const shape *input);
+
+/* The input's sizes with `places` as the last ones. */
+shape sliding_result(const sliding *slide, const shape *input);
+
+/* Every window: [..., places..., kernel...], with the scalar outside the input. */
+ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill);
+
+#endif
