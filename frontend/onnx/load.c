@@ -1,0 +1,95 @@
+/* Makes a model out of an ONNX file. */
+#include "frontend/model.h"
+#include "frontend/onnx/replay.h"
+
+/* Some exporters write these where a dim has no name. */
+static bool is_placeholder(const char *dim)
+{
+    return !*dim || strcmp(dim, "?") == 0 || strcmp(dim, "None") == 0 || strcmp(dim, "-1") == 0;
+}
+
+static const dg_tensor_info *describe_port(onnx_file *file, const onnx_port *port)
+{
+    dg_tensor_info *info = ARENA_NEW(file->arena, dg_tensor_info);
+    info->name = port->name;
+    info->has_dtype = onnx_dtype(port->type, &info->dtype);
+    info->rank = -1;
+    if (port->is_other)
+        onnx_note_unsupported(file, "inputs or outputs that are not tensors");
+    else if (!info->has_dtype && port->type != 0)
+        onnx_note_unsupported(file, onnx_type_text(port->type));
+    if (!port->has_shape)
+        return info;
+    if (port->sizes.count > DG_MAX_RANK)
+        raise_at(port->name, DG_ERROR_LIMIT, "the rank %d is above the limit of %d",
+                 port->sizes.count, DG_MAX_RANK);
+
+    info->rank = port->sizes.count;
+    int64_t *sizes = ARENA_ARRAY(file->arena, int64_t, info->rank);
+    const char **dims = ARENA_ARRAY(file->arena, const char *, info->rank);
+    for (int axis = 0; axis < info->rank; axis++) {
+        const char *dim = port->dims.items[axis];
+        sizes[axis] = port->sizes.items[axis] < 0 ? -1 : port->sizes.items[axis];
+        if (sizes[axis] < 0)
+            dims[axis] =
+                is_placeholder(dim) ? arena_format(file->arena, "%s[%d]", port->name, axis) : dim;
+    }
+    info->sizes = sizes;
+    info->dims = dims;
+    return info;
+}
+
+static const dg_tensor_info *const *describe_ports(onnx_file *file, const onnx_port_vec *ports)
+{
+    const dg_tensor_info **infos = ARENA_ARRAY(file->arena, const dg_tensor_info *, ports->count);
+    for (int i = 0; i < ports->count; i++)
+        infos[i] = describe_port(file, &ports->items[i]);
+    return infos;
+}
+
+static void run_file(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    const onnx_file *file = user;
+    CATCH(frame) {
+        dg_tensor *poison = tensor_poison();
+        for (int i = 0; i < file->graph->outputs.count; i++)
+            outputs[i] = poison;
+        return;
+    }
+    onnx_replay(file, inputs, outputs);
+}
+
+dg_status dg_model_load_onnx(const char *path, dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    if (out)
+        *out = NULL;
+    if (!path || !out)
+        raise_error(DG_ERROR_ARGUMENT, "dg_model_load_onnx needs a path and a place for the model");
+    arena *owner = arena_new_child(scratch());
+    onnx_file *file = onnx_parse(owner, path);
+    const onnx_graph *graph = file->graph;
+    if (graph->outputs.count == 0)
+        wire_fail(path, "its graph has no outputs");
+    onnx_resolve(file);
+
+    dg_model *model = model_new(owner);
+    model->body = run_file;
+    model->user = file;
+    model->from_file = true;
+    dg_model_info *info = &model->info;
+    info->input_count = graph->inputs.count;
+    info->inputs = describe_ports(file, &graph->inputs);
+    info->output_count = graph->outputs.count;
+    info->outputs = describe_ports(file, &graph->outputs);
+    info->node_count = graph->nodes.count;
+    const int64_t *opset = map_get_string(&file->opsets, "");
+    info->opset = opset ? *opset : 0;
+    info->weight_bytes = file->weight_bytes;
+    info->unsupported_count = file->unsupported.count;
+    info->unsupported = file->unsupported.items;
+    arena_cancel(scratch(), owner);
+    *out = model;
+    return DG_OK;
+}

@@ -1,0 +1,214 @@
+/* Elementwise arithmetic, logic and conversions. */
+#include "frontend/onnx/translate.h"
+
+static void predicate(onnx_call *call)
+{
+    call->outputs[0] = call->node->op->unary(op_inside, input(call, 0));
+}
+
+static void unary(onnx_call *call)
+{
+    predicate(call);
+    call->outputs[0] = converted(call->outputs[0], input(call, 0)->dtype);
+}
+
+static void variadic(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *result = input(call, 0);
+    for (int i = 1; i < call->input_count; i++)
+        result = call->node->op->binary(op_inside, result, input(call, i));
+    call->outputs[0] = result;
+}
+
+static void binary(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    call->outputs[0] = call->node->op->binary(op_inside, input(call, 0), input(call, 1));
+}
+
+static void mean(onnx_call *call)
+{
+    variadic(call);
+    call->outputs[0] = dg_div(call->outputs[0], dg_integer(call->input_count));
+}
+
+/* A divisor that follows from sizes can be required not to be 0. */
+static void require_divisor(dg_tensor *divisor)
+{
+    if (dtype_is_float(divisor->dtype) || !sym_is(shape_numel(&divisor->shape), 1) ||
+        !trace_ints_are_backed(divisor))
+        return;
+    sym value = int_in(divisor);
+    SYM_REQUIRE(sym_ne(value, sym_const(0)), "the divisor %s must not be 0", sym_text(value));
+}
+
+static void divide(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *a = input(call, 0);
+    dg_tensor *b = input(call, 1);
+    require_divisor(b);
+    call->outputs[0] = dtype_is_float(a->dtype) ? dg_div(a, b) : dg_trunc_divide(a, b);
+}
+
+static void modulo(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *a = input(call, 0);
+    dg_tensor *b = input(call, 1);
+    require_divisor(b);
+    call->outputs[0] = int_attribute(call, "fmod", 0) ? dg_fmod(a, b) : dg_remainder(a, b);
+}
+
+static void power(onnx_call *call)
+{
+    dg_tensor *base = input(call, 0);
+    dg_tensor *exponent = input(call, 1);
+    dg_dtype working = compute_dtype(base->dtype);
+    if (!dtype_is_float(working) && dtype_is_float(exponent->dtype))
+        working = DG_FLOAT64;
+    dg_tensor *result = dg_pow(converted(base, working), converted(exponent, working));
+    call->outputs[0] = converted(result, base->dtype);
+}
+
+static void bit_shift(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *x = input(call, 0);
+    if (!dtype_is_integer(x->dtype) || dtype_is_signed(x->dtype))
+        refuse(call, "the dtype %s", dg_dtype_name(x->dtype));
+    /* A shift by the whole width wraps the factor to 0, and dividing by that gives 0 too. */
+    dg_tensor *factor = dg_pow(dg_integer(2), input(call, 1));
+    bool leftwards = choice_attribute(call, "direction", "LEFT RIGHT") == 0;
+    call->outputs[0] = leftwards ? dg_mul(x, factor) : dg_trunc_divide(x, factor);
+}
+
+static void is_inf(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *wanted =
+        dg_where(dg_lt(x, dg_integer(0)), dg_bool(int_attribute(call, "detect_negative", 1) != 0),
+                 dg_bool(int_attribute(call, "detect_positive", 1) != 0));
+    call->outputs[0] = dg_logical_and(dg_isinf(x), wanted);
+}
+
+static void choose(onnx_call *call)
+{
+    expect_one_dtype(call, 1);
+    call->outputs[0] = dg_where(input(call, 0), input(call, 1), input(call, 2));
+}
+
+static dg_tensor *clip_bound(const onnx_call *call, const char *attribute, int index)
+{
+    if (onnx_find_attribute(call, attribute))
+        return converted(dg_float(float_attribute(call, attribute, 0)), input(call, 0)->dtype);
+    return optional_input(call, index) ? as_scalar(input(call, index)) : NULL;
+}
+
+static void clip(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    call->outputs[0] =
+        dg_clamp(input(call, 0), clip_bound(call, "min", 1), clip_bound(call, "max", 2));
+}
+
+static void cast(onnx_call *call)
+{
+    positive_attribute(call, "to");
+    call->outputs[0] = converted(input(call, 0), dtype_attribute(call, "to", DG_FLOAT32));
+}
+
+static void cast_like(onnx_call *call)
+{
+    call->outputs[0] = converted(input(call, 0), input(call, 1)->dtype);
+}
+
+static void identity(onnx_call *call)
+{
+    call->outputs[0] = input(call, 0);
+}
+
+static bool is_known_zero(dg_tensor *x)
+{
+    int count = 0;
+    const double *values = x ? trace_constant_floats(x, &count) : NULL;
+    return values && count == 1 && values[0] == 0;
+}
+
+static void dropout(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *training = optional_input(call, 2);
+    if (training && !is_known_zero(training) && !is_known_zero(optional_input(call, 1)))
+        refuse(call, "training_mode");
+    call->outputs[0] = x;
+    if (wants_output(call, 1))
+        call->outputs[1] = dg_ones(sizes_of(x), call->node->opset < 10 ? x->dtype : DG_BOOL);
+}
+
+#define UNARY(name, op) {#name, unary, 1, .unary = dg_##op##_at}
+#define BINARY(name, op) {#name, binary, 2, .binary = dg_##op##_at}
+
+/* `saturate` and `round_mode` concern only the 8-bit floats. */
+const onnx_op onnx_arithmetic[] = {
+    UNARY(Abs, abs),
+    UNARY(Acos, acos),
+    UNARY(Acosh, acosh),
+    UNARY(Asin, asin),
+    UNARY(Asinh, asinh),
+    UNARY(Atan, atan),
+    UNARY(Atanh, atanh),
+    UNARY(BitwiseNot, bitwise_not),
+    UNARY(Ceil, ceil),
+    UNARY(Cos, cos),
+    UNARY(Cosh, cosh),
+    UNARY(Erf, erf),
+    UNARY(Exp, exp),
+    UNARY(Floor, floor),
+    UNARY(Log, log),
+    UNARY(Neg, neg),
+    UNARY(Not, logical_not),
+    UNARY(Reciprocal, reciprocal),
+    UNARY(Relu, relu),
+    UNARY(Round, round),
+    UNARY(Sigmoid, sigmoid),
+    UNARY(Sign, sign),
+    UNARY(Sin, sin),
+    UNARY(Sinh, sinh),
+    UNARY(Softplus, softplus),
+    UNARY(Sqrt, sqrt),
+    UNARY(Tan, tan),
+    UNARY(Tanh, tanh),
+    BINARY(Add, add),
+    BINARY(And, logical_and),
+    BINARY(BitwiseAnd, bitwise_and),
+    BINARY(BitwiseOr, bitwise_or),
+    BINARY(BitwiseXor, bitwise_xor),
+    BINARY(Equal, eq),
+    BINARY(Greater, gt),
+    BINARY(GreaterOrEqual, ge),
+    BINARY(Less, lt),
+    BINARY(LessOrEqual, le),
+    BINARY(Mul, mul),
+    BINARY(Or, logical_or),
+    BINARY(Sub, sub),
+    BINARY(Xor, logical_xor),
+    {"Max", variadic, ANY_NUMBER, .binary = dg_maximum_at},
+    {"Min", variadic, ANY_NUMBER, .binary = dg_minimum_at},
+    {"Sum", variadic, ANY_NUMBER, .widens = true, .binary = dg_add_at},
+    {"Mean", mean, ANY_NUMBER, .widens = true, .binary = dg_add_at},
+    {"Div", divide, .most_inputs = 2},
+    {"Mod", modulo, 2, .attributes = "fmod"},
+    {"Pow", power, .most_inputs = 2},
+    {"BitShift", bit_shift, 2, .attributes = "direction"},
+    {"IsNaN", predicate, 1, .unary = dg_isnan_at},
+    {"IsInf", is_inf, 1, .attributes = "detect_negative detect_positive"},
+    {"Where", choose, .most_inputs = 3},
+    {"Clip", clip, 3, .attributes = "min max"},
+    {"Cast", cast, 1, "to saturate round_mode", .since = 6},
+    {"CastLike", cast_like, 2, .attributes = "saturate round_mode"},
+    {"Identity", identity, .most_inputs = 1},
+    {"Dropout", dropout, 3, "ratio seed", .since = 7},
+    {0},
+};

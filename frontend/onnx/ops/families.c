@@ -1,0 +1,11 @@
+#include "frontend/onnx/translate.h"
+
+extern const onnx_op onnx_arithmetic[], onnx_activations[], onnx_constants[], onnx_shapes[],
+    onnx_slices[], onnx_indexing[], onnx_searches[], onnx_reductions[], onnx_products[],
+    onnx_norms[], onnx_windows[], onnx_resizes[], onnx_control[];
+
+const onnx_op *const onnx_families[] = {
+    onnx_arithmetic, onnx_activations, onnx_constants,  onnx_shapes,   onnx_slices,
+    onnx_indexing,   onnx_searches,    onnx_reductions, onnx_products, onnx_norms,
+    onnx_windows,    onnx_resizes,     onnx_control,    NULL,
+};

@@ -1,0 +1,148 @@
+/* Gathers and scatters. */
+#include "frontend/onnx/translate.h"
+
+static void gather(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    call->outputs[0] = op_take(x, axis_attribute(call, "axis", 0, rank_of(x)), input(call, 1));
+}
+
+static void gather_elements(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, rank_of(x));
+    call->outputs[0] = op_take_along(x, axis, input(call, 1));
+}
+
+static ir_op scatter_reduction(const onnx_call *call)
+{
+    static const ir_op combines[] = {IR_SELECT, IR_ADD, IR_MUL, IR_MAX, IR_MIN};
+    return combines[choice_attribute(call, "reduction", "none add mul max min")];
+}
+
+static void scatter_elements(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, rank_of(x));
+    require_sizes(input(call, 2), sizes_of(input(call, 1)), "the updates");
+    call->outputs[0] =
+        op_put_along(x, axis, input(call, 1), input(call, 2), scatter_reduction(call));
+}
+
+/* How many coordinates the last axis of the indices holds. */
+static int coordinate_count(const dg_tensor *x, const dg_tensor *indices, int first_axis)
+{
+    int64_t count = sym_specialize(size_of(indices, -1), "the result's rank depends on it");
+    if (count > rank_of(x) - first_axis)
+        raise_error(DG_ERROR_SHAPE, "the indices %s have more coordinates than %s has axes",
+                    shape_text(&indices->shape), shape_text(&x->shape));
+    return (int)count;
+}
+
+/* The row of each tuple of coordinates, once the batch axes and theirs are flattened into one. */
+static dg_tensor *flat_rows(const dg_tensor *x, dg_tensor *indices, int batch_rank, int count)
+{
+    int rank = rank_of(indices) - 1;
+    dg_tensor *rows = dg_zeros(sizes_between(indices, 0, rank), DG_INT64);
+    for (int axis = 0; axis < batch_rank + count; axis++) {
+        sym size = size_of(x, axis);
+        if (axis < batch_rank)
+            SYM_REQUIRE(sym_eq(size, size_of(indices, axis)), "%s and %s must agree along axis %d",
+                        shape_text(&x->shape), shape_text(&indices->shape), axis);
+        dg_tensor *place = axis < batch_rank
+                               ? places_along(size, axis, rank)
+                               : op_checked_index(dg_select(indices, -1, axis - batch_rank), size);
+        rows = axis == 0 ? dg_add(rows, place) : dg_add(dg_mul(rows, dg_integer(size)), place);
+    }
+    return rows;
+}
+
+/* `x` with its first axes flattened into one. */
+static dg_tensor *as_rows(dg_tensor *x, int axes)
+{
+    return axes == 0 ? dg_unsqueeze(x, 0) : dg_flatten(x, 0, axes - 1);
+}
+
+static void gather_nd(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *indices = input_of_rank(call, 1, 1, DG_MAX_RANK);
+    int batch_rank = axis_attribute(call, "batch_dims", 0, rank_of(indices));
+    int count = coordinate_count(x, indices, batch_rank);
+    dg_tensor *rows = flat_rows(x, indices, batch_rank, count);
+    call->outputs[0] = op_take(as_rows(x, batch_rank + count), 0, rows);
+}
+
+static void scatter_nd(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *indices = input_of_rank(call, 1, 1, DG_MAX_RANK);
+    int count = coordinate_count(x, indices, 0);
+    dg_tensor *rows = flat_rows(x, indices, 0, count);
+    require_sizes(input(call, 2), list_join(sizes_of(rows), sizes_between(x, count, rank_of(x))),
+                  "the updates");
+    dg_tensor *updates = as_rows(input(call, 2), rank_of(rows));
+    rows = placed_at(as_rows(rows, rank_of(rows)), 0, rank_of(updates));
+    dg_tensor *result = op_put_along(as_rows(x, count), 0, dg_expand(rows, sizes_of(updates)),
+                                     updates, scatter_reduction(call));
+    call->outputs[0] = dg_reshape(result, sizes_of(x));
+}
+
+static void tensor_scatter(onnx_call *call)
+{
+    dg_tensor *cache = input_of_rank(call, 0, 2, DG_MAX_RANK);
+    int rank = rank_of(cache);
+    dg_tensor *update = input_of_rank(call, 1, rank, rank);
+    int axis = axis_attribute(call, "axis", -2, rank);
+    dg_shape sizes = sizes_of(cache);
+    sizes.sizes[axis] = size_of(update, axis);
+    require_sizes(update, sizes, "the update");
+    dg_tensor *places = places_along(size_of(update, axis), axis, rank);
+    if (optional_input(call, 2))
+        places = dg_add(places, placed_at(input_of_rank(call, 2, 1, 1), 0, rank));
+    if (choice_attribute(call, "mode", "linear circular"))
+        places = dg_remainder(places, dg_integer(size_of(cache, axis)));
+    call->outputs[0] = dg_scatter(cache, axis, dg_expand(places, sizes), update);
+}
+
+static void one_hot(onnx_call *call)
+{
+    dg_tensor *indices = converted(input(call, 0), DG_INT64);
+    sym depth = int_in(converted(input(call, 1), DG_INT64));
+    dg_tensor *values = input(call, 2);
+    require_sizes(values, DG_SHAPE(2), "the off and on values");
+    SYM_REQUIRE(sym_gt(depth, sym_const(0)), "the depth %s must be positive", sym_text(depth));
+    int rank = rank_of(indices) + 1;
+    int axis = axis_attribute(call, "axis", -1, rank);
+    indices = dg_where(dg_lt(indices, dg_integer(0)), dg_add(indices, dg_integer(depth)), indices);
+    dg_tensor *is_on = dg_eq(dg_unsqueeze(indices, axis), places_along(depth, axis, rank));
+    call->outputs[0] = dg_where(is_on, dg_select(values, 0, 1), dg_select(values, 0, 0));
+}
+
+static void reverse_sequence(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
+    int time_axis = axis_attribute(call, "time_axis", 0, 2);
+    int batch_axis = axis_attribute(call, "batch_axis", 1, 2);
+    if (time_axis == batch_axis)
+        malformed(call, "has one axis for both time and batch");
+    require_sizes(input(call, 1), DG_SHAPE(size_of(x, batch_axis)), "the lengths");
+    dg_tensor *lengths = placed_at(input(call, 1), batch_axis, rank_of(x));
+    dg_tensor *steps = places_along(size_of(x, time_axis), time_axis, rank_of(x));
+    dg_tensor *backwards = dg_sub(dg_sub(lengths, dg_integer(1)), steps);
+    dg_tensor *places = dg_where(dg_lt(steps, lengths), backwards, steps);
+    call->outputs[0] = dg_gather(x, time_axis, dg_expand(places, sizes_of(x)));
+}
+
+const onnx_op onnx_indexing[] = {
+    {"Gather", gather, 2, .attributes = "axis"},
+    {"GatherElements", gather_elements, 2, .attributes = "axis"},
+    {"GatherND", gather_nd, 2, .attributes = "batch_dims"},
+    {"Scatter", scatter_elements, 3, .attributes = "axis"},
+    {"ScatterElements", scatter_elements, 3, .attributes = "axis reduction"},
+    {"ScatterND", scatter_nd, 3, .attributes = "reduction"},
+    {"TensorScatter", tensor_scatter, 3, .attributes = "axis mode"},
+    {"OneHot", one_hot, 3, .attributes = "axis"},
+    {"ReverseSequence", reverse_sequence, 2, .attributes = "batch_axis time_axis"},
+    {0},
+};

@@ -1,0 +1,128 @@
+/* Reductions, and ops that run along one axis. */
+#include "frontend/onnx/translate.h"
+
+static dg_tensor *sum(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_sum(x, axes, keepdim);
+}
+
+static dg_tensor *product(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_prod(x, axes, keepdim);
+}
+
+/* Of no elements it is 0, and of integers it truncates. */
+static dg_tensor *mean(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    sym count = sym_const(1);
+    for (int i = 0; i < axes.rank; i++)
+        count = sym_mul(count, size_of(x, (int)axes.sizes[i].value));
+    dg_tensor *divisor = dg_integer(sym_max(count, sym_const(1)));
+    dg_tensor *total = dg_sum(x, axes, keepdim);
+    return dtype_is_float(x->dtype) ? dg_div(total, divisor) : dg_trunc_divide(total, divisor);
+}
+
+/* Integers go through float64, which holds more of them. */
+static dg_tensor *as_float(dg_tensor *x)
+{
+    return dtype_is_float(x->dtype) ? x : converted(x, DG_FLOAT64);
+}
+
+static dg_tensor *sum_of_sizes(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_sum(dg_abs(x), axes, keepdim);
+}
+
+static dg_tensor *sum_of_squares(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_sum(dg_mul(x, x), axes, keepdim);
+}
+
+static dg_tensor *length(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_sqrt(sum_of_squares(as_float(x), axes, keepdim));
+}
+
+static dg_tensor *log_sum(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_log(dg_sum(as_float(x), axes, keepdim));
+}
+
+static dg_tensor *log_sum_exp(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return dg_logsumexp(as_float(x), axes, keepdim);
+}
+
+static void reduce(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_dtype dtype = x->dtype;
+    bool keeps = int_attribute(call, "keepdims", 1) != 0;
+    dg_shape axes;
+    given_axes(call, "axes", 1, rank_of(x), &axes);
+    if (axes.rank == 0 && int_attribute(call, "noop_with_empty_axes", 0)) {
+        /* Each element is reduced alone, so it is still squared, say. */
+        x = dg_unsqueeze(x, 0);
+        axes = DG_AXES(0);
+        keeps = false;
+    } else if (axes.rank == 0) {
+        axes = axes_between(0, rank_of(x));
+    }
+    call->outputs[0] = converted(call->node->op->reduce(x, axes, keeps), dtype);
+}
+
+static void cumulative_sum(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    int axis = tensor_wrap_axis(sym_specialize(input_int(call, 1), "it is an axis"), rank_of(x));
+    bool backwards = int_attribute(call, "reverse", 0) != 0;
+    dg_tensor *y = backwards ? dg_flip(x, DG_AXES(axis)) : x;
+    if (int_attribute(call, "exclusive", 0))
+        y = shifted(y, axis, 1, dg_integer(0));
+    y = converted(dg_cumsum(y, axis), x->dtype);
+    call->outputs[0] = backwards ? dg_flip(y, DG_AXES(axis)) : y;
+}
+
+static dg_tensor *hardmax(dg_tensor *x, int axis)
+{
+    dg_tensor *places = places_along(size_of(x, axis), axis, rank_of(x));
+    dg_tensor *is_highest = dg_eq(x, op_highest(x, DG_AXES(axis), true));
+    dg_tensor *candidates = dg_where(is_highest, places, dg_integer(size_of(x, axis)));
+    return converted(dg_eq(places, op_lowest(candidates, DG_AXES(axis), true)), x->dtype);
+}
+
+/* Before opset 13 these work on all the axes from theirs on, as one. */
+static void softmax(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    bool is_old = call->node->opset < 13;
+    int axis = axis_attribute(call, "axis", is_old ? 1 : -1, rank_of(x));
+    bool flattens = is_old && axis < rank_of(x) - 1;
+    dg_tensor *y = flattens ? dg_flatten(x, axis, -1) : x;
+    if (is_op(call, "Hardmax"))
+        y = hardmax(y, axis);
+    else
+        y = is_op(call, "Softmax") ? dg_softmax(y, axis) : dg_log_softmax(y, axis);
+    call->outputs[0] = flattens ? dg_reshape(y, sizes_of(x)) : y;
+}
+
+#define REDUCTION(name, formula)                                                                   \
+    {#name, reduce, 2, "axes keepdims noop_with_empty_axes", .widens = true, .reduce = (formula)}
+
+const onnx_op onnx_reductions[] = {
+    REDUCTION(ReduceSum, sum),
+    REDUCTION(ReduceProd, product),
+    REDUCTION(ReduceMean, mean),
+    REDUCTION(ReduceMax, op_highest),
+    REDUCTION(ReduceMin, op_lowest),
+    REDUCTION(ReduceL1, sum_of_sizes),
+    REDUCTION(ReduceL2, length),
+    REDUCTION(ReduceSumSquare, sum_of_squares),
+    REDUCTION(ReduceLogSum, log_sum),
+    REDUCTION(ReduceLogSumExp, log_sum_exp),
+    {"CumSum", cumulative_sum, 2, .attributes = "exclusive reverse"},
+    {"Softmax", softmax, 1, .attributes = "axis"},
+    {"LogSoftmax", softmax, 1, .attributes = "axis"},
+    {"Hardmax", softmax, 1, .attributes = "axis"},
+    {0},
+};

@@ -1,0 +1,276 @@
+/* Resize, one axis at a time. */
+#include "frontend/onnx/translate.h"
+
+#include <math.h>
+
+typedef enum interpolation {
+    NEAREST,
+    LINEAR,
+    CUBIC
+} interpolation;
+
+typedef enum transform {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    HALF_PIXEL_FOR_NEAREST,
+    CROP_AND_RESIZE,
+} transform;
+
+/* What happens to one axis. */
+typedef struct stretch {
+    int axis;
+    sym from;
+    sym to;
+    dg_tensor *scale;  /* A float32 scalar. */
+    dg_tensor *region; /* Its start and end as fractions, when cropping. */
+} stretch;
+
+static bool is_early_form(const onnx_call *call)
+{
+    return is_op(call, "Upsample") || call->node->opset < 11;
+}
+
+static transform transform_of(const onnx_call *call)
+{
+    if (is_early_form(call))
+        return ASYMMETRIC;
+    return (transform)choice_attribute(call, "coordinate_transformation_mode",
+                                       "half_pixel half_pixel_symmetric pytorch_half_pixel "
+                                       "align_corners asymmetric tf_half_pixel_for_nn "
+                                       "tf_crop_and_resize");
+}
+
+static dg_tensor *as_float(sym size)
+{
+    return size_tensor(size, DG_FLOAT32);
+}
+
+static dg_tensor *unless_single(const stretch *along, dg_tensor *several, dg_tensor *single)
+{
+    return dg_where(dg_gt(dg_integer(along->to), dg_integer(1)), several, single);
+}
+
+/* Where each element of the result lies in the input. */
+static dg_tensor *source_places(const onnx_call *call, const stretch *along)
+{
+    dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT32);
+    dg_tensor *centres = dg_div(plus(places, 0.5), along->scale);
+    dg_tensor *last = as_float(sym_offset(along->from, -1));
+    dg_tensor *gaps = as_float(sym_offset(along->to, -1));
+    switch (transform_of(call)) {
+    case HALF_PIXEL:
+        return plus(centres, -0.5);
+    case HALF_PIXEL_SYMMETRIC: {
+        dg_tensor *lost = dg_sub(as_float(along->from), dg_div(as_float(along->to), along->scale));
+        return plus(dg_add(times(lost, 0.5), centres), -0.5);
+    }
+    case PYTORCH_HALF_PIXEL:
+        return unless_single(along, plus(centres, -0.5), dg_float(0));
+    case ALIGN_CORNERS:
+        return unless_single(along, dg_div(dg_mul(places, last), gaps), dg_float(0));
+    case ASYMMETRIC:
+        return dg_div(places, along->scale);
+    case HALF_PIXEL_FOR_NEAREST:
+        return centres;
+    case CROP_AND_RESIZE:
+        break;
+    }
+    dg_tensor *start = dg_select(along->region, 0, 0);
+    dg_tensor *end = dg_select(along->region, 0, 1);
+    dg_tensor *offsets = dg_div(dg_mul(dg_mul(places, dg_sub(end, start)), last), gaps);
+    return unless_single(along, dg_add(dg_mul(start, last), offsets),
+                         dg_mul(times(dg_add(start, end), 0.5), last));
+}
+
+static dg_tensor *take_clamped(dg_tensor *x, const stretch *along, dg_tensor *places)
+{
+    dg_tensor *last = dg_integer(sym_offset(along->from, -1));
+    return op_take(x, along->axis, dg_clamp(converted(places, DG_INT64), dg_integer(0), last));
+}
+
+static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor *places)
+{
+    if (is_early_form(call))
+        return dg_where(dg_lt(along->scale, dg_float(1)), dg_ceil(places), dg_floor(places));
+    switch (
+        choice_attribute(call, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")) {
+    case 0:
+        return dg_ceil(plus(places, -0.5));
+    case 1:
+        return dg_floor(plus(places, 0.5));
+    case 2:
+        return dg_floor(places);
+    default:
+        return dg_ceil(places);
+    }
+}
+
+static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor *distances)
+{
+    if (mode == LINEAR)
+        return dg_relu(dg_sub(dg_float(1), distances));
+    return cubic_weights(distances, float_attribute(call, "cubic_coeff_a", -0.75));
+}
+
+/* Each result is a weighted sum of the elements around its place. */
+static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_tensor *x,
+                               const stretch *along, dg_tensor *places)
+{
+    bool smooths = int_attribute(call, "antialias", 0) != 0;
+    bool excludes = int_attribute(call, "exclude_outside", 0) != 0;
+    sym reach = sym_const(mode == LINEAR ? 1 : 2);
+    dg_tensor *sharpness = smooths ? dg_minimum(along->scale, dg_float(1)) : dg_float(1);
+    if (smooths)
+        reach = int_in(converted(dg_ceil(dg_div(as_float(reach), sharpness)), DG_INT64));
+    places = dg_unsqueeze(places, 1);
+    dg_tensor *taps =
+        dg_add(dg_floor(places), dg_arange(sym_sub(sym_const(1), reach), sym_offset(reach, 1), 1));
+    dg_tensor *weights = filtered(call, mode, dg_mul(dg_abs(dg_sub(taps, places)), sharpness));
+    if (excludes)
+        weights = dg_mul(
+            weights, dg_logical_and(dg_ge(taps, dg_float(0)), dg_lt(taps, as_float(along->from))));
+    if (smooths || excludes)
+        weights = dg_div(weights, dg_sum(weights, DG_AXES(1), true));
+    dg_tensor *terms =
+        dg_mul(take_clamped(x, along, taps), placed_at(weights, along->axis, rank_of(x) + 1));
+    return dg_sum(terms, DG_AXES(along->axis + 1), false);
+}
+
+/* `outside` gathers where a crop lies beyond the input. */
+static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch *along,
+                              dg_tensor **outside)
+{
+    SYM_REQUIRE(sym_or(sym_gt(along->from, sym_const(0)), sym_eq(along->to, sym_const(0))),
+                "to be resized to %s, axis %d of %s must not be empty", sym_text(along->to),
+                along->axis, shape_text(&x->shape));
+    dg_tensor *places = dg_expand(source_places(call, along), DG_SHAPE(along->to));
+    if (along->region) {
+        dg_tensor *beyond = dg_logical_or(dg_lt(places, dg_float(0)),
+                                          dg_gt(places, as_float(sym_offset(along->from, -1))));
+        beyond = placed_at(beyond, along->axis, rank_of(x));
+        *outside = *outside ? dg_logical_or(*outside, beyond) : beyond;
+    }
+    interpolation mode = (interpolation)choice_attribute(call, "mode", "nearest linear cubic");
+    if (mode == NEAREST)
+        return take_clamped(x, along, rounded(call, along, places));
+    if (!dtype_is_float(x->dtype))
+        refuse(call, "interpolation between integers");
+    return interpolated(call, mode, x, along, places);
+}
+
+/* floor(size * scale) in float32. Where the scale is a short binary fraction, that is exact. */
+static sym scaled_size(sym size, dg_tensor *scale)
+{
+    int count = 0;
+    const double *known = trace_constant_floats(scale, &count);
+    if (known && !(*known > 0))
+        raise_error(DG_ERROR_SHAPE, "the scale %g must be positive", *known);
+    for (int64_t divisor = 1; known && *known <= 1024 && divisor <= 256; divisor *= 2) {
+        double factor = *known * (double)divisor;
+        if (factor == floor(factor))
+            return sym_div(sym_scale(size, (int64_t)factor), sym_const(divisor));
+    }
+    sym scaled = int_in(converted(dg_floor(dg_mul(as_float(size), scale)), DG_INT64));
+    require_size(scaled);
+    return scaled;
+}
+
+static void stretch_by_scales(const onnx_call *call, dg_tensor *scales, stretch *all, int count)
+{
+    require_sizes(scales, DG_SHAPE(count), "the scales");
+    int known = 0;
+    /* The specification's tests and its runtimes disagree here unless the sizes come out whole. */
+    if (transform_of(call) == ALIGN_CORNERS && !trace_constant_floats(scales, &known))
+        refuse(call, "align_corners and scales that are not constant");
+    for (int i = 0; i < count; i++) {
+        all[i].scale = converted(dg_select(scales, 0, i), DG_FLOAT32);
+        all[i].to = scaled_size(all[i].from, all[i].scale);
+    }
+}
+
+static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
+{
+    require_sizes(input(call, 3), DG_SHAPE(count), "the sizes");
+    sym_vec sizes = required_ints(call, NULL, 3);
+    int policy =
+        choice_attribute(call, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    dg_tensor *common = NULL;
+    for (int i = 0; i < count; i++) {
+        all[i].to = sizes.items[i];
+        SYM_REQUIRE(sym_ge(all[i].to, sym_min(all[i].from, sym_const(1))),
+                    "the new size %s must be positive", sym_text(all[i].to));
+        all[i].scale = sym_same(all[i].to, all[i].from)
+                           ? as_float(sym_const(1))
+                           : dg_div(as_float(all[i].to), as_float(all[i].from));
+        if (policy > 0 && common)
+            common =
+                policy == 1 ? dg_minimum(common, all[i].scale) : dg_maximum(common, all[i].scale);
+        else
+            common = all[i].scale;
+    }
+    for (int i = 0; i < count && policy > 0; i++) {
+        all[i].scale = common;
+        dg_tensor *size = dg_floor(plus(dg_mul(as_float(all[i].from), common), 0.5));
+        all[i].to = int_in(converted(size, DG_INT64));
+    }
+}
+
+/* NULL if the node gives sizes instead. */
+static dg_tensor *scales_of(const onnx_call *call)
+{
+    const onnx_attribute *listed = typed_attribute(call, "scales", ATTRIBUTE_FLOATS);
+    if (listed)
+        return frozen_list(DG_FLOAT32, listed->floats.count, listed->floats.items);
+    dg_tensor *scales = optional_input(call, is_early_form(call) ? 1 : 2);
+    return scales && !sym_is(shape_numel(&scales->shape), 0) ? scales : NULL;
+}
+
+static bool leaves_alone(const onnx_call *call, const stretch *along)
+{
+    int count = 0;
+    const double *scale = trace_constant_floats(along->scale, &count);
+    return scale && *scale == 1 && transform_of(call) != CROP_AND_RESIZE;
+}
+
+static void resize(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_shape axes;
+    if (!given_axes(call, "axes", -1, rank_of(x), &axes))
+        axes = axes_between(0, rank_of(x));
+    dg_tensor *regions = NULL;
+    if (transform_of(call) == CROP_AND_RESIZE)
+        regions = dg_reshape(converted(input(call, 1), DG_FLOAT32), DG_SHAPE(2, axes.rank));
+    stretch all[DG_MAX_RANK];
+    for (int i = 0; i < axes.rank; i++) {
+        int axis = (int)axes.sizes[i].value;
+        all[i] =
+            (stretch){axis, size_of(x, axis), .region = regions ? dg_select(regions, 1, i) : NULL};
+    }
+    dg_tensor *scales = scales_of(call);
+    if (scales)
+        stretch_by_scales(call, scales, all, axes.rank);
+    else
+        stretch_to_sizes(call, all, axes.rank);
+
+    dg_tensor *outside = NULL;
+    for (int i = axes.rank - 1; i >= 0; i--) {
+        if (!leaves_alone(call, &all[i]))
+            x = resize_axis(call, x, &all[i], &outside);
+    }
+    if (outside)
+        x = dg_masked_fill(x, outside, dg_float(float_attribute(call, "extrapolation_value", 0)));
+    call->outputs[0] = x;
+}
+
+const onnx_op onnx_resizes[] = {
+    {"Resize", resize, 4,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+     .widens = true},
+    {"Upsample", resize, 2, "mode scales", .since = 7, .widens = true},
+    {0},
+};

@@ -1,0 +1,112 @@
+/* Ops that pick elements by their values. */
+#include "frontend/onnx/translate.h"
+
+/* Unique sorts once for each element of a slice. */
+#define MOST_SORT_KEYS 256
+
+static void top_k(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    sym count =
+        call->node->opset < 10 ? sym_const(required_int_attribute(call, "k")) : input_int(call, 1);
+    dg_selection top = dg_topk(x, count, axis_attribute(call, "axis", -1, rank_of(x)),
+                               int_attribute(call, "largest", 1) != 0);
+    call->outputs[0] = top.values;
+    call->outputs[1] = top.indices;
+}
+
+static void arg_extreme(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, rank_of(x));
+    bool keeps = int_attribute(call, "keepdims", 1) != 0;
+    bool takes_last = int_attribute(call, "select_last_index", 0) != 0;
+    if (takes_last)
+        x = dg_flip(x, DG_AXES(axis));
+    dg_tensor *place =
+        is_op(call, "ArgMax") ? dg_argmax(x, axis, keeps) : dg_argmin(x, axis, keeps);
+    call->outputs[0] =
+        takes_last ? dg_sub(dg_integer(sym_offset(size_of(x, axis), -1)), place) : place;
+}
+
+static void non_zero(onnx_call *call)
+{
+    call->outputs[0] = dg_transpose(dg_nonzero(input(call, 0)), 0, 1);
+}
+
+static dg_tensor *true_places(dg_tensor *mask)
+{
+    return dg_select(dg_nonzero(mask), 1, 0);
+}
+
+/* The first input and its axis. Without that attribute, the input is flattened. */
+static dg_tensor *along_axis_or_flat(const onnx_call *call, int *axis)
+{
+    dg_tensor *x = input(call, 0);
+    if (!onnx_find_attribute(call, "axis"))
+        x = dg_flatten(x, 0, -1);
+    *axis = axis_attribute(call, "axis", 0, rank_of(x));
+    return x;
+}
+
+static void compress(onnx_call *call)
+{
+    int axis = 0;
+    dg_tensor *x = along_axis_or_flat(call, &axis);
+    dg_tensor *mask = dg_slice(input_of_rank(call, 1, 1, 1), 0, 0, size_of(x, axis), 1);
+    call->outputs[0] = dg_index_select(x, axis, true_places(mask));
+}
+
+/* The order of a matrix's rows, by stable sorts from the last column to the first. */
+static dg_tensor *row_order(const onnx_call *call, dg_tensor *rows)
+{
+    int64_t keys =
+        sym_specialize(size_of(rows, 1), "Unique sorts once for each element of a slice");
+    if (keys > MOST_SORT_KEYS)
+        refuse(call, "slices of more than %d elements", MOST_SORT_KEYS);
+    dg_tensor *order = dg_arange(0, size_of(rows, 0), 1);
+    while (keys-- > 0) {
+        dg_tensor *column = dg_index_select(dg_select(rows, 1, keys), 0, order);
+        order = dg_index_select(order, 0, dg_sort(column, 0, false).indices);
+    }
+    return order;
+}
+
+static void unique(onnx_call *call)
+{
+    int axis = 0;
+    dg_tensor *x = along_axis_or_flat(call, &axis);
+    sym length = size_of(x, axis);
+    dg_tensor *rows = dg_flatten(dg_unsqueeze(move_axis(x, axis, 0), -1), 1, -1);
+    dg_tensor *order = row_order(call, rows);
+    dg_tensor *sorted = dg_index_select(rows, 0, order);
+    dg_tensor *differs =
+        dg_any(dg_ne(sorted, shifted(sorted, 0, 1, dg_integer(0))), DG_AXES(1), false);
+    dg_tensor *is_new = dg_logical_or(differs, dg_eq(dg_arange(0, length, 1), dg_integer(0)));
+
+    dg_tensor *starts = true_places(is_new);
+    dg_tensor *firsts = dg_index_select(order, 0, starts);
+    dg_tensor *counts = dg_sub(shifted(starts, 0, -1, dg_integer(length)), starts);
+    dg_tensor *groups = dg_sub(dg_cumsum(is_new, 0), dg_integer(1));
+    if (!int_attribute(call, "sorted", 1)) {
+        dg_selection by_first = dg_sort(firsts, 0, false);
+        firsts = by_first.values;
+        counts = dg_index_select(counts, 0, by_first.indices);
+        groups = dg_index_select(dg_sort(by_first.indices, 0, false).indices, 0, groups);
+    }
+    call->outputs[0] = dg_index_select(x, axis, firsts);
+    call->outputs[1] = firsts;
+    if (wants_output(call, 2))
+        call->outputs[2] = dg_scatter(groups, 0, order, groups);
+    call->outputs[3] = counts;
+}
+
+const onnx_op onnx_searches[] = {
+    {"TopK", top_k, 2, .attributes = "axis k largest sorted"},
+    {"ArgMax", arg_extreme, 1, .attributes = "axis keepdims select_last_index"},
+    {"ArgMin", arg_extreme, 1, .attributes = "axis keepdims select_last_index"},
+    {"NonZero", non_zero, .most_inputs = 1},
+    {"Compress", compress, 2, .attributes = "axis"},
+    {"Unique", unique, 1, .attributes = "axis sorted"},
+    {0},
+};

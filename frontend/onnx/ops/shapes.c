@@ -1,0 +1,179 @@
+/* Ops that rearrange whole tensors. */
+#include "frontend/onnx/translate.h"
+
+/* In a target, 0 stands for the input's size along that axis. */
+static sym without_zero(const dg_tensor *x, int axis, sym size)
+{
+    sym is_zero = sym_eq(size, sym_const(0));
+    if (axis >= rank_of(x)) {
+        SYM_REQUIRE(sym_not(is_zero),
+                    "size %d of the target, %s, must not be 0: %s has none to copy", axis,
+                    sym_text(size), shape_text(&x->shape));
+        return size;
+    }
+    sym own = size_of(x, axis);
+    if (sym_same(size, own) || sym_prove(sym_implies(is_zero, sym_eq(own, sym_const(0)))))
+        return size;
+    /* Under bounds, one variant has to serve the 0 too. Without them that call is the rare one, and
+     * a guard keeps every later size simple. */
+    if (sym_range_of(size).max == INT64_MAX && !sym_newest_unbacked(size))
+        return sym_branch(is_zero, "a 0 in a reshape's target copies the input's size") ? own
+                                                                                        : size;
+    return sym_select(is_zero, own, size);
+}
+
+static void reshape(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    sym_vec given = required_ints(call, NULL, 1);
+    dg_shape target = list_of(given.items, given.count);
+    for (int axis = target.rank - 1; axis >= 0 && !int_attribute(call, "allowzero", 0); axis--)
+        target.sizes[axis] = without_zero(x, axis, target.sizes[axis]);
+    call->outputs[0] = dg_reshape(x, target);
+}
+
+static void flatten(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    int rank = rank_of(x);
+    int axis =
+        int_attribute(call, "axis", 1) == rank ? rank : axis_attribute(call, "axis", 1, rank);
+    call->outputs[0] = dg_reshape(x, DG_SHAPE(list_product(sizes_between(x, 0, axis)),
+                                              list_product(sizes_between(x, axis, rank))));
+}
+
+static uint32_t bits_of(const dg_shape *axes)
+{
+    shape listed = shape_of(axes->rank, axes->sizes);
+    return axis_bits(&listed);
+}
+
+static void squeeze(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_shape axes;
+    given_axes(call, "axes", 1, rank_of(x), &axes);
+    dg_tensor *result = x;
+    for (int axis = rank_of(x) - 1; axis >= 0; axis--) {
+        bool is_listed = bits_of(&axes) >> axis & 1;
+        if (is_listed)
+            SYM_REQUIRE(sym_eq(size_of(x, axis), sym_const(1)),
+                        "to be squeezed, axis %d of %s must have size 1", axis,
+                        shape_text(&x->shape));
+        if (is_listed || axes.rank == 0)
+            result = dg_squeeze(result, axis);
+    }
+    call->outputs[0] = result;
+}
+
+static void unsqueeze(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    sym_vec given = required_ints(call, "axes", 1);
+    int rank = list_join(sizes_of(x), list_of(given.items, given.count)).rank;
+    dg_shape axes;
+    given_axes(call, "axes", 1, rank, &axes);
+    for (int axis = 0; axis < rank; axis++) {
+        if (bits_of(&axes) >> axis & 1)
+            x = dg_unsqueeze(x, axis);
+    }
+    call->outputs[0] = x;
+}
+
+static void transpose(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_shape order;
+    if (!given_axes(call, "perm", -1, rank_of(x), &order)) {
+        for (int axis = rank_of(x) - 1; axis >= 0; axis--)
+            list_append(&order, sym_const(axis));
+    }
+    call->outputs[0] = dg_permute(x, order);
+}
+
+static void expand(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    sym_vec given = required_ints(call, NULL, 1);
+    shape target = shape_of(given.count, given.items);
+    for (int axis = 0; axis < target.rank; axis++)
+        require_size(target.sizes[axis]);
+    require_broadcast(&x->shape, &target);
+    target = broadcast_shape(&x->shape, &target);
+    call->outputs[0] = dg_expand(x, list_of(target.sizes, target.rank));
+}
+
+static void tile(onnx_call *call)
+{
+    sym_vec repeats = required_ints(call, NULL, 1);
+    dg_tensor *x = input_of_rank(call, 0, repeats.count, repeats.count);
+    call->outputs[0] = dg_repeat(x, list_of(repeats.items, repeats.count));
+}
+
+static void concat(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank_of(input(call, 0)));
+    for (int i = 1; i < call->input_count; i++)
+        input(call, i);
+    call->outputs[0] = dg_cat(((dg_tensors){call->input_count, call->inputs}), axis);
+}
+
+static void triangle(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    sym diagonal = optional_input(call, 1) ? input_int(call, 1) : sym_const(0);
+    call->outputs[0] =
+        int_attribute(call, "upper", 1) ? dg_triu(x, diagonal) : dg_tril(x, diagonal);
+}
+
+static sym blocks_in(const dg_tensor *x, int axis, int64_t block)
+{
+    sym size = size_of(x, axis);
+    SYM_REQUIRE(sym_eq(sym_mod(size, sym_const(block)), sym_const(0)),
+                "axis %d of %s must be a multiple of %s", axis, shape_text(&x->shape),
+                sym_text(sym_const(block)));
+    return sym_div(size, sym_const(block));
+}
+
+static void depth_to_space(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 4, 4);
+    int64_t block = positive_attribute(call, "blocksize");
+    sym batch = size_of(x, 0);
+    sym depth = blocks_in(x, 1, block * block);
+    sym height = size_of(x, 2);
+    sym width = size_of(x, 3);
+    if (choice_attribute(call, "mode", "DCR CRD") == 0)
+        x = dg_permute(dg_reshape(x, DG_SHAPE(batch, block, block, depth, height, width)),
+                       DG_AXES(0, 3, 4, 1, 5, 2));
+    else
+        x = dg_permute(dg_reshape(x, DG_SHAPE(batch, depth, block, block, height, width)),
+                       DG_AXES(0, 1, 4, 2, 5, 3));
+    call->outputs[0] = dg_flatten(dg_flatten(x, 4, 5), 2, 3);
+}
+
+static void space_to_depth(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 4, 4);
+    int64_t block = positive_attribute(call, "blocksize");
+    sym height = blocks_in(x, 2, block);
+    sym width = blocks_in(x, 3, block);
+    x = dg_reshape(x, DG_SHAPE(size_of(x, 0), size_of(x, 1), height, block, width, block));
+    call->outputs[0] = dg_flatten(dg_permute(x, DG_AXES(0, 3, 5, 1, 2, 4)), 1, 3);
+}
+
+const onnx_op onnx_shapes[] = {
+    {"Reshape", reshape, 2, "allowzero", .since = 5},
+    {"Flatten", flatten, 1, .attributes = "axis"},
+    {"Squeeze", squeeze, 2, .attributes = "axes"},
+    {"Unsqueeze", unsqueeze, 2, .attributes = "axes"},
+    {"Transpose", transpose, 1, .attributes = "perm"},
+    {"Expand", expand, .most_inputs = 2},
+    {"Tile", tile, 2, .since = 6},
+    {"Concat", concat, ANY_NUMBER, "axis", .since = 4},
+    {"Trilu", triangle, 2, .attributes = "upper"},
+    {"DepthToSpace", depth_to_space, 1, .attributes = "blocksize mode"},
+    {"SpaceToDepth", space_to_depth, 1, .attributes = "blocksize"},
+    {0},
+};

@@ -1,0 +1,30 @@
+/* Replays a file's graph onto the ops, which trace it or run it. */
+#ifndef DIMGUARD_FRONTEND_ONNX_REPLAY_H
+#define DIMGUARD_FRONTEND_ONNX_REPLAY_H
+
+#include "base/error.h"
+#include "frontend/onnx/proto.h"
+
+/* One node, with its values. */
+typedef struct onnx_call {
+    const onnx_node *node;
+    dg_tensor **inputs; /* NULL where one is left out. */
+    int input_count;
+    dg_tensor **outputs; /* There is room for ONNX_MOST_FIXED_OUTPUTS, however few it names. */
+    int output_count;
+    struct onnx_scope *scope;
+} onnx_call;
+
+#define ONNX_MOST_FIXED_OUTPUTS 4
+
+/* The file has no unsupported ops. */
+void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
+
+/* Replays a graph that is one of the node's attributes, and that sees the values around it. */
+void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
+                       dg_tensor **outputs);
+
+/* The node's attribute, or inside a function the one that it refers to. NULL if there is none. */
+const onnx_attribute *onnx_find_attribute(const onnx_call *call, const char *name);
+
+#endif

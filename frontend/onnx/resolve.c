@@ -1,0 +1,197 @@
+/* Checks a graph's names, orders its nodes, and finds what each one calls. */
+#include "frontend/onnx/proto.h"
+
+#include <inttypes.h>
+
+#include "frontend/onnx/translate.h"
+
+typedef struct resolver {
+    onnx_file *file;
+    const map *opsets; /* Of the model, or of the function in hand. */
+    map functions;
+    map ops;
+} resolver;
+
+/* A node on its way into the order. */
+typedef struct pending {
+    onnx_node *node;
+    string_vec needs; /* Its inputs, and what its graphs read from outside. */
+    int next_need;
+    enum {
+        UNSEEN,
+        WAITING,
+        PLACED
+    } state;
+} pending;
+
+static string_vec resolve_graph(resolver *self, onnx_graph *graph);
+
+static const char *function_key(const char *domain, const char *name, const char *overload)
+{
+    return arena_format(scratch(), "%s\n%s\n%s", domain, name, overload);
+}
+
+static bool lists_word(const char *words, const char *word)
+{
+    return words && !strchr(word, ' ') &&
+           strstr(arena_format(scratch(), " %s ", words), arena_format(scratch(), " %s ", word));
+}
+
+/* Notes whatever in the node its translation would not read. */
+static void expect_understood(resolver *self, const onnx_node *node)
+{
+    const onnx_op *op = node->op;
+    if (!*node->domain && (node->opset < op->since || node->opset > ONNX_NEWEST_OPSET))
+        onnx_note_unsupported(
+            self->file, arena_format(scratch(), "%s of opset %" PRId64, op->name, node->opset));
+    if (node->inputs.count > op->most_inputs)
+        onnx_note_unsupported(
+            self->file, arena_format(scratch(), "%s with %d inputs", op->name, node->inputs.count));
+    for (int i = 0; i < node->attributes.count; i++) {
+        const char *name = node->attributes.items[i].name;
+        if (!lists_word(op->attributes, name))
+            onnx_note_unsupported(
+                self->file, arena_format(scratch(), "%s with the attribute %s", op->name, name));
+    }
+}
+
+static void resolve_callee(resolver *self, onnx_node *node)
+{
+    node->function =
+        map_get_string(&self->functions, function_key(node->domain, node->op_type, node->overload));
+    if (node->function)
+        return;
+    const char *name = *node->domain
+                           ? arena_format(scratch(), "%s::%s", node->domain, node->op_type)
+                           : node->op_type;
+    node->op = map_get_string(&self->ops, name);
+    if (!node->op) {
+        onnx_note_unsupported(self->file, name);
+        return;
+    }
+    const int64_t *opset = map_get_string(self->opsets, node->domain);
+    if (!opset)
+        opset = map_get_string(&self->file->opsets, node->domain);
+    if (!opset)
+        wire_fail(self->file->path, "it names no opset for %s", name);
+    node->opset = *opset;
+    expect_understood(self, node);
+}
+
+static string_vec needs_of(resolver *self, const onnx_node *node)
+{
+    string_vec needs = {0};
+    for (int i = 0; i < node->inputs.count; i++) {
+        if (*node->inputs.items[i])
+            VEC_PUSH(scratch(), &needs, node->inputs.items[i]);
+    }
+    for (int i = 0; i < node->attributes.count; i++) {
+        onnx_graph *inner = node->attributes.items[i].graph;
+        string_vec outside = inner ? resolve_graph(self, inner) : (string_vec){0};
+        for (int j = 0; j < outside.count; j++)
+            VEC_PUSH(scratch(), &needs, outside.items[j]);
+    }
+    return needs;
+}
+
+typedef struct ordering {
+    const onnx_file *file;
+    onnx_graph *graph;
+    map sources;        /* By name, the pending node that gives each value. */
+    string_vec outside; /* The names that nothing in the graph gives. */
+} ordering;
+
+static void add_source(ordering *order, const char *name, pending *source)
+{
+    void **slot = map_at_string(scratch(), &order->sources, name);
+    if (*slot || (source->node && map_get_string(&order->graph->initialisers, name)))
+        wire_fail(order->file->path, "it defines '%s' twice", name);
+    *slot = source;
+}
+
+/* NULL for an initialiser, or a name from outside. */
+static pending *source_of(ordering *order, const char *name)
+{
+    pending *source = map_get_string(&order->sources, name);
+    if (!source && !map_get_string(&order->graph->initialisers, name))
+        VEC_PUSH(scratch(), &order->outside, name);
+    return source;
+}
+
+/* Appends the node after all that it needs. The stack is explicit, since chains can be long. */
+static void place(ordering *order, pending *wanted, pending **stack)
+{
+    int depth = 0;
+    stack[depth++] = wanted;
+    while (depth > 0) {
+        pending *top = stack[depth - 1];
+        top->state = WAITING;
+        if (top->next_need == top->needs.count) {
+            top->state = PLACED;
+            order->graph->nodes.items[order->graph->nodes.count++] = top->node;
+            depth--;
+            continue;
+        }
+        pending *source = source_of(order, top->needs.items[top->next_need++]);
+        if (source && source->state == WAITING)
+            wire_fail(order->file->path, "the node %s depends on itself", source->node->where);
+        if (source && source->state == UNSEEN)
+            stack[depth++] = source;
+    }
+}
+
+/* Gives the names that the graph reads from outside. */
+static string_vec resolve_graph(resolver *self, onnx_graph *graph)
+{
+    ordering order = {.file = self->file, .graph = graph};
+    pending given = {.state = PLACED};
+    for (int i = 0; i < graph->inputs.count; i++)
+        add_source(&order, graph->inputs.items[i].name, &given);
+    int count = graph->nodes.count;
+    pending *nodes = ARENA_ARRAY(scratch(), pending, count);
+    for (int i = 0; i < count; i++) {
+        onnx_node *node = graph->nodes.items[i];
+        resolve_callee(self, node);
+        nodes[i] = (pending){.node = node, .needs = needs_of(self, node)};
+        for (int j = 0; j < node->outputs.count; j++) {
+            if (*node->outputs.items[j])
+                add_source(&order, node->outputs.items[j], &nodes[i]);
+        }
+    }
+    graph->nodes.count = 0;
+    pending **stack = ARENA_ARRAY(scratch(), pending *, count);
+    for (int i = 0; i < count; i++) {
+        if (nodes[i].state == UNSEEN)
+            place(&order, &nodes[i], stack);
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        source_of(&order, graph->outputs.items[i].name);
+    return order.outside;
+}
+
+static void resolve_closed_graph(resolver *self, onnx_graph *graph, const map *opsets)
+{
+    self->opsets = opsets;
+    string_vec outside = resolve_graph(self, graph);
+    if (outside.count > 0)
+        wire_fail(self->file->path, "it uses '%s', which nothing defines", outside.items[0]);
+}
+
+void onnx_resolve(onnx_file *file)
+{
+    resolver self = {.file = file};
+    for (const onnx_op *const *family = onnx_families; *family; family++) {
+        for (const onnx_op *op = *family; op->name; op++)
+            *map_at_string(scratch(), &self.ops, op->name) = (void *)op;
+    }
+    for (int i = 0; i < file->functions.count; i++) {
+        onnx_function *function = file->functions.items[i];
+        const char *key = function_key(function->domain, function->name, function->overload);
+        *map_at_string(scratch(), &self.functions, key) = function;
+    }
+    resolve_closed_graph(&self, file->graph, &file->opsets);
+    for (int i = 0; i < file->functions.count; i++) {
+        onnx_function *function = file->functions.items[i];
+        resolve_closed_graph(&self, &function->graph, &function->opsets);
+    }
+}

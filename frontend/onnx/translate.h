@@ -1,0 +1,152 @@
+/* What the translation of an ONNX op is made of. It calls the same ops as a model in C, but here
+ * they are blamed on the node and raise instead of giving poison. */
+#ifndef DIMGUARD_FRONTEND_ONNX_TRANSLATE_H
+#define DIMGUARD_FRONTEND_ONNX_TRANSLATE_H
+
+#include <limits.h>
+
+#include "frontend/onnx/replay.h"
+#include "frontend/ops/extras.h"
+#include "frontend/ops/rules.h"
+#include "frontend/trace.h"
+
+#undef DG_HERE
+#define DG_HERE op_inside
+
+#define ONNX_NEWEST_OPSET 25
+#define ANY_NUMBER INT_MAX
+
+typedef dg_tensor *(*unary_op)(const char *where, dg_tensor *x);
+typedef dg_tensor *(*binary_op)(const char *where, dg_tensor *a, dg_tensor *b);
+
+typedef struct onnx_op {
+    const char *name; /* "DOMAIN::NAME" outside the default domain. */
+    void (*translate)(onnx_call *call);
+    int most_inputs;
+    const char *attributes; /* Those that it understands, between spaces. Others are refused. */
+    int since;              /* The oldest opset that it follows. */
+    bool widens;            /* It gets halves as float32, and its results are narrowed again. */
+
+    /* For a translation that serves several ops. */
+    unary_op unary;
+    binary_op binary;
+    dg_tensor *(*reduce)(dg_tensor *x, dg_shape axes, bool keepdim);
+} onnx_op;
+
+/* Each family ends with an op that has no name, and their list with NULL. */
+extern const onnx_op *const onnx_families[];
+
+/* Raises DG_ERROR_UNSUPPORTED: "OP with ... is not supported". */
+__attribute__((format(printf, 2, 3))) _Noreturn void refuse(const onnx_call *call,
+                                                            const char *format, ...);
+
+/* Raises DG_ERROR_DAMAGED: "OP ...". */
+__attribute__((format(printf, 2, 3))) _Noreturn void malformed(const onnx_call *call,
+                                                               const char *format, ...);
+
+bool is_op(const onnx_call *call, const char *op_type);
+
+/* Inputs and outputs. */
+
+dg_tensor *input(const onnx_call *call, int index);
+dg_tensor *optional_input(const onnx_call *call, int index);
+dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most);
+bool wants_output(const onnx_call *call, int index);
+
+/* Raises DG_ERROR_DTYPE unless the inputs from `first` on have one dtype. */
+void expect_one_dtype(const onnx_call *call, int first);
+
+/* The one element of an integer or bool input. */
+sym input_int(const onnx_call *call, int index);
+
+/* The integers of the attribute, which older opsets have, or else of the input. Either may be
+ * absent: NULL, or -1. False if both are. */
+bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values);
+
+/* The same for a list that must be there. */
+sym_vec required_ints(const onnx_call *call, const char *attribute, int index);
+
+/* The same for axes, which are specialised and counted from the front. None may repeat. */
+bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes);
+
+/* Attributes. */
+
+/* NULL if it is absent. */
+const onnx_attribute *typed_attribute(const onnx_call *call, const char *name,
+                                      onnx_attribute_type type);
+
+int64_t int_attribute(const onnx_call *call, const char *name, int64_t otherwise);
+int64_t required_int_attribute(const onnx_call *call, const char *name);
+int64_t positive_attribute(const onnx_call *call, const char *name);
+double float_attribute(const onnx_call *call, const char *name, double otherwise);
+const char *string_attribute(const onnx_call *call, const char *name, const char *otherwise);
+dg_dtype dtype_attribute(const onnx_call *call, const char *name, dg_dtype otherwise);
+int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, int rank);
+
+/* The place of the attribute's value among the choices, which lie between spaces. The first is the
+ * default, and any other value is refused. */
+int choice_attribute(const onnx_call *call, const char *name, const char *choices);
+
+/* A list of `count` integers, each `otherwise` if the attribute is absent. */
+dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
+
+/* Lists of sizes. */
+
+void list_append(dg_shape *list, sym value);
+dg_shape list_of(const sym *values, int count);
+dg_shape list_join(dg_shape front, dg_shape back);
+dg_shape axes_between(int first, int end);
+sym list_product(dg_shape list);
+
+/* Tensors. */
+
+static inline int rank_of(const dg_tensor *x)
+{
+    return x->shape.rank;
+}
+
+/* A negative axis counts from the end. */
+sym size_of(const dg_tensor *x, int axis);
+
+dg_shape sizes_of(const dg_tensor *x);
+dg_shape sizes_between(const dg_tensor *x, int first, int end);
+
+/* dg_to, without an op where the dtype is the same. */
+dg_tensor *converted(dg_tensor *x, dg_dtype dtype);
+dg_tensor *widened(dg_tensor *x);
+
+/* A frozen vector with a copy of the items, or a scalar if the count is negative. */
+dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items);
+
+/* A size as a scalar of the dtype. */
+dg_tensor *size_tensor(sym size, dg_dtype dtype);
+
+/* The one element of a tensor of any rank. */
+dg_tensor *as_scalar(dg_tensor *x);
+
+/* The value of an integer tensor with one element. */
+sym int_in(dg_tensor *x);
+
+/* `x` with axes of size 1 around its own, so that they start at `axis` of a tensor of that rank. */
+dg_tensor *placed_at(dg_tensor *x, int axis, int rank);
+
+/* 0, 1, 2, ... as int64, placed at the axis. */
+dg_tensor *places_along(sym count, int axis, int rank);
+
+/* Along the axis, element i at place i + shift, and the scalar where none arrives. */
+dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
+
+dg_tensor *move_axis(dg_tensor *x, int from, int to);
+dg_tensor *times(dg_tensor *x, double factor);
+dg_tensor *plus(dg_tensor *x, double amount);
+
+/* What cubic interpolation gives an element at each of these distances. */
+dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
+
+/* Requires exactly these sizes. `role` is such as "the updates". */
+void require_sizes(const dg_tensor *x, dg_shape wanted, const char *role);
+
+/* Requires that `x` broadcasts to the sizes of `like`, and returns `x`. */
+dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like);
+
+#endif
