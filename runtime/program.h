@@ -5,6 +5,7 @@
 
 #include <dimguard/inspect.h>
 
+#include "runtime/abi.h"
 #include "runtime/tensor.h"
 
 typedef struct rt_program rt_program;
@@ -15,7 +16,16 @@ typedef struct rt_call {
     rt_tensor *outputs;        /* Receives contiguous tensors, whose references are the caller's. */
     int threads;               /* 0 means the cores that the process may use. */
     bool profile;
+
+    /* For finding stray accesses. If set, every output, intermediate and thread's scratch gets a
+     * buffer of its own from it, of exactly the size that the program claims to need. */
+    rt_buffer *(*allocate)(size_t bytes);
 } rt_call;
+
+/* `owner` is a child of `parent`, which the program takes over. It holds the plan and the list of
+ * addresses, and keeps alive what they point to and the shelf of runtime/workspace.h. */
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
+                           const void *const *resources, rt_buffer *shelf);
 
 /* Many threads may run one program at once. On a failed check, an overflow or a lack of memory it
  * raises, and gives no outputs. */

@@ -1,0 +1,118 @@
+#include "codegen/cpu/target.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define KIB INT64_C(1024)
+#define X86 "x86_64-unknown-linux-gnu"
+#define ARM "aarch64-unknown-linux-gnu"
+
+/* An instruction set. Each x86 level has the extensions of those before it, too. */
+typedef struct level {
+    const char *triple;
+    const char *cpu;
+    const char *extensions;
+    int vector_bytes;
+    int vector_registers;
+} level;
+
+enum {
+    X86_V1,
+    X86_V2,
+    X86_V3,
+    X86_V4,
+    ARM_V8
+};
+
+static const level levels[] = {
+    [X86_V1] = {X86, "x86-64", "", 16, 16},
+    [X86_V2] = {X86, "x86-64-v2", "sse3 ssse3 sse4.1 sse4.2 popcnt cx16", 16, 16},
+    [X86_V3] = {X86, "x86-64-v3", "avx avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16},
+    [X86_V4] = {X86, "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32},
+    [ARM_V8] = {ARM, "generic", "", 16, 32},
+};
+
+static const struct {
+    const char *name;
+    int level;
+    int l1_kib;
+    int l2_kib;
+} known_cpus[] = {
+    {"x86-64", X86_V1, 32, 256},          {"x86-64-v2", X86_V2, 32, 256},
+    {"x86-64-v3", X86_V3, 32, 512},       {"x86-64-v4", X86_V4, 32, 1024},
+    {"haswell", X86_V3, 32, 256},         {"skylake", X86_V3, 32, 256},
+    {"alderlake", X86_V3, 48, 1280},      {"skylake-avx512", X86_V4, 32, 1024},
+    {"icelake-server", X86_V4, 48, 1280}, {"sapphirerapids", X86_V4, 48, 2048},
+    {"znver2", X86_V3, 32, 512},          {"znver3", X86_V3, 32, 512},
+    {"znver4", X86_V4, 32, 1024},         {"aarch64", ARM_V8, 32, 512},
+    {"neoverse-n1", ARM_V8, 64, 1024},    {"neoverse-v1", ARM_V8, 64, 1024},
+};
+
+static bool has_extensions(const llvm_target *host, const char *extensions)
+{
+    const char *listed = arena_format(scratch(), "%s,", host->features);
+    for (const char *next = extensions; *next; next += strspn(next, " ")) {
+        int length = (int)strcspn(next, " ");
+        if (!strstr(listed, arena_format(scratch(), "+%.*s,", length, next)))
+            return false;
+        next += length;
+    }
+    return true;
+}
+
+static int level_of_host(const llvm_target *host)
+{
+    if (strncmp(host->triple, X86, strlen("x86_64")) != 0)
+        return ARM_V8;
+    int best = X86_V1;
+    while (best < X86_V4 && has_extensions(host, levels[best + 1].extensions))
+        best++;
+    return best;
+}
+
+static cpu_target describe(const char *name, int wanted, int host_level)
+{
+    const level *set = &levels[wanted];
+    bool is_native = (wanted == ARM_V8) == (host_level == ARM_V8);
+    return (cpu_target){.name = name,
+                        .machine = {set->triple, set->cpu, ""},
+                        .vector_bytes = set->vector_bytes,
+                        .vector_registers = set->vector_registers,
+                        .is_native = is_native,
+                        .runs_here = is_native && wanted <= host_level};
+}
+
+static int64_t cache_bytes(int which, int64_t usual)
+{
+    long bytes = sysconf(which);
+    return bytes >= 8 * KIB ? bytes : usual;
+}
+
+cpu_target cpu_target_find(arena *owner, const char *name)
+{
+    llvm_target host = llvm_host(owner);
+    int host_level = level_of_host(&host);
+    if (!name || strcmp(name, "host") == 0) {
+        cpu_target target = describe("host", host_level, host_level);
+        target.machine = host;
+        target.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * KIB);
+        target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
+        return target;
+    }
+    text names = {.owner = scratch()};
+    for (int i = 0; i < COUNT_OF(known_cpus); i++) {
+        if (strcmp(name, known_cpus[i].name) == 0) {
+            cpu_target target = describe(known_cpus[i].name, known_cpus[i].level, host_level);
+            target.l1_bytes = known_cpus[i].l1_kib * KIB;
+            target.l2_bytes = known_cpus[i].l2_kib * KIB;
+            return target;
+        }
+        text_format(&names, ", %s", known_cpus[i].name);
+    }
+    raise_error(DG_ERROR_ARGUMENT, "there is no target \"%s\"; the targets are host%s", name,
+                text_string(&names));
+}

@@ -1,0 +1,28 @@
+/* What schedules and the emitter know of a CPU. */
+#ifndef DIMGUARD_CODEGEN_CPU_TARGET_H
+#define DIMGUARD_CODEGEN_CPU_TARGET_H
+
+#include "base/dtype.h"
+#include "codegen/llvm/llvm.h"
+
+typedef struct cpu_target {
+    const char *name;
+    llvm_target machine;
+    int vector_bytes;
+    int vector_registers;
+    int64_t l1_bytes; /* Of data, for each core, like the next. */
+    int64_t l2_bytes;
+    bool is_native; /* It has this machine's instruction set, though perhaps more extensions. */
+    bool runs_here;
+} cpu_target;
+
+/* `name` is NULL, "host" or a CPU's name; an unknown one raises DG_ERROR_ARGUMENT. */
+cpu_target cpu_target_find(arena *owner, const char *name);
+
+/* Every dtype is handled this many at a time, so that masks fit all values of a loop. */
+static inline int cpu_lanes(const cpu_target *target)
+{
+    return target->vector_bytes / (int)sizeof(float);
+}
+
+#endif

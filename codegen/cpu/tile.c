@@ -1,0 +1,144 @@
+/* Tasks, and the loops over a task's tile. */
+#include "codegen/cpu/schedule.h"
+
+static span span_of_block(lowering *lower, const char *name, loop_value *index, sym block,
+                          sym extent)
+{
+    loop_function *fn = lower->fn;
+    loop_value *size = lower_scalar(lower, block);
+    loop_value *begin = loop_binary(fn, LOOP_MUL, index, size);
+    loop_value *end =
+        loop_min(fn, loop_binary(fn, LOOP_ADD, begin, size), lower_scalar(lower, extent));
+    return (span){extent, lower_bind(lower, name, begin, extent), begin, end};
+}
+
+/* Takes the lowest digit off `rest`, in the given base. */
+static loop_value *take_digit(lowering *lower, loop_value **rest, sym base)
+{
+    if (sym_is(base, 1))
+        return loop_index(lower->fn, 0);
+    loop_value *size = lower_scalar(lower, base); /* Not 0, or there would be no task. */
+    loop_value *digit = loop_binary(lower->fn, LOOP_REM, *rest, size);
+    *rest = loop_binary(lower->fn, LOOP_DIV, *rest, size);
+    return digit;
+}
+
+static loop_value *key_of(lowering *lower, loop_value *batch, sym blocks, loop_value *block)
+{
+    return loop_with_int(lower->fn, LOOP_ADD,
+                         loop_fma(lower->fn, batch, lower_scalar(lower, blocks), block), 1);
+}
+
+static sym count_blocks(sym extent, sym block)
+{
+    return sym_div(sym_add(extent, sym_offset(block, -1)), block);
+}
+
+sym tile_locate(schedule *plan)
+{
+    lowering *lower = &plan->lower;
+    const tiling *tiles = &plan->tiles;
+    sym row_blocks = count_blocks(tiles->rows, tiles->row_block);
+    sym column_blocks =
+        tiles->splits_columns ? count_blocks(tiles->columns, tiles->column_block) : sym_const(1);
+    loop_value *rest = lower->task;
+    loop_value *row = tiles->rows_first ? take_digit(lower, &rest, row_blocks) : NULL;
+    loop_value *column = take_digit(lower, &rest, column_blocks);
+    if (!row)
+        row = take_digit(lower, &rest, row_blocks);
+
+    plan->batch = lower_bind(lower, "batch", rest, tiles->batches);
+    plan->rows = span_of_block(lower, "first_row", row, tiles->row_block, tiles->rows);
+    if (tiles->splits_columns)
+        plan->columns =
+            span_of_block(lower, "first_column", column, tiles->column_block, tiles->columns);
+    plan->row_key = key_of(lower, rest, row_blocks, row);
+    plan->column_key = key_of(lower, rest, column_blocks, column);
+    return sym_mul(tiles->batches, sym_mul(row_blocks, column_blocks));
+}
+
+tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_columns)
+{
+    sym width = sym_max(sym_min(columns, sym_const(most_columns)), sym_const(1));
+    return (tiling){.batches = sym_const(1),
+                    .rows = rows,
+                    .row_block = sym_div(sym_const(elements), width),
+                    .splits_columns = true,
+                    .columns = columns,
+                    .column_block = sym_const(most_columns)};
+}
+
+sym tile_most_rows(const schedule *plan)
+{
+    return sym_min(plan->tiles.row_block, plan->tiles.rows);
+}
+
+span tile_whole(schedule *plan, sym extent)
+{
+    lowering *lower = &plan->lower;
+    return (span){extent, sym_const(0), loop_index(lower->fn, 0), lower_scalar(lower, extent)};
+}
+
+span tile_columns(schedule *plan, sym extent)
+{
+    return plan->tiles.splits_columns ? plan->columns : tile_whole(plan, extent);
+}
+
+sym tile_loop(schedule *plan, const char *name, span over)
+{
+    lowering *lower = &plan->lower;
+    return lower_bind(lower, name, loop_for(lower->fn, LOOP_SERIAL, over.begin, over.end, 1),
+                      over.extent);
+}
+
+sym tile_row_loop(schedule *plan)
+{
+    sym row = tile_loop(plan, "row", plan->rows);
+    plan->lower.local_row = sym_sub(row, plan->rows.first);
+    return sym_add(sym_mul(plan->batch, plan->tiles.rows), row);
+}
+
+static void emit_vector(lowering *lower, span over, loop_value *first_lane, int lanes,
+                        void (*body)(void *context, sym index), void *context)
+{
+    sym index = lower_bind(lower, "column", first_lane, over.extent);
+    lower->lane_symbol = sym_as_symbol(index);
+    lower->lanes = lanes;
+    lower->local_column = sym_sub(index, over.first);
+    body(context, index);
+    lower->lane_symbol = NULL;
+    lower->lanes = 1;
+    lower->mask = NULL;
+    loop_end(lower->fn);
+}
+
+void tile_vector_loop(schedule *plan, span over, int lanes, void (*body)(void *context, sym index),
+                      void *context)
+{
+    lowering *lower = &plan->lower;
+    loop_function *fn = lower->fn;
+    sym_range range = sym_range_of(over.extent);
+    bool has_tail = sym_known_divisor(over.extent) % lanes != 0;
+    loop_value *whole_end = has_tail ? loop_with_int(fn, LOOP_AND, over.end, -lanes) : over.end;
+    if (range.min < 1)
+        loop_if(fn, loop_binary(fn, LOOP_LT, over.begin, over.end));
+    if (range.max >= lanes) {
+        loop_tag tag = lanes > 1 ? LOOP_VECTOR : LOOP_SERIAL;
+        emit_vector(lower, over, loop_for(fn, tag, over.begin, whole_end, lanes), lanes, body,
+                    context);
+    }
+    if (has_tail) {
+        loop_value *left =
+            loop_convert(fn, loop_binary(fn, LOOP_SUB, over.end, whole_end), DG_INT32);
+        loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
+        lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
+        emit_vector(lower, over, whole_end, lanes, body, context);
+    }
+    if (range.min < 1)
+        loop_end(fn);
+}
+
+void tile_open_stage(schedule *plan)
+{
+    loop_if(plan->lower.fn, loop_int(plan->lower.fn, DG_BOOL, 1));
+}

@@ -1,0 +1,177 @@
+#include "codegen/cpu/weights.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "codegen/cpu/microkernel.h"
+#include "codegen/parallel.h"
+#include "ir/interpret.h"
+#include "runtime/workspace.h"
+
+/* Rows packed at a time, so that reads stay in the cache whichever way the source lies. */
+#define DEPTH_BLOCK 16
+
+typedef struct packing {
+    const fused_node *product;
+    resource *result;
+    char *panels;
+} packing;
+
+void weight_cache_clear(weight_cache *cache)
+{
+    arena_clear(&cache->arena);
+    *cache = (weight_cache){0};
+}
+
+int64_t weights_packed_bytes(const cpu_target *target, const fused_node *product)
+{
+    const fused_weights *weights = product->weights;
+    sym columns = lower_round_up(sym_const(weights->columns),
+                                 microkernel_tile(target, product->dtype).columns);
+    return lower_aligned_bytes(product->dtype, sym_scale(columns, weights->depth)).value;
+}
+
+static void add_number(text *key, int64_t number)
+{
+    text_add_bytes(key, &number, sizeof number);
+}
+
+static void add_attributes(text *key, const ir_node *node)
+{
+    add_number(key, node->op);
+    add_number(key, node->dtype);
+    add_number(key, node->shape.rank);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        add_number(key, node->shape.sizes[axis].value);
+    if (node->op == IR_CONSTANT)
+        add_number(key, (intptr_t)node->constant.data);
+    if (node->op == IR_CONCAT)
+        add_number(key, node->axis);
+    for (int axis = 0; node->op == IR_VIEW && axis < node->shape.rank; axis++) {
+        add_number(key, node->view->axes[axis]);
+        add_number(key, node->view->steps[axis].value);
+    }
+    for (int axis = 0; node->op == IR_VIEW && axis < node->operands[0]->shape.rank; axis++)
+        add_number(key, node->view->starts[axis].value);
+}
+
+/* The same address for the frozen nodes of any graphs that compute the same from the same memory.
+ * The cache keeps that memory alive, so that its address cannot come to mean something else. */
+static const void *identify(weight_request *request, const ir_node *node)
+{
+    void **identity = map_at_pointer(scratch(), &request->identities, node);
+    if (*identity)
+        return *identity;
+    text key = {.owner = scratch()};
+    add_attributes(&key, node);
+    for (int i = 0; i < node->operand_count; i++)
+        add_number(&key, (intptr_t)identify(request, node->operands[i]));
+    weight_cache *cache = request->cache;
+    void **source = map_at(&cache->arena, &cache->sources, key.chars, key.length);
+    if (!*source && node->op == IR_CONSTANT)
+        *source = rt_buffer_defer(&cache->arena, rt_buffer_retain(node->constant.buffer));
+    return *identity = (void *)source;
+}
+
+const resource *weights_request(weight_request *request, const fused_node *product)
+{
+    struct {
+        fused_weights weights;
+        const void *source;
+    } key = {*product->weights, .source = identify(request, product->weights->source->ir)};
+    key.weights.source = NULL;
+    weight_cache *cache = request->cache;
+    void **entry = map_at(&cache->arena, &cache->packed, &key, sizeof key);
+    if (!*entry)
+        *entry = ARENA_NEW(&cache->arena, resource);
+    resource *result = *entry;
+    void **requested = map_at_pointer(scratch(), &request->requested, result);
+    if (!result->buffer && !*requested) {
+        *requested = ARENA_COPY(scratch(), packing, (&(packing){product, result, NULL}), 1);
+        VEC_PUSH(scratch(), &request->missing, *requested);
+    }
+    return result;
+}
+
+static const rt_tensor *evaluate(map *values, const ir_node *node)
+{
+    void **value = map_at_pointer(scratch(), values, node);
+    if (!*value) {
+        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
+        for (int i = 0; i < node->operand_count; i++)
+            operands[i] = evaluate(values, node->operands[i]);
+        rt_tensor result = ir_interpret_node(scratch(), node, operands, NULL);
+        *value = ARENA_COPY(scratch(), rt_tensor, &result, 1);
+    }
+    return *value;
+}
+
+static int64_t offset_of(const rt_tensor *tensor, const int64_t *index)
+{
+    return (char *)rt_tensor_element(tensor, index) - (char *)tensor->data;
+}
+
+/* A constant size turns the copy of an element into a move. */
+static void copy_row(char *to, const char *from, int64_t count, int64_t step, size_t size)
+{
+    if (step == (int64_t)size)
+        memcpy(to, from, (size_t)count * size);
+    else if (size == sizeof(float))
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * (int64_t)sizeof(float), from + i * step, sizeof(float));
+    else
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * (int64_t)size, from + i * step, size);
+}
+
+static void pack_one(void *context, int64_t task, int thread)
+{
+    (void)thread;
+    const weight_request *request = context;
+    const packing *job = request->missing.items[task];
+    const fused_weights *weights = job->product->weights;
+    const rt_tensor *source = evaluate(&(map){0}, weights->source->ir);
+    const char *start = rt_tensor_element(source, weights->start);
+    int64_t depth_step = offset_of(source, weights->depth_step);
+    int64_t column_step = offset_of(source, weights->column_step);
+    int64_t depth = weights->depth;
+    int64_t width = microkernel_tile(request->target, job->product->dtype).columns;
+    size_t size = dg_dtype_size(job->product->dtype);
+
+    for (int64_t block = 0; block < depth; block += DEPTH_BLOCK) {
+        for (int64_t column = 0; column < weights->columns; column += width) {
+            int64_t count = int_min(width, weights->columns - column);
+            for (int64_t k = block; k < int_min(block + DEPTH_BLOCK, depth); k++) {
+                char *row = job->panels + (column * depth + k * width) * (int64_t)size;
+                if (count < width)
+                    memset(row, 0, (size_t)width * size);
+                copy_row(row, start + k * depth_step + column * column_step, count, column_step,
+                         size);
+            }
+        }
+    }
+}
+
+/* They share one buffer, in the order of their use, so that huge pages can hold them. */
+void weights_pack(weight_request *request, int threads)
+{
+    if (request->missing.count == 0)
+        return;
+    int64_t bytes = 0;
+    for (int i = 0; i < request->missing.count; i++)
+        bytes = int_checked_add(
+            bytes, weights_packed_bytes(request->target, request->missing.items[i]->product));
+    rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new_resident((size_t)bytes));
+    char *next = buffer->data;
+    for (int i = 0; i < request->missing.count; i++) {
+        request->missing.items[i]->panels = next;
+        next += weights_packed_bytes(request->target, request->missing.items[i]->product);
+    }
+    parallel_run(threads, request->missing.count, pack_one, request);
+    (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
+    for (int i = 0; i < request->missing.count; i++)
+        *request->missing.items[i]->result = (resource){buffer, request->missing.items[i]->panels};
+}

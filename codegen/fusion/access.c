@@ -1,0 +1,173 @@
+/* How a stage reads memory, judged from the views on the way. */
+#include "base/integer.h"
+#include "codegen/fusion/fusion.h"
+#include "codegen/fusion/position.h"
+
+static int last_axis(const shape *sizes)
+{
+    return (int)int_max(shape_previous_axis(sizes, sizes->rank), 0);
+}
+
+static int flat_when_read(const fused_node *node)
+{
+    return node->storage == STORAGE_NONE ? node->flat_from : 0;
+}
+
+/* Whether the view's axis is all of the source's, in order. */
+static bool keeps_axis(const fused_node *view, int axis, int source_axis)
+{
+    const ir_view_map *mapping = view->ir->view;
+    return source_axis >= 0 && mapping->axes[axis] == source_axis &&
+           sym_is(mapping->steps[axis], 1) && sym_is(mapping->starts[source_axis], 0) &&
+           sym_same(view->shape.sizes[axis], view->operands[0]->shape.sizes[source_axis]);
+}
+
+/* The trailing axes must all broadcast, or all be the source's own. */
+static int view_flat_from(const fused_node *view)
+{
+    const fused_node *source = view->operands[0];
+    const int *axes = view->ir->view->axes;
+    int axis = last_axis(&view->shape);
+    int source_axis = last_axis(&source->shape);
+    for (;;) {
+        int outer = shape_previous_axis(&view->shape, axis);
+        if (outer < 0)
+            return 0;
+        int source_outer = shape_previous_axis(&source->shape, source_axis);
+        bool both_broadcast = axes[axis] < 0 && axes[outer] < 0;
+        bool both_kept = keeps_axis(view, axis, source_axis) &&
+                         keeps_axis(view, outer, source_outer) &&
+                         source_outer >= flat_when_read(source);
+        if (!both_broadcast && !both_kept)
+            return axis;
+        axis = outer;
+        source_axis = source_outer;
+    }
+}
+
+static int flat_from(const fused_node *node)
+{
+    int last = last_axis(&node->shape);
+    int first = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        first = (int)int_max(first, flat_when_read(node->operands[i]));
+    switch (node->op) {
+    case IR_VIEW:
+        return view_flat_from(node);
+    case IR_RESHAPE:
+        first = shape_split(&node->shape, shape_span(&node->operands[0]->shape, 0, first));
+        return first < 0 ? last : (int)int_min(first, last);
+    case IR_CONCAT:
+    case IR_GATHER:
+        return (int)int_min(int_max(first, node->ir->axis + 1), last);
+    case IR_SCATTER:
+        return flat_when_read(node->operands[0]);
+    default:
+        return ir_is_elementwise(node->op) ? (int)int_min(first, last) : last;
+    }
+}
+
+static bool transposes(const fused_node *node)
+{
+    if (node->op != IR_VIEW || node->shape.rank == 0)
+        return false;
+    int source_axis = node->ir->view->axes[last_axis(&node->shape)];
+    return source_axis >= 0 && source_axis < last_axis(&node->operands[0]->shape);
+}
+
+void fusion_describe_access(fused_node *node)
+{
+    node->flat_from = flat_from(node);
+    node->is_strided = node->op == IR_REDUCE || transposes(node);
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->storage == STORAGE_NONE)
+            node->is_strided |= node->operands[i]->is_strided;
+}
+
+static bool view_keeps_rows(const fused_node *view, int split, int source_split)
+{
+    const shape *source = &view->operands[0]->shape;
+    for (int axis = split; axis < view->shape.rank; axis++) {
+        int source_axis = view->ir->view->axes[axis];
+        if (source_axis >= 0 && source_axis < source_split && !sym_is(view->shape.sizes[axis], 1))
+            return false;
+    }
+    int source_axis = source_split;
+    for (int axis = shape_previous_axis(&view->shape, split); axis >= 0;
+         axis = shape_previous_axis(&view->shape, axis)) {
+        source_axis = shape_previous_axis(source, source_axis);
+        if (!keeps_axis(view, axis, source_axis))
+            return false;
+    }
+    return true;
+}
+
+static bool pad_keeps_rows(const fused_node *pad, int split)
+{
+    for (int axis = 0; axis < split; axis++)
+        if (fused_pads_axis(pad, axis))
+            return false;
+    return true;
+}
+
+/* Whether each of the node's rows needs only the same row of the operand. */
+static bool keeps_rows(const fused_node *node, int operand, sym rows)
+{
+    int split = shape_split(&node->shape, rows);
+    int source_split = shape_split(&node->operands[operand]->shape, rows);
+    if (split < 0 || source_split < 0)
+        return false;
+    switch (node->op) {
+    case IR_VIEW:
+        return view_keeps_rows(node, split, source_split);
+    case IR_CONCAT:
+    case IR_GATHER:
+        return node->ir->axis >= split;
+    case IR_PAD:
+        return operand == 0 && pad_keeps_rows(node, split);
+    case IR_REDUCE:
+        return split == source_split && (node->ir->axes & ((1U << split) - 1)) == 0;
+    case IR_MATMUL:
+        return operand == 0 && split < node->shape.rank;
+    default:
+        return ir_is_elementwise(node->op) || node->op == IR_RESHAPE;
+    }
+}
+
+typedef struct read_walk {
+    arena *owner;
+    sym rows;
+    map seen;
+    fused_read_vec reads;
+} read_walk;
+
+static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, bool in_place)
+{
+    for (int i = 0; i < fused_read_count(node); i++) {
+        fused_node *operand = node->operands[i];
+        if (!operand->is_live)
+            continue;
+        fused_read read = {operand, in_row && keeps_rows(node, i, walk->rows),
+                           in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node))};
+        int key[] = {operand->id, read.in_row, read.in_place};
+        void **seen = map_at(walk->owner, &walk->seen, key, sizeof key);
+        if (*seen)
+            continue;
+        *seen = operand;
+        if (operand->storage == STORAGE_NONE || operand->op == IR_MATMUL)
+            walk_operands(walk, operand, read.in_row, read.in_place);
+        else
+            VEC_PUSH(walk->owner, &walk->reads, read);
+    }
+}
+
+fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows)
+{
+    read_walk walk = {.owner = owner, .rows = rows};
+    if (stage->kind != STAGE_EFFECT)
+        walk_operands(&walk, stage->node, true, true);
+    else if (!shape_is_empty(&stage->node->shape))
+        VEC_PUSH(owner, &walk.reads,
+                 (fused_read){.node = fused_reshaped(stage->node->operands[0])});
+    return walk.reads;
+}

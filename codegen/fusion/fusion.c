@@ -1,0 +1,121 @@
+#include "codegen/fusion/fusion.h"
+
+#include "base/error.h"
+#include "codegen/fusion/position.h"
+
+static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
+{
+    fused_node *node = ARENA_NEW(fused->arena, fused_node);
+    *node = (fused_node){.id = fused->nodes.count,
+                         .ir = ir,
+                         .op = op,
+                         .dtype = ir->dtype,
+                         .shape.rank = ir->shape.rank,
+                         .operand_count = operand_count,
+                         .operands = ARENA_ARRAY(fused->arena, fused_node *, operand_count)};
+    for (int axis = 0; axis < ir->shape.rank; axis++)
+        node->shape.sizes[axis] = sym_simplify(ir->shape.sizes[axis]);
+    VEC_PUSH(fused->arena, &fused->nodes, node);
+    return node;
+}
+
+/* A cast that changes nothing, for a value that cannot itself be stored where it is needed. */
+static fused_node *add_copy(fused_graph *fused, fused_node *source)
+{
+    fused_node *copy = add_node(fused, source->ir, IR_CAST, 1);
+    copy->operands[0] = source;
+    return copy;
+}
+
+static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
+{
+    fused_node *node =
+        add_node(fused, ir, ir_is_effect(ir->op) ? IR_RESHAPE : ir->op, ir->operand_count);
+    for (int i = 0; i < ir->operand_count; i++)
+        node->operands[i] = imported[ir->operands[i]->id];
+    if (ir->op == IR_INPUT || ir->op == IR_CONSTANT)
+        node->storage = STORAGE_GIVEN;
+    return ir->op == IR_MATMUL ? add_copy(fused, node) : node;
+}
+
+static bool waits_for_data(const shape *sizes)
+{
+    for (int axis = 0; axis < sizes->rank; axis++)
+        if (sym_newest_unbacked(sizes->sizes[axis]))
+            return true;
+    return false;
+}
+
+/* A reshape needs no kernel if its source goes straight to the output. But the output's sizes must
+ * be known by then. */
+static fused_node *claim_output(fused_graph *fused, fused_node *node, int output)
+{
+    if (!waits_for_data(&node->ir->shape))
+        node = fused_reshaped(node);
+    if (node->storage != STORAGE_NONE || fused_is_effect(node))
+        node = add_copy(fused, node);
+    node->storage = STORAGE_OUTPUT;
+    node->output = output;
+    return node;
+}
+
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph)
+{
+    fused_graph *fused = ARENA_NEW(owner, fused_graph);
+    fused->arena = owner;
+    fused->graph = graph;
+    fused_node **imported = ARENA_ARRAY(owner, fused_node *, graph->nodes.count);
+    for (int i = 0; i < graph->nodes.count; i++)
+        imported[i] = import_node(fused, graph->nodes.items[i], imported);
+    fused->outputs = ARENA_ARRAY(owner, fused_node *, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        fused->outputs[i] = claim_output(fused, imported[graph->outputs.items[i]->id], i);
+
+    fusion_choose_storage(fused);
+    for (int i = 0; i < fused->nodes.count; i++)
+        if (fused->nodes.items[i]->is_live)
+            fusion_describe_access(fused->nodes.items[i]);
+    fusion_group_stages(fused);
+    return fused;
+}
+
+fused_node *fused_reshaped(fused_node *node)
+{
+    while (node->op == IR_RESHAPE && node->storage == STORAGE_NONE)
+        node = node->operands[0];
+    return node;
+}
+
+typedef struct place_list {
+    arena *owner;
+    map seen; /* Nodes, by address. */
+    map named;
+    string_vec places;
+} place_list;
+
+static void list_places(place_list *list, const fused_node *node)
+{
+    void **seen = map_at_pointer(list->owner, &list->seen, node);
+    if (*seen)
+        return;
+    *seen = list;
+    for (int i = 0; i < fused_read_count(node); i++) {
+        const fused_node *operand = node->operands[i];
+        if (operand->is_live && (operand->storage == STORAGE_NONE || operand->op == IR_MATMUL))
+            list_places(list, operand);
+    }
+    if (!node->ir->where || node->free_cost > 0)
+        return;
+    void **named = map_at_string(list->owner, &list->named, node->ir->where);
+    if (!*named)
+        VEC_PUSH(list->owner, &list->places, node->ir->where);
+    *named = list;
+}
+
+string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel)
+{
+    place_list list = {.owner = owner};
+    for (int i = 0; i < kernel->stages.count; i++)
+        list_places(&list, kernel->stages.items[i]->node);
+    return list.places;
+}

@@ -1,0 +1,141 @@
+/* Fusion: which values are stored, and which kernel computes each. It knows nothing of targets.
+ *
+ * A stored value is computed by a stage, and whatever is not stored is computed inside the stage
+ * that reads it. Stages that read each other only within a row share a kernel. */
+#ifndef DIMGUARD_CODEGEN_FUSION_FUSION_H
+#define DIMGUARD_CODEGEN_FUSION_FUSION_H
+
+#include "ir/graph.h"
+
+typedef enum fused_storage {
+    STORAGE_NONE,
+    STORAGE_GIVEN, /* An input or a constant. */
+    STORAGE_OUTPUT,
+    STORAGE_WORKSPACE,
+    STORAGE_LOCAL, /* Only the rows that a task is working on exist. */
+} fused_storage;
+
+typedef struct fused_node fused_node;
+typedef struct fused_kernel fused_kernel;
+
+/* A matmul's right operand that is known when compiling: element (k, n) is the source's at
+ * start + k * depth_step + n * column_step, each an index by axis. */
+typedef struct fused_weights {
+    const fused_node *source;
+    int64_t depth;
+    int64_t columns;
+    int64_t start[DG_MAX_RANK];
+    int64_t depth_step[DG_MAX_RANK];
+    int64_t column_step[DG_MAX_RANK];
+} fused_weights;
+
+struct fused_node {
+    int id;
+    const ir_node *ir; /* For its attributes. */
+    ir_op op;          /* An effect counts as the IR_RESHAPE that its value is. */
+    dg_dtype dtype;
+    shape shape; /* Simplified, so that sizes known to be equal have one form. */
+    int operand_count;
+    fused_node **operands;
+
+    fused_storage storage;
+    int output;          /* STORAGE_OUTPUT: which. */
+    fused_node *product; /* The matmul whose epilogue this stored node is, or NULL. */
+
+    /* IR_MATMUL, which is always local. */
+    bool shares_right;            /* Every batch has the same right operand. */
+    const fused_weights *weights; /* Or NULL. */
+
+    /* Of computing it from what is stored. */
+    int flat_from;   /* The axes from here on can be walked as one. */
+    bool is_strided; /* Neighbouring elements read memory that is far apart. */
+
+    /* Fusion's own. */
+    bool is_frozen; /* It follows from constants alone. */
+    int free_cost;  /* The ops that compute it without reading an array; 0 if they are many. */
+    bool is_live;
+    bool is_shared; /* Its elements are needed more than once. */
+    bool is_pinned; /* The host reads it. */
+    int depth;
+    fused_node *owner; /* What needs each element once, through elementwise ops alone. */
+    VEC(struct fused_stage *) readers;
+};
+
+typedef enum stage_kind {
+    STAGE_MAP,    /* Every element on its own, after the node's product if it has one. */
+    STAGE_REDUCE, /* One result from each row. */
+    STAGE_SCAN,
+    STAGE_SORT,
+    STAGE_SCATTER, /* The updates; a STAGE_MAP has copied the base. */
+    STAGE_EFFECT,  /* Done by the host. */
+} stage_kind;
+
+typedef struct fused_read {
+    fused_node *node;
+    bool in_row;   /* Each row reads only the same row. */
+    bool in_place; /* Each element reads only the same element. */
+} fused_read;
+
+typedef VEC(fused_read) fused_read_vec;
+
+typedef struct fused_stage {
+    stage_kind kind;
+    fused_node *node;
+    const shape *domain; /* What its loops run over. */
+    fused_kernel *kernel;
+    bool feeds_next; /* It runs inside the loop of the next stage, a reduction. */
+} fused_stage;
+
+struct fused_kernel {
+    int position;
+    VEC(fused_stage *) stages;
+    bool has_rows; /* False for a lone stage that may be tiled in any way. */
+    sym rows;      /* Each stage's domain starts with axes that have this many elements. */
+};
+
+typedef struct fused_graph {
+    arena *arena;
+    const ir_graph *graph;
+    VEC(fused_node *) nodes;
+    fused_node **outputs; /* What is stored in each, perhaps under other sizes. */
+    VEC(fused_kernel *) kernels;
+} fused_graph;
+
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph);
+
+static inline bool fused_is_effect(const fused_node *node)
+{
+    return node->op == IR_RESHAPE && ir_is_effect(node->ir->op);
+}
+
+static inline bool fused_pads_axis(const fused_node *pad, int axis)
+{
+    return !sym_is(pad->ir->pad_before[axis], 0) ||
+           !sym_same(pad->shape.sizes[axis], pad->operands[0]->shape.sizes[axis]);
+}
+
+/* How many operands it reads when the program runs. */
+static inline int fused_read_count(const fused_node *node)
+{
+    return node->weights ? 1 : node->operand_count;
+}
+
+/* What a chain of reshapes that are not stored leads to. */
+fused_node *fused_reshaped(fused_node *node);
+
+/* The places in the model that the kernel computes, each once. */
+string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
+
+/* For the files of this folder. */
+
+void fusion_choose_storage(fused_graph *fused);
+void fusion_find_weights(const fused_graph *fused, fused_node *product);
+void fusion_describe_access(fused_node *node);
+void fusion_group_stages(fused_graph *fused);
+
+bool fused_reduces_rows(const fused_node *node);
+
+/* The stored nodes that the stage reads, some perhaps more than once. */
+fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows);
+
+#endif

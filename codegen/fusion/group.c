@@ -1,0 +1,198 @@
+/* Groups stages into kernels, last stage first. A stage joins the first kernel that reads it, if
+ * that reads it row by row. This alone turns softmax, the norms and attention into one kernel each,
+ * however they are spelled. */
+#include "codegen/fusion/fusion.h"
+#include "codegen/fusion/position.h"
+
+#define MOST_STAGES 16
+#define MOST_PRODUCTS 2
+
+/* A single row longer than this is left to kernels that can spread it over threads. */
+#define LONGEST_LONE_ROW 65536
+
+static sym product_rows(const fused_node *product)
+{
+    return shape_span(&product->shape, 0, product->shape.rank - 1);
+}
+
+static sym rows_of_a_batch(const fused_node *product)
+{
+    return product->shape.sizes[product->shape.rank - 2];
+}
+
+static fused_stage *new_stage(const fused_graph *fused, stage_kind kind, fused_node *node)
+{
+    fused_stage *stage = ARENA_NEW(fused->arena, fused_stage);
+    *stage = (fused_stage){.kind = kind, .node = node, .domain = &node->shape};
+    if (kind == STAGE_REDUCE)
+        stage->domain = &node->operands[0]->shape;
+    else if (kind == STAGE_SCATTER)
+        stage->domain = &node->operands[1]->shape;
+    else if (node->product)
+        stage->domain = &node->product->shape;
+    return stage;
+}
+
+/* Whether the stage's rows are fixed by what it does. */
+static bool own_rows(const fused_stage *stage, sym *rows)
+{
+    if (stage->kind == STAGE_REDUCE)
+        *rows = shape_numel(&stage->node->shape);
+    else if (stage->kind == STAGE_MAP && stage->node->product)
+        *rows = product_rows(stage->node->product);
+    else
+        return false;
+    return true;
+}
+
+static bool is_read_by_row(const fused_graph *fused, const fused_node *node,
+                           const fused_kernel *kernel, sym rows)
+{
+    for (int i = 0; i < node->readers.count; i++) {
+        if (node->readers.items[i]->kernel != kernel)
+            continue;
+        fused_read_vec reads = fused_stage_reads(fused->arena, node->readers.items[i], rows);
+        for (int r = 0; r < reads.count; r++)
+            if (reads.items[r].node == node && !reads.items[r].in_row)
+                return false;
+    }
+    return true;
+}
+
+static bool involves_reduction(const fused_graph *fused, const fused_stage *stage, sym rows)
+{
+    fused_read_vec reads = fused_stage_reads(fused->arena, stage, rows);
+    for (int i = 0; i < reads.count; i++)
+        if (reads.items[i].in_row && fused_reduces_rows(reads.items[i].node))
+            return true;
+    return stage->kind == STAGE_REDUCE;
+}
+
+/* A matmul does best alone, tiled in both directions. Only batches of small ones with reductions
+ * between them gain more from keeping their rows in the cache. */
+static bool suits_products(const fused_graph *fused, const fused_stage *stage,
+                           const fused_kernel *kernel)
+{
+    const fused_node *last = kernel->stages.items[0]->node->product;
+    const fused_node *own = stage->node->product;
+    if (!last)
+        return !own;
+    int products = 0;
+    bool reduces = false;
+    for (int i = 0; i < kernel->stages.count; i++) {
+        products += kernel->stages.items[i]->node->product != NULL;
+        reduces |= kernel->stages.items[i]->kind == STAGE_REDUCE;
+    }
+    if (last->shares_right || !(reduces || involves_reduction(fused, stage, kernel->rows)))
+        return false;
+    return !own || (!own->shares_right && products < MOST_PRODUCTS &&
+                    sym_same(rows_of_a_batch(own), rows_of_a_batch(last)));
+}
+
+static bool works_by_row(const fused_stage *stage)
+{
+    return stage->kind == STAGE_REDUCE ||
+           (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER);
+}
+
+static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kernel *kernel)
+{
+    sym rows = kernel->rows;
+    bool has_own = own_rows(stage, &rows);
+    if (!works_by_row(stage) || !works_by_row(kernel->stages.items[0]) ||
+        kernel->stages.count >= MOST_STAGES || !(kernel->has_rows || has_own) ||
+        (kernel->has_rows && !sym_same(rows, kernel->rows)))
+        return false;
+    if (sym_is(rows, 1) && sym_range_of(shape_numel(stage->domain)).max > LONGEST_LONE_ROW)
+        return false;
+    if (!suits_products(fused, stage, kernel) || !is_read_by_row(fused, stage->node, kernel, rows))
+        return false;
+    kernel->has_rows = true;
+    kernel->rows = rows;
+    stage->kernel = kernel;
+    return true;
+}
+
+static bool feeds(const fused_graph *fused, const fused_stage *stage, const fused_stage *next)
+{
+    if (stage->kind != STAGE_MAP || next->kind != STAGE_REDUCE ||
+        !shape_same(stage->domain, next->domain) || !shape_same(stage->domain, &stage->node->shape))
+        return false;
+    fused_read_vec reads = fused_stage_reads(fused->arena, next, next->kernel->rows);
+    for (int i = 0; i < reads.count; i++)
+        if (reads.items[i].node == stage->node && !reads.items[i].in_place)
+            return false;
+    return true;
+}
+
+/* Positions count from the end until all kernels exist. */
+static fused_kernel *first_reader(const fused_node *node)
+{
+    fused_kernel *first = NULL;
+    for (int i = 0; i < node->readers.count; i++)
+        if (!first || node->readers.items[i]->kernel->position > first->position)
+            first = node->readers.items[i]->kernel;
+    return first;
+}
+
+static bool stays_inside(const fused_node *node, const fused_kernel *kernel)
+{
+    for (int i = 0; i < node->readers.count; i++)
+        if (node->readers.items[i]->kernel != kernel)
+            return false;
+    return node->storage == STORAGE_WORKSPACE;
+}
+
+static void add_stage(fused_graph *fused, stage_kind kind, fused_node *node)
+{
+    fused_stage *stage = new_stage(fused, kind, node);
+    fused_kernel *kernel = first_reader(node);
+    if (kernel && try_to_join(fused, stage, kernel)) {
+        stage->feeds_next = feeds(fused, stage, kernel->stages.items[kernel->stages.count - 1]);
+        if (stays_inside(node, kernel))
+            node->storage = STORAGE_LOCAL;
+    } else {
+        stage->kernel = kernel = ARENA_NEW(fused->arena, fused_kernel);
+        kernel->position = fused->kernels.count;
+        kernel->has_rows = own_rows(stage, &kernel->rows);
+        VEC_PUSH(fused->arena, &fused->kernels, kernel);
+    }
+    VEC_PUSH(fused->arena, &kernel->stages, stage);
+    fused_read_vec reads = fused_stage_reads(fused->arena, stage, sym_const(1));
+    for (int i = 0; i < reads.count; i++)
+        VEC_PUSH(fused->arena, &reads.items[i].node->readers, stage);
+}
+
+static void add_stages(fused_graph *fused, fused_node *node)
+{
+    if (node->is_live && (node->storage == STORAGE_OUTPUT || node->storage == STORAGE_WORKSPACE)) {
+        if (node->op == IR_SCATTER && !shape_is_empty(&node->operands[1]->shape))
+            add_stage(fused, STAGE_SCATTER, node);
+        if (node->op == IR_SCAN)
+            add_stage(fused, STAGE_SCAN, node);
+        else if (node->op == IR_ARGSORT)
+            add_stage(fused, STAGE_SORT, node);
+        else
+            add_stage(fused, fused_reduces_rows(node) ? STAGE_REDUCE : STAGE_MAP, node);
+    }
+    if (fused_is_effect(node))
+        add_stage(fused, STAGE_EFFECT, node);
+}
+
+#define REVERSE(vec)                                                                               \
+    for (int low = 0, high = (vec).count - 1; low < high; low++, high--) {                         \
+        void *swapped = (vec).items[low];                                                          \
+        (vec).items[low] = (vec).items[high];                                                      \
+        (vec).items[high] = swapped;                                                               \
+    }
+
+void fusion_group_stages(fused_graph *fused)
+{
+    for (int i = fused->nodes.count - 1; i >= 0; i--)
+        add_stages(fused, fused->nodes.items[i]);
+    REVERSE(fused->kernels)
+    for (int i = 0; i < fused->kernels.count; i++) {
+        fused->kernels.items[i]->position = i;
+        REVERSE(fused->kernels.items[i]->stages)
+    }
+}

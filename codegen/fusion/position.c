@@ -1,0 +1,98 @@
+#include "codegen/fusion/position.h"
+
+sym shape_span(const shape *sizes, int first, int end)
+{
+    return sym_product(sizes->sizes + first, end - first);
+}
+
+int shape_split(const shape *sizes, sym elements)
+{
+    sym leading = sym_const(1);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (sym_same(leading, elements))
+            return axis;
+        leading = sym_mul(leading, sizes->sizes[axis]);
+    }
+    return sym_same(leading, elements) ? sizes->rank : -1;
+}
+
+int shape_previous_axis(const shape *sizes, int end)
+{
+    int axis = end - 1;
+    while (axis >= 0 && sym_is(sizes->sizes[axis], 1))
+        axis--;
+    return axis;
+}
+
+bool shape_is_empty(const shape *sizes)
+{
+    for (int axis = 0; axis < sizes->rank; axis++)
+        if (sym_is(sizes->sizes[axis], 0))
+            return true;
+    return false;
+}
+
+sym position_new_index(sym_env *env, const char *name, sym extent)
+{
+    return sym_is(extent, 1) ? sym_const(0) : sym_new_index(env, name, extent);
+}
+
+sym position_flatten(const position *place, const shape *sizes, int first, int end)
+{
+    sym offset = sym_const(0);
+    for (int axis = first; axis < end; axis++)
+        if (!sym_is(sizes->sizes[axis], 1))
+            offset = sym_simplify(sym_add(sym_mul(offset, sizes->sizes[axis]), place->at[axis]));
+    return offset;
+}
+
+void position_unflatten(position *place, const shape *sizes, int first, int end, sym offset)
+{
+    for (int axis = end - 1; axis >= first; axis--) {
+        if (sym_is(sizes->sizes[axis], 1)) {
+            place->at[axis] = sym_const(0);
+        } else if (shape_previous_axis(sizes, axis) < first) {
+            place->at[axis] = offset;
+        } else {
+            place->at[axis] = sym_mod_positive(offset, sizes->sizes[axis]);
+            offset = sym_div_positive(offset, sizes->sizes[axis]);
+        }
+    }
+}
+
+/* It works on the smallest groups of axes that match, so that the others' indices stay simple. */
+position position_reshape(const position *place, const shape *from, const shape *to)
+{
+    position result = {0};
+    int from_first = 0;
+    int to_first = 0;
+    for (int from_end = 1; from_end <= from->rank; from_end++) {
+        int to_end =
+            from_end == from->rank ? to->rank : shape_split(to, shape_span(from, 0, from_end));
+        if (to_end < to_first)
+            continue;
+        position_unflatten(&result, to, to_first, to_end,
+                           position_flatten(place, from, from_first, from_end));
+        from_first = from_end;
+        to_first = to_end;
+    }
+    return result;
+}
+
+position position_in_source(const fused_node *view, const position *place)
+{
+    const shape *source = &view->operands[0]->shape;
+    if (view->op == IR_RESHAPE)
+        return position_reshape(place, &view->shape, source);
+    const ir_view_map *mapping = view->ir->view;
+    position result = {0};
+    for (int axis = 0; axis < source->rank; axis++)
+        result.at[axis] = sym_simplify(mapping->starts[axis]);
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        if (mapping->axes[axis] < 0)
+            continue;
+        sym *index = &result.at[mapping->axes[axis]];
+        *index = sym_add(*index, sym_mul(place->at[axis], sym_simplify(mapping->steps[axis])));
+    }
+    return result;
+}

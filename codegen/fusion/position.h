@@ -1,0 +1,41 @@
+/* The place of one element, as an expression for each axis, and how it passes through views. */
+#ifndef DIMGUARD_CODEGEN_FUSION_POSITION_H
+#define DIMGUARD_CODEGEN_FUSION_POSITION_H
+
+#include "codegen/fusion/fusion.h"
+
+typedef struct position {
+    sym at[DG_MAX_RANK];
+} position;
+
+/* Ranges of axes run from `first` up to but not including `end`. */
+
+sym shape_span(const shape *sizes, int first, int end);
+
+/* The least number of leading axes that have this many elements, judged by form; or -1. */
+int shape_split(const shape *sizes, sym elements);
+
+/* The last axis before `end` whose size is not the constant 1; or -1. */
+int shape_previous_axis(const shape *sizes, int end);
+
+/* Whether a size is the constant 0. */
+bool shape_is_empty(const shape *sizes);
+
+/* An index symbol, or 0 where the extent is 1. */
+sym position_new_index(sym_env *env, const char *name, sym extent);
+
+/* The row-major offset within those axes, and back. */
+sym position_flatten(const position *place, const shape *sizes, int first, int end);
+void position_unflatten(position *place, const shape *sizes, int first, int end, sym offset);
+
+position position_reshape(const position *place, const shape *from, const shape *to);
+
+static inline bool fused_is_view(const fused_node *node)
+{
+    return node->op == IR_VIEW || node->op == IR_RESHAPE;
+}
+
+/* Where in its operand a view or reshape has that element. */
+position position_in_source(const fused_node *view, const position *place);
+
+#endif

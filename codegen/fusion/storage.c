@@ -1,0 +1,183 @@
+/* Decides what is stored. The rule is that no element is computed twice, unless it costs next to
+ * nothing. That also keeps a kernel's size linear in the nodes that it covers. */
+#include "codegen/fusion/fusion.h"
+#include "codegen/fusion/position.h"
+
+#define MOST_FREE_COST 12
+#define MOST_INLINE_DEPTH 48
+#define SHORTEST_ROW 8
+
+static bool is_cheap(const fused_node *node)
+{
+    return ir_is_elementwise(node->op) && !(node->op >= IR_SQRT && node->op <= IR_ERF) &&
+           !(node->op >= IR_DIV && node->op <= IR_POW);
+}
+
+static int free_cost(const fused_node *node)
+{
+    if (node->op == IR_IOTA)
+        return 1;
+    if (node->op == IR_INTS || node->op == IR_CONSTANT)
+        return sym_is(shape_numel(&node->shape), 1);
+    bool is_scalar_op = ir_is_elementwise(node->op) && sym_is(shape_numel(&node->shape), 1);
+    if (!fused_is_view(node) && !is_cheap(node) && !is_scalar_op)
+        return 0;
+    int cost = 1;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (node->operands[i]->free_cost == 0)
+            return 0;
+        cost += node->operands[i]->free_cost;
+    }
+    return cost <= MOST_FREE_COST ? cost : 0;
+}
+
+static bool is_fixed_view(const ir_node *view)
+{
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->view->axes[axis] >= 0 && !sym_is_const(view->view->steps[axis]))
+            return false;
+    for (int axis = 0; axis < view->operands[0]->shape.rank; axis++)
+        if (!sym_is_const(view->view->starts[axis]))
+            return false;
+    return true;
+}
+
+static bool is_frozen(const fused_node *node)
+{
+    if (node->op != node->ir->op || !shape_is_fixed(&node->ir->shape))
+        return false;
+    for (int i = 0; i < node->operand_count; i++)
+        if (!node->operands[i]->is_frozen)
+            return false;
+    if (node->op == IR_VIEW)
+        return is_fixed_view(node->ir);
+    return node->op == IR_CONSTANT || node->op == IR_RESHAPE || node->op == IR_CONCAT ||
+           ir_is_elementwise(node->op);
+}
+
+/* Short rows and a view's small windows are better reduced side by side, one in each lane. */
+bool fused_reduces_rows(const fused_node *node)
+{
+    if (node->op != IR_REDUCE)
+        return false;
+    const shape *source = &node->operands[0]->shape;
+    int first = shape_previous_axis(&node->shape, node->shape.rank) + 1;
+    int last = shape_previous_axis(source, source->rank);
+    for (int axis = 0; axis < first; axis++)
+        if ((node->ir->axes >> axis & 1) && !sym_is(source->sizes[axis], 1))
+            return false;
+    if (last < first || shape_is_empty(source))
+        return false;
+    sym run = node->operands[0]->op == IR_VIEW ? source->sizes[last]
+                                               : shape_span(source, first, source->rank);
+    return sym_range_of(run).max >= SHORTEST_ROW;
+}
+
+static bool repeats_elements(const fused_node *view)
+{
+    uint32_t used = 0;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        if (sym_is(view->shape.sizes[axis], 1))
+            continue;
+        int source = view->ir->view->axes[axis];
+        if (source < 0 || (used >> source & 1))
+            return true;
+        sym_range step = sym_range_of(view->ir->view->steps[axis]);
+        if (step.min <= 0 && step.max >= 0)
+            return true;
+        used |= 1U << source;
+    }
+    return false;
+}
+
+static bool reads_repeatedly(const fused_node *node, int operand)
+{
+    switch (node->op) {
+    case IR_MATMUL:
+        return true;
+    case IR_VIEW:
+        return repeats_elements(node);
+    case IR_PAD:
+        return operand == 1;
+    case IR_GATHER: /* Of a table that is cast or dequantised, only what is picked is computed. */
+        return operand == 0 && !node->operands[0]->is_frozen;
+    default:
+        return false;
+    }
+}
+
+static void note_use(fused_node *user, int slot)
+{
+    fused_node *operand = user->operands[slot];
+    if (shape_is_empty(&operand->shape))
+        return;
+    bool is_inline = user->storage == STORAGE_NONE;
+    bool in_place = ir_is_elementwise(user->op);
+    fused_node *owner = is_inline && in_place ? user->owner : user;
+    if ((is_inline && user->is_shared) || reads_repeatedly(user, slot) ||
+        (operand->owner && (operand->owner != owner || !in_place)))
+        operand->is_shared = true;
+    operand->owner = owner;
+    operand->is_live = true;
+    if (is_inline && user->depth >= operand->depth)
+        operand->depth = user->depth + 1;
+}
+
+/* The stored node that the matmul's value reaches element for element, if it has no other. */
+static fused_node *find_epilogue(fused_node *node)
+{
+    while (node->storage == STORAGE_NONE) {
+        if (node->is_shared || !(ir_is_elementwise(node->op) || node->op == IR_RESHAPE))
+            return NULL;
+        node = node->owner;
+    }
+    return ir_is_elementwise(node->op) && !node->product ? node : NULL;
+}
+
+static bool must_be_stored(const fused_node *node)
+{
+    if (node->is_pinned || node->op == IR_SCATTER || node->op == IR_SCAN ||
+        node->op == IR_ARGSORT || fused_reduces_rows(node))
+        return true;
+    if (node->free_cost > 0 || node->op == IR_INTS)
+        return false;
+    return (node->is_shared && !fused_is_view(node)) || node->depth >= MOST_INLINE_DEPTH;
+}
+
+/* All of the node's users have been decided. */
+static void decide(const fused_graph *fused, fused_node *node)
+{
+    if (node->op == IR_MATMUL) {
+        node->storage = STORAGE_LOCAL;
+        fusion_find_weights(fused, node);
+    }
+    if (node->storage == STORAGE_NONE && must_be_stored(node))
+        node->storage = STORAGE_WORKSPACE;
+    if (node->op == IR_CAST && node->operands[0]->op == IR_MATMUL) {
+        fused_node *epilogue = find_epilogue(node);
+        if (!epilogue) {
+            node->storage = STORAGE_WORKSPACE;
+            epilogue = node;
+        }
+        epilogue->product = node->operands[0];
+    }
+    for (int i = 0; i < fused_read_count(node); i++)
+        note_use(node, i);
+}
+
+void fusion_choose_storage(fused_graph *fused)
+{
+    for (int i = 0; i < fused->nodes.count; i++) {
+        fused_node *node = fused->nodes.items[i];
+        node->is_frozen = is_frozen(node);
+        node->free_cost = free_cost(node);
+        node->is_live = node->storage == STORAGE_OUTPUT && !shape_is_empty(&node->shape);
+        if (fused_is_effect(node) && !shape_is_empty(&node->shape)) {
+            fused_node *checked = fused_reshaped(node->operands[0]);
+            checked->is_live = checked->is_pinned = true;
+        }
+    }
+    for (int i = fused->nodes.count - 1; i >= 0; i--)
+        if (fused->nodes.items[i]->is_live)
+            decide(fused, fused->nodes.items[i]);
+}

@@ -1,0 +1,207 @@
+/* The guard function. It evaluates conditions as they are written and relies on no range, since the
+ * ranges are among what it checks. */
+#include <string.h>
+
+#include "base/error.h"
+#include "codegen/loop/primitive.h"
+#include "codegen/session.h"
+#include "runtime/loader.h"
+
+typedef struct checked {
+    loop_value *value;
+    loop_value *overflowed;
+} checked;
+
+typedef struct guard_builder {
+    loop_function *fn;
+    const rt_source *sources;
+    loop_value *inputs;
+    loop_value *extras;
+    map atoms;
+} guard_builder;
+
+static checked exact(loop_function *fn, loop_value *value)
+{
+    return (checked){value, loop_int(fn, DG_BOOL, 0)};
+}
+
+static checked read_symbol(const guard_builder *build, const sym_symbol *symbol)
+{
+    loop_function *fn = build->fn;
+    rt_source source = build->sources[symbol->id];
+    loop_value *base = build->extras;
+    if (source.input >= 0)
+        base = loop_load_invariant(
+            fn, loop_address(fn, build->inputs, DG_INT64, loop_index(fn, source.input)),
+            LOOP_POINTER);
+    loop_value *field = loop_address(fn, base, DG_UINT8, loop_index(fn, source.offset));
+    return exact(fn, loop_load_invariant(fn, field, DG_INT64));
+}
+
+static checked add_or_multiply(loop_function *fn, loop_op op, checked a, checked b)
+{
+    loop_value *value = loop_binary(fn, op, a.value, b.value);
+    loop_value *overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
+    if (value == a.value || value == b.value) /* The other was 0, or 1. */
+        return (checked){value, overflowed};
+    loop_op test = op == LOOP_ADD ? LOOP_ADD_OVERFLOWS : LOOP_MUL_OVERFLOWS;
+    return (checked){value,
+                     loop_binary(fn, LOOP_OR, overflowed, loop_binary(fn, test, a.value, b.value))};
+}
+
+static checked evaluate(guard_builder *build, sym a);
+
+static loop_value *apply(loop_function *fn, sym_kind kind, loop_value *a, loop_value *b)
+{
+    static const ir_op primitives[] = {
+        [SYM_DIV] = IR_FLOOR_DIV, [SYM_MOD] = IR_FLOOR_MOD, [SYM_MIN] = IR_MIN,
+        [SYM_MAX] = IR_MAX,       [SYM_EQ] = IR_EQ,         [SYM_NE] = IR_NE,
+        [SYM_GE] = IR_LE,         [SYM_AND] = IR_AND,       [SYM_OR] = IR_OR,
+    };
+    return kind == SYM_GE ? primitive_binary(fn, IR_LE, b, a)
+                          : primitive_binary(fn, primitives[kind], a, b);
+}
+
+/* A comparison gives a bool. */
+static checked evaluate_atom(guard_builder *build, const sym_atom *atom)
+{
+    loop_function *fn = build->fn;
+    if (atom->symbol)
+        return read_symbol(build, atom->symbol);
+    void **known = map_at_pointer(fn->arena, &build->atoms, atom);
+    if (*known)
+        return *(const checked *)*known;
+    checked a = evaluate(build, atom->a);
+    checked b = evaluate(build, atom->b);
+    checked result = {apply(fn, atom->kind, a.value, b.value), NULL};
+    result.overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
+    if (atom->kind == SYM_DIV && (atom->b.expr || atom->b.value == -1)) {
+        loop_value *wraps = loop_with_int(fn, LOOP_EQ, a.value, INT64_MIN);
+        wraps = loop_binary(fn, LOOP_AND, wraps, loop_with_int(fn, LOOP_EQ, b.value, -1));
+        result.overflowed = loop_binary(fn, LOOP_OR, result.overflowed, wraps);
+    }
+    *known = ARENA_COPY(fn->arena, checked, &result, 1);
+    return result;
+}
+
+static checked evaluate(guard_builder *build, sym a)
+{
+    loop_function *fn = build->fn;
+    checked sum = exact(fn, loop_index(fn, a.expr ? a.expr->constant : a.value));
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        checked product = exact(fn, loop_index(fn, term->coefficient));
+        for (int f = 0; f < term->factor_count; f++) {
+            checked factor = evaluate_atom(build, term->factors[f]);
+            factor.value = loop_convert(fn, factor.value, DG_INT64);
+            product = add_or_multiply(fn, LOOP_MUL, product, factor);
+        }
+        sum = add_or_multiply(fn, LOOP_ADD, sum, product);
+    }
+    return sum;
+}
+
+/* Most conditions compare one field with a number, which takes a single instruction. */
+static loop_value *compare_field(const guard_builder *build, const sym_atom *atom)
+{
+    loop_function *fn = build->fn;
+    if (!atom || atom->kind != SYM_EQ || !atom->a.expr)
+        return NULL;
+    const sym_expr *sum = atom->a.expr;
+    const sym_term *term = &sum->terms[0];
+    if (sum->term_count > 1 || term->factor_count > 1 || !term->factors[0]->symbol ||
+        term->coefficient != 1 || sum->constant == INT64_MIN)
+        return NULL;
+    return loop_with_int(fn, LOOP_EQ, read_symbol(build, term->factors[0]->symbol).value,
+                         -sum->constant);
+}
+
+static loop_value *holds(guard_builder *build, sym condition)
+{
+    loop_function *fn = build->fn;
+    const sym_atom *atom = sym_as_atom(condition);
+    loop_value *simple = compare_field(build, atom);
+    if (simple)
+        return simple;
+    checked result = atom ? evaluate_atom(build, atom) : evaluate(build, condition);
+    loop_value *is_true = primitive_cast(fn, result.value, DG_BOOL);
+    if (result.overflowed->op == LOOP_CONST)
+        return is_true;
+    return loop_binary(fn, LOOP_AND, is_true, primitive_unary(fn, IR_NOT, result.overflowed));
+}
+
+static bool is_common(const codegen_guards *guards, sym condition)
+{
+    for (int v = 0; v < guards->variant_count; v++) {
+        const sym_vec *conditions = &guards->variants[v];
+        int i = 0;
+        while (i < conditions->count && !sym_same(conditions->items[i], condition))
+            i++;
+        if (i == conditions->count)
+            return false;
+    }
+    return true;
+}
+
+static void return_if(loop_function *fn, loop_value *condition, int result)
+{
+    loop_if(fn, condition);
+    loop_return(fn, loop_int(fn, DG_INT32, result));
+    loop_end(fn);
+}
+
+static void fail_unless(guard_builder *build, sym condition)
+{
+    return_if(build->fn, primitive_unary(build->fn, IR_NOT, holds(build, condition)), -1);
+}
+
+/* Everything is at the top level, where the builder evaluates each distinct value once. */
+static llvm_source build_guards(const codegen_guards *guards)
+{
+    loop_function *fn = loop_function_new(scratch(), DG_INT32);
+    guard_builder build = {fn, guards->sources, .inputs = loop_parameter(fn, LOOP_POINTER)};
+    build.extras = loop_parameter(fn, LOOP_POINTER);
+    int fallback = -1;
+    for (int v = 0; v < guards->variant_count && fallback < 0; v++) {
+        const sym_vec *conditions = &guards->variants[v];
+        for (int i = 0; v == 0 && i < conditions->count; i++)
+            if (is_common(guards, conditions->items[i]))
+                fail_unless(&build, conditions->items[i]);
+        loop_value *accepts = loop_int(fn, DG_BOOL, 1);
+        for (int i = 0; i < conditions->count; i++)
+            if (!is_common(guards, conditions->items[i]))
+                accepts = loop_binary(fn, LOOP_AND, accepts, holds(&build, conditions->items[i]));
+        if (accepts->op == LOOP_CONST && accepts->bits)
+            fallback = v;
+        else
+            return_if(fn, accepts, v);
+    }
+    loop_return(fn, loop_int(fn, DG_INT32, fallback));
+    return (llvm_source){RT_ENTRY_NAME, fn};
+}
+
+rt_guard_fn codegen_compile_guards(codegen_session *session, arena *owner,
+                                   const codegen_guards *guards)
+{
+    CATCH(frame)
+        raise_again();
+    llvm_source source = build_guards(guards);
+    file_bytes object =
+        llvm_compile(session_guard_compiler(session), scratch(), &source, 1, LLVM_OUTPUT_OBJECT);
+    rt_buffer *code = rt_buffer_defer(owner, rt_load_object(object.data, object.size));
+    rt_guard_fn function = NULL;
+    memcpy((void *)&function, (const void *)&code->data, sizeof function);
+    return function;
+}
+
+const char *codegen_list_guards(codegen_session *session, arena *owner,
+                                const codegen_guards *guards, bool assembly)
+{
+    CATCH(frame)
+        raise_again();
+    llvm_source source = build_guards(guards);
+    source.name = "guards";
+    return (const char *)llvm_compile(session_guard_compiler(session), owner, &source, 1,
+                                      assembly ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_IR)
+        .data;
+}

@@ -1,0 +1,228 @@
+#include "codegen/host/host.h"
+
+#include "base/error.h"
+#include "codegen/host/steps.h"
+
+typedef struct writer {
+    arena *temporary;
+    arena *kept; /* The program's. */
+    const fused_graph *fused;
+    const memory_plan *memory;
+    step_list steps;
+    VEC(rt_check) checks;
+    VEC(rt_symbol) symbols;
+    sym_symbol_vec defined; /* In the order of `symbols`. */
+    VEC(rt_launch) launches;
+    VEC(const void *) resources;
+    map resource_steps;
+    int *addresses; /* The step for each node and each region; -1 until there is one. */
+    int *regions;
+} writer;
+
+static int *no_steps(arena *owner, int count)
+{
+    int *steps = ARENA_ARRAY(owner, int, count);
+    for (int i = 0; i < count; i++)
+        steps[i] = -1;
+    return steps;
+}
+
+static void define_symbol(writer *out, const sym_symbol *symbol, int step)
+{
+    step_define(&out->steps, symbol, step);
+    VEC_PUSH(out->temporary, &out->defined, symbol);
+    VEC_PUSH(out->kept, &out->symbols, (rt_symbol){arena_strdup(out->kept, symbol->name), step});
+}
+
+static int add_check(writer *out, dg_status kind, const char *where, const char *message, sym about)
+{
+    int *symbols = ARENA_ARRAY(out->kept, int, about.expr ? out->defined.count : 0);
+    int count = 0;
+    for (int i = 0; i < out->defined.count; i++)
+        if (sym_uses(about, out->defined.items[i]))
+            symbols[count++] = i;
+    VEC_PUSH(out->kept, &out->checks,
+             (rt_check){kind, arena_strdup(out->kept, where), arena_strdup(out->kept, message),
+                        count, symbols});
+    return out->checks.count - 1;
+}
+
+static void require(writer *out, dg_status kind, const char *where, const char *message,
+                    sym condition)
+{
+    int holds = step_size(&out->steps, condition);
+    step_add(&out->steps, RT_CHECK, add_check(out, kind, where, message, condition), &holds, 1);
+}
+
+static void require_all(writer *out, dg_status kind, const ir_check_vec *checks)
+{
+    for (int i = 0; i < checks->count; i++) {
+        const ir_check *check = &checks->items[i];
+        require(
+            out, kind, check->where,
+            arena_format(out->temporary, "%s: %s is false", check->why, sym_text(check->condition)),
+            check->condition);
+    }
+}
+
+static int use_resource(writer *out, resource used)
+{
+    void **known = map_at_pointer(out->temporary, &out->resource_steps, used.address);
+    if (!*known) {
+        int step = step_leaf(&out->steps, RT_RESOURCE, out->resources.count);
+        VEC_PUSH(out->kept, &out->resources, used.address);
+        if (used.buffer)
+            (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.buffer));
+        *known = ARENA_COPY(out->temporary, int, &step, 1);
+    }
+    return *(const int *)*known;
+}
+
+static int allocate_output(writer *out, int output)
+{
+    const ir_node *node = out->fused->graph->outputs.items[output];
+    int operands[1 + DG_MAX_RANK] = {step_leaf(&out->steps, RT_NUMBER, node->dtype)};
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        operands[1 + axis] = step_size(&out->steps, node->shape.sizes[axis]);
+    return step_add(&out->steps, RT_OUTPUT, output, operands, 1 + node->shape.rank);
+}
+
+static int place_in_workspace(writer *out, const placement *place)
+{
+    int *region = &out->regions[place->region];
+    if (*region < 0) {
+        int bytes = step_size(&out->steps, out->memory->region_bytes.items[place->region]);
+        *region = step_add(&out->steps, RT_REGION, place->region, &bytes, 1);
+    }
+    int operands[] = {*region, step_size(&out->steps, place->offset), 0};
+    operands[2] = step_size(&out->steps, place->bytes);
+    return step_add(&out->steps, RT_PLACE, 0, operands, 3);
+}
+
+static int address_of(writer *out, const fused_node *node)
+{
+    int *address = &out->addresses[node->id];
+    if (*address >= 0)
+        return *address;
+    if (node->storage == STORAGE_OUTPUT)
+        return *address = allocate_output(out, node->output);
+    if (node->storage == STORAGE_WORKSPACE)
+        return *address = place_in_workspace(out, &out->memory->placements[node->id]);
+    if (node->op == IR_INPUT)
+        return step_leaf(&out->steps, RT_INPUT, node->ir->input);
+    ENSURE(node->op == IR_CONSTANT);
+    return use_resource(out, (resource){node->ir->constant.buffer, node->ir->constant.data});
+}
+
+static void write_effect(writer *out, const host_job *job)
+{
+    const fused_node *source = host_effect_source(job);
+    if (!source)
+        return;
+    const ir_node *effect = job->source->stages.items[0]->node->ir;
+    int operands[4] = {address_of(out, source)};
+    if (effect->op == IR_BIND) {
+        define_symbol(out, effect->bind.symbol, step_add(&out->steps, RT_READ, 0, operands, 1));
+        require_all(out, DG_ERROR_ASSERTION, &effect->bind.assertions);
+        return;
+    }
+    sym limit = effect->check.limit;
+    operands[1] = step_size(&out->steps, shape_numel(&effect->shape));
+    operands[2] = step_size(&out->steps, effect->check.wraps ? sym_neg(limit) : sym_const(0));
+    operands[3] = step_size(&out->steps, limit);
+    step_add(&out->steps, RT_CHECK_INDEX,
+             add_check(out, DG_ERROR_INDEX, effect->where, NULL, sym_const(0)), operands, 4);
+}
+
+static rt_launch describe_launch(const writer *out, const host_job *job)
+{
+    string_vec places = fused_kernel_places(out->temporary, job->source);
+    const char **nodes = ARENA_ARRAY(out->kept, const char *, places.count);
+    for (int i = 0; i < places.count; i++)
+        nodes[i] = arena_strdup(out->kept, places.items[i]);
+    return (rt_launch){arena_strdup(out->kept, job->name), places.count, nodes};
+}
+
+static void write_launch(writer *out, const host_job *job)
+{
+    const lowered_kernel *kernel = job->kernel;
+    int count = 0;
+    int *operands = ARENA_ARRAY(out->temporary, int, 3 + kernel->arguments.count);
+    operands[count++] = use_resource(out, *job->code);
+    operands[count++] = step_size(&out->steps, kernel->tasks);
+    operands[count++] = step_size(&out->steps, kernel->scratch_bytes);
+    for (int i = 0; i < kernel->arguments.count; i++) {
+        const kernel_argument *argument = &kernel->arguments.items[i];
+        if (argument->kind == ARGUMENT_SIZE)
+            operands[count++] = step_size(&out->steps, argument->size);
+        else if (argument->kind == ARGUMENT_BUFFER)
+            operands[count++] = address_of(out, argument->node);
+        else
+            operands[count++] = use_resource(out, *job->resources[i]);
+    }
+    step_add(&out->steps, RT_LAUNCH, out->launches.count, operands, count);
+    VEC_PUSH(out->kept, &out->launches, describe_launch(out, job));
+}
+
+/* Kernels index values that are never stored, too. Evaluating their sizes checks for overflow. */
+static int check_sizes_through(writer *out, int first, int last)
+{
+    for (int id = first; id <= last; id++) {
+        const fused_node *node = out->fused->nodes.items[id];
+        if (node->is_live && sym_range_of(shape_numel(&node->shape)).max == INT64_MAX)
+            (void)step_size(&out->steps, shape_numel(&node->shape));
+    }
+    return last < first ? first : last + 1;
+}
+
+static void write_steps(writer *out, const host_job *jobs, const char *refusal)
+{
+    const fused_graph *fused = out->fused;
+    for (int i = 0; i < fused->graph->parameters.count; i++)
+        define_symbol(out, fused->graph->parameters.items[i],
+                      step_leaf(&out->steps, RT_PARAMETER, i));
+    if (refusal)
+        require(out, DG_ERROR_DEVICE, NULL, refusal, sym_const(0));
+    require_all(out, DG_ERROR_SHAPE, &fused->graph->requirements);
+    for (int i = 0, unchecked = 0; i < fused->kernels.count; i++) {
+        const fused_kernel *kernel = jobs[i].source;
+        unchecked = check_sizes_through(out, unchecked,
+                                        kernel->stages.items[kernel->stages.count - 1]->node->id);
+        if (jobs[i].kernel)
+            write_launch(out, &jobs[i]);
+        else
+            write_effect(out, &jobs[i]);
+    }
+    for (int i = 0; i < fused->graph->outputs.count; i++)
+        (void)address_of(out, fused->outputs[i]);
+}
+
+rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
+                               const memory_plan *memory, rt_buffer *shelf, const char *refusal)
+{
+    arena *temporary = fused->arena;
+    writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
+    out.addresses = no_steps(temporary, fused->nodes.count);
+    out.regions = no_steps(temporary, memory->region_bytes.count);
+    write_steps(&out, jobs, refusal);
+
+    const step_list *list = &out.steps;
+    rt_plan plan = {
+        .version = RT_ABI_VERSION,
+        .step_count = list->steps.count,
+        .steps = ARENA_COPY(out.kept, rt_step, list->steps.items, list->steps.count),
+        .operands = ARENA_COPY(out.kept, int, list->operands.items, list->operands.count),
+        .most_operands = list->most_operands,
+        .checks = out.checks.items,
+        .symbol_count = out.symbols.count,
+        .symbols = out.symbols.items,
+        .launch_count = out.launches.count,
+        .launches = out.launches.items,
+        .output_count = fused->graph->outputs.count,
+        .region_count = memory->region_bytes.count,
+        .resource_count = out.resources.count,
+    };
+    (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
+    return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),
+                          out.resources.items, shelf);
+}

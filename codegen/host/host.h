@@ -1,0 +1,51 @@
+/* Writes the host program of runtime/abi.h. */
+#ifndef DIMGUARD_CODEGEN_HOST_HOST_H
+#define DIMGUARD_CODEGEN_HOST_HOST_H
+
+#include "codegen/lower/lower.h"
+#include "runtime/program.h"
+
+/* Memory that a program refers to, and what keeps it alive. */
+typedef struct resource {
+    rt_buffer *buffer;
+    const void *address;
+} resource;
+
+/* What the host does for one of fusion's kernels. */
+typedef struct host_job {
+    const fused_kernel *source;
+    const lowered_kernel *kernel; /* NULL for an effect. */
+
+    /* Set once it is compiled. */
+    const char *name;
+    const resource *code;
+    const resource **resources; /* By argument, for weights and microkernels. */
+} host_job;
+
+typedef struct placement {
+    int region;
+    sym offset;
+    sym bytes;
+} placement;
+
+/* A region holds what is first written between two binds, so its size is known in time. */
+typedef struct memory_plan {
+    placement *placements; /* By node id, for STORAGE_WORKSPACE. */
+    sym_vec region_bytes;
+} memory_plan;
+
+/* Gives values that are never needed at the same time the same memory. */
+memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
+
+/* If there is a `refusal`, every call fails with it. */
+rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
+                               const memory_plan *memory, rt_buffer *shelf, const char *refusal);
+
+/* The node whose memory holds what the effect looks at; NULL if that is empty. */
+static inline const fused_node *host_effect_source(const host_job *job)
+{
+    const fused_node *effect = job->source->stages.items[0]->node;
+    return shape_is_empty(&effect->shape) ? NULL : fused_reshaped(effect->operands[0]);
+}
+
+#endif

@@ -1,0 +1,135 @@
+/* The memory plan. Values take turns in slots, and a slot is as large as its largest value. */
+#include <math.h>
+
+#include "base/integer.h"
+#include "codegen/host/host.h"
+
+/* Sizes are compared as if each symbol were about this. It affects only how tight the plan is. */
+#define TYPICAL_SIZE 64
+#define WORST_FIT 8.0
+
+typedef struct slot {
+    int region;
+    sym bytes;
+    sym offset;
+    double estimate;
+    int busy_until; /* The last job that needs its current value. */
+} slot;
+
+typedef struct planner {
+    const fused_graph *fused;
+    int64_t *typical; /* By symbol id. */
+    int *last_use;    /* By node id, like the next. */
+    slot **slot_of;
+    VEC(slot *) slots;
+} planner;
+
+static int64_t *typical_values(arena *owner, const sym_env *env)
+{
+    int64_t *values = ARENA_ARRAY(owner, int64_t, sym_symbol_count(env));
+    for (int id = 0; id < sym_symbol_count(env); id++) {
+        sym_range range = sym_range_of(sym_symbol_at(env, id)->self);
+        values[id] = int_min(int_max(TYPICAL_SIZE, range.min), range.max);
+    }
+    return values;
+}
+
+static double estimate_of(const planner *plan, sym bytes)
+{
+    int64_t value = 0;
+    return sym_evaluate(bytes, plan->typical, &value) ? (double)int_max(value, 1) : 0x1p63;
+}
+
+/* The free slot nearest in size, and of those the latest used, which may still be cached. */
+static slot *find_slot(const planner *plan, int region, int job, double estimate)
+{
+    slot *best = NULL;
+    double best_fit = WORST_FIT;
+    for (int i = 0; i < plan->slots.count; i++) {
+        slot *candidate = plan->slots.items[i];
+        if (candidate->region != region || candidate->busy_until >= job)
+            continue;
+        double fit = fmax(candidate->estimate / estimate, estimate / candidate->estimate);
+        if (fit < best_fit ||
+            (best && fit == best_fit && candidate->busy_until > best->busy_until)) {
+            best = candidate;
+            best_fit = fit;
+        }
+    }
+    return best;
+}
+
+static bool has_member(sym largest, sym bytes)
+{
+    const sym_atom *atom = sym_as_atom(largest);
+    return sym_same(largest, bytes) || (atom && atom->kind == SYM_MAX &&
+                                        (has_member(atom->a, bytes) || has_member(atom->b, bytes)));
+}
+
+static void assign_slot(planner *plan, const fused_node *node, int region, int job, sym bytes)
+{
+    double estimate = estimate_of(plan, bytes);
+    slot *chosen = find_slot(plan, region, job, estimate);
+    if (!chosen) {
+        chosen = ARENA_NEW(plan->fused->arena, slot);
+        *chosen = (slot){.region = region, .bytes = bytes};
+        VEC_PUSH(plan->fused->arena, &plan->slots, chosen);
+    }
+    if (!has_member(chosen->bytes, bytes))
+        chosen->bytes = sym_max(chosen->bytes, bytes);
+    chosen->estimate = fmax(chosen->estimate, estimate);
+    chosen->busy_until = (int)int_max(job, plan->last_use[node->id]);
+    plan->slot_of[node->id] = chosen;
+}
+
+static void note_uses(const planner *plan, const host_job *job, int moment)
+{
+    if (!job->kernel && host_effect_source(job))
+        plan->last_use[host_effect_source(job)->id] = moment;
+    for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
+        if (job->kernel->arguments.items[i].kind == ARGUMENT_BUFFER)
+            plan->last_use[job->kernel->arguments.items[i].node->id] = moment;
+}
+
+memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
+{
+    arena *owner = fused->arena;
+    int node_count = fused->nodes.count;
+    planner plan = {fused, typical_values(owner, fused->graph->env),
+                    ARENA_ARRAY(owner, int, node_count),
+                    .slot_of = ARENA_ARRAY(owner, slot *, node_count)};
+    memory_plan memory = {.placements = ARENA_ARRAY(owner, placement, node_count)};
+    for (int i = 0; i < fused->kernels.count; i++)
+        note_uses(&plan, &jobs[i], i);
+
+    VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
+    for (int i = 0; i < fused->kernels.count; i++) {
+        const fused_kernel *kernel = jobs[i].source;
+        if (!jobs[i].kernel && kernel->stages.items[0]->node->ir->op == IR_BIND)
+            VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
+        for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++) {
+            const fused_node *node = kernel->stages.items[s]->node;
+            if (node->storage != STORAGE_WORKSPACE || plan.slot_of[node->id])
+                continue;
+            sym count = shape_numel(&node->shape);
+            memory.placements[node->id].bytes =
+                sym_scale(count, (int64_t)dg_dtype_size(node->dtype));
+            assign_slot(&plan, node, memory.region_bytes.count - 1, i,
+                        lower_aligned_bytes(node->dtype, count));
+        }
+    }
+
+    for (int i = 0; i < plan.slots.count; i++) {
+        slot *next = plan.slots.items[i];
+        sym *end = &memory.region_bytes.items[next->region];
+        next->offset = *end;
+        *end = sym_add(*end, next->bytes);
+    }
+    for (int id = 0; id < node_count; id++) {
+        if (plan.slot_of[id]) {
+            memory.placements[id].region = plan.slot_of[id]->region;
+            memory.placements[id].offset = plan.slot_of[id]->offset;
+        }
+    }
+    return memory;
+}

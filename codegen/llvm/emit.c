@@ -1,0 +1,483 @@
+#include "codegen/llvm/emit.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#define MOST_LANES 64
+
+typedef struct emitter {
+    LLVMModuleRef module;
+    LLVMContextRef context;
+    LLVMBuilderRef code;
+    LLVMBuilderRef entry; /* At the function's start, for variables. */
+    LLVMValueRef function;
+    LLVMValueRef *values; /* By id. */
+} emitter;
+
+static LLVMTypeRef with_lanes(LLVMTypeRef element, int lanes)
+{
+    return lanes > 1 ? LLVMVectorType(element, (unsigned)lanes) : element;
+}
+
+static LLVMTypeRef scalar_type(const emitter *out, dg_dtype dtype)
+{
+    if (dtype == LOOP_VOID)
+        return LLVMVoidTypeInContext(out->context);
+    if (dtype == LOOP_POINTER)
+        return LLVMPointerTypeInContext(out->context, 0);
+    if (dtype == DG_FLOAT32)
+        return LLVMFloatTypeInContext(out->context);
+    if (dtype == DG_FLOAT64)
+        return LLVMDoubleTypeInContext(out->context);
+    return LLVMIntTypeInContext(out->context,
+                                dtype == DG_BOOL ? 1 : 8 * (unsigned)dg_dtype_size(dtype));
+}
+
+static LLVMTypeRef type_of(const emitter *out, const loop_value *value)
+{
+    return with_lanes(scalar_type(out, value->dtype), value->lanes);
+}
+
+static LLVMTypeRef memory_type(const emitter *out, dg_dtype dtype, int lanes)
+{
+    return with_lanes(scalar_type(out, dtype == DG_BOOL ? DG_UINT8 : dtype), lanes);
+}
+
+static LLVMValueRef operand(const emitter *out, const loop_value *value, int slot)
+{
+    return out->values[value->operands[slot]->id];
+}
+
+static LLVMValueRef integer(const emitter *out, dg_dtype dtype, int64_t value)
+{
+    LLVMTypeRef type = scalar_type(out, dtype);
+    uint64_t used_bits = UINT64_MAX >> (64 - LLVMGetIntTypeWidth(type));
+    return LLVMConstInt(type, (uint64_t)value & used_bits, false);
+}
+
+/* Lane i holds (first + i * step) % lanes. */
+static LLVMValueRef sequence(const emitter *out, dg_dtype dtype, int lanes, int first, int step)
+{
+    LLVMValueRef elements[MOST_LANES];
+    for (int i = 0; i < lanes; i++)
+        elements[i] = integer(out, dtype, (first + i * step) % lanes);
+    return LLVMConstVector(elements, (unsigned)lanes);
+}
+
+static LLVMValueRef emit_constant(const emitter *out, const loop_value *value)
+{
+    LLVMValueRef elements[MOST_LANES];
+    elements[0] = loop_is_float(value->dtype)
+                      ? LLVMConstReal(scalar_type(out, value->dtype), loop_const_number(value))
+                      : integer(out, value->dtype, value->bits);
+    for (int i = 1; i < value->lanes; i++)
+        elements[i] = elements[0];
+    return value->lanes > 1 ? LLVMConstVector(elements, (unsigned)value->lanes) : elements[0];
+}
+
+static LLVMValueRef intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
+                              LLVMTypeRef second)
+{
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    ENSURE(id != 0);
+    LLVMTypeRef overloads[] = {first, second};
+    return LLVMGetIntrinsicDeclaration(out->module, id, overloads, second ? 2 : 1);
+}
+
+static LLVMValueRef call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments)
+{
+    return LLVMBuildCall2(out->code, LLVMGlobalGetValueType(callee), callee, arguments,
+                          LLVMCountParams(callee), "");
+}
+
+static LLVMValueRef call_on_operands(const emitter *out, const loop_value *value, const char *name)
+{
+    LLVMValueRef arguments[LOOP_MAX_OPERANDS];
+    for (int i = 0; i < value->operand_count; i++)
+        arguments[i] = operand(out, value, i);
+    return call(out, intrinsic(out, name, type_of(out, value->operands[0]), NULL), arguments);
+}
+
+static LLVMValueRef lane_of(const emitter *out, const loop_value *value, int lane)
+{
+    LLVMValueRef whole = out->values[value->id];
+    if (value->lanes == 1)
+        return whole;
+    return LLVMBuildExtractElement(out->code, whole, integer(out, DG_INT32, lane), "");
+}
+
+static LLVMValueRef with_lane(const emitter *out, LLVMValueRef whole, int lane, LLVMValueRef part)
+{
+    if (LLVMGetTypeKind(LLVMTypeOf(whole)) != LLVMVectorTypeKind)
+        return part;
+    return LLVMBuildInsertElement(out->code, whole, part, integer(out, DG_INT32, lane), "");
+}
+
+static LLVMValueRef shuffle(const emitter *out, LLVMValueRef vector, int lanes, int first, int step)
+{
+    return LLVMBuildShuffleVector(out->code, vector, LLVMGetPoison(LLVMTypeOf(vector)),
+                                  sequence(out, DG_INT32, lanes, first, step), "");
+}
+
+static LLVMValueRef emit_library(const emitter *out, const loop_value *value)
+{
+    LLVMValueRef callee = LLVMGetNamedFunction(out->module, value->name);
+    LLVMTypeRef real = scalar_type(out, value->dtype);
+    if (!callee)
+        callee = LLVMAddFunction(out->module, value->name,
+                                 LLVMFunctionType(real, (LLVMTypeRef[]){real, real},
+                                                  (unsigned)value->operand_count, false));
+    LLVMValueRef result = LLVMGetPoison(type_of(out, value));
+    for (int lane = 0; lane < value->lanes; lane++) {
+        LLVMValueRef arguments[LOOP_MAX_OPERANDS];
+        for (int i = 0; i < value->operand_count; i++)
+            arguments[i] = lane_of(out, value->operands[i], lane);
+        result = with_lane(out, result, lane, call(out, callee, arguments));
+    }
+    return result;
+}
+
+/* Chooses by the dtype of the first operand. */
+static int by_kind(const loop_value *value, const int choices[3])
+{
+    dg_dtype dtype = value->operands[0]->dtype;
+    if (loop_is_float(dtype))
+        return choices[0];
+    return dtype_is_signed(dtype) ? choices[1] : choices[2];
+}
+
+static LLVMValueRef emit_binary(const emitter *out, const loop_value *value)
+{
+    static const int codes[][3] = {
+        [LOOP_ADD] = {LLVMFAdd, LLVMAdd, LLVMAdd},
+        [LOOP_SUB] = {LLVMFSub, LLVMSub, LLVMSub},
+        [LOOP_MUL] = {LLVMFMul, LLVMMul, LLVMMul},
+        [LOOP_DIV] = {LLVMFDiv, LLVMSDiv, LLVMUDiv},
+        [LOOP_REM] = {0, LLVMSRem, LLVMURem},
+        [LOOP_AND] = {0, LLVMAnd, LLVMAnd},
+        [LOOP_OR] = {0, LLVMOr, LLVMOr},
+        [LOOP_XOR] = {0, LLVMXor, LLVMXor},
+        [LOOP_SHL] = {0, LLVMShl, LLVMShl},
+        [LOOP_SHR] = {0, LLVMAShr, LLVMLShr},
+        [LOOP_EQ] = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ},
+        [LOOP_NE] = {LLVMRealUNE, LLVMIntNE, LLVMIntNE},
+        [LOOP_LT] = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT},
+        [LOOP_LE] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},
+    };
+    ENSURE(value->op >= LOOP_ADD && value->op <= LOOP_LE);
+    int code = by_kind(value, codes[value->op]);
+    ENSURE(code != 0);
+    LLVMValueRef a = operand(out, value, 0);
+    LLVMValueRef b = operand(out, value, 1);
+    if (value->op < LOOP_EQ)
+        return LLVMBuildBinOp(out->code, (LLVMOpcode)code, a, b, "");
+    if (loop_is_float(value->operands[0]->dtype))
+        return LLVMBuildFCmp(out->code, (LLVMRealPredicate)code, a, b, "");
+    return LLVMBuildICmp(out->code, (LLVMIntPredicate)code, a, b, "");
+}
+
+static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
+{
+    dg_dtype from = value->operands[0]->dtype;
+    LLVMValueRef x = operand(out, value, 0);
+    LLVMTypeRef type = type_of(out, value);
+    if (loop_is_float(from) && loop_is_float(value->dtype))
+        return LLVMBuildFPCast(out->code, x, type, "");
+    if (loop_is_float(from)) {
+        const char *name = dtype_is_signed(value->dtype) ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
+        return call(out, intrinsic(out, name, type, LLVMTypeOf(x)), &x);
+    }
+    if (loop_is_float(value->dtype))
+        return LLVMBuildCast(out->code, dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type,
+                             "");
+    return LLVMBuildIntCast2(out->code, x, type, dtype_is_signed(from), "");
+}
+
+static LLVMValueRef offset_pointer(const emitter *out, LLVMValueRef pointer, size_t element_bytes,
+                                   LLVMValueRef offset)
+{
+    LLVMTypeRef element = LLVMIntTypeInContext(out->context, 8 * (unsigned)element_bytes);
+    return LLVMBuildGEP2(out->code, element, pointer, &offset, 1, "");
+}
+
+static LLVMValueRef unaligned(LLVMValueRef access)
+{
+    LLVMSetAlignment(access, 1);
+    return access;
+}
+
+/* Before LLVM 22, these two intrinsics take an alignment after the pointer. */
+static LLVMValueRef masked_access(const emitter *out, LLVMTypeRef type, LLVMValueRef pointer,
+                                  LLVMValueRef mask, LLVMValueRef stored)
+{
+    LLVMValueRef callee = intrinsic(out, stored ? "llvm.masked.store" : "llvm.masked.load", type,
+                                    LLVMTypeOf(pointer));
+    LLVMValueRef arguments[4];
+    int count = 0;
+    if (stored)
+        arguments[count++] = stored;
+    arguments[count++] = pointer;
+    if (LLVMCountParams(callee) == 4)
+        arguments[count++] = integer(out, DG_INT32, 1);
+    arguments[count++] = mask;
+    if (!stored)
+        arguments[count] = LLVMConstNull(type);
+    return call(out, callee, arguments);
+}
+
+/* Lane by lane, which is as fast as the gather instructions on most CPUs. */
+static LLVMValueRef gather(const emitter *out, const loop_value *value, LLVMTypeRef type)
+{
+    LLVMValueRef result = LLVMGetPoison(type);
+    for (int lane = 0; lane < value->lanes; lane++) {
+        LLVMValueRef pointer =
+            offset_pointer(out, operand(out, value, 0), dg_dtype_size(value->dtype),
+                           lane_of(out, value->operands[1], lane));
+        LLVMValueRef element =
+            unaligned(LLVMBuildLoad2(out->code, memory_type(out, value->dtype, 1), pointer, ""));
+        result = with_lane(out, result, lane, element);
+    }
+    return result;
+}
+
+static LLVMValueRef emit_load(const emitter *out, const loop_value *value)
+{
+    LLVMTypeRef type = memory_type(out, value->dtype, value->lanes);
+    LLVMValueRef loaded = NULL;
+    if (value->op == LOOP_GATHER)
+        loaded = gather(out, value, type);
+    else if (value->operand_count > 1)
+        loaded = masked_access(out, type, operand(out, value, 0), operand(out, value, 1), NULL);
+    else
+        loaded = unaligned(LLVMBuildLoad2(out->code, type, operand(out, value, 0), ""));
+    if (value->dtype == DG_BOOL)
+        return LLVMBuildICmp(out->code, LLVMIntNE, loaded, LLVMConstNull(type), "");
+    return loaded;
+}
+
+static LLVMValueRef emit_store(const emitter *out, const loop_value *value)
+{
+    const loop_value *stored = value->operands[1];
+    LLVMTypeRef type = memory_type(out, stored->dtype, stored->lanes);
+    LLVMValueRef bits = operand(out, value, 1);
+    if (stored->dtype == DG_BOOL)
+        bits = LLVMBuildZExt(out->code, bits, type, "");
+    if (value->operand_count > 2)
+        return masked_access(out, type, operand(out, value, 0), operand(out, value, 2), bits);
+    return unaligned(LLVMBuildStore(out->code, bits, operand(out, value, 0)));
+}
+
+static LLVMValueRef emit_prefetch(const emitter *out, LLVMValueRef pointer)
+{
+    enum {
+        FOR_READING = 0,
+        SECOND_CACHE = 2,
+        DATA = 1
+    };
+    LLVMValueRef arguments[] = {pointer, integer(out, DG_INT32, FOR_READING),
+                                integer(out, DG_INT32, SECOND_CACHE), integer(out, DG_INT32, DATA)};
+    return call(out, intrinsic(out, "llvm.prefetch", LLVMTypeOf(pointer), NULL), arguments);
+}
+
+static LLVMValueRef emit_call(const emitter *out, const loop_value *value)
+{
+    LLVMValueRef arguments[LOOP_MAX_OPERANDS];
+    LLVMTypeRef types[LOOP_MAX_OPERANDS];
+    unsigned count = (unsigned)value->operand_count - 1;
+    for (unsigned i = 0; i < count; i++) {
+        arguments[i] = operand(out, value, 1 + (int)i);
+        types[i] = LLVMTypeOf(arguments[i]);
+    }
+    return LLVMBuildCall2(out->code, LLVMFunctionType(type_of(out, value), types, count, false),
+                          operand(out, value, 0), arguments, count, "");
+}
+
+static LLVMValueRef emit_any(const emitter *out, const loop_value *value)
+{
+    LLVMTypeRef bits = LLVMIntTypeInContext(out->context, (unsigned)value->operands[0]->lanes);
+    return LLVMBuildICmp(out->code, LLVMIntNE,
+                         LLVMBuildBitCast(out->code, operand(out, value, 0), bits, ""),
+                         LLVMConstNull(bits), "");
+}
+
+static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
+{
+    static const char *const intrinsics[LOOP_OP_COUNT] = {
+        [LOOP_ABS] = "llvm.fabs",  [LOOP_SQRT] = "llvm.sqrt",  [LOOP_FLOOR] = "llvm.floor",
+        [LOOP_CEIL] = "llvm.ceil", [LOOP_ROUND] = "llvm.rint", [LOOP_FMA] = "llvm.fmuladd",
+    };
+    if (intrinsics[value->op])
+        return call_on_operands(out, value, intrinsics[value->op]);
+    LLVMValueRef first = value->operand_count > 0 ? operand(out, value, 0) : NULL;
+    LLVMTypeRef type = type_of(out, value);
+    switch (value->op) {
+    case LOOP_CONST:
+        return emit_constant(out, value);
+    case LOOP_PARAMETER:
+        return LLVMGetParam(out->function, (unsigned)value->bits);
+    case LOOP_LANE:
+        return sequence(out, value->dtype, value->lanes, 0, 1);
+    case LOOP_SPLAT:
+        return shuffle(out, with_lane(out, LLVMGetPoison(type), 0, first), value->lanes, 0, 0);
+    case LOOP_ROTATE:
+        return shuffle(out, first, value->lanes, (int)value->bits, 1);
+    case LOOP_EXTRACT:
+        return lane_of(out, value->operands[0], (int)value->bits);
+    case LOOP_ANY:
+        return emit_any(out, value);
+    case LOOP_ADD_OVERFLOWS:
+        return LLVMBuildExtractValue(
+            out->code, call_on_operands(out, value, "llvm.sadd.with.overflow"), 1, "");
+    case LOOP_MUL_OVERFLOWS:
+        return LLVMBuildExtractValue(
+            out->code, call_on_operands(out, value, "llvm.smul.with.overflow"), 1, "");
+    case LOOP_NEG:
+        return LLVMBuildFNeg(out->code, first, "");
+    case LOOP_LIBRARY:
+        return emit_library(out, value);
+    case LOOP_SELECT:
+        return LLVMBuildSelect(out->code, first, operand(out, value, 1), operand(out, value, 2),
+                               "");
+    case LOOP_CONVERT:
+        return emit_convert(out, value);
+    case LOOP_BITCAST:
+        return LLVMBuildBitCast(out->code, first, type, "");
+    case LOOP_ADDRESS:
+        return offset_pointer(out, first, (size_t)value->bits, operand(out, value, 1));
+    case LOOP_LOAD:
+    case LOOP_GATHER:
+        return emit_load(out, value);
+    case LOOP_STORE:
+        return emit_store(out, value);
+    case LOOP_PREFETCH:
+        return emit_prefetch(out, first);
+    case LOOP_VARIABLE:
+        return LLVMBuildAlloca(out->entry, type, "");
+    case LOOP_GET:
+        return LLVMBuildLoad2(out->code, type, first, "");
+    case LOOP_SET:
+        return LLVMBuildStore(out->code, operand(out, value, 1), first);
+    case LOOP_CALL:
+        return emit_call(out, value);
+    case LOOP_RETURN:
+        return LLVMBuildRet(out->code, first);
+    default:
+        return emit_binary(out, value);
+    }
+}
+
+static void emit_block(const emitter *out, const loop_block *block);
+
+static LLVMBasicBlockRef new_block(const emitter *out, const char *name)
+{
+    return LLVMAppendBasicBlockInContext(out->context, out->function, name);
+}
+
+static bool has_returned(const emitter *out)
+{
+    return LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(out->code)) != NULL;
+}
+
+static void continue_at(const emitter *out, LLVMBasicBlockRef after)
+{
+    LLVMMoveBasicBlockAfter(after, LLVMGetInsertBlock(out->code));
+    LLVMPositionBuilderAtEnd(out->code, after);
+}
+
+static void emit_if(const emitter *out, const loop_value *header)
+{
+    if (header->operands[0]->op == LOOP_CONST) {
+        if (header->operands[0]->bits)
+            emit_block(out, header->body);
+        return;
+    }
+    LLVMBasicBlockRef body = new_block(out, "then");
+    LLVMBasicBlockRef after = new_block(out, "after");
+    LLVMBuildCondBr(out->code, operand(out, header, 0), body, after);
+    LLVMPositionBuilderAtEnd(out->code, body);
+    emit_block(out, header->body);
+    if (!has_returned(out))
+        LLVMBuildBr(out->code, after);
+    continue_at(out, after);
+}
+
+static void emit_for(const emitter *out, const loop_value *header)
+{
+    LLVMValueRef begin = operand(out, header, 0);
+    if (header->tag == LOOP_PARALLEL) {
+        out->values[header->id] = begin;
+        emit_block(out, header->body);
+        return;
+    }
+    LLVMValueRef end = operand(out, header, 1);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(out->code);
+    LLVMBasicBlockRef body = new_block(out, header->tag == LOOP_VECTOR ? "vector" : "serial");
+    LLVMBasicBlockRef after = new_block(out, "after");
+    LLVMBuildCondBr(out->code, LLVMBuildICmp(out->code, LLVMIntSLT, begin, end, ""), body, after);
+    LLVMPositionBuilderAtEnd(out->code, body);
+    LLVMValueRef index = out->values[header->id] = LLVMBuildPhi(out->code, LLVMTypeOf(begin), "");
+    emit_block(out, header->body);
+    LLVMValueRef next = LLVMBuildNSWAdd(out->code, index, integer(out, DG_INT64, header->bits), "");
+    LLVMBuildCondBr(out->code, LLVMBuildICmp(out->code, LLVMIntSLT, next, end, ""), body, after);
+    LLVMAddIncoming(index, (LLVMValueRef[]){begin, next},
+                    (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(out->code)}, 2);
+    continue_at(out, after);
+}
+
+static void emit_block(const emitter *out, const loop_block *block)
+{
+    for (int i = 0; i < block->values.count; i++) {
+        const loop_value *value = block->values.items[i];
+        if (value->op == LOOP_FOR)
+            emit_for(out, value);
+        else if (value->op == LOOP_IF)
+            emit_if(out, value);
+        else
+            out->values[value->id] = emit_value(out, value);
+    }
+}
+
+static LLVMValueRef declare(const emitter *out, const llvm_source *source)
+{
+    const loop_function *fn = source->function;
+    LLVMTypeRef *types = ARENA_ARRAY(scratch(), LLVMTypeRef, fn->parameters.count);
+    for (int i = 0; i < fn->parameters.count; i++)
+        types[i] = type_of(out, fn->parameters.items[i]);
+    LLVMValueRef function =
+        LLVMAddFunction(out->module, source->name,
+                        LLVMFunctionType(scalar_type(out, fn->result), types,
+                                         (unsigned)fn->parameters.count, false));
+    unsigned nounwind = LLVMGetEnumAttributeKindForName("nounwind", strlen("nounwind"));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(out->context, nounwind, 0));
+    return function;
+}
+
+static void dispose_builder(void *builder)
+{
+    LLVMDisposeBuilder(builder);
+}
+
+static LLVMBuilderRef new_builder(const emitter *out, LLVMBasicBlockRef block)
+{
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(out->context);
+    arena_defer(scratch(), dispose_builder, builder);
+    LLVMPositionBuilderAtEnd(builder, block);
+    return builder;
+}
+
+void llvm_emit(LLVMModuleRef module, const llvm_source *source)
+{
+    emitter out = {.module = module, .context = LLVMGetModuleContext(module)};
+    out.values = ARENA_ARRAY(scratch(), LLVMValueRef, source->function->value_count);
+    out.function = declare(&out, source);
+    out.entry = new_builder(&out, new_block(&out, "variables"));
+    LLVMBasicBlockRef start = new_block(&out, "start");
+    out.code = new_builder(&out, start);
+    emit_block(&out, source->function->body);
+    if (!has_returned(&out))
+        LLVMBuildRetVoid(out.code);
+    LLVMBuildBr(out.entry, start);
+}

@@ -1,0 +1,365 @@
+#include "codegen/loop/loop.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+/* Where a new value goes. */
+typedef enum placement {
+    PLACE_OUTERMOST,
+    PLACE_INSIDE_IF,
+    PLACE_HERE,
+} placement;
+
+static loop_value *new_value(loop_function *fn, const loop_value *form)
+{
+    loop_value *value = ARENA_COPY(fn->arena, loop_value, form, 1);
+    value->id = fn->value_count++;
+    return value;
+}
+
+static loop_value *append(loop_function *fn, loop_block *block, loop_value *value)
+{
+    value->block = block;
+    VEC_PUSH(fn->arena, &block->values, value);
+    return value;
+}
+
+static loop_block *innermost_if(loop_block *block)
+{
+    while (block->header && block->header->op != LOOP_IF)
+        block = block->parent;
+    return block;
+}
+
+static loop_value **find_known(loop_function *fn, const loop_value *form)
+{
+    int64_t key[4 + LOOP_MAX_OPERANDS] = {form->op, form->dtype, form->lanes, form->bits};
+    for (int i = 0; i < form->operand_count; i++)
+        key[4 + i] = form->operands[i]->id;
+    return (loop_value **)map_at(fn->arena, &fn->known, key,
+                                 sizeof key[0] * (size_t)(4 + form->operand_count));
+}
+
+static loop_value *add(loop_function *fn, placement where, loop_value form)
+{
+    while (form.operand_count < LOOP_MAX_OPERANDS && form.operands[form.operand_count])
+        ENSURE(!form.operands[form.operand_count++]->block->closed);
+    if (where == PLACE_HERE)
+        return append(fn, fn->current, new_value(fn, &form));
+    loop_value **known = find_known(fn, &form);
+    if (*known && !(*known)->block->closed)
+        return *known;
+    loop_block *block = where == PLACE_INSIDE_IF ? innermost_if(fn->current) : fn->body;
+    for (int i = 0; i < form.operand_count; i++)
+        if (form.operands[i]->block->depth > block->depth)
+            block = form.operands[i]->block;
+    return *known = append(fn, block, new_value(fn, &form));
+}
+
+static loop_value form_of(loop_op op, dg_dtype dtype, int lanes, loop_value *a, loop_value *b,
+                          loop_value *c)
+{
+    return (loop_value){.op = op, .dtype = dtype, .lanes = lanes, .operands = {a, b, c}};
+}
+
+static loop_value *add_with_bits(loop_function *fn, loop_value form, int64_t bits)
+{
+    form.bits = bits;
+    return add(fn, PLACE_OUTERMOST, form);
+}
+
+/* An op on up to three operands, lane by lane. */
+static loop_value lanewise(loop_function *fn, loop_op op, dg_dtype dtype, loop_value *a,
+                           loop_value *b, loop_value *c)
+{
+    loop_value form = form_of(op, dtype, 1, a, b, c);
+    for (int i = 0; form.operands[i]; i++)
+        if (form.operands[i]->lanes > form.lanes)
+            form.lanes = form.operands[i]->lanes;
+    for (int i = 0; form.operands[i]; i++)
+        form.operands[i] = loop_splat(fn, form.operands[i], form.lanes);
+    return form;
+}
+
+loop_function *loop_function_new(arena *owner, dg_dtype result)
+{
+    loop_function *fn = ARENA_NEW(owner, loop_function);
+    fn->arena = owner;
+    fn->result = result;
+    fn->current = fn->body = ARENA_NEW(owner, loop_block);
+    return fn;
+}
+
+loop_value *loop_parameter(loop_function *fn, dg_dtype dtype)
+{
+    loop_value *parameter = add_with_bits(fn, form_of(LOOP_PARAMETER, dtype, 1, NULL, NULL, NULL),
+                                          fn->parameters.count);
+    VEC_PUSH(fn->arena, &fn->parameters, parameter);
+    return parameter;
+}
+
+static loop_value *constant(loop_function *fn, dg_dtype dtype, int lanes, int64_t bits)
+{
+    return add_with_bits(fn, form_of(LOOP_CONST, dtype, lanes, NULL, NULL, NULL), bits);
+}
+
+loop_value *loop_int(loop_function *fn, dg_dtype dtype, int64_t value)
+{
+    if (loop_is_float(dtype))
+        return loop_number(fn, dtype, (double)value);
+    int64_t wrapped = 0;
+    element_store_int(dtype, &wrapped, value);
+    return constant(fn, dtype, 1, element_load_int(dtype, &wrapped));
+}
+
+loop_value *loop_index(loop_function *fn, int64_t value)
+{
+    return constant(fn, DG_INT64, 1, value);
+}
+
+loop_value *loop_number(loop_function *fn, dg_dtype dtype, double value)
+{
+    ENSURE(loop_is_float(dtype));
+    int64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return constant(fn, dtype, 1, bits);
+}
+
+double loop_const_number(const loop_value *constant)
+{
+    double value = 0;
+    memcpy(&value, &constant->bits, sizeof value);
+    return value;
+}
+
+loop_value *loop_lane(loop_function *fn, dg_dtype dtype, int lanes)
+{
+    return add(fn, PLACE_OUTERMOST, form_of(LOOP_LANE, dtype, lanes, NULL, NULL, NULL));
+}
+
+loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes)
+{
+    if (x->lanes == lanes)
+        return x;
+    ENSURE(x->lanes == 1);
+    if (x->op == LOOP_CONST)
+        return constant(fn, x->dtype, lanes, x->bits);
+    return add(fn, PLACE_OUTERMOST, form_of(LOOP_SPLAT, x->dtype, lanes, x, NULL, NULL));
+}
+
+loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane)
+{
+    if (x->lanes == 1)
+        return x;
+    int lanes = op == LOOP_EXTRACT ? 1 : x->lanes;
+    return add_with_bits(fn, form_of(op, x->dtype, lanes, x, NULL, NULL), lane);
+}
+
+loop_value *loop_any(loop_function *fn, loop_value *mask)
+{
+    if (mask->lanes == 1)
+        return mask;
+    return add(fn, PLACE_OUTERMOST, form_of(LOOP_ANY, DG_BOOL, 1, mask, NULL, NULL));
+}
+
+loop_value *loop_unary(loop_function *fn, loop_op op, loop_value *x)
+{
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, op, x->dtype, x, NULL, NULL));
+}
+
+static bool is_int(const loop_value *x, int64_t value)
+{
+    return x->op == LOOP_CONST && !loop_is_float(x->dtype) && x->bits == value;
+}
+
+/* Whether `x op identity` is x. */
+static bool is_identity(loop_op op, const loop_value *identity)
+{
+    if (op == LOOP_MUL || op == LOOP_DIV || (op == LOOP_AND && identity->dtype == DG_BOOL))
+        return is_int(identity, 1);
+    return (op == LOOP_ADD || op == LOOP_SUB || op == LOOP_OR) && is_int(identity, 0);
+}
+
+loop_value *loop_binary(loop_function *fn, loop_op op, loop_value *a, loop_value *b)
+{
+    ENSURE(a->dtype == b->dtype);
+    bool compares = op >= LOOP_EQ && op <= LOOP_MUL_OVERFLOWS;
+    loop_value form = lanewise(fn, op, compares ? DG_BOOL : a->dtype, a, b, NULL);
+    if (is_identity(op, b))
+        return form.operands[0];
+    if (op != LOOP_SUB && op != LOOP_DIV && is_identity(op, a))
+        return form.operands[1];
+    return add(fn, PLACE_OUTERMOST, form);
+}
+
+loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b)
+{
+    return loop_binary(fn, op, a, loop_int(fn, a->dtype, b));
+}
+
+loop_value *loop_with_number(loop_function *fn, loop_op op, loop_value *a, double b)
+{
+    return loop_binary(fn, op, a, loop_number(fn, a->dtype, b));
+}
+
+loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value *c)
+{
+    if (!loop_is_float(a->dtype))
+        return loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_MUL, a, b), c);
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_FMA, a->dtype, a, b, c));
+}
+
+loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no)
+{
+    ENSURE(condition->dtype == DG_BOOL && yes->dtype == no->dtype);
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_SELECT, yes->dtype, condition, yes, no));
+}
+
+loop_value *loop_min(loop_function *fn, loop_value *a, loop_value *b)
+{
+    return loop_select(fn, loop_binary(fn, LOOP_LT, b, a), b, a);
+}
+
+loop_value *loop_max(loop_function *fn, loop_value *a, loop_value *b)
+{
+    return loop_select(fn, loop_binary(fn, LOOP_LT, a, b), b, a);
+}
+
+loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype)
+{
+    if (x->dtype == dtype)
+        return x;
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_CONVERT, dtype, x, NULL, NULL));
+}
+
+loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype)
+{
+    if (x->dtype == dtype)
+        return x;
+    ENSURE(dg_dtype_size(x->dtype) == dg_dtype_size(dtype));
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_BITCAST, dtype, x, NULL, NULL));
+}
+
+loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loop_value *b)
+{
+    loop_value form = lanewise(fn, LOOP_LIBRARY, a->dtype, a, b, NULL);
+    form.name = arena_format(fn->arena, "%s%s", name, a->dtype == DG_FLOAT32 ? "f" : "");
+    return add(fn, PLACE_HERE, form);
+}
+
+loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype element,
+                         loop_value *offset)
+{
+    ENSURE(pointer->dtype == LOOP_POINTER && offset->dtype == DG_INT64 && offset->lanes == 1);
+    if (is_int(offset, 0))
+        return pointer;
+    return add_with_bits(fn, form_of(LOOP_ADDRESS, LOOP_POINTER, 1, pointer, offset, NULL),
+                         (int64_t)dg_dtype_size(element));
+}
+
+loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
+                      loop_value *mask)
+{
+    return add(fn, PLACE_INSIDE_IF, form_of(LOOP_LOAD, dtype, lanes, pointer, mask, NULL));
+}
+
+loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype, loop_value *offsets)
+{
+    return add(fn, PLACE_INSIDE_IF,
+               form_of(LOOP_GATHER, dtype, offsets->lanes, pointer, offsets, NULL));
+}
+
+loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype)
+{
+    return add(fn, PLACE_OUTERMOST, form_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
+}
+
+loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype)
+{
+    return add(fn, PLACE_HERE, form_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
+}
+
+void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask)
+{
+    ENSURE(!mask || mask->lanes == value->lanes);
+    add(fn, PLACE_HERE, form_of(LOOP_STORE, LOOP_VOID, 1, pointer, value, mask));
+}
+
+void loop_prefetch(loop_function *fn, loop_value *pointer)
+{
+    add(fn, PLACE_HERE, form_of(LOOP_PREFETCH, LOOP_VOID, 1, pointer, NULL, NULL));
+}
+
+loop_value *loop_variable(loop_function *fn, loop_value *initial)
+{
+    loop_value *variable = add(
+        fn, PLACE_HERE, form_of(LOOP_VARIABLE, initial->dtype, initial->lanes, NULL, NULL, NULL));
+    loop_set(fn, variable, initial);
+    return variable;
+}
+
+loop_value *loop_get(loop_function *fn, loop_value *variable)
+{
+    return add(fn, PLACE_HERE,
+               form_of(LOOP_GET, variable->dtype, variable->lanes, variable, NULL, NULL));
+}
+
+void loop_set(loop_function *fn, loop_value *variable, loop_value *value)
+{
+    ENSURE(variable->dtype == value->dtype);
+    value = loop_splat(fn, value, variable->lanes);
+    add(fn, PLACE_HERE, form_of(LOOP_SET, LOOP_VOID, 1, variable, value, NULL));
+}
+
+void loop_call(loop_function *fn, loop_value *function, loop_value *const *arguments, int count)
+{
+    ENSURE(count < LOOP_MAX_OPERANDS);
+    loop_value form = form_of(LOOP_CALL, LOOP_VOID, 1, function, NULL, NULL);
+    for (int i = 0; i < count; i++)
+        form.operands[1 + i] = arguments[i];
+    add(fn, PLACE_HERE, form);
+}
+
+void loop_return(loop_function *fn, loop_value *value)
+{
+    add(fn, PLACE_HERE, form_of(LOOP_RETURN, LOOP_VOID, 1, value, NULL, NULL));
+}
+
+/* The header joins its parent only at loop_end, so that what is hoisted until then precedes it. */
+static loop_value *open_block(loop_function *fn, loop_value form)
+{
+    form.operand_count = form.operands[1] ? 2 : 1;
+    loop_value *header = new_value(fn, &form);
+    loop_block *body = ARENA_NEW(fn->arena, loop_block);
+    *body = (loop_block){.parent = fn->current, .header = header, .depth = fn->current->depth + 1};
+    fn->current = header->block = header->body = body;
+    return header;
+}
+
+loop_value *loop_for(loop_function *fn, loop_tag tag, loop_value *begin, loop_value *end, int step)
+{
+    loop_value form = form_of(LOOP_FOR, DG_INT64, 1, begin, end, NULL);
+    form.tag = tag;
+    form.bits = step;
+    return open_block(fn, form);
+}
+
+loop_value *loop_parallel(loop_function *fn, loop_value *task)
+{
+    return loop_for(fn, LOOP_PARALLEL, task, NULL, 1);
+}
+
+void loop_if(loop_function *fn, loop_value *condition)
+{
+    ENSURE(condition->dtype == DG_BOOL && condition->lanes == 1);
+    open_block(fn, form_of(LOOP_IF, LOOP_VOID, 1, condition, NULL, NULL));
+}
+
+void loop_end(loop_function *fn)
+{
+    loop_block *body = fn->current;
+    body->closed = true;
+    fn->current = body->parent;
+    VEC_PUSH(fn->arena, &fn->current->values, body->header);
+}

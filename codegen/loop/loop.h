@@ -1,0 +1,196 @@
+/* The loop IR: functions of nested loops over scalar and vector values, which schedules build and
+ * the emitter turns into LLVM IR. It mentions neither the graph nor its symbols, so a function's
+ * text identifies it, and any thread can compile it.
+ *
+ * The builder does the only optimising there is: it reuses equal values, and places each in the
+ * outermost block that its operands allow. */
+#ifndef DIMGUARD_CODEGEN_LOOP_LOOP_H
+#define DIMGUARD_CODEGEN_LOOP_LOOP_H
+
+#include "base/dtype.h"
+#include "base/map.h"
+#include "base/vec.h"
+
+/* The types beyond dg_dtype's. A bool is a byte in memory, and a half is only its bits. */
+#define LOOP_POINTER ((dg_dtype)DTYPE_COUNT)
+#define LOOP_VOID ((dg_dtype)(DTYPE_COUNT + 1))
+
+static inline bool loop_is_float(dg_dtype dtype)
+{
+    return dtype == DG_FLOAT32 || dtype == DG_FLOAT64;
+}
+
+#define LOOP_MAX_OPERANDS 9
+
+typedef enum loop_op {
+    LOOP_CONST,     /* `bits` in every lane: an int64, or a double's. */
+    LOOP_PARAMETER, /* The function's parameter number `bits`. */
+    LOOP_LANE,      /* 0, 1, 2, ... */
+    LOOP_SPLAT,
+    LOOP_ROTATE,  /* Lane i takes lane i + `bits`. */
+    LOOP_EXTRACT, /* Lane number `bits`. */
+    LOOP_ANY,
+
+    /* The machine's own arithmetic, signed or not as the dtype is. Integers wrap. */
+    LOOP_ADD,
+    LOOP_SUB,
+    LOOP_MUL,
+    LOOP_DIV, /* Like the next, it truncates, and its integer operands must be unable to trap. */
+    LOOP_REM,
+    LOOP_AND,
+    LOOP_OR,
+    LOOP_XOR,
+    LOOP_SHL,
+    LOOP_SHR,
+    LOOP_EQ, /* From here to LOOP_MUL_OVERFLOWS the result is bool. Only NE holds for a NaN. */
+    LOOP_NE,
+    LOOP_LT,
+    LOOP_LE,
+    LOOP_ADD_OVERFLOWS,
+    LOOP_MUL_OVERFLOWS,
+    LOOP_NEG, /* From here to LOOP_LIBRARY: floats only. */
+    LOOP_ABS,
+    LOOP_SQRT,
+    LOOP_FLOOR,
+    LOOP_CEIL,
+    LOOP_ROUND,
+    LOOP_FMA,     /* a * b + c, fused where the target can. */
+    LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
+    LOOP_SELECT,
+    LOOP_CONVERT, /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. */
+    LOOP_BITCAST,
+
+    /* Memory need not be aligned. A load or store may have a mask as one more operand. */
+    LOOP_ADDRESS,  /* pointer, offset in units of `bits` bytes */
+    LOOP_LOAD,     /* pointer */
+    LOOP_GATHER,   /* pointer, offsets in elements */
+    LOOP_STORE,    /* pointer, value */
+    LOOP_PREFETCH, /* pointer, which need not be valid */
+
+    LOOP_VARIABLE,
+    LOOP_GET, /* variable */
+    LOOP_SET, /* variable, value */
+
+    LOOP_CALL,   /* pointer to a function, arguments... */
+    LOOP_RETURN, /* value */
+    LOOP_FOR,    /* begin, end, with a step of `bits`. Inside its body, its value is the index. */
+    LOOP_IF,     /* condition */
+    LOOP_OP_COUNT,
+} loop_op;
+
+typedef enum loop_tag {
+    LOOP_SERIAL,
+    LOOP_VECTOR,   /* Its body handles a step's worth of elements, one in each lane. */
+    LOOP_PARALLEL, /* A launch runs its iterations; the one operand says which this one is. */
+} loop_tag;
+
+typedef struct loop_value loop_value;
+
+typedef struct loop_block {
+    struct loop_block *parent;
+    loop_value *header; /* The LOOP_FOR or LOOP_IF; NULL for a function's body. */
+    int depth;
+    bool closed;
+    VEC(loop_value *) values;
+} loop_block;
+
+struct loop_value {
+    int id; /* Counts from 0 in its function. */
+    loop_op op;
+    dg_dtype dtype;
+    int lanes;
+    int operand_count;
+    loop_value *operands[LOOP_MAX_OPERANDS];
+    int64_t bits;
+    const char *name;
+    loop_tag tag;
+    loop_block *block;
+    loop_block *body;
+};
+
+typedef struct loop_function {
+    arena *arena;
+    dg_dtype result;
+    VEC(loop_value *) parameters;
+    loop_block *body;
+    int value_count;
+
+    /* The builder's own. */
+    loop_block *current;
+    map known;
+} loop_function;
+
+loop_function *loop_function_new(arena *owner, dg_dtype result);
+loop_value *loop_parameter(loop_function *fn, dg_dtype dtype);
+
+/* In the function's arena. */
+const char *loop_function_text(const loop_function *fn);
+
+/* Values. Where one operand is a vector, a scalar one is splat. */
+
+loop_value *loop_int(loop_function *fn, dg_dtype dtype, int64_t value);
+loop_value *loop_index(loop_function *fn, int64_t value); /* An int64. */
+loop_value *loop_number(loop_function *fn, dg_dtype dtype, double value);
+loop_value *loop_lane(loop_function *fn, dg_dtype dtype, int lanes);
+loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes);
+loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane);
+loop_value *loop_any(loop_function *fn, loop_value *mask);
+
+loop_value *loop_unary(loop_function *fn, loop_op op, loop_value *x);
+loop_value *loop_binary(loop_function *fn, loop_op op, loop_value *a, loop_value *b);
+loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value *c);
+loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no);
+loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype);
+loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype);
+
+/* With a constant of a's dtype as the second operand. */
+loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b);
+loop_value *loop_with_number(loop_function *fn, loop_op op, loop_value *a, double b);
+
+/* If either is NaN, these give `a`. */
+loop_value *loop_min(loop_function *fn, loop_value *a, loop_value *b);
+loop_value *loop_max(loop_function *fn, loop_value *a, loop_value *b);
+
+/* `name` is that of the float64 function, and `b` may be NULL. */
+loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loop_value *b);
+
+/* The value of a LOOP_CONST of a float dtype. */
+double loop_const_number(const loop_value *constant);
+
+/* Memory. A mask may be NULL. */
+
+loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype element,
+                         loop_value *offset);
+
+/* These two may be reused and moved out of loops, as far as the innermost LOOP_IF. So nothing in
+ * that block may write what they read. */
+loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
+                      loop_value *mask);
+loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype,
+                        loop_value *offsets);
+
+/* A scalar that nothing writes and that is always there to read. It moves out of any block. */
+loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype);
+
+/* A scalar load that stays in order with stores. */
+loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype);
+
+void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask);
+void loop_prefetch(loop_function *fn, loop_value *pointer);
+
+/* Variables and control. */
+
+loop_value *loop_variable(loop_function *fn, loop_value *initial);
+loop_value *loop_get(loop_function *fn, loop_value *variable);
+void loop_set(loop_function *fn, loop_value *variable, loop_value *value);
+
+void loop_call(loop_function *fn, loop_value *function, loop_value *const *arguments, int count);
+void loop_return(loop_function *fn, loop_value *value);
+
+/* Each of these opens a block, which loop_end closes. The first two return the index. */
+loop_value *loop_for(loop_function *fn, loop_tag tag, loop_value *begin, loop_value *end, int step);
+loop_value *loop_parallel(loop_function *fn, loop_value *task);
+void loop_if(loop_function *fn, loop_value *condition);
+void loop_end(loop_function *fn);
+
+#endif

@@ -1,0 +1,285 @@
+#include "codegen/loop/math.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+
+#define MOST_TERMS 16
+
+typedef struct float_format {
+    dg_dtype integer; /* Of the same width. */
+    int fraction_bits;
+    int bias;
+    double ln2_high; /* Has so few bits that its product with any exponent is exact. */
+    double ln2_low;
+    double exp_reach; /* Further from 0 than this, exp is 0 or infinite. */
+    int exp_terms;
+    int log_terms;
+} float_format;
+
+static const float_format single_format = {DG_INT32, 23, 127, 0x1.63p-1, -2.1219444005469057e-4,
+                                           110,      8,  4};
+static const float_format double_format = {
+    DG_INT64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 760, 14, 10};
+
+static const float_format *format_of(const loop_value *x)
+{
+    return x->dtype == DG_FLOAT32 ? &single_format : &double_format;
+}
+
+static loop_value *like(loop_function *fn, const loop_value *x, double value)
+{
+    return loop_number(fn, x->dtype, value);
+}
+
+/* Coefficients run from the constant term up. */
+static loop_value *polynomial(loop_function *fn, loop_value *x, const double *coefficients,
+                              int count)
+{
+    loop_value *sum = like(fn, x, coefficients[count - 1]);
+    for (int i = count - 2; i >= 0; i--)
+        sum = loop_fma(fn, sum, x, like(fn, x, coefficients[i]));
+    return sum;
+}
+
+/* The terms sign^i * x^i / (first + i * stride)!. */
+static loop_value *factorial_series(loop_function *fn, loop_value *x, int first, int stride,
+                                    double sign, int count)
+{
+    double coefficients[MOST_TERMS] = {0};
+    double factorial = 1;
+    double signs = 1;
+    for (int i = 0, n = 0; i < count; i++) {
+        while (n < first + i * stride)
+            factorial *= ++n;
+        coefficients[i] = signs / factorial;
+        signs *= sign;
+    }
+    return polynomial(fn, x, coefficients, count);
+}
+
+/* NaN stays. */
+static loop_value *clamp(loop_function *fn, loop_value *x, double reach)
+{
+    return loop_min(fn, loop_max(fn, x, like(fn, x, -reach)), like(fn, x, reach));
+}
+
+/* Adding this rounds a small value to an integer, which the sum's low bits then hold. */
+static double rounder(const float_format *format)
+{
+    return ldexp(1.5, format->fraction_bits);
+}
+
+/* e^x is 2^n * e^r, with |r| <= ln(2) / 2. Scaling in two halves rounds denormals only once. */
+static loop_value *exp_with_terms(loop_function *fn, loop_value *x, int terms)
+{
+    const float_format *format = format_of(x);
+    x = clamp(fn, x, format->exp_reach);
+    /* The sum's low bits hold n plus twice the bias, so each half of it is an exponent field. */
+    double offset = rounder(format) + 2 * format->bias;
+    loop_value *sum = loop_fma(fn, x, like(fn, x, M_LOG2E), like(fn, x, offset));
+    loop_value *n = loop_with_number(fn, LOOP_SUB, sum, offset);
+    loop_value *r = loop_fma(fn, n, like(fn, x, -format->ln2_high), x);
+    r = loop_fma(fn, n, like(fn, x, -format->ln2_low), r);
+    loop_value *result = factorial_series(fn, r, 0, 1, 1, terms);
+
+    loop_value *whole = loop_bitcast(fn, sum, x->dtype == DG_FLOAT32 ? DG_UINT32 : DG_UINT64);
+    loop_value *half = loop_with_int(fn, LOOP_SHR, whole, 1);
+    loop_value *halves[] = {half, loop_binary(fn, LOOP_SUB, whole, half)};
+    for (int i = 0; i < COUNT_OF(halves); i++) {
+        loop_value *scale = loop_with_int(fn, LOOP_SHL, halves[i], format->fraction_bits);
+        result = loop_binary(fn, LOOP_MUL, result, loop_bitcast(fn, scale, x->dtype));
+    }
+    return result;
+}
+
+loop_value *math_exp(loop_function *fn, loop_value *x)
+{
+    return exp_with_terms(fn, x, format_of(x)->exp_terms);
+}
+
+/* Splits a positive normal x into m * 2^exponent, with m between sqrt(1/2) and sqrt(2). */
+static loop_value *split_exponent(loop_function *fn, loop_value *x, loop_value **exponent)
+{
+    const float_format *format = format_of(x);
+    loop_value *lowest = loop_bitcast(fn, like(fn, x, M_SQRT1_2), format->integer);
+    loop_value *bits = loop_bitcast(fn, x, format->integer);
+    loop_value *power =
+        loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_SUB, bits, lowest), format->fraction_bits);
+    *exponent = loop_convert(fn, loop_convert(fn, power, DG_INT32), x->dtype);
+    loop_value *scale = loop_with_int(fn, LOOP_SHL, power, format->fraction_bits);
+    return loop_bitcast(fn, loop_binary(fn, LOOP_SUB, bits, scale), x->dtype);
+}
+
+/* With f = m - 1 and s = f / (m + 1), log(m) is 2 atanh(s), and 2s is f - sf. */
+static loop_value *log_with_terms(loop_function *fn, loop_value *x, int terms)
+{
+    const float_format *format = format_of(x);
+    loop_value *is_denormal = loop_with_number(fn, LOOP_LT, x, ldexp(1, 1 - format->bias));
+    loop_value *enlarged = loop_with_number(fn, LOOP_MUL, x, ldexp(1, format->fraction_bits));
+    loop_value *n = NULL;
+    loop_value *m = split_exponent(fn, loop_select(fn, is_denormal, enlarged, x), &n);
+    n = loop_select(fn, is_denormal, loop_with_int(fn, LOOP_SUB, n, format->fraction_bits), n);
+
+    loop_value *f = loop_with_number(fn, LOOP_SUB, m, 1);
+    loop_value *s = loop_binary(fn, LOOP_DIV, f, loop_with_number(fn, LOOP_ADD, m, 1));
+    loop_value *square = loop_binary(fn, LOOP_MUL, s, s);
+    double coefficients[MOST_TERMS] = {0};
+    for (int i = 0; i < terms; i++)
+        coefficients[i] = 2.0 / (2 * i + 3);
+    loop_value *rest = loop_fma(fn, square, polynomial(fn, square, coefficients, terms),
+                                loop_unary(fn, LOOP_NEG, f));
+    loop_value *small = loop_fma(fn, s, rest, loop_with_number(fn, LOOP_MUL, n, format->ln2_low));
+    loop_value *result =
+        loop_fma(fn, n, like(fn, x, format->ln2_high), loop_binary(fn, LOOP_ADD, f, small));
+
+    result = loop_select(fn, loop_with_number(fn, LOOP_LT, x, INFINITY), result, x);
+    result = loop_select(fn, loop_with_number(fn, LOOP_LT, x, 0), like(fn, x, NAN), result);
+    return loop_select(fn, loop_with_number(fn, LOOP_EQ, x, 0), like(fn, x, -INFINITY), result);
+}
+
+loop_value *math_log(loop_function *fn, loop_value *x)
+{
+    return log_with_terms(fn, x, format_of(x)->log_terms);
+}
+
+/* sin(x + quarter_turns * pi / 2), for |x| up to 2^20. The reduction is done in float64. */
+static loop_value *near_sine(loop_function *fn, loop_value *x, int quarter_turns)
+{
+    static const double quarter_high = 0x1.921fb544p0;
+    static const double quarter_low = 6.077100506506192e-11;
+    loop_value *wide = loop_convert(fn, x, DG_FLOAT64);
+    double offset = rounder(&double_format) + quarter_turns;
+    loop_value *sum = loop_fma(fn, wide, like(fn, wide, M_2_PI), like(fn, wide, offset));
+    loop_value *n = loop_with_number(fn, LOOP_SUB, sum, offset);
+    wide = loop_fma(fn, n, like(fn, wide, -quarter_high), wide);
+    wide = loop_fma(fn, n, like(fn, wide, -quarter_low), wide);
+
+    loop_value *r = loop_convert(fn, wide, DG_FLOAT32);
+    loop_value *square = loop_binary(fn, LOOP_MUL, r, r);
+    loop_value *sine = loop_binary(fn, LOOP_MUL, r, factorial_series(fn, square, 1, 2, -1, 5));
+    loop_value *cosine = factorial_series(fn, square, 0, 2, -1, 6);
+
+    loop_value *quadrant = loop_convert(fn, loop_bitcast(fn, sum, DG_INT64), DG_INT32);
+    loop_value *is_odd = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 1), 0);
+    loop_value *is_lower = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 2), 0);
+    loop_value *result = loop_select(fn, is_odd, cosine, sine);
+    return loop_select(fn, is_lower, loop_unary(fn, LOOP_NEG, result), result);
+}
+
+static loop_value *sine(loop_function *fn, loop_value *x, const char *name, int quarter_turns)
+{
+    if (x->dtype == DG_FLOAT64)
+        return loop_library(fn, name, x, NULL);
+    loop_value *near = near_sine(fn, x, quarter_turns);
+    loop_value *is_far = loop_binary(fn, LOOP_LT, like(fn, x, 0x1p20), loop_unary(fn, LOOP_ABS, x));
+    loop_value *result = loop_variable(fn, near);
+    loop_if(fn, loop_any(fn, is_far));
+    loop_set(fn, result, loop_select(fn, is_far, loop_library(fn, name, x, NULL), near));
+    loop_end(fn);
+    return loop_get(fn, result);
+}
+
+loop_value *math_sin(loop_function *fn, loop_value *x)
+{
+    return sine(fn, x, "sin", 0);
+}
+
+loop_value *math_cos(loop_function *fn, loop_value *x)
+{
+    return sine(fn, x, "cos", 1);
+}
+
+/* An odd function that levels off at 1, as x P(x^2) / Q(x^2): a minimax fit of the relative error
+ * up to `reach`, beyond which the function rounds to 1. */
+typedef struct sigmoid_fit {
+    const char *name;
+    double reach;
+    int terms;
+    double numerator[6];
+    double denominator[6];
+} sigmoid_fit;
+
+static loop_value *fitted_sigmoid(loop_function *fn, loop_value *x, const sigmoid_fit *fit)
+{
+    if (x->dtype == DG_FLOAT64)
+        return loop_library(fn, fit->name, x, NULL);
+    /* Only the square is cut off, so further out the result grows until it is clamped. */
+    loop_value *square =
+        loop_min(fn, loop_binary(fn, LOOP_MUL, x, x), like(fn, x, fit->reach * fit->reach));
+    loop_value *above = polynomial(fn, square, fit->numerator, fit->terms);
+    loop_value *below = polynomial(fn, square, fit->denominator, fit->terms);
+    return clamp(fn, loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_MUL, x, above), below), 1);
+}
+
+loop_value *math_tanh(loop_function *fn, loop_value *x)
+{
+    static const sigmoid_fit fit = {"tanh",
+                                    9.02,
+                                    5,
+                                    {1, 0.133797199, 0.00349403638, 2.05835076e-05, 1.33191049e-08},
+                                    {1, 0.467130333, 0.0258710794, 0.000328309572, 7.76203365e-07}};
+    return fitted_sigmoid(fn, x, &fit);
+}
+
+loop_value *math_erf(loop_function *fn, loop_value *x)
+{
+    static const sigmoid_fit fit = {
+        "erf",
+        3.92,
+        6,
+        {1.12837911, 0.190406978, 0.0527487956, 0.00376564008, 0.000284883427, 2.05008587e-06},
+        {1, 0.502076507, 0.11410933, 0.0149692632, 0.00116254145, 3.80917372e-05}};
+    return fitted_sigmoid(fn, x, &fit);
+}
+
+static loop_value *is_whole(loop_function *fn, loop_value *x)
+{
+    return loop_binary(fn, LOOP_EQ, loop_unary(fn, LOOP_FLOOR, x), x);
+}
+
+/* |x|^y as exp(y log |x|) in float64, with only as many terms as a float32 result needs. */
+static loop_value *power_of_magnitude(loop_function *fn, loop_value *size, loop_value *y)
+{
+    loop_value *logarithm = log_with_terms(fn, loop_convert(fn, size, DG_FLOAT64), 6);
+    loop_value *exponent = loop_binary(fn, LOOP_MUL, loop_convert(fn, y, DG_FLOAT64), logarithm);
+    return loop_convert(fn, exp_with_terms(fn, exponent, 9), DG_FLOAT32);
+}
+
+static loop_value *general_power(loop_function *fn, loop_value *x, loop_value *y)
+{
+    loop_value *size = loop_unary(fn, LOOP_ABS, x);
+    loop_value *result = power_of_magnitude(fn, size, y);
+    loop_value *is_one =
+        loop_binary(fn, LOOP_OR, loop_with_number(fn, LOOP_EQ, y, 0),
+                    loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_EQ, size, 1),
+                                loop_binary(fn, LOOP_OR, is_whole(fn, y),
+                                            loop_with_number(fn, LOOP_EQ, x, 1))));
+    result = loop_select(fn, is_one, like(fn, x, 1), result);
+
+    /* A negative base keeps its sign under an odd power, and has no fractional one if finite. */
+    loop_value *has_sign = loop_with_int(fn, LOOP_LT, loop_bitcast(fn, x, DG_INT32), 0);
+    loop_value *half_floor = loop_unary(fn, LOOP_FLOOR, loop_with_number(fn, LOOP_MUL, y, 0.5));
+    loop_value *is_odd =
+        loop_binary(fn, LOOP_NE, loop_binary(fn, LOOP_ADD, half_floor, half_floor), y);
+    loop_value *whole_result = loop_select(fn, loop_binary(fn, LOOP_AND, has_sign, is_odd),
+                                           loop_unary(fn, LOOP_NEG, result), result);
+    loop_value *has_no_root = loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_LT, x, 0),
+                                          loop_with_number(fn, LOOP_LT, size, INFINITY));
+    return loop_select(fn, is_whole(fn, y), whole_result,
+                       loop_select(fn, has_no_root, like(fn, x, NAN), result));
+}
+
+loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y)
+{
+    double exponent = y->op == LOOP_CONST ? loop_const_number(y) : NAN;
+    if (exponent == 1)
+        return x;
+    if (exponent == -1)
+        return loop_binary(fn, LOOP_DIV, like(fn, x, 1), x);
+    if (exponent == 2)
+        return loop_binary(fn, LOOP_MUL, x, x);
+    if (exponent == 3)
+        return loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, x, x), x);
+    return x->dtype == DG_FLOAT64 ? loop_library(fn, "pow", x, y) : general_power(fn, x, y);
+}

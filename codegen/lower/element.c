@@ -1,0 +1,290 @@
+/* Computes one element of a node, or a vector of them, from what is stored. */
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "codegen/loop/primitive.h"
+#include "codegen/lower/lower.h"
+
+/* Beyond this many terms, a float32 sum is kept in float64. */
+#define LONGEST_FLOAT32_SUM 1024
+
+typedef struct known_element {
+    loop_value *value;
+    const loop_block *scope; /* Outside it, other lanes may be active. */
+} known_element;
+
+static known_element *find_element(lowering *lower, const fused_node *node, const position *place)
+{
+    sym key[1 + DG_MAX_RANK] = {sym_const(node->id)};
+    memcpy(key + 1, place->at, sizeof(sym) * (size_t)node->shape.rank);
+    void **slot =
+        map_at(lower->arena, &lower->elements, key, sizeof(sym) * (size_t)(1 + node->shape.rank));
+    if (!*slot)
+        *slot = ARENA_NEW(lower->arena, known_element);
+    return *slot;
+}
+
+/* The one element of a constant that is only broadcast on its way here, or NULL. */
+static const void *scalar_constant(const fused_node *node)
+{
+    while (fused_is_view(node))
+        node = node->operands[0];
+    bool is_scalar = node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1);
+    return is_scalar ? node->ir->constant.data : NULL;
+}
+
+/* Float constants are otherwise read from memory, so that kernels that differ only in them are one
+ * kernel. These are the ones whose value changes the code. */
+static loop_value *compute_with_literal(lowering *lower, const fused_node *node, loop_value *a)
+{
+    const void *constant = scalar_constant(node->operands[1]);
+    if (!constant || !loop_is_float(a->dtype))
+        return NULL;
+    double value = element_load_float(a->dtype, constant);
+    int exponent = 0;
+    if (node->op == IR_POW)
+        return primitive_binary(lower->fn, IR_POW, a, loop_number(lower->fn, a->dtype, value));
+    if (node->op == IR_DIV && frexp(value, &exponent) == 0.5 && exponent > -100 && exponent < 100)
+        return loop_with_number(lower->fn, LOOP_MUL, a, 1 / value);
+    return NULL;
+}
+
+static loop_value *compute_elementwise(lowering *lower, const fused_node *node,
+                                       const position *place)
+{
+    loop_function *fn = lower->fn;
+    loop_value *a = lower_element(lower, node->operands[0], place);
+    if (node->operand_count == 1)
+        return node->op == IR_CAST ? primitive_cast(fn, a, node->dtype)
+                                   : primitive_unary(fn, node->op, a);
+    loop_value *special = compute_with_literal(lower, node, a);
+    if (special)
+        return special;
+    loop_value *b = lower_element(lower, node->operands[1], place);
+    if (node->op == IR_SELECT)
+        return loop_select(fn, a, b, lower_element(lower, node->operands[2], place));
+    return primitive_binary(fn, node->op, a, b);
+}
+
+static loop_value *compute_ints(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_function *fn = lower->fn;
+    sym offset = position_flatten(place, &node->shape, 0, node->shape.rank);
+    int64_t count = shape_numel(&node->shape).value;
+    loop_value *index = lower_integer(lower, offset);
+    loop_value *value = lower_scalar(lower, node->ir->ints[0]);
+    for (int64_t i = 1; i < count; i++)
+        value = loop_select(fn, loop_with_int(fn, LOOP_EQ, index, i),
+                            lower_scalar(lower, node->ir->ints[i]), value);
+    return value;
+}
+
+/* Opens code that runs for the active lanes where the condition holds, and only if there are any.
+ * Returns the mask to go back to. */
+static loop_value *branch_begin(lowering *lower, loop_value *condition)
+{
+    loop_function *fn = lower->fn;
+    loop_value *outer_mask = lower->mask;
+    if (condition->lanes > 1)
+        condition = lower->mask =
+            lower->mask ? loop_binary(fn, LOOP_AND, lower->mask, condition) : condition;
+    loop_if(fn, loop_any(fn, condition));
+    return outer_mask;
+}
+
+static void branch_end(lowering *lower, loop_value *outer_mask)
+{
+    loop_end(lower->fn);
+    lower->mask = outer_mask;
+}
+
+static void set_active_lanes(lowering *lower, loop_value *variable, loop_value *value)
+{
+    if (lower->mask)
+        value = loop_select(lower->fn, lower->mask, value, loop_get(lower->fn, variable));
+    loop_set(lower->fn, variable, value);
+}
+
+/* Finds the part by bisection. `start` is where the first of these parts begins. */
+static void choose_part(lowering *lower, const fused_node *node, const position *place,
+                        loop_value *result, int first, int end, sym start)
+{
+    int axis = node->ir->axis;
+    if (end - first == 1) {
+        position inside = *place;
+        inside.at[axis] = sym_sub(place->at[axis], start);
+        set_active_lanes(lower, result, lower_element(lower, node->operands[first], &inside));
+        return;
+    }
+    int middle = (first + end) / 2;
+    sym border = start;
+    for (int i = first; i < middle; i++)
+        border = sym_add(border, node->operands[i]->shape.sizes[axis]);
+    loop_value *is_past = lower_condition(lower, sym_ge(place->at[axis], border));
+    loop_value *outer_mask = branch_begin(lower, primitive_unary(lower->fn, IR_NOT, is_past));
+    choose_part(lower, node, place, result, first, middle, start);
+    branch_end(lower, outer_mask);
+    (void)branch_begin(lower, is_past);
+    choose_part(lower, node, place, result, middle, end, border);
+    branch_end(lower, outer_mask);
+}
+
+static loop_value *compute_concat(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_function *fn = lower->fn;
+    loop_value *result =
+        loop_variable(fn, loop_splat(fn, loop_int(fn, node->dtype, 0), lower->lanes));
+    choose_part(lower, node, place, result, 0, node->operand_count, sym_const(0));
+    return loop_get(fn, result);
+}
+
+static loop_value *compute_pad(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_function *fn = lower->fn;
+    const fused_node *source = node->operands[0];
+    position inside = {0};
+    loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        inside.at[axis] = place->at[axis];
+        if (!fused_pads_axis(node, axis))
+            continue;
+        inside.at[axis] = sym_sub(place->at[axis], sym_simplify(node->ir->pad_before[axis]));
+        loop_value *from = lower_condition(lower, sym_ge(inside.at[axis], sym_const(0)));
+        loop_value *to = lower_condition(lower, sym_lt(inside.at[axis], source->shape.sizes[axis]));
+        is_inside = loop_binary(fn, LOOP_AND, is_inside, loop_binary(fn, LOOP_AND, from, to));
+    }
+    loop_value *fill = lower_element(lower, node->operands[1], &inside);
+    loop_value *result = loop_variable(fn, loop_splat(fn, fill, lower->lanes));
+    loop_value *outer_mask = branch_begin(lower, is_inside);
+    set_active_lanes(lower, result, lower_element(lower, source, &inside));
+    branch_end(lower, outer_mask);
+    return loop_get(fn, result);
+}
+
+static loop_value *compute_gather(lowering *lower, const fused_node *node, const position *place)
+{
+    const fused_node *source = node->operands[0];
+    int axis = node->ir->axis;
+    position picked = *place;
+    picked.at[axis] = lower_bind(lower, "picked", lower_element(lower, node->operands[1], place),
+                                 source->shape.sizes[axis]);
+    return lower_element(lower, source, &picked);
+}
+
+/* Each lane reduces its own elements, one after the other. */
+static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *place)
+{
+    const fused_node *source = node->operands[0];
+    uint32_t axes = node->ir->axes;
+    sym count = sym_const(1);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (axes >> axis & 1)
+            count = sym_mul(count, source->shape.sizes[axis]);
+    accumulator total = accumulator_new(lower, node, lower->lanes, count);
+    position inside = *place;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (axes >> axis & 1)
+            inside.at[axis] = lower_loop(lower, "reduced", source->shape.sizes[axis]);
+    accumulator_add(lower, &total, lower_element(lower, source, &inside), NULL);
+    for (int axis = node->shape.rank - 1; axis >= 0; axis--)
+        if (axes >> axis & 1)
+            lower_loop_end(lower, source->shape.sizes[axis]);
+    return accumulator_value(lower, &total);
+}
+
+static loop_value *compute(lowering *lower, const fused_node *node, const position *place)
+{
+    if (fused_is_view(node)) {
+        if (shape_is_empty(&node->operands[0]->shape))
+            return loop_int(lower->fn, node->dtype, 0);
+        position in_source = position_in_source(node, place);
+        return lower_element(lower, node->operands[0], &in_source);
+    }
+    switch (node->op) {
+    case IR_INTS:
+        return compute_ints(lower, node, place);
+    case IR_IOTA:
+        return loop_convert(lower->fn, lower_integer(lower, place->at[0]), DG_INT64);
+    case IR_CONCAT:
+        return compute_concat(lower, node, place);
+    case IR_PAD:
+        return compute_pad(lower, node, place);
+    case IR_GATHER:
+        return compute_gather(lower, node, place);
+    case IR_REDUCE:
+        return compute_reduce(lower, node, place);
+    case IR_SCATTER:
+        return lower_element(lower, node->operands[0], place);
+    default:
+        ENSURE(ir_is_elementwise(node->op));
+        return compute_elementwise(lower, node, place);
+    }
+}
+
+static loop_value *read_stored(lowering *lower, const fused_node *node, const position *place)
+{
+    const void *constant = node->op == IR_CONSTANT ? scalar_constant(node) : NULL;
+    if (constant && !dtype_is_float(node->dtype))
+        return loop_int(lower->fn, node->dtype, element_load_int(node->dtype, constant));
+    memory_place stored = lower_locate(lower, node, place);
+    if (constant)
+        return loop_load_invariant(lower->fn, stored.base, node->dtype);
+    return lower_load(lower, stored.base, node->dtype, stored.offset);
+}
+
+loop_value *lower_element(lowering *lower, const fused_node *node, const position *place)
+{
+    if (shape_is_empty(&node->shape)) /* This code never runs. */
+        return loop_int(lower->fn, node->dtype, 0);
+    known_element *known = find_element(lower, node, place);
+    if (!known->value || known->scope->closed) {
+        loop_value *value = node->storage == STORAGE_NONE ? compute(lower, node, place)
+                                                          : read_stored(lower, node, place);
+        *known = (known_element){value, lower->fn->current};
+    }
+    return known->value;
+}
+
+void lower_produce(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_value *value = compute(lower, node, place);
+    memory_place stored = lower_locate(lower, node, place);
+    lower_store(lower, stored.base, stored.offset, value);
+    *find_element(lower, node, place) = (known_element){value, lower->fn->current};
+}
+
+accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count)
+{
+    loop_function *fn = lower->fn;
+    ir_op combine = node->ir->combine;
+    bool widens = node->dtype == DG_FLOAT32 && combine == IR_ADD &&
+                  sym_range_of(count).max > LONGEST_FLOAT32_SUM;
+    loop_value *identity = primitive_identity(fn, combine, widens ? DG_FLOAT64 : node->dtype);
+    return (accumulator){combine, node->dtype, loop_variable(fn, loop_splat(fn, identity, lanes))};
+}
+
+void accumulator_add(lowering *lower, const accumulator *total, loop_value *value, loop_value *mask)
+{
+    loop_function *fn = lower->fn;
+    if (mask)
+        value = loop_select(fn, mask, value, primitive_identity(fn, total->combine, value->dtype));
+    value = loop_convert(fn, value, total->variable->dtype);
+    loop_set(fn, total->variable,
+             primitive_binary(fn, total->combine, loop_get(fn, total->variable), value));
+}
+
+loop_value *accumulator_value(lowering *lower, const accumulator *total)
+{
+    return loop_convert(lower->fn, loop_get(lower->fn, total->variable), total->dtype);
+}
+
+loop_value *accumulator_across_lanes(lowering *lower, const accumulator *total)
+{
+    loop_function *fn = lower->fn;
+    loop_value *value = loop_get(fn, total->variable);
+    for (int distance = value->lanes / 2; distance > 0; distance /= 2)
+        value = primitive_binary(fn, total->combine, value,
+                                 loop_shuffle(fn, LOOP_ROTATE, value, distance));
+    return loop_convert(fn, loop_shuffle(fn, LOOP_EXTRACT, value, 0), total->dtype);
+}

@@ -1,0 +1,128 @@
+/* What every schedule uses to turn a kernel's stages into the loop IR. A schedule opens loops and
+ * binds index symbols to them; this computes elements at positions written in those symbols. */
+#ifndef DIMGUARD_CODEGEN_LOWER_LOWER_H
+#define DIMGUARD_CODEGEN_LOWER_LOWER_H
+
+#include "codegen/fusion/position.h"
+#include "codegen/loop/loop.h"
+
+typedef enum argument_kind {
+    ARGUMENT_SIZE,
+    ARGUMENT_BUFFER,     /* Of `node`. */
+    ARGUMENT_WEIGHTS,    /* The packed right operand of `node`. */
+    ARGUMENT_MICROKERNEL /* For the dtype of `node`. */
+} argument_kind;
+
+typedef struct kernel_argument {
+    argument_kind kind;
+    sym size;
+    const fused_node *node;
+} kernel_argument;
+
+/* A kernel with all that launching it takes. */
+typedef struct lowered_kernel {
+    const char *kind;
+    loop_function *function; /* An rt_kernel_fn. */
+    VEC(kernel_argument) arguments;
+    sym tasks;
+    sym scratch_bytes;
+} lowered_kernel;
+
+typedef struct lowering {
+    arena *arena;
+    sym_env *env;
+    lowered_kernel *kernel;
+    loop_function *fn;
+    loop_value *task;
+    loop_value *scratch;
+
+    /* Inside a vector loop, its index stands for the first lane and is a multiple of `lanes`. */
+    const sym_symbol *lane_symbol;
+    int lanes;
+    loop_value *mask; /* NULL if all lanes are active; at least one always is. */
+
+    /* Where local values are read and written, from the start of the task's tile. */
+    sym local_row;
+    sym local_column; /* Only for products. */
+
+    map arguments;
+    map indices;
+    map indexed_atoms;
+    map locals;
+    map elements;
+} lowering;
+
+/* Starts a kernel, and opens its parallel loop. */
+void lower_begin(lowering *lower, arena *owner, sym_env *env, const char *kind);
+lowered_kernel *lower_finish(lowering *lower, sym tasks);
+
+/* What the host passes for it. */
+loop_value *lower_pass(lowering *lower, kernel_argument argument);
+loop_value *lower_argument(lowering *lower, argument_kind kind, const fused_node *node);
+
+sym lower_round_up(sym a, int64_t multiple);
+sym lower_aligned_bytes(dg_dtype dtype, sym count);
+
+/* Sets aside scratch memory. */
+loop_value *lower_scratch(lowering *lower, dg_dtype dtype, sym count);
+
+/* Gives a local node `rows` rows of scratch, `stride` elements apart. Its first `split` axes count
+ * rows. Returns the address. */
+loop_value *lower_declare_local(lowering *lower, const fused_node *node, int split, sym rows,
+                                sym stride);
+
+/* Indices. */
+
+/* A symbol for a value that is below the extent wherever it matters. */
+sym lower_bind(lowering *lower, const char *name, loop_value *value, sym extent);
+
+/* An int64; that of the first lane. */
+loop_value *lower_scalar(lowering *lower, sym a);
+
+/* For every lane, or a scalar if they agree. An int32 where the range proves that it fits. */
+loop_value *lower_integer(lowering *lower, sym a);
+loop_value *lower_condition(lowering *lower, sym condition);
+
+/* The element at that offset, in every lane. */
+loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset);
+loop_value *lower_address(lowering *lower, loop_value *base, dg_dtype dtype, sym offset);
+
+/* Stores neighbouring elements from the active lanes. */
+void lower_store(lowering *lower, loop_value *base, sym offset, loop_value *value);
+
+/* Opens a serial loop from 0 to the extent and returns its index. Nothing is read unless it runs.
+ */
+sym lower_loop(lowering *lower, const char *name, sym extent);
+void lower_loop_end(lowering *lower, sym extent);
+
+/* Elements. */
+
+typedef struct memory_place {
+    loop_value *base;
+    sym offset;
+} memory_place;
+
+/* Of a node that is stored. */
+memory_place lower_locate(lowering *lower, const fused_node *node, const position *place);
+
+/* Reads the element if the node is stored, and otherwise computes it. */
+loop_value *lower_element(lowering *lower, const fused_node *node, const position *place);
+
+/* Computes and stores the element of a stored node. */
+void lower_produce(lowering *lower, const fused_node *node, const position *place);
+
+/* A running reduction, separate in each lane. */
+typedef struct accumulator {
+    ir_op combine;
+    dg_dtype dtype;
+    loop_value *variable;
+} accumulator;
+
+/* `count` is how many elements a lane may take. */
+accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count);
+void accumulator_add(lowering *lower, const accumulator *total, loop_value *value,
+                     loop_value *mask);
+loop_value *accumulator_value(lowering *lower, const accumulator *total);
+loop_value *accumulator_across_lanes(lowering *lower, const accumulator *total);
+
+#endif

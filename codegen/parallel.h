@@ -1,0 +1,10 @@
+#ifndef DIMGUARD_CODEGEN_PARALLEL_H
+#define DIMGUARD_CODEGEN_PARALLEL_H
+
+#include "runtime/pool.h"
+
+/* As rt_parallel_for, but each task has a scratch arena and may raise. Once all have ended, this
+ * raises the error of the first that did. */
+void parallel_run(int threads, int tasks, rt_task_fn run, void *context);
+
+#endif

@@ -1,0 +1,143 @@
+#include "codegen/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/text.h"
+#include "codegen/parallel.h"
+#include "runtime/loader.h"
+#include "runtime/workspace.h"
+
+static void clear_weights(void *cache)
+{
+    weight_cache_clear(cache);
+}
+
+codegen_session *codegen_session_new(arena *owner, const char *target, int threads)
+{
+    codegen_session *session = ARENA_NEW(owner, codegen_session);
+    session->arena = arena_new_child(owner);
+    session->target = cpu_target_find(session->arena, target);
+    session->threads = rt_thread_count(threads);
+    session->compilers = ARENA_ARRAY(session->arena, llvm_compiler *, session->threads);
+    session->shelf = rt_buffer_defer(session->arena, rt_shelf_new());
+    arena_defer(session->arena, clear_weights, &session->weights);
+    return session;
+}
+
+void codegen_session_refresh(codegen_session *session)
+{
+    weight_cache_clear(&session->weights);
+}
+
+llvm_compiler *session_compiler(codegen_session *session, int thread)
+{
+    if (!session->compilers[thread])
+        session->compilers[thread] = llvm_compiler_new(session->arena, &session->target.machine);
+    return session->compilers[thread];
+}
+
+llvm_compiler *session_guard_compiler(codegen_session *session)
+{
+    if (session->target.runs_here)
+        return session_compiler(session, 0);
+    if (!session->guard_compiler) {
+        llvm_target host = llvm_host(scratch());
+        session->guard_compiler = llvm_compiler_new(session->arena, &host);
+    }
+    return session->guard_compiler;
+}
+
+const code_entry *code_request_function(code_request *request, const char *kind,
+                                        const loop_function *function)
+{
+    const char *listing = loop_function_text(function);
+    void **known = map_at_string(scratch(), &request->by_text, listing);
+    if (*known)
+        return *known;
+    codegen_session *session = request->session;
+    void **code = map_at_string(session->arena, &session->code, listing);
+    if (!*code)
+        *code = ARENA_NEW(session->arena, resource);
+    const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
+    code_entry entry = {{name, function}, listing, *code, NULL};
+    *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
+    VEC_PUSH(scratch(), &request->entries, *known);
+    return *known;
+}
+
+typedef struct compile_job {
+    const codegen_session *session;
+    VEC(code_entry *) missing;
+    atomic_int next;
+} compile_job;
+
+/* Threads take the next in line, whichever task they were given, so the longest start first. */
+static void compile_next(void *context, int64_t task, int thread)
+{
+    (void)task;
+    compile_job *job = context;
+    code_entry *entry = job->missing.items[atomic_fetch_add(&job->next, 1)];
+    llvm_source source = {RT_ENTRY_NAME, entry->source.function};
+    file_bytes object =
+        llvm_compile(job->session->compilers[thread], scratch(), &source, 1, LLVM_OUTPUT_OBJECT);
+    /* Code for another instruction set is never run, so it needs no more than an address. */
+    entry->fresh = job->session->target.is_native ? rt_load_object(object.data, object.size)
+                                                  : rt_buffer_new(1);
+}
+
+static int longer_first(const void *a, const void *b)
+{
+    return (*(code_entry *const *)b)->source.function->value_count -
+           (*(code_entry *const *)a)->source.function->value_count;
+}
+
+static void release_fresh(void *entry)
+{
+    rt_buffer_release(((code_entry *)entry)->fresh);
+}
+
+void code_request_compile(code_request *request)
+{
+    codegen_session *session = request->session;
+    compile_job job = {.session = session};
+    for (int i = 0; i < request->entries.count; i++) {
+        code_entry *entry = request->entries.items[i];
+        if (!entry->code->buffer) {
+            VEC_PUSH(scratch(), &job.missing, entry);
+            arena_defer(scratch(), release_fresh, entry);
+        }
+    }
+    if (job.missing.count == 0)
+        return;
+    qsort((void *)job.missing.items, (size_t)job.missing.count, sizeof(code_entry *), longer_first);
+    int threads = (int)int_min(session->threads, job.missing.count);
+    for (int thread = 0; thread < threads; thread++)
+        (void)session_compiler(session, thread);
+    parallel_run(threads, job.missing.count, compile_next, &job);
+    for (int i = 0; i < job.missing.count; i++) {
+        code_entry *entry = job.missing.items[i];
+        rt_buffer *code = rt_buffer_defer(session->arena, rt_buffer_retain(entry->fresh));
+        *entry->code = (resource){code, code->data};
+    }
+}
+
+void code_request_dump(const code_request *request, const char *folder, const char *name)
+{
+    int count = request->entries.count;
+    llvm_source *sources = ARENA_ARRAY(scratch(), llvm_source, count);
+    text loops = {.owner = scratch()};
+    for (int i = 0; i < count; i++) {
+        sources[i] = request->entries.items[i]->source;
+        text_separate(&loops, "\n");
+        text_format(&loops, "%s:\n%s", sources[i].name, request->entries.items[i]->text);
+    }
+    llvm_compiler *compiler = session_compiler(request->session, 0);
+    file_bytes ir = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_IR);
+    file_bytes assembly = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_ASSEMBLY);
+    file_write_text(folder, arena_format(scratch(), "%s.loops.txt", name), text_string(&loops));
+    file_write_text(folder, arena_format(scratch(), "%s.ll", name), (const char *)ir.data);
+    file_write_text(folder, arena_format(scratch(), "%s.s", name), (const char *)assembly.data);
+}

@@ -1,0 +1,92 @@
+/* All that the compiler hands to the runtime: kernels' calling convention, and the host program.
+ * A host program is plain data, with indices in place of pointers to code and weights. */
+#ifndef DIMGUARD_RUNTIME_ABI_H
+#define DIMGUARD_RUNTIME_ABI_H
+
+#include <dimguard/error.h>
+
+/* Changes whenever anything in this header does, or the layout of rt_tensor. */
+#define RT_ABI_VERSION 1
+
+/* The one function that a compiled object defines. */
+#define RT_ENTRY_NAME "entry"
+
+/* Runs one task of a launch. Tasks run in any order, on any thread. An argument is a size or an
+ * address. `scratch` is aligned, and is the thread's own throughout the launch. */
+typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scratch);
+
+/* This much of the scratch is zero when a launch starts, so that a task can leave the next a note
+ * of what the rest holds. */
+#define RT_SCRATCH_HEADER_BYTES 64
+
+/* Each step yields a 64-bit value, and names its operands by the earlier steps that yield them. */
+typedef enum rt_opcode {
+    RT_NUMBER,    /* `immediate` itself. */
+    RT_PARAMETER, /* The call's symbol number `immediate`. */
+    RT_INPUT,     /* The address of the call's input number `immediate`. */
+    RT_RESOURCE,  /* The address of the code or data that is resource number `immediate`. */
+
+    /* On two operands, as in base/integer.h. Overflow fails the call. */
+    RT_ADD,
+    RT_MUL,
+    RT_DIV,
+    RT_MOD,
+    RT_MIN,
+    RT_MAX,
+    RT_EQ,
+    RT_NE,
+    RT_GE,
+
+    RT_CHECK,       /* condition. Fails as check number `immediate` if it is 0. */
+    RT_CHECK_INDEX, /* address, count, lowest, limit. The same if an int64 there is outside. */
+    RT_READ,        /* address. The int64 there. */
+
+    RT_REGION, /* bytes. The address of workspace region number `immediate`. */
+    RT_PLACE,  /* region, offset, bytes. The address of a buffer in it. */
+    RT_OUTPUT, /* dtype, sizes... Allocates output number `immediate`, and yields its address. */
+    RT_LAUNCH, /* code, tasks, scratch bytes, arguments... Launch number `immediate`. */
+} rt_opcode;
+
+typedef struct rt_step {
+    rt_opcode opcode;
+    int operand_count;
+    int first_operand; /* In the plan's `operands`. */
+    int64_t immediate;
+} rt_step;
+
+typedef struct rt_check {
+    dg_status kind;
+    const char *where;
+    const char *message; /* The values of `symbols` follow it. NULL for RT_CHECK_INDEX. */
+    int symbol_count;
+    const int *symbols; /* In the plan's `symbols`. */
+} rt_check;
+
+typedef struct rt_symbol {
+    const char *name;
+    int step;
+} rt_symbol;
+
+typedef struct rt_launch {
+    const char *kernel;
+    int node_count;
+    const char *const *nodes;
+} rt_launch;
+
+typedef struct rt_plan {
+    int version;
+    int step_count;
+    const rt_step *steps;
+    const int *operands;
+    int most_operands; /* Of any step. */
+    const rt_check *checks;
+    int symbol_count;
+    const rt_symbol *symbols; /* In the order of their steps. */
+    int launch_count;
+    const rt_launch *launches;
+    int output_count;
+    int region_count;
+    int resource_count;
+} rt_plan;
+
+#endif

@@ -1,0 +1,233 @@
+#include "runtime/pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/integer.h"
+#include "base/memory.h"
+
+/* Long enough to bridge the serial parts of a call, and the gap to a next call made at once. */
+#define SPIN_SECONDS 300e-6
+#define SPINS_BETWEEN_YIELDS 256
+#define MOST_CLAIMS_A_SHARE 256
+
+/* The caller offers a job, and takes the offer back if the worker has not come by the end. So it
+ * never waits for a thread that is asleep or has no core. */
+enum {
+    WORKER_IDLE,
+    WORKER_ASLEEP,
+    WORKER_OFFERED,
+    WORKER_RUNNING
+};
+
+typedef struct member {
+    alignas(MEMORY_ALIGNMENT) atomic_int state;
+    alignas(MEMORY_ALIGNMENT) _Atomic int64_t next_task;
+    int64_t end_task;
+} member;
+
+static struct {
+    atomic_bool taken;
+    int started; /* Members 1 to `started` have a thread. */
+    int threads;
+    int64_t claim_size;
+    rt_task_fn run;
+    void *context;
+    uint64_t float_mode;
+    member members[RT_MAX_THREADS];
+} pool;
+
+#if defined(__x86_64__)
+static void relax(void)
+{
+    __builtin_ia32_pause();
+}
+
+static uint64_t get_float_mode(void)
+{
+    return __builtin_ia32_stmxcsr();
+}
+
+static void set_float_mode(uint64_t mode)
+{
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+#elif defined(__aarch64__)
+static void relax(void)
+{
+    __asm__ volatile("yield");
+}
+
+static uint64_t get_float_mode(void)
+{
+    uint64_t mode = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+static void set_float_mode(uint64_t mode)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+#else
+#error "dimguard runs on x86-64 and AArch64"
+#endif
+
+static void futex(atomic_int *word, int operation, int value)
+{
+    (void)syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
+}
+
+static bool change_state(member *worker, int from, int to)
+{
+    return atomic_compare_exchange_strong(&worker->state, &from, to);
+}
+
+/* False if the state is still the same after a while. */
+static bool spin_while(member *worker, int state)
+{
+    for (int spin = 0; spin < SPINS_BETWEEN_YIELDS; spin++) {
+        if (atomic_load_explicit(&worker->state, memory_order_acquire) != state)
+            return true;
+        relax();
+    }
+    sched_yield();
+    return false;
+}
+
+static void run_shares(int thread)
+{
+    for (int i = 0; i < pool.threads; i++) {
+        member *share = &pool.members[(thread + i) % pool.threads];
+        while (atomic_load_explicit(&share->next_task, memory_order_relaxed) < share->end_task) {
+            int64_t task =
+                atomic_fetch_add_explicit(&share->next_task, pool.claim_size, memory_order_relaxed);
+            for (int64_t end = int_min(task + pool.claim_size, share->end_task); task < end; task++)
+                pool.run(pool.context, task, thread);
+        }
+    }
+}
+
+static void await_offer(member *self)
+{
+    double deadline = clock_seconds() + SPIN_SECONDS;
+    while (!spin_while(self, WORKER_IDLE)) {
+        if (clock_seconds() < deadline || !change_state(self, WORKER_IDLE, WORKER_ASLEEP))
+            continue;
+        while (atomic_load(&self->state) == WORKER_ASLEEP)
+            futex(&self->state, FUTEX_WAIT_PRIVATE, WORKER_ASLEEP);
+        return;
+    }
+}
+
+static void *work(void *argument)
+{
+    member *self = argument;
+    for (;;) {
+        await_offer(self);
+        if (!change_state(self, WORKER_OFFERED, WORKER_RUNNING))
+            continue;
+        /* Results must not depend on which thread flushes denormals. */
+        set_float_mode(pool.float_mode);
+        run_shares((int)(self - pool.members));
+        atomic_store_explicit(&self->state, WORKER_IDLE, memory_order_release);
+    }
+    return NULL;
+}
+
+static void forget_workers(void)
+{
+    pool.started = 0;
+    atomic_store(&pool.taken, false);
+}
+
+static void watch_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, forget_workers);
+}
+
+/* Starts as many as the system allows. They block all signals, which are the host's to handle. */
+static void start_workers(int count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (; pool.started < count; pool.started++) {
+        member *worker = &pool.members[pool.started + 1];
+        atomic_store(&worker->state, WORKER_IDLE);
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, work, worker) != 0)
+            break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void share_out(int threads, int64_t tasks)
+{
+    pool.threads = threads;
+    pool.claim_size = 1 + tasks / threads / MOST_CLAIMS_A_SHARE;
+    int64_t begin = 0;
+    for (int i = 0; i < threads; i++) {
+        atomic_store_explicit(&pool.members[i].next_task, begin, memory_order_relaxed);
+        begin += tasks / threads + (i < tasks % threads);
+        pool.members[i].end_task = begin;
+    }
+}
+
+void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
+{
+    threads = (int)int_min(int_min(threads, RT_MAX_THREADS), tasks);
+    if (threads <= 1 || atomic_exchange_explicit(&pool.taken, true, memory_order_acquire)) {
+        for (int64_t task = 0; task < tasks; task++)
+            run(context, task, 0);
+        return;
+    }
+    if (pool.started < threads - 1)
+        start_workers(threads - 1);
+    threads = (int)int_min(threads, pool.started + 1);
+    pool.run = run;
+    pool.context = context;
+    pool.float_mode = get_float_mode();
+    share_out(threads, tasks);
+    for (int i = 1; i < threads; i++)
+        if (atomic_exchange(&pool.members[i].state, WORKER_OFFERED) == WORKER_ASLEEP)
+            futex(&pool.members[i].state, FUTEX_WAKE_PRIVATE, 1);
+
+    run_shares(0);
+    for (int i = 1; i < threads; i++) {
+        bool finished = change_state(&pool.members[i], WORKER_OFFERED, WORKER_IDLE);
+        while (!finished)
+            finished = spin_while(&pool.members[i], WORKER_RUNNING);
+    }
+    atomic_store_explicit(&pool.taken, false, memory_order_release);
+}
+
+static int count_cores(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return CPU_COUNT(&allowed);
+    return (int)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+int rt_thread_count(int requested)
+{
+    static atomic_int cores;
+    if (requested <= 0) {
+        if (atomic_load_explicit(&cores, memory_order_relaxed) == 0)
+            atomic_store(&cores, count_cores());
+        requested = atomic_load_explicit(&cores, memory_order_relaxed);
+    }
+    return (int)int_min(int_max(requested, 1), RT_MAX_THREADS);
+}

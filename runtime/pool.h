@@ -1,0 +1,20 @@
+/* The process's worker threads. They spin briefly between jobs and then sleep, start on demand, and
+ * start again after a fork. */
+#ifndef DIMGUARD_RUNTIME_POOL_H
+#define DIMGUARD_RUNTIME_POOL_H
+
+#include <stdint.h>
+
+#define RT_MAX_THREADS 256
+
+/* `thread` counts from 0, the caller. It must not raise. */
+typedef void (*rt_task_fn)(void *context, int64_t task, int thread);
+
+/* From 1 to RT_MAX_THREADS. A request of 0 means the cores that the process may use. */
+int rt_thread_count(int requested);
+
+/* Runs every task, on at most `threads` threads. Each thread works through a contiguous share and
+ * then helps the others. A caller that finds the workers taken runs its tasks itself. */
+void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context);
+
+#endif

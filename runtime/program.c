@@ -1,0 +1,310 @@
+#include "runtime/program.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "runtime/pool.h"
+#include "runtime/workspace.h"
+
+enum {
+    BLOCK_VALUES,
+    BLOCK_SCRATCH,
+    BLOCK_FIRST_REGION
+};
+
+typedef struct launch_timer {
+    _Atomic int64_t calls;
+    _Atomic int64_t nanoseconds;
+} launch_timer;
+
+struct rt_program {
+    arena *owner;
+    const rt_plan *plan;
+    const void *const *resources;
+    rt_buffer *shelf;
+    launch_timer *timers;
+};
+
+/* One call in progress. */
+typedef struct machine {
+    const rt_program *program;
+    const rt_call *call;
+    rt_workspace *workspace;
+    int threads;
+    int step;
+    int64_t *values;   /* By step. */
+    int64_t *operands; /* Those of the current step. */
+} machine;
+
+typedef struct launch_job {
+    rt_kernel_fn kernel;
+    const int64_t *arguments;
+    char *const *scratches; /* By thread. */
+} launch_job;
+
+static int64_t from_address(const void *address)
+{
+    return (int64_t)(intptr_t)address;
+}
+
+static char *to_address(int64_t value)
+{
+    char *address = NULL;
+    memcpy((void *)&address, &value, sizeof value);
+    return address;
+}
+
+static int64_t read_int64(int64_t address, int64_t index)
+{
+    int64_t value = 0;
+    memcpy(&value, to_address(address) + index * (int64_t)sizeof value, sizeof value);
+    return value;
+}
+
+/* The counterexample is every symbol that has a value by now. */
+static _Noreturn void fail(const machine *run, dg_status kind, const char *where,
+                           const char *message)
+{
+    const rt_plan *plan = run->program->plan;
+    const char **names = ARENA_ARRAY(scratch(), const char *, plan->symbol_count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plan->symbol_count);
+    int count = 0;
+    for (; count < plan->symbol_count && plan->symbols[count].step < run->step; count++) {
+        names[count] = plan->symbols[count].name;
+        sizes[count] = run->values[plan->symbols[count].step];
+    }
+    raise_described(&(dg_error){.kind = kind,
+                                .message = message,
+                                .where = where,
+                                .counterexample_count = count,
+                                .counterexample_dims = names,
+                                .counterexample_sizes = sizes});
+}
+
+static _Noreturn void fail_check(const machine *run, const rt_check *check)
+{
+    text message = {.owner = scratch()};
+    text_add(&message, check->message);
+    for (int i = 0; i < check->symbol_count; i++) {
+        const rt_symbol *symbol = &run->program->plan->symbols[check->symbols[i]];
+        text_format(&message, "%s%s=%" PRId64, i == 0 ? " at " : ", ", symbol->name,
+                    run->values[symbol->step]);
+    }
+    fail(run, check->kind, check->where, text_string(&message));
+}
+
+static void check_indices(const machine *run, const rt_check *check)
+{
+    int64_t count = run->operands[1];
+    int64_t lowest = run->operands[2];
+    int64_t limit = run->operands[3];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = read_int64(run->operands[0], i);
+        if (index < lowest || index >= limit)
+            fail(run, check->kind, check->where,
+                 arena_format(scratch(),
+                              "the index %" PRId64 " is out of range for a size of %" PRId64, index,
+                              limit));
+    }
+}
+
+static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_t b)
+{
+    int64_t result = 0;
+    bool overflows = false;
+    switch (opcode) {
+    case RT_ADD:
+        overflows = __builtin_add_overflow(a, b, &result);
+        break;
+    case RT_MUL:
+        overflows = __builtin_mul_overflow(a, b, &result);
+        break;
+    case RT_DIV:
+        overflows = int_div_overflows(a, b);
+        result = int_floor_div(a, b);
+        break;
+    case RT_MOD:
+        return int_floor_mod(a, b);
+    case RT_MIN:
+        return int_min(a, b);
+    case RT_MAX:
+        return int_max(a, b);
+    case RT_EQ:
+        return a == b;
+    case RT_NE:
+        return a != b;
+    default:
+        return a >= b;
+    }
+    if (overflows)
+        fail(run, DG_ERROR_OVERFLOW, NULL, "a size that this call needs does not fit 64 bits");
+    return result;
+}
+
+static char *allocate_apart(const machine *run, int64_t bytes)
+{
+    return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
+}
+
+static void *allocate_output(const machine *run, const rt_step *step)
+{
+    rt_tensor *output = &run->call->outputs[step->immediate];
+    *output =
+        rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
+    size_t bytes = (size_t)rt_tensor_numel(output) * dg_dtype_size((dg_dtype)output->dtype);
+    output->buffer = run->call->allocate ? run->call->allocate(bytes) : rt_buffer_new(bytes);
+    output->data = output->buffer->data;
+    return output->data;
+}
+
+static void run_task(void *context, int64_t task, int thread)
+{
+    const launch_job *job = context;
+    job->kernel(job->arguments, task, job->scratches[thread]);
+}
+
+static void launch(const machine *run)
+{
+    int64_t tasks = run->operands[1];
+    int64_t scratch_bytes = run->operands[2];
+    if (tasks == 0)
+        return;
+    int threads = (int)int_min(run->threads, tasks);
+    char *scratches[RT_MAX_THREADS];
+    char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
+                                     calculate(run, RT_MUL, scratch_bytes, threads));
+    for (int i = 0; i < threads; i++) {
+        scratches[i] =
+            run->call->allocate ? allocate_apart(run, scratch_bytes) : block + i * scratch_bytes;
+        if (scratch_bytes > 0)
+            memset(scratches[i], 0, RT_SCRATCH_HEADER_BYTES);
+    }
+    launch_job job = {.arguments = run->operands + 3, .scratches = scratches};
+    memcpy((void *)&job.kernel, &run->operands[0], sizeof job.kernel);
+    rt_parallel_for(threads, tasks, run_task, &job);
+}
+
+static void launch_timed(const machine *run, launch_timer *timer)
+{
+    double start = clock_seconds();
+    launch(run);
+    atomic_fetch_add(&timer->nanoseconds, (int64_t)((clock_seconds() - start) * 1e9));
+    atomic_fetch_add(&timer->calls, 1);
+}
+
+static int64_t execute(const machine *run, const rt_step *step)
+{
+    const rt_program *program = run->program;
+    const int64_t *operands = run->operands;
+    switch (step->opcode) {
+    case RT_NUMBER:
+        return step->immediate;
+    case RT_PARAMETER:
+        return run->call->symbols[step->immediate];
+    case RT_INPUT:
+        return from_address(run->call->inputs[step->immediate]);
+    case RT_RESOURCE:
+        return from_address(program->resources[step->immediate]);
+    case RT_CHECK:
+        if (operands[0] == 0)
+            fail_check(run, &program->plan->checks[step->immediate]);
+        return 0;
+    case RT_CHECK_INDEX:
+        check_indices(run, &program->plan->checks[step->immediate]);
+        return 0;
+    case RT_READ:
+        return read_int64(operands[0], 0);
+    case RT_REGION:
+        return from_address(rt_workspace_block(
+            run->workspace, BLOCK_FIRST_REGION + (int)step->immediate, operands[0]));
+    case RT_PLACE:
+        return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
+                                   : operands[0] + operands[1];
+    case RT_OUTPUT:
+        return from_address(allocate_output(run, step));
+    case RT_LAUNCH:
+        if (run->call->profile)
+            launch_timed(run, &program->timers[step->immediate]);
+        else
+            launch(run);
+        return 0;
+    default:
+        return calculate(run, step->opcode, operands[0], operands[1]);
+    }
+}
+
+static void execute_all(const rt_program *program, const rt_call *call, rt_workspace *workspace)
+{
+    const rt_plan *plan = program->plan;
+    machine run = {program, call, workspace, .threads = rt_thread_count(call->threads)};
+    run.values =
+        rt_workspace_block(workspace, BLOCK_VALUES,
+                           (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));
+    run.operands = run.values + plan->step_count;
+    for (; run.step < plan->step_count; run.step++) {
+        const rt_step *step = &plan->steps[run.step];
+        for (int i = 0; i < step->operand_count; i++)
+            run.operands[i] = run.values[plan->operands[step->first_operand + i]];
+        run.values[run.step] = execute(&run, step);
+    }
+}
+
+void rt_program_run(rt_program *program, const rt_call *call)
+{
+    const rt_plan *plan = program->plan;
+    for (int i = 0; i < plan->output_count; i++)
+        call->outputs[i].buffer = NULL;
+    rt_workspace *workspace =
+        rt_shelf_take(program->shelf, BLOCK_FIRST_REGION + plan->region_count);
+    CATCH(frame) {
+        for (int i = 0; i < plan->output_count; i++) {
+            rt_buffer_release(call->outputs[i].buffer);
+            call->outputs[i] = (rt_tensor){0};
+        }
+        rt_shelf_put(program->shelf, workspace);
+        raise_again();
+    }
+    execute_all(program, call, workspace);
+    rt_shelf_put(program->shelf, workspace);
+}
+
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
+                           const void *const *resources, rt_buffer *shelf)
+{
+    if (plan->version != RT_ABI_VERSION)
+        raise_error(DG_ERROR_UNSUPPORTED,
+                    "the program was compiled for runtime version %d, and this is version %d",
+                    plan->version, RT_ABI_VERSION);
+    rt_program *program = ARENA_NEW(owner, rt_program);
+    *program = (rt_program){owner, plan, resources, shelf,
+                            ARENA_ARRAY(owner, launch_timer, plan->launch_count)};
+    arena_cancel(parent, owner);
+    return program;
+}
+
+void rt_program_release(rt_program *program)
+{
+    if (program)
+        arena_free(program->owner);
+}
+
+int rt_program_launch_count(const rt_program *program)
+{
+    return program->plan->launch_count;
+}
+
+dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
+{
+    const rt_launch *described = &program->plan->launches[launch];
+    launch_timer *timer = &program->timers[launch];
+    return (dg_kernel_time){.kernel = described->kernel,
+                            .node_count = described->node_count,
+                            .nodes = described->nodes,
+                            .calls = atomic_load(&timer->calls),
+                            .seconds = 1e-9 * (double)atomic_load(&timer->nanoseconds)};
+}

@@ -1,0 +1,26 @@
+/* Memory that calls borrow and leave for the next, so that a steady call allocates none. */
+#ifndef DIMGUARD_RUNTIME_WORKSPACE_H
+#define DIMGUARD_RUNTIME_WORKSPACE_H
+
+#include <stdint.h>
+
+#include "runtime/buffer.h"
+
+/* Numbered blocks, each as large as the calls so far have needed. One call uses it at a time. */
+typedef struct rt_workspace rt_workspace;
+
+/* A shelf of idle workspaces, which programs and threads share without a lock. The buffer serves
+ * only to count references to it. */
+rt_buffer *rt_shelf_new(void);
+
+/* A workspace with at least that many blocks. Each one taken must be put back. */
+rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count);
+void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace);
+
+/* Aligned to MEMORY_ALIGNMENT. What the block held is lost if it must grow. */
+void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes);
+
+/* As rt_buffer_new, for memory that lives long and is read often: it asks for huge pages. */
+rt_buffer *rt_buffer_new_resident(size_t bytes);
+
+#endif

@@ -1,0 +1,270 @@
+#include "tests/codegen/harness.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "ir/interpret.h"
+
+void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    (void)input, (void)place;
+    int64_t value = dtype == DG_BOOL ? rng_between(random, 0, 1) : rng_between(random, -4, 4);
+    element_convert(dtype, element, DG_INT64, &value);
+}
+
+void fill_fractions(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    if (dtype_is_float(dtype))
+        element_store_float(dtype, element, rng_uniform(random, -2, 2));
+    else
+        fill_small(random, input, dtype, place, element);
+}
+
+void fill_extremes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    static const double special[] = {0,      1,       0.5,     1.5,      2.5,    255.5,  65504,
+                                     65520,  0x1p-24, 0x1p-25, 0x1p31,   0x1p63, 0x1p64, 1e-40,
+                                     1e-310, FLT_MAX, DBL_MAX, INFINITY, NAN};
+    int64_t kind = rng_between(random, 0, 2);
+    if (kind == 0) {
+        fill_small(random, input, dtype, place, element);
+    } else if (dtype_is_float(dtype)) {
+        double size = kind == 1 ? special[rng_between(random, 0, COUNT_OF(special) - 1)]
+                                : exp2(rng_uniform(random, -20, 20));
+        element_store_float(dtype, element, rng_between(random, 0, 1) ? size : -size);
+    } else {
+        uint64_t bits = (uint64_t)(rng_between(random, 0, 1) ? dtype_min(dtype) : dtype_max(dtype));
+        if (kind == 2)
+            bits = (uint64_t)rng_between(random, 0, INT64_MAX - 1) << rng_between(random, 0, 1);
+        memcpy(element, &bits, dg_dtype_size(dtype)); /* Even a bool may hold any byte. */
+    }
+}
+
+trial *trial_new(codegen_session *session)
+{
+    trial *test = ARENA_NEW(scratch(), trial);
+    test->session = session ? session : codegen_session_new(scratch(), NULL, 2);
+    test->env = sym_env_new(scratch());
+    test->graph = ir_graph_new(scratch(), test->env, false);
+    test->fill = fill_small;
+    test->label = "the graph";
+    return test;
+}
+
+sym trial_dim(trial *test, const char *name, int64_t min, int64_t max)
+{
+    return sym_new_backed(test->env, name, (sym_range){min, max}, min);
+}
+
+void trial_output(trial *test, ir_node *node)
+{
+    VEC_PUSH(scratch(), &test->outputs, node);
+}
+
+static void fill_tensor(trial *test, input_filler fill, int input, const rt_tensor *tensor)
+{
+    size_t size = dg_dtype_size((dg_dtype)tensor->dtype);
+    for (int64_t i = 0, count = rt_tensor_numel(tensor); i < count; i++)
+        fill(&test->random, input, (dg_dtype)tensor->dtype, i,
+             (char *)tensor->data + (size_t)i * size);
+}
+
+static rt_tensor allocate_tensor(dg_dtype dtype, const shape *sizes, const int64_t *symbols)
+{
+    int64_t values[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < sizes->rank; axis++)
+        assert_true(sym_evaluate(sizes->sizes[axis], symbols, &values[axis]));
+    rt_tensor tensor = rt_tensor_allocate(dtype, sizes->rank, values);
+    rt_buffer_defer(scratch(), tensor.buffer);
+    return tensor;
+}
+
+ir_node *trial_constant(trial *test, dg_dtype dtype, const shape *sizes)
+{
+    rt_tensor tensor = allocate_tensor(dtype, sizes, NULL);
+    fill_tensor(test, fill_small, -1, &tensor);
+    return ir_constant(test->graph, dtype, sizes, tensor.data, tensor.buffer);
+}
+
+static void release_program(void *program)
+{
+    rt_program_release(program);
+}
+
+void trial_compile(trial *test)
+{
+    ir_graph_finish(test->graph, test->outputs.items, test->outputs.count);
+    ir_graph_verify(test->graph);
+    test->compiled = codegen_compile(test->session, test->graph, test->dump_dir, "trial");
+    arena_defer(scratch(), release_program, test->compiled.program);
+}
+
+const char *trial_listing(trial *test, const char *ending)
+{
+    static const char *const endings[] = {"loops.txt", "ll", "s"};
+    char *folder = arena_strdup(scratch(), P_tmpdir "/dimguard-dump-XXXXXX");
+    test->dump_dir = mkdtemp(folder);
+    assert_non_null(test->dump_dir);
+    trial_compile(test);
+    file_bytes file = file_map(scratch(), arena_format(scratch(), "%s/trial.%s", folder, ending));
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        assert_int_equal(unlink(arena_format(scratch(), "%s/trial.%s", folder, endings[i])), 0);
+    assert_int_equal(rmdir(folder), 0);
+    return arena_strndup(scratch(), (const char *)file.data, file.size);
+}
+
+const char *trial_launches(const trial *test)
+{
+    text kinds = {.owner = scratch()};
+    for (int i = 0; i < rt_program_launch_count(test->compiled.program); i++) {
+        const char *name = rt_program_launch_time(test->compiled.program, i).kernel;
+        text_separate(&kinds, " ");
+        text_add_bytes(&kinds, name, strcspn(name, "_"));
+    }
+    return text_string(&kinds);
+}
+
+static size_t fenced_bytes(size_t bytes)
+{
+    size_t page = (size_t)getpagesize();
+    return (bytes + page - 1) / page * page + 2 * page;
+}
+
+static void unmap_fenced(void *context)
+{
+    const rt_buffer *buffer = context;
+    size_t page = (size_t)getpagesize();
+    char *data = buffer->data;
+    (void)munmap(data - (uintptr_t)data % page - page, fenced_bytes(buffer->bytes));
+}
+
+static rt_buffer *allocate_fenced(size_t bytes, bool at_end)
+{
+    size_t page = (size_t)getpagesize();
+    size_t inside = fenced_bytes(bytes) - 2 * page;
+    char *start = mmap(NULL, fenced_bytes(bytes), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(start != MAP_FAILED);
+    assert_int_equal(mprotect(start + page, inside, PROT_READ | PROT_WRITE), 0);
+    memset(start + page, 0x7b, inside);
+    rt_buffer *buffer =
+        rt_buffer_wrap(start + page + (at_end ? inside - bytes : 0), bytes, unmap_fenced, NULL);
+    buffer->context = buffer;
+    return buffer;
+}
+
+static rt_buffer *allocate_at_start(size_t bytes)
+{
+    return allocate_fenced(bytes, false);
+}
+
+static rt_buffer *allocate_at_end(size_t bytes)
+{
+    return allocate_fenced(bytes, true);
+}
+
+static size_t bytes_of(const rt_tensor *tensor)
+{
+    return (size_t)rt_tensor_numel(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
+static rt_tensor *keep_outputs(const trial *test, rt_tensor *outputs)
+{
+    for (int i = 0; i < test->outputs.count; i++)
+        rt_buffer_defer(scratch(), outputs[i].buffer);
+    return outputs;
+}
+
+static rt_tensor *run_call(const trial *test, rt_call call)
+{
+    call.outputs = ARENA_ARRAY(scratch(), rt_tensor, test->outputs.count);
+    rt_program_run(test->compiled.program, &call);
+    return keep_outputs(test, call.outputs);
+}
+
+rt_tensor *trial_run(const trial *test, const int64_t *sizes, const void *const *inputs)
+{
+    return run_call(test, (rt_call){.symbols = sizes, .inputs = inputs, .threads = 2});
+}
+
+static rt_tensor *run_on_copies(const trial *test, rt_call call, const rt_tensor *const *inputs)
+{
+    const void **data = ARENA_ARRAY(scratch(), const void *, test->graph->inputs.count);
+    for (int i = 0; i < test->graph->inputs.count; i++) {
+        size_t bytes = bytes_of(inputs[i]);
+        /* Without fences, the copy is misaligned instead. */
+        char *copy = call.allocate ? rt_buffer_defer(scratch(), call.allocate(bytes))->data
+                                   : ARENA_ARRAY(scratch(), char, bytes + 1) + 1;
+        data[i] = memcpy(copy, inputs[i]->data, bytes);
+    }
+    call.inputs = data;
+    return run_call(test, call);
+}
+
+static bool elements_match(dg_dtype dtype, const void *got, const void *wanted, double tolerance)
+{
+    if (!dtype_is_float(dtype))
+        return element_load_int(dtype, got) == element_load_int(dtype, wanted);
+    double a = element_load_float(dtype, got);
+    double b = element_load_float(dtype, wanted);
+    return a == b || (isnan(a) && isnan(b)) ||
+           (isfinite(b) && fabs(a - b) <= tolerance * fmax(1, fabs(b)));
+}
+
+static void compare(const trial *test, const char *run, const rt_tensor *got,
+                    const rt_tensor *wanted, double tolerance)
+{
+    for (int i = 0; i < test->outputs.count; i++) {
+        assert_int_equal(got[i].dtype, wanted[i].dtype);
+        assert_int_equal(got[i].rank, wanted[i].rank);
+        assert_memory_equal(got[i].sizes, wanted[i].sizes, sizeof(int64_t) * (size_t)got[i].rank);
+        dg_dtype dtype = (dg_dtype)got[i].dtype;
+        for (size_t at = 0, end = bytes_of(&got[i]); at < end; at += dg_dtype_size(dtype)) {
+            const char *a = (const char *)got[i].data + at;
+            const char *b = (const char *)wanted[i].data + at;
+            if (!elements_match(dtype, a, b, tolerance))
+                fail_msg("%s%s: element %zu of output %d (%s) is %.17g, not %.17g",
+                         ir_graph_text(test->graph), run, at / dg_dtype_size(dtype), i,
+                         ir_op_name(test->outputs.items[i]->op), element_load_float(dtype, a),
+                         element_load_float(dtype, b));
+        }
+    }
+}
+
+void trial_check(trial *test, const int64_t *sizes)
+{
+    CATCH(frame)
+        raise_again();
+    const ir_graph *graph = test->graph;
+    text run = {.owner = scratch()};
+    text_add(&run, test->label);
+    int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(test->env));
+    for (int i = 0; i < graph->parameters.count; i++) {
+        symbols[graph->parameters.items[i]->id] = sizes[i];
+        text_format(&run, " %s=%" PRId64, graph->parameters.items[i]->name, sizes[i]);
+    }
+    const rt_tensor **inputs = ARENA_ARRAY(scratch(), const rt_tensor *, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const ir_node *node = graph->inputs.items[i];
+        rt_tensor input = allocate_tensor(node->dtype, &node->shape, symbols);
+        fill_tensor(test, test->fill, i, &input);
+        inputs[i] = ARENA_COPY(scratch(), rt_tensor, &input, 1);
+    }
+    rt_tensor *wanted = ARENA_ARRAY(scratch(), rt_tensor, test->outputs.count);
+    ir_interpret(graph, sizes, inputs, wanted);
+    keep_outputs(test, wanted);
+
+    const rt_tensor *first = run_on_copies(test, (rt_call){.symbols = sizes, .threads = 2}, inputs);
+    compare(test, text_string(&run), first, wanted, test->tolerance);
+    const rt_call fenced[] = {{.symbols = sizes, .threads = 1, .allocate = allocate_at_start},
+                              {.symbols = sizes, .threads = 3, .allocate = allocate_at_end}};
+    text_add(&run, " between fences");
+    for (int i = 0; i < COUNT_OF(fenced); i++)
+        compare(test, text_string(&run), run_on_copies(test, fenced[i], inputs), first, 0);
+}

@@ -1,0 +1,65 @@
+/* Compiles graphs and holds their results against the interpreter's. */
+#ifndef DIMGUARD_TESTS_CODEGEN_HARNESS_H
+#define DIMGUARD_TESTS_CODEGEN_HARNESS_H
+
+#include "base/dtype.h"
+#include "codegen/codegen.h"
+#include "ir/build.h"
+#include "tests/support/testing.h"
+
+#define SIZES(...) (&(shape){(int)(sizeof((sym[]){__VA_ARGS__}) / sizeof(sym)), {__VA_ARGS__}})
+#define VALUES(...) ((const int64_t[]){__VA_ARGS__})
+
+/* Gives element number `place` of input number `input` its value. */
+typedef void (*input_filler)(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
+
+/* All of it lives in the scratch arena. */
+typedef struct trial {
+    codegen_session *session;
+    sym_env *env;
+    ir_graph *graph;
+    ir_node_vec outputs;
+    codegen_result compiled;
+    const char *dump_dir;
+
+    rng random;
+    input_filler fill;
+    double tolerance; /* For floats, relative to the larger of 1 and the expected value. */
+    const char *label;
+} trial;
+
+/* With a session of its own, unless one is given. */
+trial *trial_new(codegen_session *session);
+
+sym trial_dim(trial *test, const char *name, int64_t min, int64_t max);
+void trial_output(trial *test, ir_node *node);
+
+/* Small whole numbers. */
+ir_node *trial_constant(trial *test, dg_dtype dtype, const shape *sizes);
+
+void trial_compile(trial *test);
+
+/* Compiles, and returns the dumped file with that ending. */
+const char *trial_listing(trial *test, const char *ending);
+
+/* The kinds of the kernels launched, in order, such as "map matmul rows". */
+const char *trial_launches(const trial *test);
+
+/* Runs the program once on given inputs. The outputs are the scratch arena's. */
+rt_tensor *trial_run(const trial *test, const int64_t *sizes, const void *const *inputs);
+
+/* Runs it on filled inputs with planned memory, and with every buffer against an unreadable page at
+ * either end, on different numbers of threads. All runs must agree exactly, and match the
+ * interpreter within the tolerance. */
+void trial_check(trial *test, const int64_t *sizes);
+
+/* Whole numbers from -4 to 4, with which sums and products of floats are exact. The default. */
+void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
+
+/* Floats from -2 to 2. */
+void fill_fractions(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
+
+/* The dtype's limits and special values, mixed with ordinary ones. */
+void fill_extremes(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
+
+#endif
