@@ -9,6 +9,7 @@ list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$")
 # Static, so that tests reach what the shared library hides.
 add_library(dimguard_testing STATIC ${helper_sources})
 target_link_libraries(dimguard_testing PUBLIC dimguard_objects PkgConfig::CMOCKA)
+target_compile_definitions(dimguard_testing PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
 foreach(source IN LISTS test_sources)
   string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name ${source})
