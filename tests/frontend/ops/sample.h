@@ -1,0 +1,41 @@
+/* The samples in the ops' descriptors, as calls. docs/ops.md gives their syntax. */
+#ifndef DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
+#define DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
+
+#include "frontend/ops/op.h"
+
+typedef VEC(dg_tensor *) sample_tensors;
+
+typedef struct sample {
+    const op_def *op;
+    const char *text;
+} sample;
+
+typedef VEC(sample) sample_vec;
+
+/* Of every op, in the scratch arena. */
+sample_vec all_samples(void);
+
+typedef struct sample_call {
+    const op_def *op;
+    VEC(op_arg) args;
+    sample_tensors tensors; /* Those among the arguments that are not numbers. */
+    const char *spelled;    /* The arguments with their elements, as Python reads them. */
+} sample_call;
+
+/* The same elements every time. `resize` maps each size of a tensor, and may be NULL. */
+sample_call sample_parse(const sample *given, int64_t (*resize)(int64_t size));
+
+/* Calls the op with these in place of the call's tensors. */
+dg_tensors sample_apply(const sample_call *call, dg_tensor *const *tensors);
+
+/* Such as "float32[2]=1.5,nan", in the scratch arena. */
+const char *spell_tensor(const dg_tensor *tensor);
+
+/* Fails unless both spell the same dtype and sizes, and elements that are as close as it allows. */
+void assert_spelled_alike(const char *got, const char *wanted, const char *context);
+
+/* Fails the test if no dtype has the name. */
+dg_dtype dtype_named(const char *name);
+
+#endif
