@@ -1,0 +1,147 @@
+/* Linear quantisation, and the products of quantised tensors. */
+#include "frontend/onnx/ops/windows.h"
+
+/* A scale or zero point that is one value, or one for each place along the axis of `x`. */
+static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
+{
+    if (sym_is(shape_numel(&parameter->shape), 1))
+        return as_scalar(parameter);
+    if (rank_of(parameter) == 1 && rank_of(x) > 0)
+        parameter = placed_at(parameter, tensor_wrap_axis(axis, rank_of(x)), rank_of(x));
+    return fitted_to(parameter, x);
+}
+
+/* The same for one that the node's attributes may share among blocks. */
+static dg_tensor *parameter_of(const onnx_call *call, int index)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *parameter = input(call, index);
+    if (int_attribute(call, "block_size", 0) == 0)
+        return along(parameter, x, int_attribute(call, "axis", 1));
+    sym block = sym_const(positive_attribute(call, "block_size"));
+    int axis = axis_attribute(call, "axis", 1, rank_of(x));
+    dg_shape sizes = sizes_of(x);
+    sizes.sizes[axis] = sym_ceil_div(size_of(x, axis), block);
+    require_sizes(parameter, sizes, "a value for each block");
+    dg_tensor *blocks = dg_floor_divide(dg_arange(0, size_of(x, axis), 1), dg_integer(block));
+    return dg_index_select(parameter, axis, blocks);
+}
+
+/* The conversion saturates. The zero point may be NULL. */
+static dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)
+{
+    dg_tensor *whole = dg_round(widened(scaled));
+    return converted(zero_point ? dg_add(whole, converted(zero_point, whole->dtype)) : whole,
+                     dtype);
+}
+
+static void quantize(onnx_call *call)
+{
+    dg_tensor *scale = parameter_of(call, 1);
+    dg_tensor *zero_point = optional_input(call, 2) ? parameter_of(call, 2) : NULL;
+    dg_dtype dtype =
+        dtype_attribute(call, "output_dtype", zero_point ? zero_point->dtype : DG_UINT8);
+    if (!dtype_is_integer(dtype))
+        refuse(call, "a result of %s", dg_dtype_name(dtype));
+    dg_dtype precision = dtype_attribute(call, "precision", compute_dtype(scale->dtype));
+    dg_tensor *scaled = dg_div(converted(input(call, 0), precision), converted(scale, precision));
+    call->outputs[0] = rounded_to(scaled, zero_point, dtype);
+}
+
+/* As int32. The zero point may be NULL. */
+static dg_tensor *centred(dg_tensor *x, dg_tensor *zero_point, int axis)
+{
+    if (!dtype_is_integer(x->dtype))
+        raise_error(DG_ERROR_DTYPE, "a quantised tensor must hold integers, not %s",
+                    dg_dtype_name(x->dtype));
+    x = converted(x, DG_INT32);
+    return zero_point ? dg_sub(x, converted(along(zero_point, x, axis), DG_INT32)) : x;
+}
+
+static void dequantize(onnx_call *call)
+{
+    dg_tensor *scale = parameter_of(call, 1);
+    dg_tensor *x =
+        centred(input(call, 0), optional_input(call, 2) ? parameter_of(call, 2) : NULL, 0);
+    dg_tensor *y = dg_mul(converted(x, DG_FLOAT32), widened(scale));
+    call->outputs[0] = converted(y, dtype_attribute(call, "output_dtype", scale->dtype));
+}
+
+static void dynamic_quantize(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    dg_tensor *lowest = dg_minimum(op_lowest(x, DG_ALL_AXES, false), dg_float(0));
+    dg_tensor *highest = dg_maximum(op_highest(x, DG_ALL_AXES, false), dg_float(0));
+    dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
+                                dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
+    dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
+    call->outputs[0] = rounded_to(dg_div(x, scale), zero_point, DG_UINT8);
+    call->outputs[1] = scale;
+    call->outputs[2] = zero_point;
+}
+
+/* Where the two quantised operands and their zero points lie among the inputs. */
+typedef struct operand_places {
+    int a;
+    int a_zero_point;
+    int b;
+    int b_zero_point;
+} operand_places;
+
+static const operand_places integer_places = {0, 2, 1, 3};
+static const operand_places scaled_places = {0, 2, 3, 5};
+
+static dg_tensor *integer_product(const onnx_call *call, const operand_places *at)
+{
+    dg_tensor *a = centred(input(call, at->a), optional_input(call, at->a_zero_point), -2);
+    return dg_matmul(a, centred(input(call, at->b), optional_input(call, at->b_zero_point), -1));
+}
+
+static dg_tensor *integer_convolution(const onnx_call *call, const operand_places *at)
+{
+    dg_tensor *x = centred(input(call, at->a), optional_input(call, at->a_zero_point), 1);
+    dg_tensor *weight = centred(input(call, at->b), optional_input(call, at->b_zero_point), 0);
+    return convolve(call, x, weight, optional_input(call, 8));
+}
+
+static void mat_mul_integer(onnx_call *call)
+{
+    call->outputs[0] = integer_product(call, &integer_places);
+}
+
+static void conv_integer(onnx_call *call)
+{
+    call->outputs[0] = integer_convolution(call, &integer_places);
+}
+
+/* The operands' scales may vary along these axes of the sums. */
+static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis, int b_axis)
+{
+    dg_tensor *scale = dg_mul(along(widened(input(call, 1)), sums, a_axis),
+                              along(widened(input(call, 4)), sums, b_axis));
+    scale = dg_div(scale, along(widened(input(call, 6)), sums, a_axis));
+    dg_tensor *zero_point = along(input(call, 7), sums, a_axis);
+    return rounded_to(dg_mul(converted(sums, DG_FLOAT32), scale), zero_point, zero_point->dtype);
+}
+
+static void qlinear_mat_mul(onnx_call *call)
+{
+    call->outputs[0] = requantised(call, integer_product(call, &scaled_places), -2, -1);
+}
+
+static void qlinear_conv(onnx_call *call)
+{
+    call->outputs[0] = requantised(call, integer_convolution(call, &scaled_places), 1, 1);
+}
+
+const onnx_op onnx_quantised[] = {
+    {"QuantizeLinear", quantize, 3,
+     .attributes = "axis block_size output_dtype precision saturate"},
+    {"DequantizeLinear", dequantize, 3, .attributes = "axis block_size output_dtype"},
+    {"DynamicQuantizeLinear", dynamic_quantize, .most_inputs = 1},
+    {"MatMulInteger", mat_mul_integer, .most_inputs = 4},
+    {"ConvInteger", conv_integer, 4, .attributes = CONVOLUTION_ATTRIBUTES},
+    {"QLinearMatMul", qlinear_mat_mul, .most_inputs = 8},
+    {"QLinearConv", qlinear_conv, 9, .attributes = CONVOLUTION_ATTRIBUTES},
+    {0},
+};

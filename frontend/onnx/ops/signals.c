@@ -1,0 +1,97 @@
+/* Window functions, and Fourier transforms as products with a matrix. They compute in float64. */
+#include "frontend/onnx/translate.h"
+
+#include <math.h>
+
+/* a - b cos(t) + c cos(2 t), over one turn. */
+static void cosine_window(onnx_call *call, double a, double b, double c)
+{
+    sym size = input_int(call, 0);
+    require_size(size);
+    sym period = int_attribute(call, "periodic", 1) ? size : sym_offset(size, -1);
+    dg_tensor *steps = converted(dg_arange(0, size, 1), DG_FLOAT64);
+    dg_tensor *angles = dg_div(times(steps, 2 * M_PI), dg_integer(period));
+    dg_tensor *y = dg_add(times(dg_cos(angles), -b), times(dg_cos(times(angles, 2)), c));
+    call->outputs[0] = converted(plus(y, a), dtype_attribute(call, "output_datatype", DG_FLOAT32));
+}
+
+static void hann_window(onnx_call *call)
+{
+    cosine_window(call, 0.5, 0.5, 0);
+}
+
+static void hamming_window(onnx_call *call)
+{
+    cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+}
+
+static void blackman_window(onnx_call *call)
+{
+    cosine_window(call, 0.42, 0.5, 0.08);
+}
+
+/* `x` is [..., length, 1 or 2], with the real part first, and the result [..., frequencies, 2]. */
+static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
+{
+    sym length = size_of(x, -2);
+    sym parts = size_of(x, -1);
+    SYM_REQUIRE(sym_and(sym_gt(length, sym_const(0)),
+                        sym_and(sym_ge(parts, sym_const(1)), sym_le(parts, sym_const(2)))),
+                "the signal %s must have elements, each of one or two parts",
+                shape_text(&x->shape));
+    sym frequencies = one_sided ? sym_offset(sym_div(length, sym_const(2)), 1) : length;
+    dg_tensor *turns = dg_remainder(
+        dg_mul(places_along(length, 0, 2), dg_arange(0, frequencies, 1)), dg_integer(length));
+    dg_tensor *angles = dg_div(times(converted(turns, DG_FLOAT64), inverse ? 2 * M_PI : -2 * M_PI),
+                               dg_integer(length));
+    dg_tensor *cosines = dg_cos(angles);
+    dg_tensor *sines = dg_sin(angles);
+    /* [length, the part that is read, frequencies, the part that is given] */
+    dg_tensor *matrix = dg_stack(DG_TENSORS(dg_stack(DG_TENSORS(cosines, sines), 2),
+                                            dg_stack(DG_TENSORS(dg_neg(sines), cosines), 2)),
+                                 1);
+    matrix = dg_flatten(dg_flatten(dg_narrow(matrix, 1, 0, parts), 2, 3), 0, 1);
+    dg_tensor *y = dg_matmul(dg_flatten(converted(x, DG_FLOAT64), -2, -1), matrix);
+    y = dg_reshape(y, list_join(sizes_between(x, 0, rank_of(x) - 2), DG_SHAPE(frequencies, 2)));
+    return converted(inverse ? dg_div(y, dg_integer(length)) : y, x->dtype);
+}
+
+static void dft(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
+    int64_t given = int_attribute(call, "axis", call->node->opset < 20 ? 1 : -2);
+    if (optional_input(call, 2))
+        given = sym_specialize(input_int(call, 2), "it is an axis");
+    int axis = tensor_wrap_axis(given, rank_of(x));
+    bool inverse = int_attribute(call, "inverse", 0) != 0;
+    bool one_sided = int_attribute(call, "onesided", 0) != 0;
+    if (axis == rank_of(x) - 1 || (inverse && one_sided))
+        refuse(call, "the last axis, or both inverse and onesided");
+    x = move_axis(x, axis, -2);
+    if (optional_input(call, 1))
+        x = dg_pad(x, DG_SHAPE(0, 0, 0, sym_sub(input_int(call, 1), size_of(x, -2))), 0);
+    call->outputs[0] = move_axis(fourier(x, inverse, one_sided), -2, axis);
+}
+
+static void stft(onnx_call *call)
+{
+    dg_tensor *signal = input_of_rank(call, 0, 2, 3);
+    dg_tensor *window = optional_input(call, 2);
+    sym length = optional_input(call, 3) ? input_int(call, 3) : size_of(input(call, 2), 0);
+    dg_tensor *frames = dg_unfold(placed_at(signal, 0, 3), 1, length, input_int(call, 1));
+    if (window) {
+        require_sizes(window, DG_SHAPE(length), "the window");
+        frames = dg_mul(frames, window);
+    }
+    call->outputs[0] =
+        fourier(dg_transpose(frames, 2, 3), false, int_attribute(call, "onesided", 1) != 0);
+}
+
+const onnx_op onnx_signals[] = {
+    {"HannWindow", hann_window, 1, .attributes = "output_datatype periodic"},
+    {"HammingWindow", hamming_window, 1, .attributes = "output_datatype periodic"},
+    {"BlackmanWindow", blackman_window, 1, .attributes = "output_datatype periodic"},
+    {"DFT", dft, 3, .attributes = "axis inverse onesided"},
+    {"STFT", stft, 4, .attributes = "onesided"},
+    {0},
+};
