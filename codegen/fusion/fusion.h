@@ -51,8 +51,9 @@ struct fused_node {
     bool is_strided; /* Neighbouring elements read memory that is far apart. */
 
     /* Fusion's own. */
-    bool is_frozen; /* It follows from constants alone. */
-    int free_cost;  /* The ops that compute it without reading an array; 0 if they are many. */
+    bool is_frozen;    /* It follows from constants alone. */
+    int free_cost;     /* The ops that compute it without reading an array; 0 if they are many. */
+    bool is_statistic; /* It has one value for each row that a reduction took. */
     bool is_live;
     bool is_shared; /* Its elements are needed more than once. */
     bool is_pinned; /* The host reads it. */

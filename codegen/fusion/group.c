@@ -63,7 +63,7 @@ static bool involves_reduction(const fused_graph *fused, const fused_stage *stag
 {
     fused_read_vec reads = fused_stage_reads(fused->arena, stage, rows);
     for (int i = 0; i < reads.count; i++)
-        if (reads.items[i].in_row && fused_reduces_rows(reads.items[i].node))
+        if (reads.items[i].in_row && reads.items[i].node->is_statistic)
             return true;
     return stage->kind == STAGE_REDUCE;
 }
@@ -95,15 +95,24 @@ static bool works_by_row(const fused_stage *stage)
            (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER);
 }
 
+static bool is_long(const fused_stage *stage)
+{
+    return sym_range_of(shape_numel(stage->domain)).max > LONGEST_LONE_ROW;
+}
+
 static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kernel *kernel)
 {
     sym rows = kernel->rows;
     bool has_own = own_rows(stage, &rows);
+    if (!has_own && !kernel->has_rows && stage->node->is_statistic) {
+        rows = shape_numel(&stage->node->shape);
+        has_own = true;
+    }
     if (!works_by_row(stage) || !works_by_row(kernel->stages.items[0]) ||
         kernel->stages.count >= MOST_STAGES || !(kernel->has_rows || has_own) ||
         (kernel->has_rows && !sym_same(rows, kernel->rows)))
         return false;
-    if (sym_is(rows, 1) && sym_range_of(shape_numel(stage->domain)).max > LONGEST_LONE_ROW)
+    if (sym_is(rows, 1) && (is_long(stage) || is_long(kernel->stages.items[0])))
         return false;
     if (!suits_products(fused, stage, kernel) || !is_read_by_row(fused, stage->node, kernel, rows))
         return false;

@@ -73,6 +73,15 @@ bool fused_reduces_rows(const fused_node *node)
     return sym_range_of(run).max >= SHORTEST_ROW;
 }
 
+static bool is_statistic(const fused_node *node)
+{
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->is_statistic &&
+            sym_same(shape_numel(&node->shape), shape_numel(&node->operands[i]->shape)))
+            return true;
+    return fused_reduces_rows(node);
+}
+
 static bool repeats_elements(const fused_node *view)
 {
     uint32_t used = 0;
@@ -171,6 +180,7 @@ void fusion_choose_storage(fused_graph *fused)
         fused_node *node = fused->nodes.items[i];
         node->is_frozen = is_frozen(node);
         node->free_cost = free_cost(node);
+        node->is_statistic = is_statistic(node);
         node->is_live = node->storage == STORAGE_OUTPUT && !shape_is_empty(&node->shape);
         if (fused_is_effect(node) && !shape_is_empty(&node->shape)) {
             fused_node *checked = fused_reshaped(node->operands[0]);

@@ -286,6 +286,20 @@ static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dt
                        offsets);
 }
 
+/* For an axis that may or may not broadcast. */
+static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtype dtype, sym stride)
+{
+    loop_function *fn = lower->fn;
+    loop_value *result = loop_variable(fn, loop_splat(fn, loop_int(fn, dtype, 0), lower->lanes));
+    loop_if(fn, loop_with_int(fn, LOOP_EQ, lower_scalar(lower, stride), 0));
+    loop_set(fn, result, loop_load(fn, address, dtype, 1, NULL));
+    loop_end(fn);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, lower_scalar(lower, stride), 0));
+    loop_set(fn, result, loop_load(fn, address, dtype, lower->lanes, lower->mask));
+    loop_end(fn);
+    return loop_get(fn, result);
+}
+
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
 {
     loop_function *fn = lower->fn;
@@ -295,6 +309,10 @@ loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym of
     if (form.is_linear && sym_is(form.stride, 1))
         return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, lower->lanes,
                          lower->mask);
+    sym_range strides = sym_range_of(form.stride);
+    if (form.is_linear && strides.min >= 0 && strides.max <= 1)
+        return load_either_way(lower, lower_address(lower, base, dtype, offset), dtype,
+                               form.stride);
     if (form.is_linear && !lower->mask)
         return loop_gather(fn, lower_address(lower, base, dtype, offset), dtype,
                            lane_steps(lower, form.stride, DG_INT64));

@@ -1,0 +1,147 @@
+#include "tests/codegen/harness.h"
+
+#define SYMBOL_COUNT 3
+
+/* Two sizes of two inputs, and an extra. */
+typedef struct call_shape {
+    codegen_session *session;
+    sym symbols[SYMBOL_COUNT];
+    rt_source sources[SYMBOL_COUNT];
+} call_shape;
+
+static call_shape new_call_shape(void)
+{
+    call_shape call = {.session = codegen_session_new(scratch(), NULL, 1),
+                       .sources = {{0, offsetof(rt_tensor, sizes)},
+                                   {1, offsetof(rt_tensor, sizes) + 2 * sizeof(int64_t)},
+                                   {-1, sizeof(int64_t)}}};
+    sym_env *env = sym_env_new(scratch());
+    for (int i = 0; i < SYMBOL_COUNT; i++)
+        call.symbols[i] = sym_new_backed(env, arena_format(scratch(), "%c", 'a' + i),
+                                         (sym_range){INT64_MIN, INT64_MAX}, 0);
+    return call;
+}
+
+static rt_guard_fn compile(const call_shape *call, const sym_vec *variants, int count)
+{
+    return codegen_compile_guards(call->session, scratch(),
+                                  &(codegen_guards){count, variants, call->sources});
+}
+
+static int choose(rt_guard_fn guard, const int64_t *values)
+{
+    rt_tensor first = {.sizes = {values[0]}};
+    rt_tensor second = {.sizes[2] = values[1]};
+    return guard((const rt_tensor *[]){&first, &second}, VALUES(0, values[2]));
+}
+
+static int choose_by_evaluating(const sym_vec *variants, int count, const int64_t *values)
+{
+    for (int v = 0; v < count; v++) {
+        bool accepts = true;
+        for (int i = 0; i < variants[v].count; i++) {
+            int64_t holds = 0;
+            accepts &= sym_evaluate(variants[v].items[i], values, &holds) && holds;
+        }
+        if (accepts)
+            return v;
+    }
+    return -1;
+}
+
+static sym random_integer(rng *random, const call_shape *call, int depth)
+{
+    static sym (*const operations[])(sym, sym) = {sym_add, sym_sub, sym_mul, sym_div,
+                                                  sym_mod, sym_min, sym_max};
+    if (depth == 0 || rng_between(random, 0, 3) == 0)
+        return rng_between(random, 0, 2) ? call->symbols[rng_between(random, 0, SYMBOL_COUNT - 1)]
+                                         : sym_const(rng_between(random, -3, 4));
+    sym a = random_integer(random, call, depth - 1);
+    sym b = random_integer(random, call, depth - 1);
+    return operations[rng_between(random, 0, COUNT_OF(operations) - 1)](a, b);
+}
+
+static sym random_condition(rng *random, const call_shape *call)
+{
+    static sym (*const comparisons[])(sym, sym) = {sym_eq, sym_ne, sym_le, sym_gt};
+    sym a = random_integer(random, call, 2);
+    sym b = random_integer(random, call, 1);
+    sym condition = comparisons[rng_between(random, 0, COUNT_OF(comparisons) - 1)](a, b);
+    int64_t joint = rng_between(random, 0, 5);
+    if (joint < 2)
+        return (joint ? sym_or : sym_and)(condition, random_condition(random, call));
+    return condition;
+}
+
+TEST(compiled_and_evaluated_guards_agree)
+{
+    static const int64_t far[] = {INT64_MIN, INT64_MAX, INT64_C(1) << 32, -(INT64_C(1) << 62)};
+    const call_shape call = new_call_shape();
+    rng random = {3};
+    int misses = 0;
+    int later_hits = 0;
+    for (int round = 0; round < 60; round++) {
+        sym_vec variants[4] = {0};
+        int count = (int)rng_between(&random, 1, COUNT_OF(variants));
+        sym shared = random_condition(&random, &call);
+        for (int v = 0; v < count; v++) {
+            for (int64_t own = rng_between(&random, 0, 2); own > 0; own--)
+                VEC_PUSH(scratch(), &variants[v], random_condition(&random, &call));
+            if (rng_between(&random, 0, 3))
+                VEC_PUSH(scratch(), &variants[v], shared);
+        }
+        rt_guard_fn guard = compile(&call, variants, count);
+        for (int attempt = 0; attempt < 500; attempt++) {
+            int64_t values[SYMBOL_COUNT];
+            for (int i = 0; i < SYMBOL_COUNT; i++)
+                values[i] = rng_between(&random, 0, 4) ? rng_between(&random, -3, 4)
+                                                       : far[rng_between(&random, 0, 3)];
+            int wanted = choose_by_evaluating(variants, count, values);
+            assert_int_equal(choose(guard, values), wanted);
+            misses += wanted < 0;
+            later_hits += wanted > 0;
+        }
+    }
+    assert_true(misses > 1000 && later_hits > 1000);
+}
+
+TEST(no_variant_accepts_nothing_and_no_condition_everything)
+{
+    const call_shape call = new_call_shape();
+    assert_int_equal(choose(compile(&call, NULL, 0), VALUES(1, 2, 3)), -1);
+    assert_int_equal(choose(compile(&call, &(sym_vec){0}, 1), VALUES(1, 2, 3)), 0);
+}
+
+static int count_matches(const char *whole, const char *part)
+{
+    int count = 0;
+    for (const char *next = strstr(whole, part); next; next = strstr(next + 1, part))
+        count++;
+    return count;
+}
+
+TEST(a_shared_condition_is_evaluated_once)
+{
+    const call_shape call = new_call_shape();
+    sym_vec variants[6] = {0};
+    for (int v = 0; v < COUNT_OF(variants); v++) {
+        VEC_PUSH(scratch(), &variants[v], sym_eq(call.symbols[0], sym_const(v)));
+        if (v > 0)
+            VEC_PUSH(scratch(), &variants[v],
+                     sym_le(sym_mul(call.symbols[1], call.symbols[2]), sym_const(9)));
+    }
+    codegen_guards guards = {COUNT_OF(variants), variants, call.sources};
+    const char *listing = codegen_list_guards(call.session, scratch(), &guards, false);
+    assert_in_range(count_matches(listing, " = mul "), 1, 2);
+    assert_contains(codegen_list_guards(call.session, scratch(), &guards, true), "guards:");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(compiled_and_evaluated_guards_agree),
+        cmocka_unit_test(no_variant_accepts_nothing_and_no_condition_everything),
+        cmocka_unit_test(a_shared_condition_is_evaluated_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

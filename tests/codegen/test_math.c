@@ -1,0 +1,142 @@
+/* The error bounds that docs/codegen.md states, against the C library in a wider type.
+ * DIMGUARD_MATH_STRIDE=1 tries every float32. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/codegen/harness.h"
+
+#define BATCH 65536
+#define USUAL_STRIDE 8191
+
+typedef struct bound {
+    ir_op op;
+    double ulps;
+    double (*reference)(double);
+} bound;
+
+static const bound float32_bounds[] = {
+    {IR_EXP, 1.5, exp}, {IR_LOG, 1.5, log}, {IR_SIN, 2.5, sin},
+    {IR_COS, 2.5, cos}, {IR_TANH, 7, tanh}, {IR_ERF, 7, erf},
+};
+
+static const float special[] = {0.0F,   -0.0F,    1,        -1,       2,        -2,
+                                3,      -3,       0.5F,     -0.5F,    FLT_MIN,  -FLT_MIN,
+                                1e-42F, -1e-42F,  FLT_MAX,  -FLT_MAX, INFINITY, -INFINITY,
+                                NAN,    16777215, -16777215};
+
+/* A special result must be exact, down to the sign of a zero. */
+static double error_in_ulps(dg_dtype dtype, double got, long double wanted)
+{
+    double rounded = dtype == DG_FLOAT32 ? (float)wanted : (double)wanted;
+    if (isnan(rounded) || isnan(got))
+        return isnan(rounded) && isnan(got) ? 0 : INFINITY;
+    if (!signbit(got) != !signbit(rounded))
+        return INFINITY;
+    if (isinf(rounded) || wanted == 0)
+        return got == rounded ? 0 : INFINITY;
+    int least = dtype == DG_FLOAT32 ? FLT_MIN_EXP : DBL_MIN_EXP;
+    int digits = dtype == DG_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+    int exponent = ilogbl(wanted) + 1;
+    return (double)(fabsl(got - wanted) /
+                    ldexpl(1, (exponent < least ? least : exponent) - digits));
+}
+
+static trial *compile_op(const char *target, ir_op op, dg_dtype dtype)
+{
+    trial *test = trial_new(codegen_session_new(scratch(), target, 1));
+    ir_node *x = ir_input(test->graph, dtype, SIZES(sym_const(BATCH)));
+    trial_output(test, op == IR_POW ? ir_binary(op, x, ir_input(test->graph, dtype, &x->shape))
+                                    : ir_unary(op, x));
+    trial_compile(test);
+    return test;
+}
+
+static void check_batch(const trial *test, const bound *limit, const float *x)
+{
+    CATCH(frame)
+        raise_again();
+    const float *y = trial_run(test, NULL, (const void *[]){x})->data;
+    for (int i = 0; i < BATCH; i++) {
+        double error = error_in_ulps(DG_FLOAT32, y[i], limit->reference(x[i]));
+        if (error > limit->ulps)
+            fail_msg("%s(%.9g) is %.9g, off by %g ulps", ir_op_name(limit->op), x[i], y[i], error);
+    }
+}
+
+static void check_float32(const char *target, uint64_t stride)
+{
+    float *x = ARENA_ARRAY(scratch(), float, BATCH);
+    for (int f = 0; f < COUNT_OF(float32_bounds); f++) {
+        const trial *test = compile_op(target, float32_bounds[f].op, DG_FLOAT32);
+        memcpy(x, special, sizeof special);
+        check_batch(test, &float32_bounds[f], x);
+        for (uint64_t bits = 0; bits <= UINT32_MAX;) {
+            for (int i = 0; i < BATCH; i++, bits += stride)
+                memcpy(&x[i], &bits, sizeof(float));
+            check_batch(test, &float32_bounds[f], x);
+        }
+    }
+}
+
+TEST(float32_functions_keep_their_bounds)
+{
+    const char *stride = getenv("DIMGUARD_MATH_STRIDE");
+    uint64_t step = stride ? strtoull(stride, NULL, 10) : USUAL_STRIDE;
+    check_float32(NULL, step);
+#if defined(__x86_64__)
+    check_float32("x86-64", step); /* Without fused multiply-adds. */
+#endif
+}
+
+TEST(float32_pow_keeps_its_bound_and_its_special_cases)
+{
+    const trial *test = compile_op(NULL, IR_POW, DG_FLOAT32);
+    float *x = ARENA_ARRAY(scratch(), float, BATCH);
+    float *y = ARENA_ARRAY(scratch(), float, BATCH);
+    rng random = {1};
+    for (int i = 0; i < BATCH; i++) {
+        double logarithm = rng_uniform(&random, -1, 1) * exp2(rng_uniform(&random, -20, 7.2));
+        x[i] = (float)exp2(logarithm);
+        y[i] = (float)(rng_uniform(&random, -155, 130) / logarithm);
+        if (i % 4 == 0) {
+            x[i] = -x[i];
+            y[i] = rintf(y[i]);
+        }
+        if (i < COUNT_OF(special) * COUNT_OF(special)) {
+            x[i] = special[i / COUNT_OF(special)];
+            y[i] = special[i % COUNT_OF(special)];
+        }
+    }
+    const float *z = trial_run(test, NULL, (const void *[]){x, y})->data;
+    for (int i = 0; i < BATCH; i++)
+        if (error_in_ulps(DG_FLOAT32, z[i], pow((double)x[i], (double)y[i])) > 1)
+            fail_msg("pow(%.9g, %.9g) is %.9g", x[i], y[i], z[i]);
+}
+
+TEST(float64_exp_and_log_keep_their_bounds)
+{
+    double *x = ARENA_ARRAY(scratch(), double, BATCH);
+    rng random = {2};
+    for (ir_op op = IR_EXP; op <= IR_LOG; op++) {
+        for (int i = 0; i < BATCH; i++) {
+            double reach = rng_uniform(&random, -1, 1) * (i % 2 ? 750 : 2);
+            x[i] = i < COUNT_OF(special) ? special[i] : op == IR_EXP ? reach : exp(reach);
+        }
+        const double *y =
+            trial_run(compile_op(NULL, op, DG_FLOAT64), NULL, (const void *[]){x})->data;
+        for (int i = 0; i < BATCH; i++)
+            if (error_in_ulps(DG_FLOAT64, y[i], op == IR_EXP ? expl(x[i]) : logl(x[i])) > 1.5)
+                fail_msg("%s(%.17g) is %.17g", ir_op_name(op), x[i], y[i]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(float32_functions_keep_their_bounds),
+        cmocka_unit_test(float32_pow_keeps_its_bound_and_its_special_cases),
+        cmocka_unit_test(float64_exp_and_log_keep_their_bounds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

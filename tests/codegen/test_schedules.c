@@ -1,0 +1,352 @@
+/* What is fused, what is shared, and what the ranges of the sizes do to the code. */
+#include "tests/codegen/harness.h"
+
+#define WIDTH 48
+#define HEADS 3
+
+static ir_node *input_of(trial *test, const shape *sizes)
+{
+    return ir_input(test->graph, DG_FLOAT32, sizes);
+}
+
+static ir_node *with_number(ir_op op, ir_node *x, double number)
+{
+    return ir_binary(op, x, ir_float(x->graph, x->dtype, number));
+}
+
+static ir_node *along_rows(ir_op combine, ir_node *x)
+{
+    return ir_reduce(combine, x, 1U << (x->shape.rank - 1));
+}
+
+static ir_node *softmax(ir_node *x)
+{
+    ir_node *powers = ir_unary(IR_EXP, ir_binary(IR_SUB, x, along_rows(IR_MAX, x)));
+    return ir_binary(IR_DIV, powers, along_rows(IR_ADD, powers));
+}
+
+static ir_node *mean(ir_node *x)
+{
+    ir_node *count = ir_cast(ir_sym(x->graph, x->shape.sizes[x->shape.rank - 1]), x->dtype);
+    return ir_binary(IR_DIV, along_rows(IR_ADD, x), count);
+}
+
+static ir_node *layer_norm(ir_node *x)
+{
+    ir_node *centred = ir_binary(IR_SUB, x, mean(x));
+    ir_node *variance = with_number(IR_ADD, mean(with_number(IR_POW, centred, 2)), 0.01);
+    return ir_binary(IR_DIV, centred, ir_unary(IR_SQRT, variance));
+}
+
+static ir_node *times_shared(ir_node *x, ir_node *weights)
+{
+    shape sizes = x->shape;
+    sizes.sizes[sizes.rank - 2] = weights->shape.sizes[0];
+    sizes.sizes[sizes.rank - 1] = weights->shape.sizes[1];
+    return ir_matmul(x, ir_broadcast(weights, &sizes));
+}
+
+static ir_node *linear(trial *test, ir_node *x, int64_t columns)
+{
+    sym depth = x->shape.sizes[x->shape.rank - 1];
+    ir_node *y =
+        times_shared(x, trial_constant(test, DG_FLOAT32, SIZES(depth, sym_const(columns))));
+    ir_node *bias = trial_constant(test, DG_FLOAT32, SIZES(sym_const(columns)));
+    return with_number(IR_MUL, ir_binary(IR_ADD, y, ir_broadcast(bias, &y->shape)), 0.05);
+}
+
+static ir_node *split_heads(ir_node *x, const int *order)
+{
+    const sym *sizes = x->shape.sizes;
+    return ir_permute(
+        ir_reshape(x, SIZES(sizes[0], sizes[1], sym_const(HEADS), sym_const(WIDTH / HEADS))),
+        order);
+}
+
+static ir_node *encoder_layer(trial *test, ir_node *x, ir_node *mask)
+{
+    static const int by_head[] = {0, 2, 1, 3};
+    ir_node *q = split_heads(linear(test, x, WIDTH), by_head);
+    ir_node *k = split_heads(linear(test, x, WIDTH), (int[]){0, 2, 3, 1});
+    ir_node *v = split_heads(linear(test, x, WIDTH), by_head);
+    ir_node *scores = ir_binary(IR_ADD, with_number(IR_DIV, ir_matmul(q, k), 5), mask);
+    ir_node *mixed = ir_reshape(ir_permute(ir_matmul(softmax(scores), v), by_head), &x->shape);
+    x = layer_norm(ir_binary(IR_ADD, x, linear(test, mixed, WIDTH)));
+    ir_node *wide = linear(test, x, 100);
+    wide = ir_binary(IR_MUL, wide, ir_unary(IR_ERF, wide));
+    return layer_norm(ir_binary(IR_ADD, x, linear(test, wide, WIDTH)));
+}
+
+static trial *encoder(codegen_session *session, int layers)
+{
+    trial *test = trial_new(session);
+    test->fill = fill_fractions;
+    test->tolerance = 5e-5;
+    sym b = trial_dim(test, "b", 0, 64);
+    sym s = trial_dim(test, "s", 0, 512);
+    ir_node *x = input_of(test, SIZES(b, s, sym_const(WIDTH)));
+    ir_node *mask = input_of(test, SIZES(b, sym_const(1), sym_const(1), s));
+    for (int i = 0; i < layers; i++)
+        x = encoder_layer(test, x, mask);
+    trial_output(test, x);
+    return test;
+}
+
+TEST(an_encoder_layer_is_few_kernels)
+{
+    static const int64_t sizes[][2] = {{0, 3}, {2, 0}, {1, 1}, {3, 7}, {2, 32}, {1, 157}};
+    trial *test = encoder(NULL, 1);
+    trial_compile(test);
+    assert_string_equal(trial_launches(test),
+                        "matmul matmul matmul attention matmul rows matmul matmul rows");
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        trial_check(test, sizes[i]);
+}
+
+TEST(depth_adds_neither_kernels_nor_workspace)
+{
+    trial *shallow = encoder(NULL, 3);
+    trial *deep = encoder(shallow->session, 30);
+    trial_compile(shallow);
+    trial_compile(deep);
+    assert_int_equal(deep->compiled.kernel_count, shallow->compiled.kernel_count);
+    assert_int_equal(sym_range_of(deep->compiled.memory.workspace_bytes).max,
+                     sym_range_of(shallow->compiled.memory.workspace_bytes).max);
+}
+
+TEST(attention_is_found_across_reshapes)
+{
+    trial *test = trial_new(NULL);
+    test->fill = fill_fractions;
+    test->tolerance = 1e-5;
+    sym b = trial_dim(test, "b", 1, 9);
+    sym s = trial_dim(test, "s", 1, INT64_MAX);
+    sym t = trial_dim(test, "t", 1, INT64_MAX);
+    sym batches = sym_scale(b, HEADS);
+    ir_node *q = input_of(test, SIZES(batches, s, sym_const(8)));
+    ir_node *k = input_of(test, SIZES(batches, t, sym_const(8)));
+    ir_node *scores = ir_matmul(q, ir_permute(k, (int[]){0, 2, 1}));
+    ir_node *by_head = ir_reshape(scores, SIZES(b, sym_const(HEADS), s, t));
+    ir_node *biased = ir_binary(IR_ADD, by_head, input_of(test, SIZES(b, sym_const(1), s, t)));
+    trial_output(test, ir_matmul(softmax(ir_reshape(biased, &scores->shape)), k));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "attention");
+    trial_check(test, VALUES(2, 1, 40));
+    trial_check(test, VALUES(3, 77, 13));
+}
+
+TEST(a_norm_with_a_residual_that_is_also_returned_is_one_kernel)
+{
+    trial *test = trial_new(NULL);
+    test->tolerance = 1e-5;
+    sym m = trial_dim(test, "m", 0, INT64_MAX);
+    ir_node *x = input_of(test, SIZES(m, trial_dim(test, "n", 0, INT64_MAX)));
+    ir_node *sum = ir_binary(IR_ADD, x, input_of(test, &x->shape));
+    trial_output(test, sum);
+    trial_output(test, softmax(layer_norm(sum)));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "rows");
+    trial_check(test, VALUES(3, 0));
+    trial_check(test, VALUES(150, 11));
+    trial_check(test, VALUES(2, 9001));
+}
+
+TEST(a_long_chain_is_cut_into_kernels_that_repeat)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(trial_dim(test, "n", 0, 99)));
+    for (int i = 0; i < 5000; i++)
+        x = ir_binary(IR_XOR, x, with_number(IR_MUL, x, 6));
+    trial_output(test, x);
+    trial_compile(test);
+    assert_in_range(test->compiled.kernel_count, 1, 4);
+    trial_check(test, VALUES(11));
+}
+
+/* The pixels under each place of a 3 x 3 window with a stride of 2, as a matrix. */
+TEST(a_convolution_never_stores_its_patches)
+{
+    trial *test = trial_new(NULL);
+    sym n = trial_dim(test, "n", 0, 4);
+    sym h = trial_dim(test, "h", 1, 64);
+    sym w = trial_dim(test, "w", 1, 64);
+    sym channels = sym_const(5);
+    sym margins[] = {sym_const(0), sym_const(0), sym_const(1), sym_const(1)};
+    ir_node *padded = ir_pad(input_of(test, SIZES(n, channels, h, w)), margins, margins,
+                             ir_float(test->graph, DG_FLOAT32, 0));
+    sym rows = sym_ceil_div(h, sym_const(2));
+    sym columns = sym_ceil_div(w, sym_const(2));
+    ir_view_map windows = {.axes = {0, 1, 2, 3, 2, 3}};
+    for (int axis = 0; axis < 6; axis++)
+        windows.steps[axis] = sym_const(axis < 4 ? 1 : 2);
+    ir_node *patches = ir_reshape(
+        ir_view(padded, SIZES(n, channels, sym_const(3), sym_const(3), rows, columns), &windows),
+        SIZES(n, sym_const(45), sym_mul(rows, columns)));
+    ir_node *filters = trial_constant(test, DG_FLOAT32, SIZES(sym_const(7), sym_const(45)));
+    ir_node *y = ir_matmul(ir_broadcast(filters, SIZES(n, sym_const(7), sym_const(45))), patches);
+    trial_output(test,
+                 with_number(IR_MAX, ir_reshape(y, SIZES(n, sym_const(7), rows, columns)), 0));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "map matmul");
+    trial_check(test, VALUES(1, 1, 1));
+    trial_check(test, VALUES(3, 23, 37));
+    trial_check(test, VALUES(2, 6, 64));
+}
+
+TEST(matmuls_are_right_across_blocks)
+{
+    trial *test = trial_new(NULL);
+    sym m = trial_dim(test, "m", 0, INT64_MAX);
+    sym k = trial_dim(test, "k", 0, INT64_MAX);
+    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    ir_node *left = input_of(test, SIZES(sym_const(2), m, k));
+    ir_node *turned = ir_permute(input_of(test, SIZES(k, sym_const(2), m)), (int[]){1, 2, 0});
+    trial_output(test, times_shared(left, input_of(test, SIZES(k, n))));
+    trial_output(test, ir_matmul(turned, ir_permute(input_of(test, SIZES(sym_const(2), n, k)),
+                                                    (int[]){0, 2, 1})));
+    trial_compile(test);
+    for (int64_t rows = 0; rows < 20; rows++)
+        trial_check(test, VALUES(rows, rows % 4, 17));
+    trial_check(test, VALUES(301, 3, 150));
+    trial_check(test, VALUES(50, 2500, 3));
+}
+
+static trial *times_weights(codegen_session *session, const rt_tensor *data, int64_t most_rows)
+{
+    trial *test = trial_new(session);
+    ir_node *stored = ir_constant(test->graph, DG_FLOAT16, SIZES(sym_const(20), sym_const(8)),
+                                  data->data, data->buffer);
+    ir_node *weights = ir_slice(ir_permute(ir_cast(stored, DG_FLOAT32), (int[]){1, 0}), 1,
+                                sym_const(19), sym_const(10), sym_const(-2));
+    sym n = trial_dim(test, "n", 1, most_rows);
+    trial_output(test, times_shared(input_of(test, SIZES(n, sym_const(1), sym_const(8))), weights));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "matmul");
+    return test;
+}
+
+static void fill_halves(const rt_tensor *data, int offset)
+{
+    for (int i = 0; i < 160; i++)
+        element_store_float(DG_FLOAT16, (uint16_t *)data->data + i, i + offset);
+}
+
+static float first_weight(const trial *test)
+{
+    const float row[8] = {1};
+    return *(const float *)trial_run(test, VALUES(1), (const void *[]){row})->data;
+}
+
+TEST(weights_are_packed_once_until_refreshed)
+{
+    rt_tensor data = rt_tensor_allocate(DG_FLOAT16, 2, VALUES(20, 8));
+    rt_buffer_defer(scratch(), data.buffer);
+    fill_halves(&data, 0);
+    trial *first = times_weights(NULL, &data, 9);
+    trial_check(first, VALUES(7));
+
+    fill_halves(&data, 1000);
+    assert_float_equal(first_weight(times_weights(first->session, &data, 99)), 152, 0);
+    codegen_session_refresh(first->session);
+    assert_float_equal(first_weight(times_weights(first->session, &data, 99)), 1152, 0);
+    assert_float_equal(first_weight(first), 152, 0);
+}
+
+static const char *loops_of_negation(int64_t step)
+{
+    trial *test = trial_new(NULL);
+    sym n = trial_dim(test, "n", 0, 1024);
+    sym_assume(sym_eq(sym_mod(n, sym_const(step)), sym_const(0)));
+    trial_output(test, ir_unary(IR_NEG, input_of(test, SIZES(n))));
+    const char *listing = trial_listing(test, "ll");
+    trial_check(test, VALUES(3 * step));
+    return listing;
+}
+
+TEST(a_step_that_fills_vectors_leaves_no_tail)
+{
+    assert_contains(loops_of_negation(2), "masked.store");
+    assert_null(strstr(loops_of_negation(16), "masked"));
+}
+
+/* Reading a transposed matrix in flat order divides each lane's index. */
+static const char *loops_of_flattening(int64_t most)
+{
+    trial *test = trial_new(codegen_session_new(scratch(), "x86-64-v3", 1));
+    sym m = trial_dim(test, "m", 1, most);
+    sym n = trial_dim(test, "n", 1, most);
+    ir_node *turned = ir_permute(input_of(test, SIZES(m, n)), (int[]){1, 0});
+    trial_output(test, ir_unary(IR_NEG, ir_reshape(turned, SIZES(sym_mul(m, n)))));
+    return trial_listing(test, "loops.txt");
+}
+
+TEST(indices_have_32_bits_only_where_proven)
+{
+    const char *small = loops_of_flattening(46340);
+    const char *large = loops_of_flattening(46341);
+    assert_contains(small, "uint32x8 = div");
+    assert_null(strstr(small, "uint64x8 = div"));
+    assert_contains(large, "uint64x8 = div");
+    assert_null(strstr(large, "uint32x8 = div"));
+}
+
+TEST(offsets_beyond_32_bits_are_right)
+{
+    trial *test = trial_new(NULL);
+    sym n = trial_dim(test, "n", 16, 100000);
+    ir_node *square = ir_reshape(ir_iota(test->graph, sym_mul(n, n)), SIZES(n, n));
+    ir_node *flat = ir_reshape(ir_permute(square, (int[]){1, 0}), SIZES(sym_mul(n, n)));
+    trial_output(test,
+                 ir_slice(flat, 0, sym_offset(sym_mul(n, n), -9), sym_const(9), sym_const(1)));
+    trial_compile(test);
+    const int64_t *last = trial_run(test, VALUES(100000), NULL)->data;
+    for (int64_t i = 0; i < 9; i++)
+        assert_int_equal(last[i], (99991 + i) * 100000 + 99999);
+}
+
+TEST(code_follows_the_target)
+{
+    static const char *const marks[][2] = {{"x86-64-v3", "vfmadd231ps\t%ymm"},
+                                           {"x86-64-v4", "vfmadd231ps\t%zmm"},
+                                           {"aarch64", "fmla\tv"}};
+    for (int i = 0; i < COUNT_OF(marks); i++)
+        assert_contains(
+            trial_listing(encoder(codegen_session_new(scratch(), marks[i][0], 2), 1), "s"),
+            marks[i][1]);
+    assert_raises(DG_ERROR_ARGUMENT, codegen_session_new(scratch(), "abacus", 1));
+    assert_contains(dg_last_error()->message, "x86-64-v3");
+}
+
+TEST(code_for_another_machine_refuses_to_run)
+{
+#if defined(__x86_64__)
+    const char *foreign = "aarch64";
+#else
+    const char *foreign = "x86-64";
+#endif
+    trial *test = trial_new(codegen_session_new(scratch(), foreign, 1));
+    trial_output(test, ir_iota(test->graph, trial_dim(test, "n", 0, 9)));
+    trial_compile(test);
+    assert_raises(DG_ERROR_DEVICE, trial_run(test, VALUES(3), NULL));
+    assert_contains(dg_last_error()->message, foreign);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_encoder_layer_is_few_kernels),
+        cmocka_unit_test(depth_adds_neither_kernels_nor_workspace),
+        cmocka_unit_test(attention_is_found_across_reshapes),
+        cmocka_unit_test(a_norm_with_a_residual_that_is_also_returned_is_one_kernel),
+        cmocka_unit_test(a_long_chain_is_cut_into_kernels_that_repeat),
+        cmocka_unit_test(a_convolution_never_stores_its_patches),
+        cmocka_unit_test(matmuls_are_right_across_blocks),
+        cmocka_unit_test(weights_are_packed_once_until_refreshed),
+        cmocka_unit_test(a_step_that_fills_vectors_leaves_no_tail),
+        cmocka_unit_test(indices_have_32_bits_only_where_proven),
+        cmocka_unit_test(offsets_beyond_32_bits_are_right),
+        cmocka_unit_test(code_follows_the_target),
+        cmocka_unit_test(code_for_another_machine_refuses_to_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

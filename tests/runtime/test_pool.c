@@ -1,0 +1,114 @@
+#include <fenv.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/pool.h"
+#include "tests/support/testing.h"
+
+#define MOST_TASKS 5000
+
+typedef struct tally {
+    int threads;
+    atomic_int runs[MOST_TASKS];
+    atomic_bool strayed;
+} tally;
+
+static void count_run(void *context, int64_t task, int thread)
+{
+    tally *counts = context;
+    counts->runs[task]++;
+    if (thread < 0 || thread >= counts->threads)
+        counts->strayed = true;
+}
+
+TEST(each_task_runs_once)
+{
+    rng random = {1};
+    tally *counts = ARENA_NEW(scratch(), tally);
+    for (int round = 0; round < 500; round++) {
+        int64_t tasks = rng_between(&random, 0, round % 10 ? 9 : MOST_TASKS);
+        counts->threads = (int)rng_between(&random, 1, 5);
+        rt_parallel_for(counts->threads, tasks, count_run, counts);
+        for (int task = 0; task < MOST_TASKS; task++)
+            assert_int_equal(atomic_exchange(&counts->runs[task], 0), task < tasks);
+    }
+    assert_false(counts->strayed);
+}
+
+typedef struct meeting {
+    atomic_int arrived;
+    int rounding[2]; /* By thread. */
+} meeting;
+
+/* Ends only if two threads run it at once. */
+static void meet(void *context, int64_t task, int thread)
+{
+    (void)task;
+    meeting *place = context;
+    volatile float tiny = 1e-10F;
+    place->rounding[thread] = 1 + tiny > 1 ? FE_UPWARD : FE_TONEAREST;
+    place->arrived++;
+    while (place->arrived < 2)
+        sched_yield();
+}
+
+TEST(a_sleeping_worker_wakes_and_rounds_as_the_caller_does)
+{
+    rt_parallel_for(2, 2, meet, &(meeting){0});
+    usleep(20000);
+    meeting place = {0};
+    assert_int_equal(fesetround(FE_UPWARD), 0);
+    rt_parallel_for(2, 2, meet, &place);
+    assert_int_equal(fesetround(FE_TONEAREST), 0);
+    assert_int_equal(place.rounding[1], FE_UPWARD);
+}
+
+static void run_nested(void *context, int64_t task, int thread)
+{
+    (void)task, (void)thread;
+    rt_parallel_for(2, 3, count_run, context);
+}
+
+TEST(a_caller_that_finds_the_workers_taken_works_alone)
+{
+    tally *counts = ARENA_NEW(scratch(), tally);
+    counts->threads = 1;
+    rt_parallel_for(2, 4, run_nested, counts);
+    assert_int_equal(counts->runs[2], 4);
+    assert_false(counts->strayed);
+}
+
+TEST(workers_start_again_after_a_fork)
+{
+    rt_parallel_for(2, 2, meet, &(meeting){0});
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        rt_parallel_for(2, 2, meet, &(meeting){0});
+        _exit(0);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+TEST(the_thread_count_stays_in_range)
+{
+    assert_in_range(rt_thread_count(0), 1, sysconf(_SC_NPROCESSORS_CONF));
+    assert_int_equal(rt_thread_count(3), 3);
+    assert_int_equal(rt_thread_count(1 << 20), RT_MAX_THREADS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_task_runs_once),
+        cmocka_unit_test(a_sleeping_worker_wakes_and_rounds_as_the_caller_does),
+        cmocka_unit_test(a_caller_that_finds_the_workers_taken_works_alone),
+        cmocka_unit_test(workers_start_again_after_a_fork),
+        cmocka_unit_test(the_thread_count_stays_in_range),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

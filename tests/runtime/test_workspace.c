@@ -1,0 +1,43 @@
+#include "runtime/workspace.h"
+#include "tests/support/testing.h"
+
+TEST(a_workspace_keeps_its_blocks_for_the_next_call)
+{
+    rt_buffer *shelf = rt_buffer_defer(scratch(), rt_shelf_new());
+    rt_workspace *workspace = rt_shelf_take(shelf, 2);
+    char *block = rt_workspace_block(workspace, 1, 1000);
+    assert_int_equal((uintptr_t)block % MEMORY_ALIGNMENT, 0);
+    block[999] = 42;
+    rt_shelf_put(shelf, workspace);
+
+    workspace = rt_shelf_take(shelf, 2);
+    assert_ptr_equal(rt_workspace_block(workspace, 1, 10), block);
+    assert_int_equal(block[999], 42);
+    memset(rt_workspace_block(workspace, 1, 5 << 20), 0, 5 << 20);
+    rt_shelf_put(shelf, workspace);
+}
+
+TEST(calls_in_progress_never_share_a_workspace)
+{
+    rt_buffer *shelf = rt_buffer_defer(scratch(), rt_shelf_new());
+    rt_workspace *taken[100];
+    for (int round = 1; round <= 2; round++) {
+        for (int i = 0; i < COUNT_OF(taken); i++) {
+            taken[i] = rt_shelf_take(shelf, round);
+            *(int *)rt_workspace_block(taken[i], round - 1, sizeof(int)) = i;
+        }
+        for (int i = 0; i < COUNT_OF(taken); i++) {
+            assert_int_equal(*(int *)rt_workspace_block(taken[i], round - 1, sizeof(int)), i);
+            rt_shelf_put(shelf, taken[i]);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_workspace_keeps_its_blocks_for_the_next_call),
+        cmocka_unit_test(calls_in_progress_never_share_a_workspace),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
