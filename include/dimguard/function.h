@@ -64,7 +64,8 @@ DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_ten
  * NULL: the solver then picks the example. */
 DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
 
-/* Makes later calls see changes to the data of frozen tensors, by compiling again. */
+/* Makes later calls see changes to the data of frozen tensors, by dropping the variants and all
+ * that was borrowed from them. No call may be under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);
 
 #endif

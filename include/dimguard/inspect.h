@@ -4,6 +4,7 @@
 #define DIMGUARD_INSPECT_H
 
 #include <dimguard/function.h>
+#include <dimguard/marks.h>
 
 typedef struct dg_guard_info {
     const char *expr;
@@ -102,6 +103,26 @@ typedef struct dg_sizes {
  * sizes that `inputs` give them. If `inputs` is NULL the sizes are -1. */
 DG_API dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
                                   const dg_sizes **out);
+
+typedef struct dg_dim_bounds {
+    int64_t min;
+    int64_t max;  /* DG_UNBOUNDED if there is none. */
+    int64_t step; /* 1 if there is none. */
+    int size_count;
+    const int64_t *sizes; /* For a set, ascending. */
+} dg_dim_bounds;
+
+/* What is declared of one dim taken alone: from 0 up if nothing is. */
+DG_API dg_status dg_function_bounds(dg_function *function, const char *dim,
+                                    const dg_dim_bounds **out);
+
+/* DG_OK if the declarations allow the sizes, and otherwise a constraint violation. Declarations on
+ * dims that are not listed are passed over. */
+DG_API dg_status dg_function_admits(dg_function *function, const dg_sizes *sizes);
+
+/* The branches and requirements of a variant that its declarations decide, so that they cost no
+ * check. Finding them traces the model again. */
+DG_API dg_status dg_function_settled(dg_function *function, int variant, const dg_guard_list **out);
 
 typedef struct dg_coverage {
     bool covered;    /* Proven: some variant accepts every size that the declarations allow. */

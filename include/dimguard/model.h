@@ -32,7 +32,8 @@ typedef struct dg_tensor_info {
     int rank;                /* -1 where unknown. */
     const int64_t *sizes;    /* For each axis its fixed size, or -1. */
     const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
-    const char *layout;      /* Set for a variant's inputs: "contiguous", "order 1,0", "strided". */
+    const char
+        *layout; /* Set for a variant's inputs: "contiguous", "order 1,0", "strided" or "any". */
 } dg_tensor_info;
 
 /* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.

@@ -1,0 +1,143 @@
+#include "guards/survey.h"
+
+#include "base/error.h"
+
+/* Beyond the whole paths, each way to fail takes a trace. */
+#define MOST_REFUSALS 64
+
+bool survey_follows(const survey *subject, const guard *event)
+{
+    const space *dims = subject->space;
+    if (event->kind != SYM_GUARD)
+        return false;
+    if (dims->declarations.cover)
+        return space_count_dims(dims, event->condition, DIM_ELEMENT) == 0;
+    return space_is_strict(dims, event->condition);
+}
+
+/* Dims that are not strict stay as in the example if they can. Failing that they avoid 0 and 1,
+ * which is where models take their rare branches. */
+static sym preference(const space *dims, int choice)
+{
+    sym wanted = sym_const(1);
+    for (int i = 0; choice < 3 && i < dims->dims.count; i++) {
+        const dim *each = &dims->dims.items[i];
+        if (each->mode == DIM_STRICT || each->mode == DIM_STATIC)
+            continue;
+        wanted = sym_and(wanted, choice == 0 ? sym_eq(each->symbol, sym_const(each->example))
+                                             : sym_ge(each->symbol, sym_const(3 - choice)));
+    }
+    return wanted;
+}
+
+static sym_answer pick_example(const survey *subject)
+{
+    space *dims = subject->space;
+    int64_t *point = NULL;
+    sym_answer answer = space_first(dims, subject->remaining, &point);
+    for (int choice = 0; answer == SYM_POSSIBLE && choice < 3; choice++) {
+        int64_t *nicer = NULL;
+        sym wanted = preference(dims, choice);
+        if (condition_holds(wanted, point) && choice == 0)
+            break;
+        if (space_first(dims, sym_and(subject->remaining, wanted), &nicer) == SYM_POSSIBLE) {
+            point = nicer;
+            break;
+        }
+    }
+    for (int i = 0; answer == SYM_POSSIBLE && i < dims->dims.count; i++)
+        dims->dims.items[i].example = point[i];
+    return answer;
+}
+
+static path *trace_example(const survey *subject)
+{
+    path *found = subject->trace(false, subject->context);
+    /* Where the bounds make a requirement false throughout, it leaves no condition to show. */
+    if (found->error && !found->failed_last && subject->space->declared.count > 0) {
+        path *bare = subject->trace(true, subject->context);
+        found = bare->failed_last ? bare : found;
+    }
+    if (found->error && !found->failed_last) {
+        guard never = {SYM_REQUIREMENT, sym_const(0), .where = found->error->where,
+                       .why = found->error->message};
+        VEC_PUSH(scratch(), &found->events, never);
+    }
+    for (int i = 0; i < subject->space->dims.count; i++)
+        VEC_PUSH(scratch(), &found->example, subject->space->dims.items[i].example);
+    return found;
+}
+
+/* Returns whether the path's last event is a hazard. */
+static bool account_for(survey *subject, const path *traced)
+{
+    sym reached = sym_const(1);
+    sym strict_guards = sym_const(1);
+    sym elsewhere = sym_const(0); /* Sizes that part from the path at a guard that is followed. */
+    sym failing = sym_const(0);
+    bool is_hazard = false;
+    for (int i = 0; i < traced->events.count; i++) {
+        const guard *event = &traced->events.items[i];
+        sym parts = sym_and(reached, sym_not(event->condition));
+        bool is_strict = event->condition.expr ? space_is_strict(subject->space, event->condition)
+                                               : strict_guards.expr != NULL;
+        is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
+        if (is_hazard)
+            VEC_PUSH(scratch(), &subject->hazards, (hazard){*event, reached, strict_guards});
+        if (event->kind == SYM_REQUIREMENT)
+            failing = sym_or(failing, parts);
+        else if (survey_follows(subject, event))
+            elsewhere = sym_or(elsewhere, parts);
+        if (is_strict && event->kind == SYM_GUARD)
+            strict_guards = sym_and(strict_guards, event->condition);
+        reached = sym_and(reached, event->condition);
+    }
+    subject->remaining = sym_and(subject->remaining, traced->error ? sym_not(failing) : elsewhere);
+    return is_hazard;
+}
+
+_Noreturn static void raise_refusal(const survey *subject, const path *refused)
+{
+    const guard *last = &refused->events.items[refused->events.count - 1];
+    dg_error error = *refused->error;
+    if (refused->failed_last) {
+        error.message =
+            arena_format(scratch(), "%s: %s is false at %s", last->why, guard_text(last),
+                         sym_values_text(last->condition, refused->example.items));
+        int64_t *point = space_example(subject->space);
+        for (int i = 0; i < refused->example.count; i++)
+            point[i] = refused->example.items[i];
+        space_describe_point(subject->space, last->condition, point, &error);
+    }
+    raise_described(&error);
+}
+
+static survey_end trace_until_done(survey *subject)
+{
+    for (int traces = 0;; traces++) {
+        bool is_call = traces == 0 && subject->has_example;
+        sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject);
+        if (answer != SYM_POSSIBLE)
+            return answer == SYM_NEVER ? SURVEY_WHOLE : SURVEY_UNDECIDED;
+        if (traces - subject->paths.count > MOST_REFUSALS)
+            return SURVEY_UNDECIDED;
+        path *traced = trace_example(subject);
+        bool ends_in_hazard = account_for(subject, traced);
+        if (traced->error && is_call && !ends_in_hazard)
+            raise_refusal(subject, traced);
+        if (traced->error)
+            subject->refused = traced;
+        else
+            VEC_PUSH(scratch(), &subject->paths, traced);
+        if (subject->paths.count > subject->most_paths)
+            return SURVEY_TOO_MANY_PATHS;
+    }
+}
+
+void survey_run(survey *subject)
+{
+    subject->remaining = space_domain(subject->space);
+    subject->end = trace_until_done(subject);
+    if (subject->paths.count == 0 && subject->hazards.count == 0 && subject->refused)
+        raise_refusal(subject, subject->refused);
+}

@@ -1,0 +1,206 @@
+#include "guards/verdict.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+
+static dg_error error_at(const survey *subject, dg_status kind, const guard *cause,
+                         const int64_t *point, const char *message)
+{
+    dg_error error = {.kind = kind, .message = message, .where = cause->where};
+    if (point)
+        space_describe_point(subject->space, cause->condition, point, &error);
+    return error;
+}
+
+static dg_error unproven(const survey *subject, const guard *cause)
+{
+    return error_at(subject, DG_ERROR_UNPROVEN, cause, NULL,
+                    arena_format(scratch(),
+                                 "%s: the solver can neither prove that %s at every declared size "
+                                 "nor find a size where it fails",
+                                 cause->why, guard_text(cause)));
+}
+
+static bool comes_before(const space *dims, const int64_t *a, const int64_t *b)
+{
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (dims->dims.items[i].mode == DIM_STRICT && a[i] != b[i])
+            return a[i] < b[i];
+    }
+    return false;
+}
+
+static dg_error judge_requirements(const survey *subject)
+{
+    const guard *failed = NULL;
+    const guard *undecided = NULL;
+    int64_t *first = NULL;
+    for (int i = 0; i < subject->hazards.count; i++) {
+        const hazard *each = &subject->hazards.items[i];
+        sym fails = sym_and(each->reached, sym_not(each->requirement.condition));
+        int64_t *point = NULL;
+        sym_answer answer =
+            space_first(subject->space, sym_and(space_domain(subject->space), fails), &point);
+        if (answer == SYM_UNKNOWN && !undecided)
+            undecided = &each->requirement;
+        if (answer == SYM_POSSIBLE && (!first || comes_before(subject->space, point, first))) {
+            first = point;
+            failed = &each->requirement;
+        }
+    }
+    if (!failed)
+        return undecided ? unproven(subject, undecided) : (dg_error){0};
+    const char *message = failed->why;
+    if (failed->condition.expr)
+        message = arena_format(scratch(), "%s: %s is false at %s", failed->why, guard_text(failed),
+                               sym_values_text(failed->condition, first));
+    return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, failed, first, message);
+}
+
+static const path *path_of(const survey *subject, const int64_t *point)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        if (!guards_first_failed(&subject->paths.items[i]->events, point))
+            return subject->paths.items[i];
+    }
+    return subject->paths.items[0];
+}
+
+static sym followed_guards(const survey *subject, const path *taken)
+{
+    sym all = sym_const(1);
+    for (int i = 0; i < taken->events.count; i++) {
+        if (survey_follows(subject, &taken->events.items[i]))
+            all = sym_and(all, taken->events.items[i].condition);
+    }
+    return all;
+}
+
+static const guard *first_followed(const survey *subject, const path *taken, const int64_t *against)
+{
+    for (int i = 0; i < taken->events.count; i++) {
+        const guard *event = &taken->events.items[i];
+        if (survey_follows(subject, event) &&
+            !(against && condition_holds(event->condition, against)))
+            return event;
+    }
+    return NULL;
+}
+
+static bool is_only_point(const survey *subject, sym region, sym about, const int64_t *point)
+{
+    sym same = sym_const(1);
+    for (int i = 0; i < subject->space->dims.count; i++) {
+        sym symbol = subject->space->dims.items[i].symbol;
+        if (sym_uses(about, sym_as_symbol(symbol)))
+            same = sym_and(same, sym_eq(symbol, sym_const(point[i])));
+    }
+    return sym_entails(region, same);
+}
+
+/* The counterexample is the first size that parts from the first size's path; or the first size
+ * itself, where it alone takes its path and the other does not. */
+static dg_error judge_branches(const survey *subject)
+{
+    sym domain = space_domain(subject->space);
+    int64_t *points[2] = {NULL, NULL};
+    space_first(subject->space, domain, &points[0]);
+    const path *usual = path_of(subject, points[0]);
+    sym stays = followed_guards(subject, usual);
+    const guard *branch = first_followed(subject, usual, NULL);
+    ENSURE(branch);
+    if (space_first(subject->space, sym_and(domain, stays), &points[0]) != SYM_POSSIBLE ||
+        space_first(subject->space, sym_and(domain, sym_not(stays)), &points[1]) != SYM_POSSIBLE)
+        return unproven(subject, branch);
+    branch = first_followed(subject, usual, points[1]);
+    sym condition = branch->condition;
+    bool first_is_odd =
+        is_only_point(subject, sym_and(domain, stays), condition, points[0]) &&
+        !is_only_point(subject,
+                       sym_and(domain, followed_guards(subject, path_of(subject, points[1]))),
+                       condition, points[1]);
+    const int64_t *odd = points[!first_is_odd];
+    const char *sides = arena_format(scratch(), "%s: %s holds at %s but not at %s", branch->why,
+                                     sym_text(first_is_odd ? condition : sym_not(condition)),
+                                     sym_values_text(condition, odd),
+                                     sym_values_text(condition, points[first_is_odd]));
+    if (!subject->space->declarations.cover)
+        return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, branch, odd,
+                        arena_format(scratch(), "one variant cannot serve the bounds; %s", sides));
+    return error_at(subject, DG_ERROR_VARIANT_LIMIT, branch, odd,
+                    arena_format(scratch(), "covering the bounds takes more than %d variant%s; %s",
+                                 subject->most_paths, subject->most_paths == 1 ? "" : "s", sides));
+}
+
+const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject)
+{
+    int id = sym_as_symbol(subject->symbol)->id;
+    sym fixed = sym_eq(subject->symbol, sym_const(taken->example.items[id]));
+    sym known = space_domain(dims);
+    if (taken->events.count == 0 || sym_entails(known, fixed) ||
+        !sym_entails(sym_and(known, guards_all(&taken->events)), fixed))
+        return NULL;
+    for (int i = 0;; i++) {
+        known = sym_and(known, taken->events.items[i].condition);
+        if (i + 1 == taken->events.count || sym_entails(known, fixed))
+            return &taken->events.items[i];
+    }
+}
+
+static verdict judge_relaxed_dims(const survey *subject)
+{
+    const space *dims = subject->space;
+    /* With several paths the dim varies among them. */
+    for (int i = 0; subject->paths.count == 1 && i < dims->dims.count; i++) {
+        const dim *each = &dims->dims.items[i];
+        const path *taken = subject->paths.items[0];
+        const guard *cause = each->mode == DIM_RELAXED ? event_that_fixes(dims, taken, each) : NULL;
+        if (!cause)
+            continue;
+        int64_t *point = NULL;
+        sym other = sym_and(space_domain(dims), sym_not(cause->condition));
+        if (space_first(dims, sym_and(other, sym_ge(each->symbol, sym_const(1))), &point) !=
+            SYM_POSSIBLE)
+            point = NULL;
+        const char *message = arena_format(
+            scratch(),
+            "the dim '%s' is declared dynamic, but %s makes it the constant %" PRId64 " (%s)",
+            each->name, guard_text(cause), taken->example.items[i], cause->why);
+        return (verdict){error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, cause, point, message),
+                         each};
+    }
+    return (verdict){0};
+}
+
+static dg_error judge_doubts(const survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *each = subject->paths.items[i];
+        const guard *branch = first_followed(subject, each, NULL);
+        if (subject->end == SURVEY_UNDECIDED && branch)
+            return unproven(subject, branch);
+        if (each->open_index)
+            return (dg_error){DG_ERROR_UNPROVEN,
+                              "the solver cannot show that the indices are in range at every "
+                              "declared size",
+                              .where = each->open_index};
+    }
+    if (subject->end == SURVEY_UNDECIDED || subject->paths.count == 0)
+        return (dg_error){DG_ERROR_UNPROVEN,
+                          .message = "the solver cannot find a size that the declarations "
+                                     "allow and the model accepts"};
+    return (dg_error){0};
+}
+
+verdict verdict_of(const survey *subject)
+{
+    dg_error error = judge_requirements(subject);
+    bool splits = subject->space->declarations.cover ? subject->end == SURVEY_TOO_MANY_PATHS
+                                                     : subject->paths.count > 1;
+    if (error.kind == DG_OK && splits)
+        error = judge_branches(subject);
+    if (error.kind == DG_OK)
+        error = judge_doubts(subject);
+    return error.kind == DG_OK ? judge_relaxed_dims(subject) : (verdict){.error = error};
+}

@@ -1,0 +1,17 @@
+/* Whether a survey keeps the promise of the declarations, and if not, where it first fails. */
+#ifndef DIMGUARD_GUARDS_VERDICT_H
+#define DIMGUARD_GUARDS_VERDICT_H
+
+#include "guards/survey.h"
+
+typedef struct verdict {
+    dg_error error;      /* Its kind is DG_OK for a pass. It has no fix. */
+    const dim *constant; /* The relaxed dim that became a constant, if that is the fault. */
+} verdict;
+
+verdict verdict_of(const survey *subject);
+
+/* The event that leaves the dim only one size on the path, or NULL if it has more. */
+const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject);
+
+#endif

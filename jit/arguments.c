@@ -1,0 +1,99 @@
+#include "jit/arguments.h"
+
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+
+/* The least size at which models take their usual path. */
+#define GUESSED_SIZE 2
+
+static bool is_described(const dg_tensor_info *input)
+{
+    return input->has_dtype && input->rank >= 0;
+}
+
+bool arguments_are_described(const dg_model *model)
+{
+    bool all = true;
+    for (int i = 0; i < model->info.input_count; i++)
+        all = all && is_described(model->info.inputs[i]);
+    return all;
+}
+
+static leaf described_leaf(const dg_tensor_info *described, int input)
+{
+    if (!is_described(described))
+        raise_at(described->name, DG_ERROR_INPUT,
+                 "the model does not give the dtype and rank of its input '%s', so this needs an "
+                 "example input",
+                 described->name);
+    int64_t sizes[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < described->rank && axis < DG_MAX_RANK; axis++)
+        sizes[axis] = described->dims[axis] ? GUESSED_SIZE : described->sizes[axis];
+    return (leaf){{input, -1, NULL},
+                  described->name,
+                  described,
+                  rt_tensor_describe(described->dtype, described->rank, sizes),
+                  NULL};
+}
+
+static void add_tensor(leaf_vec *leaves, const dg_tensor_info *described, int input,
+                       const dg_tensor *tensor)
+{
+    model_expect_input(described, tensor);
+    if (dg_is_fake(tensor))
+        raise_at(described->name, DG_ERROR_ARGUMENT, "the input '%s' is a fake tensor",
+                 described->name);
+    if (tensor->part_count == 0)
+        VEC_PUSH(scratch(), leaves,
+                 (leaf){{input, -1, NULL}, described->name, described, tensor->plain, tensor});
+    for (int part = 0; part < tensor->part_count; part++) {
+        const tensor_part *each = &tensor->parts[part];
+        const char *name = arena_format(scratch(), "%s.%s", described->name, each->name);
+        VEC_PUSH(scratch(), leaves,
+                 (leaf){{input, part, each->name}, name, NULL, each->tensor->plain, each->tensor});
+    }
+}
+
+leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs)
+{
+    leaf_vec leaves = {0};
+    for (int i = 0; i < model->info.input_count; i++) {
+        if (inputs)
+            add_tensor(&leaves, model->info.inputs[i], i, inputs[i]);
+        else
+            VEC_PUSH(scratch(), &leaves, described_leaf(model->info.inputs[i], i));
+    }
+    return leaves;
+}
+
+const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key)
+{
+    const dg_tensor *input = inputs[key->input];
+    if (key->part < 0)
+        return input && input->part_count == 0 ? input : NULL;
+    if (!input || key->part >= input->part_count ||
+        strcmp(input->parts[key->part].name, key->part_name) != 0)
+        return NULL;
+    return input->parts[key->part].tensor;
+}
+
+bool leaf_key_same(const leaf_key *a, const leaf_key *b)
+{
+    return a->input == b->input && a->part == b->part &&
+           (a->part < 0 || strcmp(a->part_name, b->part_name) == 0);
+}
+
+int64_t arguments_element(const rt_tensor *tensor, int64_t position)
+{
+    dg_dtype dtype = (dg_dtype)tensor->dtype;
+    if (!tensor->data || dtype_is_float(dtype) || position >= rt_tensor_numel(tensor))
+        return 0;
+    int64_t index[DG_MAX_RANK] = {0};
+    for (int64_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        index[axis] = position % tensor->sizes[axis];
+        position /= tensor->sizes[axis];
+    }
+    return element_load_int(dtype, rt_tensor_element(tensor, index));
+}

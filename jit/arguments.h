@@ -1,0 +1,40 @@
+/* A call's inputs, flattened: each composite becomes its parts. */
+#ifndef DIMGUARD_JIT_ARGUMENTS_H
+#define DIMGUARD_JIT_ARGUMENTS_H
+
+#include "frontend/model.h"
+#include "frontend/tensor/tensor.h"
+
+/* Which tensor of a call is meant. */
+typedef struct leaf_key {
+    int input;
+    int part; /* -1 for the input itself. */
+    const char *part_name;
+} leaf_key;
+
+typedef struct leaf {
+    leaf_key key;
+    const char *name;                /* "x0", or "x0.values" for a part. */
+    const dg_tensor_info *described; /* NULL for a part. */
+    rt_tensor plain;
+    const dg_tensor *tensor; /* NULL where there is no example; the sizes are then a guess. */
+} leaf;
+
+typedef VEC(leaf) leaf_vec;
+
+/* Raises unless the inputs are real and as the model describes them. If `inputs` is NULL, makes the
+ * leaves from the descriptions. In the scratch arena. */
+leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs);
+
+/* Whether the model gives the dtype and rank of every input. */
+bool arguments_are_described(const dg_model *model);
+
+/* The tensor of a call that the key means, or NULL. */
+const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
+
+bool leaf_key_same(const leaf_key *a, const leaf_key *b);
+
+/* An integer element by its row-major position; 0 if the tensor has no such element. */
+int64_t arguments_element(const rt_tensor *tensor, int64_t position);
+
+#endif

@@ -1,0 +1,156 @@
+#include "jit/compile.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "jit/dispatcher.h"
+#include "jit/miss.h"
+#include "jit/proofs.h"
+#include "jit/prove.h"
+#include "jit/tracing.h"
+
+static void dump(const dg_function *function, int id, const char *stage, const char *contents)
+{
+    file_write_text(function->options.dump_dir, arena_format(scratch(), "variant%d.%s", id, stage),
+                    contents);
+}
+
+static variant *describe_path(const dg_function *function, const proof *proven, int index, int id)
+{
+    const path *taken = proven->paths.items[index];
+    variant *made = variant_new(function->model, proven->plan, taken, function->options.validate);
+    made->info.id = id;
+    if (function->options.dump_dir) {
+        dump(function, id, "graph.txt", text_string(taken->traced->trace.ops));
+        dump(function, id, "primitives.txt", ir_graph_text(taken->traced->trace.graph));
+        dump(function, id, "smt2", proofs_of_variant(function->model, made));
+    }
+    return made;
+}
+
+static variant *compile_path(const dg_function *function, const proof *proven, int index, int id)
+{
+    double start = clock_seconds();
+    const path *taken = proven->paths.items[index];
+    variant *made = describe_path(function, proven, index, id);
+    double described = clock_seconds();
+    codegen_result code =
+        codegen_compile(function->session, taken->traced->trace.graph, function->options.dump_dir,
+                        arena_format(scratch(), "variant%d", id));
+    variant_set_code(made, taken, &code);
+    dg_stage_seconds *seconds = &made->info.seconds;
+    seconds->trace = proven->trace_seconds / proven->paths.count;
+    seconds->prove = proven->prove_seconds / proven->paths.count;
+    seconds->total = seconds->trace + seconds->prove + clock_seconds() - start;
+    seconds->prove += described - start;
+    return made;
+}
+
+static void log_guards(int id, const char *label, const dg_guard_list *list)
+{
+    for (int i = 0; i < list->count; i++) {
+        const dg_guard_info *each = list->items[i];
+        log_line(LOG_GUARDS, "variant %d %s %s  (%s%s%s)", id, label, each->expr,
+                 each->where ? each->where : "", each->where ? ": " : "", each->why);
+    }
+}
+
+static void announce(const dg_function *function, const dg_variant_info *info)
+{
+    log_line(LOG_RECOMPILES, "variant %d compiled in %.1f ms%s%s", info->id,
+             1e3 * info->seconds.total, info->reason ? " because " : "",
+             info->reason ? info->reason : "");
+    log_guards(info->id, "is declared for", &info->declarations);
+    log_guards(info->id, "guards", &info->guards);
+    log_guards(info->id, "requires", &info->requirements);
+    log_guards(info->id, "asserts", &info->assertions);
+    log_guards(info->id, "made a dynamic dim constant:", &info->specialized);
+    if (info->guards.count == 0)
+        log_line(LOG_GUARDS, "variant %d has no guards on sizes", info->id);
+    if (function->options.on_compile)
+        function->options.on_compile(info, function->options.user);
+}
+
+dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
+{
+    double start = clock_seconds();
+    arena *owner = arena_new_child(scratch());
+    int first = function->variants.count;
+    dg_call_info call = {.compiled = true};
+    if (first > 0) {
+        leaf_vec leaves = arguments_flatten(function->model, inputs);
+        call.reason = arena_strdup(owner, miss_reason(&function->variants, &leaves));
+    }
+    proof proven = prove_call(function, owner, inputs, call.reason);
+
+    variant_vec variants = {0};
+    for (int id = 0; id < first + proven.paths.count; id++)
+        VEC_PUSH(owner, &variants,
+                 id < first ? function->variants.items[id]
+                            : compile_path(function, &proven, id - first, id));
+    dg_variant_info *leading = &variants.items[first]->info;
+    leading->reason = call.reason;
+    double guards_start = clock_seconds();
+    const dispatcher *guards = dispatcher_new(owner, function->session, &variants);
+    leading->seconds.llvm += clock_seconds() - guards_start;
+    leading->seconds.total += clock_seconds() - guards_start;
+    for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
+        file_write_text(function->options.dump_dir, assembly ? "guards.s" : "guards.ll",
+                        dispatcher_listing(scratch(), function->session, &variants, assembly));
+    contract terms = function->terms;
+    const space *declared = function->declared;
+    if (proven.terms.marked_axes.count > terms.marked_axes.count) {
+        terms = contract_copy(function->arena, &proven.terms);
+        declared = space_of_declarations(function->arena, &terms.declarations);
+    }
+    arena_move_child(owner, scratch(), &function->compiled);
+
+    /* Nothing from here to the announcement can fail. */
+    call.compile_seconds = clock_seconds() - start;
+    function->terms = terms;
+    function->declared = declared;
+    function->variants = variants;
+    function->compiles += proven.paths.count;
+    function->compile_seconds += call.compile_seconds;
+    function->dispatcher = guards;
+    for (int id = first; id < variants.count; id++)
+        announce(function, &variants.items[id]->info);
+    return call;
+}
+
+typedef struct owned_proof {
+    dg_proof proof;
+    arena *owner;
+} owned_proof;
+
+dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **out)
+{
+    CATCH(frame)
+        return error_status();
+    expect_pointer((const void *)out, "out");
+    if (trace_graph())
+        raise_error(DG_ERROR_ARGUMENT, "a function cannot be proven inside a trace");
+    function_lock(function);
+    arena *owner = arena_new_child(scratch());
+    proof proven = prove_call(function, owner, inputs, NULL);
+    const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
+    for (int id = 0; id < proven.paths.count; id++) {
+        const path *taken = proven.paths.items[id];
+        variant *made = describe_path(function, &proven, id, id);
+        variant_set_memory(made, taken,
+                           codegen_measure(function->session, taken->traced->trace.graph));
+        infos[id] = &made->info;
+    }
+    owned_proof *made = ARENA_NEW(owner, owned_proof);
+    *made = (owned_proof){{proven.paths.count, infos}, owner};
+    arena_cancel(scratch(), owner);
+    *out = &made->proof;
+    return DG_OK;
+}
+
+void dg_proof_free(dg_proof *subject)
+{
+    if (subject)
+        arena_free(((owned_proof *)subject)->owner);
+}

@@ -1,0 +1,127 @@
+/* Making, refreshing and freeing a compiled function. */
+#include "jit/function.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/options.h"
+#include "jit/record.h"
+
+#define DEFAULT_MAX_VARIANTS 32
+
+void expect_pointer(const void *pointer, const char *name)
+{
+    if (!pointer)
+        raise_error(DG_ERROR_ARGUMENT, "the argument `%s` is NULL", name);
+}
+
+static void unlock(void *lock)
+{
+    pthread_mutex_unlock(lock);
+}
+
+void function_lock(dg_function *function)
+{
+    expect_pointer(function, "function");
+    pthread_mutex_lock(&function->lock);
+    arena_defer(scratch(), unlock, &function->lock);
+}
+
+static dg_options read_options(arena *owner, const dg_model *model, const dg_options *given)
+{
+    dg_options options;
+    options_read(&options, sizeof options, given, "dg_options");
+    if ((unsigned)options.policy > DG_POLICY_DYNAMIC ||
+        (unsigned)options.out_of_range > DG_OUT_OF_RANGE_RECOMPILE)
+        raise_error(DG_ERROR_ARGUMENT, "the option `policy` or `out_of_range` has no such value");
+    if (options.max_variants < 0 || options.threads < 0 || options.dim_count < 0 ||
+        options.assumption_count < 0)
+        raise_error(DG_ERROR_ARGUMENT, "a count in the options is negative");
+    if (options.policy == DG_POLICY_DEFAULT)
+        options.policy = model->from_file ? DG_POLICY_DYNAMIC : DG_POLICY_AUTO;
+    if (options.max_variants == 0)
+        options.max_variants = DEFAULT_MAX_VARIANTS;
+    const char *validate = getenv("DIMGUARD_VALIDATE");
+    options.validate = options.validate || (validate && strcmp(validate, "1") == 0);
+    options.target = arena_strdup(owner, options.target);
+    options.dump_dir = arena_strdup(owner, options.dump_dir);
+    return options;
+}
+
+static declarations take_declarations(arena *owner, dg_options *options)
+{
+    declarations list = {.cover = options->cover};
+    for (int i = 0; i < options->dim_count; i++) {
+        expect_pointer(options->dims ? options->dims[i] : NULL, "dims");
+        declaration parsed = declaration_parse(scratch(), options->dims[i]);
+        declarations_add(owner, &list, &parsed);
+    }
+    for (int i = 0; i < options->assumption_count; i++) {
+        expect_pointer(options->assumptions ? options->assumptions[i] : NULL, "assumptions");
+        VEC_PUSH(owner, &list.assumptions, arena_strdup(owner, options->assumptions[i]));
+    }
+    options->dims = options->assumptions = NULL;
+    options->dim_count = options->assumption_count = 0;
+    return list;
+}
+
+static void check_declarations(dg_function *function)
+{
+    const declarations *list = &function->terms.declarations;
+    function->declared = space_of_declarations(function->arena, list);
+    if (arguments_are_described(function->model)) {
+        leaf_vec leaves = arguments_flatten(function->model, NULL);
+        plan_rules rules = {.policy = DG_POLICY_DYNAMIC};
+        space_expect_satisfiable(plan_new(scratch(), &function->terms, &leaves, &rules)->space);
+    }
+}
+
+static void release_parts(void *resource)
+{
+    dg_function *function = resource;
+    arena_clear(&function->compiled);
+    pthread_mutex_destroy(&function->lock);
+    dg_model_free(function->model);
+}
+
+dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **out)
+{
+    CATCH(frame)
+        return error_status();
+    expect_pointer(model, "model");
+    expect_pointer((const void *)out, "out");
+    model_expect_supported(model);
+    arena *owner = arena_new_child(scratch());
+    dg_function *function = ARENA_NEW(owner, dg_function);
+    function->arena = owner;
+    function->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    function->model = model_retain(model);
+    arena_defer(owner, release_parts, function);
+    function->options = read_options(owner, model, options);
+    function->terms.declarations = take_declarations(owner, &function->options);
+    check_declarations(function);
+    function->session =
+        codegen_session_new(owner, function->options.target, function->options.threads);
+    record_open(owner, &function->record_file);
+    arena_cancel(scratch(), owner);
+    *out = function;
+    return DG_OK;
+}
+
+void dg_function_free(dg_function *function)
+{
+    if (function)
+        arena_free(function->arena);
+}
+
+dg_status dg_refresh(dg_function *function)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    function->dispatcher = NULL;
+    function->variants = (variant_vec){0};
+    arena_clear(&function->compiled);
+    codegen_session_refresh(function->session);
+    return DG_OK;
+}

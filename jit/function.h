@@ -1,0 +1,38 @@
+/* What a dg_function is. */
+#ifndef DIMGUARD_JIT_FUNCTION_H
+#define DIMGUARD_JIT_FUNCTION_H
+
+#include <pthread.h>
+
+#include "codegen/codegen.h"
+#include "jit/variant.h"
+
+struct dg_function {
+    arena *arena; /* Holds the function itself. */
+    dg_model *model;
+    dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
+    int record_file;    /* For DIMGUARD_RECORD; -1 if there is none. */
+
+    /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
+    _Atomic(const struct dispatcher *) dispatcher;
+    atomic_llong calls;
+
+    /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
+     * on_compile can look at the function. */
+    pthread_mutex_t lock;
+    contract terms;
+    const space *declared; /* The conditions of `terms`. */
+    codegen_session *session;
+    arena compiled; /* Holds the variants and dispatchers. */
+    variant_vec variants;
+    int compiles;
+    double compile_seconds;
+};
+
+/* Takes the lock until the scratch arena is cleared. Raises if the function is NULL. */
+void function_lock(dg_function *function);
+
+/* Raises DG_ERROR_ARGUMENT if a pointer that a public function needs is NULL. */
+void expect_pointer(const void *pointer, const char *name);
+
+#endif

@@ -1,0 +1,203 @@
+#include "jit/variant.h"
+
+#include "base/error.h"
+#include "guards/verdict.h"
+#include "jit/tracing.h"
+
+dg_guard_list describe_guards(arena *owner, const guard_vec *list)
+{
+    const dg_guard_info **items = ARENA_ARRAY(owner, const dg_guard_info *, list->count);
+    for (int i = 0; i < list->count; i++) {
+        const guard *each = &list->items[i];
+        dg_guard_info info = {arena_strdup(owner, guard_text(each)),
+                              arena_strdup(owner, each->where), arena_strdup(owner, each->why),
+                              arena_strdup(owner, each->implied_by)};
+        items[i] = ARENA_COPY(owner, dg_guard_info, &info, 1);
+    }
+    return (dg_guard_list){list->count, items};
+}
+
+static dg_tensor_info *describe_tensor(arena *owner, const char *name, dg_dtype dtype,
+                                       const shape *sizes)
+{
+    int64_t *fixed = ARENA_ARRAY(owner, int64_t, sizes->rank);
+    const char **dims = ARENA_ARRAY(owner, const char *, sizes->rank);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        sym size = sym_simplify(sizes->sizes[axis]);
+        const sym_symbol *symbol = sym_as_symbol(size);
+        fixed[axis] = size.expr ? -1 : size.value;
+        if (size.expr)
+            dims[axis] = arena_strdup(owner, symbol ? symbol->name : sym_text(size));
+    }
+    dg_tensor_info info = {arena_strdup(owner, name), true, dtype, sizes->rank, fixed, dims, NULL};
+    return ARENA_COPY(owner, dg_tensor_info, &info, 1);
+}
+
+static const char *layout_text(arena *owner, const input_form *form)
+{
+    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_STRIDED)
+        return form->layout == LAYOUT_STRIDED ? "strided" : "contiguous";
+    if (form->layout == LAYOUT_COPIED)
+        return "any";
+    text out = {.owner = owner};
+    for (int place = 0; place < form->rank; place++)
+        text_format(&out, "%s%d", place ? "," : "order ", form->order[place]);
+    return text_string(&out);
+}
+
+static void describe_inputs(variant *subject)
+{
+    const plan *inputs = subject->plan;
+    arena *owner = inputs->space->arena;
+    const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, inputs->form_count);
+    for (int i = 0; i < inputs->form_count; i++) {
+        const input_form *form = &inputs->forms[i];
+        shape sizes = {0};
+        for (int axis = 0; axis < form->rank; axis++) {
+            int id = form->size_dims[axis];
+            shape_append(&sizes, id == NO_DIM ? sym_const(form->fixed_sizes[axis])
+                                              : inputs->space->dims.items[id].symbol);
+        }
+        dg_tensor_info *info = describe_tensor(owner, form->name, form->dtype, &sizes);
+        info->layout = layout_text(owner, form);
+        list[i] = info;
+    }
+    subject->info.input_count = inputs->form_count;
+    subject->info.inputs = list;
+}
+
+static void describe_outputs(variant *subject, const dg_model *model, const ir_graph *graph)
+{
+    arena *owner = subject->plan->space->arena;
+    const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const ir_node *value = graph->outputs.items[i];
+        list[i] = describe_tensor(owner, model->info.outputs[i]->name, value->dtype, &value->shape);
+    }
+    subject->info.output_count = graph->outputs.count;
+    subject->info.outputs = list;
+}
+
+static guard_vec run_time_checks(const ir_graph *graph)
+{
+    guard_vec checks = {0};
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        for (int i = 0; node->op == IR_BIND && i < node->bind.assertions.count; i++) {
+            const ir_check *each = &node->bind.assertions.items[i];
+            VEC_PUSH(scratch(), &checks,
+                     (guard){SYM_ASSERTION, each->condition, each->where, .why = each->why});
+        }
+        if (node->op != IR_CHECK_INDEX)
+            continue;
+        sym least = node->check.wraps ? sym_neg(node->check.limit) : sym_const(0);
+        guard check = {.kind = SYM_ASSERTION, .where = node->where};
+        check.why =
+            node->origin > IR_FROM_SIZES
+                ? "the indices come from data"
+                : "the indices follow from sizes, but by steps that the solver cannot follow";
+        check.text = arena_format(scratch(), "%s <= index < %s", sym_text(least),
+                                  sym_text(node->check.limit));
+        VEC_PUSH(scratch(), &checks, check);
+    }
+    return checks;
+}
+
+static guard_vec auto_dims_made_constant(const space *dims, const path *taken)
+{
+    guard_vec found = {0};
+    for (int id = 0; id < taken->example.count; id++) {
+        const dim *each = &dims->dims.items[id];
+        const guard *cause = each->mode == DIM_AUTO ? event_that_fixes(dims, taken, each) : NULL;
+        if (cause)
+            VEC_PUSH(scratch(), &found,
+                     (guard){SYM_GUARD, sym_eq(each->symbol, sym_const(taken->example.items[id])),
+                             cause->where, .why = cause->why});
+    }
+    return found;
+}
+
+/* Those on strict dims alone were proven after all, or there would be no variant. */
+static guard_vec open_requirements(const space *dims, const path *taken)
+{
+    guard_vec open = {0};
+    for (int i = 0; i < taken->events.count; i++) {
+        const guard *each = &taken->events.items[i];
+        if (each->kind == SYM_REQUIREMENT && !space_is_strict(dims, each->condition))
+            VEC_PUSH(dims->arena, &open, *each);
+    }
+    return open;
+}
+
+variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates)
+{
+    const space *dims = inputs->space;
+    const ir_graph *graph = taken->traced->trace.graph;
+    variant *made = ARENA_NEW(dims->arena, variant);
+    made->plan = inputs;
+    guard_vec traced_guards = guards_of_kind(&taken->events, SYM_GUARD);
+    made->guards = guards_minimize(dims, &traced_guards);
+    if (validates) {
+        ir_graph_verify(graph);
+        guards_validate(dims, &made->guards);
+    }
+    made->requirements = open_requirements(dims, taken);
+    for (int id = 0; id < taken->example.count; id++)
+        VEC_PUSH(dims->arena, &made->example, taken->example.items[id]);
+
+    describe_inputs(made);
+    describe_outputs(made, model, graph);
+    guard_vec assertions = run_time_checks(graph);
+    guard_vec specialized = auto_dims_made_constant(dims, taken);
+    made->info.declarations = describe_guards(dims->arena, &dims->declared);
+    made->info.guards = describe_guards(dims->arena, &made->guards.kept);
+    made->info.dropped = describe_guards(dims->arena, &made->guards.dropped);
+    made->info.requirements = describe_guards(dims->arena, &made->requirements);
+    made->info.assertions = describe_guards(dims->arena, &assertions);
+    made->info.specialized = describe_guards(dims->arena, &specialized);
+    return made;
+}
+
+static int64_t worst_case(sym bytes)
+{
+    int64_t most = sym_upper_bound(bytes);
+    return most == INT64_MAX ? -1 : most;
+}
+
+void variant_set_memory(variant *subject, const path *taken, codegen_memory memory)
+{
+    const ir_node_vec *outputs = &taken->traced->trace.graph->outputs;
+    sym output_bytes = sym_const(0);
+    for (int i = 0; i < outputs->count; i++) {
+        int64_t element = (int64_t)dg_dtype_size(outputs->items[i]->dtype);
+        output_bytes =
+            sym_add(output_bytes, sym_scale(shape_numel(&outputs->items[i]->shape), element));
+    }
+    subject->info.output_bytes = worst_case(output_bytes);
+    subject->info.workspace_bytes = worst_case(memory.workspace_bytes);
+    subject->info.weight_bytes = memory.weight_bytes;
+}
+
+static void release_program(void *program)
+{
+    rt_program_release(program);
+}
+
+void variant_set_code(variant *subject, const path *taken, const codegen_result *code)
+{
+    const space *dims = subject->plan->space;
+    const trace *own = &taken->traced->trace;
+    arena_defer(dims->arena, release_program, code->program);
+    subject->program = code->program;
+    for (int i = 0; i < own->graph->parameters.count; i++)
+        VEC_PUSH(dims->arena, &subject->parameters,
+                 sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);
+    for (int i = 0; i < own->captures.count; i++) {
+        tensor_defer(dims->arena, dg_keep(own->captures.items[i]));
+        VEC_PUSH(dims->arena, &subject->captures, own->captures.items[i]->plain.data);
+    }
+    subject->info.kernel_count = code->kernel_count;
+    subject->info.launch_count = rt_program_launch_count(code->program);
+    subject->info.seconds = code->seconds;
+    variant_set_memory(subject, taken, code->memory);
+}

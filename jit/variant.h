@@ -1,0 +1,36 @@
+/* One proven path of a model, and once it is compiled, its program. */
+#ifndef DIMGUARD_JIT_VARIANT_H
+#define DIMGUARD_JIT_VARIANT_H
+
+#include <dimguard/inspect.h>
+
+#include "codegen/codegen.h"
+#include "guards/minimize.h"
+#include "guards/survey.h"
+#include "jit/plan.h"
+
+typedef struct variant {
+    dg_variant_info info;
+    plan *plan;
+    guard_set guards;
+    guard_vec requirements;
+    VEC(int64_t) example; /* By dim; the plan may have gained dims since. */
+
+    rt_program *program;
+    int_vec parameters;         /* The dim of each of the program's symbols. */
+    VEC(const void *) captures; /* The data of its inputs after the call's. */
+} variant;
+
+typedef VEC(variant *) variant_vec;
+
+/* Minimises the path's guards and describes it. The variant is the plan's arena's. */
+variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates);
+
+void variant_set_memory(variant *subject, const path *taken, codegen_memory memory);
+
+/* Takes over the program, and keeps alive the tensors that the path captured. */
+void variant_set_code(variant *subject, const path *taken, const codegen_result *code);
+
+dg_guard_list describe_guards(arena *owner, const guard_vec *list);
+
+#endif
