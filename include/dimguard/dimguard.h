@@ -5,9 +5,12 @@
 #include <dimguard/error.h>
 #include <dimguard/function.h>
 #include <dimguard/inspect.h>
+#include <dimguard/io.h>
 #include <dimguard/marks.h>
 #include <dimguard/model.h>
 #include <dimguard/ops.h>
+#include <dimguard/replay.h>
+#include <dimguard/report.h>
 #include <dimguard/sizes.h>
 #include <dimguard/tensor.h>
 
