@@ -49,6 +49,20 @@ target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
 target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 0)
 
+# These link the shared library, and so can use nothing that it hides.
+glob_sources(command_sources cli)
+add_executable(dimguard ${command_sources})
+target_include_directories(dimguard PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(dimguard PRIVATE dimguard_library)
+
+add_executable(transformer examples/transformer.c)
+target_link_libraries(transformer PRIVATE dimguard_library m)
+
+include(GNUInstallDirs)
+set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+install(TARGETS dimguard dimguard_library)
+install(DIRECTORY include/dimguard TYPE INCLUDE)
+
 include(CTest)
 if(BUILD_TESTING)
   add_subdirectory(tests)

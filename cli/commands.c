@@ -1,0 +1,177 @@
+#include "cli/commands.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "cli/progress.h"
+
+#define DEFAULT_CALLS 100
+
+/* Returns from the caller if the call fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        dg_status failure = call;                                                                  \
+        if (failure)                                                                               \
+            return failure;                                                                        \
+    } while (0)
+
+typedef dg_status (*input_step)(job *work, int index, dg_tensor *const *inputs, void *context);
+
+static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
+{
+    const dg_inputs *inputs = NULL;
+    TRY(dg_load_inputs(work->model, work->given->inputs.items[index], &inputs));
+    for (int i = 0; i < inputs->notice_count; i++) {
+        const char *notice = NULL;
+        TRY(dg_printable(inputs->notices[i], &notice));
+        (void)fprintf(stderr, "note: %s\n", notice);
+    }
+    *tensors = inputs->tensors;
+    return DG_OK;
+}
+
+/* Each INPUT has a scope of its own, so that memory does not grow with their number. A failure
+ * leaves that scope open, and with it the error. */
+static dg_status for_each_input(job *work, input_step step, void *context)
+{
+    for (int index = 0; index < work->given->inputs.count; index++) {
+        dg_tensor *const *inputs = NULL;
+        work->input = work->given->inputs.items[index];
+        TRY(dg_scope_begin());
+        TRY(load_inputs(work, index, &inputs));
+        TRY(step(work, index, inputs, context));
+        TRY(dg_scope_end());
+    }
+    work->input = NULL;
+    return DG_OK;
+}
+
+static dg_status check(job *work)
+{
+    dg_tensor *const *example = NULL;
+    if (work->given->inputs.count)
+        TRY(load_inputs(work, 0, &example));
+    dg_proof *proof = NULL;
+    TRY(dg_prove(work->function, example, &proof));
+    dg_status status = dg_report_proof(proof, work->format, &work->report);
+    dg_proof_free(proof);
+    return status;
+}
+
+static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *log)
+{
+    dg_tensor *const *outputs = NULL;
+    TRY(dg_call_logged(log, work->input, inputs, &outputs));
+    /* A path that is cut here is too long to be made, which is then the error. */
+    char folder[2 * PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s/%d", work->given->out, index);
+    return dg_save_outputs(outputs, dg_model_get_info(work->model)->output_count, folder);
+}
+
+static dg_status run(job *work)
+{
+    dg_call_log *log = NULL;
+    TRY(dg_call_log_new(work->function, work->model, &log));
+    TRY(for_each_input(work, run_one, log));
+    return dg_report_calls(log, work->format, &work->report);
+}
+
+/* NULL if the command line names none. */
+static dg_status get_stream(const job *work, const dg_stream **stream)
+{
+    const arguments *given = work->given;
+    if (given->shapes)
+        TRY(dg_stream_read(work->function, given->shapes, stream));
+    else if (given->stream.given)
+        TRY(dg_stream_generate(work->function, (dg_traffic)given->stream.index,
+                               given->calls ? given->calls : DEFAULT_CALLS, (uint64_t)given->seed,
+                               stream));
+    return given->save_shapes ? dg_stream_write(*stream, given->save_shapes) : DG_OK;
+}
+
+static dg_report_options report_options(const job *work, dg_format format)
+{
+    const arguments *given = work->given;
+    return (dg_report_options){
+        .size = sizeof(dg_report_options),
+        .format = format,
+        .title = given->model,
+        .everything = given->everything,
+        .questions = given->questions,
+        .question_count = given->at.count,
+        .has_listing = given->listing.given,
+        .listing = (dg_listing)given->listing.index,
+    };
+}
+
+static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, void *context)
+{
+    (void)index;
+    (void)context;
+    return dg_prepare(work->function, inputs);
+}
+
+static dg_status guards(job *work)
+{
+    const dg_stream *stream = NULL;
+    TRY(get_stream(work, &stream));
+    TRY(for_each_input(work, prepare_one, NULL));
+    if (stream)
+        TRY(dg_prepare_stream(work->function, work->model, stream));
+    else if (work->given->inputs.count == 0)
+        TRY(dg_prepare(work->function, NULL));
+
+    dg_report_options options = report_options(work, work->format);
+    TRY(dg_report_guards(work->function, &options, &work->report));
+    if (!work->given->html)
+        return DG_OK;
+    const char *page = NULL;
+    options.format = DG_FORMAT_HTML;
+    options.traffic = stream;
+    TRY(dg_report_guards(work->function, &options, &page));
+    return dg_report_save(page, work->given->html);
+}
+
+static dg_status bench(job *work)
+{
+    const dg_stream *stream = NULL;
+    TRY(get_stream(work, &stream));
+    progress bar = progress_new();
+    dg_options declared = arguments_options(work->given);
+    dg_replay_options how = {.size = sizeof how,
+                             .compare = work->given->compare,
+                             .on_progress = progress_update,
+                             .user = &bar};
+    const dg_replay *replay = NULL;
+    dg_status status = dg_replay_stream(work->model, &declared, stream, &how, &replay);
+    progress_erase(&bar);
+    TRY(status);
+
+    dg_report_options options = report_options(work, work->format);
+    TRY(dg_report_replay(replay, &options, &work->report));
+    if (!work->given->html)
+        return DG_OK;
+    const char *page = NULL;
+    options.format = DG_FORMAT_HTML;
+    TRY(dg_report_replay(replay, &options, &page));
+    return dg_report_save(page, work->given->html);
+}
+
+dg_status job_run(job *work)
+{
+    TRY(dg_model_load_onnx(work->given->model, &work->model));
+    if (work->given->command == COMMAND_INFO)
+        return dg_report_model(work->model, work->format, &work->report);
+    dg_options options = arguments_options(work->given);
+    TRY(dg_compile(work->model, &options, &work->function));
+    switch (work->given->command) {
+    case COMMAND_CHECK:
+        return check(work);
+    case COMMAND_RUN:
+        return run(work);
+    case COMMAND_GUARDS:
+        return guards(work);
+    default:
+        return bench(work);
+    }
+}

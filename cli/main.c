@@ -1,0 +1,59 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/syntax.h"
+
+static void print_error(const dg_error *error, const job *work)
+{
+    const char *report = NULL;
+    if (dg_report_error(error, work->input, work->format, &report) != DG_OK)
+        report = work->format == DG_FORMAT_JSON
+                     ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\"}}\n"
+                     : "error: out of memory\n";
+    (void)fputs(report, work->format == DG_FORMAT_JSON ? stdout : stderr);
+}
+
+static dg_status perform(job *work)
+{
+    if (work->given->help) {
+        print_help(work->given->command);
+        return DG_OK;
+    }
+    if (work->given->version) {
+        puts(work->given->json ? "{\"version\": \"" DG_VERSION "\"}" : "dimguard " DG_VERSION);
+        return DG_OK;
+    }
+    dg_status status = job_run(work);
+    /* What a long run measured is not lost because its page could not be written. */
+    if (work->report && (status == DG_OK || work->format == DG_FORMAT_TEXT))
+        (void)fputs(work->report, stdout);
+    if (status != DG_OK)
+        print_error(dg_last_error(), work);
+    dg_function_free(work->function);
+    dg_model_free(work->model);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    /* A file size limit then fails a write, which is reported and cleaned up. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    arguments given;
+    dg_status status = arguments_parse(&given, argc, argv);
+    job work = {.given = &given, .format = given.json ? DG_FORMAT_JSON : DG_FORMAT_TEXT};
+    if (status == DG_OK)
+        status = perform(&work);
+    else
+        print_error(&(dg_error){.kind = status, .message = given.complaint}, &work);
+    arguments_free(&given);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        (void)fprintf(stderr, "error: cannot write to standard output: %s\n", strerror(errno));
+        status = DG_ERROR_UNWRITABLE;
+    }
+    return dg_status_exit_code(status);
+}
