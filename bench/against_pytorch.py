@@ -1,0 +1,204 @@
+"""Replay one stream of sizes through all-MiniLM-L6-v2 in dimguard, PyTorch and ONNX Runtime.
+
+Each engine starts cold, in a process of its own, with every input 1 as in `dimguard bench`.
+"""
+
+import argparse
+import csv
+import json
+import multiprocessing
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from common import (
+    DIMGUARD,
+    dim_options,
+    minilm_path,
+    onnxruntime_session,
+    print_header,
+    print_row,
+    processor_name,
+)
+
+MOST_BATCH = 8
+MOST_LENGTH = 256
+DIMS = [f"batch_size=1:{MOST_BATCH}", f"sequence_length=1:{MOST_LENGTH}"]
+
+Size = tuple[int, int]
+Engine = Callable[[Size], object]
+
+
+@dataclass
+class Result:
+    compiles: int = 0
+    setup_seconds: float = 0
+    total_seconds: float = 0
+    p50_ms: float = 0
+    max_ms: float = 0
+    failures: list[str] = field(default_factory=list)
+
+
+def encoder() -> Any:
+    """The model as a function of plain tensors, which every way of capturing accepts."""
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    model = transformers.AutoModel.from_pretrained(name).eval()
+
+    class Encoder(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, ids: Any, mask: Any, types: Any) -> Any:
+            return self.model(ids, mask, types).last_hidden_state
+
+    return Encoder()
+
+
+def ones(size: Size) -> list[Any]:
+    return [torch.ones(size, dtype=torch.int64) for _ in range(3)]
+
+
+def on_ones(function: Any) -> Engine:
+    return lambda size: function(*ones(size))
+
+
+def automatic(model: Any) -> Engine:
+    return on_ones(torch.compile(model))
+
+
+def marked(model: Any) -> Engine:
+    compiled = torch.compile(model)
+
+    def call(size: Size) -> object:
+        inputs = ones(size)
+        for tensor in inputs:
+            torch._dynamo.mark_dynamic(tensor, 0, min=1, max=MOST_BATCH)
+            torch._dynamo.mark_dynamic(tensor, 1, min=1, max=MOST_LENGTH)
+        return compiled(*inputs)
+
+    return call
+
+
+def shapes_spec(model: Any) -> Engine:
+    spec = torch.fx.experimental.dynamic_spec
+    batch = spec.ShapeVar("batch", min=1, max=MOST_BATCH)
+    length = spec.ShapeVar("length", min=1, max=MOST_LENGTH)
+    inputs = {name: spec.TensorSpec([batch, length]) for name in ("ids", "mask", "types")}
+    return on_ones(torch.compile(model, dynamic_shapes=spec.ShapesSpec(inputs)))
+
+
+def exported(model: Any) -> Engine:
+    batch = torch.export.Dim("batch", min=1, max=MOST_BATCH)
+    length = torch.export.Dim("length", min=1, max=MOST_LENGTH)
+    program = torch.export.export(model, tuple(ones((2, 9))), dynamic_shapes=[(batch, length)] * 3)
+    return on_ones(program.module())
+
+
+TORCH_ENGINES = {
+    "compile-automatic": automatic,
+    "compile-marked": marked,
+    "compile-shapes-spec": shapes_spec,
+    "export": exported,
+}
+
+
+def replay(make_engine: Callable[[], Engine], stream: list[Size]) -> Result:
+    start = time.perf_counter()
+    engine = make_engine()
+    result = Result(setup_seconds=time.perf_counter() - start)
+    latencies = []
+    for size in stream:
+        before = time.perf_counter()
+        try:
+            engine(size)
+        except Exception as error:  # Whatever a peer raises is a finding.
+            result.failures.append(f"{size}: {type(error).__name__}: {str(error).splitlines()[0]}")
+        latencies.append(1e3 * (time.perf_counter() - before))
+    result.total_seconds = time.perf_counter() - start
+    result.p50_ms = float(np.percentile(latencies, 50, method="inverted_cdf"))
+    result.max_ms = max(latencies)
+    return result
+
+
+def replay_torch(name: str, stream: list[Size], threads: int) -> Result:
+    torch.set_num_threads(threads)
+    with torch.no_grad():
+        result = replay(partial(TORCH_ENGINES[name], encoder()), stream)
+    graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    result.compiles = 1 if name == "export" else graphs
+    return result
+
+
+def replay_onnxruntime(stream: list[Size], threads: int) -> Result:
+    def load(path: str) -> Engine:
+        session = onnxruntime_session(path, threads)
+        names = [value.name for value in session.get_inputs()]
+        return lambda size: session.run(None, dict.fromkeys(names, np.ones(size, np.int64)))
+
+    return replay(partial(load, minilm_path()), stream)
+
+
+def replay_dimguard(shapes: Path, threads: int) -> Result:
+    line = [str(DIMGUARD), "bench", minilm_path(), "--shapes", str(shapes), *dim_options(DIMS)]
+    [run] = json.loads(subprocess.check_output([*line, f"--threads={threads}", "--json"]))["runs"]
+    latency = run["latency_ms"]
+    return Result(run["compiles"], 0, run["total_seconds"], latency["p50"], latency["max"])
+
+
+def measure(name: str, shapes: Path, threads: int) -> Result:
+    if name == "dimguard":
+        return replay_dimguard(shapes, threads)
+    with shapes.open() as file:
+        rows = csv.DictReader(file)
+        stream = [(int(row["batch_size"]), int(row["sequence_length"])) for row in rows]
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(shapes.with_name(name))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        if name == "onnxruntime":
+            return process.submit(replay_onnxruntime, stream, threads).result()
+        return process.submit(replay_torch, name, stream, threads).result()
+
+
+def main() -> None:
+    engines = ["dimguard", "onnxruntime", *TORCH_ENGINES]
+    parser = argparse.ArgumentParser(prog="./dev bench pytorch", description=__doc__)
+    parser.add_argument("--shapes", help="a shapes file; the default is to draw a stream")
+    parser.add_argument(
+        "--stream", choices=["uniform", "long-tail", "decoder"], default="long-tail"
+    )
+    parser.add_argument("--calls", type=int, default=100)
+    parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
+    parser.add_argument("--threads", type=int, default=2)
+    given = parser.parse_args()
+
+    drawn = ["--stream", given.stream, f"--calls={given.calls}"]
+    source = ["--shapes", given.shapes] if given.shapes else drawn
+    print(f"{processor_name()}, {given.threads} threads, PyTorch {torch.__version__}.")
+    print(" ".join([*source, *dim_options(DIMS)]))
+    failures = []
+    with tempfile.TemporaryDirectory() as folder:
+        shapes = Path(folder, "shapes.csv")
+        line = [str(DIMGUARD), "guards", minilm_path(), *source, *dim_options(DIMS)]
+        subprocess.run([*line, f"--save-shapes={shapes}"], stdout=subprocess.DEVNULL, check=True)
+        print_header("Engine", "Compiles", "Failed calls", "Longest wait, s", "p50, ms", "Total, s")
+        for name in given.engines:
+            result = measure(name, shapes, given.threads)
+            wait = max(result.setup_seconds, result.max_ms / 1e3)
+            figures = f"{wait:.2f}", f"{result.p50_ms:.1f}", f"{result.total_seconds:.1f}"
+            print_row(name, result.compiles, len(result.failures), *figures)
+            failures += [f"\n{name} first failed at {first}" for first in result.failures[:1]]
+    print(*failures, sep="")
+
+
+if __name__ == "__main__":
+    main()
