@@ -29,6 +29,16 @@ dg_status dg_report_save(const char *document, const char *path)
     return DG_OK;
 }
 
+/* A message may go on in indented lines, as one that points at a column does. Any other line break
+ * comes from a name, and is escaped. */
+static void add_message(text *out, const char *message)
+{
+    for (const char *end = NULL; (end = strstr(message, "\n    ")); message = end + 1)
+        text_format(out, "%s\n",
+                    printable(arena_strndup(scratch(), message, (size_t)(end - message))));
+    text_format(out, "%s\n", printable(message));
+}
+
 static const char *error_text(const dg_error *error, const char *input)
 {
     table rows = {0};
@@ -42,7 +52,8 @@ static const char *error_text(const dg_error *error, const char *input)
     if (error->fix_count)
         TABLE_ROW(&rows, "fix", format_words(error->fix, error->fix_count));
     text out = {.owner = scratch()};
-    text_format(&out, "error: %s\n", printable(error->message));
+    text_add(&out, "error: ");
+    add_message(&out, error->message);
     table_write_text(&rows, "  ", &out);
     return text_string(&out);
 }

@@ -47,6 +47,20 @@ const char *format_cause(const dg_guard_info *guard)
     return guard->where ? guard->where : guard->why ? guard->why : "";
 }
 
+/* Rows that each start with `lead`, broken at spaces. */
+static void view_wrapped(view *into, const char *lead, const char *words)
+{
+    size_t room = LINE_ROOM - strlen(lead);
+    while (*words) {
+        size_t length = strlen(words);
+        const char *space = length > room ? memrchr(words, ' ', room + 1) : NULL;
+        if (length > room)
+            length = space ? (size_t)(space - words) : strcspn(words, " ");
+        TABLE_ROW(&into->rows, NULL, format("%s%.*s", lead, (int)length, words));
+        words += length + strspn(words + length, " ");
+    }
+}
+
 static void view_guard(view *into, const char *label, const dg_guard_info *guard)
 {
     const char *cause = format_cause(guard);
@@ -60,11 +74,10 @@ static void view_guard(view *into, const char *label, const dg_guard_info *guard
         TABLE_ROW(&into->rows, label, format("%s%s%s", guard->expr, *cause ? "  # " : "", cause));
     } else {
         TABLE_ROW(&into->rows, label, guard->expr);
-        if (*cause)
-            TABLE_ROW(&into->rows, NULL, format("  # %s", cause));
+        view_wrapped(into, "  # ", cause);
     }
     if (implied)
-        TABLE_ROW(&into->rows, NULL, format("  %s", implied));
+        view_wrapped(into, "  ", implied);
 }
 
 void view_guards(view *into, const char *label, const dg_guard_list *guards)
