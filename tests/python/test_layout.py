@@ -1,14 +1,11 @@
 """The layers, the public headers and the library's exports."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
+from command import DIMGUARD, ROOT
 
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("DIMGUARD", ROOT / "build" / "dimguard")).parent
 HEADERS = sorted((ROOT / "include" / "dimguard").glob("*.h"))
 
 USERS = ["cli", "examples", "bench"]
@@ -79,12 +76,18 @@ def declared_functions(text):
 
 def test_library_exports_exactly_what_the_headers_declare():
     declared = set().union(*(declared_functions(header.read_text()) for header in HEADERS))
-    listing = ["nm", "--dynamic", "--defined-only", "--just-symbols", BUILD / "libdimguard.so"]
+    listing = [
+        "nm",
+        "--dynamic",
+        "--defined-only",
+        "--just-symbols",
+        DIMGUARD.parent / "libdimguard.so",
+    ]
     assert set(subprocess.check_output(listing, text=True).split()) == declared
     assert [name for name in declared if not name.startswith("dg_")] == []
 
 
 def test_the_main_header_includes_all_the_others():
-    included = {header for path, header, _ in includes("include") if path.name == "dimguard.h"}
-    others = {f"dimguard/{header.name}" for header in HEADERS}
-    assert others - included <= {"dimguard/core.h", "dimguard/dimguard.h"}
+    line = ["cc", "-MM", "-I", "include", "include/dimguard/dimguard.h"]
+    included = re.findall(r"\w+\.h", subprocess.check_output(line, cwd=ROOT, text=True))
+    assert set(included) == {header.name for header in HEADERS}

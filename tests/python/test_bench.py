@@ -1,0 +1,127 @@
+"""`dimguard bench`: replays, comparisons, synthetic streams and suggestions."""
+
+import csv
+import itertools
+import os
+import pty
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import dimguard, refusal, report, save_case, save_shapes
+
+BOUNDS = ["--dim", "batch=1:8", "--dim", "seq=1:64"]
+
+
+@pytest.fixture
+def shapes():
+    return save_shapes("batch,seq", (2, 9), (2, 11), (3, 11), (2, 9))
+
+
+def test_compare_counts_the_compiles_of_each_policy(lookup, shapes):
+    found = report("bench", lookup, "--shapes", shapes, *BOUNDS, "--compare")
+    compiles = [(run["policy"], run["compiles"]) for run in found["runs"]]
+    assert compiles == [("declared", 1), ("static", 3), ("auto", 3), ("dynamic", 1)]
+    assert found["suggestion"] == ["--dim", "batch=2:3", "--dim", "seq=9:11"]
+    assert [stall["call"] for stall in found["runs"][1]["stalls"]] == [0, 1, 2]
+    for run in found["runs"]:
+        assert [shape["calls"] for shape in run["shapes"]] == [2, 1, 1]
+        latency = run["latency_ms"]
+        assert 0 < latency["p50"] <= latency["p99"] == latency["max"]
+        assert latency["max"] >= 1e3 * max(stall["seconds"] for stall in run["stalls"]) * 0.9999
+        assert run["total_seconds"] >= run["compile_seconds"] > 0
+        assert run["dispatch_ns"] > 0
+        assert run["peak_memory_bytes"] > 1 << 20
+
+
+def test_a_policy_that_hits_the_limit_does_not_end_the_comparison(branch):
+    shapes = save_shapes("n", 4, 5, 6, 3)
+    line = ["bench", branch, "--shapes", shapes, "--dim", "n=3:6", "--cover", "--max-variants", 2]
+    runs = report(*line, "--compare")["runs"]
+    assert [run.get("error", {}).get("kind") for run in runs] == [
+        None,
+        *2 * ["variant_limit"],
+        None,
+    ]
+    assert runs[1]["calls"] == 3
+
+
+def test_a_call_out_of_bounds_names_its_row_and_what_to_declare(lookup, shapes):
+    error = refusal("bench", lookup, "--shapes", shapes, "--dim", "batch=1:2", status=1)
+    assert error["message"].startswith("shapes.csv, row 4: ")
+    assert error["fix"] == ["--dim", "batch=2:3", "--dim", "seq=9:11"]
+
+
+def test_a_size_too_large_to_generate_is_an_error(lookup):
+    shapes = save_shapes("batch,seq", (10**6, 10**6))
+    assert refusal("bench", lookup, "--shapes", shapes, status=4)["kind"] == "memory"
+
+
+@pytest.mark.parametrize(
+    ("case", "header", "rows", "variants"),
+    [
+        ("branch_inside_range", "n", [2, 3, 5], 2),
+        ("reshape_needs_multiple", "n", [8, 20, 64], 1),
+        ("cache_past_table", "past,s", [(0, 16), (15, 1)], 1),
+        ("broadcast_either_side", "a,b", [(4, 4), (1, 5), (5, 1)], 1),
+    ],
+)
+def test_the_suggestion_serves_the_stream_without_a_recompile(case, header, rows, variants):
+    line = ["bench", save_case(case), "--shapes", save_shapes(header, *rows)]
+    found = report(*line)
+    assert found["suggestion_variants"] == variants
+    [run] = report(*line, *found["suggestion"], "--no-recompile")["runs"]
+    assert (run["compiles"], [stall["call"] for stall in run["stalls"]]) == (variants, [0])
+
+
+def draw(model, kind, *options):
+    dimguard("guards", model, "--stream", kind, "--save-shapes", "drawn.csv", *options)
+    with Path("drawn.csv").open() as file:
+        return np.array(list(csv.reader(file))[1:], int)
+
+
+def test_streams_are_seeded_and_stay_within_the_declarations(lookup):
+    options = ["--dim", "batch=1,2,8", "--dim", "seq=8:256:8", "--assume", "batch * seq <= 512"]
+    uniform = draw(lookup, "uniform", *options, "--calls", 400)
+    assert len(uniform) == 400
+    assert set(uniform[:, 0]) == {1, 2, 8}
+    assert set(uniform[:, 1]) == set(range(8, 257, 8))
+    assert uniform.prod(axis=1).max() == 512
+    assert (draw(lookup, "uniform", *options) == uniform[:100]).all()
+    assert (draw(lookup, "uniform", *options, "--seed", 1) != uniform[:100]).any()
+    tail = draw(lookup, "long-tail", *options, "--calls", 400)[:, 1]
+    assert np.median(tail) <= 48
+    assert tail.max() >= 200
+
+
+def test_a_stream_meets_an_equation(lookup):
+    options = ["--dim", "batch=1:2000", "--dim", "seq=1:2001", "--assume", "seq == batch + 1"]
+    sizes = draw(lookup, "uniform", *options, "--calls", 5)
+    assert (sizes[:, 1] == sizes[:, 0] + 1).all()
+
+
+def test_a_decoder_stream_feeds_a_prompt_and_then_one_token_a_call():
+    options = ["--dim", "past=0:15", "--dim", "s=1:16", "--assume", "past + s <= 16"]
+    sizes = draw(save_case("cache_within_table"), "decoder", *options).tolist()
+    assert sizes[0][0] == 0
+    for (past, fed), following in itertools.pairwise(sizes):
+        assert following == [past + fed, 1] or following[0] == 0
+    assert [15, 1] in sizes
+
+
+def test_profile_ties_kernels_to_nodes(lookup, shapes):
+    [run] = report("bench", lookup, "--shapes", shapes, "--profile")["runs"]
+    assert {"embed", "weigh", "add_up"} <= {n for launch in run["profile"] for n in launch["nodes"]}
+    assert all(launch["calls"] == 4 and launch["seconds"] > 0 for launch in run["profile"])
+
+
+def test_a_progress_bar_shows_on_a_terminal_and_not_in_a_pipe(lookup, shapes):
+    line = ["bench", lookup, "--shapes", shapes]
+    assert dimguard(*line).stderr == ""
+    screen, terminal = pty.openpty()
+    dimguard(*line, env=os.environ | {"TERM": "xterm"}, preexec_fn=lambda: os.dup2(terminal, 2))
+    drawn = os.read(screen, 10_000).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "#] 4/4" in drawn
+    assert drawn.endswith("\r\033[K")
