@@ -158,7 +158,7 @@ static void lp_norm(onnx_call *call)
         refuse(call, "a p other than 1 or 2");
     dg_tensor *norm =
         order == 1 ? dg_sum(dg_abs(x), axes, true) : dg_sqrt(dg_sum(dg_mul(x, x), axes, true));
-    call->outputs[0] = dg_where(dg_eq(norm, dg_float(0)), dg_float(0), dg_div(x, norm));
+    call->outputs[0] = dg_div(x, norm);
 }
 
 static void mean_variance_norm(onnx_call *call)

@@ -126,6 +126,9 @@ static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis
 
 static void qlinear_mat_mul(onnx_call *call)
 {
+    /* The specification's text saturates such a result, and its tests wrap it. */
+    if (input(call, 7)->dtype == DG_INT8)
+        refuse(call, "a result of int8");
     call->outputs[0] = requantised(call, integer_product(call, &scaled_places), -2, -1);
 }
 
