@@ -69,6 +69,18 @@ static void store_reduction(pass *loops, sym row)
     lower_store(lower, stored.base, stored.offset, accumulator_across_lanes(lower, &loops->total));
 }
 
+static void make_room(schedule *plan, const fused_stage *stage)
+{
+    const fused_node *node = stage->node;
+    if (stage->replaces) {
+        lower_replace_local(&plan->lower, node, stage->replaces);
+    } else if (node->storage == STORAGE_LOCAL) {
+        int split = shape_split(&node->shape, stage->kernel->rows);
+        (void)lower_declare_local(&plan->lower, node, split, tile_most_rows(plan),
+                                  shape_span(&node->shape, split, node->shape.rank));
+    }
+}
+
 /* One stage, or a map and the reduction that it feeds. */
 static void emit_pass(schedule *plan, const fused_stage *first, const fused_stage *last)
 {
@@ -84,6 +96,9 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
 
     if (first->node->product)
         matmul_emit(plan, first->node->product);
+    make_room(plan, first);
+    if (last != first)
+        make_room(plan, last);
     tile_open_stage(plan);
     sym row = tile_row_loop(plan);
     position_unflatten(&loops.place, domain, 0, loops.split, row);
@@ -101,18 +116,13 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
     loop_end(lower->fn);
 }
 
-static sym row_length(const shape *sizes, sym rows)
-{
-    return shape_span(sizes, shape_split(sizes, rows), sizes->rank);
-}
-
-/* As many whole rows as fit the first cache, with those of every stage counted. */
+/* As many whole rows as fit the first cache, with those of every value counted. */
 static tiling tiling_of_rows(const cpu_target *target, const fused_kernel *kernel)
 {
     sym row_bytes = sym_const(1);
     for (int i = 0; i < kernel->stages.count; i++) {
         const fused_stage *stage = kernel->stages.items[i];
-        if (i == 0 || !kernel->stages.items[i - 1]->feeds_next)
+        if (stage->kind == STAGE_MAP ? !stage->replaces || stage->node->product : i == 0)
             row_bytes =
                 sym_add(row_bytes,
                         sym_scale(shape_span(stage->domain, row_axes(stage), stage->domain->rank),
@@ -149,12 +159,7 @@ static sym emit_stages(schedule *plan, const fused_kernel *kernel)
 {
     plan->tiles = choose_tiling(plan->target, kernel);
     sym tasks = tile_locate(plan);
-    for (int i = 0; i < kernel->stages.count; i++) {
-        const fused_node *node = kernel->stages.items[i]->node;
-        if (node->storage == STORAGE_LOCAL)
-            (void)lower_declare_local(&plan->lower, node, shape_split(&node->shape, kernel->rows),
-                                      tile_most_rows(plan), row_length(&node->shape, kernel->rows));
-    }
+
     for (int i = 0; i < kernel->stages.count; i++) {
         const fused_stage *first = kernel->stages.items[i];
         i += first->feeds_next;

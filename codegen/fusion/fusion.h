@@ -59,7 +59,7 @@ struct fused_node {
     bool is_pinned; /* The host reads it. */
     int depth;
     fused_node *owner; /* What needs each element once, through elementwise ops alone. */
-    VEC(struct fused_stage *) readers;
+    VEC(struct fused_stage *) readers; /* The last first. */
 };
 
 typedef enum stage_kind {
@@ -84,7 +84,8 @@ typedef struct fused_stage {
     fused_node *node;
     const shape *domain; /* What its loops run over. */
     fused_kernel *kernel;
-    bool feeds_next; /* It runs inside the loop of the next stage, a reduction. */
+    const fused_node *replaces; /* A local value whose memory this one can take over, or NULL. */
+    bool feeds_next;            /* It runs inside the loop of the next stage, a reduction. */
 } fused_stage;
 
 struct fused_kernel {

@@ -122,16 +122,44 @@ static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kern
     return true;
 }
 
+static bool is_read_in_place(const fused_read_vec *reads, const fused_node *node)
+{
+    for (int i = 0; i < reads->count; i++)
+        if (reads->items[i].node == node && !reads->items[i].in_place)
+            return false;
+    return true;
+}
+
 static bool feeds(const fused_graph *fused, const fused_stage *stage, const fused_stage *next)
 {
     if (stage->kind != STAGE_MAP || next->kind != STAGE_REDUCE ||
         !shape_same(stage->domain, next->domain) || !shape_same(stage->domain, &stage->node->shape))
         return false;
     fused_read_vec reads = fused_stage_reads(fused->arena, next, next->kernel->rows);
-    for (int i = 0; i < reads.count; i++)
-        if (reads.items[i].node == stage->node && !reads.items[i].in_place)
-            return false;
-    return true;
+    return is_read_in_place(&reads, stage->node);
+}
+
+static bool fits_over(const fused_node *node, const fused_node *old)
+{
+    return old->storage == STORAGE_LOCAL && old->dtype == node->dtype &&
+           shape_same(&old->shape, &node->shape);
+}
+
+/* A local value that the stage is the last to read, and reads only in place. */
+static const fused_node *find_replaced(const fused_graph *fused, const fused_stage *stage)
+{
+    const fused_node *node = stage->node;
+    if (stage->kind != STAGE_MAP || node->storage != STORAGE_LOCAL)
+        return NULL;
+    if (node->product)
+        return fits_over(node, node->product) ? node->product : NULL;
+    fused_read_vec reads = fused_stage_reads(fused->arena, stage, stage->kernel->rows);
+    for (int i = 0; i < reads.count; i++) {
+        const fused_node *old = reads.items[i].node;
+        if (fits_over(node, old) && old->readers.items[0] == stage && is_read_in_place(&reads, old))
+            return old;
+    }
+    return NULL;
 }
 
 /* Positions count from the end until all kernels exist. */
@@ -201,7 +229,10 @@ void fusion_group_stages(fused_graph *fused)
         add_stages(fused, fused->nodes.items[i]);
     REVERSE(fused->kernels)
     for (int i = 0; i < fused->kernels.count; i++) {
-        fused->kernels.items[i]->position = i;
-        REVERSE(fused->kernels.items[i]->stages)
+        fused_kernel *kernel = fused->kernels.items[i];
+        kernel->position = i;
+        REVERSE(kernel->stages)
+        for (int s = 0; s < kernel->stages.count; s++)
+            kernel->stages.items[s]->replaces = find_replaced(fused, kernel->stages.items[s]);
     }
 }

@@ -163,7 +163,7 @@ loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype elemen
                          loop_value *offset);
 
 /* These two may be reused and moved out of loops, as far as the innermost LOOP_IF. So nothing in
- * that block may write what they read. */
+ * that block may write what they read, except after them in the same iteration. */
 loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
                       loop_value *mask);
 loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype,

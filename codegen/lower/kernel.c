@@ -81,6 +81,11 @@ loop_value *lower_declare_local(lowering *lower, const fused_node *node, int spl
     return local.base;
 }
 
+void lower_replace_local(lowering *lower, const fused_node *node, const fused_node *old)
+{
+    *map_at_pointer(lower->arena, &lower->locals, node) = map_get_pointer(&lower->locals, old);
+}
+
 memory_place lower_locate(lowering *lower, const fused_node *node, const position *place)
 {
     const shape *sizes = &node->shape;

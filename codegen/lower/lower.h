@@ -71,6 +71,8 @@ loop_value *lower_scratch(lowering *lower, dg_dtype dtype, sym count);
 loop_value *lower_declare_local(lowering *lower, const fused_node *node, int split, sym rows,
                                 sym stride);
 
+void lower_replace_local(lowering *lower, const fused_node *node, const fused_node *old);
+
 /* Indices. */
 
 /* A symbol for a value that is below the extent wherever it matters. */
