@@ -98,8 +98,12 @@ static int write_all(int descriptor, file_bytes part)
 void file_write(const char *path, const file_bytes *parts, int count)
 {
     static atomic_uint serial;
-    const char *draft = arena_format(scratch(), "%s.%d-%u.tmp", path, (int)getpid(), serial++);
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct stat status;
+    bool in_place = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    const char *draft =
+        in_place ? path : arena_format(scratch(), "%s.%d-%u.tmp", path, (int)getpid(), serial++);
+    int descriptor =
+        open(draft, O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666);
     if (descriptor < 0)
         raise_at(NULL, DG_ERROR_UNWRITABLE, "cannot write %s: %s", path, strerror(errno));
     int failure = 0;
@@ -107,12 +111,12 @@ void file_write(const char *path, const file_bytes *parts, int count)
         failure = write_all(descriptor, parts[i]);
     if (close(descriptor) != 0 && !failure)
         failure = errno;
-    if (!failure && rename(draft, path) != 0)
+    if (!in_place && !failure && rename(draft, path) != 0)
         failure = errno;
-    if (failure) {
+    if (!in_place && failure)
         unlink(draft);
+    if (failure)
         raise_at(NULL, DG_ERROR_UNWRITABLE, "cannot write %s: %s", path, strerror(failure));
-    }
 }
 
 void file_write_text(const char *folder, const char *name, const char *contents)

@@ -17,7 +17,8 @@ file_bytes file_map(arena *owner, const char *path);
 /* Makes the folder and any that are missing above it. */
 void file_make_folders(const char *path);
 
-/* Writes the parts in order. A reader sees the old file or the whole new one, never a piece. */
+/* Writes the parts in order. A reader sees the old file or the whole new one, never a piece.
+ * A link, a pipe or a device, such as /dev/stdout, is written through rather than replaced. */
 void file_write(const char *path, const file_bytes *parts, int count);
 
 /* Writes FOLDER/NAME, making the folder if it is missing. */

@@ -1,5 +1,6 @@
 """Inputs as people save them give the same result as clean ones."""
 
+import os
 import pickle
 from pathlib import Path
 
@@ -113,3 +114,14 @@ def test_bad_inputs_are_refused_with_their_cause(lookup, damage, status, said):
     error = refusal("run", lookup, bad_input(damage), "--out", "out", status=status)
     assert said in error["message"]
     assert not Path("out").exists()
+
+
+def test_a_link_or_a_pipe_is_written_through_and_not_replaced(branch):
+    Path("link.csv").symlink_to("target.csv")
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    line = ["guards", branch, "--dim", "n=7", "--stream", "uniform", "--calls", 1, "--save-shapes"]
+    dimguard(*line, "link.csv")
+    dimguard(*line, "pipe")
+    assert Path("target.csv").read_bytes() == os.read(reader, 100) == b"n\n7\n"
+    os.close(reader)
