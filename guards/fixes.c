@@ -69,8 +69,9 @@ static sym_vec still_needed(sym bounds, sym_vec conditions)
 {
     sym_vec needed = {0};
     for (int i = 0; i < conditions.count; i++) {
-        sym others = sym_and(sym_all(needed.items, needed.count),
-                             sym_all(conditions.items + i + 1, conditions.count - i - 1));
+        sym others = sym_all(needed.items, needed.count);
+        for (int later = i + 1; later < conditions.count; later++)
+            others = sym_and(others, sym_where_defined(conditions.items[later]));
         if (!sym_entails(sym_and(bounds, others), conditions.items[i]))
             VEC_PUSH(scratch(), &needed, conditions.items[i]);
     }

@@ -42,14 +42,17 @@ guard_set guards_minimize(const space *dims, const guard_vec *traced)
     guard_vec parts = split_conjunctions(&set.recorded);
     guard_vec open = {0};
     guards_append(scratch(), &open, &parts);
+    for (int i = 0; i < open.count; i++)
+        open.items[i].condition = sym_where_defined(open.items[i].condition);
     sym declared = guards_all(&dims->declared);
     for (int i = 0; i < parts.count; i++) {
+        sym own = open.items[i].condition;
         open.items[i].condition = sym_const(1);
         bool is_implied =
             sym_entails(sym_and(declared, guards_all(&open)), parts.items[i].condition);
         VEC_PUSH(dims->arena, is_implied ? &set.dropped : &set.kept, parts.items[i]);
         if (!is_implied)
-            open.items[i] = parts.items[i];
+            open.items[i].condition = own;
     }
     guard_vec premises = {0};
     guards_append(scratch(), &premises, &set.kept);

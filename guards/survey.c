@@ -75,12 +75,14 @@ static bool account_for(survey *subject, const path *traced)
     sym strict_guards = sym_const(1);
     sym elsewhere = sym_const(0); /* Sizes that part from the path at a guard that is followed. */
     sym failing = sym_const(0);
+    bool any_strict = false; /* What is plainly false may be so only under the earlier events. */
     bool is_hazard = false;
     for (int i = 0; i < traced->events.count; i++) {
         const guard *event = &traced->events.items[i];
         sym parts = sym_and(reached, sym_not(event->condition));
-        bool is_strict = event->condition.expr ? space_is_strict(subject->space, event->condition)
-                                               : strict_guards.expr != NULL;
+        bool is_strict =
+            event->condition.expr ? space_is_strict(subject->space, event->condition) : any_strict;
+        any_strict = any_strict || is_strict;
         is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
         if (is_hazard)
             VEC_PUSH(scratch(), &subject->hazards, (hazard){*event, reached, strict_guards});

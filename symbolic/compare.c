@@ -234,6 +234,19 @@ static bool joins(sym_kind kind, sym whole, sym part)
     return joins(kind, atom->a, part) || joins(kind, atom->b, part);
 }
 
+/* Whether `a` gives a symbol a value at which `b` holds, as in n == 0 or n <= 16. */
+static bool is_special_case(sym a, sym b)
+{
+    const sym_atom *atom = sym_as_atom(a);
+    if (atom->kind != SYM_EQ || sym_weight(b) > 16 || is_extreme(atom->a))
+        return false;
+    int64_t value = -constant_part(atom->a);
+    const sym_symbol *symbol = sym_as_symbol(sym_offset(atom->a, value));
+    int64_t holds = 0;
+    return symbol && b.expr->symbol_bits == a.expr->symbol_bits &&
+           evaluate_at(b, symbol, value, &holds) && holds;
+}
+
 static sym join(sym_kind kind, sym a, sym b)
 {
     int64_t decisive = kind == SYM_OR;
@@ -245,7 +258,9 @@ static sym join(sym_kind kind, sym a, sym b)
         return b;
     if (sym_as_atom(b)->kind < SYM_AND && joins(kind, a, sym_not(b)))
         return sym_const(decisive);
-    return make_atom(kind, a, b);
+    if (kind == SYM_OR && is_special_case(a, b))
+        return b;
+    return kind == SYM_OR && is_special_case(b, a) ? a : make_atom(kind, a, b);
 }
 
 sym sym_and(sym a, sym b)

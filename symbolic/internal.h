@@ -117,6 +117,9 @@ sym take_related(sym_vec *conditions, sym subject);
 
 /* walk.c */
 
+/* As sym_evaluate, where one symbol has a value. False also if `a` has another. */
+bool evaluate_at(sym a, const sym_symbol *symbol, int64_t value, int64_t *out);
+
 /* The distinct atoms in the expressions, operands first. */
 atom_vec collect_atoms(arena *owner, const sym *expressions, int count);
 

@@ -159,6 +159,10 @@ void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols);
 /* Adds the parts of a conjunction, or the condition itself. */
 void sym_conjuncts(arena *owner, sym condition, sym_vec *parts);
 
+/* The condition, or that one of its divisors is 0. Python fails there, so whatever rules that out
+ * must not be dropped for being implied by the condition. */
+sym sym_where_defined(sym condition);
+
 /* Builds `a` again with each symbol replaced, perhaps by one of another environment. */
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context);
 sym sym_substitute(sym a, const sym_symbol *symbol, sym value);

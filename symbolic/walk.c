@@ -315,3 +315,24 @@ bool sym_evaluate(sym a, const int64_t *values, int64_t *out)
     *out = polynomial_value(a, &run);
     return !run.overflowed;
 }
+
+bool evaluate_at(sym a, const sym_symbol *symbol, int64_t value, int64_t *out)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    if (symbols.count != 1 || symbols.items[0] != symbol)
+        return false;
+    int64_t *values = ARENA_ARRAY(scratch(), int64_t, symbol->id + 1);
+    values[symbol->id] = value;
+    return sym_evaluate(a, values, out);
+}
+
+sym sym_where_defined(sym condition)
+{
+    atom_vec atoms = collect_atoms(scratch(), &condition, 1);
+    for (int i = 0; i < atoms.count; i++) {
+        if (atoms.items[i]->kind == SYM_DIV || atoms.items[i]->kind == SYM_MOD)
+            condition = sym_or(sym_eq(atoms.items[i]->b, sym_const(0)), condition);
+    }
+    return condition;
+}
