@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "io/csv.h"
 #include "io/size_text.h"
@@ -165,6 +166,12 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
     return best;
 }
 
+/* Also the fence around text that was copied from Markdown. */
+static bool starts_comment(const char *line)
+{
+    return *line == '#' || strncmp(line, "//", 2) == 0 || strncmp(line, "```", 3) == 0;
+}
+
 /* A comment, or a line of dashes under a header. */
 static bool is_decoration(const csv_row *row, const header *matched)
 {
@@ -177,7 +184,8 @@ static bool is_decoration(const csv_row *row, const header *matched)
         return true;
     /* "#12" may be an identifier in a column of its own. */
     const char *first = row->cells.items[0];
-    return first[0] == '#' && (first[1] == ' ' || row->width < matched->width);
+    return starts_comment(first) &&
+           (first[0] != '#' || first[1] == ' ' || row->width < matched->width);
 }
 
 static header take_header(const log_reader *reader, csv_row *names, char delimiter)
@@ -207,6 +215,19 @@ static bool is_header(const log_reader *reader, const csv_row *row, const header
     return matched.found > 0 && !matched.missing;
 }
 
+static void expect_call(const log_reader *reader, const header *current, const csv_row *row)
+{
+    if (row->cells.count > current->width)
+        raise_in_row(reader, row->line, "it has %d cells and the header has %d", row->cells.count,
+                     current->width);
+    static const char *const sums[] = {"total", "totals", "subtotal", "grandtotal"};
+    const char *label = loosen(row->cells.items[0]);
+    for (int i = 0; i < COUNT_OF(sums); i++)
+        if (strcmp(label, sums[i]) == 0)
+            raise_in_row(reader, row->line, "'%s' looks like a sum and not a call; remove the row",
+                         row->cells.items[0]);
+}
+
 static void read_csv(log_reader *reader, const char *contents)
 {
     csv_reader rows = {.next = contents, .delimiter = ','};
@@ -215,15 +236,12 @@ static void read_csv(log_reader *reader, const char *contents)
     while (csv_take_row(scratch(), &rows, &row)) {
         if (row.unclosed)
             raise_in_row(reader, row.line, "a quote opens and never closes");
-        if (is_header(reader, &row, &current))
+        if (is_header(reader, &row, &current)) {
             current = take_header(reader, &row, rows.delimiter);
-        else if (is_decoration(&row, &current))
-            continue;
-        else if (row.cells.count > current.width)
-            raise_in_row(reader, row.line, "it has %d cells and the header has %d", row.cells.count,
-                         current.width);
-        else
+        } else if (!is_decoration(&row, &current)) {
+            expect_call(reader, &current, &row);
             add_call(reader, &current, &row);
+        }
     }
 }
 
@@ -287,7 +305,7 @@ static void read_json(log_reader *reader, const char *next)
     const char *end = next + strlen(next);
     for (int line = 1; next < end;) {
         size_t taken = strspn(next, " \t\n,");
-        if (taken == 0 && *next == '#')
+        if (taken == 0 && starts_comment(next))
             taken = strcspn(next, "\n");
         if (taken == 0)
             taken = read_json_value(reader, next, (size_t)(end - next), line);
@@ -299,7 +317,7 @@ static void read_json(log_reader *reader, const char *next)
 static bool is_json(const char *contents)
 {
     contents += strspn(contents, " \t\n");
-    while (*contents == '#') {
+    while (starts_comment(contents)) {
         contents += strcspn(contents, "\n");
         contents += strspn(contents, " \t\n");
     }
