@@ -7,9 +7,9 @@
 #include "base/text.h"
 
 #define CHART_WIDTH 946
-#define CHART_LEFT 64
+#define CHART_LEFT 74
 #define CHART_TOP 24
-#define PLOT_WIDTH 866
+#define PLOT_WIDTH 856
 
 typedef struct chart {
     text *page;

@@ -1,4 +1,6 @@
 /* The report on a function's variants and guards. */
+#include <string.h>
+
 #include "base/options.h"
 #include "report/common.h"
 #include "report/json.h"
@@ -20,8 +22,30 @@ static const char *listing_of(dg_function *function, dg_listing listing)
     return lines;
 }
 
+/* An answer about only some of the dims would pass for one about the call. */
+static void expect_complete(dg_function *function, const dg_sizes *question)
+{
+    const dg_sizes *dims = function_dims(function);
+    for (int i = 0; i < question->count; i++) {
+        const char *dim = question->dims[i];
+        if (sizes_find(dims, dim) < 0)
+            raise_error(DG_ERROR_ARGUMENT, "there is no dim %s; there are %s", dim,
+                        dims->count ? join(dims->dims, dims->count, ", ") : "none");
+        if (sizes_find(question, dim) != i)
+            raise_error(DG_ERROR_ARGUMENT, "the sizes %s give %s twice", format_sizes(question),
+                        dim);
+    }
+    for (int i = 0; i < dims->count; i++) {
+        const dg_dim_bounds *bounds = function_bounds(function, dims->dims[i]);
+        if (sizes_find(question, dims->dims[i]) < 0 && bounds->min != bounds->max)
+            raise_error(DG_ERROR_ARGUMENT, "the sizes %s lack %s", format_sizes(question),
+                        dims->dims[i]);
+    }
+}
+
 static const dg_explanation *answer(dg_function *function, const dg_sizes *question)
 {
+    expect_complete(function, question);
     const dg_explanation *explanation = NULL;
     expect_ok(dg_function_explain(function, question, &explanation));
     return explanation;

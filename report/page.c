@@ -27,7 +27,7 @@ static const char style[] =
     ".scroll{overflow-x:auto}table{width:100%;border-collapse:collapse;font-size:14px}"
     "td,th{padding:4px 16px 4px 0;text-align:left;vertical-align:baseline}"
     "tr+tr td{border-top:1px solid var(--line)}th{color:var(--soft);font-weight:600}"
-    "td.l{width:1%;color:var(--soft)}.l,.r,th{white-space:nowrap}"
+    "td.l+td.c{min-width:30ch}td.l{width:1%;color:var(--soft)}.l,.r,th{white-space:nowrap}"
     ".r{text-align:right;font-variant-numeric:tabular-nums}\n"
     "summary{cursor:pointer;color:var(--soft);font-size:14px}\n"
     "svg{display:block;width:100%;height:auto}svg text{fill:var(--soft);font-size:12px}"

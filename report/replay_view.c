@@ -175,14 +175,14 @@ static const char *replay_page(const dg_replay *replay, const char *title)
         "compiler; point at one to see why.");
     for (int i = 0; i < replay->run_count; i++)
         add_timeline(&page, replay, replay->runs[i]);
+    page_size_map(&page, replay->function, replay->stream);
+    page_guards(&page, replay->function);
     page_heading(&page, "Costs",
                  replay->run_count > 1
                      ? "As declared, and under each policy with nothing declared. Each starts cold."
                      : "From a cold start.");
     add_card(&page, policy_table(replay));
     add_card(&page, shape_table(replay, MOST_IN_PAGE));
-    page_size_map(&page, replay->function, replay->stream);
-    page_guards(&page, replay->function);
     if (replay->runs[0]->profile) {
         page_heading(&page, "Time by kernel", "Launches of the same kernel are added up.");
         add_card(&page, profile_table(replay->runs[0]->profile, INT_MAX));

@@ -249,8 +249,9 @@ static void write_key(const size_map *made, text *page)
         const char *guards =
             outcome < 0 ? ""
                         : format_conditions(&dg_function_variant(made->function, outcome)->guards);
-        text_format(page, "<span class=key><i class=%s></i>%s <code>%s</code></span>\n",
-                    note_outcome(made, outcome), format_outcome(outcome), html_escape(guards));
+        text_format(page, "<span class=key><i class=%s></i>%s%s <code>%s</code></span>\n",
+                    note_outcome(made, outcome), format_outcome(outcome), *guards ? ":" : "",
+                    html_escape(guards));
     }
 }
 

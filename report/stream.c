@@ -133,9 +133,23 @@ int stream_first_refused(const dg_stream *stream, dg_function *function)
     return -1;
 }
 
+/* A failed proof or an unsupported op is only met by the first call, not caused by it. */
+static bool is_about_call(const dg_error *error, const dg_sizes *call)
+{
+    for (int i = 0; i < error->counterexample_count; i++) {
+        int place = sizes_find(call, error->counterexample_dims[i]);
+        if (place >= 0 && call->sizes[place] != error->counterexample_sizes[i])
+            return false;
+    }
+    return error->kind != DG_ERROR_UNSUPPORTED && error->kind != DG_ERROR_UNPROVEN;
+}
+
 dg_error stream_error(const dg_stream *stream, int call)
 {
     dg_error error = *error_keep(scratch(), dg_last_error());
+    dg_sizes sizes = stream_call(stream, call);
+    if (!is_about_call(&error, &sizes))
+        return error;
     error.message = stream->path
                         ? format("%s, row %d: %s", stream->path, stream->rows[call], error.message)
                         : format("call %d: %s", call, error.message);

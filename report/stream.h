@@ -37,7 +37,7 @@ int stream_first_refused(const dg_stream *stream, dg_function *function);
 /* Whether the declarations allow the sizes. Raises any other error. */
 bool function_admits(dg_function *function, const dg_sizes *sizes);
 
-/* The latest error, saying which call of the stream met it. In scratch(). */
+/* The latest error, saying which call of the stream caused it. In scratch(). */
 dg_error stream_error(const dg_stream *stream, int call);
 
 /* These are in the innermost scope. */

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import dimguard, refusal, report, save_case, save_shapes
+from command import dimguard, refusal, report, save_case, save_model, save_shapes
 
 BOUNDS = ["--dim", "batch=1:8", "--dim", "seq=1:64"]
 
@@ -125,3 +125,15 @@ def test_a_progress_bar_shows_on_a_terminal_and_not_in_a_pipe(lookup, shapes):
     os.close(terminal)
     assert "#] 4/4" in drawn
     assert drawn.endswith("\r\033[K")
+
+
+def test_a_failed_proof_is_not_blamed_on_a_row(branch):
+    error = refusal("bench", branch, "--shapes", save_shapes("n", 4), "--dim", "n=2:5", status=1)
+    assert error["message"] == refusal("check", branch, "--dim", "n=2:5", status=1)["message"]
+
+
+def test_an_axis_can_be_given_a_dim_of_its_own():
+    model = save_model("g (float[n] a, float[n] b) => (float[] y) { y = Concat<axis = 0>(a, b) }")
+    shapes = save_shapes("n,b[0]", (2, 5))
+    [run] = report("bench", model, "--shapes", shapes, "--dim", "b[0]=4:8")["runs"]
+    assert run["shapes"][0]["dims"] == {"n": 2, "b[0]": 5}

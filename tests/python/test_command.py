@@ -137,6 +137,8 @@ def test_unsupported_ops_are_listed_at_once():
         ("check M --assume 'seq <= * 4'", 2, "column 8"),
         ("check M --dim seq=1:4000000000000 --dim batch=1:4000000000000", 4, "64"),
         ("guards M --at seq", 2, "--at takes sizes"),
+        ("guards M --at seq=1", 2, "lack batch"),
+        ("guards M --at seq=1,batch=1,n=1", 2, "no dim n; there are batch, seq"),
         ("bench M", 2, "--shapes FILE"),
         ("bench M --shapes s.csv --calls 5", 2, "go with --stream"),
         ("bench M --shapes s.csv", 3, "cannot read s.csv"),
