@@ -43,8 +43,7 @@ TEST(reads_files_as_people_save_them)
         "batch_size,seq\n2,9\nseq,batch_size\n1024,3\n",
         "| batch_size | seq |\n|---|---|\n| 2 | 9 |\n| 3 | 1024 |\n",
         "id,batch_size,seq,caf\xe9\n#1,2,9,x\n#2,3,1024,y\n",
-        "{\"batch_size\": 2, \"seq\": 9}\n\n{\"seq\": 1024.0, \"Batch Size\": \"3\", \"at\": "
-        "[1]}\n",
+        "{\"batch_size\": 2, \"seq\": 9}\n\n{\"seq\": 1024.0, \"Batch Size\": \"3\",\"at\":[1]}",
         "[\n {\"batch_size\": 2,\n  \"seq\": 9},\n {\"batch_size\": 3, \"seq\": 1024}\n]\n",
     };
     for (int i = 0; i < COUNT_OF(logs); i++)
