@@ -36,7 +36,8 @@ static void mean(onnx_call *call)
 /* A divisor that follows from sizes can be required not to be 0. */
 static void require_divisor(dg_tensor *divisor)
 {
-    if (dtype_is_float(divisor->dtype) || !sym_is(shape_numel(&divisor->shape), 1) ||
+    bool is_data = trace_graph() && trace_value(divisor)->origin > IR_FROM_SIZES;
+    if (is_data || dtype_is_float(divisor->dtype) || !sym_is(shape_numel(&divisor->shape), 1) ||
         !trace_ints_are_backed(divisor))
         return;
     sym value = int_in(divisor);
@@ -129,6 +130,12 @@ static void identity(onnx_call *call)
     call->outputs[0] = input(call, 0);
 }
 
+/* An optional value can only be a tensor, or an input that is left out. */
+static void has_element(onnx_call *call)
+{
+    call->outputs[0] = size_tensor(sym_const(optional_input(call, 0) != NULL), DG_BOOL);
+}
+
 static bool is_known_zero(dg_tensor *x)
 {
     int count = 0;
@@ -209,6 +216,8 @@ const onnx_op onnx_arithmetic[] = {
     {"Cast", cast, 1, "to saturate round_mode", .since = 6},
     {"CastLike", cast_like, 2, .attributes = "saturate round_mode"},
     {"Identity", identity, .most_inputs = 1},
+    {"OptionalGetElement", identity, .most_inputs = 1},
+    {"OptionalHasElement", has_element, .most_inputs = 1},
     {"Dropout", dropout, 3, "ratio seed", .since = 7},
     {0},
 };

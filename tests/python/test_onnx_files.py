@@ -1,0 +1,145 @@
+"""Files as exporters write them, and files that are damaged."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from command import ROOT, refusal, report, save_model
+from onnx import helper, numpy_helper
+from onnx_models import assert_same_outputs, model_of, run_all
+
+X = np.array([[1, -2, 3]], np.float32)
+WEIGHT = np.array([2, 4, 8], np.float32)
+
+
+def weighing():
+    model = model_of("(float[n,3] x) => (float[] y) { h = Mul(x, w) y = Neg(h) }")
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
+    return model
+
+
+def assert_weighs(path):
+    assert_same_outputs(run_all(path, [{"x": X}])[1][0], [-X * WEIGHT])
+
+
+def save_external(**entries):
+    """The model in a folder of its own, with its weight elsewhere."""
+    model = weighing()
+    weight = model.graph.initializer[0]
+    weight.ClearField("raw_data")
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in entries.items():
+        weight.external_data.add(key=key, value=str(value))
+    Path("folder").mkdir(exist_ok=True)
+    Path("folder/model.onnx").write_bytes(model.SerializeToString())
+    return "folder/model.onnx"
+
+
+def test_nodes_may_be_out_of_order():
+    model = weighing()
+    model.graph.node.reverse()
+    assert_weighs(save_model(model))
+
+
+def test_an_initialiser_listed_as_an_input_is_no_input():
+    model = weighing()
+    model.graph.input.insert(0, helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [3]))
+    assert_weighs(save_model(model))
+
+
+def test_unnamed_and_negative_dims_are_named_after_their_input():
+    model = weighing()
+    first, second = model.graph.input[0].type.tensor_type.shape.dim
+    first.Clear()
+    second.dim_value = -1
+    assert report("info", save_model(model))["inputs"][0]["shape"] == ["x[0]", "x[1]"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "uint16", "int64", "uint64", "bool"])
+def test_elements_listed_as_numbers(dtype):
+    values = np.array([0, -3, 100]).astype(dtype)
+    model = model_of("() => (float[] y) { y = Identity(w) }")
+    element_type = helper.np_dtype_to_tensor_dtype(values.dtype)
+    model.graph.initializer.append(helper.make_tensor("w", element_type, [3], values))
+    assert_same_outputs(run_all(save_model(model), [{}])[1][0], [values])
+
+
+def test_external_data_at_an_odd_offset():
+    path = save_external(location="sub/w.bin", offset=3, length=12)
+    Path("folder/sub").mkdir()
+    Path("folder/sub/w.bin").write_bytes(b"abc" + WEIGHT.tobytes() + b"def")
+    assert_weighs(path)
+
+
+def test_external_data_past_four_gigabytes():
+    path = save_external(location="w.bin", offset=2**32 + 8)
+    with Path("folder/w.bin").open("wb") as sparse:
+        sparse.seek(2**32 + 8)
+        sparse.write(WEIGHT.tobytes())
+    assert_weighs(path)
+
+
+def test_external_data_behind_a_link():
+    path = save_external(location="w.bin")
+    Path("blob").write_bytes(WEIGHT.tobytes())
+    Path("folder/w.bin").symlink_to("../blob")
+    assert_weighs(path)
+
+
+@pytest.mark.parametrize("location", ["../blob", "sub/../../blob", "{here}/blob", ""])
+def test_external_data_must_lie_in_the_folder(location):
+    Path("blob").write_bytes(WEIGHT.tobytes())
+    path = save_external(location=location.format(here=Path.cwd()))
+    Path("folder/sub").mkdir()
+    assert "not inside its folder" in refusal("info", path, status=3)["message"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "said"),
+    [
+        ({"location": "missing.bin"}, "cannot read folder/missing.bin"),
+        ({"location": "."}, "not a plain file"),
+        ({"location": "w.bin", "offset": 4}, "ends before 'w' does"),
+        ({"location": "w.bin", "length": 8}, "has 8 bytes of data, and its sizes need 12"),
+        ({"location": "w.bin", "offset": -1}, "'-1' is not a number of bytes"),
+    ],
+)
+def test_external_data_that_cannot_be_used(entries, said):
+    path = save_external(**entries)
+    Path("folder/w.bin").write_bytes(WEIGHT.tobytes())
+    assert said in refusal("info", path, status=3)["message"]
+
+
+CALLS_ITSELF = """y = local.F(x) } <domain: "local", opset_import: ["" : 20, "local" : 1]>
+F (v) => (w) { w = local.F(v)"""
+
+
+@pytest.mark.parametrize(
+    ("nodes", "said"),
+    [
+        ("y = Add(x, z)", "uses 'z', which nothing defines"),
+        ("h = Neg(y) y = Add(x, h)", "depends on itself"),
+        ("y = Neg(x) y = Abs(x)", "defines 'y' twice"),
+        ("y = Add(x)", "Add lacks input 1"),
+        ("y = Concat(x, x)", "Concat lacks the attribute axis"),
+        ("y = Softmax<axis = 0.5>(x)", "an attribute axis of the wrong type"),
+        (CALLS_ITSELF, "nested more than 64 deep"),
+    ],
+)
+def test_damaged_graphs(nodes, said):
+    path = save_model(model_of(f"(float[n] x) => (float[] y) {{ {nodes} }}"))
+    error = refusal("check", path, status=3)
+    assert error["kind"] == "damaged"
+    assert said in error["message"]
+
+
+def test_a_node_without_a_name_is_known_by_its_op_and_output():
+    path = save_model(model_of("(float[2] x, float[3] z) => (float[] y) { y = Add(x, z) }"))
+    assert refusal("check", path, status=1)["where"] == "Add(y)"
+
+
+def test_the_model_that_the_c_tests_damage_is_its_text():
+    folder = ROOT / "tests" / "frontend" / "onnx"
+    model = onnx.parser.parse_model((folder / "mixed.onnxtxt").read_text())
+    assert (folder / "mixed.onnx").read_bytes() == model.SerializeToString()

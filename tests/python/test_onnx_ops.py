@@ -1,0 +1,161 @@
+"""Ops and opsets that ONNX's node tests leave out, against ONNX Runtime."""
+
+import re
+
+import onnx
+import pytest
+from command import ROOT, refusal, report, save_model
+from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
+from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+SEQUENCE = "float[4,b,3] x"
+HIDDEN = "float[b,5,8] x"
+
+# Each with its opset. The dim b is run at 1 and 3.
+GRAPHS = {
+    "softmax_flattens": (11, "(float[b,2,3] x) => (float[] y) { y = Softmax(x) }"),
+    "attributes_for_inputs": (
+        9,
+        """(float[b,4] x) => (float[] y, float[] v, int64[] i) {
+          a = Clip<min = -0.5, max = 0.7>(x)
+          c = Pad<pads = [0,1,0,2], value = 3.0>(a)
+          d = Slice<starts = [1], ends = [-1], axes = [1]>(c)
+          e = Unsqueeze<axes = [2,0]>(d)
+          f, g = Split<axis = 3, split = [2,3]>(e)
+          h = Squeeze<axes = [0]>(g)
+          y = ReduceSum<axes = [1]>(h)
+          v, i = TopK<k = 2>(x) }""",
+    ),
+    "upsample": (
+        7,
+        "(float[b,1,2,3] x) => (float[] y)"
+        '{ y = Upsample<mode = "linear", scales = [1.0,1.0,2.0,1.5]>(x) }',
+    ),
+    "first_resize": (
+        10,
+        "(float[b,1,5,4] x) => (float[] y) <float[4] s = {1,1,0.6,2.5}> { y = Resize(x, s) }",
+    ),
+    "halves": (
+        20,
+        "(float16[b,6] x, float16[6] g) => (float16[] y)"
+        "{ n = LayerNormalization(x, g) y = HardSigmoid(n) }",
+    ),
+    "einsum": (
+        20,
+        "(float[b,1,3,3] x, float[1,2,3,4] z, float[4] v) => (float[] y)"
+        '{ y = Einsum<equation = "...ii, ...ij, j -> j...">(x, z, v) }',
+    ),
+    "lstm": (
+        14,
+        f"({SEQUENCE}, float[2,8,3] w, float[2,8,2] r, float[2,16] c, int32[b] m, float[2,b,2] h,"
+        """float[2,6] p) => (float[] y, float[] last, float[] cell) <int32 two = {2}> {
+          n = Add(m, two)
+          y, last, cell = LSTM<direction = "bidirectional", hidden_size = 2, clip = 1.5>
+            (x, w, r, c, n, h, h, p) }""",
+    ),
+    "gru": (
+        14,
+        f"({SEQUENCE}, float[1,6,3] w, float[1,6,2] r, float[1,12] c) => (float[] y, float[] last)"
+        '{ y, last = GRU<direction = "reverse", hidden_size = 2, linear_before_reset = 1>'
+        "(x, w, r, c) }",
+    ),
+    "loop": (
+        20,
+        """(float[b,3] x) => (float[] y, float[] all) <int64 n = {3}, bool go = {1}> {
+          y, all = Loop(n, go, x) <body = turn (int64 i, bool c, float[] s)
+            => (bool d, float[] t, float[] u) { d = Identity(c) t = Mul(s, x) u = Neg(t) }> }""",
+    ),
+    "function": (
+        20,
+        """(float[b,3] x) => (float[] y) { h = local.Leak<slope = 0.5>(x) y = local.Leak(h) }
+        <domain: "local", opset_import: ["" : 20]>
+        Leak <slope: float = 3.0> (v) => (w) { w = LeakyRelu<alpha: float = @slope>(v) }""",
+    ),
+    "fused_attention": (
+        20,
+        f"({HIDDEN}, float[8,24] w, float[24] c, int32[b,5] m) => (float[] y)"
+        """<int32[1,5] first = {1,0,0,0,0}> { mask = Max(m, first)
+          y = com.microsoft.Attention<num_heads = 2>(x, w, c, mask) }""",
+    ),
+    "multi_head_attention": (
+        20,
+        f"({HIDDEN}, float[b,5,8] k, float[b,5,4] v, float[20] c, float[b,2,5,5] e) => (float[] y)"
+        "{ y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>"
+        "(x, k, v, c, , e) }",
+    ),
+    "fused_layers": (
+        20,
+        f"({HIDDEN}, float[8] g, float[8] c) => (float[] y, float[] total)"
+        """{ a = com.microsoft.BiasGelu(x, c)
+          d = com.microsoft.FastGelu(a, g)
+          e = com.microsoft.QuickGelu(d)
+          f = com.microsoft.SkipLayerNormalization(e, x, g, c, g)
+          h, , , total = com.microsoft.SkipSimplifiedLayerNormalization(f, x, g, c)
+          i = SimplifiedLayerNormalization(h, g)
+          y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.25>(i, x) }""",
+    ),
+    "fused_embedding": (
+        20,
+        """(int32[b,5] ids, int32[b,5] m, float[2,8] w, float[6,8] p, float[2,8] s, float[8] g)
+          => (float[] y, int32[] n)
+          { y, n = com.microsoft.EmbedLayerNormalization(ids, m, w, p, s, g, g, m) }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_graph(name):
+    opset, text = GRAPHS[name]
+    model = model_of(text, opset)
+    calls = [random_inputs(model, {"b": size}) for size in (1, 3)]
+    summary, results = run_all(save_model(model), calls)
+    assert summary["compiles"] == 1
+    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
+        assert_same_outputs(got, wanted, rtol=2e-3 if name == "halves" else 1e-4)
+
+
+BRANCHES = "<then_branch = t () => (float[] a) { a = Sin(x) }, else_branch = e () => (float[] c) {\
+c = Cos(x) }>"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "named"),
+    [
+        ('y = Pad<mode = "mirror">(x, p)', "Pad with mode 'mirror'"),
+        ("h = Cast<to = 17>(x) y = Cast<to = 1>(h)", "Cast with the dtype float8e4m3fn"),
+        ("y = Add<broadcast = 1>(x, x)", "Add with the attribute broadcast"),
+        ("y = Relu(x, x)", "Relu with 2 inputs"),
+        ("y, more = Relu(x)", "Relu with output 1"),
+        (
+            f"s = ReduceMax(x) on = Cast<to = 9>(s) y = If(on) {BRANCHES}",
+            "If with a condition that depends on data",
+        ),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(nodes, named):
+    model = model_of(f"(float[n] x) => (float[] y) <int64[2] p = {{1,1}}> {{ {nodes} }}")
+    error = refusal("check", save_model(model), status=3)
+    assert error["kind"] == "unsupported"
+    assert named in error["message"]
+
+
+def test_an_opset_from_the_future_is_refused():
+    path = save_model(model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=99))
+    assert report("info", path)["unsupported"] == ["Relu of opset 99"]
+
+
+def test_the_manual_lists_exactly_the_supported_ops():
+    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
+    known |= {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
+    model = model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=25)
+    model.graph.node.extend(onnx.helper.make_node(op, [], [], domain=domain) for domain, op in known)
+    names = {f"{domain}::{op}" if domain else op for domain, op in known}
+    supported = names - set(report("info", save_model(model))["unsupported"])
+
+    manual = (ROOT / "docs" / "onnx.md").read_text()
+    listed = set()
+    for row in manual.split("## Supported ops")[1].split("\n## ")[0].splitlines():
+        if cells := re.fullmatch(r"\| (.*?) \| (`.*`) \|", row):
+            domain = "com.microsoft::" if "com.microsoft" in cells[1] else ""
+            listed |= {domain + op for op in re.findall(r"`(\w+)`", cells[2])}
+    assert listed == supported

@@ -1,0 +1,121 @@
+"""Each graph accepts the sizes that ONNX Runtime does, with its results and in one variant."""
+
+import itertools
+
+import pytest
+from command import report, save_model
+from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
+
+LINE = "(float[1,2,n] x) => (float[] y)"
+MATRIX = "(float[a,b] x) => (float[] y)"
+VECTOR = "(float[n] x) => (float[] y)"
+PAIR = "(float[a] x, float[b] z) => (float[] y)"
+KERNEL = "<float[2,2,3] w = {1,2,3,4,5,6,-1,0,2,3,-2,1}>"
+
+
+def pool(op, attributes):
+    return f"{LINE} {{ y = {op}<{attributes}>(x) }}"
+
+
+def ints(**lists):
+    items = (f"int64[{len(v)}] {k} = {{{','.join(map(str, v))}}}" for k, v in lists.items())
+    return f"<{', '.join(items)}>"
+
+
+def padded(mode, *amounts):
+    return f'{VECTOR} {ints(p=amounts)} {{ y = Pad<mode = "{mode}">(x, p) }}'
+
+
+def sliced(start, end, step):
+    lists = ints(s=[start], e=[end], axis=[0], by=[step])
+    return f"{VECTOR} {lists} {{ y = Slice(x, s, e, axis, by) }}"
+
+
+def scaled(scale, attributes):
+    scales = f"<float[3] s = {{1,1,{scale}}}>"
+    return f"{LINE} {scales} {{ y = Resize<{attributes}>(x, , s) }}"
+
+
+GRAPHS = {
+    "max_pool": pool("MaxPool", "kernel_shape = [2], strides = [2]"),
+    "max_pool_wide": pool("MaxPool", "kernel_shape = [5], strides = [2]"),
+    "max_pool_ceil": pool(
+        "MaxPool", "kernel_shape = [3], strides = [2], pads = [1,1], ceil_mode = 1"
+    ),
+    "max_pool_indices": "(float[b,2,n,3] x) => (float[] y, int64[] i)"
+    "{ y, i = MaxPool<kernel_shape = [2,2], pads = [1,0,0,1]>(x) }",
+    "average_pool_same": pool(
+        "AveragePool", 'kernel_shape = [4], strides = [3], auto_pad = "SAME_LOWER"'
+    ),
+    "average_pool_ceil": pool(
+        "AveragePool",
+        "kernel_shape = [3], strides = [2], pads = [1,0], ceil_mode = 1, count_include_pad = 1",
+    ),
+    "global_pool": "(float[a,b,c] x) => (float[] y) { y = GlobalAveragePool(x) }",
+    "conv": f"{LINE} {KERNEL} {{ y = Conv<strides = [2], dilations = [2], pads = [1,0]>(x, w) }}",
+    "conv_same": f'{LINE} {KERNEL} {{ y = Conv<strides = [2], auto_pad = "SAME_UPPER">(x, w) }}',
+    "conv_transpose": f"{LINE} {KERNEL} {{ y = ConvTranspose<pads = [2,2]>(x, w) }}",
+    "pad_constant": padded("constant", -2, 1),
+    "pad_edge": padded("edge", -1, 2),
+    "pad_reflect": padded("reflect", 1, 1),
+    "slice_tail": sliced(-3, 2**63 - 1, 1),
+    "slice_inner": sliced(1, -1, 2),
+    "slice_backwards": sliced(-3, -(2**63), -1),
+    "slice_backwards_from": sliced(4, 0, -2),
+    "split_even": "(float[n] x) => (float[] y, float[] z) { y, z = Split<num_outputs = 2>(x) }",
+    "split_sizes": f"(float[n] x) => (float[] y, float[] z) {ints(s=[1, 3])}"
+    "{ y, z = Split(x, s) }",
+    "reshape_open": f"{MATRIX} {ints(t=[0, -1, 2])} {{ y = Reshape(x, t) }}",
+    "squeeze": f"{MATRIX} {ints(t=[1])} {{ y = Squeeze(x, t) }}",
+    "expand": f"{PAIR} {{ s = Shape(z) y = Expand(x, s) }}",
+    "tile": f"{PAIR} {{ s = Shape(z) y = Tile(x, s) }}",
+    "range": "(float[a] x, float[b] z) => (int64[] y) <int64 by = {-2}>"
+    "{ s = Size(x) e = Size(z) y = Range(s, e, by) }",
+    "divide_sizes": "(float[a] x, float[b] z) => (float[] y) <int64[1] two = {2}>"
+    "{ s = Shape(x) t = Shape(z) d = Sub(s, t) n = Div(d, two) y = ConstantOfShape(n) }",
+    "gather": f"{MATRIX} {ints(i=[-3, 1])} {{ y = Gather<axis = 1>(x, i) }}",
+    "top_k": f"(float[2,n] x) => (float[] y, int64[] i) {ints(k=[2])} {{ y, i = TopK(x, k) }}",
+    "arg_max": "(float[a,b] x) => (int64[] y) { y = ArgMax<axis = 1, select_last_index = 1>(x) }",
+    "reduce_mean": f"{MATRIX} {ints(t=[1])} {{ y = ReduceMean(x, t) }}",
+    "reduce_max": f"{MATRIX} {ints(t=[0])} {{ y = ReduceMax(x, t) }}",
+    "cumulative_sum": f"{MATRIX} <int64 t = {{1}}>"
+    "{ y = CumSum<exclusive = 1, reverse = 1>(x, t) }",
+    "gemm": "(float[a,b] x, float[c] z) => (float[] y) { y = Gemm<transB = 1>(x, x, z) }",
+    "layer_norm": "(float[2,a] x, float[b] z) => (float[] y) { y = LayerNormalization(x, z) }",
+    "resize_half": scaled(0.5, 'mode = "nearest"'),
+    "resize_linear": scaled(1.5, 'mode = "linear"'),
+    "resize_corners": scaled(2, 'mode = "linear", coordinate_transformation_mode = "align_corners"'),
+    "resize_to_sizes": f'{PAIR} {{ s = Shape(z) y = Resize<mode = "nearest">(x, , , s) }}',
+    "non_zero": "(bool[a,b] x) => (int64[] y) { y = NonZero(x) }",
+    "compress": "(float[a,2] x, bool[b] z) => (float[] y) { y = Compress<axis = 0>(x, z) }",
+    "unique": "(int64[n] x) => (int64[] y, int64[] i, int64[] j, int64[] c)"
+    "{ y, i, j, c = Unique<sorted = 0>(x) }",
+}
+
+
+def small_sizes(model):
+    ports = model.graph.input
+    names = {dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim} - {""}
+    span = range({1: 12, 2: 5, 3: 3}[len(names)])
+    every = itertools.product(span, repeat=len(names))
+    return [dict(zip(sorted(names), sizes, strict=True)) for sizes in every]
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_graph(name):
+    model = model_of(GRAPHS[name])
+    path = save_model(model)
+    reference = reference_for(model)
+    points = small_sizes(model)
+    inputs = [random_inputs(model, point) for point in points]
+    wanted = [reference(call) for call in inputs]
+
+    needs = [need["expr"] for need in report("check", path)["requirements"]]
+    accepted = [point for point in points if all(eval(need, {}, point) for need in needs)]
+    valid = [k for k, outputs in enumerate(wanted) if outputs is not None]
+    assert accepted == [points[k] for k in valid], needs
+
+    summary, results = run_all(path, [inputs[k] for k in valid])
+    assert summary["compiles"] == 1
+    for k, got in zip(valid, results, strict=True):
+        assert_same_outputs(got, wanted[k], points[k])
