@@ -152,3 +152,19 @@ dg_tensor *cubic_weights(dg_tensor *distances, double sharpness)
     dg_tensor *far = times(plus(dg_mul(plus(dg_mul(plus(d, -5), d), 8), d), -4), sharpness);
     return dg_where(dg_le(d, dg_float(1)), near, dg_where(dg_lt(d, dg_float(2)), far, dg_float(0)));
 }
+
+dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths)
+{
+    sym total = sym_const(0);
+    for (int i = 0; i < lengths.count; i++)
+        total = sym_add(total, lengths.items[i]);
+    SYM_REQUIRE(sym_eq(total, size_of(x, axis)), "the pieces, %s in all, must fill axis %d of %s",
+                sym_text(total), axis, shape_text(&x->shape));
+    dg_tensor **pieces = ARENA_ARRAY(scratch(), dg_tensor *, lengths.count);
+    sym start = sym_const(0);
+    for (int i = 0; i < lengths.count; i++) {
+        pieces[i] = dg_narrow(x, axis, start, lengths.items[i]);
+        start = sym_add(start, lengths.items[i]);
+    }
+    return pieces;
+}

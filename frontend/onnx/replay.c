@@ -132,8 +132,11 @@ static void run_node(onnx_scope *scope, const onnx_node *node)
     call.inputs = ARENA_ARRAY(scratch(), dg_tensor *, call.input_count);
     call.outputs =
         ARENA_ARRAY(scratch(), dg_tensor *, int_max(call.output_count, ONNX_MOST_FIXED_OUTPUTS));
-    for (int i = 0; i < call.input_count; i++)
+    for (int i = 0; i < call.input_count; i++) {
         call.inputs[i] = look_up(scope, node->inputs.items[i]);
+        if (call.inputs[i] && call.inputs[i]->part_count && node->op && !node->op->takes_sequences)
+            malformed(&call, "takes a tensor as input %d, not a sequence", i);
+    }
 
     if (node->function)
         call_function(&call);

@@ -26,6 +26,7 @@ typedef struct onnx_op {
     const char *attributes; /* Those that it understands, between spaces. Others are refused. */
     int since;              /* The oldest opset that it follows. */
     bool widens;            /* It gets halves as float32, and its results are narrowed again. */
+    bool takes_sequences;   /* Its inputs may be sequences, which are composite tensors here. */
 
     /* For a translation that serves several ops. */
     unary_op unary;
@@ -135,6 +136,9 @@ dg_tensor *places_along(sym count, int axis, int rank);
 
 /* Along the axis, element i at place i + shift, and the scalar where none arrives. */
 dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
+
+/* As dg_split_with_sizes, for any number of pieces. */
+dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths);
 
 dg_tensor *move_axis(dg_tensor *x, int from, int to);
 dg_tensor *times(dg_tensor *x, double factor);

@@ -168,7 +168,12 @@ static sym broadcast_size(sym a, sym b)
         return simpler;
     if (sym_prove(stretches_to(simpler, other)))
         return other;
-    return sym_select(sym_eq(simpler, sym_const(1)), other, simpler);
+    /* The larger one, unless either is 0. Unlike a select this is one atom, so that the product of
+     * such sizes stays one term. */
+    sym zero = sym_const(0);
+    if (sym_prove(sym_eq(sym_eq(a, zero), sym_eq(b, zero))))
+        return sym_max(a, b);
+    return sym_max(sym_mul(a, sym_ne(b, zero)), sym_mul(b, sym_ne(a, zero)));
 }
 
 shape broadcast_shape(const shape *a, const shape *b)

@@ -56,7 +56,9 @@ def test_unnamed_and_negative_dims_are_named_after_their_input():
     assert report("info", save_model(model))["inputs"][0]["shape"] == ["x[0]", "x[1]"]
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "uint16", "int64", "uint64", "bool"])
+@pytest.mark.parametrize(
+    "dtype", ["float16", "float64", "int8", "uint16", "int64", "uint64", "bool"]
+)
 def test_elements_listed_as_numbers(dtype):
     values = np.array([0, -3, 100]).astype(dtype)
     model = model_of("() => (float[] y) { y = Identity(w) }")

@@ -83,6 +83,64 @@ GRAPHS = {
         "{ y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>"
         "(x, k, v, c, , e) }",
     ),
+    "fused_attention_with_past": (
+        20,
+        f"({HIDDEN}, float[8,24] w, float[24] c, float[2,b,2,3,4] past, float[b,2,4,4] old)"
+        """=> (float[] y, float[] now, float[] k, float[] v) {
+          h, now = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, c, , past)
+          y, k, v = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>
+            (h, x, x, , , , old, old) }""",
+    ),
+    "grouped_prompt": (
+        20,
+        """(float[b,5,64] x, float[b,1,0,16] none, float[9,8] c, float[9,8] s, int32[b] m)
+          => (float[] y, float[] k, float[] v) <int32 four = {4}, int32 total = {5}> {
+          last = Max(m, four)
+          y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1, local_window_size = 2>(x, , , none, none, last, total, c, s) }""",
+    ),
+    "grouped_step": (
+        20,
+        """(float[b,1,32] x, float[b,1,16] z, float[b,2,4,8] past, int32[b] m)
+          => (float[] y, float[] k, float[] v) <int32 three = {3}, int32 total = {5}> {
+          last = Add(m, three)
+          y, k, v = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2,
+            softcap = 2.0>(x, z, z, past, past, last, total) }""",
+    ),
+    "fused_rotation": (
+        20,
+        f"({HIDDEN}, int64[1] first, int64[b,5] all, float[7,2] c, float[7,2] s) => (float[] y)"
+        """{ h = com.microsoft.RotaryEmbedding(x, first, c, s)
+          y = com.microsoft.RotaryEmbedding<interleaved = 1, num_heads = 1,
+            rotary_embedding_dim = 4>(h, all, c, s) }""",
+    ),
+    "quantised_products": (
+        20,
+        """(float[b,24] x, uint8[3,2,8] bits, uint8[3] zeros, float[6] s, uint8[3,2] w, float[2] t)
+          => (float[] y, float[] z) <uint8 spread = {55}, uint8[2] zero = {1,0}> {
+          packed = Mul(bits, spread)
+          points = Mul(zeros, spread)
+          h = com.microsoft.MatMulNBits<K = 24, N = 3, bits = 4, block_size = 16>
+            (x, packed, s, points)
+          y = com.microsoft.DynamicQuantizeMatMul(h, w, t, zero, t)
+          q, scale, point = DynamicQuantizeLinear(h)
+          z = com.microsoft.MatMulIntegerToFloat(q, w, scale, t, point) }""",
+    ),
+    "sequences": (
+        20,
+        """(float[b,5] x) => (float[] y, float[] z, int64 n)
+          <int64 two = {2}, int64 back = {-1}, int64[2] lengths = {1,4}> {
+          pairs = SplitToSequence<axis = 1>(x, two)
+          fewer = SequenceErase(pairs, back)
+          more = SequenceInsert(fewer, x, back)
+          y = ConcatFromSequence<axis = 1>(more)
+          columns = SplitToSequence<axis = -1, keepdims = 0>(y)
+          n = SequenceLength(columns)
+          stacked = ConcatFromSequence<axis = -1, new_axis = 1>(columns)
+          both = SplitToSequence<axis = 1>(x, lengths)
+          tail = SequenceAt(both, back)
+          z = Concat<axis = 1>(stacked, tail) }""",
+    ),
     "fused_layers": (
         20,
         f"({HIDDEN}, float[8] g, float[8] c) => (float[] y, float[] total)"
@@ -148,7 +206,9 @@ def test_the_manual_lists_exactly_the_supported_ops():
     known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
     known |= {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
     model = model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=25)
-    model.graph.node.extend(onnx.helper.make_node(op, [], [], domain=domain) for domain, op in known)
+    model.graph.node.extend(
+        onnx.helper.make_node(op, [], [], domain=domain) for domain, op in known
+    )
     names = {f"{domain}::{op}" if domain else op for domain, op in known}
     supported = names - set(report("info", save_model(model))["unsupported"])
 

@@ -83,8 +83,11 @@ GRAPHS = {
     "gemm": "(float[a,b] x, float[c] z) => (float[] y) { y = Gemm<transB = 1>(x, x, z) }",
     "layer_norm": "(float[2,a] x, float[b] z) => (float[] y) { y = LayerNormalization(x, z) }",
     "resize_half": scaled(0.5, 'mode = "nearest"'),
+    "resize_third": scaled(1 / 3, 'mode = "nearest"'),
     "resize_linear": scaled(1.5, 'mode = "linear"'),
-    "resize_corners": scaled(2, 'mode = "linear", coordinate_transformation_mode = "align_corners"'),
+    "resize_corners": scaled(
+        2, 'mode = "linear", coordinate_transformation_mode = "align_corners"'
+    ),
     "resize_to_sizes": f'{PAIR} {{ s = Shape(z) y = Resize<mode = "nearest">(x, , , s) }}',
     "non_zero": "(bool[a,b] x) => (int64[] y) { y = NonZero(x) }",
     "compress": "(float[a,2] x, bool[b] z) => (float[] y) { y = Compress<axis = 0>(x, z) }",

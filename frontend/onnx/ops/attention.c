@@ -1,10 +1,9 @@
-/* Attention and rotary embeddings, of the default domain and as ONNX Runtime fuses them. */
-#include "frontend/onnx/translate.h"
+/* Attention and rotary embeddings. */
+#include "frontend/onnx/ops/attention.h"
 
 #include <math.h>
 
-/* [batch, length, heads * width] as [batch, heads, length, width]. */
-static dg_tensor *split_heads(dg_tensor *x, sym heads)
+dg_tensor *split_heads(dg_tensor *x, sym heads)
 {
     sym hidden = size_of(x, 2);
     SYM_REQUIRE(sym_and(sym_gt(heads, sym_const(0)), sym_eq(sym_mod(hidden, heads), sym_const(0))),
@@ -14,7 +13,7 @@ static dg_tensor *split_heads(dg_tensor *x, sym heads)
     return dg_transpose(dg_reshape(x, sizes), 1, 2);
 }
 
-static dg_tensor *join_heads(dg_tensor *x)
+dg_tensor *join_heads(dg_tensor *x)
 {
     return dg_flatten(dg_transpose(x, 1, 2), 2, 3);
 }
@@ -25,13 +24,12 @@ static dg_tensor *input_in_heads(const onnx_call *call, int index, const char *h
     return rank_of(x) == 4 ? x : split_heads(x, sym_const(positive_attribute(call, heads)));
 }
 
-static dg_tensor *after_past(const onnx_call *call, int past, dg_tensor *x)
+dg_tensor *after_past(dg_tensor *past, dg_tensor *x)
 {
-    return optional_input(call, past) ? dg_cat(DG_TENSORS(input(call, past), x), 2) : x;
+    return past ? dg_cat(DG_TENSORS(past, x), 2) : x;
 }
 
-/* Each head of the keys or values, once for each head of the queries that shares it. */
-static dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query)
+dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query)
 {
     sym heads = size_of(x, 1);
     sym wanted = size_of(query, 1);
@@ -47,7 +45,7 @@ static dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query)
                       DG_SHAPE(size_of(x, 0), wanted, size_of(x, 2), size_of(x, 3)));
 }
 
-static dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *key)
+dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *key)
 {
     dg_tensor *scores = dg_matmul(query, dg_transpose(for_each_query_head(key, query), 2, 3));
     double scale = float_attribute(call, "scale", 0);
@@ -55,19 +53,24 @@ static dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *
                       : dg_mul(scores, dg_rsqrt(size_tensor(size_of(query, 3), scores->dtype)));
 }
 
-static dg_tensor *only_where(dg_tensor *allowed, dg_tensor *scores)
+dg_tensor *capped(const onnx_call *call, dg_tensor *scores)
+{
+    double cap = float_attribute(call, "softcap", 0);
+    return cap > 0 ? times(dg_tanh(dg_div(scores, dg_float(cap))), cap) : scores;
+}
+
+dg_tensor *only_where(dg_tensor *allowed, dg_tensor *scores)
 {
     return dg_where(fitted_to(allowed, scores), scores, dg_float(-INFINITY));
 }
 
-static dg_tensor *causal(dg_tensor *scores, sym past_length)
+dg_tensor *causal(dg_tensor *scores, sym past_length)
 {
     dg_tensor *everything = dg_ones(sizes_between(scores, 2, 4), DG_BOOL);
     return only_where(dg_tril(everything, past_length), scores);
 }
 
-/* Whether each key lies within the length that a vector gives for its batch. */
-static dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
+dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
 {
     require_sizes(lengths, DG_SHAPE(size_of(scores, 0)), "the keys' lengths");
     return dg_lt(places_along(size_of(scores, 3), 3, 4), placed_at(lengths, 0, 4));
@@ -90,8 +93,8 @@ static void attention(onnx_call *call)
 {
     dg_tensor *query = input_in_heads(call, 0, "q_num_heads");
     dg_tensor *new_key = input_in_heads(call, 1, "kv_num_heads");
-    dg_tensor *key = after_past(call, 4, new_key);
-    dg_tensor *value = after_past(call, 5, input_in_heads(call, 2, "kv_num_heads"));
+    dg_tensor *key = after_past(optional_input(call, 4), new_key);
+    dg_tensor *value = after_past(optional_input(call, 5), input_in_heads(call, 2, "kv_num_heads"));
 
     dg_tensor *stages[4] = {scores_of(call, query, key)};
     dg_tensor *scores = stages[0];
@@ -102,8 +105,7 @@ static void attention(onnx_call *call)
     if (optional_input(call, 6))
         scores = only_where(keys_within(input(call, 6), scores), scores);
     stages[1] = scores;
-    double cap = float_attribute(call, "softcap", 0);
-    stages[2] = cap > 0 ? times(dg_tanh(dg_div(scores, dg_float(cap))), cap) : scores;
+    stages[2] = capped(call, scores);
     dg_dtype precision = dtype_attribute(call, "softmax_precision", scores->dtype);
     stages[3] = converted(dg_softmax(converted(stages[2], precision), 3), value->dtype);
 
@@ -117,109 +119,51 @@ static void attention(onnx_call *call)
     call->outputs[3] = stages[shown];
 }
 
-typedef struct fused_inputs {
-    dg_tensor *parts[3]; /* Queries, keys and values: [batch, length, hidden]. */
-    dg_tensor *mask;     /* The keys' lengths, or 1 for each key or pair that is allowed. */
-    dg_tensor *bias;
-} fused_inputs;
-
-static dg_tensor *allowed_by(dg_tensor *mask, const dg_tensor *scores)
+/* The cosines or sines for each place of `half`, with an axis for its heads. */
+static dg_tensor *angles_for(const dg_tensor *half, dg_tensor *table, dg_tensor *positions)
 {
-    if (rank_of(mask) == 1)
-        return keys_within(mask, scores);
-    dg_tensor *allowed = dg_unsqueeze(dg_gt(mask, dg_integer(0)), 1);
-    return fitted_to(rank_of(mask) == 2 ? dg_unsqueeze(allowed, 1) : allowed, scores);
-}
-
-static dg_tensor *fused_attention(const onnx_call *call, const fused_inputs *given)
-{
-    sym heads = sym_const(positive_attribute(call, "num_heads"));
-    dg_tensor *query = split_heads(given->parts[0], heads);
-    dg_tensor *scores = scores_of(call, query, split_heads(given->parts[1], heads));
-    if (given->bias)
-        scores = dg_add(scores, fitted_to(given->bias, scores));
-    if (given->mask) {
-        if (rank_of(given->mask) < 1 || rank_of(given->mask) > 3)
-            refuse(call, "a mask of rank %d", rank_of(given->mask));
-        dg_tensor *penalty = dg_float(float_attribute(call, "mask_filter_value", -10000));
-        scores = dg_add(scores, dg_where(allowed_by(given->mask, scores), dg_float(0), penalty));
-    }
-    if (int_attribute(call, "unidirectional", 0))
-        scores = causal(scores, sym_const(0));
-    dg_tensor *value = for_each_query_head(split_heads(given->parts[2], heads), query);
-    return join_heads(dg_matmul(dg_softmax(scores, 3), value));
-}
-
-/* One weight and one bias project the input to the queries, keys and values. */
-static void projecting_attention(onnx_call *call)
-{
-    if (optional_input(call, 4) || int_attribute(call, "do_rotary", 0))
-        refuse(call, "a past or do_rotary");
-    dg_tensor *all = dg_matmul(input_of_rank(call, 0, 3, 3), input_of_rank(call, 1, 2, 2));
-    if (optional_input(call, 2))
-        all = dg_add(all, fitted_to(input(call, 2), all));
-    dg_shape widths = list_attribute(call, "qkv_hidden_sizes", 3, 0);
-    for (int i = 0; i < widths.rank && !onnx_find_attribute(call, "qkv_hidden_sizes"); i++)
-        widths.sizes[i] = sym_div(size_of(all, 2), sym_const(3));
-    dg_tensor *const *parts = dg_split_with_sizes(all, widths, 2).items;
-    fused_inputs given = {
-        {parts[0], parts[1], parts[2]}, optional_input(call, 3), optional_input(call, 5)};
-    call->outputs[0] = fused_attention(call, &given);
-}
-
-static void multi_head_attention(onnx_call *call)
-{
-    fused_inputs given = {.mask = optional_input(call, 4), .bias = optional_input(call, 5)};
-    dg_shape widths = {0};
-    for (int i = 0; i < COUNT_OF(given.parts); i++) {
-        given.parts[i] = optional_input(call, i);
-        if (!given.parts[i] || rank_of(given.parts[i]) != 3)
-            refuse(call, "packed inputs");
-        list_append(&widths, size_of(given.parts[i], 2));
-    }
-    if (optional_input(call, 3)) {
-        dg_tensors biases = dg_split_with_sizes(input_of_rank(call, 3, 1, 1), widths, 0);
-        for (int i = 0; i < COUNT_OF(given.parts); i++)
-            given.parts[i] = dg_add(given.parts[i], biases.items[i]);
-    }
-    call->outputs[0] = fused_attention(call, &given);
-}
-
-/* The cosines or sines for each place of `x`, with an axis for its heads. */
-static dg_tensor *angle_table(const onnx_call *call, int index, const dg_tensor *half)
-{
-    dg_tensor *positions = optional_input(call, 3);
-    dg_tensor *table = positions ? dg_embedding(input(call, index), input_of_rank(call, 3, 2, 2))
-                                 : input_of_rank(call, index, 3, 3);
+    if (positions)
+        table = dg_embedding(table, positions);
+    if (rank_of(table) != 3)
+        raise_error(DG_ERROR_SHAPE, "the angles must be [batch, length, pairs], not %s",
+                    shape_text(&table->shape));
     SYM_REQUIRE(sym_eq(size_of(table, 2), size_of(half, 3)),
                 "the table %s must have an angle for each pair that is rotated",
                 shape_text(&table->shape));
     return fitted_to(dg_unsqueeze(table, 1), half);
 }
 
-static void rotary_embedding(onnx_call *call)
+dg_tensor *rotated(dg_tensor *x, const rotation *by)
 {
-    dg_tensor *x = input_in_heads(call, 0, "num_heads");
-    int64_t given = int_attribute(call, "rotary_embedding_dim", 0);
-    sym width = given ? sym_const(given) : size_of(x, 3);
-    sym pairs = sym_div(width, sym_const(2));
-    bool interleaves = int_attribute(call, "interleaved", 0) != 0;
-    int pair_axis = interleaves ? 4 : 3;
-    dg_shape sizes =
-        list_join(sizes_between(x, 0, 3), interleaves ? DG_SHAPE(pairs, 2) : DG_SHAPE(2, pairs));
-    dg_tensor *paired = dg_reshape(dg_narrow(x, 3, 0, width), sizes);
+    sym pairs = sym_div(by->width, sym_const(2));
+    int pair_axis = by->interleaves ? 4 : 3;
+    dg_shape sizes = list_join(sizes_between(x, 0, 3),
+                               by->interleaves ? DG_SHAPE(pairs, 2) : DG_SHAPE(2, pairs));
+    dg_tensor *paired = dg_reshape(dg_narrow(x, 3, 0, by->width), sizes);
     dg_tensor *first = dg_select(paired, pair_axis, 0);
     dg_tensor *second = dg_select(paired, pair_axis, 1);
-    dg_tensor *cosines = angle_table(call, 1, first);
-    dg_tensor *sines = angle_table(call, 2, first);
+    dg_tensor *cosines = angles_for(first, by->cosines, by->positions);
+    dg_tensor *sines = angles_for(first, by->sines, by->positions);
     dg_tensor *real = dg_sub(dg_mul(cosines, first), dg_mul(sines, second));
     dg_tensor *imaginary = dg_add(dg_mul(sines, first), dg_mul(cosines, second));
-    dg_tensor *rotated = dg_flatten(dg_stack(DG_TENSORS(real, imaginary), pair_axis), 3, 4);
-    dg_tensor *y = dg_cat(DG_TENSORS(rotated, dg_slice(x, 3, width, DG_END, 1)), 3);
-    call->outputs[0] = rank_of(input(call, 0)) == 3 ? join_heads(y) : y;
+    dg_tensor *turned = dg_flatten(dg_stack(DG_TENSORS(real, imaginary), pair_axis), 3, 4);
+    return dg_cat(DG_TENSORS(turned, dg_slice(x, 3, by->width, DG_END, 1)), 3);
 }
 
-#define FUSED_ATTRIBUTES "mask_filter_value num_heads scale unidirectional"
+dg_tensor *rotated_input(const onnx_call *call, dg_tensor *x, rotation by)
+{
+    int64_t width = int_attribute(call, "rotary_embedding_dim", 0);
+    by.width = width ? sym_const(width) : size_of(x, 3);
+    by.interleaves = int_attribute(call, "interleaved", 0) != 0;
+    dg_tensor *y = rotated(x, &by);
+    return rank_of(input(call, 0)) == 3 ? join_heads(y) : y;
+}
+
+static void rotary_embedding(onnx_call *call)
+{
+    rotation by = {input(call, 1), input(call, 2), .positions = optional_input(call, 3)};
+    call->outputs[0] = rotated_input(call, input_in_heads(call, 0, "num_heads"), by);
+}
 
 const onnx_op onnx_attention[] = {
     {"Attention", attention, 7,
@@ -227,9 +171,5 @@ const onnx_op onnx_attention[] = {
      .since = 23, .widens = true},
     {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim",
      .since = 23, .widens = true},
-    {"com.microsoft::Attention", projecting_attention, 6,
-     FUSED_ATTRIBUTES " do_rotary qkv_hidden_sizes", .widens = true},
-    {"com.microsoft::MultiHeadAttention", multi_head_attention, 6, FUSED_ATTRIBUTES,
-     .widens = true},
     {0},
 };

@@ -133,7 +133,7 @@ static void scan(onnx_call *call)
 
 const onnx_op onnx_control[] = {
     {"If", branch, 1, .attributes = "then_branch else_branch"},
-    {"Loop", loop, ANY_NUMBER, .attributes = "body"},
+    {"Loop", loop, ANY_NUMBER, "body", .takes_sequences = true},
     {"Scan", scan, ANY_NUMBER,
      "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",

@@ -67,17 +67,29 @@ static void dequantize(onnx_call *call)
     call->outputs[0] = converted(y, dtype_attribute(call, "output_dtype", scale->dtype));
 }
 
-static void dynamic_quantize(onnx_call *call)
+typedef struct quantised {
+    dg_tensor *values;
+    dg_tensor *scale;
+    dg_tensor *zero_point;
+} quantised;
+
+/* As uint8, over the range of its own elements and 0. */
+static quantised quantised_to_fit(dg_tensor *x)
 {
-    dg_tensor *x = input(call, 0);
     dg_tensor *lowest = dg_minimum(op_lowest(x, DG_ALL_AXES, false), dg_float(0));
     dg_tensor *highest = dg_maximum(op_highest(x, DG_ALL_AXES, false), dg_float(0));
     dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
                                 dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
     dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
-    call->outputs[0] = rounded_to(dg_div(x, scale), zero_point, DG_UINT8);
-    call->outputs[1] = scale;
-    call->outputs[2] = zero_point;
+    return (quantised){rounded_to(dg_div(x, scale), zero_point, DG_UINT8), scale, zero_point};
+}
+
+static void dynamic_quantize(onnx_call *call)
+{
+    quantised x = quantised_to_fit(input(call, 0));
+    call->outputs[0] = x.values;
+    call->outputs[1] = x.scale;
+    call->outputs[2] = x.zero_point;
 }
 
 /* Where the two quantised operands and their zero points lie among the inputs. */
@@ -137,6 +149,60 @@ static void qlinear_conv(onnx_call *call)
     call->outputs[0] = requantised(call, integer_convolution(call, &scaled_places), 1, 1);
 }
 
+static dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
+{
+    dg_tensor *sums =
+        dg_matmul(centred(a.values, a.zero_point, -2), centred(b.values, b.zero_point, -1));
+    dg_tensor *scale = dg_mul(along(a.scale, sums, -2), along(b.scale, sums, -1));
+    dg_tensor *y = dg_mul(converted(sums, DG_FLOAT32), widened(scale));
+    return converted(bias ? dg_add(y, fitted_to(bias, y)) : y, b.scale->dtype);
+}
+
+static void dynamic_quantize_mat_mul(onnx_call *call)
+{
+    quantised b = {input(call, 1), input(call, 2), optional_input(call, 3)};
+    call->outputs[0] = float_product(quantised_to_fit(input(call, 0)), b, optional_input(call, 4));
+}
+
+static void mat_mul_integer_to_float(onnx_call *call)
+{
+    quantised a = {input(call, 0), input(call, 2), optional_input(call, 4)};
+    quantised b = {input(call, 1), input(call, 3), optional_input(call, 5)};
+    call->outputs[0] = float_product(a, b, optional_input(call, 6));
+}
+
+/* The first `count` numbers in each row of bytes, of which the low bits come first. */
+static dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
+{
+    dg_tensor *shifts = dg_pow(dg_integer(2), dg_arange(0, 8, bits));
+    dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, -1, 1)), DG_INT32);
+    dg_tensor *parts = dg_bitwise_and(dg_trunc_divide(wide, converted(shifts, DG_INT32)),
+                                      dg_integer((1 << bits) - 1));
+    return converted(dg_narrow(dg_flatten(parts, 1, 2), 1, 0, count), DG_FLOAT32);
+}
+
+/* The weight is [N, K] in numbers of a few bits, with a scale for each block of a row. */
+static void mat_mul_n_bits(onnx_call *call)
+{
+    int64_t bits = int_attribute(call, "bits", 4);
+    if ((bits != 2 && bits != 4 && bits != 8) || optional_input(call, 4))
+        refuse(call, "g_idx, or bits other than 2, 4 and 8");
+    sym rows = sym_const(positive_attribute(call, "N"));
+    sym columns = sym_const(positive_attribute(call, "K"));
+    sym block = sym_const(positive_attribute(call, "block_size"));
+    sym blocks = sym_ceil_div(columns, block);
+    dg_shape per_block = DG_SHAPE(rows, blocks, 1);
+    dg_tensor *zero_point = optional_input(call, 3);
+    if (zero_point && zero_point->dtype == DG_UINT8)
+        zero_point = unpacked(zero_point, rows, bits, blocks);
+    zero_point = zero_point ? dg_reshape(zero_point, per_block) : dg_float(1 << (bits - 1));
+    dg_tensor *weight = dg_reshape(unpacked(input(call, 1), rows, bits, sym_mul(blocks, block)),
+                                   DG_SHAPE(rows, blocks, block));
+    weight = dg_mul(dg_sub(weight, zero_point), dg_reshape(input(call, 2), per_block));
+    call->outputs[0] = dg_linear(input(call, 0), dg_narrow(dg_flatten(weight, 1, 2), 1, 0, columns),
+                                 optional_input(call, 5));
+}
+
 const onnx_op onnx_quantised[] = {
     {"QuantizeLinear", quantize, 3,
      .attributes = "axis block_size output_dtype precision saturate"},
@@ -146,5 +212,9 @@ const onnx_op onnx_quantised[] = {
     {"ConvInteger", conv_integer, 4, .attributes = CONVOLUTION_ATTRIBUTES},
     {"QLinearMatMul", qlinear_mat_mul, .most_inputs = 8},
     {"QLinearConv", qlinear_conv, 9, .attributes = CONVOLUTION_ATTRIBUTES},
+    {"com.microsoft::DynamicQuantizeMatMul", dynamic_quantize_mat_mul, .most_inputs = 5},
+    {"com.microsoft::MatMulIntegerToFloat", mat_mul_integer_to_float, .most_inputs = 7},
+    {"com.microsoft::MatMulNBits", mat_mul_n_bits, 6, "K N accuracy_level bits block_size",
+     .widens = true},
     {0},
 };

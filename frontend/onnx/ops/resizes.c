@@ -3,6 +3,11 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
+#define LONGEST_SCAN 65536
+#define LARGEST_FRACTION 1024
+
 typedef enum interpolation {
     NEAREST,
     LINEAR,
@@ -161,17 +166,52 @@ static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch
     return interpolated(call, mode, x, along, places);
 }
 
-/* floor(size * scale) in float32. Where the scale is a short binary fraction, that is exact. */
+/* A fraction that scales each size up to `limit` as a float32 does, rounding included. */
+typedef struct exact_scale {
+    int64_t numerator;
+    int64_t denominator;
+    int64_t limit;
+} exact_scale;
+
+static exact_scale exact_scale_for(float scale, int64_t largest_size)
+{
+    for (int64_t denominator = 1; denominator <= 256; denominator *= 2) {
+        float numerator = scale * (float)denominator;
+        if (numerator == floorf(numerator))
+            return (exact_scale){(int64_t)numerator, denominator, INT64_MAX};
+    }
+    /* Size n with result m allows the fractions in [m / n, (m + 1) / n). This is their lowest. */
+    exact_scale lowest = {0, 1, 0};
+    double too_high = INFINITY;
+    for (int64_t size = 1; size <= int_min(largest_size, LONGEST_SCAN); size++) {
+        double scaled = floorf((float)size * scale);
+        exact_scale next = lowest;
+        if ((int64_t)scaled * lowest.denominator > lowest.numerator * size)
+            next = (exact_scale){(int64_t)scaled, size, 0};
+        too_high = fmin(too_high, (scaled + 1) / (double)size);
+        if ((double)next.numerator / (double)next.denominator >= too_high)
+            break;
+        lowest = (exact_scale){next.numerator, next.denominator, size};
+    }
+    return lowest;
+}
+
+/* floor(size * scale) in float32: an expression where there is one, else found at run time. */
 static sym scaled_size(sym size, dg_tensor *scale)
 {
     int count = 0;
     const double *known = trace_constant_floats(scale, &count);
     if (known && !(*known > 0))
         raise_error(DG_ERROR_SHAPE, "the scale %g must be positive", *known);
-    for (int64_t divisor = 1; known && *known <= 1024 && divisor <= 256; divisor *= 2) {
-        double factor = *known * (double)divisor;
-        if (factor == floor(factor))
-            return sym_div(sym_scale(size, (int64_t)factor), sym_const(divisor));
+    if (known && *known <= LARGEST_FRACTION && !sym_is_const(size)) {
+        exact_scale exact = exact_scale_for((float)*known, sym_range_of(size).max);
+        sym is_exact =
+            exact.limit == INT64_MAX ? sym_const(1) : sym_le(size, sym_const(exact.limit));
+        bool may_guard = exact.limit >= LONGEST_SCAN && !sym_newest_unbacked(size) &&
+                         sym_range_of(size).max == INT64_MAX;
+        if (may_guard ? sym_branch(is_exact, "larger sizes round when they are scaled in float32")
+                      : sym_prove(is_exact))
+            return sym_div(sym_scale(size, exact.numerator), sym_const(exact.denominator));
     }
     sym scaled = int_in(converted(dg_floor(dg_mul(as_float(size), scale)), DG_INT64));
     require_size(scaled);

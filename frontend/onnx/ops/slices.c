@@ -74,16 +74,7 @@ static void split(onnx_call *call)
         lengths = even_pieces(call, size_of(x, axis));
     if (lengths.count != call->output_count)
         malformed(call, "has %d outputs for %d pieces", call->output_count, lengths.count);
-    sym total = sym_const(0);
-    for (int i = 0; i < lengths.count; i++)
-        total = sym_add(total, lengths.items[i]);
-    SYM_REQUIRE(sym_eq(total, size_of(x, axis)), "the pieces, %s in all, must fill axis %d of %s",
-                sym_text(total), axis, shape_text(&x->shape));
-    sym start = sym_const(0);
-    for (int i = 0; i < lengths.count; i++) {
-        call->outputs[i] = dg_narrow(x, axis, start, lengths.items[i]);
-        start = sym_add(start, lengths.items[i]);
-    }
+    call->outputs = pieces_of(x, axis, lengths);
 }
 
 static dg_shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
