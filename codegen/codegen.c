@@ -112,13 +112,6 @@ static void request_for_job(requests *needs, host_job *job)
     }
 }
 
-static const char *refusal_of(const cpu_target *target)
-{
-    if (target->runs_here)
-        return NULL;
-    return arena_format(scratch(), "this CPU lacks instructions of the target %s", target->name);
-}
-
 /* The seconds since the last time. */
 static double lap(double *last)
 {
@@ -149,7 +142,7 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
     weights_pack(&needs.weights, session->threads);
     result.seconds.pack = lap(&clock);
     result.program = host_write_program(work.fused, work.jobs, &work.memory, session->shelf,
-                                        refusal_of(&session->target));
+                                        cpu_target_needs(&session->target));
     result.seconds.schedule += lap(&clock);
     return result;
 }

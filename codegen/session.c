@@ -62,7 +62,7 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     if (!*code)
         *code = ARENA_NEW(session->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
-    code_entry entry = {{name, function}, listing, *code, NULL};
+    code_entry entry = {{name, function}, listing, *code, NULL, NULL};
     *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
     VEC_PUSH(scratch(), &request->entries, *known);
     return *known;
@@ -83,6 +83,8 @@ static void compile_next(void *context, int64_t task, int thread)
     llvm_source source = {RT_ENTRY_NAME, entry->source.function};
     file_bytes object =
         llvm_compile(job->session->compilers[thread], scratch(), &source, 1, LLVM_OUTPUT_OBJECT);
+    entry->object = rt_buffer_new(object.size);
+    memcpy(entry->object->data, object.data, object.size);
     /* Code for another instruction set is never run, so it needs no more than an address. */
     entry->fresh = job->session->target.is_native ? rt_load_object(object.data, object.size)
                                                   : rt_buffer_new(1);
@@ -97,6 +99,7 @@ static int longer_first(const void *a, const void *b)
 static void release_fresh(void *entry)
 {
     rt_buffer_release(((code_entry *)entry)->fresh);
+    rt_buffer_release(((code_entry *)entry)->object);
 }
 
 void code_request_compile(code_request *request)
@@ -120,7 +123,8 @@ void code_request_compile(code_request *request)
     for (int i = 0; i < job.missing.count; i++) {
         code_entry *entry = job.missing.items[i];
         rt_buffer *code = rt_buffer_defer(session->arena, rt_buffer_retain(entry->fresh));
-        *entry->code = (resource){code, code->data};
+        rt_buffer *object = rt_buffer_defer(session->arena, rt_buffer_retain(entry->object));
+        *entry->code = (resource){code, code->data, 0, object};
     }
 }
 

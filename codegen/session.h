@@ -25,6 +25,7 @@ typedef struct code_entry {
     const char *text;
     resource *code; /* The session's. Its buffer is NULL until it is compiled. */
     rt_buffer *fresh;
+    rt_buffer *object;
 } code_entry;
 
 /* Set `session` to start one. It lives in the scratch arena. */

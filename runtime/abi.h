@@ -73,12 +73,26 @@ typedef struct rt_launch {
     const char *const *nodes;
 } rt_launch;
 
+typedef enum rt_resource_kind {
+    RT_DATA,
+    RT_HOST_CODE, /* An object file, for runtime/loader.h. */
+} rt_resource_kind;
+
+/* What a resource is made from, which is what an artifact holds of it. */
+typedef struct rt_resource {
+    rt_resource_kind kind;
+    const void *source;
+    size_t bytes;
+} rt_resource;
+
 typedef struct rt_plan {
     int version;
+    const char *cpu_needs; /* As runtime/cpu.h takes them. Without them every call fails. */
     int step_count;
     const rt_step *steps;
     const int *operands;
     int most_operands; /* Of any step. */
+    int check_count;
     const rt_check *checks;
     int symbol_count;
     const rt_symbol *symbols; /* In the order of their steps. */
@@ -87,6 +101,7 @@ typedef struct rt_plan {
     int output_count;
     int region_count;
     int resource_count;
+    const rt_resource *resources;
 } rt_plan;
 
 #endif

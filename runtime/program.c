@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/cpu.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
 
@@ -28,6 +29,7 @@ struct rt_program {
     const void *const *resources;
     rt_buffer *shelf;
     launch_timer *timers;
+    const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
 };
 
 /* One call in progress. */
@@ -257,6 +259,10 @@ static void execute_all(const rt_program *program, const rt_call *call, rt_works
 void rt_program_run(rt_program *program, const rt_call *call)
 {
     const rt_plan *plan = program->plan;
+    if (program->lacking)
+        raise_error(DG_ERROR_DEVICE,
+                    "the code was compiled for a CPU with %s, which this one lacks",
+                    program->lacking);
     for (int i = 0; i < plan->output_count; i++)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace =
@@ -281,10 +287,19 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                     "the program was compiled for runtime version %d, and this is version %d",
                     plan->version, RT_ABI_VERSION);
     rt_program *program = ARENA_NEW(owner, rt_program);
-    *program = (rt_program){owner, plan, resources, shelf,
-                            ARENA_ARRAY(owner, launch_timer, plan->launch_count)};
+    *program = (rt_program){owner,
+                            plan,
+                            resources,
+                            shelf,
+                            ARENA_ARRAY(owner, launch_timer, plan->launch_count),
+                            arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs))};
     arena_cancel(parent, owner);
     return program;
+}
+
+const rt_plan *rt_program_plan(const rt_program *program)
+{
+    return program->plan;
 }
 
 void rt_program_release(rt_program *program)

@@ -31,6 +31,8 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
  * raises, and gives no outputs. */
 void rt_program_run(rt_program *program, const rt_call *call);
 
+const rt_plan *rt_program_plan(const rt_program *program);
+
 void rt_program_release(rt_program *program);
 
 /* The time that profiled calls have spent in each launch. Leaves `variant` at 0. */

@@ -116,3 +116,17 @@ cpu_target cpu_target_find(arena *owner, const char *name)
     raise_error(DG_ERROR_ARGUMENT, "there is no target \"%s\"; the targets are host%s", name,
                 text_string(&names));
 }
+
+const char *cpu_target_needs(const cpu_target *target)
+{
+    const llvm_target *machine = &target->machine;
+    text needs = {.owner = scratch()};
+    text_add_bytes(&needs, machine->triple, strcspn(machine->triple, "-"));
+    for (int own = X86_V2; own <= X86_V4; own++) {
+        for (int below = own; below > X86_V1 && !strcmp(machine->cpu, levels[own].cpu); below--)
+            text_format(&needs, " %s", levels[below].extensions);
+    }
+    for (const char *next = machine->features; (next = strchr(next, '+')); next++)
+        text_format(&needs, " %.*s", (int)strcspn(next + 1, ","), next + 1);
+    return text_string(&needs);
+}

@@ -19,6 +19,9 @@ typedef struct cpu_target {
 /* `name` is NULL, "host" or a CPU's name; an unknown one raises DG_ERROR_ARGUMENT. */
 cpu_target cpu_target_find(arena *owner, const char *name);
 
+/* What a CPU must have to run its code, as runtime/cpu.h takes it. In the scratch arena. */
+const char *cpu_target_needs(const cpu_target *target);
+
 /* Every dtype is handled this many at a time, so that masks fit all values of a loop. */
 static inline int cpu_lanes(const cpu_target *target)
 {

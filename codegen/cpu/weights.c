@@ -172,6 +172,10 @@ void weights_pack(weight_request *request, int threads)
     }
     parallel_run(threads, request->missing.count, pack_one, request);
     (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
-    for (int i = 0; i < request->missing.count; i++)
-        *request->missing.items[i]->result = (resource){buffer, request->missing.items[i]->panels};
+    for (int i = 0; i < request->missing.count; i++) {
+        size_t own =
+            (size_t)weights_packed_bytes(request->target, request->missing.items[i]->product);
+        *request->missing.items[i]->result =
+            (resource){buffer, request->missing.items[i]->panels, own, NULL};
+    }
 }

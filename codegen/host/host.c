@@ -14,6 +14,7 @@ typedef struct writer {
     sym_symbol_vec defined; /* In the order of `symbols`. */
     VEC(rt_launch) launches;
     VEC(const void *) resources;
+    VEC(rt_resource) sources;
     map resource_steps;
     int *addresses; /* The step for each node and each region; -1 until there is one. */
     int *regions;
@@ -67,12 +68,16 @@ static void require_all(writer *out, dg_status kind, const ir_check_vec *checks)
 
 static int use_resource(writer *out, resource used)
 {
-    void **known = map_at_pointer(out->temporary, &out->resource_steps, used.address);
+    /* Two constants of different lengths can start at one address. */
+    void **known = map_at(out->temporary, &out->resource_steps, &used, sizeof used);
     if (!*known) {
         int step = step_leaf(&out->steps, RT_RESOURCE, out->resources.count);
         VEC_PUSH(out->kept, &out->resources, used.address);
-        if (used.buffer)
-            (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.buffer));
+        VEC_PUSH(out->kept, &out->sources,
+                 used.object ? (rt_resource){RT_HOST_CODE, used.object->data, used.object->bytes}
+                             : (rt_resource){RT_DATA, used.address, used.bytes});
+        (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.buffer));
+        (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.object));
         *known = ARENA_COPY(out->temporary, int, &step, 1);
     }
     return *(const int *)*known;
@@ -111,7 +116,9 @@ static int address_of(writer *out, const fused_node *node)
     if (node->op == IR_INPUT)
         return step_leaf(&out->steps, RT_INPUT, node->ir->input);
     ENSURE(node->op == IR_CONSTANT);
-    return use_resource(out, (resource){node->ir->constant.buffer, node->ir->constant.data});
+    size_t bytes = (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype);
+    return use_resource(
+        out, (resource){node->ir->constant.buffer, node->ir->constant.data, bytes, NULL});
 }
 
 static void write_effect(writer *out, const host_job *job)
@@ -175,14 +182,12 @@ static int check_sizes_through(writer *out, int first, int last)
     return last < first ? first : last + 1;
 }
 
-static void write_steps(writer *out, const host_job *jobs, const char *refusal)
+static void write_steps(writer *out, const host_job *jobs)
 {
     const fused_graph *fused = out->fused;
     for (int i = 0; i < fused->graph->parameters.count; i++)
         define_symbol(out, fused->graph->parameters.items[i],
                       step_leaf(&out->steps, RT_PARAMETER, i));
-    if (refusal)
-        require(out, DG_ERROR_DEVICE, NULL, refusal, sym_const(0));
     require_all(out, DG_ERROR_SHAPE, &fused->graph->requirements);
     for (int i = 0, unchecked = 0; i < fused->kernels.count; i++) {
         const fused_kernel *kernel = jobs[i].source;
@@ -198,21 +203,23 @@ static void write_steps(writer *out, const host_job *jobs, const char *refusal)
 }
 
 rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *refusal)
+                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs)
 {
     arena *temporary = fused->arena;
     writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
     out.addresses = no_steps(temporary, fused->nodes.count);
     out.regions = no_steps(temporary, memory->region_bytes.count);
-    write_steps(&out, jobs, refusal);
+    write_steps(&out, jobs);
 
     const step_list *list = &out.steps;
     rt_plan plan = {
         .version = RT_ABI_VERSION,
+        .cpu_needs = arena_strdup(out.kept, cpu_needs),
         .step_count = list->steps.count,
         .steps = ARENA_COPY(out.kept, rt_step, list->steps.items, list->steps.count),
         .operands = ARENA_COPY(out.kept, int, list->operands.items, list->operands.count),
         .most_operands = list->most_operands,
+        .check_count = out.checks.count,
         .checks = out.checks.items,
         .symbol_count = out.symbols.count,
         .symbols = out.symbols.items,
@@ -221,6 +228,7 @@ rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
         .output_count = fused->graph->outputs.count,
         .region_count = memory->region_bytes.count,
         .resource_count = out.resources.count,
+        .resources = out.sources.items,
     };
     (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
     return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),

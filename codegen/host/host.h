@@ -9,6 +9,8 @@
 typedef struct resource {
     rt_buffer *buffer;
     const void *address;
+    size_t bytes;      /* Of data. */
+    rt_buffer *object; /* Of code: what it was loaded from. */
 } resource;
 
 /* What the host does for one of fusion's kernels. */
@@ -37,9 +39,8 @@ typedef struct memory_plan {
 /* Gives values that are never needed at the same time the same memory. */
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
 
-/* If there is a `refusal`, every call fails with it. */
 rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *refusal);
+                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs);
 
 /* The node whose memory holds what the effect looks at; NULL if that is empty. */
 static inline const fused_node *host_effect_source(const host_job *job)

@@ -1,0 +1,200 @@
+#include "base/archive.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/vec.h"
+
+#define SIGNATURE "DIMGUARD"
+
+/* The blobs follow the header, and the fields follow the blobs. */
+typedef struct header {
+    char signature[8];
+    uint64_t version;
+    uint64_t blob_bytes;
+    uint64_t field_bytes;
+    uint64_t checksum; /* XXH3 of the whole file, with this field as 0. */
+    uint64_t reserved[3];
+} header;
+
+_Static_assert(sizeof(header) == MEMORY_ALIGNMENT, "the first blob is aligned");
+
+struct archive {
+    arena *owner;
+    const char *path; /* Set when reading, like the next two. */
+    file_bytes blobs;
+    file_bytes unread;
+
+    text fields;
+    VEC(file_bytes) parts; /* A place for the header, and then the blobs with their padding. */
+    map blob_offsets;
+    uint64_t blob_bytes;
+};
+
+bool archive_has_signature(file_bytes contents)
+{
+    return contents.size >= strlen(SIGNATURE) &&
+           memcmp(contents.data, SIGNATURE, strlen(SIGNATURE)) == 0;
+}
+
+bool archive_is_reading(const archive *io)
+{
+    return io->path != NULL;
+}
+
+static void free_hash(void *state)
+{
+    XXH3_freeState(state);
+}
+
+static uint64_t checksum_of(const file_bytes *parts, int count)
+{
+    XXH3_state_t *state = XXH3_createState();
+    if (!state)
+        raise_error(DG_ERROR_MEMORY, "out of memory");
+    arena_defer(scratch(), free_hash, state);
+    XXH3_64bits_reset(state);
+    for (int i = 0; i < count; i++)
+        XXH3_64bits_update(state, parts[i].data, parts[i].size);
+    return XXH3_64bits_digest(state);
+}
+
+archive *archive_for_writing(arena *owner)
+{
+    archive *io = ARENA_NEW(owner, archive);
+    io->owner = io->fields.owner = owner;
+    VEC_PUSH(owner, &io->parts, (file_bytes){0});
+    return io;
+}
+
+void archive_save(archive *io, const char *path)
+{
+    header *head = ARENA_NEW(io->owner, header);
+    memcpy(head->signature, SIGNATURE, sizeof head->signature);
+    head->version = ARCHIVE_VERSION;
+    head->blob_bytes = io->blob_bytes;
+    head->field_bytes = io->fields.length;
+    io->parts.items[0] = (file_bytes){(const unsigned char *)head, sizeof *head};
+    VEC_PUSH(io->owner, &io->parts,
+             (file_bytes){(const unsigned char *)text_string(&io->fields), io->fields.length});
+    head->checksum = checksum_of(io->parts.items, io->parts.count);
+    file_write(path, io->parts.items, io->parts.count);
+}
+
+static void expect_whole(const archive *io, bool holds, const char *problem)
+{
+    if (!holds)
+        raise_at(NULL, DG_ERROR_DAMAGED, "%s is not a whole artifact: %s", io->path, problem);
+}
+
+archive *archive_for_reading(arena *owner, file_bytes contents, const char *path)
+{
+    archive *io = ARENA_NEW(owner, archive);
+    *io = (archive){.owner = owner, .path = path};
+    header head;
+    expect_whole(io, archive_has_signature(contents), "it does not start as one does");
+    expect_whole(io, contents.size >= sizeof head, "it is cut short");
+    memcpy(&head, contents.data, sizeof head);
+    if (head.version > ARCHIVE_VERSION)
+        raise_at(NULL, DG_ERROR_UNSUPPORTED,
+                 "%s has format version %" PRIu64 ", and this build reads up to %d", path,
+                 head.version, ARCHIVE_VERSION);
+    file_bytes body = {contents.data + sizeof head, contents.size - sizeof head};
+    expect_whole(io,
+                 head.blob_bytes <= body.size && head.field_bytes == body.size - head.blob_bytes,
+                 "its length is not the one that it states");
+    uint64_t stated = head.checksum;
+    head.checksum = 0;
+    file_bytes parts[] = {{(const unsigned char *)&head, sizeof head}, body};
+    expect_whole(io, checksum_of(parts, COUNT_OF(parts)) == stated, "its checksum does not match");
+    io->blobs = (file_bytes){body.data, head.blob_bytes};
+    io->unread = (file_bytes){body.data + head.blob_bytes, head.field_bytes};
+    return io;
+}
+
+static const void *take(archive *io, uint64_t bytes)
+{
+    expect_whole(io, bytes <= io->unread.size, "its fields end early");
+    const unsigned char *taken = io->unread.data;
+    io->unread = (file_bytes){taken + bytes, io->unread.size - bytes};
+    return taken;
+}
+
+int64_t archive_number(archive *io, int64_t value)
+{
+    if (archive_is_reading(io))
+        memcpy(&value, take(io, sizeof value), sizeof value);
+    else
+        text_add_bytes(&io->fields, &value, sizeof value);
+    return value;
+}
+
+void archive_string(archive *io, const char **string)
+{
+    bool writes = !archive_is_reading(io);
+    int64_t length = archive_number(io, writes && *string ? (int64_t)strlen(*string) : -1);
+    if (writes)
+        text_add(&io->fields, *string ? *string : "");
+    else
+        *string = length < 0 ? NULL
+                             : arena_strndup(io->owner, take(io, (uint64_t)length), (size_t)length);
+}
+
+static uint64_t place_blob(archive *io, file_bytes blob)
+{
+    static const unsigned char zeros[MEMORY_ALIGNMENT];
+    void **offset = map_at(io->owner, &io->blob_offsets, &blob, sizeof blob);
+    if (!*offset) {
+        *offset = ARENA_COPY(io->owner, uint64_t, &io->blob_bytes, 1);
+        size_t padding = (MEMORY_ALIGNMENT - blob.size % MEMORY_ALIGNMENT) % MEMORY_ALIGNMENT;
+        VEC_PUSH(io->owner, &io->parts, blob);
+        VEC_PUSH(io->owner, &io->parts, (file_bytes){zeros, padding});
+        io->blob_bytes += blob.size + padding;
+    }
+    return *(const uint64_t *)*offset;
+}
+
+void archive_blob(archive *io, const void **data, size_t *bytes)
+{
+    uint64_t offset = archive_is_reading(io) ? 0 : place_blob(io, (file_bytes){*data, *bytes});
+    ARCHIVE_NUMBER(io, offset);
+    ARCHIVE_NUMBER(io, *bytes);
+    if (archive_is_reading(io)) {
+        expect_whole(io, offset <= io->blobs.size && *bytes <= io->blobs.size - offset,
+                     "a blob lies outside it");
+        *data = io->blobs.data + offset;
+    }
+}
+
+void *archive_array(archive *io, void *items, int *count, size_t item_size)
+{
+    int64_t length = archive_number(io, *count);
+    if (archive_is_reading(io)) {
+        expect_whole(io, length >= 0 && length <= INT_MAX && (size_t)length <= io->unread.size,
+                     "a list is longer than the file");
+        *count = (int)length;
+        *(void **)items = arena_alloc(io->owner, (size_t)length, item_size);
+    }
+    return *(void **)items;
+}
+
+void archive_ints(archive *io, const int **items, int *count)
+{
+    int *each = ARCHIVE_ARRAY(io, int, *items, *count);
+    for (int i = 0; i < *count; i++)
+        ARCHIVE_NUMBER(io, each[i]);
+}
+
+void archive_strings(archive *io, const char *const **items, int *count)
+{
+    const char **each = ARCHIVE_ARRAY(io, const char *, *items, *count);
+    for (int i = 0; i < *count; i++)
+        archive_string(io, &each[i]);
+}

@@ -1,0 +1,50 @@
+/* A checksummed file of numbers, strings and blobs. Each function writes the value that it is given
+ * or reads into it, so that one description of a format serves both ways. */
+#ifndef DIMGUARD_BASE_ARCHIVE_H
+#define DIMGUARD_BASE_ARCHIVE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/file.h"
+
+typedef struct archive archive;
+
+#define ARCHIVE_VERSION 1
+
+bool archive_has_signature(file_bytes contents);
+
+/* Blobs are not copied: they must stay until archive_save. */
+archive *archive_for_writing(arena *owner);
+void archive_save(archive *io, const char *path);
+
+/* What is read is the arena's, and blobs point into the contents. A file that is cut or changed
+ * raises DG_ERROR_DAMAGED, and one of a newer version DG_ERROR_UNSUPPORTED. */
+archive *archive_for_reading(arena *owner, file_bytes contents, const char *path);
+
+bool archive_is_reading(const archive *io);
+
+/* Writes the value and returns it, or returns the one that it reads. */
+int64_t archive_number(archive *io, int64_t value);
+
+/* For an integer, bool or enum of any type. Writing leaves the field untouched. */
+#define ARCHIVE_NUMBER(io, field)                                                                  \
+    (archive_is_reading(io) ? (void)((field) = (__typeof__(field))archive_number(io, 0))           \
+                            : (void)archive_number(io, (int64_t)(field)))
+
+/* NULL stays NULL. */
+void archive_string(archive *io, const char **string);
+
+/* Aligned to MEMORY_ALIGNMENT in the file. The same blob is stored once. */
+void archive_blob(archive *io, const void **data, size_t *bytes);
+
+/* Passes the count, and gives the items for the caller to pass one by one: those at `*items`, which
+ * when reading are new and zeroed. */
+void *archive_array(archive *io, void *items, int *count, size_t item_size);
+#define ARCHIVE_ARRAY(io, type, items, count)                                                      \
+    ((type *)archive_array(io, (void *)&(items), &(count), sizeof(type)))
+
+void archive_ints(archive *io, const int **items, int *count);
+void archive_strings(archive *io, const char *const **items, int *count);
+
+#endif

@@ -1,0 +1,87 @@
+#include "runtime/image.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "runtime/cpu.h"
+#include "runtime/loader.h"
+
+static void pass_steps(archive *io, rt_plan *plan)
+{
+    rt_step *steps = ARCHIVE_ARRAY(io, rt_step, plan->steps, plan->step_count);
+    int operand_count = 0;
+    for (int i = 0; i < plan->step_count; i++) {
+        ARCHIVE_NUMBER(io, steps[i].opcode);
+        ARCHIVE_NUMBER(io, steps[i].operand_count);
+        ARCHIVE_NUMBER(io, steps[i].first_operand);
+        ARCHIVE_NUMBER(io, steps[i].immediate);
+        operand_count =
+            (int)int_max(operand_count, steps[i].first_operand + steps[i].operand_count);
+    }
+    archive_ints(io, &plan->operands, &operand_count);
+    ARCHIVE_NUMBER(io, plan->most_operands);
+}
+
+static void pass_descriptions(archive *io, rt_plan *plan)
+{
+    rt_check *checks = ARCHIVE_ARRAY(io, rt_check, plan->checks, plan->check_count);
+    for (int i = 0; i < plan->check_count; i++) {
+        ARCHIVE_NUMBER(io, checks[i].kind);
+        archive_string(io, &checks[i].where);
+        archive_string(io, &checks[i].message);
+        archive_ints(io, &checks[i].symbols, &checks[i].symbol_count);
+    }
+    rt_symbol *symbols = ARCHIVE_ARRAY(io, rt_symbol, plan->symbols, plan->symbol_count);
+    for (int i = 0; i < plan->symbol_count; i++) {
+        archive_string(io, &symbols[i].name);
+        ARCHIVE_NUMBER(io, symbols[i].step);
+    }
+    rt_launch *launches = ARCHIVE_ARRAY(io, rt_launch, plan->launches, plan->launch_count);
+    for (int i = 0; i < plan->launch_count; i++) {
+        archive_string(io, &launches[i].kernel);
+        archive_strings(io, &launches[i].nodes, &launches[i].node_count);
+    }
+}
+
+static void pass_plan(archive *io, rt_plan *plan)
+{
+    ARCHIVE_NUMBER(io, plan->version);
+    archive_string(io, &plan->cpu_needs);
+    ARCHIVE_NUMBER(io, plan->output_count);
+    ARCHIVE_NUMBER(io, plan->region_count);
+    pass_steps(io, plan);
+    pass_descriptions(io, plan);
+    rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
+    for (int i = 0; i < plan->resource_count; i++) {
+        ARCHIVE_NUMBER(io, resources[i].kind);
+        archive_blob(io, &resources[i].source, &resources[i].bytes);
+    }
+}
+
+void rt_program_write(archive *io, const rt_program *program)
+{
+    rt_plan plan = *rt_program_plan(program);
+    pass_plan(io, &plan);
+}
+
+static const void *load_code(rt_image_reader *reader, const rt_resource *object)
+{
+    void **code = map_at_pointer(reader->owner, &reader->loaded, object->source);
+    if (!*code)
+        *code = rt_buffer_defer(reader->owner, rt_load_object(object->source, object->bytes))->data;
+    return *code;
+}
+
+rt_program *rt_program_read(archive *io, rt_image_reader *reader)
+{
+    arena *own = arena_new_child(scratch());
+    rt_plan *plan = ARENA_NEW(own, rt_plan);
+    pass_plan(io, plan);
+    /* A program for another CPU can be described, and refuses to run. */
+    bool runs_here = !rt_cpu_first_lacking(plan->cpu_needs);
+    const void **addresses = ARENA_ARRAY(own, const void *, plan->resource_count);
+    for (int i = 0; runs_here && i < plan->resource_count; i++) {
+        const rt_resource *each = &plan->resources[i];
+        addresses[i] = each->kind == RT_HOST_CODE ? load_code(reader, each) : each->source;
+    }
+    return rt_program_new(scratch(), own, plan, addresses, reader->shelf);
+}
