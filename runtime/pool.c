@@ -16,6 +16,7 @@
 /* Long enough to bridge the serial parts of a call, and the gap to a next call made at once. */
 #define SPIN_SECONDS 300e-6
 #define SPINS_BETWEEN_YIELDS 256
+#define SECONDS_BETWEEN_MOVES 2e-3
 #define MOST_CLAIMS_A_SHARE 256
 
 /* The caller offers a job, and takes the offer back if the worker has not come by the end. So it
@@ -29,12 +30,14 @@ enum {
 
 typedef struct member {
     alignas(MEMORY_ALIGNMENT) atomic_int state;
+    double next_move;
     alignas(MEMORY_ALIGNMENT) _Atomic int64_t next_task;
     int64_t end_task;
 } member;
 
 static struct {
     atomic_bool taken;
+    atomic_int callers_core;
     int started; /* Members 1 to `started` have a thread. */
     int threads;
     int64_t claim_size;
@@ -115,8 +118,28 @@ static void run_shares(int thread)
     }
 }
 
+/* Linux may start or wake a worker on the caller's core, and leave it there for a second while
+ * another core idles. Narrowing its affinity for a moment moves it. */
+static void leave_callers_core(member *self)
+{
+    int core = atomic_load_explicit(&pool.callers_core, memory_order_relaxed);
+    if (core < 0 || core >= CPU_SETSIZE || sched_getcpu() != core ||
+        clock_seconds() < self->next_move)
+        return;
+    self->next_move = clock_seconds() + SECONDS_BETWEEN_MOVES;
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        CPU_COUNT(&allowed) <= self - pool.members)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void await_offer(member *self)
 {
+    leave_callers_core(self);
     double deadline = clock_seconds() + SPIN_SECONDS;
     while (!spin_while(self, WORKER_IDLE)) {
         if (clock_seconds() < deadline || !change_state(self, WORKER_IDLE, WORKER_ASLEEP))
@@ -132,6 +155,7 @@ static void *work(void *argument)
     member *self = argument;
     for (;;) {
         await_offer(self);
+        leave_callers_core(self);
         if (!change_state(self, WORKER_OFFERED, WORKER_RUNNING))
             continue;
         /* Results must not depend on which thread flushes denormals. */
@@ -193,6 +217,7 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
             run(context, task, 0);
         return;
     }
+    atomic_store_explicit(&pool.callers_core, sched_getcpu(), memory_order_relaxed);
     if (pool.started < threads - 1)
         start_workers(threads - 1);
     threads = (int)int_min(threads, pool.started + 1);
