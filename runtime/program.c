@@ -159,7 +159,8 @@ static void *allocate_output(const machine *run, const rt_step *step)
     *output =
         rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
     size_t bytes = (size_t)rt_tensor_numel(output) * dg_dtype_size((dg_dtype)output->dtype);
-    output->buffer = run->call->allocate ? run->call->allocate(bytes) : rt_buffer_new(bytes);
+    output->buffer = run->call->allocate ? run->call->allocate(bytes)
+                                         : rt_shelf_lend(run->program->shelf, bytes);
     output->data = output->buffer->data;
     return output->data;
 }

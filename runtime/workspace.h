@@ -20,6 +20,10 @@ void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace);
 /* Aligned to MEMORY_ALIGNMENT. What the block held is lost if it must grow. */
 void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes);
 
+/* As rt_buffer_new, for an output. Large memory comes back to the shelf when it is released, since
+ * having the system map it again costs more than most kernels take to fill it. */
+rt_buffer *rt_shelf_lend(rt_buffer *shelf, size_t bytes);
+
 /* As rt_buffer_new, for memory that lives long and is read often: it asks for huge pages. */
 rt_buffer *rt_buffer_new_resident(size_t bytes);
 

@@ -33,11 +33,34 @@ TEST(calls_in_progress_never_share_a_workspace)
     }
 }
 
+TEST(a_released_output_is_lent_again_and_may_outlive_the_shelf)
+{
+    const size_t bytes = 1 << 20;
+    rt_buffer *shelf = rt_shelf_new();
+    rt_buffer *first = rt_shelf_lend(shelf, bytes);
+    rt_buffer *second = rt_shelf_lend(shelf, bytes);
+    char *memory = first->data;
+    assert_ptr_not_equal(second->data, memory);
+    memory[bytes - 1] = 42;
+    rt_buffer_release(first);
+
+    rt_buffer *third = rt_shelf_lend(shelf, bytes + 1);
+    assert_ptr_equal(third->data, memory);
+    assert_int_equal(memory[bytes - 1], 42);
+    rt_buffer_release(third);
+    rt_buffer *larger = rt_shelf_lend(shelf, 3 * bytes);
+    rt_buffer_release(shelf);
+    memset(larger->data, 0, 3 * bytes);
+    rt_buffer_release(larger);
+    rt_buffer_release(second);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_workspace_keeps_its_blocks_for_the_next_call),
         cmocka_unit_test(calls_in_progress_never_share_a_workspace),
+        cmocka_unit_test(a_released_output_is_lent_again_and_may_outlive_the_shelf),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
