@@ -1,13 +1,20 @@
 /* Brings a matmul's operands into the form that the microkernel reads, and calls it. */
 #include "base/error.h"
-#include "base/integer.h"
 #include "codegen/cpu/microkernel.h"
 #include "codegen/cpu/schedule.h"
 #include "runtime/abi.h"
 
 #define FEWEST_BLOCK_TILES 8
 #define MOST_BLOCK_TILES 24
+#define FEWEST_BLOCK_PANELS 2
 #define MOST_BLOCK_PANELS 4
+#define MOST_BLOCK_DEPTH 16384
+
+/* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
+ * shallow, as it lies in memory. */
+#define FEW_ROWS 24
+#define FEW_ROWS_PANELS 8
+#define FEW_ROWS_DEPTH 32
 
 typedef struct matmul {
     schedule *plan;
@@ -16,8 +23,13 @@ typedef struct matmul {
     int rank;
     sym depth;
     span columns;
-    loop_value *packed; /* Where the operand being packed goes. */
-    position place;     /* In that operand. */
+    sym width; /* Of the tile, in whole panels. */
+    loop_value *given[MICROKERNEL_PARAMETER_COUNT];
+
+    /* Of the operand being packed. */
+    loop_value *packed;
+    position place;
+    span depths;
 } matmul;
 
 static sym depth_of(const fused_node *product)
@@ -25,7 +37,12 @@ static sym depth_of(const fused_node *product)
     return product->operands[0]->shape.sizes[product->shape.rank - 1];
 }
 
-/* How many lines of that many bytes for each step of depth fill half of the second cache. */
+static bool has_plain_rows(const fused_node *node)
+{
+    return node->storage != STORAGE_NONE || !(node->is_strided || node->is_ragged);
+}
+
+/* How many strips of that width and the whole depth fill half of the second cache. */
 static sym count_fitting(const cpu_target *target, const fused_node *product, int width,
                          int64_t fewest, int64_t most)
 {
@@ -52,19 +69,26 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
     sym rows = shape_span(sizes, first_row_axis, sizes->rank - 1);
     sym most_tiles =
         count_fitting(target, product, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES);
-    sym panels = product->weights
-                     ? sym_const(MOST_BLOCK_PANELS)
-                     : count_fitting(target, product, tile.columns, 2, MOST_BLOCK_PANELS);
-    return (tiling){.batches = shape_span(sizes, 0, first_row_axis),
+    tiling tiles = {.batches = shape_span(sizes, 0, first_row_axis),
                     .rows = rows,
                     .row_block = even_block(rows, tile.rows, most_tiles),
                     .splits_columns = true,
                     .columns = sizes->sizes[sizes->rank - 1],
-                    .column_block = sym_scale(panels, tile.columns),
-                    .rows_first = !product->weights};
+                    .column_block = sym_const((int64_t)MOST_BLOCK_PANELS * tile.columns)};
+    if (product->weights)
+        return tiles;
+    sym is_wide =
+        has_plain_rows(product->operands[1]) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
+    sym panels =
+        count_fitting(target, product, tile.columns, FEWEST_BLOCK_PANELS, MOST_BLOCK_PANELS);
+    tiles.column_block =
+        sym_scale(sym_max(panels, sym_scale(is_wide, FEW_ROWS_PANELS)), tile.columns);
+    tiles.depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
+    tiles.rows_first = true;
+    return tiles;
 }
 
-/* Opens a block that is skipped if this thread's previous task has done the same. */
+/* Opens a block that is skipped if this thread has just done the same. */
 static void open_unless_noted(schedule *plan, loop_value *key)
 {
     loop_function *fn = plan->lower.fn;
@@ -75,61 +99,78 @@ static void open_unless_noted(schedule *plan, loop_value *key)
     loop_store(fn, note, key, NULL);
 }
 
-static void pack_right_columns(void *context, sym column)
+static void pack_right_vector(void *context, sym column)
 {
     matmul *mm = context;
     lowering *lower = &mm->plan->lower;
     loop_function *fn = lower->fn;
     dg_dtype dtype = mm->product->dtype;
-    /* A vector may be narrower than a panel. */
-    sym width = sym_const(mm->tile.columns);
-    sym in_panel = sym_mod(lower->local_column, width);
-    sym start = sym_add(sym_mul(sym_sub(lower->local_column, in_panel), mm->depth), in_panel);
     position place = mm->place;
     place.at[mm->rank - 1] = column;
-    place.at[mm->rank - 2] = lower_loop(lower, "depth", mm->depth);
     loop_value *value = lower_element(lower, mm->product->operands[1], &place);
-    sym offset = sym_add(start, sym_mul(place.at[mm->rank - 2], width));
-    loop_store(fn, lower_address(lower, mm->packed, dtype, offset),
+
+    /* A vector may be narrower than a panel. */
+    loop_value *across = lower_scalar(lower, lower->local_column);
+    loop_value *in_panel = loop_with_int(fn, LOOP_AND, across, mm->tile.columns - 1);
+    loop_value *start = loop_fma(fn, loop_binary(fn, LOOP_SUB, across, in_panel),
+                                 mm->given[MICROKERNEL_DEPTH], in_panel);
+    sym down = sym_scale(sym_sub(place.at[mm->rank - 2], mm->depths.first), mm->tile.columns);
+    loop_store(fn, lower_address(lower, loop_address(fn, mm->packed, dtype, start), dtype, down),
                loop_splat(fn, value, lower->lanes), NULL);
-    lower_loop_end(lower, mm->depth);
+}
+
+static void pack_right_columns(void *context, sym column)
+{
+    matmul *mm = context;
+    mm->place.at[mm->rank - 2] = tile_loop(mm->plan, "depth", mm->depths);
+    pack_right_vector(mm, column);
+    loop_end(mm->plan->lower.fn);
 }
 
 /* What the last panel has beyond the operand is never used, but stale denormals would be slow. */
-static void clear_last_panel(matmul *mm, loop_value *panels)
+static void clear_last_panel(const matmul *mm)
 {
-    lowering *lower = &mm->plan->lower;
-    loop_function *fn = lower->fn;
-    loop_value *size = lower_scalar(lower, sym_scale(mm->depth, mm->tile.columns));
-    loop_value *end = loop_binary(fn, LOOP_MUL, panels, size);
-    loop_value *begin = loop_max(fn, loop_binary(fn, LOOP_SUB, end, size), loop_index(fn, 0));
-    loop_value *offset = loop_for(fn, LOOP_VECTOR, begin, end, mm->tile.lanes);
+    loop_function *fn = mm->plan->lower.fn;
+    loop_value *size = loop_with_int(fn, LOOP_MUL, mm->given[MICROKERNEL_DEPTH], mm->tile.columns);
+    loop_value *end = loop_binary(fn, LOOP_MUL, mm->given[MICROKERNEL_PANELS], size);
+    loop_if(fn,
+            loop_with_int(fn, LOOP_NE,
+                          loop_with_int(fn, LOOP_AND, mm->columns.end, mm->tile.columns - 1), 0));
+    loop_value *offset =
+        loop_for(fn, LOOP_VECTOR, loop_binary(fn, LOOP_SUB, end, size), end, mm->tile.lanes);
     loop_store(fn, loop_address(fn, mm->packed, mm->product->dtype, offset),
                loop_splat(fn, loop_int(fn, mm->product->dtype, 0), mm->tile.lanes), NULL);
     loop_end(fn);
+    loop_end(fn);
 }
 
-static loop_value *prepare_right(matmul *mm, sym width, loop_value *panels)
+/* Plain rows are read along their length. Otherwise a column is found once for its whole depth. */
+static void pack_right(matmul *mm, sym most_depth, loop_value *key)
 {
     schedule *plan = mm->plan;
-    lowering *lower = &plan->lower;
+    loop_function *fn = plan->lower.fn;
     const fused_node *product = mm->product;
-    if (product->weights)
-        return lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, product),
-                             product->dtype, sym_mul(mm->columns.first, mm->depth));
-    mm->packed = lower_scratch(lower, product->dtype, sym_mul(width, mm->depth));
+    mm->packed = lower_scratch(&plan->lower, product->dtype, sym_mul(mm->width, most_depth));
+    mm->given[MICROKERNEL_RIGHT] = mm->packed;
     mm->place = (position){0};
     if (!product->shares_right)
         position_unflatten(&mm->place, &product->shape, 0, mm->rank - 2, plan->batch);
-    open_unless_noted(plan, plan->column_key);
+    open_unless_noted(plan, key);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, mm->given[MICROKERNEL_DEPTH], 0));
     if (sym_known_divisor(mm->columns.extent) % mm->tile.columns != 0)
-        clear_last_panel(mm, panels);
-    tile_vector_loop(plan, mm->columns, mm->tile.lanes, pack_right_columns, mm);
-    loop_end(lower->fn);
-    return mm->packed;
+        clear_last_panel(mm);
+    if (has_plain_rows(product->operands[1])) {
+        mm->place.at[mm->rank - 2] = tile_loop(plan, "depth", mm->depths);
+        tile_vector_loop(plan, mm->columns, mm->tile.lanes, pack_right_vector, mm);
+        loop_end(fn);
+    } else {
+        tile_vector_loop(plan, mm->columns, mm->tile.lanes, pack_right_columns, mm);
+    }
+    loop_end(fn);
+    loop_end(fn);
 }
 
-static void pack_left_elements(void *context, sym k)
+static void pack_left_vector(void *context, sym k)
 {
     matmul *mm = context;
     lowering *lower = &mm->plan->lower;
@@ -144,22 +185,18 @@ static void pack_left(matmul *mm)
     schedule *plan = mm->plan;
     lowering *lower = &plan->lower;
     mm->packed = lower_scratch(lower, mm->product->dtype, sym_mul(tile_most_rows(plan), mm->depth));
+    mm->given[MICROKERNEL_LEFT] = mm->packed;
+    mm->given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, mm->depth);
     open_unless_noted(plan, plan->row_key);
     position_unflatten(&mm->place, &mm->product->shape, 0, mm->rank - 1, tile_row_loop(plan));
     int lanes = sym_is(mm->depth, 1) ? 1 : cpu_lanes(plan->target);
-    tile_vector_loop(plan, tile_whole(plan, mm->depth), lanes, pack_left_elements, mm);
+    tile_vector_loop(plan, tile_whole(plan, mm->depth), lanes, pack_left_vector, mm);
     loop_end(lower->fn);
     loop_end(lower->fn);
-}
-
-/* Takes the multiple of the index out of `sum`. An index that is always 0 has any step. */
-static bool take_step(sym *sum, sym index, sym *step)
-{
-    return sym_is_const(index) || sym_split_linear(*sum, sym_as_symbol(index), step, sum);
 }
 
 /* The left operand is read where it lies if its rows are contiguous and evenly spaced. */
-static bool find_left_rows(const matmul *mm, loop_value **first_row, sym *stride)
+static bool find_left_rows(matmul *mm)
 {
     schedule *plan = mm->plan;
     lowering *lower = &plan->lower;
@@ -178,13 +215,38 @@ static bool find_left_rows(const matmul *mm, loop_value **first_row, sym *stride
     lower->local_row = sym_sub(row, plan->rows.first);
     memory_place stored = lower_locate(lower, node, &place);
     sym step = sym_const(1);
-    *stride = sym_const(0);
-    if (!take_step(&stored.offset, k, &step) || !sym_is(step, 1) ||
-        !take_step(&stored.offset, row, stride))
+    sym stride = sym_const(0);
+    if (!position_take_step(&stored.offset, k, &step) || !sym_is(step, 1) ||
+        !position_take_step(&stored.offset, row, &stride))
         return false;
-    *first_row = lower_address(lower, stored.base, node->dtype,
-                               sym_add(stored.offset, sym_mul(plan->rows.first, *stride)));
+    mm->given[MICROKERNEL_LEFT] = lower_address(
+        lower, stored.base, node->dtype, sym_add(stored.offset, sym_mul(plan->rows.first, stride)));
+    mm->given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, stride);
     return true;
+}
+
+static void multiply(matmul *mm)
+{
+    lowering *lower = &mm->plan->lower;
+    loop_call(lower->fn, lower_argument(lower, ARGUMENT_MICROKERNEL, mm->product), mm->given,
+              MICROKERNEL_PARAMETER_COUNT);
+}
+
+static void multiply_in_blocks(matmul *mm, sym block)
+{
+    lowering *lower = &mm->plan->lower;
+    loop_function *fn = lower->fn;
+    /* Without any depth, one empty block still writes the zeros. */
+    loop_value *count = lower_scalar(lower, sym_max(sym_ceil_div(mm->depth, block), sym_const(1)));
+    loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1);
+    mm->depths = tile_block(lower, "first_depth", index, block, mm->depth);
+    mm->given[MICROKERNEL_DEPTH] = loop_binary(fn, LOOP_SUB, mm->depths.end, mm->depths.begin);
+    mm->given[MICROKERNEL_CONTINUES] = index;
+    mm->given[MICROKERNEL_LEFT] =
+        loop_address(fn, mm->given[MICROKERNEL_LEFT], mm->product->dtype, mm->depths.begin);
+    pack_right(mm, sym_min(block, mm->depth), loop_fma(fn, mm->plan->column_key, count, index));
+    multiply(mm);
+    loop_end(fn);
 }
 
 void matmul_emit(schedule *plan, const fused_node *product)
@@ -195,28 +257,32 @@ void matmul_emit(schedule *plan, const fused_node *product)
     matmul mm = {
         plan, product,           microkernel_tile(plan->target, product->dtype),
         rank, depth_of(product), .columns = tile_columns(plan, product->shape.sizes[rank - 1])};
-    sym width = lower_round_up(mm.columns.extent, mm.tile.columns);
+    mm.width = lower_round_up(mm.columns.extent, mm.tile.columns);
     if (plan->tiles.splits_columns)
-        width = sym_min(width, plan->tiles.column_block);
+        mm.width = sym_min(mm.width, plan->tiles.column_block);
     loop_value *count = loop_binary(fn, LOOP_SUB, mm.columns.end, mm.columns.begin);
-    loop_value *panels = loop_with_int(
+    mm.given[MICROKERNEL_PANELS] = loop_with_int(
         fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, count, mm.tile.columns - 1), mm.tile.columns);
-
-    loop_value *given[MICROKERNEL_PARAMETER_COUNT] = {0};
-    sym left_stride = sym_const(0);
-    if (!find_left_rows(&mm, &given[MICROKERNEL_LEFT], &left_stride)) {
+    mm.given[MICROKERNEL_PRODUCT] =
+        lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), mm.width);
+    mm.given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, mm.width);
+    mm.given[MICROKERNEL_ROWS] = loop_binary(fn, LOOP_SUB, plan->rows.end, plan->rows.begin);
+    if (!find_left_rows(&mm))
         pack_left(&mm);
-        given[MICROKERNEL_LEFT] = mm.packed;
-        left_stride = mm.depth;
+
+    sym block = plan->tiles.depth_block;
+    if (!sym_is(block, 0) && sym_range_of(sym_sub(block, mm.depth)).min < 0) {
+        multiply_in_blocks(&mm, block);
+        return;
     }
-    given[MICROKERNEL_RIGHT] = prepare_right(&mm, width, panels);
-    given[MICROKERNEL_PRODUCT] =
-        lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), width);
-    given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, left_stride);
-    given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, width);
-    given[MICROKERNEL_ROWS] = loop_binary(fn, LOOP_SUB, plan->rows.end, plan->rows.begin);
-    given[MICROKERNEL_DEPTH] = lower_scalar(lower, mm.depth);
-    given[MICROKERNEL_PANELS] = panels;
-    loop_call(fn, lower_argument(lower, ARGUMENT_MICROKERNEL, product), given,
-              MICROKERNEL_PARAMETER_COUNT);
+    mm.depths = tile_whole(plan, mm.depth);
+    mm.given[MICROKERNEL_DEPTH] = mm.depths.end;
+    mm.given[MICROKERNEL_CONTINUES] = loop_index(fn, 0);
+    if (product->weights)
+        mm.given[MICROKERNEL_RIGHT] =
+            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, product), product->dtype,
+                          sym_mul(mm.columns.first, mm.depth));
+    else
+        pack_right(&mm, mm.depth, plan->column_key);
+    multiply(&mm);
 }

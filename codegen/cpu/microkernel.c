@@ -4,6 +4,7 @@
 
 #define MOST_ROWS 8
 #define MOST_VECTORS 4
+#define UNROLL 4
 
 typedef struct microkernel {
     loop_function *fn;
@@ -17,6 +18,7 @@ typedef struct microkernel {
     loop_value *product;
     loop_value *ahead; /* Its share of the next panel, to prefetch. */
     loop_value *ahead_step;
+    loop_value *sums[MOST_ROWS][MOST_VECTORS];
 } microkernel;
 
 register_tile microkernel_tile(const cpu_target *target, dg_dtype dtype)
@@ -41,40 +43,81 @@ static loop_value *vector_at(const microkernel *micro, loop_value *row, int vect
                         loop_index(micro->fn, vector * micro->tile.lanes));
 }
 
-static void multiply_tile(const microkernel *micro, int rows)
+static loop_value *product_at(const microkernel *micro, int row, int vector)
+{
+    return vector_at(micro,
+                     advance(micro, micro->product, loop_index(micro->fn, row),
+                             micro->given[MICROKERNEL_PRODUCT_STRIDE]),
+                     vector);
+}
+
+/* Adds the products at depth `first + offset`. */
+static void multiply_step(const microkernel *micro, int rows, loop_value *first, int offset)
+{
+    loop_function *fn = micro->fn;
+    dg_dtype dtype = micro->dtype;
+    int vectors = micro->tile.columns / micro->tile.lanes;
+    loop_value *right = advance(micro, micro->right, first, loop_index(fn, micro->tile.columns));
+    for (int r = 0; r < rows; r++) {
+        loop_value *left =
+            advance(micro, micro->left, loop_index(fn, r), micro->given[MICROKERNEL_LEFT_STRIDE]);
+        left =
+            loop_address(fn, loop_address(fn, left, dtype, first), dtype, loop_index(fn, offset));
+        loop_value *a = loop_load(fn, left, dtype, 1, NULL);
+        for (int v = 0; v < vectors; v++) {
+            loop_value *b = loop_load(fn, vector_at(micro, right, offset * vectors + v), dtype,
+                                      micro->tile.lanes, NULL);
+            loop_set(fn, micro->sums[r][v], loop_fma(fn, a, b, loop_get(fn, micro->sums[r][v])));
+        }
+    }
+}
+
+static void multiply_steps(const microkernel *micro, int rows, loop_value *begin, loop_value *end,
+                           int unroll)
+{
+    loop_function *fn = micro->fn;
+    loop_value *k = loop_for(fn, LOOP_SERIAL, begin, end, unroll);
+    loop_value *ahead =
+        loop_address(fn, micro->ahead, DG_UINT8, loop_binary(fn, LOOP_MUL, k, micro->ahead_step));
+    for (int i = 0; i < unroll; i++) {
+        if (i % 2 == 0)
+            loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8,
+                                           loop_with_int(fn, LOOP_MUL, micro->ahead_step, i)));
+        multiply_step(micro, rows, k, i);
+    }
+    loop_end(fn);
+}
+
+/* Unrolling matters when another thread shares the core's front end. It costs compile time, so only
+ * the two heights that large products use get it. */
+static void multiply_tile(microkernel *micro, int rows)
 {
     loop_function *fn = micro->fn;
     int lanes = micro->tile.lanes;
     int vectors = micro->tile.columns / lanes;
-    loop_value *sums[MOST_ROWS][MOST_VECTORS] = {0};
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = loop_variable(fn, loop_splat(fn, loop_int(fn, micro->dtype, 0), lanes));
+            micro->sums[r][v] =
+                loop_variable(fn, loop_splat(fn, loop_int(fn, micro->dtype, 0), lanes));
 
-    loop_value *k =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), micro->given[MICROKERNEL_DEPTH], 1);
-    loop_prefetch(fn, loop_address(fn, micro->ahead, DG_UINT8,
-                                   loop_binary(fn, LOOP_MUL, k, micro->ahead_step)));
-    loop_value *right_row = advance(micro, micro->right, k, loop_index(fn, micro->tile.columns));
-    for (int r = 0; r < rows; r++) {
-        loop_value *left_row =
-            advance(micro, micro->left, loop_index(fn, r), micro->given[MICROKERNEL_LEFT_STRIDE]);
-        loop_value *a =
-            loop_load(fn, loop_address(fn, left_row, micro->dtype, k), micro->dtype, 1, NULL);
-        for (int v = 0; v < vectors; v++) {
-            loop_value *b =
-                loop_load(fn, vector_at(micro, right_row, v), micro->dtype, lanes, NULL);
-            loop_set(fn, sums[r][v], loop_fma(fn, a, b, loop_get(fn, sums[r][v])));
-        }
-    }
+    loop_if(fn, loop_with_int(fn, LOOP_NE, micro->given[MICROKERNEL_CONTINUES], 0));
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++)
+            loop_set(fn, micro->sums[r][v],
+                     loop_load(fn, product_at(micro, r, v), micro->dtype, lanes, NULL));
     loop_end(fn);
 
-    for (int r = 0; r < rows; r++) {
-        loop_value *row = advance(micro, micro->product, loop_index(fn, r),
-                                  micro->given[MICROKERNEL_PRODUCT_STRIDE]);
-        for (int v = 0; v < vectors; v++)
-            loop_store(fn, vector_at(micro, row, v), loop_get(fn, sums[r][v]), NULL);
+    loop_value *depth = micro->given[MICROKERNEL_DEPTH];
+    loop_value *done = loop_index(fn, 0);
+    if (rows >= micro->tile.rows - 1 && dtype_is_float(micro->dtype)) {
+        done = loop_with_int(fn, LOOP_AND, depth, -UNROLL);
+        multiply_steps(micro, rows, loop_index(fn, 0), done, UNROLL);
     }
+    multiply_steps(micro, rows, done, depth, 1);
+
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++)
+            loop_store(fn, product_at(micro, r, v), loop_get(fn, micro->sums[r][v]), NULL);
 }
 
 static loop_value *divide(loop_function *fn, loop_value *a, loop_value *b)

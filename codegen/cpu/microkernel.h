@@ -25,6 +25,7 @@ enum {
     MICROKERNEL_ROWS, /* At least 1. */
     MICROKERNEL_DEPTH,
     MICROKERNEL_PANELS,
+    MICROKERNEL_CONTINUES, /* Unless it is 0, the sums start from what the product holds. */
     MICROKERNEL_PARAMETER_COUNT,
 };
 

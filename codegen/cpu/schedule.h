@@ -18,6 +18,7 @@ typedef struct tiling {
     bool splits_columns; /* Otherwise a tile has whole rows, and the next two are unused. */
     sym columns;
     sym column_block; /* A multiple of any vector's lanes. */
+    sym depth_block;  /* For a matmul; 0 for all of its depth at once. */
     bool rows_first;  /* Neighbouring tasks share their columns, rather than their rows. */
 } tiling;
 
@@ -53,6 +54,7 @@ tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_co
 
 sym tile_most_rows(const schedule *plan);
 
+span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent);
 span tile_whole(schedule *plan, sym extent);
 
 /* The tile's columns if it splits them, and otherwise all of the extent. */

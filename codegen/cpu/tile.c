@@ -1,8 +1,7 @@
 /* Tasks, and the loops over a task's tile. */
 #include "codegen/cpu/schedule.h"
 
-static span span_of_block(lowering *lower, const char *name, loop_value *index, sym block,
-                          sym extent)
+span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent)
 {
     loop_function *fn = lower->fn;
     loop_value *size = lower_scalar(lower, block);
@@ -48,10 +47,10 @@ sym tile_locate(schedule *plan)
         row = take_digit(lower, &rest, row_blocks);
 
     plan->batch = lower_bind(lower, "batch", rest, tiles->batches);
-    plan->rows = span_of_block(lower, "first_row", row, tiles->row_block, tiles->rows);
+    plan->rows = tile_block(lower, "first_row", row, tiles->row_block, tiles->rows);
     if (tiles->splits_columns)
         plan->columns =
-            span_of_block(lower, "first_column", column, tiles->column_block, tiles->columns);
+            tile_block(lower, "first_column", column, tiles->column_block, tiles->columns);
     plan->row_key = key_of(lower, rest, row_blocks, row);
     plan->column_key = key_of(lower, rest, column_blocks, column);
     return sym_mul(tiles->batches, sym_mul(row_blocks, column_blocks));

@@ -13,6 +13,11 @@ static int flat_when_read(const fused_node *node)
     return node->storage == STORAGE_NONE ? node->flat_from : 0;
 }
 
+static bool is_ragged_when_read(const fused_node *node)
+{
+    return node->storage == STORAGE_NONE && node->is_ragged;
+}
+
 /* Whether the view's axis is all of the source's, in order. */
 static bool keeps_axis(const fused_node *view, int axis, int source_axis)
 {
@@ -56,7 +61,8 @@ static int flat_from(const fused_node *node)
         return view_flat_from(node);
     case IR_RESHAPE:
         first = shape_split(&node->shape, shape_span(&node->operands[0]->shape, 0, first));
-        return first < 0 ? last : (int)int_min(first, last);
+        return first < 0 || is_ragged_when_read(node->operands[0]) ? last
+                                                                   : (int)int_min(first, last);
     case IR_CONCAT:
     case IR_GATHER:
         return (int)int_min(int_max(first, node->ir->axis + 1), last);
@@ -75,13 +81,25 @@ static bool transposes(const fused_node *node)
     return source_axis >= 0 && source_axis < last_axis(&node->operands[0]->shape);
 }
 
+static bool joins_ragged_axes(const fused_node *node)
+{
+    if (node->op != IR_RESHAPE || node->shape.rank == 0)
+        return false;
+    const fused_node *source = node->operands[0];
+    int split = shape_split(&source->shape, shape_span(&node->shape, 0, last_axis(&node->shape)));
+    return split >= 0 && shape_previous_axis(&source->shape, flat_when_read(source)) >= split;
+}
+
 void fusion_describe_access(fused_node *node)
 {
     node->flat_from = flat_from(node);
     node->is_strided = node->op == IR_REDUCE || transposes(node);
-    for (int i = 0; i < node->operand_count; i++)
-        if (node->operands[i]->storage == STORAGE_NONE)
-            node->is_strided |= node->operands[i]->is_strided;
+    node->is_ragged = joins_ragged_axes(node);
+    for (int i = 0; i < node->operand_count; i++) {
+        node->is_strided |=
+            node->operands[i]->storage == STORAGE_NONE && node->operands[i]->is_strided;
+        node->is_ragged |= is_ragged_when_read(node->operands[i]);
+    }
 }
 
 static bool view_keeps_rows(const fused_node *view, int split, int source_split)

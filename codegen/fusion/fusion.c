@@ -2,6 +2,10 @@
 
 #include "base/error.h"
 #include "codegen/fusion/position.h"
+#include "ir/build.h"
+
+/* Enough for the window of a depthwise convolution. */
+#define MOST_THIN_DEPTH 49
 
 static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
 {
@@ -23,12 +27,72 @@ static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int
 static fused_node *add_copy(fused_graph *fused, fused_node *source)
 {
     fused_node *copy = add_node(fused, source->ir, IR_CAST, 1);
+    copy->is_derived = true;
     copy->operands[0] = source;
     return copy;
 }
 
+/* A node that stands for no one node of the graph. The draft holds its attributes. */
+static fused_node *add_derived(fused_graph *fused, ir_node draft, fused_node *a, fused_node *b)
+{
+    fused_node *node =
+        add_node(fused, ARENA_COPY(fused->arena, ir_node, &draft, 1), draft.op, b ? 2 : 1);
+    node->is_derived = true;
+    node->operands[0] = a;
+    if (b)
+        node->operands[1] = b;
+    return node;
+}
+
+/* Otherwise the rows of all batches make one matrix, however few each has. */
+static bool differs_by_batch(const ir_node *right)
+{
+    for (int axis = 0; axis < right->shape.rank - 2; axis++)
+        if (!sym_is(right->shape.sizes[axis], 1) &&
+            (right->op != IR_VIEW || right->view->axes[axis] >= 0))
+            return true;
+    return false;
+}
+
+/* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
+static int thin_operand(const ir_node *product)
+{
+    const sym *left = product->operands[0]->shape.sizes + product->shape.rank - 2;
+    if (sym_is(sym_simplify(product->shape.sizes[product->shape.rank - 1]), 1))
+        return 1;
+    bool is_short_row =
+        sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MOST_THIN_DEPTH;
+    return is_short_row && differs_by_batch(product->operands[1]) ? 0 : -1;
+}
+
+/* Spells the matmul as a sum over the other operand, times the vector turned and broadcast. */
+static fused_node *add_thin_product(fused_graph *fused, const ir_node *product, int thin,
+                                    fused_node *const *imported)
+{
+    const ir_node *matrix = product->operands[1 - thin];
+    int depth_axis = product->shape.rank - 2 + thin;
+    int other_axis = product->shape.rank - 1 - thin;
+    ir_view_map *turned = ARENA_NEW(fused->arena, ir_view_map);
+    *turned = ir_identity_map(product->shape.rank);
+    turned->axes[depth_axis] = other_axis;
+    turned->axes[other_axis] = -1;
+    ir_node draft = {
+        .op = IR_VIEW, .dtype = product->dtype, .shape = matrix->shape, .where = product->where};
+    draft.view = turned;
+    fused_node *vector = add_derived(fused, draft, imported[product->operands[thin]->id], NULL);
+    draft.op = IR_MUL;
+    fused_node *terms = add_derived(fused, draft, imported[matrix->id], vector);
+    draft.op = IR_REDUCE;
+    draft.combine = IR_ADD;
+    draft.axes = 1U << depth_axis;
+    draft.shape.sizes[depth_axis] = sym_const(1);
+    return add_derived(fused, draft, terms, NULL);
+}
+
 static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
 {
+    if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
+        return add_thin_product(fused, ir, thin_operand(ir), imported);
     fused_node *node =
         add_node(fused, ir, ir_is_effect(ir->op) ? IR_RESHAPE : ir->op, ir->operand_count);
     for (int i = 0; i < ir->operand_count; i++)

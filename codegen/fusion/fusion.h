@@ -50,7 +50,10 @@ struct fused_node {
     int flat_from;   /* The axes from here on can be walked as one. */
     bool is_strided; /* Neighbouring elements read memory that is far apart. */
 
+    bool is_ragged; /* The last axis is made of several that cannot be walked as one. */
+
     /* Fusion's own. */
+    bool is_derived;   /* `ir` does not say what it computes. */
     bool is_frozen;    /* It follows from constants alone. */
     int free_cost;     /* The ops that compute it without reading an array; 0 if they are many. */
     bool is_statistic; /* It has one value for each row that a reduction took. */

@@ -37,6 +37,11 @@ sym position_new_index(sym_env *env, const char *name, sym extent)
     return sym_is(extent, 1) ? sym_const(0) : sym_new_index(env, name, extent);
 }
 
+bool position_take_step(sym *sum, sym index, sym *step)
+{
+    return sym_is_const(index) || sym_split_linear(*sum, sym_as_symbol(index), step, sum);
+}
+
 sym position_flatten(const position *place, const shape *sizes, int first, int end)
 {
     sym offset = sym_const(0);

@@ -24,6 +24,10 @@ bool shape_is_empty(const shape *sizes);
 /* An index symbol, or 0 where the extent is 1. */
 sym position_new_index(sym_env *env, const char *name, sym extent);
 
+/* Takes the multiple of such an index out of `sum`, if it is linear in it. The index 0 leaves
+ * `step` as it is. */
+bool position_take_step(sym *sum, sym index, sym *step);
+
 /* The row-major offset within those axes, and back. */
 sym position_flatten(const position *place, const shape *sizes, int first, int end);
 void position_unflatten(position *place, const shape *sizes, int first, int end, sym offset);

@@ -44,7 +44,7 @@ static bool is_fixed_view(const ir_node *view)
 
 static bool is_frozen(const fused_node *node)
 {
-    if (node->op != node->ir->op || !shape_is_fixed(&node->ir->shape))
+    if (node->is_derived || fused_is_effect(node) || !shape_is_fixed(&node->ir->shape))
         return false;
     for (int i = 0; i < node->operand_count; i++)
         if (!node->operands[i]->is_frozen)

@@ -15,7 +15,7 @@ static bool uses_any(const position *place, int rank, const position *symbols, i
 static bool take_step(sym *sum, sym index, int64_t *step)
 {
     sym coefficient = sym_const(0);
-    if (!sym_is_const(index) && !sym_split_linear(*sum, sym_as_symbol(index), &coefficient, sum))
+    if (!position_take_step(sum, index, &coefficient))
         return false;
     *step = coefficient.value;
     return sym_is_const(coefficient);

@@ -265,6 +265,51 @@ loop_value *lower_address(lowering *lower, loop_value *base, dg_dtype dtype, sym
     return base;
 }
 
+/* Opens the block for when the lanes' elements turn out not to lie side by side. It sets the
+ * variable that this returns, which otherwise holds those at `address`. */
+static loop_value *open_unless_adjacent(lowering *lower, loop_value *is_apart, loop_value *address,
+                                        dg_dtype dtype)
+{
+    loop_function *fn = lower->fn;
+    loop_value *result = loop_variable(fn, loop_splat(fn, loop_int(fn, dtype, 0), lower->lanes));
+    loop_if(fn, primitive_unary(fn, IR_NOT, is_apart));
+    loop_set(fn, result, loop_load(fn, address, dtype, lower->lanes, lower->mask));
+    loop_end(fn);
+    loop_if(fn, is_apart);
+    return result;
+}
+
+static loop_value *close_with(lowering *lower, loop_value *result, loop_value *value)
+{
+    loop_set(lower->fn, result, value);
+    loop_end(lower->fn);
+    return loop_get(lower->fn, result);
+}
+
+/* For an axis that may or may not broadcast. */
+static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtype dtype, sym stride)
+{
+    loop_value *repeats = loop_with_int(lower->fn, LOOP_EQ, lower_scalar(lower, stride), 0);
+    loop_value *result = open_unless_adjacent(lower, repeats, address, dtype);
+    return close_with(lower, result, loop_load(lower->fn, address, dtype, 1, NULL));
+}
+
+/* Offsets that stay the same through a loop are worth testing, since those of a convolution's
+ * pixels are adjacent except at the end of a line. */
+static loop_value *gather(lowering *lower, loop_value *base, dg_dtype dtype, loop_value *offsets)
+{
+    loop_function *fn = lower->fn;
+    if (lower->mask || offsets->block == fn->current)
+        return loop_gather(fn, base, dtype, offsets);
+    loop_value *first = loop_shuffle(fn, LOOP_EXTRACT, offsets, 0);
+    loop_value *adjacent =
+        loop_binary(fn, LOOP_ADD, first, loop_lane(fn, offsets->dtype, offsets->lanes));
+    loop_value *is_apart = loop_any(fn, loop_binary(fn, LOOP_NE, offsets, adjacent));
+    loop_value *address = loop_address(fn, base, dtype, loop_convert(fn, first, DG_INT64));
+    loop_value *result = open_unless_adjacent(lower, is_apart, address, dtype);
+    return close_with(lower, result, loop_gather(fn, base, dtype, offsets));
+}
+
 /* The part that all lanes share goes into the pointer, so the rest can often leave the loop. */
 static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
 {
@@ -282,22 +327,8 @@ static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dt
             lowest = loop_min(fn, lowest, loop_shuffle(fn, LOOP_ROTATE, lowest, distance));
         offsets = loop_select(fn, lower->mask, offsets, lowest);
     }
-    return loop_gather(fn, lower_address(lower, base, dtype, sym_sub(offset, varying)), dtype,
-                       offsets);
-}
-
-/* For an axis that may or may not broadcast. */
-static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtype dtype, sym stride)
-{
-    loop_function *fn = lower->fn;
-    loop_value *result = loop_variable(fn, loop_splat(fn, loop_int(fn, dtype, 0), lower->lanes));
-    loop_if(fn, loop_with_int(fn, LOOP_EQ, lower_scalar(lower, stride), 0));
-    loop_set(fn, result, loop_load(fn, address, dtype, 1, NULL));
-    loop_end(fn);
-    loop_if(fn, loop_with_int(fn, LOOP_NE, lower_scalar(lower, stride), 0));
-    loop_set(fn, result, loop_load(fn, address, dtype, lower->lanes, lower->mask));
-    loop_end(fn);
-    return loop_get(fn, result);
+    return gather(lower, lower_address(lower, base, dtype, sym_sub(offset, varying)), dtype,
+                  offsets);
 }
 
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)

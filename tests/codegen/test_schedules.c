@@ -208,7 +208,8 @@ TEST(matmuls_are_right_across_blocks)
     for (int64_t rows = 0; rows < 20; rows++)
         trial_check(test, VALUES(rows, rows % 4, 17));
     trial_check(test, VALUES(301, 3, 150));
-    trial_check(test, VALUES(50, 2500, 3));
+    trial_check(test, VALUES(3, 70, 290));
+    trial_check(test, VALUES(25, 17000, 1));
 }
 
 static trial *times_weights(codegen_session *session, const rt_tensor *data, int64_t most_rows)
