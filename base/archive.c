@@ -119,6 +119,13 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
     return io;
 }
 
+archive *archive_continue(arena *owner, const archive *io)
+{
+    archive *copy = ARENA_COPY(owner, archive, io, 1);
+    copy->owner = owner;
+    return copy;
+}
+
 static const void *take(archive *io, uint64_t bytes)
 {
     expect_whole(io, bytes <= io->unread.size, "its fields end early");

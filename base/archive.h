@@ -22,6 +22,9 @@ void archive_save(archive *io, const char *path);
  * raises DG_ERROR_DAMAGED, and one of a newer version DG_ERROR_UNSUPPORTED. */
 archive *archive_for_reading(arena *owner, file_bytes contents, const char *path);
 
+/* Reads on from where `io` is, without moving it, into another arena. */
+archive *archive_continue(arena *owner, const archive *io);
+
 bool archive_is_reading(const archive *io);
 
 /* Writes the value and returns it, or returns the one that it reads. */

@@ -69,6 +69,12 @@ file_bytes file_map(arena *owner, const char *path)
     return *mapping;
 }
 
+bool file_is_regular(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 void file_make_folders(const char *path)
 {
     char *prefix = arena_format(scratch(), "%s/", path);

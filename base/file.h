@@ -2,6 +2,8 @@
 #ifndef DIMGUARD_BASE_FILE_H
 #define DIMGUARD_BASE_FILE_H
 
+#include <stdbool.h>
+
 #include "base/arena.h"
 
 typedef struct file_bytes {
@@ -11,6 +13,8 @@ typedef struct file_bytes {
 
 /* Maps the file until the arena is cleared; a pipe is read instead. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_map(arena *owner, const char *path);
+
+bool file_is_regular(const char *path);
 
 /* These raise DG_ERROR_UNWRITABLE. */
 

@@ -161,6 +161,14 @@ void model_expect_supported(const dg_model *model)
                     text_string(&list));
 }
 
+void model_expect_body(const dg_model *model)
+{
+    if (!model->body)
+        raise_error(
+            DG_ERROR_UNSUPPORTED,
+            "this needs the model itself, and an artifact holds only its compiled variants");
+}
+
 static const char *described_shape(const dg_tensor_info *info)
 {
     text list = {.owner = scratch()};
@@ -221,6 +229,7 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
 void model_invoke(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     model_expect_supported(model);
+    model_expect_body(model);
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
     run_body(model, inputs, results);
     for (int i = 0; i < model->info.output_count; i++)

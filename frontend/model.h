@@ -14,7 +14,8 @@ struct dg_model {
     dg_model_info info;
     dg_model_fn body; /* Must not raise: it reports errors through poison, as a user's does. */
     void *user;
-    bool from_file; /* The default policy is then dynamic. */
+    const struct archive *saved; /* An artifact has this, its variants, in place of a body. */
+    bool from_file;              /* The default policy is then dynamic. */
 };
 
 /* A zeroed model that lives in `owner`, a child of the scratch arena. Once the model is complete,
@@ -25,6 +26,9 @@ dg_model *model_retain(dg_model *model);
 
 /* Raises DG_ERROR_UNSUPPORTED, listing every such op, if the model has any. */
 void model_expect_supported(const dg_model *model);
+
+/* Raises DG_ERROR_UNSUPPORTED for an artifact, which cannot be traced or run eagerly. */
+void model_expect_body(const dg_model *model);
 
 /* Raises unless the real tensor has the dtype, rank and fixed sizes that the model describes. */
 void model_expect_input(const dg_tensor_info *described, const dg_tensor *input);

@@ -217,10 +217,14 @@ static bool argument_element(const search *s, const ir_node *node, const sym *in
     sym position = flat_position(&node->shape, index);
     sym count = sym_simplify(shape_numel(&node->shape));
     *out = exact_whole(position);
-    return s->rules->argument && node->origin == IR_FROM_ARGUMENTS && node->dtype != DG_UINT64 &&
-           sym_is_const(count) && count.value <= SMALL_TENSOR && sym_is_const(position) &&
-           position.value >= 0 && position.value < count.value &&
-           s->rules->argument(node, position.value, s->rules->context, &out->numerator);
+    bool is_known = s->rules->argument && node->origin == IR_FROM_ARGUMENTS &&
+                    node->dtype != DG_UINT64 && sym_is_const(count) &&
+                    count.value <= SMALL_TENSOR && sym_is_const(position) && position.value >= 0 &&
+                    position.value < count.value &&
+                    s->rules->argument(node, position.value, s->rules->context, &out->numerator);
+    if (node->dtype == DG_BOOL)
+        out->numerator = sym_ne(out->numerator, sym_const(0));
+    return is_known;
 }
 
 static bool find_element(search *s, const ir_node *node, const sym *index, exact *out)

@@ -38,7 +38,7 @@ sym_vec node_attributes(const ir_node *node)
 static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
 {
     if (node->op == IR_INPUT)
-        return dtype_is_integer(node->dtype) ? IR_FROM_ARGUMENTS : IR_FROM_DATA;
+        return dtype_is_float(node->dtype) ? IR_FROM_DATA : IR_FROM_ARGUMENTS;
     if (node->op == IR_BIND)
         return IR_FROM_DATA;
     ir_origin origin = shape_is_fixed(&node->shape) ? IR_FROM_CONSTANTS : IR_FROM_SIZES;

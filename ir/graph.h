@@ -113,7 +113,7 @@ typedef VEC(ir_check) ir_check_vec;
 typedef enum ir_origin {
     IR_FROM_CONSTANTS,
     IR_FROM_SIZES,
-    IR_FROM_ARGUMENTS, /* Integer inputs, which may hold axes or sizes. */
+    IR_FROM_ARGUMENTS, /* Integer and bool inputs, which may hold sizes, axes or flags. */
     IR_FROM_DATA,
 } ir_origin;
 

@@ -89,6 +89,7 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
         VEC_PUSH(owner, &variants,
                  id < first ? function->variants.items[id]
                             : compile_path(function, &proven, id - first, id));
+    ENSURE(variants.count > first && variants.items);
     dg_variant_info *leading = &variants.items[first]->info;
     leading->reason = call.reason;
     double guards_start = clock_seconds();

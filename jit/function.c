@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "jit/artifact.h"
 #include "jit/record.h"
 
 #define DEFAULT_MAX_VARIANTS 32
@@ -99,9 +100,11 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     arena_defer(owner, release_parts, function);
     function->options = read_options(owner, model, options);
     function->terms.declarations = take_declarations(owner, &function->options);
-    check_declarations(function);
     function->session =
         codegen_session_new(owner, function->options.target, function->options.threads);
+    if (model->saved)
+        artifact_restore(function);
+    check_declarations(function);
     record_open(owner, &function->record_file);
     arena_cancel(scratch(), owner);
     *out = function;
@@ -119,6 +122,7 @@ dg_status dg_refresh(dg_function *function)
     CATCH(frame)
         return error_status();
     function_lock(function);
+    model_expect_body(function->model);
     function->dispatcher = NULL;
     function->variants = (variant_vec){0};
     arena_clear(&function->compiled);

@@ -108,8 +108,7 @@ static const dim *add_dim(plan *subject, dim added, dim_source source)
 {
     added.where = subject->forms[source.form].name;
     VEC_PUSH(subject->space->arena, &subject->sources, source);
-    return space_add_dim(subject->space, added,
-                         source.kind == FIELD_ELEMENT ? ANY_INTEGER : SIZE_RANGE);
+    return space_add_dim(subject->space, added, dim_source_range(source));
 }
 
 _Noreturn static void raise_two_sizes(const planner *p, const dim *known, const dim_use *use,

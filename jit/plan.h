@@ -65,6 +65,11 @@ plan *plan_new(arena *owner, const contract *terms, const leaf_vec *leaves,
 /* The dim that is an element of an integer input, added if it is new. */
 const dim *plan_element_dim(plan *subject, int form, int position, int64_t example);
 
+static inline sym_range dim_source_range(dim_source source)
+{
+    return source.kind == FIELD_ELEMENT ? ANY_INTEGER : SIZE_RANGE;
+}
+
 int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
 
 /* Sets the leaves' sizes to the dims' examples. */

@@ -16,7 +16,7 @@ guard_vec proofs_settled(const dg_model *model, const variant *subject)
 {
     space *dims = subject->plan->space;
     guard_vec settled = {0};
-    if (dims->declared.count == 0)
+    if (dims->declared.count == 0 || !model->body)
         return settled;
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be traced again inside a trace");

@@ -170,8 +170,8 @@ static request request_of(const dg_function *function, dg_tensor *const *inputs,
 static void expect_room(const request *r, const char *reason)
 {
     if (r->function->options.no_recompile)
-        raise_error(DG_ERROR_RECOMPILE, "the call needs a recompile, which is turned off: %s",
-                    reason);
+        raise_error(DG_ERROR_RECOMPILE, "the call needs a recompile, which %s: %s",
+                    r->function->model->saved ? "an artifact cannot do" : "is turned off", reason);
     if (r->most_paths < 1)
         raise_error(DG_ERROR_VARIANT_LIMIT,
                     "the limit of %d variants is reached, and not even the most general one "

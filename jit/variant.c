@@ -129,6 +129,16 @@ static guard_vec open_requirements(const space *dims, const path *taken)
     return open;
 }
 
+void variant_describe_checks(variant *subject)
+{
+    const space *dims = subject->plan->space;
+    describe_inputs(subject);
+    subject->info.declarations = describe_guards(dims->arena, &dims->declared);
+    subject->info.guards = describe_guards(dims->arena, &subject->guards.kept);
+    subject->info.dropped = describe_guards(dims->arena, &subject->guards.dropped);
+    subject->info.requirements = describe_guards(dims->arena, &subject->requirements);
+}
+
 variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates)
 {
     const space *dims = inputs->space;
@@ -145,14 +155,10 @@ variant *variant_new(const dg_model *model, plan *inputs, const path *taken, boo
     for (int id = 0; id < taken->example.count; id++)
         VEC_PUSH(dims->arena, &made->example, taken->example.items[id]);
 
-    describe_inputs(made);
+    variant_describe_checks(made);
     describe_outputs(made, model, graph);
     guard_vec assertions = run_time_checks(graph);
     guard_vec specialized = auto_dims_made_constant(dims, taken);
-    made->info.declarations = describe_guards(dims->arena, &dims->declared);
-    made->info.guards = describe_guards(dims->arena, &made->guards.kept);
-    made->info.dropped = describe_guards(dims->arena, &made->guards.dropped);
-    made->info.requirements = describe_guards(dims->arena, &made->requirements);
     made->info.assertions = describe_guards(dims->arena, &assertions);
     made->info.specialized = describe_guards(dims->arena, &specialized);
     return made;
@@ -183,12 +189,17 @@ static void release_program(void *program)
     rt_program_release(program);
 }
 
+void variant_own_program(variant *subject, rt_program *program)
+{
+    arena_defer(subject->plan->space->arena, release_program, program);
+    subject->program = program;
+}
+
 void variant_set_code(variant *subject, const path *taken, const codegen_result *code)
 {
     const space *dims = subject->plan->space;
     const trace *own = &taken->traced->trace;
-    arena_defer(dims->arena, release_program, code->program);
-    subject->program = code->program;
+    variant_own_program(subject, code->program);
     for (int i = 0; i < own->graph->parameters.count; i++)
         VEC_PUSH(dims->arena, &subject->parameters,
                  sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);

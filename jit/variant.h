@@ -26,6 +26,11 @@ typedef VEC(variant *) variant_vec;
 /* Minimises the path's guards and describes it. The variant is the plan's arena's. */
 variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates);
 
+/* Fills in the info's inputs, declarations, guards and requirements from the variant's own. */
+void variant_describe_checks(variant *subject);
+
+void variant_own_program(variant *subject, rt_program *program);
+
 void variant_set_memory(variant *subject, const path *taken, codegen_memory memory);
 
 /* Takes over the program, and keeps alive the tensors that the path captured. */

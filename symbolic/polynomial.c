@@ -6,7 +6,7 @@
 #include "symbolic/internal.h"
 
 #define MAX_DEPTH 1000
-#define MAX_TERMS 4096
+#define MAX_TERMS 1200
 #define MAX_WEIGHT (1 << 28)
 #define SMALL_SUM 16
 
@@ -80,10 +80,15 @@ static sym intern(sym_env *env, const sym_term *terms, int count, int64_t consta
     return (sym){*slot, 0};
 }
 
-static sym_term *term_space(sym_term *small, int count)
+static void expect_few_terms(int count)
 {
     if (count > MAX_TERMS)
         raise_error(DG_ERROR_LIMIT, "a size expression has more than %d terms", MAX_TERMS);
+}
+
+static sym_term *term_space(sym_term *small, int count)
+{
+    expect_few_terms(count);
     return count <= SMALL_SUM ? small : ARENA_ARRAY(scratch(), sym_term, count);
 }
 
@@ -248,6 +253,7 @@ sym sym_mul(sym a, sym b)
     if (!a.expr || !b.expr)
         return a.expr ? sym_scale(a, b.value) : sym_scale(b, a.value);
     sym_env *env = shared_env(a, b);
+    expect_few_terms(a.expr->term_count * b.expr->term_count);
     sym product = sym_scale(b, a.expr->constant);
     for (int i = 0; i < a.expr->term_count; i++) {
         sym row = sym_scale(term_value(env, &a.expr->terms[i]), b.expr->constant);

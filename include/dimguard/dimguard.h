@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_DIMGUARD_H
 #define DIMGUARD_DIMGUARD_H
 
+#include <dimguard/artifact.h>
 #include <dimguard/error.h>
 #include <dimguard/function.h>
 #include <dimguard/inspect.h>

@@ -51,6 +51,7 @@ typedef struct dg_model_info {
     int64_t weight_bytes;
     int unsupported_count;
     const char *const *unsupported; /* Each op that is not supported, once. */
+    bool is_artifact;
 } dg_model_info;
 
 /* Borrowed from the model. */

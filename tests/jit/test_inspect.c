@@ -140,7 +140,7 @@ TEST(the_environment_can_ask_for_a_log_and_a_record)
     setenv("DIMGUARD_RECORD", record, 1);
     int terminal = dup(STDERR_FILENO);
     int file = open(log, O_WRONLY | O_CREAT, 0600);
-    assert_true(terminal >= 0 && file >= 0);
+    ENSURE(terminal >= 0 && file >= 0);
     dup2(file, STDERR_FILENO);
     subject f = named_n(sample(3), ladder, NULL);
     dg_status status = call(f, sample(3));

@@ -182,7 +182,7 @@ static void for_seeds(int count, void (*check)(rng *))
 
 TEST(verdicts_and_fixes_agree_with_trying_every_size)
 {
-    for_seeds(500, check_verdict);
+    for_seeds(800, check_verdict);
     for (int i = 0; i < COUNT_OF(verdicts_seen); i++)
         assert_true(verdicts_seen[i] > 60);
 }

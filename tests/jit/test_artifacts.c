@@ -1,0 +1,118 @@
+#include "base/file.h"
+#include "runtime/cpu.h"
+#include "tests/jit/harness.h"
+#include "tests/jit/models.h"
+#include "tests/support/files.h"
+
+static void free_model(void *model)
+{
+    dg_model_free(model);
+}
+
+static const char *saved(subject f)
+{
+    const char *path = temporary_file("model.dimguard", "", 0);
+    assert_ok(dg_function_save(f.function, path));
+    return path;
+}
+
+/* The artifact's function, to be compared with the original model. */
+static subject reloaded(subject f)
+{
+    dg_model *model = NULL;
+    assert_ok(dg_model_load(saved(f), &model));
+    arena_defer(scratch(), free_model, model);
+    return (subject){f.model, compile_model(model, NULL).function};
+}
+
+static void layer(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
+{
+    dg_tensor *hidden = dg_linear(branch_on_three(inputs[0]), weight, dg_select(weight, 1, 0));
+    outputs[0] = dg_masked_select(hidden, dg_gt(hidden, dg_float(0)));
+}
+
+static subject compiled_layer(const dg_options *options)
+{
+    subject f = compile_model(model_of(layer, 1, dg_freeze(sample(20, 8))), options);
+    assert_ok(dg_prepare(f.function, INPUTS(bounded(sample(4, 8), 1, 9))));
+    return f;
+}
+
+TEST(an_artifact_serves_the_same_sizes_and_no_others)
+{
+    subject f = reloaded(reloaded(compiled_layer(OPTIONS(.cover = true))));
+    for (int n = 1; n <= 9; n++) {
+        assert_ok(call(f, sample(n, 8)));
+        assert_int_equal(dg_last_call()->variant, n == 3);
+    }
+    assert_int_equal(compiles(f), 0);
+    assert_status(call(f, sample(10, 8)), DG_ERROR_CONSTRAINT_VIOLATION);
+    assert_status(call(f, sample(4, 7)), DG_ERROR_RECOMPILE);
+    assert_contains(dg_last_error()->message, "`x0[1]` == 8 is false");
+    const dg_variant_info *info = dg_function_variant(f.function, 1);
+    assert_string_equal(expressions(&info->guards), "`x0[1]` == 8; `x0[0]` == 3");
+    assert_string_equal(info->guards.items[1]->where, where_it_branches);
+    assert_status(dg_refresh(f.function), DG_ERROR_UNSUPPORTED);
+}
+
+TEST(an_artifact_copies_an_input_in_another_layout)
+{
+    subject f = compile_unary(doubled, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_ok(call(f, sample(2, 3)));
+    assert_ok(call(reloaded(f), dg_transpose(sample(4, 5), 0, 1)));
+}
+
+TEST(what_cannot_be_saved_is_refused)
+{
+    const char *path = temporary_file("old", "old", 3);
+    subject f = compile_model(model_of(layer, 1, sample(20, 8)), NULL);
+    assert_status(dg_function_save(f.function, path), DG_ERROR_ARGUMENT);
+    assert_ok(call(f, sample(4, 8)));
+    assert_status(dg_function_save(f.function, path), DG_ERROR_ARGUMENT);
+    assert_contains(dg_last_error()->message, "dg_freeze");
+    assert_string_equal(file_contents(path), "old");
+}
+
+static void expect_refused(const char *path, const unsigned char *bytes, size_t size)
+{
+    file_write(path, &(file_bytes){bytes, size}, 1);
+    dg_model *model = NULL;
+    assert_int_equal(dg_status_exit_code(dg_model_load(path, &model)), 3);
+}
+
+TEST(a_cut_or_flipped_artifact_is_refused)
+{
+    const char *path = saved(compiled_layer(OPTIONS(.cover = true)));
+    file_bytes whole = file_map(scratch(), path);
+    unsigned char *bytes = arena_copy(scratch(), whole.data, whole.size);
+    rng random = {1};
+    for (int i = 0; i < 200; i++) {
+        size_t place = i < 64 ? (size_t)i : (size_t)rng_between(&random, 0, whole.size - 1);
+        unsigned char bit = (unsigned char)(1 << rng_between(&random, 0, 7));
+        expect_refused(path, bytes, place);
+        bytes[place] ^= bit;
+        expect_refused(path, bytes, whole.size);
+        bytes[place] ^= bit;
+    }
+}
+
+TEST(code_for_another_cpu_is_saved_but_not_run)
+{
+    const char *other = rt_cpu_first_lacking("x86_64") ? "x86-64-v3" : "aarch64";
+    subject f = reloaded(compiled_layer(OPTIONS(.cover = true, .target = other)));
+    assert_status(call(f, sample(4, 8)), DG_ERROR_DEVICE);
+    /* No CPU has both AMD's old extension and Intel's new one. */
+    assert_non_null(rt_cpu_first_lacking("x86_64 xop avx512fp16"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_artifact_serves_the_same_sizes_and_no_others),
+        cmocka_unit_test(an_artifact_copies_an_input_in_another_layout),
+        cmocka_unit_test(what_cannot_be_saved_is_refused),
+        cmocka_unit_test(a_cut_or_flipped_artifact_is_refused),
+        cmocka_unit_test(code_for_another_cpu_is_saved_but_not_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
