@@ -138,7 +138,7 @@ static void run_node(onnx_scope *scope, const onnx_node *node)
             malformed(&call, "takes a tensor as input %d, not a sequence", i);
     }
 
-    if (node->function)
+    if (!node->op)
         call_function(&call);
     else if (node->op->widens)
         translate_widened(&call);

@@ -145,7 +145,7 @@ static void trace(op_call *call, dg_tensor **results)
                         dg_dtype_name(values[i]->dtype), shape_text(sizes));
         op_placement place = placement_of(call, i, sizes);
         results[i] = place.is_view
-                         ? tensor_new_view(operands.items[0], sizes, &place.layout, values[i])
+                         ? tensor_new_view(call->args[0].tensor, sizes, &place.layout, values[i])
                          : tensor_new_fake(values[i], &place.layout);
     }
     trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);

@@ -32,6 +32,7 @@ ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool 
 
 ir_node *node_take(ir_node *x, int axis, ir_node *index)
 {
+    ENSURE(axis >= 0);
     if (index->shape.rank == 0)
         return ir_squeeze(node_take(x, axis, ir_unsqueeze(index, 0)), 1U << axis);
     /* The gather runs along the index's first axis, and the source is repeated along its others. */

@@ -72,19 +72,23 @@ static ir_node *apply_binary(const pointwise_traits *traits, ir_node *a, ir_node
     return traits->binary ? traits->binary(a, b) : ir_binary(traits->primitive, a, b);
 }
 
+static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
+{
+    const pointwise_traits *traits = call->op->traits;
+    if (traits->kind != COMPARES)
+        return pointwise_operand(call, arg, dtype, sizes);
+    /* A number is compared with a half as the half that it rounds to. */
+    return ir_broadcast(node_widened(ir_cast(op_value(call, arg), dtype)), sizes);
+}
+
 void pointwise_decompose(const op_call *call, ir_node **results)
 {
     const pointwise_traits *traits = call->op->traits;
     dg_dtype dtype = operand_dtype(call);
     shape sizes = pointwise_shape(call);
-    ir_node *operands[2] = {0};
-    for (int arg = 0; arg < call->arg_count; arg++) {
-        /* A number is compared with a half as the half that it rounds to. */
-        if (traits->kind == COMPARES)
-            call->args[arg].values[0] = ir_cast(op_value(call, arg), dtype);
-        operands[arg] = pointwise_operand(call, arg, dtype, &sizes);
-    }
-    ir_node *result = operands[1] ? apply_binary(traits, operands[0], operands[1])
-                                  : apply_unary(traits, operands[0]);
+    ir_node *x = operand_of(call, 0, dtype, &sizes);
+    ir_node *result = call->arg_count == 1
+                          ? apply_unary(traits, x)
+                          : apply_binary(traits, x, operand_of(call, 1, dtype, &sizes));
     results[0] = traits->kind == COMPARES ? result : ir_cast(result, dtype);
 }

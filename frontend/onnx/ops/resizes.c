@@ -284,7 +284,7 @@ static void resize(onnx_call *call)
     dg_tensor *regions = NULL;
     if (transform_of(call) == CROP_AND_RESIZE)
         regions = dg_reshape(converted(input(call, 1), DG_FLOAT32), DG_SHAPE(2, axes.rank));
-    stretch all[DG_MAX_RANK];
+    stretch *all = ARENA_ARRAY(scratch(), stretch, axes.rank);
     for (int i = 0; i < axes.rank; i++) {
         int axis = (int)axes.sizes[i].value;
         all[i] =
