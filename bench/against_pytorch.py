@@ -15,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -82,9 +83,9 @@ def marked(model: Any) -> Engine:
 
     def call(size: Size) -> object:
         inputs = ones(size)
-        for tensor in inputs:
-            torch._dynamo.mark_dynamic(tensor, 0, min=1, max=MOST_BATCH)
-            torch._dynamo.mark_dynamic(tensor, 1, min=1, max=MOST_LENGTH)
+        for tensor, (axis, most) in product(inputs, enumerate([MOST_BATCH, MOST_LENGTH])):
+            if size[axis] > 1:  # A mark on a size of 1 makes the call raise.
+                torch._dynamo.mark_dynamic(tensor, axis, min=2, max=most)
         return compiled(*inputs)
 
     return call
