@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/syntax.h"
 
-#define COMMAND_NAMES "info, check, run, guards and bench"
+#define COMMAND_NAMES "info, check, run, guards, bench and compile"
 
 struct block {
     struct block *next;
@@ -142,21 +143,46 @@ static bool is_cuda(const char *name)
     return name && strncmp(name, "cuda", 4) == 0 && (name[4] == '\0' || name[4] == ':');
 }
 
+static const char *missing_operand(const arguments *given)
+{
+    if (!given->model)
+        return "MODEL";
+    if (given->command == COMMAND_RUN)
+        return given->inputs.count == 0 ? "INPUT" : given->out ? NULL : "--out";
+    return given->command == COMMAND_COMPILE && !given->out ? "-o" : NULL;
+}
+
 static dg_status expect_operands(arguments *given, const command_syntax *chosen)
 {
     if (!chosen)
         return refuse(given, "give a command: there are " COMMAND_NAMES "; --help says more");
-    bool is_run = chosen->command == COMMAND_RUN;
-    const char *missing = !given->model                        ? "MODEL"
-                          : is_run && given->inputs.count == 0 ? "INPUT"
-                          : is_run && !given->out              ? "--out"
-                                                               : NULL;
+    const char *missing = missing_operand(given);
     if (missing)
         return refuse(given, "%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
                       chosen->operands);
     if (given->inputs.count > chosen->most_inputs)
         return refuse(given, "'%s' is one word too many; the usage is: dimguard %s %s",
                       given->inputs.items[chosen->most_inputs], chosen->name, chosen->operands);
+    return DG_OK;
+}
+
+static bool is_same_file(const char *path, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return path && other && stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static dg_status expect_nothing_lost(arguments *given)
+{
+    const char *written[] = {given->out, given->html, given->save_shapes};
+    for (size_t i = 0; i < sizeof written / sizeof *written; i++) {
+        bool is_model = is_same_file(written[i], given->model);
+        if (is_model || is_same_file(written[i], given->shapes))
+            return refuse(given, "%s is the %s itself; write to another file", written[i],
+                          is_model ? "model" : "shapes file");
+    }
     return DG_OK;
 }
 
@@ -181,7 +207,7 @@ static dg_status expect_consistent(arguments *given)
     for (int i = 0; i < given->at.count; i++)
         if (parse_question(given, given->at.items[i], &given->questions[i]))
             return DG_ERROR_ARGUMENT;
-    return DG_OK;
+    return expect_nothing_lost(given);
 }
 
 static dg_status parse_operand(arguments *given, const command_syntax **chosen, const char *word)

@@ -12,6 +12,7 @@ typedef enum command {
     COMMAND_RUN = 4,
     COMMAND_GUARDS = 8,
     COMMAND_BENCH = 16,
+    COMMAND_COMPILE = 32,
 } command;
 
 typedef struct words {

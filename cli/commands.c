@@ -111,6 +111,7 @@ static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, voi
     return dg_prepare(work->function, inputs);
 }
 
+/* `compile` is the same, and saves the variants too. */
 static dg_status guards(job *work)
 {
     const dg_stream *stream = NULL;
@@ -122,6 +123,10 @@ static dg_status guards(job *work)
         TRY(dg_prepare(work->function, NULL));
 
     dg_report_options options = report_options(work, work->format);
+    if (work->given->command == COMMAND_COMPILE) {
+        TRY(dg_function_save(work->function, work->given->out));
+        options.artifact = work->given->out;
+    }
     TRY(dg_report_guards(work->function, &options, &work->report));
     if (!work->given->html)
         return DG_OK;
@@ -159,7 +164,7 @@ static dg_status bench(job *work)
 
 dg_status job_run(job *work)
 {
-    TRY(dg_model_load_onnx(work->given->model, &work->model));
+    TRY(dg_model_load(work->given->model, &work->model));
     if (work->given->command == COMMAND_INFO)
         return dg_report_model(work->model, work->format, &work->report);
     dg_options options = arguments_options(work->given);
@@ -170,6 +175,7 @@ dg_status job_run(job *work)
     case COMMAND_RUN:
         return run(work);
     case COMMAND_GUARDS:
+    case COMMAND_COMPILE:
         return guards(work);
     default:
         return bench(work);

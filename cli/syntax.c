@@ -8,7 +8,7 @@
 #define FIELD(name) offsetof(arguments, name)
 
 enum {
-    STREAMING = COMMAND_GUARDS | COMMAND_BENCH,
+    STREAMING = COMMAND_GUARDS | COMMAND_BENCH | COMMAND_COMPILE,
     TRACING = COMMAND_CHECK | COMMAND_RUN | STREAMING,
     ANY = COMMAND_INFO | TRACING,
 };
@@ -20,11 +20,14 @@ const command_syntax command_table[] = {
     {"guards", COMMAND_GUARDS, "MODEL [INPUT...]", INT_MAX, "Show the variants and their guards"},
     {"bench", COMMAND_BENCH, "MODEL --shapes FILE", 0,
      "Replay sizes; measure compiles and latency"},
+    {"compile", COMMAND_COMPILE, "MODEL [INPUT...] -o FILE", INT_MAX,
+     "Compile ahead of time into an artifact"},
     {0},
 };
 
 const option_syntax option_table[] = {
     {"--out", "DIR", OPTION_TEXT, COMMAND_RUN, FIELD(out), "Call K writes DIR/K/output_J.npy"},
+    {"-o", "FILE", OPTION_TEXT, COMMAND_COMPILE, FIELD(out), "The artifact to write"},
     {"--dim", "NAME=SIZES", OPTION_WORDS, TRACING, FIELD(dims),
      "Declare a dim, named as in the file or as INPUT[AXIS]:\n"
      "MIN:MAX, MIN:MAX:STEP, A,B,C, N or dynamic"},
@@ -96,14 +99,13 @@ void print_help(command chosen)
              "Usage:");
     for (const command_syntax *entry = command_table; entry->name; entry++) {
         if (!chosen)
-            printf("  dimguard %-6s %-25s %s\n", entry->name, entry->operands, entry->help);
+            printf("  dimguard %-7s %-24s  %s\n", entry->name, entry->operands, entry->help);
         else if (entry->command == chosen)
             printf("Usage: dimguard %s %s [OPTION...]\n%s.\n", entry->name, entry->operands,
                    entry->help);
     }
-    puts(
-        "\nMODEL is an .onnx file. An INPUT is a folder of NAME.npy or input_K.pb files, or an .npz"
-        " file.\n\nOptions:");
+    puts("\nMODEL is an .onnx file; info, run, guards and bench also take an artifact.\n"
+         "An INPUT is a folder of NAME.npy or input_K.pb files, or an .npz file.\n\nOptions:");
     for (const option_syntax *option = option_table; option->name; option++)
         if (!chosen || (option->commands & chosen))
             print_option(option);

@@ -99,7 +99,6 @@ dg_status dg_report_calls(const dg_call_log *log, dg_format chosen, const char *
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(log);
-    dg_stats stats = {.size = sizeof stats};
-    expect_ok(dg_function_stats(log->function, &stats));
+    dg_stats stats = function_stats(log->function);
     return deliver(is_json_format(chosen) ? calls_json(log, &stats) : calls_text(log, &stats), out);
 }

@@ -23,6 +23,13 @@ void scope_begin_for_frame(void)
     arena_defer(scratch(), end_scope, NULL);
 }
 
+dg_stats function_stats(dg_function *function)
+{
+    dg_stats stats = {.size = sizeof stats};
+    expect_ok(dg_function_stats(function, &stats));
+    return stats;
+}
+
 const char *const *copy_strings(arena *owner, const char *const *strings, int count)
 {
     const char **copies = ARENA_ARRAY(owner, const char *, count);

@@ -19,6 +19,8 @@ static inline void expect_ok(dg_status status)
 /* Opens a scope that ends with the innermost CATCH frame, and keeps the latest error as it is. */
 void scope_begin_for_frame(void);
 
+dg_stats function_stats(dg_function *function);
+
 static inline dg_sizes error_sizes(const dg_error *error)
 {
     return (dg_sizes){error->counterexample_count, error->counterexample_dims,

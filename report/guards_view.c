@@ -1,5 +1,6 @@
 /* The report on a function's variants and guards. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/options.h"
 #include "report/common.h"
@@ -76,10 +77,17 @@ static const char *view_answer(view *into, dg_function *function, const dg_sizes
     return format_verdict(function, question, found);
 }
 
+/* -1 for a pipe or a device. */
+static int64_t file_size(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
 static const char *guards_text(dg_function *function, const dg_report_options *options)
 {
     text out = {.owner = scratch()};
-    int count = function_variant_count(function);
+    int count = function_stats(function).variants;
     text_format(&out, "%s\n", printable(format_coverage(count, coverage_of(function))));
     for (int id = 0; id < count; id++) {
         view shown = {.everything = options->everything};
@@ -92,6 +100,11 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
         text_format(&out, "\n%s\n",
                     printable(view_answer(&shown, function, &options->questions[i])));
         table_write_text(&shown.rows, "  ", &out);
+    }
+    if (options->artifact) {
+        int64_t bytes = file_size(options->artifact);
+        text_format(&out, "\nwrote %s%s\n", printable(options->artifact),
+                    bytes < 0 ? "" : format(", %s", format_bytes(bytes)));
     }
     return text_string(&out);
 }
@@ -128,11 +141,18 @@ static const char *guards_json(dg_function *function, const dg_report_options *o
     if (!coverage->covered && coverage->missed.count)
         put_sizes(document, "missed", &coverage->missed);
     json_t *variants = put_array(document, "variants");
-    for (int id = 0; id < function_variant_count(function); id++)
+    for (int id = 0; id < function_stats(function).variants; id++)
         put_variant(variants, NULL, variant_with_settled(function, id));
     json_t *answers = options->question_count ? put_array(document, "at") : NULL;
     for (int i = 0; i < options->question_count; i++)
         put_answer(answers, function, &options->questions[i]);
+    dg_stats stats = function_stats(function);
+    put_integer(document, "compiles", stats.compiles);
+    put_real(document, "compile_seconds", stats.compile_seconds);
+    if (options->artifact) {
+        put_string(document, "artifact", options->artifact);
+        put_optional(document, "artifact_bytes", file_size(options->artifact));
+    }
     if (options->has_listing)
         put_string(document, "listing", listing_of(function, options->listing));
     return document_text(document);

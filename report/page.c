@@ -77,7 +77,7 @@ void page_guards(text *page, dg_function *function)
 {
     const dg_coverage *coverage = NULL;
     expect_ok(dg_function_coverage(function, &coverage));
-    int count = function_variant_count(function);
+    int count = function_stats(function).variants;
     page_heading(page, "Guards", format_coverage(count, coverage));
     for (int id = 0; id < count; id++) {
         view shown = {.rows.columns = "lcp", .is_page = true, .everything = true};

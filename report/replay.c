@@ -118,9 +118,7 @@ static dg_run *replay_run(const replayer *state, const char *policy, dg_function
     replay_calls(state, function, run);
     run->peak_bytes = peak_memory();
     run->dispatch_seconds = mean_dispatch(state, function, run->call_count);
-    dg_stats stats = {.size = sizeof stats};
-    expect_ok(dg_function_stats(function, &stats));
-    run->compiles = stats.compiles;
+    run->compiles = function_stats(function).compiles;
     summarize_latency(run);
     summarize_shapes(state, run);
     return run;
@@ -196,6 +194,11 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
     state.declared.size = sizeof state.declared;
     options_read(&state.options, sizeof state.options, options, "dg_replay_options");
     state.inputs = feeder_new(model, stream, &state.options);
+
+    if (state.options.compare && state.inputs.model->is_artifact)
+        raise_error(
+            DG_ERROR_UNSUPPORTED,
+            "comparing policies needs the model, since an artifact cannot be compiled again");
 
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;

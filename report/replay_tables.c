@@ -191,6 +191,8 @@ const char *format_stream(const dg_replay *replay)
 
 const char *format_advice(const dg_replay *replay)
 {
+    if (replay->runs[0]->compiles == 0)
+        return "The artifact's variants served the whole stream.";
     if (replay->suggestion_variants == 0)
         return "No declarations were found that serve this stream without a recompile.";
     if (replay->suggestion_count == 0)

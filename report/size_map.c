@@ -66,7 +66,7 @@ static dg_dim_bounds shown_bounds(const size_map *made, int dim)
 
 static bool is_guarded(const size_map *made, int dim)
 {
-    for (int id = 0; id < function_variant_count(made->function); id++)
+    for (int id = 0; id < function_stats(made->function).variants; id++)
         if (strstr(format_conditions(&dg_function_variant(made->function, id)->guards),
                    made->held.dims[dim]))
             return true;
@@ -241,7 +241,7 @@ static void draw_traffic(const size_map *made, const call_groups *groups)
 
 static void write_key(const size_map *made, text *page)
 {
-    int kinds = function_variant_count(made->function) - OUTSIDE;
+    int kinds = function_stats(made->function).variants - OUTSIDE;
     for (int i = 0; i < kinds; i++) {
         int outcome = (i - OUTSIDE) % kinds + OUTSIDE; /* The variants first. */
         if (!made->seen[outcome - OUTSIDE])
@@ -280,7 +280,7 @@ void page_size_map(text *page, dg_function *function, const dg_stream *traffic)
         return;
     call_groups groups = traffic ? stream_groups(traffic, traffic->call_count) : (call_groups){0};
     hold_dims(&made, &groups);
-    made.seen = ARENA_ARRAY(scratch(), bool, function_variant_count(function) - OUTSIDE);
+    made.seen = ARENA_ARRAY(scratch(), bool, function_stats(function).variants - OUTSIDE);
 
     page_heading(page, "Which variant serves which sizes", explain_map(&made, &groups));
     text_add(page, "<div class=card>\n");

@@ -137,6 +137,8 @@ static bool attempt_with_fixes(search *state, string_vec words)
 
 suggestion suggest_declarations(dg_model *model, const dg_options *declared, const feeder *inputs)
 {
+    if (inputs->model->is_artifact)
+        return (suggestion){0};
     search state = {.model = model, .declared = declared, .inputs = inputs};
     for (form wanted = FORM_RANGE; wanted <= FORM_SET; wanted++) {
         int assumed = declared->assumption_count;

@@ -11,7 +11,8 @@ typedef struct suggestion {
 } suggestion;
 
 /* The simplest that admit every call and are proven: ranges, then steps, then sets. They keep the
- * declared assumptions where the stream does. In scratch(). */
+ * declared assumptions where the stream does. An artifact, which cannot be traced, gets none. In
+ * scratch(). */
 suggestion suggest_declarations(dg_model *model, const dg_options *declared, const feeder *inputs);
 
 /* Compiles the function, which the arena then frees. */

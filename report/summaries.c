@@ -91,6 +91,8 @@ static string_vec input_dims(const dg_model_info *model)
 static const char *model_text(const dg_model_info *model)
 {
     view shown = {.everything = true};
+    if (model->is_artifact)
+        TABLE_ROW(&shown.rows, "artifact", "compiled already; `guards` shows its variants");
     for (int i = 0; i < model->input_count; i++)
         view_tensors(&shown, i ? NULL : "inputs", model->inputs + i, 1);
     for (int i = 0; i < model->output_count; i++)
@@ -117,6 +119,7 @@ static const char *model_json(const dg_model_info *model)
     put_tensors(document, "outputs", model->outputs, model->output_count);
     string_vec dims = input_dims(model);
     put_strings(document, "dims", dims.items, dims.count);
+    put_bool(document, "artifact", model->is_artifact);
     put_integer(document, "nodes", model->node_count);
     put_integer(document, "opset", model->opset);
     put_integer(document, "weight_bytes", model->weight_bytes);

@@ -188,10 +188,3 @@ const char *format_coverage(int variant_count, const dg_coverage *coverage)
     return format("%s. Not covered: no variant accepts %s.", counted,
                   format_sizes(&coverage->missed));
 }
-
-int function_variant_count(dg_function *function)
-{
-    dg_stats stats = {.size = sizeof stats};
-    expect_ok(dg_function_stats(function, &stats));
-    return stats.variants;
-}

@@ -34,6 +34,4 @@ const char *format_cause(const dg_guard_info *guard);
 /* A sentence on how many variants there are and whether they cover the declared sizes. */
 const char *format_coverage(int variant_count, const dg_coverage *coverage);
 
-int function_variant_count(dg_function *function);
-
 #endif

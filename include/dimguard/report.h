@@ -32,6 +32,7 @@ typedef struct dg_report_options {
     int question_count;
     bool has_listing; /* Guards: the text is this listing alone; JSON includes it. */
     dg_listing listing;
+    const char *artifact; /* Guards: the file that the function was just saved as, to name. */
 } dg_report_options;
 
 /* The variants so far, their guards, and whether they cover the bounds. `options` may be NULL. */

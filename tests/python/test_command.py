@@ -121,6 +121,7 @@ def test_unsupported_ops_are_listed_at_once():
         ("check", 2, "MODEL is missing"),
         ("run M in", 2, "--out is missing"),
         ("run M --out o", 2, "INPUT is missing"),
+        ("compile M", 2, "-o is missing"),
         ("info M extra", 2, "'extra' is one word too many"),
         ("check M --dims n=1", 2, "no option --dims"),
         ("check M --compare", 2, "check does not take --compare"),
