@@ -152,6 +152,15 @@ const char *string_attribute(const onnx_call *call, const char *name, const char
     return attribute->strings.count > 0 ? attribute->strings.items[0] : "";
 }
 
+/* Runtimes disagree on whether other values than 1 are true. */
+bool flag_attribute(const onnx_call *call, const char *name, bool otherwise)
+{
+    int64_t value = int_attribute(call, name, otherwise);
+    if (value != 0 && value != 1)
+        refuse(call, "%s = %" PRId64, name, value);
+    return value == 1;
+}
+
 int64_t required_int_attribute(const onnx_call *call, const char *name)
 {
     if (!onnx_find_attribute(call, name))

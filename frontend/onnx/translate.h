@@ -77,6 +77,7 @@ const onnx_attribute *typed_attribute(const onnx_call *call, const char *name,
                                       onnx_attribute_type type);
 
 int64_t int_attribute(const onnx_call *call, const char *name, int64_t otherwise);
+bool flag_attribute(const onnx_call *call, const char *name, bool otherwise);
 int64_t required_int_attribute(const onnx_call *call, const char *name);
 int64_t positive_attribute(const onnx_call *call, const char *name);
 double float_attribute(const onnx_call *call, const char *name, double otherwise);

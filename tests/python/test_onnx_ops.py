@@ -126,6 +126,11 @@ GRAPHS = {
           q, scale, point = DynamicQuantizeLinear(h)
           z = com.microsoft.MatMulIntegerToFloat(q, w, scale, t, point) }""",
     ),
+    "one_scale_in_a_list": (
+        21,
+        "(int8[4] x, float[b] s) => (float[] y) <int64[1] zero = {0}, int64[1] one = {1}>"
+        "{ first = Slice(s, zero, one) y = DequantizeLinear(x, first) }",
+    ),
     "sequences": (
         20,
         """(float[b,5] x) => (float[] y, float[] z, int64 n)
@@ -182,6 +187,7 @@ c = Cos(x) }>"
         ('y = Pad<mode = "mirror">(x, p)', "Pad with mode 'mirror'"),
         ("h = Cast<to = 17>(x) y = Cast<to = 1>(h)", "Cast with the dtype float8e4m3fn"),
         ("y = Add<broadcast = 1>(x, x)", "Add with the attribute broadcast"),
+        ("y = ReduceSum<keepdims = 2>(x)", "ReduceSum with keepdims = 2"),
         ("y = Relu(x, x)", "Relu with 2 inputs"),
         ("y, more = Relu(x)", "Relu with output 1"),
         (

@@ -59,7 +59,7 @@ static void modulo(onnx_call *call)
     dg_tensor *a = input(call, 0);
     dg_tensor *b = input(call, 1);
     require_divisor(b);
-    call->outputs[0] = int_attribute(call, "fmod", 0) ? dg_fmod(a, b) : dg_remainder(a, b);
+    call->outputs[0] = flag_attribute(call, "fmod", false) ? dg_fmod(a, b) : dg_remainder(a, b);
 }
 
 static void power(onnx_call *call)
@@ -89,8 +89,8 @@ static void is_inf(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     dg_tensor *wanted =
-        dg_where(dg_lt(x, dg_integer(0)), dg_bool(int_attribute(call, "detect_negative", 1) != 0),
-                 dg_bool(int_attribute(call, "detect_positive", 1) != 0));
+        dg_where(dg_lt(x, dg_integer(0)), dg_bool(flag_attribute(call, "detect_negative", true)),
+                 dg_bool(flag_attribute(call, "detect_positive", true)));
     call->outputs[0] = dg_logical_and(dg_isinf(x), wanted);
 }
 

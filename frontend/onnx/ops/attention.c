@@ -100,7 +100,7 @@ static void attention(onnx_call *call)
     dg_tensor *scores = stages[0];
     if (optional_input(call, 3))
         scores = masked(scores, input(call, 3));
-    if (int_attribute(call, "is_causal", 0))
+    if (flag_attribute(call, "is_causal", false))
         scores = causal(scores, sym_sub(size_of(key, 2), size_of(new_key, 2)));
     if (optional_input(call, 6))
         scores = only_where(keys_within(input(call, 6), scores), scores);
@@ -154,7 +154,7 @@ dg_tensor *rotated_input(const onnx_call *call, dg_tensor *x, rotation by)
 {
     int64_t width = int_attribute(call, "rotary_embedding_dim", 0);
     by.width = width ? sym_const(width) : size_of(x, 3);
-    by.interleaves = int_attribute(call, "interleaved", 0) != 0;
+    by.interleaves = flag_attribute(call, "interleaved", false);
     dg_tensor *y = rotated(x, &by);
     return rank_of(input(call, 0)) == 3 ? join_heads(y) : y;
 }

@@ -27,7 +27,7 @@ static dg_tensor *allowed_by(const onnx_call *call, dg_tensor *mask, const dg_te
 
 static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
 {
-    if (int_attribute(call, "past_present_share_buffer", 0))
+    if (flag_attribute(call, "past_present_share_buffer", false))
         refuse(call, "past_present_share_buffer");
     sym heads = sym_const(positive_attribute(call, "num_heads"));
     dg_tensor *query = split_heads(given->parts[QUERY], heads);
@@ -43,7 +43,7 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
         dg_tensor *allowed = allowed_by(call, given->mask, scores);
         scores = dg_add(scores, dg_where(allowed, dg_float(0), penalty));
     }
-    if (int_attribute(call, "unidirectional", 0))
+    if (flag_attribute(call, "unidirectional", false))
         scores = causal(scores, past_length);
     dg_tensor *value = for_each_query_head(given->pasts[VALUE], query);
     return join_heads(dg_matmul(dg_softmax(scores, 3), value));
@@ -52,7 +52,7 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
 /* One weight and one bias project the input to the queries, keys and values. */
 static void projecting_attention(onnx_call *call)
 {
-    if (int_attribute(call, "do_rotary", 0))
+    if (flag_attribute(call, "do_rotary", false))
         refuse(call, "do_rotary");
     dg_tensor *all = dg_matmul(input_of_rank(call, 0, 3, 3), input_of_rank(call, 1, 2, 2));
     if (optional_input(call, 2))
@@ -145,10 +145,10 @@ static void group_query_attention(onnx_call *call)
     dg_tensor *starts =
         dg_mul(dg_sub(last, dg_integer(sym_offset(length, -1))), dg_integer(sym_ne(length, total)));
     dg_tensor *places = dg_add(starts, places_along(length, 2, 4));
-    for (int part = QUERY; part <= KEY && int_attribute(call, "do_rotary", 0); part++) {
+    for (int part = QUERY; part <= KEY && flag_attribute(call, "do_rotary", false); part++) {
         rotation by = {input(call, COSINES), input(call, SINES), dg_flatten(places, 1, 3),
                        sym_scale(size_of(input(call, COSINES), 1), 2),
-                       int_attribute(call, "rotary_interleaved", 0) != 0};
+                       flag_attribute(call, "rotary_interleaved", false)};
         parts[part] = rotated(parts[part], &by);
     }
     for (int part = KEY; part <= VALUE; part++)
@@ -168,7 +168,7 @@ static void group_query_attention(onnx_call *call)
 /* The positions may be just the first one, and the tables may stand in for the number of heads. */
 static void rotary_embedding(onnx_call *call)
 {
-    if (int_attribute(call, "is_packed_batching", 0) || float_attribute(call, "scale", 1) != 1)
+    if (flag_attribute(call, "is_packed_batching", false) || float_attribute(call, "scale", 1) != 1)
         refuse(call, "is_packed_batching or a scale");
     dg_tensor *x = input_of_rank(call, 0, 3, 4);
     rotation by = {input(call, 2), input(call, 3), .positions = input(call, 1)};

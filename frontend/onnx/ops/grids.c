@@ -9,7 +9,7 @@ typedef enum border {
 
 static bool aligns_corners(const onnx_call *call)
 {
-    return int_attribute(call, "align_corners", 0) != 0;
+    return flag_attribute(call, "align_corners", false);
 }
 
 /* Brings places that lie outside an axis of this length back in, as the padding mode says. */

@@ -103,11 +103,11 @@ static dg_tensor *running_average(const onnx_call *call, int index, dg_tensor *c
 static void batch_norm(onnx_call *call)
 {
     dg_tensor *x = widened(input_of_rank(call, 0, 1, DG_MAX_RANK));
-    if (!int_attribute(call, "spatial", 1))
+    if (!flag_attribute(call, "spatial", true))
         refuse(call, "spatial = 0");
     dg_tensor *mean = per_channel(call, 3, x);
     dg_tensor *variance = per_channel(call, 4, x);
-    if (int_attribute(call, "training_mode", 0)) {
+    if (flag_attribute(call, "training_mode", false)) {
         dg_shape axes = list_join(DG_AXES(0), axes_between(2, rank_of(x)));
         standardised batch = standardise(call, x, axes, true);
         mean = batch.mean;

@@ -12,13 +12,13 @@ static void mat_mul(onnx_call *call)
 
 static dg_tensor *factor(const onnx_call *call, dg_tensor *x, const char *transposes)
 {
-    bool swaps = int_attribute(call, transposes, 0) && rank_of(x) > 1;
+    bool swaps = flag_attribute(call, transposes, false) && rank_of(x) > 1;
     return swaps ? dg_transpose(x, -2, -1) : x;
 }
 
 static void fused_mat_mul(onnx_call *call)
 {
-    if (int_attribute(call, "transBatchA", 0) || int_attribute(call, "transBatchB", 0))
+    if (flag_attribute(call, "transBatchA", false) || flag_attribute(call, "transBatchB", false))
         refuse(call, "transBatchA or transBatchB");
     dg_tensor *a = factor(call, input(call, 0), "transA");
     dg_tensor *product = dg_matmul(a, factor(call, input(call, 1), "transB"));

@@ -4,9 +4,10 @@
 /* A scale or zero point that is one value, or one for each place along the axis of `x`. */
 static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
 {
-    if (sym_is(shape_numel(&parameter->shape), 1))
+    bool has_axis = axis >= -rank_of(x) && axis < rank_of(x);
+    if (!has_axis || sym_is(shape_numel(&parameter->shape), 1))
         return as_scalar(parameter);
-    if (rank_of(parameter) == 1 && rank_of(x) > 0)
+    if (rank_of(parameter) == 1)
         parameter = placed_at(parameter, tensor_wrap_axis(axis, rank_of(x)), rank_of(x));
     return fitted_to(parameter, x);
 }

@@ -87,7 +87,7 @@ static state gru_step(const layer *self, dg_tensor *given, state before)
         gate(self, 0, dg_add(gates_of(self, given, 1, 0, 2), recurring(self, hidden, 0, 2)));
     dg_tensor *update = gates_of(self, both, 1, 0, 1);
     dg_tensor *reset = gates_of(self, both, 1, 1, 1);
-    dg_tensor *carried = int_attribute(self->call, "linear_before_reset", 0)
+    dg_tensor *carried = flag_attribute(self->call, "linear_before_reset", false)
                              ? dg_mul(reset, recurring(self, hidden, 2, 1))
                              : recurring(self, dg_mul(reset, hidden), 2, 1);
     dg_tensor *fresh = gate(self, 1, dg_add(gates_of(self, given, 1, 2, 1), carried));
@@ -117,7 +117,7 @@ static state lstm_step(const layer *self, dg_tensor *given, state before)
     dg_tensor *sums = dg_add(given, recurring(self, before.parts[0], 0, 4));
     dg_tensor *cell = before.parts[1];
     dg_tensor *admits = peeping_gate(self, sums, INPUT_GATE, cell);
-    dg_tensor *keeps = int_attribute(self->call, "input_forget", 0)
+    dg_tensor *keeps = flag_attribute(self->call, "input_forget", false)
                            ? dg_sub(dg_float(1), admits)
                            : peeping_gate(self, sums, FORGET_GATE, cell);
     dg_tensor *fresh = gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
@@ -129,7 +129,7 @@ static state lstm_step(const layer *self, dg_tensor *given, state before)
 /* Between the node's layout and the one with the batch second. */
 static dg_tensor *relaid(const onnx_call *call, dg_tensor *x)
 {
-    return int_attribute(call, "layout", 0) ? dg_transpose(x, 0, 1) : x;
+    return flag_attribute(call, "layout", false) ? dg_transpose(x, 0, 1) : x;
 }
 
 static state initial_state(const layer *self, sym batch, int directions)
@@ -175,7 +175,9 @@ static void recur(onnx_call *call, const cell_kind *kind)
     int way = choice_attribute(call, "direction", "forward reverse bidirectional");
     int directions = way == 2 ? 2 : 1;
     dg_tensor *x = relaid(call, input_of_rank(call, X, 3, 3));
-    sym width = size_of(input(call, R), 2);
+    sym width = onnx_find_attribute(call, "hidden_size")
+                    ? sym_const(positive_attribute(call, "hidden_size"))
+                    : size_of(input(call, R), 2);
     sym all_gates = sym_scale(width, kind->gates);
     require_sizes(input(call, W), DG_SHAPE(directions, all_gates, size_of(x, 2)), "the weights");
     require_sizes(input(call, R), DG_SHAPE(directions, all_gates, width), "the recurrence");
@@ -195,7 +197,7 @@ static void recur(onnx_call *call, const cell_kind *kind)
         results[2][i] = now.parts[1];
     }
     dg_tensor *y = dg_stack(((dg_tensors){directions, results[0]}), 1);
-    call->outputs[0] = int_attribute(call, "layout", 0) ? move_axis(y, 2, 0) : y;
+    call->outputs[0] = flag_attribute(call, "layout", false) ? move_axis(y, 2, 0) : y;
     for (int i = 1; i <= kind->state_count; i++)
         call->outputs[i] = relaid(call, dg_stack(((dg_tensors){directions, results[i]}), 0));
 }

@@ -57,10 +57,10 @@ static void reduce(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     dg_dtype dtype = x->dtype;
-    bool keeps = int_attribute(call, "keepdims", 1) != 0;
+    bool keeps = flag_attribute(call, "keepdims", true);
     dg_shape axes;
     given_axes(call, "axes", 1, rank_of(x), &axes);
-    if (axes.rank == 0 && int_attribute(call, "noop_with_empty_axes", 0)) {
+    if (axes.rank == 0 && flag_attribute(call, "noop_with_empty_axes", false)) {
         /* Each element is reduced alone, so it is still squared, say. */
         x = dg_unsqueeze(x, 0);
         axes = DG_AXES(0);
@@ -75,9 +75,9 @@ static void cumulative_sum(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     int axis = tensor_wrap_axis(sym_specialize(input_int(call, 1), "it is an axis"), rank_of(x));
-    bool backwards = int_attribute(call, "reverse", 0) != 0;
+    bool backwards = flag_attribute(call, "reverse", false);
     dg_tensor *y = backwards ? dg_flip(x, DG_AXES(axis)) : x;
-    if (int_attribute(call, "exclusive", 0))
+    if (flag_attribute(call, "exclusive", false))
         y = shifted(y, axis, 1, dg_integer(0));
     y = converted(dg_cumsum(y, axis), x->dtype);
     call->outputs[0] = backwards ? dg_flip(y, DG_AXES(axis)) : y;

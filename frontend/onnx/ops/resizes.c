@@ -124,8 +124,8 @@ static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor 
 static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_tensor *x,
                                const stretch *along, dg_tensor *places)
 {
-    bool smooths = int_attribute(call, "antialias", 0) != 0;
-    bool excludes = int_attribute(call, "exclude_outside", 0) != 0;
+    bool smooths = flag_attribute(call, "antialias", false);
+    bool excludes = flag_attribute(call, "exclude_outside", false);
     sym reach = sym_const(mode == LINEAR ? 1 : 2);
     dg_tensor *sharpness = smooths ? dg_minimum(along->scale, dg_float(1)) : dg_float(1);
     if (smooths)

@@ -10,7 +10,7 @@ static void top_k(onnx_call *call)
     sym count =
         call->node->opset < 10 ? sym_const(required_int_attribute(call, "k")) : input_int(call, 1);
     dg_selection top = dg_topk(x, count, axis_attribute(call, "axis", -1, rank_of(x)),
-                               int_attribute(call, "largest", 1) != 0);
+                               flag_attribute(call, "largest", true));
     call->outputs[0] = top.values;
     call->outputs[1] = top.indices;
 }
@@ -19,8 +19,8 @@ static void arg_extreme(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
-    bool keeps = int_attribute(call, "keepdims", 1) != 0;
-    bool takes_last = int_attribute(call, "select_last_index", 0) != 0;
+    bool keeps = flag_attribute(call, "keepdims", true);
+    bool takes_last = flag_attribute(call, "select_last_index", false);
     if (takes_last)
         x = dg_flip(x, DG_AXES(axis));
     dg_tensor *place =
@@ -88,7 +88,7 @@ static void unique(onnx_call *call)
     dg_tensor *firsts = dg_index_select(order, 0, starts);
     dg_tensor *counts = dg_sub(shifted(starts, 0, -1, dg_integer(length)), starts);
     dg_tensor *groups = dg_sub(dg_cumsum(is_new, 0), dg_integer(1));
-    if (!int_attribute(call, "sorted", 1)) {
+    if (!flag_attribute(call, "sorted", true)) {
         dg_selection by_first = dg_sort(firsts, 0, false);
         firsts = by_first.values;
         counts = dg_index_select(counts, 0, by_first.indices);

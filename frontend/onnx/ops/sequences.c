@@ -82,7 +82,7 @@ static void concatenate(onnx_call *call)
     parts.items = items_of(call, &parts.count);
     if (parts.count == 0)
         raise_error(DG_ERROR_SHAPE, "a sequence must have items to be joined");
-    bool stacks = int_attribute(call, "new_axis", 0) != 0;
+    bool stacks = flag_attribute(call, "new_axis", false);
     int axis =
         tensor_wrap_axis(required_int_attribute(call, "axis"), rank_of(parts.items[0]) + stacks);
     call->outputs[0] = stacks ? dg_stack(parts, axis) : dg_cat(parts, axis);
@@ -102,7 +102,7 @@ static void split_to_sequence(onnx_call *call)
     if (sym_branch(sym_gt(size_of(x, axis), sym_const(0)), "an empty axis gives no pieces"))
         pieces = dg_split(x, given ? input_int(call, 1) : sym_const(1), axis);
     dg_tensor **items = ARENA_ARRAY(scratch(), dg_tensor *, pieces.count);
-    bool drops_axis = !given && !int_attribute(call, "keepdims", 1);
+    bool drops_axis = !given && !flag_attribute(call, "keepdims", true);
     for (int i = 0; i < pieces.count; i++)
         items[i] = drops_axis ? dg_select(pieces.items[i], axis, 0) : pieces.items[i];
     call->outputs[0] = sequence_of(items, pieces.count);

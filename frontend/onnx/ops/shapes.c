@@ -27,7 +27,7 @@ static void reshape(onnx_call *call)
     dg_tensor *x = input(call, 0);
     sym_vec given = required_ints(call, NULL, 1);
     dg_shape target = list_of(given.items, given.count);
-    for (int axis = target.rank - 1; axis >= 0 && !int_attribute(call, "allowzero", 0); axis--)
+    for (int axis = target.rank - 1; axis >= 0 && !flag_attribute(call, "allowzero", false); axis--)
         target.sizes[axis] = without_zero(x, axis, target.sizes[axis]);
     call->outputs[0] = dg_reshape(x, target);
 }
@@ -124,7 +124,7 @@ static void triangle(onnx_call *call)
     dg_tensor *x = input(call, 0);
     sym diagonal = optional_input(call, 1) ? input_int(call, 1) : sym_const(0);
     call->outputs[0] =
-        int_attribute(call, "upper", 1) ? dg_triu(x, diagonal) : dg_tril(x, diagonal);
+        flag_attribute(call, "upper", true) ? dg_triu(x, diagonal) : dg_tril(x, diagonal);
 }
 
 static sym blocks_in(const dg_tensor *x, int axis, int64_t block)

@@ -8,7 +8,7 @@ static void cosine_window(onnx_call *call, double a, double b, double c)
 {
     sym size = input_int(call, 0);
     require_size(size);
-    sym period = int_attribute(call, "periodic", 1) ? size : sym_offset(size, -1);
+    sym period = flag_attribute(call, "periodic", true) ? size : sym_offset(size, -1);
     dg_tensor *steps = converted(dg_arange(0, size, 1), DG_FLOAT64);
     dg_tensor *angles = dg_div(times(steps, 2 * M_PI), dg_integer(period));
     dg_tensor *y = dg_add(times(dg_cos(angles), -b), times(dg_cos(times(angles, 2)), c));
@@ -63,8 +63,8 @@ static void dft(onnx_call *call)
     if (optional_input(call, 2))
         given = sym_specialize(input_int(call, 2), "it is an axis");
     int axis = tensor_wrap_axis(given, rank_of(x));
-    bool inverse = int_attribute(call, "inverse", 0) != 0;
-    bool one_sided = int_attribute(call, "onesided", 0) != 0;
+    bool inverse = flag_attribute(call, "inverse", false);
+    bool one_sided = flag_attribute(call, "onesided", false);
     if (axis == rank_of(x) - 1 || (inverse && one_sided))
         refuse(call, "the last axis, or both inverse and onesided");
     x = move_axis(x, axis, -2);
@@ -84,7 +84,7 @@ static void stft(onnx_call *call)
         frames = dg_mul(frames, window);
     }
     call->outputs[0] =
-        fourier(dg_transpose(frames, 2, 3), false, int_attribute(call, "onesided", 1) != 0);
+        fourier(dg_transpose(frames, 2, 3), false, flag_attribute(call, "onesided", true));
 }
 
 const onnx_op onnx_signals[] = {

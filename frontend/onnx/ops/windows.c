@@ -40,7 +40,7 @@ static op_window explicit_window(const onnx_call *call, dg_shape kernel)
                         .dilations = list_attribute(call, "dilations", rank, 1),
                         .before = list_of(pads.sizes, rank),
                         .after = list_of(pads.sizes + rank, rank),
-                        .ceil_mode = int_attribute(call, "ceil_mode", 0) != 0};
+                        .ceil_mode = flag_attribute(call, "ceil_mode", false)};
     for (int axis = 0; axis < rank; axis++) {
         if (window.strides.sizes[axis].value <= 0)
             malformed(call, "has a stride that is not positive");
@@ -154,7 +154,7 @@ static dg_tensor *flat_places(const dg_tensor *x, bool column_major)
 
 static dg_tensor *places_of_highest(const onnx_call *call, dg_tensor *x, const op_window *window)
 {
-    dg_tensor *all = flat_places(x, int_attribute(call, "storage_order", 0) != 0);
+    dg_tensor *all = flat_places(x, flag_attribute(call, "storage_order", false));
     dg_tensor *places = dg_flatten(op_windows(all, window, dg_integer(-1)), rank_of(x), -1);
     dg_tensor *values =
         op_windows(converted(x, float_dtype(x->dtype)), window, dg_float(-INFINITY));
@@ -177,7 +177,7 @@ static void max_pool(onnx_call *call)
 static dg_tensor *window_weights(const onnx_call *call, const dg_tensor *x, const op_window *window,
                                  const dg_tensor *sums)
 {
-    bool padding_counts = int_attribute(call, "count_include_pad", 0) != 0;
+    bool padding_counts = flag_attribute(call, "count_include_pad", false);
     dg_tensor *weights = dg_integer(1);
     for (int i = 0, axis = 2; axis < rank_of(x); i++, axis++) {
         sym stride = window->strides.sizes[i];
