@@ -10,9 +10,20 @@
  * thread uses it at a time. Programs and guard functions may outlive it. */
 typedef struct codegen_session codegen_session;
 
-/* `target` is NULL, "host" or a CPU's name; an unknown one raises DG_ERROR_ARGUMENT. Compiling uses
- * up to `threads` threads, where 0 means all. The session lives until the arena is cleared. */
-codegen_session *codegen_session_new(arena *owner, const char *target, int threads);
+typedef struct codegen_options {
+    const char *target; /* NULL, "host", a CPU's name, or such as "cuda:sm_90". */
+    const char
+        *device; /* As rt_device_parse takes it. NULL means the first that suits the target. */
+    bool allow_tf32;
+    int threads; /* The most that compiling uses; 0 means all. */
+} codegen_options;
+
+/* An unknown target or device, or two that disagree, raise DG_ERROR_ARGUMENT. No session touches a
+ * GPU's driver. It lives until the arena is cleared. */
+codegen_session *codegen_session_new(arena *owner, codegen_options options);
+
+/* Where its programs are to run, as runtime/device.h numbers them. */
+int64_t codegen_session_device(const codegen_session *session);
 
 /* Forgets the packed weights, whose sources have changed. */
 void codegen_session_refresh(codegen_session *session);

@@ -15,16 +15,22 @@ static void clear_weights(void *cache)
     weight_cache_clear(cache);
 }
 
-codegen_session *codegen_session_new(arena *owner, const char *target, int threads)
+codegen_session *codegen_session_new(arena *owner, codegen_options options)
 {
     codegen_session *session = ARENA_NEW(owner, codegen_session);
     session->arena = arena_new_child(owner);
-    session->target = cpu_target_find(session->arena, target);
-    session->threads = rt_thread_count(threads);
+    session->gpu = gpu_target_find(options.target, options.device, options.allow_tf32);
+    session->target = cpu_target_find(session->arena, session->gpu.device ? NULL : options.target);
+    session->threads = rt_thread_count(options.threads);
     session->compilers = ARENA_ARRAY(session->arena, llvm_compiler *, session->threads);
     session->shelf = rt_buffer_defer(session->arena, rt_shelf_new());
     arena_defer(session->arena, clear_weights, &session->weights);
     return session;
+}
+
+int64_t codegen_session_device(const codegen_session *session)
+{
+    return session->gpu.device;
 }
 
 void codegen_session_refresh(codegen_session *session)

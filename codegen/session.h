@@ -4,10 +4,12 @@
 
 #include "codegen/codegen.h"
 #include "codegen/cpu/weights.h"
+#include "codegen/nvptx/target.h"
 
 struct codegen_session {
     arena *arena;
     cpu_target target;
+    gpu_target gpu; /* If it has a device, kernels are for it, and only guards for the CPU. */
     int threads;
     llvm_compiler **compilers;     /* One for each thread, made when first needed. */
     llvm_compiler *guard_compiler; /* Guards always run here. */

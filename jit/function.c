@@ -101,7 +101,8 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     function->options = read_options(owner, model, options);
     function->terms.declarations = take_declarations(owner, &function->options);
     function->session =
-        codegen_session_new(owner, function->options.target, function->options.threads);
+        codegen_session_new(owner, (codegen_options){.target = function->options.target,
+                                                     .threads = function->options.threads});
     if (model->saved)
         artifact_restore(function);
     check_declarations(function);

@@ -19,6 +19,15 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
  * of what the rest holds. */
 #define RT_SCRATCH_HEADER_BYTES 64
 
+/* On a GPU a task is a block of threads, and a kernel's parameters are: the arguments as one array,
+ * the task of the launch's first block, the scratch of all blocks, and the bytes of it for each.
+ * Scratch that is small enough lies in dynamic shared memory instead, and its address is NULL. */
+#define RT_GPU_THREADS 128
+#define RT_GPU_ALIGNMENT 16 /* Of every buffer. */
+#define RT_GPU_SHARED_SCRATCH_BYTES (48 << 10)
+#define RT_GPU_SCRATCH_BYTES (64 << 20) /* Blocks that need more between them take turns. */
+#define RT_GPU_MOST_ARGUMENTS 509       /* The parameters may fill 4 KiB. */
+
 /* Each step yields a 64-bit value, and names its operands by the earlier steps that yield them. */
 typedef enum rt_opcode {
     RT_NUMBER,    /* `immediate` itself. */
@@ -76,6 +85,7 @@ typedef struct rt_launch {
 typedef enum rt_resource_kind {
     RT_DATA,
     RT_HOST_CODE, /* An object file, for runtime/loader.h. */
+    RT_GPU_CODE,  /* PTX text, with the zero that ends it. */
 } rt_resource_kind;
 
 /* What a resource is made from, which is what an artifact holds of it. */
@@ -88,6 +98,7 @@ typedef struct rt_resource {
 typedef struct rt_plan {
     int version;
     const char *cpu_needs; /* As runtime/cpu.h takes them. Without them every call fails. */
+    int gpu_architecture;  /* Such as 90 for sm_90; 0 if its kernels run on the CPU. */
     int step_count;
     const rt_step *steps;
     const int *operands;

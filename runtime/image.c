@@ -46,6 +46,7 @@ static void pass_plan(archive *io, rt_plan *plan)
 {
     ARCHIVE_NUMBER(io, plan->version);
     archive_string(io, &plan->cpu_needs);
+    ARCHIVE_NUMBER(io, plan->gpu_architecture);
     ARCHIVE_NUMBER(io, plan->output_count);
     ARCHIVE_NUMBER(io, plan->region_count);
     pass_steps(io, plan);

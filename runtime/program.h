@@ -20,6 +20,10 @@ typedef struct rt_call {
     /* For finding stray accesses. If set, every output, intermediate and thread's scratch gets a
      * buffer of its own from it, of exactly the size that the program claims to need. */
     rt_buffer *(*allocate)(size_t bytes);
+
+    /* Where the inputs are, as rt_tensor_on_device gives them, and where the outputs will be. It is
+     * a GPU exactly if the plan has a `gpu_architecture`, and the same one in every call. */
+    int64_t device;
 } rt_call;
 
 /* `owner` is a child of `parent`, which the program takes over. It holds the plan and the list of

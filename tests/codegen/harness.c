@@ -50,7 +50,8 @@ void fill_extremes(rng *random, int input, dg_dtype dtype, int64_t place, void *
 trial *trial_new(codegen_session *session)
 {
     trial *test = ARENA_NEW(scratch(), trial);
-    test->session = session ? session : codegen_session_new(scratch(), NULL, 2);
+    test->session =
+        session ? session : codegen_session_new(scratch(), (codegen_options){.threads = 2});
     test->env = sym_env_new(scratch());
     test->graph = ir_graph_new(scratch(), test->env, false);
     test->fill = fill_small;

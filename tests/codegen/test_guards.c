@@ -11,7 +11,7 @@ typedef struct call_shape {
 
 static call_shape new_call_shape(void)
 {
-    call_shape call = {.session = codegen_session_new(scratch(), NULL, 1),
+    call_shape call = {.session = codegen_session_new(scratch(), (codegen_options){.threads = 1}),
                        .sources = {{0, offsetof(rt_tensor, sizes)},
                                    {1, offsetof(rt_tensor, sizes) + 2 * sizeof(int64_t)},
                                    {-1, sizeof(int64_t)}}};

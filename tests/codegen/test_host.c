@@ -225,7 +225,9 @@ static rt_program *compile_and_forget(void)
     ir_node *weights = ir_constant(graph, DG_FLOAT32, sizes, (float[]){1, 2, 3, 4}, NULL);
     ir_node *y = ir_binary(IR_ADD, ir_matmul(ir_input(graph, DG_FLOAT32, sizes), weights), weights);
     ir_graph_finish(graph, &y, 1);
-    return codegen_compile(codegen_session_new(scratch(), NULL, 0), graph, NULL, "").program;
+    return codegen_compile(codegen_session_new(scratch(), (codegen_options){.threads = 0}), graph,
+                           NULL, "")
+        .program;
 }
 
 TEST(a_program_outlives_its_graph_and_session)

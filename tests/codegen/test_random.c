@@ -316,9 +316,11 @@ TEST(random_graphs_match_the_interpreter)
     int first = range ? (int)strtol(range, &colon, 10) : 0;
     int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + USUAL_SEEDS;
     /* Where they can run, other targets bring other vector widths. */
-    codegen_session *sessions[] = {codegen_session_new(scratch(), NULL, 2), NULL};
+    codegen_session *sessions[] = {codegen_session_new(scratch(), (codegen_options){.threads = 2}),
+                                   NULL};
 #if defined(__x86_64__)
-    sessions[1] = codegen_session_new(scratch(), "x86-64", 2);
+    sessions[1] =
+        codegen_session_new(scratch(), (codegen_options){.target = "x86-64", .threads = 2});
 #endif
     for (int seed = first; seed < end; seed++)
         check_seed(sessions[seed % 5 == 0 && sessions[1]], seed);

@@ -273,7 +273,8 @@ TEST(a_step_that_fills_vectors_leaves_no_tail)
 /* Reading a transposed matrix in flat order divides each lane's index. */
 static const char *loops_of_flattening(int64_t most)
 {
-    trial *test = trial_new(codegen_session_new(scratch(), "x86-64-v3", 1));
+    trial *test = trial_new(
+        codegen_session_new(scratch(), (codegen_options){.target = "x86-64-v3", .threads = 1}));
     sym m = trial_dim(test, "m", 1, most);
     sym n = trial_dim(test, "n", 1, most);
     ir_node *turned = ir_permute(input_of(test, SIZES(m, n)), (int[]){1, 0});
@@ -312,9 +313,15 @@ TEST(code_follows_the_target)
                                            {"aarch64", "fmla\tv"}};
     for (int i = 0; i < COUNT_OF(marks); i++)
         assert_contains(
-            trial_listing(encoder(codegen_session_new(scratch(), marks[i][0], 2), 1), "s"),
+            trial_listing(
+                encoder(codegen_session_new(scratch(),
+                                            (codegen_options){.target = marks[i][0], .threads = 2}),
+                        1),
+                "s"),
             marks[i][1]);
-    assert_raises(DG_ERROR_ARGUMENT, codegen_session_new(scratch(), "abacus", 1));
+    assert_raises(
+        DG_ERROR_ARGUMENT,
+        codegen_session_new(scratch(), (codegen_options){.target = "abacus", .threads = 1}));
     assert_contains(dg_last_error()->message, "x86-64-v3");
 }
 
@@ -325,7 +332,8 @@ TEST(code_for_another_machine_refuses_to_run)
 #else
     const char *foreign = "x86-64";
 #endif
-    trial *test = trial_new(codegen_session_new(scratch(), foreign, 1));
+    trial *test = trial_new(
+        codegen_session_new(scratch(), (codegen_options){.target = foreign, .threads = 1}));
     trial_output(test, ir_iota(test->graph, trial_dim(test, "n", 0, 9)));
     trial_compile(test);
     assert_raises(DG_ERROR_DEVICE, trial_run(test, VALUES(3), NULL));

@@ -1,0 +1,145 @@
+#include "runtime/cuda/memory.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/device.h"
+
+#define MOST_SPARES 32
+
+/* Sizes that creep up, as in decoding, should not allocate on every call. */
+#define SIZE_CLASS_BITS 3
+
+typedef struct block {
+    int64_t device;
+    void *address;
+    size_t bytes;
+} block;
+
+/* The latest released is last. */
+static block spares[MOST_SPARES];
+static int spare_count;
+
+static block take_spare(int place)
+{
+    block taken = spares[place];
+    memmove(&spares[place], &spares[place + 1], sizeof(block) * (size_t)(--spare_count - place));
+    return taken;
+}
+
+static void free_block(void *context)
+{
+    const block *freed = context;
+    cuda_release(freed->device, cuda.cuMemFree_v2, freed->address);
+}
+
+static void free_oldest_spare(void)
+{
+    block oldest = take_spare(0);
+    free_block(&oldest);
+}
+
+void cuda_trim(void)
+{
+    cuda_lock();
+    while (spare_count > 0)
+        free_oldest_spare();
+    cuda_unlock();
+}
+
+static void keep_block(void *context)
+{
+    cuda_lock();
+    if (spare_count == MOST_SPARES)
+        free_oldest_spare();
+    spares[spare_count++] = *(const block *)context;
+    cuda_unlock();
+}
+
+/* The lowest that fits, so that calls which repeat get the same addresses and can share a graph. */
+static void *reuse(int64_t device, size_t bytes)
+{
+    cuda_lock();
+    int best = -1;
+    for (int i = 0; i < spare_count; i++)
+        if (spares[i].device == device && spares[i].bytes == bytes &&
+            (best < 0 || (uintptr_t)spares[i].address < (uintptr_t)spares[best].address))
+            best = i;
+    void *address = best < 0 ? NULL : take_spare(best).address;
+    cuda_unlock();
+    return address;
+}
+
+static void *ask_driver(int64_t device, size_t bytes)
+{
+    void *address = NULL;
+    int status = cuda.cuMemAlloc_v2(&address, bytes);
+    if (status == CUDA_OUT_OF_MEMORY) {
+        cuda_trim();
+        status = cuda.cuMemAlloc_v2(&address, bytes);
+    }
+    if (status == CUDA_OUT_OF_MEMORY)
+        raise_error(DG_ERROR_DEVICE, "%s is out of memory: it cannot allocate %zu more bytes",
+                    rt_device_name(device), bytes);
+    cuda_expect(status, "allocate memory");
+    return address;
+}
+
+static size_t size_class(size_t bytes)
+{
+    int width = 64 - __builtin_clzll(bytes);
+    size_t unit = (size_t)1 << (width > SIZE_CLASS_BITS ? width - 1 - SIZE_CLASS_BITS : 0);
+    return bytes > PTRDIFF_MAX ? bytes : (bytes + unit - 1) / unit * unit;
+}
+
+static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
+{
+    CATCH(frame)
+        raise_again();
+    cuda_enter(device);
+    rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new(sizeof(block)));
+    block *own = buffer->data;
+    *own = (block){device, NULL, bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
+    if (is_kept) {
+        own->bytes = size_class(own->bytes);
+        own->address = reuse(device, own->bytes);
+    }
+    if (!own->address)
+        own->address = ask_driver(device, own->bytes);
+    *buffer = (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, own};
+    return rt_buffer_retain(buffer);
+}
+
+rt_buffer *cuda_allocate(int64_t device, size_t bytes)
+{
+    return allocate(device, bytes, true);
+}
+
+rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes)
+{
+    return allocate(device, bytes, false);
+}
+
+static void copy(int64_t device, void *to, const void *from, size_t bytes, bool is_upload)
+{
+    if (bytes == 0)
+        return;
+    CATCH(frame)
+        raise_again();
+    cuda_enter(device);
+    cuda_expect(is_upload ? cuda.cuMemcpyHtoDAsync_v2(to, from, bytes, CUDA_THREAD_STREAM)
+                          : cuda.cuMemcpyDtoHAsync_v2(to, from, bytes, CUDA_THREAD_STREAM),
+                is_upload ? "copy to the GPU" : "copy from the GPU");
+    cuda_wait();
+}
+
+void cuda_upload(int64_t device, void *to, const void *from, size_t bytes)
+{
+    copy(device, to, from, bytes, true);
+}
+
+void cuda_download(int64_t device, void *to, const void *from, size_t bytes)
+{
+    copy(device, to, from, bytes, false);
+}

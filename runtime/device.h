@@ -1,0 +1,25 @@
+/* Devices and their memory. A device is a number: 0 is the CPU, and N + 1 is cuda:N.
+ * Whatever needs a GPU raises DG_ERROR_DEVICE if it cannot be used or has no memory left. */
+#ifndef DIMGUARD_RUNTIME_DEVICE_H
+#define DIMGUARD_RUNTIME_DEVICE_H
+
+#include "runtime/tensor.h"
+
+#define RT_CPU 0
+#define RT_FIRST_GPU 1
+#define RT_MOST_GPUS 64
+
+/* From NULL, "cpu", "cuda" or "cuda:N". Raises DG_ERROR_ARGUMENT, and touches no driver. */
+int64_t rt_device_parse(const char *name);
+
+/* In the scratch arena. */
+const char *rt_device_name(int64_t device);
+
+/* As rt_buffer_new. The host cannot read the `data` of a GPU's buffer. */
+rt_buffer *rt_device_allocate(int64_t device, size_t bytes);
+
+/* The tensor as programs on that device take it: contiguous, and aligned if on a GPU. It is copied
+ * only if it is not so already. The reference to the result's buffer is the caller's. */
+rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device);
+
+#endif
