@@ -88,13 +88,17 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
     return tiles;
 }
 
-/* Opens a block that is skipped if this thread has just done the same. */
-static void open_unless_noted(schedule *plan, loop_value *key)
+/* Opens a block that is skipped if this thread has just packed the same part of the same batch's
+ * operand. The part is told by the offset of its first element. */
+static void open_unless_packed(schedule *plan, span rows, span columns)
 {
-    loop_function *fn = plan->lower.fn;
+    sym row = sym_add(sym_mul(plan->batch, rows.extent), rows.first);
+    sym first_element = sym_add(sym_mul(row, columns.extent), columns.first);
+    lowering *lower = &plan->lower;
+    loop_function *fn = lower->fn;
     ENSURE(plan->notes < RT_SCRATCH_HEADER_BYTES / (int)sizeof(int64_t));
-    loop_value *note =
-        loop_address(fn, plan->lower.scratch, DG_INT64, loop_index(fn, plan->notes++));
+    loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, plan->notes++));
+    loop_value *key = lower_scalar(lower, sym_offset(first_element, 1)); /* Notes start as 0. */
     loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), key));
     loop_store(fn, note, key, NULL);
 }
@@ -145,7 +149,7 @@ static void clear_last_panel(const matmul *mm)
 }
 
 /* Plain rows are read along their length. Otherwise a column is found once for its whole depth. */
-static void pack_right(matmul *mm, sym most_depth, loop_value *key)
+static void pack_right(matmul *mm, sym most_depth)
 {
     schedule *plan = mm->plan;
     loop_function *fn = plan->lower.fn;
@@ -155,7 +159,7 @@ static void pack_right(matmul *mm, sym most_depth, loop_value *key)
     mm->place = (position){0};
     if (!product->shares_right)
         position_unflatten(&mm->place, &product->shape, 0, mm->rank - 2, plan->batch);
-    open_unless_noted(plan, key);
+    open_unless_packed(plan, mm->depths, mm->columns);
     loop_if(fn, loop_with_int(fn, LOOP_NE, mm->given[MICROKERNEL_DEPTH], 0));
     if (sym_known_divisor(mm->columns.extent) % mm->tile.columns != 0)
         clear_last_panel(mm);
@@ -187,10 +191,11 @@ static void pack_left(matmul *mm)
     mm->packed = lower_scratch(lower, mm->product->dtype, sym_mul(tile_most_rows(plan), mm->depth));
     mm->given[MICROKERNEL_LEFT] = mm->packed;
     mm->given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, mm->depth);
-    open_unless_noted(plan, plan->row_key);
+    span depths = tile_whole(plan, mm->depth);
+    open_unless_packed(plan, plan->rows, depths);
     position_unflatten(&mm->place, &mm->product->shape, 0, mm->rank - 1, tile_row_loop(plan));
     int lanes = sym_is(mm->depth, 1) ? 1 : cpu_lanes(plan->target);
-    tile_vector_loop(plan, tile_whole(plan, mm->depth), lanes, pack_left_vector, mm);
+    tile_vector_loop(plan, depths, lanes, pack_left_vector, mm);
     loop_end(lower->fn);
     loop_end(lower->fn);
 }
@@ -244,7 +249,7 @@ static void multiply_in_blocks(matmul *mm, sym block)
     mm->given[MICROKERNEL_CONTINUES] = index;
     mm->given[MICROKERNEL_LEFT] =
         loop_address(fn, mm->given[MICROKERNEL_LEFT], mm->product->dtype, mm->depths.begin);
-    pack_right(mm, sym_min(block, mm->depth), loop_fma(fn, mm->plan->column_key, count, index));
+    pack_right(mm, sym_min(block, mm->depth));
     multiply(mm);
     loop_end(fn);
 }
@@ -283,6 +288,6 @@ void matmul_emit(schedule *plan, const fused_node *product)
             lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, product), product->dtype,
                           sym_mul(mm.columns.first, mm.depth));
     else
-        pack_right(&mm, mm.depth, plan->column_key);
+        pack_right(&mm, mm.depth);
     multiply(&mm);
 }

@@ -39,9 +39,6 @@ typedef struct schedule {
     sym batch;
     span rows;
     span columns;
-    loop_value
-        *row_key; /* Tells these rows of this batch from all others. Never 0, like the next. */
-    loop_value *column_key;
 
     int notes; /* Words of the scratch header in use. */
 } schedule;

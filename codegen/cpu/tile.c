@@ -22,12 +22,6 @@ static loop_value *take_digit(lowering *lower, loop_value **rest, sym base)
     return digit;
 }
 
-static loop_value *key_of(lowering *lower, loop_value *batch, sym blocks, loop_value *block)
-{
-    return loop_with_int(lower->fn, LOOP_ADD,
-                         loop_fma(lower->fn, batch, lower_scalar(lower, blocks), block), 1);
-}
-
 static sym count_blocks(sym extent, sym block)
 {
     return sym_div(sym_add(extent, sym_offset(block, -1)), block);
@@ -51,8 +45,6 @@ sym tile_locate(schedule *plan)
     if (tiles->splits_columns)
         plan->columns =
             tile_block(lower, "first_column", column, tiles->column_block, tiles->columns);
-    plan->row_key = key_of(lower, rest, row_blocks, row);
-    plan->column_key = key_of(lower, rest, column_blocks, column);
     return sym_mul(tiles->batches, sym_mul(row_blocks, column_blocks));
 }
 

@@ -113,6 +113,11 @@ static inline bool fused_is_effect(const fused_node *node)
     return node->op == IR_RESHAPE && ir_is_effect(node->ir->op);
 }
 
+static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
+{
+    return reduction->ir->axes >> axis & 1;
+}
+
 static inline bool fused_pads_axis(const fused_node *pad, int axis)
 {
     return !sym_is(pad->ir->pad_before[axis], 0) ||

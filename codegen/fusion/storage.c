@@ -64,7 +64,7 @@ bool fused_reduces_rows(const fused_node *node)
     int first = shape_previous_axis(&node->shape, node->shape.rank) + 1;
     int last = shape_previous_axis(source, source->rank);
     for (int axis = 0; axis < first; axis++)
-        if ((node->ir->axes >> axis & 1) && !sym_is(source->sizes[axis], 1))
+        if (fused_reduces_axis(node, axis) && !sym_is(source->sizes[axis], 1))
             return false;
     if (last < first || shape_is_empty(source))
         return false;

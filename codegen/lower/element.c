@@ -176,20 +176,18 @@ static loop_value *compute_gather(lowering *lower, const fused_node *node, const
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *place)
 {
     const fused_node *source = node->operands[0];
-    uint32_t axes = node->ir->axes;
-    sym count = sym_const(1);
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (axes >> axis & 1)
-            count = sym_mul(count, source->shape.sizes[axis]);
-    accumulator total = accumulator_new(lower, node, lower->lanes, count);
+    shape window = source->shape;
+    for (int axis = 0; axis < window.rank; axis++)
+        if (!fused_reduces_axis(node, axis))
+            window.sizes[axis] = sym_const(1);
+    accumulator total = accumulator_new(lower, node, lower->lanes, shape_numel(&window));
     position inside = *place;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (axes >> axis & 1)
-            inside.at[axis] = lower_loop(lower, "reduced", source->shape.sizes[axis]);
+    for (int axis = 0; axis < window.rank; axis++)
+        if (fused_reduces_axis(node, axis))
+            inside.at[axis] = lower_loop(lower, "reduced", window.sizes[axis]);
     accumulator_add(lower, &total, lower_element(lower, source, &inside), NULL);
-    for (int axis = node->shape.rank - 1; axis >= 0; axis--)
-        if (axes >> axis & 1)
-            lower_loop_end(lower, source->shape.sizes[axis]);
+    for (int axis = 0; axis < window.rank; axis++)
+        lower_loop_end(lower, window.sizes[axis]);
     return accumulator_value(lower, &total);
 }
 

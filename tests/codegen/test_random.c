@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "codegen/session.h"
 #include "tests/codegen/harness.h"
 
-#define USUAL_SEEDS 90
+#define USUAL_SEEDS 180
 #define DIM_COUNT 3
 #define LARGEST_DIM 40
 #define MOST_RANK 5
@@ -309,21 +310,31 @@ static void check_seed(codegen_session *session, int seed)
     }
 }
 
+/* Another target's vectors and tiles, in this machine's instructions. */
+static codegen_session *scheduled_for(const char *name)
+{
+    codegen_session *session = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    cpu_target other = cpu_target_find(scratch(), name);
+    session->target.vector_bytes = other.vector_bytes;
+    session->target.vector_registers = other.vector_registers;
+    return session;
+}
+
 TEST(random_graphs_match_the_interpreter)
 {
     const char *range = getenv("DIMGUARD_SEEDS");
     char *colon = NULL;
     int first = range ? (int)strtol(range, &colon, 10) : 0;
     int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + USUAL_SEEDS;
-    /* Where they can run, other targets bring other vector widths. */
-    codegen_session *sessions[] = {codegen_session_new(scratch(), (codegen_options){.threads = 2}),
-                                   NULL};
+    codegen_session *host = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    codegen_session *sessions[] = {
+        host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
 #if defined(__x86_64__)
-    sessions[1] =
+    sessions[COUNT_OF(sessions) - 1] =
         codegen_session_new(scratch(), (codegen_options){.target = "x86-64", .threads = 2});
 #endif
     for (int seed = first; seed < end; seed++)
-        check_seed(sessions[seed % 5 == 0 && sessions[1]], seed);
+        check_seed(sessions[seed % COUNT_OF(sessions)], seed);
 }
 
 int main(void)

@@ -193,6 +193,21 @@ TEST(a_convolution_never_stores_its_patches)
     trial_check(test, VALUES(2, 6, 64));
 }
 
+TEST(thin_products_are_reductions)
+{
+    trial *test = trial_new(NULL);
+    sym b = trial_dim(test, "b", 0, 99);
+    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    sym one = sym_const(1);
+    ir_node *x = input_of(test, SIZES(b, sym_const(9), n));
+    trial_output(test, ir_matmul(input_of(test, SIZES(b, one, sym_const(9))), x));
+    trial_output(test, ir_matmul(x, input_of(test, SIZES(b, n, one))));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "map reduce");
+    trial_check(test, VALUES(2, 0));
+    trial_check(test, VALUES(5, 139));
+}
+
 TEST(matmuls_are_right_across_blocks)
 {
     trial *test = trial_new(NULL);
@@ -349,6 +364,7 @@ int main(void)
         cmocka_unit_test(a_norm_with_a_residual_that_is_also_returned_is_one_kernel),
         cmocka_unit_test(a_long_chain_is_cut_into_kernels_that_repeat),
         cmocka_unit_test(a_convolution_never_stores_its_patches),
+        cmocka_unit_test(thin_products_are_reductions),
         cmocka_unit_test(matmuls_are_right_across_blocks),
         cmocka_unit_test(weights_are_packed_once_until_refreshed),
         cmocka_unit_test(a_step_that_fills_vectors_leaves_no_tail),
