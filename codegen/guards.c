@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "codegen/loop/primitive.h"
 #include "codegen/session.h"
 #include "runtime/loader.h"
@@ -101,26 +102,57 @@ static checked evaluate(guard_builder *build, sym a)
     return sum;
 }
 
-/* Most conditions compare one field with a number, which takes a single instruction. */
-static loop_value *compare_field(const guard_builder *build, const sym_atom *atom)
+/* The field in a term that is one, or its negation; else NULL. */
+static loop_value *lone_field(const guard_builder *build, const sym_term *term)
+{
+    if (term->factor_count > 1 || !term->factors[0]->symbol ||
+        (term->coefficient != 1 && term->coefficient != -1))
+        return NULL;
+    return read_symbol(build, term->factors[0]->symbol).value;
+}
+
+/* x - y == 0, where negating y may overflow. */
+static loop_value *compare_two_fields(const guard_builder *build, const sym_expr *sum)
 {
     loop_function *fn = build->fn;
-    if (!atom || atom->kind != SYM_EQ || !atom->a.expr)
+    if (sum->constant != 0 || sum->terms[0].coefficient == sum->terms[1].coefficient)
+        return NULL;
+    loop_value *x = lone_field(build, &sum->terms[0]);
+    loop_value *y = lone_field(build, &sum->terms[1]);
+    if (!x || !y)
+        return NULL;
+    return loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_EQ, x, y),
+                       loop_with_int(fn, LOOP_NE, x, INT64_MIN));
+}
+
+/* Nearly all conditions compare a field with a number or another field. These take an instruction
+ * or two, with overflow included. NULL for any other. */
+static loop_value *compare_fields(const guard_builder *build, const sym_atom *atom)
+{
+    loop_function *fn = build->fn;
+    if (!atom || (atom->kind != SYM_EQ && atom->kind != SYM_GE) || !atom->a.expr)
         return NULL;
     const sym_expr *sum = atom->a.expr;
-    const sym_term *term = &sum->terms[0];
-    if (sum->term_count > 1 || term->factor_count > 1 || !term->factors[0]->symbol ||
-        term->coefficient != 1 || sum->constant == INT64_MIN)
+    if (atom->kind == SYM_EQ && sum->term_count == 2)
+        return compare_two_fields(build, sum);
+    loop_value *x = sum->term_count == 1 ? lone_field(build, &sum->terms[0]) : NULL;
+    if (!x || sum->constant == INT64_MIN)
         return NULL;
-    return loop_with_int(fn, LOOP_EQ, read_symbol(build, term->factors[0]->symbol).value,
-                         -sum->constant);
+    loop_op sign = sum->terms[0].coefficient == 1 ? LOOP_ADD : LOOP_SUB;
+    loop_value *wrapped = loop_binary(fn, sign, loop_index(fn, sum->constant), x);
+    if (atom->kind == SYM_EQ)
+        return loop_with_int(fn, LOOP_EQ, wrapped, 0);
+    /* A sum that is negative or has overflowed is, without its sign, above any that can be right.
+     */
+    return loop_with_int(fn, LOOP_LE, loop_convert(fn, wrapped, DG_UINT64),
+                         INT64_MAX + int_min(sum->constant, 0));
 }
 
 static loop_value *holds(guard_builder *build, sym condition)
 {
     loop_function *fn = build->fn;
     const sym_atom *atom = sym_as_atom(condition);
-    loop_value *simple = compare_field(build, atom);
+    loop_value *simple = compare_fields(build, atom);
     if (simple)
         return simple;
     checked result = atom ? evaluate_atom(build, atom) : evaluate(build, condition);

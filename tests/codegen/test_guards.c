@@ -105,6 +105,28 @@ TEST(compiled_and_evaluated_guards_agree)
     assert_true(misses > 1000 && later_hits > 1000);
 }
 
+TEST(plain_comparisons_agree_at_the_ends_of_the_range)
+{
+    static const int64_t edges[] = {
+        INT64_MIN, INT64_MIN + 1, INT64_MIN + 5, INT64_MIN + 6, -6, -5, 0, 5,
+        6,         INT64_MAX - 5, INT64_MAX - 4, INT64_MAX};
+    const call_shape call = new_call_shape();
+    sym x = call.symbols[0];
+    sym conditions[] = {sym_eq(x, call.symbols[1]), sym_eq(x, sym_const(-5)),
+                        sym_ge(x, sym_const(5)),    sym_ge(x, sym_const(-5)),
+                        sym_le(x, sym_const(5)),    sym_le(x, sym_const(0)),
+                        sym_le(x, sym_const(-5))};
+    for (int c = 0; c < COUNT_OF(conditions); c++) {
+        const sym_vec variant = {&conditions[c], 1, 1};
+        rt_guard_fn guard = compile(&call, &variant, 1);
+        for (int i = 0; i < COUNT_OF(edges) * COUNT_OF(edges); i++) {
+            const int64_t *values =
+                VALUES(edges[i / COUNT_OF(edges)], edges[i % COUNT_OF(edges)], 0);
+            assert_int_equal(choose(guard, values), choose_by_evaluating(&variant, 1, values));
+        }
+    }
+}
+
 TEST(no_variant_accepts_nothing_and_no_condition_everything)
 {
     const call_shape call = new_call_shape();
@@ -140,6 +162,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compiled_and_evaluated_guards_agree),
+        cmocka_unit_test(plain_comparisons_agree_at_the_ends_of_the_range),
         cmocka_unit_test(no_variant_accepts_nothing_and_no_condition_everything),
         cmocka_unit_test(a_shared_condition_is_evaluated_once),
     };
