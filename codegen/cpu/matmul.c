@@ -272,6 +272,7 @@ void matmul_emit(schedule *plan, const fused_node *product)
         lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), mm.width);
     mm.given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, mm.width);
     mm.given[MICROKERNEL_ROWS] = loop_binary(fn, LOOP_SUB, plan->rows.end, plan->rows.begin);
+    mm.given[MICROKERNEL_PREFETCHES] = loop_index(fn, product->weights != NULL);
     if (!find_left_rows(&mm))
         pack_left(&mm);
 

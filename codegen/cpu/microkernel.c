@@ -141,7 +141,9 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
     loop_value *high_tiles =
         loop_binary(fn, LOOP_SUB, rows, loop_binary(fn, LOOP_MUL, low_height, tiles));
     int64_t row_bytes = micro->tile.columns * (int64_t)dg_dtype_size(micro->dtype);
-    micro->ahead_step = divide(fn, loop_with_int(fn, LOOP_ADD, tiles, row_bytes - 1), tiles);
+    micro->ahead_step =
+        loop_binary(fn, LOOP_MUL, given[MICROKERNEL_PREFETCHES],
+                    divide(fn, loop_with_int(fn, LOOP_ADD, tiles, row_bytes - 1), tiles));
     loop_value *panel_size =
         loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_DEPTH], micro->tile.columns);
     micro->right = advance(micro, given[MICROKERNEL_RIGHT], panel, panel_size);

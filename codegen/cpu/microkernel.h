@@ -25,7 +25,8 @@ enum {
     MICROKERNEL_ROWS, /* At least 1. */
     MICROKERNEL_DEPTH,
     MICROKERNEL_PANELS,
-    MICROKERNEL_CONTINUES, /* Unless it is 0, the sums start from what the product holds. */
+    MICROKERNEL_CONTINUES,  /* Unless it is 0, the sums start from what the product holds. */
+    MICROKERNEL_PREFETCHES, /* 1 if the right operand is far from the core, else 0. */
     MICROKERNEL_PARAMETER_COUNT,
 };
 
