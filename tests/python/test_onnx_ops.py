@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import onnx
 import pytest
 from command import ROOT, refusal, report, save_model
@@ -179,6 +180,15 @@ def test_graph(name):
 
 BRANCHES = "<then_branch = t () => (float[] a) { a = Sin(x) }, else_branch = e () => (float[] c) {\
 c = Cos(x) }>"
+
+
+def test_a_bool_input_picks_a_variant():
+    model = model_of(f"(float[n] x, bool[1] on) => (float[] y) {{ y = If(on) {BRANCHES} }}")
+    calls = [{"x": np.ones(n, np.float32), "on": np.array([n % 2 == 0])} for n in range(1, 5)]
+    summary, results = run_all(save_model(model), calls)
+    assert summary["compiles"] == 2
+    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
+        assert_same_outputs(got, wanted)
 
 
 @pytest.mark.parametrize(
