@@ -1,11 +1,13 @@
 #include "codegen/fusion/fusion.h"
 
-#include "base/error.h"
+#include "base/integer.h"
 #include "codegen/fusion/position.h"
 #include "ir/build.h"
 
 /* Enough for the window of a depthwise convolution. */
 #define MOST_THIN_DEPTH 49
+
+#define MOST_CONCAT_PARTS 16
 
 static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
 {
@@ -33,14 +35,14 @@ static fused_node *add_copy(fused_graph *fused, fused_node *source)
 }
 
 /* A node that stands for no one node of the graph. The draft holds its attributes. */
-static fused_node *add_derived(fused_graph *fused, ir_node draft, fused_node *a, fused_node *b)
+static fused_node *add_derived(fused_graph *fused, ir_node draft, fused_node *const *operands,
+                               int count)
 {
     fused_node *node =
-        add_node(fused, ARENA_COPY(fused->arena, ir_node, &draft, 1), draft.op, b ? 2 : 1);
+        add_node(fused, ARENA_COPY(fused->arena, ir_node, &draft, 1), draft.op, count);
     node->is_derived = true;
-    node->operands[0] = a;
-    if (b)
-        node->operands[1] = b;
+    for (int i = 0; i < count; i++)
+        node->operands[i] = operands[i];
     return node;
 }
 
@@ -79,20 +81,45 @@ static fused_node *add_thin_product(fused_graph *fused, const ir_node *product, 
     ir_node draft = {
         .op = IR_VIEW, .dtype = product->dtype, .shape = matrix->shape, .where = product->where};
     draft.view = turned;
-    fused_node *vector = add_derived(fused, draft, imported[product->operands[thin]->id], NULL);
+    fused_node *vector = add_derived(fused, draft, &imported[product->operands[thin]->id], 1);
     draft.op = IR_MUL;
-    fused_node *terms = add_derived(fused, draft, imported[matrix->id], vector);
+    fused_node *terms =
+        add_derived(fused, draft, (fused_node *[]){imported[matrix->id], vector}, 2);
     draft.op = IR_REDUCE;
     draft.combine = IR_ADD;
     draft.axes = 1U << depth_axis;
     draft.shape.sizes[depth_axis] = sym_const(1);
-    return add_derived(fused, draft, terms, NULL);
+    return add_derived(fused, draft, &terms, 1);
+}
+
+/* Joins many parts in stored groups, and those in turn. */
+static fused_node *add_nested_concat(fused_graph *fused, const ir_node *concat,
+                                     fused_node *const *imported, int first, int end)
+{
+    if (end - first == 1)
+        return imported[concat->operands[first]->id];
+    int group = 1;
+    while ((int64_t)group * MOST_CONCAT_PARTS < end - first)
+        group *= MOST_CONCAT_PARTS;
+    ir_node draft = *concat;
+    sym *length = &draft.shape.sizes[concat->axis];
+    *length = sym_const(0);
+    fused_node *parts[MOST_CONCAT_PARTS];
+    int count = 0;
+    for (int next = first; next < end; next += group, count++) {
+        parts[count] =
+            add_nested_concat(fused, concat, imported, next, (int)int_min(next + group, end));
+        *length = sym_add(*length, parts[count]->shape.sizes[concat->axis]);
+    }
+    return add_derived(fused, draft, parts, count);
 }
 
 static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
 {
     if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
         return add_thin_product(fused, ir, thin_operand(ir), imported);
+    if (ir->op == IR_CONCAT && ir->operand_count > MOST_CONCAT_PARTS)
+        return add_nested_concat(fused, ir, imported, 0, ir->operand_count);
     fused_node *node =
         add_node(fused, ir, ir_is_effect(ir->op) ? IR_RESHAPE : ir->op, ir->operand_count);
     for (int i = 0; i < ir->operand_count; i++)

@@ -58,9 +58,10 @@ struct fused_node {
     int free_cost;     /* The ops that compute it without reading an array; 0 if they are many. */
     bool is_statistic; /* It has one value for each row that a reduction took. */
     bool is_live;
-    bool is_shared; /* Its elements are needed more than once. */
-    bool is_pinned; /* The host reads it. */
-    int depth;
+    bool is_shared;    /* Its elements are needed more than once. */
+    bool is_pinned;    /* The host reads it. */
+    fused_node *root;  /* The stored node that computes it. */
+    int stage_code;    /* The size of what a stored node computes. */
     fused_node *owner; /* What needs each element once, through elementwise ops alone. */
     VEC(struct fused_stage *) readers; /* The last first. */
 };

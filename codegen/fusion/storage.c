@@ -4,8 +4,11 @@
 #include "codegen/fusion/position.h"
 
 #define MOST_FREE_COST 12
-#define MOST_INLINE_DEPTH 48
+
 #define SHORTEST_ROW 8
+
+/* LLVM's time grows faster than a function's size. Pieces of this size also tend to repeat. */
+#define MOST_STAGE_CODE 128
 
 static bool is_cheap(const fused_node *node)
 {
@@ -106,6 +109,8 @@ static bool reads_repeatedly(const fused_node *node, int operand)
         return true;
     case IR_VIEW:
         return repeats_elements(node);
+    case IR_CONCAT: /* Many parts are better computed apart, where equal ones share a kernel. */
+        return node->is_derived;
     case IR_PAD:
         return operand == 1;
     case IR_GATHER: /* Of a table that is cast or dequantised, only what is picked is computed. */
@@ -128,8 +133,7 @@ static void note_use(fused_node *user, int slot)
         operand->is_shared = true;
     operand->owner = owner;
     operand->is_live = true;
-    if (is_inline && user->depth >= operand->depth)
-        operand->depth = user->depth + 1;
+    operand->root = is_inline ? user->root : user;
 }
 
 /* The stored node that the matmul's value reaches element for element, if it has no other. */
@@ -143,6 +147,24 @@ static fused_node *find_epilogue(fused_node *node)
     return ir_is_elementwise(node->op) && !node->product ? node : NULL;
 }
 
+/* Roughly, in simple ops. */
+static int code_size(const fused_node *node)
+{
+    if (node->op == IR_CONCAT || node->op == IR_PAD)
+        return 4 * node->operand_count;
+    if (node->storage == STORAGE_GIVEN || node->free_cost > 0)
+        return 0;
+    return node->op >= IR_EXP && node->op <= IR_ERF ? 10 : 1;
+}
+
+/* A view straight onto memory is never worth a copy. */
+static bool overfills_stage(const fused_node *node)
+{
+    if (fused_is_view(node) && !fused_is_view(node->operands[0]))
+        return false;
+    return node->root->stage_code + code_size(node) > MOST_STAGE_CODE;
+}
+
 static bool must_be_stored(const fused_node *node)
 {
     if (node->is_pinned || node->op == IR_SCATTER || node->op == IR_SCAN ||
@@ -150,7 +172,7 @@ static bool must_be_stored(const fused_node *node)
         return true;
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
-    return (node->is_shared && !fused_is_view(node)) || node->depth >= MOST_INLINE_DEPTH;
+    return (node->is_shared && !fused_is_view(node)) || overfills_stage(node);
 }
 
 /* All of the node's users have been decided. */
@@ -170,6 +192,7 @@ static void decide(const fused_graph *fused, fused_node *node)
         }
         epilogue->product = node->operands[0];
     }
+    (node->storage == STORAGE_NONE ? node->root : node)->stage_code += code_size(node);
     for (int i = 0; i < fused_read_count(node); i++)
         note_use(node, i);
 }

@@ -163,6 +163,28 @@ TEST(a_long_chain_is_cut_into_kernels_that_repeat)
     trial_check(test, VALUES(11));
 }
 
+TEST(many_parts_and_wide_sums_make_few_small_kernels)
+{
+    trial *test = trial_new(NULL);
+    test->tolerance = 1e-5;
+    sym m = trial_dim(test, "m", 0, 99);
+    ir_node *x = input_of(test, SIZES(m, trial_dim(test, "n", 0, 99)));
+    ir_node *parts[300];
+    ir_node *terms[256];
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        parts[i] = with_number(IR_MUL, x, i + 2);
+    for (int i = 0; i < COUNT_OF(terms); i++)
+        terms[i] = ir_unary(IR_TANH, with_number(IR_MUL, x, i + 0.5));
+    for (int count = COUNT_OF(terms); count > 1; count /= 2)
+        for (int i = 0; i < count / 2; i++)
+            terms[i] = ir_binary(IR_ADD, terms[2 * i], terms[2 * i + 1]);
+    trial_output(test, ir_concat(parts, COUNT_OF(parts), 1));
+    trial_output(test, terms[0]);
+    assert_in_range(strlen(trial_listing(test, "loops.txt")), 1, 400000);
+    trial_check(test, VALUES(2, 0));
+    trial_check(test, VALUES(3, 11));
+}
+
 /* The pixels under each place of a 3 x 3 window with a stride of 2, as a matrix. */
 TEST(a_convolution_never_stores_its_patches)
 {
@@ -363,6 +385,7 @@ int main(void)
         cmocka_unit_test(attention_is_found_across_reshapes),
         cmocka_unit_test(a_norm_with_a_residual_that_is_also_returned_is_one_kernel),
         cmocka_unit_test(a_long_chain_is_cut_into_kernels_that_repeat),
+        cmocka_unit_test(many_parts_and_wide_sums_make_few_small_kernels),
         cmocka_unit_test(a_convolution_never_stores_its_patches),
         cmocka_unit_test(thin_products_are_reductions),
         cmocka_unit_test(matmuls_are_right_across_blocks),
