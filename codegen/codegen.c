@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "codegen/cpu/microkernel.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/nvptx/schedule.h"
 #include "codegen/session.h"
 
 typedef struct compilation {
@@ -19,15 +20,23 @@ typedef struct compilation {
 
 static compilation schedule_graph(codegen_session *session, const ir_graph *graph)
 {
-    const fused_graph *fused = fuse_graph(scratch(), graph);
+    const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
     int count = fused->kernels.count;
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, count);
     for (int i = 0; i < count; i++) {
         jobs[i].source = fused->kernels.items[i];
         if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT)
-            jobs[i].kernel = cpu_schedule(&session->target, fused, jobs[i].source);
+            jobs[i].kernel = session->gpu.device
+                                 ? gpu_schedule(&session->gpu, fused, jobs[i].source)
+                                 : cpu_schedule(&session->target, fused, jobs[i].source);
     }
     return (compilation){session, fused, count, jobs, plan_memory(fused, jobs)};
+}
+
+static sym gpu_scratch_bytes(sym each)
+{
+    return sym_select(sym_le(each, sym_const(RT_GPU_SHARED_SCRATCH_BYTES)), sym_const(0),
+                      sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
 /* Scratch is small beside the regions, so a bound from intervals will do. */
@@ -41,7 +50,8 @@ static sym workspace_bytes(const compilation *work)
         int64_t most = sym_range_of(bytes).max;
         scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
     }
-    sym total = sym_scale(scratch_bytes, work->session->threads);
+    sym total = work->session->gpu.device ? gpu_scratch_bytes(scratch_bytes)
+                                          : sym_scale(scratch_bytes, work->session->threads);
     for (int i = 0; i < work->memory.region_bytes.count; i++)
         total = sym_add(total, work->memory.region_bytes.items[i]);
     return total;
@@ -141,8 +151,9 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
     result.seconds.llvm = lap(&clock);
     weights_pack(&needs.weights, session->threads);
     result.seconds.pack = lap(&clock);
-    result.program = host_write_program(work.fused, work.jobs, &work.memory, session->shelf,
-                                        cpu_target_needs(&session->target));
+    result.program = host_write_program(
+        work.fused, work.jobs, &work.memory, session->shelf,
+        session->gpu.device ? "" : cpu_target_needs(&session->target), session->gpu.architecture);
     result.seconds.schedule += lap(&clock);
     return result;
 }

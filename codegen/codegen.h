@@ -44,7 +44,7 @@ typedef struct codegen_result {
 } codegen_result;
 
 /* Compiles a finished graph for all sizes that satisfy its environment's facts. If `dump_dir` is
- * not NULL it receives NAME.loops.txt, NAME.ll and NAME.s. */
+ * not NULL it receives NAME.loops.txt, NAME.ll, and NAME.s or NAME.ptx. */
 codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
                                const char *name);
 

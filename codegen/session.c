@@ -41,13 +41,14 @@ void codegen_session_refresh(codegen_session *session)
 llvm_compiler *session_compiler(codegen_session *session, int thread)
 {
     if (!session->compilers[thread])
-        session->compilers[thread] = llvm_compiler_new(session->arena, &session->target.machine);
+        session->compilers[thread] = llvm_compiler_new(
+            session->arena, session->gpu.device ? &session->gpu.machine : &session->target.machine);
     return session->compilers[thread];
 }
 
 llvm_compiler *session_guard_compiler(codegen_session *session)
 {
-    if (session->target.runs_here)
+    if (session->target.runs_here && !session->gpu.device)
         return session_compiler(session, 0);
     if (!session->guard_compiler) {
         llvm_target host = llvm_host(scratch());
@@ -87,13 +88,16 @@ static void compile_next(void *context, int64_t task, int thread)
     compile_job *job = context;
     code_entry *entry = job->missing.items[atomic_fetch_add(&job->next, 1)];
     llvm_source source = {RT_ENTRY_NAME, entry->source.function};
-    file_bytes object =
-        llvm_compile(job->session->compilers[thread], scratch(), &source, 1, LLVM_OUTPUT_OBJECT);
+    bool is_ptx = source.function->is_gpu_kernel;
+    file_bytes object = llvm_compile(job->session->compilers[thread], scratch(), &source, 1,
+                                     is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
+    object.size += is_ptx; /* The driver reads up to the zero. */
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
-    /* Code for another instruction set is never run, so it needs no more than an address. */
-    entry->fresh = job->session->target.is_native ? rt_load_object(object.data, object.size)
-                                                  : rt_buffer_new(1);
+    /* Code for another instruction set is never called, so it needs no more than an address. */
+    entry->fresh = job->session->target.is_native && !is_ptx
+                       ? rt_load_object(object.data, object.size)
+                       : rt_buffer_new(1);
 }
 
 static int longer_first(const void *a, const void *b)
@@ -149,5 +153,7 @@ void code_request_dump(const code_request *request, const char *folder, const ch
     file_bytes assembly = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_ASSEMBLY);
     file_write_text(folder, arena_format(scratch(), "%s.loops.txt", name), text_string(&loops));
     file_write_text(folder, arena_format(scratch(), "%s.ll", name), (const char *)ir.data);
-    file_write_text(folder, arena_format(scratch(), "%s.s", name), (const char *)assembly.data);
+    file_write_text(
+        folder, arena_format(scratch(), "%s.%s", name, request->session->gpu.device ? "ptx" : "s"),
+        (const char *)assembly.data);
 }

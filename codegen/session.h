@@ -44,7 +44,7 @@ const code_entry *code_request_function(code_request *request, const char *kind,
 /* Compiles and loads those that the session lacks, in parallel. */
 void code_request_compile(code_request *request);
 
-/* Writes NAME.loops.txt, NAME.ll and NAME.s. */
+/* Writes NAME.loops.txt, NAME.ll, and NAME.s or NAME.ptx. */
 void code_request_dump(const code_request *request, const char *folder, const char *name);
 
 #endif

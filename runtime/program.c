@@ -9,6 +9,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/cpu.h"
+#include "runtime/cuda/launch.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
 
@@ -30,6 +33,7 @@ struct rt_program {
     rt_buffer *shelf;
     launch_timer *timers;
     const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
+    cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
 };
 
 /* One call in progress. */
@@ -41,6 +45,7 @@ typedef struct machine {
     int step;
     int64_t *values;   /* By step. */
     int64_t *operands; /* Those of the current step. */
+    cuda_run *gpu;
 } machine;
 
 typedef struct launch_job {
@@ -59,6 +64,17 @@ static char *to_address(int64_t value)
     char *address = NULL;
     memcpy((void *)&address, &value, sizeof value);
     return address;
+}
+
+/* Where the host can read that many int64s, once the launches so far have written them. */
+static int64_t readable(const machine *run, int64_t address, int64_t count)
+{
+    if (!run->gpu)
+        return address;
+    cuda_run_finish(run->gpu);
+    int64_t *copy = ARENA_ARRAY(scratch(), int64_t, count);
+    cuda_download(run->call->device, copy, to_address(address), sizeof *copy * (size_t)count);
+    return from_address(copy);
 }
 
 static int64_t read_int64(int64_t address, int64_t index)
@@ -105,8 +121,9 @@ static void check_indices(const machine *run, const rt_check *check)
     int64_t count = run->operands[1];
     int64_t lowest = run->operands[2];
     int64_t limit = run->operands[3];
+    int64_t indices = readable(run, run->operands[0], count);
     for (int64_t i = 0; i < count; i++) {
-        int64_t index = read_int64(run->operands[0], i);
+        int64_t index = read_int64(indices, i);
         if (index < lowest || index >= limit)
             fail(run, check->kind, check->where,
                  arena_format(scratch(),
@@ -159,10 +176,21 @@ static void *allocate_output(const machine *run, const rt_step *step)
     *output =
         rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
     size_t bytes = (size_t)rt_tensor_numel(output) * dg_dtype_size((dg_dtype)output->dtype);
-    output->buffer = run->call->allocate ? run->call->allocate(bytes)
-                                         : rt_shelf_lend(run->program->shelf, bytes);
+    output->device = run->call->device;
+    if (run->call->allocate)
+        output->buffer = run->call->allocate(bytes);
+    else
+        output->buffer = run->gpu ? cuda_allocate(output->device, bytes)
+                                  : rt_shelf_lend(run->program->shelf, bytes);
     output->data = output->buffer->data;
     return output->data;
+}
+
+static void *allocate_region(const machine *run, int region, int64_t bytes)
+{
+    if (run->gpu)
+        return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
+    return rt_workspace_block(run->workspace, BLOCK_FIRST_REGION + region, bytes);
 }
 
 static void run_task(void *context, int64_t task, int thread)
@@ -177,6 +205,11 @@ static void launch(const machine *run)
     int64_t scratch_bytes = run->operands[2];
     if (tasks == 0)
         return;
+    if (run->gpu) {
+        cuda_run_launch(run->gpu, run->operands,
+                        run->program->plan->steps[run->step].operand_count);
+        return;
+    }
     int threads = (int)int_min(run->threads, tasks);
     char *scratches[RT_MAX_THREADS];
     char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
@@ -196,6 +229,8 @@ static void launch_timed(const machine *run, launch_timer *timer)
 {
     double start = clock_seconds();
     launch(run);
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
     atomic_fetch_add(&timer->nanoseconds, (int64_t)((clock_seconds() - start) * 1e9));
     atomic_fetch_add(&timer->calls, 1);
 }
@@ -212,7 +247,8 @@ static int64_t execute(const machine *run, const rt_step *step)
     case RT_INPUT:
         return from_address(run->call->inputs[step->immediate]);
     case RT_RESOURCE:
-        return from_address(program->resources[step->immediate]);
+        return from_address(run->gpu ? cuda_run_resource(run->gpu, (int)step->immediate)
+                                     : program->resources[step->immediate]);
     case RT_CHECK:
         if (operands[0] == 0)
             fail_check(run, &program->plan->checks[step->immediate]);
@@ -221,10 +257,9 @@ static int64_t execute(const machine *run, const rt_step *step)
         check_indices(run, &program->plan->checks[step->immediate]);
         return 0;
     case RT_READ:
-        return read_int64(operands[0], 0);
+        return read_int64(readable(run, operands[0], 1), 0);
     case RT_REGION:
-        return from_address(rt_workspace_block(
-            run->workspace, BLOCK_FIRST_REGION + (int)step->immediate, operands[0]));
+        return from_address(allocate_region(run, (int)step->immediate, operands[0]));
     case RT_PLACE:
         return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
                                    : operands[0] + operands[1];
@@ -249,12 +284,16 @@ static void execute_all(const rt_program *program, const rt_call *call, rt_works
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));
     run.operands = run.values + plan->step_count;
+    if (program->gpu)
+        run.gpu = cuda_run_begin(program->gpu, call);
     for (; run.step < plan->step_count; run.step++) {
         const rt_step *step = &plan->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[plan->operands[step->first_operand + i]];
         run.values[run.step] = execute(&run, step);
     }
+    if (run.gpu)
+        cuda_run_finish(run.gpu);
 }
 
 void rt_program_run(rt_program *program, const rt_call *call)
@@ -264,6 +303,9 @@ void rt_program_run(rt_program *program, const rt_call *call)
         raise_error(DG_ERROR_DEVICE,
                     "the code was compiled for a CPU with %s, which this one lacks",
                     program->lacking);
+    if ((call->device != RT_CPU) != (program->gpu != NULL))
+        raise_error(DG_ERROR_DEVICE, "the code was compiled for a %s, and cannot run on the %s",
+                    program->gpu ? "GPU" : "CPU", program->gpu ? "CPU" : "GPU");
     for (int i = 0; i < plan->output_count; i++)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace =
@@ -293,7 +335,8 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                             resources,
                             shelf,
                             ARENA_ARRAY(owner, launch_timer, plan->launch_count),
-                            arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs))};
+                            arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs)),
+                            plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL};
     arena_cancel(parent, owner);
     return program;
 }

@@ -1,74 +1,14 @@
-/* CPU schedules. A kernel's work is a stack of matrices, and a task is one tile of one of them. */
+/* CPU schedules. */
 #ifndef DIMGUARD_CODEGEN_CPU_SCHEDULE_H
 #define DIMGUARD_CODEGEN_CPU_SCHEDULE_H
 
 #include "codegen/cpu/target.h"
-#include "codegen/lower/lower.h"
+#include "codegen/lower/tile.h"
 
 lowered_kernel *cpu_schedule(const cpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel);
 
 /* For the files of this folder. */
-
-/* Block sizes are the host's to compute, so they can suit each call's sizes. */
-typedef struct tiling {
-    sym batches;
-    sym rows; /* Of each batch. */
-    sym row_block;
-    bool splits_columns; /* Otherwise a tile has whole rows, and the next two are unused. */
-    sym columns;
-    sym column_block; /* A multiple of any vector's lanes. */
-    sym depth_block;  /* For a matmul; 0 for all of its depth at once. */
-    bool rows_first;  /* Neighbouring tasks share their columns, rather than their rows. */
-} tiling;
-
-/* Part of an extent. */
-typedef struct span {
-    sym extent;
-    sym first;
-    loop_value *begin;
-    loop_value *end;
-} span;
-
-typedef struct schedule {
-    lowering lower;
-    const cpu_target *target;
-    tiling tiles;
-
-    /* The current task's tile. */
-    sym batch;
-    span rows;
-    span columns;
-
-    int notes; /* Words of the scratch header in use. */
-} schedule;
-
-/* Finds the task's tile. Returns the number of tasks. */
-sym tile_locate(schedule *plan);
-
-/* Tiles with about that many elements. */
-tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_columns);
-
-sym tile_most_rows(const schedule *plan);
-
-span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent);
-span tile_whole(schedule *plan, sym extent);
-
-/* The tile's columns if it splits them, and otherwise all of the extent. */
-span tile_columns(schedule *plan, sym extent);
-
-/* Opens a loop over the span, which loop_end closes. */
-sym tile_loop(schedule *plan, const char *name, span over);
-
-/* The same over the tile's rows. Returns the row's number among those of all batches. */
-sym tile_row_loop(schedule *plan);
-
-/* Has `body` emitted for whole vectors, and again under a mask unless no tail can be left. */
-void tile_vector_loop(schedule *plan, span over, int lanes, void (*body)(void *context, sym index),
-                      void *context);
-
-/* Opens a block that nothing is moved out of, so that it sees what was stored before. */
-void tile_open_stage(schedule *plan);
 
 tiling matmul_tiling(const cpu_target *target, const fused_node *product);
 

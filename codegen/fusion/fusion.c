@@ -150,11 +150,12 @@ static fused_node *claim_output(fused_graph *fused, fused_node *node, int output
     return node;
 }
 
-fused_graph *fuse_graph(arena *owner, const ir_graph *graph)
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place)
 {
     fused_graph *fused = ARENA_NEW(owner, fused_graph);
     fused->arena = owner;
     fused->graph = graph;
+    fused->reads_in_place = reads_in_place;
     fused_node **imported = ARENA_ARRAY(owner, fused_node *, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)
         imported[i] = import_node(fused, graph->nodes.items[i], imported);

@@ -5,6 +5,7 @@
 #ifndef DIMGUARD_CODEGEN_FUSION_FUSION_H
 #define DIMGUARD_CODEGEN_FUSION_FUSION_H
 
+#include "base/dtype.h"
 #include "ir/graph.h"
 
 typedef enum fused_storage {
@@ -102,12 +103,13 @@ struct fused_kernel {
 typedef struct fused_graph {
     arena *arena;
     const ir_graph *graph;
+    bool reads_in_place; /* Matmuls have no `weights`, and casts from halves are not stored. */
     VEC(fused_node *) nodes;
     fused_node **outputs; /* What is stored in each, perhaps under other sizes. */
     VEC(fused_kernel *) kernels;
 } fused_graph;
 
-fused_graph *fuse_graph(arena *owner, const ir_graph *graph);
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place);
 
 static inline bool fused_is_effect(const fused_node *node)
 {
@@ -117,6 +119,12 @@ static inline bool fused_is_effect(const fused_node *node)
 static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
 {
     return reduction->ir->axes >> axis & 1;
+}
+
+static inline bool fused_widens(const fused_node *node)
+{
+    return node->op == IR_CAST && node->dtype == DG_FLOAT32 &&
+           dtype_is_half(node->operands[0]->dtype);
 }
 
 static inline bool fused_pads_axis(const fused_node *pad, int axis)

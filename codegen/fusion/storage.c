@@ -165,14 +165,15 @@ static bool overfills_stage(const fused_node *node)
     return node->root->stage_code + code_size(node) > MOST_STAGE_CODE;
 }
 
-static bool must_be_stored(const fused_node *node)
+static bool must_be_stored(const fused_graph *fused, const fused_node *node)
 {
     if (node->is_pinned || node->op == IR_SCATTER || node->op == IR_SCAN ||
         node->op == IR_ARGSORT || fused_reduces_rows(node))
         return true;
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
-    return (node->is_shared && !fused_is_view(node)) || overfills_stage(node);
+    bool is_only_read = fused_is_view(node) || (fused->reads_in_place && fused_widens(node));
+    return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
 /* All of the node's users have been decided. */
@@ -182,7 +183,7 @@ static void decide(const fused_graph *fused, fused_node *node)
         node->storage = STORAGE_LOCAL;
         fusion_find_weights(fused, node);
     }
-    if (node->storage == STORAGE_NONE && must_be_stored(node))
+    if (node->storage == STORAGE_NONE && must_be_stored(fused, node))
         node->storage = STORAGE_WORKSPACE;
     if (node->op == IR_CAST && node->operands[0]->op == IR_MATMUL) {
         fused_node *epilogue = find_epilogue(node);

@@ -40,7 +40,8 @@ void fusion_find_weights(const fused_graph *fused, fused_node *product)
     int batch_rank = sizes->rank - 2;
     if (shape_is_empty(sizes))
         return;
-    bool is_fixed = sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+    bool is_fixed =
+        !fused->reads_in_place && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
     position indices = {0};
     for (int axis = 0; axis < sizes->rank; axis++)
         indices.at[axis] = position_new_index(fused->graph->env, "axis", sizes->sizes[axis]);

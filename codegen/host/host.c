@@ -15,6 +15,7 @@ typedef struct writer {
     VEC(rt_launch) launches;
     VEC(const void *) resources;
     VEC(rt_resource) sources;
+    rt_resource_kind code_kind;
     map resource_steps;
     int *addresses; /* The step for each node and each region; -1 until there is one. */
     int *regions;
@@ -74,7 +75,7 @@ static int use_resource(writer *out, resource used)
         int step = step_leaf(&out->steps, RT_RESOURCE, out->resources.count);
         VEC_PUSH(out->kept, &out->resources, used.address);
         VEC_PUSH(out->kept, &out->sources,
-                 used.object ? (rt_resource){RT_HOST_CODE, used.object->data, used.object->bytes}
+                 used.object ? (rt_resource){out->code_kind, used.object->data, used.object->bytes}
                              : (rt_resource){RT_DATA, used.address, used.bytes});
         (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.buffer));
         (void)rt_buffer_defer(out->kept, rt_buffer_retain(used.object));
@@ -203,18 +204,21 @@ static void write_steps(writer *out, const host_job *jobs)
 }
 
 rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs)
+                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs,
+                               int gpu_architecture)
 {
     arena *temporary = fused->arena;
     writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
     out.addresses = no_steps(temporary, fused->nodes.count);
     out.regions = no_steps(temporary, memory->region_bytes.count);
+    out.code_kind = gpu_architecture ? RT_GPU_CODE : RT_HOST_CODE;
     write_steps(&out, jobs);
 
     const step_list *list = &out.steps;
     rt_plan plan = {
         .version = RT_ABI_VERSION,
         .cpu_needs = arena_strdup(out.kept, cpu_needs),
+        .gpu_architecture = gpu_architecture,
         .step_count = list->steps.count,
         .steps = ARENA_COPY(out.kept, rt_step, list->steps.items, list->steps.count),
         .operands = ARENA_COPY(out.kept, int, list->operands.items, list->operands.count),

@@ -40,7 +40,8 @@ typedef struct memory_plan {
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
 
 rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs);
+                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs,
+                               int gpu_architecture);
 
 /* The node whose memory holds what the effect looks at; NULL if that is empty. */
 static inline const fused_node *host_effect_source(const host_job *job)

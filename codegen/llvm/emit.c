@@ -1,4 +1,4 @@
-#include "codegen/llvm/emit.h"
+#include "codegen/llvm/emitter.h"
 
 #include <string.h>
 
@@ -6,15 +6,6 @@
 #include "base/memory.h"
 
 #define MOST_LANES 64
-
-typedef struct emitter {
-    LLVMModuleRef module;
-    LLVMContextRef context;
-    LLVMBuilderRef code;
-    LLVMBuilderRef entry; /* At the function's start, for variables. */
-    LLVMValueRef function;
-    LLVMValueRef *values; /* By id. */
-} emitter;
 
 static LLVMTypeRef with_lanes(LLVMTypeRef element, int lanes)
 {
@@ -45,11 +36,6 @@ static LLVMTypeRef memory_type(const emitter *out, dg_dtype dtype, int lanes)
     return with_lanes(scalar_type(out, dtype == DG_BOOL ? DG_UINT8 : dtype), lanes);
 }
 
-static LLVMValueRef operand(const emitter *out, const loop_value *value, int slot)
-{
-    return out->values[value->operands[slot]->id];
-}
-
 static LLVMValueRef integer(const emitter *out, dg_dtype dtype, int64_t value)
 {
     LLVMTypeRef type = scalar_type(out, dtype);
@@ -77,16 +63,17 @@ static LLVMValueRef emit_constant(const emitter *out, const loop_value *value)
     return value->lanes > 1 ? LLVMConstVector(elements, (unsigned)value->lanes) : elements[0];
 }
 
-static LLVMValueRef intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
-                              LLVMTypeRef second)
+LLVMValueRef emit_intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
+                            LLVMTypeRef second)
 {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
     ENSURE(id != 0);
     LLVMTypeRef overloads[] = {first, second};
-    return LLVMGetIntrinsicDeclaration(out->module, id, overloads, second ? 2 : 1);
+    return LLVMGetIntrinsicDeclaration(out->module, id, overloads,
+                                       (first != NULL) + (second != NULL));
 }
 
-static LLVMValueRef call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments)
+LLVMValueRef emit_direct_call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments)
 {
     return LLVMBuildCall2(out->code, LLVMGlobalGetValueType(callee), callee, arguments,
                           LLVMCountParams(callee), "");
@@ -97,7 +84,8 @@ static LLVMValueRef call_on_operands(const emitter *out, const loop_value *value
     LLVMValueRef arguments[LOOP_MAX_OPERANDS];
     for (int i = 0; i < value->operand_count; i++)
         arguments[i] = operand(out, value, i);
-    return call(out, intrinsic(out, name, type_of(out, value->operands[0]), NULL), arguments);
+    return emit_direct_call(out, emit_intrinsic(out, name, type_of(out, value->operands[0]), NULL),
+                            arguments);
 }
 
 static LLVMValueRef lane_of(const emitter *out, const loop_value *value, int lane)
@@ -134,7 +122,7 @@ static LLVMValueRef emit_library(const emitter *out, const loop_value *value)
         LLVMValueRef arguments[LOOP_MAX_OPERANDS];
         for (int i = 0; i < value->operand_count; i++)
             arguments[i] = lane_of(out, value->operands[i], lane);
-        result = with_lane(out, result, lane, call(out, callee, arguments));
+        result = with_lane(out, result, lane, emit_direct_call(out, callee, arguments));
     }
     return result;
 }
@@ -187,7 +175,7 @@ static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
         return LLVMBuildFPCast(out->code, x, type, "");
     if (loop_is_float(from)) {
         const char *name = dtype_is_signed(value->dtype) ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
-        return call(out, intrinsic(out, name, type, LLVMTypeOf(x)), &x);
+        return emit_direct_call(out, emit_intrinsic(out, name, type, LLVMTypeOf(x)), &x);
     }
     if (loop_is_float(value->dtype))
         return LLVMBuildCast(out->code, dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type,
@@ -202,9 +190,10 @@ static LLVMValueRef offset_pointer(const emitter *out, LLVMValueRef pointer, siz
     return LLVMBuildGEP2(out->code, element, pointer, &offset, 1, "");
 }
 
-static LLVMValueRef unaligned(LLVMValueRef access)
+static LLVMValueRef aligned(const emitter *out, LLVMValueRef access, const loop_value *pointer,
+                            dg_dtype dtype, int lanes)
 {
-    LLVMSetAlignment(access, 1);
+    LLVMSetAlignment(access, out->zero_bits ? emit_gpu_alignment(out, pointer, dtype, lanes) : 1);
     return access;
 }
 
@@ -212,8 +201,8 @@ static LLVMValueRef unaligned(LLVMValueRef access)
 static LLVMValueRef masked_access(const emitter *out, LLVMTypeRef type, LLVMValueRef pointer,
                                   LLVMValueRef mask, LLVMValueRef stored)
 {
-    LLVMValueRef callee = intrinsic(out, stored ? "llvm.masked.store" : "llvm.masked.load", type,
-                                    LLVMTypeOf(pointer));
+    LLVMValueRef callee = emit_intrinsic(out, stored ? "llvm.masked.store" : "llvm.masked.load",
+                                         type, LLVMTypeOf(pointer));
     LLVMValueRef arguments[4];
     int count = 0;
     if (stored)
@@ -224,7 +213,7 @@ static LLVMValueRef masked_access(const emitter *out, LLVMTypeRef type, LLVMValu
     arguments[count++] = mask;
     if (!stored)
         arguments[count] = LLVMConstNull(type);
-    return call(out, callee, arguments);
+    return emit_direct_call(out, callee, arguments);
 }
 
 /* Lane by lane, which is as fast as the gather instructions on most CPUs. */
@@ -236,7 +225,8 @@ static LLVMValueRef gather(const emitter *out, const loop_value *value, LLVMType
             offset_pointer(out, operand(out, value, 0), dg_dtype_size(value->dtype),
                            lane_of(out, value->operands[1], lane));
         LLVMValueRef element =
-            unaligned(LLVMBuildLoad2(out->code, memory_type(out, value->dtype, 1), pointer, ""));
+            aligned(out, LLVMBuildLoad2(out->code, memory_type(out, value->dtype, 1), pointer, ""),
+                    value->operands[0], value->dtype, 1);
         result = with_lane(out, result, lane, element);
     }
     return result;
@@ -251,7 +241,8 @@ static LLVMValueRef emit_load(const emitter *out, const loop_value *value)
     else if (value->operand_count > 1)
         loaded = masked_access(out, type, operand(out, value, 0), operand(out, value, 1), NULL);
     else
-        loaded = unaligned(LLVMBuildLoad2(out->code, type, operand(out, value, 0), ""));
+        loaded = aligned(out, LLVMBuildLoad2(out->code, type, operand(out, value, 0), ""),
+                         value->operands[0], value->dtype, value->lanes);
     if (value->dtype == DG_BOOL)
         return LLVMBuildICmp(out->code, LLVMIntNE, loaded, LLVMConstNull(type), "");
     return loaded;
@@ -266,7 +257,8 @@ static LLVMValueRef emit_store(const emitter *out, const loop_value *value)
         bits = LLVMBuildZExt(out->code, bits, type, "");
     if (value->operand_count > 2)
         return masked_access(out, type, operand(out, value, 0), operand(out, value, 2), bits);
-    return unaligned(LLVMBuildStore(out->code, bits, operand(out, value, 0)));
+    return aligned(out, LLVMBuildStore(out->code, bits, operand(out, value, 0)), value->operands[0],
+                   stored->dtype, stored->lanes);
 }
 
 static LLVMValueRef emit_prefetch(const emitter *out, LLVMValueRef pointer)
@@ -278,7 +270,8 @@ static LLVMValueRef emit_prefetch(const emitter *out, LLVMValueRef pointer)
     };
     LLVMValueRef arguments[] = {pointer, integer(out, DG_INT32, FOR_READING),
                                 integer(out, DG_INT32, SECOND_CACHE), integer(out, DG_INT32, DATA)};
-    return call(out, intrinsic(out, "llvm.prefetch", LLVMTypeOf(pointer), NULL), arguments);
+    return emit_direct_call(out, emit_intrinsic(out, "llvm.prefetch", LLVMTypeOf(pointer), NULL),
+                            arguments);
 }
 
 static LLVMValueRef emit_call(const emitter *out, const loop_value *value)
@@ -364,7 +357,7 @@ static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_RETURN:
         return LLVMBuildRet(out->code, first);
     default:
-        return emit_binary(out, value);
+        return value->op >= LOOP_THREAD ? emit_gpu_value(out, value) : emit_binary(out, value);
     }
 }
 
@@ -430,6 +423,7 @@ static void emit_block(const emitter *out, const loop_block *block)
 {
     for (int i = 0; i < block->values.count; i++) {
         const loop_value *value = block->values.items[i];
+        emit_note_zero_bits(out, value);
         if (value->op == LOOP_FOR)
             emit_for(out, value);
         else if (value->op == LOOP_IF)
@@ -473,6 +467,10 @@ void llvm_emit(LLVMModuleRef module, const llvm_source *source)
     emitter out = {.module = module, .context = LLVMGetModuleContext(module)};
     out.values = ARENA_ARRAY(scratch(), LLVMValueRef, source->function->value_count);
     out.function = declare(&out, source);
+    if (source->function->is_gpu_kernel) {
+        out.zero_bits = ARENA_ARRAY(scratch(), int, source->function->value_count);
+        emit_gpu_signature(&out, source->function);
+    }
     out.entry = new_builder(&out, new_block(&out, "variables"));
     LLVMBasicBlockRef start = new_block(&out, "start");
     out.code = new_builder(&out, start);

@@ -243,6 +243,8 @@ loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype)
 
 loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loop_value *b)
 {
+    if (fn->library)
+        return fn->library(fn, name, a, b);
     loop_value form = lanewise(fn, LOOP_LIBRARY, a->dtype, a, b, NULL);
     form.name = arena_format(fn->arena, "%s%s", name, a->dtype == DG_FLOAT32 ? "f" : "");
     return add(fn, PLACE_HERE, form);
@@ -362,4 +364,39 @@ void loop_end(loop_function *fn)
     body->closed = true;
     fn->current = body->parent;
     VEC_PUSH(fn->arena, &fn->current->values, body->header);
+}
+
+loop_value *loop_coordinate(loop_function *fn, loop_op op)
+{
+    return add(fn, PLACE_OUTERMOST, form_of(op, DG_INT64, 1, NULL, NULL, NULL));
+}
+
+loop_value *loop_shared(loop_function *fn, int bytes)
+{
+    return add_with_bits(fn, form_of(LOOP_SHARED, LOOP_POINTER, 1, NULL, NULL, NULL), bytes);
+}
+
+void loop_synchronise(loop_function *fn, loop_op op)
+{
+    add(fn, PLACE_HERE, form_of(op, LOOP_VOID, 1, NULL, NULL, NULL));
+}
+
+loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member)
+{
+    return add(fn, PLACE_HERE, form_of(LOOP_EXCHANGE, DG_UINT32, 1, word, member, NULL));
+}
+
+void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from)
+{
+    add(fn, PLACE_HERE, form_of(LOOP_COPY_LATER, LOOP_VOID, 1, to, from, NULL));
+}
+
+loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums)
+{
+    loop_value form = form_of(LOOP_MMA, DG_FLOAT32, sums->lanes, NULL, NULL, NULL);
+    form.bits = dtype;
+    for (int i = 0; i < LOOP_MMA_WORDS; i++)
+        form.operands[i] = words[i];
+    form.operands[LOOP_MMA_WORDS] = sums;
+    return add(fn, PLACE_HERE, form);
 }

@@ -60,7 +60,8 @@ typedef enum loop_op {
     LOOP_CONVERT, /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. */
     LOOP_BITCAST,
 
-    /* Memory need not be aligned. A load or store may have a mask as one more operand. */
+    /* Memory need not be aligned, except to its element on a GPU. A load or store may have a mask
+     * as one more operand. */
     LOOP_ADDRESS,  /* pointer, offset in units of `bits` bytes */
     LOOP_LOAD,     /* pointer */
     LOOP_GATHER,   /* pointer, offsets in elements */
@@ -75,6 +76,16 @@ typedef enum loop_op {
     LOOP_RETURN, /* value */
     LOOP_FOR,    /* begin, end, with a step of `bits`. Inside its body, its value is the index. */
     LOOP_IF,     /* condition */
+
+    /* Only in GPU kernels. */
+    LOOP_THREAD,   /* Its number in its block. */
+    LOOP_BLOCK,    /* Its number in its launch. */
+    LOOP_SHARED,   /* The block's one array of `bits` bytes; for 0, that which the launch sizes. */
+    LOOP_BARRIER,  /* All of the block's threads wait for each other. */
+    LOOP_EXCHANGE, /* word, member. The word that this member of the warp gives. */
+    LOOP_COPY_LATER,   /* shared pointer, global pointer. Starts to copy 16 aligned bytes. */
+    LOOP_AWAIT_COPIES, /* The thread's own. */
+    LOOP_MMA, /* words..., sums. A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
     LOOP_OP_COUNT,
 } loop_op;
 
@@ -114,6 +125,13 @@ typedef struct loop_function {
     VEC(loop_value *) parameters;
     loop_block *body;
     int value_count;
+
+    bool is_gpu_kernel;
+    int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
+
+    /* If set, it builds what loop_library would call. */
+    loop_value *(*library)(struct loop_function *fn, const char *name, loop_value *a,
+                           loop_value *b);
 
     /* The builder's own. */
     loop_block *current;
@@ -192,5 +210,21 @@ loop_value *loop_for(loop_function *fn, loop_tag tag, loop_value *begin, loop_va
 loop_value *loop_parallel(loop_function *fn, loop_value *task);
 void loop_if(loop_function *fn, loop_value *condition);
 void loop_end(loop_function *fn);
+
+/* GPUs. */
+
+#define LOOP_MMA_WORDS 6 /* Four of the left operand, and two of the right. */
+
+loop_value *loop_coordinate(loop_function *fn, loop_op op); /* LOOP_THREAD or LOOP_BLOCK */
+loop_value *loop_shared(loop_function *fn, int bytes);
+
+/* LOOP_BARRIER or LOOP_AWAIT_COPIES. Only a LOOP_IF keeps loads from moving across it. */
+void loop_synchronise(loop_function *fn, loop_op op);
+
+loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member);
+void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from);
+
+/* float32 is rounded to TF32. */
+loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums);
 
 #endif

@@ -42,9 +42,8 @@ static loop_value *polynomial(loop_function *fn, loop_value *x, const double *co
     return sum;
 }
 
-/* The terms sign^i * x^i / (first + i * stride)!. */
-static loop_value *factorial_series(loop_function *fn, loop_value *x, int first, int stride,
-                                    double sign, int count)
+loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, int stride,
+                                  double sign, int count)
 {
     double coefficients[MOST_TERMS] = {0};
     double factorial = 1;
@@ -81,7 +80,7 @@ static loop_value *exp_with_terms(loop_function *fn, loop_value *x, int terms)
     loop_value *n = loop_with_number(fn, LOOP_SUB, sum, offset);
     loop_value *r = loop_fma(fn, n, like(fn, x, -format->ln2_high), x);
     r = loop_fma(fn, n, like(fn, x, -format->ln2_low), r);
-    loop_value *result = factorial_series(fn, r, 0, 1, 1, terms);
+    loop_value *result = math_factorial_series(fn, r, 0, 1, 1, terms);
 
     loop_value *whole = loop_bitcast(fn, sum, x->dtype == DG_FLOAT32 ? DG_UINT32 : DG_UINT64);
     loop_value *half = loop_with_int(fn, LOOP_SHR, whole, 1);
@@ -98,8 +97,7 @@ loop_value *math_exp(loop_function *fn, loop_value *x)
     return exp_with_terms(fn, x, format_of(x)->exp_terms);
 }
 
-/* Splits a positive normal x into m * 2^exponent, with m between sqrt(1/2) and sqrt(2). */
-static loop_value *split_exponent(loop_function *fn, loop_value *x, loop_value **exponent)
+static loop_value *split_normal(loop_function *fn, loop_value *x, loop_value **exponent)
 {
     const float_format *format = format_of(x);
     loop_value *lowest = loop_bitcast(fn, like(fn, x, M_SQRT1_2), format->integer);
@@ -111,16 +109,24 @@ static loop_value *split_exponent(loop_function *fn, loop_value *x, loop_value *
     return loop_bitcast(fn, loop_binary(fn, LOOP_SUB, bits, scale), x->dtype);
 }
 
-/* With f = m - 1 and s = f / (m + 1), log(m) is 2 atanh(s), and 2s is f - sf. */
-static loop_value *log_with_terms(loop_function *fn, loop_value *x, int terms)
+loop_value *math_split_exponent(loop_function *fn, loop_value *x, loop_value **exponent)
 {
     const float_format *format = format_of(x);
     loop_value *is_denormal = loop_with_number(fn, LOOP_LT, x, ldexp(1, 1 - format->bias));
     loop_value *enlarged = loop_with_number(fn, LOOP_MUL, x, ldexp(1, format->fraction_bits));
     loop_value *n = NULL;
-    loop_value *m = split_exponent(fn, loop_select(fn, is_denormal, enlarged, x), &n);
-    n = loop_select(fn, is_denormal, loop_with_int(fn, LOOP_SUB, n, format->fraction_bits), n);
+    loop_value *m = split_normal(fn, loop_select(fn, is_denormal, enlarged, x), &n);
+    *exponent =
+        loop_select(fn, is_denormal, loop_with_int(fn, LOOP_SUB, n, format->fraction_bits), n);
+    return m;
+}
 
+/* With f = m - 1 and s = f / (m + 1), log(m) is 2 atanh(s), and 2s is f - sf. */
+static loop_value *log_with_terms(loop_function *fn, loop_value *x, int terms)
+{
+    const float_format *format = format_of(x);
+    loop_value *n = NULL;
+    loop_value *m = math_split_exponent(fn, x, &n);
     loop_value *f = loop_with_number(fn, LOOP_SUB, m, 1);
     loop_value *s = loop_binary(fn, LOOP_DIV, f, loop_with_number(fn, LOOP_ADD, m, 1));
     loop_value *square = loop_binary(fn, LOOP_MUL, s, s);
@@ -143,6 +149,19 @@ loop_value *math_log(loop_function *fn, loop_value *x)
     return log_with_terms(fn, x, format_of(x)->log_terms);
 }
 
+loop_value *math_sine_in_quarter(loop_function *fn, loop_value *r, loop_value *quadrant, int terms)
+{
+    loop_value *square = loop_binary(fn, LOOP_MUL, r, r);
+    loop_value *sine =
+        loop_binary(fn, LOOP_MUL, r, math_factorial_series(fn, square, 1, 2, -1, terms));
+    loop_value *cosine = math_factorial_series(fn, square, 0, 2, -1, terms + 1);
+
+    loop_value *is_odd = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 1), 0);
+    loop_value *is_lower = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 2), 0);
+    loop_value *result = loop_select(fn, is_odd, cosine, sine);
+    return loop_select(fn, is_lower, loop_unary(fn, LOOP_NEG, result), result);
+}
+
 /* sin(x + quarter_turns * pi / 2), for |x| up to 2^20. The reduction is done in float64. */
 static loop_value *near_sine(loop_function *fn, loop_value *x, int quarter_turns)
 {
@@ -156,15 +175,8 @@ static loop_value *near_sine(loop_function *fn, loop_value *x, int quarter_turns
     wide = loop_fma(fn, n, like(fn, wide, -quarter_low), wide);
 
     loop_value *r = loop_convert(fn, wide, DG_FLOAT32);
-    loop_value *square = loop_binary(fn, LOOP_MUL, r, r);
-    loop_value *sine = loop_binary(fn, LOOP_MUL, r, factorial_series(fn, square, 1, 2, -1, 5));
-    loop_value *cosine = factorial_series(fn, square, 0, 2, -1, 6);
-
     loop_value *quadrant = loop_convert(fn, loop_bitcast(fn, sum, DG_INT64), DG_INT32);
-    loop_value *is_odd = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 1), 0);
-    loop_value *is_lower = loop_with_int(fn, LOOP_NE, loop_with_int(fn, LOOP_AND, quadrant, 2), 0);
-    loop_value *result = loop_select(fn, is_odd, cosine, sine);
-    return loop_select(fn, is_lower, loop_unary(fn, LOOP_NEG, result), result);
+    return math_sine_in_quarter(fn, r, quadrant, 5);
 }
 
 static loop_value *sine(loop_function *fn, loop_value *x, const char *name, int quarter_turns)
@@ -246,10 +258,10 @@ static loop_value *power_of_magnitude(loop_function *fn, loop_value *size, loop_
     return loop_convert(fn, exp_with_terms(fn, exponent, 9), DG_FLOAT32);
 }
 
-static loop_value *general_power(loop_function *fn, loop_value *x, loop_value *y)
+loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value *y,
+                                    loop_value *result)
 {
     loop_value *size = loop_unary(fn, LOOP_ABS, x);
-    loop_value *result = power_of_magnitude(fn, size, y);
     loop_value *is_one =
         loop_binary(fn, LOOP_OR, loop_with_number(fn, LOOP_EQ, y, 0),
                     loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_EQ, size, 1),
@@ -258,7 +270,8 @@ static loop_value *general_power(loop_function *fn, loop_value *x, loop_value *y
     result = loop_select(fn, is_one, like(fn, x, 1), result);
 
     /* A negative base keeps its sign under an odd power, and has no fractional one if finite. */
-    loop_value *has_sign = loop_with_int(fn, LOOP_LT, loop_bitcast(fn, x, DG_INT32), 0);
+    loop_value *has_sign =
+        loop_with_int(fn, LOOP_LT, loop_bitcast(fn, x, format_of(x)->integer), 0);
     loop_value *half_floor = loop_unary(fn, LOOP_FLOOR, loop_with_number(fn, LOOP_MUL, y, 0.5));
     loop_value *is_odd =
         loop_binary(fn, LOOP_NE, loop_binary(fn, LOOP_ADD, half_floor, half_floor), y);
@@ -281,5 +294,8 @@ loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y)
         return loop_binary(fn, LOOP_MUL, x, x);
     if (exponent == 3)
         return loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, x, x), x);
-    return x->dtype == DG_FLOAT64 ? loop_library(fn, "pow", x, y) : general_power(fn, x, y);
+    if (x->dtype == DG_FLOAT64)
+        return loop_library(fn, "pow", x, y);
+    return math_pow_from_magnitude(fn, x, y,
+                                   power_of_magnitude(fn, loop_unary(fn, LOOP_ABS, x), y));
 }

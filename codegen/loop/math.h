@@ -13,4 +13,20 @@ loop_value *math_tanh(loop_function *fn, loop_value *x);
 loop_value *math_erf(loop_function *fn, loop_value *x);
 loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y);
 
+/* Their parts, for targets that have no C library. */
+
+/* The terms sign^i * x^i / (first + i * stride)!, at most 16. */
+loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, int stride,
+                                  double sign, int count);
+
+/* Splits a positive finite x into m * 2^exponent, with m between sqrt(1/2) and sqrt(2). */
+loop_value *math_split_exponent(loop_function *fn, loop_value *x, loop_value **exponent);
+
+/* sin(r + quadrant * pi / 2), for |r| up to pi / 4. */
+loop_value *math_sine_in_quarter(loop_function *fn, loop_value *r, loop_value *quadrant, int terms);
+
+/* x^y, where `result` is |x|^y but for the special cases. */
+loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value *y,
+                                    loop_value *result);
+
 #endif

@@ -50,6 +50,14 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_RETURN] = "return",
     [LOOP_FOR] = "for",
     [LOOP_IF] = "if",
+    [LOOP_THREAD] = "thread",
+    [LOOP_BLOCK] = "block",
+    [LOOP_SHARED] = "shared",
+    [LOOP_BARRIER] = "barrier",
+    [LOOP_EXCHANGE] = "exchange",
+    [LOOP_COPY_LATER] = "copy_later",
+    [LOOP_AWAIT_COPIES] = "await_copies",
+    [LOOP_MMA] = "mma",
 };
 
 static const char *const tag_names[] = {

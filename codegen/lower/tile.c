@@ -1,5 +1,5 @@
 /* Tasks, and the loops over a task's tile. */
-#include "codegen/cpu/schedule.h"
+#include "codegen/lower/tile.h"
 
 span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent)
 {

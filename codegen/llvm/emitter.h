@@ -1,0 +1,41 @@
+/* What the parts of the emitter share. */
+#ifndef DIMGUARD_CODEGEN_LLVM_EMITTER_H
+#define DIMGUARD_CODEGEN_LLVM_EMITTER_H
+
+#include "codegen/llvm/emit.h"
+
+typedef struct emitter {
+    LLVMModuleRef module;
+    LLVMContextRef context;
+    LLVMBuilderRef code;
+    LLVMBuilderRef entry; /* At the function's start, for variables. */
+    LLVMValueRef function;
+    LLVMValueRef *values; /* By id, like the next. */
+    int *zero_bits;       /* How many of a value's low bits are known to be 0. NULL for the CPU. */
+} emitter;
+
+static inline LLVMValueRef operand(const emitter *out, const loop_value *value, int slot)
+{
+    return out->values[value->operands[slot]->id];
+}
+
+/* Either type may be NULL. They are those that the intrinsic is overloaded on. */
+LLVMValueRef emit_intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
+                            LLVMTypeRef second);
+LLVMValueRef emit_direct_call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments);
+
+/* For GPU kernels. */
+
+void emit_gpu_signature(const emitter *out, const loop_function *fn);
+
+/* An op from LOOP_THREAD on. */
+LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value);
+
+/* For each value, once its operands have been noted. */
+void emit_note_zero_bits(const emitter *out, const loop_value *value);
+
+/* The alignment of that many lanes at a pointer. A GPU cannot access less than an element's. */
+unsigned emit_gpu_alignment(const emitter *out, const loop_value *pointer, dg_dtype dtype,
+                            int lanes);
+
+#endif

@@ -1,0 +1,188 @@
+/* What only GPU kernels have: their signature, NVVM's intrinsics, and proven alignment. */
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "codegen/llvm/emitter.h"
+#include "runtime/abi.h"
+
+#define GLOBAL_SPACE 1
+#define SHARED_SPACE 3
+#define ALIGNMENT_BITS __builtin_ctz(RT_GPU_ALIGNMENT)
+#define LAST_WARP_MEMBER 31
+
+static unsigned attribute_kind(const char *name)
+{
+    return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+void emit_gpu_signature(const emitter *out, const loop_function *fn)
+{
+    static const char bound[] = "nvvm.maxntid";
+    LLVMSetFunctionCallConv(out->function, LLVMPTXKernelCallConv);
+    LLVMTypeRef arguments = LLVMArrayType2(LLVMInt64TypeInContext(out->context),
+                                           (uint64_t)int_max(fn->argument_count, 1));
+    LLVMAddAttributeAtIndex(
+        out->function, 1,
+        LLVMCreateTypeAttribute(out->context, attribute_kind("byval"), arguments));
+    LLVMAddAttributeAtIndex(
+        out->function, 1,
+        LLVMCreateEnumAttribute(out->context, attribute_kind("align"), sizeof(int64_t)));
+    const char *threads = arena_format(scratch(), "%d", RT_GPU_THREADS);
+    LLVMAddAttributeAtIndex(out->function, LLVMAttributeFunctionIndex,
+                            LLVMCreateStringAttribute(out->context, bound, strlen(bound), threads,
+                                                      (unsigned)strlen(threads)));
+}
+
+static LLVMValueRef word(const emitter *out, uint32_t value)
+{
+    return LLVMConstInt(LLVMInt32TypeInContext(out->context), value, false);
+}
+
+static LLVMValueRef call_named(const emitter *out, const char *name, LLVMValueRef *arguments)
+{
+    return emit_direct_call(out, emit_intrinsic(out, name, NULL, NULL), arguments);
+}
+
+static LLVMValueRef in_space(const emitter *out, LLVMValueRef pointer, unsigned space)
+{
+    return LLVMBuildAddrSpaceCast(out->code, pointer, LLVMPointerTypeInContext(out->context, space),
+                                  "");
+}
+
+static LLVMValueRef emit_shared(const emitter *out, int64_t bytes)
+{
+    const char *name = arena_format(scratch(), "shared_%d", (int)bytes);
+    LLVMValueRef memory = LLVMGetNamedGlobal(out->module, name);
+    if (!memory) {
+        LLVMTypeRef type = LLVMArrayType2(LLVMInt8TypeInContext(out->context), (uint64_t)bytes);
+        memory = LLVMAddGlobalInAddressSpace(out->module, type, name, SHARED_SPACE);
+        LLVMSetAlignment(memory, RT_GPU_ALIGNMENT);
+        if (bytes > 0) {
+            LLVMSetInitializer(memory, LLVMGetUndef(type));
+            LLVMSetLinkage(memory, LLVMInternalLinkage);
+        }
+    }
+    return in_space(out, memory, 0);
+}
+
+/* LLVM 21 renamed it. */
+static LLVMValueRef emit_barrier(const emitter *out)
+{
+    static const char name[] = "llvm.nvvm.barrier.cta.sync.aligned.all";
+    return call_named(out, LLVMLookupIntrinsicID(name, strlen(name)) ? name : "llvm.nvvm.barrier0",
+                      (LLVMValueRef[]){word(out, 0)});
+}
+
+static LLVMValueRef emit_mma(const emitter *out, const loop_value *value)
+{
+    enum {
+        SUMS = 4
+    };
+    static const char *const names[DTYPE_COUNT] = {
+        [DG_FLOAT16] = "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+        [DG_BFLOAT16] = "llvm.nvvm.mma.m16n8k16.row.col.bf16",
+        [DG_FLOAT32] = "llvm.nvvm.mma.m16n8k8.row.col.tf32"};
+    LLVMValueRef callee = emit_intrinsic(out, names[value->bits], NULL, NULL);
+    LLVMValueRef arguments[LOOP_MMA_WORDS + SUMS];
+    for (int i = 0; i < LOOP_MMA_WORDS; i++) {
+        LLVMValueRef bits = operand(out, value, i);
+        if (value->bits == DG_FLOAT32) {
+            bits = LLVMBuildBitCast(out->code, bits, LLVMFloatTypeInContext(out->context), "");
+            bits = call_named(out, "llvm.nvvm.f2tf32.rna", &bits);
+        }
+        arguments[i] = LLVMBuildBitCast(out->code, bits, LLVMTypeOf(LLVMGetParam(callee, 0)), "");
+    }
+    LLVMValueRef sums = operand(out, value, LOOP_MMA_WORDS);
+    for (unsigned i = 0; i < SUMS; i++)
+        arguments[LOOP_MMA_WORDS + i] = LLVMBuildExtractElement(out->code, sums, word(out, i), "");
+    LLVMValueRef results = emit_direct_call(out, callee, arguments);
+    for (unsigned i = 0; i < SUMS; i++)
+        sums = LLVMBuildInsertElement(
+            out->code, sums, LLVMBuildExtractValue(out->code, results, i, ""), word(out, i), "");
+    return sums;
+}
+
+static LLVMValueRef emit_coordinate(const emitter *out, const char *name)
+{
+    return LLVMBuildZExt(out->code, call_named(out, name, NULL),
+                         LLVMInt64TypeInContext(out->context), "");
+}
+
+LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value)
+{
+    switch (value->op) {
+    case LOOP_THREAD:
+        return emit_coordinate(out, "llvm.nvvm.read.ptx.sreg.tid.x");
+    case LOOP_BLOCK:
+        return emit_coordinate(out, "llvm.nvvm.read.ptx.sreg.ctaid.x");
+    case LOOP_SHARED:
+        return emit_shared(out, value->bits);
+    case LOOP_BARRIER:
+        return emit_barrier(out);
+    case LOOP_EXCHANGE:
+        return call_named(out, "llvm.nvvm.shfl.sync.idx.i32",
+                          (LLVMValueRef[]){word(out, UINT32_MAX), operand(out, value, 0),
+                                           operand(out, value, 1), word(out, LAST_WARP_MEMBER)});
+    case LOOP_COPY_LATER:
+        return call_named(out, "llvm.nvvm.cp.async.cg.shared.global.16",
+                          (LLVMValueRef[]){in_space(out, operand(out, value, 0), SHARED_SPACE),
+                                           in_space(out, operand(out, value, 1), GLOBAL_SPACE)});
+    case LOOP_AWAIT_COPIES:
+        return call_named(out, "llvm.nvvm.cp.async.wait.all", NULL);
+    default:
+        return emit_mma(out, value);
+    }
+}
+
+static int64_t zero_bits_of_number(int64_t number)
+{
+    return number == 0 ? ALIGNMENT_BITS : __builtin_ctzll((uint64_t)number);
+}
+
+static int64_t find_zero_bits(const emitter *out, const loop_value *value)
+{
+    int64_t known[3] = {0};
+    for (int i = 0; i < value->operand_count && i < 3; i++)
+        known[i] = out->zero_bits[value->operands[i]->id];
+    switch (value->op) {
+    case LOOP_CONST:
+        return zero_bits_of_number(value->bits);
+    case LOOP_PARAMETER:
+    case LOOP_LOAD:
+    case LOOP_SHARED:
+        return value->dtype == LOOP_POINTER ? ALIGNMENT_BITS : 0;
+    case LOOP_ADD:
+    case LOOP_SUB:
+    case LOOP_REM:
+        return int_min(known[0], known[1]);
+    case LOOP_MUL:
+        return known[0] + known[1];
+    case LOOP_AND:
+        return int_max(known[0], known[1]);
+    case LOOP_CONVERT:
+        return known[0];
+    case LOOP_SELECT:
+        return int_min(known[1], known[2]);
+    case LOOP_ADDRESS:
+        return int_min(known[0], known[1] + zero_bits_of_number(value->bits));
+    case LOOP_FOR:
+        return int_min(known[0], zero_bits_of_number(value->bits));
+    default:
+        return 0;
+    }
+}
+
+void emit_note_zero_bits(const emitter *out, const loop_value *value)
+{
+    if (out->zero_bits && !loop_is_float(value->dtype))
+        out->zero_bits[value->id] = (int)int_min(find_zero_bits(out, value), ALIGNMENT_BITS);
+}
+
+unsigned emit_gpu_alignment(const emitter *out, const loop_value *pointer, dg_dtype dtype,
+                            int lanes)
+{
+    int64_t element = (int64_t)(dtype == LOOP_POINTER ? sizeof(int64_t) : dg_dtype_size(dtype));
+    int64_t proven = (int64_t)1 << out->zero_bits[pointer->id];
+    return (unsigned)int_max(element, int_min(proven, element * lanes));
+}

@@ -1,0 +1,251 @@
+#include "runtime/cuda/launch.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/vec.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/cuda/resources.h"
+#include "runtime/device.h"
+
+#define MOST_BLOCKS INT32_MAX
+#define FEWEST_GRAPH_LAUNCHES 4
+#define REMEMBERED_QUEUES 16
+
+/* A queue is a list of words. Each launch has these, and then its arguments. */
+enum {
+    WORD_KERNEL,
+    WORD_BLOCKS,
+    WORD_FIRST_TASK,
+    WORD_SCRATCH,
+    WORD_SCRATCH_BYTES,
+    WORD_ARGUMENT_COUNT,
+    WORD_ARGUMENTS
+};
+
+typedef struct known_queue {
+    arena words_owner;
+    const int64_t *words;
+    int count;
+    cuda_handle graph; /* NULL until it has come a second time. */
+} known_queue;
+
+struct cuda_program {
+    const rt_plan *plan;
+    const void *family;
+    _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
+    rt_buffer **resources;
+    known_queue known[REMEMBERED_QUEUES];
+    int oldest;
+};
+
+struct cuda_run {
+    cuda_program *program;
+    const rt_call *call;
+    arena *owner;
+    VEC(int64_t) queue;
+    int launch_count;
+    rt_buffer *scratch; /* Launches run in turn, so they share it. */
+};
+
+static void forget(const cuda_program *program, known_queue *known)
+{
+    if (known->graph)
+        cuda_release(program->device, cuda.cuGraphExecDestroy, known->graph);
+    arena_clear(&known->words_owner);
+    *known = (known_queue){0};
+}
+
+static void unload(void *context)
+{
+    cuda_program *program = context;
+    for (int i = 0; i < REMEMBERED_QUEUES; i++)
+        forget(program, &program->known[i]);
+    for (int i = 0; i < program->plan->resource_count; i++) {
+        cuda_resource_release(program->resources[i]);
+        program->resources[i] = NULL;
+    }
+}
+
+cuda_program *cuda_program_new(arena *owner, const rt_plan *plan, const void *family)
+{
+    cuda_program *program = ARENA_NEW(owner, cuda_program);
+    program->plan = plan;
+    program->family = family;
+    program->resources = ARENA_ARRAY(owner, rt_buffer *, plan->resource_count);
+    arena_defer(owner, unload, program);
+    return program;
+}
+
+static void load(cuda_program *program, int64_t device)
+{
+    const rt_plan *plan = program->plan;
+    if (cuda_architecture(device) < plan->gpu_architecture)
+        raise_error(DG_ERROR_DEVICE, "the code was compiled for sm_%d, and %s is only sm_%d",
+                    plan->gpu_architecture, rt_device_name(device), cuda_architecture(device));
+    CATCH(frame) {
+        if (program->device == RT_CPU)
+            unload(program);
+        raise_again();
+    }
+    cuda_lock_in_frame();
+    if (program->device != RT_CPU)
+        return;
+    for (int i = 0; i < plan->resource_count; i++)
+        program->resources[i] = cuda_resource_load(device, program->family, &plan->resources[i]);
+    program->device = device;
+}
+
+cuda_run *cuda_run_begin(cuda_program *program, const rt_call *call)
+{
+    cuda_enter(call->device);
+    if (program->device == RT_CPU)
+        load(program, call->device);
+    if (program->device != call->device)
+        raise_error(DG_ERROR_DEVICE, "the program is loaded on %s, and cannot also run on %s",
+                    rt_device_name(program->device), rt_device_name(call->device));
+    cuda_run *run = ARENA_NEW(scratch(), cuda_run);
+    *run = (cuda_run){program, call, .owner = scratch()};
+    return run;
+}
+
+const void *cuda_run_resource(const cuda_run *run, int resource)
+{
+    return run->program->resources[resource]->data;
+}
+
+static int64_t global_scratch(cuda_run *run, size_t bytes)
+{
+    const rt_call *call = run->call;
+    if (call->allocate)
+        run->scratch = rt_buffer_defer(run->owner, call->allocate(bytes));
+    else if (!run->scratch || run->scratch->bytes < bytes)
+        run->scratch = rt_buffer_defer(run->owner, cuda_allocate(call->device, bytes));
+    return (int64_t)(intptr_t)run->scratch->data;
+}
+
+void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
+{
+    enum {
+        KERNEL,
+        TASKS,
+        SCRATCH_BYTES,
+        ARGUMENTS
+    };
+    int64_t tasks = operands[TASKS];
+    int64_t bytes = operands[SCRATCH_BYTES];
+    int64_t most = MOST_BLOCKS;
+    int64_t memory = 0;
+    if (bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
+        most = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
+        memory = global_scratch(run, (size_t)(most * bytes));
+    }
+    /* The array of arguments has at least one. */
+    int arguments = (int)int_max(count - ARGUMENTS, 1);
+    for (int64_t first = 0; first < tasks; first += most) {
+        int64_t words[] = {operands[KERNEL], int_min(most, tasks - first), first, memory, bytes,
+                           arguments};
+        for (int i = 0; i < WORD_ARGUMENTS; i++)
+            VEC_PUSH(run->owner, &run->queue, words[i]);
+        for (int i = ARGUMENTS; i < ARGUMENTS + arguments; i++)
+            VEC_PUSH(run->owner, &run->queue, i < count ? operands[i] : 0);
+        run->launch_count++;
+    }
+}
+
+typedef int (*launch_visitor)(void *context, const cuda_kernel_node *launch);
+
+/* Stops at the first status that is not CUDA_OK, and returns it. */
+static int visit_queue(const cuda_run *run, launch_visitor visit, void *context)
+{
+    int status = CUDA_OK;
+    for (int at = 0; at < run->queue.count && status == CUDA_OK;) {
+        int64_t *words = &run->queue.items[at];
+        void *parameters[] = {&words[WORD_ARGUMENTS], &words[WORD_FIRST_TASK], &words[WORD_SCRATCH],
+                              &words[WORD_SCRATCH_BYTES]};
+        cuda_kernel_node launch = {
+            .grid = {(unsigned)words[WORD_BLOCKS], 1, 1},
+            .block = {RT_GPU_THREADS, 1, 1},
+            .shared_bytes = words[WORD_SCRATCH] ? 0 : (unsigned)words[WORD_SCRATCH_BYTES],
+            .parameters = parameters};
+        memcpy((void *)&launch.function, &words[WORD_KERNEL], sizeof launch.function);
+        status = visit(context, &launch);
+        at += WORD_ARGUMENTS + (int)words[WORD_ARGUMENT_COUNT];
+    }
+    return status;
+}
+
+static int launch_now(void *context, const cuda_kernel_node *launch)
+{
+    (void)context;
+    return cuda.cuLaunchKernel(launch->function, launch->grid[0], 1, 1, launch->block[0], 1, 1,
+                               launch->shared_bytes, CUDA_THREAD_STREAM, launch->parameters, NULL);
+}
+
+typedef struct graph_chain {
+    cuda_handle graph;
+    cuda_handle last;
+} graph_chain;
+
+static int add_to_chain(void *context, const cuda_kernel_node *launch)
+{
+    graph_chain *chain = context;
+    cuda_handle before = chain->last;
+    return cuda.cuGraphAddKernelNode(&chain->last, chain->graph, before ? &before : NULL,
+                                     before ? 1 : 0, launch);
+}
+
+/* Built node by node, since capturing a stream would restrict what other threads may do. */
+static cuda_handle build_graph(const cuda_run *run)
+{
+    graph_chain chain = {0};
+    cuda_expect(cuda.cuGraphCreate(&chain.graph, 0), "make a graph");
+    cuda_handle runnable = NULL;
+    int status = visit_queue(run, add_to_chain, &chain);
+    if (status == CUDA_OK)
+        status = cuda.cuGraphInstantiateWithFlags(&runnable, chain.graph, 0);
+    (void)cuda.cuGraphDestroy(chain.graph);
+    cuda_expect(status, "make a graph");
+    return runnable;
+}
+
+/* Launches the queue as a graph if it has come before, with the same sizes and addresses. */
+static bool replay(const cuda_run *run)
+{
+    CATCH(frame)
+        raise_again();
+    cuda_lock_in_frame();
+    cuda_program *program = run->program;
+    int count = run->queue.count;
+    for (int i = 0; i < REMEMBERED_QUEUES; i++) {
+        known_queue *known = &program->known[i];
+        if (known->count != count ||
+            memcmp(known->words, run->queue.items, sizeof(int64_t) * (size_t)count) != 0)
+            continue;
+        if (!known->graph)
+            known->graph = build_graph(run);
+        cuda_expect(cuda.cuGraphLaunch(known->graph, CUDA_THREAD_STREAM), "launch a graph");
+        return true;
+    }
+    /* The driver keeps a graph that another thread is running until it has finished. */
+    known_queue *place = &program->known[program->oldest];
+    program->oldest = (program->oldest + 1) % REMEMBERED_QUEUES;
+    forget(program, place);
+    place->words = ARENA_COPY(&place->words_owner, int64_t, run->queue.items, count);
+    place->count = count;
+    return false;
+}
+
+void cuda_run_finish(cuda_run *run)
+{
+    if (run->launch_count == 0)
+        return;
+    int status = CUDA_OK;
+    if (run->launch_count < FEWEST_GRAPH_LAUNCHES || !replay(run))
+        status = visit_queue(run, launch_now, NULL);
+    run->queue.count = run->launch_count = 0;
+    cuda_wait();
+    cuda_expect(status, "launch a kernel");
+}

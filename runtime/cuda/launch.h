@@ -1,0 +1,25 @@
+/* A program's kernels on a GPU. Launches wait in a queue until the host needs their results, so
+ * that a queue which keeps coming back can be replayed as one CUDA graph. */
+#ifndef DIMGUARD_RUNTIME_CUDA_LAUNCH_H
+#define DIMGUARD_RUNTIME_CUDA_LAUNCH_H
+
+#include "runtime/program.h"
+
+/* It touches no driver until its first run, and lives until the arena is cleared. Programs of one
+ * `family` share their resources. */
+typedef struct cuda_program cuda_program;
+cuda_program *cuda_program_new(arena *owner, const rt_plan *plan, const void *family);
+
+/* One call, in the scratch arena. The first loads the resources. */
+typedef struct cuda_run cuda_run;
+cuda_run *cuda_run_begin(cuda_program *program, const rt_call *call);
+
+const void *cuda_run_resource(const cuda_run *run, int resource);
+
+/* Queues an RT_LAUNCH, given its operands. */
+void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
+
+/* Runs the queue and waits for it. At no other time is the GPU at work, even after a failure. */
+void cuda_run_finish(cuda_run *run);
+
+#endif

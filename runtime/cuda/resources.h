@@ -1,0 +1,16 @@
+/* Kernels and constants on a GPU. The programs of one function load each of them once. */
+#ifndef DIMGUARD_RUNTIME_CUDA_RESOURCES_H
+#define DIMGUARD_RUNTIME_CUDA_RESOURCES_H
+
+#include "runtime/abi.h"
+#include "runtime/buffer.h"
+
+/* A reference to a buffer whose `data` is a kernel's handle or a constant's address. Those who name
+ * the same `family` share it, and must keep the source alive and unchanged while they hold it.
+ * The device has been entered. */
+rt_buffer *cuda_resource_load(int64_t device, const void *family, const rt_resource *source);
+
+/* It accepts NULL. */
+void cuda_resource_release(rt_buffer *loaded);
+
+#endif
