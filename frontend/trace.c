@@ -127,7 +127,8 @@ sym trace_item(ir_node *value)
 {
     sym first[DG_MAX_RANK] = {0};
     sym known;
-    if (value->origin <= IR_FROM_SIZES && ir_element(value, first, &(ir_element_rules){0}, &known))
+    if (value->origin <= IR_FROM_SIZES &&
+        ir_element(value, first, &(ir_element_rules){.tables = IR_EXACT_TABLES}, &known))
         return known;
     return bind_element(value);
 }

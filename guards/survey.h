@@ -12,7 +12,7 @@ typedef struct path {
     guard_vec events;       /* Its guards and requirements in order, in the space's environment. */
     const dg_error *error;  /* Why the model refused the example; NULL if the trace is whole. */
     bool failed_last;       /* The cause was its last event, a requirement. */
-    const char *open_index; /* Where an index on strict dims is neither proven nor required. */
+    const char *open_check; /* Where strict dims alone decide a check that is left to run time. */
     struct traced *traced;  /* The tracer's own. */
     VEC(int64_t) example;   /* By symbol id. */
 } path;

@@ -180,11 +180,12 @@ static dg_error judge_doubts(const survey *subject)
         const guard *branch = first_followed(subject, each, NULL);
         if (subject->end == SURVEY_UNDECIDED && branch)
             return unproven(subject, branch);
-        if (each->open_index)
+        if (each->open_check)
             return (dg_error){DG_ERROR_UNPROVEN,
-                              "the solver cannot show that the indices are in range at every "
-                              "declared size",
-                              .where = each->open_index};
+                              "a size or index here follows from the dims by steps that the solver "
+                              "cannot follow over these bounds; with smaller bounds it may, and on "
+                              "undeclared dims it is checked on each call",
+                              .where = each->open_check};
     }
     if (subject->end == SURVEY_UNDECIDED || subject->paths.count == 0)
         return (dg_error){DG_ERROR_UNPROVEN,

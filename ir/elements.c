@@ -159,6 +159,7 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
 static bool combine_box(search *s, const ir_node *node, const shape *box, uint32_t axes,
                         const sym *index, exact *out)
 {
+    const dg_dtype types[] = {node->dtype, node->dtype};
     sym count = shape_numel(box);
     bool is_listed = shape_is_small(box) && count.value > 0;
     shape at = shape_of(box->rank, index);
@@ -176,10 +177,10 @@ static bool combine_box(search *s, const ir_node *node, const shape *box, uint32
             pair[0] = exact_whole(count);
             return node->combine == IR_ADD &&
                    !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
-                   exact_apply(IR_MUL, node->dtype, pair, s->rules->may_guard, out);
+                   exact_apply(IR_MUL, types, pair, s->rules, out);
         }
         *out = pair[1];
-        if (i > 0 && !exact_apply(node->combine, node->dtype, pair, s->rules->may_guard, out))
+        if (i > 0 && !exact_apply(node->combine, types, pair, s->rules, out))
             return false;
     }
     return true;
@@ -209,7 +210,8 @@ static bool computed_element(search *s, const ir_node *node, const sym *index, e
                override(s, operands[0].numerator, node->operands[1], index, out);
     }
     return element(s, node->operands[node->operand_count - 1], index, &operands[1]) &&
-           exact_apply(node->op, node->dtype, operands, s->rules->may_guard, out);
+           exact_apply(node->op, (dg_dtype[]){node->operands[0]->dtype, node->dtype}, operands,
+                       s->rules, out);
 }
 
 static bool argument_element(const search *s, const ir_node *node, const sym *index, exact *out)

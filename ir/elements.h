@@ -5,12 +5,20 @@
 #include "ir/graph.h"
 #include "runtime/tensor.h"
 
+/* Whether to follow floats that round, by computing them at every size. See ir/tabulate.h. */
+typedef enum ir_tables {
+    IR_NO_TABLES,
+    IR_EXACT_TABLES,
+    IR_TABLES_FOR_RANGES, /* Huge values stay huge, but are not exact. */
+} ir_tables;
+
 typedef struct ir_element_rules {
     /* Where an expression is exact only for sizes that fit a narrower type, branch on that. */
     bool may_guard;
     /* Gives the element of an input at a row-major position, if it can. May be NULL. */
     bool (*argument)(const ir_node *input, int64_t position, void *context, sym *out);
     void *context;
+    ir_tables tables;
 } ir_element_rules;
 
 /* The element of an integer or bool node at an index that may be symbolic. False if no expression

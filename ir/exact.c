@@ -17,12 +17,15 @@ bool exact_load(dg_dtype dtype, const void *place, exact *out)
     double value = element_load_float(dtype, place);
     for (int64_t denominator = 1; denominator <= FINEST_DENOMINATOR; denominator *= 2) {
         double scaled = value * (double)denominator;
-        if (fabs(scaled) < 0x1p53 && scaled == floor(scaled)) {
-            *out = (exact){sym_const((int64_t)scaled), denominator, false};
+        /* A fraction has no negative zero. */
+        if (fabs(scaled) < 0x1p53 && scaled == floor(scaled) && (value != 0 || !signbit(value))) {
+            *out = (exact){sym_const((int64_t)scaled), denominator, false, NULL};
             return true;
         }
     }
-    return false;
+    float_formula constant = {IR_CONSTANT, dtype, .size = 1, .constant = value};
+    *out = (exact){.denominator = 1, .formula = ARENA_COPY(scratch(), float_formula, &constant, 1)};
+    return true;
 }
 
 static int64_t over_one_denominator(exact a, exact b, sym *left, sym *right)
@@ -35,12 +38,14 @@ static int64_t over_one_denominator(exact a, exact b, sym *left, sym *right)
 
 bool exact_select(sym condition, exact yes, exact no, exact *out)
 {
-    if (yes.is_rounded || no.is_rounded)
-        return false;
+    if (sym_is(condition, 1))
+        *out = yes;
+    if (sym_is(condition, 1) || yes.is_rounded || no.is_rounded || yes.formula || no.formula)
+        return sym_is(condition, 1);
     sym left;
     sym right;
     int64_t denominator = over_one_denominator(yes, no, &left, &right);
-    *out = (exact){sym_select(condition, left, right), denominator, false};
+    *out = (exact){sym_select(condition, left, right), denominator, false, NULL};
     return true;
 }
 
@@ -89,6 +94,8 @@ static bool apply_unary(ir_op op, dg_dtype dtype, exact a, exact *out)
 {
     sym denominator = sym_const(a.denominator);
     *out = a;
+    if (op == IR_CAST && dtype_is_float(dtype))
+        return !a.is_rounded;
     if (op == IR_FLOOR)
         *out = exact_whole(sym_div(a.numerator, denominator));
     else if (op == IR_CEIL)
@@ -112,7 +119,7 @@ static bool divide_floats(exact a, exact b, exact *out)
         return false;
     int64_t denominator = int_checked_mul(a.denominator, b.numerator.value);
     *out = (exact){sym_scale(a.numerator, b.denominator), denominator,
-                   (denominator & (denominator - 1)) != 0};
+                   (denominator & (denominator - 1)) != 0, NULL};
     return true;
 }
 
@@ -151,7 +158,8 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
     if (a.is_rounded || b.is_rounded || (op >= IR_AND && op <= IR_XOR && dtype != DG_BOOL))
         return false;
     if (op == IR_MUL) {
-        *out = (exact){sym_mul(a.numerator, b.numerator), a.denominator * b.denominator, false};
+        *out =
+            (exact){sym_mul(a.numerator, b.numerator), a.denominator * b.denominator, false, NULL};
         return true;
     }
     if (op == IR_POW)
@@ -161,13 +169,41 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
     sym left;
     sym right;
     int64_t denominator = over_one_denominator(a, b, &left, &right);
-    *out = (exact){operations[op](left, right), is_float ? denominator : 1, false};
+    *out = (exact){operations[op](left, right), is_float ? denominator : 1, false, NULL};
     return true;
 }
 
-bool exact_apply(ir_op op, dg_dtype dtype, const exact operands[2], bool may_guard, exact *out)
+static const float_formula *formula_of(exact value, dg_dtype dtype)
 {
-    bool known = op < IR_ADD ? apply_unary(op, dtype, operands[0], out)
-                             : apply_binary(op, dtype, operands[0], operands[1], out);
-    return known && fits_dtype(*out, dtype, may_guard);
+    float_formula leaf = {IR_INTS, dtype, .size = 1, .numerator = value.numerator,
+                          .denominator = value.denominator};
+    return value.formula ? value.formula : ARENA_COPY(scratch(), float_formula, &leaf, 1);
+}
+
+static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact operands[2],
+                             const ir_element_rules *rules, exact *out)
+{
+    float_formula step = {op, types[1], .operands[0] = formula_of(operands[0], types[0])};
+    step.operands[1] = op >= IR_ADD ? formula_of(operands[1], types[0]) : NULL;
+    step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
+                                                (op >= IR_ADD ? step.operands[1]->size : 0));
+    *out = exact_whole(sym_const(0));
+    if (dtype_is_float(types[1])) {
+        out->formula = ARENA_COPY(scratch(), float_formula, &step, 1);
+        return true;
+    }
+    return dtype_is_float(types[0]) && rules->tables != IR_NO_TABLES &&
+           tabulate(&step, rules->tables == IR_TABLES_FOR_RANGES, &out->numerator);
+}
+
+bool exact_apply(ir_op op, const dg_dtype types[2], const exact operands[2],
+                 const ir_element_rules *rules, exact *out)
+{
+    exact a = operands[0];
+    exact b = operands[1];
+    bool known =
+        !a.formula && !b.formula &&
+        (op < IR_ADD ? apply_unary(op, types[1], a, out) : apply_binary(op, types[1], a, b, out));
+    return (known && fits_dtype(*out, types[1], rules->may_guard)) ||
+           apply_by_formula(op, types, (exact[]){a, b}, rules, out);
 }

@@ -149,17 +149,21 @@ static void drop_dead_nodes(ir_graph *graph)
     graph->interned = (map){0};
 }
 
+ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
+{
+    for (int id = 0;; id++) {
+        ENSURE(id < graph->nodes.count);
+        ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_BIND && node->bind.symbol == symbol)
+            return node;
+    }
+}
+
 /* An assertion runs as soon as its symbols have values: kernels after that point rely on it. */
 static ir_check_vec *place_for(ir_graph *graph, const sym_event *event)
 {
     const sym_symbol *newest = sym_newest_unbacked(event->condition);
-    for (int id = 0; newest && id < graph->nodes.count; id++) {
-        ir_node *node = graph->nodes.items[id];
-        if (node->op == IR_BIND && node->bind.symbol == newest)
-            return &node->bind.assertions;
-    }
-    ENSURE(!newest);
-    return &graph->requirements;
+    return newest ? &graph_binder(graph, newest)->bind.assertions : &graph->requirements;
 }
 
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)

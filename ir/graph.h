@@ -117,13 +117,6 @@ typedef enum ir_origin {
     IR_FROM_DATA,
 } ir_origin;
 
-/* An index that follows from sizes, but that the solver could neither prove in range nor turn into
- * a requirement. It is checked at run time. */
-typedef struct ir_open_index {
-    const char *where;
-    sym_symbol_vec symbols;
-} ir_open_index;
-
 typedef struct ir_node {
     struct ir_graph *graph;
     int id; /* Its place in the graph's nodes. Operands come first. */
@@ -151,6 +144,7 @@ typedef struct ir_node {
         struct {
             sym limit;
             bool wraps;
+            bool is_required; /* Requirements on sizes already rule out a failure. */
         } check;
         struct {
             const sym_symbol *symbol;
@@ -172,8 +166,6 @@ typedef struct ir_graph {
     sym_symbol_vec parameters; /* The environment's backed symbols, by id. */
     ir_check_vec requirements; /* Checked in order before all else; fail with DG_ERROR_SHAPE. */
 
-    VEC(ir_open_index) open_indices;
-
     /* The builder's own. */
     bool folds;
     map interned;
@@ -187,6 +179,17 @@ ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds);
 /* Sets the outputs, drops what neither they nor an effect need, numbers the nodes again, and turns
  * the environment's requirements and assertions into checks. Inputs are never dropped. */
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count);
+
+/* A check left to run time although sizes alone decide it, so that no proof covers it. */
+typedef struct ir_open_check {
+    const char *where;
+    sym_symbol_vec symbols; /* The backed ones that it depends on. */
+} ir_open_check;
+
+typedef VEC(ir_open_check) ir_open_check_vec;
+
+/* Of a finished graph, in the scratch arena. */
+ir_open_check_vec ir_graph_open_checks(const ir_graph *graph);
 
 /* Raises DG_ERROR_INTERNAL if a node breaks the rules above. */
 void ir_graph_verify(const ir_graph *graph);

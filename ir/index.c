@@ -144,20 +144,11 @@ static bool require_side(const index_rule *rule, sym value, const shape *at, boo
     return sym_require_for_all(admits(rule, value, upper), rule->why);
 }
 
-static void note_open(const ir_node *index, sym value, sym limit)
-{
-    ir_graph *graph = index->graph;
-    ir_open_index open = {.where = arena_strdup(graph->arena, current_where())};
-    sym_collect(graph->arena, value, &open.symbols);
-    sym_collect(graph->arena, limit, &open.symbols);
-    sym_collect(graph->arena, shape_numel(&index->shape), &open.symbols);
-    VEC_PUSH(graph->arena, &graph->open_indices, open);
-}
-
 /* Whether the rule became requirements on sizes. If so, `is_forward` says that none is negative. */
-static bool require_of_sizes(const ir_node *index, const index_rule *rule, bool *is_forward)
+static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
+                             bool *is_forward)
 {
-    const ir_element_rules rules = {0};
+    const ir_element_rules rules = {.tables = tables};
     const sym *listed = shape_is_small(&index->shape) ? ir_elements(index, &rules) : NULL;
     if (listed) {
         *is_forward = true;
@@ -173,12 +164,9 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, bool 
                              ? sym_const(0)
                              : sym_new_index(index->graph->env, "i", at.sizes[axis]);
     sym value;
-    if (!ir_element(index, at.sizes, &rules, &value))
+    if (!ir_element(index, at.sizes, &rules, &value) || !require_side(rule, value, &at, true) ||
+        !require_side(rule, value, &at, false))
         return false;
-    if (!require_side(rule, value, &at, true) || !require_side(rule, value, &at, false)) {
-        note_open(index, value, rule->limit);
-        return false;
-    }
     *is_forward = sym_prove(sym_ge(value, sym_const(0)));
     return true;
 }
@@ -203,15 +191,18 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
         is_safe = true;
     }
     if (!is_safe && graph->folds && index->origin == IR_FROM_SIZES)
-        is_safe = require_of_sizes(index, &rule, &is_forward);
+        is_safe = require_of_sizes(index, &rule, IR_NO_TABLES, &is_forward);
     if (!is_safe) {
+        /* A kernel may round a float otherwise than a table did, so the check stays. */
+        bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
+                           require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false});
         ir_node *unchecked = index;
         index = graph_add(graph, &(ir_node){.op = IR_CHECK_INDEX,
                                             .dtype = DG_INT64,
                                             .shape = index->shape,
                                             .operand_count = 1,
                                             .operands = &unchecked,
-                                            .check = {limit, wraps}});
+                                            .check = {limit, wraps, is_required}});
     }
     if (!wraps || is_forward)
         return index;

@@ -15,6 +15,9 @@ ir_node *graph_add(ir_graph *graph, const ir_node *draft);
 /* The expressions in the node's attributes, in the scratch arena. */
 sym_vec node_attributes(const ir_node *node);
 
+/* The node that gives an unbacked symbol its value. */
+ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol);
+
 void verify_node(const ir_node *node);
 
 /* A constant, or a list of expressions, with the node's elements; NULL if it is better computed. */

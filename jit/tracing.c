@@ -140,12 +140,14 @@ static void end_scope(void *unused)
     (void)dg_scope_end();
 }
 
-/* Returns the error by which the model refuses the example, or NULL. Raises any other. */
-static const dg_error *run_model(run *r, arena *owner)
+/* Returns the error by which the model refuses the example, or NULL, and raises any other. A bare
+ * trace may also fail for want of the bounds, and has then shown all that it can. */
+static const dg_error *run_model(run *r, arena *owner, bool bare)
 {
     CATCH(frame) {
         dg_status kind = error_status();
-        if (kind != DG_ERROR_SHAPE && kind != DG_ERROR_DTYPE && kind != DG_ERROR_INDEX)
+        bool refuses = kind == DG_ERROR_SHAPE || kind == DG_ERROR_DTYPE || kind == DG_ERROR_INDEX;
+        if (bare ? kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL : !refuses)
             raise_again();
         return error_keep(owner, dg_last_error());
     }
@@ -164,19 +166,16 @@ static const dg_error *run_model(run *r, arena *owner)
     return NULL;
 }
 
-static const char *open_index_on_strict_dims(space *dims, const ir_graph *graph)
+static const char *open_check_on_strict_dims(space *dims, const ir_graph *graph)
 {
-    for (int i = 0; i < graph->open_indices.count; i++) {
-        const sym_symbol_vec *symbols = &graph->open_indices.items[i].symbols;
+    ir_open_check_vec open = ir_graph_open_checks(graph);
+    for (int i = 0; i < open.count; i++) {
         sym mentioned = sym_const(0);
-        bool has_data = false;
-        for (int k = 0; k < symbols->count; k++) {
-            has_data = has_data || symbols->items[k]->role == SYM_UNBACKED;
-            if (symbols->items[k]->role == SYM_BACKED)
-                mentioned = sym_add(mentioned, space_import(dims, symbols->items[k]->self));
-        }
-        if (!has_data && space_is_strict(dims, mentioned))
-            return graph->open_indices.items[i].where ? graph->open_indices.items[i].where : "";
+        for (int k = 0; k < open.items[i].symbols.count; k++)
+            mentioned =
+                sym_add(mentioned, space_import(dims, open.items[i].symbols.items[k]->self));
+        if (space_is_strict(dims, mentioned))
+            return open.items[i].where ? open.items[i].where : "";
     }
     return NULL;
 }
@@ -210,15 +209,15 @@ path *tracing_run(bool bare, void *context)
         assume_declarations(r->env, dims);
     trace *own = &r->result->trace;
     own->graph = ir_graph_new(owner, r->env, true);
-    own->rules = (ir_element_rules){true, read_argument, r};
+    own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
     own->ops = r->job->notes_ops ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
 
     path *found = ARENA_NEW(owner, path);
     found->traced = r->result;
-    found->error = run_model(r, owner);
+    found->error = run_model(r, owner, bare);
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
-    found->open_index = open_index_on_strict_dims(dims, own->graph);
+    found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);
     r->result->seconds = clock_seconds() - start;
     r->job->seconds += r->result->seconds;
     return found;

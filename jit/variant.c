@@ -92,10 +92,8 @@ static guard_vec run_time_checks(const ir_graph *graph)
             continue;
         sym least = node->check.wraps ? sym_neg(node->check.limit) : sym_const(0);
         guard check = {.kind = SYM_ASSERTION, .where = node->where};
-        check.why =
-            node->origin > IR_FROM_SIZES
-                ? "the indices come from data"
-                : "the indices follow from sizes, but by steps that the solver cannot follow";
+        check.why = node->origin > IR_FROM_SIZES ? "the indices come from data"
+                                                 : "the indices are computed from sizes";
         check.text = arena_format(scratch(), "%s <= index < %s", sym_text(least),
                                   sym_text(node->check.limit));
         VEC_PUSH(scratch(), &checks, check);

@@ -82,7 +82,7 @@ static bool check_seed(uint64_t seed)
     ir_graph_finish(plain->graph, &plain, 1);
     sym index = sym_new_index(env, "i", folded->shape.sizes[0]);
     sym element;
-    if (!ir_element(folded, &index, &(ir_element_rules){0}, &element))
+    if (!ir_element(folded, &index, &(ir_element_rules){.tables = IR_EXACT_TABLES}, &element))
         return false;
     int64_t *point = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(env));
     int64_t *at = &point[sym_as_symbol(index)->id];

@@ -115,6 +115,30 @@ TEST(requirements_that_hide_in_index_values_count)
     expect_violation(described(by_table, "n"), wide, "n=6", "--dim n=1:5");
 }
 
+static dg_tensor *by_root(dg_tensor *x)
+{
+    return dg_index_select(sample(6), 0, dg_to(dg_sqrt(positions_of(x)), DG_INT64));
+}
+
+static dg_tensor *first_tenth_more(dg_tensor *x)
+{
+    dg_tensor *length = dg_to(dg_integer(dg_size(x, 0)), DG_FLOAT32);
+    return dg_narrow(x, 0, 0, dg_item(dg_to(dg_mul(length, dg_float(1.1)), DG_INT64)));
+}
+
+TEST(floats_that_round_are_followed_or_unproven)
+{
+    expect_violation(described(by_root, "n"), OPTIONS(DIMS("n=1:1000")), "n=37", "--dim n=1:36");
+    expect_violation(described(first_tenth_more, "n"), OPTIONS(DIMS("n=1:4000")), "n=10",
+                     "--dim n=1:9");
+    assert_status(prove(described(by_root, "n"), OPTIONS(DIMS("n=1:"))), DG_ERROR_UNPROVEN);
+    assert_status(prove(described(first_tenth_more, "n"), OPTIONS(DIMS("n=1:"))),
+                  DG_ERROR_UNPROVEN);
+    subject f = compile_model(described(by_root, "n"), OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_ok(call(f, sample(36)));
+    assert_status(call(f, sample(37)), DG_ERROR_INDEX);
+}
+
 TEST(a_proven_index_is_not_checked)
 {
     subject f = compile_model(described(by_position, "n"), OPTIONS(DIMS("n=0:16")));
@@ -197,6 +221,7 @@ int main(void)
         cmocka_unit_test(then_a_step_and_then_an_assumption),
         cmocka_unit_test(a_requirement_is_judged_under_its_branch),
         cmocka_unit_test(requirements_that_hide_in_index_values_count),
+        cmocka_unit_test(floats_that_round_are_followed_or_unproven),
         cmocka_unit_test(a_proven_index_is_not_checked),
         cmocka_unit_test(on_undeclared_dims_a_requirement_is_an_input_error),
         cmocka_unit_test(without_an_example_the_solver_finds_one_that_passes),

@@ -1,0 +1,66 @@
+/* Finds the run-time checks that depend on no data. */
+#include "ir/internal.h"
+
+typedef struct dependence {
+    const ir_graph *graph;
+    bool *is_seen; /* By node id. */
+    sym_symbol_vec backed;
+    bool needs_data;
+} dependence;
+
+static void follow_node(dependence *found, const ir_node *node);
+
+static void follow_size(dependence *found, sym size)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), size, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        if (symbol->role == SYM_BACKED)
+            sym_collect(scratch(), symbol->self, &found->backed);
+        else
+            follow_node(found, graph_binder(found->graph, symbol));
+    }
+}
+
+static void follow_node(dependence *found, const ir_node *node)
+{
+    const ir_node *value = node->op == IR_BIND ? node->operands[0] : node;
+    found->needs_data |= value->origin > IR_FROM_SIZES;
+    if (found->needs_data || found->is_seen[node->id])
+        return;
+    found->is_seen[node->id] = true;
+    sym_vec attributes = node_attributes(node);
+    for (int i = 0; i < attributes.count; i++)
+        follow_size(found, attributes.items[i]);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        follow_size(found, node->shape.sizes[axis]);
+    for (int i = 0; i < node->operand_count; i++)
+        follow_node(found, node->operands[i]);
+}
+
+static void add_if_open(ir_open_check_vec *open, const ir_node *node, sym condition,
+                        const char *where)
+{
+    dependence found = {node->graph,
+                        .is_seen = ARENA_ARRAY(scratch(), bool, node->graph->nodes.count)};
+    follow_node(&found, node);
+    follow_size(&found, condition);
+    if (!found.needs_data)
+        VEC_PUSH(scratch(), open, (ir_open_check){where, found.backed});
+}
+
+ir_open_check_vec ir_graph_open_checks(const ir_graph *graph)
+{
+    ir_open_check_vec open = {0};
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_CHECK_INDEX && !node->check.is_required)
+            add_if_open(&open, node, node->check.limit, node->where);
+        for (int i = 0; node->op == IR_BIND && i < node->bind.assertions.count; i++) {
+            const ir_check *each = &node->bind.assertions.items[i];
+            add_if_open(&open, node, each->condition, each->where);
+        }
+    }
+    return open;
+}
