@@ -138,11 +138,6 @@ static dg_status parse_question(arguments *given, const char *word, dg_sizes *qu
     return DG_OK;
 }
 
-static bool is_cuda(const char *name)
-{
-    return name && strncmp(name, "cuda", 4) == 0 && (name[4] == '\0' || name[4] == ':');
-}
-
 static const char *missing_operand(const arguments *given)
 {
     if (!given->model)
@@ -196,12 +191,6 @@ static dg_status expect_consistent(arguments *given)
                       "give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
     if (!given->stream.given && (given->calls || given->seed))
         return refuse(given, "--calls and --seed go with --stream");
-    if (is_cuda(given->device) || is_cuda(given->target)) {
-        refuse(given, "this version of dimguard has no CUDA back end; it runs on the CPU only");
-        return DG_ERROR_DEVICE;
-    }
-    if (given->device && strcmp(given->device, "cpu") != 0)
-        return refuse(given, "--device takes cpu or cuda[:N], not '%s'", given->device);
 
     given->questions = allocate(given, (size_t)given->at.count, sizeof *given->questions);
     for (int i = 0; i < given->at.count; i++)
@@ -272,5 +261,7 @@ dg_options arguments_options(const arguments *given)
         .threads = given->threads,
         .target = given->target,
         .dump_dir = given->dump_dir,
+        .device = given->device,
+        .allow_tf32 = given->tf32,
     };
 }

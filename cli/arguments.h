@@ -42,6 +42,7 @@ typedef struct arguments {
     int threads;
     const char *device;
     const char *target;
+    bool tf32;
     const char *cache_dir;
     bool no_cache;
     const char *dump_dir;

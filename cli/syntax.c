@@ -64,9 +64,11 @@ const option_syntax option_table[] = {
 
     {"--threads", "N", OPTION_COUNT, TRACING, FIELD(threads),
      "The default is the cores that the process may use"},
-    {"--device", "NAME", OPTION_TEXT, TRACING, FIELD(device), "Where to run; only cpu is built"},
+    {"--device", "NAME", OPTION_TEXT, TRACING, FIELD(device), "Where to run: cpu or cuda[:N]"},
     {"--target", "NAME", OPTION_TEXT, TRACING, FIELD(target),
-     "The CPU to compile for: host, x86-64-v3, ..."},
+     "What to compile for: host, x86-64-v3, cuda:sm_90, ..."},
+    {"--tf32", NULL, OPTION_FLAG, TRACING, FIELD(tf32),
+     "Let a GPU multiply float32 matrices as TF32"},
     {"--validate", NULL, OPTION_FLAG, TRACING, FIELD(validate),
      "Prove that the emitted guards equal the recorded ones"},
     {"--dump", "DIR", OPTION_TEXT, TRACING, FIELD(dump_dir), "Write every stage as text"},

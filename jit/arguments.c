@@ -4,6 +4,8 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/device.h"
 
 /* The least size at which models take their usual path. */
 #define GUESSED_SIZE 2
@@ -95,5 +97,10 @@ int64_t arguments_element(const rt_tensor *tensor, int64_t position)
         index[axis] = position % tensor->sizes[axis];
         position /= tensor->sizes[axis];
     }
-    return element_load_int(dtype, rt_tensor_element(tensor, index));
+    void *element = rt_tensor_element(tensor, index);
+    int64_t downloaded = 0;
+    if (tensor->device == RT_CPU)
+        return element_load_int(dtype, element);
+    cuda_download(tensor->device, &downloaded, element, dg_dtype_size(dtype));
+    return element_load_int(dtype, &downloaded);
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "jit/dispatcher.h"
 #include "jit/stored.h"
+#include "runtime/device.h"
 #include "runtime/image.h"
 #include "runtime/workspace.h"
 
@@ -61,7 +62,8 @@ static void expect_no_compiling(const dg_function *function)
     const declarations *given = &function->terms.declarations;
     const dg_options *options = &function->options;
     if (given->dims.count || given->assumptions.count || given->cover || options->target ||
-        options->out_of_range != DG_OUT_OF_RANGE_ERROR || options->policy != DG_POLICY_DYNAMIC)
+        options->allow_tf32 || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
+        options->policy != DG_POLICY_DYNAMIC)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the declarations, policy and target that "
                                        "it was compiled with; to change them, compile the model");
 }
@@ -79,6 +81,8 @@ void artifact_restore(dg_function *function)
         pass_variant(io, owner, each);
         variant_own_program(each, rt_program_read(io, &reader));
         VEC_PUSH(owner, &function->variants, each);
+        if (!function->options.device && rt_program_plan(each->program)->gpu_architecture)
+            function->device = RT_FIRST_GPU;
     }
     function->dispatcher = dispatcher_new(owner, function->session, &function->variants);
 }

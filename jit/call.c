@@ -5,6 +5,7 @@
 #include "jit/compile.h"
 #include "jit/dispatcher.h"
 #include "jit/record.h"
+#include "runtime/device.h"
 
 #define SMALL_OUTPUTS 4
 
@@ -38,14 +39,22 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     return compile_for_call(function, inputs);
 }
 
-static const void *input_data(const input_form *form, const rt_tensor *tensor)
+/* The data where the program reads it. Unless it `is_copied`, the program knows its strides. */
+static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_copied)
 {
-    if (form->layout != LAYOUT_COPIED || rt_tensor_is_contiguous(tensor))
+    if (tensor->device != RT_CPU && tensor->device != device)
+        raise_error(DG_ERROR_DEVICE, "an input is on %s, and the function runs on %s",
+                    rt_device_name(tensor->device), rt_device_name(device));
+    if (device == RT_CPU && (!is_copied || rt_tensor_is_contiguous(tensor)))
         return tensor->data;
-    rt_tensor copy = rt_tensor_allocate(form->dtype, form->rank, tensor->sizes);
-    rt_buffer_defer(scratch(), copy.buffer);
-    rt_tensor_copy(&copy, tensor);
-    return copy.data;
+    rt_tensor source = *tensor;
+    if (!is_copied) {
+        source.rank = source.strides[0] = 1;
+        source.sizes[0] = rt_tensor_span(tensor);
+    }
+    rt_tensor ready = rt_tensor_on_device(&source, device);
+    rt_buffer_defer(scratch(), ready.buffer);
+    return ready.data;
 }
 
 /* The outputs' buffers, which are released whether or not tensors come to share them. */
@@ -60,14 +69,21 @@ static void release_results(const results *made)
         rt_buffer_release(made->tensors[i].buffer);
 }
 
-static void wrap_results(const results *made, dg_tensor **outputs)
+static void wrap_results(const results *made, int64_t device, dg_tensor **outputs)
 {
     CATCH(frame) {
         release_results(made);
         raise_again();
     }
-    for (int i = 0; i < made->count; i++)
-        outputs[i] = tensor_from_plain(&made->tensors[i]);
+    for (int i = 0; i < made->count; i++) {
+        rt_tensor *result = &made->tensors[i];
+        if (result->device != device) {
+            rt_tensor moved = rt_tensor_on_device(result, device);
+            rt_buffer_release(result->buffer);
+            *result = moved;
+        }
+        outputs[i] = tensor_from_plain(result);
+    }
     release_results(made);
 }
 
@@ -88,13 +104,18 @@ static void run_route(const dg_function *function, const route *chosen, const di
                     code->info.output_count};
     for (int i = 0; i < code->parameters.count; i++)
         symbols[i] = rt_source_read(chosen->parameters[i], view->tensors, view->extras);
-    for (int i = 0; i < given; i++)
-        data[i] = input_data(&code->plan->forms[i], view->tensors[chosen->slots[i]]);
+    int64_t output_device = RT_CPU;
+    for (int i = 0; i < given; i++) {
+        const rt_tensor *input = view->tensors[chosen->slots[i]];
+        data[i] = input_data(function->device, input, code->plan->forms[i].layout == LAYOUT_COPIED);
+        output_device = input->device == RT_CPU ? output_device : input->device;
+    }
     for (int i = 0; i < code->captures.count; i++)
-        data[given + i] = code->captures.items[i];
-    rt_program_run(code->program, &(rt_call){symbols, data, made.tensors, function->options.threads,
-                                             .profile = function->options.profile});
-    wrap_results(&made, outputs);
+        data[given + i] = input_data(function->device, code->captures.items[i], false);
+    rt_program_run(code->program,
+                   &(rt_call){symbols, data, made.tensors, function->options.threads,
+                              .profile = function->options.profile, .device = function->device});
+    wrap_results(&made, output_device, outputs);
 }
 
 static dg_tensor *const no_inputs[1];

@@ -100,7 +100,6 @@ static void check_form(builder *b, int index, sym_vec *checks)
     int slot = b->slots[index];
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
                 sym_const(form->dtype));
-    check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, device)}), sym_const(0));
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
                 sym_const(form->rank));
     if (form->is_number)

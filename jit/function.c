@@ -61,6 +61,7 @@ static declarations take_declarations(arena *owner, dg_options *options)
         expect_pointer(options->assumptions ? options->assumptions[i] : NULL, "assumptions");
         VEC_PUSH(owner, &list.assumptions, arena_strdup(owner, options->assumptions[i]));
     }
+    options->device = arena_strdup(owner, options->device);
     options->dims = options->assumptions = NULL;
     options->dim_count = options->assumption_count = 0;
     return list;
@@ -102,7 +103,10 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     function->terms.declarations = take_declarations(owner, &function->options);
     function->session =
         codegen_session_new(owner, (codegen_options){.target = function->options.target,
+                                                     .device = function->options.device,
+                                                     .allow_tf32 = function->options.allow_tf32,
                                                      .threads = function->options.threads});
+    function->device = codegen_session_device(function->session);
     if (model->saved)
         artifact_restore(function);
     check_declarations(function);

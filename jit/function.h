@@ -11,7 +11,8 @@ struct dg_function {
     arena *arena; /* Holds the function itself. */
     dg_model *model;
     dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
-    int record_file;    /* For DIMGUARD_RECORD; -1 if there is none. */
+    int64_t device;
+    int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
 
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const struct dispatcher *) dispatcher;

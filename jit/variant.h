@@ -17,8 +17,8 @@ typedef struct variant {
     VEC(int64_t) example; /* By dim; the plan may have gained dims since. */
 
     rt_program *program;
-    int_vec parameters;         /* The dim of each of the program's symbols. */
-    VEC(const void *) captures; /* The data of its inputs after the call's. */
+    int_vec parameters;              /* The dim of each of the program's symbols. */
+    VEC(const rt_tensor *) captures; /* Its inputs after the call's. */
 } variant;
 
 typedef VEC(variant *) variant_vec;

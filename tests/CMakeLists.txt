@@ -4,7 +4,8 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 set(helper_sources ${test_sources})
 list(FILTER test_sources INCLUDE REGEX "/test_[^/]*$")
-list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "^gpu/")
+list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$|^gpu/")
 
 # Static, so that tests reach what the shared library hides.
 add_library(dimguard_testing STATIC ${helper_sources})
@@ -19,3 +20,5 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+add_subdirectory(gpu)

@@ -16,9 +16,13 @@ static unsigned attribute_kind(const char *name)
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }
 
+static void add_launch_bound(const emitter *out, const char *name, int bound)
+{
+    LLVMAddTargetDependentFunctionAttr(out->function, name, arena_format(scratch(), "%d", bound));
+}
+
 void emit_gpu_signature(const emitter *out, const loop_function *fn)
 {
-    static const char bound[] = "nvvm.maxntid";
     LLVMSetFunctionCallConv(out->function, LLVMPTXKernelCallConv);
     LLVMTypeRef arguments = LLVMArrayType2(LLVMInt64TypeInContext(out->context),
                                            (uint64_t)int_max(fn->argument_count, 1));
@@ -28,10 +32,9 @@ void emit_gpu_signature(const emitter *out, const loop_function *fn)
     LLVMAddAttributeAtIndex(
         out->function, 1,
         LLVMCreateEnumAttribute(out->context, attribute_kind("align"), sizeof(int64_t)));
-    const char *threads = arena_format(scratch(), "%d", RT_GPU_THREADS);
-    LLVMAddAttributeAtIndex(out->function, LLVMAttributeFunctionIndex,
-                            LLVMCreateStringAttribute(out->context, bound, strlen(bound), threads,
-                                                      (unsigned)strlen(threads)));
+    add_launch_bound(out, "nvvm.maxntid", RT_GPU_THREADS);
+    /* Otherwise the assembler may spill registers, to fit more blocks on a multiprocessor. */
+    add_launch_bound(out, "nvvm.minctasm", 1);
 }
 
 static LLVMValueRef word(const emitter *out, uint32_t value)

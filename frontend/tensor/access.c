@@ -2,11 +2,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include <dimguard/device.h>
+
 #include "base/dtype.h"
 #include "base/error.h"
 #include "frontend/trace.h"
 #include "frontend/tracer.h"
 #include "ir/build.h"
+#include "runtime/device.h"
 
 static dg_tensor *new_filled(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
 {
@@ -29,11 +32,9 @@ dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const v
     return new_filled(dtype, rank, sizes, data);
 }
 
-dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
-                          void *data)
+rt_tensor tensor_describe_memory(dg_dtype dtype, int rank, const int64_t *sizes,
+                                 const int64_t *strides, void *data)
 {
-    CATCH(frame)
-        return tensor_poison();
     rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
     for (int axis = 0; strides && axis < rank; axis++) {
         if (strides[axis] < 0)
@@ -44,6 +45,15 @@ dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const 
     if (rt_tensor_span(&plain) > 0 && !data)
         raise_error(DG_ERROR_ARGUMENT, "the data of a tensor with elements is NULL");
     plain.data = data;
+    return plain;
+}
+
+dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
+                          void *data)
+{
+    CATCH(frame)
+        return tensor_poison();
+    rt_tensor plain = tensor_describe_memory(dtype, rank, sizes, strides, data);
     return tensor_from_plain(&plain);
 }
 
@@ -126,7 +136,7 @@ dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis)
     CATCH(frame)
         return size_poison();
     frame.where = where;
-    tensor_expect_plain(tensor);
+    tensor_expect_single(tensor);
     return tensor->layout.strides[tensor_wrap_axis(axis, tensor->shape.rank)];
 }
 
@@ -155,9 +165,9 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
     return trace_item(trace_value(tensor));
 }
 
-static const rt_tensor *readable(const dg_tensor *tensor)
+const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
 {
-    tensor_expect_plain(tensor);
+    tensor_expect_single(tensor);
     if (tensor->value)
         raise_error(DG_ERROR_DATA_DEPENDENT,
                     "a fake tensor has no data to read; use ops, or dg_item for an integer");
@@ -168,18 +178,38 @@ static const rt_tensor *readable(const dg_tensor *tensor)
     return &tensor->plain;
 }
 
+/* In the scratch arena. */
+static const rt_tensor *moved(const rt_tensor *tensor, int64_t device)
+{
+    rt_tensor result = rt_tensor_on_device(tensor, device);
+    rt_buffer_defer(scratch(), result.buffer);
+    return ARENA_COPY(scratch(), rt_tensor, &result, 1);
+}
+
+dg_tensor *dg_to_device(const dg_tensor *tensor, const char *device)
+{
+    CATCH(frame)
+        return tensor_poison();
+    return tensor_from_plain(moved(tensor_expect_data(tensor), rt_device_parse(device)));
+}
+
+int dg_gpu_of(const dg_tensor *tensor)
+{
+    return tensor ? (int)(tensor->plain.device - RT_FIRST_GPU) : -1;
+}
+
 dg_status dg_read(const dg_tensor *tensor, void *out, size_t bytes)
 {
     CATCH(frame)
         return scope_note_error();
-    const rt_tensor *from = readable(tensor);
+    const rt_tensor *from = tensor_expect_data(tensor);
     size_t needed = (size_t)rt_tensor_numel(from) * dg_dtype_size(tensor->dtype);
     if (bytes != needed || (needed && !out))
         raise_error(DG_ERROR_ARGUMENT, "the tensor has %zu bytes, and the buffer has %zu", needed,
                     out ? bytes : 0);
     rt_tensor to = rt_tensor_describe(tensor->dtype, (int)from->rank, from->sizes);
     to.data = out;
-    rt_tensor_copy(&to, from);
+    rt_tensor_copy(&to, from->device == RT_CPU ? from : moved(from, RT_CPU));
     return DG_OK;
 }
 
@@ -189,7 +219,7 @@ void *dg_data(const dg_tensor *tensor)
         scope_note_error();
         return NULL;
     }
-    return readable(tensor)->data;
+    return tensor_expect_data(tensor)->data;
 }
 
 dg_tensor *dg_composite(int count, const char *const *names, dg_tensor *const *parts)

@@ -185,11 +185,19 @@ void tensor_expect_valid(const dg_tensor *tensor)
         tensor_expect_valid(tensor->parts[i].tensor);
 }
 
-void tensor_expect_plain(const dg_tensor *tensor)
+void tensor_expect_single(const dg_tensor *tensor)
 {
     tensor_expect_valid(tensor);
     if (tensor->part_count > 0)
         raise_error(DG_ERROR_ARGUMENT, "this takes no composite tensor; pass a part from dg_part");
+}
+
+void tensor_expect_plain(const dg_tensor *tensor)
+{
+    tensor_expect_single(tensor);
+    if (tensor->plain.device != 0)
+        raise_error(DG_ERROR_DEVICE, "this takes no tensor that is on a GPU; pass it to a compiled "
+                                     "function as an input, or move it with dg_to_device");
 }
 
 int tensor_wrap_axis(int64_t axis, int rank)

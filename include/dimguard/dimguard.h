@@ -3,6 +3,8 @@
 #define DIMGUARD_DIMGUARD_H
 
 #include <dimguard/artifact.h>
+#include <dimguard/device.h>
+#include <dimguard/dlpack.h>
 #include <dimguard/error.h>
 #include <dimguard/function.h>
 #include <dimguard/inspect.h>

@@ -11,6 +11,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "ir/interpret.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/device.h"
 
 void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
@@ -182,10 +184,40 @@ static rt_tensor *keep_outputs(const trial *test, rt_tensor *outputs)
     return outputs;
 }
 
+static rt_buffer *allocate_on_gpu(size_t bytes)
+{
+    return cuda_allocate_exactly(RT_FIRST_GPU, bytes);
+}
+
+/* The emulator and compute-sanitizer fence every allocation of the driver's. */
+static void move_to_gpu(const trial *test, rt_call *call)
+{
+    const ir_graph *graph = test->graph;
+    int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(test->env));
+    for (int i = 0; call->symbols && i < graph->parameters.count; i++)
+        symbols[graph->parameters.items[i]->id] = call->symbols[i];
+    const void **inputs = ARENA_ARRAY(scratch(), const void *, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const ir_node *node = graph->inputs.items[i];
+        rt_tensor like = allocate_tensor(node->dtype, &node->shape, symbols);
+        rt_buffer *copy = rt_buffer_defer(scratch(), allocate_on_gpu(bytes_of(&like)));
+        cuda_upload(call->device, copy->data, call->inputs[i], copy->bytes);
+        inputs[i] = copy->data;
+    }
+    call->inputs = inputs;
+    call->allocate = call->allocate ? allocate_on_gpu : NULL;
+}
+
 static rt_tensor *run_call(const trial *test, rt_call call)
 {
+    call.device = codegen_session_device(test->session);
+    if (call.device != RT_CPU)
+        move_to_gpu(test, &call);
     call.outputs = ARENA_ARRAY(scratch(), rt_tensor, test->outputs.count);
     rt_program_run(test->compiled.program, &call);
+    keep_outputs(test, call.outputs);
+    for (int i = 0; i < test->outputs.count; i++)
+        call.outputs[i] = rt_tensor_on_device(&call.outputs[i], RT_CPU);
     return keep_outputs(test, call.outputs);
 }
 

@@ -1,0 +1,18 @@
+/* Shares tensors with other libraries through DLPack 1, on the CPU or a GPU, without copies.
+ * Include dlpack/dlpack.h for the struct's fields. */
+#ifndef DIMGUARD_DLPACK_H
+#define DIMGUARD_DLPACK_H
+
+#include <dimguard/tensor.h>
+
+struct DLManagedTensorVersioned;
+
+/* Takes over `managed`, whose deleter is called once nothing uses the data, or at once on failure.
+ * Work on a GPU's data must have finished, or be ordered before the legacy default stream. */
+DG_API dg_tensor *dg_from_dlpack(struct DLManagedTensorVersioned *managed);
+
+/* The result keeps the data alive until its deleter is called, but for that of dg_tensor_wrap. The
+ * data is ready for any stream. NULL, with an error, on failure. */
+DG_API struct DLManagedTensorVersioned *dg_to_dlpack(const dg_tensor *tensor);
+
+#endif

@@ -1,0 +1,168 @@
+/* The public API on the mock driver: failures, memory, graphs and DLPack. */
+#include <dimguard/dimguard.h>
+
+#include "frontend/tensor/dlpack.h"
+#include "runtime/cuda/memory.h"
+#include "tests/codegen/harness.h"
+#include "tests/gpu/emulator.h"
+
+#define SIDE 8
+#define LAYERS 5
+
+/* Multiplies by 2 * identity, again and again. */
+static void body(dg_tensor *const *inputs, dg_tensor **outputs, void *weights)
+{
+    outputs[0] = inputs[0];
+    for (int i = 0; i < LAYERS; i++)
+        outputs[0] = dg_matmul(outputs[0], weights);
+}
+
+static void free_function(void *function)
+{
+    dg_function_free(function);
+}
+
+static dg_function *doubler(dg_options options)
+{
+    float twice[SIDE][SIDE] = {0};
+    for (int i = 0; i < SIDE; i++)
+        twice[i][i] = 2;
+    dg_tensor *weights = dg_freeze(dg_tensor_new(DG_FLOAT32, 2, VALUES(SIDE, SIDE), twice));
+    dg_model *model = NULL;
+    dg_function *function = NULL;
+    options.size = sizeof options;
+    assert_ok(dg_model_new(body, 1, 1, weights, &model));
+    assert_ok(dg_compile(model, &options, &function));
+    dg_model_free(model);
+    arena_defer(scratch(), free_function, function);
+    return function;
+}
+
+static const float counting[2 * SIDE] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
+
+static dg_tensor *rows_of(int64_t rows)
+{
+    return dg_tensor_new(DG_FLOAT32, 2, VALUES(rows, SIDE), counting);
+}
+
+/* Returns the GPU that the output was on. */
+static int expect_doubled(dg_function *function, dg_tensor *input, int rows)
+{
+    assert_ok(dg_scope_begin());
+    dg_tensor *output = NULL;
+    float got[2 * SIDE];
+    assert_ok(dg_call(function, &input, &output));
+    assert_ok(dg_read(output, got, sizeof(float) * SIDE * (size_t)rows));
+    for (int i = 0; i < rows * SIDE; i++)
+        assert_true(got[i] == counting[i] * (1 << LAYERS));
+    int gpu = dg_gpu_of(output);
+    assert_ok(dg_scope_end());
+    return gpu;
+}
+
+static void expect_refusal(dg_function *function, const char *message)
+{
+    dg_tensor *output = NULL;
+    assert_status(dg_call(function, (dg_tensor *[]){rows_of(2)}, &output), DG_ERROR_DEVICE);
+    assert_contains(dg_last_error()->message, message);
+}
+
+/* It comes first, since a driver that has loaded stays. */
+TEST(an_unfit_driver_or_gpu_is_an_error_only_when_code_runs)
+{
+    dg_function *function = doubler((dg_options){.target = "cuda:sm_90"});
+    mock_gpu fit = mock;
+    mock.is_installed = false;
+    assert_ok(dg_prepare(function, (dg_tensor *[]){rows_of(2)}));
+    expect_refusal(function, "no CUDA driver is installed");
+    mock = fit;
+    mock.version = 11040;
+    expect_refusal(function, "supports CUDA 11.4, and 11.8 is needed");
+    mock = fit;
+    mock.device_count = 0;
+    expect_refusal(function, "finds no GPU");
+    mock = fit;
+    mock.architecture = 75;
+    expect_refusal(function, "it is sm_75, and sm_80 is needed");
+    mock.architecture = 86;
+    expect_refusal(function, "compiled for sm_90, and cuda:0 is only sm_86");
+    expect_refusal(doubler((dg_options){.device = "cuda:3"}), "there is no cuda:3");
+    assert_int_equal(expect_doubled(doubler((dg_options){0}), rows_of(2), 2), -1);
+}
+
+TEST(running_out_of_memory_anywhere_leaves_the_function_usable)
+{
+    size_t plenty = mock.free_bytes;
+    for (size_t bytes = 0; bytes < 400; bytes += 48) {
+        dg_function *function = doubler((dg_options){0});
+        cuda_trim();
+        mock.free_bytes = bytes;
+        expect_refusal(function, "cuda:0 is out of memory");
+        mock.free_bytes = plenty;
+        (void)expect_doubled(function, rows_of(2), 2);
+    }
+}
+
+TEST(variants_share_weights_and_a_repeated_call_becomes_a_graph)
+{
+    cuda_trim();
+    assert_int_equal(mock.blocks_held, 0);
+    assert_int_equal(mock.modules_held, 0);
+    dg_function *function = doubler((dg_options){.policy = DG_POLICY_STATIC});
+    (void)expect_doubled(function, rows_of(1), 1);
+    mock.uploaded_bytes = 0;
+    mock.graph_launches = 0;
+    for (int i = 0; i < 5; i++)
+        (void)expect_doubled(function, rows_of(2), 2);
+    assert_int_equal(mock.uploaded_bytes, 5 * sizeof counting);
+    assert_in_range(mock.graph_launches, 3, 4);
+}
+
+TEST(dlpack_passes_gpu_tensors_without_copies)
+{
+    assert_ok(dg_scope_begin());
+    dg_function *function = doubler((dg_options){0});
+    (void)expect_doubled(function, rows_of(2), 2);
+    dg_tensor *uploaded = dg_to_device(rows_of(2), "cuda");
+    dlpack_managed *managed = dg_to_dlpack(uploaded);
+    assert_int_equal(managed->tensor.device_type, DLPACK_CUDA);
+    dg_tensor *shared = dg_from_dlpack(managed);
+    assert_ptr_equal(dg_data(shared), dg_data(uploaded));
+    mock.uploaded_bytes = 0;
+    assert_int_equal(expect_doubled(function, shared, 2), 0);
+    assert_int_equal(mock.uploaded_bytes, 0);
+
+    dg_tensor *output = NULL;
+    assert_status(dg_call(doubler((dg_options){.device = "cpu"}), &shared, &output),
+                  DG_ERROR_DEVICE);
+    assert_status(dg_tensor_status(dg_sin(shared)), DG_ERROR_DEVICE);
+    managed = dg_to_dlpack(uploaded);
+    managed->tensor.lanes = 2;
+    assert_status(dg_tensor_status(dg_from_dlpack(managed)), DG_ERROR_DTYPE);
+    assert_status(dg_scope_end(), DG_ERROR_DEVICE);
+}
+
+TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(sym_const(9)));
+    trial_output(test, ir_unary(IR_NEG, x));
+    trial_compile(test);
+    rt_buffer *one_short = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, 8 * sizeof(float)));
+    rt_tensor output;
+    rt_call call = {.inputs = (const void *[]){one_short->data}, .outputs = &output, .device = 1};
+    assert_raises(DG_ERROR_DEVICE, rt_program_run(test->compiled.program, &call));
+    assert_contains(dg_last_error()->message, "out of bounds");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_unfit_driver_or_gpu_is_an_error_only_when_code_runs),
+        cmocka_unit_test(running_out_of_memory_anywhere_leaves_the_function_usable),
+        cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
+        cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
+        cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

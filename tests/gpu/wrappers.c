@@ -1,0 +1,88 @@
+/* The linker sends the library's calls of three functions here. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "codegen/codegen.h"
+#include "codegen/llvm/llvm.h"
+#include "runtime/cuda/driver.h"
+#include "tests/gpu/emulator.h"
+#include "tests/support/testing.h"
+
+#define WRAP(name)                                                                                 \
+    __typeof__(name) real_##name __asm__("__real_" #name);                                         \
+    __typeof__(name) wrapped_##name __asm__("__wrap_" #name)
+
+WRAP(dlopen);
+WRAP(llvm_compile);
+WRAP(codegen_session_new);
+
+static arena listings;
+static map ir_by_ptx;
+
+bool gpu_is_hardware(void)
+{
+    const char *choice = getenv("DIMGUARD_TEST_GPU");
+    return choice && strcmp(choice, "hardware") == 0;
+}
+
+void *wrapped_dlopen(const char *file, int mode)
+{
+    if (!file || strcmp(file, CUDA_LIBRARY) != 0 || gpu_is_hardware())
+        return real_dlopen(file, mode);
+    return real_dlopen(mock.is_installed ? NULL : "libcuda-that-is-missing.so", mode);
+}
+
+codegen_session *wrapped_codegen_session_new(arena *owner, codegen_options options)
+{
+    if (!options.device && !options.target)
+        options.device = "cuda";
+    return real_codegen_session_new(owner, options);
+}
+
+file_bytes wrapped_llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source *sources,
+                                int count, llvm_output output)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    file_bytes result = real_llvm_compile(compiler, owner, sources, count, output);
+    if (count != 1 || output != LLVM_OUTPUT_ASSEMBLY || !sources->function->is_gpu_kernel)
+        return result;
+    file_bytes ir = real_llvm_compile(compiler, owner, sources, count, LLVM_OUTPUT_IR);
+    pthread_mutex_lock(&lock);
+    *map_at_string(&listings, &ir_by_ptx, (const char *)result.data) =
+        arena_strdup(&listings, (const char *)ir.data);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+const char *gpu_ir_of(const char *ptx)
+{
+    return *map_at_string(&listings, &ir_by_ptx, ptx);
+}
+
+bool gpu_assemble(const char *ptx)
+{
+    if (access(PTXAS, X_OK) != 0)
+        return false;
+    char path[] = "/tmp/dimguard-ptx-XXXXXX";
+    int file = mkstemp(path);
+    assert_int_equal(write(file, ptx, strlen(ptx)), strlen(ptx));
+    assert_int_equal(close(file), 0);
+    char *chips[] = {"-arch=sm_90", "-arch=sm_80"};
+    for (int i = 0; i < (strstr(ptx, ".target sm_80") ? 2 : 1); i++) {
+        char *words[] = {
+            PTXAS, chips[i], "--warn-on-spills", "--warning-as-error", "-o", "/dev/null",
+            path,  NULL};
+        pid_t child = 0;
+        int status = 0;
+        assert_int_equal(posix_spawn(&child, PTXAS, NULL, NULL, words, environ), 0);
+        assert_int_equal(waitpid(child, &status, 0), child);
+        if (status != 0)
+            fail_msg("ptxas %s refuses %s", chips[i], path);
+    }
+    assert_int_equal(unlink(path), 0);
+    return true;
+}
