@@ -46,7 +46,8 @@ target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
 add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_objects>)
 target_include_directories(dimguard_library PUBLIC include)
 target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
-target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL)
+# The pool's threads never exit, so the library must stay mapped after dlclose.
+target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 0)
 
 # These link the shared library, and so can use nothing that it hides.

@@ -194,14 +194,14 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size)
 
 void archive_ints(archive *io, const int **items, int *count)
 {
-    int *each = ARCHIVE_ARRAY(io, int, *items, *count);
+    int *each = archive_array(io, (void *)items, count, sizeof *each);
     for (int i = 0; i < *count; i++)
         ARCHIVE_NUMBER(io, each[i]);
 }
 
 void archive_strings(archive *io, const char *const **items, int *count)
 {
-    const char **each = ARCHIVE_ARRAY(io, const char *, *items, *count);
+    const char **each = (const char **)archive_array(io, (void *)items, count, sizeof *each);
     for (int i = 0; i < *count; i++)
         archive_string(io, &each[i]);
 }

@@ -68,6 +68,22 @@ static path *trace_example(const survey *subject)
     return found;
 }
 
+/* Splits `b == 0 or s <= 512` into its strict part, which it returns, and an excuse that only an
+ * empty input has. A model is not valid for s > 512 because its undeclared batch might be 0. */
+static sym without_empty_case(const space *dims, sym condition, sym *excuse)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    if (atom && atom->kind == SYM_OR) {
+        sym first = without_empty_case(dims, atom->a, excuse);
+        return sym_or(first, without_empty_case(dims, atom->b, excuse));
+    }
+    if (!atom || atom->kind != SYM_EQ || !sym_as_symbol(atom->a) ||
+        space_is_strict(dims, condition))
+        return condition;
+    *excuse = sym_or(*excuse, condition);
+    return sym_const(0);
+}
+
 /* Returns whether the path's last event is a hazard. */
 static bool account_for(survey *subject, const path *traced)
 {
@@ -80,12 +96,17 @@ static bool account_for(survey *subject, const path *traced)
     for (int i = 0; i < traced->events.count; i++) {
         const guard *event = &traced->events.items[i];
         sym parts = sym_and(reached, sym_not(event->condition));
+        guard core = *event;
+        sym excuse = sym_const(0);
+        if (event->kind == SYM_REQUIREMENT)
+            core.condition = without_empty_case(subject->space, event->condition, &excuse);
         bool is_strict =
-            event->condition.expr ? space_is_strict(subject->space, event->condition) : any_strict;
+            event->condition.expr ? space_is_strict(subject->space, core.condition) : any_strict;
         any_strict = any_strict || is_strict;
         is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
         if (is_hazard)
-            VEC_PUSH(scratch(), &subject->hazards, (hazard){*event, reached, strict_guards});
+            VEC_PUSH(scratch(), &subject->hazards,
+                     (hazard){core, sym_and(reached, sym_not(excuse)), strict_guards});
         if (event->kind == SYM_REQUIREMENT)
             failing = sym_or(failing, parts);
         else if (survey_follows(subject, event))

@@ -10,14 +10,15 @@
 
 static void pass_sizes(archive *io, const int64_t **sizes, int *count)
 {
-    int64_t *each = ARCHIVE_ARRAY(io, int64_t, *sizes, *count);
+    int64_t *each = archive_array(io, (void *)sizes, count, sizeof *each);
     for (int i = 0; i < *count; i++)
         ARCHIVE_NUMBER(io, each[i]);
 }
 
 static void pass_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count)
 {
-    const dg_tensor_info **list = ARCHIVE_ARRAY(io, const dg_tensor_info *, *items, *count);
+    const dg_tensor_info **list =
+        (const dg_tensor_info **)archive_array(io, (void *)items, count, sizeof *list);
     for (int i = 0; i < *count; i++) {
         dg_tensor_info *info = POINTEE(io, dg_tensor_info, list[i]);
         archive_string(io, &info->name);

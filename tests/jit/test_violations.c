@@ -139,6 +139,18 @@ TEST(floats_that_round_are_followed_or_unproven)
     assert_status(call(f, sample(37)), DG_ERROR_INDEX);
 }
 
+static dg_tensor *by_position_in_each_row(dg_tensor *x)
+{
+    dg_tensor *places = dg_expand(positions_of(x), DG_SHAPE(dg_size(x, 1), dg_size(x, 0)));
+    return dg_embedding(sample(16, 2), places);
+}
+
+TEST(an_undeclared_dim_that_may_be_empty_excuses_nothing)
+{
+    expect_violation(described(by_position_in_each_row, "n, rows"),
+                     OPTIONS(DIMS("n=1:99"), .policy = DG_POLICY_DYNAMIC), "n=17", "--dim n=1:16");
+}
+
 TEST(a_proven_index_is_not_checked)
 {
     subject f = compile_model(described(by_position, "n"), OPTIONS(DIMS("n=0:16")));
@@ -222,6 +234,7 @@ int main(void)
         cmocka_unit_test(a_requirement_is_judged_under_its_branch),
         cmocka_unit_test(requirements_that_hide_in_index_values_count),
         cmocka_unit_test(floats_that_round_are_followed_or_unproven),
+        cmocka_unit_test(an_undeclared_dim_that_may_be_empty_excuses_nothing),
         cmocka_unit_test(a_proven_index_is_not_checked),
         cmocka_unit_test(on_undeclared_dims_a_requirement_is_an_input_error),
         cmocka_unit_test(without_an_example_the_solver_finds_one_that_passes),

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from command import DIMGUARD, ROOT, dimguard, save_inputs, save_shapes
 
-PAGES = ["command.md", "guards.md", "recompiles.md"]
+PAGES = ["../README.md", "bounds.md", "command.md", "guards.md", "recompiles.md"]
 
 
 def shown_commands(with_minilm):
     """Each line after a "$ ", and whether the page shows it failing."""
     for page in PAGES:
         text = (ROOT / "docs" / page).read_text().replace("\\\n", "")
+        text = text.replace("$ build/dimguard", "$ dimguard")
         for line, answer in re.findall(r"^\$ (.*)\n(?=(.*))", text, re.MULTILINE):
             if ("model.onnx" in line) == with_minilm:
                 yield pytest.param(line, answer.startswith("error:"), id=line[:60])
@@ -50,3 +51,15 @@ def test_commands_on_minilm(minilm, line, fails):
 def test_the_manual_names_every_option():
     options = set(re.findall(r"^  (--[a-z-]+)", dimguard("--help").stdout, re.MULTILINE))
     assert options == set(re.findall(r"`(--[a-z-]+)", (ROOT / "docs" / "command.md").read_text()))
+
+
+def test_the_c_example_compiles_and_prints_what_it_says():
+    [source] = re.findall(r"```c\n(.*?)```", (ROOT / "docs" / "c-api.md").read_text(), re.DOTALL)
+    Path("example.c").write_text(source)
+    build = DIMGUARD.parent
+    cache = (build / "CMakeCache.txt").read_text()
+    sanitizers = re.findall(r"^DIMGUARD_SANITIZE:STRING=(.+)$", cache, re.MULTILINE)
+    flags = [f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}", "-ldimguard"]
+    flags += [f"-fsanitize={names}" for names in sanitizers]
+    subprocess.run(["cc", "-std=c11", "-Wall", "-Werror", "example.c", *flags], check=True)
+    assert subprocess.check_output("./a.out", text=True) == "1\n"
