@@ -11,6 +11,7 @@ from common import DIMGUARD
 from numpy.typing import NDArray
 
 DG_INT64 = 8
+USED_CAPSULE = b"used_dltensor_versioned"
 
 
 class Options(ctypes.Structure):
@@ -27,6 +28,8 @@ class Options(ctypes.Structure):
         ("flags", c_bool * 5),
         ("max_variants", c_int),
         ("threads", c_int),
+        ("pointers", c_void_p * 4),
+        ("device", c_char_p),
     )
 
 
@@ -35,14 +38,16 @@ class Error(ctypes.Structure):
 
 
 class Function:
-    """An ONNX model of int64 inputs and one float32 output. It lives as long as the process."""
+    """An ONNX model with one output. It lives as long as the process."""
 
-    def __init__(self, path: str, dims: Sequence[str], threads: int) -> None:
+    def __init__(self, path: str, dims: Sequence[str], threads: int, device: str = "cpu") -> None:
         self.library = ctypes.CDLL(str(DIMGUARD.absolute().with_name("libdimguard.so")))
         self.library.dg_tensor_wrap.restype = c_void_p
+        self.library.dg_from_dlpack.restype = c_void_p
         self.library.dg_last_error.restype = POINTER(Error)
         declared = (c_char_p * len(dims))(*(dim.encode() for dim in dims))
         options = Options(ctypes.sizeof(Options), declared, len(dims), threads=threads)
+        options.device = device.encode()
         model, self.function = c_void_p(), c_void_p()
         self._check(self.library.dg_model_load_onnx(os.fsencode(path), byref(model)))
         self._check(self.library.dg_compile(model, byref(options), byref(self.function)))
@@ -68,5 +73,24 @@ class Function:
             if into is not None:
                 place = c_void_p(into.ctypes.data)
                 self._check(self.library.dg_read(output, place, c_size_t(into.nbytes)))
+        finally:
+            self.library.dg_scope_end()
+
+    def share(self, tensors: Sequence[Any]) -> Any:
+        """Takes another library's tensors through DLPack, for as long as this thread lives."""
+        api = ctypes.pythonapi
+        api.PyCapsule_GetPointer.restype = c_void_p
+        shared = []
+        for tensor in tensors:
+            capsule = ctypes.py_object(tensor.__dlpack__(max_version=(1, 0)))
+            managed = c_void_p(api.PyCapsule_GetPointer(capsule, b"dltensor_versioned"))
+            api.PyCapsule_SetName(capsule, USED_CAPSULE)
+            shared.append(self.library.dg_from_dlpack(managed))
+        return (c_void_p * len(shared))(*shared)
+
+    def run_shared(self, inputs: Any) -> None:
+        self._check(self.library.dg_scope_begin())
+        try:
+            self._check(self.library.dg_call(self.function, inputs, byref(c_void_p())))
         finally:
             self.library.dg_scope_end()

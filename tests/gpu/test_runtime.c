@@ -1,7 +1,11 @@
 /* The public API on the mock driver: failures, memory, graphs and DLPack. */
+#include <stdlib.h>
+#include <unistd.h>
+
 #include <dimguard/dimguard.h>
 
 #include "frontend/tensor/dlpack.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
 #include "tests/codegen/harness.h"
 #include "tests/gpu/emulator.h"
@@ -155,6 +159,49 @@ TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
     assert_contains(dg_last_error()->message, "out of bounds");
 }
 
+TEST(blocks_with_much_scratch_take_turns)
+{
+    enum {
+        TASKS = 5,
+        COUNT = TASKS * RT_GPU_THREADS * 4
+    };
+    trial *test = trial_new(NULL);
+    trial_output(test, ir_unary(IR_NOT, ir_input(test->graph, DG_UINT8, SIZES(sym_const(COUNT)))));
+    trial_compile(test);
+    uint8_t bytes[COUNT] = {0};
+    void *data = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, COUNT))->data;
+    cuda_upload(1, data, bytes, COUNT);
+    cuda_run *run =
+        cuda_run_begin(cuda_program_new(scratch(), rt_program_plan(test->compiled.program), test),
+                       &(rt_call){.device = 1});
+    const int64_t *operands = VALUES((intptr_t)cuda_run_resource(run, 0), TASKS,
+                                     RT_GPU_SCRATCH_BYTES / 2, (intptr_t)data, (intptr_t)data);
+    cuda_run_launch(run, operands, 5);
+    cuda_run_finish(run);
+    cuda_download(1, bytes, data, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(bytes[i], UINT8_MAX);
+}
+
+TEST(an_artifact_runs_on_the_gpu_and_refuses_the_cpu)
+{
+    char path[] = "/tmp/dimguard-gpu-XXXXXX";
+    assert_int_equal(close(mkstemp(path)), 0);
+    dg_function *function = doubler((dg_options){.target = "cuda:sm_80"});
+    assert_ok(dg_prepare(function, (dg_tensor *[]){rows_of(2)}));
+    assert_ok(dg_function_save(function, path));
+    dg_model *model = NULL;
+    assert_ok(dg_model_load(path, &model));
+    assert_int_equal(unlink(path), 0);
+    assert_ok(dg_compile(model, NULL, &function));
+    (void)expect_doubled(function, rows_of(2), 2);
+    dg_function_free(function);
+    assert_ok(dg_compile(model, &(dg_options){sizeof(dg_options), .device = "cpu"}, &function));
+    expect_refusal(function, "compiled for a GPU");
+    dg_function_free(function);
+    dg_model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +210,8 @@ int main(void)
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
+        cmocka_unit_test(blocks_with_much_scratch_take_turns),
+        cmocka_unit_test(an_artifact_runs_on_the_gpu_and_refuses_the_cpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,139 @@
+"""On a machine with a GPU: the op tests and MiniLM, under compute-sanitizer too, then timings.
+
+Timings are medians of synchronised calls on device tensors, beside PyTorch, whose matmul is cuBLAS.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from against_pytorch import DIMS, encoder
+from common import (
+    DIMGUARD,
+    TOLERANCE,
+    dim_options,
+    minilm_path,
+    print_header,
+    print_row,
+    token_batch,
+)
+from library import Function
+
+TESTS = ["primitives", "random", "samples", "kernels"]
+SANITIZERS = ["memcheck", "racecheck", "synccheck"]
+MINILM_SIZES = [(1, 16), (8, 128)]
+WARM_CALLS = 5
+
+
+def run_minilm(prefix: list[str], device: str, folder: Path) -> list[Any]:
+    inputs = [folder / f"{batch}x{length}.npz" for batch, length in MINILM_SIZES]
+    for path, size in zip(inputs, MINILM_SIZES, strict=True):
+        arrays: dict[str, Any] = token_batch(*size)
+        np.savez(path, **arrays)
+    out = Path(tempfile.mkdtemp(dir=folder))
+    words = ["run", minilm_path(), *inputs, *dim_options(DIMS), "--device", device, "--out", out]
+    subprocess.run([*prefix, str(DIMGUARD), *map(str, words)], check=True)
+    return [np.load(out / str(call) / "output_0.npy") for call in range(len(inputs))]
+
+
+def check(prefix: list[str], device: str, folder: Path) -> None:
+    for got, wanted in zip(
+        run_minilm(prefix, device, folder), run_minilm([], "cpu", folder), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=TOLERANCE)
+    environment = {**os.environ, "DIMGUARD_TEST_GPU": "hardware"}
+    for name in TESTS:
+        program = DIMGUARD.parent / "tests" / f"test_gpu_{name}"
+        subprocess.run([*prefix, str(program)], check=True, env=environment)
+
+
+def median_ms(call: Callable[[], object], device: str, repeats: int) -> float:
+    seconds = []
+    for _ in range(WARM_CALLS + repeats):
+        start = time.perf_counter()
+        call()
+        if device != "cpu":
+            torch.cuda.synchronize(device)
+        seconds.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(seconds[WARM_CALLS:])
+
+
+def one_op(op: str, inputs: list[Any], folder: Path) -> str:
+    """An ONNX file of that op, whose output has the first input's type."""
+    kind = "float16" if inputs[0].dtype == torch.float16 else "float"
+    tensor = f"{kind}{list(inputs[0].shape)}"
+    names = [f"x{i}" for i in range(len(inputs))]
+    given = ", ".join(f"{tensor} {name}" for name in names)
+    text = f"""<ir_version: 9, opset_import: ["" : 18]>
+        one ({given}) => ({tensor} y) {{ y = {op}({", ".join(names)}) }}"""
+    path = str(Path(tempfile.mkdtemp(dir=folder)) / "model.onnx")
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+def benchmark(device: str, side: int, repeats: int, folder: Path) -> None:
+    def compare(case: str, function: Function, inputs: list[Any], peers: dict[str, Any]) -> None:
+        ours = median_ms(partial(function.run_shared, function.share(inputs)), device, repeats)
+        for name, peer in peers.items():
+            theirs = median_ms(partial(peer, *inputs), device, repeats)
+            print_row(case, f"{ours:.3f}", name, f"{theirs:.3f}", f"{theirs / ours:.2f}")
+
+    print_header("Case", "dimguard ms", "Peer", "Peer ms", "Speed against peer")
+    x = torch.randn(side, side, device=device)
+    cases = [
+        ("Neg", [x], {"copy": torch.clone}),
+        ("Softmax", [x], {"copy": torch.clone, "eager": partial(torch.softmax, dim=-1)}),
+        ("MatMul", [x, x], {"cuBLAS": torch.matmul}),
+        ("MatMul", [x.half(), x.half()], {"cuBLAS": torch.matmul}),
+    ]
+    for op, inputs, peers in cases:
+        function = Function(one_op(op, inputs, folder), [], 0, device)
+        compare(f"{op} {inputs[0].dtype} {side}x{side}", function, inputs, peers)
+
+    model = encoder().to(device)
+    function = Function(minilm_path(), DIMS, 0, device)
+    for size in MINILM_SIZES:
+        inputs = [torch.from_numpy(array).to(device) for array in token_batch(*size).values()]
+        engines = {"eager": model, "torch.compile": torch.compile(model)}
+        compare(f"MiniLM {size[0]}x{size[1]}", function, inputs, engines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--only", choices=["tests", "sanitizer", "timings"])
+    parser.add_argument("--side", type=int, default=4096, help="of the timed matrices")
+    parser.add_argument("--repeats", type=int, default=50)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if options.only in (None, "tests"):
+            check([], options.device, folder)
+        if options.only in (None, "sanitizer"):
+            sanitizer = shutil.which("compute-sanitizer")
+            if not sanitizer:
+                sys.exit("compute-sanitizer is not on the PATH; it comes with the CUDA toolkit")
+            for tool in SANITIZERS:
+                check([sanitizer, "--tool", tool, "--error-exitcode", "1"], options.device, folder)
+        if options.only in (None, "timings"):
+            with torch.inference_mode():
+                benchmark(options.device, options.side, options.repeats, folder)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as failure:
+        sys.exit(failure.returncode)
