@@ -14,10 +14,11 @@
 #define ILLEGAL_ADDRESS 700
 #define ALLOCATION_ALIGNMENT 256
 
+/* The names and parameters are the driver's. */
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-*, readability-identifier-naming)
 #define DECLARE(name, ...) __attribute__((visibility("default"))) int name(__VA_ARGS__);
 CUDA_FUNCTIONS(DECLARE)
 
-/* NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter): the driver sets them. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 mock_gpu mock = {true, 12040, 1, 90, .free_bytes = (size_t)1 << 30};
@@ -257,4 +258,4 @@ int cuGraphExecDestroy(cuda_handle runnable)
     return cuGraphDestroy(runnable);
 }
 
-/* NOLINTEND(misc-unused-parameters, readability-non-const-parameter) */
+// NOLINTEND(misc-unused-parameters, readability-non-const-*, readability-identifier-naming)
