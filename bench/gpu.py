@@ -31,7 +31,7 @@ from common import (
 )
 from library import Function
 
-TESTS = ["primitives", "random", "samples", "kernels"]
+TESTS = ["primitives", "random", "samples", "recompiles", "unbacked", "kernels"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 MINILM_SIZES = [(1, 16), (8, 128)]
 WARM_CALLS = 5

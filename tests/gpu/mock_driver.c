@@ -1,5 +1,6 @@
-/* The driver's functions over the emulator, for one thread at a time. They refuse what the real
- * ones do: no current context, empty launches, and memory that is not the GPU's. */
+/* The driver's functions over the emulator. They refuse what the real ones do: no current context,
+ * empty launches, and memory that is not the GPU's. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "runtime/cuda/driver.h"
@@ -27,8 +28,18 @@ static struct {
     uintptr_t start;
     size_t bytes;
 } blocks[MOST_BLOCKS];
-static int context_depth;
+static _Thread_local int context_depth;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static const char *fault = "an error of the mock's";
+
+static void unlock(const int *unused)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* For the rest of the block, no other thread is inside the mock. */
+#define EXCLUSIVELY                                                                                \
+    __attribute__((cleanup(unlock), unused)) const int locked_ = pthread_mutex_lock(&lock)
 
 bool mock_owns(uintptr_t address, size_t bytes)
 {
@@ -100,6 +111,7 @@ int cuCtxPopCurrent_v2(cuda_handle *context)
 
 int cuMemAlloc_v2(void **address, size_t bytes)
 {
+    EXCLUSIVELY;
     if (bytes > mock.free_bytes || mock.blocks_held == MOST_BLOCKS)
         return CUDA_OUT_OF_MEMORY;
     assert_int_equal(posix_memalign(address, ALLOCATION_ALIGNMENT, bytes), 0);
@@ -112,6 +124,7 @@ int cuMemAlloc_v2(void **address, size_t bytes)
 
 int cuMemFree_v2(void *address)
 {
+    EXCLUSIVELY;
     int place = 0;
     while (blocks[place].start != (uintptr_t)address)
         assert_true(++place < mock.blocks_held);
@@ -123,6 +136,7 @@ int cuMemFree_v2(void *address)
 
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, uintptr_t stream)
 {
+    EXCLUSIVELY;
     mock.uploaded_bytes += bytes;
     memcpy(to, from, bytes);
     return accept_if(mock_owns((uintptr_t)to, bytes) && !mock_owns((uintptr_t)from, 1));
@@ -130,12 +144,14 @@ int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, uintptr_t str
 
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uintptr_t stream)
 {
+    EXCLUSIVELY;
     memcpy(to, from, bytes);
     return accept_if(mock_owns((uintptr_t)from, bytes) && !mock_owns((uintptr_t)to, 1));
 }
 
 int cuStreamSynchronize(uintptr_t stream)
 {
+    EXCLUSIVELY;
     int status = mock.launch_status;
     mock.launch_status = CUDA_OK;
     return status ? status : accept_if(true);
@@ -144,6 +160,7 @@ int cuStreamSynchronize(uintptr_t stream)
 int cuModuleLoadDataEx(cuda_handle *module, const void *image, unsigned option_count, int *options,
                        uintptr_t *values)
 {
+    EXCLUSIVELY;
     const char *ir = gpu_ir_of(image);
     if (!ir)
         return INVALID_PTX;
@@ -157,6 +174,7 @@ int cuModuleLoadDataEx(cuda_handle *module, const void *image, unsigned option_c
 
 int cuModuleUnload(cuda_handle module)
 {
+    EXCLUSIVELY;
     rt_buffer_release(((emulated_kernel *)module)->code);
     memory_free(module);
     mock.modules_held--;
@@ -178,6 +196,7 @@ int cuLaunchKernel(cuda_handle function, unsigned grid_x, unsigned grid_y, unsig
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    uintptr_t stream, void **parameters, void **extra)
 {
+    EXCLUSIVELY;
     int status = accept_if(grid_x > 0 && grid_x <= INT32_MAX && block_x == RT_GPU_THREADS &&
                            grid_y * grid_z * block_y * block_z == 1 &&
                            shared_bytes <= RT_GPU_SHARED_SCRATCH_BYTES);
@@ -232,6 +251,7 @@ int cuGraphInstantiateWithFlags(cuda_handle *runnable, cuda_handle graph, unsign
 
 int cuGraphLaunch(cuda_handle runnable, uintptr_t stream)
 {
+    EXCLUSIVELY;
     const mock_graph *graph = runnable;
     mock.graph_launches++;
     int status = CUDA_OK;

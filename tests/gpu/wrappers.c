@@ -20,6 +20,7 @@ WRAP(dlopen);
 WRAP(llvm_compile);
 WRAP(codegen_session_new);
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static arena listings;
 static map ir_by_ptx;
 
@@ -46,7 +47,6 @@ codegen_session *wrapped_codegen_session_new(arena *owner, codegen_options optio
 file_bytes wrapped_llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source *sources,
                                 int count, llvm_output output)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     file_bytes result = real_llvm_compile(compiler, owner, sources, count, output);
     if (count != 1 || output != LLVM_OUTPUT_ASSEMBLY || !sources->function->is_gpu_kernel)
         return result;
@@ -60,7 +60,10 @@ file_bytes wrapped_llvm_compile(llvm_compiler *compiler, arena *owner, const llv
 
 const char *gpu_ir_of(const char *ptx)
 {
-    return *map_at_string(&listings, &ir_by_ptx, ptx);
+    pthread_mutex_lock(&lock);
+    const char *ir = *map_at_string(&listings, &ir_by_ptx, ptx);
+    pthread_mutex_unlock(&lock);
+    return ir;
 }
 
 bool gpu_assemble(const char *ptx)
