@@ -191,6 +191,30 @@ def test_a_bool_input_picks_a_variant():
         assert_same_outputs(got, wanted)
 
 
+HALVING = """<body = b (int64 i, bool c, float[] v) => (bool more, float[] half, float[] seen) {
+    half = Div(v, two) top = ReduceMax<keepdims = 0>(half)
+    more = Greater(top, two) seen = Neg(v) }>"""
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"y = If(on) {BRANCHES} z = Neg(y)",
+        f"y = If(on) {BRANCHES.replace('Sin(x)', 'Concat<axis = 0>(x, x)')} z = Softmax(y)",
+        f"y, z = Loop(most, yes, x) {HALVING}",
+    ],
+)
+def test_control_flow_on_data_needs_one_variant(nodes):
+    model = model_of(f"""(float[n] x) => (float[] y, float[] z)
+        <float two = {{2}}, int64 most = {{5}}, bool yes = {{1}}>
+        {{ s = ReduceMax<keepdims = 0>(x) on = Greater(s, two) {nodes} }}""")
+    calls = [{"x": np.linspace(0, 3**n, n + 1, dtype=np.float32)} for n in range(7)]
+    summary, results = run_all(save_model(model), calls, "--dim", "n=1:8")
+    assert summary["compiles"] == 1
+    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
+        assert_same_outputs(got, wanted)
+
+
 @pytest.mark.parametrize(
     ("nodes", "named"),
     [
@@ -201,8 +225,9 @@ def test_a_bool_input_picks_a_variant():
         ("y = Relu(x, x)", "Relu with 2 inputs"),
         ("y, more = Relu(x)", "Relu with output 1"),
         (
-            f"s = ReduceMax(x) on = Cast<to = 9>(s) y = If(on) {BRANCHES}",
-            "If with a condition that depends on data",
+            "s = ReduceMax(x) on = Cast<to = 9>(s) y = If(on) "
+            + BRANCHES.replace("Sin(x)", "Gather(x, p)"),
+            "If with a condition that depends on data, around Gather(a), which can fail",
         ),
     ],
 )

@@ -1,5 +1,9 @@
-/* Control flow that sizes decide. A branch becomes a guard, and a loop is unrolled. */
-#include "frontend/onnx/translate.h"
+/* Control flow. A branch on sizes becomes a guard, one on data is predicated, and a loop is
+ * unrolled. */
+#include "frontend/onnx/predication.h"
+
+/* Every turn runs, even those after the data has ended the loop. */
+#define MOST_TURNS_ON_DATA 256
 
 typedef VEC(dg_tensor *) tensor_vec;
 
@@ -25,6 +29,11 @@ static sym known_from_sizes(const onnx_call *call, dg_tensor *value, const char 
     return int_in(value);
 }
 
+static bool is_on_data(dg_tensor *condition)
+{
+    return condition->dtype == DG_BOOL && !trace_ints_are_backed(condition);
+}
+
 static bool holds(const onnx_call *call, dg_tensor *condition)
 {
     sym value = known_from_sizes(call, condition, "a condition");
@@ -35,7 +44,16 @@ static void branch(onnx_call *call)
 {
     const onnx_graph *yes = body_of(call, "then_branch", 0, call->output_count);
     const onnx_graph *no = body_of(call, "else_branch", 0, call->output_count);
-    onnx_replay_inner(call, holds(call, input(call, 0)) ? yes : no, NULL, call->outputs);
+    if (!is_on_data(input(call, 0))) {
+        onnx_replay_inner(call, holds(call, input(call, 0)) ? yes : no, NULL, call->outputs);
+        return;
+    }
+    dg_tensor *condition = as_scalar(input(call, 0));
+    dg_tensor **otherwise = ARENA_ARRAY(scratch(), dg_tensor *, call->output_count);
+    replay_speculatively(call, yes, NULL, call->outputs);
+    replay_speculatively(call, no, NULL, otherwise);
+    for (int i = 0; i < call->output_count; i++)
+        call->outputs[i] = chosen_by(call, condition, call->outputs[i], otherwise[i]);
 }
 
 /* What each turn gave, along a new first axis. */
@@ -44,6 +62,16 @@ static dg_tensor *stacked(const onnx_call *call, const tensor_vec *turns)
     if (turns->count == 0)
         refuse(call, "outputs from no turns at all");
     return dg_stack(((dg_tensors){turns->count, turns->items}), 0);
+}
+
+/* A turn that the data may have ruled out. It changes the condition and the state only if not. */
+static void speculative_turn(const onnx_call *call, const onnx_graph *body, dg_tensor **results)
+{
+    dg_tensor *goes_on = as_scalar(call->inputs[1]);
+    replay_speculatively(call, body, call->inputs, results);
+    results[0] = dg_logical_and(goes_on, as_scalar(results[0]));
+    for (int i = 1; i + 1 < call->input_count; i++)
+        results[i] = chosen_by(call, goes_on, results[i], call->inputs[i + 1]);
 }
 
 /* The body takes the turn, the condition and the state, and gives the condition, the state and the
@@ -64,9 +92,20 @@ static void loop(onnx_call *call)
     tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, call->output_count);
     if (!may_stop)
         given[1] = size_tensor(sym_const(1), DG_BOOL);
-    for (int64_t turn = 0; turn < most_turns && (!may_stop || holds(call, given[1])); turn++) {
+    dg_tensor *turns_taken = NULL; /* Counted once the data has a say. */
+    for (int64_t turn = 0; turn < most_turns; turn++) {
         given[0] = size_tensor(sym_const(turn), DG_INT64);
-        onnx_replay_inner(call, body, given, results);
+        if (turns_taken || (may_stop && is_on_data(given[1]))) {
+            if (most_turns > MOST_TURNS_ON_DATA)
+                refuse(call, "a condition that depends on data, and no trip count of at most %d,",
+                       MOST_TURNS_ON_DATA);
+            turns_taken = dg_add(turns_taken ? turns_taken : given[0], as_scalar(given[1]));
+            speculative_turn(call, body, results);
+        } else if (!may_stop || holds(call, given[1])) {
+            onnx_replay_inner(call, body, given, results);
+        } else {
+            break;
+        }
         memcpy((void *)(given + 1), (const void *)results,
                sizeof *given * (size_t)(state_count + 1));
         for (int i = state_count; i < call->output_count; i++)
@@ -74,6 +113,10 @@ static void loop(onnx_call *call)
     }
     for (int i = 0; i < call->output_count; i++)
         call->outputs[i] = i < state_count ? input(call, i + 2) : stacked(call, &collected[i]);
+    sym taken =
+        turns_taken && state_count < call->output_count ? int_in(turns_taken) : sym_const(0);
+    for (int i = state_count; turns_taken && i < call->output_count; i++)
+        call->outputs[i] = dg_narrow(call->outputs[i], 0, 0, taken);
 }
 
 static int64_t listed_or_zero(const onnx_call *call, const char *name, int index)
