@@ -1,5 +1,7 @@
 """A real model, end to end."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -75,3 +77,14 @@ def test_the_guards_fit_one_screen(minilm):
     assert "proven to cover" in lines[0]
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
+def test_its_ptx_assembles_without_spills(minilm, chip):
+    options = ["--target", f"cuda:{chip}", "--dump", "dump", "-o", "model.dimguard"]
+    assert report("compile", minilm, *BOUNDS, *options)["compiles"] == 1
+    assert f".target {chip}" in Path("dump/variant0.ptx").read_text()
+    if not shutil.which("ptxas"):
+        pytest.skip("ptxas is not installed")
+    strict = ["--warn-on-spills", "--warning-as-error"]
+    subprocess.run(["ptxas", f"-arch={chip}", *strict, "dump/variant0.ptx"], check=True)
