@@ -15,6 +15,11 @@ bool dtype_is_signed(dg_dtype dtype);  /* A signed integer. */
 int64_t dtype_min(dg_dtype dtype);
 int64_t dtype_max(dg_dtype dtype);
 
+static inline const void *element_at(dg_dtype dtype, const void *packed, int64_t position)
+{
+    return (const char *)packed + (size_t)position * dg_dtype_size(dtype);
+}
+
 /* Integer and bool dtypes. Storing wraps; a bool is stored as 0 or 1, and any other byte loads as
  * 1; a uint64 loads as its bits. */
 int64_t element_load_int(dg_dtype dtype, const void *place);

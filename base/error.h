@@ -55,6 +55,10 @@ _Noreturn void raise_again(void);
          ? (void)0                                                                                 \
          : raise_error(DG_ERROR_INTERNAL, "internal check failed at %s: %s", DG_HERE, #condition))
 
+/* For a pointer that a public function needs. */
+#define EXPECT_GIVEN(argument)                                                                     \
+    ((argument) ? (void)0 : raise_error(DG_ERROR_ARGUMENT, "`%s` must not be NULL", #argument))
+
 /* The kind of this thread's latest error. */
 dg_status error_status(void);
 

@@ -154,11 +154,6 @@ static bool known_data(dg_tensor *tensor, rt_tensor *out)
     return true;
 }
 
-static const void *element_at(const rt_tensor *packed, int64_t position)
-{
-    return (const char *)packed->data + (size_t)position * dg_dtype_size((dg_dtype)packed->dtype);
-}
-
 static int64_t listed_count(const dg_tensor *tensor)
 {
     int64_t count = sym_specialize(shape_numel(&tensor->shape), IR_LISTED_WHY);
@@ -184,7 +179,8 @@ static const sym *backed_elements(dg_tensor *tensor)
     }
     sym *elements = ARENA_ARRAY(scratch(), sym, rt_tensor_numel(&data));
     for (int64_t i = 0, count = rt_tensor_numel(&data); i < count; i++)
-        elements[i] = sym_const(element_load_int(tensor->dtype, element_at(&data, i)));
+        elements[i] =
+            sym_const(element_load_int(tensor->dtype, element_at(tensor->dtype, data.data, i)));
     return elements;
 }
 
@@ -229,7 +225,7 @@ const double *trace_constant_floats(dg_tensor *tensor, int *count)
     *count = (int)listed_count(tensor);
     double *elements = ARENA_ARRAY(scratch(), double, *count);
     for (int i = 0; i < *count; i++)
-        elements[i] = element_load_float(tensor->dtype, element_at(&data, i));
+        elements[i] = element_load_float(tensor->dtype, element_at(tensor->dtype, data.data, i));
     return elements;
 }
 

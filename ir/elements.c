@@ -42,8 +42,7 @@ static bool table_entry(const ir_node *node, int64_t position, exact *out)
         *out = exact_whole(node->ints[position]);
         return true;
     }
-    const char *data = node->constant.data;
-    return exact_load(node->dtype, data + (size_t)position * dg_dtype_size(node->dtype), out);
+    return exact_load(node->dtype, element_at(node->dtype, node->constant.data, position), out);
 }
 
 static bool table_element(const ir_node *node, sym position, exact *out)

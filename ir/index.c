@@ -29,7 +29,7 @@ static bounds constant_bounds(const ir_node *node)
     int64_t least = INT64_MAX;
     int64_t most = INT64_MIN;
     for (int64_t i = 0, count = rt_tensor_numel(value); i < count; i++) {
-        const char *place = (const char *)value->data + (size_t)i * dg_dtype_size(node->dtype);
+        const void *place = element_at(node->dtype, value->data, i);
         least = int_min(least, element_load_int(node->dtype, place));
         most = int_max(most, element_load_int(node->dtype, place));
     }

@@ -14,7 +14,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer(file, "path");
+    EXPECT_GIVEN(file);
     if (function->variants.count == 0)
         raise_error(DG_ERROR_ARGUMENT,
                     "the function has no variant to save; call dg_prepare first");
@@ -39,8 +39,8 @@ dg_status dg_model_load(const char *file, dg_model **out)
 {
     CATCH(frame)
         return error_status();
-    expect_pointer(file, "path");
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(file);
+    EXPECT_GIVEN(out);
     arena *owner = arena_new_child(scratch());
     /* A pipe can be read only once, so only a file is looked into. */
     file_bytes contents = file_is_regular(file) ? file_map(owner, file) : (file_bytes){0};

@@ -124,7 +124,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
 {
     CATCH(frame)
         return model_fail(function ? function->model : NULL, outputs);
-    expect_pointer(function, "function");
+    EXPECT_GIVEN(function);
     model_expect_arrays(function->model, inputs, outputs);
     inputs = inputs ? inputs : no_inputs;
     if (trace_graph()) {
@@ -164,10 +164,10 @@ dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, in
 {
     CATCH(frame)
         return error_status();
-    expect_pointer(function, "function");
-    expect_pointer(chosen, "variant");
+    EXPECT_GIVEN(function);
+    EXPECT_GIVEN(chosen);
     if (function->model->info.input_count > 0)
-        expect_pointer((const void *)inputs, "inputs");
+        EXPECT_GIVEN(inputs);
     const route *found = NULL;
     dispatch_view view;
     do

@@ -129,7 +129,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **o
 {
     CATCH(frame)
         return error_status();
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be proven inside a trace");
     function_lock(function);

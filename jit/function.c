@@ -10,12 +10,6 @@
 
 #define DEFAULT_MAX_VARIANTS 32
 
-void expect_pointer(const void *pointer, const char *name)
-{
-    if (!pointer)
-        raise_error(DG_ERROR_ARGUMENT, "the argument `%s` is NULL", name);
-}
-
 static void unlock(void *lock)
 {
     pthread_mutex_unlock(lock);
@@ -23,7 +17,7 @@ static void unlock(void *lock)
 
 void function_lock(dg_function *function)
 {
-    expect_pointer(function, "function");
+    EXPECT_GIVEN(function);
     pthread_mutex_lock(&function->lock);
     arena_defer(scratch(), unlock, &function->lock);
 }
@@ -53,12 +47,14 @@ static declarations take_declarations(arena *owner, dg_options *options)
 {
     declarations list = {.cover = options->cover};
     for (int i = 0; i < options->dim_count; i++) {
-        expect_pointer(options->dims ? options->dims[i] : NULL, "dims");
+        EXPECT_GIVEN(options->dims);
+        EXPECT_GIVEN(options->dims[i]);
         declaration parsed = declaration_parse(scratch(), options->dims[i]);
         declarations_add(owner, &list, &parsed);
     }
     for (int i = 0; i < options->assumption_count; i++) {
-        expect_pointer(options->assumptions ? options->assumptions[i] : NULL, "assumptions");
+        EXPECT_GIVEN(options->assumptions);
+        EXPECT_GIVEN(options->assumptions[i]);
         VEC_PUSH(owner, &list.assumptions, arena_strdup(owner, options->assumptions[i]));
     }
     options->device = arena_strdup(owner, options->device);
@@ -90,8 +86,8 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
 {
     CATCH(frame)
         return error_status();
-    expect_pointer(model, "model");
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(model);
+    EXPECT_GIVEN(out);
     model_expect_supported(model);
     arena *owner = arena_new_child(scratch());
     dg_function *function = ARENA_NEW(owner, dg_function);

@@ -33,7 +33,4 @@ struct dg_function {
 /* Takes the lock until the scratch arena is cleared. Raises if the function is NULL. */
 void function_lock(dg_function *function);
 
-/* Raises DG_ERROR_ARGUMENT if a pointer that a public function needs is NULL. */
-void expect_pointer(const void *pointer, const char *name);
-
 #endif

@@ -9,7 +9,7 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer(out, "out");
+    EXPECT_GIVEN(out);
     dg_stats stats;
     options_read(&stats, sizeof stats, out, "dg_stats");
     stats = (dg_stats){out->size, function->variants.count, function->compiles, function->calls,
@@ -37,7 +37,7 @@ dg_status dg_function_settled(dg_function *function, int id, const dg_guard_list
 {
     CATCH(frame)
         return error_status();
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     const variant *subject = variant_of(function, id);
     guard_vec settled = proofs_settled(function->model, subject);
     dg_guard_list list = describe_guards(scope_arena(), &settled);
@@ -63,7 +63,7 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     space *dims = NULL;
     sym missed = proofs_uncovered(function, &dims);
     int64_t *point = NULL;
@@ -83,7 +83,7 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     if ((unsigned)listing > DG_LISTING_PROOFS)
         raise_error(DG_ERROR_ARGUMENT, "%d is not a dg_listing", (int)listing);
     const char *contents =
@@ -100,7 +100,7 @@ dg_status dg_function_profile(dg_function *function, const dg_profile **out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     if (!function->options.profile)
         raise_error(DG_ERROR_ARGUMENT, "the function was not compiled with the option `profile`");
     VEC(const dg_kernel_time *) launches = {0};

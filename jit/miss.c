@@ -6,13 +6,9 @@
 
 static bool layout_fits(const input_form *form, const rt_tensor *tensor)
 {
-    rt_tensor ordered = *tensor;
-    for (int place = 0; form->layout == LAYOUT_PERMUTED && place < form->rank; place++) {
-        ordered.sizes[place] = tensor->sizes[form->order[place]];
-        ordered.strides[place] = tensor->strides[form->order[place]];
-    }
-    return form->layout == LAYOUT_COPIED || form->layout == LAYOUT_STRIDED ||
-           rt_tensor_is_contiguous(&ordered);
+    if (form->layout == LAYOUT_PERMUTED)
+        return is_packed_in_order(tensor, form->order);
+    return form->layout != LAYOUT_CONTIGUOUS || rt_tensor_is_contiguous(tensor);
 }
 
 static const char *form_mismatch(const input_form *form, const dg_tensor_info *info,

@@ -27,6 +27,16 @@ int64_t dim_source_read(dim_source source, const rt_tensor *tensor)
     return (source.kind == FIELD_SIZE ? tensor->sizes : tensor->strides)[source.index];
 }
 
+bool is_packed_in_order(const rt_tensor *tensor, const int *order)
+{
+    rt_tensor ordered = *tensor;
+    for (int place = 0; place < tensor->rank; place++) {
+        ordered.sizes[place] = tensor->sizes[order[place]];
+        ordered.strides[place] = tensor->strides[order[place]];
+    }
+    return rt_tensor_is_contiguous(&ordered);
+}
+
 static input_layout find_layout(const rt_tensor *tensor, int *order)
 {
     if (rt_tensor_is_contiguous(tensor))
@@ -37,12 +47,7 @@ static input_layout find_layout(const rt_tensor *tensor, int *order)
             order[place] = order[place - 1];
         order[place] = axis;
     }
-    rt_tensor ordered = *tensor;
-    for (int place = 0; place < tensor->rank; place++) {
-        ordered.sizes[place] = tensor->sizes[order[place]];
-        ordered.strides[place] = tensor->strides[order[place]];
-    }
-    return rt_tensor_is_contiguous(&ordered) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
+    return is_packed_in_order(tensor, order) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
 }
 
 static void use_dim(planner *p, const char *name, dim_source source, int *id)

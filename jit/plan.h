@@ -72,6 +72,9 @@ static inline sym_range dim_source_range(dim_source source)
 
 int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
 
+/* Whether the tensor is contiguous with its axes in that order, outermost first. */
+bool is_packed_in_order(const rt_tensor *tensor, const int *order);
+
 /* Sets the leaves' sizes to the dims' examples. */
 void plan_resize_leaves(const plan *subject, leaf_vec *leaves);
 

@@ -60,7 +60,7 @@ dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs, cons
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     dg_sizes sizes = sizes_of_call(scope_arena(), function, inputs);
     *out = ARENA_COPY(scope_arena(), dg_sizes, &sizes, 1);
     return DG_OK;
@@ -71,8 +71,8 @@ dg_status dg_function_bounds(dg_function *function, const char *name, const dg_d
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer(name, "dim");
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(name);
+    EXPECT_GIVEN(out);
     const declaration *stated = declarations_find(&function->terms.declarations, name);
     dg_dim_bounds bounds = {0, DG_UNBOUNDED, 1, 0, NULL};
     if (stated && declaration_has_bounds(stated))
@@ -97,7 +97,7 @@ typedef struct partial_point {
 
 static partial_point point_in(const space *dims, const dg_sizes *sizes)
 {
-    expect_pointer(sizes, "sizes");
+    EXPECT_GIVEN(sizes);
     partial_point point = {dims, sym_point_new(dims->env),
                            ARENA_ARRAY(scratch(), bool, dims->dims.count)};
     for (int id = 0; id < dims->dims.count; id++) {
@@ -151,7 +151,7 @@ dg_status dg_function_explain(dg_function *function, const dg_sizes *sizes,
     CATCH(frame)
         return error_status();
     function_lock(function);
-    expect_pointer((const void *)out, "out");
+    EXPECT_GIVEN(out);
     int count = function->variants.count;
     const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
     dg_explanation found = {-1, NULL, count, failed};

@@ -218,7 +218,6 @@ path *tracing_run(bool bare, void *context)
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
     found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);
-    r->result->seconds = clock_seconds() - start;
-    r->job->seconds += r->result->seconds;
+    r->job->seconds += clock_seconds() - start;
     return found;
 }

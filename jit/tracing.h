@@ -8,7 +8,6 @@
 
 typedef struct traced {
     trace trace;
-    double seconds;
 } traced;
 
 typedef struct tracing {

@@ -6,9 +6,6 @@
 
 #include "base/error.h"
 
-#define EXPECT_GIVEN(argument)                                                                     \
-    ((argument) ? (void)0 : raise_error(DG_ERROR_ARGUMENT, "`%s` must not be NULL", #argument))
-
 /* Passes on the failure of a public function. */
 static inline void expect_ok(dg_status status)
 {

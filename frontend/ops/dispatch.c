@@ -53,23 +53,16 @@ static dg_tensors tensors_in(const op_arg *arg)
     return (dg_tensors){has_one, &arg->tensor};
 }
 
-static void expect_size(sym *size)
-{
-    *size = size_expect_valid(*size);
-    if (!sym_is_const(*size) && !trace_graph())
-        raise_error(DG_ERROR_ARGUMENT, "a symbolic size was used outside the trace that made it");
-}
-
 static void expect_valid(op_arg *arg)
 {
     if (arg->kind == ARG_INT)
-        expect_size(&arg->integer);
+        size_expect_valid(arg->integer);
     if (arg->kind == ARG_INTS) {
         if (arg->list.rank < 0 || arg->list.rank > DG_MAX_RANK)
             raise_error(DG_ERROR_ARGUMENT, "a list holds 0 to %d sizes, not %d", DG_MAX_RANK,
                         arg->list.rank);
         for (int i = 0; i < arg->list.rank; i++)
-            expect_size(&arg->list.sizes[i]);
+            size_expect_valid(arg->list.sizes[i]);
     }
     dg_tensors tensors = tensors_in(arg);
     if (arg->kind == ARG_TENSORS && (tensors.count < 1 || !tensors.items))
