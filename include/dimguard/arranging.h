@@ -1,0 +1,45 @@
+/* Ops that make, copy, join and rearrange tensors. ops.h says what all ops share. */
+#ifndef DIMGUARD_ARRANGING_H
+#define DIMGUARD_ARRANGING_H
+
+#include <dimguard/lists.h>
+
+/* Copies. Floats become integers by truncating, and saturate. */
+DG_API dg_tensor *dg_to_at(const char *where, dg_tensor *x, dg_dtype dtype);
+#define dg_to(x, dtype) dg_to_at(DG_HERE, x, dtype)
+DG_API dg_tensor *dg_clone_at(const char *where, dg_tensor *x);
+#define dg_clone(x) dg_clone_at(DG_HERE, x)
+DG_API dg_tensor *dg_contiguous_at(const char *where, dg_tensor *x);
+#define dg_contiguous(x) dg_contiguous_at(DG_HERE, x)
+
+/* New tensors. The value of dg_full is a number or a tensor of rank 0. */
+DG_API dg_tensor *dg_full_at(const char *where, dg_shape sizes, dg_tensor *value, dg_dtype dtype);
+#define dg_full(sizes, value, dtype) dg_full_at(DG_HERE, sizes, value, dtype)
+DG_API dg_tensor *dg_zeros_at(const char *where, dg_shape sizes, dg_dtype dtype);
+#define dg_zeros(sizes, dtype) dg_zeros_at(DG_HERE, sizes, dtype)
+DG_API dg_tensor *dg_ones_at(const char *where, dg_shape sizes, dg_dtype dtype);
+#define dg_ones(sizes, dtype) dg_ones_at(DG_HERE, sizes, dtype)
+
+/* int64: start, start + step, ... up to but without `end`. */
+DG_API dg_tensor *dg_arange_at(const char *where, dg_int start, dg_int end, dg_int step);
+#define dg_arange(start, end, step) dg_arange_at(DG_HERE, DG_INT(start), DG_INT(end), DG_INT(step))
+
+/* Joining and rearranging. */
+DG_API dg_tensor *dg_cat_at(const char *where, dg_tensors parts, int axis);
+#define dg_cat(parts, axis) dg_cat_at(DG_HERE, parts, axis)
+DG_API dg_tensor *dg_stack_at(const char *where, dg_tensors parts, int axis);
+#define dg_stack(parts, axis) dg_stack_at(DG_HERE, parts, axis)
+DG_API dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats);
+#define dg_repeat(x, repeats) dg_repeat_at(DG_HERE, x, repeats)
+DG_API dg_tensor *dg_flip_at(const char *where, dg_tensor *x, dg_shape axes);
+#define dg_flip(x, axes) dg_flip_at(DG_HERE, x, axes)
+DG_API dg_tensor *dg_tril_at(const char *where, dg_tensor *x, dg_int diagonal);
+#define dg_tril(x, diagonal) dg_tril_at(DG_HERE, x, DG_INT(diagonal))
+DG_API dg_tensor *dg_triu_at(const char *where, dg_tensor *x, dg_int diagonal);
+#define dg_triu(x, diagonal) dg_triu_at(DG_HERE, x, DG_INT(diagonal))
+
+/* The amounts are pairs (before, after), from the last axis backwards. A negative one cuts. */
+DG_API dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double value);
+#define dg_pad(x, amounts, value) dg_pad_at(DG_HERE, x, amounts, value)
+
+#endif

@@ -1,0 +1,56 @@
+/* The layers of neural networks. ops.h says what all ops share. */
+#ifndef DIMGUARD_LAYERS_H
+#define DIMGUARD_LAYERS_H
+
+#include <dimguard/lists.h>
+
+/* Layers. Any bias, a norm's weight and the mask may be NULL. The weight of dg_linear is [out, in].
+ * The norms work on the weight's axes, or without one on the last. */
+DG_API dg_tensor *dg_matmul_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_matmul(a, b) dg_matmul_at(DG_HERE, a, b)
+DG_API dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
+#define dg_linear(x, weight, bias) dg_linear_at(DG_HERE, x, weight, bias)
+DG_API dg_tensor *dg_layer_norm_at(const char *where, dg_tensor *x, dg_tensor *weight,
+                                   dg_tensor *bias, double epsilon);
+#define dg_layer_norm(x, weight, bias, epsilon) dg_layer_norm_at(DG_HERE, x, weight, bias, epsilon)
+DG_API dg_tensor *dg_rms_norm_at(const char *where, dg_tensor *x, dg_tensor *weight,
+                                 double epsilon);
+#define dg_rms_norm(x, weight, epsilon) dg_rms_norm_at(DG_HERE, x, weight, epsilon)
+
+/* On [..., length, width]. A bool mask is true where attention is allowed; a float one is added. */
+DG_API dg_tensor *dg_scaled_dot_product_attention_at(const char *where, dg_tensor *query,
+                                                     dg_tensor *key, dg_tensor *value,
+                                                     dg_tensor *mask, bool is_causal);
+#define dg_scaled_dot_product_attention(query, key, value, mask, is_causal)                        \
+    dg_scaled_dot_product_attention_at(DG_HERE, query, key, value, mask, is_causal)
+
+/* On [batch, channels, ...], with a weight of [out, channels / groups, ...]. The same stride,
+ * padding and dilation serve every axis. */
+DG_API dg_tensor *dg_conv1d_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
+                               int stride, int padding, int dilation, int groups);
+#define dg_conv1d(x, weight, bias, stride, padding, dilation, groups)                              \
+    dg_conv1d_at(DG_HERE, x, weight, bias, stride, padding, dilation, groups)
+DG_API dg_tensor *dg_conv2d_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
+                               int stride, int padding, int dilation, int groups);
+#define dg_conv2d(x, weight, bias, stride, padding, dilation, groups)                              \
+    dg_conv2d_at(DG_HERE, x, weight, bias, stride, padding, dilation, groups)
+
+/* Averages count the padding. */
+DG_API dg_tensor *dg_max_pool1d_at(const char *where, dg_tensor *x, int kernel, int stride,
+                                   int padding);
+#define dg_max_pool1d(x, kernel, stride, padding)                                                  \
+    dg_max_pool1d_at(DG_HERE, x, kernel, stride, padding)
+DG_API dg_tensor *dg_max_pool2d_at(const char *where, dg_tensor *x, int kernel, int stride,
+                                   int padding);
+#define dg_max_pool2d(x, kernel, stride, padding)                                                  \
+    dg_max_pool2d_at(DG_HERE, x, kernel, stride, padding)
+DG_API dg_tensor *dg_avg_pool1d_at(const char *where, dg_tensor *x, int kernel, int stride,
+                                   int padding);
+#define dg_avg_pool1d(x, kernel, stride, padding)                                                  \
+    dg_avg_pool1d_at(DG_HERE, x, kernel, stride, padding)
+DG_API dg_tensor *dg_avg_pool2d_at(const char *where, dg_tensor *x, int kernel, int stride,
+                                   int padding);
+#define dg_avg_pool2d(x, kernel, stride, padding)                                                  \
+    dg_avg_pool2d_at(DG_HERE, x, kernel, stride, padding)
+
+#endif

@@ -1,0 +1,56 @@
+/* Ops whose results share their base's storage. ops.h says what all ops share. */
+#ifndef DIMGUARD_VIEWS_H
+#define DIMGUARD_VIEWS_H
+
+#include <dimguard/lists.h>
+
+/* Views, which share their base's storage. One size may be -1, for what is left. dg_reshape and
+ * dg_flatten copy where the strides allow no view, and dg_view is then an error. */
+DG_API dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes);
+#define dg_reshape(x, sizes) dg_reshape_at(DG_HERE, x, sizes)
+DG_API dg_tensor *dg_view_at(const char *where, dg_tensor *x, dg_shape sizes);
+#define dg_view(x, sizes) dg_view_at(DG_HERE, x, sizes)
+DG_API dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int last_axis);
+#define dg_flatten(x, first_axis, last_axis) dg_flatten_at(DG_HERE, x, first_axis, last_axis)
+DG_API dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes);
+#define dg_permute(x, axes) dg_permute_at(DG_HERE, x, axes)
+DG_API dg_tensor *dg_transpose_at(const char *where, dg_tensor *x, int axis, int other_axis);
+#define dg_transpose(x, axis, other_axis) dg_transpose_at(DG_HERE, x, axis, other_axis)
+DG_API dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis);
+#define dg_unsqueeze(x, axis) dg_unsqueeze_at(DG_HERE, x, axis)
+
+/* Drops the axis if its size is 1. The rank depends on that, so it is a branch. */
+DG_API dg_tensor *dg_squeeze_at(const char *where, dg_tensor *x, int axis);
+#define dg_squeeze(x, axis) dg_squeeze_at(DG_HERE, x, axis)
+
+/* A size of -1 keeps the tensor's own. */
+DG_API dg_tensor *dg_expand_at(const char *where, dg_tensor *x, dg_shape sizes);
+#define dg_expand(x, sizes) dg_expand_at(DG_HERE, x, sizes)
+
+/* Python's x[start:end:step] along the axis, with a positive step. The ends are clamped, so DG_END
+ * reaches the end. */
+#define DG_END INT64_MAX
+DG_API dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int start, dg_int end,
+                              dg_int step);
+#define dg_slice(x, axis, start, end, step)                                                        \
+    dg_slice_at(DG_HERE, x, axis, DG_INT(start), DG_INT(end), DG_INT(step))
+
+/* These require what they take to exist. */
+DG_API dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start,
+                               dg_int length);
+#define dg_narrow(x, axis, start, length)                                                          \
+    dg_narrow_at(DG_HERE, x, axis, DG_INT(start), DG_INT(length))
+DG_API dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index);
+#define dg_select(x, axis, index) dg_select_at(DG_HERE, x, axis, DG_INT(index))
+
+/* Windows of `size` elements, `step` apart, which lie along a new last axis. */
+DG_API dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int size, dg_int step);
+#define dg_unfold(x, axis, size, step) dg_unfold_at(DG_HERE, x, axis, DG_INT(size), DG_INT(step))
+
+/* Pieces of `size`, of which the last may be shorter. Their number is specialised. */
+DG_API dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int axis);
+#define dg_split(x, size, axis) dg_split_at(DG_HERE, x, DG_INT(size), axis)
+DG_API dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis);
+#define dg_split_with_sizes(x, sizes, axis) dg_split_with_sizes_at(DG_HERE, x, sizes, axis)
+
+#endif
