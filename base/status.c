@@ -30,6 +30,23 @@ static const struct {
     [DG_ERROR_UNWRITABLE] = {"unwritable", 4},
     [DG_ERROR_DEVICE] = {"device", 4},
     [DG_ERROR_INTERNAL] = {"internal", 4},
+    [DG_ERROR_NO_DATA] = {"no_data", 1},
+    [DG_ERROR_REAL_IN_FAKE_MODE] = {"real_in_fake_mode", 2},
+    [DG_ERROR_FOREIGN_FAKE] = {"foreign_fake", 2},
+    [DG_ERROR_CROSS_CHECK] = {"cross_check", 4},
+    [DG_ERROR_NEEDS_INFERENCE_MODE] = {"needs_inference_mode", 2},
+    [DG_ERROR_INFERENCE_MIXED] = {"inference_mixed", 2},
+    [DG_ERROR_NO_VERSION] = {"no_version", 2},
+    [DG_ERROR_INFERENCE_VIEW_UPDATE] = {"inference_view_update", 2},
+    [DG_ERROR_INFERENCE_VIEW_STALE] = {"inference_view_stale", 2},
+    [DG_ERROR_NO_GRAD_VIEW_UPDATE] = {"no_grad_view_update", 2},
+    [DG_ERROR_NO_GRAD_VIEW_STALE] = {"no_grad_view_stale", 2},
+    [DG_ERROR_LEAF_UPDATE] = {"leaf_update", 2},
+    [DG_ERROR_OUT_REQUIRES_GRAD] = {"out_requires_grad", 2},
+    [DG_ERROR_SAVED_CHANGED] = {"saved_changed", 2},
+    [DG_ERROR_NO_GRADIENT] = {"no_gradient", 2},
+    [DG_ERROR_OVERLAP] = {"overlap", 1},
+    [DG_ERROR_FROZEN] = {"frozen", 2},
 };
 
 static dg_status known(dg_status status)

@@ -194,7 +194,28 @@ static void run_eagerly(op_call *call, dg_tensor **results)
         results[i] = placed(call, i, &computed[i]);
 }
 
-/* After an error the list is empty. */
+dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
+{
+    CATCH(frame)
+        raise_again();
+    for (int i = 0; i < count; i++)
+        expect_valid(&args[i]);
+    op_call call = {.op = op, .args = args, .arg_count = count, .result_count = 1};
+    if (op->check)
+        op->check(&call);
+    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call.result_count);
+    if (op->compose)
+        op->compose(&call, results);
+    else if (trace_graph())
+        trace(&call, results);
+    else if (op->run)
+        op->run(&call, results);
+    else
+        run_eagerly(&call, results);
+    return (dg_tensors){call.result_count, results};
+}
+
+/* After an error the list has no items. */
 static dg_tensors dispatch(const char *where, const op_def *op, op_arg *args, int count)
 {
     CATCH(frame) {
@@ -204,17 +225,7 @@ static dg_tensors dispatch(const char *where, const op_def *op, op_arg *args, in
     }
     if (where != op_inside)
         frame.where = where;
-    for (int i = 0; i < count; i++)
-        expect_valid(&args[i]);
-    op_call call = {.op = op, .args = args, .arg_count = count, .result_count = 1};
-    if (op->check)
-        op->check(&call);
-    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call.result_count);
-    if (trace_graph())
-        trace(&call, results);
-    else
-        run_eagerly(&call, results);
-    return (dg_tensors){call.result_count, results};
+    return op_dispatch(op, args, count);
 }
 
 dg_tensor *op_apply(const char *where, const op_def *op, op_arg *args, int count)
@@ -245,5 +256,5 @@ static dg_tensors poison_list(void)
 dg_tensors op_apply_list(const char *where, const op_def *op, op_arg *args, int count)
 {
     dg_tensors results = dispatch(where, op, args, count);
-    return results.count ? results : poison_list();
+    return results.items ? results : poison_list();
 }

@@ -38,6 +38,9 @@ typedef struct op_call {
     int result_count;
     const void *plan; /* What `check` worked out for the other functions. */
     ir_graph *graph;  /* For `decompose`. */
+
+    /* Whether a result is a view matters, as a mutation will show: `layout` must branch on it. */
+    bool settles_views;
 } op_call;
 
 /* As a size that `meta` gives: only the data can tell. */
@@ -49,9 +52,29 @@ typedef struct op_meta {
 } op_meta;
 
 typedef struct op_placement {
-    bool is_view; /* It lies in the storage of the first argument. */
+    bool is_view; /* It lies in the storage of the argument `base`. */
     tensor_layout layout;
+    int base;
+    bool is_base;     /* A view that is the argument itself, as `contiguous` may give. */
+    bool is_doubtful; /* A copy that is a view at some sizes. Never with `settles_views`. */
 } op_placement;
+
+/* A question to an op's `gradient`. */
+typedef struct op_backward {
+    /* As `check` left it, but with no `plan`. Read the sizes and dtypes of its tensors freely, and
+     * take their elements only through op_saved. */
+    const op_call *call;
+    dg_tensor *const *grads; /* By result. Zeros for one that was not used; NULL unless a float. */
+    int arg;                 /* The float tensor whose gradient is wanted, */
+    int item;                /* and its place if the argument is a list. */
+    void **memo; /* Starts as NULL. The questions that one pass asks of one call share it. */
+} op_backward;
+
+/* An argument (NULL if it was left out), an item of one, or a result. They raise
+ * DG_ERROR_SAVED_CHANGED if it has changed in place since the call. */
+dg_tensor *op_saved(const op_backward *back, int arg);
+dg_tensor *op_saved_item(const op_backward *back, int arg, int item);
+dg_tensor *op_saved_result(const op_backward *back, int result);
 
 typedef struct op_def {
     const char *name;      /* "namespace::name" or "namespace::name.overload" */
@@ -72,6 +95,24 @@ typedef struct op_def {
 
     void (*decompose)(const op_call *call, ir_node **results);
 
+    /* One gradient, in ordinary ops, with the argument's sizes and any float dtype; NULL for zero.
+     * It may raise or give poison. Differentiating an op that has none is an error. */
+    dg_tensor *(*gradient)(const op_backward *back);
+
+    /* In place of `meta`, `layout`, `decompose` and `gradient`: the op is these calls of others. */
+    void (*compose)(const op_call *call, dg_tensor **results);
+
+    /* If set, eager mode calls it to make the results and to write, and does not decompose. */
+    void (*run)(const op_call *call, dg_tensor **results);
+
+    /* A bit for each argument that it changes in place. After the results, `decompose` then gives
+     * the new elements of each tensor in those arguments. */
+    uint64_t writes;
+
+    uint64_t reads_sizes_only; /* A bit for each argument whose elements play no part. */
+    bool reads_strides; /* Whether it gives a view depends on the first argument's strides. */
+    bool is_constant;   /* No gradient flows through it, so its results require none. */
+
     /* Calls for the tests, separated by ";". docs/ops.md gives their syntax. */
     const char *samples;
 } op_def;
@@ -86,6 +127,9 @@ const op_def *op_find(const char *name);
 /* As the `where` of any op: the caller is inside the library. The op is then blamed on
  * current_where(), and raises where it would give poison. */
 extern const char op_inside[];
+
+/* Runs or traces an op with any number of results, and raises. It rewrites the arguments. */
+dg_tensors op_dispatch(const op_def *op, op_arg *args, int count);
 
 /* These run or trace an op that has one result, two, or a list. They rewrite the arguments. */
 dg_tensor *op_apply(const char *where, const op_def *op, op_arg *args, int count);

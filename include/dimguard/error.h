@@ -27,7 +27,25 @@ typedef enum dg_status {
     DG_ERROR_MEMORY = 19,
     DG_ERROR_UNWRITABLE = 20,
     DG_ERROR_DEVICE = 21,
-    DG_ERROR_INTERNAL = 22, /* A fault in dimguard, caught by one of its own checks. */
+    DG_ERROR_INTERNAL = 22,          /* A fault in dimguard, caught by one of its own checks. */
+    DG_ERROR_NO_DATA = 23,           /* The data of a fake tensor was asked for. */
+    DG_ERROR_REAL_IN_FAKE_MODE = 24, /* A real tensor met a fake mode that refuses them. */
+    DG_ERROR_FOREIGN_FAKE = 25,      /* A fake tensor or size met another trace or environment. */
+    DG_ERROR_CROSS_CHECK = 26,       /* An op's fake results differ from its real ones. */
+    DG_ERROR_NEEDS_INFERENCE_MODE = 27, /* An inference tensor was changed or viewed outside it. */
+    DG_ERROR_INFERENCE_MIXED = 28,      /* Inference and normal tensors met outside the mode. */
+    DG_ERROR_NO_VERSION = 29,           /* An inference tensor has no version counter. */
+    DG_ERROR_INFERENCE_VIEW_UPDATE =
+        30, /* In-place, for autograd, on a view made in inference mode. */
+    DG_ERROR_INFERENCE_VIEW_STALE = 31, /* The base of such a view has changed. */
+    DG_ERROR_NO_GRAD_VIEW_UPDATE = 32,  /* The same two for a view that autograd did not record. */
+    DG_ERROR_NO_GRAD_VIEW_STALE = 33,
+    DG_ERROR_LEAF_UPDATE = 34,       /* In-place, with grad on, on a leaf that requires grad. */
+    DG_ERROR_OUT_REQUIRES_GRAD = 35, /* An out= form met a tensor that requires grad. */
+    DG_ERROR_SAVED_CHANGED = 36,     /* What a backward pass needs was changed in place. */
+    DG_ERROR_NO_GRADIENT = 37,       /* The gradient that was asked for does not exist. */
+    DG_ERROR_OVERLAP = 38, /* Memory that is written overlaps in a way that has no meaning. */
+    DG_ERROR_FROZEN = 39,  /* A frozen tensor was to change, or to require grad. */
 } dg_status;
 
 /* The `kind` that JSON output gives, such as "constraint_violation". */
