@@ -47,6 +47,20 @@ static const struct {
     [DG_ERROR_NO_GRADIENT] = {"no_gradient", 2},
     [DG_ERROR_OVERLAP] = {"overlap", 1},
     [DG_ERROR_FROZEN] = {"frozen", 2},
+    [DG_ERROR_SCHEMA] = {"schema", 2},
+    [DG_ERROR_OP_NAME] = {"op_name", 2},
+    [DG_ERROR_OP_DEFINED] = {"op_defined", 2},
+    [DG_ERROR_MUTATES_ARGS] = {"mutates_args", 2},
+    [DG_ERROR_UNKNOWN_OP] = {"unknown_op", 3},
+    [DG_ERROR_OP_ARGUMENTS] = {"op_arguments", 2},
+    [DG_ERROR_REGISTERED] = {"registered", 2},
+    [DG_ERROR_NO_KERNEL] = {"no_kernel", 4},
+    [DG_ERROR_NO_FAKE_RULE] = {"no_fake_rule", 3},
+    [DG_ERROR_KERNEL] = {"kernel", 4},
+    [DG_ERROR_FAKE_RULE] = {"fake_rule", 4},
+    [DG_ERROR_UNDECLARED_MUTATION] = {"undeclared_mutation", 4},
+    [DG_ERROR_UNDECLARED_ALIAS] = {"undeclared_alias", 4},
+    [DG_ERROR_WRONG_TAG] = {"wrong_tag", 4},
 };
 
 static dg_status known(dg_status status)

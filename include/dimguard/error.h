@@ -46,6 +46,22 @@ typedef enum dg_status {
     DG_ERROR_NO_GRADIENT = 37,       /* The gradient that was asked for does not exist. */
     DG_ERROR_OVERLAP = 38, /* Memory that is written overlaps in a way that has no meaning. */
     DG_ERROR_FROZEN = 39,  /* A frozen tensor was to change, or to require grad. */
+
+    /* Custom ops, and calls by name. */
+    DG_ERROR_SCHEMA = 40,       /* A schema is malformed, or does not suit a custom op. */
+    DG_ERROR_OP_NAME = 41,      /* An op's name lacks a namespace, or has a reserved one. */
+    DG_ERROR_OP_DEFINED = 42,   /* An op of that name exists already. */
+    DG_ERROR_MUTATES_ARGS = 43, /* `mutates_args` disagrees with the schema. */
+    DG_ERROR_UNKNOWN_OP = 44,   /* No op has that name, or that name and schema. */
+    DG_ERROR_OP_ARGUMENTS = 45, /* A call's arguments do not match the schema. */
+    DG_ERROR_REGISTERED = 46,   /* The op has that kernel, fake rule or gradient already. */
+    DG_ERROR_NO_KERNEL = 47,    /* The op has no kernel for the device. */
+    DG_ERROR_NO_FAKE_RULE = 48,
+    DG_ERROR_KERNEL = 49,              /* A kernel failed, or gave results that its schema lacks. */
+    DG_ERROR_FAKE_RULE = 50,           /* A fake rule promised other results than the real ones. */
+    DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed an argument that it only may read. */
+    DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory that its schema does not say. */
+    DG_ERROR_WRONG_TAG = 53,           /* An op does not behave as its tags say. */
 } dg_status;
 
 /* The `kind` that JSON output gives, such as "constraint_violation". */
