@@ -3,7 +3,7 @@
 
 static op_placement view_of_first(const op_call *call)
 {
-    return (op_placement){true, call->args[0].tensor->layout};
+    return (op_placement){.is_view = true, .layout = call->args[0].tensor->layout};
 }
 
 static void check_permute(op_call *call)

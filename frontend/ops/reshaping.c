@@ -101,9 +101,9 @@ static bool share_runs(const dg_tensor *x, const shape *sizes, oracle known, sym
 static op_placement view_or_copy(const dg_tensor *x, const shape *sizes, oracle known)
 {
     if (shape_same(&x->shape, sizes))
-        return (op_placement){true, x->layout};
-    op_placement copy = {false, tensor_contiguous_layout(sizes)};
-    op_placement view = {true, copy.layout};
+        return (op_placement){.is_view = true, .layout = x->layout};
+    op_placement copy = {.layout = tensor_contiguous_layout(sizes)};
+    op_placement view = {.is_view = true, .layout = copy.layout};
     view.layout.offset = x->layout.offset;
     if (is_known_contiguous(x) || known(sym_eq(shape_numel(sizes), sym_const(0))))
         return view;

@@ -124,7 +124,7 @@ static void meta_to(const op_call *call, op_meta *results)
 static op_placement layout_to(const op_call *call, int result, const shape *sizes)
 {
     if ((dg_dtype)op_int(call, 1) == op_dtype(call, 0))
-        return (op_placement){true, call->args[0].tensor->layout};
+        return (op_placement){.is_view = true, .layout = call->args[0].tensor->layout};
     return layout_like_operands(call, result, sizes);
 }
 
@@ -173,8 +173,8 @@ static op_placement layout_contiguous(const op_call *call, int result, const sha
     (void)result;
     const dg_tensor *x = call->args[0].tensor;
     if (is_known_contiguous(x))
-        return (op_placement){true, x->layout};
-    return (op_placement){false, tensor_contiguous_layout(sizes)};
+        return (op_placement){.is_view = true, .layout = x->layout};
+    return (op_placement){.layout = tensor_contiguous_layout(sizes)};
 }
 
 static const op_def contiguous_op = {

@@ -41,7 +41,7 @@ static op_placement layout_piece(const op_call *call, int result, const shape *s
     tensor_layout layout = call->args[0].tensor->layout;
     layout.offset = sym_add(layout.offset, sym_mul(taken.start, layout.strides[taken.axis]));
     layout.strides[taken.axis] = sym_mul(layout.strides[taken.axis], taken.step);
-    return (op_placement){true, layout};
+    return (op_placement){.is_view = true, .layout = layout};
 }
 
 static void decompose_pieces(const op_call *call, ir_node **results)
