@@ -43,6 +43,20 @@ static int64_t find_device(const dlpack_tensor *given)
     return RT_FIRST_GPU + given->device_id;
 }
 
+/* `release(managed)` is deferred in the scratch arena, and becomes the tensor's to call. */
+static dg_tensor *take_over(const dlpack_tensor *given, void (*release)(void *), void *managed)
+{
+    char *data = given->data ? (char *)given->data + given->byte_offset : NULL;
+    rt_tensor plain =
+        tensor_describe_memory(find_dtype(given), given->rank, given->sizes, given->strides, data);
+    plain.device = find_device(given);
+    size_t bytes = (size_t)rt_tensor_span(&plain) * (given->bits / 8U);
+    plain.buffer = rt_buffer_wrap(data, bytes, release, managed);
+    arena_cancel(scratch(), managed);
+    rt_buffer_defer(scratch(), plain.buffer);
+    return tensor_from_plain(&plain);
+}
+
 static void call_deleter(void *context)
 {
     dlpack_managed *managed = context;
@@ -54,34 +68,76 @@ dg_tensor *dg_from_dlpack(dlpack_managed *managed)
 {
     CATCH(frame)
         return tensor_poison();
-    if (!managed)
-        raise_error(DG_ERROR_ARGUMENT, "the DLPack tensor is NULL");
+    EXPECT_GIVEN(managed);
     arena_defer(scratch(), call_deleter, managed);
     if (managed->major != DLPACK_MAJOR)
         raise_error(DG_ERROR_UNSUPPORTED, "the tensor is of DLPack %u, and only %d is supported",
                     managed->major, DLPACK_MAJOR);
-    const dlpack_tensor *given = &managed->tensor;
-    char *data = given->data ? (char *)given->data + given->byte_offset : NULL;
-    rt_tensor plain =
-        tensor_describe_memory(find_dtype(given), given->rank, given->sizes, given->strides, data);
-    plain.device = find_device(given);
-    size_t bytes = (size_t)rt_tensor_span(&plain) * (given->bits / 8U);
-    plain.buffer = rt_buffer_wrap(data, bytes, call_deleter, managed);
-    arena_cancel(scratch(), managed);
-    rt_buffer_defer(scratch(), plain.buffer);
-    return tensor_from_plain(&plain);
+    return take_over(&managed->tensor, call_deleter, managed);
 }
 
+static void call_legacy_deleter(void *context)
+{
+    dlpack_legacy *managed = context;
+    if (managed->deleter)
+        managed->deleter(managed);
+}
+
+dg_tensor *dg_from_legacy_dlpack(dlpack_legacy *managed)
+{
+    CATCH(frame)
+        return tensor_poison();
+    EXPECT_GIVEN(managed);
+    arena_defer(scratch(), call_legacy_deleter, managed);
+    return take_over(&managed->tensor, call_legacy_deleter, managed);
+}
+
+/* A tensor that was given out, in either form. */
 typedef struct exported {
     dlpack_managed managed;
+    dlpack_legacy legacy;
     rt_tensor plain;
 } exported;
 
-static void delete_exported(dlpack_managed *managed)
+static void free_exported(exported *own)
 {
-    exported *own = managed->manager;
     rt_buffer_release(own->plain.buffer);
     memory_free(own);
+}
+
+static void delete_exported(dlpack_managed *managed)
+{
+    free_exported(managed->manager);
+}
+
+static void delete_exported_legacy(dlpack_legacy *managed)
+{
+    free_exported(managed->manager);
+}
+
+static exported *give_out(const dg_tensor *tensor)
+{
+    const rt_tensor *plain = tensor_expect_data(tensor);
+    exported *own = memory_alloc(sizeof *own);
+    own->plain = *plain;
+    rt_buffer_retain(plain->buffer);
+    bool is_on_gpu = plain->device != RT_CPU;
+    dlpack_tensor described = {.data = plain->data,
+                               .device_type = is_on_gpu ? DLPACK_CUDA : DLPACK_CPU,
+                               .device_id = is_on_gpu ? (int32_t)(plain->device - RT_FIRST_GPU) : 0,
+                               .rank = (int32_t)plain->rank,
+                               .code = code_of(tensor->dtype),
+                               .bits = (uint8_t)(8 * dg_dtype_size(tensor->dtype)),
+                               .lanes = 1,
+                               .sizes = own->plain.sizes,
+                               .strides = own->plain.strides};
+    own->managed = (dlpack_managed){.major = DLPACK_MAJOR,
+                                    .manager = own,
+                                    .deleter = delete_exported,
+                                    .flags = tensor->storage->frozen ? DLPACK_READ_ONLY : 0,
+                                    .tensor = described};
+    own->legacy = (dlpack_legacy){described, own, delete_exported_legacy};
+    return own;
 }
 
 dlpack_managed *dg_to_dlpack(const dg_tensor *tensor)
@@ -90,24 +146,19 @@ dlpack_managed *dg_to_dlpack(const dg_tensor *tensor)
         scope_note_error();
         return NULL;
     }
-    const rt_tensor *plain = tensor_expect_data(tensor);
-    exported *own = memory_alloc(sizeof *own);
-    own->plain = *plain;
-    rt_buffer_retain(plain->buffer);
-    bool is_on_gpu = plain->device != RT_CPU;
-    own->managed = (dlpack_managed){
-        .major = DLPACK_MAJOR,
-        .manager = own,
-        .deleter = delete_exported,
-        .flags = tensor->storage->frozen ? DLPACK_READ_ONLY : 0,
-        .tensor = {.data = plain->data,
-                   .device_type = is_on_gpu ? DLPACK_CUDA : DLPACK_CPU,
-                   .device_id = is_on_gpu ? (int32_t)(plain->device - RT_FIRST_GPU) : 0,
-                   .rank = (int32_t)plain->rank,
-                   .code = code_of(tensor->dtype),
-                   .bits = (uint8_t)(8 * dg_dtype_size(tensor->dtype)),
-                   .lanes = 1,
-                   .sizes = own->plain.sizes,
-                   .strides = own->plain.strides}};
-    return &own->managed;
+    return &give_out(tensor)->managed;
+}
+
+dlpack_legacy *dg_to_legacy_dlpack(const dg_tensor *tensor)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return NULL;
+    }
+    exported *own = give_out(tensor);
+    if (own->managed.flags & DLPACK_READ_ONLY) {
+        free_exported(own);
+        raise_error(DG_ERROR_ARGUMENT, "the tensor is read-only, which only DLPack 1 can say");
+    }
+    return &own->legacy;
 }

@@ -34,4 +34,10 @@ typedef struct DLManagedTensorVersioned {
     dlpack_tensor tensor;
 } dlpack_managed;
 
+typedef struct DLManagedTensor {
+    dlpack_tensor tensor;
+    void *manager;
+    void (*deleter)(struct DLManagedTensor *self);
+} dlpack_legacy;
+
 #endif

@@ -6,6 +6,7 @@
 #include <dimguard/tensor.h>
 
 struct DLManagedTensorVersioned;
+struct DLManagedTensor;
 
 /* Takes over `managed`, whose deleter is called once nothing uses the data, or at once on failure.
  * Work on a GPU's data must have finished, or be ordered before the legacy default stream. */
@@ -14,5 +15,10 @@ DG_API dg_tensor *dg_from_dlpack(struct DLManagedTensorVersioned *managed);
 /* The result keeps the data alive until its deleter is called, but for that of dg_tensor_wrap. The
  * data is ready for any stream. NULL, with an error, on failure. */
 DG_API struct DLManagedTensorVersioned *dg_to_dlpack(const dg_tensor *tensor);
+
+/* The same for the struct from before DLPack 1. It cannot say that data is read-only, so a frozen
+ * tensor is not given out in it. */
+DG_API dg_tensor *dg_from_legacy_dlpack(struct DLManagedTensor *managed);
+DG_API struct DLManagedTensor *dg_to_legacy_dlpack(const dg_tensor *tensor);
 
 #endif
