@@ -28,6 +28,8 @@ sym_vec node_attributes(const ir_node *node)
         append_all(&list, node->pad_before, node->shape.rank);
     if (node->op == IR_CHECK_INDEX)
         append_all(&list, &node->check.limit, 1);
+    if (node->op == IR_CALL)
+        append_all(&list, node->call->integers.items, node->call->integers.count);
     if (node->op == IR_VIEW) {
         append_all(&list, node->view->steps, node->shape.rank);
         append_all(&list, node->view->starts, node->operands[0]->shape.rank);
@@ -39,7 +41,7 @@ static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
 {
     if (node->op == IR_INPUT)
         return dtype_is_float(node->dtype) ? IR_FROM_DATA : IR_FROM_ARGUMENTS;
-    if (node->op == IR_BIND)
+    if (node->op == IR_BIND || ir_has_results(node->op))
         return IR_FROM_DATA;
     ir_origin origin = shape_is_fixed(&node->shape) ? IR_FROM_CONSTANTS : IR_FROM_SIZES;
     for (int i = 0; i < attributes->count; i++)
@@ -52,7 +54,7 @@ static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
 /* The bytes that make two nodes the same. */
 static text identity_of(const ir_node *node, const sym_vec *attributes)
 {
-    int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, 0};
+    int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, node->result};
     if (node->op == IR_INPUT)
         head[5] = node->input;
     if (node->op == IR_REDUCE)
@@ -67,6 +69,8 @@ static text identity_of(const ir_node *node, const sym_vec *attributes)
     text_add_bytes(&key, attributes->items, (size_t)attributes->count * sizeof(sym));
     if (node->op == IR_VIEW)
         text_add_bytes(&key, node->view->axes, (size_t)node->shape.rank * sizeof(int));
+    if (node->op == IR_CALL)
+        text_add(&key, call_text(node->call));
     if (node->op == IR_CONSTANT && node->constant.buffer)
         text_add_bytes(&key, (const void *)&node->constant.data, sizeof(void *));
     if (node->op == IR_CONSTANT && !node->constant.buffer) {
@@ -117,14 +121,19 @@ ir_node *graph_add(ir_graph *graph, const ir_node *draft)
     sym_vec attributes = node_attributes(draft);
     text key = identity_of(draft, &attributes);
     void **slot = map_at(graph->arena, &graph->interned, key.chars, key.length);
-    if (!*slot || draft->op == IR_BIND) {
+    bool is_unique = draft->op == IR_BIND || (ir_has_results(draft->op) && !draft->is_optional);
+    if (!*slot || is_unique) {
         ir_node *node = keep_node(graph, draft);
         node->origin = origin_of(node, &attributes);
         *slot = node;
         ir_node *folded = graph->folds ? fold_node(node) : NULL;
         *slot = folded ? folded : node;
+        node->is_optional |= graph->sketches || node->op == IR_RESULT;
     }
-    return *slot;
+    ir_node *found = *slot;
+    if (found->op == IR_CHECK_INDEX && !graph->sketches)
+        found->is_optional = false;
+    return found;
 }
 
 static void drop_dead_nodes(ir_graph *graph)
@@ -134,15 +143,17 @@ static void drop_dead_nodes(ir_graph *graph)
         live[graph->outputs.items[i]->id] = true;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const ir_node *node = graph->nodes.items[id];
-        live[id] = live[id] || node->op == IR_INPUT || ir_is_effect(node->op);
+        live[id] =
+            live[id] || node->op == IR_INPUT || (ir_is_effect(node->op) && !node->is_optional);
         for (int i = 0; live[id] && i < node->operand_count; i++)
             live[node->operands[i]->id] = true;
     }
     int kept = 0;
     for (int id = 0; id < graph->nodes.count; id++) {
         ir_node *node = graph->nodes.items[id];
-        node->id = live[id] ? kept : -1;
-        if (live[id])
+        bool stays = node->op == IR_RESULT ? node->operands[0]->id >= 0 : live[id];
+        node->id = stays ? kept : -1;
+        if (stays)
             graph->nodes.items[kept++] = node;
     }
     graph->nodes.count = kept;
@@ -151,8 +162,9 @@ static void drop_dead_nodes(ir_graph *graph)
 
 ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 {
-    for (int id = 0;; id++) {
-        ENSURE(id < graph->nodes.count);
+    /* The last, since a fake rule's symbol is sketched first and then bound to a result's size. */
+    for (int id = graph->nodes.count - 1;; id--) {
+        ENSURE(id >= 0);
         ir_node *node = graph->nodes.items[id];
         if (node->op == IR_BIND && node->bind.symbol == symbol)
             return node;
@@ -170,7 +182,6 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
 {
     for (int i = 0; i < count; i++)
         VEC_PUSH(graph->arena, &graph->outputs, outputs[i]);
-    drop_dead_nodes(graph);
     for (int id = 0; id < sym_symbol_count(graph->env); id++) {
         if (sym_symbol_at(graph->env, id)->role == SYM_BACKED)
             VEC_PUSH(graph->arena, &graph->parameters, sym_symbol_at(graph->env, id));
@@ -183,4 +194,5 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
             VEC_PUSH(graph->arena, checks, (ir_check){event->condition, event->where, event->why});
         }
     }
+    drop_dead_nodes(graph);
 }

@@ -8,6 +8,7 @@
 #define DIMGUARD_IR_GRAPH_H
 
 #include "base/map.h"
+#include "runtime/abi.h"
 #include "runtime/buffer.h"
 #include "symbolic/env.h"
 
@@ -79,14 +80,22 @@ typedef enum ir_op {
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
     IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
 
-    /* Effects. They run even if nothing uses them, and no later node runs before them.  */
+    /* Effects. Unless `is_optional` they run even if nothing uses them, and no later node runs
+     * before them. */
 
     /* index (int64), which it returns. Fails with DG_ERROR_INDEX, naming the first offender in
      * row-major order, unless every element is in [wraps ? -limit : 0, limit). */
     IR_CHECK_INDEX,
     /* value (int64, rank 0), which it returns. Gives the value to an unbacked symbol, and then
-     * checks `assertions`. Whatever mentions the symbol runs after it. */
+     * checks `assertions`. Whatever mentions the symbol runs after it. If the operand has
+     * results, the value is the size at `axis` of its `result`, and the bind has no elements. */
     IR_BIND,
+    /* The tensors among a custom op's arguments. It has no elements, but results: first the new
+     * elements of each tensor that the op mutates, then what it returns. */
+    IR_CALL,
+    /* A node that has results, of which this is number `result`. It runs whenever that node does,
+     * and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these sizes. */
+    IR_RESULT,
 
     IR_OP_COUNT,
 } ir_op;
@@ -109,6 +118,20 @@ typedef struct ir_check {
 
 typedef VEC(ir_check) ir_check_vec;
 
+typedef struct ir_call {
+    const dg_op *op;
+    rt_op_call form;
+    sym_vec integers; /* The ints and bools among the arguments, in order. */
+} ir_call;
+
+/* A custom op that was traced, and the registration of the fake rule that it had then. */
+typedef struct ir_custom_op {
+    const dg_op *op;
+    const struct rt_callback *rule;
+} ir_custom_op;
+
+typedef VEC(ir_custom_op) ir_custom_op_vec;
+
 /* The most that a node's elements depend on. */
 typedef enum ir_origin {
     IR_FROM_CONSTANTS,
@@ -127,8 +150,10 @@ typedef struct ir_node {
     int operand_count;
     struct ir_node **operands;
     const char *where; /* The model's node or source line. May be NULL. */
+    bool is_optional;  /* An effect that runs only if it is used. */
 
-    int axis;      /* CONCAT, GATHER, SCATTER, SCAN, ARGSORT */
+    int axis;      /* CONCAT, GATHER, SCATTER, SCAN, ARGSORT, BIND */
+    int result;    /* RESULT, BIND */
     ir_op combine; /* SCATTER, REDUCE, SCAN */
     union {
         int input; /* INPUT: its place in the graph's inputs. */
@@ -137,6 +162,7 @@ typedef struct ir_node {
             rt_buffer *buffer; /* Keeps the data alive; the graph holds a reference. */
         } constant;
         const sym *ints;
+        const ir_call *call;
         const ir_view_map *view;
         const sym *pad_before; /* For each axis, and not negative. */
         uint32_t axes;         /* REDUCE: a bit for each axis. */
@@ -161,6 +187,7 @@ typedef struct ir_graph {
     ir_node_vec nodes;
     ir_node_vec inputs;
     ir_node_vec outputs; /* May repeat, and may be inputs or constants. */
+    ir_custom_op_vec custom_ops;
 
     /* Set by ir_graph_finish. */
     sym_symbol_vec parameters; /* The environment's backed symbols, by id. */
@@ -168,6 +195,7 @@ typedef struct ir_graph {
 
     /* The builder's own. */
     bool folds;
+    bool sketches; /* Only the sizes of what is built now matter, so its effects are optional. */
     map interned;
     map constant_values;
 } ir_graph;
@@ -206,7 +234,20 @@ static inline bool ir_is_elementwise(ir_op op)
 
 static inline bool ir_is_effect(ir_op op)
 {
-    return op == IR_CHECK_INDEX || op == IR_BIND;
+    return op >= IR_CHECK_INDEX;
+}
+
+/* Whether IR_RESULTs stand for what it gives. */
+static inline bool ir_has_results(ir_op op)
+{
+    return op == IR_CALL;
+}
+
+/* The node that an IR_RESULT comes from or that an IR_BIND takes a result's size of, else NULL. */
+static inline ir_node *ir_maker(const ir_node *node)
+{
+    return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]
+                                                                             : NULL;
 }
 
 /* Raises DG_ERROR_LIMIT above DG_MAX_RANK, like the next. */

@@ -18,6 +18,9 @@ sym_vec node_attributes(const ir_node *node);
 /* The node that gives an unbacked symbol its value. */
 ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol);
 
+/* The op, and all of its arguments but the tensors and integers, in the scratch arena. */
+const char *call_text(const ir_call *call);
+
 void verify_node(const ir_node *node);
 
 /* A constant, or a list of expressions, with the node's elements; NULL if it is better computed. */

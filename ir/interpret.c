@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "ir/scalar.h"
+#include "runtime/custom/invoke.h"
 
 #define FOR_EACH_INDEX(index, tensor)                                                              \
     for (int64_t index[DG_MAX_RANK] = {0}, more_ = rt_tensor_numel(tensor) > 0; more_;             \
@@ -284,6 +285,21 @@ static void run_generator(const step *s)
         elements[i] = s->node->op == IR_IOTA ? i : value_of(s->node->ints[i], s->symbols);
 }
 
+static rt_results *run_call(arena *owner, const step *s)
+{
+    const ir_call *call = s->node->call;
+    rt_tensor *tensors = ARENA_ARRAY(owner, rt_tensor, s->node->operand_count);
+    int64_t *integers = ARENA_ARRAY(owner, int64_t, call->integers.count);
+    for (int i = 0; i < s->node->operand_count; i++)
+        tensors[i] = *s->in[i];
+    for (int i = 0; i < call->integers.count; i++)
+        integers[i] = value_of(call->integers.items[i], s->symbols);
+    rt_results *results = rt_op_invoke(owner, call->op, &call->form,
+                                       &(rt_operands){.tensors = tensors, .integers = integers});
+    rt_results_expect_count(results, call->form.result_count);
+    return results;
+}
+
 rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *const *operands,
                             int64_t *symbols)
 {
@@ -309,9 +325,17 @@ rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *
         run_check_index(&s);
         return *operands[0];
     case IR_BIND:
-        symbols[node->bind.symbol->id] = load(operands[0], sizes).whole;
+        symbols[node->bind.symbol->id] =
+            ir_maker(node) ? rt_results_size(operands[0]->data, node->result, node->axis)
+                           : load(operands[0], sizes).whole;
         run_checks(&node->bind.assertions, DG_ERROR_ASSERTION, symbols);
         return *operands[0];
+    case IR_CALL:
+        out.data = run_call(owner, &s);
+        return out;
+    case IR_RESULT:
+        return *rt_results_expect(operands[0]->data, node->result, node->dtype, node->shape.rank,
+                                  sizes);
     default:
         out = rt_tensor_allocate(node->dtype, node->shape.rank, sizes);
         rt_buffer_defer(owner, out.buffer);

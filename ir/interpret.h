@@ -12,7 +12,8 @@ void ir_interpret(const ir_graph *graph, const int64_t *parameters, const rt_ten
                   rt_tensor *outputs);
 
 /* One node other than an input, from its operands' values. `symbols` is indexed by symbol id. The
- * result may be a view of an operand; otherwise its data is the arena's. */
+ * result may be a view of an operand; otherwise its data is the arena's. The `data` of a node that
+ * has results is its rt_results. */
 rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *const *operands,
                             int64_t *symbols);
 

@@ -53,6 +53,8 @@ const char *ir_op_name(ir_op op)
         [IR_MATMUL] = "matmul",
         [IR_CHECK_INDEX] = "check_index",
         [IR_BIND] = "bind",
+        [IR_CALL] = "call",
+        [IR_RESULT] = "result",
     };
     return names[op];
 }
@@ -99,6 +101,12 @@ static void print_attributes(text *out, const ir_node *node)
     if (op == IR_CONCAT || op == IR_GATHER || op == IR_SCATTER || op == IR_SCAN || op == IR_ARGSORT)
         text_format(out, " axis %d%s", node->axis,
                     op == IR_ARGSORT && node->descending ? " descending" : "");
+    if (op == IR_CALL)
+        text_format(out, " %s", call_text(node->call));
+    if (ir_maker(node))
+        text_format(out, " number %d", node->result);
+    if (ir_maker(node) && op == IR_BIND)
+        text_format(out, " axis %d", node->axis);
     if (op == IR_BIND)
         text_format(out, " as %s", node->bind.symbol->name);
     sym_vec attributes = node_attributes(node);

@@ -93,7 +93,15 @@ static bool is_valid(const ir_node *node)
         if (sym_is_const(node->shape.sizes[axis]) && node->shape.sizes[axis].value < 0)
             return false;
     }
+    for (int i = 0; i < node->operand_count; i++) {
+        if (ir_has_results(node->operands[i]->op))
+            return ir_maker(node) && (node->op == IR_RESULT || node->op == IR_BIND) &&
+                   node->result >= 0;
+    }
     switch (node->op) {
+    case IR_RESULT:
+        return false;
+    case IR_CALL:
     case IR_INPUT:
     case IR_IOTA:
         return true;

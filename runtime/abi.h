@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_RUNTIME_ABI_H
 #define DIMGUARD_RUNTIME_ABI_H
 
-#include <dimguard/error.h>
+#include <dimguard/custom.h>
 
 /* Changes whenever anything in this header does, or the layout of rt_tensor. */
 #define RT_ABI_VERSION 1
@@ -54,6 +54,13 @@ typedef enum rt_opcode {
     RT_PLACE,  /* region, offset, bytes. The address of a buffer in it. */
     RT_OUTPUT, /* dtype, sizes... Allocates output number `immediate`, and yields its address. */
     RT_LAUNCH, /* code, tasks, scratch bytes, arguments... Launch number `immediate`. */
+
+    /* Each tensor's address and sizes, then the integers. Makes op call number `immediate`, and
+     * yields its rt_results. The next three serve any step that yields such. */
+    RT_CALL,
+    RT_RESULT_SIZE, /* results, axis. That size of result number `immediate`. */
+    RT_RESULT,  /* results, dtype, sizes... Checks result `immediate`, and yields its address. */
+    RT_RELEASE, /* results. Frees their memory. */
 } rt_opcode;
 
 typedef struct rt_step {
@@ -81,6 +88,17 @@ typedef struct rt_launch {
     int node_count;
     const char *const *nodes;
 } rt_launch;
+
+/* What is the same each time that one call of a custom op is made. */
+typedef struct rt_op_call {
+    const char *name;
+    const char *schema;
+    const char *where;
+    int argument_count;
+    const dg_kernel_arg
+        *arguments;   /* Without the values of integers, and tensors' sizes and data. */
+    int result_count; /* With one for each tensor that it mutates, which come first. */
+} rt_op_call;
 
 typedef enum rt_resource_kind {
     RT_DATA,
@@ -113,6 +131,8 @@ typedef struct rt_plan {
     int region_count;
     int resource_count;
     const rt_resource *resources;
+    int op_call_count;
+    const rt_op_call *op_calls;
 } rt_plan;
 
 #endif

@@ -84,3 +84,18 @@ rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device)
     rt_buffer_retain(result.buffer);
     return result;
 }
+
+void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
+{
+    if (rt_tensor_numel(to) == 0)
+        return;
+    rt_tensor source = *from;
+    if (to->device != RT_CPU || from->device != RT_CPU) {
+        source = rt_tensor_on_device(from, to->device);
+        rt_buffer_defer(scratch(), source.buffer);
+    }
+    if (to->device == RT_CPU)
+        rt_tensor_copy(to, &source);
+    else
+        cuda_copy(to->device, to->data, source.data, span_bytes(to));
+}

@@ -1,5 +1,7 @@
 #include "runtime/image.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/integer.h"
 #include "runtime/cpu.h"
@@ -42,6 +44,39 @@ static void pass_descriptions(archive *io, rt_plan *plan)
     }
 }
 
+static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count, bool are_items)
+{
+    dg_kernel_arg *values = ARCHIVE_ARRAY(io, dg_kernel_arg, *items, *count);
+    for (int i = 0; i < *count; i++) {
+        ARCHIVE_NUMBER(io, values[i].kind);
+        ARCHIVE_NUMBER(io, values[i].dtype);
+        ARCHIVE_NUMBER(io, values[i].rank);
+        archive_string(io, &values[i].string);
+        int64_t bits = 0;
+        memcpy(&bits, &values[i].real, sizeof bits);
+        bits = archive_number(io, bits);
+        int length = (int)values[i].count;
+        if (values[i].kind == DG_VALUE_LIST && !are_items)
+            pass_arguments(io, &values[i].items, &length, true);
+        if (archive_is_reading(io)) {
+            memcpy(&values[i].real, &bits, sizeof bits);
+            values[i].count = length;
+        }
+    }
+}
+
+static void pass_op_calls(archive *io, rt_plan *plan)
+{
+    rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, plan->op_calls, plan->op_call_count);
+    for (int i = 0; i < plan->op_call_count; i++) {
+        archive_string(io, &calls[i].name);
+        archive_string(io, &calls[i].schema);
+        archive_string(io, &calls[i].where);
+        pass_arguments(io, &calls[i].arguments, &calls[i].argument_count, false);
+        ARCHIVE_NUMBER(io, calls[i].result_count);
+    }
+}
+
 static void pass_plan(archive *io, rt_plan *plan)
 {
     ARCHIVE_NUMBER(io, plan->version);
@@ -51,6 +86,7 @@ static void pass_plan(archive *io, rt_plan *plan)
     ARCHIVE_NUMBER(io, plan->region_count);
     pass_steps(io, plan);
     pass_descriptions(io, plan);
+    pass_op_calls(io, plan);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
     for (int i = 0; i < plan->resource_count; i++) {
         ARCHIVE_NUMBER(io, resources[i].kind);

@@ -11,6 +11,7 @@
 #include "runtime/cpu.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
+#include "runtime/custom/invoke.h"
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
@@ -34,6 +35,7 @@ struct rt_program {
     launch_timer *timers;
     const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
     cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
+    const dg_op **ops;   /* By op call. */
 };
 
 /* One call in progress. */
@@ -235,6 +237,33 @@ static void launch_timed(const machine *run, launch_timer *timer)
     atomic_fetch_add(&timer->calls, 1);
 }
 
+static rt_results *call_op(const machine *run, const rt_step *step)
+{
+    const rt_program *program = run->program;
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    return rt_op_invoke_step(scratch(), program->ops[step->immediate],
+                             &program->plan->op_calls[step->immediate], run->operands,
+                             step->operand_count,
+                             (rt_operands){.device = run->call->device, .shelf = program->shelf});
+}
+
+static int64_t use_results(const machine *run, const rt_step *step)
+{
+    rt_results *results = (rt_results *)(void *)to_address(run->operands[0]);
+    int index = (int)step->immediate;
+    if (step->opcode == RT_RESULT_SIZE)
+        return rt_results_size(results, index, (int)run->operands[1]);
+    if (step->opcode == RT_RESULT)
+        return from_address(rt_results_expect(results, index, (dg_dtype)run->operands[1],
+                                              step->operand_count - 2, run->operands + 2)
+                                ->data);
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    rt_results_release(results);
+    return 0;
+}
+
 static int64_t execute(const machine *run, const rt_step *step)
 {
     const rt_program *program = run->program;
@@ -271,6 +300,12 @@ static int64_t execute(const machine *run, const rt_step *step)
         else
             launch(run);
         return 0;
+    case RT_CALL:
+        return from_address(call_op(run, step));
+    case RT_RESULT_SIZE:
+    case RT_RESULT:
+    case RT_RELEASE:
+        return use_results(run, step);
     default:
         return calculate(run, step->opcode, operands[0], operands[1]);
     }
@@ -336,7 +371,10 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                             shelf,
                             ARENA_ARRAY(owner, launch_timer, plan->launch_count),
                             arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs)),
-                            plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL};
+                            plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL,
+                            ARENA_ARRAY(owner, const dg_op *, plan->op_call_count)};
+    for (int i = 0; i < plan->op_call_count; i++)
+        program->ops[i] = rt_op_expect(plan->op_calls[i].name, plan->op_calls[i].schema);
     arena_cancel(parent, owner);
     return program;
 }

@@ -184,8 +184,10 @@ fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym row
     read_walk walk = {.owner = owner, .rows = rows};
     if (stage->kind != STAGE_EFFECT)
         walk_operands(&walk, stage->node, true, true);
-    else if (!shape_is_empty(&stage->node->shape))
-        VEC_PUSH(owner, &walk.reads,
-                 (fused_read){.node = fused_reshaped(stage->node->operands[0])});
+    for (int i = 0; stage->kind == STAGE_EFFECT && i < stage->node->operand_count; i++) {
+        fused_node *source = fused_effect_source(stage->node, i);
+        if (source)
+            VEC_PUSH(owner, &walk.reads, (fused_read){.node = source});
+    }
     return walk.reads;
 }

@@ -120,11 +120,12 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         return add_thin_product(fused, ir, thin_operand(ir), imported);
     if (ir->op == IR_CONCAT && ir->operand_count > MOST_CONCAT_PARTS)
         return add_nested_concat(fused, ir, imported, 0, ir->operand_count);
+    bool returns_operand = ir->op == IR_CHECK_INDEX || ir->op == IR_BIND;
     fused_node *node =
-        add_node(fused, ir, ir_is_effect(ir->op) ? IR_RESHAPE : ir->op, ir->operand_count);
+        add_node(fused, ir, returns_operand ? IR_RESHAPE : ir->op, ir->operand_count);
     for (int i = 0; i < ir->operand_count; i++)
         node->operands[i] = imported[ir->operands[i]->id];
-    if (ir->op == IR_INPUT || ir->op == IR_CONSTANT)
+    if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT)
         node->storage = STORAGE_GIVEN;
     return ir->op == IR_MATMUL ? add_copy(fused, node) : node;
 }
@@ -176,6 +177,12 @@ fused_node *fused_reshaped(fused_node *node)
     while (node->op == IR_RESHAPE && node->storage == STORAGE_NONE)
         node = node->operands[0];
     return node;
+}
+
+fused_node *fused_effect_source(const fused_node *effect, int operand)
+{
+    fused_node *value = effect->operands[operand];
+    return shape_is_empty(&value->shape) ? NULL : fused_reshaped(value);
 }
 
 typedef struct place_list {

@@ -10,7 +10,7 @@
 
 typedef enum fused_storage {
     STORAGE_NONE,
-    STORAGE_GIVEN, /* An input or a constant. */
+    STORAGE_GIVEN, /* An input, a constant or an IR_RESULT. */
     STORAGE_OUTPUT,
     STORAGE_WORKSPACE,
     STORAGE_LOCAL, /* Only the rows that a task is working on exist. */
@@ -33,7 +33,7 @@ typedef struct fused_weights {
 struct fused_node {
     int id;
     const ir_node *ir; /* For its attributes. */
-    ir_op op;          /* An effect counts as the IR_RESHAPE that its value is. */
+    ir_op op;          /* An effect that returns its operand counts as an IR_RESHAPE. */
     dg_dtype dtype;
     shape shape; /* Simplified, so that sizes known to be equal have one form. */
     int operand_count;
@@ -113,7 +113,7 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place
 
 static inline bool fused_is_effect(const fused_node *node)
 {
-    return node->op == IR_RESHAPE && ir_is_effect(node->ir->op);
+    return !node->is_derived && ir_is_effect(node->ir->op);
 }
 
 static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
@@ -141,6 +141,9 @@ static inline int fused_read_count(const fused_node *node)
 
 /* What a chain of reshapes that are not stored leads to. */
 fused_node *fused_reshaped(fused_node *node);
+
+/* The node in whose memory the host finds an effect's operand; NULL if that has no elements. */
+fused_node *fused_effect_source(const fused_node *effect, int operand);
 
 /* The places in the model that the kernel computes, each once. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);

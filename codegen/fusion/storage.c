@@ -206,9 +206,10 @@ void fusion_choose_storage(fused_graph *fused)
         node->free_cost = free_cost(node);
         node->is_statistic = is_statistic(node);
         node->is_live = node->storage == STORAGE_OUTPUT && !shape_is_empty(&node->shape);
-        if (fused_is_effect(node) && !shape_is_empty(&node->shape)) {
-            fused_node *checked = fused_reshaped(node->operands[0]);
-            checked->is_live = checked->is_pinned = true;
+        for (int j = 0; fused_is_effect(node) && j < node->operand_count; j++) {
+            fused_node *source = fused_effect_source(node, j);
+            if (source)
+                source->is_live = source->is_pinned = true;
         }
     }
     for (int i = fused->nodes.count - 1; i >= 0; i--)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "codegen/host/steps.h"
+#include "runtime/custom/invoke.h"
 
 typedef struct writer {
     arena *temporary;
@@ -15,6 +16,8 @@ typedef struct writer {
     VEC(rt_launch) launches;
     VEC(const void *) resources;
     VEC(rt_resource) sources;
+    VEC(rt_op_call) op_calls;
+    int_vec holders; /* The nodes whose results have not been released. */
     rt_resource_kind code_kind;
     map resource_steps;
     int *addresses; /* The step for each node and each region; -1 until there is one. */
@@ -122,24 +125,100 @@ static int address_of(writer *out, const fused_node *node)
         out, (resource){node->ir->constant.buffer, node->ir->constant.data, bytes, NULL});
 }
 
-static void write_effect(writer *out, const host_job *job)
+static void write_index_check(writer *out, const fused_node *node)
 {
-    const fused_node *source = host_effect_source(job);
+    const fused_node *source = fused_effect_source(node, 0);
     if (!source)
         return;
-    const ir_node *effect = job->source->stages.items[0]->node->ir;
-    int operands[4] = {address_of(out, source)};
-    if (effect->op == IR_BIND) {
-        define_symbol(out, effect->bind.symbol, step_add(&out->steps, RT_READ, 0, operands, 1));
-        require_all(out, DG_ERROR_ASSERTION, &effect->bind.assertions);
-        return;
-    }
+    const ir_node *effect = node->ir;
     sym limit = effect->check.limit;
+    int operands[4] = {address_of(out, source)};
     operands[1] = step_size(&out->steps, shape_numel(&effect->shape));
     operands[2] = step_size(&out->steps, effect->check.wraps ? sym_neg(limit) : sym_const(0));
     operands[3] = step_size(&out->steps, limit);
     step_add(&out->steps, RT_CHECK_INDEX,
              add_check(out, DG_ERROR_INDEX, effect->where, NULL, sym_const(0)), operands, 4);
+}
+
+static void write_bind(writer *out, const fused_node *node)
+{
+    const ir_node *effect = node->ir;
+    int value = 0;
+    if (ir_maker(effect)) {
+        int operands[] = {address_of(out, node->operands[0]),
+                          step_leaf(&out->steps, RT_NUMBER, effect->axis)};
+        value = step_add(&out->steps, RT_RESULT_SIZE, effect->result, operands, 2);
+    } else {
+        int address = address_of(out, fused_effect_source(node, 0));
+        value = step_add(&out->steps, RT_READ, 0, &address, 1);
+    }
+    define_symbol(out, effect->bind.symbol, value);
+    require_all(out, DG_ERROR_ASSERTION, &effect->bind.assertions);
+}
+
+static void push_sizes(writer *out, int_vec *operands, const sym *sizes, int count)
+{
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(out->temporary, operands, step_size(&out->steps, sizes[i]));
+}
+
+static void write_call(writer *out, const fused_node *node)
+{
+    const ir_call *call = node->ir->call;
+    int_vec operands = {0};
+    for (int i = 0; i < node->operand_count; i++) {
+        const fused_node *source = fused_effect_source(node, i);
+        const shape *sizes = &node->ir->operands[i]->shape;
+        VEC_PUSH(out->temporary, &operands,
+                 source ? address_of(out, source) : step_leaf(&out->steps, RT_NUMBER, 0));
+        push_sizes(out, &operands, sizes->sizes, sizes->rank);
+    }
+    push_sizes(out, &operands, call->integers.items, call->integers.count);
+    out->addresses[node->id] =
+        step_add(&out->steps, RT_CALL, out->op_calls.count, operands.items, operands.count);
+    rt_op_call kept = call->form;
+    kept.where = arena_strdup(out->kept, kept.where);
+    kept.arguments = rt_arguments_copy(out->kept, kept.arguments, kept.argument_count);
+    VEC_PUSH(out->kept, &out->op_calls, kept);
+}
+
+static void write_result(writer *out, const fused_node *node)
+{
+    int_vec operands = {0};
+    VEC_PUSH(out->temporary, &operands, address_of(out, node->operands[0]));
+    VEC_PUSH(out->temporary, &operands, step_leaf(&out->steps, RT_NUMBER, node->dtype));
+    push_sizes(out, &operands, node->ir->shape.sizes, node->shape.rank);
+    out->addresses[node->id] =
+        step_add(&out->steps, RT_RESULT, node->ir->result, operands.items, operands.count);
+}
+
+/* Just before more results are made, where a GPU has to be waited for in any case. */
+static void release_spent_results(writer *out, int job)
+{
+    int kept = 0;
+    for (int i = 0; i < out->holders.count; i++) {
+        int id = out->holders.items[i];
+        if (out->memory->last_use[id] < job)
+            step_add(&out->steps, RT_RELEASE, 0, &out->addresses[id], 1);
+        else
+            out->holders.items[kept++] = id;
+    }
+    out->holders.count = kept;
+}
+
+static void write_effect(writer *out, const fused_node *node, int job)
+{
+    static void (*const writers[IR_OP_COUNT])(writer *, const fused_node *) = {
+        [IR_CHECK_INDEX] = write_index_check,
+        [IR_BIND] = write_bind,
+        [IR_CALL] = write_call,
+        [IR_RESULT] = write_result,
+    };
+    if (ir_has_results(node->op)) {
+        release_spent_results(out, job);
+        VEC_PUSH(out->temporary, &out->holders, node->id);
+    }
+    writers[node->ir->op](out, node);
 }
 
 static rt_launch describe_launch(const writer *out, const host_job *job)
@@ -197,7 +276,7 @@ static void write_steps(writer *out, const host_job *jobs)
         if (jobs[i].kernel)
             write_launch(out, &jobs[i]);
         else
-            write_effect(out, &jobs[i]);
+            write_effect(out, host_effect(&jobs[i]), i);
     }
     for (int i = 0; i < fused->graph->outputs.count; i++)
         (void)address_of(out, fused->outputs[i]);
@@ -233,6 +312,8 @@ rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
         .region_count = memory->region_bytes.count,
         .resource_count = out.resources.count,
         .resources = out.sources.items,
+        .op_call_count = out.op_calls.count,
+        .op_calls = out.op_calls.items,
     };
     (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
     return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),

@@ -34,6 +34,7 @@ typedef struct placement {
 typedef struct memory_plan {
     placement *placements; /* By node id, for STORAGE_WORKSPACE. */
     sym_vec region_bytes;
+    int *last_use; /* By node id: the last job that needs it, or any of its results. */
 } memory_plan;
 
 /* Gives values that are never needed at the same time the same memory. */
@@ -43,11 +44,10 @@ rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
                                const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture);
 
-/* The node whose memory holds what the effect looks at; NULL if that is empty. */
-static inline const fused_node *host_effect_source(const host_job *job)
+/* Of a job that has no kernel. */
+static inline const fused_node *host_effect(const host_job *job)
 {
-    const fused_node *effect = job->source->stages.items[0]->node;
-    return shape_is_empty(&effect->shape) ? NULL : fused_reshaped(effect->operands[0]);
+    return job->source->stages.items[0]->node;
 }
 
 #endif

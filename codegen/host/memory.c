@@ -82,13 +82,22 @@ static void assign_slot(planner *plan, const fused_node *node, int region, int j
     plan->slot_of[node->id] = chosen;
 }
 
+static void note_use(const planner *plan, const fused_node *node, int moment)
+{
+    plan->last_use[(node->op == IR_RESULT ? node->operands[0] : node)->id] = moment;
+}
+
 static void note_uses(const planner *plan, const host_job *job, int moment)
 {
-    if (!job->kernel && host_effect_source(job))
-        plan->last_use[host_effect_source(job)->id] = moment;
+    const fused_node *effect = job->kernel ? NULL : host_effect(job);
+    if (effect && ir_maker(effect->ir))
+        note_use(plan, effect->operands[0], moment);
+    for (int i = 0; effect && i < effect->operand_count; i++)
+        if (fused_effect_source(effect, i))
+            note_use(plan, fused_effect_source(effect, i), moment);
     for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
         if (job->kernel->arguments.items[i].kind == ARGUMENT_BUFFER)
-            plan->last_use[job->kernel->arguments.items[i].node->id] = moment;
+            note_use(plan, job->kernel->arguments.items[i].node, moment);
 }
 
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
@@ -98,14 +107,14 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
     planner plan = {fused, typical_values(owner, fused->graph->env),
                     ARENA_ARRAY(owner, int, node_count),
                     .slot_of = ARENA_ARRAY(owner, slot *, node_count)};
-    memory_plan memory = {.placements = ARENA_ARRAY(owner, placement, node_count)};
+    memory_plan memory = {ARENA_ARRAY(owner, placement, node_count), .last_use = plan.last_use};
     for (int i = 0; i < fused->kernels.count; i++)
         note_uses(&plan, &jobs[i], i);
 
     VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
     for (int i = 0; i < fused->kernels.count; i++) {
         const fused_kernel *kernel = jobs[i].source;
-        if (!jobs[i].kernel && kernel->stages.items[0]->node->ir->op == IR_BIND)
+        if (!jobs[i].kernel && host_effect(&jobs[i])->ir->op == IR_BIND)
             VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
         for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++) {
             const fused_node *node = kernel->stages.items[s]->node;

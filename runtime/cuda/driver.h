@@ -49,6 +49,7 @@ typedef struct cuda_kernel_node {
     X(cuMemAlloc_v2, void **address, size_t bytes)                                                 \
     X(cuMemFree_v2, void *address)                                                                 \
     X(cuMemcpyHtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
+    X(cuMemcpyDtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
     X(cuMemcpyDtoHAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
     X(cuStreamSynchronize, uintptr_t stream)                                                       \
     X(cuModuleLoadDataEx, cuda_handle *module, const void *image, unsigned option_count,           \

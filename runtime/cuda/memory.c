@@ -121,25 +121,32 @@ rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes)
     return allocate(device, bytes, false);
 }
 
-static void copy(int64_t device, void *to, const void *from, size_t bytes, bool is_upload)
+typedef int (*driver_copy)(void *to, const void *from, size_t bytes, uintptr_t stream);
+
+/* The driver's function is read only once the device has been entered. */
+static void copy(int64_t device, void *to, const void *from, size_t bytes, const driver_copy *how,
+                 const char *action)
 {
     if (bytes == 0)
         return;
     CATCH(frame)
         raise_again();
     cuda_enter(device);
-    cuda_expect(is_upload ? cuda.cuMemcpyHtoDAsync_v2(to, from, bytes, CUDA_THREAD_STREAM)
-                          : cuda.cuMemcpyDtoHAsync_v2(to, from, bytes, CUDA_THREAD_STREAM),
-                is_upload ? "copy to the GPU" : "copy from the GPU");
+    cuda_expect((*how)(to, from, bytes, CUDA_THREAD_STREAM), action);
     cuda_wait();
 }
 
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes)
 {
-    copy(device, to, from, bytes, true);
+    copy(device, to, from, bytes, &cuda.cuMemcpyHtoDAsync_v2, "copy to the GPU");
 }
 
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes)
 {
-    copy(device, to, from, bytes, false);
+    copy(device, to, from, bytes, &cuda.cuMemcpyDtoHAsync_v2, "copy from the GPU");
+}
+
+void cuda_copy(int64_t device, void *to, const void *from, size_t bytes)
+{
+    copy(device, to, from, bytes, &cuda.cuMemcpyDtoDAsync_v2, "copy within the GPU");
 }

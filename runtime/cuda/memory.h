@@ -12,9 +12,10 @@ rt_buffer *cuda_allocate(int64_t device, size_t bytes);
 /* Exactly that many bytes, which go back to the driver when they are released. */
 rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
 
-/* Both have finished when they return. */
+/* They have finished when they return. */
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes);
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes);
+void cuda_copy(int64_t device, void *to, const void *from, size_t bytes);
 
 /* Gives the kept blocks back to the driver. */
 void cuda_trim(void);

@@ -149,6 +149,13 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uintptr_t str
     return accept_if(mock_owns((uintptr_t)from, bytes) && !mock_owns((uintptr_t)to, 1));
 }
 
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, uintptr_t stream)
+{
+    EXCLUSIVELY;
+    memcpy(to, from, bytes);
+    return accept_if(mock_owns((uintptr_t)from, bytes) && mock_owns((uintptr_t)to, bytes));
+}
+
 int cuStreamSynchronize(uintptr_t stream)
 {
     EXCLUSIVELY;

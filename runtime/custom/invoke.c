@@ -1,0 +1,219 @@
+#include "runtime/custom/invoke.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/device.h"
+#include "runtime/workspace.h"
+
+dg_status rt_context_note_error(dg_op_context *call)
+{
+    dg_status kind = error_status();
+    if (call && !call->error)
+        call->error = error_clone(dg_last_error());
+    return kind;
+}
+
+static void free_error(void *error)
+{
+    error_free(error);
+}
+
+void rt_context_expect_ok(const dg_op_context *call, dg_status status, const char *what)
+{
+    const char *name = call->op->info.qualified_name;
+    const dg_error *cause = call->error;
+    if (cause)
+        arena_defer(scratch(), free_error, (void *)cause);
+    else if (status == DG_OK)
+        return;
+    if (!cause)
+        raise_error(DG_ERROR_KERNEL,
+                    "the %s of %s returned the status %s; dg_op_fail lets it say why", what, name,
+                    dg_status_name(status));
+    dg_error error = *cause;
+    error.message = arena_format(scratch(), "in the %s of %s: %s", what, name, cause->message);
+    error.where = current_where() ? current_where() : cause->where;
+    raise_described(&error);
+}
+
+dg_status dg_op_fail(dg_op_context *call, dg_status kind, const char *message)
+{
+    bool is_error = kind != DG_OK && strcmp(dg_status_name(kind), "internal") != 0;
+    error_set(&(dg_error){.kind = is_error ? kind : DG_ERROR_KERNEL,
+                          .message = message ? message : "it failed"});
+    return rt_context_note_error(call);
+}
+
+int dg_op_gpu(const dg_op_context *call)
+{
+    return call ? (int)call->device - RT_FIRST_GPU : -1;
+}
+
+static size_t bytes_of(const rt_tensor *tensor)
+{
+    return (size_t)rt_tensor_numel(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
+static rt_tensor allocate(const dg_op_context *call, dg_dtype dtype, int rank, const int64_t *sizes)
+{
+    rt_tensor tensor = rt_tensor_describe(dtype, rank, sizes);
+    tensor.device = call->device;
+    tensor.buffer = call->shelf && call->device == RT_CPU
+                        ? rt_shelf_lend(call->shelf, bytes_of(&tensor))
+                        : rt_device_allocate(call->device, bytes_of(&tensor));
+    tensor.data = rt_buffer_defer(scratch(), tensor.buffer)->data;
+    return tensor;
+}
+
+const rt_tensor *rt_context_allocate(const dg_op_context *call, dg_dtype dtype, int rank,
+                                     const int64_t *sizes)
+{
+    rt_tensor tensor = allocate(call, dtype, rank, sizes);
+    rt_results_add(call->results, &tensor);
+    return &call->results->tensors.items[call->results->tensors.count - 1];
+}
+
+void *dg_op_result(dg_op_context *call, dg_dtype dtype, int rank, const int64_t *sizes)
+{
+    CATCH(frame) {
+        rt_context_note_error(call);
+        return NULL;
+    }
+    EXPECT_GIVEN(call);
+    if (!call->results)
+        raise_error(DG_ERROR_ARGUMENT, "dg_op_result is for kernels; a rule calls dg_op_return");
+    if (rank > 0)
+        EXPECT_GIVEN(sizes);
+    return rt_context_allocate(call, dtype, rank, sizes)->data;
+}
+
+rt_leaf_vec rt_op_leaves(const dg_op *op, const dg_kernel_arg *arguments, int count)
+{
+    const schema_fields *fields = &op->schema.arguments;
+    rt_leaf_vec leaves = {0};
+    for (int i = 0; i < count; i++) {
+        bool is_list = arguments[i].kind == DG_VALUE_LIST;
+        bool is_write = i < fields->count && schema_is_write(&fields->items[i].type);
+        for (int64_t item = 0; item < (is_list ? arguments[i].count : 1); item++) {
+            const dg_kernel_arg *value = is_list ? &arguments[i].items[item] : &arguments[i];
+            VEC_PUSH(scratch(), &leaves,
+                     (rt_leaf){value, i, is_write && value->kind == DG_VALUE_TENSOR});
+        }
+    }
+    return leaves;
+}
+
+dg_kernel_arg *rt_arguments_copy(arena *owner, const dg_kernel_arg *arguments, int count)
+{
+    dg_kernel_arg *copy = ARENA_COPY(owner, dg_kernel_arg, arguments, count);
+    for (int i = 0; i < count; i++) {
+        copy[i].string = arena_strdup(owner, copy[i].string);
+        if (copy[i].kind == DG_VALUE_LIST)
+            copy[i].items = rt_arguments_copy(owner, copy[i].items, (int)copy[i].count);
+    }
+    return copy;
+}
+
+/* The tensor as the kernel may use it. */
+static rt_tensor prepare(const dg_op_context *call, const rt_tensor *given, bool is_mutated)
+{
+    dg_dtype dtype = (dg_dtype)given->dtype;
+    if (!is_mutated && rt_tensor_numel(given) > 0) {
+        rt_tensor ready = rt_tensor_on_device(given, call->device);
+        rt_buffer_defer(scratch(), ready.buffer);
+        if ((uintptr_t)ready.data % dg_dtype_size(dtype) == 0)
+            return ready;
+    }
+    rt_tensor copy = allocate(call, dtype, (int)given->rank, given->sizes);
+    rt_device_copy(&copy, given);
+    if (is_mutated)
+        rt_results_add(call->results, &copy);
+    return copy;
+}
+
+static const dg_kernel_arg *fill_in(const dg_op_context *call, const rt_op_call *form,
+                                    const rt_operands *given)
+{
+    dg_kernel_arg *arguments = rt_arguments_copy(scratch(), form->arguments, form->argument_count);
+    rt_leaf_vec leaves = rt_op_leaves(call->op, arguments, form->argument_count);
+    const rt_tensor *tensor = given->tensors;
+    const int64_t *integer = given->integers;
+    for (int i = 0; i < leaves.count; i++) {
+        dg_kernel_arg *value = (dg_kernel_arg *)leaves.items[i].value;
+        if (rt_is_integer(value)) {
+            value->integer = *integer++;
+            value->real = (double)value->integer;
+        } else if (value->kind == DG_VALUE_TENSOR) {
+            rt_tensor ready = prepare(call, tensor++, leaves.items[i].is_mutated);
+            value->sizes = ARENA_COPY(scratch(), int64_t, ready.sizes, DG_MAX_RANK);
+            value->data = ready.data;
+            value->count = rt_tensor_numel(&ready);
+        }
+    }
+    return arguments;
+}
+
+static const rt_callback *kernel_for(const dg_op *op, int64_t device)
+{
+    const rt_callback *kernel = op->callbacks[device == RT_CPU ? RT_CPU_KERNEL : RT_GPU_KERNEL];
+    if (!kernel)
+        raise_error(DG_ERROR_NO_KERNEL,
+                    "%s has no kernel for %s; add one with dg_op_register_kernel, or run it on "
+                    "another device",
+                    op->info.qualified_name, device == RT_CPU ? "cpu" : "cuda");
+    return kernel;
+}
+
+rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
+                         const rt_operands *given)
+{
+    rt_results *results = rt_results_new(owner, op->info.qualified_name, form->where);
+    CATCH(frame)
+        raise_again();
+    frame.where = form->where;
+    const rt_callback *kernel = kernel_for(op, given->device);
+    dg_op_context call = {op, scratch(), NULL, given->device, given->shelf, results, NULL};
+    const dg_kernel_arg *arguments = fill_in(&call, form, given);
+    results->hidden_count = results->tensors.count;
+    if (given->device != RT_CPU)
+        cuda_enter(given->device);
+    dg_status status =
+        ((dg_kernel_fn)kernel->function)(&call, arguments, form->argument_count, kernel->user);
+    /* Also after a failure, since the GPU may be using what is about to be released. */
+    int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
+    rt_context_expect_ok(&call, status, "kernel");
+    if (waited != CUDA_OK)
+        cuda_expect(waited, "finish a custom kernel's work");
+    return results;
+}
+
+rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
+                              const int64_t *operands, int count, rt_operands place)
+{
+    CATCH(frame)
+        raise_again();
+    rt_leaf_vec leaves = rt_op_leaves(op, form->arguments, form->argument_count);
+    VEC(rt_tensor) tensors = {0};
+    int used = 0;
+    for (int i = 0; i < leaves.count; i++) {
+        const dg_kernel_arg *value = leaves.items[i].value;
+        if (value->kind != DG_VALUE_TENSOR)
+            continue;
+        ENSURE(value->rank >= 0 && value->rank < count - used);
+        rt_tensor tensor = rt_tensor_describe(value->dtype, value->rank, operands + used + 1);
+        memcpy((void *)&tensor.data, operands + used, sizeof tensor.data);
+        tensor.device = place.device;
+        VEC_PUSH(scratch(), &tensors, tensor);
+        used += 1 + value->rank;
+    }
+    place.tensors = tensors.items;
+    place.integers = operands + used;
+    for (int i = 0; i < leaves.count; i++)
+        used += rt_is_integer(leaves.items[i].value);
+    ENSURE(used == count);
+    rt_results *results = rt_op_invoke(owner, op, form, &place);
+    rt_results_expect_count(results, form->result_count);
+    return results;
+}

@@ -1,0 +1,66 @@
+/* Calling a custom op's kernel. Eager mode, the interpreter and compiled code all do it here. */
+#ifndef DIMGUARD_RUNTIME_CUSTOM_INVOKE_H
+#define DIMGUARD_RUNTIME_CUSTOM_INVOKE_H
+
+#include "runtime/abi.h"
+#include "runtime/custom/registry.h"
+#include "runtime/results.h"
+
+struct dg_op_context {
+    const dg_op *op;
+    arena *arena;          /* Cleared when the kernel or rule has returned. */
+    const dg_error *error; /* The first, which sticks. */
+    int64_t device;
+    rt_buffer *shelf;    /* Lends the results' memory; may be NULL. */
+    rt_results *results; /* NULL for a rule. */
+    void *frontend;
+};
+
+/* For a public function's CATCH: has the latest error stick to the call. Returns its kind. */
+dg_status rt_context_note_error(dg_op_context *call);
+
+/* Raises the call's error, or one for the status, if there is either. `what` is such as "kernel".
+ */
+void rt_context_expect_ok(const dg_op_context *call, dg_status status, const char *what);
+
+/* The kernel's next result, not zeroed. */
+const rt_tensor *rt_context_allocate(const dg_op_context *call, dg_dtype dtype, int rank,
+                                     const int64_t *sizes);
+
+/* What changes from call to call: each tensor, int and bool among the arguments, in order. */
+typedef struct rt_operands {
+    const rt_tensor *tensors; /* With any strides, on any device. */
+    const int64_t *integers;
+    int64_t device;
+    rt_buffer *shelf;
+} rt_operands;
+
+/* The kernel works on a copy of each tensor that it mutates, so a failure changes nothing. Those
+ * copies are the results' hidden ones. */
+rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
+                         const rt_operands *given);
+
+/* The same for the operands of an RT_CALL. */
+rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
+                              const int64_t *operands, int count, rt_operands place);
+
+typedef struct rt_leaf {
+    const dg_kernel_arg *value;
+    int argument; /* The one that it is, or is an item of. */
+    bool is_mutated;
+} rt_leaf;
+
+typedef VEC(rt_leaf) rt_leaf_vec;
+
+/* The arguments with each list replaced by its items, in the scratch arena. */
+rt_leaf_vec rt_op_leaves(const dg_op *op, const dg_kernel_arg *arguments, int count);
+
+static inline bool rt_is_integer(const dg_kernel_arg *value)
+{
+    return value->kind == DG_VALUE_INT || value->kind == DG_VALUE_BOOL;
+}
+
+/* A deep copy of the arguments, without their tensors' sizes and data. */
+dg_kernel_arg *rt_arguments_copy(arena *owner, const dg_kernel_arg *arguments, int count);
+
+#endif

@@ -1,0 +1,104 @@
+#include "runtime/custom/registry.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+static _Atomic(dg_op *) first_op;
+static _Atomic int64_t override_count;
+
+dg_op *rt_op_new(arena *owner, const char *source)
+{
+    dg_op *op = ARENA_NEW(owner, dg_op);
+    op->owner = owner;
+    op->schema = schema_parse(owner, source);
+    op->info = (dg_op_info){arena_strdup(owner, schema_qualified_name(&op->schema)),
+                            op->schema.name_space, op->schema.name, op->schema.overload,
+                            .schema = arena_strdup(owner, schema_text(&op->schema))};
+    return op;
+}
+
+dg_op *rt_ops_first(void)
+{
+    return first_op;
+}
+
+dg_op *rt_op_find(const char *name)
+{
+    dg_op *op = first_op;
+    while (op && strcmp(op->info.qualified_name, name) != 0)
+        op = op->next;
+    return op;
+}
+
+void rt_op_add(dg_op *op)
+{
+    for (_Atomic(dg_op *) *place = &first_op;;) {
+        dg_op *holder = NULL;
+        if (atomic_compare_exchange_strong(place, &holder, op))
+            return;
+        if (strcmp(holder->info.qualified_name, op->info.qualified_name) == 0)
+            raise_error(DG_ERROR_OP_DEFINED,
+                        "the op %s is defined already; give this one another name or an overload",
+                        op->info.qualified_name);
+        place = &holder->next;
+    }
+}
+
+const dg_op *rt_op_expect(const char *name, const char *schema_source)
+{
+    const dg_op *op = rt_op_find(name);
+    if (!op)
+        raise_error(DG_ERROR_UNKNOWN_OP,
+                    "the code calls the custom op %s; define it first, with dg_op_define or by "
+                    "passing its library to --ops",
+                    schema_source);
+    if (strcmp(op->info.schema, schema_source) != 0)
+        raise_error(DG_ERROR_UNKNOWN_OP,
+                    "the code calls the custom op %s, which is now defined as %s; compile it again",
+                    schema_source, op->info.schema);
+    return op;
+}
+
+static _Noreturn void refuse_second(const dg_op *op, rt_role role)
+{
+    static const char *const taken[RT_ROLE_COUNT] = {
+        [RT_CPU_KERNEL] = "a kernel for cpu already; register each kernel once",
+        [RT_GPU_KERNEL] = "a kernel for cuda already; register each kernel once",
+        [RT_FAKE_RULE] = "a fake rule already; set `allow_override` to replace it",
+        [RT_GRADIENT] = "a gradient already; register it once",
+    };
+    raise_error(DG_ERROR_REGISTERED, "%s has %s", op->info.qualified_name, taken[role]);
+}
+
+void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override)
+{
+    EXPECT_GIVEN(op);
+    if (!op->info.is_custom)
+        raise_error(DG_ERROR_REGISTERED,
+                    "%s is built in, with all its rules and kernels; define an op of your own",
+                    op->info.qualified_name);
+    if (!callback.function)
+        raise_error(DG_ERROR_ARGUMENT, "the function to register must not be NULL");
+    rt_callback *kept = memory_alloc(sizeof *kept);
+    *kept = callback;
+    while (!atomic_compare_exchange_strong(&op->callbacks[role], &kept->overridden, kept)) {
+        if (!may_override) {
+            memory_free(kept);
+            refuse_second(op, role);
+        }
+    }
+    if (kept->overridden)
+        override_count++;
+}
+
+int64_t rt_override_count(void)
+{
+    return override_count;
+}
+
+const dg_op_info *dg_op_get_info(const dg_op *op)
+{
+    return op ? &op->info : NULL;
+}

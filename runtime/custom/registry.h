@@ -1,0 +1,58 @@
+/* What a dg_op is, and the process's custom ops. Nothing is ever removed, so reads need no lock. */
+#ifndef DIMGUARD_RUNTIME_CUSTOM_REGISTRY_H
+#define DIMGUARD_RUNTIME_CUSTOM_REGISTRY_H
+
+#include <stdatomic.h>
+
+#include "runtime/custom/schema.h"
+
+/* The frontend gives the rules their meaning. */
+typedef enum rt_role {
+    RT_CPU_KERNEL,
+    RT_GPU_KERNEL,
+    RT_FAKE_RULE,
+    RT_GRADIENT,
+    RT_ROLE_COUNT,
+} rt_role;
+
+/* A user's function. Its address stands for one registration, and stays valid after an override. */
+typedef struct rt_callback {
+    void (*function)(void);
+    void *user;
+    const struct rt_callback *overridden;
+} rt_callback;
+
+struct dg_op {
+    dg_op_info info;
+    schema schema;
+    const struct op_def *built_in; /* NULL for a custom op. */
+    _Atomic(const rt_callback *) callbacks[RT_ROLE_COUNT];
+    _Atomic(dg_op *) next; /* The custom op that was defined after it. */
+    arena *owner;          /* Holds the op itself. */
+};
+
+/* An op that is in no list yet, from its whole schema. */
+dg_op *rt_op_new(arena *owner, const char *source);
+
+/* Lists a custom op for good. Raises DG_ERROR_OP_DEFINED if its name is taken. */
+void rt_op_add(dg_op *op);
+
+/* The custom op that was defined first, or NULL. */
+dg_op *rt_ops_first(void);
+
+/* The custom op of that name, or NULL. */
+dg_op *rt_op_find(const char *name);
+
+/* The op that saved code calls. Raises DG_ERROR_UNKNOWN_OP unless it has the same schema. */
+const dg_op *rt_op_expect(const char *name, const char *schema_source);
+
+/* Raises unless the op is a custom one, and DG_ERROR_REGISTERED if the role is taken. */
+void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override);
+
+/* How many overrides there have been. While it stands still, no compiled code goes stale. */
+int64_t rt_override_count(void);
+
+/* The argument that the result is, as in "(Tensor(a!) x) -> Tensor(a!)", or -1. */
+int rt_op_returned_argument(const dg_op *op, int result);
+
+#endif
