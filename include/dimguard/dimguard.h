@@ -3,6 +3,7 @@
 #define DIMGUARD_DIMGUARD_H
 
 #include <dimguard/artifact.h>
+#include <dimguard/custom.h>
 #include <dimguard/device.h>
 #include <dimguard/dlpack.h>
 #include <dimguard/error.h>
@@ -12,6 +13,7 @@
 #include <dimguard/marks.h>
 #include <dimguard/model.h>
 #include <dimguard/ops.h>
+#include <dimguard/registry.h>
 #include <dimguard/replay.h>
 #include <dimguard/report.h>
 #include <dimguard/sizes.h>
