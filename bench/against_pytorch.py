@@ -5,14 +5,11 @@ Each engine starts cold, in a process of its own, with every input 1 as in `dimg
 
 import argparse
 import csv
-import json
-import multiprocessing
+import importlib
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -21,16 +18,17 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from common import (
-    DIMGUARD,
     dim_options,
+    in_new_process,
     minilm_path,
-    onnxruntime_session,
     print_header,
     print_row,
     processor_name,
+    report,
 )
+from engines import onnxruntime
+from models import minilm, minilm_module
 
 MOST_BATCH = 8
 MOST_LENGTH = 256
@@ -48,22 +46,6 @@ class Result:
     p50_ms: float = 0
     max_ms: float = 0
     failures: list[str] = field(default_factory=list)
-
-
-def encoder() -> Any:
-    """The model as a function of plain tensors, which every way of capturing accepts."""
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    model = transformers.AutoModel.from_pretrained(name).eval()
-
-    class Encoder(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = model
-
-        def forward(self, ids: Any, mask: Any, types: Any) -> Any:
-            return self.model(ids, mask, types).last_hidden_state
-
-    return Encoder()
 
 
 def ones(size: Size) -> list[Any]:
@@ -135,24 +117,27 @@ def replay(make_engine: Callable[[], Engine], stream: list[Size]) -> Result:
 def replay_torch(name: str, stream: list[Size], threads: int) -> Result:
     torch.set_num_threads(threads)
     with torch.no_grad():
-        result = replay(partial(TORCH_ENGINES[name], encoder()), stream)
+        result = replay(partial(TORCH_ENGINES[name], minilm_module()), stream)
     graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
     result.compiles = 1 if name == "export" else graphs
     return result
 
 
 def replay_onnxruntime(stream: list[Size], threads: int) -> Result:
-    def load(path: str) -> Engine:
-        session = onnxruntime_session(path, threads)
-        names = [value.name for value in session.get_inputs()]
-        return lambda size: session.run(None, dict.fromkeys(names, np.ones(size, np.int64)))
+    model = minilm()
+    names = ["input_ids", "attention_mask", "token_type_ids"]
 
-    return replay(partial(load, minilm_path()), stream)
+    def load() -> Engine:
+        engine = onnxruntime(model, threads)
+        return lambda size: engine(dict.fromkeys(names, np.ones(size, np.int64)))
+
+    importlib.import_module("onnxruntime")  # That is no part of the set-up.
+    return replay(load, stream)
 
 
 def replay_dimguard(shapes: Path, threads: int) -> Result:
-    line = [str(DIMGUARD), "bench", minilm_path(), "--shapes", str(shapes), *dim_options(DIMS)]
-    [run] = json.loads(subprocess.check_output([*line, f"--threads={threads}", "--json"]))["runs"]
+    options = ["--shapes", shapes, *dim_options(DIMS), f"--threads={threads}"]
+    [run] = report("bench", minilm_path(), *options)["runs"]
     latency = run["latency_ms"]
     return Result(run["compiles"], 0, run["total_seconds"], latency["p50"], latency["max"])
 
@@ -164,10 +149,9 @@ def measure(name: str, shapes: Path, threads: int) -> Result:
         rows = csv.DictReader(file)
         stream = [(int(row["batch_size"]), int(row["sequence_length"])) for row in rows]
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(shapes.with_name(name))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        if name == "onnxruntime":
-            return process.submit(replay_onnxruntime, stream, threads).result()
-        return process.submit(replay_torch, name, stream, threads).result()
+    if name == "onnxruntime":
+        return in_new_process(replay_onnxruntime, stream, threads)
+    return in_new_process(replay_torch, name, stream, threads)
 
 
 def main() -> None:
@@ -189,8 +173,7 @@ def main() -> None:
     failures = []
     with tempfile.TemporaryDirectory() as folder:
         shapes = Path(folder, "shapes.csv")
-        line = [str(DIMGUARD), "guards", minilm_path(), *source, *dim_options(DIMS)]
-        subprocess.run([*line, f"--save-shapes={shapes}"], stdout=subprocess.DEVNULL, check=True)
+        report("guards", minilm_path(), *source, *dim_options(DIMS), f"--save-shapes={shapes}")
         print_header("Engine", "Compiles", "Failed calls", "Longest wait, s", "p50, ms", "Total, s")
         for name in given.engines:
             result = measure(name, shapes, given.threads)

@@ -1,13 +1,16 @@
-"""What the benchmarks share: the model, its inputs, the peer, and how results are printed."""
+"""What the benchmarks share: the command, MiniLM's inputs, and how results are printed."""
 
+import json
+import multiprocessing
 import os
 import platform
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
@@ -15,6 +18,7 @@ DIMGUARD = Path(os.environ.get("DIMGUARD", Path(__file__).parents[1] / "build" /
 TOLERANCE = 1e-4
 
 Batch = dict[str, NDArray[np.int64]]
+Result = TypeVar("Result")
 
 
 def minilm_path() -> str:
@@ -30,10 +34,24 @@ def token_batch(batch: int, length: int) -> Batch:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
 
 
-def onnxruntime_session(path: str, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+def report(*words: object) -> Any:
+    """Runs the command with no cache, and returns its JSON."""
+    line = [str(DIMGUARD), *map(str, words), "--no-cache", "--json"]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"dimguard exited with {done.returncode}: {done.stdout}{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def save_shapes(folder: Path, dims: Sequence[str], calls: Iterable[Sequence[int]]) -> Path:
+    path = folder / "shapes.csv"
+    path.write_text("".join(",".join(map(str, row)) + "\n" for row in [dims, *calls]))
+    return path
+
+
+def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def dim_options(dims: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from against_pytorch import DIMS, encoder
+from against_pytorch import DIMS
 from common import (
     DIMGUARD,
     TOLERANCE,
@@ -30,6 +30,7 @@ from common import (
     token_batch,
 )
 from library import Function
+from models import minilm_module
 
 TESTS = ["primitives", "random", "samples", "recompiles", "unbacked", "kernels"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
@@ -102,7 +103,7 @@ def benchmark(device: str, side: int, repeats: int, folder: Path) -> None:
         function = Function(one_op(op, inputs, folder), [], 0, device)
         compare(f"{op} {inputs[0].dtype} {side}x{side}", function, inputs, peers)
 
-    model = encoder().to(device)
+    model = minilm_module().to(device)
     function = Function(minilm_path(), DIMS, 0, device)
     for size in MINILM_SIZES:
         inputs = [torch.from_numpy(array).to(device) for array in token_batch(*size).values()]

@@ -1,0 +1,145 @@
+"""Checks that engines agree, times them in turns, and prints how they compare."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import TOLERANCE, print_header, print_row
+from engines import ENGINES, OURS, Engine, Inputs, Model, Outputs
+
+TURN_SECONDS = 0.15
+IDLE_SECONDS = 0.01
+MOST_IDLE_WAITS = 100
+
+Times = dict[str, list[float]]
+"""For each contestant, its seconds in each round."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    rounds: int
+    peers: Sequence[str]
+    only: Sequence[str]
+    """If there are any, a line is measured only if its label holds one of these."""
+    folder: Path
+    """For temporary files."""
+
+    def wants(self, label: str) -> bool:
+        return not self.only or any(part in label for part in self.only)
+
+
+def await_idle_threads() -> None:
+    """Engines keep their threads spinning after a call, which would slow the next engine."""
+    for _ in range(MOST_IDLE_WAITS):
+        before = time.process_time()
+        time.sleep(IDLE_SECONDS)
+        if time.process_time() - before < IDLE_SECONDS / 10:
+            return
+    raise SystemExit("An engine's threads do not stop spinning, so no timing would be fair.")
+
+
+def time_once(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - start
+    del result  # Freeing a session is no part of loading it.
+    return seconds
+
+
+def time_warm(work: Callable[[], object]) -> float:
+    """The median of the calls that fill a turn, after one that wakes the threads."""
+    calls = max(1, round(TURN_SECONDS / time_once(work)))
+    return statistics.median(time_once(work) for _ in range(calls))
+
+
+def take_turns(measures: Mapping[str, Callable[[], float]], rounds: int) -> Times:
+    """Each round starts with another contestant."""
+    names = list(measures)
+    times: Times = {name: [] for name in names}
+    for first in range(rounds):
+        for turn in range(len(names)):
+            name = names[(first + turn) % len(names)]
+            await_idle_threads()
+            times[name].append(measures[name]())
+    return times
+
+
+def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
+    return [a / b for a, b in zip(above, below, strict=True)]
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    middle, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
+
+
+def milliseconds(seconds: Sequence[float]) -> str:
+    value = 1e3 * statistics.median(seconds)
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+
+def difference(got: Outputs, wanted: Outputs) -> float:
+    """The largest in any output, relative to that output's largest element or to 1."""
+    if [each.shape for each in got] != [each.shape for each in wanted]:
+        return np.inf
+    pairs = zip(got, wanted, strict=True)
+    return float(np.max([np.abs(a - b).max() / max(1, np.abs(b).max()) for a, b in pairs]))
+
+
+class Contest:
+    """A table of one model in every engine. Speed is a peer's time over dimguard's in a round."""
+
+    def __init__(self, settings: Settings, tolerance: float = TOLERANCE) -> None:
+        self.settings = settings
+        self.tolerance = tolerance
+        self.engines: dict[str, Engine] = {}
+        self.lines: dict[str, Times] = {}
+
+    def load(self, model: Model) -> None:
+        """For the lines that follow. PyTorch takes no part if the model has no module."""
+        peers = [name for name in self.settings.peers if model.module or name != "torch.compile"]
+        self.engines = {
+            name: ENGINES[name](model, self.settings.threads) for name in [OURS, *peers]
+        }
+
+    def call(self, label: str, inputs: Inputs) -> None:
+        self.perform(label, lambda engine: partial(engine, inputs))
+
+    def perform(
+        self, label: str, prepare: Callable[[Engine], Callable[[], Outputs]], steps: int = 1
+    ) -> None:
+        """Adds a line for any work that `prepare` makes of an engine, with its time for a step."""
+        if not self.settings.wants(label):
+            return
+        works = {name: prepare(engine) for name, engine in self.engines.items()}
+        worst = self._check(label, works)
+        measures = {name: partial(time_warm, work) for name, work in works.items()}
+        times = take_turns(measures, self.settings.rounds)
+        peers = list(times)[1:]
+        if not self.lines:
+            print_header("Work", "Difference", "ms", *(f"Speed against {peer}" for peer in peers))
+        self.lines[label] = times
+        speeds = (spread(ratios(times[peer], times[OURS])) for peer in peers)
+        print_row(label, f"{worst:.0e}", milliseconds([t / steps for t in times[OURS]]), *speeds)
+
+    def _check(self, label: str, works: Mapping[str, Callable[[], Outputs]]) -> float:
+        ours = works[OURS]()
+        worst = 0.0
+        for peer in list(works)[1:]:
+            found = difference(ours, works[peer]())
+            if not found <= self.tolerance:
+                raise SystemExit(f"{label}: {peer} differs by {found:.1e}, so it was not timed.")
+            worst = max(worst, found)
+        return worst
+
+    def print_geometric_mean(self) -> None:
+        cells = []
+        for peer in list(self.engines)[1:]:
+            speeds = [ratios(times[peer], times[OURS]) for times in self.lines.values()]
+            cells.append(spread(list(map(statistics.geometric_mean, zip(*speeds, strict=True)))))
+        print_row("Geometric mean", "", "", *cells)

@@ -1,0 +1,66 @@
+"""Measures what the cores can do at best: multiply-adds, and reads from main memory."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+ROUNDS = 20_000_000
+BYTES = 1 << 29
+TRIES = 3
+
+
+@cache
+def library() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "machine.so")
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, Path(__file__).with_suffix(".c"), "-o", built], check=True)
+        loaded = ctypes.CDLL(str(built))
+    loaded.multiply_add.restype = ctypes.c_int64
+    return loaded
+
+
+def best_rate(threads: int, work: Callable[[int], int]) -> float:
+    """The sum of what `work` returns on that many threads at once, for each second."""
+    cores = sorted(os.sched_getaffinity(0))
+
+    def on_own_core(thread: int) -> int:
+        os.sched_setaffinity(0, {cores[thread % len(cores)]})
+        return work(thread)
+
+    rates = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(TRIES):
+            start = time.perf_counter()
+            amount = sum(pool.map(on_own_core, range(threads)))
+            rates.append(amount / (time.perf_counter() - start))
+    return max(rates)
+
+
+def peak_flops(threads: int) -> float:
+    multiply_add = library().multiply_add
+    return best_rate(
+        threads, lambda _: multiply_add(ctypes.c_int64(ROUNDS), ctypes.byref(ctypes.c_float(0.5)))
+    )
+
+
+def bandwidth(threads: int) -> float:
+    """In bytes a second."""
+    parts = np.array_split(np.ones(BYTES // 4, np.float32), threads)
+    read_memory = library().read_memory
+
+    def read(thread: int) -> int:
+        part = parts[thread]
+        address = ctypes.c_void_p(part.ctypes.data)
+        read_memory(address, ctypes.c_int64(part.size), ctypes.byref(ctypes.c_float()))
+        return part.nbytes
+
+    return best_rate(threads, read)

@@ -1,0 +1,51 @@
+"""GPT-2 (124M) with a key-value cache, one variant for prompts and single tokens."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from contest import Contest, Settings
+from engines import Engine, Inputs, Outputs
+from models import from_zoo
+from numpy.typing import NDArray
+
+LAYERS = 12
+HEADS = 12
+HEAD_WIDTH = 64
+PROMPT = 128
+STEPS = 16
+CACHE_NAMES = [f"past_key_values.{k}.{part}" for k in range(LAYERS) for part in ("key", "value")]
+TOKENS = np.random.default_rng(0).integers(0, 50000, (1, PROMPT + STEPS))
+
+
+def inputs_for(tokens: NDArray[Any], cache: Outputs) -> Inputs:
+    mask = np.ones((1, cache[0].shape[2] + tokens.shape[1]), np.int64)
+    return {"input_ids": tokens, "attention_mask": mask} | dict(
+        zip(CACHE_NAMES, cache, strict=True)
+    )
+
+
+def prompt() -> Inputs:
+    empty = [np.zeros((1, HEADS, 0, HEAD_WIDTH), np.float32) for _ in CACHE_NAMES]
+    return inputs_for(TOKENS[:, :PROMPT].copy(), empty)
+
+
+def decode(engine: Engine, after_prompt: Outputs) -> Outputs:
+    """Every engine gets the same tokens, and its own cache back."""
+    outputs = after_prompt
+    for step in range(PROMPT, PROMPT + STEPS):
+        outputs = engine(inputs_for(TOKENS[:, [step]], outputs[1:]))
+    return outputs
+
+
+def prepare_decoding(engine: Engine) -> Callable[[], Outputs]:
+    return partial(decode, engine, [output.copy() for output in engine(prompt())])
+
+
+def measure(settings: Settings) -> None:
+    dims = {"batch": (1, 8), "sequence": (1, 1024), "past": (0, 1023), "total": (1, 1024)}
+    contest = Contest(settings)
+    contest.load(from_zoo("gpt2", dims, ["total == past + sequence"]))
+    contest.call(f"A prompt of {PROMPT}", prompt())
+    contest.perform(f"Each of the next {STEPS} tokens", prepare_decoding, STEPS)

@@ -1,0 +1,40 @@
+"""all-MiniLM-L6-v2, one variant for batches of 1 to 64 and lengths of 1 to 512."""
+
+from collections.abc import Callable
+from functools import partial
+
+import machine
+from common import token_batch
+from contest import Contest, Settings, ratios, spread, take_turns, time_warm
+from engines import OURS, Engine
+from models import minilm
+
+SIZES = [(1, 8), (1, 16), (1, 128), (8, 128), (1, 512), (32, 32)]
+LAYERS = 6
+WIDTH = 384
+
+
+def matmul_flops(batch: int, length: int) -> int:
+    """A layer has twelve squares of weights, and attention's two products."""
+    return 2 * LAYERS * batch * length * (12 * WIDTH * WIDTH + 2 * length * WIDTH)
+
+
+def print_share_of_peak(settings: Settings, engine: Engine, batch: int, length: int) -> None:
+    measures: dict[str, Callable[[], float]] = {
+        OURS: partial(time_warm, partial(engine, token_batch(batch, length))),
+        "peak": lambda: matmul_flops(batch, length) / machine.peak_flops(settings.threads),
+    }
+    times = take_turns(measures, settings.rounds)
+    shares = [100 * share for share in ratios(times["peak"], times[OURS])]
+    print(f"\nPer cent of FMA peak at {batch}x{length}: {spread(shares, 0)}.")
+
+
+def measure(settings: Settings) -> None:
+    contest = Contest(settings)
+    contest.load(minilm())
+    for batch, length in SIZES:
+        contest.call(f"{batch}x{length}", token_batch(batch, length))
+    if len(contest.lines) > 1:
+        contest.print_geometric_mean()
+    if settings.wants("8x128"):
+        print_share_of_peak(settings, contest.engines[OURS], 8, 128)

@@ -1,0 +1,51 @@
+"""Measure dimguard against ONNX Runtime, OpenVINO and torch.compile.
+
+Outputs are compared first. Engines then take turns, and a figure is the median of the rounds, with
+their range. Speed is a peer's time over dimguard's in the same round: above 1, dimguard is faster.
+"""
+
+import argparse
+import importlib
+import pkgutil
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+import machine
+import rows
+import torch  # noqa: F401  It must come first, or it would find LLVM's older C++ library loaded.
+from common import processor_name
+from contest import Settings
+from engines import PEERS
+
+
+def main() -> None:
+    names = [module.name for module in pkgutil.iter_modules(rows.__path__)]
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(names)}; or all")
+    parser.add_argument("--only", nargs="+", default=[], metavar="TEXT", help="in a line's label")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
+    given = parser.parse_args()
+    if unknown := set(given.rows) - set(names):
+        parser.error(f"there is no row {min(unknown)}; there are {', '.join(names)}")
+
+    warnings.simplefilter("ignore")
+    versions = (f"{peer} {version(peer.partition('.')[0])}" for peer in given.peers)
+    print(f"{processor_name()}, {given.threads} threads, {given.rounds} rounds.")
+    print(f"Peers: {', '.join(versions)}.")
+    print(f"FMA peak: {machine.peak_flops(given.threads) / 1e9:.0f} GFLOP/s.")
+    print(f"Memory bandwidth: {machine.bandwidth(given.threads) / 1e9:.1f} GB/s.")
+    for name in given.rows or names:
+        row = importlib.import_module(f"rows.{name}")
+        print(f"\n## {name}\n\n{row.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            row.measure(
+                Settings(given.threads, given.rounds, given.peers, given.only, Path(folder))
+            )
+
+
+if __name__ == "__main__":
+    main()
