@@ -38,12 +38,20 @@ function(glob_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-glob_sources(library_sources base runtime io symbolic ir guards codegen frontend jit report)
-add_library(dimguard_objects OBJECT ${library_sources})
+glob_sources(runtime_sources base runtime)
+add_library(dimguard_runtime_objects OBJECT ${runtime_sources})
+target_include_directories(dimguard_runtime_objects PUBLIC include ${PROJECT_SOURCE_DIR})
+target_link_libraries(dimguard_runtime_objects PUBLIC dimguard_runtime_dependencies)
+
+glob_sources(compiler_sources io symbolic ir guards codegen frontend jit report)
+add_library(dimguard_objects OBJECT ${compiler_sources})
 target_include_directories(dimguard_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
 
-add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_objects>)
+include(cmake/Runtime.cmake)
+
+add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>
+                                    $<TARGET_OBJECTS:dimguard_objects>)
 target_include_directories(dimguard_library PUBLIC include)
 target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
 # The pool's threads never exit, so the library must stay mapped after dlclose.
@@ -59,9 +67,12 @@ target_link_libraries(dimguard PRIVATE dimguard_library)
 add_executable(transformer examples/transformer.c)
 target_link_libraries(transformer PRIVATE dimguard_library m)
 
+add_executable(server examples/server.c)
+target_link_libraries(server PRIVATE dimguard_rt_static)
+
 include(GNUInstallDirs)
 set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-install(TARGETS dimguard dimguard_library)
+install(TARGETS dimguard dimguard_library dimguard_rt dimguard_rt_static)
 install(DIRECTORY include/dimguard TYPE INCLUDE)
 
 include(CTest)

@@ -4,9 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include <xxhash.h>
-
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -20,7 +19,7 @@ typedef struct header {
     uint64_t version;
     uint64_t blob_bytes;
     uint64_t field_bytes;
-    uint64_t checksum; /* XXH3 of the whole file, with this field as 0. */
+    uint64_t checksum; /* The low half of XXH128 of the whole file, with this field as 0. */
     uint64_t reserved[3];
 } header;
 
@@ -49,21 +48,9 @@ bool archive_is_reading(const archive *io)
     return io->path != NULL;
 }
 
-static void free_hash(void *state)
-{
-    XXH3_freeState(state);
-}
-
 static uint64_t checksum_of(const file_bytes *parts, int count)
 {
-    XXH3_state_t *state = XXH3_createState();
-    if (!state)
-        raise_error(DG_ERROR_MEMORY, "out of memory");
-    arena_defer(scratch(), free_hash, state);
-    XXH3_64bits_reset(state);
-    for (int i = 0; i < count; i++)
-        XXH3_64bits_update(state, parts[i].data, parts[i].size);
-    return XXH3_64bits_digest(state);
+    return hash_parts(parts, count).low;
 }
 
 archive *archive_for_writing(arena *owner)
@@ -192,11 +179,49 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size)
     return *(void **)items;
 }
 
+void *archive_pointee(archive *io, void *place, size_t size)
+{
+    if (archive_is_reading(io))
+        *(void **)place = arena_alloc(io->owner, 1, size);
+    return *(void **)place;
+}
+
+void archive_expect(const archive *io, bool holds)
+{
+    ENSURE(holds || archive_is_reading(io));
+    expect_whole(io, holds, "its fields contradict each other");
+}
+
+void archive_expect_index(const archive *io, int64_t index, int64_t count)
+{
+    archive_expect(io, index >= 0 && index < count);
+}
+
+void archive_name(archive *io, const char **string)
+{
+    archive_string(io, string);
+    archive_expect(io, *string != NULL);
+}
+
+void archive_sizes(archive *io, const int64_t **items, int *count)
+{
+    int64_t *each = archive_array(io, (void *)items, count, sizeof *each);
+    for (int i = 0; i < *count; i++)
+        ARCHIVE_NUMBER(io, each[i]);
+}
+
 void archive_ints(archive *io, const int **items, int *count)
 {
     int *each = archive_array(io, (void *)items, count, sizeof *each);
     for (int i = 0; i < *count; i++)
         ARCHIVE_NUMBER(io, each[i]);
+}
+
+void archive_indices(archive *io, const int **items, int *count, int limit)
+{
+    archive_ints(io, items, count);
+    for (int i = 0; i < *count; i++)
+        archive_expect_index(io, (*items)[i], limit);
 }
 
 void archive_strings(archive *io, const char *const **items, int *count)

@@ -35,8 +35,16 @@ int64_t archive_number(archive *io, int64_t value);
     (archive_is_reading(io) ? (void)((field) = (__typeof__(field))archive_number(io, 0))           \
                             : (void)archive_number(io, (int64_t)(field)))
 
+/* For one that is from 0 up and below `count`. */
+#define ARCHIVE_INDEX(io, field, count)                                                            \
+    (ARCHIVE_NUMBER(io, field), archive_expect_index(io, (int64_t)(field), count))
+void archive_expect_index(const archive *io, int64_t index, int64_t count);
+
 /* NULL stays NULL. */
 void archive_string(archive *io, const char **string);
+
+/* For a string that is never NULL. */
+void archive_name(archive *io, const char **string);
 
 /* Aligned to MEMORY_ALIGNMENT in the file. The same blob is stored once. */
 void archive_blob(archive *io, const void **data, size_t *bytes);
@@ -47,7 +55,19 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size);
 #define ARCHIVE_ARRAY(io, type, items, count)                                                      \
     ((type *)archive_array(io, (void *)&(items), &(count), sizeof(type)))
 
+#define ARCHIVE_VEC(io, type, vec) ARCHIVE_ARRAY(io, type, (vec).items, (vec).count)
+
+/* When reading, the place receives a new zeroed struct. */
+#define ARCHIVE_POINTEE(io, type, place)                                                           \
+    ((type *)archive_pointee(io, (void *)&(place), sizeof(type)))
+void *archive_pointee(archive *io, void *place, size_t size);
+
+/* When reading, raises DG_ERROR_DAMAGED unless what was read makes sense. */
+void archive_expect(const archive *io, bool holds);
+
+void archive_sizes(archive *io, const int64_t **items, int *count);
 void archive_ints(archive *io, const int **items, int *count);
+void archive_indices(archive *io, const int **items, int *count, int limit);
 void archive_strings(archive *io, const char *const **items, int *count);
 
 #endif

@@ -2,19 +2,12 @@
 
 #include <string.h>
 
-#include <xxhash.h>
-
 typedef struct map_entry {
     uint64_t hash;
     void *value;
     size_t bytes;
     char key[];
 } map_entry;
-
-uint64_t hash_bytes(const void *data, size_t bytes)
-{
-    return XXH3_64bits(data, bytes);
-}
 
 static map_entry **find_slot(const map *table, uint64_t hash, const void *key, size_t bytes)
 {

@@ -5,14 +5,13 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "base/hash.h"
 
 typedef struct map {
     struct map_entry **slots;
     size_t capacity;
     size_t count;
 } map;
-
-uint64_t hash_bytes(const void *data, size_t bytes);
 
 /* The key's value, or NULL. */
 void *map_get(const map *table, const void *key, size_t bytes);

@@ -1,7 +1,8 @@
 # Gathers every outside library in the target dimguard_dependencies.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET jansson libxxhash libzip z3)
+pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET jansson libzip z3)
+pkg_check_modules(XXHASH REQUIRED libxxhash)
 
 find_program(LLVM_CONFIG REQUIRED NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19
                                         llvm-config-18 llvm-config)
@@ -20,8 +21,13 @@ ask_llvm(LLVM_LIBRARY --link-shared --libfiles)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 
+# xxHash is compiled in from its header, so the runtime needs only the C library.
+add_library(dimguard_runtime_dependencies INTERFACE)
+target_include_directories(dimguard_runtime_dependencies SYSTEM INTERFACE ${XXHASH_INCLUDE_DIRS})
+target_link_libraries(dimguard_runtime_dependencies INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
+
 add_library(dimguard_dependencies INTERFACE)
 target_include_directories(dimguard_dependencies SYSTEM INTERFACE ${LLVM_INCLUDE_DIR}
                                                                   ${NANOPB_INCLUDE_DIR})
 target_link_libraries(dimguard_dependencies INTERFACE PkgConfig::PACKAGES ${LLVM_LIBRARY}
-                                                      ${NANOPB_LIBRARY} Threads::Threads m)
+                                                      ${NANOPB_LIBRARY} dimguard_runtime_dependencies)

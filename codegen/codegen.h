@@ -54,13 +54,13 @@ typedef struct codegen_guards {
     const rt_source *sources; /* By symbol id. */
 } codegen_guards;
 
-/* The code lives until the arena is cleared. A condition that several variants share is evaluated
- * once, none can trap, and one whose arithmetic overflows counts as false. */
-rt_guard_fn codegen_compile_guards(codegen_session *session, arena *owner,
-                                   const codegen_guards *guards);
+/* An object for runtime/loader.h, which runs on every CPU of the architecture, as runtime/cpu.h
+ * names it. A condition that several variants share is evaluated once, none can trap, and one whose
+ * arithmetic overflows counts as false. */
+file_bytes codegen_compile_guards(arena *owner, const codegen_guards *guards,
+                                  const char *architecture);
 
 /* The same function as LLVM IR or as assembly. */
-const char *codegen_list_guards(codegen_session *session, arena *owner,
-                                const codegen_guards *guards, bool assembly);
+const char *codegen_list_guards(arena *owner, const codegen_guards *guards, bool assembly);
 
 #endif

@@ -4,9 +4,10 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "codegen/codegen.h"
+#include "codegen/cpu/target.h"
 #include "codegen/loop/primitive.h"
-#include "codegen/session.h"
-#include "runtime/loader.h"
+#include "runtime/cpu.h"
 
 typedef struct checked {
     loop_value *value;
@@ -212,28 +213,29 @@ static llvm_source build_guards(const codegen_guards *guards)
     return (llvm_source){RT_ENTRY_NAME, fn};
 }
 
-rt_guard_fn codegen_compile_guards(codegen_session *session, arena *owner,
-                                   const codegen_guards *guards)
+static llvm_compiler *baseline_compiler(const char *architecture)
+{
+    const char *name = strcmp(architecture, "x86_64") == 0 ? "x86-64" : architecture;
+    cpu_target target = cpu_target_find(scratch(), name);
+    return llvm_compiler_new(scratch(), &target.machine);
+}
+
+file_bytes codegen_compile_guards(arena *owner, const codegen_guards *guards,
+                                  const char *architecture)
 {
     CATCH(frame)
         raise_again();
     llvm_source source = build_guards(guards);
-    file_bytes object =
-        llvm_compile(session_guard_compiler(session), scratch(), &source, 1, LLVM_OUTPUT_OBJECT);
-    rt_buffer *code = rt_buffer_defer(owner, rt_load_object(object.data, object.size));
-    rt_guard_fn function = NULL;
-    memcpy((void *)&function, (const void *)&code->data, sizeof function);
-    return function;
+    return llvm_compile(baseline_compiler(architecture), owner, &source, 1, LLVM_OUTPUT_OBJECT);
 }
 
-const char *codegen_list_guards(codegen_session *session, arena *owner,
-                                const codegen_guards *guards, bool assembly)
+const char *codegen_list_guards(arena *owner, const codegen_guards *guards, bool assembly)
 {
     CATCH(frame)
         raise_again();
     llvm_source source = build_guards(guards);
     source.name = "guards";
-    return (const char *)llvm_compile(session_guard_compiler(session), owner, &source, 1,
+    return (const char *)llvm_compile(baseline_compiler(RT_ARCHITECTURE), owner, &source, 1,
                                       assembly ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_IR)
         .data;
 }

@@ -46,17 +46,6 @@ llvm_compiler *session_compiler(codegen_session *session, int thread)
     return session->compilers[thread];
 }
 
-llvm_compiler *session_guard_compiler(codegen_session *session)
-{
-    if (session->target.runs_here && !session->gpu.device)
-        return session_compiler(session, 0);
-    if (!session->guard_compiler) {
-        llvm_target host = llvm_host(scratch());
-        session->guard_compiler = llvm_compiler_new(session->arena, &host);
-    }
-    return session->guard_compiler;
-}
-
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function)
 {

@@ -11,15 +11,13 @@ struct codegen_session {
     cpu_target target;
     gpu_target gpu; /* If it has a device, kernels are for it, and only guards for the CPU. */
     int threads;
-    llvm_compiler **compilers;     /* One for each thread, made when first needed. */
-    llvm_compiler *guard_compiler; /* Guards always run here. */
-    map code;                      /* Resources, by their function's text. */
+    llvm_compiler **compilers; /* One for each thread, made when first needed. */
+    map code;                  /* Resources, by their function's text. */
     weight_cache weights;
     rt_buffer *shelf;
 };
 
 llvm_compiler *session_compiler(codegen_session *session, int thread);
-llvm_compiler *session_guard_compiler(codegen_session *session);
 
 /* A distinct function that one compilation needs. */
 typedef struct code_entry {

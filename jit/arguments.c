@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-#include "base/dtype.h"
 #include "base/error.h"
-#include "runtime/cuda/memory.h"
-#include "runtime/device.h"
 
 /* The least size at which models take their usual path. */
 #define GUESSED_SIZE 2
@@ -79,28 +76,4 @@ const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key)
         strcmp(input->parts[key->part].name, key->part_name) != 0)
         return NULL;
     return input->parts[key->part].tensor;
-}
-
-bool leaf_key_same(const leaf_key *a, const leaf_key *b)
-{
-    return a->input == b->input && a->part == b->part &&
-           (a->part < 0 || strcmp(a->part_name, b->part_name) == 0);
-}
-
-int64_t arguments_element(const rt_tensor *tensor, int64_t position)
-{
-    dg_dtype dtype = (dg_dtype)tensor->dtype;
-    if (!tensor->data || dtype_is_float(dtype) || position >= rt_tensor_numel(tensor))
-        return 0;
-    int64_t index[DG_MAX_RANK] = {0};
-    for (int64_t axis = tensor->rank - 1; axis >= 0; axis--) {
-        index[axis] = position % tensor->sizes[axis];
-        position /= tensor->sizes[axis];
-    }
-    void *element = rt_tensor_element(tensor, index);
-    int64_t downloaded = 0;
-    if (tensor->device == RT_CPU)
-        return element_load_int(dtype, element);
-    cuda_download(tensor->device, &downloaded, element, dg_dtype_size(dtype));
-    return element_load_int(dtype, &downloaded);
 }

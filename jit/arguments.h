@@ -4,13 +4,7 @@
 
 #include "frontend/model.h"
 #include "frontend/tensor/tensor.h"
-
-/* Which tensor of a call is meant. */
-typedef struct leaf_key {
-    int input;
-    int part; /* -1 for the input itself. */
-    const char *part_name;
-} leaf_key;
+#include "runtime/form.h"
 
 typedef struct leaf {
     leaf_key key;
@@ -31,10 +25,5 @@ bool arguments_are_described(const dg_model *model);
 
 /* The tensor of a call that the key means, or NULL. */
 const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
-
-bool leaf_key_same(const leaf_key *a, const leaf_key *b);
-
-/* An integer element by its row-major position; 0 if the tensor has no such element. */
-int64_t arguments_element(const rt_tensor *tensor, int64_t position);
 
 #endif

@@ -5,9 +5,7 @@
 #include "base/error.h"
 #include "jit/dispatcher.h"
 #include "jit/stored.h"
-#include "runtime/device.h"
-#include "runtime/image.h"
-#include "runtime/workspace.h"
+#include "runtime/saved.h"
 
 dg_status dg_function_save(dg_function *function, const char *file)
 {
@@ -18,18 +16,20 @@ dg_status dg_function_save(dg_function *function, const char *file)
     if (function->variants.count == 0)
         raise_error(DG_ERROR_ARGUMENT,
                     "the function has no variant to save; call dg_prepare first");
-    archive *io = archive_for_writing(scratch());
-    pass_model_info(io, &function->model->info);
-    pass_contract(io, &function->terms);
-    (void)archive_number(io, function->variants.count);
     for (int id = 0; id < function->variants.count; id++) {
-        variant *each = function->variants.items[id];
-        if (each->captures.count > 0)
+        if (function->variants.items[id]->captures.count > 0)
             raise_error(DG_ERROR_ARGUMENT,
                         "the model captures a tensor that it reads on every call, "
                         "which cannot be saved; dg_freeze it or make it an input");
-        pass_variant(io, NULL, each);
-        rt_program_write(io, each->program);
+    }
+    const rt_dispatcher *guards = dispatcher_to_save(&function->variants);
+    archive *io = archive_for_writing(scratch());
+    rt_pass_model_info(io, &function->model->info);
+    rt_dispatcher_write(io, guards);
+    pass_contract(io, &function->terms);
+    for (int i = 0; i < guards->routes.count; i++) {
+        const rt_route *route = &guards->routes.items[i];
+        pass_variant(io, NULL, function->variants.items[route->variant], route);
     }
     archive_save(io, file);
     return DG_OK;
@@ -48,7 +48,7 @@ dg_status dg_model_load(const char *file, dg_model **out)
         return dg_model_load_onnx(file, out);
     archive *io = archive_for_reading(owner, contents, arena_strdup(owner, file));
     dg_model *model = model_new(owner);
-    pass_model_info(io, &model->info);
+    rt_pass_model_info(io, &model->info);
     model->info.is_artifact = true;
     model->from_file = true;
     model->saved = io;
@@ -74,15 +74,15 @@ void artifact_restore(dg_function *function)
     function->options.no_recompile = true;
     arena *owner = &function->compiled;
     archive *io = archive_continue(owner, function->model->saved);
+    const rt_dispatcher *guards = rt_dispatcher_read(io, owner, &function->model->info);
     pass_contract(io, &function->terms);
-    rt_image_reader reader = {.owner = owner, .shelf = rt_buffer_defer(owner, rt_shelf_new())};
-    for (int64_t left = archive_number(io, 0); left > 0; left--) {
-        variant *each = ARENA_NEW(owner, variant);
-        pass_variant(io, owner, each);
-        variant_own_program(each, rt_program_read(io, &reader));
-        VEC_PUSH(owner, &function->variants, each);
-        if (!function->options.device && rt_program_plan(each->program)->gpu_architecture)
-            function->device = RT_FIRST_GPU;
+    for (int id = 0; id < guards->routes.count; id++)
+        VEC_PUSH(owner, &function->variants, ARENA_NEW(owner, variant));
+    for (int i = 0; i < guards->routes.count; i++) {
+        const rt_route *route = &guards->routes.items[i];
+        pass_variant(io, owner, function->variants.items[route->variant], route);
     }
-    function->dispatcher = dispatcher_new(owner, function->session, &function->variants);
+    function->device = rt_saved_device(guards, function->options.device);
+    /* Code for another architecture cannot run here, but its guards can still be asked. */
+    function->dispatcher = guards->select ? guards : dispatcher_new(owner, &function->variants);
 }

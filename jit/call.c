@@ -1,13 +1,9 @@
 /* Calling a compiled function. A hit takes no lock. */
+#include "runtime/call.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "frontend/trace.h"
 #include "jit/compile.h"
-#include "jit/dispatcher.h"
 #include "jit/record.h"
-#include "runtime/device.h"
-
-#define SMALL_OUTPUTS 4
 
 static _Thread_local dg_call_info last_call;
 
@@ -16,136 +12,154 @@ const dg_call_info *dg_last_call(void)
     return &last_call;
 }
 
-static const route *find_route(dg_function *function, dg_tensor *const *inputs, dispatch_view *view)
+/* While one is open, dg_refresh frees nothing that the function's dispatcher leads to. */
+typedef struct visit {
+    dg_function *function; /* NULL unless it is open. */
+    bool served;
+} visit;
+
+static const rt_dispatcher *visit_open(visit *self, dg_function *function)
 {
-    const dispatcher *guards = atomic_load_explicit(&function->dispatcher, memory_order_acquire);
+    self->function = function;
+    atomic_fetch_add(&function->uses_begun, 1);
+    return function->dispatcher;
+}
+
+static void visit_close(visit *self)
+{
+    dg_function *function = self->function;
+    if (function)
+        atomic_fetch_add(self->served ? &function->calls_served : &function->other_uses_ended, 1);
+    self->function = NULL;
+}
+
+#define VISIT(name) visit name __attribute__((cleanup(visit_close))) = {0}
+
+static int64_t count_specials(dg_tensor *const *inputs, int input_count)
+{
+    int64_t count = 0;
+    for (int i = 0; i < input_count; i++) {
+        for (int part = 0; inputs[i] && part < inputs[i]->part_count; part++)
+            count += 1 + inputs[i]->parts[part].tensor->is_number;
+        count += inputs[i] && inputs[i]->is_number;
+    }
+    return count;
+}
+
+static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tensor *const *inputs,
+                          int input_count)
+{
+    if (wanted->kind == RT_EXTRA_SPECIALS)
+        return count_specials(inputs, input_count);
+    if (wanted->kind != RT_EXTRA_IS_NUMBER)
+        return rt_frame_derive(frame, wanted);
+    const dg_tensor *tensor = arguments_find(inputs, &frame->dispatcher->slots.items[wanted->slot]);
+    return tensor && tensor->is_number;
+}
+
+/* A missing, fake or poison tensor matches no route. */
+static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
+                                  dg_tensor *const *inputs, int input_count)
+{
+    static const rt_tensor absent = {.dtype = -1};
     if (!guards)
         return NULL;
-    dispatcher_view(guards, inputs, function->model->info.input_count, view);
-    int32_t id = guards->select(view->tensors, view->extras);
-    return id < 0 ? NULL : &guards->routes.items[id];
+    rt_frame_bind(frame, guards);
+    for (int slot = 0; slot < guards->slots.count; slot++) {
+        const dg_tensor *tensor = arguments_find(inputs, &guards->slots.items[slot]);
+        frame->tensors[slot] =
+            tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
+    }
+    for (int i = 0; i < guards->extras.count; i++)
+        frame->extras[i] = read_extra(frame, &guards->extras.items[i], inputs, input_count);
+    return rt_frame_select(frame);
 }
 
 /* Without inputs, compiles only if there is no variant yet. */
 static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 {
-    CATCH(frame)
+    RT_FRAME(frame, function->frame_shelf);
+    CATCH(failure)
         raise_again();
     function_lock(function);
-    dispatch_view view;
+    int count = function->model->info.input_count;
     /* Another thread may have compiled it while this one waited. */
-    if (inputs ? find_route(function, inputs, &view) != NULL : function->variants.count > 0)
+    if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
+               : function->variants.count > 0)
         return (dg_call_info){0};
-    return compile_for_call(function, inputs);
+    dg_call_info call = compile_for_call(function, inputs);
+    ENSURE(!inputs || find_route(&frame, function->dispatcher, inputs, count));
+    return call;
 }
 
-/* The data where the program reads it. Unless it `is_copied`, the program knows its strides. */
-static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_copied)
+/* Compiles until there is one, which is more than once only if a refresh comes between. */
+static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *function,
+                                      dg_tensor *const *inputs, dg_call_info *call)
 {
-    if (tensor->device != RT_CPU && tensor->device != device)
-        raise_error(DG_ERROR_DEVICE, "an input is on %s, and the function runs on %s",
-                    rt_device_name(tensor->device), rt_device_name(device));
-    if (device == RT_CPU && (!is_copied || rt_tensor_is_contiguous(tensor)))
-        return tensor->data;
-    rt_tensor source = *tensor;
-    if (!is_copied) {
-        source.rank = source.strides[0] = 1;
-        source.sizes[0] = rt_tensor_span(tensor);
-    }
-    rt_tensor ready = rt_tensor_on_device(&source, device);
-    rt_buffer_defer(scratch(), ready.buffer);
-    return ready.data;
-}
-
-/* The outputs' buffers, which are released whether or not tensors come to share them. */
-typedef struct results {
-    rt_tensor *tensors;
-    int count;
-} results;
-
-static void release_results(const results *made)
-{
-    for (int i = 0; i < made->count; i++)
-        rt_buffer_release(made->tensors[i].buffer);
-}
-
-static void wrap_results(const results *made, int64_t device, dg_tensor **outputs)
-{
-    CATCH(frame) {
-        release_results(made);
-        raise_again();
-    }
-    for (int i = 0; i < made->count; i++) {
-        rt_tensor *result = &made->tensors[i];
-        if (result->device != device) {
-            rt_tensor moved = rt_tensor_on_device(result, device);
-            rt_buffer_release(result->buffer);
-            *result = moved;
+    static dg_tensor *const no_inputs[1];
+    inputs = inputs ? inputs : no_inputs;
+    if (function->record_file >= 0)
+        record_call(function, inputs);
+    for (;;) {
+        const rt_route *route =
+            find_route(frame, visit_open(use, function), inputs, function->model->info.input_count);
+        if (route) {
+            call->variant = route->variant;
+            return route;
         }
-        outputs[i] = tensor_from_plain(result);
+        visit_close(use);
+        *call = handle_miss(function, inputs);
     }
-    release_results(made);
 }
 
-#define SMALL_OR_SCRATCH(small, type, count)                                                       \
-    ((count) <= COUNT_OF(small) ? (small) : ARENA_ARRAY(scratch(), type, count))
-
-static void run_route(const dg_function *function, const route *chosen, const dispatch_view *view,
-                      dg_tensor **outputs)
+static rt_settings settings_of(const dg_function *function)
 {
-    const variant *code = chosen->variant;
-    int given = code->plan->form_count;
-    int64_t small_symbols[SMALL_CALL];
-    const void *small_data[SMALL_CALL];
-    rt_tensor small_results[SMALL_OUTPUTS];
-    int64_t *symbols = SMALL_OR_SCRATCH(small_symbols, int64_t, code->parameters.count);
-    const void **data = SMALL_OR_SCRATCH(small_data, const void *, given + code->captures.count);
-    results made = {SMALL_OR_SCRATCH(small_results, rt_tensor, code->info.output_count),
-                    code->info.output_count};
-    for (int i = 0; i < code->parameters.count; i++)
-        symbols[i] = rt_source_read(chosen->parameters[i], view->tensors, view->extras);
-    int64_t output_device = RT_CPU;
-    for (int i = 0; i < given; i++) {
-        const rt_tensor *input = view->tensors[chosen->slots[i]];
-        data[i] = input_data(function->device, input, code->plan->forms[i].layout == LAYOUT_COPIED);
-        output_device = input->device == RT_CPU ? output_device : input->device;
-    }
-    for (int i = 0; i < code->captures.count; i++)
-        data[given + i] = input_data(function->device, code->captures.items[i], false);
-    rt_program_run(code->program,
-                   &(rt_call){symbols, data, made.tensors, function->options.threads,
-                              .profile = function->options.profile, .device = function->device});
-    wrap_results(&made, output_device, outputs);
+    return (rt_settings){function->device, function->options.threads, function->options.profile};
 }
-
-static dg_tensor *const no_inputs[1];
 
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
-    CATCH(frame)
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
         return model_fail(function ? function->model : NULL, outputs);
     EXPECT_GIVEN(function);
     model_expect_arrays(function->model, inputs, outputs);
-    inputs = inputs ? inputs : no_inputs;
     if (trace_graph()) {
         /* Inside another function's trace, this one becomes a part of it. */
         model_run(function->model, inputs, outputs);
         return DG_OK;
     }
-    if (function->record_file >= 0)
-        record_call(function, inputs);
-    dispatch_view view;
     dg_call_info call = {0};
-    const route *chosen = find_route(function, inputs, &view);
-    if (!chosen) {
-        call = handle_miss(function, inputs);
-        chosen = find_route(function, inputs, &view);
-        ENSURE(chosen);
-    }
-    run_route(function, chosen, &view, outputs);
-    call.variant = chosen->variant->info.id;
+    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    rt_settings settings = settings_of(function);
+    rt_frame_run(&frame, route, &settings);
+    for (int i = 0; i < frame.result_count; i++)
+        outputs[i] = tensor_from_plain(&frame.results[i]);
     last_call = call;
-    atomic_fetch_add_explicit(&function->calls, 1, memory_order_relaxed);
+    use.served = true;
+    return DG_OK;
+}
+
+dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    EXPECT_GIVEN(function);
+    if (function->model->info.input_count > 0)
+        EXPECT_GIVEN(inputs);
+    if (function->model->info.output_count > 0)
+        EXPECT_GIVEN(outputs);
+    if (trace_graph())
+        raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
+    dg_call_info call = {0};
+    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    rt_settings settings = settings_of(function);
+    rt_frame_run_into(&frame, route, &settings, outputs);
+    last_call = call;
+    use.served = true;
     return DG_OK;
 }
 
@@ -153,6 +167,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 {
     CATCH(frame)
         return error_status();
+    EXPECT_GIVEN(function);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be prepared inside a trace");
     handle_miss(function, inputs);
@@ -162,17 +177,20 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, int repeats,
                              int *chosen)
 {
-    CATCH(frame)
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
         return error_status();
     EXPECT_GIVEN(function);
     EXPECT_GIVEN(chosen);
-    if (function->model->info.input_count > 0)
+    int count = function->model->info.input_count;
+    if (count > 0)
         EXPECT_GIVEN(inputs);
-    const route *found = NULL;
-    dispatch_view view;
+    const rt_dispatcher *guards = visit_open(&use, function);
+    const rt_route *found = NULL;
     do
-        found = find_route(function, inputs, &view);
+        found = find_route(&frame, guards, inputs, count);
     while (--repeats > 0);
-    *chosen = found ? found->variant->info.id : -1;
+    *chosen = found ? found->variant : -1;
     return DG_OK;
 }

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "jit/dispatcher.h"
-#include "jit/miss.h"
 #include "jit/proofs.h"
 #include "jit/prove.h"
 #include "jit/tracing.h"
+#include "runtime/miss.h"
 
 static void dump(const dg_function *function, int id, const char *stage, const char *contents)
 {
@@ -72,16 +72,25 @@ static void announce(const dg_function *function, const dg_variant_info *info)
         function->options.on_compile(info, function->options.user);
 }
 
+static const char *miss_reason(const dg_function *function, dg_tensor *const *inputs)
+{
+    leaf_vec leaves = arguments_flatten(function->model, inputs);
+    rt_argument *given = ARENA_ARRAY(scratch(), rt_argument, leaves.count);
+    for (int i = 0; i < leaves.count; i++) {
+        const leaf *each = &leaves.items[i];
+        given[i] = (rt_argument){each->key, each->name, &each->plain, each->tensor->is_number};
+    }
+    return rt_explain_miss(function->dispatcher, given, leaves.count).reason;
+}
+
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
 {
     double start = clock_seconds();
     arena *owner = arena_new_child(scratch());
     int first = function->variants.count;
     dg_call_info call = {.compiled = true};
-    if (first > 0) {
-        leaf_vec leaves = arguments_flatten(function->model, inputs);
-        call.reason = arena_strdup(owner, miss_reason(&function->variants, &leaves));
-    }
+    if (first > 0)
+        call.reason = arena_strdup(owner, miss_reason(function, inputs));
     proof proven = prove_call(function, owner, inputs, call.reason);
 
     variant_vec variants = {0};
@@ -93,12 +102,12 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
     dg_variant_info *leading = &variants.items[first]->info;
     leading->reason = call.reason;
     double guards_start = clock_seconds();
-    const dispatcher *guards = dispatcher_new(owner, function->session, &variants);
+    const rt_dispatcher *guards = dispatcher_new(owner, &variants);
     leading->seconds.llvm += clock_seconds() - guards_start;
     leading->seconds.total += clock_seconds() - guards_start;
     for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
         file_write_text(function->options.dump_dir, assembly ? "guards.s" : "guards.ll",
-                        dispatcher_listing(scratch(), function->session, &variants, assembly));
+                        dispatcher_listing(scratch(), &variants, assembly));
     contract terms = function->terms;
     const space *declared = function->declared;
     if (proven.terms.marked_axes.count > terms.marked_axes.count) {

@@ -1,16 +1,22 @@
 #include "jit/dispatcher.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #include "base/error.h"
+#include "codegen/host/steps.h"
+#include "runtime/cpu.h"
+#include "runtime/loader.h"
 
 /* Restates each variant's conditions on the fields of the call, so that variants share them. */
 typedef struct builder {
     arena *owner;
-    dispatcher *made;
+    rt_dispatcher *made;
+    bool copies_layouts;
     sym_env *env;
     VEC(rt_source) sources; /* By symbol id. */
-    const plan *plan;       /* That of the variant in hand, like the next. */
+    const plan *plan;       /* That of the variant in hand, like the next two. */
+    const input_form *forms;
     int *slots;
 } builder;
 
@@ -24,23 +30,26 @@ static int slot_of(builder *b, const leaf_key *key)
     return b->made->slots.count - 1;
 }
 
-static rt_source extra_source(builder *b, extra wanted)
+static bool is_same_extra(const rt_extra *a, const rt_extra *b)
+{
+    return a->kind == b->kind && a->slot == b->slot && a->index == b->index;
+}
+
+static rt_source extra_source(builder *b, rt_extra wanted)
 {
     int index = 0;
-    while (index < b->made->extras.count &&
-           (b->made->extras.items[index].slot != wanted.slot ||
-            b->made->extras.items[index].element != wanted.element))
+    while (index < b->made->extras.count && !is_same_extra(&b->made->extras.items[index], &wanted))
         index++;
     if (index == b->made->extras.count)
         VEC_PUSH(b->owner, &b->made->extras, wanted);
-    return (rt_source){-1, (index + 1) * (int)sizeof(int64_t)};
+    return (rt_source){-1, index * (int)sizeof(int64_t)};
 }
 
 static rt_source source_of(builder *b, dim_source field)
 {
     int slot = b->slots[field.form];
     if (field.kind == FIELD_ELEMENT)
-        return extra_source(b, (extra){slot, field.index});
+        return extra_source(b, (rt_extra){RT_EXTRA_ELEMENT, slot, field.index});
     size_t array =
         field.kind == FIELD_SIZE ? offsetof(rt_tensor, sizes) : offsetof(rt_tensor, strides);
     return (rt_source){slot, (int)(array + (size_t)field.index * sizeof(int64_t))};
@@ -78,7 +87,7 @@ static void check_equal(sym_vec *checks, sym a, sym b)
 /* Strides of axes of size 1 do not matter, nor any of an empty tensor. */
 static void check_packed(builder *b, int index, sym_vec *checks)
 {
-    const input_form *form = &b->plan->forms[index];
+    const input_form *form = &b->forms[index];
     sym packed = sym_const(1);
     sym is_empty = sym_const(0);
     sym stride = sym_const(1);
@@ -96,14 +105,15 @@ static void check_packed(builder *b, int index, sym_vec *checks)
 
 static void check_form(builder *b, int index, sym_vec *checks)
 {
-    const input_form *form = &b->plan->forms[index];
+    const input_form *form = &b->forms[index];
     int slot = b->slots[index];
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
                 sym_const(form->dtype));
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
                 sym_const(form->rank));
     if (form->is_number)
-        check_equal(checks, loaded(b, extra_source(b, (extra){slot, -1})), sym_const(1));
+        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_IS_NUMBER, slot, 0})),
+                    sym_const(1));
     const dim *dims = b->plan->space->dims.items;
     if (form->value_dim != NO_DIM)
         check_equal(checks, field_of(b, index, FIELD_ELEMENT, 0),
@@ -123,89 +133,126 @@ static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
         sym_conjuncts(scratch(), sym_map(list->items[i].condition, field_of_dim, b), checks);
 }
 
-static sym_vec add_variant(builder *b, const variant *added)
+/* Adds the route's slots, and gives all that must hold for it to be chosen. */
+static sym_vec checks_of(builder *b, const variant *added)
 {
-    b->plan = added->plan;
-    b->slots = ARENA_ARRAY(b->owner, int, b->plan->form_count);
     int specials = 0;
     for (int i = 0; i < b->plan->form_count; i++) {
-        const input_form *form = &b->plan->forms[i];
-        b->slots[i] = slot_of(b, &form->key);
-        specials += form->is_number + (form->key.part >= 0);
+        b->slots[i] = slot_of(b, &b->forms[i].key);
+        specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
     }
     /* With the count right and its own all there, the call has no other numbers or parts. */
     sym_vec checks = {0};
-    check_equal(&checks, loaded(b, (rt_source){-1, 0}), sym_const(specials));
+    check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
+                sym_const(specials));
     for (int i = 0; i < b->plan->form_count; i++)
         check_form(b, i, &checks);
     check_guards(b, &b->plan->space->declared, &checks);
     check_guards(b, &added->guards.kept, &checks);
-
-    rt_source *parameters = ARENA_ARRAY(b->owner, rt_source, added->parameters.count);
-    for (int i = 0; i < added->parameters.count; i++)
-        parameters[i] = source_of(b, b->plan->sources.items[added->parameters.items[i]]);
-    VEC_PUSH(b->owner, &b->made->routes, (route){added, b->slots, parameters});
     return checks;
 }
 
-static codegen_guards describe(arena *owner, dispatcher *made, const variant_vec *variants)
+static rt_condition plain_condition(arena *owner, const guard *source)
 {
-    builder b = {.owner = owner, .made = made, .env = sym_env_new(scratch())};
-    sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
-    for (int i = 0; i < variants->count; i++)
-        checks[i] = add_variant(&b, variants->items[i]);
-    return (codegen_guards){variants->count, checks, b.sources.items};
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), source->condition, &symbols);
+    int *dims = ARENA_ARRAY(owner, int, symbols.count);
+    step_list list = {.owner = scratch()};
+    for (int i = 0; i < symbols.count; i++) {
+        dims[i] = symbols.items[i]->id;
+        step_define(&list, symbols.items[i], step_leaf(&list, RT_PARAMETER, dims[i]));
+    }
+    int result = step_size(&list, source->condition);
+    return (rt_condition){.text = arena_strdup(owner, guard_text(source)),
+                          .where = source->where,
+                          .why = source->why,
+                          .dim_count = symbols.count,
+                          .dims = dims,
+                          .step_count = list.steps.count,
+                          .steps = ARENA_COPY(owner, rt_step, list.steps.items, list.steps.count),
+                          .operands =
+                              ARENA_COPY(owner, int, list.operands.items, list.operands.count),
+                          .result = result};
 }
 
-const dispatcher *dispatcher_new(arena *owner, codegen_session *session,
-                                 const variant_vec *variants)
+static rt_condition_vec plain_conditions(arena *owner, const guard_vec *list)
 {
-    dispatcher *made = ARENA_NEW(owner, dispatcher);
-    codegen_guards guards = describe(owner, made, variants);
-    made->select = codegen_compile_guards(session, owner, &guards);
+    rt_condition_vec made = {0};
+    for (int i = 0; i < list->count; i++)
+        VEC_PUSH(owner, &made, plain_condition(owner, &list->items[i]));
     return made;
 }
 
-const char *dispatcher_listing(arena *owner, codegen_session *session, const variant_vec *variants,
-                               bool assembly)
+static rt_route route_to(builder *b, const variant *added)
 {
-    dispatcher unused = {0};
-    codegen_guards guards = describe(scratch(), &unused, variants);
-    return codegen_list_guards(session, owner, &guards, assembly);
+    const space *dims = b->plan->space;
+    rt_route made = {.variant = added->info.id,
+                     .form_count = b->plan->form_count,
+                     .forms = b->forms,
+                     .slots = b->slots,
+                     .program = added->program,
+                     .capture_count = added->captures.count,
+                     .captures = added->captures.items,
+                     .declared = plain_conditions(b->owner, &dims->declared),
+                     .guards = plain_conditions(b->owner, &added->guards.kept)};
+    for (int i = 0; i < added->parameters.count; i++)
+        VEC_PUSH(b->owner, &made.parameters,
+                 source_of(b, b->plan->sources.items[added->parameters.items[i]]));
+    for (int id = 0; id < b->plan->sources.count; id++) {
+        const dim *each = &dims->dims.items[id];
+        VEC_PUSH(b->owner, &made.dims,
+                 (rt_dim){each->name, b->plan->sources.items[id], each->mode == DIM_STRICT});
+    }
+    return made;
 }
 
-static int64_t count_specials(dg_tensor *const *inputs, int input_count)
+static sym_vec add_variant(builder *b, const variant *added)
 {
-    int64_t count = 0;
-    for (int i = 0; i < input_count; i++) {
-        for (int part = 0; inputs[i] && part < inputs[i]->part_count; part++)
-            count += 1 + inputs[i]->parts[part].tensor->is_number;
-        count += inputs[i] && inputs[i]->is_number;
-    }
-    return count;
+    b->plan = added->plan;
+    input_form *forms = ARENA_COPY(b->owner, input_form, b->plan->forms, b->plan->form_count);
+    for (int i = 0; b->copies_layouts && i < b->plan->form_count; i++)
+        forms[i].layout = forms[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : forms[i].layout;
+    b->forms = forms;
+    b->slots = ARENA_ARRAY(b->owner, int, b->plan->form_count);
+    sym_vec checks = checks_of(b, added);
+    VEC_PUSH(b->owner, &b->made->routes, route_to(b, added));
+    return checks;
 }
 
-void dispatcher_view(const dispatcher *subject, dg_tensor *const *inputs, int input_count,
-                     dispatch_view *view)
+static codegen_guards describe(builder *b, const variant_vec *variants)
 {
-    static const rt_tensor absent = {.dtype = -1};
-    int extra_count = subject->extras.count + 1;
-    view->tensors = subject->slots.count <= SMALL_CALL
-                        ? view->small_tensors
-                        : ARENA_ARRAY(scratch(), const rt_tensor *, subject->slots.count);
-    view->extras = extra_count <= SMALL_CALL ? view->small_extras
-                                             : ARENA_ARRAY(scratch(), int64_t, extra_count);
-    for (int slot = 0; slot < subject->slots.count; slot++) {
-        const dg_tensor *tensor = arguments_find(inputs, &subject->slots.items[slot]);
-        view->tensors[slot] =
-            tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
-    }
-    view->extras[0] = count_specials(inputs, input_count);
-    for (int i = 0; i < subject->extras.count; i++) {
-        extra wanted = subject->extras.items[i];
-        const dg_tensor *tensor = arguments_find(inputs, &subject->slots.items[wanted.slot]);
-        view->extras[i + 1] = wanted.element < 0
-                                  ? tensor && tensor->is_number
-                                  : arguments_element(view->tensors[wanted.slot], wanted.element);
-    }
+    b->made = ARENA_NEW(b->owner, rt_dispatcher);
+    b->env = sym_env_new(scratch());
+    sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
+    for (int i = 0; i < variants->count; i++)
+        checks[i] = add_variant(b, variants->items[i]);
+    return (codegen_guards){variants->count, checks, b->sources.items};
+}
+
+static rt_dispatcher *build(builder *b, const variant_vec *variants, const char *architecture)
+{
+    codegen_guards guards = describe(b, variants);
+    b->made->architecture = architecture;
+    b->made->object = codegen_compile_guards(b->owner, &guards, architecture);
+    return b->made;
+}
+
+const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
+{
+    rt_dispatcher *made = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
+    made->select = rt_load_guards(owner, made->object);
+    return made;
+}
+
+const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)
+{
+    const char *needs = rt_program_plan(variants->items[0]->program)->cpu_needs;
+    return build(&(builder){.owner = scratch(), .copies_layouts = true}, variants,
+                 *needs ? arena_strndup(scratch(), needs, strcspn(needs, " ")) : RT_ARCHITECTURE);
+}
+
+const char *dispatcher_listing(arena *owner, const variant_vec *variants, bool assembly)
+{
+    codegen_guards guards = describe(&(builder){.owner = scratch()}, variants);
+    return codegen_list_guards(owner, &guards, assembly);
 }

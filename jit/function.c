@@ -2,13 +2,16 @@
 #include "jit/function.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/options.h"
 #include "jit/artifact.h"
 #include "jit/record.h"
+#include "runtime/workspace.h"
 
 #define DEFAULT_MAX_VARIANTS 32
+#define POLL_NANOSECONDS 50000
 
 static void unlock(void *lock)
 {
@@ -103,6 +106,7 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
                                                      .allow_tf32 = function->options.allow_tf32,
                                                      .threads = function->options.threads});
     function->device = codegen_session_device(function->session);
+    function->frame_shelf = rt_buffer_defer(owner, rt_shelf_new());
     if (model->saved)
         artifact_restore(function);
     check_declarations(function);
@@ -118,6 +122,17 @@ void dg_function_free(dg_function *function)
         arena_free(function->arena);
 }
 
+/* With no dispatcher published, calls that begin later end at once and wait for the lock. */
+static void await_calls(const dg_function *function)
+{
+    for (;;) {
+        long long ended = function->calls_served + function->other_uses_ended;
+        if (ended == function->uses_begun)
+            return;
+        (void)nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+    }
+}
+
 dg_status dg_refresh(dg_function *function)
 {
     CATCH(frame)
@@ -125,6 +140,7 @@ dg_status dg_refresh(dg_function *function)
     function_lock(function);
     model_expect_body(function->model);
     function->dispatcher = NULL;
+    await_calls(function);
     function->variants = (variant_vec){0};
     arena_clear(&function->compiled);
     codegen_session_refresh(function->session);

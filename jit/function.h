@@ -15,8 +15,13 @@ struct dg_function {
     int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
 
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
-    _Atomic(const struct dispatcher *) dispatcher;
-    atomic_llong calls;
+    _Atomic(const rt_dispatcher *) dispatcher;
+    rt_buffer *frame_shelf;
+
+    /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
+    atomic_llong uses_begun;
+    atomic_llong calls_served;
+    atomic_llong other_uses_ended;
 
     /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
      * on_compile can look at the function. */

@@ -12,8 +12,8 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
     EXPECT_GIVEN(out);
     dg_stats stats;
     options_read(&stats, sizeof stats, out, "dg_stats");
-    stats = (dg_stats){out->size, function->variants.count, function->compiles, function->calls,
-                       function->compile_seconds};
+    stats = (dg_stats){out->size, function->variants.count, function->compiles,
+                       function->calls_served, function->compile_seconds};
     memcpy(out, &stats, out->size < sizeof stats ? out->size : sizeof stats);
     return DG_OK;
 }
@@ -89,8 +89,7 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     const char *contents =
         listing == DG_LISTING_PROOFS
             ? proofs_of_function(function)
-            : dispatcher_listing(scratch(), function->session, &function->variants,
-                                 listing == DG_LISTING_GUARD_ASM);
+            : dispatcher_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
     *out = arena_strdup(scope_arena(), contents);
     return DG_OK;
 }

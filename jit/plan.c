@@ -20,23 +20,6 @@ typedef struct planner {
     VEC(dim_use) uses;
 } planner;
 
-int64_t dim_source_read(dim_source source, const rt_tensor *tensor)
-{
-    if (source.kind == FIELD_ELEMENT)
-        return arguments_element(tensor, source.index);
-    return (source.kind == FIELD_SIZE ? tensor->sizes : tensor->strides)[source.index];
-}
-
-bool is_packed_in_order(const rt_tensor *tensor, const int *order)
-{
-    rt_tensor ordered = *tensor;
-    for (int place = 0; place < tensor->rank; place++) {
-        ordered.sizes[place] = tensor->sizes[order[place]];
-        ordered.strides[place] = tensor->strides[order[place]];
-    }
-    return rt_tensor_is_contiguous(&ordered);
-}
-
 static input_layout find_layout(const rt_tensor *tensor, int *order)
 {
     if (rt_tensor_is_contiguous(tensor))

@@ -7,42 +7,6 @@
 #include "guards/space.h"
 #include "jit/naming.h"
 
-typedef enum input_layout {
-    LAYOUT_CONTIGUOUS,
-    LAYOUT_COPIED,   /* Any layout; one that is not contiguous is copied first. */
-    LAYOUT_PERMUTED, /* Contiguous with its axes in `order`, outermost first. */
-    LAYOUT_STRIDED,  /* Any layout; the strides are dims. */
-} input_layout;
-
-#define NO_DIM (-1)
-
-typedef struct input_form {
-    leaf_key key;
-    const char *name;
-    dg_dtype dtype;
-    int rank;
-    bool is_number;
-    int value_dim; /* For a number that is an integer or bool. */
-    int size_dims[DG_MAX_RANK];
-    int64_t fixed_sizes[DG_MAX_RANK]; /* Where there is no dim. */
-    input_layout layout;
-    int order[DG_MAX_RANK];
-    int stride_dims[DG_MAX_RANK];
-} input_form;
-
-typedef enum field_kind {
-    FIELD_SIZE,
-    FIELD_STRIDE,
-    FIELD_ELEMENT,
-} field_kind;
-
-/* Where a call gives a dim its value. */
-typedef struct dim_source {
-    int form;
-    field_kind kind;
-    int index;
-} dim_source;
-
 typedef struct plan {
     space *space;
     int form_count;
@@ -69,11 +33,6 @@ static inline sym_range dim_source_range(dim_source source)
 {
     return source.kind == FIELD_ELEMENT ? ANY_INTEGER : SIZE_RANGE;
 }
-
-int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
-
-/* Whether the tensor is contiguous with its axes in that order, outermost first. */
-bool is_packed_in_order(const rt_tensor *tensor, const int *order);
 
 /* Sets the leaves' sizes to the dims' examples. */
 void plan_resize_leaves(const plan *subject, leaf_vec *leaves);

@@ -1,59 +1,22 @@
 #include "jit/stored.h"
 
 #include "base/error.h"
+#include "runtime/saved.h"
 #include "symbolic/parse.h"
-
-/* When reading, the place receives a new zeroed struct. */
-#define POINTEE(io, type, place) ARCHIVE_ARRAY(io, type, place, (int){1})
-
-#define PASS_VEC(io, type, vec) ARCHIVE_ARRAY(io, type, (vec).items, (vec).count)
-
-static void pass_sizes(archive *io, const int64_t **sizes, int *count)
-{
-    int64_t *each = archive_array(io, (void *)sizes, count, sizeof *each);
-    for (int i = 0; i < *count; i++)
-        ARCHIVE_NUMBER(io, each[i]);
-}
-
-static void pass_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count)
-{
-    const dg_tensor_info **list =
-        (const dg_tensor_info **)archive_array(io, (void *)items, count, sizeof *list);
-    for (int i = 0; i < *count; i++) {
-        dg_tensor_info *info = POINTEE(io, dg_tensor_info, list[i]);
-        archive_string(io, &info->name);
-        ARCHIVE_NUMBER(io, info->has_dtype);
-        ARCHIVE_NUMBER(io, info->dtype);
-        ARCHIVE_NUMBER(io, info->rank);
-        int axes = info->rank < 0 ? 0 : info->rank;
-        pass_sizes(io, &info->sizes, &axes);
-        archive_strings(io, &info->dims, &axes);
-        archive_string(io, &info->layout);
-    }
-}
-
-void pass_model_info(archive *io, dg_model_info *info)
-{
-    pass_tensor_infos(io, &info->inputs, &info->input_count);
-    pass_tensor_infos(io, &info->outputs, &info->output_count);
-    ARCHIVE_NUMBER(io, info->node_count);
-    ARCHIVE_NUMBER(io, info->opset);
-    ARCHIVE_NUMBER(io, info->weight_bytes);
-}
 
 static void pass_declarations(archive *io, declarations *list)
 {
-    declaration *dims = PASS_VEC(io, declaration, list->dims);
+    declaration *dims = ARCHIVE_VEC(io, declaration, list->dims);
     for (int i = 0; i < list->dims.count; i++) {
         archive_string(io, &dims[i].name);
         ARCHIVE_NUMBER(io, dims[i].kind);
         ARCHIVE_NUMBER(io, dims[i].min);
         ARCHIVE_NUMBER(io, dims[i].max);
         ARCHIVE_NUMBER(io, dims[i].step);
-        pass_sizes(io, &dims[i].sizes, &dims[i].size_count);
+        archive_sizes(io, &dims[i].sizes, &dims[i].size_count);
         archive_string(io, &dims[i].equals);
     }
-    const char **assumptions = PASS_VEC(io, const char *, list->assumptions);
+    const char **assumptions = ARCHIVE_VEC(io, const char *, list->assumptions);
     for (int i = 0; i < list->assumptions.count; i++)
         archive_string(io, &assumptions[i]);
     ARCHIVE_NUMBER(io, list->cover);
@@ -62,57 +25,33 @@ static void pass_declarations(archive *io, declarations *list)
 void pass_contract(archive *io, contract *terms)
 {
     pass_declarations(io, &terms->declarations);
-    marked_axis *axes = PASS_VEC(io, marked_axis, terms->marked_axes);
+    marked_axis *axes = ARCHIVE_VEC(io, marked_axis, terms->marked_axes);
     for (int i = 0; i < terms->marked_axes.count; i++) {
         archive_string(io, &axes[i].axis);
         archive_string(io, &axes[i].dim);
     }
 }
 
-static void pass_form(archive *io, input_form *form)
-{
-    ARCHIVE_NUMBER(io, form->key.input);
-    ARCHIVE_NUMBER(io, form->key.part);
-    archive_string(io, &form->key.part_name);
-    archive_string(io, &form->name);
-    ARCHIVE_NUMBER(io, form->dtype);
-    ARCHIVE_NUMBER(io, form->rank);
-    ARCHIVE_NUMBER(io, form->is_number);
-    ARCHIVE_NUMBER(io, form->value_dim);
-    ARCHIVE_NUMBER(io, form->layout);
-    for (int axis = 0; axis < form->rank && axis < DG_MAX_RANK; axis++) {
-        ARCHIVE_NUMBER(io, form->size_dims[axis]);
-        ARCHIVE_NUMBER(io, form->fixed_sizes[axis]);
-        ARCHIVE_NUMBER(io, form->order[axis]);
-        ARCHIVE_NUMBER(io, form->stride_dims[axis]);
-    }
-    /* Nothing can be compiled for another layout any more. */
-    if (archive_is_reading(io) && form->layout == LAYOUT_CONTIGUOUS)
-        form->layout = LAYOUT_COPIED;
-}
-
-static void pass_plan(archive *io, arena *owner, plan *inputs)
+/* The route has its forms, and its dims' names and sources. */
+static void pass_plan(archive *io, arena *owner, plan *inputs, const rt_route *route)
 {
     bool reads = archive_is_reading(io);
     declarations declared = reads ? (declarations){0} : inputs->space->declarations;
     pass_declarations(io, &declared);
     if (reads)
-        inputs->space = space_new(owner, &declared);
-    input_form *forms = ARCHIVE_ARRAY(io, input_form, inputs->forms, inputs->form_count);
-    for (int i = 0; i < inputs->form_count; i++)
-        pass_form(io, &forms[i]);
-    dim_source *sources = PASS_VEC(io, dim_source, inputs->sources);
-    for (int id = 0; id < inputs->sources.count; id++) {
-        ARCHIVE_NUMBER(io, sources[id].form);
-        ARCHIVE_NUMBER(io, sources[id].kind);
-        ARCHIVE_NUMBER(io, sources[id].index);
-        dim each = reads ? (dim){0} : inputs->space->dims.items[id];
-        archive_string(io, &each.name);
+        *inputs = (plan){.space = space_new(owner, &declared),
+                         .form_count = route->form_count,
+                         .forms = ARENA_COPY(owner, input_form, route->forms, route->form_count)};
+    for (int id = 0; id < route->dims.count; id++) {
+        const rt_dim *plain = &route->dims.items[id];
+        dim each = reads ? (dim){.name = plain->name} : inputs->space->dims.items[id];
         archive_string(io, &each.where);
         ARCHIVE_NUMBER(io, each.mode);
         ARCHIVE_NUMBER(io, each.example);
-        if (reads)
-            space_add_dim(inputs->space, each, dim_source_range(sources[id]));
+        if (reads) {
+            VEC_PUSH(owner, &inputs->sources, plain->source);
+            space_add_dim(inputs->space, each, dim_source_range(plain->source));
+        }
     }
     if (reads)
         space_declare(inputs->space, true);
@@ -127,7 +66,7 @@ static sym stored_dim(const char *name, void *dims)
 
 static void pass_guards(archive *io, space *dims, guard_vec *list)
 {
-    guard *guards = PASS_VEC(io, guard, *list);
+    guard *guards = ARCHIVE_VEC(io, guard, *list);
     for (int i = 0; i < list->count; i++) {
         const char *source = archive_is_reading(io) ? NULL : sym_text(guards[i].condition);
         archive_string(io, &source);
@@ -144,30 +83,29 @@ static void pass_guards(archive *io, space *dims, guard_vec *list)
 
 static void pass_guard_infos(archive *io, dg_guard_list *list)
 {
-    const dg_guard_info **items = PASS_VEC(io, const dg_guard_info *, *list);
+    const dg_guard_info **items = ARCHIVE_VEC(io, const dg_guard_info *, *list);
     for (int i = 0; i < list->count; i++) {
-        dg_guard_info *info = POINTEE(io, dg_guard_info, items[i]);
+        dg_guard_info *info = ARCHIVE_POINTEE(io, dg_guard_info, items[i]);
         archive_string(io, &info->expr);
         archive_string(io, &info->where);
         archive_string(io, &info->why);
     }
 }
 
-void pass_variant(archive *io, arena *owner, variant *subject)
+void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *route)
 {
-    pass_plan(io, owner, POINTEE(io, plan, subject->plan));
+    pass_plan(io, owner, ARCHIVE_POINTEE(io, plan, subject->plan), route);
     space *dims = subject->plan->space;
     pass_guards(io, dims, &subject->guards.recorded);
     pass_guards(io, dims, &subject->guards.kept);
     pass_guards(io, dims, &subject->guards.dropped);
     pass_guards(io, dims, &subject->requirements);
-    int *parameters = PASS_VEC(io, int, subject->parameters);
+    int *parameters = ARCHIVE_VEC(io, int, subject->parameters);
     for (int i = 0; i < subject->parameters.count; i++)
         ARCHIVE_NUMBER(io, parameters[i]);
 
     dg_variant_info *info = &subject->info;
-    ARCHIVE_NUMBER(io, info->id);
-    pass_tensor_infos(io, &info->outputs, &info->output_count);
+    rt_pass_tensor_infos(io, &info->outputs, &info->output_count);
     pass_guard_infos(io, &info->assertions);
     pass_guard_infos(io, &info->specialized);
     archive_string(io, &info->reason);
@@ -176,6 +114,9 @@ void pass_variant(archive *io, arena *owner, variant *subject)
     ARCHIVE_NUMBER(io, info->weight_bytes);
     ARCHIVE_NUMBER(io, info->kernel_count);
     ARCHIVE_NUMBER(io, info->launch_count);
-    if (archive_is_reading(io))
+    if (archive_is_reading(io)) {
+        info->id = route->variant;
+        subject->program = route->program;
         variant_describe_checks(subject);
+    }
 }

@@ -59,7 +59,7 @@ static bool read_argument(const ir_node *input, int64_t position, void *context,
     if (layout != LAYOUT_CONTIGUOUS && layout != LAYOUT_COPIED)
         return false;
     const leaf *example = r->job->leaves ? &r->job->leaves->items[input->input] : NULL;
-    int64_t value = example && example->tensor ? arguments_element(&example->plain, position) : 1;
+    int64_t value = example && example->tensor ? rt_tensor_integer(&example->plain, position) : 1;
     const dim *element = plan_element_dim(inputs, input->input, (int)position, value);
     *out = sym_simplify(own_symbol(r->env, element));
     return true;

@@ -33,18 +33,6 @@ static dg_tensor_info *describe_tensor(arena *owner, const char *name, dg_dtype 
     return ARENA_COPY(owner, dg_tensor_info, &info, 1);
 }
 
-static const char *layout_text(arena *owner, const input_form *form)
-{
-    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_STRIDED)
-        return form->layout == LAYOUT_STRIDED ? "strided" : "contiguous";
-    if (form->layout == LAYOUT_COPIED)
-        return "any";
-    text out = {.owner = owner};
-    for (int place = 0; place < form->rank; place++)
-        text_format(&out, "%s%d", place ? "," : "order ", form->order[place]);
-    return text_string(&out);
-}
-
 static void describe_inputs(variant *subject)
 {
     const plan *inputs = subject->plan;
@@ -59,7 +47,7 @@ static void describe_inputs(variant *subject)
                                               : inputs->space->dims.items[id].symbol);
         }
         dg_tensor_info *info = describe_tensor(owner, form->name, form->dtype, &sizes);
-        info->layout = layout_text(owner, form);
+        info->layout = form_layout_text(owner, form);
         list[i] = info;
     }
     subject->info.input_count = inputs->form_count;
@@ -182,22 +170,12 @@ void variant_set_memory(variant *subject, const path *taken, codegen_memory memo
     subject->info.weight_bytes = memory.weight_bytes;
 }
 
-static void release_program(void *program)
-{
-    rt_program_release(program);
-}
-
-void variant_own_program(variant *subject, rt_program *program)
-{
-    arena_defer(subject->plan->space->arena, release_program, program);
-    subject->program = program;
-}
-
 void variant_set_code(variant *subject, const path *taken, const codegen_result *code)
 {
     const space *dims = subject->plan->space;
     const trace *own = &taken->traced->trace;
-    variant_own_program(subject, code->program);
+    rt_program_defer(dims->arena, code->program);
+    subject->program = code->program;
     for (int i = 0; i < own->graph->parameters.count; i++)
         VEC_PUSH(dims->arena, &subject->parameters,
                  sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);

@@ -29,8 +29,6 @@ variant *variant_new(const dg_model *model, plan *inputs, const path *taken, boo
 /* Fills in the info's inputs, declarations, guards and requirements from the variant's own. */
 void variant_describe_checks(variant *subject);
 
-void variant_own_program(variant *subject, rt_program *program);
-
 void variant_set_memory(variant *subject, const path *taken, codegen_memory memory);
 
 /* Takes over the program, and keeps alive the tensors that the path captured. */

@@ -8,8 +8,6 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-#define ARCHITECTURE "x86_64"
-
 enum {
     EAX,
     EBX,
@@ -102,8 +100,6 @@ static bool lacks(const char *name)
 #else
 #include <sys/auxv.h>
 
-#define ARCHITECTURE "aarch64"
-
 static bool lacks(const char *name)
 {
     unsigned long has = getauxval(AT_HWCAP);
@@ -119,7 +115,7 @@ const char *rt_cpu_first_lacking(const char *needs)
     for (const char *next = needs; *next; next += strspn(next, " ")) {
         size_t length = strcspn(next, " ");
         const char *name = arena_strndup(scratch(), next, length);
-        if (next == needs ? strcmp(name, ARCHITECTURE) != 0 : lacks(name))
+        if (next == needs ? strcmp(name, RT_ARCHITECTURE) != 0 : lacks(name))
             return name;
         next += length;
     }

@@ -1,17 +1,20 @@
-/* The compiled guard function. */
+/* How a call finds its variant: the compiled guard function, and a route to each variant's program.
+ * All of it is plain data that never changes, whether it was just compiled or read from a file. */
 #ifndef DIMGUARD_RUNTIME_DISPATCH_H
 #define DIMGUARD_RUNTIME_DISPATCH_H
 
-#include "runtime/tensor.h"
+#include "base/file.h"
+#include "base/vec.h"
+#include "runtime/form.h"
+#include "runtime/program.h"
 
 /* Where a call holds a 64-bit value that guards or programs read. */
 typedef struct rt_source {
-    int input;  /* An index into the inputs, or -1 for the extras. */
+    int input;  /* A slot, or -1 for the extras. */
     int offset; /* In bytes, from the start of that rt_tensor or of the extras. */
 } rt_source;
 
-/* The index of the first variant whose conditions all hold, or -1. The extras hold what no
- * descriptor does, such as integer arguments. */
+/* The index of the first route whose conditions all hold, or -1. */
 typedef int32_t (*rt_guard_fn)(const rt_tensor *const *inputs, const int64_t *extras);
 
 static inline int64_t rt_source_read(rt_source source, const rt_tensor *const *inputs,
@@ -20,5 +23,65 @@ static inline int64_t rt_source_read(rt_source source, const rt_tensor *const *i
     const void *base = source.input < 0 ? (const void *)extras : inputs[source.input];
     return ((const int64_t *)base)[source.offset / (int)sizeof(int64_t)];
 }
+
+typedef enum rt_extra_kind {
+    RT_EXTRA_SPECIALS,  /* How many numbers and parts of composites the call has. */
+    RT_EXTRA_IS_NUMBER, /* Whether the slot's tensor is a number. */
+    RT_EXTRA_ELEMENT,   /* The slot's integer element at the position `index`. */
+} rt_extra_kind;
+
+/* A value that guards need and no descriptor holds. */
+typedef struct rt_extra {
+    rt_extra_kind kind;
+    int slot;
+    int index;
+} rt_extra;
+
+typedef struct rt_dim {
+    const char *name;
+    dim_source source;
+    bool is_strict;
+} rt_dim;
+
+/* One of the conditions that the guard function has compiled in, for explaining a miss. */
+typedef struct rt_condition {
+    const char *text;
+    const char *where;
+    const char *why;
+    int dim_count;
+    const int *dims; /* Those that it reads, ascending. */
+
+    /* Arithmetic, whose parameters are the route's dims. The step `result` is 0 if it is false. */
+    int step_count;
+    const rt_step *steps;
+    const int *operands;
+    int result;
+} rt_condition;
+
+typedef VEC(rt_condition) rt_condition_vec;
+
+typedef struct rt_route {
+    int variant;
+    int form_count;
+    const input_form *forms;
+    const int *slots;          /* Of each form. */
+    VEC(rt_source) parameters; /* Of each of the program's symbols. */
+    rt_program *program;
+    int capture_count;
+    const rt_tensor *const *captures; /* The program's inputs after the call's. Never saved. */
+
+    VEC(rt_dim) dims;
+    rt_condition_vec declared;
+    rt_condition_vec guards;
+} rt_route;
+
+typedef struct rt_dispatcher {
+    rt_guard_fn select;       /* NULL if it is for another architecture. */
+    const char *architecture; /* It needs none of its extensions. */
+    file_bytes object;        /* What it is loaded from. */
+    VEC(leaf_key) slots;      /* Every tensor that some route takes. */
+    VEC(rt_extra) extras;
+    VEC(rt_route) routes;
+} rt_dispatcher;
 
 #endif

@@ -7,20 +7,20 @@
 #include "runtime/cpu.h"
 #include "runtime/loader.h"
 
-static void pass_steps(archive *io, rt_plan *plan)
+void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **operands)
 {
-    rt_step *steps = ARCHIVE_ARRAY(io, rt_step, plan->steps, plan->step_count);
-    int operand_count = 0;
-    for (int i = 0; i < plan->step_count; i++) {
+    rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
+    int64_t needed = 0;
+    for (int i = 0; i < *count; i++) {
         ARCHIVE_NUMBER(io, steps[i].opcode);
-        ARCHIVE_NUMBER(io, steps[i].operand_count);
-        ARCHIVE_NUMBER(io, steps[i].first_operand);
+        ARCHIVE_INDEX(io, steps[i].operand_count, INT32_MAX);
+        ARCHIVE_INDEX(io, steps[i].first_operand, INT32_MAX);
         ARCHIVE_NUMBER(io, steps[i].immediate);
-        operand_count =
-            (int)int_max(operand_count, steps[i].first_operand + steps[i].operand_count);
+        needed = int_max(needed, (int64_t)steps[i].first_operand + steps[i].operand_count);
     }
-    archive_ints(io, &plan->operands, &operand_count);
-    ARCHIVE_NUMBER(io, plan->most_operands);
+    int operand_count = (int)int_min(needed, INT32_MAX);
+    archive_indices(io, operands, &operand_count, *count);
+    archive_expect(io, operand_count == needed);
 }
 
 static void pass_descriptions(archive *io, rt_plan *plan)
@@ -80,11 +80,12 @@ static void pass_op_calls(archive *io, rt_plan *plan)
 static void pass_plan(archive *io, rt_plan *plan)
 {
     ARCHIVE_NUMBER(io, plan->version);
-    archive_string(io, &plan->cpu_needs);
+    archive_name(io, &plan->cpu_needs);
     ARCHIVE_NUMBER(io, plan->gpu_architecture);
     ARCHIVE_NUMBER(io, plan->output_count);
     ARCHIVE_NUMBER(io, plan->region_count);
-    pass_steps(io, plan);
+    rt_pass_steps(io, &plan->steps, &plan->step_count, &plan->operands);
+    ARCHIVE_NUMBER(io, plan->most_operands);
     pass_descriptions(io, plan);
     pass_op_calls(io, plan);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);

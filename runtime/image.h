@@ -6,6 +6,9 @@
 #include "base/map.h"
 #include "runtime/program.h"
 
+/* Writes or reads steps with their operands. */
+void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **operands);
+
 void rt_program_write(archive *io, const rt_program *program);
 
 /* What the programs that are read from one archive share. Set all but `loaded` to start one. */

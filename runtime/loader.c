@@ -211,3 +211,11 @@ rt_buffer *rt_load_object(const void *object, size_t bytes)
     arena_cancel(scratch(), load.image);
     return code;
 }
+
+rt_guard_fn rt_load_guards(arena *owner, file_bytes object)
+{
+    rt_buffer *code = rt_buffer_defer(owner, rt_load_object(object.data, object.size));
+    rt_guard_fn function = NULL;
+    memcpy((void *)&function, (const void *)&code->data, sizeof function);
+    return function;
+}

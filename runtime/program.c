@@ -8,10 +8,12 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/arithmetic.h"
 #include "runtime/cpu.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/custom/invoke.h"
+#include "runtime/destination.h"
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
@@ -137,32 +139,7 @@ static void check_indices(const machine *run, const rt_check *check)
 static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_t b)
 {
     int64_t result = 0;
-    bool overflows = false;
-    switch (opcode) {
-    case RT_ADD:
-        overflows = __builtin_add_overflow(a, b, &result);
-        break;
-    case RT_MUL:
-        overflows = __builtin_mul_overflow(a, b, &result);
-        break;
-    case RT_DIV:
-        overflows = int_div_overflows(a, b);
-        result = int_floor_div(a, b);
-        break;
-    case RT_MOD:
-        return int_floor_mod(a, b);
-    case RT_MIN:
-        return int_min(a, b);
-    case RT_MAX:
-        return int_max(a, b);
-    case RT_EQ:
-        return a == b;
-    case RT_NE:
-        return a != b;
-    default:
-        return a >= b;
-    }
-    if (overflows)
+    if (!rt_calculate(opcode, a, b, &result))
         fail(run, DG_ERROR_OVERFLOW, NULL, "a size that this call needs does not fit 64 bits");
     return result;
 }
@@ -179,6 +156,9 @@ static void *allocate_output(const machine *run, const rt_step *step)
         rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
     size_t bytes = (size_t)rt_tensor_numel(output) * dg_dtype_size((dg_dtype)output->dtype);
     output->device = run->call->device;
+    if (step->immediate < run->call->destination_count && !run->gpu)
+        return output->data =
+                   rt_destination_claim(run->call->destinations, (int)step->immediate, output);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else
@@ -331,16 +311,21 @@ static void execute_all(const rt_program *program, const rt_call *call, rt_works
         cuda_run_finish(run.gpu);
 }
 
-void rt_program_run(rt_program *program, const rt_call *call)
+void rt_program_expect_runnable(const rt_program *program, int64_t device)
 {
-    const rt_plan *plan = program->plan;
     if (program->lacking)
         raise_error(DG_ERROR_DEVICE,
                     "the code was compiled for a CPU with %s, which this one lacks",
                     program->lacking);
-    if ((call->device != RT_CPU) != (program->gpu != NULL))
+    if ((device != RT_CPU) != (program->gpu != NULL))
         raise_error(DG_ERROR_DEVICE, "the code was compiled for a %s, and cannot run on the %s",
                     program->gpu ? "GPU" : "CPU", program->gpu ? "CPU" : "GPU");
+}
+
+void rt_program_run(rt_program *program, const rt_call *call)
+{
+    const rt_plan *plan = program->plan;
+    rt_program_expect_runnable(program, call->device);
     for (int i = 0; i < plan->output_count; i++)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace =
@@ -388,6 +373,11 @@ void rt_program_release(rt_program *program)
 {
     if (program)
         arena_free(program->owner);
+}
+
+void rt_program_defer(arena *owner, rt_program *program)
+{
+    arena_defer(owner, arena_free, program->owner);
 }
 
 int rt_program_launch_count(const rt_program *program)

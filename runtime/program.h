@@ -3,6 +3,7 @@
 #ifndef DIMGUARD_RUNTIME_PROGRAM_H
 #define DIMGUARD_RUNTIME_PROGRAM_H
 
+#include <dimguard/buffer.h>
 #include <dimguard/inspect.h>
 
 #include "runtime/abi.h"
@@ -24,12 +25,19 @@ typedef struct rt_call {
     /* Where the inputs are, as rt_tensor_on_device gives them, and where the outputs will be. It is
      * a GPU exactly if the plan has a `gpu_architecture`, and the same one in every call. */
     int64_t device;
+
+    /* On the CPU, the first outputs are computed in these, and have no buffer. */
+    dg_buffer *destinations;
+    int destination_count;
 } rt_call;
 
 /* `owner` is a child of `parent`, which the program takes over. It holds the plan and the list of
  * addresses, and keeps alive what they point to and the shelf of runtime/workspace.h. */
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                            const void *const *resources, rt_buffer *shelf);
+
+/* Raises DG_ERROR_DEVICE if the code is for another kind of device, or a CPU with more. */
+void rt_program_expect_runnable(const rt_program *program, int64_t device);
 
 /* Many threads may run one program at once. On a failed check, an overflow or a lack of memory it
  * raises, and gives no outputs. */
@@ -38,6 +46,9 @@ void rt_program_run(rt_program *program, const rt_call *call);
 const rt_plan *rt_program_plan(const rt_program *program);
 
 void rt_program_release(rt_program *program);
+
+/* Has the arena release it. */
+void rt_program_defer(arena *owner, rt_program *program);
 
 /* The time that profiled calls have spent in each launch. Leaves `variant` at 0. */
 int rt_program_launch_count(const rt_program *program);

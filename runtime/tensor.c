@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/text.h"
 
 rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
 {
@@ -26,6 +27,22 @@ rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
     }
     (void)int_checked_mul(stride, (int64_t)dg_dtype_size(dtype));
     return tensor;
+}
+
+rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
+                         void *data)
+{
+    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
+    for (int axis = 0; strides && axis < rank; axis++) {
+        if (strides[axis] < 0)
+            raise_error(DG_ERROR_ARGUMENT, "the stride %" PRId64 " of axis %d is negative",
+                        strides[axis], axis);
+        plain.strides[axis] = strides[axis];
+    }
+    if (rt_tensor_span(&plain) > 0 && !data)
+        raise_error(DG_ERROR_ARGUMENT, "the data of a tensor with elements is NULL");
+    plain.data = data;
+    return plain;
 }
 
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes)
@@ -99,4 +116,14 @@ void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from)
     do
         memcpy(rt_tensor_element(to, index), rt_tensor_element(from, index), bytes);
     while (rt_next_index(outer, from->sizes, index));
+}
+
+const char *rt_sizes_text(const int64_t *sizes, int rank)
+{
+    text out = {.owner = scratch()};
+    for (int axis = 0; axis < rank; axis++) {
+        text_separate(&out, ", ");
+        text_format(&out, "%" PRId64, sizes[axis]);
+    }
+    return arena_format(scratch(), "[%s]", text_string(&out));
 }

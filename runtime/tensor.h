@@ -24,6 +24,10 @@ rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes);
 /* The same with a new buffer, not zeroed, whose reference is the caller's. */
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes);
 
+/* Checks what a caller says of its own memory. NULL strides are contiguous. */
+rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
+                         void *data);
+
 int64_t rt_tensor_numel(const rt_tensor *tensor);
 
 /* Elements from the first to the last in memory, inclusive; 0 if there are none. */
@@ -39,5 +43,8 @@ void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from);
 bool rt_next_index(int rank, const int64_t *sizes, int64_t *index);
 
 void *rt_tensor_element(const rt_tensor *tensor, const int64_t *index);
+
+/* Such as "[2, 3]", in the scratch arena. */
+const char *rt_sizes_text(const int64_t *sizes, int rank);
 
 #endif

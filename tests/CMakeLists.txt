@@ -8,8 +8,12 @@ list(FILTER test_sources EXCLUDE REGEX "^gpu/")
 list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$|^gpu/")
 
 # Static, so that tests reach what the shared library hides.
-add_library(dimguard_testing STATIC ${helper_sources})
+add_library(dimguard_testing STATIC ${helper_sources} $<TARGET_OBJECTS:dimguard_runtime_objects>)
 target_link_libraries(dimguard_testing PUBLIC dimguard_objects PkgConfig::CMOCKA)
+# For support/allocations.h.
+target_link_options(dimguard_testing INTERFACE
+                    LINKER:--wrap=calloc,--wrap=posix_memalign,--wrap=memory_free
+                    LINKER:--wrap=mmap,--wrap=munmap)
 target_compile_definitions(dimguard_testing PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
 foreach(source IN LISTS test_sources)

@@ -32,28 +32,12 @@ dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const v
     return new_filled(dtype, rank, sizes, data);
 }
 
-rt_tensor tensor_describe_memory(dg_dtype dtype, int rank, const int64_t *sizes,
-                                 const int64_t *strides, void *data)
-{
-    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
-    for (int axis = 0; strides && axis < rank; axis++) {
-        if (strides[axis] < 0)
-            raise_error(DG_ERROR_ARGUMENT, "the stride %" PRId64 " of axis %d is negative",
-                        strides[axis], axis);
-        plain.strides[axis] = strides[axis];
-    }
-    if (rt_tensor_span(&plain) > 0 && !data)
-        raise_error(DG_ERROR_ARGUMENT, "the data of a tensor with elements is NULL");
-    plain.data = data;
-    return plain;
-}
-
 dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
                           void *data)
 {
     CATCH(frame)
         return tensor_poison();
-    rt_tensor plain = tensor_describe_memory(dtype, rank, sizes, strides, data);
+    rt_tensor plain = rt_tensor_over(dtype, rank, sizes, strides, data);
     return tensor_from_plain(&plain);
 }
 

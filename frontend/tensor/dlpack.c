@@ -48,7 +48,7 @@ static dg_tensor *take_over(const dlpack_tensor *given, void (*release)(void *),
 {
     char *data = given->data ? (char *)given->data + given->byte_offset : NULL;
     rt_tensor plain =
-        tensor_describe_memory(find_dtype(given), given->rank, given->sizes, given->strides, data);
+        rt_tensor_over(find_dtype(given), given->rank, given->sizes, given->strides, data);
     plain.device = find_device(given);
     size_t bytes = (size_t)rt_tensor_span(&plain) * (given->bits / 8U);
     plain.buffer = rt_buffer_wrap(data, bytes, release, managed);

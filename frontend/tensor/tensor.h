@@ -81,10 +81,6 @@ void tensor_expect_plain(const dg_tensor *tensor);
 /* The descriptor of a real tensor on any device. */
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor);
 
-/* Checks what a caller says of its own memory. NULL strides are contiguous. */
-rt_tensor tensor_describe_memory(dg_dtype dtype, int rank, const int64_t *sizes,
-                                 const int64_t *strides, void *data);
-
 /* The axis counted from the front. Raises DG_ERROR_SHAPE unless it is in [-rank, rank). */
 int tensor_wrap_axis(int64_t axis, int rank);
 

@@ -44,4 +44,16 @@ DG_API const char *dg_dtype_name(dg_dtype dtype);
 /* Bytes an element, or 0 for a value that is no dtype. */
 DG_API size_t dg_dtype_size(dg_dtype dtype);
 
+/* An input or output. Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_tensor_info {
+    const char *name;
+    bool has_dtype;
+    dg_dtype dtype;
+    int rank;                /* -1 where unknown. */
+    const int64_t *sizes;    /* For each axis its fixed size, or -1. */
+    const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
+    const char
+        *layout; /* Set for a variant's inputs: "contiguous", "order 1,0", "strided" or "any". */
+} dg_tensor_info;
+
 #endif

@@ -3,6 +3,7 @@
 #define DIMGUARD_DIMGUARD_H
 
 #include <dimguard/artifact.h>
+#include <dimguard/buffer.h>
 #include <dimguard/custom.h>
 #include <dimguard/device.h>
 #include <dimguard/dlpack.h>
@@ -16,6 +17,7 @@
 #include <dimguard/registry.h>
 #include <dimguard/replay.h>
 #include <dimguard/report.h>
+#include <dimguard/runtime.h>
 #include <dimguard/sizes.h>
 #include <dimguard/tensor.h>
 

@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_FUNCTION_H
 #define DIMGUARD_FUNCTION_H
 
+#include <dimguard/buffer.h>
 #include <dimguard/model.h>
 
 typedef struct dg_function dg_function;
@@ -65,12 +66,16 @@ DG_API void dg_function_free(dg_function *function);
  * leaves the function usable. */
 DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs);
 
+/* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a
+ * call's sizes have been seen, it allocates nothing, unless an input has to be copied. */
+DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs);
+
 /* Compiles what dg_call would, and runs nothing. If the model describes its inputs, `inputs` may be
  * NULL: the solver then picks the example. */
 DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
 
 /* Makes later calls see changes to the data of frozen tensors, by dropping the variants and all
- * that was borrowed from them. No call may be under way. The declarations stay. */
+ * that was borrowed from them. It waits for calls under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);
 
 #endif

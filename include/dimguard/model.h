@@ -24,18 +24,6 @@ DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
 /* Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
 
-/* An input or output. Only the library allocates this struct, and may add fields at its end. */
-typedef struct dg_tensor_info {
-    const char *name;
-    bool has_dtype;
-    dg_dtype dtype;
-    int rank;                /* -1 where unknown. */
-    const int64_t *sizes;    /* For each axis its fixed size, or -1. */
-    const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
-    const char
-        *layout; /* Set for a variant's inputs: "contiguous", "order 1,0", "strided" or "any". */
-} dg_tensor_info;
-
 /* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.
  * `sizes` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
 DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,

@@ -1,18 +1,18 @@
+#include "runtime/cpu.h"
+#include "runtime/loader.h"
 #include "tests/codegen/harness.h"
 
 #define SYMBOL_COUNT 3
 
 /* Two sizes of two inputs, and an extra. */
 typedef struct call_shape {
-    codegen_session *session;
     sym symbols[SYMBOL_COUNT];
     rt_source sources[SYMBOL_COUNT];
 } call_shape;
 
 static call_shape new_call_shape(void)
 {
-    call_shape call = {.session = codegen_session_new(scratch(), (codegen_options){.threads = 1}),
-                       .sources = {{0, offsetof(rt_tensor, sizes)},
+    call_shape call = {.sources = {{0, offsetof(rt_tensor, sizes)},
                                    {1, offsetof(rt_tensor, sizes) + 2 * sizeof(int64_t)},
                                    {-1, sizeof(int64_t)}}};
     sym_env *env = sym_env_new(scratch());
@@ -24,8 +24,8 @@ static call_shape new_call_shape(void)
 
 static rt_guard_fn compile(const call_shape *call, const sym_vec *variants, int count)
 {
-    return codegen_compile_guards(call->session, scratch(),
-                                  &(codegen_guards){count, variants, call->sources});
+    codegen_guards guards = {count, variants, call->sources};
+    return rt_load_guards(scratch(), codegen_compile_guards(scratch(), &guards, RT_ARCHITECTURE));
 }
 
 static int choose(rt_guard_fn guard, const int64_t *values)
@@ -153,9 +153,9 @@ TEST(a_shared_condition_is_evaluated_once)
                      sym_le(sym_mul(call.symbols[1], call.symbols[2]), sym_const(9)));
     }
     codegen_guards guards = {COUNT_OF(variants), variants, call.sources};
-    const char *listing = codegen_list_guards(call.session, scratch(), &guards, false);
+    const char *listing = codegen_list_guards(scratch(), &guards, false);
     assert_in_range(count_matches(listing, " = mul "), 1, 2);
-    assert_contains(codegen_list_guards(call.session, scratch(), &guards, true), "guards:");
+    assert_contains(codegen_list_guards(scratch(), &guards, true), "guards:");
 }
 
 int main(void)

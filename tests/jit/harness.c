@@ -125,3 +125,21 @@ const char *expressions(const dg_guard_list *list)
     }
     return text_string(&out);
 }
+
+static void release_buffer(void *buffer)
+{
+    dg_buffer_release(buffer);
+}
+
+dg_buffer *new_buffers(int count)
+{
+    dg_buffer *buffers = ARENA_ARRAY(scratch(), dg_buffer, count);
+    for (int i = 0; i < count; i++)
+        arena_defer(scratch(), release_buffer, &buffers[i]);
+    return buffers;
+}
+
+dg_tensor *tensor_over(const dg_buffer *buffer)
+{
+    return dg_tensor_wrap(buffer->dtype, buffer->rank, buffer->sizes, NULL, buffer->data);
+}

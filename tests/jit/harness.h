@@ -37,6 +37,10 @@ bool tensors_agree(const dg_tensor *got, const dg_tensor *wanted);
 dg_status call_checked(subject compiled, dg_tensor *const *inputs);
 #define call(compiled, ...) call_checked(compiled, INPUTS(__VA_ARGS__))
 
+/* Zeroed, as outputs may start. */
+dg_buffer *new_buffers(int count);
+dg_tensor *tensor_over(const dg_buffer *buffer);
+
 int compiles(subject compiled);
 
 /* Of the latest error, as "n=3 m=1" and "--dim n=4:9". */

@@ -262,8 +262,7 @@ static void check_dropped_guard(rng *random)
         return;
     variant *oldest = function->variants.items[0];
     oldest->guards.kept.count = 0;
-    function->dispatcher =
-        dispatcher_new(&function->compiled, function->session, &function->variants);
+    function->dispatcher = dispatcher_new(&function->compiled, &function->variants);
     faults found = call_at_every_size(p, f);
     assert_true(found.wrong_choices > 0);
     assert_raises(DG_ERROR_INTERNAL, guards_validate(oldest->plan->space, &oldest->guards));

@@ -1,10 +1,11 @@
 """`dimguard compile`, and the other commands on its artifact."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import dimguard, refusal, report, save_inputs, save_shapes
+from command import DIMGUARD, dimguard, refusal, report, save_inputs, save_shapes
 
 
 def rows(n):
@@ -68,3 +69,14 @@ def test_the_model_is_not_overwritten(branch):
         "the model itself" in refusal("compile", branch, "-o", f"./{branch}", status=2)["message"]
     )
     assert Path(branch).read_bytes() == before
+
+
+def test_the_example_server_answers_with_the_runtime_alone(artifact):
+    requests = "n=3\nn=4\nn=6\nm=1\n"
+    line = [DIMGUARD.parent / "server", artifact]
+    assert sorted(subprocess.check_output(line, input=requests, text=True).splitlines()) == [
+        "m=1: error: a dim has no size",
+        f"n=3: float32 [3, 3] {np.sin(1):.4f}",
+        f"n=4: float32 [4, 3] {np.cos(1):.4f}",
+        "n=6: error: the call has n=6, which is outside what is declared as n=2:5",
+    ]

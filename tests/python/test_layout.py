@@ -74,20 +74,41 @@ def declared_functions(text):
     return set(re.findall(r"^DG_API\b[^;(]*?(\w+)\s*\(", text, re.M))
 
 
-def test_library_exports_exactly_what_the_headers_declare():
-    declared = set().union(*(declared_functions(header.read_text()) for header in HEADERS))
-    listing = [
-        "nm",
-        "--dynamic",
-        "--defined-only",
-        "--just-symbols",
-        DIMGUARD.parent / "libdimguard.so",
-    ]
-    assert set(subprocess.check_output(listing, text=True).split()) == declared
+def symbols(library, *options):
+    line = ["nm", "--defined-only", "--just-symbols", *options, DIMGUARD.parent / library]
+    return set(subprocess.check_output(line, text=True).split())
+
+
+def headers_under(name):
+    line = ["cc", "-MM", "-I", "include", f"include/dimguard/{name}"]
+    return set(re.findall(r"\w+\.h", subprocess.check_output(line, cwd=ROOT, text=True)))
+
+
+@pytest.mark.parametrize(
+    ("library", "scope", "top"),
+    [
+        ("libdimguard.so", "--dynamic", "dimguard.h"),
+        ("libdimguard_rt.so", "--dynamic", "runtime.h"),
+        ("libdimguard_rt.a", "--extern-only", "runtime.h"),
+    ],
+)
+def test_a_library_exports_exactly_what_its_headers_declare(library, scope, top):
+    names = headers_under(top)
+    texts = [header.read_text() for header in HEADERS if header.name in names]
+    declared = set().union(*map(declared_functions, texts))
+    # A sanitizer adds names of its own, which start with underscores.
+    assert {name for name in symbols(library, scope) if not name.startswith("__")} == declared
     assert [name for name in declared if not name.startswith("dg_")] == []
 
 
+@pytest.mark.parametrize("file", ["libdimguard_rt.so", "server"])
+def test_the_runtime_needs_only_the_c_library(file):
+    listing = subprocess.check_output(["readelf", "-d", DIMGUARD.parent / file], text=True)
+    needed = set(re.findall(r"NEEDED.*\[([a-z]+)", listing))
+    assert (
+        {"libc"} <= needed <= {"libc", "libm", "libdl", "libpthread", "ld", "libasan", "libubsan"}
+    )
+
+
 def test_the_main_header_includes_all_the_others():
-    line = ["cc", "-MM", "-I", "include", "include/dimguard/dimguard.h"]
-    included = re.findall(r"\w+\.h", subprocess.check_output(line, cwd=ROOT, text=True))
-    assert set(included) == {header.name for header in HEADERS}
+    assert headers_under("dimguard.h") == {header.name for header in HEADERS}

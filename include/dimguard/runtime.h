@@ -1,0 +1,42 @@
+/* Running an artifact without the compiler. libdimguard_rt has the functions of this header and of
+ * those that it includes, and needs only the C library. libdimguard has them too. */
+#ifndef DIMGUARD_RUNTIME_H
+#define DIMGUARD_RUNTIME_H
+
+#include <dimguard/buffer.h>
+#include <dimguard/custom.h>
+
+typedef struct dg_artifact dg_artifact;
+
+/* Zero is the default of every field but `size`. */
+typedef struct dg_artifact_options {
+    size_t size;        /* sizeof(dg_artifact_options) */
+    int threads;        /* For each call. The default is the cores that the process may use. */
+    const char *device; /* "cpu", "cuda" or "cuda:N"; by default the first that suits the code. */
+} dg_artifact_options;
+
+/* Maps the file and checks it. An artifact is executable code: trust it as a shared library, and
+ * while it is open, replace it only by renaming another over it. `options` may be NULL. */
+DG_API dg_status dg_artifact_open(const char *path, const dg_artifact_options *options,
+                                  dg_artifact **out);
+
+/* No call may be under way. */
+DG_API void dg_artifact_close(dg_artifact *artifact);
+
+/* Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_artifact_info {
+    int input_count; /* Each part of a composite counts as one. A number has rank 0. */
+    const dg_tensor_info *const *inputs;
+    int output_count;
+    const dg_tensor_info *const *outputs; /* As the model annotates them. */
+} dg_artifact_info;
+
+/* Borrowed from the artifact. */
+DG_API const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact);
+
+/* As dg_call_into. Sizes outside the artifact's declarations are a constraint violation, and a call
+ * that no variant accepts is an error that names the guard. Many threads may call at once. */
+DG_API dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs,
+                                  dg_buffer *outputs);
+
+#endif

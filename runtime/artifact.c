@@ -1,0 +1,184 @@
+/* Opening and calling an artifact, with nothing of the compiler. */
+#include <dimguard/runtime.h>
+
+#include "base/error.h"
+#include "base/options.h"
+#include "runtime/call.h"
+#include "runtime/miss.h"
+#include "runtime/saved.h"
+
+struct dg_artifact {
+    arena *arena; /* Holds the artifact itself. */
+    dg_model_info model;
+    dg_artifact_info info;
+    const rt_dispatcher *dispatcher;
+    const input_form *forms; /* By slot, as the first route has them. */
+    int specials;
+    rt_settings settings;
+    rt_buffer *frame_shelf;
+};
+
+/* Buffers say nothing of numbers and composites, so every route must take the same ones. */
+static void expect_same_arguments(const rt_dispatcher *dispatcher)
+{
+    const rt_route *first = &dispatcher->routes.items[0];
+    for (int r = 0; r < dispatcher->routes.count; r++) {
+        const rt_route *route = &dispatcher->routes.items[r];
+        bool is_same = route->form_count == dispatcher->slots.count;
+        for (int i = 0; is_same && i < route->form_count; i++)
+            is_same =
+                route->slots[i] == i && route->forms[i].is_number == first->forms[i].is_number;
+        if (!is_same)
+            raise_error(DG_ERROR_UNSUPPORTED,
+                        "the artifact's variants differ in which inputs are numbers or composites, "
+                        "so only dg_model_load can load it");
+    }
+}
+
+/* What the model says of an input, or else the dtype and rank that all routes agree on. */
+static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slot)
+{
+    const input_form *form = &artifact->forms[slot];
+    const leaf_key *key = &artifact->dispatcher->slots.items[slot];
+    const dg_tensor_info *stated = artifact->model.inputs[key->input];
+    if (key->part < 0 && stated->has_dtype && stated->rank >= 0)
+        return stated;
+    dg_tensor_info *info = ARENA_NEW(artifact->arena, dg_tensor_info);
+    *info = (dg_tensor_info){form->name, true, form->dtype, .rank = form->rank};
+    for (int r = 1; r < artifact->dispatcher->routes.count; r++) {
+        const input_form *other = &artifact->dispatcher->routes.items[r].forms[slot];
+        info->has_dtype = info->has_dtype && other->dtype == form->dtype;
+        info->rank = other->rank == info->rank ? info->rank : -1;
+    }
+    int64_t *sizes = ARENA_ARRAY(artifact->arena, int64_t, DG_MAX_RANK);
+    const char **dims = ARENA_ARRAY(artifact->arena, const char *, DG_MAX_RANK);
+    for (int axis = 0; axis < info->rank; axis++) {
+        int id = form->size_dims[axis];
+        sizes[axis] = id == NO_DIM ? form->fixed_sizes[axis] : -1;
+        dims[axis] =
+            id == NO_DIM ? NULL : artifact->dispatcher->routes.items[0].dims.items[id].name;
+    }
+    info->sizes = sizes;
+    info->dims = dims;
+    return info;
+}
+
+static void describe(dg_artifact *artifact)
+{
+    int count = artifact->dispatcher->slots.count;
+    const dg_tensor_info **inputs = ARENA_ARRAY(artifact->arena, const dg_tensor_info *, count);
+    artifact->forms = artifact->dispatcher->routes.items[0].forms;
+    for (int i = 0; i < count; i++) {
+        inputs[i] = describe_input(artifact, i);
+        artifact->specials += artifact->forms[i].is_number + (artifact->forms[i].key.part >= 0);
+    }
+    artifact->info =
+        (dg_artifact_info){count, inputs, artifact->model.output_count, artifact->model.outputs};
+}
+
+dg_status dg_artifact_open(const char *path, const dg_artifact_options *options, dg_artifact **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(path);
+    EXPECT_GIVEN(out);
+    dg_artifact_options given;
+    options_read(&given, sizeof given, options, "dg_artifact_options");
+    if (given.threads < 0)
+        raise_error(DG_ERROR_ARGUMENT, "the count of threads is negative");
+    arena *owner = arena_new_child(scratch());
+    dg_artifact *artifact = ARENA_NEW(owner, dg_artifact);
+    artifact->arena = owner;
+    archive *io = archive_for_reading(owner, file_map(owner, path), path);
+    rt_pass_model_info(io, &artifact->model);
+    artifact->dispatcher = rt_dispatcher_read(io, owner, &artifact->model);
+    artifact->settings = (rt_settings){rt_saved_device(artifact->dispatcher, given.device),
+                                       .threads = given.threads};
+    for (int i = 0; i < artifact->dispatcher->routes.count; i++)
+        rt_program_expect_runnable(artifact->dispatcher->routes.items[i].program,
+                                   artifact->settings.device);
+    if (!artifact->dispatcher->select)
+        raise_error(DG_ERROR_DEVICE, "the artifact was compiled for the architecture %s",
+                    artifact->dispatcher->architecture);
+    expect_same_arguments(artifact->dispatcher);
+    describe(artifact);
+    artifact->frame_shelf = rt_buffer_defer(owner, rt_shelf_new());
+    arena_cancel(scratch(), owner);
+    *out = artifact;
+    return DG_OK;
+}
+
+void dg_artifact_close(dg_artifact *artifact)
+{
+    if (artifact)
+        arena_free(artifact->arena);
+}
+
+const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact)
+{
+    return artifact ? &artifact->info : NULL;
+}
+
+static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_buffer *inputs)
+{
+    const rt_dispatcher *dispatcher = artifact->dispatcher;
+    rt_frame_bind(frame, dispatcher);
+    rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, dispatcher->slots.count);
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        const dg_buffer *each = &inputs[i];
+        tensors[i] =
+            rt_tensor_over(each->dtype, each->rank, each->sizes, each->strides, each->data);
+        frame->tensors[i] = &tensors[i];
+    }
+    for (int i = 0; i < dispatcher->extras.count; i++) {
+        const rt_extra *wanted = &dispatcher->extras.items[i];
+        if (wanted->kind == RT_EXTRA_SPECIALS)
+            frame->extras[i] = artifact->specials;
+        else if (wanted->kind == RT_EXTRA_IS_NUMBER)
+            frame->extras[i] = artifact->forms[wanted->slot].is_number;
+        else
+            frame->extras[i] = rt_frame_derive(frame, wanted);
+    }
+}
+
+static void expect_as_described(const dg_tensor_info *described, const rt_tensor *input)
+{
+    const char *name = described->name;
+    if (described->has_dtype && input->dtype != described->dtype)
+        raise_at(name, DG_ERROR_DTYPE, "the input '%s' must be %s, but is %s", name,
+                 dg_dtype_name(described->dtype), dg_dtype_name((dg_dtype)input->dtype));
+    if (described->rank >= 0 && input->rank != described->rank)
+        raise_at(name, DG_ERROR_SHAPE, "the input '%s' must have rank %d, but has the sizes %s",
+                 name, described->rank, rt_sizes_text(input->sizes, (int)input->rank));
+}
+
+_Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *frame)
+{
+    int count = artifact->info.input_count;
+    rt_argument *given = ARENA_ARRAY(scratch(), rt_argument, count);
+    for (int i = 0; i < count; i++) {
+        const input_form *form = &artifact->forms[i];
+        expect_as_described(artifact->info.inputs[i], frame->tensors[i]);
+        given[i] = (rt_argument){form->key, form->name, frame->tensors[i], form->is_number};
+    }
+    rt_miss miss = rt_explain_miss(artifact->dispatcher, given, count);
+    raise_described(&miss.error);
+}
+
+dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    RT_FRAME(frame, artifact ? artifact->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    EXPECT_GIVEN(artifact);
+    if (artifact->info.input_count > 0)
+        EXPECT_GIVEN(inputs);
+    if (artifact->info.output_count > 0)
+        EXPECT_GIVEN(outputs);
+    bind_inputs(&frame, artifact, inputs);
+    const rt_route *route = rt_frame_select(&frame);
+    if (!route)
+        raise_miss(artifact, &frame);
+    rt_frame_run_into(&frame, route, &artifact->settings, outputs);
+    return DG_OK;
+}

@@ -1,0 +1,107 @@
+#include "runtime/call.h"
+
+#include "base/error.h"
+#include "runtime/destination.h"
+#include "runtime/device.h"
+
+/* At least as many as a call has arrays. */
+#define FRAME_BLOCKS 16
+
+void rt_frame_end(rt_frame *frame)
+{
+    for (int i = 0; i < frame->result_count; i++)
+        rt_buffer_release(frame->results[i].buffer);
+    if (frame->borrowed)
+        rt_shelf_put(frame->shelf, frame->borrowed);
+}
+
+void *rt_frame_borrow(rt_frame *frame, size_t bytes)
+{
+    ENSURE(frame->blocks_used < FRAME_BLOCKS);
+    if (!frame->borrowed)
+        frame->borrowed = rt_shelf_take(frame->shelf, FRAME_BLOCKS);
+    return rt_workspace_block(frame->borrowed, frame->blocks_used++, (int64_t)bytes);
+}
+
+int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
+{
+    return rt_tensor_integer(frame->tensors[wanted->slot], wanted->index);
+}
+
+/* The data where the program reads it. Unless it `is_copied`, the program knows its strides. */
+static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_copied)
+{
+    if (tensor->device != RT_CPU && tensor->device != device)
+        raise_error(DG_ERROR_DEVICE, "an input is on %s, and the function runs on %s",
+                    rt_device_name(tensor->device), rt_device_name(device));
+    if (device == RT_CPU && (!is_copied || rt_tensor_is_contiguous(tensor)))
+        return tensor->data;
+    rt_tensor source = *tensor;
+    if (!is_copied) {
+        source.rank = source.strides[0] = 1;
+        source.sizes[0] = rt_tensor_span(tensor);
+    }
+    rt_tensor ready = rt_tensor_on_device(&source, device);
+    rt_buffer_defer(scratch(), ready.buffer);
+    return ready.data;
+}
+
+/* Leaves the results where the program made them. `destinations` may be NULL. */
+static void run_program(rt_frame *frame, const rt_route *route, const rt_settings *settings,
+                        dg_buffer *destinations)
+{
+    int output_count = rt_program_plan(route->program)->output_count;
+    int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
+    const void **data =
+        RT_FRAME_ARRAY(frame, const void *, route->form_count + route->capture_count);
+    frame->results = RT_FRAME_ARRAY(frame, rt_tensor, output_count);
+    for (int i = 0; i < route->parameters.count; i++)
+        symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
+    for (int i = 0; i < route->form_count; i++)
+        data[i] = input_data(settings->device, frame->tensors[route->slots[i]],
+                             route->forms[i].layout == LAYOUT_COPIED);
+    for (int i = 0; i < route->capture_count; i++)
+        data[route->form_count + i] = input_data(settings->device, route->captures[i], false);
+    rt_program_run(route->program,
+                   &(rt_call){symbols, data, frame->results, settings->threads,
+                              .profile = settings->profile, .device = settings->device,
+                              .destinations = destinations,
+                              .destination_count = destinations ? output_count : 0});
+    frame->result_count = output_count;
+}
+
+static void download_results(rt_frame *frame)
+{
+    for (int i = 0; i < frame->result_count; i++) {
+        rt_tensor moved = rt_tensor_on_device(&frame->results[i], RT_CPU);
+        rt_buffer_release(frame->results[i].buffer);
+        frame->results[i] = moved;
+    }
+}
+
+void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *settings)
+{
+    run_program(frame, route, settings, NULL);
+    if (settings->device == RT_CPU)
+        return;
+    for (int i = 0; i < route->form_count; i++) {
+        if (frame->tensors[route->slots[i]]->device != RT_CPU)
+            return;
+    }
+    download_results(frame);
+}
+
+void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
+                       dg_buffer *outputs)
+{
+    int count = rt_program_plan(route->program)->output_count;
+    rt_destinations_expect_distinct(outputs, count);
+    for (int i = 0; i < route->form_count; i++)
+        rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
+                                     route->forms[i].name);
+    for (int i = 0; i < route->capture_count; i++)
+        rt_destinations_expect_apart(outputs, count, route->captures[i], "a captured tensor");
+    run_program(frame, route, settings, outputs);
+    for (int i = 0; i < count; i++)
+        rt_destination_fill(outputs, i, &frame->results[i]);
+}

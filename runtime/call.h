@@ -1,0 +1,90 @@
+/* A call, from its tensors to its results. The caller binds a frame to a dispatcher, fills in the
+ * tensors and the extras that only it knows, selects a route and runs it. Nothing takes a lock. */
+#ifndef DIMGUARD_RUNTIME_CALL_H
+#define DIMGUARD_RUNTIME_CALL_H
+
+#include <dimguard/buffer.h>
+
+#include "runtime/dispatch.h"
+#include "runtime/workspace.h"
+
+#define RT_FRAME_WORDS 512
+
+/* The memory of one call: on the stack, and what does not fit there in a borrowed workspace. */
+typedef struct rt_frame {
+    const rt_dispatcher *dispatcher;
+    const rt_tensor **tensors; /* By slot. */
+    int64_t *extras;
+
+    rt_tensor *results; /* Once it has run. The frame holds their references. */
+    int result_count;
+
+    rt_buffer *shelf;
+    rt_workspace *borrowed;
+    int blocks_used;
+    size_t words_used;
+    int64_t words[RT_FRAME_WORDS];
+} rt_frame;
+
+/* Declares a frame that ends with its block. A CATCH must follow it in the same block. */
+#define RT_FRAME(name, frame_shelf)                                                                \
+    rt_frame name __attribute__((cleanup(rt_frame_end)));                                          \
+    rt_frame_begin(&(name), frame_shelf)
+
+static inline void rt_frame_begin(rt_frame *frame, rt_buffer *shelf)
+{
+    frame->shelf = shelf;
+    frame->borrowed = NULL;
+    frame->result_count = 0;
+}
+
+void rt_frame_end(rt_frame *frame);
+
+void *rt_frame_borrow(rt_frame *frame, size_t bytes);
+
+/* Not zeroed. It lasts until the frame is bound again. */
+static inline void *rt_frame_alloc(rt_frame *frame, size_t bytes)
+{
+    size_t words = (bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
+    if (words > RT_FRAME_WORDS - frame->words_used)
+        return rt_frame_borrow(frame, bytes);
+    frame->words_used += words;
+    return frame->words + frame->words_used - words;
+}
+
+#define RT_FRAME_ARRAY(frame, type, count)                                                         \
+    ((type *)rt_frame_alloc(frame, sizeof(type) * (size_t)(count)))
+
+static inline void rt_frame_bind(rt_frame *frame, const rt_dispatcher *dispatcher)
+{
+    frame->dispatcher = dispatcher;
+    frame->words_used = 0;
+    frame->blocks_used = 0;
+    frame->tensors = RT_FRAME_ARRAY(frame, const rt_tensor *, dispatcher->slots.count);
+    frame->extras = RT_FRAME_ARRAY(frame, int64_t, dispatcher->extras.count);
+}
+
+/* An extra of a kind that follows from the frame's tensors. */
+int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted);
+
+/* NULL on a miss. */
+static inline const rt_route *rt_frame_select(const rt_frame *frame)
+{
+    int32_t index = frame->dispatcher->select(frame->tensors, frame->extras);
+    return index < 0 ? NULL : &frame->dispatcher->routes.items[index];
+}
+
+typedef struct rt_settings {
+    int64_t device;
+    int threads;
+    bool profile;
+} rt_settings;
+
+/* Gives the frame its results. They are on the GPU if an input was. */
+void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *settings);
+
+/* The same, with the results in the caller's buffers, one for each output. */
+void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
+                       dg_buffer *outputs);
+
+#endif

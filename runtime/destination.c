@@ -1,0 +1,85 @@
+#include "runtime/destination.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "runtime/device.h"
+
+/* Sizes that creep up, as in decoding, should not allocate on every call. */
+#define HEADROOM_SHARE 4
+
+void dg_buffer_release(dg_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    memory_free(buffer->allocation);
+    *buffer = (dg_buffer){0};
+}
+
+static bool overlaps(const dg_buffer *output, const void *data, size_t bytes)
+{
+    uintptr_t own = (uintptr_t)output->data;
+    uintptr_t other = (uintptr_t)data;
+    if (!output->data || !data || output->capacity == 0 || bytes == 0)
+        return false;
+    return own <= other ? other - own < output->capacity : own - other < bytes;
+}
+
+void rt_destinations_expect_distinct(const dg_buffer *outputs, int count)
+{
+    for (int i = 0; i < count; i++) {
+        for (int k = 0; k < i; k++) {
+            if (overlaps(&outputs[k], outputs[i].data, outputs[i].capacity))
+                raise_error(DG_ERROR_ARGUMENT, "the buffers of outputs %d and %d overlap", k, i);
+        }
+    }
+}
+
+void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
+                                  const char *name)
+{
+    size_t bytes = (size_t)rt_tensor_span(input) * dg_dtype_size((dg_dtype)input->dtype);
+    for (int i = 0; input->device == RT_CPU && i < count; i++) {
+        if (overlaps(&outputs[i], input->data, bytes))
+            raise_error(DG_ERROR_ARGUMENT, "the buffer of output %d overlaps %s", i, name);
+    }
+}
+
+static void grow(dg_buffer *output, size_t bytes)
+{
+    size_t capacity = bytes + output->capacity / HEADROOM_SHARE;
+    void *memory = memory_alloc_aligned(capacity);
+    memory_free(output->allocation);
+    output->data = output->allocation = memory;
+    output->capacity = capacity;
+}
+
+void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described)
+{
+    dg_buffer *output = &outputs[index];
+    output->dtype = (dg_dtype)described->dtype;
+    output->rank = (int)described->rank;
+    output->strides = NULL;
+    for (int axis = 0; axis < output->rank; axis++)
+        output->sizes[axis] = described->sizes[axis];
+    size_t bytes = (size_t)rt_tensor_numel(described) * dg_dtype_size(output->dtype);
+    if (!output->data)
+        output->capacity = 0;
+    if (output->data && bytes <= output->capacity)
+        return output->data;
+    if (output->data && output->data != output->allocation)
+        raise_error(DG_ERROR_ARGUMENT, "output %d needs %zu bytes, and its buffer has %zu", index,
+                    bytes, output->capacity);
+    grow(output, bytes);
+    return output->data;
+}
+
+void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result)
+{
+    if (result->device == RT_CPU && result->data && result->data == outputs[index].data)
+        return;
+    rt_tensor from = rt_tensor_on_device(result, RT_CPU);
+    rt_buffer_defer(scratch(), from.buffer);
+    rt_tensor to = from;
+    to.data = rt_destination_claim(outputs, index, &from);
+    rt_tensor_copy(&to, &from);
+}

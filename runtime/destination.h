@@ -1,0 +1,20 @@
+/* Outputs in the caller's buffers. */
+#ifndef DIMGUARD_RUNTIME_DESTINATION_H
+#define DIMGUARD_RUNTIME_DESTINATION_H
+
+#include <dimguard/buffer.h>
+
+#include "runtime/tensor.h"
+
+/* Kernels take their outputs to overlap nothing, so these raise DG_ERROR_ARGUMENT if one does. */
+void rt_destinations_expect_distinct(const dg_buffer *outputs, int count);
+void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
+                                  const char *name);
+
+/* Gives an output the tensor's dtype and sizes, and returns memory that has room for them. */
+void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described);
+
+/* Copies the result there, unless that is where it was computed. */
+void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result);
+
+#endif

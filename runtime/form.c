@@ -1,0 +1,61 @@
+#include "runtime/form.h"
+
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/text.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/device.h"
+
+bool leaf_key_same(const leaf_key *a, const leaf_key *b)
+{
+    return a->input == b->input && a->part == b->part &&
+           (a->part < 0 || strcmp(a->part_name, b->part_name) == 0);
+}
+
+int64_t rt_tensor_integer(const rt_tensor *tensor, int64_t position)
+{
+    dg_dtype dtype = (dg_dtype)tensor->dtype;
+    if (!tensor->data || dtype_is_float(dtype) || position >= rt_tensor_numel(tensor))
+        return 0;
+    int64_t index[DG_MAX_RANK] = {0};
+    for (int64_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        index[axis] = position % tensor->sizes[axis];
+        position /= tensor->sizes[axis];
+    }
+    void *element = rt_tensor_element(tensor, index);
+    int64_t downloaded = 0;
+    if (tensor->device == RT_CPU)
+        return element_load_int(dtype, element);
+    cuda_download(tensor->device, &downloaded, element, dg_dtype_size(dtype));
+    return element_load_int(dtype, &downloaded);
+}
+
+int64_t dim_source_read(dim_source source, const rt_tensor *tensor)
+{
+    if (source.kind == FIELD_ELEMENT)
+        return rt_tensor_integer(tensor, source.index);
+    return (source.kind == FIELD_SIZE ? tensor->sizes : tensor->strides)[source.index];
+}
+
+bool is_packed_in_order(const rt_tensor *tensor, const int *order)
+{
+    rt_tensor ordered = *tensor;
+    for (int place = 0; place < tensor->rank; place++) {
+        ordered.sizes[place] = tensor->sizes[order[place]];
+        ordered.strides[place] = tensor->strides[order[place]];
+    }
+    return rt_tensor_is_contiguous(&ordered);
+}
+
+const char *form_layout_text(arena *owner, const input_form *form)
+{
+    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_STRIDED)
+        return form->layout == LAYOUT_STRIDED ? "strided" : "contiguous";
+    if (form->layout == LAYOUT_COPIED)
+        return "any";
+    text out = {.owner = owner};
+    for (int place = 0; place < form->rank; place++)
+        text_format(&out, "%s%d", place ? "," : "order ", form->order[place]);
+    return text_string(&out);
+}

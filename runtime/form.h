@@ -1,0 +1,64 @@
+/* What a variant takes each tensor of a call to be, and where the call gives its dims their values.
+ */
+#ifndef DIMGUARD_RUNTIME_FORM_H
+#define DIMGUARD_RUNTIME_FORM_H
+
+#include "runtime/tensor.h"
+
+/* Which tensor of a call is meant. */
+typedef struct leaf_key {
+    int input;
+    int part; /* -1 for the input itself. */
+    const char *part_name;
+} leaf_key;
+
+bool leaf_key_same(const leaf_key *a, const leaf_key *b);
+
+typedef enum input_layout {
+    LAYOUT_CONTIGUOUS,
+    LAYOUT_COPIED,   /* Any layout; one that is not contiguous is copied first. */
+    LAYOUT_PERMUTED, /* Contiguous with its axes in `order`, outermost first. */
+    LAYOUT_STRIDED,  /* Any layout; the strides are dims. */
+} input_layout;
+
+#define NO_DIM (-1)
+
+typedef struct input_form {
+    leaf_key key;
+    const char *name;
+    dg_dtype dtype;
+    int rank;
+    bool is_number;
+    int value_dim; /* For a number that is an integer or bool. */
+    int size_dims[DG_MAX_RANK];
+    int64_t fixed_sizes[DG_MAX_RANK]; /* Where there is no dim. */
+    input_layout layout;
+    int order[DG_MAX_RANK];
+    int stride_dims[DG_MAX_RANK];
+} input_form;
+
+typedef enum field_kind {
+    FIELD_SIZE,
+    FIELD_STRIDE,
+    FIELD_ELEMENT,
+} field_kind;
+
+/* Where a call gives a dim its value. */
+typedef struct dim_source {
+    int form;
+    field_kind kind;
+    int index;
+} dim_source;
+
+int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
+
+/* Whether the tensor is contiguous with its axes in that order, outermost first. */
+bool is_packed_in_order(const rt_tensor *tensor, const int *order);
+
+/* As dg_tensor_info gives it. */
+const char *form_layout_text(arena *owner, const input_form *form);
+
+/* An integer element by its row-major position; 0 if the tensor has no such element. */
+int64_t rt_tensor_integer(const rt_tensor *tensor, int64_t position);
+
+#endif

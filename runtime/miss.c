@@ -1,0 +1,171 @@
+#include "runtime/miss.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runtime/arithmetic.h"
+
+static bool layout_fits(const input_form *form, const rt_tensor *tensor)
+{
+    if (form->layout == LAYOUT_PERMUTED)
+        return is_packed_in_order(tensor, form->order);
+    return form->layout != LAYOUT_CONTIGUOUS || rt_tensor_is_contiguous(tensor);
+}
+
+static const char *form_mismatch(const input_form *form, const rt_argument *given)
+{
+    const char *name = form->name;
+    const rt_tensor *tensor = given->tensor;
+    if (!leaf_key_same(&form->key, &given->key))
+        return arena_format(scratch(), "the input is %s, not %s", given->name, name);
+    if (given->is_number != form->is_number)
+        return arena_format(scratch(), "%s is a %s", name,
+                            form->is_number ? "tensor, not a number" : "number, not a tensor");
+    if (tensor->dtype != form->dtype)
+        return arena_format(scratch(), "the dtype of %s is %s, not %s", name,
+                            dg_dtype_name((dg_dtype)tensor->dtype), dg_dtype_name(form->dtype));
+    if (tensor->rank != form->rank)
+        return arena_format(scratch(), "the rank of %s is %" PRId64 ", not %d", name, tensor->rank,
+                            form->rank);
+    if (!layout_fits(form, tensor))
+        return arena_format(scratch(), "the layout of %s, with the strides %s, is not %s", name,
+                            rt_sizes_text(tensor->strides, form->rank),
+                            form_layout_text(scratch(), form));
+    return NULL;
+}
+
+static const char *forms_mismatch(const rt_route *tried, const rt_argument *given, int count)
+{
+    if (count != tried->form_count)
+        return arena_format(scratch(), "the call has %d tensors, not %d", count, tried->form_count);
+    const char *reason = NULL;
+    for (int i = 0; !reason && i < count; i++)
+        reason = form_mismatch(&tried->forms[i], &given[i]);
+    return reason;
+}
+
+/* As in the guard function, a condition whose arithmetic overflows is false. */
+static bool holds(const rt_condition *condition, const int64_t *point)
+{
+    int64_t *values = ARENA_ARRAY(scratch(), int64_t, condition->step_count);
+    for (int i = 0; i < condition->step_count; i++) {
+        const rt_step *step = &condition->steps[i];
+        const int *operands = condition->operands;
+        if (step->operand_count == 0)
+            values[i] = step->opcode == RT_PARAMETER ? point[step->immediate] : step->immediate;
+        else if (!rt_calculate(step->opcode, values[operands[step->first_operand]],
+                               values[operands[step->first_operand + 1]], &values[i]))
+            return false;
+    }
+    return values[condition->result] != 0;
+}
+
+static const rt_condition *first_failed(const rt_condition_vec *list, const int64_t *point)
+{
+    for (int i = 0; i < list->count; i++) {
+        if (!holds(&list->items[i], point))
+            return &list->items[i];
+    }
+    return NULL;
+}
+
+static const char *values_text(const rt_route *tried, const rt_condition *condition,
+                               const int64_t *point)
+{
+    text out = {.owner = scratch()};
+    for (int i = 0; i < condition->dim_count; i++) {
+        int id = condition->dims[i];
+        text_separate(&out, ", ");
+        text_format(&out, "%s=%" PRId64, tried->dims.items[id].name, point[id]);
+    }
+    return text_string(&out);
+}
+
+/* The counterexample is the strict dims, and those of the condition. */
+static dg_error violation(const rt_route *tried, const rt_condition *failed, const int64_t *point)
+{
+    const char **names = ARENA_ARRAY(scratch(), const char *, tried->dims.count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, tried->dims.count);
+    int count = 0;
+    for (int id = 0, next = 0; id < tried->dims.count; id++) {
+        bool is_read = next < failed->dim_count && failed->dims[next] == id;
+        next += is_read;
+        if (is_read || tried->dims.items[id].is_strict) {
+            names[count] = tried->dims.items[id].name;
+            sizes[count++] = point[id];
+        }
+    }
+    const char *where = failed->where;
+    if (!where && failed->dim_count > 0)
+        where = tried->forms[tried->dims.items[failed->dims[0]].source.form].name;
+    return (dg_error){.kind = DG_ERROR_CONSTRAINT_VIOLATION,
+                      .message =
+                          arena_format(scratch(), "the call has %s, which is outside what is %s",
+                                       values_text(tried, failed, point), failed->why),
+                      .where = where,
+                      .counterexample_count = count,
+                      .counterexample_dims = names,
+                      .counterexample_sizes = sizes};
+}
+
+static rt_miss needing_recompile(const char *reason)
+{
+    const char *message = arena_format(
+        scratch(), "the call needs a recompile, which an artifact cannot do: %s", reason);
+    return (rt_miss){reason, {.kind = DG_ERROR_RECOMPILE, .message = message}};
+}
+
+/* NULL if the axis has the size that is fixed, or that its dim has elsewhere. */
+static const char *axis_mismatch(const rt_route *tried, const input_form *form, int axis,
+                                 int64_t size, const int64_t *point)
+{
+    int id = form->size_dims[axis];
+    if (size == (id == NO_DIM ? form->fixed_sizes[axis] : point[id]))
+        return NULL;
+    if (id == NO_DIM)
+        return arena_format(scratch(), "%s[%d] is %" PRId64 ", not %" PRId64, form->name, axis,
+                            size, form->fixed_sizes[axis]);
+    const rt_dim *shared = &tried->dims.items[id];
+    return arena_format(scratch(),
+                        "the dim '%s' is %" PRId64 " at %s[%d] but %" PRId64 " at %s[%d]",
+                        shared->name, point[id], tried->forms[shared->source.form].name,
+                        shared->source.index, size, form->name, axis);
+}
+
+static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
+{
+    int64_t *point = ARENA_ARRAY(scratch(), int64_t, tried->dims.count);
+    for (int id = 0; id < tried->dims.count; id++) {
+        dim_source source = tried->dims.items[id].source;
+        point[id] = dim_source_read(source, given[source.form].tensor);
+    }
+    for (int i = 0; i < tried->form_count; i++) {
+        const input_form *form = &tried->forms[i];
+        for (int axis = 0; axis < form->rank; axis++) {
+            const char *reason =
+                axis_mismatch(tried, form, axis, given[i].tensor->sizes[axis], point);
+            if (reason)
+                return (rt_miss){reason,
+                                 {.kind = DG_ERROR_SHAPE, .message = reason, .where = form->name}};
+        }
+    }
+    const rt_condition *outside = first_failed(&tried->declared, point);
+    const rt_condition *failed = outside ? outside : first_failed(&tried->guards, point);
+    if (!failed)
+        return needing_recompile("the arithmetic of a guard overflows at these sizes");
+    const char *reason = arena_format(scratch(), "%s is false at %s", failed->text,
+                                      values_text(tried, failed, point));
+    return outside ? (rt_miss){reason, violation(tried, outside, point)}
+                   : needing_recompile(reason);
+}
+
+rt_miss rt_explain_miss(const rt_dispatcher *dispatcher, const rt_argument *given, int count)
+{
+    const rt_route *routes = dispatcher->routes.items;
+    for (int i = dispatcher->routes.count - 1; i >= 0; i--) {
+        if (!forms_mismatch(&routes[i], given, count))
+            return sizes_mismatch(&routes[i], given);
+    }
+    return needing_recompile(forms_mismatch(&routes[dispatcher->routes.count - 1], given, count));
+}
