@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/integer.h"
+#include "codegen/convolution/direct.h"
+#include "codegen/convolution/rewrite.h"
 #include "codegen/cpu/microkernel.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/nvptx/schedule.h"
@@ -20,6 +22,7 @@ typedef struct compilation {
 
 static compilation schedule_graph(codegen_session *session, const ir_graph *graph)
 {
+    graph = convolutions_rewrite(graph, session->gpu.device == 0);
     const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
     int count = fused->kernels.count;
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, count);
@@ -94,6 +97,7 @@ typedef struct requests {
     code_request code;
     weight_request weights;
     const resource *microkernels[DTYPE_COUNT];
+    map direct_microkernels; /* By form. */
 } requests;
 
 static const resource *request_microkernel(requests *needs, dg_dtype dtype)
@@ -104,6 +108,17 @@ static const resource *request_microkernel(requests *needs, dg_dtype dtype)
             code_request_function(&needs->code, "microkernel", function)->code;
     }
     return needs->microkernels[dtype];
+}
+
+static const resource *request_direct_microkernel(requests *needs, const fused_node *convolution)
+{
+    direct_form form = direct_layout_of(needs->weights.target, convolution).form;
+    void **known = map_at(scratch(), &needs->direct_microkernels, &form, sizeof form);
+    if (!*known)
+        *known = (void *)code_request_function(&needs->code, "microkernel",
+                                               direct_microkernel(scratch(), &form))
+                     ->code;
+    return *known;
 }
 
 static void request_for_job(requests *needs, host_job *job)
@@ -118,7 +133,9 @@ static void request_for_job(requests *needs, host_job *job)
         if (argument->kind == ARGUMENT_WEIGHTS)
             job->resources[i] = weights_request(&needs->weights, argument->node);
         if (argument->kind == ARGUMENT_MICROKERNEL)
-            job->resources[i] = request_microkernel(needs, argument->node->dtype);
+            job->resources[i] = argument->node->op == IR_CONVOLUTION
+                                    ? request_direct_microkernel(needs, argument->node)
+                                    : request_microkernel(needs, argument->node->dtype);
     }
 }
 

@@ -209,6 +209,28 @@ ir_node *ir_matmul(ir_node *a, ir_node *b)
     return graph_add(a->graph, &draft);
 }
 
+ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype)
+{
+    const shape *bank = &filters->shape;
+    int row_axes = windows->shape.rank - (bank->rank - 2);
+    ENSURE(bank->rank >= 3 && row_axes >= 1);
+    shape sizes = shape_of(row_axes, windows->shape.sizes);
+    shape_append(&sizes, sym_mul(bank->sizes[0], bank->sizes[bank->rank - 1]));
+    ir_node *operands[] = {windows, filters};
+    ir_node draft = draft_of(IR_CONVOLUTION, dtype, &sizes, operands, 2);
+    return graph_add(windows->graph, &draft);
+}
+
+ir_node *ir_copy(ir_graph *graph, const ir_node *draft, ir_node **operands)
+{
+    ir_node copy = *draft;
+    copy.operands = operands;
+    ir_node *node = graph_add(graph, &copy);
+    if (node->op == IR_INPUT)
+        VEC_PUSH(graph->arena, &graph->inputs, node);
+    return node;
+}
+
 sym ir_bind(ir_node *x, sym_range range)
 {
     ir_node *value = ir_cast(ir_reshape(x, &(shape){0}), DG_INT64);

@@ -41,6 +41,10 @@ ir_node *ir_reduce(ir_op combine, ir_node *x, uint32_t axes);
 ir_node *ir_scan(ir_op combine, ir_node *x, int axis);
 ir_node *ir_argsort(ir_node *x, int axis, bool descending);
 ir_node *ir_matmul(ir_node *a, ir_node *b);
+ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype);
+
+/* A node with the draft's attributes, over other operands. Inputs must be copied in order. */
+ir_node *ir_copy(ir_graph *graph, const ir_node *draft, ir_node **operands);
 
 /* Views by name. */
 
@@ -52,6 +56,9 @@ ir_node *ir_broadcast(ir_node *x, const shape *sizes);
 
 /* Axis a of the result is axis order[a] of x. */
 ir_node *ir_permute(ir_node *x, const int *order);
+
+/* The other axes keep their order. */
+ir_node *ir_move_axis(ir_node *x, int from, int to);
 
 /* Along the axis, `count` elements from `start`, `step` apart. */
 ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step);

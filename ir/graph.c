@@ -13,6 +13,16 @@ ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds)
     return graph;
 }
 
+ir_graph *ir_graph_like(arena *owner, const ir_graph *model)
+{
+    ir_graph *graph = ARENA_COPY(owner, ir_graph, model, 1);
+    graph->arena = owner;
+    graph->nodes = graph->inputs = graph->outputs = (ir_node_vec){0};
+    graph->interned = graph->constant_values = (map){0};
+    graph->folds = false;
+    return graph;
+}
+
 static void append_all(sym_vec *list, const sym *items, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
@@ -136,7 +146,7 @@ ir_node *graph_add(ir_graph *graph, const ir_node *draft)
     return found;
 }
 
-static void drop_dead_nodes(ir_graph *graph)
+void ir_graph_prune(ir_graph *graph)
 {
     bool *live = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
     for (int i = 0; i < graph->outputs.count; i++)
@@ -194,5 +204,5 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
             VEC_PUSH(graph->arena, checks, (ir_check){event->condition, event->where, event->why});
         }
     }
-    drop_dead_nodes(graph);
+    ir_graph_prune(graph);
 }

@@ -79,6 +79,10 @@ typedef enum ir_op {
     IR_SCAN,    /* The inclusive running `combine` along `axis`. */
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
     IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
+    /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
+     * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not
+     * bool. The operands of an int32 result may be int16, and its filters then int8 too. */
+    IR_CONVOLUTION,
 
     /* Effects. Unless `is_optional` they run even if nothing uses them, and no later node runs
      * before them. */
@@ -207,6 +211,13 @@ ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds);
 /* Sets the outputs, drops what neither they nor an effect need, numbers the nodes again, and turns
  * the environment's requirements and assertions into checks. Inputs are never dropped. */
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count);
+
+/* Starts a graph that will replace a finished one: ir_copy brings the nodes over, and
+ * ir_graph_prune ends it once it has its outputs. */
+ir_graph *ir_graph_like(arena *owner, const ir_graph *model);
+
+/* Drops what neither the outputs nor an effect need, and numbers the nodes again. */
+void ir_graph_prune(ir_graph *graph);
 
 /* A check left to run time although sizes alone decide it, so that no proof covers it. */
 typedef struct ir_open_check {

@@ -235,24 +235,55 @@ static void run_lanes(const step *s)
     }
 }
 
+/* Over all of `b`, and as much of `a`. */
+static scalar sum_of_products(dg_dtype dtype, const rt_tensor *a, const rt_tensor *b)
+{
+    scalar total = scalar_identity(IR_ADD, dtype);
+    FOR_EACH_INDEX(i, b)
+        total =
+            scalar_apply(IR_ADD, dtype, total, scalar_apply(IR_MUL, dtype, load(a, i), load(b, i)));
+    return total;
+}
+
 static void run_matmul(const step *s)
 {
     int columns = (int)s->out->rank - 1;
     int rows = columns - 1;
-    dg_dtype dtype = s->node->dtype;
     ENSURE(s->in[0]->sizes[columns] == s->in[1]->sizes[rows]);
     FOR_EACH_INDEX(i, s->out) {
         int64_t a[DG_MAX_RANK];
         int64_t b[DG_MAX_RANK];
         memcpy(a, i, sizeof a);
         memcpy(b, i, sizeof b);
-        scalar total = scalar_identity(IR_ADD, dtype);
-        for (int64_t k = 0; k < s->in[0]->sizes[columns]; k++) {
-            a[columns] = b[rows] = k;
-            scalar product = scalar_apply(IR_MUL, dtype, load(s->in[0], a), load(s->in[1], b));
-            total = scalar_apply(IR_ADD, dtype, total, product);
-        }
-        store(s->out, i, total);
+        a[columns] = b[rows] = 0;
+        rt_tensor row = lane_at(s->in[0], a, 1U << columns);
+        rt_tensor column = lane_at(s->in[1], b, 1U << rows);
+        store(s->out, i, sum_of_products(s->node->dtype, &row, &column));
+    }
+}
+
+/* The last axes of the tensor, from the index on. */
+static rt_tensor trailing_part(const rt_tensor *tensor, const int64_t *index, int first_axis)
+{
+    return lane_at(tensor, index, UINT32_MAX << first_axis);
+}
+
+static void run_convolution(const step *s)
+{
+    int last = (int)s->out->rank - 1;
+    int outputs_axis = (int)s->in[1]->rank - 1;
+    int64_t outputs = s->in[1]->sizes[outputs_axis];
+    int64_t inputs = s->in[1]->sizes[outputs_axis - 1];
+    FOR_EACH_INDEX(i, s->out) {
+        int64_t corner[DG_MAX_RANK] = {0};
+        memcpy(corner, i, sizeof *i * (size_t)last);
+        corner[s->in[0]->rank - 1] = i[last] / outputs * inputs;
+        int64_t chosen[DG_MAX_RANK] = {i[last] / outputs};
+        chosen[outputs_axis] = i[last] % outputs;
+        rt_tensor window = trailing_part(s->in[0], corner, last);
+        rt_tensor filter = trailing_part(s->in[1], chosen, 1);
+        filter.rank--;
+        store(s->out, i, sum_of_products(s->node->dtype, &window, &filter));
     }
 }
 
@@ -307,7 +338,7 @@ rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *
         [IR_INTS] = run_generator,  [IR_IOTA] = run_generator, [IR_RESHAPE] = run_reshape,
         [IR_CONCAT] = run_concat,   [IR_PAD] = run_pad,        [IR_GATHER] = run_indexed,
         [IR_SCATTER] = run_indexed, [IR_REDUCE] = run_reduce,  [IR_SCAN] = run_lanes,
-        [IR_ARGSORT] = run_lanes,   [IR_MATMUL] = run_matmul,
+        [IR_ARGSORT] = run_lanes,   [IR_MATMUL] = run_matmul,  [IR_CONVOLUTION] = run_convolution,
     };
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < node->shape.rank; axis++)

@@ -51,6 +51,7 @@ const char *ir_op_name(ir_op op)
         [IR_SCAN] = "scan",
         [IR_ARGSORT] = "argsort",
         [IR_MATMUL] = "matmul",
+        [IR_CONVOLUTION] = "convolution",
         [IR_CHECK_INDEX] = "check_index",
         [IR_BIND] = "bind",
         [IR_CALL] = "call",

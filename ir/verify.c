@@ -87,6 +87,21 @@ static bool matmul_is_valid(const ir_node *node)
            node->operands[1]->dtype == node->dtype && accepts_dtype(IR_MUL, node->dtype);
 }
 
+static bool convolution_is_valid(const ir_node *node)
+{
+    const ir_node *windows = node->operands[0];
+    const ir_node *filters = node->operands[1];
+    const sym *taps = windows->shape.sizes + node->shape.rank - 1;
+    int tap_axes = filters->shape.rank - 3;
+    bool valid = windows->shape.rank == node->shape.rank + tap_axes;
+    for (int axis = 0; valid && axis < tap_axes; axis++)
+        valid = may_be_equal(taps[axis], filters->shape.sizes[1 + axis]);
+    if (node->dtype == DG_INT32 && windows->dtype == DG_INT16)
+        return valid && (filters->dtype == DG_INT16 || filters->dtype == DG_INT8);
+    return valid && windows->dtype == node->dtype && filters->dtype == node->dtype &&
+           accepts_dtype(IR_MUL, node->dtype);
+}
+
 static bool is_valid(const ir_node *node)
 {
     for (int axis = 0; axis < node->shape.rank; axis++) {
@@ -118,6 +133,8 @@ static bool is_valid(const ir_node *node)
         return is_combiner(node->combine, node->dtype) && node->axes >> node->shape.rank == 0;
     case IR_MATMUL:
         return matmul_is_valid(node);
+    case IR_CONVOLUTION:
+        return convolution_is_valid(node);
     case IR_CHECK_INDEX:
     case IR_BIND:
         return node->operands[0]->dtype == DG_INT64;

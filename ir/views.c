@@ -140,6 +140,16 @@ ir_node *ir_permute(ir_node *x, const int *order)
     return ir_view(x, &sizes, &mapping);
 }
 
+ir_node *ir_move_axis(ir_node *x, int from, int to)
+{
+    int order[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int among_others = axis - (axis > to);
+        order[axis] = axis == to ? from : among_others + (among_others >= from);
+    }
+    return ir_permute(x, order);
+}
+
 ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step)
 {
     ENSURE(axis >= 0 && axis < x->shape.rank);

@@ -51,14 +51,6 @@ static sym count_fitting(const cpu_target *target, const fused_node *product, in
     return sym_min(sym_max(fitting, sym_const(fewest)), sym_const(most));
 }
 
-/* Blocks of at most `most` units, all about the same size, so that none is a sliver. */
-static sym even_block(sym extent, int unit, sym most)
-{
-    sym units = sym_max(sym_ceil_div(extent, sym_const(unit)), sym_const(1));
-    sym blocks = sym_max(sym_ceil_div(units, most), sym_const(1));
-    return sym_scale(sym_max(sym_ceil_div(units, blocks), sym_const(1)), unit);
-}
-
 /* Weights stream past a block of left rows that stays in the cache. A right operand that must be
  * packed stays instead. Either way, threads split the columns when the rows are few. */
 tiling matmul_tiling(const cpu_target *target, const fused_node *product)
@@ -71,7 +63,7 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
         count_fitting(target, product, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES);
     tiling tiles = {.batches = shape_span(sizes, 0, first_row_axis),
                     .rows = rows,
-                    .row_block = even_block(rows, tile.rows, most_tiles),
+                    .row_block = tiling_even_block(rows, tile.rows, most_tiles),
                     .splits_columns = true,
                     .columns = sizes->sizes[sizes->rank - 1],
                     .column_block = sym_const((int64_t)MOST_BLOCK_PANELS * tile.columns)};

@@ -3,6 +3,7 @@
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
+#include "codegen/convolution/direct.h"
 #include "codegen/cpu/microkernel.h"
 #include "codegen/lower/pass.h"
 
@@ -22,7 +23,9 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
     sym columns = shape_span(domain, loops.flat, domain->rank);
     int lanes = sym_range_of(columns).max < FEWEST_VECTOR_COLUMNS ? 1 : cpu_lanes(plan->target);
 
-    if (first->node->product)
+    if (fused_convolves(first))
+        direct_emit(plan, first->node->product);
+    else if (first->node->product)
         matmul_emit(plan, first->node->product);
     pass_make_room(plan, first);
     if (last != first)
@@ -72,6 +75,8 @@ static tiling choose_tiling(const cpu_target *target, const fused_kernel *kernel
     const fused_stage *stage = kernel->stages.items[0];
     if (kernel->stages.count > 1 || stage->kind == STAGE_REDUCE)
         return tiling_of_rows(target, kernel);
+    if (fused_convolves(stage))
+        return direct_tiling(target, stage->node->product);
     if (stage->node->product)
         return matmul_tiling(target, stage->node->product);
     int split = pass_row_axes(stage);

@@ -82,6 +82,7 @@ static cpu_target describe(const char *name, int wanted, int host_level)
                         .machine = {set->triple, set->cpu, ""},
                         .vector_bytes = set->vector_bytes,
                         .vector_registers = set->vector_registers,
+                        .multiplies_pairs = wanted != ARM_V8,
                         .is_native = is_native,
                         .runs_here = is_native && wanted <= host_level};
 }

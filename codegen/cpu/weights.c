@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "codegen/convolution/direct.h"
 #include "codegen/cpu/microkernel.h"
 #include "codegen/parallel.h"
 #include "ir/interpret.h"
@@ -28,6 +29,8 @@ void weight_cache_clear(weight_cache *cache)
 
 int64_t weights_packed_bytes(const cpu_target *target, const fused_node *product)
 {
+    if (product->op == IR_CONVOLUTION)
+        return direct_packed_bytes(target, product);
     const fused_weights *weights = product->weights;
     sym columns = lower_round_up(sym_const(weights->columns),
                                  microkernel_tile(target, product->dtype).columns);
@@ -48,8 +51,12 @@ static void add_attributes(text *key, const ir_node *node)
         add_number(key, node->shape.sizes[axis].value);
     if (node->op == IR_CONSTANT)
         add_number(key, (intptr_t)node->constant.data);
-    if (node->op == IR_CONCAT)
-        add_number(key, node->axis);
+    add_number(key, node->axis);
+    add_number(key, node->combine);
+    if (node->op == IR_REDUCE || node->op == IR_ARGSORT)
+        add_number(key, node->op == IR_REDUCE ? node->axes : node->descending);
+    for (int axis = 0; node->op == IR_PAD && axis < node->shape.rank; axis++)
+        add_number(key, node->pad_before[axis].value);
     for (int axis = 0; node->op == IR_VIEW && axis < node->shape.rank; axis++) {
         add_number(key, node->view->axes[axis]);
         add_number(key, node->view->steps[axis].value);
@@ -134,6 +141,10 @@ static void pack_one(void *context, int64_t task, int thread)
     const packing *job = request->missing.items[task];
     const fused_weights *weights = job->product->weights;
     const rt_tensor *source = evaluate(&(map){0}, weights->source->ir);
+    if (job->product->op == IR_CONVOLUTION) {
+        direct_pack(request->target, job->product, source, job->panels);
+        return;
+    }
     const char *start = rt_tensor_element(source, weights->start);
     int64_t depth_step = offset_of(source, weights->depth_step);
     int64_t column_step = offset_of(source, weights->column_step);

@@ -172,7 +172,7 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
         if (*seen)
             continue;
         *seen = operand;
-        if (operand->storage == STORAGE_NONE || operand->op == IR_MATMUL)
+        if (operand->storage == STORAGE_NONE || fused_is_product(operand))
             walk_operands(walk, operand, read.in_row, read.in_place);
         else
             VEC_PUSH(walk->owner, &walk->reads, read);

@@ -1,6 +1,7 @@
 #include "codegen/fusion/fusion.h"
 
 #include "base/integer.h"
+#include "codegen/convolution/rewrite.h"
 #include "codegen/fusion/position.h"
 #include "ir/build.h"
 
@@ -114,10 +115,24 @@ static fused_node *add_nested_concat(fused_graph *fused, const ir_node *concat,
     return add_derived(fused, draft, parts, count);
 }
 
+static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
+                                   fused_node *const *imported)
+{
+    fused_node *node = add_node(fused, ir, IR_CONVOLUTION, 2);
+    node->operands[0] = fused_reshaped(imported[windows_in_memory(ir->operands[0]).source->id]);
+    node->operands[0]->is_pinned = true;
+    node->operands[1] = imported[ir->operands[1]->id];
+    node->weights =
+        ARENA_COPY(fused->arena, fused_weights, &(fused_weights){.source = node->operands[1]}, 1);
+    return add_copy(fused, node);
+}
+
 static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
 {
     if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
         return add_thin_product(fused, ir, thin_operand(ir), imported);
+    if (ir->op == IR_CONVOLUTION)
+        return add_convolution(fused, ir, imported);
     if (ir->op == IR_CONCAT && ir->operand_count > MOST_CONCAT_PARTS)
         return add_nested_concat(fused, ir, imported, 0, ir->operand_count);
     bool returns_operand = ir->op == IR_CHECK_INDEX || ir->op == IR_BIND;
@@ -200,7 +215,7 @@ static void list_places(place_list *list, const fused_node *node)
     *seen = list;
     for (int i = 0; i < fused_read_count(node); i++) {
         const fused_node *operand = node->operands[i];
-        if (operand->is_live && (operand->storage == STORAGE_NONE || operand->op == IR_MATMUL))
+        if (operand->is_live && (operand->storage == STORAGE_NONE || fused_is_product(operand)))
             list_places(list, operand);
     }
     if (!node->ir->where || node->free_cost > 0)

@@ -43,7 +43,7 @@ struct fused_node {
     int output;          /* STORAGE_OUTPUT: which. */
     fused_node *product; /* The matmul whose epilogue this stored node is, or NULL. */
 
-    /* IR_MATMUL, which is always local. */
+    /* Products, which are always local. */
     bool shares_right;            /* Every batch has the same right operand. */
     const fused_weights *weights; /* Or NULL. */
 
@@ -60,7 +60,7 @@ struct fused_node {
     bool is_statistic; /* It has one value for each row that a reduction took. */
     bool is_live;
     bool is_shared;    /* Its elements are needed more than once. */
-    bool is_pinned;    /* The host reads it. */
+    bool is_pinned;    /* The host or a convolution reads it. */
     fused_node *root;  /* The stored node that computes it. */
     int stage_code;    /* The size of what a stored node computes. */
     fused_node *owner; /* What needs each element once, through elementwise ops alone. */
@@ -114,6 +114,18 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place
 static inline bool fused_is_effect(const fused_node *node)
 {
     return !node->is_derived && ir_is_effect(node->ir->op);
+}
+
+/* A convolution's first operand is the stored source of its windows, and its second its `weights`.
+ */
+static inline bool fused_is_product(const fused_node *node)
+{
+    return node->op == IR_MATMUL || node->op == IR_CONVOLUTION;
+}
+
+static inline bool fused_convolves(const fused_stage *stage)
+{
+    return stage->node->product && stage->node->product->op == IR_CONVOLUTION;
 }
 
 static inline bool fused_reduces_axis(const fused_node *reduction, int axis)

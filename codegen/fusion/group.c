@@ -77,6 +77,8 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
     const fused_node *own = stage->node->product;
     if (!last)
         return !own;
+    if (fused_convolves(stage) || fused_convolves(kernel->stages.items[0]))
+        return false;
     int products = 0;
     bool reduces = false;
     for (int i = 0; i < kernel->stages.count; i++) {

@@ -84,20 +84,25 @@ position position_reshape(const position *place, const shape *from, const shape 
     return result;
 }
 
-position position_in_source(const fused_node *view, const position *place)
+position position_through(const ir_view_map *mapping, int rank, int source_rank,
+                          const position *place)
 {
-    const shape *source = &view->operands[0]->shape;
-    if (view->op == IR_RESHAPE)
-        return position_reshape(place, &view->shape, source);
-    const ir_view_map *mapping = view->ir->view;
     position result = {0};
-    for (int axis = 0; axis < source->rank; axis++)
+    for (int axis = 0; axis < source_rank; axis++)
         result.at[axis] = sym_simplify(mapping->starts[axis]);
-    for (int axis = 0; axis < view->shape.rank; axis++) {
+    for (int axis = 0; axis < rank; axis++) {
         if (mapping->axes[axis] < 0)
             continue;
         sym *index = &result.at[mapping->axes[axis]];
         *index = sym_add(*index, sym_mul(place->at[axis], sym_simplify(mapping->steps[axis])));
     }
     return result;
+}
+
+position position_in_source(const fused_node *view, const position *place)
+{
+    const shape *source = &view->operands[0]->shape;
+    if (view->op == IR_RESHAPE)
+        return position_reshape(place, &view->shape, source);
+    return position_through(view->ir->view, view->shape.rank, source->rank, place);
 }

@@ -34,6 +34,9 @@ void position_unflatten(position *place, const shape *sizes, int first, int end,
 
 position position_reshape(const position *place, const shape *from, const shape *to);
 
+position position_through(const ir_view_map *mapping, int rank, int source_rank,
+                          const position *place);
+
 static inline bool fused_is_view(const fused_node *node)
 {
     return node->op == IR_VIEW || node->op == IR_RESHAPE;

@@ -179,13 +179,13 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
 /* All of the node's users have been decided. */
 static void decide(const fused_graph *fused, fused_node *node)
 {
-    if (node->op == IR_MATMUL) {
+    if (fused_is_product(node))
         node->storage = STORAGE_LOCAL;
+    if (node->op == IR_MATMUL)
         fusion_find_weights(fused, node);
-    }
     if (node->storage == STORAGE_NONE && must_be_stored(fused, node))
         node->storage = STORAGE_WORKSPACE;
-    if (node->op == IR_CAST && node->operands[0]->op == IR_MATMUL) {
+    if (node->op == IR_CAST && fused_is_product(node->operands[0])) {
         fused_node *epilogue = find_epilogue(node);
         if (!epilogue) {
             node->storage = STORAGE_WORKSPACE;

@@ -171,6 +171,8 @@ static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
     dg_dtype from = value->operands[0]->dtype;
     LLVMValueRef x = operand(out, value, 0);
     LLVMTypeRef type = type_of(out, value);
+    if (from == LOOP_POINTER)
+        return LLVMBuildPtrToInt(out->code, x, type, "");
     if (loop_is_float(from) && loop_is_float(value->dtype))
         return LLVMBuildFPCast(out->code, x, type, "");
     if (loop_is_float(from)) {
@@ -181,6 +183,26 @@ static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
         return LLVMBuildCast(out->code, dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type,
                              "");
     return LLVMBuildIntCast2(out->code, x, type, dtype_is_signed(from), "");
+}
+
+/* Spelled as x86's code generator knows it, for pmaddwd. */
+static LLVMValueRef emit_pair_products(const emitter *out, const loop_value *value)
+{
+    LLVMTypeRef wide = with_lanes(scalar_type(out, DG_INT32), 2 * value->lanes);
+    LLVMValueRef factors = operand(out, value, 1);
+    LLVMValueRef pairs =
+        LLVMBuildBitCast(out->code, operand(out, value, 0), LLVMTypeOf(factors), "");
+    LLVMValueRef products = LLVMBuildMul(out->code, LLVMBuildSExt(out->code, pairs, wide, ""),
+                                         LLVMBuildSExt(out->code, factors, wide, ""), "");
+    LLVMValueRef halves[2];
+    for (int half = 0; half < 2; half++) {
+        LLVMValueRef picked[MOST_LANES];
+        for (int lane = 0; lane < value->lanes; lane++)
+            picked[lane] = integer(out, DG_INT32, 2 * lane + half);
+        halves[half] = LLVMBuildShuffleVector(out->code, products, LLVMGetPoison(wide),
+                                              LLVMConstVector(picked, (unsigned)value->lanes), "");
+    }
+    return LLVMBuildAdd(out->code, halves[0], halves[1], "");
 }
 
 static LLVMValueRef offset_pointer(const emitter *out, LLVMValueRef pointer, size_t element_bytes,
@@ -330,11 +352,15 @@ static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return LLVMBuildFNeg(out->code, first, "");
     case LOOP_LIBRARY:
         return emit_library(out, value);
+    case LOOP_PAIR_PRODUCTS:
+        return emit_pair_products(out, value);
     case LOOP_SELECT:
         return LLVMBuildSelect(out->code, first, operand(out, value, 1), operand(out, value, 2),
                                "");
     case LOOP_CONVERT:
         return emit_convert(out, value);
+    case LOOP_TRUNCATE:
+        return LLVMBuildFPToSI(out->code, first, type, "");
     case LOOP_BITCAST:
         return LLVMBuildBitCast(out->code, first, type, "");
     case LOOP_ADDRESS:

@@ -210,6 +210,15 @@ loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value
     return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_FMA, a->dtype, a, b, c));
 }
 
+loop_value *loop_pair_products(loop_function *fn, loop_value *pairs, loop_value *factors)
+{
+    ENSURE(pairs->dtype == DG_INT32 && factors->dtype == DG_INT16 && factors->lanes >= 4);
+    int lanes = factors->lanes / 2;
+    return add(
+        fn, PLACE_OUTERMOST,
+        form_of(LOOP_PAIR_PRODUCTS, DG_INT32, lanes, loop_splat(fn, pairs, lanes), factors, NULL));
+}
+
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no)
 {
     ENSURE(condition->dtype == DG_BOOL && yes->dtype == no->dtype);
@@ -231,6 +240,11 @@ loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype)
     if (x->dtype == dtype)
         return x;
     return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_CONVERT, dtype, x, NULL, NULL));
+}
+
+loop_value *loop_truncate(loop_function *fn, loop_value *x)
+{
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_TRUNCATE, DG_INT32, x, NULL, NULL));
 }
 
 loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype)

@@ -54,10 +54,15 @@ typedef enum loop_op {
     LOOP_FLOOR,
     LOOP_CEIL,
     LOOP_ROUND,
-    LOOP_FMA,     /* a * b + c, fused where the target can. */
-    LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
+    LOOP_FMA,           /* a * b + c, fused where the target can. */
+    LOOP_LIBRARY,       /* The C library's function `name`, lane by lane. */
+    LOOP_PAIR_PRODUCTS, /* Lane i adds the products of two pairs of int16: see loop_pair_products.
+                         */
     LOOP_SELECT,
-    LOOP_CONVERT, /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. */
+    /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. A pointer gives its
+     * address as an int64. */
+    LOOP_CONVERT,
+    LOOP_TRUNCATE, /* A float to an int32, which must hold it. */
     LOOP_BITCAST,
 
     /* Memory need not be aligned, except to its element on a GPU. A load or store may have a mask
@@ -159,7 +164,12 @@ loop_value *loop_binary(loop_function *fn, loop_op op, loop_value *a, loop_value
 loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value *c);
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no);
 loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype);
+loop_value *loop_truncate(loop_function *fn, loop_value *x);
 loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype);
+
+/* Each int32 of `pairs` is two int16, which multiply two neighbouring lanes of the int16 `factors`.
+ */
+loop_value *loop_pair_products(loop_function *fn, loop_value *pairs, loop_value *factors);
 
 /* With a constant of a's dtype as the second operand. */
 loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b);

@@ -62,6 +62,16 @@ static loop_value *narrow_to_half(loop_function *fn, loop_value *x, dg_dtype dty
     return loop_bitcast(fn, loop_convert(fn, bits, DG_UINT16), dtype);
 }
 
+/* LLVM's saturating conversion goes lane by lane on x86, and a vector of quantised values should
+ * not. */
+static loop_value *saturate_narrow(loop_function *fn, loop_value *x, dg_dtype dtype)
+{
+    x = loop_select(fn, loop_binary(fn, LOOP_EQ, x, x), x, loop_int(fn, x->dtype, 0));
+    x = loop_max(fn, x, loop_int(fn, x->dtype, dtype_min(dtype)));
+    x = loop_min(fn, x, loop_int(fn, x->dtype, dtype_max(dtype)));
+    return loop_convert(fn, loop_truncate(fn, x), dtype);
+}
+
 loop_value *primitive_cast(loop_function *fn, loop_value *x, dg_dtype dtype)
 {
     if (x->dtype == dtype)
@@ -70,6 +80,9 @@ loop_value *primitive_cast(loop_function *fn, loop_value *x, dg_dtype dtype)
         x = widen_half(fn, x);
     if (dtype_is_half(dtype))
         return narrow_to_half(fn, loop_convert(fn, x, DG_FLOAT32), dtype);
+    if (loop_is_float(x->dtype) && dtype_is_integer(dtype) &&
+        dg_dtype_size(dtype) < sizeof(int32_t))
+        return saturate_narrow(fn, x, dtype);
     return dtype == DG_BOOL ? loop_with_int(fn, LOOP_NE, x, 0) : loop_convert(fn, x, dtype);
 }
 

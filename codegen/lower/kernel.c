@@ -95,7 +95,7 @@ memory_place lower_locate(lowering *lower, const fused_node *node, const positio
     /* Fusion has made sure that this is the current row, and for a product the current column. */
     const local_buffer *local = map_get_pointer(&lower->locals, node);
     ENSURE(local);
-    sym column = node->op == IR_MATMUL ? lower->local_column
-                                       : position_flatten(place, sizes, local->split, sizes->rank);
+    sym column = fused_is_product(node) ? lower->local_column
+                                        : position_flatten(place, sizes, local->split, sizes->rank);
     return (memory_place){local->base, sym_add(sym_mul(lower->local_row, local->stride), column)};
 }

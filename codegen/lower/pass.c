@@ -76,6 +76,8 @@ const char *pass_kernel_kind(const fused_kernel *kernel)
                                         [STAGE_SORT] = "sort",
                                         [STAGE_SCATTER] = "scatter"};
     const fused_stage *last = kernel->stages.items[kernel->stages.count - 1];
+    if (fused_convolves(last))
+        return "convolution";
     if (last->node->product)
         return kernel->stages.count > 1 ? "attention" : "matmul";
     return kernel->stages.count > 1 ? "rows" : names[last->kind];

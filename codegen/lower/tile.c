@@ -59,6 +59,13 @@ tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_co
                     .column_block = sym_const(most_columns)};
 }
 
+sym tiling_even_block(sym extent, int unit, sym most)
+{
+    sym units = sym_max(sym_ceil_div(extent, sym_const(unit)), sym_const(1));
+    sym blocks = sym_max(sym_ceil_div(units, most), sym_const(1));
+    return sym_scale(sym_max(sym_ceil_div(units, blocks), sym_const(1)), unit);
+}
+
 sym tile_most_rows(const schedule *plan)
 {
     return sym_min(plan->tiles.row_block, plan->tiles.rows);

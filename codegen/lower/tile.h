@@ -43,6 +43,9 @@ sym tile_locate(schedule *plan);
 /* Tiles with about that many elements. */
 tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_columns);
 
+/* Blocks of at most `most` units, all about the same size, so that none is a sliver. */
+sym tiling_even_block(sym extent, int unit, sym most);
+
 sym tile_most_rows(const schedule *plan);
 
 span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent);

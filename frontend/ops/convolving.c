@@ -1,4 +1,4 @@
-/* Convolutions, as a product of the weight with a view of every window. */
+/* Convolutions, plain and transposed. */
 #include "frontend/ops/extras.h"
 #include "frontend/ops/sliding.h"
 
@@ -102,21 +102,6 @@ static void meta_convolution(const op_call *call, op_meta *results)
     results[0].shape.sizes[1] = output_channels(call);
 }
 
-/* [batch, groups, channels of a group * kernel, places] */
-static ir_node *columns_of(ir_node *x, const sliding *slide, sym groups)
-{
-    int rank = slide->kernel.rank;
-    int order[DG_MAX_RANK] = {0, 1};
-    ir_node *windows = node_windows(x, slide, node_like(x, 0));
-    for (int axis = 0; axis < rank; axis++) {
-        order[2 + axis] = 2 + rank + axis;
-        order[2 + rank + axis] = 2 + axis;
-    }
-    sym depth = sym_mul(sym_div_positive(x->shape.sizes[1], groups), shape_numel(&slide->kernel));
-    shape sizes = {4, {x->shape.sizes[0], groups, depth, shape_numel(&slide->places)}};
-    return ir_reshape(ir_permute(windows, order), &sizes);
-}
-
 /* The weight with its first axis cut into groups, which come first. */
 static ir_node *in_groups(ir_node *weight, sym groups)
 {
@@ -139,23 +124,38 @@ static ir_node *spread_out(ir_node *x, const shape *strides)
     return x;
 }
 
-static void decompose_convolution(const op_call *call, ir_node **results)
+/* The weight is [groups, outputs, inputs, kernel...]. */
+static ir_node *convolved(ir_node *x, ir_node *weight, const sliding *slide)
+{
+    int rank = slide->kernel.rank;
+    int order[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++)
+        order[1 + axis] = 3 + axis;
+    order[1 + rank] = 2;
+    order[2 + rank] = 1;
+    return node_channels_first(node_convolve(x, ir_permute(weight, order), slide));
+}
+
+static ir_node *convolved_in_reverse(const op_call *call, ir_node *x, ir_node *weight)
 {
     const sliding *slide = call->plan;
-    sym groups = call->args[GROUPS].integer;
+    sliding given = *slide;
+    given.strides = call->args[STRIDES].list;
+    given.before = call->args[BEFORE].list;
+    if (sliding_has_phases(&given))
+        return node_upsample_by_phases(x, weight, &given);
+    weight = node_flip(node_transpose(weight, 1, 2), ((1U << slide->kernel.rank) - 1) << 3);
+    return convolved(spread_out(x, &given.strides), weight, slide);
+}
+
+static void decompose_convolution(const op_call *call, ir_node **results)
+{
     ir_node *x = node_widened(op_value(call, INPUT));
-    ir_node *weight = in_groups(node_widened(op_value(call, WEIGHT)), groups);
-    if (is_transposed(call)) {
-        x = spread_out(x, &call->args[STRIDES].list);
-        weight = node_flip(node_transpose(weight, 1, 2), ((1U << slide->kernel.rank) - 1) << 3);
-    }
-    ir_node *columns = columns_of(x, slide, groups);
-    shape rows = {3, {groups, weight->shape.sizes[1], columns->shape.sizes[2]}};
-    shape sizes = {2, {x->shape.sizes[0], output_channels(call)}};
-    sizes = shape_join(&sizes, &slide->places);
-    ir_node *y = ir_reshape(node_matmul(ir_reshape(weight, &rows), columns), &sizes);
+    ir_node *weight = in_groups(node_widened(op_value(call, WEIGHT)), call->args[GROUPS].integer);
+    ir_node *y = is_transposed(call) ? convolved_in_reverse(call, x, weight)
+                                     : convolved(x, weight, call->plan);
     if (op_value(call, BIAS))
-        y = node_add(y, node_along(node_widened(op_value(call, BIAS)), &sizes, 1));
+        y = node_add(y, node_along(node_widened(op_value(call, BIAS)), &y->shape, 1));
     results[0] = ir_cast(y, op_dtype(call, INPUT));
 }
 

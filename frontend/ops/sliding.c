@@ -81,3 +81,14 @@ ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill)
     shape after = padding_after(slide, &x->shape);
     return ir_view(node_pad(x, &slide->before, &after, fill), &sizes, &view);
 }
+
+ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide)
+{
+    ir_node *windows = node_windows(x, slide, node_like(x, 0));
+    return ir_convolution(ir_move_axis(windows, 1, windows->shape.rank - 1), filters, x->dtype);
+}
+
+ir_node *node_channels_first(ir_node *x)
+{
+    return ir_move_axis(x, x->shape.rank - 1, 1);
+}

@@ -32,4 +32,14 @@ shape sliding_result(const sliding *slide, const shape *input);
 /* Every window: [..., places..., kernel...], with the scalar outside the input. */
 ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill);
 
+/* `x` is [batch, channels, ...] and the filters are IR_CONVOLUTION's. The result has its channels
+ * last, which the next puts back after the batch. */
+ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide);
+ir_node *node_channels_first(ir_node *x);
+
+/* A transposed convolution that multiplies none of the zeros that its strides stand for. The weight
+ * is [groups, inputs, outputs, kernel...], and `places` holds the sizes of the result. */
+bool sliding_has_phases(const sliding *slide);
+ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide);
+
 #endif

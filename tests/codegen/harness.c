@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "codegen/session.h"
 #include "ir/interpret.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"
@@ -300,4 +301,32 @@ void trial_check(trial *test, const int64_t *sizes)
     text_add(&run, " between fences");
     for (int i = 0; i < COUNT_OF(fenced); i++)
         compare(test, text_string(&run), run_on_copies(test, fenced[i], inputs), first, 0);
+}
+
+/* Another target's vectors and tiles, in this machine's instructions. */
+static codegen_session *scheduled_for(const char *name)
+{
+    codegen_session *session = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    cpu_target other = cpu_target_find(scratch(), name);
+    session->target.vector_bytes = other.vector_bytes;
+    session->target.vector_registers = other.vector_registers;
+    session->target.multiplies_pairs = other.multiplies_pairs;
+    return session;
+}
+
+void trial_each_seed(int usual_count, void (*check)(codegen_session *session, int seed))
+{
+    const char *range = getenv("DIMGUARD_SEEDS");
+    char *colon = NULL;
+    int first = range ? (int)strtol(range, &colon, 10) : 0;
+    int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + usual_count;
+    codegen_session *host = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    codegen_session *sessions[] = {
+        host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
+#if defined(__x86_64__)
+    sessions[COUNT_OF(sessions) - 1] =
+        codegen_session_new(scratch(), (codegen_options){.target = "x86-64", .threads = 2});
+#endif
+    for (int seed = first; seed < end; seed++)
+        check(sessions[seed % COUNT_OF(sessions)], seed);
 }

@@ -53,6 +53,10 @@ rt_tensor *trial_run(const trial *test, const int64_t *sizes, const void *const 
  * interpreter within the tolerance. */
 void trial_check(trial *test, const int64_t *sizes);
 
+/* For the seeds that DIMGUARD_SEEDS gives as FIRST:END, or else the usual ones. The sessions take
+ * turns among the schedules of several targets. */
+void trial_each_seed(int usual_count, void (*check)(codegen_session *session, int seed));
+
 /* Whole numbers from -4 to 4, with which sums and products of floats are exact. The default. */
 void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
 

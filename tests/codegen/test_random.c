@@ -1,9 +1,6 @@
 /* Seeded random graphs with symbolic sizes, each run at many sizes. All values are small whole
  * numbers or wrap, so results must be exact. DIMGUARD_SEEDS=FIRST:END runs other seeds. */
-#include <stdlib.h>
-
 #include "base/integer.h"
-#include "codegen/session.h"
 #include "tests/codegen/harness.h"
 
 #define USUAL_SEEDS 180
@@ -310,31 +307,9 @@ static void check_seed(codegen_session *session, int seed)
     }
 }
 
-/* Another target's vectors and tiles, in this machine's instructions. */
-static codegen_session *scheduled_for(const char *name)
-{
-    codegen_session *session = codegen_session_new(scratch(), (codegen_options){.threads = 2});
-    cpu_target other = cpu_target_find(scratch(), name);
-    session->target.vector_bytes = other.vector_bytes;
-    session->target.vector_registers = other.vector_registers;
-    return session;
-}
-
 TEST(random_graphs_match_the_interpreter)
 {
-    const char *range = getenv("DIMGUARD_SEEDS");
-    char *colon = NULL;
-    int first = range ? (int)strtol(range, &colon, 10) : 0;
-    int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + USUAL_SEEDS;
-    codegen_session *host = codegen_session_new(scratch(), (codegen_options){.threads = 2});
-    codegen_session *sessions[] = {
-        host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
-#if defined(__x86_64__)
-    sessions[COUNT_OF(sessions) - 1] =
-        codegen_session_new(scratch(), (codegen_options){.target = "x86-64", .threads = 2});
-#endif
-    for (int seed = first; seed < end; seed++)
-        check_seed(sessions[seed % COUNT_OF(sessions)], seed);
+    trial_each_seed(USUAL_SEEDS, check_seed);
 }
 
 int main(void)

@@ -17,6 +17,7 @@ endfunction()
 
 add_gpu_test(primitives ../codegen/test_primitives.c)
 add_gpu_test(random ../codegen/test_random.c)
+add_gpu_test(convolutions ../codegen/test_random_convolutions.c)
 add_gpu_test(samples ../frontend/ops/test_compiled.c)
 add_gpu_test(recompiles ../jit/test_recompiles.c)
 add_gpu_test(unbacked ../jit/test_unbacked.c)

@@ -1,0 +1,224 @@
+/* The inner loops of direct convolutions. There is one function for each form. */
+#include "base/error.h"
+#include "codegen/convolution/direct.h"
+
+#define MOST_ROWS 8
+#define MOST_VECTORS 4
+#define UNROLL 4
+#define CACHE_LINE 64
+
+typedef struct direct_loops {
+    loop_function *fn;
+    const direct_form *form;
+    loop_value *const *given;
+    int width;             /* Of a panel. */
+    loop_value *tap_depth; /* The inputs that a panel has for each tap. */
+
+    /* Of the current panel and tile. */
+    loop_value *first_output;
+    loop_value *panel;
+    loop_value *ahead; /* From a place in the panel to this tile's share of the next, in bytes. */
+    loop_value *first_row;
+    int height;
+    loop_value *sums[MOST_ROWS][MOST_VECTORS];
+
+    /* Of the current tap. */
+    loop_value *filters;
+    loop_value *rows[MOST_ROWS];
+} direct_loops;
+
+static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
+{
+    return loop_address(fn, pointer, dtype, loop_index(fn, count));
+}
+
+static void accumulate(const direct_loops *loops, loop_value *sum, loop_value *a, loop_value *b)
+{
+    loop_function *fn = loops->fn;
+    loop_value *so_far = loop_get(fn, sum);
+    if (loops->form->step == 2)
+        loop_set(fn, sum,
+                 loop_binary(fn, LOOP_ADD, loop_pair_products(fn, a, loop_convert(fn, b, DG_INT16)),
+                             so_far));
+    else
+        loop_set(
+            fn, sum,
+            loop_fma(fn, loop_convert(fn, a, sum->dtype), loop_convert(fn, b, sum->dtype), so_far));
+}
+
+static loop_value *filter_vector(const direct_loops *loops, loop_value *place, int vector)
+{
+    int count = loops->form->lanes * loops->form->step;
+    return loop_load(loops->fn,
+                     skip(loops->fn, place, loops->form->filter, (int64_t)vector * count),
+                     loops->form->filter, count, NULL);
+}
+
+static loop_value *filters_at(const direct_loops *loops, loop_value *input)
+{
+    return loop_address(loops->fn, loops->filters, loops->form->filter,
+                        loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
+}
+
+/* Adds the products of the inputs from `input + offset`, which are read as one `dtype`. */
+static void multiply_step(const direct_loops *loops, loop_value *input, int offset, dg_dtype dtype)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *filters =
+        skip(fn, filters_at(loops, input), form->filter, (int64_t)offset * loops->width);
+    for (int r = 0; r < loops->height; r++) {
+        loop_value *place = loop_address(fn, loops->rows[r], form->source, input);
+        loop_value *a = loop_load(fn, skip(fn, place, form->source, offset), dtype, 1, NULL);
+        for (int v = 0; v < form->vectors; v++)
+            accumulate(loops, loops->sums[r][v], loop_convert(fn, a, form->sum),
+                       filter_vector(loops, filters, v));
+    }
+}
+
+/* Takes `count` steps at a time while that many are left. Returns where it stopped. */
+static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, loop_value *inputs,
+                                  int count)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    int stride = count * form->step;
+    loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
+    loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
+    if (count > 1)
+        loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
+    for (int i = 0; i < count; i++)
+        multiply_step(loops, input, i * form->step, form->step == 2 ? DG_INT32 : form->source);
+    loop_end(fn);
+    return end;
+}
+
+/* Unrolling costs compile time, so only the two heights that large convolutions use get it. */
+static void multiply_dense(const direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    loop_value *inputs =
+        loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
+    loop_value *done = loop_index(fn, 0);
+    if (loops->height >= loops->form->rows - 1)
+        done = multiply_steps(loops, done, inputs, UNROLL);
+    done = multiply_steps(loops, done, inputs, 1);
+    if (loops->form->is_ragged)
+        multiply_step(loops, done, 0, DG_UINT16);
+}
+
+static void multiply_depthwise(const direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *mask = NULL;
+    if (form->is_ragged) {
+        loop_value *first =
+            loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
+        loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
+        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, form->lanes),
+                           loop_convert(fn, left, DG_INT32));
+    }
+    for (int r = 0; r < loops->height; r++)
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *place = skip(fn, loops->rows[r], form->source, (int64_t)v * form->lanes);
+            accumulate(loops, loops->sums[r][v],
+                       loop_load(fn, place, form->source, form->lanes, mask),
+                       filter_vector(loops, loops->filters, v));
+        }
+}
+
+static void multiply_tap(direct_loops *loops, loop_value *tap)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *entries =
+        loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
+                     loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
+    loop_value *first = loops->given[DIRECT_FIRST_INPUT];
+    if (form->is_depthwise)
+        first = loop_binary(fn, LOOP_ADD, first, loops->first_output);
+    for (int r = 0; r < loops->height; r++)
+        loops->rows[r] =
+            loop_address(fn, loop_load(fn, skip(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
+                         form->source, first);
+    loops->filters =
+        loop_address(fn, loops->panel, form->filter,
+                     loop_binary(fn, LOOP_MUL, tap,
+                                 loop_with_int(fn, LOOP_MUL, loops->tap_depth, loops->width)));
+    (form->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
+}
+
+static void multiply_tile(direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *zeros = loop_splat(fn, loop_int(fn, form->sum, 0), form->lanes);
+    for (int i = 0; i < loops->height * form->vectors; i++)
+        loops->sums[i / form->vectors][i % form->vectors] = loop_variable(fn, zeros);
+    multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
+    loop_end(fn);
+
+    loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
+    loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], form->sum,
+                                   loop_fma(fn, loops->first_row, stride, loops->first_output));
+    for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, form->sum, stride))
+        for (int v = 0; v < form->vectors; v++)
+            loop_store(fn, skip(fn, row, form->sum, (int64_t)v * form->lanes),
+                       loop_get(fn, loops->sums[r][v]), NULL);
+}
+
+/* A low tile waits on its own sums, so the last tiles each give up a row rather than one of them
+ * several. */
+static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *rows = loops->given[DIRECT_ROWS];
+    loop_value *tiles =
+        loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, rows, form->rows - 1), form->rows);
+    loop_value *low = loop_binary(fn, LOOP_DIV, rows, tiles);
+    loop_value *high_tiles = loop_binary(fn, LOOP_REM, rows, tiles);
+    int64_t lines = (int64_t)UNROLL * form->step * loops->width *
+                    (int64_t)dg_dtype_size(form->filter) / CACHE_LINE;
+
+    loop_value *tile = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tiles, 1);
+    loop_value *line = loop_with_int(fn, LOOP_AND, tile, lines > 0 ? lines - 1 : 0);
+    loops->ahead = loop_fma(fn, line, loop_index(fn, CACHE_LINE), panel_bytes);
+    loops->first_row = loop_fma(fn, tile, low, loop_min(fn, tile, high_tiles));
+    loop_value *height = loop_binary(
+        fn, LOOP_ADD, low, loop_convert(fn, loop_binary(fn, LOOP_LT, tile, high_tiles), DG_INT64));
+    for (loops->height = form->rows; loops->height > 0; loops->height--) {
+        loop_if(fn, loop_with_int(fn, LOOP_EQ, height, loops->height));
+        multiply_tile(loops);
+        loop_end(fn);
+    }
+    loop_end(fn);
+}
+
+loop_function *direct_microkernel(arena *owner, const direct_form *form)
+{
+    ENSURE(form->rows <= MOST_ROWS && form->vectors <= MOST_VECTORS);
+    loop_function *fn = loop_function_new(owner, LOOP_VOID);
+    for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
+        (void)loop_parameter(fn, i <= DIRECT_SUMS ? LOOP_POINTER : DG_INT64);
+    loop_value *const *given = fn->parameters.items;
+    direct_loops loops = {fn, form, given, form->vectors * form->lanes,
+                          .tap_depth = loop_index(fn, 1)};
+    if (!form->is_depthwise)
+        loops.tap_depth = loop_with_int(
+            fn, LOOP_ADD,
+            loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
+            form->is_ragged);
+    loop_value *panel_bytes =
+        loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
+                      loops.width * (int64_t)dg_dtype_size(form->filter));
+
+    loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);
+    loops.first_output = loop_with_int(fn, LOOP_MUL, panel, loops.width);
+    loops.panel = loop_address(fn, given[DIRECT_FILTERS], DG_UINT8,
+                               loop_binary(fn, LOOP_MUL, panel, panel_bytes));
+    multiply_panel(&loops, panel_bytes);
+    loop_end(fn);
+    return fn;
+}

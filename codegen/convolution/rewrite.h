@@ -1,0 +1,46 @@
+/* Rewrites a graph's convolutions and products of small integers, before fusion. */
+#ifndef DIMGUARD_CODEGEN_CONVOLUTION_REWRITE_H
+#define DIMGUARD_CODEGEN_CONVOLUTION_REWRITE_H
+
+#include "ir/build.h"
+
+/* With `direct`, a convolution by constant filters stays one and reads its channels side by side,
+ * and what follows it keeps them so. Products of small integers become such convolutions. All other
+ * convolutions become matmuls. The result is the graph itself, or lives in the scratch arena. */
+const ir_graph *convolutions_rewrite(const ir_graph *graph, bool direct);
+
+/* The windows of a convolution, as a view of a padded source. */
+typedef struct window_parts {
+    shape sizes;
+    ir_view_map view;
+    ir_node *pad; /* With zeros; or NULL. */
+    ir_node *source;
+} window_parts;
+
+/* The parts that a direct kernel reads: the last axis lies side by side in the source, unpadded.
+ * At worst the source is the windows themselves. */
+window_parts windows_in_memory(ir_node *windows);
+
+/* For the files of this folder. */
+
+/* A convolution's value, as a direct one or as a matmul. */
+ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype);
+ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters);
+
+bool convolution_can_be_direct(ir_node *windows, const ir_node *filters);
+
+/* A cast that changes nothing, and so keeps views before and after it apart. */
+ir_node *copy_of(ir_node *x);
+
+/* The pad with one axis moved to the end, as it is in `source`. */
+ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_node *fill);
+
+bool is_all_zeros(const ir_node *node);
+
+/* Whether its values plainly fit 16 bits, or are such values times a scale. */
+bool is_quantised(const ir_node *node);
+
+/* The convolution in 16 bits, or NULL unless both operands are quantised in a way that allows. */
+ir_node *convolution_of_integers(ir_node *windows, ir_node *filters);
+
+#endif

@@ -1,0 +1,169 @@
+/* Random convolutions, and the ops between them that must follow their channels. */
+#include "base/integer.h"
+#include "frontend/ops/sliding.h"
+#include "tests/codegen/layers.h"
+
+#define USUAL_SEEDS 30
+#define MOST_PRODUCTS 600000
+
+static int64_t pick(trial *test, int64_t least, int64_t most)
+{
+    return rng_between(&test->random, least, most);
+}
+
+#define PICK_FROM(test, ...)                                                                       \
+    VALUES(__VA_ARGS__)[pick(test, 0, (int64_t)(sizeof VALUES(__VA_ARGS__) / sizeof(int64_t)) - 1)]
+
+/* Padded enough that a window fits any input that is not empty. */
+static sliding pick_sliding(trial *test, const ir_node *x)
+{
+    sliding slide = {0};
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        shape_append(&slide.kernel, sym_const(pick(test, 1, x->shape.rank == 3 ? 9 : 3)));
+        shape_append(&slide.strides, sym_const(PICK_FROM(test, 1, 1, 2, 3)));
+        shape_append(&slide.dilations, sym_const(PICK_FROM(test, 1, 1, 1, 2)));
+        int64_t needed =
+            sliding_reach(&slide, axis - 2).value - sym_range_of(x->shape.sizes[axis]).min;
+        int64_t padding = int_max(needed, 0) + PICK_FROM(test, 0, 0, 0, 2);
+        int64_t before = pick(test, 0, padding);
+        shape_append(&slide.before, sym_const(before));
+        shape_append(&slide.after, sym_const(padding - before));
+    }
+    sliding_place_inside(&slide, &x->shape);
+    return slide;
+}
+
+static ir_node *clamped(ir_node *x)
+{
+    return with_number(IR_MIN, with_number(IR_MAX, x, -9), 9);
+}
+
+/* An int32 tensor is mostly made to look quantised, with or without a zero point. */
+static ir_node *as_operand(trial *test, ir_node *x)
+{
+    if (x->dtype != DG_INT32 || pick(test, 0, 7) == 0)
+        return x;
+    ir_node *bytes = ir_cast(x, pick(test, 0, 1) ? DG_INT8 : DG_UINT8);
+    return with_number(IR_SUB, ir_cast(bytes, DG_INT32), (double)PICK_FROM(test, 0, 0, 127));
+}
+
+static ir_node *convolve(trial *test, ir_node *x)
+{
+    int64_t channels = x->shape.sizes[1].value;
+    int64_t groups = int_gcd(channels, PICK_FROM(test, 1, 1, 1, 2, 3, channels, channels));
+    int64_t outputs =
+        groups > 3 ? PICK_FROM(test, 1, 1, 1, 2) : PICK_FROM(test, 1, 3, 8, 16, 21, 72 / groups);
+    sliding slide = pick_sliding(test, x);
+    shape bank = with_axis(&slide.kernel, 0, sym_const(groups));
+    shape_append(&bank, sym_const(channels / groups));
+    shape_append(&bank, sym_const(outputs));
+    ir_node *filters = pick(test, 0, 9) ? trial_constant(test, x->dtype, &bank)
+                                        : ir_input(test->graph, x->dtype, &bank);
+    ir_node *y =
+        node_channels_first(node_convolve(as_operand(test, x), as_operand(test, filters), &slide));
+    ir_node *bias = trial_constant(test, x->dtype, SIZES(y->shape.sizes[1]));
+    y = ir_binary(IR_ADD, y, node_along(bias, &y->shape, 1));
+    return x->dtype == DG_INT32 ? with_number(IR_REM, y, 101) : clamped(y);
+}
+
+static ir_node *pool(trial *test, ir_node *x)
+{
+    sliding slide = pick_sliding(test, x);
+    uint32_t axes = ((1U << slide.kernel.rank) - 1) << x->shape.rank;
+    ir_node *windows = node_windows(x, &slide, node_like(x, -3));
+    return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD, windows, axes), axes);
+}
+
+static ir_node *add_input(trial *test, ir_node *x)
+{
+    return ir_binary(IR_SUB, ir_input(test->graph, x->dtype, &x->shape), x);
+}
+
+static ir_node *subtract_highest(trial *test, ir_node *x)
+{
+    return ir_binary(IR_SUB, x,
+                     ir_reduce(IR_MAX, x, (uint32_t)pick(test, 1, (1 << x->shape.rank) - 1)));
+}
+
+static ir_node *join(trial *test, ir_node *x)
+{
+    return ir_concat((ir_node *[]){x, ir_unary(IR_NEG, x)}, 2, (int)pick(test, 1, 2));
+}
+
+static ir_node *take_some(trial *test, ir_node *x)
+{
+    int axis = (int)pick(test, 1, 2);
+    sym count = sym_ceil_div(x->shape.sizes[axis], sym_const(2));
+    if (pick(test, 0, 1))
+        return ir_slice(x, axis, sym_const(0), count, sym_const(pick(test, 1, 2)));
+    return node_take(x, axis, with_number(IR_MUL, ir_iota(test->graph, count), 2));
+}
+
+/* The channels stay an axis of their own in only one of the two. */
+static ir_node *scan_reshaped(trial *test, ir_node *x)
+{
+    int kept = (int)pick(test, 1, 2);
+    shape sizes = shape_of(kept, x->shape.sizes);
+    shape_append(&sizes, sym_product(x->shape.sizes + kept, x->shape.rank - kept));
+    ir_node *flat = ir_unary(IR_ABS, ir_reshape(x, &sizes));
+    return ir_reshape(pick(test, 0, 1) ? flat : ir_scan(IR_MAX, flat, kept), &x->shape);
+}
+
+static bool is_affordable(const trial *test, const int64_t *sizes)
+{
+    int64_t products = 0;
+    for (int i = 0; i < test->graph->nodes.count; i++) {
+        const ir_node *node = test->graph->nodes.items[i];
+        sym work = shape_numel(&node->shape);
+        if (node->op == IR_CONVOLUTION)
+            work = sym_mul(work, sym_div(shape_numel(&node->operands[1]->shape),
+                                         node->shape.sizes[node->shape.rank - 1]));
+        int64_t own = 0;
+        assert_true(sym_evaluate(work, sizes, &own));
+        products += own;
+    }
+    return products <= MOST_PRODUCTS;
+}
+
+static void check_seed(codegen_session *session, int seed)
+{
+    CATCH(frame)
+        raise_error(error_status(), "seed %d: %s", seed, dg_last_error()->message);
+    static ir_node *(*const ways[])(trial *, ir_node *) = {convolve, convolve,  convolve,
+                                                           pool,     add_input, subtract_highest,
+                                                           join,     take_some, scan_reshaped};
+    trial *test = trial_new(session);
+    test->random.state = (uint64_t)seed;
+    test->label = arena_format(scratch(), "seed %d", seed);
+    dg_dtype dtype =
+        (dg_dtype)PICK_FROM(test, DG_FLOAT32, DG_FLOAT32, DG_INT32, DG_INT32, DG_FLOAT64);
+    shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 1, 3, 6, 8, 16, 19))}};
+    sym length = trial_dim(test, "a", 1, pick(test, 0, 1) ? 200 : INT64_MAX);
+    for (int64_t axes = PICK_FROM(test, 1, 2, 2, 3), varying = pick(test, 0, axes - 1); axes-- > 0;)
+        shape_append(&sizes, axes == varying ? length : sym_const(pick(test, 1, 5)));
+    ir_node *x = convolve(test, ir_input(test->graph, dtype, &sizes));
+    for (int64_t steps = pick(test, 0, 3); steps > 0; steps--)
+        x = ways[pick(test, 0, COUNT_OF(ways) - 1)](test, x);
+    trial_output(test, x);
+    trial_compile(test);
+
+    trial_check(test, VALUES(0, 3));
+    trial_check(test, VALUES(1, 1));
+    for (int run = 0; run < 2; run++) {
+        int64_t values[] = {pick(test, 1, 3), pick(test, 2, 200)};
+        while (values[1] > 2 && !is_affordable(test, values))
+            values[1] = values[1] * 2 / 3;
+        trial_check(test, values);
+    }
+}
+
+TEST(random_convolutions_match_the_interpreter)
+{
+    trial_each_seed(USUAL_SEEDS, check_seed);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_convolutions_match_the_interpreter)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
