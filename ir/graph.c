@@ -138,12 +138,9 @@ ir_node *graph_add(ir_graph *graph, const ir_node *draft)
         *slot = node;
         ir_node *folded = graph->folds ? fold_node(node) : NULL;
         *slot = folded ? folded : node;
-        node->is_optional |= graph->sketches || node->op == IR_RESULT;
+        node->is_optional |= node->op == IR_RESULT;
     }
-    ir_node *found = *slot;
-    if (found->op == IR_CHECK_INDEX && !graph->sketches)
-        found->is_optional = false;
-    return found;
+    return *slot;
 }
 
 void ir_graph_prune(ir_graph *graph)
@@ -172,9 +169,8 @@ void ir_graph_prune(ir_graph *graph)
 
 ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 {
-    /* The last, since a fake rule's symbol is sketched first and then bound to a result's size. */
-    for (int id = graph->nodes.count - 1;; id--) {
-        ENSURE(id >= 0);
+    for (int id = 0;; id++) {
+        ENSURE(id < graph->nodes.count);
         ir_node *node = graph->nodes.items[id];
         if (node->op == IR_BIND && node->bind.symbol == symbol)
             return node;

@@ -199,7 +199,6 @@ typedef struct ir_graph {
 
     /* The builder's own. */
     bool folds;
-    bool sketches; /* Only the sizes of what is built now matter, so its effects are optional. */
     map interned;
     map constant_values;
 } ir_graph;
