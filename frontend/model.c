@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "frontend/fake_mode.h"
+#include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 
 dg_model *model_new(arena *owner)
@@ -215,6 +217,7 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
         raise_again();
     scope *own = scope_begin_model();
     arena_defer(scratch(), scope_end_through, own);
+    modes_hold(modes_now());
     model->body(inputs, outputs, model->user);
     if (scope_first_error(own))
         raise_described(scope_first_error(own));
@@ -239,6 +242,11 @@ void model_invoke(const dg_model *model, dg_tensor *const *inputs, dg_tensor **o
 void model_run(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     model_expect_supported(model);
+    for (int i = 0; i < model->info.input_count; i++) {
+        if (inputs[i])
+            fake_mode_join(inputs[i]);
+    }
+    fake_mode_lock();
     for (int i = 0; i < model->info.input_count; i++)
         model_expect_input(model->info.inputs[i], inputs[i]);
     model_invoke(model, inputs, outputs);

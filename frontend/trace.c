@@ -2,14 +2,16 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/tracer.h"
+#include "frontend/capture.h"
+#include "frontend/fake_mode.h"
+#include "frontend/tensor/storage.h"
 #include "ir/build.h"
 
 /* Enough for any list of sizes; one unbacked symbol an element would not do for data. */
 #define MOST_UNBACKED_ELEMENTS 256
 
 static const dg_error escaped = {
-    .kind = DG_ERROR_ARGUMENT,
+    .kind = DG_ERROR_FOREIGN_FAKE,
     .message = "a fake tensor is used after the trace that made it has ended",
 };
 
@@ -25,14 +27,24 @@ static void deactivate(void *resource)
         dg_release(fake);
     }
     ended->fakes.count = 0;
-    active = NULL;
+    active = ended->outer;
 }
 
-void trace_activate(trace *tracing)
+void trace_activate(arena *until, trace *tracing)
 {
-    ENSURE(!active);
-    arena_defer(scratch(), deactivate, tracing);
+    tracing->outer = active;
+    arena_defer(until, deactivate, tracing);
     active = tracing;
+}
+
+trace *trace_active(void)
+{
+    return active;
+}
+
+bool trace_is_compiling(void)
+{
+    return active && !active->keeper;
 }
 
 ir_graph *trace_graph(void)
@@ -43,43 +55,35 @@ ir_graph *trace_graph(void)
 void trace_give_value(dg_tensor *tensor, ir_node *value)
 {
     ENSURE(active && value->graph == active->graph);
-    VEC_PUSH(active->graph->arena, &active->fakes, tensor);
-    dg_keep(tensor)->value = value;
+    sym count = active->keeper ? shape_numel(&value->shape) : sym_const(0);
+    if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MOST_KNOWN_ELEMENTS)
+        value = ir_input(active->graph, value->dtype, &value->shape);
+    if (!active->keeper) {
+        VEC_PUSH(active->owner, &active->fakes, tensor);
+        dg_keep(tensor);
+    }
+    tensor->value = value;
+    tensor->value_version = tensor->storage->version;
 }
 
-static ir_node *capture(dg_tensor *tensor)
+dg_tensor *trace_admit(dg_tensor *tensor)
 {
-    ir_graph *graph = active->graph;
-    const rt_tensor *plain = &tensor->plain;
-    bool is_packed = rt_tensor_is_contiguous(plain);
-    shape stored = is_packed ? tensor->shape : (shape){1, {sym_const(rt_tensor_span(plain))}};
-    /* Kept, so that no other tensor can come to have its address. */
-    tensor_defer(graph->arena, dg_keep(tensor));
-    ir_node *node = NULL;
-    if (tensor->storage->frozen) {
-        rt_buffer *buffer = plain->buffer;
-        if (!buffer)
-            buffer = rt_buffer_defer(scratch(), rt_buffer_wrap(plain->data, 0, NULL, NULL));
-        node = ir_constant(graph, tensor->dtype, &stored, plain->data, buffer);
-    } else {
-        node = ir_input(graph, tensor->dtype, &stored);
-        VEC_PUSH(graph->arena, &active->captures, tensor);
-    }
-    return is_packed ? node
-                     : ir_as_strided(node, &tensor->shape, tensor->layout.strides, sym_const(0));
+    tensor_expect_single(tensor);
+    fake_mode_join(tensor);
+    if (tensor->value || !active)
+        return tensor;
+    if (active->refuses_real && !tensor->is_number)
+        raise_error(DG_ERROR_REAL_IN_FAKE_MODE,
+                    "this fake mode refuses real tensors; convert this one with dg_to_fake");
+    if (!active->keeper)
+        tensor_expect_plain(tensor);
+    return capture_tensor(active, tensor);
 }
 
 ir_node *trace_value(dg_tensor *tensor)
 {
     ENSURE(active);
-    if (tensor->value && tensor->value->graph != active->graph)
-        raise_error(DG_ERROR_ARGUMENT, "a fake tensor is used outside the thread that traces it");
-    if (tensor->value)
-        return tensor->value;
-    void **slot = map_at_pointer(active->graph->arena, &active->captured, tensor);
-    if (!*slot)
-        *slot = capture(tensor);
-    return *slot;
+    return fake_value(tensor->value ? tensor : trace_admit(tensor));
 }
 
 static void note_tensors(text *out, dg_tensor *const *tensors, int count, bool with_types)
@@ -117,7 +121,7 @@ void trace_note_op(const char *name, dg_tensor *const *operands, int operand_cou
                 current_where() ? current_where() : "");
 }
 
-static sym bind_element(ir_node *element)
+sym trace_unknown_item(ir_node *element)
 {
     dg_dtype dtype = element->dtype == DG_UINT64 ? DG_INT64 : element->dtype;
     return ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
@@ -130,7 +134,7 @@ sym trace_item(ir_node *value)
     if (value->origin <= IR_FROM_SIZES &&
         ir_element(value, first, &(ir_element_rules){.tables = IR_EXACT_TABLES}, &known))
         return known;
-    return bind_element(value);
+    return trace_unknown_item(value);
 }
 
 static rt_tensor packed_copy(const dg_tensor *tensor)
@@ -145,7 +149,7 @@ static rt_tensor packed_copy(const dg_tensor *tensor)
 static bool known_data(dg_tensor *tensor, rt_tensor *out)
 {
     tensor_expect_plain(tensor);
-    if (!tensor->value && (!active || tensor->storage->frozen))
+    if (!tensor->value && capture_is_known(tensor))
         *out = packed_copy(tensor);
     else if (trace_value(tensor)->origin == IR_FROM_CONSTANTS)
         *out = *ir_constant_value(trace_value(tensor));
@@ -211,7 +215,8 @@ sym_vec trace_ints(dg_tensor *tensor)
         /* In a list such as [batch, count_from_data], the first is still known. */
         sym element = sym_const(i);
         if (!ir_element(flat, &element, &active->rules, &element))
-            element = bind_element(ir_slice(flat, 0, sym_const(i), sym_const(1), sym_const(1)));
+            element =
+                trace_unknown_item(ir_slice(flat, 0, sym_const(i), sym_const(1), sym_const(1)));
         VEC_PUSH(scratch(), &elements, element);
     }
     return elements;

@@ -8,8 +8,12 @@
 /* The active trace's graph, or NULL. */
 ir_graph *trace_graph(void);
 
-/* The tensor's elements in the active trace. A real tensor is captured: as a constant if it is
- * frozen, else as an input that every call reads. */
+/* The tensor that an op is to use: while tracing, a real one's stand-in. Raises unless it is valid
+ * here. It may enter fake mode, until the scratch arena is cleared, for a tensor that outlived one.
+ */
+dg_tensor *trace_admit(dg_tensor *tensor);
+
+/* The tensor's elements in the active trace. */
 ir_node *trace_value(dg_tensor *tensor);
 
 /* Notes an op for the dump of the graph. */

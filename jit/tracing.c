@@ -156,7 +156,7 @@ static const dg_error *run_model(run *r, arena *owner, bool bare)
     if (dg_scope_begin() != DG_OK)
         raise_again();
     arena_defer(scratch(), end_scope, NULL);
-    trace_activate(&r->result->trace);
+    trace_activate(scratch(), &r->result->trace);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
     model_invoke(model, fake_inputs(r), outputs);
     ir_node **values = ARENA_ARRAY(scratch(), ir_node *, model->info.output_count);
@@ -208,6 +208,7 @@ path *tracing_run(bool bare, void *context)
     if (!bare)
         assume_declarations(r->env, dims);
     trace *own = &r->result->trace;
+    own->owner = owner;
     own->graph = ir_graph_new(owner, r->env, true);
     own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
     own->ops = r->job->notes_ops ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;

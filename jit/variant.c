@@ -180,8 +180,8 @@ void variant_set_code(variant *subject, const path *taken, const codegen_result 
         VEC_PUSH(dims->arena, &subject->parameters,
                  sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);
     for (int i = 0; i < own->captures.count; i++) {
-        tensor_defer(dims->arena, dg_keep(own->captures.items[i]));
-        VEC_PUSH(dims->arena, &subject->captures, &own->captures.items[i]->plain);
+        tensor_defer(dims->arena, dg_keep(own->captures.items[i].real));
+        VEC_PUSH(dims->arena, &subject->captures, &own->captures.items[i].real->plain);
     }
     subject->info.kernel_count = code->kernel_count;
     subject->info.launch_count = rt_program_launch_count(code->program);

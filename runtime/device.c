@@ -89,13 +89,18 @@ void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
 {
     if (rt_tensor_numel(to) == 0)
         return;
-    rt_tensor source = *from;
-    if (to->device != RT_CPU || from->device != RT_CPU) {
-        source = rt_tensor_on_device(from, to->device);
-        rt_buffer_defer(scratch(), source.buffer);
+    bool is_direct = rt_tensor_is_contiguous(to) && !rt_tensors_overlap(to, from);
+    if (to->device != RT_CPU && is_direct) {
+        rt_tensor ready = rt_tensor_on_device(from, to->device);
+        rt_buffer_defer(scratch(), ready.buffer);
+        cuda_copy(to->device, to->data, ready.data, span_bytes(to));
+        return;
     }
-    if (to->device == RT_CPU)
-        rt_tensor_copy(to, &source);
-    else
-        cuda_copy(to->device, to->data, source.data, span_bytes(to));
+    rt_tensor source = from->device == RT_CPU ? *from : transfer(from, RT_CPU);
+    if (rt_tensors_overlap(to, &source))
+        source = made_contiguous(&source);
+    rt_tensor place = to->device == RT_CPU ? *to : transfer(to, RT_CPU);
+    rt_tensor_copy(&place, &source);
+    if (to->device != RT_CPU)
+        cuda_upload(to->device, to->data, place.data, span_bytes(to));
 }

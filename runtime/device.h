@@ -22,7 +22,7 @@ rt_buffer *rt_device_allocate(int64_t device, size_t bytes);
  * only if it is not so already. The reference to the result's buffer is the caller's. */
 rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device);
 
-/* As rt_tensor_copy, between any devices. `to` is contiguous if it is on a GPU. */
+/* As rt_tensor_copy, between any devices. The two may overlap. */
 void rt_device_copy(const rt_tensor *to, const rt_tensor *from);
 
 #endif

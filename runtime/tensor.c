@@ -72,6 +72,18 @@ int64_t rt_tensor_span(const rt_tensor *tensor)
     return span;
 }
 
+static uintptr_t end_of(const rt_tensor *tensor)
+{
+    size_t element = dg_dtype_size((dg_dtype)tensor->dtype);
+    return (uintptr_t)tensor->data + (size_t)rt_tensor_span(tensor) * element;
+}
+
+bool rt_tensors_overlap(const rt_tensor *a, const rt_tensor *b)
+{
+    uintptr_t start = (uintptr_t)(a->data > b->data ? a->data : b->data);
+    return a->device == b->device && start < end_of(a) && start < end_of(b);
+}
+
 bool rt_tensor_is_contiguous(const rt_tensor *tensor)
 {
     int64_t stride = 1;

@@ -36,6 +36,9 @@ int64_t rt_tensor_span(const rt_tensor *tensor);
 /* Strides of axes of size 1, and those of an empty tensor, do not count. */
 bool rt_tensor_is_contiguous(const rt_tensor *tensor);
 
+/* Whether their spans have a byte in common. */
+bool rt_tensors_overlap(const rt_tensor *a, const rt_tensor *b);
+
 /* Both have the same dtype and sizes, and any strides. */
 void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from);
 

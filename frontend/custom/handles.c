@@ -113,17 +113,10 @@ static dg_tensors call_built_in(const dg_op *op, const value_vec *bound)
     return op_dispatch(op->built_in, args, bound->count);
 }
 
-static dg_tensors poison_list(void)
-{
-    static _Thread_local dg_tensor *poison;
-    poison = tensor_poison();
-    return (dg_tensors){1, &poison};
-}
-
 dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *args, int count)
 {
     CATCH(frame)
-        return poison_list();
+        return tensors_poison(1);
     frame.where = where;
     if (!op)
         raise_error(DG_ERROR_UNKNOWN_OP, "the op is NULL; check what dg_op_find gave");

@@ -1,59 +1,34 @@
-/* The one path that every op takes: check, then trace or run. */
+/* The one path that every op takes: admit its operands, check, make its results, and record it. */
 #include "frontend/ops/op.h"
 
 #include <string.h>
 
-#include "frontend/trace.h"
-#include "ir/interpret.h"
+#include "frontend/fake_mode.h"
+#include "frontend/ops/admission.h"
+#include "frontend/ops/cross_check.h"
+#include "frontend/ops/decomposing.h"
+#include "frontend/ops/taping.h"
+#include "frontend/tensor/modes.h"
+#include "frontend/tensor/scope.h"
 
 const char op_inside[] = "inside the library";
 
-op_arg arg_tensor(dg_tensor *tensor)
+static void expect_tensors(const op_def *op, const op_arg *arg)
 {
-    return (op_arg){.kind = ARG_TENSOR, .tensor = tensor};
+    dg_tensors tensors = op_arg_tensors(arg);
+    bool is_list = arg->kind == ARG_TENSORS;
+    if (is_list && (tensors.count < (op->run ? 0 : 1) || (tensors.count && !tensors.items)))
+        raise_error(DG_ERROR_ARGUMENT, "the list of tensors is empty");
+    for (int i = 0; i < tensors.count; i++) {
+        if (!tensors.items[i] && is_list && strstr(op->signature, "Tensor?[]"))
+            continue;
+        tensor_expect_single(tensors.items[i]);
+        if (tensors.items[i]->value && !trace_active())
+            fake_mode_join(tensors.items[i]);
+    }
 }
 
-op_arg arg_optional(dg_tensor *tensor)
-{
-    return (op_arg){.kind = ARG_OPTIONAL, .tensor = tensor};
-}
-
-op_arg arg_tensors(dg_tensors tensors)
-{
-    return (op_arg){.kind = ARG_TENSORS, .tensors = tensors};
-}
-
-op_arg arg_size(sym size)
-{
-    return (op_arg){.kind = ARG_INT, .integer = size};
-}
-
-op_arg arg_int(int64_t value)
-{
-    return arg_size(sym_const(value));
-}
-
-op_arg arg_ints(const dg_shape *list)
-{
-    op_arg arg = {.kind = ARG_INTS, .list = {.rank = list->rank}};
-    memcpy(arg.list.sizes, list->sizes, sizeof list->sizes);
-    return arg;
-}
-
-op_arg arg_real(double value)
-{
-    return (op_arg){.kind = ARG_REAL, .real = value};
-}
-
-static dg_tensors tensors_in(const op_arg *arg)
-{
-    if (arg->kind == ARG_TENSORS)
-        return arg->tensors;
-    bool has_one = arg->kind == ARG_TENSOR || (arg->kind == ARG_OPTIONAL && arg->tensor);
-    return (dg_tensors){has_one, &arg->tensor};
-}
-
-static void expect_valid(op_arg *arg)
+static void admit(op_arg *arg)
 {
     if (arg->kind == ARG_INT)
         size_expect_valid(arg->integer);
@@ -64,155 +39,116 @@ static void expect_valid(op_arg *arg)
         for (int i = 0; i < arg->list.rank; i++)
             size_expect_valid(arg->list.sizes[i]);
     }
-    dg_tensors tensors = tensors_in(arg);
-    if (arg->kind == ARG_TENSORS && (tensors.count < 1 || !tensors.items))
-        raise_error(DG_ERROR_ARGUMENT, "the list of tensors is empty");
-    for (int i = 0; i < tensors.count; i++) {
-        tensor_expect_plain(tensors.items[i]);
-        if (tensors.items[i]->value && !trace_graph())
-            raise_error(DG_ERROR_ARGUMENT, "a fake tensor was used outside the trace that made it");
-    }
+    dg_tensor **items = op_arg_own_tensors(scratch(), arg);
+    for (int i = 0; i < op_arg_tensors(arg).count; i++)
+        items[i] = items[i] ? trace_admit(items[i]) : NULL;
 }
 
-/* Every tensor among the arguments, in order. */
-static dg_tensors operands_of(const op_call *call)
+static dg_tensor *operand_under(dg_tensors operands, const dg_tensor *result)
 {
-    VEC(dg_tensor *) operands = {0};
-    for (int i = 0; i < call->arg_count; i++) {
-        dg_tensors tensors = tensors_in(&call->args[i]);
-        for (int j = 0; j < tensors.count; j++)
-            VEC_PUSH(scratch(), &operands, tensors.items[j]);
+    for (int i = 0; i < operands.count; i++) {
+        if (operands.items[i] && operands.items[i]->storage == result->storage)
+            return operands.items[i];
     }
-    return (dg_tensors){operands.count, operands.items};
+    return NULL;
 }
 
-/* Builds the results in the graph, from a value for each operand. */
-static ir_node **decompose(op_call *call, ir_graph *graph, ir_node **values)
+/* Whatever history its own calls gave its results is dropped, as the op gives them one. */
+static dg_tensors run_op(op_call *call)
 {
-    call->graph = graph;
-    for (int i = 0, used = 0; i < call->arg_count; i++) {
-        call->args[i].values = values + used;
-        used += tensors_in(&call->args[i]).count;
+    arena *callers = scratch();
+    CATCH(frame)
+        raise_again();
+    modes wanted = modes_now();
+    wanted.no_grad = true;
+    modes_hold(wanted);
+    rt_buffer *earlier = call->keeper;
+    dg_tensors made = call->op->run(call);
+    if (call->keeper != earlier)
+        rt_buffer_defer(callers, rt_buffer_retain(call->keeper));
+    dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, made.items, made.count);
+    for (int i = 0; i < made.count; i++) {
+        if (results[i] && op_is_operand(call, results[i]))
+            scope_adopt(dg_keep(results[i]));
+        else if (results[i])
+            results[i] = tensor_new_alias(trace_admit(results[i]));
     }
-    ir_node **results = ARENA_ARRAY(scratch(), ir_node *, call->result_count);
-    call->op->decompose(call, results);
+    return (dg_tensors){made.count, results};
+}
+
+static dg_tensors make_results(op_call *call)
+{
+    if (call->op->run)
+        return run_op(call);
+    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call->result_count);
+    (trace_active() ? op_trace : op_interpret)(call, results);
+    return (dg_tensors){call->result_count, results};
+}
+
+static dg_tensors apply_recorded(op_call *call, dg_tensors operands, int64_t device)
+{
+    grad_node *node = taping_begin(call);
+    dg_tensors results = make_results(call);
+    for (int i = 0; i < results.count; i++) {
+        dg_tensor *result = results.items[i];
+        dg_tensor *parent = result ? operand_under(operands, result) : NULL;
+        if (result && !parent && result->value && !call->op->run)
+            result->storage->device = device;
+        if (parent && !op_is_operand(call, result) && !call->op->is_constant)
+            history_note_view(result, parent);
+    }
+    if (node)
+        taping_finish(call, node, results);
     return results;
 }
 
-static op_placement placement_of(const op_call *call, int result, const shape *sizes)
+static dg_tensors apply_composed(const op_call *call)
 {
-    if (call->op->layout)
-        return call->op->layout(call, result, sizes);
-    return (op_placement){.layout = tensor_contiguous_layout(sizes)};
-}
-
-static bool agrees(const op_meta *meta, const ir_node *value)
-{
-    if (meta->dtype != value->dtype || meta->shape.rank != value->shape.rank)
-        return false;
-    for (int axis = 0; axis < meta->shape.rank; axis++) {
-        sym promised = meta->shape.sizes[axis];
-        sym built = value->shape.sizes[axis];
-        if (!sym_same(promised, built) && !sym_is(promised, OP_SIZE_FROM_DATA) &&
-            !sym_prove(sym_eq(promised, built)))
-            return false;
-    }
-    return true;
-}
-
-static void trace(op_call *call, dg_tensor **results)
-{
-    dg_tensors operands = operands_of(call);
-    ir_node **inputs = ARENA_ARRAY(scratch(), ir_node *, operands.count);
-    for (int i = 0; i < operands.count; i++)
-        inputs[i] = trace_value(operands.items[i]);
-    op_meta *metas = ARENA_ARRAY(scratch(), op_meta, call->result_count);
-    call->op->meta(call, metas);
-    ir_node **values = decompose(call, trace_graph(), inputs);
-
-    for (int i = 0; i < call->result_count; i++) {
-        const shape *sizes = &values[i]->shape;
-        if (!agrees(&metas[i], values[i]))
-            raise_error(DG_ERROR_INTERNAL, "%s promises %s %s but builds %s %s", call->op->name,
-                        dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),
-                        dg_dtype_name(values[i]->dtype), shape_text(sizes));
-        op_placement place = placement_of(call, i, sizes);
-        results[i] = place.is_view
-                         ? tensor_new_view(call->args[0].tensor, sizes, &place.layout, values[i])
-                         : tensor_new_fake(values[i], &place.layout);
-    }
-    trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);
-}
-
-/* The interpreter's result as a tensor, moved if the op's layout is not contiguous. */
-static dg_tensor *placed(const op_call *call, int result, const rt_tensor *computed)
-{
-    dg_tensor *tensor = tensor_from_plain(computed);
-    op_placement place = placement_of(call, result, &tensor->shape);
-    bool in_place = true;
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        in_place &= sym_same(place.layout.strides[axis], tensor->layout.strides[axis]);
-    if (in_place)
-        return tensor;
-    dg_tensor *moved = tensor_new_real(tensor->dtype, &tensor->shape, &place.layout);
-    rt_tensor_copy(&moved->plain, computed);
-    return moved;
-}
-
-/* Whether the results are views, which need no computing. An op's results are all of one kind. */
-static bool take_views(const op_call *call, ir_node *const *values, dg_tensor **results)
-{
-    for (int i = 0; i < call->result_count; i++) {
-        op_placement place = placement_of(call, i, &values[i]->shape);
-        if (!place.is_view)
-            return false;
-        results[i] = tensor_new_view(call->args[0].tensor, &values[i]->shape, &place.layout, NULL);
-    }
-    return true;
-}
-
-static void run_eagerly(op_call *call, dg_tensor **results)
-{
-    ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
-    dg_tensors operands = operands_of(call);
-    ir_node **inputs = ARENA_ARRAY(scratch(), ir_node *, operands.count);
-    const rt_tensor **data = ARENA_ARRAY(scratch(), const rt_tensor *, operands.count);
-    for (int i = 0; i < operands.count; i++) {
-        inputs[i] = ir_input(graph, operands.items[i]->dtype, &operands.items[i]->shape);
-        data[i] = &operands.items[i]->plain;
-    }
-    ir_node **values = decompose(call, graph, inputs);
-    if (take_views(call, values, results))
-        return;
-
-    ir_graph_finish(graph, values, call->result_count);
-    rt_tensor *computed = ARENA_ARRAY(scratch(), rt_tensor, call->result_count);
-    ir_interpret(graph, NULL, data, computed);
+    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call->result_count);
+    call->op->compose(call, results);
     for (int i = 0; i < call->result_count; i++)
-        rt_buffer_defer(scratch(), computed[i].buffer);
-    for (int i = 0; i < call->result_count; i++)
-        results[i] = placed(call, i, &computed[i]);
+        tensor_expect_valid(results[i]);
+    return (dg_tensors){call->result_count, results};
 }
 
-dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
+static dg_tensors apply(const op_def *op, op_arg *args, int count)
 {
     CATCH(frame)
         raise_again();
     for (int i = 0; i < count; i++)
-        expect_valid(&args[i]);
-    op_call call = {.op = op, .args = args, .arg_count = count, .result_count = 1};
+        expect_tensors(op, &args[i]);
+    fake_mode_lock();
+    for (int i = 0; i < count; i++)
+        admit(&args[i]);
+    modes wanted = modes_now();
+    op_call call = {op, args, count, 1, .writes = op->writes, .is_part = wanted.in_op};
+    expect_unmixed(&call);
+    int64_t device = common_device(&call);
+    wanted.in_op = true;
+    modes_hold(wanted);
     if (op->check)
         op->check(&call);
-    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call.result_count);
-    if (op->compose)
-        op->compose(&call, results);
-    else if (trace_graph())
-        trace(&call, results);
-    else if (op->run)
-        op->run(&call, results);
-    else
-        run_eagerly(&call, results);
-    return (dg_tensors){call.result_count, results};
+    dg_tensors operands = op_operands(&call);
+    dg_tensors written = op_tensors(&call, call.writes);
+    for (int i = 0; i < written.count; i++) {
+        if (written.items[i])
+            expect_writable(&call, written.items[i]);
+    }
+    dg_tensors results =
+        op->compose ? apply_composed(&call) : apply_recorded(&call, operands, device);
+    for (int i = 0; i < results.count; i++) {
+        const dg_tensor *result = results.items[i];
+        if (result && operand_under(operands, result) && !op_is_operand(&call, result))
+            expect_viewable(&call, result);
+    }
+    return results;
+}
+
+dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
+{
+    if (modes_now().cross_checks && !trace_active() && !op->compose)
+        return op_cross_check(op, args, count, apply);
+    return apply(op, args, count);
 }
 
 /* After an error the list has no items. */
@@ -243,18 +179,8 @@ dg_selection op_apply_selection(const char *where, const op_def *op, op_arg *arg
     return (dg_selection){poison, poison};
 }
 
-static dg_tensors poison_list(void)
-{
-    /* Without memory for a list of its own, the poison goes into one that the thread reuses. */
-    static _Thread_local dg_tensor *last_resort;
-    last_resort = tensor_poison();
-    CATCH(frame)
-        return (dg_tensors){1, &last_resort};
-    return (dg_tensors){1, ARENA_COPY(scope_arena(), dg_tensor *, &last_resort, 1)};
-}
-
 dg_tensors op_apply_list(const char *where, const op_def *op, op_arg *args, int count)
 {
     dg_tensors results = dispatch(where, op, args, count);
-    return results.items ? results : poison_list();
+    return results.items ? results : tensors_poison(1);
 }

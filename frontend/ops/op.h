@@ -41,6 +41,10 @@ typedef struct op_call {
 
     /* Whether a result is a view matters, as a mutation will show: `layout` must branch on it. */
     bool settles_views;
+
+    uint64_t writes;   /* Starts as the op's; `check` may change it. */
+    rt_buffer *keeper; /* `check` or `run` may set it, and the tape keeps it for `gradient`. */
+    bool is_part;      /* Of another op, or of a gradient, whose operands have been admitted. */
 } op_call;
 
 /* As a size that `meta` gives: only the data can tell. */
@@ -102,16 +106,17 @@ typedef struct op_def {
     /* In place of `meta`, `layout`, `decompose` and `gradient`: the op is these calls of others. */
     void (*compose)(const op_call *call, dg_tensor **results);
 
-    /* If set, eager mode calls it to make the results and to write, and does not decompose. */
-    void (*run)(const op_call *call, dg_tensor **results);
+    /* In place of `meta`, `layout` and `decompose`: makes any number of results from real or fake
+     * operands, and does its writes with tensor_write. Nothing is recorded meanwhile. */
+    dg_tensors (*run)(op_call *call);
 
-    /* A bit for each argument that it changes in place. After the results, `decompose` then gives
-     * the new elements of each tensor in those arguments. */
-    uint64_t writes;
+    uint64_t writes; /* A bit for each argument that `compose` or `run` changes in place. */
+    bool has_out;    /* It is an out= form, which autograd refuses. */
 
     uint64_t reads_sizes_only; /* A bit for each argument whose elements play no part. */
-    bool reads_strides; /* Whether it gives a view depends on the first argument's strides. */
-    bool is_constant;   /* No gradient flows through it, so its results require none. */
+    bool reads_strides;    /* Whether it gives a view depends on the first argument's strides. */
+    bool promises_strides; /* To the cross-check. Views and primitives always do. */
+    bool is_constant;      /* No gradient flows through it, so its results require none. */
 
     /* Calls for the tests, separated by ";". docs/ops.md gives their syntax. */
     const char *samples;
@@ -146,6 +151,24 @@ op_arg arg_size(sym size);
 op_arg arg_int(int64_t value);
 op_arg arg_ints(const dg_shape *list);
 op_arg arg_real(double value);
+
+/* The argument's tensors, of which it may have none. */
+dg_tensors op_arg_tensors(const op_arg *arg);
+
+/* Their places, which may be written. A list is first copied to the arena. */
+dg_tensor **op_arg_own_tensors(arena *owner, op_arg *arg);
+
+/* The tensors of the arguments that have a bit in `args`, in order, in the scratch arena. */
+dg_tensors op_tensors(const op_call *call, uint64_t args);
+#define OP_ALL_ARGS UINT64_MAX
+
+/* Those whose elements play a part. */
+static inline dg_tensors op_operands(const op_call *call)
+{
+    return op_tensors(call, ~call->op->reads_sizes_only);
+}
+
+bool op_is_operand(const op_call *call, const dg_tensor *tensor);
 
 /* The sizes of a tensor argument. */
 static inline const shape *op_sizes(const op_call *call, int arg)

@@ -5,12 +5,13 @@
 
 extern op_family unary_ops, binary_ops, selecting_ops, factory_ops, reshaping_ops, axis_ops,
     slicing_ops, joining_ops, padding_ops, indexing_ops, reducing_ops, scanning_ops, filtering_ops,
-    product_ops, normalising_ops, pooling_ops, convolving_ops;
+    product_ops, normalising_ops, pooling_ops, convolving_ops, aliasing_ops, mutating_ops;
 
 const op_def *const *const op_families[] = {
-    unary_ops,     binary_ops,  selecting_ops,   factory_ops,  reshaping_ops,  axis_ops,
-    slicing_ops,   joining_ops, padding_ops,     indexing_ops, reducing_ops,   scanning_ops,
-    filtering_ops, product_ops, normalising_ops, pooling_ops,  convolving_ops, NULL,
+    unary_ops,    binary_ops,     selecting_ops, factory_ops,  reshaping_ops,
+    axis_ops,     slicing_ops,    joining_ops,   padding_ops,  indexing_ops,
+    reducing_ops, scanning_ops,   filtering_ops, product_ops,  normalising_ops,
+    pooling_ops,  convolving_ops, aliasing_ops,  mutating_ops, NULL,
 };
 
 const op_def *op_find(const char *name)

@@ -3,21 +3,29 @@
 #include <string.h>
 
 #include <dimguard/device.h>
+#include <dimguard/ops.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/trace.h"
-#include "frontend/tracer.h"
+#include "frontend/autograd/history.h"
+#include "frontend/capture.h"
+#include "frontend/fake_mode.h"
+#include "frontend/tensor/scope.h"
 #include "ir/build.h"
 #include "runtime/device.h"
 
-static dg_tensor *new_filled(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
+static shape checked_shape(dg_dtype dtype, int rank, const int64_t *sizes)
 {
     rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
     shape fixed = {0};
     for (int axis = 0; axis < rank; axis++)
         shape_append(&fixed, sym_const(plain.sizes[axis]));
-    dg_tensor *tensor = tensor_new_real(dtype, &fixed, NULL);
+    return fixed;
+}
+
+static dg_tensor *new_filled(dg_dtype dtype, const shape *sizes, const void *data)
+{
+    dg_tensor *tensor = tensor_new_real(dtype, sizes, NULL);
     if (data)
         memcpy(tensor->plain.data, data, tensor->plain.buffer->bytes);
     else
@@ -29,7 +37,14 @@ dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const v
 {
     CATCH(frame)
         return tensor_poison();
-    return new_filled(dtype, rank, sizes, data);
+    shape fixed = checked_shape(dtype, rank, sizes);
+    if (!trace_graph() || trace_is_compiling())
+        return new_filled(dtype, &fixed, data);
+    fake_mode_lock();
+    bool is_known = data && shape_numel(&fixed).value <= FAKE_MOST_KNOWN_ELEMENTS;
+    return tensor_new_fake(is_known ? ir_constant(trace_graph(), dtype, &fixed, data, NULL)
+                                    : ir_input(trace_graph(), dtype, &fixed),
+                           NULL);
 }
 
 dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
@@ -45,7 +60,8 @@ static dg_tensor *new_number(dg_dtype dtype, const void *value)
 {
     CATCH(frame)
         return tensor_poison();
-    dg_tensor *tensor = new_filled(dtype, 0, NULL, value);
+    dg_tensor *tensor = new_filled(dtype, &(shape){0}, value);
+    tensor->storage->is_local = trace_graph() != NULL;
     tensor->is_number = true;
     return tensor;
 }
@@ -65,6 +81,7 @@ dg_tensor *dg_integer_at(const char *where, dg_int value)
     CATCH(frame)
         return tensor_poison();
     frame.where = where;
+    fake_mode_lock();
     sym number = size_expect_valid(value);
     dg_tensor *tensor = trace_tensor_of_ints(&(shape){0}, &number);
     tensor->is_number = true;
@@ -78,6 +95,9 @@ dg_tensor *dg_freeze(dg_tensor *tensor)
     tensor_expect_valid(tensor);
     for (int i = 0; i < tensor->part_count; i++)
         dg_freeze(tensor->parts[i].tensor);
+    if (tensor->storage && history_is_tracked(tensor))
+        raise_error(DG_ERROR_FROZEN,
+                    "a tensor that requires grad cannot be frozen; freeze a clone");
     if (tensor->storage && !tensor->value)
         tensor->storage->frozen = true;
     return tensor;
@@ -121,7 +141,36 @@ dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis)
         return size_poison();
     frame.where = where;
     tensor_expect_single(tensor);
+    trace_note_stride_read();
     return tensor->layout.strides[tensor_wrap_axis(axis, tensor->shape.rank)];
+}
+
+dg_int dg_storage_offset(const dg_tensor *tensor)
+{
+    CATCH(frame)
+        return size_poison();
+    tensor_expect_single(tensor);
+    trace_note_storage_read(tensor);
+    return tensor->layout.offset;
+}
+
+bool dg_shares_storage(dg_tensor *a, dg_tensor *b)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return false;
+    }
+    tensor_expect_single(a);
+    tensor_expect_single(b);
+    if (!trace_graph())
+        return a->storage == b->storage;
+    const tensor_storage *first = trace_admit(a)->storage;
+    const tensor_storage *second = trace_admit(b)->storage;
+    if (trace_is_compiling() && first != second && first->is_outside && second->is_outside)
+        raise_error(DG_ERROR_DATA_DEPENDENT, "whether two inputs share a storage differs from call "
+                                             "to call; ask outside the compiled function");
+    trace_note_stride_read();
+    return first == second;
 }
 
 dg_int dg_numel(const dg_tensor *tensor)
@@ -129,6 +178,7 @@ dg_int dg_numel(const dg_tensor *tensor)
     CATCH(frame)
         return size_poison();
     tensor_expect_valid(tensor);
+    fake_mode_join(tensor);
     return shape_numel(&tensor->shape);
 }
 
@@ -137,6 +187,7 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
     CATCH(frame)
         return size_poison();
     frame.where = where;
+    tensor = trace_admit(tensor);
     tensor_expect_plain(tensor);
     if (dtype_is_float(tensor->dtype))
         raise_error(DG_ERROR_DTYPE, "dg_item takes an integer or bool tensor, not %s",
@@ -146,20 +197,32 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
                 shape_text(&tensor->shape));
     if (!trace_graph())
         return sym_const(element_load_int(tensor->dtype, tensor->plain.data));
-    return trace_item(trace_value(tensor));
+    bool is_followed = trace_is_compiling() || tensor->is_number;
+    return is_followed ? trace_item(trace_value(tensor)) : trace_unknown_item(trace_value(tensor));
+}
+
+static const rt_tensor *placeholder(const dg_tensor *fake)
+{
+    fake_mode_join(fake);
+    shape fixed = fake->shape;
+    for (int axis = 0; axis < fixed.rank; axis++)
+        fixed.sizes[axis] = sym_const(sym_specialize(fixed.sizes[axis], "a placeholder is read"));
+    return &new_filled(fake->dtype, &fixed, NULL)->plain;
 }
 
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
 {
     tensor_expect_single(tensor);
-    if (tensor->value)
-        raise_error(DG_ERROR_DATA_DEPENDENT,
-                    "a fake tensor has no data to read; use ops, or dg_item for an integer");
-    if (trace_graph() && !tensor->storage->frozen)
-        raise_error(DG_ERROR_DATA_DEPENDENT,
-                    "data that is read while tracing would be fixed in the compiled code; "
-                    "dg_freeze the tensor if that is meant");
-    return &tensor->plain;
+    if (!tensor->value && capture_is_known(tensor))
+        return &tensor->plain;
+    if (trace_active() && trace_active()->gives_placeholders)
+        return placeholder(tensor);
+    if (tensor->value || tensor->storage->is_local || !trace_is_compiling())
+        raise_error(DG_ERROR_NO_DATA, "a fake tensor has no data to read; use ops, dg_item for an "
+                                      "integer, or fake mode's option `gives_placeholders`");
+    raise_error(DG_ERROR_DATA_DEPENDENT,
+                "data that is read while tracing would be fixed in the compiled code; "
+                "dg_freeze the tensor if that is meant");
 }
 
 /* In the scratch arena. */
@@ -170,16 +233,32 @@ static const rt_tensor *moved(const rt_tensor *tensor, int64_t device)
     return ARENA_COPY(scratch(), rt_tensor, &result, 1);
 }
 
-dg_tensor *dg_to_device(const dg_tensor *tensor, const char *device)
+dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
 {
     CATCH(frame)
         return tensor_poison();
-    return tensor_from_plain(moved(tensor_expect_data(tensor), rt_device_parse(device)));
+    tensor_expect_single(tensor);
+    fake_mode_join(tensor);
+    int64_t wanted = rt_device_parse(device);
+    bool stays = wanted == tensor->storage->device;
+    if (trace_graph() && !trace_is_compiling()) {
+        dg_tensor *result = dg_contiguous(stays ? tensor : dg_clone(tensor));
+        tensor_expect_valid(result);
+        result->storage->device = wanted;
+        return result;
+    }
+    const rt_tensor *data = tensor_expect_data(tensor);
+    if (stays && wanted == RT_CPU)
+        return dg_contiguous(tensor);
+    if (history_records((dg_tensors){1, &tensor}))
+        raise_error(DG_ERROR_NO_GRADIENT, "no gradient flows back through dg_to_device; move a "
+                                          "dg_detach of the tensor, or turn grad off");
+    return tensor_from_plain(moved(data, wanted));
 }
 
 int dg_gpu_of(const dg_tensor *tensor)
 {
-    return tensor ? (int)(tensor->plain.device - RT_FIRST_GPU) : -1;
+    return tensor && tensor->storage ? (int)(tensor->storage->device - RT_FIRST_GPU) : -1;
 }
 
 dg_status dg_read(const dg_tensor *tensor, void *out, size_t bytes)

@@ -73,7 +73,9 @@ dg_tensor *dg_from_dlpack(dlpack_managed *managed)
     if (managed->major != DLPACK_MAJOR)
         raise_error(DG_ERROR_UNSUPPORTED, "the tensor is of DLPack %u, and only %d is supported",
                     managed->major, DLPACK_MAJOR);
-    return take_over(&managed->tensor, call_deleter, managed);
+    dg_tensor *tensor = take_over(&managed->tensor, call_deleter, managed);
+    tensor->storage->is_read_only = managed->flags & DLPACK_READ_ONLY;
+    return tensor;
 }
 
 static void call_legacy_deleter(void *context)
@@ -131,11 +133,12 @@ static exported *give_out(const dg_tensor *tensor)
                                .lanes = 1,
                                .sizes = own->plain.sizes,
                                .strides = own->plain.strides};
-    own->managed = (dlpack_managed){.major = DLPACK_MAJOR,
-                                    .manager = own,
-                                    .deleter = delete_exported,
-                                    .flags = tensor->storage->frozen ? DLPACK_READ_ONLY : 0,
-                                    .tensor = described};
+    own->managed = (dlpack_managed){
+        .major = DLPACK_MAJOR,
+        .manager = own,
+        .deleter = delete_exported,
+        .flags = tensor->storage->frozen || tensor->storage->is_read_only ? DLPACK_READ_ONLY : 0,
+        .tensor = described};
     own->legacy = (dlpack_legacy){described, own, delete_exported_legacy};
     return own;
 }

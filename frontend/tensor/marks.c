@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
-#include "frontend/trace.h"
+#include "frontend/tracer.h"
 #include "guards/declarations.h"
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
@@ -18,7 +18,7 @@ static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
 
 static void mark_axes(dg_tensor *tensor, const int *axes, int count, declaration mark)
 {
-    if (trace_graph())
+    if (trace_is_compiling())
         raise_error(DG_ERROR_MARK_IN_TRACE,
                     "a dim cannot be marked inside a trace; mark the input before the call");
     tensor_expect_valid(tensor);

@@ -1,7 +1,7 @@
 /* The public face of symbolic integers. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "frontend/trace.h"
+#include "frontend/fake_mode.h"
 
 /* A poison size points here, and its value holds the poison tensor that has its error. */
 static const sym_expr poison_marker;
@@ -23,7 +23,11 @@ sym size_expect_valid(dg_int size)
     if (size.expr == &poison_marker)
         tensor_expect_valid((poison_value){.bits = size.value}.tensor);
     if (size.expr && (!trace_graph() || size.expr->env != trace_graph()->env))
-        raise_error(DG_ERROR_ARGUMENT, "a symbolic size is used outside the trace that made it");
+        raise_error(DG_ERROR_FOREIGN_FAKE,
+                    "a symbolic size is used outside the trace that made it, "
+                    "or outside a fake mode with its shape environment");
+    if (size.expr)
+        fake_mode_lock();
     return size;
 }
 

@@ -2,11 +2,15 @@
 #include "frontend/tensor/tensor.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "frontend/autograd/history.h"
+#include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/tensor/storage.h"
 #include "frontend/tracer.h"
 
 static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
@@ -28,6 +32,8 @@ void dg_release(dg_tensor *tensor)
 {
     if (!tensor || tensor == &no_memory_poison || !drops_last(&tensor->references))
         return;
+    grad_node_release(tensor->history.edge.node);
+    dg_release(tensor->history.base);
     if (tensor->storage && drops_last(&tensor->storage->references)) {
         rt_buffer_release(tensor->storage->buffer);
         memory_free(tensor->storage);
@@ -69,6 +75,20 @@ dg_tensor *tensor_poison(void)
     return tensor;
 }
 
+dg_tensors tensors_poison(int count)
+{
+    /* Without memory for a list of its own, the poison goes into one that the thread reuses. */
+    static _Thread_local dg_tensor *last_resort;
+    last_resort = tensor_poison();
+    CATCH(frame)
+        return (dg_tensors){1, &last_resort};
+    int length = count > 0 ? count : 1;
+    dg_tensor **items = ARENA_ARRAY(scope_arena(), dg_tensor *, length);
+    for (int i = 0; i < length; i++)
+        items[i] = last_resort;
+    return (dg_tensors){length, items};
+}
+
 tensor_layout tensor_contiguous_layout(const shape *sizes)
 {
     tensor_layout layout = {0};
@@ -81,12 +101,14 @@ tensor_layout tensor_contiguous_layout(const shape *sizes)
     return layout;
 }
 
-static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data)
+static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data, sym length)
 {
     tensor->storage = memory_alloc(sizeof *tensor->storage);
     tensor->storage->references = 1;
     tensor->storage->buffer = rt_buffer_retain(buffer);
     tensor->storage->data = data;
+    tensor->storage->length = length;
+    tensor->storage->is_inference = modes_now().inference;
 }
 
 /* Fills in all of `plain` but where the data is. */
@@ -104,6 +126,7 @@ static void describe_plainly(dg_tensor *tensor)
 static void point_at_storage(dg_tensor *tensor)
 {
     int64_t offset = rt_tensor_numel(&tensor->plain) ? tensor->layout.offset.value : 0;
+    tensor->plain.device = tensor->storage->device;
     tensor->plain.buffer = tensor->storage->buffer;
     tensor->plain.data = tensor->storage->data;
     if (offset)
@@ -116,11 +139,10 @@ dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layo
     describe_plainly(tensor);
     int64_t length = int_checked_add(tensor->layout.offset.value, rt_tensor_span(&tensor->plain));
     int64_t bytes = int_checked_mul(length, (int64_t)dg_dtype_size(dtype));
-    give_storage(tensor, NULL, NULL);
+    give_storage(tensor, NULL, NULL, sym_const(length));
     tensor->storage->buffer = rt_buffer_new((size_t)bytes);
     tensor->storage->data = tensor->storage->buffer->data;
-    /* Nothing can change what a trace makes, since it makes it anew each time. */
-    tensor->storage->frozen = trace_graph() != NULL;
+    tensor->storage->is_local = trace_is_compiling();
     point_at_storage(tensor);
     return tensor;
 }
@@ -134,7 +156,8 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain)
         layout.strides[axis] = sym_const(plain->strides[axis]);
     }
     dg_tensor *tensor = new_tensor((dg_dtype)plain->dtype, &sizes, &layout);
-    give_storage(tensor, plain->buffer, plain->data);
+    give_storage(tensor, plain->buffer, plain->data, sym_const(rt_tensor_span(plain)));
+    tensor->storage->device = plain->device;
     tensor->plain = *plain;
     return tensor;
 }
@@ -142,7 +165,9 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain)
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout)
 {
     dg_tensor *tensor = new_tensor(value->dtype, &value->shape, layout);
-    give_storage(tensor, NULL, NULL);
+    give_storage(tensor, trace_active()->keeper, NULL, shape_numel(&value->shape));
+    tensor->storage->tracer = trace_active();
+    fake_storage_add(tensor->storage, value, &tensor->layout);
     trace_give_value(tensor, value);
     return tensor;
 }
@@ -153,13 +178,21 @@ dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tens
     dg_tensor *tensor = new_tensor(base->dtype, sizes, layout);
     tensor->storage = base->storage;
     atomic_fetch_add_explicit(&base->storage->references, 1, memory_order_relaxed);
-    if (value) {
-        trace_give_value(tensor, value);
+    if (base->value) {
+        trace_give_value(tensor, value ? value : fake_value(tensor));
     } else {
         describe_plainly(tensor);
         point_at_storage(tensor);
     }
     return tensor;
+}
+
+dg_tensor *tensor_new_alias(const dg_tensor *tensor)
+{
+    dg_tensor *alias = tensor_new_view(tensor, &tensor->shape, &tensor->layout, tensor->value);
+    alias->value_version = tensor->value_version;
+    alias->is_number = tensor->is_number;
+    return alias;
 }
 
 dg_tensor *tensor_new_composite(const tensor_part *parts, int count)
@@ -198,6 +231,23 @@ void tensor_expect_plain(const dg_tensor *tensor)
     if (tensor->plain.device != 0)
         raise_error(DG_ERROR_DEVICE, "this takes no tensor that is on a GPU; pass it to a compiled "
                                      "function as an input, or move it with dg_to_device");
+}
+
+void tensor_require_sizes(const dg_tensor *tensor, const dg_tensor *like, const char *role)
+{
+    tensor_expect_single(tensor);
+    sym same = sym_const(tensor->shape.rank == like->shape.rank);
+    for (int axis = 0; !sym_is(same, 0) && axis < like->shape.rank; axis++)
+        same = sym_and(same, sym_eq(tensor->shape.sizes[axis], like->shape.sizes[axis]));
+    SYM_REQUIRE(same, "%s must have the sizes %s, and has %s", role, shape_text(&like->shape),
+                shape_text(&tensor->shape));
+}
+
+dg_shape tensor_sizes(const dg_tensor *tensor)
+{
+    dg_shape sizes = {.rank = tensor->shape.rank};
+    memcpy(sizes.sizes, tensor->shape.sizes, sizeof sizes.sizes);
+    return sizes;
 }
 
 int tensor_wrap_axis(int64_t axis, int rank)

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_TENSOR_TENSOR_H
 #define DIMGUARD_FRONTEND_TENSOR_TENSOR_H
 
-#include <dimguard/tensor.h>
+#include <dimguard/autograd.h>
 
 #include "ir/graph.h"
 #include "runtime/tensor.h"
@@ -10,9 +10,22 @@
 /* What a tensor shares with its views. */
 typedef struct tensor_storage {
     atomic_int references;
-    rt_buffer *buffer; /* NULL if fake. */
+    atomic_llong version; /* Counts the writes. */
+    sym length;           /* In elements. */
+    int64_t device;
+    rt_buffer *buffer; /* If fake: the keeper of its fake mode, or NULL. */
     void *data;        /* Where offset 0 lies. */
-    bool frozen;       /* Compiled code may fold and pack the data. */
+
+    bool is_inference;
+    bool frozen; /* Compiled code may fold and pack the data. */
+    bool is_read_only;
+    bool is_local; /* A trace made it, and makes it anew each time, so it is a constant too. */
+
+    /* If fake. */
+    const struct trace *tracer;
+    struct fake_elements *elements;
+    bool is_outside;    /* It stands for an input or for a captured storage. */
+    bool is_read_whole; /* The model has used offsets in it. */
 } tensor_storage;
 
 /* A tensor's place in its storage, in elements. */
@@ -26,6 +39,23 @@ typedef struct tensor_part {
     dg_tensor *tensor;
 } tensor_part;
 
+/* Where a gradient goes: to a result of a node. */
+typedef struct grad_edge {
+    struct grad_node *node;
+    int result;
+    dg_dtype dtype;
+} grad_edge;
+
+/* A tensor's part in autograd. Only frontend/autograd/ changes it. */
+typedef struct tensor_history {
+    grad_edge edge;
+    bool requires_grad; /* A view also does if its base does. */
+    bool is_of_leaf;    /* It is a leaf that requires grad, or stands for a view of one. */
+    dg_tensor *base;    /* For a view: the tensor under it that is no view. */
+    dg_creation_meta creation;
+    int64_t version; /* For a view: its storage's, when `edge` was made. */
+} tensor_history;
+
 struct dg_tensor {
     atomic_int references;
     const dg_error *poison;
@@ -37,7 +67,10 @@ struct dg_tensor {
     bool is_number; /* From dg_float, dg_integer or dg_bool: it yields in type promotion. */
 
     rt_tensor plain; /* If real: the same as plain integers. */
-    ir_node *value;  /* If fake: its elements. */
+    ir_node *value;  /* If fake: its elements, as they were at that version of the storage. */
+    int64_t value_version;
+    bool is_outside; /* It stands for an input or a captured tensor. */
+    tensor_history history;
 
     int part_count; /* Above 0 for a composite, which has no storage. */
     tensor_part *parts;
@@ -60,9 +93,12 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain);
 /* A fake tensor in new storage, with the value's dtype and sizes. Only while tracing. */
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout);
 
-/* A tensor in the base's storage. It is fake if it has a value, and real if that is NULL. */
+/* A tensor in the base's storage. A fake one finds its elements there if `value` is NULL. */
 dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
                            ir_node *value);
+
+/* The same tensor again, with no history. */
+dg_tensor *tensor_new_alias(const dg_tensor *tensor);
 
 dg_tensor *tensor_new_composite(const tensor_part *parts, int count);
 
@@ -78,6 +114,17 @@ void tensor_expect_single(const dg_tensor *tensor);
 /* The same, and refuses one that is on a GPU. */
 void tensor_expect_plain(const dg_tensor *tensor);
 
+/* Requires the sizes of `like`. `role` is such as "the seed". */
+void tensor_require_sizes(const dg_tensor *tensor, const dg_tensor *like, const char *role);
+
+dg_shape tensor_sizes(const dg_tensor *tensor);
+
+/* Numbers and frozen tensors, which go with inference tensors as with normal ones. */
+static inline bool tensor_is_constant(const dg_tensor *tensor)
+{
+    return tensor->is_number || tensor->storage->frozen;
+}
+
 /* The descriptor of a real tensor on any device. */
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor);
 
@@ -87,6 +134,7 @@ int tensor_wrap_axis(int64_t axis, int rank);
 /* For a public function's CATCH: these note the latest error in the innermost scope, where the
  * first one sticks, and give a result that carries it. They never raise. */
 dg_tensor *tensor_poison(void);
+dg_tensors tensors_poison(int count); /* At least one. */
 dg_int size_poison(void);
 dg_status scope_note_error(void);
 

@@ -3,6 +3,7 @@
 #define DIMGUARD_DIMGUARD_H
 
 #include <dimguard/artifact.h>
+#include <dimguard/autograd.h>
 #include <dimguard/buffer.h>
 #include <dimguard/custom.h>
 #include <dimguard/device.h>
@@ -13,6 +14,7 @@
 #include <dimguard/io.h>
 #include <dimguard/marks.h>
 #include <dimguard/model.h>
+#include <dimguard/modes.h>
 #include <dimguard/ops.h>
 #include <dimguard/registry.h>
 #include <dimguard/replay.h>

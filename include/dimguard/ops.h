@@ -9,6 +9,7 @@
 #include <dimguard/elementwise.h>
 #include <dimguard/indexing.h>
 #include <dimguard/layers.h>
+#include <dimguard/mutation.h>
 #include <dimguard/reductions.h>
 #include <dimguard/views.h>
 

@@ -36,13 +36,14 @@ DG_API dg_tensor *dg_integer_at(const char *where, dg_int value);
 #define dg_integer(n) dg_integer_at(DG_HERE, DG_INT(n))
 
 /* Promises that the data will not change until dg_refresh, so that compiled functions that capture
- * the tensor may fold and pack it. Otherwise they read it on every call. Returns the tensor. */
+ * the tensor may fold and pack it. Otherwise they read it on every call. In-place ops refuse it.
+ * Returns the tensor. */
 DG_API dg_tensor *dg_freeze(dg_tensor *tensor);
 
 /* DG_OK, or the kind of a poison tensor's error, which then becomes dg_last_error. */
 DG_API dg_status dg_tensor_status(const dg_tensor *tensor);
 
-/* Whether the tensor stands for sizes and a dtype only, as those inside a trace do. */
+/* Whether the tensor stands for sizes and a dtype only, as in a trace or in fake mode. */
 DG_API bool dg_is_fake(const dg_tensor *tensor);
 
 DG_API dg_dtype dg_dtype_of(const dg_tensor *tensor);
@@ -54,6 +55,10 @@ DG_API dg_int dg_size_at(const char *where, const dg_tensor *tensor, int axis);
 DG_API dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis);
 #define dg_stride(tensor, axis) dg_stride_at(DG_HERE, tensor, axis)
 DG_API dg_int dg_numel(const dg_tensor *tensor);
+
+/* A tensor and its views share a storage, in which each starts at its offset, in elements. */
+DG_API dg_int dg_storage_offset(const dg_tensor *tensor);
+DG_API bool dg_shares_storage(dg_tensor *a, dg_tensor *b);
 
 /* The value of an integer or bool tensor with one element. While tracing it is an unbacked symbol
  * (u0, u1, ...), which compiled code learns at run time; dg_check narrows it. */

@@ -53,4 +53,10 @@ DG_API dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int 
 DG_API dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis);
 #define dg_split_with_sizes(x, sizes, axis) dg_split_with_sizes_at(DG_HERE, x, sizes, axis)
 
+/* Any view of the tensor's storage, in elements. An offset of -1 keeps the tensor's own. */
+DG_API dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes,
+                                   dg_shape strides, dg_int offset);
+#define dg_as_strided(x, sizes, strides, offset)                                                   \
+    dg_as_strided_at(DG_HERE, x, sizes, strides, DG_INT(offset))
+
 #endif

@@ -89,11 +89,11 @@ TEST(a_trace_cannot_be_cheated)
 {
     dg_tensor *x = sample(2);
     assert_ok(dg_prepare(compile_unary(keeps_its_input, NULL).function, &x));
-    assert_status(dg_tensor_status(dg_sin(escaped)), DG_ERROR_ARGUMENT);
+    assert_status(dg_tensor_status(dg_sin(escaped)), DG_ERROR_FOREIGN_FAKE);
     dg_release(escaped);
 
     unfrozen = sample(1);
-    assert_status(call(compile_unary(reads_its_input, NULL), x), DG_ERROR_DATA_DEPENDENT);
+    assert_status(call(compile_unary(reads_its_input, NULL), x), DG_ERROR_NO_DATA);
     assert_status(call(compile_unary(reads_a_capture, NULL), x), DG_ERROR_DATA_DEPENDENT);
     dg_freeze(unfrozen);
     assert_ok(call(compile_unary(reads_a_capture, NULL), x));

@@ -1,0 +1,229 @@
+#include "frontend/autograd/history.h"
+
+#include <inttypes.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "frontend/autograd/strided.h"
+#include "frontend/tensor/modes.h"
+
+enum {
+    STATE_REQUIRES_GRAD = 1,
+    STATE_HAS_NODE = 2,
+    STATE_NOT_LEAF = 4,
+    STATE_OF_LEAF = 8,
+    STATE_INFERENCE = 16,
+    STATE_STALE = 32,
+    STATE_CREATION = 64, /* Times a dg_creation_meta. */
+};
+
+static atomic_llong next_sequence;
+
+static grad_node *retain(grad_node *node)
+{
+    if (node)
+        atomic_fetch_add_explicit(&node->references, 1, memory_order_relaxed);
+    return node;
+}
+
+static void drop(grad_node *node, grad_node **doomed)
+{
+    if (node && atomic_fetch_sub_explicit(&node->references, 1, memory_order_acq_rel) == 1) {
+        node->next_to_free = *doomed;
+        *doomed = node;
+    }
+}
+
+/* Not by recursion, as a history may be very long. */
+void grad_node_release(grad_node *node)
+{
+    grad_node *doomed = NULL;
+    drop(node, &doomed);
+    while (doomed) {
+        grad_node *freed = doomed;
+        doomed = freed->next_to_free;
+        for (int i = 0; i < freed->edge_count; i++)
+            drop(freed->edges[i].node, &doomed);
+        dg_release(freed->grad);
+        arena_clear(&freed->arena);
+        memory_free(freed);
+    }
+}
+
+static void release_deferred(void *node)
+{
+    grad_node_release(node);
+}
+
+static grad_node *node_with_edges(const char *name, const grad_edge *edges, int edge_count,
+                                  int result_count)
+{
+    grad_node *node = memory_alloc(sizeof *node);
+    node->references = 1;
+    arena_defer(scratch(), release_deferred, node);
+    node->sequence = atomic_fetch_add(&next_sequence, 1);
+    node->name = arena_strdup(&node->arena, name);
+    node->where = arena_strdup(&node->arena, current_where());
+    node->result_count = result_count;
+    node->edges = ARENA_COPY(&node->arena, grad_edge, edges, edge_count);
+    for (; node->edge_count < edge_count; node->edge_count++)
+        retain(edges[node->edge_count].node);
+    return node;
+}
+
+grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count)
+{
+    grad_edge *edges = ARENA_ARRAY(scratch(), grad_edge, operands.count);
+    for (int i = 0; i < operands.count; i++) {
+        if (operands.items[i])
+            edges[i] = history_edge(operands.items[i]);
+    }
+    return node_with_edges(name, edges, operands.count, result_count);
+}
+
+saved_tensor grad_node_save(grad_node *node, const dg_tensor *tensor)
+{
+    dg_tensor *alias = tensor_new_alias(tensor);
+    tensor_defer(&node->arena, dg_keep(alias));
+    return (saved_tensor){alias, tensor->storage->version};
+}
+
+dg_tensor *grad_node_unpack(const grad_node *node, saved_tensor saved)
+{
+    int64_t changes = saved.tensor->storage->version - saved.version;
+    if (changes != 0)
+        raise_at(node->where, DG_ERROR_SAVED_CHANGED,
+                 "the gradient of %s needs a %s tensor of sizes %s that has had %" PRId64
+                 " in-place change%s since; change a clone, or change it after the backward pass",
+                 node->name, dg_dtype_name(saved.tensor->dtype), shape_text(&saved.tensor->shape),
+                 changes, changes == 1 ? "" : "s");
+    return saved.tensor;
+}
+
+bool history_is_tracked(const dg_tensor *tensor)
+{
+    const tensor_history *own = &tensor->history;
+    return !tensor->storage->is_inference &&
+           (own->requires_grad || (own->base && own->base->history.requires_grad));
+}
+
+bool history_records(dg_tensors operands)
+{
+    for (int i = 0; modes_record() && i < operands.count; i++) {
+        if (operands.items[i] && history_is_tracked(operands.items[i]))
+            return true;
+    }
+    return false;
+}
+
+void history_set(dg_tensor *tensor, grad_node *node, int result)
+{
+    grad_node *earlier = tensor->history.edge.node;
+    tensor->history.edge = (grad_edge){retain(node), result, tensor->dtype};
+    tensor->history.requires_grad = node != NULL;
+    tensor->history.version = tensor->storage->version;
+    grad_node_release(earlier);
+}
+
+static bool is_stale(const dg_tensor *tensor)
+{
+    const tensor_history *own = &tensor->history;
+    return (own->base || own->creation != DG_CREATION_DEFAULT) && history_is_tracked(tensor) &&
+           own->version != tensor->storage->version;
+}
+
+static bool is_due_for_renewal(const dg_tensor *tensor)
+{
+    return is_stale(tensor) && tensor->history.creation == DG_CREATION_DEFAULT;
+}
+
+bool history_is_leaf(const dg_tensor *tensor)
+{
+    const grad_node *node = tensor->history.edge.node;
+    return (!node || node->is_leaf) && !is_due_for_renewal(tensor);
+}
+
+grad_edge history_edge(dg_tensor *tensor)
+{
+    tensor_history *own = &tensor->history;
+    if (!is_stale(tensor))
+        return own->edge;
+    bool in_inference = own->creation == DG_CREATION_INFERENCE_MODE;
+    if (own->creation != DG_CREATION_DEFAULT)
+        raise_error(in_inference ? DG_ERROR_INFERENCE_VIEW_STALE : DG_ERROR_NO_GRAD_VIEW_STALE,
+                    "this view was made %s and its base has since changed in place, so autograd "
+                    "cannot place it; take the view again with grad on",
+                    in_inference ? "in inference mode" : "with grad off or by a compiled function");
+    grad_node *node = node_with_edges("aten::as_strided", &own->base->history.edge, 1, 1);
+    differentiate_as_view(node, own->base, tensor);
+    history_set(tensor, node, 0);
+    return own->edge;
+}
+
+void history_note_view(dg_tensor *view, dg_tensor *parent)
+{
+    if (parent->storage->is_inference)
+        return;
+    tensor_history *own = &view->history;
+    own->base = dg_keep(parent->history.base ? parent->history.base : parent);
+    own->version = view->storage->version;
+    own->creation = parent->history.creation;
+    if (modes_now().inference)
+        own->creation = DG_CREATION_INFERENCE_MODE;
+    else if (modes_now().no_grad && own->creation == DG_CREATION_DEFAULT)
+        own->creation = DG_CREATION_NO_GRAD_MODE;
+}
+
+static void pass_on(const grad_node *node, const grad_step *step)
+{
+    (void)node;
+    step->edges[0] = step->results[0];
+}
+
+void history_note_write(dg_tensor *target, grad_edge value, const char *name)
+{
+    dg_tensor *base = target->history.base;
+    if (!dtype_is_float(target->dtype))
+        return;
+    grad_edge edges[] = {value, base ? base->history.edge : (grad_edge){0}};
+    grad_node *node = node_with_edges(name, edges, base ? 2 : 1, 1);
+    node->differentiate = pass_on;
+    if (base)
+        differentiate_as_write(node, base, target);
+    history_set(base ? base : target, node, 0);
+}
+
+history_state history_state_of(const dg_tensor *tensor)
+{
+    const tensor_history *own = &tensor->history;
+    if (tensor->storage->is_inference)
+        return STATE_INFERENCE | (own->requires_grad ? STATE_REQUIRES_GRAD : 0);
+    int state = STATE_CREATION * (int)own->creation;
+    if (!history_is_tracked(tensor))
+        return (history_state)state;
+    bool is_renewed = is_due_for_renewal(tensor);
+    const tensor_history *root = own->base ? &own->base->history : own;
+    state |= STATE_REQUIRES_GRAD;
+    state |= own->edge.node || is_renewed ? STATE_HAS_NODE : 0;
+    state |= history_is_leaf(tensor) ? 0 : STATE_NOT_LEAF;
+    state |= root->is_of_leaf ? STATE_OF_LEAF : 0;
+    state |= is_stale(tensor) && !is_renewed ? STATE_STALE : 0;
+    return (history_state)state;
+}
+
+void history_imitate(dg_tensor *fake, history_state state)
+{
+    tensor_history *own = &fake->history;
+    fake->storage->is_inference = state & STATE_INFERENCE;
+    if (state & STATE_HAS_NODE) {
+        grad_node *node = node_with_edges("an op outside the trace", NULL, 0, 1);
+        node->is_leaf = !(state & STATE_NOT_LEAF);
+        node->is_outside = true;
+        history_set(fake, node, 0);
+    }
+    own->requires_grad = state & STATE_REQUIRES_GRAD;
+    own->is_of_leaf = state & STATE_OF_LEAF;
+    own->creation = (dg_creation_meta)(state / STATE_CREATION);
+    own->version = fake->storage->version - ((state & STATE_STALE) != 0);
+}

@@ -1,0 +1,80 @@
+/* What autograd remembers: a graph of nodes, and each tensor's place in it. */
+#ifndef DIMGUARD_FRONTEND_AUTOGRAD_HISTORY_H
+#define DIMGUARD_FRONTEND_AUTOGRAD_HISTORY_H
+
+#include <dimguard/autograd.h>
+
+#include "frontend/tensor/tensor.h"
+
+/* The gradients that a pass has for a node's results, and those that it wants for its edges. */
+typedef struct grad_step {
+    dg_tensor *const *results; /* NULL for one that was not used. */
+    const bool *is_wanted;
+    dg_tensor **edges; /* All NULL, which means zero. */
+} grad_step;
+
+typedef struct grad_node {
+    atomic_int references;
+    int64_t sequence; /* Its edges lead to lower ones. */
+    arena arena;
+    const char *name;
+    const char *where;
+    int result_count;
+    int edge_count;
+    grad_edge *edges;
+
+    /* NULL for a leaf, and for a tensor whose history lies outside the trace. It may raise. */
+    void (*differentiate)(const struct grad_node *node, const grad_step *step);
+    void *context;
+
+    bool is_leaf;
+    bool is_outside; /* It stands for an input or a captured tensor of a compiled function. */
+    dg_tensor *grad; /* A leaf's. */
+    struct grad_node *next_to_free;
+} grad_node;
+
+/* A node with an edge to each operand, which may be NULL. The scratch arena holds its reference. */
+grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count);
+
+void grad_node_release(grad_node *node);
+
+/* What a node keeps of a tensor: its storage, without its history. */
+typedef struct saved_tensor {
+    dg_tensor *tensor;
+    int64_t version;
+} saved_tensor;
+
+saved_tensor grad_node_save(grad_node *node, const dg_tensor *tensor);
+
+/* Raises DG_ERROR_SAVED_CHANGED if it has changed in place. */
+dg_tensor *grad_node_unpack(const grad_node *node, saved_tensor saved);
+
+/* Whether gradients flow to it. An inference tensor's flag does not count. */
+bool history_is_tracked(const dg_tensor *tensor);
+
+bool history_is_leaf(const dg_tensor *tensor);
+
+/* Whether an op on these is to be recorded now. An item may be NULL. */
+bool history_records(dg_tensors operands);
+
+/* Where its gradient goes. A view's is renewed if its storage has changed, or else this raises. */
+grad_edge history_edge(dg_tensor *tensor);
+
+/* Makes the tensor that result of the node. */
+void history_set(dg_tensor *tensor, grad_node *node, int result);
+
+/* Notes that a new tensor is a view of another, made in today's modes. */
+void history_note_view(dg_tensor *view, dg_tensor *parent);
+
+/* Notes that the target has been overwritten by a tensor with this edge. If it is a view, the
+ * history of its base changes. */
+void history_note_write(dg_tensor *target, grad_edge value, const char *name);
+
+/* All that ops can observe of a tensor's history, for guards. */
+typedef uint8_t history_state;
+history_state history_state_of(const dg_tensor *tensor);
+
+/* Gives a new fake tensor that state. */
+void history_imitate(dg_tensor *fake, history_state state);
+
+#endif

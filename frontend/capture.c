@@ -1,0 +1,108 @@
+#include "frontend/capture.h"
+
+#include "base/error.h"
+#include "frontend/autograd/history.h"
+#include "frontend/tensor/storage.h"
+#include "ir/build.h"
+
+static bool is_constant(const dg_tensor *real)
+{
+    return (real->storage->frozen || real->storage->is_local) && real->storage->device == 0;
+}
+
+/* Real tensors are kept too, so that no other can come to have their address. */
+static dg_tensor *kept(const trace *tracing, dg_tensor *tensor)
+{
+    tensor_defer(tracing->owner, dg_keep(tensor));
+    return tensor;
+}
+
+static bool is_whole_storage(const dg_tensor *real)
+{
+    return rt_tensor_is_contiguous(&real->plain) && sym_is(real->layout.offset, 0) &&
+           sym_is(real->storage->length, rt_tensor_numel(&real->plain));
+}
+
+static dg_tensor *whole_storage(dg_tensor *real)
+{
+    shape flat = {1, {real->storage->length}};
+    return is_whole_storage(real) ? real : tensor_new_view(real, &flat, NULL, NULL);
+}
+
+static ir_node *elements_of(ir_graph *graph, const dg_tensor *packed)
+{
+    if (!is_constant(packed))
+        return ir_input(graph, packed->dtype, &packed->shape);
+    rt_buffer *buffer = packed->plain.buffer;
+    if (!buffer)
+        buffer = rt_buffer_defer(scratch(), rt_buffer_wrap(packed->plain.data, 0, NULL, NULL));
+    return ir_constant(graph, packed->dtype, &packed->shape, packed->plain.data, buffer);
+}
+
+static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool is_input)
+{
+    stand_in pair = {kept(tracing, whole), kept(tracing, fake)};
+    if (is_input)
+        VEC_PUSH(tracing->owner, &tracing->captures, pair);
+    *map_at_pointer(tracing->owner, &tracing->stand_ins, whole->storage) = fake;
+}
+
+static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
+{
+    dg_tensor *whole = whole_storage(real);
+    ir_node *value = elements_of(tracing->graph, whole);
+    dg_tensor *fake = tensor_new_fake(value, NULL);
+    const tensor_storage *source = real->storage;
+    fake->value_version = fake->storage->version = source->version;
+    fake->storage->device = tracing->keeper ? source->device : 0;
+    fake->storage->frozen = source->frozen;
+    fake->storage->is_read_only = source->is_read_only;
+    fake->storage->is_outside = !source->is_local;
+    note_storage(tracing, whole, fake, value->op == IR_INPUT);
+    return fake;
+}
+
+void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *place, bool is_read)
+{
+    dg_tensor *whole = whole_storage(real);
+    tensor_layout layout = tensor_contiguous_layout(&whole->shape);
+    layout.offset = place->layout.offset;
+    ir_node *value = is_read ? elements_of(tracing->graph, whole) : NULL;
+    if (value)
+        fake_storage_add(place->storage, value, &layout);
+    note_storage(tracing, whole, tensor_new_view(place, &whole->shape, &layout, value), is_read);
+}
+
+dg_tensor *capture_tensor(trace *tracing, dg_tensor *real)
+{
+    dg_tensor *fake = map_get_pointer(&tracing->stand_ins, real);
+    if (fake)
+        return fake;
+    dg_tensor *whole = map_get_pointer(&tracing->stand_ins, real->storage);
+    whole = whole ? whole : capture_storage(tracing, real);
+    tensor_layout layout = real->layout;
+    layout.offset = sym_add(layout.offset, whole->layout.offset);
+    /* Kernels can pack a constant better than a view of one. */
+    bool is_packed_constant =
+        real->storage->frozen && is_constant(real) && rt_tensor_is_contiguous(&real->plain);
+    fake = tensor_new_view(whole, &real->shape, &layout,
+                           is_packed_constant ? elements_of(tracing->graph, real) : NULL);
+    fake->is_number = real->is_number;
+    fake->is_outside = !real->storage->is_local;
+    history_imitate(fake, history_state_of(real));
+    stand_in pair = {kept(tracing, real), kept(tracing, fake)};
+    if (!is_constant(real))
+        VEC_PUSH(tracing->owner, &tracing->captured_tensors, pair);
+    *map_at_pointer(tracing->owner, &tracing->stand_ins, real) = fake;
+    return fake;
+}
+
+bool capture_is_known(const dg_tensor *real)
+{
+    const trace *tracing = trace_active();
+    if (!tracing)
+        return true;
+    const dg_tensor *whole = map_get_pointer(&tracing->stand_ins, real->storage);
+    bool is_written = whole && whole->storage->version != real->storage->version;
+    return !is_written && (is_constant(real) || tracing->keeper);
+}

@@ -1,0 +1,113 @@
+#include "frontend/tensor/modes.h"
+
+#include <pthread.h>
+
+#include "base/error.h"
+#include "frontend/tracer.h"
+
+typedef struct mode_frame {
+    struct mode_frame *outer;
+    modes state;
+    arena *owner; /* NULL for one that the library holds. */
+} mode_frame;
+
+static _Thread_local mode_frame *innermost;
+static pthread_key_t thread_end_key;
+static pthread_once_t thread_end_key_once = PTHREAD_ONCE_INIT;
+
+modes modes_now(void)
+{
+    return innermost ? innermost->state : (modes){0};
+}
+
+bool modes_record(void)
+{
+    return !modes_now().no_grad && !modes_now().inference;
+}
+
+static void end_innermost(void)
+{
+    mode_frame *ended = innermost;
+    innermost = ended->outer;
+    if (ended->owner)
+        arena_free(ended->owner);
+}
+
+static void end_through(void *last)
+{
+    for (bool ended = false; innermost && !ended; end_innermost())
+        ended = innermost == last;
+}
+
+void modes_hold(modes wanted)
+{
+    innermost = ARENA_COPY(scratch(), mode_frame, (&(mode_frame){innermost, wanted, NULL}), 1);
+    arena_defer(scratch(), end_through, innermost);
+}
+
+static void create_thread_end_key(void)
+{
+    (void)pthread_key_create(&thread_end_key, end_through);
+}
+
+void modes_begin(arena *owner, modes wanted)
+{
+    innermost = ARENA_COPY(owner, mode_frame, (&(mode_frame){innermost, wanted, owner}), 1);
+    arena_cancel(scratch(), owner);
+    /* No frame has the key's address, so the thread's end ends them all. */
+    pthread_once(&thread_end_key_once, create_thread_end_key);
+    (void)pthread_setspecific(thread_end_key, &thread_end_key);
+}
+
+static dg_status begin(modes wanted)
+{
+    CATCH(frame)
+        return scope_note_error();
+    modes_begin(arena_new_child(scratch()), wanted);
+    return DG_OK;
+}
+
+dg_status dg_mode_end(void)
+{
+    CATCH(frame)
+        return scope_note_error();
+    if (!innermost || !innermost->owner)
+        raise_error(DG_ERROR_ARGUMENT, "dg_mode_end has no mode that was begun to match");
+    end_innermost();
+    return DG_OK;
+}
+
+dg_status dg_grad_mode_begin(bool enabled)
+{
+    modes wanted = modes_now();
+    wanted.no_grad = !enabled;
+    trace_note_autograd_use();
+    return begin(wanted);
+}
+
+dg_status dg_inference_mode_begin(bool enabled)
+{
+    modes wanted = modes_now();
+    wanted.inference = wanted.no_grad = enabled;
+    trace_note_autograd_use();
+    return begin(wanted);
+}
+
+dg_status dg_cross_check_begin(void)
+{
+    modes wanted = modes_now();
+    wanted.cross_checks = true;
+    return begin(wanted);
+}
+
+bool dg_is_grad_enabled(void)
+{
+    trace_note_autograd_use();
+    return !modes_now().no_grad;
+}
+
+bool dg_is_inference_mode(void)
+{
+    trace_note_autograd_use();
+    return modes_now().inference;
+}

@@ -1,0 +1,29 @@
+/* This thread's modes. */
+#ifndef DIMGUARD_FRONTEND_TENSOR_MODES_H
+#define DIMGUARD_FRONTEND_TENSOR_MODES_H
+
+#include <dimguard/modes.h>
+
+#include "base/arena.h"
+
+typedef struct modes {
+    bool no_grad;
+    bool inference;
+    bool cross_checks;
+    bool in_op; /* Calls are parts of an op or of a gradient, whose operands have been admitted. */
+} modes;
+
+modes modes_now(void);
+
+/* Whether autograd records ops. */
+bool modes_record(void);
+
+/* Puts the modes in force until the scratch arena is cleared. A user's dg_mode_end cannot end them,
+ * and what a user has begun since ends with them. */
+void modes_hold(modes wanted);
+
+/* Begins a mode that dg_mode_end ends. `owner` is a child of the scratch arena, which the mode
+ * takes over and frees then. */
+void modes_begin(arena *owner, modes wanted);
+
+#endif

@@ -1,0 +1,150 @@
+#include "frontend/tensor/storage.h"
+
+#include "base/error.h"
+#include "ir/build.h"
+#include "runtime/device.h"
+
+/* Elements, and where they lie. */
+typedef struct piece {
+    ir_node *value;
+    tensor_layout layout;
+} piece;
+
+/* Most storages are never read but through the views that were traced, so `flat` is made late. */
+struct fake_elements {
+    VEC(const piece *) pieces;
+    ir_node *flat;
+};
+
+/* Whether the form of the strides shows the elements to be packed with the axes in some order. It
+ * gives that order, outermost first. */
+static bool find_packed_order(const shape *sizes, const tensor_layout *layout, int *order)
+{
+    uint32_t placed = 0;
+    sym count = sym_const(1);
+    sym stride = count;
+    for (int place = sizes->rank - 1; place >= 0; place--) {
+        int axis = sizes->rank - 1;
+        while (axis >= 0 && (placed >> axis & 1 || !(sym_is(sizes->sizes[axis], 1) ||
+                                                     sym_same(layout->strides[axis], stride) ||
+                                                     sym_same(layout->strides[axis], count))))
+            axis--;
+        if (axis < 0)
+            return false;
+        order[place] = axis;
+        placed |= 1U << axis;
+        count = sym_mul(count, sizes->sizes[axis]);
+        stride = sym_mul(stride, sym_max(sizes->sizes[axis], sym_const(1)));
+    }
+    return true;
+}
+
+sym tensor_extent(const shape *sizes, const tensor_layout *layout)
+{
+    int order[DG_MAX_RANK];
+    if (find_packed_order(sizes, layout, order))
+        return sym_add(layout->offset, shape_numel(sizes));
+    sym span = sym_const(1);
+    for (int axis = 0; axis < sizes->rank; axis++)
+        span = sym_add(span, sym_mul(sym_offset(sizes->sizes[axis], -1), layout->strides[axis]));
+    return sym_add(layout->offset, sym_mul(span, sym_ne(shape_numel(sizes), sym_const(0))));
+}
+
+static bool fills(const tensor_storage *storage, const shape *sizes, const tensor_layout *layout,
+                  int *order)
+{
+    return sym_is(layout->offset, 0) && sym_same(shape_numel(sizes), storage->length) &&
+           find_packed_order(sizes, layout, order);
+}
+
+bool tensor_fills_storage(const dg_tensor *tensor)
+{
+    int order[DG_MAX_RANK];
+    return fills(tensor->storage, &tensor->shape, &tensor->layout, order);
+}
+
+void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout)
+{
+    arena *owner = value->graph->arena;
+    if (!storage->elements)
+        storage->elements = ARENA_NEW(owner, struct fake_elements);
+    VEC_PUSH(owner, &storage->elements->pieces,
+             ARENA_COPY(owner, piece, (&(piece){value, *layout}), 1));
+}
+
+static ir_node *flattened(ir_node *x)
+{
+    return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
+}
+
+static ir_node *overwritten(ir_node *flat, const piece *part)
+{
+    ir_node *places = ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
+                                    part->layout.strides, part->layout.offset);
+    return ir_scatter(flat, flattened(places), flattened(part->value), 0, IR_SELECT);
+}
+
+ir_node *fake_storage_value(const dg_tensor *tensor)
+{
+    const tensor_storage *storage = tensor->storage;
+    struct fake_elements *known = storage->elements;
+    if (known->flat)
+        return known->flat;
+    const piece *first = known->pieces.items[0];
+    int order[DG_MAX_RANK];
+    bool is_whole = fills(storage, &first->value->shape, &first->layout, order);
+    shape sizes = {1, {storage->length}};
+    ir_node *flat = is_whole ? flattened(ir_permute(first->value, order))
+                             : ir_broadcast(ir_int(first->value->graph, tensor->dtype, 0), &sizes);
+    for (int i = is_whole; i < known->pieces.count; i++)
+        flat = overwritten(flat, known->pieces.items[i]);
+    known->flat = flat;
+    return flat;
+}
+
+static bool lies_on(const dg_tensor *tensor, const piece *part)
+{
+    bool same = shape_same(&tensor->shape, &part->value->shape) &&
+                sym_same(tensor->layout.offset, part->layout.offset);
+    for (int axis = 0; same && axis < tensor->shape.rank; axis++)
+        same = sym_same(tensor->layout.strides[axis], part->layout.strides[axis]);
+    return same;
+}
+
+ir_node *fake_value(dg_tensor *tensor)
+{
+    const tensor_storage *storage = tensor->storage;
+    if (tensor->value && tensor->value_version == storage->version)
+        return tensor->value;
+    const struct fake_elements *known = storage->elements;
+    tensor->value = known->pieces.count == 1 && lies_on(tensor, known->pieces.items[0])
+                        ? known->pieces.items[0]->value
+                        : ir_as_strided(fake_storage_value(tensor), &tensor->shape,
+                                        tensor->layout.strides, tensor->layout.offset);
+    tensor->value_version = storage->version;
+    return tensor->value;
+}
+
+static void write_fake(const dg_tensor *target, ir_node *value)
+{
+    /* The sizes are equal, but may be spelled otherwise. */
+    ir_view_map same = ir_identity_map(target->shape.rank);
+    piece written = {ir_view(value, &target->shape, &same), target->layout};
+    struct fake_elements *next = ARENA_NEW(value->graph->arena, struct fake_elements);
+    if (tensor_fills_storage(target))
+        VEC_PUSH(value->graph->arena, &next->pieces,
+                 ARENA_COPY(value->graph->arena, piece, &written, 1));
+    else
+        next->flat = overwritten(fake_storage_value(target), &written);
+    target->storage->elements = next;
+}
+
+void tensor_write(dg_tensor *target, dg_tensor *value)
+{
+    ENSURE(target->dtype == value->dtype && !target->value == !value->value);
+    if (target->value)
+        write_fake(target, fake_value(value));
+    else
+        rt_device_copy(&target->plain, &value->plain);
+    target->storage->version++;
+}

@@ -1,0 +1,29 @@
+/* Reading and writing elements through a storage. While tracing, a write makes new values: the
+ * storage's elements are replaced, and each of its views finds its own in them when it is next
+ * read.
+ */
+#ifndef DIMGUARD_FRONTEND_TENSOR_STORAGE_H
+#define DIMGUARD_FRONTEND_TENSOR_STORAGE_H
+
+#include "frontend/tensor/tensor.h"
+
+/* Stores a tensor of the same dtype and sizes, which may overlap it, and moves the version. Both
+ * are real or both are fake. It checks no rule of autograd. */
+void tensor_write(dg_tensor *target, dg_tensor *value);
+
+/* A fake tensor's elements as they are now. */
+ir_node *fake_value(dg_tensor *tensor);
+
+/* Every element of a fake tensor's storage, as a node of rank 1. */
+ir_node *fake_storage_value(const dg_tensor *tensor);
+
+/* Says what a part of a fake storage holds before anything has read or written it. */
+void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout);
+
+/* The length of the least storage that holds such a tensor. */
+sym tensor_extent(const shape *sizes, const tensor_layout *layout);
+
+/* Whether the form of its strides shows that each element of the storage appears once in it. */
+bool tensor_fills_storage(const dg_tensor *tensor);
+
+#endif

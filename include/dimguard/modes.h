@@ -1,0 +1,56 @@
+/* Modes change what ops do. Each thread has its own, and they nest: every `begin` that succeeds is
+ * undone by one dg_mode_end. They own no tensors, which outlive them. */
+#ifndef DIMGUARD_MODES_H
+#define DIMGUARD_MODES_H
+
+#include <dimguard/tensor.h>
+
+/* Ends the mode that began last. */
+DG_API dg_status dg_mode_end(void);
+
+/* Whether ops are recorded for autograd. It is on until it is turned off. */
+DG_API dg_status dg_grad_mode_begin(bool enabled);
+DG_API bool dg_is_grad_enabled(void);
+
+/* Inside, nothing is recorded and new tensors are inference tensors. Turning it on turns grad mode
+ * off, and the other way round. */
+DG_API dg_status dg_inference_mode_begin(bool enabled);
+DG_API bool dg_is_inference_mode(void);
+
+/* Inside, each op on real tensors runs on fake ones too, and fails with DG_ERROR_CROSS_CHECK unless
+ * those predicted its results. */
+DG_API dg_status dg_cross_check_begin(void);
+
+/* The symbols of fake modes, and what is known about them. Many threads may use one. */
+typedef struct dg_shape_env dg_shape_env;
+
+DG_API dg_status dg_shape_env_new(dg_shape_env **out);
+
+/* The modes and fake tensors that use it keep it alive. */
+DG_API void dg_shape_env_free(dg_shape_env *environment);
+
+/* Zero is the default of every field but `size`. */
+typedef struct dg_fake_options {
+    size_t size;               /* sizeof(dg_fake_options) */
+    dg_shape_env *environment; /* By default, the one that the process shares. */
+    bool refuses_real;         /* Ops refuse real tensors, which they would otherwise convert. */
+    bool gives_placeholders;   /* Reading a fake tensor gives zeros, and is no error. */
+} dg_fake_options;
+
+/* Inside, ops and dg_tensor_new give fake tensors. `options` may be NULL. In a model that is being
+ * traced, tensors are fake already and it changes nothing. */
+DG_API dg_status dg_fake_mode_begin(const dg_fake_options *options);
+
+/* Calls `body` in fake mode, in a scope of its own. Returns the first error that it met. */
+DG_API dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *user),
+                                   void *user);
+
+/* In fake mode: the fake tensor that stands for a real one. It has the same layout, and shares its
+ * storage with the same others. A fake tensor is returned as it is. */
+DG_API dg_tensor *dg_to_fake(dg_tensor *tensor);
+
+/* In fake mode: a symbolic size in [min, max], whose name is new to the environment. A branch on it
+ * goes as it would at `example`, and is a fact from then on. */
+DG_API dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example);
+
+#endif
