@@ -49,6 +49,20 @@ static ir_node *power(ir_node *a, ir_node *b)
     return a->dtype == DG_BOOL ? at_least(a, b) : ir_binary(IR_POW, a, b);
 }
 
+static ir_node *shifted_left(ir_node *a, ir_node *b)
+{
+    return node_mul(a, power(node_like(a, 2), b));
+}
+
+static ir_node *shifted_right(ir_node *a, ir_node *b)
+{
+    int value_bits = 8 * (int)dg_dtype_size(a->dtype) - dtype_is_signed(a->dtype);
+    ir_node *keeps_some =
+        ir_binary(IR_AND, at_least(b, node_like(b, 0)), node_below(b, value_bits));
+    ir_node *sign = ir_unary(IR_NEG, ir_cast(node_below(a, 0), a->dtype));
+    return ir_select(keeps_some, floor_quotient(a, power(node_like(a, 2), b)), sign);
+}
+
 static void check_pow(op_call *call)
 {
     if (!call->args[1].tensor->is_number)
@@ -62,6 +76,7 @@ static void check_pow(op_call *call)
     "float16[4]; int32[6] int64[6]+; int64[4] -3; int16[3] float32[]+; float32[0,3] float32[1,1]"
 #define ON_ALL ON_NUMBERS "; bool[4,1] bool[3]; float32[9,1]! float32[9]!"
 #define ON_BITS "int32[2,3] int8[3]; bool[4,1] bool[3]; uint8[5] 6"
+#define ON_SHIFTS "int32[2,3] int32[3]+; int8[20] int8[20]~10; uint8[5] 7"
 
 /* The op, its name in the schema, its samples and its traits. */
 #define BINARY_OPS(X)                                                                              \
@@ -78,6 +93,13 @@ static void check_pow(op_call *call)
     X(fmod, "aten::fmod.Tensor", ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM)            \
     X(minimum, "aten::minimum", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MIN)              \
     X(maximum, "aten::maximum", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MAX)              \
+    X(atan2, "aten::atan2",                                                                        \
+      "float32[2,3] float32[3]; int32[6] int8[6]; float64[9,1]! float64[9]!", GIVES_FLOAT, FLOATS, \
+      .binary = node_atan2)                                                                        \
+    X(bitwise_left_shift, "aten::bitwise_left_shift.Tensor", ON_SHIFTS, KEEPS_DTYPE, INTEGERS,     \
+      .binary = shifted_left)                                                                      \
+    X(bitwise_right_shift, "aten::bitwise_right_shift.Tensor", ON_SHIFTS, KEEPS_DTYPE, INTEGERS,   \
+      .binary = shifted_right)                                                                     \
     X(bitwise_and, "aten::bitwise_and.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_AND)    \
     X(bitwise_or, "aten::bitwise_or.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_OR)       \
     X(bitwise_xor, "aten::bitwise_xor.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_XOR)    \

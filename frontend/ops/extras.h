@@ -5,6 +5,23 @@
 
 #include "frontend/ops/op.h"
 
+/* A view of all of `x`. */
+dg_tensor *op_alias(dg_tensor *x);
+
+/* A copy of `x` in which what dg_slice, dg_select or dg_diagonal would take is `part`. */
+dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step);
+dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index);
+dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int axis, int other_axis);
+
+/* x[indices] and its replacement, for a list in which NULL takes a whole axis. */
+dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
+dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
+
+/* The same with an integer tensor for each of the axes, which ascend. */
+dg_tensor *op_pick(dg_tensor *x, dg_shape axes, dg_tensors indices);
+dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
+                  bool accumulate);
+
 /* In these four, a negative index counts from the end. */
 
 /* Whole slices along the axis, whose place the axes of the index take. */

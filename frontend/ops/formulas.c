@@ -37,10 +37,7 @@ ir_node *node_take(ir_node *x, int axis, ir_node *index)
         return ir_squeeze(node_take(x, axis, ir_unsqueeze(index, 0)), 1U << axis);
     /* The gather runs along the index's first axis, and the source is repeated along its others. */
     int added = index->shape.rank - 1;
-    shape front = shape_part(&x->shape, 0, axis);
-    shape back = shape_part(&x->shape, axis + 1, x->shape.rank);
-    shape sizes = shape_join(&front, &index->shape);
-    sizes = shape_join(&sizes, &back);
+    shape sizes = with_axes_replaced(&x->shape, axis, 1, &index->shape);
     ir_view_map view = {0};
     for (int i = 0; i < sizes.rank; i++) {
         bool is_added = i > axis && i <= axis + added;
@@ -52,9 +49,26 @@ ir_node *node_take(ir_node *x, int axis, ir_node *index)
     return ir_gather(ir_view(x, &source_sizes, &view), spread(index, &sizes, axis), axis);
 }
 
+ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine)
+{
+    dg_dtype dtype = base->dtype;
+    dg_dtype working = combine == IR_SELECT ? dtype : compute_dtype(dtype);
+    if (dtype == DG_BOOL && (combine == IR_ADD || combine == IR_MUL))
+        combine = combine == IR_ADD ? IR_MAX : IR_MIN;
+    return ir_cast(
+        ir_scatter(ir_cast(base, working), index, ir_cast(updates, working), axis, combine), dtype);
+}
+
+ir_node *node_join_axes(ir_node *x, int first, int count)
+{
+    shape joined = shape_part(&x->shape, first, first + count);
+    shape sizes = with_axes_replaced(&x->shape, first, count, &(shape){1, {shape_numel(&joined)}});
+    return ir_reshape(x, &sizes);
+}
+
 ir_node *node_flatten(ir_node *x)
 {
-    return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
+    return node_join_axes(x, 0, x->shape.rank);
 }
 
 ir_node *node_flip(ir_node *x, uint32_t axes)
@@ -104,6 +118,14 @@ ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *
     if (grows)
         x = ir_pad(x, grown_before, grown_after, ir_cast(fill, x->dtype));
     return ir_view(x, &sizes, &cut);
+}
+
+ir_node *node_spread_out(ir_node *x, int axis, sym step)
+{
+    shape none = {.rank = x->shape.rank - axis};
+    shape gaps = with_size(&none, 0, sym_offset(step, -1));
+    return node_join_axes(node_pad(ir_unsqueeze(x, axis + 1), &none, &gaps, node_like(x, 0)), axis,
+                          2);
 }
 
 sym count_along(const shape *sizes, uint32_t axes)

@@ -73,6 +73,7 @@ ir_node *node_tan(ir_node *x);
 ir_node *node_asin(ir_node *x);
 ir_node *node_acos(ir_node *x);
 ir_node *node_atan(ir_node *x);
+ir_node *node_atan2(ir_node *y, ir_node *x);
 ir_node *node_sinh(ir_node *x);
 ir_node *node_cosh(ir_node *x);
 ir_node *node_asinh(ir_node *x);
@@ -93,6 +94,12 @@ ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool 
 /* Whole slices of `x` along the axis, whose place the axes of the index take. It is in range. */
 ir_node *node_take(ir_node *x, int axis, ir_node *index);
 
+/* As ir_scatter, for any dtype. */
+ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine);
+
+/* `count` axes from `first` as one. */
+ir_node *node_join_axes(ir_node *x, int first, int count);
+
 ir_node *node_flatten(ir_node *x);
 ir_node *node_flip(ir_node *x, uint32_t axes);
 ir_node *node_transpose(ir_node *x, int axis, int other_axis);
@@ -103,6 +110,9 @@ ir_node *node_with_rank_of(ir_node *x, const ir_node *like);
 
 /* Pads the last axes, one amount each, with the scalar. A negative amount cuts. */
 ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill);
+
+/* With `step` - 1 zeros after each element along the axis. */
+ir_node *node_spread_out(ir_node *x, int axis, sym step);
 
 /* The number of elements along the axes, a bit each. */
 sym count_along(const shape *sizes, uint32_t axes);

@@ -75,6 +75,23 @@ ir_node *node_atan(ir_node *x)
     return with_sign_of(ir_select(is_small, angle, node_sub(node_like(x, M_PI_2), angle)), x);
 }
 
+/* True also for -0. */
+static ir_node *has_minus_sign(ir_node *x)
+{
+    return ir_binary(IR_OR, node_below(x, 0), node_below(node_reciprocal(x), 0));
+}
+
+ir_node *node_atan2(ir_node *y, ir_node *x)
+{
+    ir_node *rise = ir_unary(IR_ABS, y);
+    ir_node *run = ir_unary(IR_ABS, x);
+    /* Two zeros have a slope of 0, and two infinities one of 1. */
+    ir_node *slope = ir_select(ir_binary(IR_EQ, rise, run), node_sign(rise), node_div(rise, run));
+    ir_node *angle = node_atan(slope);
+    angle = ir_select(has_minus_sign(x), node_sub(node_like(x, M_PI), angle), angle);
+    return ir_select(has_minus_sign(y), ir_unary(IR_NEG, angle), angle);
+}
+
 ir_node *node_asin(ir_node *x)
 {
     return node_atan(node_div(x, ir_unary(IR_SQRT, node_mul(one_minus(x), node_plus(x, 1)))));

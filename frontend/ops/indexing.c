@@ -34,11 +34,8 @@ static void check_take(op_call *call)
 
 static void meta_take(const op_call *call, op_meta *results)
 {
-    const shape *sizes = op_sizes(call, 0);
-    shape front = shape_part(sizes, 0, op_int(call, 1));
-    shape back = shape_part(sizes, op_int(call, 1) + 1, sizes->rank);
-    front = shape_join(&front, op_sizes(call, 2));
-    results[0] = (op_meta){op_dtype(call, 0), shape_join(&front, &back)};
+    results[0].dtype = op_dtype(call, 0);
+    results[0].shape = with_axes_replaced(op_sizes(call, 0), op_int(call, 1), 1, op_sizes(call, 2));
 }
 
 static void decompose_take(const op_call *call, ir_node **results)
@@ -88,9 +85,7 @@ dg_tensor *dg_index_select_at(const char *where, dg_tensor *x, int axis, dg_tens
 static void check_embedding(op_call *call)
 {
     expect_rank(call, 0, 2);
-    op_arg args[] = {call->args[0], arg_int(0), call->args[1]};
-    call->args = ARENA_COPY(scratch(), op_arg, args, COUNT_OF(args));
-    call->arg_count = COUNT_OF(args);
+    replace_args(call, OP_ARGS(call->args[0], arg_int(0), call->args[1]));
     check_axis_and_index(call);
 }
 
@@ -206,14 +201,9 @@ static void decompose_scatter(const op_call *call, ir_node **results)
 {
     const index_traits *traits = call->op->traits;
     ir_op combine = call->arg_count > 4 ? (ir_op)op_int(call, 4) : traits->combine;
-    dg_dtype dtype = op_dtype(call, 0);
-    dg_dtype working = combine == IR_SELECT ? dtype : compute_dtype(dtype);
-    if (dtype == DG_BOOL && (combine == IR_ADD || combine == IR_MUL))
-        combine = combine == IR_ADD ? IR_MAX : IR_MIN;
-    ir_node *updates = ir_cast(corner(op_value(call, 3), op_sizes(call, 2)), working);
-    ir_node *part = ir_scatter(ir_cast(reachable(call), working), checked_index(call), updates,
-                               op_int(call, 1), combine);
-    results[0] = with_corner(op_value(call, 0), ir_cast(part, dtype));
+    ir_node *updates = corner(op_value(call, 3), op_sizes(call, 2));
+    results[0] = with_corner(op_value(call, 0), node_scatter(reachable(call), checked_index(call),
+                                                             updates, op_int(call, 1), combine));
 }
 
 #define SCATTER_OP(name_, more_, samples_, ...)                                                    \

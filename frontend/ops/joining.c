@@ -11,46 +11,102 @@ static const shape *part_sizes(const op_call *call, int part)
     return &call->args[0].tensors.items[part]->shape;
 }
 
-/* Requires the parts to match, except along one axis or, if that is -1, none. */
-static void require_matching_parts(const op_call *call, int free_axis)
+/* The first part that is not a vector, or else the first of all. */
+static const shape *leading_part(const op_call *call)
 {
-    const shape *first = part_sizes(call, 0);
-    for (int part = 1; part < call->args[0].tensors.count; part++) {
-        const shape *sizes = part_sizes(call, part);
-        if (sizes->rank != first->rank)
-            raise_error(DG_ERROR_SHAPE, "to be joined, %s and %s must have the same rank",
-                        shape_text(first), shape_text(sizes));
-        for (int axis = 0; axis < first->rank; axis++) {
-            if (axis != free_axis)
-                SYM_REQUIRE(sym_eq(first->sizes[axis], sizes->sizes[axis]),
-                            "to be joined, %s and %s must be equal along axis %d",
-                            shape_text(first), shape_text(sizes), axis);
-        }
+    for (int part = 0; part < call->args[0].tensors.count; part++) {
+        if (part_sizes(call, part)->rank != 1)
+            return part_sizes(call, part);
     }
+    return part_sizes(call, 0);
+}
+
+/* As in PyTorch, a vector may stand beside parts of another rank if it is empty. */
+static bool is_passed_over(const shape *part, const shape *leading)
+{
+    return part->rank != leading->rank && part->rank == 1;
+}
+
+/* Requires two parts to match, except along one axis or, if that is -1, none. */
+static void require_matching(const shape *first, const shape *sizes, int free_axis)
+{
+    if (sizes->rank != first->rank)
+        raise_error(DG_ERROR_SHAPE, "to be joined, %s and %s must have the same rank",
+                    shape_text(first), shape_text(sizes));
+    for (int axis = 0; axis < first->rank; axis++) {
+        if (axis != free_axis)
+            SYM_REQUIRE(sym_eq(first->sizes[axis], sizes->sizes[axis]),
+                        "to be joined, %s and %s must be equal along axis %d", shape_text(first),
+                        shape_text(sizes), axis);
+    }
+}
+
+/* PyTorch then ignores the axis. */
+static bool has_only_empty_vectors(const op_call *call)
+{
+    bool has_only = true;
+    for (int part = 0; part < call->args[0].tensors.count; part++)
+        has_only &= shape_same(part_sizes(call, part), &(shape){.rank = 1});
+    return has_only;
 }
 
 static void check_cat(op_call *call)
 {
-    require_matching_parts(call, wrap_axis_arg(call, 1, part_sizes(call, 0)->rank));
+    const shape *leading = leading_part(call);
+    if (has_only_empty_vectors(call))
+        call->args[1] = arg_int(0);
+    int axis = wrap_axis_arg(call, 1, leading->rank);
+    for (int part = 0; part < call->args[0].tensors.count; part++) {
+        const shape *sizes = part_sizes(call, part);
+        if (is_passed_over(sizes, leading))
+            SYM_REQUIRE(sym_eq(sizes->sizes[0], sym_const(0)),
+                        "to be joined with %s, the vector %s must be empty", shape_text(leading),
+                        shape_text(sizes));
+        else
+            require_matching(leading, sizes, axis);
+    }
+}
+
+/* The length of the first `count` parts. */
+static sym joined_length(const op_call *call, int count)
+{
+    const shape *leading = leading_part(call);
+    sym total = sym_const(0);
+    for (int part = 0; part < count; part++) {
+        if (!is_passed_over(part_sizes(call, part), leading))
+            total = sym_add(total, part_sizes(call, part)->sizes[op_int(call, 1)]);
+    }
+    return total;
 }
 
 static void meta_cat(const op_call *call, op_meta *results)
 {
-    int axis = op_int(call, 1);
-    sym total = sym_const(0);
-    for (int part = 0; part < call->args[0].tensors.count; part++)
-        total = sym_add(total, part_sizes(call, part)->sizes[axis]);
-    results[0] = (op_meta){joined_dtype(call), with_size(part_sizes(call, 0), axis, total)};
+    results[0].dtype = joined_dtype(call);
+    results[0].shape = with_size(leading_part(call), op_int(call, 1),
+                                 joined_length(call, call->args[0].tensors.count));
+}
+
+/* Channels last only if every part suggests that. */
+static op_placement layout_cat(const op_call *call, int result, const shape *sizes)
+{
+    (void)result;
+    dg_tensors parts = call->args[0].tensors;
+    dg_memory_format format = suggested_format(parts.items[0]);
+    for (int part = 1; part < parts.count && format != DG_CONTIGUOUS_FORMAT; part++)
+        format = suggested_format(parts.items[part]);
+    return layout_in_format(sizes, format);
 }
 
 static void decompose_cat(const op_call *call, ir_node **results)
 {
-    int count = call->args[0].tensors.count;
+    const shape *leading = leading_part(call);
     dg_dtype dtype = joined_dtype(call);
-    ir_node **parts = call->args[0].values;
-    for (int part = 0; part < count; part++)
-        parts[part] = ir_cast(parts[part], dtype);
-    results[0] = ir_concat(parts, count, op_int(call, 1));
+    ir_node_vec parts = {0};
+    for (int part = 0; part < call->args[0].tensors.count; part++) {
+        if (!is_passed_over(part_sizes(call, part), leading))
+            VEC_PUSH(scratch(), &parts, ir_cast(call->args[0].values[part], dtype));
+    }
+    results[0] = ir_concat(parts.items, parts.count, op_int(call, 1));
 }
 
 static const op_def cat_op = {
@@ -58,8 +114,10 @@ static const op_def cat_op = {
     .signature = "(Tensor[] tensors, int dim=0) -> Tensor",
     .check = check_cat,
     .meta = meta_cat,
+    .layout = layout_cat,
     .decompose = decompose_cat,
-    .samples = "(float32[2,3],float32[2,0],float32[2,4]T) -1; (int32[2],float16[3]) 0",
+    .samples = "(float32[2,3],float32[2,0],float32[2,4]T) -1; (int32[2],float16[3]) 0;"
+               "(float64[0],float32[3,3]) 1",
 };
 
 dg_tensor *dg_cat_at(const char *where, dg_tensors parts, int axis)
@@ -70,7 +128,8 @@ dg_tensor *dg_cat_at(const char *where, dg_tensors parts, int axis)
 static void check_stack(op_call *call)
 {
     wrap_axis_arg(call, 1, part_sizes(call, 0)->rank + 1);
-    require_matching_parts(call, -1);
+    for (int part = 1; part < call->args[0].tensors.count; part++)
+        require_matching(part_sizes(call, 0), part_sizes(call, part), -1);
 }
 
 static void meta_stack(const op_call *call, op_meta *results)
@@ -82,10 +141,12 @@ static void meta_stack(const op_call *call, op_meta *results)
 
 static void decompose_stack(const op_call *call, ir_node **results)
 {
-    ir_node **parts = call->args[0].values;
-    for (int part = 0; part < call->args[0].tensors.count; part++)
-        parts[part] = ir_unsqueeze(parts[part], op_int(call, 1));
-    decompose_cat(call, results);
+    int count = call->args[0].tensors.count;
+    dg_dtype dtype = joined_dtype(call);
+    ir_node **parts = ARENA_ARRAY(scratch(), ir_node *, count);
+    for (int part = 0; part < count; part++)
+        parts[part] = ir_unsqueeze(ir_cast(call->args[0].values[part], dtype), op_int(call, 1));
+    results[0] = ir_concat(parts, count, op_int(call, 1));
 }
 
 static const op_def stack_op = {

@@ -40,10 +40,12 @@ static void check_reduction(op_call *call)
         call->args[1] = arg_ints(&DG_AXES(call->args[1].integer));
     wrap_axes_arg(call, 1, at_least_1d(sizes).rank);
     uint32_t axes = reduced_axes(call);
+    /* ONNX asks for no element where no place is to be found. */
+    sym is_excused =
+        traits->gives == TO_INDEX ? sym_eq(count_along(sizes, ~axes), sym_const(0)) : sym_const(0);
     for (int axis = 0; axis < sizes->rank && traits->needs_element; axis++) {
         if (axes >> axis & 1)
-            SYM_REQUIRE(sym_or(sym_gt(sizes->sizes[axis], sym_const(0)),
-                               sym_eq(count_along(sizes, ~axes), sym_const(0))),
+            SYM_REQUIRE(sym_or(sym_gt(sizes->sizes[axis], sym_const(0)), is_excused),
                         "%s needs an element along axis %d of %s", op_short_name(call->op), axis,
                         shape_text(sizes));
     }

@@ -1,5 +1,7 @@
 /* Ops that keep the elements in order and change the sizes. */
-#include "frontend/ops/rules.h"
+#include "frontend/ops/composing.h"
+
+#include <string.h>
 
 static sym product_without(const shape *sizes, int left_out)
 {
@@ -23,10 +25,9 @@ static int open_axis(const shape *wanted)
     return open;
 }
 
-static void check_reshape(op_call *call)
+/* Requires as many elements as `sizes` has, and fills in a size of -1. */
+static void fit_sizes(const shape *sizes, shape *wanted)
 {
-    const shape *sizes = op_sizes(call, 0);
-    shape *wanted = &call->args[1].list;
     sym count = shape_numel(sizes);
     int open = open_axis(wanted);
     if (open < 0) {
@@ -45,6 +46,11 @@ static void check_reshape(op_call *call)
     wanted->sizes[open] = sym_div_positive(count, rest);
 }
 
+static void check_reshape(op_call *call)
+{
+    fit_sizes(op_sizes(call, 0), &call->args[1].list);
+}
+
 static void meta_reshape(const op_call *call, op_meta *results)
 {
     results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
@@ -55,24 +61,19 @@ static void decompose_reshape(const op_call *call, ir_node **results)
     results[0] = ir_reshape(op_value(call, 0), &call->args[1].list);
 }
 
-/* Says whether a condition is known to hold. Answering false can only make a view a copy. */
-typedef bool (*oracle)(sym condition);
-
-static bool by_form(sym condition)
+/* Without elements any strides will do, so a view needs the condition only with some. */
+static bool allows(const dg_tensor *x, sym condition, oracle known)
 {
-    return sym_is(condition, 1);
-}
-
-static bool by_branching(sym condition)
-{
-    return sym_branch(condition, "a view needs strides that allow it");
+    return known(sym_or(condition, sym_eq(shape_numel(&x->shape), sym_const(0))));
 }
 
 /* Whether the axis before this one continues a run of `count` elements that lie `step` apart. */
 static bool run_continues(const dg_tensor *x, int axis, sym count, sym step, oracle known)
 {
-    return axis > 0 && known(sym_or(sym_eq(x->shape.sizes[axis - 1], sym_const(1)),
-                                    sym_eq(x->layout.strides[axis - 1], sym_mul(count, step))));
+    return axis > 0 && allows(x,
+                              sym_or(sym_eq(x->shape.sizes[axis - 1], sym_const(1)),
+                                     sym_eq(x->layout.strides[axis - 1], sym_mul(count, step))),
+                              known);
 }
 
 /* Cuts the tensor into runs of evenly spaced elements, and shares each out among the new axes.
@@ -87,25 +88,27 @@ static bool share_runs(const dg_tensor *x, const shape *sizes, oracle known, sym
             count = sym_mul(count, x->shape.sizes[--axis]);
         sym taken = sym_const(1);
         for (; next >= 0; next--) {
-            if (axis > 0 && !sym_is(sizes->sizes[next], 1) && known(sym_eq(taken, count)))
+            if (axis > 0 && !sym_is(sizes->sizes[next], 1) &&
+                allows(x, sym_eq(taken, count), known))
                 break;
             strides[next] = sym_mul(taken, step);
             taken = sym_mul(taken, sizes->sizes[next]);
         }
-        if (axis > 0 && !known(sym_eq(taken, count)))
+        if (axis > 0 && !allows(x, sym_eq(taken, count), known))
             return false;
     }
     return true;
 }
 
-static op_placement view_or_copy(const dg_tensor *x, const shape *sizes, oracle known)
+static op_placement place_reshaped(const op_call *call, const shape *sizes, oracle known)
 {
+    const dg_tensor *x = call->args[0].tensor;
     if (shape_same(&x->shape, sizes))
         return (op_placement){.is_view = true, .layout = x->layout};
     op_placement copy = {.layout = tensor_contiguous_layout(sizes)};
     op_placement view = {.is_view = true, .layout = copy.layout};
     view.layout.offset = x->layout.offset;
-    if (is_known_contiguous(x) || known(sym_eq(shape_numel(sizes), sym_const(0))))
+    if (is_known_contiguous(x))
         return view;
     return share_runs(x, sizes, known, view.layout.strides) ? view : copy;
 }
@@ -113,95 +116,93 @@ static op_placement view_or_copy(const dg_tensor *x, const shape *sizes, oracle 
 static op_placement layout_reshape(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
-    return view_or_copy(call->args[0].tensor, sizes, by_form);
+    return view_where_possible(call, sizes, place_reshaped);
 }
 
-static const op_def reshape_op = {
-    .name = "aten::reshape",
-    .signature = "(Tensor(a) self, SymInt[] shape) -> Tensor(a)",
-    .check = check_reshape,
-    .meta = meta_reshape,
-    .layout = layout_reshape,
-    .decompose = decompose_reshape,
-    .samples = "float32[2,6] [-1,4]; int32[3,4]T [2,6]; float32[0,3] [3,0]; float32[] [1,1]",
-};
+/* Each check leaves the result's sizes as the second argument. */
+#define RESHAPING_OP(name_, more_, check_, layout_, samples_)                                      \
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor(a) self, " more_ ") -> Tensor(a)",                                      \
+     .check = (check_),                                                                            \
+     .meta = meta_reshape,                                                                         \
+     .layout = (layout_),                                                                          \
+     .decompose = decompose_reshape,                                                               \
+     .reads_strides = true,                                                                        \
+     .samples = (samples_)}
+
+static const op_def reshape_op =
+    RESHAPING_OP("aten::reshape", "SymInt[] shape", check_reshape, layout_reshape,
+                 "float32[2,6] [-1,4]; int32[3,4]T [2,6]; float32[0,3] [3,0]; float32[] [1,1]");
 
 dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes)
 {
     return op_apply(where, &reshape_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }
 
+static op_placement layout_view(const op_call *call, int result, const shape *sizes)
+{
+    op_call settling = *call;
+    settling.settles_views = true;
+    return layout_reshape(&settling, result, sizes);
+}
+
 static void check_view(op_call *call)
 {
     check_reshape(call);
-    const dg_tensor *x = call->args[0].tensor;
     const shape *sizes = &call->args[1].list;
-    if (!view_or_copy(x, sizes, by_form).is_view && !view_or_copy(x, sizes, by_branching).is_view)
+    if (!layout_view(call, 0, sizes).is_view)
         raise_error(DG_ERROR_SHAPE, "the strides of this %s allow no view as %s: use reshape",
-                    shape_text(&x->shape), shape_text(sizes));
+                    shape_text(op_sizes(call, 0)), shape_text(sizes));
 }
 
-static op_placement layout_view(const op_call *call, int result, const shape *sizes)
-{
-    op_placement place = layout_reshape(call, result, sizes);
-    return place.is_view ? place : view_or_copy(call->args[0].tensor, sizes, sym_prove);
-}
-
-static const op_def view_op = {
-    .name = "aten::view",
-    .signature = "(Tensor(a) self, SymInt[] size) -> Tensor(a)",
-    .check = check_view,
-    .meta = meta_reshape,
-    .layout = layout_view,
-    .decompose = decompose_reshape,
-    .samples = "float32[2,6] [3,-1]; float32[4,3]T [2,2,3]",
-};
+static const op_def view_op = RESHAPING_OP("aten::view", "SymInt[] size", check_view, layout_view,
+                                           "float32[2,6] [3,-1]; float32[4,3]T [2,2,3]");
 
 dg_tensor *dg_view_at(const char *where, dg_tensor *x, dg_shape sizes)
 {
     return op_apply(where, &view_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }
 
+static void compose_view_as(const op_call *call, dg_tensor **results)
+{
+    results[0] = dg_view(call->args[0].tensor, sizes_of(call->args[1].tensor));
+}
+
+static const op_def view_as_op = {
+    .name = "aten::view_as",
+    .signature = "(Tensor(a) self, Tensor other) -> Tensor(a)",
+    .compose = compose_view_as,
+    .reads_sizes_only = 1U << 1,
+    .samples = "float32[2,3] int8[3,2]",
+};
+
+dg_tensor *dg_view_as_at(const char *where, dg_tensor *x, dg_tensor *other)
+{
+    return op_apply(where, &view_as_op, OP_ARGS(arg_tensor(x), arg_tensor(other)));
+}
+
+static void replace_axes(op_call *call, int first, int count, const shape *others)
+{
+    shape sizes = at_least_1d(op_sizes(call, 0));
+    sizes = with_axes_replaced(&sizes, first, count, others);
+    replace_args(call, OP_ARGS(call->args[0], {.kind = ARG_INTS, .list = sizes}));
+}
+
 static void check_flatten(op_call *call)
 {
-    int rank = at_least_1d(op_sizes(call, 0)).rank;
-    int first = wrap_axis_arg(call, 1, rank);
-    int last = wrap_axis_arg(call, 2, rank);
+    shape sizes = at_least_1d(op_sizes(call, 0));
+    int first = wrap_axis_arg(call, 1, sizes.rank);
+    int last = wrap_axis_arg(call, 2, sizes.rank);
     if (first > last)
         raise_error(DG_ERROR_SHAPE, "the first axis to flatten, %d, comes after the last, %d",
                     first, last);
+    shape joined = shape_part(&sizes, first, last + 1);
+    replace_axes(call, first, joined.rank, &(shape){1, {shape_numel(&joined)}});
 }
 
-static shape flattened(const op_call *call)
-{
-    shape sizes = at_least_1d(op_sizes(call, 0));
-    shape front = shape_part(&sizes, 0, op_int(call, 1));
-    shape joined = shape_part(&sizes, op_int(call, 1), op_int(call, 2) + 1);
-    shape back = shape_part(&sizes, op_int(call, 2) + 1, sizes.rank);
-    shape_append(&front, shape_numel(&joined));
-    return shape_join(&front, &back);
-}
-
-static void meta_flatten(const op_call *call, op_meta *results)
-{
-    results[0] = (op_meta){op_dtype(call, 0), flattened(call)};
-}
-
-static void decompose_flatten(const op_call *call, ir_node **results)
-{
-    shape sizes = flattened(call);
-    results[0] = ir_reshape(op_value(call, 0), &sizes);
-}
-
-static const op_def flatten_op = {
-    .name = "aten::flatten.using_ints",
-    .signature = "(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
-    .check = check_flatten,
-    .meta = meta_flatten,
-    .layout = layout_reshape,
-    .decompose = decompose_flatten,
-    .samples = "float32[2,3,4] 1 -1; float32[2,3,2]T 0 1; int8[] 0 -1",
-};
+static const op_def flatten_op =
+    RESHAPING_OP("aten::flatten.using_ints", "int start_dim=0, int end_dim=-1", check_flatten,
+                 layout_reshape, "float32[2,3,4] 1 -1; float32[2,3,2]T 0 1; int8[] 0 -1");
 
 dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int last_axis)
 {
@@ -209,4 +210,61 @@ dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int la
                     OP_ARGS(arg_tensor(x), arg_int(first_axis), arg_int(last_axis)));
 }
 
-op_family reshaping_ops = {&reshape_op, &view_op, &flatten_op, NULL};
+static void check_unflatten(op_call *call)
+{
+    const shape *sizes = op_sizes(call, 0);
+    int axis = wrap_axis_arg(call, 1, sizes->rank);
+    shape *parts = &call->args[2].list;
+    if (parts->rank == 0)
+        raise_error(DG_ERROR_SHAPE, "unflatten needs at least one size for axis %d", axis);
+    shape whole = shape_part(sizes, axis, axis + 1);
+    fit_sizes(&whole, parts);
+}
+
+static void meta_unflatten(const op_call *call, op_meta *results)
+{
+    results[0].dtype = op_dtype(call, 0);
+    results[0].shape =
+        with_axes_replaced(op_sizes(call, 0), op_int(call, 1), 1, &call->args[2].list);
+}
+
+static op_placement layout_unflatten(const op_call *call, int result, const shape *sizes)
+{
+    (void)result;
+    (void)sizes;
+    const dg_tensor *x = call->args[0].tensor;
+    int axis = op_int(call, 1);
+    shape parts = call->args[2].list;
+    tensor_layout within = tensor_contiguous_layout(&parts);
+    for (int i = 0; i < parts.rank; i++)
+        parts.sizes[i] = sym_mul(within.strides[i], x->layout.strides[axis]);
+    shape strides = shape_of(x->shape.rank, x->layout.strides);
+    strides = with_axes_replaced(&strides, axis, 1, &parts);
+    op_placement place = {.is_view = true, .layout.offset = x->layout.offset};
+    memcpy(place.layout.strides, strides.sizes, sizeof strides.sizes);
+    return place;
+}
+
+static void decompose_unflatten(const op_call *call, ir_node **results)
+{
+    ir_node *x = op_value(call, 0);
+    shape sizes = with_axes_replaced(&x->shape, op_int(call, 1), 1, &call->args[2].list);
+    results[0] = ir_reshape(x, &sizes);
+}
+
+static const op_def unflatten_op = {
+    .name = "aten::unflatten.int",
+    .signature = "(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)",
+    .check = check_unflatten,
+    .meta = meta_unflatten,
+    .layout = layout_unflatten,
+    .decompose = decompose_unflatten,
+    .samples = "float32[2,6]T 1 [-1,3]; int8[4,2] 0 [2,1,2]",
+};
+
+dg_tensor *dg_unflatten_at(const char *where, dg_tensor *x, int axis, dg_shape sizes)
+{
+    return op_apply(where, &unflatten_op, OP_ARGS(arg_tensor(x), arg_int(axis), arg_ints(&sizes)));
+}
+
+op_family reshaping_ops = {&reshape_op, &view_op, &view_as_op, &flatten_op, &unflatten_op, NULL};

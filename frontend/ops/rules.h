@@ -55,6 +55,10 @@ shape at_least_1d(const shape *sizes);
 shape with_size(const shape *sizes, int axis, sym size);
 shape with_axis(const shape *sizes, int axis, sym size);
 shape without_axis(const shape *sizes, int axis);
+shape without_axes(const shape *sizes, uint32_t axes);
+
+/* The sizes with `count` axes from `first` replaced by others. */
+shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others);
 
 /* The sizes of the axes from `first` up to but without `end`. */
 shape shape_part(const shape *sizes, int first, int end);
@@ -62,6 +66,11 @@ shape shape_join(const shape *front, const shape *back);
 
 /* The value `rank` times. */
 dg_shape repeated(int rank, int64_t value);
+
+void list_append(dg_shape *list, sym value);
+
+/* The axes from `first` up to but without `end`. */
+dg_shape axes_between(int first, int end);
 
 /* min(a, b), without the min where the facts order them. */
 sym lesser(sym a, sym b);
@@ -87,15 +96,46 @@ void require_broadcast_to(const shape *from, const shape *to);
 /* The common sizes in their simplest provable form, once require_broadcast has passed. */
 shape broadcast_shape(const shape *a, const shape *b);
 
-/* Strides. None of these branches. */
+/* Strides. */
+
+/* Decides a condition on which a view depends. Answering false can only make a view a copy. */
+typedef bool (*oracle)(sym condition);
+
+/* What `place` gives under the conditions that hold by their form. Unless that is a view, it is
+ * doubtful where other sizes may give one, and if the call settles views, these are branched on. */
+op_placement view_where_possible(const op_call *call, const shape *sizes,
+                                 op_placement (*place)(const op_call *call, const shape *sizes,
+                                                       oracle known));
+
+/* Whether the elements lie in the format's order with no gaps. */
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, oracle known);
+
+/* The functions below never branch. Where the order of strides depends on symbolic sizes, they take
+ * it as it is at sizes above 1. */
 
 /* Whether the form of its strides shows the tensor to be contiguous. */
 bool is_known_contiguous(const dg_tensor *tensor);
 
-/* New storage whose axes lie in the order of those of the tensor arguments. */
+/* The format that the order of the strides resembles, whatever gaps they leave. */
+dg_memory_format suggested_format(const dg_tensor *tensor);
+
+/* New storage in a format, which is not DG_PRESERVE_FORMAT and suits the rank. */
+op_placement layout_in_format(const shape *sizes, dg_memory_format format);
+
+/* New storage, channels last if one of the first two arguments suggests that. */
+op_placement layout_like_images(const op_call *call, int result, const shape *sizes);
+
+/* New storage whose axes lie in the order of those of the tensor arguments, or of the first. */
 op_placement layout_like_operands(const op_call *call, int result, const shape *sizes);
+op_placement layout_like_first(const op_call *call, int result, const shape *sizes);
+
+/* The view that keeps element 0 of the axes, a bit each. */
+op_placement view_without_axes(const dg_tensor *x, uint32_t axes);
 
 /* Parts of descriptors. */
+
+/* For a `check` whose op shares the other functions with one that takes these arguments. */
+void replace_args(op_call *call, const op_arg *args, int count);
 
 /* One result with the dtype and sizes of the first argument. */
 void meta_like_first(const op_call *call, op_meta *results);

@@ -1,4 +1,4 @@
-/* Elementwise ops that choose or copy elements. */
+/* Elementwise ops that choose among their operands. */
 #include "frontend/ops/pointwise.h"
 
 static void check_where(op_call *call)
@@ -111,85 +111,4 @@ dg_tensor *dg_clamp_at(const char *where, dg_tensor *x, dg_tensor *min, dg_tenso
     return op_apply(where, &clamp_op, OP_ARGS(arg_tensor(x), arg_optional(min), arg_optional(max)));
 }
 
-static void check_to(op_call *call)
-{
-    expect_dtype_arg(call, 1);
-}
-
-static void meta_to(const op_call *call, op_meta *results)
-{
-    results[0] = (op_meta){(dg_dtype)op_int(call, 1), *op_sizes(call, 0)};
-}
-
-static op_placement layout_to(const op_call *call, int result, const shape *sizes)
-{
-    if ((dg_dtype)op_int(call, 1) == op_dtype(call, 0))
-        return (op_placement){.is_view = true, .layout = call->args[0].tensor->layout};
-    return layout_like_operands(call, result, sizes);
-}
-
-static void decompose_to(const op_call *call, ir_node **results)
-{
-    results[0] = ir_cast(op_value(call, 0), (dg_dtype)op_int(call, 1));
-}
-
-static const op_def to_op = {
-    .name = "aten::to.dtype",
-    .signature = "(Tensor(a) self, ScalarType dtype) -> Tensor(a)",
-    .check = check_to,
-    .meta = meta_to,
-    .layout = layout_to,
-    .decompose = decompose_to,
-    .samples = "float32[2,3] int32; int64[3,2]T float16; float32[9]! bool; bool[3] bfloat16;"
-               "int8[2] int8",
-};
-
-dg_tensor *dg_to_at(const char *where, dg_tensor *x, dg_dtype dtype)
-{
-    return op_apply(where, &to_op, OP_ARGS(arg_tensor(x), arg_int(dtype)));
-}
-
-static void decompose_copy(const op_call *call, ir_node **results)
-{
-    results[0] = op_value(call, 0);
-}
-
-static const op_def clone_op = {
-    .name = "aten::clone",
-    .signature = "(Tensor self) -> Tensor",
-    .meta = meta_like_first,
-    .layout = layout_like_operands,
-    .decompose = decompose_copy,
-    .samples = "float32[2,3]T; int8[]",
-};
-
-dg_tensor *dg_clone_at(const char *where, dg_tensor *x)
-{
-    return op_apply(where, &clone_op, OP_ARGS(arg_tensor(x)));
-}
-
-static op_placement layout_contiguous(const op_call *call, int result, const shape *sizes)
-{
-    (void)result;
-    const dg_tensor *x = call->args[0].tensor;
-    if (is_known_contiguous(x))
-        return (op_placement){.is_view = true, .layout = x->layout};
-    return (op_placement){.layout = tensor_contiguous_layout(sizes)};
-}
-
-static const op_def contiguous_op = {
-    .name = "aten::contiguous",
-    .signature = "(Tensor(a) self) -> Tensor(a)",
-    .meta = meta_like_first,
-    .layout = layout_contiguous,
-    .decompose = decompose_copy,
-    .samples = "float32[2,3]T; float32[2,3]",
-};
-
-dg_tensor *dg_contiguous_at(const char *where, dg_tensor *x)
-{
-    return op_apply(where, &contiguous_op, OP_ARGS(arg_tensor(x)));
-}
-
-op_family selecting_ops = {&where_op, &masked_fill_op, &clamp_op, &to_op,
-                           &clone_op, &contiguous_op,  NULL};
+op_family selecting_ops = {&where_op, &masked_fill_op, &clamp_op, NULL};

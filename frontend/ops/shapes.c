@@ -71,19 +71,47 @@ shape shape_join(const shape *front, const shape *back)
     return result;
 }
 
+shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others)
+{
+    shape front = shape_part(sizes, 0, first);
+    shape back = shape_part(sizes, first + count, sizes->rank);
+    front = shape_join(&front, others);
+    return shape_join(&front, &back);
+}
+
 shape with_axis(const shape *sizes, int axis, sym size)
 {
-    shape front = shape_part(sizes, 0, axis);
-    shape back = shape_part(sizes, axis, sizes->rank);
-    shape_append(&front, size);
-    return shape_join(&front, &back);
+    return with_axes_replaced(sizes, axis, 0, &(shape){1, {size}});
+}
+
+shape without_axes(const shape *sizes, uint32_t axes)
+{
+    shape result = {0};
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (!(axes >> axis & 1))
+            shape_append(&result, sizes->sizes[axis]);
+    }
+    return result;
 }
 
 shape without_axis(const shape *sizes, int axis)
 {
-    shape front = shape_part(sizes, 0, axis);
-    shape back = shape_part(sizes, axis + 1, sizes->rank);
-    return shape_join(&front, &back);
+    return without_axes(sizes, 1U << axis);
+}
+
+void list_append(dg_shape *list, sym value)
+{
+    if (list->rank == DG_MAX_RANK)
+        raise_error(DG_ERROR_LIMIT, "a rank is above the limit of %d", DG_MAX_RANK);
+    list->sizes[list->rank++] = value;
+}
+
+dg_shape axes_between(int first, int end)
+{
+    dg_shape axes = {0};
+    for (int axis = first; axis < end; axis++)
+        list_append(&axes, sym_const(axis));
+    return axes;
 }
 
 dg_shape repeated(int rank, int64_t value)
@@ -183,6 +211,12 @@ shape broadcast_shape(const shape *a, const shape *b)
         result.sizes[result.rank - place] =
             broadcast_size(size_from_end(a, place), size_from_end(b, place));
     return result;
+}
+
+void replace_args(op_call *call, const op_arg *args, int count)
+{
+    call->args = ARENA_COPY(scratch(), op_arg, args, count);
+    call->arg_count = count;
 }
 
 void meta_like_first(const op_call *call, op_meta *results)

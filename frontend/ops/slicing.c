@@ -1,21 +1,12 @@
 /* Views of part of one axis. */
-#include "frontend/ops/rules.h"
+#include "frontend/ops/slicing.h"
 
-#include <inttypes.h>
+#include "frontend/ops/composing.h"
 
 /* No axis is this long, so an end beyond it needs no clamping against a size. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 62)
-#define MOST_PIECES 65536
 
-/* What one result takes of the axis. Each check leaves a list of these as the call's plan. */
-typedef struct piece {
-    int axis;
-    sym start;
-    sym count;
-    sym step;
-} piece;
-
-static void plan_piece(op_call *call, piece taken)
+void plan_piece(op_call *call, piece taken)
 {
     call->plan = ARENA_COPY(scratch(), piece, &taken, 1);
 }
@@ -25,7 +16,7 @@ static piece piece_of(const op_call *call, int result)
     return ((const piece *)call->plan)[result];
 }
 
-static void meta_pieces(const op_call *call, op_meta *results)
+void meta_pieces(const op_call *call, op_meta *results)
 {
     for (int i = 0; i < call->result_count; i++) {
         piece taken = piece_of(call, i);
@@ -34,7 +25,7 @@ static void meta_pieces(const op_call *call, op_meta *results)
     }
 }
 
-static op_placement layout_piece(const op_call *call, int result, const shape *sizes)
+op_placement layout_piece(const op_call *call, int result, const shape *sizes)
 {
     (void)sizes;
     piece taken = piece_of(call, result);
@@ -44,7 +35,7 @@ static op_placement layout_piece(const op_call *call, int result, const shape *s
     return (op_placement){.is_view = true, .layout = layout};
 }
 
-static void decompose_pieces(const op_call *call, ir_node **results)
+void decompose_pieces(const op_call *call, ir_node **results)
 {
     for (int i = 0; i < call->result_count; i++) {
         piece taken = piece_of(call, i);
@@ -73,18 +64,22 @@ static void require_step(sym step)
     SYM_REQUIRE(sym_gt(step, sym_const(0)), "the step %s must be positive", sym_text(step));
 }
 
+piece piece_sliced(op_call *call, int first_arg)
+{
+    int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
+    sym size = op_sizes(call, 0)->sizes[axis];
+    sym step = call->args[first_arg + 3].integer;
+    require_step(step);
+    sym start = clamped(call->args[first_arg + 1].integer, size);
+    sym span = positive_part(sym_sub(clamped(call->args[first_arg + 2].integer, size), start));
+    if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
+        return (piece){axis, start, sym_min(span, sym_const(1)), sym_const(1)};
+    return (piece){axis, start, sym_ceil_div(span, step), step};
+}
+
 static void check_slice(op_call *call)
 {
-    int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
-    sym size = op_sizes(call, 0)->sizes[axis];
-    sym step = call->args[4].integer;
-    require_step(step);
-    sym start = clamped(call->args[2].integer, size);
-    sym span = positive_part(sym_sub(clamped(call->args[3].integer, size), start));
-    if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
-        plan_piece(call, (piece){axis, start, sym_min(span, sym_const(1)), sym_const(1)});
-    else
-        plan_piece(call, (piece){axis, start, sym_ceil_div(span, step), step});
+    plan_piece(call, piece_sliced(call, 1));
 }
 
 static const op_def slice_op = {
@@ -135,43 +130,49 @@ dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start,
                     OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(length)));
 }
 
-static void check_select(op_call *call)
+piece piece_selected(op_call *call, int first_arg)
 {
-    int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
+    int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
-    sym index = call->args[2].integer;
+    sym index = call->args[first_arg + 1].integer;
     SYM_REQUIRE(sym_and(sym_ge(index, sym_neg(size)), sym_lt(index, size)),
                 "the index %s must lie within axis %d of %s", sym_text(index), axis,
                 shape_text(op_sizes(call, 0)));
-    plan_piece(call, (piece){axis, wrapped(index, size), sym_const(1), sym_const(1)});
+    return (piece){axis, wrapped(index, size), sym_const(1), sym_const(1)};
 }
 
-static void meta_select(const op_call *call, op_meta *results)
+static void check_select(op_call *call)
 {
-    results[0] = (op_meta){op_dtype(call, 0), without_axis(op_sizes(call, 0), op_int(call, 1))};
+    plan_piece(call, piece_selected(call, 1));
 }
 
-static op_placement layout_select(const op_call *call, int result, const shape *sizes)
+void meta_selected(const op_call *call, op_meta *results)
 {
-    op_placement place = layout_piece(call, result, sizes);
-    for (int axis = op_int(call, 1); axis < sizes->rank; axis++)
-        place.layout.strides[axis] = place.layout.strides[axis + 1];
+    for (int i = 0; i < call->result_count; i++)
+        results[i] = (op_meta){op_dtype(call, 0), without_axis(op_sizes(call, 0), op_int(call, 1))};
+}
+
+op_placement layout_selected(const op_call *call, int result, const shape *sizes)
+{
+    op_placement place = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
+    place.layout.offset = layout_piece(call, result, sizes).layout.offset;
     return place;
 }
 
-static void decompose_select(const op_call *call, ir_node **results)
+void decompose_selected(const op_call *call, ir_node **results)
 {
     decompose_pieces(call, results);
-    results[0] = ir_squeeze(results[0], 1U << op_int(call, 1));
+    for (int i = 0; i < call->result_count; i++)
+        results[i] = ir_squeeze(results[i], 1U << op_int(call, 1));
 }
 
 static const op_def select_op = {
     .name = "aten::select.int",
     .signature = "(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
     .check = check_select,
-    .meta = meta_select,
-    .layout = layout_select,
-    .decompose = decompose_select,
+    .meta = meta_selected,
+    .layout = layout_selected,
+    .decompose = decompose_selected,
     .samples = "float32[2,3,4] 1 2; int64[3] 0 -1",
 };
 
@@ -240,77 +241,4 @@ dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int size, 
                     OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(size), arg_size(step)));
 }
 
-static void check_split(op_call *call)
-{
-    int axis = wrap_axis_arg(call, 2, op_sizes(call, 0)->rank);
-    sym size = op_sizes(call, 0)->sizes[axis];
-    sym length = call->args[1].integer;
-    SYM_REQUIRE(sym_ge(length, sym_min(size, sym_const(1))), "the pieces' size %s must be positive",
-                sym_text(length));
-    sym pieces = sym_ceil_div(size, sym_max(length, sym_const(1)));
-    int64_t count = sym_specialize(sym_max(pieces, sym_const(1)), "it is the number of pieces");
-    if (count > MOST_PIECES)
-        raise_error(DG_ERROR_LIMIT, "%" PRId64 " pieces are above the limit of %d", count,
-                    MOST_PIECES);
-    piece *plan = ARENA_ARRAY(scratch(), piece, count);
-    for (int i = 0; i < count; i++) {
-        sym start = sym_scale(length, i);
-        plan[i] = (piece){axis, start, i + 1 < count ? length : sym_sub(size, start), sym_const(1)};
-    }
-    call->plan = plan;
-    call->result_count = (int)count;
-}
-
-static const op_def split_op = {
-    .name = "aten::split.Tensor",
-    .signature = "(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
-    .check = check_split,
-    .meta = meta_pieces,
-    .layout = layout_piece,
-    .decompose = decompose_pieces,
-    .samples = "float32[2,7] 3 1; float32[4] 2 0; float32[0] 2 0",
-};
-
-dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int axis)
-{
-    return op_apply_list(where, &split_op, OP_ARGS(arg_tensor(x), arg_size(size), arg_int(axis)));
-}
-
-static void check_split_with_sizes(op_call *call)
-{
-    int axis = wrap_axis_arg(call, 2, op_sizes(call, 0)->rank);
-    const shape *lengths = &call->args[1].list;
-    if (lengths->rank == 0)
-        raise_error(DG_ERROR_ARGUMENT, "a split needs the size of at least one piece");
-    piece *plan = ARENA_ARRAY(scratch(), piece, lengths->rank);
-    sym total = sym_const(0);
-    for (int i = 0; i < lengths->rank; i++) {
-        require_size(lengths->sizes[i]);
-        plan[i] = (piece){axis, total, lengths->sizes[i], sym_const(1)};
-        total = sym_add(total, lengths->sizes[i]);
-    }
-    SYM_REQUIRE(sym_eq(total, op_sizes(call, 0)->sizes[axis]),
-                "the pieces %s must add up to axis %d of %s", shape_text(lengths), axis,
-                shape_text(op_sizes(call, 0)));
-    call->plan = plan;
-    call->result_count = lengths->rank;
-}
-
-static const op_def split_with_sizes_op = {
-    .name = "aten::split_with_sizes",
-    .signature = "(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
-    .check = check_split_with_sizes,
-    .meta = meta_pieces,
-    .layout = layout_piece,
-    .decompose = decompose_pieces,
-    .samples = "float32[2,6] [1,0,5] -1",
-};
-
-dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis)
-{
-    return op_apply_list(where, &split_with_sizes_op,
-                         OP_ARGS(arg_tensor(x), arg_ints(&sizes), arg_int(axis)));
-}
-
-op_family slicing_ops = {&slice_op, &narrow_op,           &select_op, &unfold_op,
-                         &split_op, &split_with_sizes_op, NULL};
+op_family slicing_ops = {&slice_op, &narrow_op, &select_op, &unfold_op, NULL};

@@ -4,13 +4,29 @@
 
 #include <dimguard/lists.h>
 
-/* Copies. Floats become integers by truncating, and saturate. */
+/* Floats become integers by truncating, and saturate. It gives `x` if that has the dtype. */
 DG_API dg_tensor *dg_to_at(const char *where, dg_tensor *x, dg_dtype dtype);
 #define dg_to(x, dtype) dg_to_at(DG_HERE, x, dtype)
+
+/* The order in which a tensor's axes lie in memory. */
+typedef enum dg_memory_format {
+    DG_CONTIGUOUS_FORMAT = 0,
+    DG_PRESERVE_FORMAT = 1,  /* The source's order. Only for dg_clone_as. */
+    DG_CHANNELS_LAST = 2,    /* For rank 4: axis 1 is the innermost. */
+    DG_CHANNELS_LAST_3D = 3, /* The same for rank 5. */
+} dg_memory_format;
+
+/* A copy. dg_clone preserves the format. */
 DG_API dg_tensor *dg_clone_at(const char *where, dg_tensor *x);
 #define dg_clone(x) dg_clone_at(DG_HERE, x)
+DG_API dg_tensor *dg_clone_as_at(const char *where, dg_tensor *x, dg_memory_format format);
+#define dg_clone_as(x, format) dg_clone_as_at(DG_HERE, x, format)
+
+/* `x` itself if it is in the format with no gaps, else a copy that is. */
 DG_API dg_tensor *dg_contiguous_at(const char *where, dg_tensor *x);
 #define dg_contiguous(x) dg_contiguous_at(DG_HERE, x)
+DG_API dg_tensor *dg_contiguous_as_at(const char *where, dg_tensor *x, dg_memory_format format);
+#define dg_contiguous_as(x, format) dg_contiguous_as_at(DG_HERE, x, format)
 
 /* New tensors. The value of dg_full is a number or a tensor of rank 0. */
 DG_API dg_tensor *dg_full_at(const char *where, dg_shape sizes, dg_tensor *value, dg_dtype dtype);

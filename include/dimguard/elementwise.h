@@ -110,6 +110,12 @@ DG_API dg_tensor *dg_minimum_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_minimum(a, b) dg_minimum_at(DG_HERE, a, b)
 DG_API dg_tensor *dg_maximum_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_maximum(a, b) dg_maximum_at(DG_HERE, a, b)
+DG_API dg_tensor *dg_atan2_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_atan2(a, b) dg_atan2_at(DG_HERE, a, b)
+DG_API dg_tensor *dg_bitwise_left_shift_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_bitwise_left_shift(a, b) dg_bitwise_left_shift_at(DG_HERE, a, b)
+DG_API dg_tensor *dg_bitwise_right_shift_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_bitwise_right_shift(a, b) dg_bitwise_right_shift_at(DG_HERE, a, b)
 DG_API dg_tensor *dg_bitwise_and_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_bitwise_and(a, b) dg_bitwise_and_at(DG_HERE, a, b)
 DG_API dg_tensor *dg_bitwise_or_at(const char *where, dg_tensor *a, dg_tensor *b);

@@ -4,24 +4,38 @@
 
 #include <dimguard/lists.h>
 
-/* Views, which share their base's storage. One size may be -1, for what is left. dg_reshape and
- * dg_flatten copy where the strides allow no view, and dg_view is then an error. */
+/* One size may be -1, for what is left. dg_reshape and dg_flatten copy where the strides allow no
+ * view, and dg_view is then an error. */
 DG_API dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes);
 #define dg_reshape(x, sizes) dg_reshape_at(DG_HERE, x, sizes)
 DG_API dg_tensor *dg_view_at(const char *where, dg_tensor *x, dg_shape sizes);
 #define dg_view(x, sizes) dg_view_at(DG_HERE, x, sizes)
+DG_API dg_tensor *dg_view_as_at(const char *where, dg_tensor *x, dg_tensor *other);
+#define dg_view_as(x, other) dg_view_as_at(DG_HERE, x, other)
 DG_API dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int last_axis);
 #define dg_flatten(x, first_axis, last_axis) dg_flatten_at(DG_HERE, x, first_axis, last_axis)
+DG_API dg_tensor *dg_unflatten_at(const char *where, dg_tensor *x, int axis, dg_shape sizes);
+#define dg_unflatten(x, axis, sizes) dg_unflatten_at(DG_HERE, x, axis, sizes)
+
+/* dg_t transposes a matrix, and leaves a vector or a scalar as it is. */
 DG_API dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes);
 #define dg_permute(x, axes) dg_permute_at(DG_HERE, x, axes)
 DG_API dg_tensor *dg_transpose_at(const char *where, dg_tensor *x, int axis, int other_axis);
 #define dg_transpose(x, axis, other_axis) dg_transpose_at(DG_HERE, x, axis, other_axis)
+DG_API dg_tensor *dg_t_at(const char *where, dg_tensor *x);
+#define dg_t(x) dg_t_at(DG_HERE, x)
+DG_API dg_tensor *dg_movedim_at(const char *where, dg_tensor *x, dg_shape axes,
+                                dg_shape destinations);
+#define dg_movedim(x, axes, destinations) dg_movedim_at(DG_HERE, x, axes, destinations)
 DG_API dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_unsqueeze(x, axis) dg_unsqueeze_at(DG_HERE, x, axis)
 
-/* Drops the axis if its size is 1. The rank depends on that, so it is a branch. */
+/* These drop the axis, or each of DG_AXES(...) or DG_ALL_AXES, if its size is 1. The rank depends
+ * on that, so it is a branch. */
 DG_API dg_tensor *dg_squeeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_squeeze(x, axis) dg_squeeze_at(DG_HERE, x, axis)
+DG_API dg_tensor *dg_squeeze_axes_at(const char *where, dg_tensor *x, dg_shape axes);
+#define dg_squeeze_axes(x, axes) dg_squeeze_axes_at(DG_HERE, x, axes)
 
 /* A size of -1 keeps the tensor's own. */
 DG_API dg_tensor *dg_expand_at(const char *where, dg_tensor *x, dg_shape sizes);
@@ -43,6 +57,12 @@ DG_API dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int
 DG_API dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index);
 #define dg_select(x, axis, index) dg_select_at(DG_HERE, x, axis, DG_INT(index))
 
+/* The elements at (i, i + offset) of the two axes, which give way to a new last one. */
+DG_API dg_tensor *dg_diagonal_at(const char *where, dg_tensor *x, int offset, int axis,
+                                 int other_axis);
+#define dg_diagonal(x, offset, axis, other_axis)                                                   \
+    dg_diagonal_at(DG_HERE, x, offset, axis, other_axis)
+
 /* Windows of `size` elements, `step` apart, which lie along a new last axis. */
 DG_API dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int size, dg_int step);
 #define dg_unfold(x, axis, size, step) dg_unfold_at(DG_HERE, x, axis, DG_INT(size), DG_INT(step))
@@ -58,5 +78,13 @@ DG_API dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape siz
                                    dg_shape strides, dg_int offset);
 #define dg_as_strided(x, sizes, strides, offset)                                                   \
     dg_as_strided_at(DG_HERE, x, sizes, strides, DG_INT(offset))
+
+/* At most `chunks` pieces of one size, of which the last may be shorter. */
+DG_API dg_tensors dg_chunk_at(const char *where, dg_tensor *x, int chunks, int axis);
+#define dg_chunk(x, chunks, axis) dg_chunk_at(DG_HERE, x, chunks, axis)
+
+/* dg_select at each place of the axis, whose size is specialised. */
+DG_API dg_tensors dg_unbind_at(const char *where, dg_tensor *x, int axis);
+#define dg_unbind(x, axis) dg_unbind_at(DG_HERE, x, axis)
 
 #endif

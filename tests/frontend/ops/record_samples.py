@@ -76,6 +76,16 @@ def norm(function):
     )
 
 
+def listed(axes, indices):
+    by_axis = dict(zip(axes, indices, strict=True))
+    return [by_axis.get(axis) for axis in range(axes[-1] + 1)]
+
+
+def in_format(method):
+    formats = ["contiguous_format", "preserve_format", "channels_last", "channels_last_3d"]
+    return lambda x, number: method(x, memory_format=getattr(torch, formats[number]))
+
+
 # The ops outside ATen, and those that its schemas do not let us call as they are.
 OTHERS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
@@ -88,6 +98,13 @@ OTHERS = {
     "put_along": lambda x, axis, index, updates, how: x.scatter_reduce(
         axis, index % x.shape[axis], updates, {"max": "amax", "mul": "prod"}[how]
     ),
+    "pick": lambda x, axes, indices: torch.ops.aten.index(x, listed(axes, indices)),
+    "put": lambda x, axes, indices, *rest: torch.ops.aten.index_put(
+        x, listed(axes, indices), *rest
+    ),
+    "index_put": torch.ops.aten.index_put,
+    "clone": in_format(torch.clone),
+    "contiguous": in_format(torch.Tensor.contiguous),
     "checked_index": lambda index, limit: index.long() % limit,
     "prod": over_axes(torch.prod),
     "any": over_axes(torch.any),

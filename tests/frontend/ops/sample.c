@@ -48,6 +48,8 @@ static double draw_element(rng *random, dg_dtype dtype, const char *flags, int64
     int64_t limit = *flags ? strtoll(flags + 1, NULL, 10) : 0;
     if (*flags == '!')
         return special[place % COUNT_OF(special)];
+    if (*flags == '^')
+        return (double)((place + 1) % limit);
     if (*flags == '<' || *flags == '~')
         return (double)rng_between(random, *flags == '<' ? 0 : -limit, limit - 1);
     if (dtype == DG_BOOL)
@@ -94,8 +96,12 @@ static op_arg parse_arrays(parser *self, char *word)
 {
     sample_tensors parts = {0};
     text_add(&self->spelled, "[");
-    while (*word++ != ')')
-        VEC_PUSH(scratch(), &parts, parse_array(self, &word));
+    while (*word++ != ')') {
+        bool is_none = *word == 'N';
+        VEC_PUSH(scratch(), &parts, is_none ? NULL : parse_array(self, &word));
+        word += is_none ? strlen("None") : 0;
+        text_add(&self->spelled, is_none ? "None," : "");
+    }
     text_add(&self->spelled, "],");
     return arg_tensors((dg_tensors){parts.count, parts.items});
 }
@@ -153,8 +159,10 @@ dg_tensors sample_apply(const sample_call *call, dg_tensor *const *tensors)
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args.items, call->args.count);
     for (op_arg *arg = args; arg < args + call->args.count; arg++) {
         if (arg->kind == ARG_TENSORS) {
-            arg->tensors.items = tensors;
-            tensors += arg->tensors.count;
+            dg_tensor **items = ARENA_ARRAY(scratch(), dg_tensor *, arg->tensors.count);
+            for (int i = 0; i < arg->tensors.count; i++)
+                items[i] = arg->tensors.items[i] ? *tensors++ : NULL;
+            arg->tensors.items = items;
         } else if (arg->kind <= ARG_OPTIONAL && arg->tensor && !arg->tensor->is_number) {
             arg->tensor = *tensors++;
         }

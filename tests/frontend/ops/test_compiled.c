@@ -55,8 +55,8 @@ static void compare(dg_model *model, dg_function *function, const sample *one,
 /* Only these ops mean something else at other sizes. */
 static bool may_branch(const op_def *op)
 {
-    return op == op_find("aten::squeeze.dim") || op == op_find("aten::split.Tensor") ||
-           op == op_find("aten::view");
+    const char *name = arena_format(scratch(), " %s ", op_short_name(op));
+    return strstr(" chunk split squeeze unbind view view_as ", name) != NULL;
 }
 
 static void check_sample(const sample *one)
