@@ -67,6 +67,9 @@ target_link_libraries(dimguard PRIVATE dimguard_library)
 add_executable(transformer examples/transformer.c)
 target_link_libraries(transformer PRIVATE dimguard_library m)
 
+add_executable(custom_ops examples/custom_ops.c)
+target_link_libraries(custom_ops PRIVATE dimguard_library)
+
 add_executable(server examples/server.c)
 target_link_libraries(server PRIVATE dimguard_rt_static)
 

@@ -220,7 +220,7 @@ static dg_status parse_operand(arguments *given, const command_syntax **chosen, 
 dg_status arguments_parse(arguments *given, int argc, char **argv)
 {
     *given = (arguments){0};
-    words *lists[] = {&given->inputs, &given->dims, &given->assumptions, &given->at};
+    words *lists[] = {&given->inputs, &given->ops, &given->dims, &given->assumptions, &given->at};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         lists[i]->items = (const char **)allocate(given, (size_t)argc, sizeof(char *));
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)

@@ -30,6 +30,7 @@ typedef struct arguments {
     command command;
     const char *model;
     words inputs;
+    words ops;
 
     words dims;
     words assumptions;

@@ -164,6 +164,8 @@ static dg_status bench(job *work)
 
 dg_status job_run(job *work)
 {
+    for (int i = 0; i < work->given->ops.count; i++)
+        TRY(dg_load_ops(work->given->ops.items[i]));
     TRY(dg_model_load(work->given->model, &work->model));
     if (work->given->command == COMMAND_INFO)
         return dg_report_model(work->model, work->format, &work->report);

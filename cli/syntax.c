@@ -62,6 +62,7 @@ const option_syntax option_table[] = {
     {"--all", NULL, OPTION_FLAG, STREAMING, FIELD(everything), "Do not shorten long lists"},
     {"--html", "FILE", OPTION_TEXT, STREAMING, FIELD(html), "Also write the report as one page"},
 
+    {"--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops), "Load custom ops from a shared library"},
     {"--threads", "N", OPTION_COUNT, TRACING, FIELD(threads),
      "The default is the cores that the process may use"},
     {"--device", "NAME", OPTION_TEXT, TRACING, FIELD(device), "Where to run: cpu or cuda[:N]"},

@@ -4,8 +4,25 @@
 
 #include "base/error.h"
 #include "jit/dispatcher.h"
+#include "jit/stale.h"
 #include "jit/stored.h"
 #include "runtime/saved.h"
+
+static string_vec custom_ops_called(const rt_dispatcher *guards)
+{
+    string_vec schemas = {0};
+    map listed = {0};
+    for (int i = 0; i < guards->routes.count; i++) {
+        const rt_plan *code = rt_program_plan(guards->routes.items[i].program);
+        for (int call = 0; call < code->op_call_count; call++) {
+            void **is_listed = map_at_string(scratch(), &listed, code->op_calls[call].schema);
+            if (!*is_listed)
+                VEC_PUSH(scratch(), &schemas, code->op_calls[call].schema);
+            *is_listed = &listed;
+        }
+    }
+    return schemas;
+}
 
 dg_status dg_function_save(dg_function *function, const char *file)
 {
@@ -13,6 +30,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(file);
+    stale_drop_if_any(function);
     if (function->variants.count == 0)
         raise_error(DG_ERROR_ARGUMENT,
                     "the function has no variant to save; call dg_prepare first");
@@ -24,7 +42,11 @@ dg_status dg_function_save(dg_function *function, const char *file)
     }
     const rt_dispatcher *guards = dispatcher_to_save(&function->variants);
     archive *io = archive_for_writing(scratch());
-    rt_pass_model_info(io, &function->model->info);
+    dg_model_info info = function->model->info;
+    string_vec schemas = custom_ops_called(guards);
+    info.custom_ops = schemas.items;
+    info.custom_op_count = schemas.count;
+    rt_pass_model_info(io, &info);
     rt_dispatcher_write(io, guards);
     pass_contract(io, &function->terms);
     for (int i = 0; i < guards->routes.count; i++) {

@@ -4,6 +4,7 @@
 #include "frontend/trace.h"
 #include "jit/compile.h"
 #include "jit/record.h"
+#include "jit/stale.h"
 
 static _Thread_local dg_call_info last_call;
 
@@ -82,6 +83,7 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     CATCH(failure)
         raise_again();
     function_lock(function);
+    stale_drop_if_any(function);
     int count = function->model->info.input_count;
     /* Another thread may have compiled it while this one waited. */
     if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
@@ -100,6 +102,7 @@ static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *
     inputs = inputs ? inputs : no_inputs;
     if (function->record_file >= 0)
         record_call(function, inputs);
+    stale_drop_if_any(function);
     for (;;) {
         const rt_route *route =
             find_route(frame, visit_open(use, function), inputs, function->model->info.input_count);
@@ -186,6 +189,7 @@ dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, in
     int count = function->model->info.input_count;
     if (count > 0)
         EXPECT_GIVEN(inputs);
+    stale_drop_if_any(function);
     const rt_dispatcher *guards = visit_open(&use, function);
     const rt_route *found = NULL;
     do

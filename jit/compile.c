@@ -88,8 +88,8 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
     double start = clock_seconds();
     arena *owner = arena_new_child(scratch());
     int first = function->variants.count;
-    dg_call_info call = {.compiled = true};
-    if (first > 0)
+    dg_call_info call = {.compiled = true, .reason = function->stale_reason};
+    if (first > 0 && !call.reason)
         call.reason = arena_strdup(owner, miss_reason(function, inputs));
     proof proven = prove_call(function, owner, inputs, call.reason);
 
@@ -121,6 +121,7 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
     function->terms = terms;
     function->declared = declared;
     function->variants = variants;
+    function->stale_reason = NULL;
     function->compiles += proven.paths.count;
     function->compile_seconds += call.compile_seconds;
     function->dispatcher = guards;

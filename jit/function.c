@@ -142,6 +142,7 @@ dg_status dg_refresh(dg_function *function)
     function->dispatcher = NULL;
     await_calls(function);
     function->variants = (variant_vec){0};
+    function->stale_reason = NULL;
     arena_clear(&function->compiled);
     codegen_session_refresh(function->session);
     return DG_OK;

@@ -17,6 +17,7 @@ struct dg_function {
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const rt_dispatcher *) dispatcher;
     rt_buffer *frame_shelf;
+    _Atomic int64_t overrides_seen; /* Of fake rules, when the variants were last found fresh. */
 
     /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
     atomic_llong uses_begun;
@@ -31,6 +32,7 @@ struct dg_function {
     codegen_session *session;
     arena compiled; /* Holds the variants and dispatchers. */
     variant_vec variants;
+    const char *stale_reason; /* Why some were dropped since the last compile, or NULL. */
     int compiles;
     double compile_seconds;
 };

@@ -183,6 +183,8 @@ void variant_set_code(variant *subject, const path *taken, const codegen_result 
         tensor_defer(dims->arena, dg_keep(own->captures.items[i].real));
         VEC_PUSH(dims->arena, &subject->captures, &own->captures.items[i].real->plain);
     }
+    for (int i = 0; i < own->graph->custom_ops.count; i++)
+        VEC_PUSH(dims->arena, &subject->custom_ops, own->graph->custom_ops.items[i]);
     subject->info.kernel_count = code->kernel_count;
     subject->info.launch_count = rt_program_launch_count(code->program);
     subject->info.seconds = code->seconds;

@@ -19,6 +19,7 @@ typedef struct variant {
     rt_program *program;
     int_vec parameters;              /* The dim of each of the program's symbols. */
     VEC(const rt_tensor *) captures; /* Its inputs after the call's. */
+    ir_custom_op_vec custom_ops;
 } variant;
 
 typedef VEC(variant *) variant_vec;

@@ -104,6 +104,8 @@ static const char *model_text(const dg_model_info *model)
                   format("%d node%s, opset %lld, %s of weights", model->node_count,
                          plural(model->node_count), (long long)model->opset,
                          format_bytes(model->weight_bytes)));
+    for (int i = 0; i < model->custom_op_count; i++)
+        TABLE_ROW(&shown.rows, "custom op", model->custom_ops[i]);
     TABLE_ROW(&shown.rows, "unsupported",
               model->unsupported_count ? join(model->unsupported, model->unsupported_count, ", ")
                                        : "none");
@@ -123,6 +125,7 @@ static const char *model_json(const dg_model_info *model)
     put_integer(document, "nodes", model->node_count);
     put_integer(document, "opset", model->opset);
     put_integer(document, "weight_bytes", model->weight_bytes);
+    put_strings(document, "custom_ops", model->custom_ops, model->custom_op_count);
     put_strings(document, "unsupported", model->unsupported, model->unsupported_count);
     return document_text(document);
 }

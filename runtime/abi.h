@@ -91,8 +91,7 @@ typedef struct rt_launch {
 
 /* What is the same each time that one call of a custom op is made. */
 typedef struct rt_op_call {
-    const char *name;
-    const char *schema;
+    const char *schema; /* Whole, with the name. */
     const char *where;
     int argument_count;
     const dg_kernel_arg

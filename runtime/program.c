@@ -359,7 +359,7 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                             plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL,
                             ARENA_ARRAY(owner, const dg_op *, plan->op_call_count)};
     for (int i = 0; i < plan->op_call_count; i++)
-        program->ops[i] = rt_op_expect(plan->op_calls[i].name, plan->op_calls[i].schema);
+        program->ops[i] = rt_op_expect(plan->op_calls[i].schema);
     arena_cancel(parent, owner);
     return program;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/cpu.h"
+#include "runtime/custom/registry.h"
 #include "runtime/device.h"
 #include "runtime/image.h"
 #include "runtime/loader.h"
@@ -42,6 +43,10 @@ void rt_pass_model_info(archive *io, dg_model_info *info)
     ARCHIVE_NUMBER(io, info->node_count);
     ARCHIVE_NUMBER(io, info->opset);
     ARCHIVE_NUMBER(io, info->weight_bytes);
+    archive_strings(io, &info->custom_ops, &info->custom_op_count);
+    for (int i = 0; i < info->custom_op_count; i++)
+        archive_expect(io, info->custom_ops[i] != NULL);
+    rt_ops_expect_defined(info->custom_ops, info->custom_op_count);
 }
 
 static void pass_key(archive *io, leaf_key *key)

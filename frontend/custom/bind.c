@@ -2,7 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/tensor/tensor.h"
+#include "frontend/fake_mode.h"
 
 void bind_refuse(const dg_op *op, const char *format, ...)
 {
@@ -66,6 +66,7 @@ static dg_value bind_single(const dg_op *op, const schema_field *field, const dg
     if (is_tensor) {
         dg_tensor *tensor = tensor_of(given);
         tensor_expect_single(tensor);
+        fake_mode_join(tensor);
         return dg_box_tensor(tensor);
     }
     switch (given->kind) {
@@ -134,6 +135,7 @@ value_vec bind_arguments(const dg_op *op, const dg_value *given, int count)
 {
     if (count < 0 || (count > 0 && !given))
         raise_error(DG_ERROR_ARGUMENT, "`args` does not hold %d values", count);
+    fake_mode_lock();
     const schema_fields *fields = &op->schema.arguments;
     int most = count > fields->count ? count : fields->count;
     const dg_value **placed = ARENA_ARRAY(scratch(), const dg_value *, most);

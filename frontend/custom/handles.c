@@ -1,7 +1,7 @@
 /* Handles for the built-in ops, and finding and calling any op through its handle. */
 #include <string.h>
 
-#include "frontend/custom/bind.h"
+#include "frontend/custom/call.h"
 #include "frontend/ops/op.h"
 
 typedef struct handle_table {
@@ -121,7 +121,5 @@ dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *arg
     if (!op)
         raise_error(DG_ERROR_UNKNOWN_OP, "the op is NULL; check what dg_op_find gave");
     value_vec bound = bind_arguments(op, args, count);
-    if (!op->built_in)
-        raise_error(DG_ERROR_UNSUPPORTED, "only built-in ops can be called by name");
-    return call_built_in(op, &bound);
+    return op->built_in ? call_built_in(op, &bound) : custom_dispatch(op, &bound);
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "frontend/onnx/custom.h"
 #include "frontend/onnx/translate.h"
 
 typedef struct resolver {
@@ -65,6 +66,8 @@ static void resolve_callee(resolver *self, onnx_node *node)
                            ? arena_format(scratch(), "%s::%s", node->domain, node->op_type)
                            : node->op_type;
     node->op = map_get_string(&self->ops, name);
+    if (!node->op)
+        node->op = onnx_custom_op(self->file->arena, node);
     if (!node->op) {
         onnx_note_unsupported(self->file, name);
         return;

@@ -68,6 +68,11 @@ static dg_tensor *new_tensor(dg_dtype dtype, const shape *sizes, const tensor_la
 dg_tensor *tensor_poison(void)
 {
     scope_note_error();
+    return tensor_quiet_poison();
+}
+
+dg_tensor *tensor_quiet_poison(void)
+{
     CATCH(frame)
         return &no_memory_poison;
     dg_tensor *tensor = new_tensor(DG_FLOAT32, &(shape){0}, NULL);

@@ -138,6 +138,9 @@ dg_tensors tensors_poison(int count); /* At least one. */
 dg_int size_poison(void);
 dg_status scope_note_error(void);
 
+/* Poison whose error sticks to no scope until the tensor is used. */
+dg_tensor *tensor_quiet_poison(void);
+
 /* A user's dg_int as a sym. Raises its error if it is poison. */
 sym size_expect_valid(dg_int size);
 

@@ -93,6 +93,9 @@ DG_API dg_status dg_op_define(const char *name, const dg_op_options *options, dg
 DG_API dg_status dg_op_register_kernel(dg_op *op, const char *device_type, dg_kernel_fn kernel,
                                        void *user);
 
+/* Loads a shared library for good, and calls its `DG_API dg_status dg_register_ops(void)`. */
+DG_API dg_status dg_load_ops(const char *path);
+
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_op_info {
     const char *qualified_name; /* "aten::add.Tensor" */

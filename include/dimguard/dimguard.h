@@ -19,6 +19,7 @@
 #include <dimguard/registry.h>
 #include <dimguard/replay.h>
 #include <dimguard/report.h>
+#include <dimguard/rules.h>
 #include <dimguard/runtime.h>
 #include <dimguard/sizes.h>
 #include <dimguard/tensor.h>

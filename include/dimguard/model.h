@@ -40,6 +40,10 @@ typedef struct dg_model_info {
     int unsupported_count;
     const char *const *unsupported; /* Each op that is not supported, once. */
     bool is_artifact;
+
+    /* Of an artifact: the schema of each custom op that it calls, and does not load without. */
+    int custom_op_count;
+    const char *const *custom_ops;
 } dg_model_info;
 
 /* Borrowed from the model. */

@@ -91,15 +91,14 @@ void *dg_op_result(dg_op_context *call, dg_dtype dtype, int rank, const int64_t 
 
 rt_leaf_vec rt_op_leaves(const dg_op *op, const dg_kernel_arg *arguments, int count)
 {
-    const schema_fields *fields = &op->schema.arguments;
     rt_leaf_vec leaves = {0};
     for (int i = 0; i < count; i++) {
         bool is_list = arguments[i].kind == DG_VALUE_LIST;
-        bool is_write = i < fields->count && schema_is_write(&fields->items[i].type);
+        bool is_write = rt_op_mutates(op, i);
         for (int64_t item = 0; item < (is_list ? arguments[i].count : 1); item++) {
             const dg_kernel_arg *value = is_list ? &arguments[i].items[item] : &arguments[i];
             VEC_PUSH(scratch(), &leaves,
-                     (rt_leaf){value, i, is_write && value->kind == DG_VALUE_TENSOR});
+                     (rt_leaf){value, is_write && value->kind == DG_VALUE_TENSOR});
         }
     }
     return leaves;
@@ -174,13 +173,15 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
         raise_again();
     frame.where = form->where;
     const rt_callback *kernel = kernel_for(op, given->device);
-    dg_op_context call = {op, scratch(), NULL, given->device, given->shelf, results, NULL};
-    const dg_kernel_arg *arguments = fill_in(&call, form, given);
+    dg_op_context call = {op, scratch(), .device = given->device, .shelf = given->shelf,
+                          .results = results};
+    call.arguments = fill_in(&call, form, given);
+    call.argument_count = form->argument_count;
     results->hidden_count = results->tensors.count;
     if (given->device != RT_CPU)
         cuda_enter(given->device);
     dg_status status =
-        ((dg_kernel_fn)kernel->function)(&call, arguments, form->argument_count, kernel->user);
+        ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
     /* Also after a failure, since the GPU may be using what is about to be released. */
     int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
     rt_context_expect_ok(&call, status, "kernel");

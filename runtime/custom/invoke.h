@@ -10,10 +10,14 @@ struct dg_op_context {
     const dg_op *op;
     arena *arena;          /* Cleared when the kernel or rule has returned. */
     const dg_error *error; /* The first, which sticks. */
-    int64_t device;
-    rt_buffer *shelf;    /* Lends the results' memory; may be NULL. */
-    rt_results *results; /* NULL for a rule. */
     void *frontend;
+
+    /* Zero for a rule. */
+    const dg_kernel_arg *arguments;
+    int argument_count;
+    int64_t device;
+    rt_buffer *shelf; /* Lends the results' memory; may be NULL. */
+    rt_results *results;
 };
 
 /* For a public function's CATCH: has the latest error stick to the call. Returns its kind. */
@@ -46,7 +50,6 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *f
 
 typedef struct rt_leaf {
     const dg_kernel_arg *value;
-    int argument; /* The one that it is, or is an item of. */
     bool is_mutated;
 } rt_leaf;
 

@@ -294,14 +294,23 @@ static schema_fields parse_results(parser *self)
     return fields;
 }
 
+/* Beyond what PyTorch takes, it may hold dots and hyphens, as ONNX's domains do. */
+static const char *parse_namespace(parser *self)
+{
+    size_t length = is_at(self, LETTERS) ? strspn(self->next, LETTERS DIGITS ".-") : 0;
+    const char *start = self->next;
+    self->next += length;
+    if (length > 0 && take(self, "::"))
+        return arena_strndup(self->owner, start, length);
+    self->next = start;
+    return "";
+}
+
 schema schema_parse(arena *owner, const char *source)
 {
     parser self = {owner, source, source, 0};
-    schema whole = {.name_space = "", .name = parse_word(&self, "the op's name"), .overload = ""};
-    if (take(&self, "::")) {
-        whole.name_space = whole.name;
-        whole.name = parse_word(&self, "the op's name");
-    }
+    schema whole = {.name_space = parse_namespace(&self), .overload = ""};
+    whole.name = parse_word(&self, "the op's name");
     if (take(&self, ".")) {
         const char *word = peek_word(&self);
         if (strcmp(word, "default") == 0 || strncmp(word, "__", 2) == 0)

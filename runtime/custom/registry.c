@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 static _Atomic(dg_op *) first_op;
 static _Atomic int64_t override_count;
@@ -11,7 +12,6 @@ static _Atomic int64_t override_count;
 dg_op *rt_op_new(arena *owner, const char *source)
 {
     dg_op *op = ARENA_NEW(owner, dg_op);
-    op->owner = owner;
     op->schema = schema_parse(owner, source);
     op->info = (dg_op_info){arena_strdup(owner, schema_qualified_name(&op->schema)),
                             op->schema.name_space, op->schema.name, op->schema.overload,
@@ -46,19 +46,34 @@ void rt_op_add(dg_op *op)
     }
 }
 
-const dg_op *rt_op_expect(const char *name, const char *schema_source)
+static const dg_op *named_by(const char *schema_source)
 {
-    const dg_op *op = rt_op_find(name);
-    if (!op)
+    return rt_op_find(arena_strndup(scratch(), schema_source, strcspn(schema_source, "(")));
+}
+
+void rt_ops_expect_defined(const char *const *schemas, int count)
+{
+    text missing = {.owner = scratch()};
+    for (int i = 0; i < count; i++) {
+        const dg_op *op = named_by(schemas[i]);
+        if (!op)
+            text_format(&missing, "%s%s", missing.length ? " and " : "", schemas[i]);
+        else if (strcmp(op->info.schema, schemas[i]) != 0)
+            raise_error(DG_ERROR_UNKNOWN_OP,
+                        "the code calls %s, which is now defined as %s; compile it again",
+                        schemas[i], op->info.schema);
+    }
+    if (missing.length > 0)
         raise_error(DG_ERROR_UNKNOWN_OP,
-                    "the code calls the custom op %s; define it first, with dg_op_define or by "
+                    "the code calls %s; define each custom op first, with dg_op_define or by "
                     "passing its library to --ops",
-                    schema_source);
-    if (strcmp(op->info.schema, schema_source) != 0)
-        raise_error(DG_ERROR_UNKNOWN_OP,
-                    "the code calls the custom op %s, which is now defined as %s; compile it again",
-                    schema_source, op->info.schema);
-    return op;
+                    text_string(&missing));
+}
+
+const dg_op *rt_op_expect(const char *schema_source)
+{
+    rt_ops_expect_defined(&schema_source, 1);
+    return named_by(schema_source);
 }
 
 static _Noreturn void refuse_second(const dg_op *op, rt_role role)

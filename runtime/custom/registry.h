@@ -28,7 +28,6 @@ struct dg_op {
     const struct op_def *built_in; /* NULL for a custom op. */
     _Atomic(const rt_callback *) callbacks[RT_ROLE_COUNT];
     _Atomic(dg_op *) next; /* The custom op that was defined after it. */
-    arena *owner;          /* Holds the op itself. */
 };
 
 /* An op that is in no list yet, from its whole schema. */
@@ -43,14 +42,21 @@ dg_op *rt_ops_first(void);
 /* The custom op of that name, or NULL. */
 dg_op *rt_op_find(const char *name);
 
-/* The op that saved code calls. Raises DG_ERROR_UNKNOWN_OP unless it has the same schema. */
-const dg_op *rt_op_expect(const char *name, const char *schema_source);
+/* For compiled code: these raise DG_ERROR_UNKNOWN_OP unless an op has each whole schema. */
+void rt_ops_expect_defined(const char *const *schemas, int count);
+const dg_op *rt_op_expect(const char *schema_source);
 
 /* Raises unless the op is a custom one, and DG_ERROR_REGISTERED if the role is taken. */
 void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override);
 
 /* How many overrides there have been. While it stands still, no compiled code goes stale. */
 int64_t rt_override_count(void);
+
+static inline bool rt_op_mutates(const dg_op *op, int argument)
+{
+    const schema_fields *fields = &op->schema.arguments;
+    return argument < fields->count && schema_is_write(&fields->items[argument].type);
+}
 
 /* The argument that the result is, as in "(Tensor(a!) x) -> Tensor(a!)", or -1. */
 int rt_op_returned_argument(const dg_op *op, int result);

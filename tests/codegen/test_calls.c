@@ -29,8 +29,7 @@ static ir_node **sifted(ir_node *x, sym shift, const shape *promised)
         assert_ok(dg_op_define("test::sift", &options, &op));
     dg_kernel_arg arguments[] = {{DG_VALUE_TENSOR, .dtype = DG_INT32, .rank = x->shape.rank},
                                  {.kind = DG_VALUE_INT}};
-    ir_call call = {
-        op, {op->info.qualified_name, op->info.schema, NULL, 2, arguments, 2}, {&shift, 1, 1}};
+    ir_call call = {op, {op->info.schema, NULL, 2, arguments, 2}, {&shift, 1, 1}};
     int first = sym_symbol_count(x->graph->env);
     sym kept = sym_new_unbacked(x->graph->env, (sym_range){0, INT64_MAX});
     ir_type types[] = {{DG_INT32, {1, {kept}}}, {DG_INT32, *promised}};

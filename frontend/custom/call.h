@@ -1,0 +1,10 @@
+/* Custom ops on the one path that every op takes. */
+#ifndef DIMGUARD_FRONTEND_CUSTOM_CALL_H
+#define DIMGUARD_FRONTEND_CUSTOM_CALL_H
+
+#include "frontend/custom/bind.h"
+
+/* As op_dispatch, on what bind_arguments gave. */
+dg_tensors custom_dispatch(const dg_op *op, const value_vec *bound);
+
+#endif

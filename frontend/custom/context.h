@@ -1,0 +1,31 @@
+/* Running a user's rule, and what rules and kernels that work on tensors do with their context. */
+#ifndef DIMGUARD_FRONTEND_CUSTOM_CONTEXT_H
+#define DIMGUARD_FRONTEND_CUSTOM_CONTEXT_H
+
+#include <dimguard/rules.h>
+
+#include "frontend/custom/arguments.h"
+#include "runtime/custom/invoke.h"
+
+/* What a dg_op_context has as `frontend`. */
+typedef struct tensor_context {
+    struct scope *scope;
+    const custom_args *args;   /* A rule's. */
+    rt_role role;              /* RT_CPU_KERNEL for any kernel. */
+    VEC(dg_tensor *) returned; /* The context's arena keeps them alive. */
+    int first_unbacked;        /* The id of a fake rule's first own symbol, or -1. */
+    int unbacked_count;
+} tensor_context;
+
+/* Begins a rule's call and its scope, which last until the scratch arena is cleared. */
+dg_op_context *rule_begin(const custom_args *args, rt_role role);
+
+/* Raises if the rule or any op in it has failed. Otherwise it ends the scope, and gives what the
+ * rule returned to the one around it. */
+dg_tensors rule_end(dg_op_context *call, dg_status status);
+
+/* Until the scratch arena is cleared, dg_op_return on this thread refuses a result that shares
+ * memory with an argument or another result. */
+void context_refuse_aliases(void);
+
+#endif

@@ -1,0 +1,254 @@
+#include "frontend/custom/fake.h"
+
+#include <string.h>
+
+#include "frontend/custom/context.h"
+#include "frontend/fake_mode.h"
+#include "frontend/ops/rules.h"
+
+dg_status dg_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override)
+{
+    CATCH(frame)
+        return error_status();
+    rt_op_register(op, RT_FAKE_RULE, (rt_callback){(void (*)(void))rule, user, NULL},
+                   allow_override);
+    return DG_OK;
+}
+
+dg_status dg_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
+                                   bool allow_override)
+{
+    dg_op *op = dg_op_find(name);
+    return op ? dg_register_fake(op, rule, user, allow_override) : error_status();
+}
+
+dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
+{
+    CATCH(frame) {
+        rt_context_note_error(call);
+        return size_poison();
+    }
+    tensor_context *own = call ? call->frontend : NULL;
+    if (!own || own->role != RT_FAKE_RULE)
+        raise_error(DG_ERROR_ARGUMENT, "only a fake rule can make an unbacked size");
+    size_expect_valid(min);
+    size_expect_valid(max);
+    /* Bounds are asserted and not assumed, since nothing holds a kernel to them otherwise. */
+    sym size = sym_new_unbacked(trace_graph()->env, (sym_range){0, INT64_MAX});
+    if (own->unbacked_count++ == 0)
+        own->first_unbacked = sym_as_symbol(size)->id;
+    const char *name = call->op->info.qualified_name;
+    SYM_REQUIRE(sym_ge(size, min), "the fake rule of %s promises at least %s", name, sym_text(min));
+    SYM_REQUIRE(sym_le(size, max), "the fake rule of %s promises at most %s", name, sym_text(max));
+    return size;
+}
+
+/* The trace as it was before a rule began to add to it. */
+typedef struct sketch {
+    trace *tracing;
+    text *ops;
+    map interned;
+    int first_node;
+} sketch;
+
+/* Only sizes matter of what a rule computes. Its checks need not run, and later nodes must not
+ * reuse its own, which come before the call that binds their symbols. */
+static void end_sketch(void *begun)
+{
+    const sketch *before = begun;
+    ir_graph *graph = before->tracing->graph;
+    before->tracing->ops = before->ops;
+    graph->interned = before->interned;
+    for (int id = before->first_node; id < graph->nodes.count; id++)
+        graph->nodes.items[id]->is_optional = graph->nodes.items[id]->op != IR_BIND;
+}
+
+static void begin_sketch(trace *tracing)
+{
+    ir_graph *graph = tracing->graph;
+    sketch before = {tracing, tracing->ops, graph->interned, graph->nodes.count};
+    arena_defer(scratch(), end_sketch, ARENA_COPY(scratch(), sketch, &before, 1));
+    tracing->ops = NULL;
+    graph->interned = (map){0};
+}
+
+static const rt_callback *use_rule(const dg_op *op, ir_graph *graph)
+{
+    const rt_callback *rule = op->callbacks[RT_FAKE_RULE];
+    if (!rule)
+        raise_error(DG_ERROR_NO_FAKE_RULE,
+                    "%s cannot be traced without a fake rule, which gives its results' dtypes and "
+                    "sizes; register one with dg_register_fake",
+                    op->info.qualified_name);
+    for (int i = 0; i < graph->custom_ops.count; i++) {
+        if (graph->custom_ops.items[i].rule == rule)
+            return rule;
+    }
+    VEC_PUSH(graph->arena, &graph->custom_ops, (ir_custom_op){op, rule});
+    return rule;
+}
+
+/* Contiguous, as the kernel will get it, and apart from what the rule might do to it. */
+static dg_tensor *detached_fake(ir_node *value, int64_t device)
+{
+    dg_tensor *tensor = tensor_new_fake(value, NULL);
+    tensor->storage->device = device;
+    return tensor;
+}
+
+static dg_tensors run_rule(const custom_args *given, ir_node *const *values, int *first_symbol)
+{
+    CATCH(frame)
+        raise_again();
+    const sym_env *env = trace_graph()->env;
+    const rt_callback *rule = use_rule(given->op, trace_graph());
+    begin_sketch(trace_active());
+    custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
+    dg_op_context *call = rule_begin(&args, RT_FAKE_RULE);
+    for (int i = 0; i < args.operands.count; i++)
+        args.operands.items[i].value->tensor =
+            detached_fake(values[i], custom_tensor(given, i)->storage->device);
+    dg_tensors made =
+        rule_end(call, ((dg_fake_fn)rule->function)(call, args.values, args.count, rule->user));
+
+    const tensor_context *own = call->frontend;
+    *first_symbol = own->unbacked_count ? own->first_unbacked : sym_symbol_count(env);
+    int later = 0;
+    for (int id = *first_symbol; id < sym_symbol_count(env); id++)
+        later += sym_symbol_at(env, id)->role == SYM_UNBACKED;
+    if (later > own->unbacked_count)
+        raise_error(DG_ERROR_FAKE_RULE,
+                    "the fake rule of %s reads a size from data after dg_op_unbacked_size; read it "
+                    "first",
+                    given->op->info.qualified_name);
+    return made;
+}
+
+static bool is_a_size(const promise *made, sym symbol)
+{
+    for (int i = 0; i < made->types.count; i++) {
+        const shape *sizes = &made->types.items[i].shape;
+        for (int axis = 0; axis < sizes->rank; axis++) {
+            if (sym_same(sizes->sizes[axis], symbol))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void expect_bindable(const dg_op *op, const promise *made)
+{
+    const sym_env *env = trace_graph()->env;
+    for (int id = made->first_symbol; id < sym_symbol_count(env); id++) {
+        const sym_symbol *symbol = sym_symbol_at(env, id);
+        if (symbol->role == SYM_UNBACKED && !is_a_size(made, symbol->self))
+            raise_error(DG_ERROR_FAKE_RULE,
+                        "the fake rule of %s makes the unbacked size %s, which is no result's size "
+                        "by itself; make one for each size that only the kernel knows",
+                        op->info.qualified_name, symbol->name);
+    }
+}
+
+static ir_node **operand_values(const custom_args *args)
+{
+    ir_node **values = ARENA_ARRAY(scratch(), ir_node *, args->operands.count);
+    for (int i = 0; i < args->operands.count; i++)
+        values[i] = trace_value(custom_tensor(args, i));
+    return values;
+}
+
+promise custom_promise(const custom_args *args)
+{
+    ir_node **values = operand_values(args);
+    promise made = {0};
+    dg_tensors results = run_rule(args, values, &made.first_symbol);
+    custom_expect_results(args->op, results, true);
+    for (int i = 0; i < args->operands.count; i++) {
+        if (args->operands.items[i].is_mutated)
+            VEC_PUSH(scratch(), &made.types, (ir_type){values[i]->dtype, values[i]->shape});
+    }
+    for (int i = 0; i < results.count; i++)
+        VEC_PUSH(scratch(), &made.types,
+                 (ir_type){results.items[i]->dtype, results.items[i]->shape});
+    expect_bindable(args->op, &made);
+    return made;
+}
+
+/* Whether the view only reorders and repeats, so that each of the source's elements is in it. */
+static bool shows_whole_source(const ir_node *view)
+{
+    const shape *source = &view->operands[0]->shape;
+    uint32_t shown = 0;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        int from = view->view->axes[axis];
+        sym size = view->shape.sizes[axis];
+        if (from < 0 ? sym_range_of(size).min < 1
+                     : (shown >> from & 1) || !sym_is(view->view->steps[axis], 1) ||
+                           !sym_same(size, source->sizes[from]))
+            return false;
+        shown |= from < 0 ? 0 : 1U << from;
+    }
+    for (int axis = 0; axis < source->rank; axis++) {
+        if (!(shown >> axis & 1) && !sym_is(source->sizes[axis], 1))
+            return false;
+    }
+    return true;
+}
+
+static bool is_same_view(const ir_node *a, const ir_node *b)
+{
+    return a->op == IR_VIEW && shows_whole_source(a) && shape_same(&a->shape, &b->shape) &&
+           shape_same(&a->operands[0]->shape, &b->operands[0]->shape) &&
+           memcmp(a->view->axes, b->view->axes, (size_t)a->shape.rank * sizeof(int)) == 0;
+}
+
+/* The view that a pointwise op can be run in front of, which saves making its elements. Every
+ * operand but those of rank 0 must be such a view, and every result must have its sizes. */
+static const ir_node *shared_view(const custom_args *args, ir_node *const *values,
+                                  const promise *made)
+{
+    if (args->op->info.tags != DG_TAG_POINTWISE || custom_mutated_count(args) > 0)
+        return NULL;
+    const ir_node *view = NULL;
+    for (int i = 0; i < args->operands.count; i++) {
+        if (values[i]->shape.rank == 0)
+            continue;
+        view = view ? view : values[i];
+        if (!is_same_view(values[i], view))
+            return NULL;
+    }
+    for (int i = 0; view && i < made->types.count; i++) {
+        if (!shape_same(&made->types.items[i].shape, &view->shape))
+            return NULL;
+    }
+    return made->types.count > 0 ? view : NULL;
+}
+
+static ir_node **add_call(const custom_args *given, ir_node **values, const promise *made)
+{
+    custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
+    for (int i = 0; i < args.operands.count; i++)
+        args.operands.items[i].value->tensor = tensor_new_fake(values[i], NULL);
+    ir_call call = custom_describe(&args);
+    call.form.result_count = made->types.count;
+    return ir_add_results(ir_call_op(trace_graph(), &call, values, args.operands.count),
+                          made->types.items, made->types.count, made->first_symbol);
+}
+
+dg_tensors custom_trace(const custom_args *args)
+{
+    ir_node **values = operand_values(args);
+    promise made = custom_promise(args);
+    int count = made.types.count;
+    const ir_node *view = shared_view(args, values, &made);
+    for (int i = 0; view && i < args->operands.count; i++)
+        values[i] = values[i]->shape.rank > 0 ? values[i]->operands[0] : values[i];
+    for (int i = 0; view && i < count; i++)
+        made.types.items[i].shape = view->operands[0]->shape;
+    ir_node **nodes = add_call(args, values, &made);
+    dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, count);
+    for (int i = 0; i < count; i++)
+        results[i] = detached_fake(view ? ir_view(nodes[i], &view->shape, view->view) : nodes[i],
+                                   custom_device(args));
+    return (dg_tensors){count, results};
+}

@@ -1,0 +1,20 @@
+/* A custom op on fake tensors. */
+#ifndef DIMGUARD_FRONTEND_CUSTOM_FAKE_H
+#define DIMGUARD_FRONTEND_CUSTOM_FAKE_H
+
+#include "frontend/custom/arguments.h"
+#include "ir/calls.h"
+
+/* What a fake rule says of a call. */
+typedef struct promise {
+    VEC(ir_type) types; /* As an IR_CALL has its results. */
+    int first_symbol;   /* From this id on, the symbols are sizes that only the kernel knows. */
+} promise;
+
+/* Runs the rule in the active trace. It is in the scratch arena, like the next. */
+promise custom_promise(const custom_args *args);
+
+/* Adds the call to the active trace, and gives the results of its IR_CALL as fake tensors. */
+dg_tensors custom_trace(const custom_args *args);
+
+#endif
