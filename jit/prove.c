@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "guards/fixes.h"
+#include "jit/merging.h"
 #include "jit/tracing.h"
 
 typedef struct request {
@@ -23,7 +24,7 @@ static survey *survey_plan(const request *r, plan *inputs, bool has_example)
                      .context = ARENA_COPY(scratch(), tracing, &job, 1),
                      .has_example = has_example,
                      .most_paths = r->most_paths};
-    survey_run(made);
+    survey_run_merging(made);
     return made;
 }
 

@@ -9,6 +9,7 @@
 #include <dimguard/device.h>
 #include <dimguard/dlpack.h>
 #include <dimguard/error.h>
+#include <dimguard/foreign.h>
 #include <dimguard/function.h>
 #include <dimguard/inspect.h>
 #include <dimguard/io.h>

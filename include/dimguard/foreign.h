@@ -1,0 +1,43 @@
+/* Models that another framework's tracer records. Such a tracer needs example sizes, which no other
+ * model may see, and so has to say what it assumed of them. Each assumption becomes a guard, and
+ * sizes that fail one are captured again. Captures that compute the same where they were made, as
+ * those at sizes 0 and 1 mostly do, become one variant. */
+#ifndef DIMGUARD_FOREIGN_H
+#define DIMGUARD_FOREIGN_H
+
+#include <dimguard/model.h>
+
+/* The library zeroes it, and may add fields at its end. What it points to must last until the
+ * tracer's next `capture` on that thread. */
+typedef struct dg_capture {
+    /* What was recorded, for `replay`. It must last as long as the model. Equal recordings merge
+     * sooner if they are one pointer. NULL, with no refusal, stops the compile. */
+    void *program;
+    const char *refusal; /* Instead of a program: why the model fails at such sizes. */
+
+    /* All that the outcome depends on. They hold at the example. */
+    int assumption_count;
+    const dg_cond *assumptions;
+    const char *const *origins; /* For each its "file:line". May be NULL. */
+} dg_capture;
+
+typedef struct dg_tracer {
+    size_t size; /* sizeof(dg_tracer) */
+
+    /* Records the model, or finds a recording that holds. `example` has the sizes of each input in
+     * turn, and for one that is an integer or bool number, its value. */
+    void (*capture)(dg_tensor *const *inputs, const int64_t *example, int example_count,
+                    dg_capture *out, void *user);
+
+    /* Calls the program's ops, as a dg_model_fn does. It may be given sizes that its capture did
+     * not assume, to be compared with another there. */
+    void (*replay)(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
+
+    void *user;
+} dg_tracer;
+
+/* As dg_model_new. */
+DG_API dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
+                                       dg_model **out);
+
+#endif
