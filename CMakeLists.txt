@@ -48,11 +48,12 @@ add_library(dimguard_objects OBJECT ${compiler_sources})
 target_include_directories(dimguard_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
 
+set(public_headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 include(cmake/Runtime.cmake)
 
 add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>
                                     $<TARGET_OBJECTS:dimguard_objects>)
-target_include_directories(dimguard_library PUBLIC include)
+target_include_directories(dimguard_library PUBLIC ${public_headers})
 target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
 # The pool's threads never exit, so the library must stay mapped after dlclose.
 target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
@@ -73,10 +74,8 @@ target_link_libraries(custom_ops PRIVATE dimguard_library)
 add_executable(server examples/server.c)
 target_link_libraries(server PRIVATE dimguard_rt_static)
 
-include(GNUInstallDirs)
-set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-install(TARGETS dimguard dimguard_library dimguard_rt dimguard_rt_static)
-install(DIRECTORY include/dimguard TYPE INCLUDE)
+add_subdirectory(python)
+include(cmake/Install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

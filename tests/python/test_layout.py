@@ -8,7 +8,7 @@ from command import DIMGUARD, ROOT
 
 HEADERS = sorted((ROOT / "include" / "dimguard").glob("*.h"))
 
-USERS = ["cli", "examples", "bench"]
+USERS = ["cli", "python", "examples", "bench"]
 LAYERS = [
     "report",
     "jit",

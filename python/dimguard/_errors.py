@@ -1,0 +1,118 @@
+"""The library's errors as exceptions."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class Error(Exception):
+    """Any error of dimguard's, with the fields that the command's JSON has.
+
+    Attributes:
+        kind: Such as "constraint_violation". Several kinds may share a class.
+        message: One sentence.
+        where: A node's name or a "file:line", if there is one.
+        counterexample: The sizes that fail, by dim name.
+        fix: Declarations to use instead, proven to pass, as words of the command line.
+    """
+
+    kinds: tuple[str, ...] = ("internal",)
+
+    def __init__(
+        self,
+        message: str,
+        where: str | None = None,
+        counterexample: Mapping[str, int] | None = None,
+        fix: Iterable[str] = (),
+        kind: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind or self.kinds[0]
+        self.message = message
+        self.where = where
+        self.counterexample = dict(counterexample or {})
+        self.fix = list(fix)
+
+    @property
+    def fix_options(self) -> dict[str, Any]:
+        """The fix as keyword arguments of `load` and `dimguard.torch.compile`."""
+        options: dict[str, Any] = {}
+        words = iter(self.fix)
+        for word in words:
+            if word == "--dim":
+                name, _, sizes = next(words).rpartition("=")
+                options.setdefault("dims", {})[name] = sizes
+            elif word == "--assume":
+                options.setdefault("assume", []).append(next(words))
+            else:
+                options["cover"] = True
+        return options
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{name}={size}" for name, size in self.counterexample.items())
+        details = {"where": self.where, "counterexample": sizes, "fix": shlex.join(self.fix)}
+        return "\n".join([self.message, *(f"  {k}: {v}" for k, v in details.items() if v)])
+
+
+class ConstraintViolationError(Error):
+    """A declared size fails, or a call is outside the declarations."""
+
+    kinds = ("constraint_violation",)
+
+
+class UnprovenError(Error):
+    """The solver could not decide."""
+
+    kinds = ("unproven",)
+
+
+class InputError(Error, ValueError):
+    """The model does not accept the inputs: their names, dtypes, sizes or values."""
+
+    kinds = ("input", "shape", "dtype", "index", "assertion")
+
+
+class DataDependentError(Error):
+    """Tracing needed a value that exists only at run time."""
+
+    kinds = ("data_dependent",)
+
+
+class RecompileError(Error):
+    """No variant accepts the call, and another may not be compiled."""
+
+    kinds = ("recompile",)
+
+
+class DeclarationError(Error, ValueError):
+    """An option, mark, dim or assumption is malformed or contradictory."""
+
+    kinds = ("declaration", "argument", "mark_in_trace")
+
+
+class FileError(Error):
+    """A file cannot be read or written, or is damaged."""
+
+    kinds = ("unreadable", "damaged", "unwritable")
+
+
+class UnsupportedError(Error):
+    """The model uses what dimguard does not have."""
+
+    kinds = ("unsupported",)
+
+
+class LimitError(Error):
+    """The limit of variants, of memory or of a size is reached."""
+
+    kinds = ("limit", "variant_limit", "overflow", "memory")
+
+
+_CLASSES = {kind: each for each in Error.__subclasses__() for kind in each.kinds}
+
+
+def error_of_kind(
+    kind: str, message: str, where: str | None, sizes: Iterable[tuple[str, int]], fix: list[str]
+) -> Error:
+    """How the extension makes its exceptions."""
+    return _CLASSES.get(kind, Error)(message, where, dict(sizes), fix, kind)

@@ -1,0 +1,166 @@
+"""ONNX files and artifacts."""
+
+import contextlib
+import json
+import operator
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, Unpack
+
+from dimguard._errors import FileError, InputError
+from dimguard._library import native
+from dimguard._options import Options, StrPath, choice, for_library
+from dimguard._reports import Report, Stats
+
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
+
+_TRAFFIC = ("uniform", "long-tail", "decoder")
+
+# The options that an artifact takes; the others are settled when it is compiled.
+_RUN_OPTIONS = ("threads", "device", "profile")
+
+
+@contextlib.contextmanager
+def _temporary_file(contents: bytes = b"") -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="dimguard-") as folder:
+        path = Path(folder, "model")
+        path.write_bytes(contents)
+        yield path
+
+
+def _file_identity(path: Path) -> tuple[int, ...] | None:
+    with contextlib.suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
+
+
+class Model:
+    """A model, its declarations, and the variants compiled for it so far; see `load`. Any number of
+    threads may use it at once."""
+
+    def __init__(self, source: StrPath | bytes, **options: Unpack[Options]) -> None:
+        self._options = options
+        if isinstance(source, bytes):
+            self._source: Path | bytes = source
+            self._title = b"model"
+            with _temporary_file(source) as path:
+                self._function = native.load(os.fsencode(path), for_library(options))
+        else:
+            self._source = Path(source).absolute()
+            self._title = os.fsencode(source)
+            self._identity = _file_identity(self._source)
+            self._function = native.load(self._title, for_library(options))
+        info = self.info()
+        self.input_names: list[str] = [each["name"] for each in info["inputs"]]
+        self.output_names: list[str] = [each["name"] for each in info["outputs"]]
+
+    def _in_order(self, inputs: Inputs) -> list[Any]:
+        names = self.input_names
+        if isinstance(inputs, (list, tuple)):
+            if len(inputs) == len(names):
+                return list(inputs)
+            raise InputError(f"{len(inputs)} inputs are given, and the model takes {names}")
+        if not isinstance(inputs, (dict, Mapping)):
+            raise TypeError(f"the inputs are a dict by name or a list, not {type(inputs).__name__}")
+        try:
+            ordered = [inputs[name] for name in names]
+        except KeyError as error:
+            raise InputError(f"the input {error} is missing", error.args[0]) from None
+        if len(inputs) > len(names):
+            extra = next(name for name in inputs if name not in names)
+            raise InputError(f"{extra!r} is not one of the model's inputs, {names}", extra)
+        return ordered
+
+    def run(self, inputs: Inputs) -> list[Any]:
+        """Calls the model on NumPy arrays or anything with DLPack, by name or in order.
+
+        Gives NumPy arrays in the model's order; or, if an input is on a GPU, objects with DLPack.
+        """
+        return self._function.run(self._in_order(inputs))
+
+    def check(self, example: Inputs | None = None) -> Report:
+        """Proves the declarations or raises why they fail. Generates no code."""
+        return Report(*self._function.prove(None if example is None else self._in_order(example)))
+
+    def prepare(self, example: Inputs | None = None) -> None:
+        """Compiles what a call would, and runs nothing."""
+        self._function.prepare(None if example is None else self._in_order(example))
+
+    def info(self) -> Report:
+        """The inputs, outputs and dims."""
+        return Report(*self._function.info())
+
+    def stats(self) -> Stats:
+        return Stats(*self._function.stats())
+
+    def guards(self) -> Report:
+        """The variants and their guards. Compiles first if there is none."""
+        self.prepare()
+        return Report(*self._function.guards(self._title))
+
+    def replay(
+        self,
+        shapes: StrPath | Iterable[Mapping[str, int]] | None = None,
+        *,
+        traffic: Literal["uniform", "long-tail", "decoder"] = "uniform",
+        calls: int = 100,
+        seed: int = 0,
+        compare: bool = False,
+    ) -> Report:
+        """Times a stream of sizes on generated inputs, from a cold start.
+
+        `shapes` is a shapes file, or a dict of sizes for each call. Without it, `calls` sizes are
+        drawn from the declarations. `compare` also replays under each policy.
+        """
+        if shapes is None:
+            drawn = choice("traffic", traffic, _TRAFFIC), calls, seed
+            return Report(*self._function.replay(self._title, drawn, compare))
+        if isinstance(shapes, str | os.PathLike):
+            return Report(*self._function.replay(self._title, os.fsencode(shapes), compare))
+        lines = "".join(json.dumps(dict(row), default=operator.index) + "\n" for row in shapes)
+        with _temporary_file(lines.encode()) as path:
+            return self.replay(path, compare=compare)
+
+    def save(self, path: StrPath) -> None:
+        """Writes an artifact of the variants, compiling first if there is none."""
+        self.prepare()
+        self._function.save(os.fsencode(path))
+
+    def _serves_every_call(self) -> bool:
+        if self.stats().variants == 0 or self._options.get("out_of_range") == "recompile":
+            return False
+        return bool(self.guards()["covered"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._serves_every_call():
+            options = {k: v for k, v in self._options.items() if k in _RUN_OPTIONS}
+            with _temporary_file() as path:
+                self.save(path)
+                return _unpickle, (path.read_bytes(), None, options)
+        if isinstance(self._source, bytes):
+            return _unpickle, (self._source, None, self._options)
+        if _file_identity(self._source) != self._identity:
+            raise FileError(f"{self._source} is gone or has changed since it was loaded")
+        return _unpickle, (self._source.read_bytes(), self._source, self._options)
+
+    def __repr__(self) -> str:
+        return f"<dimguard.Model of {self.input_names} to {self.output_names}>"
+
+
+def _unpickle(contents: bytes, path: Path | None, options: Options) -> Model:
+    # Where the file still is, so is any external data that it refers to.
+    if path is not None and path.is_file() and path.read_bytes() == contents:
+        return Model(path, **options)
+    return Model(contents, **options)
+
+
+def load(source: StrPath | bytes, **options: Unpack[Options]) -> Model:
+    """Loads an ONNX file or an artifact, from a path or from its bytes. The first call compiles.
+
+    >>> model = load("model.onnx", dims={"batch": (1, 64), "seq": (1, 512)})
+    >>> [hidden] = model.run({"input_ids": ids, "attention_mask": mask})
+    """
+    return Model(source, **options)

@@ -1,0 +1,83 @@
+"""The options of `load` and `dimguard.torch.compile`, and their spelling for the library."""
+
+import operator
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict
+
+from dimguard._errors import DeclarationError
+
+# (min, max) or (min, max, step), both ends included and either None; a list, set or range of
+# sizes; one size; or what follows the "=" of the command's --dim, such as "dynamic" or "2 * n".
+Dim: TypeAlias = tuple[int | None, ...] | Collection[int] | int | str
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Each is the command's option of the same name; see docs/python.md."""
+
+    dims: Mapping[str, Dim] | None
+    assume: Sequence[str] | str | None
+    cover: bool
+    policy: Literal["static", "auto", "dynamic"] | None
+    out_of_range: Literal["error", "recompile"]
+    no_recompile: bool
+    ignore_marks: bool
+    max_variants: int | None
+    threads: int | None
+    device: str | None
+    target: str | None
+    allow_tf32: bool
+    validate: bool
+    profile: bool
+    dump: StrPath | None
+
+
+# In the order of the library's enums.
+_CHOICES: dict[str, list[str | None]] = {
+    "policy": [None, "static", "auto", "dynamic"],
+    "out_of_range": ["error", "recompile"],
+}
+
+
+def choice(option: str, value: object, choices: Sequence[object]) -> int:
+    if value not in choices:
+        allowed = ", ".join(repr(each) for each in choices if each)
+        raise DeclarationError(f"`{option}` is one of {allowed}, not {value!r}", kind="argument")
+    return choices.index(value)
+
+
+def _size_text(size: SupportsIndex | None) -> str:
+    return "" if size is None else str(operator.index(size))
+
+
+def dim_text(dim: Dim) -> str:
+    if isinstance(dim, str):
+        return dim
+    if isinstance(dim, range) and dim:
+        return dim_text((min(dim[0], dim[-1]), max(dim[0], dim[-1]), abs(dim.step)))
+    if isinstance(dim, tuple):
+        if len(dim) not in (2, 3):
+            raise DeclarationError(f"{dim} is not (min, max) or (min, max, step); list other sizes")
+        return ":".join(map(_size_text, dim))
+    if isinstance(dim, Collection):
+        return ",".join(map(_size_text, sorted(dim)))
+    return _size_text(dim)
+
+
+def for_library(options: Options) -> dict[str, Any]:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(
+            f"there is no option {name!r}; there are {', '.join(Options.__annotations__)}"
+        )
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given["dims"] = [f"{name}={dim_text(dim)}" for name, dim in given.get("dims", {}).items()]
+    assumed = given.get("assume", [])
+    given["assume"] = [assumed] if isinstance(assumed, str) else list(assumed)
+    for name, value in given.items():
+        if name in _CHOICES:
+            given[name] = choice(name, value, _CHOICES[name])
+        elif isinstance(value, os.PathLike):
+            given[name] = os.fspath(value)
+    return given

@@ -1,0 +1,42 @@
+"""What a model says of itself."""
+
+import html
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dimguard._options import StrPath
+
+
+class Stats(NamedTuple):
+    """`compiles` counts the variants that this process generated code for."""
+
+    variants: int
+    compiles: int
+    calls: int
+    compile_seconds: float
+
+
+class Report(dict[str, Any]):
+    """The command's JSON as a dict. It prints as the command's text, and a notebook shows it as the
+    command's HTML page, where there is one."""
+
+    def __init__(self, text: str, data: str, page: str | None) -> None:
+        super().__init__(json.loads(data))
+        self.text = text
+        self.html = page or f"<!doctype html><meta charset=utf-8><pre>{html.escape(text)}</pre>"
+        self._has_page = page is not None
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        if not self._has_page:
+            return f"<pre>{html.escape(self.text)}</pre>"
+        # A frame keeps the page's styles and script apart from the notebook's.
+        style = "width:100%;height:48em;border:0"
+        page = html.escape(self.html)
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+    def save_html(self, path: StrPath) -> None:
+        Path(path).write_text(self.html, encoding="utf-8")

@@ -1,0 +1,178 @@
+/* Function: a compiled function and its model. */
+#include "python/native/native.h"
+
+#define SMALL_CALL 8
+
+PyObject *function_type;
+
+PyObject *function_new(PyObject *options)
+{
+    PyObject *made = PyType_GenericAlloc((PyTypeObject *)function_type, 0);
+    if (made)
+        ((function_object *)made)->options = Py_NewRef(options);
+    return made;
+}
+
+bool function_compile(function_object *self)
+{
+    dg_options chosen;
+    OWNED PyObject *keeper = options_read(self->options, &chosen);
+    if (!keeper)
+        return false;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_compile(self->model, &chosen, &self->function));
+    return succeeded(status);
+}
+
+/* A call's inputs and then its outputs, and the inputs' buffers. */
+typedef struct call {
+    int input_count; /* So far. */
+    dg_tensor **tensors;
+    Py_buffer *views;
+    dg_tensor *small_tensors[SMALL_CALL];
+    Py_buffer small_views[SMALL_CALL];
+} call;
+
+static void call_end(call *made)
+{
+    for (int i = 0; i < made->input_count; i++)
+        PyBuffer_Release(&made->views[i]);
+    if (made->tensors != made->small_tensors) {
+        PyMem_Free((void *)made->tensors);
+        PyMem_Free(made->views);
+    }
+}
+
+/* Declares a call, which ends with the block. call_begin must come next. */
+#define CALL(name) __attribute__((cleanup(call_end))) call name
+
+/* `inputs` is a list in the model's order, or None for a call without an example. */
+static bool call_begin(call *made, const function_object *self, PyObject *inputs)
+{
+    const dg_model_info *info = dg_model_get_info(self->model);
+    size_t total = (size_t)info->input_count + info->output_count;
+    bool is_small = total <= SMALL_CALL;
+    made->input_count = 0;
+    made->tensors =
+        is_small ? made->small_tensors : (dg_tensor **)PyMem_Calloc(total, sizeof(dg_tensor *));
+    made->views = is_small ? made->small_views : PyMem_Calloc(total, sizeof(Py_buffer));
+    if (!made->tensors || !made->views)
+        return PyErr_NoMemory() != NULL;
+    for (int i = 0; inputs != Py_None && i < info->input_count; i++) {
+        PyObject *input = PyList_GetItem(inputs, i);
+        if (!input)
+            return false;
+        made->tensors[i] = tensor_over_array(input, &made->views[i]);
+        made->input_count++;
+        if (!made->tensors[i])
+            return false;
+    }
+    return true;
+}
+
+static PyObject *call_and_convert(function_object *self, PyObject *inputs,
+                                  PyObject *(*convert)(dg_tensor *))
+{
+    SCOPED;
+    CALL(made);
+    if (!call_begin(&made, self, inputs))
+        return NULL;
+    dg_tensor **outputs = made.tensors + made.input_count;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_call(self->function, inputs == Py_None ? NULL : made.tensors, outputs));
+    int count = dg_model_get_info(self->model)->output_count;
+    OWNED PyObject *results = succeeded(status) ? PyList_New(count) : NULL;
+    for (int i = 0; results && i < count; i++) {
+        PyObject *result = convert(outputs[i]);
+        if (!result || PyList_SetItem(results, i, result) != 0)
+            return NULL;
+    }
+    return Py_XNewRef(results);
+}
+
+static PyObject *run(function_object *self, PyObject *inputs)
+{
+    return call_and_convert(self, inputs, array_over_tensor);
+}
+
+static PyObject *call_for_tensors(function_object *self, PyObject *inputs)
+{
+    return call_and_convert(self, inputs, tensor_object);
+}
+
+static PyObject *prepare(function_object *self, PyObject *inputs)
+{
+    SCOPED;
+    CALL(made);
+    if (!call_begin(&made, self, inputs))
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_prepare(self->function, inputs == Py_None ? NULL : made.tensors));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *prove(function_object *self, PyObject *inputs)
+{
+    SCOPED;
+    CALL(made);
+    if (!call_begin(&made, self, inputs))
+        return NULL;
+    dg_proof *proof = NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_prove(self->function, inputs == Py_None ? NULL : made.tensors, &proof));
+    PyObject *reports = succeeded(status) ? proof_reports(proof) : NULL;
+    dg_proof_free(proof);
+    return reports;
+}
+
+static PyObject *save(function_object *self, PyObject *path)
+{
+    const char *bytes = NULL;
+    if (!PyArg_Parse(path, "y", &bytes))
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_function_save(self->function, bytes));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The tracer holds the user's module, which may hold the function. */
+static int traverse(function_object *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    Py_VISIT(self->tracer);
+    return 0;
+}
+
+static void deallocate(function_object *self)
+{
+    PyObject_GC_UnTrack(self);
+    dg_function_free(self->function);
+    dg_model_free(self->model);
+    Py_XDECREF(self->options);
+    Py_XDECREF(self->tracer);
+    free_object((PyObject *)self);
+}
+
+static PyMethodDef methods[] = {
+    METHOD("run", run, METH_O),
+    METHOD("call", call_for_tensors, METH_O),
+    METHOD("prepare", prepare, METH_O),
+    METHOD("prove", prove, METH_O),
+    METHOD("save", save, METH_O),
+    METHOD("info", function_info, METH_NOARGS),
+    METHOD("stats", function_stats, METH_NOARGS),
+    METHOD("guards", function_guards, METH_VARARGS),
+    METHOD("replay", function_replay, METH_VARARGS),
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, deallocate},
+    {Py_tp_traverse, traverse},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec function_spec = {
+    "dimguard._native.Function", sizeof(function_object), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

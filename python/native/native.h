@@ -1,0 +1,153 @@
+/* The extension module dimguard._native. It uses the public headers and Python's stable ABI alone.
+ * Its functions follow Python's convention: NULL or false means that an exception is set. */
+#ifndef DIMGUARD_PYTHON_NATIVE_H
+#define DIMGUARD_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <string.h>
+
+#include <dimguard/dimguard.h>
+
+/* Every call that may take a function's lock is made so, since its holder may be waiting to call
+ * back into Python. */
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *thread_ = PyEval_SaveThread();                                              \
+        statement;                                                                                 \
+        PyEval_RestoreThread(thread_);                                                             \
+    } while (0)
+
+/* A method table's entry for a function of any calling convention. */
+#define METHOD(name, function, flags) {name, (PyCFunction)(void (*)(void))(function), flags, NULL}
+
+/* Drops the variable's reference when its block ends. */
+#define OWNED __attribute__((cleanup(drop_reference)))
+
+static inline void drop_reference(PyObject **variable)
+{
+    Py_XDECREF(*variable);
+}
+
+/* Puts the rest of the block in a scope of the library's. */
+#define SCOPED __attribute__((cleanup(end_scope), unused)) dg_status scope_ = dg_scope_begin()
+
+static inline void end_scope(const dg_status *begun)
+{
+    if (*begun == DG_OK)
+        (void)dg_scope_end();
+}
+
+/* module.c */
+
+/* Raises the library's latest error, and returns NULL. */
+PyObject *raise_last_error(void);
+
+/* Whether the status is DG_OK; raises the latest error if it is not. */
+bool succeeded(dg_status status);
+
+/* A str, or None for NULL. Bytes that are not UTF-8 become escapes. */
+PyObject *text_object(const char *text);
+
+/* A new reference to a name in a module, which is imported if need be. */
+PyObject *imported(const char *module, const char *name);
+
+/* Frees an object of a heap type, once its own fields are released. */
+void free_object(PyObject *self);
+
+/* tensor.c */
+
+extern PyType_Spec tensor_spec;
+extern PyObject *tensor_type;
+
+/* A Tensor that keeps the tensor alive. Raises a poison tensor's error. */
+PyObject *tensor_object(dg_tensor *tensor);
+
+/* The tensor in a Tensor, or NULL, with no exception, for any other object. */
+dg_tensor *tensor_inside(PyObject *object);
+
+/* A tensor in the innermost scope for a Tensor or a DLPack capsule, which it consumes. */
+dg_tensor *tensor_from_object(PyObject *object);
+
+/* arrays.c */
+
+/* A tensor in the innermost scope over any array's memory. If `view->obj` is set afterwards, the
+ * caller releases the view once the tensor is out of use. */
+dg_tensor *tensor_over_array(PyObject *array, Py_buffer *view);
+
+/* A NumPy array over the tensor's memory, or a Tensor if that is on a GPU. */
+PyObject *array_over_tensor(dg_tensor *tensor);
+
+/* The buffer protocol's format for the dtype, or NULL if it has none. */
+const char *buffer_format(dg_dtype dtype);
+
+/* options.c */
+
+/* Fills the options from a dict, which must outlive them, as must the object that is returned. */
+PyObject *options_read(PyObject *given, dg_options *options);
+
+/* An array of the strings in a list. It is valid while the list is unchanged and `keeper`, another
+ * list, lives. */
+const char *const *strings_of(PyObject *list, PyObject *keeper, int *count);
+
+/* Zeroed memory that lives as long as the list `keeper`. */
+void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size);
+
+/* function.c */
+
+typedef struct function_object {
+    PyObject_HEAD dg_model *model;
+    dg_function *function;
+    PyObject *options;
+    PyObject *tracer; /* For a model that Python captures. */
+} function_object;
+
+extern PyType_Spec function_spec;
+extern PyObject *function_type;
+
+/* A Function, which the caller gives its model and then compiles. */
+PyObject *function_new(PyObject *options);
+bool function_compile(function_object *self);
+
+/* sizes.c */
+
+extern PyType_Spec size_spec;
+extern PyObject *size_type;
+extern PyMethodDef size_functions[];
+
+/* What this thread's ops are blamed on. */
+const char *current_origin(void);
+
+/* An int if the size is a constant, and else a Size. */
+PyObject *size_object(dg_int size);
+
+/* Whether it is an int, a bool or a Size. */
+bool is_size(PyObject *object);
+
+/* Reads one of those; a converter for PyArg_Parse. */
+int size_from_object(PyObject *object, void *size);
+
+/* ops.c */
+
+extern PyMethodDef op_functions[];
+
+/* Reads a dtype from its name; a converter for PyArg_Parse. */
+int dtype_from_object(PyObject *name, void *dtype);
+
+/* tracer.c */
+
+extern PyMethodDef tracer_functions[];
+
+/* A list of Tensors. */
+PyObject *tensor_list(dg_tensor *const *tensors, int count);
+
+/* reports.c: methods of Function. */
+
+PyObject *function_info(function_object *self, PyObject *unused);
+PyObject *function_stats(function_object *self, PyObject *unused);
+PyObject *function_guards(function_object *self, PyObject *arguments);
+PyObject *function_replay(function_object *self, PyObject *arguments);
+PyObject *proof_reports(const dg_proof *proof);
+
+#endif

@@ -1,0 +1,177 @@
+/* Tensor: a dg_tensor that Python holds, and shares through DLPack and the buffer protocol. */
+#include "python/native/native.h"
+
+#define CAPSULE "dltensor_versioned"
+#define LEGACY_CAPSULE "dltensor"
+
+enum {
+    DLPACK_CPU = 1,
+    DLPACK_CUDA = 2
+};
+
+typedef struct held_tensor {
+    PyObject_HEAD dg_tensor *tensor;
+    Py_ssize_t sizes[DG_MAX_RANK]; /* These two are for the buffer protocol. */
+    Py_ssize_t strides[DG_MAX_RANK];
+} held_tensor;
+
+PyObject *tensor_type;
+
+PyObject *tensor_object(dg_tensor *tensor)
+{
+    if (!succeeded(dg_tensor_status(tensor)))
+        return NULL;
+    held_tensor *self = PyObject_New(held_tensor, (PyTypeObject *)tensor_type);
+    if (self)
+        self->tensor = dg_keep(tensor);
+    return (PyObject *)self;
+}
+
+dg_tensor *tensor_inside(PyObject *object)
+{
+    return Py_IS_TYPE(object, (PyTypeObject *)tensor_type) ? ((held_tensor *)object)->tensor : NULL;
+}
+
+/* NULL if it is no capsule of DLPack's, or one that is used up. */
+static dg_tensor *consume(PyObject *capsule)
+{
+    bool is_legacy = PyCapsule_IsValid(capsule, LEGACY_CAPSULE);
+    if (!is_legacy && !PyCapsule_IsValid(capsule, CAPSULE))
+        return NULL;
+    void *managed = PyCapsule_GetPointer(capsule, is_legacy ? LEGACY_CAPSULE : CAPSULE);
+    PyCapsule_SetName(capsule, is_legacy ? "used_" LEGACY_CAPSULE : "used_" CAPSULE);
+    return is_legacy ? dg_from_legacy_dlpack(managed) : dg_from_dlpack(managed);
+}
+
+dg_tensor *tensor_from_object(PyObject *object)
+{
+    dg_tensor *tensor = tensor_inside(object);
+    tensor = tensor ? tensor : consume(object);
+    if (!tensor)
+        PyErr_SetString(PyExc_TypeError, "expected a tensor or an unused DLPack capsule");
+    return tensor && succeeded(dg_tensor_status(tensor)) ? tensor : NULL;
+}
+
+static void drop_capsule(PyObject *capsule)
+{
+    if (PyCapsule_IsValid(capsule, CAPSULE) || PyCapsule_IsValid(capsule, LEGACY_CAPSULE)) {
+        SCOPED;
+        consume(capsule);
+    }
+}
+
+static PyObject *dlpack_device(held_tensor *self, PyObject *unused)
+{
+    (void)unused;
+    int gpu = dg_gpu_of(self->tensor);
+    return Py_BuildValue("(ii)", gpu < 0 ? DLPACK_CPU : DLPACK_CUDA, gpu < 0 ? 0 : gpu);
+}
+
+static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    PyObject *stream = NULL; /* The data is ready for any. */
+    PyObject *version = Py_None;
+    PyObject *device = Py_None;
+    PyObject *copy = Py_None;
+    int major = 0;
+    int minor = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO", names, &stream, &version,
+                                     &device, &copy) ||
+        (version != Py_None && !PyArg_ParseTuple(version, "ii", &major, &minor)))
+        return NULL;
+    OWNED PyObject *own = dlpack_device(self, NULL);
+    if (!own)
+        return NULL;
+    if (copy == Py_True || (device != Py_None && PyObject_RichCompareBool(device, own, Py_EQ) != 1))
+        return PyErr_Format(PyExc_BufferError, "a tensor is shared where it is, without a copy");
+    SCOPED;
+    void *managed = major ? (void *)dg_to_dlpack(self->tensor) : dg_to_legacy_dlpack(self->tensor);
+    return managed ? PyCapsule_New(managed, major ? CAPSULE : LEGACY_CAPSULE, drop_capsule)
+                   : raise_last_error();
+}
+
+/* Only contiguous tensors come here: the outputs of a call. */
+static int get_buffer(held_tensor *self, Py_buffer *view, int flags)
+{
+    dg_tensor *tensor = self->tensor;
+    dg_dtype dtype = dg_dtype_of(tensor);
+    if (dg_is_fake(tensor) || dg_gpu_of(tensor) >= 0) {
+        PyErr_SetString(PyExc_BufferError, "the tensor's data is not in the host's memory");
+        view->obj = NULL;
+        return -1;
+    }
+    const char *format = buffer_format(dtype == DG_BFLOAT16 ? DG_UINT16 : dtype);
+    Py_ssize_t item_bytes = (Py_ssize_t)dg_dtype_size(dtype);
+    Py_ssize_t bytes = item_bytes;
+    int rank = dg_rank(tensor);
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        self->strides[axis] = bytes;
+        self->sizes[axis] = dg_int_value(dg_size(tensor, axis));
+        bytes *= self->sizes[axis];
+    }
+    *view = (Py_buffer){.buf = bytes ? dg_data(tensor) : self->sizes,
+                        .obj = Py_NewRef((PyObject *)self),
+                        .len = bytes,
+                        .itemsize = item_bytes,
+                        .ndim = flags & PyBUF_ND ? rank : 1,
+                        .format = flags & PyBUF_FORMAT ? (char *)format : NULL,
+                        .shape = flags & PyBUF_ND ? self->sizes : NULL,
+                        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES ? self->strides : NULL};
+    return 0;
+}
+
+static PyObject *get_dtype(held_tensor *self, void *unused)
+{
+    (void)unused;
+    return PyUnicode_FromString(dg_dtype_name(dg_dtype_of(self->tensor)));
+}
+
+static PyObject *get_ndim(held_tensor *self, void *unused)
+{
+    (void)unused;
+    return PyLong_FromLong(dg_rank(self->tensor));
+}
+
+static PyObject *get_shape(held_tensor *self, void *unused)
+{
+    (void)unused;
+    int rank = dg_rank(self->tensor);
+    OWNED PyObject *sizes = PyTuple_New(rank);
+    for (int axis = 0; sizes && axis < rank; axis++) {
+        PyObject *size = size_object(dg_size(self->tensor, axis));
+        if (!size || PyTuple_SetItem(sizes, axis, size) != 0)
+            return NULL;
+    }
+    return Py_XNewRef(sizes);
+}
+
+static void deallocate(held_tensor *self)
+{
+    dg_release(self->tensor);
+    free_object((PyObject *)self);
+}
+
+static PyMethodDef methods[] = {
+    METHOD("__dlpack__", dlpack, METH_VARARGS | METH_KEYWORDS),
+    METHOD("__dlpack_device__", dlpack_device, METH_NOARGS),
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {.name = "dtype", .get = (getter)get_dtype},
+    {.name = "shape", .get = (getter)get_shape},
+    {.name = "ndim", .get = (getter)get_ndim},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, deallocate},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, properties},
+    {Py_bf_getbuffer, get_buffer},
+    {0},
+};
+
+PyType_Spec tensor_spec = {"dimguard.Tensor", sizeof(held_tensor), 0,
+                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

@@ -1,0 +1,141 @@
+/* Models that a Python object captures. It has the two methods of a dg_tracer:
+ *
+ *     capture(inputs, example) -> (program, refusal, conditions, origins)
+ *     replay(program, inputs) -> outputs
+ *
+ * It keeps its programs alive. It keeps its exceptions too, and returns None in their place. */
+#include "python/native/native.h"
+
+#define KEPT_CAPTURE "dimguard.capture"
+
+PyObject *tensor_list(dg_tensor *const *tensors, int count)
+{
+    OWNED PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *each = tensor_object(tensors[i]);
+        if (!each || PyList_SetItem(list, i, each) != 0)
+            return NULL;
+    }
+    return Py_XNewRef(list);
+}
+
+static const dg_model_info *info_of(const function_object *self)
+{
+    return dg_model_get_info(self->model);
+}
+
+static PyObject *example_list(const int64_t *example, int count)
+{
+    OWNED PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *each = PyLong_FromLongLong(example[i]);
+        if (!each || PyList_SetItem(list, i, each) != 0)
+            return NULL;
+    }
+    return Py_XNewRef(list);
+}
+
+static bool read_capture(PyObject *answer, dg_capture *out)
+{
+    dg_capture found = {0};
+    PyObject *program = NULL;
+    PyObject *conditions = NULL;
+    PyObject *origins = NULL;
+    OWNED PyObject *keeper = Py_BuildValue("[O]", answer);
+    if (!keeper || PyDict_SetItemString(PyThreadState_GetDict(), KEPT_CAPTURE, keeper) != 0 ||
+        !PyArg_ParseTuple(answer, "OzO!O!", &program, &found.refusal, &PyList_Type, &conditions,
+                          &PyList_Type, &origins))
+        return false;
+    found.program = program == Py_None ? NULL : program;
+    found.origins = strings_of(origins, keeper, &found.assumption_count);
+    dg_cond *assumed =
+        found.origins ? kept_memory(keeper, found.assumption_count, sizeof *assumed) : NULL;
+    for (int i = 0; assumed && i < found.assumption_count; i++) {
+        PyObject *each = PyList_GetItem(conditions, i);
+        if (!each || !size_from_object(each, &assumed[i].truth))
+            return false;
+    }
+    found.assumptions = assumed;
+    if (assumed)
+        *out = found;
+    return assumed != NULL;
+}
+
+static void leave_python(const PyGILState_STATE *state)
+{
+    if (PyErr_Occurred())
+        PyErr_WriteUnraisable(NULL);
+    PyGILState_Release(*state);
+}
+
+/* Holds the GIL for the rest of the block. */
+#define IN_PYTHON                                                                                  \
+    __attribute__((cleanup(leave_python), unused)) PyGILState_STATE state_ = PyGILState_Ensure()
+
+static void capture(dg_tensor *const *inputs, const int64_t *example, int count, dg_capture *out,
+                    void *user)
+{
+    IN_PYTHON;
+    const function_object *self = user;
+    OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "capture", "NN",
+                                                 tensor_list(inputs, info_of(self)->input_count),
+                                                 example_list(example, count));
+    if (answer && answer != Py_None)
+        read_capture(answer, out);
+}
+
+static void replay(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    IN_PYTHON;
+    const function_object *self = user;
+    OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "replay", "ON", program,
+                                                 tensor_list(inputs, info_of(self)->input_count));
+    for (int i = 0; answer && answer != Py_None && i < info_of(self)->output_count; i++) {
+        PyObject *each = PyList_GetItem(answer, i);
+        outputs[i] = each ? tensor_from_object(each) : NULL;
+        if (!outputs[i])
+            return;
+    }
+}
+
+/* Each is (name, dtype, sizes). */
+static bool describe_inputs(dg_model *model, PyObject *inputs)
+{
+    for (int i = 0; i < PyList_Size(inputs); i++) {
+        const char *name = NULL;
+        const char *sizes = NULL;
+        dg_dtype dtype = DG_FLOAT32;
+        if (!PyArg_ParseTuple(PyList_GetItem(inputs, i), "sO&s", &name, dtype_from_object, &dtype,
+                              &sizes) ||
+            !succeeded(dg_model_describe_input(model, i, name, dtype, sizes)))
+            return false;
+    }
+    return true;
+}
+
+static PyObject *captured(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *tracer = NULL;
+    PyObject *inputs = NULL;
+    PyObject *options = NULL;
+    int output_count = 0;
+    if (!PyArg_ParseTuple(arguments, "OO!iO!", &tracer, &PyList_Type, &inputs, &output_count,
+                          &PyDict_Type, &options))
+        return NULL;
+    OWNED PyObject *made = function_new(options);
+    function_object *self = (function_object *)made;
+    if (!self)
+        return NULL;
+    self->tracer = Py_NewRef(tracer);
+    dg_tracer callbacks = {sizeof callbacks, capture, replay, self};
+    bool is_whole = succeeded(dg_model_new_captured(&callbacks, (int)PyList_Size(inputs),
+                                                    output_count, &self->model)) &&
+                    describe_inputs(self->model, inputs) && function_compile(self);
+    return is_whole ? Py_NewRef(made) : NULL;
+}
+
+PyMethodDef tracer_functions[] = {
+    METHOD("captured", captured, METH_VARARGS),
+    {0},
+};

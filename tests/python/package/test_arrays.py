@@ -1,0 +1,162 @@
+"""What `run` takes and gives."""
+
+import array
+import gc
+import sys
+import threading
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+from command import parse_model
+from numpy.testing import assert_array_equal
+
+import dimguard
+
+TYPES = {
+    "float": "f4",
+    "double": "f8",
+    "float16": "f2",
+    "bool": "?",
+    "bfloat16": ml_dtypes.bfloat16,
+}
+TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+
+def load(graph, **options):
+    return dimguard.load(parse_model(graph).SerializeToString(), **options)
+
+
+@pytest.fixture(scope="module")
+def negate():
+    return load("g (float[m, n] x) => (float[m, n] y) { y = Neg(x) }")
+
+
+class Foreign:
+    """An array of another library's, which has DLPack and nothing else."""
+
+    def __init__(self, data):
+        self.data = data
+
+    def __dlpack__(self, **options):
+        return self.data.__dlpack__(**options)
+
+
+class Legacy(Foreign):
+    def __dlpack__(self, stream=None):
+        return self.data.__dlpack__()
+
+
+@pytest.mark.parametrize(("name", "dtype"), TYPES.items())
+def test_every_dtype(name, dtype):
+    model = load(f"g ({name}[m, n] x) => ({name}[n, m] y) {{ y = Transpose(x) }}")
+    x = np.arange(6).reshape(2, 3).astype(dtype)
+    [y] = model.run([x])
+    assert_array_equal(y, x.T, strict=True)
+
+
+def test_bfloat16_comes_as_float32_without_ml_dtypes(monkeypatch):
+    model = load("g (float[n] x) => (bfloat16[n] y) { y = Cast<to = 16>(x) }")
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    assert_array_equal(model.run([np.float32([1.5, -3])])[0], np.float32([1.5, -3]), strict=True)
+
+
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+LAYOUTS = {
+    "transposed": X.T,
+    "stepped": X[:, ::2],
+    "reversed": X[::-1, ::-1],
+    "broadcast": np.broadcast_to(X[:1], (5, 4)),
+    "big-endian": X.astype(">f4"),
+    "unaligned": np.frombuffer(b"." + X.tobytes(), np.float32, offset=1).reshape(3, 4),
+    "field": np.rec.fromarrays([X, X.astype(np.int8)]).f0,
+    "empty": X[:0],
+    "memoryview": memoryview(array.array("f", range(4))).cast("B").cast("f", (2, 2)),
+}
+
+
+@pytest.mark.parametrize("x", LAYOUTS.values(), ids=LAYOUTS)
+def test_every_layout(negate, x):
+    assert_array_equal(negate.run({"x": x})[0], -np.asarray(x, np.float32), strict=True)
+
+
+def test_scalars_and_lists():
+    model = load(
+        "g (int64[n] x, int64 k) => (int64 y) { p = Mul(x, k) y = ReduceSum<keepdims=0>(p) }"
+    )
+    for x, k in [([1, 2], 3), (np.longlong([1, 2]), np.int64(3)), ((1, 2), np.array(3))]:
+        assert_array_equal(model.run({"x": x, "k": k})[0], np.array(9), strict=True)
+
+
+@pytest.mark.parametrize("kind", [Foreign, Legacy, np.asarray])
+def test_inputs_are_read_in_place_and_let_go(kind):
+    model = load("g (float[m, n] x) => (float[m, n] y) { y = Neg(x) }")
+    x = X.copy().T
+    alive = weakref.ref(x)
+    assert_array_equal(model.run([kind(x)])[0], -X.T)
+    assert model.guards()["variants"][0]["inputs"][0]["layout"] == "order 1,0"
+    del x
+    assert alive() is None
+
+
+@pytest.mark.parametrize("kind", [Foreign, Legacy])
+def test_outputs_are_shared_and_outlive_the_model(kind):
+    model = load("g (float[m, n] x) => (float[m, n] y) { y = Neg(x) }")
+    [y] = model.run([X])
+    tensor = y.base.obj
+    tensor.__dlpack__()  # A capsule that nobody takes frees itself.
+    shared = np.from_dlpack(kind(tensor))
+    assert np.shares_memory(shared, y)
+    del model, y, tensor
+    gc.collect()
+    assert_array_equal(shared, -X)
+
+
+@pytest.mark.parametrize("node", ["Identity(x)", "Transpose(x)"])
+def test_an_output_never_shares_an_input(node):
+    x = X.copy()
+    [y] = load(f"g (float[m, n] x) => (float[a, b] y) {{ y = {node} }}").run([x])
+    assert not np.shares_memory(x, y)
+
+
+def test_many_inputs_and_outputs():
+    inputs = ", ".join(f"float[n] x{k}" for k in range(9))
+    nodes = " ".join(f"y{k} = Neg(x{k})" for k in range(9))
+    model = load(f"g ({inputs}) => ({inputs.replace('x', 'y')}) {{ {nodes} }}")
+    assert_array_equal(model.run([X[0] + k for k in range(9)]), [-X[0] - k for k in range(9)])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "kind", "words"),
+    [
+        ({}, "input", "'x' is missing"),
+        ({"x": X, "z": X}, "input", "'z' is not one of"),
+        ([X, X], "input", "2 inputs are given"),
+        ([X.astype(np.float64)], "dtype", "must be float32"),
+        ([X.astype(np.complex64)], "dtype", "complex64"),
+        ([None], "dtype", "object"),
+        ([X[0]], "shape", "must have rank 2"),
+    ],
+)
+def test_wrong_inputs(negate, inputs, kind, words):
+    with pytest.raises(dimguard.InputError, match=words) as raised:
+        negate.run(inputs)
+    assert raised.value.kind == kind
+
+
+def test_other_threads_run_during_a_call():
+    model = load("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }", threads=1)
+    x = np.ones((256, 256), np.float32)
+    model.run([x])
+    go, ran = threading.Event(), []
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The GIL now moves only where it is released.
+    try:
+        other = threading.Thread(target=lambda: ran.append(go.wait()))
+        other.start()
+        go.set()
+        assert any(model.run([x]) and ran for _ in range(2000))
+    finally:
+        sys.setswitchinterval(interval)
+    other.join()
