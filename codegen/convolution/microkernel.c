@@ -93,14 +93,15 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
     return end;
 }
 
-/* Unrolling costs compile time, so only the two heights that large convolutions use get it. */
+/* Unrolling costs compile time, so only the two heights that large convolutions use get it. LLVM
+ * would reorder unrolled sums of integers, and run out of registers. */
 static void multiply_dense(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
     loop_value *inputs =
         loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
     loop_value *done = loop_index(fn, 0);
-    if (loops->height >= loops->form->rows - 1)
+    if (loops->height >= loops->form->rows - 1 && loop_is_float(loops->form->sum))
         done = multiply_steps(loops, done, inputs, UNROLL);
     done = multiply_steps(loops, done, inputs, 1);
     if (loops->form->is_ragged)

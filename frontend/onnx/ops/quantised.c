@@ -74,11 +74,17 @@ typedef struct quantised {
     dg_tensor *zero_point;
 } quantised;
 
+/* The rows first, since threads can share those out and a single reduction they cannot. */
+static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), dg_tensor *x)
+{
+    return reduce(rank_of(x) > 1 ? reduce(x, DG_AXES(-1), false) : x, DG_ALL_AXES, false);
+}
+
 /* As uint8, over the range of its own elements and 0. */
 static quantised quantised_to_fit(dg_tensor *x)
 {
-    dg_tensor *lowest = dg_minimum(op_lowest(x, DG_ALL_AXES, false), dg_float(0));
-    dg_tensor *highest = dg_maximum(op_highest(x, DG_ALL_AXES, false), dg_float(0));
+    dg_tensor *lowest = dg_minimum(extreme_of(op_lowest, x), dg_float(0));
+    dg_tensor *highest = dg_maximum(extreme_of(op_highest, x), dg_float(0));
     dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
                                 dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
     dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
