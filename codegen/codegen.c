@@ -22,7 +22,7 @@ typedef struct compilation {
 
 static compilation schedule_graph(codegen_session *session, const ir_graph *graph)
 {
-    graph = convolutions_rewrite(graph, session->gpu.device == 0);
+    graph = convolutions_rewrite(graph, session->gpu.device ? NULL : &session->target);
     const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
     int count = fused->kernels.count;
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, count);

@@ -81,7 +81,8 @@ typedef enum ir_op {
     IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
     /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
      * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not
-     * bool. The operands of an int32 result may be int16, and its filters then int8 too. */
+     * bool. An int32 result may also come from int16 windows with int16 or int8 filters, or from
+     * uint8 windows with int8 filters from -64 to 64. */
     IR_CONVOLUTION,
 
     /* Effects. Unless `is_optional` they run even if nothing uses them, and no later node runs

@@ -98,6 +98,8 @@ static bool convolution_is_valid(const ir_node *node)
         valid = may_be_equal(taps[axis], filters->shape.sizes[1 + axis]);
     if (node->dtype == DG_INT32 && windows->dtype == DG_INT16)
         return valid && (filters->dtype == DG_INT16 || filters->dtype == DG_INT8);
+    if (node->dtype == DG_INT32 && windows->dtype == DG_UINT8)
+        return valid && filters->dtype == DG_INT8;
     return valid && windows->dtype == node->dtype && filters->dtype == node->dtype &&
            accepts_dtype(IR_MUL, node->dtype);
 }

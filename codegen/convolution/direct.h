@@ -7,6 +7,9 @@
 #include "codegen/lower/tile.h"
 #include "runtime/tensor.h"
 
+/* Each takes a general register for its address. */
+#define DIRECT_MOST_ROWS 8
+
 /* All that decides a microkernel's code. Its bytes identify it, so every field is an int's size. */
 typedef struct direct_form {
     dg_dtype source;
@@ -16,8 +19,8 @@ typedef struct direct_form {
     int rows;         /* Of the sums that stay in registers. */
     int lanes;
     int vectors;
-    int step;      /* Inputs multiplied at a time: 1, or 2 where pairs of int16 are. */
-    int is_ragged; /* The inputs end in half a step, or if depthwise in part of a vector. */
+    int step;     /* The inputs that one lane multiplies at a time: 1, 2 or 4. */
+    int leftover; /* The inputs after the last whole step; if depthwise, whether a vector is cut. */
 } direct_form;
 
 /* Filters are packed as [groups, panels, taps, steps, a panel's outputs, a step's inputs], with

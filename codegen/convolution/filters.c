@@ -5,9 +5,6 @@
 #include "codegen/convolution/direct.h"
 #include "codegen/cpu/microkernel.h"
 
-/* Each takes a general register for its address. */
-#define MOST_ROWS 8
-
 static int64_t round_up(int64_t a, int64_t multiple)
 {
     return (a + multiple - 1) / multiple * multiple;
@@ -25,18 +22,19 @@ static bool is_too_wide(const direct_layout *layout, int64_t width)
 static void choose_tile(const cpu_target *target, direct_layout *layout)
 {
     direct_form *form = &layout->form;
+    int64_t in_a_word = (int64_t)(dg_dtype_size(form->sum) / dg_dtype_size(form->source));
+    form->step = form->is_depthwise || in_a_word > target->products_per_lane ? 1 : (int)in_a_word;
     register_tile tile = microkernel_tile(target, form->sum);
-    form->rows = (int)int_min(tile.rows, MOST_ROWS);
     form->lanes = tile.lanes;
     form->vectors = tile.columns / tile.lanes;
-    while (form->vectors > 1 && is_too_wide(layout, (int64_t)form->vectors * form->lanes)) {
+    while (form->vectors > 1 && is_too_wide(layout, (int64_t)form->vectors * form->lanes))
         form->vectors /= 2;
-        form->rows = MOST_ROWS;
-    }
-    bool pairs = target->multiplies_pairs && form->source != form->sum && !form->is_depthwise;
-    form->step = pairs ? 2 : 1;
-    form->is_ragged =
-        form->is_depthwise ? layout->outputs % form->lanes != 0 : layout->inputs % form->step != 0;
+    /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
+    int others = form->vectors + (form->step == 4 ? 3 : 2);
+    form->rows =
+        (int)int_min((target->vector_registers - others) / form->vectors, DIRECT_MOST_ROWS);
+    form->leftover = form->is_depthwise ? layout->outputs % form->lanes != 0
+                                        : (int)(layout->inputs % form->step);
 }
 
 direct_layout direct_layout_of(const cpu_target *target, const fused_node *convolution)
@@ -102,7 +100,7 @@ static void pack_panel(const direct_layout *layout, const rt_tensor *filters, in
     strided_copy copy = {count, step * size,
                          filters->strides[layout->form.is_depthwise ? 0 : last] * size};
     int64_t tap_bytes = layout->panel_elements / layout->taps * size;
-    if (count < layout->panel_width || layout->form.is_ragged)
+    if (count < layout->panel_width || layout->form.leftover)
         memset(panel, 0, (size_t)(layout->panel_elements * size));
     int64_t tap[DG_MAX_RANK] = {0};
     do {

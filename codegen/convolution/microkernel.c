@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "codegen/convolution/direct.h"
 
-#define MOST_ROWS 8
 #define MOST_VECTORS 4
 #define UNROLL 4
 #define CACHE_LINE 64
@@ -20,11 +19,11 @@ typedef struct direct_loops {
     loop_value *ahead; /* From a place in the panel to this tile's share of the next, in bytes. */
     loop_value *first_row;
     int height;
-    loop_value *sums[MOST_ROWS][MOST_VECTORS];
+    loop_value *sums[DIRECT_MOST_ROWS][MOST_VECTORS];
 
     /* Of the current tap. */
     loop_value *filters;
-    loop_value *rows[MOST_ROWS];
+    loop_value *rows[DIRECT_MOST_ROWS];
 } direct_loops;
 
 static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
@@ -36,14 +35,13 @@ static void accumulate(const direct_loops *loops, loop_value *sum, loop_value *a
 {
     loop_function *fn = loops->fn;
     loop_value *so_far = loop_get(fn, sum);
-    if (loops->form->step == 2)
-        loop_set(fn, sum,
-                 loop_binary(fn, LOOP_ADD, loop_pair_products(fn, a, loop_convert(fn, b, DG_INT16)),
-                             so_far));
-    else
-        loop_set(
-            fn, sum,
-            loop_fma(fn, loop_convert(fn, a, sum->dtype), loop_convert(fn, b, sum->dtype), so_far));
+    a = loop_convert(fn, a, sum->dtype);
+    if (loops->form->step == 1) {
+        loop_set(fn, sum, loop_fma(fn, a, loop_convert(fn, b, sum->dtype), so_far));
+        return;
+    }
+    loop_value *factors = loops->form->step == 2 ? loop_convert(fn, b, DG_INT16) : b;
+    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_dot(fn, a, factors), so_far));
 }
 
 static loop_value *filter_vector(const direct_loops *loops, loop_value *place, int vector)
@@ -60,8 +58,25 @@ static loop_value *filters_at(const direct_loops *loops, loop_value *input)
                         loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
 }
 
-/* Adds the products of the inputs from `input + offset`, which are read as one `dtype`. */
-static void multiply_step(const direct_loops *loops, loop_value *input, int offset, dg_dtype dtype)
+/* One input, or a word of them. Nothing is read beyond the count. */
+static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    if (count == form->step)
+        return loop_load(fn, place, count > 1 ? DG_INT32 : form->source, 1, NULL);
+    loop_value *word = loop_int(fn, DG_INT32, 0);
+    for (int i = 0; i < count * (int)dg_dtype_size(form->source); i++) {
+        loop_value *byte = loop_load(fn, skip(fn, place, DG_UINT8, i), DG_UINT8, 1, NULL);
+        word = loop_binary(
+            fn, LOOP_OR, word,
+            loop_with_int(fn, LOOP_SHL, loop_convert(fn, byte, DG_INT32), INT64_C(8) * i));
+    }
+    return word;
+}
+
+/* Adds the products of `count` inputs from `input + offset`. */
+static void multiply_step(const direct_loops *loops, loop_value *input, int offset, int count)
 {
     loop_function *fn = loops->fn;
     const direct_form *form = loops->form;
@@ -69,10 +84,9 @@ static void multiply_step(const direct_loops *loops, loop_value *input, int offs
         skip(fn, filters_at(loops, input), form->filter, (int64_t)offset * loops->width);
     for (int r = 0; r < loops->height; r++) {
         loop_value *place = loop_address(fn, loops->rows[r], form->source, input);
-        loop_value *a = loop_load(fn, skip(fn, place, form->source, offset), dtype, 1, NULL);
+        loop_value *a = load_inputs(loops, skip(fn, place, form->source, offset), count);
         for (int v = 0; v < form->vectors; v++)
-            accumulate(loops, loops->sums[r][v], loop_convert(fn, a, form->sum),
-                       filter_vector(loops, filters, v));
+            accumulate(loops, loops->sums[r][v], a, filter_vector(loops, filters, v));
     }
 }
 
@@ -88,7 +102,7 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
     if (count > 1)
         loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
     for (int i = 0; i < count; i++)
-        multiply_step(loops, input, i * form->step, form->step == 2 ? DG_INT32 : form->source);
+        multiply_step(loops, input, i * form->step, form->step);
     loop_end(fn);
     return end;
 }
@@ -104,8 +118,8 @@ static void multiply_dense(const direct_loops *loops)
     if (loops->height >= loops->form->rows - 1 && loop_is_float(loops->form->sum))
         done = multiply_steps(loops, done, inputs, UNROLL);
     done = multiply_steps(loops, done, inputs, 1);
-    if (loops->form->is_ragged)
-        multiply_step(loops, done, 0, DG_UINT16);
+    if (loops->form->leftover)
+        multiply_step(loops, done, 0, loops->form->leftover);
 }
 
 static void multiply_depthwise(const direct_loops *loops)
@@ -113,7 +127,7 @@ static void multiply_depthwise(const direct_loops *loops)
     loop_function *fn = loops->fn;
     const direct_form *form = loops->form;
     loop_value *mask = NULL;
-    if (form->is_ragged) {
+    if (form->leftover) {
         loop_value *first =
             loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
         loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
@@ -199,7 +213,7 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 
 loop_function *direct_microkernel(arena *owner, const direct_form *form)
 {
-    ENSURE(form->rows <= MOST_ROWS && form->vectors <= MOST_VECTORS);
+    ENSURE(form->rows <= DIRECT_MOST_ROWS && form->vectors <= MOST_VECTORS);
     loop_function *fn = loop_function_new(owner, LOOP_VOID);
     for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= DIRECT_SUMS ? LOOP_POINTER : DG_INT64);
@@ -210,7 +224,7 @@ loop_function *direct_microkernel(arena *owner, const direct_form *form)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
-            form->is_ragged);
+            form->leftover ? form->step - form->leftover : 0);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
                       loops.width * (int64_t)dg_dtype_size(form->filter));

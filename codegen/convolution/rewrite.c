@@ -14,7 +14,7 @@ typedef struct arranged {
 
 typedef struct rewriter {
     ir_graph *graph;
-    bool direct;
+    const cpu_target *cpu;
     arranged *nodes; /* By the old node's id. */
 } rewriter;
 
@@ -120,10 +120,10 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
 {
     ir_node *windows = restored(out, old->operands[0]);
     ir_node *filters = restored(out, old->operands[1]);
-    if (!out->direct || !convolution_can_be_direct(windows, filters))
+    if (!out->cpu || !convolution_can_be_direct(windows, filters))
         return (arranged){
             convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
-    ir_node *node = convolution_of_integers(windows, filters);
+    ir_node *node = convolution_of_integers(out->cpu, windows, filters);
     return (arranged){node ? node : convolution_direct(windows, filters, old->dtype),
                       old->shape.rank - 1};
 }
@@ -145,8 +145,9 @@ static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
             (right->op != IR_VIEW || right->view->axes[axis] >= 0))
             return as_it_was(out, old);
     ir_node *filters = ir_unsqueeze(ir_squeeze(right, (1U << batch_axes) - 1), 0);
-    ir_node *node =
-        convolution_can_be_direct(left, filters) ? convolution_of_integers(left, filters) : NULL;
+    ir_node *node = convolution_can_be_direct(left, filters)
+                        ? convolution_of_integers(out->cpu, left, filters)
+                        : NULL;
     return node ? (arranged){node, -1} : as_it_was(out, old);
 }
 
@@ -154,7 +155,7 @@ static arranged arrange(const rewriter *out, const ir_node *old)
 {
     if (old->op == IR_CONVOLUTION)
         return arrange_convolution(out, old);
-    if (out->direct && multiplies_integers(old))
+    if (out->cpu && multiplies_integers(old))
         return arrange_integer_product(out, old);
     int channels = -1;
     for (int i = 0; i < old->operand_count && channels < 0; i++)
@@ -179,23 +180,23 @@ static arranged arrange(const rewriter *out, const ir_node *old)
     }
 }
 
-static bool needs_rewriting(const ir_graph *graph, bool direct)
+static bool needs_rewriting(const ir_graph *graph, const cpu_target *cpu)
 {
     for (int i = 0; i < graph->nodes.count; i++)
         if (graph->nodes.items[i]->op == IR_CONVOLUTION ||
-            (direct && multiplies_integers(graph->nodes.items[i])))
+            (cpu && multiplies_integers(graph->nodes.items[i])))
             return true;
     return false;
 }
 
-const ir_graph *convolutions_rewrite(const ir_graph *graph, bool direct)
+const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cpu)
 {
-    if (!needs_rewriting(graph, direct))
+    if (!needs_rewriting(graph, cpu))
         return graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);
     CATCH(frame)
         raise_again();
-    rewriter out = {copy, direct, ARENA_ARRAY(scratch(), arranged, graph->nodes.count)};
+    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count)};
     for (int i = 0; i < graph->nodes.count; i++) {
         frame.where = graph->nodes.items[i]->where;
         out.nodes[i] = arrange(&out, graph->nodes.items[i]);

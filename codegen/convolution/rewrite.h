@@ -2,12 +2,14 @@
 #ifndef DIMGUARD_CODEGEN_CONVOLUTION_REWRITE_H
 #define DIMGUARD_CODEGEN_CONVOLUTION_REWRITE_H
 
+#include "codegen/cpu/target.h"
 #include "ir/build.h"
 
-/* With `direct`, a convolution by constant filters stays one and reads its channels side by side,
+/* For a CPU, a convolution by constant filters stays one and reads its channels side by side,
  * and what follows it keeps them so. Products of small integers become such convolutions. All other
- * convolutions become matmuls. The result is the graph itself, or lives in the scratch arena. */
-const ir_graph *convolutions_rewrite(const ir_graph *graph, bool direct);
+ * convolutions, and all if `cpu` is NULL, become matmuls. The result is the graph itself, or lives
+ * in the scratch arena. */
+const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cpu);
 
 /* The windows of a convolution, as a view of a padded source. */
 typedef struct window_parts {
@@ -40,7 +42,8 @@ bool is_all_zeros(const ir_node *node);
 /* Whether its values plainly fit 16 bits, or are such values times a scale. */
 bool is_quantised(const ir_node *node);
 
-/* The convolution in 16 bits, or NULL unless both operands are quantised in a way that allows. */
-ir_node *convolution_of_integers(ir_node *windows, ir_node *filters);
+/* The convolution in 8 or 16 bits, or NULL unless both operands are quantised in a way that allows.
+ */
+ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters);
 
 #endif

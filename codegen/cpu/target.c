@@ -18,6 +18,7 @@ typedef struct level {
     const char *extensions;
     int vector_bytes;
     int vector_registers;
+    int products_per_lane;
 } level;
 
 enum {
@@ -29,11 +30,11 @@ enum {
 };
 
 static const level levels[] = {
-    [X86_V1] = {X86, "x86-64", "", 16, 16},
-    [X86_V2] = {X86, "x86-64-v2", "sse3 ssse3 sse4.1 sse4.2 popcnt cx16", 16, 16},
-    [X86_V3] = {X86, "x86-64-v3", "avx avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16},
-    [X86_V4] = {X86, "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32},
-    [ARM_V8] = {ARM, "generic", "", 16, 32},
+    [X86_V1] = {X86, "x86-64", "", 16, 16, 2},
+    [X86_V2] = {X86, "x86-64-v2", "sse3 ssse3 sse4.1 sse4.2 popcnt cx16", 16, 16, 4},
+    [X86_V3] = {X86, "x86-64-v3", "avx avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16, 4},
+    [X86_V4] = {X86, "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, 4},
+    [ARM_V8] = {ARM, "generic", "", 16, 32, 1},
 };
 
 static const struct {
@@ -82,7 +83,7 @@ static cpu_target describe(const char *name, int wanted, int host_level)
                         .machine = {set->triple, set->cpu, ""},
                         .vector_bytes = set->vector_bytes,
                         .vector_registers = set->vector_registers,
-                        .multiplies_pairs = wanted != ARM_V8,
+                        .products_per_lane = set->products_per_lane,
                         .is_native = is_native,
                         .runs_here = is_native && wanted <= host_level};
 }

@@ -185,26 +185,6 @@ static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
     return LLVMBuildIntCast2(out->code, x, type, dtype_is_signed(from), "");
 }
 
-/* Spelled as x86's code generator knows it, for pmaddwd. */
-static LLVMValueRef emit_pair_products(const emitter *out, const loop_value *value)
-{
-    LLVMTypeRef wide = with_lanes(scalar_type(out, DG_INT32), 2 * value->lanes);
-    LLVMValueRef factors = operand(out, value, 1);
-    LLVMValueRef pairs =
-        LLVMBuildBitCast(out->code, operand(out, value, 0), LLVMTypeOf(factors), "");
-    LLVMValueRef products = LLVMBuildMul(out->code, LLVMBuildSExt(out->code, pairs, wide, ""),
-                                         LLVMBuildSExt(out->code, factors, wide, ""), "");
-    LLVMValueRef halves[2];
-    for (int half = 0; half < 2; half++) {
-        LLVMValueRef picked[MOST_LANES];
-        for (int lane = 0; lane < value->lanes; lane++)
-            picked[lane] = integer(out, DG_INT32, 2 * lane + half);
-        halves[half] = LLVMBuildShuffleVector(out->code, products, LLVMGetPoison(wide),
-                                              LLVMConstVector(picked, (unsigned)value->lanes), "");
-    }
-    return LLVMBuildAdd(out->code, halves[0], halves[1], "");
-}
-
 static LLVMValueRef offset_pointer(const emitter *out, LLVMValueRef pointer, size_t element_bytes,
                                    LLVMValueRef offset)
 {
@@ -352,8 +332,8 @@ static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return LLVMBuildFNeg(out->code, first, "");
     case LOOP_LIBRARY:
         return emit_library(out, value);
-    case LOOP_PAIR_PRODUCTS:
-        return emit_pair_products(out, value);
+    case LOOP_DOT:
+        return emit_dot(out, value);
     case LOOP_SELECT:
         return LLVMBuildSelect(out->code, first, operand(out, value, 1), operand(out, value, 2),
                                "");

@@ -24,6 +24,8 @@ LLVMValueRef emit_intrinsic(const emitter *out, const char *name, LLVMTypeRef fi
                             LLVMTypeRef second);
 LLVMValueRef emit_direct_call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments);
 
+LLVMValueRef emit_dot(const emitter *out, const loop_value *value);
+
 /* For GPU kernels. */
 
 void emit_gpu_signature(const emitter *out, const loop_function *fn);

@@ -210,13 +210,12 @@ loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value
     return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_FMA, a->dtype, a, b, c));
 }
 
-loop_value *loop_pair_products(loop_function *fn, loop_value *pairs, loop_value *factors)
+loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors)
 {
-    ENSURE(pairs->dtype == DG_INT32 && factors->dtype == DG_INT16 && factors->lanes >= 4);
-    int lanes = factors->lanes / 2;
-    return add(
-        fn, PLACE_OUTERMOST,
-        form_of(LOOP_PAIR_PRODUCTS, DG_INT32, lanes, loop_splat(fn, pairs, lanes), factors, NULL));
+    ENSURE(words->dtype == DG_INT32 && (factors->dtype == DG_INT16 || factors->dtype == DG_INT8));
+    int lanes = factors->lanes * (int)dg_dtype_size(factors->dtype) / (int)sizeof(int32_t);
+    return add(fn, PLACE_OUTERMOST,
+               form_of(LOOP_DOT, DG_INT32, lanes, loop_splat(fn, words, lanes), factors, NULL));
 }
 
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no)

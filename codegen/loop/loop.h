@@ -54,10 +54,9 @@ typedef enum loop_op {
     LOOP_FLOOR,
     LOOP_CEIL,
     LOOP_ROUND,
-    LOOP_FMA,           /* a * b + c, fused where the target can. */
-    LOOP_LIBRARY,       /* The C library's function `name`, lane by lane. */
-    LOOP_PAIR_PRODUCTS, /* Lane i adds the products of two pairs of int16: see loop_pair_products.
-                         */
+    LOOP_FMA,     /* a * b + c, fused where the target can. */
+    LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
+    LOOP_DOT,     /* See loop_dot. */
     LOOP_SELECT,
     /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. A pointer gives its
      * address as an int64. */
@@ -167,9 +166,10 @@ loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype);
 loop_value *loop_truncate(loop_function *fn, loop_value *x);
 loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype);
 
-/* Each int32 of `pairs` is two int16, which multiply two neighbouring lanes of the int16 `factors`.
- */
-loop_value *loop_pair_products(loop_function *fn, loop_value *pairs, loop_value *factors);
+/* Each int32 of `words` is two int16 or four uint8, as `factors` has lanes of int16 or int8. Gives
+ * the sum of their products with as many neighbouring factors. An int8 must be from -64 to 64, and
+ * the target's `products_per_lane` must allow four. */
+loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors);
 
 /* With a constant of a's dtype as the second operand. */
 loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b);

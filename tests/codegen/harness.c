@@ -310,7 +310,8 @@ static codegen_session *scheduled_for(const char *name)
     cpu_target other = cpu_target_find(scratch(), name);
     session->target.vector_bytes = other.vector_bytes;
     session->target.vector_registers = other.vector_registers;
-    session->target.multiplies_pairs = other.multiplies_pairs;
+    /* LLVM splits products of pairs to fit the registers, but not those of bytes. */
+    session->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
     return session;
 }
 
