@@ -26,6 +26,14 @@ static void end_scope(void *context)
     own->scope = NULL;
 }
 
+static void finish(dg_op_context *call)
+{
+    tensor_context *own = call->frontend;
+    if (!call->error && own->scope && scope_first_error(own->scope))
+        call->error = error_clone(scope_first_error(own->scope));
+    end_scope(own);
+}
+
 static tensor_context *tensor_context_of(dg_op_context *call)
 {
     EXPECT_GIVEN(call);
@@ -34,6 +42,7 @@ static tensor_context *tensor_context_of(dg_op_context *call)
         own->first_unbacked = -1;
         arena_defer(call->arena, end_scope, own);
         call->frontend = own;
+        call->finish = finish;
     }
     return call->frontend;
 }
@@ -53,10 +62,7 @@ dg_op_context *rule_begin(const custom_args *args, rt_role role)
 dg_tensors rule_end(dg_op_context *call, dg_status status)
 {
     tensor_context *own = call->frontend;
-    if (!call->error && scope_first_error(own->scope))
-        call->error = error_clone(scope_first_error(own->scope));
-    end_scope(own);
-    rt_context_expect_ok(call, status, own->role == RT_FAKE_RULE ? "fake rule" : "gradient");
+    rt_context_end(call, status, own->role == RT_FAKE_RULE ? "fake rule" : "gradient");
     dg_tensor **results =
         ARENA_COPY(scope_arena(), dg_tensor *, own->returned.items, own->returned.count);
     for (int i = 0; i < own->returned.count; i++) {

@@ -118,8 +118,10 @@ dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *arg
     CATCH(frame)
         return tensors_poison(1);
     frame.where = where;
-    if (!op)
-        raise_error(DG_ERROR_UNKNOWN_OP, "the op is NULL; check what dg_op_find gave");
+    /* As in dg_op_call(dg_op_find(name), ...), whose error has the name. */
+    if (!op && dg_last_error() && error_status() == DG_ERROR_UNKNOWN_OP)
+        raise_again();
+    EXPECT_GIVEN(op);
     value_vec bound = bind_arguments(op, args, count);
     return op->built_in ? call_built_in(op, &bound) : custom_dispatch(op, &bound);
 }

@@ -23,7 +23,8 @@ DG_API dg_status dg_op_return(dg_op_context *call, dg_tensor *result);
 DG_API dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max);
 
 /* For a kernel that is written in ops: a tensor over the argument's memory. From the first use of
- * this function, the tensors that the kernel makes are released when it returns. */
+ * this function, the tensors that the kernel makes are released when it returns, and it fails if
+ * any op does. */
 DG_API dg_tensor *dg_op_tensor(dg_op_context *call, const dg_kernel_arg *arg);
 
 /* Gets the call's arguments, its results and their gradients (NULL for a result that is no float).

@@ -20,8 +20,10 @@ static void free_error(void *error)
     error_free(error);
 }
 
-void rt_context_expect_ok(const dg_op_context *call, dg_status status, const char *what)
+void rt_context_end(dg_op_context *call, dg_status status, const char *what)
 {
+    if (call->finish)
+        call->finish(call);
     const char *name = call->op->info.qualified_name;
     const dg_error *cause = call->error;
     if (cause)
@@ -184,7 +186,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
         ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
     /* Also after a failure, since the GPU may be using what is about to be released. */
     int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
-    rt_context_expect_ok(&call, status, "kernel");
+    rt_context_end(&call, status, "kernel");
     if (waited != CUDA_OK)
         cuda_expect(waited, "finish a custom kernel's work");
     return results;

@@ -11,6 +11,7 @@ struct dg_op_context {
     arena *arena;          /* Cleared when the kernel or rule has returned. */
     const dg_error *error; /* The first, which sticks. */
     void *frontend;
+    void (*finish)(dg_op_context *call); /* The frontend's, or NULL. It may set `error`. */
 
     /* Zero for a rule. */
     const dg_kernel_arg *arguments;
@@ -23,9 +24,10 @@ struct dg_op_context {
 /* For a public function's CATCH: has the latest error stick to the call. Returns its kind. */
 dg_status rt_context_note_error(dg_op_context *call);
 
-/* Raises the call's error, or one for the status, if there is either. `what` is such as "kernel".
+/* Ends the call, and raises its error or one for the status if there is either. `what` is such as
+ * "kernel".
  */
-void rt_context_expect_ok(const dg_op_context *call, dg_status status, const char *what);
+void rt_context_end(dg_op_context *call, dg_status status, const char *what);
 
 /* The kernel's next result, not zeroed. */
 const rt_tensor *rt_context_allocate(const dg_op_context *call, dg_dtype dtype, int rank,

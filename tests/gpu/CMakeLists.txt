@@ -15,6 +15,7 @@ function(add_gpu_test name source)
   set_tests_properties(gpu_${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+add_gpu_test(custom test_custom.c)
 add_gpu_test(primitives ../codegen/test_primitives.c)
 add_gpu_test(random ../codegen/test_random.c)
 add_gpu_test(convolutions ../codegen/test_random_convolutions.c)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -33,6 +34,16 @@ def refusal(*words, status):
     assert done.stderr.count("error: ") == 1
     assert f"error: {error['message']}\n" in done.stderr
     return error
+
+
+def compile_c(*words, library="dimguard"):
+    """Runs the C compiler against the library under test, with the sanitizers that that has."""
+    build = DIMGUARD.parent
+    cache = (build / "CMakeCache.txt").read_text()
+    sanitizers = re.findall(r"^DIMGUARD_SANITIZE:STRING=(.+)$", cache, re.MULTILINE)
+    flags = [f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}", f"-l{library}"]
+    flags += [f"-fsanitize={names}" for names in sanitizers]
+    subprocess.run(["cc", "-std=c11", "-Wall", "-Werror", *words, *flags], check=True)
 
 
 def parse_model(graph):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import DIMGUARD, ROOT, dimguard, save_inputs, save_shapes
+from command import DIMGUARD, ROOT, compile_c, dimguard, save_inputs, save_shapes
 
 PAGES = ["../README.md", "bounds.md", "command.md", "guards.md", "recompiles.md"]
 
@@ -56,10 +56,5 @@ def test_the_manual_names_every_option():
 def test_the_c_example_compiles_and_prints_what_it_says():
     [source] = re.findall(r"```c\n(.*?)```", (ROOT / "docs" / "c-api.md").read_text(), re.DOTALL)
     Path("example.c").write_text(source)
-    build = DIMGUARD.parent
-    cache = (build / "CMakeCache.txt").read_text()
-    sanitizers = re.findall(r"^DIMGUARD_SANITIZE:STRING=(.+)$", cache, re.MULTILINE)
-    flags = [f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}", "-ldimguard"]
-    flags += [f"-fsanitize={names}" for names in sanitizers]
-    subprocess.run(["cc", "-std=c11", "-Wall", "-Werror", "example.c", *flags], check=True)
+    compile_c("example.c")
     assert subprocess.check_output("./a.out", text=True) == "1\n"

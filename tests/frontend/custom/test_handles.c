@@ -121,6 +121,7 @@ TEST(arguments_that_do_not_match_the_schema_are_refused)
                    "fits 32 bits");
     assert_status(dg_tensor_status(dg_op_call(dg_op_find("no::such"), one).items[0]),
                   DG_ERROR_UNKNOWN_OP);
+    assert_contains(dg_last_error()->message, "no::such");
 }
 
 int main(void)
