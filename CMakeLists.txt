@@ -30,6 +30,10 @@ if(DIMGUARD_SANITIZE)
   add_link_options(-fsanitize=${DIMGUARD_SANITIZE})
 endif()
 
+if(DIMGUARD_SANITIZE MATCHES fuzzer)
+  add_compile_options(-fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt)
+endif()
+
 include(cmake/Dependencies.cmake)
 
 function(glob_sources variable)

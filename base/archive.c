@@ -61,7 +61,7 @@ archive *archive_for_writing(arena *owner)
     return io;
 }
 
-void archive_save(archive *io, const char *path)
+void archive_save_as(archive *io, const char *path, file_manner manner)
 {
     header *head = ARENA_NEW(io->owner, header);
     memcpy(head->signature, SIGNATURE, sizeof head->signature);
@@ -72,7 +72,12 @@ void archive_save(archive *io, const char *path)
     VEC_PUSH(io->owner, &io->parts,
              (file_bytes){(const unsigned char *)text_string(&io->fields), io->fields.length});
     head->checksum = checksum_of(io->parts.items, io->parts.count);
-    file_write(path, io->parts.items, io->parts.count);
+    file_write_as(path, io->parts.items, io->parts.count, manner);
+}
+
+void archive_save(archive *io, const char *path)
+{
+    archive_save_as(io, path, FILE_DURABLE);
 }
 
 static void expect_whole(const archive *io, bool holds, const char *problem)

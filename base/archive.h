@@ -17,6 +17,7 @@ bool archive_has_signature(file_bytes contents);
 /* Blobs are not copied: they must stay until archive_save. */
 archive *archive_for_writing(arena *owner);
 void archive_save(archive *io, const char *path);
+void archive_save_as(archive *io, const char *path, file_manner manner);
 
 /* What is read is the arena's, and blobs point into the contents. A file that is cut or changed
  * raises DG_ERROR_DAMAGED, and one of a newer version DG_ERROR_UNSUPPORTED. */

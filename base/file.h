@@ -14,6 +14,9 @@ typedef struct file_bytes {
 /* Maps the file until the arena is cleared; a pipe is read instead. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_map(arena *owner, const char *path);
 
+/* A copy, of a file that nobody but this user could have written. Raises DG_ERROR_UNREADABLE. */
+file_bytes file_read_private(arena *owner, const char *path);
+
 bool file_is_regular(const char *path);
 
 /* These raise DG_ERROR_UNWRITABLE. */
@@ -21,9 +24,21 @@ bool file_is_regular(const char *path);
 /* Makes the folder and any that are missing above it. */
 void file_make_folders(const char *path);
 
-/* Writes the parts in order. A reader sees the old file or the whole new one, never a piece.
- * A link, a pipe or a device, such as /dev/stdout, is written through rather than replaced. */
+/* Writes the parts in order. A reader sees the old file or the whole new one, never a piece. Links
+ * are followed. A pipe or a device, such as /dev/stdout, is written through rather than replaced.
+ */
 void file_write(const char *path, const file_bytes *parts, int count);
+
+typedef enum file_manner {
+    FILE_ORDINARY,
+    FILE_DURABLE, /* It is on the disk before it replaces the old one. */
+    FILE_PRIVATE, /* Only the user's, like the folders that are made for it. No link is followed. */
+} file_manner;
+
+void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner);
+
+/* Starts the name of a file that is being written. */
+#define FILE_DRAFT_PREFIX ".dimguard-draft-"
 
 /* Writes FOLDER/NAME, making the folder if it is missing. */
 void file_write_text(const char *folder, const char *name, const char *contents);

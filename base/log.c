@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-static const char *const topic_names[] = {"guards", "recompiles", "solver"};
+static const char *const topic_names[] = {"guards", "recompiles", "solver", "cache"};
 
 static bool is_word(const char *start, size_t length, const char *word)
 {
@@ -30,6 +30,9 @@ bool log_wants(log_topic topic)
 void log_line(log_topic topic, const char *format, ...)
 {
     if (!log_wants(topic))
+        return;
+    /* Without memory for it a line is lost, and not the work that it tells of. */
+    CATCH(frame)
         return;
     va_list arguments;
     va_start(arguments, format);

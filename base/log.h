@@ -8,6 +8,7 @@ typedef enum log_topic {
     LOG_GUARDS,
     LOG_RECOMPILES,
     LOG_SOLVER,
+    LOG_CACHE,
 } log_topic;
 
 bool log_wants(log_topic topic);

@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_CODEGEN_CODEGEN_H
 #define DIMGUARD_CODEGEN_CODEGEN_H
 
+#include "codegen/cache.h"
 #include "ir/graph.h"
 #include "runtime/dispatch.h"
 #include "runtime/program.h"
@@ -15,7 +16,8 @@ typedef struct codegen_options {
     const char
         *device; /* As rt_device_parse takes it. NULL means the first that suits the target. */
     bool allow_tf32;
-    int threads; /* The most that compiling uses; 0 means all. */
+    int threads;       /* The most that compiling uses; 0 means all. */
+    code_cache *cache; /* May be NULL. It must outlive the session. */
 } codegen_options;
 
 /* An unknown target or device, or two that disagree, raise DG_ERROR_ARGUMENT. No session touches a
@@ -24,6 +26,9 @@ codegen_session *codegen_session_new(arena *owner, codegen_options options);
 
 /* Where its programs are to run, as runtime/device.h numbers them. */
 int64_t codegen_session_device(const codegen_session *session);
+
+/* From now on this thread compiles alone, so that calls keep the pool to themselves. */
+void codegen_leave_workers_to_calls(void);
 
 /* Forgets the packed weights, whose sources have changed. */
 void codegen_session_refresh(codegen_session *session);

@@ -1,6 +1,14 @@
 #include "codegen/parallel.h"
 
 #include "base/error.h"
+#include "codegen/codegen.h"
+
+static _Thread_local bool works_alone;
+
+void codegen_leave_workers_to_calls(void)
+{
+    works_alone = true;
+}
 
 typedef struct guarded_job {
     rt_task_fn run;
@@ -21,7 +29,7 @@ static void run_guarded(void *context, int64_t task, int thread)
 void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
 {
     guarded_job job = {run, context, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
-    rt_parallel_for(threads, tasks, run_guarded, &job);
+    rt_parallel_for(works_alone ? 1 : threads, tasks, run_guarded, &job);
     bool failed = false;
     for (int i = tasks - 1; i >= 0; i--) {
         if (job.errors[i]) {

@@ -21,6 +21,7 @@ codegen_session *codegen_session_new(arena *owner, codegen_options options)
     session->arena = arena_new_child(owner);
     session->gpu = gpu_target_find(options.target, options.device, options.allow_tf32);
     session->target = cpu_target_find(session->arena, session->gpu.device ? NULL : options.target);
+    session->cache = options.cache;
     session->threads = rt_thread_count(options.threads);
     session->compilers = ARENA_ARRAY(session->arena, llvm_compiler *, session->threads);
     session->shelf = rt_buffer_defer(session->arena, rt_shelf_new());
@@ -58,7 +59,7 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     if (!*code)
         *code = ARENA_NEW(session->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
-    code_entry entry = {{name, function}, listing, *code, NULL, NULL};
+    code_entry entry = {{name, function}, listing, .code = *code};
     *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
     VEC_PUSH(scratch(), &request->entries, *known);
     return *known;
@@ -70,17 +71,25 @@ typedef struct compile_job {
     atomic_int next;
 } compile_job;
 
+static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
+{
+    llvm_source source = {RT_ENTRY_NAME, entry->source.function};
+    bool is_ptx = source.function->is_gpu_kernel;
+    file_bytes object = llvm_compile(compiler, scratch(), &source, 1,
+                                     is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
+    object.size += is_ptx; /* The driver reads up to the zero. */
+    return object;
+}
+
 /* Threads take the next in line, whichever task they were given, so the longest start first. */
 static void compile_next(void *context, int64_t task, int thread)
 {
     (void)task;
     compile_job *job = context;
     code_entry *entry = job->missing.items[atomic_fetch_add(&job->next, 1)];
-    llvm_source source = {RT_ENTRY_NAME, entry->source.function};
-    bool is_ptx = source.function->is_gpu_kernel;
-    file_bytes object = llvm_compile(job->session->compilers[thread], scratch(), &source, 1,
-                                     is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
-    object.size += is_ptx; /* The driver reads up to the zero. */
+    bool is_ptx = entry->source.function->is_gpu_kernel;
+    file_bytes object =
+        entry->cached.data ? entry->cached : compile_entry(job->session->compilers[thread], entry);
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
     /* Code for another instruction set is never called, so it needs no more than an address. */
@@ -101,7 +110,7 @@ static void release_fresh(void *entry)
     rt_buffer_release(((code_entry *)entry)->object);
 }
 
-void code_request_compile(code_request *request)
+static void load_missing(code_request *request, int most_threads)
 {
     codegen_session *session = request->session;
     compile_job job = {.session = session};
@@ -115,7 +124,7 @@ void code_request_compile(code_request *request)
     if (job.missing.count == 0)
         return;
     qsort((void *)job.missing.items, (size_t)job.missing.count, sizeof(code_entry *), longer_first);
-    int threads = (int)int_min(session->threads, job.missing.count);
+    int threads = (int)int_min(most_threads, job.missing.count);
     for (int thread = 0; thread < threads; thread++)
         (void)session_compiler(session, thread);
     parallel_run(threads, job.missing.count, compile_next, &job);
@@ -127,13 +136,43 @@ void code_request_compile(code_request *request)
     }
 }
 
+static const llvm_source *sources_of(const code_request *request)
+{
+    llvm_source *sources = ARENA_ARRAY(scratch(), llvm_source, request->entries.count);
+    for (int i = 0; i < request->entries.count; i++)
+        sources[i] = request->entries.items[i]->source;
+    return sources;
+}
+
+void code_request_compile(code_request *request)
+{
+    codegen_session *session = request->session;
+    int count = request->entries.count;
+    digest source = {0};
+    const file_bytes *cached = NULL;
+    if (session->cache) {
+        source = llvm_fingerprint(session_compiler(session, 0), sources_of(request), count);
+        cached = code_cache_find(session->cache, source, count);
+    }
+    for (int i = 0; cached && i < count; i++)
+        request->entries.items[i]->cached = cached[i];
+    load_missing(request, cached ? 1 : session->threads);
+    if (!session->cache || cached)
+        return;
+    file_bytes *objects = ARENA_ARRAY(scratch(), file_bytes, count);
+    for (int i = 0; i < count; i++) {
+        const rt_buffer *object = request->entries.items[i]->code->object;
+        objects[i] = (file_bytes){object->data, object->bytes};
+    }
+    code_cache_store(session->cache, source, objects, count);
+}
+
 void code_request_dump(const code_request *request, const char *folder, const char *name)
 {
     int count = request->entries.count;
-    llvm_source *sources = ARENA_ARRAY(scratch(), llvm_source, count);
+    const llvm_source *sources = sources_of(request);
     text loops = {.owner = scratch()};
     for (int i = 0; i < count; i++) {
-        sources[i] = request->entries.items[i]->source;
         text_separate(&loops, "\n");
         text_format(&loops, "%s:\n%s", sources[i].name, request->entries.items[i]->text);
     }

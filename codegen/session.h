@@ -15,6 +15,7 @@ struct codegen_session {
     map code;                  /* Resources, by their function's text. */
     weight_cache weights;
     rt_buffer *shelf;
+    code_cache *cache;
 };
 
 llvm_compiler *session_compiler(codegen_session *session, int thread);
@@ -23,7 +24,8 @@ llvm_compiler *session_compiler(codegen_session *session, int thread);
 typedef struct code_entry {
     llvm_source source;
     const char *text;
-    resource *code; /* The session's. Its buffer is NULL until it is compiled. */
+    resource *code;    /* The session's. Its buffer is NULL until it is compiled. */
+    file_bytes cached; /* Its object, if the cache has it. */
     rt_buffer *fresh;
     rt_buffer *object;
 } code_entry;
@@ -39,7 +41,7 @@ typedef struct code_request {
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function);
 
-/* Compiles and loads those that the session lacks, in parallel. */
+/* Loads those that the session lacks: from the cache, or else by compiling them in parallel. */
 void code_request_compile(code_request *request);
 
 /* Writes NAME.loops.txt, NAME.ll, and NAME.s or NAME.ptx. */

@@ -6,14 +6,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/build_id.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "runtime/abi.h"
 #include "runtime/relocate.h"
 
 #define LARGEST_ALIGNMENT 4096
-
-typedef void (*any_function)(void);
 
 /* Kernels call some by name, and LLVM calls the others where a target lacks an instruction. */
 #define IMPORT(name) {#name, (any_function)(name)}

@@ -3,7 +3,6 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 #include "base/clock.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 /* Long enough to bridge the serial parts of a call, and the gap to a next call made at once. */
 #define SPIN_SECONDS 300e-6
@@ -177,24 +177,19 @@ static void watch_forks(void)
     (void)pthread_atfork(NULL, NULL, forget_workers);
 }
 
-/* Starts as many as the system allows. They block all signals, which are the host's to handle. */
+/* Starts as many as the system allows. */
 static void start_workers(int count)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; pool.started < count; pool.started++) {
         member *worker = &pool.members[pool.started + 1];
         atomic_store(&worker->state, WORKER_IDLE);
         pthread_t thread;
-        if (pthread_create(&thread, NULL, work, worker) != 0)
+        if (!thread_start(&thread, work, worker))
             break;
         pthread_detach(thread);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void share_out(int threads, int64_t tasks)

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include "base/build_id.h"
 #include "base/error.h"
 #include "codegen/llvm/emit.h"
 
@@ -155,4 +157,26 @@ file_bytes llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source
                     keep_message(scratch(), message));
     arena_defer(scratch(), dispose_buffer, buffer);
     return keep_bytes(owner, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+}
+
+digest llvm_fingerprint(llvm_compiler *compiler, const llvm_source *sources, int count)
+{
+    CATCH(frame)
+        raise_again();
+    LLVMModuleRef module = new_module(compiler);
+    for (int i = 0; i < count; i++)
+        llvm_emit(module, &sources[i]);
+    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(module);
+    arena_defer(scratch(), dispose_buffer, bitcode);
+    const char *cpu = keep_message(scratch(), LLVMGetTargetMachineCPU(compiler->machine));
+    const char *features =
+        keep_message(scratch(), LLVMGetTargetMachineFeatureString(compiler->machine));
+    digest parts[] = {hash_of(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode)),
+                      hash_of(cpu, strlen(cpu)), hash_of(features, strlen(features))};
+    return hash_of(parts, sizeof parts);
+}
+
+digest llvm_build_id(void)
+{
+    return build_id_of((any_function)LLVMContextCreate);
 }

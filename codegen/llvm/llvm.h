@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_CODEGEN_LLVM_LLVM_H
 #define DIMGUARD_CODEGEN_LLVM_LLVM_H
 
-#include "base/file.h"
+#include "base/hash.h"
 #include "codegen/loop/loop.h"
 
 typedef struct llvm_target {
@@ -32,5 +32,10 @@ typedef struct llvm_source {
 /* The result is in the arena, and a zero follows it. */
 file_bytes llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source *sources,
                         int count, llvm_output output);
+
+/* Of all that LLVM would be given to compile the sources: their bitcode, and the target. */
+digest llvm_fingerprint(llvm_compiler *compiler, const llvm_source *sources, int count);
+
+digest llvm_build_id(void);
 
 #endif

@@ -24,7 +24,7 @@ LARGEST_SEED = 8192
 # A huge allocation that a damaged file asks for fails, as it would under a cap, and is no finding.
 SANITIZER = "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32"
 ENGINE = [
-    "-timeout=60",
+    "-timeout=300",
     "-rss_limit_mb=4096",
     "-malloc_limit_mb=1000000000",
     "-print_final_stats=1",

@@ -1,0 +1,188 @@
+/* Writing files so that neither a kill nor a full disk leaves a piece of one. */
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#define MOST_LINKS 40
+
+static void make_folders(const char *path, mode_t mode)
+{
+    char *prefix = arena_format(scratch(), "%s/", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        struct stat status;
+        int failure = mkdir(prefix, mode) == 0 ? 0 : errno;
+        if (failure && !(stat(prefix, &status) == 0 && S_ISDIR(status.st_mode)))
+            raise_at(NULL, DG_ERROR_UNWRITABLE, "cannot make the folder %s: %s", prefix,
+                     strerror(failure == EEXIST ? ENOTDIR : failure));
+        *slash = '/';
+    }
+}
+
+void file_make_folders(const char *path)
+{
+    make_folders(path, 0777);
+}
+
+/* Empty, or ending in a slash. */
+static const char *folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return arena_strndup(scratch(), path, slash ? (size_t)(slash + 1 - path) : 0);
+}
+
+/* Where the links lead, whether or not a file is there. NULL for what can only be written through:
+ * a pipe, a device, or an open descriptor such as /dev/stdout. */
+static const char *replaceable_path(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return NULL;
+    char *target = ARENA_ARRAY(scratch(), char, PATH_MAX);
+    for (int links = 0; links < MOST_LINKS; links++) {
+        ssize_t length = readlink(path, target, PATH_MAX);
+        if (length < 0)
+            return path;
+        if (strncmp(path, "/proc/", strlen("/proc/")) == 0 ||
+            strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0)
+            return NULL;
+        path = arena_format(scratch(), "%s%.*s", *target == '/' ? "" : folder_of(path), (int)length,
+                            target);
+    }
+    return NULL;
+}
+
+/* The functions below give 0, or the errno of what failed. */
+
+static int write_parts(int descriptor, const file_bytes *parts, int count)
+{
+    for (int i = 0; i < count; i++) {
+        for (size_t done = 0; done < parts[i].size;) {
+            ssize_t wrote = write(descriptor, parts[i].data + done, parts[i].size - done);
+            if (wrote >= 0)
+                done += (size_t)wrote;
+            else if (errno != EINTR)
+                return errno;
+        }
+    }
+    return 0;
+}
+
+static int close_after(int descriptor, int failure)
+{
+    return close(descriptor) == 0 || failure ? failure : errno;
+}
+
+static int write_through(const char *path, const file_bytes *parts, int count)
+{
+    int descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return descriptor < 0 ? errno : close_after(descriptor, write_parts(descriptor, parts, count));
+}
+
+/* Writing past the process's limit would raise a signal, which is fatal unless the host says not.
+ */
+static bool exceeds_size_limit(const file_bytes *parts, int count)
+{
+    rlim_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += parts[i].size;
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
+}
+
+typedef struct draft {
+    const char *folder;
+    const char *name;
+    mode_t mode;
+    int descriptor;
+    bool is_named;
+} draft;
+
+/* Where the system allows it the draft has no name until it is whole, so a kill leaves nothing. */
+static int draft_open(draft *made)
+{
+    if (access("/proc/self/fd", X_OK) == 0)
+        made->descriptor = open(made->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, made->mode);
+    if (made->descriptor < 0) {
+        made->descriptor = open(made->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, made->mode);
+        made->is_named = made->descriptor >= 0;
+    }
+    return made->descriptor < 0 ? errno : 0;
+}
+
+static int draft_name(draft *made)
+{
+    char own[sizeof "/proc/self/fd/2147483647"];
+    (void)snprintf(own, sizeof own, "/proc/self/fd/%d", made->descriptor);
+    made->is_named =
+        made->is_named || linkat(AT_FDCWD, own, AT_FDCWD, made->name, AT_SYMLINK_FOLLOW) == 0;
+    return made->is_named ? 0 : errno;
+}
+
+/* Processes in different containers can have one id, and so the time is a part of it too. */
+static const char *draft_path(const char *folder)
+{
+    static atomic_uint serial;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return arena_format(scratch(), "%s" FILE_DRAFT_PREFIX "%x-%lx-%x", folder, (unsigned)getpid(),
+                        (unsigned long)now.tv_nsec, serial++);
+}
+
+static int replace(const char *path, const file_bytes *parts, int count, file_manner manner)
+{
+    if (exceeds_size_limit(parts, count))
+        return EFBIG;
+    const char *folder = folder_of(path);
+    draft made = {*folder ? folder : ".", draft_path(folder), manner == FILE_PRIVATE ? 0600 : 0666,
+                  .descriptor = -1};
+    int failure = draft_open(&made);
+    if (failure)
+        return failure;
+    struct stat old;
+    if (manner != FILE_PRIVATE && stat(path, &old) == 0)
+        (void)fchmod(made.descriptor, old.st_mode & 0777);
+    failure = write_parts(made.descriptor, parts, count);
+    if (!failure && manner == FILE_DURABLE && fdatasync(made.descriptor) != 0 && errno != EINVAL)
+        failure = errno;
+    failure = close_after(made.descriptor, failure ? failure : draft_name(&made));
+    if (!failure && rename(made.name, path) != 0)
+        failure = errno;
+    if (failure && made.is_named)
+        unlink(made.name);
+    return failure;
+}
+
+void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner)
+{
+    if (manner == FILE_PRIVATE && *folder_of(path))
+        make_folders(folder_of(path), 0700);
+    const char *target = manner == FILE_PRIVATE ? path : replaceable_path(path);
+    int failure =
+        target ? replace(target, parts, count, manner) : write_through(path, parts, count);
+    if (failure)
+        raise_at(NULL, DG_ERROR_UNWRITABLE, "cannot write %s: %s", path, strerror(failure));
+}
+
+void file_write(const char *path, const file_bytes *parts, int count)
+{
+    file_write_as(path, parts, count, FILE_ORDINARY);
+}
+
+void file_write_text(const char *folder, const char *name, const char *contents)
+{
+    file_make_folders(folder);
+    file_bytes part = {(const unsigned char *)contents, strlen(contents)};
+    file_write(arena_format(scratch(), "%s/%s", folder, name), &part, 1);
+}
