@@ -1,54 +1,63 @@
-"""Real architectures, as PyTorch exports them: one compile serves their bounds."""
+"""Real architectures: one compile serves their bounds, with ONNX Runtime's results.
 
-from pathlib import Path
+tests/zoo/export.py makes the files; `./dev test slow` and `./dev test --zoo` run it first.
+"""
 
 import numpy as np
-import onnx
+import onnxruntime
 import pytest
-from command import save_model
-from onnx_models import assert_same_outputs, random_inputs, reference_for, run_all
+from catalogue import EXPORTERS, ZOO, exported_path
+from huggingface_hub import hf_hub_download
+from onnx_models import run_all
 
-pytestmark = pytest.mark.conformance
-
-# The lowest size, one between, and the highest.
-SIZES = {
-    "b": (1, 3, 8),
-    "s": (1, 17, 32),
-    "t": (1, 5, 40),
-    "past": (0, 9, 32),
-    "total": (1, 26, 64),
-    "h": (1, 33, 96),
-    "w": (1, 50, 64),
-    "samples": (20, 333, 1000),
-}
+# The largest error, as a share of the largest value in an output.
+TOLERANCE = 1e-4
 
 
-def with_random_weights(path):
-    model = onnx.load(path)
-    draw = np.random.default_rng(1)
-    for weight in model.graph.initializer:
-        if weight.data_type == onnx.TensorProto.FLOAT and not weight.raw_data:
-            weight.raw_data = draw.uniform(-0.3, 0.3, weight.dims).astype(np.float32).tobytes()
-    return model
+def made_up(port, sizes, vocabulary, draw):
+    shape = [sizes.get(size, size) for size in port.shape]
+    if port.type == "tensor(float)":
+        return draw.standard_normal(shape, np.float32)
+    if port.name.endswith("mask"):
+        mask = np.ones(shape, np.int64)
+        mask[1:, (shape[1] + 1) // 2 :] = 0
+        return mask
+    return draw.integers(0, 2 if port.name == "token_type_ids" else vocabulary, shape)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).with_name("zoo").glob("*.onnx")), ids=lambda path: path.stem
-)
-def test_model(path):
-    model = with_random_weights(path)
-    used = {dim.dim_param for port in model.graph.input for dim in port.type.tensor_type.shape.dim}
-    dims = {name: sizes for name, sizes in SIZES.items() if name in used}
-    assert used - {""} == set(dims)
-    bounds = [w for name, (low, _, high) in dims.items() for w in ("--dim", f"{name}={low}:{high}")]
-    if "past" in dims:
-        bounds += ["--assume", "total == past + s"]
-    calls = [random_inputs(model, {n: sizes[k] for n, sizes in dims.items()}) for k in range(3)]
-    for call in calls:
-        if "mask" in call:
-            call["mask"][:, 0] = 1
-
-    summary, results = run_all(save_model(model), calls, *bounds)
+def assert_matches_onnx_runtime(path, sizes, vocabulary, tolerance=TOLERANCE):
+    reference = onnxruntime.InferenceSession(path)
+    draw = np.random.default_rng(0)
+    calls = [
+        {port.name: made_up(port, call, vocabulary, draw) for port in reference.get_inputs()}
+        for call in sizes.calls()
+    ]
+    summary, results = run_all(path, calls, *sizes.declarations(), "--no-recompile", "--no-cache")
     assert summary["compiles"] == 1
-    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
-        assert_same_outputs(got, wanted)
+    for call, inputs, got in zip(sizes.calls(), calls, results, strict=True):
+        for ours, theirs in zip(got, reference.run(None, inputs), strict=True):
+            limit = tolerance * np.abs(theirs).max()
+            np.testing.assert_allclose(ours, theirs, 0, limit, err_msg=str(call), strict=True)
+
+
+@pytest.mark.conformance
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("name", [name for name, entry in ZOO.items() if entry.small])
+def test_small_model(name, exporter):
+    assert_matches_onnx_runtime(exported_path(name, exporter, small=True), ZOO[name].small, 50)
+
+
+@pytest.mark.zoo
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("name", [n for n, e in ZOO.items() if e.full and not e.published])
+def test_pretrained_model(name, exporter):
+    assert_matches_onnx_runtime(exported_path(name, exporter, small=False), ZOO[name].full, 30000)
+
+
+@pytest.mark.zoo
+@pytest.mark.parametrize("name", [name for name, entry in ZOO.items() if entry.published])
+def test_published_model(name):
+    entry = ZOO[name]
+    assert_matches_onnx_runtime(
+        hf_hub_download(entry.checkpoint, entry.published), entry.full, 30000
+    )

@@ -1,7 +1,9 @@
 """Downloads or exports models of the zoo, unless they are in the cache, and prints their paths."""
 
 import argparse
+import functools
 import logging
+import multiprocessing
 import tempfile
 import warnings
 from pathlib import Path
@@ -11,6 +13,8 @@ import torch
 from architectures import ARCHITECTURES, Architecture
 from catalogue import EXPORTERS, ZOO, exported_path
 from huggingface_hub import hf_hub_download
+
+MOST_AT_ONCE = 2  # An export takes one core, and several times its weights' memory.
 
 # No two are equal and none is 1, so that the exporters have nothing to specialise on.
 EXAMPLE = {
@@ -79,21 +83,28 @@ def provide(name: str, exporters: list[str], small: bool) -> list[Path]:
     return list(paths.values())
 
 
+def keep_quiet() -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(ZOO)}; or all")
     parser.add_argument("--small", action="store_true", help="tiny, with random weights")
     parser.add_argument("--exporter", choices=EXPORTERS, help="only this one of PyTorch's")
     arguments = parser.parse_args()
-    known = [name for name, entry in ZOO.items() if (entry.small if arguments.small else entry.full)]
+    known = [
+        name for name, entry in ZOO.items() if (entry.small if arguments.small else entry.full)
+    ]
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no {', '.join(sorted(unknown))} among {', '.join(known)}")
 
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
     exporters = [arguments.exporter] if arguments.exporter else list(EXPORTERS)
-    for name in arguments.names or known:
-        print(*provide(name, exporters, arguments.small), sep="\n", flush=True)
+    provide_one = functools.partial(provide, exporters=exporters, small=arguments.small)
+    with multiprocessing.Pool(MOST_AT_ONCE, initializer=keep_quiet) as pool:
+        for paths in pool.imap(provide_one, arguments.names or known):
+            print(*paths, sep="\n", flush=True)
 
 
 if __name__ == "__main__":
