@@ -11,29 +11,33 @@
 #include "codegen/cpu/schedule.h"
 #include "codegen/nvptx/schedule.h"
 #include "codegen/session.h"
+#include "symbolic/nested.h"
 
-typedef struct compilation {
-    codegen_session *session;
-    const fused_graph *fused;
-    int job_count;
-    host_job *jobs;
-    memory_plan memory;
-} compilation;
+typedef VEC(const host_work *) work_vec;
 
-static compilation schedule_graph(codegen_session *session, const ir_graph *graph)
+/* Adds the graph's work to the list, and then that of its regions' bodies. */
+static const host_work *schedule_graph(codegen_session *session, const ir_graph *graph,
+                                       work_vec *all)
 {
     graph = convolutions_rewrite(graph, session->gpu.device ? NULL : &session->target);
     const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
-    int count = fused->kernels.count;
-    host_job *jobs = ARENA_ARRAY(scratch(), host_job, count);
-    for (int i = 0; i < count; i++) {
+    host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
+    host_work *work = ARENA_NEW(scratch(), host_work);
+    VEC_PUSH(scratch(), all, work);
+    for (int i = 0; i < fused->kernels.count; i++) {
         jobs[i].source = fused->kernels.items[i];
-        if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT)
+        if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
             jobs[i].kernel = session->gpu.device
                                  ? gpu_schedule(&session->gpu, fused, jobs[i].source)
                                  : cpu_schedule(&session->target, fused, jobs[i].source);
+        } else if (host_effect(&jobs[i])->op == IR_REGION) {
+            const ir_region *region = host_effect(&jobs[i])->ir->region;
+            for (int body = 0; body < rt_control_body_count(&region->form); body++)
+                jobs[i].bodies[body] = schedule_graph(session, region->bodies[body], all);
+        }
     }
-    return (compilation){session, fused, count, jobs, plan_memory(fused, jobs)};
+    *work = (host_work){fused, jobs, plan_memory(fused, jobs)};
+    return work;
 }
 
 static sym gpu_scratch_bytes(sym each)
@@ -42,55 +46,94 @@ static sym gpu_scratch_bytes(sym each)
                       sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
+static sym workspace_bytes(const codegen_session *session, const host_work *work);
+
+/* One body runs at a time. What follows from its own symbols counts by its bound, if it has one. */
+static sym body_bytes(const codegen_session *session, const host_work *work)
+{
+    sym most = sym_const(0);
+    for (int i = 0; i < work->fused->kernels.count; i++) {
+        for (int body = 0; body < RT_MOST_BODIES && work->jobs[i].bodies[body]; body++) {
+            sym inner = workspace_bytes(session, work->jobs[i].bodies[body]);
+            sym_range range = sym_range_of(inner);
+            sym bytes = sym_const(range.max == INT64_MAX ? range.min : range.max);
+            (void)sym_outward(inner, NULL, sym_const(0), &bytes);
+            most = sym_max(most, bytes);
+        }
+    }
+    return most;
+}
+
 /* Scratch is small beside the regions, so a bound from intervals will do. */
-static sym workspace_bytes(const compilation *work)
+static sym workspace_bytes(const codegen_session *session, const host_work *work)
 {
     sym scratch_bytes = sym_const(0);
-    for (int i = 0; i < work->job_count; i++) {
+    for (int i = 0; i < work->fused->kernels.count; i++) {
         if (!work->jobs[i].kernel)
             continue;
         sym bytes = work->jobs[i].kernel->scratch_bytes;
         int64_t most = sym_range_of(bytes).max;
         scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
     }
-    sym total = work->session->gpu.device ? gpu_scratch_bytes(scratch_bytes)
-                                          : sym_scale(scratch_bytes, work->session->threads);
+    sym total = session->gpu.device ? gpu_scratch_bytes(scratch_bytes)
+                                    : sym_scale(scratch_bytes, session->threads);
     for (int i = 0; i < work->memory.region_bytes.count; i++)
         total = sym_add(total, work->memory.region_bytes.items[i]);
-    return total;
+    return sym_add(total, body_bytes(session, work));
+}
+
+/* Bodies have nodes of their own for one weight, so a constant is known by its data. */
+static const void *identity_of(const fused_node *node)
+{
+    return node->op == IR_CONSTANT ? node->ir->constant.data : (const void *)node;
+}
+
+static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int64_t bytes)
+{
+    void **seen = map_at(scratch(), counted, key, key_bytes);
+    bytes = *seen ? 0 : bytes;
+    *seen = counted;
+    return bytes;
 }
 
 /* What the kernels read of constants, as they lie or packed. */
-static int64_t weight_bytes(const compilation *work)
+static int64_t weight_bytes(const codegen_session *session, const fused_graph *fused, map *counted)
 {
-    map counted = {0};
     int64_t total = 0;
-    for (int i = 0; i < work->fused->nodes.count; i++) {
-        const fused_node *node = work->fused->nodes.items[i];
-        if (node->is_live && node->op == IR_CONSTANT)
-            total = int_checked_add(total, shape_numel(&node->shape).value *
-                                               (int64_t)dg_dtype_size(node->dtype));
+    for (int i = 0; i < fused->nodes.count; i++) {
+        const fused_node *node = fused->nodes.items[i];
+        if (node->is_live && node->op == IR_CONSTANT) {
+            int64_t bytes = shape_numel(&node->shape).value * (int64_t)dg_dtype_size(node->dtype);
+            int64_t key[] = {(intptr_t)identity_of(node), bytes};
+            total = int_checked_add(total, counted_once(counted, key, sizeof key, bytes));
+        }
         if (!node->weights)
             continue;
-        void **seen = map_at(scratch(), &counted, node->weights, sizeof *node->weights);
-        if (!*seen)
-            total = int_checked_add(total, weights_packed_bytes(&work->session->target, node));
-        *seen = &counted;
+        fused_weights key = *node->weights;
+        key.source = identity_of(key.source);
+        total = int_checked_add(total, counted_once(counted, &key, sizeof key,
+                                                    weights_packed_bytes(&session->target, node)));
     }
     return total;
 }
 
-static codegen_memory measure(const compilation *work)
+static codegen_memory measure(const codegen_session *session, const work_vec *all)
 {
-    return (codegen_memory){workspace_bytes(work), weight_bytes(work)};
+    codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0])};
+    map counted = {0};
+    for (int i = 0; i < all->count; i++)
+        memory.weight_bytes = int_checked_add(
+            memory.weight_bytes, weight_bytes(session, all->items[i]->fused, &counted));
+    return memory;
 }
 
 codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
 {
     CATCH(frame)
         raise_again();
-    compilation work = schedule_graph(session, graph);
-    return measure(&work);
+    work_vec all = {0};
+    schedule_graph(session, graph, &all);
+    return measure(session, &all);
 }
 
 typedef struct requests {
@@ -153,13 +196,16 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
     CATCH(frame)
         raise_again();
     double clock = clock_seconds();
-    compilation work = schedule_graph(session, graph);
+    work_vec all = {0};
+    const host_work *work = schedule_graph(session, graph, &all);
     requests needs = {.code.session = session,
                       .weights = {&session->weights, .target = &session->target}};
-    for (int i = 0; i < work.job_count; i++)
-        if (work.jobs[i].kernel)
-            request_for_job(&needs, &work.jobs[i]);
-    codegen_result result = {.memory = measure(&work), .kernel_count = needs.code.entries.count};
+    for (int k = 0; k < all.count; k++)
+        for (int i = 0; i < all.items[k]->fused->kernels.count; i++)
+            if (all.items[k]->jobs[i].kernel)
+                request_for_job(&needs, &all.items[k]->jobs[i]);
+    codegen_result result = {.memory = measure(session, &all),
+                             .kernel_count = needs.code.entries.count};
     result.seconds.schedule = lap(&clock);
 
     if (dump_dir)
@@ -169,8 +215,8 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
     weights_pack(&needs.weights, session->threads);
     result.seconds.pack = lap(&clock);
     result.program = host_write_program(
-        work.fused, work.jobs, &work.memory, session->shelf,
-        session->gpu.device ? "" : cpu_target_needs(&session->target), session->gpu.architecture);
+        work, session->shelf, session->gpu.device ? "" : cpu_target_needs(&session->target),
+        session->gpu.architecture);
     result.seconds.schedule += lap(&clock);
     return result;
 }

@@ -40,6 +40,8 @@ sym_vec node_attributes(const ir_node *node)
         append_all(&list, &node->check.limit, 1);
     if (node->op == IR_CALL)
         append_all(&list, node->call->integers.items, node->call->integers.count);
+    if (node->op == IR_REGION)
+        append_all(&list, node->region->integers.items, node->region->integers.count);
     if (node->op == IR_VIEW) {
         append_all(&list, node->view->steps, node->shape.rank);
         append_all(&list, node->view->starts, node->operands[0]->shape.rank);
@@ -181,7 +183,8 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 static ir_check_vec *place_for(ir_graph *graph, const sym_event *event)
 {
     const sym_symbol *newest = sym_newest_unbacked(event->condition);
-    return newest ? &graph_binder(graph, newest)->bind.assertions : &graph->requirements;
+    return newest && !newest->is_given ? &graph_binder(graph, newest)->bind.assertions
+                                       : &graph->requirements;
 }
 
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
@@ -189,8 +192,9 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
     for (int i = 0; i < count; i++)
         VEC_PUSH(graph->arena, &graph->outputs, outputs[i]);
     for (int id = 0; id < sym_symbol_count(graph->env); id++) {
-        if (sym_symbol_at(graph->env, id)->role == SYM_BACKED)
-            VEC_PUSH(graph->arena, &graph->parameters, sym_symbol_at(graph->env, id));
+        const sym_symbol *symbol = sym_symbol_at(graph->env, id);
+        if (symbol->role == SYM_BACKED || symbol->is_given)
+            VEC_PUSH(graph->arena, &graph->parameters, symbol);
     }
     const sym_event_vec *events = sym_events(graph->env);
     for (int i = 0; i < events->count; i++) {

@@ -98,6 +98,9 @@ typedef enum ir_op {
     /* The tensors among a custom op's arguments. It has no elements, but results: first the new
      * elements of each tensor that the op mutates, then what it returns. */
     IR_CALL,
+    /* A branch or a loop, whose operands and results are as runtime/abi.h says of rt_control. It
+     * has no elements. */
+    IR_REGION,
     /* A node that has results, of which this is number `result`. It runs whenever that node does,
      * and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these sizes. */
     IR_RESULT,
@@ -128,6 +131,22 @@ typedef struct ir_call {
     rt_op_call form;
     sym_vec integers; /* The ints and bools among the arguments, in order. */
 } ir_call;
+
+/* A check left to run time although sizes alone decide it, so that no proof covers it. */
+typedef struct ir_open_check {
+    const char *where;
+    sym_symbol_vec symbols; /* The backed ones that it depends on. */
+} ir_open_check;
+
+typedef VEC(ir_open_check) ir_open_check_vec;
+
+/* Each body is a finished graph in a nested environment; see symbolic/nested.h. */
+typedef struct ir_region {
+    rt_control form;
+    struct ir_graph *bodies[RT_MOST_BODIES];
+    sym_vec integers;
+    ir_open_check_vec open_checks; /* The bodies', in the outer symbols. */
+} ir_region;
 
 /* A custom op that was traced, and the registration of the fake rule that it had then. */
 typedef struct ir_custom_op {
@@ -168,6 +187,7 @@ typedef struct ir_node {
         } constant;
         const sym *ints;
         const ir_call *call;
+        const ir_region *region;
         const ir_view_map *view;
         const sym *pad_before; /* For each axis, and not negative. */
         uint32_t axes;         /* REDUCE: a bit for each axis. */
@@ -195,8 +215,9 @@ typedef struct ir_graph {
     ir_custom_op_vec custom_ops;
 
     /* Set by ir_graph_finish. */
-    sym_symbol_vec parameters; /* The environment's backed symbols, by id. */
-    ir_check_vec requirements; /* Checked in order before all else; fail with DG_ERROR_SHAPE. */
+    sym_symbol_vec parameters; /* The environment's backed and given symbols, by id. */
+    ir_check_vec requirements; /* Checked in order before all else. */
+    bool is_body;              /* Of a region. */
 
     /* The builder's own. */
     bool folds;
@@ -219,14 +240,6 @@ ir_graph *ir_graph_like(arena *owner, const ir_graph *model);
 /* Drops what neither the outputs nor an effect need, and numbers the nodes again. */
 void ir_graph_prune(ir_graph *graph);
 
-/* A check left to run time although sizes alone decide it, so that no proof covers it. */
-typedef struct ir_open_check {
-    const char *where;
-    sym_symbol_vec symbols; /* The backed ones that it depends on. */
-} ir_open_check;
-
-typedef VEC(ir_open_check) ir_open_check_vec;
-
 /* Of a finished graph, in the scratch arena. */
 ir_open_check_vec ir_graph_open_checks(const ir_graph *graph);
 
@@ -237,6 +250,12 @@ void ir_graph_verify(const ir_graph *graph);
 const char *ir_graph_text(const ir_graph *graph);
 
 const char *ir_op_name(ir_op op);
+
+/* What the graph's requirements fail with. */
+static inline dg_status ir_requirement_kind(const ir_graph *graph)
+{
+    return graph->is_body ? DG_ERROR_ASSERTION : DG_ERROR_SHAPE;
+}
 
 static inline bool ir_is_elementwise(ir_op op)
 {
@@ -251,7 +270,7 @@ static inline bool ir_is_effect(ir_op op)
 /* Whether IR_RESULTs stand for what it gives. */
 static inline bool ir_has_results(ir_op op)
 {
-    return op == IR_CALL;
+    return op == IR_CALL || op == IR_REGION;
 }
 
 /* The node that an IR_RESULT comes from or that an IR_BIND takes a result's size of, else NULL. */

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "ir/scalar.h"
+#include "runtime/control.h"
 #include "runtime/custom/invoke.h"
 
 #define FOR_EACH_INDEX(index, tensor)                                                              \
@@ -316,17 +317,48 @@ static void run_generator(const step *s)
         elements[i] = s->node->op == IR_IOTA ? i : value_of(s->node->ints[i], s->symbols);
 }
 
+static const rt_tensor *operand_list(arena *owner, const step *s)
+{
+    rt_tensor *tensors = ARENA_ARRAY(owner, rt_tensor, s->node->operand_count);
+    for (int i = 0; i < s->node->operand_count; i++)
+        tensors[i] = *s->in[i];
+    return tensors;
+}
+
+static const int64_t *values_of(arena *owner, const sym_vec *integers, const int64_t *symbols)
+{
+    int64_t *values = ARENA_ARRAY(owner, int64_t, integers->count);
+    for (int i = 0; i < integers->count; i++)
+        values[i] = value_of(integers->items[i], symbols);
+    return values;
+}
+
+static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
+                     rt_tensor *outputs)
+{
+    const ir_graph *graph = ((const ir_region *)context)->bodies[body];
+    const rt_tensor **listed = ARENA_ARRAY(scratch(), const rt_tensor *, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        listed[i] = &inputs[i];
+    rt_tensor *computed = ARENA_ARRAY(scratch(), rt_tensor, graph->outputs.count);
+    ir_interpret(graph, symbols, listed, computed);
+    memcpy(outputs, computed, (size_t)graph->outputs.count * sizeof *outputs);
+}
+
+static rt_results *run_region(arena *owner, const step *s)
+{
+    const ir_region *region = s->node->region;
+    rt_control_call call = {operand_list(owner, s), values_of(owner, &region->integers, s->symbols),
+                            region->integers.count, .run_body = run_body, .context = region};
+    return rt_control_run(owner, &region->form, &call);
+}
+
 static rt_results *run_call(arena *owner, const step *s)
 {
     const ir_call *call = s->node->call;
-    rt_tensor *tensors = ARENA_ARRAY(owner, rt_tensor, s->node->operand_count);
-    int64_t *integers = ARENA_ARRAY(owner, int64_t, call->integers.count);
-    for (int i = 0; i < s->node->operand_count; i++)
-        tensors[i] = *s->in[i];
-    for (int i = 0; i < call->integers.count; i++)
-        integers[i] = value_of(call->integers.items[i], s->symbols);
-    rt_results *results = rt_op_invoke(owner, call->op, &call->form,
-                                       &(rt_operands){.tensors = tensors, .integers = integers});
+    rt_operands operands = {.tensors = operand_list(owner, s),
+                            .integers = values_of(owner, &call->integers, s->symbols)};
+    rt_results *results = rt_op_invoke(owner, call->op, &call->form, &operands);
     rt_results_expect_count(results, call->form.result_count);
     return results;
 }
@@ -362,7 +394,8 @@ rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *
         run_checks(&node->bind.assertions, DG_ERROR_ASSERTION, symbols);
         return *operands[0];
     case IR_CALL:
-        out.data = run_call(owner, &s);
+    case IR_REGION:
+        out.data = (node->op == IR_CALL ? run_call : run_region)(owner, &s);
         return out;
     case IR_RESULT:
         return *rt_results_expect(operands[0]->data, node->result, node->dtype, node->shape.rank,
@@ -383,7 +416,7 @@ void ir_interpret(const ir_graph *graph, const int64_t *parameters, const rt_ten
     int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(graph->env));
     for (int i = 0; i < graph->parameters.count; i++)
         symbols[graph->parameters.items[i]->id] = parameters[i];
-    run_checks(&graph->requirements, DG_ERROR_SHAPE, symbols);
+    run_checks(&graph->requirements, ir_requirement_kind(graph), symbols);
 
     rt_tensor *values = ARENA_ARRAY(scratch(), rt_tensor, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {

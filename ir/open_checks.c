@@ -18,6 +18,8 @@ static void follow_size(dependence *found, sym size)
         const sym_symbol *symbol = symbols.items[i];
         if (symbol->role == SYM_BACKED)
             sym_collect(scratch(), symbol->self, &found->backed);
+        else if (symbol->is_given) /* A loop's own are no data: the loop decides that. */
+            found->needs_data |= symbol->outer != NULL;
         else
             follow_node(found, graph_binder(found->graph, symbol));
     }
@@ -57,6 +59,8 @@ ir_open_check_vec ir_graph_open_checks(const ir_graph *graph)
         const ir_node *node = graph->nodes.items[id];
         if (node->op == IR_CHECK_INDEX && !node->check.is_required)
             add_if_open(&open, node, node->check.limit, node->where);
+        for (int i = 0; node->op == IR_REGION && i < node->region->open_checks.count; i++)
+            VEC_PUSH(scratch(), &open, node->region->open_checks.items[i]);
         for (int i = 0; node->op == IR_BIND && i < node->bind.assertions.count; i++) {
             const ir_check *each = &node->bind.assertions.items[i];
             add_if_open(&open, node, each->condition, each->where);

@@ -1,4 +1,6 @@
 /* A graph as text, a node a line. */
+#include <string.h>
+
 #include "base/text.h"
 #include "ir/internal.h"
 
@@ -55,6 +57,7 @@ const char *ir_op_name(ir_op op)
         [IR_CHECK_INDEX] = "check_index",
         [IR_BIND] = "bind",
         [IR_CALL] = "call",
+        [IR_REGION] = "region",
         [IR_RESULT] = "result",
     };
     return names[op];
@@ -122,6 +125,20 @@ static void print_checks(text *out, const char *verb, const ir_check_vec *checks
         text_format(out, "%s %s\n", verb, sym_text(checks->items[i].condition));
 }
 
+static void print_bodies(text *out, const ir_region *region)
+{
+    static const char *const sides[RT_MOST_BODIES] = {"then:\n", "else:\n"};
+    for (int i = 0; i < rt_control_body_count(&region->form); i++) {
+        text_add(out, region->form.is_loop ? "each turn:\n" : sides[i]);
+        for (const char *line = ir_graph_text(region->bodies[i]); *line;) {
+            size_t length = strcspn(line, "\n") + 1;
+            text_add(out, "    ");
+            text_add_bytes(out, line, length);
+            line += length;
+        }
+    }
+}
+
 const char *ir_graph_text(const ir_graph *graph)
 {
     text out = {.owner = scratch()};
@@ -138,6 +155,8 @@ const char *ir_graph_text(const ir_graph *graph)
         text_add(&out, "\n");
         if (node->op == IR_BIND)
             print_checks(&out, "assert", &node->bind.assertions);
+        if (node->op == IR_REGION)
+            print_bodies(&out, node->region);
     }
     text_add(&out, "return");
     for (int i = 0; i < graph->outputs.count; i++)

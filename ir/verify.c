@@ -119,6 +119,7 @@ static bool is_valid(const ir_node *node)
     case IR_RESULT:
         return false;
     case IR_CALL:
+    case IR_REGION:
     case IR_INPUT:
     case IR_IOTA:
         return true;
@@ -167,5 +168,8 @@ void ir_graph_verify(const ir_graph *graph)
             ENSURE(node->operands[i]->graph == graph && node->operands[i]->id >= 0 &&
                    node->operands[i]->id < id);
         verify_node(node);
+        for (int i = 0; node->op == IR_REGION && i < rt_control_body_count(&node->region->form);
+             i++)
+            ir_graph_verify(node->region->bodies[i]);
     }
 }

@@ -66,16 +66,26 @@ static void describe_outputs(variant *subject, const dg_model *model, const ir_g
     subject->info.outputs = list;
 }
 
-static guard_vec run_time_checks(const ir_graph *graph)
+static void add_assertions(guard_vec *checks, const ir_check_vec *assertions)
 {
-    guard_vec checks = {0};
+    for (int i = 0; i < assertions->count; i++) {
+        const ir_check *each = &assertions->items[i];
+        VEC_PUSH(scratch(), checks,
+                 (guard){SYM_ASSERTION, each->condition, each->where, .why = each->why});
+    }
+}
+
+static guard_vec run_time_checks(const ir_graph *graph, guard_vec checks)
+{
+    if (graph->is_body)
+        add_assertions(&checks, &graph->requirements);
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
-        for (int i = 0; node->op == IR_BIND && i < node->bind.assertions.count; i++) {
-            const ir_check *each = &node->bind.assertions.items[i];
-            VEC_PUSH(scratch(), &checks,
-                     (guard){SYM_ASSERTION, each->condition, each->where, .why = each->why});
-        }
+        if (node->op == IR_BIND)
+            add_assertions(&checks, &node->bind.assertions);
+        for (int i = 0; node->op == IR_REGION && i < rt_control_body_count(&node->region->form);
+             i++)
+            checks = run_time_checks(node->region->bodies[i], checks);
         if (node->op != IR_CHECK_INDEX)
             continue;
         sym least = node->check.wraps ? sym_neg(node->check.limit) : sym_const(0);
@@ -143,7 +153,7 @@ variant *variant_new(const dg_model *model, plan *inputs, const path *taken, boo
 
     variant_describe_checks(made);
     describe_outputs(made, model, graph);
-    guard_vec assertions = run_time_checks(graph);
+    guard_vec assertions = run_time_checks(graph, (guard_vec){0});
     guard_vec specialized = auto_dims_made_constant(dims, taken);
     made->info.assertions = describe_guards(dims->arena, &assertions);
     made->info.specialized = describe_guards(dims->arena, &specialized);

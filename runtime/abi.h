@@ -56,8 +56,11 @@ typedef enum rt_opcode {
     RT_LAUNCH, /* code, tasks, scratch bytes, arguments... Launch number `immediate`. */
 
     /* Each tensor's address and sizes, then the integers. Makes op call number `immediate`, and
-     * yields its rt_results. The next three serve any step that yields such. */
+     * yields its rt_results.  */
     RT_CALL,
+    /* Each tensor's dtype, rank, address and sizes, then the integers. Runs branch or loop number
+     * `immediate`, and yields its rt_results. */
+    RT_CONTROL,
     RT_RESULT_SIZE, /* results, axis. That size of result number `immediate`. */
     RT_RESULT,  /* results, dtype, sizes... Checks result `immediate`, and yields its address. */
     RT_RELEASE, /* results. Frees their memory. */
@@ -99,6 +102,33 @@ typedef struct rt_op_call {
     int result_count; /* With one for each tensor that it mutates, which come first. */
 } rt_op_call;
 
+/* A branch or a loop. Its bodies are programs, whose symbols start with all its integers but the
+ * first. That one is a branch's condition, or the most turns of a loop.
+ *
+ * A branch's operands are the inputs of its first body, and from `split` on those of its second.
+ *
+ * A loop's results are the `split` values that it collects, and then its state. Its operands are
+ * those results after no turns, and then the body's other inputs. The body takes the state first,
+ * and gives what to collect, the next state, and if `may_stop` whether to go on. Its last symbols
+ * are the turn and the `varying` sizes. */
+typedef struct rt_control {
+    const char *where;
+    bool is_loop;
+    bool may_stop;
+    int operand_count;
+    int result_count;
+    int split;
+    int varying_count;
+    const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
+} rt_control;
+
+#define RT_MOST_BODIES 2
+
+static inline int rt_control_body_count(const rt_control *control)
+{
+    return control->is_loop ? 1 : RT_MOST_BODIES;
+}
+
 typedef enum rt_resource_kind {
     RT_DATA,
     RT_HOST_CODE, /* An object file, for runtime/loader.h. */
@@ -132,6 +162,8 @@ typedef struct rt_plan {
     const rt_resource *resources;
     int op_call_count;
     const rt_op_call *op_calls;
+    int control_count;
+    const rt_control *controls;
 } rt_plan;
 
 #endif

@@ -7,6 +7,9 @@
 #include "runtime/cpu.h"
 #include "runtime/loader.h"
 
+/* Deeper than any importer nests, and shallow enough for the stack. */
+#define DEEPEST_BODY 256
+
 void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **operands)
 {
     rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
@@ -76,6 +79,20 @@ static void pass_op_calls(archive *io, rt_plan *plan)
     }
 }
 
+static void pass_controls(archive *io, rt_plan *plan)
+{
+    rt_control *controls = ARCHIVE_ARRAY(io, rt_control, plan->controls, plan->control_count);
+    for (int i = 0; i < plan->control_count; i++) {
+        archive_string(io, &controls[i].where);
+        ARCHIVE_NUMBER(io, controls[i].is_loop);
+        ARCHIVE_NUMBER(io, controls[i].may_stop);
+        ARCHIVE_INDEX(io, controls[i].operand_count, INT32_MAX);
+        ARCHIVE_INDEX(io, controls[i].result_count, INT32_MAX);
+        ARCHIVE_INDEX(io, controls[i].split, controls[i].operand_count + 1);
+        archive_ints(io, &controls[i].varying, &controls[i].varying_count);
+    }
+}
+
 static void pass_plan(archive *io, rt_plan *plan)
 {
     ARCHIVE_NUMBER(io, plan->version);
@@ -87,6 +104,7 @@ static void pass_plan(archive *io, rt_plan *plan)
     ARCHIVE_NUMBER(io, plan->most_operands);
     pass_descriptions(io, plan);
     pass_op_calls(io, plan);
+    pass_controls(io, plan);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
     for (int i = 0; i < plan->resource_count; i++) {
         ARCHIVE_NUMBER(io, resources[i].kind);
@@ -98,6 +116,9 @@ void rt_program_write(archive *io, const rt_program *program)
 {
     rt_plan plan = *rt_program_plan(program);
     pass_plan(io, &plan);
+    for (int i = 0; i < plan.control_count; i++)
+        for (int body = 0; body < rt_control_body_count(&plan.controls[i]); body++)
+            rt_program_write(io, rt_program_bodies(program)[i].programs[body]);
 }
 
 static const void *load_code(rt_image_reader *reader, const rt_resource *object)
@@ -108,8 +129,9 @@ static const void *load_code(rt_image_reader *reader, const rt_resource *object)
     return *code;
 }
 
-rt_program *rt_program_read(archive *io, rt_image_reader *reader)
+static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
 {
+    archive_expect(io, depth <= DEEPEST_BODY);
     arena *own = arena_new_child(scratch());
     rt_plan *plan = ARENA_NEW(own, rt_plan);
     pass_plan(io, plan);
@@ -120,5 +142,17 @@ rt_program *rt_program_read(archive *io, rt_image_reader *reader)
         const rt_resource *each = &plan->resources[i];
         addresses[i] = each->kind == RT_HOST_CODE ? load_code(reader, each) : each->source;
     }
-    return rt_program_new(scratch(), own, plan, addresses, reader->shelf);
+    rt_bodies *bodies = ARENA_ARRAY(own, rt_bodies, plan->control_count);
+    for (int i = 0; i < plan->control_count; i++) {
+        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++) {
+            bodies[i].programs[body] = read_program(io, reader, depth + 1);
+            rt_program_defer(own, bodies[i].programs[body]);
+        }
+    }
+    return rt_program_new(scratch(), own, plan, addresses, bodies, reader->shelf);
+}
+
+rt_program *rt_program_read(archive *io, rt_image_reader *reader)
+{
+    return read_program(io, reader, 0);
 }

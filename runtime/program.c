@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/arithmetic.h"
+#include "runtime/control.h"
 #include "runtime/cpu.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
@@ -33,6 +34,7 @@ struct rt_program {
     arena *owner;
     const rt_plan *plan;
     const void *const *resources;
+    const rt_bodies *bodies;
     rt_buffer *shelf;
     launch_timer *timers;
     const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
@@ -228,6 +230,40 @@ static rt_results *call_op(const machine *run, const rt_step *step)
                              (rt_operands){.device = run->call->device, .shelf = program->shelf});
 }
 
+static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
+                     rt_tensor *outputs)
+{
+    const machine *run = context;
+    int64_t number = run->program->plan->steps[run->step].immediate;
+    const rt_control *control = &run->program->plan->controls[number];
+    int count = control->is_loop || body ? control->operand_count - control->split : control->split;
+    const void **addresses = ARENA_ARRAY(scratch(), const void *, count);
+    for (int i = 0; i < count; i++)
+        addresses[i] = inputs[i].data;
+    const rt_call *outer = run->call;
+    rt_program_run(run->program->bodies[number].programs[body],
+                   &(rt_call){symbols, addresses, outputs, outer->threads, outer->profile,
+                              outer->allocate, .device = outer->device});
+}
+
+static rt_results *run_control(const machine *run, const rt_step *step)
+{
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    const rt_control *control = &run->program->plan->controls[step->immediate];
+    rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, control->operand_count);
+    const int64_t *next = run->operands;
+    for (int i = 0; i < control->operand_count; next += 3 + next[1], i++) {
+        tensors[i] = rt_tensor_describe((dg_dtype)next[0], (int)next[1], next + 3);
+        tensors[i].data = to_address(next[2]);
+        tensors[i].device = run->call->device;
+    }
+    int integer_count = step->operand_count - (int)(next - run->operands);
+    return rt_control_run(
+        scratch(), control,
+        &(rt_control_call){tensors, next, integer_count, run->call->device, run_body, run});
+}
+
 static int64_t use_results(const machine *run, const rt_step *step)
 {
     rt_results *results = (rt_results *)(void *)to_address(run->operands[0]);
@@ -282,6 +318,8 @@ static int64_t execute(const machine *run, const rt_step *step)
         return 0;
     case RT_CALL:
         return from_address(call_op(run, step));
+    case RT_CONTROL:
+        return from_address(run_control(run, step));
     case RT_RESULT_SIZE:
     case RT_RESULT:
     case RT_RELEASE:
@@ -343,7 +381,7 @@ void rt_program_run(rt_program *program, const rt_call *call)
 }
 
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
-                           const void *const *resources, rt_buffer *shelf)
+                           const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf)
 {
     if (plan->version != RT_ABI_VERSION)
         raise_error(DG_ERROR_UNSUPPORTED,
@@ -353,6 +391,7 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
     *program = (rt_program){owner,
                             plan,
                             resources,
+                            bodies,
                             shelf,
                             ARENA_ARRAY(owner, launch_timer, plan->launch_count),
                             arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs)),
@@ -369,6 +408,11 @@ const rt_plan *rt_program_plan(const rt_program *program)
     return program->plan;
 }
 
+const rt_bodies *rt_program_bodies(const rt_program *program)
+{
+    return program->bodies;
+}
+
 void rt_program_release(rt_program *program)
 {
     if (program)
@@ -382,11 +426,25 @@ void rt_program_defer(arena *owner, rt_program *program)
 
 int rt_program_launch_count(const rt_program *program)
 {
-    return program->plan->launch_count;
+    const rt_plan *plan = program->plan;
+    int count = plan->launch_count;
+    for (int i = 0; i < plan->control_count; i++)
+        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++)
+            count += rt_program_launch_count(program->bodies[i].programs[body]);
+    return count;
 }
 
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
 {
+    const rt_plan *plan = program->plan;
+    for (int i = 0, later = launch - plan->launch_count; later >= 0; i++) {
+        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++) {
+            const rt_program *inner = program->bodies[i].programs[body];
+            if (later < rt_program_launch_count(inner))
+                return rt_program_launch_time(inner, later);
+            later -= rt_program_launch_count(inner);
+        }
+    }
     const rt_launch *described = &program->plan->launches[launch];
     launch_timer *timer = &program->timers[launch];
     return (dg_kernel_time){.kernel = described->kernel,

@@ -31,10 +31,16 @@ typedef struct rt_call {
     int destination_count;
 } rt_call;
 
-/* `owner` is a child of `parent`, which the program takes over. It holds the plan and the list of
- * addresses, and keeps alive what they point to and the shelf of runtime/workspace.h. */
+/* The programs that one of a plan's controls runs. */
+typedef struct rt_bodies {
+    rt_program *programs[RT_MOST_BODIES];
+} rt_bodies;
+
+/* `owner` is a child of `parent`, which the program takes over. It holds the plan, the bodies and
+ * the list of addresses, and keeps alive what they point to and the shelf of runtime/workspace.h.
+ */
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
-                           const void *const *resources, rt_buffer *shelf);
+                           const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf);
 
 /* Raises DG_ERROR_DEVICE if the code is for another kind of device, or a CPU with more. */
 void rt_program_expect_runnable(const rt_program *program, int64_t device);
@@ -44,13 +50,15 @@ void rt_program_expect_runnable(const rt_program *program, int64_t device);
 void rt_program_run(rt_program *program, const rt_call *call);
 
 const rt_plan *rt_program_plan(const rt_program *program);
+const rt_bodies *rt_program_bodies(const rt_program *program);
 
 void rt_program_release(rt_program *program);
 
 /* Has the arena release it. */
 void rt_program_defer(arena *owner, rt_program *program);
 
-/* The time that profiled calls have spent in each launch. Leaves `variant` at 0. */
+/* The time that profiled calls have spent in each launch, the bodies' last. Leaves `variant` at 0.
+ */
 int rt_program_launch_count(const rt_program *program);
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch);
 

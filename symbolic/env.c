@@ -11,7 +11,7 @@ sym_env *sym_env_new(arena *owner)
     return env;
 }
 
-static symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range)
+symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range)
 {
     symbol_state *state = ARENA_NEW(env->arena, symbol_state);
     state->symbol = (sym_symbol){env->symbols.count, role, .name = arena_strdup(env->arena, name)};
@@ -19,6 +19,7 @@ static symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, s
     state->steps = (congruence){1, 0};
     state->symbol.self = make_symbol_atom(env, &state->symbol);
     VEC_PUSH(env->arena, &env->symbols, state);
+    env->unbacked_count += role == SYM_UNBACKED;
     if (role != SYM_INDEX) {
         ENSURE(!sym_find_symbol(env, name));
         *map_at_string(env->arena, &env->symbols_by_name, name) = state;
@@ -36,9 +37,8 @@ sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t exam
 sym sym_new_unbacked(sym_env *env, sym_range range)
 {
     const char *name = NULL;
-    do
-        name = arena_format(scratch(), "u%d", env->unbacked_count++);
-    while (sym_find_symbol(env, name));
+    for (int number = env->unbacked_count; !name || sym_find_symbol(env, name); number++)
+        name = arena_format(scratch(), "u%d", number);
     symbol_state *state = add_symbol(env, SYM_UNBACKED, name, range);
     state->symbol.origin = arena_strdup(env->arena, current_where());
     return state->symbol.self;

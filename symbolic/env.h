@@ -57,7 +57,7 @@ int64_t sym_specialize(sym a, const char *why);
 typedef enum sym_event_kind {
     SYM_GUARD,
     SYM_REQUIREMENT, /* On backed symbols only. */
-    SYM_ASSERTION,   /* On at least one unbacked symbol. */
+    SYM_ASSERTION,   /* On at least one unbacked symbol, or in a nested environment. */
 } sym_event_kind;
 
 /* A condition that tracing relied on. It may be simplified under the events before it. */

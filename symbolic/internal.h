@@ -46,6 +46,9 @@ struct sym_env {
     map verdicts;
     sym_event_vec events;
     bool example_failed;
+
+    bool is_nested;
+    bool example_stays_out; /* It fails an assertion, so it need not satisfy the facts. */
 };
 
 static inline symbol_state *state_of_symbol(const sym_symbol *symbol)
@@ -72,6 +75,10 @@ static inline bool is_point(sym_range range)
 {
     return range.min == range.max && range.min != INT64_MIN && range.max != INT64_MAX;
 }
+
+/* env.c */
+
+symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range);
 
 /* polynomial.c */
 

@@ -34,6 +34,10 @@ typedef struct sym_symbol {
     const char *origin; /* Unbacked: where it arose. */
     sym self;
     sym extent; /* Index: 0 <= self < extent. */
+
+    /* In a nested environment. */
+    bool is_given;                  /* It has its value before the region starts. */
+    const struct sym_symbol *outer; /* What it stands for outside, or NULL. */
 } sym_symbol;
 
 typedef enum sym_kind {

@@ -65,7 +65,7 @@ static bool is_refuted_by_example(sym condition)
         return false;
     }
     int64_t holds = 1;
-    return example_value(condition, &holds) && !holds;
+    return !condition.expr->env->example_stays_out && example_value(condition, &holds) && !holds;
 }
 
 static bool decide(sym condition)
@@ -148,6 +148,10 @@ static void require_part(sym condition, const char *why)
         return;
     int64_t holds = 1;
     bool is_backed = example_value(condition, &holds);
+    if (is_backed && condition.expr && condition.expr->env->is_nested) {
+        condition.expr->env->example_stays_out |= !holds;
+        is_backed = false;
+    }
     if (is_backed && holds) {
         rely_on(SYM_REQUIREMENT, condition, why);
     } else if (!is_backed && !sym_prove(sym_not(condition))) {
@@ -219,6 +223,12 @@ int64_t sym_specialize(sym a, const char *why)
         raise_data_dependent(a, arena_format(scratch(), "the value of %s", sym_text(a)),
                              "it equals a number");
     sym same = sym_eq(a, sym_const(value));
+    if (a.expr && a.expr->env->example_stays_out && sym_prove(sym_not(same))) {
+        sym simple = sym_simplify(a);
+        if (simple.expr)
+            raise_error(DG_ERROR_DATA_DEPENDENT, "%s must be known, because %s", sym_text(a), why);
+        return simple.value;
+    }
     if (!sym_prove(same))
         rely_on(SYM_GUARD, same, why);
     return value;

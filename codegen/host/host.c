@@ -17,6 +17,7 @@ typedef struct writer {
     VEC(const void *) resources;
     VEC(rt_resource) sources;
     VEC(rt_op_call) op_calls;
+    VEC(rt_control) controls;
     int_vec holders; /* The nodes whose results have not been released. */
     rt_resource_kind code_kind;
     map resource_steps;
@@ -162,17 +163,41 @@ static void push_sizes(writer *out, int_vec *operands, const sym *sizes, int cou
         VEC_PUSH(out->temporary, operands, step_size(&out->steps, sizes[i]));
 }
 
+/* Its address and its sizes. */
+static void push_operand(writer *out, int_vec *operands, const fused_node *effect, int index)
+{
+    const fused_node *source = fused_effect_source(effect, index);
+    const shape *sizes = &effect->ir->operands[index]->shape;
+    VEC_PUSH(out->temporary, operands,
+             source ? address_of(out, source) : step_leaf(&out->steps, RT_NUMBER, 0));
+    push_sizes(out, operands, sizes->sizes, sizes->rank);
+}
+
+static void write_control(writer *out, const fused_node *node)
+{
+    const ir_region *region = node->ir->region;
+    int_vec operands = {0};
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_node *operand = node->ir->operands[i];
+        push_sizes(out, &operands,
+                   (sym[]){sym_const(operand->dtype), sym_const(operand->shape.rank)}, 2);
+        push_operand(out, &operands, node, i);
+    }
+    push_sizes(out, &operands, region->integers.items, region->integers.count);
+    out->addresses[node->id] =
+        step_add(&out->steps, RT_CONTROL, out->controls.count, operands.items, operands.count);
+    rt_control kept = region->form;
+    kept.where = arena_strdup(out->kept, kept.where);
+    kept.varying = ARENA_COPY(out->kept, int, kept.varying, kept.varying_count);
+    VEC_PUSH(out->kept, &out->controls, kept);
+}
+
 static void write_call(writer *out, const fused_node *node)
 {
     const ir_call *call = node->ir->call;
     int_vec operands = {0};
-    for (int i = 0; i < node->operand_count; i++) {
-        const fused_node *source = fused_effect_source(node, i);
-        const shape *sizes = &node->ir->operands[i]->shape;
-        VEC_PUSH(out->temporary, &operands,
-                 source ? address_of(out, source) : step_leaf(&out->steps, RT_NUMBER, 0));
-        push_sizes(out, &operands, sizes->sizes, sizes->rank);
-    }
+    for (int i = 0; i < node->operand_count; i++)
+        push_operand(out, &operands, node, i);
     push_sizes(out, &operands, call->integers.items, call->integers.count);
     out->addresses[node->id] =
         step_add(&out->steps, RT_CALL, out->op_calls.count, operands.items, operands.count);
@@ -209,10 +234,8 @@ static void release_spent_results(writer *out, int job)
 static void write_effect(writer *out, const fused_node *node, int job)
 {
     static void (*const writers[IR_OP_COUNT])(writer *, const fused_node *) = {
-        [IR_CHECK_INDEX] = write_index_check,
-        [IR_BIND] = write_bind,
-        [IR_CALL] = write_call,
-        [IR_RESULT] = write_result,
+        [IR_CHECK_INDEX] = write_index_check, [IR_BIND] = write_bind,     [IR_CALL] = write_call,
+        [IR_REGION] = write_control,          [IR_RESULT] = write_result,
     };
     if (ir_has_results(node->op)) {
         release_spent_results(out, job);
@@ -268,7 +291,7 @@ static void write_steps(writer *out, const host_job *jobs)
     for (int i = 0; i < fused->graph->parameters.count; i++)
         define_symbol(out, fused->graph->parameters.items[i],
                       step_leaf(&out->steps, RT_PARAMETER, i));
-    require_all(out, DG_ERROR_SHAPE, &fused->graph->requirements);
+    require_all(out, ir_requirement_kind(fused->graph), &fused->graph->requirements);
     for (int i = 0, unchecked = 0; i < fused->kernels.count; i++) {
         const fused_kernel *kernel = jobs[i].source;
         unchecked = check_sizes_through(out, unchecked,
@@ -282,16 +305,33 @@ static void write_steps(writer *out, const host_job *jobs)
         (void)address_of(out, fused->outputs[i]);
 }
 
-rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs,
+/* The programs of each region's bodies, in the order of the plan's controls. */
+static const rt_bodies *write_bodies(const writer *out, const host_job *jobs, rt_buffer *shelf,
+                                     const rt_plan *plan)
+{
+    rt_bodies *bodies = ARENA_ARRAY(out->kept, rt_bodies, plan->control_count);
+    for (int i = 0, control = 0; control < plan->control_count; i++) {
+        for (int body = 0; body < RT_MOST_BODIES && jobs[i].bodies[body]; body++) {
+            bodies[control].programs[body] = host_write_program(
+                jobs[i].bodies[body], shelf, plan->cpu_needs, plan->gpu_architecture);
+            rt_program_defer(out->kept, bodies[control].programs[body]);
+        }
+        control += jobs[i].bodies[0] != NULL;
+    }
+    return bodies;
+}
+
+rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture)
 {
+    const fused_graph *fused = work->fused;
+    const memory_plan *memory = &work->memory;
     arena *temporary = fused->arena;
     writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
     out.addresses = no_steps(temporary, fused->nodes.count);
     out.regions = no_steps(temporary, memory->region_bytes.count);
     out.code_kind = gpu_architecture ? RT_GPU_CODE : RT_HOST_CODE;
-    write_steps(&out, jobs);
+    write_steps(&out, work->jobs);
 
     const step_list *list = &out.steps;
     rt_plan plan = {
@@ -314,8 +354,10 @@ rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
         .resources = out.sources.items,
         .op_call_count = out.op_calls.count,
         .op_calls = out.op_calls.items,
+        .control_count = out.controls.count,
+        .controls = out.controls.items,
     };
     (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
     return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),
-                          out.resources.items, shelf);
+                          out.resources.items, write_bodies(&out, work->jobs, shelf, &plan), shelf);
 }

@@ -16,7 +16,8 @@ typedef struct resource {
 /* What the host does for one of fusion's kernels. */
 typedef struct host_job {
     const fused_kernel *source;
-    const lowered_kernel *kernel; /* NULL for an effect. */
+    const lowered_kernel *kernel;                   /* NULL for an effect. */
+    const struct host_work *bodies[RT_MOST_BODIES]; /* Of a region. */
 
     /* Set once it is compiled. */
     const char *name;
@@ -40,8 +41,14 @@ typedef struct memory_plan {
 /* Gives values that are never needed at the same time the same memory. */
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
 
-rt_program *host_write_program(const fused_graph *fused, const host_job *jobs,
-                               const memory_plan *memory, rt_buffer *shelf, const char *cpu_needs,
+/* All that is known of one graph. It has a job for each of fusion's kernels. */
+typedef struct host_work {
+    const fused_graph *fused;
+    host_job *jobs;
+    memory_plan memory;
+} host_work;
+
+rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture);
 
 /* Of a job that has no kernel. */

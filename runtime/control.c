@@ -1,0 +1,150 @@
+#include "runtime/control.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "runtime/device.h"
+
+/* A loop in progress. Each list holds the references to its tensors. */
+typedef struct loop_run {
+    const rt_control *control;
+    const rt_control_call *call;
+    rt_results
+        *results; /* What has been collected, in buffers with room for more; then the state. */
+    rt_results *latest; /* The body's outputs. */
+    int64_t *symbols;
+    rt_tensor *inputs;
+} loop_run;
+
+/* So many tensors without buffers. */
+static rt_results *blank_results(arena *owner, const rt_control *control, int count)
+{
+    rt_results *results = rt_results_new(owner, "a region", control->where);
+    for (int i = 0; i < count; i++)
+        rt_results_add(results, &(rt_tensor){0});
+    return results;
+}
+
+static size_t bytes_of(const rt_tensor *tensor)
+{
+    return (size_t)rt_tensor_numel(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
+/* Moves the tensor to a buffer of its own, of that many bytes. */
+static void rehouse(rt_tensor *tensor, size_t bytes, int64_t device)
+{
+    CATCH(frame)
+        raise_again();
+    rt_tensor moved = rt_tensor_describe((dg_dtype)tensor->dtype, (int)tensor->rank, tensor->sizes);
+    moved.device = device;
+    moved.buffer = rt_buffer_defer(scratch(), rt_device_allocate(device, bytes));
+    moved.data = moved.buffer->data;
+    rt_device_copy(&moved, tensor);
+    rt_buffer_release(tensor->buffer);
+    *tensor = moved;
+    rt_buffer_retain(moved.buffer);
+}
+
+static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, int64_t turn)
+{
+    size_t size_bytes = (size_t)one->rank * sizeof *one->sizes;
+    if (turn == 0)
+        memcpy(all->sizes + 1, one->sizes, size_bytes);
+    if (memcmp(all->sizes + 1, one->sizes, size_bytes) != 0)
+        raise_at(run->control->where, DG_ERROR_ASSERTION,
+                 "what a loop collects must have the same sizes in every turn");
+    int64_t bytes = (int64_t)bytes_of(one);
+    if (turn == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, turn + 1)) {
+        int64_t room = run->control->may_stop ? 2 * (turn + 1) : run->call->integers[0];
+        rehouse(all, (size_t)int_checked_mul(bytes, room), run->call->device);
+    }
+    rt_tensor place = *one;
+    place.data = (char *)all->data + bytes * turn;
+    rt_device_copy(&place, one);
+    all->sizes[0] = turn + 1;
+}
+
+static bool is_true(const rt_tensor *flag)
+{
+    rt_tensor here = rt_tensor_on_device(flag, RT_CPU);
+    bool value = *(const unsigned char *)here.data != 0;
+    rt_buffer_release(here.buffer);
+    return value;
+}
+
+/* Returns whether the body asks for another. */
+static bool take_turn(const loop_run *run, int64_t turn)
+{
+    CATCH(frame)
+        raise_again();
+    const rt_control *control = run->control;
+    rt_tensor *results = run->results->tensors.items;
+    rt_tensor *latest = run->latest->tensors.items;
+    int64_t *own_symbols = run->symbols + run->call->integer_count - 1;
+    *own_symbols++ = turn;
+    for (int i = 0; i < control->varying_count; i++)
+        own_symbols[i] =
+            run->inputs[control->varying[i] / DG_MAX_RANK].sizes[control->varying[i] % DG_MAX_RANK];
+    run->call->run_body(run->call->context, 0, run->symbols, run->inputs, latest);
+
+    bool goes_on = !control->may_stop || is_true(&latest[control->result_count]);
+    for (int i = 0; i < control->split; i++)
+        collect(run, &results[i], &latest[i], turn);
+    for (int i = control->split; i < control->result_count; i++) {
+        rt_buffer_release(results[i].buffer);
+        run->inputs[i - control->split] = results[i] = latest[i];
+        latest[i].buffer = NULL;
+    }
+    for (int i = 0; i < run->latest->tensors.count; i++) {
+        rt_buffer_release(latest[i].buffer);
+        latest[i].buffer = NULL;
+    }
+    return goes_on;
+}
+
+static void run_loop(const rt_control *control, const rt_control_call *call, rt_results *results)
+{
+    CATCH(frame)
+        raise_again();
+    loop_run run = {
+        control,
+        call,
+        results,
+        blank_results(scratch(), control, control->result_count + control->may_stop),
+        ARENA_ARRAY(scratch(), int64_t, call->integer_count + control->varying_count),
+        ARENA_COPY(scratch(), rt_tensor, call->operands + control->split,
+                   control->operand_count - control->split),
+    };
+    memcpy(run.symbols, call->integers + 1, (size_t)(call->integer_count - 1) * sizeof(int64_t));
+    for (int i = 0; i < control->result_count; i++) {
+        results->tensors.items[i] = call->operands[i];
+        results->tensors.items[i].buffer = NULL;
+    }
+    int64_t turn = 0;
+    for (bool goes_on = true; goes_on && turn < call->integers[0]; turn++)
+        goes_on = take_turn(&run, turn);
+
+    /* After no turns the results are the operands, whose memory is about to be used again. */
+    for (int i = 0; i < control->result_count; i++) {
+        rt_tensor *result = &results->tensors.items[i];
+        if (turn == 0)
+            rehouse(result, bytes_of(result), call->device);
+        rt_tensor packed =
+            rt_tensor_describe((dg_dtype)result->dtype, (int)result->rank, result->sizes);
+        memcpy(result->strides, packed.strides, sizeof packed.strides);
+    }
+}
+
+rt_results *rt_control_run(arena *owner, const rt_control *control, const rt_control_call *call)
+{
+    rt_results *results = blank_results(owner, control, control->result_count);
+    if (control->is_loop) {
+        run_loop(control, call, results);
+        return results;
+    }
+    int body = call->integers[0] == 0;
+    call->run_body(call->context, body, call->integers + 1,
+                   call->operands + (body ? control->split : 0), results->tensors.items);
+    return results;
+}

@@ -1,0 +1,88 @@
+#include "symbolic/nested.h"
+
+#include "symbolic/internal.h"
+
+sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
+{
+    sym_env *env = sym_env_new(owner);
+    env->is_nested = true;
+    env->example_stays_out = outer->example_stays_out;
+    for (int id = 0; id < outer->symbols.count; id++) {
+        const symbol_state *source = outer->symbols.items[id];
+        if (source->symbol.role == SYM_INDEX)
+            continue;
+        symbol_state *copy =
+            add_symbol(env, source->symbol.role, source->symbol.name, source->range);
+        copy->example = source->example;
+        copy->symbol.origin = source->symbol.origin;
+        copy->symbol.is_given = true;
+        copy->symbol.outer = &source->symbol;
+    }
+    for (int i = 0; i < outer->facts.count; i++)
+        sym_assume(sym_inward(env, outer->facts.items[i]));
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_inward(env, entered), &parts);
+    for (int i = 0; i < parts.count; i++) {
+        env->example_stays_out |= !sym_newest_unbacked(parts.items[i]);
+        sym_assume(parts.items[i]);
+    }
+    return env;
+}
+
+sym sym_new_given(sym_env *nested, const char *name, sym_range range)
+{
+    const char *unique = name;
+    for (int number = 2; sym_find_symbol(nested, unique); number++)
+        unique = arena_format(scratch(), "%s%d", name, number);
+    symbol_state *state = add_symbol(nested, SYM_UNBACKED, unique, range);
+    state->symbol.origin = arena_strdup(nested->arena, current_where());
+    state->symbol.is_given = true;
+    return state->symbol.self;
+}
+
+static sym same_named(const sym_symbol *symbol, void *nested)
+{
+    const sym_symbol *inner = sym_find_symbol(nested, symbol->name);
+    ENSURE(inner && inner->outer == symbol);
+    return inner->self;
+}
+
+sym sym_inward(sym_env *nested, sym a)
+{
+    return sym_map(a, same_named, nested);
+}
+
+static sym outer_value(const sym_symbol *symbol, void *own_value)
+{
+    return symbol->outer ? symbol->outer->self : *(const sym *)own_value;
+}
+
+bool sym_outward(sym a, const sym_symbol *own, sym own_value, sym *out)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        if (!symbols.items[i]->outer && symbols.items[i] != own)
+            return false;
+    }
+    *out = sym_map(a, outer_value, &own_value);
+    return true;
+}
+
+static void pass_out(const sym_event *guard)
+{
+    CATCH(frame)
+        raise_again();
+    frame.where = guard->where;
+    sym condition;
+    ENSURE(sym_outward(guard->condition, NULL, sym_const(0), &condition) &&
+           sym_branch(condition, guard->why));
+}
+
+void sym_pass_guards_out(const sym_env *nested)
+{
+    for (int i = 0; i < nested->events.count; i++) {
+        if (nested->events.items[i].kind == SYM_GUARD)
+            pass_out(&nested->events.items[i]);
+    }
+}
