@@ -75,7 +75,8 @@ typedef struct onnx_graph {
     VEC(onnx_node *) nodes;
     onnx_port_vec inputs; /* In the main graph, without those that have an initialiser. */
     onnx_port_vec outputs;
-    map initialisers; /* By name, each an onnx_tensor. */
+    map initialisers;    /* By name, each an onnx_tensor. */
+    string_vec captures; /* Set by onnx_resolve: the names that it reads from outside. */
 } onnx_graph;
 
 typedef struct onnx_function {

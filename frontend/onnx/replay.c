@@ -11,8 +11,8 @@ typedef struct onnx_scope {
     const onnx_graph *graph;
     arena *arena;
     map values;
-    struct onnx_scope *outer; /* Whose values it sees too. */
-    const onnx_call *caller;  /* The node that called the function that it lies in. */
+    dg_tensor *const *captures;
+    const onnx_call *caller; /* The node that called the function that it lies in. */
     int depth;
     int *nodes_left;
 } onnx_scope;
@@ -25,18 +25,15 @@ static void define(onnx_scope *scope, const char *name, dg_tensor *value)
 /* NULL for an input that is left out, by this node or by the caller of its function. */
 static dg_tensor *look_up(onnx_scope *scope, const char *name)
 {
-    for (; scope && *name; scope = scope->outer) {
-        dg_tensor *value = map_get_string(&scope->values, name);
-        const onnx_tensor *stored =
-            value ? NULL : map_get_string(&scope->graph->initialisers, name);
-        if (stored) {
-            value = onnx_tensor_value(stored);
-            define(scope, name, value);
-        }
-        if (value)
-            return value;
+    if (!*name)
+        return NULL;
+    dg_tensor *value = map_get_string(&scope->values, name);
+    const onnx_tensor *stored = value ? NULL : map_get_string(&scope->graph->initialisers, name);
+    if (stored) {
+        value = onnx_tensor_value(stored);
+        define(scope, name, value);
     }
-    return NULL;
+    return value;
 }
 
 static const onnx_attribute *named(const onnx_attribute_vec *attributes, const char *name)
@@ -87,11 +84,19 @@ static void call_function(const onnx_call *call)
     run_graph(scope, call->inputs, call->input_count, call->outputs, call->output_count);
 }
 
+dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph)
+{
+    dg_tensor **values = ARENA_ARRAY(scratch(), dg_tensor *, graph->captures.count);
+    for (int i = 0; i < graph->captures.count; i++)
+        values[i] = look_up(call->scope, graph->captures.items[i]);
+    return (dg_tensors){graph->captures.count, values};
+}
+
 void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                       dg_tensor **outputs)
+                       dg_tensor *const *captures, dg_tensor **outputs)
 {
     onnx_scope scope = scope_inside(call, graph);
-    scope.outer = call->scope;
+    scope.captures = captures;
     scope.caller = call->scope->caller;
     run_graph(scope, inputs, graph->inputs.count, outputs, graph->outputs.count);
 }
@@ -162,6 +167,8 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
     const onnx_graph *graph = scope.graph;
     scope.arena = scratch();
     count_step(&scope);
+    for (int i = 0; i < graph->captures.count; i++)
+        define(&scope, graph->captures.items[i], scope.captures[i]);
     for (int i = 0; i < input_count; i++)
         define(&scope, graph->inputs.items[i].name, inputs[i]);
     for (int i = 0; i < graph->nodes.count; i++)

@@ -2,6 +2,8 @@
 #ifndef DIMGUARD_FRONTEND_ONNX_REPLAY_H
 #define DIMGUARD_FRONTEND_ONNX_REPLAY_H
 
+#include <dimguard/lists.h>
+
 #include "base/error.h"
 #include "frontend/onnx/proto.h"
 
@@ -20,9 +22,12 @@ typedef struct onnx_call {
 /* The file has no unsupported ops. */
 void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
 
-/* Replays a graph that is one of the node's attributes, and that sees the values around it. */
+/* What a graph in one of the node's attributes reads from around it, in the scratch arena. */
+dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph);
+
+/* Replays such a graph, which sees `captures` under those names. */
 void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                       dg_tensor **outputs);
+                       dg_tensor *const *captures, dg_tensor **outputs);
 
 /* The node's attribute, or inside a function the one that it refers to. NULL if there is none. */
 const onnx_attribute *onnx_find_attribute(const onnx_call *call, const char *name);

@@ -25,7 +25,7 @@ typedef struct pending {
     } state;
 } pending;
 
-static string_vec resolve_graph(resolver *self, onnx_graph *graph);
+static void resolve_graph(resolver *self, onnx_graph *graph);
 
 static const char *function_key(const char *domain, const char *name, const char *overload)
 {
@@ -90,9 +90,10 @@ static string_vec needs_of(resolver *self, const onnx_node *node)
     }
     for (int i = 0; i < node->attributes.count; i++) {
         onnx_graph *inner = node->attributes.items[i].graph;
-        string_vec outside = inner ? resolve_graph(self, inner) : (string_vec){0};
-        for (int j = 0; j < outside.count; j++)
-            VEC_PUSH(scratch(), &needs, outside.items[j]);
+        if (inner)
+            resolve_graph(self, inner);
+        for (int j = 0; inner && j < inner->captures.count; j++)
+            VEC_PUSH(scratch(), &needs, inner->captures.items[j]);
     }
     return needs;
 }
@@ -100,8 +101,8 @@ static string_vec needs_of(resolver *self, const onnx_node *node)
 typedef struct ordering {
     const onnx_file *file;
     onnx_graph *graph;
-    map sources;        /* By name, the pending node that gives each value. */
-    string_vec outside; /* The names that nothing in the graph gives. */
+    map sources;   /* By name, the pending node that gives each value. */
+    pending given; /* The source of what no node gives. */
 } ordering;
 
 static void add_source(ordering *order, const char *name, pending *source)
@@ -112,12 +113,14 @@ static void add_source(ordering *order, const char *name, pending *source)
     *slot = source;
 }
 
-/* NULL for an initialiser, or a name from outside. */
+/* NULL for an initialiser. A name that nothing in the graph gives is captured. */
 static pending *source_of(ordering *order, const char *name)
 {
     pending *source = map_get_string(&order->sources, name);
-    if (!source && !map_get_string(&order->graph->initialisers, name))
-        VEC_PUSH(scratch(), &order->outside, name);
+    if (!source && !map_get_string(&order->graph->initialisers, name)) {
+        VEC_PUSH(order->file->arena, &order->graph->captures, name);
+        add_source(order, name, &order->given);
+    }
     return source;
 }
 
@@ -143,13 +146,11 @@ static void place(ordering *order, pending *wanted, pending **stack)
     }
 }
 
-/* Gives the names that the graph reads from outside. */
-static string_vec resolve_graph(resolver *self, onnx_graph *graph)
+static void resolve_graph(resolver *self, onnx_graph *graph)
 {
-    ordering order = {.file = self->file, .graph = graph};
-    pending given = {.state = PLACED};
+    ordering order = {.file = self->file, .graph = graph, .given.state = PLACED};
     for (int i = 0; i < graph->inputs.count; i++)
-        add_source(&order, graph->inputs.items[i].name, &given);
+        add_source(&order, graph->inputs.items[i].name, &order.given);
     int count = graph->nodes.count;
     pending *nodes = ARENA_ARRAY(scratch(), pending, count);
     for (int i = 0; i < count; i++) {
@@ -169,22 +170,22 @@ static string_vec resolve_graph(resolver *self, onnx_graph *graph)
     }
     for (int i = 0; i < graph->outputs.count; i++)
         source_of(&order, graph->outputs.items[i].name);
-    return order.outside;
 }
 
 static void resolve_closed_graph(resolver *self, onnx_graph *graph, const map *opsets)
 {
     self->opsets = opsets;
-    string_vec outside = resolve_graph(self, graph);
-    if (outside.count > 0)
-        wire_fail(self->file->path, "it uses '%s', which nothing defines", outside.items[0]);
+    resolve_graph(self, graph);
+    if (graph->captures.count > 0)
+        wire_fail(self->file->path, "it uses '%s', which nothing defines",
+                  graph->captures.items[0]);
 }
 
 void onnx_resolve(onnx_file *file)
 {
     resolver self = {.file = file};
-    for (const onnx_op *const *family = onnx_families; *family; family++) {
-        for (const onnx_op *op = *family; op->name; op++)
+    for (const onnx_family *family = onnx_families; family->ops; family++) {
+        for (const onnx_op *op = family->ops; op->name; op++)
             *map_at_string(scratch(), &self.ops, op->name) = (void *)op;
     }
     for (int i = 0; i < file->functions.count; i++) {

@@ -13,7 +13,7 @@
 #undef DG_HERE
 #define DG_HERE op_inside
 
-#define ONNX_NEWEST_OPSET 25
+#define ONNX_NEWEST_OPSET 29
 #define ANY_NUMBER INT_MAX
 
 typedef dg_tensor *(*unary_op)(const char *where, dg_tensor *x);
@@ -34,8 +34,13 @@ typedef struct onnx_op {
     dg_tensor *(*reduce)(dg_tensor *x, dg_shape axes, bool keepdim);
 } onnx_op;
 
-/* Each family ends with an op that has no name, and their list with NULL. */
-extern const onnx_op *const onnx_families[];
+typedef struct onnx_family {
+    const char *title;
+    const onnx_op *ops;
+} onnx_family;
+
+/* Each list of ops ends with one that has no name, and this list with a family that has none. */
+extern const onnx_family onnx_families[];
 
 /* Raises DG_ERROR_UNSUPPORTED: "OP with ... is not supported". */
 __attribute__((format(printf, 2, 3))) _Noreturn void refuse(const onnx_call *call,

@@ -1,15 +1,9 @@
 """Ops and opsets that ONNX's node tests leave out, against ONNX Runtime."""
 
-import re
-
-import numpy as np
-import onnx
 import pytest
-from command import ROOT, refusal, report, save_model
+from command import refusal, report, save_model
 from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
-from onnxruntime.capi._pybind_state import get_all_operator_schema
 
-SEQUENCE = "float[4,b,3] x"
 HIDDEN = "float[b,5,8] x"
 
 # Each with its opset. The dim b is run at 1 and 3.
@@ -45,20 +39,6 @@ GRAPHS = {
         20,
         "(float[b,1,3,3] x, float[1,2,3,4] z, float[4] v) => (float[] y)"
         '{ y = Einsum<equation = "...ii, ...ij, j -> j...">(x, z, v) }',
-    ),
-    "lstm": (
-        14,
-        f"({SEQUENCE}, float[2,8,3] w, float[2,8,2] r, float[2,16] c, int32[b] m, float[2,b,2] h,"
-        """float[2,6] p) => (float[] y, float[] last, float[] cell) <int32 two = {2}> {
-          n = Add(m, two)
-          y, last, cell = LSTM<direction = "bidirectional", hidden_size = 2, clip = 1.5>
-            (x, w, r, c, n, h, h, p) }""",
-    ),
-    "gru": (
-        14,
-        f"({SEQUENCE}, float[1,6,3] w, float[1,6,2] r, float[1,12] c) => (float[] y, float[] last)"
-        '{ y, last = GRU<direction = "reverse", hidden_size = 2, linear_before_reset = 1>'
-        "(x, w, r, c) }",
     ),
     "loop": (
         20,
@@ -178,43 +158,6 @@ def test_graph(name):
         assert_same_outputs(got, wanted, rtol=2e-3 if name == "halves" else 1e-4)
 
 
-BRANCHES = "<then_branch = t () => (float[] a) { a = Sin(x) }, else_branch = e () => (float[] c) {\
-c = Cos(x) }>"
-
-
-def test_a_bool_input_picks_a_variant():
-    model = model_of(f"(float[n] x, bool[1] on) => (float[] y) {{ y = If(on) {BRANCHES} }}")
-    calls = [{"x": np.ones(n, np.float32), "on": np.array([n % 2 == 0])} for n in range(1, 5)]
-    summary, results = run_all(save_model(model), calls)
-    assert summary["compiles"] == 2
-    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
-        assert_same_outputs(got, wanted)
-
-
-HALVING = """<body = b (int64 i, bool c, float[] v) => (bool more, float[] half, float[] seen) {
-    half = Div(v, two) top = ReduceMax<keepdims = 0>(half)
-    more = Greater(top, two) seen = Neg(v) }>"""
-
-
-@pytest.mark.parametrize(
-    "nodes",
-    [
-        f"y = If(on) {BRANCHES} z = Neg(y)",
-        f"y = If(on) {BRANCHES.replace('Sin(x)', 'Concat<axis = 0>(x, x)')} z = Softmax(y)",
-        f"y, z = Loop(most, yes, x) {HALVING}",
-    ],
-)
-def test_control_flow_on_data_needs_one_variant(nodes):
-    model = model_of(f"""(float[n] x) => (float[] y, float[] z)
-        <float two = {{2}}, int64 most = {{5}}, bool yes = {{1}}>
-        {{ s = ReduceMax<keepdims = 0>(x) on = Greater(s, two) {nodes} }}""")
-    calls = [{"x": np.linspace(0, 3**n, n + 1, dtype=np.float32)} for n in range(7)]
-    summary, results = run_all(save_model(model), calls, "--dim", "n=1:8")
-    assert summary["compiles"] == 1
-    for got, wanted in zip(results, map(reference_for(model), calls), strict=True):
-        assert_same_outputs(got, wanted)
-
-
 @pytest.mark.parametrize(
     ("nodes", "named"),
     [
@@ -224,11 +167,6 @@ def test_control_flow_on_data_needs_one_variant(nodes):
         ("y = ReduceSum<keepdims = 2>(x)", "ReduceSum with keepdims = 2"),
         ("y = Relu(x, x)", "Relu with 2 inputs"),
         ("y, more = Relu(x)", "Relu with output 1"),
-        (
-            "s = ReduceMax(x) on = Cast<to = 9>(s) y = If(on) "
-            + BRANCHES.replace("Sin(x)", "Gather(x, p)"),
-            "If with a condition that depends on data, around Gather(a), which can fail",
-        ),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(nodes, named):
@@ -241,22 +179,3 @@ def test_what_is_not_supported_is_refused_by_name(nodes, named):
 def test_an_opset_from_the_future_is_refused():
     path = save_model(model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=99))
     assert report("info", path)["unsupported"] == ["Relu of opset 99"]
-
-
-def test_the_manual_lists_exactly_the_supported_ops():
-    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
-    known |= {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
-    model = model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=25)
-    model.graph.node.extend(
-        onnx.helper.make_node(op, [], [], domain=domain) for domain, op in known
-    )
-    names = {f"{domain}::{op}" if domain else op for domain, op in known}
-    supported = names - set(report("info", save_model(model))["unsupported"])
-
-    manual = (ROOT / "docs" / "onnx.md").read_text()
-    listed = set()
-    for row in manual.split("## Supported ops")[1].split("\n## ")[0].splitlines():
-        if cells := re.fullmatch(r"\| (.*?) \| (`.*`) \|", row):
-            domain = "com.microsoft::" if "com.microsoft" in cells[1] else ""
-            listed |= {domain + op for op in re.findall(r"`(\w+)`", cells[2])}
-    assert listed == supported

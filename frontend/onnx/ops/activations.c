@@ -1,15 +1,82 @@
 /* Activation functions that are short formulas. */
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/ops/activations.h"
+
+#include <strings.h>
 
 static dg_tensor *unless_negative(dg_tensor *x, dg_tensor *otherwise)
 {
     return dg_where(dg_lt(x, dg_integer(0)), otherwise, x);
 }
 
-static void leaky_relu(onnx_call *call)
+static dg_tensor *leaky_relu(dg_tensor *x, const double *parameters)
 {
-    dg_tensor *x = input(call, 0);
-    call->outputs[0] = unless_negative(x, times(x, float_attribute(call, "alpha", 0.01F)));
+    return unless_negative(x, times(x, parameters[0]));
+}
+
+static dg_tensor *thresholded_relu(dg_tensor *x, const double *parameters)
+{
+    return dg_where(dg_gt(x, dg_float(parameters[0])), x, dg_integer(0));
+}
+
+static dg_tensor *elu(dg_tensor *x, const double *parameters)
+{
+    return unless_negative(x, times(dg_expm1(x), parameters[0]));
+}
+
+static dg_tensor *affine(dg_tensor *x, const double *parameters)
+{
+    return plus(times(x, parameters[0]), parameters[1]);
+}
+
+static dg_tensor *hard_sigmoid(dg_tensor *x, const double *parameters)
+{
+    return dg_clamp(affine(x, parameters), dg_float(0), dg_float(1));
+}
+
+static dg_tensor *scaled_tanh(dg_tensor *x, const double *parameters)
+{
+    return times(dg_tanh(times(x, parameters[1])), parameters[0]);
+}
+
+static dg_tensor *softsign(dg_tensor *x, const double *parameters)
+{
+    (void)parameters;
+    return dg_div(x, plus(dg_abs(x), 1));
+}
+
+activation activation_named(const onnx_call *call, const char *name)
+{
+    static const activation known[] = {
+        {"Relu", .unary = dg_relu_at},
+        {"Tanh", .unary = dg_tanh_at},
+        {"Sigmoid", .unary = dg_sigmoid_at},
+        {"Softplus", .unary = dg_softplus_at},
+        {"Softsign", .formula = softsign},
+        {"LeakyRelu", leaky_relu, 1, .parameters = {0.01F}},
+        {"ThresholdedRelu", thresholded_relu, 1, .parameters = {1}},
+        {"Elu", elu, 1, .parameters = {1}},
+        {"Affine", affine, 2, .parameters = {1, 0}},
+        {"HardSigmoid", hard_sigmoid, 2, .parameters = {0.2F, 0.5}},
+        {"ScaledTanh", scaled_tanh, 2, .parameters = {1, 1}},
+    };
+    for (int i = 0; i < COUNT_OF(known); i++) {
+        if (strcasecmp(name, known[i].name) == 0)
+            return known[i];
+    }
+    refuse(call, "the activation %s", name);
+}
+
+dg_tensor *activated(const activation *by, dg_tensor *x)
+{
+    return by->unary ? by->unary(op_inside, x) : by->formula(x, by->parameters);
+}
+
+static void listed_activation(onnx_call *call)
+{
+    activation own = activation_named(call, call->node->op_type);
+    own.parameters[0] = float_attribute(call, "alpha", own.parameters[0]);
+    own.parameters[1] = float_attribute(call, "beta", own.parameters[1]);
+    call->outputs[0] = activated(&own, input(call, 0));
 }
 
 static void parametric_relu(onnx_call *call)
@@ -17,19 +84,6 @@ static void parametric_relu(onnx_call *call)
     expect_one_dtype(call, 0);
     dg_tensor *x = input(call, 0);
     call->outputs[0] = unless_negative(x, dg_mul(x, input(call, 1)));
-}
-
-static void thresholded_relu(onnx_call *call)
-{
-    dg_tensor *x = input(call, 0);
-    dg_tensor *passes = dg_gt(x, dg_float(float_attribute(call, "alpha", 1)));
-    call->outputs[0] = dg_where(passes, x, dg_integer(0));
-}
-
-static void elu(onnx_call *call)
-{
-    dg_tensor *x = input(call, 0);
-    call->outputs[0] = unless_negative(x, times(dg_expm1(x), float_attribute(call, "alpha", 1)));
 }
 
 static void selu(onnx_call *call)
@@ -47,20 +101,10 @@ static void celu(onnx_call *call)
     call->outputs[0] = unless_negative(x, times(dg_expm1(dg_div(x, dg_float(alpha))), alpha));
 }
 
-static dg_tensor *ramp(dg_tensor *x, double slope, double offset)
-{
-    return dg_clamp(plus(times(x, slope), offset), dg_float(0), dg_float(1));
-}
-
-static void hard_sigmoid(onnx_call *call)
-{
-    call->outputs[0] = ramp(input(call, 0), float_attribute(call, "alpha", 0.2F),
-                            float_attribute(call, "beta", 0.5));
-}
-
 static void hard_swish(onnx_call *call)
 {
-    call->outputs[0] = dg_mul(input(call, 0), ramp(input(call, 0), 1.0 / 6, 0.5));
+    call->outputs[0] =
+        dg_mul(input(call, 0), hard_sigmoid(input(call, 0), (double[]){1.0 / 6, 0.5}));
 }
 
 static void swish(onnx_call *call)
@@ -73,11 +117,6 @@ static void swish(onnx_call *call)
 static void mish(onnx_call *call)
 {
     call->outputs[0] = dg_mul(input(call, 0), dg_tanh(dg_softplus(input(call, 0))));
-}
-
-static void softsign(onnx_call *call)
-{
-    call->outputs[0] = dg_div(input(call, 0), plus(dg_abs(input(call, 0)), 1));
 }
 
 static void shrink(onnx_call *call)
@@ -99,20 +138,33 @@ static void gelu(onnx_call *call)
     call->outputs[0] = by_tanh ? dg_gelu_tanh(x) : dg_gelu(x);
 }
 
+/* The first input, activated, gates the second. */
+static void gated_unit(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *gated = input(call, 1);
+    require_sizes(gated, sizes_of(input(call, 0)), "the gated input");
+    call->input_count = 1;
+    (is_op(call, "SwiGLU") ? swish : gelu)(call);
+    call->outputs[0] = dg_mul(call->outputs[0], gated);
+}
+
 const onnx_op onnx_activations[] = {
-    {"LeakyRelu", leaky_relu, 1, "alpha", .widens = true},
+    {"LeakyRelu", listed_activation, 1, "alpha", .widens = true},
     {"PRelu", parametric_relu, 2, .since = 7},
-    {"ThresholdedRelu", thresholded_relu, 1, "alpha", .widens = true},
-    {"Elu", elu, 1, "alpha", .widens = true},
+    {"ThresholdedRelu", listed_activation, 1, "alpha", .widens = true},
+    {"Elu", listed_activation, 1, "alpha", .widens = true},
     {"Selu", selu, 1, "alpha gamma", .since = 6, .widens = true},
     {"Celu", celu, 1, "alpha", .widens = true},
-    {"HardSigmoid", hard_sigmoid, 1, "alpha beta", .widens = true},
+    {"HardSigmoid", listed_activation, 1, "alpha beta", .widens = true},
     {"HardSwish", hard_swish, 1, .widens = true},
     {"Swish", swish, 1, "alpha", .widens = true},
     {"Mish", mish, 1, .widens = true},
-    {"Softsign", softsign, 1, .widens = true},
+    {"Softsign", listed_activation, 1, .widens = true},
     {"Shrink", shrink, 1, "bias lambd", .widens = true},
     {"Gelu", gelu, 1, .attributes = "approximate"},
+    {"SwiGLU", gated_unit, 2, "alpha", .widens = true},
+    {"GeGLU", gated_unit, 2, "approximate", .widens = true},
     {"com.microsoft::Gelu", gelu, .most_inputs = 1},
     {"com.microsoft::BiasGelu", gelu, 2, .widens = true},
     {"com.microsoft::FastGelu", gelu, 2, .widens = true},

@@ -77,12 +77,21 @@ static void bit_shift(onnx_call *call)
 {
     expect_one_dtype(call, 0);
     dg_tensor *x = input(call, 0);
-    if (!dtype_is_integer(x->dtype) || dtype_is_signed(x->dtype))
+    if (!dtype_is_integer(x->dtype))
         refuse(call, "the dtype %s", dg_dtype_name(x->dtype));
+    dg_tensor *count = input(call, 1);
+    int64_t width = 8 * (int64_t)dg_dtype_size(x->dtype);
     /* A shift by the whole width wraps the factor to 0, and dividing by that gives 0 too. */
-    dg_tensor *factor = dg_pow(dg_integer(2), input(call, 1));
-    bool leftwards = choice_attribute(call, "direction", "LEFT RIGHT") == 0;
-    call->outputs[0] = leftwards ? dg_mul(x, factor) : dg_trunc_divide(x, factor);
+    dg_tensor *factor =
+        dg_pow(dg_integer(2), dg_where(dg_lt(count, dg_integer(0)), dg_integer(width), count));
+    if (choice_attribute(call, "direction", "LEFT RIGHT") == 0) {
+        call->outputs[0] = dg_mul(x, factor);
+        return;
+    }
+    /* A negative number shifts as its complement does, which brings in the sign. */
+    dg_tensor *is_negative = dg_lt(x, dg_integer(0));
+    dg_tensor *y = dg_trunc_divide(dg_where(is_negative, dg_bitwise_not(x), x), factor);
+    call->outputs[0] = dg_where(is_negative, dg_bitwise_not(y), y);
 }
 
 static void is_inf(onnx_call *call)
@@ -130,7 +139,14 @@ static void identity(onnx_call *call)
     call->outputs[0] = input(call, 0);
 }
 
-/* An optional value can only be a tensor, or an input that is left out. */
+/* An optional value is its element, or an input that is left out. */
+static void wrap_element(onnx_call *call)
+{
+    if (!optional_input(call, 0))
+        refuse(call, "no element");
+    identity(call);
+}
+
 static void has_element(onnx_call *call)
 {
     call->outputs[0] = size_tensor(sym_const(optional_input(call, 0) != NULL), DG_BOOL);
@@ -172,8 +188,10 @@ const onnx_op onnx_arithmetic[] = {
     UNARY(Cosh, cosh),
     UNARY(Erf, erf),
     UNARY(Exp, exp),
+    UNARY(Expm1, expm1),
     UNARY(Floor, floor),
     UNARY(Log, log),
+    UNARY(Log1p, log1p),
     UNARY(Neg, neg),
     UNARY(Not, logical_not),
     UNARY(Reciprocal, reciprocal),
@@ -216,8 +234,9 @@ const onnx_op onnx_arithmetic[] = {
     {"Cast", cast, 1, "to saturate round_mode", .since = 6},
     {"CastLike", cast_like, 2, .attributes = "saturate round_mode"},
     {"Identity", identity, 1, .takes_sequences = true},
-    {"OptionalGetElement", identity, .most_inputs = 1},
-    {"OptionalHasElement", has_element, .most_inputs = 1},
+    {"Optional", wrap_element, 1, "type", .takes_sequences = true},
+    {"OptionalGetElement", identity, 1, .takes_sequences = true},
+    {"OptionalHasElement", has_element, 1, .takes_sequences = true},
     {"Dropout", dropout, 3, "ratio seed", .since = 7},
     {0},
 };

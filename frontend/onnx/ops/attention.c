@@ -64,12 +64,6 @@ dg_tensor *only_where(dg_tensor *allowed, dg_tensor *scores)
     return dg_where(fitted_to(allowed, scores), scores, dg_float(-INFINITY));
 }
 
-dg_tensor *causal(dg_tensor *scores, sym past_length)
-{
-    dg_tensor *everything = dg_ones(sizes_between(scores, 2, 4), DG_BOOL);
-    return only_where(dg_tril(everything, past_length), scores);
-}
-
 dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
 {
     require_sizes(lengths, DG_SHAPE(size_of(scores, 0)), "the keys' lengths");
@@ -89,6 +83,57 @@ static dg_tensor *masked(dg_tensor *scores, dg_tensor *mask)
                    : dg_add(scores, fitted_to(converted(mask, scores->dtype), scores));
 }
 
+/* How far each key lies before each query, whose first has `past_length` keys before it. */
+static dg_tensor *distances_back(const onnx_call *call, const dg_tensor *scores, sym past_length)
+{
+    sym queries = size_of(scores, 2);
+    dg_tensor *first = dg_integer(past_length);
+    if (optional_input(call, 6) && !optional_input(call, 4))
+        first = dg_sub(placed_at(input(call, 6), 0, 4), dg_integer(queries));
+    return dg_sub(dg_add(first, places_along(queries, 2, 4)),
+                  places_along(size_of(scores, 3), 3, 4));
+}
+
+static dg_tensor *restricted(const onnx_call *call, dg_tensor *scores, sym past_length)
+{
+    if (optional_input(call, 3))
+        scores = masked(scores, input(call, 3));
+    if (optional_input(call, 6))
+        scores = only_where(keys_within(input(call, 6), scores), scores);
+    int64_t back = int_attribute(call, "left_window_size", -1);
+    int64_t ahead =
+        flag_attribute(call, "is_causal", false) ? 0 : int_attribute(call, "right_window_size", -1);
+    dg_tensor *distances = distances_back(call, scores, past_length);
+    if (back >= 0)
+        scores = only_where(dg_le(distances, dg_integer(back)), scores);
+    return ahead >= 0 ? only_where(dg_ge(distances, dg_integer(-ahead)), scores) : scores;
+}
+
+/* A query that may see no key attends to nothing. */
+static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
+{
+    scores = converted(scores, dtype_attribute(call, "softmax_precision", scores->dtype));
+    dg_tensor *weights = dg_softmax(scores, 3);
+    if (!optional_input(call, 3) && !optional_input(call, 6) &&
+        !onnx_find_attribute(call, "left_window_size"))
+        return weights;
+    dg_tensor *is_blind = dg_eq(op_highest(scores, DG_AXES(3), true), dg_float(-INFINITY));
+    return dg_where(is_blind, dg_float(0), weights);
+}
+
+/* The specification once had the mask before the cap, and numbered the stages in that order. */
+static int stage_shown(const onnx_call *call)
+{
+    int64_t mode = int_attribute(call, "qk_matmul_output_mode", 0);
+    if (mode < 0 || mode > 3)
+        refuse(call, "a qk_matmul_output_mode outside 0 to 3");
+    if (call->node->opset >= 25 || mode == 0 || mode == 3)
+        return (int)mode;
+    if (wants_output(call, 3) && float_attribute(call, "softcap", 0) > 0)
+        refuse(call, "softcap and a qk_matmul_output_mode of 1 or 2, before opset 25,");
+    return 2;
+}
+
 static void attention(onnx_call *call)
 {
     dg_tensor *query = input_in_heads(call, 0, "q_num_heads");
@@ -97,26 +142,14 @@ static void attention(onnx_call *call)
     dg_tensor *value = after_past(optional_input(call, 5), input_in_heads(call, 2, "kv_num_heads"));
 
     dg_tensor *stages[4] = {scores_of(call, query, key)};
-    dg_tensor *scores = stages[0];
-    if (optional_input(call, 3))
-        scores = masked(scores, input(call, 3));
-    if (flag_attribute(call, "is_causal", false))
-        scores = causal(scores, sym_sub(size_of(key, 2), size_of(new_key, 2)));
-    if (optional_input(call, 6))
-        scores = only_where(keys_within(input(call, 6), scores), scores);
-    stages[1] = scores;
-    stages[2] = capped(call, scores);
-    dg_dtype precision = dtype_attribute(call, "softmax_precision", scores->dtype);
-    stages[3] = converted(dg_softmax(converted(stages[2], precision), 3), value->dtype);
-
+    stages[1] = capped(call, stages[0]);
+    stages[2] = restricted(call, stages[1], sym_sub(size_of(key, 2), size_of(new_key, 2)));
+    stages[3] = converted(weights_from(call, stages[2]), value->dtype);
     dg_tensor *y = dg_matmul(stages[3], for_each_query_head(value, query));
-    int64_t shown = int_attribute(call, "qk_matmul_output_mode", 0);
-    if (shown < 0 || shown >= COUNT_OF(stages))
-        refuse(call, "a qk_matmul_output_mode outside 0 to 3");
     call->outputs[0] = rank_of(input(call, 0)) == 3 ? join_heads(y) : y;
     call->outputs[1] = key;
     call->outputs[2] = value;
-    call->outputs[3] = stages[shown];
+    call->outputs[3] = stages[stage_shown(call)];
 }
 
 /* The cosines or sines for each place of `half`, with an axis for its heads. */
@@ -167,7 +200,8 @@ static void rotary_embedding(onnx_call *call)
 
 const onnx_op onnx_attention[] = {
     {"Attention", attention, 7,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+     "right_window_size scale softcap softmax_precision",
      .since = 23, .widens = true},
     {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim",
      .since = 23, .widens = true},

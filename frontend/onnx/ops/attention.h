@@ -21,7 +21,6 @@ dg_tensor *capped(const onnx_call *call, dg_tensor *scores);
 
 /* The scores with -inf where attention is not allowed. */
 dg_tensor *only_where(dg_tensor *allowed, dg_tensor *scores);
-dg_tensor *causal(dg_tensor *scores, sym past_length);
 
 /* Whether each key lies within the length that a vector gives for its batch. */
 dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores);

@@ -88,7 +88,7 @@ const onnx_op onnx_constants[] = {
     {"ConstantOfShape", constant_of_shape, 1, .attributes = "value"},
     {"Shape", shape_op, 1, .attributes = "start end"},
     {"Size", size_op, .most_inputs = 1},
-    {"Range", range, .most_inputs = 3},
+    {"Range", range, 3, "stash_type", .widens = true},
     {"EyeLike", eye_like, 1, .attributes = "dtype k"},
     {0},
 };

@@ -1,14 +1,22 @@
-/* Control flow. A branch on sizes becomes a guard, one on data is predicated, and a loop is
- * unrolled. */
-#include "frontend/onnx/predication.h"
+/* If, Loop and Scan. */
+#include "frontend/onnx/ops/sequences.h"
+#include "frontend/region.h"
+#include "symbolic/nested.h"
 
-/* Every turn runs, even those after the data has ended the loop. */
-#define MOST_TURNS_ON_DATA 256
+/* Exporters write the largest int64 for no limit. This is as good, and arithmetic on it is safe. */
+#define ENDLESS ((int64_t)1 << 48)
 
-typedef VEC(dg_tensor *) tensor_vec;
+/* A graph in one of the node's attributes. */
+typedef struct subgraph {
+    const onnx_call *call;
+    const onnx_graph *graph;
+    int state_count;
+    int collected_count;
+    bool *is_appended; /* By state of a Loop: it is a sequence whose new items are collected. */
+} subgraph;
 
-static const onnx_graph *body_of(const onnx_call *call, const char *name, int input_count,
-                                 int output_count)
+static subgraph subgraph_of(const onnx_call *call, const char *name, int input_count,
+                            int output_count)
 {
     const onnx_attribute *attribute = typed_attribute(call, name, ATTRIBUTE_GRAPH);
     if (!attribute)
@@ -17,106 +25,146 @@ static const onnx_graph *body_of(const onnx_call *call, const char *name, int in
     if (graph->inputs.count != input_count || graph->outputs.count != output_count)
         malformed(call, "needs a %s with %d inputs and %d outputs", name, input_count,
                   output_count);
-    return graph;
+    return (subgraph){.call = call, .graph = graph};
 }
 
-static sym known_from_sizes(const onnx_call *call, dg_tensor *value, const char *role)
+static dg_tensor **new_list(int count)
 {
-    if (dtype_is_float(value->dtype))
-        raise_error(DG_ERROR_DTYPE, "%s must not be a float", role);
-    if (!trace_ints_are_backed(value))
-        refuse(call, "%s that depends on data", role);
-    return int_in(value);
+    return ARENA_ARRAY(scratch(), dg_tensor *, count);
 }
 
-static bool is_on_data(dg_tensor *condition)
+static void copy_list(dg_tensor **to, dg_tensor *const *from, int count)
 {
-    return condition->dtype == DG_BOOL && !trace_ints_are_backed(condition);
+    for (int i = 0; i < count; i++)
+        to[i] = from[i];
 }
 
-static bool holds(const onnx_call *call, dg_tensor *condition)
+/* A region has what is collected first, and ONNX the state. Moves the first `count` to the end. */
+static void rotate_list(dg_tensor **to, dg_tensor *const *from, int count, int total)
 {
-    sym value = known_from_sizes(call, condition, "a condition");
-    return sym_branch(sym_ne(value, sym_const(0)), "the model branches on it");
+    for (int i = 0; i < total; i++)
+        to[i] = from[(i + count) % total];
+}
+
+static void trace_side(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    (void)turn;
+    const subgraph *side = context;
+    onnx_replay_inner(side->call, side->graph, NULL, inputs, outputs);
 }
 
 static void branch(onnx_call *call)
 {
-    const onnx_graph *yes = body_of(call, "then_branch", 0, call->output_count);
-    const onnx_graph *no = body_of(call, "else_branch", 0, call->output_count);
-    if (!is_on_data(input(call, 0))) {
-        onnx_replay_inner(call, holds(call, input(call, 0)) ? yes : no, NULL, call->outputs);
-        return;
-    }
-    dg_tensor *condition = as_scalar(input(call, 0));
-    dg_tensor **otherwise = ARENA_ARRAY(scratch(), dg_tensor *, call->output_count);
-    replay_speculatively(call, yes, NULL, call->outputs);
-    replay_speculatively(call, no, NULL, otherwise);
-    for (int i = 0; i < call->output_count; i++)
-        call->outputs[i] = chosen_by(call, condition, call->outputs[i], otherwise[i]);
+    subgraph graphs[] = {subgraph_of(call, "then_branch", 0, call->output_count),
+                         subgraph_of(call, "else_branch", 0, call->output_count)};
+    region_body sides[2];
+    for (int i = 0; i < 2; i++)
+        sides[i] = (region_body){trace_side, &graphs[i], onnx_captures(call, graphs[i].graph),
+                                 call->output_count};
+    region_branch(input(call, 0), sides, call->outputs);
 }
 
-/* What each turn gave, along a new first axis. */
-static dg_tensor *stacked(const onnx_call *call, const tensor_vec *turns)
+static void count_outputs(subgraph *body, int state_count)
 {
-    if (turns->count == 0)
-        refuse(call, "outputs from no turns at all");
-    return dg_stack(((dg_tensors){turns->count, turns->items}), 0);
+    body->state_count = state_count;
+    body->collected_count = body->call->output_count - state_count;
+    if (state_count < 0 || body->collected_count < 0)
+        malformed(body->call, "has too few inputs or outputs");
 }
 
-/* A turn that the data may have ruled out. It changes the condition and the state only if not. */
-static void speculative_turn(const onnx_call *call, const onnx_graph *body, dg_tensor **results)
+/* Its item is collected, so that has the same sizes in every turn. */
+static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
+                                const dg_tensor *after)
 {
-    dg_tensor *goes_on = as_scalar(call->inputs[1]);
-    replay_speculatively(call, body, call->inputs, results);
-    results[0] = dg_logical_and(goes_on, as_scalar(results[0]));
-    for (int i = 1; i + 1 < call->input_count; i++)
-        results[i] = chosen_by(call, goes_on, results[i], call->inputs[i + 1]);
+    dg_tensor *item = sequence_appended(before, after);
+    bool is_steady = item != NULL;
+    for (int axis = 0; is_steady && axis < rank_of(item); axis++)
+        is_steady = sym_outward(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
+    if (!is_steady)
+        refuse(body->call, "a sequence that does not gain one like item in each turn");
+    return item;
 }
 
-/* The body takes the turn, the condition and the state, and gives the condition, the state and the
+/* The graph takes the turn, the condition and the state, and gives the condition, the state and the
  * values to collect. */
+static void trace_loop_turn(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    const subgraph *body = context;
+    dg_tensor **given = new_list(2 + body->state_count);
+    given[0] = size_tensor(turn, DG_INT64);
+    given[1] = size_tensor(sym_const(1), DG_BOOL);
+    dg_tensor **state = given + 2;
+    for (int i = 0; i < body->state_count; i++)
+        state[i] = body->is_appended[i] ? sequence_unknown() : *inputs++;
+    dg_tensor **results = new_list(body->graph->outputs.count);
+    onnx_replay_inner(body->call, body->graph, given, inputs, results);
+
+    dg_tensor **next = results + 1;
+    copy_list(outputs, next + body->state_count, body->collected_count);
+    outputs += body->collected_count;
+    for (int i = 0; i < body->state_count; i++) {
+        if (body->is_appended[i])
+            *outputs++ = appended_item(body, state[i], next[i]);
+    }
+    for (int i = 0; i < body->state_count; i++) {
+        if (!body->is_appended[i])
+            *outputs++ = next[i];
+    }
+    *outputs = optional_input(body->call, 1) ? results[0] : NULL;
+}
+
+/* Makes a region of a loop that only appends to its sequences. Returns whether it could. */
+static bool collect_sequences(onnx_call *call, subgraph body, sym most_turns, region_body turns)
+{
+    body.is_appended = ARENA_ARRAY(scratch(), bool, body.state_count);
+    dg_tensor **state = new_list(body.state_count);
+    int count = 0;
+    for (int i = 0; i < body.state_count; i++) {
+        body.is_appended[i] = input(call, 2 + i)->part_count > 0;
+        if (!body.is_appended[i])
+            state[count++] = input(call, 2 + i);
+    }
+    turns.context = &body;
+    dg_tensor **results = new_list(call->output_count);
+    if (count == body.state_count || !trace_graph() ||
+        region_try_loop(most_turns, (dg_tensors){count, state}, &turns, results))
+        return false;
+    copy_list(call->outputs + body.state_count, results, body.collected_count);
+    dg_tensor **rows = results + body.collected_count;
+    dg_tensor **last = rows + (body.state_count - count);
+    for (int i = 0; i < body.state_count; i++) {
+        call->outputs[i] =
+            body.is_appended[i] ? sequence_extended(input(call, 2 + i), *rows++) : *last++;
+        if (!call->outputs[i])
+            return false;
+    }
+    return true;
+}
+
+static sym most_turns_of(const onnx_call *call)
+{
+    sym most = optional_input(call, 0) ? positive_part(input_int(call, 0)) : sym_const(ENDLESS);
+    if (sym_is_const(most) && most.value > ENDLESS)
+        most = sym_const(ENDLESS);
+    return optional_input(call, 1) ? sym_mul(most, region_condition(input(call, 1))) : most;
+}
+
 static void loop(onnx_call *call)
 {
     int state_count = call->input_count - 2;
-    if (state_count < 0 || call->output_count < state_count)
-        malformed(call, "has too few inputs or outputs");
-    const onnx_graph *body = body_of(call, "body", call->input_count, call->output_count + 1);
-    int64_t most_turns = INT64_MAX;
-    if (optional_input(call, 0))
-        most_turns = sym_specialize(known_from_sizes(call, input(call, 0), "a trip count"),
-                                    "the loop is unrolled");
-    bool may_stop = optional_input(call, 1) != NULL;
-    dg_tensor **given = call->inputs;
-    dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, call->output_count + 1);
-    tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, call->output_count);
-    if (!may_stop)
-        given[1] = size_tensor(sym_const(1), DG_BOOL);
-    dg_tensor *turns_taken = NULL; /* Counted once the data has a say. */
-    for (int64_t turn = 0; turn < most_turns; turn++) {
-        given[0] = size_tensor(sym_const(turn), DG_INT64);
-        if (turns_taken || (may_stop && is_on_data(given[1]))) {
-            if (most_turns > MOST_TURNS_ON_DATA)
-                refuse(call, "a condition that depends on data, and no trip count of at most %d,",
-                       MOST_TURNS_ON_DATA);
-            turns_taken = dg_add(turns_taken ? turns_taken : given[0], as_scalar(given[1]));
-            speculative_turn(call, body, results);
-        } else if (!may_stop || holds(call, given[1])) {
-            onnx_replay_inner(call, body, given, results);
-        } else {
-            break;
-        }
-        memcpy((void *)(given + 1), (const void *)results,
-               sizeof *given * (size_t)(state_count + 1));
-        for (int i = state_count; i < call->output_count; i++)
-            VEC_PUSH(scratch(), &collected[i], results[i + 1]);
-    }
-    for (int i = 0; i < call->output_count; i++)
-        call->outputs[i] = i < state_count ? input(call, i + 2) : stacked(call, &collected[i]);
-    sym taken =
-        turns_taken && state_count < call->output_count ? int_in(turns_taken) : sym_const(0);
-    for (int i = state_count; turns_taken && i < call->output_count; i++)
-        call->outputs[i] = dg_narrow(call->outputs[i], 0, 0, taken);
+    subgraph body = subgraph_of(call, "body", call->input_count, call->output_count + 1);
+    count_outputs(&body, state_count);
+    body.is_appended = ARENA_ARRAY(scratch(), bool, state_count);
+    for (int i = 0; i < state_count; i++)
+        input(call, 2 + i);
+    sym most_turns = most_turns_of(call);
+    region_body turns = {trace_loop_turn, &body, onnx_captures(call, body.graph),
+                         call->output_count + 1};
+    if (collect_sequences(call, body, most_turns, turns))
+        return;
+    dg_tensor **results = new_list(call->output_count);
+    region_loop(most_turns, (dg_tensors){state_count, call->inputs + 2}, &turns, results);
+    rotate_list(call->outputs, results, body.collected_count, call->output_count);
 }
 
 static int64_t listed_or_zero(const onnx_call *call, const char *name, int index)
@@ -128,58 +176,99 @@ static int64_t listed_or_zero(const onnx_call *call, const char *name, int index
 }
 
 /* A scanned input with its axis first, in the order in which it is read. */
-static dg_tensor *scanned_input(const onnx_call *call, int state_count, int index)
+static dg_tensor *scanned_input(const onnx_call *call, dg_tensor *x, int index)
 {
-    dg_tensor *x = input(call, state_count + index);
     x = move_axis(x, tensor_wrap_axis(listed_or_zero(call, "scan_input_axes", index), rank_of(x)),
                   0);
-    return listed_or_zero(call, "scan_input_directions", index) ? dg_flip(x, DG_AXES(0)) : x;
+    const char *directions = call->node->opset < 9 ? "directions" : "scan_input_directions";
+    return listed_or_zero(call, directions, index) ? dg_flip(x, DG_AXES(0)) : x;
 }
 
-static dg_tensor *scanned_output(const onnx_call *call, const tensor_vec *turns, int index)
+static dg_tensor *scanned_output(const onnx_call *call, dg_tensor *y, int index)
 {
-    dg_tensor *y = stacked(call, turns);
     if (listed_or_zero(call, "scan_output_directions", index))
         y = dg_flip(y, DG_AXES(0));
     return move_axis(y, 0,
                      tensor_wrap_axis(listed_or_zero(call, "scan_output_axes", index), rank_of(y)));
 }
 
+static sym common_length(dg_tensor *const *tensors, int count)
+{
+    for (int i = 1; i < count; i++)
+        SYM_REQUIRE(sym_eq(size_of(tensors[i], 0), size_of(tensors[0], 0)),
+                    "the scanned inputs must have one length");
+    return size_of(tensors[0], 0);
+}
+
+static void take_rows(dg_tensor **tensors, int first, int end, sym row)
+{
+    for (int i = first; i < end; i++)
+        tensors[i] = dg_select(tensors[i], 0, row);
+}
+
+static void trace_scan_turn(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    const subgraph *body = context;
+    int input_count = body->graph->inputs.count;
+    take_rows(inputs, body->state_count, input_count, turn);
+    dg_tensor **results = new_list(body->call->output_count);
+    onnx_replay_inner(body->call, body->graph, inputs, inputs + input_count, results);
+    rotate_list(outputs, results, body->state_count, body->call->output_count);
+}
+
+/* `inputs` are the state, the scanned inputs and what the graph captures. */
+static void scan_over(const subgraph *body, dg_tensor **inputs, dg_tensor **outputs)
+{
+    const onnx_call *call = body->call;
+    dg_tensor **scanned = inputs + body->state_count;
+    int scanned_count = body->graph->inputs.count - body->state_count;
+    for (int i = 0; i < scanned_count; i++)
+        scanned[i] = scanned_input(call, scanned[i], i);
+    dg_tensors captured = {scanned_count + body->graph->captures.count, scanned};
+    dg_tensor **results = new_list(call->output_count);
+    region_loop(common_length(scanned, scanned_count), (dg_tensors){body->state_count, inputs},
+                &(region_body){trace_scan_turn, body, captured, call->output_count + 1}, results);
+    for (int i = 0; i < body->collected_count; i++)
+        results[i] = scanned_output(call, results[i], i);
+    rotate_list(outputs, results, body->collected_count, call->output_count);
+}
+
+static void trace_batch_row(const void *context, sym row, dg_tensor **inputs, dg_tensor **outputs)
+{
+    const subgraph *body = context;
+    take_rows(inputs, 0, body->graph->inputs.count, row);
+    scan_over(body, inputs, outputs);
+}
+
+/* In opset 8 the first input holds lengths, and every other has a batch axis. */
 static void scan(onnx_call *call)
 {
-    int scanned_count = (int)positive_attribute(call, "num_scan_inputs");
-    int state_count = call->input_count - scanned_count;
-    if (state_count < 0 || call->output_count < state_count)
-        malformed(call, "has too few inputs or outputs");
-    const onnx_graph *body = body_of(call, "body", call->input_count, call->output_count);
-    dg_tensor **scanned = ARENA_ARRAY(scratch(), dg_tensor *, scanned_count);
-    for (int i = 0; i < scanned_count; i++) {
-        scanned[i] = scanned_input(call, state_count, i);
-        SYM_REQUIRE(sym_eq(size_of(scanned[i], 0), size_of(scanned[0], 0)),
-                    "the scanned inputs must have one length");
+    bool has_batch = call->node->opset < 9;
+    if (has_batch && optional_input(call, 0))
+        refuse(call, "sequence_lens");
+    int count = call->input_count - has_batch;
+    subgraph body = subgraph_of(call, "body", count, call->output_count);
+    count_outputs(&body, count - (int)positive_attribute(call, "num_scan_inputs"));
+    dg_tensors captured = onnx_captures(call, body.graph);
+    dg_tensor **inputs = new_list(count + captured.count);
+    for (int i = 0; i < count; i++)
+        inputs[i] = input(call, has_batch + i);
+    copy_list(inputs + count, captured.items, captured.count);
+    if (!has_batch) {
+        scan_over(&body, inputs, call->outputs);
+        return;
     }
-    int64_t turns = sym_specialize(size_of(scanned[0], 0), "the scan is unrolled");
-    tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, call->output_count);
-    for (int64_t turn = 0; turn < turns; turn++) {
-        for (int i = 0; i < scanned_count; i++)
-            call->inputs[state_count + i] = dg_select(scanned[i], 0, turn);
-        onnx_replay_inner(call, body, call->inputs, call->outputs);
-        memcpy((void *)call->inputs, (const void *)call->outputs,
-               sizeof *scanned * (size_t)state_count);
-        for (int i = state_count; i < call->output_count; i++)
-            VEC_PUSH(scratch(), &collected[i], call->outputs[i]);
-    }
-    for (int i = 0; i < call->output_count; i++)
-        call->outputs[i] =
-            i < state_count ? input(call, i) : scanned_output(call, &collected[i], i - state_count);
+    region_body rows = {
+        trace_batch_row, &body, {count + captured.count, inputs}, call->output_count + 1};
+    region_loop(common_length(inputs, count), (dg_tensors){0}, &rows, call->outputs);
 }
 
 const onnx_op onnx_control[] = {
     {"If", branch, 1, .attributes = "then_branch else_branch"},
     {"Loop", loop, ANY_NUMBER, "body", .takes_sequences = true},
     {"Scan", scan, ANY_NUMBER,
-     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",
-     .since = 9},
+     .since = 8},
     {0},
 };

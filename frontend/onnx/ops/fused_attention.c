@@ -44,7 +44,8 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
         scores = dg_add(scores, dg_where(allowed, dg_float(0), penalty));
     }
     if (flag_attribute(call, "unidirectional", false))
-        scores = causal(scores, past_length);
+        scores =
+            only_where(dg_tril(dg_ones(sizes_between(scores, 2, 4), DG_BOOL), past_length), scores);
     dg_tensor *value = for_each_query_head(given->pasts[VALUE], query);
     return join_heads(dg_matmul(dg_softmax(scores, 3), value));
 }

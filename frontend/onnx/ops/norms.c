@@ -167,7 +167,8 @@ static void mean_variance_norm(onnx_call *call)
     dg_shape axes;
     if (!given_axes(call, "axes", -1, rank_of(x), &axes))
         axes = DG_AXES(0, 2, 3);
-    dg_tensor *deviation = plus(dg_sqrt(dg_var(x, axes, 0, true)), 1e-9);
+    dg_tensor *deviation =
+        plus(dg_sqrt(dg_var(x, axes, 0, true)), float_attribute(call, "epsilon", 1e-9));
     call->outputs[0] = dg_div(dg_sub(x, dg_mean(x, axes, true)), deviation);
 }
 
@@ -192,7 +193,8 @@ const onnx_op onnx_norms[] = {
     {"InstanceNormalization", instance_norm, 3, "epsilon", .widens = true},
     {"GroupNormalization", group_norm, 3, "epsilon num_groups stash_type", .widens = true},
     {"LpNormalization", lp_norm, 1, "axis p", .widens = true},
-    {"MeanVarianceNormalization", mean_variance_norm, 1, "axes", .since = 9, .widens = true},
+    {"MeanVarianceNormalization", mean_variance_norm, 1, "axes epsilon", .since = 9,
+     .widens = true},
     {"LRN", local_response_norm, 1, "alpha beta bias size", .widens = true},
     {"com.microsoft::SkipLayerNormalization", skip_layer_norm, 5, "epsilon", .widens = true},
     {"com.microsoft::SkipSimplifiedLayerNormalization", skip_layer_norm, 4, "epsilon",

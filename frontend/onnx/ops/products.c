@@ -28,7 +28,8 @@ static void fused_mat_mul(onnx_call *call)
 static void gemm(onnx_call *call)
 {
     expect_one_dtype(call, 0);
-    input_of_rank(call, 0, 2, 2);
+    if (call->node->opset < 29)
+        input_of_rank(call, 0, 2, 2);
     input_of_rank(call, 1, 2, 2);
     fused_mat_mul(call);
     dg_tensor *y = call->outputs[0];

@@ -1,9 +1,6 @@
-/* Recurrent layers, unrolled over a sequence whose length is therefore specialised. */
-#include "frontend/onnx/translate.h"
-
-#include <strings.h>
-
-#define MOST_STEPS 4096
+/* Recurrent layers, as loops over the sequence. */
+#include "frontend/onnx/ops/activations.h"
+#include "frontend/region.h"
 
 enum {
     X,
@@ -16,14 +13,25 @@ enum {
     PEEPHOLES
 };
 
+/* The tensors of one direction. Only the first two are always there. */
+enum {
+    PROJECTED,  /* [steps, batch, gates * width] */
+    RECURRENCE, /* [gates * width, width] */
+    RECURRENCE_BIAS,
+    PEEPHOLE_WEIGHTS,
+    LIVE_STEPS,
+    LAYER_TENSOR_COUNT
+};
+
+#define MOST_ACTIVATIONS 3
+
 /* One direction of a layer. */
 typedef struct layer {
     const onnx_call *call;
     const struct cell_kind *kind;
-    int direction;
-    sym width;
-    dg_tensor *recurrence; /* [gates * width, width] */
-    dg_tensor *recurrence_bias;
+    bool is_backwards;
+    activation activations[MOST_ACTIVATIONS];
+    dg_tensor *tensors[LAYER_TENSOR_COUNT];
 } layer;
 
 /* The hidden state, and for an LSTM the cell. */
@@ -35,7 +43,7 @@ typedef struct cell_kind {
     int gates;
     int state_count;
     int activation_count;
-    const char *activations[3];
+    const char *activations[MOST_ACTIVATIONS];
     /* `given` is the step's input, already projected: [batch, gates * width]. */
     state (*step)(const layer *self, dg_tensor *given, state before);
 } cell_kind;
@@ -43,36 +51,21 @@ typedef struct cell_kind {
 /* `count` gates' worth of an axis. NULL stays NULL. */
 static dg_tensor *gates_of(const layer *self, dg_tensor *x, int axis, int first, int count)
 {
-    return x ? dg_narrow(x, axis, sym_scale(self->width, first), sym_scale(self->width, count))
-             : NULL;
+    sym width = size_of(self->tensors[RECURRENCE], 1);
+    return x ? dg_narrow(x, axis, sym_scale(width, first), sym_scale(width, count)) : NULL;
 }
 
 static dg_tensor *recurring(const layer *self, dg_tensor *hidden, int first, int count)
 {
-    return dg_linear(hidden, gates_of(self, self->recurrence, 0, first, count),
-                     gates_of(self, self->recurrence_bias, 0, first, count));
-}
-
-static dg_tensor *activation(const layer *self, int index, dg_tensor *x)
-{
-    const onnx_attribute *names = typed_attribute(self->call, "activations", ATTRIBUTE_STRINGS);
-    int place = self->direction * self->kind->activation_count + index;
-    if (names && place >= names->strings.count)
-        malformed(self->call, "has too few activations");
-    const char *name = names ? names->strings.items[place] : self->kind->activations[index];
-    if (strcasecmp(name, "Sigmoid") == 0)
-        return dg_sigmoid(x);
-    if (strcasecmp(name, "Tanh") == 0)
-        return dg_tanh(x);
-    if (strcasecmp(name, "Relu") != 0)
-        refuse(self->call, "the activation %s", name);
-    return dg_relu(x);
+    return dg_linear(hidden, gates_of(self, self->tensors[RECURRENCE], 0, first, count),
+                     gates_of(self, self->tensors[RECURRENCE_BIAS], 0, first, count));
 }
 
 static dg_tensor *gate(const layer *self, int index, dg_tensor *x)
 {
     double limit = float_attribute(self->call, "clip", 0);
-    return activation(self, index, limit > 0 ? dg_clamp(x, dg_float(-limit), dg_float(limit)) : x);
+    return activated(&self->activations[index],
+                     limit > 0 ? dg_clamp(x, dg_float(-limit), dg_float(limit)) : x);
 }
 
 static state plain_step(const layer *self, dg_tensor *given, state before)
@@ -104,11 +97,8 @@ enum {
 static dg_tensor *peeping_gate(const layer *self, dg_tensor *sums, int which, dg_tensor *cell)
 {
     dg_tensor *x = gates_of(self, sums, 1, which, 1);
-    if (optional_input(self->call, PEEPHOLES)) {
-        dg_tensor *weights =
-            dg_select(input_of_rank(self->call, PEEPHOLES, 2, 2), 0, self->direction);
-        x = dg_add(x, dg_mul(gates_of(self, weights, 0, which, 1), cell));
-    }
+    if (self->tensors[PEEPHOLE_WEIGHTS])
+        x = dg_add(x, dg_mul(gates_of(self, self->tensors[PEEPHOLE_WEIGHTS], 0, which, 1), cell));
     return gate(self, 0, x);
 }
 
@@ -123,7 +113,7 @@ static state lstm_step(const layer *self, dg_tensor *given, state before)
     dg_tensor *fresh = gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
     cell = dg_add(dg_mul(keeps, cell), dg_mul(admits, fresh));
     dg_tensor *shows = peeping_gate(self, sums, OUTPUT_GATE, cell);
-    return (state){{dg_mul(shows, activation(self, 2, cell)), cell}};
+    return (state){{dg_mul(shows, activated(&self->activations[2], cell)), cell}};
 }
 
 /* Between the node's layout and the one with the batch second. */
@@ -132,42 +122,90 @@ static dg_tensor *relaid(const onnx_call *call, dg_tensor *x)
     return flag_attribute(call, "layout", false) ? dg_transpose(x, 0, 1) : x;
 }
 
-static state initial_state(const layer *self, sym batch, int directions)
+/* Gives the hidden state if it is wanted, and then the next state. */
+static void take_step(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
 {
-    state first = {0};
-    for (int i = 0; i < self->kind->state_count; i++) {
-        dg_tensor *given = optional_input(self->call, INITIAL_HIDDEN + i);
-        dg_shape sizes = DG_SHAPE(directions, batch, self->width);
-        given = given ? relaid(self->call, given) : dg_zeros(sizes, self->recurrence->dtype);
-        require_sizes(given, sizes, "the initial state");
-        first.parts[i] = dg_select(given, 0, self->direction);
-    }
-    return first;
+    layer self = *(const layer *)context;
+    int state_count = self.kind->state_count;
+    memcpy((void *)self.tensors, (const void *)(inputs + state_count), sizeof self.tensors);
+    dg_tensor *projected = self.tensors[PROJECTED];
+    sym step = self.is_backwards ? sym_sub(sym_offset(size_of(projected, 0), -1), turn) : turn;
+    state now = {{inputs[0], inputs[state_count - 1]}};
+    state next = self.kind->step(&self, dg_select(projected, 0, step), now);
+    dg_tensor *lengths = self.tensors[LIVE_STEPS];
+    dg_tensor *is_live = lengths ? dg_gt(lengths, dg_integer(step)) : NULL;
+    if (wants_output(self.call, 0))
+        *outputs++ = is_live ? dg_where(is_live, next.parts[0], dg_float(0)) : next.parts[0];
+    for (int i = 0; i < state_count; i++)
+        outputs[i] = is_live ? dg_where(is_live, next.parts[i], now.parts[i]) : next.parts[i];
 }
 
-/* Gives every step's hidden state, and leaves the last state in `now`. */
-static dg_tensor *unroll(const layer *self, dg_tensor *projected, bool backwards, state *now)
+/* Each activation that has parameters takes the next of the node's. */
+static void read_activations(layer *self, int direction)
 {
-    int64_t steps = sym_specialize(size_of(projected, 0), "the recurrence is unrolled");
-    if (steps < 1 || steps > MOST_STEPS)
-        refuse(self->call, "a sequence outside 1 to %d steps", MOST_STEPS);
-    dg_tensor *lengths = optional_input(self->call, LENGTHS);
-    if (lengths)
-        require_sizes(lengths, DG_SHAPE(size_of(projected, 1)), "the sequences' lengths");
-    dg_tensor **shown = ARENA_ARRAY(scratch(), dg_tensor *, steps);
-    for (int64_t turn = 0; turn < steps; turn++) {
-        int64_t step = backwards ? steps - 1 - turn : turn;
-        state next = self->kind->step(self, dg_select(projected, 0, step), *now);
-        shown[step] = next.parts[0];
-        if (lengths) {
-            dg_tensor *is_live = dg_unsqueeze(dg_gt(lengths, dg_integer(step)), 1);
-            shown[step] = dg_where(is_live, shown[step], dg_float(0));
-            for (int i = 0; i < self->kind->state_count; i++)
-                next.parts[i] = dg_where(is_live, next.parts[i], now->parts[i]);
+    const onnx_attribute *names = typed_attribute(self->call, "activations", ATTRIBUTE_STRINGS);
+    const onnx_attribute *lists[] = {
+        typed_attribute(self->call, "activation_alpha", ATTRIBUTE_FLOATS),
+        typed_attribute(self->call, "activation_beta", ATTRIBUTE_FLOATS)};
+    int count = self->kind->activation_count;
+    if (names && names->strings.count < (direction + 1) * count)
+        malformed(self->call, "has too few activations");
+    int used[2] = {0};
+    for (int place = 0; place < (direction + 1) * count; place++) {
+        activation *own = &self->activations[place % count];
+        *own = activation_named(self->call, names ? names->strings.items[place]
+                                                  : self->kind->activations[place % count]);
+        for (int i = 0; i < COUNT_OF(lists); i++) {
+            if (i < own->parameter_count && lists[i] && used[i] < lists[i]->floats.count)
+                own->parameters[i] = lists[i]->floats.items[used[i]++];
         }
-        *now = next;
     }
-    return dg_stack(((dg_tensors){(int)steps, shown}), 0);
+}
+
+/* One direction's part of an input that may be left out. */
+static dg_tensor *part_of(const onnx_call *call, int index, int direction)
+{
+    return optional_input(call, index) ? dg_select(input(call, index), 0, direction) : NULL;
+}
+
+/* As [batch, 1]. Looking them up checks that each is within the sequence. */
+static dg_tensor *lengths_within(const onnx_call *call, const dg_tensor *x)
+{
+    require_sizes(input(call, LENGTHS), DG_SHAPE(size_of(x, 1)), "the sequences' lengths");
+    dg_tensor *valid = places_along(sym_offset(size_of(x, 0), 1), 0, 2);
+    return dg_embedding(valid, input(call, LENGTHS));
+}
+
+/* Gives each of the node's outputs for one direction, whose state comes from `initial`. */
+static void run_layer(layer self, int direction, dg_tensor *x, const state *initial,
+                      dg_tensor **results)
+{
+    const onnx_call *call = self.call;
+    int gates = self.kind->gates;
+    read_activations(&self, direction);
+    dg_tensor *bias = part_of(call, BIAS, direction);
+    self.tensors[RECURRENCE] = part_of(call, R, direction);
+    self.tensors[RECURRENCE_BIAS] = gates_of(&self, bias, 0, gates, gates);
+    self.tensors[PEEPHOLE_WEIGHTS] = part_of(call, PEEPHOLES, direction);
+    self.tensors[PROJECTED] =
+        dg_linear(x, part_of(call, W, direction), gates_of(&self, bias, 0, 0, gates));
+    dg_tensor *lengths = optional_input(call, LENGTHS) ? lengths_within(call, x) : NULL;
+    self.tensors[LIVE_STEPS] = lengths;
+
+    int count = self.kind->state_count;
+    state first = {0};
+    for (int i = 0; i < count; i++)
+        first.parts[i] = dg_select(initial->parts[i], 0, direction);
+    bool shows = wants_output(call, 0);
+    region_body body = {take_step, &self, {LAYER_TENSOR_COUNT, self.tensors}, shows + count + 1};
+    region_loop(size_of(x, 0), (dg_tensors){count, first.parts}, &body, results + !shows);
+    if (shows && self.is_backwards)
+        results[0] = dg_flip(results[0], DG_AXES(0));
+    /* An empty sequence ends in zeros, as in ONNX Runtime. */
+    for (int i = 1; i <= count; i++) {
+        dg_tensor *steps = lengths ? lengths : dg_integer(size_of(x, 0));
+        results[i] = dg_where(dg_gt(steps, dg_integer(0)), results[i], dg_float(0));
+    }
 }
 
 static void recur(onnx_call *call, const cell_kind *kind)
@@ -183,23 +221,26 @@ static void recur(onnx_call *call, const cell_kind *kind)
     require_sizes(input(call, R), DG_SHAPE(directions, all_gates, width), "the recurrence");
     if (optional_input(call, BIAS))
         require_sizes(input(call, BIAS), DG_SHAPE(directions, sym_scale(all_gates, 2)), "the bias");
-
-    dg_tensor *results[3][2] = {0}; /* For each output, each direction's part. */
-    for (int i = 0; i < directions; i++) {
-        dg_tensor *bias = optional_input(call, BIAS) ? dg_select(input(call, BIAS), 0, i) : NULL;
-        layer self = {call, kind, i, width, .recurrence = dg_select(input(call, R), 0, i)};
-        self.recurrence_bias = gates_of(&self, bias, 0, kind->gates, kind->gates);
-        dg_tensor *projected =
-            dg_linear(x, dg_select(input(call, W), 0, i), gates_of(&self, bias, 0, 0, kind->gates));
-        state now = initial_state(&self, size_of(x, 1), directions);
-        results[0][i] = unroll(&self, projected, way == 1 || i == 1, &now);
-        results[1][i] = now.parts[0];
-        results[2][i] = now.parts[1];
+    if (optional_input(call, PEEPHOLES))
+        require_sizes(input(call, PEEPHOLES), DG_SHAPE(directions, sym_scale(width, 3)),
+                      "the peepholes");
+    state initial = {0};
+    for (int i = 0; i < kind->state_count; i++) {
+        dg_tensor *given = optional_input(call, INITIAL_HIDDEN + i);
+        dg_shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
+        initial.parts[i] = given ? relaid(call, given) : dg_zeros(sizes, x->dtype);
+        require_sizes(initial.parts[i], sizes, "the initial state");
     }
-    dg_tensor *y = dg_stack(((dg_tensors){directions, results[0]}), 1);
-    call->outputs[0] = flag_attribute(call, "layout", false) ? move_axis(y, 2, 0) : y;
-    for (int i = 1; i <= kind->state_count; i++)
-        call->outputs[i] = relaid(call, dg_stack(((dg_tensors){directions, results[i]}), 0));
+
+    dg_tensor *results[2][3] = {0};
+    for (int i = 0; i < directions; i++)
+        run_layer((layer){call, kind, .is_backwards = way == 1 || i == 1}, i, x, &initial,
+                  results[i]);
+    for (int i = !wants_output(call, 0); i <= kind->state_count; i++) {
+        dg_tensor *both[] = {results[0][i], results[1][i]};
+        dg_tensor *y = dg_stack(((dg_tensors){directions, both}), i == 0);
+        call->outputs[i] = flag_attribute(call, "layout", false) ? move_axis(y, -2, 0) : y;
+    }
 }
 
 static void rnn(onnx_call *call)
@@ -217,7 +258,6 @@ static void lstm(onnx_call *call)
     recur(call, &(cell_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
-/* None of the supported activations reads activation_alpha or activation_beta. */
 #define ATTRIBUTES "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 const onnx_op onnx_recurrent[] = {

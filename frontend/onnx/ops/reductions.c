@@ -71,15 +71,16 @@ static void reduce(onnx_call *call)
     call->outputs[0] = converted(call->node->op->reduce(x, axes, keeps), dtype);
 }
 
-static void cumulative_sum(onnx_call *call)
+static void cumulate(onnx_call *call)
 {
+    bool multiplies = is_op(call, "CumProd");
     dg_tensor *x = input(call, 0);
     int axis = tensor_wrap_axis(sym_specialize(input_int(call, 1), "it is an axis"), rank_of(x));
     bool backwards = flag_attribute(call, "reverse", false);
     dg_tensor *y = backwards ? dg_flip(x, DG_AXES(axis)) : x;
     if (flag_attribute(call, "exclusive", false))
-        y = shifted(y, axis, 1, dg_integer(0));
-    y = converted(dg_cumsum(y, axis), x->dtype);
+        y = shifted(y, axis, 1, dg_integer(multiplies ? 1 : 0));
+    y = converted(multiplies ? dg_cumprod(y, axis) : dg_cumsum(y, axis), x->dtype);
     call->outputs[0] = backwards ? dg_flip(y, DG_AXES(axis)) : y;
 }
 
@@ -120,7 +121,8 @@ const onnx_op onnx_reductions[] = {
     REDUCTION(ReduceSumSquare, sum_of_squares),
     REDUCTION(ReduceLogSum, log_sum),
     REDUCTION(ReduceLogSumExp, log_sum_exp),
-    {"CumSum", cumulative_sum, 2, .attributes = "exclusive reverse"},
+    {"CumSum", cumulate, 2, .attributes = "exclusive reverse"},
+    {"CumProd", cumulate, 2, .attributes = "exclusive reverse"},
     {"Softmax", softmax, 1, .attributes = "axis"},
     {"LogSoftmax", softmax, 1, .attributes = "axis"},
     {"Hardmax", softmax, 1, .attributes = "axis"},

@@ -160,7 +160,9 @@ static void space_to_depth(onnx_call *call)
     sym height = blocks_in(x, 2, block);
     sym width = blocks_in(x, 3, block);
     x = dg_reshape(x, DG_SHAPE(size_of(x, 0), size_of(x, 1), height, block, width, block));
-    call->outputs[0] = dg_flatten(dg_permute(x, DG_AXES(0, 3, 5, 1, 2, 4)), 1, 3);
+    bool depth_last = choice_attribute(call, "mode", "DCR CRD") == 0;
+    x = dg_permute(x, depth_last ? DG_AXES(0, 3, 5, 1, 2, 4) : DG_AXES(0, 1, 3, 5, 2, 4));
+    call->outputs[0] = dg_flatten(x, 1, 3);
 }
 
 const onnx_op onnx_shapes[] = {
@@ -174,6 +176,6 @@ const onnx_op onnx_shapes[] = {
     {"Concat", concat, ANY_NUMBER, "axis", .since = 4},
     {"Trilu", triangle, 2, .attributes = "upper"},
     {"DepthToSpace", depth_to_space, 1, .attributes = "blocksize mode"},
-    {"SpaceToDepth", space_to_depth, 1, .attributes = "blocksize"},
+    {"SpaceToDepth", space_to_depth, 1, .attributes = "blocksize mode"},
     {0},
 };

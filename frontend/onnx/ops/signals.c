@@ -22,7 +22,11 @@ static void hann_window(onnx_call *call)
 
 static void hamming_window(onnx_call *call)
 {
-    cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+    if (call->node->opset < 29)
+        cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+    else
+        cosine_window(call, float_attribute(call, "alpha", 0.54F),
+                      float_attribute(call, "beta", 0.46F), 0);
 }
 
 static void blackman_window(onnx_call *call)
@@ -89,7 +93,7 @@ static void stft(onnx_call *call)
 
 const onnx_op onnx_signals[] = {
     {"HannWindow", hann_window, 1, .attributes = "output_datatype periodic"},
-    {"HammingWindow", hamming_window, 1, .attributes = "output_datatype periodic"},
+    {"HammingWindow", hamming_window, 1, .attributes = "alpha beta output_datatype periodic"},
     {"BlackmanWindow", blackman_window, 1, .attributes = "output_datatype periodic"},
     {"DFT", dft, 3, .attributes = "axis inverse onesided"},
     {"STFT", stft, 4, .attributes = "onesided"},
