@@ -47,13 +47,19 @@ static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool
     *map_at_pointer(tracing->owner, &tracing->stand_ins, whole->storage) = fake;
 }
 
+/* A compiled function counts its own writes. */
+static int64_t first_version(const trace *tracing, const dg_tensor *real)
+{
+    return tracing->keeper ? real->storage->version : 0;
+}
+
 static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
 {
     dg_tensor *whole = whole_storage(real);
     ir_node *value = elements_of(tracing->graph, whole);
     dg_tensor *fake = tensor_new_fake(value, NULL);
     const tensor_storage *source = real->storage;
-    fake->value_version = fake->storage->version = source->version;
+    fake->value_version = fake->storage->version = first_version(tracing, real);
     fake->storage->device = tracing->keeper ? source->device : 0;
     fake->storage->frozen = source->frozen;
     fake->storage->is_read_only = source->is_read_only;
@@ -62,15 +68,19 @@ static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
     return fake;
 }
 
-void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *place, bool is_read)
+void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *shared, int64_t offset)
 {
     dg_tensor *whole = whole_storage(real);
     tensor_layout layout = tensor_contiguous_layout(&whole->shape);
-    layout.offset = place->layout.offset;
-    ir_node *value = is_read ? elements_of(tracing->graph, whole) : NULL;
-    if (value)
-        fake_storage_add(place->storage, value, &layout);
-    note_storage(tracing, whole, tensor_new_view(place, &whole->shape, &layout, value), is_read);
+    layout.offset = sym_const(offset);
+    ir_node *value = elements_of(tracing->graph, whole);
+    fake_storage_add(shared->storage, value, &layout);
+    note_storage(tracing, whole, tensor_new_view(shared, &whole->shape, &layout, value), true);
+}
+
+void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake)
+{
+    note_storage(tracing, real, fake, false);
 }
 
 dg_tensor *capture_tensor(trace *tracing, dg_tensor *real)
@@ -103,6 +113,6 @@ bool capture_is_known(const dg_tensor *real)
     if (!tracing)
         return true;
     const dg_tensor *whole = map_get_pointer(&tracing->stand_ins, real->storage);
-    bool is_written = whole && whole->storage->version != real->storage->version;
+    bool is_written = whole && whole->storage->version != first_version(tracing, real);
     return !is_written && (is_constant(real) || tracing->keeper);
 }

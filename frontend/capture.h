@@ -8,9 +8,10 @@
 /* Its elements are constants if it is frozen or the trace's own, else an input of every call. */
 dg_tensor *capture_tensor(trace *tracing, dg_tensor *real);
 
-/* Captures a real tensor's storage before the model runs, and has its stand-ins lie in the storage
- * of `place` from that tensor's offset on. With `is_read`, its elements are put there too. */
-void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *place, bool is_read);
+/* Before the model runs, these give a real tensor's storage a place: in a fake storage that others
+ * share, or as the whole of a contiguous fake tensor, whose elements then replace its own. */
+void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *shared, int64_t offset);
+void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake);
 
 /* Whether a real tensor's data is what the active trace, if any, takes its elements to be. */
 bool capture_is_known(const dg_tensor *real);

@@ -52,7 +52,7 @@ void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, b
                                 is_doubtful});
 }
 
-bool trace_settle_views(trace *ended)
+void trace_settle_views(trace *ended)
 {
     int before = ended->settled_views.count;
     for (int place = 0; place < ended->views.count; place++) {
@@ -63,5 +63,5 @@ bool trace_settle_views(trace *ended)
         if (is_written && each->is_doubtful && !is_settled(ended, place))
             VEC_PUSH(ended->owner, &ended->settled_views, place);
     }
-    return ended->settled_views.count > before;
+    ended->unsettled_views = ended->settled_views.count > before;
 }

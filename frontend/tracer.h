@@ -35,6 +35,7 @@ typedef struct trace {
 
     int_vec settled_views; /* The places in `views` whose ops must branch. */
     VEC(view_or_copy) views;
+    bool unsettled_views; /* It must be traced again, with more of them settled. */
 
     /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
     stand_in_vec captures;
@@ -78,7 +79,7 @@ bool trace_settles_next_view(void);
 void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful);
 
 /* Once the model has run: notes which views and copies a later write has told apart, and adds the
- * doubtful ones to `settled_views`. If there were any, it must be traced again with those. */
-bool trace_settle_views(trace *ended);
+ * doubtful ones to `settled_views`. */
+void trace_settle_views(trace *ended);
 
 #endif

@@ -67,13 +67,29 @@ leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs)
     return leaves;
 }
 
-const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key)
+dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key)
 {
-    const dg_tensor *input = inputs[key->input];
+    dg_tensor *input = inputs[key->input];
     if (key->part < 0)
         return input && input->part_count == 0 ? input : NULL;
     if (!input || key->part >= input->part_count ||
         strcmp(input->parts[key->part].name, key->part_name) != 0)
         return NULL;
     return input->parts[key->part].tensor;
+}
+
+dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
+                               dg_tensor *const *tensors)
+{
+    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.input_count);
+    tensor_part *parts = ARENA_ARRAY(scratch(), tensor_part, count);
+    for (int i = 0; i < count; i++) {
+        const leaf_key *key = &forms[i].key;
+        parts[i] = (tensor_part){key->part_name, tensors[i]};
+        if (key->part < 0)
+            inputs[key->input] = tensors[i];
+        else if (i + 1 == count || forms[i + 1].key.input != key->input)
+            inputs[key->input] = tensor_new_composite(&parts[i - key->part], key->part + 1);
+    }
+    return inputs;
 }

@@ -24,6 +24,10 @@ leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs);
 bool arguments_are_described(const dg_model *model);
 
 /* The tensor of a call that the key means, or NULL. */
-const dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
+dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
+
+/* The model's inputs, from a tensor for each form. In the scratch arena. */
+dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
+                               dg_tensor *const *tensors);
 
 #endif

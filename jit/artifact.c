@@ -24,6 +24,24 @@ static string_vec custom_ops_called(const rt_dispatcher *guards)
     return schemas;
 }
 
+static void expect_savable(const variant *subject)
+{
+    if (subject->captures.count > 0)
+        raise_error(DG_ERROR_ARGUMENT, "the model captures a tensor that it reads on every call, "
+                                       "which cannot be saved; dg_freeze it or make it an input");
+    const call_effects *effects = subject->effects;
+    if (!effects || !effects->is_exact)
+        return;
+    bool is_default = !effects->mode.no_grad && !effects->mode.inference;
+    for (int i = 0; i < effects->outside_count; i++)
+        is_default = is_default && effects->outside[i].state == 0;
+    if (!is_default)
+        raise_error(DG_ERROR_ARGUMENT,
+                    "variant %d depends on autograd's state, which an artifact does not know; "
+                    "compile it in the default modes, for plain inputs that do not require grad",
+                    subject->info.id);
+}
+
 dg_status dg_function_save(dg_function *function, const char *file)
 {
     CATCH(frame)
@@ -34,12 +52,8 @@ dg_status dg_function_save(dg_function *function, const char *file)
     if (function->variants.count == 0)
         raise_error(DG_ERROR_ARGUMENT,
                     "the function has no variant to save; call dg_prepare first");
-    for (int id = 0; id < function->variants.count; id++) {
-        if (function->variants.items[id]->captures.count > 0)
-            raise_error(DG_ERROR_ARGUMENT,
-                        "the model captures a tensor that it reads on every call, "
-                        "which cannot be saved; dg_freeze it or make it an input");
-    }
+    for (int id = 0; id < function->variants.count; id++)
+        expect_savable(function->variants.items[id]);
     const rt_dispatcher *guards = dispatcher_to_save(&function->variants);
     archive *io = archive_for_writing(scratch());
     dg_model_info info = function->model->info;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frontend/trace.h"
 #include "jit/compile.h"
+#include "jit/outcome.h"
 #include "jit/record.h"
 #include "jit/stale.h"
 
@@ -52,6 +53,11 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
 {
     if (wanted->kind == RT_EXTRA_SPECIALS)
         return count_specials(inputs, input_count);
+    if (wanted->kind == RT_EXTRA_AUTOGRAD)
+        return wanted->index < 0
+                   ? inputs_are_plain(inputs, input_count)
+                   : outcome_is_expected(&frame->dispatcher->routes.items[wanted->index], inputs,
+                                         input_count);
     if (wanted->kind != RT_EXTRA_IS_NUMBER)
         return rt_frame_derive(frame, wanted);
     const dg_tensor *tensor = arguments_find(inputs, &frame->dispatcher->slots.items[wanted->slot]);
@@ -115,6 +121,15 @@ static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *
     }
 }
 
+static bool has_fake(dg_tensor *const *inputs, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (dg_is_fake(inputs[i]))
+            return true;
+    }
+    return false;
+}
+
 static rt_settings settings_of(const dg_function *function)
 {
     return (rt_settings){function->device, function->options.threads, function->options.profile};
@@ -128,17 +143,17 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
         return model_fail(function ? function->model : NULL, outputs);
     EXPECT_GIVEN(function);
     model_expect_arrays(function->model, inputs, outputs);
-    if (trace_graph()) {
-        /* Inside another function's trace, this one becomes a part of it. */
+    if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
+        /* Inside another function's trace, this one becomes a part of it. So too in fake mode. */
         model_run(function->model, inputs, outputs);
         return DG_OK;
     }
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function);
+    grad_node *node = outcome_begin(route, inputs);
     rt_frame_run(&frame, route, &settings);
-    for (int i = 0; i < frame.result_count; i++)
-        outputs[i] = tensor_from_plain(&frame.results[i]);
+    outcome_finish(&frame, route, inputs, node, outputs);
     last_call = call;
     use.served = true;
     return DG_OK;
@@ -160,7 +175,9 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function);
+    grad_node *node = outcome_begin(route, inputs);
     rt_frame_run_into(&frame, route, &settings, outputs);
+    outcome_finish(&frame, route, inputs, node, NULL);
     last_call = call;
     use.served = true;
     return DG_OK;

@@ -5,8 +5,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "jit/dispatcher.h"
+#include "jit/outcome.h"
 #include "jit/proofs.h"
 #include "jit/prove.h"
+#include "jit/reverse.h"
 #include "jit/tracing.h"
 #include "runtime/miss.h"
 
@@ -39,6 +41,8 @@ static variant *compile_path(const dg_function *function, const proof *proven, i
         codegen_compile(function->session, taken->traced->trace.graph, function->options.dump_dir,
                         arena_format(scratch(), "variant%d", id));
     variant_set_code(made, taken, &code);
+    if (made->effects->is_recorded)
+        made->effects->reverse = reverse_new(function, made, &taken->traced->trace);
     dg_stage_seconds *seconds = &made->info.seconds;
     seconds->trace = proven->trace_seconds / proven->paths.count;
     seconds->prove = proven->prove_seconds / proven->paths.count;
@@ -80,7 +84,18 @@ static const char *miss_reason(const dg_function *function, dg_tensor *const *in
         const leaf *each = &leaves.items[i];
         given[i] = (rt_argument){each->key, each->name, &each->plain, each->tensor->is_number};
     }
-    return rt_explain_miss(function->dispatcher, given, leaves.count).reason;
+    rt_dispatcher candidates = *function->dispatcher;
+    candidates.routes.items = ARENA_ARRAY(scratch(), rt_route, candidates.routes.count);
+    candidates.routes.count = 0;
+    for (int i = 0; i < function->dispatcher->routes.count; i++) {
+        const rt_route *route = &function->dispatcher->routes.items[i];
+        if (outcome_is_expected(route, inputs, function->model->info.input_count))
+            candidates.routes.items[candidates.routes.count++] = *route;
+    }
+    if (candidates.routes.count == 0)
+        return "the grad or inference mode is new, or which tensors require grad or are inference "
+               "tensors";
+    return rt_explain_miss(&candidates, given, leaves.count).reason;
 }
 
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)

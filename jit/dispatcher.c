@@ -12,7 +12,7 @@
 typedef struct builder {
     arena *owner;
     rt_dispatcher *made;
-    bool copies_layouts;
+    bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources; /* By symbol id. */
     const plan *plan;       /* That of the variant in hand, like the next two. */
@@ -133,6 +133,18 @@ static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
         sym_conjuncts(scratch(), sym_map(list->items[i].condition, field_of_dim, b), checks);
 }
 
+static void check_effects(builder *b, const variant *added, sym_vec *checks)
+{
+    int route = b->made->routes.count;
+    const call_effects *effects = b->is_for_saving ? NULL : added->effects;
+    bool has_own = effects && (effects->is_exact || effects->outside_count > b->plan->form_count);
+    rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own ? route : -1};
+    check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
+    if (added->write_count > 0)
+        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_OVERLAPS, 0, route})),
+                    sym_const(1));
+}
+
 /* Adds the route's slots, and gives all that must hold for it to be chosen. */
 static sym_vec checks_of(builder *b, const variant *added)
 {
@@ -147,6 +159,7 @@ static sym_vec checks_of(builder *b, const variant *added)
                 sym_const(specials));
     for (int i = 0; i < b->plan->form_count; i++)
         check_form(b, i, &checks);
+    check_effects(b, added, &checks);
     check_guards(b, &b->plan->space->declared, &checks);
     check_guards(b, &added->guards.kept, &checks);
     return checks;
@@ -193,6 +206,10 @@ static rt_route route_to(builder *b, const variant *added)
                      .program = added->program,
                      .capture_count = added->captures.count,
                      .captures = added->captures.items,
+                     .output_count = added->info.output_count,
+                     .write_count = added->write_count,
+                     .writes = added->writes,
+                     .effects = added->effects,
                      .declared = plain_conditions(b->owner, &dims->declared),
                      .guards = plain_conditions(b->owner, &added->guards.kept)};
     for (int i = 0; i < added->parameters.count; i++)
@@ -210,7 +227,7 @@ static sym_vec add_variant(builder *b, const variant *added)
 {
     b->plan = added->plan;
     input_form *forms = ARENA_COPY(b->owner, input_form, b->plan->forms, b->plan->form_count);
-    for (int i = 0; b->copies_layouts && i < b->plan->form_count; i++)
+    for (int i = 0; b->is_for_saving && !b->plan->keeps_layouts && i < b->plan->form_count; i++)
         forms[i].layout = forms[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : forms[i].layout;
     b->forms = forms;
     b->slots = ARENA_ARRAY(b->owner, int, b->plan->form_count);
@@ -247,7 +264,7 @@ const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
 const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)
 {
     const char *needs = rt_program_plan(variants->items[0]->program)->cpu_needs;
-    return build(&(builder){.owner = scratch(), .copies_layouts = true}, variants,
+    return build(&(builder){.owner = scratch(), .is_for_saving = true}, variants,
                  *needs ? arena_strndup(scratch(), needs, strcspn(needs, " ")) : RT_ARCHITECTURE);
 }
 

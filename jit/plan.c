@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "frontend/autograd/history.h"
 
 /* One place where a dim appears. */
 typedef struct dim_use {
@@ -134,8 +135,13 @@ plan *plan_new(arena *owner, const contract *terms, const leaf_vec *leaves, cons
     bool copies = rules->copies_layouts;
     for (int i = 0; i < declared->dims.count; i++)
         copies = copies || declaration_has_bounds(&declared->dims.items[i]);
-    for (int i = 0; i < leaves->count; i++)
-        make_form(&p, terms, i, copies);
+    uint8_t *states = ARENA_ARRAY(owner, uint8_t, leaves->count);
+    for (int i = 0; i < leaves->count; i++) {
+        make_form(&p, terms, i, copies && !rules->keeps_layouts);
+        states[i] = leaves->items[i].tensor ? history_state_of(leaves->items[i].tensor) : 0;
+    }
+    p.made->states = states;
+    p.made->keeps_layouts = rules->keeps_layouts;
     for (int i = 0; i <= declared->dims.count; i++) {
         for (int k = 0; k < p.uses.count; k++) {
             if (i == declared->dims.count ||

@@ -12,11 +12,24 @@ typedef struct plan {
     int form_count;
     input_form *forms;
     VEC(dim_source) sources; /* By dim. */
+    const uint8_t *states;   /* By form: the history_state of its tensor. */
+    bool keeps_layouts;      /* The model tells layouts apart, so no input may be copied. */
 } plan;
+
+/* A member of a group of jit/joins.h. */
+typedef struct join {
+    int form;
+    dg_tensor *capture; /* In place of a form: the whole of a captured storage. */
+    int group;
+    int64_t offset; /* In elements, from the lowest member's first. */
+} join;
+
+typedef VEC(join) join_vec;
 
 typedef struct plan_rules {
     dg_policy policy;
     bool copies_layouts;
+    bool keeps_layouts; /* It wins over `copies_layouts` and over strict bounds. */
     bool skips_unknown_dims;
     const struct plan *const *earlier; /* What the auto policy has seen. */
     int earlier_count;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "guards/fixes.h"
+#include "jit/joins.h"
 #include "jit/merging.h"
 #include "jit/tracing.h"
 
@@ -11,13 +12,14 @@ typedef struct request {
     contract terms;
     leaf_vec leaves;
     plan_rules rules;
+    join_vec joins;
     int most_paths;
 } request;
 
 static survey *survey_plan(const request *r, plan *inputs, bool has_example)
 {
     tracing job = {r->function->model, inputs, &r->leaves, r->function->options.dump_dir != NULL,
-                   0};
+                   .joins = r->joins};
     survey *made = ARENA_NEW(scratch(), survey);
     *made = (survey){.space = inputs->space,
                      .trace = tracing_run,
@@ -180,6 +182,24 @@ static void expect_room(const request *r, const char *reason)
                     r->function->options.max_variants, reason);
 }
 
+static bool reads_strides(const survey *surveyed)
+{
+    bool reads = surveyed->refused && surveyed->refused->traced->trace.reads_strides;
+    for (int i = 0; i < surveyed->paths.count; i++)
+        reads = reads || surveyed->paths.items[i]->traced->trace.reads_strides;
+    return reads;
+}
+
+/* The first traces take inputs to be apart, and perhaps contiguous. Only they can show that the
+ * model would notice. */
+static bool needs_another_plan(request *r, const survey *surveyed, plan *inputs)
+{
+    r->joins = joins_find(&r->leaves, &surveyed->paths);
+    inputs->keeps_layouts = r->rules.keeps_layouts = r->joins.count > 0 || reads_strides(surveyed);
+    bool copies = inputs->form_count > 0 && inputs->forms[0].layout == LAYOUT_COPIED;
+    return r->joins.count > 0 || (inputs->keeps_layouts && copies);
+}
+
 proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const char *reason)
 {
     double start = clock_seconds();
@@ -189,6 +209,10 @@ proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, 
     if (reason)
         expect_room(&r, reason);
     const survey *surveyed = survey_plan(&r, made.plan, inputs != NULL);
+    if (needs_another_plan(&r, surveyed, made.plan)) {
+        made.plan = plan_new(owner, &r.terms, &r.leaves, &r.rules);
+        surveyed = survey_plan(&r, made.plan, inputs != NULL);
+    }
     verdict found = judge(surveyed);
     if (found.error.kind != DG_OK)
         raise_with_fix(&r, found.error, fixes_for_verdict(surveyed, &found), false);

@@ -47,7 +47,7 @@ dg_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *con
         leaf_vec leaves = arguments_flatten(function->model, inputs);
         contract terms =
             contract_with_marks(&function->terms, &leaves, function->options.ignore_marks);
-        plan_rules rules = {DG_POLICY_DYNAMIC, true, true, NULL, 0};
+        plan_rules rules = {DG_POLICY_DYNAMIC, .copies_layouts = true, .skips_unknown_dims = true};
         add_plan(&list, plan_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
     }
     for (int i = 0; !inputs && i < function->variants.count; i++)

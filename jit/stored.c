@@ -65,7 +65,8 @@ static sym stored_dim(const char *name, void *dims)
 {
     const dim *found = space_find_dim(dims, name);
     if (!found)
-        raise_at(NULL, DG_ERROR_DAMAGED, "a guard of the artifact names '%s', which is no dim", name);
+        raise_at(NULL, DG_ERROR_DAMAGED, "a guard of the artifact names '%s', which is no dim",
+                 name);
     return found->symbol;
 }
 
@@ -122,6 +123,9 @@ void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *r
     if (archive_is_reading(io)) {
         info->id = route->variant;
         subject->program = route->program;
+        subject->write_count = route->write_count;
+        subject->writes = route->writes;
+        subject->plan->keeps_layouts = true; /* Its forms copy whatever may be copied. */
         variant_describe_checks(subject);
     }
 }

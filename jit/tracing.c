@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "frontend/tensor/storage.h"
 #include "ir/build.h"
+#include "jit/joins.h"
 
 typedef struct run {
     tracing *job;
@@ -83,12 +85,9 @@ static ir_node *permuted_input(ir_graph *graph, const input_form *form, const sh
 static ir_node *strided_input(const run *r, const input_form *form, const shape *sizes,
                               tensor_layout *layout)
 {
-    sym span = sym_const(1);
-    for (int axis = 0; axis < form->rank; axis++) {
+    for (int axis = 0; axis < form->rank; axis++)
         layout->strides[axis] = size_of_dim(r, form->stride_dims[axis]);
-        span = sym_add(span, sym_mul(sym_offset(sizes->sizes[axis], -1), layout->strides[axis]));
-    }
-    span = sym_mul(span, sym_ne(shape_numel(sizes), sym_const(0)));
+    sym span = tensor_extent(sizes, layout);
     ir_node *stored = ir_input(r->result->trace.graph, form->dtype, &(shape){1, {span}});
     return ir_as_strided(stored, sizes, layout->strides, sym_const(0));
 }
@@ -113,25 +112,40 @@ static dg_tensor *fake_input(const run *r, const input_form *form)
     if (form->value_dim != NO_DIM)
         value = ir_cast(ir_sym(graph, size_of_dim(r, form->value_dim)), form->dtype);
     dg_tensor *fake = tensor_new_fake(value, &layout);
-    fake->is_number = form->is_number;
+    fake->storage->length = tensor_extent(&sizes, &layout);
+    fake->storage->is_outside = true;
     return fake;
 }
 
+/* By form. */
 static dg_tensor **fake_inputs(const run *r)
 {
     const plan *inputs = r->job->plan;
-    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, r->job->model->info.input_count);
-    tensor_part *parts = ARENA_ARRAY(scratch(), tensor_part, inputs->form_count);
+    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, inputs->form_count);
+    for (int i = 0; i < inputs->form_count; i++)
+        fakes[i] = fake_input(r, &inputs->forms[i]);
+    joins_apply(&r->job->joins, &r->result->trace, fakes);
     for (int i = 0; i < inputs->form_count; i++) {
-        const leaf_key *key = &inputs->forms[i].key;
-        parts[i].name = key->part_name;
-        parts[i].tensor = fake_input(r, &inputs->forms[i]);
-        if (key->part < 0)
-            fakes[key->input] = parts[i].tensor;
-        else if (i + 1 == inputs->form_count || inputs->forms[i + 1].key.input != key->input)
-            fakes[key->input] = tensor_new_composite(&parts[i - key->part], key->part + 1);
+        fakes[i]->is_number = inputs->forms[i].is_number;
+        fakes[i]->is_outside = true;
+        history_imitate(fakes[i], inputs->states[i]);
     }
     return fakes;
+}
+
+static void finish_graph(const run *r, dg_tensor *const *inputs, dg_tensor **outputs)
+{
+    const dg_model *model = r->job->model;
+    ir_node_vec results = {0};
+    for (int i = 0; i < model->info.output_count; i++) {
+        outputs[i] = trace_admit(outputs[i]);
+        VEC_PUSH(scratch(), &results, trace_value(outputs[i]));
+    }
+    /* A file's graph has values and no views, whatever its importer made of them. */
+    r->result->effects = effects_of_trace(r->job->plan, &r->result->trace, inputs,
+                                          (dg_tensors){model->info.output_count, outputs},
+                                          !model->from_file, &results);
+    ir_graph_finish(r->result->trace.graph, results.items, results.count);
 }
 
 static void end_scope(void *unused)
@@ -158,11 +172,13 @@ static const dg_error *run_model(run *r, arena *owner, bool bare)
     arena_defer(scratch(), end_scope, NULL);
     trace_activate(scratch(), &r->result->trace);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
-    model_invoke(model, fake_inputs(r), outputs);
-    ir_node **values = ARENA_ARRAY(scratch(), ir_node *, model->info.output_count);
-    for (int i = 0; i < model->info.output_count; i++)
-        values[i] = trace_value(outputs[i]);
-    ir_graph_finish(r->result->trace.graph, values, model->info.output_count);
+    modes_hold((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
+    dg_tensor **inputs = fake_inputs(r);
+    const plan *subject = r->job->plan;
+    model_invoke(model, arguments_assemble(model, subject->forms, subject->form_count, inputs),
+                 outputs);
+    trace_settle_views(&r->result->trace);
+    finish_graph(r, inputs, outputs);
     return NULL;
 }
 
@@ -195,12 +211,11 @@ static guard_vec import_events(space *dims, const sym_env *env)
     return imported;
 }
 
-path *tracing_run(bool bare, void *context)
+static path *trace_once(tracing *job, bool bare, int_vec settled_views)
 {
-    double start = clock_seconds();
     arena *owner = scratch();
     run *r = ARENA_NEW(owner, run);
-    *r = (run){context, ARENA_NEW(owner, traced), sym_env_new(owner)};
+    *r = (run){job, ARENA_NEW(owner, traced), sym_env_new(owner)};
     space *dims = r->job->plan->space;
     for (int id = 0; id < dims->dims.count; id++)
         own_symbol(r->env, &dims->dims.items[id]);
@@ -209,6 +224,7 @@ path *tracing_run(bool bare, void *context)
         assume_declarations(r->env, dims);
     trace *own = &r->result->trace;
     own->owner = owner;
+    own->settled_views = settled_views;
     own->graph = ir_graph_new(owner, r->env, true);
     own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
     own->ops = r->job->notes_ops ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
@@ -219,6 +235,16 @@ path *tracing_run(bool bare, void *context)
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
     found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);
-    r->job->seconds += clock_seconds() - start;
+    return found;
+}
+
+path *tracing_run(bool bare, void *context)
+{
+    tracing *job = context;
+    double start = clock_seconds();
+    path *found = trace_once(job, bare, (int_vec){0});
+    while (found->traced->trace.unsettled_views)
+        found = trace_once(job, bare, found->traced->trace.settled_views);
+    job->seconds += clock_seconds() - start;
     return found;
 }

@@ -4,10 +4,11 @@
 
 #include "frontend/tracer.h"
 #include "guards/survey.h"
-#include "jit/plan.h"
+#include "jit/effects.h"
 
 typedef struct traced {
     trace trace;
+    call_effects *effects; /* NULL unless the trace is whole. */
 } traced;
 
 typedef struct tracing {
@@ -16,6 +17,7 @@ typedef struct tracing {
     const leaf_vec *leaves; /* Where elements of integer inputs come from. May be NULL. */
     bool notes_ops;
     double seconds; /* Of all its traces. */
+    join_vec joins;
 } tracing;
 
 /* A path_tracer whose context is a `tracing`. The path is in the scratch arena, and its events are

@@ -57,12 +57,13 @@ static void describe_inputs(variant *subject)
 static void describe_outputs(variant *subject, const dg_model *model, const ir_graph *graph)
 {
     arena *owner = subject->plan->space->arena;
-    const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, graph->outputs.count);
-    for (int i = 0; i < graph->outputs.count; i++) {
+    const dg_tensor_info **list =
+        ARENA_ARRAY(owner, const dg_tensor_info *, model->info.output_count);
+    for (int i = 0; i < model->info.output_count; i++) {
         const ir_node *value = graph->outputs.items[i];
         list[i] = describe_tensor(owner, model->info.outputs[i]->name, value->dtype, &value->shape);
     }
-    subject->info.output_count = graph->outputs.count;
+    subject->info.output_count = model->info.output_count;
     subject->info.outputs = list;
 }
 
@@ -141,6 +142,9 @@ variant *variant_new(const dg_model *model, plan *inputs, const path *taken, boo
     const ir_graph *graph = taken->traced->trace.graph;
     variant *made = ARENA_NEW(dims->arena, variant);
     made->plan = inputs;
+    made->effects = taken->traced->effects;
+    made->write_count = made->effects->write_count;
+    made->writes = made->effects->writes;
     guard_vec traced_guards = guards_of_kind(&taken->events, SYM_GUARD);
     made->guards = guards_minimize(dims, &traced_guards);
     if (validates) {

@@ -7,7 +7,7 @@
 #include "codegen/codegen.h"
 #include "guards/minimize.h"
 #include "guards/survey.h"
-#include "jit/plan.h"
+#include "jit/effects.h"
 
 typedef struct variant {
     dg_variant_info info;
@@ -15,6 +15,10 @@ typedef struct variant {
     guard_set guards;
     guard_vec requirements;
     VEC(int64_t) example; /* By dim; the plan may have gained dims since. */
+
+    int write_count; /* As in its route. */
+    const rt_write *writes;
+    call_effects *effects; /* NULL in an artifact. */
 
     rt_program *program;
     int_vec parameters;              /* The dim of each of the program's symbols. */

@@ -136,6 +136,8 @@ static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_b
             frame->extras[i] = artifact->specials;
         else if (wanted->kind == RT_EXTRA_IS_NUMBER)
             frame->extras[i] = artifact->forms[wanted->slot].is_number;
+        else if (wanted->kind == RT_EXTRA_AUTOGRAD)
+            frame->extras[i] = true;
         else
             frame->extras[i] = rt_frame_derive(frame, wanted);
     }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "runtime/destination.h"
 #include "runtime/device.h"
+#include "runtime/writes.h"
 
 /* At least as many as a call has arrays. */
 #define FRAME_BLOCKS 16
@@ -25,6 +26,10 @@ void *rt_frame_borrow(rt_frame *frame, size_t bytes)
 
 int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
 {
+    if (wanted->kind == RT_EXTRA_OVERLAPS) {
+        const rt_route *route = &frame->dispatcher->routes.items[wanted->index];
+        return rt_overlaps_as_traced(route, frame->tensors, route->slots);
+    }
     return rt_tensor_integer(frame->tensors[wanted->slot], wanted->index);
 }
 
@@ -50,11 +55,11 @@ static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_c
 static void run_program(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                         dg_buffer *destinations)
 {
-    int output_count = rt_program_plan(route->program)->output_count;
+    int result_count = rt_program_plan(route->program)->output_count;
     int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
     const void **data =
         RT_FRAME_ARRAY(frame, const void *, route->form_count + route->capture_count);
-    frame->results = RT_FRAME_ARRAY(frame, rt_tensor, output_count);
+    frame->results = RT_FRAME_ARRAY(frame, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
         symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
     for (int i = 0; i < route->form_count; i++)
@@ -62,12 +67,13 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
                              route->forms[i].layout == LAYOUT_COPIED);
     for (int i = 0; i < route->capture_count; i++)
         data[route->form_count + i] = input_data(settings->device, route->captures[i], false);
+    rt_expect_writable(frame, route);
     rt_program_run(route->program,
                    &(rt_call){symbols, data, frame->results, settings->threads,
                               .profile = settings->profile, .device = settings->device,
                               .destinations = destinations,
-                              .destination_count = destinations ? output_count : 0});
-    frame->result_count = output_count;
+                              .destination_count = destinations ? route->output_count : 0});
+    frame->result_count = result_count;
 }
 
 static void download_results(rt_frame *frame)
@@ -82,6 +88,7 @@ static void download_results(rt_frame *frame)
 void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *settings)
 {
     run_program(frame, route, settings, NULL);
+    rt_write_back(frame, route);
     if (settings->device == RT_CPU)
         return;
     for (int i = 0; i < route->form_count; i++) {
@@ -94,7 +101,7 @@ void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *set
 void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                        dg_buffer *outputs)
 {
-    int count = rt_program_plan(route->program)->output_count;
+    int count = route->output_count;
     rt_destinations_expect_distinct(outputs, count);
     for (int i = 0; i < route->form_count; i++)
         rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
@@ -104,4 +111,5 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
     run_program(frame, route, settings, outputs);
     for (int i = 0; i < count; i++)
         rt_destination_fill(outputs, i, &frame->results[i]);
+    rt_write_back(frame, route);
 }

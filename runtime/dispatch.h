@@ -28,6 +28,8 @@ typedef enum rt_extra_kind {
     RT_EXTRA_SPECIALS,  /* How many numbers and parts of composites the call has. */
     RT_EXTRA_IS_NUMBER, /* Whether the slot's tensor is a number. */
     RT_EXTRA_ELEMENT,   /* The slot's integer element at the position `index`. */
+    RT_EXTRA_OVERLAPS,  /* Whether the tensors overlap as route number `index` needs. */
+    RT_EXTRA_AUTOGRAD,  /* The same for modes and histories; with -1, whether they are plain. */
 } rt_extra_kind;
 
 /* A value that guards need and no descriptor holds. */
@@ -60,6 +62,14 @@ typedef struct rt_condition {
 
 typedef VEC(rt_condition) rt_condition_vec;
 
+/* What a variant does to one of its operands; see runtime/writes.h. */
+typedef struct rt_write {
+    int64_t count;    /* Of in-place changes. */
+    int result;       /* If there are any, the one that has its new elements. */
+    int group;        /* The first operand of those that it was traced to share memory with, */
+    int64_t distance; /* and its bytes from the start of that memory. */
+} rt_write;
+
 typedef struct rt_route {
     int variant;
     int form_count;
@@ -69,6 +79,10 @@ typedef struct rt_route {
     rt_program *program;
     int capture_count;
     const rt_tensor *const *captures; /* The program's inputs after the call's. Never saved. */
+    int output_count;                 /* The program's first results. */
+    int write_count;                  /* 0, or one for each operand. */
+    const rt_write *writes;
+    const struct call_effects *effects; /* The compiler's. Never saved. */
 
     VEC(rt_dim) dims;
     rt_condition_vec declared;

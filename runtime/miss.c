@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "runtime/arithmetic.h"
+#include "runtime/writes.h"
 
 static bool layout_fits(const input_form *form, const rt_tensor *tensor)
 {
@@ -133,6 +134,16 @@ static const char *axis_mismatch(const rt_route *tried, const input_form *form, 
                         shared->source.index, size, form->name, axis);
 }
 
+static const char *reason_beyond_sizes(const rt_route *tried, const rt_argument *given)
+{
+    const rt_tensor **tensors = ARENA_ARRAY(scratch(), const rt_tensor *, tried->form_count);
+    for (int i = 0; i < tried->form_count; i++)
+        tensors[i] = given[i].tensor;
+    if (!rt_overlaps_as_traced(tried, tensors, NULL))
+        return "a tensor that is changed in place overlaps others in a new way";
+    return "the arithmetic of a guard overflows at these sizes";
+}
+
 static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
 {
     int64_t *point = ARENA_ARRAY(scratch(), int64_t, tried->dims.count);
@@ -153,7 +164,7 @@ static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
     const rt_condition *outside = first_failed(&tried->declared, point);
     const rt_condition *failed = outside ? outside : first_failed(&tried->guards, point);
     if (!failed)
-        return needing_recompile("the arithmetic of a guard overflows at these sizes");
+        return needing_recompile(reason_beyond_sizes(tried, given));
     const char *reason = arena_format(scratch(), "%s is false at %s", failed->text,
                                       values_text(tried, failed, point));
     return outside ? (rt_miss){reason, violation(tried, outside, point)}

@@ -114,11 +114,25 @@ static void pass_conditions(archive *io, rt_condition_vec *list, const rt_route 
     }
 }
 
+static void pass_writes(archive *io, rt_route *route)
+{
+    ARCHIVE_NUMBER(io, route->output_count);
+    rt_write *writes = ARCHIVE_ARRAY(io, rt_write, route->writes, route->write_count);
+    archive_expect(io, route->write_count == 0 || route->write_count == route->form_count);
+    for (int i = 0; i < route->write_count; i++) {
+        ARCHIVE_NUMBER(io, writes[i].count);
+        ARCHIVE_NUMBER(io, writes[i].result);
+        ARCHIVE_INDEX(io, writes[i].group, i + 1);
+        ARCHIVE_NUMBER(io, writes[i].distance);
+    }
+}
+
 /* All but its program. */
 static void pass_route(archive *io, rt_route *route, const rt_dispatcher *whole)
 {
     ARCHIVE_INDEX(io, route->variant, whole->routes.count);
     pass_inputs(io, route, whole);
+    pass_writes(io, route);
     rt_source *parameters = ARCHIVE_VEC(io, rt_source, route->parameters);
     for (int i = 0; i < route->parameters.count; i++) {
         ARCHIVE_NUMBER(io, parameters[i].input);
@@ -169,6 +183,11 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
         has_route[route->variant] = true;
         route->program = rt_program_read(io, &reader);
         rt_program_defer(owner, route->program);
+        int results = rt_program_plan(route->program)->output_count;
+        archive_expect(io, route->output_count == model->output_count &&
+                               route->output_count <= results);
+        for (int k = 0; k < route->write_count; k++)
+            archive_expect(io, is_below(route->writes[k].result, results));
     }
     if (strcmp(made->architecture, RT_ARCHITECTURE) == 0)
         made->select = rt_load_guards(owner, made->object);

@@ -8,16 +8,6 @@
 #include "frontend/autograd/strided.h"
 #include "frontend/tensor/modes.h"
 
-enum {
-    STATE_REQUIRES_GRAD = 1,
-    STATE_HAS_NODE = 2,
-    STATE_NOT_LEAF = 4,
-    STATE_OF_LEAF = 8,
-    STATE_INFERENCE = 16,
-    STATE_STALE = 32,
-    STATE_CREATION = 64, /* Times a dg_creation_meta. */
-};
-
 static atomic_llong next_sequence;
 
 static grad_node *retain(grad_node *node)
@@ -198,32 +188,32 @@ history_state history_state_of(const dg_tensor *tensor)
 {
     const tensor_history *own = &tensor->history;
     if (tensor->storage->is_inference)
-        return STATE_INFERENCE | (own->requires_grad ? STATE_REQUIRES_GRAD : 0);
-    int state = STATE_CREATION * (int)own->creation;
+        return HISTORY_INFERENCE | (own->requires_grad ? HISTORY_REQUIRES_GRAD : 0);
+    int state = HISTORY_CREATION * (int)own->creation;
     if (!history_is_tracked(tensor))
         return (history_state)state;
     bool is_renewed = is_due_for_renewal(tensor);
     const tensor_history *root = own->base ? &own->base->history : own;
-    state |= STATE_REQUIRES_GRAD;
-    state |= own->edge.node || is_renewed ? STATE_HAS_NODE : 0;
-    state |= history_is_leaf(tensor) ? 0 : STATE_NOT_LEAF;
-    state |= root->is_of_leaf ? STATE_OF_LEAF : 0;
-    state |= is_stale(tensor) && !is_renewed ? STATE_STALE : 0;
+    state |= HISTORY_REQUIRES_GRAD;
+    state |= own->edge.node || is_renewed ? HISTORY_HAS_NODE : 0;
+    state |= history_is_leaf(tensor) ? 0 : HISTORY_NOT_LEAF;
+    state |= root->is_of_leaf ? HISTORY_OF_LEAF : 0;
+    state |= is_stale(tensor) && !is_renewed ? HISTORY_STALE : 0;
     return (history_state)state;
 }
 
 void history_imitate(dg_tensor *fake, history_state state)
 {
     tensor_history *own = &fake->history;
-    fake->storage->is_inference = state & STATE_INFERENCE;
-    if (state & STATE_HAS_NODE) {
+    fake->storage->is_inference = state & HISTORY_INFERENCE;
+    if (state & HISTORY_HAS_NODE) {
         grad_node *node = node_with_edges("an op outside the trace", NULL, 0, 1);
-        node->is_leaf = !(state & STATE_NOT_LEAF);
+        node->is_leaf = !(state & HISTORY_NOT_LEAF);
         node->is_outside = true;
         history_set(fake, node, 0);
     }
-    own->requires_grad = state & STATE_REQUIRES_GRAD;
-    own->is_of_leaf = state & STATE_OF_LEAF;
-    own->creation = (dg_creation_meta)(state / STATE_CREATION);
-    own->version = fake->storage->version - ((state & STATE_STALE) != 0);
+    own->requires_grad = state & HISTORY_REQUIRES_GRAD;
+    own->is_of_leaf = state & HISTORY_OF_LEAF;
+    own->creation = history_creation(state);
+    own->version = fake->storage->version - ((state & HISTORY_STALE) != 0);
 }

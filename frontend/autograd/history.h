@@ -72,6 +72,22 @@ void history_note_write(dg_tensor *target, grad_edge value, const char *name);
 
 /* All that ops can observe of a tensor's history, for guards. */
 typedef uint8_t history_state;
+
+enum {
+    HISTORY_REQUIRES_GRAD = 1,
+    HISTORY_HAS_NODE = 2,
+    HISTORY_NOT_LEAF = 4,
+    HISTORY_OF_LEAF = 8,
+    HISTORY_INFERENCE = 16,
+    HISTORY_STALE = 32,
+    HISTORY_CREATION = 64, /* Times a dg_creation_meta. */
+};
+
+static inline dg_creation_meta history_creation(history_state state)
+{
+    return (dg_creation_meta)(state / HISTORY_CREATION);
+}
+
 history_state history_state_of(const dg_tensor *tensor);
 
 /* Gives a new fake tensor that state. */

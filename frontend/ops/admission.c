@@ -67,11 +67,15 @@ static void expect_distinct_places(const op_call *call, const dg_tensor *target)
         repeats = sym_or(repeats, sym_and(sym_eq(target->layout.strides[axis], sym_const(0)),
                                           sym_gt(target->shape.sizes[axis], sym_const(1))));
     repeats = sym_and(repeats, sym_gt(shape_numel(&target->shape), sym_const(0)));
-    if (sym_branch(repeats, "a tensor that is changed in place must not repeat its elements"))
-        raise_error(DG_ERROR_OVERLAP,
-                    "%s changes a tensor whose elements share memory, as after dg_expand; change "
-                    "a clone of it",
-                    call->op->name);
+    if (sym_is(repeats, 0))
+        return;
+    const char *why = arena_format(scratch(),
+                                   "%s must not change a tensor whose elements share memory, as "
+                                   "after dg_expand; change a clone of it",
+                                   call->op->name);
+    if (sym_prove(repeats))
+        raise_error(DG_ERROR_OVERLAP, "%s", why);
+    sym_require(sym_not(repeats), "%s", why);
 }
 
 void expect_writable(const op_call *call, dg_tensor *target)

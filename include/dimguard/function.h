@@ -61,9 +61,10 @@ DG_API dg_status dg_compile(dg_model *model, const dg_options *options, dg_funct
 
 DG_API void dg_function_free(dg_function *function);
 
-/* Runs the variant whose guards accept the inputs, compiling it first if there is none. The outputs
- * are contiguous and belong to the innermost scope. Many threads may call at once, and a failure
- * leaves the function usable. */
+/* Runs the variant whose guards accept the inputs, compiling it first if there is none. It changes
+ * tensors in place, aliases them and is recorded for autograd as the model would be. Outputs belong
+ * to the innermost scope, and are contiguous unless they are views. Many threads may call at once,
+ * and a failure leaves the function usable. */
 DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a

@@ -1,0 +1,22 @@
+/* A call's effects on the caller's tensors, as jit/effects.h describes them. */
+#ifndef DIMGUARD_JIT_OUTCOME_H
+#define DIMGUARD_JIT_OUTCOME_H
+
+#include "jit/effects.h"
+#include "runtime/call.h"
+
+/* Whether the inputs give autograd nothing to record or refuse. Any may be missing or poison. */
+bool inputs_are_plain(dg_tensor *const *inputs, int count);
+
+/* Whether the modes and the tensors' states are those that the route was traced for. */
+bool outcome_is_expected(const rt_route *route, dg_tensor *const *inputs, int count);
+
+/* Before the program runs: raises if a tensor cannot take its effects, and gives the node that
+ * records the call, or NULL. */
+grad_node *outcome_begin(const rt_route *route, dg_tensor *const *inputs);
+
+/* After it: moves versions and histories, and makes the outputs unless that is NULL. */
+void outcome_finish(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,
+                    grad_node *node, dg_tensor **outputs);
+
+#endif

@@ -1,0 +1,19 @@
+/* Gradients through a compiled call. A second compiled function runs the model again on what the
+ * call was given, and differentiates it, so the call itself saves only its inputs. */
+#ifndef DIMGUARD_JIT_REVERSE_H
+#define DIMGUARD_JIT_REVERSE_H
+
+#include "jit/function.h"
+
+/* For a variant whose effects are recorded. Its arena holds the reference, and the nodes that use
+ * the result hold others. Nothing is traced until a gradient is asked for. */
+rt_buffer *reverse_new(const dg_function *forward, const variant *subject, const trace *ended);
+
+/* The node of a call that is about to run, with an edge for each outside tensor. Its results are
+ * the outputs, and then the inputs' tensors as the call leaves them. */
+grad_node *reverse_record(rt_buffer *keeper, dg_tensor *const *outside);
+
+/* Once it has run. */
+void reverse_note_results(grad_node *node, const rt_tensor *outputs);
+
+#endif

@@ -1,0 +1,64 @@
+#include "runtime/writes.h"
+
+#include "base/error.h"
+#include "runtime/device.h"
+
+static const rt_tensor *operand_in(const rt_route *route, const rt_tensor *const *tensors,
+                                   const int *slots, int index)
+{
+    if (index >= route->form_count)
+        return route->captures[index - route->form_count];
+    return tensors[slots ? slots[index] : index];
+}
+
+static bool lie_as_traced(const rt_write *a, const rt_tensor *first, const rt_write *b,
+                          const rt_tensor *second)
+{
+    if (a->group != b->group)
+        return (a->count == 0 && b->count == 0) || !rt_tensors_overlap(first, second);
+    return first->device == second->device && (uintptr_t)first->data - (uintptr_t)a->distance ==
+                                                  (uintptr_t)second->data - (uintptr_t)b->distance;
+}
+
+bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensors, const int *slots)
+{
+    /* Captures never move, so only pairs with an input can differ from call to call. */
+    for (int i = 0; i < route->form_count; i++) {
+        const rt_tensor *input = operand_in(route, tensors, slots, i);
+        for (int k = i + 1; k < route->write_count; k++) {
+            if (!lie_as_traced(&route->writes[i], input, &route->writes[k],
+                               operand_in(route, tensors, slots, k)))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool repeats_elements(const rt_tensor *tensor)
+{
+    bool repeats = false;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        repeats = repeats || (tensor->sizes[axis] > 1 && tensor->strides[axis] == 0);
+    return repeats && rt_tensor_numel(tensor) > 0;
+}
+
+void rt_expect_writable(const rt_frame *frame, const rt_route *route)
+{
+    for (int i = 0; route->write_count > 0 && i < route->form_count; i++) {
+        const input_form *form = &route->forms[i];
+        /* The trace has judged the layouts that it knew. */
+        if (route->writes[i].count > 0 && form->layout == LAYOUT_COPIED &&
+            repeats_elements(rt_operand(frame, route, i)))
+            raise_at(form->name, DG_ERROR_OVERLAP,
+                     "the model changes the input '%s', whose elements share memory; pass a clone",
+                     form->name);
+    }
+}
+
+void rt_write_back(const rt_frame *frame, const rt_route *route)
+{
+    for (int i = 0; i < route->write_count; i++) {
+        if (route->writes[i].count > 0)
+            rt_device_copy(rt_operand(frame, route, i), &frame->results[route->writes[i].result]);
+    }
+}
