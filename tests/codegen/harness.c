@@ -3,9 +3,11 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -14,6 +16,8 @@
 #include "ir/interpret.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"
+#include "tests/emulated/exchange.h"
+#include "tests/support/files.h"
 
 void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
@@ -50,11 +54,21 @@ void fill_extremes(rng *random, int input, dg_dtype dtype, int64_t place, void *
     }
 }
 
+static const char *emulated_target(void)
+{
+    return getenv("DIMGUARD_TEST_TARGET");
+}
+
+codegen_session *trial_session(const char *target)
+{
+    return codegen_session_new(
+        scratch(), (codegen_options){.target = target ? target : emulated_target(), .threads = 2});
+}
+
 trial *trial_new(codegen_session *session)
 {
     trial *test = ARENA_NEW(scratch(), trial);
-    test->session =
-        session ? session : codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    test->session = session ? session : trial_session(NULL);
     test->env = sym_env_new(scratch());
     test->graph = ir_graph_new(scratch(), test->env, false);
     test->fill = fill_small;
@@ -190,18 +204,55 @@ static rt_buffer *allocate_on_gpu(size_t bytes)
     return cuda_allocate_exactly(RT_FIRST_GPU, bytes);
 }
 
-/* The emulator and compute-sanitizer fence every allocation of the driver's. */
-static void move_to_gpu(const trial *test, rt_call *call)
+static file_bytes *input_bytes(const trial *test, const rt_call *call)
 {
     const ir_graph *graph = test->graph;
     int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(test->env));
     for (int i = 0; call->symbols && i < graph->parameters.count; i++)
         symbols[graph->parameters.items[i]->id] = call->symbols[i];
-    const void **inputs = ARENA_ARRAY(scratch(), const void *, graph->inputs.count);
+    file_bytes *inputs = ARENA_ARRAY(scratch(), file_bytes, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++) {
         const ir_node *node = graph->inputs.items[i];
         rt_tensor like = allocate_tensor(node->dtype, &node->shape, symbols);
-        rt_buffer *copy = rt_buffer_defer(scratch(), allocate_on_gpu(bytes_of(&like)));
+        inputs[i] = (file_bytes){call->inputs[i], bytes_of(&like)};
+    }
+    return inputs;
+}
+
+static bool is_emulated(const trial *test)
+{
+    return emulated_target() && !test->session->target.runs_here;
+}
+
+static void run_emulated(const trial *test, const rt_call *call)
+{
+    const char *folder = temporary_folder();
+    char *request = arena_format(scratch(), "%s/request", folder);
+    char *reply = arena_format(scratch(), "%s/reply", folder);
+    archive *io = archive_for_writing(scratch());
+    rt_program_write(io, test->compiled.program);
+    exchange_call(io, &(exchanged_call){call->symbols, test->graph->parameters.count,
+                                        input_bytes(test, call), test->graph->inputs.count});
+    archive_save(io, request);
+
+    char *words[] = {"sh",    "-c",  "exec ${DIMGUARD_TEST_RUNNER:?} \"$0\" \"$1\"",
+                     request, reply, NULL};
+    pid_t child = 0;
+    int status = 0;
+    assert_int_equal(posix_spawnp(&child, words[0], NULL, NULL, words, environ), 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    exchange_outputs(archive_for_reading(scratch(), file_map(scratch(), reply), reply),
+                     call->outputs, test->outputs.count);
+}
+
+/* The emulator and compute-sanitizer fence every allocation of the driver's. */
+static void move_to_gpu(const trial *test, rt_call *call)
+{
+    const file_bytes *given = input_bytes(test, call);
+    const void **inputs = ARENA_ARRAY(scratch(), const void *, test->graph->inputs.count);
+    for (int i = 0; i < test->graph->inputs.count; i++) {
+        rt_buffer *copy = rt_buffer_defer(scratch(), allocate_on_gpu(given[i].size));
         cuda_upload(call->device, copy->data, call->inputs[i], copy->bytes);
         inputs[i] = copy->data;
     }
@@ -215,6 +266,10 @@ static rt_tensor *run_call(const trial *test, rt_call call)
     if (call.device != RT_CPU)
         move_to_gpu(test, &call);
     call.outputs = ARENA_ARRAY(scratch(), rt_tensor, test->outputs.count);
+    if (is_emulated(test)) {
+        run_emulated(test, &call);
+        return call.outputs;
+    }
     rt_program_run(test->compiled.program, &call);
     keep_outputs(test, call.outputs);
     for (int i = 0; i < test->outputs.count; i++)
@@ -299,14 +354,14 @@ void trial_check(trial *test, const int64_t *sizes)
     const rt_call fenced[] = {{.symbols = sizes, .threads = 1, .allocate = allocate_at_start},
                               {.symbols = sizes, .threads = 3, .allocate = allocate_at_end}};
     text_add(&run, " between fences");
-    for (int i = 0; i < COUNT_OF(fenced); i++)
+    for (int i = 0; i < COUNT_OF(fenced) && !is_emulated(test); i++)
         compare(test, text_string(&run), run_on_copies(test, fenced[i], inputs), first, 0);
 }
 
 /* Another target's vectors and tiles, in this machine's instructions. */
 static codegen_session *scheduled_for(const char *name)
 {
-    codegen_session *session = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    codegen_session *session = trial_session(NULL);
     cpu_target other = cpu_target_find(scratch(), name);
     session->target.vector_bytes = other.vector_bytes;
     session->target.vector_registers = other.vector_registers;
@@ -321,13 +376,12 @@ void trial_each_seed(int usual_count, void (*check)(codegen_session *session, in
     char *colon = NULL;
     int first = range ? (int)strtol(range, &colon, 10) : 0;
     int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + usual_count;
-    codegen_session *host = codegen_session_new(scratch(), (codegen_options){.threads = 2});
+    codegen_session *host = trial_session(NULL);
     codegen_session *sessions[] = {
         host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
 #if defined(__x86_64__)
-    sessions[COUNT_OF(sessions) - 1] =
-        codegen_session_new(scratch(), (codegen_options){.target = "x86-64", .threads = 2});
+    sessions[COUNT_OF(sessions) - 1] = trial_session("x86-64");
 #endif
     for (int seed = first; seed < end; seed++)
-        check(sessions[seed % COUNT_OF(sessions)], seed);
+        check(emulated_target() ? host : sessions[seed % COUNT_OF(sessions)], seed);
 }

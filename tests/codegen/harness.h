@@ -28,6 +28,10 @@ typedef struct trial {
     const char *label;
 } trial;
 
+/* For the target; if that is NULL, for DIMGUARD_TEST_TARGET or else the host. What this machine
+ * cannot run, the command in DIMGUARD_TEST_RUNNER does: see tests/emulated/exchange.h. */
+codegen_session *trial_session(const char *target);
+
 /* With a session of its own, unless one is given. */
 trial *trial_new(codegen_session *session);
 
