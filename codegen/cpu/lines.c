@@ -5,17 +5,27 @@
 #define TASK_ELEMENTS 4096
 #define TASK_COLUMNS 64
 
+/* Finding the first few is worth its two passes if the line is this many times as long. */
+#define LEAST_SELECTIVITY 8
+
 static void open_column_loop(schedule *plan, line *along)
 {
     position_unflatten(&along->place, along->domain, along->axis + 1, along->domain->rank,
                        tile_loop(plan, "column", plan->columns));
 }
 
+static void scan_columns(void *context, sym column)
+{
+    line *along = context;
+    position_unflatten(&along->place, along->domain, along->axis + 1, along->domain->rank, column);
+    line_scan(along);
+}
+
+/* Lines that lie side by side go in the lanes of a vector. */
 static void emit_scan(schedule *plan, line *along)
 {
-    open_column_loop(plan, along);
-    line_scan(along);
-    loop_end(along->lower->fn);
+    int lanes = cpu_lanes_for(plan->target, plan->columns.extent);
+    tile_wide_loop(plan, plan->columns, lanes, lanes > 1 ? 2 * lanes : 1, scan_columns, along);
 }
 
 static void emit_scatter(schedule *plan, line *along)
@@ -64,6 +74,62 @@ static void merge_pairs(const sorter *sort, loop_value *round)
     loop_end(fn);
 }
 
+/* Of the two keys, the one that comes first, or else the one that comes last. */
+static void keep_key(const sorter *sort, loop_value *variable, loop_value *key, bool first)
+{
+    loop_value *kept = loop_get(sort->fn, variable);
+    loop_value *replaces =
+        first ? sorter_key_precedes(sort, key, kept) : sorter_key_precedes(sort, kept, key);
+    loop_if(sort->fn, replaces);
+    loop_set(sort->fn, variable, key);
+    loop_end(sort->fn);
+}
+
+/* A key that at least `count` keys do not come after: the last of the firsts of as many groups. */
+static loop_value *find_threshold(const sorter *sort, loop_value *count)
+{
+    loop_function *fn = sort->fn;
+    loop_value *zero = loop_index(fn, 0);
+    loop_value *members =
+        loop_binary(fn, LOOP_DIV, sort->length, loop_max(fn, count, loop_index(fn, 1)));
+    loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
+    loop_value *group = loop_for(fn, LOOP_SERIAL, zero, count, 1);
+    loop_value *first = loop_variable(fn, line_read(fn, sort->keys, sort->dtype, group));
+    loop_value *member = loop_for(fn, LOOP_SERIAL, zero, members, 1);
+    keep_key(sort, first,
+             line_read(fn, sort->keys, sort->dtype, loop_fma(fn, member, count, group)), true);
+    loop_end(fn);
+    loop_if(fn, loop_binary(fn, LOOP_EQ, group, zero));
+    loop_set(fn, threshold, loop_get(fn, first));
+    loop_end(fn);
+    keep_key(sort, threshold, loop_get(fn, first), false);
+    loop_end(fn);
+    return loop_get(fn, threshold);
+}
+
+/* Leaves out of the sort what cannot be among the first that are wanted. */
+static void drop_unwanted(sorter *sort, const line *along)
+{
+    loop_function *fn = sort->fn;
+    sym wanted = along->node->wanted;
+    sym is_worthwhile = sym_le(sym_scale(wanted, LEAST_SELECTIVITY), along->length);
+    if (sym_same(wanted, along->length) || sym_is(is_worthwhile, 0))
+        return;
+    loop_value *kept = loop_variable(fn, sort->length);
+    loop_if(fn, lower_condition(along->lower, is_worthwhile));
+    loop_value *threshold = find_threshold(sort, lower_scalar(along->lower, wanted));
+    loop_set(fn, kept, loop_index(fn, 0));
+    loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort->length, 1);
+    loop_value *key = line_read(fn, sort->keys, sort->dtype, index);
+    loop_if(fn, loop_with_int(fn, LOOP_EQ, sorter_key_precedes(sort, threshold, key), 0));
+    line_write(fn, sort->orders, loop_get(fn, kept), index);
+    loop_set(fn, kept, loop_with_int(fn, LOOP_ADD, loop_get(fn, kept), 1));
+    loop_end(fn);
+    loop_end(fn);
+    loop_end(fn);
+    sort->length = loop_get(fn, kept);
+}
+
 static void emit_sort(schedule *plan, line *along)
 {
     lowering *lower = along->lower;
@@ -75,11 +141,13 @@ static void emit_sort(schedule *plan, line *along)
     sorter_take_key(&sort, along, index);
     lower_loop_end(lower, along->length);
 
+    drop_unwanted(&sort, along);
     loop_value *sorted = sorter_merge_all(&sort, along, merge_pairs);
 
-    index = lower_scalar(lower, line_loop(along));
+    index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1);
+    along->place.at[along->axis] = lower_bind(lower, "along", index, along->length);
     line_store(along, line_read(fn, sorted, DG_INT64, index));
-    lower_loop_end(lower, along->length);
+    loop_end(fn);
     loop_end(fn);
 }
 

@@ -1,7 +1,9 @@
 /* Brings a matmul's operands into the form that the microkernel reads, and calls it. */
+#include "codegen/cpu/matmul.h"
+
 #include "base/error.h"
-#include "codegen/cpu/microkernel.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/cpu/turn.h"
 #include "runtime/abi.h"
 
 #define FEWEST_BLOCK_TILES 8
@@ -16,21 +18,9 @@
 #define FEW_ROWS_PANELS 8
 #define FEW_ROWS_DEPTH 32
 
-typedef struct matmul {
-    schedule *plan;
-    const fused_node *product;
-    register_tile tile;
-    int rank;
-    sym depth;
-    span columns;
-    sym width; /* Of the tile, in whole panels. */
-    loop_value *given[MICROKERNEL_PARAMETER_COUNT];
-
-    /* Of the operand being packed. */
-    loop_value *packed;
-    position place;
-    span depths;
-} matmul;
+/* With fewer still, it is not packed at all. */
+#define MOST_UNPACKED_ROWS 3
+#define UNPACKED_PANELS 16
 
 static sym depth_of(const fused_node *product)
 {
@@ -71,10 +61,13 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
         return tiles;
     sym is_wide =
         has_plain_rows(product->operands[1]) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
-    sym panels =
-        count_fitting(target, product, tile.columns, FEWEST_BLOCK_PANELS, MOST_BLOCK_PANELS);
-    tiles.column_block =
-        sym_scale(sym_max(panels, sym_scale(is_wide, FEW_ROWS_PANELS)), tile.columns);
+    sym panels = sym_scale(count_fitting(target, product, 2 * tile.columns, FEWEST_BLOCK_PANELS / 2,
+                                         MOST_BLOCK_PANELS / 2),
+                           2);
+    sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MOST_UNPACKED_ROWS)));
+    panels = sym_max(panels, sym_max(sym_scale(is_wide, FEW_ROWS_PANELS),
+                                     sym_scale(is_widest, UNPACKED_PANELS)));
+    tiles.column_block = sym_scale(panels, tile.columns);
     tiles.depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
     tiles.rows_first = true;
     return tiles;
@@ -95,24 +88,27 @@ static void open_unless_packed(schedule *plan, span rows, span columns)
     loop_store(fn, note, key, NULL);
 }
 
+/* Where a column of the tile starts in its panel. */
+static loop_value *packed_column(const matmul *mm, loop_value *column)
+{
+    loop_function *fn = mm->plan->lower.fn;
+    loop_value *in_panel = loop_with_int(fn, LOOP_AND, column, mm->tile.columns - 1);
+    loop_value *start = loop_fma(fn, loop_binary(fn, LOOP_SUB, column, in_panel),
+                                 mm->given[MICROKERNEL_DEPTH], in_panel);
+    return loop_address(fn, mm->packed, mm->product->dtype, start);
+}
+
 static void pack_right_vector(void *context, sym column)
 {
     matmul *mm = context;
     lowering *lower = &mm->plan->lower;
-    loop_function *fn = lower->fn;
-    dg_dtype dtype = mm->product->dtype;
     position place = mm->place;
     place.at[mm->rank - 1] = column;
     loop_value *value = lower_element(lower, mm->product->operands[1], &place);
-
-    /* A vector may be narrower than a panel. */
-    loop_value *across = lower_scalar(lower, lower->local_column);
-    loop_value *in_panel = loop_with_int(fn, LOOP_AND, across, mm->tile.columns - 1);
-    loop_value *start = loop_fma(fn, loop_binary(fn, LOOP_SUB, across, in_panel),
-                                 mm->given[MICROKERNEL_DEPTH], in_panel);
+    loop_value *start = packed_column(mm, lower_scalar(lower, lower->local_column));
     sym down = sym_scale(sym_sub(place.at[mm->rank - 2], mm->depths.first), mm->tile.columns);
-    loop_store(fn, lower_address(lower, loop_address(fn, mm->packed, dtype, start), dtype, down),
-               loop_splat(fn, value, lower->lanes), NULL);
+    loop_store(lower->fn, lower_address(lower, start, mm->product->dtype, down),
+               loop_splat(lower->fn, value, lower->lanes), NULL);
 }
 
 static void pack_right_columns(void *context, sym column)
@@ -140,28 +136,55 @@ static void clear_last_panel(const matmul *mm)
     loop_end(fn);
 }
 
+/* What a strip writes beyond its panel's depth is overwritten by those of the next panels. */
+static void pack_right_turned(const matmul *mm, sym most_depth)
+{
+    loop_function *fn = mm->plan->lower.fn;
+    turned_block block = {mm->plan,
+                          mm->product->operands[1],
+                          mm->place,
+                          mm->rank - 2,
+                          mm->rank - 1,
+                          mm->depths,
+                          most_depth,
+                          mm->columns,
+                          .lanes = mm->tile.lanes};
+    loop_value *width =
+        loop_with_int(fn, LOOP_MUL, mm->given[MICROKERNEL_PANELS], mm->tile.columns);
+    loop_value *column = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), width, block.lanes);
+    turn_strip(&block, column, packed_column(mm, column), loop_index(fn, mm->tile.columns));
+    loop_end(fn);
+}
+
 /* Plain rows are read along their length. Otherwise a column is found once for its whole depth. */
-static void pack_right(matmul *mm, sym most_depth)
+static void pack_right_in_order(matmul *mm)
 {
     schedule *plan = mm->plan;
-    loop_function *fn = plan->lower.fn;
-    const fused_node *product = mm->product;
-    mm->packed = lower_scratch(&plan->lower, product->dtype, sym_mul(mm->width, most_depth));
-    mm->given[MICROKERNEL_RIGHT] = mm->packed;
-    mm->place = (position){0};
-    if (!product->shares_right)
-        position_unflatten(&mm->place, &product->shape, 0, mm->rank - 2, plan->batch);
-    open_unless_packed(plan, mm->depths, mm->columns);
-    loop_if(fn, loop_with_int(fn, LOOP_NE, mm->given[MICROKERNEL_DEPTH], 0));
     if (sym_known_divisor(mm->columns.extent) % mm->tile.columns != 0)
         clear_last_panel(mm);
-    if (has_plain_rows(product->operands[1])) {
+    if (has_plain_rows(mm->product->operands[1])) {
         mm->place.at[mm->rank - 2] = tile_loop(plan, "depth", mm->depths);
         tile_vector_loop(plan, mm->columns, mm->tile.lanes, pack_right_vector, mm);
-        loop_end(fn);
+        loop_end(plan->lower.fn);
     } else {
         tile_vector_loop(plan, mm->columns, mm->tile.lanes, pack_right_columns, mm);
     }
+}
+
+static void pack_right(matmul *mm, sym most_depth)
+{
+    lowering *lower = &mm->plan->lower;
+    loop_function *fn = lower->fn;
+    sym overrun = sym_const((int64_t)mm->tile.lanes * mm->tile.columns);
+    mm->packed =
+        lower_scratch(lower, mm->product->dtype, sym_add(sym_mul(mm->width, most_depth), overrun));
+    mm->given[MICROKERNEL_RIGHT] = mm->packed;
+    open_unless_packed(mm->plan, mm->depths, mm->columns);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, mm->given[MICROKERNEL_DEPTH], 0));
+    if (mm->right_axis == mm->rank - 2)
+        pack_right_turned(mm, most_depth);
+    else
+        pack_right_in_order(mm);
     loop_end(fn);
     loop_end(fn);
 }
@@ -176,20 +199,45 @@ static void pack_left_vector(void *context, sym k)
                 lower_element(lower, mm->product->operands[0], &place));
 }
 
-static void pack_left(matmul *mm)
+static void pack_left_in_order(matmul *mm)
 {
     schedule *plan = mm->plan;
     lowering *lower = &plan->lower;
     mm->packed = lower_scratch(lower, mm->product->dtype, sym_mul(tile_most_rows(plan), mm->depth));
-    mm->given[MICROKERNEL_LEFT] = mm->packed;
-    mm->given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, mm->depth);
-    span depths = tile_whole(plan, mm->depth);
-    open_unless_packed(plan, plan->rows, depths);
     position_unflatten(&mm->place, &mm->product->shape, 0, mm->rank - 1, tile_row_loop(plan));
     int lanes = sym_is(mm->depth, 1) ? 1 : cpu_lanes(plan->target);
-    tile_vector_loop(plan, depths, lanes, pack_left_vector, mm);
+    tile_vector_loop(plan, mm->depths, lanes, pack_left_vector, mm);
     loop_end(lower->fn);
+}
+
+static void pack_left(matmul *mm)
+{
+    schedule *plan = mm->plan;
+    lowering *lower = &plan->lower;
+    const fused_node *left = mm->product->operands[0];
+    sym stride = mm->depth;
+    mm->depths = tile_whole(plan, mm->depth);
+    open_unless_packed(plan, plan->rows, mm->depths);
+    if (sym_same(plan->tiles.rows, left->shape.sizes[mm->rank - 2]) &&
+        fused_unit_axis(lower->env, left) == mm->rank - 2) {
+        position_unflatten(&mm->place, &left->shape, 0, mm->rank - 2, plan->batch);
+        turned_block block = {plan,
+                              left,
+                              mm->place,
+                              mm->rank - 2,
+                              mm->rank - 1,
+                              plan->rows,
+                              tile_most_rows(plan),
+                              mm->depths,
+                              .lanes = mm->tile.lanes};
+        stride = sym_offset(lower_round_up(stride, block.lanes), block.lanes);
+        mm->packed = turn_block(&block, stride);
+    } else {
+        pack_left_in_order(mm);
+    }
     loop_end(lower->fn);
+    mm->given[MICROKERNEL_LEFT] = mm->packed;
+    mm->given[MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, stride);
 }
 
 /* The left operand is read where it lies if its rows are contiguous and evenly spaced. */
@@ -202,10 +250,7 @@ static bool find_left_rows(matmul *mm)
     position_unflatten(&place, &mm->product->shape, 0, mm->rank - 1,
                        sym_add(sym_mul(plan->batch, plan->tiles.rows), row));
     sym k = place.at[mm->rank - 1] = position_new_index(lower->env, "depth", mm->depth);
-    const fused_node *node = mm->product->operands[0];
-    for (; node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
-         node = node->operands[0])
-        place = position_in_source(node, &place);
+    const fused_node *node = position_follow(mm->product->operands[0], &place);
     if (!node->is_live || node->storage == STORAGE_NONE)
         return false;
 
@@ -237,13 +282,43 @@ static void multiply_in_blocks(matmul *mm, sym block)
     loop_value *count = lower_scalar(lower, sym_max(sym_ceil_div(mm->depth, block), sym_const(1)));
     loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1);
     mm->depths = tile_block(lower, "first_depth", index, block, mm->depth);
-    mm->given[MICROKERNEL_DEPTH] = loop_binary(fn, LOOP_SUB, mm->depths.end, mm->depths.begin);
+    mm->given[MICROKERNEL_DEPTH] = tile_length(fn, mm->depths);
     mm->given[MICROKERNEL_CONTINUES] = index;
     mm->given[MICROKERNEL_LEFT] =
         loop_address(fn, mm->given[MICROKERNEL_LEFT], mm->product->dtype, mm->depths.begin);
     pack_right(mm, sym_min(block, mm->depth));
     multiply(mm);
     loop_end(fn);
+}
+
+static void multiply_packed(matmul *mm)
+{
+    lowering *lower = &mm->plan->lower;
+    const fused_node *product = mm->product;
+    sym block = mm->plan->tiles.depth_block;
+    if (!sym_is(block, 0) && sym_range_of(sym_sub(block, mm->depth)).min < 0) {
+        multiply_in_blocks(mm, block);
+        return;
+    }
+    mm->depths = tile_whole(mm->plan, mm->depth);
+    mm->given[MICROKERNEL_DEPTH] = mm->depths.end;
+    mm->given[MICROKERNEL_CONTINUES] = loop_index(lower->fn, 0);
+    if (product->weights)
+        mm->given[MICROKERNEL_RIGHT] =
+            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, product), product->dtype,
+                          sym_mul(mm->columns.first, mm->depth));
+    else
+        pack_right(mm, mm->depth);
+    multiply(mm);
+}
+
+static void multiply_if(matmul *mm, sym condition, void (*emit)(matmul *mm))
+{
+    if (sym_is(condition, 0))
+        return;
+    loop_if(mm->plan->lower.fn, lower_condition(&mm->plan->lower, condition));
+    emit(mm);
+    loop_end(mm->plan->lower.fn);
 }
 
 void matmul_emit(schedule *plan, const fused_node *product)
@@ -257,30 +332,25 @@ void matmul_emit(schedule *plan, const fused_node *product)
     mm.width = lower_round_up(mm.columns.extent, mm.tile.columns);
     if (plan->tiles.splits_columns)
         mm.width = sym_min(mm.width, plan->tiles.column_block);
-    loop_value *count = loop_binary(fn, LOOP_SUB, mm.columns.end, mm.columns.begin);
+    loop_value *count = tile_length(fn, mm.columns);
     mm.given[MICROKERNEL_PANELS] = loop_with_int(
         fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, count, mm.tile.columns - 1), mm.tile.columns);
     mm.given[MICROKERNEL_PRODUCT] =
         lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), mm.width);
     mm.given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, mm.width);
-    mm.given[MICROKERNEL_ROWS] = loop_binary(fn, LOOP_SUB, plan->rows.end, plan->rows.begin);
+    mm.given[MICROKERNEL_ROWS] = tile_length(fn, plan->rows);
     mm.given[MICROKERNEL_PREFETCHES] = loop_index(fn, product->weights != NULL);
     if (!find_left_rows(&mm))
         pack_left(&mm);
 
-    sym block = plan->tiles.depth_block;
-    if (!sym_is(block, 0) && sym_range_of(sym_sub(block, mm.depth)).min < 0) {
-        multiply_in_blocks(&mm, block);
-        return;
-    }
-    mm.depths = tile_whole(plan, mm.depth);
-    mm.given[MICROKERNEL_DEPTH] = mm.depths.end;
-    mm.given[MICROKERNEL_CONTINUES] = loop_index(fn, 0);
-    if (product->weights)
-        mm.given[MICROKERNEL_RIGHT] =
-            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, product), product->dtype,
-                          sym_mul(mm.columns.first, mm.depth));
-    else
-        pack_right(&mm, mm.depth);
-    multiply(&mm);
+    mm.place = (position){0};
+    if (!product->shares_right)
+        position_unflatten(&mm.place, &product->shape, 0, rank - 2, plan->batch);
+    mm.right_axis = product->weights ? -1 : fused_unit_axis(lower->env, product->operands[1]);
+    sym is_unpacked = sym_const(0);
+    if (mm.right_axis >= rank - 2 && dtype_is_float(product->dtype))
+        is_unpacked = sym_and(sym_le(plan->tiles.rows, sym_const(MOST_UNPACKED_ROWS)),
+                              sym_gt(mm.depth, sym_const(0)));
+    multiply_if(&mm, is_unpacked, matmul_emit_unpacked);
+    multiply_if(&mm, sym_not(is_unpacked), multiply_packed);
 }

@@ -10,12 +10,18 @@ lowered_kernel *cpu_schedule(const cpu_target *target, const fused_graph *fused,
 
 /* For the files of this folder. */
 
+/* A vector's lanes, or 1 for so few columns that most would be idle. */
+int cpu_lanes_for(const cpu_target *target, sym columns);
+
 tiling matmul_tiling(const cpu_target *target, const fused_node *product);
 
 /* Computes the tile of the product, as a local value. */
 void matmul_emit(schedule *plan, const fused_node *product);
 
-/* A scan, a sort or a scatter. Returns the number of tasks. */
+/* A stage for which fused_reduces_columns holds. Returns the number of tasks, like the next. */
+sym columns_emit(schedule *plan, const fused_stage *stage);
+
+/* A scan, a sort or a scatter. */
 sym lines_emit(schedule *plan, const fused_stage *stage);
 
 #endif

@@ -29,4 +29,7 @@ static inline int cpu_lanes(const cpu_target *target)
     return target->vector_bytes / (int)sizeof(float);
 }
 
+/* A loop that takes this many vectors at a time overlaps their chains of dependent instructions. */
+#define WIDE_VECTORS 4
+
 #endif

@@ -50,6 +50,12 @@ static int view_flat_from(const fused_node *view)
     }
 }
 
+static int last_reduced_axis(const fused_node *reduction)
+{
+    shape window = fused_window(reduction);
+    return shape_previous_axis(&window, window.rank);
+}
+
 static int flat_from(const fused_node *node)
 {
     int last = last_axis(&node->shape);
@@ -66,6 +72,10 @@ static int flat_from(const fused_node *node)
     case IR_CONCAT:
     case IR_GATHER:
         return (int)int_min(int_max(first, node->ir->axis + 1), last);
+    case IR_REDUCE:
+        return fused_reduces_columns(node)
+                   ? (int)int_min(int_max(first, last_reduced_axis(node) + 1), last)
+                   : last;
     case IR_SCATTER:
         return flat_when_read(node->operands[0]);
     default:
@@ -90,16 +100,65 @@ static bool joins_ragged_axes(const fused_node *node)
     return split >= 0 && shape_previous_axis(&source->shape, flat_when_read(source)) >= split;
 }
 
+/* Other ops branch, go lane by lane, or take many registers. */
+static bool is_plain_op(const fused_node *node)
+{
+    if (dg_dtype_size(node->dtype) > sizeof(float) || transposes(node) || joins_ragged_axes(node))
+        return false;
+    if (node->op == IR_POW)
+        return node->dtype == DG_FLOAT32 && fused_scalar(node->operands[1]);
+    if (node->op >= IR_DIV && node->op <= IR_FLOOR_MOD)
+        return node->op == IR_DIV && node->dtype == DG_FLOAT32;
+    return (ir_is_elementwise(node->op) && node->op != IR_SIN && node->op != IR_COS) ||
+           fused_is_view(node) || node->op == IR_REDUCE;
+}
+
 void fusion_describe_access(fused_node *node)
 {
     node->flat_from = flat_from(node);
     node->is_strided = node->op == IR_REDUCE || transposes(node);
     node->is_ragged = joins_ragged_axes(node);
+    node->is_plain = is_plain_op(node);
     for (int i = 0; i < node->operand_count; i++) {
-        node->is_strided |=
-            node->operands[i]->storage == STORAGE_NONE && node->operands[i]->is_strided;
-        node->is_ragged |= is_ragged_when_read(node->operands[i]);
+        const fused_node *operand = node->operands[i];
+        if (operand->storage != STORAGE_NONE)
+            continue;
+        node->is_strided |= operand->is_strided;
+        node->is_ragged |= operand->is_ragged;
+        node->is_plain &= (operand->is_plain && operand->op != IR_REDUCE) ||
+                          sym_is(shape_numel(&operand->shape), 1);
     }
+}
+
+/* `own` is the position that led to `place` in the node. */
+static int find_unit_axis(const position *own, int rank, const fused_node *node, position place)
+{
+    node = position_follow(node, &place);
+    while (node->is_live && node->storage == STORAGE_NONE && fused_scaled_view(node))
+        node = position_follow(fused_scaled_view(node), &place);
+    if (!node->is_live || node->storage == STORAGE_NONE)
+        return -1;
+    sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        sym step = sym_const(0);
+        sym rest = offset;
+        if (position_take_step(&rest, own->at[axis], &step) && sym_is(step, 1))
+            return axis;
+    }
+    return -1;
+}
+
+int fused_unit_axis(sym_env *env, const fused_node *node)
+{
+    position own = position_of_any(env, &node->shape);
+    return find_unit_axis(&own, node->shape.rank, node, own);
+}
+
+int fused_view_unit_axis(sym_env *env, const fused_node *view)
+{
+    position own = position_of_any(env, &view->shape);
+    return find_unit_axis(&own, view->shape.rank, view->operands[0],
+                          position_in_source(view, &own));
 }
 
 static bool view_keeps_rows(const fused_node *view, int split, int source_split)

@@ -10,6 +10,8 @@
 
 #define MOST_CONCAT_PARTS 16
 
+#define SHORTEST_SPLIT_ROW 32
+
 static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
 {
     fused_node *node = ARENA_NEW(fused->arena, fused_node);
@@ -127,12 +129,38 @@ static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
     return add_copy(fused, node);
 }
 
+/* The last axes, if a reduction takes long rows of them and also an axis before one that it keeps,
+ * as for the statistics of a channel. Otherwise 0. */
+static uint32_t separable_rows(const ir_node *reduction)
+{
+    const shape *source = &reduction->operands[0]->shape;
+    int first = shape_previous_axis(&reduction->shape, source->rank) + 1;
+    uint32_t rows = reduction->axes >> first << first;
+    bool is_long = sym_range_of(shape_span(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
+    return rows != reduction->axes && is_long && reduction->origin != IR_FROM_CONSTANTS ? rows : 0;
+}
+
+/* Reduces the rows, and then their results. */
+static fused_node *add_split_reduction(fused_graph *fused, const ir_node *reduction,
+                                       fused_node *source)
+{
+    ir_node draft = *reduction;
+    draft.axes = separable_rows(reduction);
+    for (int axis = 0; axis < draft.shape.rank; axis++)
+        if (!(draft.axes >> axis & 1))
+            draft.shape.sizes[axis] = source->shape.sizes[axis];
+    fused_node *rows = add_derived(fused, draft, &source, 1);
+    return add_derived(fused, *reduction, &rows, 1);
+}
+
 static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
 {
     if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
         return add_thin_product(fused, ir, thin_operand(ir), imported);
     if (ir->op == IR_CONVOLUTION)
         return add_convolution(fused, ir, imported);
+    if (ir->op == IR_REDUCE && separable_rows(ir))
+        return add_split_reduction(fused, ir, imported[ir->operands[0]->id]);
     if (ir->op == IR_CONCAT && ir->operand_count > MOST_CONCAT_PARTS)
         return add_nested_concat(fused, ir, imported, 0, ir->operand_count);
     bool returns_operand = ir->op == IR_CHECK_INDEX || ir->op == IR_BIND;
@@ -198,6 +226,14 @@ fused_node *fused_effect_source(const fused_node *effect, int operand)
 {
     fused_node *value = effect->operands[operand];
     return shape_is_empty(&value->shape) ? NULL : fused_reshaped(value);
+}
+
+const void *fused_scalar(const fused_node *node)
+{
+    while (fused_is_view(node))
+        node = node->operands[0];
+    bool is_scalar = node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1);
+    return is_scalar ? node->ir->constant.data : NULL;
 }
 
 typedef struct place_list {

@@ -47,11 +47,13 @@ struct fused_node {
     bool shares_right;            /* Every batch has the same right operand. */
     const fused_weights *weights; /* Or NULL. */
 
+    sym wanted; /* IR_ARGSORT: how many places at the start of each line are read. */
+
     /* Of computing it from what is stored. */
     int flat_from;   /* The axes from here on can be walked as one. */
     bool is_strided; /* Neighbouring elements read memory that is far apart. */
-
-    bool is_ragged; /* The last axis is made of several that cannot be walked as one. */
+    bool is_plain;   /* It is short vector code, on elements that lie side by side. */
+    bool is_ragged;  /* The last axis is made of several that cannot be walked as one. */
 
     /* Fusion's own. */
     bool is_derived;   /* `ir` does not say what it computes. */
@@ -157,6 +159,20 @@ fused_node *fused_reshaped(fused_node *node);
 /* The node in whose memory the host finds an effect's operand; NULL if that has no elements. */
 fused_node *fused_effect_source(const fused_node *effect, int operand);
 
+/* A reduction's source's sizes along the reduced axes, and 1 along the others. */
+shape fused_window(const fused_node *reduction);
+
+/* Whether it reduces columns that may be long. It is then stored, by a kernel of its own. */
+bool fused_reduces_columns(const fused_node *node);
+
+/* The axis along which reading the node, perhaps scaled, reads one array's neighbouring elements;
+ * or -1. The second judges a view by its source, even if the view is stored. */
+int fused_unit_axis(sym_env *env, const fused_node *node);
+int fused_view_unit_axis(sym_env *env, const fused_node *view);
+
+/* The one element of a constant that is only broadcast on its way here, or NULL. */
+const void *fused_scalar(const fused_node *node);
+
 /* The places in the model that the kernel computes, each once. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 
@@ -168,6 +184,9 @@ void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 
 bool fused_reduces_rows(const fused_node *node);
+
+/* If the node multiplies a view by what costs nothing to compute, that view; otherwise NULL. */
+const fused_node *fused_scaled_view(const fused_node *node);
 
 /* The stored nodes that the stage reads, some perhaps more than once. */
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows);

@@ -94,7 +94,8 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
 static bool works_by_row(const fused_stage *stage)
 {
     return stage->kind == STAGE_REDUCE ||
-           (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER);
+           (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER &&
+            !fused_reduces_columns(stage->node));
 }
 
 static bool is_long(const fused_stage *stage)

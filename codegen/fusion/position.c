@@ -37,6 +37,14 @@ sym position_new_index(sym_env *env, const char *name, sym extent)
     return sym_is(extent, 1) ? sym_const(0) : sym_new_index(env, name, extent);
 }
 
+position position_of_any(sym_env *env, const shape *sizes)
+{
+    position place = {0};
+    for (int axis = 0; axis < sizes->rank; axis++)
+        place.at[axis] = position_new_index(env, "axis", sizes->sizes[axis]);
+    return place;
+}
+
 bool position_take_step(sym *sum, sym index, sym *step)
 {
     return sym_is_const(index) || sym_split_linear(*sum, sym_as_symbol(index), step, sum);
@@ -105,4 +113,12 @@ position position_in_source(const fused_node *view, const position *place)
     if (view->op == IR_RESHAPE)
         return position_reshape(place, &view->shape, source);
     return position_through(view->ir->view, view->shape.rank, source->rank, place);
+}
+
+const fused_node *position_follow(const fused_node *node, position *place)
+{
+    for (; node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
+         node = node->operands[0])
+        *place = position_in_source(node, place);
+    return node;
 }

@@ -24,6 +24,9 @@ bool shape_is_empty(const shape *sizes);
 /* An index symbol, or 0 where the extent is 1. */
 sym position_new_index(sym_env *env, const char *name, sym extent);
 
+/* A new index for each axis. */
+position position_of_any(sym_env *env, const shape *sizes);
+
 /* Takes the multiple of such an index out of `sum`, if it is linear in it. The index 0 leaves
  * `step` as it is. */
 bool position_take_step(sym *sum, sym index, sym *step);
@@ -44,5 +47,8 @@ static inline bool fused_is_view(const fused_node *node)
 
 /* Where in its operand a view or reshape has that element. */
 position position_in_source(const fused_node *view, const position *place);
+
+/* Follows the views and reshapes that are not stored. Returns the node that they show. */
+const fused_node *position_follow(const fused_node *node, position *place);
 
 #endif

@@ -6,6 +6,7 @@
 #define MOST_FREE_COST 12
 
 #define SHORTEST_ROW 8
+#define SHORTEST_COLUMN 64
 
 /* LLVM's time grows faster than a function's size. Pieces of this size also tend to repeat. */
 #define MOST_STAGE_CODE 128
@@ -76,6 +77,33 @@ bool fused_reduces_rows(const fused_node *node)
     return sym_range_of(run).max >= SHORTEST_ROW;
 }
 
+shape fused_window(const fused_node *reduction)
+{
+    shape window = reduction->operands[0]->shape;
+    for (int axis = 0; axis < window.rank; axis++)
+        if (!fused_reduces_axis(reduction, axis))
+            window.sizes[axis] = sym_const(1);
+    return window;
+}
+
+bool fused_reduces_columns(const fused_node *node)
+{
+    if (node->op != IR_REDUCE || shape_is_empty(&node->operands[0]->shape))
+        return false;
+    shape window = fused_window(node);
+    int last = shape_previous_axis(&node->shape, window.rank);
+    return last > shape_previous_axis(&window, window.rank) &&
+           sym_range_of(shape_numel(&window)).max >= SHORTEST_COLUMN;
+}
+
+const fused_node *fused_scaled_view(const fused_node *node)
+{
+    for (int i = 0; node->op == IR_MUL && i < 2; i++)
+        if (fused_is_view(node->operands[i]) && node->operands[1 - i]->free_cost > 0)
+            return node->operands[i];
+    return NULL;
+}
+
 static bool is_statistic(const fused_node *node)
 {
     for (int i = 0; i < node->operand_count; i++)
@@ -120,6 +148,23 @@ static bool reads_repeatedly(const fused_node *node, int operand)
     }
 }
 
+/* How far along the sort's axis the user reads. Only a slice from the start stops early. */
+static sym places_read(const fused_node *user, const fused_node *sort)
+{
+    int axis = sort->ir->axis;
+    sym end = sym_const(1);
+    if (user->op != IR_VIEW || !sym_is(user->ir->view->starts[axis], 0))
+        return sort->shape.sizes[axis];
+    for (int own = 0; own < user->shape.rank; own++) {
+        if (user->ir->view->axes[own] != axis)
+            continue;
+        if (!sym_is(user->ir->view->steps[own], 1))
+            return sort->shape.sizes[axis];
+        end = sym_add(end, sym_offset(user->shape.sizes[own], -1));
+    }
+    return end;
+}
+
 static void note_use(fused_node *user, int slot)
 {
     fused_node *operand = user->operands[slot];
@@ -131,6 +176,8 @@ static void note_use(fused_node *user, int slot)
     if ((is_inline && user->is_shared) || reads_repeatedly(user, slot) ||
         (operand->owner && (operand->owner != owner || !in_place)))
         operand->is_shared = true;
+    if (operand->op == IR_ARGSORT)
+        operand->wanted = sym_max(operand->wanted, places_read(user, operand));
     operand->owner = owner;
     operand->is_live = true;
     operand->root = is_inline ? user->root : user;
@@ -168,11 +215,15 @@ static bool overfills_stage(const fused_node *node)
 static bool must_be_stored(const fused_graph *fused, const fused_node *node)
 {
     if (node->is_pinned || node->op == IR_SCATTER || node->op == IR_SCAN ||
-        node->op == IR_ARGSORT || fused_reduces_rows(node))
+        node->op == IR_ARGSORT || fused_reduces_rows(node) || fused_reduces_columns(node))
         return true;
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
-    bool is_only_read = fused_is_view(node) || (fused->reads_in_place && fused_widens(node));
+    /* A matmul on the CPU copies its operands anyway, and can scale them on the way. */
+    bool is_only_read =
+        fused_is_view(node) ||
+        (fused->reads_in_place ? fused_widens(node)
+                               : node->owner->op == IR_MATMUL && fused_scaled_view(node));
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
@@ -183,6 +234,8 @@ static void decide(const fused_graph *fused, fused_node *node)
         node->storage = STORAGE_LOCAL;
     if (node->op == IR_MATMUL)
         fusion_find_weights(fused, node);
+    if (node->op == IR_ARGSORT && (node->storage == STORAGE_OUTPUT || node->is_pinned))
+        node->wanted = node->shape.sizes[node->ir->axis];
     if (node->storage == STORAGE_NONE && must_be_stored(fused, node))
         node->storage = STORAGE_WORKSPACE;
     if (node->op == IR_CAST && fused_is_product(node->operands[0])) {

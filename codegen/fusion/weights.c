@@ -42,9 +42,7 @@ void fusion_find_weights(const fused_graph *fused, fused_node *product)
         return;
     bool is_fixed =
         !fused->reads_in_place && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
-    position indices = {0};
-    for (int axis = 0; axis < sizes->rank; axis++)
-        indices.at[axis] = position_new_index(fused->graph->env, "axis", sizes->sizes[axis]);
+    position indices = position_of_any(fused->graph->env, sizes);
 
     for (position place = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);

@@ -1,5 +1,6 @@
 #include "codegen/llvm/emitter.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -43,12 +44,11 @@ static LLVMValueRef integer(const emitter *out, dg_dtype dtype, int64_t value)
     return LLVMConstInt(type, (uint64_t)value & used_bits, false);
 }
 
-/* Lane i holds (first + i * step) % lanes. */
-static LLVMValueRef sequence(const emitter *out, dg_dtype dtype, int lanes, int first, int step)
+static LLVMValueRef lane_numbers(const emitter *out, dg_dtype dtype, int lanes)
 {
     LLVMValueRef elements[MOST_LANES];
     for (int i = 0; i < lanes; i++)
-        elements[i] = integer(out, dtype, (first + i * step) % lanes);
+        elements[i] = integer(out, dtype, i);
     return LLVMConstVector(elements, (unsigned)lanes);
 }
 
@@ -103,10 +103,27 @@ static LLVMValueRef with_lane(const emitter *out, LLVMValueRef whole, int lane, 
     return LLVMBuildInsertElement(out->code, whole, part, integer(out, DG_INT32, lane), "");
 }
 
-static LLVMValueRef shuffle(const emitter *out, LLVMValueRef vector, int lanes, int first, int step)
+/* The second operand's lanes are numbered after the first's. */
+static int source_lane(const loop_value *shuffle, int lane)
 {
-    return LLVMBuildShuffleVector(out->code, vector, LLVMGetPoison(LLVMTypeOf(vector)),
-                                  sequence(out, DG_INT32, lanes, first, step), "");
+    int bits = (int)shuffle->bits;
+    if (shuffle->op == LOOP_SPLAT)
+        return 0;
+    if (shuffle->op != LOOP_WEAVE)
+        return (lane + bits) % shuffle->operands[0]->lanes;
+    int width = abs(bits);
+    return (lane & width ? shuffle->lanes : 0) + (bits < 0 ? lane | width : lane & ~width);
+}
+
+static LLVMValueRef emit_shuffle(const emitter *out, const loop_value *value, LLVMValueRef first)
+{
+    LLVMValueRef picked[MOST_LANES];
+    for (int lane = 0; lane < value->lanes; lane++)
+        picked[lane] = integer(out, DG_INT32, source_lane(value, lane));
+    LLVMValueRef second =
+        value->operand_count > 1 ? operand(out, value, 1) : LLVMGetPoison(LLVMTypeOf(first));
+    return LLVMBuildShuffleVector(out->code, first, second,
+                                  LLVMConstVector(picked, (unsigned)value->lanes), "");
 }
 
 static LLVMValueRef emit_library(const emitter *out, const loop_value *value)
@@ -313,11 +330,13 @@ static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_PARAMETER:
         return LLVMGetParam(out->function, (unsigned)value->bits);
     case LOOP_LANE:
-        return sequence(out, value->dtype, value->lanes, 0, 1);
+        return lane_numbers(out, value->dtype, value->lanes);
     case LOOP_SPLAT:
-        return shuffle(out, with_lane(out, LLVMGetPoison(type), 0, first), value->lanes, 0, 0);
+        return emit_shuffle(out, value, with_lane(out, LLVMGetPoison(type), 0, first));
     case LOOP_ROTATE:
-        return shuffle(out, first, value->lanes, (int)value->bits, 1);
+    case LOOP_PART:
+    case LOOP_WEAVE:
+        return emit_shuffle(out, value, first);
     case LOOP_EXTRACT:
         return lane_of(out, value->operands[0], (int)value->bits);
     case LOOP_ANY:

@@ -156,6 +156,19 @@ loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane)
     return add_with_bits(fn, form_of(op, x->dtype, lanes, x, NULL, NULL), lane);
 }
 
+loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes)
+{
+    ENSURE(lanes > 1 && first + lanes <= x->lanes);
+    return add_with_bits(fn, form_of(LOOP_PART, x->dtype, lanes, x, NULL, NULL), first);
+}
+
+loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd)
+{
+    ENSURE(a->lanes == b->lanes && width < a->lanes);
+    return add_with_bits(fn, form_of(LOOP_WEAVE, a->dtype, a->lanes, a, b, NULL),
+                         odd ? -width : width);
+}
+
 loop_value *loop_any(loop_function *fn, loop_value *mask)
 {
     if (mask->lanes == 1)

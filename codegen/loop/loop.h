@@ -29,6 +29,8 @@ typedef enum loop_op {
     LOOP_SPLAT,
     LOOP_ROTATE,  /* Lane i takes lane i + `bits`. */
     LOOP_EXTRACT, /* Lane number `bits`. */
+    LOOP_PART,    /* The lanes from number `bits` on. */
+    LOOP_WEAVE,   /* See loop_weave. */
     LOOP_ANY,
 
     /* The machine's own arithmetic, signed or not as the dtype is. Integers wrap. */
@@ -156,6 +158,11 @@ loop_value *loop_number(loop_function *fn, dg_dtype dtype, double value);
 loop_value *loop_lane(loop_function *fn, dg_dtype dtype, int lanes);
 loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes);
 loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane);
+loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
+
+/* Takes groups of `width` lanes from a and b in turn: the even ones of each, or the odd ones. */
+loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
+
 loop_value *loop_any(loop_function *fn, loop_value *mask);
 
 loop_value *loop_unary(loop_function *fn, loop_op op, loop_value *x);

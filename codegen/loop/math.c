@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #define MOST_TERMS 16
+#define FLOAT64_EXP_TERMS 14
 
 typedef struct float_format {
     dg_dtype integer; /* Of the same width. */
@@ -13,14 +14,13 @@ typedef struct float_format {
     double ln2_high; /* Has so few bits that its product with any exponent is exact. */
     double ln2_low;
     double exp_reach; /* Further from 0 than this, exp is 0 or infinite. */
-    int exp_terms;
     int log_terms;
 } float_format;
 
 static const float_format single_format = {DG_INT32, 23, 127, 0x1.63p-1, -2.1219444005469057e-4,
-                                           110,      8,  4};
+                                           110,      4};
 static const float_format double_format = {
-    DG_INT64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 760, 14, 10};
+    DG_INT64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 760, 10};
 
 static const float_format *format_of(const loop_value *x)
 {
@@ -69,32 +69,76 @@ static double rounder(const float_format *format)
     return ldexp(1.5, format->fraction_bits);
 }
 
-/* e^x is 2^n * e^r, with |r| <= ln(2) / 2. Scaling in two halves rounds denormals only once. */
+/* e^x is 2^n * e^r, with |r| <= ln(2) / 2. Returns r. The low bits of `whole` hold n + `offset`. */
+static loop_value *reduce_exponent(loop_function *fn, loop_value *x, int offset, loop_value **whole)
+{
+    const float_format *format = format_of(x);
+    double shift = rounder(format) + offset;
+    loop_value *sum = loop_fma(fn, x, like(fn, x, M_LOG2E), like(fn, x, shift));
+    *whole = loop_bitcast(fn, sum, x->dtype == DG_FLOAT32 ? DG_UINT32 : DG_UINT64);
+    loop_value *n = loop_with_number(fn, LOOP_SUB, sum, shift);
+    loop_value *r = loop_fma(fn, n, like(fn, x, -format->ln2_high), x);
+    return loop_fma(fn, n, like(fn, x, -format->ln2_low), r);
+}
+
+/* Multiplies by the power of two whose exponent field is in the low bits of `field`. */
+static loop_value *scale_by_field(loop_function *fn, loop_value *x, loop_value *field)
+{
+    loop_value *scale = loop_with_int(fn, LOOP_SHL, field, format_of(x)->fraction_bits);
+    return loop_binary(fn, LOOP_MUL, x, loop_bitcast(fn, scale, x->dtype));
+}
+
+/* e^r * 2^power in float32: a minimax fit of the relative error. */
+static loop_value *exp_near_zero(loop_function *fn, loop_value *r, int power)
+{
+    double terms[] = {1, 1, 0.49999994, 0.166665196, 0.0416683927, 0.00836878084, 0.00138144672};
+    for (int i = 0; i < COUNT_OF(terms); i++)
+        terms[i] = ldexp(terms[i], power);
+    return polynomial(fn, r, terms, COUNT_OF(terms));
+}
+
+/* `terms` is for float64. Scaling in two halves rounds denormals only once. */
 static loop_value *exp_with_terms(loop_function *fn, loop_value *x, int terms)
 {
     const float_format *format = format_of(x);
-    x = clamp(fn, x, format->exp_reach);
-    /* The sum's low bits hold n plus twice the bias, so each half of it is an exponent field. */
-    double offset = rounder(format) + 2 * format->bias;
-    loop_value *sum = loop_fma(fn, x, like(fn, x, M_LOG2E), like(fn, x, offset));
-    loop_value *n = loop_with_number(fn, LOOP_SUB, sum, offset);
-    loop_value *r = loop_fma(fn, n, like(fn, x, -format->ln2_high), x);
-    r = loop_fma(fn, n, like(fn, x, -format->ln2_low), r);
-    loop_value *result = math_factorial_series(fn, r, 0, 1, 1, terms);
-
-    loop_value *whole = loop_bitcast(fn, sum, x->dtype == DG_FLOAT32 ? DG_UINT32 : DG_UINT64);
+    loop_value *whole = NULL;
+    loop_value *r = reduce_exponent(fn, clamp(fn, x, format->exp_reach), 2 * format->bias, &whole);
+    loop_value *result = x->dtype == DG_FLOAT32 ? exp_near_zero(fn, r, 0)
+                                                : math_factorial_series(fn, r, 0, 1, 1, terms);
     loop_value *half = loop_with_int(fn, LOOP_SHR, whole, 1);
-    loop_value *halves[] = {half, loop_binary(fn, LOOP_SUB, whole, half)};
-    for (int i = 0; i < COUNT_OF(halves); i++) {
-        loop_value *scale = loop_with_int(fn, LOOP_SHL, halves[i], format->fraction_bits);
-        result = loop_binary(fn, LOOP_MUL, result, loop_bitcast(fn, scale, x->dtype));
-    }
-    return result;
+    result = scale_by_field(fn, result, half);
+    return scale_by_field(fn, result, loop_binary(fn, LOOP_SUB, whole, half));
 }
 
 loop_value *math_exp(loop_function *fn, loop_value *x)
 {
-    return exp_with_terms(fn, x, format_of(x)->exp_terms);
+    return exp_with_terms(fn, x, FLOAT64_EXP_TERMS);
+}
+
+/* For a float32 result that is 2^power times a normal number, which takes one scaling. Below that
+ * range the scale is exactly 0, which spares the slow path that some CPUs take on underflow. */
+static loop_value *exp_in_window(loop_function *fn, loop_value *x, int power)
+{
+    int offset = single_format.bias - power;
+    loop_value *field = NULL;
+    x = loop_max(fn, x, like(fn, x, -offset * M_LN2));
+    loop_value *r = reduce_exponent(fn, x, offset, &field);
+    return scale_by_field(fn, exp_near_zero(fn, r, power), field);
+}
+
+loop_value *math_exp_of_nonpositive(loop_function *fn, loop_value *x)
+{
+    return x->dtype == DG_FLOAT32 ? exp_in_window(fn, x, -64) : math_exp(fn, x);
+}
+
+loop_value *math_one_plus_exp(loop_function *fn, loop_value *x)
+{
+    /* At the upper end the scale is infinite. */
+    loop_value *power =
+        x->dtype == DG_FLOAT32
+            ? exp_in_window(fn, loop_min(fn, x, like(fn, x, (single_format.bias + 2) * M_LN2)), 1)
+            : math_exp(fn, x);
+    return loop_with_number(fn, LOOP_ADD, power, 1);
 }
 
 static loop_value *split_normal(loop_function *fn, loop_value *x, loop_value **exponent)

@@ -13,6 +13,10 @@ loop_value *math_tanh(loop_function *fn, loop_value *x);
 loop_value *math_erf(loop_function *fn, loop_value *x);
 loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y);
 
+/* These give what math_exp would, in fewer steps. The first takes NaN too. */
+loop_value *math_exp_of_nonpositive(loop_function *fn, loop_value *x);
+loop_value *math_one_plus_exp(loop_function *fn, loop_value *x);
+
 /* Their parts, for targets that have no C library. */
 
 /* The terms sign^i * x^i / (first + i * stride)!, at most 16. */

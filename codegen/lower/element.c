@@ -1,5 +1,4 @@
 /* Computes one element of a node, or a vector of them, from what is stored. */
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -25,42 +24,17 @@ static known_element *find_element(lowering *lower, const fused_node *node, cons
     return *slot;
 }
 
-/* The one element of a constant that is only broadcast on its way here, or NULL. */
-static const void *scalar_constant(const fused_node *node)
-{
-    while (fused_is_view(node))
-        node = node->operands[0];
-    bool is_scalar = node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1);
-    return is_scalar ? node->ir->constant.data : NULL;
-}
-
-/* Float constants are otherwise read from memory, so that kernels that differ only in them are one
- * kernel. These are the ones whose value changes the code. */
-static loop_value *compute_with_literal(lowering *lower, const fused_node *node, loop_value *a)
-{
-    const void *constant = scalar_constant(node->operands[1]);
-    if (!constant || !loop_is_float(a->dtype))
-        return NULL;
-    double value = element_load_float(a->dtype, constant);
-    int exponent = 0;
-    if (node->op == IR_POW)
-        return primitive_binary(lower->fn, IR_POW, a, loop_number(lower->fn, a->dtype, value));
-    if (node->op == IR_DIV && frexp(value, &exponent) == 0.5 && exponent > -100 && exponent < 100)
-        return loop_with_number(lower->fn, LOOP_MUL, a, 1 / value);
-    return NULL;
-}
-
 static loop_value *compute_elementwise(lowering *lower, const fused_node *node,
                                        const position *place)
 {
     loop_function *fn = lower->fn;
+    loop_value *cheaper = lower_shortcut(lower, node, place);
+    if (cheaper)
+        return cheaper;
     loop_value *a = lower_element(lower, node->operands[0], place);
     if (node->operand_count == 1)
         return node->op == IR_CAST ? primitive_cast(fn, a, node->dtype)
                                    : primitive_unary(fn, node->op, a);
-    loop_value *special = compute_with_literal(lower, node, a);
-    if (special)
-        return special;
     loop_value *b = lower_element(lower, node->operands[1], place);
     if (node->op == IR_SELECT)
         return loop_select(fn, a, b, lower_element(lower, node->operands[2], place));
@@ -176,10 +150,7 @@ static loop_value *compute_gather(lowering *lower, const fused_node *node, const
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *place)
 {
     const fused_node *source = node->operands[0];
-    shape window = source->shape;
-    for (int axis = 0; axis < window.rank; axis++)
-        if (!fused_reduces_axis(node, axis))
-            window.sizes[axis] = sym_const(1);
+    shape window = fused_window(node);
     accumulator total = accumulator_new(lower, node, lower->lanes, shape_numel(&window));
     position inside = *place;
     for (int axis = 0; axis < window.rank; axis++)
@@ -222,7 +193,7 @@ static loop_value *compute(lowering *lower, const fused_node *node, const positi
 
 static loop_value *read_stored(lowering *lower, const fused_node *node, const position *place)
 {
-    const void *constant = node->op == IR_CONSTANT ? scalar_constant(node) : NULL;
+    const void *constant = node->op == IR_CONSTANT ? fused_scalar(node) : NULL;
     if (constant && !dtype_is_float(node->dtype))
         return loop_int(lower->fn, node->dtype, element_load_int(node->dtype, constant));
     memory_place stored = lower_locate(lower, node, place);
@@ -244,21 +215,38 @@ loop_value *lower_element(lowering *lower, const fused_node *node, const positio
     return known->value;
 }
 
+void lower_provide(lowering *lower, const fused_node *node, const position *place,
+                   loop_value *value)
+{
+    *find_element(lower, node, place) = (known_element){value, lower->fn->current};
+}
+
+loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place)
+{
+    const known_element *known = find_element(lower, node, place);
+    return known->value && !known->scope->closed ? known->value : compute(lower, node, place);
+}
+
 void lower_produce(lowering *lower, const fused_node *node, const position *place)
 {
-    loop_value *value = compute(lower, node, place);
+    loop_value *value = lower_compute(lower, node, place);
     memory_place stored = lower_locate(lower, node, place);
     lower_store(lower, stored.base, stored.offset, value);
-    *find_element(lower, node, place) = (known_element){value, lower->fn->current};
+    lower_provide(lower, node, place, value);
+}
+
+dg_dtype accumulator_dtype(const fused_node *node, sym count)
+{
+    bool widens = node->dtype == DG_FLOAT32 && node->ir->combine == IR_ADD &&
+                  sym_range_of(count).max > LONGEST_FLOAT32_SUM;
+    return widens ? DG_FLOAT64 : node->dtype;
 }
 
 accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count)
 {
     loop_function *fn = lower->fn;
     ir_op combine = node->ir->combine;
-    bool widens = node->dtype == DG_FLOAT32 && combine == IR_ADD &&
-                  sym_range_of(count).max > LONGEST_FLOAT32_SUM;
-    loop_value *identity = primitive_identity(fn, combine, widens ? DG_FLOAT64 : node->dtype);
+    loop_value *identity = primitive_identity(fn, combine, accumulator_dtype(node, count));
     return (accumulator){combine, node->dtype, loop_variable(fn, loop_splat(fn, identity, lanes))};
 }
 
@@ -267,6 +255,11 @@ void accumulator_add(lowering *lower, const accumulator *total, loop_value *valu
     loop_function *fn = lower->fn;
     if (mask)
         value = loop_select(fn, mask, value, primitive_identity(fn, total->combine, value->dtype));
+    if (value->lanes == 1)
+        value = loop_splat(fn, value, lower->lanes);
+    for (int half = value->lanes / 2; half >= total->variable->lanes; half /= 2)
+        value = primitive_binary(fn, total->combine, loop_part(fn, value, 0, half),
+                                 loop_part(fn, value, half, half));
     value = loop_convert(fn, value, total->variable->dtype);
     loop_set(fn, total->variable,
              primitive_binary(fn, total->combine, loop_get(fn, total->variable), value));

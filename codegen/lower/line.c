@@ -22,7 +22,7 @@ void line_store(const line *along, loop_value *value)
 void line_scan(line *along)
 {
     lowering *lower = along->lower;
-    accumulator total = accumulator_new(lower, along->node, 1, along->length);
+    accumulator total = accumulator_new(lower, along->node, lower->lanes, along->length);
     (void)line_loop(along);
     accumulator_add(lower, &total, lower_element(lower, along->node->operands[0], &along->place),
                     NULL);
@@ -58,14 +58,20 @@ void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_va
     loop_store(fn, loop_address(fn, array, value->dtype, index), value, NULL);
 }
 
-loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b)
+loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b)
 {
     loop_function *fn = sort->fn;
-    loop_value *low = line_read(fn, sort->keys, sort->dtype, sort->descending ? b : a);
-    loop_value *high = line_read(fn, sort->keys, sort->dtype, sort->descending ? a : b);
+    loop_value *low = sort->descending ? b : a;
+    loop_value *high = sort->descending ? a : b;
     loop_value *only_high_is_nan = loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_EQ, low, low),
                                                loop_binary(fn, LOOP_NE, high, high));
     return loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LT, low, high), only_high_is_nan);
+}
+
+loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b)
+{
+    return sorter_key_precedes(sort, line_read(sort->fn, sort->keys, sort->dtype, a),
+                               line_read(sort->fn, sort->keys, sort->dtype, b));
 }
 
 sorter sorter_new(const line *along)

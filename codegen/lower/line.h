@@ -46,7 +46,9 @@ sorter sorter_new(const line *along);
 /* Takes the element at the line's place, which is that index. */
 void sorter_take_key(const sorter *sort, const line *along, loop_value *index);
 
-/* Whether key `a` must come before key `b`. NaN is the largest value. */
+/* Whether key `a` must come before key `b`. NaN is the largest value. The second takes the keys'
+ * indices. */
+loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b);
 loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b);
 
 /* Merges each two neighbouring runs of 2^round elements. */

@@ -110,10 +110,20 @@ memory_place lower_locate(lowering *lower, const fused_node *node, const positio
 /* Reads the element if the node is stored, and otherwise computes it. */
 loop_value *lower_element(lowering *lower, const fused_node *node, const position *place);
 
+/* Computes it even if the node is stored. */
+loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place);
+
+/* An elementwise node's element, if what is known of its operands saves work; otherwise NULL. */
+loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place);
+
+/* Makes the value stand for that element until the current block ends. */
+void lower_provide(lowering *lower, const fused_node *node, const position *place,
+                   loop_value *value);
+
 /* Computes and stores the element of a stored node. */
 void lower_produce(lowering *lower, const fused_node *node, const position *place);
 
-/* A running reduction, separate in each lane. */
+/* A running reduction, separate in each lane. A wider vector is folded before it is added. */
 typedef struct accumulator {
     ir_op combine;
     dg_dtype dtype;
@@ -121,6 +131,7 @@ typedef struct accumulator {
 } accumulator;
 
 /* `count` is how many elements a lane may take. */
+dg_dtype accumulator_dtype(const fused_node *node, sym count);
 accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count);
 void accumulator_add(lowering *lower, const accumulator *total, loop_value *value,
                      loop_value *mask);

@@ -77,6 +77,16 @@ span tile_whole(schedule *plan, sym extent)
     return (span){extent, sym_const(0), loop_index(lower->fn, 0), lower_scalar(lower, extent)};
 }
 
+span tile_from_zero(schedule *plan, span over, sym most)
+{
+    lowering *lower = &plan->lower;
+    if (sym_is(over.first, 0) && sym_same(over.extent, most))
+        return over;
+    loop_value *length = tile_length(lower->fn, over);
+    return (span){lower_bind(lower, "length", length, sym_offset(most, 1)), sym_const(0),
+                  loop_index(lower->fn, 0), length};
+}
+
 span tile_columns(schedule *plan, sym extent)
 {
     return plan->tiles.splits_columns ? plan->columns : tile_whole(plan, extent);
@@ -97,7 +107,7 @@ sym tile_row_loop(schedule *plan)
 }
 
 static void emit_vector(lowering *lower, span over, loop_value *first_lane, int lanes,
-                        void (*body)(void *context, sym index), void *context)
+                        tile_body body, void *context)
 {
     sym index = lower_bind(lower, "column", first_lane, over.extent);
     lower->lane_symbol = sym_as_symbol(index);
@@ -110,30 +120,51 @@ static void emit_vector(lowering *lower, span over, loop_value *first_lane, int 
     loop_end(lower->fn);
 }
 
-void tile_vector_loop(schedule *plan, span over, int lanes, void (*body)(void *context, sym index),
-                      void *context)
+/* Takes whole vectors off the front of the span. Returns whether anything can be left. */
+static bool emit_whole_vectors(lowering *lower, span *over, int lanes, tile_body body,
+                               void *context)
+{
+    loop_function *fn = lower->fn;
+    bool has_rest = sym_known_divisor(over->extent) % lanes != 0;
+    if (sym_range_of(over->extent).max < lanes)
+        return has_rest;
+    loop_value *end = has_rest ? loop_with_int(fn, LOOP_AND, over->end, -lanes) : over->end;
+    loop_value *first =
+        loop_for(fn, lanes > 1 ? LOOP_VECTOR : LOOP_SERIAL, over->begin, end, lanes);
+    emit_vector(lower, *over, first, lanes, body, context);
+    over->begin = end;
+    return has_rest;
+}
+
+void tile_wide_loop(schedule *plan, span over, int lanes, int wide, tile_body body, void *context)
 {
     lowering *lower = &plan->lower;
     loop_function *fn = lower->fn;
-    sym_range range = sym_range_of(over.extent);
-    bool has_tail = sym_known_divisor(over.extent) % lanes != 0;
-    loop_value *whole_end = has_tail ? loop_with_int(fn, LOOP_AND, over.end, -lanes) : over.end;
-    if (range.min < 1)
+    bool may_be_empty = sym_range_of(over.extent).min < 1;
+    if (may_be_empty)
         loop_if(fn, loop_binary(fn, LOOP_LT, over.begin, over.end));
-    if (range.max >= lanes) {
-        loop_tag tag = lanes > 1 ? LOOP_VECTOR : LOOP_SERIAL;
-        emit_vector(lower, over, loop_for(fn, tag, over.begin, whole_end, lanes), lanes, body,
-                    context);
-    }
-    if (has_tail) {
-        loop_value *left =
-            loop_convert(fn, loop_binary(fn, LOOP_SUB, over.end, whole_end), DG_INT32);
+    if ((wide == lanes || emit_whole_vectors(lower, &over, wide, body, context)) &&
+        emit_whole_vectors(lower, &over, lanes, body, context)) {
+        loop_value *left = loop_convert(fn, tile_length(fn, over), DG_INT32);
         loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
         lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
-        emit_vector(lower, over, whole_end, lanes, body, context);
+        emit_vector(lower, over, over.begin, lanes, body, context);
     }
-    if (range.min < 1)
+    if (may_be_empty)
         loop_end(fn);
+}
+
+void tile_vector_loop(schedule *plan, span over, int lanes, tile_body body, void *context)
+{
+    tile_wide_loop(plan, over, lanes, lanes, body, context);
+}
+
+int tile_widest(const schedule *plan, int lanes, int vectors)
+{
+    int wide = lanes * vectors;
+    return !plan->tiles.splits_columns || sym_known_divisor(plan->tiles.column_block) % wide == 0
+               ? wide
+               : lanes;
 }
 
 void tile_open_stage(schedule *plan)

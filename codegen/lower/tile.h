@@ -51,6 +51,14 @@ sym tile_most_rows(const schedule *plan);
 span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent);
 span tile_whole(schedule *plan, sym extent);
 
+static inline loop_value *tile_length(loop_function *fn, span over)
+{
+    return loop_binary(fn, LOOP_SUB, over.end, over.begin);
+}
+
+/* As long a span that begins at 0, for one of at most `most` elements that may begin anywhere. */
+span tile_from_zero(schedule *plan, span over, sym most);
+
 /* The tile's columns if it splits them, and otherwise all of the extent. */
 span tile_columns(schedule *plan, sym extent);
 
@@ -60,9 +68,17 @@ sym tile_loop(schedule *plan, const char *name, span over);
 /* The same over the tile's rows. Returns the row's number among those of all batches. */
 sym tile_row_loop(schedule *plan);
 
+typedef void (*tile_body)(void *context, sym index);
+
 /* Has `body` emitted for whole vectors, and again under a mask unless no tail can be left. */
-void tile_vector_loop(schedule *plan, span over, int lanes, void (*body)(void *context, sym index),
-                      void *context);
+void tile_vector_loop(schedule *plan, span over, int lanes, tile_body body, void *context);
+
+/* The same, but most of the span goes `wide` lanes at a time. It must begin at a multiple of them.
+ */
+void tile_wide_loop(schedule *plan, span over, int lanes, int wide, tile_body body, void *context);
+
+/* The lanes of that many vectors, if every tile's columns begin at a multiple; otherwise of one. */
+int tile_widest(const schedule *plan, int lanes, int vectors);
 
 /* Opens a block that nothing is moved out of, so that it sees what was stored before. */
 void tile_open_stage(schedule *plan);

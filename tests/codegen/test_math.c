@@ -89,6 +89,33 @@ TEST(float32_functions_keep_their_bounds)
 #endif
 }
 
+/* Those of a softmax and of a sigmoid, beside the same values from a graph that hides them. */
+TEST(shortened_exponentials_give_the_same_bits)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(sym_const(BATCH / 2), sym_const(2)));
+    ir_node *y = ir_input(test->graph, DG_FLOAT32, &x->shape);
+    ir_node *one = ir_float(test->graph, DG_FLOAT32, 1);
+    ir_node *maximum = ir_reduce(IR_MAX, x, 2);
+    trial_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, x, maximum)));
+    trial_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, y, maximum)));
+    trial_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, x), one));
+    trial_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, y), one));
+    trial_output(test, ir_unary(IR_EXP, y));
+    trial_compile(test);
+    float *values = ARENA_ARRAY(scratch(), float, BATCH);
+    for (int i = 0; i < BATCH; i += 2)
+        values[i] = i / 2 < COUNT_OF(special) ? special[i / 2] : 300 * ((float)i / BATCH - 0.5F);
+    const rt_tensor *results = trial_run(test, NULL, (const void *[]){values, values});
+    for (int pair = 0; pair < 4; pair += 2) {
+        const float *shortened = results[pair].data;
+        const float *whole = results[pair + 1].data;
+        for (int i = 0; i < BATCH; i++)
+            if (shortened[i] != whole[i] && !(isnan(shortened[i]) && isnan(whole[i])))
+                fail_msg("at %.9g: %.9g is not %.9g", values[i], shortened[i], whole[i]);
+    }
+}
+
 TEST(float32_pow_keeps_its_bound_and_its_special_cases)
 {
     const trial *test = compile_op(NULL, IR_POW, DG_FLOAT32);
@@ -135,6 +162,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float32_functions_keep_their_bounds),
+        cmocka_unit_test(shortened_exponentials_give_the_same_bits),
         cmocka_unit_test(float32_pow_keeps_its_bound_and_its_special_cases),
         cmocka_unit_test(float64_exp_and_log_keep_their_bounds),
     };

@@ -1,0 +1,88 @@
+/* Cheaper code for an elementwise op, where a constant or the graph says enough of its operands.
+ * Float constants are otherwise read from memory, so that kernels that differ only in them are one.
+ */
+#include <math.h>
+
+#include "codegen/loop/math.h"
+#include "codegen/lower/lower.h"
+
+/* Powers of two within this many doublings of 1 have an exact reciprocal in every float type. */
+#define MOST_DOUBLINGS 100
+
+/* NaN unless the node is one float constant throughout. */
+static double number_of(const fused_node *node)
+{
+    const void *constant = fused_scalar(node);
+    return constant ? element_load_float(node->dtype, constant) : NAN;
+}
+
+/* If the node is x less the maximum of elements that x is among, that reduction; otherwise NULL. */
+static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node)
+{
+    if (node->op != IR_SUB)
+        return NULL;
+    position own = position_of_any(env, &node->shape);
+    position place = own;
+    const fused_node *maximum = position_follow(node->operands[1], &place);
+    if (maximum->op != IR_REDUCE || maximum->ir->combine != IR_MAX ||
+        maximum->operands[0] != node->operands[0])
+        return NULL;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (!fused_reduces_axis(maximum, axis) && !sym_same(place.at[axis], own.at[axis]))
+            return NULL;
+    return maximum;
+}
+
+/* Such a sum is at least 1, unless it is NaN or empty, so its reciprocal loses nothing. */
+static bool is_softmax_sum(sym_env *env, const fused_node *node)
+{
+    while (fused_is_view(node))
+        node = node->operands[0];
+    if (node->op != IR_REDUCE || node->ir->combine != IR_ADD || node->operands[0]->op != IR_EXP)
+        return false;
+    const fused_node *maximum = subtracted_maximum(env, node->operands[0]->operands[0]);
+    return maximum && maximum->ir->axes == node->ir->axes;
+}
+
+static loop_value *shorten_division(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_function *fn = lower->fn;
+    double number = number_of(node->operands[1]);
+    int exponent = 0;
+    loop_value *divisor = NULL;
+    if (frexp(number, &exponent) == 0.5 && exponent > -MOST_DOUBLINGS && exponent < MOST_DOUBLINGS)
+        divisor = loop_number(fn, node->dtype, number);
+    else if (is_softmax_sum(lower->env, node->operands[1]))
+        divisor = lower_element(lower, node->operands[1], place);
+    else
+        return NULL;
+    return loop_binary(fn, LOOP_MUL, lower_element(lower, node->operands[0], place),
+                       loop_binary(fn, LOOP_DIV, loop_number(fn, node->dtype, 1), divisor));
+}
+
+static loop_value *shorten_sum(lowering *lower, const fused_node *node, const position *place)
+{
+    for (int i = 0; i < 2; i++) {
+        const fused_node *term = node->operands[i];
+        if (term->op == IR_EXP && term->storage == STORAGE_NONE &&
+            number_of(node->operands[1 - i]) == 1)
+            return math_one_plus_exp(lower->fn, lower_element(lower, term->operands[0], place));
+    }
+    return NULL;
+}
+
+loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place)
+{
+    loop_function *fn = lower->fn;
+    const fused_node *first = node->operands[0];
+    if (!loop_is_float(node->dtype))
+        return NULL;
+    if (node->op == IR_POW && fused_scalar(node->operands[1]))
+        return math_pow(fn, lower_element(lower, first, place),
+                        loop_number(fn, node->dtype, number_of(node->operands[1])));
+    if (node->op == IR_EXP && subtracted_maximum(lower->env, first))
+        return math_exp_of_nonpositive(fn, lower_element(lower, first, place));
+    if (node->op == IR_DIV)
+        return shorten_division(lower, node, place);
+    return node->op == IR_ADD ? shorten_sum(lower, node, place) : NULL;
+}

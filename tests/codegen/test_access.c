@@ -1,0 +1,127 @@
+/* The schedules that follow how an array lies in memory, across the edges of their tiles. */
+#include "tests/codegen/layers.h"
+
+static sym any_size(trial *test, const char *name)
+{
+    return trial_dim(test, name, 0, INT64_MAX);
+}
+
+static ir_node *transposed(ir_node *x)
+{
+    return ir_permute(x, (int[]){0, 2, 1});
+}
+
+TEST(transposes_turn_blocks_in_registers)
+{
+    static const dg_dtype dtypes[] = {DG_FLOAT32, DG_INT64, DG_BOOL};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        trial *test = trial_new(NULL);
+        sym b = any_size(test, "b");
+        sym m = any_size(test, "m");
+        sym n = any_size(test, "n");
+        ir_node *x = ir_input(test->graph, dtypes[i], SIZES(m, b, n));
+        ir_node *other = ir_input(test->graph, dtypes[i], SIZES(n, b, m));
+        ir_node *turned = ir_permute(x, (int[]){2, 1, 0});
+        trial_output(test, ir_permute(x, (int[]){1, 2, 0}));
+        trial_output(test, ir_binary(IR_MAX, turned, other));
+        assert_contains(trial_listing(test, "loops.txt"), "weave");
+        trial_check(test, VALUES(1, 1, 1));
+        trial_check(test, VALUES(2, 0, 5));
+        trial_check(test, VALUES(2, 67, 130));
+    }
+}
+
+TEST(columns_are_reduced_in_bands)
+{
+    trial *test = trial_new(NULL);
+    sym b = any_size(test, "b");
+    sym m = any_size(test, "m");
+    ir_node *x = input_of(test, SIZES(b, m, any_size(test, "n")));
+    trial_output(test, with_number(IR_MUL, ir_reduce(IR_ADD, ir_unary(IR_ABS, x), 2), 3));
+    trial_output(test, ir_reduce(IR_MIN, x, 1));
+    trial_output(test, ir_reduce(IR_MAX, ir_cast(transposed(x), DG_INT8), 3));
+    trial_compile(test);
+    trial_check(test, VALUES(2, 0, 9));
+    trial_check(test, VALUES(1, 1, 1));
+    trial_check(test, VALUES(3, 19, 555));
+    test->fill = fill_extremes;
+    trial_check(test, VALUES(9, 1, 45));
+}
+
+TEST(a_channel_is_reduced_by_rows_first)
+{
+    trial *test = trial_new(NULL);
+    sym b = any_size(test, "b");
+    ir_node *x = input_of(test, SIZES(b, sym_const(5), any_size(test, "n")));
+    trial_output(test, ir_reduce(IR_ADD, x, 5));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "reduce map");
+    trial_check(test, VALUES(0, 3));
+    trial_check(test, VALUES(3, 0));
+    trial_check(test, VALUES(11, 43));
+}
+
+TEST(scans_run_side_by_side)
+{
+    trial *test = trial_new(NULL);
+    sym m = any_size(test, "m");
+    ir_node *x = input_of(test, SIZES(sym_const(2), m, any_size(test, "n")));
+    trial_output(test, ir_scan(IR_ADD, x, 0));
+    trial_output(test, ir_scan(IR_MAX, transposed(x), 1));
+    trial_compile(test);
+    trial_check(test, VALUES(0, 4));
+    trial_check(test, VALUES(27, 91));
+}
+
+TEST(the_first_of_a_sort_need_not_sort_the_rest)
+{
+    trial *test = trial_new(NULL);
+    sym k = any_size(test, "k");
+    sym n = sym_add(k, any_size(test, "rest"));
+    ir_node *x = input_of(test, SIZES(sym_const(3), n));
+    for (int descending = 0; descending < 2; descending++)
+        trial_output(test,
+                     ir_slice(ir_argsort(x, 1, descending), 1, sym_const(0), k, sym_const(1)));
+    trial_compile(test);
+    const input_filler fillers[] = {fill_small, fill_fractions, fill_extremes};
+    for (int i = 0; i < COUNT_OF(fillers); i++) {
+        test->fill = fillers[i];
+        for (int64_t wanted = 0; wanted < 40; wanted += 1 + wanted)
+            trial_check(test, VALUES(wanted, 203));
+        trial_check(test, VALUES(0, 0));
+    }
+}
+
+TEST(few_rows_multiply_either_layout_where_it_lies)
+{
+    static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT64};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        trial *test = trial_new(NULL);
+        sym m = any_size(test, "m");
+        sym k = any_size(test, "k");
+        sym n = any_size(test, "n");
+        ir_node *left = ir_input(test->graph, dtypes[i], SIZES(sym_const(2), m, k));
+        ir_node *right = ir_input(test->graph, dtypes[i], SIZES(sym_const(2), n, k));
+        ir_node *product = ir_matmul(left, with_number(IR_MUL, transposed(right), 2));
+        trial_output(test, ir_matmul(product, right));
+        trial_compile(test);
+        assert_string_equal(trial_launches(test), "matmul matmul");
+        for (int64_t rows = 1; rows <= 4; rows++) {
+            trial_check(test, VALUES(rows, 0, 3));
+            trial_check(test, VALUES(rows, 45, 299));
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(transposes_turn_blocks_in_registers),
+        cmocka_unit_test(columns_are_reduced_in_bands),
+        cmocka_unit_test(a_channel_is_reduced_by_rows_first),
+        cmocka_unit_test(scans_run_side_by_side),
+        cmocka_unit_test(the_first_of_a_sort_need_not_sort_the_rest),
+        cmocka_unit_test(few_rows_multiply_either_layout_where_it_lies),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
