@@ -69,11 +69,13 @@ add_executable(dimguard ${command_sources})
 target_include_directories(dimguard PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard PRIVATE dimguard_library)
 
-add_executable(transformer examples/transformer.c)
-target_link_libraries(transformer PRIVATE dimguard_library m)
-
-add_executable(custom_ops examples/custom_ops.c)
-target_link_libraries(custom_ops PRIVATE dimguard_library)
+file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+list(FILTER examples EXCLUDE REGEX "/server.c$")
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE dimguard_library m)
+endforeach()
 
 add_executable(server examples/server.c)
 target_link_libraries(server PRIVATE dimguard_rt_static)
