@@ -189,3 +189,21 @@ call_effects *effects_of_trace(const plan *subject, const trace *ended, dg_tenso
     made->is_simple &= !made->is_exact && made->write_count == 0;
     return made;
 }
+
+bool effects_same(const call_effects *a, const call_effects *b)
+{
+    bool same = a->write_count == b->write_count && a->outside_count == b->outside_count &&
+                a->is_exact == b->is_exact && a->runs_backward == b->runs_backward;
+    for (int i = 0; same && i < a->write_count; i++)
+        same = a->writes[i].count == b->writes[i].count;
+    for (int i = 0; same && i < a->outside_count; i++)
+        same = a->outside[i].captured == b->outside[i].captured &&
+               a->outside[i].is_read_whole == b->outside[i].is_read_whole &&
+               a->outside[i].is_given_history == b->outside[i].is_given_history;
+    for (int i = 0; same && i < a->output_count; i++)
+        same = a->outputs[i].kind == b->outputs[i].kind &&
+               a->outputs[i].source == b->outputs[i].source &&
+               a->outputs[i].has_base == b->outputs[i].has_base &&
+               a->outputs[i].state == b->outputs[i].state;
+    return same;
+}

@@ -61,4 +61,7 @@ bool effects_are_plain(modes mode, history_state state);
 call_effects *effects_of_trace(const plan *subject, const trace *ended, dg_tensor *const *inputs,
                                dg_tensors outputs, bool keeps_aliases, ir_node_vec *results);
 
+/* Whether two traces of one plan, with the same graph and captures, have the same effects. */
+bool effects_same(const call_effects *a, const call_effects *b);
+
 #endif

@@ -122,7 +122,8 @@ static bool traced_same(const traced *one, const traced *other)
     const trace *a = &one->trace;
     const trace *b = &other->trace;
     bool same = strcmp(anonymous_text(a->graph), anonymous_text(b->graph)) == 0 &&
-                a->captures.count == b->captures.count;
+                a->captures.count == b->captures.count &&
+                effects_same(one->effects, other->effects);
     for (int i = 0; same && i < a->captures.count; i++)
         same = a->captures.items[i].real->storage == b->captures.items[i].real->storage;
     for (int id = 0; same && id < a->graph->nodes.count; id++) {
