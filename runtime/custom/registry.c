@@ -12,6 +12,7 @@ static _Atomic int64_t override_count;
 dg_op *rt_op_new(arena *owner, const char *source)
 {
     dg_op *op = ARENA_NEW(owner, dg_op);
+    op->owner = owner;
     op->schema = schema_parse(owner, source);
     op->info = (dg_op_info){arena_strdup(owner, schema_qualified_name(&op->schema)),
                             op->schema.name_space, op->schema.name, op->schema.overload,

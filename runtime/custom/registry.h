@@ -28,6 +28,7 @@ struct dg_op {
     const struct op_def *built_in; /* NULL for a custom op. */
     _Atomic(const rt_callback *) callbacks[RT_ROLE_COUNT];
     _Atomic(dg_op *) next; /* The custom op that was defined after it. */
+    arena *owner;          /* Holds the op itself. */
 };
 
 /* An op that is in no list yet, from its whole schema. */
