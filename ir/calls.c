@@ -67,6 +67,12 @@ ir_node *ir_call_op(ir_graph *graph, const ir_call *call, ir_node *const *operan
     return graph_add(graph, &draft);
 }
 
+void ir_make_calls_optional(ir_graph *graph)
+{
+    for (int id = 0; id < graph->nodes.count; id++)
+        graph->nodes.items[id]->is_optional |= graph->nodes.items[id]->op == IR_CALL;
+}
+
 static void print_quoted(text *out, const char *string)
 {
     text_add(out, "\"");

@@ -19,4 +19,7 @@ ir_node **ir_add_results(ir_node *maker, const ir_type *types, int count, int fi
  * results are not needed, unless the op mutates, is nondeterministic or returns nothing. */
 ir_node *ir_call_op(ir_graph *graph, const ir_call *call, ir_node *const *operands, int count);
 
+/* For a graph that repeats what has run already: its calls so far run only for their results. */
+void ir_make_calls_optional(ir_graph *graph);
+
 #endif

@@ -8,19 +8,28 @@
 #include "jit/stored.h"
 #include "runtime/saved.h"
 
+static void list_custom_ops(const rt_program *program, string_vec *schemas, map *listed)
+{
+    const rt_plan *code = rt_program_plan(program);
+    for (int call = 0; call < code->op_call_count; call++) {
+        void **is_listed = map_at_string(scratch(), listed, code->op_calls[call].schema);
+        if (!*is_listed)
+            VEC_PUSH(scratch(), schemas, code->op_calls[call].schema);
+        *is_listed = listed;
+    }
+    for (int control = 0; control < code->control_count; control++) {
+        const rt_bodies *bodies = &rt_program_bodies(program)[control];
+        for (int body = 0; body < RT_MOST_BODIES && bodies->programs[body]; body++)
+            list_custom_ops(bodies->programs[body], schemas, listed);
+    }
+}
+
 static string_vec custom_ops_called(const rt_dispatcher *guards)
 {
     string_vec schemas = {0};
     map listed = {0};
-    for (int i = 0; i < guards->routes.count; i++) {
-        const rt_plan *code = rt_program_plan(guards->routes.items[i].program);
-        for (int call = 0; call < code->op_call_count; call++) {
-            void **is_listed = map_at_string(scratch(), &listed, code->op_calls[call].schema);
-            if (!*is_listed)
-                VEC_PUSH(scratch(), &schemas, code->op_calls[call].schema);
-            *is_listed = &listed;
-        }
-    }
+    for (int i = 0; i < guards->routes.count; i++)
+        list_custom_ops(guards->routes.items[i].program, &schemas, &listed);
     return schemas;
 }
 

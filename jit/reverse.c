@@ -9,6 +9,7 @@
 #include "frontend/autograd/backward.h"
 #include "frontend/capture.h"
 #include "frontend/tensor/scope.h"
+#include "ir/calls.h"
 
 /* The backward function takes the call's tensors by form, then the earlier elements of each
  * captured storage that the call wrote, then the seeds. It gives a gradient for each of `sources`.
@@ -91,6 +92,7 @@ static void differentiate_model(const reverse *self, dg_tensor *const *arguments
     model_invoke(self->forward,
                  arguments_assemble(self->forward, self->forms, self->form_count, outside),
                  results);
+    ir_make_calls_optional(trace_graph());
     modes_hold((modes){0});
     dg_tensor **roots = ARENA_ARRAY(scratch(), dg_tensor *, self->seeded.count);
     dg_tensor *const *seeds = arguments + saved_count(self);

@@ -72,7 +72,7 @@ static void pass_op_calls(archive *io, rt_plan *plan)
 {
     rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, plan->op_calls, plan->op_call_count);
     for (int i = 0; i < plan->op_call_count; i++) {
-        archive_string(io, &calls[i].schema);
+        archive_name(io, &calls[i].schema);
         archive_string(io, &calls[i].where);
         pass_arguments(io, &calls[i].arguments, &calls[i].argument_count, false);
         ARCHIVE_NUMBER(io, calls[i].result_count);
