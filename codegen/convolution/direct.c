@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "codegen/convolution/rewrite.h"
+#include "ir/elements.h"
 
 #define MOST_BLOCK_TILES 16
 #define BLOCK_COLUMNS 64
@@ -14,8 +15,8 @@ typedef struct direct_task {
     const fused_node *node;
     direct_layout layout;
     window_parts windows;
-    loop_value *source; /* Addresses as integers, like the next. */
-    loop_value *zeros;  /* What stands for padding; NULL if there is none. */
+    loop_value *source;  /* Addresses as integers, like the next. */
+    loop_value *padding; /* A pixel of it; NULL if there is none. */
     loop_value *table;
     sym table_stride;
 } direct_task;
@@ -59,7 +60,7 @@ tiling direct_tiling(const cpu_target *target, const fused_node *convolution)
         .rows_first = direct_packed_bytes(target, convolution) > target->l2_bytes / 2};
 }
 
-static loop_value *clear_zeros(const direct_task *task)
+static loop_value *fill_padding(const direct_task *task)
 {
     loop_function *fn = task->lower->fn;
     const direct_layout *layout = &task->layout;
@@ -67,13 +68,18 @@ static loop_value *clear_zeros(const direct_task *task)
     int64_t channels =
         layout->form.is_depthwise ? layout->outputs : layout->groups * layout->inputs;
     sym count = lower_round_up(sym_const(channels), lanes);
-    loop_value *zeros = lower_scratch(task->lower, layout->form.source, count);
+    loop_value *padding = lower_scratch(task->lower, layout->form.source, count);
+    const void *element = ir_constant_value(task->windows.pad->operands[1])->data;
+    dg_dtype dtype = layout->form.source;
+    loop_value *fill = loop_is_float(dtype)
+                           ? loop_number(fn, dtype, element_load_float(dtype, element))
+                           : loop_int(fn, dtype, element_load_int(dtype, element));
     loop_value *offset =
         loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), loop_index(fn, count.value), lanes);
-    loop_store(fn, loop_address(fn, zeros, layout->form.source, offset),
-               loop_splat(fn, loop_int(fn, layout->form.source, 0), lanes), NULL);
+    loop_store(fn, loop_address(fn, padding, layout->form.source, offset),
+               loop_splat(fn, fill, lanes), NULL);
     loop_end(fn);
-    return loop_convert(fn, zeros, DG_INT64);
+    return loop_convert(fn, padding, DG_INT64);
 }
 
 /* Of the first channel at that place in the windows. */
@@ -96,24 +102,24 @@ static loop_value *address_of(const direct_task *task, const position *place)
     sym bytes = sym_scale(position_flatten(&at, stored, 0, stored->rank),
                           (int64_t)dg_dtype_size(windows->source->dtype));
     loop_value *address = loop_binary(fn, LOOP_ADD, task->source, lower_scalar(lower, bytes));
-    return windows->pad ? loop_select(fn, is_inside, address, task->zeros) : address;
+    return windows->pad ? loop_select(fn, is_inside, address, task->padding) : address;
 }
 
 /* Fills in every tap of a vector of rows, which are at that entry and place. */
 static void list_taps(const direct_task *task, position place, loop_value *entry, int lanes)
 {
     lowering *lower = task->lower;
-    const shape *bank = &task->node->ir->operands[1]->shape;
-    int row_axes = task->node->shape.rank - 1;
+    shape taps = taps_of(task->node->ir);
+    sym *indices = place.at + task->windows.sizes.rank - 1 - taps.rank;
     sym tap = sym_const(0);
-    for (int axis = 1; axis < bank->rank - 2; axis++) {
-        place.at[row_axes + axis - 1] = lower_loop(lower, "tap", bank->sizes[axis]);
-        tap = sym_add(sym_mul(tap, bank->sizes[axis]), place.at[row_axes + axis - 1]);
+    for (int axis = 0; axis < taps.rank; axis++) {
+        indices[axis] = lower_loop(lower, "tap", taps.sizes[axis]);
+        tap = sym_add(sym_mul(tap, taps.sizes[axis]), indices[axis]);
     }
     loop_store(lower->fn, lower_address(lower, entry, DG_INT64, sym_mul(tap, task->table_stride)),
                loop_splat(lower->fn, address_of(task, &place), lanes), NULL);
-    for (int axis = 1; axis < bank->rank - 2; axis++)
-        lower_loop_end(lower, bank->sizes[axis]);
+    for (int axis = 0; axis < taps.rank; axis++)
+        lower_loop_end(lower, taps.sizes[axis]);
 }
 
 /* The tile's rows are taken a line of the image at a time, since only lines need divisions. What a
@@ -154,7 +160,7 @@ static void make_table(direct_task *task)
     int lanes = cpu_lanes(task->plan->target);
     task->source = loop_convert(
         lower->fn, lower_argument(lower, ARGUMENT_BUFFER, task->node->operands[0]), DG_INT64);
-    task->zeros = task->windows.pad ? clear_zeros(task) : NULL;
+    task->padding = task->windows.pad ? fill_padding(task) : NULL;
     task->table_stride = sym_offset(tile_most_rows(task->plan), lanes);
     task->table = lower_scratch(lower, DG_INT64, sym_scale(task->table_stride, task->layout.taps));
     list_rows(task, lanes);
@@ -168,9 +174,12 @@ static void multiply_columns(const direct_task *task, loop_value **given, loop_v
     const direct_layout *layout = &task->layout;
     loop_value *panel = loop_fma(fn, group, loop_index(fn, layout->panels),
                                  loop_with_int(fn, LOOP_DIV, begin, layout->panel_width));
-    given[DIRECT_FILTERS] = loop_address(
-        fn, lower_argument(task->lower, ARGUMENT_WEIGHTS, task->node), layout->form.filter,
-        loop_binary(fn, LOOP_MUL, panel, loop_index(fn, layout->panel_elements)));
+    loop_value *filters = layout->form.has_filters
+                              ? lower_argument(task->lower, ARGUMENT_WEIGHTS, task->node)
+                              : task->table; /* Never read. */
+    given[DIRECT_FILTERS] =
+        loop_address(fn, filters, layout->form.filter,
+                     loop_binary(fn, LOOP_MUL, panel, loop_index(fn, layout->panel_elements)));
     loop_value *inputs = loop_index(fn, layout->inputs);
     given[DIRECT_FIRST_INPUT] =
         layout->form.is_depthwise ? begin : loop_binary(fn, LOOP_MUL, group, inputs);

@@ -1,5 +1,5 @@
-/* Direct convolution on CPUs. A task lists where each tap of each of its rows lies, and a
- * microkernel multiplies through that table, so patches are never copied. */
+/* Direct convolution and pooling on CPUs. A task lists where each tap of each of its rows lies, and
+ * a microkernel multiplies through that table, so patches are never copied. */
 #ifndef DIMGUARD_CODEGEN_CONVOLUTION_DIRECT_H
 #define DIMGUARD_CODEGEN_CONVOLUTION_DIRECT_H
 
@@ -15,6 +15,8 @@ typedef struct direct_form {
     dg_dtype source;
     dg_dtype filter;
     dg_dtype sum;
+    ir_op combine;    /* Of the products. */
+    int has_filters;  /* Without, it pools: the inputs themselves are combined. */
     int is_depthwise; /* Each output reads one input, the one at its own place. */
     int rows;         /* Of the sums that stay in registers. */
     int lanes;

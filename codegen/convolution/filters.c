@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "codegen/convolution/direct.h"
+#include "codegen/convolution/rewrite.h"
 #include "codegen/cpu/microkernel.h"
 
 static int64_t round_up(int64_t a, int64_t multiple)
@@ -37,21 +38,37 @@ static void choose_tile(const cpu_target *target, direct_layout *layout)
                                         : (int)(layout->inputs % form->step);
 }
 
-direct_layout direct_layout_of(const cpu_target *target, const fused_node *convolution)
+static direct_layout layout_of_pooling(const ir_node *node)
 {
-    const ir_node *node = convolution->ir;
+    return (direct_layout){
+        {node->dtype, node->dtype, node->dtype, node->combine, .is_depthwise = true},
+        .groups = 1,
+        .inputs = 1,
+        .outputs = node->shape.sizes[node->shape.rank - 1].value};
+}
+
+static direct_layout layout_of_filters(const ir_node *node)
+{
     const shape *bank = &node->operands[1]->shape;
-    direct_layout layout = {
-        {node->operands[0]->dtype, node->operands[1]->dtype, .sum = node->dtype},
-        .groups = bank->sizes[0].value,
-        .taps = shape_span(bank, 1, bank->rank - 2).value,
-        .inputs = bank->sizes[bank->rank - 2].value,
-        .outputs = bank->sizes[bank->rank - 1].value};
+    direct_layout layout = {{node->operands[0]->dtype, node->operands[1]->dtype, node->dtype,
+                             IR_ADD, .has_filters = true},
+                            .groups = bank->sizes[0].value,
+                            .inputs = bank->sizes[bank->rank - 2].value,
+                            .outputs = bank->sizes[bank->rank - 1].value};
     if (layout.groups > 1 && layout.inputs == 1 && layout.outputs == 1) {
         layout.form.is_depthwise = true;
         layout.outputs = layout.groups;
         layout.groups = 1;
     }
+    return layout;
+}
+
+direct_layout direct_layout_of(const cpu_target *target, const fused_node *convolution)
+{
+    const ir_node *node = convolution->ir;
+    direct_layout layout = (node->op == IR_REDUCE ? layout_of_pooling : layout_of_filters)(node);
+    shape taps = taps_of(node);
+    layout.taps = shape_numel(&taps).value;
     choose_tile(target, &layout);
     layout.panel_width = (int64_t)layout.form.vectors * layout.form.lanes;
     layout.panels = round_up(layout.outputs, layout.panel_width) / layout.panel_width;

@@ -1,6 +1,7 @@
 /* The inner loops of direct convolutions. There is one function for each form. */
 #include "base/error.h"
 #include "codegen/convolution/direct.h"
+#include "codegen/loop/primitive.h"
 
 #define MOST_VECTORS 4
 #define UNROLL 4
@@ -137,9 +138,12 @@ static void multiply_depthwise(const direct_loops *loops)
     for (int r = 0; r < loops->height; r++)
         for (int v = 0; v < form->vectors; v++) {
             loop_value *place = skip(fn, loops->rows[r], form->source, (int64_t)v * form->lanes);
-            accumulate(loops, loops->sums[r][v],
-                       loop_load(fn, place, form->source, form->lanes, mask),
-                       filter_vector(loops, loops->filters, v));
+            loop_value *inputs = loop_load(fn, place, form->source, form->lanes, mask);
+            loop_value *sum = loops->sums[r][v];
+            if (form->has_filters)
+                accumulate(loops, sum, inputs, filter_vector(loops, loops->filters, v));
+            else
+                loop_set(fn, sum, primitive_binary(fn, form->combine, loop_get(fn, sum), inputs));
         }
 }
 
@@ -168,9 +172,10 @@ static void multiply_tile(direct_loops *loops)
 {
     loop_function *fn = loops->fn;
     const direct_form *form = loops->form;
-    loop_value *zeros = loop_splat(fn, loop_int(fn, form->sum, 0), form->lanes);
+    loop_value *start =
+        loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
     for (int i = 0; i < loops->height * form->vectors; i++)
-        loops->sums[i / form->vectors][i % form->vectors] = loop_variable(fn, zeros);
+        loops->sums[i / form->vectors][i % form->vectors] = loop_variable(fn, start);
     multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
     loop_end(fn);
 

@@ -83,13 +83,38 @@ static arranged with_channels_last(const rewriter *out, const ir_node *old, int 
     return (arranged){ir_copy(out->graph, &draft, operands), channels};
 }
 
+/* Whether the view only adds and drops axes of size 1. */
+static bool keeps_order(const ir_node *view)
+{
+    const shape *source = &view->operands[0]->shape;
+    int from = source->rank;
+    for (int axis = shape_previous_axis(&view->shape, view->shape.rank); axis >= 0;
+         axis = shape_previous_axis(&view->shape, axis)) {
+        from = shape_previous_axis(source, from);
+        if (from < 0 || view->view->axes[axis] != from || !sym_is(view->view->steps[axis], 1) ||
+            !sym_same(view->shape.sizes[axis], source->sizes[from]))
+            return false;
+    }
+    return shape_previous_axis(source, from) < 0;
+}
+
+/* An epilogue reaches through a reshape, and a convolution reads one without a copy. */
+static ir_node *as_reshape_if_possible(ir_node *node)
+{
+    if (node->op != IR_VIEW || !keeps_order(node))
+        return node;
+    ir_node draft = {
+        .op = IR_RESHAPE, .dtype = node->dtype, .shape = node->shape, .operand_count = 1};
+    return ir_copy(node->graph, &draft, node->operands);
+}
+
 static arranged arrange_view(const rewriter *out, const ir_node *old, int source_channels)
 {
     ir_node *view = ir_view(restored(out, old->operands[0]), &old->shape, old->view);
     int last = old->shape.rank - 1;
     for (int axis = last; axis >= 0; axis--)
         if (old->view->axes[axis] == source_channels && !sym_is(old->shape.sizes[axis], 1))
-            return (arranged){ir_move_axis(view, axis, last), axis};
+            return (arranged){as_reshape_if_possible(ir_move_axis(view, axis, last)), axis};
     return (arranged){view, -1};
 }
 

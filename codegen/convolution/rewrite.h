@@ -15,13 +15,20 @@ const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cp
 typedef struct window_parts {
     shape sizes;
     ir_view_map view;
-    ir_node *pad; /* With zeros; or NULL. */
+    ir_node *pad; /* With a constant; or NULL. */
     ir_node *source;
 } window_parts;
 
 /* The parts that a direct kernel reads: the last axis lies side by side in the source, unpadded.
  * At worst the source is the windows themselves. */
 window_parts windows_in_memory(ir_node *windows);
+
+/* Whether the node reduces sliding windows that have their channels last. A depthwise kernel
+ * without filters then computes it. */
+bool pools_channels(const ir_node *node);
+
+/* The sizes of the taps of a convolution, or of such a reduction. */
+shape taps_of(const ir_node *node);
 
 /* For the files of this folder. */
 

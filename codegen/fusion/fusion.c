@@ -120,12 +120,14 @@ static fused_node *add_nested_concat(fused_graph *fused, const ir_node *concat,
 static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
                                    fused_node *const *imported)
 {
-    fused_node *node = add_node(fused, ir, IR_CONVOLUTION, 2);
+    fused_node *node = add_node(fused, ir, IR_CONVOLUTION, ir->operand_count);
     node->operands[0] = fused_reshaped(imported[windows_in_memory(ir->operands[0]).source->id]);
     node->operands[0]->is_pinned = true;
-    node->operands[1] = imported[ir->operands[1]->id];
-    node->weights =
-        ARENA_COPY(fused->arena, fused_weights, &(fused_weights){.source = node->operands[1]}, 1);
+    if (ir->op == IR_CONVOLUTION) {
+        node->operands[1] = imported[ir->operands[1]->id];
+        node->weights = ARENA_COPY(fused->arena, fused_weights,
+                                   &(fused_weights){.source = node->operands[1]}, 1);
+    }
     return add_copy(fused, node);
 }
 
@@ -157,7 +159,7 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
 {
     if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
         return add_thin_product(fused, ir, thin_operand(ir), imported);
-    if (ir->op == IR_CONVOLUTION)
+    if (ir->op == IR_CONVOLUTION || (!fused->reads_in_place && pools_channels(ir)))
         return add_convolution(fused, ir, imported);
     if (ir->op == IR_REDUCE && separable_rows(ir))
         return add_split_reduction(fused, ir, imported[ir->operands[0]->id]);

@@ -1,0 +1,206 @@
+/* Which kernels convolutions and quantised products become, and that integer sums are exact. */
+#include <math.h>
+
+#include "frontend/ops/sliding.h"
+#include "tests/codegen/layers.h"
+
+#define N(value) sym_const(value)
+
+/* Padded so that a stride of 1 keeps the size. */
+static sliding square(const ir_node *x, int64_t kernel, int64_t stride)
+{
+    sliding slide = {*SIZES(N(kernel), N(kernel)), *SIZES(N(stride), N(stride)), *SIZES(N(1), N(1)),
+                     .before = *SIZES(N(kernel / 2), N(kernel / 2))};
+    slide.after = slide.before;
+    sliding_place_inside(&slide, &x->shape);
+    return slide;
+}
+
+static ir_node *convolve(ir_node *x, ir_node *filters, int64_t stride)
+{
+    sliding slide = square(x, filters->shape.sizes[1].value, stride);
+    return node_channels_first(node_convolve(x, filters, &slide));
+}
+
+static ir_node *layer(trial *test, ir_node *x, int64_t groups, int64_t kernel, int64_t outputs)
+{
+    sym inputs = sym_div(x->shape.sizes[1], N(groups));
+    ir_node *y = convolve(
+        x,
+        trial_constant(test, x->dtype,
+                       SIZES(N(groups), N(kernel), N(kernel), inputs, N(outputs / groups))),
+        1);
+    ir_node *bias = trial_constant(test, x->dtype, SIZES(N(outputs)));
+    return with_number(IR_MAX, ir_binary(IR_ADD, y, node_along(bias, &y->shape, 1)), 0);
+}
+
+static ir_node *max_pool(ir_node *x)
+{
+    sliding slide = square(x, 3, 2);
+    ir_node *windows = node_windows(x, &slide, node_like(x, -INFINITY));
+    return ir_squeeze(ir_reduce(IR_MAX, windows, 3U << 4), 3U << 4);
+}
+
+static ir_node *images(trial *test, dg_dtype dtype, int64_t channels)
+{
+    sym batch = trial_dim(test, "n", 0, 8);
+    sym height = trial_dim(test, "h", 1, 99);
+    return ir_input(test->graph, dtype,
+                    SIZES(batch, N(channels), height, trial_dim(test, "w", 1, 99)));
+}
+
+TEST(channels_stay_last_from_the_first_convolution_to_the_output)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = max_pool(layer(test, images(test, DG_FLOAT32, 3), 1, 3, 16));
+    ir_node *y = layer(test, layer(test, x, 16, 3, 16), 2, 1, 16);
+    trial_output(test, ir_move_axis(layer(test, ir_binary(IR_ADD, x, y), 1, 3, 5), 1, 3));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test),
+                        "map convolution pool convolution convolution convolution");
+    trial_check(test, VALUES(2, 1, 1));
+    trial_check(test, VALUES(2, 13, 22));
+}
+
+TEST(pooling_and_padding_keep_nan_and_infinity)
+{
+    trial *test = trial_new(NULL);
+    test->fill = fill_extremes;
+    ir_node *x = images(test, DG_FLOAT32, 11);
+    ir_node *ones = ir_broadcast(node_like(x, 1), SIZES(N(11), N(1), N(1), N(1), N(1)));
+    trial_output(test, max_pool(convolve(x, ones, 1)));
+    trial_compile(test);
+    assert_contains(trial_launches(test), "convolution pool");
+    trial_check(test, VALUES(2, 9, 14));
+}
+
+TEST(large_filters_are_right_across_blocks)
+{
+    trial *test = trial_new(NULL);
+    trial_output(test, layer(test, images(test, DG_FLOAT32, 130), 1, 3, 70));
+    trial_compile(test);
+    trial_check(test, VALUES(1, 2, 7));
+}
+
+/* Each column of the constant is all of one limit or all of the other, or alternates. */
+static ir_node *limits(trial *test, const shape *sizes, int lowest, int highest)
+{
+    int64_t count = shape_numel(sizes).value;
+    int64_t columns = sizes->sizes[sizes->rank - 1].value;
+    int8_t *elements = ARENA_ARRAY(scratch(), int8_t, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t kind = i % columns % 3;
+        elements[i] = (int8_t)((kind == 2 ? i / columns % 2 : kind) ? highest : lowest);
+    }
+    return ir_cast(ir_constant(test->graph, DG_INT8, sizes, elements, NULL), DG_INT32);
+}
+
+/* The first elements are the dtype's highest, which is where pmaddubsw would saturate. */
+static void fill_high(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    if (input == 0 && place < 100)
+        element_store_int(dtype, element, dtype_max(dtype));
+    else
+        fill_extremes(random, input, dtype, place, element);
+}
+
+static ir_node *less_zero_point(trial *test, ir_node *x)
+{
+    ir_node *zero_point = ir_input(test->graph, x->dtype, &(shape){0});
+    return ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
+}
+
+static trial *integer_product(const char *target, dg_dtype dtype, int lowest, int highest)
+{
+    trial *test = trial_new(trial_session(target));
+    test->fill = fill_high;
+    ir_node *x = ir_input(test->graph, dtype, SIZES(N(2), trial_dim(test, "m", 0, 999), N(39)));
+    trial_output(test, times_shared(less_zero_point(test, x),
+                                    limits(test, SIZES(N(39), N(30)), lowest, highest)));
+    return test;
+}
+
+TEST(integer_products_are_exact_at_the_limits)
+{
+    static const int ranges[][2] = {{-64, 64}, {-65, 64}, {-64, 65}, {-128, 127}};
+    for (int i = 0; i < 2 * COUNT_OF(ranges); i++) {
+        trial *test =
+            integer_product(NULL, i % 2 ? DG_INT8 : DG_UINT8, ranges[i / 2][0], ranges[i / 2][1]);
+        trial_compile(test);
+        assert_contains(trial_launches(test), "convolution");
+        for (int64_t rows = 0; rows < 60; rows = 3 * rows + 1)
+            trial_check(test, VALUES(rows));
+    }
+}
+
+TEST(integer_products_use_the_instructions_of_the_target)
+{
+    static const struct {
+        const char *target;
+        int limit;
+        const char *instruction;
+    } cases[] = {{"x86-64", 64, "pmaddwd\t"},
+                 {"x86-64-v2", 64, "pmaddubsw\t"},
+                 {"x86-64-v3", 64, "vpmaddubsw\t%ymm"},
+                 {"x86-64-v3", 127, "vpmaddwd\t%ymm"},
+                 {"x86-64-v4", 64, "vpmaddubsw\t%zmm"},
+                 {"x86-64-v4", 127, "vpmaddwd\t%zmm"},
+                 {"aarch64", 127, "smlal"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial *test = integer_product(cases[i].target, DG_UINT8, -cases[i].limit, cases[i].limit);
+        assert_contains(trial_listing(test, "s"), cases[i].instruction);
+    }
+}
+
+TEST(padding_stands_for_the_zero_point)
+{
+    trial *test = trial_new(NULL);
+    test->fill = fill_high;
+    ir_node *x = less_zero_point(test, images(test, DG_UINT8, 6));
+    trial_output(test, convolve(x, limits(test, SIZES(N(1), N(3), N(3), N(6), N(20)), -64, 64), 2));
+    trial_compile(test);
+    trial_check(test, VALUES(2, 5, 8));
+}
+
+/* Scales that are powers of two keep the floats' sums exact too. */
+static trial *dequantised_product(int scaled_axis, int64_t depth)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_UINT8, SIZES(trial_dim(test, "m", 0, 99), N(depth)));
+    x = with_number(IR_MUL, ir_cast(with_number(IR_SUB, ir_cast(x, DG_INT32), 3), DG_FLOAT32),
+                    0.25);
+    ir_node *whole = trial_constant(test, DG_INT8, SIZES(N(depth), N(9)));
+    ir_node *powers = trial_constant(test, DG_FLOAT32, SIZES(whole->shape.sizes[scaled_axis]));
+    ir_node *scale = ir_select(node_below(powers, 0), node_like(x, 0.5), node_like(x, -2));
+    ir_node *weights = ir_binary(IR_MUL, ir_cast(ir_cast(whole, DG_INT32), DG_FLOAT32),
+                                 node_along(scale, &whole->shape, scaled_axis));
+    trial_output(test, ir_matmul(x, weights));
+    trial_compile(test);
+    return test;
+}
+
+TEST(dequantised_operands_multiply_as_integers_where_that_means_the_same)
+{
+    trial *by_column = dequantised_product(1, 40);
+    trial *by_depth = dequantised_product(0, 40);
+    assert_contains(trial_launches(by_column), "convolution");
+    assert_contains(trial_launches(by_depth), "matmul");
+    trial_check(by_column, VALUES(7));
+    trial_check(by_depth, VALUES(7));
+    /* This sum could overflow 32 bits. */
+    assert_contains(trial_launches(dequantised_product(1, 70000)), "matmul");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
+        cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
+        cmocka_unit_test(large_filters_are_right_across_blocks),
+        cmocka_unit_test(integer_products_are_exact_at_the_limits),
+        cmocka_unit_test(integer_products_use_the_instructions_of_the_target),
+        cmocka_unit_test(padding_stands_for_the_zero_point),
+        cmocka_unit_test(dequantised_operands_multiply_as_integers_where_that_means_the_same),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
