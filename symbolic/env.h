@@ -47,6 +47,12 @@ bool sym_branch(sym condition, const char *why);
     } while (0)
 __attribute__((format(printf, 2, 3))) void sym_require(sym condition, const char *why, ...);
 
+/* For code whose requirements all follow from earlier ones, as a gradient's do from its op's,
+ * though no solver may see it. Until the innermost CATCH ends, this thread assumes them, and only
+ * fails if the example does. */
+void sym_trust_requirements(void);
+bool sym_trusts_requirements(void);
+
 /* Requires a condition at every value of the index symbols in it, by requiring it at the ones where
  * it could fail. Returns whether that settled it. */
 bool sym_require_for_all(sym condition, const char *why);

@@ -165,9 +165,37 @@ static void require_part(sym condition, const char *why)
     }
 }
 
+static _Thread_local int trusting_frames;
+
+static void end_trust(void *unused)
+{
+    (void)unused;
+    trusting_frames--;
+}
+
+void sym_trust_requirements(void)
+{
+    trusting_frames++;
+    arena_defer(scratch(), end_trust, NULL);
+}
+
+bool sym_trusts_requirements(void)
+{
+    return trusting_frames > 0;
+}
+
+static bool take_on_trust(sym condition)
+{
+    int64_t holds = 1;
+    if (!sym_trusts_requirements() || (example_value(condition, &holds) && !holds))
+        return false;
+    sym_assume(condition);
+    return true;
+}
+
 void sym_require(sym condition, const char *why, ...)
 {
-    if (sym_prove(condition))
+    if (take_on_trust(condition) || sym_prove(condition))
         return;
     va_list arguments;
     va_start(arguments, why);

@@ -40,11 +40,6 @@ static void check_as_strided(op_call *call)
                 sym_text(x->storage->length));
 }
 
-static void meta_as_strided(const op_call *call, op_meta *results)
-{
-    results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
-}
-
 static op_placement layout_as_strided(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
@@ -74,10 +69,11 @@ static const op_def as_strided_op = {
     .signature =
         "(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt storage_offset=-1) -> Tensor(a)",
     .check = check_as_strided,
-    .meta = meta_as_strided,
+    .meta = meta_listed,
     .layout = layout_as_strided,
     .decompose = decompose_as_strided,
     .gradient = gradient_as_strided,
+    .samples = "float32[3,4] [2,3] [4,2] 1; float32[2,3]T [3,2] [1,1] -1; int8[3] [2,0] [5,1] 7",
 };
 
 dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes, dg_shape strides,
@@ -106,6 +102,7 @@ static const op_def detach_op = {
     .layout = layout_detach,
     .decompose = decompose_detach,
     .is_constant = true,
+    .samples = "float32[2,3]T",
 };
 
 dg_tensor *dg_detach_at(const char *where, dg_tensor *x)

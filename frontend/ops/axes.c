@@ -1,6 +1,6 @@
 /* Views that reorder, add, drop or stretch whole axes. */
-#include "frontend/ops/extras.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 static op_placement view_of_first(const op_call *call)
 {
@@ -49,6 +49,7 @@ static void decompose_permute(const op_call *call, ir_node **results)
      .meta = meta_permute,                                                                         \
      .layout = layout_permute,                                                                     \
      .decompose = decompose_permute,                                                               \
+     .gradient = permute_gradient,                                                                 \
      .samples = (samples_)}
 
 static const op_def permute_op = PERMUTING_OP("aten::permute", ", int[] dims", check_permute,
@@ -182,6 +183,7 @@ static const op_def unsqueeze_op = {
     .meta = meta_unsqueeze,
     .layout = layout_unsqueeze,
     .decompose = decompose_unsqueeze,
+    .gradient = reshape_gradient,
     .samples = "float32[2,3] 1; float32[2,3]T -1; bool[] 0",
 };
 
@@ -232,6 +234,7 @@ static void decompose_squeeze(const op_call *call, ir_node **results)
      .meta = meta_squeeze,                                                                         \
      .layout = layout_squeeze,                                                                     \
      .decompose = decompose_squeeze,                                                               \
+     .gradient = reshape_gradient,                                                                 \
      .samples = (samples_)}
 
 static const op_def squeeze_op = SQUEEZING_OP("aten::squeeze.dim", ", int dim",
@@ -265,11 +268,6 @@ static void check_expand(op_call *call)
     require_broadcast_to(sizes, wanted);
 }
 
-static void meta_expand(const op_call *call, op_meta *results)
-{
-    results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
-}
-
 static op_placement layout_expand(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
@@ -294,9 +292,10 @@ static const op_def expand_op = {
     .name = "aten::expand",
     .signature = "(Tensor(a) self, SymInt[] size) -> Tensor(a)",
     .check = check_expand,
-    .meta = meta_expand,
+    .meta = meta_listed,
     .layout = layout_expand,
     .decompose = decompose_expand,
+    .gradient = broadcast_gradient,
     .samples = "float32[3,1] [2,-1,4]; int32[1,2] [0,2]; bool[] [3]",
 };
 
@@ -380,6 +379,7 @@ static const op_def diagonal_op = {
     .meta = meta_diagonal,
     .layout = layout_diagonal,
     .decompose = decompose_diagonal,
+    .gradient = diagonal_gradient,
     .samples = "float32[3,4] 0 0 1; float32[4,2,3]T -1 2 0; int32[2,3] 1 0 1; float32[2,2] 5 0 1",
 };
 

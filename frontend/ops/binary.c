@@ -1,4 +1,5 @@
 /* Elementwise ops on two tensors. */
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/pointwise.h"
 
 static ir_node *add(ir_node *a, ir_node *b)
@@ -78,40 +79,46 @@ static void check_pow(op_call *call)
 #define ON_BITS "int32[2,3] int8[3]; bool[4,1] bool[3]; uint8[5] 6"
 #define ON_SHIFTS "int32[2,3] int32[3]+; int8[20] int8[20]~10; uint8[5] 7"
 
-/* The op, its name in the schema, its samples and its traits. */
+/* The op, its name in the schema, its gradient, samples and its traits. */
 #define BINARY_OPS(X)                                                                              \
-    X(add, "aten::add.Tensor", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add)                     \
-    X(sub, "aten::sub.Tensor", ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)              \
-    X(mul, "aten::mul.Tensor", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)                \
-    X(div, "aten::div.Tensor", ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)                   \
-    X(floor_divide, "aten::floor_divide", ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                        \
+    X(add, "aten::add.Tensor", broadcast_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add) \
+    X(sub, "aten::sub.Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                     \
+      .primitive = IR_SUB)                                                                         \
+    X(mul, "aten::mul.Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)  \
+    X(div, "aten::div.Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)     \
+    X(floor_divide, "aten::floor_divide", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,         \
       .binary = floor_quotient)                                                                    \
-    X(trunc_divide, "dimguard::trunc_divide", ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                    \
+    X(trunc_divide, "dimguard::trunc_divide", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,     \
       .binary = truncated_quotient)                                                                \
-    X(remainder, "aten::remainder.Tensor", ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                       \
+    X(remainder, "aten::remainder.Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,   \
       .binary = floor_remainder)                                                                   \
-    X(fmod, "aten::fmod.Tensor", ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM)            \
-    X(minimum, "aten::minimum", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MIN)              \
-    X(maximum, "aten::maximum", ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MAX)              \
-    X(atan2, "aten::atan2",                                                                        \
+    X(fmod, "aten::fmod.Tensor", fmod_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                  \
+      .primitive = IR_REM)                                                                         \
+    X(minimum, "aten::minimum", minimum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES,                 \
+      .primitive = IR_MIN)                                                                         \
+    X(maximum, "aten::maximum", maximum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES,                 \
+      .primitive = IR_MAX)                                                                         \
+    X(atan2, "aten::atan2", atan2_gradient,                                                        \
       "float32[2,3] float32[3]; int32[6] int8[6]; float64[9,1]! float64[9]!", GIVES_FLOAT, FLOATS, \
       .binary = node_atan2)                                                                        \
-    X(bitwise_left_shift, "aten::bitwise_left_shift.Tensor", ON_SHIFTS, KEEPS_DTYPE, INTEGERS,     \
-      .binary = shifted_left)                                                                      \
-    X(bitwise_right_shift, "aten::bitwise_right_shift.Tensor", ON_SHIFTS, KEEPS_DTYPE, INTEGERS,   \
-      .binary = shifted_right)                                                                     \
-    X(bitwise_and, "aten::bitwise_and.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_AND)    \
-    X(bitwise_or, "aten::bitwise_or.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_OR)       \
-    X(bitwise_xor, "aten::bitwise_xor.Tensor", ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_XOR)    \
-    X(eq, "aten::eq.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_EQ)                     \
-    X(ne, "aten::ne.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_NE)                     \
-    X(lt, "aten::lt.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LT)                     \
-    X(le, "aten::le.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LE)                     \
-    X(gt, "aten::gt.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .binary = greater)                      \
-    X(ge, "aten::ge.Tensor", ON_ALL, COMPARES, ALL_DTYPES, .binary = at_least)                     \
-    X(logical_and, "aten::logical_and", ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_AND)            \
-    X(logical_or, "aten::logical_or", ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_OR)               \
-    X(logical_xor, "aten::logical_xor", ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_XOR)
+    X(bitwise_left_shift, "aten::bitwise_left_shift.Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE,         \
+      INTEGERS, .binary = shifted_left)                                                            \
+    X(bitwise_right_shift, "aten::bitwise_right_shift.Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE,       \
+      INTEGERS, .binary = shifted_right)                                                           \
+    X(bitwise_and, "aten::bitwise_and.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS,                   \
+      .primitive = IR_AND)                                                                         \
+    X(bitwise_or, "aten::bitwise_or.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_OR) \
+    X(bitwise_xor, "aten::bitwise_xor.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS,                   \
+      .primitive = IR_XOR)                                                                         \
+    X(eq, "aten::eq.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_EQ)               \
+    X(ne, "aten::ne.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_NE)               \
+    X(lt, "aten::lt.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LT)               \
+    X(le, "aten::le.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LE)               \
+    X(gt, "aten::gt.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = greater)                \
+    X(ge, "aten::ge.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = at_least)               \
+    X(logical_and, "aten::logical_and", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_AND)      \
+    X(logical_or, "aten::logical_or", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_OR)         \
+    X(logical_xor, "aten::logical_xor", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_XOR)
 
 #define DEFINE_FUNCTION(name)                                                                      \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *a, dg_tensor *b)                       \
@@ -119,21 +126,16 @@ static void check_pow(op_call *call)
         return op_apply(where, &name##_op, OP_ARGS(arg_tensor(a), arg_tensor(b)));                 \
     }
 #define DEFINE(name, schema_name, ...)                                                             \
-    static const op_def name##_op = POINTWISE_OP(schema_name, SIGNATURE, __VA_ARGS__);             \
+    static const op_def name##_op =                                                                \
+        POINTWISE_OP(schema_name, pointwise_check, SIGNATURE, __VA_ARGS__);                        \
     DEFINE_FUNCTION(name)
 BINARY_OPS(DEFINE)
 
-static const op_def pow_op = {
-    .name = "aten::pow.Tensor_Tensor",
-    .signature = "(Tensor self, Tensor exponent) -> Tensor",
-    .traits = &(const pointwise_traits){KEEPS_DTYPE, ALL_DTYPES, .binary = power},
-    .check = check_pow,
-    .meta = pointwise_meta,
-    .layout = layout_like_operands,
-    .decompose = pointwise_decompose,
-    .samples = "float32[2,3]+ float32[3]; float32[5] 2; float32[5] 3; float32[5]+ 0.5; int32[4] 2;"
-               "float64[9,1]! float64[9]!",
-};
+static const op_def pow_op = POINTWISE_OP(
+    "aten::pow.Tensor_Tensor", check_pow, "(Tensor self, Tensor exponent) -> Tensor", pow_gradient,
+    "float32[2,3]+ float32[3]; float32[5] 2; float32[5] 3; float32[5]+ 0.5; int32[4] 2;"
+    "float64[9,1]! float64[9]!",
+    KEEPS_DTYPE, ALL_DTYPES, .binary = power);
 DEFINE_FUNCTION(pow)
 
 #define LIST(name, ...) &name##_op,

@@ -17,6 +17,13 @@ dg_shape list_join(dg_shape front, dg_shape back)
     return front;
 }
 
+dg_shape list_negated(dg_shape list)
+{
+    for (int i = 0; i < list.rank; i++)
+        list.sizes[i] = sym_neg(list.sizes[i]);
+    return list;
+}
+
 sym list_product(dg_shape list)
 {
     return sym_product(list.sizes, list.rank);

@@ -14,6 +14,7 @@
 
 dg_shape list_of(const sym *values, int count);
 dg_shape list_join(dg_shape front, dg_shape back);
+dg_shape list_negated(dg_shape list);
 sym list_product(dg_shape list);
 
 /* Tensors. */

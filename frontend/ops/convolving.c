@@ -1,5 +1,5 @@
 /* Convolutions, plain and transposed. */
-#include "frontend/ops/extras.h"
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/sliding.h"
 
 enum {
@@ -115,11 +115,8 @@ static ir_node *spread_out(ir_node *x, const shape *strides)
     for (int axis = 2; axis < x->shape.rank; axis++) {
         sym stride = strides->sizes[axis - 2];
         sym size = x->shape.sizes[axis];
-        shape none = {.rank = x->shape.rank - axis};
-        shape gaps = with_size(&none, 0, sym_offset(stride, -1));
-        shape joined = with_size(&x->shape, axis, sym_mul(size, stride));
-        x = ir_reshape(node_pad(ir_unsqueeze(x, axis + 1), &none, &gaps, node_like(x, 0)), &joined);
-        x = ir_slice(x, axis, sym_const(0), spread_size(size, stride), sym_const(1));
+        x = ir_slice(node_spread_out(x, axis, stride), axis, sym_const(0),
+                     spread_size(size, stride), sym_const(1));
     }
     return x;
 }
@@ -159,23 +156,25 @@ static void decompose_convolution(const op_call *call, ir_node **results)
     results[0] = ir_cast(y, op_dtype(call, INPUT));
 }
 
-#define CONVOLUTION_OP(name_, transposed, samples_)                                                \
+#define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \
     {.name = (name_),                                                                              \
      .signature = "(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, "                  \
                   "SymInt[] dilation, SymInt[] before, SymInt[] after, SymInt groups) -> Tensor",  \
      .traits = &(const bool){transposed},                                                          \
      .check = check_convolution,                                                                   \
      .meta = meta_convolution,                                                                     \
+     .layout = layout_like_images,                                                                 \
      .decompose = decompose_convolution,                                                           \
+     .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
 
 static const op_def convolution_op =
-    CONVOLUTION_OP("dimguard::convolution", false,
+    CONVOLUTION_OP("dimguard::convolution", false, convolution_gradient,
                    "float32[2,2,9] float32[3,2,3] float32[3] [2] [1] [0] [0] 1;"
                    "float32[1,4,5,6] float32[6,2,2,3] None [1,2] [2,1] [1,0] [0,2] 2;"
                    "float32[0,1,3] float32[1,1,1] None [1] [1] [0] [0] 1");
 static const op_def transposed_convolution_op =
-    CONVOLUTION_OP("dimguard::transposed_convolution", true,
+    CONVOLUTION_OP("dimguard::transposed_convolution", true, transposed_convolution_gradient,
                    "float32[2,2,4] float32[2,3,3] float32[3] [2] [1] [1] [-1] 1;"
                    "float32[1,4,3,2] float32[4,1,2,2] None [2,3] [2,1] [0,2] [1,0] 2");
 

@@ -1,5 +1,5 @@
 /* Ops that copy a tensor into another dtype or layout. */
-#include "frontend/ops/composing.h"
+#include "frontend/ops/gradients/gradients.h"
 
 #include <inttypes.h>
 
@@ -38,8 +38,9 @@ static const op_def to_op = {
     .meta = meta_to,
     .layout = layout_to,
     .decompose = decompose_to,
+    .gradient = broadcast_gradient,
     .samples = "float32[2,3] int32; int64[3,2]T float16; float32[9]! bool; bool[3] bfloat16;"
-               "int8[2] int8",
+               "int8[2] int8; float32[3] float64",
 };
 
 dg_tensor *dg_to_at(const char *where, dg_tensor *x, dg_dtype dtype)
@@ -82,6 +83,7 @@ static const op_def clone_op = {
     .meta = meta_like_first,
     .layout = layout_clone,
     .decompose = decompose_copy,
+    .gradient = broadcast_gradient,
     .samples = "float32[2,3]T 1; int8[] 1; float32[2,3]T 0; float32[2,3,1,2] 2",
 };
 
@@ -123,6 +125,7 @@ static const op_def contiguous_op = {
     .layout = layout_contiguous,
     .decompose = decompose_copy,
     .reads_strides = true,
+    .gradient = broadcast_gradient,
     .samples = "float32[2,3]T 0; float32[2,3] 0; float32[2,3,2,1] 2; int8[2,2,1,2,2] 3",
 };
 

@@ -41,6 +41,16 @@ dg_tensor *op_checked_index(dg_tensor *index, sym limit);
 dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim);
 dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim);
 
+/* The highest element so far along the axis. Integers become int64. */
+dg_tensor *op_running_max(dg_tensor *x, int axis);
+
+/* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
+dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes);
+
+/* Turns windows along the axis, whose kernel is the last axis, into `size` places. Element k of
+ * window i is added to the place i * stride + k * dilation - before, if there is one. */
+dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before);
+
 /* Pads the last axes, one amount each, with a scalar. A negative amount cuts. */
 dg_tensor *op_pad(dg_tensor *x, dg_shape before, dg_shape after, dg_tensor *fill);
 

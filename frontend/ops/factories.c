@@ -1,5 +1,6 @@
 /* Ops that make a tensor from sizes. */
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 static void check_full(op_call *call)
 {
@@ -27,7 +28,8 @@ static const op_def full_op = {
     .check = check_full,
     .meta = meta_full,
     .decompose = decompose_full,
-    .samples = "[2,3] 1.5 float32; [0] 1 int8; [] int32[] float64",
+    .gradient = broadcast_gradient,
+    .samples = "[2,3] 1.5 float32; [0] 1 int8; [] int32[] float64; [2] float32[] float64",
 };
 
 dg_tensor *dg_full_at(const char *where, dg_shape sizes, dg_tensor *value, dg_dtype dtype)

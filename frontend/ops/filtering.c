@@ -1,4 +1,5 @@
 /* Ops whose number of results depends on the data. */
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/pointwise.h"
 
 /* The places at which a bool vector is true. At least `fewest` are. */
@@ -81,6 +82,7 @@ static const op_def masked_select_op = {
     .check = check_masked_select,
     .meta = meta_some_elements,
     .decompose = decompose_masked_select,
+    .gradient = masked_select_gradient,
     .samples = "float32[3,4] bool[4]; int32[3] bool[2,3]; float32[0] bool[0]",
 };
 

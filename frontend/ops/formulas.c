@@ -128,16 +128,6 @@ ir_node *node_spread_out(ir_node *x, int axis, sym step)
                           2);
 }
 
-sym count_along(const shape *sizes, uint32_t axes)
-{
-    sym count = sym_const(1);
-    for (int axis = 0; axis < sizes->rank; axis++) {
-        if (axes >> axis & 1)
-            count = sym_mul(count, sizes->sizes[axis]);
-    }
-    return count;
-}
-
 ir_node *node_mean(ir_node *x, uint32_t axes)
 {
     return node_div(ir_reduce(IR_ADD, x, axes), node_size_like(x, count_along(&x->shape, axes)));

@@ -114,9 +114,6 @@ ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *
 /* With `step` - 1 zeros after each element along the axis. */
 ir_node *node_spread_out(ir_node *x, int axis, sym step);
 
-/* The number of elements along the axes, a bit each. */
-sym count_along(const shape *sizes, uint32_t axes);
-
 /* Like ir_reduce, these keep the axes with size 1. */
 ir_node *node_mean(ir_node *x, uint32_t axes);
 

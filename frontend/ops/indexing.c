@@ -1,6 +1,6 @@
 /* Ops that read or write at the places that an integer tensor gives. */
-#include "frontend/ops/extras.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 typedef struct index_traits {
     bool wraps;    /* A negative index counts from the end. */
@@ -52,6 +52,7 @@ static const op_def take_op = {
     .check = check_take,
     .meta = meta_take,
     .decompose = decompose_take,
+    .gradient = take_gradient,
     .samples = "float32[2,4,3] 1 int64[2,3]~4; float32[5] 0 int32[]~5; int8[3,2] 0 int64[0,2]",
 };
 
@@ -73,6 +74,7 @@ static const op_def index_select_op = {
     .check = check_index_select,
     .meta = meta_take,
     .decompose = decompose_take,
+    .gradient = take_gradient,
     .samples = "float32[3,4] -1 int64[6]<4; float32[3,2]T 0 int32[2]<3",
 };
 
@@ -96,6 +98,7 @@ static const op_def embedding_op = {
     .check = check_embedding,
     .meta = meta_take,
     .decompose = decompose_take,
+    .gradient = take_gradient,
     .samples = "float32[5,3] int64[2,4]<5",
 };
 
@@ -155,6 +158,7 @@ static void decompose_gather(const op_call *call, ir_node **results)
      .check = check_gather,                                                                        \
      .meta = meta_gather,                                                                          \
      .decompose = decompose_gather,                                                                \
+     .gradient = gather_gradient,                                                                  \
      .samples = (samples_)}
 
 static const op_def gather_op =
@@ -206,24 +210,29 @@ static void decompose_scatter(const op_call *call, ir_node **results)
                                                              updates, op_int(call, 1), combine));
 }
 
-#define SCATTER_OP(name_, more_, samples_, ...)                                                    \
+#define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
     {.name = (name_),                                                                              \
      .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",           \
      .traits = &(const index_traits){__VA_ARGS__},                                                 \
      .check = check_scatter,                                                                       \
      .meta = meta_like_first,                                                                      \
      .decompose = decompose_scatter,                                                               \
+     .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
-#define SCATTERS "float32[3,4] 1 int64[2,3]<4 float32[3,3]; int32[4] 0 int64[6]<4 int32[6]"
 
 static const op_def scatter_op =
-    SCATTER_OP("aten::scatter.src", "", SCATTERS, .combine = IR_SELECT);
-static const op_def scatter_add_op =
-    SCATTER_OP("aten::scatter_add", "", SCATTERS, .combine = IR_ADD);
-static const op_def put_along_op = SCATTER_OP("dimguard::put_along", ", str reduce",
-                                              "float32[2,4] 1 int64[2,6]~4 float32[2,6] max;"
-                                              "float32[4] 0 int64[6]~4 float32[6] mul",
-                                              .wraps = true);
+    SCATTER_OP("aten::scatter.src", "", scatter_gradient,
+               "float32[3,4] 1 int64[2,3]^4 float32[3,3]; int32[4] 0 int64[6]<4 int32[6]",
+               .combine = IR_SELECT);
+static const op_def scatter_add_op = SCATTER_OP(
+    "aten::scatter_add", "", scatter_add_gradient,
+    "float32[3,4] 1 int64[2,3]<4 float32[3,3]; int32[4] 0 int64[6]<4 int32[6]", .combine = IR_ADD);
+static const op_def put_along_op =
+    SCATTER_OP("dimguard::put_along", ", str reduce", put_along_gradient,
+               "float32[2,4] 1 int64[2,6]~4 float32[2,6] max;"
+               "float32[4] 0 int64[6]~4 float32[6] mul;"
+               "float64[3]% 0 int64[9]~3 float64[9]% max; float64[4] 0 int64[7]~4 float64[7]% mul",
+               .wraps = true);
 
 dg_tensor *dg_scatter_at(const char *where, dg_tensor *x, int axis, dg_tensor *index,
                          dg_tensor *updates)

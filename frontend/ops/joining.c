@@ -1,5 +1,6 @@
 /* Ops that copy elements into a new arrangement. */
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 static dg_dtype joined_dtype(const op_call *call)
 {
@@ -116,6 +117,7 @@ static const op_def cat_op = {
     .meta = meta_cat,
     .layout = layout_cat,
     .decompose = decompose_cat,
+    .gradient = cat_gradient,
     .samples = "(float32[2,3],float32[2,0],float32[2,4]T) -1; (int32[2],float16[3]) 0;"
                "(float64[0],float32[3,3]) 1",
 };
@@ -155,6 +157,7 @@ static const op_def stack_op = {
     .check = check_stack,
     .meta = meta_stack,
     .decompose = decompose_stack,
+    .gradient = stack_gradient,
     .samples = "(float32[2,3],float32[2,3]) 1; (int64[],int64[],int64[]) -1",
 };
 
@@ -205,6 +208,7 @@ static const op_def repeat_op = {
     .check = check_repeat,
     .meta = meta_repeat,
     .decompose = decompose_repeat,
+    .gradient = repeat_gradient,
     .samples = "float32[2,3] [2,1,2]; int8[2] [0]",
 };
 
@@ -230,6 +234,7 @@ static const op_def flip_op = {
     .meta = meta_like_first,
     .layout = layout_like_operands,
     .decompose = decompose_flip,
+    .gradient = flip_gradient,
     .samples = "float32[2,3,4] [0,-1]; int32[0] [0]",
 };
 
@@ -261,6 +266,7 @@ static void decompose_triangle(const op_call *call, ir_node **results)
         .check = check_triangle,                                                                   \
         .meta = meta_like_first,                                                                   \
         .decompose = decompose_triangle,                                                           \
+        .gradient = op##_gradient,                                                                 \
         .samples = "float32[3,4] 0; int32[2,3,3] -1; bool[2,4] 2",                                 \
     };                                                                                             \
     dg_tensor *dg_##op##_at(const char *where, dg_tensor *x, dg_int diagonal)                      \

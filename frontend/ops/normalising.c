@@ -1,5 +1,6 @@
 /* Layers that scale the last axes to unit size. */
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 /* The arguments are a tensor, optional parameters of which the first is a weight, and epsilon. */
 static int normalised_rank(const op_call *call)
@@ -55,6 +56,7 @@ static const op_def layer_norm_op = {
     .check = check_norm,
     .meta = meta_like_first,
     .decompose = decompose_norm,
+    .gradient = layer_norm_gradient,
     .samples = "float32[2,3,4] float32[4] float32[4] 1e-5; float32[2,3,2] float32[3,2] None 0.1;"
                "float16[2,5] None None 1e-5",
 };
@@ -73,6 +75,7 @@ static const op_def rms_norm_op = {
     .check = check_norm,
     .meta = meta_like_first,
     .decompose = decompose_norm,
+    .gradient = rms_norm_gradient,
     .samples = "float32[2,3,4] float32[4] 1e-6; float64[5] None 0.5",
 };
 

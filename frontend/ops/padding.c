@@ -1,6 +1,6 @@
 /* Ops that lengthen or cut axes at their ends. */
-#include "frontend/ops/extras.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 static sym padded_size(const op_call *call, int amount)
 {
@@ -44,6 +44,7 @@ static const op_def pad_op = {
     .check = check_pad,
     .meta = meta_pad,
     .decompose = decompose_pad,
+    .gradient = pad_gradient,
     .samples = "float32[2,3] [1,0] [0,2] 1.5; int32[2,5] [-1] [2] 7; float16[0] [1] [1] 0",
 };
 
@@ -136,6 +137,7 @@ static const op_def extend_op = {
     .check = check_extend,
     .meta = meta_extend,
     .decompose = decompose_extend,
+    .gradient = extend_gradient,
     .samples = "float32[2,3] 1 2 1 0; float32[4,2] 0 3 5 1; int32[4] 0 -1 4 2",
 };
 

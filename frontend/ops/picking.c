@@ -1,6 +1,6 @@
 /* Ops that read or write at places given by several tensors, which broadcast against each other. */
-#include "frontend/ops/composing.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 enum {
     SELF,
@@ -94,6 +94,8 @@ static const op_def pick_op = {
     .check = check_pick,
     .meta = meta_pick,
     .decompose = decompose_pick,
+    .gradient = pick_gradient,
+    .promises_strides = true,
     .samples = "float32[2,3,4] [1,2] (int64[2,1]~3,int32[5]~4);"
                "float32[2,3,2,4]T [1,3] (int64[5]~3,int64[]~4); int8[3] [0] (int64[0,2])",
 };
@@ -135,6 +137,8 @@ static const op_def put_op = {
     .meta = meta_like_first,
     .layout = layout_like_first,
     .decompose = decompose_put,
+    .gradient = put_gradient,
+    .promises_strides = true,
     .samples = "float32[2,3,4] [1,2] (int64[2,1]~3,int32[5]~4) float32[2,5] True;"
                "float32[2,3,2,4]T [1,3] (int64[3]^3,int64[]~4) float32[3,1,2] False;"
                "bool[3] [0] (int64[4]<3) bool[4] True",
@@ -196,7 +200,7 @@ static const op_def index_op = {
     .name = "aten::index.Tensor",
     .signature = "(Tensor self, Tensor?[] indices) -> Tensor",
     .compose = compose_index,
-    .samples = "float32[2,3,4] (int64[5]~2);"
+    .samples = "float32[2,3,4] (None,int64[2,2]~3); float32[2,3,4] (int64[5]~2,None,int64[5]~4);"
                "float32[2,3,4] (bool[2,3]); int32[3,4] (int64[2,1]<3,bool[4])",
 };
 
@@ -233,7 +237,7 @@ static const op_def index_put_op = {
     .name = "aten::index_put",
     .signature = "(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
     .compose = compose_index_put,
-    .samples = "float32[3,4] (bool[3]) "
+    .samples = "float32[2,3,4] (None,int64[2]^3) float32[2,4] False; float32[3,4] (bool[3]) "
                "float32[] False;"
                "float32[3,4] (bool[3]) float32[4] True",
 };

@@ -36,14 +36,15 @@ void pointwise_meta(const op_call *call, op_meta *results);
 void pointwise_decompose(const op_call *call, ir_node **results);
 
 /* The last arguments are the traits. */
-#define POINTWISE_OP(name_, signature_, samples_, ...)                                             \
+#define POINTWISE_OP(name_, check_, signature_, gradient_, samples_, ...)                          \
     {.name = (name_),                                                                              \
      .signature = (signature_),                                                                    \
      .traits = &(const pointwise_traits){__VA_ARGS__},                                             \
-     .check = pointwise_check,                                                                     \
+     .check = (check_),                                                                            \
      .meta = pointwise_meta,                                                                       \
      .layout = layout_like_operands,                                                               \
      .decompose = pointwise_decompose,                                                             \
+     .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
 
 #endif

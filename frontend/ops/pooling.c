@@ -1,5 +1,5 @@
 /* Ops that combine the elements under a sliding window. */
-#include "frontend/ops/extras.h"
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/sliding.h"
 
 #include <math.h>
@@ -34,6 +34,13 @@ static void meta_pool(const op_call *call, op_meta *results)
     results[0] = (op_meta){op_dtype(call, 0), sliding_result(call->plan, op_sizes(call, 0))};
 }
 
+static op_placement layout_pool(const op_call *call, int result, const shape *sizes)
+{
+    bool is_of_images = sizes->rank == 4 && *(const int *)call->op->traits == 2;
+    return is_of_images ? layout_like_images(call, result, sizes)
+                        : layout_in_format(sizes, DG_CONTIGUOUS_FORMAT);
+}
+
 static ir_node *pool(const op_call *call, bool averages)
 {
     const sliding *slide = call->plan;
@@ -61,7 +68,9 @@ static void decompose_avg_pool(const op_call *call, ir_node **results)
         .traits = &(const int){rank},                                                              \
         .check = check_pool,                                                                       \
         .meta = meta_pool,                                                                         \
+        .layout = layout_pool,                                                                     \
         .decompose = decompose_##kind,                                                             \
+        .gradient = kind##_gradient,                                                               \
         .samples = (samples_),                                                                     \
     };                                                                                             \
     dg_tensor *dg_##kind##rank##d_at(const char *where, dg_tensor *x, int kernel, int stride,      \
@@ -71,7 +80,7 @@ static void decompose_avg_pool(const op_call *call, ir_node **results)
             where, &kind##rank##d_op,                                                              \
             OP_ARGS(arg_tensor(x), arg_int(kernel), arg_int(stride), arg_int(padding)));           \
     }
-#define LINES "float32[2,2,7] 2 2 0; float32[2,6] 3 2 1"
+#define LINES "float32[2,2,7] 2 2 0; float32[2,6] 3 2 1; float64[2,9]% 3 1 1"
 #define PLANES "float32[1,2,5,4] 3 2 1; float64[2,4,4] 2 1 0"
 POOL_OP(max_pool, 1, LINES)
 POOL_OP(max_pool, 2, PLANES)
@@ -144,9 +153,10 @@ static const op_def windows_op = {
     .check = check_windows,
     .meta = meta_windows,
     .decompose = decompose_windows,
+    .gradient = windows_gradient,
     .samples = "float32[2,6] [3] [2] [1] [0] [0] True -1; float32[4] [1] [2] [1] [0] [0] True 0;"
                "int32[4,5] [2,2] [1,2] [2,1] [1,0] [0,1] False 9; float32[1] [2] [2] [1] [0] [0] "
-               "False 0",
+               "False 0; float32[4] [3] [1] [1] [1] [2] False float32[]",
 };
 
 dg_tensor *op_windows(dg_tensor *x, const op_window *window, dg_tensor *fill)

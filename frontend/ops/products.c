@@ -1,5 +1,6 @@
 /* Matrix products, and the layers made of them. */
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 #include <math.h>
 
@@ -81,6 +82,7 @@ static const op_def matmul_op = {
     .check = check_matmul,
     .meta = meta_matmul,
     .decompose = decompose_matmul,
+    .gradient = matmul_gradient,
     .samples = "float32[2,3] float32[3,4]T; float32[2,1,3,4] float32[3,4,2]; float32[3] float32[3];"
                "float32[3] float32[2,3,2]; int32[2,3] int32[3]; float32[2,0] float32[0,3];"
                "float16[2,3] float16[3,2]",
@@ -129,6 +131,7 @@ static const op_def linear_op = {
     .check = check_linear,
     .meta = meta_linear,
     .decompose = decompose_linear,
+    .gradient = linear_gradient,
     .samples = "float32[2,3,4] float32[5,4] float32[5]; float32[4] float32[2,4] None",
 };
 
@@ -218,9 +221,11 @@ static const op_def attention_op = {
     .check = check_attention,
     .meta = meta_attention,
     .decompose = decompose_attention,
+    .gradient = attention_gradient,
     .samples = "float32[2,3,4] float32[2,5,4] float32[2,5,2] None True;"
                "float32[2,6,4] float32[2,2,4] float32[2,2,3] bool[6,2] False;"
-               "float32[3,4] float32[5,4] float32[5,2] float32[1,5] False",
+               "float32[3,4] float32[5,4] float32[5,2] float32[1,5] False;"
+               "float64[3,2] float64[1,4,2] float64[2,4,3] None False",
 };
 
 dg_tensor *dg_scaled_dot_product_attention_at(const char *where, dg_tensor *query, dg_tensor *key,

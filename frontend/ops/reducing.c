@@ -1,6 +1,6 @@
 /* Ops that combine the elements along some axes into one. */
-#include "frontend/ops/extras.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 typedef enum reduced_dtype {
     SAME_DTYPE,
@@ -124,18 +124,19 @@ static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
     return ir_reduce(IR_MIN, places, axes);
 }
 
-#define REDUCTION_OP(name_, parameters_, samples_, ...)                                            \
+#define REDUCTION_OP(name_, parameters_, gradient_, samples_, ...)                                 \
     {.name = (name_),                                                                              \
      .signature = "(Tensor self, " parameters_ ", bool keepdim=False) -> Tensor",                  \
      .traits = &(const reduction){__VA_ARGS__},                                                    \
      .check = check_reduction,                                                                     \
      .meta = meta_reduction,                                                                       \
      .decompose = decompose_reduction,                                                             \
+     .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
 
 #define ON_FLOATS                                                                                  \
     "float32[2,3,4] [0,-1] False; float32[3,2]T [1] True; float16[5] [] False; float32[] [] True;" \
-    "float32[3,3]! [1] False"
+    "float32[3,3]! [1] False; float64[4,3]% [1] False"
 #define ON_ALL ON_FLOATS "; int32[2,3] [0] False; bool[2,3] [1] True"
 #define ON_EMPTY "; float32[2,0] [1] False"
 
@@ -145,16 +146,21 @@ static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, cons
     return op_apply(where, op, OP_ARGS(arg_tensor(x), arg_ints(axes), arg_int(keepdim)));
 }
 
-/* The op, its name in the schema, its samples and its traits. */
+/* The op, its name in the schema, its gradient, samples and its traits. */
 #define REDUCTIONS(X)                                                                              \
-    X(sum, "aten::sum.dim_IntList", ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES, .combine = IR_ADD) \
-    X(prod, "dimguard::prod", ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES, .combine = IR_MUL)       \
-    X(mean, "aten::mean.dim", ON_FLOATS ON_EMPTY, SAME_DTYPE, FLOATS, .formula = mean)             \
-    X(amax, "aten::amax", ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MAX, .needs_element = true)           \
-    X(amin, "aten::amin", ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MIN, .needs_element = true)           \
-    X(any, "dimguard::any", ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MAX)               \
-    X(all, "dimguard::all", ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MIN)               \
-    X(logsumexp, "dimguard::logsumexp", ON_ALL ON_EMPTY, TO_FLOAT, ALL_DTYPES,                     \
+    X(sum, "aten::sum.dim_IntList", sum_gradient, ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES,      \
+      .combine = IR_ADD)                                                                           \
+    X(prod, "dimguard::prod", prod_gradient, ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES,           \
+      .combine = IR_MUL)                                                                           \
+    X(mean, "aten::mean.dim", mean_gradient, ON_FLOATS ON_EMPTY, SAME_DTYPE, FLOATS,               \
+      .formula = mean)                                                                             \
+    X(amax, "aten::amax", extreme_gradient, ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MAX,                \
+      .needs_element = true)                                                                       \
+    X(amin, "aten::amin", extreme_gradient, ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MIN,                \
+      .needs_element = true)                                                                       \
+    X(any, "dimguard::any", NULL, ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MAX)         \
+    X(all, "dimguard::all", NULL, ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MIN)         \
+    X(logsumexp, "dimguard::logsumexp", logsumexp_gradient, ON_ALL ON_EMPTY, TO_FLOAT, ALL_DTYPES, \
       .formula = log_sum_exp)
 
 #define DEFINE(name, schema_name, ...)                                                             \
@@ -165,10 +171,12 @@ static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, cons
     }
 REDUCTIONS(DEFINE)
 
-static const op_def highest_op = REDUCTION_OP("dimguard::highest", "int[] dim", ON_ALL ON_EMPTY,
-                                              SAME_DTYPE, ALL_DTYPES, .combine = IR_MAX);
-static const op_def lowest_op = REDUCTION_OP("dimguard::lowest", "int[] dim", ON_ALL ON_EMPTY,
-                                             SAME_DTYPE, ALL_DTYPES, .combine = IR_MIN);
+static const op_def highest_op =
+    REDUCTION_OP("dimguard::highest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
+                 ALL_DTYPES, .combine = IR_MAX);
+static const op_def lowest_op =
+    REDUCTION_OP("dimguard::lowest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
+                 ALL_DTYPES, .combine = IR_MIN);
 
 dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim)
 {
@@ -181,7 +189,7 @@ dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim)
 }
 
 static const op_def var_op = REDUCTION_OP(
-    "aten::var.correction", "int[] dim, *, Scalar correction=1",
+    "aten::var.correction", "int[] dim, *, Scalar correction=1", var_gradient,
     "float32[3,4] [1] 1 False; float64[2,3] [0,1] 0 True", SAME_DTYPE, FLOATS, .formula = variance);
 
 dg_tensor *dg_var_at(const char *where, dg_tensor *x, dg_shape axes, int correction, bool keepdim)
@@ -192,7 +200,7 @@ dg_tensor *dg_var_at(const char *where, dg_tensor *x, dg_shape axes, int correct
 
 #define DEFINE_ARG(name, combine)                                                                  \
     static const op_def name##_op =                                                                \
-        REDUCTION_OP("aten::" #name, "int dim",                                                    \
+        REDUCTION_OP("aten::" #name, "int dim", NULL,                                              \
                      "float32[3,4] 1 False; int32[9,2] 0 True; float32[3,3]! -1 False", TO_INDEX,  \
                      ALL_DTYPES, combine, true, place_of_extreme);                                 \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, int axis, bool keepdim)             \

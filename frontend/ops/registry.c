@@ -4,15 +4,17 @@
 #include <string.h>
 
 extern op_family aliasing_ops, axis_ops, binary_ops, convolving_ops, copying_ops, factory_ops,
-    filtering_ops, indexing_ops, joining_ops, mutating_ops, normalising_ops, padding_ops,
-    picking_ops, pooling_ops, product_ops, reducing_ops, replacing_ops, reshaping_ops, scanning_ops,
-    selecting_ops, slicing_ops, splitting_ops, unary_ops;
+    filtering_ops, folding_ops, indexing_ops, joining_ops, loss_ops, mutating_ops, normalising_ops,
+    padding_ops, picking_ops, pooling_ops, primitive_ops, product_ops, reducing_ops, replacing_ops,
+    reshaping_ops, scanning_ops, selecting_ops, slicing_ops, splitting_ops, structural_ops,
+    unary_ops;
 
 const op_def *const *const op_families[] = {
-    aliasing_ops,  axis_ops,      binary_ops,  convolving_ops, copying_ops,     factory_ops,
-    filtering_ops, indexing_ops,  joining_ops, mutating_ops,   normalising_ops, padding_ops,
-    picking_ops,   pooling_ops,   product_ops, reducing_ops,   replacing_ops,   reshaping_ops,
-    scanning_ops,  selecting_ops, slicing_ops, splitting_ops,  unary_ops,       NULL,
+    aliasing_ops,    axis_ops,       binary_ops,    convolving_ops, copying_ops,   factory_ops,
+    filtering_ops,   folding_ops,    indexing_ops,  joining_ops,    loss_ops,      mutating_ops,
+    normalising_ops, padding_ops,    picking_ops,   pooling_ops,    primitive_ops, product_ops,
+    reducing_ops,    replacing_ops,  reshaping_ops, scanning_ops,   selecting_ops, slicing_ops,
+    splitting_ops,   structural_ops, unary_ops,     NULL,
 };
 
 const op_def *op_find(const char *name)

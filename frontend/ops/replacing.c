@@ -1,6 +1,6 @@
 /* Ops that give a copy of a tensor with the elements of one of its views replaced. */
-#include "frontend/ops/composing.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/slicing.h"
 
 static void require_source(const op_call *call, const shape *sizes)
@@ -47,6 +47,7 @@ static const op_def slice_scatter_op = {
     .meta = meta_like_first,
     .layout = layout_like_first,
     .decompose = decompose_slice_scatter,
+    .gradient = slice_scatter_gradient,
     .samples = "float32[2,7] float32[2,3] 1 1 -1 2; float32[5,2]T float32[3,2] 0 2 99 1;"
                "int8[4] int8[0] 0 3 1 1; float16[4] float16[2] 0 0 4 3",
 };

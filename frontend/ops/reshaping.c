@@ -1,5 +1,5 @@
 /* Ops that keep the elements in order and change the sizes. */
-#include "frontend/ops/composing.h"
+#include "frontend/ops/gradients/gradients.h"
 
 #include <string.h>
 
@@ -49,11 +49,6 @@ static void fit_sizes(const shape *sizes, shape *wanted)
 static void check_reshape(op_call *call)
 {
     fit_sizes(op_sizes(call, 0), &call->args[1].list);
-}
-
-static void meta_reshape(const op_call *call, op_meta *results)
-{
-    results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
 }
 
 static void decompose_reshape(const op_call *call, ir_node **results)
@@ -124,10 +119,11 @@ static op_placement layout_reshape(const op_call *call, int result, const shape 
     {.name = (name_),                                                                              \
      .signature = "(Tensor(a) self, " more_ ") -> Tensor(a)",                                      \
      .check = (check_),                                                                            \
-     .meta = meta_reshape,                                                                         \
+     .meta = meta_listed,                                                                          \
      .layout = (layout_),                                                                          \
      .decompose = decompose_reshape,                                                               \
      .reads_strides = true,                                                                        \
+     .gradient = reshape_gradient,                                                                 \
      .samples = (samples_)}
 
 static const op_def reshape_op =
@@ -259,6 +255,7 @@ static const op_def unflatten_op = {
     .meta = meta_unflatten,
     .layout = layout_unflatten,
     .decompose = decompose_unflatten,
+    .gradient = reshape_gradient,
     .samples = "float32[2,6]T 1 [-1,3]; int8[4,2] 0 [2,1,2]",
 };
 

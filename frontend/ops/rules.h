@@ -64,6 +64,9 @@ shape with_axes_replaced(const shape *sizes, int first, int count, const shape *
 shape shape_part(const shape *sizes, int first, int end);
 shape shape_join(const shape *front, const shape *back);
 
+/* The number of elements along the axes, a bit each. */
+sym count_along(const shape *sizes, uint32_t axes);
+
 /* The value `rank` times. */
 dg_shape repeated(int rank, int64_t value);
 
@@ -78,8 +81,9 @@ sym lesser(sym a, sym b);
 /* max(amount, 0), without the max where that is proven. */
 sym positive_part(sym amount);
 
-/* Requires that a size is not negative. */
+/* Require that a size is not negative, and that a step is positive. */
 void require_size(sym size);
+void require_step(sym step);
 
 /* Whether a given size is the placeholder -1. Where that is not proven either way, it is a branch.
  */
@@ -139,5 +143,8 @@ void replace_args(op_call *call, const op_arg *args, int count);
 
 /* One result with the dtype and sizes of the first argument. */
 void meta_like_first(const op_call *call, op_meta *results);
+
+/* One result with the dtype of the first argument and the sizes that the second lists. */
+void meta_listed(const op_call *call, op_meta *results);
 
 #endif

@@ -1,5 +1,6 @@
 /* Ops that work along one axis and keep it. */
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/gradients/gradients.h"
 
 typedef struct along_axis {
     dtype_set accepts;
@@ -49,24 +50,45 @@ static ir_node *log_softmax(ir_node *x, int axis)
     return node_sub(shifted, ir_unary(IR_LOG, total));
 }
 
-#define ALONG_OP(op, name_, more_samples, ...)                                                     \
-    static const op_def op##_op = {                                                                \
-        .name = (name_),                                                                           \
-        .signature = "(Tensor self, int dim) -> Tensor",                                           \
-        .traits = &(const along_axis){__VA_ARGS__},                                                \
-        .check = check_along,                                                                      \
-        .meta = meta_along,                                                                        \
-        .decompose = decompose_along,                                                              \
-        .samples = "float32[2,5] -1; float32[3,2]T 0; float32[] 0; float32[2,0] 1;" more_samples,  \
-    };                                                                                             \
+static ir_node *running_max(ir_node *x, int axis)
+{
+    return ir_scan(IR_MAX, x, axis);
+}
+
+static ir_node *running_min(ir_node *x, int axis)
+{
+    return ir_scan(IR_MIN, x, axis);
+}
+
+#define ALONG_OP(name_, gradient_, more_samples, ...)                                              \
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor self, int dim) -> Tensor",                                              \
+     .traits = &(const along_axis){__VA_ARGS__},                                                   \
+     .check = check_along,                                                                         \
+     .meta = meta_along,                                                                           \
+     .decompose = decompose_along,                                                                 \
+     .gradient = (gradient_),                                                                      \
+     .samples = "float32[2,5] -1; float32[3,2]T 0; float32[] 0; float32[2,0] 1;" more_samples}
+#define PUBLIC_OP(op, name, ...)                                                                   \
+    static const op_def op##_op = ALONG_OP(name, op##_gradient, __VA_ARGS__);                      \
     dg_tensor *dg_##op##_at(const char *where, dg_tensor *x, int axis)                             \
     {                                                                                              \
         return op_apply(where, &op##_op, OP_ARGS(arg_tensor(x), arg_int(axis)));                   \
     }
-ALONG_OP(cumsum, "aten::cumsum", "bool[2,4] 1", ALL_DTYPES, running_sum)
-ALONG_OP(cumprod, "aten::cumprod", "int8[4] 0", ALL_DTYPES, running_product)
-ALONG_OP(softmax, "aten::softmax.int", "float16[2,4] 1", FLOATS, node_softmax)
-ALONG_OP(log_softmax, "aten::log_softmax.int", "float64[2,4] 1", FLOATS, log_softmax)
+PUBLIC_OP(cumsum, "aten::cumsum", "bool[2,4] 1", ALL_DTYPES, running_sum)
+PUBLIC_OP(cumprod, "aten::cumprod", "int8[4] 0; float64[3,5]% 1", ALL_DTYPES, running_product)
+PUBLIC_OP(softmax, "aten::softmax.int", "float16[2,4] 1", FLOATS, node_softmax)
+PUBLIC_OP(log_softmax, "aten::log_softmax.int", "float64[2,4] 1", FLOATS, log_softmax)
+
+static const op_def cummax_op = ALONG_OP("prims::cummax", running_extreme_gradient,
+                                         "int64[6] 0; float64[7]% 0", ALL_DTYPES, running_max);
+static const op_def cummin_op =
+    ALONG_OP("prims::cummin", running_extreme_gradient, "int64[6] 0", ALL_DTYPES, running_min);
+
+dg_tensor *op_running_max(dg_tensor *x, int axis)
+{
+    return op_apply(op_inside, &cummax_op, OP_ARGS(arg_tensor(x), arg_int(axis)));
+}
 
 /* The first `count` elements in order along the axis, and their places. */
 static void take_sorted(ir_node *given, int axis, bool descending, sym count, ir_node **results)
@@ -104,6 +126,7 @@ static const op_def sort_op = {
     .check = check_sort,
     .meta = meta_sort,
     .decompose = decompose_sort,
+    .gradient = sort_gradient,
     .samples = "float32[2,5] -1 False; int32[12,2] 0 True; float32[9]! 0 True; float16[] 0 False",
 };
 
@@ -145,6 +168,7 @@ static const op_def topk_op = {
     .check = check_topk,
     .meta = meta_topk,
     .decompose = decompose_topk,
+    .gradient = topk_gradient,
     .samples = "float32[2,5] 3 -1 True; float32[4,2] 4 0 False; float32[3] 0 0 True",
 };
 
@@ -154,5 +178,5 @@ dg_selection dg_topk_at(const char *where, dg_tensor *x, dg_int k, int axis, boo
                               OP_ARGS(arg_tensor(x), arg_size(k), arg_int(axis), arg_int(largest)));
 }
 
-op_family scanning_ops = {&cumsum_op, &cumprod_op, &softmax_op, &log_softmax_op,
-                          &sort_op,   &topk_op,    NULL};
+op_family scanning_ops = {&cummax_op,      &cummin_op, &cumsum_op, &cumprod_op, &softmax_op,
+                          &log_softmax_op, &sort_op,   &topk_op,   NULL};

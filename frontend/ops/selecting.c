@@ -1,4 +1,5 @@
 /* Elementwise ops that choose among their operands. */
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/pointwise.h"
 
 static void check_where(op_call *call)
@@ -32,6 +33,7 @@ static const op_def where_op = {
     .meta = meta_where,
     .layout = layout_like_operands,
     .decompose = decompose_where,
+    .gradient = where_gradient,
     .samples = "bool[2,3] float32[3] float32[2,1]; bool[4] int32[4] 0.5; bool[] float16[2] 1",
 };
 
@@ -64,6 +66,7 @@ static const op_def masked_fill_op = {
     .check = check_masked_fill,
     .meta = meta_masked_fill,
     .decompose = decompose_masked_fill,
+    .gradient = masked_fill_gradient,
     .samples = "float32[2,3] bool[3] float32[]; int32[3] bool[2,3] int64[]",
 };
 
@@ -102,8 +105,12 @@ static const op_def clamp_op = {
     .meta = meta_clamp,
     .layout = layout_like_operands,
     .decompose = decompose_clamp,
+    .gradient = clamp_gradient,
     .samples =
-        "float32[2,3] float32[3] float32[]; int32[5] None int32[]; float32[9]! float32[] None",
+        "float32[2,3] float32[3] float32[]; int32[5] None int32[]; float32[9]! float32[] None;"
+        "float32[9]! 0 1; float32[9]! None 0.5;"
+        "float64[3,30]% float64[30]% float64[3,30]%; float64[3,3]% float64[3,1]% None; "
+        "float64[3,3]% None float64[3,1]%",
 };
 
 dg_tensor *dg_clamp_at(const char *where, dg_tensor *x, dg_tensor *min, dg_tensor *max)

@@ -114,6 +114,16 @@ dg_shape axes_between(int first, int end)
     return axes;
 }
 
+sym count_along(const shape *sizes, uint32_t axes)
+{
+    sym count = sym_const(1);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (axes >> axis & 1)
+            count = sym_mul(count, sizes->sizes[axis]);
+    }
+    return count;
+}
+
 dg_shape repeated(int rank, int64_t value)
 {
     dg_shape list = {.rank = rank};
@@ -140,11 +150,17 @@ void require_size(sym size)
     SYM_REQUIRE(sym_ge(size, sym_const(0)), "the size %s must not be negative", sym_text(size));
 }
 
+void require_step(sym step)
+{
+    SYM_REQUIRE(sym_gt(step, sym_const(0)), "the step %s must be positive", sym_text(step));
+}
+
 bool means_minus_one(sym size, const char *why)
 {
-    /* A size that comes from data cannot be branched on, and so has to be a true size. */
-    bool from_data = !sym_is_const(size) && sym_newest_unbacked(size);
-    return !from_data && sym_branch(sym_eq(size, sym_const(-1)), why);
+    /* A size that comes from data cannot be branched on, and trusted code computes no -1. */
+    bool is_true_size =
+        !sym_is_const(size) && (sym_newest_unbacked(size) || sym_trusts_requirements());
+    return !is_true_size && sym_branch(sym_eq(size, sym_const(-1)), why);
 }
 
 /* The size that lies `place` axes from the end, where a missing axis has size 1. */
@@ -222,4 +238,9 @@ void replace_args(op_call *call, const op_arg *args, int count)
 void meta_like_first(const op_call *call, op_meta *results)
 {
     results[0] = (op_meta){op_dtype(call, 0), *op_sizes(call, 0)};
+}
+
+void meta_listed(const op_call *call, op_meta *results)
+{
+    results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
 }

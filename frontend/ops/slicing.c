@@ -1,7 +1,6 @@
 /* Views of part of one axis. */
 #include "frontend/ops/slicing.h"
-
-#include "frontend/ops/composing.h"
+#include "frontend/ops/gradients/gradients.h"
 
 /* No axis is this long, so an end beyond it needs no clamping against a size. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 62)
@@ -59,11 +58,6 @@ static sym clamped(sym place, sym size)
     return lesser(positive_part(wrapped(place, size)), size);
 }
 
-static void require_step(sym step)
-{
-    SYM_REQUIRE(sym_gt(step, sym_const(0)), "the step %s must be positive", sym_text(step));
-}
-
 piece piece_sliced(op_call *call, int first_arg)
 {
     int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
@@ -89,6 +83,7 @@ static const op_def slice_op = {
     .meta = meta_pieces,
     .layout = layout_piece,
     .decompose = decompose_pieces,
+    .gradient = slice_gradient,
     .samples = "float32[2,7] 1 1 -1 2; float32[5] 0 -3 9223372036854775807 1; int32[3,2]T 0 0 16 1;"
                "float32[4] 0 3 1 1",
 };
@@ -111,6 +106,7 @@ static void check_narrow(op_call *call)
     SYM_REQUIRE(sym_and(sym_ge(start, sym_const(0)), sym_le(sym_add(start, length), size)),
                 "the %s elements from %s must lie within axis %d of %s", sym_text(length),
                 sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
+    call->args[2].integer = start;
     plan_piece(call, (piece){axis, start, length, sym_const(1)});
 }
 
@@ -121,6 +117,7 @@ static const op_def narrow_op = {
     .meta = meta_pieces,
     .layout = layout_piece,
     .decompose = decompose_pieces,
+    .gradient = narrow_gradient,
     .samples = "float32[2,5] 1 1 3; float32[4] 0 -2 2; float32[4] 0 4 0",
 };
 
@@ -173,6 +170,7 @@ static const op_def select_op = {
     .meta = meta_selected,
     .layout = layout_selected,
     .decompose = decompose_selected,
+    .gradient = select_gradient,
     .samples = "float32[2,3,4] 1 2; int64[3] 0 -1",
 };
 
@@ -232,6 +230,7 @@ static const op_def unfold_op = {
     .meta = meta_unfold,
     .layout = layout_unfold,
     .decompose = decompose_unfold,
+    .gradient = unfold_gradient,
     .samples = "float32[7,2] 0 3 2; int32[4] -1 4 1",
 };
 

@@ -1,5 +1,5 @@
 /* Ops that cut one axis into a list of views. */
-#include "frontend/ops/composing.h"
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/slicing.h"
 
 #include <inttypes.h>
@@ -49,6 +49,7 @@ static void check_split(op_call *call)
      .meta = meta_pieces,                                                                          \
      .layout = layout_piece,                                                                       \
      .decompose = decompose_pieces,                                                                \
+     .gradient = split_gradient,                                                                   \
      .samples = (samples_)}
 
 static const op_def split_op = SPLITTING_OP("aten::split.Tensor", "SymInt split_size", check_split,
@@ -120,6 +121,7 @@ static const op_def unbind_op = {
     .meta = meta_selected,
     .layout = layout_selected,
     .decompose = decompose_selected,
+    .gradient = unbind_gradient,
     .samples = "float32[2,3]T -1; int8[1] 0",
 };
 

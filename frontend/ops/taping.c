@@ -46,6 +46,11 @@ static void differentiate(const grad_node *node, const grad_step *step)
 {
     const taped_call *tape = node->context;
     const op_call *call = &tape->call;
+    CATCH(frame)
+        raise_again();
+    /* A custom op's gradient is checked like any model. */
+    if (!call->op->run)
+        sym_trust_requirements();
     dg_tensor **grads = ARENA_COPY(scratch(), dg_tensor *, step->results, call->result_count);
     for (int i = 0; i < call->result_count; i++) {
         const dg_tensor *result = tape->results[i].tensor;

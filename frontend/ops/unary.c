@@ -1,4 +1,5 @@
 /* Elementwise ops on one tensor. */
+#include "frontend/ops/gradients/gradients.h"
 #include "frontend/ops/pointwise.h"
 
 #include <math.h>
@@ -30,7 +31,7 @@ static ir_node *gelu(ir_node *x)
 
 static ir_node *gelu_tanh(ir_node *x)
 {
-    ir_node *cubic = node_add(x, node_times(node_mul(node_mul(x, x), x), 0.044715));
+    ir_node *cubic = node_add(x, node_times(node_mul(node_mul(x, x), x), GELU_CUBIC_WEIGHT));
     ir_node *gate = ir_unary(IR_TANH, node_times(cubic, M_2_SQRTPI * M_SQRT1_2));
     return node_mul(node_times(x, 0.5), node_plus(gate, 1));
 }
@@ -44,49 +45,51 @@ static ir_node *softplus(ir_node *x)
 #define ON_NUMBERS ON_FLOATS "; int32[5]; uint8[]"
 #define ON_BITS "int8[2,3]; bool[4]"
 
-/* The op, its samples and its traits. */
+/* The op, its gradient, samples and its traits. */
 #define UNARY_OPS(X)                                                                               \
-    X(aten, neg, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_NEG)                            \
-    X(aten, abs, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ABS)                            \
-    X(aten, sign, ON_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .unary = node_sign)                         \
-    X(aten, relu, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .unary = relu)                                 \
-    X(aten, bitwise_not, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_NOT)                          \
-    X(aten, floor, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_FLOOR)                             \
-    X(aten, ceil, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_CEIL)                               \
-    X(aten, round, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_ROUND)                             \
-    X(aten, trunc, ON_NUMBERS, ROUNDS, NUMBERS, .unary = node_trunc)                               \
-    X(aten, sqrt, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_SQRT)                           \
-    X(aten, rsqrt, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_rsqrt)                           \
-    X(aten, reciprocal, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_reciprocal)                 \
-    X(aten, exp, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_EXP)                             \
-    X(aten, expm1, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_expm1)                           \
-    X(aten, log, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_LOG)                             \
-    X(aten, log1p, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_log1p)                           \
-    X(aten, sin, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_SIN)                             \
-    X(aten, cos, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_COS)                             \
-    X(aten, tan, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_tan)                               \
-    X(aten, asin, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_asin)                             \
-    X(aten, acos, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_acos)                             \
-    X(aten, atan, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_atan)                             \
-    X(aten, sinh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_sinh)                             \
-    X(aten, cosh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_cosh)                             \
-    X(aten, tanh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_TANH)                           \
-    X(aten, asinh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_asinh)                           \
-    X(aten, acosh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_acosh)                           \
-    X(aten, atanh, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_atanh)                           \
-    X(aten, erf, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_ERF)                             \
-    X(aten, sigmoid, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = sigmoid)                            \
-    X(aten, gelu, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS, .unary = gelu)                  \
-    X(dimguard, gelu_tanh, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS, .unary = gelu_tanh)    \
-    X(aten, silu, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = silu)                                   \
-    X(aten, softplus, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = softplus)                           \
-    X(aten, isnan, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isnan)                          \
-    X(aten, isinf, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isinf)                          \
-    X(aten, logical_not, ON_NUMBERS, IS_LOGICAL, BOOLS, .primitive = IR_NOT)
+    X(aten, neg, neg_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_NEG)              \
+    X(aten, abs, abs_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ABS)              \
+    X(aten, sign, zero_gradient, ON_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .unary = node_sign)          \
+    X(aten, relu, relu_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .unary = relu)                  \
+    X(aten, bitwise_not, NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_NOT)                    \
+    X(aten, floor, zero_gradient, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_FLOOR)              \
+    X(aten, ceil, zero_gradient, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_CEIL)                \
+    X(aten, round, zero_gradient, ON_NUMBERS, ROUNDS, NUMBERS, .primitive = IR_ROUND)              \
+    X(aten, trunc, zero_gradient, ON_NUMBERS, ROUNDS, NUMBERS, .unary = node_trunc)                \
+    X(aten, sqrt, sqrt_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_SQRT)            \
+    X(aten, rsqrt, rsqrt_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_rsqrt)           \
+    X(aten, reciprocal, reciprocal_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS,                      \
+      .unary = node_reciprocal)                                                                    \
+    X(aten, exp, exp_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_EXP)               \
+    X(aten, expm1, expm1_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_expm1)           \
+    X(aten, log, log_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_LOG)               \
+    X(aten, log1p, log1p_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_log1p)           \
+    X(aten, sin, sin_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_SIN)               \
+    X(aten, cos, cos_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_COS)               \
+    X(aten, tan, tan_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_tan)                 \
+    X(aten, asin, asin_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_asin)              \
+    X(aten, acos, acos_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_acos)              \
+    X(aten, atan, atan_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_atan)              \
+    X(aten, sinh, sinh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_sinh)              \
+    X(aten, cosh, cosh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_cosh)              \
+    X(aten, tanh, tanh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_TANH)            \
+    X(aten, asinh, asinh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_asinh)           \
+    X(aten, acosh, acosh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_acosh)           \
+    X(aten, atanh, atanh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_atanh)           \
+    X(aten, erf, erf_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_ERF)               \
+    X(aten, sigmoid, sigmoid_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = sigmoid)          \
+    X(aten, gelu, gelu_gradient, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS, .unary = gelu)   \
+    X(dimguard, gelu_tanh, gelu_tanh_gradient, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS,    \
+      .unary = gelu_tanh)                                                                          \
+    X(aten, silu, silu_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = silu)                    \
+    X(aten, softplus, softplus_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = softplus)        \
+    X(aten, isnan, NULL, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isnan)                    \
+    X(aten, isinf, NULL, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isinf)                    \
+    X(aten, logical_not, NULL, ON_NUMBERS, IS_LOGICAL, BOOLS, .primitive = IR_NOT)
 
 #define DEFINE(space, name, ...)                                                                   \
     static const op_def name##_op =                                                                \
-        POINTWISE_OP(#space "::" #name, "(Tensor self) -> Tensor", __VA_ARGS__);                   \
+        POINTWISE_OP(#space "::" #name, pointwise_check, "(Tensor self) -> Tensor", __VA_ARGS__);  \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *x)                                     \
     {                                                                                              \
         return op_apply(where, &name##_op, OP_ARGS(arg_tensor(x)));                                \

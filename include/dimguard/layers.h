@@ -53,4 +53,25 @@ DG_API dg_tensor *dg_avg_pool2d_at(const char *where, dg_tensor *x, int kernel, 
 #define dg_avg_pool2d(x, kernel, stride, padding)                                                  \
     dg_avg_pool2d_at(DG_HERE, x, kernel, stride, padding)
 
+/* What a loss makes of its value for each element or sample. */
+typedef enum dg_reduction {
+    DG_REDUCTION_NONE = 0,
+    DG_REDUCTION_MEAN = 1,
+    DG_REDUCTION_SUM = 2,
+} dg_reduction;
+
+/* The squared difference. The two broadcast. */
+DG_API dg_tensor *dg_mse_loss_at(const char *where, dg_tensor *x, dg_tensor *target,
+                                 dg_reduction reduction);
+#define dg_mse_loss(x, target, reduction) dg_mse_loss_at(DG_HERE, x, target, reduction)
+
+/* On logits of [classes] or [batch, classes, ...]. A float target holds probabilities, in the same
+ * sizes. An integer one lacks the classes' axis and holds a class, or DG_IGNORED_CLASS for a sample
+ * that is left out, of a mean's count too. */
+#define DG_IGNORED_CLASS (-100)
+DG_API dg_tensor *dg_cross_entropy_at(const char *where, dg_tensor *logits, dg_tensor *target,
+                                      dg_reduction reduction);
+#define dg_cross_entropy(logits, target, reduction)                                                \
+    dg_cross_entropy_at(DG_HERE, logits, target, reduction)
+
 #endif

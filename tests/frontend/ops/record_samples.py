@@ -1,13 +1,13 @@
-"""Records what PyTorch gives for every op's samples.
+"""Records what PyTorch gives for every op's samples, and their gradients, beside this file.
 
-build/tests/test_frontend_ops_samples --print |
-    python tests/frontend/ops/record_samples.py > tests/frontend/ops/recorded.txt
+build/tests/test_frontend_ops_samples --print | python tests/frontend/ops/record_samples.py
 """
 
 import ast
 import itertools
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,14 +16,62 @@ from torch.nn import functional
 
 def pad(x, before, after, value=0):
     amounts = [n for pair in reversed(list(zip(before, after, strict=True))) for n in pair]
-    return functional.pad(x, amounts, value=value)
+    if not isinstance(value, torch.Tensor):
+        return functional.pad(x, amounts, value=value)
+    return functional.pad(x, amounts) + functional.pad(torch.zeros_like(x), amounts, value=1) * value
 
 
 def extend(x, axis, before, after, mode):
     x = x.narrow(axis, max(-before, 0), x.shape[axis] - max(-before, 0) - max(-after, 0))
-    amounts = [(0, 0)] * x.ndim
-    amounts[axis] = (max(before, 0), max(after, 0))
-    return torch.from_numpy(np.pad(x.numpy(), amounts, ["edge", "reflect", "wrap"][mode]))
+    amounts = (max(before, 0), max(after, 0))
+    places = np.pad(np.arange(x.shape[axis]), amounts, ["edge", "reflect", "wrap"][mode])
+    return x.index_select(axis, torch.from_numpy(places))
+
+
+def fold(x, axis, size, stride, dilation, before):
+    places = torch.arange(x.shape[axis])[:, None] * stride + torch.arange(x.shape[-1]) * dilation
+    meets = (places[..., None] - before == torch.arange(size)).to(x.dtype)
+    return torch.tensordot(x, meets, ([axis, x.ndim - 1], [0, 1])).movedim(-1, axis)
+
+
+def view(x, sizes, axes, steps, starts):
+    strides = [x.stride(a) * step * (a >= 0) for a, step in zip(axes, steps, strict=True)]
+    return x.as_strided(sizes, strides, int(np.dot(starts, x.stride())))
+
+
+def window_product(x, filters):
+    groups, *taps, inputs, outputs = filters.shape
+    rows = x.shape[: x.ndim - len(taps) - 1]
+    x = x.reshape(*rows, -1, groups, inputs)
+    filters = filters.reshape(groups, -1, inputs, outputs)
+    return torch.einsum("...tgi,gtio->...go", x, filters).flatten(-2)
+
+
+def put_along(x, axis, index, updates, how):
+    return x.scatter_reduce(axis, wrapped(index, x.shape[axis]), updates, REDUCTIONS[how])
+
+
+def with_updates_cut(scatter):
+    """PyTorch has no gradient for updates that are larger than the index."""
+    return lambda x, axis, index, updates: scatter(
+        x, axis, index, updates[tuple(map(slice, index.shape))]
+    )
+
+
+def cross_entropy(x, target, weight, reduction, ignored, smoothing):
+    """PyTorch has a gradient for the classes' weights only where the target is probabilities."""
+    loss = torch.ops.aten.cross_entropy_loss
+    if weight is None or not weight.requires_grad:
+        return loss(x, target, weight, reduction, ignored, smoothing)
+    assert reduction == 1
+    counts = target != ignored
+    certain = functional.one_hot(target, len(weight)).movedim(-1, 1).to(x.dtype)
+    losses = loss(x, certain, weight, 0, -100, smoothing)
+    return (losses * counts).sum() / (weight[target] * counts).sum()
+
+
+def wrapped(index, size):
+    return index.add_((index < 0) * size)
 
 
 def windows(x, kernel, strides, dilations, before, after, ceil_mode, fill):
@@ -90,14 +138,20 @@ def in_format(method):
 OTHERS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "trunc_divide": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
-    "full": lambda sizes, value, dtype: torch.full(sizes, float(value), dtype=dtype),
+    "full": lambda sizes, value, dtype: torch.as_tensor(value).to(dtype).expand(sizes).clone(),
     "pad": pad,
     "extend": extend,
-    "take": lambda x, axis, index: torch.from_numpy(np.array(x.numpy().take(index.numpy(), axis))),
-    "take_along": lambda x, axis, index: x.gather(axis, index % x.shape[axis]),
-    "put_along": lambda x, axis, index, updates, how: x.scatter_reduce(
-        axis, index % x.shape[axis], updates, {"max": "amax", "mul": "prod"}[how]
+    "take": lambda x, axis, index: torch.ops.aten.index(x, listed([axis], [index.reshape(-1)])).reshape(
+        x.shape[:axis] + index.shape + x.shape[axis + 1 :]
     ),
+    "take_along": lambda x, axis, index: x.gather(axis, wrapped(index, x.shape[axis])),
+    "put_along": put_along,
+    "scatter": with_updates_cut(torch.scatter),
+    "scatter_add": with_updates_cut(torch.scatter_add),
+    "cross_entropy_loss": cross_entropy,
+    "fold": fold,
+    "as_strided": lambda x, sizes, strides, offset: x.as_strided(sizes, strides, max(offset, 0)),
+    "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
     "pick": lambda x, axes, indices: torch.ops.aten.index(x, listed(axes, indices)),
     "put": lambda x, axes, indices, *rest: torch.ops.aten.index_put(
         x, listed(axes, indices), *rest
@@ -124,18 +178,45 @@ OTHERS = {
     "convolution": convolution,
     "transposed_convolution": transposed_convolution,
 }
+# The primitives that differ from the op of the same name.
+PRIMITIVES = {
+    "iota": torch.arange,
+    "convert_element_type": torch.Tensor.to,
+    "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
+    "rev": torch.flip,
+    "view": view,
+    "reshape": lambda x, sizes: x.reshape(sizes).clone(),
+    "scatter": put_along,
+    "prod": lambda x, axes: OTHERS["prod"](x, axes, False),
+    "cummax": lambda x, axis: x.cummax(axis).values,
+    "cummin": lambda x, axis: x.cummin(axis).values,
+    "convolution": window_product,
+    "check_index": OTHERS["checked_index"],
+}
+REDUCTIONS = {"max": "amax", "mul": "prod"}
+# These save padded, scaled or rearranged copies of their operands, which count as the operands.
+SAVES_COPIES = {"convolution", "cross_entropy_loss", "cummax", "cummin", "highest", "lowest", "matmul", "rms_norm", "scaled_dot_product_attention"}
+# Given an infinity, these make a whole row's gradient NaN, even where it has a limit.
+SPREADS_NAN = {"prod", "logsumexp"}
+NO_GRADIENT = {"detach", "unique"}
 NEED_TENSORS = {"minimum", "maximum", "logical_and", "logical_or", "logical_xor"}
 
 
-def value_of(word):
+def value_of(word, tensors, wide):
+    """Adds each tensor that it makes to the list. With `wide`, floats are float64."""
     if isinstance(word, list):
-        return [value_of(item) for item in word]
+        return [value_of(item, tensors, wide) for item in word]
     if not isinstance(word, str):
         return word
-    if array := re.fullmatch(r"(\w+)(\[.*\])=(.*)", word):
-        elements = [float(element) for element in array[3].split(",") if element]
+    if array := re.fullmatch(r"(\w+)(\[.*\])(T?)=(.*)", word):
+        elements = [float(element) for element in array[4].split(",") if element]
         tensor = torch.tensor(elements, dtype=torch.float64).to(getattr(torch, array[1]))
-        return tensor.reshape(ast.literal_eval(array[2]))
+        tensor = tensor.reshape(ast.literal_eval(array[2]))
+        if array[3]:
+            backwards = list(reversed(range(tensor.ndim)))
+            tensor = tensor.permute(backwards).contiguous().permute(backwards)
+        tensors.append(tensor.double() if wide and tensor.is_floating_point() else tensor)
+        return tensors[-1]
     named = getattr(torch, word)
     return named if isinstance(named, torch.dtype) else word
 
@@ -153,20 +234,55 @@ def expect_parameters_of_aten(name, overload, signature):
     assert [a.name for a in ours] == [a.name for a in itertools.islice(theirs, len(ours))], name
 
 
+def run(name, op, values):
+    if name in NEED_TENSORS:
+        values = [torch.as_tensor(value) for value in values]
+    results = op(*values)
+    return [results] if isinstance(results, torch.Tensor) else list(results)
+
+
+def weighted_sum(results):
+    return sum(
+        (y * (((torch.arange(y.numel()) * 7 + 3 * i) % 11).double().view(y.shape) - 4.5) / 4).sum()
+        for i, y in enumerate(results)
+        if y.is_floating_point()
+    )
+
+
+def gradient(name, op, words, wanted):
+    """A digit for each tensor and result, 1 if autograd saves it, and then one tensor's gradient."""
+    tensors, saved = [], []
+    values = value_of(words, tensors, wide=True)
+    leaf = tensors[wanted].requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        results = run(name, op, values)
+    if name in SAVES_COPIES:
+        saved += tensors
+    digits = [int(any(torch._C._is_alias_of(x, y) for y in saved)) for x in tensors + results]
+    [found] = torch.autograd.grad(weighted_sum(results), leaf, materialize_grads=True)
+    text = spelled(found).replace("nan", "any" if name in SPREADS_NAN else "nan")
+    return f"{''.join(map(str, digits))}:{text}"
+
+
 def main():
+    recorded, gradients = [], []
     for line in sys.stdin:
         label, signature, args = line.rstrip("\n").split("\t")
         space, name, overload = re.match(r"(\w+)::(\w+)\.?(\w*)", label).groups()
         torch._C.parse_schema(name + signature)
         if space == "aten":
             expect_parameters_of_aten(name, overload, signature)
-        op = OTHERS.get(name) or getattr(torch, name, None) or getattr(torch.ops.aten, name)
-        values = value_of(list(ast.literal_eval(args)))
-        if name in NEED_TENSORS:
-            values = [torch.as_tensor(value) for value in values]
-        results = op(*values)
-        results = [results] if isinstance(results, torch.Tensor) else results
-        print(label, " ".join(map(spelled, results)), sep="\t")
+        known = OTHERS | PRIMITIVES if space == "prims" else OTHERS
+        op = known.get(name) or getattr(torch, name, None) or getattr(torch.ops.aten, name)
+        words, tensors = list(ast.literal_eval(args)), []
+        results = run(name, op, value_of(words, tensors, wide=False))
+        recorded.append(f"{label}\t{' '.join(map(spelled, results))}\n")
+        floats = [i for i, tensor in enumerate(tensors) if tensor.is_floating_point()]
+        if floats and name not in NO_GRADIENT and any(y.is_floating_point() for y in results):
+            found = " ".join(gradient(name, op, words, i) for i in floats)
+            gradients.append(f"{label}\t{found}\n")
+    Path(__file__).with_name("recorded.txt").write_text("".join(recorded))
+    Path(__file__).with_name("recorded_gradients.txt").write_text("".join(gradients))
 
 
 if __name__ == "__main__":

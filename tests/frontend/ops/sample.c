@@ -5,8 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include <dimguard/autograd.h>
+
 #include "base/dtype.h"
 #include "base/text.h"
+#include "tests/support/files.h"
 #include "tests/support/testing.h"
 
 sample_vec all_samples(void)
@@ -48,6 +51,8 @@ static double draw_element(rng *random, dg_dtype dtype, const char *flags, int64
     int64_t limit = *flags ? strtoll(flags + 1, NULL, 10) : 0;
     if (*flags == '!')
         return special[place % COUNT_OF(special)];
+    if (*flags == '%')
+        return (double)rng_between(random, -1, 1);
     if (*flags == '^')
         return (double)((place + 1) % limit);
     if (*flags == '<' || *flags == '~')
@@ -88,7 +93,9 @@ static dg_tensor *parse_array(parser *self, char **rest)
         element_store_float(dtype, (char *)tensor->plain.data + i * (int64_t)dg_dtype_size(dtype),
                             draw_element(&self->random, dtype, flags, i));
     VEC_PUSH(scratch(), &self->call.tensors, tensor);
-    text_format(&self->spelled, "'%s',", spell_tensor(tensor));
+    char *elements = arena_strdup(scratch(), spell_tensor(tensor));
+    const char *type = strsep(&elements, "=");
+    text_format(&self->spelled, "'%s%s=%s',", type, *flags == 'T' ? "T" : "", elements);
     return tensor;
 }
 
@@ -170,6 +177,64 @@ dg_tensors sample_apply(const sample_call *call, dg_tensor *const *tensors)
     return op_apply_list(call->op->name, call->op, args, call->args.count);
 }
 
+const char *sample_label(const sample *given)
+{
+    return arena_format(scratch(), "%s %s", given->op->name, given->text);
+}
+
+map recorded_lines(const char *name)
+{
+    map recorded = {0};
+    char *rest =
+        (char *)file_contents(arena_format(scratch(), "%s/frontend/ops/%s", TESTS_FOLDER, name));
+    while (rest && *rest) {
+        char *line = strsep(&rest, "\n");
+        const char *label = strsep(&line, "\t");
+        *map_at_string(scratch(), &recorded, label) = line;
+    }
+    return recorded;
+}
+
+const char *why_no_gradient(const op_def *op)
+{
+    static const char *const reasons[][2] = {
+        {"aten::detach", "it is there to stop gradients"},
+        {"dimguard::unique", "a result stands for all equal elements and comes from none of them"},
+    };
+    for (int i = 0; i < COUNT_OF(reasons); i++) {
+        if (strcmp(op->name, reasons[i][0]) == 0)
+            return reasons[i][1];
+    }
+    return NULL;
+}
+
+dg_tensor **sample_leaves(const sample_call *call, dg_tensor *const *tensors)
+{
+    dg_tensor **leaves = ARENA_COPY(scratch(), dg_tensor *, tensors, call->tensors.count);
+    for (int i = 0; i < call->tensors.count; i++) {
+        if (dtype_is_float(leaves[i]->dtype))
+            leaves[i] = dg_set_requires_grad(dg_detach(leaves[i]), true);
+    }
+    return leaves;
+}
+
+dg_tensor *weighted_sum(dg_tensors results)
+{
+    dg_tensor *total = NULL;
+    for (int i = 0; i < results.count; i++) {
+        dg_tensor *result = results.items[i];
+        if (!dtype_is_float(result->dtype))
+            continue;
+        dg_tensor *places = dg_reshape(dg_arange(0, dg_numel(result), 1), tensor_sizes(result));
+        dg_tensor *steps =
+            dg_remainder(dg_add(dg_mul(places, dg_integer(7)), dg_integer(3 * i)), dg_integer(11));
+        dg_tensor *weights = dg_div(dg_sub(dg_to(steps, DG_FLOAT64), dg_float(4.5)), dg_float(4));
+        dg_tensor *sum = dg_sum(dg_mul(result, weights), DG_ALL_AXES, false);
+        total = total ? dg_add(total, sum) : sum;
+    }
+    return total;
+}
+
 const char *spell_tensor(const dg_tensor *tensor)
 {
     tensor_expect_plain(tensor);
@@ -188,7 +253,7 @@ const char *spell_tensor(const dg_tensor *tensor)
     return text_string(&out);
 }
 
-static bool is_close(dg_dtype dtype, double got, double wanted)
+static bool is_close(dg_dtype dtype, double got, double wanted, double scale)
 {
     static const double relative[DTYPE_COUNT] = {
         [DG_FLOAT32] = 1e-5, [DG_FLOAT64] = 1e-13, [DG_FLOAT16] = 1e-3, [DG_BFLOAT16] = 8e-3};
@@ -196,19 +261,33 @@ static bool is_close(dg_dtype dtype, double got, double wanted)
         return isnan(wanted) ? isnan(got) : got == wanted;
     /* Sums cancel, and so get some absolute room. A result that is tiny by nature gets none. */
     double floor = fabs(wanted) < 1e-5 && wanted != 0 ? 0 : 0.2;
-    return fabs(got - wanted) <= relative[dtype] * fmax(fabs(wanted), floor);
+    return fabs(got - wanted) <= relative[dtype] * fmax(fabs(wanted), fmax(floor, scale));
 }
 
-void assert_spelled_alike(const char *got, const char *wanted, const char *context)
+static void compare_spelled(const char *got, const char *wanted, double scale, const char *context)
 {
     size_t header = strcspn(wanted, "=") + 1;
     bool is_alike = strncmp(got, wanted, header) == 0;
     dg_dtype dtype = dtype_named(arena_strndup(scratch(), wanted, strcspn(wanted, "[")));
     char *got_rest = (char *)got + header - 1;
     char *wanted_rest = (char *)wanted + header - 1;
-    while (is_alike && *wanted_rest && wanted_rest[1])
-        is_alike =
-            is_close(dtype, strtod(got_rest + 1, &got_rest), strtod(wanted_rest + 1, &wanted_rest));
+    while (is_alike && *wanted_rest && wanted_rest[1]) {
+        double element = strtod(got_rest + 1, &got_rest);
+        if (starts_with(wanted_rest + 1, "any"))
+            wanted_rest += strlen(",any");
+        else
+            is_alike = is_close(dtype, element, strtod(wanted_rest + 1, &wanted_rest), scale);
+    }
     if (!is_alike)
         fail_msg("%s gives\n%s\nand not\n%s", context, got, wanted);
+}
+
+void assert_spelled_alike(const char *got, const char *wanted, const char *context)
+{
+    compare_spelled(got, wanted, 0, context);
+}
+
+void assert_gradients_alike(const dg_tensor *got, const dg_tensor *wanted, const char *context)
+{
+    compare_spelled(spell_tensor(got), spell_tensor(wanted), 1, context);
 }

@@ -29,11 +29,31 @@ sample_call sample_parse(const sample *given, int64_t (*resize)(int64_t size));
 /* Calls the op with these in place of the call's tensors. */
 dg_tensors sample_apply(const sample_call *call, dg_tensor *const *tensors);
 
+/* Such as "aten::add.Tensor float32[2] 1.5". */
+const char *sample_label(const sample *given);
+
+/* By label, the rest of each line of a file that record_samples.py wrote. */
+map recorded_lines(const char *name);
+
+/* NULL unless the op gives floats and is meant to have no gradient. */
+const char *why_no_gradient(const op_def *op);
+
+/* Leaves that share the tensors' elements, and require grad if they are floats. */
+dg_tensor **sample_leaves(const sample_call *call, dg_tensor *const *tensors);
+
+/* A float64 sum of the float results' elements under fixed weights, or NULL if none is a float. */
+dg_tensor *weighted_sum(dg_tensors results);
+
 /* Such as "float32[2]=1.5,nan", in the scratch arena. */
 const char *spell_tensor(const dg_tensor *tensor);
 
-/* Fails unless both spell the same dtype and sizes, and elements that are as close as it allows. */
+/* Fails unless both spell the same dtype and sizes, and elements that are as close as it allows. A
+ * wanted element may be "any". */
 void assert_spelled_alike(const char *got, const char *wanted, const char *context);
+
+/* The same for gradients. Their terms are about 1 and cancel, which leaves an error of that scale.
+ */
+void assert_gradients_alike(const dg_tensor *got, const dg_tensor *wanted, const char *context);
 
 /* Fails the test if no dtype has the name. */
 dg_dtype dtype_named(const char *name);

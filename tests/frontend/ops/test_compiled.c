@@ -1,6 +1,9 @@
-/* Every op's samples, compiled with all dims symbolic, against eager at several sizes. */
+/* Every op's samples and their gradients, compiled with all dims symbolic, against eager at several
+ * sizes. */
 #include <dimguard/dimguard.h>
 
+#include "base/dtype.h"
+#include "frontend/trace.h"
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/testing.h"
 
@@ -9,14 +12,47 @@ typedef struct subject {
     int result_count;
 } subject;
 
+static int conditions_so_far(void)
+{
+    return trace_graph() ? sym_events(trace_graph()->env)->count : 0;
+}
+
+/* The op's results, and then the gradient for each float tensor if it has one. */
+static sample_tensors outputs_of(const subject *tested, dg_tensor *const *inputs)
+{
+    dg_tensor **leaves = sample_leaves(&tested->call, inputs);
+    dg_tensors results = sample_apply(&tested->call, leaves);
+    sample_tensors outputs = {0};
+    for (int i = 0; i < results.count; i++)
+        VEC_PUSH(scratch(), &outputs, dg_detach(results.items[i]));
+    sample_tensors floats = {0};
+    for (int i = 0; i < tested->call.tensors.count; i++) {
+        if (dtype_is_float(leaves[i]->dtype))
+            VEC_PUSH(scratch(), &floats, leaves[i]);
+    }
+    dg_tensor *sum = weighted_sum(results);
+    if (!sum || !dg_requires_grad(sum) || why_no_gradient(tested->call.op))
+        return outputs;
+    int before = conditions_so_far();
+    dg_tensors gradients = dg_gradients(sum, NULL, ((dg_tensors){floats.count, floats.items}));
+    if (conditions_so_far() != before)
+        raise_error(DG_ERROR_INTERNAL, "the gradient needs %s",
+                    sym_text(sym_events(trace_graph()->env)->items[before].condition));
+    for (int i = 0; i < gradients.count; i++)
+        VEC_PUSH(scratch(), &outputs, gradients.items[i]);
+    return outputs;
+}
+
 static void body(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     const subject *tested = user;
-    CATCH(frame)
+    CATCH(frame) {
+        scope_note_error();
         return;
-    dg_tensors results = sample_apply(&tested->call, inputs);
+    }
+    sample_tensors made = outputs_of(tested, inputs);
     for (int i = 0; i < tested->result_count; i++)
-        outputs[i] = results.items[i < results.count ? i : 0];
+        outputs[i] = made.items[i < made.count ? i : 0];
 }
 
 static int64_t longer(int64_t size)
@@ -48,8 +84,13 @@ static void compare(dg_model *model, dg_function *function, const sample *one,
     if (is_valid != (status == DG_OK) || status == DG_ERROR_INTERNAL)
         fail_msg("%s is %svalid, and compiled it gives %s: %s", label, is_valid ? "" : "not ",
                  dg_status_name(status), dg_last_error()->message);
-    for (int i = 0; is_valid && i < count; i++)
-        assert_spelled_alike(spell_tensor(got[i]), spell_tensor(wanted[i]), label);
+    int result_count = is_valid ? sample_apply(&call, call.tensors.items).count : 0;
+    for (int i = 0; is_valid && i < count; i++) {
+        if (i < result_count)
+            assert_spelled_alike(spell_tensor(got[i]), spell_tensor(wanted[i]), label);
+        else
+            assert_gradients_alike(got[i], wanted[i], label);
+    }
 }
 
 /* Only these ops mean something else at other sizes. */
@@ -65,7 +106,7 @@ static void check_sample(const sample *one)
         raise_again();
     assert_ok(dg_scope_begin());
     subject tested = {.call = sample_parse(one, NULL)};
-    tested.result_count = sample_apply(&tested.call, tested.call.tensors.items).count;
+    tested.result_count = outputs_of(&tested, tested.call.tensors.items).count;
     dg_model *model = NULL;
     dg_function *function = NULL;
     dg_options options = {.size = sizeof options, .policy = DG_POLICY_DYNAMIC, .threads = 1};
@@ -73,8 +114,9 @@ static void check_sample(const sample *one)
     assert_ok(dg_compile(model, &options, &function));
 
     compare(model, function, one, NULL);
-    if (!may_branch(one->op))
-        assert_int_equal(dg_function_variant(function, 0)->guards.count, 0);
+    const dg_variant_info *first = dg_function_variant(function, 0);
+    if (!may_branch(one->op) && (!first || first->guards.count > 0))
+        fail_msg("%s needs a guard", sample_label(one));
     compare(model, function, one, longer);
     compare(model, function, one, single);
     compare(model, function, one, emptied);

@@ -1,42 +1,27 @@
-/* Every op's samples, run eagerly, against what PyTorch gives. record_samples.py records that. */
+/* Every op's samples, run eagerly under the cross-check, against what PyTorch gives. */
 #include <stdio.h>
 
-#include "base/map.h"
+#include <dimguard/modes.h>
+
 #include "tests/frontend/ops/sample.h"
-#include "tests/support/files.h"
 #include "tests/support/testing.h"
-
-static const char *label_of(const sample *one)
-{
-    return arena_format(scratch(), "%s %s", one->op->name, one->text);
-}
-
-/* By label, the results with a space between them. */
-static map recorded_results(void)
-{
-    map recorded = {0};
-    char *rest = (char *)file_contents(TESTS_FOLDER "/frontend/ops/recorded.txt");
-    while (rest && *rest) {
-        char *line = strsep(&rest, "\n");
-        const char *label = strsep(&line, "\t");
-        *map_at_string(scratch(), &recorded, label) = line;
-    }
-    return recorded;
-}
 
 TEST(samples_give_the_recorded_results)
 {
-    map recorded = recorded_results();
+    map recorded = recorded_lines("recorded.txt");
     sample_vec samples = all_samples();
     assert_int_equal(recorded.count, samples.count);
     for (int i = 0; i < samples.count; i++) {
-        const char *label = label_of(&samples.items[i]);
+        const char *label = sample_label(&samples.items[i]);
         char *wanted = map_get_string(&recorded, label);
         if (!wanted)
             fail_msg("%s is not recorded yet", label);
         assert_ok(dg_scope_begin());
         sample_call call = sample_parse(&samples.items[i], NULL);
-        dg_tensors results = sample_apply(&call, call.tensors.items);
+        dg_tensor **leaves = sample_leaves(&call, call.tensors.items);
+        assert_ok(dg_cross_check_begin());
+        dg_tensors results = sample_apply(&call, leaves);
+        assert_ok(dg_mode_end());
         for (int j = 0; j < results.count; j++) {
             assert_non_null(wanted);
             assert_spelled_alike(spell_tensor(results.items[j]), strsep(&wanted, " "), label);
@@ -54,6 +39,17 @@ TEST(each_op_is_found_by_its_name)
     assert_null(op_find("aten::add"));
 }
 
+/* The forms that write are their functional ops and then a copy. */
+TEST(each_op_that_does_not_write_has_samples)
+{
+    for (int family = 0; op_families[family]; family++) {
+        for (const op_def *const *op = op_families[family]; *op; op++) {
+            if (!(*op)->samples && !(*op)->writes)
+                fail_msg("%s has no samples", (*op)->name);
+        }
+    }
+}
+
 static int print_samples(void)
 {
     CATCH(frame)
@@ -61,7 +57,8 @@ static int print_samples(void)
     sample_vec samples = all_samples();
     for (int i = 0; i < samples.count; i++) {
         const sample *one = &samples.items[i];
-        printf("%s\t%s\t%s\n", label_of(one), one->op->signature, sample_parse(one, NULL).spelled);
+        printf("%s\t%s\t%s\n", sample_label(one), one->op->signature,
+               sample_parse(one, NULL).spelled);
     }
     return 0;
 }
@@ -73,6 +70,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_give_the_recorded_results),
         cmocka_unit_test(each_op_is_found_by_its_name),
+        cmocka_unit_test(each_op_that_does_not_write_has_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

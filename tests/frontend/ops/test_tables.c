@@ -1,55 +1,8 @@
-/* Replays the tables recorded from PyTorch, for the ops and arguments that the library has. */
-#include <jansson.h>
-#include <stdlib.h>
-
+/* Replays every row of the tables of views, layouts and promotions. */
+#include "frontend/ops/extras.h"
 #include "tests/frontend/ops/sample.h"
-#include "tests/support/files.h"
+#include "tests/support/tables.h"
 #include "tests/support/testing.h"
-
-static void release_json(void *value)
-{
-    json_decref(value);
-}
-
-/* Calls `replay` on each row, and gives the number that it could replay. */
-static int replay_table(const char *name, bool (*replay)(json_t *row, const char *line))
-{
-    const char *folder = getenv("DIMGUARD_TABLES");
-    const char *path =
-        arena_format(scratch(), "%s/%s", folder ? folder : TESTS_FOLDER "/tables", name);
-    int replayed = 0;
-    for (char *rest = (char *)file_contents(path); rest && *rest;) {
-        const char *line = strsep(&rest, "\n");
-        json_t *row = json_loads(line, 0, NULL);
-        assert_non_null(row);
-        arena_defer(scratch(), release_json, row);
-        assert_ok(dg_scope_begin());
-        replayed += replay(row, line);
-        dg_scope_end();
-    }
-    return replayed;
-}
-
-static bool has_text(json_t *object, const char *key, const char *wanted)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, wanted) == 0;
-}
-
-static int64_t int_at(json_t *object, const char *key, int64_t otherwise)
-{
-    json_t *value = json_object_get(object, key);
-    return json_is_integer(value) ? json_integer_value(value) : otherwise;
-}
-
-static dg_shape list_at(json_t *object, const char *key)
-{
-    json_t *values = json_object_get(object, key);
-    dg_shape list = {.rank = (int)json_array_size(values)};
-    for (int i = 0; i < list.rank; i++)
-        list.sizes[i] = sym_const(json_integer_value(json_array_get(values, i)));
-    return list;
-}
 
 static dg_tensor *strided(json_t *spec, dg_dtype dtype)
 {
@@ -63,122 +16,163 @@ static dg_tensor *strided(json_t *spec, dg_dtype dtype)
 }
 
 /* Strides count only where they are significant, and offsets where there are elements. */
-static bool has_geometry(const dg_tensor *tensor, json_t *spec, bool with_strides)
+static bool has_geometry(const dg_tensor *tensor, json_t *spec)
 {
     dg_shape sizes = list_at(spec, "sizes");
     dg_shape strides = list_at(spec, "strides");
-    shape wanted = shape_of(sizes.rank, sizes.sizes);
-    bool is_alike = !tensor->poison && shape_same(&tensor->shape, &wanted);
-    if (!is_alike || !with_strides || sym_is(shape_numel(&wanted), 0))
+    bool is_alike = dg_tensor_status(tensor) == DG_OK && dg_rank(tensor) == sizes.rank;
+    for (int axis = 0; is_alike && axis < sizes.rank; axis++)
+        is_alike = dg_int_eq(dg_size(tensor, axis), sizes.sizes[axis]);
+    if (!is_alike || dg_int_eq(dg_numel(tensor), 0))
         return is_alike;
     for (int axis = 0; axis < sizes.rank; axis++)
-        is_alike &= sym_is(sizes.sizes[axis], 1) ||
-                    sym_same(tensor->layout.strides[axis], strides.sizes[axis]);
-    return is_alike && sym_is(tensor->layout.offset, int_at(spec, "offset", 0));
+        is_alike &=
+            sym_is(sizes.sizes[axis], 1) || dg_int_eq(dg_stride(tensor, axis), strides.sizes[axis]);
+    return is_alike && dg_int_eq(tensor->layout.offset, int_at(spec, "offset", 0));
 }
 
-static dg_tensor *squeezed(dg_tensor *x, json_t *args)
+static bool is_refused(const dg_tensor *tensor)
+{
+    dg_status status = dg_tensor_status(tensor);
+    return status == DG_ERROR_SHAPE || status == DG_ERROR_ARGUMENT;
+}
+
+static dg_index index_from(json_t *item)
+{
+    if (json_is_integer(item))
+        return DG_AT(json_integer_value(item));
+    if (!json_is_array(item))
+        return json_is_null(item) ? DG_NEW_AXIS : DG_ELLIPSIS;
+    json_t *end = json_array_get(item, 1);
+    return DG_SLICE(json_integer_value(json_array_get(item, 0)),
+                    json_is_null(end) ? DG_END : json_integer_value(end),
+                    json_integer_value(json_array_get(item, 2)));
+}
+
+static dg_tensor *getitem(dg_tensor *x, json_t *listed)
+{
+    int count = (int)json_array_size(listed);
+    dg_index *items = ARENA_ARRAY(scratch(), dg_index, count);
+    for (int i = 0; i < count; i++)
+        items[i] = index_from(json_array_get(listed, i));
+    return dg_getitem(x, ((dg_indices){count, items}));
+}
+
+static dg_tensor *squeeze(dg_tensor *x, json_t *args)
 {
     dg_shape axes = list_at(args, "dims");
-    return axes.rank == 1 ? dg_squeeze(x, (int)axes.sizes[0].value) : NULL;
+    if (axes.rank == 0 && json_is_array(json_object_get(args, "dims")))
+        return op_apply(DG_HERE, op_find("aten::squeeze.dims"),
+                        OP_ARGS(arg_tensor(x), arg_ints(&axes)));
+    return axes.rank == 1 ? dg_squeeze(x, (int)axes.sizes[0].value) : dg_squeeze_axes(x, axes);
 }
 
-/* NULL if the library has no such call. */
-static dg_tensor *single_view(json_t *row, dg_tensor *x)
+static dg_memory_format format_in(json_t *args)
 {
-    json_t *args = json_object_get(row, "args");
-    int axis = (int)int_at(args, "dim", 0);
-    if (has_text(row, "op", "view"))
-        return dg_view(x, list_at(args, "shape"));
-    if (has_text(row, "op", "reshape"))
-        return dg_reshape(x, list_at(args, "shape"));
-    if (has_text(row, "op", "flatten"))
-        return dg_flatten(x, (int)int_at(args, "start_dim", 0), (int)int_at(args, "end_dim", -1));
-    if (has_text(row, "op", "permute"))
-        return dg_permute(x, list_at(args, "dims"));
-    if (has_text(row, "op", "transpose"))
-        return dg_transpose(x, (int)int_at(args, "dim0", 0), (int)int_at(args, "dim1", 0));
-    if (has_text(row, "op", "squeeze"))
-        return squeezed(x, args);
-    if (has_text(row, "op", "unsqueeze"))
-        return dg_unsqueeze(x, axis);
-    if (has_text(row, "op", "expand"))
-        return dg_expand(x, list_at(args, "shape"));
-    if (has_text(row, "op", "select"))
-        return dg_select(x, axis, int_at(args, "index", 0));
-    if (has_text(row, "op", "narrow"))
-        return dg_narrow(x, axis, int_at(args, "start", 0), int_at(args, "length", 0));
-    if (has_text(row, "op", "slice"))
-        return dg_slice(x, axis, int_at(args, "start", 0), int_at(args, "end", DG_END),
-                        int_at(args, "step", 1));
-    if (has_text(row, "op", "unfold"))
-        return dg_unfold(x, axis, int_at(args, "size", 0), int_at(args, "step", 0));
-    if (has_text(row, "op", "contiguous") && has_text(args, "format", "contiguous"))
-        return dg_contiguous(x);
-    return has_text(row, "op", "clone") && has_text(args, "format", "preserve") ? dg_clone(x)
-                                                                                : NULL;
+    if (has_text(args, "format", "preserve"))
+        return DG_PRESERVE_FORMAT;
+    return has_text(args, "format", "contiguous") ? DG_CONTIGUOUS_FORMAT : DG_CHANNELS_LAST;
 }
 
-static dg_tensors pieces(json_t *args, dg_tensor *x)
+#define INT(key) ((int)int_at(args, key, 0))
+#define LIST(key) list_at(args, key)
+#define FOR_OP(name, call)                                                                         \
+    if (has_text(row, "op", name))                                                                 \
+    return call
+
+static dg_tensor *single_view(json_t *row, json_t *args, dg_tensor *x)
 {
-    int axis = (int)int_at(args, "dim", 0);
-    return json_object_get(args, "sizes") ? dg_split_with_sizes(x, list_at(args, "sizes"), axis)
-                                          : dg_split(x, int_at(args, "size", 0), axis);
+    FOR_OP("view", dg_view(x, LIST("shape")));
+    FOR_OP("reshape", dg_reshape(x, LIST("shape")));
+    FOR_OP("flatten", dg_flatten(x, INT("start_dim"), INT("end_dim")));
+    FOR_OP("unflatten", dg_unflatten(x, INT("dim"), LIST("shape")));
+    FOR_OP("permute", dg_permute(x, LIST("dims")));
+    FOR_OP("transpose", dg_transpose(x, INT("dim0"), INT("dim1")));
+    FOR_OP("t", dg_t(x));
+    FOR_OP("movedim", dg_movedim(x, LIST("source"), LIST("destination")));
+    FOR_OP("squeeze", squeeze(x, args));
+    FOR_OP("unsqueeze", dg_unsqueeze(x, INT("dim")));
+    FOR_OP("expand", dg_expand(x, LIST("shape")));
+    FOR_OP("select", dg_select(x, INT("dim"), INT("index")));
+    FOR_OP("narrow", dg_narrow(x, INT("dim"), INT("start"), INT("length")));
+    FOR_OP("slice",
+           dg_slice(x, INT("dim"), INT("start"), int_at(args, "end", DG_END), INT("step")));
+    FOR_OP("diagonal", dg_diagonal(x, INT("offset"), INT("dim1"), INT("dim2")));
+    FOR_OP("unfold", dg_unfold(x, INT("dim"), INT("size"), INT("step")));
+    FOR_OP("contiguous", dg_contiguous_as(x, format_in(args)));
+    FOR_OP("clone", dg_clone_as(x, format_in(args)));
+    FOR_OP("getitem", getitem(x, json_object_get(args, "index")));
+    raise_error(DG_ERROR_UNSUPPORTED, "the table has an op that this test does not know");
 }
 
-static bool replay_view(json_t *row, const char *line)
+static dg_tensors views(json_t *row, json_t *args, dg_tensor *x)
 {
+    FOR_OP("chunk", dg_chunk(x, INT("chunks"), INT("dim")));
+    FOR_OP("unbind", dg_unbind(x, INT("dim")));
+    FOR_OP("split", json_object_get(args, "sizes")
+                        ? dg_split_with_sizes(x, LIST("sizes"), INT("dim"))
+                        : dg_split(x, INT("size"), INT("dim")));
+    dg_tensor *view = single_view(row, args, x);
+    return (dg_tensors){1, ARENA_COPY(scratch(), dg_tensor *, &view, 1)};
+}
+
+static bool view_agrees(json_t *row)
+{
+    if (has_text(row, "op", "as_strided"))
+        return true;
     dg_tensor *x = strided(json_object_get(row, "input"), DG_FLOAT32);
-    dg_tensor *single = single_view(row, x);
-    if (!single && !has_text(row, "op", "split"))
-        return false;
-    dg_tensors got = single ? (dg_tensors){1, &single} : pieces(json_object_get(row, "args"), x);
+    dg_tensors got = views(row, json_object_get(row, "args"), x);
     json_t *wanted = json_object_get(row, "results");
-    bool is_alike = wanted ? (size_t)got.count == json_array_size(wanted)
-                           : dg_tensor_status(got.items[0]) != DG_OK;
-    for (int i = 0; wanted && is_alike && i < got.count; i++) {
+    if (!wanted)
+        return got.count == 1 && is_refused(got.items[0]);
+    bool is_alike = (size_t)got.count == json_array_size(wanted);
+    for (int i = 0; is_alike && i < got.count; i++) {
         json_t *spec = json_array_get(wanted, i);
-        is_alike = has_geometry(got.items[i], spec, true) &&
+        is_alike = has_geometry(got.items[i], spec) &&
                    (got.items[i]->storage == x->storage) ==
                        json_is_true(json_object_get(spec, "aliases_input"));
     }
-    if (!is_alike)
-        fail_msg("differs from %s", line);
-    return true;
+    return is_alike;
 }
 
 TEST(views_have_the_strides_of_pytorch)
 {
-    assert_true(replay_table("views.jsonl", replay_view) > 800);
+    replay_table("views.jsonl", view_agrees);
 }
 
-static dg_tensor *computed(json_t *row, dg_tensor **x, int count)
+static dg_tensor *conv2d(dg_tensor *x, dg_tensor *weight, json_t *args)
 {
-    json_t *args = json_object_get(row, "args");
-    const char *name = json_string_value(json_object_get(row, "op"));
-    const op_def *unary = op_find(arena_format(scratch(), "aten::%s", name));
-    const op_def *binary = op_find(arena_format(scratch(), "aten::%s.Tensor", name));
-    bool keeps = json_is_true(json_object_get(args, "keepdim"));
-    if (has_text(row, "op", "where"))
-        return dg_where(x[0], x[1], x[2]);
-    if (has_text(row, "op", "sum"))
-        return dg_sum(x[0], list_at(args, "dims"), keeps);
-    if (has_text(row, "op", "amax"))
-        return dg_amax(x[0], list_at(args, "dims"), keeps);
-    if (has_text(row, "op", "cat"))
-        return dg_cat(((dg_tensors){count, x}), (int)int_at(args, "dim", 0));
-    if (has_text(row, "op", "matmul"))
-        return dg_matmul(x[0], x[1]);
-    if (has_text(row, "op", "softmax"))
-        return dg_softmax(x[0], (int)int_at(args, "dim", 0));
-    if (has_text(row, "op", "to"))
-        return dg_to(x[0], dtype_named(json_string_value(json_object_get(args, "dtype"))));
-    if (binary)
-        return op_apply(name, binary, OP_ARGS(arg_tensor(x[0]), arg_tensor(x[1])));
-    return unary ? op_apply(name, unary, OP_ARGS(arg_tensor(x[0]))) : NULL;
+    CATCH(frame)
+        return tensor_poison();
+    op_window window = {.strides = LIST("stride"),
+                        .dilations = LIST("dilation"),
+                        .before = LIST("padding"),
+                        .after = LIST("padding")};
+    return op_convolution(x, weight, NULL, &window, INT("groups"));
 }
 
-static bool replay_layout(json_t *row, const char *line)
+static dg_tensor *computed(json_t *row, json_t *args, dg_tensors inputs)
+{
+    dg_tensor *const *x = inputs.items;
+    bool keeps = json_is_true(json_object_get(args, "keepdim"));
+    FOR_OP("neg", dg_neg(x[0]));
+    FOR_OP("exp", dg_exp(x[0]));
+    FOR_OP("relu", dg_relu(x[0]));
+    FOR_OP("add", dg_add(x[0], x[1]));
+    FOR_OP("mul", dg_mul(x[0], x[1]));
+    FOR_OP("div", dg_div(x[0], x[1]));
+    FOR_OP("where", dg_where(x[0], x[1], x[2]));
+    FOR_OP("sum", dg_sum(x[0], LIST("dims"), keeps));
+    FOR_OP("amax", dg_amax(x[0], LIST("dims"), keeps));
+    FOR_OP("cat", dg_cat(inputs, INT("dim")));
+    FOR_OP("matmul", dg_matmul(x[0], x[1]));
+    FOR_OP("softmax", dg_softmax(x[0], INT("dim")));
+    FOR_OP("to", dg_to(x[0], dtype_named(json_string_value(json_object_get(args, "dtype")))));
+    FOR_OP("conv2d", conv2d(x[0], x[1], args));
+    raise_error(DG_ERROR_UNSUPPORTED, "the table has an op that this test does not know");
+}
+
+static bool layout_agrees(json_t *row)
 {
     json_t *inputs = json_object_get(row, "inputs");
     int count = (int)json_array_size(inputs);
@@ -186,17 +180,14 @@ static bool replay_layout(json_t *row, const char *line)
     for (int i = 0; i < count; i++)
         x[i] = strided(json_array_get(inputs, i),
                        i == 0 && has_text(row, "op", "where") ? DG_BOOL : DG_FLOAT32);
-    dg_tensor *got = computed(row, x, count);
+    dg_tensor *got = computed(row, json_object_get(row, "args"), (dg_tensors){count, x});
     json_t *wanted = json_object_get(row, "result");
-    /* A cat is always contiguous here, where PyTorch keeps channels last. */
-    if (got && !(wanted ? has_geometry(got, wanted, !has_text(row, "op", "cat")) : !!got->poison))
-        fail_msg("differs from %s", line);
-    return got != NULL;
+    return wanted ? has_geometry(got, wanted) : is_refused(got);
 }
 
 TEST(results_have_the_layouts_of_pytorch)
 {
-    assert_true(replay_table("layouts.jsonl", replay_layout) > 450);
+    replay_table("layouts.jsonl", layout_agrees);
 }
 
 static dg_tensor *operand(json_t *row, size_t index)
@@ -212,35 +203,30 @@ static dg_tensor *operand(json_t *row, size_t index)
 static dg_tensor *promoted(json_t *row)
 {
     dg_tensor *a = operand(row, 0);
-    if (has_text(row, "op", "sum"))
-        return dg_sum(a, DG_ALL_AXES, false);
-    if (has_text(row, "op", "mean"))
-        return dg_mean(a, DG_ALL_AXES, false);
+    FOR_OP("sum", dg_sum(a, DG_ALL_AXES, false));
+    FOR_OP("mean", dg_mean(a, DG_ALL_AXES, false));
     dg_tensor *b = operand(row, 1);
-    if (has_text(row, "op", "add"))
-        return dg_add(a, b);
-    if (has_text(row, "op", "true_divide"))
-        return dg_div(a, b);
-    if (has_text(row, "op", "floor_divide"))
-        return dg_floor_divide(a, b);
-    if (has_text(row, "op", "pow"))
-        return dg_pow(a, b);
-    return has_text(row, "op", "eq") ? dg_eq(a, b) : dg_where(dg_ones(DG_SHAPE(2), DG_BOOL), a, b);
+    FOR_OP("add", dg_add(a, b));
+    FOR_OP("true_divide", dg_div(a, b));
+    FOR_OP("floor_divide", dg_floor_divide(a, b));
+    FOR_OP("pow", dg_pow(a, b));
+    FOR_OP("eq", dg_eq(a, b));
+    FOR_OP("where", dg_where(dg_ones(DG_SHAPE(2), DG_BOOL), a, b));
+    raise_error(DG_ERROR_UNSUPPORTED, "the table has an op that this test does not know");
 }
 
-static bool replay_promotion(json_t *row, const char *line)
+static bool promotion_agrees(json_t *row)
 {
     dg_tensor *got = promoted(row);
-    if (json_object_get(row, "error")
-            ? dg_tensor_status(got) != DG_ERROR_DTYPE
-            : got->poison || !has_text(row, "dtype", dg_dtype_name(got->dtype)))
-        fail_msg("differs from %s", line);
-    return true;
+    if (json_object_get(row, "error"))
+        return dg_tensor_status(got) == DG_ERROR_DTYPE;
+    return dg_tensor_status(got) == DG_OK &&
+           has_text(row, "dtype", dg_dtype_name(dg_dtype_of(got)));
 }
 
 TEST(dtypes_promote_as_in_pytorch)
 {
-    assert_int_equal(replay_table("promotion.jsonl", replay_promotion), 3160);
+    replay_table("promotion.jsonl", promotion_agrees);
 }
 
 int main(void)
