@@ -16,4 +16,8 @@ const captured_model *captured_model_of(const dg_model *model);
  * DG_ERROR_SHAPE, through a requirement that fails, if the model refuses the example. */
 void *capture_program(const captured_model *model, dg_tensor *const *inputs);
 
+/* Raises if the tracer gives up. An op that failed has left its own error in the scope before. */
+void replay_program(const captured_model *model, void *program, dg_tensor *const *inputs,
+                    dg_tensor **outputs);
+
 #endif

@@ -56,7 +56,7 @@ static void run_chosen(dg_tensor *const *inputs, dg_tensor **outputs, void *cont
     }
     frame.where = NULL;
     m->replayed = m->chosen ? m->chosen->program : capture_program(m->captured, inputs);
-    m->captured->tracer.replay(m->replayed, inputs, outputs, m->captured->tracer.user);
+    replay_program(m->captured, m->replayed, inputs, outputs);
 }
 
 static path *trace_chosen(merging *m, const region *chosen, bool bare)

@@ -41,9 +41,10 @@ static declaration from_options(const dg_mark_options *given)
     options_read(&options, sizeof options, given, "dg_mark_options");
     bool has_range = options.min || options.max || options.step;
     bool has_set = options.size_count != 0;
-    if (has_range + has_set + !!options.equals + options.is_static > 1)
-        raise_error(DG_ERROR_DECLARATION,
-                    "a mark takes only one of a range, a set of sizes, a relation and is_static");
+    if (has_range + has_set + !!options.equals + options.is_static + options.is_hint > 1)
+        raise_error(
+            DG_ERROR_DECLARATION,
+            "a mark takes only one of a range, a set of sizes, a relation, is_static and is_hint");
     declaration mark = {.name = options.name, .kind = DECLARED_RELAXED};
     if (has_range)
         mark = declaration_of_range(options.min, options.max ? options.max : DG_UNBOUNDED,
@@ -53,8 +54,8 @@ static declaration from_options(const dg_mark_options *given)
             .kind = DECLARED_SET, .sizes = options.sizes, .size_count = options.size_count};
     if (options.equals)
         mark = (declaration){.kind = DECLARED_DERIVED, .equals = options.equals};
-    if (options.is_static)
-        mark.kind = DECLARED_STATIC;
+    if (options.is_static || options.is_hint)
+        mark.kind = options.is_static ? DECLARED_STATIC : DECLARED_FREE;
     mark.name = options.name;
     return mark;
 }

@@ -30,8 +30,8 @@ typedef struct dg_tracer {
                     dg_capture *out, void *user);
 
     /* Calls the program's ops, as a dg_model_fn does. It may be given sizes that its capture did
-     * not assume, to be compared with another there. */
-    void (*replay)(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
+     * not assume, to be compared with another there. False stops the compile. */
+    bool (*replay)(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
 
     void *user;
 } dg_tracer;

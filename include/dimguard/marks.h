@@ -19,6 +19,7 @@ typedef struct dg_mark_options {
     int size_count;
     const char *equals; /* An expression in other named dims, such as "2 * n + 1". */
     bool is_static;     /* Specialised under every policy. */
+    bool is_hint;       /* Dynamic at once, and free to become a constant. */
 } dg_mark_options;
 
 /* Marks each of the axes; a negative one counts from the end. A composite passes the mark on to its

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias, final
 
 _Report: TypeAlias = tuple[str, str, str | None]
@@ -79,6 +80,9 @@ def item(tensor: Tensor, /) -> _Int: ...
 def dtype_number(name: str, /) -> int: ...
 def tensor(source: Any, frozen: bool = False, /) -> Tensor: ...
 def call_op(name: str, /, *arguments: Any) -> Any: ...
+def define_op(
+    name: str, schema: str, mutated: list[str], kernel: Callable[..., list[Any] | str], /
+) -> None: ...
 def mark(
     tensor: Tensor,
     axis: int,
@@ -88,5 +92,6 @@ def mark(
     step: int,
     sizes: tuple[int, ...],
     is_static: bool,
+    is_hint: bool,
     /,
 ) -> None: ...

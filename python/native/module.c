@@ -99,6 +99,7 @@ PyMODINIT_FUNC PyInit__native(void)
                     add_type(module, &function_spec, &function_type) &&
                     PyModule_AddFunctions(module, size_functions) == 0 &&
                     PyModule_AddFunctions(module, op_functions) == 0 &&
+                    PyModule_AddFunctions(module, custom_functions) == 0 &&
                     PyModule_AddFunctions(module, tracer_functions) == 0;
     return is_whole ? Py_NewRef(module) : NULL;
 }

@@ -19,6 +19,17 @@
         PyEval_RestoreThread(thread_);                                                             \
     } while (0)
 
+/* Holds the GIL for the rest of a callback, from which no exception can go anywhere. */
+#define IN_PYTHON                                                                                  \
+    __attribute__((cleanup(leave_python), unused)) PyGILState_STATE state_ = PyGILState_Ensure()
+
+static inline void leave_python(const PyGILState_STATE *state)
+{
+    if (PyErr_Occurred())
+        PyErr_WriteUnraisable(NULL);
+    PyGILState_Release(*state);
+}
+
 /* A method table's entry for a function of any calling convention. */
 #define METHOD(name, function, flags) {name, (PyCFunction)(void (*)(void))(function), flags, NULL}
 
@@ -134,6 +145,10 @@ extern PyMethodDef op_functions[];
 
 /* Reads a dtype from its name; a converter for PyArg_Parse. */
 int dtype_from_object(PyObject *name, void *dtype);
+
+/* custom.c */
+
+extern PyMethodDef custom_functions[];
 
 /* tracer.c */
 

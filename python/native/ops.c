@@ -80,12 +80,14 @@ static PyObject *mark(PyObject *module, PyObject *arguments)
     PyObject *listed = NULL;
     int axis = 0;
     int is_static = 0;
+    int is_hint = 0;
     dg_mark_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "O!izlllO!p", tensor_type, &held, &axis, &options.name,
+    if (!PyArg_ParseTuple(arguments, "O!izlllO!pp", tensor_type, &held, &axis, &options.name,
                           &options.min, &options.max, &options.step, &PyTuple_Type, &listed,
-                          &is_static))
+                          &is_static, &is_hint))
         return NULL;
     options.is_static = is_static;
+    options.is_hint = is_hint;
     options.size_count = (int)PyTuple_Size(listed);
     OWNED PyObject *keeper = PyList_New(0);
     int64_t *sizes = keeper ? kept_memory(keeper, options.size_count, sizeof *sizes) : NULL;

@@ -61,17 +61,6 @@ static bool read_capture(PyObject *answer, dg_capture *out)
     return assumed != NULL;
 }
 
-static void leave_python(const PyGILState_STATE *state)
-{
-    if (PyErr_Occurred())
-        PyErr_WriteUnraisable(NULL);
-    PyGILState_Release(*state);
-}
-
-/* Holds the GIL for the rest of the block. */
-#define IN_PYTHON                                                                                  \
-    __attribute__((cleanup(leave_python), unused)) PyGILState_STATE state_ = PyGILState_Ensure()
-
 static void capture(dg_tensor *const *inputs, const int64_t *example, int count, dg_capture *out,
                     void *user)
 {
@@ -84,18 +73,19 @@ static void capture(dg_tensor *const *inputs, const int64_t *example, int count,
         read_capture(answer, out);
 }
 
-static void replay(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool replay(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     IN_PYTHON;
     const function_object *self = user;
     OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "replay", "ON", program,
                                                  tensor_list(inputs, info_of(self)->input_count));
-    for (int i = 0; answer && answer != Py_None && i < info_of(self)->output_count; i++) {
+    bool is_whole = answer && answer != Py_None;
+    for (int i = 0; is_whole && i < info_of(self)->output_count; i++) {
         PyObject *each = PyList_GetItem(answer, i);
         outputs[i] = each ? tensor_from_object(each) : NULL;
-        if (!outputs[i])
-            return;
+        is_whole = outputs[i] != NULL;
     }
+    return is_whole;
 }
 
 /* Each is (name, dtype, sizes). */

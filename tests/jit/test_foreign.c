@@ -27,10 +27,11 @@ static void capture(dg_tensor *const *inputs, const int64_t *example, int count,
                         origins};
 }
 
-static void replay(void *recorded, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool replay(void *recorded, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     (void)user;
     outputs[0] = (*(program *)recorded)(inputs[0]);
+    return true;
 }
 
 static void free_model(void *model)

@@ -1,0 +1,156 @@
+"""Ops of torch.library, which compiled code calls back.
+
+Each way of calling one becomes an op of the library's, whose arguments are the tensors and symbolic
+numbers of the call. Its other arguments stay here.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import UnsupportedOperatorException
+
+from dimguard._errors import UnsupportedError
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch import _user_code
+from dimguard.torch._ops import Tensor
+from dimguard.torch._raised import raised
+
+_UNKNOWN_SIZE = -1
+_NUMBERS = {torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float}
+
+_rules: dict[str, Callable[..., Any]] = {}
+_numbers = itertools.count()
+
+
+class _Hole(NamedTuple):
+    """An argument that varies from call to call."""
+
+    place: int
+    kind: type[Any]
+    is_mutated: bool
+
+
+def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return op(*args, **kwargs)
+    except RuntimeError as error:
+        if not isinstance(error, UnsupportedOperatorException) and "register_fake" not in str(
+            error
+        ):
+            raise
+    raise UnsupportedError(
+        f"the op {op.name()} has no fake rule; give it one with torch.library.register_fake",
+        _user_code.where(),
+    )
+
+
+def _template(value: Any, is_mutated: bool, holes: list[_Hole], given: list[Any]) -> Any:
+    if isinstance(value, list):
+        return [_template(each, is_mutated, holes, given) for each in value]
+    if not isinstance(value, torch.Tensor) and type(value) not in _NUMBERS:
+        return value
+    holes.append(_Hole(len(holes), _NUMBERS.get(type(value), torch.Tensor), is_mutated))
+    given.append(value)
+    return holes[-1]
+
+
+def _filled(template: Any, values: Sequence[Any]) -> Any:
+    if isinstance(template, list):
+        return [_filled(each, values) for each in template]
+    return values[template.place] if isinstance(template, _Hole) else template
+
+
+def results_in(result: Any) -> Iterator[Any]:
+    """An op's results in order, whatever lists they are in."""
+    if isinstance(result, list | tuple):
+        for each in result:
+            yield from results_in(each)
+    else:
+        yield result
+
+
+def _is_computed(result: Any) -> bool:
+    return isinstance(result, torch.Tensor) or type(result) in _NUMBERS
+
+
+def _as_tensor(result: Any) -> torch.Tensor:
+    if isinstance(result, torch.Tensor):
+        return result
+    return torch.empty(
+        (), dtype=torch.float64 if isinstance(result, torch.SymFloat) else torch.int64
+    )
+
+
+def _kernel(
+    op: Any, template: list[Any], holes: list[_Hole], wanted: list[bool]
+) -> Callable[..., list[Any] | str]:
+    count = sum(not each.kwarg_only for each in op._schema.arguments)
+    names = [each.name for each in op._schema.arguments[count:]]
+
+    def kernel(*given: Tensor) -> list[Any] | str:
+        with raised.kept(), torch.no_grad():
+            borrowed = [torch.from_dlpack(each) for each in given[: len(holes)]]
+            # Copies, because the op may keep what it is given.
+            values = [
+                each.clone() if hole.kind is torch.Tensor else hole.kind(each)
+                for hole, each in zip(holes, borrowed, strict=True)
+            ]
+            args = _filled(template, values)
+            result = op(*args[:count], **dict(zip(names, args[count:], strict=True)))
+            for hole in holes:
+                if hole.is_mutated:
+                    borrowed[hole.place].copy_(values[hole.place])
+            return [
+                torch.to_dlpack(
+                    torch.as_tensor(x, dtype=torch.float64 if type(x) is float else None)
+                )
+                for x in itertools.compress(results_in(result), wanted)
+            ]
+        return f"{op.name()} raised {type(raised.error).__name__}"
+
+    return kernel
+
+
+def _define(
+    op: Any, template: list[Any], holes: list[_Hole], wanted: list[bool]
+) -> Callable[..., Any]:
+    name = f"{op.namespace}::{op._opname}.torch{next(_numbers)}"
+    parameters = [
+        f"Tensor(a{k}!) x{k}" if is_mutated else f"Tensor x{k}" for k, _, is_mutated in holes
+    ]
+    parameters += [f"ScalarType dtype{k}, SymInt[] sizes{k}" for k in range(sum(wanted))]
+    schema = f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * sum(wanted))})"
+    mutated = [f"x{hole.place}" for hole in holes if hole.is_mutated]
+    native.define_op(name, schema, mutated, _kernel(op, template, holes, wanted))
+
+    def rule(*arguments: Any) -> list[Tensor | None]:
+        results = iter(ops.op_with_results(name)(*arguments))
+        return [next(results) if is_wanted else None for is_wanted in wanted]
+
+    return rule
+
+
+def call(
+    op: Any, args: Sequence[Any], result: Any, is_known: Callable[[Any], bool]
+) -> tuple[Callable[..., Any], list[Any]]:
+    """The rule for a call of the op that gave this fake result, and the rule's arguments."""
+    if any(each.alias_info for each in op._schema.returns):
+        message = f"the op {op.name()} returns an alias of an argument, which is not supported"
+        raise UnsupportedError(message, _user_code.where())
+    holes: list[_Hole] = []
+    given: list[Any] = []
+    template = [
+        _template(value, bool(schema.alias_info and schema.alias_info.is_write), holes, given)
+        for schema, value in zip(op._schema.arguments, args, strict=True)
+    ]
+    wanted = [_is_computed(each) for each in results_in(result)]
+    for each in map(_as_tensor, filter(_is_computed, results_in(result))):
+        given.append(native.dtype_number(ops.dtype_name(each.dtype)))
+        given.append([size if is_known(size) else _UNKNOWN_SIZE for size in each.shape])
+    key = repr((id(op), template, wanted))
+    if key not in _rules:
+        _rules[key] = _define(op, template, holes, wanted)
+    return _rules[key], given

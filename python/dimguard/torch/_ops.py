@@ -1,0 +1,94 @@
+"""The library's ops, as the rules call them. Each takes what docs/ops.md gives as its schema."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+
+from dimguard._errors import UnsupportedError
+from dimguard._library import native
+
+Tensor: TypeAlias = native.Tensor
+Int: TypeAlias = int | native.Size
+Operand: TypeAlias = Tensor | Int | float
+
+END = 2**63 - 1
+
+
+@functools.cache
+def dtype_name(dtype: torch.dtype) -> str:
+    name = str(dtype).removeprefix("torch.")
+    try:
+        native.dtype_number(name)
+    except KeyError:
+        raise UnsupportedError(f"the dtype {dtype} is not supported") from None
+    return name
+
+
+def op(name: str) -> Callable[..., Tensor]:
+    return functools.partial(native.call_op, name)
+
+
+def op_with_results(name: str) -> Callable[..., list[Tensor]]:
+    def call(*arguments: Any) -> list[Tensor]:
+        results = native.call_op(name, *arguments)
+        return results if isinstance(results, list) else [results]
+
+    return call
+
+
+add = op("aten::add.Tensor")
+sub = op("aten::sub.Tensor")
+mul = op("aten::mul.Tensor")
+div = op("aten::div.Tensor")
+power = op("aten::pow.Tensor_Tensor")
+eq = op("aten::eq.Tensor")
+lt = op("aten::lt.Tensor")
+where = op("aten::where.self")
+clone = op("aten::clone")
+reshape = op("aten::reshape")
+expand = op("aten::expand")
+narrow = op("aten::narrow")
+unsqueeze = op("aten::unsqueeze")
+arange = op("aten::arange.start_step")
+cat = op("aten::cat")
+take = op("dimguard::take")
+take_along = op("dimguard::take_along")
+checked_index = op("dimguard::checked_index")
+total = op("aten::sum.dim_IntList")
+mean = op("aten::mean.dim")
+matmul = op("aten::matmul")
+rsqrt = op("aten::rsqrt")
+
+
+def dtype_of(x: Tensor) -> torch.dtype:
+    return getattr(torch, x.dtype)
+
+
+def to(x: Operand, dtype: torch.dtype | None) -> Tensor:
+    x = x if isinstance(x, Tensor) else native.tensor(x)
+    if dtype is None or x.dtype == dtype_name(dtype):
+        return x
+    return op("aten::to.dtype")(x, native.dtype_number(dtype_name(dtype)))
+
+
+def widened(x: Tensor) -> Tensor:
+    """PyTorch rounds to half precision once, at the end of an op."""
+    return to(x, torch.float32) if x.dtype in ("float16", "bfloat16") else x
+
+
+def full(sizes: Any, value: Operand, dtype: torch.dtype) -> Tensor:
+    return op("dimguard::full")(sizes, value, native.dtype_number(dtype_name(dtype)))
+
+
+def scaled(x: Operand, factor: Operand) -> Any:
+    return x if isinstance(factor, int | float) and factor == 1 else mul(x, factor)
+
+
+def numel(sizes: Any) -> Int:
+    return functools.reduce(lambda a, b: a * b, sizes, 1)
+
+
+def flat(x: Tensor) -> Tensor:
+    return reshape(x, [numel(x.shape)])

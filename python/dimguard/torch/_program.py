@@ -1,0 +1,146 @@
+"""What a capture records, and its replay as the library's ops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import sympy
+import torch
+
+from dimguard._errors import Error, UnsupportedError
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch._expressions import Evaluator
+from dimguard.torch._ops import Int, Tensor
+from dimguard.torch._trees import Form, Node
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor of the program's, by number. Its inputs come first."""
+
+    number: int
+
+
+class Result(NamedTuple):
+    slot: Slot | None  # None for a number.
+    dtype: torch.dtype
+    sizes: tuple[Any, ...]  # For each axis, or for the number: a symbol that it binds, or None.
+
+
+@dataclass
+class Step:
+    name: str
+    rule: Callable[..., Any]
+    arguments: tuple[Any, ...]  # Slots, SymPy expressions, constants, and lists of them.
+    results: tuple[Result | None, ...]
+    where: str = field(compare=False)
+    spelling: str  # Of the arguments, which tells 1 from 1.0 and True, and 0.0 from -0.0.
+    copies: bool = False  # The results must not alias the arguments, whatever the rule gives.
+
+
+class Outcome(NamedTuple):
+    """How a call's result is put together from its inputs and outputs."""
+
+    result: Form
+    changed: tuple[tuple[int, Node], ...]  # The containers among the arguments that it changed.
+    kinds: tuple[type[Any], ...]  # Of each output: Tensor, int, bool or float.
+
+
+@dataclass
+class Program:
+    symbols: list[tuple[Any, int, int | None]]  # Each with its input, and the axis of a size.
+    captured: dict[Slot, "Captured"]
+    steps: list[Step]
+    checks: list[tuple[Any, str]]  # Conditions on sizes that depend on data, with their origins.
+    outputs: list[Any]
+    outcome: Outcome
+
+
+def problem_with(tensor: torch.Tensor) -> str | None:
+    """Why the library cannot read it where it is, if it cannot."""
+    if not tensor.is_cpu:
+        return f"on {tensor.device}"
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+        return "sparse, nested or quantised"
+    if tensor.is_neg() or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return "negated lazily, or of a class with its own __torch_dispatch__"
+    return None
+
+
+class Captured:
+    """A real tensor that programs read."""
+
+    def __init__(self, tensor: torch.Tensor, *, is_literal: bool) -> None:
+        self.tensor = tensor
+        self.is_literal = is_literal
+        self.is_written = False
+        self._shared: Tensor | None = None
+
+    def shared(self, freezes: bool) -> Tensor:
+        if self._shared is None:
+            is_frozen = self.is_literal or (freezes and not self.is_written)
+            self._shared = native.tensor(torch.to_dlpack(self.tensor), is_frozen)
+        return self._shared
+
+
+def value_of(inputs: Sequence[Tensor], place: int, axis: int | None) -> Int:
+    return native.item(inputs[place]) if axis is None else inputs[place].shape[axis]
+
+
+class _Replay:
+    def __init__(self, program: Program, inputs: Sequence[Tensor], freezes: bool) -> None:
+        self.tensors = {Slot(k): each for k, each in enumerate(inputs)}
+        self.tensors |= {slot: each.shared(freezes) for slot, each in program.captured.items()}
+        self.sizes = Evaluator({s: value_of(inputs, k, axis) for s, k, axis in program.symbols})
+        self.checks = program.checks
+
+    def resolve(self, argument: Any) -> Any:
+        if isinstance(argument, Slot):
+            return self.tensors[argument]
+        if isinstance(argument, list):
+            return [self.resolve(each) for each in argument]
+        return self.sizes.value(argument) if isinstance(argument, sympy.Basic) else argument
+
+    def run(self, step: Step) -> None:
+        native.locate(step.where)
+        try:
+            made = step.rule(*map(self.resolve, step.arguments))
+        except Error as error:
+            if error.kind in ("op_arguments", "unsupported"):
+                raise UnsupportedError(f"{step.name}: {error.message}", step.where) from None
+            raise
+        results = made if isinstance(made, list | tuple) else [made]
+        for wanted, result in zip(step.results, results, strict=False):
+            if wanted is not None:
+                self._keep(step, wanted, result)
+
+    def _keep(self, step: Step, wanted: Result, result: Tensor) -> None:
+        result = ops.to(result, wanted.dtype)
+        if wanted.slot is None:
+            self._bind(
+                wanted.sizes[0], result if wanted.dtype.is_floating_point else native.item(result)
+            )
+            return
+        if result.ndim != len(wanted.sizes):
+            raise Error(f"{step.name} gave rank {result.ndim}, not {len(wanted.sizes)}", step.where)
+        self.tensors[wanted.slot] = ops.clone(result) if step.copies else result
+        for axis, symbol in enumerate(wanted.sizes):
+            if symbol is not None:
+                self._bind(symbol, result.shape[axis])
+
+    def _bind(self, symbol: Any, value: Int | Tensor) -> None:
+        self.sizes.values[symbol] = value
+        for condition, where in self.checks:
+            if symbol in condition.free_symbols and self.sizes.knows(condition):
+                native.locate(where)
+                truth: Any = self.sizes.value(condition)
+                native.check(truth, "PyTorch checks it")
+
+
+def replay(program: Program, inputs: Sequence[Tensor], *, freezes: bool) -> list[Tensor]:
+    state = _Replay(program, inputs, freezes)
+    for step in program.steps:
+        state.run(step)
+    values = map(state.resolve, program.outputs)
+    return [each if isinstance(each, Tensor) else native.tensor(each) for each in values]

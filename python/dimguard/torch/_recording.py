@@ -1,0 +1,309 @@
+"""Records the ATen ops that PyTorch code runs on fake tensors.
+
+It listens below autograd, where composite ops such as `linear` and `reshape` are still whole. Those
+that have a rule stay so, which keeps PyTorch's choices among strides out of the record. The rest
+are decomposed towards core ATen.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, decomposition_table
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _custom, _rules, _user_code
+from dimguard.torch._ops import dtype_name
+from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
+from dimguard.torch._trees import SYMBOLIC
+
+aten = torch.ops.aten
+
+_Decomposition = Callable[..., Any]
+
+# Ops that only ask about a tensor, or tell the shape environment something.
+_QUESTIONS = {
+    *("dim", "numel", "size", "stride", "storage_offset", "is_contiguous", "is_same_size"),
+    *("sym_numel", "sym_size", "sym_stride", "sym_storage_offset", "sym_is_contiguous"),
+    *("is_strides_like_format", "is_non_overlapping_and_dense", "is_pinned", "_fused_sdp_choice"),
+    *("sym_constrain_range", "sym_constrain_range_for_size", "_assert_tensor_metadata"),
+    *("result_type", "can_cast", "promote_types", "_has_compatible_shallow_copy_type"),
+}
+_NUMBER_DTYPES = {
+    torch.SymInt: torch.int64,
+    torch.SymBool: torch.int64,
+    torch.SymFloat: torch.float64,
+}
+
+
+@functools.cache
+def _decompositions() -> Mapping[Any, _Decomposition]:
+    return dict(core_aten_decompositions())
+
+
+def _decomposition_of(op: Any) -> _Decomposition | None:
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    if op.has_kernel_for_dispatch_key(composite):
+        return op.decompose
+    return _decompositions().get(op) or decomposition_table.get(op)
+
+
+def _in_order(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    later = op._schema.arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in later)]
+
+
+def _tensors_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _tensors_in(each)
+
+
+def _storage_of(tensor: Any) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def _is_writer(op: Any) -> bool:
+    return any(each.alias_info and each.alias_info.is_write for each in op._schema.arguments)
+
+
+def _without_underscore(op: Any) -> Any:
+    """The op that computes what an in-place one writes, or None."""
+    name = op._opname
+    name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
+    packet = getattr(aten, name, None) if name != op._opname else None
+    wanted = [str(each.type) for each in op._schema.arguments]
+    for overload in (getattr(packet, each) for each in packet.overloads()) if packet else ():
+        if [str(each.type) for each in overload._schema.arguments] == wanted:
+            return overload
+    return None
+
+
+def _tracks_gradients() -> bool:
+    # An autograd.Function's forward runs with both modes off, and its results do get gradients.
+    in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return bool(torch.is_grad_enabled() or in_function)
+
+
+class Recorder(TorchDispatchMode):
+    """Each input and captured tensor is a source, with a bit in the masks of gradients."""
+
+    supports_higher_order_operators = True
+
+    def __init__(
+        self, mode: FakeTensorMode, inputs: Sequence[Any], capture: Callable[[Any, bool], Captured]
+    ) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+        self.captured: dict[Slot, Captured] = {}
+        self.written: set[int] = set()  # Storages.
+        self.laid_out: set[int] = set()  # Storages whose layout an op has relied on.
+        self.gradients_written = 0  # The sources whose gradients reach a write to a source.
+        self._mode = mode
+        self._capture = capture
+        self._tensors: list[Any] = list(inputs)  # By slot. They are kept, so no id is used twice.
+        self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
+        self._sources = set(self._slots.values())
+        self._gradients = {Slot(k): 1 << k for k in range(len(inputs))}
+        self._stored_gradients: dict[int, int] = {}
+        self._outside = {_storage_of(each) for each in _tensors_in(inputs)}
+        self._stand_ins: dict[int, Any] = {}
+        self._aliases: list[int | None] = []  # For each step, the storage that it views.
+        self._bound = set(mode.shape_env.var_to_range)
+        self._decomposing: list[Any] = []
+
+    def __torch_dispatch__(
+        self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        with _user_code.paused():
+            if not isinstance(op, torch._ops.OpOverload):
+                raise self._unsupported(f"the op {op.name()}")
+            if op.namespace in ("prim", "profiler") or op._opname in _QUESTIONS:
+                return op(*args, **(kwargs or {}))
+            if op is aten.lift_fresh.default:
+                args = [self.fake_of(args[0], is_literal=True)]
+                op = aten.clone.default
+            named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
+            return self._run(op, self._faked(list(args)), named)
+
+    def _unsupported(self, what: str) -> UnsupportedError:
+        user = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
+        return UnsupportedError(f"{what}{user} is not supported", _user_code.where())
+
+    def fake_of(self, tensor: Any, *, is_literal: bool = False) -> Any:
+        if isinstance(tensor, FakeTensor):
+            if id(tensor) not in self._slots:
+                raise self._unsupported("a fake tensor that no recorded op made")
+            return tensor
+        if id(tensor) not in self._stand_ins:
+            if problem := problem_with(tensor):
+                raise self._unsupported(f"reading a tensor that is {problem}")
+            with _disable_current_modes():
+                captured = self._capture(tensor, is_literal)
+                converter = self._mode.fake_tensor_converter
+                plain = converter.from_real_tensor(self._mode, tensor, make_constant=is_literal)
+            self._stand_ins[id(tensor)] = plain, tensor
+            slot = self._new_slot(plain)
+            self.captured[slot] = captured
+            self._sources.add(slot)
+            self._gradients[slot] = 1 << slot.number
+            self._outside.add(_storage_of(plain))
+        return self._stand_ins[id(tensor)][0]
+
+    def has_read(self, tensor: Any) -> bool:
+        return id(tensor) in self._stand_ins
+
+    def _faked(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._faked(each) for each in value]
+        return self.fake_of(value) if isinstance(value, torch.Tensor) else value
+
+    def _new_slot(self, tensor: Any) -> Slot:
+        self._slots[id(tensor)] = Slot(len(self._tensors))
+        self._tensors.append(tensor)
+        return self._slots[id(tensor)]
+
+    def recorded(self, value: Any) -> Any:
+        """An argument or output as a program holds it."""
+        if isinstance(value, torch.Tensor):
+            return self._slots[id(self.fake_of(value))]
+        if isinstance(value, list | tuple):
+            return [self.recorded(each) for each in value]
+        # Not `expr`, which has the equalities that are known so far put in.
+        return value.node._expr if isinstance(value, SYMBOLIC) else value
+
+    def gradients_of(self, values: Any) -> int:
+        mask = 0
+        for tensor in map(self.fake_of, _tensors_in(values)):
+            mask |= self._gradients.get(self._slots[id(tensor)], 0)
+            mask |= self._stored_gradients.get(_storage_of(tensor), 0)
+        return mask
+
+    def slots_in(self, storages: set[int]) -> set[Slot]:
+        """The inputs and captured tensors that lie in those storages."""
+        tensors = ((slot, self._tensors[slot.number]) for slot in self._sources)
+        return {s for s, t in tensors if isinstance(t, torch.Tensor) and _storage_of(t) in storages}
+
+    def output(self, value: Any) -> Any:
+        """As `recorded`. A tensor shares memory with a source only if it does in PyTorch."""
+        if (
+            isinstance(value, torch.Tensor)
+            and _storage_of(self.fake_of(value)) not in self._outside
+        ):
+            value = self._run(aten.clone.default, [value], {})
+        return self.recorded(value)
+
+    def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
+        ordered = _in_order(op, args, kwargs)
+        if rule := _rules.find(op, ordered):
+            result = op(*args, **kwargs)
+            return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
+        if op.namespace == "aten" and _is_writer(op):
+            result = self._run_writer(op, args, kwargs)
+            if result is not None:
+                return result
+        decompose = None if op in self._decomposing else _decomposition_of(op)
+        if decompose:
+            self._decomposing.append(op)
+            try:
+                with self:
+                    result = decompose(*args, **kwargs)
+            finally:
+                self._decomposing.pop()
+            if result is not NotImplemented:
+                return result
+        if op.namespace in ("aten", "prims"):
+            raise self._unsupported(f"the op {op.name()}")
+        result = _custom.run_fake(op, args, kwargs)
+        return self._record(op, ordered, result, *_custom.call(op, ordered, result, self._known))
+
+    def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Records an in-place or `out=` op as a pure one and a copy. None if there is no such."""
+        if "out" in kwargs and isinstance(kwargs["out"], torch.Tensor):
+            others = {name: value for name, value in kwargs.items() if name != "out"}
+            with self:
+                value, target = op.overloadpacket(*args, **others), kwargs["out"]
+            if value.shape != target.shape:
+                raise self._unsupported(f"{op.name()} with an `out` of other sizes")
+        elif pure := _without_underscore(op):
+            value, target = self._run(pure, args, kwargs), args[0]
+        else:
+            return None
+        if torch.Tag.inplace_view in op.tags or op is aten.detach_.default:
+            if self._slots[id(target)] in self._sources:
+                raise self._unsupported(f"{op.name()} on an argument or a captured tensor")
+            self._slots[id(target)] = self._slots[id(value)]
+            return op(*args, **kwargs)
+        op(*args, **kwargs)  # For PyTorch's own refusals.
+        return self._run(aten.copy_.default, [target, value], {})
+
+    def _record(
+        self, op: Any, args: list[Any], result: Any, rule: Callable[..., Any], given: list[Any]
+    ) -> Any:
+        """The rule is `given` what it needs of the op's `args`."""
+        results = list(_custom.results_in(result))
+        operands = list(_tensors_in(args))
+        is_writer = _is_writer(op)
+        if not is_writer and any(result is each for each in operands):
+            return result
+        gradients = (
+            0 if op is aten.detach.default or not _tracks_gradients() else self.gradients_of(args)
+        )
+        for schema, argument in zip(op._schema.arguments, args, strict=True):
+            if schema.alias_info and schema.alias_info.is_write:
+                self._note_write(argument, gradients)
+        if op is aten.as_strided.default:
+            self.laid_out.add(_storage_of(args[0]))
+        arguments = tuple(self.recorded(given))
+        kept = tuple(self._result(each, operands, gradients) for each in results)
+        self.steps.append(
+            Step(op.name(), rule, arguments, kept, _user_code.where(), repr(arguments))
+        )
+        made = {_storage_of(each) for each in _tensors_in(results)}
+        self._aliases.append(next((s for s in map(_storage_of, operands) if s in made), None))
+        return result
+
+    def _note_write(self, target: Any, gradients: int) -> None:
+        for storage in map(_storage_of, _tensors_in(target)):
+            self.written.add(storage)
+            if storage not in self._outside:
+                self._stored_gradients[storage] = self._stored_gradients.get(storage, 0) | gradients
+            elif not self._decomposing:  # A norm's running statistics get no gradients.
+                self.gradients_written |= gradients
+
+    def _known(self, size: Any) -> bool:
+        """Whether the size is not one that the latest op has brought from its data."""
+        return not isinstance(size, SYMBOLIC) or size.node._expr.free_symbols <= self._bound
+
+    def _fresh_symbol(self, size: Any) -> Any:
+        if self._known(size) or not size.node._expr.is_Symbol:
+            return None
+        self._bound.add(size.node._expr)
+        return size.node._expr
+
+    def _result(self, value: Any, operands: list[Any], gradients: int) -> Result | None:
+        if isinstance(value, SYMBOLIC):
+            fresh = value.node._expr.free_symbols - self._bound
+            self._bound |= fresh
+            return Result(None, _NUMBER_DTYPES[type(value)], tuple(fresh)) if fresh else None
+        if not isinstance(value, torch.Tensor) or any(value is each for each in operands):
+            return None
+        try:
+            dtype_name(value.dtype)
+        except UnsupportedError:
+            raise self._unsupported(f"the dtype {value.dtype}") from None
+        slot = self._new_slot(value)
+        self._gradients[slot] = gradients if value.is_floating_point() else 0
+        return Result(slot, value.dtype, tuple(map(self._fresh_symbol, value.shape)))
+
+    def finish(self) -> None:
+        """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
+        for step, storage in zip(self.steps, self._aliases, strict=True):
+            step.copies = storage is None and bool(self.written)
+            if storage in self.written:
+                step.rule = _rules.as_view(step)

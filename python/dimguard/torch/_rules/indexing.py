@@ -1,0 +1,95 @@
+"""Ops that read and write by index."""
+
+from typing import Any
+
+import torch
+
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch._ops import Int, Operand, Tensor
+from dimguard.torch._rules.table import forward, rule
+
+forward("embedding", "embedding", 2)
+forward("gather.default", "gather", 3)
+forward("index_select.default", "index_select", 3)
+forward("index.Tensor", "index.Tensor", 2)
+forward("_unsafe_index.Tensor", "index.Tensor", 2)
+forward("index_put.default", "index_put", 4)
+forward("_unsafe_index_put", "index_put", 4)
+forward("scatter.src", "scatter.src", 4)
+forward("scatter_add.default", "scatter_add", 4)
+forward("nonzero", "nonzero", 1)
+forward("masked_select", "masked_select", 2)
+
+# What dimguard::put_along calls each of scatter_reduce's ways.
+_COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
+
+
+@rule("scatter.value")
+def scatter_value(x: Tensor, axis: int, index: Tensor, value: Operand) -> Tensor:
+    values = ops.full(index.shape, value, ops.dtype_of(x))
+    return ops.op("aten::scatter.src")(x, axis, index, values)
+
+
+def _neutral(way: str, dtype: torch.dtype) -> float:
+    if way not in ("amax", "amin"):
+        return int(way == "prod")
+    highest = float("inf") if dtype.is_floating_point else torch.iinfo(dtype).max
+    lowest = -highest if dtype.is_floating_point else torch.iinfo(dtype).min
+    return lowest if way == "amax" else highest
+
+
+@rule("scatter_reduce.two", when=lambda x, *_: x.dtype != torch.bool)
+def scatter_reduce(
+    x: Tensor, axis: int, index: Tensor, source: Tensor, way: str, includes_self: bool
+) -> Tensor:
+    dtype = ops.dtype_of(x)
+    index = ops.checked_index(index, x.shape[axis])
+    if not includes_self:
+        x = scatter_value(x, axis, index, _neutral(way, dtype))
+    combined = ops.op("dimguard::put_along")(x, axis, index, source, _COMBINE[way])
+    if way != "mean":
+        return combined
+    own, ones = ops.full(x.shape, includes_self, dtype), ops.full(index.shape, 1, dtype)
+    counts = ops.op("aten::maximum")(ops.op("aten::scatter_add")(own, axis, index, ones), 1)
+    return (ops.div if dtype.is_floating_point else ops.op("aten::floor_divide"))(combined, counts)
+
+
+@rule("masked_scatter")
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    mask = ops.where(mask, ops.full(x.shape, True, torch.bool), False)
+    counts = ops.reshape(ops.op("aten::cumsum")(ops.flat(mask), 0), mask.shape)
+    values = ops.cat([ops.full([1], 0, ops.dtype_of(x)), ops.flat(source)], 0)
+    return ops.where(mask, ops.take(values, 0, counts), x)
+
+
+@rule("repeat_interleave.Tensor")
+def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
+    ends = ops.op("aten::cumsum")(repeats, 0)
+    total = native.item(ops.total(repeats, [0], False))
+    native.check(total >= 0, "a tensor cannot be repeated fewer than 0 times")
+    if size is not None:
+        native.check((total >= size) & (total <= size), "`output_size` must be the repeats' sum")
+    places = ops.arange(0, total if size is None else size, 1)
+    return searchsorted(ends, places, False, True, None, None)
+
+
+@rule("searchsorted", when=lambda *args: args[-1] is None)
+def searchsorted(
+    edges: Tensor, values: Operand, _int32: bool, right: bool, side: Any, _: Any
+) -> Tensor:
+    values = ops.unsqueeze(ops.to(values, None), -1)
+    edges = edges if edges.ndim == 1 else ops.unsqueeze(edges, -2)
+    is_past = ops.op("aten::gt.Tensor" if right or side == "right" else "aten::ge.Tensor")
+    return ops.total(ops.op("aten::logical_not")(is_past(edges, values)), [-1], False)
+
+
+@rule("bucketize")
+def bucketize(values: Operand, edges: Tensor, int32: bool, right: bool) -> Tensor:
+    return searchsorted(edges, values, int32, right, None, None)
+
+
+@rule("_unique2", when=lambda x, is_sorted, inverse, counts: not inverse and not counts)
+def unique(x: Tensor, *_: Any) -> list[Tensor]:
+    nothing = ops.full([0], 0, torch.int64)
+    return [ops.op("dimguard::unique")(x), nothing, nothing]

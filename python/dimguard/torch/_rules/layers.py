@@ -1,0 +1,103 @@
+"""Products, norms and attention."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch._ops import Int, Operand, Tensor
+from dimguard.torch._rules.table import forward, rule
+
+for name in ("matmul", "mm.default", "bmm.default", "mv", "dot"):
+    forward(name, "matmul", 2)
+rule("linear", when=lambda x, weight, bias: weight.ndim == 2)(ops.op("aten::linear"))
+
+
+@rule("addmm.default", "baddbmm.default", "addmv")
+def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
+    product = ops.scaled(ops.matmul(ops.widened(a), ops.widened(b)), alpha)
+    # A beta of 0 leaves out even NaN.
+    is_left_out = isinstance(beta, int | float) and beta == 0
+    return product if is_left_out else ops.add(product, ops.scaled(ops.widened(x), beta))
+
+
+def _norm_weight(x: Tensor, sizes: Sequence[Int], weight: Tensor | None) -> Tensor | None:
+    """The library's norms work on their weight's axes."""
+    return ops.full(sizes, 1, ops.dtype_of(x)) if weight is None and len(sizes) > 1 else weight
+
+
+@rule("layer_norm")
+def layer_norm(
+    x: Tensor, sizes: Sequence[Int], weight: Tensor | None, bias: Tensor | None, eps: float, *_: Any
+) -> Tensor:
+    return ops.op("dimguard::layer_norm")(x, _norm_weight(x, sizes, weight), bias, eps)
+
+
+@rule("rms_norm")
+def rms_norm(x: Tensor, sizes: Sequence[Int], weight: Tensor | None, eps: float | None) -> Tensor:
+    eps = torch.finfo(ops.dtype_of(ops.widened(x))).eps if eps is None else eps
+    return ops.op("dimguard::rms_norm")(x, _norm_weight(x, sizes, weight), eps)
+
+
+def _by_channel(values: Tensor, x: Tensor) -> Tensor:
+    return ops.reshape(ops.to(values, ops.dtype_of(x)), [x.shape[1], *[1] * (x.ndim - 2)])
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else ops.mul(x, _by_channel(weight, x))
+    return x if bias is None else ops.add(x, _by_channel(bias, x))
+
+
+@rule("batch_norm", when=lambda *args: not args[5])
+def batch_norm_for_inference(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    *options: Any,
+) -> Tensor:
+    _training, _momentum, eps, _ = options
+    scale = ops.rsqrt(ops.add(ops.widened(variance), eps))
+    scale = scale if weight is None else ops.mul(scale, weight)
+    shift = ops.sub(0 if bias is None else bias, ops.mul(mean, scale))
+    return _affine(ops.widened(x), scale, shift)
+
+
+@rule("group_norm")
+def group_norm(
+    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float, *_: Any
+) -> Tensor:
+    batch, channels, *rest = x.shape
+    grouped = ops.reshape(ops.widened(x), [batch, groups, channels // groups * ops.numel(rest)])
+    return _affine(ops.reshape(layer_norm(grouped, [], None, None, eps), x.shape), weight, bias)
+
+
+def _with_heads(x: Tensor, heads: Int) -> Tensor:
+    """Repeats each head for its group of queries."""
+    *batch, own, length, width = x.shape
+    spread = ops.expand(ops.unsqueeze(x, -3), [*batch, own, heads // own, length, width])
+    return ops.reshape(spread, [*batch, heads, length, width])
+
+
+@rule("scaled_dot_product_attention", when=lambda *args: args[4] == 0)
+def attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *options: Any
+) -> Tensor:
+    _dropout, is_causal, scale, is_grouped = options
+    if is_grouped:
+        key, value = (_with_heads(each, query.shape[-3]) for each in (key, value))
+    dtype, width = ops.dtype_of(query), query.shape[-1]
+    # The library's attention divides by the root of the width.
+    if scale is not None and not (
+        isinstance(width, int) and math.isclose(scale**2 * width, 1, rel_tol=1e-15) and scale > 0
+    ):
+        root = ops.op("aten::sqrt")(ops.to(native.most(width, 1), torch.float64))
+        query = ops.mul(ops.widened(query), ops.mul(root, scale))
+        key, value, dtype = ops.widened(key), ops.widened(value), ops.dtype_of(query)
+    if mask is not None and mask.dtype != "bool":
+        mask = ops.to(mask, dtype)
+    return ops.op("dimguard::scaled_dot_product_attention")(query, key, value, mask, is_causal)

@@ -1,0 +1,157 @@
+"""The library's tracer (dimguard/foreign.h) for one form of call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+import torch
+
+from dimguard._errors import Error
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch._capture import Call, Capture, Dim, Input, capture
+from dimguard.torch._expressions import Evaluator, InexpressibleError
+from dimguard.torch._ops import Int, Tensor
+from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
+from dimguard.torch._raised import raised
+from dimguard.torch._state import State
+
+
+class OutgrownError(Exception):
+    """A program needs outputs that the library's function was not made with."""
+
+
+def _conditions(found: Capture, values: dict[tuple[int, int | None], Any]) -> list[Int]:
+    sizes = Evaluator({s: values[place, axis] for s, place, axis in found.symbols}, is_total=True)
+    return [sizes.exact(condition) for condition, _ in found.assumptions]
+
+
+class Captures:
+    """All that have been made of one function, for one form of call."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        call: Call,
+        dtypes: list[torch.dtype | None],
+        state: State,
+    ) -> None:
+        self.outcomes: list[Outcome] = []
+        self.written: set[Any] = set()  # These four gather the fields of each Capture.
+        self.laid_out: set[Any] = set()
+        self.differentiated: set[Any] = set()
+        self.differentiated_writes: set[Any] = set()
+        self.refusal: Exception | None = None  # The latest.
+        self._subject = function, call
+        self._dtypes = dtypes
+        self._state = state
+        self._made: dict[object, list[Capture]] = {}
+        self._programs: list[Program] = []
+
+    def find(self, tensors: Sequence[Tensor], example: Sequence[int]) -> tuple[Capture, list[Int]]:
+        """A capture that holds at the example, and its assumptions in the tensors' sizes."""
+        places = [
+            (place, axis)
+            for place, dtype in enumerate(self._dtypes)
+            for axis in ([None] if dtype is None else range(tensors[place].ndim))
+        ]
+        sizes = {place: value_of(tensors, *place) for place in places}
+        examples = dict(zip(places, example, strict=True))
+        alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
+        found = next((each for each in alike if all(_conditions(each, examples))), None)
+        if found is None:
+            inputs = [Input(dtype, []) for dtype in self._dtypes]
+            for place, size in sizes.items():
+                name = None if isinstance(size, int) else repr(size)
+                inputs[place[0]].dims.append(Dim(name, examples[place]))
+            found = capture(*self._subject, inputs, self._state)
+            self._specialise_the_inexpressible(found, sizes, examples)
+            self._adopt(found)
+            alike.append(found)
+        self.refusal = found.refusal or self.refusal
+        return found, _conditions(found, sizes)
+
+    @staticmethod
+    def _specialise_the_inexpressible(
+        found: Capture, sizes: dict[Any, Int], examples: dict[Any, int]
+    ) -> None:
+        places = {symbol: (place, axis) for symbol, place, axis in found.symbols}
+        trial = Evaluator({symbol: sizes[place] for symbol, place in places.items()}, is_total=True)
+        stated = []
+        for condition, where in found.assumptions:
+            try:
+                trial.exact(condition)
+                stated.append((condition, where))
+            except (InexpressibleError, OverflowError):
+                symbols = sorted(condition.free_symbols, key=str)
+                stated += [(sympy.Eq(each, examples[places[each]]), where) for each in symbols]
+        found.assumptions = stated
+
+    def _adopt(self, found: Capture) -> None:
+        if found.program is None:
+            return
+        if found.program not in self._programs:
+            self._programs.append(found.program)
+        found.program = self._programs[self._programs.index(found.program)]
+        if found.program.outcome not in self.outcomes:
+            self.outcomes.append(found.program.outcome)
+        for each in found.written:
+            if isinstance(each, Captured):
+                each.is_written = True
+        self.written = self.written.union(found.written)
+        self.laid_out = self.laid_out.union(found.laid_out)
+        self.differentiated = self.differentiated.union(found.differentiated)
+        self.differentiated_writes = self.differentiated_writes.union(found.differentiated_writes)
+
+
+class Tracer:
+    """A function of the library's has a fixed number of outputs, and programs may differ in theirs.
+    So a short list is padded, and once there are several outcomes, a last output says which."""
+
+    def __init__(self, captures: Captures, *, freezes: bool) -> None:
+        self.captures = captures
+        self.width = max((len(each.kinds) for each in captures.outcomes), default=0)
+        self.names_outcome = len(captures.outcomes) > 1
+        self.trace_count = 0
+        self._freezes = freezes
+
+    def capture(self, tensors: list[Tensor], example: list[int]) -> Any:
+        self.trace_count += 1
+        with raised.kept():
+            if not raised.is_interrupted:
+                found, conditions = self.captures.find(tensors, example)
+                origins = [where for _, where in found.assumptions]
+                return found.program, _sentence(found.refusal), conditions, origins
+        return None
+
+    def replay(self, program: Program, tensors: list[Tensor]) -> list[Tensor] | None:
+        with raised.kept():
+            number = self.captures.outcomes.index(program.outcome)
+            if len(program.outputs) > self.width or (number > 0 and not self.names_outcome):
+                raise OutgrownError
+            if not raised.is_interrupted:
+                outputs = replay(program, tensors, freezes=self._freezes)
+                outputs += [ops.full([0], 0, torch.int64)] * (self.width - len(outputs))
+                return outputs + [native.tensor(number)] * self.names_outcome
+        return None
+
+    def cause_of(self, error: Error) -> BaseException:
+        """What the user should see of the library's error, given what the callbacks met."""
+        own, raised.error = raised.error, None
+        is_stopped = error.kind in ("argument", "op_arguments", "kernel")
+        if own is not None and (is_stopped or not isinstance(own, Exception)):
+            return own
+        refusal = self.captures.refusal
+        if refusal is not None and str(_sentence(refusal)) in error.message:
+            # Without a size at which the function works, sizes are not the trouble.
+            if not self.captures.outcomes or error.kind == "shape":
+                return refusal
+            error.__cause__ = refusal
+        return error
+
+
+def _sentence(refusal: Exception | None) -> str | None:
+    if refusal is None:
+        return None
+    first_line = str(refusal).partition("\n")[0].replace("\0", "")
+    return f"the function raises {type(refusal).__name__} ({first_line})"

@@ -1,0 +1,202 @@
+"""Takes arguments and results apart into tensors, integers and a hashable form for the rest.
+
+It walks tuples, lists, dicts and the attributes of any plain object, so a key-value cache or a
+dataclass needs no registering. What appears twice stays one object.
+"""
+
+import collections
+import enum
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+
+from dimguard._errors import UnsupportedError
+
+SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
+
+_BY_VALUE = (type(None), bool, int, str, bytes, complex, range, torch.dtype, torch.device)
+_BY_IDENTITY = (
+    torch.nn.Module,
+    type,
+    enum.Enum,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.ModuleType,
+    torch.layout,
+    torch.memory_format,
+    types.EllipsisType,
+)
+_INT64 = range(-(2**63), 2**63)
+
+
+class Constant:
+    """A value that is part of the form."""
+
+    def __init__(self, value: Any, key: object) -> None:
+        self.value = value
+        self._key = type(value), key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+class Again(NamedTuple):
+    """A container that was met before, by its place among them."""
+
+    place: int
+
+
+class Node(NamedTuple):
+    kind: Any  # A class.
+    keys: tuple[Any, ...] | None  # Of a dict.
+    items: tuple["Form", ...]
+    names: tuple[str, ...] = ()
+    attributes: tuple["Form", ...] = ()
+
+
+# An int is a leaf, by its place among them.
+Form: TypeAlias = int | Constant | Again | Node
+
+
+def _attributes_of(value: Any) -> dict[str, Any]:
+    if type(value) in (list, dict):
+        return {}
+    state = object.__getstate__(value)
+    own, slots = state if isinstance(state, tuple) else (state, None)
+    return {**(own or {}), **(slots or {})}
+
+
+def _items_of(value: Any) -> Sequence[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, list | collections.deque) else ()
+
+
+def contents_of(container: Any) -> list[Any]:
+    """Everything in it, to tell by identity whether it has changed."""
+    attributes = _attributes_of(container)
+    keys = container if isinstance(container, dict) else ()
+    return [*keys, *_items_of(container), *attributes, *attributes.values()]
+
+
+def _is_container(value: Any) -> bool:
+    if isinstance(value, (list, dict, collections.deque)):
+        return True
+    kind: Any = type(value)
+    is_plain = kind.__new__ is object.__new__ or isinstance(value, types.SimpleNamespace)
+    return is_plain and (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
+
+
+class Flattener:
+    """Gathers the leaves and the mutable containers of what it is given, in order."""
+
+    def __init__(self, leaves: Sequence[Any] = (), containers: Sequence[Any] = ()) -> None:
+        self.leaves = list(leaves)
+        self.containers = list(containers)
+        self._seen: dict[int, Form] = {id(each): Again(k) for k, each in enumerate(containers)}
+        for place, leaf in enumerate(leaves):
+            if isinstance(leaf, torch.Tensor):
+                self._seen[id(leaf)] = place
+
+    def form_of(self, value: Any) -> Form:
+        if isinstance(value, torch.Tensor):
+            place = self._seen.setdefault(id(value), len(self.leaves))
+            if place == len(self.leaves):
+                self.leaves.append(value)
+            return place
+        if (type(value) is int and value in _INT64) or type(value) in SYMBOLIC:
+            self.leaves.append(value)
+            return len(self.leaves) - 1
+        if isinstance(value, tuple):
+            return Node(type(value), None, tuple(map(self.form_of, value)))
+        if isinstance(value, _BY_VALUE):
+            return Constant(value, value)
+        if isinstance(value, (float, np.generic)):
+            return Constant(value, repr(value))  # NaN is not equal to itself, and -0.0 is to 0.0.
+        if isinstance(value, slice):
+            return Node(
+                slice, None, tuple(map(self.form_of, (value.start, value.stop, value.step)))
+            )
+        if isinstance(value, _BY_IDENTITY):
+            return Constant(value, id(value))
+        return self._container_form(value)
+
+    def _container_form(self, value: Any) -> Form:
+        if not _is_container(value):
+            raise UnsupportedError(
+                f"a compiled function can neither take nor give a {type(value).__qualname__}; use "
+                "tensors, numbers and strings, or tuples, lists, dicts and plain objects of them"
+            )
+        if id(value) in self._seen:
+            return self._seen[id(value)]
+        self._seen[id(value)] = Again(len(self.containers))
+        self.containers.append(value)
+        return self.form_inside(value)
+
+    def form_inside(self, container: Any) -> Node:
+        attributes = _attributes_of(container)
+        return Node(
+            type(container),
+            tuple(container) if isinstance(container, dict) else None,
+            tuple(map(self.form_of, _items_of(container))),
+            tuple(attributes),
+            tuple(map(self.form_of, attributes.values())),
+        )
+
+
+class Builder:
+    """The reverse of a Flattener that started with the same containers."""
+
+    def __init__(self, leaves: Sequence[Any], containers: Sequence[Any] = ()) -> None:
+        self.leaves = leaves
+        self.containers = list(containers)
+
+    def build(self, form: Form) -> Any:
+        if isinstance(form, int):
+            return self.leaves[form]
+        if isinstance(form, Constant):
+            return form.value
+        if isinstance(form, Again):
+            return self.containers[form.place]
+        if issubclass(form.kind, (tuple, slice)):
+            items = [self.build(item) for item in form.items]
+            is_spread = form.kind is slice or hasattr(form.kind, "_fields")
+            return form.kind(*items) if is_spread else form.kind(items)
+        made = form.kind.__new__(form.kind)
+        self.containers.append(made)
+        self.fill(made, form)
+        return made
+
+    def fill(self, container: Any, form: Node) -> None:
+        """Sets its contents, past any methods with which its class would check or convert them."""
+        items = [self.build(item) for item in form.items]
+        if form.keys is not None:
+            base = (
+                collections.OrderedDict if issubclass(form.kind, collections.OrderedDict) else dict
+            )
+            base.clear(container)
+            for key, item in zip(form.keys, items, strict=True):
+                base.__setitem__(container, key, item)
+        elif isinstance(container, list | collections.deque):
+            container.clear()
+            container.extend(items)
+        for name in _attributes_of(container).keys() - form.names:
+            object.__delattr__(container, name)
+        for name, attribute in zip(form.names, form.attributes, strict=True):
+            object.__setattr__(container, name, self.build(attribute))
+
+
+def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:
+    """Each leaf's place, with a name such as "cache.layers.0.keys"."""
+    if isinstance(form, int):
+        yield form, name
+    elif isinstance(form, Node):
+        keys = form.keys or getattr(form.kind, "_fields", None) or range(len(form.items))
+        for key, child in zip([*keys, *form.names], form.items + form.attributes, strict=True):
+            yield from leaf_names(child, f"{name}.{key}")

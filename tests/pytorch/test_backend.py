@@ -1,0 +1,113 @@
+"""torch.compile(backend="dimguard"), and ops of torch.library through both entry points."""
+
+import pytest
+import torch
+from compare import assert_same, bounded, check_call, check_sizes
+
+import dimguard
+import dimguard.torch
+
+
+def through_dynamo(function, **options):
+    return torch.compile(function, backend="dimguard", **options)
+
+
+def test_symbolic_sizes_take_one_compile():
+    graphs = []
+
+    def backend(*arguments):
+        graphs.append(dimguard.torch.backend(*arguments, options={"threads": 1}))
+        return graphs[-1]
+
+    def function(x, y, k, scale):
+        return torch.cat([x, x])[:k].sum(0) * scale + y.view(x.size(0), 2).mean()
+
+    fast = torch.compile(function, backend=backend, dynamic=True)
+    for n, k, scale in [(5, 2, 0.5), (9, 7, 1.5), (4, 3, -2.0)]:
+        check_call(fast, function, torch.randn(n, 3), torch.randn(2 * n), k, scale)
+    assert [each.compiled.stats().compiles for each in graphs] == [1]
+
+
+def test_sizes_zero_and_one_and_a_break_in_the_graph():
+    def function(x):
+        y = x + 100 if x.size(0) == 1 else x * 2
+        return y.add_(1) if y.sum() > 0 else x.mul_(3)
+
+    fast = through_dynamo(function)
+    for n in (4, 1, 0, 7, 2):
+        check_call(fast, function, torch.randn(n))
+
+
+def test_a_float_that_an_op_needs_as_a_number():
+    def function(x, eps):
+        return torch.nn.functional.layer_norm(x, [3], eps=eps)
+
+    fast = through_dynamo(function, dynamic=True)
+    for eps in (0.1, 0.9, 0.1):
+        check_call(fast, function, torch.randn(2, 3), eps)
+
+
+def test_the_backend_names_an_unsupported_op():
+    with pytest.raises(dimguard.UnsupportedError, match="linalg_inv"):
+        through_dynamo(torch.linalg.inv)(torch.eye(2))
+
+
+def test_the_backend_loses_no_gradient_in_silence():
+    with torch.enable_grad():
+        y = through_dynamo(torch.nn.Linear(2, 2))(torch.ones(2))
+        with pytest.raises(dimguard.UnsupportedError, match="backward pass"):
+            y.sum().backward()
+
+
+@torch.library.custom_op("tests::positives", mutates_args=("calls",))
+def positives(
+    x: torch.Tensor, calls: torch.Tensor, rows: int, *, label: str = "", by: float = 1.0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    if x.isnan().any():
+        raise ArithmeticError(label)
+    calls += 1
+    return x[x > 0] * by, x.new_ones(rows + 1, 2).t()
+
+
+@positives.register_fake
+def _(x, calls, rows, *, label="", by=1.0):
+    count = torch.library.get_ctx().new_dynamic_size()
+    return x.new_empty(count), x.new_empty(rows + 1, 2).t()
+
+
+def calls_back(x, calls):
+    kept, ones = positives(x.sin(), calls, x.size(0), label="not a number", by=3.0)
+    return kept + 1, ones.sum(1) * calls
+
+
+@pytest.mark.parametrize(
+    "compile", [dimguard.torch.compile, lambda f: through_dynamo(f, fullgraph=True)]
+)
+def test_a_custom_op_is_called_back(compile):
+    fast, calls = compile(calls_back), torch.zeros(())
+    for n in (4, 6, 1):
+        check_call(fast, calls_back, torch.randn(n), calls)
+    assert_same(calls, torch.tensor(3.0))
+    with pytest.raises(ArithmeticError, match="not a number"):
+        fast(torch.full([4], torch.nan), calls)
+
+
+@torch.library.custom_op("tests::halves", mutates_args=())
+def halves(parts: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [part[: len(part) // 2].clone() for part in parts]
+
+
+def test_a_fake_rule_is_needed_and_held_to():
+    def function(x):
+        return torch.cat(halves([x, x + 1]))
+
+    with pytest.raises(dimguard.UnsupportedError, match=r"tests::halves.*register_fake"):
+        dimguard.torch.compile(function)(torch.ones(4))
+    halves.register_fake(lambda parts: [part.new_empty(part.size(0) // 2) for part in parts])
+    fast = dimguard.torch.compile(function)
+    fast(bounded(torch.ones(4)))
+    check_sizes(fast, [1, 2, 7])
+    assert fast.stats().compiles == 1
+    halves.register_fake(lambda parts: [torch.empty_like(part) for part in parts])
+    with pytest.raises(dimguard.Error, match="tests::halves"):
+        dimguard.torch.compile(function)(torch.ones(4))

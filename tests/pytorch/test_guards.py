@@ -1,0 +1,211 @@
+"""What PyTorch assumes while capturing becomes guards."""
+
+import math
+
+import pytest
+import torch
+from compare import bounded, check_call, check_sizes
+
+import dimguard
+from dimguard.torch import compile, mark_dynamic, mark_static
+
+
+def twice(x):
+    return x * 2
+
+
+def odd_at_one(x):
+    return x + 100 if x.shape[0] == 1 else x * 2
+
+
+@pytest.mark.parametrize("example", [1, 2, 64])
+def test_one_compile_serves_the_bounds(example):
+    fast = compile(twice)
+    fast(bounded(torch.ones(example)))
+    check_sizes(fast, range(1, 65))
+    assert fast.stats().compiles == 1
+    assert fast.guards()["covered"]
+    with pytest.raises(dimguard.ConstraintViolationError) as raised:
+        fast(torch.ones(65))
+    assert raised.value.counterexample == {"x[0]": 65}
+
+
+@pytest.mark.parametrize("example", [1, 5])
+def test_a_branch_on_one_is_a_violation(example):
+    fast = compile(odd_at_one)
+    with pytest.raises(dimguard.ConstraintViolationError) as raised:
+        fast(bounded(torch.ones(example)))
+    assert raised.value.counterexample == {"x[0]": 1}
+    assert raised.value.where == f"{__file__}:{odd_at_one.__code__.co_firstlineno + 1}"
+    fixed = compile(odd_at_one, **raised.value.fix_options)
+    check_sizes(fixed, [2, 64])
+    fast(bounded(torch.ones(5), 2))  # The marks that failed are not kept.
+
+
+MLP = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU(), torch.nn.Linear(8, 2))
+VARIANTS = {
+    "identity": (lambda x: x, 1),
+    "twice": (twice, 1),
+    "mlp": (MLP, 1),
+    "clamped slice": (lambda x: x[:8].cumsum(0), 1),
+    "contiguous": (lambda x: x.t().contiguous().reshape(-1), 1),
+    "size as a number": (lambda x: (x * x.size(0), x.size(0) + 1), 1),
+    "size as a float": (lambda x: x * (x.size(0) + 1) ** -0.5, 1),
+    "size in a tensor": (lambda x: x + torch.tensor(x.size(0)), 1),
+    "isinstance": (lambda x: x + isinstance(x.size(0), int), 1),
+    "branch on one": (odd_at_one, 2),
+    "branch on zero": (lambda x: x.sum(0) + (7 if x.size(0) == 0 else 0), 2),
+    "squeeze": (lambda x: x.squeeze(0).sum(0), 2),
+    "parity": (lambda x: x.sin() if x.size(0) % 2 else x.cos(), 2),
+    "rounded": (lambda x: x.sin() if math.ceil(x.size(0) / 4) > 2 else x.cos(), 2),
+    "root": (lambda x: x.sin() if x.size(0) ** 0.5 > 3 else x.cos(), 2),
+    "other results": (lambda x: (x + 1, "two") if x.size(0) > 9 else [x, x - 1, x * 3], 2),
+}
+
+
+@pytest.mark.parametrize(("function", "variants"), VARIANTS.values(), ids=VARIANTS)
+def test_cover_is_right_at_every_size(function, variants):
+    fast = compile(function, cover=True)
+    fast(bounded(torch.ones(5, 3), 0, 12))
+    check_sizes(fast, range(13), 3)
+    assert fast.stats().compiles == variants
+
+
+@pytest.mark.parametrize("name", ["twice", "branch on one", "squeeze", "root", "other results"])
+@pytest.mark.parametrize("policy", ["auto", "dynamic"])
+def test_a_miss_captures_again(name, policy):
+    check_sizes(compile(VARIANTS[name][0], policy=policy), [5, 1, 0, 9, 10, 2, 1, 5], 3)
+
+
+@pytest.mark.parametrize("function", [lambda x: x * len(x), lambda x: x / math.sqrt(x.size(0))])
+def test_what_cannot_be_stated_specialises(function):
+    with pytest.raises(dimguard.ConstraintViolationError):
+        compile(function)(bounded(torch.ones(2), 2, 4))
+    x = torch.ones(3)
+    mark_dynamic(x, 0)
+    with pytest.raises(dimguard.ConstraintViolationError, match="makes it the constant 3"):
+        compile(function)(x)
+    fast = compile(function, cover=True)
+    fast(bounded(torch.ones(2), 2, 4))
+    check_sizes(fast, [2, 3, 4])
+    assert fast.stats().compiles == 3
+
+
+def test_equal_examples_stay_separate_dims():
+    fast = compile(lambda a, b: a.sum() * a.size(0) + b.size(0))
+    fast(bounded(torch.ones(4)), bounded(torch.ones(4)))
+    check_call(fast, fast.original, torch.ones(2), torch.ones(7))
+    assert fast.stats().compiles == 1
+
+
+def test_dims_that_must_be_equal_need_one_name():
+    fast = compile(torch.add)
+    with pytest.raises(dimguard.ConstraintViolationError) as raised:
+        fast(bounded(torch.ones(4), 2), bounded(torch.ones(4), 2))
+    assert raised.value.counterexample == {"x0[0]": 2, "x1[0]": 3}
+    fast(bounded(torch.ones(4), name="n"), bounded(torch.ones(4), name="n"))
+    check_call(fast, torch.add, torch.ones(1), torch.ones(1))
+    assert fast.stats().compiles == 1
+
+
+def short_only(x):
+    if x.size(0) > 9:
+        raise ValueError("too long")
+    return x + 1
+
+
+@pytest.mark.parametrize("example", [5, 20])
+def test_an_exception_inside_the_bounds_is_a_violation(example):
+    with pytest.raises(dimguard.ConstraintViolationError, match="too long") as raised:
+        compile(short_only)(bounded(torch.ones(example)))
+    assert raised.value.counterexample == {"x[0]": 10}
+    assert raised.value.fix == ["--dim", "x[0]=1:9"]
+    assert isinstance(raised.value.__cause__, ValueError)
+
+
+def test_other_exceptions_are_the_functions_own():
+    fast = compile(short_only, policy="dynamic")
+    check_sizes(fast, [3])
+    with pytest.raises(ValueError, match=r"^too long$"):
+        fast(torch.ones(10))
+    check_sizes(fast, [9])
+    with pytest.raises(AttributeError, match="absent"):
+        compile(lambda x: (x * 2).absent)(bounded(torch.ones(4)))
+
+
+def test_an_interrupt_is_not_lost():
+    def interrupted_at_one(x):
+        if x.size(0) == 1:
+            raise KeyboardInterrupt
+        return x * 2
+
+    with pytest.raises(KeyboardInterrupt):
+        compile(interrupted_at_one, policy="dynamic")(torch.ones(4))
+
+
+def test_a_table_that_pytorch_does_not_check_limits_the_bounds():
+    table = torch.nn.Embedding(10, 2)
+    with pytest.raises(dimguard.ConstraintViolationError) as raised:
+        compile(lambda x: table(torch.arange(x.size(0))))(bounded(torch.ones(4)))
+    assert raised.value.counterexample == {"x[0]": 11}
+
+
+@pytest.mark.parametrize(
+    ("mark", "compiles"),
+    [
+        (lambda x: None, 2),
+        (lambda x: mark_dynamic(x, -2), 1),
+        (lambda x: mark_dynamic(x, [0, 1], max=9), 1),
+        (lambda x: mark_dynamic(x, 0, sizes=[1, 4, 6, 8]), 1),
+        (mark_static, 4),
+        (lambda x: torch._dynamo.mark_dynamic(x, 0), 1),
+        (lambda x: torch._dynamo.mark_dynamic(x, 0, min=1, max=8), 1),
+        (lambda x: torch._dynamo.maybe_mark_dynamic(x, 0), 1),
+        (lambda x: torch._dynamo.mark_static(x, 0), 4),
+    ],
+)
+def test_marks(mark, compiles):
+    fast, x = compile(twice), torch.ones(4, 3)
+    mark(x)
+    fast(x)
+    check_sizes(fast, [6, 8, 1], 3)
+    assert fast.stats().compiles == compiles
+
+
+@pytest.mark.parametrize(
+    "options", [{"axis": 2}, {"axis": 0, "min": 5, "max": 2}, {"axis": 0, "min": 1, "max": 0}]
+)
+def test_wrong_marks(options):
+    with pytest.raises(dimguard.DeclarationError):
+        mark_dynamic(torch.ones(2, 2), **options)
+
+
+def test_marking_inside_a_capture():
+    with pytest.raises(dimguard.DeclarationError, match="inside a capture"):
+        compile(lambda x: mark_dynamic(x, 0))(torch.ones(2))
+
+
+def test_the_bounds_outlast_a_new_dtype():
+    fast = compile(twice)
+    fast(bounded(torch.ones(4), 2, 8))
+    for n in (3, 7):
+        check_call(fast, twice, torch.arange(n))
+    assert fast.stats().compiles == 2
+    with pytest.raises(dimguard.ConstraintViolationError):
+        fast(torch.arange(9))
+
+
+def test_another_layout_is_no_recompile_under_bounds():
+    fast = compile(lambda x: x.reshape(-1) * 2, dims={"x[0]": (1, 8)})
+    for x in [torch.randn(4, 3), torch.randn(3, 5).t(), torch.randn(6, 6)[1:, ::2]]:
+        check_call(fast, fast.original, x)
+    assert fast.stats().compiles == 1
+
+
+def test_a_hit_runs_no_python_of_the_functions():
+    runs = []
+    fast = compile(lambda x: runs.append(None) or x * 2)
+    fast(bounded(torch.ones(4)))
+    runs.clear()
+    assert [fast(torch.ones(n)).sum() for n in (1, 9)] == [2, 18]
+    assert runs == []
