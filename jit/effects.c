@@ -118,6 +118,11 @@ static bool is_shared(const describer *d, const dg_tensor *output)
     return shares && !output->storage->frozen;
 }
 
+static const dg_tensor *root_of(const dg_tensor *tensor)
+{
+    return tensor->history.base ? tensor->history.base : tensor;
+}
+
 static void find_alias(describer *d, int index)
 {
     const dg_tensor *output = d->outputs.items[index];
@@ -132,27 +137,40 @@ static void find_alias(describer *d, int index)
         effect->kind = OUTPUT_REPEATED;
     } else if (outside >= 0) {
         effect->source = outside;
+        effect->has_base = output->history.base == d->fakes[outside];
         effect->kind = d->fakes[outside] == output ? OUTPUT_OUTSIDE : OUTPUT_OUTSIDE_VIEW;
         if (effect->kind == OUTPUT_OUTSIDE_VIEW)
             place_view(d, effect, output, d->fakes[outside]->layout.offset);
     } else if (is_shared(d, output)) {
         effect->kind = OUTPUT_SHARED_VIEW;
+        effect->has_base = root_of(output) == root_of(d->outputs.items[first]);
         effect->source = first < index ? d->made->outputs[first].source
                                        : add_result(d, fake_storage_value(output));
         place_view(d, effect, output, sym_const(0));
     }
 }
 
-static void describe_outputs(describer *d, bool keeps_aliases)
+static bool is_viewed_by_layout(const trace *ended, const tensor_storage *storage)
+{
+    for (int i = 0; i < ended->views.count; i++) {
+        const view_or_copy *each = &ended->views.items[i];
+        if (each->storages[0] == storage && each->storages[1] == storage)
+            return true;
+    }
+    return false;
+}
+
+static void describe_outputs(describer *d, const trace *ended, bool keeps_aliases)
 {
     for (int i = 0; i < d->outputs.count; i++) {
         output_effect *effect = &d->made->outputs[i];
         if (keeps_aliases)
             find_alias(d, i);
         effect->state = history_state_of(d->outputs.items[i]);
-        effect->has_base = d->outputs.items[i]->history.base != NULL;
+        effect->may_be_copy =
+            effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
         effect->has_node = effect->state & HISTORY_HAS_NODE && effect->kind != OUTPUT_REPEATED &&
-                           effect->kind != OUTPUT_OUTSIDE;
+                           (effect->kind != OUTPUT_OUTSIDE || effect->may_be_copy);
         d->made->is_recorded |= effect->has_node;
         d->made->is_simple &= effect->kind == OUTPUT_NEW;
     }
@@ -182,7 +200,7 @@ call_effects *effects_of_trace(const plan *subject, const trace *ended, dg_tenso
                          : ended->captured_tensors.items[i - subject->form_count].fake;
     describe_writes(&d, subject, ended);
     describe_outside(&d, subject, ended);
-    describe_outputs(&d, keeps_aliases);
+    describe_outputs(&d, ended, keeps_aliases);
     expect_no_shared_writes(&d);
     for (int i = 0; i < subject->form_count; i++)
         made->is_simple &= !made->outside[i].is_read_whole;
@@ -203,6 +221,7 @@ bool effects_same(const call_effects *a, const call_effects *b)
     for (int i = 0; same && i < a->output_count; i++)
         same = a->outputs[i].kind == b->outputs[i].kind &&
                a->outputs[i].source == b->outputs[i].source &&
+               a->outputs[i].may_be_copy == b->outputs[i].may_be_copy &&
                a->outputs[i].has_base == b->outputs[i].has_base &&
                a->outputs[i].state == b->outputs[i].state;
     return same;

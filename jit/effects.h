@@ -28,8 +28,9 @@ typedef enum output_kind {
 typedef struct output_effect {
     output_kind kind;
     int source;
-    int geometry;  /* A view's place in the result `geometry`: its offset, and then its strides. */
-    bool has_base; /* Autograd takes it to be a view. */
+    int geometry; /* A view's place in the result `geometry`: its offset, and then its strides. */
+    bool may_be_copy; /* With inputs in other layouts, eager might have made a copy. */
+    bool has_base;    /* Autograd takes it to be a view of the source, as it is not detached. */
     bool has_node;
     history_state state;
 } output_effect;

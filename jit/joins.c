@@ -93,16 +93,16 @@ join_vec joins_find(const leaf_vec *leaves, const path_vec *paths)
     join_vec joins = {0};
     for (int i = 0; i < regions.count; i++) {
         region *each = &regions.items[i];
-        const region *lowest = each;
+        const region *lowest = NULL;
         int members = 0;
         for (int k = 0; each->is_written && k < regions.count; k++) {
             const region *other = &regions.items[k];
             members += other->member.group == each->member.group;
             if (other->member.group == each->member.group &&
-                (uintptr_t)other->memory->data < (uintptr_t)lowest->memory->data)
+                (!lowest || (uintptr_t)other->memory->data < (uintptr_t)lowest->memory->data))
                 lowest = other;
         }
-        if (members > 1) {
+        if (lowest && members > 1) {
             each->member.offset = offset_from(lowest, each);
             VEC_PUSH(scratch(), &joins, each->member);
         }

@@ -134,6 +134,7 @@ typedef struct finisher {
     const rt_frame *frame;
     const rt_route *route;
     dg_tensor *const *inputs;
+    grad_node *node;
     dg_tensor **roots; /* By result. */
 } finisher;
 
@@ -159,29 +160,40 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
                                &f->frame->results[effects->geometry], effect->geometry);
     if (!view)
         return new_result(f, index, effect);
-    if (effect->has_base || !is_outside)
+    if (effect->has_base)
         history_note_view(view, base);
-    if (effects->is_exact)
+    if (effects->is_exact && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
         view->history.creation = history_creation(effect->state);
     /* No tensor outside has the history that a change to this one would have to rewrite. */
-    if (!is_outside && effect->has_node)
+    if (effect->has_node && !(is_outside && effect->has_base))
         view->history.creation = DG_CREATION_NO_GRAD_MODE;
     return view;
+}
+
+static bool has_copied_input(const finisher *f)
+{
+    for (int i = 0; i < f->route->form_count; i++) {
+        if (f->route->forms[i].layout == LAYOUT_COPIED &&
+            !rt_tensor_is_contiguous(&outside_at(f->route, f->inputs, i)->plain))
+            return true;
+    }
+    return false;
 }
 
 static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *earlier)
 {
     const output_effect *effect = &f->route->effects->outputs[index];
-    switch (effect->kind) {
-    case OUTPUT_NEW:
-        return new_result(f, index, effect);
-    case OUTPUT_REPEATED:
+    if (effect->kind == OUTPUT_REPEATED)
         return earlier[effect->source];
-    case OUTPUT_OUTSIDE:
+    bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
+    if (!is_new && effect->kind == OUTPUT_OUTSIDE)
         return scope_adopt(dg_keep(outside_at(f->route, f->inputs, effect->source)));
-    default:
-        return new_view(f, index, effect);
-    }
+    dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
+    if (effect->has_node)
+        history_set(made, f->node, index);
+    else if (f->route->effects->is_exact && !made->history.base)
+        made->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
+    return made;
 }
 
 void outcome_finish(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,
@@ -200,16 +212,12 @@ void outcome_finish(const rt_frame *frame, const rt_route *route, dg_tensor *con
             history_note_write(input, (grad_edge){node, route->output_count + i, input->dtype},
                                node->name);
     }
-    if (!outputs)
-        return;
-    finisher f = {frame, route, inputs, ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
-    for (int i = 0; i < route->output_count; i++) {
-        outputs[i] = make_output(&f, i, outputs);
-        if (effects->outputs[i].has_node)
-            history_set(outputs[i], node, i);
-        else if (effects->is_exact && effects->outputs[i].kind == OUTPUT_NEW)
-            outputs[i]->history.requires_grad = effects->outputs[i].state & HISTORY_REQUIRES_GRAD;
-    }
     if (node)
         reverse_note_results(node, frame->results);
+    if (!outputs)
+        return;
+    finisher f = {frame, route, inputs, node,
+                  ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
+    for (int i = 0; i < route->output_count; i++)
+        outputs[i] = make_output(&f, i, outputs);
 }

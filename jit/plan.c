@@ -87,7 +87,10 @@ static dim_mode mode_of(const planner *p, const dim_use *use, int64_t size)
     const declaration *stated = declarations_find(&p->made->space->declarations, use->name);
     if (stated)
         return declared_modes[stated->kind];
-    if (p->rules->policy == DG_POLICY_DYNAMIC || use->source.kind == FIELD_STRIDE)
+    /* The layouts of results follow the order of strides, which symbols would not show. */
+    if (use->source.kind == FIELD_STRIDE)
+        return p->rules->keeps_layouts ? DIM_STATIC : DIM_FREE;
+    if (p->rules->policy == DG_POLICY_DYNAMIC)
         return DIM_FREE;
     bool varies = p->rules->policy == DG_POLICY_AUTO && has_changed(p->rules, use->name, size);
     return varies ? DIM_AUTO : DIM_STATIC;

@@ -190,14 +190,17 @@ static bool reads_strides(const survey *surveyed)
     return reads;
 }
 
-/* The first traces take inputs to be apart, and perhaps contiguous. Only they can show that the
- * model would notice. */
+/* The first traces take inputs to be apart, and may not know their strides. Only they can show that
+ * the model would notice. */
 static bool needs_another_plan(request *r, const survey *surveyed, plan *inputs)
 {
     r->joins = joins_find(&r->leaves, &surveyed->paths);
     inputs->keeps_layouts = r->rules.keeps_layouts = r->joins.count > 0 || reads_strides(surveyed);
-    bool copies = inputs->form_count > 0 && inputs->forms[0].layout == LAYOUT_COPIED;
-    return r->joins.count > 0 || (inputs->keeps_layouts && copies);
+    bool is_vague = false;
+    for (int i = 0; i < inputs->form_count; i++)
+        is_vague |=
+            inputs->forms[i].layout == LAYOUT_COPIED || inputs->forms[i].layout == LAYOUT_STRIDED;
+    return r->joins.count > 0 || (inputs->keeps_layouts && is_vague);
 }
 
 proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const char *reason)

@@ -153,10 +153,10 @@ grad_edge history_edge(dg_tensor *tensor)
 
 void history_note_view(dg_tensor *view, dg_tensor *parent)
 {
-    if (parent->storage->is_inference)
-        return;
     tensor_history *own = &view->history;
     own->base = dg_keep(parent->history.base ? parent->history.base : parent);
+    if (parent->storage->is_inference)
+        return;
     own->version = view->storage->version;
     own->creation = parent->history.creation;
     if (modes_now().inference)

@@ -4,6 +4,7 @@
 
 #include "frontend/autograd/history.h"
 #include "frontend/fake_mode.h"
+#include "frontend/tensor/scope.h"
 
 /* One application of the op. */
 typedef struct outcome {
@@ -12,20 +13,27 @@ typedef struct outcome {
     const dg_error *error;
 } outcome;
 
+static dg_tensors kept_in(arena *owner, dg_tensors list)
+{
+    for (int i = 0; i < list.count; i++)
+        tensor_defer(owner, dg_keep(list.items[i]));
+    return (dg_tensors){list.count, ARENA_COPY(owner, dg_tensor *, list.items, list.count)};
+}
+
 static outcome apply_to_fakes(const op_def *op, const op_arg *args, int count, op_applier apply)
 {
     arena *callers = scratch();
     CATCH(frame)
         return (outcome){.error = error_keep(callers, dg_last_error())};
+    arena_defer(scratch(), scope_end_through, scope_begin_model());
     fake_mode_enter_private();
     op_call call = {.args = ARENA_COPY(scratch(), op_arg, args, count), .arg_count = count};
     dg_tensors real = op_tensors(&call, OP_ALL_ARGS);
-    dg_tensor **fakes = ARENA_ARRAY(callers, dg_tensor *, real.count);
-    for (int i = 0; i < real.count; i++) {
+    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, real.count);
+    for (int i = 0; i < real.count; i++)
         fakes[i] = real.items[i] ? trace_admit(real.items[i]) : NULL;
-        tensor_defer(callers, dg_keep(fakes[i]));
-    }
-    return (outcome){{real.count, fakes}, apply(op, call.args, count), NULL};
+    return (outcome){kept_in(callers, (dg_tensors){real.count, fakes}),
+                     kept_in(callers, apply(op, call.args, count)), NULL};
 }
 
 static bool promises_strides(const op_def *op)
