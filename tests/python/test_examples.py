@@ -1,0 +1,30 @@
+"""The examples of tensor semantics print what the manual says of them."""
+
+import re
+import subprocess
+
+from command import DIMGUARD
+
+
+def output_of(example):
+    return subprocess.check_output(DIMGUARD.parent / example, text=True)
+
+
+def test_fake_mode_follows_a_symbolic_batch_on_a_gpu():
+    assert output_of("fake_mode") == (
+        "the output is bfloat16[batch, 50000] on cuda:0\nits infinities number u0\n"
+    )
+
+
+def test_inference_mode_updates_a_cache_with_one_compile():
+    assert output_of("inference_mode") == (
+        "the mean is 3.5 after 8 writes and 1 compile\nchanging it now: needs_inference_mode\n"
+    )
+
+
+def test_the_loss_falls_with_one_compile():
+    printed = output_of("training")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
+    assert len(set(re.findall(r"batch +(\d+)", printed))) > 3
+    assert losses[-1] < losses[0] / 50
+    assert printed.endswith("\n1 compile\n")
