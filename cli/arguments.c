@@ -263,5 +263,9 @@ dg_options arguments_options(const arguments *given)
         .dump_dir = given->dump_dir,
         .device = given->device,
         .allow_tf32 = given->tf32,
+        .cache = !given->no_cache && given->command != COMMAND_BENCH,
+        .cache_dir = given->no_cache ? NULL : given->cache_dir,
+        .cache_bytes = (int64_t)given->cache_mib << 20,
+        .specialize_after = given->specialize_after,
     };
 }

@@ -45,7 +45,9 @@ typedef struct arguments {
     const char *target;
     bool tf32;
     const char *cache_dir;
+    int cache_mib;
     bool no_cache;
+    int specialize_after;
     const char *dump_dir;
 
     const char *out;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frontend/trace.h"
 #include "jit/compile.h"
+#include "jit/hot.h"
 #include "jit/outcome.h"
 #include "jit/record.h"
 #include "jit/stale.h"
@@ -135,6 +136,14 @@ static rt_settings settings_of(const dg_function *function)
     return (rt_settings){function->device, function->options.threads, function->options.profile};
 }
 
+static void note_served(visit *use, const rt_frame *frame, const rt_route *route, dg_call_info call)
+{
+    if (use->function->hot)
+        hot_sizes_note(use->function->hot, route, frame);
+    last_call = call;
+    use->served = true;
+}
+
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     VISIT(use);
@@ -154,8 +163,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     grad_node *node = outcome_begin(route, inputs);
     rt_frame_run(&frame, route, &settings);
     outcome_finish(&frame, route, inputs, node, outputs);
-    last_call = call;
-    use.served = true;
+    note_served(&use, &frame, route, call);
     return DG_OK;
 }
 
@@ -178,8 +186,7 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
     grad_node *node = outcome_begin(route, inputs);
     rt_frame_run_into(&frame, route, &settings, outputs);
     outcome_finish(&frame, route, inputs, node, NULL);
-    last_call = call;
-    use.served = true;
+    note_served(&use, &frame, route, call);
     return DG_OK;
 }
 

@@ -1,9 +1,12 @@
 #include "jit/compile.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "jit/dispatcher.h"
 #include "jit/outcome.h"
 #include "jit/proofs.h"
@@ -31,15 +34,44 @@ static variant *describe_path(const dg_function *function, const proof *proven, 
     return made;
 }
 
+static void add_guards(text *out, const dg_guard_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        text_format(out, "%s\n", list->items[i]->expr);
+}
+
+/* The graph without the places that its nodes came from, the declarations and the guards. */
+static digest subject_of(const variant *described, const ir_graph *graph)
+{
+    text out = {.owner = scratch()};
+    for (const char *line = ir_graph_text(graph); *line; line += strspn(line, "\n")) {
+        text_add_bytes(&out, line, strcspn(line, "#\n"));
+        line += strcspn(line, "\n");
+    }
+    add_guards(&out, &described->info.declarations);
+    add_guards(&out, &described->info.guards);
+    return hash_of(text_string(&out), out.length);
+}
+
+static codegen_result generate(const dg_function *function, variant *described, ir_graph *graph)
+{
+    code_cache *cache = function->cache;
+    int64_t misses = cache ? cache->misses : 0;
+    if (cache)
+        cache->subject = subject_of(described, graph);
+    codegen_result code = codegen_compile(function->session, graph, function->options.dump_dir,
+                                          arena_format(scratch(), "variant%d", described->info.id));
+    described->info.is_from_cache = cache && cache->misses == misses;
+    return code;
+}
+
 static variant *compile_path(const dg_function *function, const proof *proven, int index, int id)
 {
     double start = clock_seconds();
     const path *taken = proven->paths.items[index];
     variant *made = describe_path(function, proven, index, id);
     double described = clock_seconds();
-    codegen_result code =
-        codegen_compile(function->session, taken->traced->trace.graph, function->options.dump_dir,
-                        arena_format(scratch(), "variant%d", id));
+    codegen_result code = generate(function, made, taken->traced->trace.graph);
     variant_set_code(made, taken, &code);
     if (made->effects->is_recorded)
         made->effects->reverse = reverse_new(function, made, &taken->traced->trace);
@@ -62,9 +94,9 @@ static void log_guards(int id, const char *label, const dg_guard_list *list)
 
 static void announce(const dg_function *function, const dg_variant_info *info)
 {
-    log_line(LOG_RECOMPILES, "variant %d compiled in %.1f ms%s%s", info->id,
-             1e3 * info->seconds.total, info->reason ? " because " : "",
-             info->reason ? info->reason : "");
+    log_line(LOG_RECOMPILES, "variant %d %s in %.1f ms%s%s", info->id,
+             info->is_from_cache ? "taken from the cache" : "compiled", 1e3 * info->seconds.total,
+             info->reason ? " because " : "", info->reason ? info->reason : "");
     log_guards(info->id, "is declared for", &info->declarations);
     log_guards(info->id, "guards", &info->guards);
     log_guards(info->id, "requires", &info->requirements);
@@ -98,24 +130,31 @@ static const char *miss_reason(const dg_function *function, dg_tensor *const *in
     return rt_explain_miss(&candidates, given, leaves.count).reason;
 }
 
-dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
-{
-    double start = clock_seconds();
-    arena *owner = arena_new_child(scratch());
-    int first = function->variants.count;
-    dg_call_info call = {.compiled = true, .reason = function->stale_reason};
-    if (first > 0 && !call.reason)
-        call.reason = arena_strdup(owner, miss_reason(function, inputs));
-    proof proven = prove_call(function, owner, inputs, call.reason);
+/* What is being added to a function. Its arena is the scratch arena's child until it is published.
+ */
+typedef struct addition {
+    double start;
+    arena *owner;
+    const char *reason;
+    const rt_program *specializes;
+    proof proven;
+} addition;
 
+static dg_call_info add_variants(dg_function *function, const addition *added)
+{
+    arena *owner = added->owner;
+    const proof *proven = &added->proven;
+    int first = function->variants.count;
     variant_vec variants = {0};
-    for (int id = 0; id < first + proven.paths.count; id++)
+    for (int id = 0; id < first + proven->paths.count; id++)
         VEC_PUSH(owner, &variants,
                  id < first ? function->variants.items[id]
-                            : compile_path(function, &proven, id - first, id));
+                            : compile_path(function, proven, id - first, id));
     ENSURE(variants.count > first && variants.items);
     dg_variant_info *leading = &variants.items[first]->info;
-    leading->reason = call.reason;
+    leading->reason = added->reason;
+    variants.items[first]->is_for_hot_sizes = added->specializes != NULL;
+    variants.items[first]->specializes = added->specializes;
     double guards_start = clock_seconds();
     const rt_dispatcher *guards = dispatcher_new(owner, &variants);
     leading->seconds.llvm += clock_seconds() - guards_start;
@@ -125,24 +164,48 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
                         dispatcher_listing(scratch(), &variants, assembly));
     contract terms = function->terms;
     const space *declared = function->declared;
-    if (proven.terms.marked_axes.count > terms.marked_axes.count) {
-        terms = contract_copy(function->arena, &proven.terms);
+    if (proven->terms.marked_axes.count > terms.marked_axes.count) {
+        terms = contract_copy(function->arena, &proven->terms);
         declared = space_of_declarations(function->arena, &terms.declarations);
     }
     arena_move_child(owner, scratch(), &function->compiled);
 
     /* Nothing from here to the announcement can fail. */
-    call.compile_seconds = clock_seconds() - start;
+    dg_call_info call = {.reason = added->reason,
+                         .compile_seconds = clock_seconds() - added->start};
+    for (int id = first; id < variants.count; id++) {
+        call.compiled = call.compiled || !variants.items[id]->info.is_from_cache;
+        function->compiles += !variants.items[id]->info.is_from_cache;
+    }
     function->terms = terms;
     function->declared = declared;
     function->variants = variants;
-    function->stale_reason = NULL;
-    function->compiles += proven.paths.count;
+    if (!added->specializes)
+        function->stale_reason = NULL;
     function->compile_seconds += call.compile_seconds;
     function->dispatcher = guards;
     for (int id = first; id < variants.count; id++)
         announce(function, &variants.items[id]->info);
     return call;
+}
+
+dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
+{
+    addition added = {clock_seconds(), arena_new_child(scratch()),
+                      .reason = function->stale_reason};
+    if (function->variants.count > 0 && !added.reason)
+        added.reason = arena_strdup(added.owner, miss_reason(function, inputs));
+    added.proven = prove_call(function, added.owner, inputs, added.reason);
+    return add_variants(function, &added);
+}
+
+void compile_specialized(dg_function *function, const hot_call *call)
+{
+    addition added = {clock_seconds(), arena_new_child(scratch()), "calls often have these sizes",
+                      .specializes = call->program};
+    added.proven = prove_specialized(function, added.owner, call);
+    if (added.proven.paths.count > 0)
+        (void)add_variants(function, &added);
 }
 
 typedef struct owned_proof {

@@ -2,10 +2,13 @@
 #ifndef DIMGUARD_JIT_COMPILE_H
 #define DIMGUARD_JIT_COMPILE_H
 
-#include "jit/function.h"
+#include "jit/specialize.h"
 
 /* Compiles and publishes what a call that no variant accepts needs: one variant, or with `cover`
  * all of them. On an error the function is as it was. The caller holds its lock. */
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs);
+
+/* The same for a variant that serves only the sizes of a call. */
+void compile_specialized(dg_function *function, const hot_call *call);
 
 #endif

@@ -241,8 +241,9 @@ static codegen_guards describe(builder *b, const variant_vec *variants)
     b->made = ARENA_NEW(b->owner, rt_dispatcher);
     b->env = sym_env_new(scratch());
     sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
-    for (int i = 0; i < variants->count; i++)
-        checks[i] = add_variant(b, variants->items[i]);
+    variant_vec ordered = variants_in_order(variants);
+    for (int i = 0; i < ordered.count; i++)
+        checks[i] = add_variant(b, ordered.items[i]);
     return (codegen_guards){variants->count, checks, b->sources.items};
 }
 

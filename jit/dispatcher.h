@@ -4,8 +4,7 @@
 
 #include "jit/variant.h"
 
-/* Variants are tried oldest first. One is compiled only when all before it miss, so where two
- * accept a call, the older is never the more general. It borrows from the variants. */
+/* It borrows from the variants. */
 const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants);
 
 /* For the architecture of the variants' code, and not loaded. Nothing can be compiled for another

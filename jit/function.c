@@ -7,22 +7,17 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "jit/artifact.h"
+#include "jit/hot.h"
 #include "jit/record.h"
 #include "runtime/workspace.h"
 
 #define DEFAULT_MAX_VARIANTS 32
 #define POLL_NANOSECONDS 50000
 
-static void unlock(void *lock)
-{
-    pthread_mutex_unlock(lock);
-}
-
 void function_lock(dg_function *function)
 {
     EXPECT_GIVEN(function);
-    pthread_mutex_lock(&function->lock);
-    arena_defer(scratch(), unlock, &function->lock);
+    compile_lock_take(&function->lock);
 }
 
 static dg_options read_options(arena *owner, const dg_model *model, const dg_options *given)
@@ -33,7 +28,7 @@ static dg_options read_options(arena *owner, const dg_model *model, const dg_opt
         (unsigned)options.out_of_range > DG_OUT_OF_RANGE_RECOMPILE)
         raise_error(DG_ERROR_ARGUMENT, "the option `policy` or `out_of_range` has no such value");
     if (options.max_variants < 0 || options.threads < 0 || options.dim_count < 0 ||
-        options.assumption_count < 0)
+        options.assumption_count < 0 || options.cache_bytes < 0 || options.specialize_after < 0)
         raise_error(DG_ERROR_ARGUMENT, "a count in the options is negative");
     if (options.policy == DG_POLICY_DEFAULT)
         options.policy = model->from_file ? DG_POLICY_DYNAMIC : DG_POLICY_AUTO;
@@ -42,6 +37,9 @@ static dg_options read_options(arena *owner, const dg_model *model, const dg_opt
     const char *validate = getenv("DIMGUARD_VALIDATE");
     options.validate = options.validate || (validate && strcmp(validate, "1") == 0);
     options.target = arena_strdup(owner, options.target);
+    if (options.cache_dir && !*options.cache_dir)
+        raise_error(DG_ERROR_ARGUMENT, "the option `cache_dir` is empty");
+    options.cache_dir = arena_strdup(owner, options.cache_dir);
     options.dump_dir = arena_strdup(owner, options.dump_dir);
     return options;
 }
@@ -81,8 +79,28 @@ static void release_parts(void *resource)
 {
     dg_function *function = resource;
     arena_clear(&function->compiled);
-    pthread_mutex_destroy(&function->lock);
     dg_model_free(function->model);
+}
+
+static void start_session(dg_function *function)
+{
+    const dg_options *options = &function->options;
+    if (options->cache || options->cache_dir)
+        function->cache = code_cache_new(function->arena, options->cache_dir, options->cache_bytes);
+    function->session =
+        codegen_session_new(function->arena, (codegen_options){.target = options->target,
+                                                               .device = options->device,
+                                                               .allow_tf32 = options->allow_tf32,
+                                                               .threads = options->threads,
+                                                               .cache = function->cache});
+    function->device = codegen_session_device(function->session);
+}
+
+/* A child has none of the threads whose calls were under way. */
+static void forget_calls(void *subject)
+{
+    dg_function *function = subject;
+    function->other_uses_ended = function->uses_begun - function->calls_served;
 }
 
 dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **out)
@@ -92,25 +110,24 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     EXPECT_GIVEN(model);
     EXPECT_GIVEN(out);
     model_expect_supported(model);
+    compiling_begin();
     arena *owner = arena_new_child(scratch());
     dg_function *function = ARENA_NEW(owner, dg_function);
     function->arena = owner;
-    function->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    function->lock = COMPILE_LOCK_INITIALIZER;
     function->model = model_retain(model);
     arena_defer(owner, release_parts, function);
     function->options = read_options(owner, model, options);
     function->terms.declarations = take_declarations(owner, &function->options);
-    function->session =
-        codegen_session_new(owner, (codegen_options){.target = function->options.target,
-                                                     .device = function->options.device,
-                                                     .allow_tf32 = function->options.allow_tf32,
-                                                     .threads = function->options.threads});
-    function->device = codegen_session_device(function->session);
+    start_session(function);
     function->frame_shelf = rt_buffer_defer(owner, rt_shelf_new());
     if (model->saved)
         artifact_restore(function);
     check_declarations(function);
     record_open(owner, &function->record_file);
+    fork_watch(owner, forget_calls, function);
+    if (function->options.specialize_after > 0 && !function->options.no_recompile)
+        function->hot = hot_sizes_new(function);
     arena_cancel(scratch(), owner);
     *out = function;
     return DG_OK;
@@ -118,8 +135,10 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
 
 void dg_function_free(dg_function *function)
 {
-    if (function)
-        arena_free(function->arena);
+    if (!function)
+        return;
+    hot_sizes_await(function->hot);
+    arena_free(function->arena);
 }
 
 /* With no dispatcher published, calls that begin later end at once and wait for the lock. */
@@ -127,7 +146,7 @@ static void await_calls(const dg_function *function)
 {
     for (;;) {
         long long ended = function->calls_served + function->other_uses_ended;
-        if (ended == function->uses_begun)
+        if (ended >= function->uses_begun)
             return;
         (void)nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
     }
@@ -139,8 +158,11 @@ dg_status dg_refresh(dg_function *function)
         return error_status();
     function_lock(function);
     model_expect_body(function->model);
+    if (function->lock.depth > 1)
+        raise_error(DG_ERROR_ARGUMENT, "a function cannot be refreshed while it compiles");
     function->dispatcher = NULL;
     await_calls(function);
+    hot_sizes_forget(function->hot);
     function->variants = (variant_vec){0};
     function->stale_reason = NULL;
     arena_clear(&function->compiled);

@@ -2,9 +2,8 @@
 #ifndef DIMGUARD_JIT_FUNCTION_H
 #define DIMGUARD_JIT_FUNCTION_H
 
-#include <pthread.h>
-
 #include "codegen/codegen.h"
+#include "jit/lock.h"
 #include "jit/variant.h"
 
 struct dg_function {
@@ -17,6 +16,7 @@ struct dg_function {
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const rt_dispatcher *) dispatcher;
     rt_buffer *frame_shelf;
+    struct hot_sizes *hot;          /* NULL unless it is to specialise in the background. */
     _Atomic int64_t overrides_seen; /* Of fake rules, when the variants were last found fresh. */
 
     /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
@@ -26,9 +26,10 @@ struct dg_function {
 
     /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
      * on_compile can look at the function. */
-    pthread_mutex_t lock;
+    compile_lock lock;
     contract terms;
     const space *declared; /* The conditions of `terms`. */
+    code_cache *cache;     /* May be NULL. */
     codegen_session *session;
     arena compiled; /* Holds the variants and dispatchers. */
     variant_vec variants;

@@ -155,8 +155,10 @@ dg_status dg_function_explain(dg_function *function, const dg_sizes *sizes,
     int count = function->variants.count;
     const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
     dg_explanation found = {-1, NULL, count, failed};
-    for (int id = count - 1; id >= 0; id--) {
-        const variant *each = function->variants.items[id];
+    variant_vec ordered = variants_in_order(&function->variants);
+    for (int place = count - 1; place >= 0; place--) {
+        const variant *each = ordered.items[place];
+        int id = each->info.id;
         partial_point point = point_in(each->plan->space, sizes);
         failed[id] = failed_info(&each->plan->space->declared, &each->info.declarations, &point);
         if (!failed[id])

@@ -110,6 +110,8 @@ void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *r
     for (int i = 0; i < subject->parameters.count; i++)
         ARCHIVE_INDEX(io, parameters[i], route->dims.count);
 
+    ARCHIVE_NUMBER(io, subject->is_for_hot_sizes);
+
     dg_variant_info *info = &subject->info;
     rt_pass_tensor_infos(io, &info->outputs, &info->output_count);
     pass_guard_infos(io, &info->assertions);

@@ -4,6 +4,18 @@
 #include "guards/verdict.h"
 #include "jit/tracing.h"
 
+variant_vec variants_in_order(const variant_vec *variants)
+{
+    variant_vec ordered = {0};
+    for (int is_hot = 1; is_hot >= 0; is_hot--) {
+        for (int id = 0; id < variants->count; id++) {
+            if (variants->items[id]->is_for_hot_sizes == is_hot)
+                VEC_PUSH(scratch(), &ordered, variants->items[id]);
+        }
+    }
+    return ordered;
+}
+
 dg_guard_list describe_guards(arena *owner, const guard_vec *list)
 {
     const dg_guard_info **items = ARENA_ARRAY(owner, const dg_guard_info *, list->count);

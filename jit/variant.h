@@ -24,9 +24,17 @@ typedef struct variant {
     int_vec parameters;              /* The dim of each of the program's symbols. */
     VEC(const rt_tensor *) captures; /* Its inputs after the call's. */
     ir_custom_op_vec custom_ops;
+
+    bool is_for_hot_sizes;
+    const rt_program *specializes; /* What served them before, unless it was loaded. */
 } variant;
 
 typedef VEC(variant *) variant_vec;
+
+/* As a call tries them: those for hot sizes, then the rest, oldest first. One of the rest is
+ * compiled only when all before it miss, so of two that accept a call, the first is never the more
+ * general. In the scratch arena. */
+variant_vec variants_in_order(const variant_vec *variants);
 
 /* Minimises the path's guards and describes it. The variant is the plan's arena's. */
 variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates);

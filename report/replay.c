@@ -132,7 +132,9 @@ static const dg_run *replay_undeclared(const replayer *state, int index)
     options.dim_count = options.assumption_count = 0;
     options.cover = options.no_recompile = options.profile = false;
     options.ignore_marks = true;
-    options.dump_dir = NULL;
+    options.dump_dir = options.cache_dir = NULL;
+    options.cache = false;
+    options.specialize_after = 0;
     options.policy = compared[index].policy;
     return replay_run(state, compared[index].name, function_in(scratch(), state->model, &options));
 }

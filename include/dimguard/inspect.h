@@ -51,6 +51,7 @@ struct dg_variant_info {
     int kernel_count; /* Distinct kernels. 0 in a proof, like the two fields below. */
     int launch_count;
     dg_stage_seconds seconds;
+    bool is_from_cache;
 };
 
 typedef struct dg_proof {
@@ -65,7 +66,7 @@ DG_API void dg_proof_free(dg_proof *proof);
 typedef struct dg_stats {
     size_t size; /* sizeof(dg_stats), set by the caller. */
     int variants;
-    int compiles;
+    int compiles; /* Variants that did not come from the cache or an artifact. */
     int64_t calls;
     double compile_seconds;
 } dg_stats;
@@ -77,7 +78,7 @@ DG_API const dg_variant_info *dg_function_variant(dg_function *function, int id)
 
 typedef struct dg_call_info {
     int variant;
-    bool compiled;
+    bool compiled;      /* False if the variant was there, or came from the cache. */
     const char *reason; /* The failed guard with its values, or NULL. Borrowed from the function. */
     double compile_seconds;
 } dg_call_info;
