@@ -335,9 +335,11 @@ void matmul_emit(schedule *plan, const fused_node *product)
     loop_value *count = tile_length(fn, mm.columns);
     mm.given[MICROKERNEL_PANELS] = loop_with_int(
         fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, count, mm.tile.columns - 1), mm.tile.columns);
+    /* Rows that are a power of two apart would compete for the same places in the cache. */
+    sym stride = sym_offset(mm.width, mm.tile.columns);
     mm.given[MICROKERNEL_PRODUCT] =
-        lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), mm.width);
-    mm.given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, mm.width);
+        lower_declare_local(lower, product, rank - 1, tile_most_rows(plan), stride);
+    mm.given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, stride);
     mm.given[MICROKERNEL_ROWS] = tile_length(fn, plan->rows);
     mm.given[MICROKERNEL_PREFETCHES] = loop_index(fn, product->weights != NULL);
     if (!find_left_rows(&mm))

@@ -61,6 +61,7 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
     for (int r = 0; r < rows; r++) {
         loop_value *left =
             advance(micro, micro->left, loop_index(fn, r), micro->given[MICROKERNEL_LEFT_STRIDE]);
+        left = loop_unary(fn, LOOP_OPAQUE, left);
         left =
             loop_address(fn, loop_address(fn, left, dtype, first), dtype, loop_index(fn, offset));
         loop_value *a = loop_load(fn, left, dtype, 1, NULL);
@@ -76,15 +77,17 @@ static void multiply_steps(const microkernel *micro, int rows, loop_value *begin
                            int unroll)
 {
     loop_function *fn = micro->fn;
+    loop_value *step = micro->ahead_step;
+    loop_value *next = loop_variable(
+        fn, loop_address(fn, micro->ahead, DG_UINT8, loop_binary(fn, LOOP_MUL, begin, step)));
     loop_value *k = loop_for(fn, LOOP_SERIAL, begin, end, unroll);
-    loop_value *ahead =
-        loop_address(fn, micro->ahead, DG_UINT8, loop_binary(fn, LOOP_MUL, k, micro->ahead_step));
+    loop_value *ahead = loop_get(fn, next);
     for (int i = 0; i < unroll; i++) {
         if (i % 2 == 0)
-            loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8,
-                                           loop_with_int(fn, LOOP_MUL, micro->ahead_step, i)));
+            loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, i)));
         multiply_step(micro, rows, k, i);
     }
+    loop_set(fn, next, loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, unroll)));
     loop_end(fn);
 }
 

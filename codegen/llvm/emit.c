@@ -362,6 +362,8 @@ static LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return LLVMBuildFPToSI(out->code, first, type, "");
     case LOOP_BITCAST:
         return LLVMBuildBitCast(out->code, first, type, "");
+    case LOOP_OPAQUE:
+        return LLVMBuildFreeze(out->code, first, "");
     case LOOP_ADDRESS:
         return offset_pointer(out, first, (size_t)value->bits, operand(out, value, 1));
     case LOOP_LOAD:

@@ -65,6 +65,7 @@ typedef enum loop_op {
     LOOP_CONVERT,
     LOOP_TRUNCATE, /* A float to an int32, which must hold it. */
     LOOP_BITCAST,
+    LOOP_OPAQUE, /* Its operand, which LLVM then keeps in a register instead of deriving it anew. */
 
     /* Memory need not be aligned, except to its element on a GPU. A load or store may have a mask
      * as one more operand. */

@@ -42,6 +42,7 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_CONVERT] = "convert",
     [LOOP_TRUNCATE] = "truncate",
     [LOOP_BITCAST] = "bitcast",
+    [LOOP_OPAQUE] = "opaque",
     [LOOP_ADDRESS] = "address",
     [LOOP_LOAD] = "load",
     [LOOP_GATHER] = "gather",
