@@ -123,6 +123,14 @@ void arena_cancel(arena *owner, const void *resource)
     }
 }
 
+void arena_visit(const arena *owner, void (*release)(void *),
+                 void (*visit)(const void *resource, const void *context), const void *context)
+{
+    for (const arena_cleanup *each = owner->cleanups; each; each = each->older)
+        if (each->release == release)
+            visit(each->resource, context);
+}
+
 void arena_clear(arena *owner)
 {
     while (owner->cleanups) {

@@ -36,6 +36,10 @@ void arena_defer(arena *owner, void (*release)(void *), void *resource);
 /* Takes back a resource given to arena_defer, once it has another owner. */
 void arena_cancel(arena *owner, const void *resource);
 
+/* Calls `visit` on each resource that arena_clear would pass to `release`. */
+void arena_visit(const arena *owner, void (*release)(void *),
+                 void (*visit)(const void *resource, const void *context), const void *context);
+
 /* Releases everything, and leaves the arena empty and ready. */
 void arena_clear(arena *owner);
 

@@ -86,6 +86,22 @@ file_bytes file_map(arena *owner, const char *path)
     return *mapping;
 }
 
+static void page_out_if_inside(const void *mapping, const void *part)
+{
+    const file_bytes *whole = mapping;
+    const file_bytes *bytes = part;
+    size_t offset = (uintptr_t)bytes->data - (uintptr_t)whole->data;
+    if (offset >= whole->size || bytes->size > whole->size - offset)
+        return;
+    size_t lead = offset % (size_t)getpagesize();
+    (void)madvise((void *)(bytes->data - lead), lead + bytes->size, MADV_DONTNEED);
+}
+
+void file_page_out(const arena *owner, file_bytes part)
+{
+    arena_visit(owner, unmap, page_out_if_inside, &part);
+}
+
 bool file_is_regular(const char *path)
 {
     struct stat status;

@@ -14,6 +14,10 @@ typedef struct file_bytes {
 /* Maps the file until the arena is cleared; a pipe is read instead. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_map(arena *owner, const char *path);
 
+/* If the part lies in a file that the arena has mapped, its pages stop counting as the process's
+ * memory until they are read again. Any other memory is left alone. */
+void file_page_out(const arena *owner, file_bytes part);
+
 /* A copy, of a file that nobody but this user could have written. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_read_private(arena *owner, const char *path);
 

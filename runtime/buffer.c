@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 _Static_assert(sizeof(rt_buffer) <= MEMORY_ALIGNMENT, "the header shares a block with the data");
@@ -35,6 +36,12 @@ void rt_buffer_release(rt_buffer *buffer)
     if (buffer->release)
         buffer->release(buffer->context);
     memory_free(buffer);
+}
+
+void rt_buffer_page_out(const rt_buffer *buffer, const void *data, size_t bytes)
+{
+    if (buffer && buffer->release == arena_free)
+        file_page_out(buffer->context, (file_bytes){data, bytes});
 }
 
 static void release_deferred(void *buffer)

@@ -25,6 +25,9 @@ rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), voi
 rt_buffer *rt_buffer_retain(rt_buffer *buffer);
 void rt_buffer_release(rt_buffer *buffer);
 
+/* Says that these bytes, which the buffer keeps alive, will not be read soon. See file_page_out. */
+void rt_buffer_page_out(const rt_buffer *buffer, const void *data, size_t bytes);
+
 /* Hands one reference to the arena. Returns the buffer. */
 rt_buffer *rt_buffer_defer(arena *owner, rt_buffer *buffer);
 

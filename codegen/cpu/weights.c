@@ -1,5 +1,6 @@
 #include "codegen/cpu/weights.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -12,14 +13,29 @@
 #include "ir/interpret.h"
 #include "runtime/workspace.h"
 
-/* Rows packed at a time, so that reads stay in the cache whichever way the source lies. */
+/* Rows packed at a time, where the source lies in rows, so that reads stay in the cache. */
 #define DEPTH_BLOCK 16
+
+/* A constant wider than this is packed by several tasks. */
+#define BAND_COLUMNS 4096
 
 typedef struct packing {
     const fused_node *product;
     resource *result;
     char *panels;
+    atomic_int bands_left;
 } packing;
+
+typedef struct band {
+    packing *job;
+    int64_t first_column;
+    int64_t end_column;
+} band;
+
+typedef struct band_list {
+    const cpu_target *target;
+    VEC(band) bands;
+} band_list;
 
 void weight_cache_clear(weight_cache *cache)
 {
@@ -97,7 +113,7 @@ const resource *weights_request(weight_request *request, const fused_node *produ
     resource *result = *entry;
     void **requested = map_at_pointer(scratch(), &request->requested, result);
     if (!result->buffer && !*requested) {
-        *requested = ARENA_COPY(scratch(), packing, (&(packing){product, result, NULL}), 1);
+        *requested = ARENA_COPY(scratch(), packing, (&(packing){product, .result = result}), 1);
         VEC_PUSH(scratch(), &request->missing, *requested);
     }
     return result;
@@ -134,29 +150,23 @@ static void copy_row(char *to, const char *from, int64_t count, int64_t step, si
             memcpy(to + i * (int64_t)size, from + i * step, size);
 }
 
-static void pack_one(void *context, int64_t task, int thread)
+static void pack_panels(const cpu_target *target, const band *part, const rt_tensor *source)
 {
-    (void)thread;
-    const weight_request *request = context;
-    const packing *job = request->missing.items[task];
-    const fused_weights *weights = job->product->weights;
-    const rt_tensor *source = evaluate(&(map){0}, weights->source->ir);
-    if (job->product->op == IR_CONVOLUTION) {
-        direct_pack(request->target, job->product, source, job->panels);
-        return;
-    }
+    const fused_node *product = part->job->product;
+    const fused_weights *weights = product->weights;
     const char *start = rt_tensor_element(source, weights->start);
     int64_t depth_step = offset_of(source, weights->depth_step);
     int64_t column_step = offset_of(source, weights->column_step);
     int64_t depth = weights->depth;
-    int64_t width = microkernel_tile(request->target, job->product->dtype).columns;
-    size_t size = dg_dtype_size(job->product->dtype);
+    int64_t width = microkernel_tile(target, product->dtype).columns;
+    size_t size = dg_dtype_size(product->dtype);
+    int64_t rows = llabs(depth_step) < llabs(column_step) ? depth : DEPTH_BLOCK;
 
-    for (int64_t block = 0; block < depth; block += DEPTH_BLOCK) {
-        for (int64_t column = 0; column < weights->columns; column += width) {
+    for (int64_t block = 0; block < depth; block += rows) {
+        for (int64_t column = part->first_column; column < part->end_column; column += width) {
             int64_t count = int_min(width, weights->columns - column);
-            for (int64_t k = block; k < int_min(block + DEPTH_BLOCK, depth); k++) {
-                char *row = job->panels + (column * depth + k * width) * (int64_t)size;
+            for (int64_t k = block; k < int_min(block + rows, depth); k++) {
+                char *row = part->job->panels + (column * depth + k * width) * (int64_t)size;
                 if (count < width)
                     memset(row, 0, (size_t)width * size);
                 copy_row(row, start + k * depth_step + column * column_step, count, column_step,
@@ -164,6 +174,49 @@ static void pack_one(void *context, int64_t task, int thread)
             }
         }
     }
+}
+
+/* Otherwise the process would hold each weight twice. */
+static void page_out_constants(map *seen, const ir_node *node)
+{
+    void **visit = map_at_pointer(scratch(), seen, node);
+    if (*visit)
+        return;
+    *visit = seen;
+    if (node->op == IR_CONSTANT)
+        rt_buffer_page_out(node->constant.buffer, node->constant.data,
+                           (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype));
+    for (int i = 0; i < node->operand_count; i++)
+        page_out_constants(seen, node->operands[i]);
+}
+
+static void pack_band(void *context, int64_t task, int thread)
+{
+    (void)thread;
+    const band_list *list = context;
+    const band *part = &list->bands.items[task];
+    const fused_node *product = part->job->product;
+    const rt_tensor *source = evaluate(&(map){0}, product->weights->source->ir);
+    if (product->op == IR_CONVOLUTION)
+        direct_pack(list->target, product, source, part->job->panels);
+    else
+        pack_panels(list->target, part, source);
+    if (atomic_fetch_sub(&part->job->bands_left, 1) == 1)
+        page_out_constants(&(map){0}, product->weights->source->ir);
+}
+
+/* A source that must be computed first is left to one task. */
+static void add_bands(band_list *list, packing *job)
+{
+    const fused_weights *weights = job->product->weights;
+    bool splits = job->product->op == IR_MATMUL && weights->source->op == IR_CONSTANT;
+    int64_t first = 0;
+    do {
+        int64_t end = splits ? int_min(first + BAND_COLUMNS, weights->columns) : weights->columns;
+        VEC_PUSH(scratch(), &list->bands, (band){job, first, end});
+        job->bands_left++;
+        first = end;
+    } while (first < weights->columns);
 }
 
 /* They share one buffer, in the order of their use, so that huge pages can hold them. */
@@ -177,11 +230,13 @@ void weights_pack(weight_request *request, int threads)
             bytes, weights_packed_bytes(request->target, request->missing.items[i]->product));
     rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new_resident((size_t)bytes));
     char *next = buffer->data;
+    band_list list = {.target = request->target};
     for (int i = 0; i < request->missing.count; i++) {
         request->missing.items[i]->panels = next;
+        add_bands(&list, request->missing.items[i]);
         next += weights_packed_bytes(request->target, request->missing.items[i]->product);
     }
-    parallel_run(threads, request->missing.count, pack_one, request);
+    parallel_run(threads, list.bands.count, pack_band, &list);
     (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
     for (int i = 0; i < request->missing.count; i++) {
         size_t own =

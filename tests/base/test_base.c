@@ -1,9 +1,13 @@
+#include <fcntl.h>
 #include <math.h>
+#include <unistd.h>
 
 #include "base/dtype.h"
+#include "base/file.h"
 #include "base/integer.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "tests/support/files.h"
 #include "tests/support/testing.h"
 
 static void note_release(void *log)
@@ -93,10 +97,35 @@ TEST(floats_become_integers_by_truncating_and_saturating)
     }
 }
 
+/* proc(5): the top bit of a page's entry says that it is present. */
+static bool is_resident(const void *address)
+{
+    uint64_t entry = 0;
+    int pages = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    off_t place = (off_t)((uintptr_t)address / (size_t)getpagesize() * sizeof entry);
+    assert_int_equal(pread(pages, &entry, sizeof entry, place), sizeof entry);
+    close(pages);
+    return entry >> 63;
+}
+
+TEST(only_a_mapped_file_is_paged_out)
+{
+    const size_t size = 1 << 18;
+    unsigned char *own = memset(ARENA_ARRAY(scratch(), char, size), 7, size);
+    file_bytes file = file_map(scratch(), temporary_file("sevens", own, size));
+    assert_memory_equal(file.data, own, size);
+    file_page_out(scratch(), (file_bytes){own, size});
+    file_page_out(scratch(), (file_bytes){file.data + 1, size / 2});
+    assert_false(is_resident(file.data + size / 4));
+    assert_true(is_resident(own + size / 4));
+    assert_memory_equal(file.data, own, size);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unwinding_releases_what_arenas_hold),
+        cmocka_unit_test(only_a_mapped_file_is_paged_out),
         cmocka_unit_test(a_map_keeps_its_values_as_it_grows),
         cmocka_unit_test(division_is_pythons_and_never_traps),
         cmocka_unit_test(halves_round_trip_and_round_to_even),

@@ -199,6 +199,19 @@ TEST(weights_are_packed_once_until_refreshed)
     assert_float_equal(first_weight(first), 152, 0);
 }
 
+TEST(wide_weights_are_packed_in_bands_from_either_layout)
+{
+    trial *test = trial_new(NULL);
+    sym depth = sym_const(19);
+    sym columns = sym_const(8200);
+    ir_node *x = input_of(test, SIZES(sym_const(2), depth));
+    ir_node *turned = trial_constant(test, DG_FLOAT32, SIZES(columns, depth));
+    trial_output(test, ir_matmul(x, trial_constant(test, DG_FLOAT32, SIZES(depth, columns))));
+    trial_output(test, ir_matmul(x, ir_permute(turned, (int[]){1, 0})));
+    trial_compile(test);
+    trial_check(test, NULL);
+}
+
 static const char *loops_of_negation(int64_t step)
 {
     trial *test = trial_new(NULL);
@@ -299,6 +312,7 @@ int main(void)
         cmocka_unit_test(thin_products_are_reductions),
         cmocka_unit_test(matmuls_are_right_across_blocks),
         cmocka_unit_test(weights_are_packed_once_until_refreshed),
+        cmocka_unit_test(wide_weights_are_packed_in_bands_from_either_layout),
         cmocka_unit_test(a_step_that_fills_vectors_leaves_no_tail),
         cmocka_unit_test(indices_have_32_bits_only_where_proven),
         cmocka_unit_test(offsets_beyond_32_bits_are_right),
