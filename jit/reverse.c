@@ -9,7 +9,9 @@
 #include "frontend/autograd/backward.h"
 #include "frontend/capture.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/tensor/storage.h"
 #include "ir/calls.h"
+#include "runtime/device.h"
 
 /* The backward function takes the call's tensors by form, then the earlier elements of each
  * captured storage that the call wrote, then the seeds. It gives a gradient for each of `sources`.
@@ -55,6 +57,21 @@ static dg_tensor *valid(dg_tensor *tensor)
     return tensor;
 }
 
+/* With the same strides, which decide whether a reshape of it is a view. */
+static dg_tensor *twin_of(dg_tensor *tensor)
+{
+    tensor_layout layout = tensor->layout;
+    layout.offset = sym_const(0);
+    if (!tensor->value) {
+        dg_tensor *twin = tensor_new_real(tensor->dtype, &tensor->shape, &layout);
+        rt_device_copy(&twin->plain, &tensor->plain);
+        return twin;
+    }
+    dg_tensor *twin = tensor_new_fake(fake_value(tensor), &layout);
+    twin->storage->length = tensor_extent(&tensor->shape, &layout);
+    return twin;
+}
+
 /* The tensors as the forward call met them. What the model writes now is thrown away. */
 static dg_tensor **restore_outside(const reverse *self, dg_tensor *const *arguments)
 {
@@ -62,14 +79,14 @@ static dg_tensor **restore_outside(const reverse *self, dg_tensor *const *argume
     for (int i = 0; i < self->written_captures.count; i++) {
         dg_tensor *real = self->written_captures.items[i];
         dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], tensor_sizes(real));
-        capture_storage_as(trace_active(), real, valid(dg_clone(earlier)));
+        capture_storage_as(trace_active(), real, twin_of(valid(earlier)));
     }
     for (int i = 0; i < self->outside_count; i++) {
         if (i >= self->form_count)
             outside[i] = trace_admit(self->outside[i].captured);
         else
-            outside[i] = tensor_new_alias(self->is_written[i] ? valid(dg_clone(arguments[i]))
-                                                              : arguments[i]);
+            outside[i] =
+                self->is_written[i] ? twin_of(arguments[i]) : tensor_new_alias(arguments[i]);
         history_imitate(outside[i], self->outside[i].state);
     }
     return outside;
@@ -270,10 +287,7 @@ static void differentiate_call(const grad_node *node, const grad_step *step)
 
 static saved_tensor save(grad_node *node, dg_tensor *tensor, bool is_written)
 {
-    if (!is_written)
-        return grad_node_save(node, tensor);
-    modes_hold((modes){.no_grad = true, .in_op = true});
-    return grad_node_save(node, valid(dg_clone(tensor)));
+    return grad_node_save(node, is_written ? twin_of(tensor) : tensor);
 }
 
 static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const *outside)

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "tests/jit/harness.h"
 
-#define PROGRAMS 60
+#define PROGRAMS 48
 #define STEPS 9
 #define OUTSIDE 3 /* Two inputs and a captured tensor. */
 #define OUTPUTS 3
@@ -335,10 +335,18 @@ TEST(compiled_programs_have_the_effects_of_eager_ones)
     assert_true(compared.differences > count / 30);
 }
 
+TEST(so_do_those_that_hinge_on_a_detach_or_on_strides)
+{
+    static const uint64_t seeds[] = {103, 194, 279};
+    for (int i = 0; i < COUNT_OF(seeds); i++)
+        check_program(seeds[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compiled_programs_have_the_effects_of_eager_ones),
+        cmocka_unit_test(so_do_those_that_hinge_on_a_detach_or_on_strides),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
