@@ -130,6 +130,18 @@ bool convolution_can_be_direct(ir_node *windows, const ir_node *filters)
            !shape_is_empty(&windows->shape) && !shape_is_empty(&take_apart(windows).source->shape);
 }
 
+bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, bool feeds_another)
+{
+    const shape *bank = &filters->shape;
+    int64_t groups = bank->sizes[0].value;
+    int64_t inputs = bank->sizes[bank->rank - 2].value;
+    if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
+        return false;
+    window_parts parts = take_apart(windows);
+    bool is_light = sym_is(shape_span(bank, 1, bank->rank - 2), 1) || (groups > 1 && inputs == 1);
+    return !is_light || feeds_another || is_adjacent(&parts, parts.sizes.rank - 1);
+}
+
 /* The filters times [batch, groups, a group's inputs and taps, places]. */
 ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
 {

@@ -15,7 +15,8 @@ typedef struct arranged {
 typedef struct rewriter {
     ir_graph *graph;
     const cpu_target *cpu;
-    arranged *nodes; /* By the old node's id. */
+    arranged *nodes; /* By the old node's id, like the next. */
+    bool *feeds_convolution;
 } rewriter;
 
 static int place_after_move(int axis, int moved, int rank)
@@ -145,12 +146,16 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
 {
     ir_node *windows = restored(out, old->operands[0]);
     ir_node *filters = restored(out, old->operands[1]);
-    if (!out->cpu || !convolution_can_be_direct(windows, filters))
-        return (arranged){
-            convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
-    ir_node *node = convolution_of_integers(out->cpu, windows, filters);
-    return (arranged){node ? node : convolution_direct(windows, filters, old->dtype),
-                      old->shape.rank - 1};
+    ir_node *direct = NULL;
+    if (out->cpu && convolution_can_be_direct(windows, filters)) {
+        direct = convolution_of_integers(out->cpu, windows, filters);
+        if (!direct && convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
+            direct = convolution_direct(windows, filters, old->dtype);
+    }
+    if (direct)
+        return (arranged){direct, old->shape.rank - 1};
+    return (arranged){
+        convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
 }
 
 static bool multiplies_integers(const ir_node *node)
@@ -214,6 +219,20 @@ static bool needs_rewriting(const ir_graph *graph, const cpu_target *cpu)
     return false;
 }
 
+/* Which nodes lead to a convolution's windows, other than through a matmul. */
+static bool *find_feeders(const ir_graph *graph)
+{
+    bool *feeds = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_CONVOLUTION)
+            feeds[node->operands[0]->id] = true;
+        for (int i = 0; feeds[id] && node->op != IR_MATMUL && i < node->operand_count; i++)
+            feeds[node->operands[i]->id] = true;
+    }
+    return feeds;
+}
+
 const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cpu)
 {
     if (!needs_rewriting(graph, cpu))
@@ -221,7 +240,7 @@ const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cp
     ir_graph *copy = ir_graph_like(scratch(), graph);
     CATCH(frame)
         raise_again();
-    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count)};
+    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count), find_feeders(graph)};
     for (int i = 0; i < graph->nodes.count; i++) {
         frame.where = graph->nodes.items[i]->where;
         out.nodes[i] = arrange(&out, graph->nodes.items[i]);

@@ -5,7 +5,7 @@
 #include "codegen/cpu/target.h"
 #include "ir/build.h"
 
-/* For a CPU, a convolution by constant filters stays one and reads its channels side by side,
+/* For a CPU, a convolution by constant filters that gains by it stays one and reads its channels side by side,
  * and what follows it keeps them so. Products of small integers become such convolutions. All other
  * convolutions, and all if `cpu` is NULL, become matmuls. The result is the graph itself, or lives
  * in the scratch arena. */
@@ -37,6 +37,10 @@ ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype);
 ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters);
 
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters);
+
+/* Of one that can be. A few channels leave most lanes idle, and a pointwise or depthwise
+ * convolution on its own does too little to pay for moving the channels last and back. */
+bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, bool feeds_another);
 
 /* A cast that changes nothing, and so keeps views before and after it apart. */
 ir_node *copy_of(ir_node *x);

@@ -68,10 +68,23 @@ TEST(pooling_and_padding_keep_nan_and_infinity)
     test->fill = fill_extremes;
     ir_node *x = images(test, DG_FLOAT32, 11);
     ir_node *ones = ir_broadcast(node_like(x, 1), SIZES(N(11), N(1), N(1), N(1), N(1)));
-    trial_output(test, max_pool(convolve(x, ones, 1)));
+    trial_output(test, max_pool(convolve(convolve(x, ones, 1), ones, 1)));
     trial_compile(test);
     assert_contains(trial_launches(test), "convolution pool");
     trial_check(test, VALUES(2, 9, 14));
+}
+
+TEST(light_or_thin_convolutions_leave_their_channels_where_they_are)
+{
+    static const int64_t cases[][4] = {{16, 1, 1, 24}, {16, 16, 3, 16}, {3, 1, 3, 3}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial *test = trial_new(NULL);
+        ir_node *x = images(test, DG_FLOAT32, cases[i][0]);
+        trial_output(test, layer(test, x, cases[i][1], cases[i][2], cases[i][3]));
+        trial_compile(test);
+        assert_null(strstr(trial_launches(test), "convolution"));
+        trial_check(test, VALUES(2, 3, 11));
+    }
 }
 
 TEST(large_filters_are_right_across_blocks)
@@ -196,6 +209,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
+        cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
         cmocka_unit_test(large_filters_are_right_across_blocks),
         cmocka_unit_test(integer_products_are_exact_at_the_limits),
         cmocka_unit_test(integer_products_use_the_instructions_of_the_target),

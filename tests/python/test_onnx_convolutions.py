@@ -53,8 +53,13 @@ def images(rank, limit, dtype):
 def test_float_convolution(name):
     op, shape, attributes = FORMS[name]
     dims, inputs = images(len(shape) - 2, 9, np.float32)
-    text = f"(float[{dims}] x) => (float[] y) {{ z = {op}<{attributes}>(x, w) y = Relu(z) }}"
-    check(text, {"w": whole_numbers(shape, 9, np.float32)}, inputs)
+    # The first convolution brings the channels last, as they are inside a network.
+    text = f"""(float[{dims}] x) => (float[] y) {{
+        a = Conv(x, v)
+        b = {op}<{attributes}>(a, w)
+        y = Relu(b) }}"""
+    pointwise = whole_numbers((12, 12) + (1,) * (len(shape) - 2), 2, np.float32)
+    check(text, {"v": pointwise, "w": whole_numbers(shape, 9, np.float32)}, inputs)
 
 
 def test_an_infinity_reaches_only_its_own_outputs_of_a_transposed_convolution():
