@@ -17,6 +17,7 @@ typedef struct direct_task {
     window_parts windows;
     loop_value *source;  /* Addresses as integers, like the next. */
     loop_value *padding; /* A pixel of it; NULL if there is none. */
+    loop_value *filters;
     loop_value *table;
     sym table_stride;
 } direct_task;
@@ -37,7 +38,8 @@ static int64_t column_block(const cpu_target *target, const direct_layout *layou
 }
 
 /* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
- * which meets all rows in turn. Otherwise the threads share out the rows. */
+ * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
+ * share out the rows. */
 tiling direct_tiling(const cpu_target *target, const fused_node *convolution)
 {
     direct_layout layout = direct_layout_of(target, convolution);
@@ -57,7 +59,9 @@ tiling direct_tiling(const cpu_target *target, const fused_node *convolution)
         .splits_columns = true,
         .columns = sym_const(layout.groups * layout.outputs),
         .column_block = sym_const(columns),
-        .rows_first = direct_packed_bytes(target, convolution) > target->l2_bytes / 2};
+        .rows_first = convolution->weights
+                          ? direct_packed_bytes(target, convolution) > target->l2_bytes / 2
+                          : layout.form.has_filters};
 }
 
 static loop_value *fill_padding(const direct_task *task)
@@ -105,21 +109,31 @@ static loop_value *address_of(const direct_task *task, const position *place)
     return windows->pad ? loop_select(fn, is_inside, address, task->padding) : address;
 }
 
+sym direct_open_taps(lowering *lower, const shape *taps, sym *indices)
+{
+    sym tap = sym_const(0);
+    for (int axis = 0; axis < taps->rank; axis++) {
+        indices[axis] = lower_loop(lower, "tap", taps->sizes[axis]);
+        tap = sym_add(sym_mul(tap, taps->sizes[axis]), indices[axis]);
+    }
+    return tap;
+}
+
+void direct_close_taps(lowering *lower, const shape *taps)
+{
+    for (int axis = 0; axis < taps->rank; axis++)
+        lower_loop_end(lower, taps->sizes[axis]);
+}
+
 /* Fills in every tap of a vector of rows, which are at that entry and place. */
 static void list_taps(const direct_task *task, position place, loop_value *entry, int lanes)
 {
     lowering *lower = task->lower;
     shape taps = taps_of(task->node->ir);
-    sym *indices = place.at + task->windows.sizes.rank - 1 - taps.rank;
-    sym tap = sym_const(0);
-    for (int axis = 0; axis < taps.rank; axis++) {
-        indices[axis] = lower_loop(lower, "tap", taps.sizes[axis]);
-        tap = sym_add(sym_mul(tap, taps.sizes[axis]), indices[axis]);
-    }
+    sym tap = direct_open_taps(lower, &taps, place.at + task->windows.sizes.rank - 1 - taps.rank);
     loop_store(lower->fn, lower_address(lower, entry, DG_INT64, sym_mul(tap, task->table_stride)),
                loop_splat(lower->fn, address_of(task, &place), lanes), NULL);
-    for (int axis = 0; axis < taps.rank; axis++)
-        lower_loop_end(lower, taps.sizes[axis]);
+    direct_close_taps(lower, &taps);
 }
 
 /* The tile's rows are taken a line of the image at a time, since only lines need divisions. What a
@@ -157,7 +171,7 @@ static void list_rows(const direct_task *task, int lanes)
 static void make_table(direct_task *task)
 {
     lowering *lower = task->lower;
-    int lanes = cpu_lanes(task->plan->target);
+    int lanes = task->plan->target->vector_bytes / (int)sizeof(int64_t);
     task->source = loop_convert(
         lower->fn, lower_argument(lower, ARGUMENT_BUFFER, task->node->operands[0]), DG_INT64);
     task->padding = task->windows.pad ? fill_padding(task) : NULL;
@@ -174,11 +188,8 @@ static void multiply_columns(const direct_task *task, loop_value **given, loop_v
     const direct_layout *layout = &task->layout;
     loop_value *panel = loop_fma(fn, group, loop_index(fn, layout->panels),
                                  loop_with_int(fn, LOOP_DIV, begin, layout->panel_width));
-    loop_value *filters = layout->form.has_filters
-                              ? lower_argument(task->lower, ARGUMENT_WEIGHTS, task->node)
-                              : task->table; /* Never read. */
     given[DIRECT_FILTERS] =
-        loop_address(fn, filters, layout->form.filter,
+        loop_address(fn, task->filters, layout->form.filter,
                      loop_binary(fn, LOOP_MUL, panel, loop_index(fn, layout->panel_elements)));
     loop_value *inputs = loop_index(fn, layout->inputs);
     given[DIRECT_FIRST_INPUT] =
@@ -194,20 +205,35 @@ static void multiply_columns(const direct_task *task, loop_value **given, loop_v
               DIRECT_PARAMETER_COUNT);
 }
 
+loop_value *direct_open_groups(schedule *plan, const direct_layout *layout)
+{
+    loop_function *fn = plan->lower.fn;
+    return loop_for(fn, LOOP_SERIAL,
+                    loop_with_int(fn, LOOP_DIV, plan->columns.begin, layout->outputs),
+                    loop_with_int(fn, LOOP_DIV, plan->columns.end, layout->outputs), 1);
+}
+
 /* In order, since what a group's last panel has to spare lands on the next group's columns. */
 static void multiply_groups(const direct_task *task, loop_value **given)
 {
     loop_function *fn = task->lower->fn;
     const span *columns = &task->plan->columns;
     loop_value *outputs = loop_index(fn, task->layout.outputs);
-    loop_value *group =
-        loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, columns->begin, outputs),
-                 loop_binary(fn, LOOP_DIV, columns->end, outputs), 1);
+    loop_value *group = direct_open_groups(task->plan, &task->layout);
     given[DIRECT_SUMS] = loop_address(
         fn, given[DIRECT_SUMS], task->node->dtype,
         loop_binary(fn, LOOP_SUB, loop_binary(fn, LOOP_MUL, group, outputs), columns->begin));
     multiply_columns(task, given, group, loop_index(fn, 0), outputs);
     loop_end(fn);
+}
+
+static loop_value *find_filters(const direct_task *task)
+{
+    if (task->node->weights)
+        return lower_argument(task->lower, ARGUMENT_WEIGHTS, task->node);
+    if (task->layout.form.has_filters)
+        return direct_pack_varying(task->plan, task->node, &task->layout);
+    return task->lower->scratch; /* Any address will do. */
 }
 
 void direct_emit(schedule *plan, const fused_node *convolution)
@@ -222,6 +248,7 @@ void direct_emit(schedule *plan, const fused_node *convolution)
     loop_value *given[DIRECT_PARAMETER_COUNT] = {0};
     given[DIRECT_SUMS] = lower_declare_local(lower, convolution, convolution->shape.rank - 1,
                                              tile_most_rows(plan), width);
+    task.filters = find_filters(&task);
     make_table(&task);
     given[DIRECT_TABLE] = task.table;
     given[DIRECT_TABLE_STRIDE] = lower_scalar(lower, task.table_stride);

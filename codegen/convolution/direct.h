@@ -49,6 +49,20 @@ tiling direct_tiling(const cpu_target *target, const fused_node *convolution);
 /* Computes the tile of the convolution, as a local value. */
 void direct_emit(schedule *plan, const fused_node *convolution);
 
+/* For the files of this folder. */
+
+/* Opens a loop for each axis, and sets its index. Returns the tap's number. */
+sym direct_open_taps(lowering *lower, const shape *taps, sym *indices);
+void direct_close_taps(lowering *lower, const shape *taps);
+
+/* Opens a loop over the tile's groups, and returns its index. */
+loop_value *direct_open_groups(schedule *plan, const direct_layout *layout);
+
+/* Packs the tile's part of filters that are not `weights`. Returns where all of them would start.
+ */
+loop_value *direct_pack_varying(schedule *plan, const fused_node *convolution,
+                                const direct_layout *layout);
+
 /* The microkernel's parameters. It writes whole panels of one group. */
 enum {
     DIRECT_TABLE, /* [taps, rows] of addresses. */

@@ -259,7 +259,7 @@ static ir_node *exact_sums(const cpu_target *cpu, ir_node *windows, ir_node *fil
 
 ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters)
 {
-    if (!is_quantised(windows) || !is_quantised(filters))
+    if (filters->origin != IR_FROM_CONSTANTS || !is_quantised(windows) || !is_quantised(filters))
         return NULL;
     quantised a = take_apart(windows);
     quantised b = take_apart(filters);

@@ -6,6 +6,9 @@
 /* With fewer channels than this, runs along the image's lines are worth more than runs of them. */
 #define FEW_CHANNELS 8
 
+/* Of an image, to pay for packing the filters in every call. */
+#define FEWEST_PLACES 16
+
 /* A longer sum needs the accuracy that ordinary reductions give it. */
 #define MOST_POOLED_TAPS 1024
 
@@ -126,7 +129,7 @@ ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype)
 
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters)
 {
-    return filters->origin == IR_FROM_CONSTANTS && !shape_is_empty(&filters->shape) &&
+    return shape_is_fixed(&filters->shape) && !shape_is_empty(&filters->shape) &&
            !shape_is_empty(&windows->shape) && !shape_is_empty(&take_apart(windows).source->shape);
 }
 
@@ -137,8 +140,13 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
     int64_t inputs = bank->sizes[bank->rank - 2].value;
     if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
         return false;
+    int64_t taps = shape_span(bank, 1, bank->rank - 2).value;
+    sym places = shape_span(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
+    if (filters->origin != IR_FROM_CONSTANTS &&
+        sym_range_of(places).max < int_max(taps, FEWEST_PLACES))
+        return false;
     window_parts parts = take_apart(windows);
-    bool is_light = sym_is(shape_span(bank, 1, bank->rank - 2), 1) || (groups > 1 && inputs == 1);
+    bool is_light = taps == 1 || (groups > 1 && inputs == 1);
     return !is_light || feeds_another || is_adjacent(&parts, parts.sizes.rank - 1);
 }
 

@@ -149,7 +149,8 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
     ir_node *direct = NULL;
     if (out->cpu && convolution_can_be_direct(windows, filters)) {
         direct = convolution_of_integers(out->cpu, windows, filters);
-        if (!direct && convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
+        if (!direct &&
+            convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
             direct = convolution_direct(windows, filters, old->dtype);
     }
     if (direct)
@@ -240,7 +241,8 @@ const ir_graph *convolutions_rewrite(const ir_graph *graph, const cpu_target *cp
     ir_graph *copy = ir_graph_like(scratch(), graph);
     CATCH(frame)
         raise_again();
-    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count), find_feeders(graph)};
+    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count),
+                    find_feeders(graph)};
     for (int i = 0; i < graph->nodes.count; i++) {
         frame.where = graph->nodes.items[i]->where;
         out.nodes[i] = arrange(&out, graph->nodes.items[i]);

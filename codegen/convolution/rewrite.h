@@ -5,7 +5,7 @@
 #include "codegen/cpu/target.h"
 #include "ir/build.h"
 
-/* For a CPU, a convolution by constant filters that gains by it stays one and reads its channels side by side,
+/* For a CPU, a convolution that gains by it stays one and reads its channels side by side,
  * and what follows it keeps them so. Products of small integers become such convolutions. All other
  * convolutions, and all if `cpu` is NULL, become matmuls. The result is the graph itself, or lives
  * in the scratch arena. */
@@ -53,7 +53,8 @@ bool is_all_zeros(const ir_node *node);
 /* Whether its values plainly fit 16 bits, or are such values times a scale. */
 bool is_quantised(const ir_node *node);
 
-/* The convolution in 8 or 16 bits, or NULL unless both operands are quantised in a way that allows.
+/* The convolution in 8 or 16 bits, or NULL unless the filters are constant and both operands are
+ * quantised in a way that allows.
  */
 ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters);
 

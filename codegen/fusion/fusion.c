@@ -123,11 +123,11 @@ static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
     fused_node *node = add_node(fused, ir, IR_CONVOLUTION, ir->operand_count);
     node->operands[0] = fused_reshaped(imported[windows_in_memory(ir->operands[0]).source->id]);
     node->operands[0]->is_pinned = true;
-    if (ir->op == IR_CONVOLUTION) {
+    if (ir->op == IR_CONVOLUTION)
         node->operands[1] = imported[ir->operands[1]->id];
+    if (ir->op == IR_CONVOLUTION && ir->operands[1]->origin == IR_FROM_CONSTANTS)
         node->weights = ARENA_COPY(fused->arena, fused_weights,
                                    &(fused_weights){.source = node->operands[1]}, 1);
-    }
     return add_copy(fused, node);
 }
 

@@ -118,8 +118,8 @@ static inline bool fused_is_effect(const fused_node *node)
     return !node->is_derived && ir_is_effect(node->ir->op);
 }
 
-/* A convolution's first operand is the stored source of its windows. Its second is its `weights`,
- * unless its `ir` is an IR_REDUCE that pools. */
+/* A convolution's first operand is the stored source of its windows. Filters are its second, unless
+ * its `ir` is an IR_REDUCE that pools. */
 static inline bool fused_is_product(const fused_node *node)
 {
     return node->op == IR_MATMUL || node->op == IR_CONVOLUTION;

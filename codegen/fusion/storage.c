@@ -134,6 +134,7 @@ static bool reads_repeatedly(const fused_node *node, int operand)
 {
     switch (node->op) {
     case IR_MATMUL:
+    case IR_CONVOLUTION:
         return true;
     case IR_VIEW:
         return repeats_elements(node);

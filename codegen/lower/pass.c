@@ -77,7 +77,7 @@ const char *pass_kernel_kind(const fused_kernel *kernel)
                                         [STAGE_SCATTER] = "scatter"};
     const fused_stage *last = kernel->stages.items[kernel->stages.count - 1];
     if (fused_convolves(last))
-        return last->node->product->weights ? "convolution" : "pool";
+        return last->node->product->ir->op == IR_REDUCE ? "pool" : "convolution";
     if (last->node->product)
         return kernel->stages.count > 1 ? "attention" : "matmul";
     return kernel->stages.count > 1 ? "rows" : names[last->kind];

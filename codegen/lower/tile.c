@@ -1,6 +1,9 @@
 /* Tasks, and the loops over a task's tile. */
 #include "codegen/lower/tile.h"
 
+#include "base/error.h"
+#include "runtime/abi.h"
+
 span tile_block(lowering *lower, const char *name, loop_value *index, sym block, sym extent)
 {
     loop_function *fn = lower->fn;
@@ -170,4 +173,15 @@ int tile_widest(const schedule *plan, int lanes, int vectors)
 void tile_open_stage(schedule *plan)
 {
     loop_if(plan->lower.fn, loop_int(plan->lower.fn, DG_BOOL, 1));
+}
+
+void tile_open_unless_noted(schedule *plan, sym key)
+{
+    lowering *lower = &plan->lower;
+    loop_function *fn = lower->fn;
+    ENSURE(plan->notes < RT_SCRATCH_HEADER_BYTES / (int)sizeof(int64_t));
+    loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, plan->notes++));
+    loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* Notes start as 0. */
+    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), noted));
+    loop_store(fn, note, noted, NULL);
 }

@@ -83,4 +83,8 @@ int tile_widest(const schedule *plan, int lanes, int vectors);
 /* Opens a block that nothing is moved out of, so that it sees what was stored before. */
 void tile_open_stage(schedule *plan);
 
+/* Opens a block that is skipped if this thread last came to it, in this launch, with the same key.
+ */
+void tile_open_unless_noted(schedule *plan, sym key);
+
 #endif

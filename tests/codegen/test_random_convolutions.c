@@ -57,7 +57,7 @@ static ir_node *convolve(trial *test, ir_node *x)
     shape bank = with_axis(&slide.kernel, 0, sym_const(groups));
     shape_append(&bank, sym_const(channels / groups));
     shape_append(&bank, sym_const(outputs));
-    ir_node *filters = pick(test, 0, 9) ? trial_constant(test, x->dtype, &bank)
+    ir_node *filters = pick(test, 0, 2) ? trial_constant(test, x->dtype, &bank)
                                         : ir_input(test->graph, x->dtype, &bank);
     ir_node *y =
         node_channels_first(node_convolve(as_operand(test, x), as_operand(test, filters), &slide));
