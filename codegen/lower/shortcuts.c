@@ -80,6 +80,10 @@ loop_value *lower_shortcut(lowering *lower, const fused_node *node, const positi
     if (node->op == IR_POW && fused_scalar(node->operands[1]))
         return math_pow(fn, lower_element(lower, first, place),
                         loop_number(fn, node->dtype, number_of(node->operands[1])));
+    if ((node->op == IR_MIN || node->op == IR_MAX) && fused_scalar(node->operands[1]) &&
+        !isnan(number_of(node->operands[1])))
+        return (node->op == IR_MIN ? loop_min : loop_max)(
+            fn, lower_element(lower, first, place), lower_element(lower, node->operands[1], place));
     if (node->op == IR_EXP && subtracted_maximum(lower->env, first))
         return math_exp_of_nonpositive(fn, lower_element(lower, first, place));
     if (node->op == IR_DIV)
