@@ -100,17 +100,27 @@ sym_vec required_ints(const onnx_call *call, const char *attribute, int index)
     return values;
 }
 
+int specialised_axis(sym axis, int rank)
+{
+    if (!sym_is_const(axis))
+        SYM_REQUIRE(sym_and(sym_ge(axis, sym_const(-rank)), sym_lt(axis, sym_const(rank))),
+                    "the axis %s must be one of %d", sym_text(axis), rank);
+    return tensor_wrap_axis(sym_specialize(axis, "it is an axis"), rank);
+}
+
 bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes)
 {
     sym_vec values;
     bool is_given = given_ints(call, attribute, index, &values);
     *axes = (dg_shape){0};
-    uint64_t seen = 0;
     for (int i = 0; i < values.count; i++) {
-        int axis = tensor_wrap_axis(sym_specialize(values.items[i], "it is an axis"), rank);
-        if (seen >> axis & 1)
-            raise_error(DG_ERROR_SHAPE, "axis %d is listed twice", axis);
-        seen |= (uint64_t)1 << axis;
+        /* As requirements, so that the solver can pick axes where there is no example. */
+        sym given = values.items[i];
+        for (int j = 0; j < i; j++)
+            SYM_REQUIRE(sym_and(sym_ne(given, axes->sizes[j]),
+                                sym_ne(given, sym_offset(axes->sizes[j], -rank))),
+                        "axis %s must not be listed twice", sym_text(axes->sizes[j]));
+        int axis = specialised_axis(given, rank);
         list_append(axes, sym_const(axis));
     }
     return is_given;

@@ -165,7 +165,7 @@ static void parse_attribute_value(onnx_file *file, wire_field *field, onnx_attri
         VEC_PUSH(file->arena, &attribute->strings,
                  arena_strndup(file->arena, (const char *)bytes.data, bytes.size));
     } else if (field->number == VALUE_TENSOR) {
-        attribute->tensor = onnx_parse_tensor(file, wire_inner(field));
+        attribute->tensor = onnx_parse_tensor(file, wire_inner(field), false);
     }
 }
 
@@ -236,7 +236,9 @@ static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
         if (field.number == GRAPH_NODE) {
             VEC_PUSH(owner, &graph->nodes, parse_node(file, wire_inner(&field), depth));
         } else if (field.number == GRAPH_INITIALISER) {
-            const onnx_tensor *tensor = onnx_parse_tensor(file, wire_inner(&field));
+            const onnx_tensor *tensor = onnx_parse_tensor(file, wire_inner(&field), true);
+            if (tensor->is_small_integer)
+                *map_at_string(owner, &file->small_integers, tensor->name) = (void *)tensor;
             *map_at_string(owner, &graph->initialisers, tensor->name) = (void *)tensor;
         } else if (field.number == GRAPH_INPUT) {
             VEC_PUSH(owner, &graph->inputs, parse_port(file, wire_inner(&field)));

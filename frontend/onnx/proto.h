@@ -14,8 +14,9 @@ typedef VEC(int64_t) int64_vec;
 
 typedef struct onnx_tensor {
     const char *name;
-    int64_t type;    /* ONNX's number for the element type. */
-    rt_tensor plain; /* Set only if that type is supported. */
+    int64_t type;          /* ONNX's number for the element type. */
+    rt_tensor plain;       /* Set only if that type is supported. */
+    bool is_small_integer; /* It has 2 or 4 bits, which `plain` holds in 8. */
 } onnx_tensor;
 
 /* Numbered as in the file. */
@@ -57,6 +58,7 @@ typedef struct onnx_node {
     int64_t opset;
     const struct onnx_op *op;
     const struct onnx_function *function;
+    bool reads_small_integers; /* Its first input is such an initialiser. */
 } onnx_node;
 
 /* An input or output of a graph. */
@@ -99,6 +101,7 @@ typedef struct onnx_file {
     int64_t weight_bytes;
     string_vec unsupported; /* Each op, attribute or type, once. */
     map unsupported_names;
+    map small_integers; /* By name, each such initialiser of any graph. */
 } onnx_file;
 
 /* Maps the file, and gives its bytes. */
@@ -107,7 +110,7 @@ onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents);
 /* Reads a model, without touching the weights that it stores as raw bytes. */
 onnx_file *onnx_parse(arena *owner, const char *path);
 
-const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message);
+const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool is_initialiser);
 
 /* Puts each graph's nodes in an order in which they can run, and finds what each one calls. */
 void onnx_resolve(onnx_file *file);

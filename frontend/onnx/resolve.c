@@ -45,9 +45,12 @@ static void expect_understood(resolver *self, const onnx_node *node)
     if (!*node->domain && (node->opset < op->since || node->opset > ONNX_NEWEST_OPSET))
         onnx_note_unsupported(
             self->file, arena_format(scratch(), "%s of opset %" PRId64, op->name, node->opset));
-    if (node->inputs.count > op->most_inputs)
-        onnx_note_unsupported(
-            self->file, arena_format(scratch(), "%s with %d inputs", op->name, node->inputs.count));
+    int given = node->inputs.count;
+    while (given > 0 && !*node->inputs.items[given - 1])
+        given--;
+    if (given > op->most_inputs)
+        onnx_note_unsupported(self->file,
+                              arena_format(scratch(), "%s with %d inputs", op->name, given));
     for (int i = 0; i < node->attributes.count; i++) {
         const char *name = node->attributes.items[i].name;
         if (!lists_word(op->attributes, name))
@@ -79,6 +82,15 @@ static void resolve_callee(resolver *self, onnx_node *node)
         wire_fail(self->file->path, "it names no opset for %s", name);
     node->opset = *opset;
     expect_understood(self, node);
+}
+
+/* Only an op that says so may read them, since to any other they would pass for 8 bits. */
+static bool names_small_integers(const resolver *self, const char *name, const onnx_op *reader)
+{
+    const onnx_tensor *stored = map_get_string(&self->file->small_integers, name);
+    if (stored && !(reader && reader->takes_small_integers))
+        onnx_note_unsupported(self->file, onnx_type_text(stored->type));
+    return stored != NULL;
 }
 
 static string_vec needs_of(resolver *self, const onnx_node *node)
@@ -156,6 +168,9 @@ static void resolve_graph(resolver *self, onnx_graph *graph)
     for (int i = 0; i < count; i++) {
         onnx_node *node = graph->nodes.items[i];
         resolve_callee(self, node);
+        for (int j = node->inputs.count - 1; j >= 0; j--)
+            node->reads_small_integers =
+                names_small_integers(self, node->inputs.items[j], node->op);
         nodes[i] = (pending){.node = node, .needs = needs_of(self, node)};
         for (int j = 0; j < node->outputs.count; j++) {
             if (*node->outputs.items[j])
@@ -168,8 +183,10 @@ static void resolve_graph(resolver *self, onnx_graph *graph)
         if (nodes[i].state == UNSEEN)
             place(&order, &nodes[i], stack);
     }
-    for (int i = 0; i < graph->outputs.count; i++)
+    for (int i = 0; i < graph->outputs.count; i++) {
         source_of(&order, graph->outputs.items[i].name);
+        names_small_integers(self, graph->outputs.items[i].name, NULL);
+    }
 }
 
 static void resolve_closed_graph(resolver *self, onnx_graph *graph, const map *opsets)

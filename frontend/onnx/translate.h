@@ -23,10 +23,11 @@ typedef struct onnx_op {
     const char *name; /* "DOMAIN::NAME" outside the default domain. */
     void (*translate)(onnx_call *call);
     int most_inputs;
-    const char *attributes; /* Those that it understands, between spaces. Others are refused. */
-    int since;              /* The oldest opset that it follows. */
-    bool widens;            /* It gets halves as float32, and its results are narrowed again. */
-    bool takes_sequences;   /* Its inputs may be sequences, which are composite tensors here. */
+    const char *attributes;    /* Those that it understands, between spaces. Others are refused. */
+    int since;                 /* The oldest opset that it follows. */
+    bool widens;               /* It gets halves as float32, and its results are narrowed again. */
+    bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
+    bool takes_small_integers; /* It may read weights of under 8 bits, which come as 8. */
 
     /* For a translation that serves several ops. */
     unary_op unary;
@@ -52,6 +53,10 @@ __attribute__((format(printf, 2, 3))) _Noreturn void malformed(const onnx_call *
 
 bool is_op(const onnx_call *call, const char *op_type);
 
+/* The first output of an op of the default domain, which has the node's attributes. */
+dg_tensor *translated_as(const onnx_call *call, const char *op_type, int64_t opset,
+                         dg_tensors inputs);
+
 /* Inputs and outputs. */
 
 dg_tensor *input(const onnx_call *call, int index);
@@ -72,7 +77,10 @@ bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec
 /* The same for a list that must be there. */
 sym_vec required_ints(const onnx_call *call, const char *attribute, int index);
 
-/* The same for axes, which are specialised and counted from the front. None may repeat. */
+/* Counted from the front. */
+int specialised_axis(sym axis, int rank);
+
+/* As given_ints for axes, which are specialised and counted from the front. None may repeat. */
 bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes);
 
 /* Attributes. */

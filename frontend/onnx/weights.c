@@ -28,34 +28,35 @@ static const struct {
     const char *refused;
     dg_dtype dtype;
     uint32_t field;
+    int bits; /* Set if an initialiser may have the type all the same, as that dtype. */
 } types[] = {
     {.refused = "undefined"},
-    {NULL, DG_FLOAT32, TENSOR_FLOATS},
-    {NULL, DG_UINT8, TENSOR_INT32S},
-    {NULL, DG_INT8, TENSOR_INT32S},
-    {NULL, DG_UINT16, TENSOR_INT32S},
-    {NULL, DG_INT16, TENSOR_INT32S},
-    {NULL, DG_INT32, TENSOR_INT32S},
-    {NULL, DG_INT64, TENSOR_INT64S},
+    {NULL, DG_FLOAT32, TENSOR_FLOATS, 0},
+    {NULL, DG_UINT8, TENSOR_INT32S, 0},
+    {NULL, DG_INT8, TENSOR_INT32S, 0},
+    {NULL, DG_UINT16, TENSOR_INT32S, 0},
+    {NULL, DG_INT16, TENSOR_INT32S, 0},
+    {NULL, DG_INT32, TENSOR_INT32S, 0},
+    {NULL, DG_INT64, TENSOR_INT64S, 0},
     {.refused = "string"},
-    {NULL, DG_BOOL, TENSOR_INT32S},
-    {NULL, DG_FLOAT16, TENSOR_INT32S},
-    {NULL, DG_FLOAT64, TENSOR_DOUBLES},
-    {NULL, DG_UINT32, TENSOR_UINT64S},
-    {NULL, DG_UINT64, TENSOR_UINT64S},
+    {NULL, DG_BOOL, TENSOR_INT32S, 0},
+    {NULL, DG_FLOAT16, TENSOR_INT32S, 0},
+    {NULL, DG_FLOAT64, TENSOR_DOUBLES, 0},
+    {NULL, DG_UINT32, TENSOR_UINT64S, 0},
+    {NULL, DG_UINT64, TENSOR_UINT64S, 0},
     {.refused = "complex64"},
     {.refused = "complex128"},
-    {NULL, DG_BFLOAT16, TENSOR_INT32S},
+    {NULL, DG_BFLOAT16, TENSOR_INT32S, 0},
     {.refused = "float8e4m3fn"},
     {.refused = "float8e4m3fnuz"},
     {.refused = "float8e5m2"},
     {.refused = "float8e5m2fnuz"},
-    {.refused = "uint4"},
-    {.refused = "int4"},
+    {"uint4", DG_UINT8, TENSOR_INT32S, 4},
+    {"int4", DG_INT8, TENSOR_INT32S, 4},
     {.refused = "float4e2m1"},
     {.refused = "float8e8m0"},
-    {.refused = "uint2"},
-    {.refused = "int2"},
+    {"uint2", DG_UINT8, TENSOR_INT32S, 2},
+    {"int2", DG_INT8, TENSOR_INT32S, 2},
 };
 
 bool onnx_dtype(int64_t type, dg_dtype *dtype)
@@ -214,7 +215,45 @@ static rt_tensor describe(const onnx_file *file, const onnx_tensor *tensor, dg_d
     return rt_tensor_describe(dtype, sizes->count, sizes->items);
 }
 
-const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message)
+/* A byte for each element. The first lies in the low bits. */
+static file_bytes widen_small_integers(const onnx_file *file, const onnx_tensor *tensor,
+                                       file_bytes packed)
+{
+    size_t count = (size_t)rt_tensor_numel(&tensor->plain);
+    unsigned bits = (unsigned)types[tensor->type].bits;
+    unsigned sign = tensor->plain.dtype == DG_INT8 ? 1U << (bits - 1) : 0;
+    unsigned char *wide = arena_alloc(weights_arena(file), count, 1);
+    for (size_t i = 0; i < count; i++) {
+        unsigned field = packed.data[i * bits / 8] >> i * bits % 8 & ((1U << bits) - 1);
+        wide[i] = (unsigned char)((field ^ sign) - sign);
+    }
+    return (file_bytes){wide, count};
+}
+
+/* `raw` is the field of raw bytes, which is empty if the data lies elsewhere. */
+static void find_data(onnx_file *file, onnx_tensor *tensor, wire_message message, file_bytes raw,
+                      const external_place *place)
+{
+    size_t wanted =
+        (size_t)rt_tensor_numel(&tensor->plain) * dg_dtype_size((dg_dtype)tensor->plain.dtype);
+    size_t in_a_byte = tensor->is_small_integer ? (size_t)(8 / types[tensor->type].bits) : 1;
+    wanted = (wanted + in_a_byte - 1) / in_a_byte;
+    file_bytes data = raw;
+    if (place->is_used)
+        data = external_data(file, tensor->name, place, wanted);
+    else if (raw.size == 0)
+        data = listed_data(file, message, tensor->type, wanted);
+    if (data.size != wanted)
+        wire_fail(file->path, "'%s' has %zu bytes of data, and its sizes need %zu", tensor->name,
+                  data.size, wanted);
+    if (tensor->is_small_integer)
+        data = widen_small_integers(file, tensor, data);
+    tensor->plain.data = wanted > 0 ? (void *)data.data : file->weights->data;
+    tensor->plain.buffer = file->weights;
+    file->weight_bytes += (int64_t)wanted;
+}
+
+const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool is_initialiser)
 {
     onnx_tensor *tensor = ARENA_NEW(file->arena, onnx_tensor);
     tensor->name = "";
@@ -241,23 +280,17 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message)
     dg_dtype dtype = DG_FLOAT32;
     if (tensor->type == 0)
         wire_fail(file->path, "the tensor '%s' has no element type", tensor->name);
-    if (!onnx_dtype(tensor->type, &dtype)) {
+    tensor->is_small_integer = is_initialiser && tensor->type > 0 &&
+                               tensor->type < COUNT_OF(types) && types[tensor->type].bits > 0;
+    if (tensor->is_small_integer) {
+        dtype = types[tensor->type].dtype;
+    } else if (!onnx_dtype(tensor->type, &dtype)) {
         onnx_note_unsupported(file, onnx_type_text(tensor->type));
         return tensor;
     }
 
     tensor->plain = describe(file, tensor, dtype, &sizes);
-    size_t wanted = (size_t)rt_tensor_numel(&tensor->plain) * dg_dtype_size(dtype);
-    if (place.is_used)
-        data = external_data(file, tensor->name, &place, wanted);
-    else if (data.size == 0)
-        data = listed_data(file, message, tensor->type, wanted);
-    if (data.size != wanted)
-        wire_fail(file->path, "'%s' has %zu bytes of data, and its sizes need %zu", tensor->name,
-                  data.size, wanted);
-    tensor->plain.data = wanted > 0 ? (void *)data.data : file->weights->data;
-    tensor->plain.buffer = file->weights;
-    file->weight_bytes += (int64_t)wanted;
+    find_data(file, tensor, message, data, &place);
     return tensor;
 }
 
@@ -270,7 +303,7 @@ dg_tensor *onnx_read_tensor_file(const char *path, const char **name)
 {
     wire_message contents;
     onnx_file *file = onnx_open(scratch(), path, &contents);
-    const onnx_tensor *tensor = onnx_parse_tensor(file, contents);
+    const onnx_tensor *tensor = onnx_parse_tensor(file, contents, false);
     if (file->unsupported.count > 0)
         raise_at(NULL, DG_ERROR_UNSUPPORTED, "%s has the %s, which is not supported", path,
                  file->unsupported.items[0]);

@@ -15,13 +15,17 @@ def model_of(text, opset=22, ir_version=10):
     return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: {opsets}> g {text}")
 
 
-def reference_for(model):
-    """A function from inputs to ONNX Runtime's outputs, or to None where it refuses them."""
+def plain_options():
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return options
+
+
+def reference_for(model):
+    """A function from inputs to ONNX Runtime's outputs, or to None where it refuses them."""
+    session = onnxruntime.InferenceSession(model.SerializeToString(), plain_options())
 
     def outputs(inputs):
         try:
@@ -64,3 +68,39 @@ def assert_same_outputs(got, wanted, context="", rtol=1e-4):
             np.testing.assert_allclose(ours, theirs, rtol, 1e-5, err_msg=str(context))
         else:
             np.testing.assert_array_equal(ours, theirs, err_msg=str(context))
+
+
+def made_up(port, sizes, vocabulary, draw):
+    shape = [sizes.get(size, size) for size in port.shape]
+    if port.type == "tensor(float)":
+        return draw.standard_normal(shape, np.float32)
+    if port.name.endswith("mask"):
+        mask = np.ones(shape, np.int64)
+        mask[1:, (shape[1] + 1) // 2 :] = 0
+        return mask
+    return draw.integers(0, 2 if port.name == "token_type_ids" else vocabulary, shape)
+
+
+def zoo_calls(session, sizes, vocabulary):
+    draw = np.random.default_rng(0)
+    return [
+        {port.name: made_up(port, call, vocabulary, draw) for port in session.get_inputs()}
+        for call in sizes.calls()
+    ]
+
+
+def zoo_results(path, sizes, vocabulary):
+    """At each of a zoo model's sizes, with one compile: the inputs, our outputs and theirs."""
+    reference = onnxruntime.InferenceSession(path, plain_options())
+    calls = zoo_calls(reference, sizes, vocabulary)
+    summary, results = run_all(path, calls, *sizes.declarations(), "--no-recompile", "--no-cache")
+    assert summary["compiles"] == 1
+    return zip(calls, results, (reference.run(None, inputs) for inputs in calls), strict=True)
+
+
+def assert_matches_onnx_runtime(path, sizes, vocabulary, tolerance=1e-4):
+    """The tolerance is a share of each output's largest value."""
+    for _, got, wanted in zoo_results(path, sizes, vocabulary):
+        for ours, theirs in zip(got, wanted, strict=True):
+            limit = tolerance * np.abs(theirs).max()
+            np.testing.assert_allclose(ours, theirs, 0, limit, strict=True)

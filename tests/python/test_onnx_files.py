@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from command import ROOT, refusal, report, save_model
+from command import ROOT, refusal, report, save_inputs, save_model
 from onnx import helper, numpy_helper
 from onnx_models import assert_same_outputs, model_of, run_all
 
@@ -56,6 +56,63 @@ def test_unnamed_and_negative_dims_are_named_after_their_input():
     assert report("info", save_model(model))["inputs"][0]["shape"] == ["x[0]", "x[1]"]
 
 
+def test_a_dim_named_like_a_formula_is_only_a_name():
+    model = model_of("(float[n] x, float[m] z) => (float[] y) { y = Concat<axis = 0>(x, z) }")
+    for port, name in zip(model.graph.input, ["past", "past + 1"], strict=True):
+        port.type.tensor_type.shape.dim[0].dim_param = name
+    call = {"x": WEIGHT, "z": WEIGHT[:1]}
+    options = ["--dim", "past + 1=1:2", "--assume", "`past + 1` < past"]
+    assert run_all(save_model(model), [call], *options)[1][0][0].tolist() == [2, 4, 8, 2]
+
+
+def test_one_name_on_sizes_that_differ_is_reported_and_can_be_overridden():
+    path = save_model(
+        model_of("(float[n] x, float[n] z) => (float[] y) { y = Concat<axis = 0>(x, z) }")
+    )
+    call = {"x": WEIGHT, "z": WEIGHT[:1]}
+    message = refusal("run", path, save_inputs("in", **call), "--out", "out", status=1)["message"]
+    assert "'n'" in message
+    assert "z[0]" in message
+    assert run_all(path, [call], "--dim", "z[0]=1:2")[1][0][0].tolist() == [2, 4, 8, 2]
+
+
+def test_wrong_annotations_are_ignored():
+    model = weighing()
+    model.graph.value_info.append(helper.make_tensor_value_info("h", onnx.TensorProto.INT8, [7]))
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [5]))
+    assert_weighs(save_model(model))
+
+
+def test_half_weights_under_float_arithmetic():
+    model = model_of("(float[n,3] x) => (float[] y) { v = Cast<to = 1>(w) y = MatMul(x, v) }")
+    weight = np.linspace(-1, 1, 3 * 40).astype(np.float16).reshape(3, 40)
+    model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+    assert_same_outputs(run_all(save_model(model), [{"x": X}])[1][0], [X @ weight])
+
+
+def with_small_integers(nodes, element_type, data, count):
+    model = model_of(f"() => (float[] y) <float s = {{0.5}}> {{ {nodes} }}", 25)
+    weight = onnx.TensorProto(name="w", data_type=element_type, dims=[count], raw_data=data)
+    model.graph.initializer.append(weight)
+    return save_model(model)
+
+
+@pytest.mark.parametrize(
+    ("element_type", "values"),
+    [("INT4", [-7, 7, -2]), ("UINT4", [9, 7, 14]), ("INT2", [1, -2, -1, 1, -2])],
+)
+def test_weights_of_a_few_bits(element_type, values):
+    number = getattr(onnx.TensorProto, element_type)
+    path = with_small_integers("y = DequantizeLinear(w, s)", number, b"\x79\x0e", len(values))
+    assert (run_all(path, [{}])[1][0][0] * 2).tolist() == values
+
+
+def test_weights_of_a_few_bits_never_pass_for_bytes():
+    nodes = "q = QuantizeLinear(s, s, w) y = Cast<to = 1>(q)"
+    path = with_small_integers(nodes, onnx.TensorProto.INT4, b"\x01", 1)
+    assert report("info", path)["unsupported"] == ["dtype int4"]
+
+
 @pytest.mark.parametrize(
     "dtype", ["float16", "float64", "int8", "uint16", "int64", "uint64", "bool"]
 )
@@ -80,6 +137,20 @@ def test_external_data_past_four_gigabytes():
         sparse.seek(2**32 + 8)
         sparse.write(WEIGHT.tobytes())
     assert_weighs(path)
+
+
+def test_a_weight_of_over_two_gigabytes():
+    model = model_of("(int64[n] i) => (float[] y) { y = Gather(w, i) }")
+    rows = 2**31 // WEIGHT.nbytes + 2
+    weight = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[rows, 3])
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value="w.bin")
+    with Path("w.bin").open("wb") as sparse:
+        sparse.seek((rows - 1) * WEIGHT.nbytes)
+        sparse.write(WEIGHT.tobytes())
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    _, [[y]] = run_all("model.onnx", [{"i": np.array([rows - 1, 0])}], "--no-cache")
+    assert y.tolist() == [WEIGHT.tolist(), [0, 0, 0]]
 
 
 def test_external_data_behind_a_link():

@@ -88,6 +88,62 @@ GRAPHS = {
           y, k, v = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2,
             softcap = 2.0>(x, z, z, past, past, last, total) }""",
     ),
+    "grouped_with_extras": (
+        20,
+        """(float[b,1,32] x, float[b,1,16] z, float[b,1,4,16] past, int32[b] m, int64[b,1] at,
+          float[9,8] c, float[9,8] s, float[b,1,1,5] e, float[2] sinks)
+          => (float[] y, float[] k, float[] v) <int32 three = {3}, int32 total = {5}> {
+          last = Add(m, three)
+          y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1>(x, z, z, past, past, last, total, c, s, at, e, sinks) }""",
+    ),
+    "attention_to_cached_keys": (
+        20,
+        f"({HIDDEN}, float[b,2,3,4] k, float[b,2,3,4] v, float[24] c) => (float[] y)"
+        '{ y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, k, v, c, "", "") }',
+    ),
+    "quantised_attention": (
+        20,
+        f"({HIDDEN}, uint8[8,24] w, float[24] c, float[24] s, int32[b] m) => (float[] y)"
+        """<int32 four = {4}> { q, scale, point = DynamicQuantizeLinear(x) lengths = Add(m, four)
+          y = com.microsoft.QAttention<num_heads = 2>(q, w, c, scale, s, lengths, point) }""",
+    ),
+    "quantised_layers": (
+        20,
+        """(float[b,4,4,2] x, bool[2] on, uint8[3,4] w, int32[3] e) => (uint8[] y, float[] z)
+          <float s = {0.0213}, float t = {0.0171}, uint8 p = {120}, uint8 none = {0},
+           float fine = {0.00390625}, float one = {1}> {
+          q = com.microsoft.QuantizeLinear(x, s, p)
+          a = com.microsoft.QLinearLeakyRelu<alpha = 0.3>(q, s, p, t, p)
+          c = com.microsoft.QLinearSigmoid(a, t, p, t, none)
+          d = com.microsoft.QLinearMul(a, t, p, c, t, none, s, p)
+          f = com.microsoft.QLinearAdd(d, s, p, q, s, p, t, p)
+          g = com.microsoft.QLinearWhere(on, f, t, p, q, s, p, s, p)
+          h = com.microsoft.QLinearConcat<axis = 3>(t, p, g, s, p, f, t, p)
+          i = com.microsoft.QLinearAveragePool<kernel_shape = [3,3], channels_last = 1>
+            (h, t, p, s, p)
+          j = com.microsoft.QLinearGlobalAveragePool<channels_last = 1>(i, s, p, t, p)
+          k = Flatten(j)
+          z = com.microsoft.QGemm<transB = 1, alpha = 0.5>(k, t, p, w, one, none, e)
+          l = com.microsoft.QGemm<transB = 1>(k, t, p, w, one, none, e, s, p)
+          y = com.microsoft.QLinearSoftmax<axis = -1, opset = 13>(l, s, p, fine, none) }""",
+    ),
+    "rows_of_packed_bytes": (
+        20,
+        """(uint8[2,16] bits, int64[b,2] i, float[2,2] s, uint8[2,1] zeros) => (float[] y)
+          <uint8 spread = {55}> { packed = Mul(bits, spread) points = Mul(zeros, spread)
+          y = com.microsoft.GatherBlockQuantized<block_size = 16>(packed, i, s, points) }""",
+    ),
+    "fused_activations": (
+        20,
+        """(float[b,2,3,3] x, float[2,2,1,1] w, float[2] c, float[18,4] m) => (float[] y) {
+          a = com.microsoft.FusedConv<activation = "Clip", activation_params = [-1.0, 0.5]>
+            (x, w, c, x)
+          d = com.microsoft.FusedConv<activation = "LeakyRelu", activation_params = [0.2]>(a, w)
+          e = Flatten(d)
+          y = com.microsoft.FusedGemm<activation = "HardSigmoid", activation_alpha = 0.1,
+            activation_beta = 0.4, alpha = 2.0>(e, m) }""",
+    ),
     "fused_rotation": (
         20,
         f"({HIDDEN}, int64[1] first, int64[b,5] all, float[7,2] c, float[7,2] s) => (float[] y)"
@@ -174,6 +230,11 @@ def test_what_is_not_supported_is_refused_by_name(nodes, named):
     error = refusal("check", save_model(model), status=3)
     assert error["kind"] == "unsupported"
     assert named in error["message"]
+
+
+def test_axes_from_an_input_can_be_checked_without_an_example():
+    model = model_of("(float[3,4,5] x, int64[2] axes) => (float[] y) { y = ReduceSum(x, axes) }")
+    assert report("check", save_model(model))["outputs"][0]["shape"].count(1) == 2
 
 
 def test_an_opset_from_the_future_is_refused():

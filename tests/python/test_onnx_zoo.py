@@ -8,36 +8,7 @@ import onnxruntime
 import pytest
 from catalogue import EXPORTERS, ZOO, exported_path
 from huggingface_hub import hf_hub_download
-from onnx_models import run_all
-
-# The largest error, as a share of the largest value in an output.
-TOLERANCE = 1e-4
-
-
-def made_up(port, sizes, vocabulary, draw):
-    shape = [sizes.get(size, size) for size in port.shape]
-    if port.type == "tensor(float)":
-        return draw.standard_normal(shape, np.float32)
-    if port.name.endswith("mask"):
-        mask = np.ones(shape, np.int64)
-        mask[1:, (shape[1] + 1) // 2 :] = 0
-        return mask
-    return draw.integers(0, 2 if port.name == "token_type_ids" else vocabulary, shape)
-
-
-def assert_matches_onnx_runtime(path, sizes, vocabulary, tolerance=TOLERANCE):
-    reference = onnxruntime.InferenceSession(path)
-    draw = np.random.default_rng(0)
-    calls = [
-        {port.name: made_up(port, call, vocabulary, draw) for port in reference.get_inputs()}
-        for call in sizes.calls()
-    ]
-    summary, results = run_all(path, calls, *sizes.declarations(), "--no-recompile", "--no-cache")
-    assert summary["compiles"] == 1
-    for call, inputs, got in zip(sizes.calls(), calls, results, strict=True):
-        for ours, theirs in zip(got, reference.run(None, inputs), strict=True):
-            limit = tolerance * np.abs(theirs).max()
-            np.testing.assert_allclose(ours, theirs, 0, limit, err_msg=str(call), strict=True)
+from onnx_models import assert_matches_onnx_runtime, zoo_results
 
 
 @pytest.mark.conformance
@@ -54,10 +25,19 @@ def test_pretrained_model(name, exporter):
     assert_matches_onnx_runtime(exported_path(name, exporter, small=False), ZOO[name].full, 30000)
 
 
+def published(name):
+    return hf_hub_download(ZOO[name].checkpoint, ZOO[name].published)
+
+
 @pytest.mark.zoo
-@pytest.mark.parametrize("name", [name for name, entry in ZOO.items() if entry.published])
-def test_published_model(name):
-    entry = ZOO[name]
-    assert_matches_onnx_runtime(
-        hf_hub_download(entry.checkpoint, entry.published), entry.full, 30000
-    )
+def test_minilm():
+    assert_matches_onnx_runtime(published("minilm"), ZOO["minilm"].full, 30000)
+
+
+@pytest.mark.zoo
+def test_minilm_in_int8_differs_by_less_than_quantising_does():
+    """One activation that rounds the other way changes all that follow, so none can be exact."""
+    exact = onnxruntime.InferenceSession(published("minilm"))
+    results = zoo_results(published("minilm_int8"), ZOO["minilm_int8"].full, 30000)
+    for inputs, [ours], [theirs] in results:
+        assert np.linalg.norm(ours - theirs) < np.linalg.norm(exact.run(None, inputs)[0] - theirs)

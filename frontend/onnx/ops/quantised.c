@@ -1,4 +1,6 @@
 /* Linear quantisation, and the products of quantised tensors. */
+#include "frontend/onnx/ops/quantised.h"
+
 #include "frontend/onnx/ops/windows.h"
 
 /* A scale or zero point that is one value, or one for each place along the axis of `x`. */
@@ -28,8 +30,7 @@ static dg_tensor *parameter_of(const onnx_call *call, int index)
     return dg_index_select(parameter, axis, blocks);
 }
 
-/* The conversion saturates. The zero point may be NULL. */
-static dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)
+dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)
 {
     dg_tensor *whole = dg_round(widened(scaled));
     return converted(zero_point ? dg_add(whole, converted(zero_point, whole->dtype)) : whole,
@@ -67,12 +68,6 @@ static void dequantize(onnx_call *call)
     dg_tensor *y = dg_mul(converted(x, DG_FLOAT32), widened(scale));
     call->outputs[0] = converted(y, dtype_attribute(call, "output_dtype", scale->dtype));
 }
-
-typedef struct quantised {
-    dg_tensor *values;
-    dg_tensor *scale;
-    dg_tensor *zero_point;
-} quantised;
 
 /* The rows first, since threads can share those out and a single reduction they cannot. */
 static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), dg_tensor *x)
@@ -156,7 +151,7 @@ static void qlinear_conv(onnx_call *call)
     call->outputs[0] = requantised(call, integer_convolution(call, &scaled_places), 1, 1);
 }
 
-static dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
+dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
 {
     dg_tensor *sums =
         dg_matmul(centred(a.values, a.zero_point, -2), centred(b.values, b.zero_point, -1));
@@ -178,8 +173,7 @@ static void mat_mul_integer_to_float(onnx_call *call)
     call->outputs[0] = float_product(a, b, optional_input(call, 6));
 }
 
-/* The first `count` numbers in each row of bytes, of which the low bits come first. */
-static dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
+dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
 {
     dg_tensor *shifts = dg_pow(dg_integer(2), dg_arange(0, 8, bits));
     dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, -1, 1)), DG_INT32);
@@ -213,7 +207,10 @@ static void mat_mul_n_bits(onnx_call *call)
 const onnx_op onnx_quantised[] = {
     {"QuantizeLinear", quantize, 3,
      .attributes = "axis block_size output_dtype precision saturate"},
-    {"DequantizeLinear", dequantize, 3, .attributes = "axis block_size output_dtype"},
+    {"DequantizeLinear", dequantize, 3, "axis block_size output_dtype",
+     .takes_small_integers = true},
+    {"com.microsoft::QuantizeLinear", quantize, 3, .attributes = "axis"},
+    {"com.microsoft::DequantizeLinear", dequantize, 3, "axis", .takes_small_integers = true},
     {"DynamicQuantizeLinear", dynamic_quantize, .most_inputs = 1},
     {"MatMulInteger", mat_mul_integer, .most_inputs = 4},
     {"ConvInteger", conv_integer, 4, .attributes = CONVOLUTION_ATTRIBUTES},

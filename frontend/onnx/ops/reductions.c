@@ -75,7 +75,7 @@ static void cumulate(onnx_call *call)
 {
     bool multiplies = is_op(call, "CumProd");
     dg_tensor *x = input(call, 0);
-    int axis = tensor_wrap_axis(sym_specialize(input_int(call, 1), "it is an axis"), rank_of(x));
+    int axis = specialised_axis(input_int(call, 1), rank_of(x));
     bool backwards = flag_attribute(call, "reverse", false);
     dg_tensor *y = backwards ? dg_flip(x, DG_AXES(axis)) : x;
     if (flag_attribute(call, "exclusive", false))

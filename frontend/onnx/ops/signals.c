@@ -63,10 +63,9 @@ static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
 static void dft(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
-    int64_t given = int_attribute(call, "axis", call->node->opset < 20 ? 1 : -2);
-    if (optional_input(call, 2))
-        given = sym_specialize(input_int(call, 2), "it is an axis");
-    int axis = tensor_wrap_axis(given, rank_of(x));
+    int axis = optional_input(call, 2)
+                   ? specialised_axis(input_int(call, 2), rank_of(x))
+                   : axis_attribute(call, "axis", call->node->opset < 20 ? 1 : -2, rank_of(x));
     bool inverse = flag_attribute(call, "inverse", false);
     bool one_sided = flag_attribute(call, "onesided", false);
     if (axis == rank_of(x) - 1 || (inverse && one_sided))

@@ -272,8 +272,6 @@ static void col2im(onnx_call *call)
     call->outputs[0] = dg_reshape(dg_narrow(sums, 2, 0, spare), list_join(planes, image));
 }
 
-#define POOL_ATTRIBUTES "auto_pad ceil_mode dilations kernel_shape pads strides"
-
 const onnx_op onnx_windows[] = {
     {"Conv", conv, 3, .attributes = CONVOLUTION_ATTRIBUTES},
     {"ConvTranspose", conv_transpose, 3,
