@@ -1,5 +1,6 @@
-/* The guard function. It evaluates conditions as they are written and relies on no range, since the
- * ranges are among what it checks. */
+/* The guard function. It evaluates conditions as they are written, since the declared ranges are
+ * among what it checks. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -64,12 +65,51 @@ static loop_value *apply(loop_function *fn, sym_kind kind, loop_value *a, loop_v
                           : primitive_binary(fn, primitives[kind], a, b);
 }
 
+/* The field in a term that is one, or its negation; else NULL. */
+static loop_value *lone_field(const guard_builder *build, const sym_term *term)
+{
+    if (term->factor_count > 1 || !term->factors[0]->symbol ||
+        (term->coefficient != 1 && term->coefficient != -1))
+        return NULL;
+    return read_symbol(build, term->factors[0]->symbol).value;
+}
+
+static bool is_size(const sym_term *term)
+{
+    return sym_range_of(sym_from_atom(term->factors[0])).min >= 0;
+}
+
+/* A size or stride against a number or another one, which cannot overflow. NULL for anything else.
+ * Layouts are checked by many of these. */
+static loop_value *equate_sizes(const guard_builder *build, const sym_atom *atom)
+{
+    const sym_expr *sum = atom->a.expr;
+    if (atom->kind != SYM_EQ || !sum)
+        return NULL;
+    loop_value *sides[2] = {NULL, NULL}; /* That with a positive sign, and the other. */
+    if (sum->constant != 0 && sum->constant != INT64_MIN)
+        sides[sum->constant < 0] = loop_index(build->fn, llabs(sum->constant));
+    for (int t = 0; t < sum->term_count; t++) {
+        loop_value **side = &sides[sum->terms[t].coefficient < 0];
+        loop_value *field = lone_field(build, &sum->terms[t]);
+        if (*side || !field || !is_size(&sum->terms[t]))
+            return NULL;
+        *side = field;
+    }
+    return sides[0] && sides[1] && sum->constant != INT64_MIN
+               ? loop_binary(build->fn, LOOP_EQ, sides[0], sides[1])
+               : NULL;
+}
+
 /* A comparison gives a bool. */
 static checked evaluate_atom(guard_builder *build, const sym_atom *atom)
 {
     loop_function *fn = build->fn;
     if (atom->symbol)
         return read_symbol(build, atom->symbol);
+    loop_value *equal = equate_sizes(build, atom);
+    if (equal)
+        return exact(fn, equal);
     void **known = map_at_pointer(fn->arena, &build->atoms, atom);
     if (*known)
         return *(const checked *)*known;
@@ -103,15 +143,6 @@ static checked evaluate(guard_builder *build, sym a)
     return sum;
 }
 
-/* The field in a term that is one, or its negation; else NULL. */
-static loop_value *lone_field(const guard_builder *build, const sym_term *term)
-{
-    if (term->factor_count > 1 || !term->factors[0]->symbol ||
-        (term->coefficient != 1 && term->coefficient != -1))
-        return NULL;
-    return read_symbol(build, term->factors[0]->symbol).value;
-}
-
 /* x - y == 0, where negating y may overflow. */
 static loop_value *compare_two_fields(const guard_builder *build, const sym_expr *sum)
 {
@@ -134,7 +165,7 @@ static loop_value *compare_fields(const guard_builder *build, const sym_atom *at
     if (!atom || (atom->kind != SYM_EQ && atom->kind != SYM_GE) || !atom->a.expr)
         return NULL;
     const sym_expr *sum = atom->a.expr;
-    if (atom->kind == SYM_EQ && sum->term_count == 2)
+    if (atom->kind == SYM_EQ && sum->term_count == 2 && !equate_sizes(build, atom))
         return compare_two_fields(build, sum);
     loop_value *x = sum->term_count == 1 ? lone_field(build, &sum->terms[0]) : NULL;
     if (!x || sum->constant == INT64_MIN)

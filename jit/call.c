@@ -65,14 +65,30 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
     return tensor && tensor->is_number;
 }
 
+/* Binds the frame in one pass if the call is of the usual kind: whole real tensors that autograd
+ * has no interest in, for guards that need to know only that. */
+static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+{
+    const rt_dispatcher *guards = frame->dispatcher;
+    if (!guards->usual_extras || guards->slots.count != input_count)
+        return false;
+    const rt_tensor **tensors = frame->tensors;
+    for (int i = 0; i < input_count; i++) {
+        const dg_tensor *tensor = inputs[i];
+        if (!tensor || tensor->poison || tensor->value || tensor->is_number || !tensor->storage ||
+            !tensor_is_always_plain(tensor))
+            return false;
+        tensors[i] = &tensor->plain;
+    }
+    frame->extras = guards->usual_extras;
+    return true;
+}
+
 /* A missing, fake or poison tensor matches no route. */
-static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
-                                  dg_tensor *const *inputs, int input_count)
+static void bind_any_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
     static const rt_tensor absent = {.dtype = -1};
-    if (!guards)
-        return NULL;
-    rt_frame_bind(frame, guards);
+    const rt_dispatcher *guards = frame->dispatcher;
     for (int slot = 0; slot < guards->slots.count; slot++) {
         const dg_tensor *tensor = arguments_find(inputs, &guards->slots.items[slot]);
         frame->tensors[slot] =
@@ -80,6 +96,16 @@ static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
     }
     for (int i = 0; i < guards->extras.count; i++)
         frame->extras[i] = read_extra(frame, &guards->extras.items[i], inputs, input_count);
+}
+
+static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
+                                  dg_tensor *const *inputs, int input_count)
+{
+    if (!guards)
+        return NULL;
+    rt_frame_bind(frame, guards);
+    if (!bind_usual_call(frame, inputs, input_count))
+        bind_any_call(frame, inputs, input_count);
     return rt_frame_select(frame);
 }
 

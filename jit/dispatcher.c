@@ -255,10 +255,26 @@ static rt_dispatcher *build(builder *b, const variant_vec *variants, const char 
     return b->made;
 }
 
+static int64_t *usual_extras(arena *owner, const rt_dispatcher *made)
+{
+    for (int slot = 0; slot < made->slots.count; slot++)
+        if (made->slots.items[slot].input != slot || made->slots.items[slot].part >= 0)
+            return NULL;
+    int64_t *extras = ARENA_ARRAY(owner, int64_t, made->extras.count);
+    for (int i = 0; i < made->extras.count; i++) {
+        const rt_extra *extra = &made->extras.items[i];
+        extras[i] = extra->kind == RT_EXTRA_AUTOGRAD && extra->index < 0;
+        if (!extras[i] && extra->kind != RT_EXTRA_SPECIALS)
+            return NULL;
+    }
+    return extras;
+}
+
 const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
 {
     rt_dispatcher *made = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
     made->select = rt_load_guards(owner, made->object);
+    made->usual_extras = usual_extras(owner, made);
     return made;
 }
 

@@ -10,9 +10,7 @@ static bool is_plain(modes mode, const dg_tensor *tensor)
 {
     if (!tensor || tensor->poison)
         return true;
-    bool all = !tensor->storage ||
-               (!tensor->storage->is_inference && !tensor->history.base &&
-                !tensor->history.requires_grad) ||
+    bool all = !tensor->storage || tensor_is_always_plain(tensor) ||
                effects_are_plain(mode, history_state_of(tensor));
     for (int i = 0; i < tensor->part_count; i++)
         all = all && is_plain(mode, tensor->parts[i].tensor);

@@ -5,6 +5,13 @@
 #include "jit/effects.h"
 #include "runtime/call.h"
 
+/* Whether a tensor with a storage is plain whatever the modes. */
+static inline bool tensor_is_always_plain(const dg_tensor *tensor)
+{
+    return !tensor->storage->is_inference && !tensor->history.base &&
+           !tensor->history.requires_grad;
+}
+
 /* Whether the inputs give autograd nothing to record or refuse. Any may be missing or poison. */
 bool inputs_are_plain(dg_tensor *const *inputs, int count);
 

@@ -96,6 +96,10 @@ typedef struct rt_dispatcher {
     VEC(leaf_key) slots;      /* Every tensor that some route takes. */
     VEC(rt_extra) extras;
     VEC(rt_route) routes;
+
+    /* The extras of every call of whole, plain tensors, if those are the slots in order and no
+     * extra depends on more. Otherwise NULL. Never saved. */
+    int64_t *usual_extras;
 } rt_dispatcher;
 
 #endif

@@ -1,9 +1,10 @@
 """The guard check alone, for layers of `a * b + c` on three tensors.
 
-dimguard's time is the mean over its variants. Dynamo's is for the one that it tries first.
+Each time is the mean over the variants, of trying them in order until one accepts the call.
 """
 
 import statistics
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from timeit import timeit
@@ -17,7 +18,9 @@ from engines import OURS
 
 CASES = [(1, 1), (8, 1), (8, 100)]
 WIDTH = 8
-CHECKS = 20000
+REPEATS = 5000
+
+Check = Callable[[], bool]
 
 
 def write_model(path: Path, layers: int) -> Path:
@@ -36,8 +39,8 @@ def time_ours(model: Path, shapes: Path, variants: int) -> float:
     return 1e-9 * float(run["dispatch_ns"])
 
 
-def dynamo_guards(sizes: range, layers: int) -> tuple[Any, dict[str, Any]]:
-    """The guards of the latest variant, and arguments that pass them."""
+def dynamo_checks(sizes: range, layers: int) -> list[Check]:
+    """The checks that one call of each size makes between them."""
 
     def function(a: Any, b: Any, c: Any, layers: int) -> Any:
         for _ in range(layers):
@@ -46,19 +49,23 @@ def dynamo_guards(sizes: range, layers: int) -> tuple[Any, dict[str, Any]]:
 
     torch._dynamo.reset()
     compiled = torch.compile(function, backend="eager", dynamic=False)
-    for n in sizes:
-        arguments = {name: torch.ones(n, WIDTH) for name in "abc"} | {"layers": layers}
+    calls = [{name: torch.ones(n, WIDTH) for name in "abc"} | {"layers": layers} for n in sizes]
+    for arguments in calls:
         compiled(**arguments)
     entries = torch._dynamo.eval_frame._debug_get_cache_entry_list(function.__code__)
-    [root] = (e.guard_manager.root for e in entries if e.guard_manager.root.check(arguments))
-    return root, arguments
+    roots = [entry.guard_manager.root for entry in entries]
+    checks: list[Check] = []
+    for arguments in calls:
+        hit = [root.check(arguments) for root in roots].index(True)
+        checks += [partial(root.check, arguments) for root in roots[: hit + 1]]
+    return checks
 
 
-def time_dynamo(root: Any, arguments: dict[str, Any]) -> float:
-    """Without the cost of the call from Python, which is that of guards that check nothing."""
-    empty = torch._C._dynamo.guards.RootGuardManager()
-    full, bare = (timeit(partial(each.check, arguments), number=CHECKS) for each in (root, empty))
-    return (full - bare) / CHECKS
+def time_dynamo(checks: list[Check], calls: int) -> float:
+    """Without the cost of each call from Python, which is that of guards that check nothing."""
+    empty = partial(torch._C._dynamo.guards.RootGuardManager().check, {})
+    seconds = sum(timeit(check, number=REPEATS) - timeit(empty, number=REPEATS) for check in checks)
+    return seconds / REPEATS / calls
 
 
 def measure(settings: Settings) -> None:
@@ -69,7 +76,7 @@ def measure(settings: Settings) -> None:
         shapes = save_shapes(settings.folder, ["n"], [(n,) for n in sizes] * 4)
         measures = {
             OURS: partial(time_ours, model, shapes, variants),
-            "Dynamo": partial(time_dynamo, *dynamo_guards(sizes, layers)),
+            "Dynamo": partial(time_dynamo, dynamo_checks(sizes, layers), variants),
         }
         times = take_turns(measures, settings.rounds)
         nanoseconds = (f"{1e9 * statistics.median(each):.1f}" for each in times.values())

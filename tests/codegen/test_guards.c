@@ -10,7 +10,7 @@ typedef struct call_shape {
     rt_source sources[SYMBOL_COUNT];
 } call_shape;
 
-static call_shape new_call_shape(void)
+static call_shape new_call_shape(int64_t least)
 {
     call_shape call = {.sources = {{0, offsetof(rt_tensor, sizes)},
                                    {1, offsetof(rt_tensor, sizes) + 2 * sizeof(int64_t)},
@@ -18,7 +18,7 @@ static call_shape new_call_shape(void)
     sym_env *env = sym_env_new(scratch());
     for (int i = 0; i < SYMBOL_COUNT; i++)
         call.symbols[i] = sym_new_backed(env, arena_format(scratch(), "%c", 'a' + i),
-                                         (sym_range){INT64_MIN, INT64_MAX}, 0);
+                                         (sym_range){least, INT64_MAX}, 0);
     return call;
 }
 
@@ -76,7 +76,7 @@ static sym random_condition(rng *random, const call_shape *call)
 TEST(compiled_and_evaluated_guards_agree)
 {
     static const int64_t far[] = {INT64_MIN, INT64_MAX, INT64_C(1) << 32, -(INT64_C(1) << 62)};
-    const call_shape call = new_call_shape();
+    const call_shape call = new_call_shape(INT64_MIN);
     rng random = {3};
     int misses = 0;
     int later_hits = 0;
@@ -110,7 +110,7 @@ TEST(plain_comparisons_agree_at_the_ends_of_the_range)
     static const int64_t edges[] = {
         INT64_MIN, INT64_MIN + 1, INT64_MIN + 5, INT64_MIN + 6, -6, -5, 0, 5,
         6,         INT64_MAX - 5, INT64_MAX - 4, INT64_MAX};
-    const call_shape call = new_call_shape();
+    const call_shape call = new_call_shape(INT64_MIN);
     sym x = call.symbols[0];
     sym conditions[] = {sym_eq(x, call.symbols[1]), sym_eq(x, sym_const(-5)),
                         sym_ge(x, sym_const(5)),    sym_ge(x, sym_const(-5)),
@@ -127,9 +127,24 @@ TEST(plain_comparisons_agree_at_the_ends_of_the_range)
     }
 }
 
+TEST(sizes_are_equated_inside_other_conditions)
+{
+    static const int64_t sizes[] = {0, 1, 8, INT64_MAX};
+    const call_shape call = new_call_shape(0);
+    const sym *x = call.symbols;
+    sym packed = sym_and(sym_eq(x[0], x[1]), sym_eq(sym_const(8), x[2]));
+    sym condition = sym_or(sym_or(packed, sym_eq(x[1], sym_const(1))), sym_eq(x[2], sym_const(0)));
+    const sym_vec variant = {&condition, 1, 1};
+    rt_guard_fn guard = compile(&call, &variant, 1);
+    for (int i = 0; i < 64; i++) {
+        const int64_t *values = VALUES(sizes[i % 4], sizes[i / 4 % 4], sizes[i / 16]);
+        assert_int_equal(choose(guard, values), choose_by_evaluating(&variant, 1, values));
+    }
+}
+
 TEST(no_variant_accepts_nothing_and_no_condition_everything)
 {
-    const call_shape call = new_call_shape();
+    const call_shape call = new_call_shape(INT64_MIN);
     assert_int_equal(choose(compile(&call, NULL, 0), VALUES(1, 2, 3)), -1);
     assert_int_equal(choose(compile(&call, &(sym_vec){0}, 1), VALUES(1, 2, 3)), 0);
 }
@@ -144,7 +159,7 @@ static int count_matches(const char *whole, const char *part)
 
 TEST(a_shared_condition_is_evaluated_once)
 {
-    const call_shape call = new_call_shape();
+    const call_shape call = new_call_shape(INT64_MIN);
     sym_vec variants[6] = {0};
     for (int v = 0; v < COUNT_OF(variants); v++) {
         VEC_PUSH(scratch(), &variants[v], sym_eq(call.symbols[0], sym_const(v)));
@@ -163,6 +178,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compiled_and_evaluated_guards_agree),
         cmocka_unit_test(plain_comparisons_agree_at_the_ends_of_the_range),
+        cmocka_unit_test(sizes_are_equated_inside_other_conditions),
         cmocka_unit_test(no_variant_accepts_nothing_and_no_condition_everything),
         cmocka_unit_test(a_shared_condition_is_evaluated_once),
     };
