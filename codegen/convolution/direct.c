@@ -5,6 +5,7 @@
 #include "codegen/convolution/rewrite.h"
 #include "ir/elements.h"
 
+#define FEWEST_BLOCK_TILES 4
 #define MOST_BLOCK_TILES 16
 #define BLOCK_COLUMNS 64
 #define DEPTHWISE_BLOCK_COLUMNS 256
@@ -37,6 +38,17 @@ static int64_t column_block(const cpu_target *target, const direct_layout *layou
     return (units + blocks - 1) / blocks * unit;
 }
 
+/* The sums should stay in the first cache, and the table must stay in the second. */
+static int64_t row_tiles(const cpu_target *target, const direct_layout *layout, int64_t columns)
+{
+    int64_t by_sums =
+        target->l1_bytes / columns / (int64_t)dg_dtype_size(layout->form.sum) / layout->form.rows;
+    int64_t by_table =
+        target->l2_bytes / 4 / layout->taps / (int64_t)sizeof(int64_t) / layout->form.rows;
+    int64_t tiles = int_min(int_max(by_sums, FEWEST_BLOCK_TILES), MOST_BLOCK_TILES);
+    return int_max(int_min(tiles, by_table), 1);
+}
+
 /* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
  * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
  * share out the rows. */
@@ -48,20 +60,17 @@ tiling direct_tiling(const cpu_target *target, const fused_node *convolution)
     if (panel_bytes > target->l2_bytes / 8)
         wanted /= 2;
     int64_t columns = column_block(target, &layout, wanted);
-    int64_t fitting =
-        target->l1_bytes / columns / layout.form.rows / (int64_t)dg_dtype_size(layout.form.sum);
     sym rows = shape_span(&convolution->shape, 0, convolution->shape.rank - 1);
-    return (tiling){
-        .batches = sym_const(1),
-        .rows = rows,
-        .row_block = tiling_even_block(rows, layout.form.rows,
-                                       sym_const(int_min(int_max(fitting, 4), MOST_BLOCK_TILES))),
-        .splits_columns = true,
-        .columns = sym_const(layout.groups * layout.outputs),
-        .column_block = sym_const(columns),
-        .rows_first = convolution->weights
-                          ? direct_packed_bytes(target, convolution) > target->l2_bytes / 2
-                          : layout.form.has_filters};
+    return (tiling){.batches = sym_const(1),
+                    .rows = rows,
+                    .row_block = tiling_even_block(rows, layout.form.rows,
+                                                   sym_const(row_tiles(target, &layout, columns))),
+                    .splits_columns = true,
+                    .columns = sym_const(layout.groups * layout.outputs),
+                    .column_block = sym_const(columns),
+                    .rows_first = convolution->weights ? direct_packed_bytes(target, convolution) >
+                                                             target->l2_bytes / 2
+                                                       : layout.form.has_filters};
 }
 
 static loop_value *fill_padding(const direct_task *task)

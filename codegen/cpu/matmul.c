@@ -1,10 +1,8 @@
 /* Brings a matmul's operands into the form that the microkernel reads, and calls it. */
 #include "codegen/cpu/matmul.h"
 
-#include "base/error.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/cpu/turn.h"
-#include "runtime/abi.h"
 
 #define FEWEST_BLOCK_TILES 8
 #define MOST_BLOCK_TILES 24
@@ -78,14 +76,7 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
 static void open_unless_packed(schedule *plan, span rows, span columns)
 {
     sym row = sym_add(sym_mul(plan->batch, rows.extent), rows.first);
-    sym first_element = sym_add(sym_mul(row, columns.extent), columns.first);
-    lowering *lower = &plan->lower;
-    loop_function *fn = lower->fn;
-    ENSURE(plan->notes < RT_SCRATCH_HEADER_BYTES / (int)sizeof(int64_t));
-    loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, plan->notes++));
-    loop_value *key = lower_scalar(lower, sym_offset(first_element, 1)); /* Notes start as 0. */
-    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), key));
-    loop_store(fn, note, key, NULL);
+    tile_open_unless_noted(plan, sym_add(sym_mul(row, columns.extent), columns.first));
 }
 
 /* Where a column of the tile starts in its panel. */
