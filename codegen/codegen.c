@@ -15,9 +15,31 @@
 
 typedef VEC(const host_work *) work_vec;
 
-/* Adds the graph's work to the list, and then that of its regions' bodies. */
-static const host_work *schedule_graph(codegen_session *session, const ir_graph *graph,
-                                       work_vec *all)
+/* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
+static void schedule_job(const codegen_session *session, code_request *code,
+                         const fused_graph *fused, host_job *job)
+{
+    arena *owner = arena_new_child(scratch());
+    lowered_kernel kernel = session->gpu.device
+                                ? *gpu_schedule(owner, &session->gpu, fused, job->source)
+                                : *cpu_schedule(owner, &session->target, fused, job->source);
+    kernel.arguments.items =
+        ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
+    const code_entry *entry =
+        code ? code_request_function(code, kernel.kind, kernel.function) : NULL;
+    if (entry) {
+        job->name = entry->source.name;
+        job->code = entry->code;
+    }
+    if (!entry || entry->source.function != kernel.function)
+        arena_clear(owner);
+    kernel.function = NULL;
+    job->kernel = ARENA_COPY(scratch(), lowered_kernel, &kernel, 1);
+}
+
+/* Adds the graph's work to the list, and then that of its regions' bodies. `code` may be NULL. */
+static const host_work *schedule_graph(codegen_session *session, code_request *code,
+                                       const ir_graph *graph, work_vec *all)
 {
     graph = convolutions_rewrite(graph, session->gpu.device ? NULL : &session->target);
     const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
@@ -27,13 +49,11 @@ static const host_work *schedule_graph(codegen_session *session, const ir_graph 
     for (int i = 0; i < fused->kernels.count; i++) {
         jobs[i].source = fused->kernels.items[i];
         if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
-            jobs[i].kernel = session->gpu.device
-                                 ? gpu_schedule(&session->gpu, fused, jobs[i].source)
-                                 : cpu_schedule(&session->target, fused, jobs[i].source);
+            schedule_job(session, code, fused, &jobs[i]);
         } else if (host_effect(&jobs[i])->op == IR_REGION) {
             const ir_region *region = host_effect(&jobs[i])->ir->region;
             for (int body = 0; body < rt_control_body_count(&region->form); body++)
-                jobs[i].bodies[body] = schedule_graph(session, region->bodies[body], all);
+                jobs[i].bodies[body] = schedule_graph(session, code, region->bodies[body], all);
         }
     }
     *work = (host_work){fused, jobs, plan_memory(fused, jobs)};
@@ -132,7 +152,7 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
     CATCH(frame)
         raise_again();
     work_vec all = {0};
-    schedule_graph(session, graph, &all);
+    schedule_graph(session, NULL, graph, &all);
     return measure(session, &all);
 }
 
@@ -167,9 +187,6 @@ static const resource *request_direct_microkernel(requests *needs, const fused_n
 static void request_for_job(requests *needs, host_job *job)
 {
     const lowered_kernel *kernel = job->kernel;
-    const code_entry *entry = code_request_function(&needs->code, kernel->kind, kernel->function);
-    job->name = entry->source.name;
-    job->code = entry->code;
     job->resources = ARENA_ARRAY(scratch(), const resource *, kernel->arguments.count);
     for (int i = 0; i < kernel->arguments.count; i++) {
         const kernel_argument *argument = &kernel->arguments.items[i];
@@ -197,9 +214,9 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
         raise_again();
     double clock = clock_seconds();
     work_vec all = {0};
-    const host_work *work = schedule_graph(session, graph, &all);
     requests needs = {.code.session = session,
                       .weights = {&session->weights, .target = &session->target}};
+    const host_work *work = schedule_graph(session, &needs.code, graph, &all);
     for (int k = 0; k < all.count; k++)
         for (int i = 0; i < all.items[k]->fused->kernels.count; i++)
             if (all.items[k]->jobs[i].kernel)

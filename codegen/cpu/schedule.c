@@ -215,10 +215,10 @@ static sym emit_kernel(schedule *plan, const fused_kernel *kernel)
     return emit_stages(plan, kernel);
 }
 
-lowered_kernel *cpu_schedule(const cpu_target *target, const fused_graph *fused,
+lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel)
 {
     schedule plan = {.target = target};
-    lower_begin(&plan.lower, fused->arena, fused->graph->env, pass_kernel_kind(kernel));
+    lower_begin(&plan.lower, owner, fused->graph->env, pass_kernel_kind(kernel));
     return lower_finish(&plan.lower, emit_kernel(&plan, kernel));
 }

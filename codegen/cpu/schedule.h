@@ -5,7 +5,7 @@
 #include "codegen/cpu/target.h"
 #include "codegen/lower/tile.h"
 
-lowered_kernel *cpu_schedule(const cpu_target *target, const fused_graph *fused,
+lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel);
 
 /* For the files of this folder. */

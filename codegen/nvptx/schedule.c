@@ -234,11 +234,11 @@ static void begin_block(lowering *lower, bool scratch_is_shared)
     lower->task = loop_binary(fn, LOOP_ADD, lower->task, block);
 }
 
-static lowered_kernel *build(const gpu_target *target, const fused_graph *fused,
+static lowered_kernel *build(arena *owner, const gpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel, bool scratch_is_shared)
 {
     schedule plan = {0};
-    lower_begin(&plan.lower, fused->arena, fused->graph->env, pass_kernel_kind(kernel));
+    lower_begin(&plan.lower, owner, fused->graph->env, pass_kernel_kind(kernel));
     begin_block(&plan.lower, scratch_is_shared);
     const fused_stage *first = kernel->stages.items[0];
     if (first->kind != STAGE_MAP && first->kind != STAGE_REDUCE)
@@ -250,12 +250,12 @@ static lowered_kernel *build(const gpu_target *target, const fused_graph *fused,
 
 /* Shared memory is read faster by code that knows it as such. Whether the scratch always fits there
  * shows only once the kernel is built. */
-lowered_kernel *gpu_schedule(const gpu_target *target, const fused_graph *fused,
+lowered_kernel *gpu_schedule(arena *owner, const gpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel)
 {
-    lowered_kernel *built = build(target, fused, kernel, true);
+    lowered_kernel *built = build(owner, target, fused, kernel, true);
     if (sym_range_of(built->scratch_bytes).max > RT_GPU_SHARED_SCRATCH_BYTES)
-        built = build(target, fused, kernel, false);
+        built = build(owner, target, fused, kernel, false);
     if (built->arguments.count > RT_GPU_MOST_ARGUMENTS)
         raise_at(kernel->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
                  "a GPU kernel takes at most %d arrays and sizes, and this one needs %d",

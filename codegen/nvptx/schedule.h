@@ -6,7 +6,7 @@
 #include "codegen/nvptx/target.h"
 #include "runtime/abi.h"
 
-lowered_kernel *gpu_schedule(const gpu_target *target, const fused_graph *fused,
+lowered_kernel *gpu_schedule(arena *owner, const gpu_target *target, const fused_graph *fused,
                              const fused_kernel *kernel);
 
 /* For the files of this folder. */
