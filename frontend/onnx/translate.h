@@ -6,12 +6,8 @@
 #include <limits.h>
 
 #include "frontend/onnx/replay.h"
-#include "frontend/ops/extras.h"
-#include "frontend/ops/rules.h"
+#include "frontend/ops/composing.h"
 #include "frontend/trace.h"
-
-#undef DG_HERE
-#define DG_HERE op_inside
 
 #define ONNX_NEWEST_OPSET 29
 #define ANY_NUMBER INT_MAX
@@ -105,36 +101,10 @@ int choice_attribute(const onnx_call *call, const char *name, const char *choice
 /* A list of `count` integers, each `otherwise` if the attribute is absent. */
 dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
 
-/* Lists of sizes. */
-
-void list_append(dg_shape *list, sym value);
-dg_shape list_of(const sym *values, int count);
-dg_shape list_join(dg_shape front, dg_shape back);
-dg_shape axes_between(int first, int end);
-sym list_product(dg_shape list);
-
 /* Tensors. */
-
-static inline int rank_of(const dg_tensor *x)
-{
-    return x->shape.rank;
-}
-
-/* A negative axis counts from the end. */
-sym size_of(const dg_tensor *x, int axis);
-
-dg_shape sizes_of(const dg_tensor *x);
-dg_shape sizes_between(const dg_tensor *x, int first, int end);
-
-/* dg_to, without an op where the dtype is the same. */
-dg_tensor *converted(dg_tensor *x, dg_dtype dtype);
-dg_tensor *widened(dg_tensor *x);
 
 /* A frozen vector with a copy of the items, or a scalar if the count is negative. */
 dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items);
-
-/* A size as a scalar of the dtype. */
-dg_tensor *size_tensor(sym size, dg_dtype dtype);
 
 /* The one element of a tensor of any rank. */
 dg_tensor *as_scalar(dg_tensor *x);
@@ -142,29 +112,10 @@ dg_tensor *as_scalar(dg_tensor *x);
 /* The value of an integer tensor with one element. */
 sym int_in(dg_tensor *x);
 
-/* `x` with axes of size 1 around its own, so that they start at `axis` of a tensor of that rank. */
-dg_tensor *placed_at(dg_tensor *x, int axis, int rank);
-
-/* 0, 1, 2, ... as int64, placed at the axis. */
-dg_tensor *places_along(sym count, int axis, int rank);
-
-/* Along the axis, element i at place i + shift, and the scalar where none arrives. */
-dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
-
 /* As dg_split_with_sizes, for any number of pieces. */
 dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths);
 
-dg_tensor *move_axis(dg_tensor *x, int from, int to);
-dg_tensor *times(dg_tensor *x, double factor);
-dg_tensor *plus(dg_tensor *x, double amount);
-
 /* What cubic interpolation gives an element at each of these distances. */
 dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
-
-/* Requires exactly these sizes. `role` is such as "the updates". */
-void require_sizes(const dg_tensor *x, dg_shape wanted, const char *role);
-
-/* Requires that `x` broadcasts to the sizes of `like`, and returns `x`. */
-dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like);
 
 #endif

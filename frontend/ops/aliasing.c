@@ -27,7 +27,7 @@ static void check_as_strided(op_call *call)
         SYM_REQUIRE(sym_ge(strides->sizes[axis], sym_const(0)),
                     "the strides %s must not be negative", shape_text(strides));
     }
-    if (means_minus_one(call->args[3].integer, "an offset of -1 keeps the tensor's own"))
+    if (sym_is(call->args[3].integer, DG_OWN_OFFSET))
         call->args[3].integer = x->layout.offset;
     tensor_layout layout = given_layout(call);
     SYM_REQUIRE(sym_ge(layout.offset, sym_const(0)), "the offset %s must not be negative",
@@ -66,14 +66,15 @@ static dg_tensor *gradient_as_strided(const op_backward *back)
 
 static const op_def as_strided_op = {
     .name = "aten::as_strided",
-    .signature =
-        "(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt storage_offset=-1) -> Tensor(a)",
+    .signature = "(Tensor(a) self, SymInt[] size, SymInt[] stride, "
+                 "SymInt storage_offset=9223372036854775807) -> Tensor(a)",
     .check = check_as_strided,
     .meta = meta_listed,
     .layout = layout_as_strided,
     .decompose = decompose_as_strided,
     .gradient = gradient_as_strided,
-    .samples = "float32[3,4] [2,3] [4,2] 1; float32[2,3]T [3,2] [1,1] -1; int8[3] [2,0] [5,1] 7",
+    .samples = "float32[3,4] [2,3] [4,2] 1; float32[2,3]T [3,2] [1,1] 9223372036854775807; int8[3] "
+               "[2,0] [5,1] 7",
 };
 
 dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes, dg_shape strides,

@@ -106,7 +106,8 @@ shape broadcast_shape(const shape *a, const shape *b);
 typedef bool (*oracle)(sym condition);
 
 /* What `place` gives under the conditions that hold by their form. Unless that is a view, it is
- * doubtful where other sizes may give one, and if the call settles views, these are branched on. */
+ * doubtful where other sizes may give one, and if the call settles views or is in fake mode, these
+ * are branched on. */
 op_placement view_where_possible(const op_call *call, const shape *sizes,
                                  op_placement (*place)(const op_call *call, const shape *sizes,
                                                        oracle known));

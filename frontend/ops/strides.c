@@ -2,6 +2,7 @@
 #include "frontend/ops/rules.h"
 
 #include "base/integer.h"
+#include "frontend/tracer.h"
 
 static bool by_form(sym condition)
 {
@@ -11,6 +12,11 @@ static bool by_form(sym condition)
 static bool by_branching(sym condition)
 {
     return sym_branch(condition, "a view needs strides that allow it");
+}
+
+static bool by_example(sym condition)
+{
+    return sym_newest_unbacked(condition) ? sym_prove(condition) : by_branching(condition);
 }
 
 static bool has_fixed_layout(const dg_tensor *x)
@@ -26,9 +32,11 @@ op_placement view_where_possible(const op_call *call, const shape *sizes,
     op_placement found = place(call, sizes, by_form);
     if (found.is_view)
         return found;
-    if (call->settles_views) {
+    /* Fake mode cannot trace again once a write shows that it mattered. */
+    if (call->settles_views || !trace_is_compiling()) {
         found = place(call, sizes, sym_prove);
-        return found.is_view ? found : place(call, sizes, by_branching);
+        return found.is_view ? found
+                             : place(call, sizes, call->settles_views ? by_branching : by_example);
     }
     found.is_doubtful = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
     return found;

@@ -121,6 +121,14 @@ static dg_tensor *put_back(const step *taken, dg_tensor *part)
     return dg_squeeze(part, taken->axis);
 }
 
+/* As in PyTorch, leading axes of size 1 do not keep the values from broadcasting. */
+static dg_tensor *without_leading_ones(dg_tensor *values)
+{
+    while (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))
+        values = dg_select(values, 0, 0);
+    return values;
+}
+
 dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values,
                            bool accumulate)
 {
@@ -128,7 +136,7 @@ dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, 
         return tensor_poison();
     frame.where = where;
     subscript taken = follow(x, indices);
-    dg_tensor *part = dg_to(values, x->dtype);
+    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
     if (taken.tensor_count > 0) {
         part = op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part,
                             accumulate);

@@ -73,7 +73,8 @@ DG_API dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int 
 DG_API dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis);
 #define dg_split_with_sizes(x, sizes, axis) dg_split_with_sizes_at(DG_HERE, x, sizes, axis)
 
-/* Any view of the tensor's storage, in elements. An offset of -1 keeps the tensor's own. */
+/* Any view of the tensor's storage, in elements. DG_OWN_OFFSET keeps the tensor's offset. */
+#define DG_OWN_OFFSET INT64_MAX
 DG_API dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes,
                                    dg_shape strides, dg_int offset);
 #define dg_as_strided(x, sizes, strides, offset)                                                   \

@@ -28,3 +28,14 @@ def test_the_loss_falls_with_one_compile():
     assert len(set(re.findall(r"batch +(\d+)", printed))) > 3
     assert losses[-1] < losses[0] / 50
     assert printed.endswith("\n1 compile\n")
+
+
+def test_views_shows_strides_on_real_and_symbolic_sizes():
+    assert output_of("views") == (
+        "x[::2, -1]: 2 (stride 8), a view\n"
+        "x.diagonal(): 3 (stride 5), a view\n"
+        "x.t().flatten(): 12 (stride 1), a copy\n"
+        "x[is_odd]: 6 (stride 1), a copy\n"
+        "sums: 60 and 28\n"
+        "x[::2, -1] of [n, 4]: (n + 1) // 2 (stride 8), a view\n"
+    )

@@ -18,7 +18,9 @@ def pad(x, before, after, value=0):
     amounts = [n for pair in reversed(list(zip(before, after, strict=True))) for n in pair]
     if not isinstance(value, torch.Tensor):
         return functional.pad(x, amounts, value=value)
-    return functional.pad(x, amounts) + functional.pad(torch.zeros_like(x), amounts, value=1) * value
+    return (
+        functional.pad(x, amounts) + functional.pad(torch.zeros_like(x), amounts, value=1) * value
+    )
 
 
 def extend(x, axis, before, after, mode):
@@ -141,16 +143,18 @@ OTHERS = {
     "full": lambda sizes, value, dtype: torch.as_tensor(value).to(dtype).expand(sizes).clone(),
     "pad": pad,
     "extend": extend,
-    "take": lambda x, axis, index: torch.ops.aten.index(x, listed([axis], [index.reshape(-1)])).reshape(
-        x.shape[:axis] + index.shape + x.shape[axis + 1 :]
-    ),
+    "take": lambda x, axis, index: torch.ops.aten.index(
+        x, listed([axis], [index.reshape(-1)])
+    ).reshape(x.shape[:axis] + index.shape + x.shape[axis + 1 :]),
     "take_along": lambda x, axis, index: x.gather(axis, wrapped(index, x.shape[axis])),
     "put_along": put_along,
     "scatter": with_updates_cut(torch.scatter),
     "scatter_add": with_updates_cut(torch.scatter_add),
     "cross_entropy_loss": cross_entropy,
     "fold": fold,
-    "as_strided": lambda x, sizes, strides, offset: x.as_strided(sizes, strides, max(offset, 0)),
+    "as_strided": lambda x, sizes, strides, offset: x.as_strided(
+        sizes, strides, offset % (2**63 - 1)
+    ),
     "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
     "pick": lambda x, axes, indices: torch.ops.aten.index(x, listed(axes, indices)),
     "put": lambda x, axes, indices, *rest: torch.ops.aten.index_put(
@@ -195,7 +199,17 @@ PRIMITIVES = {
 }
 REDUCTIONS = {"max": "amax", "mul": "prod"}
 # These save padded, scaled or rearranged copies of their operands, which count as the operands.
-SAVES_COPIES = {"convolution", "cross_entropy_loss", "cummax", "cummin", "highest", "lowest", "matmul", "rms_norm", "scaled_dot_product_attention"}
+SAVES_COPIES = {
+    "convolution",
+    "cross_entropy_loss",
+    "cummax",
+    "cummin",
+    "highest",
+    "lowest",
+    "matmul",
+    "rms_norm",
+    "scaled_dot_product_attention",
+}
 # Given an infinity, these make a whole row's gradient NaN, even where it has a limit.
 SPREADS_NAN = {"prod", "logsumexp"}
 NO_GRADIENT = {"detach", "unique"}

@@ -35,6 +35,12 @@ dg_dtype dtype_named(const char *name)
     raise_error(DG_ERROR_ARGUMENT, "no dtype is named '%s'", name);
 }
 
+dg_tensor *counting(dg_shape sizes)
+{
+    dg_int count = sym_product(sizes.sizes, sizes.rank);
+    return dg_reshape(dg_to(dg_arange(0, count, 1), DG_FLOAT32), sizes);
+}
+
 /* Reads "[1,2]", and moves past it. */
 static dg_shape parse_list(char **rest)
 {

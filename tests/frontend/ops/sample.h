@@ -55,6 +55,12 @@ void assert_spelled_alike(const char *got, const char *wanted, const char *conte
  */
 void assert_gradients_alike(const dg_tensor *got, const dg_tensor *wanted, const char *context);
 
+#define assert_gives(tensor, spelled) assert_spelled_alike(spell_tensor(tensor), spelled, #tensor)
+
+/* 0, 1, 2, ... as float32 in these sizes. */
+dg_tensor *counting(dg_shape sizes);
+#define COUNTING(...) counting(DG_SHAPE(__VA_ARGS__))
+
 /* Fails the test if no dtype has the name. */
 dg_dtype dtype_named(const char *name);
 

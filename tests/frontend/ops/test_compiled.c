@@ -3,12 +3,14 @@
 #include <dimguard/dimguard.h>
 
 #include "base/dtype.h"
+#include "frontend/ops/pointwise.h"
 #include "frontend/trace.h"
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/testing.h"
 
 typedef struct subject {
     sample_call call;
+    bool differentiates;
     int result_count;
 } subject;
 
@@ -30,8 +32,8 @@ static sample_tensors outputs_of(const subject *tested, dg_tensor *const *inputs
         if (dtype_is_float(leaves[i]->dtype))
             VEC_PUSH(scratch(), &floats, leaves[i]);
     }
-    dg_tensor *sum = weighted_sum(results);
-    if (!sum || !dg_requires_grad(sum) || why_no_gradient(tested->call.op))
+    dg_tensor *sum = tested->differentiates ? weighted_sum(results) : NULL;
+    if (!sum || !dg_requires_grad(sum))
         return outputs;
     int before = conditions_so_far();
     dg_tensors gradients = dg_gradients(sum, NULL, ((dg_tensors){floats.count, floats.items}));
@@ -100,12 +102,20 @@ static bool may_branch(const op_def *op)
     return strstr(" chunk split squeeze unbind view view_as ", name) != NULL;
 }
 
+/* An elementwise op's gradient is made of such ops, whose own samples vary the dtypes and values.
+ */
+static bool compiles_gradient(const sample *one)
+{
+    bool is_first = strncmp(one->op->samples, one->text, strlen(one->text)) == 0;
+    return !why_no_gradient(one->op) && (is_first || one->op->decompose != pointwise_decompose);
+}
+
 static void check_sample(const sample *one)
 {
     CATCH(frame)
         raise_again();
     assert_ok(dg_scope_begin());
-    subject tested = {.call = sample_parse(one, NULL)};
+    subject tested = {sample_parse(one, NULL), compiles_gradient(one), 0};
     tested.result_count = outputs_of(&tested, tested.call.tensors.items).count;
     dg_model *model = NULL;
     dg_function *function = NULL;

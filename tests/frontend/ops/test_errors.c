@@ -64,6 +64,51 @@ TEST(calls_that_are_wrong)
     assert_refused(dg_reshape(FLOATS(2), ((dg_shape){.rank = 17})), kind, "not 17");
 }
 
+TEST(subscripts_that_are_wrong)
+{
+    const dg_status kind = DG_ERROR_SHAPE;
+    assert_refused(dg_getitem(FLOATS(2), DG_INDICES(DG_AT(0), DG_AT(0))), kind,
+                   "more indices than [2] has axes");
+    assert_refused(dg_getitem(FLOATS(2), DG_INDICES(DG_BY(dg_ones(DG_SHAPE(3), DG_BOOL)))), kind,
+                   "the mask must be [2], not [3]");
+    assert_refused(dg_getitem(FLOATS(2, 2), DG_INDICES(DG_BY(INTS(2)), DG_BY(INTS(3)))), kind,
+                   "2 and 3 must be equal");
+    assert_refused(dg_index_put(FLOATS(2), DG_INDICES(DG_BY(INTS(2))), FLOATS(3), false), kind,
+                   "to broadcast [3] to [2]");
+    assert_refused(dg_getitem(FLOATS(2), DG_INDICES(DG_ELLIPSIS, DG_ELLIPSIS)), DG_ERROR_ARGUMENT,
+                   "only one ellipsis");
+    assert_refused(dg_getitem(FLOATS(2), DG_INDICES(DG_BY(NULL))), DG_ERROR_ARGUMENT, "NULL");
+    assert_refused(dg_getitem(FLOATS(2), DG_INDICES(DG_BY(FLOATS(1)))), DG_ERROR_DTYPE,
+                   "an index of an integer type");
+    assert_refused(dg_getitem(FLOATS(1), DG_INDICES(DG_BY(INTS(2)))), DG_ERROR_INDEX, "1");
+    assert_refused(dg_getitem(FLOATS(1), DG_INDICES(DG_BY(dg_integer(-2)))), DG_ERROR_INDEX, "-2");
+}
+
+TEST(losses_that_are_wrong)
+{
+    assert_refused(dg_cross_entropy(FLOATS(2, 1), INTS(2), DG_REDUCTION_MEAN), DG_ERROR_INDEX, "1");
+    assert_refused(dg_cross_entropy(FLOATS(2, 3), INTS(3), DG_REDUCTION_MEAN), DG_ERROR_SHAPE,
+                   "the target must be [2], not [3]");
+    assert_refused(dg_mse_loss(FLOATS(2), FLOATS(2), (dg_reduction)3), DG_ERROR_ARGUMENT,
+                   "3 is not a reduction");
+}
+
+#define PRIMITIVE(name, ...) dg_op_call(dg_op_find("prims::" name), __VA_ARGS__).items[0]
+
+TEST(primitives_neither_broadcast_nor_promote)
+{
+    assert_refused(PRIMITIVE("add", dg_box_tensor(FLOATS(2)), dg_box_tensor(FLOATS(1))),
+                   DG_ERROR_SHAPE, "must be [2], not [1]");
+    assert_refused(PRIMITIVE("add", dg_box_tensor(FLOATS(2)), dg_box_tensor(INTS(2))),
+                   DG_ERROR_DTYPE, "does not promote int64 to float32");
+    assert_refused(PRIMITIVE("mul", dg_box_tensor(INTS(2)), dg_box_float(0.5)), DG_ERROR_DTYPE,
+                   "does not promote int64 to float32");
+    assert_refused(PRIMITIVE("sqrt", dg_box_tensor(INTS(2))), DG_ERROR_DTYPE, "a float type");
+    assert_refused(
+        PRIMITIVE("matmul", dg_box_tensor(FLOATS(2, 3, 3)), dg_box_tensor(FLOATS(1, 3, 3))),
+        DG_ERROR_SHAPE, "must be [2, 3, 3]");
+}
+
 TEST(sizes_beyond_the_limits)
 {
     int64_t huge = (int64_t)1 << 40;
@@ -92,6 +137,9 @@ int main(void)
         cmocka_unit_test(dtypes_that_do_not_fit),
         cmocka_unit_test(indices_outside_their_table),
         cmocka_unit_test(calls_that_are_wrong),
+        cmocka_unit_test(subscripts_that_are_wrong),
+        cmocka_unit_test(losses_that_are_wrong),
+        cmocka_unit_test(primitives_neither_broadcast_nor_promote),
         cmocka_unit_test(sizes_beyond_the_limits),
         cmocka_unit_test(poison_keeps_the_first_error),
     };

@@ -4,17 +4,6 @@
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/testing.h"
 
-#define assert_gives(tensor, spelled) assert_spelled_alike(spell_tensor(tensor), spelled, #tensor)
-
-/* 0, 1, 2, ... in these sizes. */
-static dg_tensor *counting(dg_shape sizes)
-{
-    dg_int count = sym_product(sizes.sizes, sizes.rank);
-    return dg_reshape(dg_to(dg_arange(0, count, 1), DG_FLOAT32), sizes);
-}
-
-#define COUNTING(...) counting(DG_SHAPE(__VA_ARGS__))
-
 TEST(elementwise_and_new_tensors)
 {
     assert_ok(dg_scope_begin());
@@ -81,6 +70,26 @@ TEST(layers)
     assert_ok(dg_scope_end());
 }
 
+TEST(losses)
+{
+    assert_ok(dg_scope_begin());
+    dg_tensor *even = dg_zeros(DG_SHAPE(2, 4), DG_FLOAT32);
+    dg_tensor *classes = dg_arange(3, DG_IGNORED_CLASS - 1, DG_IGNORED_CLASS - 3);
+    assert_gives(dg_cross_entropy(even, classes, DG_REDUCTION_NONE), "float32[2]=1.3862944,0");
+    assert_gives(dg_cross_entropy(even, classes, DG_REDUCTION_MEAN), "float32[]=1.3862944");
+    assert_gives(dg_mse_loss(COUNTING(2, 2), COUNTING(2), DG_REDUCTION_SUM), "float32[]=8");
+    assert_ok(dg_scope_end());
+}
+
+TEST(a_pool_keeps_channels_last)
+{
+    assert_ok(dg_scope_begin());
+    dg_tensor *images = dg_contiguous_as(COUNTING(2, 3, 4, 4), DG_CHANNELS_LAST);
+    assert_int_equal(dg_int_value(dg_stride(dg_max_pool2d(images, 2, 2, 0), 1)), 1);
+    assert_int_equal(dg_int_value(dg_stride(dg_max_pool2d(dg_contiguous(images), 2, 2, 0), 1)), 4);
+    assert_ok(dg_scope_end());
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -88,6 +97,8 @@ int main(void)
         cmocka_unit_test(rearranging_and_indexing),
         cmocka_unit_test(reductions_and_selections),
         cmocka_unit_test(layers),
+        cmocka_unit_test(losses),
+        cmocka_unit_test(a_pool_keeps_channels_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
