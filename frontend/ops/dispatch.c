@@ -118,6 +118,8 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
     for (int i = 0; i < count; i++)
         expect_tensors(op, &args[i]);
     fake_mode_lock();
+    /* They come to point into this frame, and a composite op may pass on its own. */
+    args = ARENA_COPY(scratch(), op_arg, args, count);
     for (int i = 0; i < count; i++)
         admit(&args[i]);
     modes wanted = modes_now();

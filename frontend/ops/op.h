@@ -133,10 +133,10 @@ const op_def *op_find(const char *name);
  * current_where(), and raises where it would give poison. */
 extern const char op_inside[];
 
-/* Runs or traces an op with any number of results, and raises. It rewrites the arguments. */
+/* Runs or traces an op with any number of results, and raises. */
 dg_tensors op_dispatch(const op_def *op, op_arg *args, int count);
 
-/* These run or trace an op that has one result, two, or a list. They rewrite the arguments. */
+/* These run or trace an op that has one result, two, or a list. */
 dg_tensor *op_apply(const char *where, const op_def *op, op_arg *args, int count);
 dg_selection op_apply_selection(const char *where, const op_def *op, op_arg *args, int count);
 dg_tensors op_apply_list(const char *where, const op_def *op, op_arg *args, int count);
