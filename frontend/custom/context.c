@@ -97,8 +97,12 @@ dg_status dg_op_return(dg_op_context *call, dg_tensor *result)
     CATCH(frame)
         return rt_context_note_error(call);
     tensor_context *own = tensor_context_of(call);
-    if (result || own->role != RT_GRADIENT)
-        tensor_expect_single(result);
+    if (!result && own->role == RT_GRADIENT) {
+        VEC_PUSH(call->arena, &own->returned, NULL);
+        return DG_OK;
+    }
+    EXPECT_GIVEN(result);
+    tensor_expect_single(result);
     if (alias_refusals && own->role != RT_GRADIENT && is_alias(call, result))
         raise_error(DG_ERROR_UNDECLARED_ALIAS,
                     "result %d shares memory with an argument or another result, and callers will "

@@ -1,5 +1,4 @@
 /* Tests that a custom op is what its definition says. */
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -94,8 +93,8 @@ static dg_tensor *element_alone(const dg_tensor *tensor, const shape *sizes, int
     rt_tensor whole = on_host(tensor);
     int64_t index[DG_MAX_RANK] = {0};
     for (int axis = sizes->rank - 1, own = (int)whole.rank - 1; own >= 0; axis--, own--) {
-        index[own] = place % sizes->sizes[axis].value % whole.sizes[own];
-        place /= sizes->sizes[axis].value;
+        index[own] = whole.sizes[own] == 1 ? 0 : int_floor_mod(place, sizes->sizes[axis].value);
+        place = int_floor_div(place, sizes->sizes[axis].value);
     }
     rt_tensor one = rt_tensor_describe(tensor->dtype, whole.rank > 0, (int64_t[]){1});
     one.data = rt_tensor_element(&whole, index);

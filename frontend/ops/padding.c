@@ -95,6 +95,9 @@ static void check_extend(op_call *call)
     sym zero = sym_const(0);
     sym changes = sym_or(sym_ne(before, zero), sym_ne(after, zero));
     sym grows = sym_or(sym_gt(before, zero), sym_gt(after, zero));
+    if (op_int(call, 4) < EXTEND_EDGE || op_int(call, 4) > EXTEND_WRAP)
+        raise_error(DG_ERROR_ARGUMENT, "the mode %d is not 0 (edge), 1 (reflect) or 2 (wrap)",
+                    op_int(call, 4));
     sym needed = op_int(call, 4) == EXTEND_REFLECT ? sym_add(changes, grows) : changes;
     SYM_REQUIRE(sym_ge(kept_size(call), needed),
                 "to pad axis %d of %s with its own elements, it must keep at least %s", axis,

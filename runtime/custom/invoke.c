@@ -198,7 +198,8 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *f
     CATCH(frame)
         raise_again();
     rt_leaf_vec leaves = rt_op_leaves(op, form->arguments, form->argument_count);
-    VEC(rt_tensor) tensors = {0};
+    rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, leaves.count);
+    place.tensors = tensors;
     int used = 0;
     for (int i = 0; i < leaves.count; i++) {
         const dg_kernel_arg *value = leaves.items[i].value;
@@ -208,10 +209,9 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *f
         rt_tensor tensor = rt_tensor_describe(value->dtype, value->rank, operands + used + 1);
         memcpy((void *)&tensor.data, operands + used, sizeof tensor.data);
         tensor.device = place.device;
-        VEC_PUSH(scratch(), &tensors, tensor);
+        *tensors++ = tensor;
         used += 1 + value->rank;
     }
-    place.tensors = tensors.items;
     place.integers = operands + used;
     for (int i = 0; i < leaves.count; i++)
         used += rt_is_integer(leaves.items[i].value);

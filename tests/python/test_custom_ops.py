@@ -125,7 +125,7 @@ def test_an_artifact_does_not_load_without_its_ops(above):
 
 def test_an_op_inside_a_loop_on_data_runs_each_turn_and_is_listed(above):
     model = save("""(float[n] x) => (float[m] y) <float one = {1}, bool yes = {1}> {
-        y = Loop("", yes, x) <body = turn (int64 i, bool go, float[a] v) => (bool more, float[b] w) {
+        y = Loop("", yes, x) <body = b (int64 i, bool go, float[a] v) => (bool more, float[b] w) {
             lowered = Sub(v, one)
             w = example.above(lowered)
             top = ReduceMax<keepdims = 0>(w)

@@ -5,6 +5,8 @@
 
 #include <dimguard/registry.h>
 
+#define TRIALS 100
+
 TEST(an_op_reports_its_names_and_schema)
 {
     const dg_op_info *info = dg_op_get_info(dg_op_find("aten::arange.start_step"));
@@ -124,6 +126,56 @@ TEST(arguments_that_do_not_match_the_schema_are_refused)
     assert_contains(dg_last_error()->message, "no::such");
 }
 
+static dg_tensor *any_tensor(rng *random)
+{
+    static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT32, DG_FLOAT32, DG_INT64,
+                                      DG_INT64,   DG_FLOAT16, DG_BOOL};
+    int64_t sizes[4];
+    int rank = (int)rng_between(random, 0, COUNT_OF(sizes));
+    for (int axis = 0; axis < rank; axis++)
+        sizes[axis] = rng_between(random, 0, 2) ? 2 : rng_between(random, 0, 3);
+    return dg_tensor_new(dtypes[rng_between(random, 0, COUNT_OF(dtypes) - 1)], rank, sizes, NULL);
+}
+
+static dg_value any_value(rng *random, schema_type type)
+{
+    if (type.is_optional && rng_between(random, 0, 1))
+        return dg_box_none();
+    if (type.is_list) {
+        int count = (int)rng_between(random, 0, 3);
+        dg_value *items = ARENA_ARRAY(scratch(), dg_value, count);
+        for (int i = 0; i < count; i++)
+            items[i] =
+                any_value(random, (schema_type){type.base, .is_optional = type.has_optional_items});
+        return dg_box_list(count, items);
+    }
+    if (type.base == SCHEMA_TENSOR)
+        return dg_box_tensor(any_tensor(random));
+    int64_t number =
+        rng_between(random, 0, 3) ? rng_between(random, 0, 2) : rng_between(random, -4, 9);
+    return boxed_integer(type.base, sym_const(type.base == SCHEMA_STRING ? IR_MAX : number));
+}
+
+/* A call by name skips the C function of the op, so that must not be where its checks are. */
+TEST(arbitrary_arguments_never_reach_an_internal_error)
+{
+    rng random = {1};
+    for (int index = 0; dg_op_listed(index); index++) {
+        const dg_op *op = dg_op_listed(index);
+        const schema_fields *fields = &op->schema.arguments;
+        dg_value *args = ARENA_ARRAY(scratch(), dg_value, fields->count);
+        for (int trial = 0; trial < TRIALS; trial++) {
+            assert_ok(dg_scope_begin());
+            for (int i = 0; i < fields->count; i++)
+                args[i] =
+                    dg_keyword(fields->items[i].name, any_value(&random, fields->items[i].type));
+            (void)dg_op_call_at(DG_HERE, op, args, fields->count);
+            if (dg_scope_end() == DG_ERROR_INTERNAL)
+                fail_msg("%s: %s", op->info.schema, dg_last_error()->message);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +184,7 @@ int main(void)
         cmocka_unit_test(every_sample_gives_the_same_through_a_handle_with_keywords),
         cmocka_unit_test(defaults_are_filled_in_and_numbers_pass_for_tensors),
         cmocka_unit_test(arguments_that_do_not_match_the_schema_are_refused),
+        cmocka_unit_test(arbitrary_arguments_never_reach_an_internal_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
