@@ -128,6 +128,7 @@ IN_PLACE(clamp, ".Tensor", ", Tensor? min=None, Tensor? max=None")
 IN_PLACE(masked_fill, ".Tensor", ", Tensor mask, Tensor value")
 IN_PLACE(scatter, ".src", ", int dim, Tensor index, Tensor src")
 IN_PLACE(scatter_add, "", ", int dim, Tensor index, Tensor src")
+IN_PLACE(index_put, "", ", Tensor?[] indices, Tensor values, bool accumulate=False")
 OUT_FORM(matmul, "", "Tensor self, Tensor other", 2)
 OUT_FORM(cat, "", "Tensor[] tensors, int dim=0", 2)
 
@@ -136,7 +137,7 @@ OUT_FORM(cat, "", "Tensor[] tensors, int dim=0", 2)
 op_family mutating_ops = {
     UNARY_OPS(UNARY_BOTH) BINARY_OPS(BINARY_BOTH)
     &copy_in_place, &fill_in_place, &zero_in_place, &clamp_in_place, &masked_fill_in_place,
-    &scatter_in_place, &scatter_add_in_place, &matmul_out, &cat_out, NULL,
+    &scatter_in_place, &scatter_add_in_place, &index_put_in_place, &matmul_out, &cat_out, NULL,
 };
 
 #define ON_ONE(name)                                                                               \

@@ -1,5 +1,7 @@
 /* Python's x[...], as a chain of views and then perhaps one op that indexes by tensors. */
+#include "frontend/ops/admission.h"
 #include "frontend/ops/composing.h"
+#include "frontend/tensor/modes.h"
 #include "frontend/trace.h"
 
 /* One view in the chain: `index` applied to an axis of `source`. */
@@ -129,12 +131,32 @@ static dg_tensor *without_leading_ones(dg_tensor *values)
     return values;
 }
 
+/* Admits the operands as those of one functional op, whose views are then its own affair. */
+static void begin_as_one_op(dg_tensor *x, dg_indices indices, dg_tensor *values)
+{
+    tensor_expect_single(x);
+    tensor_expect_single(values);
+    axes_left_over(x, indices);
+    dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, indices.count);
+    for (int i = 0; i < indices.count; i++)
+        tensors[i] = indices.items[i].kind == DG_INDEX_TENSOR ? indices.items[i].tensor : NULL;
+    op_arg args[] = {arg_tensor(x), arg_tensors((dg_tensors){indices.count, tensors}),
+                     arg_tensor(values)};
+    op_call call = {.op = op_find("aten::index_put"), .args = args, .arg_count = COUNT_OF(args)};
+    expect_unmixed(&call);
+    common_device(&call);
+    modes wanted = modes_now();
+    wanted.in_op = true;
+    modes_hold(wanted);
+}
+
 dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values,
                            bool accumulate)
 {
     CATCH(frame)
         return tensor_poison();
     frame.where = where;
+    begin_as_one_op(x, indices, values);
     subscript taken = follow(x, indices);
     dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
     if (taken.tensor_count > 0) {

@@ -264,7 +264,7 @@ def weighted_sum(results):
 
 
 def gradient(name, op, words, wanted):
-    """A digit for each tensor and result, 1 if autograd saves it, and then one tensor's gradient."""
+    """A digit for each tensor and result, 1 if autograd saves it, then one tensor's gradient."""
     tensors, saved = [], []
     values = value_of(words, tensors, wide=True)
     leaf = tensors[wanted].requires_grad_()

@@ -65,6 +65,32 @@ TEST(index_put_gives_a_changed_copy)
     assert_ok(dg_scope_end());
 }
 
+TEST(index_put_has_an_in_place_form)
+{
+    assert_ok(dg_scope_begin());
+    dg_tensor *x = COUNTING(2, 3);
+    dg_value indices[] = {dg_box_tensor(NULL), dg_box_tensor(pair(0, -1))};
+    dg_op_call(dg_op_find("aten::index_put_"), dg_box_tensor(x), dg_box_list(2, indices),
+               dg_box_float(9));
+    assert_gives(x, "float32[2,3]=9,1,9,9,4,9");
+    assert_ok(dg_scope_end());
+}
+
+TEST(index_put_is_functional_on_inference_tensors)
+{
+    assert_ok(dg_scope_begin());
+    assert_ok(dg_inference_mode_begin(true));
+    dg_tensor *x = COUNTING(3);
+    assert_ok(dg_mode_end());
+    dg_tensor *y = SET(x, dg_integer(9), DG_AT(1));
+    assert_gives(y, "float32[3]=0,9,2");
+    assert_false(dg_is_inference(y));
+    assert_status(dg_tensor_status(SET(x, pair(7, 8), DG_SLICE(0, 2, 1))),
+                  DG_ERROR_INFERENCE_MIXED);
+    assert_status(dg_tensor_status(GET(x, DG_AT(1))), DG_ERROR_NEEDS_INFERENCE_MODE);
+    assert_status(dg_scope_end(), DG_ERROR_INFERENCE_MIXED);
+}
+
 /* Every kind of index, and the gradient through them. */
 static void subscripting(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
@@ -108,6 +134,8 @@ int main(void)
         cmocka_unit_test(a_mask_stands_for_as_many_axes_as_it_has),
         cmocka_unit_test(an_integer_tensor_without_axes_gives_a_view),
         cmocka_unit_test(index_put_gives_a_changed_copy),
+        cmocka_unit_test(index_put_has_an_in_place_form),
+        cmocka_unit_test(index_put_is_functional_on_inference_tensors),
         cmocka_unit_test(subscripts_compile_once_for_every_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
