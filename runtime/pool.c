@@ -12,6 +12,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "runtime/cores.h"
 
 /* Long enough to bridge the serial parts of a call, and the gap to a next call made at once. */
 #define SPIN_SECONDS 300e-6
@@ -233,20 +234,12 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
     atomic_store_explicit(&pool.taken, false, memory_order_release);
 }
 
-static int count_cores(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-    return (int)sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 int rt_thread_count(int requested)
 {
     static atomic_int cores;
     if (requested <= 0) {
         if (atomic_load_explicit(&cores, memory_order_relaxed) == 0)
-            atomic_store(&cores, count_cores());
+            atomic_store(&cores, rt_count_cores());
         requested = atomic_load_explicit(&cores, memory_order_relaxed);
     }
     return (int)int_min(int_max(requested, 1), RT_MAX_THREADS);

@@ -1,10 +1,14 @@
 #include <fenv.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "runtime/cores.h"
 #include "runtime/pool.h"
+#include "tests/support/files.h"
 #include "tests/support/testing.h"
 
 #define MOST_TASKS 5000
@@ -101,6 +105,21 @@ TEST(the_thread_count_stays_in_range)
     assert_int_equal(rt_thread_count(1 << 20), RT_MAX_THREADS);
 }
 
+TEST(a_quota_of_cpu_time_limits_the_cores)
+{
+    const char *group = temporary_folder();
+    const char *first_version = arena_format(scratch(), "%s/cpu", group);
+    assert_int_equal(rt_group_quota(group), INT_MAX);
+    file_write_text(first_version, "cpu.cfs_period_us", "100000\n");
+    file_write_text(first_version, "cpu.cfs_quota_us", "-1\n");
+    file_write_text(group, "cpu.max", "max 100000\n");
+    assert_int_equal(rt_group_quota(group), INT_MAX);
+    file_write_text(first_version, "cpu.cfs_quota_us", "200000\n");
+    assert_int_equal(rt_group_quota(group), 2);
+    file_write_text(group, "cpu.max", "250000 100000\n");
+    assert_int_equal(rt_group_quota(group), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +127,7 @@ int main(void)
         cmocka_unit_test(a_sleeping_worker_wakes_and_rounds_as_the_caller_does),
         cmocka_unit_test(a_caller_that_finds_the_workers_taken_works_alone),
         cmocka_unit_test(workers_start_again_after_a_fork),
+        cmocka_unit_test(a_quota_of_cpu_time_limits_the_cores),
         cmocka_unit_test(the_thread_count_stays_in_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
