@@ -220,5 +220,6 @@ lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused
 {
     schedule plan = {.target = target};
     lower_begin(&plan.lower, owner, fused->graph->env, pass_kernel_kind(kernel));
+    plan.lower.fn->converts_float16 = target->converts_float16;
     return lower_finish(&plan.lower, emit_kernel(&plan, kernel));
 }

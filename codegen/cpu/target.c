@@ -84,6 +84,7 @@ static cpu_target describe(const char *name, int wanted, int host_level)
                         .vector_bytes = set->vector_bytes,
                         .vector_registers = set->vector_registers,
                         .products_per_lane = set->products_per_lane,
+                        .converts_float16 = wanted >= X86_V3,
                         .is_native = is_native,
                         .runs_here = is_native && wanted <= host_level};
 }

@@ -13,6 +13,7 @@ typedef struct cpu_target {
     int64_t l1_bytes; /* Of data, for each core, like the next. */
     int64_t l2_bytes;
     int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
+    bool converts_float16;
     bool is_native; /* It has this machine's instruction set, though perhaps more extensions. */
     bool runs_here;
 } cpu_target;

@@ -190,6 +190,13 @@ static LLVMValueRef emit_convert(const emitter *out, const loop_value *value)
     LLVMTypeRef type = type_of(out, value);
     if (from == LOOP_POINTER)
         return LLVMBuildPtrToInt(out->code, x, type, "");
+    if (from == DG_FLOAT16 || value->dtype == DG_FLOAT16) {
+        LLVMTypeRef half = with_lanes(LLVMHalfTypeInContext(out->context), value->lanes);
+        return from == DG_FLOAT16
+                   ? LLVMBuildFPExt(out->code, LLVMBuildBitCast(out->code, x, half, ""), type, "")
+                   : LLVMBuildBitCast(out->code, LLVMBuildFPTrunc(out->code, x, half, ""), type,
+                                      "");
+    }
     if (loop_is_float(from) && loop_is_float(value->dtype))
         return LLVMBuildFPCast(out->code, x, type, "");
     if (loop_is_float(from)) {

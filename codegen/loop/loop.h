@@ -60,8 +60,8 @@ typedef enum loop_op {
     LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
     LOOP_DOT,     /* See loop_dot. */
     LOOP_SELECT,
-    /* Neither to bool, nor to or from a half. Floats saturate, with NaN as 0. A pointer gives its
-     * address as an int64. */
+    /* Neither to bool, nor to or from a half, but for `converts_float16`. Floats saturate, with NaN
+     * as 0. A pointer gives its address as an int64. */
     LOOP_CONVERT,
     LOOP_TRUNCATE, /* A float to an int32, which must hold it. */
     LOOP_BITCAST,
@@ -133,6 +133,7 @@ typedef struct loop_function {
     loop_block *body;
     int value_count;
 
+    bool converts_float16; /* The target has instructions for it, to and from float32. */
     bool is_gpu_kernel;
     int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
 

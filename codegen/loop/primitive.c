@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "codegen/loop/math.h"
 
-/* Halves are converted with integer arithmetic, which every target has. */
+/* Without instructions for them, halves are converted with integer arithmetic. */
 
 #define FLOAT32_INFINITY 0x7f800000
 #define FLOAT16_REBIAS ((127 - 15) << 23)
@@ -13,6 +13,8 @@
 
 static loop_value *widen_half(loop_function *fn, loop_value *x)
 {
+    if (x->dtype == DG_FLOAT16 && fn->converts_float16)
+        return loop_convert(fn, x, DG_FLOAT32);
     loop_value *bits = loop_convert(fn, loop_bitcast(fn, x, DG_UINT16), DG_INT32);
     if (x->dtype == DG_BFLOAT16)
         return loop_bitcast(fn, loop_with_int(fn, LOOP_SHL, bits, 16), DG_FLOAT32);
@@ -55,6 +57,8 @@ static loop_value *float16_bits(loop_function *fn, loop_value *x)
 
 static loop_value *narrow_to_half(loop_function *fn, loop_value *x, dg_dtype dtype)
 {
+    if (dtype == DG_FLOAT16 && fn->converts_float16)
+        return loop_convert(fn, x, dtype);
     loop_value *bits = dtype == DG_FLOAT16 ? float16_bits(fn, x)
                                            : round_off(fn, loop_bitcast(fn, x, DG_UINT32), 16);
     loop_value *nan = loop_int(fn, DG_UINT32, dtype == DG_FLOAT16 ? 0x7e00 : 0x7fc0);
@@ -62,12 +66,15 @@ static loop_value *narrow_to_half(loop_function *fn, loop_value *x, dg_dtype dty
     return loop_bitcast(fn, loop_convert(fn, bits, DG_UINT16), dtype);
 }
 
-/* LLVM's saturating conversion goes lane by lane on x86, and a vector of quantised values should
- * not. */
-static loop_value *saturate_narrow(loop_function *fn, loop_value *x, dg_dtype dtype)
+/* LLVM's saturating conversion goes lane by lane on x86. An int32's maximum is no float32, so it is
+ * chosen afterwards. */
+static loop_value *saturate(loop_function *fn, loop_value *x, dg_dtype dtype)
 {
     x = loop_select(fn, loop_binary(fn, LOOP_EQ, x, x), x, loop_int(fn, x->dtype, 0));
     x = loop_max(fn, x, loop_int(fn, x->dtype, dtype_min(dtype)));
+    if (dtype == DG_INT32)
+        return loop_select(fn, loop_with_number(fn, LOOP_LT, x, 0x1p31), loop_truncate(fn, x),
+                           loop_int(fn, dtype, INT32_MAX));
     x = loop_min(fn, x, loop_int(fn, x->dtype, dtype_max(dtype)));
     return loop_convert(fn, loop_truncate(fn, x), dtype);
 }
@@ -81,8 +88,8 @@ loop_value *primitive_cast(loop_function *fn, loop_value *x, dg_dtype dtype)
     if (dtype_is_half(dtype))
         return narrow_to_half(fn, loop_convert(fn, x, DG_FLOAT32), dtype);
     if (loop_is_float(x->dtype) && dtype_is_integer(dtype) &&
-        dg_dtype_size(dtype) < sizeof(int32_t))
-        return saturate_narrow(fn, x, dtype);
+        (dtype == DG_INT32 || dg_dtype_size(dtype) < sizeof(int32_t)))
+        return saturate(fn, x, dtype);
     return dtype == DG_BOOL ? loop_with_int(fn, LOOP_NE, x, 0) : loop_convert(fn, x, dtype);
 }
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tests/codegen/harness.h"
+#include "tests/codegen/layers.h"
 
 #define BATCH 65536
 #define USUAL_STRIDE 8191
@@ -158,6 +158,50 @@ TEST(float64_exp_and_log_keep_their_bounds)
     }
 }
 
+/* Sums and products of these are the same in any order. */
+static void fill_unusual(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    static const double unusual[] = {NAN, INFINITY, -INFINITY};
+    double value = (double)rng_between(random, -4, 4) * (input == 0 ? 0x1p-145 : 1);
+    element_store_float(dtype, element, place % 331 == 100 ? unusual[place % 3] : value);
+}
+
+TEST(products_and_sums_keep_nan_infinities_and_denormals)
+{
+    trial *test = trial_new(NULL);
+    test->fill = fill_unusual;
+    sym m = trial_dim(test, "m", 0, 99);
+    sym k = trial_dim(test, "k", 0, 99);
+    ir_node *x = input_of(test, SIZES(m, k));
+    ir_node *y = input_of(test, SIZES(k, k));
+    trial_output(test, ir_matmul(x, y));
+    trial_output(test, ir_matmul(x, ir_permute(y, (int[]){1, 0})));
+    for (uint32_t axes = 1; axes <= 2; axes++) {
+        trial_output(test, ir_reduce(IR_ADD, x, axes));
+        trial_output(test, ir_reduce(IR_MAX, x, axes));
+    }
+    trial_compile(test);
+    trial_check(test, VALUES(3, 43));
+    trial_check(test, VALUES(37, 43));
+}
+
+TEST(a_softmax_keeps_nan_infinities_and_denormals)
+{
+    static const float rows[][8] = {
+        {0, -100, -INFINITY, -FLT_MAX, -200, -200, -200, -200},
+        {1, NAN},
+        {1, INFINITY},
+        {-INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY}};
+    trial *test = trial_new(NULL);
+    trial_output(test, softmax(input_of(test, SIZES(sym_const(COUNT_OF(rows)), sym_const(8)))));
+    trial_compile(test);
+    const float *shares = trial_run(test, NULL, (const void *[]){rows})->data;
+    const float first[8] = {1, (float)exp(-100)};
+    assert_memory_equal(shares, first, sizeof first);
+    for (int i = 8; i < 8 * COUNT_OF(rows); i++)
+        assert_true(isnan(shares[i]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +209,8 @@ int main(void)
         cmocka_unit_test(shortened_exponentials_give_the_same_bits),
         cmocka_unit_test(float32_pow_keeps_its_bound_and_its_special_cases),
         cmocka_unit_test(float64_exp_and_log_keep_their_bounds),
+        cmocka_unit_test(products_and_sums_keep_nan_infinities_and_denormals),
+        cmocka_unit_test(a_softmax_keeps_nan_infinities_and_denormals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
