@@ -229,7 +229,7 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
         code_request_dump(&needs.code, dump_dir, name);
     code_request_compile(&needs.code);
     result.seconds.llvm = lap(&clock);
-    weights_pack(&needs.weights, session->threads);
+    weights_pack(&needs.weights, session, session->threads);
     result.seconds.pack = lap(&clock);
     result.program = host_write_program(
         work, session->shelf, session->gpu.device ? "" : cpu_target_needs(&session->target),

@@ -9,20 +9,21 @@
 #include "base/text.h"
 #include "codegen/convolution/direct.h"
 #include "codegen/cpu/microkernel.h"
+#include "codegen/frozen.h"
 #include "codegen/parallel.h"
-#include "ir/interpret.h"
 #include "runtime/workspace.h"
 
 /* Rows packed at a time, where the source lies in rows, so that reads stay in the cache. */
 #define DEPTH_BLOCK 16
 
-/* A constant wider than this is packed by several tasks. */
-#define BAND_COLUMNS 4096
+/* A matrix wider than this is packed by several tasks. */
+#define BAND_COLUMNS 1024
 
 typedef struct packing {
     const fused_node *product;
     resource *result;
     char *panels;
+    const rt_tensor *source; /* If it has been computed ahead. */
     atomic_int bands_left;
 } packing;
 
@@ -119,19 +120,6 @@ const resource *weights_request(weight_request *request, const fused_node *produ
     return result;
 }
 
-static const rt_tensor *evaluate(map *values, const ir_node *node)
-{
-    void **value = map_at_pointer(scratch(), values, node);
-    if (!*value) {
-        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = evaluate(values, node->operands[i]);
-        rt_tensor result = ir_interpret_node(scratch(), node, operands, NULL);
-        *value = ARENA_COPY(scratch(), rt_tensor, &result, 1);
-    }
-    return *value;
-}
-
 static int64_t offset_of(const rt_tensor *tensor, const int64_t *index)
 {
     return (char *)rt_tensor_element(tensor, index) - (char *)tensor->data;
@@ -176,40 +164,28 @@ static void pack_panels(const cpu_target *target, const band *part, const rt_ten
     }
 }
 
-/* Otherwise the process would hold each weight twice. */
-static void page_out_constants(map *seen, const ir_node *node)
-{
-    void **visit = map_at_pointer(scratch(), seen, node);
-    if (*visit)
-        return;
-    *visit = seen;
-    if (node->op == IR_CONSTANT)
-        rt_buffer_page_out(node->constant.buffer, node->constant.data,
-                           (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype));
-    for (int i = 0; i < node->operand_count; i++)
-        page_out_constants(seen, node->operands[i]);
-}
-
 static void pack_band(void *context, int64_t task, int thread)
 {
     (void)thread;
     const band_list *list = context;
     const band *part = &list->bands.items[task];
     const fused_node *product = part->job->product;
-    const rt_tensor *source = evaluate(&(map){0}, product->weights->source->ir);
+    const rt_tensor *source =
+        part->job->source ? part->job->source : frozen_interpret(product->weights->source->ir);
     if (product->op == IR_CONVOLUTION)
         direct_pack(list->target, product, source, part->job->panels);
     else
         pack_panels(list->target, part, source);
     if (atomic_fetch_sub(&part->job->bands_left, 1) == 1)
-        page_out_constants(&(map){0}, product->weights->source->ir);
+        frozen_page_out(product->weights->source->ir); /* Or the process would hold it twice. */
 }
 
-/* A source that must be computed first is left to one task. */
+/* A source that must be interpreted first is left to one task. */
 static void add_bands(band_list *list, packing *job)
 {
     const fused_weights *weights = job->product->weights;
-    bool splits = job->product->op == IR_MATMUL && weights->source->op == IR_CONSTANT;
+    bool splits =
+        job->product->op == IR_MATMUL && (job->source || weights->source->op == IR_CONSTANT);
     int64_t first = 0;
     do {
         int64_t end = splits ? int_min(first + BAND_COLUMNS, weights->columns) : weights->columns;
@@ -219,8 +195,20 @@ static void add_bands(band_list *list, packing *job)
     } while (first < weights->columns);
 }
 
+/* One such source exists at a time. */
+static void pack_compiled(codegen_session *session, const cpu_target *target, packing *job,
+                          int threads)
+{
+    CATCH(frame)
+        raise_again();
+    band_list list = {.target = target};
+    job->source = frozen_compile_and_run(session, job->product->weights->source->ir);
+    add_bands(&list, job);
+    parallel_run(threads, list.bands.count, pack_band, &list);
+}
+
 /* They share one buffer, in the order of their use, so that huge pages can hold them. */
-void weights_pack(weight_request *request, int threads)
+void weights_pack(weight_request *request, codegen_session *session, int threads)
 {
     if (request->missing.count == 0)
         return;
@@ -232,16 +220,19 @@ void weights_pack(weight_request *request, int threads)
     char *next = buffer->data;
     band_list list = {.target = request->target};
     for (int i = 0; i < request->missing.count; i++) {
-        request->missing.items[i]->panels = next;
-        add_bands(&list, request->missing.items[i]);
-        next += weights_packed_bytes(request->target, request->missing.items[i]->product);
+        packing *job = request->missing.items[i];
+        job->panels = next;
+        next += weights_packed_bytes(request->target, job->product);
+        if (frozen_is_worth_compiling(session, job->product->weights->source->ir))
+            pack_compiled(session, request->target, job, threads);
+        else
+            add_bands(&list, job);
     }
     parallel_run(threads, list.bands.count, pack_band, &list);
     (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
     for (int i = 0; i < request->missing.count; i++) {
-        size_t own =
-            (size_t)weights_packed_bytes(request->target, request->missing.items[i]->product);
-        *request->missing.items[i]->result =
-            (resource){buffer, request->missing.items[i]->panels, own, NULL};
+        const packing *job = request->missing.items[i];
+        size_t own = (size_t)weights_packed_bytes(request->target, job->product);
+        *job->result = (resource){buffer, job->panels, own, NULL};
     }
 }

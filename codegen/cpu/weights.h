@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_CODEGEN_CPU_WEIGHTS_H
 #define DIMGUARD_CODEGEN_CPU_WEIGHTS_H
 
+#include "codegen/codegen.h"
 #include "codegen/cpu/target.h"
 #include "codegen/host/host.h"
 
@@ -28,6 +29,6 @@ typedef struct weight_request {
 /* The result is filled in by weights_pack, and lasts until the cache is cleared. */
 const resource *weights_request(weight_request *request, const fused_node *product);
 
-void weights_pack(weight_request *request, int threads);
+void weights_pack(weight_request *request, codegen_session *session, int threads);
 
 #endif

@@ -203,13 +203,28 @@ TEST(wide_weights_are_packed_in_bands_from_either_layout)
 {
     trial *test = trial_new(NULL);
     sym depth = sym_const(19);
-    sym columns = sym_const(8200);
+    sym columns = sym_const(2100);
     ir_node *x = input_of(test, SIZES(sym_const(2), depth));
     ir_node *turned = trial_constant(test, DG_FLOAT32, SIZES(columns, depth));
     trial_output(test, ir_matmul(x, trial_constant(test, DG_FLOAT32, SIZES(depth, columns))));
     trial_output(test, ir_matmul(x, ir_permute(turned, (int[]){1, 0})));
     trial_compile(test);
     trial_check(test, NULL);
+}
+
+TEST(large_weights_are_dequantised_by_compiled_code)
+{
+    trial *test = trial_new(NULL);
+    sym depth = sym_const(33);
+    sym columns = sym_const(2100);
+    ir_node *levels = trial_constant(test, DG_INT8, SIZES(columns, depth));
+    ir_node *scales = trial_constant(test, DG_FLOAT16, SIZES(columns, sym_const(1)));
+    ir_node *weights = ir_binary(IR_MUL, ir_cast(levels, DG_FLOAT32), ir_cast(scales, DG_FLOAT32));
+    ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 1, 9), depth));
+    trial_output(test, ir_matmul(x, ir_permute(weights, (int[]){1, 0})));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "matmul");
+    trial_check(test, VALUES(2));
 }
 
 static const char *loops_of_negation(int64_t step)
@@ -313,6 +328,7 @@ int main(void)
         cmocka_unit_test(matmuls_are_right_across_blocks),
         cmocka_unit_test(weights_are_packed_once_until_refreshed),
         cmocka_unit_test(wide_weights_are_packed_in_bands_from_either_layout),
+        cmocka_unit_test(large_weights_are_dequantised_by_compiled_code),
         cmocka_unit_test(a_step_that_fills_vectors_leaves_no_tail),
         cmocka_unit_test(indices_have_32_bits_only_where_proven),
         cmocka_unit_test(offsets_beyond_32_bits_are_right),
