@@ -76,7 +76,7 @@ static void check_recorded(const sample *one, map *recorded)
         if (!is_float(call.tensors.items[i]))
             continue;
         if (!rest)
-            fail_msg("%s is not recorded yet", sample_label(one));
+            raise_error(DG_ERROR_ARGUMENT, "%s is not recorded yet", sample_label(one));
         dg_tensor *got = gradient_from_saved(one, i, strsep(&rest, ":"));
         if (dg_tensor_status(got) != DG_OK)
             return;

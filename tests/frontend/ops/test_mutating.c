@@ -28,7 +28,8 @@ static int tensor_count(const op_def *op)
     int count = 0;
     for (const char *at = op->signature; (at = strstr(at + 1, "Tensor"));)
         count++;
-    bool has_others = strstr(op->signature, "int ") || strstr(op->signature, "mask");
+    bool has_others = strstr(op->signature, "int ") || strstr(op->signature, "mask") ||
+                      strstr(op->signature, "[]");
     return has_others ? 0 : count - 1;
 }
 
