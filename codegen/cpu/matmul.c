@@ -6,19 +6,21 @@
 
 #define FEWEST_BLOCK_TILES 8
 #define MOST_BLOCK_TILES 24
-#define FEWEST_BLOCK_PANELS 2
 #define MOST_BLOCK_PANELS 4
 #define MOST_BLOCK_DEPTH 16384
+
+/* A right operand that is not packed ahead goes in pairs of panels, which wide loops fill. */
+#define MOST_BLOCK_PAIRS 2
 
 /* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
  * shallow, as it lies in memory. */
 #define FEW_ROWS 24
-#define FEW_ROWS_PANELS 8
+#define FEW_ROWS_PAIRS 4
 #define FEW_ROWS_DEPTH 32
 
 /* With fewer still, it is not packed at all. */
 #define MOST_UNPACKED_ROWS 3
-#define UNPACKED_PANELS 16
+#define UNPACKED_PAIRS 8
 
 static sym depth_of(const fused_node *product)
 {
@@ -59,13 +61,11 @@ tiling matmul_tiling(const cpu_target *target, const fused_node *product)
         return tiles;
     sym is_wide =
         has_plain_rows(product->operands[1]) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
-    sym panels = sym_scale(count_fitting(target, product, 2 * tile.columns, FEWEST_BLOCK_PANELS / 2,
-                                         MOST_BLOCK_PANELS / 2),
-                           2);
     sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MOST_UNPACKED_ROWS)));
-    panels = sym_max(panels, sym_max(sym_scale(is_wide, FEW_ROWS_PANELS),
-                                     sym_scale(is_widest, UNPACKED_PANELS)));
-    tiles.column_block = sym_scale(panels, tile.columns);
+    int pair = 2 * tile.columns;
+    sym pairs = sym_max(sym_scale(is_wide, FEW_ROWS_PAIRS), sym_scale(is_widest, UNPACKED_PAIRS));
+    pairs = sym_max(pairs, count_fitting(target, product, pair, 1, MOST_BLOCK_PAIRS));
+    tiles.column_block = sym_scale(pairs, pair);
     tiles.depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
     tiles.rows_first = true;
     return tiles;
@@ -127,19 +127,24 @@ static void clear_last_panel(const matmul *mm)
     loop_end(fn);
 }
 
+static turned_block block_of(const matmul *mm, int operand, span rows, sym most_rows, span columns)
+{
+    return (turned_block){.plan = mm->plan,
+                          .node = mm->product->operands[operand],
+                          .place = mm->place,
+                          .row_axis = mm->rank - 2,
+                          .column_axis = mm->rank - 1,
+                          .rows = rows,
+                          .most_rows = most_rows,
+                          .columns = columns,
+                          .lanes = mm->tile.lanes};
+}
+
 /* What a strip writes beyond its panel's depth is overwritten by those of the next panels. */
 static void pack_right_turned(const matmul *mm, sym most_depth)
 {
     loop_function *fn = mm->plan->lower.fn;
-    turned_block block = {mm->plan,
-                          mm->product->operands[1],
-                          mm->place,
-                          mm->rank - 2,
-                          mm->rank - 1,
-                          mm->depths,
-                          most_depth,
-                          mm->columns,
-                          .lanes = mm->tile.lanes};
+    turned_block block = block_of(mm, 1, mm->depths, most_depth, mm->columns);
     loop_value *width =
         loop_with_int(fn, LOOP_MUL, mm->given[MICROKERNEL_PANELS], mm->tile.columns);
     loop_value *column = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), width, block.lanes);
@@ -212,15 +217,7 @@ static void pack_left(matmul *mm)
     if (sym_same(plan->tiles.rows, left->shape.sizes[mm->rank - 2]) &&
         fused_unit_axis(lower->env, left) == mm->rank - 2) {
         position_unflatten(&mm->place, &left->shape, 0, mm->rank - 2, plan->batch);
-        turned_block block = {plan,
-                              left,
-                              mm->place,
-                              mm->rank - 2,
-                              mm->rank - 1,
-                              plan->rows,
-                              tile_most_rows(plan),
-                              mm->depths,
-                              .lanes = mm->tile.lanes};
+        turned_block block = block_of(mm, 0, plan->rows, tile_most_rows(plan), mm->depths);
         stride = sym_offset(lower_round_up(stride, block.lanes), block.lanes);
         mm->packed = turn_block(&block, stride);
     } else {

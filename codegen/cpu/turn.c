@@ -169,16 +169,16 @@ sym turn_emit(schedule *plan, const fused_stage *stage)
     position_unflatten(&work.place, &others, 0, others.rank, plan->batch);
     int lanes = cpu_lanes(plan->target);
     for (int i = 0; i < work.count; i++) {
-        turned_block block = {plan,
-                              work.turned[i],
-                              work.place,
-                              work.axis,
-                              work.last,
-                              plan->rows,
-                              tile_most_rows(plan),
-                              plan->columns,
-                              lanes,
-                              work.turned[i] == work.node};
+        turned_block block = {.plan = plan,
+                              .node = work.turned[i],
+                              .place = work.place,
+                              .row_axis = work.axis,
+                              .column_axis = work.last,
+                              .rows = plan->rows,
+                              .most_rows = tile_most_rows(plan),
+                              .columns = plan->columns,
+                              .lanes = lanes,
+                              .computes = work.turned[i] == work.node};
         work.tiles[i] = turn_block(&block, sym_const(TILE_SIDE));
     }
     tile_open_stage(plan);

@@ -136,7 +136,7 @@ static int find_unit_axis(const position *own, int rank, const fused_node *node,
     node = position_follow(node, &place);
     while (node->is_live && node->storage == STORAGE_NONE && fused_scaled_view(node))
         node = position_follow(fused_scaled_view(node), &place);
-    if (!node->is_live || node->storage == STORAGE_NONE)
+    if (!node->is_live || node->storage == STORAGE_NONE || node->storage == STORAGE_LOCAL)
         return -1;
     sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
     for (int axis = rank - 1; axis >= 0; axis--) {

@@ -149,7 +149,8 @@ static bool reads_repeatedly(const fused_node *node, int operand)
     }
 }
 
-/* How far along the sort's axis the user reads. Only a slice from the start stops early. */
+/* How far along the sort's axis the user reads. Only a slice from the start stops early, and
+ * only one whose length is sure to be known before the sort runs. */
 static sym places_read(const fused_node *user, const fused_node *sort)
 {
     int axis = sort->ir->axis;
@@ -163,7 +164,7 @@ static sym places_read(const fused_node *user, const fused_node *sort)
             return sort->shape.sizes[axis];
         end = sym_add(end, sym_offset(user->shape.sizes[own], -1));
     }
-    return end;
+    return sym_newest_unbacked(end) ? sort->shape.sizes[axis] : end;
 }
 
 static void note_use(fused_node *user, int slot)

@@ -113,6 +113,31 @@ TEST(few_rows_multiply_either_layout_where_it_lies)
     }
 }
 
+TEST(a_sort_may_be_cut_to_a_length_that_is_found_later)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = input_of(test, SIZES(sym_const(200)));
+    ir_node *order = ir_argsort(x, 0, true);
+    ir_node *is_high = ir_cast(with_number(IR_EQ, x, 4), DG_INT64);
+    sym count = ir_bind(ir_reduce(IR_ADD, is_high, 1), (sym_range){0, 200});
+    trial_output(test, ir_slice(order, 0, sym_const(0), count, sym_const(1)));
+    trial_compile(test);
+    trial_check(test, NULL);
+}
+
+TEST(a_statistic_of_each_row_may_be_a_left_operand)
+{
+    trial *test = trial_new(NULL);
+    sym m = any_size(test, "m");
+    ir_node *sums = ir_reduce(IR_ADD, input_of(test, SIZES(sym_const(2), m, sym_const(40))), 4);
+    ir_node *left = ir_broadcast(sums, SIZES(sym_const(2), m, sym_const(9)));
+    trial_output(test,
+                 ir_matmul(left, input_of(test, SIZES(sym_const(2), sym_const(9), sym_const(5)))));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "attention");
+    trial_check(test, VALUES(77));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +147,8 @@ int main(void)
         cmocka_unit_test(scans_run_side_by_side),
         cmocka_unit_test(the_first_of_a_sort_need_not_sort_the_rest),
         cmocka_unit_test(few_rows_multiply_either_layout_where_it_lies),
+        cmocka_unit_test(a_sort_may_be_cut_to_a_length_that_is_found_later),
+        cmocka_unit_test(a_statistic_of_each_row_may_be_a_left_operand),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
