@@ -67,6 +67,7 @@ static arranged as_it_was(const rewriter *out, const ir_node *old)
 static arranged with_channels_last(const rewriter *out, const ir_node *old, int channels)
 {
     int rank = old->shape.rank;
+    ENSURE(channels >= 0 && channels < rank);
     ir_node **operands = restored_operands(out, old);
     for (int i = 0; i < (old->op == IR_PAD ? 1 : old->operand_count); i++)
         operands[i] = ir_move_axis(operands[i], channels, rank - 1);

@@ -53,9 +53,8 @@ bool is_all_zeros(const ir_node *node);
 /* Whether its values plainly fit 16 bits, or are such values times a scale. */
 bool is_quantised(const ir_node *node);
 
-/* The convolution in 8 or 16 bits, or NULL unless the filters are constant and both operands are
- * quantised in a way that allows.
- */
+/* The convolution in 8 or 16 bits; NULL unless both operands are quantised, and the filters
+ * constant. */
 ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters);
 
 #endif
