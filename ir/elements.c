@@ -1,6 +1,7 @@
 /* Follows one element back through the primitives that move data. */
 #include "ir/elements.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "ir/exact.h"
@@ -154,13 +155,22 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
     return true;
 }
 
+/* Whether every partial sum of `count` of these is an integer that float32 holds. */
+static bool sums_exactly(exact element, sym count)
+{
+    sym_range total = sym_range_of(sym_mul(element.numerator, count));
+    return element.denominator == 1 && !element.is_rounded && !element.formula &&
+           total.min >= -(1 << FLT_MANT_DIG) && total.max <= 1 << FLT_MANT_DIG;
+}
+
 /* Combines the operand over a box that starts at 0 on the axes, and is the index elsewhere. */
 static bool combine_box(search *s, const ir_node *node, const shape *box, uint32_t axes,
                         const sym *index, exact *out)
 {
     const dg_dtype types[] = {node->dtype, node->dtype};
     sym count = shape_numel(box);
-    bool is_listed = shape_is_small(box) && count.value > 0;
+    bool is_float = dtype_is_float(node->dtype);
+    bool is_listed = shape_is_small(box) && count.value > 0 && !is_float;
     shape at = shape_of(box->rank, index);
     for (int64_t i = 0; i < (is_listed ? count.value : 1); i++) {
         sym offsets[DG_MAX_RANK] = {0};
@@ -174,7 +184,7 @@ static bool combine_box(search *s, const ir_node *node, const shape *box, uint32
         if (!is_listed) {
             /* A sum of equal elements, such as the running count of a mask of ones. */
             pair[0] = exact_whole(count);
-            return node->combine == IR_ADD &&
+            return node->combine == IR_ADD && (!is_float || sums_exactly(pair[1], count)) &&
                    !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
                    exact_apply(IR_MUL, types, pair, s->rules, out);
         }
@@ -195,7 +205,7 @@ static bool combined_element(search *s, const ir_node *node, const sym *index, e
         else if (node->op == IR_SCAN)
             box.sizes[axis] = sym_offset(index[axis], 1);
     }
-    return !dtype_is_float(node->dtype) && combine_box(s, node, &box, axes, index, out);
+    return combine_box(s, node, &box, axes, index, out);
 }
 
 static bool computed_element(search *s, const ir_node *node, const sym *index, exact *out)
