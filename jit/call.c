@@ -193,17 +193,22 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     return DG_OK;
 }
 
+static void expect_call_arrays(const dg_function *function, const void *inputs, const void *outputs)
+{
+    EXPECT_GIVEN(function);
+    if (function->model->info.input_count > 0)
+        EXPECT_GIVEN(inputs);
+    if (function->model->info.output_count > 0)
+        EXPECT_GIVEN(outputs);
+}
+
 dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);
     CATCH(failure)
         return error_status();
-    EXPECT_GIVEN(function);
-    if (function->model->info.input_count > 0)
-        EXPECT_GIVEN(inputs);
-    if (function->model->info.output_count > 0)
-        EXPECT_GIVEN(outputs);
+    expect_call_arrays(function, inputs, outputs);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
     dg_call_info call = {0};
@@ -213,6 +218,59 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
     rt_frame_run_into(&frame, route, &settings, outputs);
     outcome_finish(&frame, route, inputs, node, NULL);
     note_served(&use, &frame, route, call);
+    return DG_OK;
+}
+
+/* The variant for the buffers, if there is one that needs no more of tensors than they say. */
+static const rt_route *route_for_buffers(visit *use, rt_frame *frame, dg_function *function,
+                                         const dg_buffer *inputs)
+{
+    int count = function->model->info.input_count;
+    stale_drop_if_any(function);
+    const rt_dispatcher *guards = visit_open(use, function);
+    if (!guards || !guards->usual_extras || guards->slots.count != count ||
+        function->record_file >= 0 || trace_graph())
+        return NULL;
+    rt_frame_bind(frame, guards);
+    rt_frame_take_buffers(frame, inputs);
+    frame->extras = guards->usual_extras;
+    const rt_route *route = rt_frame_select(frame);
+    const call_effects *effects = route ? route->effects : NULL;
+    return effects && !effects->is_simple ? NULL : route;
+}
+
+static dg_status call_with_wrapped(dg_function *function, const dg_buffer *inputs,
+                                   dg_buffer *outputs)
+{
+    int count = function->model->info.input_count;
+    dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, count);
+    if (dg_scope_begin() != DG_OK)
+        raise_again();
+    for (int i = 0; i < count; i++) {
+        const dg_buffer *each = &inputs[i];
+        tensors[i] =
+            dg_tensor_wrap(each->dtype, each->rank, each->sizes, each->strides, each->data);
+    }
+    dg_status status = dg_call_into(function, tensors, outputs);
+    dg_status first = dg_scope_end();
+    return first == DG_OK ? status : first;
+}
+
+dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    expect_call_arrays(function, inputs, outputs);
+    const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
+    if (!route) {
+        visit_close(&use);
+        return call_with_wrapped(function, inputs, outputs);
+    }
+    rt_settings settings = settings_of(function);
+    rt_frame_run_into(&frame, route, &settings, outputs);
+    note_served(&use, &frame, route, (dg_call_info){.variant = route->variant});
     return DG_OK;
 }
 

@@ -123,13 +123,7 @@ static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_b
 {
     const rt_dispatcher *dispatcher = artifact->dispatcher;
     rt_frame_bind(frame, dispatcher);
-    rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, dispatcher->slots.count);
-    for (int i = 0; i < dispatcher->slots.count; i++) {
-        const dg_buffer *each = &inputs[i];
-        tensors[i] =
-            rt_tensor_over(each->dtype, each->rank, each->sizes, each->strides, each->data);
-        frame->tensors[i] = &tensors[i];
-    }
+    rt_frame_take_buffers(frame, inputs);
     for (int i = 0; i < dispatcher->extras.count; i++) {
         const rt_extra *wanted = &dispatcher->extras.items[i];
         if (wanted->kind == RT_EXTRA_SPECIALS)

@@ -24,6 +24,18 @@ void *rt_frame_borrow(rt_frame *frame, size_t bytes)
     return rt_workspace_block(frame->borrowed, frame->blocks_used++, (int64_t)bytes);
 }
 
+void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs)
+{
+    int count = frame->dispatcher->slots.count;
+    rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, count);
+    for (int i = 0; i < count; i++) {
+        const dg_buffer *each = &inputs[i];
+        tensors[i] =
+            rt_tensor_over(each->dtype, each->rank, each->sizes, each->strides, each->data);
+        frame->tensors[i] = &tensors[i];
+    }
+}
+
 int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
 {
     if (wanted->kind == RT_EXTRA_OVERLAPS) {

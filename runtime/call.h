@@ -64,6 +64,9 @@ static inline void rt_frame_bind(rt_frame *frame, const rt_dispatcher *dispatche
     frame->extras = RT_FRAME_ARRAY(frame, int64_t, dispatcher->extras.count);
 }
 
+/* Fills in the tensors of a frame that is bound, from a buffer for each slot. */
+void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs);
+
 /* An extra of a kind that follows from the frame's tensors. */
 int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted);
 

@@ -82,6 +82,10 @@ DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_ten
  * call's sizes have been seen, it allocates nothing, unless an input has to be copied. */
 DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs);
 
+/* The same with the inputs in buffers too, which spares a short call the making of tensors. */
+DG_API dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs,
+                                 dg_buffer *outputs);
+
 /* Compiles what dg_call would, and runs nothing. If the model describes its inputs, `inputs` may be
  * NULL: the solver then picks the example. */
 DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);

@@ -78,6 +78,26 @@ TEST(buffers_that_overlap_are_refused)
     assert_contains(dg_last_error()->message, "output 1 overlaps x0");
 }
 
+TEST(inputs_may_be_buffers_too)
+{
+    subject f = dynamic(doubled);
+    dg_buffer *output = new_buffers(1);
+    float data[] = {1, -2, 3, 4, 5, 6};
+    dg_buffer input = {.rank = 2, .sizes = {2, 3}, .data = data};
+    const int64_t transposed[] = {1, 2};
+    for (int i = 0; i < 4; i++) {
+        input.strides = i < 2 ? NULL : transposed;
+        int64_t before = allocations_made();
+        assert_ok(dg_call_buffers(f.function, &input, output));
+        assert_int_equal(dg_last_call()->compiled, i % 2 == 0);
+        assert_true(i % 2 == 0 || allocations_made() == before);
+        dg_tensor *x = dg_tensor_wrap(DG_FLOAT32, 2, input.sizes, input.strides, data);
+        assert_true(tensors_agree(tensor_over(output), doubled(x)));
+    }
+    input.sizes[0] = -1;
+    assert_status(dg_call_buffers(f.function, &input, output), DG_ERROR_SHAPE);
+}
+
 TEST(a_steady_call_allocates_nothing)
 {
     for (int count = 2; count <= MANY; count += MANY - 2) {
@@ -103,6 +123,7 @@ int main(void)
         cmocka_unit_test(a_small_buffer_is_untouched_and_learns_the_sizes),
         cmocka_unit_test(a_zeroed_buffer_grows_to_sizes_that_data_decides),
         cmocka_unit_test(buffers_that_overlap_are_refused),
+        cmocka_unit_test(inputs_may_be_buffers_too),
         cmocka_unit_test(a_steady_call_allocates_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
