@@ -21,6 +21,7 @@ from dimguard._options import Dim, Options
 from dimguard._reports import Report, Stats
 
 __version__ = native.VERSION
+Tensor = native.Tensor
 
 __all__ = [
     "ConstraintViolationError",
@@ -36,6 +37,7 @@ __all__ = [
     "RecompileError",
     "Report",
     "Stats",
+    "Tensor",
     "UnprovenError",
     "UnsupportedError",
     "load",

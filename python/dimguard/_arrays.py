@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from dimguard._errors import InputError
-from dimguard._library import native
 
 _CUDA = 2
 _LEGACY_DEFAULT_STREAM = 1
@@ -35,9 +34,8 @@ def capsule_or_bits(array: Any) -> Any:
     return _share(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 
-def bfloat16_array(tensor: native.Tensor) -> Any:
+def bfloat16_array(bits: Any) -> Any:
     """NumPy lacks the dtype, so without ml_dtypes the values come as float32."""
-    bits = np.asarray(tensor)
     try:
         import ml_dtypes
     except ImportError:

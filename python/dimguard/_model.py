@@ -63,7 +63,7 @@ class Model:
             if len(inputs) == len(names):
                 return list(inputs)
             raise InputError(f"{len(inputs)} inputs are given, and the model takes {names}")
-        if not isinstance(inputs, (dict, Mapping)):
+        if not isinstance(inputs, Mapping):
             raise TypeError(f"the inputs are a dict by name or a list, not {type(inputs).__name__}")
         try:
             ordered = [inputs[name] for name in names]
@@ -79,7 +79,8 @@ class Model:
 
         Gives NumPy arrays in the model's order; or, if an input is on a GPU, objects with DLPack.
         """
-        return self._function.run(self._in_order(inputs))
+        ordered = native.values_at(inputs, self.input_names) or self._in_order(inputs)
+        return self._function.run(ordered)
 
     def check(self, example: Inputs | None = None) -> Report:
         """Proves the declarations or raises why they fail. Generates no code."""

@@ -15,7 +15,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """Each is the command's option of the same name; see docs/python.md."""
+    """The fields of dg_options; see docs/python.md."""
 
     dims: Mapping[str, Dim] | None
     assume: Sequence[str] | str | None
@@ -31,7 +31,11 @@ class Options(TypedDict, total=False):
     allow_tf32: bool
     validate: bool
     profile: bool
-    dump: StrPath | None
+    dump_dir: StrPath | None
+    cache: bool
+    cache_dir: StrPath | None
+    cache_bytes: int | None
+    specialize_after: int | None
 
 
 # In the order of the library's enums.
@@ -78,6 +82,6 @@ def for_library(options: Options) -> dict[str, Any]:
     for name, value in given.items():
         if name in _CHOICES:
             given[name] = choice(name, value, _CHOICES[name])
-        elif isinstance(value, os.PathLike):
-            given[name] = os.fspath(value)
+        elif name.endswith("_dir"):
+            given[name] = os.fsencode(value)
     return given

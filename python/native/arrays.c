@@ -1,80 +1,140 @@
-/* Arrays in and out through the buffer protocol, which costs less than DLPack for small ones.
+/* Arrays in and out. They come in through the buffer protocol, which costs less than DLPack, and
  * dimguard._arrays handles what that cannot describe. */
 #include "python/native/native.h"
 
-static const char *const formats[] = {
-    [DG_FLOAT32] = "f", [DG_FLOAT64] = "d", [DG_FLOAT16] = "e", [DG_BOOL] = "?",
-    [DG_INT8] = "b",    [DG_INT16] = "h",   [DG_INT32] = "i",   [DG_INT64] = "l",
-    [DG_UINT8] = "B",   [DG_UINT16] = "H",  [DG_UINT32] = "I",  [DG_UINT64] = "L",
+static const char formats[] = {
+    [DG_FLOAT32] = 'f', [DG_FLOAT64] = 'd', [DG_FLOAT16] = 'e', [DG_BOOL] = '?',
+    [DG_INT8] = 'b',    [DG_INT16] = 'h',   [DG_INT32] = 'i',   [DG_INT64] = 'l',
+    [DG_UINT8] = 'B',   [DG_UINT16] = 'H',  [DG_UINT32] = 'I',  [DG_UINT64] = 'L',
 };
-
-#define FORMAT_COUNT (sizeof formats / sizeof *formats)
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "the format \"l\" must mean int64");
 
-const char *buffer_format(dg_dtype dtype)
+static bool describe_view(lent_array *lent, dg_buffer *out)
 {
-    return (size_t)dtype < FORMAT_COUNT ? formats[dtype] : NULL;
-}
-
-/* NULL if the library has no such dtype or layout. */
-static dg_tensor *wrap_view(const Py_buffer *view, bool is_bfloat16)
-{
+    const Py_buffer *view = &lent->view;
     dg_dtype dtype = 0;
-    while (dtype < FORMAT_COUNT && !(formats[dtype] && strcmp(formats[dtype], view->format) == 0))
+    while (dtype < sizeof formats && formats[dtype] != view->format[0])
         dtype++;
-    if (dtype == FORMAT_COUNT || view->ndim > DG_MAX_RANK || (uintptr_t)view->buf % view->itemsize)
-        return NULL;
-    int64_t strides[DG_MAX_RANK];
+    if (dtype == sizeof formats || !view->format[0] || view->format[1] ||
+        view->ndim > DG_MAX_RANK || (uintptr_t)view->buf % view->itemsize)
+        return false;
     for (int axis = 0; axis < view->ndim; axis++) {
         if (!view->strides || view->strides[axis] < 0 || view->strides[axis] % view->itemsize)
-            return NULL;
-        strides[axis] = view->strides[axis] / view->itemsize;
+            return false;
+        out->sizes[axis] = view->shape[axis];
+        lent->strides[axis] = view->strides[axis] / view->itemsize;
     }
-    return dg_tensor_wrap(is_bfloat16 ? DG_BFLOAT16 : dtype, view->ndim, view->shape, strides,
-                          view->buf);
+    out->dtype = dtype;
+    out->rank = view->ndim;
+    out->data = view->buf;
+    out->strides = lent->strides;
+    return true;
 }
 
-static dg_tensor *tensor_over_buffer(PyObject *array, Py_buffer *view, bool is_bfloat16)
+bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out)
 {
+    lent->view.obj = NULL;
     if (!PyObject_CheckBuffer(array))
-        return NULL;
-    if (PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO) != 0) {
+        return false;
+    if (PyObject_GetBuffer(array, &lent->view, PyBUF_RECORDS_RO) != 0) {
         PyErr_Clear();
-        return NULL;
+        return false;
     }
-    dg_tensor *tensor = wrap_view(view, is_bfloat16);
-    if (!tensor)
-        PyBuffer_Release(view);
-    return tensor;
+    if (describe_view(lent, out))
+        return true;
+    PyBuffer_Release(&lent->view);
+    return false;
 }
 
-dg_tensor *tensor_over_array(PyObject *array, Py_buffer *view)
+dg_tensor *tensor_over_array(PyObject *array, lent_array *lent)
 {
-    view->obj = NULL;
-    if (tensor_inside(array) || PyCapsule_CheckExact(array))
-        return tensor_from_object(array);
-    dg_tensor *tensor = tensor_over_buffer(array, view, false);
-    if (tensor)
-        return tensor;
-    OWNED PyObject *convert = imported("dimguard._arrays", "capsule_or_bits");
-    OWNED PyObject *other = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
-    if (!other)
+    dg_buffer plain;
+    if (!buffer_over_array(array, lent, &plain)) {
+        if (tensor_inside(array) || PyCapsule_CheckExact(array))
+            return tensor_from_object(array);
+        OWNED PyObject *convert = imported("dimguard._arrays", "capsule_or_bits");
+        OWNED PyObject *other = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
+        if (!other || !buffer_over_array(other, lent, &plain))
+            return other ? tensor_from_object(other) : NULL;
+        plain.dtype = DG_BFLOAT16;
+    }
+    return dg_tensor_wrap(plain.dtype, plain.rank, plain.sizes, plain.strides, plain.data);
+}
+
+/* Making an array through NumPy's C API takes far less time than any protocol does. These are
+ * places in its table of functions, and numbers of its types, which NumPy keeps the same. */
+enum {
+    NUMPY_ARRAY_TYPE = 2,
+    NUMPY_NEW = 93,
+    NUMPY_SET_BASE = 282,
+    NUMPY_WRITEABLE = 0x400
+};
+
+static const int numpy_types[] = {
+    [DG_BOOL] = 0,     [DG_INT8] = 1,     [DG_UINT8] = 2,    [DG_INT16] = 3,  [DG_UINT16] = 4,
+    [DG_INT32] = 5,    [DG_UINT32] = 6,   [DG_INT64] = 7,    [DG_UINT64] = 8, [DG_FLOAT32] = 11,
+    [DG_FLOAT64] = 12, [DG_FLOAT16] = 23, [DG_BFLOAT16] = 4, /* Its bits. */
+};
+
+typedef PyObject *(*numpy_new)(void *type, int rank, const int64_t *sizes, int type_number,
+                               const int64_t *strides, void *data, int item_bytes, int flags,
+                               PyObject *prototype);
+typedef int (*numpy_set_base)(PyObject *array, PyObject *base);
+
+static void **numpy_table(void)
+{
+    static void **table;
+    OWNED PyObject *capsule =
+        table ? NULL : imported("numpy._core._multiarray_umath", "_ARRAY_API");
+    if (capsule)
+        table = (void **)PyCapsule_GetPointer(capsule, NULL);
+    return table;
+}
+
+static PyObject *numpy_array(const dg_buffer *plain, PyObject *holder)
+{
+    void **table = numpy_table();
+    OWNED PyObject *array =
+        table ? ((numpy_new)table[NUMPY_NEW])(table[NUMPY_ARRAY_TYPE], plain->rank, plain->sizes,
+                                              numpy_types[plain->dtype], NULL, plain->data, 0,
+                                              NUMPY_WRITEABLE, NULL)
+              : NULL;
+    if (!array || ((numpy_set_base)table[NUMPY_SET_BASE])(array, Py_NewRef(holder)) != 0)
         return NULL;
-    tensor = tensor_over_buffer(other, view, true);
-    return tensor ? tensor : tensor_from_object(other);
+    if (plain->dtype != DG_BFLOAT16)
+        return Py_NewRef(array);
+    OWNED PyObject *convert = imported("dimguard._arrays", "bfloat16_array");
+    return convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
+}
+
+static void release_output(PyObject *capsule)
+{
+    dg_buffer *output = PyCapsule_GetPointer(capsule, NULL);
+    dg_buffer_release(output);
+    PyMem_Free(output);
+}
+
+PyObject *array_from_buffer(dg_buffer *output)
+{
+    dg_buffer *kept = PyMem_Malloc(sizeof *kept);
+    OWNED PyObject *holder = kept ? PyCapsule_New(kept, NULL, release_output) : PyErr_NoMemory();
+    if (!holder) {
+        PyMem_Free(kept);
+        return NULL;
+    }
+    *kept = *output;
+    *output = (dg_buffer){0};
+    return numpy_array(kept, holder);
 }
 
 PyObject *array_over_tensor(dg_tensor *tensor)
 {
-    static PyObject *as_array;
     OWNED PyObject *held = tensor_object(tensor);
     if (!held || dg_gpu_of(tensor) >= 0)
         return Py_XNewRef(held);
-    if (dg_dtype_of(tensor) == DG_BFLOAT16) {
-        OWNED PyObject *convert = imported("dimguard._arrays", "bfloat16_array");
-        return convert ? PyObject_CallFunctionObjArgs(convert, held, NULL) : NULL;
-    }
-    as_array = as_array ? as_array : imported("numpy", "asarray");
-    return as_array ? PyObject_CallFunctionObjArgs(as_array, held, NULL) : NULL;
+    dg_buffer plain = {dg_dtype_of(tensor), dg_rank(tensor), .data = dg_data(tensor)};
+    for (int axis = 0; axis < plain.rank; axis++)
+        plain.sizes[axis] = dg_int_value(dg_size(tensor, axis));
+    return numpy_array(&plain, held);
 }

@@ -24,45 +24,37 @@ bool function_compile(function_object *self)
     return succeeded(status);
 }
 
-/* A call's inputs and then its outputs, and the inputs' buffers. */
+/* A call's inputs and then its outputs, as tensors, and the arrays that are lent to it. */
 typedef struct call {
     int input_count; /* So far. */
     dg_tensor **tensors;
-    Py_buffer *views;
-    dg_tensor *small_tensors[SMALL_CALL];
-    Py_buffer small_views[SMALL_CALL];
+    lent_array *lent;
 } call;
 
 static void call_end(call *made)
 {
     for (int i = 0; i < made->input_count; i++)
-        PyBuffer_Release(&made->views[i]);
-    if (made->tensors != made->small_tensors) {
-        PyMem_Free((void *)made->tensors);
-        PyMem_Free(made->views);
-    }
+        PyBuffer_Release(&made->lent[i].view);
+    PyMem_Free((void *)made->tensors);
+    PyMem_Free(made->lent);
 }
 
-/* Declares a call, which ends with the block. call_begin must come next. */
-#define CALL(name) __attribute__((cleanup(call_end))) call name
+/* Declares a call, which ends with the block. */
+#define CALL(name) __attribute__((cleanup(call_end))) call name = {0}
 
 /* `inputs` is a list in the model's order, or None for a call without an example. */
 static bool call_begin(call *made, const function_object *self, PyObject *inputs)
 {
     const dg_model_info *info = dg_model_get_info(self->model);
-    size_t total = (size_t)info->input_count + info->output_count;
-    bool is_small = total <= SMALL_CALL;
-    made->input_count = 0;
-    made->tensors =
-        is_small ? made->small_tensors : (dg_tensor **)PyMem_Calloc(total, sizeof(dg_tensor *));
-    made->views = is_small ? made->small_views : PyMem_Calloc(total, sizeof(Py_buffer));
-    if (!made->tensors || !made->views)
+    made->tensors = PyMem_New(dg_tensor *, (size_t)info->input_count + info->output_count);
+    made->lent = PyMem_New(lent_array, (size_t)info->input_count);
+    if (!made->tensors || !made->lent)
         return PyErr_NoMemory() != NULL;
     for (int i = 0; inputs != Py_None && i < info->input_count; i++) {
         PyObject *input = PyList_GetItem(inputs, i);
         if (!input)
             return false;
-        made->tensors[i] = tensor_over_array(input, &made->views[i]);
+        made->tensors[i] = tensor_over_array(input, &made->lent[i]);
         made->input_count++;
         if (!made->tensors[i])
             return false;
@@ -90,9 +82,41 @@ static PyObject *call_and_convert(function_object *self, PyObject *inputs,
     return Py_XNewRef(results);
 }
 
+static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, int output_count)
+{
+    dg_buffer outputs[SMALL_CALL];
+    memset(outputs, 0, output_count * sizeof *outputs);
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_call_buffers(self->function, inputs, outputs));
+    PyObject *results = succeeded(status) ? PyList_New(output_count) : NULL;
+    for (int i = 0; i < output_count; i++) {
+        PyObject *result = results ? array_from_buffer(&outputs[i]) : NULL;
+        if (!result || PyList_SetItem(results, i, result) != 0) {
+            Py_CLEAR(results);
+            dg_buffer_release(&outputs[i]);
+        }
+    }
+    return results;
+}
+
+/* Making tensors would be half of a tiny model's time, so a few plain arrays go without. */
 static PyObject *run(function_object *self, PyObject *inputs)
 {
-    return call_and_convert(self, inputs, array_over_tensor);
+    const dg_model_info *info = dg_model_get_info(self->model);
+    lent_array lent[SMALL_CALL];
+    dg_buffer buffers[SMALL_CALL];
+    bool is_small = info->input_count <= SMALL_CALL && info->output_count <= SMALL_CALL &&
+                    PyList_Check(inputs) && PyList_Size(inputs) == info->input_count;
+    int count = 0;
+    while (is_small && count < info->input_count &&
+           buffer_over_array(PyList_GetItem(inputs, count), &lent[count], &buffers[count]))
+        count++;
+    PyObject *results = is_small && count == info->input_count
+                            ? run_on_buffers(self, buffers, info->output_count)
+                            : call_and_convert(self, inputs, array_over_tensor);
+    while (count > 0)
+        PyBuffer_Release(&lent[--count].view);
+    return results;
 }
 
 static PyObject *call_for_tensors(function_object *self, PyObject *inputs)
@@ -146,7 +170,7 @@ static int traverse(function_object *self, visitproc visit, void *arg)
 static void deallocate(function_object *self)
 {
     PyObject_GC_UnTrack(self);
-    dg_function_free(self->function);
+    WITHOUT_GIL(dg_function_free(self->function));
     dg_model_free(self->model);
     Py_XDECREF(self->options);
     Py_XDECREF(self->tracer);

@@ -74,8 +74,27 @@ static PyObject *load(PyObject *module, PyObject *arguments)
     return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
 }
 
+/* The values at a list's keys, if it is a dict of exactly those; else None. */
+static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+{
+    (void)module;
+    if (count != 2 || !PyDict_CheckExact(arguments[0]) || !PyList_Check(arguments[1]) ||
+        PyDict_Size(arguments[0]) != PyList_Size(arguments[1]))
+        Py_RETURN_NONE;
+    Py_ssize_t length = PyList_Size(arguments[1]);
+    OWNED PyObject *values = PyList_New(length);
+    for (Py_ssize_t i = 0; values && i < length; i++) {
+        PyObject *value = PyDict_GetItem(arguments[0], PyList_GetItem(arguments[1], i));
+        if (!value)
+            Py_RETURN_NONE;
+        PyList_SetItem(values, i, Py_NewRef(value));
+    }
+    return Py_XNewRef(values);
+}
+
 static PyMethodDef functions[] = {
     METHOD("load", load, METH_VARARGS),
+    METHOD("values_at", values_at, METH_FASTCALL),
     {0},
 };
 

@@ -83,15 +83,24 @@ dg_tensor *tensor_from_object(PyObject *object);
 
 /* arrays.c */
 
-/* A tensor in the innermost scope over any array's memory. If `view->obj` is set afterwards, the
- * caller releases the view once the tensor is out of use. */
-dg_tensor *tensor_over_array(PyObject *array, Py_buffer *view);
+/* An array's memory, for as long as `view` is held. */
+typedef struct lent_array {
+    Py_buffer view;
+    int64_t strides[DG_MAX_RANK];
+} lent_array;
 
-/* A NumPy array over the tensor's memory, or a Tensor if that is on a GPU. */
+/* Describes an array that has the buffer protocol, and a dtype and layout that the library can
+ * read. Otherwise it is false, with no exception, and `lent->view.obj` is NULL. */
+bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out);
+
+/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held. */
+dg_tensor *tensor_over_array(PyObject *array, lent_array *lent);
+
+/* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
+PyObject *array_from_buffer(dg_buffer *output);
+
+/* A NumPy array over a contiguous tensor's memory, or a Tensor if that is on a GPU. */
 PyObject *array_over_tensor(dg_tensor *tensor);
-
-/* The buffer protocol's format for the dtype, or NULL if it has none. */
-const char *buffer_format(dg_dtype dtype);
 
 /* options.c */
 

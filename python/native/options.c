@@ -28,31 +28,57 @@ const char *const *strings_of(PyObject *list, PyObject *keeper, int *count)
     return strings;
 }
 
+typedef struct option {
+    const char *name;
+    size_t offset;
+    char code; /* As PyArg_Parse has them. */
+} option;
+
+#define OPTION(field, code) {#field, offsetof(dg_options, field), code}
+
+static const option plain_options[] = {
+    OPTION(policy, 'i'),
+    OPTION(out_of_range, 'i'),
+    OPTION(cover, 'p'),
+    OPTION(ignore_marks, 'p'),
+    OPTION(no_recompile, 'p'),
+    OPTION(validate, 'p'),
+    OPTION(profile, 'p'),
+    OPTION(max_variants, 'i'),
+    OPTION(threads, 'i'),
+    OPTION(target, 's'),
+    OPTION(dump_dir, 'y'),
+    OPTION(device, 's'),
+    OPTION(allow_tf32, 'p'),
+    OPTION(cache, 'p'),
+    OPTION(cache_dir, 'y'),
+    OPTION(cache_bytes, 'l'),
+    OPTION(specialize_after, 'i'),
+};
+
+static bool read_option(PyObject *value, const option *which, dg_options *options)
+{
+    void *field = (char *)options + which->offset;
+    if (which->code != 'p')
+        return PyArg_Parse(value, (char[]){which->code, '\0'}, field);
+    int truth = PyObject_IsTrue(value);
+    *(bool *)field = truth > 0;
+    return truth >= 0;
+}
+
 PyObject *options_read(PyObject *given, dg_options *options)
 {
-    static char *names[] = {"dims",    "assume",       "policy",       "out_of_range",
-                            "cover",   "ignore_marks", "no_recompile", "validate",
-                            "profile", "allow_tf32",   "max_variants", "threads",
-                            "target",  "device",       "dump",         NULL};
     *options = (dg_options){.size = sizeof *options};
-    PyObject *dims = NULL;
-    PyObject *assumptions = NULL;
-    bool *const flags[] = {&options->cover,    &options->ignore_marks, &options->no_recompile,
-                           &options->validate, &options->profile,      &options->allow_tf32};
-    int values[sizeof flags / sizeof *flags] = {0};
+    for (size_t i = 0; i < sizeof plain_options / sizeof *plain_options; i++) {
+        PyObject *value = PyDict_GetItemString(given, plain_options[i].name);
+        if (value && !read_option(value, &plain_options[i], options))
+            return NULL;
+    }
     OWNED PyObject *keeper = PyList_New(0);
-    OWNED PyObject *nothing = PyTuple_New(0);
-    if (!keeper || !nothing ||
-        !PyArg_ParseTupleAndKeywords(nothing, given, "OO|iippppppiizzz:dimguard", names, &dims,
-                                     &assumptions, &options->policy, &options->out_of_range,
-                                     &values[0], &values[1], &values[2], &values[3], &values[4],
-                                     &values[5], &options->max_variants, &options->threads,
-                                     &options->target, &options->device, &options->dump_dir))
-        return NULL;
-    for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
-        *flags[i] = values[i];
-    options->dims = strings_of(dims, keeper, &options->dim_count);
+    OWNED PyObject *dims = keeper ? PyMapping_GetItemString(given, "dims") : NULL;
+    OWNED PyObject *assumed = dims ? PyMapping_GetItemString(given, "assume") : NULL;
+    options->dims = assumed ? strings_of(dims, keeper, &options->dim_count) : NULL;
     if (options->dims)
-        options->assumptions = strings_of(assumptions, keeper, &options->assumption_count);
+        options->assumptions = strings_of(assumed, keeper, &options->assumption_count);
     return options->assumptions ? Py_NewRef(keeper) : NULL;
 }

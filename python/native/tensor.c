@@ -1,4 +1,4 @@
-/* Tensor: a dg_tensor that Python holds, and shares through DLPack and the buffer protocol. */
+/* Tensor: a dg_tensor that Python holds, and shares through DLPack. */
 #include "python/native/native.h"
 
 #define CAPSULE "dltensor_versioned"
@@ -11,8 +11,6 @@ enum {
 
 typedef struct held_tensor {
     PyObject_HEAD dg_tensor *tensor;
-    Py_ssize_t sizes[DG_MAX_RANK]; /* These two are for the buffer protocol. */
-    Py_ssize_t strides[DG_MAX_RANK];
 } held_tensor;
 
 PyObject *tensor_type;
@@ -91,36 +89,6 @@ static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywor
                    : raise_last_error();
 }
 
-/* Only contiguous tensors come here: the outputs of a call. */
-static int get_buffer(held_tensor *self, Py_buffer *view, int flags)
-{
-    dg_tensor *tensor = self->tensor;
-    dg_dtype dtype = dg_dtype_of(tensor);
-    if (dg_is_fake(tensor) || dg_gpu_of(tensor) >= 0) {
-        PyErr_SetString(PyExc_BufferError, "the tensor's data is not in the host's memory");
-        view->obj = NULL;
-        return -1;
-    }
-    const char *format = buffer_format(dtype == DG_BFLOAT16 ? DG_UINT16 : dtype);
-    Py_ssize_t item_bytes = (Py_ssize_t)dg_dtype_size(dtype);
-    Py_ssize_t bytes = item_bytes;
-    int rank = dg_rank(tensor);
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        self->strides[axis] = bytes;
-        self->sizes[axis] = dg_int_value(dg_size(tensor, axis));
-        bytes *= self->sizes[axis];
-    }
-    *view = (Py_buffer){.buf = bytes ? dg_data(tensor) : self->sizes,
-                        .obj = Py_NewRef((PyObject *)self),
-                        .len = bytes,
-                        .itemsize = item_bytes,
-                        .ndim = flags & PyBUF_ND ? rank : 1,
-                        .format = flags & PyBUF_FORMAT ? (char *)format : NULL,
-                        .shape = flags & PyBUF_ND ? self->sizes : NULL,
-                        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES ? self->strides : NULL};
-    return 0;
-}
-
 static PyObject *get_dtype(held_tensor *self, void *unused)
 {
     (void)unused;
@@ -169,7 +137,6 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, deallocate},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
-    {Py_bf_getbuffer, get_buffer},
     {0},
 };
 

@@ -103,14 +103,14 @@ def test_inputs_are_read_in_place_and_let_go(kind):
 @pytest.mark.parametrize("kind", [Foreign, Legacy])
 def test_outputs_are_shared_and_outlive_the_model(kind):
     model = load("g (float[m, n] x) => (float[m, n] y) { y = Neg(x) }")
-    [y] = model.run([X])
-    tensor = y.base.obj
+    [plain], [y] = model.run([X]), model.run([kind(X)])
+    tensor = y.base
     tensor.__dlpack__()  # A capsule that nobody takes frees itself.
     shared = np.from_dlpack(kind(tensor))
     assert np.shares_memory(shared, y)
     del model, y, tensor
     gc.collect()
-    assert_array_equal(shared, -X)
+    assert_array_equal([shared, plain], [-X, -X])
 
 
 @pytest.mark.parametrize("node", ["Identity(x)", "Transpose(x)"])

@@ -90,13 +90,21 @@ def test_wrong_options(branch, options, error, words):
 
 
 def test_options_take_effect(branch):
-    model = dimguard.load(branch, policy="static", no_recompile=True, dump=Path("stages"))
+    model = dimguard.load(branch, policy="static", no_recompile=True, dump_dir=Path("stages"))
     expect_branch(model, 4)
     assert Path("stages/guards.ll").exists()
     with pytest.raises(dimguard.RecompileError, match="n == 4"):
         expect_branch(model, 5)
     model = dimguard.load(branch, dims={"n": (4, 5)}, out_of_range="recompile", max_variants=2)
     expect_branch(model, 3)
+
+
+def test_the_cache_is_used_when_asked_for(lookup):
+    for options, compiles in [({}, [1, 1]), ({"cache_dir": Path("kept")}, [1, 0])]:
+        models = [dimguard.load(lookup, dims=BOUNDS, **options) for _ in compiles]
+        for model in models:
+            expect_lookup(model, 2, 3)
+        assert [model.stats().compiles for model in models] == compiles
 
 
 def test_files_that_do_not_load():
