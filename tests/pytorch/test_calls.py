@@ -192,6 +192,14 @@ def test_a_branch_on_data_names_its_line():
     assert raised.value.where == f"{__file__}:{function.__code__.co_firstlineno + 1}"
 
 
+def test_a_path_for_compilers_is_taken_where_the_eager_one_needs_data():
+    def function(x):
+        return x * 2 if torch.compiler.is_compiling() or x.any() else x
+
+    check_sizes(compile(function), [3])
+    assert not torch.compiler.is_compiling()
+
+
 def test_sizes_from_data_and_checks_on_them():
     def function(x):
         kept = x[x > 0]

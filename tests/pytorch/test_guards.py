@@ -143,10 +143,14 @@ def test_an_interrupt_is_not_lost():
         compile(interrupted_at_one, policy="dynamic")(torch.ones(4))
 
 
-def test_a_table_that_pytorch_does_not_check_limits_the_bounds():
+@pytest.mark.parametrize(
+    "positions",
+    [lambda x: torch.arange(x.size(0)), lambda x: torch.ones_like(x).cumsum(0).long() - 1],
+)
+def test_a_table_that_pytorch_does_not_check_limits_the_bounds(positions):
     table = torch.nn.Embedding(10, 2)
     with pytest.raises(dimguard.ConstraintViolationError) as raised:
-        compile(lambda x: table(torch.arange(x.size(0))))(bounded(torch.ones(4)))
+        compile(lambda x: table(positions(x)))(bounded(torch.ones(4)))
     assert raised.value.counterexample == {"x[0]": 11}
 
 

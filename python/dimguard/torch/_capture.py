@@ -19,7 +19,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, GuardOnDataDepende
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
-from dimguard._errors import DataDependentError, Error
+from dimguard._errors import DataDependentError, Error, UnsupportedError
 from dimguard.torch import _user_code
 from dimguard.torch._program import Outcome, Program, Slot
 from dimguard.torch._recording import Recorder
@@ -202,13 +202,16 @@ def capture(
     function: Callable[..., Any], call: Call, inputs: Sequence[Input], state: State
 ) -> Capture:
     # Libraries keep their quickest paths for eager mode, and their traceable ones for compilers.
-    with contextlib.suppress(*_NEEDS_DATA):
-        return _attempt(function, call, inputs, state, compiling=False)
+    if not state.needs_compiling_flag:
+        with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):
+            return _attempt(function, call, inputs, state, compiling=False)
     try:
-        return _attempt(function, call, inputs, state, compiling=True)
+        found = _attempt(function, call, inputs, state, compiling=True)
     except _NEEDS_DATA as error:
         raise DataDependentError(
             "the function needs a tensor's data to go on, which a capture does not have; use "
             "torch.where in place of a branch, or state the outcome with torch._check",
             _user_code.origin_of(error),
         ) from error
+    state.needs_compiling_flag = True
+    return found

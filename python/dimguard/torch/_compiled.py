@@ -12,7 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 import torch
 
-from dimguard._errors import DeclarationError, LimitError, RecompileError
+from dimguard._errors import DeclarationError, LimitError, RecompileError, UnsupportedError
 from dimguard._options import Options, StrPath, for_library
 from dimguard._reports import Report, Stats
 from dimguard.torch import _user_code
@@ -72,6 +72,10 @@ class Compiled(Generic[_P, _R]):
         """`shapes` gives the positional arguments their sizes and dim names."""
         if not callable(original):
             raise TypeError(f"a module or function is needed, not {type(original).__name__}")
+        if options.get("specialize_after"):
+            raise UnsupportedError(
+                "`specialize_after` would capture PyTorch code on another thread"
+            )
         functools.update_wrapper(self, original, updated=())
         self.original = original
         self._options = for_library(options)

@@ -59,6 +59,9 @@ checked_index = op("dimguard::checked_index")
 total = op("aten::sum.dim_IntList")
 mean = op("aten::mean.dim")
 matmul = op("aten::matmul")
+logical_or = op("aten::logical_or")
+isnan = op("aten::isnan")
+sqrt = op("aten::sqrt")
 rsqrt = op("aten::rsqrt")
 
 

@@ -97,6 +97,8 @@ class _Replay:
 
     def resolve(self, argument: Any) -> Any:
         if isinstance(argument, Slot):
+            if argument not in self.tensors:
+                raise UnsupportedError("it uses a result that only PyTorch's own kernels give")
             return self.tensors[argument]
         if isinstance(argument, list):
             return [self.resolve(each) for each in argument]

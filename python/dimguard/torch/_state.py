@@ -105,6 +105,7 @@ class State:
     """Every attribute of the modules, by identity, and where each captured tensor lies."""
 
     def __init__(self) -> None:
+        self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
         self._modules: dict[int, torch.nn.Module] = {}
         self._captured: dict[object, Captured] = {}
         self._snapshot = _Snapshot([], [])

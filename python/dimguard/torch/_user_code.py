@@ -101,6 +101,9 @@ def running(fake_of: Callable[[Any], Any], *, as_compiling: bool) -> Iterator[No
         _replaced(builtins, "isinstance", _isinstance_as_in_eager),
         _replaced(torch.compiler, "_is_compiling_flag", as_compiling),
         _replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
+        # Choosing among these libraries' kernels would guard on sizes.
+        _replaced(torch.backends.mkldnn, "enabled", False),
+        torch.backends.nnpack.flags(enabled=False),
         _Functions(fake_of),
     ):
         _capturing.add(threading.get_ident())

@@ -96,9 +96,26 @@ def round_decimals(x: Tensor, decimals: int) -> Tensor:
     return down(ops.op("aten::round")(up(ops.widened(x), scale)), scale)
 
 
+@rule("fmax")
+def fmax(a: Tensor, b: Tensor) -> Tensor:
+    return ops.where(ops.logical_or(ops.isnan(a), ops.lt(a, b)), b, a)
+
+
+@rule("fmin")
+def fmin(a: Tensor, b: Tensor) -> Tensor:
+    return ops.where(ops.logical_or(ops.isnan(a), ops.lt(b, a)), b, a)
+
+
+@rule("hypot", when=lambda a, b: torch.float64 not in (a.dtype, b.dtype))
+def hypot(a: Tensor, b: Tensor) -> Tensor:
+    """In float64, the squares of narrower floats cannot overflow."""
+    a, b = ops.to(a, torch.float64), ops.to(b, torch.float64)
+    return ops.sqrt(ops.add(ops.mul(a, a), ops.mul(b, b)))
+
+
 @rule("signbit")
 def signbit(x: Tensor) -> Tensor:
-    return ops.op("aten::logical_or")(ops.lt(x, 0), ops.eq(ops.div(1.0, x), -math.inf))
+    return ops.logical_or(ops.lt(x, 0), ops.eq(ops.div(1.0, x), -math.inf))
 
 
 def _stays_here(*args: Any) -> bool:

@@ -89,6 +89,34 @@ def bucketize(values: Operand, edges: Tensor, int32: bool, right: bool) -> Tenso
     return searchsorted(edges, values, int32, right, None, None)
 
 
+@rule("histc", when=lambda x, bins, least, most: least < most)
+def histogram(x: Tensor, bins: int, least: float, most: float) -> Tensor:
+    """What is out of range is counted in one bin more, and dropped."""
+    x = ops.flat(x)
+    places = ops.to(ops.div(ops.mul(ops.sub(x, least), bins), most - least), torch.int64)
+    is_outside = ops.logical_or(ops.isnan(x), ops.logical_or(ops.lt(x, least), ops.lt(most, x)))
+    places = ops.where(is_outside, bins, ops.op("aten::minimum")(places, bins - 1))
+    counts, ones = ops.full([bins + 1], 0, torch.int64), ops.full(x.shape, 1, torch.int64)
+    return ops.narrow(ops.op("aten::scatter_add")(counts, 0, places, ones), 0, 0, bins)
+
+
+@rule("embedding_bag", when=lambda table, index, *_: index.ndim == 1)
+def embedding_bag(table: Tensor, index: Tensor, offsets: Tensor, *options: Any) -> list[Tensor]:
+    """Only the first result is of use; the others are for the backward pass."""
+    _, mode, _, weights, has_last_offset, *padding = options
+    count = offsets.shape[0] - has_last_offset
+    rows = ops.op("aten::embedding")(table, index)
+    rows = rows if weights is None else ops.mul(rows, ops.unsqueeze(weights, 1))
+    starts_passed = bucketize(ops.arange(0, index.shape[0], 1), offsets, False, True)
+    if padding and padding[0] is not None:
+        starts_passed = ops.where(ops.eq(index, padding[0] % table.shape[0]), 0, starts_passed)
+    # A bag before the first and one after the last take the rows that belong to none.
+    bags = ops.expand(ops.unsqueeze(starts_passed, 1), rows.shape)
+    empty = ops.full([count + 2, table.shape[1]], 0, ops.dtype_of(table))
+    filled = scatter_reduce(empty, 0, bags, rows, ("sum", "mean", "amax")[mode], False)
+    return [ops.narrow(filled, 0, 1, count)]
+
+
 @rule("_unique2", when=lambda x, is_sorted, inverse, counts: not inverse and not counts)
 def unique(x: Tensor, *_: Any) -> list[Tensor]:
     nothing = ops.full([0], 0, torch.int64)

@@ -24,6 +24,14 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) 
     return product if is_left_out else ops.add(product, ops.scaled(ops.widened(x), beta))
 
 
+@rule("bilinear")
+def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    pairs = ops.mul(ops.unsqueeze(a, -1), ops.unsqueeze(b, -2))
+    width = ops.numel(weight.shape[1:])
+    pairs, weight = (ops.reshape(each, [*each.shape[:-2], width]) for each in (pairs, weight))
+    return ops.op("aten::linear")(pairs, weight, bias)
+
+
 def _norm_weight(x: Tensor, sizes: Sequence[Int], weight: Tensor | None) -> Tensor | None:
     """The library's norms work on their weight's axes."""
     return ops.full(sizes, 1, ops.dtype_of(x)) if weight is None and len(sizes) > 1 else weight
@@ -95,7 +103,7 @@ def attention(
     if scale is not None and not (
         isinstance(width, int) and math.isclose(scale**2 * width, 1, rel_tol=1e-15) and scale > 0
     ):
-        root = ops.op("aten::sqrt")(ops.to(native.most(width, 1), torch.float64))
+        root = ops.sqrt(ops.to(native.most(width, 1), torch.float64))
         query = ops.mul(ops.widened(query), ops.mul(root, scale))
         key, value, dtype = ops.widened(key), ops.widened(value), ops.dtype_of(query)
     if mask is not None and mask.dtype != "bool":

@@ -58,7 +58,7 @@ def _max_pool_with_indices(rank: int, x: Tensor, *options: Any) -> list[Tensor]:
     places = ops.reshape(ops.arange(0, ops.numel(sizes), 1), sizes)
     windows = _windows(x, rank, 0, *options)
     spread = ops.reshape(largest, [*largest.shape, *[1] * rank])
-    is_chosen = ops.op("aten::logical_or")(ops.eq(windows, spread), ops.op("aten::isnan")(windows))
+    is_chosen = ops.logical_or(ops.eq(windows, spread), ops.isnan(windows))
     chosen = ops.where(is_chosen, _windows(places, rank, ops.END, *options), ops.END)
     return [largest, ops.op("aten::amin")(chosen, [*range(-rank, 0)], False)]
 

@@ -1,0 +1,118 @@
+"""The rules against eager PyTorch. The rows vary within strict bounds, so each compiles once."""
+
+import pytest
+import torch
+from compare import bounded, check_call
+from torch.nn import functional as nn
+
+from dimguard.torch import compile
+
+W = torch.linspace(-1, 1, 72).reshape(12, 6).sin()
+INDEX = torch.tensor([3, 0, 5, 0])
+LSTM = torch.nn.LSTM(2, 3, batch_first=True)
+
+
+def image(x):
+    return torch.stack([x, x * x], 1).unsqueeze(-1) * W[0, :5]  # [n, 2, 6, 5]
+
+
+def heads(x, count):
+    return (x.unsqueeze(0) * W[:count].unsqueeze(1)).unsqueeze(0)  # [1, count, n, 6]
+
+
+# Each gives a list, so that one compile tests a family.
+CASES = {
+    "arithmetic": lambda x: [
+        *(torch.add(x, W[0], alpha=2), 3 - x, torch.rsub(x, W[0], alpha=3), 2**x, x // 0.3),
+        *(torch.div(x, 0.3, rounding_mode="trunc"), x % 0.7, x.clamp(max=0.1), x.clamp_min(0)),
+        *(x.abs().log2(), x.abs().log10(), x.exp2(), x.erfc(), x.round(decimals=1), x.signbit()),
+        *(x.log().fmax(x), x.fmin(x.log()), x.hypot(W[0]), nn.gelu(x, approximate="tanh")),
+    ],
+    "decomposed": lambda x: [
+        *(nn.elu(x), nn.leaky_relu(x), nn.hardswish(x), nn.softplus(x, 2), nn.mish(x), nn.glu(x)),
+        *(nn.normalize(x), x.lerp(W[0], 0.3), x.nan_to_num(), torch.einsum("ni,ki->nk", x, W)),
+    ],
+    "dtypes": lambda x: [
+        *((x * 9).long() << 1, (x * 9).int() / 2, (x > 0) & (x < 1), (x > 0).sum(), x.half()),
+        *(x.double().sum(dtype=torch.float32), torch.cat([x.long(), x, torch.tensor([])])),
+    ],
+    "factories": lambda x: [
+        *(x.new_ones(x.size(0), 2), torch.full_like(x, 3, dtype=torch.int8), torch.zeros_like(x)),
+        *(torch.arange(2, x.size(0) + 5, 2), torch.arange(0, 1, 0.3), torch.eye(x.size(0))),
+        *(torch.linspace(0, 1, 5), x.clone().fill_(2), x.clone().zero_()),
+    ],
+    "views": lambda x: [
+        *(x.t()[1:5:2], x[None, -1], x.diagonal(1), *x.chunk(2, 1), x.unfold(1, 3, 2), x.flip(0)),
+        *(x.roll((1, -8), (0, 1)), x.repeat(2, 1), x.tril(1), x.as_strided((2, 2), (2, 1), 1)),
+        *(x.slice_scatter(x[:, :2] * 2, 1, end=2), x.repeat_interleave(2, 1), x.flatten()),
+    ],
+    "padding": lambda x: [
+        nn.pad(image(x), (2, -1, 0, 1), mode) for mode in ("constant", "reflect", "replicate")
+    ],
+    "indexing": lambda x: [
+        *(x[:, INDEX - 6], x.index_select(1, INDEX), x.gather(1, x.argsort(1)), W[x.argmax(1)]),
+        *(x.scatter(1, x.argmin(1, True), 7.0), x.index_add(1, INDEX, x[:, :4])),
+        *(x.masked_scatter(x > 0, x.flip(1)), torch.bucketize(x, torch.tensor([-1.0, 0, 1]))),
+        *(x.histc(4, -1, 1), nn.one_hot(x.argmax(1), 6), x.masked_fill(x > 0, -torch.inf)),
+        *(
+            x.scatter_reduce(1, INDEX.expand(x.size(0), 4), x + 1, way, include_self=own)
+            for way, own in [("mean", True), ("prod", False), ("amax", False), ("amin", True)]
+        ),
+    ],
+    "bags": lambda x: [
+        nn.embedding_bag(INDEX, x.t(), torch.tensor([0, 1, 1]), mode=mode, padding_idx=5)
+        for mode in ("sum", "mean", "max")
+    ],
+    "reductions": lambda x: [
+        *(x.sum(), x.mean(0, True), x.prod(1), x.max(), *x.min(0), x.argmax(), (x > 0).any(0)),
+        *(x.var(1), x.std(1, correction=0), *torch.var_mean(x), x.norm(3, 1), x.norm(torch.inf)),
+        *(x.logsumexp(1), x.cumsum(0), x.softmax(0), x.log_softmax(1), *x.topk(2), x.median()),
+        *(*x.sort(dim=0, stable=True, descending=True), *x.kthvalue(2), torch.cdist(x, W, 1)),
+    ],
+    "products": lambda x: [
+        *(torch.addmm(W[:, 0], x, W.t(), beta=2, alpha=3), x @ W[0], nn.linear(x, W, W[:, 1])),
+        *(torch.addmm(W[:, 0].log(), x, W.t(), beta=0), nn.bilinear(x, x, W.view(2, 6, 6))),
+    ],
+    "norms": lambda x: [
+        *(nn.layer_norm(image(x), (6, 5)), nn.rms_norm(x, [6], W[0]), nn.instance_norm(image(x))),
+        nn.group_norm(image(x).transpose(1, 2), 2, W[0], W[1]),
+        nn.batch_norm(x, W[0], W[1].abs(), W[2], W[3]),
+    ],
+    "attention": lambda x: [
+        nn.scaled_dot_product_attention(
+            heads(x, 4), heads(x, 2), heads(-x, 2), enable_gqa=True, **how
+        )
+        for how in [{"is_causal": True}, {"scale": 0.9}, {"attn_mask": x @ x.t() > 1}]
+    ],
+    "convolutions": lambda x: [
+        nn.conv2d(image(x), W.view(4, 2, 3, 3), W[0, :4], (2, 1), (1, 0), (1, 2)),
+        nn.conv1d(image(x)[..., 0], W[:4, None, :3], padding="same", groups=2),
+        nn.conv_transpose2d(image(x), W.view(2, 4, 3, 3), None, 2, 1, 1),
+    ],
+    "pools": lambda x: [
+        *(nn.max_pool2d(image(x), 3, 2, 1, ceil_mode=True), nn.avg_pool2d(image(x), 2)),
+        *nn.max_pool2d(image(x), (2, 3), padding=1, return_indices=True),
+        *(nn.avg_pool2d(image(x), 3, 2, 1, True, own) for own in (True, False)),
+        *(nn.adaptive_avg_pool2d(image(x), size) for size in (1, (3, 2))),
+        *nn.adaptive_max_pool2d(image(x), (4, 2), return_indices=True),
+    ],
+    "resizing": lambda x: [
+        nn.interpolate(image(x), scale_factor=1.5),
+        nn.interpolate(image(x), (4, 7), mode="bilinear"),
+        nn.pixel_shuffle(image(x).repeat(1, 2, 1, 1), 2),
+    ],
+    "sizes from data": lambda x: [
+        *((x > 0).nonzero(), x.masked_select(x > 0), x.round().unique()),
+        x.repeat_interleave(x.argmax(1), 0),
+    ],
+    "transformer": torch.nn.TransformerEncoderLayer(6, 2, 8, batch_first=True).eval(),
+    "lstm": lambda x: LSTM(x.view(-1, 3, 2)),
+}
+
+
+@pytest.mark.parametrize("function", CASES.values(), ids=CASES)
+def test_rules(function):
+    fast = compile(function)
+    for n in (4, 2, 7):
+        check_call(fast, function, bounded(torch.randn(n, 6), 2, 8))
+    assert fast.stats().compiles == 1
