@@ -18,7 +18,7 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
     return DG_OK;
 }
 
-static const variant *variant_of(dg_function *function, int id)
+static variant *variant_of(dg_function *function, int id)
 {
     function_lock(function);
     if (id < 0 || id >= function->variants.count)
@@ -38,7 +38,7 @@ dg_status dg_function_settled(dg_function *function, int id, const dg_guard_list
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(out);
-    const variant *subject = variant_of(function, id);
+    variant *subject = variant_of(function, id);
     guard_vec settled = proofs_settled(function->model, subject);
     dg_guard_list list = describe_guards(scope_arena(), &settled);
     *out = ARENA_COPY(scope_arena(), dg_guard_list, &list, 1);

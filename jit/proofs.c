@@ -12,7 +12,7 @@ static guard_vec premises_of(const variant *subject)
     return premises;
 }
 
-guard_vec proofs_settled(const dg_model *model, const variant *subject)
+static guard_vec find_settled(const dg_model *model, const variant *subject)
 {
     space *dims = subject->plan->space;
     guard_vec settled = {0};
@@ -31,10 +31,21 @@ guard_vec proofs_settled(const dg_model *model, const variant *subject)
         if (sym_entails(checked, event.condition) ||
             !sym_entails(guards_all(&premises), event.condition))
             continue;
-        event.implied_by = guards_that_imply(&premises, event.condition);
-        VEC_PUSH(scratch(), &settled, event);
+        event.implied_by = arena_strdup(dims->arena, guards_that_imply(&premises, event.condition));
+        VEC_PUSH(dims->arena, &settled, event);
     }
     return settled;
+}
+
+/* A trace adds to the plan's arena, so asking again and again must not trace again. */
+guard_vec proofs_settled(const dg_model *model, variant *subject)
+{
+    if (!subject->has_settled)
+        subject->settled = find_settled(model, subject);
+    subject->has_settled = true;
+    guard_vec copy = {0};
+    guards_append(scratch(), &copy, &subject->settled);
+    return copy;
 }
 
 sym proofs_uncovered(const dg_function *function, space **dims)
@@ -65,7 +76,7 @@ static void add_claim(text *script, const char *claim, sym refutation)
     text_format(script, "\n%s\n", sym_smtlib(refutation));
 }
 
-const char *proofs_of_variant(const dg_model *model, const variant *subject)
+const char *proofs_of_variant(const dg_model *model, variant *subject)
 {
     text script = {.owner = scratch()};
     int id = subject->info.id;

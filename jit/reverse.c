@@ -181,7 +181,10 @@ static void make_function(reverse *made, const dg_function *forward, const plan 
                           .threads = given->threads,
                           .target = given->target,
                           .device = given->device,
-                          .allow_tf32 = given->allow_tf32};
+                          .allow_tf32 = given->allow_tf32,
+                          .cache = given->cache,
+                          .cache_dir = given->cache_dir,
+                          .cache_bytes = given->cache_bytes};
     if (dg_compile(model, &options, &made->function) != DG_OK)
         raise_again();
     arena_defer(made->owner, free_function, made->function);

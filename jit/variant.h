@@ -14,6 +14,8 @@ typedef struct variant {
     plan *plan;
     guard_set guards;
     guard_vec requirements;
+    guard_vec settled; /* Of jit/proofs.h, once it has been asked for. */
+    bool has_settled;
     VEC(int64_t) example; /* By dim; the plan may have gained dims since. */
 
     int write_count; /* As in its route. */

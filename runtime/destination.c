@@ -61,7 +61,7 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
     output->strides = NULL;
     for (int axis = 0; axis < output->rank; axis++)
         output->sizes[axis] = described->sizes[axis];
-    size_t bytes = (size_t)rt_tensor_numel(described) * dg_dtype_size(output->dtype);
+    size_t bytes = rt_tensor_bytes(described);
     if (!output->data)
         output->capacity = 0;
     if (output->data && bytes <= output->capacity)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/arithmetic.h"
@@ -156,7 +157,7 @@ static void *allocate_output(const machine *run, const rt_step *step)
     rt_tensor *output = &run->call->outputs[step->immediate];
     *output =
         rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
-    size_t bytes = (size_t)rt_tensor_numel(output) * dg_dtype_size((dg_dtype)output->dtype);
+    size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (step->immediate < run->call->destination_count && !run->gpu)
         return output->data =
@@ -172,6 +173,7 @@ static void *allocate_output(const machine *run, const rt_step *step)
 
 static void *allocate_region(const machine *run, int region, int64_t bytes)
 {
+    limit_bytes("a workspace", bytes);
     if (run->gpu)
         return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
     return rt_workspace_block(run->workspace, BLOCK_FIRST_REGION + region, bytes);

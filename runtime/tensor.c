@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
@@ -48,7 +49,7 @@ rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const i
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes)
 {
     rt_tensor tensor = rt_tensor_describe(dtype, rank, sizes);
-    tensor.buffer = rt_buffer_new((size_t)rt_tensor_numel(&tensor) * dg_dtype_size(dtype));
+    tensor.buffer = rt_buffer_new(rt_tensor_bytes(&tensor));
     tensor.data = tensor.buffer->data;
     return tensor;
 }
@@ -59,6 +60,14 @@ int64_t rt_tensor_numel(const rt_tensor *tensor)
     for (int axis = 0; axis < tensor->rank; axis++)
         count = int_checked_mul(count, tensor->sizes[axis]);
     return count;
+}
+
+size_t rt_tensor_bytes(const rt_tensor *tensor)
+{
+    int64_t element = (int64_t)dg_dtype_size((dg_dtype)tensor->dtype);
+    int64_t bytes = int_checked_mul(rt_tensor_numel(tensor), element);
+    limit_bytes("a tensor", bytes);
+    return (size_t)bytes;
 }
 
 int64_t rt_tensor_span(const rt_tensor *tensor)

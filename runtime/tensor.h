@@ -30,6 +30,9 @@ rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const i
 
 int64_t rt_tensor_numel(const rt_tensor *tensor);
 
+/* Of its elements, packed. Raises DG_ERROR_LIMIT if no tensor may be so large. */
+size_t rt_tensor_bytes(const rt_tensor *tensor);
+
 /* Elements from the first to the last in memory, inclusive; 0 if there are none. */
 int64_t rt_tensor_span(const rt_tensor *tensor);
 

@@ -209,7 +209,7 @@ static sym parse_comparison(parser *p)
 static sym parse_not(parser *p)
 {
     if (++p->nesting > MAX_NESTING)
-        reject(p, "too many levels of nesting");
+        raise_at(NULL, DG_ERROR_LIMIT, "an expression is nested more than %d deep", MAX_NESTING);
     sym result = accept(p, "not") ? sym_not(parse_not(p)) : parse_comparison(p);
     p->nesting--;
     return result;

@@ -29,5 +29,8 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_subdirectory(emulated)
+target_link_options(test_base_writes PRIVATE
+                    LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
+
 add_subdirectory(fuzz)
 add_subdirectory(gpu)

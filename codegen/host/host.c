@@ -1,6 +1,7 @@
 #include "codegen/host/host.h"
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "codegen/host/steps.h"
 #include "runtime/custom/invoke.h"
 
@@ -21,6 +22,7 @@ typedef struct writer {
     int_vec holders; /* The nodes whose results have not been released. */
     rt_resource_kind code_kind;
     map resource_steps;
+    map checked_sizes;
     int *addresses; /* The step for each node and each region; -1 until there is one. */
     int *regions;
 } writer;
@@ -274,13 +276,35 @@ static void write_launch(writer *out, const host_job *job)
     VEC_PUSH(out->kept, &out->launches, describe_launch(out, job));
 }
 
-/* Kernels index values that are never stored, too. Evaluating their sizes checks for overflow. */
+/* Even a value that is never stored takes time, and its indices must not overflow. */
+static void check_size(writer *out, const fused_node *node)
+{
+    sym elements = shape_numel(&node->shape);
+    int64_t most = LIMIT_BYTES / (int64_t)dg_dtype_size(node->dtype);
+    if (sym_range_of(elements).max <= most)
+        return;
+    int count = step_size(&out->steps, elements);
+    int64_t key[] = {count, most};
+    void **is_checked = map_at(out->temporary, &out->checked_sizes, key, sizeof key);
+    if (*is_checked)
+        return;
+    *is_checked = out;
+    int operands[] = {step_leaf(&out->steps, RT_NUMBER, most), count};
+    int holds = step_add(&out->steps, RT_GE, 0, operands, 2);
+    const char *message =
+        arena_format(out->temporary, "a %s tensor of sizes %s is above the limit of %d GiB",
+                     dg_dtype_name(node->dtype), shape_text(&node->shape), LIMIT_GIB);
+    step_add(&out->steps, RT_CHECK,
+             add_check(out, DG_ERROR_LIMIT, node->ir ? node->ir->where : NULL, message, elements),
+             &holds, 1);
+}
+
 static int check_sizes_through(writer *out, int first, int last)
 {
     for (int id = first; id <= last; id++) {
         const fused_node *node = out->fused->nodes.items[id];
-        if (node->is_live && sym_range_of(shape_numel(&node->shape)).max == INT64_MAX)
-            (void)step_size(&out->steps, shape_numel(&node->shape));
+        if (node->is_live)
+            check_size(out, node);
     }
     return last < first ? first : last + 1;
 }

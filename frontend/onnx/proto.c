@@ -189,6 +189,8 @@ static onnx_attribute parse_attribute(onnx_file *file, wire_message message, int
 
 static onnx_node *parse_node(onnx_file *file, wire_message message, int depth)
 {
+    if (++file->node_count > ONNX_MOST_NODES)
+        raise_at(NULL, DG_ERROR_LIMIT, "%s has more than %d nodes", file->path, ONNX_MOST_NODES);
     arena *owner = file->arena;
     onnx_node *node = ARENA_NEW(owner, onnx_node);
     node->where = node->op_type = node->domain = node->overload = "";
@@ -229,7 +231,8 @@ static void drop_initialised_inputs(onnx_graph *graph)
 static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
 {
     if (depth > ONNX_MOST_NESTING)
-        wire_fail(file->path, "its graphs are nested more than %d deep", ONNX_MOST_NESTING);
+        raise_at(NULL, DG_ERROR_LIMIT, "the graphs of %s are nested more than %d deep", file->path,
+                 ONNX_MOST_NESTING);
     arena *owner = file->arena;
     onnx_graph *graph = ARENA_NEW(owner, onnx_graph);
     for (wire_field field; wire_next(&message, &field);) {

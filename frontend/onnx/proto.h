@@ -9,6 +9,7 @@
 
 /* How deep graphs may lie inside nodes, and functions inside functions. */
 #define ONNX_MOST_NESTING 64
+#define ONNX_MOST_NODES 250000
 
 typedef VEC(int64_t) int64_vec;
 
@@ -98,6 +99,7 @@ typedef struct onnx_file {
     onnx_graph *graph;
     VEC(onnx_function *) functions;
     map opsets;
+    int node_count; /* Of all its graphs and functions. */
     int64_t weight_bytes;
     string_vec unsupported; /* Each op, attribute or type, once. */
     map unsupported_names;

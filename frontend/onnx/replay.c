@@ -4,8 +4,6 @@
 #include "frontend/onnx/translate.h"
 
 /* Functions and unrolled loops can multiply a small file's nodes without end. */
-#define MOST_NODES 250000
-
 /* The values of one run of a graph. */
 typedef struct onnx_scope {
     const onnx_graph *graph;
@@ -67,7 +65,7 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
 static onnx_scope scope_inside(const onnx_call *call, const onnx_graph *graph)
 {
     if (call->scope->depth >= ONNX_MOST_NESTING)
-        raise_error(DG_ERROR_DAMAGED, "functions and graphs are nested more than %d deep",
+        raise_error(DG_ERROR_LIMIT, "functions and graphs are nested more than %d deep",
                     ONNX_MOST_NESTING);
     return (onnx_scope){
         .graph = graph, .depth = call->scope->depth + 1, .nodes_left = call->scope->nodes_left};
@@ -119,7 +117,7 @@ static void translate_widened(onnx_call *call)
 static void count_step(const onnx_scope *scope)
 {
     if (--*scope->nodes_left < 0)
-        raise_error(DG_ERROR_LIMIT, "the model unrolls to more than %d nodes", MOST_NODES);
+        raise_error(DG_ERROR_LIMIT, "the model unrolls to more than %d nodes", ONNX_MOST_NODES);
 }
 
 static void run_node(onnx_scope *scope, const onnx_node *node)
@@ -184,7 +182,7 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
 void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     const onnx_graph *graph = file->graph;
-    int nodes_left = (int)int_min((int64_t)MOST_NODES + graph->nodes.count, INT32_MAX);
+    int nodes_left = ONNX_MOST_NODES + graph->nodes.count;
     run_graph((onnx_scope){.graph = graph, .nodes_left = &nodes_left}, inputs, graph->inputs.count,
               outputs, graph->outputs.count);
 }

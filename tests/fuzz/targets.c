@@ -7,6 +7,7 @@
 
 #include <dimguard/dimguard.h>
 
+#include "base/dtype.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "io/array_set.h"
@@ -16,6 +17,8 @@
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 #include "tests/support/files.h"
+
+#define MOST_EXAMPLE_ELEMENTS 20000
 
 static void check(dg_status status)
 {
@@ -82,10 +85,10 @@ static dg_function *function_of(dg_model *model, const dg_options *options)
 }
 
 /* Everything but LLVM: tracing, proving, fusing and scheduling. */
-static void prove(dg_model *model, const dg_options *options)
+static void prove(dg_model *model, const dg_options *options, dg_tensor *const *example)
 {
     dg_proof *proof = NULL;
-    check(dg_prove(function_of(model, options), NULL, &proof));
+    check(dg_prove(function_of(model, options), example, &proof));
     dg_proof_free(proof);
 }
 
@@ -94,9 +97,30 @@ static void seed_onnx(seed_vec *seeds)
     add_file(seeds, TESTS_FOLDER "/frontend/onnx/mixed.onnx");
 }
 
+/* Ones, with every dim at 2. Without an example the solver would take most of the time. */
+static dg_tensor *example_of(const dg_tensor_info *input)
+{
+    int64_t sizes[DG_MAX_RANK];
+    for (int axis = 0; axis < input->rank; axis++)
+        sizes[axis] = input->dims[axis] ? 2 : input->sizes[axis];
+    rt_tensor described = rt_tensor_describe(input->dtype, input->rank, sizes);
+    int64_t count = rt_tensor_numel(&described);
+    if (count > MOST_EXAMPLE_ELEMENTS)
+        raise_error(DG_ERROR_LIMIT, "the example would be too large");
+    char *data = arena_alloc(scratch(), (size_t)count, dg_dtype_size(input->dtype));
+    for (int64_t i = 0; i < count; i++)
+        element_store_float(input->dtype, data + i * dg_dtype_size(input->dtype), 1);
+    return dg_tensor_new(input->dtype, input->rank, sizes, data);
+}
+
 static void parse_onnx(file_bytes input, const char *folder)
 {
-    prove(loaded(as_file(input, folder, "model.onnx")), NULL);
+    dg_model *model = loaded(as_file(input, folder, "model.onnx"));
+    const dg_model_info *info = dg_model_get_info(model);
+    dg_tensor **example = ARENA_ARRAY(scratch(), dg_tensor *, info->input_count);
+    for (int i = 0; i < info->input_count; i++)
+        example[i] = example_of(info->inputs[i]);
+    prove(model, NULL, example);
 }
 
 static void seed_npy(seed_vec *seeds)
@@ -177,8 +201,10 @@ static void parse_declarations(file_bytes input, const char *folder)
     check(dg_model_new_unary(branch_on_three, &model));
     arena_defer(scratch(), free_model, model);
     check(dg_model_describe_input(model, 0, "x", DG_FLOAT32, "a, b"));
-    prove(model, OPTIONS(.dims = lists[0].items, .dim_count = lists[0].count, .cover = true,
-                         .assumptions = lists[1].items, .assumption_count = lists[1].count));
+    prove(model,
+          OPTIONS(.dims = lists[0].items, .dim_count = lists[0].count, .cover = true,
+                  .assumptions = lists[1].items, .assumption_count = lists[1].count),
+          NULL);
 }
 
 static void seed_schemas(seed_vec *seeds)

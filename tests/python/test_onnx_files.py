@@ -197,7 +197,6 @@ F (v) => (w) { w = local.F(v)"""
         ("y = Add(x)", "Add lacks input 1"),
         ("y = Concat(x, x)", "Concat lacks the attribute axis"),
         ("y = Softmax<axis = 0.5>(x)", "an attribute axis of the wrong type"),
-        (CALLS_ITSELF, "nested more than 64 deep"),
     ],
 )
 def test_damaged_graphs(nodes, said):
@@ -205,6 +204,11 @@ def test_damaged_graphs(nodes, said):
     error = refusal("check", path, status=3)
     assert error["kind"] == "damaged"
     assert said in error["message"]
+
+
+def test_a_function_that_calls_itself_meets_the_limit_on_nesting():
+    path = save_model(model_of(f"(float[n] x) => (float[] y) {{ {CALLS_ITSELF} }}"))
+    assert "nested more than 64 deep" in refusal("check", path, status=4)["message"]
 
 
 def test_a_node_without_a_name_is_known_by_its_op_and_output():

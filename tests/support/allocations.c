@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
+#include "tests/support/testing.h"
+
 /* Relaxed, so that ThreadSanitizer sees no ordering that the library itself lacks. */
 #define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
 
@@ -38,12 +40,6 @@ static bool is_granted(void)
     errno = ENOMEM;
     return false;
 }
-
-/* The linker gives these their names. */
-#define WRAPPED(type, name, ...)                                                                   \
-    type real_##name(__VA_ARGS__) __asm__("__real_" #name);                                        \
-    type wrapped_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                     \
-    type wrapped_##name(__VA_ARGS__)
 
 WRAPPED(void *, calloc, size_t count, size_t size)
 {

@@ -44,6 +44,12 @@ void testing_expect_status(dg_status got, dg_status wanted, const char *file, in
 #define assert_contains(whole, part) testing_expect_contains(whole, part, __FILE__, __LINE__)
 void testing_expect_contains(const char *whole, const char *part, const char *file, int line);
 
+/* Defines what the linker's --wrap=NAME puts in a function's place, and declares real_NAME. */
+#define WRAPPED(type, name, ...)                                                                   \
+    type real_##name(__VA_ARGS__) __asm__("__real_" #name);                                        \
+    type wrapped_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                     \
+    type wrapped_##name(__VA_ARGS__)
+
 /* A seeded generator. Start one as `rng random = {seed}`. */
 typedef struct rng {
     uint64_t state;

@@ -1,0 +1,62 @@
+"""From a file to MiniLM's first answer at 1x16, from an artifact and from a warm cache.
+
+The first row is a whole process of examples/server.c, and the others of the command. ONNX Runtime
+is spared starting Python and importing. All files are in the page cache.
+"""
+
+import json
+import subprocess
+from functools import partial
+
+import numpy as np
+from common import DIMGUARD, TOLERANCE, print_header, print_row, report
+from contest import Settings, difference, milliseconds, ratios, spread, take_turns, time_once
+from engines import ENGINES
+from models import minilm
+
+PEER = "onnxruntime"
+# What the server makes of its request.
+REQUEST = "batch_size=1 sequence_length=16\n"
+INPUTS = {
+    name: np.ones((1, 16), np.int64) for name in ("input_ids", "attention_mask", "token_type_ids")
+}
+
+
+def output_of(*words: object) -> str:
+    return subprocess.check_output(list(map(str, words)), input=REQUEST, text=True)
+
+
+def measure(settings: Settings) -> None:
+    model, folder = minilm(), settings.folder
+    artifact, inputs = folder / "minilm.dimguard", folder / "ones.npz"
+    np.savez(inputs, allow_pickle=False, **INPUTS)
+    report("compile", model.path, "-o", artifact, *model.declarations())
+
+    def load_and_run() -> object:
+        engine = ENGINES[PEER](model, settings.threads)
+        return engine, engine(INPUTS)
+
+    run = partial(output_of, DIMGUARD, "run", "--json", f"--threads={settings.threads}", "--out")
+    cache = ["--cache-dir", folder / "cache", *model.declarations()]
+    serve = partial(output_of, DIMGUARD.with_name("server"), artifact)
+    commands = {
+        "`run` on the artifact": partial(run, folder / "saved", artifact, inputs),
+        "`run` on the model, cached": partial(run, folder / "cached", model.path, inputs, *cache),
+    }
+    wanted = ENGINES[PEER](model, settings.threads)(INPUTS)
+    for name, command in zip(("saved", "cached"), commands.values(), strict=True):
+        command()
+        compiles = json.loads(command())["compiles"]
+        answer = np.load(folder / name / "0" / "output_0.npy")
+        if compiles or not difference([answer], wanted) <= TOLERANCE:
+            raise SystemExit(f"The {name} model compiled, or gave another answer.")
+    if not abs(float(serve().split()[-1]) - answer.flat[0]) <= TOLERANCE:
+        raise SystemExit("The server gave another answer.")
+
+    starts = {"`libdimguard_rt` on the artifact": serve, **commands, PEER: load_and_run}
+    measures = {name: partial(time_once, start) for name, start in starts.items()}
+    times = take_turns(measures, settings.rounds)
+    print_header("Start", "ms", "Share of ONNX Runtime's time")
+    for name, seconds in times.items():
+        share = "" if name == PEER else spread(ratios(seconds, times[PEER]))
+        print_row(name, milliseconds(seconds), share)
