@@ -11,6 +11,9 @@
 /* So few turns are traced in line, where they can fuse, and can compute sizes. */
 #define FEW_TURNS 8
 
+/* An input's elements count as data. */
+static const ir_element_rules sizes_only = {.may_guard = true, .tables = IR_EXACT_TABLES};
+
 static void expect_flag(const dg_tensor *flag)
 {
     tensor_expect_plain(flag);
@@ -27,21 +30,13 @@ static ir_node *flag_value(dg_tensor *flag)
     return ir_reshape(trace_value(flag), &(shape){0});
 }
 
-/* False if it takes data to know. */
-static bool follows_from_sizes(dg_tensor *flag, sym *value)
-{
-    if (trace_graph())
-        return ir_element(flag_value(flag), value,
-                          &(ir_element_rules){.may_guard = true, .tables = IR_EXACT_TABLES}, value);
-    expect_flag(flag);
-    *value = trace_ints(flag).items[0];
-    return true;
-}
-
 sym region_condition(dg_tensor *flag)
 {
+    expect_flag(flag);
     sym value = sym_const(0);
-    if (!follows_from_sizes(flag, &value))
+    if (!trace_graph())
+        value = trace_ints(flag).items[0];
+    else if (!ir_element(flag_value(flag), &(sym){0}, &sizes_only, &value))
         value = ir_bind(flag_value(flag), (sym_range){0, 1});
     return sym_ne(value, sym_const(0));
 }
@@ -104,7 +99,7 @@ static void build_body(const void *context, ir_body *body, bool is_loop)
     trace *inner = ARENA_NEW(scratch(), trace);
     inner->owner = scratch();
     inner->graph = body->graph;
-    inner->rules = (ir_element_rules){.may_guard = true, .tables = IR_EXACT_TABLES};
+    inner->rules = sizes_only;
     trace_activate(scratch(), inner);
 
     int count = body->state.count + source->captured.count;
@@ -182,61 +177,78 @@ void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **resu
     side->trace(side->context, sym_const(0), inputs_in_line((dg_tensors){0}, side), results);
 }
 
+static ir_node **carried_values(dg_tensors state)
+{
+    ir_node **values = ARENA_ARRAY(scratch(), ir_node *, state.count);
+    for (int i = 0; i < state.count; i++)
+        values[i] = carried_value(state.items[i]);
+    return values;
+}
+
 const dg_error *region_try_loop(sym most_turns, dg_tensors state, const region_body *body,
                                 dg_tensor **results)
 {
     arena *callers = scratch();
     CATCH(frame)
         return obstacle_in(callers);
-    ir_node **initial = ARENA_ARRAY(scratch(), ir_node *, state.count);
-    for (int i = 0; i < state.count; i++)
-        initial[i] = carried_value(state.items[i]);
-    ir_node **values = ir_loop(trace_graph(), most_turns, initial, state.count,
+    ir_node **values = ir_loop(trace_graph(), most_turns, carried_values(state), state.count,
                                (ir_body_builder){build_turn, body});
     give_results("loop", state, values, results, body->output_count - 1);
     return NULL;
 }
 
-/* Traces or runs each turn in line. Unless an obstacle leaves no other way, it makes no guard, and
- * gives up instead. */
-static bool unroll(int64_t most_turns, dg_tensors state, const region_body *body,
+/* Whether it is known to take a few turns, neither more nor fewer. */
+static bool is_short(sym most_turns, dg_tensors state, const region_body *body)
+{
+    bool collects = body->output_count - 1 > state.count;
+    if (!sym_is_const(most_turns) || most_turns.value < collects || most_turns.value > FEW_TURNS)
+        return false;
+    CATCH(frame) {
+        obstacle_in(scratch());
+        return false;
+    }
+    return most_turns.value <= 1 ||
+           !ir_loop_may_stop(trace_graph(), most_turns, carried_values(state), state.count,
+                             (ir_body_builder){build_turn, body});
+}
+
+/* Traces or runs each turn in line. A trace without an obstacle is of a loop that never stops
+ * early.
+ */
+static void unroll(int64_t most_turns, dg_tensors state, const region_body *body,
                    const dg_error *obstacle, dg_tensor **results)
 {
     int collected_count = body->output_count - 1 - state.count;
+    if (collected_count > 0 && most_turns == 0)
+        raise_error(DG_ERROR_UNSUPPORTED, "collecting from no turns at all is not supported here");
     tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, collected_count);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, body->output_count);
-    bool goes_on = true;
-    for (int64_t turn = 0; goes_on && turn < most_turns; turn++) {
+    for (int64_t turn = 0; turn < most_turns; turn++) {
         body->trace(body->context, sym_const(turn), inputs_in_line(state, body), outputs);
         state.items = outputs + collected_count;
         for (int i = 0; i < collected_count; i++)
             VEC_PUSH(scratch(), &collected[i], outputs[i]);
-        dg_tensor *flag = turn + 1 < most_turns ? outputs[body->output_count - 1] : NULL;
-        sym value = sym_const(1);
-        if (flag && !obstacle && !(follows_from_sizes(flag, &value) && sym_is_const(value)))
-            return false;
-        goes_on = flag && obstacle ? guarded(flag, obstacle) : value.value != 0;
+        dg_tensor *flag = outputs[body->output_count - 1];
+        if (flag && turn + 1 < most_turns && (obstacle || !trace_graph()) &&
+            !guarded(flag, obstacle))
+            break;
     }
-    if (collected_count > 0 && most_turns == 0)
-        raise_error(DG_ERROR_UNSUPPORTED, "collecting from no turns at all is not supported here");
     for (int i = 0; i < collected_count; i++)
         results[i] = dg_stack(((dg_tensors){collected[i].count, collected[i].items}), 0);
     for (int i = 0; i < state.count; i++)
         results[collected_count + i] = state.items[i];
-    return true;
 }
 
 void region_loop(sym most_turns, dg_tensors state, const region_body *body, dg_tensor **results)
 {
     most_turns = sym_simplify(most_turns);
-    bool collects = body->output_count - 1 > state.count;
-    bool is_short =
-        sym_is_const(most_turns) && most_turns.value >= collects && most_turns.value <= FEW_TURNS;
-    if ((is_short || !trace_graph()) && unroll(most_turns.value, state, body, NULL, results))
-        return;
-    const dg_error *obstacle = region_try_loop(most_turns, state, body, results);
-    if (obstacle && sym_newest_unbacked(most_turns))
-        raise_described(obstacle);
-    if (obstacle)
-        unroll(sym_specialize(most_turns, "the loop is unrolled"), state, body, obstacle, results);
+    const dg_error *obstacle = NULL;
+    if (trace_graph() && !is_short(most_turns, state, body)) {
+        obstacle = region_try_loop(most_turns, state, body, results);
+        if (!obstacle)
+            return;
+        if (sym_newest_unbacked(most_turns))
+            raise_described(obstacle);
+    }
+    unroll(sym_specialize(most_turns, "the loop is unrolled"), state, body, obstacle, results);
 }

@@ -242,15 +242,29 @@ static ir_node **add_loop(const loop *self, const ir_region *region)
     return region_add(self->graph, *region, self->most_turns, &operands, types, first_symbol);
 }
 
-ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
-                  ir_body_builder builder)
+static loop settled_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                         const ir_body_builder *builder)
 {
     loop self = {graph, most_turns, state, state_count,
                  .guesses = arena_alloc(scratch(), (size_t)state_count, sizeof *self.guesses)};
     do
-        build_body(&self, &builder);
+        build_body(&self, builder);
     while (!keeps_to_guesses(&self));
+    return self;
+}
 
+bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                      ir_body_builder builder)
+{
+    const ir_body *body = settled_loop(graph, most_turns, state, state_count, &builder).body;
+    sym_pass_guards_out(body->graph->env);
+    return may_stop(body);
+}
+
+ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                  ir_body_builder builder)
+{
+    loop self = settled_loop(graph, most_turns, state, state_count, &builder);
     ir_region region = {.bodies = {self.body->graph},
                         .form = {.is_loop = true,
                                  .may_stop = may_stop(self.body),

@@ -42,4 +42,8 @@ ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[
 ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                   ir_body_builder builder);
 
+/* Whether such a loop could end before its last turn. It adds no node. */
+bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                      ir_body_builder builder);
+
 #endif
