@@ -291,9 +291,9 @@ static void check_size(writer *out, const fused_node *node)
     *is_checked = out;
     int operands[] = {step_leaf(&out->steps, RT_NUMBER, most), count};
     int holds = step_add(&out->steps, RT_GE, 0, operands, 2);
-    const char *message =
-        arena_format(out->temporary, "a %s tensor of sizes %s is above the limit of %d GiB",
-                     dg_dtype_name(node->dtype), shape_text(&node->shape), LIMIT_GIB);
+    const char *message = arena_format(
+        out->temporary, "a tensor of %s with the sizes %s is above the limit of %d GiB",
+        dg_dtype_name(node->dtype), shape_text(&node->shape), LIMIT_GIB);
     step_add(&out->steps, RT_CHECK,
              add_check(out, DG_ERROR_LIMIT, node->ir ? node->ir->where : NULL, message, elements),
              &holds, 1);

@@ -132,7 +132,7 @@ TEST(outputs_may_be_inputs_constants_repeated_or_empty)
     trial_check(test, VALUES(21));
 }
 
-TEST(sizes_that_overflow_or_exceed_memory_are_errors)
+TEST(sizes_that_overflow_or_exceed_the_limit_are_errors)
 {
     trial *test = trial_new(NULL);
     sym n = trial_dim(test, "n", 1, INT64_MAX);
@@ -142,7 +142,7 @@ TEST(sizes_that_overflow_or_exceed_memory_are_errors)
     trial_compile(test);
     assert_raises(DG_ERROR_OVERFLOW, trial_run(test, VALUES(INT64_C(1) << 32), NULL));
     assert_counterexample(0, "n", INT64_C(1) << 32);
-    assert_raises(DG_ERROR_MEMORY, trial_run(test, VALUES(1 << 20), NULL));
+    assert_raises(DG_ERROR_LIMIT, trial_run(test, VALUES(1 << 20), NULL));
     trial_check(test, VALUES(5));
 }
 
@@ -250,7 +250,7 @@ int main(void)
         cmocka_unit_test(sizes_may_depend_on_data_more_than_once),
         cmocka_unit_test(an_output_may_be_reshaped_by_a_later_size),
         cmocka_unit_test(outputs_may_be_inputs_constants_repeated_or_empty),
-        cmocka_unit_test(sizes_that_overflow_or_exceed_memory_are_errors),
+        cmocka_unit_test(sizes_that_overflow_or_exceed_the_limit_are_errors),
         cmocka_unit_test(a_chain_of_any_length_takes_turns_in_two_buffers),
         cmocka_unit_test(profiled_calls_are_counted_for_each_launch),
         cmocka_unit_test(threads_share_a_program),
