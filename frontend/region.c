@@ -69,19 +69,19 @@ static ir_node *carried_value(dg_tensor *tensor)
     return trace_value(tensor);
 }
 
-static void import_values(ir_body *body, dg_tensor *tensor, ir_node_vec *values)
+/* Notes the body's node for each plain tensor in it, by the tensor's address. */
+static void import_values(ir_body *body, dg_tensor *tensor, map *values)
 {
     for (int i = 0; tensor && i < tensor->part_count; i++)
         import_values(body, tensor->parts[i].tensor, values);
     if (tensor && tensor->part_count == 0)
-        VEC_PUSH(scratch(), values, ir_body_import(body, carried_value(tensor)));
+        *map_at_pointer(scratch(), values, tensor) = ir_body_import(body, carried_value(tensor));
 }
 
-/* A tensor like the outer one, made of the next values. */
-static dg_tensor *inner_tensor(const dg_tensor *outer, ir_node ***values)
+static dg_tensor *inner_tensor(const dg_tensor *outer, const map *values)
 {
     if (!outer || outer->part_count == 0)
-        return outer ? tensor_new_fake(*(*values)++, NULL) : NULL;
+        return outer ? tensor_new_fake(map_get_pointer(values, outer), NULL) : NULL;
     tensor_part *parts = ARENA_COPY(scratch(), tensor_part, outer->parts, outer->part_count);
     for (int i = 0; i < outer->part_count; i++)
         parts[i].tensor = inner_tensor(parts[i].tensor, values);
@@ -93,7 +93,7 @@ static void build_body(const void *context, ir_body *body, bool is_loop)
     CATCH(frame)
         raise_again();
     const region_body *source = context;
-    ir_node_vec imported = {0};
+    map imported = {0};
     for (int i = 0; i < source->captured.count; i++)
         import_values(body, source->captured.items[i], &imported);
     trace *inner = ARENA_NEW(scratch(), trace);
@@ -105,10 +105,9 @@ static void build_body(const void *context, ir_body *body, bool is_loop)
     int count = body->state.count + source->captured.count;
     dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, count);
     for (int i = 0; i < count; i++)
-        inputs[i] =
-            i < body->state.count
-                ? tensor_new_fake(body->state.items[i], NULL)
-                : inner_tensor(source->captured.items[i - body->state.count], &imported.items);
+        inputs[i] = i < body->state.count
+                        ? tensor_new_fake(body->state.items[i], NULL)
+                        : inner_tensor(source->captured.items[i - body->state.count], &imported);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, source->output_count);
     source->trace(source->context, body->turn, inputs, outputs);
     for (int i = 0; i < source->output_count - is_loop; i++)

@@ -49,7 +49,7 @@ static void pass_descriptions(archive *io, rt_plan *plan)
 
 static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count, bool are_items)
 {
-    dg_kernel_arg *values = ARCHIVE_ARRAY(io, dg_kernel_arg, *items, *count);
+    dg_kernel_arg *values = archive_array(io, (void *)items, count, sizeof *values);
     for (int i = 0; i < *count; i++) {
         ARCHIVE_NUMBER(io, values[i].kind);
         ARCHIVE_NUMBER(io, values[i].dtype);

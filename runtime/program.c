@@ -268,7 +268,8 @@ static rt_results *run_control(const machine *run, const rt_step *step)
 
 static int64_t use_results(const machine *run, const rt_step *step)
 {
-    rt_results *results = (rt_results *)(void *)to_address(run->operands[0]);
+    rt_results *results = NULL;
+    memcpy((void *)&results, run->operands, sizeof *run->operands);
     int index = (int)step->immediate;
     if (step->opcode == RT_RESULT_SIZE)
         return rt_results_size(results, index, (int)run->operands[1]);

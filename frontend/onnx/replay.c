@@ -9,7 +9,7 @@ typedef struct onnx_scope {
     const onnx_graph *graph;
     arena *arena;
     map values;
-    dg_tensor *const *captures;
+    dg_tensors captures;
     const onnx_call *caller; /* The node that called the function that it lies in. */
     int depth;
     int *nodes_left;
@@ -94,7 +94,7 @@ void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor
                        dg_tensor *const *captures, dg_tensor **outputs)
 {
     onnx_scope scope = scope_inside(call, graph);
-    scope.captures = captures;
+    scope.captures = (dg_tensors){graph->captures.count, captures};
     scope.caller = call->scope->caller;
     run_graph(scope, inputs, graph->inputs.count, outputs, graph->outputs.count);
 }
@@ -165,8 +165,8 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
     const onnx_graph *graph = scope.graph;
     scope.arena = scratch();
     count_step(&scope);
-    for (int i = 0; i < graph->captures.count; i++)
-        define(&scope, graph->captures.items[i], scope.captures[i]);
+    for (int i = 0; i < scope.captures.count; i++)
+        define(&scope, graph->captures.items[i], scope.captures.items[i]);
     for (int i = 0; i < input_count; i++)
         define(&scope, graph->inputs.items[i].name, inputs[i]);
     for (int i = 0; i < graph->nodes.count; i++)
