@@ -66,6 +66,8 @@ GRAPHS = {
     "split_sizes": f"(float[n] x) => (float[] y, float[] z) {ints(s=[1, 3])}"
     "{ y, z = Split(x, s) }",
     "reshape_open": f"{MATRIX} {ints(t=[0, -1, 2])} {{ y = Reshape(x, t) }}",
+    "concat_to_nothing": "(float[0,m] e, float[n,3] x) => (float[] y)"
+    "{ y = Concat<axis = 0>(x, e) }",
     "squeeze": f"{MATRIX} {ints(t=[1])} {{ y = Squeeze(x, t) }}",
     "expand": f"{PAIR} {{ s = Shape(z) y = Expand(x, s) }}",
     "tile": f"{PAIR} {{ s = Shape(z) y = Tile(x, s) }}",

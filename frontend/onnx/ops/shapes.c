@@ -114,9 +114,15 @@ static void concat(onnx_call *call)
 {
     expect_one_dtype(call, 0);
     int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank_of(input(call, 0)));
-    for (int i = 1; i < call->input_count; i++)
-        input(call, i);
-    call->outputs[0] = dg_cat(((dg_tensors){call->input_count, call->inputs}), axis);
+    /* As in ONNX Runtime, an input that plainly adds nothing need not have the others' sizes. */
+    int rank = rank_of(input(call, 0));
+    int count = 0;
+    for (int i = 0; i < call->input_count; i++) {
+        if (!sym_is(size_of(input_of_rank(call, i, rank, rank), axis), 0))
+            call->inputs[count++] = input(call, i);
+    }
+    call->outputs[0] =
+        dg_cat(((dg_tensors){count ? count : call->input_count, call->inputs}), axis);
 }
 
 static void triangle(onnx_call *call)
