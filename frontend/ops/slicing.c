@@ -51,11 +51,12 @@ static sym wrapped(sym place, sym size)
     return sym_prove(from_end) ? sym_add(place, size) : sym_add(place, sym_mul(from_end, size));
 }
 
-static sym clamped(sym place, sym size)
+/* A slice's start or end, which may still lie outside the axis. */
+static sym slice_bound(sym place, sym size)
 {
     if (sym_is_const(place) && (place.value > BEYOND_ANY_SIZE || place.value < -BEYOND_ANY_SIZE))
         return place.value > 0 ? size : sym_const(0);
-    return lesser(positive_part(wrapped(place, size)), size);
+    return wrapped(place, size);
 }
 
 piece piece_sliced(op_call *call, int first_arg)
@@ -64,8 +65,12 @@ piece piece_sliced(op_call *call, int first_arg)
     sym size = op_sizes(call, 0)->sizes[axis];
     sym step = call->args[first_arg + 3].integer;
     require_step(step);
-    sym start = clamped(call->args[first_arg + 1].integer, size);
-    sym span = positive_part(sym_sub(clamped(call->args[first_arg + 2].integer, size), start));
+    /* The span needs only one clamp of each bound, which keeps the sizes of chained slices short.
+     */
+    sym first = positive_part(slice_bound(call->args[first_arg + 1].integer, size));
+    sym end = lesser(slice_bound(call->args[first_arg + 2].integer, size), size);
+    sym span = positive_part(sym_sub(end, first));
+    sym start = lesser(first, size);
     if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
         return (piece){axis, start, sym_min(span, sym_const(1)), sym_const(1)};
     return (piece){axis, start, sym_ceil_div(span, step), step};
