@@ -217,7 +217,10 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
         raise_again();
     scope *own = scope_begin_model();
     arena_defer(scratch(), scope_end_through, own);
-    modes_hold(modes_now());
+    modes wanted = modes_now();
+    /* A file's graph is one op to its caller, who cannot move or convert its constants. */
+    wanted.in_op = wanted.in_op || model->from_file;
+    modes_hold(wanted);
     model->body(inputs, outputs, model->user);
     if (scope_first_error(own))
         raise_described(scope_first_error(own));

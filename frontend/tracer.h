@@ -15,6 +15,13 @@ typedef struct stand_in {
 
 typedef VEC(stand_in) stand_in_vec;
 
+/* A real tensor that the model made while it was traced. */
+typedef struct local_tensor {
+    dg_tensor *real;
+    const dg_tensor *fake;
+    const void *first_data;
+} local_tensor;
+
 /* A result of an op that gives a view or a copy, as the strides allow. */
 typedef struct view_or_copy {
     const tensor_storage *storages[2]; /* The source's and the result's, */
@@ -40,6 +47,7 @@ typedef struct trace {
     /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
     stand_in_vec captures;
     stand_in_vec captured_tensors;
+    VEC(local_tensor) locals;
 
     /* What the model has relied on. */
     bool reads_strides;

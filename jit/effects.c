@@ -169,10 +169,12 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         effect->state = history_state_of(d->outputs.items[i]);
         effect->may_be_copy =
             effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
-        effect->has_node = effect->state & HISTORY_HAS_NODE && effect->kind != OUTPUT_REPEATED &&
-                           (effect->kind != OUTPUT_OUTSIDE || effect->may_be_copy);
+        bool may_be_made = effect->kind == OUTPUT_OUTSIDE ? effect->may_be_copy && modes_record()
+                                                          : effect->kind != OUTPUT_REPEATED;
+        effect->has_node = effect->state & HISTORY_HAS_NODE && may_be_made && d->made->is_exact;
+        effect->is_number = d->outputs.items[i]->is_number;
         d->made->is_recorded |= effect->has_node;
-        d->made->is_simple &= effect->kind == OUTPUT_NEW;
+        d->made->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
     }
     shape count = {1, {sym_const(d->geometry.count)}};
     if (d->geometry.count > 0)
@@ -222,6 +224,7 @@ bool effects_same(const call_effects *a, const call_effects *b)
         same = a->outputs[i].kind == b->outputs[i].kind &&
                a->outputs[i].source == b->outputs[i].source &&
                a->outputs[i].may_be_copy == b->outputs[i].may_be_copy &&
+               a->outputs[i].is_number == b->outputs[i].is_number &&
                a->outputs[i].has_base == b->outputs[i].has_base &&
                a->outputs[i].state == b->outputs[i].state;
     return same;

@@ -32,6 +32,7 @@ typedef struct output_effect {
     bool may_be_copy; /* With inputs in other layouts, eager might have made a copy. */
     bool has_base;    /* Autograd takes it to be a view of the source, as it is not detached. */
     bool has_node;
+    bool is_number;
     history_state state;
 } output_effect;
 

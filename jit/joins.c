@@ -19,7 +19,8 @@ static region *region_of_capture(region_vec *regions, dg_tensor *capture)
 {
     for (int i = 0; i < regions->count; i++) {
         const dg_tensor *known = regions->items[i].member.capture;
-        if (known && known->storage == capture->storage)
+        if (known && known->plain.data == capture->plain.data && known->dtype == capture->dtype &&
+            sym_same(known->storage->length, capture->storage->length))
             return &regions->items[i];
     }
     VEC_PUSH(

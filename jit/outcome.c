@@ -34,6 +34,14 @@ static dg_tensor *outside_at(const rt_route *route, dg_tensor *const *inputs, in
     return route->effects->outside[index].captured;
 }
 
+static dg_tensor **list_outside(const rt_route *route, dg_tensor *const *inputs)
+{
+    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, route->effects->outside_count);
+    for (int i = 0; i < route->effects->outside_count; i++)
+        outside[i] = outside_at(route, inputs, i);
+    return outside;
+}
+
 bool outcome_is_expected(const rt_route *route, dg_tensor *const *inputs, int count)
 {
     const call_effects *effects = route->effects;
@@ -109,10 +117,7 @@ grad_node *outcome_begin(const rt_route *route, dg_tensor *const *inputs)
         expect_distinct_histories(route, inputs);
     if (!effects->is_recorded)
         return NULL;
-    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, effects->outside_count);
-    for (int i = 0; i < effects->outside_count; i++)
-        outside[i] = outside_at(route, inputs, i);
-    return reverse_record(effects->reverse, outside);
+    return reverse_record(effects->reverse, list_outside(route, inputs));
 }
 
 static void move_versions(const rt_route *route, dg_tensor *const *inputs)
@@ -131,7 +136,7 @@ static void move_versions(const rt_route *route, dg_tensor *const *inputs)
 typedef struct finisher {
     const rt_frame *frame;
     const rt_route *route;
-    dg_tensor *const *inputs;
+    dg_tensor *const *outside; /* A list of its own, as the outputs may replace the inputs. */
     grad_node *node;
     dg_tensor **roots; /* By result. */
 } finisher;
@@ -150,8 +155,7 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
     bool is_outside = effect->kind == OUTPUT_OUTSIDE_VIEW;
     if (!is_outside && !f->roots[effect->source])
         f->roots[effect->source] = new_result(f, effect->source, effect);
-    dg_tensor *base =
-        is_outside ? outside_at(f->route, f->inputs, effect->source) : f->roots[effect->source];
+    dg_tensor *base = is_outside ? f->outside[effect->source] : f->roots[effect->source];
     bool was_copied = is_outside && effect->source < f->route->form_count &&
                       f->route->forms[effect->source].layout == LAYOUT_COPIED;
     dg_tensor *view = alias_in(base, was_copied, &f->frame->results[index],
@@ -172,7 +176,7 @@ static bool has_copied_input(const finisher *f)
 {
     for (int i = 0; i < f->route->form_count; i++) {
         if (f->route->forms[i].layout == LAYOUT_COPIED &&
-            !rt_tensor_is_contiguous(&outside_at(f->route, f->inputs, i)->plain))
+            !rt_tensor_is_contiguous(&f->outside[i]->plain))
             return true;
     }
     return false;
@@ -185,12 +189,13 @@ static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *ea
         return earlier[effect->source];
     bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
     if (!is_new && effect->kind == OUTPUT_OUTSIDE)
-        return scope_adopt(dg_keep(outside_at(f->route, f->inputs, effect->source)));
+        return scope_adopt(dg_keep(f->outside[effect->source]));
     dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
     if (effect->has_node)
         history_set(made, f->node, index);
-    else if (f->route->effects->is_exact && !made->history.base)
+    else if (f->route->effects->is_exact && effect->kind == OUTPUT_NEW)
         made->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
+    made->is_number = effect->is_number;
     return made;
 }
 
@@ -207,14 +212,14 @@ void outcome_finish(const rt_frame *frame, const rt_route *route, dg_tensor *con
     for (int i = 0; i < route->form_count; i++) {
         dg_tensor *input = outside_at(route, inputs, i);
         if (effects->outside[i].is_given_history)
-            history_note_write(input, (grad_edge){node, route->output_count + i, input->dtype},
+            history_note_write(input, history_edge_to(node, route->output_count + i, input),
                                node->name);
     }
     if (node)
-        reverse_note_results(node, frame->results);
+        reverse_note_versions(node);
     if (!outputs)
         return;
-    finisher f = {frame, route, inputs, node,
+    finisher f = {frame, route, list_outside(route, inputs), node,
                   ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
     for (int i = 0; i < route->output_count; i++)
         outputs[i] = make_output(&f, i, outputs);

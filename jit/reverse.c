@@ -13,9 +13,12 @@
 #include "ir/calls.h"
 #include "runtime/device.h"
 
-/* The backward function takes the call's tensors by form, then the earlier elements of each
- * captured storage that the call wrote, then the seeds. It gives a gradient for each of `sources`.
- */
+/* Forms from this one on share the last bit of a mask. */
+#define LAST_BIT 62
+
+/* The backward function takes copies of the call's tensors by form, then of each captured storage
+ * that the call wrote, then the seeds, then a mask of the forms that have changed since. It gives a
+ * gradient for each of `sources`. A bool number stands for a seed or gradient that there is not. */
 typedef struct reverse {
     arena *owner;
     dg_model *forward;
@@ -26,7 +29,6 @@ typedef struct reverse {
     input_form *forms;
     int outside_count;
     outside_tensor *outside;
-    bool *is_written; /* By form. */
     tensor_vec written_captures;
     tensor_vec read_captures;
     int_vec seeded;  /* Results of the node. */
@@ -36,9 +38,9 @@ typedef struct reverse {
 /* One call. */
 typedef struct recorded_call {
     const reverse *of;
-    saved_tensor *arguments; /* Those of the backward function before the seeds. */
-    saved_tensor *captures;
-    rt_tensor *results; /* Only their dtypes and sizes. */
+    saved_tensor *copies;   /* The backward function's arguments before the seeds. */
+    saved_tensor *inputs;   /* By form. Only their versions count. */
+    saved_tensor *captures; /* Those that were only read. */
 } recorded_call;
 
 static int output_count(const reverse *self)
@@ -49,6 +51,11 @@ static int output_count(const reverse *self)
 static int saved_count(const reverse *self)
 {
     return self->form_count + self->written_captures.count;
+}
+
+static int64_t bit_of(int form)
+{
+    return (int64_t)1 << (form < LAST_BIT ? form : LAST_BIT);
 }
 
 static dg_tensor *valid(dg_tensor *tensor)
@@ -62,13 +69,12 @@ static dg_tensor *twin_of(dg_tensor *tensor)
 {
     tensor_layout layout = tensor->layout;
     layout.offset = sym_const(0);
-    if (!tensor->value) {
-        dg_tensor *twin = tensor_new_real(tensor->dtype, &tensor->shape, &layout);
+    dg_tensor *twin = tensor->value ? tensor_new_fake(fake_value(tensor), &layout)
+                                    : tensor_new_real(tensor->dtype, &tensor->shape, &layout);
+    if (!tensor->value)
         rt_device_copy(&twin->plain, &tensor->plain);
-        return twin;
-    }
-    dg_tensor *twin = tensor_new_fake(fake_value(tensor), &layout);
     twin->storage->length = tensor_extent(&tensor->shape, &layout);
+    twin->is_number = tensor->is_number;
     return twin;
 }
 
@@ -82,14 +88,31 @@ static dg_tensor **restore_outside(const reverse *self, dg_tensor *const *argume
         capture_storage_as(trace_active(), real, twin_of(valid(earlier)));
     }
     for (int i = 0; i < self->outside_count; i++) {
-        if (i >= self->form_count)
-            outside[i] = trace_admit(self->outside[i].captured);
-        else
-            outside[i] =
-                self->is_written[i] ? twin_of(arguments[i]) : tensor_new_alias(arguments[i]);
+        outside[i] =
+            i < self->form_count ? twin_of(arguments[i]) : trace_admit(self->outside[i].captured);
         history_imitate(outside[i], self->outside[i].state);
     }
     return outside;
+}
+
+static void send_seeds(const reverse *self, dg_tensor *const *results, dg_tensor *const *outside,
+                       dg_tensor *const *seeds, dg_tensors sources, dg_tensor **gradients)
+{
+    tensor_vec roots = {0};
+    tensor_vec given = {0};
+    for (int i = 0; i < self->seeded.count; i++) {
+        int result = self->seeded.items[i];
+        if (seeds[i]->dtype == DG_BOOL)
+            continue;
+        dg_tensor *root = trace_admit(
+            result < output_count(self) ? results[result] : outside[result - output_count(self)]);
+        tensor_require_sizes(seeds[i], root, "a gradient");
+        VEC_PUSH(scratch(), &roots, root);
+        VEC_PUSH(scratch(), &given, seeds[i]);
+    }
+    backward_to_inputs((dg_tensors){roots.count, roots.items}, given.items, sources, gradients);
+    for (int i = 0; i < sources.count; i++)
+        gradients[i] = gradients[i] ? gradients[i] : dg_bool(false);
 }
 
 static void differentiate_model(const reverse *self, dg_tensor *const *arguments,
@@ -111,19 +134,15 @@ static void differentiate_model(const reverse *self, dg_tensor *const *arguments
                  results);
     ir_make_calls_optional(trace_graph());
     modes_hold((modes){0});
-    dg_tensor **roots = ARENA_ARRAY(scratch(), dg_tensor *, self->seeded.count);
     dg_tensor *const *seeds = arguments + saved_count(self);
-    for (int i = 0; i < self->seeded.count; i++) {
-        int result = self->seeded.items[i];
-        roots[i] = trace_admit(result < output_count(self) ? results[result]
-                                                           : outside[result - output_count(self)]);
-        tensor_require_sizes(seeds[i], roots[i], "a gradient");
+    int64_t changed = dg_int_value(dg_item(seeds[self->seeded.count]));
+    for (int i = 0; i < self->form_count; i++) {
+        /* The pass then fails exactly if it needs that input, as in eager. */
+        if (changed & bit_of(i))
+            tensor_write(outside[i], outside[i]);
     }
-    backward_to_inputs((dg_tensors){self->seeded.count, roots}, seeds,
-                       (dg_tensors){self->sources.count, sources}, gradients);
-    for (int i = 0; i < self->sources.count; i++)
-        gradients[i] =
-            gradients[i] ? gradients[i] : dg_zeros(tensor_sizes(sources[i]), sources[i]->dtype);
+    send_seeds(self, results, outside, seeds, (dg_tensors){self->sources.count, sources},
+               gradients);
 }
 
 static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *self)
@@ -167,7 +186,7 @@ static void free_function(void *function)
 static void make_function(reverse *made, const dg_function *forward, const plan *inputs)
 {
     dg_model *model = NULL;
-    if (dg_model_new(backward_body, saved_count(made) + made->seeded.count, made->sources.count,
+    if (dg_model_new(backward_body, saved_count(made) + made->seeded.count + 1, made->sources.count,
                      made, &model) != DG_OK)
         raise_again();
     arena_defer(scratch(), free_model, model);
@@ -193,14 +212,11 @@ static void make_function(reverse *made, const dg_function *forward, const plan 
 static void list_tensors(reverse *made, const call_effects *effects, const trace *ended)
 {
     arena *owner = made->owner;
-    for (int i = 0; i < made->form_count + ended->captures.count; i++) {
-        bool is_written = effects->write_count > 0 && effects->writes[i].count > 0;
-        if (i < made->form_count) {
-            made->is_written[i] = is_written;
-            made->forms[i].key.part_name = arena_strdup(owner, made->forms[i].key.part_name);
-            continue;
-        }
-        dg_tensor *capture = ended->captures.items[i - made->form_count].real;
+    for (int i = 0; i < made->form_count; i++)
+        made->forms[i].key.part_name = arena_strdup(owner, made->forms[i].key.part_name);
+    for (int i = 0; i < ended->captures.count; i++) {
+        bool is_written = effects->write_count && effects->writes[made->form_count + i].count;
+        dg_tensor *capture = ended->captures.items[i].real;
         tensor_defer(owner, dg_keep(capture));
         VEC_PUSH(owner, is_written ? &made->written_captures : &made->read_captures, capture);
     }
@@ -240,8 +256,7 @@ rt_buffer *reverse_new(const dg_function *forward, const variant *subject, const
         .form_count = inputs->form_count,
         .forms = ARENA_COPY(owner, input_form, inputs->forms, inputs->form_count),
         .outside_count = effects->outside_count,
-        .outside = ARENA_COPY(owner, outside_tensor, effects->outside, effects->outside_count),
-        .is_written = ARENA_ARRAY(owner, bool, inputs->form_count)};
+        .outside = ARENA_COPY(owner, outside_tensor, effects->outside, effects->outside_count)};
     arena_defer(owner, free_model, model_retain(forward->model));
     list_tensors(made, effects, ended);
     if (made->sources.count > 0)
@@ -251,14 +266,25 @@ rt_buffer *reverse_new(const dg_function *forward, const variant *subject, const
     return rt_buffer_defer(inputs->space->arena, keeper);
 }
 
-static dg_tensor *seed_for(const recorded_call *call, int result, dg_tensor *given)
+static dg_tensor **backward_arguments(const recorded_call *call, const grad_step *step)
 {
-    if (given)
-        return valid(dg_contiguous(given));
-    int outputs = output_count(call->of);
-    const rt_tensor *like = result < outputs ? &call->results[result]
-                                             : &call->arguments[result - outputs].tensor->plain;
-    return valid(dg_tensor_new((dg_dtype)like->dtype, (int)like->rank, like->sizes, NULL));
+    const reverse *self = call->of;
+    dg_tensor **arguments =
+        ARENA_ARRAY(scratch(), dg_tensor *, saved_count(self) + self->seeded.count + 1);
+    dg_tensor **next = arguments;
+    for (int i = 0; i < saved_count(self); i++)
+        *next++ = call->copies[i].tensor;
+    for (int i = 0; i < self->seeded.count; i++) {
+        dg_tensor *seed = step->results[self->seeded.items[i]];
+        *next++ = seed ? dg_contiguous(seed) : dg_bool(false);
+    }
+    int64_t changed = 0;
+    for (int i = 0; i < self->form_count; i++) {
+        if (call->inputs[i].tensor->storage->version != call->inputs[i].version)
+            changed |= bit_of(i);
+    }
+    *next = dg_integer(changed);
+    return arguments;
 }
 
 static void differentiate_call(const grad_node *node, const grad_step *step)
@@ -272,25 +298,11 @@ static void differentiate_call(const grad_node *node, const grad_step *step)
                     dg_op_get_info(self->unrepeatable)->name);
     for (int i = 0; i < self->read_captures.count; i++)
         (void)grad_node_unpack(node, call->captures[i]);
-    dg_tensor **arguments =
-        ARENA_ARRAY(scratch(), dg_tensor *, saved_count(self) + self->seeded.count);
-    modes_hold((modes){.no_grad = true, .in_op = true});
-    for (int i = 0; i < saved_count(self); i++)
-        arguments[i] = grad_node_unpack(node, call->arguments[i]);
-    for (int i = 0; i < self->seeded.count; i++) {
-        int result = self->seeded.items[i];
-        arguments[saved_count(self) + i] = seed_for(call, result, step->results[result]);
-    }
     dg_tensor **gradients = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
-    if (dg_call(self->function, arguments, gradients) != DG_OK)
+    if (dg_call(self->function, backward_arguments(call, step), gradients) != DG_OK)
         raise_again();
     for (int i = 0; i < self->sources.count; i++)
-        step->edges[self->sources.items[i]] = gradients[i];
-}
-
-static saved_tensor save(grad_node *node, dg_tensor *tensor, bool is_written)
-{
-    return grad_node_save(node, is_written ? twin_of(tensor) : tensor);
+        step->edges[self->sources.items[i]] = gradients[i]->dtype == DG_BOOL ? NULL : gradients[i];
 }
 
 static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const *outside)
@@ -300,14 +312,18 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
     const reverse *self = call->of;
     /* The copies are the node's alone. */
     arena_defer(scratch(), scope_end_through, scope_begin_model());
-    call->arguments = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
+    call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
+    call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->form_count);
     call->captures = ARENA_ARRAY(&node->arena, saved_tensor, self->read_captures.count);
+    for (int i = 0; i < saved_count(self); i++) {
+        dg_tensor *tensor =
+            i < self->form_count ? outside[i] : self->written_captures.items[i - self->form_count];
+        call->copies[i] = grad_node_save(node, twin_of(tensor));
+    }
     for (int i = 0; i < self->form_count; i++)
-        call->arguments[i] = save(node, outside[i], self->is_written[i]);
-    for (int i = 0; i < self->written_captures.count; i++)
-        call->arguments[self->form_count + i] = save(node, self->written_captures.items[i], true);
+        call->inputs[i] = grad_node_save(node, outside[i]);
     for (int i = 0; i < self->read_captures.count; i++)
-        call->captures[i] = save(node, self->read_captures.items[i], false);
+        call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
 }
 
 grad_node *reverse_record(rt_buffer *keeper, dg_tensor *const *outside)
@@ -320,8 +336,7 @@ grad_node *reverse_record(rt_buffer *keeper, dg_tensor *const *outside)
                                     output_count(self) + self->form_count);
     rt_buffer_defer(&node->arena, rt_buffer_retain(keeper));
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
-    *call =
-        (recorded_call){self, .results = ARENA_ARRAY(&node->arena, rt_tensor, output_count(self))};
+    call->of = self;
     node->context = call;
     node->differentiate = differentiate_call;
     if (self->sources.count > 0)
@@ -329,9 +344,9 @@ grad_node *reverse_record(rt_buffer *keeper, dg_tensor *const *outside)
     return node;
 }
 
-void reverse_note_results(grad_node *node, const rt_tensor *outputs)
+void reverse_note_versions(grad_node *node)
 {
     recorded_call *call = node->context;
-    for (int i = 0; i < output_count(call->of); i++)
-        call->results[i] = outputs[i];
+    for (int i = 0; call->inputs && i < call->of->form_count; i++)
+        call->inputs[i].version = call->inputs[i].tensor->storage->version;
 }

@@ -13,7 +13,7 @@ rt_buffer *reverse_new(const dg_function *forward, const variant *subject, const
  * the outputs, and then the inputs' tensors as the call leaves them. */
 grad_node *reverse_record(rt_buffer *keeper, dg_tensor *const *outside);
 
-/* Once it has run. */
-void reverse_note_results(grad_node *node, const rt_tensor *outputs);
+/* Once it has run, and its own writes have moved the versions. */
+void reverse_note_versions(grad_node *node);
 
 #endif

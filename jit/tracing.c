@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "frontend/capture.h"
 #include "frontend/tensor/storage.h"
 #include "ir/build.h"
 #include "jit/joins.h"
@@ -232,6 +233,8 @@ static path *trace_once(tracing *job, bool bare, int_vec settled_views)
     path *found = ARENA_NEW(owner, path);
     found->traced = r->result;
     found->error = run_model(r, owner, bare);
+    if (!found->error)
+        capture_expect_locals_ended(own);
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
     found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);

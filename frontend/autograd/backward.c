@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/tensor/storage.h"
 #include "frontend/tracer.h"
 
 /* A node in one pass. */
@@ -15,6 +16,7 @@ typedef struct visit {
     bool is_target;
     bool leads_to_target;
     dg_tensor **grads; /* By result. */
+    int64_t device;
 } visit;
 
 typedef struct pass {
@@ -71,6 +73,7 @@ static void send(const pass *walk, grad_edge edge, dg_tensor *grad)
     if (!grad || !is_needed(walk, edge))
         return;
     dg_tensor **total = &visit_of(walk, edge.node)->grads[edge.result];
+    visit_of(walk, edge.node)->device = edge.device;
     grad = dg_dtype_of(grad) == edge.dtype ? grad : dg_to(grad, edge.dtype);
     *total = *total ? dg_add(*total, grad) : grad;
     tensor_expect_valid(*total);
@@ -105,6 +108,8 @@ static void keep_results(const pass *walk, const visit *target)
         if (*grad) {
             *grad = dg_clone(*grad);
             tensor_expect_valid(*grad);
+            if ((*grad)->value)
+                (*grad)->storage->device = target->device;
             tensor_defer(walk->owner, dg_keep(*grad));
         }
     }
@@ -121,9 +126,7 @@ static void run_pass(const pass *walk, dg_tensors outputs, dg_tensor *const *see
     }
     scope *own = scope_begin_model();
     arena_defer(scratch(), scope_end_through, own);
-    modes wanted = modes_now();
-    wanted.no_grad = wanted.in_op = true;
-    modes_hold(wanted);
+    modes_hold((modes){.no_grad = true, .cross_checks = modes_now().cross_checks, .in_op = true});
     for (int i = 0; i < outputs.count; i++)
         send(walk, history_edge(outputs.items[i]), seeds[i]);
     for (int i = walk->visits.count - 1; i >= 0; i--) {
@@ -198,6 +201,14 @@ static void expect_history_inside(const pass *walk, dg_tensors inputs)
     }
 }
 
+static dg_tensor *zeros_like(const dg_tensor *tensor)
+{
+    dg_tensor *zeros = dg_zeros(tensor_sizes(tensor), tensor->dtype);
+    if (zeros->value)
+        zeros->storage->device = tensor->storage->device;
+    return zeros;
+}
+
 dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed, dg_tensors inputs)
 {
     CATCH(frame)
@@ -217,7 +228,7 @@ dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed
     find_gradients(&walk, (dg_tensors){1, &root}, &start, (dg_tensors){inputs.count, targets},
                    grads);
     for (int i = 0; i < inputs.count; i++)
-        grads[i] = grads[i] ? grads[i] : dg_zeros(tensor_sizes(targets[i]), targets[i]->dtype);
+        grads[i] = grads[i] ? grads[i] : zeros_like(targets[i]);
     return (dg_tensors){inputs.count, grads};
 }
 
@@ -234,10 +245,10 @@ static void add_to_leaves(const pass *walk)
     }
     for (int i = 0; i < walk->visits.count; i++) {
         const visit *each = walk->visits.items[i];
-        if (each->is_target && each->grads[0]) {
-            dg_release(each->node->grad);
+        if (each->is_target && each->grads[0] && each->node->grad)
+            tensor_write(each->node->grad, each->grads[0]);
+        else if (each->is_target && each->grads[0])
             each->node->grad = dg_keep(each->grads[0]);
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 #include "frontend/autograd/history.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -110,7 +111,7 @@ bool history_records(dg_tensors operands)
 void history_set(dg_tensor *tensor, grad_node *node, int result)
 {
     grad_node *earlier = tensor->history.edge.node;
-    tensor->history.edge = (grad_edge){retain(node), result, tensor->dtype};
+    tensor->history.edge = history_edge_to(retain(node), result, tensor);
     tensor->history.requires_grad = node != NULL;
     tensor->history.version = tensor->storage->version;
     grad_node_release(earlier);
@@ -134,9 +135,22 @@ bool history_is_leaf(const dg_tensor *tensor)
     return (!node || node->is_leaf) && !is_due_for_renewal(tensor);
 }
 
+static void unlock(void *mutex)
+{
+    pthread_mutex_unlock(mutex);
+}
+
 grad_edge history_edge(dg_tensor *tensor)
 {
+    /* Threads that only read a view may all find that it needs renewing. */
+    static pthread_mutex_t renewal = PTHREAD_MUTEX_INITIALIZER;
     tensor_history *own = &tensor->history;
+    if (!own->base && own->creation == DG_CREATION_DEFAULT)
+        return own->edge;
+    CATCH(frame)
+        raise_again();
+    pthread_mutex_lock(&renewal);
+    arena_defer(scratch(), unlock, &renewal);
     if (!is_stale(tensor))
         return own->edge;
     bool in_inference = own->creation == DG_CREATION_INFERENCE_MODE;

@@ -60,6 +60,12 @@ bool history_records(dg_tensors operands);
 /* Where its gradient goes. A view's is renewed if its storage has changed, or else this raises. */
 grad_edge history_edge(dg_tensor *tensor);
 
+/* To a result of the node, which is like that tensor. */
+static inline grad_edge history_edge_to(grad_node *node, int result, const dg_tensor *like)
+{
+    return (grad_edge){node, result, like->dtype, like->storage->device};
+}
+
 /* Makes the tensor that result of the node. */
 void history_set(dg_tensor *tensor, grad_node *node, int result);
 

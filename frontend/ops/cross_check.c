@@ -20,20 +20,19 @@ static dg_tensors kept_in(arena *owner, dg_tensors list)
     return (dg_tensors){list.count, ARENA_COPY(owner, dg_tensor *, list.items, list.count)};
 }
 
-static outcome apply_to_fakes(const op_def *op, const op_arg *args, int count, op_applier apply)
+static outcome apply_to_fakes(const op_def *op, op_arg *args, int count, dg_tensors real,
+                              op_applier apply)
 {
     arena *callers = scratch();
     CATCH(frame)
         return (outcome){.error = error_keep(callers, dg_last_error())};
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     fake_mode_enter_private();
-    op_call call = {.args = ARENA_COPY(scratch(), op_arg, args, count), .arg_count = count};
-    dg_tensors real = op_tensors(&call, OP_ALL_ARGS);
     dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, real.count);
     for (int i = 0; i < real.count; i++)
         fakes[i] = real.items[i] ? trace_admit(real.items[i]) : NULL;
     return (outcome){kept_in(callers, (dg_tensors){real.count, fakes}),
-                     kept_in(callers, apply(op, call.args, count)), NULL};
+                     kept_in(callers, apply(op, args, count)), NULL};
 }
 
 static bool promises_strides(const op_def *op)
@@ -152,8 +151,8 @@ dg_tensors op_cross_check(const op_def *op, op_arg *args, int count, op_applier 
 {
     CATCH(frame)
         raise_again();
-    outcome fake = apply_to_fakes(op, args, count, apply);
     dg_tensors listed = op_tensors(&(op_call){.args = args, .arg_count = count}, OP_ALL_ARGS);
+    outcome fake = apply_to_fakes(op, args, count, listed, apply);
     outcome real = {listed, apply(op, args, count), NULL};
     compare(op, &fake, &real);
     return real.results;

@@ -100,6 +100,14 @@ static void compose_out(const op_call *call, dg_tensor **results)
                                        .writes = 1U << (count),                                    \
                                        .has_out = true};
 
+static const op_def copy_in_place = {
+    .name = "aten::copy_",
+    .signature = "(Tensor(a!) self, Tensor src) -> Tensor(a!)",
+    .compose = compose_copy,
+    .writes = 1,
+    .crosses_devices = true,
+};
+
 /* clang-format off */
 #define UNARY_OPS(X)                                                                               \
     X(neg) X(abs) X(sign) X(floor) X(ceil) X(round) X(trunc) X(relu) X(bitwise_not) X(sqrt)        \
@@ -121,7 +129,6 @@ static void compose_out(const op_call *call, dg_tensor **results)
 
 UNARY_OPS(UNARY_FORMS)
 BINARY_OPS(BINARY_FORMS)
-WRITER(copy_in_place, "aten::copy_", ", Tensor src", compose_copy, NULL)
 WRITER(fill_in_place, "aten::fill_.Tensor", ", Tensor value", compose_fill, NULL)
 WRITER(zero_in_place, "aten::zero_", "", compose_zero, NULL)
 IN_PLACE(clamp, ".Tensor", ", Tensor? min=None, Tensor? max=None")

@@ -116,6 +116,7 @@ typedef struct op_def {
     uint64_t reads_sizes_only; /* A bit for each argument whose elements play no part. */
     bool reads_strides;    /* Whether it gives a view depends on the first argument's strides. */
     bool promises_strides; /* To the cross-check. Views and primitives always do. */
+    bool crosses_devices;  /* Its tensors may be on different devices. */
     bool is_constant;      /* No gradient flows through it, so its results require none. */
 
     /* Calls for the tests, separated by ";". docs/ops.md gives their syntax. */

@@ -170,3 +170,17 @@ dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, 
         part = put_back(&taken.steps.items[i], part);
     return part;
 }
+
+dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    subscript taken = follow(x, indices);
+    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
+    if (taken.tensor_count > 0)
+        part =
+            op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part, false);
+    tensor_expect_valid(dg_copy_(taken.view, part));
+    return x;
+}

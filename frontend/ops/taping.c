@@ -113,7 +113,7 @@ static void note_writes(const op_call *call)
         const char *name = arena_format(scratch(), "the in-place change by %s", call->op->name);
         grad_node *node = grad_node_new(name, op_tensors(call, OP_ALL_ARGS), 1);
         node->differentiate = refuse;
-        history_note_write(written.items[i], (grad_edge){node, 0, written.items[i]->dtype}, name);
+        history_note_write(written.items[i], history_edge_to(node, 0, written.items[i]), name);
     }
 }
 

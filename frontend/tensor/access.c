@@ -247,9 +247,12 @@ dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
         result->storage->device = wanted;
         return result;
     }
-    const rt_tensor *data = tensor_expect_data(tensor);
     if (stays && wanted == RT_CPU)
         return dg_contiguous(tensor);
+    if (trace_is_compiling())
+        raise_error(DG_ERROR_UNSUPPORTED, "a compiled function runs on one device; choose it with "
+                                          "the option `device`, and move no tensor inside");
+    const rt_tensor *data = tensor_expect_data(tensor);
     if (history_records((dg_tensors){1, &tensor}))
         raise_error(DG_ERROR_NO_GRADIENT, "no gradient flows back through dg_to_device; move a "
                                           "dg_detach of the tensor, or turn grad off");

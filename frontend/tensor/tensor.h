@@ -44,6 +44,7 @@ typedef struct grad_edge {
     struct grad_node *node;
     int result;
     dg_dtype dtype;
+    int64_t device;
 } grad_edge;
 
 /* A tensor's part in autograd. Only frontend/autograd/ changes it. */

@@ -43,8 +43,9 @@ DG_API dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tenso
                                   dg_tensors inputs);
 #define dg_gradients(output, seed, inputs) dg_gradients_at(DG_HERE, output, seed, inputs)
 
-/* Adds that gradient to the dg_grad of each leaf that the output depends on. No two threads may do
- * so for one leaf at once. In a compiled function it cannot reach inputs or captured tensors. */
+/* Adds that gradient, in place, to the dg_grad of each leaf that the output depends on. No two
+ * threads may do so for one leaf at once. In a compiled function it cannot reach inputs or captured
+ * tensors. */
 DG_API dg_status dg_backward_at(const char *where, dg_tensor *output, dg_tensor *seed);
 #define dg_backward(output, seed) dg_backward_at(DG_HERE, output, seed)
 

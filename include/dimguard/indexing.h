@@ -62,6 +62,11 @@ DG_API dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices in
 #define dg_index_put(x, indices, values, accumulate)                                               \
     dg_index_put_at(DG_HERE, x, indices, values, accumulate)
 
+/* x[indices] = values, in place. Returns `x`. */
+DG_API dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indices,
+                                dg_tensor *values);
+#define dg_setitem(x, indices, values) dg_setitem_at(DG_HERE, x, indices, values)
+
 /* Indexing by integer tensors. An index outside [0, size) is DG_ERROR_INDEX. */
 DG_API dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index);
 #define dg_embedding(table, index) dg_embedding_at(DG_HERE, table, index)

@@ -82,6 +82,18 @@ TEST(cuda_tensors_need_no_gpu)
     assert_ok(dg_mode_end());
 }
 
+TEST(a_gradient_is_on_the_device_of_its_tensor)
+{
+    assert_ok(dg_fake_mode_begin(NULL));
+    dg_tensor *host = dg_set_requires_grad(empty(DG_FLOAT32, 2, 2), true);
+    dg_tensor *weight = dg_set_requires_grad(dg_to_device(empty(DG_FLOAT32, 2, 2), "cuda"), true);
+    dg_tensor *sum = dg_add(dg_to_device(host, "cuda"), weight);
+    assert_ok(dg_backward(dg_sum(sum, DG_ALL_AXES, false), NULL));
+    assert_int_equal(dg_gpu_of(dg_grad(host)), -1);
+    assert_int_equal(dg_gpu_of(dg_copy_(dg_grad(weight), dg_grad(host))), 0);
+    assert_ok(dg_mode_end());
+}
+
 TEST(real_tensors_are_converted_with_their_aliasing_and_never_changed)
 {
     dg_tensor *base = sample(4, 3);
@@ -91,7 +103,9 @@ TEST(real_tensors_are_converted_with_their_aliasing_and_never_changed)
     assert_true(dg_is_fake(fake_row));
     assert_ptr_equal(dg_to_fake(row), fake_row);
     assert_int_equal(dg_int_value(dg_storage_offset(fake_row)), 6);
+    assert_ok(dg_fake_mode_begin(NULL));
     assert_true(dg_shares_storage(fake_row, dg_transpose(base, 0, 1)));
+    assert_ok(dg_mode_end());
     assert_false(dg_shares_storage(fake_row, dg_clone(base)));
     assert_null(dg_data(base));
     assert_ok(dg_mode_end());
@@ -309,6 +323,7 @@ int main(void)
         cmocka_unit_test(a_model_of_100_gigabytes_is_checked_in_megabytes),
         cmocka_unit_test(a_fake_tensor_has_a_layout_and_aliases),
         cmocka_unit_test(cuda_tensors_need_no_gpu),
+        cmocka_unit_test(a_gradient_is_on_the_device_of_its_tensor),
         cmocka_unit_test(real_tensors_are_converted_with_their_aliasing_and_never_changed),
         cmocka_unit_test(an_option_refuses_real_tensors),
         cmocka_unit_test(a_callback_runs_in_fake_mode_and_its_modes_end_with_it),

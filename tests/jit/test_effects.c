@@ -1,29 +1,7 @@
 /* What a compiled call does to tensors beyond giving values, and the guards that this takes. */
-#include "tests/jit/harness.h"
-#include "tests/support/files.h"
+#include "tests/jit/calls.h"
 
 static dg_tensor *captured;
-
-static dg_tensor *run(subject f, dg_tensor *const *inputs)
-{
-    dg_tensor *y = NULL;
-    (void)dg_call(f.function, inputs, &y);
-    return y;
-}
-
-#define RUN(f, ...) run(f, INPUTS(__VA_ARGS__))
-#define assert_runs(f, ...) assert_ok(dg_tensor_status(RUN(f, __VA_ARGS__)))
-#define assert_fails(kind, f, ...) assert_status(dg_tensor_status(RUN(f, __VA_ARGS__)), kind)
-
-static dg_tensor *total(dg_tensor *x)
-{
-    return dg_sum(x, DG_ALL_AXES, false);
-}
-
-static dg_tensor *leaf(dg_tensor *x)
-{
-    return dg_set_requires_grad(x, true);
-}
 
 static dg_tensor *negates_in_place(dg_tensor *x)
 {
@@ -144,140 +122,86 @@ TEST(offsets_mean_the_same_as_in_eager_or_are_refused)
     assert_status(call(f, dg_slice(sample(4, 3), 0, 1, 4, 1)), DG_ERROR_UNSUPPORTED);
 }
 
-static dg_tensor *sine(dg_tensor *x)
-{
-    return dg_sin(x);
-}
-
-static dg_tensor *asks_for_the_mode(dg_tensor *x)
-{
-    return dg_is_grad_enabled() ? dg_sin(x) : dg_cos(x);
-}
-
-TEST(modes_are_guards_only_where_they_matter)
-{
-    subject plain = compile_unary(sine, NULL);
-    subject curious = compile_unary(asks_for_the_mode, NULL);
-    assert_ok(call(plain, sample(3)));
-    assert_ok(call(curious, sample(3)));
-    dg_tensor *tracked = leaf(sample(3));
-    assert_ok(dg_inference_mode_begin(true));
-    assert_true(dg_is_inference(RUN(plain, tracked)));
-    assert_ok(call(curious, sample(3)));
-    assert_ok(dg_mode_end());
-    assert_int_equal(compiles(plain), 1);
-    assert_contains(dg_function_variant(curious.function, 1)->reason, "inference mode");
-    assert_true(dg_requires_grad(RUN(plain, tracked)));
-    assert_false(dg_requires_grad(RUN(plain, sample(3))));
-    assert_int_equal(compiles(plain), 2);
-}
-
-static dg_tensor *layer(dg_tensor *x)
-{
-    return dg_tanh(dg_matmul(x, captured));
-}
-
-TEST(results_are_differentiable_in_inputs_and_captured_tensors)
-{
-    captured = sample(3, 2);
-    subject f = compile_unary(layer, OPTIONS(DIMS("x0[0]=1:9")));
-    assert_false(dg_requires_grad(RUN(f, sample(2, 3))));
-    leaf(captured);
-    for (int n = 1; n <= 4; n++) {
-        dg_tensor *x = leaf(sample(n, 3));
-        dg_tensors got = dg_gradients(total(RUN(f, dg_sin(x))), NULL, DG_TENSORS(x, captured));
-        dg_tensors wanted = dg_gradients(total(layer(dg_sin(x))), NULL, DG_TENSORS(x, captured));
-        assert_true(tensors_agree(got.items[0], wanted.items[0]));
-        assert_true(tensors_agree(got.items[1], wanted.items[1]));
-    }
-    assert_int_equal(compiles(f), 2);
-
-    dg_tensor *loss = total(RUN(f, sample(2, 3)));
-    assert_ok(dg_refresh(f.function));
-    assert_ok(dg_backward(loss, NULL));
-    dg_neg_(dg_detach(captured));
-    assert_status(dg_backward(loss, NULL), DG_ERROR_SAVED_CHANGED);
-}
-
-static dg_tensor *descends(dg_tensor *x)
-{
-    dg_tensor *loss = total(layer(x));
-    dg_tensor *gradient = dg_gradients(loss, NULL, DG_TENSORS(captured)).items[0];
-    (void)dg_grad_mode_begin(false);
-    dg_sub_(captured, dg_mul(gradient, dg_float(0.1)));
-    (void)dg_mode_end();
-    return dg_detach(loss);
-}
-
-TEST(a_training_step_compiles_once_and_equals_eager)
-{
-    dg_tensor *weights[] = {leaf(sample(3, 2)), leaf(sample(3, 2))};
-    subject f = compile_unary(descends, OPTIONS(DIMS("x0[0]=1:9")));
-    for (int n = 1; n <= 9; n++) {
-        captured = weights[0];
-        dg_tensor *wanted = descends(sample(n, 3));
-        captured = weights[1];
-        assert_true(tensors_agree(RUN(f, sample(n, 3)), wanted));
-        assert_true(tensors_agree(weights[1], weights[0]));
-    }
-    assert_false(tensors_agree(weights[1], sample(3, 2)));
-    assert_int_equal(compiles(f), 1);
-    assert_fails(DG_ERROR_UNSUPPORTED, f, dg_transpose(dg_sin(captured), 0, 1));
-}
-
-static dg_tensor *adds_to_grad(dg_tensor *x)
-{
-    (void)dg_backward(total(x), NULL);
-    return x;
-}
-
-static dg_tensor *sets_the_flag(dg_tensor *x)
-{
-    return leaf(x);
-}
-
-static dg_tensor *slope_of_sine(dg_tensor *x)
-{
-    dg_tensor *own = leaf(dg_detach(x));
-    (void)dg_backward(total(dg_sin(own)), NULL);
-    return dg_copy_(x, dg_grad(own));
-}
-
-static void slope_of_product(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static void next_pair(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     (void)user;
-    *outputs =
-        dg_gradients(total(dg_mul(inputs[0], inputs[1])), NULL, DG_TENSORS(inputs[0])).items[0];
+    outputs[0] = dg_add(inputs[0], inputs[1]);
+    outputs[1] = inputs[0];
 }
 
-TEST(what_would_differ_from_eager_is_refused)
+TEST(outputs_may_replace_the_inputs_in_their_array)
 {
-    dg_tensor *x = leaf(sample(2));
-    assert_fails(DG_ERROR_UNSUPPORTED, compile_unary(adds_to_grad, NULL), x);
-    assert_contains(dg_last_error()->message, "use dg_gradients");
-    assert_fails(DG_ERROR_UNSUPPORTED, compile_unary(sets_the_flag, NULL), sample(2));
-    subject f = compile_model(model_of(slope_of_product, 2, NULL), NULL);
-    assert_ok(call(f, x, leaf(sample(2))));
-    assert_fails(DG_ERROR_OVERLAP, f, x, x);
+    subject f = compile_pair(next_pair);
+    dg_tensor *state[] = {dg_arange(1, 2, 1), dg_arange(1, 2, 1)};
+    for (int i = 0; i < 4; i++)
+        assert_ok(dg_call(f.function, state, state));
+    assert_int_equal(dg_int_value(dg_item(state[0])), 8);
+    assert_int_equal(dg_int_value(dg_item(state[1])), 5);
 }
 
-TEST(an_artifact_writes_back_and_keeps_its_guards)
+static dg_tensor *made_contiguous(dg_tensor *x)
 {
-    const char *path = temporary_file("slope.dimguard", "", 0);
-    subject f = compile_unary(slope_of_sine, OPTIONS(DIMS("x0[0]=1:9")));
-    assert_runs(f, sample(3));
-    assert_ok(dg_function_save(f.function, path));
-    dg_model *model = NULL;
-    assert_ok(dg_model_load(path, &model));
-    subject loaded = compile_model(model, NULL);
-    dg_model_free(model);
-    dg_tensor *x = sample(5);
-    assert_runs(loaded, x);
-    assert_true(tensors_agree(x, dg_cos(sample(5))));
-    assert_fails(DG_ERROR_RECOMPILE, loaded, dg_clone(leaf(sample(5))));
+    return dg_contiguous(x);
+}
 
-    assert_runs(f, dg_clone(leaf(sample(5))));
-    assert_status(dg_function_save(f.function, path), DG_ERROR_ARGUMENT);
+static dg_tensor *a_number(dg_tensor *x)
+{
+    (void)x;
+    return dg_float(2);
+}
+
+TEST(an_output_is_tracked_or_a_number_exactly_if_it_is_in_eager)
+{
+    subject f = compile_unary(made_contiguous, OPTIONS(DIMS("x0[0]=1:9")));
+    dg_tensor *x = dg_transpose(leaf(sample(3, 3)), 0, 1);
+    assert_ok(dg_grad_mode_begin(false));
+    assert_false(dg_requires_grad(RUN(f, x)));
+    assert_ok(dg_mode_end());
+    assert_false(dg_requires_grad(RUN(f, dg_detach(x))));
+    assert_true(dg_requires_grad(RUN(f, x)));
+    dg_tensor *scalar = total(sample(2));
+    dg_tensor *number = RUN(compile_unary(a_number, NULL), scalar);
+    assert_int_equal(dg_dtype_of(dg_mul(scalar, number)), DG_FLOAT32);
+}
+
+static dg_tensor *refills_a_tensor(dg_tensor *x)
+{
+    dg_tensor *factor = dg_tensor_new(DG_FLOAT32, 0, NULL, NULL);
+    float *data = dg_data(factor);
+    x = dg_add(x, factor);
+    *data = 2;
+    return dg_add(x, factor);
+}
+
+static dg_tensor *makes_its_state(dg_tensor *x)
+{
+    captured = captured ? captured : dg_keep(dg_tensor_new(DG_FLOAT32, 0, NULL, NULL));
+    return dg_clone(dg_add_(captured, total(x)));
+}
+
+static dg_tensor *sums_into_its_own(dg_tensor *x)
+{
+    return dg_add_(dg_tensor_new(DG_FLOAT32, 0, NULL, NULL), total(x));
+}
+
+static float wrapped[3];
+
+static dg_tensor *wraps_twice(dg_tensor *x)
+{
+    dg_add_(dg_tensor_wrap(DG_FLOAT32, 1, (int64_t[]){2}, NULL, wrapped), x);
+    return dg_clone(dg_tensor_wrap(DG_FLOAT32, 1, (int64_t[]){2}, NULL, wrapped + 1));
+}
+
+TEST(tensors_that_a_model_makes_are_followed_or_refused)
+{
+    assert_ok(call(compile_unary(sums_into_its_own, NULL), sample(2)));
+    dg_tensor *y = RUN(compile_unary(wraps_twice, NULL), dg_ones(DG_SHAPE(2), DG_FLOAT32));
+    assert_memory_equal(dg_data(y), ((float[]){1, 0}), 2 * sizeof(float));
+    assert_fails(DG_ERROR_UNSUPPORTED, compile_unary(refills_a_tensor, NULL), sample(2));
+    captured = NULL;
+    assert_fails(DG_ERROR_UNSUPPORTED, compile_unary(makes_its_state, NULL), sample(2));
+    assert_contains(dg_last_error()->message, "before the first call");
+    dg_release(captured);
 }
 
 int main(void)
@@ -289,11 +213,9 @@ int main(void)
         cmocka_unit_test(an_output_is_a_view_of_an_input_that_was_copied),
         cmocka_unit_test(view_or_copy_is_a_branch_only_if_a_write_tells_them_apart),
         cmocka_unit_test(offsets_mean_the_same_as_in_eager_or_are_refused),
-        cmocka_unit_test(modes_are_guards_only_where_they_matter),
-        cmocka_unit_test(results_are_differentiable_in_inputs_and_captured_tensors),
-        cmocka_unit_test(a_training_step_compiles_once_and_equals_eager),
-        cmocka_unit_test(what_would_differ_from_eager_is_refused),
-        cmocka_unit_test(an_artifact_writes_back_and_keeps_its_guards),
+        cmocka_unit_test(outputs_may_replace_the_inputs_in_their_array),
+        cmocka_unit_test(an_output_is_tracked_or_a_number_exactly_if_it_is_in_eager),
+        cmocka_unit_test(tensors_that_a_model_makes_are_followed_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

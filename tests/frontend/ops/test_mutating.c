@@ -29,7 +29,7 @@ static int tensor_count(const op_def *op)
     for (const char *at = op->signature; (at = strstr(at + 1, "Tensor"));)
         count++;
     bool has_others = strstr(op->signature, "int ") || strstr(op->signature, "mask") ||
-                      strstr(op->signature, "[]");
+                      strstr(op->signature, "[]") || strstr(op->signature, "[]");
     return has_others ? 0 : count - 1;
 }
 
@@ -89,6 +89,24 @@ TEST(operands_are_read_before_anything_is_written)
     assert_int_equal(version_of(head), 2);
 }
 
+static dg_tensor *assigns(dg_tensor *x)
+{
+    dg_tensor *own = dg_clone(x);
+    dg_setitem(own, DG_INDICES(DG_AT(-1), DG_SLICE(1, DG_END, 1)), dg_integer(7));
+    return dg_setitem(own, DG_INDICES(DG_BY(dg_lt(own, dg_integer(2)))), dg_float(-1));
+}
+
+TEST(a_subscript_can_be_assigned_to)
+{
+    dg_tensor *x = dg_reshape(dg_arange(0, 6, 1), DG_SHAPE(2, 3));
+    assert_memory_equal(dg_data(assigns(x)), ((int64_t[]){-1, -1, 2, 3, 7, 7}),
+                        6 * sizeof(int64_t));
+    subject f = compile_unary(assigns, OPTIONS(DIMS("x0[0]=1:9")));
+    assert_ok(call(f, x));
+    assert_ok(call(f, dg_repeat(x, DG_SHAPE(3, 1))));
+    assert_int_equal(compiles(f), 1);
+}
+
 TEST(a_refused_op_changes_nothing)
 {
     dg_tensor *x = dg_arange(0, 3, 1);
@@ -112,6 +130,7 @@ int main(void)
         cmocka_unit_test(each_form_stores_what_its_functional_op_gives),
         cmocka_unit_test(the_forms_with_other_arguments_do_too),
         cmocka_unit_test(operands_are_read_before_anything_is_written),
+        cmocka_unit_test(a_subscript_can_be_assigned_to),
         cmocka_unit_test(a_refused_op_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
