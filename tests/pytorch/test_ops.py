@@ -116,3 +116,14 @@ def test_rules(function):
     for n in (4, 2, 7):
         check_call(fast, function, bounded(torch.randn(n, 6), 2, 8))
     assert fast.stats().compiles == 1
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_resizing_an_image_of_any_size(mode):
+    def function(x):
+        return nn.interpolate(nn.interpolate(x, scale_factor=2, mode=mode), (5, 9), mode=mode)
+
+    fast = compile(function, dims={"x[2]": (2, 64), "x[3]": (2, 64)})
+    for size in [(17, 30), (2, 64), (5, 9)]:
+        check_call(fast, function, torch.randn(1, 2, *size), tolerance=1e-4)
+    assert fast.stats().compiles == 1

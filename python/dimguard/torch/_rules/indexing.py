@@ -1,5 +1,6 @@
 """Ops that read and write by index."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,7 +14,6 @@ forward("embedding", "embedding", 2)
 forward("gather.default", "gather", 3)
 forward("index_select.default", "index_select", 3)
 forward("index.Tensor", "index.Tensor", 2)
-forward("_unsafe_index.Tensor", "index.Tensor", 2)
 forward("index_put.default", "index_put", 4)
 forward("_unsafe_index_put", "index_put", 4)
 forward("scatter.src", "scatter.src", 4)
@@ -23,6 +23,18 @@ forward("masked_select", "masked_select", 2)
 
 # What dimguard::put_along calls each of scatter_reduce's ways.
 _COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
+
+
+@rule("_unsafe_index.Tensor")
+def index_within_range(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    """PyTorch vouches for these indices, which resizing computes in floats. Clamping them changes
+    nothing, and shows the library that they need no check."""
+    clamp = ops.op("aten::clamp.Tensor")
+    clamped = [
+        None if index is None else clamp(index, -size, size - 1)
+        for index, size in zip(indices, x.shape, strict=False)
+    ]
+    return ops.op("aten::index.Tensor")(x, clamped)
 
 
 @rule("scatter.value")
