@@ -59,7 +59,7 @@ static grad_node *node_with_edges(const char *name, const grad_edge *edges, int 
     node->result_count = result_count;
     node->edges = ARENA_COPY(&node->arena, grad_edge, edges, edge_count);
     for (; node->edge_count < edge_count; node->edge_count++)
-        retain(edges[node->edge_count].node);
+        retain(node->edges[node->edge_count].node);
     return node;
 }
 

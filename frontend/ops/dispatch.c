@@ -23,7 +23,7 @@ static void expect_tensors(const op_def *op, const op_arg *arg)
         if (!tensors.items[i] && is_list && strstr(op->signature, "Tensor?[]"))
             continue;
         tensor_expect_single(tensors.items[i]);
-        if (tensors.items[i]->value && !trace_active())
+        if (!trace_active())
             fake_mode_join(tensors.items[i]);
     }
 }

@@ -29,7 +29,7 @@ static int tensor_count(const op_def *op)
     for (const char *at = op->signature; (at = strstr(at + 1, "Tensor"));)
         count++;
     bool has_others = strstr(op->signature, "int ") || strstr(op->signature, "mask") ||
-                      strstr(op->signature, "[]") || strstr(op->signature, "[]");
+                      strstr(op->signature, "[]");
     return has_others ? 0 : count - 1;
 }
 
@@ -41,9 +41,9 @@ TEST(each_form_stores_what_its_functional_op_gives)
         const op_def *functional = op->traits ? op_find(op->traits) : NULL;
         assert_true(functional || !op->traits);
         int count = tensor_count(op);
-        if (!functional || count == 0)
+        if (!functional || count < 1)
             continue;
-        op_arg args[3];
+        op_arg args[3] = {0};
         for (int i = 0; i < count; i++)
             args[i] = arg_tensor(operand_for(op, i));
         dg_tensor *target = args[op->has_out ? count - 1 : 0].tensor;
