@@ -85,5 +85,6 @@ include(cmake/Install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

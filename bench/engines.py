@@ -37,7 +37,7 @@ def dimguard(model: Model, threads: int) -> Engine:
     loaded = dimguard.load(
         model.path, dims=dict(model.dims), assume=list(model.assume), threads=threads
     )
-    return lambda inputs: loaded.run(inputs)
+    return loaded.run
 
 
 def onnxruntime(model: Model, threads: int) -> Engine:
@@ -75,6 +75,7 @@ def torch_compile(model: Model, threads: int) -> Engine:
 
     assert model.module
     torch.set_num_threads(threads)
+    torch.compiler.reset()  # Earlier models would count towards the limit on recompiles.
     compiled = torch.compile(model.module(), dynamic=True, options={"freezing": True})
 
     def run(inputs: Inputs) -> Outputs:

@@ -1,4 +1,4 @@
-/* The two limits of a core, for machine.py, which builds this for the host's instruction set. */
+/* The two limits of a core, for machine.py. */
 #include <stdint.h>
 
 #if defined(__AVX512F__)

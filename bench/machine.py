@@ -2,15 +2,13 @@
 
 import ctypes
 import os
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
+from common import DIMGUARD
 
 ROUNDS = 20_000_000
 BYTES = 1 << 29
@@ -19,11 +17,7 @@ TRIES = 3
 
 @cache
 def library() -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory() as folder:
-        built = Path(folder, "machine.so")
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, Path(__file__).with_suffix(".c"), "-o", built], check=True)
-        loaded = ctypes.CDLL(str(built))
+    loaded = ctypes.CDLL(str(DIMGUARD.absolute().parent / "bench" / "libbench_machine.so"))
     loaded.multiply_add.restype = ctypes.c_int64
     return loaded
 
