@@ -117,13 +117,13 @@ static int newest_first(const void *a, const void *b)
 
 /* The folder may hold other files, which are none of the cache's business. On the way, this removes
  * the drafts that killed processes have left. */
-static entry_vec list_entries(DIR *folder)
+static entry_vec list_entries(DIR *folder, int descriptor)
 {
     entry_vec entries = {0};
     for (const struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         const char *name = file->d_name;
         struct stat status;
-        if (fstatat(dirfd(folder), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        if (fstatat(descriptor, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             status.st_uid != geteuid())
             continue;
         if (strspn(name, "0123456789abcdef") == KEY_DIGITS && !strcmp(name + KEY_DIGITS, SUFFIX))
@@ -131,7 +131,7 @@ static entry_vec list_entries(DIR *folder)
                      (listed_entry){arena_strdup(scratch(), name), status.st_mtim, status.st_size});
         if (strncmp(name, FILE_DRAFT_PREFIX, strlen(FILE_DRAFT_PREFIX)) == 0 &&
             time(NULL) - status.st_mtime > ABANDONED_SECONDS)
-            (void)unlinkat(dirfd(folder), name, 0);
+            (void)unlinkat(descriptor, name, 0);
     }
     return entries;
 }
@@ -147,7 +147,9 @@ static void trim(const code_cache *cache)
     if (!folder)
         return;
     arena_defer(scratch(), close_folder, folder);
-    entry_vec entries = list_entries(folder);
+    int descriptor = dirfd(folder);
+    ENSURE(descriptor >= 0);
+    entry_vec entries = list_entries(folder, descriptor);
     if (entries.count > 1)
         qsort(entries.items, (size_t)entries.count, sizeof *entries.items, newest_first);
     int64_t kept = 0;
@@ -155,7 +157,7 @@ static void trim(const code_cache *cache)
         if (i < MOST_ENTRIES && entries.items[i].bytes <= cache->most_bytes - kept)
             kept += entries.items[i].bytes;
         else
-            (void)unlinkat(dirfd(folder), entries.items[i].name, 0);
+            (void)unlinkat(descriptor, entries.items[i].name, 0);
     }
 }
 

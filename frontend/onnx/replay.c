@@ -74,6 +74,10 @@ static onnx_scope scope_inside(const onnx_call *call, const onnx_graph *graph)
 static void call_function(const onnx_call *call)
 {
     const onnx_graph *graph = &call->node->function->graph;
+    for (const onnx_call *outer = call->scope->caller; outer; outer = outer->scope->caller) {
+        if (outer->node->function == call->node->function)
+            raise_error(DG_ERROR_DAMAGED, "a function of the model calls itself");
+    }
     if (call->input_count > graph->inputs.count || call->output_count > graph->outputs.count)
         raise_error(DG_ERROR_DAMAGED, "the function %s has fewer inputs or outputs than its caller",
                     call->node->op_type);

@@ -18,7 +18,8 @@ static bool fault_kills;
 
 static bool goes_wrong(void)
 {
-    if (calls_until_fault < 0 || calls_until_fault-- > 0)
+    calls_until_fault--;
+    if (calls_until_fault != -1)
         return false;
     if (fault_kills)
         (void)raise(SIGKILL);

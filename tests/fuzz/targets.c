@@ -244,8 +244,8 @@ static file_bytes resealed(file_bytes input)
 {
     enum {
         BLOB_BYTES = 2,
-        FIELD_BYTES,
-        CHECKSUM,
+        FIELD_BYTES = 3,
+        CHECKSUM = 4,
         HEADER_WORDS = 8
     };
     uint64_t *words = arena_copy(scratch(), input.data, input.size);

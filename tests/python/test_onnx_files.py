@@ -197,6 +197,7 @@ F (v) => (w) { w = local.F(v)"""
         ("y = Add(x)", "Add lacks input 1"),
         ("y = Concat(x, x)", "Concat lacks the attribute axis"),
         ("y = Softmax<axis = 0.5>(x)", "an attribute axis of the wrong type"),
+        (CALLS_ITSELF, "calls itself"),
     ],
 )
 def test_damaged_graphs(nodes, said):
@@ -204,11 +205,6 @@ def test_damaged_graphs(nodes, said):
     error = refusal("check", path, status=3)
     assert error["kind"] == "damaged"
     assert said in error["message"]
-
-
-def test_a_function_that_calls_itself_meets_the_limit_on_nesting():
-    path = save_model(model_of(f"(float[n] x) => (float[] y) {{ {CALLS_ITSELF} }}"))
-    assert "nested more than 64 deep" in refusal("check", path, status=4)["message"]
 
 
 def test_a_node_without_a_name_is_known_by_its_op_and_output():
