@@ -223,6 +223,9 @@ void weights_pack(weight_request *request, codegen_session *session, int threads
         packing *job = request->missing.items[i];
         job->panels = next;
         next += weights_packed_bytes(request->target, job->product);
+        /* Packing may stop short of the aligned end, and an artifact saves all of it. */
+        if (next > job->panels)
+            memset(next - MEMORY_ALIGNMENT, 0, MEMORY_ALIGNMENT);
         if (frozen_is_worth_compiling(session, job->product->weights->source->ir))
             pack_compiled(session, request->target, job, threads);
         else
