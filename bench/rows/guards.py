@@ -18,6 +18,7 @@ from engines import OURS
 
 CASES = [(1, 1), (8, 1), (8, 100)]
 WIDTH = 8
+CALLS = 16
 REPEATS = 5000
 
 Check = Callable[[], bool]
@@ -73,7 +74,7 @@ def measure(settings: Settings) -> None:
     for variants, layers in CASES:
         sizes = range(4, 4 + variants)
         model = write_model(settings.folder / "layers.onnx", layers)
-        shapes = save_shapes(settings.folder, ["n"], [(n,) for n in sizes] * 4)
+        shapes = save_shapes(settings.folder, ["n"], [(n,) for n in sizes] * (CALLS // variants))
         measures = {
             OURS: partial(time_ours, model, shapes, variants),
             "Dynamo": partial(time_dynamo, dynamo_checks(sizes, layers), variants),
