@@ -23,6 +23,14 @@ void scope_begin_for_frame(void)
     arena_defer(scratch(), end_scope, NULL);
 }
 
+const dg_variant_info *function_variant(dg_function *function, int id)
+{
+    const dg_variant_info *info = dg_function_variant(function, id);
+    if (!info)
+        raise_again();
+    return info;
+}
+
 dg_stats function_stats(dg_function *function)
 {
     dg_stats stats = {.size = sizeof stats};

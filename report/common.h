@@ -17,6 +17,7 @@ static inline void expect_ok(dg_status status)
 void scope_begin_for_frame(void);
 
 dg_stats function_stats(dg_function *function);
+const dg_variant_info *function_variant(dg_function *function, int id);
 
 static inline dg_sizes error_sizes(const dg_error *error)
 {

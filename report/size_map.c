@@ -67,7 +67,7 @@ static dg_dim_bounds shown_bounds(const size_map *made, int dim)
 static bool is_guarded(const size_map *made, int dim)
 {
     for (int id = 0; id < function_stats(made->function).variants; id++)
-        if (strstr(format_conditions(&dg_function_variant(made->function, id)->guards),
+        if (strstr(format_conditions(&function_variant(made->function, id)->guards),
                    made->held.dims[dim]))
             return true;
     return false;
@@ -248,7 +248,7 @@ static void write_key(const size_map *made, text *page)
             continue;
         const char *guards =
             outcome < 0 ? ""
-                        : format_conditions(&dg_function_variant(made->function, outcome)->guards);
+                        : format_conditions(&function_variant(made->function, outcome)->guards);
         text_format(page, "<span class=key><i class=%s></i>%s%s <code>%s</code></span>\n",
                     note_outcome(made, outcome), format_outcome(outcome), *guards ? ":" : "",
                     html_escape(guards));

@@ -140,7 +140,7 @@ static void view_compile(view *into, const dg_variant_info *variant)
 const dg_variant_info *variant_with_settled(dg_function *function, int id)
 {
     dg_variant_info *variant =
-        ARENA_COPY(scratch(), dg_variant_info, dg_function_variant(function, id), 1);
+        ARENA_COPY(scratch(), dg_variant_info, function_variant(function, id), 1);
     if (variant->declarations.count == 0)
         return variant;
     const dg_guard_list *settled = NULL;
@@ -157,7 +157,7 @@ const dg_variant_info *variant_with_settled(dg_function *function, int id)
 void view_variant(view *into, dg_function *function, int id)
 {
     const dg_variant_info *variant = variant_with_settled(function, id);
-    const dg_variant_info *previous = id ? dg_function_variant(function, id - 1) : NULL;
+    const dg_variant_info *previous = id ? function_variant(function, id - 1) : NULL;
     if (variant->reason)
         TABLE_ROW(&into->rows, "because", variant->reason);
     const char *same = previous ? format("as in variant %d", previous->id) : NULL;

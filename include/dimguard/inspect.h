@@ -73,7 +73,7 @@ typedef struct dg_stats {
 
 DG_API dg_status dg_function_stats(dg_function *function, dg_stats *out);
 
-/* Borrowed from the function; NULL if there is no such variant. */
+/* Borrowed from the function; NULL, with an error, on failure. */
 DG_API const dg_variant_info *dg_function_variant(dg_function *function, int id);
 
 typedef struct dg_call_info {
