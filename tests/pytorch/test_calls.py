@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -143,7 +144,8 @@ def test_buffers_change_as_in_eager():
     for _ in range(2):
         check_call(fast, twin, torch.randn(5, 3))
     assert_same(dict(module.state_dict()), dict(twin.state_dict()))
-    check_call(fast.original.eval() and fast, twin.eval(), torch.randn(5, 3))
+    module.eval()
+    check_call(fast, twin.eval(), torch.randn(5, 3))
 
 
 class Accumulates(nn.Module):
@@ -181,6 +183,44 @@ def test_state_that_is_assigned_is_refused_and_left_alone():
 def test_what_is_not_supported_is_named(function, x, words):
     with pytest.raises(dimguard.UnsupportedError, match=words):
         compile(function)(x)
+
+
+def test_catching_a_refusal_changes_nothing():
+    def function(x):
+        try:
+            return torch.linalg.inv(x)
+        except Exception:
+            return x
+
+    with pytest.raises(dimguard.UnsupportedError, match="linalg_inv"):
+        compile(function)(torch.eye(2) * 2)
+
+
+def test_float64_keeps_its_precision():
+    def function(k):
+        x = k / 3
+        return x, k.sin(), torch.add(x, 0.1, alpha=0.3), torch.arange(0.1, 1, 0.3), x.var()
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        check_call(compile(function), function, torch.arange(5), tolerance=1e-14)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_tensors_that_overlap_see_each_others_changes():
+    base = torch.zeros(4)
+    tail = base[2:]
+
+    def function(x, y):
+        base.add_(1)
+        x.mul_(2)
+        return tail + y
+
+    fast, x = compile(function), torch.ones(3)
+    assert fast(x, x[1:]).tolist() == [3, 3]
+    assert fast(x, torch.ones(2)).tolist() == [3, 3]
+    assert fast(base[1:], torch.ones(2)).tolist() == [7, 7]
 
 
 def test_a_branch_on_data_names_its_line():
@@ -256,6 +296,15 @@ def test_compiled_functions_nest_and_are_methods():
             return inner(x) + 1
 
     check_call(Outer(), lambda x: x.sin() + 1, torch.randn(3))
+
+
+def test_a_pickle_keeps_the_bounds():
+    fast = compile(nn.Linear(3, 3))
+    fast(bounded(torch.ones(2, 3), 1, 4))
+    copied = pickle.loads(pickle.dumps(fast))
+    check_sizes(copied, [1, 4], 3)
+    with pytest.raises(dimguard.ConstraintViolationError):
+        copied(torch.ones(5, 3))
 
 
 def test_threads_share_a_function():

@@ -91,6 +91,12 @@ def test_what_cannot_be_stated_specialises(function):
     assert fast.stats().compiles == 3
 
 
+def test_a_first_call_outside_the_bounds_is_given_a_fix():
+    with pytest.raises(dimguard.ConstraintViolationError) as raised:
+        compile(twice)(bounded(torch.ones(8), 2, 5))
+    assert (raised.value.counterexample, raised.value.fix) == ({"x[0]": 8}, ["--dim", "x[0]=2:8"])
+
+
 def test_equal_examples_stay_separate_dims():
     fast = compile(lambda a, b: a.sum() * a.size(0) + b.size(0))
     fast(bounded(torch.ones(4)), bounded(torch.ones(4)))

@@ -78,6 +78,7 @@ class Compiled(Generic[_P, _R]):
             )
         functools.update_wrapper(self, original, updated=())
         self.original = original
+        self._given = options
         self._options = for_library(options)
         self._freezes = freeze
         self._shapes = shapes
@@ -131,6 +132,11 @@ class Compiled(Generic[_P, _R]):
         signature, arguments = self._signature_for(args, kwargs)
         result: _R = signature.call(arguments)
         return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the same bounds, and compiles for itself."""
+        make = functools.partial(Compiled, freeze=self._freezes, shapes=self._shapes)
+        return make, (self.original, self._given), {"_marks": self._marks}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -70,7 +70,8 @@ def dtype_of(x: Tensor) -> torch.dtype:
 
 
 def to(x: Operand, dtype: torch.dtype | None) -> Tensor:
-    x = x if isinstance(x, Tensor) else native.tensor(x)
+    if not isinstance(x, Tensor):
+        return native.tensor(x) if dtype is None else full([], x, dtype)
     if dtype is None or x.dtype == dtype_name(dtype):
         return x
     return op("aten::to.dtype")(x, native.dtype_number(dtype_name(dtype)))
@@ -86,7 +87,13 @@ def full(sizes: Any, value: Operand, dtype: torch.dtype) -> Tensor:
 
 
 def scaled(x: Operand, factor: Operand) -> Any:
-    return x if isinstance(factor, int | float) and factor == 1 else mul(x, factor)
+    if isinstance(factor, int | float) and factor == 1:
+        return x
+    return (
+        x * factor
+        if isinstance(x, int | float) and isinstance(factor, int | float)
+        else mul(x, factor)
+    )
 
 
 def numel(sizes: Any) -> Int:

@@ -63,8 +63,13 @@ def problem_with(tensor: torch.Tensor) -> str | None:
         return f"on {tensor.device}"
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         return "sparse, nested or quantised"
-    if tensor.is_neg() or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return "negated lazily, or of a class with its own __torch_dispatch__"
+    if tensor.is_neg():
+        return "negated lazily"
+    for kind in type(tensor).__mro__:
+        if kind in (torch.Tensor, torch.nn.Parameter):
+            break
+        if vars(kind).keys() & {"__torch_function__", "__torch_dispatch__"}:
+            return f"a {kind.__name__}, with ops of its own"
     return None
 
 

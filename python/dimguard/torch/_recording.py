@@ -116,6 +116,7 @@ class Recorder(TorchDispatchMode):
         self._aliases: list[int | None] = []  # For each step, the storage that it views.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
+        self._lack: UnsupportedError | None = None
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -133,7 +134,8 @@ class Recorder(TorchDispatchMode):
 
     def _unsupported(self, what: str) -> UnsupportedError:
         user = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
-        return UnsupportedError(f"{what}{user} is not supported", _user_code.where())
+        self._lack = UnsupportedError(f"{what}{user} is not supported", _user_code.where())
+        return self._lack
 
     def fake_of(self, tensor: Any, *, is_literal: bool = False) -> Any:
         if isinstance(tensor, FakeTensor):
@@ -202,6 +204,8 @@ class Recorder(TorchDispatchMode):
         ordered = _in_order(op, args, kwargs)
         if rule := _rules.find(op, ordered):
             result = op(*args, **kwargs)
+            if torch.Tag.pointwise in op.tags and getattr(result, "dtype", None) is torch.float64:
+                ordered = [self._in_float64(each) for each in ordered]
             return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
         if op.namespace == "aten" and _is_writer(op):
             result = self._run_writer(op, args, kwargs)
@@ -221,6 +225,12 @@ class Recorder(TorchDispatchMode):
             raise self._unsupported(f"the op {op.name()}")
         result = _custom.run_fake(op, args, kwargs)
         return self._record(op, ordered, result, *_custom.call(op, ordered, result, self._known))
+
+    def _in_float64(self, value: Any) -> Any:
+        """The library would take an integer to float32, whatever PyTorch's default dtype is."""
+        if not isinstance(value, torch.Tensor) or value.dtype in (torch.bool, torch.float64):
+            return value
+        return self._run(aten._to_copy.default, [value], {"dtype": torch.float64})
 
     def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         """Records an in-place or `out=` op as a pure one and a copy. None if there is no such."""
@@ -303,6 +313,8 @@ class Recorder(TorchDispatchMode):
 
     def finish(self) -> None:
         """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
+        if self._lack:  # The function caught it, and went a way that it would not go in eager mode.
+            raise self._lack
         for step, storage in zip(self.steps, self._aliases, strict=True):
             step.copies = storage is None and bool(self.written)
             if storage in self.written:

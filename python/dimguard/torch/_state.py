@@ -92,7 +92,7 @@ class _Snapshot:
         self._shapes = list(map(torch.Tensor.size, tensors))
 
     def holds(self) -> bool:
-        return (
+        return not (self._tables or self._tensors) or (
             all(map(operator.is_, map(dict.get, self._owners, self._names), self._values))
             and list(map(len, self._tables)) == self._lengths
             and list(map(torch.Tensor.data_ptr, self._tensors)) == self._places

@@ -114,6 +114,7 @@ class Tracer:
         self.names_outcome = len(captures.outcomes) > 1
         self.trace_count = 0
         self._freezes = freezes
+        self._is_first = not captures.outcomes
 
     def capture(self, tensors: list[Tensor], example: list[int]) -> Any:
         self.trace_count += 1
@@ -139,6 +140,8 @@ class Tracer:
         """What the user should see of the library's error, given what the callbacks met."""
         own, raised.error = raised.error, None
         is_stopped = error.kind in ("argument", "op_arguments", "kernel")
+        # The search for a fix gets over any failure, and may be the first to capture.
+        is_stopped |= isinstance(own, OutgrownError) and self._is_first
         if own is not None and (is_stopped or not isinstance(own, Exception)):
             return own
         refusal = self.captures.refusal
