@@ -118,7 +118,9 @@ static void release_output(PyObject *capsule)
 PyObject *array_from_buffer(dg_buffer *output)
 {
     dg_buffer *kept = PyMem_Malloc(sizeof *kept);
-    OWNED PyObject *holder = kept ? PyCapsule_New(kept, NULL, release_output) : PyErr_NoMemory();
+    if (!kept)
+        return PyErr_NoMemory();
+    OWNED PyObject *holder = PyCapsule_New(kept, NULL, release_output);
     if (!holder) {
         PyMem_Free(kept);
         return NULL;
