@@ -33,6 +33,8 @@ CASES = {
         *(nn.normalize(x), x.lerp(W[0], 0.3), x.nan_to_num(), torch.einsum("ni,ki->nk", x, W)),
     ],
     "dtypes": lambda x: [
+        torch.arange(-0.9, 2.1, 2.0, dtype=torch.int64),
+        torch.addmv((x[:, 0] * 9).long(), (x * 9).long(), (W[0] * 9).long(), beta=2.5, alpha=1.5),
         *((x * 9).long() << 1, (x * 9).int() / 2, (x > 0) & (x < 1), (x > 0).sum(), x.half()),
         *(x.double().sum(dtype=torch.float32), torch.cat([x.long(), x, torch.tensor([])])),
     ],

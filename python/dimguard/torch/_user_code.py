@@ -102,7 +102,7 @@ def running(fake_of: Callable[[Any], Any], *, as_compiling: bool) -> Iterator[No
         _replaced(torch.compiler, "_is_compiling_flag", as_compiling),
         _replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
         # Choosing among these libraries' kernels would guard on sizes.
-        _replaced(torch.backends.mkldnn, "enabled", False),
+        torch.backends.mkldnn.flags(False, None, None, None),
         torch.backends.nnpack.flags(enabled=False),
         _Functions(fake_of),
     ):

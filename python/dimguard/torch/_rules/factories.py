@@ -57,23 +57,25 @@ def zero(x: Tensor) -> Tensor:
 
 
 @rule("arange.start_step")
-def arange(start: Operand, end: Operand, step: Operand, *_: Any) -> Tensor:
+def arange(start: Operand, end: Operand, step: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
     if all(isinstance(each, int | native.Size) for each in (start, end, step)):
         return ops.arange(start, end, step)
     start, end, step = (ops.to(each, torch.float64) for each in (start, end, step))
     count = ops.op("aten::ceil")(ops.div(ops.sub(end, start), step))
     places = ops.arange(0, native.item(ops.to(count, torch.int64)), 1)
-    return ops.add(start, ops.mul(ops.to(places, torch.float64), step))
+    # For an integer dtype, PyTorch truncates the start and the step, and not each value.
+    wide = torch.float64 if dtype.is_floating_point else torch.int64
+    return ops.add(ops.to(start, wide), ops.mul(ops.to(places, wide), ops.to(step, wide)))
 
 
 @rule("arange.start")
-def arange_from(start: Operand, end: Operand, *_: Any) -> Tensor:
-    return arange(start, end, 1)
+def arange_from(start: Operand, end: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
+    return arange(start, end, 1, dtype)
 
 
 @rule("arange.default")
-def arange_to(end: Operand, *_: Any) -> Tensor:
-    return arange(0, end, 1)
+def arange_to(end: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
+    return arange(0, end, 1, dtype)
 
 
 @rule("prims::iota")

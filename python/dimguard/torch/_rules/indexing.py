@@ -51,7 +51,7 @@ def _neutral(way: str, dtype: torch.dtype) -> float:
     return lowest if way == "amax" else highest
 
 
-@rule("scatter_reduce.two", when=lambda x, *_: x.dtype != torch.bool)
+@rule("scatter_reduce.two", when=lambda x, *_: x.dtype != torch.bool and x.ndim > 0)
 def scatter_reduce(
     x: Tensor, axis: int, index: Tensor, source: Tensor, way: str, includes_self: bool
 ) -> Tensor:

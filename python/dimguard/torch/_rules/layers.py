@@ -18,6 +18,8 @@ rule("linear", when=lambda x, weight, bias: weight.ndim == 2)(ops.op("aten::line
 
 @rule("addmm.default", "baddbmm.default", "addmv")
 def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
+    if not ops.dtype_of(a).is_floating_point:
+        beta, alpha = ops.to(beta, torch.int64), ops.to(alpha, torch.int64)
     product = ops.scaled(ops.matmul(ops.widened(a), ops.widened(b)), alpha)
     # A beta of 0 leaves out even NaN.
     is_left_out = isinstance(beta, int | float) and beta == 0
@@ -59,7 +61,7 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     return x if bias is None else ops.add(x, _by_channel(bias, x))
 
 
-@rule("batch_norm", when=lambda *args: not args[5])
+@rule("batch_norm", when=lambda *args: not args[5] and args[0].ndim > 1)
 def batch_norm_for_inference(
     x: Tensor,
     weight: Tensor | None,
