@@ -74,7 +74,9 @@ def small_network():
     return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.0)).eval()
 
 
-@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: lambda x: m(x)], ids=["module", "closure"])
+@pytest.mark.parametrize(
+    "wrap", [lambda m: m, lambda m: lambda x: m(x), lambda m: lambda x: m.forward(x)]
+)
 def test_parameters_are_read_on_every_call(wrap):
     module = small_network()
     fast = compile(wrap(module))
@@ -175,6 +177,8 @@ def test_state_that_is_assigned_is_refused_and_left_alone():
         (lambda x: x * 1j, torch.eye(2), "complex64"),
         (lambda x: x.t_(), torch.eye(2), "aten::t_"),
         (lambda x: x.contiguous().add_(1), torch.eye(2)[:, 0], "input 'x'"),
+        (lambda x: setattr(x + 1, "data", x), torch.eye(2), "`data`"),
+        (lambda x: torch.set_grad_enabled(True) and x, torch.eye(2), "grad mode"),
         (lambda x: {x + 1}, torch.eye(2), "set"),
         (lambda x: x, torch.eye(2).to_sparse(), "sparse"),
         (lambda x: x, torch.eye(2, device="meta"), "on meta"),
@@ -183,6 +187,31 @@ def test_state_that_is_assigned_is_refused_and_left_alone():
 def test_what_is_not_supported_is_named(function, x, words):
     with pytest.raises(dimguard.UnsupportedError, match=words):
         compile(function)(x)
+
+
+def test_a_list_that_would_keep_a_fake_tensor_is_refused_and_left_alone():
+    module = nn.Identity()
+    module.seen = [1]
+    with pytest.raises(dimguard.UnsupportedError, match=r"Identity\.seen"):
+        compile(lambda module, x: module.seen.append(x + 1))(module, torch.ones(3))
+    assert module.seen == [1]
+
+
+def test_results_that_alias_each_other():
+    whole, part = compile(lambda x: (y := x * 2, y.view(2, 2)[1]))(torch.ones(4))
+    part.add_(100)
+    assert whole.tolist() == [2, 2, 102, 102]
+
+
+def test_catching_a_need_for_data_changes_nothing():
+    def function(x):
+        try:
+            return x if x.sum() > 0 else -x
+        except RuntimeError:
+            return x
+
+    with pytest.raises(dimguard.DataDependentError):
+        compile(function)(-torch.ones(2))
 
 
 def test_catching_a_refusal_changes_nothing():

@@ -56,6 +56,7 @@ VARIANTS = {
     "branch on one": (odd_at_one, 2),
     "branch on zero": (lambda x: x.sum(0) + (7 if x.size(0) == 0 else 0), 2),
     "squeeze": (lambda x: x.squeeze(0).sum(0), 2),
+    "size as text": (lambda x: x * {"3": 5}.get(f"{x.size(0)}", 1), 2),
     "parity": (lambda x: x.sin() if x.size(0) % 2 else x.cos(), 2),
     "rounded": (lambda x: x.sin() if math.ceil(x.size(0) / 4) > 2 else x.cos(), 2),
     "root": (lambda x: x.sin() if x.size(0) ** 0.5 > 3 else x.cos(), 2),
@@ -116,7 +117,7 @@ def test_dims_that_must_be_equal_need_one_name():
 
 def short_only(x):
     if x.size(0) > 9:
-        raise ValueError("too long")
+        raise ValueError(f"too long: {x.size(0)}")
     return x + 1
 
 
@@ -132,7 +133,7 @@ def test_an_exception_inside_the_bounds_is_a_violation(example):
 def test_other_exceptions_are_the_functions_own():
     fast = compile(short_only, policy="dynamic")
     check_sizes(fast, [3])
-    with pytest.raises(ValueError, match=r"^too long$"):
+    with pytest.raises(ValueError, match=r"^too long: 10$"):
         fast(torch.ones(10))
     check_sizes(fast, [9])
     with pytest.raises(AttributeError, match="absent"):

@@ -129,3 +129,13 @@ def test_resizing_an_image_of_any_size(mode):
     for size in [(17, 30), (2, 64), (5, 9)]:
         check_call(fast, function, torch.randn(1, 2, *size), tolerance=1e-4)
     assert fast.stats().compiles == 1
+
+
+def test_values_at_the_edges():
+    def function(twos, tens, small, far):
+        logs = twos.log2().floor(), twos.double().log2().ceil(), tens.log10().floor()
+        return *logs, torch.add(far, small, alpha=2), far.erfc().log()
+
+    twos, tens = 2 ** torch.arange(40.0), torch.tensor([1e3, 1e9, 1e15], dtype=torch.float64)
+    small, far = torch.tensor([200], dtype=torch.uint8), torch.tensor([2.9, 3.1, 7])
+    check_call(compile(function), function, twos, tens, small, far)

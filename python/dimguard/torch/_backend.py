@@ -78,7 +78,11 @@ class _Graph:
 
 
 def backend(
-    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Options | None = None
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Options | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """What `torch.compile(backend="dimguard")` calls. It takes the options of `dimguard.load`."""
+    """What `torch.compile(backend="dimguard")` calls. It takes the options of `dimguard.load`, and
+    is the same in every mode."""
     return _Graph(graph, options or {})

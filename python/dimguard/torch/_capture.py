@@ -24,7 +24,7 @@ from dimguard.torch import _user_code
 from dimguard.torch._program import Outcome, Program, Slot
 from dimguard.torch._recording import Recorder
 from dimguard.torch._state import Modules, State
-from dimguard.torch._trees import Builder, Flattener, Form, contents_of
+from dimguard.torch._trees import Builder, Flattener, Form, constants_in, contents_of
 
 _NEEDS_DATA = (
     GuardOnDataDependentSymNode,
@@ -115,7 +115,10 @@ def _outcome_of(function: Callable[..., Any], call: Call, leaves: list[Any]) -> 
     args = [builder.build(form) for form in call.args]
     kwargs = {name: builder.build(form) for name, form in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
+    grad_mode = torch.is_grad_enabled()
     result = function(*args, **kwargs)
+    if torch.is_grad_enabled() != grad_mode:
+        raise UnsupportedError("the function leaves grad mode changed; use a `with` block")
 
     flattener = Flattener(leaves, builder.containers)
     form = flattener.form_of(result)
@@ -166,7 +169,8 @@ def _attempt(
     )
     found = Capture()
     sizes = _symbolic_dims(env, inputs, found)
-    modules = Modules(function)
+    modules = Modules(function, constants_in(call))
+    watcher = None
     try:
         with _below_autograd(), mode, enable_python_dispatcher():
             leaves = [
@@ -174,11 +178,14 @@ def _attempt(
                 for each, dims in zip(inputs, sizes, strict=True)
             ]
             recorder = Recorder(mode, leaves, state.capture)
-            running = _user_code.running(recorder.fake_of, as_compiling=compiling)
+            watcher = _user_code.Watcher(recorder.fake_of)
+            running = _user_code.running(watcher, as_compiling=compiling)
             with running, modules.watched(recorder.has_read), recorder:
                 outcome, values = _outcome_of(function, call, leaves)
+            if watcher.refusal:
+                raise watcher.refusal
             _note_sources(found, recorder, recorder.gradients_of(values))
-            outputs = [recorder.output(each) for each in values]
+            outputs = recorder.outputs(values)
     except (Error, MemoryError, *_NEEDS_DATA):
         raise
     except Exception as error:
@@ -187,7 +194,7 @@ def _attempt(
         state.remember(modules.met.values())
 
     backed = {symbol for symbol, *_ in found.symbols}
-    conditions = list(_conditions_of(env))
+    conditions = [*_conditions_of(env), *(watcher.assumptions(found.refusal) if watcher else ())]
     found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
     if found.refusal is None:
         recorder.finish()

@@ -54,6 +54,8 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
 
 
 def _modes() -> tuple[object, ...]:
+    if torch.autograd.forward_ad._current_level >= 0:
+        raise UnsupportedError("forward-mode gradients would be lost in a compiled call")
     casts = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
     return torch.is_grad_enabled(), torch.get_default_dtype(), casts
 
@@ -178,7 +180,7 @@ class Compiled(Generic[_P, _R]):
     def save(self, path: StrPath) -> None:
         """Writes those variants as an artifact, which `dimguard.load` runs without PyTorch. It
         takes the call's tensors and gives the result's, in order. Weights need `freeze=True`."""
-        self._called().use(lambda function: function.save(os.fsencode(path)))
+        self._called().save(os.fsencode(path))
 
 
 def compile(

@@ -112,6 +112,7 @@ class Recorder(TorchDispatchMode):
         self._gradients = {Slot(k): 1 << k for k in range(len(inputs))}
         self._stored_gradients: dict[int, int] = {}
         self._outside = {_storage_of(each) for each in _tensors_in(inputs)}
+        self._shared: set[int] = set()  # Storages that several outputs lie in.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[int | None] = []  # For each step, the storage that it views.
         self._bound = set(mode.shape_env.var_to_range)
@@ -191,14 +192,19 @@ class Recorder(TorchDispatchMode):
         tensors = ((slot, self._tensors[slot.number]) for slot in self._sources)
         return {s for s, t in tensors if isinstance(t, torch.Tensor) and _storage_of(t) in storages}
 
-    def output(self, value: Any) -> Any:
-        """As `recorded`. A tensor shares memory with a source only if it does in PyTorch."""
-        if (
-            isinstance(value, torch.Tensor)
-            and _storage_of(self.fake_of(value)) not in self._outside
-        ):
-            value = self._run(aten.clone.default, [value], {})
-        return self.recorded(value)
+    def outputs(self, values: Sequence[Any]) -> list[Any]:
+        """As `recorded`. Tensors share memory, with each other or a source, as in PyTorch."""
+        storages = [_storage_of(self.fake_of(each)) for each in _tensors_in(values)]
+        self._shared = {each for each in storages if storages.count(each) > 1} - self._outside
+        aliased = self._outside | self._shared
+
+        def apart(value: Any) -> Any:
+            is_new = (
+                isinstance(value, torch.Tensor) and _storage_of(self.fake_of(value)) not in aliased
+            )
+            return self._run(aten.clone.default, [value], {}) if is_new else value
+
+        return [self.recorded(apart(each)) for each in values]
 
     def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
@@ -238,8 +244,9 @@ class Recorder(TorchDispatchMode):
             others = {name: value for name, value in kwargs.items() if name != "out"}
             with self:
                 value, target = op.overloadpacket(*args, **others), kwargs["out"]
-            if value.shape != target.shape:
-                raise self._unsupported(f"{op.name()} with an `out` of other sizes")
+            is_widened = value.dtype != target.dtype and torch.Tag.pointwise not in op.tags
+            if value.shape != target.shape or is_widened:
+                raise self._unsupported(f"{op.name()} with an `out` of other sizes or dtype")
         elif pure := _without_underscore(op):
             value, target = self._run(pure, args, kwargs), args[0]
         else:
@@ -316,6 +323,6 @@ class Recorder(TorchDispatchMode):
         if self._lack:  # The function caught it, and went a way that it would not go in eager mode.
             raise self._lack
         for step, storage in zip(self.steps, self._aliases, strict=True):
-            step.copies = storage is None and bool(self.written)
-            if storage in self.written:
+            step.copies = storage is None and bool(self.written or self._shared)
+            if storage in self.written or storage in self._shared:
                 step.rule = _rules.as_view(step)

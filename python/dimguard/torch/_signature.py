@@ -98,6 +98,13 @@ class Signature:
                 raise cause
             self._outgrow(function)
 
+    def save(self, path: bytes) -> None:
+        if self._captures.written or None in self._captures.dtypes:
+            raise UnsupportedError(
+                "a function that takes ints, or changes an input or a buffer, cannot be saved"
+            )
+        self.use(lambda function: function.save(path))
+
     def share(self, leaves: Sequence[Any]) -> tuple[list[Tensor], dict[str, dict[int, Mark]]]:
         """The library's tensors for the leaves, and the marks that are on them."""
         tensors = []

@@ -1,6 +1,8 @@
 """The Python state that captures have relied on, and that each call checks."""
 
 import contextlib
+import functools
+import inspect
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -28,14 +30,27 @@ def _is_fake(value: object) -> bool:
     return isinstance(value, (FakeTensor, *SYMBOLIC))
 
 
+def _held_by(function: object) -> list[object]:
+    """What it may use through any method, which no hook would see."""
+    if isinstance(function, functools.partial):
+        return [*_held_by(function.func), *function.args, *function.keywords.values()]
+    if inspect.isfunction(function):
+        with contextlib.suppress(ValueError):  # A cell is empty.
+            used = inspect.getclosurevars(function)
+            return [*used.nonlocals.values(), *used.globals.values()]
+    return [getattr(function, "__self__", function)]
+
+
 class Modules:
     """The modules that one capture meets, as they were before it."""
 
-    def __init__(self, function: object) -> None:
+    def __init__(self, function: object, arguments: Iterable[object]) -> None:
         self.met: dict[int, torch.nn.Module] = {}
         self._before: list[tuple[torch.nn.Module, dict[Any, Any], dict[Any, Any]]] = []
+        self._contents: list[tuple[str, Any, Any]] = []  # Of attributes that are lists and dicts.
         self._thread = threading.get_ident()
-        self.meet(getattr(function, "__self__", function))
+        for each in [*_held_by(function), *arguments]:
+            self.meet(each)
 
     def meet(self, root: object, *_: object) -> None:
         if id(root) in self.met or threading.get_ident() != self._thread:
@@ -44,10 +59,20 @@ class Modules:
             if id(module) not in self.met:
                 self.met[id(module)] = module
                 self._before += [(module, table, dict(table)) for table in _tables_of(module)]
+                self._contents += [
+                    (f"{type(module).__name__}.{name}", value, value.copy())
+                    for name, value in vars(module).items()
+                    if type(value) in (list, dict) and name not in _MODULE_INTERNALS
+                ]
 
     def _take_back_fakes(self) -> list[tuple[str, object]]:
         """Each attribute that was given a fake value, with the value that it now has again."""
-        assigned = []
+        assigned: list[tuple[str, object]] = []
+        for name, container, contents in self._contents:
+            if tree_any(_is_fake, container):
+                assigned.append((name, None))
+                container.clear()
+                (container.update if isinstance(container, dict) else container.extend)(contents)
         for module, table, before in self._before:
             for name, value in list(table.items()):
                 old = before.get(name, _ABSENT)

@@ -43,7 +43,7 @@ class Captures:
         self.differentiated_writes: set[Any] = set()
         self.refusal: Exception | None = None  # The latest.
         self._subject = function, call
-        self._dtypes = dtypes
+        self.dtypes = dtypes
         self._state = state
         self._made: dict[object, list[Capture]] = {}
         self._programs: list[Program] = []
@@ -52,7 +52,7 @@ class Captures:
         """A capture that holds at the example, and its assumptions in the tensors' sizes."""
         places = [
             (place, axis)
-            for place, dtype in enumerate(self._dtypes)
+            for place, dtype in enumerate(self.dtypes)
             for axis in ([None] if dtype is None else range(tensors[place].ndim))
         ]
         sizes = {place: value_of(tensors, *place) for place in places}
@@ -60,7 +60,7 @@ class Captures:
         alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
         found = next((each for each in alike if all(_conditions(each, examples))), None)
         if found is None:
-            inputs = [Input(dtype, []) for dtype in self._dtypes]
+            inputs = [Input(dtype, []) for dtype in self.dtypes]
             for place, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)
                 inputs[place[0]].dims.append(Dim(name, examples[place]))

@@ -75,7 +75,7 @@ def _attributes_of(value: Any) -> dict[str, Any]:
 def _items_of(value: Any) -> Sequence[Any]:
     if isinstance(value, dict):
         return list(value.values())
-    return list(value) if isinstance(value, list | collections.deque) else ()
+    return list(value) if isinstance(value, list) else ()
 
 
 def contents_of(container: Any) -> list[Any]:
@@ -86,8 +86,8 @@ def contents_of(container: Any) -> list[Any]:
 
 
 def _is_container(value: Any) -> bool:
-    if isinstance(value, (list, dict, collections.deque)):
-        return True
+    if isinstance(value, (list, dict)):
+        return not isinstance(value, collections.defaultdict)
     kind: Any = type(value)
     is_plain = kind.__new__ is object.__new__ or isinstance(value, types.SimpleNamespace)
     return is_plain and (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
@@ -183,13 +183,21 @@ class Builder:
             base.clear(container)
             for key, item in zip(form.keys, items, strict=True):
                 base.__setitem__(container, key, item)
-        elif isinstance(container, list | collections.deque):
+        elif isinstance(container, list):
             container.clear()
             container.extend(items)
         for name in _attributes_of(container).keys() - form.names:
             object.__delattr__(container, name)
         for name, attribute in zip(form.names, form.attributes, strict=True):
             object.__setattr__(container, name, self.build(attribute))
+
+
+def constants_in(forms: object) -> Iterator[Any]:
+    if isinstance(forms, Constant):
+        yield forms.value
+    elif isinstance(forms, tuple):
+        for each in forms:
+            yield from constants_in(each)
 
 
 def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:

@@ -2,19 +2,23 @@
 
 import builtins
 import contextlib
+import dis
 import logging
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_any
 
+from dimguard._errors import UnsupportedError
 from dimguard.torch._trees import SYMBOLIC
 
 _LIBRARIES = (
@@ -67,13 +71,23 @@ def paused() -> contextlib.AbstractContextManager[None]:
     return _replaced(builtins, "isinstance", _isinstance)
 
 
-class _Functions(TorchFunctionMode):
+class Spelled(NamedTuple):
+    """A symbolic number that the function made into text, which fixes it."""
+
+    condition: Any
+    where: str
+    frame: FrameType
+
+
+class Watcher(TorchFunctionMode):
     """Mends the functions that get past the dispatcher. That any such mode is active also keeps
     torch.nn's transformer layers off their fused kernels."""
 
     def __init__(self, fake_of: Callable[[Any], Any]) -> None:
         super().__init__()
         self._fake_of = fake_of
+        self._spelled: list[Spelled] = []
+        self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
 
     def __torch_function__(
         self,
@@ -82,11 +96,41 @@ class _Functions(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        if call in (torch.tensor, torch.as_tensor) and tree_any(_is_symbolic, args):
-            call = torch._refs.tensor
-        elif call in (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__):
-            return getattr(self._fake_of(args[0]), call.__name__)()
-        return call(*args, **(kwargs or {}))
+        try:
+            if call == torch.Tensor.data.__set__:
+                raise UnsupportedError("assigning to a tensor's `data` is not supported", where())
+            if call in (torch.tensor, torch.as_tensor) and tree_any(_is_symbolic, args):
+                call = torch._refs.tensor
+            elif call in (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__):
+                return getattr(self._fake_of(args[0]), call.__name__)()
+            return call(*args, **(kwargs or {}))
+        except (UnsupportedError, GuardOnDataDependentSymNode) as error:
+            self.refusal = error
+            raise
+
+    def spelling(self, own: Callable[[Any], str]) -> Callable[[Any], str]:
+        """A __repr__ that gives the user's code the number, and not the symbol's name."""
+
+        def spell(number: Any) -> str:
+            frame, node = sys._getframe(1), number.node
+            if frame.f_code.co_filename.startswith(_LIBRARIES) or not node.has_hint():
+                return own(number)
+            value = node.pytype(node.hint)
+            self._spelled.append(Spelled(sympy.Eq(node.expr, value), where(), frame))
+            return repr(value)
+
+        return spell
+
+    def assumptions(self, error: Exception | None) -> list[tuple[Any, str]]:
+        """Text that the frame of a `raise` statement made is taken to be only its message."""
+        last = error.__traceback__ if error else None
+        while last and last.tb_next:
+            last = last.tb_next
+        is_raise = (
+            last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+        )
+        raiser = last.tb_frame if last and is_raise else None
+        return [(each.condition, each.where) for each in self._spelled if each.frame is not raiser]
 
 
 def _is_symbolic(value: object) -> bool:
@@ -94,7 +138,7 @@ def _is_symbolic(value: object) -> bool:
 
 
 @contextlib.contextmanager
-def running(fake_of: Callable[[Any], Any], *, as_compiling: bool) -> Iterator[None]:
+def running(watcher: Watcher, *, as_compiling: bool) -> Iterator[None]:
     """`as_compiling` is what torch.compiler.is_compiling() says meanwhile."""
     with (
         _lock,
@@ -104,7 +148,10 @@ def running(fake_of: Callable[[Any], Any], *, as_compiling: bool) -> Iterator[No
         # Choosing among these libraries' kernels would guard on sizes.
         torch.backends.mkldnn.flags(False, None, None, None),
         torch.backends.nnpack.flags(enabled=False),
-        _Functions(fake_of),
+        _replaced(torch.SymInt, "__repr__", watcher.spelling(torch.SymInt.__repr__)),
+        _replaced(torch.SymFloat, "__repr__", watcher.spelling(torch.SymFloat.__repr__)),
+        _replaced(torch.SymBool, "__repr__", watcher.spelling(torch.SymBool.__repr__)),
+        watcher,
     ):
         _capturing.add(threading.get_ident())
         try:

@@ -1,5 +1,6 @@
 """Ops on each element."""
 
+import functools
 import math
 from typing import Any
 
@@ -39,14 +40,21 @@ _DIVISIONS = {
 }
 
 
+def _times(x: Operand, alpha: Operand) -> Operand:
+    """The product must not overflow a dtype that is narrower than the result's."""
+    if isinstance(x, Tensor) and not (isinstance(alpha, int | float) and alpha == 1):
+        x = ops.widened(x) if ops.dtype_of(x).is_floating_point else ops.to(x, torch.int64)
+    return ops.scaled(x, alpha)
+
+
 @rule("add")
 def add(a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    return ops.add(a, ops.scaled(b, alpha))
+    return ops.add(a, _times(b, alpha))
 
 
 @rule("sub")
 def subtract(a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    return ops.sub(a, ops.scaled(b, alpha))
+    return ops.sub(a, _times(b, alpha))
 
 
 @rule("rsub")
@@ -69,14 +77,16 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
     return ops.op("dimguard::gelu_tanh" if approximate == "tanh" else "aten::gelu")(x)
 
 
-@rule("log2")
-def log2(x: Tensor) -> Tensor:
-    return ops.div(ops.op("aten::log")(ops.widened(x)), math.log(2))
+def _logarithm(base: float, x: Tensor) -> Tensor:
+    """Exact at the powers of the base, where models round it."""
+    x = ops.to(x, torch.float64)
+    near = ops.div(ops.op("aten::log")(x), math.log(base))
+    whole = ops.op("aten::round")(near)
+    return ops.where(ops.eq(ops.power(base, whole), x), whole, near)
 
 
-@rule("log10")
-def log10(x: Tensor) -> Tensor:
-    return ops.div(ops.op("aten::log")(ops.widened(x)), math.log(10))
+rule("log2")(functools.partial(_logarithm, 2.0))
+rule("log10")(functools.partial(_logarithm, 10.0))
 
 
 @rule("exp2")
@@ -86,7 +96,12 @@ def exp2(x: Tensor) -> Tensor:
 
 @rule("erfc")
 def erfc(x: Tensor) -> Tensor:
-    return ops.sub(1, ops.op("aten::erf")(ops.to(x, torch.float64)))
+    """Far out, 1 - erf cancels to nothing, and a continued fraction converges quickly."""
+    x = fraction = ops.to(x, torch.float64)
+    for k in range(24, 0, -1):
+        fraction = ops.add(x, ops.div(k / 2, fraction))
+    density = ops.div(ops.op("aten::exp")(ops.mul(ops.mul(x, x), -1)), math.sqrt(math.pi))
+    return ops.where(ops.lt(3, x), ops.div(density, fraction), ops.sub(1, ops.op("aten::erf")(x)))
 
 
 @rule("round.decimals")
@@ -113,7 +128,7 @@ def hypot(a: Tensor, b: Tensor) -> Tensor:
     return ops.sqrt(ops.add(ops.mul(a, a), ops.mul(b, b)))
 
 
-@rule("signbit")
+@rule("signbit", "prims::signbit")
 def signbit(x: Tensor) -> Tensor:
     return ops.logical_or(ops.lt(x, 0), ops.eq(ops.div(1.0, x), -math.inf))
 
