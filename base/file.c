@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
+#define MOST_COPIED_BYTES (32 << 20)
+
 static void unmap(void *mapping)
 {
     const file_bytes *bytes = mapping;
@@ -100,6 +102,19 @@ static void page_out_if_inside(const void *mapping, const void *part)
 void file_page_out(const arena *owner, file_bytes part)
 {
     arena_visit(owner, unmap, page_out_if_inside, &part);
+}
+
+file_bytes file_copy_or_map(arena *owner, const char *path)
+{
+    CATCH(frame)
+        raise_again();
+    arena *holder = arena_new_child(scratch());
+    file_bytes contents = file_map(holder, path);
+    if (contents.size > MOST_COPIED_BYTES)
+        arena_move_child(holder, scratch(), owner);
+    else
+        contents.data = arena_copy(owner, contents.data, contents.size);
+    return contents;
 }
 
 bool file_is_regular(const char *path)

@@ -18,6 +18,9 @@ file_bytes file_map(arena *owner, const char *path);
  * memory until they are read again. Any other memory is left alone. */
 void file_page_out(const arena *owner, file_bytes part);
 
+/* The same, but a file small enough to copy quickly is then safe from being rewritten. */
+file_bytes file_copy_or_map(arena *owner, const char *path);
+
 /* A copy, of a file that nobody but this user could have written. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_read_private(arena *owner, const char *path);
 

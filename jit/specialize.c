@@ -48,7 +48,8 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
     double start = clock_seconds();
     proof made = {.terms = function->terms};
     const variant *general = general_variant(&function->variants, call);
-    if (!general || !general->effects->is_simple)
+    if (!general || !general->effects->is_simple ||
+        general->plan->space->pinned.count == general->plan->sources.count)
         return made;
     made.plan = pinned_plan(owner, general->plan, call);
     space *dims = made.plan->space;

@@ -11,9 +11,9 @@ typedef struct hot_call {
     int dim_count;
 } hot_call;
 
-/* It has no path if the variant is gone or does more than give new outputs, or if the sizes have
- * one of their own already. The plan is
- * the arena's. The caller holds the function's lock. */
+/* It has no path if the variant is gone, serves one size only or does more than give new outputs,
+ * or if the sizes have one of their own already. The plan is the arena's. The caller holds the
+ * function's lock. */
 proof prove_specialized(const dg_function *function, arena *owner, const hot_call *call);
 
 #endif

@@ -6,6 +6,7 @@ is spared starting Python and importing. All files are in the page cache.
 
 import json
 import subprocess
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -53,7 +54,11 @@ def measure(settings: Settings) -> None:
     if not abs(float(serve().split()[-1]) - answer.flat[0]) <= TOLERANCE:
         raise SystemExit("The server gave another answer.")
 
-    starts = {"`libdimguard_rt` on the artifact": serve, **commands, PEER: load_and_run}
+    starts: dict[str, Callable[[], object]] = {
+        "`libdimguard_rt` on the artifact": serve,
+        **commands,
+        PEER: load_and_run,
+    }
     measures = {name: partial(time_once, start) for name, start in starts.items()}
     times = take_turns(measures, settings.rounds)
     print_header("Start", "ms", "Share of ONNX Runtime's time")

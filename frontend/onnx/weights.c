@@ -87,7 +87,7 @@ onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents)
     file->path = arena_strdup(owner, path);
     file->arena = owner;
     arena *weights = arena_new_child(owner);
-    *contents = (wire_message){file->path, file_map(weights, path)};
+    *contents = (wire_message){file->path, file_copy_or_map(weights, path)};
     file->weights =
         rt_buffer_wrap((void *)contents->rest.data, contents->rest.size, arena_free, weights);
     arena_cancel(owner, weights);
@@ -140,7 +140,7 @@ static file_bytes external_file(onnx_file *file, const char *tensor, const char 
         struct stat status;
         if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
             raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is not a plain file", path);
-        file_bytes bytes = file_map(weights_arena(file), path);
+        file_bytes bytes = file_copy_or_map(weights_arena(file), path);
         *known = ARENA_COPY(file->arena, file_bytes, &bytes, 1);
     }
     return *(const file_bytes *)*known;

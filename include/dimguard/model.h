@@ -17,7 +17,8 @@ DG_API dg_status dg_model_new(dg_model_fn body, int input_count, int output_coun
 /* A model of one input and one output. */
 DG_API dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out);
 
-/* Maps the file and its external data. A model with unsupported ops loads, so that it can be
+/* Maps the file and its external data; one above 32 MiB must not be rewritten in place while the
+ * model lives. A model with unsupported ops loads, so that it can be
  * described; running or compiling it is an error that lists them all. */
 DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
 

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "jit/hot.h"
 #include "tests/jit/serving.h"
 #include "tests/support/files.h"
 
@@ -117,6 +118,7 @@ TEST(hot_sizes_are_specialised_while_the_general_variant_serves)
     for (int i = 0; i < 20; i++)
         assert_true(service_answers(served, 1) && dg_last_call()->variant == 1);
     assert_true(service_answers(served, 4) && dg_last_call()->variant == 0);
+    hot_sizes_await(served->function->hot);
     assert_int_equal(served->traces, 2);
 
     const dg_explanation *found = NULL;
@@ -153,10 +155,10 @@ TEST(threads_share_an_artifact)
 {
     service *served = service_new(OPTIONS(DIMS("rows=1:400"), .cover = true));
     assert_ok(dg_prepare(served->function, NULL));
-    const char *path = temporary_file("model.dimguard", "", 0);
-    assert_ok(dg_function_save(served->function, path));
+    const char *file = temporary_file("model.dimguard", "", 0);
+    assert_ok(dg_function_save(served->function, file));
     caller pattern = {.served = served, .step = 1, .calls = CALLS};
-    assert_ok(dg_artifact_open(path, NULL, &pattern.artifact));
+    assert_ok(dg_artifact_open(file, NULL, &pattern.artifact));
     finish(start(pattern, THREADS), THREADS);
     dg_artifact_close(pattern.artifact);
 }

@@ -5,7 +5,10 @@
 #include <dimguard/dimguard.h>
 
 #include "base/file.h"
+#include "tests/support/files.h"
 #include "tests/support/testing.h"
+
+static const float elements[] = {1, -2, 3, -4, -5, -6, -7, 8};
 
 static file_bytes whole_model(void)
 {
@@ -18,7 +21,6 @@ static dg_status load_and_run(file_bytes bytes, dg_tensor **outputs)
 {
     CATCH(frame)
         raise_again();
-    static const float elements[] = {1, -2, 3, -4, -5, -6, -7, 8};
     dg_model *model = NULL;
     int file = memfd_create("model", 0); /* Thousands of files on a disk would take seconds. */
     assert_int_equal(write(file, bytes.data, bytes.size), bytes.size);
@@ -60,6 +62,19 @@ TEST(the_whole_file_runs_and_its_outputs_outlive_it)
     assert_ok(dg_scope_end());
 }
 
+TEST(a_small_file_may_be_rewritten_once_it_is_loaded)
+{
+    const char *path = temporary_file("model.onnx", whole_model().data, whole_model().size);
+    dg_model *model = NULL;
+    assert_ok(dg_model_load_onnx(path, &model));
+    assert_int_equal(truncate(path, 0), 0);
+    dg_tensor *outputs[2];
+    dg_tensor *x = dg_tensor_new(DG_FLOAT32, 3, (int64_t[]){1, 2, 4}, elements);
+    assert_ok(dg_model_run_eager(model, &x, outputs));
+    assert_memory_equal(dg_data(outputs[0]), ((float[]){16, 3}), 2 * sizeof(float));
+    dg_model_free(model);
+}
+
 TEST(a_cut_file_is_refused)
 {
     file_bytes whole = whole_model();
@@ -97,6 +112,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_whole_file_runs_and_its_outputs_outlive_it),
+        cmocka_unit_test(a_small_file_may_be_rewritten_once_it_is_loaded),
         cmocka_unit_test(a_cut_file_is_refused),
         cmocka_unit_test(changed_bytes_give_a_result_or_an_error),
         cmocka_unit_test(a_missing_file_is_unreadable),
