@@ -128,6 +128,11 @@ GRAPHS = {
           l = com.microsoft.QGemm<transB = 1>(k, t, p, w, one, none, e, s, p)
           y = com.microsoft.QLinearSoftmax<axis = -1, opset = 13>(l, s, p, fine, none) }""",
     ),
+    "quantised_softmax_of_the_last_axis": (
+        20,
+        """(uint8[b,3,4] x) => (uint8[] y) <float s = {3}, float t = {0.00390625}, uint8 p = {0}>
+          { y = com.microsoft.QLinearSoftmax<opset = 11>(x, s, p, t, p) }""",
+    ),
     "rows_of_packed_bytes": (
         20,
         """(uint8[2,16] bits, int64[b,2] i, float[2,2] s, uint8[2,1] zeros) => (float[] y)
@@ -235,6 +240,14 @@ def test_what_is_not_supported_is_refused_by_name(nodes, named):
 def test_axes_from_an_input_can_be_checked_without_an_example():
     model = model_of("(float[3,4,5] x, int64[2] axes) => (float[] y) { y = ReduceSum(x, axes) }")
     assert report("check", save_model(model))["outputs"][0]["shape"].count(1) == 2
+
+
+def test_unidirectional_attention_needs_a_key_for_each_query():
+    model = model_of("""(float[1,n,4] x, float[1,5,4] k) => (float[] y)
+        { y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k) }""")
+    assert [need["expr"] for need in report("check", save_model(model))["requirements"]] == [
+        "n == 5"
+    ]
 
 
 def test_an_opset_from_the_future_is_refused():

@@ -49,9 +49,12 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
         dg_tensor *allowed = allowed_by(call, given->mask, scores);
         scores = dg_add(scores, dg_where(allowed, dg_float(0), penalty));
     }
-    if (flag_attribute(call, "unidirectional", false))
-        scores =
-            only_where(dg_tril(dg_ones(sizes_between(scores, 2, 4), DG_BOOL), past_length), scores);
+    if (flag_attribute(call, "unidirectional", false)) {
+        SYM_REQUIRE(sym_eq(sym_add(past_length, size_of(scores, 2)), size_of(scores, 3)),
+                    "unidirectional attention needs a new key for each query");
+        dg_tensor *everything = dg_ones(sizes_between(scores, 2, 4), DG_BOOL);
+        scores = only_where(dg_tril(everything, past_length), scores);
+    }
     dg_tensor *value = for_each_query_head(given->pasts[VALUE], query);
     return join_heads(dg_matmul(dg_softmax(scores, 3), value));
 }

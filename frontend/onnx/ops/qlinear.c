@@ -29,8 +29,11 @@ static dg_tensor *quantised_by(const onnx_call *call, int scale, dg_tensor *y, d
 /* The float op has the node's name without its prefix, and the node's attributes. */
 static dg_tensor *in_floats(const onnx_call *call, dg_tensors inputs)
 {
-    return translated_as(call, call->node->op_type + strlen("QLinear"),
-                         int_attribute(call, "opset", ONNX_NEWEST_OPSET), inputs);
+    /* QLinearSoftmax's default is the last axis, whichever opset it names. */
+    int64_t opset = onnx_find_attribute(call, "axis")
+                        ? int_attribute(call, "opset", ONNX_NEWEST_OPSET)
+                        : ONNX_NEWEST_OPSET;
+    return translated_as(call, call->node->op_type + strlen("QLinear"), opset, inputs);
 }
 
 static void unary(onnx_call *call)
