@@ -105,8 +105,16 @@ const resource *weights_request(weight_request *request, const fused_node *produ
     struct {
         fused_weights weights;
         const void *source;
+        int64_t layout[4]; /* One source is packed in as many ways as it is used. */
     } key = {*product->weights, .source = identify(request, product->weights->source->ir)};
     key.weights.source = NULL;
+    key.layout[0] = product->dtype;
+    if (product->op == IR_CONVOLUTION) {
+        direct_layout layout = direct_layout_of(request->target, product);
+        key.layout[1] = layout.form.step;
+        key.layout[2] = layout.form.is_depthwise;
+        key.layout[3] = layout.panel_width;
+    }
     weight_cache *cache = request->cache;
     void **entry = map_at(&cache->arena, &cache->packed, &key, sizeof key);
     if (!*entry)

@@ -96,3 +96,17 @@ def test_dynamically_quantised_product():
         y = MatMulInteger(q, w, zero) }"""
     inputs = [whole_numbers((n, s, 70), 1000, np.float32) for n, s, *_ in SIZES]
     check(text, {"w": whole_numbers((70, 33), 64, np.int8)}, inputs)
+
+
+def test_one_weight_meets_activations_of_two_widths():
+    text = """(uint8[n,128] x) => (float[] narrow, float[] wide) {
+        b = DequantizeLinear(w, scale)
+        a = DequantizeLinear(x, scale)
+        words = Cast<to = 5>(x)
+        shifted = Add(words, shift)
+        c = DequantizeLinear(shifted, scale)
+        narrow = MatMul(a, b)
+        wide = MatMul(c, b) }"""
+    constants = {"w": whole_numbers((128, 96), 60, np.int8), "scale": np.float32(0.5)}
+    inputs = [whole_numbers((n, 128), 255, np.uint8) for n, *_ in SIZES]
+    check(text, constants | {"shift": np.int16(-300)}, inputs)
