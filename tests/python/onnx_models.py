@@ -81,12 +81,21 @@ def made_up(port, sizes, vocabulary, draw):
     return draw.integers(0, 2 if port.name == "token_type_ids" else vocabulary, shape)
 
 
+def zoo_inputs(session, sizes, vocabulary, draw):
+    """A cache comes from earlier tokens. On noise, float32 engines differ from one another."""
+    inputs = {port.name: made_up(port, sizes, vocabulary, draw) for port in session.get_inputs()}
+    if past := sizes.get("past"):
+        earlier = sizes | {"past": 0, "sequence": past, "total": past}
+        cache = [name for name in inputs if name.startswith("past_key_values.")]
+        present = [name.replace("past_key_values", "present") for name in cache]
+        filled = session.run(present, zoo_inputs(session, earlier, vocabulary, draw))
+        inputs.update(zip(cache, filled, strict=True))
+    return inputs
+
+
 def zoo_calls(session, sizes, vocabulary):
     draw = np.random.default_rng(0)
-    return [
-        {port.name: made_up(port, call, vocabulary, draw) for port in session.get_inputs()}
-        for call in sizes.calls()
-    ]
+    return [zoo_inputs(session, call, vocabulary, draw) for call in sizes.calls()]
 
 
 def zoo_results(path, sizes, vocabulary):
