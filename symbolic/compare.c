@@ -35,6 +35,20 @@ static bool beats(sym_kind kind, sym a, sym b)
     return kind == SYM_MIN ? is_at_most(a, b) : is_at_most(b, a);
 }
 
+/* Under a floor, max(x, c) + k is x + k wherever c + k is not above it. Chained slices stay flat.
+ */
+static sym without_lower_floor(sym a, sym floor)
+{
+    if (!a.expr || floor.expr || is_extreme(a))
+        return a;
+    int64_t shift = constant_part(a);
+    const sym_atom *inner = sym_as_atom(sym_offset(a, -shift));
+    bool is_hidden = inner && inner->kind == SYM_MAX && sym_is_const(inner->b) &&
+                     !is_extreme(inner->b) && inner->b.value + shift <= floor.value &&
+                     !is_extreme(sym_const(sym_range_of(inner->a).min));
+    return is_hidden ? sym_offset(inner->a, shift) : a;
+}
+
 static sym extremum(sym_kind kind, sym a, sym b)
 {
     if (!a.expr && !b.expr)
@@ -61,7 +75,7 @@ sym sym_min(sym a, sym b)
 
 sym sym_max(sym a, sym b)
 {
-    return extremum(SYM_MAX, a, b);
+    return extremum(SYM_MAX, without_lower_floor(a, b), without_lower_floor(b, a));
 }
 
 static sym is_zero(sym a);

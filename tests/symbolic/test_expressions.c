@@ -36,6 +36,8 @@ TEST(forms_are_canonical)
         {"min(s, 512) == 1", "s == 1"},
         {"min(n, 9223372036854775807)", "n"},
         {"min(min(n, 8), 4)", "min(n, 4)"},
+        {"max(max(n - 2, 0) - 2, 0)", "max(n - 4, 0)"},
+        {"max(max(n - 2, 0) + 2, 0)", "max(n - 2, 0) + 2"},
         {"n // 2 <= n", "1"},
         {"not (a < b or a == 3)", "b <= a and a != 3"},
         {"1 <= n <= 5", "n >= 1 and n <= 5"},
