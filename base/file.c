@@ -99,9 +99,15 @@ static void page_out_if_inside(const void *mapping, const void *part)
     (void)madvise((void *)(bytes->data - lead), lead + bytes->size, MADV_DONTNEED);
 }
 
+static void page_out_in_arena(const void *owner, const void *part)
+{
+    arena_visit(owner, unmap, page_out_if_inside, part);
+    arena_visit(owner, arena_free, page_out_in_arena, part);
+}
+
 void file_page_out(const arena *owner, file_bytes part)
 {
-    arena_visit(owner, unmap, page_out_if_inside, &part);
+    page_out_in_arena(owner, &part);
 }
 
 file_bytes file_copy_or_map(arena *owner, const char *path)

@@ -14,8 +14,8 @@ typedef struct file_bytes {
 /* Maps the file until the arena is cleared; a pipe is read instead. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_map(arena *owner, const char *path);
 
-/* If the part lies in a file that the arena has mapped, its pages stop counting as the process's
- * memory until they are read again. Any other memory is left alone. */
+/* If the part lies in a file that the arena or a child of it has mapped, its pages stop counting as
+ * the process's memory until they are read again. Any other memory is left alone. */
 void file_page_out(const arena *owner, file_bytes part);
 
 /* The same, but a file small enough to copy quickly is then safe from being rewritten. */

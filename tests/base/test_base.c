@@ -112,7 +112,7 @@ TEST(only_a_mapped_file_is_paged_out)
 {
     const size_t size = 1 << 18;
     unsigned char *own = memset(ARENA_ARRAY(scratch(), char, size), 7, size);
-    file_bytes file = file_map(scratch(), temporary_file("sevens", own, size));
+    file_bytes file = file_map(arena_new_child(scratch()), temporary_file("sevens", own, size));
     assert_memory_equal(file.data, own, size);
     file_page_out(scratch(), (file_bytes){own, size});
     file_page_out(scratch(), (file_bytes){file.data + 1, size / 2});
