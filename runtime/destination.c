@@ -1,8 +1,8 @@
 #include "runtime/destination.h"
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "runtime/device.h"
+#include "runtime/workspace.h"
 
 /* Sizes that creep up, as in decoding, should not allocate on every call. */
 #define HEADROOM_SHARE 4
@@ -11,7 +11,7 @@ void dg_buffer_release(dg_buffer *buffer)
 {
     if (!buffer)
         return;
-    memory_free(buffer->allocation);
+    rt_buffer_release(buffer->allocation);
     *buffer = (dg_buffer){0};
 }
 
@@ -44,16 +44,18 @@ void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_
     }
 }
 
-static void grow(dg_buffer *output, size_t bytes)
+static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
 {
     size_t capacity = bytes + output->capacity / HEADROOM_SHARE;
-    void *memory = memory_alloc_aligned(capacity);
-    memory_free(output->allocation);
-    output->data = output->allocation = memory;
+    rt_buffer *memory = shelf ? rt_shelf_lend(shelf, capacity) : rt_buffer_new(capacity);
+    rt_buffer_release(output->allocation);
+    output->allocation = memory;
+    output->data = memory->data;
     output->capacity = capacity;
 }
 
-void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described)
+void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
+                           rt_buffer *shelf)
 {
     dg_buffer *output = &outputs[index];
     output->dtype = (dg_dtype)described->dtype;
@@ -66,10 +68,11 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
         output->capacity = 0;
     if (output->data && bytes <= output->capacity)
         return output->data;
-    if (output->data && output->data != output->allocation)
+    const rt_buffer *own = output->allocation;
+    if (output->data && (!own || output->data != own->data))
         raise_error(DG_ERROR_ARGUMENT, "output %d needs %zu bytes, and its buffer has %zu", index,
                     bytes, output->capacity);
-    grow(output, bytes);
+    grow(output, bytes, shelf);
     return output->data;
 }
 
@@ -80,6 +83,6 @@ void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result)
     rt_tensor from = rt_tensor_on_device(result, RT_CPU);
     rt_buffer_defer(scratch(), from.buffer);
     rt_tensor to = from;
-    to.data = rt_destination_claim(outputs, index, &from);
+    to.data = rt_destination_claim(outputs, index, &from, NULL);
     rt_tensor_copy(&to, &from);
 }

@@ -11,8 +11,10 @@ void rt_destinations_expect_distinct(const dg_buffer *outputs, int count);
 void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
                                   const char *name);
 
-/* Gives an output the tensor's dtype and sizes, and returns memory that has room for them. */
-void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described);
+/* Gives an output the tensor's dtype and sizes, and returns memory that has room for them. New
+ * memory comes from the shelf, unless that is NULL. */
+void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
+                           rt_buffer *shelf);
 
 /* Copies the result there, unless that is where it was computed. */
 void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result);

@@ -160,8 +160,8 @@ static void *allocate_output(const machine *run, const rt_step *step)
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (step->immediate < run->call->destination_count && !run->gpu)
-        return output->data =
-                   rt_destination_claim(run->call->destinations, (int)step->immediate, output);
+        return output->data = rt_destination_claim(run->call->destinations, (int)step->immediate,
+                                                   output, run->program->shelf);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else

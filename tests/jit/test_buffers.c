@@ -49,6 +49,22 @@ TEST(a_zeroed_buffer_grows_to_sizes_that_data_decides)
     }
 }
 
+TEST(the_memory_of_a_released_buffer_serves_the_next_call)
+{
+    const int count = 1 << 16;
+    subject f = dynamic(doubled);
+    dg_tensor *x = sample(count);
+    dg_buffer *output = new_buffers(1);
+    assert_ok(dg_call_into(f.function, &x, output));
+    const void *first = output->data;
+    dg_buffer_release(output);
+    /* This would take the memory, had it gone back to the C library. */
+    (void)ARENA_ARRAY(scratch(), float, count);
+    assert_ok(dg_call_into(f.function, &x, output));
+    assert_ptr_equal(output->data, first);
+    assert_true(tensors_agree(tensor_over(output), doubled(x)));
+}
+
 static void double_each(dg_tensor *const *inputs, dg_tensor **outputs, void *count)
 {
     for (int i = 0; i < *(const int *)count; i++)
@@ -122,6 +138,7 @@ int main(void)
         cmocka_unit_test(outputs_go_to_the_callers_memory_at_any_alignment),
         cmocka_unit_test(a_small_buffer_is_untouched_and_learns_the_sizes),
         cmocka_unit_test(a_zeroed_buffer_grows_to_sizes_that_data_decides),
+        cmocka_unit_test(the_memory_of_a_released_buffer_serves_the_next_call),
         cmocka_unit_test(buffers_that_overlap_are_refused),
         cmocka_unit_test(inputs_may_be_buffers_too),
         cmocka_unit_test(a_steady_call_allocates_nothing),
