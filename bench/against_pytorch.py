@@ -27,7 +27,7 @@ from common import (
     processor_name,
     report,
 )
-from engines import onnxruntime
+from engines import onnxruntime, prepare_torch
 from models import minilm, minilm_module
 
 MOST_BATCH = 8
@@ -115,7 +115,7 @@ def replay(make_engine: Callable[[], Engine], stream: list[Size]) -> Result:
 
 
 def replay_torch(name: str, stream: list[Size], threads: int) -> Result:
-    torch.set_num_threads(threads)
+    prepare_torch(threads)
     with torch.no_grad():
         result = replay(partial(TORCH_ENGINES[name], minilm_module()), stream)
     graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]

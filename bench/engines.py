@@ -3,10 +3,12 @@
 An engine is imported when it is first used, so that a process holds only what it measures.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -70,11 +72,24 @@ def openvino(model: Model, threads: int) -> Engine:
     return run
 
 
+def prepare_torch(threads: int) -> None:
+    import torch
+    from torch._inductor import config
+
+    torch.set_num_threads(threads)
+    # conda-forge's build keeps its vector maths in a library that generated code is not linked to.
+    # Inductor's probe for vector instructions then fails, and all its loops would be scalar.
+    sleef = Path(sys.base_prefix, "lib", "libsleef.so")
+    if sleef.exists():
+        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
+        config.cpp.vec_isa_ok = True
+
+
 def torch_compile(model: Model, threads: int) -> Engine:
     import torch
 
     assert model.module
-    torch.set_num_threads(threads)
+    prepare_torch(threads)
     torch.compiler.reset()  # Earlier models would count towards the limit on recompiles.
     compiled = torch.compile(model.module(), dynamic=True, options={"freezing": True})
 
