@@ -84,10 +84,12 @@ static void multiply_steps(const microkernel *micro, int rows, loop_value *begin
     loop_value *ahead = loop_get(fn, next);
     for (int i = 0; i < unroll; i++) {
         if (i % 2 == 0)
-            loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, i)));
+            loop_prefetch(fn,
+                          loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, i)));
         multiply_step(micro, rows, k, i);
     }
-    loop_set(fn, next, loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, unroll)));
+    loop_set(fn, next,
+             loop_address(fn, ahead, DG_UINT8, loop_with_int(fn, LOOP_MUL, step, unroll)));
     loop_end(fn);
 }
 
