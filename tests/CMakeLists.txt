@@ -27,6 +27,8 @@ foreach(source IN LISTS test_sources)
     set_tests_properties(${name} PROPERTIES LABELS tables)
   endif()
 endforeach()
+# The longest start first.
+set_tests_properties(frontend_ops_compiled PROPERTIES COST 100)
 
 add_subdirectory(emulated)
 target_link_options(test_base_writes PRIVATE

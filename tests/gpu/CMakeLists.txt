@@ -25,3 +25,5 @@ add_gpu_test(recompiles ../jit/test_recompiles.c)
 add_gpu_test(unbacked ../jit/test_unbacked.c)
 add_gpu_test(kernels test_kernels.c)
 add_gpu_test(runtime test_runtime.c)
+# The longest start first.
+set_tests_properties(gpu_samples PROPERTIES COST 100)

@@ -66,10 +66,24 @@ const char *gpu_ir_of(const char *ptx)
     return ir;
 }
 
+/* Many tests load the same kernel. */
+static bool is_first_sight(const char *ptx)
+{
+    static map seen;
+    pthread_mutex_lock(&lock);
+    void **slot = map_at_string(&listings, &seen, ptx);
+    bool is_first = !*slot;
+    *slot = &seen;
+    pthread_mutex_unlock(&lock);
+    return is_first;
+}
+
 bool gpu_assemble(const char *ptx)
 {
     if (access(PTXAS, X_OK) != 0)
         return false;
+    if (!is_first_sight(ptx))
+        return true;
     char path[] = "/tmp/dimguard-ptx-XXXXXX";
     int file = mkstemp(path);
     assert_int_equal(write(file, ptx, strlen(ptx)), strlen(ptx));
