@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
-project(dimguard VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/dimguard/core.h version REGEX "define DG_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(dimguard VERSION ${version} LANGUAGES C)
 
 option(DIMGUARD_WERROR "Treat warnings as errors" OFF)
 set(DIMGUARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -61,7 +63,7 @@ target_include_directories(dimguard_library PUBLIC ${public_headers})
 target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
 # The pool's threads never exit, so the library must stay mapped after dlclose.
 target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
-set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 0)
+set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 1)
 
 # These link the shared library, and so can use nothing that it hides.
 glob_sources(command_sources cli)

@@ -100,6 +100,14 @@ const dg_error *dg_last_error(void)
     return latest;
 }
 
+dg_status dg_set_last_error(dg_status kind, const char *message)
+{
+    if (kind == DG_OK || !status_is_known(kind) || !message)
+        return error_set(&(dg_error){.kind = DG_ERROR_ARGUMENT,
+                                     .message = "an error needs a kind of error and a message"});
+    return error_set(&(dg_error){.kind = kind, .message = message});
+}
+
 dg_status error_status(void)
 {
     return latest ? latest->kind : DG_ERROR_INTERNAL;

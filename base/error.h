@@ -43,6 +43,8 @@ __attribute__((format(printf, 2, 3))) _Noreturn void raise_error(dg_status kind,
 __attribute__((format(printf, 3, 4))) _Noreturn void raise_at(const char *where, dg_status kind,
                                                               const char *format, ...);
 
+bool status_is_known(dg_status status);
+
 /* Raises a copy of the error. */
 _Noreturn void raise_described(const dg_error *error);
 

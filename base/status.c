@@ -1,6 +1,5 @@
 /* The name and exit status of each kind of error. */
-#include <dimguard/error.h>
-
+#include "base/error.h"
 #include "base/memory.h"
 
 static const struct {
@@ -17,17 +16,19 @@ static const struct {
     [DG_ERROR_DATA_DEPENDENT] = {"data_dependent", 1},
     [DG_ERROR_RECOMPILE] = {"recompile", 1},
     [DG_ERROR_INPUT] = {"input", 1},
+    [DG_ERROR_OVERLAP] = {"overlap", 1},
     [DG_ERROR_ARGUMENT] = {"argument", 2},
     [DG_ERROR_DECLARATION] = {"declaration", 2},
     [DG_ERROR_MARK_IN_TRACE] = {"mark_in_trace", 2},
+    [DG_ERROR_FROZEN] = {"frozen", 2},
     [DG_ERROR_UNREADABLE] = {"unreadable", 3},
     [DG_ERROR_DAMAGED] = {"damaged", 3},
     [DG_ERROR_UNSUPPORTED] = {"unsupported", 3},
+    [DG_ERROR_UNWRITABLE] = {"unwritable", 4},
     [DG_ERROR_VARIANT_LIMIT] = {"variant_limit", 4},
     [DG_ERROR_OVERFLOW] = {"overflow", 4},
     [DG_ERROR_LIMIT] = {"limit", 4},
     [DG_ERROR_MEMORY] = {"memory", 4},
-    [DG_ERROR_UNWRITABLE] = {"unwritable", 4},
     [DG_ERROR_DEVICE] = {"device", 4},
     [DG_ERROR_INTERNAL] = {"internal", 4},
     [DG_ERROR_NO_DATA] = {"no_data", 1},
@@ -45,8 +46,6 @@ static const struct {
     [DG_ERROR_OUT_REQUIRES_GRAD] = {"out_requires_grad", 2},
     [DG_ERROR_SAVED_CHANGED] = {"saved_changed", 2},
     [DG_ERROR_NO_GRADIENT] = {"no_gradient", 2},
-    [DG_ERROR_OVERLAP] = {"overlap", 1},
-    [DG_ERROR_FROZEN] = {"frozen", 2},
     [DG_ERROR_SCHEMA] = {"schema", 2},
     [DG_ERROR_OP_NAME] = {"op_name", 2},
     [DG_ERROR_OP_DEFINED] = {"op_defined", 2},
@@ -63,9 +62,14 @@ static const struct {
     [DG_ERROR_WRONG_TAG] = {"wrong_tag", 4},
 };
 
+bool status_is_known(dg_status status)
+{
+    return (unsigned)status < (unsigned)COUNT_OF(statuses);
+}
+
 static dg_status known(dg_status status)
 {
-    return (unsigned)status < (unsigned)COUNT_OF(statuses) ? status : DG_ERROR_INTERNAL;
+    return status_is_known(status) ? status : DG_ERROR_INTERNAL;
 }
 
 const char *dg_status_name(dg_status status)

@@ -18,14 +18,14 @@ struct block {
     max_align_t bytes[];
 };
 
-__attribute__((format(printf, 2, 3))) static dg_status refuse(arguments *given, const char *format,
-                                                              ...)
+__attribute__((format(printf, 1, 2))) static dg_status refuse(const char *format, ...)
 {
+    char complaint[512];
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(given->complaint, sizeof given->complaint, format, values);
+    (void)vsnprintf(complaint, sizeof complaint, format, values);
     va_end(values);
-    return DG_ERROR_ARGUMENT;
+    return dg_set_last_error(DG_ERROR_ARGUMENT, complaint);
 }
 
 /* Zeroed, until arguments_free. */
@@ -86,54 +86,60 @@ static dg_status set_option(arguments *given, const option_syntax *option, const
     case OPTION_COUNT:
     case OPTION_NATURAL:
         if (!parse_natural(value, INT_MAX, &number) || (option->kind == OPTION_COUNT && !number))
-            return refuse(given, "%s takes a whole number from %d to %d, not '%s'", option->name,
+            return refuse("%s takes a whole number from %d to %d, not '%s'", option->name,
                           option->kind == OPTION_COUNT, INT_MAX, value);
         *(int *)field = (int)number;
         break;
     case OPTION_CHOICE:
         if (!parse_choice(option->value, value, field))
-            return refuse(given, "%s takes %s, not '%s'", option->name, option->value, value);
+            return refuse("%s takes %s, not '%s'", option->name, option->value, value);
         break;
     }
     return DG_OK;
+}
+
+static const char *long_form(const char *word)
+{
+    if (strcmp(word, "-h") == 0)
+        return "--help";
+    return strcmp(word, "-o") == 0 ? "--out" : word;
 }
 
 /* Takes "--name", "--name VALUE" or "--name=VALUE". Leaves `*next` at the last word that it took.
  */
 static dg_status parse_option(arguments *given, const command_syntax *chosen, char ***next)
 {
-    const char *word = strcmp(**next, "-h") == 0 ? "--help" : **next;
+    const char *word = long_form(**next);
     int length = (int)strcspn(word, "=");
     const option_syntax *option = option_table;
     while (option->name && (strncmp(option->name, word, length) != 0 || option->name[length]))
         option++;
     if (!option->name)
-        return refuse(given, "there is no option %.*s; --help lists them", length, word);
+        return refuse("there is no option %.*s; --help lists them", length, word);
     if (chosen && !(option->commands & chosen->command))
-        return refuse(given, "%s does not take %s", chosen->name, option->name);
+        return refuse("%s does not take %s", chosen->name, option->name);
 
     const char *value = word[length] ? word + length + 1 : NULL;
     if (option->kind == OPTION_FLAG)
-        return value ? refuse(given, "%s takes no value", option->name)
-                     : set_option(given, option, "");
+        return value ? refuse("%s takes no value", option->name) : set_option(given, option, "");
     if (!value && (*next)[1] && strncmp((*next)[1], "--", 2) != 0)
         value = *++*next;
     if (!value || !*value)
-        return refuse(given, "%s needs a value: %s", option->name, option->value);
+        return refuse("%s needs a value: %s", option->name, option->value);
     return set_option(given, option, value);
 }
 
-static dg_status parse_question(arguments *given, const char *word, dg_sizes *question)
+static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes *question)
 {
     size_t length = strlen(word);
     char *rest = memcpy(allocate(given, length + 1, 1), word, length + 1);
     const char **dims = (const char **)allocate(given, length, sizeof *dims);
     int64_t *sizes = allocate(given, length, sizeof *sizes);
-    for (*question = (dg_sizes){0, dims, sizes}; rest; question->count++) {
+    for (*question = (dg_dim_sizes){0, dims, sizes}; rest; question->count++) {
         rest += strspn(rest, " ");
         dims[question->count] = strsep(&rest, "=");
         if (!rest || !parse_natural(strsep(&rest, ","), INT64_MAX, &sizes[question->count]))
-            return refuse(given, "--at takes sizes such as batch=2,seq=9, not '%s'", word);
+            return refuse("--at takes sizes such as batch=2,seq=9, not '%s'", word);
     }
     return DG_OK;
 }
@@ -150,13 +156,13 @@ static const char *missing_operand(const arguments *given)
 static dg_status expect_operands(arguments *given, const command_syntax *chosen)
 {
     if (!chosen)
-        return refuse(given, "give a command: there are " COMMAND_NAMES "; --help says more");
+        return refuse("give a command: there are " COMMAND_NAMES "; --help says more");
     const char *missing = missing_operand(given);
     if (missing)
-        return refuse(given, "%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
+        return refuse("%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
                       chosen->operands);
     if (given->inputs.count > chosen->most_inputs)
-        return refuse(given, "'%s' is one word too many; the usage is: dimguard %s %s",
+        return refuse("'%s' is one word too many; the usage is: dimguard %s %s",
                       given->inputs.items[chosen->most_inputs], chosen->name, chosen->operands);
     return DG_OK;
 }
@@ -175,7 +181,7 @@ static dg_status expect_nothing_lost(arguments *given)
     for (size_t i = 0; i < sizeof written / sizeof *written; i++) {
         bool is_model = is_same_file(written[i], given->model);
         if (is_model || is_same_file(written[i], given->shapes))
-            return refuse(given, "%s is the %s itself; write to another file", written[i],
+            return refuse("%s is the %s itself; write to another file", written[i],
                           is_model ? "model" : "shapes file");
     }
     return DG_OK;
@@ -184,13 +190,12 @@ static dg_status expect_nothing_lost(arguments *given)
 static dg_status expect_consistent(arguments *given)
 {
     if (given->shapes && given->stream.given)
-        return refuse(given, "give --shapes or --stream, not both");
+        return refuse("give --shapes or --stream, not both");
     if (!given->shapes && !given->stream.given &&
         (given->command == COMMAND_BENCH || given->save_shapes))
-        return refuse(given,
-                      "give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
+        return refuse("give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
     if (!given->stream.given && (given->calls || given->seed))
-        return refuse(given, "--calls and --seed go with --stream");
+        return refuse("--calls and --seed go with --stream");
 
     given->questions = allocate(given, (size_t)given->at.count, sizeof *given->questions);
     for (int i = 0; i < given->at.count; i++)
@@ -212,7 +217,7 @@ static dg_status parse_operand(arguments *given, const command_syntax **chosen, 
             return DG_OK;
         }
     if (strcmp(word, "help") != 0)
-        return refuse(given, "there is no command '%s'; there are " COMMAND_NAMES, word);
+        return refuse("there is no command '%s'; there are " COMMAND_NAMES, word);
     given->help = true;
     return DG_OK;
 }
@@ -251,7 +256,7 @@ dg_options arguments_options(const arguments *given)
         .dim_count = given->dims.count,
         .assumptions = given->assumptions.items,
         .assumption_count = given->assumptions.count,
-        .policy = (dg_policy)(given->policy.given ? DG_POLICY_STATIC + given->policy.index : 0),
+        .policy = (dg_policy)choice_after_default(given->policy),
         .out_of_range = (dg_out_of_range)given->out_of_range.index,
         .cover = given->cover,
         .no_recompile = given->no_recompile,
@@ -262,7 +267,7 @@ dg_options arguments_options(const arguments *given)
         .target = given->target,
         .dump_dir = given->dump_dir,
         .device = given->device,
-        .allow_tf32 = given->tf32,
+        .allow_tf32 = given->allow_tf32,
         .cache = !given->no_cache && given->command != COMMAND_BENCH,
         .cache_dir = given->no_cache ? NULL : given->cache_dir,
         .cache_bytes = (int64_t)given->cache_mib << 20,

@@ -26,6 +26,12 @@ typedef struct choice {
     int index;
 } choice;
 
+/* For an enum whose 0 is its default, and whose other values are in the order of the words. */
+static inline int choice_after_default(choice chosen)
+{
+    return chosen.given ? chosen.index + 1 : 0;
+}
+
 typedef struct arguments {
     command command;
     const char *model;
@@ -43,7 +49,7 @@ typedef struct arguments {
     int threads;
     const char *device;
     const char *target;
-    bool tf32;
+    bool allow_tf32;
     const char *cache_dir;
     int cache_mib;
     bool no_cache;
@@ -60,19 +66,18 @@ typedef struct arguments {
     bool profile;
 
     words at;
-    dg_sizes *questions; /* One for each word of `at`. */
+    dg_dim_sizes *questions; /* One for each word of `at`. */
     choice listing;
-    bool everything;
+    bool show_all;
     const char *html;
     bool json;
     bool help;
     bool version;
 
-    char complaint[512]; /* Why the command line was refused. */
     struct block *memory;
 } arguments;
 
-/* On failure `complaint` says why, and `json` is still set if it was asked for. */
+/* On failure dg_last_error says why, and `json` is still set if it was asked for. */
 dg_status arguments_parse(arguments *given, int argc, char **argv);
 void arguments_free(arguments *given);
 

@@ -17,15 +17,27 @@
 
 typedef dg_status (*input_step)(job *work, int index, dg_tensor *const *inputs, void *context);
 
+dg_report_options job_report_options(const job *work)
+{
+    const arguments *given = work->given;
+    return (dg_report_options){
+        .size = sizeof(dg_report_options),
+        .format = given->json ? DG_FORMAT_JSON : DG_FORMAT_TEXT,
+        .title = given->model,
+        .input = work->input,
+        .show_all = given->show_all,
+        .questions = given->questions,
+        .question_count = given->at.count,
+        .listing = (dg_listing)choice_after_default(given->listing),
+    };
+}
+
 static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
 {
     const dg_inputs *inputs = NULL;
-    TRY(dg_load_inputs(work->model, work->given->inputs.items[index], &inputs));
-    for (int i = 0; i < inputs->notice_count; i++) {
-        const char *notice = NULL;
-        TRY(dg_printable(inputs->notices[i], &notice));
-        (void)fprintf(stderr, "note: %s\n", notice);
-    }
+    TRY(dg_inputs_load(work->model, work->given->inputs.items[index], &inputs));
+    for (int i = 0; i < inputs->notice_count; i++)
+        (void)fprintf(stderr, "note: %s\n", inputs->notices[i]);
     *tensors = inputs->tensors;
     return DG_OK;
 }
@@ -46,16 +58,21 @@ static dg_status for_each_input(job *work, input_step step, void *context)
     return DG_OK;
 }
 
+static dg_status info(job *work)
+{
+    dg_report_options options = job_report_options(work);
+    return dg_report_model(work->model, &options, &work->report);
+}
+
 static dg_status check(job *work)
 {
     dg_tensor *const *example = NULL;
     if (work->given->inputs.count)
         TRY(load_inputs(work, 0, &example));
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     TRY(dg_prove(work->function, example, &proof));
-    dg_status status = dg_report_proof(proof, work->format, &work->report);
-    dg_proof_free(proof);
-    return status;
+    dg_report_options options = job_report_options(work);
+    return dg_report_proof(proof, &options, &work->report);
 }
 
 static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *log)
@@ -65,15 +82,16 @@ static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *l
     /* A path that is cut here is too long to be made, which is then the error. */
     char folder[2 * PATH_MAX];
     (void)snprintf(folder, sizeof folder, "%s/%d", work->given->out, index);
-    return dg_save_outputs(outputs, dg_model_get_info(work->model)->output_count, folder);
+    return dg_outputs_save(outputs, dg_model_get_info(work->model)->output_count, folder);
 }
 
 static dg_status run(job *work)
 {
     dg_call_log *log = NULL;
-    TRY(dg_call_log_new(work->function, work->model, &log));
+    TRY(dg_call_log_new(work->function, &log));
     TRY(for_each_input(work, run_one, log));
-    return dg_report_calls(log, work->format, &work->report);
+    dg_report_options options = job_report_options(work);
+    return dg_report_calls(log, &options, &work->report);
 }
 
 /* NULL if the command line names none. */
@@ -81,27 +99,12 @@ static dg_status get_stream(const job *work, const dg_stream **stream)
 {
     const arguments *given = work->given;
     if (given->shapes)
-        TRY(dg_stream_read(work->function, given->shapes, stream));
+        TRY(dg_stream_load(work->function, given->shapes, stream));
     else if (given->stream.given)
-        TRY(dg_stream_generate(work->function, (dg_traffic)given->stream.index,
+        TRY(dg_stream_generate(work->function, (dg_stream_kind)given->stream.index,
                                given->calls ? given->calls : DEFAULT_CALLS, (uint64_t)given->seed,
                                stream));
-    return given->save_shapes ? dg_stream_write(*stream, given->save_shapes) : DG_OK;
-}
-
-static dg_report_options report_options(const job *work, dg_format format)
-{
-    const arguments *given = work->given;
-    return (dg_report_options){
-        .size = sizeof(dg_report_options),
-        .format = format,
-        .title = given->model,
-        .everything = given->everything,
-        .questions = given->questions,
-        .question_count = given->at.count,
-        .has_listing = given->listing.given,
-        .listing = (dg_listing)given->listing.index,
-    };
+    return given->save_shapes ? dg_stream_save(*stream, given->save_shapes) : DG_OK;
 }
 
 static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, void *context)
@@ -118,11 +121,11 @@ static dg_status guards(job *work)
     TRY(get_stream(work, &stream));
     TRY(for_each_input(work, prepare_one, NULL));
     if (stream)
-        TRY(dg_prepare_stream(work->function, work->model, stream));
+        TRY(dg_prepare_stream(work->function, stream));
     else if (work->given->inputs.count == 0)
         TRY(dg_prepare(work->function, NULL));
 
-    dg_report_options options = report_options(work, work->format);
+    dg_report_options options = job_report_options(work);
     if (work->given->command == COMMAND_COMPILE) {
         TRY(dg_function_save(work->function, work->given->out));
         options.artifact = work->given->out;
@@ -132,7 +135,7 @@ static dg_status guards(job *work)
         return DG_OK;
     const char *page = NULL;
     options.format = DG_FORMAT_HTML;
-    options.traffic = stream;
+    options.stream = stream;
     TRY(dg_report_guards(work->function, &options, &page));
     return dg_report_save(page, work->given->html);
 }
@@ -152,7 +155,7 @@ static dg_status bench(job *work)
     progress_erase(&bar);
     TRY(status);
 
-    dg_report_options options = report_options(work, work->format);
+    dg_report_options options = job_report_options(work);
     TRY(dg_report_replay(replay, &options, &work->report));
     if (!work->given->html)
         return DG_OK;
@@ -165,10 +168,10 @@ static dg_status bench(job *work)
 dg_status job_run(job *work)
 {
     for (int i = 0; i < work->given->ops.count; i++)
-        TRY(dg_load_ops(work->given->ops.items[i]));
+        TRY(dg_op_load_library(work->given->ops.items[i]));
     TRY(dg_model_load(work->given->model, &work->model));
     if (work->given->command == COMMAND_INFO)
-        return dg_report_model(work->model, work->format, &work->report);
+        return info(work);
     dg_options options = arguments_options(work->given);
     TRY(dg_compile(work->model, &options, &work->function));
     switch (work->given->command) {

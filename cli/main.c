@@ -6,14 +6,15 @@
 #include "cli/commands.h"
 #include "cli/syntax.h"
 
-static void print_error(const dg_error *error, const job *work)
+static void print_last_error(const job *work)
 {
+    bool is_json = work->given->json;
+    dg_report_options options = job_report_options(work);
     const char *report = NULL;
-    if (dg_report_error(error, work->input, work->format, &report) != DG_OK)
-        report = work->format == DG_FORMAT_JSON
-                     ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\"}}\n"
-                     : "error: out of memory\n";
-    (void)fputs(report, work->format == DG_FORMAT_JSON ? stdout : stderr);
+    if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
+        report = is_json ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\"}}\n"
+                         : "error: out of memory\n";
+    (void)fputs(report, is_json ? stdout : stderr);
 }
 
 static dg_status perform(job *work)
@@ -23,15 +24,15 @@ static dg_status perform(job *work)
         return DG_OK;
     }
     if (work->given->version) {
-        puts(work->given->json ? "{\"version\": \"" DG_VERSION "\"}" : "dimguard " DG_VERSION);
+        printf(work->given->json ? "{\"version\": \"%s\"}\n" : "dimguard %s\n", dg_version());
         return DG_OK;
     }
     dg_status status = job_run(work);
     /* What a long run measured is not lost because its page could not be written. */
-    if (work->report && (status == DG_OK || work->format == DG_FORMAT_TEXT))
+    if (work->report && (status == DG_OK || !work->given->json))
         (void)fputs(work->report, stdout);
     if (status != DG_OK)
-        print_error(dg_last_error(), work);
+        print_last_error(work);
     dg_function_free(work->function);
     dg_model_free(work->model);
     return status;
@@ -44,11 +45,11 @@ int main(int argc, char **argv)
 
     arguments given;
     dg_status status = arguments_parse(&given, argc, argv);
-    job work = {.given = &given, .format = given.json ? DG_FORMAT_JSON : DG_FORMAT_TEXT};
+    job work = {.given = &given};
     if (status == DG_OK)
         status = perform(&work);
     else
-        print_error(&(dg_error){.kind = status, .message = given.complaint}, &work);
+        print_last_error(&work);
     arguments_free(&given);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {

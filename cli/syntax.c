@@ -26,11 +26,11 @@ const command_syntax command_table[] = {
 };
 
 const option_syntax option_table[] = {
-    {"--out", "DIR", OPTION_TEXT, COMMAND_RUN, FIELD(out), "Call K writes DIR/K/output_J.npy"},
-    {"-o", "FILE", OPTION_TEXT, COMMAND_COMPILE, FIELD(out), "The artifact to write"},
+    {"--out", "PATH", OPTION_TEXT, COMMAND_RUN | COMMAND_COMPILE, FIELD(out),
+     "Or -o. run: call K writes PATH/K/output_J.npy\ncompile: the artifact to write"},
     {"--dim", "NAME=SIZES", OPTION_WORDS, TRACING, FIELD(dims),
      "Declare a dim, named as in the file or as INPUT[AXIS]:\n"
-     "MIN:MAX, MIN:MAX:STEP, A,B,C, N or dynamic"},
+     "MIN:MAX, MIN:MAX:STEP, A,B,C, N, an expression\nsuch as 2*n, dynamic or static"},
     {"--assume", "EXPR", OPTION_WORDS, TRACING, FIELD(assumptions),
      "Declare a relation, such as 'past + s <= 1024'"},
     {"--cover", NULL, OPTION_FLAG, TRACING, FIELD(cover),
@@ -59,7 +59,7 @@ const option_syntax option_table[] = {
      "Say which variant serves these sizes, or what fails in each"},
     {"--listing", "ir|asm|proofs", OPTION_CHOICE, COMMAND_GUARDS, FIELD(listing),
      "Print the guard function, or the proofs as SMT-LIB"},
-    {"--all", NULL, OPTION_FLAG, STREAMING, FIELD(everything), "Do not shorten long lists"},
+    {"--all", NULL, OPTION_FLAG, STREAMING, FIELD(show_all), "Do not shorten long lists"},
     {"--html", "FILE", OPTION_TEXT, STREAMING, FIELD(html), "Also write the report as one page"},
 
     {"--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops), "Load custom ops from a shared library"},
@@ -70,7 +70,7 @@ const option_syntax option_table[] = {
     {"--device", "NAME", OPTION_TEXT, TRACING, FIELD(device), "Where to run: cpu or cuda[:N]"},
     {"--target", "NAME", OPTION_TEXT, TRACING, FIELD(target),
      "What to compile for: host, x86-64-v3, cuda:sm_90, ..."},
-    {"--tf32", NULL, OPTION_FLAG, TRACING, FIELD(tf32),
+    {"--allow-tf32", NULL, OPTION_FLAG, TRACING, FIELD(allow_tf32),
      "Let a GPU multiply float32 matrices as TF32"},
     {"--validate", NULL, OPTION_FLAG, TRACING, FIELD(validate),
      "Prove that the emitted guards equal the recorded ones"},

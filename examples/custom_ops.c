@@ -38,7 +38,7 @@ dg_status dg_register_ops(void)
                              .schema = "(Tensor x, float limit=0) -> Tensor"};
     dg_op *op = NULL;
     dg_status status = dg_op_define("example::above", &options, &op);
-    return status ? status : dg_register_fake(op, above_fake, NULL, false);
+    return status ? status : dg_op_register_fake(op, above_fake, NULL, false);
 }
 
 static dg_tensor *sum_of_large_squares(dg_tensor *x)

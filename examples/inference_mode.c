@@ -41,7 +41,7 @@ int main(void)
     int64_t version = 0;
     dg_stats stats = {.size = sizeof stats};
     if (dg_mode_end() || dg_function_stats(function, &stats) ||
-        dg_read(mean, &value, sizeof value) || dg_version(cache, &version))
+        dg_read(mean, &value, sizeof value) || dg_version_counter(cache, &version))
         return fail();
     printf("the mean is %g after %" PRId64 " writes and %d compile\n", value, version,
            stats.compiles);

@@ -121,7 +121,7 @@ int main(int argc, char **argv)
     }
     dg_artifact *artifact = NULL;
     dg_artifact_options options = {.size = sizeof options, .threads = 1};
-    dg_status status = dg_artifact_open(argv[1], &options, &artifact);
+    dg_status status = dg_artifact_load(argv[1], &options, &artifact);
     if (status != DG_OK) {
         (void)fprintf(stderr, "error: %s\n", dg_last_error()->message);
         return dg_status_exit_code(status);
@@ -133,6 +133,6 @@ int main(int argc, char **argv)
     serve(artifact);
     while (started > 0)
         pthread_join(helpers[--started], NULL);
-    dg_artifact_close(artifact);
+    dg_artifact_free(artifact);
     return 0;
 }

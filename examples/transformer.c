@@ -64,7 +64,7 @@ static void transformer(dg_tensor *const *inputs, dg_tensor **outputs, void *use
 static void explain_error(void)
 {
     const char *report = "error: out of memory\n";
-    dg_report_error(dg_last_error(), NULL, DG_FORMAT_TEXT, &report);
+    dg_report_error(dg_last_error(), NULL, &report);
     printf("%s", report);
 }
 

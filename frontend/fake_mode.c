@@ -150,8 +150,8 @@ static void begin(const dg_fake_options *given)
     arena *owner = arena_new_child(scratch());
     if (!trace_is_compiling()) {
         trace *begun = enter(owner, options.environment ? options.environment : &shared);
-        begun->refuses_real = options.refuses_real;
-        begun->gives_placeholders = options.gives_placeholders;
+        begun->refuse_real = options.refuse_real;
+        begun->give_placeholders = options.give_placeholders;
     }
     modes_begin(owner, modes_now());
 }

@@ -73,7 +73,7 @@ dg_tensor *trace_admit(dg_tensor *tensor)
     fake_mode_join(tensor);
     if (tensor->value || !active)
         return tensor;
-    if (active->refuses_real && !tensor->is_number &&
+    if (active->refuse_real && !tensor->is_number &&
         !(modes_now().in_op && tensor->storage->frozen))
         raise_error(DG_ERROR_REAL_IN_FAKE_MODE,
                     "this fake mode refuses real tensors; convert this one with dg_to_fake");

@@ -37,8 +37,8 @@ typedef struct trace {
 
     /* For fake mode, whose graph is never compiled. Its tensors hold the keeper. */
     rt_buffer *keeper;
-    bool refuses_real;
-    bool gives_placeholders;
+    bool refuse_real;
+    bool give_placeholders;
 
     int_vec settled_views; /* The places in `views` whose ops must branch. */
     VEC(view_or_copy) views;

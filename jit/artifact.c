@@ -1,7 +1,5 @@
 #include "jit/artifact.h"
 
-#include <dimguard/artifact.h>
-
 #include "base/error.h"
 #include "jit/dispatcher.h"
 #include "jit/stale.h"

@@ -1,5 +1,6 @@
 /* Calling a compiled function. A hit takes no lock. */
-#include "runtime/call.h"
+#include "jit/call.h"
+
 #include "base/error.h"
 #include "frontend/trace.h"
 #include "jit/compile.h"
@@ -7,6 +8,7 @@
 #include "jit/outcome.h"
 #include "jit/record.h"
 #include "jit/stale.h"
+#include "runtime/call.h"
 
 static _Thread_local dg_call_info last_call;
 
@@ -285,8 +287,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
     return DG_OK;
 }
 
-dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, int repeats,
-                             int *chosen)
+dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);

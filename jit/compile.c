@@ -208,12 +208,7 @@ void compile_specialized(dg_function *function, const hot_call *call)
         (void)add_variants(function, &added);
 }
 
-typedef struct owned_proof {
-    dg_proof proof;
-    arena *owner;
-} owned_proof;
-
-dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **out)
+dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out)
 {
     CATCH(frame)
         return error_status();
@@ -231,15 +226,9 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **o
                            codegen_measure(function->session, taken->traced->trace.graph));
         infos[id] = &made->info;
     }
-    owned_proof *made = ARENA_NEW(owner, owned_proof);
-    *made = (owned_proof){{proven.paths.count, infos}, owner};
-    arena_cancel(scratch(), owner);
-    *out = &made->proof;
+    dg_proof *made = ARENA_NEW(owner, dg_proof);
+    *made = (dg_proof){proven.paths.count, infos};
+    arena_move_child(owner, scratch(), scope_arena());
+    *out = made;
     return DG_OK;
-}
-
-void dg_proof_free(dg_proof *subject)
-{
-    if (subject)
-        arena_free(((owned_proof *)subject)->owner);
 }

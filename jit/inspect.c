@@ -10,12 +10,15 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(out);
-    dg_stats stats;
-    options_read(&stats, sizeof stats, out, "dg_stats");
-    stats = (dg_stats){out->size, function->variants.count, function->compiles,
-                       function->calls_served, function->compile_seconds};
-    memcpy(out, &stats, out->size < sizeof stats ? out->size : sizeof stats);
+    dg_stats stats = {out->size, function->variants.count, function->compiles,
+                      function->calls_served, function->compile_seconds};
+    memcpy(out, &stats, options_size(out, sizeof stats, "dg_stats"));
     return DG_OK;
+}
+
+const dg_model *dg_function_model(const dg_function *function)
+{
+    return function ? function->model : NULL;
 }
 
 static variant *variant_of(dg_function *function, int id)
@@ -84,8 +87,8 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(out);
-    if ((unsigned)listing > DG_LISTING_PROOFS)
-        raise_error(DG_ERROR_ARGUMENT, "%d is not a dg_listing", (int)listing);
+    if (listing < DG_LISTING_GUARD_IR || listing > DG_LISTING_PROOFS)
+        raise_error(DG_ERROR_ARGUMENT, "%d names no listing", (int)listing);
     const char *contents =
         listing == DG_LISTING_PROOFS
             ? proofs_of_function(function)

@@ -41,7 +41,7 @@ void record_call(dg_function *function, dg_tensor *const *inputs)
     CATCH(frame)
         return;
     function_lock(function);
-    dg_sizes sizes = sizes_of_call(scratch(), function, inputs);
+    dg_dim_sizes sizes = sizes_of_call(scratch(), function, inputs);
     json_t *row = json_object();
     arena_defer(scratch(), release_json, row);
     for (int i = 0; i < sizes.count; i++)

@@ -38,7 +38,7 @@ static void add_plan(size_list *list, const plan *inputs, bool with_sizes)
     }
 }
 
-dg_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs)
+dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs)
 {
     size_list list = {.owner = owner};
     for (int i = 0; !inputs && i < function->terms.declarations.dims.count; i++)
@@ -52,17 +52,18 @@ dg_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *con
     }
     for (int i = 0; !inputs && i < function->variants.count; i++)
         add_plan(&list, function->variants.items[i]->plan, false);
-    return (dg_sizes){list.names.count, list.names.items, list.sizes.items};
+    return (dg_dim_sizes){list.names.count, list.names.items, list.sizes.items};
 }
 
-dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs, const dg_sizes **out)
+dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
+                           const dg_dim_sizes **out)
 {
     CATCH(frame)
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(out);
-    dg_sizes sizes = sizes_of_call(scope_arena(), function, inputs);
-    *out = ARENA_COPY(scope_arena(), dg_sizes, &sizes, 1);
+    dg_dim_sizes sizes = sizes_of_call(scope_arena(), function, inputs);
+    *out = ARENA_COPY(scope_arena(), dg_dim_sizes, &sizes, 1);
     return DG_OK;
 }
 
@@ -95,7 +96,7 @@ typedef struct partial_point {
     bool *is_given;
 } partial_point;
 
-static partial_point point_in(const space *dims, const dg_sizes *sizes)
+static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
 {
     EXPECT_GIVEN(sizes);
     partial_point point = {dims, sym_point_new(dims->env),
@@ -124,7 +125,7 @@ static int first_failed(const guard_vec *list, const partial_point *point)
     return -1;
 }
 
-dg_status dg_function_admits(dg_function *function, const dg_sizes *sizes)
+dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes)
 {
     CATCH(frame)
         return error_status();
@@ -145,7 +146,7 @@ static const dg_guard_info *failed_info(const guard_vec *list, const dg_guard_li
     return place < 0 ? NULL : infos->items[place];
 }
 
-dg_status dg_function_explain(dg_function *function, const dg_sizes *sizes,
+dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
                               const dg_explanation **out)
 {
     CATCH(frame)

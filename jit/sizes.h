@@ -6,6 +6,6 @@
 
 /* The sizes that the inputs give to the dims. If `inputs` is NULL, all known dims with sizes of -1.
  */
-dg_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs);
+dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs);
 
 #endif

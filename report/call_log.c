@@ -7,7 +7,7 @@
 
 typedef struct logged_call {
     const char *label;
-    dg_sizes sizes;
+    dg_dim_sizes sizes;
     dg_timed_call timed;
 } logged_call;
 
@@ -18,17 +18,17 @@ struct dg_call_log {
     VEC(logged_call) calls;
 };
 
-dg_status dg_call_log_new(dg_function *function, const dg_model *model, dg_call_log **out)
+dg_status dg_call_log_new(dg_function *function, dg_call_log **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(function);
-    EXPECT_GIVEN(model);
     EXPECT_GIVEN(out);
     *out = ARENA_NEW(scope_arena(), dg_call_log);
-    **out = (dg_call_log){.owner = scope_arena(),
-                          .function = function,
-                          .output_count = dg_model_get_info(model)->output_count};
+    **out =
+        (dg_call_log){.owner = scope_arena(),
+                      .function = function,
+                      .output_count = dg_model_get_info(dg_function_model(function))->output_count};
     return DG_OK;
 }
 
@@ -43,10 +43,10 @@ dg_status dg_call_logged(dg_call_log *log, const char *label, dg_tensor *const *
     dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, log->output_count);
     logged_call call = {.label = arena_strdup(log->owner, label)};
     call.timed = time_call(log->owner, log->function, inputs, results);
-    const dg_sizes *sizes = NULL;
+    const dg_dim_sizes *sizes = NULL;
     expect_ok(dg_function_dims(log->function, inputs, &sizes));
-    call.sizes = (dg_sizes){sizes->count, copy_strings(log->owner, sizes->dims, sizes->count),
-                            ARENA_COPY(log->owner, int64_t, sizes->sizes, sizes->count)};
+    call.sizes = (dg_dim_sizes){sizes->count, copy_strings(log->owner, sizes->dims, sizes->count),
+                                ARENA_COPY(log->owner, int64_t, sizes->sizes, sizes->count)};
     VEC_PUSH(log->owner, &log->calls, call);
     *outputs = results;
     return DG_OK;
@@ -94,11 +94,13 @@ static const char *calls_json(const dg_call_log *log, const dg_stats *stats)
     return document_text(document);
 }
 
-dg_status dg_report_calls(const dg_call_log *log, dg_format chosen, const char **out)
+dg_status dg_report_calls(const dg_call_log *log, const dg_report_options *options,
+                          const char **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(log);
     dg_stats stats = function_stats(log->function);
-    return deliver(is_json_format(chosen) ? calls_json(log, &stats) : calls_text(log, &stats), out);
+    bool is_json = is_json_format(report_options_read(options).format);
+    return deliver(is_json ? calls_json(log, &stats) : calls_text(log, &stats), out);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "frontend/tensor/tensor.h"
 #include "io/unicode.h"
@@ -51,6 +52,13 @@ dg_status deliver(const char *document, const char **out)
     EXPECT_GIVEN(out);
     *out = arena_strdup(scope_arena(), document);
     return DG_OK;
+}
+
+dg_report_options report_options_read(const dg_report_options *given)
+{
+    dg_report_options options;
+    options_read(&options, sizeof options, given, "dg_report_options");
+    return options;
 }
 
 bool is_json_format(dg_format chosen)
@@ -103,7 +111,7 @@ const char *format_bytes(int64_t bytes)
     return three_digits(value, units[unit]);
 }
 
-const char *format_sizes(const dg_sizes *sizes)
+const char *format_sizes(const dg_dim_sizes *sizes)
 {
     text out = {.owner = scratch()};
     for (int i = 0; i < sizes->count; i++)

@@ -19,16 +19,18 @@ void scope_begin_for_frame(void);
 dg_stats function_stats(dg_function *function);
 const dg_variant_info *function_variant(dg_function *function, int id);
 
-static inline dg_sizes error_sizes(const dg_error *error)
+static inline dg_dim_sizes error_sizes(const dg_error *error)
 {
-    return (dg_sizes){error->counterexample_count, error->counterexample_dims,
-                      error->counterexample_sizes};
+    return (dg_dim_sizes){error->counterexample_count, error->counterexample_dims,
+                          error->counterexample_sizes};
 }
 
 const char *const *copy_strings(arena *owner, const char *const *strings, int count);
 
 /* Copies a finished document to the innermost scope. */
 dg_status deliver(const char *document, const char **out);
+
+dg_report_options report_options_read(const dg_report_options *given);
 
 /* Whether it is JSON. Raises unless it is that or text. */
 bool is_json_format(dg_format chosen);
@@ -51,7 +53,7 @@ const char *format_seconds(double seconds);
 const char *format_bytes(int64_t bytes);
 
 /* "batch=2, seq=9" */
-const char *format_sizes(const dg_sizes *sizes);
+const char *format_sizes(const dg_dim_sizes *sizes);
 
 /* "float32[batch, seq, 384]" */
 const char *format_tensor(const dg_tensor_info *tensor);

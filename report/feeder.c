@@ -14,7 +14,7 @@
 #define PATTERN_LENGTH 16381
 
 /* The place among the sizes, or -1. A dim called INPUT[AXIS] overrides the model's name. */
-static int find_axis(const dg_sizes *sizes, const dg_tensor_info *input, int axis)
+static int find_axis(const dg_dim_sizes *sizes, const dg_tensor_info *input, int axis)
 {
     int own = sizes_find(sizes, format("%s[%d]", input->name, axis));
     return own >= 0 ? own : sizes_find(sizes, input->dims[axis]);
@@ -27,7 +27,7 @@ static void expect_described(const dg_tensor_info *input, const dg_stream *strea
                     "the model does not give the dtype and rank of its input %s, so none can be "
                     "generated",
                     input->name);
-    dg_sizes sizes = stream_call(stream, 0);
+    dg_dim_sizes sizes = stream_call(stream, 0);
     for (int axis = 0; axis < input->rank; axis++)
         if (input->sizes[axis] < 0 && find_axis(&sizes, input, axis) < 0)
             raise_error(DG_ERROR_ARGUMENT, "the stream gives no sizes for the dim %s",
@@ -74,7 +74,7 @@ static rt_buffer *generate(dg_dtype dtype, int64_t bytes, int input)
     return buffer;
 }
 
-static dg_tensor *generated_input(const feeder *from, int index, const dg_sizes *call)
+static dg_tensor *generated_input(const feeder *from, int index, const dg_dim_sizes *call)
 {
     const dg_tensor_info *input = from->model->inputs[index];
     int64_t sizes[DG_MAX_RANK];
@@ -95,7 +95,7 @@ static dg_tensor *generated_input(const feeder *from, int index, const dg_sizes 
 
 dg_tensor **feeder_inputs(const feeder *from, int call)
 {
-    dg_sizes sizes = stream_call(from->stream, call);
+    dg_dim_sizes sizes = stream_call(from->stream, call);
     dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, from->model->input_count);
     if (from->options->make_inputs)
         from->options->make_inputs(&sizes, inputs, from->options->user);

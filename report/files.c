@@ -29,7 +29,7 @@ typedef struct loader {
     string_vec notices;
 } loader;
 
-dg_tensor *dg_load_array(const char *path)
+dg_tensor *dg_tensor_load(const char *path)
 {
     CATCH(frame)
         return tensor_poison();
@@ -46,7 +46,7 @@ static void save_array(const dg_tensor *tensor, const char *path)
     npy_write(path, &tensor->plain);
 }
 
-dg_status dg_save_array(const dg_tensor *tensor, const char *path)
+dg_status dg_tensor_save(const dg_tensor *tensor, const char *path)
 {
     CATCH(frame)
         return error_status();
@@ -164,7 +164,7 @@ static void load_arrays(loader *load, array_set *set)
     }
 }
 
-dg_status dg_load_inputs(const dg_model *model, const char *path, const dg_inputs **out)
+dg_status dg_inputs_load(const dg_model *model, const char *path, const dg_inputs **out)
 {
     CATCH(frame)
         return error_status();
@@ -183,6 +183,8 @@ dg_status dg_load_inputs(const dg_model *model, const char *path, const dg_input
         load_arrays(&load, &set);
 
     dg_inputs *inputs = ARENA_NEW(scope_arena(), dg_inputs);
+    for (int i = 0; i < load.notices.count; i++)
+        load.notices.items[i] = arena_strdup(scope_arena(), printable(load.notices.items[i]));
     *inputs = (dg_inputs){load.tensors, load.notices.count, load.notices.items};
     *out = inputs;
     return DG_OK;
@@ -193,7 +195,7 @@ static void remove_path(void *path)
     (void)remove(path);
 }
 
-dg_status dg_save_outputs(dg_tensor *const *outputs, int count, const char *folder)
+dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *folder)
 {
     CATCH(frame)
         return error_status();

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/options.h"
 #include "report/common.h"
 #include "report/json.h"
 #include "report/page.h"
@@ -24,9 +23,9 @@ static const char *listing_of(dg_function *function, dg_listing listing)
 }
 
 /* An answer about only some of the dims would pass for one about the call. */
-static void expect_complete(dg_function *function, const dg_sizes *question)
+static void expect_complete(dg_function *function, const dg_dim_sizes *question)
 {
-    const dg_sizes *dims = function_dims(function);
+    const dg_dim_sizes *dims = function_dims(function);
     for (int i = 0; i < question->count; i++) {
         const char *dim = question->dims[i];
         if (sizes_find(dims, dim) < 0)
@@ -44,7 +43,7 @@ static void expect_complete(dg_function *function, const dg_sizes *question)
     }
 }
 
-static const dg_explanation *answer(dg_function *function, const dg_sizes *question)
+static const dg_explanation *answer(dg_function *function, const dg_dim_sizes *question)
 {
     expect_complete(function, question);
     const dg_explanation *explanation = NULL;
@@ -52,7 +51,7 @@ static const dg_explanation *answer(dg_function *function, const dg_sizes *quest
     return explanation;
 }
 
-static const char *format_verdict(dg_function *function, const dg_sizes *question,
+static const char *format_verdict(dg_function *function, const dg_dim_sizes *question,
                                   const dg_explanation *found)
 {
     const char *sizes = format_sizes(question);
@@ -67,7 +66,7 @@ static const char *format_verdict(dg_function *function, const dg_sizes *questio
 }
 
 /* Gives the verdict, and adds a row for each variant that does not accept the sizes. */
-static const char *view_answer(view *into, dg_function *function, const dg_sizes *question)
+static const char *view_answer(view *into, dg_function *function, const dg_dim_sizes *question)
 {
     const dg_explanation *found = answer(function, question);
     for (int id = 0; id < found->variant_count; id++)
@@ -90,7 +89,7 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
     int count = function_stats(function).variants;
     text_format(&out, "%s\n", printable(format_coverage(count, coverage_of(function))));
     for (int id = 0; id < count; id++) {
-        view shown = {.everything = options->everything};
+        view shown = {.everything = options->show_all};
         view_variant(&shown, function, id);
         text_format(&out, "\nvariant %d\n", id);
         table_write_text(&shown.rows, "  ", &out);
@@ -123,7 +122,7 @@ static const char *listing_text(const char *lines)
     return text_string(&out);
 }
 
-static void put_answer(json_t *list, dg_function *function, const dg_sizes *question)
+static void put_answer(json_t *list, dg_function *function, const dg_dim_sizes *question)
 {
     const dg_explanation *found = answer(function, question);
     json_t *object = put_object(list, NULL);
@@ -153,7 +152,7 @@ static const char *guards_json(dg_function *function, const dg_report_options *o
         put_string(document, "artifact", options->artifact);
         put_optional(document, "artifact_bytes", file_size(options->artifact));
     }
-    if (options->has_listing)
+    if (options->listing)
         put_string(document, "listing", listing_of(function, options->listing));
     return document_text(document);
 }
@@ -161,7 +160,7 @@ static const char *guards_json(dg_function *function, const dg_report_options *o
 static const char *guards_page(dg_function *function, const dg_report_options *options)
 {
     text page = page_begin(options->title, "What each variant accepts, and why");
-    page_size_map(&page, function, options->traffic);
+    page_size_map(&page, function, options->stream);
     page_guards(&page, function);
     for (int i = 0; i < options->question_count; i++) {
         view shown = {.rows.columns = "lcp", .is_page = true};
@@ -179,15 +178,14 @@ dg_status dg_report_guards(dg_function *function, const dg_report_options *optio
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(function);
-    dg_report_options chosen;
-    options_read(&chosen, sizeof chosen, options, "dg_report_options");
+    dg_report_options chosen = report_options_read(options);
     if (chosen.question_count > 0)
         EXPECT_GIVEN(chosen.questions);
     if (chosen.format == DG_FORMAT_HTML)
         return deliver(guards_page(function, &chosen), out);
     if (is_json_format(chosen.format))
         return deliver(guards_json(function, &chosen), out);
-    if (chosen.has_listing)
+    if (chosen.listing)
         return deliver(listing_text(listing_of(function, chosen.listing)), out);
     return deliver(guards_text(function, &chosen), out);
 }

@@ -100,7 +100,7 @@ void put_strings(json_t *parent, const char *key, const char *const *values, int
         put_string(list, NULL, values[i]);
 }
 
-void put_sizes(json_t *parent, const char *key, const dg_sizes *sizes)
+void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes)
 {
     json_t *object = put_object(parent, key);
     for (int i = 0; i < sizes->count; i++)
@@ -182,7 +182,7 @@ json_t *put_error(json_t *parent, const char *key, const dg_error *error)
     put_string(object, "kind", dg_status_name(error->kind));
     put_string(object, "message", error->message);
     put_string(object, "where", error->where);
-    dg_sizes sizes = error_sizes(error);
+    dg_dim_sizes sizes = error_sizes(error);
     if (sizes.count)
         put_sizes(object, "counterexample", &sizes);
     else

@@ -26,7 +26,7 @@ void put_optional(json_t *parent, const char *key, int64_t value);
 void put_string(json_t *parent, const char *key, const char *value);
 void put_strings(json_t *parent, const char *key, const char *const *values, int count);
 
-void put_sizes(json_t *parent, const char *key, const dg_sizes *sizes);
+void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes);
 void put_tensors(json_t *parent, const char *key, const dg_tensor_info *const *tensors, int count);
 void put_guard(json_t *parent, const char *key, const dg_guard_info *guard);
 void put_guards(json_t *parent, const char *key, const dg_guard_list *guards);

@@ -21,6 +21,6 @@ void page_guards(text *page, dg_function *function);
 void page_size_map(text *page, dg_function *function, const dg_stream *traffic);
 
 /* The latency of each call of the run, on a scale that fits all of the replay's runs. */
-void page_timeline(text *page, const dg_replay *replay, const dg_run *run);
+void page_timeline(text *page, const dg_replay *replay, const dg_replay_run *run);
 
 #endif

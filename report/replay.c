@@ -38,14 +38,14 @@ static bool replay_call(const replayer *state, dg_function *function, int call, 
     return true;
 }
 
-static void report_progress(const replayer *state, const dg_run *run)
+static void report_progress(const replayer *state, const dg_replay_run *run)
 {
     if (state->options.on_progress)
         state->options.on_progress(run->policy, run->call_count, state->stream->call_count,
                                    state->options.user);
 }
 
-static void replay_calls(const replayer *state, dg_function *function, dg_run *run)
+static void replay_calls(const replayer *state, dg_function *function, dg_replay_run *run)
 {
     int count = state->stream->call_count;
     dg_timed_call *timed = ARENA_ARRAY(state->results, dg_timed_call, count);
@@ -77,7 +77,7 @@ static double mean_dispatch(const replayer *state, dg_function *function, int ca
     return mean;
 }
 
-static void summarize_latency(dg_run *run)
+static void summarize_latency(dg_replay_run *run)
 {
     double *seconds = ARENA_ARRAY(scratch(), double, run->call_count);
     for (int call = 0; call < run->call_count; call++) {
@@ -91,7 +91,7 @@ static void summarize_latency(dg_run *run)
     run->max_seconds = percentile(seconds, run->call_count, 100);
 }
 
-static void summarize_shapes(const replayer *state, dg_run *run)
+static void summarize_shapes(const replayer *state, dg_replay_run *run)
 {
     call_groups groups = stream_groups(state->stream, run->call_count);
     const dg_shape_time **shapes = ARENA_ARRAY(state->results, const dg_shape_time *, groups.count);
@@ -110,9 +110,9 @@ static void summarize_shapes(const replayer *state, dg_run *run)
     run->shape_count = groups.count;
 }
 
-static dg_run *replay_run(const replayer *state, const char *policy, dg_function *function)
+static dg_replay_run *replay_run(const replayer *state, const char *policy, dg_function *function)
 {
-    dg_run *run = ARENA_NEW(state->results, dg_run);
+    dg_replay_run *run = ARENA_NEW(state->results, dg_replay_run);
     run->policy = policy;
     peak_memory_reset();
     replay_calls(state, function, run);
@@ -124,7 +124,7 @@ static dg_run *replay_run(const replayer *state, const char *policy, dg_function
     return run;
 }
 
-static const dg_run *replay_undeclared(const replayer *state, int index)
+static const dg_replay_run *replay_undeclared(const replayer *state, int index)
 {
     CATCH(frame)
         raise_again();
@@ -145,9 +145,8 @@ static void expect_provable(const replayer *state, dg_function *function)
     CATCH(frame)
         raise_again();
     scope_begin_for_frame();
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     expect_ok(dg_prove(function, feeder_inputs(&state->inputs, 0), &proof));
-    dg_proof_free(proof);
 }
 
 static void expect_admitted(const replayer *state, dg_function *function)
@@ -167,7 +166,8 @@ static void expect_admitted(const replayer *state, dg_function *function)
 static void replay_all(const replayer *state, dg_replay *replay)
 {
     replay->run_count = 1 + (state->options.compare ? COUNT_OF(compared) : 0);
-    const dg_run **runs = ARENA_ARRAY(state->results, const dg_run *, replay->run_count);
+    const dg_replay_run **runs =
+        ARENA_ARRAY(state->results, const dg_replay_run *, replay->run_count);
     replay->runs = runs;
     if (state->options.compare)
         expect_provable(state, replay->function);
@@ -175,7 +175,7 @@ static void replay_all(const replayer *state, dg_replay *replay)
         runs[i] = replay_undeclared(state, i - 1);
 
     /* Last, since its function stays and would count in the others' memory. */
-    dg_run *declared = replay_run(state, "declared", replay->function);
+    dg_replay_run *declared = replay_run(state, "declared", replay->function);
     if (declared->error)
         raise_described(declared->error);
     if (state->declared.profile)
@@ -225,14 +225,14 @@ static bool prepare_call(const feeder *inputs, dg_function *function, int call)
     return true;
 }
 
-dg_status dg_prepare_stream(dg_function *function, const dg_model *model, const dg_stream *stream)
+dg_status dg_prepare_stream(dg_function *function, const dg_stream *stream)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(model);
+    EXPECT_GIVEN(function);
     EXPECT_GIVEN(stream);
     const dg_replay_options generated = {.size = sizeof generated};
-    feeder inputs = feeder_new(model, stream, &generated);
+    feeder inputs = feeder_new(dg_function_model(function), stream, &generated);
     call_groups groups = stream_groups(stream, stream->call_count);
     for (int i = 0; i < groups.count; i++)
         if (!prepare_call(&inputs, function, groups.items[i].first)) {

@@ -20,12 +20,12 @@ static void add_remainder(table *into, int total, int most)
         into->footnote = format("and %d more", total - most);
 }
 
-double run_throughput(const dg_run *run)
+double run_throughput(const dg_replay_run *run)
 {
     return run->total_seconds > 0 ? run->call_count / run->total_seconds : 0;
 }
 
-static void add_figures(string_vec *labels, string_vec *cells, const dg_run *run)
+static void add_figures(string_vec *labels, string_vec *cells, const dg_replay_run *run)
 {
     const char *figures[][2] = {
         {"compiles", format("%d", run->compiles)},
@@ -79,7 +79,7 @@ static int compare_ranked(const void *a, const void *b)
 
 table shape_table(const dg_replay *replay, int most)
 {
-    const dg_run *declared = replay->runs[0];
+    const dg_replay_run *declared = replay->runs[0];
     ranked *order = ARENA_ARRAY(scratch(), ranked, declared->shape_count);
     for (int i = 0; i < declared->shape_count; i++)
         order[i] = (ranked){declared->shapes[i]->calls, i};
@@ -91,10 +91,10 @@ table shape_table(const dg_replay *replay, int most)
     for (int i = 0; i < declared->shape_count && i < most; i++) {
         int index = order[i].index;
         const dg_shape_time *timed = declared->shapes[index];
-        dg_sizes sizes = {replay->stream->dim_count, replay->stream->dims, timed->sizes};
+        dg_dim_sizes sizes = {replay->stream->dim_count, replay->stream->dims, timed->sizes};
         TABLE_ROW(&rows, format_sizes(&sizes), format("%d", timed->calls));
         for (int k = 0; k < replay->run_count; k++) {
-            const dg_run *run = replay->runs[k];
+            const dg_replay_run *run = replay->runs[k];
             table_cell(&rows, index < run->shape_count
                                   ? format_seconds(run->shapes[index]->median_seconds)
                                   : "-");
@@ -104,14 +104,14 @@ table shape_table(const dg_replay *replay, int most)
     return rows;
 }
 
-table compile_table(const dg_replay *replay, const dg_run *run, int most)
+table compile_table(const dg_replay *replay, const dg_replay_run *run, int most)
 {
     table rows = {.has_header = true, .columns = "rrcrc"};
     TABLE_ROW(&rows, "#", "call", "sizes", "stalled", "reason");
     int count = 0;
     for (int call = 0; call < run->call_count; call++) {
         const dg_timed_call *timed = run->calls[call];
-        dg_sizes sizes = stream_call(replay->stream, call);
+        dg_dim_sizes sizes = stream_call(replay->stream, call);
         if (timed->compiled && count++ < most)
             TABLE_ROW(&rows, format("%d", count), format("%d", call), format_sizes(&sizes),
                       format_seconds(timed->compile_seconds), compile_reason(timed));

@@ -14,7 +14,7 @@ table policy_table(const dg_replay *replay);
 table shape_table(const dg_replay *replay, int most);
 
 /* Each call that compiled, and why. */
-table compile_table(const dg_replay *replay, const dg_run *run, int most);
+table compile_table(const dg_replay *replay, const dg_replay_run *run, int most);
 
 /* Time by kernel, the slowest first. */
 table profile_table(const dg_profile *profile, int most);
@@ -22,7 +22,7 @@ table profile_table(const dg_profile *profile, int most);
 const char *format_stream(const dg_replay *replay);
 
 /* Calls a second, compiles included. */
-double run_throughput(const dg_run *run);
+double run_throughput(const dg_replay_run *run);
 
 /* What to say before the suggested declarations, or in their place. */
 const char *format_advice(const dg_replay *replay);

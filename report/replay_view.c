@@ -1,7 +1,6 @@
 /* The report on a replay. */
 #include <limits.h>
 
-#include "base/options.h"
 #include "report/common.h"
 #include "report/json.h"
 #include "report/page.h"
@@ -28,7 +27,7 @@ static const char *replay_text(const dg_replay *replay, bool everything)
     add_section(&out, NULL, policy_table(replay));
     add_section(&out, NULL, shape_table(replay, most));
     for (int i = 0; i < replay->run_count; i++) {
-        const dg_run *run = replay->runs[i];
+        const dg_replay_run *run = replay->runs[i];
         table compiles = compile_table(replay, run, most);
         if (compiles.rows.count > 2)
             add_section(&out, format("compiles under %s", run->policy), compiles);
@@ -44,24 +43,24 @@ static const char *replay_text(const dg_replay *replay, bool everything)
     return text_string(&out);
 }
 
-static void put_shapes(json_t *list, const dg_stream *stream, const dg_run *run)
+static void put_shapes(json_t *list, const dg_stream *stream, const dg_replay_run *run)
 {
     for (int i = 0; i < run->shape_count; i++) {
         json_t *object = put_object(list, NULL);
         put_sizes(object, "dims",
-                  &(dg_sizes){stream->dim_count, stream->dims, run->shapes[i]->sizes});
+                  &(dg_dim_sizes){stream->dim_count, stream->dims, run->shapes[i]->sizes});
         put_integer(object, "calls", run->shapes[i]->calls);
         put_real(object, "median_ms", 1e3 * run->shapes[i]->median_seconds);
     }
 }
 
-static void put_stalls(json_t *list, const dg_stream *stream, const dg_run *run)
+static void put_stalls(json_t *list, const dg_stream *stream, const dg_replay_run *run)
 {
     for (int call = 0; call < run->call_count; call++) {
         if (!run->calls[call]->compiled)
             continue;
         json_t *object = put_object(list, NULL);
-        dg_sizes sizes = stream_call(stream, call);
+        dg_dim_sizes sizes = stream_call(stream, call);
         put_integer(object, "call", call);
         put_sizes(object, "dims", &sizes);
         put_integer(object, "variant", run->calls[call]->variant);
@@ -83,7 +82,7 @@ static void put_profile(json_t *list, const dg_profile *profile)
     }
 }
 
-static void put_run(json_t *object, const dg_stream *stream, const dg_run *run)
+static void put_run(json_t *object, const dg_stream *stream, const dg_replay_run *run)
 {
     put_string(object, "policy", run->policy);
     put_integer(object, "calls", run->call_count);
@@ -128,7 +127,7 @@ static void add_card(text *page, table rows)
 
 static void add_summary(text *page, const dg_replay *replay)
 {
-    const dg_run *run = replay->runs[0];
+    const dg_replay_run *run = replay->runs[0];
     const char *tiles[][2] = {
         {format("%d", run->compiles), run->compiles == 1 ? "compile" : "compiles"},
         {format_seconds(run->compile_seconds), "stalled by compiling"},
@@ -146,7 +145,7 @@ static void add_summary(text *page, const dg_replay *replay)
     text_add(page, "</div>\n");
 }
 
-static void add_timeline(text *page, const dg_replay *replay, const dg_run *run)
+static void add_timeline(text *page, const dg_replay *replay, const dg_replay_run *run)
 {
     text_format(page, "<div class=card><h3>%s<small>%d compile%s, %s stalled</small></h3>\n",
                 run->policy, run->compiles, plural(run->compiles),
@@ -196,11 +195,10 @@ dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *opt
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(replay);
-    dg_report_options chosen;
-    options_read(&chosen, sizeof chosen, options, "dg_report_options");
+    dg_report_options chosen = report_options_read(options);
     if (chosen.format == DG_FORMAT_HTML)
         return deliver(replay_page(replay, chosen.title), out);
     if (is_json_format(chosen.format))
         return deliver(replay_json(replay), out);
-    return deliver(replay_text(replay, chosen.everything), out);
+    return deliver(replay_text(replay, chosen.show_all), out);
 }

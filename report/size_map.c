@@ -30,7 +30,7 @@ typedef struct axis {
 typedef struct size_map {
     dg_function *function;
     const dg_stream *traffic;
-    dg_sizes held; /* The dims that are not on an axis stay at these sizes. */
+    dg_dim_sizes held; /* The dims that are not on an axis stay at these sizes. */
     axis x;
     axis y;
     chart drawn;
@@ -41,7 +41,7 @@ static int traffic_dim(const size_map *made, int dim)
 {
     if (!made->traffic)
         return -1;
-    dg_sizes first = stream_call(made->traffic, 0);
+    dg_dim_sizes first = stream_call(made->traffic, 0);
     return sizes_find(&first, made->held.dims[dim]);
 }
 
@@ -127,7 +127,7 @@ static void hold_dims(size_map *made, const call_groups *groups)
     made->held.sizes = sizes;
 }
 
-static int judge(dg_function *function, const dg_sizes *sizes)
+static int judge(dg_function *function, const dg_dim_sizes *sizes)
 {
     CATCH(frame)
         raise_again();
@@ -169,7 +169,7 @@ static double size_share(const axis *along, int64_t size)
 
 static void draw_row(const size_map *made, int row, int64_t *sizes)
 {
-    dg_sizes point = {made->held.count, made->held.dims, sizes};
+    dg_dim_sizes point = {made->held.count, made->held.dims, sizes};
     int outcomes[MOST_COLUMNS];
     for (int column = 0; column < made->x.cells; column++) {
         sizes[made->x.dim] = cell_size(&made->x, column);
@@ -216,7 +216,7 @@ static void draw_ticks(const size_map *made, const axis *along, int most,
     }
 }
 
-static double call_share(const size_map *made, const axis *along, const dg_sizes *call)
+static double call_share(const size_map *made, const axis *along, const dg_dim_sizes *call)
 {
     int place = along->dim < 0 ? -1 : traffic_dim(made, along->dim);
     return place < 0 ? 0.5 : size_share(along, call->sizes[place]);
@@ -228,7 +228,7 @@ static void draw_traffic(const size_map *made, const call_groups *groups)
     for (int i = 0; i < groups->count; i++)
         most_calls = (int)int_max(most_calls, groups->items[i].calls.count);
     for (int i = 0; i < groups->count; i += 1 + groups->count / MOST_DOTS) {
-        dg_sizes call = stream_call(made->traffic, groups->items[i].first);
+        dg_dim_sizes call = stream_call(made->traffic, groups->items[i].first);
         int calls = groups->items[i].calls.count;
         int outcome = judge(made->function, &call);
         chart_circle(&made->drawn, call_share(made, &made->x, &call),

@@ -37,13 +37,13 @@ dg_status dg_stream_new(const char *const *dims, int dim_count, const int64_t *s
     return DG_OK;
 }
 
-dg_status dg_stream_read(dg_function *function, const char *path, const dg_stream **out)
+dg_status dg_stream_load(dg_function *function, const char *path, const dg_stream **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(path);
     EXPECT_GIVEN(out);
-    const dg_sizes *dims = function_dims(function);
+    const dg_dim_sizes *dims = function_dims(function);
     int64_t *defaults = ARENA_ARRAY(scratch(), int64_t, dims->count);
     for (int dim = 0; dim < dims->count; dim++) {
         const dg_dim_bounds *bounds = function_bounds(function, dims->dims[dim]);
@@ -58,7 +58,7 @@ dg_status dg_stream_read(dg_function *function, const char *path, const dg_strea
     return DG_OK;
 }
 
-dg_status dg_stream_write(const dg_stream *stream, const char *path)
+dg_status dg_stream_save(const dg_stream *stream, const char *path)
 {
     CATCH(frame)
         return error_status();
@@ -68,7 +68,7 @@ dg_status dg_stream_write(const dg_stream *stream, const char *path)
     return DG_OK;
 }
 
-int sizes_find(const dg_sizes *sizes, const char *dim)
+int sizes_find(const dg_dim_sizes *sizes, const char *dim)
 {
     for (int i = 0; i < sizes->count; i++)
         if (strcmp(sizes->dims[i], dim) == 0)
@@ -114,7 +114,7 @@ dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim)
         .min = sizes[0], .max = sizes[count - 1], .step = 1, .size_count = count, .sizes = sizes};
 }
 
-bool function_admits(dg_function *function, const dg_sizes *sizes)
+bool function_admits(dg_function *function, const dg_dim_sizes *sizes)
 {
     dg_status status = dg_function_admits(function, sizes);
     if (status != DG_ERROR_CONSTRAINT_VIOLATION)
@@ -126,7 +126,7 @@ int stream_first_refused(const dg_stream *stream, dg_function *function)
 {
     call_groups groups = stream_groups(stream, stream->call_count);
     for (int i = 0; i < groups.count; i++) {
-        dg_sizes sizes = stream_call(stream, groups.items[i].first);
+        dg_dim_sizes sizes = stream_call(stream, groups.items[i].first);
         if (!function_admits(function, &sizes))
             return groups.items[i].first;
     }
@@ -134,7 +134,7 @@ int stream_first_refused(const dg_stream *stream, dg_function *function)
 }
 
 /* A failed proof or an unsupported op is only met by the first call, not caused by it. */
-static bool is_about_call(const dg_error *error, const dg_sizes *call)
+static bool is_about_call(const dg_error *error, const dg_dim_sizes *call)
 {
     for (int i = 0; i < error->counterexample_count; i++) {
         int place = sizes_find(call, error->counterexample_dims[i]);
@@ -147,7 +147,7 @@ static bool is_about_call(const dg_error *error, const dg_sizes *call)
 dg_error stream_error(const dg_stream *stream, int call)
 {
     dg_error error = *error_keep(scratch(), dg_last_error());
-    dg_sizes sizes = stream_call(stream, call);
+    dg_dim_sizes sizes = stream_call(stream, call);
     if (!is_about_call(&error, &sizes))
         return error;
     error.message = stream->path
@@ -156,9 +156,9 @@ dg_error stream_error(const dg_stream *stream, int call)
     return error;
 }
 
-const dg_sizes *function_dims(dg_function *function)
+const dg_dim_sizes *function_dims(dg_function *function)
 {
-    const dg_sizes *dims = NULL;
+    const dg_dim_sizes *dims = NULL;
     expect_ok(dg_function_dims(function, NULL, &dims));
     return dims;
 }

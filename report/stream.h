@@ -6,17 +6,17 @@
 
 #include "base/vec.h"
 
-static inline dg_sizes stream_call(const dg_stream *stream, int call)
+static inline dg_dim_sizes stream_call(const dg_stream *stream, int call)
 {
-    return (dg_sizes){stream->dim_count, stream->dims,
-                      stream->sizes + (size_t)call * (size_t)stream->dim_count};
+    return (dg_dim_sizes){stream->dim_count, stream->dims,
+                          stream->sizes + (size_t)call * (size_t)stream->dim_count};
 }
 
 /* A copy in the innermost scope. */
 dg_stream *stream_new(const char *const *dims, int dim_count, const int64_t *sizes, int call_count);
 
 /* The dim's place, or -1. */
-int sizes_find(const dg_sizes *sizes, const char *dim);
+int sizes_find(const dg_dim_sizes *sizes, const char *dim);
 
 /* The calls with the same sizes. */
 typedef struct call_group {
@@ -35,13 +35,13 @@ dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim);
 int stream_first_refused(const dg_stream *stream, dg_function *function);
 
 /* Whether the declarations allow the sizes. Raises any other error. */
-bool function_admits(dg_function *function, const dg_sizes *sizes);
+bool function_admits(dg_function *function, const dg_dim_sizes *sizes);
 
 /* The latest error, saying which call of the stream caused it. In scratch(). */
 dg_error stream_error(const dg_stream *stream, int call);
 
 /* These are in the innermost scope. */
-const dg_sizes *function_dims(dg_function *function);
+const dg_dim_sizes *function_dims(dg_function *function);
 const dg_dim_bounds *function_bounds(dg_function *function, const char *dim);
 
 /* The sizes that bounds allow, numbered from 0 to bounds_last. */

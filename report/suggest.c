@@ -102,11 +102,9 @@ static int count_variants(const search *state, const string_vec *words)
     dg_function *function = function_in(scratch(), state->model, &options);
     if (stream_first_refused(state->inputs->stream, function) >= 0)
         return 0;
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     expect_ok(dg_prove(function, feeder_inputs(state->inputs, 0), &proof));
-    int count = proof->variant_count;
-    dg_proof_free(proof);
-    return count;
+    return proof->variant_count;
 }
 
 static bool attempt(search *state, string_vec words)

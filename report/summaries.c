@@ -8,14 +8,6 @@
 #include "report/json.h"
 #include "report/variant_view.h"
 
-dg_status dg_printable(const char *string, const char **out)
-{
-    CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(string);
-    return deliver(printable(string), out);
-}
-
 dg_status dg_report_save(const char *document, const char *path)
 {
     CATCH(frame)
@@ -42,7 +34,7 @@ static void add_message(text *out, const char *message)
 static const char *error_text(const dg_error *error, const char *input)
 {
     table rows = {0};
-    dg_sizes sizes = error_sizes(error);
+    dg_dim_sizes sizes = error_sizes(error);
     if (input && !strstr(error->message, input))
         TABLE_ROW(&rows, "input", input);
     if (error->where)
@@ -58,18 +50,18 @@ static const char *error_text(const dg_error *error, const char *input)
     return text_string(&out);
 }
 
-dg_status dg_report_error(const dg_error *error, const char *input, dg_format chosen,
-                          const char **out)
+dg_status dg_report_error(const dg_error *error, const dg_report_options *options, const char **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(error);
-    if (!is_json_format(chosen))
-        return deliver(error_text(error, input), out);
+    dg_report_options chosen = report_options_read(options);
+    if (!is_json_format(chosen.format))
+        return deliver(error_text(error, chosen.input), out);
     json_t *document = document_new();
     json_t *described = put_error(document, "error", error);
-    if (input)
-        put_string(described, "input", input);
+    if (chosen.input)
+        put_string(described, "input", chosen.input);
     return deliver(document_text(document), out);
 }
 
@@ -130,13 +122,14 @@ static const char *model_json(const dg_model_info *model)
     return document_text(document);
 }
 
-dg_status dg_report_model(const dg_model *model, dg_format chosen, const char **out)
+dg_status dg_report_model(const dg_model *model, const dg_report_options *options, const char **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(model);
     const dg_model_info *info = dg_model_get_info(model);
-    return deliver(is_json_format(chosen) ? model_json(info) : model_text(info), out);
+    bool is_json = is_json_format(report_options_read(options).format);
+    return deliver(is_json ? model_json(info) : model_text(info), out);
 }
 
 typedef struct memory_bound {
@@ -253,11 +246,12 @@ static const char *proof_json(const dg_proof *proof)
     return document_text(document);
 }
 
-dg_status dg_report_proof(const dg_proof *proof, dg_format chosen, const char **out)
+dg_status dg_report_proof(const dg_proof *proof, const dg_report_options *options, const char **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(proof);
     ENSURE(proof->variant_count > 0);
-    return deliver(is_json_format(chosen) ? proof_json(proof) : proof_text(proof), out);
+    bool is_json = is_json_format(report_options_read(options).format);
+    return deliver(is_json ? proof_json(proof) : proof_text(proof), out);
 }

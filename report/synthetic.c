@@ -16,7 +16,7 @@ typedef struct generator {
     draws random;
     const dg_dim_bounds **bounds;
     int64_t *sizes; /* Of the call being made. */
-    dg_sizes call;
+    dg_dim_sizes call;
 
     /* A decoder's dims, or NONE. */
     int cache;
@@ -157,22 +157,22 @@ static generator generator_new(dg_function *function, uint64_t seed)
     return making;
 }
 
-dg_status dg_stream_generate(dg_function *function, dg_traffic traffic, int call_count,
+dg_status dg_stream_generate(dg_function *function, dg_stream_kind traffic, int call_count,
                              uint64_t seed, const dg_stream **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(out);
-    if ((unsigned)traffic > DG_TRAFFIC_DECODER || call_count < 1)
+    if ((unsigned)traffic > DG_STREAM_DECODER || call_count < 1)
         raise_error(DG_ERROR_ARGUMENT, "a stream needs a kind of traffic and at least one call");
     generator making = generator_new(function, seed);
-    if (traffic == DG_TRAFFIC_DECODER)
+    if (traffic == DG_STREAM_DECODER)
         assign_roles(&making);
     size_t dims = (size_t)making.call.count;
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims *(size_t)call_count);
     for (int call = 0; call < call_count; call++) {
-        if (traffic != DG_TRAFFIC_DECODER)
-            draw_call(&making, traffic == DG_TRAFFIC_LONG_TAIL);
+        if (traffic != DG_STREAM_DECODER)
+            draw_call(&making, traffic == DG_STREAM_LONG_TAIL);
         else if (call == 0 || !continue_sequence(&making))
             start_sequence(&making);
         memcpy(sizes + dims * (size_t)call, making.sizes, dims * sizeof *sizes);

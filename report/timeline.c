@@ -16,7 +16,7 @@
 typedef struct timeline {
     chart drawn;
     const dg_stream *stream;
-    const dg_run *run;
+    const dg_replay_run *run;
     int lowest; /* Powers of ten, in seconds. */
     int highest;
 } timeline;
@@ -72,7 +72,7 @@ static void draw_axes(const timeline *line)
 static const char *describe_call(const timeline *line, int call)
 {
     const dg_timed_call *timed = line->run->calls[call];
-    dg_sizes sizes = stream_call(line->stream, call);
+    dg_dim_sizes sizes = stream_call(line->stream, call);
     const char *plain = format("call %d (%s): %s in variant %d", call, format_sizes(&sizes),
                                format_seconds(timed->seconds), timed->variant);
     return timed->compiled ? format("%s; compiled: %s", plain, compile_reason(timed)) : plain;
@@ -115,7 +115,7 @@ static void draw_compiles(const timeline *line)
     }
 }
 
-void page_timeline(text *page, const dg_replay *replay, const dg_run *run)
+void page_timeline(text *page, const dg_replay *replay, const dg_replay_run *run)
 {
     timeline line = {chart_begin(page, HEIGHT, "call", "latency"), replay->stream, run, 0, 0};
     fit_scale(&line, replay);

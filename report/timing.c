@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "jit/call.h"
 #include "report/common.h"
 
 #define DISPATCH_REPEATS 2000
@@ -30,7 +31,7 @@ double time_dispatch(dg_function *function, dg_tensor *const *inputs)
     for (int round = 0; round < DISPATCH_ROUNDS; round++) {
         int variant = 0;
         double start = clock_seconds();
-        expect_ok(dg_function_select(function, inputs, DISPATCH_REPEATS, &variant));
+        expect_ok(function_select(function, inputs, DISPATCH_REPEATS, &variant));
         best = fmin(best, clock_seconds() - start);
     }
     return best / DISPATCH_REPEATS;

@@ -76,7 +76,7 @@ static void describe(dg_artifact *artifact)
         (dg_artifact_info){count, inputs, artifact->model.output_count, artifact->model.outputs};
 }
 
-dg_status dg_artifact_open(const char *path, const dg_artifact_options *options, dg_artifact **out)
+dg_status dg_artifact_load(const char *path, const dg_artifact_options *options, dg_artifact **out)
 {
     CATCH(frame)
         return error_status();
@@ -108,7 +108,7 @@ dg_status dg_artifact_open(const char *path, const dg_artifact_options *options,
     return DG_OK;
 }
 
-void dg_artifact_close(dg_artifact *artifact)
+void dg_artifact_free(dg_artifact *artifact)
 {
     if (artifact)
         arena_free(artifact->arena);

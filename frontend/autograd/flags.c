@@ -111,7 +111,7 @@ dg_status dg_grad_fn(dg_tensor *tensor, const char **name)
     return DG_OK;
 }
 
-dg_status dg_version(dg_tensor *tensor, int64_t *version)
+dg_status dg_version_counter(dg_tensor *tensor, int64_t *version)
 {
     CATCH(frame)
         return scope_note_error();

@@ -101,7 +101,7 @@ static dg_value bind_value(const dg_op *op, const schema_field *field, const dg_
     for (int i = 0; i < count; i++)
         items[i] =
             bind_single(op, field, is_list ? &given->items[i] : given, type->has_optional_items);
-    return dg_box_list(count, items);
+    return dg_box_list(items, count);
 }
 
 static dg_value boxed_default(const dg_kernel_arg *plain)

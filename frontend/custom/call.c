@@ -98,7 +98,7 @@ static dg_tensor *gradient_custom(const op_backward *back)
     return ((dg_tensor *const *)*back->memo)[back->item];
 }
 
-dg_status dg_register_gradient(dg_op *op, dg_gradient_fn gradient, void *user)
+dg_status dg_op_register_gradient(dg_op *op, dg_gradient_fn gradient, void *user)
 {
     CATCH(frame)
         return error_status();

@@ -6,7 +6,7 @@
 #include "frontend/fake_mode.h"
 #include "frontend/ops/rules.h"
 
-dg_status dg_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override)
+dg_status dg_op_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override)
 {
     CATCH(frame)
         return error_status();
@@ -15,11 +15,11 @@ dg_status dg_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_ov
     return DG_OK;
 }
 
-dg_status dg_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
-                                   bool allow_override)
+dg_status dg_op_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
+                                      bool allow_override)
 {
     dg_op *op = dg_op_find(name);
-    return op ? dg_register_fake(op, rule, user, allow_override) : error_status();
+    return op ? dg_op_register_fake(op, rule, user, allow_override) : error_status();
 }
 
 dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
@@ -78,7 +78,7 @@ static const rt_callback *use_rule(const dg_op *op, ir_graph *graph)
     if (!rule)
         raise_error(DG_ERROR_NO_FAKE_RULE,
                     "%s cannot be traced without a fake rule, which gives its results' dtypes and "
-                    "sizes; register one with dg_register_fake",
+                    "sizes; register one with dg_op_register_fake",
                     op->info.qualified_name);
     for (int i = 0; i < graph->custom_ops.count; i++) {
         if (graph->custom_ops.items[i].rule == rule)

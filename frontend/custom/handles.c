@@ -49,7 +49,7 @@ dg_op *dg_op_find(const char *name)
     return op;
 }
 
-dg_op *dg_op_listed(int index)
+dg_op *dg_op_by_index(int index)
 {
     CATCH(frame)
         return NULL;

@@ -47,7 +47,7 @@ static dg_value boxed_attribute(const onnx_call *call, const onnx_attribute *giv
     dg_value *items = ARENA_ARRAY(scratch(), dg_value, count);
     for (int i = 0; i < count; i++)
         items[i] = boxed_item(call, given, i, base);
-    return dg_box_list(count, items);
+    return dg_box_list(items, count);
 }
 
 /* A graph's values never change, so an op that mutates gets a copy. */
@@ -65,7 +65,7 @@ static dg_value take_inputs(const onnx_call *call, const schema_type *type, int 
     value_vec items = {0};
     while (*used < call->input_count)
         VEC_PUSH(scratch(), &items, boxed_input(call, (*used)++, schema_is_write(type)));
-    return dg_box_list(items.count, items.items);
+    return dg_box_list(items.items, items.count);
 }
 
 static void translate_custom(onnx_call *call)

@@ -215,11 +215,11 @@ const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
     tensor_expect_single(tensor);
     if (!tensor->value && capture_is_known(tensor))
         return &tensor->plain;
-    if (trace_active() && trace_active()->gives_placeholders)
+    if (trace_active() && trace_active()->give_placeholders)
         return placeholder(tensor);
     if (tensor->value || tensor->storage->is_local || !trace_is_compiling())
         raise_error(DG_ERROR_NO_DATA, "a fake tensor has no data to read; use ops, dg_item for an "
-                                      "integer, or fake mode's option `gives_placeholders`");
+                                      "integer, or fake mode's option `give_placeholders`");
     raise_error(DG_ERROR_DATA_DEPENDENT,
                 "data that is read while tracing would be fixed in the compiled code; "
                 "dg_freeze the tensor if that is meant");
@@ -288,7 +288,7 @@ void *dg_data(const dg_tensor *tensor)
     return tensor_expect_data(tensor)->data;
 }
 
-dg_tensor *dg_composite(int count, const char *const *names, dg_tensor *const *parts)
+dg_tensor *dg_composite(const char *const *names, dg_tensor *const *parts, int count)
 {
     CATCH(frame)
         return tensor_poison();

@@ -5,10 +5,11 @@
 
 #include <dimguard/lists.h>
 
-/* For a leaf of a float dtype. Returns the tensor. */
+/* Sets whether gradients are wanted for a leaf of a float dtype. Returns the tensor. */
 DG_API dg_tensor *dg_set_requires_grad_at(const char *where, dg_tensor *tensor, bool requires_grad);
 #define dg_set_requires_grad(tensor, on) dg_set_requires_grad_at(DG_HERE, tensor, on)
 
+/* Whether gradients flow to it, as a leaf or through recorded ops. */
 DG_API bool dg_requires_grad(dg_tensor *tensor);
 
 /* Whether no recorded op made it. */
@@ -21,7 +22,7 @@ DG_API dg_status dg_grad_fn(dg_tensor *tensor, const char **name);
 DG_API bool dg_is_inference(dg_tensor *tensor);
 
 /* Gives the count of in-place changes to its storage. An inference tensor has none. */
-DG_API dg_status dg_version(dg_tensor *tensor, int64_t *version);
+DG_API dg_status dg_version_counter(dg_tensor *tensor, int64_t *version);
 
 /* How a view came to be. A tensor that is no view has the default. */
 typedef enum dg_creation_meta {
@@ -30,6 +31,7 @@ typedef enum dg_creation_meta {
     DG_CREATION_INFERENCE_MODE = 2,
 } dg_creation_meta;
 
+/* The mode in which a view was made. */
 DG_API dg_creation_meta dg_creation_meta_of(dg_tensor *tensor);
 
 /* A leaf that shares the tensor's storage and version counter, and does not require grad. */
@@ -51,6 +53,8 @@ DG_API dg_status dg_backward_at(const char *where, dg_tensor *output, dg_tensor 
 
 /* What dg_backward has added up for a leaf since dg_clear_grad, or NULL if that is nothing. */
 DG_API dg_tensor *dg_grad(dg_tensor *leaf);
+
+/* Forgets the leaf's dg_grad. */
 DG_API void dg_clear_grad(dg_tensor *leaf);
 
 #endif

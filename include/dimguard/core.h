@@ -12,15 +12,20 @@
 #define DG_API extern __attribute__((visibility("default")))
 #endif
 
-#define DG_VERSION "0.1.0"
+/* The version of these headers. */
+#define DG_VERSION "1.0.0"
+
+/* The version of the library that is running, which may be newer. */
+DG_API const char *dg_version(void);
+
 #define DG_MAX_RANK 16
 
-#define DG_QUOTE_(text) #text
-#define DG_QUOTE(text) DG_QUOTE_(text)
+#define DG_TEXT_(text) #text
+#define DG_QUOTE_(text) DG_TEXT_(text)
 
 /* The caller's "file:line". Each function named `NAME_at` takes such a text first, and has a macro
  * `NAME` that supplies it. Errors and guards report it as their `where`. */
-#define DG_HERE __FILE__ ":" DG_QUOTE(__LINE__)
+#define DG_HERE __FILE__ ":" DG_QUOTE_(__LINE__)
 
 typedef enum dg_dtype {
     DG_FLOAT32 = 0,
@@ -52,8 +57,9 @@ typedef struct dg_tensor_info {
     int rank;                /* -1 where unknown. */
     const int64_t *sizes;    /* For each axis its fixed size, or -1. */
     const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
-    const char
-        *layout; /* Set for a variant's inputs: "contiguous", "order 1,0", "strided" or "any". */
+
+    /* Set for a variant's inputs: "contiguous", "strided", "any", or such as "order 1,0". */
+    const char *layout;
 } dg_tensor_info;
 
 #endif

@@ -86,7 +86,8 @@ typedef struct dg_op_options {
     unsigned tags; /* Any of dg_op_tag, joined by `|`. */
 } dg_op_options;
 
-/* The name is "namespace::name" or "namespace::name.overload". `out` may be NULL. */
+/* Defines a custom op, for as long as the process lives. The name is "namespace::name" or
+ * "namespace::name.overload". `out` may be NULL. */
 DG_API dg_status dg_op_define(const char *name, const dg_op_options *options, dg_op **out);
 
 /* Gives the op its kernel for another device type. */
@@ -94,7 +95,7 @@ DG_API dg_status dg_op_register_kernel(dg_op *op, const char *device_type, dg_ke
                                        void *user);
 
 /* Loads a shared library for good, and calls its `DG_API dg_status dg_register_ops(void)`. */
-DG_API dg_status dg_load_ops(const char *path);
+DG_API dg_status dg_op_load_library(const char *path);
 
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_op_info {
@@ -107,7 +108,7 @@ typedef struct dg_op_info {
     bool is_custom;
 } dg_op_info;
 
-/* NULL for NULL. */
+/* Its names, schema and tags, borrowed from the op. NULL for NULL. */
 DG_API const dg_op_info *dg_op_get_info(const dg_op *op);
 
 #endif

@@ -16,9 +16,11 @@ DG_API dg_tensor *dg_from_dlpack(struct DLManagedTensorVersioned *managed);
  * data is ready for any stream. NULL, with an error, on failure. */
 DG_API struct DLManagedTensorVersioned *dg_to_dlpack(const dg_tensor *tensor);
 
-/* The same for the struct from before DLPack 1. It cannot say that data is read-only, so a frozen
- * tensor is not given out in it. */
+/* As dg_from_dlpack, for the struct from before DLPack 1. */
 DG_API dg_tensor *dg_from_legacy_dlpack(struct DLManagedTensor *managed);
+
+/* As dg_to_dlpack, for that struct. It cannot say that data is read-only, so a frozen tensor is
+ * not given out in it. */
 DG_API struct DLManagedTensor *dg_to_legacy_dlpack(const dg_tensor *tensor);
 
 #endif

@@ -6,61 +6,74 @@
 
 typedef enum dg_status {
     DG_OK = 0,
+
+    /* Bounds, sizes and inputs. */
     DG_ERROR_CONSTRAINT_VIOLATION = 1, /* A declared size fails, or a call is out of bounds. */
     DG_ERROR_UNPROVEN = 2,             /* The solver could not decide. */
     DG_ERROR_SHAPE = 3,                /* Sizes or ranks that an op or the model does not accept. */
-    DG_ERROR_DTYPE = 4,
-    DG_ERROR_INDEX = 5,          /* An index value outside its table. */
-    DG_ERROR_ASSERTION = 6,      /* A check on a data-dependent size failed at run time. */
-    DG_ERROR_DATA_DEPENDENT = 7, /* Tracing needed a value that exists only at run time. */
-    DG_ERROR_RECOMPILE = 8,      /* A guard failed and recompiling is turned off. */
-    DG_ERROR_INPUT = 9,          /* An input is missing, or is not one of the model's. */
-    DG_ERROR_ARGUMENT = 10,      /* A function or the command was called wrongly. */
-    DG_ERROR_DECLARATION = 11,   /* A mark, dim or assumption is malformed or contradictory. */
-    DG_ERROR_MARK_IN_TRACE = 12,
-    DG_ERROR_UNREADABLE = 13, /* A file cannot be opened or read. */
-    DG_ERROR_DAMAGED = 14,    /* A file is cut short or not in its format. */
-    DG_ERROR_UNSUPPORTED = 15,
-    DG_ERROR_VARIANT_LIMIT = 16,
-    DG_ERROR_OVERFLOW = 17, /* A size does not fit 64 bits. */
-    DG_ERROR_LIMIT = 18,
-    DG_ERROR_MEMORY = 19,
-    DG_ERROR_UNWRITABLE = 20,
-    DG_ERROR_DEVICE = 21,
-    DG_ERROR_INTERNAL = 22,          /* A fault in dimguard, caught by one of its own checks. */
-    DG_ERROR_NO_DATA = 23,           /* The data of a fake tensor was asked for. */
-    DG_ERROR_REAL_IN_FAKE_MODE = 24, /* A real tensor met a fake mode that refuses them. */
-    DG_ERROR_FOREIGN_FAKE = 25,      /* A fake tensor or size met another trace or environment. */
-    DG_ERROR_CROSS_CHECK = 26,       /* An op's fake results differ from its real ones. */
-    DG_ERROR_NEEDS_INFERENCE_MODE = 27, /* An inference tensor was changed or viewed outside it. */
-    DG_ERROR_INFERENCE_MIXED = 28,      /* Inference and normal tensors met outside the mode. */
-    DG_ERROR_NO_VERSION = 29,           /* An inference tensor has no version counter. */
-    DG_ERROR_INFERENCE_VIEW_UPDATE =
-        30, /* In-place, for autograd, on a view made in inference mode. */
-    DG_ERROR_INFERENCE_VIEW_STALE = 31, /* The base of such a view has changed. */
-    DG_ERROR_NO_GRAD_VIEW_UPDATE = 32,  /* The same two for a view that autograd did not record. */
-    DG_ERROR_NO_GRAD_VIEW_STALE = 33,
-    DG_ERROR_LEAF_UPDATE = 34,       /* In-place, with grad on, on a leaf that requires grad. */
-    DG_ERROR_OUT_REQUIRES_GRAD = 35, /* An out= form met a tensor that requires grad. */
-    DG_ERROR_SAVED_CHANGED = 36,     /* What a backward pass needs was changed in place. */
-    DG_ERROR_NO_GRADIENT = 37,       /* The gradient that was asked for does not exist. */
-    DG_ERROR_OVERLAP = 38, /* Memory that is written overlaps in a way that has no meaning. */
-    DG_ERROR_FROZEN = 39,  /* A frozen tensor was to change, or to require grad. */
+    DG_ERROR_DTYPE = 4,                /* The same for a dtype. */
+    DG_ERROR_INDEX = 5,                /* An index value outside its table. */
+    DG_ERROR_ASSERTION = 6,            /* A check on data failed at run time. */
+    DG_ERROR_DATA_DEPENDENT = 7,       /* Tracing needed a value that only a run gives. */
+    DG_ERROR_RECOMPILE = 8,            /* A guard failed and recompiling is turned off. */
+    DG_ERROR_INPUT = 9,                /* An input is missing, or is not one of the model's. */
+    DG_ERROR_OVERLAP = 10,             /* Memory that is written overlaps with no meaning. */
+
+    /* Wrong use. */
+    DG_ERROR_ARGUMENT = 11,      /* A function or the command was called wrongly. */
+    DG_ERROR_DECLARATION = 12,   /* A mark, dim or assumption is malformed or impossible. */
+    DG_ERROR_MARK_IN_TRACE = 13, /* A dim was marked inside a model. */
+    DG_ERROR_FROZEN = 14,        /* A frozen tensor was to change, or to require grad. */
+
+    /* Files. */
+    DG_ERROR_UNREADABLE = 15,  /* A file cannot be opened or read. */
+    DG_ERROR_DAMAGED = 16,     /* A file is cut short or not in its format. */
+    DG_ERROR_UNSUPPORTED = 17, /* Valid, but beyond what dimguard does. */
+    DG_ERROR_UNWRITABLE = 18,  /* A file cannot be written. */
+
+    /* Limits and resources. */
+    DG_ERROR_VARIANT_LIMIT = 19, /* No variant serves the call, and no more may be made. */
+    DG_ERROR_OVERFLOW = 20,      /* A size does not fit 64 bits. */
+    DG_ERROR_LIMIT = 21,         /* Another limit, which the message names. */
+    DG_ERROR_MEMORY = 22,        /* An allocation failed. */
+    DG_ERROR_DEVICE = 23,        /* The GPU or CPU is missing, unsuitable or failed. */
+    DG_ERROR_INTERNAL = 24,      /* A fault in dimguard, caught by its own checks. */
+
+    /* Fake tensors. */
+    DG_ERROR_NO_DATA = 25,           /* The data of a fake tensor was asked for. */
+    DG_ERROR_REAL_IN_FAKE_MODE = 26, /* A real tensor met a mode that refuses them. */
+    DG_ERROR_FOREIGN_FAKE = 27,      /* A fake tensor or size left its environment. */
+    DG_ERROR_CROSS_CHECK = 28,       /* An op's fake and real results differ. */
+
+    /* Inference mode. */
+    DG_ERROR_NEEDS_INFERENCE_MODE = 29,  /* Its tensor was changed or viewed outside it. */
+    DG_ERROR_INFERENCE_MIXED = 30,       /* Its tensors met normal ones outside it. */
+    DG_ERROR_NO_VERSION = 31,            /* Its tensors have no version counter. */
+    DG_ERROR_INFERENCE_VIEW_UPDATE = 32, /* In-place, for autograd, on a view made in it. */
+    DG_ERROR_INFERENCE_VIEW_STALE = 33,  /* The base of such a view has changed. */
+
+    /* Autograd. */
+    DG_ERROR_NO_GRAD_VIEW_UPDATE = 34, /* In-place, for autograd, on an unrecorded view. */
+    DG_ERROR_NO_GRAD_VIEW_STALE = 35,  /* The base of such a view has changed. */
+    DG_ERROR_LEAF_UPDATE = 36,         /* In-place on a leaf that requires grad. */
+    DG_ERROR_OUT_REQUIRES_GRAD = 37,   /* An out= form met a tensor that requires grad. */
+    DG_ERROR_SAVED_CHANGED = 38,       /* What a backward pass needs has changed. */
+    DG_ERROR_NO_GRADIENT = 39,         /* The gradient does not exist. */
 
     /* Custom ops, and calls by name. */
-    DG_ERROR_SCHEMA = 40,       /* A schema is malformed, or does not suit a custom op. */
-    DG_ERROR_OP_NAME = 41,      /* An op's name lacks a namespace, or has a reserved one. */
-    DG_ERROR_OP_DEFINED = 42,   /* An op of that name exists already. */
-    DG_ERROR_MUTATES_ARGS = 43, /* `mutates_args` disagrees with the schema. */
-    DG_ERROR_UNKNOWN_OP = 44,   /* No op has that name, or that name and schema. */
-    DG_ERROR_OP_ARGUMENTS = 45, /* A call's arguments do not match the schema. */
-    DG_ERROR_REGISTERED = 46,   /* The op has that kernel, fake rule or gradient already. */
-    DG_ERROR_NO_KERNEL = 47,    /* The op has no kernel for the device. */
-    DG_ERROR_NO_FAKE_RULE = 48,
-    DG_ERROR_KERNEL = 49,              /* A kernel failed, or gave results that its schema lacks. */
-    DG_ERROR_FAKE_RULE = 50,           /* A fake rule promised other results than the real ones. */
-    DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed an argument that it only may read. */
-    DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory that its schema does not say. */
+    DG_ERROR_SCHEMA = 40,              /* A schema is malformed, or does not suit the op. */
+    DG_ERROR_OP_NAME = 41,             /* A name lacks a namespace, or has a reserved one. */
+    DG_ERROR_OP_DEFINED = 42,          /* An op of that name exists already. */
+    DG_ERROR_MUTATES_ARGS = 43,        /* `mutates_args` disagrees with the schema. */
+    DG_ERROR_UNKNOWN_OP = 44,          /* No op has that name, or that name and schema. */
+    DG_ERROR_OP_ARGUMENTS = 45,        /* A call's arguments do not match the schema. */
+    DG_ERROR_REGISTERED = 46,          /* The op has that kernel or rule already. */
+    DG_ERROR_NO_KERNEL = 47,           /* The op has no kernel for the device. */
+    DG_ERROR_NO_FAKE_RULE = 48,        /* The op was traced, and has no fake rule. */
+    DG_ERROR_KERNEL = 49,              /* A kernel failed, or gave the wrong results. */
+    DG_ERROR_FAKE_RULE = 50,           /* A fake rule promised other results. */
+    DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed what it only may read. */
+    DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory against its schema. */
     DG_ERROR_WRONG_TAG = 53,           /* An op does not behave as its tags say. */
 } dg_status;
 
@@ -89,5 +102,8 @@ typedef struct dg_error {
 
 /* This thread's latest error, or NULL if it had none. Valid until the thread's next call. */
 DG_API const dg_error *dg_last_error(void);
+
+/* Makes an error of your own this thread's latest, as for dg_report_error. Returns the kind. */
+DG_API dg_status dg_set_last_error(dg_status kind, const char *message);
 
 #endif

@@ -36,7 +36,7 @@ typedef struct dg_tracer {
     void *user;
 } dg_tracer;
 
-/* As dg_model_new. */
+/* As dg_model_new, for a model that the tracer records. The struct is copied. */
 DG_API dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
                                        dg_model **out);
 

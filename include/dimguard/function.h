@@ -54,8 +54,7 @@ typedef struct dg_options {
     const char *device;
     bool allow_tf32; /* Lets a GPU round float32 matmuls' operands to 11 significant bits. */
 
-    /* Keeps compiled code on disk for the user's later processes. Giving a folder turns it on too.
-     */
+    /* Keeps compiled code on disk for later processes. Giving a folder turns it on too. */
     bool cache;
     const char *cache_dir; /* The default is "dimguard" under XDG_CACHE_HOME. */
     int64_t cache_bytes;   /* The cap on its size. The default is 256 MiB. */
@@ -69,7 +68,8 @@ typedef struct dg_options {
  * dg_prepare. `options` may be NULL. */
 DG_API dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **out);
 
-/* No call may be under way. It waits for a compile in the background. */
+/* Frees the function and its variants. No call may be under way. It waits for a compile in the
+ * background. */
 DG_API void dg_function_free(dg_function *function);
 
 /* Runs the variant whose guards accept the inputs, compiling it first if there is none. It changes
@@ -93,5 +93,12 @@ DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
 /* Makes later calls see changes to the data of frozen tensors, by dropping the variants and all
  * that was borrowed from them. It waits for calls under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);
+
+/* The model that it was compiled from, borrowed from the function. */
+DG_API const dg_model *dg_function_model(const dg_function *function);
+
+/* Writes the declarations, variants and weights as an artifact. The file is replaced whole or not
+ * at all. */
+DG_API dg_status dg_function_save(dg_function *function, const char *path);
 
 #endif

@@ -1,5 +1,8 @@
-/* What a function has proven, guarded and compiled. Only the library allocates these structs, and
- * may add fields at their ends. Expressions use Python's syntax and the user's dim names. */
+/* What a function has proven, guarded and compiled. Expressions use Python's syntax and the user's
+ * dim names. A result may point into its function, so it lasts no longer than that does.
+ *
+ * Only the library allocates these structs, and may add fields at their ends; but dg_stats and
+ * dg_dim_sizes are yours to make, and a struct that another holds by value never changes. */
 #ifndef DIMGUARD_INSPECT_H
 #define DIMGUARD_INSPECT_H
 
@@ -60,8 +63,7 @@ typedef struct dg_proof {
 } dg_proof;
 
 /* Proves the declarations as dg_prepare would, without generating code or changing the function. */
-DG_API dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, dg_proof **out);
-DG_API void dg_proof_free(dg_proof *proof);
+DG_API dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out);
 
 typedef struct dg_stats {
     size_t size; /* sizeof(dg_stats), set by the caller. */
@@ -71,9 +73,11 @@ typedef struct dg_stats {
     double compile_seconds;
 } dg_stats;
 
+/* Counts its variants, compiles and calls so far. */
 DG_API dg_status dg_function_stats(dg_function *function, dg_stats *out);
 
-/* Borrowed from the function; NULL, with an error, on failure. */
+/* The variant with that id, from 0 to below dg_stats' `variants`. It is borrowed from the
+ * function, until dg_refresh. */
 DG_API const dg_variant_info *dg_function_variant(dg_function *function, int id);
 
 typedef struct dg_call_info {
@@ -86,24 +90,17 @@ typedef struct dg_call_info {
 /* About this thread's latest dg_call that succeeded. */
 DG_API const dg_call_info *dg_last_call(void);
 
-/* Runs the guard function `repeats` times and nothing else, which lets a caller time it. Gives the
- * variant that would serve the inputs, or -1. */
-DG_API dg_status dg_function_select(dg_function *function, dg_tensor *const *inputs, int repeats,
-                                    int *variant);
-
 /* Sizes by dim name. */
-typedef struct dg_sizes {
+typedef struct dg_dim_sizes {
     int count;
     const char *const *dims;
     const int64_t *sizes;
-} dg_sizes;
-
-/* The functions below give results that belong to the innermost scope. */
+} dg_dim_sizes;
 
 /* The dims of the inputs that the function has seen or been told of, declared ones first, with the
  * sizes that `inputs` give them. If `inputs` is NULL the sizes are -1. */
 DG_API dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
-                                  const dg_sizes **out);
+                                  const dg_dim_sizes **out);
 
 typedef struct dg_dim_bounds {
     int64_t min;
@@ -119,17 +116,19 @@ DG_API dg_status dg_function_bounds(dg_function *function, const char *dim,
 
 /* DG_OK if the declarations allow the sizes, and otherwise a constraint violation. Declarations on
  * dims that are not listed are passed over. */
-DG_API dg_status dg_function_admits(dg_function *function, const dg_sizes *sizes);
+DG_API dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes);
 
 /* The branches and requirements of a variant that its declarations decide, so that they cost no
  * check. Finding them traces the model again. */
 DG_API dg_status dg_function_settled(dg_function *function, int variant, const dg_guard_list **out);
 
 typedef struct dg_coverage {
-    bool covered;    /* Proven: some variant accepts every size that the declarations allow. */
-    dg_sizes missed; /* Otherwise the first size that none accepts; empty if the solver gave up. */
+    bool covered; /* Proven: some variant accepts every size that the declarations allow. */
+    dg_dim_sizes
+        missed; /* Otherwise the first size that none accepts; empty if the solver gave up. */
 } dg_coverage;
 
+/* Asks the solver whether the variants so far cover the declarations. */
 DG_API dg_status dg_function_coverage(dg_function *function, const dg_coverage **out);
 
 typedef struct dg_explanation {
@@ -139,16 +138,19 @@ typedef struct dg_explanation {
     const dg_guard_info *const *failed; /* For each variant its first failing check, or NULL. */
 } dg_explanation;
 
-/* Judges sizes alone, as if dtypes and layouts were right. */
-DG_API dg_status dg_function_explain(dg_function *function, const dg_sizes *sizes,
+/* Says which variant would serve the sizes, and why the others would not. It judges sizes alone,
+ * as if dtypes and layouts were right. */
+DG_API dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
                                      const dg_explanation **out);
 
 typedef enum dg_listing {
-    DG_LISTING_GUARD_IR = 0,  /* The guard function as LLVM IR. */
-    DG_LISTING_GUARD_ASM = 1, /* The same as assembly. */
-    DG_LISTING_PROOFS = 2,    /* An SMT-LIB script in which every check-sat is unsat. */
+    DG_LISTING_NONE = 0,
+    DG_LISTING_GUARD_IR = 1,  /* The guard function as LLVM IR. */
+    DG_LISTING_GUARD_ASM = 2, /* The same as assembly. */
+    DG_LISTING_PROOFS = 3,    /* An SMT-LIB script in which every check-sat is unsat. */
 } dg_listing;
 
+/* The guard function or the proofs as text. */
 DG_API dg_status dg_function_listing(dg_function *function, dg_listing listing, const char **out);
 
 typedef struct dg_kernel_time {
@@ -165,7 +167,7 @@ typedef struct dg_profile {
     const dg_kernel_time *const *launches; /* In the order in which each variant runs them. */
 } dg_profile;
 
-/* Needs the `profile` option. */
+/* The time that each kernel has taken. It needs the `profile` option. */
 DG_API dg_status dg_function_profile(dg_function *function, const dg_profile **out);
 
 #endif

@@ -30,7 +30,10 @@ DG_API dg_status dg_mark(dg_tensor *tensor, const int *axes, int axis_count,
 /* Strict bounds, inclusive. `max` may be DG_UNBOUNDED. */
 DG_API dg_status dg_mark_dynamic(dg_tensor *tensor, int axis, int64_t min, int64_t max);
 
+/* Dynamic with no bounds: it may be guarded, but not become a constant. */
 DG_API dg_status dg_mark_relaxed(dg_tensor *tensor, int axis);
+
+/* Specialised under every policy. */
 DG_API dg_status dg_mark_static(dg_tensor *tensor, int axis);
 
 #endif

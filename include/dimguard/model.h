@@ -10,19 +10,25 @@ typedef struct dg_model dg_model;
  * the same whenever its inputs are the same. */
 typedef void (*dg_model_fn)(dg_tensor *const *inputs, dg_tensor **outputs, void *user);
 
-/* The inputs are named x0, x1, ... and the outputs y0, y1, ... */
+/* A model written in C, whose inputs are named x0, x1, ... and outputs y0, y1, ... `user` must
+ * last as long as the model. */
 DG_API dg_status dg_model_new(dg_model_fn body, int input_count, int output_count, void *user,
                               dg_model **out);
 
 /* A model of one input and one output. */
 DG_API dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out);
 
-/* Maps the file and its external data; one above 32 MiB must not be rewritten in place while the
- * model lives. A model with unsupported ops loads, so that it can be
- * described; running or compiling it is an error that lists them all. */
+/* Loads an ONNX file, and never an artifact. It maps the file and its external data; one above
+ * 32 MiB must not be rewritten in place while the model lives. A model with unsupported ops
+ * loads, so that it can be described; running or compiling it is an error that lists them all. */
 DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
 
-/* Functions compiled from the model keep it alive. */
+/* Loads an ONNX file or an artifact, told apart by their contents. An artifact is executable code,
+ * so load a file that you do not trust with dg_model_load_onnx. dg_compile on an artifact's model
+ * gives the saved variants, takes no declarations, and makes a miss an error. */
+DG_API dg_status dg_model_load(const char *path, dg_model **out);
+
+/* Gives up the caller's hold. Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
 
 /* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.
@@ -30,6 +36,7 @@ DG_API void dg_model_free(dg_model *model);
 DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,
                                          dg_dtype dtype, const char *sizes);
 
+/* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_model_info {
     int input_count;
     const dg_tensor_info *const *inputs; /* An axis without a name has the dim `INPUT[AXIS]`. */
@@ -47,7 +54,7 @@ typedef struct dg_model_info {
     const char *const *custom_ops;
 } dg_model_info;
 
-/* Borrowed from the model. */
+/* Its inputs, outputs and contents, borrowed from the model. */
 DG_API const dg_model_info *dg_model_get_info(const dg_model *model);
 
 /* Runs the model op by op on the reference interpreter, which is slow. The outputs belong to the

@@ -8,13 +8,17 @@
 /* Ends the mode that began last. */
 DG_API dg_status dg_mode_end(void);
 
-/* Whether ops are recorded for autograd. It is on until it is turned off. */
+/* Turns the recording of ops for autograd on or off. A thread starts with it on. */
 DG_API dg_status dg_grad_mode_begin(bool enabled);
+
+/* Whether this thread records ops for autograd. */
 DG_API bool dg_is_grad_enabled(void);
 
 /* Inside, nothing is recorded and new tensors are inference tensors. Turning it on turns grad mode
  * off, and the other way round. */
 DG_API dg_status dg_inference_mode_begin(bool enabled);
+
+/* Whether this thread is in inference mode. */
 DG_API bool dg_is_inference_mode(void);
 
 /* Inside, each op on real tensors runs on fake ones too, and fails with DG_ERROR_CROSS_CHECK unless
@@ -24,17 +28,18 @@ DG_API dg_status dg_cross_check_begin(void);
 /* The symbols of fake modes, and what is known about them. Many threads may use one. */
 typedef struct dg_shape_env dg_shape_env;
 
+/* A private environment, to pass in dg_fake_options. */
 DG_API dg_status dg_shape_env_new(dg_shape_env **out);
 
-/* The modes and fake tensors that use it keep it alive. */
+/* Gives up the caller's hold. The modes and fake tensors that use it keep it alive. */
 DG_API void dg_shape_env_free(dg_shape_env *environment);
 
 /* Zero is the default of every field but `size`. */
 typedef struct dg_fake_options {
     size_t size;               /* sizeof(dg_fake_options) */
     dg_shape_env *environment; /* By default, the one that the process shares. */
-    bool refuses_real;         /* Ops refuse real tensors, which they would otherwise convert. */
-    bool gives_placeholders;   /* Reading a fake tensor gives zeros, and is no error. */
+    bool refuse_real;          /* Ops refuse real tensors, which they would otherwise convert. */
+    bool give_placeholders;    /* Reading a fake tensor gives zeros, and is no error. */
 } dg_fake_options;
 
 /* Inside, ops and dg_tensor_new give fake tensors. `options` may be NULL. In a model that is being

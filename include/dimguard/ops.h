@@ -5,12 +5,12 @@
 #ifndef DIMGUARD_OPS_H
 #define DIMGUARD_OPS_H
 
-#include <dimguard/arranging.h>
-#include <dimguard/elementwise.h>
-#include <dimguard/indexing.h>
-#include <dimguard/layers.h>
-#include <dimguard/mutation.h>
-#include <dimguard/reductions.h>
-#include <dimguard/views.h>
+#include <dimguard/ops/arranging.h>
+#include <dimguard/ops/elementwise.h>
+#include <dimguard/ops/indexing.h>
+#include <dimguard/ops/layers.h>
+#include <dimguard/ops/mutation.h>
+#include <dimguard/ops/reductions.h>
+#include <dimguard/ops/views.h>
 
 #endif

@@ -11,7 +11,7 @@ DG_API dg_op *dg_op_find(const char *name);
 
 /* Every op in turn, from index 0: the built-in ones, then the custom ones as they were defined.
  * NULL past the last. */
-DG_API dg_op *dg_op_listed(int index);
+DG_API dg_op *dg_op_by_index(int index);
 
 /* A boxed argument. It borrows what it points to. Only the fields of its kind are read. */
 typedef struct dg_value {
@@ -47,13 +47,14 @@ static inline dg_tensors dg_op_call_listed(const char *where, const dg_op *op,
                   (int)(sizeof((dg_value[]){__VA_ARGS__}) / sizeof(dg_value)))
 #endif
 
+/* None, for an optional argument. */
 static inline dg_value dg_box_none(void)
 {
     dg_value value = {DG_VALUE_NONE, 0, NULL, NULL, {NULL, 0}, 0, NULL, NULL};
     return value;
 }
 
-/* NULL is None. */
+/* A tensor. NULL is None. */
 static inline dg_value dg_box_tensor(dg_tensor *tensor)
 {
     dg_value value = dg_box_none();
@@ -62,6 +63,7 @@ static inline dg_value dg_box_tensor(dg_tensor *tensor)
     return value;
 }
 
+/* A size, or through dg_box_int any integer or a dtype. */
 static inline dg_value dg_box_size(dg_int size)
 {
     dg_value value = dg_box_none();
@@ -71,6 +73,7 @@ static inline dg_value dg_box_size(dg_int size)
 }
 #define dg_box_int(n) dg_box_size(DG_INT(n))
 
+/* A `float`. */
 static inline dg_value dg_box_float(double real)
 {
     dg_value value = dg_box_none();
@@ -79,6 +82,7 @@ static inline dg_value dg_box_float(double real)
     return value;
 }
 
+/* A `bool`. */
 static inline dg_value dg_box_bool(bool truth)
 {
     dg_value value = dg_box_size(dg_int_from(truth ? 1 : 0));
@@ -86,6 +90,7 @@ static inline dg_value dg_box_bool(bool truth)
     return value;
 }
 
+/* A `str` or a `Device`. */
 static inline dg_value dg_box_string(const char *string)
 {
     dg_value value = dg_box_none();
@@ -94,7 +99,8 @@ static inline dg_value dg_box_string(const char *string)
     return value;
 }
 
-static inline dg_value dg_box_list(int count, const dg_value *items)
+/* A list of boxed values. */
+static inline dg_value dg_box_list(const dg_value *items, int count)
 {
     dg_value value = dg_box_none();
     value.kind = DG_VALUE_LIST;
@@ -103,6 +109,7 @@ static inline dg_value dg_box_list(int count, const dg_value *items)
     return value;
 }
 
+/* The value, to be passed by name. */
 static inline dg_value dg_keyword(const char *name, dg_value value)
 {
     value.keyword = name;

@@ -14,26 +14,26 @@ typedef struct dg_stream {
     const int *rows;      /* With a path: each call's line in the file. */
 } dg_stream;
 
-/* Copies its arguments. */
+/* A stream with copies of the names and of `call_count` rows of sizes. */
 DG_API dg_status dg_stream_new(const char *const *dims, int dim_count, const int64_t *sizes,
                                int call_count, const dg_stream **out);
 
 /* Reads the function's dims from a shapes file, CSV or JSON Lines. A dim that is declared to have
  * one size may be left out. */
-DG_API dg_status dg_stream_read(dg_function *function, const char *path, const dg_stream **out);
+DG_API dg_status dg_stream_load(dg_function *function, const char *path, const dg_stream **out);
 
-/* Writes CSV. */
-DG_API dg_status dg_stream_write(const dg_stream *stream, const char *path);
+/* Writes the stream as a CSV shapes file, whole or not at all. */
+DG_API dg_status dg_stream_save(const dg_stream *stream, const char *path);
 
-typedef enum dg_traffic {
-    DG_TRAFFIC_UNIFORM = 0,
-    DG_TRAFFIC_LONG_TAIL = 1, /* Mostly small sizes, and a few large ones. */
-    DG_TRAFFIC_DECODER = 2,   /* A prompt, then one token a call on a growing cache. */
-} dg_traffic;
+typedef enum dg_stream_kind {
+    DG_STREAM_UNIFORM = 0,
+    DG_STREAM_LONG_TAIL = 1, /* Mostly small sizes, and a few large ones. */
+    DG_STREAM_DECODER = 2,   /* A prompt, then one token a call on a growing cache. */
+} dg_stream_kind;
 
 /* Draws sizes that the function's declarations allow; every dim needs an upper bound. The same seed
  * gives the same stream on every machine. */
-DG_API dg_status dg_stream_generate(dg_function *function, dg_traffic traffic, int call_count,
+DG_API dg_status dg_stream_generate(dg_function *function, dg_stream_kind kind, int call_count,
                                     uint64_t seed, const dg_stream **out);
 
 /* Zero is the default of every field but `size`. */
@@ -43,7 +43,7 @@ typedef struct dg_replay_options {
 
     /* Sets every input for a call of these sizes; the tensors may belong to the innermost scope.
      * Without it the model must describe its inputs: floats are then normal, and integers 1. */
-    void (*make_inputs)(const dg_sizes *sizes, dg_tensor **inputs, void *user);
+    void (*make_inputs)(const dg_dim_sizes *sizes, dg_tensor **inputs, void *user);
     void (*on_progress)(const char *policy, int done, int total, void *user);
     void *user;
 } dg_replay_options;
@@ -63,11 +63,10 @@ typedef struct dg_shape_time {
     double median_seconds; /* Without compiles. */
 } dg_shape_time;
 
-typedef struct dg_run {
+typedef struct dg_replay_run {
     const char *policy; /* "declared", "static", "auto" or "dynamic". */
 
-    /* Why a policy under comparison could not go on, or NULL. The figures cover the calls before.
-     */
+    /* Why a policy under comparison stopped, or NULL. The figures cover the calls before. */
     const dg_error *error;
 
     int call_count;
@@ -85,13 +84,13 @@ typedef struct dg_run {
     double max_seconds;
     int64_t peak_bytes;        /* The process's resident memory; 0 where the system does not say. */
     const dg_profile *profile; /* NULL without the function's `profile` option. */
-} dg_run;
+} dg_replay_run;
 
 typedef struct dg_replay {
     const dg_stream *stream;
     int run_count;
-    const dg_run *const *runs; /* "declared" is first. */
-    dg_function *function;     /* As the "declared" run left it. The scope frees it. */
+    const dg_replay_run *const *runs; /* "declared" is first. */
+    dg_function *function;            /* As the "declared" run left it. The scope frees it. */
 
     /* Declarations that are proven to serve the whole stream without a recompile, as words of the
      * command line, and the variants that they need. 0 variants means that none were found. */
@@ -107,9 +106,8 @@ DG_API dg_status dg_replay_stream(dg_model *model, const dg_options *declared,
                                   const dg_stream *stream, const dg_replay_options *options,
                                   const dg_replay **out);
 
-/* Compiles what the stream's calls would, and runs none. The model is the function's, and must
- * describe its inputs. */
-DG_API dg_status dg_prepare_stream(dg_function *function, const dg_model *model,
-                                   const dg_stream *stream);
+/* Compiles what the stream's calls would, and runs none. The function's model must describe its
+ * inputs. */
+DG_API dg_status dg_prepare_stream(dg_function *function, const dg_stream *stream);
 
 #endif

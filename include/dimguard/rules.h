@@ -9,11 +9,13 @@
  * scope of its own, and fails if any op in it does. */
 typedef dg_status (*dg_fake_fn)(dg_op_context *call, const dg_value *args, int count, void *user);
 
-/* A second rule is an error unless `allow_override` is set. Compiled functions then drop the
- * variants that were traced with the old one. */
-DG_API dg_status dg_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override);
-DG_API dg_status dg_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
-                                          bool allow_override);
+/* Gives a custom op its fake rule. A second rule is an error unless `allow_override` is set.
+ * Compiled functions then drop the variants that were traced with the old one. */
+DG_API dg_status dg_op_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override);
+
+/* The same for the op that dg_op_find gives. */
+DG_API dg_status dg_op_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
+                                             bool allow_override);
 
 /* Gives the next result of a rule, or of a kernel, which then hands over a copy. */
 DG_API dg_status dg_op_return(dg_op_context *call, dg_tensor *result);
@@ -33,8 +35,8 @@ DG_API dg_tensor *dg_op_tensor(dg_op_context *call, const dg_kernel_arg *arg);
 typedef dg_status (*dg_gradient_fn)(dg_op_context *call, const dg_value *args, int count,
                                     const dg_tensors *results, const dg_tensors *grads, void *user);
 
-/* An op that mutates its arguments can have none. */
-DG_API dg_status dg_register_gradient(dg_op *op, dg_gradient_fn gradient, void *user);
+/* Gives a custom op its gradient. An op that mutates its arguments can have none. */
+DG_API dg_status dg_op_register_gradient(dg_op *op, dg_gradient_fn gradient, void *user);
 
 /* Tests a custom op on one sample of real arguments, which it leaves unchanged: that the kernel
  * keeps to the schema, `mutates_args` and the tags, that no result aliases an argument, and that

@@ -16,12 +16,12 @@ typedef struct dg_artifact_options {
 } dg_artifact_options;
 
 /* Maps the file and checks it. An artifact is executable code: trust it as a shared library, and
- * while it is open, replace it only by renaming another over it. `options` may be NULL. */
-DG_API dg_status dg_artifact_open(const char *path, const dg_artifact_options *options,
+ * while it is loaded, replace it only by renaming another over it. `options` may be NULL. */
+DG_API dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
                                   dg_artifact **out);
 
-/* No call may be under way. */
-DG_API void dg_artifact_close(dg_artifact *artifact);
+/* Unmaps it. No call may be under way. */
+DG_API void dg_artifact_free(dg_artifact *artifact);
 
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_artifact_info {
@@ -31,7 +31,7 @@ typedef struct dg_artifact_info {
     const dg_tensor_info *const *outputs; /* As the model annotates them. */
 } dg_artifact_info;
 
-/* Borrowed from the artifact. */
+/* Its inputs and outputs, borrowed from the artifact. */
 DG_API const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact);
 
 /* As dg_call_into. Sizes outside the artifact's declarations are a constraint violation, and a call

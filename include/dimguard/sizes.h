@@ -17,12 +17,14 @@ typedef struct dg_cond {
     dg_int truth;
 } dg_cond;
 
+/* A plain integer as a dg_int. */
 static inline dg_int dg_int_from(int64_t value)
 {
     dg_int result = {NULL, value};
     return result;
 }
 
+/* For DG_INT, which has to choose a function. */
 static inline dg_int dg_int_itself(dg_int value)
 {
     return value;
@@ -71,8 +73,14 @@ typedef enum dg_relation {
 /* Builds a condition, as in `dg_compare(n, DG_LE, 512)`. Records nothing. */
 DG_API dg_cond dg_compare_at(const char *where, dg_int a, dg_relation relation, dg_int b);
 #define dg_compare(a, relation, b) dg_compare_at(DG_HERE, DG_INT(a), relation, DG_INT(b))
+
+/* The condition that both hold. */
 DG_API dg_cond dg_cond_and(dg_cond a, dg_cond b);
+
+/* The condition that either holds. */
 DG_API dg_cond dg_cond_or(dg_cond a, dg_cond b);
+
+/* The condition that it does not hold. */
 DG_API dg_cond dg_cond_not(dg_cond a);
 
 /* Whether the condition holds at every size that can reach this point. Records nothing, so the
@@ -97,7 +105,7 @@ DG_API dg_status dg_check_at(const char *where, dg_cond condition, const char *w
 
 /* The plain value. While tracing, this guards that it is always this value. 0 after an error. */
 DG_API int64_t dg_int_value_at(const char *where, dg_int n);
-#define dg_int_value(n) dg_int_value_at(DG_HERE, n)
+#define dg_int_value(n) dg_int_value_at(DG_HERE, DG_INT(n))
 
 /* The value or expression as text, owned by the innermost scope. Records nothing. */
 DG_API const char *dg_int_text(dg_int n);

@@ -18,6 +18,8 @@ DG_API dg_status dg_scope_end(void);
 
 /* Makes a tensor outlive its scope, until dg_release. Returns the tensor. */
 DG_API dg_tensor *dg_keep(dg_tensor *tensor);
+
+/* Undoes one dg_keep. NULL does nothing. */
 DG_API void dg_release(dg_tensor *tensor);
 
 /* A contiguous tensor with a copy of `data`, or with zeros if that is NULL. */
@@ -28,10 +30,15 @@ DG_API dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, 
 DG_API dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes,
                                  const int64_t *strides, void *data);
 
-/* Numbers, which take part in type promotion as Python's do in PyTorch: they never widen a tensor
- * of their own kind. As an argument of a compiled function, an integer is treated like a dim. */
+/* A number, which takes part in type promotion as Python's do in PyTorch: it never widens a
+ * tensor of its own kind. */
 DG_API dg_tensor *dg_float(double value);
+
+/* The same for a truth value. */
 DG_API dg_tensor *dg_bool(bool value);
+
+/* The same for an integer or a size. As an input of a compiled function, it is treated like a
+ * dim. */
 DG_API dg_tensor *dg_integer_at(const char *where, dg_int value);
 #define dg_integer(n) dg_integer_at(DG_HERE, DG_INT(n))
 
@@ -46,18 +53,27 @@ DG_API dg_status dg_tensor_status(const dg_tensor *tensor);
 /* Whether the tensor stands for sizes and a dtype only, as in a trace or in fake mode. */
 DG_API bool dg_is_fake(const dg_tensor *tensor);
 
+/* The type of its elements. */
 DG_API dg_dtype dg_dtype_of(const dg_tensor *tensor);
+
+/* The number of its axes. */
 DG_API int dg_rank(const dg_tensor *tensor);
 
-/* A negative axis counts from the end. */
+/* The size of an axis. A negative one counts from the end. */
 DG_API dg_int dg_size_at(const char *where, const dg_tensor *tensor, int axis);
 #define dg_size(tensor, axis) dg_size_at(DG_HERE, tensor, axis)
+
+/* The elements between neighbours along an axis. */
 DG_API dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis);
 #define dg_stride(tensor, axis) dg_stride_at(DG_HERE, tensor, axis)
+
+/* The product of its sizes. */
 DG_API dg_int dg_numel(const dg_tensor *tensor);
 
-/* A tensor and its views share a storage, in which each starts at its offset, in elements. */
+/* A tensor and its views share a storage, in which each starts at this offset, in elements. */
 DG_API dg_int dg_storage_offset(const dg_tensor *tensor);
+
+/* Whether the two are views of one storage. A trace cannot ask this of two inputs. */
 DG_API bool dg_shares_storage(dg_tensor *a, dg_tensor *b);
 
 /* The value of an integer or bool tensor with one element. While tracing it is an unbacked symbol
@@ -73,7 +89,7 @@ DG_API void *dg_data(const dg_tensor *tensor);
 
 /* A wrapper around named inner tensors, such as quantised values and their scales. It has the dtype
  * and sizes of the first. Ops take its parts; a compiled function takes it whole. */
-DG_API dg_tensor *dg_composite(int count, const char *const *names, dg_tensor *const *parts);
+DG_API dg_tensor *dg_composite(const char *const *names, dg_tensor *const *parts, int count);
 
 /* The named part, borrowed from the composite. */
 DG_API dg_tensor *dg_part_at(const char *where, dg_tensor *composite, const char *name);

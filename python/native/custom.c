@@ -67,7 +67,8 @@ static PyObject *define_op(PyObject *module, PyObject *arguments)
     if (!options.mutates_args || !succeeded(dg_op_define(name, &options, &op)))
         return NULL;
     Py_INCREF((PyObject *)options.user); /* An op lives as long as the process. */
-    return succeeded(dg_register_fake(op, repeat_sizes, NULL, false)) ? Py_NewRef(Py_None) : NULL;
+    return succeeded(dg_op_register_fake(op, repeat_sizes, NULL, false)) ? Py_NewRef(Py_None)
+                                                                         : NULL;
 }
 
 PyMethodDef custom_functions[] = {

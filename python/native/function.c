@@ -141,12 +141,10 @@ static PyObject *prove(function_object *self, PyObject *inputs)
     CALL(made);
     if (!call_begin(&made, self, inputs))
         return NULL;
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     dg_status status = DG_OK;
     WITHOUT_GIL(status = dg_prove(self->function, inputs == Py_None ? NULL : made.tensors, &proof));
-    PyObject *reports = succeeded(status) ? proof_reports(proof) : NULL;
-    dg_proof_free(proof);
-    return reports;
+    return succeeded(status) ? proof_reports(proof) : NULL;
 }
 
 static PyObject *save(function_object *self, PyObject *path)

@@ -13,7 +13,7 @@ static bool box_items(PyObject *sequence, int first, PyObject *keeper, dg_value 
         if (!each || !box(each, keeper, &items[i]))
             return false;
     }
-    *out = dg_box_list(count, items);
+    *out = dg_box_list(items, count);
     return items != NULL;
 }
 

@@ -17,21 +17,30 @@ static PyObject *report_object(const documents *made)
                          text_object(made->texts[DG_FORMAT_HTML]));
 }
 
+static dg_report_options report_options(dg_format format, const char *title)
+{
+    return (dg_report_options){.size = sizeof(dg_report_options), .format = format, .title = title};
+}
+
 PyObject *function_info(function_object *self, PyObject *unused)
 {
     (void)unused;
     SCOPED;
     documents made = {0};
-    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++)
-        made.status = dg_report_model(self->model, format, &made.texts[format]);
+    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++) {
+        dg_report_options options = report_options(format, NULL);
+        made.status = dg_report_model(self->model, &options, &made.texts[format]);
+    }
     return report_object(&made);
 }
 
 PyObject *proof_reports(const dg_proof *proof)
 {
     documents made = {0};
-    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++)
-        made.status = dg_report_proof(proof, format, &made.texts[format]);
+    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++) {
+        dg_report_options options = report_options(format, NULL);
+        made.status = dg_report_proof(proof, &options, &made.texts[format]);
+    }
     return report_object(&made);
 }
 
@@ -45,11 +54,6 @@ PyObject *function_stats(function_object *self, PyObject *unused)
         return NULL;
     return Py_BuildValue("(iiLd)", stats.variants, stats.compiles, (long long)stats.calls,
                          stats.compile_seconds);
-}
-
-static dg_report_options report_options(dg_format format, const char *title)
-{
-    return (dg_report_options){.size = sizeof(dg_report_options), .format = format, .title = title};
 }
 
 static documents report_guards(dg_function *function, const char *title)
@@ -84,7 +88,7 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
                               : !PyArg_Parse(source, "y", &path))
         return false;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = path ? dg_stream_read(function, path, stream)
+    WITHOUT_GIL(status = path ? dg_stream_load(function, path, stream)
                               : dg_stream_generate(function, traffic, calls, seed, stream));
     return succeeded(status);
 }

@@ -42,7 +42,7 @@ void rt_context_end(dg_op_context *call, dg_status status, const char *what)
 
 dg_status dg_op_fail(dg_op_context *call, dg_status kind, const char *message)
 {
-    bool is_error = kind != DG_OK && strcmp(dg_status_name(kind), "internal") != 0;
+    bool is_error = kind != DG_OK && kind != DG_ERROR_INTERNAL && status_is_known(kind);
     error_set(&(dg_error){.kind = is_error ? kind : DG_ERROR_KERNEL,
                           .message = message ? message : "it failed"});
     return rt_context_note_error(call);

@@ -8,7 +8,7 @@
 
 #define ENTRY_NAME "dg_register_ops"
 
-dg_status dg_load_ops(const char *path)
+dg_status dg_op_load_library(const char *path)
 {
     CATCH(frame)
         return error_status();

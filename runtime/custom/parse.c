@@ -112,7 +112,7 @@ static int parse_length(parser *self)
     char *end = NULL;
     long length = strtol(self->next, &end, 10);
     if (length < 1 || length > LONGEST_FIXED_LIST)
-        expected(self, "a length from 1 to " DG_QUOTE(LONGEST_FIXED_LIST));
+        expected(self, "a length from 1 to " DG_QUOTE_(LONGEST_FIXED_LIST));
     self->next = end;
     return (int)length;
 }

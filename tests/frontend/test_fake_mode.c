@@ -115,7 +115,7 @@ TEST(real_tensors_are_converted_with_their_aliasing_and_never_changed)
 TEST(an_option_refuses_real_tensors)
 {
     dg_tensor *real = sample(3);
-    assert_ok(dg_fake_mode_begin(FAKE(.refuses_real = true)));
+    assert_ok(dg_fake_mode_begin(FAKE(.refuse_real = true)));
     assert_status(dg_tensor_status(dg_sin(real)), DG_ERROR_REAL_IN_FAKE_MODE);
     assert_contains(dg_last_error()->message, "dg_to_fake");
     assert_ok(dg_tensor_status(dg_add(dg_to_fake(real), dg_float(1))));
@@ -291,7 +291,7 @@ TEST(data_is_an_error_or_on_request_a_placeholder)
     dg_tensor *x = dg_ones(DG_SHAPE(2, 3), DG_FLOAT32);
     assert_status(dg_read(x, out, sizeof out), DG_ERROR_NO_DATA);
     assert_null(dg_to_dlpack(x));
-    assert_ok(dg_fake_mode_begin(FAKE(.gives_placeholders = true)));
+    assert_ok(dg_fake_mode_begin(FAKE(.give_placeholders = true)));
     assert_ok(dg_read(x, out, sizeof out));
     assert_memory_equal(out, ((float[6]){0}), sizeof out);
     dg_tensor *exported = dg_from_dlpack(dg_to_dlpack(x));

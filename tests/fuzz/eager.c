@@ -10,9 +10,9 @@ static dg_status run(dg_model *model, const char *input, const char *folder)
     int count = dg_model_get_info(model)->output_count;
     dg_tensor **outputs = (dg_tensor **)calloc((size_t)count, sizeof *outputs);
     const dg_inputs *inputs = NULL;
-    dg_status status = dg_load_inputs(model, input, &inputs);
+    dg_status status = dg_inputs_load(model, input, &inputs);
     status = status ? status : dg_model_run_eager(model, inputs->tensors, outputs);
-    status = status ? status : dg_save_outputs(outputs, count, folder);
+    status = status ? status : dg_outputs_save(outputs, count, folder);
     free((void *)outputs);
     return status;
 }

@@ -72,7 +72,8 @@ static dg_model *loaded(const char *path)
     check(dg_model_load(path, &model));
     arena_defer(scratch(), free_model, model);
     const char *report = NULL;
-    check(dg_report_model(model, DG_FORMAT_JSON, &report));
+    dg_report_options as_json = {.size = sizeof as_json, .format = DG_FORMAT_JSON};
+    check(dg_report_model(model, &as_json, &report));
     return model;
 }
 
@@ -87,9 +88,8 @@ static dg_function *function_of(dg_model *model, const dg_options *options)
 /* Everything but LLVM: tracing, proving, fusing and scheduling. */
 static void prove(dg_model *model, const dg_options *options, dg_tensor *const *example)
 {
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     check(dg_prove(function_of(model, options), example, &proof));
-    dg_proof_free(proof);
 }
 
 static void seed_onnx(seed_vec *seeds)
@@ -129,7 +129,7 @@ static void seed_npy(seed_vec *seeds)
                            dg_integer(7)};
     for (int i = 0; i < COUNT_OF(arrays); i++) {
         const char *path = temporary_file("x.npy", "", 0);
-        check(dg_save_array(arrays[i], path));
+        check(dg_tensor_save(arrays[i], path));
         add_file(seeds, path);
     }
 }
@@ -263,8 +263,8 @@ static void parse_artifact(file_bytes input, const char *folder)
 {
     const char *path = as_file(resealed(input), folder, "model.dimguard");
     dg_artifact *artifact = NULL;
-    ENSURE(dg_artifact_open(path, NULL, &artifact) != DG_ERROR_INTERNAL);
-    dg_artifact_close(artifact);
+    ENSURE(dg_artifact_load(path, NULL, &artifact) != DG_ERROR_INTERNAL);
+    dg_artifact_free(artifact);
     const char *report = NULL;
     dg_report_options options = {.size = sizeof options, .format = DG_FORMAT_JSON};
     check(dg_report_guards(function_of(loaded(path), NULL), &options, &report));

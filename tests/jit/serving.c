@@ -24,7 +24,8 @@ service *service_new(const dg_options *options)
     service *served = ARENA_NEW(scratch(), service);
     served->weight = dg_freeze(sample(WIDTH, WIDTH));
     served->model = model_of(body, 1, served);
-    assert_ok(dg_model_describe_input(served->model, 0, "x", DG_FLOAT32, "rows, " DG_QUOTE(WIDTH)));
+    assert_ok(
+        dg_model_describe_input(served->model, 0, "x", DG_FLOAT32, "rows, " DG_QUOTE_(WIDTH)));
     for (int size = 0; size < SERVED_SIZES; size++) {
         served->inputs[size] = sample(1 + 40 * size, WIDTH);
         assert_ok(dg_model_run_eager(served->model, &served->inputs[size], &served->answers[size]));

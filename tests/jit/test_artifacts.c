@@ -65,13 +65,13 @@ TEST(an_artifact_copies_an_input_in_another_layout)
 
 static void close_artifact(void *artifact)
 {
-    dg_artifact_close(artifact);
+    dg_artifact_free(artifact);
 }
 
 static dg_artifact *opened(subject f)
 {
     dg_artifact *artifact = NULL;
-    assert_ok(dg_artifact_open(saved(f), NULL, &artifact));
+    assert_ok(dg_artifact_load(saved(f), NULL, &artifact));
     arena_defer(scratch(), close_artifact, artifact);
     return artifact;
 }
@@ -161,7 +161,7 @@ TEST(the_runtime_takes_a_number_as_a_buffer_of_rank_0)
     assert_ok(serve(f, opened(f), INPUTS(sample(6), dg_integer(-5))));
     assert_ok(call(f, sample(4), sample(4)));
     dg_artifact *artifact = NULL;
-    assert_status(dg_artifact_open(saved(f), NULL, &artifact), DG_ERROR_UNSUPPORTED);
+    assert_status(dg_artifact_load(saved(f), NULL, &artifact), DG_ERROR_UNSUPPORTED);
 }
 
 TEST(what_cannot_be_saved_is_refused)
@@ -181,7 +181,7 @@ static void expect_refused(const char *path, const unsigned char *bytes, size_t 
     dg_model *model = NULL;
     assert_int_equal(dg_status_exit_code(dg_model_load(path, &model)), 3);
     dg_artifact *artifact = NULL;
-    assert_int_equal(dg_status_exit_code(dg_artifact_open(path, NULL, &artifact)), 3);
+    assert_int_equal(dg_status_exit_code(dg_artifact_load(path, NULL, &artifact)), 3);
 }
 
 TEST(a_cut_or_flipped_artifact_is_refused)
@@ -206,7 +206,7 @@ TEST(code_for_another_cpu_is_saved_but_not_run)
     subject f = reloaded(compiled_layer(OPTIONS(.cover = true, .target = other)));
     assert_status(call(f, sample(4, 8)), DG_ERROR_DEVICE);
     dg_artifact *artifact = NULL;
-    assert_status(dg_artifact_open(saved(f), NULL, &artifact), DG_ERROR_DEVICE);
+    assert_status(dg_artifact_load(saved(f), NULL, &artifact), DG_ERROR_DEVICE);
     /* No CPU has both AMD's old extension and Intel's new one. */
     assert_non_null(rt_cpu_first_lacking("x86_64 xop avx512fp16"));
 }

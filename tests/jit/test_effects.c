@@ -35,7 +35,7 @@ TEST(a_call_that_fails_writes_nothing)
     dg_tensor *table = sample(3, 2);
     assert_fails(DG_ERROR_INDEX, f, table, dg_arange(2, 4, 1));
     int64_t version = -1;
-    assert_ok(dg_version(table, &version));
+    assert_ok(dg_version_counter(table, &version));
     assert_int_equal(version, 0);
     assert_true(tensors_agree(table, sample(3, 2)));
 }

@@ -67,7 +67,7 @@ TEST(coverage_names_a_size_that_is_missed)
 static const dg_explanation *explain(subject f, int64_t n)
 {
     const dg_explanation *explanation = NULL;
-    assert_ok(dg_function_explain(f.function, &(dg_sizes){1, WORDS("n"), &n}, &explanation));
+    assert_ok(dg_function_explain(f.function, &(dg_dim_sizes){1, WORDS("n"), &n}, &explanation));
     return explanation;
 }
 
@@ -90,18 +90,16 @@ TEST(a_proof_gives_shapes_and_worst_case_memory_without_code)
     assert_ok(dg_model_describe_input(model, 1, NULL, DG_FLOAT32, "s, 8"));
     subject f =
         compile_model(model, OPTIONS(DIMS("past=0:15", "s=1:16"), ASSUME("past + s <= 16")));
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     assert_ok(dg_prove(f.function, NULL, &proof));
     const dg_variant_info *info = proof->variants[0];
     assert_string_equal(info->outputs[0]->dims[0], "past + s");
     assert_int_equal(info->outputs[0]->sizes[1], 8);
     assert_int_equal(info->output_bytes, 16 * 8 * sizeof(float));
-    dg_proof_free(proof);
     assert_int_equal(compiles(f), 0);
 
     assert_ok(dg_prove(compile_model(model, DYNAMIC).function, NULL, &proof));
     assert_int_equal(proof->variants[0]->output_bytes, -1);
-    dg_proof_free(proof);
 }
 
 TEST(listings_show_the_guard_function_and_the_proofs)

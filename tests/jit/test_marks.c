@@ -211,8 +211,8 @@ static dg_tensor *dequantized(dg_tensor *x)
 
 static dg_tensor *quantized(int64_t rows)
 {
-    return dg_composite(3, WORDS("values", "rows", "columns"),
-                        INPUTS(sample(rows, 3), sample(rows, 1), sample(3)));
+    return dg_composite(WORDS("values", "rows", "columns"),
+                        INPUTS(sample(rows, 3), sample(rows, 1), sample(3)), 3);
 }
 
 TEST(a_composite_passes_marks_to_parts_of_its_rank)

@@ -65,7 +65,7 @@ static dg_status call_with_a_copied_input(fixture *s)
 
 static dg_status explain_a_violation(fixture *s)
 {
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     TRY(dg_compile(s->model, OPTIONS(DIMS("x0[0]=1:9")), &s->made_function));
     dg_status status = dg_prove(s->made_function, &s->x, &proof);
     dg_function_free(s->made_function);
@@ -92,7 +92,7 @@ static dg_status save_and_load(fixture *s)
 
 static dg_status serve(fixture *s)
 {
-    TRY(dg_artifact_open(s->artifact_path, NULL, &s->made_artifact));
+    TRY(dg_artifact_load(s->artifact_path, NULL, &s->made_artifact));
     dg_buffer input = {DG_FLOAT32, 2, {4, 8}, .data = dg_data(s->x)};
     TRY(dg_artifact_call(s->made_artifact, &input, &s->made_buffer));
     s->answer = tensor_over(&s->made_buffer);
@@ -101,8 +101,8 @@ static dg_status serve(fixture *s)
 
 static dg_status write_and_read_an_array(fixture *s)
 {
-    TRY(dg_save_array(s->wanted, s->array_path));
-    s->answer = dg_load_array(s->array_path);
+    TRY(dg_tensor_save(s->wanted, s->array_path));
+    s->answer = dg_tensor_load(s->array_path);
     return dg_tensor_status(s->answer);
 }
 
@@ -110,10 +110,8 @@ static dg_status prove_an_onnx_file(fixture *s)
 {
     TRY(dg_model_load(TESTS_FOLDER "/frontend/onnx/mixed.onnx", &s->made_model));
     TRY(dg_compile(s->made_model, NULL, &s->made_function));
-    dg_proof *proof = NULL;
-    dg_status status = dg_prove(s->made_function, NULL, &proof);
-    dg_proof_free(proof);
-    return status;
+    const dg_proof *proof = NULL;
+    return dg_prove(s->made_function, NULL, &proof);
 }
 
 static void recover(fixture *s, stage run)
@@ -151,7 +149,7 @@ static int64_t attempt(const fixture *start, stage run, int64_t successes, int64
     assert_true(!s.answer || tensors_agree(s.answer, s.wanted));
     dg_scope_end();
     dg_buffer_release(&s.made_buffer);
-    dg_artifact_close(s.made_artifact);
+    dg_artifact_free(s.made_artifact);
     dg_function_free(s.made_function);
     dg_model_free(s.made_model);
     return made;

@@ -221,7 +221,7 @@ static void expect_finite_differences(program *code, dg_model *model, const sett
 static int64_t version_of(dg_tensor *tensor)
 {
     int64_t version = 0;
-    assert_ok(dg_version(tensor, &version));
+    assert_ok(dg_version_counter(tensor, &version));
     return version;
 }
 

@@ -1,4 +1,5 @@
 /* Random programs over small ranges, against running them eagerly at every size. */
+#include "jit/call.h"
 #include "jit/dispatcher.h"
 #include "jit/function.h"
 #include "symbolic/parse.h"
@@ -84,16 +85,16 @@ static int path_at(program *p, int point)
     return dg_model_run_eager(p->model, INPUTS_AT(point), &output) == DG_OK ? p->path : 0;
 }
 
-static dg_sizes sizes_at(int point)
+static dg_dim_sizes sizes_at(int point)
 {
     static const char *const names[] = {"a", "b"};
-    return (dg_sizes){2, names,
-                      ARENA_COPY(scratch(), int64_t, ((int64_t[]){point / SIDE, point % SIDE}), 2)};
+    return (dg_dim_sizes){
+        2, names, ARENA_COPY(scratch(), int64_t, ((int64_t[]){point / SIDE, point % SIDE}), 2)};
 }
 
 static bool admits(subject f, int point)
 {
-    dg_sizes sizes = sizes_at(point);
+    dg_dim_sizes sizes = sizes_at(point);
     return dg_function_admits(f.function, &sizes) == DG_OK;
 }
 
@@ -113,10 +114,9 @@ static subject compile_with_fix(const program *p)
 
 static dg_status count_variants(subject f, dg_tensor *const *inputs, int *count)
 {
-    dg_proof *proof = NULL;
+    const dg_proof *proof = NULL;
     dg_status status = dg_prove(f.function, inputs, &proof);
     *count = proof ? proof->variant_count : 0;
-    dg_proof_free(proof);
     return status;
 }
 
@@ -221,7 +221,7 @@ static faults call_at_every_size(program *p, subject f)
     for (int i = 0; i < SIDE * SIDE; i++) {
         int point = (i * 17 + 30) % (SIDE * SIDE);
         int chosen = 0;
-        assert_ok(dg_function_select(f.function, INPUTS_AT(point), 1, &chosen));
+        assert_ok(function_select(f.function, INPUTS_AT(point), 1, &chosen));
         found.wrong_choices += chosen != interpreted_choice(f, point);
         dg_tensor *got = NULL;
         dg_tensor *wanted = NULL;

@@ -122,7 +122,7 @@ TEST(hot_sizes_are_specialised_while_the_general_variant_serves)
     assert_int_equal(served->traces, 2);
 
     const dg_explanation *found = NULL;
-    dg_sizes sizes = {1, WORDS("rows"), (const int64_t[]){41}};
+    dg_dim_sizes sizes = {1, WORDS("rows"), (const int64_t[]){41}};
     assert_ok(dg_function_explain(served->function, &sizes, &found));
     assert_int_equal(found->variant, 1);
 }
@@ -158,9 +158,9 @@ TEST(threads_share_an_artifact)
     const char *file = temporary_file("model.dimguard", "", 0);
     assert_ok(dg_function_save(served->function, file));
     caller pattern = {.served = served, .step = 1, .calls = CALLS};
-    assert_ok(dg_artifact_open(file, NULL, &pattern.artifact));
+    assert_ok(dg_artifact_load(file, NULL, &pattern.artifact));
     finish(start(pattern, THREADS), THREADS);
-    dg_artifact_close(pattern.artifact);
+    dg_artifact_free(pattern.artifact);
 }
 
 int main(void)

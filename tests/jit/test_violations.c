@@ -9,10 +9,8 @@ static void run_first(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 
 static dg_status prove(dg_model *model, const dg_options *options)
 {
-    dg_proof *proof = NULL;
-    dg_status status = dg_prove(compile_model(model, options).function, NULL, &proof);
-    dg_proof_free(proof);
-    return status;
+    const dg_proof *proof = NULL;
+    return dg_prove(compile_model(model, options).function, NULL, &proof);
 }
 
 static dg_model *described(dg_tensor *(*body)(dg_tensor *), const char *sizes)

@@ -75,7 +75,7 @@ def test_other_weights_share_the_code_and_give_their_own_answer():
 def test_another_build_misses():
     """The copy of the library differs in its build ID alone."""
     assert compiles(scaled(), 2 * X) == 1
-    library = DIMGUARD.parent / "libdimguard.so.0"
+    library = DIMGUARD.parent / "libdimguard.so.1"
     notes = subprocess.check_output(["readelf", "--notes", library], text=True)
     build_id = bytes.fromhex(notes.split("Build ID: ")[1].split()[0])
     Path(library.name).write_bytes(library.read_bytes().replace(build_id, build_id[::-1]))

@@ -37,7 +37,7 @@ dg_status dg_register_ops(void)
         .schema = "(Tensor(a!) x, int k, Tensor? bias, Tensor[] rest, Tensor table, int[] pads, "
                   "float[] scales, str mode, bool flag, ScalarType to) -> (Tensor(a!), Tensor)"};
     return dg_op_define("com.example::Report", &options, NULL) ?:
-           dg_register_fake_by_name("com.example::Report", rule, NULL, false);
+           dg_op_register_fake_by_name("com.example::Report", rule, NULL, false);
 }
 """
 
@@ -152,13 +152,13 @@ int main(void)
     dg_artifact *artifact;
     dg_op_options op = {sizeof op, kernel, .schema = "(Tensor x, float limit=0) -> Tensor"};
     dg_buffer x = {.data = (float[]){1, 2}, .dtype = DG_FLOAT32, .rank = 1, .sizes = {2}}, y = {0};
-    puts(dg_status_name(dg_artifact_open("saved", NULL, &artifact)));
-    if (dg_op_define("example::above", &op, NULL) || dg_artifact_open("saved", NULL, &artifact) ||
+    puts(dg_status_name(dg_artifact_load("saved", NULL, &artifact)));
+    if (dg_op_define("example::above", &op, NULL) || dg_artifact_load("saved", NULL, &artifact) ||
         dg_artifact_call(artifact, &x, &y))
         return 1;
     printf("%g\n", *(float *)y.data);
     dg_buffer_release(&y);
-    dg_artifact_close(artifact);
+    dg_artifact_free(artifact);
 }
 """
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from command import DIMGUARD, ROOT
 
-HEADERS = sorted((ROOT / "include" / "dimguard").glob("*.h"))
+HEADERS = sorted((ROOT / "include" / "dimguard").rglob("*.h"))
 
 USERS = ["cli", "python", "examples", "bench"]
 LAYERS = [
@@ -64,7 +64,7 @@ def test_public_header_compiles_alone(header, compiler, language):
     flags = ["-x", language[:-2], f"-std={language}", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     subprocess.run(
         [compiler, *flags, "-fsyntax-only", "-I", ROOT / "include", "-"],
-        input=f"#include <dimguard/{header.name}>\n",
+        input=f"#include <{header.relative_to(ROOT / 'include')}>\n",
         text=True,
         check=True,
     )
@@ -72,6 +72,11 @@ def test_public_header_compiles_alone(header, compiler, language):
 
 def declared_functions(text):
     return set(re.findall(r"^DG_API\b[^;(]*?(\w+)\s*\(", text, re.M))
+
+
+@pytest.mark.parametrize("header", HEADERS, ids=lambda header: header.name)
+def test_a_comment_stands_right_above_each_function(header):
+    assert re.findall(r"(?<!\*/)\n(DG_API .*)", header.read_text()) == []
 
 
 def symbols(library, *options):

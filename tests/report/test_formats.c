@@ -39,7 +39,7 @@ TEST(names_stay_text_in_every_format)
     assert_string_equal(format_words((const char *[]){"n=1:4", "it's $x", "\\'\n", ""}, 4),
                         "n=1:4 'it'\\''s $x' $'\\\\\\'\\x0a' ''");
     json_t *document = document_new();
-    put_sizes(document, "dims", &(dg_sizes){1, &name, (int64_t[]){7}});
+    put_sizes(document, "dims", &(dg_dim_sizes){1, &name, (int64_t[]){7}});
     assert_string_equal(document_text(document),
                         "{\"dims\": {\"\\u00E9<b>&\\u001B[2J\\n\\uFFFD\\u009B\": 7}}\n");
 }

@@ -69,14 +69,14 @@ TEST(compares_the_policies_on_a_model_written_in_c)
     assert_int_equal(replay->run_count, COUNT_OF(compiles));
     for (int i = 0; i < COUNT_OF(compiles); i++)
         assert_int_equal(replay->runs[i]->compiles, compiles[i]);
-    const dg_run *by_size = replay->runs[1];
+    const dg_replay_run *by_size = replay->runs[1];
     assert_string_equal(by_size->policy, "static");
     assert_contains(by_size->calls[1]->reason, "seq == 9");
     assert_int_equal(by_size->calls[3]->variant, 0);
     assert_int_equal(by_size->shapes[0]->calls, 2);
 }
 
-static void make_zeros(const dg_sizes *call, dg_tensor **inputs, void *user)
+static void make_zeros(const dg_dim_sizes *call, dg_tensor **inputs, void *user)
 {
     (void)user;
     inputs[0] = dg_tensor_new(DG_FLOAT32, call->count, call->sizes, NULL);
@@ -115,9 +115,10 @@ TEST(wrong_arguments_are_errors)
     const char *report = NULL;
     assert_status(dg_stream_new(dims, 2, sizes, 0, &stream), DG_ERROR_ARGUMENT);
     assert_status(dg_stream_new(dims, 2, (int64_t[]){1, -1}, 1, &stream), DG_ERROR_ARGUMENT);
-    assert_status(dg_stream_read(NULL, "log.csv", &stream), DG_ERROR_ARGUMENT);
-    assert_status(dg_report_model(model, DG_FORMAT_HTML, &report), DG_ERROR_ARGUMENT);
-    assert_status(dg_report_model(model, DG_FORMAT_TEXT, NULL), DG_ERROR_ARGUMENT);
+    assert_status(dg_stream_load(NULL, "log.csv", &stream), DG_ERROR_ARGUMENT);
+    dg_report_options as_page = {.size = sizeof as_page, .format = DG_FORMAT_HTML};
+    assert_status(dg_report_model(model, &as_page, &report), DG_ERROR_ARGUMENT);
+    assert_status(dg_report_model(model, NULL, NULL), DG_ERROR_ARGUMENT);
     assert_status(dg_report_replay(NULL, NULL, &report), DG_ERROR_ARGUMENT);
 }
 
@@ -126,11 +127,11 @@ TEST(a_view_is_saved_as_its_elements)
     new_model(square, NULL);
     const char *path = temporary_file("a.npy", "", 0);
     dg_tensor *rows = dg_reshape(dg_arange(0, 6, 1), DG_SHAPE(2, 3));
-    assert_ok(dg_save_array(dg_transpose(rows, 0, 1), path));
+    assert_ok(dg_tensor_save(dg_transpose(rows, 0, 1), path));
     int64_t read[6];
-    assert_ok(dg_read(dg_load_array(path), read, sizeof read));
+    assert_ok(dg_read(dg_tensor_load(path), read, sizeof read));
     assert_memory_equal(read, ((int64_t[]){0, 3, 1, 4, 2, 5}), sizeof read);
-    assert_status(dg_tensor_status(dg_load_array("/no/such.npy")), DG_ERROR_UNREADABLE);
+    assert_status(dg_tensor_status(dg_tensor_load("/no/such.npy")), DG_ERROR_UNREADABLE);
 }
 
 int main(void)

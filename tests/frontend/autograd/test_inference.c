@@ -51,7 +51,7 @@ static dg_tensor *inference_view(dg_tensor *base)
 static int64_t version_of(dg_tensor *tensor)
 {
     int64_t version = -1;
-    assert_ok(dg_version(tensor, &version));
+    assert_ok(dg_version_counter(tensor, &version));
     return version;
 }
 
@@ -107,7 +107,7 @@ RULE(an_inference_tensor_is_a_leaf_without_a_version)
     int64_t version = 0;
     assert_true(dg_is_inference(x) && dg_is_leaf(x));
     assert_int_equal(dg_requires_grad(x), requires_grad);
-    assert_status(dg_version(x, &version), DG_ERROR_NO_VERSION);
+    assert_status(dg_version_counter(x, &version), DG_ERROR_NO_VERSION);
     assert_refused(dg_set_requires_grad(x, true),
                    requires_grad ? DG_OK : DG_ERROR_NEEDS_INFERENCE_MODE);
     dg_tensor *copy = dg_clone(x);

@@ -129,10 +129,10 @@ static bool row_agrees(json_t *row)
     dg_tensor *y = NULL;
     int64_t before = 0;
     int64_t after = 0;
-    bool has_version = dg_version(x, &before) == DG_OK;
+    bool has_version = dg_version_counter(x, &before) == DG_OK;
     dg_status status =
         run_row(row, INPUTS(x, make_subject("leaf", false), make_subject("non_leaf", true)), &y);
-    (void)dg_version(x, &after);
+    (void)dg_version_counter(x, &after);
     bool passed = status == DG_OK;
     bool agrees = status == wanted_status(row) && dg_is_fake(x) == (tested == ON_FAKE) &&
                   (!passed || result_agrees(y, json_object_get(row, "result"))) &&

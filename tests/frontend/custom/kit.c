@@ -6,7 +6,7 @@ dg_op *op_with(dg_fake_fn rule, const dg_op_options *options)
     dg_op *op = NULL;
     assert_ok(dg_op_define(arena_format(scratch(), "kit::op%d", defined++), options, &op));
     if (rule)
-        assert_ok(dg_register_fake(op, rule, NULL, false));
+        assert_ok(dg_op_register_fake(op, rule, NULL, false));
     return op;
 }
 

@@ -155,7 +155,7 @@ static dg_status scale_gradient(dg_op_context *context, const dg_value *args, UN
 static dg_op *differentiable(bool reads_saved)
 {
     dg_op *op = op_with(like_first, OP(scale_kernel, .schema = SCALE_SCHEMA));
-    assert_ok(dg_register_gradient(op, scale_gradient, reads_saved ? NULL : op));
+    assert_ok(dg_op_register_gradient(op, scale_gradient, reads_saved ? NULL : op));
     return op;
 }
 
@@ -224,15 +224,15 @@ TEST(gradients_are_registered_once_and_give_one_result_a_tensor)
     dg_op *op = op_with(NULL, OP(scale_kernel, .schema = SCALE_SCHEMA));
     dg_tensor *x = dg_set_requires_grad(floats(1), true);
     assert_poison(square_sum_gradient(apply(op, x), x), DG_ERROR_NO_GRADIENT, "register one");
-    assert_ok(dg_register_gradient(op, no_gradients, NULL));
+    assert_ok(dg_op_register_gradient(op, no_gradients, NULL));
     assert_poison(square_sum_gradient(apply(op, x), x), DG_ERROR_NO_GRADIENT,
                   "one for each tensor");
-    assert_status(dg_register_gradient(op, no_gradients, NULL), DG_ERROR_REGISTERED);
-    assert_fails(dg_register_gradient(accumulator(NULL), no_gradients, NULL), DG_ERROR_MUTATES_ARGS,
-                 "changes `total`");
+    assert_status(dg_op_register_gradient(op, no_gradients, NULL), DG_ERROR_REGISTERED);
+    assert_fails(dg_op_register_gradient(accumulator(NULL), no_gradients, NULL),
+                 DG_ERROR_MUTATES_ARGS, "changes `total`");
 
     op = op_with(NULL, OP(scale_kernel, .schema = SCALE_SCHEMA));
-    assert_ok(dg_register_gradient(op, no_gradients, op));
+    assert_ok(dg_op_register_gradient(op, no_gradients, op));
     assert_floats(square_sum_gradient(apply(op, x), x), 0);
 }
 

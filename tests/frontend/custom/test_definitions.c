@@ -21,9 +21,9 @@ TEST(a_definition_is_a_handle_that_the_registry_finds)
     assert_true(info->is_custom);
     assert_ptr_equal(dg_op_find("mylib::scale.by_float"), op);
     int last = 0;
-    while (dg_op_listed(last + 1))
+    while (dg_op_by_index(last + 1))
         last++;
-    assert_ptr_equal(dg_op_listed(last), op);
+    assert_ptr_equal(dg_op_by_index(last), op);
     assert_floats(apply(op, floats(1, -2)), 2, -4);
     assert_floats(dg_op_call(op, dg_box_tensor(floats(1)), dg_box_int(3)).items[0], 3);
 }
@@ -146,7 +146,7 @@ static KERNEL(spelling_kernel)
 static void pass_everything(dg_tensor *const *inputs, dg_tensor **outputs, void *op)
 {
     dg_value tensors[] = {dg_box_none(), dg_box_tensor(dg_neg(inputs[0]))};
-    dg_op_call(op, dg_box_list(2, tensors), dg_box_int(dg_size(inputs[0], 0)), dg_box_int(7),
+    dg_op_call(op, dg_box_list(tensors, 2), dg_box_int(dg_size(inputs[0], 0)), dg_box_int(7),
                dg_keyword("s", dg_box_bool(true)), dg_keyword("f", dg_box_int(3)));
     outputs[0] = inputs[0];
 }
@@ -179,7 +179,7 @@ TEST(mutation_goes_through_views_and_moves_the_version)
     assert_ptr_equal(results.items[0], odd);
     assert_floats(base, 1, 3, 3, 6);
     int64_t version = 0;
-    assert_ok(dg_version(base, &version));
+    assert_ok(dg_version_counter(base, &version));
     assert_int_equal(version, 1);
 
     dg_value leaf = dg_box_tensor(dg_set_requires_grad(floats(1), true));

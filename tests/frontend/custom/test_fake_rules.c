@@ -17,14 +17,14 @@ TEST(tracing_without_a_rule_says_what_to_register)
 {
     dg_op *op = scale_with(NULL);
     subject compiled = compile_applying(op, NULL);
-    assert_fails(call(compiled, sample(2)), DG_ERROR_NO_FAKE_RULE, "dg_register_fake");
+    assert_fails(call(compiled, sample(2)), DG_ERROR_NO_FAKE_RULE, "dg_op_register_fake");
     assert_contains(dg_last_error()->message, dg_op_get_info(op)->qualified_name);
     assert_ok(
-        dg_register_fake_by_name(dg_op_get_info(op)->qualified_name, like_first, NULL, false));
+        dg_op_register_fake_by_name(dg_op_get_info(op)->qualified_name, like_first, NULL, false));
     assert_ok(call(compiled, sample(2)));
-    assert_fails(dg_register_fake(op, like_first, NULL, false), DG_ERROR_REGISTERED,
+    assert_fails(dg_op_register_fake(op, like_first, NULL, false), DG_ERROR_REGISTERED,
                  "allow_override");
-    assert_status(dg_register_fake_by_name("no::such", like_first, NULL, true),
+    assert_status(dg_op_register_fake_by_name("no::such", like_first, NULL, true),
                   DG_ERROR_UNKNOWN_OP);
 }
 
@@ -244,7 +244,7 @@ TEST(an_override_drops_exactly_the_variants_that_used_the_old_rule)
     assert_ok(call(compiled, sample(2, 2)));
     assert_ok(call(other, sample(2)));
 
-    assert_ok(dg_register_fake(op, like_first, NULL, true));
+    assert_ok(dg_op_register_fake(op, like_first, NULL, true));
     assert_ok(call(compiled, sample(2, 2)));
     assert_int_equal(dg_last_call()->variant, 0);
     assert_int_equal(compiles(compiled), 2);
@@ -260,7 +260,7 @@ TEST(after_an_override_a_function_that_may_not_recompile_says_why)
     dg_op *op = scale_with(like_first);
     subject compiled = compile_applying(op, OPTIONS(.no_recompile = true));
     assert_ok(call(compiled, sample(3)));
-    assert_ok(dg_register_fake(op, always_three, NULL, true));
+    assert_ok(dg_op_register_fake(op, always_three, NULL, true));
     assert_fails(call(compiled, sample(3)), DG_ERROR_RECOMPILE, "was overridden");
 }
 

@@ -27,12 +27,12 @@ TEST(the_list_holds_every_op_once)
     int count = 0;
     for (int family = 0; op_families[family]; family++) {
         for (const op_def *const *def = op_families[family]; *def; def++) {
-            assert_non_null(dg_op_listed(count));
-            assert_ptr_equal(dg_op_listed(count++), dg_op_find((*def)->name));
+            assert_non_null(dg_op_by_index(count));
+            assert_ptr_equal(dg_op_by_index(count++), dg_op_find((*def)->name));
         }
     }
-    assert_null(dg_op_listed(count));
-    assert_null(dg_op_listed(-1));
+    assert_null(dg_op_by_index(count));
+    assert_null(dg_op_by_index(-1));
 }
 
 static dg_value boxed_integer(schema_base base, sym value)
@@ -55,7 +55,7 @@ static dg_value boxed(schema_base base, const op_arg *arg)
     for (int i = 0; i < count; i++)
         items[i] = arg->kind == ARG_INTS ? boxed_integer(base, arg->list.sizes[i])
                                          : dg_box_tensor(arg->tensors.items[i]);
-    return dg_box_list(count, items);
+    return dg_box_list(items, count);
 }
 
 static void check_sample(const sample *given)
@@ -119,7 +119,7 @@ TEST(arguments_that_do_not_match_the_schema_are_refused)
     assert_refused(dg_op_call(arange, one, dg_keyword("start", one)), "`start` is given twice");
     assert_refused(dg_op_call(arange, one, dg_keyword("stop", one)), "no argument `stop`");
     assert_refused(dg_op_call(arange, dg_keyword("start", one), one), "follows one with a keyword");
-    assert_refused(dg_op_call(dg_op_find("aten::cat"), dg_box_list(1, &one), dg_box_int(1LL << 32)),
+    assert_refused(dg_op_call(dg_op_find("aten::cat"), dg_box_list(&one, 1), dg_box_int(1LL << 32)),
                    "fits 32 bits");
     assert_status(dg_tensor_status(dg_op_call(dg_op_find("no::such"), one).items[0]),
                   DG_ERROR_UNKNOWN_OP);
@@ -147,7 +147,7 @@ static dg_value any_value(rng *random, schema_type type)
         for (int i = 0; i < count; i++)
             items[i] =
                 any_value(random, (schema_type){type.base, .is_optional = type.has_optional_items});
-        return dg_box_list(count, items);
+        return dg_box_list(items, count);
     }
     if (type.base == SCHEMA_TENSOR)
         return dg_box_tensor(any_tensor(random));
@@ -160,8 +160,8 @@ static dg_value any_value(rng *random, schema_type type)
 TEST(arbitrary_arguments_never_reach_an_internal_error)
 {
     rng random = {1};
-    for (int index = 0; dg_op_listed(index); index++) {
-        const dg_op *op = dg_op_listed(index);
+    for (int index = 0; dg_op_by_index(index); index++) {
+        const dg_op *op = dg_op_by_index(index);
         const schema_fields *fields = &op->schema.arguments;
         dg_value *args = ARENA_ARRAY(scratch(), dg_value, fields->count);
         for (int trial = 0; trial < TRIALS; trial++) {

@@ -9,7 +9,7 @@ extern op_family mutating_ops;
 static int64_t version_of(dg_tensor *tensor)
 {
     int64_t version = -1;
-    assert_ok(dg_version(tensor, &version));
+    assert_ok(dg_version_counter(tensor, &version));
     return version;
 }
 

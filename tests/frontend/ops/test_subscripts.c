@@ -70,7 +70,7 @@ TEST(index_put_has_an_in_place_form)
     assert_ok(dg_scope_begin());
     dg_tensor *x = COUNTING(2, 3);
     dg_value indices[] = {dg_box_tensor(NULL), dg_box_tensor(pair(0, -1))};
-    dg_op_call(dg_op_find("aten::index_put_"), dg_box_tensor(x), dg_box_list(2, indices),
+    dg_op_call(dg_op_find("aten::index_put_"), dg_box_tensor(x), dg_box_list(indices, 2),
                dg_box_float(9));
     assert_gives(x, "float32[2,3]=9,1,9,9,4,9");
     assert_ok(dg_scope_end());

@@ -43,7 +43,7 @@ TEST(bad_tensors_are_refused)
         {dg_tensor_new(DG_FLOAT32, 1, NULL, NULL), DG_ERROR_ARGUMENT},
         {dg_tensor_wrap(DG_FLOAT32, 1, (int64_t[]){2}, NULL, NULL), DG_ERROR_ARGUMENT},
         {dg_tensor_wrap(DG_INT8, 1, (int64_t[]){2}, (int64_t[]){-1}, &(int){0}), DG_ERROR_ARGUMENT},
-        {dg_composite(2, WORDS("a", "a"), INPUTS(sample(1), sample(1))), DG_ERROR_ARGUMENT},
+        {dg_composite(WORDS("a", "a"), INPUTS(sample(1), sample(1)), 2), DG_ERROR_ARGUMENT},
         {dg_integer(dg_int_mul(huge, huge)), DG_ERROR_OVERFLOW},
         {dg_integer(dg_int_div(1, 0)), DG_ERROR_SHAPE},
         {dg_sin(NULL), DG_ERROR_ARGUMENT},

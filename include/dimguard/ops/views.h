@@ -1,59 +1,79 @@
 /* Ops whose results share their base's storage. ops.h says what all ops share. */
-#ifndef DIMGUARD_VIEWS_H
-#define DIMGUARD_VIEWS_H
+#ifndef DIMGUARD_OPS_VIEWS_H
+#define DIMGUARD_OPS_VIEWS_H
 
 #include <dimguard/lists.h>
 
-/* One size may be -1, for what is left. dg_reshape and dg_flatten copy where the strides allow no
- * view, and dg_view is then an error. */
+/* The elements in row-major order, with new sizes, of which one may be -1 for what is left. It
+ * copies where the strides allow no view. */
 DG_API dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes);
 #define dg_reshape(x, sizes) dg_reshape_at(DG_HERE, x, sizes)
+
+/* As dg_reshape, but an error where the strides allow no view. */
 DG_API dg_tensor *dg_view_at(const char *where, dg_tensor *x, dg_shape sizes);
 #define dg_view(x, sizes) dg_view_at(DG_HERE, x, sizes)
+
+/* dg_view with the sizes of `other`. */
 DG_API dg_tensor *dg_view_as_at(const char *where, dg_tensor *x, dg_tensor *other);
 #define dg_view_as(x, other) dg_view_as_at(DG_HERE, x, other)
+
+/* dg_reshape that joins the axes from the first to the last, inclusive. */
 DG_API dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int last_axis);
 #define dg_flatten(x, first_axis, last_axis) dg_flatten_at(DG_HERE, x, first_axis, last_axis)
+
+/* Splits one axis into these sizes, of which one may be -1. */
 DG_API dg_tensor *dg_unflatten_at(const char *where, dg_tensor *x, int axis, dg_shape sizes);
 #define dg_unflatten(x, axis, sizes) dg_unflatten_at(DG_HERE, x, axis, sizes)
 
-/* dg_t transposes a matrix, and leaves a vector or a scalar as it is. */
+/* Axis i of the result is axis `axes[i]` of `x`. */
 DG_API dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes);
 #define dg_permute(x, axes) dg_permute_at(DG_HERE, x, axes)
+
+/* Swaps two axes. */
 DG_API dg_tensor *dg_transpose_at(const char *where, dg_tensor *x, int axis, int other_axis);
 #define dg_transpose(x, axis, other_axis) dg_transpose_at(DG_HERE, x, axis, other_axis)
+
+/* Transposes a matrix, and leaves a vector or a scalar as it is. */
 DG_API dg_tensor *dg_t_at(const char *where, dg_tensor *x);
 #define dg_t(x) dg_t_at(DG_HERE, x)
+
+/* Moves each of the axes to its destination. The others keep their order. */
 DG_API dg_tensor *dg_movedim_at(const char *where, dg_tensor *x, dg_shape axes,
                                 dg_shape destinations);
 #define dg_movedim(x, axes, destinations) dg_movedim_at(DG_HERE, x, axes, destinations)
+
+/* Inserts an axis of size 1. */
 DG_API dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_unsqueeze(x, axis) dg_unsqueeze_at(DG_HERE, x, axis)
 
-/* These drop the axis, or each of DG_AXES(...) or DG_ALL_AXES, if its size is 1. The rank depends
- * on that, so it is a branch. */
+/* Drops the axis if its size is 1. The rank depends on that, so it is a branch. */
 DG_API dg_tensor *dg_squeeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_squeeze(x, axis) dg_squeeze_at(DG_HERE, x, axis)
+
+/* The same for each of DG_AXES(...) or DG_ALL_AXES. */
 DG_API dg_tensor *dg_squeeze_axes_at(const char *where, dg_tensor *x, dg_shape axes);
 #define dg_squeeze_axes(x, axes) dg_squeeze_axes_at(DG_HERE, x, axes)
 
-/* A size of -1 keeps the tensor's own. */
+/* Broadcasts without copying. A size of -1 keeps the tensor's own. */
 DG_API dg_tensor *dg_expand_at(const char *where, dg_tensor *x, dg_shape sizes);
 #define dg_expand(x, sizes) dg_expand_at(DG_HERE, x, sizes)
 
-/* Python's x[start:end:step] along the axis, with a positive step. The ends are clamped, so DG_END
- * reaches the end. */
+/* For dg_slice: an end past every axis. */
 #define DG_END INT64_MAX
+
+/* Python's x[start:end:step] along the axis, with a positive step. The ends are clamped. */
 DG_API dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int start, dg_int end,
                               dg_int step);
 #define dg_slice(x, axis, start, end, step)                                                        \
     dg_slice_at(DG_HERE, x, axis, DG_INT(start), DG_INT(end), DG_INT(step))
 
-/* These require what they take to exist. */
+/* `length` places of the axis from `start`, which are required to exist. */
 DG_API dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start,
                                dg_int length);
 #define dg_narrow(x, axis, start, length)                                                          \
     dg_narrow_at(DG_HERE, x, axis, DG_INT(start), DG_INT(length))
+
+/* One place of the axis, which is required to exist. The axis is dropped. */
 DG_API dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index);
 #define dg_select(x, axis, index) dg_select_at(DG_HERE, x, axis, DG_INT(index))
 
@@ -70,11 +90,15 @@ DG_API dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int
 /* Pieces of `size`, of which the last may be shorter. Their number is specialised. */
 DG_API dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int axis);
 #define dg_split(x, size, axis) dg_split_at(DG_HERE, x, DG_INT(size), axis)
+
+/* Pieces of these sizes, which are required to add up to the axis. */
 DG_API dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis);
 #define dg_split_with_sizes(x, sizes, axis) dg_split_with_sizes_at(DG_HERE, x, sizes, axis)
 
-/* Any view of the tensor's storage, in elements. DG_OWN_OFFSET keeps the tensor's offset. */
+/* For dg_as_strided: the offset that the tensor has. */
 #define DG_OWN_OFFSET INT64_MAX
+
+/* Any view of the tensor's storage, in elements. */
 DG_API dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes,
                                    dg_shape strides, dg_int offset);
 #define dg_as_strided(x, sizes, strides, offset)                                                   \

@@ -1,6 +1,6 @@
 /* Ops that pick elements by their places. ops.h says what all ops share. */
-#ifndef DIMGUARD_INDEXING_H
-#define DIMGUARD_INDEXING_H
+#ifndef DIMGUARD_OPS_INDEXING_H
+#define DIMGUARD_OPS_INDEXING_H
 
 #include <dimguard/lists.h>
 
@@ -67,26 +67,39 @@ DG_API dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indi
                                 dg_tensor *values);
 #define dg_setitem(x, indices, values) dg_setitem_at(DG_HERE, x, indices, values)
 
-/* Indexing by integer tensors. An index outside [0, size) is DG_ERROR_INDEX. */
+/* The table's rows at the integer indices. Here and in the four ops below, an index outside [0,
+ * size) is DG_ERROR_INDEX. */
 DG_API dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index);
 #define dg_embedding(table, index) dg_embedding_at(DG_HERE, table, index)
+
+/* The places of the axis that a vector of indices lists. */
 DG_API dg_tensor *dg_index_select_at(const char *where, dg_tensor *x, int axis, dg_tensor *index);
 #define dg_index_select(x, axis, index) dg_index_select_at(DG_HERE, x, axis, index)
+
+/* For axis 0, result[i][j] = x[index[i][j]][j]. The result has the index's sizes. */
 DG_API dg_tensor *dg_gather_at(const char *where, dg_tensor *x, int axis, dg_tensor *index);
 #define dg_gather(x, axis, index) dg_gather_at(DG_HERE, x, axis, index)
+
+/* A copy of `x` after, for axis 0, x[index[i][j]][j] = updates[i][j]. */
 DG_API dg_tensor *dg_scatter_at(const char *where, dg_tensor *x, int axis, dg_tensor *index,
                                 dg_tensor *updates);
 #define dg_scatter(x, axis, index, updates) dg_scatter_at(DG_HERE, x, axis, index, updates)
+
+/* The same, adding the updates. */
 DG_API dg_tensor *dg_scatter_add_at(const char *where, dg_tensor *x, int axis, dg_tensor *index,
                                     dg_tensor *updates);
 #define dg_scatter_add(x, axis, index, updates) dg_scatter_add_at(DG_HERE, x, axis, index, updates)
 
-/* The first size of these results depends on the data: while tracing it is an unbacked symbol.
- * dg_nonzero gives [count, rank], and dg_unique the distinct values in order. */
+/* The int64 places of the elements that are not 0, as [count, rank]. Here and below the count
+ * depends on the data, so while tracing it is an unbacked symbol. */
 DG_API dg_tensor *dg_nonzero_at(const char *where, dg_tensor *x);
 #define dg_nonzero(x) dg_nonzero_at(DG_HERE, x)
+
+/* The elements where the bool mask is true, as a vector. The two broadcast. */
 DG_API dg_tensor *dg_masked_select_at(const char *where, dg_tensor *x, dg_tensor *mask);
 #define dg_masked_select(x, mask) dg_masked_select_at(DG_HERE, x, mask)
+
+/* The distinct values, as an ascending vector. */
 DG_API dg_tensor *dg_unique_at(const char *where, dg_tensor *x);
 #define dg_unique(x) dg_unique_at(DG_HERE, x)
 
