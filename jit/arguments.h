@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_ARGUMENTS_H
 #define DIMGUARD_JIT_ARGUMENTS_H
 
-#include "frontend/model.h"
+#include "frontend/model/model.h"
 #include "frontend/tensor/tensor.h"
 #include "runtime/form.h"
 

@@ -2,7 +2,7 @@
 #include "jit/call.h"
 
 #include "base/error.h"
-#include "frontend/trace.h"
+#include "frontend/trace/trace.h"
 #include "jit/compile.h"
 #include "jit/hot.h"
 #include "jit/outcome.h"

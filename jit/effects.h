@@ -5,7 +5,7 @@
 
 #include "frontend/autograd/history.h"
 #include "frontend/tensor/modes.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 #include "jit/plan.h"
 #include "runtime/dispatch.h"
 

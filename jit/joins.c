@@ -1,8 +1,8 @@
 #include "jit/joins.h"
 
 #include "base/error.h"
-#include "frontend/capture.h"
 #include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
 #include "ir/build.h"
 #include "jit/tracing.h"
 

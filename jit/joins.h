@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_JIT_JOINS_H
 #define DIMGUARD_JIT_JOINS_H
 
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 #include "guards/survey.h"
 #include "jit/plan.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "frontend/foreign.h"
-#include "frontend/model.h"
-#include "frontend/trace.h"
+#include "frontend/model/foreign.h"
+#include "frontend/model/model.h"
+#include "frontend/trace/trace.h"
 #include "jit/tracing.h"
 
 /* Each survey stops at the variant limit, so the next may find further captures to merge. */

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "frontend/autograd/backward.h"
-#include "frontend/capture.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
 #include "ir/calls.h"
 #include "runtime/device.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "frontend/capture.h"
 #include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
 #include "ir/build.h"
 #include "jit/joins.h"
 

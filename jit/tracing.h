@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_TRACING_H
 #define DIMGUARD_JIT_TRACING_H
 
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 #include "guards/survey.h"
 #include "jit/effects.h"
 

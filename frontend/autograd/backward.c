@@ -8,7 +8,7 @@
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 
 /* A node in one pass. */
 typedef struct visit {

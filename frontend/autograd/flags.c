@@ -4,7 +4,7 @@
 #include "frontend/autograd/history.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 
 /* The tensor that holds the state: while tracing, a real one's stand-in. */
 static dg_tensor *holder(dg_tensor *tensor)

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_CUSTOM_ARGUMENTS_H
 #define DIMGUARD_FRONTEND_CUSTOM_ARGUMENTS_H
 
-#include "frontend/custom/bind.h"
+#include "frontend/dispatch/bind.h"
 #include "frontend/tensor/tensor.h"
 
 typedef struct custom_operand {

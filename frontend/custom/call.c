@@ -4,9 +4,9 @@
 
 #include "frontend/custom/context.h"
 #include "frontend/custom/fake.h"
-#include "frontend/ops/op.h"
+#include "frontend/dispatch/op.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace.h"
+#include "frontend/trace/trace.h"
 
 /* The dispatch sees two lists of tensors. The other arguments go with the descriptor. */
 enum {

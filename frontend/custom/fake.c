@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "frontend/custom/context.h"
-#include "frontend/fake_mode.h"
-#include "frontend/ops/rules.h"
+#include "frontend/ops/common/rules.h"
+#include "frontend/trace/fake_mode.h"
 
 dg_status dg_op_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override)
 {

@@ -6,9 +6,9 @@
 #include "base/integer.h"
 #include "frontend/custom/context.h"
 #include "frontend/custom/fake.h"
-#include "frontend/fake_mode.h"
-#include "frontend/ops/rules.h"
+#include "frontend/ops/common/rules.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/trace/fake_mode.h"
 #include "runtime/device.h"
 
 #define MOST_PLACES_TRIED 8

@@ -1,5 +1,5 @@
 /* Makes a model out of an ONNX file. */
-#include "frontend/model.h"
+#include "frontend/model/model.h"
 #include "frontend/onnx/replay.h"
 
 /* Some exporters write these where a dim has no name. */

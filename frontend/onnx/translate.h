@@ -6,8 +6,8 @@
 #include <limits.h>
 
 #include "frontend/onnx/replay.h"
-#include "frontend/ops/composing.h"
-#include "frontend/trace.h"
+#include "frontend/ops/common/composites.h"
+#include "frontend/trace/trace.h"
 
 #define ONNX_NEWEST_OPSET 29
 #define ANY_NUMBER INT_MAX

@@ -1,5 +1,5 @@
 /* Finds ops by name. */
-#include "frontend/ops/op.h"
+#include "frontend/dispatch/op.h"
 
 #include <string.h>
 

@@ -8,9 +8,9 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "frontend/autograd/history.h"
-#include "frontend/capture.h"
-#include "frontend/fake_mode.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/trace/capture.h"
+#include "frontend/trace/fake_mode.h"
 #include "ir/build.h"
 #include "runtime/device.h"
 

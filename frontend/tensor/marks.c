@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 #include "guards/declarations.h"
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)

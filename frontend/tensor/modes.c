@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 
 typedef struct mode_frame {
     struct mode_frame *outer;

@@ -1,7 +1,7 @@
 /* The public face of symbolic integers. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "frontend/fake_mode.h"
+#include "frontend/trace/fake_mode.h"
 
 /* A poison size points here, and its value holds the poison tensor that has its error. */
 static const sym_expr poison_marker;

@@ -11,7 +11,7 @@
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/tracer.h"
+#include "frontend/trace/state.h"
 
 static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
 static dg_tensor no_memory_poison = {.poison = &no_memory};

@@ -1,7 +1,7 @@
 /* Which kernels convolutions and quantised products become, and that integer sums are exact. */
 #include <math.h>
 
-#include "frontend/ops/sliding.h"
+#include "frontend/ops/layers/sliding.h"
 #include "tests/codegen/layers.h"
 
 #define N(value) sym_const(value)

@@ -1,6 +1,6 @@
 /* Random convolutions, and the ops between them that must follow their channels. */
 #include "base/integer.h"
-#include "frontend/ops/sliding.h"
+#include "frontend/ops/layers/sliding.h"
 #include "tests/codegen/layers.h"
 
 #define USUAL_SEEDS 30

@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "frontend/region.h"
+#include "frontend/trace/region.h"
 
 /* What each turn of the suppression sees. */
 enum {

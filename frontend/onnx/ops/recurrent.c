@@ -1,6 +1,6 @@
 /* Recurrent layers, as loops over the sequence. */
 #include "frontend/onnx/ops/activations.h"
-#include "frontend/region.h"
+#include "frontend/trace/region.h"
 
 enum {
     X,

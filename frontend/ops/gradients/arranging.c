@@ -1,5 +1,5 @@
 /* Gradients of views, and of the ops that rearrange elements. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 dg_tensor *sum_to_size_gradient(const op_backward *back)
 {

@@ -1,5 +1,5 @@
 /* Gradients of the elementwise ops on several tensors. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 dg_tensor *broadcast_gradient(const op_backward *back)
 {

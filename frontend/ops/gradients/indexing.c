@@ -1,5 +1,5 @@
 /* Gradients of the ops that read or write at places that tensors give. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 /* The arguments of the ops along one axis. */
 enum {

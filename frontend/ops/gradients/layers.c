@@ -1,5 +1,5 @@
 /* Gradients of matrix products, attention and norms. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Gradients of reductions, and of the ops along one axis. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 /* The reduced axes, in order. */
 static dg_shape reduced(const op_backward *back)

@@ -1,5 +1,5 @@
 /* Gradients of the elementwise ops on one tensor. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Gradients of the ops that slide a window: unfold, pooling and convolution. */
-#include "frontend/ops/gradients/gradients.h"
+#include "frontend/ops/common/gradients.h"
 
 #include <math.h>
 

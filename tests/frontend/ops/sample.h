@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
 #define DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
 
-#include "frontend/ops/op.h"
+#include "frontend/dispatch/op.h"
 
 typedef VEC(dg_tensor *) sample_tensors;
 

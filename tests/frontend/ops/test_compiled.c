@@ -3,8 +3,8 @@
 #include <dimguard/dimguard.h>
 
 #include "base/dtype.h"
-#include "frontend/ops/pointwise.h"
-#include "frontend/trace.h"
+#include "frontend/ops/elementwise/pointwise.h"
+#include "frontend/trace/trace.h"
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/testing.h"
 

@@ -1,5 +1,5 @@
 /* In-place and out= forms. */
-#include "frontend/ops/op.h"
+#include "frontend/dispatch/op.h"
 #include "tests/jit/harness.h"
 
 #define assert_refused(tensor, kind) assert_status(dg_tensor_status(tensor), kind)

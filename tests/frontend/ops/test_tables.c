@@ -3,7 +3,7 @@
 #include <dimguard/dimguard.h>
 
 #include "base/dtype.h"
-#include "frontend/ops/extras.h"
+#include "frontend/ops/unexported.h"
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/tables.h"
 #include "tests/support/testing.h"

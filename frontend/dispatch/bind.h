@@ -1,0 +1,21 @@
+/* Matching boxed arguments to a schema. */
+#ifndef DIMGUARD_FRONTEND_DISPATCH_BIND_H
+#define DIMGUARD_FRONTEND_DISPATCH_BIND_H
+
+#include <dimguard/registry.h>
+
+#include "runtime/custom/registry.h"
+
+typedef VEC(dg_value) value_vec;
+
+/* One value for each of the schema's arguments, in its order and of its type, then any that "..."
+ * takes. Fields of other kinds are zero, and each has its argument's name as `keyword`. A symbolic
+ * size stays so only where the type is SymInt. They are in the scratch arena, and borrow strings.
+ */
+value_vec bind_arguments(const dg_op *op, const dg_value *given, int count);
+
+/* Raises DG_ERROR_OP_ARGUMENTS, with the op's schema after the reason. */
+__attribute__((format(printf, 2, 3))) _Noreturn void bind_refuse(const dg_op *op,
+                                                                 const char *format, ...);
+
+#endif

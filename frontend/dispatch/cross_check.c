@@ -1,0 +1,159 @@
+#include "frontend/dispatch/cross_check.h"
+
+#include <string.h>
+
+#include "frontend/autograd/history.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/trace/fake_mode.h"
+
+/* One application of the op. */
+typedef struct outcome {
+    dg_tensors operands;
+    dg_tensors results;
+    const dg_error *error;
+} outcome;
+
+static dg_tensors kept_in(arena *owner, dg_tensors list)
+{
+    for (int i = 0; i < list.count; i++)
+        tensor_defer(owner, dg_keep(list.items[i]));
+    return (dg_tensors){list.count, ARENA_COPY(owner, dg_tensor *, list.items, list.count)};
+}
+
+static outcome apply_to_fakes(const op_def *op, op_arg *args, int count, dg_tensors real,
+                              op_applier apply)
+{
+    arena *callers = scratch();
+    CATCH(frame)
+        return (outcome){.error = error_keep(callers, dg_last_error())};
+    arena_defer(scratch(), scope_end_through, scope_begin_model());
+    fake_mode_enter_private();
+    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, real.count);
+    for (int i = 0; i < real.count; i++)
+        fakes[i] = real.items[i] ? trace_admit(real.items[i]) : NULL;
+    return (outcome){kept_in(callers, (dg_tensors){real.count, fakes}),
+                     kept_in(callers, apply(op, args, count)), NULL};
+}
+
+static bool promises_strides(const op_def *op)
+{
+    return op->promises_strides || strncmp(op->name, "prims::", strlen("prims::")) == 0 ||
+           strstr(strrchr(op->signature, '>'), "Tensor(");
+}
+
+/* The values of the unbacked symbols, by id, as far as the sizes so far have shown them. */
+typedef struct binding {
+    VEC(const sym_symbol *) symbols;
+    VEC(int64_t) values;
+} binding;
+
+static sym bound_value(const sym_symbol *symbol, void *context)
+{
+    const binding *known = context;
+    for (int i = 0; i < known->symbols.count; i++) {
+        if (known->symbols.items[i] == symbol)
+            return sym_const(known->values.items[i]);
+    }
+    return symbol->self;
+}
+
+static bool predicts(binding *known, sym fake, sym real)
+{
+    fake = sym_map(fake, bound_value, known);
+    sym_range range = sym_range_of(fake);
+    if (sym_as_symbol(fake)) {
+        VEC_PUSH(scratch(), &known->symbols, sym_as_symbol(fake));
+        VEC_PUSH(scratch(), &known->values, real.value);
+    }
+    return range.min <= real.value && real.value <= range.max;
+}
+
+/* The first operand, and failing that the first result, whose storage the result shares. */
+static int first_alias(const outcome *made, int result)
+{
+    const tensor_storage *storage = made->results.items[result]->storage;
+    for (int i = 0;; i++) {
+        const dg_tensor *other = i < made->operands.count
+                                     ? made->operands.items[i]
+                                     : made->results.items[i - made->operands.count];
+        if (other && other->storage == storage)
+            return i;
+    }
+}
+
+static const char *difference(const op_def *op, const outcome *fake, const outcome *real,
+                              int result, binding *known)
+{
+    const dg_tensor *a = fake->results.items[result];
+    const dg_tensor *b = real->results.items[result];
+    if (!a || !b)
+        return a == b ? NULL : "whether there is one";
+    if (a->dtype != b->dtype)
+        return "dtype";
+    if (a->shape.rank != b->shape.rank)
+        return "rank";
+    for (int axis = 0; axis < b->shape.rank; axis++) {
+        if (!predicts(known, a->shape.sizes[axis], b->shape.sizes[axis]))
+            return "sizes";
+    }
+    bool has_elements = rt_tensor_numel(&b->plain) > 0;
+    for (int axis = 0; has_elements && promises_strides(op) && axis < b->shape.rank; axis++) {
+        if (b->plain.sizes[axis] > 1 &&
+            !predicts(known, a->layout.strides[axis], b->layout.strides[axis]))
+            return "strides";
+    }
+    if (has_elements && !predicts(known, a->layout.offset, b->layout.offset))
+        return "storage offset";
+    if (history_is_tracked(a) != history_is_tracked(b))
+        return "requires_grad";
+    return first_alias(fake, result) == first_alias(real, result) ? NULL : "aliasing";
+}
+
+static const char *described(const outcome *made, int result)
+{
+    const dg_tensor *tensor = made->results.items[result];
+    if (!tensor)
+        return "None";
+    shape strides = shape_of(tensor->shape.rank, tensor->layout.strides);
+    int alias = first_alias(made, result);
+    return arena_format(scratch(), "%s%s with strides %s and offset %s%s%s",
+                        dg_dtype_name(tensor->dtype), shape_text(&tensor->shape),
+                        shape_text(&strides), sym_text(tensor->layout.offset),
+                        history_is_tracked(tensor) ? ", requiring grad" : "",
+                        alias < made->operands.count
+                            ? arena_format(scratch(), ", in the storage of operand %d", alias)
+                            : "");
+}
+
+static void compare(const op_def *op, const outcome *fake, const outcome *real)
+{
+    if (fake->error && fake->error->kind == DG_ERROR_MEMORY)
+        raise_described(fake->error);
+    if (fake->error)
+        raise_error(DG_ERROR_CROSS_CHECK, "%s runs on real tensors and fails on fake ones: %s",
+                    op->name, fake->error->message);
+    if (fake->results.count != real->results.count)
+        raise_error(DG_ERROR_CROSS_CHECK,
+                    "%s gives %d fake results and %d real ones; correct its fake rule", op->name,
+                    fake->results.count, real->results.count);
+    binding known = {0};
+    for (int i = 0; i < real->results.count; i++) {
+        const char *aspect = difference(op, fake, real, i, &known);
+        if (aspect)
+            raise_error(DG_ERROR_CROSS_CHECK,
+                        "result %d of %s differs in %s: the fake is %s, and the real is %s; "
+                        "correct its fake rule",
+                        i, op->name, aspect, described(fake, i), described(real, i));
+    }
+}
+
+dg_tensors op_cross_check(const op_def *op, op_arg *args, int count, op_applier apply)
+{
+    CATCH(frame)
+        raise_again();
+    dg_tensors listed = op_tensors(&(op_call){.args = args, .arg_count = count}, OP_ALL_ARGS);
+    outcome fake = apply_to_fakes(op, args, count, listed, apply);
+    outcome real = {listed, apply(op, args, count), NULL};
+    compare(op, &fake, &real);
+    return real.results;
+}

@@ -1,0 +1,13 @@
+/* Holds an op's fake results against its real ones. */
+#ifndef DIMGUARD_FRONTEND_DISPATCH_CROSS_CHECK_H
+#define DIMGUARD_FRONTEND_DISPATCH_CROSS_CHECK_H
+
+#include "frontend/dispatch/op.h"
+
+typedef dg_tensors (*op_applier)(const op_def *op, op_arg *args, int count);
+
+/* Applies the op in a fake mode and then as it is, and gives the second results. Raises
+ * DG_ERROR_CROSS_CHECK if the first did not predict them. */
+dg_tensors op_cross_check(const op_def *op, op_arg *args, int count, op_applier apply);
+
+#endif

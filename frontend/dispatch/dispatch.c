@@ -1,0 +1,188 @@
+/* The one path that every op takes: admit its operands, check, make its results, and record it. */
+#include "frontend/dispatch/op.h"
+
+#include <string.h>
+
+#include "frontend/dispatch/admission.h"
+#include "frontend/dispatch/cross_check.h"
+#include "frontend/dispatch/execute.h"
+#include "frontend/dispatch/tape.h"
+#include "frontend/tensor/modes.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/trace/fake_mode.h"
+
+const char op_inside[] = "inside the library";
+
+static void expect_tensors(const op_def *op, const op_arg *arg)
+{
+    dg_tensors tensors = op_arg_tensors(arg);
+    bool is_list = arg->kind == ARG_TENSORS;
+    if (is_list && (tensors.count < (op->run ? 0 : 1) || (tensors.count && !tensors.items)))
+        raise_error(DG_ERROR_ARGUMENT, "the list of tensors is empty");
+    for (int i = 0; i < tensors.count; i++) {
+        if (!tensors.items[i] && is_list && strstr(op->signature, "Tensor?[]"))
+            continue;
+        tensor_expect_single(tensors.items[i]);
+        if (!trace_active())
+            fake_mode_join(tensors.items[i]);
+    }
+}
+
+static void admit(op_arg *arg)
+{
+    if (arg->kind == ARG_INT)
+        size_expect_valid(arg->integer);
+    if (arg->kind == ARG_INTS) {
+        if (arg->list.rank < 0 || arg->list.rank > DG_MAX_RANK)
+            raise_error(DG_ERROR_ARGUMENT, "a list holds 0 to %d sizes, not %d", DG_MAX_RANK,
+                        arg->list.rank);
+        for (int i = 0; i < arg->list.rank; i++)
+            size_expect_valid(arg->list.sizes[i]);
+    }
+    dg_tensor **items = op_arg_own_tensors(scratch(), arg);
+    for (int i = 0; i < op_arg_tensors(arg).count; i++)
+        items[i] = items[i] ? trace_admit(items[i]) : NULL;
+}
+
+static dg_tensor *operand_under(dg_tensors operands, const dg_tensor *result)
+{
+    for (int i = 0; i < operands.count; i++) {
+        if (operands.items[i] && operands.items[i]->storage == result->storage)
+            return operands.items[i];
+    }
+    return NULL;
+}
+
+/* Whatever history its own calls gave its results is dropped, as the op gives them one. */
+static dg_tensors run_op(op_call *call)
+{
+    arena *callers = scratch();
+    CATCH(frame)
+        raise_again();
+    modes wanted = modes_now();
+    wanted.no_grad = true;
+    modes_hold(wanted);
+    rt_buffer *earlier = call->keeper;
+    dg_tensors made = call->op->run(call);
+    if (call->keeper != earlier)
+        rt_buffer_defer(callers, rt_buffer_retain(call->keeper));
+    dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, made.items, made.count);
+    for (int i = 0; i < made.count; i++) {
+        if (results[i] && op_is_operand(call, results[i]))
+            scope_adopt(dg_keep(results[i]));
+        else if (results[i])
+            results[i] = tensor_new_alias(trace_admit(results[i]));
+    }
+    return (dg_tensors){made.count, results};
+}
+
+static dg_tensors make_results(op_call *call)
+{
+    if (call->op->run)
+        return run_op(call);
+    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call->result_count);
+    (trace_active() ? op_trace : op_interpret)(call, results);
+    return (dg_tensors){call->result_count, results};
+}
+
+static dg_tensors apply_recorded(op_call *call, dg_tensors operands, int64_t device)
+{
+    grad_node *node = taping_begin(call);
+    dg_tensors results = make_results(call);
+    for (int i = 0; i < results.count; i++) {
+        dg_tensor *result = results.items[i];
+        dg_tensor *parent = result ? operand_under(operands, result) : NULL;
+        if (result && !parent && result->value && !call->op->run)
+            result->storage->device = device;
+        if (parent && !op_is_operand(call, result) && !call->op->is_constant)
+            history_note_view(result, parent);
+    }
+    if (node)
+        taping_finish(call, node, results);
+    return results;
+}
+
+static dg_tensors apply_composed(const op_call *call)
+{
+    dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, call->result_count);
+    call->op->compose(call, results);
+    for (int i = 0; i < call->result_count; i++)
+        tensor_expect_valid(results[i]);
+    return (dg_tensors){call->result_count, results};
+}
+
+static dg_tensors apply(const op_def *op, op_arg *args, int count)
+{
+    CATCH(frame)
+        raise_again();
+    for (int i = 0; i < count; i++)
+        expect_tensors(op, &args[i]);
+    fake_mode_lock();
+    /* They come to point into this frame, and a composite op may pass on its own. */
+    args = ARENA_COPY(scratch(), op_arg, args, count);
+    for (int i = 0; i < count; i++)
+        admit(&args[i]);
+    modes wanted = modes_now();
+    op_call call = {op, args, count, 1, .writes = op->writes, .is_part = wanted.in_op};
+    expect_unmixed(&call);
+    int64_t device = common_device(&call);
+    wanted.in_op = true;
+    modes_hold(wanted);
+    if (op->check)
+        op->check(&call);
+    dg_tensors operands = op_operands(&call);
+    dg_tensors written = op_tensors(&call, call.writes);
+    for (int i = 0; i < written.count; i++) {
+        if (written.items[i])
+            expect_writable(&call, written.items[i]);
+    }
+    dg_tensors results =
+        op->compose ? apply_composed(&call) : apply_recorded(&call, operands, device);
+    for (int i = 0; i < results.count; i++) {
+        const dg_tensor *result = results.items[i];
+        if (result && operand_under(operands, result) && !op_is_operand(&call, result))
+            expect_viewable(&call, result);
+    }
+    return results;
+}
+
+dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
+{
+    if (modes_now().cross_checks && !trace_active() && !op->compose)
+        return op_cross_check(op, args, count, apply);
+    return apply(op, args, count);
+}
+
+/* After an error the list has no items. */
+static dg_tensors dispatch(const char *where, const op_def *op, op_arg *args, int count)
+{
+    CATCH(frame) {
+        if (where == op_inside)
+            raise_again();
+        return (dg_tensors){0};
+    }
+    if (where != op_inside)
+        frame.where = where;
+    return op_dispatch(op, args, count);
+}
+
+dg_tensor *op_apply(const char *where, const op_def *op, op_arg *args, int count)
+{
+    dg_tensors results = dispatch(where, op, args, count);
+    return results.count ? results.items[0] : tensor_poison();
+}
+
+dg_selection op_apply_selection(const char *where, const op_def *op, op_arg *args, int count)
+{
+    dg_tensors results = dispatch(where, op, args, count);
+    if (results.count)
+        return (dg_selection){results.items[0], results.items[1]};
+    dg_tensor *poison = tensor_poison();
+    return (dg_selection){poison, poison};
+}
+
+dg_tensors op_apply_list(const char *where, const op_def *op, op_arg *args, int count)
+{
+    dg_tensors results = dispatch(where, op, args, count);
+    return results.items ? results : tensors_poison(1);
+}

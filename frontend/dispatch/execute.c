@@ -1,0 +1,126 @@
+#include "frontend/dispatch/execute.h"
+
+#include "frontend/tensor/scope.h"
+#include "frontend/trace/state.h"
+#include "ir/interpret.h"
+
+/* Builds the results in the graph, from a value for each operand. */
+static ir_node **decompose(op_call *call, ir_graph *graph, ir_node **values)
+{
+    call->graph = graph;
+    for (int i = 0, used = 0; i < call->arg_count; i++) {
+        call->args[i].values = values + used;
+        used += op_arg_tensors(&call->args[i]).count;
+    }
+    ir_node **results = ARENA_ARRAY(scratch(), ir_node *, call->result_count);
+    call->op->decompose(call, results);
+    return results;
+}
+
+static op_placement placement_of(const op_call *call, int result, const shape *sizes)
+{
+    if (call->op->layout)
+        return call->op->layout(call, result, sizes);
+    return (op_placement){.layout = tensor_contiguous_layout(sizes)};
+}
+
+static dg_tensor *view_at(const op_call *call, const op_placement *place, const shape *sizes,
+                          ir_node *value)
+{
+    dg_tensor *base = call->args[place->base].tensor;
+    if (place->is_base)
+        return scope_adopt(dg_keep(base));
+    return tensor_new_view(base, sizes, &place->layout, value);
+}
+
+static bool agrees(const op_meta *meta, const ir_node *value)
+{
+    if (meta->dtype != value->dtype || meta->shape.rank != value->shape.rank)
+        return false;
+    for (int axis = 0; axis < meta->shape.rank; axis++) {
+        sym promised = meta->shape.sizes[axis];
+        sym built = value->shape.sizes[axis];
+        if (!sym_same(promised, built) && !sym_is(promised, OP_SIZE_FROM_DATA) &&
+            !sym_prove(sym_eq(promised, built)))
+            return false;
+    }
+    return true;
+}
+
+void op_trace(op_call *call, dg_tensor **results)
+{
+    dg_tensors operands = op_tensors(call, OP_ALL_ARGS);
+    ir_node **inputs = ARENA_ARRAY(scratch(), ir_node *, operands.count);
+    for (int i = 0; i < operands.count; i++)
+        inputs[i] = trace_value(operands.items[i]);
+    op_meta *metas = ARENA_ARRAY(scratch(), op_meta, call->result_count);
+    call->op->meta(call, metas);
+    ir_node **values = decompose(call, trace_graph(), inputs);
+
+    for (int i = 0; i < call->result_count; i++) {
+        const shape *sizes = &values[i]->shape;
+        if (!agrees(&metas[i], values[i]))
+            raise_error(DG_ERROR_INTERNAL, "%s promises %s %s but builds %s %s", call->op->name,
+                        dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),
+                        dg_dtype_name(values[i]->dtype), shape_text(sizes));
+        call->settles_views = call->op->reads_strides && trace_settles_next_view();
+        op_placement place = placement_of(call, i, sizes);
+        results[i] = place.is_view ? view_at(call, &place, sizes, values[i])
+                                   : tensor_new_fake(values[i], &place.layout);
+        if (call->op->reads_strides)
+            trace_note_view_or_copy(call->args[0].tensor, results[i], place.is_doubtful);
+    }
+    trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);
+}
+
+/* The interpreter's result as a tensor, moved if the op's layout is not contiguous. */
+static dg_tensor *placed(const op_call *call, int result, const rt_tensor *computed)
+{
+    dg_tensor *tensor = tensor_from_plain(computed);
+    op_placement place = placement_of(call, result, &tensor->shape);
+    bool in_place = true;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        in_place &= sym_same(place.layout.strides[axis], tensor->layout.strides[axis]);
+    if (in_place)
+        return tensor;
+    dg_tensor *moved = tensor_new_real(tensor->dtype, &tensor->shape, &place.layout);
+    rt_tensor_copy(&moved->plain, computed);
+    return moved;
+}
+
+/* Whether the results are views, which need no computing. An op's results are all of one kind. */
+static bool take_views(const op_call *call, ir_node *const *values, dg_tensor **results)
+{
+    for (int i = 0; i < call->result_count; i++) {
+        op_placement place = placement_of(call, i, &values[i]->shape);
+        if (!place.is_view)
+            return false;
+        results[i] = view_at(call, &place, &values[i]->shape, NULL);
+    }
+    return true;
+}
+
+void op_interpret(op_call *call, dg_tensor **results)
+{
+    ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
+    dg_tensors operands = op_tensors(call, OP_ALL_ARGS);
+    ir_node **inputs = ARENA_ARRAY(scratch(), ir_node *, operands.count);
+    const rt_tensor **data = ARENA_ARRAY(scratch(), const rt_tensor *, operands.count);
+    for (int i = 0; i < operands.count; i++) {
+        inputs[i] = ir_input(graph, operands.items[i]->dtype, &operands.items[i]->shape);
+        data[i] = &operands.items[i]->plain;
+    }
+    ir_node **values = decompose(call, graph, inputs);
+    if (take_views(call, values, results))
+        return;
+
+    for (int i = 0; i < operands.count; i++)
+        tensor_expect_plain(operands.items[i]);
+    ir_graph_finish(graph, values, call->result_count);
+    rt_tensor *computed = ARENA_ARRAY(scratch(), rt_tensor, call->result_count);
+    ir_interpret(graph, NULL, data, computed);
+    for (int i = 0; i < call->result_count; i++)
+        rt_buffer_defer(scratch(), computed[i].buffer);
+    for (int i = 0; i < call->result_count; i++)
+        results[i] = placed(call, i, &computed[i]);
+}

@@ -1,0 +1,13 @@
+/* Makes an op's results from its decomposition. */
+#ifndef DIMGUARD_FRONTEND_DISPATCH_EXECUTE_H
+#define DIMGUARD_FRONTEND_DISPATCH_EXECUTE_H
+
+#include "frontend/dispatch/op.h"
+
+/* From fake operands, in the active trace. */
+void op_trace(op_call *call, dg_tensor **results);
+
+/* From real ones, on the interpreter. */
+void op_interpret(op_call *call, dg_tensor **results);
+
+#endif

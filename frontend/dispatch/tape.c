@@ -1,0 +1,134 @@
+#include "frontend/dispatch/tape.h"
+
+#include "base/dtype.h"
+
+typedef struct taped_call {
+    const grad_node *node;
+    op_call call; /* Its tensors are those of `operands`. */
+    saved_tensor *operands;
+    saved_tensor *results;
+} taped_call;
+
+static const taped_call *tape_of(const op_backward *back)
+{
+    return (const taped_call *)((const char *)back->call - offsetof(taped_call, call));
+}
+
+dg_tensor *op_saved_item(const op_backward *back, int arg, int item)
+{
+    dg_tensors listed = op_arg_tensors(&back->call->args[arg]);
+    if (item >= listed.count || !listed.items[item])
+        return NULL;
+    for (int earlier = 0; earlier < arg; earlier++)
+        item += op_arg_tensors(&back->call->args[earlier]).count;
+    return grad_node_unpack(tape_of(back)->node, tape_of(back)->operands[item]);
+}
+
+dg_tensor *op_saved(const op_backward *back, int arg)
+{
+    return op_saved_item(back, arg, 0);
+}
+
+dg_tensor *op_saved_result(const op_backward *back, int result)
+{
+    return grad_node_unpack(tape_of(back)->node, tape_of(back)->results[result]);
+}
+
+static void refuse(const grad_node *node, const grad_step *step)
+{
+    (void)step;
+    raise_error(DG_ERROR_NO_GRADIENT,
+                "%s has no gradient; register one if it is a custom op, or detach its operands",
+                node->name);
+}
+
+static void differentiate(const grad_node *node, const grad_step *step)
+{
+    const taped_call *tape = node->context;
+    const op_call *call = &tape->call;
+    CATCH(frame)
+        raise_again();
+    /* A custom op's gradient is checked like any model. */
+    if (!call->op->run)
+        sym_trust_requirements();
+    dg_tensor **grads = ARENA_COPY(scratch(), dg_tensor *, step->results, call->result_count);
+    for (int i = 0; i < call->result_count; i++) {
+        const dg_tensor *result = tape->results[i].tensor;
+        if (!grads[i] && result && dtype_is_float(result->dtype))
+            grads[i] = dg_zeros(tensor_sizes(result), result->dtype);
+    }
+    void *memo = NULL;
+    for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
+        dg_tensors listed = op_arg_tensors(&call->args[arg]);
+        for (int item = 0; item < listed.count; item++, edge++) {
+            dg_tensor *grad =
+                step->is_wanted[edge]
+                    ? call->op->gradient(&(op_backward){call, grads, arg, item, &memo})
+                    : NULL;
+            if (grad)
+                tensor_require_sizes(grad, listed.items[item], "a gradient");
+            step->edges[edge] = grad;
+        }
+    }
+}
+
+static void save_arguments(grad_node *node, taped_call *tape)
+{
+    op_call *call = &tape->call;
+    call->args = ARENA_COPY(&node->arena, op_arg, call->args, call->arg_count);
+    tape->operands = ARENA_ARRAY(&node->arena, saved_tensor, node->edge_count);
+    for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
+        op_arg *each = &call->args[arg];
+        dg_tensor **items = op_arg_own_tensors(&node->arena, each);
+        for (int item = 0; item < op_arg_tensors(each).count; item++, edge++) {
+            if (items[item]) {
+                tape->operands[edge] = grad_node_save(node, items[item]);
+                items[item] = tape->operands[edge].tensor;
+            }
+        }
+    }
+}
+
+grad_node *taping_begin(const op_call *call)
+{
+    dg_tensors operands = op_operands(call);
+    if (call->op->is_constant || !history_records(operands))
+        return NULL;
+    grad_node *node = grad_node_new(call->op->name, op_tensors(call, OP_ALL_ARGS), 0);
+    taped_call *tape = ARENA_NEW(&node->arena, taped_call);
+    *tape = (taped_call){
+        node, .call = {.op = call->op, .args = call->args, .arg_count = call->arg_count}};
+    save_arguments(node, tape);
+    node->context = tape;
+    node->differentiate = call->op->gradient ? differentiate : refuse;
+    return node;
+}
+
+static void note_writes(const op_call *call)
+{
+    dg_tensors written = op_tensors(call, call->writes);
+    for (int i = 0; i < written.count; i++) {
+        if (!written.items[i])
+            continue;
+        const char *name = arena_format(scratch(), "the in-place change by %s", call->op->name);
+        grad_node *node = grad_node_new(name, op_tensors(call, OP_ALL_ARGS), 1);
+        node->differentiate = refuse;
+        history_note_write(written.items[i], history_edge_to(node, 0, written.items[i]), name);
+    }
+}
+
+void taping_finish(const op_call *call, grad_node *node, dg_tensors results)
+{
+    taped_call *tape = node->context;
+    tape->call.result_count = node->result_count = results.count;
+    tape->call.keeper = rt_buffer_defer(&node->arena, rt_buffer_retain(call->keeper));
+    tape->results = ARENA_ARRAY(&node->arena, saved_tensor, results.count);
+    for (int i = 0; i < results.count; i++) {
+        dg_tensor *result = results.items[i];
+        if (result)
+            tape->results[i] = grad_node_save(node, result);
+        if (result && dtype_is_float(result->dtype) && !op_is_operand(call, result))
+            history_set(result, node, i);
+    }
+    note_writes(call);
+}

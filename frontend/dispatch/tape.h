@@ -1,0 +1,15 @@
+/* Records an op that has run for autograd. */
+#ifndef DIMGUARD_FRONTEND_DISPATCH_TAPE_H
+#define DIMGUARD_FRONTEND_DISPATCH_TAPE_H
+
+#include "frontend/autograd/history.h"
+#include "frontend/dispatch/op.h"
+
+/* The call's node, or NULL if it is not to be recorded. It is made before the op runs, since making
+ * it may raise. */
+grad_node *taping_begin(const op_call *call);
+
+/* Gives the results their history, and the tensors that the op wrote a new one. */
+void taping_finish(const op_call *call, grad_node *node, dg_tensors results);
+
+#endif

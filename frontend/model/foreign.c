@@ -1,0 +1,108 @@
+#include "frontend/model/foreign.h"
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "frontend/model/model.h"
+#include "frontend/tensor/tensor.h"
+#include "symbolic/example.h"
+
+typedef VEC(int64_t) example_vec;
+
+static example_vec example_of(dg_tensor *const *inputs, int count)
+{
+    example_vec values = {0};
+    for (int i = 0; i < count; i++) {
+        dg_tensor *input = inputs[i];
+        tensor_expect_single(input);
+        if (input->is_number && !dtype_is_float(input->dtype))
+            VEC_PUSH(scratch(), &values, sym_reveal_example(size_expect_valid(dg_item(input))));
+        for (int axis = 0; axis < input->shape.rank; axis++)
+            VEC_PUSH(scratch(), &values, sym_reveal_example(input->shape.sizes[axis]));
+    }
+    return values;
+}
+
+static sym assumed_after(const dg_capture *found, int index)
+{
+    sym rest = sym_const(1);
+    for (int i = index + 1; i < found->assumption_count; i++)
+        rest = sym_and(rest, size_expect_valid(found->assumptions[i].truth));
+    return rest;
+}
+
+static void rely_on_assumption(const dg_capture *found, int index)
+{
+    CATCH(frame)
+        raise_again();
+    frame.where = found->origins ? found->origins[index] : NULL;
+    sym assumed = size_expect_valid(found->assumptions[index].truth);
+    /* The assumption that seals a refusal is the opposite of what the model requires. */
+    if (found->refusal && sym_prove(sym_implies(assumed, assumed_after(found, index))))
+        SYM_REQUIRE(sym_not(assumed), "%s", found->refusal);
+    if (!sym_branch(assumed, "the capture assumed it"))
+        raise_error(DG_ERROR_ARGUMENT, "a capture assumed %s, which is false at its own example",
+                    sym_text(assumed));
+}
+
+void *capture_program(const captured_model *model, dg_tensor *const *inputs)
+{
+    dg_capture found = {0};
+    example_vec example = example_of(inputs, model->input_count);
+    model->tracer.capture(inputs, example.items, example.count, &found, model->tracer.user);
+    if (!found.program && !found.refusal)
+        raise_error(DG_ERROR_ARGUMENT, "the tracer gave no program");
+    if (found.assumption_count > 0)
+        EXPECT_GIVEN(found.assumptions);
+    for (int i = 0; i < found.assumption_count; i++)
+        rely_on_assumption(&found, i);
+    if (found.refusal)
+        raise_error(DG_ERROR_SHAPE, "%s", found.refusal);
+    return found.program;
+}
+
+void replay_program(const captured_model *model, void *program, dg_tensor *const *inputs,
+                    dg_tensor **outputs)
+{
+    if (!model->tracer.replay(program, inputs, outputs, model->tracer.user))
+        raise_error(DG_ERROR_ARGUMENT, "the tracer could not replay its program");
+}
+
+static void run_captured(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return;
+    }
+    replay_program(user, capture_program(user, inputs), inputs, outputs);
+}
+
+const captured_model *captured_model_of(const dg_model *model)
+{
+    return model->body == run_captured ? model->user : NULL;
+}
+
+static void free_model(void *model)
+{
+    dg_model_free(model);
+}
+
+dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
+                                dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    captured_model own = {.input_count = input_count};
+    options_read(&own.tracer, sizeof own.tracer, tracer, "dg_tracer");
+    EXPECT_GIVEN(own.tracer.capture);
+    EXPECT_GIVEN(own.tracer.replay);
+    EXPECT_GIVEN(out);
+    dg_model *model = NULL;
+    if (dg_model_new(run_captured, input_count, output_count, NULL, &model) != DG_OK)
+        raise_again();
+    arena_defer(scratch(), free_model, model);
+    model->user = ARENA_COPY(model->arena, captured_model, &own, 1);
+    arena_cancel(scratch(), model);
+    *out = model;
+    return DG_OK;
+}

@@ -1,0 +1,23 @@
+/* Models whose body is a foreign tracer's. */
+#ifndef DIMGUARD_FRONTEND_MODEL_FOREIGN_H
+#define DIMGUARD_FRONTEND_MODEL_FOREIGN_H
+
+#include <dimguard/foreign.h>
+
+typedef struct captured_model {
+    dg_tracer tracer;
+    int input_count;
+} captured_model;
+
+/* NULL for a model of any other kind. */
+const captured_model *captured_model_of(const dg_model *model);
+
+/* Captures at the example, branches on what that assumed, and gives the program. Raises
+ * DG_ERROR_SHAPE, through a requirement that fails, if the model refuses the example. */
+void *capture_program(const captured_model *model, dg_tensor *const *inputs);
+
+/* Raises if the tracer gives up. An op that failed has left its own error in the scope before. */
+void replay_program(const captured_model *model, void *program, dg_tensor *const *inputs,
+                    dg_tensor **outputs);
+
+#endif

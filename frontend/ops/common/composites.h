@@ -1,0 +1,71 @@
+/* Short steps for code that is written in ops: composite ops, gradients and importers. In a file
+ * that includes this, the ops' macros raise instead of giving poison, and are blamed on
+ * current_where(). */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
+
+#include "frontend/ops/common/rules.h"
+#include "frontend/ops/unexported.h"
+
+#undef DG_HERE
+#define DG_HERE op_inside
+
+/* Lists of sizes. */
+
+dg_shape list_of(const sym *values, int count);
+dg_shape list_join(dg_shape front, dg_shape back);
+dg_shape list_negated(dg_shape list);
+sym list_product(dg_shape list);
+
+/* Tensors. */
+
+static inline int rank_of(const dg_tensor *x)
+{
+    return x->shape.rank;
+}
+
+/* Whether an index marks places, as PyTorch lets uint8 do too. */
+static inline bool is_mask(const dg_tensor *index)
+{
+    return index->dtype == DG_BOOL || index->dtype == DG_UINT8;
+}
+
+/* The number of axes that an index, or NULL, stands for. */
+static inline int axes_indexed_by(const dg_tensor *index)
+{
+    return index && is_mask(index) ? rank_of(index) : 1;
+}
+
+/* A negative axis counts from the end. */
+sym size_of(const dg_tensor *x, int axis);
+
+dg_shape sizes_of(const dg_tensor *x);
+dg_shape sizes_between(const dg_tensor *x, int first, int end);
+
+/* dg_to, without an op where the dtype is the same. */
+dg_tensor *converted(dg_tensor *x, dg_dtype dtype);
+dg_tensor *widened(dg_tensor *x);
+
+/* A size as a scalar of the dtype. */
+dg_tensor *size_tensor(sym size, dg_dtype dtype);
+
+/* `x` with axes of size 1 around its own, so that they start at `axis` of a tensor of that rank. */
+dg_tensor *placed_at(dg_tensor *x, int axis, int rank);
+
+/* 0, 1, 2, ... as int64, placed at the axis. */
+dg_tensor *places_along(sym count, int axis, int rank);
+
+/* Along the axis, element i at place i + shift, and the scalar where none arrives. */
+dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
+
+dg_tensor *move_axis(dg_tensor *x, int from, int to);
+dg_tensor *times(dg_tensor *x, double factor);
+dg_tensor *plus(dg_tensor *x, double amount);
+
+/* Requires exactly these sizes. `role` is such as "the updates". */
+void require_sizes(const dg_tensor *x, dg_shape wanted, const char *role);
+
+/* Requires that `x` broadcasts to the sizes of `like`, and returns `x`. */
+dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like);
+
+#endif

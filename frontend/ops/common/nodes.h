@@ -1,0 +1,125 @@
+/* Formulas in primitives, for decompositions. Operands have one dtype, which is not a half. */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
+
+#include "frontend/ops/common/rules.h"
+
+/* A constant in the dtype of `x`. */
+static inline ir_node *node_like(const ir_node *x, double value)
+{
+    return ir_float(x->graph, x->dtype, value);
+}
+
+/* A size as a scalar in the dtype of `x`. */
+static inline ir_node *node_size_like(const ir_node *x, sym size)
+{
+    return ir_cast(ir_sym(x->graph, size), x->dtype);
+}
+
+/* The value in the dtype that it computes in. */
+static inline ir_node *node_widened(ir_node *x)
+{
+    return ir_cast(x, compute_dtype(x->dtype));
+}
+
+static inline ir_node *node_add(ir_node *a, ir_node *b)
+{
+    return ir_binary(IR_ADD, a, b);
+}
+
+static inline ir_node *node_sub(ir_node *a, ir_node *b)
+{
+    return ir_binary(IR_SUB, a, b);
+}
+
+static inline ir_node *node_mul(ir_node *a, ir_node *b)
+{
+    return ir_binary(IR_MUL, a, b);
+}
+
+static inline ir_node *node_div(ir_node *a, ir_node *b)
+{
+    return ir_binary(IR_DIV, a, b);
+}
+
+static inline ir_node *node_plus(ir_node *x, double amount)
+{
+    return node_add(x, node_like(x, amount));
+}
+
+static inline ir_node *node_times(ir_node *x, double factor)
+{
+    return node_mul(x, node_like(x, factor));
+}
+
+static inline ir_node *node_below(ir_node *x, double bound)
+{
+    return ir_binary(IR_LT, x, node_like(x, bound));
+}
+
+static inline ir_node *node_equals(ir_node *x, double value)
+{
+    return ir_binary(IR_EQ, x, node_like(x, value));
+}
+
+/* Elementwise functions that have no primitive. */
+ir_node *node_sign(ir_node *x);
+ir_node *node_trunc(ir_node *x);
+ir_node *node_reciprocal(ir_node *x);
+ir_node *node_rsqrt(ir_node *x);
+ir_node *node_expm1(ir_node *x);
+ir_node *node_log1p(ir_node *x);
+ir_node *node_tan(ir_node *x);
+ir_node *node_asin(ir_node *x);
+ir_node *node_acos(ir_node *x);
+ir_node *node_atan(ir_node *x);
+ir_node *node_atan2(ir_node *y, ir_node *x);
+ir_node *node_sinh(ir_node *x);
+ir_node *node_cosh(ir_node *x);
+ir_node *node_asinh(ir_node *x);
+ir_node *node_acosh(ir_node *x);
+ir_node *node_atanh(ir_node *x);
+ir_node *node_isnan(ir_node *x);
+ir_node *node_isinf(ir_node *x);
+
+/* Each element's place along one axis of these sizes, as int64. */
+ir_node *node_places(ir_graph *graph, const shape *sizes, int axis);
+
+/* A vector that lies along one axis of these sizes, repeated along the others. */
+ir_node *node_along(ir_node *vector, const shape *sizes, int axis);
+
+/* True on and above, or on and below, a diagonal of a matrix of these sizes. */
+ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper);
+
+/* Whole slices of `x` along the axis, whose place the axes of the index take. It is in range. */
+ir_node *node_take(ir_node *x, int axis, ir_node *index);
+
+/* As ir_scatter, for any dtype. */
+ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine);
+
+/* `count` axes from `first` as one. */
+ir_node *node_join_axes(ir_node *x, int first, int count);
+
+ir_node *node_flatten(ir_node *x);
+ir_node *node_flip(ir_node *x, uint32_t axes);
+ir_node *node_transpose(ir_node *x, int axis, int other_axis);
+
+/* A scalar as one element along one axis, and such a result as a scalar again if `like` is one. */
+ir_node *node_at_least_1d(ir_node *x);
+ir_node *node_with_rank_of(ir_node *x, const ir_node *like);
+
+/* Pads the last axes, one amount each, with the scalar. A negative amount cuts. */
+ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill);
+
+/* With `step` - 1 zeros after each element along the axis. */
+ir_node *node_spread_out(ir_node *x, int axis, sym step);
+
+/* Like ir_reduce, these keep the axes with size 1. */
+ir_node *node_mean(ir_node *x, uint32_t axes);
+
+ir_node *node_softmax(ir_node *x, int axis);
+
+/* Both have rank 2 or more, and their leading sizes broadcast. */
+ir_node *node_matmul(ir_node *a, ir_node *b);
+
+#endif

@@ -1,0 +1,238 @@
+/* The order in which the axes of a new tensor lie in memory. */
+#include "frontend/ops/common/rules.h"
+
+#include "base/integer.h"
+#include "frontend/trace/state.h"
+
+static bool by_form(sym condition)
+{
+    return sym_is(condition, 1);
+}
+
+static bool by_branching(sym condition)
+{
+    return sym_branch(condition, "a view needs strides that allow it");
+}
+
+static bool by_example(sym condition)
+{
+    return sym_newest_unbacked(condition) ? sym_prove(condition) : by_branching(condition);
+}
+
+static bool has_fixed_layout(const dg_tensor *x)
+{
+    shape strides = shape_of(x->shape.rank, x->layout.strides);
+    return shape_is_fixed(&x->shape) && shape_is_fixed(&strides);
+}
+
+op_placement view_where_possible(const op_call *call, const shape *sizes,
+                                 op_placement (*place)(const op_call *call, const shape *sizes,
+                                                       oracle known))
+{
+    op_placement found = place(call, sizes, by_form);
+    if (found.is_view)
+        return found;
+    /* Fake mode cannot trace again once a write shows that it mattered. */
+    if (call->settles_views || !trace_is_compiling()) {
+        found = place(call, sizes, sym_prove);
+        return found.is_view ? found
+                             : place(call, sizes, call->settles_views ? by_branching : by_example);
+    }
+    found.is_doubtful = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
+    return found;
+}
+
+/* The axis that lies `place`th from the innermost in a format. */
+static int axis_in_format(int rank, dg_memory_format format, int place)
+{
+    if (format == DG_CONTIGUOUS_FORMAT)
+        return rank - 1 - place;
+    return place == 0 ? 1 : place == rank - 1 ? 0 : rank - place;
+}
+
+op_placement layout_in_format(const shape *sizes, dg_memory_format format)
+{
+    op_placement place = {0};
+    sym stride = sym_const(1);
+    for (int i = 0; i < sizes->rank; i++) {
+        int axis = axis_in_format(sizes->rank, format, i);
+        place.layout.strides[axis] = stride;
+        if (i + 1 < sizes->rank)
+            stride = sym_mul(stride, sym_max(sizes->sizes[axis], sym_const(1)));
+    }
+    return place;
+}
+
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, oracle known)
+{
+    const shape *sizes = &tensor->shape;
+    if (format == DG_CONTIGUOUS_FORMAT && is_known_contiguous(tensor))
+        return true;
+    sym is_packed = sym_const(1);
+    sym inside = sym_const(1);
+    for (int i = 0; i < sizes->rank; i++) {
+        int axis = axis_in_format(sizes->rank, format, i);
+        is_packed = sym_and(is_packed, sym_or(sym_eq(sizes->sizes[axis], sym_const(1)),
+                                              sym_eq(tensor->layout.strides[axis], inside)));
+        inside = sym_mul(inside, sizes->sizes[axis]);
+    }
+    /* As in PyTorch, having no elements is enough for this format only. */
+    if (format == DG_CONTIGUOUS_FORMAT)
+        is_packed = sym_or(is_packed, sym_eq(inside, sym_const(0)));
+    return known(is_packed);
+}
+
+bool is_known_contiguous(const dg_tensor *tensor)
+{
+    tensor_layout wanted = tensor_contiguous_layout(&tensor->shape);
+    bool matches = true;
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        sym size = tensor->shape.sizes[axis];
+        if (sym_is(size, 0))
+            return true;
+        matches &= sym_is(size, 1) || sym_same(tensor->layout.strides[axis], wanted.strides[axis]);
+    }
+    return matches;
+}
+
+op_placement view_without_axes(const dg_tensor *x, uint32_t axes)
+{
+    op_placement place = {.is_view = true, .layout = x->layout};
+    for (int axis = 0, kept = 0; axis < x->shape.rank; axis++) {
+        if (!(axes >> axis & 1))
+            place.layout.strides[kept++] = x->layout.strides[axis];
+    }
+    return place;
+}
+
+static sym typical_symbol(const sym_symbol *symbol, void *context)
+{
+    (void)context;
+    sym_range range = sym_range_of(symbol->self);
+    return sym_const(int_min(int_max(2, range.min), range.max));
+}
+
+/* Symbolic strides are ordered as at sizes above 1, since those of shorter axes do not matter. */
+static int64_t typical(sym value)
+{
+    return sym_is_const(value) ? value.value : sym_map(value, typical_symbol, NULL).value;
+}
+
+dg_memory_format suggested_format(const dg_tensor *tensor)
+{
+    int rank = tensor->shape.rank;
+    if (rank != 4 && rank != 5)
+        return DG_CONTIGUOUS_FORMAT;
+    dg_memory_format format = rank == 4 ? DG_CHANNELS_LAST : DG_CHANNELS_LAST_3D;
+    int64_t channel_stride = typical(tensor->layout.strides[1]);
+    int64_t least = 1;
+    for (int i = 0; i < rank; i++) {
+        int axis = axis_in_format(rank, format, i);
+        int64_t size = typical(tensor->shape.sizes[axis]);
+        int64_t stride = typical(tensor->layout.strides[axis]);
+        /* With one element in each image, both formats are the same. */
+        if (size == 0 || stride < least || (axis == 0 && least == channel_stride))
+            return DG_CONTIGUOUS_FORMAT;
+        if (__builtin_mul_overflow(stride, size, &least))
+            least = INT64_MAX;
+    }
+    return format;
+}
+
+/* The operand's stride along an axis of the result: 0 where it is broadcast. */
+static int64_t stride_along(const dg_tensor *operand, const shape *sizes, int axis)
+{
+    int own = axis - (sizes->rank - operand->shape.rank);
+    if (own < 0 || (sym_is(operand->shape.sizes[own], 1) && !sym_is(sizes->sizes[axis], 1)))
+        return 0;
+    return typical(operand->layout.strides[own]);
+}
+
+static const dg_tensor *tensor_arg(const op_call *call, int arg)
+{
+    op_arg_kind kind = call->args[arg].kind;
+    return kind == ARG_TENSOR || kind == ARG_OPTIONAL ? call->args[arg].tensor : NULL;
+}
+
+/* Positive if axis `a` lies outside `b`, by the first operand that can tell; 0 if none can. */
+static int compare_axes(const op_call *call, const shape *sizes, int a, int b)
+{
+    for (int arg = 0; arg < call->arg_count; arg++) {
+        const dg_tensor *operand = tensor_arg(call, arg);
+        int64_t stride_a = operand ? stride_along(operand, sizes, a) : 0;
+        int64_t stride_b = operand ? stride_along(operand, sizes, b) : 0;
+        if (stride_a == 0 || stride_b == 0)
+            continue;
+        if (stride_a != stride_b)
+            return stride_a > stride_b ? 1 : -1;
+        if (typical(sizes->sizes[a]) > typical(sizes->sizes[b]))
+            return 1;
+    }
+    return 0;
+}
+
+/* An insertion sort, innermost axis first, that steps over the pairs that no operand orders. */
+static void order_axes(const op_call *call, const shape *sizes, int *order)
+{
+    for (int i = 0; i < sizes->rank; i++) {
+        order[i] = sizes->rank - 1 - i;
+        for (int moving = i, other = i - 1; other >= 0; other--) {
+            int comparison = compare_axes(call, sizes, order[other], order[moving]);
+            if (comparison < 0)
+                break;
+            if (comparison > 0) {
+                int axis = order[other];
+                order[other] = order[moving];
+                order[moving] = axis;
+                moving = other;
+            }
+        }
+    }
+}
+
+/* Whether every operand has the result's sizes and is in the format. */
+static bool all_in_format(const op_call *call, const shape *sizes, dg_memory_format format)
+{
+    for (int arg = 0; arg < call->arg_count; arg++) {
+        const dg_tensor *operand = tensor_arg(call, arg);
+        if (operand &&
+            !(shape_same(&operand->shape, sizes) && is_in_format(operand, format, by_form)))
+            return false;
+    }
+    return true;
+}
+
+op_placement layout_like_operands(const op_call *call, int result, const shape *sizes)
+{
+    (void)result;
+    if (all_in_format(call, sizes, DG_CONTIGUOUS_FORMAT))
+        return layout_in_format(sizes, DG_CONTIGUOUS_FORMAT);
+    if (sizes->rank == 4 && all_in_format(call, sizes, DG_CHANNELS_LAST))
+        return layout_in_format(sizes, DG_CHANNELS_LAST);
+
+    op_placement place = {0};
+    int order[DG_MAX_RANK];
+    order_axes(call, sizes, order);
+    sym stride = sym_const(1);
+    for (int i = 0; i < sizes->rank; i++) {
+        place.layout.strides[order[i]] = stride;
+        if (i + 1 < sizes->rank)
+            stride = sym_mul(stride, sym_max(sizes->sizes[order[i]], sym_const(1)));
+    }
+    return place;
+}
+
+op_placement layout_like_first(const op_call *call, int result, const shape *sizes)
+{
+    op_call alone = {.args = call->args, .arg_count = 1};
+    return layout_like_operands(&alone, result, sizes);
+}
+
+op_placement layout_like_images(const op_call *call, int result, const shape *sizes)
+{
+    (void)result;
+    dg_memory_format format = suggested_format(call->args[0].tensor);
+    if (format == DG_CONTIGUOUS_FORMAT && tensor_arg(call, 1))
+        format = suggested_format(tensor_arg(call, 1));
+    return layout_in_format(sizes, format);
+}

@@ -1,0 +1,94 @@
+#include "frontend/ops/elementwise/pointwise.h"
+
+#define MOST_OPERANDS 3
+
+void pointwise_require_broadcast(const op_call *call)
+{
+    shape sizes = *op_sizes(call, 0);
+    for (int arg = 1; arg < call->arg_count; arg++) {
+        if (!call->args[arg].tensor)
+            continue;
+        require_broadcast(&sizes, op_sizes(call, arg));
+        if (arg + 1 < call->arg_count)
+            sizes = broadcast_shape(&sizes, op_sizes(call, arg));
+    }
+}
+
+shape pointwise_shape(const op_call *call)
+{
+    shape sizes = *op_sizes(call, 0);
+    for (int arg = 1; arg < call->arg_count; arg++) {
+        if (call->args[arg].tensor)
+            sizes = broadcast_shape(&sizes, op_sizes(call, arg));
+    }
+    return sizes;
+}
+
+dg_dtype pointwise_dtype(const op_call *call, int first)
+{
+    dg_tensor *operands[MOST_OPERANDS] = {0};
+    for (int arg = first; arg < call->arg_count; arg++)
+        operands[arg] = call->args[arg].tensor;
+    return promoted_dtype(operands, MOST_OPERANDS);
+}
+
+ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
+{
+    return ir_broadcast(ir_cast(op_value(call, arg), compute_dtype(dtype)), sizes);
+}
+
+static dg_dtype operand_dtype(const op_call *call)
+{
+    const pointwise_traits *traits = call->op->traits;
+    if (traits->kind == IS_LOGICAL)
+        return DG_BOOL;
+    dg_dtype promoted = pointwise_dtype(call, 0);
+    return traits->kind == GIVES_FLOAT ? float_dtype(promoted) : promoted;
+}
+
+void pointwise_check(op_call *call)
+{
+    const pointwise_traits *traits = call->op->traits;
+    expect_dtype(call, "operands", operand_dtype(call), traits->accepts);
+    pointwise_require_broadcast(call);
+}
+
+void pointwise_meta(const op_call *call, op_meta *results)
+{
+    const pointwise_traits *traits = call->op->traits;
+    results[0].dtype = traits->kind == COMPARES ? DG_BOOL : operand_dtype(call);
+    results[0].shape = pointwise_shape(call);
+}
+
+static ir_node *apply_unary(const pointwise_traits *traits, ir_node *x)
+{
+    if (traits->kind == ROUNDS && !dtype_is_float(x->dtype))
+        return x;
+    return traits->unary ? traits->unary(x) : ir_unary(traits->primitive, x);
+}
+
+static ir_node *apply_binary(const pointwise_traits *traits, ir_node *a, ir_node *b)
+{
+    return traits->binary ? traits->binary(a, b) : ir_binary(traits->primitive, a, b);
+}
+
+static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
+{
+    const pointwise_traits *traits = call->op->traits;
+    if (traits->kind != COMPARES)
+        return pointwise_operand(call, arg, dtype, sizes);
+    /* A number is compared with a half as the half that it rounds to. */
+    return ir_broadcast(node_widened(ir_cast(op_value(call, arg), dtype)), sizes);
+}
+
+void pointwise_decompose(const op_call *call, ir_node **results)
+{
+    const pointwise_traits *traits = call->op->traits;
+    dg_dtype dtype = operand_dtype(call);
+    shape sizes = pointwise_shape(call);
+    ir_node *x = operand_of(call, 0, dtype, &sizes);
+    ir_node *result = call->arg_count == 1
+                          ? apply_unary(traits, x)
+                          : apply_binary(traits, x, operand_of(call, 1, dtype, &sizes));
+    results[0] = traits->kind == COMPARES ? result : ir_cast(result, dtype);
+}

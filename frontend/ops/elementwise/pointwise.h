@@ -1,0 +1,50 @@
+/* What the elementwise ops share: promotion, broadcasting and their layout. */
+#ifndef DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
+#define DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
+
+#include "frontend/ops/common/nodes.h"
+
+typedef enum pointwise_kind {
+    KEEPS_DTYPE,
+    ROUNDS,      /* The same, and integers stay as they are. */
+    GIVES_FLOAT, /* Integers and bool compute in float32. */
+    COMPARES,    /* Gives bool. */
+    IS_LOGICAL,  /* Computes in bool. */
+} pointwise_kind;
+
+typedef struct pointwise_traits {
+    pointwise_kind kind;
+    dtype_set accepts;
+    ir_op primitive; /* Used unless one of the formulas is set. */
+    ir_node *(*unary)(ir_node *x);
+    ir_node *(*binary)(ir_node *a, ir_node *b);
+} pointwise_traits;
+
+/* Every argument is a tensor, or left out. */
+void pointwise_require_broadcast(const op_call *call);
+shape pointwise_shape(const op_call *call);
+
+/* The dtype that the arguments from `first` on meet in. */
+dg_dtype pointwise_dtype(const op_call *call, int first);
+
+/* An argument in the dtype that `dtype` computes in, broadcast to the sizes. */
+ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes);
+
+/* The parts of an op that has pointwise_traits. */
+void pointwise_check(op_call *call);
+void pointwise_meta(const op_call *call, op_meta *results);
+void pointwise_decompose(const op_call *call, ir_node **results);
+
+/* The last arguments are the traits. */
+#define POINTWISE_OP(name_, check_, signature_, gradient_, samples_, ...)                          \
+    {.name = (name_),                                                                              \
+     .signature = (signature_),                                                                    \
+     .traits = &(const pointwise_traits){__VA_ARGS__},                                             \
+     .check = (check_),                                                                            \
+     .meta = pointwise_meta,                                                                       \
+     .layout = layout_like_operands,                                                               \
+     .decompose = pointwise_decompose,                                                             \
+     .gradient = (gradient_),                                                                      \
+     .samples = (samples_)}
+
+#endif

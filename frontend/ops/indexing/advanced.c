@@ -1,0 +1,252 @@
+/* Ops that read or write at places given by several tensors, which broadcast against each other. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+
+enum {
+    SELF,
+    AXES,
+    INDICES,
+    VALUES,
+    ACCUMULATE
+};
+
+/* The indexed axes are brought together and joined into one. */
+typedef struct picking {
+    int order[DG_MAX_RANK]; /* Brings them together. */
+    int axis;               /* Where they then start: at the front, unless they were neighbours. */
+    shape arranged;         /* The tensor's sizes in that order. */
+    shape places;           /* The indices' common sizes. */
+    shape picked;           /* The sizes of what they pick. */
+} picking;
+
+static void arrange(const op_call *call, picking *plan)
+{
+    const shape *axes = &call->args[AXES].list;
+    const shape *sizes = op_sizes(call, SELF);
+    int first = (int)axes->sizes[0].value;
+    plan->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
+    for (int axis = 0, indexed = 0, others = 0; axis < sizes->rank; axis++) {
+        bool is_indexed = axis_bits(axes) >> axis & 1;
+        int place = is_indexed ? plan->axis + indexed++ : others++;
+        place += !is_indexed && place >= plan->axis ? axes->rank : 0;
+        plan->order[place] = axis;
+        plan->arranged.sizes[place] = sizes->sizes[axis];
+    }
+    plan->arranged.rank = sizes->rank;
+}
+
+static void check_pick(op_call *call)
+{
+    const shape *axes = &call->args[AXES].list;
+    dg_tensors indices = call->args[INDICES].tensors;
+    wrap_axes_arg(call, AXES, op_sizes(call, SELF)->rank);
+    bool is_valid = axes->rank == indices.count;
+    for (int i = 1; i < axes->rank; i++)
+        is_valid &= axes->sizes[i - 1].value < axes->sizes[i].value;
+    if (!is_valid)
+        raise_error(DG_ERROR_ARGUMENT, "the axes %s must ascend, and each have one of %d indices",
+                    shape_text(axes), indices.count);
+    picking *plan = ARENA_NEW(scratch(), picking);
+    for (int i = 0; i < indices.count; i++) {
+        expect_dtype(call, "an index", indices.items[i]->dtype, INTEGERS);
+        require_broadcast(&plan->places, &indices.items[i]->shape);
+        plan->places = broadcast_shape(&plan->places, &indices.items[i]->shape);
+    }
+    arrange(call, plan);
+    plan->picked = with_axes_replaced(&plan->arranged, plan->axis, axes->rank, &plan->places);
+    call->plan = plan;
+}
+
+static void meta_pick(const op_call *call, op_meta *results)
+{
+    results[0] = (op_meta){op_dtype(call, SELF), ((const picking *)call->plan)->picked};
+}
+
+static ir_node *joined_tensor(const op_call *call)
+{
+    const picking *plan = call->plan;
+    return node_join_axes(ir_permute(op_value(call, SELF), plan->order), plan->axis,
+                          call->args[AXES].list.rank);
+}
+
+static ir_node *joined_index(const op_call *call)
+{
+    const picking *plan = call->plan;
+    ir_node *joined = NULL;
+    for (int i = 0; i < call->args[AXES].list.rank; i++) {
+        sym size = plan->arranged.sizes[plan->axis + i];
+        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &plan->places);
+        index = ir_checked_index(index, size, true);
+        joined = joined ? node_add(node_mul(joined, ir_sym(call->graph, size)), index) : index;
+    }
+    return joined;
+}
+
+static void decompose_pick(const op_call *call, ir_node **results)
+{
+    const picking *plan = call->plan;
+    results[0] = node_take(joined_tensor(call), plan->axis, joined_index(call));
+}
+
+static const op_def pick_op = {
+    .name = "dimguard::pick",
+    .signature = "(Tensor self, int[] dims, Tensor[] indices) -> Tensor",
+    .check = check_pick,
+    .meta = meta_pick,
+    .decompose = decompose_pick,
+    .gradient = pick_gradient,
+    .promises_strides = true,
+    .samples = "float32[2,3,4] [1,2] (int64[2,1]~3,int32[5]~4);"
+               "float32[2,3,2,4]T [1,3] (int64[5]~3,int64[]~4); int8[3] [0] (int64[0,2])",
+};
+
+dg_tensor *op_pick(dg_tensor *x, dg_shape axes, dg_tensors indices)
+{
+    return op_apply(op_inside, &pick_op,
+                    OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices)));
+}
+
+static void check_put(op_call *call)
+{
+    check_pick(call);
+    if (!call->args[VALUES].tensor->is_number)
+        expect_same_dtype(call, VALUES);
+    require_broadcast_to(op_sizes(call, VALUES), &((const picking *)call->plan)->picked);
+}
+
+static void decompose_put(const op_call *call, ir_node **results)
+{
+    const picking *plan = call->plan;
+    ir_node *values =
+        ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &plan->picked);
+    values = node_join_axes(values, plan->axis, plan->places.rank);
+    ir_node *index = node_along(node_flatten(joined_index(call)), &values->shape, plan->axis);
+    ir_node *joined = node_scatter(joined_tensor(call), index, values, plan->axis,
+                                   op_int(call, ACCUMULATE) ? IR_ADD : IR_SELECT);
+    int back[DG_MAX_RANK] = {0};
+    for (int place = 0; place < plan->arranged.rank; place++)
+        back[plan->order[place]] = place;
+    results[0] = ir_permute(ir_reshape(joined, &plan->arranged), back);
+}
+
+static const op_def put_op = {
+    .name = "dimguard::put",
+    .signature =
+        "(Tensor self, int[] dims, Tensor[] indices, Tensor values, bool accumulate) -> Tensor",
+    .check = check_put,
+    .meta = meta_like_first,
+    .layout = layout_like_first,
+    .decompose = decompose_put,
+    .gradient = put_gradient,
+    .promises_strides = true,
+    .samples = "float32[2,3,4] [1,2] (int64[2,1]~3,int32[5]~4) float32[2,5] True;"
+               "float32[2,3,2,4]T [1,3] (int64[3]^3,int64[]~4) float32[3,1,2] False;"
+               "bool[3] [0] (int64[4]<3) bool[4] True",
+};
+
+dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
+                  bool accumulate)
+{
+    return op_apply(op_inside, &put_op,
+                    OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices),
+                            arg_tensor(values), arg_int(accumulate)));
+}
+
+/* A list of indices as PyTorch takes it, with each mask turned into the places where it is true. */
+typedef struct unmasked {
+    dg_shape axes;
+    dg_tensor *indices[DG_MAX_RANK];
+} unmasked;
+
+static void add_index(unmasked *list, int axis, dg_tensor *index)
+{
+    list->indices[list->axes.rank] = index;
+    list_append(&list->axes, sym_const(axis));
+}
+
+static unmasked unmask(const dg_tensor *x, dg_tensors given)
+{
+    unmasked list = {0};
+    for (int i = 0, axis = 0; i < given.count; axis += axes_indexed_by(given.items[i++])) {
+        dg_tensor *index = given.items[i];
+        int end = axis + axes_indexed_by(index);
+        if (end > rank_of(x))
+            raise_error(DG_ERROR_SHAPE, "there are more indices than %s has axes",
+                        shape_text(&x->shape));
+        if (end == axis)
+            raise_error(DG_ERROR_SHAPE, "a mask in a list of indices needs at least one axis");
+        if (index && is_mask(index)) {
+            require_sizes(index, sizes_between(x, axis, end), "the mask");
+            dg_tensor *places = dg_nonzero(index);
+            for (int own = axis; own < end; own++)
+                add_index(&list, own, dg_select(places, 1, own - axis));
+        } else if (index) {
+            add_index(&list, axis, index);
+        }
+    }
+    if (list.axes.rank == 0)
+        raise_error(DG_ERROR_ARGUMENT, "a list of indices needs at least one tensor");
+    return list;
+}
+
+static void compose_index(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[0].tensor;
+    unmasked list = unmask(x, call->args[1].tensors);
+    results[0] = op_pick(x, list.axes, (dg_tensors){list.axes.rank, list.indices});
+}
+
+static const op_def index_op = {
+    .name = "aten::index.Tensor",
+    .signature = "(Tensor self, Tensor?[] indices) -> Tensor",
+    .compose = compose_index,
+    .samples = "float32[2,3,4] (None,int64[2,2]~3); float32[2,3,4] (int64[5]~2,None,int64[5]~4);"
+               "float32[2,3,4] (bool[2,3]); int32[3,4] (int64[2,1]<3,bool[4])",
+};
+
+dg_tensor *op_index(dg_tensor *x, dg_tensors indices)
+{
+    return op_apply(op_inside, &index_op, OP_ARGS(arg_tensor(x), arg_tensors(indices)));
+}
+
+/* One value under one mask is a choice at each element, and needs no size that depends on data. */
+static bool fills_under_mask(const op_call *call)
+{
+    dg_tensors indices = call->args[1].tensors;
+    const dg_tensor *mask = indices.items[0];
+    return indices.count == 1 && mask && mask->dtype == DG_BOOL && op_sizes(call, 2)->rank == 0 &&
+           !op_int(call, 3) && rank_of(mask) > 0 && rank_of(mask) <= op_sizes(call, 0)->rank;
+}
+
+static void compose_index_put(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[0].tensor;
+    dg_tensor *values = call->args[2].tensor;
+    if (fills_under_mask(call)) {
+        dg_tensor *mask = call->args[1].tensors.items[0];
+        require_sizes(mask, sizes_between(x, 0, rank_of(mask)), "the mask");
+        results[0] = dg_masked_fill(x, placed_at(mask, 0, rank_of(x)), values);
+        return;
+    }
+    unmasked list = unmask(x, call->args[1].tensors);
+    results[0] =
+        op_put(x, list.axes, (dg_tensors){list.axes.rank, list.indices}, values, op_int(call, 3));
+}
+
+static const op_def index_put_op = {
+    .name = "aten::index_put",
+    .signature = "(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
+    .compose = compose_index_put,
+    .samples = "float32[2,3,4] (None,int64[2]^3) float32[2,4] False; float32[3,4] (bool[3]) "
+               "float32[] False;"
+               "float32[3,4] (bool[3]) float32[4] True",
+};
+
+dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate)
+{
+    return op_apply(
+        op_inside, &index_put_op,
+        OP_ARGS(arg_tensor(x), arg_tensors(indices), arg_tensor(values), arg_int(accumulate)));
+}
+
+op_family picking_ops = {&pick_op, &put_op, &index_op, &index_put_op, NULL};

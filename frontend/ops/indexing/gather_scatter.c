@@ -1,0 +1,290 @@
+/* Ops that read or write at the places that an integer tensor gives. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+
+typedef struct index_traits {
+    bool wraps;    /* A negative index counts from the end. */
+    ir_op combine; /* For a scatter whose arguments do not say. */
+} index_traits;
+
+/* The ops here take a tensor, an axis and an index, in this order. */
+static int check_axis_and_index(op_call *call)
+{
+    expect_dtype(call, "an index", op_dtype(call, 2), INTEGERS);
+    return wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
+}
+
+static ir_node *checked_index(const op_call *call)
+{
+    const index_traits *traits = call->op->traits;
+    sym limit = op_sizes(call, 0)->sizes[op_int(call, 1)];
+    return ir_checked_index(op_value(call, 2), limit, traits->wraps);
+}
+
+static dg_tensor *apply_indexed(const char *where, const op_def *op, dg_tensor *x, int axis,
+                                dg_tensor *index)
+{
+    return op_apply(where, op, OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index)));
+}
+
+static void check_take(op_call *call)
+{
+    check_axis_and_index(call);
+}
+
+static void meta_take(const op_call *call, op_meta *results)
+{
+    results[0].dtype = op_dtype(call, 0);
+    results[0].shape = with_axes_replaced(op_sizes(call, 0), op_int(call, 1), 1, op_sizes(call, 2));
+}
+
+static void decompose_take(const op_call *call, ir_node **results)
+{
+    results[0] = node_take(op_value(call, 0), op_int(call, 1), checked_index(call));
+}
+
+#define INDEXED "(Tensor self, int dim, Tensor index) -> Tensor"
+
+static const op_def take_op = {
+    .name = "dimguard::take",
+    .signature = INDEXED,
+    .traits = &(const index_traits){.wraps = true},
+    .check = check_take,
+    .meta = meta_take,
+    .decompose = decompose_take,
+    .gradient = take_gradient,
+    .samples = "float32[2,4,3] 1 int64[2,3]~4; float32[5] 0 int32[]~5; int8[3,2] 0 int64[0,2]",
+};
+
+dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index)
+{
+    return apply_indexed(op_inside, &take_op, x, axis, index);
+}
+
+static void check_index_select(op_call *call)
+{
+    check_axis_and_index(call);
+    expect_rank(call, 2, 1);
+}
+
+static const op_def index_select_op = {
+    .name = "aten::index_select",
+    .signature = INDEXED,
+    .traits = &(const index_traits){0},
+    .check = check_index_select,
+    .meta = meta_take,
+    .decompose = decompose_take,
+    .gradient = take_gradient,
+    .samples = "float32[3,4] -1 int64[6]<4; float32[3,2]T 0 int32[2]<3",
+};
+
+dg_tensor *dg_index_select_at(const char *where, dg_tensor *x, int axis, dg_tensor *index)
+{
+    return apply_indexed(where, &index_select_op, x, axis, index);
+}
+
+/* Puts the arguments in the order of the other ops. */
+static void check_embedding(op_call *call)
+{
+    expect_rank(call, 0, 2);
+    replace_args(call, OP_ARGS(call->args[0], arg_int(0), call->args[1]));
+    check_axis_and_index(call);
+}
+
+static const op_def embedding_op = {
+    .name = "aten::embedding",
+    .signature = "(Tensor weight, Tensor indices) -> Tensor",
+    .traits = &(const index_traits){0},
+    .check = check_embedding,
+    .meta = meta_take,
+    .decompose = decompose_take,
+    .gradient = take_gradient,
+    .samples = "float32[5,3] int64[2,4]<5",
+};
+
+dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index)
+{
+    return op_apply(where, &embedding_op, OP_ARGS(arg_tensor(table), arg_tensor(index)));
+}
+
+/* Requires the index to fit inside a tensor argument, except along one axis or, for -1, none. */
+static void require_index_within(const op_call *call, int arg, int free_axis)
+{
+    const shape *index = op_sizes(call, 2);
+    const shape *sizes = op_sizes(call, arg);
+    expect_rank(call, 2, sizes->rank);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (axis != free_axis)
+            SYM_REQUIRE(sym_le(index->sizes[axis], sizes->sizes[axis]),
+                        "the index %s must be no longer than %s along axis %d", shape_text(index),
+                        shape_text(sizes), axis);
+    }
+}
+
+/* The corner of `x` that has these sizes. */
+static ir_node *corner(ir_node *x, const shape *sizes)
+{
+    ir_view_map view = ir_identity_map(sizes->rank);
+    return ir_view(x, sizes, &view);
+}
+
+/* The part of the first argument that the index can reach. */
+static ir_node *reachable(const op_call *call)
+{
+    int axis = op_int(call, 1);
+    shape sizes = with_size(op_sizes(call, 2), axis, op_sizes(call, 0)->sizes[axis]);
+    return corner(op_value(call, 0), &sizes);
+}
+
+static void check_gather(op_call *call)
+{
+    require_index_within(call, 0, check_axis_and_index(call));
+}
+
+static void meta_gather(const op_call *call, op_meta *results)
+{
+    results[0] = (op_meta){op_dtype(call, 0), *op_sizes(call, 2)};
+}
+
+static void decompose_gather(const op_call *call, ir_node **results)
+{
+    results[0] = ir_gather(reachable(call), checked_index(call), op_int(call, 1));
+}
+
+#define GATHER_OP(name_, wraps_, samples_)                                                         \
+    {.name = (name_),                                                                              \
+     .signature = INDEXED,                                                                         \
+     .traits = &(const index_traits){.wraps = (wraps_)},                                           \
+     .check = check_gather,                                                                        \
+     .meta = meta_gather,                                                                          \
+     .decompose = decompose_gather,                                                                \
+     .gradient = gather_gradient,                                                                  \
+     .samples = (samples_)}
+
+static const op_def gather_op =
+    GATHER_OP("aten::gather", false, "float32[3,4] 1 int64[2,5]<4; int32[3,2] 0 int64[4,2]<3");
+static const op_def take_along_op =
+    GATHER_OP("dimguard::take_along", true, "float32[3,4] 1 int64[3,5]~4");
+
+dg_tensor *dg_gather_at(const char *where, dg_tensor *x, int axis, dg_tensor *index)
+{
+    return apply_indexed(where, &gather_op, x, axis, index);
+}
+
+dg_tensor *op_take_along(dg_tensor *x, int axis, dg_tensor *index)
+{
+    return apply_indexed(op_inside, &take_along_op, x, axis, index);
+}
+
+static void check_scatter(op_call *call)
+{
+    check_gather(call);
+    expect_same_dtype(call, 3);
+    require_index_within(call, 3, -1);
+}
+
+/* `x` with its corner replaced by `part`. */
+static ir_node *with_corner(ir_node *x, ir_node *part)
+{
+    shape before = {.rank = x->shape.rank};
+    shape after = before;
+    bool is_whole = true;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        after.sizes[axis] = sym_sub(x->shape.sizes[axis], part->shape.sizes[axis]);
+        is_whole &= sym_prove(sym_eq(after.sizes[axis], sym_const(0)));
+    }
+    if (is_whole)
+        return part;
+    ir_node *zero = ir_int(x->graph, DG_BOOL, 0);
+    ir_node *inside = ir_broadcast(ir_int(x->graph, DG_BOOL, 1), &part->shape);
+    return ir_select(node_pad(inside, &before, &after, zero), node_pad(part, &before, &after, zero),
+                     x);
+}
+
+static void decompose_scatter(const op_call *call, ir_node **results)
+{
+    const index_traits *traits = call->op->traits;
+    ir_op combine = call->arg_count > 4 ? (ir_op)op_int(call, 4) : traits->combine;
+    ir_node *updates = corner(op_value(call, 3), op_sizes(call, 2));
+    results[0] = with_corner(op_value(call, 0), node_scatter(reachable(call), checked_index(call),
+                                                             updates, op_int(call, 1), combine));
+}
+
+#define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",           \
+     .traits = &(const index_traits){__VA_ARGS__},                                                 \
+     .check = check_scatter,                                                                       \
+     .meta = meta_like_first,                                                                      \
+     .decompose = decompose_scatter,                                                               \
+     .gradient = (gradient_),                                                                      \
+     .samples = (samples_)}
+
+static const op_def scatter_op =
+    SCATTER_OP("aten::scatter.src", "", scatter_gradient,
+               "float32[3,4] 1 int64[2,3]^4 float32[3,3]; int32[4] 0 int64[6]<4 int32[6]",
+               .combine = IR_SELECT);
+static const op_def scatter_add_op = SCATTER_OP(
+    "aten::scatter_add", "", scatter_add_gradient,
+    "float32[3,4] 1 int64[2,3]<4 float32[3,3]; int32[4] 0 int64[6]<4 int32[6]", .combine = IR_ADD);
+static const op_def put_along_op =
+    SCATTER_OP("dimguard::put_along", ", str reduce", put_along_gradient,
+               "float32[2,4] 1 int64[2,6]~4 float32[2,6] max;"
+               "float32[4] 0 int64[6]~4 float32[6] mul;"
+               "float64[3]% 0 int64[9]~3 float64[9]% max; float64[4] 0 int64[7]~4 float64[7]% mul",
+               .wraps = true);
+
+dg_tensor *dg_scatter_at(const char *where, dg_tensor *x, int axis, dg_tensor *index,
+                         dg_tensor *updates)
+{
+    return op_apply(where, &scatter_op,
+                    OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index), arg_tensor(updates)));
+}
+
+dg_tensor *dg_scatter_add_at(const char *where, dg_tensor *x, int axis, dg_tensor *index,
+                             dg_tensor *updates)
+{
+    return op_apply(where, &scatter_add_op,
+                    OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index), arg_tensor(updates)));
+}
+
+dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *updates, ir_op combine)
+{
+    return op_apply(op_inside, &put_along_op,
+                    OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index), arg_tensor(updates),
+                            arg_int(combine)));
+}
+
+static void check_checked_index(op_call *call)
+{
+    expect_dtype(call, "an index", op_dtype(call, 0), INTEGERS);
+}
+
+static void meta_checked_index(const op_call *call, op_meta *results)
+{
+    results[0] = (op_meta){DG_INT64, *op_sizes(call, 0)};
+}
+
+static void decompose_checked_index(const op_call *call, ir_node **results)
+{
+    results[0] = ir_checked_index(op_value(call, 0), call->args[1].integer, true);
+}
+
+static const op_def checked_index_op = {
+    .name = "dimguard::checked_index",
+    .signature = "(Tensor index, SymInt limit) -> Tensor",
+    .check = check_checked_index,
+    .meta = meta_checked_index,
+    .decompose = decompose_checked_index,
+    .samples = "int32[2,4]~5 5",
+};
+
+dg_tensor *op_checked_index(dg_tensor *index, sym limit)
+{
+    return op_apply(op_inside, &checked_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
+}
+
+op_family indexing_ops = {
+    &take_op,    &index_select_op, &embedding_op, &gather_op,        &take_along_op,
+    &scatter_op, &scatter_add_op,  &put_along_op, &checked_index_op, NULL,
+};

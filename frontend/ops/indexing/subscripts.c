@@ -1,0 +1,186 @@
+/* Python's x[...], as a chain of views and then perhaps one op that indexes by tensors. */
+#include "frontend/dispatch/admission.h"
+#include "frontend/ops/common/composites.h"
+#include "frontend/tensor/modes.h"
+#include "frontend/trace/trace.h"
+
+/* One view in the chain: `index` applied to an axis of `source`. */
+typedef struct step {
+    dg_tensor *source;
+    int axis;
+    dg_index index;
+} step;
+
+typedef struct subscript {
+    VEC(step) steps;
+    dg_tensor *view;                 /* What the chain ends in. */
+    dg_tensor *tensors[DG_MAX_RANK]; /* For op_index. */
+    int tensor_count;
+    int tensor_end; /* The view's first axis that the tensors do not cover. */
+} subscript;
+
+static int axes_taken_by(const dg_index *index)
+{
+    switch (index->kind) {
+    case DG_INDEX_AT:
+    case DG_INDEX_SLICE:
+        return 1;
+    case DG_INDEX_NEW_AXIS:
+    case DG_INDEX_ELLIPSIS:
+        return 0;
+    case DG_INDEX_TENSOR:
+        tensor_expect_single(index->tensor);
+        return axes_indexed_by(index->tensor);
+    }
+    raise_error(DG_ERROR_ARGUMENT, "%d is not a kind of index", index->kind);
+}
+
+/* The number of axes that an ellipsis stands for. */
+static int axes_left_over(const dg_tensor *x, dg_indices indices)
+{
+    if (indices.count < 0 || (indices.count > 0 && !indices.items))
+        raise_error(DG_ERROR_ARGUMENT, "the list of %d indices has no items", indices.count);
+    int left = rank_of(x);
+    int ellipses = 0;
+    for (int i = 0; i < indices.count; i++) {
+        left -= axes_taken_by(&indices.items[i]);
+        ellipses += indices.items[i].kind == DG_INDEX_ELLIPSIS;
+        if (left < 0)
+            raise_error(DG_ERROR_SHAPE, "there are more indices than %s has axes",
+                        shape_text(&x->shape));
+    }
+    if (ellipses > 1)
+        raise_error(DG_ERROR_ARGUMENT, "a list of indices may hold only one ellipsis");
+    return left;
+}
+
+/* These two return the axis that the next index applies to. */
+static int take_view(subscript *self, int axis, dg_index index)
+{
+    VEC_PUSH(scratch(), &self->steps, {self->view, axis, index});
+    if (index.kind == DG_INDEX_AT)
+        self->view = dg_select(self->view, axis, index.start);
+    else if (index.kind == DG_INDEX_SLICE)
+        self->view = dg_slice(self->view, axis, index.start, index.end, index.step);
+    else
+        self->view = dg_unsqueeze(self->view, axis);
+    return axis + (index.kind != DG_INDEX_AT);
+}
+
+static int take_tensor(subscript *self, int axis, dg_tensor *index)
+{
+    if (rank_of(index) == 0 && !is_mask(index)) {
+        index = op_checked_index(index, size_of(self->view, axis));
+        return take_view(self, axis, DG_AT(trace_ints(index).items[0]));
+    }
+    if (rank_of(index) == 0) {
+        take_view(self, axis, DG_NEW_AXIS);
+        index = dg_unsqueeze(index, 0);
+    }
+    self->tensor_count += axis - self->tensor_end;
+    self->tensors[self->tensor_count++] = index;
+    self->tensor_end = axis + axes_indexed_by(index);
+    return self->tensor_end;
+}
+
+static subscript follow(dg_tensor *x, dg_indices indices)
+{
+    tensor_expect_single(x);
+    subscript self = {.view = x};
+    int left_over = axes_left_over(x, indices);
+    for (int i = 0, axis = 0; i < indices.count; i++) {
+        const dg_index *index = &indices.items[i];
+        if (index->kind == DG_INDEX_ELLIPSIS)
+            axis += left_over;
+        else if (index->kind == DG_INDEX_TENSOR)
+            axis = take_tensor(&self, axis, index->tensor);
+        else
+            axis = take_view(&self, axis, *index);
+    }
+    return self;
+}
+
+dg_tensor *dg_getitem_at(const char *where, dg_tensor *x, dg_indices indices)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    subscript taken = follow(x, indices);
+    if (taken.tensor_count > 0)
+        return op_index(taken.view, (dg_tensors){taken.tensor_count, taken.tensors});
+    return taken.steps.count > 0 ? taken.view : op_alias(x);
+}
+
+/* The step's source with `part` where its view lies. */
+static dg_tensor *put_back(const step *taken, dg_tensor *part)
+{
+    const dg_index *index = &taken->index;
+    if (index->kind == DG_INDEX_AT)
+        return op_select_scatter(taken->source, part, taken->axis, index->start);
+    if (index->kind == DG_INDEX_SLICE)
+        return op_slice_scatter(taken->source, part, taken->axis, index->start, index->end,
+                                index->step);
+    return dg_squeeze(part, taken->axis);
+}
+
+/* As in PyTorch, leading axes of size 1 do not keep the values from broadcasting. */
+static dg_tensor *without_leading_ones(dg_tensor *values)
+{
+    while (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))
+        values = dg_select(values, 0, 0);
+    return values;
+}
+
+/* Admits the operands as those of one functional op, whose views are then its own affair. */
+static void begin_as_one_op(dg_tensor *x, dg_indices indices, dg_tensor *values)
+{
+    tensor_expect_single(x);
+    tensor_expect_single(values);
+    axes_left_over(x, indices);
+    dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, indices.count);
+    for (int i = 0; i < indices.count; i++)
+        tensors[i] = indices.items[i].kind == DG_INDEX_TENSOR ? indices.items[i].tensor : NULL;
+    op_arg args[] = {arg_tensor(x), arg_tensors((dg_tensors){indices.count, tensors}),
+                     arg_tensor(values)};
+    op_call call = {.op = op_find("aten::index_put"), .args = args, .arg_count = COUNT_OF(args)};
+    expect_unmixed(&call);
+    common_device(&call);
+    modes wanted = modes_now();
+    wanted.in_op = true;
+    modes_hold(wanted);
+}
+
+dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values,
+                           bool accumulate)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    begin_as_one_op(x, indices, values);
+    subscript taken = follow(x, indices);
+    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
+    if (taken.tensor_count > 0) {
+        part = op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part,
+                            accumulate);
+    } else {
+        part = dg_expand(part, sizes_of(taken.view));
+        part = accumulate ? dg_add(taken.view, part) : dg_clone(part);
+    }
+    for (int i = taken.steps.count - 1; i >= 0; i--)
+        part = put_back(&taken.steps.items[i], part);
+    return part;
+}
+
+dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values)
+{
+    CATCH(frame)
+        return tensor_poison();
+    frame.where = where;
+    subscript taken = follow(x, indices);
+    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
+    if (taken.tensor_count > 0)
+        part =
+            op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part, false);
+    tensor_expect_valid(dg_copy_(taken.view, part));
+    return x;
+}

@@ -1,0 +1,124 @@
+/* Ops that give a copy of a tensor with the elements of one of its views replaced. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/views/slicing.h"
+
+static void require_source(const op_call *call, const shape *sizes)
+{
+    expect_same_dtype(call, 1);
+    require_sizes(call->args[1].tensor, list_of(sizes->sizes, sizes->rank), "the new elements");
+}
+
+static void check_slice_scatter(op_call *call)
+{
+    piece part = piece_sliced(call, 2);
+    shape sizes = with_size(op_sizes(call, 0), part.axis, part.count);
+    require_source(call, &sizes);
+    plan_piece(call, part);
+}
+
+/* The piece's elements in their places along an axis of this size, with zeros around them. */
+static ir_node *in_place(ir_node *elements, piece part, sym size)
+{
+    elements = node_spread_out(elements, part.axis, part.step);
+    shape none = {.rank = elements->shape.rank - part.axis};
+    shape before = with_size(&none, 0, part.start);
+    shape after =
+        with_size(&none, 0, sym_sub(size, sym_add(part.start, elements->shape.sizes[part.axis])));
+    return node_pad(elements, &before, &after, node_like(elements, 0));
+}
+
+static void decompose_slice_scatter(const op_call *call, ir_node **results)
+{
+    piece part = *(const piece *)call->plan;
+    ir_node *x = op_value(call, 0);
+    sym size = x->shape.sizes[part.axis];
+    ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {part.count}});
+    ir_node *is_new = in_place(ones, (piece){0, part.start, part.count, part.step}, size);
+    results[0] = ir_select(node_along(is_new, &x->shape, part.axis),
+                           in_place(op_value(call, 1), part, size), x);
+}
+
+static const op_def slice_scatter_op = {
+    .name = "aten::slice_scatter",
+    .signature =
+        "(Tensor self, Tensor src, int dim, SymInt start, SymInt end, SymInt step=1) -> Tensor",
+    .check = check_slice_scatter,
+    .meta = meta_like_first,
+    .layout = layout_like_first,
+    .decompose = decompose_slice_scatter,
+    .gradient = slice_scatter_gradient,
+    .samples = "float32[2,7] float32[2,3] 1 1 -1 2; float32[5,2]T float32[3,2] 0 2 99 1;"
+               "int8[4] int8[0] 0 3 1 1; float16[4] float16[2] 0 0 4 3",
+};
+
+dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step)
+{
+    return op_apply(op_inside, &slice_scatter_op,
+                    OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(axis), arg_size(start),
+                            arg_size(end), arg_size(step)));
+}
+
+static void check_select_scatter(op_call *call)
+{
+    piece part = piece_selected(call, 2);
+    shape sizes = without_axis(op_sizes(call, 0), part.axis);
+    require_source(call, &sizes);
+    plan_piece(call, part);
+}
+
+static void compose_select_scatter(const op_call *call, dg_tensor **results)
+{
+    const piece *part = call->plan;
+    results[0] =
+        op_slice_scatter(call->args[0].tensor, dg_unsqueeze(call->args[1].tensor, part->axis),
+                         part->axis, part->start, sym_offset(part->start, 1), part->step);
+}
+
+static const op_def select_scatter_op = {
+    .name = "aten::select_scatter",
+    .signature = "(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
+    .check = check_select_scatter,
+    .compose = compose_select_scatter,
+    .samples = "float32[2,3,4] float32[2,4] 1 -1; int64[3] int64[] 0 0",
+};
+
+dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index)
+{
+    return op_apply(op_inside, &select_scatter_op,
+                    OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(axis), arg_size(index)));
+}
+
+/* Each element of the diagonal is repeated along its row, and kept in one column. */
+static void compose_diagonal_scatter(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[0].tensor;
+    int offset = op_int(call, 2);
+    require_source(call, &dg_diagonal(x, offset, op_int(call, 3), op_int(call, 4))->shape);
+    int down = tensor_wrap_axis(op_int(call, 3), rank_of(x));
+    int across = tensor_wrap_axis(op_int(call, 4), rank_of(x));
+    dg_tensor *part = call->args[1].tensor;
+    sym before = sym_const(offset < 0 ? -(int64_t)offset : 0);
+    sym after = sym_sub(size_of(x, down), sym_add(before, size_of(part, -1)));
+    part = dg_unsqueeze(dg_pad(part, DG_SHAPE(before, after), 0), -1);
+    dg_tensor *offsets = dg_sub(places_along(size_of(x, across), across, rank_of(x)),
+                                places_along(size_of(x, down), down, rank_of(x)));
+    results[0] = dg_where(dg_eq(offsets, dg_integer(offset)),
+                          dg_movedim(part, DG_AXES(-2, -1), DG_AXES(down, across)), x);
+}
+
+static const op_def diagonal_scatter_op = {
+    .name = "aten::diagonal_scatter",
+    .signature = "(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
+    .compose = compose_diagonal_scatter,
+    .samples = "float32[3,4] float32[3] 1 0 1; float32[4,2,3] float32[2,2] -1 2 0",
+};
+
+dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int axis, int other_axis)
+{
+    return op_apply(op_inside, &diagonal_scatter_op,
+                    OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(offset), arg_int(axis),
+                            arg_int(other_axis)));
+}
+
+op_family replacing_ops = {&slice_scatter_op, &select_scatter_op, &diagonal_scatter_op, NULL};

@@ -1,0 +1,219 @@
+/* Convolutions, plain and transposed. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/layers/sliding.h"
+
+enum {
+    INPUT,
+    WEIGHT,
+    BIAS,
+    STRIDES,
+    DILATIONS,
+    BEFORE,
+    AFTER,
+    GROUPS
+};
+
+static bool is_transposed(const op_call *call)
+{
+    return *(const bool *)call->op->traits;
+}
+
+static sym output_channels(const op_call *call)
+{
+    const sym *weight = op_sizes(call, WEIGHT)->sizes;
+    return is_transposed(call) ? sym_mul(weight[1], call->args[GROUPS].integer) : weight[0];
+}
+
+static void require_channels(const op_call *call)
+{
+    const shape *input = op_sizes(call, INPUT);
+    const shape *weight = op_sizes(call, WEIGHT);
+    sym groups = call->args[GROUPS].integer;
+    SYM_REQUIRE(sym_and(sym_gt(groups, sym_const(0)),
+                        sym_eq(sym_mod(weight->sizes[0], groups), sym_const(0))),
+                "the first size of the weight %s must divide into %s groups", shape_text(weight),
+                sym_text(groups));
+    sym wanted = is_transposed(call) ? weight->sizes[0] : sym_mul(weight->sizes[1], groups);
+    SYM_REQUIRE(sym_eq(input->sizes[1], wanted), "for the weight %s, %s must have %s channels",
+                shape_text(weight), shape_text(input), sym_text(wanted));
+    if (call->args[BIAS].tensor) {
+        expect_rank(call, BIAS, 1);
+        SYM_REQUIRE(sym_eq(op_sizes(call, BIAS)->sizes[0], output_channels(call)),
+                    "the bias %s must have a value for each of %s channels",
+                    shape_text(op_sizes(call, BIAS)), sym_text(output_channels(call)));
+    }
+}
+
+/* The length of an axis once stride - 1 zeros lie between its elements. */
+static sym spread_size(sym size, sym stride)
+{
+    return sym_offset(sym_mul(sym_offset(size, -1), stride), 1);
+}
+
+/* Turns the sliding into that of the plain convolution, over the spread input, that it equals. */
+static void transpose_sliding(sliding *slide, const shape *input)
+{
+    shape spread = *input;
+    for (int axis = 0; axis < slide->kernel.rank; axis++) {
+        SYM_REQUIRE(sym_gt(input->sizes[axis + 2], sym_const(0)), "axis %d of %s must not be empty",
+                    axis + 2, shape_text(input));
+        sym full = sym_offset(sliding_reach(slide, axis), -1);
+        spread.sizes[axis + 2] = spread_size(input->sizes[axis + 2], slide->strides.sizes[axis]);
+        slide->strides.sizes[axis] = sym_const(1);
+        slide->before.sizes[axis] = sym_sub(full, slide->before.sizes[axis]);
+        slide->after.sizes[axis] = sym_sub(full, slide->after.sizes[axis]);
+    }
+    sliding_place_inside(slide, &spread);
+}
+
+static void check_convolution(op_call *call)
+{
+    const op_arg *args = call->args;
+    const shape *weight = op_sizes(call, WEIGHT);
+    expect_dtype(call, "operands", op_dtype(call, INPUT), NUMBERS);
+    expect_same_dtype(call, WEIGHT);
+    expect_same_dtype(call, BIAS);
+    expect_rank(call, INPUT, args[STRIDES].list.rank + 2);
+    expect_rank(call, WEIGHT, args[STRIDES].list.rank + 2);
+    require_channels(call);
+    sliding *slide = ARENA_NEW(scratch(), sliding);
+    *slide = (sliding){shape_part(weight, 2, weight->rank),
+                       args[STRIDES].list,
+                       args[DILATIONS].list,
+                       args[BEFORE].list,
+                       args[AFTER].list,
+                       .places = {0}};
+    sliding_require_valid(slide);
+    for (int axis = 0; axis < slide->kernel.rank && !is_transposed(call); axis++) {
+        require_size(slide->before.sizes[axis]);
+        require_size(slide->after.sizes[axis]);
+    }
+    if (is_transposed(call))
+        transpose_sliding(slide, op_sizes(call, INPUT));
+    else
+        sliding_place_inside(slide, op_sizes(call, INPUT));
+    call->plan = slide;
+}
+
+static void meta_convolution(const op_call *call, op_meta *results)
+{
+    results[0] =
+        (op_meta){op_dtype(call, INPUT), sliding_result(call->plan, op_sizes(call, INPUT))};
+    results[0].shape.sizes[1] = output_channels(call);
+}
+
+/* The weight with its first axis cut into groups, which come first. */
+static ir_node *in_groups(ir_node *weight, sym groups)
+{
+    shape sizes = with_axis(&weight->shape, 0, groups);
+    sizes.sizes[1] = sym_div_positive(sizes.sizes[1], groups);
+    return ir_reshape(weight, &sizes);
+}
+
+static ir_node *spread_out(ir_node *x, const shape *strides)
+{
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        sym stride = strides->sizes[axis - 2];
+        sym size = x->shape.sizes[axis];
+        x = ir_slice(node_spread_out(x, axis, stride), axis, sym_const(0),
+                     spread_size(size, stride), sym_const(1));
+    }
+    return x;
+}
+
+/* The weight is [groups, outputs, inputs, kernel...]. */
+static ir_node *convolved(ir_node *x, ir_node *weight, const sliding *slide)
+{
+    int rank = slide->kernel.rank;
+    int order[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++)
+        order[1 + axis] = 3 + axis;
+    order[1 + rank] = 2;
+    order[2 + rank] = 1;
+    return node_channels_first(node_convolve(x, ir_permute(weight, order), slide));
+}
+
+static ir_node *convolved_in_reverse(const op_call *call, ir_node *x, ir_node *weight)
+{
+    const sliding *slide = call->plan;
+    sliding given = *slide;
+    given.strides = call->args[STRIDES].list;
+    given.before = call->args[BEFORE].list;
+    if (sliding_has_phases(&given))
+        return node_upsample_by_phases(x, weight, &given);
+    weight = node_flip(node_transpose(weight, 1, 2), ((1U << slide->kernel.rank) - 1) << 3);
+    return convolved(spread_out(x, &given.strides), weight, slide);
+}
+
+static void decompose_convolution(const op_call *call, ir_node **results)
+{
+    ir_node *x = node_widened(op_value(call, INPUT));
+    ir_node *weight = in_groups(node_widened(op_value(call, WEIGHT)), call->args[GROUPS].integer);
+    ir_node *y = is_transposed(call) ? convolved_in_reverse(call, x, weight)
+                                     : convolved(x, weight, call->plan);
+    if (op_value(call, BIAS))
+        y = node_add(y, node_along(node_widened(op_value(call, BIAS)), &y->shape, 1));
+    results[0] = ir_cast(y, op_dtype(call, INPUT));
+}
+
+#define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, "                  \
+                  "SymInt[] dilation, SymInt[] before, SymInt[] after, SymInt groups) -> Tensor",  \
+     .traits = &(const bool){transposed},                                                          \
+     .check = check_convolution,                                                                   \
+     .meta = meta_convolution,                                                                     \
+     .layout = layout_like_images,                                                                 \
+     .decompose = decompose_convolution,                                                           \
+     .gradient = (gradient_),                                                                      \
+     .samples = (samples_)}
+
+static const op_def convolution_op =
+    CONVOLUTION_OP("dimguard::convolution", false, convolution_gradient,
+                   "float32[2,2,9] float32[3,2,3] float32[3] [2] [1] [0] [0] 1;"
+                   "float32[1,4,5,6] float32[6,2,2,3] None [1,2] [2,1] [1,0] [0,2] 2;"
+                   "float32[0,1,3] float32[1,1,1] None [1] [1] [0] [0] 1");
+static const op_def transposed_convolution_op =
+    CONVOLUTION_OP("dimguard::transposed_convolution", true, transposed_convolution_gradient,
+                   "float32[2,2,4] float32[2,3,3] float32[3] [2] [1] [1] [-1] 1;"
+                   "float32[1,4,3,2] float32[4,1,2,2] None [2,3] [2,1] [0,2] [1,0] 2");
+
+static dg_tensor *convolve(const char *where, const op_def *op, dg_tensor *const *operands,
+                           const op_window *window, int64_t groups)
+{
+    return op_apply(where, op,
+                    OP_ARGS(arg_tensor(operands[INPUT]), arg_tensor(operands[WEIGHT]),
+                            arg_optional(operands[BIAS]), arg_ints(&window->strides),
+                            arg_ints(&window->dilations), arg_ints(&window->before),
+                            arg_ints(&window->after), arg_int(groups)));
+}
+
+dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
+                          int64_t groups)
+{
+    return convolve(op_inside, &convolution_op, (dg_tensor *[]){x, weight, bias}, window, groups);
+}
+
+dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
+                                     const op_window *window, int64_t groups)
+{
+    return convolve(op_inside, &transposed_convolution_op, (dg_tensor *[]){x, weight, bias}, window,
+                    groups);
+}
+
+#define CONVOLUTION_OF_RANK(rank)                                                                  \
+    dg_tensor *dg_conv##rank##d_at(const char *where, dg_tensor *x, dg_tensor *weight,             \
+                                   dg_tensor *bias, int stride, int padding, int dilation,         \
+                                   int groups)                                                     \
+    {                                                                                              \
+        op_window window = {.strides = repeated(rank, stride),                                     \
+                            .dilations = repeated(rank, dilation),                                 \
+                            .before = repeated(rank, padding),                                     \
+                            .after = repeated(rank, padding)};                                     \
+        return convolve(where, &convolution_op, (dg_tensor *[]){x, weight, bias}, &window,         \
+                        groups);                                                                   \
+    }
+CONVOLUTION_OF_RANK(1)
+CONVOLUTION_OF_RANK(2)
+
+op_family convolving_ops = {&convolution_op, &transposed_convolution_op, NULL};

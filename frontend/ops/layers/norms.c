@@ -1,0 +1,88 @@
+/* Layers that scale the last axes to unit size. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+
+/* The arguments are a tensor, optional parameters of which the first is a weight, and epsilon. */
+static int normalised_rank(const op_call *call)
+{
+    return call->args[1].tensor ? op_sizes(call, 1)->rank : 1;
+}
+
+static void check_norm(op_call *call)
+{
+    const shape *sizes = op_sizes(call, 0);
+    int rank = normalised_rank(call);
+    expect_dtype(call, "a tensor", op_dtype(call, 0), FLOATS);
+    expect_rank_from(call, 0, rank > 0 ? rank : 1);
+    for (int arg = 1; arg < call->arg_count - 1; arg++) {
+        if (!call->args[arg].tensor)
+            continue;
+        const shape *own = op_sizes(call, arg);
+        expect_dtype(call, "parameters", op_dtype(call, arg), FLOATS);
+        expect_rank(call, arg, rank > 0 ? rank : 1);
+        for (int axis = 0; axis < rank; axis++)
+            SYM_REQUIRE(sym_eq(own->sizes[axis], sizes->sizes[sizes->rank - rank + axis]),
+                        "a norm's parameters %s must have the last sizes of %s", shape_text(own),
+                        shape_text(sizes));
+    }
+}
+
+static ir_node *parameter(const op_call *call, int arg, const ir_node *x)
+{
+    return ir_broadcast(ir_cast(op_value(call, arg), x->dtype), &x->shape);
+}
+
+/* With a place for a bias among its arguments, the norm takes the mean away first. */
+static void decompose_norm(const op_call *call, ir_node **results)
+{
+    bool centres = call->arg_count == 4;
+    ir_node *x = node_widened(op_value(call, 0));
+    int rank = normalised_rank(call);
+    uint32_t axes = ((1U << rank) - 1) << (x->shape.rank - rank);
+    if (centres)
+        x = node_sub(x, node_mean(x, axes));
+    double epsilon = call->args[call->arg_count - 1].real;
+    x = node_mul(x, node_rsqrt(node_plus(node_mean(node_mul(x, x), axes), epsilon)));
+    if (op_value(call, 1))
+        x = node_mul(x, parameter(call, 1, x));
+    if (centres && op_value(call, 2))
+        x = node_add(x, parameter(call, 2, x));
+    results[0] = ir_cast(x, op_dtype(call, 0));
+}
+
+static const op_def layer_norm_op = {
+    .name = "dimguard::layer_norm",
+    .signature = "(Tensor input, Tensor? weight, Tensor? bias, float eps) -> Tensor",
+    .check = check_norm,
+    .meta = meta_like_first,
+    .decompose = decompose_norm,
+    .gradient = layer_norm_gradient,
+    .samples = "float32[2,3,4] float32[4] float32[4] 1e-5; float32[2,3,2] float32[3,2] None 0.1;"
+               "float16[2,5] None None 1e-5",
+};
+
+dg_tensor *dg_layer_norm_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
+                            double epsilon)
+{
+    return op_apply(
+        where, &layer_norm_op,
+        OP_ARGS(arg_tensor(x), arg_optional(weight), arg_optional(bias), arg_real(epsilon)));
+}
+
+static const op_def rms_norm_op = {
+    .name = "dimguard::rms_norm",
+    .signature = "(Tensor input, Tensor? weight, float eps) -> Tensor",
+    .check = check_norm,
+    .meta = meta_like_first,
+    .decompose = decompose_norm,
+    .gradient = rms_norm_gradient,
+    .samples = "float32[2,3,4] float32[4] 1e-6; float64[5] None 0.5",
+};
+
+dg_tensor *dg_rms_norm_at(const char *where, dg_tensor *x, dg_tensor *weight, double epsilon)
+{
+    return op_apply(where, &rms_norm_op,
+                    OP_ARGS(arg_tensor(x), arg_optional(weight), arg_real(epsilon)));
+}
+
+op_family normalising_ops = {&layer_norm_op, &rms_norm_op, NULL};

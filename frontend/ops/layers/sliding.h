@@ -1,0 +1,45 @@
+/* A kernel that slides over the last axes of a tensor, as pooling and convolution need. */
+#ifndef DIMGUARD_FRONTEND_OPS_LAYERS_SLIDING_H
+#define DIMGUARD_FRONTEND_OPS_LAYERS_SLIDING_H
+
+#include "frontend/ops/common/nodes.h"
+
+/* Each list has a value for each axis that the kernel slides over. */
+typedef struct sliding {
+    shape kernel;
+    shape strides;
+    shape dilations;
+    shape before;
+    shape after;
+    shape places; /* How many windows there are. */
+} sliding;
+
+/* Requires lists of one length, and a positive kernel, strides and dilations. */
+void sliding_require_valid(const sliding *slide);
+
+/* The distance from a window's first element to its last, inclusive. */
+sym sliding_reach(const sliding *slide, int axis);
+
+/* How much longer the padded input is than one window. */
+sym sliding_slack(const sliding *slide, const shape *input, int axis);
+
+/* Requires that a window fits the padded input, and sets `places` to those that do. */
+void sliding_place_inside(sliding *slide, const shape *input);
+
+/* The input's sizes with `places` as the last ones. */
+shape sliding_result(const sliding *slide, const shape *input);
+
+/* Every window: [..., places..., kernel...], with the scalar outside the input. */
+ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill);
+
+/* `x` is [batch, channels, ...] and the filters are IR_CONVOLUTION's. The result has its channels
+ * last, which the next puts back after the batch. */
+ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide);
+ir_node *node_channels_first(ir_node *x);
+
+/* A transposed convolution that multiplies none of the zeros that its strides stand for. The weight
+ * is [groups, inputs, outputs, kernel...], and `places` holds the sizes of the result. */
+bool sliding_has_phases(const sliding *slide);
+ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide);
+
+#endif

@@ -1,0 +1,120 @@
+/* Transposed convolutions with strides. Along an axis, the outputs q * stride + p of one phase p
+ * meet only the kernel's elements p, p + stride, and so on. So each phase is a plain convolution
+ * with a shorter kernel, and phases with equally many taps are more output channels of one. */
+#include "frontend/ops/layers/sliding.h"
+
+/* Each list has a value for each axis. */
+typedef struct phase_set {
+    shape first;
+    shape count;
+    shape taps;
+} phase_set;
+
+bool sliding_has_phases(const sliding *slide)
+{
+    int rank = slide->kernel.rank;
+    bool is_plain = shape_is_fixed(&slide->kernel) && shape_is_fixed(&slide->strides) &&
+                    2 * rank + 3 <= DG_MAX_RANK;
+    for (int axis = 0; axis < rank; axis++)
+        is_plain = is_plain && sym_is(slide->dilations.sizes[axis], 1);
+    return is_plain && !sym_is(shape_numel(&slide->strides), 1);
+}
+
+static sym most_taps(const sliding *slide, int axis)
+{
+    return sym_ceil_div(slide->kernel.sizes[axis], slide->strides.sizes[axis]);
+}
+
+static void add_view_axis(shape *sizes, ir_view_map *view, sym size, int source_axis, sym step)
+{
+    shape_append(sizes, size);
+    view->axes[sizes->rank - 1] = source_axis;
+    view->steps[sizes->rank - 1] = step;
+}
+
+/* [groups, taps..., inputs, phases..., outputs], with the taps in reverse. */
+static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_set *set)
+{
+    const sym *own = weight->shape.sizes;
+    shape sizes = {0};
+    ir_view_map view = {0};
+    add_view_axis(&sizes, &view, own[0], 0, sym_const(1));
+    for (int axis = 0; axis < set->taps.rank; axis++) {
+        sym stride = slide->strides.sizes[axis];
+        sym taps = set->taps.sizes[axis];
+        add_view_axis(&sizes, &view, taps, 3 + axis, sym_neg(stride));
+        view.starts[3 + axis] =
+            sym_add(set->first.sizes[axis], sym_mul(sym_offset(taps, -1), stride));
+    }
+    add_view_axis(&sizes, &view, own[1], 1, sym_const(1));
+    for (int axis = 0; axis < set->taps.rank; axis++)
+        add_view_axis(&sizes, &view, set->count.sizes[axis], 3 + axis, sym_const(1));
+    add_view_axis(&sizes, &view, own[2], 2, sym_const(1));
+    return ir_view(weight, &sizes, &view);
+}
+
+/* [batch, places..., groups, phases..., outputs] */
+static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
+                             const phase_set *set)
+{
+    int rank = set->taps.rank;
+    sliding plain = {set->taps, .strides = slide->dilations, .dilations = slide->dilations};
+    for (int axis = 0; axis < rank; axis++) {
+        sym overhang = sym_offset(most_taps(slide, axis), -1);
+        shape_append(&plain.before, sym_offset(set->taps.sizes[axis], -1));
+        shape_append(&plain.after, overhang);
+        shape_append(&plain.places, sym_add(x->shape.sizes[2 + axis], overhang));
+    }
+    shape sizes = with_axis(&plain.places, 0, x->shape.sizes[0]);
+    shape_append(&sizes, weight->shape.sizes[0]);
+    sizes = shape_join(&sizes, &set->count);
+    shape_append(&sizes, weight->shape.sizes[2]);
+    if (sym_is(shape_numel(&set->taps), 0))
+        return ir_broadcast(node_like(x, 0), &sizes);
+
+    ir_node *filters = filters_of(weight, slide, set);
+    shape joined = shape_part(&filters->shape, 0, rank + 2);
+    shape_append(&joined, sym_mul(shape_numel(&set->count), weight->shape.sizes[2]));
+    return ir_reshape(node_convolve(x, ir_reshape(filters, &joined), &plain), &sizes);
+}
+
+/* The set covers the first axes. Along the next, the first phases may have a tap more. */
+static ir_node *convolve_sets(ir_node *x, ir_node *weight, const sliding *slide,
+                              const phase_set *set)
+{
+    int axis = set->taps.rank;
+    if (axis == slide->kernel.rank)
+        return convolve_set(x, weight, slide, set);
+    int64_t kernel = slide->kernel.sizes[axis].value;
+    int64_t stride = slide->strides.sizes[axis].value;
+    int64_t borders[] = {0, kernel % stride, stride};
+    ir_node *parts[2];
+    int count = 0;
+    for (int i = borders[1] == 0; i < 2; i++) {
+        phase_set longer = *set;
+        shape_append(&longer.first, sym_const(borders[i]));
+        shape_append(&longer.count, sym_const(borders[i + 1] - borders[i]));
+        shape_append(&longer.taps, sym_const(kernel / stride + (i == 0)));
+        parts[count++] = convolve_sets(x, weight, slide, &longer);
+    }
+    return ir_concat(parts, count, slide->kernel.rank + 2 + axis);
+}
+
+ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide)
+{
+    int rank = slide->kernel.rank;
+    ir_node *y = convolve_sets(x, weight, slide, &(phase_set){0});
+    shape whole = {1, {x->shape.sizes[0]}};
+    shape before = {0};
+    shape after = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        sym length = sym_mul(y->shape.sizes[1 + 2 * axis], slide->strides.sizes[axis]);
+        y = ir_move_axis(y, rank + 2 + axis, 2 + 2 * axis);
+        shape_append(&whole, length);
+        shape_append(&before, sym_neg(slide->before.sizes[axis]));
+        sym end = sym_add(slide->before.sizes[axis], slide->places.sizes[axis]);
+        shape_append(&after, sym_sub(end, length));
+    }
+    shape_append(&whole, sym_mul(weight->shape.sizes[0], weight->shape.sizes[2]));
+    return node_pad(node_channels_first(ir_reshape(y, &whole)), &before, &after, node_like(x, 0));
+}

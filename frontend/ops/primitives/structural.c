@@ -1,0 +1,203 @@
+/* The primitives that no other op has the meaning of: views, reshapes and convolutions. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+
+enum {
+    SOURCE,
+    SIZES,
+    AXES,
+    STEPS,
+    STARTS
+};
+
+static ir_view_map map_of(const op_call *call)
+{
+    ir_view_map mapping = {0};
+    for (int axis = 0; axis < DG_MAX_RANK; axis++) {
+        mapping.axes[axis] = (int)call->args[AXES].list.sizes[axis].value;
+        mapping.steps[axis] = call->args[STEPS].list.sizes[axis];
+        mapping.starts[axis] = call->args[STARTS].list.sizes[axis];
+    }
+    return mapping;
+}
+
+static void check_view(op_call *call)
+{
+    const shape *source = op_sizes(call, SOURCE);
+    const shape *sizes = &call->args[SIZES].list;
+    shape *axes = &call->args[AXES].list;
+    const shape *steps = &call->args[STEPS].list;
+    const shape *starts = &call->args[STARTS].list;
+    if (axes->rank != sizes->rank || steps->rank != sizes->rank || starts->rank != source->rank)
+        raise_error(DG_ERROR_SHAPE,
+                    "a view of %s as %s needs an axis and a step for each of its own axes, and a "
+                    "start for each of the source's",
+                    shape_text(source), shape_text(sizes));
+    shape last = *starts;
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        require_size(sizes->sizes[axis]);
+        SYM_REQUIRE(sym_ge(steps->sizes[axis], sym_const(0)),
+                    "the steps %s must not be negative; reverse with prims::rev",
+                    shape_text(steps));
+        int64_t along = sym_specialize(axes->sizes[axis], "it is an axis");
+        if (along < -1 || along >= source->rank)
+            raise_error(DG_ERROR_SHAPE, "each of %s must be -1 or an axis of %s", shape_text(axes),
+                        shape_text(source));
+        axes->sizes[axis] = sym_const(along);
+        if (along >= 0)
+            last.sizes[along] = sym_add(
+                last.sizes[along], sym_mul(sym_offset(sizes->sizes[axis], -1), steps->sizes[axis]));
+    }
+    for (int axis = 0; axis < source->rank; axis++) {
+        sym fits = sym_or(sym_lt(last.sizes[axis], source->sizes[axis]),
+                          sym_eq(shape_numel(sizes), sym_const(0)));
+        SYM_REQUIRE(sym_and(sym_ge(starts->sizes[axis], sym_const(0)), fits),
+                    "a view from %s to %s must lie within %s", shape_text(starts),
+                    shape_text(&last), shape_text(source));
+    }
+}
+
+static op_placement layout_view(const op_call *call, int result, const shape *sizes)
+{
+    (void)result;
+    const dg_tensor *x = call->args[SOURCE].tensor;
+    ir_view_map mapping = map_of(call);
+    op_placement place = {.is_view = true, .layout.offset = x->layout.offset};
+    for (int axis = 0; axis < rank_of(x); axis++)
+        place.layout.offset =
+            sym_add(place.layout.offset, sym_mul(mapping.starts[axis], x->layout.strides[axis]));
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (mapping.axes[axis] >= 0)
+            place.layout.strides[axis] =
+                sym_mul(mapping.steps[axis], x->layout.strides[mapping.axes[axis]]);
+    }
+    return place;
+}
+
+static void decompose_view(const op_call *call, ir_node **results)
+{
+    ir_view_map mapping = map_of(call);
+    results[0] = ir_view(op_value(call, SOURCE), &call->args[SIZES].list, &mapping);
+}
+
+/* The same view of the elements' places says where each gradient goes. */
+static dg_tensor *view_gradient(const op_backward *back)
+{
+    const op_call *call = back->call;
+    dg_shape sizes = sizes_of(sized(back, SOURCE));
+    op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
+    args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, list_product(sizes), 1), sizes));
+    dg_tensor *places = op_apply(op_inside, call->op, args, call->arg_count);
+    return dg_reshape(op_put(dg_flatten(blank(back), 0, -1), DG_AXES(0), DG_TENSORS(places),
+                             incoming(back), true),
+                      sizes);
+}
+
+static const op_def view_op = {
+    .name = "prims::view",
+    .signature =
+        "(Tensor(a) a, SymInt[] size, int[] dims, SymInt[] steps, SymInt[] starts) -> Tensor(a)",
+    .check = check_view,
+    .meta = meta_listed,
+    .layout = layout_view,
+    .decompose = decompose_view,
+    .gradient = view_gradient,
+    .samples = "float32[3,7]T [3,2,2,2] [1,-1,0,1] [2,0,1,1] [1,0]",
+};
+
+static void check_reshape(op_call *call)
+{
+    const shape *sizes = &call->args[1].list;
+    for (int axis = 0; axis < sizes->rank; axis++)
+        require_size(sizes->sizes[axis]);
+    op_find("aten::reshape")->check(call);
+}
+
+static void decompose_reshape(const op_call *call, ir_node **results)
+{
+    results[0] = ir_reshape(op_value(call, 0), &call->args[1].list);
+}
+
+static const op_def reshape_op = {
+    .name = "prims::reshape",
+    .signature = "(Tensor a, SymInt[] shape) -> Tensor",
+    .check = check_reshape,
+    .meta = meta_listed,
+    .decompose = decompose_reshape,
+    .gradient = reshape_gradient,
+    .samples = "float32[3,4]T [2,6]",
+};
+
+/* The windows are [rows..., taps..., groups * inputs], and the filters [groups, taps..., inputs,
+ * outputs]. */
+enum {
+    WINDOWS,
+    FILTERS
+};
+
+static dg_shape rows_of(const op_call *call)
+{
+    const dg_tensor *windows = call->args[WINDOWS].tensor;
+    return sizes_between(windows, 0, rank_of(windows) - op_sizes(call, FILTERS)->rank + 2);
+}
+
+static void check_convolution(op_call *call)
+{
+    const dg_tensor *filters = call->args[FILTERS].tensor;
+    expect_dtype(call, "operands", op_dtype(call, WINDOWS), NUMBERS);
+    expect_same_dtype(call, FILTERS);
+    expect_rank_from(call, FILTERS, 3);
+    expect_rank_from(call, WINDOWS, rank_of(filters) - 1);
+    dg_shape sizes = list_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
+    list_append(&sizes, sym_mul(size_of(filters, 0), size_of(filters, -2)));
+    require_sizes(call->args[WINDOWS].tensor, sizes, "the windows");
+}
+
+static void meta_convolution(const op_call *call, op_meta *results)
+{
+    const dg_tensor *filters = call->args[FILTERS].tensor;
+    dg_shape rows = rows_of(call);
+    results[0] = (op_meta){op_dtype(call, WINDOWS), shape_of(rows.rank, rows.sizes)};
+    shape_append(&results[0].shape, sym_mul(size_of(filters, 0), size_of(filters, -1)));
+}
+
+static void decompose_convolution(const op_call *call, ir_node **results)
+{
+    ir_node *windows = node_widened(op_value(call, WINDOWS));
+    ir_node *sums = ir_convolution(windows, node_widened(op_value(call, FILTERS)), windows->dtype);
+    results[0] = ir_cast(sums, op_dtype(call, WINDOWS));
+}
+
+/* Each group is a product of matrices. */
+static dg_tensor *window_product_gradient(const op_backward *back)
+{
+    const dg_tensor *filters = sized(back, FILTERS);
+    sym rows = list_product(rows_of(back->call));
+    sym groups = size_of(filters, 0);
+    sym taps = list_product(sizes_between(filters, 1, rank_of(filters) - 2));
+    sym inputs = size_of(filters, -2);
+    sym outputs = size_of(filters, -1);
+    dg_tensor *g = dg_transpose(dg_reshape(incoming(back), DG_SHAPE(rows, groups, outputs)), 0, 1);
+    dg_tensor *product = NULL;
+    if (back->arg == FILTERS) {
+        dg_tensor *x = dg_reshape(operand(back, WINDOWS), DG_SHAPE(rows, taps, groups, inputs));
+        product = dg_matmul(dg_flatten(dg_permute(x, DG_AXES(2, 1, 3, 0)), 1, 2), g);
+    } else {
+        dg_tensor *bank = dg_flatten(operand(back, FILTERS), 1, -2);
+        product = dg_unflatten(dg_matmul(g, dg_transpose(bank, 1, 2)), 2, DG_SHAPE(taps, inputs));
+        product = move_axis(product, 0, 2);
+    }
+    return dg_reshape(product, sizes_of(sized(back, back->arg)));
+}
+
+static const op_def convolution_op = {
+    .name = "prims::convolution",
+    .signature = "(Tensor windows, Tensor filters) -> Tensor",
+    .check = check_convolution,
+    .meta = meta_convolution,
+    .decompose = decompose_convolution,
+    .gradient = window_product_gradient,
+    .samples = "float32[2,3,4] float32[1,3,4,5]; float64[5,6] float64[2,3,4]",
+};
+
+op_family structural_ops = {&view_op, &reshape_op, &convolution_op, NULL};

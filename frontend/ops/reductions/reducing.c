@@ -1,0 +1,216 @@
+/* Ops that combine the elements along some axes into one. */
+#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/common/nodes.h"
+
+typedef enum reduced_dtype {
+    SAME_DTYPE,
+    WIDE_INTEGERS, /* Integers and bool become int64. */
+    TO_FLOAT,
+    TO_BOOL,
+    TO_INDEX,
+} reduced_dtype;
+
+typedef struct reduction {
+    reduced_dtype gives;
+    dtype_set accepts;
+    ir_op combine;
+    bool needs_element;
+    /* Unless `combine` does it all. It keeps the axes with size 1. */
+    ir_node *(*formula)(const op_call *call, ir_node *x, uint32_t axes);
+} reduction;
+
+/* The arguments are a tensor, the axes, perhaps others, and `keepdim`. */
+static bool keeps_axes(const op_call *call)
+{
+    return op_int(call, call->arg_count - 1);
+}
+
+static uint32_t reduced_axes(const op_call *call)
+{
+    uint32_t all = (1U << op_sizes(call, 0)->rank) - 1;
+    return call->args[1].list.rank == 0 ? all : axis_bits(&call->args[1].list) & all;
+}
+
+static void check_reduction(op_call *call)
+{
+    const reduction *traits = call->op->traits;
+    const shape *sizes = op_sizes(call, 0);
+    expect_dtype(call, "a tensor", op_dtype(call, 0), traits->accepts);
+    if (call->args[1].kind == ARG_INT)
+        call->args[1] = arg_ints(&DG_AXES(call->args[1].integer));
+    wrap_axes_arg(call, 1, at_least_1d(sizes).rank);
+    uint32_t axes = reduced_axes(call);
+    /* ONNX asks for no element where no place is to be found. */
+    sym is_excused =
+        traits->gives == TO_INDEX ? sym_eq(count_along(sizes, ~axes), sym_const(0)) : sym_const(0);
+    for (int axis = 0; axis < sizes->rank && traits->needs_element; axis++) {
+        if (axes >> axis & 1)
+            SYM_REQUIRE(sym_or(sym_gt(sizes->sizes[axis], sym_const(0)), is_excused),
+                        "%s needs an element along axis %d of %s", op_short_name(call->op), axis,
+                        shape_text(sizes));
+    }
+}
+
+static dg_dtype result_dtype(const op_call *call)
+{
+    const reduction *traits = call->op->traits;
+    dg_dtype dtype = op_dtype(call, 0);
+    if (traits->gives == TO_INDEX || (traits->gives == WIDE_INTEGERS && !dtype_is_float(dtype)))
+        return DG_INT64;
+    if (traits->gives == TO_BOOL)
+        return DG_BOOL;
+    return traits->gives == TO_FLOAT ? float_dtype(dtype) : dtype;
+}
+
+static void meta_reduction(const op_call *call, op_meta *results)
+{
+    const shape *sizes = op_sizes(call, 0);
+    results[0].dtype = result_dtype(call);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        if (!(reduced_axes(call) >> axis & 1))
+            shape_append(&results[0].shape, sizes->sizes[axis]);
+        else if (keeps_axes(call))
+            shape_append(&results[0].shape, sym_const(1));
+    }
+}
+
+static void decompose_reduction(const op_call *call, ir_node **results)
+{
+    const reduction *traits = call->op->traits;
+    dg_dtype dtype = result_dtype(call);
+    ir_node *x = op_value(call, 0);
+    ir_node *wide = node_at_least_1d(x);
+    wide = ir_cast(wide, compute_dtype(traits->gives == TO_INDEX ? x->dtype : dtype));
+    uint32_t axes = x->shape.rank > 0 ? reduced_axes(call) : 1;
+    ir_node *kept = traits->formula ? traits->formula(call, wide, axes)
+                                    : ir_reduce(traits->combine, wide, axes);
+    results[0] =
+        ir_cast(keeps_axes(call) && x->shape.rank > 0 ? kept : ir_squeeze(kept, axes), dtype);
+}
+
+static ir_node *mean(const op_call *call, ir_node *x, uint32_t axes)
+{
+    (void)call;
+    return node_mean(x, axes);
+}
+
+static ir_node *variance(const op_call *call, ir_node *x, uint32_t axes)
+{
+    ir_node *centred = node_sub(x, node_mean(x, axes));
+    sym freedom = positive_part(sym_sub(count_along(&x->shape, axes), call->args[2].integer));
+    return node_div(ir_reduce(IR_ADD, node_mul(centred, centred), axes),
+                    node_size_like(x, freedom));
+}
+
+static ir_node *log_sum_exp(const op_call *call, ir_node *x, uint32_t axes)
+{
+    (void)call;
+    ir_node *highest = ir_reduce(IR_MAX, x, axes);
+    ir_node *shift = ir_select(node_isinf(highest), node_like(x, 0), highest);
+    ir_node *total = ir_reduce(IR_ADD, ir_unary(IR_EXP, node_sub(x, shift)), axes);
+    return node_add(ir_unary(IR_LOG, total), shift);
+}
+
+/* The first place of the extreme value, which is a NaN if there is one. */
+static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
+{
+    const reduction *traits = call->op->traits;
+    int axis = __builtin_ctz(axes);
+    ir_node *is_extreme = ir_binary(IR_EQ, x, ir_reduce(traits->combine, x, axes));
+    if (dtype_is_float(x->dtype))
+        is_extreme = ir_binary(IR_OR, is_extreme, node_isnan(x));
+    ir_node *last = ir_sym(call->graph, sym_offset(x->shape.sizes[axis], -1));
+    ir_node *places = ir_select(is_extreme, node_places(call->graph, &x->shape, axis), last);
+    return ir_reduce(IR_MIN, places, axes);
+}
+
+#define REDUCTION_OP(name_, parameters_, gradient_, samples_, ...)                                 \
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor self, " parameters_ ", bool keepdim=False) -> Tensor",                  \
+     .traits = &(const reduction){__VA_ARGS__},                                                    \
+     .check = check_reduction,                                                                     \
+     .meta = meta_reduction,                                                                       \
+     .decompose = decompose_reduction,                                                             \
+     .gradient = (gradient_),                                                                      \
+     .samples = (samples_)}
+
+#define ON_FLOATS                                                                                  \
+    "float32[2,3,4] [0,-1] False; float32[3,2]T [1] True; float16[5] [] False; float32[] [] True;" \
+    "float32[3,3]! [1] False; float64[4,3]% [1] False"
+#define ON_ALL ON_FLOATS "; int32[2,3] [0] False; bool[2,3] [1] True"
+#define ON_EMPTY "; float32[2,0] [1] False"
+
+static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, const dg_shape *axes,
+                         bool keepdim)
+{
+    return op_apply(where, op, OP_ARGS(arg_tensor(x), arg_ints(axes), arg_int(keepdim)));
+}
+
+/* The op, its name in the schema, its gradient, samples and its traits. */
+#define REDUCTIONS(X)                                                                              \
+    X(sum, "aten::sum.dim_IntList", sum_gradient, ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES,      \
+      .combine = IR_ADD)                                                                           \
+    X(prod, "dimguard::prod", prod_gradient, ON_ALL ON_EMPTY, WIDE_INTEGERS, ALL_DTYPES,           \
+      .combine = IR_MUL)                                                                           \
+    X(mean, "aten::mean.dim", mean_gradient, ON_FLOATS ON_EMPTY, SAME_DTYPE, FLOATS,               \
+      .formula = mean)                                                                             \
+    X(amax, "aten::amax", extreme_gradient, ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MAX,                \
+      .needs_element = true)                                                                       \
+    X(amin, "aten::amin", extreme_gradient, ON_ALL, SAME_DTYPE, ALL_DTYPES, IR_MIN,                \
+      .needs_element = true)                                                                       \
+    X(any, "dimguard::any", NULL, ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MAX)         \
+    X(all, "dimguard::all", NULL, ON_ALL ON_EMPTY, TO_BOOL, ALL_DTYPES, .combine = IR_MIN)         \
+    X(logsumexp, "dimguard::logsumexp", logsumexp_gradient, ON_ALL ON_EMPTY, TO_FLOAT, ALL_DTYPES, \
+      .formula = log_sum_exp)
+
+#define DEFINE(name, schema_name, ...)                                                             \
+    static const op_def name##_op = REDUCTION_OP(schema_name, "int[] dim", __VA_ARGS__);           \
+    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim)        \
+    {                                                                                              \
+        return reduce(where, &name##_op, x, &axes, keepdim);                                       \
+    }
+REDUCTIONS(DEFINE)
+
+static const op_def highest_op =
+    REDUCTION_OP("dimguard::highest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
+                 ALL_DTYPES, .combine = IR_MAX);
+static const op_def lowest_op =
+    REDUCTION_OP("dimguard::lowest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
+                 ALL_DTYPES, .combine = IR_MIN);
+
+dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return reduce(op_inside, &highest_op, x, &axes, keepdim);
+}
+
+dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim)
+{
+    return reduce(op_inside, &lowest_op, x, &axes, keepdim);
+}
+
+static const op_def var_op = REDUCTION_OP(
+    "aten::var.correction", "int[] dim, *, Scalar correction=1", var_gradient,
+    "float32[3,4] [1] 1 False; float64[2,3] [0,1] 0 True", SAME_DTYPE, FLOATS, .formula = variance);
+
+dg_tensor *dg_var_at(const char *where, dg_tensor *x, dg_shape axes, int correction, bool keepdim)
+{
+    return op_apply(where, &var_op,
+                    OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_int(correction), arg_int(keepdim)));
+}
+
+#define DEFINE_ARG(name, combine)                                                                  \
+    static const op_def name##_op =                                                                \
+        REDUCTION_OP("aten::" #name, "int dim", NULL,                                              \
+                     "float32[3,4] 1 False; int32[9,2] 0 True; float32[3,3]! -1 False", TO_INDEX,  \
+                     ALL_DTYPES, combine, true, place_of_extreme);                                 \
+    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, int axis, bool keepdim)             \
+    {                                                                                              \
+        return op_apply(where, &name##_op,                                                         \
+                        OP_ARGS(arg_tensor(x), arg_int(axis), arg_int(keepdim)));                  \
+    }
+DEFINE_ARG(argmax, IR_MAX)
+DEFINE_ARG(argmin, IR_MIN)
+
+#define LIST(name, ...) &name##_op,
+op_family reducing_ops = {&highest_op, &lowest_op, &var_op,
+                          &argmax_op,  &argmin_op, REDUCTIONS(LIST) NULL};

@@ -1,0 +1,89 @@
+/* Ops for importers, which the public header lacks. They raise, and are blamed on current_where().
+ */
+#ifndef DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
+#define DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
+
+#include "frontend/dispatch/op.h"
+
+/* A view of all of `x`. */
+dg_tensor *op_alias(dg_tensor *x);
+
+/* A copy of `x` in which what dg_slice, dg_select or dg_diagonal would take is `part`. */
+dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step);
+dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index);
+dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int axis, int other_axis);
+
+/* x[indices] and its replacement, for a list in which NULL takes a whole axis. */
+dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
+dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
+
+/* The same with an integer tensor for each of the axes, which ascend. */
+dg_tensor *op_pick(dg_tensor *x, dg_shape axes, dg_tensors indices);
+dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
+                  bool accumulate);
+
+/* In these four, a negative index counts from the end. */
+
+/* Whole slices along the axis, whose place the axes of the index take. */
+dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index);
+
+/* As dg_gather. */
+dg_tensor *op_take_along(dg_tensor *x, int axis, dg_tensor *index);
+
+/* As dg_scatter. `combine` is IR_SELECT to overwrite, or one of those of IR_REDUCE. */
+dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *updates,
+                        ir_op combine);
+
+/* The index as int64 in [0, limit). */
+dg_tensor *op_checked_index(dg_tensor *index, sym limit);
+
+/* As dg_amax and dg_amin, but no elements give the lowest value or the highest. */
+dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim);
+dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim);
+
+/* The highest element so far along the axis. Integers become int64. */
+dg_tensor *op_running_max(dg_tensor *x, int axis);
+
+/* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
+dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes);
+
+/* Turns windows along the axis, whose kernel is the last axis, into `size` places. Element k of
+ * window i is added to the place i * stride + k * dilation - before, if there is one. */
+dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before);
+
+/* Pads the last axes, one amount each, with a scalar. A negative amount cuts. */
+dg_tensor *op_pad(dg_tensor *x, dg_shape before, dg_shape after, dg_tensor *fill);
+
+typedef enum extend_mode {
+    EXTEND_EDGE,
+    EXTEND_REFLECT,
+    EXTEND_WRAP,
+} extend_mode;
+
+/* Pads one axis with its own elements. A negative amount cuts first. */
+dg_tensor *op_extend(dg_tensor *x, int axis, sym before, sym after, extend_mode mode);
+
+/* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
+typedef struct op_window {
+    dg_shape kernel;
+    dg_shape strides;
+    dg_shape dilations;
+    dg_shape before;
+    dg_shape after;
+    bool ceil_mode; /* Keeps a last window that overhangs, unless it starts past the input. */
+} op_window;
+
+/* Every window: [..., places..., kernel...], with the scalar outside the input. An input that lacks
+ * less than a stride to fill the kernel still has one window. */
+dg_tensor *op_windows(dg_tensor *x, const op_window *window, dg_tensor *fill);
+
+/* The window's kernel and ceil mode are not read. The bias may be NULL. */
+dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
+                          int64_t groups);
+
+/* The weight is [channels, out / groups, ...]. The padding is cut from the result, and a negative
+ * amount lengthens it. */
+dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
+                                     const op_window *window, int64_t groups);
+
+#endif

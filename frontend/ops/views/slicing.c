@@ -1,0 +1,248 @@
+/* Views of part of one axis. */
+#include "frontend/ops/views/slicing.h"
+#include "frontend/ops/common/gradients.h"
+
+/* No axis is this long, so an end beyond it needs no clamping against a size. */
+#define BEYOND_ANY_SIZE ((int64_t)1 << 62)
+
+void plan_piece(op_call *call, piece taken)
+{
+    call->plan = ARENA_COPY(scratch(), piece, &taken, 1);
+}
+
+static piece piece_of(const op_call *call, int result)
+{
+    return ((const piece *)call->plan)[result];
+}
+
+void meta_pieces(const op_call *call, op_meta *results)
+{
+    for (int i = 0; i < call->result_count; i++) {
+        piece taken = piece_of(call, i);
+        results[i].dtype = op_dtype(call, 0);
+        results[i].shape = with_size(op_sizes(call, 0), taken.axis, taken.count);
+    }
+}
+
+op_placement layout_piece(const op_call *call, int result, const shape *sizes)
+{
+    (void)sizes;
+    piece taken = piece_of(call, result);
+    tensor_layout layout = call->args[0].tensor->layout;
+    layout.offset = sym_add(layout.offset, sym_mul(taken.start, layout.strides[taken.axis]));
+    layout.strides[taken.axis] = sym_mul(layout.strides[taken.axis], taken.step);
+    return (op_placement){.is_view = true, .layout = layout};
+}
+
+void decompose_pieces(const op_call *call, ir_node **results)
+{
+    for (int i = 0; i < call->result_count; i++) {
+        piece taken = piece_of(call, i);
+        results[i] = ir_slice(op_value(call, 0), taken.axis, taken.start, taken.count, taken.step);
+    }
+}
+
+/* A place of which a negative one counts from the end. */
+static sym wrapped(sym place, sym size)
+{
+    sym from_end = sym_lt(place, sym_const(0));
+    if (sym_prove(sym_not(from_end)))
+        return place;
+    return sym_prove(from_end) ? sym_add(place, size) : sym_add(place, sym_mul(from_end, size));
+}
+
+/* A slice's start or end, which may still lie outside the axis. */
+static sym slice_bound(sym place, sym size)
+{
+    if (sym_is_const(place) && (place.value > BEYOND_ANY_SIZE || place.value < -BEYOND_ANY_SIZE))
+        return place.value > 0 ? size : sym_const(0);
+    return wrapped(place, size);
+}
+
+piece piece_sliced(op_call *call, int first_arg)
+{
+    int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
+    sym size = op_sizes(call, 0)->sizes[axis];
+    sym step = call->args[first_arg + 3].integer;
+    require_step(step);
+    /* The span needs only one clamp of each bound, which keeps the sizes of chained slices short.
+     */
+    sym first = positive_part(slice_bound(call->args[first_arg + 1].integer, size));
+    sym end = lesser(slice_bound(call->args[first_arg + 2].integer, size), size);
+    sym span = positive_part(sym_sub(end, first));
+    sym start = lesser(first, size);
+    if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
+        return (piece){axis, start, sym_min(span, sym_const(1)), sym_const(1)};
+    return (piece){axis, start, sym_ceil_div(span, step), step};
+}
+
+static void check_slice(op_call *call)
+{
+    plan_piece(call, piece_sliced(call, 1));
+}
+
+static const op_def slice_op = {
+    .name = "aten::slice.Tensor",
+    .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step=1) -> Tensor(a)",
+    .check = check_slice,
+    .meta = meta_pieces,
+    .layout = layout_piece,
+    .decompose = decompose_pieces,
+    .gradient = slice_gradient,
+    .samples = "float32[2,7] 1 1 -1 2; float32[5] 0 -3 9223372036854775807 1; int32[3,2]T 0 0 16 1;"
+               "float32[4] 0 3 1 1",
+};
+
+dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int start, dg_int end,
+                       dg_int step)
+{
+    return op_apply(
+        where, &slice_op,
+        OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(end), arg_size(step)));
+}
+
+static void check_narrow(op_call *call)
+{
+    int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
+    sym size = op_sizes(call, 0)->sizes[axis];
+    sym start = wrapped(call->args[2].integer, size);
+    sym length = call->args[3].integer;
+    require_size(length);
+    SYM_REQUIRE(sym_and(sym_ge(start, sym_const(0)), sym_le(sym_add(start, length), size)),
+                "the %s elements from %s must lie within axis %d of %s", sym_text(length),
+                sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
+    call->args[2].integer = start;
+    plan_piece(call, (piece){axis, start, length, sym_const(1)});
+}
+
+static const op_def narrow_op = {
+    .name = "aten::narrow",
+    .signature = "(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
+    .check = check_narrow,
+    .meta = meta_pieces,
+    .layout = layout_piece,
+    .decompose = decompose_pieces,
+    .gradient = narrow_gradient,
+    .samples = "float32[2,5] 1 1 3; float32[4] 0 -2 2; float32[4] 0 4 0",
+};
+
+dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start, dg_int length)
+{
+    return op_apply(where, &narrow_op,
+                    OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(length)));
+}
+
+piece piece_selected(op_call *call, int first_arg)
+{
+    int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
+    sym size = op_sizes(call, 0)->sizes[axis];
+    sym index = call->args[first_arg + 1].integer;
+    SYM_REQUIRE(sym_and(sym_ge(index, sym_neg(size)), sym_lt(index, size)),
+                "the index %s must lie within axis %d of %s", sym_text(index), axis,
+                shape_text(op_sizes(call, 0)));
+    return (piece){axis, wrapped(index, size), sym_const(1), sym_const(1)};
+}
+
+static void check_select(op_call *call)
+{
+    plan_piece(call, piece_selected(call, 1));
+}
+
+void meta_selected(const op_call *call, op_meta *results)
+{
+    for (int i = 0; i < call->result_count; i++)
+        results[i] = (op_meta){op_dtype(call, 0), without_axis(op_sizes(call, 0), op_int(call, 1))};
+}
+
+op_placement layout_selected(const op_call *call, int result, const shape *sizes)
+{
+    op_placement place = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
+    place.layout.offset = layout_piece(call, result, sizes).layout.offset;
+    return place;
+}
+
+void decompose_selected(const op_call *call, ir_node **results)
+{
+    decompose_pieces(call, results);
+    for (int i = 0; i < call->result_count; i++)
+        results[i] = ir_squeeze(results[i], 1U << op_int(call, 1));
+}
+
+static const op_def select_op = {
+    .name = "aten::select.int",
+    .signature = "(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
+    .check = check_select,
+    .meta = meta_selected,
+    .layout = layout_selected,
+    .decompose = decompose_selected,
+    .gradient = select_gradient,
+    .samples = "float32[2,3,4] 1 2; int64[3] 0 -1",
+};
+
+dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index)
+{
+    return op_apply(where, &select_op, OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(index)));
+}
+
+/* The piece is the windows' first elements. A scalar gives one window, and no axis for that. */
+static void check_unfold(op_call *call)
+{
+    shape sizes = at_least_1d(op_sizes(call, 0));
+    int axis = wrap_axis_arg(call, 1, sizes.rank);
+    sym window = call->args[2].integer;
+    sym step = call->args[3].integer;
+    require_size(window);
+    require_step(step);
+    SYM_REQUIRE(sym_le(window, sizes.sizes[axis]), "a window of %s must fit axis %d of %s",
+                sym_text(window), axis, shape_text(&sizes));
+    sym count = sym_offset(sym_div_positive(sym_sub(sizes.sizes[axis], window), step), 1);
+    plan_piece(call, (piece){axis, sym_const(0), count, step});
+}
+
+static void meta_unfold(const op_call *call, op_meta *results)
+{
+    meta_pieces(call, results);
+    shape_append(&results[0].shape, call->args[2].integer);
+}
+
+static op_placement layout_unfold(const op_call *call, int result, const shape *sizes)
+{
+    const dg_tensor *x = call->args[0].tensor;
+    op_placement place = layout_piece(call, result, sizes);
+    place.layout.strides[sizes->rank - 1] =
+        x->shape.rank > 0 ? x->layout.strides[op_int(call, 1)] : sym_const(1);
+    return place;
+}
+
+static void decompose_unfold(const op_call *call, ir_node **results)
+{
+    ir_node *x = op_value(call, 0);
+    piece taken = piece_of(call, 0);
+    int rank = x->shape.rank;
+    shape sizes = with_size(&x->shape, taken.axis, taken.count);
+    shape_append(&sizes, call->args[2].integer);
+    ir_view_map view = ir_identity_map(rank);
+    view.steps[taken.axis] = taken.step;
+    view.axes[rank] = rank > 0 ? taken.axis : -1;
+    view.steps[rank] = sym_const(rank > 0);
+    results[0] = ir_view(x, &sizes, &view);
+}
+
+static const op_def unfold_op = {
+    .name = "aten::unfold",
+    .signature = "(Tensor(a) self, int dimension, SymInt size, SymInt step) -> Tensor(a)",
+    .check = check_unfold,
+    .meta = meta_unfold,
+    .layout = layout_unfold,
+    .decompose = decompose_unfold,
+    .gradient = unfold_gradient,
+    .samples = "float32[7,2] 0 3 2; int32[4] -1 4 1",
+};
+
+dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int size, dg_int step)
+{
+    return op_apply(where, &unfold_op,
+                    OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(size), arg_size(step)));
+}
+
+op_family slicing_ops = {&slice_op, &narrow_op, &select_op, &unfold_op, NULL};

@@ -1,0 +1,219 @@
+#include "frontend/trace/fake_mode.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "frontend/tensor/modes.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/trace/capture.h"
+
+struct dg_shape_env {
+    pthread_mutex_t lock; /* Recursive, as ops call ops. It guards all below. */
+    bool has_owner;
+    int users; /* The keepers that modes and their tensors hold. */
+    arena symbols;
+    sym_env *env;
+    arena nodes; /* Cleared whenever there are no users. */
+    ir_graph *graph;
+};
+
+static dg_shape_env shared = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .has_owner = true};
+
+static void unlock(void *environment)
+{
+    pthread_mutex_unlock(&((dg_shape_env *)environment)->lock);
+}
+
+static void lock(dg_shape_env *environment)
+{
+    pthread_mutex_lock(&environment->lock);
+    arena_defer(scratch(), unlock, environment);
+}
+
+/* Unlocks it, and frees what nothing needs any more. */
+static void leave(dg_shape_env *environment)
+{
+    bool is_unused = environment->users == 0;
+    bool is_doomed = is_unused && !environment->has_owner;
+    if (is_unused) {
+        arena_clear(&environment->nodes);
+        environment->graph = NULL;
+    }
+    unlock(environment);
+    if (is_doomed) {
+        arena_clear(&environment->symbols);
+        pthread_mutex_destroy(&environment->lock);
+        memory_free(environment);
+    }
+}
+
+static void drop_user(void *context)
+{
+    dg_shape_env *environment = context;
+    pthread_mutex_lock(&environment->lock);
+    environment->users--;
+    leave(environment);
+}
+
+static dg_shape_env *new_environment(void)
+{
+    dg_shape_env *environment = memory_alloc(sizeof *environment);
+    *environment =
+        (dg_shape_env){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .has_owner = true};
+    return environment;
+}
+
+dg_status dg_shape_env_new(dg_shape_env **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(out);
+    *out = new_environment();
+    return DG_OK;
+}
+
+void dg_shape_env_free(dg_shape_env *environment)
+{
+    if (!environment)
+        return;
+    pthread_mutex_lock(&environment->lock);
+    environment->has_owner = false;
+    leave(environment);
+}
+
+static void free_deferred(void *environment)
+{
+    dg_shape_env_free(environment);
+}
+
+static rt_buffer *new_keeper(dg_shape_env *environment)
+{
+    CATCH(frame)
+        raise_again();
+    lock(environment);
+    if (!environment->env)
+        environment->env = sym_env_new(&environment->symbols);
+    if (!environment->graph)
+        environment->graph = ir_graph_new(&environment->nodes, environment->env, true);
+    rt_buffer *keeper = rt_buffer_wrap(NULL, 0, drop_user, environment);
+    environment->users++;
+    return keeper;
+}
+
+static trace *enter(arena *owner, dg_shape_env *environment)
+{
+    trace *begun = ARENA_NEW(owner, trace);
+    begun->owner = owner;
+    begun->keeper = rt_buffer_defer(owner, new_keeper(environment));
+    begun->graph = environment->graph;
+    begun->rules.tables = IR_EXACT_TABLES;
+    trace_activate(owner, begun);
+    return begun;
+}
+
+void fake_mode_lock(void)
+{
+    const trace *active = trace_active();
+    if (active && active->keeper)
+        lock(active->keeper->context);
+}
+
+void fake_mode_join(const dg_tensor *tensor)
+{
+    const rt_buffer *keeper = tensor->value ? tensor->storage->buffer : NULL;
+    if (keeper && !trace_active())
+        enter(scratch(), keeper->context);
+    const trace *active = trace_active();
+    bool is_at_home = keeper ? active->keeper && active->keeper->context == keeper->context
+                             : active && tensor->storage->tracer == active;
+    if (tensor->value && !is_at_home)
+        raise_error(DG_ERROR_FOREIGN_FAKE,
+                    "a fake tensor is used outside the trace or shape environment that made it; "
+                    "make one here, with dg_tensor_new or dg_to_fake");
+    fake_mode_lock();
+}
+
+void fake_mode_enter_private(void)
+{
+    dg_shape_env *environment = new_environment();
+    arena_defer(scratch(), free_deferred, environment);
+    enter(scratch(), environment);
+}
+
+static void begin(const dg_fake_options *given)
+{
+    dg_fake_options options;
+    options_read(&options, sizeof options, given, "dg_fake_options");
+    arena *owner = arena_new_child(scratch());
+    if (!trace_is_compiling()) {
+        trace *begun = enter(owner, options.environment ? options.environment : &shared);
+        begun->refuse_real = options.refuse_real;
+        begun->give_placeholders = options.give_placeholders;
+    }
+    modes_begin(owner, modes_now());
+}
+
+dg_status dg_fake_mode_begin(const dg_fake_options *options)
+{
+    CATCH(frame)
+        return scope_note_error();
+    begin(options);
+    return DG_OK;
+}
+
+dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *user), void *user)
+{
+    CATCH(frame)
+        return scope_note_error();
+    EXPECT_GIVEN(body);
+    modes_hold(modes_now());
+    begin(options);
+    modes_hold(modes_now());
+    scope *own = scope_begin_model();
+    arena_defer(scratch(), scope_end_through, own);
+    body(user);
+    if (scope_first_error(own))
+        raise_described(scope_first_error(own));
+    return DG_OK;
+}
+
+static trace *expect_fake_mode(const char *function)
+{
+    if (!trace_active())
+        raise_error(DG_ERROR_ARGUMENT, "%s needs fake mode; call dg_fake_mode_begin first",
+                    function);
+    fake_mode_lock();
+    return trace_active();
+}
+
+dg_tensor *dg_to_fake(dg_tensor *tensor)
+{
+    CATCH(frame)
+        return tensor_poison();
+    tensor_expect_single(tensor);
+    trace *active = expect_fake_mode("dg_to_fake");
+    fake_mode_join(tensor);
+    return scope_adopt(dg_keep(tensor->value ? tensor : capture_tensor(active, tensor)));
+}
+
+dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example)
+{
+    CATCH(frame)
+        return size_poison();
+    EXPECT_GIVEN(name);
+    sym_env *env = expect_fake_mode("dg_fake_dim")->graph->env;
+    if (trace_is_compiling())
+        raise_error(DG_ERROR_MARK_IN_TRACE, "a compiled function has only the dims of its inputs");
+    if (min < 0 || example < min || example > max)
+        raise_error(DG_ERROR_DECLARATION,
+                    "the dim '%s' needs 0 <= min <= example <= max, and has %" PRId64 ", %" PRId64
+                    " and %" PRId64,
+                    name, min, example, max);
+    if (sym_find_symbol(env, name))
+        raise_error(DG_ERROR_DECLARATION,
+                    "the shape environment has a dim '%s' already; choose another name", name);
+    return sym_new_backed(env, name, (sym_range){min, max}, example);
+}

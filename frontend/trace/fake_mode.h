@@ -1,0 +1,22 @@
+/* Fake mode is a trace that is never compiled, in an environment that outlives it. */
+#ifndef DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
+#define DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
+
+#include "frontend/trace/state.h"
+
+/* It keeps constants no larger than this, which shape computations may need. */
+#define FAKE_MOST_KNOWN_ELEMENTS 4096
+
+/* Each function's effect lasts until the scratch arena is cleared. */
+
+/* In fake mode, locks its environment. Whatever may use a symbol or the graph calls this first. */
+void fake_mode_lock(void);
+
+/* The same, and a fake tensor that has outlived its mode brings one back. Raises if the tensor is
+ * fake and belongs to another trace or environment. */
+void fake_mode_join(const dg_tensor *tensor);
+
+/* Fake mode in an environment of its own. */
+void fake_mode_enter_private(void);
+
+#endif

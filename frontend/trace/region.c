@@ -1,0 +1,253 @@
+#include "frontend/trace/region.h"
+
+#include "frontend/autograd/history.h"
+#include "frontend/dispatch/op.h"
+#include "frontend/trace/state.h"
+#include "ir/regions.h"
+
+#undef DG_HERE
+#define DG_HERE op_inside
+
+/* So few turns are traced in line, where they can fuse, and can compute sizes. */
+#define FEW_TURNS 8
+
+/* An input's elements count as data. */
+static const ir_element_rules sizes_only = {.may_guard = true, .tables = IR_EXACT_TABLES};
+
+static void expect_flag(const dg_tensor *flag)
+{
+    tensor_expect_plain(flag);
+    if (flag->dtype != DG_BOOL)
+        raise_error(DG_ERROR_DTYPE, "a condition must be a bool, not %s",
+                    dg_dtype_name(flag->dtype));
+    SYM_REQUIRE(sym_eq(shape_numel(&flag->shape), sym_const(1)),
+                "the condition %s must have one element", shape_text(&flag->shape));
+}
+
+static ir_node *flag_value(dg_tensor *flag)
+{
+    expect_flag(flag);
+    return ir_reshape(trace_value(flag), &(shape){0});
+}
+
+sym region_condition(dg_tensor *flag)
+{
+    expect_flag(flag);
+    sym value = sym_const(0);
+    if (!trace_graph())
+        value = trace_ints(flag).items[0];
+    else if (!ir_element(flag_value(flag), &(sym){0}, &sizes_only, &value))
+        value = ir_bind(flag_value(flag), (sym_range){0, 1});
+    return sym_ne(value, sym_const(0));
+}
+
+/* The flag's value, under a guard if need be; or else the error that ruled out a region. */
+static bool guarded(dg_tensor *flag, const dg_error *obstacle)
+{
+    expect_flag(flag);
+    if (!trace_ints_are_backed(flag))
+        raise_described(obstacle);
+    return sym_branch(sym_ne(trace_ints(flag).items[0], sym_const(0)), "the model branches on it");
+}
+
+static dg_tensor **inputs_in_line(dg_tensors state, const region_body *body)
+{
+    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, state.count + body->captured.count);
+    for (int i = 0; i < state.count + body->captured.count; i++)
+        inputs[i] = i < state.count ? state.items[i] : body->captured.items[i - state.count];
+    return inputs;
+}
+
+static ir_node *carried_value(dg_tensor *tensor)
+{
+    if (tensor->part_count > 0)
+        raise_error(DG_ERROR_UNSUPPORTED,
+                    "a branch or loop on data that gives a sequence is not supported");
+    if (history_records(DG_TENSORS(tensor)))
+        raise_error(DG_ERROR_UNSUPPORTED,
+                    "gradients through a branch or loop on data are not supported");
+    return trace_value(tensor);
+}
+
+/* Notes the body's node for each plain tensor in it, by the tensor's address. */
+static void import_values(ir_body *body, dg_tensor *tensor, map *values)
+{
+    for (int i = 0; tensor && i < tensor->part_count; i++)
+        import_values(body, tensor->parts[i].tensor, values);
+    if (tensor && tensor->part_count == 0)
+        *map_at_pointer(scratch(), values, tensor) = ir_body_import(body, carried_value(tensor));
+}
+
+static dg_tensor *inner_tensor(const dg_tensor *outer, const map *values)
+{
+    if (!outer || outer->part_count == 0)
+        return outer ? tensor_new_fake(map_get_pointer(values, outer), NULL) : NULL;
+    tensor_part *parts = ARENA_COPY(scratch(), tensor_part, outer->parts, outer->part_count);
+    for (int i = 0; i < outer->part_count; i++)
+        parts[i].tensor = inner_tensor(parts[i].tensor, values);
+    return tensor_new_composite(parts, outer->part_count);
+}
+
+static void build_body(const void *context, ir_body *body, bool is_loop)
+{
+    CATCH(frame)
+        raise_again();
+    const region_body *source = context;
+    map imported = {0};
+    for (int i = 0; i < source->captured.count; i++)
+        import_values(body, source->captured.items[i], &imported);
+    trace *inner = ARENA_NEW(scratch(), trace);
+    inner->owner = scratch();
+    inner->graph = body->graph;
+    inner->rules = sizes_only;
+    trace_activate(scratch(), inner);
+
+    int count = body->state.count + source->captured.count;
+    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, count);
+    for (int i = 0; i < count; i++)
+        inputs[i] = i < body->state.count
+                        ? tensor_new_fake(body->state.items[i], NULL)
+                        : inner_tensor(source->captured.items[i - body->state.count], &imported);
+    dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, source->output_count);
+    source->trace(source->context, body->turn, inputs, outputs);
+    for (int i = 0; i < source->output_count - is_loop; i++)
+        VEC_PUSH(body->graph->arena, &body->outputs, carried_value(outputs[i]));
+    if (is_loop) {
+        dg_tensor *flag = outputs[source->output_count - 1];
+        VEC_PUSH(body->graph->arena, &body->outputs,
+                 flag ? flag_value(flag) : ir_int(body->graph, DG_BOOL, 1));
+    }
+}
+
+static void build_side(const void *context, ir_body *body)
+{
+    build_body(context, body, false);
+}
+
+static void build_turn(const void *context, ir_body *body)
+{
+    build_body(context, body, true);
+}
+
+/* For a CATCH: the latest error, if it only says that there can be no region. */
+static const dg_error *obstacle_in(arena *owner)
+{
+    if (error_status() != DG_ERROR_UNSUPPORTED && error_status() != DG_ERROR_DATA_DEPENDENT)
+        raise_again();
+    return error_keep(owner, dg_last_error());
+}
+
+static void give_results(const char *name, dg_tensors operands, ir_node *const *values,
+                         dg_tensor **results, int count)
+{
+    for (int i = 0; i < count; i++)
+        results[i] = tensor_new_fake(values[i], NULL);
+    trace_note_op(name, operands.items, operands.count, results, count);
+}
+
+/* Leaves the results alone if one side always fails; the condition is then required. */
+static const dg_error *try_branch(dg_tensor *flag, sym condition, const region_body sides[2],
+                                  dg_tensor **results, bool *is_made)
+{
+    arena *callers = scratch();
+    CATCH(frame)
+        return obstacle_in(callers);
+    ir_body_builder builders[] = {{build_side, &sides[0]}, {build_side, &sides[1]}};
+    ir_node **values = ir_branch(trace_graph(), condition, builders);
+    *is_made = values != NULL;
+    if (values)
+        give_results("branch", DG_TENSORS(flag), values, results, sides->output_count);
+    return NULL;
+}
+
+void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **results)
+{
+    sym condition = region_condition(flag);
+    const dg_error *obstacle = NULL;
+    if (sym_newest_unbacked(condition) && !sym_prove(condition) && !sym_prove(sym_not(condition))) {
+        bool is_made = false;
+        obstacle = try_branch(flag, condition, sides, results, &is_made);
+        if (is_made)
+            return;
+    }
+    bool holds =
+        obstacle ? guarded(flag, obstacle) : sym_branch(condition, "the model branches on it");
+    const region_body *side = &sides[!holds];
+    side->trace(side->context, sym_const(0), inputs_in_line((dg_tensors){0}, side), results);
+}
+
+static ir_node **carried_values(dg_tensors state)
+{
+    ir_node **values = ARENA_ARRAY(scratch(), ir_node *, state.count);
+    for (int i = 0; i < state.count; i++)
+        values[i] = carried_value(state.items[i]);
+    return values;
+}
+
+const dg_error *region_try_loop(sym most_turns, dg_tensors state, const region_body *body,
+                                dg_tensor **results)
+{
+    arena *callers = scratch();
+    CATCH(frame)
+        return obstacle_in(callers);
+    ir_node **values = ir_loop(trace_graph(), most_turns, carried_values(state), state.count,
+                               (ir_body_builder){build_turn, body});
+    give_results("loop", state, values, results, body->output_count - 1);
+    return NULL;
+}
+
+/* Whether it is known to take a few turns, neither more nor fewer. */
+static bool is_short(sym most_turns, dg_tensors state, const region_body *body)
+{
+    bool collects = body->output_count - 1 > state.count;
+    if (!sym_is_const(most_turns) || most_turns.value < collects || most_turns.value > FEW_TURNS)
+        return false;
+    CATCH(frame) {
+        obstacle_in(scratch());
+        return false;
+    }
+    return most_turns.value <= 1 ||
+           !ir_loop_may_stop(trace_graph(), most_turns, carried_values(state), state.count,
+                             (ir_body_builder){build_turn, body});
+}
+
+/* Traces or runs each turn in line. A trace without an obstacle is of a loop that never stops
+ * early.
+ */
+static void unroll(int64_t most_turns, dg_tensors state, const region_body *body,
+                   const dg_error *obstacle, dg_tensor **results)
+{
+    int collected_count = body->output_count - 1 - state.count;
+    if (collected_count > 0 && most_turns == 0)
+        raise_error(DG_ERROR_UNSUPPORTED, "collecting from no turns at all is not supported here");
+    tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, collected_count);
+    dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, body->output_count);
+    for (int64_t turn = 0; turn < most_turns; turn++) {
+        body->trace(body->context, sym_const(turn), inputs_in_line(state, body), outputs);
+        state.items = outputs + collected_count;
+        for (int i = 0; i < collected_count; i++)
+            VEC_PUSH(scratch(), &collected[i], outputs[i]);
+        dg_tensor *flag = outputs[body->output_count - 1];
+        if (flag && turn + 1 < most_turns && (obstacle || !trace_graph()) &&
+            !guarded(flag, obstacle))
+            break;
+    }
+    for (int i = 0; i < collected_count; i++)
+        results[i] = dg_stack(((dg_tensors){collected[i].count, collected[i].items}), 0);
+    for (int i = 0; i < state.count; i++)
+        results[collected_count + i] = state.items[i];
+}
+
+void region_loop(sym most_turns, dg_tensors state, const region_body *body, dg_tensor **results)
+{
+    most_turns = sym_simplify(most_turns);
+    const dg_error *obstacle = NULL;
+    if (trace_graph() && !is_short(most_turns, state, body)) {
+        obstacle = region_try_loop(most_turns, state, body, results);
+        if (!obstacle)
+            return;
+        if (sym_newest_unbacked(most_turns))
+            raise_described(obstacle);
+    }
+    unroll(sym_specialize(most_turns, "the loop is unrolled"), state, body, obstacle, results);
+}

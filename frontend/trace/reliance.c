@@ -1,0 +1,67 @@
+/* What a trace has relied on beyond sizes, so that its variant can guard that too. */
+#include "base/error.h"
+#include "frontend/trace/state.h"
+
+void trace_note_stride_read(void)
+{
+    if (trace_active())
+        trace_active()->reads_strides = true;
+}
+
+void trace_note_storage_read(const dg_tensor *tensor)
+{
+    if (tensor->value)
+        tensor->storage->is_read_whole = true;
+    trace_note_stride_read();
+}
+
+void trace_note_autograd_use(void)
+{
+    if (trace_active())
+        trace_active()->reads_autograd = true;
+}
+
+void trace_note_backward(void)
+{
+    if (trace_active())
+        trace_active()->runs_backward = true;
+    trace_note_autograd_use();
+}
+
+static bool is_settled(const trace *tracing, int place)
+{
+    for (int i = 0; i < tracing->settled_views.count; i++) {
+        if (tracing->settled_views.items[i] == place)
+            return true;
+    }
+    return false;
+}
+
+bool trace_settles_next_view(void)
+{
+    return is_settled(trace_active(), trace_active()->views.count);
+}
+
+void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful)
+{
+    trace *active = trace_active();
+    if (trace_is_compiling())
+        VEC_PUSH(active->owner, &active->views,
+                 (view_or_copy){{source->storage, result->storage},
+                                {source->storage->version, result->storage->version},
+                                is_doubtful});
+}
+
+void trace_settle_views(trace *ended)
+{
+    int before = ended->settled_views.count;
+    for (int place = 0; place < ended->views.count; place++) {
+        const view_or_copy *each = &ended->views.items[place];
+        bool is_written = each->storages[0]->version != each->versions[0] ||
+                          each->storages[1]->version != each->versions[1];
+        ended->reads_strides = ended->reads_strides || is_written;
+        if (is_written && each->is_doubtful && !is_settled(ended, place))
+            VEC_PUSH(ended->owner, &ended->settled_views, place);
+    }
+    ended->unsettled_views = ended->settled_views.count > before;
+}

@@ -1,0 +1,93 @@
+/* Starting and ending a trace, and what it learns. trace.h has what ops use while one is active. */
+#ifndef DIMGUARD_FRONTEND_TRACE_STATE_H
+#define DIMGUARD_FRONTEND_TRACE_STATE_H
+
+#include "base/text.h"
+#include "frontend/trace/trace.h"
+#include "ir/elements.h"
+
+typedef VEC(dg_tensor *) tensor_vec;
+
+typedef struct stand_in {
+    dg_tensor *real;
+    dg_tensor *fake;
+} stand_in;
+
+typedef VEC(stand_in) stand_in_vec;
+
+/* A real tensor that the model made while it was traced. */
+typedef struct local_tensor {
+    dg_tensor *real;
+    const dg_tensor *fake;
+    const void *first_data;
+} local_tensor;
+
+/* A result of an op that gives a view or a copy, as the strides allow. */
+typedef struct view_or_copy {
+    const tensor_storage *storages[2]; /* The source's and the result's, */
+    int64_t versions[2];               /* and their versions then. */
+    bool is_doubtful;
+} view_or_copy;
+
+typedef struct trace {
+    arena *owner; /* Keeps alive the tensors below. */
+    ir_graph *graph;
+    ir_element_rules rules;
+    text *ops; /* Receives a line for each op; may be NULL. */
+
+    /* For fake mode, whose graph is never compiled. Its tensors hold the keeper. */
+    rt_buffer *keeper;
+    bool refuse_real;
+    bool give_placeholders;
+
+    int_vec settled_views; /* The places in `views` whose ops must branch. */
+    VEC(view_or_copy) views;
+    bool unsettled_views; /* It must be traced again, with more of them settled. */
+
+    /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
+    stand_in_vec captures;
+    stand_in_vec captured_tensors;
+    VEC(local_tensor) locals;
+
+    /* What the model has relied on. */
+    bool reads_strides;
+    bool reads_autograd;
+    bool runs_backward;
+
+    struct trace *outer;
+    map stand_ins; /* By real tensor, and by real storage. */
+    map numbers;
+    tensor_vec fakes;
+} trace;
+
+/* Makes the trace, whose owner and graph are set, this thread's active one until `until` is
+ * cleared. Unless it has a keeper, its fake tensors then become poison. */
+void trace_activate(arena *until, trace *tracing);
+
+/* The active trace, or NULL. */
+trace *trace_active(void);
+
+/* Whether a model is being traced for a compiled function. */
+bool trace_is_compiling(void);
+
+/* Makes a new tensor fake. */
+void trace_give_value(dg_tensor *tensor, ir_node *value);
+
+/* The only element of an integer node: an expression if it follows from sizes, else unbacked. */
+sym trace_item(ir_node *value);
+sym trace_unknown_item(ir_node *element); /* Always unbacked. */
+
+/* These do nothing without an active trace. */
+void trace_note_stride_read(void);
+void trace_note_storage_read(const dg_tensor *tensor); /* Of its offset, or beyond its elements. */
+void trace_note_autograd_use(void);
+void trace_note_backward(void);
+
+bool trace_settles_next_view(void);
+void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful);
+
+/* Once the model has run: notes which views and copies a later write has told apart, and adds the
+ * doubtful ones to `settled_views`. */
+void trace_settle_views(trace *ended);
+
+#endif

@@ -1,0 +1,40 @@
+/* The tracer. While a trace is active on a thread, every op adds primitives to its graph and gives
+ * fake tensors. Otherwise ops run eagerly. */
+#ifndef DIMGUARD_FRONTEND_TRACE_TRACE_H
+#define DIMGUARD_FRONTEND_TRACE_TRACE_H
+
+#include "frontend/tensor/tensor.h"
+
+/* The active trace's graph, or NULL. */
+ir_graph *trace_graph(void);
+
+/* The tensor that an op is to use: while tracing, a real one's stand-in. Raises unless it is valid
+ * here. It may enter fake mode, until the scratch arena is cleared, for a tensor that outlived one.
+ */
+dg_tensor *trace_admit(dg_tensor *tensor);
+
+/* The tensor's elements in the active trace. */
+ir_node *trace_value(dg_tensor *tensor);
+
+/* Notes an op for the dump of the graph. */
+void trace_note_op(const char *name, dg_tensor *const *operands, int operand_count,
+                   dg_tensor *const *results, int result_count);
+
+/* The functions below work on real tensors too, so that importers also run eagerly. Their results
+ * are in the scratch arena. */
+
+/* The elements of an integer or bool tensor in row-major order; their count is specialised. They
+ * are expressions in the dims where they follow from sizes, backed symbols where they come from a
+ * small integer input, and otherwise unbacked symbols. */
+sym_vec trace_ints(dg_tensor *tensor);
+
+/* Whether trace_ints would need no unbacked symbol. */
+bool trace_ints_are_backed(dg_tensor *tensor);
+
+/* The elements of a tensor of any dtype, or NULL if they are not known while tracing. */
+const double *trace_constant_floats(dg_tensor *tensor, int *count);
+
+/* An int64 tensor with these elements. */
+dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements);
+
+#endif
