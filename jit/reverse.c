@@ -84,7 +84,7 @@ static dg_tensor **restore_outside(const reverse *self, dg_tensor *const *argume
     dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, self->outside_count);
     for (int i = 0; i < self->written_captures.count; i++) {
         dg_tensor *real = self->written_captures.items[i];
-        dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], tensor_sizes(real));
+        dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], sizes_of(real));
         capture_storage_as(trace_active(), real, twin_of(valid(earlier)));
     }
     for (int i = 0; i < self->outside_count; i++) {
@@ -106,7 +106,7 @@ static void send_seeds(const reverse *self, dg_tensor *const *results, dg_tensor
             continue;
         dg_tensor *root = trace_admit(
             result < output_count(self) ? results[result] : outside[result - output_count(self)]);
-        tensor_require_sizes(seeds[i], root, "a gradient");
+        require_sizes(seeds[i], sizes_of(root), "a gradient");
         VEC_PUSH(scratch(), &roots, root);
         VEC_PUSH(scratch(), &given, seeds[i]);
     }
@@ -173,11 +173,6 @@ static void describe_form(dg_model *model, const plan *inputs, int index)
         raise_again();
 }
 
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
-
 static void free_function(void *function)
 {
     dg_function_free(function);
@@ -189,7 +184,7 @@ static void make_function(reverse *made, const dg_function *forward, const plan 
     if (dg_model_new(backward_body, saved_count(made) + made->seeded.count + 1, made->sources.count,
                      made, &model) != DG_OK)
         raise_again();
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     for (int i = 0; i < made->form_count; i++)
         describe_form(model, inputs, i);
     const dg_options *given = &forward->options;
@@ -257,7 +252,7 @@ rt_buffer *reverse_new(const dg_function *forward, const variant *subject, const
         .forms = ARENA_COPY(owner, input_form, inputs->forms, inputs->form_count),
         .outside_count = effects->outside_count,
         .outside = ARENA_COPY(owner, outside_tensor, effects->outside, effects->outside_count)};
-    arena_defer(owner, free_model, model_retain(forward->model));
+    model_defer(owner, model_retain(forward->model));
     list_tensors(made, effects, ended);
     if (made->sources.count > 0)
         make_function(made, forward, inputs);

@@ -179,10 +179,10 @@ static dg_tensor *seed_for(dg_tensor *output, dg_tensor *seed)
         SYM_REQUIRE(sym_eq(shape_numel(&output->shape), sym_const(1)),
                     "without a seed the output must have one element, and it has the sizes %s",
                     shape_text(&output->shape));
-        seed = dg_ones(tensor_sizes(output), output->dtype);
+        seed = dg_ones(sizes_of(output), output->dtype);
     }
     seed = trace_admit(seed);
-    tensor_require_sizes(seed, output, "the seed");
+    require_sizes(seed, sizes_of(output), "the seed");
     return seed;
 }
 
@@ -203,7 +203,7 @@ static void expect_history_inside(const pass *walk, dg_tensors inputs)
 
 static dg_tensor *zeros_like(const dg_tensor *tensor)
 {
-    dg_tensor *zeros = dg_zeros(tensor_sizes(tensor), tensor->dtype);
+    dg_tensor *zeros = dg_zeros(sizes_of(tensor), tensor->dtype);
     if (zeros->value)
         zeros->storage->device = tensor->storage->device;
     return zeros;

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/error.h"
 #include "frontend/custom/context.h"
-#include "frontend/ops/common/rules.h"
 #include "frontend/trace/fake_mode.h"
+#include "ir/build.h"
 
 dg_status dg_op_register_fake(dg_op *op, dg_fake_fn rule, void *user, bool allow_override)
 {

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/error.h"
 #include "base/integer.h"
 #include "frontend/custom/context.h"
 #include "frontend/custom/fake.h"
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/common/broadcast.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/trace/fake_mode.h"
+#include "ir/build.h"
 #include "runtime/device.h"
 
 #define MOST_PLACES_TRIED 8

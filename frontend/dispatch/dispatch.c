@@ -1,8 +1,6 @@
 /* The one path that every op takes: admit its operands, check, make its results, and record it. */
 #include "frontend/dispatch/op.h"
 
-#include <string.h>
-
 #include "frontend/dispatch/admission.h"
 #include "frontend/dispatch/cross_check.h"
 #include "frontend/dispatch/execute.h"
@@ -20,7 +18,7 @@ static void expect_tensors(const op_def *op, const op_arg *arg)
     if (is_list && (tensors.count < (op->run ? 0 : 1) || (tensors.count && !tensors.items)))
         raise_error(DG_ERROR_ARGUMENT, "the list of tensors is empty");
     for (int i = 0; i < tensors.count; i++) {
-        if (!tensors.items[i] && is_list && strstr(op->signature, "Tensor?[]"))
+        if (!tensors.items[i] && is_list && op->lists_have_gaps)
             continue;
         tensor_expect_single(tensors.items[i]);
         if (!trace_active())
@@ -87,7 +85,7 @@ static dg_tensors make_results(op_call *call)
 
 static dg_tensors apply_recorded(op_call *call, dg_tensors operands, int64_t device)
 {
-    grad_node *node = taping_begin(call);
+    grad_node *node = tape_begin(call);
     dg_tensors results = make_results(call);
     for (int i = 0; i < results.count; i++) {
         dg_tensor *result = results.items[i];
@@ -98,7 +96,7 @@ static dg_tensors apply_recorded(op_call *call, dg_tensors operands, int64_t dev
             history_note_view(result, parent);
     }
     if (node)
-        taping_finish(call, node, results);
+        tape_finish(call, node, results);
     return results;
 }
 

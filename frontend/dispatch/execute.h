@@ -1,4 +1,4 @@
-/* Makes an op's results from its decomposition. */
+/* Traces or interprets an op's decomposition, to make its results. */
 #ifndef DIMGUARD_FRONTEND_DISPATCH_EXECUTE_H
 #define DIMGUARD_FRONTEND_DISPATCH_EXECUTE_H
 

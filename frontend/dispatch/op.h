@@ -117,6 +117,7 @@ typedef struct op_def {
     bool reads_strides;    /* Whether it gives a view depends on the first argument's strides. */
     bool promises_strides; /* To the cross-check. Views and primitives always do. */
     bool crosses_devices;  /* Its tensors may be on different devices. */
+    bool lists_have_gaps;  /* An item of a list of tensors may be NULL, as in `Tensor?[]`. */
     bool is_constant;      /* No gradient flows through it, so its results require none. */
 
     /* Calls for the tests, separated by ";". docs/ops.md gives their syntax. */

@@ -55,7 +55,7 @@ static void differentiate(const grad_node *node, const grad_step *step)
     for (int i = 0; i < call->result_count; i++) {
         const dg_tensor *result = tape->results[i].tensor;
         if (!grads[i] && result && dtype_is_float(result->dtype))
-            grads[i] = dg_zeros(tensor_sizes(result), result->dtype);
+            grads[i] = dg_zeros(sizes_of(result), result->dtype);
     }
     void *memo = NULL;
     for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
@@ -66,7 +66,7 @@ static void differentiate(const grad_node *node, const grad_step *step)
                     ? call->op->gradient(&(op_backward){call, grads, arg, item, &memo})
                     : NULL;
             if (grad)
-                tensor_require_sizes(grad, listed.items[item], "a gradient");
+                require_sizes(grad, sizes_of(listed.items[item]), "a gradient");
             step->edges[edge] = grad;
         }
     }
@@ -89,7 +89,7 @@ static void save_arguments(grad_node *node, taped_call *tape)
     }
 }
 
-grad_node *taping_begin(const op_call *call)
+grad_node *tape_begin(const op_call *call)
 {
     dg_tensors operands = op_operands(call);
     if (call->op->is_constant || !history_records(operands))
@@ -117,7 +117,7 @@ static void note_writes(const op_call *call)
     }
 }
 
-void taping_finish(const op_call *call, grad_node *node, dg_tensors results)
+void tape_finish(const op_call *call, grad_node *node, dg_tensors results)
 {
     taped_call *tape = node->context;
     tape->call.result_count = node->result_count = results.count;

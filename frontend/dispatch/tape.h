@@ -7,9 +7,9 @@
 
 /* The call's node, or NULL if it is not to be recorded. It is made before the op runs, since making
  * it may raise. */
-grad_node *taping_begin(const op_call *call);
+grad_node *tape_begin(const op_call *call);
 
 /* Gives the results their history, and the tensors that the op wrote a new one. */
-void taping_finish(const op_call *call, grad_node *node, dg_tensors results);
+void tape_finish(const op_call *call, grad_node *node, dg_tensors results);
 
 #endif

@@ -82,11 +82,6 @@ const captured_model *captured_model_of(const dg_model *model)
     return model->body == run_captured ? model->user : NULL;
 }
 
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
-
 dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
                                 dg_model **out)
 {
@@ -100,7 +95,7 @@ dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int ou
     dg_model *model = NULL;
     if (dg_model_new(run_captured, input_count, output_count, NULL, &model) != DG_OK)
         raise_again();
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     model->user = ARENA_COPY(model->arena, captured_model, &own, 1);
     arena_cancel(scratch(), model);
     *out = model;

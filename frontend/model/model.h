@@ -24,6 +24,9 @@ dg_model *model_new(arena *owner);
 
 dg_model *model_retain(dg_model *model);
 
+/* Hands one reference to the arena. */
+void model_defer(arena *owner, dg_model *model);
+
 /* Raises DG_ERROR_UNSUPPORTED, listing every such op, if the model has any. */
 void model_expect_supported(const dg_model *model);
 

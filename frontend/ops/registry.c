@@ -3,19 +3,21 @@
 
 #include <string.h>
 
-extern op_family aliasing_ops, axis_ops, binary_ops, convolving_ops, copying_ops, factory_ops,
-    filtering_ops, folding_ops, indexing_ops, joining_ops, loss_ops, mutating_ops, normalising_ops,
-    padding_ops, picking_ops, pooling_ops, primitive_ops, product_ops, reducing_ops, replacing_ops,
-    reshaping_ops, scanning_ops, selecting_ops, slicing_ops, splitting_ops, structural_ops,
-    unary_ops;
+/* clang-format off */
+#define FAMILIES(X)                                                                                \
+    X(advanced_indexing) X(as_strided) X(attention) X(binary) X(choosing) X(convolution)           \
+    X(copying) X(data_sized) X(diagonal) X(factory) X(fold) X(gather_scatter)                      \
+    X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(padding)                                    \
+    X(permuting) X(pooling) X(reducing) X(repeat_flip) X(reshaping) X(scanning)                    \
+    X(slicing) X(sorting) X(splitting) X(structural) X(sum_to_size) X(triangle)                    \
+    X(unary) X(unit_axis) X(view_scatter) X(writing)
+/* clang-format on */
 
-const op_def *const *const op_families[] = {
-    aliasing_ops,    axis_ops,       binary_ops,    convolving_ops, copying_ops,   factory_ops,
-    filtering_ops,   folding_ops,    indexing_ops,  joining_ops,    loss_ops,      mutating_ops,
-    normalising_ops, padding_ops,    picking_ops,   pooling_ops,    primitive_ops, product_ops,
-    reducing_ops,    replacing_ops,  reshaping_ops, scanning_ops,   selecting_ops, slicing_ops,
-    splitting_ops,   structural_ops, unary_ops,     NULL,
-};
+#define DECLARE(name) extern op_family name##_ops;
+FAMILIES(DECLARE)
+
+#define LIST(name) name##_ops,
+const op_def *const *const op_families[] = {FAMILIES(LIST) NULL};
 
 const op_def *op_find(const char *name)
 {

@@ -77,6 +77,9 @@ typedef struct op_window {
  * less than a stride to fill the kernel still has one window. */
 dg_tensor *op_windows(dg_tensor *x, const op_window *window, dg_tensor *fill);
 
+/* Adds each element of op_windows' result to the place of `x` that it shows. */
+dg_tensor *op_fold_windows(dg_tensor *windows, const dg_tensor *x, const op_window *window);
+
 /* The window's kernel and ceil mode are not read. The bias may be NULL. */
 dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
                           int64_t groups);

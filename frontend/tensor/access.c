@@ -1,7 +1,4 @@
-/* The public ways to make a tensor and to look at one. */
-#include <inttypes.h>
-#include <string.h>
-
+/* The public ways to look at a tensor, and to read or move its data. */
 #include <dimguard/device.h>
 #include <dimguard/ops.h>
 
@@ -11,82 +8,7 @@
 #include "frontend/tensor/scope.h"
 #include "frontend/trace/capture.h"
 #include "frontend/trace/fake_mode.h"
-#include "ir/build.h"
 #include "runtime/device.h"
-
-static shape checked_shape(dg_dtype dtype, int rank, const int64_t *sizes)
-{
-    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
-    shape fixed = {0};
-    for (int axis = 0; axis < rank; axis++)
-        shape_append(&fixed, sym_const(plain.sizes[axis]));
-    return fixed;
-}
-
-static dg_tensor *new_filled(dg_dtype dtype, const shape *sizes, const void *data)
-{
-    dg_tensor *tensor = tensor_new_real(dtype, sizes, NULL);
-    if (data)
-        memcpy(tensor->plain.data, data, tensor->plain.buffer->bytes);
-    else
-        memset(tensor->plain.data, 0, tensor->plain.buffer->bytes);
-    return tensor;
-}
-
-dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
-{
-    CATCH(frame)
-        return tensor_poison();
-    shape fixed = checked_shape(dtype, rank, sizes);
-    if (!trace_graph() || trace_is_compiling())
-        return new_filled(dtype, &fixed, data);
-    fake_mode_lock();
-    bool is_known = data && shape_numel(&fixed).value <= FAKE_MOST_KNOWN_ELEMENTS;
-    return tensor_new_fake(is_known ? ir_constant(trace_graph(), dtype, &fixed, data, NULL)
-                                    : ir_input(trace_graph(), dtype, &fixed),
-                           NULL);
-}
-
-dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
-                          void *data)
-{
-    CATCH(frame)
-        return tensor_poison();
-    rt_tensor plain = rt_tensor_over(dtype, rank, sizes, strides, data);
-    return tensor_from_plain(&plain);
-}
-
-static dg_tensor *new_number(dg_dtype dtype, const void *value)
-{
-    CATCH(frame)
-        return tensor_poison();
-    dg_tensor *tensor = new_filled(dtype, &(shape){0}, value);
-    tensor->storage->is_local = trace_graph() != NULL;
-    tensor->is_number = true;
-    return tensor;
-}
-
-dg_tensor *dg_float(double value)
-{
-    return new_number(DG_FLOAT64, &value);
-}
-
-dg_tensor *dg_bool(bool value)
-{
-    return new_number(DG_BOOL, &value);
-}
-
-dg_tensor *dg_integer_at(const char *where, dg_int value)
-{
-    CATCH(frame)
-        return tensor_poison();
-    frame.where = where;
-    fake_mode_lock();
-    sym number = size_expect_valid(value);
-    dg_tensor *tensor = trace_tensor_of_ints(&(shape){0}, &number);
-    tensor->is_number = true;
-    return tensor;
-}
 
 dg_tensor *dg_freeze(dg_tensor *tensor)
 {
@@ -207,7 +129,7 @@ static const rt_tensor *placeholder(const dg_tensor *fake)
     shape fixed = fake->shape;
     for (int axis = 0; axis < fixed.rank; axis++)
         fixed.sizes[axis] = sym_const(sym_specialize(fixed.sizes[axis], "a placeholder is read"));
-    return &new_filled(fake->dtype, &fixed, NULL)->plain;
+    return &tensor_new_filled(fake->dtype, &fixed, NULL)->plain;
 }
 
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
@@ -286,35 +208,4 @@ void *dg_data(const dg_tensor *tensor)
         return NULL;
     }
     return tensor_expect_data(tensor)->data;
-}
-
-dg_tensor *dg_composite(const char *const *names, dg_tensor *const *parts, int count)
-{
-    CATCH(frame)
-        return tensor_poison();
-    if (count < 1 || !names || !parts)
-        raise_error(DG_ERROR_ARGUMENT, "a composite tensor needs at least one named part");
-    tensor_part *list = ARENA_ARRAY(scratch(), tensor_part, count);
-    map seen = {0};
-    for (int i = 0; i < count; i++) {
-        tensor_expect_plain(parts[i]);
-        if (!names[i] || map_get_string(&seen, names[i]))
-            raise_error(DG_ERROR_ARGUMENT, "part %d of a composite needs a name of its own", i);
-        *map_at_string(scratch(), &seen, names[i]) = parts[i];
-        list[i] = (tensor_part){names[i], parts[i]};
-    }
-    return tensor_new_composite(list, count);
-}
-
-dg_tensor *dg_part_at(const char *where, dg_tensor *composite, const char *name)
-{
-    CATCH(frame)
-        return tensor_poison();
-    frame.where = where;
-    tensor_expect_valid(composite);
-    for (int i = 0; name && i < composite->part_count; i++) {
-        if (strcmp(composite->parts[i].name, name) == 0)
-            return composite->parts[i].tensor;
-    }
-    raise_error(DG_ERROR_ARGUMENT, "the tensor has no part named '%s'", name ? name : "");
 }

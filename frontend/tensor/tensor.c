@@ -238,17 +238,18 @@ void tensor_expect_plain(const dg_tensor *tensor)
                                      "function as an input, or move it with dg_to_device");
 }
 
-void tensor_require_sizes(const dg_tensor *tensor, const dg_tensor *like, const char *role)
+void require_sizes(const dg_tensor *tensor, dg_shape wanted, const char *role)
 {
     tensor_expect_single(tensor);
-    sym same = sym_const(tensor->shape.rank == like->shape.rank);
-    for (int axis = 0; !sym_is(same, 0) && axis < like->shape.rank; axis++)
-        same = sym_and(same, sym_eq(tensor->shape.sizes[axis], like->shape.sizes[axis]));
-    SYM_REQUIRE(same, "%s must have the sizes %s, and has %s", role, shape_text(&like->shape),
+    shape sizes = shape_of(wanted.rank, wanted.sizes);
+    sym same = sym_const(tensor->shape.rank == sizes.rank);
+    for (int axis = 0; !sym_is(same, 0) && axis < sizes.rank; axis++)
+        same = sym_and(same, sym_eq(tensor->shape.sizes[axis], sizes.sizes[axis]));
+    SYM_REQUIRE(same, "%s must be %s, not %s", role, shape_text(&sizes),
                 shape_text(&tensor->shape));
 }
 
-dg_shape tensor_sizes(const dg_tensor *tensor)
+dg_shape sizes_of(const dg_tensor *tensor)
 {
     dg_shape sizes = {.rank = tensor->shape.rank};
     memcpy(sizes.sizes, tensor->shape.sizes, sizeof sizes.sizes);

@@ -88,6 +88,9 @@ tensor_layout tensor_contiguous_layout(const shape *sizes);
 /* A real tensor in new storage, not zeroed. A NULL layout is contiguous. */
 dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout);
 
+/* A contiguous one with a copy of the data, or with zeros if that is NULL. */
+dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data);
+
 /* A real tensor over the descriptor's data. It retains the buffer, if there is one. */
 dg_tensor *tensor_from_plain(const rt_tensor *plain);
 
@@ -115,10 +118,10 @@ void tensor_expect_single(const dg_tensor *tensor);
 /* The same, and refuses one that is on a GPU. */
 void tensor_expect_plain(const dg_tensor *tensor);
 
-/* Requires the sizes of `like`. `role` is such as "the seed". */
-void tensor_require_sizes(const dg_tensor *tensor, const dg_tensor *like, const char *role);
+/* Requires exactly these sizes. `role` is such as "the seed". */
+void require_sizes(const dg_tensor *tensor, dg_shape wanted, const char *role);
 
-dg_shape tensor_sizes(const dg_tensor *tensor);
+dg_shape sizes_of(const dg_tensor *tensor);
 
 /* Numbers and frozen tensors, which go with inference tensors as with normal ones. */
 static inline bool tensor_is_constant(const dg_tensor *tensor)

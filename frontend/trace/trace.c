@@ -1,15 +1,11 @@
 #include "frontend/trace/trace.h"
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/capture.h"
 #include "frontend/trace/fake_mode.h"
 #include "ir/build.h"
-
-/* Enough for any list of sizes; one unbacked symbol an element would not do for data. */
-#define MOST_UNBACKED_ELEMENTS 256
 
 static const dg_error escaped = {
     .kind = DG_ERROR_FOREIGN_FAKE,
@@ -121,127 +117,4 @@ void trace_note_op(const char *name, dg_tensor *const *operands, int operand_cou
     note_tensors(active->ops, results, result_count, true);
     text_format(active->ops, " = %s(%s)  # %s\n", name, text_string(&call),
                 current_where() ? current_where() : "");
-}
-
-sym trace_unknown_item(ir_node *element)
-{
-    dg_dtype dtype = element->dtype == DG_UINT64 ? DG_INT64 : element->dtype;
-    return ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
-}
-
-sym trace_item(ir_node *value)
-{
-    sym first[DG_MAX_RANK] = {0};
-    sym known;
-    if (value->origin <= IR_FROM_SIZES &&
-        ir_element(value, first, &(ir_element_rules){.tables = IR_EXACT_TABLES}, &known))
-        return known;
-    return trace_unknown_item(value);
-}
-
-static rt_tensor packed_copy(const dg_tensor *tensor)
-{
-    rt_tensor copy = rt_tensor_allocate(tensor->dtype, tensor->shape.rank, tensor->plain.sizes);
-    rt_buffer_defer(scratch(), copy.buffer);
-    rt_tensor_copy(&copy, &tensor->plain);
-    return copy;
-}
-
-/* The contiguous data of a tensor that is known now, or false. */
-static bool known_data(dg_tensor *tensor, rt_tensor *out)
-{
-    tensor_expect_plain(tensor);
-    if (!tensor->value && capture_is_known(tensor))
-        *out = packed_copy(tensor);
-    else if (trace_value(tensor)->origin == IR_FROM_CONSTANTS)
-        *out = *ir_constant_value(trace_value(tensor));
-    else
-        return false;
-    return true;
-}
-
-static int64_t listed_count(const dg_tensor *tensor)
-{
-    int64_t count = sym_specialize(shape_numel(&tensor->shape), IR_LISTED_WHY);
-    if (count > INT32_MAX / 2)
-        raise_error(DG_ERROR_LIMIT, "a tensor is too large to be read as a list");
-    return count;
-}
-
-static void expect_integers(const dg_tensor *tensor)
-{
-    tensor_expect_plain(tensor);
-    if (dtype_is_float(tensor->dtype))
-        raise_error(DG_ERROR_DTYPE, "sizes, axes and counts must be integers, not %s",
-                    dg_dtype_name(tensor->dtype));
-}
-
-static const sym *backed_elements(dg_tensor *tensor)
-{
-    rt_tensor data;
-    if (!known_data(tensor, &data)) {
-        const ir_node *value = trace_value(tensor);
-        return value->origin == IR_FROM_DATA ? NULL : ir_elements(value, &active->rules);
-    }
-    sym *elements = ARENA_ARRAY(scratch(), sym, rt_tensor_numel(&data));
-    for (int64_t i = 0, count = rt_tensor_numel(&data); i < count; i++)
-        elements[i] =
-            sym_const(element_load_int(tensor->dtype, element_at(tensor->dtype, data.data, i)));
-    return elements;
-}
-
-bool trace_ints_are_backed(dg_tensor *tensor)
-{
-    expect_integers(tensor);
-    const sym *elements = backed_elements(tensor);
-    for (int64_t i = 0, count = elements ? listed_count(tensor) : 0; i < count; i++) {
-        if (sym_newest_unbacked(elements[i]))
-            return false;
-    }
-    return elements != NULL;
-}
-
-sym_vec trace_ints(dg_tensor *tensor)
-{
-    expect_integers(tensor);
-    int count = (int)listed_count(tensor);
-    const sym *backed = backed_elements(tensor);
-    if (backed)
-        return (sym_vec){(sym *)backed, count, count};
-    if (count > MOST_UNBACKED_ELEMENTS)
-        raise_error(DG_ERROR_LIMIT, "%d sizes come from one tensor's data; the limit is %d", count,
-                    MOST_UNBACKED_ELEMENTS);
-    ir_node *flat = ir_reshape(trace_value(tensor), &(shape){1, {sym_const(count)}});
-    sym_vec elements = {0};
-    for (int i = 0; i < count; i++) {
-        /* In a list such as [batch, count_from_data], the first is still known. */
-        sym element = sym_const(i);
-        if (!ir_element(flat, &element, &active->rules, &element))
-            element =
-                trace_unknown_item(ir_slice(flat, 0, sym_const(i), sym_const(1), sym_const(1)));
-        VEC_PUSH(scratch(), &elements, element);
-    }
-    return elements;
-}
-
-const double *trace_constant_floats(dg_tensor *tensor, int *count)
-{
-    rt_tensor data;
-    if (!known_data(tensor, &data))
-        return NULL;
-    *count = (int)listed_count(tensor);
-    double *elements = ARENA_ARRAY(scratch(), double, *count);
-    for (int i = 0; i < *count; i++)
-        elements[i] = element_load_float(tensor->dtype, element_at(tensor->dtype, data.data, i));
-    return elements;
-}
-
-dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements)
-{
-    if (active)
-        return tensor_new_fake(ir_ints(active->graph, sizes, elements), NULL);
-    dg_tensor *tensor = tensor_new_real(DG_INT64, sizes, NULL);
-    for (int64_t i = 0, count = rt_tensor_numel(&tensor->plain); i < count; i++)
-        ((int64_t *)tensor->plain.data)[i] = elements[i].value;
-    return tensor;
 }

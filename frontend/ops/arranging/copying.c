@@ -1,5 +1,5 @@
 /* Ops that copy a tensor into another dtype or layout. */
-#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/family.h"
 
 #include <inttypes.h>
 

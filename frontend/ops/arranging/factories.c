@@ -1,6 +1,5 @@
 /* Ops that make a tensor from sizes. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 static void check_full(op_call *call)
 {

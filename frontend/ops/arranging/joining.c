@@ -1,6 +1,5 @@
-/* Ops that copy elements into a new arrangement. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+/* Ops that join a list of tensors. */
+#include "frontend/ops/family.h"
 
 static dg_dtype joined_dtype(const op_call *call)
 {
@@ -110,6 +109,22 @@ static void decompose_cat(const op_call *call, ir_node **results)
     results[0] = ir_concat(parts.items, parts.count, op_int(call, 1));
 }
 
+static dg_tensor *cat_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    dg_tensor *const *parts = back->call->args[0].tensors.items;
+    int axis = op_int(back->call, 1);
+    /* A part of another rank is empty. */
+    if (rank_of(parts[back->item]) != rank_of(g))
+        return NULL;
+    sym start = sym_const(0);
+    for (int i = 0; i < back->item; i++) {
+        if (rank_of(parts[i]) == rank_of(g))
+            start = sym_add(start, size_of(parts[i], axis));
+    }
+    return dg_narrow(g, axis, start, size_of(parts[back->item], axis));
+}
+
 static const op_def cat_op = {
     .name = "aten::cat",
     .signature = "(Tensor[] tensors, int dim=0) -> Tensor",
@@ -151,6 +166,11 @@ static void decompose_stack(const op_call *call, ir_node **results)
     results[0] = ir_concat(parts, count, op_int(call, 1));
 }
 
+static dg_tensor *stack_gradient(const op_backward *back)
+{
+    return dg_select(incoming(back), op_int(back->call, 1), back->item);
+}
+
 static const op_def stack_op = {
     .name = "aten::stack",
     .signature = "(Tensor[] tensors, int dim=0) -> Tensor",
@@ -166,114 +186,4 @@ dg_tensor *dg_stack_at(const char *where, dg_tensors parts, int axis)
     return op_apply(where, &stack_op, OP_ARGS(arg_tensors(parts), arg_int(axis)));
 }
 
-static void check_repeat(op_call *call)
-{
-    const shape *repeats = &call->args[1].list;
-    if (repeats->rank < op_sizes(call, 0)->rank)
-        raise_error(DG_ERROR_SHAPE, "the repeats %s must cover each axis of %s",
-                    shape_text(repeats), shape_text(op_sizes(call, 0)));
-    for (int axis = 0; axis < repeats->rank; axis++)
-        require_size(repeats->sizes[axis]);
-}
-
-static void meta_repeat(const op_call *call, op_meta *results)
-{
-    const shape *sizes = op_sizes(call, 0);
-    results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
-    sym *repeated = results[0].shape.sizes + results[0].shape.rank - sizes->rank;
-    for (int axis = 0; axis < sizes->rank; axis++)
-        repeated[axis] = sym_mul(repeated[axis], sizes->sizes[axis]);
-}
-
-static void decompose_repeat(const op_call *call, ir_node **results)
-{
-    const shape *repeats = &call->args[1].list;
-    ir_node *x = op_value(call, 0);
-    while (x->shape.rank < repeats->rank)
-        x = ir_unsqueeze(x, 0);
-    for (int axis = 0; axis < repeats->rank; axis++) {
-        if (sym_is(repeats->sizes[axis], 1))
-            continue;
-        sym length = sym_mul(x->shape.sizes[axis], repeats->sizes[axis]);
-        shape apart = with_axis(&x->shape, axis, repeats->sizes[axis]);
-        shape joined = with_size(&x->shape, axis, length);
-        x = ir_reshape(ir_broadcast(ir_unsqueeze(x, axis), &apart), &joined);
-    }
-    results[0] = x;
-}
-
-static const op_def repeat_op = {
-    .name = "aten::repeat",
-    .signature = "(Tensor self, SymInt[] repeats) -> Tensor",
-    .check = check_repeat,
-    .meta = meta_repeat,
-    .decompose = decompose_repeat,
-    .gradient = repeat_gradient,
-    .samples = "float32[2,3] [2,1,2]; int8[2] [0]",
-};
-
-dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats)
-{
-    return op_apply(where, &repeat_op, OP_ARGS(arg_tensor(x), arg_ints(&repeats)));
-}
-
-static void check_flip(op_call *call)
-{
-    wrap_axes_arg(call, 1, at_least_1d(op_sizes(call, 0)).rank);
-}
-
-static void decompose_flip(const op_call *call, ir_node **results)
-{
-    results[0] = node_flip(op_value(call, 0), axis_bits(&call->args[1].list));
-}
-
-static const op_def flip_op = {
-    .name = "aten::flip",
-    .signature = "(Tensor self, int[] dims) -> Tensor",
-    .check = check_flip,
-    .meta = meta_like_first,
-    .layout = layout_like_operands,
-    .decompose = decompose_flip,
-    .gradient = flip_gradient,
-    .samples = "float32[2,3,4] [0,-1]; int32[0] [0]",
-};
-
-dg_tensor *dg_flip_at(const char *where, dg_tensor *x, dg_shape axes)
-{
-    return op_apply(where, &flip_op, OP_ARGS(arg_tensor(x), arg_ints(&axes)));
-}
-
-static void check_triangle(op_call *call)
-{
-    expect_rank_from(call, 0, 2);
-}
-
-/* The trait is whether the upper triangle stays. */
-static void decompose_triangle(const op_call *call, ir_node **results)
-{
-    ir_node *x = op_value(call, 0);
-    shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
-    ir_node *kept =
-        node_triangle(call->graph, &matrix, call->args[1].integer, *(const bool *)call->op->traits);
-    results[0] = ir_select(ir_broadcast(kept, &x->shape), x, node_like(x, 0));
-}
-
-#define TRIANGLE_OP(op, is_upper)                                                                  \
-    static const op_def op##_op = {                                                                \
-        .name = "aten::" #op,                                                                      \
-        .signature = "(Tensor self, SymInt diagonal=0) -> Tensor",                                 \
-        .traits = &(const bool){is_upper},                                                         \
-        .check = check_triangle,                                                                   \
-        .meta = meta_like_first,                                                                   \
-        .decompose = decompose_triangle,                                                           \
-        .gradient = op##_gradient,                                                                 \
-        .samples = "float32[3,4] 0; int32[2,3,3] -1; bool[2,4] 2",                                 \
-    };                                                                                             \
-    dg_tensor *dg_##op##_at(const char *where, dg_tensor *x, dg_int diagonal)                      \
-    {                                                                                              \
-        return op_apply(where, &op##_op, OP_ARGS(arg_tensor(x), arg_size(diagonal)));              \
-    }
-TRIANGLE_OP(tril, false)
-TRIANGLE_OP(triu, true)
-
-op_family joining_ops = {&cat_op, &stack_op, &repeat_op, &flip_op, &tril_op, &triu_op, NULL};
+op_family joining_ops = {&cat_op, &stack_op, NULL};

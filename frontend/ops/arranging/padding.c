@@ -1,6 +1,5 @@
 /* Ops that lengthen or cut axes at their ends. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 static sym padded_size(const op_call *call, int amount)
 {
@@ -36,6 +35,18 @@ static void decompose_pad(const op_call *call, ir_node **results)
 {
     results[0] =
         node_pad(op_value(call, 0), &call->args[1].list, &call->args[2].list, op_value(call, 3));
+}
+
+static dg_tensor *pad_gradient(const op_backward *back)
+{
+    dg_shape before = list_arg(back, 1);
+    dg_shape after = list_arg(back, 2);
+    if (back->arg != 0) {
+        dg_tensor *inside = dg_zeros(sizes_of(sized(back, 0)), DG_BOOL);
+        return unbroadcast(
+            back, only_where(op_pad(inside, before, after, dg_bool(true)), incoming(back)));
+    }
+    return op_pad(incoming(back), list_negated(before), list_negated(after), dg_float(0));
 }
 
 static const op_def pad_op = {
@@ -132,6 +143,15 @@ static void decompose_extend(const op_call *call, ir_node **results)
     ir_node *places = node_sub(ir_iota(call->graph, extended_size(call)),
                                ir_sym(call->graph, positive_part(before)));
     results[0] = node_take(kept, axis, folded_in(places, size, (extend_mode)op_int(call, 4)));
+}
+
+static dg_tensor *extend_gradient(const op_backward *back)
+{
+    int axis = op_int(back->call, 1);
+    dg_tensor *sources =
+        op_extend(dg_arange(0, size_of(sized(back, 0), axis), 1), 0, size_arg(back, 2),
+                  size_arg(back, 3), (extend_mode)op_int(back->call, 4));
+    return op_put(blank(back), DG_AXES(axis), DG_TENSORS(sources), incoming(back), true);
 }
 
 static const op_def extend_op = {

@@ -2,33 +2,6 @@
 
 #include "frontend/trace/trace.h"
 
-dg_shape list_of(const sym *values, int count)
-{
-    dg_shape list = {0};
-    for (int i = 0; i < count; i++)
-        list_append(&list, values[i]);
-    return list;
-}
-
-dg_shape list_join(dg_shape front, dg_shape back)
-{
-    for (int i = 0; i < back.rank; i++)
-        list_append(&front, back.sizes[i]);
-    return front;
-}
-
-dg_shape list_negated(dg_shape list)
-{
-    for (int i = 0; i < list.rank; i++)
-        list.sizes[i] = sym_neg(list.sizes[i]);
-    return list;
-}
-
-sym list_product(dg_shape list)
-{
-    return sym_product(list.sizes, list.rank);
-}
-
 sym size_of(const dg_tensor *x, int axis)
 {
     return x->shape.sizes[tensor_wrap_axis(axis, rank_of(x))];
@@ -37,11 +10,6 @@ sym size_of(const dg_tensor *x, int axis)
 dg_shape sizes_between(const dg_tensor *x, int first, int end)
 {
     return list_of(x->shape.sizes + first, end - first);
-}
-
-dg_shape sizes_of(const dg_tensor *x)
-{
-    return sizes_between(x, 0, rank_of(x));
 }
 
 dg_tensor *converted(dg_tensor *x, dg_dtype dtype)
@@ -92,15 +60,6 @@ dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like)
 {
     require_broadcast_to(&x->shape, &like->shape);
     return x;
-}
-
-void require_sizes(const dg_tensor *x, dg_shape wanted, const char *role)
-{
-    shape sizes = shape_of(wanted.rank, wanted.sizes);
-    sym same = sym_const(rank_of(x) == sizes.rank);
-    for (int axis = 0; axis < rank_of(x) && axis < sizes.rank; axis++)
-        same = sym_and(same, sym_eq(size_of(x, axis), sizes.sizes[axis]));
-    SYM_REQUIRE(same, "%s must be %s, not %s", role, shape_text(&sizes), shape_text(&x->shape));
 }
 
 dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill)

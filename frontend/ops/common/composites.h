@@ -4,20 +4,14 @@
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
 
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/common/arguments.h"
+#include "frontend/ops/common/broadcast.h"
+#include "frontend/ops/common/dtypes.h"
+#include "frontend/ops/common/shapes.h"
 #include "frontend/ops/unexported.h"
 
 #undef DG_HERE
 #define DG_HERE op_inside
-
-/* Lists of sizes. */
-
-dg_shape list_of(const sym *values, int count);
-dg_shape list_join(dg_shape front, dg_shape back);
-dg_shape list_negated(dg_shape list);
-sym list_product(dg_shape list);
-
-/* Tensors. */
 
 static inline int rank_of(const dg_tensor *x)
 {
@@ -39,7 +33,6 @@ static inline int axes_indexed_by(const dg_tensor *index)
 /* A negative axis counts from the end. */
 sym size_of(const dg_tensor *x, int axis);
 
-dg_shape sizes_of(const dg_tensor *x);
 dg_shape sizes_between(const dg_tensor *x, int first, int end);
 
 /* dg_to, without an op where the dtype is the same. */
@@ -61,9 +54,6 @@ dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
 dg_tensor *move_axis(dg_tensor *x, int from, int to);
 dg_tensor *times(dg_tensor *x, double factor);
 dg_tensor *plus(dg_tensor *x, double amount);
-
-/* Requires exactly these sizes. `role` is such as "the updates". */
-void require_sizes(const dg_tensor *x, dg_shape wanted, const char *role);
 
 /* Requires that `x` broadcasts to the sizes of `like`, and returns `x`. */
 dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like);

@@ -1,7 +1,6 @@
-/* Which dtypes an op takes, and which one its operands meet in. */
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/common/dtypes.h"
 
-static dtype_set kind_of(dg_dtype dtype)
+dtype_set dtype_kind(dg_dtype dtype)
 {
     if (dtype == DG_BOOL)
         return BOOLS;
@@ -15,7 +14,7 @@ void expect_dtype(const op_call *call, const char *role, dg_dtype dtype, dtype_s
                                         [FLOATS] = "a float type",
                                         [BITS] = "bool or an integer type",
                                         [NUMBERS] = "an integer or float type"};
-    if (!(kind_of(dtype) & accepted))
+    if (!(dtype_kind(dtype) & accepted))
         raise_error(DG_ERROR_DTYPE, "%s needs %s of %s, not %s", op_short_name(call->op), role,
                     names[accepted], dg_dtype_name(dtype));
 }
@@ -26,6 +25,13 @@ void expect_same_dtype(const op_call *call, int arg)
         raise_error(DG_ERROR_DTYPE, "%s needs operands of one dtype, not %s and %s",
                     op_short_name(call->op), dg_dtype_name(op_dtype(call, 0)),
                     dg_dtype_name(op_dtype(call, arg)));
+}
+
+void expect_unpromoted(const op_call *call, dg_dtype dtype, dg_dtype wanted)
+{
+    if (dtype != wanted)
+        raise_error(DG_ERROR_DTYPE, "%s does not promote %s to %s; convert it first",
+                    call->op->name, dg_dtype_name(dtype), dg_dtype_name(wanted));
 }
 
 void expect_dtype_arg(const op_call *call, int arg)
@@ -51,8 +57,8 @@ static dg_dtype promote_mixed_signs(dg_dtype with_sign, dg_dtype without)
 
 static dg_dtype promote_pair(dg_dtype a, dg_dtype b)
 {
-    if (kind_of(a) != kind_of(b))
-        return kind_of(a) > kind_of(b) ? a : b;
+    if (dtype_kind(a) != dtype_kind(b))
+        return dtype_kind(a) > dtype_kind(b) ? a : b;
     if (a != b && dtype_is_half(a) && dtype_is_half(b))
         return DG_FLOAT32;
     if (dtype_is_signed(a) == dtype_is_signed(b))
@@ -89,7 +95,7 @@ dg_dtype promoted_dtype(dg_tensor *const *operands, int count)
     /* An operand of lower standing counts only if it is of a higher kind. */
     dg_dtype result = within[HAS_AXES];
     for (int i = IS_SCALAR; i < STANDING_COUNT; i++) {
-        if (kind_of(within[i]) > kind_of(result))
+        if (dtype_kind(within[i]) > dtype_kind(result))
             result = within[i];
     }
     return result;

@@ -1,6 +1,4 @@
-/* Elementwise functions that have no primitive, in forms that stay accurate near 0 and do not
- * overflow before their result does. */
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/common/elementary.h"
 
 #include <math.h>
 

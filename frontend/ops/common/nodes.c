@@ -1,5 +1,6 @@
-/* Formulas that move or combine elements, and that several families need. */
 #include "frontend/ops/common/nodes.h"
+
+#include "frontend/ops/common/broadcast.h"
 
 /* `x` with its axes at `first` and onwards of these sizes, repeated along the others. */
 static ir_node *spread(ir_node *x, const shape *sizes, int first)

@@ -2,7 +2,8 @@
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
 
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/common/dtypes.h"
+#include "frontend/ops/common/shapes.h"
 
 /* A constant in the dtype of `x`. */
 static inline ir_node *node_like(const ir_node *x, double value)
@@ -61,26 +62,6 @@ static inline ir_node *node_equals(ir_node *x, double value)
 {
     return ir_binary(IR_EQ, x, node_like(x, value));
 }
-
-/* Elementwise functions that have no primitive. */
-ir_node *node_sign(ir_node *x);
-ir_node *node_trunc(ir_node *x);
-ir_node *node_reciprocal(ir_node *x);
-ir_node *node_rsqrt(ir_node *x);
-ir_node *node_expm1(ir_node *x);
-ir_node *node_log1p(ir_node *x);
-ir_node *node_tan(ir_node *x);
-ir_node *node_asin(ir_node *x);
-ir_node *node_acos(ir_node *x);
-ir_node *node_atan(ir_node *x);
-ir_node *node_atan2(ir_node *y, ir_node *x);
-ir_node *node_sinh(ir_node *x);
-ir_node *node_cosh(ir_node *x);
-ir_node *node_asinh(ir_node *x);
-ir_node *node_acosh(ir_node *x);
-ir_node *node_atanh(ir_node *x);
-ir_node *node_isnan(ir_node *x);
-ir_node *node_isinf(ir_node *x);
 
 /* Each element's place along one axis of these sizes, as int64. */
 ir_node *node_places(ir_graph *graph, const shape *sizes, int axis);

@@ -1,5 +1,4 @@
-/* The order in which the axes of a new tensor lie in memory. */
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/common/strides.h"
 
 #include "base/integer.h"
 #include "frontend/trace/state.h"
@@ -93,6 +92,11 @@ bool is_known_contiguous(const dg_tensor *tensor)
         matches &= sym_is(size, 1) || sym_same(tensor->layout.strides[axis], wanted.strides[axis]);
     }
     return matches;
+}
+
+op_placement view_of_first(const op_call *call)
+{
+    return (op_placement){.is_view = true, .layout = call->args[0].tensor->layout};
 }
 
 op_placement view_without_axes(const dg_tensor *x, uint32_t axes)

@@ -1,6 +1,6 @@
 /* Elementwise ops on two tensors. */
-#include "frontend/ops/common/gradients.h"
 #include "frontend/ops/elementwise/pointwise.h"
+#include "frontend/ops/mutation/forms.h"
 
 static ir_node *add(ir_node *a, ir_node *b)
 {
@@ -64,6 +64,79 @@ static ir_node *shifted_right(ir_node *a, ir_node *b)
     return ir_select(keeps_some, floor_quotient(a, power(node_like(a, 2), b)), sign);
 }
 
+static dg_tensor *sub_gradient(const op_backward *back)
+{
+    dg_tensor *g = broadcast_gradient(back);
+    return back->arg == 0 ? g : dg_neg(g);
+}
+
+static dg_tensor *mul_gradient(const op_backward *back)
+{
+    return unbroadcast(back, dg_mul(incoming(back), operand(back, 1 - back->arg)));
+}
+
+static dg_tensor *div_gradient(const op_backward *back)
+{
+    dg_tensor *divisor = operand(back, 1);
+    if (back->arg == 0)
+        return unbroadcast(back, dg_div(incoming(back), divisor));
+    dg_tensor *slope = dg_neg(dg_div(dg_div(operand(back, 0), divisor), divisor));
+    return unbroadcast(back, dg_mul(incoming(back), slope));
+}
+
+/* For what is left after a division that rounds as `divide` does. */
+static dg_tensor *rest_gradient(const op_backward *back,
+                                dg_tensor *(*divide)(const char *where, dg_tensor *a, dg_tensor *b))
+{
+    if (back->arg == 0)
+        return broadcast_gradient(back);
+    dg_tensor *quotient = divide(op_inside, operand(back, 0), operand(back, 1));
+    return unbroadcast(back, dg_mul(incoming(back), dg_neg(quotient)));
+}
+
+static dg_tensor *remainder_gradient(const op_backward *back)
+{
+    return rest_gradient(back, dg_floor_divide_at);
+}
+
+static dg_tensor *fmod_gradient(const op_backward *back)
+{
+    return rest_gradient(back, dg_trunc_divide_at);
+}
+
+static dg_tensor *pow_gradient(const op_backward *back)
+{
+    dg_tensor *base = operand(back, 0);
+    dg_tensor *exponent = operand(back, 1);
+    if (back->arg == 0) {
+        dg_tensor *slope = dg_mul(exponent, dg_pow(base, plus(exponent, -1)));
+        return unbroadcast(back, except_where(is_zero(exponent), dg_mul(incoming(back), slope)));
+    }
+    dg_tensor *is_flat = dg_logical_and(is_zero(base), dg_ge(exponent, dg_float(0)));
+    dg_tensor *slope = except_where(is_flat, dg_mul(outcome(back), dg_log(base)));
+    return unbroadcast(back, dg_mul(incoming(back), slope));
+}
+
+static dg_tensor *atan2_gradient(const op_backward *back)
+{
+    dg_tensor *y = operand(back, 0);
+    dg_tensor *x = operand(back, 1);
+    dg_tensor *spread = dg_add(squared(x), squared(y));
+    dg_tensor *slope =
+        except_where(is_zero(spread), dg_div(back->arg == 0 ? x : dg_neg(y), spread));
+    return unbroadcast(back, dg_mul(incoming(back), slope));
+}
+
+static dg_tensor *minimum_gradient(const op_backward *back)
+{
+    return winner_gradient(back, 1, dg_gt_at);
+}
+
+static dg_tensor *maximum_gradient(const op_backward *back)
+{
+    return winner_gradient(back, 1, dg_lt_at);
+}
+
 static void check_pow(op_call *call)
 {
     if (!call->args[1].tensor->is_number)
@@ -77,66 +150,86 @@ static void check_pow(op_call *call)
     "float16[4]; int32[6] int64[6]+; int64[4] -3; int16[3] float32[]+; float32[0,3] float32[1,1]"
 #define ON_ALL ON_NUMBERS "; bool[4,1] bool[3]; float32[9,1]! float32[9]!"
 #define ON_BITS "int32[2,3] int8[3]; bool[4,1] bool[3]; uint8[5] 6"
+#define TWO_INTEGERS "int32[6] int32[6]+"
+#define TWO_NUMBERS "float32[3,2]T float32[3,2];" TWO_INTEGERS
 #define ON_SHIFTS "int32[2,3] int32[3]+; int8[20] int8[20]~10; uint8[5] 7"
 
-/* The op, its name in the schema, its gradient, samples and its traits. */
+/* The op's namespace, name and overload, its gradient, samples and traits. */
 #define BINARY_OPS(X)                                                                              \
-    X(add, "aten::add.Tensor", broadcast_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add) \
-    X(sub, "aten::sub.Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                     \
-      .primitive = IR_SUB)                                                                         \
-    X(mul, "aten::mul.Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)  \
-    X(div, "aten::div.Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)     \
-    X(floor_divide, "aten::floor_divide", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,         \
+    X(aten, add, ".Tensor", broadcast_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add)    \
+    X(aten, sub, ".Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)   \
+    X(aten, mul, ".Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)     \
+    X(aten, div, ".Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)        \
+    X(aten, floor_divide, "", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                     \
       .binary = floor_quotient)                                                                    \
-    X(trunc_divide, "dimguard::trunc_divide", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,     \
+    X(dimguard, trunc_divide, "", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                 \
       .binary = truncated_quotient)                                                                \
-    X(remainder, "aten::remainder.Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,   \
+    X(aten, remainder, ".Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,            \
       .binary = floor_remainder)                                                                   \
-    X(fmod, "aten::fmod.Tensor", fmod_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                  \
-      .primitive = IR_REM)                                                                         \
-    X(minimum, "aten::minimum", minimum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES,                 \
-      .primitive = IR_MIN)                                                                         \
-    X(maximum, "aten::maximum", maximum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES,                 \
-      .primitive = IR_MAX)                                                                         \
-    X(atan2, "aten::atan2", atan2_gradient,                                                        \
+    X(aten, fmod, ".Tensor", fmod_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM) \
+    X(aten, minimum, "", minimum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MIN)   \
+    X(aten, maximum, "", maximum_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MAX)   \
+    X(aten, atan2, "", atan2_gradient,                                                             \
       "float32[2,3] float32[3]; int32[6] int8[6]; float64[9,1]! float64[9]!", GIVES_FLOAT, FLOATS, \
       .binary = node_atan2)                                                                        \
-    X(bitwise_left_shift, "aten::bitwise_left_shift.Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE,         \
-      INTEGERS, .binary = shifted_left)                                                            \
-    X(bitwise_right_shift, "aten::bitwise_right_shift.Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE,       \
-      INTEGERS, .binary = shifted_right)                                                           \
-    X(bitwise_and, "aten::bitwise_and.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS,                   \
-      .primitive = IR_AND)                                                                         \
-    X(bitwise_or, "aten::bitwise_or.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_OR) \
-    X(bitwise_xor, "aten::bitwise_xor.Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS,                   \
-      .primitive = IR_XOR)                                                                         \
-    X(eq, "aten::eq.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_EQ)               \
-    X(ne, "aten::ne.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_NE)               \
-    X(lt, "aten::lt.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LT)               \
-    X(le, "aten::le.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LE)               \
-    X(gt, "aten::gt.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = greater)                \
-    X(ge, "aten::ge.Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = at_least)               \
-    X(logical_and, "aten::logical_and", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_AND)      \
-    X(logical_or, "aten::logical_or", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_OR)         \
-    X(logical_xor, "aten::logical_xor", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_XOR)
+    X(aten, bitwise_left_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                 \
+      .binary = shifted_left)                                                                      \
+    X(aten, bitwise_right_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                \
+      .binary = shifted_right)                                                                     \
+    X(aten, bitwise_and, ".Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_AND)         \
+    X(aten, bitwise_or, ".Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_OR)           \
+    X(aten, bitwise_xor, ".Tensor", NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_XOR)         \
+    X(aten, eq, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_EQ)                 \
+    X(aten, ne, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_NE)                 \
+    X(aten, lt, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LT)                 \
+    X(aten, le, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .primitive = IR_LE)                 \
+    X(aten, gt, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = greater)                  \
+    X(aten, ge, ".Tensor", NULL, ON_ALL, COMPARES, ALL_DTYPES, .binary = at_least)                 \
+    X(aten, logical_and, "", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_AND)                 \
+    X(aten, logical_or, "", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_OR)                   \
+    X(aten, logical_xor, "", NULL, ON_ALL, IS_LOGICAL, BOOLS, .primitive = IR_XOR)
 
-#define DEFINE_FUNCTION(name)                                                                      \
+/* The primitives, which neither broadcast nor promote. */
+#define PRIMITIVES(X)                                                                              \
+    X(add, broadcast_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ADD)             \
+    X(sub, sub_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)                   \
+    X(mul, mul_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_MUL)                   \
+    X(div, div_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_DIV)                   \
+    X(fmod, fmod_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM)                 \
+    X(floor_divide, NULL, TWO_INTEGERS, KEEPS_DTYPE, INTEGERS, .primitive = IR_FLOOR_DIV)          \
+    X(remainder, NULL, TWO_INTEGERS, KEEPS_DTYPE, INTEGERS, .primitive = IR_FLOOR_MOD)             \
+    X(pow, pow_gradient, "float32[2,3]+ float32[2,3]", KEEPS_DTYPE, NUMBERS, .primitive = IR_POW)  \
+    X(minimum, minimum_gradient, TWO_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MIN)        \
+    X(maximum, maximum_gradient, TWO_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MAX)        \
+    X(bitwise_and, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_AND)                     \
+    X(bitwise_or, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_OR)                       \
+    X(bitwise_xor, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_XOR)                     \
+    X(eq, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_EQ)                             \
+    X(ne, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_NE)                             \
+    X(lt, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_LT)                             \
+    X(le, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_LE)
+
+#define DEFINE_CALLS(space, name, overload)                                                        \
+    IN_PLACE_FORM(space, name, overload, ", Tensor other")                                         \
+    OUT_FORM(space, name, overload, "Tensor self, Tensor other", 2)                                \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *a, dg_tensor *b)                       \
     {                                                                                              \
         return op_apply(where, &name##_op, OP_ARGS(arg_tensor(a), arg_tensor(b)));                 \
     }
-#define DEFINE(name, schema_name, ...)                                                             \
+#define DEFINE(space, name, overload, ...)                                                         \
     static const op_def name##_op =                                                                \
-        POINTWISE_OP(schema_name, pointwise_check, SIGNATURE, __VA_ARGS__);                        \
-    DEFINE_FUNCTION(name)
+        POINTWISE_OP(#space "::" #name overload, pointwise_check, SIGNATURE, __VA_ARGS__);         \
+    DEFINE_CALLS(space, name, overload)
 BINARY_OPS(DEFINE)
+PRIMITIVES(DEFINE_PRIMITIVE)
 
 static const op_def pow_op = POINTWISE_OP(
     "aten::pow.Tensor_Tensor", check_pow, "(Tensor self, Tensor exponent) -> Tensor", pow_gradient,
     "float32[2,3]+ float32[3]; float32[5] 2; float32[5] 3; float32[5]+ 0.5; int32[4] 2;"
     "float64[9,1]! float64[9]!",
     KEEPS_DTYPE, ALL_DTYPES, .binary = power);
-DEFINE_FUNCTION(pow)
+DEFINE_CALLS(aten, pow, ".Tensor_Tensor")
 
-#define LIST(name, ...) &name##_op,
-op_family binary_ops = {&pow_op, BINARY_OPS(LIST) NULL};
+#define LIST(space, name, ...) &name##_op, &name##_in_place, &name##_out,
+op_family binary_ops = {&pow_op, &pow_in_place, &pow_out,
+                        BINARY_OPS(LIST) PRIMITIVES(LIST_PRIMITIVE) NULL};

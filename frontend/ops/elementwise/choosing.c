@@ -1,5 +1,4 @@
 /* Elementwise ops that choose among their operands. */
-#include "frontend/ops/common/gradients.h"
 #include "frontend/ops/elementwise/pointwise.h"
 
 static void check_where(op_call *call)
@@ -24,6 +23,14 @@ static ir_node *choose(const op_call *call, int condition, int yes, int no, dg_d
 static void decompose_where(const op_call *call, ir_node **results)
 {
     results[0] = choose(call, 0, 1, 2, pointwise_dtype(call, 1));
+}
+
+static dg_tensor *where_gradient(const op_backward *back)
+{
+    dg_tensor *condition = op_saved(back, 0);
+    dg_tensor *g = incoming(back);
+    return unbroadcast(back,
+                       back->arg == 1 ? only_where(condition, g) : except_where(condition, g));
 }
 
 static const op_def where_op = {
@@ -58,6 +65,13 @@ static void meta_masked_fill(const op_call *call, op_meta *results)
 static void decompose_masked_fill(const op_call *call, ir_node **results)
 {
     results[0] = choose(call, 1, 2, 0, op_dtype(call, 0));
+}
+
+static dg_tensor *masked_fill_gradient(const op_backward *back)
+{
+    dg_tensor *mask = op_saved(back, 1);
+    dg_tensor *g = incoming(back);
+    return unbroadcast(back, back->arg == 0 ? except_where(mask, g) : only_where(mask, g));
 }
 
 static const op_def masked_fill_op = {
@@ -98,6 +112,50 @@ static void decompose_clamp(const op_call *call, ir_node **results)
     results[0] = ir_cast(x, dtype);
 }
 
+enum {
+    CLAMPED,
+    LOW,
+    HIGH
+};
+
+/* Bounds that are numbers let nothing through at a tie. */
+static dg_tensor *gradient_between_numbers(const op_backward *back)
+{
+    dg_tensor *x = op_saved(back, CLAMPED);
+    dg_tensor *g = incoming(back);
+    g = sized(back, LOW) ? only_where(dg_gt(x, op_saved(back, LOW)), g) : g;
+    return sized(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
+}
+
+/* A tie is shared unless the bounds meet. Bounds that cross give the upper one. */
+static dg_tensor *gradient_between_tensors(const op_backward *back)
+{
+    dg_tensor *x = op_saved(back, CLAMPED);
+    dg_tensor *low = op_saved(back, LOW);
+    dg_tensor *high = op_saved(back, HIGH);
+    dg_tensor *g = incoming(back);
+    dg_tensor *is_open = dg_lt(low, high);
+    if (back->arg == CLAMPED) {
+        dg_tensor *ties = dg_logical_and(is_open, dg_logical_or(dg_eq(x, low), dg_eq(x, high)));
+        return except_where(dg_logical_or(dg_lt(x, low), dg_gt(x, high)), halved_where(ties, g));
+    }
+    dg_tensor *ties = dg_logical_and(is_open, dg_eq(x, back->arg == LOW ? low : high));
+    dg_tensor *wins = back->arg == LOW ? dg_logical_and(dg_lt(x, low), dg_le(low, high))
+                                       : dg_logical_or(dg_gt(x, high), dg_lt(high, low));
+    return only_where(dg_logical_or(wins, ties), halved_where(ties, g));
+}
+
+static dg_tensor *clamp_gradient(const op_backward *back)
+{
+    const dg_tensor *low = sized(back, LOW);
+    const dg_tensor *high = sized(back, HIGH);
+    if (back->arg == CLAMPED && (!low || low->is_number) && (!high || high->is_number))
+        return gradient_between_numbers(back);
+    if (low && high)
+        return unbroadcast(back, gradient_between_tensors(back));
+    return low ? winner_gradient(back, LOW, dg_lt_at) : winner_gradient(back, HIGH, dg_gt_at);
+}
+
 static const op_def clamp_op = {
     .name = "aten::clamp.Tensor",
     .signature = "(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
@@ -118,4 +176,4 @@ dg_tensor *dg_clamp_at(const char *where, dg_tensor *x, dg_tensor *min, dg_tenso
     return op_apply(where, &clamp_op, OP_ARGS(arg_tensor(x), arg_optional(min), arg_optional(max)));
 }
 
-op_family selecting_ops = {&where_op, &masked_fill_op, &clamp_op, NULL};
+op_family choosing_ops = {&where_op, &masked_fill_op, &clamp_op, NULL};

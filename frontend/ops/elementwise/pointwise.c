@@ -92,3 +92,36 @@ void pointwise_decompose(const op_call *call, ir_node **results)
                           : apply_binary(traits, x, operand_of(call, 1, dtype, &sizes));
     results[0] = traits->kind == COMPARES ? result : ir_cast(result, dtype);
 }
+
+dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x)
+{
+    return dg_where(condition, times(x, 0.5), x);
+}
+
+dg_tensor *winner_gradient(const op_backward *back, int rival, comparison *loses)
+{
+    dg_tensor *own = op_saved(back, back->arg);
+    dg_tensor *other = op_saved(back, rival - back->arg);
+    dg_tensor *share = halved_where(dg_eq(own, other), incoming(back));
+    return unbroadcast(back, except_where(loses(op_inside, own, other), share));
+}
+
+void pointwise_require_uniform(const op_call *call, int first)
+{
+    const dg_tensor *model = NULL;
+    for (int arg = 0; arg < call->arg_count; arg++) {
+        const dg_tensor *each = call->args[arg].tensor;
+        if (each->is_number)
+            continue;
+        if (arg >= first)
+            expect_unpromoted(call, each->dtype, pointwise_dtype(call, first));
+        model = model ? model : each;
+        require_sizes(each, sizes_of(model), "each operand of a primitive");
+    }
+}
+
+void pointwise_check_primitive(op_call *call)
+{
+    pointwise_require_uniform(call, 0);
+    pointwise_check(call);
+}

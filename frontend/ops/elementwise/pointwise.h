@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 #define DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 typedef enum pointwise_kind {
     KEEPS_DTYPE,
@@ -27,13 +27,26 @@ shape pointwise_shape(const op_call *call);
 /* The dtype that the arguments from `first` on meet in. */
 dg_dtype pointwise_dtype(const op_call *call, int first);
 
+/* For a primitive: requires the arguments that are not numbers to have one set of sizes, and from
+ * `first` on the dtype that they meet in. */
+void pointwise_require_uniform(const op_call *call, int first);
+
 /* An argument in the dtype that `dtype` computes in, broadcast to the sizes. */
 ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes);
 
 /* The parts of an op that has pointwise_traits. */
 void pointwise_check(op_call *call);
+void pointwise_check_primitive(op_call *call);
 void pointwise_meta(const op_call *call, op_meta *results);
 void pointwise_decompose(const op_call *call, ir_node **results);
+
+dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x);
+
+typedef dg_tensor *comparison(const char *where, dg_tensor *a, dg_tensor *b);
+
+/* Of a choice between the first argument and `rival`: nothing where the argument `loses`, and half
+ * at a tie. */
+dg_tensor *winner_gradient(const op_backward *back, int rival, comparison *loses);
 
 /* The last arguments are the traits. */
 #define POINTWISE_OP(name_, check_, signature_, gradient_, samples_, ...)                          \
@@ -46,5 +59,11 @@ void pointwise_decompose(const op_call *call, ir_node **results);
      .decompose = pointwise_decompose,                                                             \
      .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
+
+/* For a table of primitives in a file that defines SIGNATURE. */
+#define DEFINE_PRIMITIVE(name, ...)                                                                \
+    static const op_def name##_primitive =                                                         \
+        POINTWISE_OP("prims::" #name, pointwise_check_primitive, SIGNATURE, __VA_ARGS__);
+#define LIST_PRIMITIVE(name, ...) &name##_primitive,
 
 #endif

@@ -1,8 +1,11 @@
 /* Elementwise ops on one tensor. */
-#include "frontend/ops/common/gradients.h"
 #include "frontend/ops/elementwise/pointwise.h"
+#include "frontend/ops/mutation/forms.h"
 
 #include <math.h>
+
+/* Of the cube in the approximation of GELU by tanh. */
+#define GELU_CUBIC_WEIGHT 0.044715
 
 static ir_node *relu(ir_node *x)
 {
@@ -41,11 +44,85 @@ static ir_node *softplus(ir_node *x)
     return node_add(relu(x), node_log1p(ir_unary(IR_EXP, ir_unary(IR_NEG, ir_unary(IR_ABS, x)))));
 }
 
+static dg_tensor *one_minus(dg_tensor *x)
+{
+    return dg_sub(dg_float(1), x);
+}
+
+static dg_tensor *gelu_slope(dg_tensor *x)
+{
+    dg_tensor *below = times(plus(dg_erf(times(x, M_SQRT1_2)), 1), 0.5);
+    dg_tensor *density = times(dg_exp(times(squared(x), -0.5)), M_2_SQRTPI * M_SQRT1_2 / 2);
+    return dg_add(below, dg_mul(x, density));
+}
+
+static dg_tensor *gelu_tanh_slope(dg_tensor *x)
+{
+    dg_tensor *scaled = times(x, M_2_SQRTPI * M_SQRT1_2);
+    dg_tensor *bend = times(squared(x), GELU_CUBIC_WEIGHT);
+    dg_tensor *gate = dg_tanh(dg_mul(scaled, plus(bend, 1)));
+    dg_tensor *opening = dg_mul(one_minus(squared(gate)), dg_mul(scaled, plus(times(bend, 3), 1)));
+    return times(dg_add(plus(gate, 1), opening), 0.5);
+}
+
+static dg_tensor *silu_slope(dg_tensor *x)
+{
+    dg_tensor *gate = dg_sigmoid(x);
+    return dg_mul(gate, plus(dg_mul(x, one_minus(gate)), 1));
+}
+
+static dg_tensor *neg_gradient(const op_backward *back)
+{
+    return dg_neg(incoming(back));
+}
+
+/* A formula in the incoming gradient `g`, and either the operand `x` or the result `y`. */
+#define FORMULA(name, known, source, formula)                                                      \
+    static dg_tensor *name##_gradient(const op_backward *back)                                     \
+    {                                                                                              \
+        dg_tensor *g = incoming(back);                                                             \
+        dg_tensor *(known) = (source);                                                             \
+        return (formula);                                                                          \
+    }
+#define FROM_OPERAND(name, formula) FORMULA(name, x, operand(back, 0), formula)
+#define FROM_RESULT(name, formula) FORMULA(name, y, outcome(back), formula)
+
+FROM_OPERAND(abs, dg_mul(g, dg_sign(x)))
+FROM_OPERAND(log, dg_div(g, x))
+FROM_OPERAND(log1p, dg_div(g, plus(x, 1)))
+FROM_OPERAND(sin, dg_mul(g, dg_cos(x)))
+FROM_OPERAND(cos, dg_mul(g, dg_neg(dg_sin(x))))
+FROM_OPERAND(asin, dg_mul(g, dg_rsqrt(one_minus(squared(x)))))
+FROM_OPERAND(acos, dg_mul(g, dg_neg(dg_rsqrt(one_minus(squared(x))))))
+FROM_OPERAND(atan, dg_div(g, plus(squared(x), 1)))
+FROM_OPERAND(sinh, dg_mul(g, dg_cosh(x)))
+FROM_OPERAND(cosh, dg_mul(g, dg_sinh(x)))
+FROM_OPERAND(asinh, dg_mul(g, dg_rsqrt(plus(squared(x), 1))))
+FROM_OPERAND(acosh, dg_mul(g, dg_rsqrt(plus(squared(x), -1))))
+FROM_OPERAND(atanh, dg_div(g, one_minus(squared(x))))
+FROM_OPERAND(erf, dg_mul(g, times(dg_exp(dg_neg(squared(x))), M_2_SQRTPI)))
+FROM_OPERAND(gelu, dg_mul(g, gelu_slope(x)))
+FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_slope(x)))
+FROM_OPERAND(silu, dg_mul(g, silu_slope(x)))
+FROM_OPERAND(softplus, dg_mul(g, dg_sigmoid(x)))
+
+FROM_RESULT(relu, except_where(dg_le(y, dg_float(0)), g))
+FROM_RESULT(sqrt, dg_div(g, times(y, 2)))
+FROM_RESULT(rsqrt, dg_mul(times(g, -0.5), dg_mul(squared(y), y)))
+FROM_RESULT(reciprocal, dg_mul(dg_neg(g), squared(y)))
+FROM_RESULT(exp, dg_mul(g, y))
+FROM_RESULT(expm1, dg_mul(g, plus(y, 1)))
+FROM_RESULT(tan, dg_mul(g, plus(squared(y), 1)))
+FROM_RESULT(tanh, dg_mul(g, one_minus(squared(y))))
+FROM_RESULT(sigmoid, dg_mul(g, dg_mul(y, one_minus(y))))
+
 #define ON_FLOATS "float32[2,3]; float32[3,2]T; float64[9]!; float32[9]!; float16[4]; float32[0,2]"
 #define ON_NUMBERS ON_FLOATS "; int32[5]; uint8[]"
+#define ONE_FLOAT "float32[3,2]T"
+#define ONE_NUMBER ONE_FLOAT "; int32[5]"
 #define ON_BITS "int8[2,3]; bool[4]"
 
-/* The op, its gradient, samples and its traits. */
+/* The op's namespace and name, its gradient, samples and traits. */
 #define UNARY_OPS(X)                                                                               \
     X(aten, neg, neg_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_NEG)              \
     X(aten, abs, abs_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ABS)              \
@@ -87,14 +164,34 @@ static ir_node *softplus(ir_node *x)
     X(aten, isinf, NULL, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isinf)                    \
     X(aten, logical_not, NULL, ON_NUMBERS, IS_LOGICAL, BOOLS, .primitive = IR_NOT)
 
+/* The primitives, which neither broadcast nor promote. */
+#define PRIMITIVES(X)                                                                              \
+    X(neg, neg_gradient, ONE_NUMBER, KEEPS_DTYPE, NUMBERS, .primitive = IR_NEG)                    \
+    X(abs, abs_gradient, ONE_NUMBER, KEEPS_DTYPE, NUMBERS, .primitive = IR_ABS)                    \
+    X(bitwise_not, NULL, ON_BITS, KEEPS_DTYPE, BITS, .primitive = IR_NOT)                          \
+    X(sqrt, sqrt_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_SQRT)                   \
+    X(exp, exp_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_EXP)                      \
+    X(log, log_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_LOG)                      \
+    X(sin, sin_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_SIN)                      \
+    X(cos, cos_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_COS)                      \
+    X(tanh, tanh_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_TANH)                   \
+    X(erf, erf_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_ERF)                      \
+    X(floor, zero_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_FLOOR)                 \
+    X(ceil, zero_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_CEIL)                   \
+    X(round, zero_gradient, ONE_FLOAT, KEEPS_DTYPE, FLOATS, .primitive = IR_ROUND)
+
+#define SIGNATURE "(Tensor self) -> Tensor"
 #define DEFINE(space, name, ...)                                                                   \
     static const op_def name##_op =                                                                \
-        POINTWISE_OP(#space "::" #name, pointwise_check, "(Tensor self) -> Tensor", __VA_ARGS__);  \
+        POINTWISE_OP(#space "::" #name, pointwise_check, SIGNATURE, __VA_ARGS__);                  \
+    IN_PLACE_FORM(space, name, "", "")                                                             \
+    OUT_FORM(space, name, "", "Tensor self", 1)                                                    \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *x)                                     \
     {                                                                                              \
         return op_apply(where, &name##_op, OP_ARGS(arg_tensor(x)));                                \
     }
 UNARY_OPS(DEFINE)
+PRIMITIVES(DEFINE_PRIMITIVE)
 
-#define LIST(space, name, ...) &name##_op,
-op_family unary_ops = {UNARY_OPS(LIST) NULL};
+#define LIST(space, name, ...) &name##_op, &name##_in_place, &name##_out,
+op_family unary_ops = {UNARY_OPS(LIST) PRIMITIVES(LIST_PRIMITIVE) NULL};

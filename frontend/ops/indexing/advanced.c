@@ -1,6 +1,5 @@
-/* Ops that read or write at places given by several tensors, which broadcast against each other. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+/* NumPy's advanced indexing: at places given by several tensors, which broadcast together. */
+#include "frontend/ops/family.h"
 
 enum {
     SELF,
@@ -88,6 +87,20 @@ static void decompose_pick(const op_call *call, ir_node **results)
     results[0] = node_take(joined_tensor(call), plan->axis, joined_index(call));
 }
 
+static dg_tensors saved_indices(const op_backward *back)
+{
+    int count = back->call->args[INDICES].tensors.count;
+    dg_tensor **indices = ARENA_ARRAY(scratch(), dg_tensor *, count);
+    for (int i = 0; i < count; i++)
+        indices[i] = op_saved_item(back, INDICES, i);
+    return (dg_tensors){count, indices};
+}
+
+static dg_tensor *pick_gradient(const op_backward *back)
+{
+    return op_put(blank(back), list_arg(back, AXES), saved_indices(back), incoming(back), true);
+}
+
 static const op_def pick_op = {
     .name = "dimguard::pick",
     .signature = "(Tensor self, int[] dims, Tensor[] indices) -> Tensor",
@@ -127,6 +140,16 @@ static void decompose_put(const op_call *call, ir_node **results)
     for (int place = 0; place < plan->arranged.rank; place++)
         back[plan->order[place]] = place;
     results[0] = ir_permute(ir_reshape(joined, &plan->arranged), back);
+}
+
+static dg_tensor *put_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == VALUES)
+        return unbroadcast(back, op_pick(g, list_arg(back, AXES), saved_indices(back)));
+    bool accumulates = op_int(back->call, ACCUMULATE);
+    return accumulates ? g
+                       : op_put(g, list_arg(back, AXES), saved_indices(back), dg_float(0), false);
 }
 
 static const op_def put_op = {
@@ -200,6 +223,7 @@ static const op_def index_op = {
     .name = "aten::index.Tensor",
     .signature = "(Tensor self, Tensor?[] indices) -> Tensor",
     .compose = compose_index,
+    .lists_have_gaps = true,
     .samples = "float32[2,3,4] (None,int64[2,2]~3); float32[2,3,4] (int64[5]~2,None,int64[5]~4);"
                "float32[2,3,4] (bool[2,3]); int32[3,4] (int64[2,1]<3,bool[4])",
 };
@@ -237,6 +261,7 @@ static const op_def index_put_op = {
     .name = "aten::index_put",
     .signature = "(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
     .compose = compose_index_put,
+    .lists_have_gaps = true,
     .samples = "float32[2,3,4] (None,int64[2]^3) float32[2,4] False; float32[3,4] (bool[3]) "
                "float32[] False;"
                "float32[3,4] (bool[3]) float32[4] True",
@@ -249,4 +274,4 @@ dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, boo
         OP_ARGS(arg_tensor(x), arg_tensors(indices), arg_tensor(values), arg_int(accumulate)));
 }
 
-op_family picking_ops = {&pick_op, &put_op, &index_op, &index_put_op, NULL};
+op_family advanced_indexing_ops = {&pick_op, &put_op, &index_op, &index_put_op, NULL};

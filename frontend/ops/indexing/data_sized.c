@@ -1,5 +1,4 @@
-/* Ops whose number of results depends on the data. */
-#include "frontend/ops/common/gradients.h"
+/* Ops whose results' sizes depend on the data. */
 #include "frontend/ops/elementwise/pointwise.h"
 
 /* The places at which a bool vector is true. At least `fewest` are. */
@@ -76,6 +75,17 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
     results[0] = ir_gather(x, true_places(mask, sym_const(0)), 0);
 }
 
+/* A selected element reads the gradient at its rank among them, and the others a zero before it. */
+static dg_tensor *masked_select_gradient(const op_backward *back)
+{
+    shape common = broadcast_shape(&sized(back, 0)->shape, &sized(back, 1)->shape);
+    dg_shape sizes = list_of(common.sizes, common.rank);
+    dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), sizes), 0, -1);
+    dg_tensor *ranks = dg_mul(dg_cumsum(mask, 0), mask);
+    dg_tensor *g = op_take(dg_pad(incoming(back), DG_SHAPE(1, 0), 0), 0, ranks);
+    return unbroadcast(back, dg_reshape(g, sizes));
+}
+
 static const op_def masked_select_op = {
     .name = "aten::masked_select",
     .signature = "(Tensor self, Tensor mask) -> Tensor",
@@ -116,4 +126,4 @@ dg_tensor *dg_unique_at(const char *where, dg_tensor *x)
     return op_apply(where, &unique_op, OP_ARGS(arg_tensor(x)));
 }
 
-op_family filtering_ops = {&nonzero_op, &masked_select_op, &unique_op, NULL};
+op_family data_sized_ops = {&nonzero_op, &masked_select_op, &unique_op, NULL};

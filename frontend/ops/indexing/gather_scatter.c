@@ -1,24 +1,31 @@
-/* Ops that read or write at the places that an integer tensor gives. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+/* Ops that read or write along one axis, at the places that an integer tensor gives. */
+#include "frontend/ops/family.h"
+
+/* The arguments, of which only a scatter has the last two. */
+enum {
+    SELF,
+    AXIS,
+    INDEX,
+    UPDATES,
+    COMBINE
+};
 
 typedef struct index_traits {
     bool wraps;    /* A negative index counts from the end. */
     ir_op combine; /* For a scatter whose arguments do not say. */
 } index_traits;
 
-/* The ops here take a tensor, an axis and an index, in this order. */
 static int check_axis_and_index(op_call *call)
 {
-    expect_dtype(call, "an index", op_dtype(call, 2), INTEGERS);
-    return wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
+    expect_dtype(call, "an index", op_dtype(call, INDEX), INTEGERS);
+    return wrap_axis_arg(call, AXIS, op_sizes(call, SELF)->rank);
 }
 
 static ir_node *checked_index(const op_call *call)
 {
     const index_traits *traits = call->op->traits;
-    sym limit = op_sizes(call, 0)->sizes[op_int(call, 1)];
-    return ir_checked_index(op_value(call, 2), limit, traits->wraps);
+    sym limit = op_sizes(call, SELF)->sizes[op_int(call, AXIS)];
+    return ir_checked_index(op_value(call, INDEX), limit, traits->wraps);
 }
 
 static dg_tensor *apply_indexed(const char *where, const op_def *op, dg_tensor *x, int axis,
@@ -34,13 +41,20 @@ static void check_take(op_call *call)
 
 static void meta_take(const op_call *call, op_meta *results)
 {
-    results[0].dtype = op_dtype(call, 0);
-    results[0].shape = with_axes_replaced(op_sizes(call, 0), op_int(call, 1), 1, op_sizes(call, 2));
+    results[0].dtype = op_dtype(call, SELF);
+    results[0].shape =
+        with_axes_replaced(op_sizes(call, SELF), op_int(call, AXIS), 1, op_sizes(call, INDEX));
 }
 
 static void decompose_take(const op_call *call, ir_node **results)
 {
-    results[0] = node_take(op_value(call, 0), op_int(call, 1), checked_index(call));
+    results[0] = node_take(op_value(call, SELF), op_int(call, AXIS), checked_index(call));
+}
+
+static dg_tensor *take_gradient(const op_backward *back)
+{
+    return op_put(blank(back), DG_AXES(op_int(back->call, AXIS)), DG_TENSORS(op_saved(back, INDEX)),
+                  incoming(back), true);
 }
 
 #define INDEXED "(Tensor self, int dim, Tensor index) -> Tensor"
@@ -64,7 +78,7 @@ dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index)
 static void check_index_select(op_call *call)
 {
     check_axis_and_index(call);
-    expect_rank(call, 2, 1);
+    expect_rank(call, INDEX, 1);
 }
 
 static const op_def index_select_op = {
@@ -86,7 +100,7 @@ dg_tensor *dg_index_select_at(const char *where, dg_tensor *x, int axis, dg_tens
 /* Puts the arguments in the order of the other ops. */
 static void check_embedding(op_call *call)
 {
-    expect_rank(call, 0, 2);
+    expect_rank(call, SELF, 2);
     replace_args(call, OP_ARGS(call->args[0], arg_int(0), call->args[1]));
     check_axis_and_index(call);
 }
@@ -110,9 +124,9 @@ dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index
 /* Requires the index to fit inside a tensor argument, except along one axis or, for -1, none. */
 static void require_index_within(const op_call *call, int arg, int free_axis)
 {
-    const shape *index = op_sizes(call, 2);
+    const shape *index = op_sizes(call, INDEX);
     const shape *sizes = op_sizes(call, arg);
-    expect_rank(call, 2, sizes->rank);
+    expect_rank(call, INDEX, sizes->rank);
     for (int axis = 0; axis < sizes->rank; axis++) {
         if (axis != free_axis)
             SYM_REQUIRE(sym_le(index->sizes[axis], sizes->sizes[axis]),
@@ -131,24 +145,35 @@ static ir_node *corner(ir_node *x, const shape *sizes)
 /* The part of the first argument that the index can reach. */
 static ir_node *reachable(const op_call *call)
 {
-    int axis = op_int(call, 1);
-    shape sizes = with_size(op_sizes(call, 2), axis, op_sizes(call, 0)->sizes[axis]);
-    return corner(op_value(call, 0), &sizes);
+    int axis = op_int(call, AXIS);
+    shape sizes = with_size(op_sizes(call, INDEX), axis, op_sizes(call, SELF)->sizes[axis]);
+    return corner(op_value(call, SELF), &sizes);
 }
 
 static void check_gather(op_call *call)
 {
-    require_index_within(call, 0, check_axis_and_index(call));
+    require_index_within(call, SELF, check_axis_and_index(call));
 }
 
 static void meta_gather(const op_call *call, op_meta *results)
 {
-    results[0] = (op_meta){op_dtype(call, 0), *op_sizes(call, 2)};
+    results[0] = (op_meta){op_dtype(call, SELF), *op_sizes(call, INDEX)};
 }
 
 static void decompose_gather(const op_call *call, ir_node **results)
 {
-    results[0] = ir_gather(reachable(call), checked_index(call), op_int(call, 1));
+    results[0] = ir_gather(reachable(call), checked_index(call), op_int(call, AXIS));
+}
+
+static dg_tensor *scattered(const op_backward *back, dg_tensor *x, dg_tensor *updates,
+                            ir_op combine)
+{
+    return op_put_along(x, op_int(back->call, AXIS), op_saved(back, INDEX), updates, combine);
+}
+
+static dg_tensor *gather_gradient(const op_backward *back)
+{
+    return scattered(back, blank(back), incoming(back), IR_ADD);
 }
 
 #define GATHER_OP(name_, wraps_, samples_)                                                         \
@@ -179,8 +204,8 @@ dg_tensor *op_take_along(dg_tensor *x, int axis, dg_tensor *index)
 static void check_scatter(op_call *call)
 {
     check_gather(call);
-    expect_same_dtype(call, 3);
-    require_index_within(call, 3, -1);
+    expect_same_dtype(call, UPDATES);
+    require_index_within(call, UPDATES, -1);
 }
 
 /* `x` with its corner replaced by `part`. */
@@ -204,10 +229,77 @@ static ir_node *with_corner(ir_node *x, ir_node *part)
 static void decompose_scatter(const op_call *call, ir_node **results)
 {
     const index_traits *traits = call->op->traits;
-    ir_op combine = call->arg_count > 4 ? (ir_op)op_int(call, 4) : traits->combine;
-    ir_node *updates = corner(op_value(call, 3), op_sizes(call, 2));
-    results[0] = with_corner(op_value(call, 0), node_scatter(reachable(call), checked_index(call),
-                                                             updates, op_int(call, 1), combine));
+    ir_op combine = call->arg_count > COMBINE ? (ir_op)op_int(call, COMBINE) : traits->combine;
+    ir_node *updates = corner(op_value(call, UPDATES), op_sizes(call, INDEX));
+    results[0] =
+        with_corner(op_value(call, SELF), node_scatter(reachable(call), checked_index(call),
+                                                       updates, op_int(call, AXIS), combine));
+}
+
+static dg_tensor *gathered(const op_backward *back, dg_tensor *x)
+{
+    return op_take_along(x, op_int(back->call, AXIS), op_saved(back, INDEX));
+}
+
+/* Pads or cuts the end of each axis, since the updates may be larger than the index. */
+static dg_tensor *resized(dg_tensor *x, const dg_tensor *like)
+{
+    dg_shape after = sizes_of(like);
+    for (int axis = 0; axis < after.rank; axis++)
+        after.sizes[axis] = sym_sub(after.sizes[axis], size_of(x, axis));
+    return op_pad(x, repeated(after.rank, 0), after, dg_float(0));
+}
+
+static dg_tensor *scatter_add_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    return back->arg == SELF ? g : resized(gathered(back, g), sized(back, UPDATES));
+}
+
+static dg_tensor *scatter_gradient(const op_backward *back)
+{
+    if (back->arg == UPDATES)
+        return scatter_add_gradient(back);
+    dg_tensor *g = incoming(back);
+    return scattered(back, g, dg_zeros(sizes_of(sized(back, INDEX)), g->dtype), IR_SELECT);
+}
+
+/* Those that tie for a place share its gradient. */
+static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor *updates)
+{
+    dg_tensor *g = incoming(back);
+    dg_tensor *y = outcome(back);
+    dg_tensor *kept = converted(dg_eq(operand(back, SELF), y), g->dtype);
+    dg_tensor *won = converted(dg_eq(updates, gathered(back, y)), g->dtype);
+    dg_tensor *share = dg_div(g, scattered(back, kept, won, IR_ADD));
+    return back->arg == SELF ? dg_mul(share, kept) : dg_mul(gathered(back, share), won);
+}
+
+/* The product of a place's other factors. Zeros are counted, so that none is divided by. */
+static dg_tensor *scattered_product_gradient(const op_backward *back, dg_tensor *updates)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == SELF)
+        return scattered(back, g, updates, IR_MUL);
+    dg_tensor *zeros = dg_to(is_zero(updates), DG_INT64);
+    dg_tensor *factors = dg_where(is_zero(updates), dg_float(1), updates);
+    dg_tensor *product = scattered(back, dg_mul(g, operand(back, SELF)), factors, IR_MUL);
+    dg_tensor *count = scattered(back, dg_zeros(sizes_of(g), DG_INT64), zeros, IR_ADD);
+    return only_where(dg_eq(gathered(back, count), zeros),
+                      dg_div(gathered(back, product), factors));
+}
+
+static dg_tensor *put_along_gradient(const op_backward *back)
+{
+    ir_op combine = (ir_op)op_int(back->call, COMBINE);
+    if (combine == IR_SELECT)
+        return scatter_gradient(back);
+    if (combine == IR_ADD)
+        return scatter_add_gradient(back);
+    dg_tensor *updates = resized(operand(back, UPDATES), sized(back, INDEX));
+    dg_tensor *g = combine == IR_MUL ? scattered_product_gradient(back, updates)
+                                     : scattered_extreme_gradient(back, updates);
+    return resized(g, sized(back, back->arg));
 }
 
 #define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
@@ -284,7 +376,7 @@ dg_tensor *op_checked_index(dg_tensor *index, sym limit)
     return op_apply(op_inside, &checked_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
 }
 
-op_family indexing_ops = {
+op_family gather_scatter_ops = {
     &take_op,    &index_select_op, &embedding_op, &gather_op,        &take_along_op,
     &scatter_op, &scatter_add_op,  &put_along_op, &checked_index_op, NULL,
 };

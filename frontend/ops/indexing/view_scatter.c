@@ -1,6 +1,4 @@
 /* Ops that give a copy of a tensor with the elements of one of its views replaced. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
 #include "frontend/ops/views/slicing.h"
 
 static void require_source(const op_call *call, const shape *sizes)
@@ -37,6 +35,19 @@ static void decompose_slice_scatter(const op_call *call, ir_node **results)
     ir_node *is_new = in_place(ones, (piece){0, part.start, part.count, part.step}, size);
     results[0] = ir_select(node_along(is_new, &x->shape, part.axis),
                            in_place(op_value(call, 1), part, size), x);
+}
+
+static dg_tensor *slice_scatter_gradient(const op_backward *back)
+{
+    int axis = op_int(back->call, 2);
+    sym start = size_arg(back, 3);
+    sym end = size_arg(back, 4);
+    sym step = size_arg(back, 5);
+    dg_tensor *g = incoming(back);
+    if (back->arg == 1)
+        return dg_slice(g, axis, start, end, step);
+    return op_slice_scatter(g, dg_zeros(sizes_of(sized(back, 1)), g->dtype), axis, start, end,
+                            step);
 }
 
 static const op_def slice_scatter_op = {
@@ -121,4 +132,4 @@ dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int ax
                             arg_int(other_axis)));
 }
 
-op_family replacing_ops = {&slice_scatter_op, &select_scatter_op, &diagonal_scatter_op, NULL};
+op_family view_scatter_ops = {&slice_scatter_op, &select_scatter_op, &diagonal_scatter_op, NULL};

@@ -1,5 +1,5 @@
 /* Convolutions, plain and transposed. */
-#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/family.h"
 #include "frontend/ops/layers/sliding.h"
 
 enum {
@@ -156,6 +156,74 @@ static void decompose_convolution(const op_call *call, ir_node **results)
     results[0] = ir_cast(y, op_dtype(call, INPUT));
 }
 
+static op_window convolution_window(const op_backward *back)
+{
+    const dg_tensor *weight = sized(back, WEIGHT);
+    return (op_window){.kernel = sizes_between(weight, 2, rank_of(weight)),
+                       .strides = list_arg(back, STRIDES),
+                       .dilations = list_arg(back, DILATIONS),
+                       .before = list_arg(back, BEFORE),
+                       .after = list_arg(back, AFTER)};
+}
+
+static dg_tensor *bias_gradient(dg_tensor *g)
+{
+    return dg_sum(g, list_join(DG_AXES(0), axes_between(2, rank_of(g))), false);
+}
+
+/* The weight's gradient, from a plain convolution's input `x` and its result's gradient `g`. */
+static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tensor *g,
+                                  const op_window *window)
+{
+    int rank = rank_of(x);
+    dg_shape weight = sizes_of(sized(back, WEIGHT));
+    sym groups = size_arg(back, GROUPS);
+    sym uses = list_product(list_join(DG_SHAPE(size_of(g, 0)), sizes_between(g, 2, rank)));
+    /* [groups, batch, places..., channels of a group, kernel...] */
+    dg_tensor *windows =
+        dg_unflatten(op_windows(x, window, dg_float(0)), 1, DG_SHAPE(groups, weight.sizes[1]));
+    windows = dg_movedim(windows, DG_AXES(1, 2), DG_AXES(0, rank));
+    sym depth = list_product(sizes_between(sized(back, WEIGHT), 1, rank));
+    dg_tensor *rows = dg_reshape(dg_transpose(g, 0, 1),
+                                 DG_SHAPE(groups, sym_div_positive(weight.sizes[0], groups), uses));
+    return dg_reshape(dg_matmul(rows, dg_reshape(windows, DG_SHAPE(groups, uses, depth))), weight);
+}
+
+static dg_tensor *convolution_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == BIAS)
+        return bias_gradient(g);
+    op_window window = convolution_window(back);
+    if (back->arg == WEIGHT)
+        return weight_gradient(back, operand(back, INPUT), g, &window);
+    /* The transposed convolution gives all that the windows cover, which is then fitted to the
+     * input. */
+    dg_shape before = window.before;
+    dg_shape after = window.after;
+    window.before = window.after = repeated(before.rank, 0);
+    g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window,
+                                  op_int(back->call, GROUPS));
+    for (int i = 0; i < after.rank; i++)
+        after.sizes[i] = sym_sub(sym_add(size_of(sized(back, INPUT), 2 + i), before.sizes[i]),
+                                 size_of(g, 2 + i));
+    return op_pad(g, list_negated(before), after, dg_float(0));
+}
+
+static dg_tensor *transposed_convolution_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == BIAS)
+        return bias_gradient(g);
+    /* The padding may be negative, which a plain convolution does not take. */
+    op_window window = convolution_window(back);
+    g = op_pad(g, window.before, window.after, dg_float(0));
+    window.before = window.after = repeated(window.kernel.rank, 0);
+    if (back->arg == WEIGHT)
+        return weight_gradient(back, g, operand(back, INPUT), &window);
+    return op_convolution(g, operand(back, WEIGHT), NULL, &window, op_int(back->call, GROUPS));
+}
+
 #define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \
     {.name = (name_),                                                                              \
      .signature = "(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, "                  \
@@ -216,4 +284,4 @@ dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor 
 CONVOLUTION_OF_RANK(1)
 CONVOLUTION_OF_RANK(2)
 
-op_family convolving_ops = {&convolution_op, &transposed_convolution_op, NULL};
+op_family convolution_ops = {&convolution_op, &transposed_convolution_op, NULL};

@@ -1,5 +1,5 @@
 /* Losses, written in other ops, whose gradients they inherit. */
-#include "frontend/ops/common/composites.h"
+#include "frontend/ops/family.h"
 
 static void expect_reduction(const op_call *call, int arg)
 {

@@ -1,27 +1,19 @@
-/* Matrix products, and the layers made of them. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
-
-#include <math.h>
-
-static sym last_size(const shape *sizes, int from_end)
-{
-    return sizes->sizes[sizes->rank - from_end];
-}
+/* Matrix products. */
+#include "frontend/ops/layers/matmul.h"
 
 static shape batch_of(const shape *sizes)
 {
     return shape_part(sizes, 0, sizes->rank > 2 ? sizes->rank - 2 : 0);
 }
 
-static shape joint_batch(const shape *a, const shape *b)
+shape joint_batch(const shape *a, const shape *b)
 {
     shape batch_a = batch_of(a);
     shape batch_b = batch_of(b);
     return broadcast_shape(&batch_a, &batch_b);
 }
 
-static void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b)
+void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b)
 {
     SYM_REQUIRE(sym_eq(inner_a, inner_b),
                 "to multiply %s by %s, the inner sizes %s and %s must be equal", shape_text(a),
@@ -31,7 +23,7 @@ static void require_product(const shape *a, sym inner_a, const shape *b, sym inn
     require_broadcast(&batch_a, &batch_b);
 }
 
-static void expect_factors(const op_call *call, int count, dtype_set accepted, int least_rank)
+void expect_factors(const op_call *call, int count, dtype_set accepted, int least_rank)
 {
     expect_dtype(call, "operands", op_dtype(call, 0), accepted);
     for (int arg = 0; arg < count; arg++) {
@@ -74,6 +66,35 @@ static void decompose_matmul(const op_call *call, ir_node **results)
 {
     ir_node *a = node_widened(op_value(call, 0));
     results[0] = ir_cast(product(a, node_widened(op_value(call, 1))), op_dtype(call, 0));
+}
+
+/* A matrix with a row for each vector along the last axis. */
+static dg_tensor *as_rows(dg_tensor *x)
+{
+    return dg_reshape(x,
+                      DG_SHAPE(list_product(sizes_between(x, 0, rank_of(x) - 1)), size_of(x, -1)));
+}
+
+static dg_tensor *matmul_gradient(const op_backward *back)
+{
+    bool is_row = rank_of(sized(back, 0)) == 1;
+    bool is_column = rank_of(sized(back, 1)) == 1;
+    dg_tensor *g = incoming(back);
+    g = is_column ? dg_unsqueeze(g, -1) : g;
+    g = is_row ? dg_unsqueeze(g, -2) : g;
+    if (back->arg == 0) {
+        dg_tensor *b = operand(back, 1);
+        return unbroadcast(back, dg_matmul(g, is_column ? dg_unsqueeze(b, 0) : transposed(b)));
+    }
+    dg_tensor *a = operand(back, 0);
+    a = is_row ? dg_unsqueeze(a, 0) : a;
+    /* One long product sums over the batch as well. */
+    if (rank_of(sized(back, 1)) <= 2) {
+        a = as_rows(a);
+        g = as_rows(g);
+    }
+    dg_tensor *product = dg_matmul(transposed(a), g);
+    return unbroadcast(back, is_column ? dg_select(product, -1, 0) : product);
 }
 
 static const op_def matmul_op = {
@@ -125,6 +146,16 @@ static void decompose_linear(const op_call *call, ir_node **results)
     results[0] = ir_cast(y, op_dtype(call, 0));
 }
 
+static dg_tensor *linear_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == 0)
+        return dg_matmul(g, operand(back, 1));
+    if (back->arg == 1)
+        return dg_matmul(transposed(as_rows(g)), as_rows(operand(back, 0)));
+    return unbroadcast(back, g);
+}
+
 static const op_def linear_op = {
     .name = "aten::linear",
     .signature = "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
@@ -141,99 +172,4 @@ dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_t
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    MASK,
-    IS_CAUSAL
-};
-
-static shape score_sizes(const op_call *call)
-{
-    shape sizes = joint_batch(op_sizes(call, QUERY), op_sizes(call, KEY));
-    shape_append(&sizes, last_size(op_sizes(call, QUERY), 2));
-    shape_append(&sizes, last_size(op_sizes(call, KEY), 2));
-    return sizes;
-}
-
-static void check_attention(op_call *call)
-{
-    const shape *query = op_sizes(call, QUERY);
-    const shape *key = op_sizes(call, KEY);
-    const shape *value = op_sizes(call, VALUE);
-    expect_factors(call, 3, FLOATS, 2);
-    require_product(query, last_size(query, 1), key, last_size(key, 1));
-    shape scores = score_sizes(call);
-    require_product(&scores, last_size(key, 2), value, last_size(value, 2));
-    if (call->args[MASK].tensor) {
-        if (op_dtype(call, MASK) != DG_BOOL)
-            expect_same_dtype(call, MASK);
-        require_broadcast_to(op_sizes(call, MASK), &scores);
-    }
-}
-
-static void meta_attention(const op_call *call, op_meta *results)
-{
-    shape scores = score_sizes(call);
-    results[0] = (op_meta){op_dtype(call, QUERY), joint_batch(&scores, op_sizes(call, VALUE))};
-    shape_append(&results[0].shape, last_size(&scores, 2));
-    shape_append(&results[0].shape, last_size(op_sizes(call, VALUE), 1));
-}
-
-static ir_node *masked(ir_node *scores, ir_node *mask)
-{
-    mask = ir_broadcast(node_widened(mask), &scores->shape);
-    if (mask->dtype != DG_BOOL)
-        return node_add(scores, mask);
-    return ir_select(mask, scores, node_like(scores, -INFINITY));
-}
-
-static void decompose_attention(const op_call *call, ir_node **results)
-{
-    ir_node *query = node_widened(op_value(call, QUERY));
-    ir_node *key = node_widened(op_value(call, KEY));
-    ir_node *scores =
-        node_matmul(query, node_transpose(key, key->shape.rank - 2, key->shape.rank - 1));
-    sym width = sym_max(last_size(&query->shape, 1), sym_const(1));
-    scores = node_mul(scores, node_rsqrt(node_size_like(query, width)));
-    int last = scores->shape.rank - 1;
-    if (op_int(call, IS_CAUSAL)) {
-        shape matrix = shape_part(&scores->shape, last - 1, last + 1);
-        scores = masked(scores, node_triangle(call->graph, &matrix, sym_const(0), false));
-    }
-    ir_node *mask = op_value(call, MASK);
-    if (mask)
-        scores = masked(scores, mask);
-    ir_node *weights = node_softmax(scores, last);
-    if (mask) { /* A query that may attend to nothing gives zeros. */
-        ir_node *is_shut = node_equals(ir_reduce(IR_MAX, scores, 1U << last), -INFINITY);
-        weights = ir_select(is_shut, node_like(weights, 0), weights);
-    }
-    results[0] =
-        ir_cast(node_matmul(weights, node_widened(op_value(call, VALUE))), op_dtype(call, QUERY));
-}
-
-static const op_def attention_op = {
-    .name = "dimguard::scaled_dot_product_attention",
-    .signature = "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, "
-                 "bool is_causal=False) -> Tensor",
-    .check = check_attention,
-    .meta = meta_attention,
-    .decompose = decompose_attention,
-    .gradient = attention_gradient,
-    .samples = "float32[2,3,4] float32[2,5,4] float32[2,5,2] None True;"
-               "float32[2,6,4] float32[2,2,4] float32[2,2,3] bool[6,2] False;"
-               "float32[3,4] float32[5,4] float32[5,2] float32[1,5] False;"
-               "float64[3,2] float64[1,4,2] float64[2,4,3] None False",
-};
-
-dg_tensor *dg_scaled_dot_product_attention_at(const char *where, dg_tensor *query, dg_tensor *key,
-                                              dg_tensor *value, dg_tensor *mask, bool is_causal)
-{
-    return op_apply(where, &attention_op,
-                    OP_ARGS(arg_tensor(query), arg_tensor(key), arg_tensor(value),
-                            arg_optional(mask), arg_int(is_causal)));
-}
-
-op_family product_ops = {&matmul_op, &linear_op, &attention_op, NULL};
+op_family matmul_ops = {&matmul_op, &linear_op, NULL};

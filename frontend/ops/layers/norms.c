@@ -1,6 +1,5 @@
 /* Layers that scale the last axes to unit size. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 /* The arguments are a tensor, optional parameters of which the first is a weight, and epsilon. */
 static int normalised_rank(const op_call *call)
@@ -50,6 +49,36 @@ static void decompose_norm(const op_call *call, ir_node **results)
     results[0] = ir_cast(x, op_dtype(call, 0));
 }
 
+/* The arguments are a tensor, a weight, a bias if the norm centres, and epsilon. */
+static dg_tensor *norm_gradient(const op_backward *back, bool centres)
+{
+    dg_tensor *g = incoming(back);
+    if (back->arg == 2)
+        return unbroadcast(back, g);
+    const dg_tensor *weight = sized(back, 1);
+    dg_shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
+    dg_tensor *x = operand(back, 0);
+    x = centres ? dg_sub(x, dg_mean(x, axes, true)) : x;
+    double epsilon = back->call->args[back->call->arg_count - 1].real;
+    dg_tensor *scale = dg_rsqrt(plus(dg_mean(squared(x), axes, true), epsilon));
+    dg_tensor *unit = dg_mul(x, scale);
+    if (back->arg == 1)
+        return unbroadcast(back, dg_mul(g, unit));
+    g = weight ? dg_mul(g, operand(back, 1)) : g;
+    dg_tensor *along = dg_mul(unit, dg_mean(dg_mul(g, unit), axes, true));
+    return dg_mul(dg_sub(centres ? dg_sub(g, dg_mean(g, axes, true)) : g, along), scale);
+}
+
+static dg_tensor *layer_norm_gradient(const op_backward *back)
+{
+    return norm_gradient(back, true);
+}
+
+static dg_tensor *rms_norm_gradient(const op_backward *back)
+{
+    return norm_gradient(back, false);
+}
+
 static const op_def layer_norm_op = {
     .name = "dimguard::layer_norm",
     .signature = "(Tensor input, Tensor? weight, Tensor? bias, float eps) -> Tensor",
@@ -85,4 +114,4 @@ dg_tensor *dg_rms_norm_at(const char *where, dg_tensor *x, dg_tensor *weight, do
                     OP_ARGS(arg_tensor(x), arg_optional(weight), arg_real(epsilon)));
 }
 
-op_family normalising_ops = {&layer_norm_op, &rms_norm_op, NULL};
+op_family norm_ops = {&layer_norm_op, &rms_norm_op, NULL};

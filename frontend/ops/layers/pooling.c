@@ -1,5 +1,5 @@
-/* Ops that combine the elements under a sliding window. */
-#include "frontend/ops/common/gradients.h"
+/* Sliding windows, and the ops that combine the elements under each. */
+#include "frontend/ops/family.h"
 #include "frontend/ops/layers/sliding.h"
 
 #include <math.h>
@@ -59,6 +59,36 @@ static void decompose_max_pool(const op_call *call, ir_node **results)
 static void decompose_avg_pool(const op_call *call, ir_node **results)
 {
     results[0] = pool(call, true);
+}
+
+static op_window pool_window(const op_backward *back)
+{
+    const op_call *call = back->call;
+    int rank = *(const int *)call->op->traits;
+    return (op_window){.kernel = repeated(rank, op_int(call, 1)),
+                       .strides = repeated(rank, op_int(call, 2)),
+                       .dilations = repeated(rank, 1),
+                       .before = repeated(rank, op_int(call, 3)),
+                       .after = repeated(rank, op_int(call, 3))};
+}
+
+/* The first of the elements that tie gets the gradient. */
+static dg_tensor *max_pool_gradient(const op_backward *back)
+{
+    op_window window = pool_window(back);
+    dg_tensor *x = operand(back, 0);
+    dg_tensor *values = dg_flatten(op_windows(x, &window, dg_float(-INFINITY)), rank_of(x), -1);
+    dg_tensor *is_first = dg_eq(dg_argmax(values, -1, true), dg_arange(0, size_of(values, -1), 1));
+    dg_tensor *g = only_where(is_first, dg_unsqueeze(incoming(back), -1));
+    return op_fold_windows(dg_unflatten(g, -1, window.kernel), x, &window);
+}
+
+static dg_tensor *avg_pool_gradient(const op_backward *back)
+{
+    op_window window = pool_window(back);
+    dg_tensor *g = dg_div(incoming(back), dg_integer(list_product(window.kernel)));
+    dg_shape sizes = list_join(sizes_of(g), window.kernel);
+    return op_fold_windows(dg_expand(placed_at(g, 0, sizes.rank), sizes), sized(back, 0), &window);
 }
 
 #define POOL_OP(kind, rank, samples_)                                                              \
@@ -144,6 +174,18 @@ static void meta_windows(const op_call *call, op_meta *results)
 static void decompose_windows(const op_call *call, ir_node **results)
 {
     results[0] = node_windows(op_value(call, INPUT), call->plan, op_value(call, FILL));
+}
+
+static dg_tensor *windows_gradient(const op_backward *back)
+{
+    op_window window = {list_arg(back, KERNEL),    list_arg(back, STRIDES),
+                        list_arg(back, DILATIONS), list_arg(back, BEFORE),
+                        list_arg(back, AFTER),     op_int(back->call, CEIL_MODE)};
+    if (back->arg == 0)
+        return op_fold_windows(incoming(back), sized(back, 0), &window);
+    dg_tensor *inside = dg_zeros(sizes_of(sized(back, 0)), DG_BOOL);
+    return unbroadcast(back,
+                       only_where(op_windows(inside, &window, dg_bool(true)), incoming(back)));
 }
 
 static const op_def windows_op = {

@@ -1,82 +1,7 @@
-/* The primitives of ir/graph.h as ops. They neither broadcast nor promote. */
-#include "frontend/ops/common/gradients.h"
+/* The primitives that are another op, on the arguments for which that op adds nothing to them. They
+ * neither broadcast nor promote. The elementwise ones are beside their namesakes. */
 #include "frontend/ops/elementwise/pointwise.h"
 
-static void expect_unpromoted(const op_call *call, dg_dtype dtype, dg_dtype wanted)
-{
-    if (dtype != wanted)
-        raise_error(DG_ERROR_DTYPE, "%s does not promote %s to %s; convert it first",
-                    call->op->name, dg_dtype_name(dtype), dg_dtype_name(wanted));
-}
-
-/* Requires the arguments that are not numbers to have one set of sizes, and from `first` on the
- * dtype that they meet in. */
-static void require_uniform(const op_call *call, int first)
-{
-    const dg_tensor *model = NULL;
-    for (int arg = 0; arg < call->arg_count; arg++) {
-        const dg_tensor *each = call->args[arg].tensor;
-        if (each->is_number)
-            continue;
-        if (arg >= first)
-            expect_unpromoted(call, each->dtype, pointwise_dtype(call, first));
-        model = model ? model : each;
-        require_sizes(each, sizes_of(model), "each operand of a primitive");
-    }
-}
-
-static void check_elementwise(op_call *call)
-{
-    require_uniform(call, 0);
-    pointwise_check(call);
-}
-
-#define ONE "(Tensor self) -> Tensor"
-#define TWO "(Tensor self, Tensor other) -> Tensor"
-#define ON_FLOATS "float32[3,2]T"
-#define ON_NUMBERS ON_FLOATS "; int32[5]"
-#define TWO_INTEGERS "int32[6] int32[6]+"
-#define TWO_NUMBERS "float32[3,2]T float32[3,2];" TWO_INTEGERS
-
-/* The op, its signature, gradient, samples and traits. */
-#define ELEMENTWISE(X)                                                                             \
-    X(neg, ONE, neg_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_NEG)               \
-    X(abs, ONE, abs_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ABS)               \
-    X(bitwise_not, ONE, NULL, "int8[2,3]; bool[4]", KEEPS_DTYPE, BITS, .primitive = IR_NOT)        \
-    X(sqrt, ONE, sqrt_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_SQRT)              \
-    X(exp, ONE, exp_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_EXP)                 \
-    X(log, ONE, log_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_LOG)                 \
-    X(sin, ONE, sin_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_SIN)                 \
-    X(cos, ONE, cos_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_COS)                 \
-    X(tanh, ONE, tanh_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_TANH)              \
-    X(erf, ONE, erf_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_ERF)                 \
-    X(floor, ONE, zero_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_FLOOR)            \
-    X(ceil, ONE, zero_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_CEIL)              \
-    X(round, ONE, zero_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .primitive = IR_ROUND)            \
-    X(add, TWO, broadcast_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_ADD)        \
-    X(sub, TWO, sub_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)              \
-    X(mul, TWO, mul_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_MUL)              \
-    X(div, TWO, div_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_DIV)              \
-    X(fmod, TWO, fmod_gradient, TWO_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM)            \
-    X(floor_divide, TWO, NULL, TWO_INTEGERS, KEEPS_DTYPE, INTEGERS, .primitive = IR_FLOOR_DIV)     \
-    X(remainder, TWO, NULL, TWO_INTEGERS, KEEPS_DTYPE, INTEGERS, .primitive = IR_FLOOR_MOD)        \
-    X(pow, TWO, pow_gradient, "float32[2,3]+ float32[2,3]", KEEPS_DTYPE, NUMBERS,                  \
-      .primitive = IR_POW)                                                                         \
-    X(minimum, TWO, minimum_gradient, TWO_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MIN)   \
-    X(maximum, TWO, maximum_gradient, TWO_NUMBERS, KEEPS_DTYPE, ALL_DTYPES, .primitive = IR_MAX)   \
-    X(bitwise_and, TWO, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_AND)                \
-    X(bitwise_or, TWO, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_OR)                  \
-    X(bitwise_xor, TWO, NULL, TWO_INTEGERS, KEEPS_DTYPE, BITS, .primitive = IR_XOR)                \
-    X(eq, TWO, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_EQ)                        \
-    X(ne, TWO, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_NE)                        \
-    X(lt, TWO, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_LT)                        \
-    X(le, TWO, NULL, TWO_NUMBERS, COMPARES, ALL_DTYPES, .primitive = IR_LE)
-
-#define DEFINE_ELEMENTWISE(name, ...)                                                              \
-    static const op_def name##_op = POINTWISE_OP("prims::" #name, check_elementwise, __VA_ARGS__);
-ELEMENTWISE(DEFINE_ELEMENTWISE)
-
-/* A primitive that is another op, on the arguments for which that op adds nothing to it. */
 typedef struct narrowing {
     const char *wider;
     void (*narrow)(op_call *call); /* Refuses the others, and may add arguments. May be NULL. */
@@ -119,9 +44,14 @@ static void decompose_narrowed(const op_call *call, ir_node **results)
     wider.op->decompose(&wider, results);
 }
 
+static dg_tensor *wider_gradient(const op_backward *back)
+{
+    return as_wider(back->call).op->gradient(back);
+}
+
 static void narrow_where(op_call *call)
 {
-    require_uniform(call, 1);
+    pointwise_require_uniform(call, 1);
 }
 
 static void narrow_iota(op_call *call)
@@ -176,29 +106,28 @@ static void narrow_matmul(op_call *call)
 /* The op, its signature, gradient, samples and traits. */
 #define NARROWED(X)                                                                                \
     X(iota, GIVES("SymInt length"), NULL, "5; 0", "aten::arange.start_step", narrow_iota)          \
-    X(convert_element_type, "(Tensor(a) a, ScalarType dtype) -> Tensor(a)", broadcast_gradient,    \
+    X(convert_element_type, "(Tensor(a) a, ScalarType dtype) -> Tensor(a)", wider_gradient,        \
       "float32[3,2]T float64; float32[4] int8", "aten::to.dtype", NULL)                            \
-    X(where, GIVES("Tensor pred, Tensor a, Tensor b"), where_gradient,                             \
+    X(where, GIVES("Tensor pred, Tensor a, Tensor b"), wider_gradient,                             \
       "bool[2,3]T float32[2,3] 0.5", "aten::where.self", narrow_where)                             \
-    X(rev, GIVES("Tensor a, int[] dims"), flip_gradient, "float32[2,3]T [1]", "aten::flip", NULL)  \
-    X(cat, GIVES("Tensor[] tensors, int dim"), cat_gradient, "(float32[2,3],float32[2,4]) 1",      \
+    X(rev, GIVES("Tensor a, int[] dims"), wider_gradient, "float32[2,3]T [1]", "aten::flip", NULL) \
+    X(cat, GIVES("Tensor[] tensors, int dim"), wider_gradient, "(float32[2,3],float32[2,4]) 1",    \
       "aten::cat", narrow_cat)                                                                     \
-    X(pad, GIVES("Tensor a, SymInt[] before, SymInt[] after, Tensor value"), pad_gradient,         \
+    X(pad, GIVES("Tensor a, SymInt[] before, SymInt[] after, Tensor value"), wider_gradient,       \
       "float32[2,3] [1,0] [0,2] float32[]", "dimguard::pad", NULL)                                 \
-    X(gather, GIVES("Tensor a, int dim, Tensor index"), gather_gradient,                           \
+    X(gather, GIVES("Tensor a, int dim, Tensor index"), wider_gradient,                            \
       "float32[2,4] 1 int64[2,5]<4", "aten::gather", NULL)                                         \
     X(scatter, GIVES("Tensor a, int dim, Tensor index, Tensor updates, str reduce"),               \
-      put_along_gradient, "float32[2,4] 1 int64[2,6]<4 float32[2,6] max", "dimguard::put_along",   \
-      NULL)                                                                                        \
-    X(sum, REDUCES, sum_gradient, "float32[2,3,4] [0,2]", "aten::sum.dim_IntList", narrow_total)   \
-    X(prod, REDUCES, prod_gradient, "float32[2,3] [0]", "dimguard::prod", narrow_total)            \
-    X(amax, REDUCES, extreme_gradient, "float32[2,3] [1]", "dimguard::highest", narrow_reduction)  \
-    X(amin, REDUCES, extreme_gradient, "float32[2,3] [1]", "dimguard::lowest", narrow_reduction)   \
-    X(cumsum, SCANS, cumsum_gradient, "float32[2,3] 1", "aten::cumsum", narrow_accumulation)       \
-    X(cumprod, SCANS, cumprod_gradient, "float32[2,3] 1", "aten::cumprod", narrow_accumulation)    \
+      wider_gradient, "float32[2,4] 1 int64[2,6]<4 float32[2,6] max", "dimguard::put_along", NULL) \
+    X(sum, REDUCES, wider_gradient, "float32[2,3,4] [0,2]", "aten::sum.dim_IntList", narrow_total) \
+    X(prod, REDUCES, wider_gradient, "float32[2,3] [0]", "dimguard::prod", narrow_total)           \
+    X(amax, REDUCES, wider_gradient, "float32[2,3] [1]", "dimguard::highest", narrow_reduction)    \
+    X(amin, REDUCES, wider_gradient, "float32[2,3] [1]", "dimguard::lowest", narrow_reduction)     \
+    X(cumsum, SCANS, wider_gradient, "float32[2,3] 1", "aten::cumsum", narrow_accumulation)        \
+    X(cumprod, SCANS, wider_gradient, "float32[2,3] 1", "aten::cumprod", narrow_accumulation)      \
     X(sort, "(Tensor a, int dim, bool descending) -> (Tensor values, Tensor indices)",             \
-      sort_gradient, "float32[2,5] 1 True", "dimguard::sort", NULL)                                \
-    X(matmul, GIVES("Tensor a, Tensor b"), matmul_gradient, "float32[2,3,4] float32[2,4,5]",       \
+      wider_gradient, "float32[2,5] 1 True", "dimguard::sort", NULL)                               \
+    X(matmul, GIVES("Tensor a, Tensor b"), wider_gradient, "float32[2,3,4] float32[2,4,5]",        \
       "aten::matmul", narrow_matmul)                                                               \
     X(check_index, GIVES("Tensor index, SymInt limit"), NULL, "int64[2,4]~5 5",                    \
       "dimguard::checked_index", NULL)
@@ -218,4 +147,4 @@ static void narrow_matmul(op_call *call)
 NARROWED(DEFINE_NARROWED)
 
 #define LIST(name, ...) &name##_op,
-op_family primitive_ops = {ELEMENTWISE(LIST) NARROWED(LIST) NULL};
+op_family narrowed_ops = {NARROWED(LIST) NULL};

@@ -1,6 +1,5 @@
 /* The primitives that no other op has the meaning of: views, reshapes and convolutions. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 enum {
     SOURCE,

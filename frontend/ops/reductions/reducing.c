@@ -1,6 +1,5 @@
 /* Ops that combine the elements along some axes into one. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+#include "frontend/ops/family.h"
 
 typedef enum reduced_dtype {
     SAME_DTYPE,
@@ -122,6 +121,91 @@ static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
     ir_node *last = ir_sym(call->graph, sym_offset(x->shape.sizes[axis], -1));
     ir_node *places = ir_select(is_extreme, node_places(call->graph, &x->shape, axis), last);
     return ir_reduce(IR_MIN, places, axes);
+}
+
+/* The reduced axes, in order. */
+static dg_shape reduced(const op_backward *back)
+{
+    const shape *listed = &back->call->args[1].list;
+    dg_shape axes = {0};
+    for (int axis = 0; axis < rank_of(sized(back, 0)); axis++) {
+        if (listed->rank == 0 || axis_bits(listed) >> axis & 1)
+            list_append(&axes, sym_const(axis));
+    }
+    return axes;
+}
+
+static sym reduced_count(const op_backward *back)
+{
+    dg_shape axes = reduced(back);
+    shape listed = shape_of(axes.rank, axes.sizes);
+    return count_along(&sized(back, 0)->shape, axis_bits(&listed));
+}
+
+/* A tensor of the result's sizes, with the reduced axes as size 1. */
+static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
+{
+    dg_shape axes = reduced(back);
+    for (int i = 0; rank_of(y) < rank_of(sized(back, 0)); i++)
+        y = dg_unsqueeze(y, (int)axes.sizes[i].value);
+    return y;
+}
+
+static dg_tensor *divided_by(dg_tensor *x, sym count)
+{
+    return dg_div(x, size_tensor(count, x->dtype));
+}
+
+static dg_tensor *sum_gradient(const op_backward *back)
+{
+    return dg_expand(with_axes(back, incoming(back)), sizes_of(sized(back, 0)));
+}
+
+static dg_tensor *mean_gradient(const op_backward *back)
+{
+    return divided_by(sum_gradient(back), reduced_count(back));
+}
+
+static dg_tensor *product_before(dg_tensor *x)
+{
+    return dg_cumprod(shifted(x, rank_of(x) - 1, 1, dg_float(1)), -1);
+}
+
+/* The product of the elements before and after each, so that no zero is divided by. */
+static dg_tensor *prod_gradient(const op_backward *back)
+{
+    dg_shape axes = reduced(back);
+    if (axes.rank == 0)
+        return incoming(back);
+    dg_shape last = axes_between(-axes.rank, 0);
+    dg_tensor *moved = dg_movedim(operand(back, 0), axes, last);
+    dg_tensor *x = dg_flatten(moved, -axes.rank, -1);
+    dg_tensor *after = dg_flip(product_before(dg_flip(x, DG_AXES(-1))), DG_AXES(-1));
+    dg_tensor *others = dg_reshape(dg_mul(product_before(x), after), sizes_of(moved));
+    return dg_mul(sum_gradient(back), dg_movedim(others, last, axes));
+}
+
+/* The elements that tie share the gradient. */
+static dg_tensor *extreme_gradient(const op_backward *back)
+{
+    dg_tensor *is_extreme = dg_eq(operand(back, 0), with_axes(back, outcome(back)));
+    dg_tensor *share =
+        dg_div(with_axes(back, incoming(back)), dg_sum(is_extreme, reduced(back), true));
+    return dg_mul(share, is_extreme);
+}
+
+static dg_tensor *logsumexp_gradient(const op_backward *back)
+{
+    return dg_mul(sum_gradient(back),
+                  dg_exp(dg_sub(operand(back, 0), with_axes(back, outcome(back)))));
+}
+
+static dg_tensor *var_gradient(const op_backward *back)
+{
+    dg_tensor *x = operand(back, 0);
+    dg_tensor *centred = dg_sub(x, dg_mean(x, reduced(back), true));
+    sym freedom = positive_part(sym_sub(reduced_count(back), size_arg(back, 2)));
+    return dg_mul(divided_by(times(sum_gradient(back), 2), freedom), centred);
 }
 
 #define REDUCTION_OP(name_, parameters_, gradient_, samples_, ...)                                 \

@@ -1,6 +1,5 @@
-/* Ops that work along one axis and keep it. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+/* Running totals and softmax: ops that combine the elements along one axis, and keep it. */
+#include "frontend/ops/family.h"
 
 typedef struct along_axis {
     dtype_set accepts;
@@ -60,6 +59,58 @@ static ir_node *running_min(ir_node *x, int axis)
     return ir_scan(IR_MIN, x, axis);
 }
 
+static dg_tensor *sum_from_here(dg_tensor *x, int axis)
+{
+    return dg_flip(dg_cumsum(dg_flip(x, DG_AXES(axis)), axis), DG_AXES(axis));
+}
+
+static dg_tensor *cumsum_gradient(const op_backward *back)
+{
+    return sum_from_here(incoming(back), op_int(back->call, 1));
+}
+
+/* Before the first zero, an element can be divided out of each product that it is in. For that
+ * zero the products are formed again without it, and later elements have no effect. */
+static dg_tensor *cumprod_gradient(const op_backward *back)
+{
+    int axis = op_int(back->call, 1);
+    dg_tensor *x = operand(back, 0);
+    dg_tensor *g = incoming(back);
+    dg_tensor *zeros = is_zero(x);
+    dg_tensor *is_first = dg_logical_and(zeros, dg_eq(dg_cumsum(zeros, axis), dg_integer(1)));
+    dg_tensor *without = dg_cumprod(dg_where(is_first, dg_float(1), x), axis);
+    dg_tensor *divided =
+        dg_div(sum_from_here(dg_mul(g, outcome(back)), axis), dg_where(zeros, dg_float(1), x));
+    return dg_where(is_first, sum_from_here(dg_mul(g, without), axis), divided);
+}
+
+/* The latest of the elements that tie gets the gradient. */
+static dg_tensor *running_extreme_gradient(const op_backward *back)
+{
+    int axis = op_int(back->call, 1);
+    dg_tensor *x = operand(back, 0);
+    if (rank_of(x) == 0)
+        return incoming(back);
+    dg_tensor *y = op_apply(op_inside, back->call->op, OP_ARGS(arg_tensor(x), arg_int(axis)));
+    dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
+    dg_tensor *records = dg_mul(places_along(size_of(x, axis), axis, rank_of(x)), is_record);
+    return sent_back(back, axis, op_running_max(records, axis));
+}
+
+static dg_tensor *softmax_gradient(const op_backward *back)
+{
+    dg_tensor *y = outcome(back);
+    dg_tensor *g = incoming(back);
+    return dg_mul(y, dg_sub(g, dg_sum(dg_mul(g, y), DG_AXES(op_int(back->call, 1)), true)));
+}
+
+static dg_tensor *log_softmax_gradient(const op_backward *back)
+{
+    dg_tensor *g = incoming(back);
+    dg_tensor *total = dg_sum(g, DG_AXES(op_int(back->call, 1)), true);
+    return dg_sub(g, dg_mul(dg_exp(outcome(back)), total));
+}
+
 #define ALONG_OP(name_, gradient_, more_samples, ...)                                              \
     {.name = (name_),                                                                              \
      .signature = "(Tensor self, int dim) -> Tensor",                                              \
@@ -90,93 +141,5 @@ dg_tensor *op_running_max(dg_tensor *x, int axis)
     return op_apply(op_inside, &cummax_op, OP_ARGS(arg_tensor(x), arg_int(axis)));
 }
 
-/* The first `count` elements in order along the axis, and their places. */
-static void take_sorted(ir_node *given, int axis, bool descending, sym count, ir_node **results)
-{
-    ir_node *x = node_at_least_1d(given);
-    ir_node *order = ir_argsort(node_widened(x), axis, descending);
-    order = ir_slice(order, axis, sym_const(0), count, sym_const(1));
-    results[0] = node_with_rank_of(ir_gather(x, order, axis), given);
-    results[1] = node_with_rank_of(order, given);
-}
-
-static void check_sort(op_call *call)
-{
-    wrap_axis_arg(call, 1, at_least_1d(op_sizes(call, 0)).rank);
-    call->result_count = 2;
-}
-
-static void meta_sort(const op_call *call, op_meta *results)
-{
-    meta_like_first(call, results);
-    results[1] = (op_meta){DG_INT64, results[0].shape};
-}
-
-static void decompose_sort(const op_call *call, ir_node **results)
-{
-    int axis = op_int(call, 1);
-    sym count = at_least_1d(op_sizes(call, 0)).sizes[axis];
-    take_sorted(op_value(call, 0), axis, op_int(call, 2), count, results);
-}
-
-static const op_def sort_op = {
-    .name = "dimguard::sort",
-    .signature =
-        "(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
-    .check = check_sort,
-    .meta = meta_sort,
-    .decompose = decompose_sort,
-    .gradient = sort_gradient,
-    .samples = "float32[2,5] -1 False; int32[12,2] 0 True; float32[9]! 0 True; float16[] 0 False",
-};
-
-dg_selection dg_sort_at(const char *where, dg_tensor *x, int axis, bool descending)
-{
-    return op_apply_selection(where, &sort_op,
-                              OP_ARGS(arg_tensor(x), arg_int(axis), arg_int(descending)));
-}
-
-static void check_topk(op_call *call)
-{
-    const shape *sizes = op_sizes(call, 0);
-    int axis = wrap_axis_arg(call, 2, sizes->rank);
-    sym count = call->args[1].integer;
-    require_size(count);
-    SYM_REQUIRE(sym_le(count, sizes->sizes[axis]),
-                "to give its top %s, axis %d of %s must have that many elements", sym_text(count),
-                axis, shape_text(sizes));
-    call->result_count = 2;
-}
-
-static void meta_topk(const op_call *call, op_meta *results)
-{
-    shape sizes = with_size(op_sizes(call, 0), op_int(call, 2), call->args[1].integer);
-    results[0] = (op_meta){op_dtype(call, 0), sizes};
-    results[1] = (op_meta){DG_INT64, sizes};
-}
-
-static void decompose_topk(const op_call *call, ir_node **results)
-{
-    take_sorted(op_value(call, 0), op_int(call, 2), op_int(call, 3), call->args[1].integer,
-                results);
-}
-
-static const op_def topk_op = {
-    .name = "aten::topk",
-    .signature =
-        "(Tensor self, SymInt k, int dim=-1, bool largest=True) -> (Tensor values, Tensor indices)",
-    .check = check_topk,
-    .meta = meta_topk,
-    .decompose = decompose_topk,
-    .gradient = topk_gradient,
-    .samples = "float32[2,5] 3 -1 True; float32[4,2] 4 0 False; float32[3] 0 0 True",
-};
-
-dg_selection dg_topk_at(const char *where, dg_tensor *x, dg_int k, int axis, bool largest)
-{
-    return op_apply_selection(where, &topk_op,
-                              OP_ARGS(arg_tensor(x), arg_size(k), arg_int(axis), arg_int(largest)));
-}
-
-op_family scanning_ops = {&cummax_op,      &cummin_op, &cumsum_op, &cumprod_op, &softmax_op,
-                          &log_softmax_op, &sort_op,   &topk_op,   NULL};
+op_family scanning_ops = {&cummax_op,  &cummin_op,      &cumsum_op, &cumprod_op,
+                          &softmax_op, &log_softmax_op, NULL};

@@ -1,6 +1,5 @@
-/* Ops that sum the elements that a view repeats. They are the gradients of such views. */
-#include "frontend/ops/common/gradients.h"
-#include "frontend/ops/common/nodes.h"
+/* The op that undoes a broadcast, as its gradient does. */
+#include "frontend/ops/family.h"
 
 static void check_sum_to_size(op_call *call)
 {
@@ -37,6 +36,11 @@ static void decompose_sum_to_size(const op_call *call, ir_node **results)
     results[0] = ir_cast(ir_broadcast(x, wanted), op_dtype(call, 0));
 }
 
+static dg_tensor *sum_to_size_gradient(const op_backward *back)
+{
+    return dg_expand(incoming(back), sizes_of(sized(back, 0)));
+}
+
 static const op_def sum_to_size_op = {
     .name = "aten::sum_to_size",
     .signature = "(Tensor self, SymInt[] size) -> Tensor",
@@ -52,80 +56,4 @@ dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes)
     return op_apply(op_inside, &sum_to_size_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }
 
-enum {
-    WINDOWS,
-    AXIS,
-    SIZE,
-    STRIDE,
-    DILATION,
-    BEFORE
-};
-
-static void check_fold(op_call *call)
-{
-    expect_dtype(call, "a tensor", op_dtype(call, WINDOWS), FLOATS);
-    expect_rank_from(call, WINDOWS, 2);
-    wrap_axis_arg(call, AXIS, op_sizes(call, WINDOWS)->rank - 1);
-    require_size(call->args[SIZE].integer);
-    require_step(call->args[STRIDE].integer);
-    require_step(call->args[DILATION].integer);
-}
-
-static void meta_fold(const op_call *call, op_meta *results)
-{
-    const shape *windows = op_sizes(call, WINDOWS);
-    shape sizes = without_axis(windows, windows->rank - 1);
-    results[0] = (op_meta){op_dtype(call, WINDOWS),
-                           with_size(&sizes, op_int(call, AXIS), call->args[SIZE].integer)};
-}
-
-/* For each place of the result and of the kernel, the window in which they meet, or else `count`.
- */
-static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym count)
-{
-    ir_graph *graph = call->graph;
-    ir_node *stride = ir_sym(graph, call->args[STRIDE].integer);
-    ir_node *none = ir_sym(graph, count);
-    ir_node *place = node_add(node_places(graph, sizes, op_int(call, AXIS)),
-                              ir_sym(graph, call->args[BEFORE].integer));
-    ir_node *start = node_sub(place, node_mul(node_places(graph, sizes, sizes->rank - 1),
-                                              ir_sym(graph, call->args[DILATION].integer)));
-    ir_node *window =
-        ir_select(node_below(start, 0), none, ir_binary(IR_MIN, node_div(start, stride), none));
-    return ir_select(ir_binary(IR_EQ, node_mul(window, stride), start), window, none);
-}
-
-/* Each place gathers what falls on it, so that no two threads write to one. */
-static void decompose_fold(const op_call *call, ir_node **results)
-{
-    int axis = op_int(call, AXIS);
-    ir_node *x = node_widened(op_value(call, WINDOWS));
-    shape sizes = with_size(&x->shape, axis, call->args[SIZE].integer);
-    shape none = {.rank = sizes.rank - axis};
-    shape spare = with_size(&none, 0, sym_const(1));
-    ir_node *met = ir_gather(node_pad(x, &none, &spare, node_like(x, 0)),
-                             meeting_windows(call, &sizes, x->shape.sizes[axis]), axis);
-    uint32_t kernel = 1U << (sizes.rank - 1);
-    results[0] =
-        ir_cast(ir_squeeze(ir_reduce(IR_ADD, met, kernel), kernel), op_dtype(call, WINDOWS));
-}
-
-static const op_def fold_op = {
-    .name = "dimguard::fold",
-    .signature = "(Tensor windows, int dim, SymInt size, SymInt stride, SymInt dilation, SymInt "
-                 "before) -> Tensor",
-    .check = check_fold,
-    .meta = meta_fold,
-    .decompose = decompose_fold,
-    .gradient = fold_gradient,
-    .samples = "float32[3,2,3] 0 7 2 1 0; float32[2,4,2] 1 5 1 3 2",
-};
-
-dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before)
-{
-    return op_apply(op_inside, &fold_op,
-                    OP_ARGS(arg_tensor(windows), arg_int(axis), arg_size(size), arg_size(stride),
-                            arg_size(dilation), arg_size(before)));
-}
-
-op_family folding_ops = {&sum_to_size_op, &fold_op, NULL};
+op_family sum_to_size_ops = {&sum_to_size_op, NULL};

@@ -1,6 +1,6 @@
-/* Ops on a tensor's storage itself. */
+/* Views of a tensor's storage itself. */
 #include "frontend/autograd/strided.h"
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/family.h"
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/state.h"
 
@@ -56,7 +56,7 @@ static void decompose_as_strided(const op_call *call, ir_node **results)
     results[0] = ir_as_strided(whole, &call->args[1].list, layout.strides, layout.offset);
 }
 
-static dg_tensor *gradient_as_strided(const op_backward *back)
+static dg_tensor *as_strided_gradient(const op_backward *back)
 {
     dg_tensor *source = back->call->args[0].tensor;
     tensor_layout layout = given_layout(back->call);
@@ -72,7 +72,7 @@ static const op_def as_strided_op = {
     .meta = meta_listed,
     .layout = layout_as_strided,
     .decompose = decompose_as_strided,
-    .gradient = gradient_as_strided,
+    .gradient = as_strided_gradient,
     .samples = "float32[3,4] [2,3] [4,2] 1; float32[2,3]T [3,2] [1,1] 9223372036854775807; int8[3] "
                "[2,0] [5,1] 7",
 };
@@ -111,4 +111,4 @@ dg_tensor *dg_detach_at(const char *where, dg_tensor *x)
     return op_apply(where, &detach_op, OP_ARGS(arg_tensor(x)));
 }
 
-op_family aliasing_ops = {&as_strided_op, &detach_op, NULL};
+op_family as_strided_ops = {&as_strided_op, &detach_op, NULL};

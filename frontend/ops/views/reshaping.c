@@ -1,5 +1,5 @@
 /* Ops that keep the elements in order and change the sizes. */
-#include "frontend/ops/common/gradients.h"
+#include "frontend/ops/family.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* Views of part of one axis. */
 #include "frontend/ops/views/slicing.h"
-#include "frontend/ops/common/gradients.h"
 
 /* No axis is this long, so an end beyond it needs no clamping against a size. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 62)
@@ -81,6 +80,12 @@ static void check_slice(op_call *call)
     plan_piece(call, piece_sliced(call, 1));
 }
 
+static dg_tensor *slice_gradient(const op_backward *back)
+{
+    return op_slice_scatter(blank(back), incoming(back), op_int(back->call, 1), size_arg(back, 2),
+                            size_arg(back, 3), size_arg(back, 4));
+}
+
 static const op_def slice_op = {
     .name = "aten::slice.Tensor",
     .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step=1) -> Tensor(a)",
@@ -113,6 +118,13 @@ static void check_narrow(op_call *call)
                 sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
     call->args[2].integer = start;
     plan_piece(call, (piece){axis, start, length, sym_const(1)});
+}
+
+static dg_tensor *narrow_gradient(const op_backward *back)
+{
+    sym start = size_arg(back, 2);
+    return op_slice_scatter(blank(back), incoming(back), op_int(back->call, 1), start,
+                            sym_add(start, size_arg(back, 3)), sym_const(1));
 }
 
 static const op_def narrow_op = {
@@ -166,6 +178,11 @@ void decompose_selected(const op_call *call, ir_node **results)
     decompose_pieces(call, results);
     for (int i = 0; i < call->result_count; i++)
         results[i] = ir_squeeze(results[i], 1U << op_int(call, 1));
+}
+
+static dg_tensor *select_gradient(const op_backward *back)
+{
+    return op_select_scatter(blank(back), incoming(back), op_int(back->call, 1), size_arg(back, 2));
 }
 
 static const op_def select_op = {
@@ -226,6 +243,16 @@ static void decompose_unfold(const op_call *call, ir_node **results)
     view.axes[rank] = rank > 0 ? taken.axis : -1;
     view.steps[rank] = sym_const(rank > 0);
     results[0] = ir_view(x, &sizes, &view);
+}
+
+static dg_tensor *unfold_gradient(const op_backward *back)
+{
+    const dg_tensor *x = sized(back, 0);
+    if (rank_of(x) == 0)
+        return dg_sum(incoming(back), DG_ALL_AXES, false);
+    int axis = op_int(back->call, 1);
+    return op_fold(incoming(back), axis, size_of(x, axis), size_arg(back, 3), sym_const(1),
+                   sym_const(0));
 }
 
 static const op_def unfold_op = {

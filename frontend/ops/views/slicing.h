@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_OPS_VIEWS_SLICING_H
 #define DIMGUARD_FRONTEND_OPS_VIEWS_SLICING_H
 
-#include "frontend/ops/common/rules.h"
+#include "frontend/ops/family.h"
 
 /* A `check` leaves one of these for each result as the call's plan. */
 typedef struct piece {

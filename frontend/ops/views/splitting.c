@@ -1,5 +1,4 @@
 /* Ops that cut one axis into a list of views. */
-#include "frontend/ops/common/gradients.h"
 #include "frontend/ops/views/slicing.h"
 
 #include <inttypes.h>
@@ -40,6 +39,12 @@ static void check_split(op_call *call)
     SYM_REQUIRE(sym_ge(length, sym_min(op_sizes(call, 0)->sizes[axis], sym_const(1))),
                 "the pieces' size %s must be positive", sym_text(length));
     plan_even_pieces(call, axis, length, 1);
+}
+
+static dg_tensor *split_gradient(const op_backward *back)
+{
+    dg_tensors pieces = {back->call->result_count, back->grads};
+    return dg_cat(pieces, op_int(back->call, 2));
 }
 
 #define SPLITTING_OP(name_, parameter_, check_, samples_)                                          \
@@ -112,6 +117,12 @@ static void check_unbind(op_call *call)
     piece *plan = plan_pieces(call, op_sizes(call, 0)->sizes[axis]);
     for (int i = 0; i < call->result_count; i++)
         plan[i] = (piece){axis, sym_const(i), sym_const(1), sym_const(1)};
+}
+
+static dg_tensor *unbind_gradient(const op_backward *back)
+{
+    dg_tensors pieces = {back->call->result_count, back->grads};
+    return dg_stack(pieces, op_int(back->call, 1));
 }
 
 static const op_def unbind_op = {

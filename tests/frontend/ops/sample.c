@@ -231,7 +231,7 @@ dg_tensor *weighted_sum(dg_tensors results)
         dg_tensor *result = results.items[i];
         if (!dtype_is_float(result->dtype))
             continue;
-        dg_tensor *places = dg_reshape(dg_arange(0, dg_numel(result), 1), tensor_sizes(result));
+        dg_tensor *places = dg_reshape(dg_arange(0, dg_numel(result), 1), sizes_of(result));
         dg_tensor *steps =
             dg_remainder(dg_add(dg_mul(places, dg_integer(7)), dg_integer(3 * i)), dg_integer(11));
         dg_tensor *weights = dg_div(dg_sub(dg_to(steps, DG_FLOAT64), dg_float(4.5)), dg_float(4));

@@ -4,8 +4,6 @@
 
 #define assert_refused(tensor, kind) assert_status(dg_tensor_status(tensor), kind)
 
-extern op_family mutating_ops;
-
 static int64_t version_of(dg_tensor *tensor)
 {
     int64_t version = -1;
@@ -33,27 +31,35 @@ static int tensor_count(const op_def *op)
     return has_others ? 0 : count - 1;
 }
 
+/* False unless the op is a form of another, and takes plain tensors only. */
+static bool compare_form(const op_def *op)
+{
+    if (!op->writes || !op->traits)
+        return false;
+    const op_def *functional = op_find(op->traits);
+    assert_non_null(functional);
+    int count = tensor_count(op);
+    if (count < 1)
+        return false;
+    op_arg args[3] = {0};
+    for (int i = 0; i < count; i++)
+        args[i] = arg_tensor(operand_for(op, i));
+    dg_tensor *target = args[op->has_out ? count - 1 : 0].tensor;
+    dg_tensor *wanted = op_apply(op_inside, functional, args, count - op->has_out);
+    assert_ptr_equal(op_apply(op_inside, op, args, count), target);
+    assert_true(tensors_agree(target, dg_to(wanted, dg_dtype_of(target))));
+    assert_int_equal(version_of(target), 1);
+    return true;
+}
+
 TEST(each_form_stores_what_its_functional_op_gives)
 {
     int compared = 0;
-    for (const op_def *const *form = mutating_ops; *form; form++) {
-        const op_def *op = *form;
-        const op_def *functional = op->traits ? op_find(op->traits) : NULL;
-        assert_true(functional || !op->traits);
-        int count = tensor_count(op);
-        if (!functional || count < 1)
-            continue;
-        op_arg args[3] = {0};
-        for (int i = 0; i < count; i++)
-            args[i] = arg_tensor(operand_for(op, i));
-        dg_tensor *target = args[op->has_out ? count - 1 : 0].tensor;
-        dg_tensor *wanted = op_apply(op_inside, functional, args, count - op->has_out);
-        assert_ptr_equal(op_apply(op_inside, op, args, count), target);
-        assert_true(tensors_agree(target, dg_to(wanted, dg_dtype_of(target))));
-        assert_int_equal(version_of(target), 1);
-        compared++;
+    for (int family = 0; op_families[family]; family++) {
+        for (const op_def *const *op = op_families[family]; *op; op++)
+            compared += compare_form(*op);
     }
-    assert_true(compared > 100);
+    assert_true(compared > 125);
 }
 
 TEST(the_forms_with_other_arguments_do_too)

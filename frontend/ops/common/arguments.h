@@ -1,0 +1,34 @@
+/* Checking an op's arguments, and the results that follow from them at once. */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_ARGUMENTS_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_ARGUMENTS_H
+
+#include "frontend/dispatch/op.h"
+
+/* Raise DG_ERROR_SHAPE unless the tensor argument has exactly, or at least, this rank. */
+void expect_rank(const op_call *call, int arg, int rank);
+void expect_rank_from(const op_call *call, int arg, int rank);
+
+/* Rewrites an axis argument to count from the front, and returns it. */
+int wrap_axis_arg(op_call *call, int arg, int rank);
+
+/* The same for a list, which may not repeat an axis. Returns a bit for each axis. */
+uint32_t wrap_axes_arg(op_call *call, int arg, int rank);
+
+/* Require that a size is not negative, and that a step is positive. */
+void require_size(sym size);
+void require_step(sym step);
+
+/* Whether a given size is the placeholder -1. Where that is not proven either way, it is a branch.
+ */
+bool means_minus_one(sym size, const char *why);
+
+/* For a `check` whose op shares the other functions with one that takes these arguments. */
+void replace_args(op_call *call, const op_arg *args, int count);
+
+/* One result with the dtype and sizes of the first argument. */
+void meta_like_first(const op_call *call, op_meta *results);
+
+/* One result with the dtype of the first argument and the sizes that the second lists. */
+void meta_listed(const op_call *call, op_meta *results);
+
+#endif

@@ -1,0 +1,41 @@
+/* Which dtypes an op takes, and which one its operands meet in. */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_DTYPES_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_DTYPES_H
+
+#include "base/dtype.h"
+#include "frontend/dispatch/op.h"
+
+typedef enum dtype_set {
+    BOOLS = 1,
+    INTEGERS = 2,
+    FLOATS = 4,
+    BITS = BOOLS | INTEGERS,
+    NUMBERS = INTEGERS | FLOATS,
+    ALL_DTYPES = BOOLS | NUMBERS,
+} dtype_set;
+
+/* BOOLS, INTEGERS or FLOATS, of which a later one is the higher kind. */
+dtype_set dtype_kind(dg_dtype dtype);
+
+/* Raises DG_ERROR_DTYPE unless the dtype is in the set. `role` is such as "an index". */
+void expect_dtype(const op_call *call, const char *role, dg_dtype dtype, dtype_set accepted);
+
+/* Raises DG_ERROR_DTYPE unless the tensor argument, if given, has the dtype of the first. */
+void expect_same_dtype(const op_call *call, int arg);
+
+/* For a primitive: raises DG_ERROR_DTYPE unless the two are the same. */
+void expect_unpromoted(const op_call *call, dg_dtype dtype, dg_dtype wanted);
+
+/* Raises DG_ERROR_ARGUMENT unless the argument is a dtype. */
+void expect_dtype_arg(const op_call *call, int arg);
+
+/* The dtype that operands meet in, by PyTorch's rule. NULL operands are left out. */
+dg_dtype promoted_dtype(dg_tensor *const *operands, int count);
+
+/* Halves compute in float32. */
+dg_dtype compute_dtype(dg_dtype dtype);
+
+/* The dtype itself if it is a float, else float32. */
+dg_dtype float_dtype(dg_dtype dtype);
+
+#endif

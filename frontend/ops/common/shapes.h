@@ -1,0 +1,47 @@
+/* Arithmetic on sizes and lists of them. */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_SHAPES_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_SHAPES_H
+
+#include "frontend/tensor/tensor.h"
+
+uint32_t axis_bits(const shape *axes);
+
+/* Ops along an axis treat a scalar as one element. */
+shape at_least_1d(const shape *sizes);
+
+/* The sizes with one replaced, inserted or dropped. */
+shape with_size(const shape *sizes, int axis, sym size);
+shape with_axis(const shape *sizes, int axis, sym size);
+shape without_axis(const shape *sizes, int axis);
+shape without_axes(const shape *sizes, uint32_t axes);
+
+/* The sizes with `count` axes from `first` replaced by others. */
+shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others);
+
+/* The sizes of the axes from `first` up to but without `end`. */
+shape shape_part(const shape *sizes, int first, int end);
+shape shape_join(const shape *front, const shape *back);
+
+/* The number of elements along the axes, a bit each. */
+sym count_along(const shape *sizes, uint32_t axes);
+
+/* The value `rank` times. */
+dg_shape repeated(int rank, int64_t value);
+
+void list_append(dg_shape *list, sym value);
+
+dg_shape list_of(const sym *values, int count);
+dg_shape list_join(dg_shape front, dg_shape back);
+dg_shape list_negated(dg_shape list);
+sym list_product(dg_shape list);
+
+/* The axes from `first` up to but without `end`. */
+dg_shape axes_between(int first, int end);
+
+/* min(a, b), without the min where the facts order them. */
+sym lesser(sym a, sym b);
+
+/* max(amount, 0), without the max where that is proven. */
+sym positive_part(sym amount);
+
+#endif

@@ -1,0 +1,22 @@
+/* The sizes of matrix products, for the layers that are made of them. */
+#ifndef DIMGUARD_FRONTEND_OPS_LAYERS_MATMUL_H
+#define DIMGUARD_FRONTEND_OPS_LAYERS_MATMUL_H
+
+#include "frontend/ops/family.h"
+
+/* 1 stands for the last axis. */
+static inline sym last_size(const shape *sizes, int from_end)
+{
+    return sizes->sizes[sizes->rank - from_end];
+}
+
+/* What the axes before the last two broadcast to. */
+shape joint_batch(const shape *a, const shape *b);
+
+/* Requires equal inner sizes, and batches that broadcast. */
+void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b);
+
+/* Raises unless the first `count` arguments have one dtype of the set, and at least that rank. */
+void expect_factors(const op_call *call, int count, dtype_set accepted, int least_rank);
+
+#endif

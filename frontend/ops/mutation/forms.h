@@ -1,0 +1,31 @@
+/* In-place and out= forms. Each is its functional op, whose name is its trait, and then a write. */
+#ifndef DIMGUARD_FRONTEND_OPS_MUTATION_FORMS_H
+#define DIMGUARD_FRONTEND_OPS_MUTATION_FORMS_H
+
+#include "frontend/dispatch/op.h"
+
+void compose_in_place(const op_call *call, dg_tensor **results);
+void compose_out(const op_call *call, dg_tensor **results);
+
+/* The descriptor OP_in_place. `others` are the parameters after the first, each behind a comma. */
+#define IN_PLACE_FORM(space, op, overload, others)                                                 \
+    static const op_def op##_in_place = {                                                          \
+        .name = #space "::" #op "_" overload,                                                      \
+        .signature = "(Tensor(a!) self" others ") -> Tensor(a!)",                                  \
+        .traits = #space "::" #op overload,                                                        \
+        .compose = compose_in_place,                                                               \
+        .writes = 1,                                                                               \
+    };
+
+/* The descriptor OP_out, for an op with these `count` parameters. */
+#define OUT_FORM(space, op, overload, parameters, count)                                           \
+    static const op_def op##_out = {                                                               \
+        .name = #space "::" #op ".out",                                                            \
+        .signature = "(" parameters ", *, Tensor(a!) out) -> Tensor(a!)",                          \
+        .traits = #space "::" #op overload,                                                        \
+        .compose = compose_out,                                                                    \
+        .writes = 1U << (count),                                                                   \
+        .has_out = true,                                                                           \
+    };
+
+#endif
