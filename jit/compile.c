@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jit/call/apply_effects.h"
+#include "jit/call/backward_pass.h"
 #include "jit/dispatcher.h"
-#include "jit/outcome.h"
-#include "jit/proofs.h"
-#include "jit/prove.h"
-#include "jit/reverse.h"
-#include "jit/tracing.h"
+#include "jit/inspect/evidence.h"
+#include "jit/prove/prove.h"
+#include "jit/prove/tracing.h"
 #include "runtime/miss.h"
 
 static void dump(const dg_function *function, int id, const char *stage, const char *contents)
@@ -29,7 +29,7 @@ static variant *describe_path(const dg_function *function, const proof *proven, 
     if (function->options.dump_dir) {
         dump(function, id, "graph.txt", text_string(taken->traced->trace.ops));
         dump(function, id, "primitives.txt", ir_graph_text(taken->traced->trace.graph));
-        dump(function, id, "smt2", proofs_of_variant(function->model, made));
+        dump(function, id, "smt2", evidence_of_variant(function->model, made));
     }
     return made;
 }
@@ -74,7 +74,7 @@ static variant *compile_path(const dg_function *function, const proof *proven, i
     codegen_result code = generate(function, made, taken->traced->trace.graph);
     variant_set_code(made, taken, &code);
     if (made->effects->is_recorded)
-        made->effects->reverse = reverse_new(function, made, &taken->traced->trace);
+        made->effects->backward_pass = backward_pass_new(function, made, &taken->traced->trace);
     dg_stage_seconds *seconds = &made->info.seconds;
     seconds->trace = proven->trace_seconds / proven->paths.count;
     seconds->prove = proven->prove_seconds / proven->paths.count;
@@ -121,7 +121,7 @@ static const char *miss_reason(const dg_function *function, dg_tensor *const *in
     candidates.routes.count = 0;
     for (int i = 0; i < function->dispatcher->routes.count; i++) {
         const rt_route *route = &function->dispatcher->routes.items[i];
-        if (outcome_is_expected(route, inputs, function->model->info.input_count))
+        if (effects_fit_call(route, inputs, function->model->info.input_count))
             candidates.routes.items[candidates.routes.count++] = *route;
     }
     if (candidates.routes.count == 0)

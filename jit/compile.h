@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_COMPILE_H
 #define DIMGUARD_JIT_COMPILE_H
 
-#include "jit/specialize.h"
+#include "jit/prove/specialize.h"
 
 /* Compiles and publishes what a call that no variant accepts needs: one variant, or with `cover`
  * all of them. On an error the function is as it was. The caller holds its lock. */

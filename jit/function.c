@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/options.h"
-#include "jit/artifact.h"
-#include "jit/hot.h"
-#include "jit/record.h"
+#include "jit/artifact/artifact.h"
+#include "jit/call/record_sizes.h"
+#include "jit/hot_sizes.h"
 #include "runtime/workspace.h"
 
 #define DEFAULT_MAX_VARIANTS 32

@@ -3,7 +3,7 @@
 #define DIMGUARD_JIT_FUNCTION_H
 
 #include "codegen/codegen.h"
-#include "jit/lock.h"
+#include "jit/compile_lock.h"
 #include "jit/variant.h"
 
 struct dg_function {

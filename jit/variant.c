@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "guards/verdict.h"
-#include "jit/tracing.h"
+#include "jit/prove/tracing.h"
 
 variant_vec variants_in_order(const variant_vec *variants)
 {

@@ -7,14 +7,14 @@
 #include "codegen/codegen.h"
 #include "guards/minimize.h"
 #include "guards/survey.h"
-#include "jit/effects.h"
+#include "jit/prove/effects.h"
 
 typedef struct variant {
     dg_variant_info info;
     plan *plan;
     guard_set guards;
     guard_vec requirements;
-    guard_vec settled; /* Of jit/proofs.h, once it has been asked for. */
+    guard_vec settled; /* Of jit/inspect/evidence.h, once it has been asked for. */
     bool has_settled;
     VEC(int64_t) example; /* By dim; the plan may have gained dims since. */
 

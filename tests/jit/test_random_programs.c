@@ -1,5 +1,5 @@
 /* Random programs over small ranges, against running them eagerly at every size. */
-#include "jit/call.h"
+#include "jit/call/call.h"
 #include "jit/dispatcher.h"
 #include "jit/function.h"
 #include "symbolic/parse.h"

@@ -1,8 +1,8 @@
-#include "report/chart.h"
 #include "report/common.h"
-#include "report/json.h"
-#include "report/table.h"
-#include "report/timing.h"
+#include "report/formats/json.h"
+#include "report/formats/table.h"
+#include "report/html/chart.h"
+#include "report/replay/timing.h"
 #include "tests/support/testing.h"
 
 TEST(figures_have_three_digits_and_a_unit)

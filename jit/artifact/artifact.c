@@ -1,0 +1,131 @@
+#include "jit/artifact/artifact.h"
+
+#include "base/error.h"
+#include "jit/artifact/compiler_part.h"
+#include "jit/dispatcher.h"
+#include "jit/stale_variants.h"
+#include "runtime/saved.h"
+
+static void list_custom_ops(const rt_program *program, string_vec *schemas, map *listed)
+{
+    const rt_plan *code = rt_program_plan(program);
+    for (int call = 0; call < code->op_call_count; call++) {
+        void **is_listed = map_at_string(scratch(), listed, code->op_calls[call].schema);
+        if (!*is_listed)
+            VEC_PUSH(scratch(), schemas, code->op_calls[call].schema);
+        *is_listed = listed;
+    }
+    for (int control = 0; control < code->control_count; control++) {
+        const rt_bodies *bodies = &rt_program_bodies(program)[control];
+        for (int body = 0; body < RT_MOST_BODIES && bodies->programs[body]; body++)
+            list_custom_ops(bodies->programs[body], schemas, listed);
+    }
+}
+
+static string_vec custom_ops_called(const rt_dispatcher *guards)
+{
+    string_vec schemas = {0};
+    map listed = {0};
+    for (int i = 0; i < guards->routes.count; i++)
+        list_custom_ops(guards->routes.items[i].program, &schemas, &listed);
+    return schemas;
+}
+
+static void expect_savable(const variant *subject)
+{
+    if (subject->captures.count > 0)
+        raise_error(DG_ERROR_ARGUMENT, "the model captures a tensor that it reads on every call, "
+                                       "which cannot be saved; dg_freeze it or make it an input");
+    const call_effects *effects = subject->effects;
+    if (!effects || !effects->is_exact)
+        return;
+    bool is_default = !effects->mode.no_grad && !effects->mode.inference;
+    for (int i = 0; i < effects->outside_count; i++)
+        is_default = is_default && effects->outside[i].state == 0;
+    if (!is_default)
+        raise_error(DG_ERROR_ARGUMENT,
+                    "variant %d depends on autograd's state, which an artifact does not know; "
+                    "compile it in the default modes, for plain inputs that do not require grad",
+                    subject->info.id);
+}
+
+dg_status dg_function_save(dg_function *function, const char *file)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(file);
+    stale_drop_if_any(function);
+    if (function->variants.count == 0)
+        raise_error(DG_ERROR_ARGUMENT,
+                    "the function has no variant to save; call dg_prepare first");
+    for (int id = 0; id < function->variants.count; id++)
+        expect_savable(function->variants.items[id]);
+    const rt_dispatcher *guards = dispatcher_to_save(&function->variants);
+    archive *io = archive_for_writing(scratch());
+    dg_model_info info = function->model->info;
+    string_vec schemas = custom_ops_called(guards);
+    info.custom_ops = schemas.items;
+    info.custom_op_count = schemas.count;
+    rt_pass_model_info(io, &info);
+    rt_dispatcher_write(io, guards);
+    pass_contract(io, &function->terms);
+    for (int i = 0; i < guards->routes.count; i++) {
+        const rt_route *route = &guards->routes.items[i];
+        pass_variant(io, NULL, function->variants.items[route->variant], route);
+    }
+    archive_save(io, file);
+    return DG_OK;
+}
+
+dg_status dg_model_load(const char *file, dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(file);
+    EXPECT_GIVEN(out);
+    arena *owner = arena_new_child(scratch());
+    /* A pipe can be read only once, so only a file is looked into. */
+    file_bytes contents = file_is_regular(file) ? file_map(owner, file) : (file_bytes){0};
+    if (!archive_has_signature(contents))
+        return dg_model_load_onnx(file, out);
+    archive *io = archive_for_reading(owner, contents, arena_strdup(owner, file));
+    dg_model *model = model_new(owner);
+    rt_pass_model_info(io, &model->info);
+    model->info.is_artifact = true;
+    model->from_file = true;
+    model->saved = io;
+    arena_cancel(scratch(), owner);
+    *out = model;
+    return DG_OK;
+}
+
+static void expect_no_compiling(const dg_function *function)
+{
+    const declarations *given = &function->terms.declarations;
+    const dg_options *options = &function->options;
+    if (given->dims.count || given->assumptions.count || given->cover || options->target ||
+        options->allow_tf32 || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
+        options->policy != DG_POLICY_DYNAMIC)
+        raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the declarations, policy and target that "
+                                       "it was compiled with; to change them, compile the model");
+}
+
+void artifact_restore(dg_function *function)
+{
+    expect_no_compiling(function);
+    function->options.no_recompile = true;
+    arena *owner = &function->compiled;
+    archive *io = archive_continue(owner, function->model->saved);
+    const rt_dispatcher *guards = rt_dispatcher_read(io, owner, &function->model->info);
+    pass_contract(io, &function->terms);
+    for (int id = 0; id < guards->routes.count; id++)
+        VEC_PUSH(owner, &function->variants, ARENA_NEW(owner, variant));
+    for (int i = 0; i < guards->routes.count; i++) {
+        const rt_route *route = &guards->routes.items[i];
+        pass_variant(io, owner, function->variants.items[route->variant], route);
+    }
+    function->device = rt_saved_device(guards, function->options.device);
+    /* Code for another architecture cannot run here, but its guards can still be asked. */
+    function->dispatcher = guards->select ? guards : dispatcher_new(owner, &function->variants);
+}

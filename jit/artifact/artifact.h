@@ -1,0 +1,10 @@
+/* A compiled function as a file. docs/artifacts.md gives the format. */
+#ifndef DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
+#define DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
+
+#include "jit/function.h"
+
+/* Gives a new function the declarations and variants that its model was saved with. */
+void artifact_restore(dg_function *function);
+
+#endif

@@ -1,0 +1,133 @@
+#include "jit/artifact/compiler_part.h"
+
+#include "base/error.h"
+#include "runtime/saved.h"
+#include "symbolic/parse.h"
+
+static void pass_declarations(archive *io, declarations *list)
+{
+    declaration *dims = ARCHIVE_VEC(io, declaration, list->dims);
+    for (int i = 0; i < list->dims.count; i++) {
+        archive_name(io, &dims[i].name);
+        ARCHIVE_INDEX(io, dims[i].kind, DECLARED_FREE + 1);
+        ARCHIVE_NUMBER(io, dims[i].min);
+        ARCHIVE_NUMBER(io, dims[i].max);
+        ARCHIVE_NUMBER(io, dims[i].step);
+        archive_sizes(io, &dims[i].sizes, &dims[i].size_count);
+        archive_string(io, &dims[i].equals);
+        archive_expect(io, dims[i].kind != DECLARED_DERIVED || dims[i].equals);
+        if (archive_is_reading(io))
+            declaration_normalize(scratch(), &dims[i]);
+    }
+    const char **assumptions = ARCHIVE_VEC(io, const char *, list->assumptions);
+    for (int i = 0; i < list->assumptions.count; i++)
+        archive_name(io, &assumptions[i]);
+    ARCHIVE_NUMBER(io, list->cover);
+}
+
+void pass_contract(archive *io, contract *terms)
+{
+    pass_declarations(io, &terms->declarations);
+    marked_axis *axes = ARCHIVE_VEC(io, marked_axis, terms->marked_axes);
+    for (int i = 0; i < terms->marked_axes.count; i++) {
+        archive_name(io, &axes[i].axis);
+        archive_name(io, &axes[i].dim);
+    }
+}
+
+/* The route has its forms, and its dims' names and sources. */
+static void pass_plan(archive *io, arena *owner, plan *inputs, const rt_route *route)
+{
+    bool reads = archive_is_reading(io);
+    declarations declared = reads ? (declarations){0} : inputs->space->declarations;
+    pass_declarations(io, &declared);
+    if (reads)
+        *inputs = (plan){.space = space_new(owner, &declared),
+                         .form_count = route->form_count,
+                         .forms = ARENA_COPY(owner, input_form, route->forms, route->form_count)};
+    for (int id = 0; id < route->dims.count; id++) {
+        const rt_dim *plain = &route->dims.items[id];
+        dim each = reads ? (dim){.name = plain->name} : inputs->space->dims.items[id];
+        archive_string(io, &each.where);
+        ARCHIVE_INDEX(io, each.mode, DIM_ELEMENT + 1);
+        ARCHIVE_NUMBER(io, each.example);
+        if (reads) {
+            archive_expect(io, !space_find_dim(inputs->space, each.name));
+            VEC_PUSH(owner, &inputs->sources, plain->source);
+            space_add_dim(inputs->space, each, dim_source_range(plain->source));
+        }
+    }
+    if (reads)
+        space_declare(inputs->space, true);
+}
+
+static sym stored_dim(const char *name, void *dims)
+{
+    const dim *found = space_find_dim(dims, name);
+    if (!found)
+        raise_at(NULL, DG_ERROR_DAMAGED, "a guard of the artifact names '%s', which is no dim",
+                 name);
+    return found->symbol;
+}
+
+static void pass_guards(archive *io, space *dims, guard_vec *list)
+{
+    guard *guards = ARCHIVE_VEC(io, guard, *list);
+    for (int i = 0; i < list->count; i++) {
+        const char *source = archive_is_reading(io) ? NULL : sym_text(guards[i].condition);
+        archive_name(io, &source);
+        /* Parsed when writing too, so that what could not be read back is never saved. */
+        sym condition = sym_parse(source, stored_dim, dims);
+        if (archive_is_reading(io))
+            guards[i].condition = condition;
+        ARCHIVE_NUMBER(io, guards[i].kind);
+        archive_string(io, &guards[i].where);
+        archive_string(io, &guards[i].why);
+        archive_string(io, &guards[i].implied_by);
+    }
+}
+
+static void pass_guard_infos(archive *io, dg_guard_list *list)
+{
+    const dg_guard_info **items = ARCHIVE_VEC(io, const dg_guard_info *, *list);
+    for (int i = 0; i < list->count; i++) {
+        dg_guard_info *info = ARCHIVE_POINTEE(io, dg_guard_info, items[i]);
+        archive_name(io, &info->expr);
+        archive_string(io, &info->where);
+        archive_string(io, &info->why);
+    }
+}
+
+void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *route)
+{
+    pass_plan(io, owner, ARCHIVE_POINTEE(io, plan, subject->plan), route);
+    space *dims = subject->plan->space;
+    pass_guards(io, dims, &subject->guards.recorded);
+    pass_guards(io, dims, &subject->guards.kept);
+    pass_guards(io, dims, &subject->guards.dropped);
+    pass_guards(io, dims, &subject->requirements);
+    int *parameters = ARCHIVE_VEC(io, int, subject->parameters);
+    for (int i = 0; i < subject->parameters.count; i++)
+        ARCHIVE_INDEX(io, parameters[i], route->dims.count);
+
+    ARCHIVE_NUMBER(io, subject->is_for_hot_sizes);
+
+    dg_variant_info *info = &subject->info;
+    rt_pass_tensor_infos(io, &info->outputs, &info->output_count);
+    pass_guard_infos(io, &info->assertions);
+    pass_guard_infos(io, &info->specialized);
+    archive_string(io, &info->reason);
+    ARCHIVE_NUMBER(io, info->workspace_bytes);
+    ARCHIVE_NUMBER(io, info->output_bytes);
+    ARCHIVE_NUMBER(io, info->weight_bytes);
+    ARCHIVE_NUMBER(io, info->kernel_count);
+    ARCHIVE_NUMBER(io, info->launch_count);
+    if (archive_is_reading(io)) {
+        info->id = route->variant;
+        subject->program = route->program;
+        subject->write_count = route->write_count;
+        subject->writes = route->writes;
+        subject->plan->keeps_layouts = true; /* Its forms copy whatever may be copied. */
+        variant_describe_checks(subject);
+    }
+}

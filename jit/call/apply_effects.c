@@ -1,0 +1,226 @@
+#include "jit/call/apply_effects.h"
+
+#include "base/error.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/tensor/storage.h"
+#include "jit/call/aliases.h"
+#include "jit/call/backward_pass.h"
+
+static bool is_plain(modes mode, const dg_tensor *tensor)
+{
+    if (!tensor || tensor->poison)
+        return true;
+    bool all = !tensor->storage || tensor_is_always_plain(tensor) ||
+               effects_are_plain(mode, history_state_of(tensor));
+    for (int i = 0; i < tensor->part_count; i++)
+        all = all && is_plain(mode, tensor->parts[i].tensor);
+    return all;
+}
+
+bool inputs_are_plain(dg_tensor *const *inputs, int count)
+{
+    modes mode = modes_now();
+    bool all = true;
+    for (int i = 0; i < count; i++)
+        all = all && is_plain(mode, inputs[i]);
+    return all;
+}
+
+/* NULL if the call lacks it. */
+static dg_tensor *outside_at(const rt_route *route, dg_tensor *const *inputs, int index)
+{
+    if (index < route->form_count)
+        return arguments_find(inputs, &route->forms[index].key);
+    return route->effects->outside[index].captured;
+}
+
+static dg_tensor **list_outside(const rt_route *route, dg_tensor *const *inputs)
+{
+    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, route->effects->outside_count);
+    for (int i = 0; i < route->effects->outside_count; i++)
+        outside[i] = outside_at(route, inputs, i);
+    return outside;
+}
+
+bool effects_fit_call(const rt_route *route, dg_tensor *const *inputs, int count)
+{
+    const call_effects *effects = route->effects;
+    modes mode = modes_now();
+    if (!effects)
+        return inputs_are_plain(inputs, count);
+    bool fits = !effects->is_exact || (mode.no_grad == effects->mode.no_grad &&
+                                       mode.inference == effects->mode.inference);
+    for (int i = 0; fits && i < effects->outside_count; i++) {
+        const dg_tensor *each = outside_at(route, inputs, i);
+        fits = effects->is_exact && each && !each->poison
+                   ? history_state_of(each) == effects->outside[i].state
+                   : is_plain(mode, each);
+    }
+    return fits;
+}
+
+static tensor_storage *storage_of_operand(const rt_route *route, dg_tensor *const *inputs,
+                                          int index)
+{
+    if (index < route->form_count)
+        return arguments_find(inputs, &route->forms[index].key)->storage;
+    const char *plain = (const char *)route->captures[index - route->form_count];
+    return ((const dg_tensor *)(plain - offsetof(dg_tensor, plain)))->storage;
+}
+
+static void expect_writable_storages(const rt_route *route, dg_tensor *const *inputs)
+{
+    for (int i = 0; i < route->write_count; i++) {
+        const tensor_storage *storage = storage_of_operand(route, inputs, i);
+        const char *name = i < route->form_count ? route->forms[i].name : "a captured tensor";
+        if (route->writes[i].count > 0 && (storage->frozen || storage->is_read_only))
+            raise_error(DG_ERROR_FROZEN, "the model changes %s, which is %s; use a clone of it",
+                        name, storage->frozen ? "frozen" : "read-only");
+    }
+}
+
+static void expect_whole_storages(const rt_route *route, dg_tensor *const *inputs)
+{
+    for (int i = 0; i < route->form_count; i++) {
+        if (route->effects->outside[i].is_read_whole &&
+            !tensor_fills_storage(outside_at(route, inputs, i)))
+            raise_at(route->forms[i].name, DG_ERROR_UNSUPPORTED,
+                     "the model uses offsets in the storage of '%s', which is a view of only a "
+                     "part of it; pass a clone",
+                     route->forms[i].name);
+    }
+}
+
+/* The trace took them to be different tensors, each with a gradient of its own. */
+static void expect_distinct_histories(const rt_route *route, dg_tensor *const *inputs)
+{
+    for (int i = 0; i < route->form_count; i++) {
+        const dg_tensor *input = outside_at(route, inputs, i);
+        for (int k = i + 1; history_is_tracked(input) && k < route->effects->outside_count; k++) {
+            if (outside_at(route, inputs, k) == input)
+                raise_at(route->forms[i].name, DG_ERROR_OVERLAP,
+                         "the model computes gradients, and gets '%s' twice; pass or capture a "
+                         "tensor that requires grad only once",
+                         route->forms[i].name);
+        }
+    }
+}
+
+grad_node *effects_before_run(const rt_route *route, dg_tensor *const *inputs)
+{
+    const call_effects *effects = route->effects;
+    expect_writable_storages(route, inputs);
+    if (!effects)
+        return NULL;
+    expect_whole_storages(route, inputs);
+    if (effects->runs_backward)
+        expect_distinct_histories(route, inputs);
+    if (!effects->is_recorded)
+        return NULL;
+    return backward_pass_record(effects->backward_pass, list_outside(route, inputs));
+}
+
+static void move_versions(const rt_route *route, dg_tensor *const *inputs)
+{
+    for (int i = 0; i < route->write_count; i++) {
+        tensor_storage *storage = storage_of_operand(route, inputs, i);
+        bool is_first = route->writes[i].count > 0;
+        for (int k = route->writes[i].group; is_first && k < i; k++)
+            is_first = route->writes[k].group != route->writes[i].group ||
+                       storage_of_operand(route, inputs, k) != storage;
+        if (is_first)
+            storage->version += route->writes[i].count;
+    }
+}
+
+typedef struct finisher {
+    const rt_frame *frame;
+    const rt_route *route;
+    dg_tensor *const *outside; /* A list of its own, as the outputs may replace the inputs. */
+    grad_node *node;
+    dg_tensor **roots; /* By result. */
+} finisher;
+
+static dg_tensor *new_result(const finisher *f, int result, const output_effect *effect)
+{
+    dg_tensor *made = tensor_from_plain(&f->frame->results[result]);
+    if (f->route->effects->is_exact)
+        made->storage->is_inference = effect->state & HISTORY_INFERENCE;
+    return made;
+}
+
+static dg_tensor *new_view(const finisher *f, int index, const output_effect *effect)
+{
+    const call_effects *effects = f->route->effects;
+    bool is_outside = effect->kind == OUTPUT_OUTSIDE_VIEW;
+    if (!is_outside && !f->roots[effect->source])
+        f->roots[effect->source] = new_result(f, effect->source, effect);
+    dg_tensor *base = is_outside ? f->outside[effect->source] : f->roots[effect->source];
+    bool was_copied = is_outside && effect->source < f->route->form_count &&
+                      f->route->forms[effect->source].layout == LAYOUT_COPIED;
+    dg_tensor *view = alias_in(base, was_copied, &f->frame->results[index],
+                               &f->frame->results[effects->geometry], effect->geometry);
+    if (!view)
+        return new_result(f, index, effect);
+    if (effect->has_base)
+        history_note_view(view, base);
+    if (effects->is_exact && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
+        view->history.creation = history_creation(effect->state);
+    /* No tensor outside has the history that a change to this one would have to rewrite. */
+    if (effect->has_node && !(is_outside && effect->has_base))
+        view->history.creation = DG_CREATION_NO_GRAD_MODE;
+    return view;
+}
+
+static bool has_copied_input(const finisher *f)
+{
+    for (int i = 0; i < f->route->form_count; i++) {
+        if (f->route->forms[i].layout == LAYOUT_COPIED &&
+            !rt_tensor_is_contiguous(&f->outside[i]->plain))
+            return true;
+    }
+    return false;
+}
+
+static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *earlier)
+{
+    const output_effect *effect = &f->route->effects->outputs[index];
+    if (effect->kind == OUTPUT_REPEATED)
+        return earlier[effect->source];
+    bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
+    if (!is_new && effect->kind == OUTPUT_OUTSIDE)
+        return scope_adopt(dg_keep(f->outside[effect->source]));
+    dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
+    if (effect->has_node)
+        history_set(made, f->node, index);
+    else if (f->route->effects->is_exact && effect->kind == OUTPUT_NEW)
+        made->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
+    made->is_number = effect->is_number;
+    return made;
+}
+
+void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,
+                       grad_node *node, dg_tensor **outputs)
+{
+    const call_effects *effects = route->effects;
+    move_versions(route, inputs);
+    if (!effects || effects->is_simple) {
+        for (int i = 0; outputs && i < route->output_count; i++)
+            outputs[i] = tensor_from_plain(&frame->results[i]);
+        return;
+    }
+    for (int i = 0; i < route->form_count; i++) {
+        dg_tensor *input = outside_at(route, inputs, i);
+        if (effects->outside[i].is_given_history)
+            history_note_write(input, history_edge_to(node, route->output_count + i, input),
+                               node->name);
+    }
+    if (node)
+        backward_pass_note_versions(node);
+    if (!outputs)
+        return;
+    finisher f = {frame, route, list_outside(route, inputs), node,
+                  ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
+    for (int i = 0; i < route->output_count; i++)
+        outputs[i] = make_output(&f, i, outputs);
+}

@@ -1,0 +1,20 @@
+/* Gradients through a compiled call. A second compiled function runs the model again on what the
+ * call was given, and differentiates it, so the call itself saves only its inputs. */
+#ifndef DIMGUARD_JIT_CALL_BACKWARD_PASS_H
+#define DIMGUARD_JIT_CALL_BACKWARD_PASS_H
+
+#include "jit/function.h"
+
+/* For a variant whose effects are recorded. Its arena holds the reference, and the nodes that use
+ * the result hold others. Nothing is traced until a gradient is asked for. */
+rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
+                             const trace *ended);
+
+/* The node of a call that is about to run, with an edge for each outside tensor. Its results are
+ * the outputs, and then the inputs' tensors as the call leaves them. */
+grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *outside);
+
+/* Once it has run, and its own writes have moved the versions. */
+void backward_pass_note_versions(grad_node *node);
+
+#endif

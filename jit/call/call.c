@@ -1,0 +1,308 @@
+/* Calling a compiled function. A hit takes no lock. */
+#include "jit/call/call.h"
+
+#include "base/error.h"
+#include "frontend/trace/trace.h"
+#include "jit/call/apply_effects.h"
+#include "jit/call/record_sizes.h"
+#include "jit/compile.h"
+#include "jit/hot_sizes.h"
+#include "jit/stale_variants.h"
+#include "runtime/call.h"
+
+static _Thread_local dg_call_info last_call;
+
+const dg_call_info *dg_last_call(void)
+{
+    return &last_call;
+}
+
+/* While one is open, dg_refresh frees nothing that the function's dispatcher leads to. */
+typedef struct visit {
+    dg_function *function; /* NULL unless it is open. */
+    bool served;
+} visit;
+
+static const rt_dispatcher *visit_open(visit *self, dg_function *function)
+{
+    self->function = function;
+    atomic_fetch_add(&function->uses_begun, 1);
+    return function->dispatcher;
+}
+
+static void visit_close(visit *self)
+{
+    dg_function *function = self->function;
+    if (function)
+        atomic_fetch_add(self->served ? &function->calls_served : &function->other_uses_ended, 1);
+    self->function = NULL;
+}
+
+#define VISIT(name) visit name __attribute__((cleanup(visit_close))) = {0}
+
+static int64_t count_specials(dg_tensor *const *inputs, int input_count)
+{
+    int64_t count = 0;
+    for (int i = 0; i < input_count; i++) {
+        for (int part = 0; inputs[i] && part < inputs[i]->part_count; part++)
+            count += 1 + inputs[i]->parts[part].tensor->is_number;
+        count += inputs[i] && inputs[i]->is_number;
+    }
+    return count;
+}
+
+static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tensor *const *inputs,
+                          int input_count)
+{
+    if (wanted->kind == RT_EXTRA_SPECIALS)
+        return count_specials(inputs, input_count);
+    if (wanted->kind == RT_EXTRA_AUTOGRAD)
+        return wanted->index < 0 ? inputs_are_plain(inputs, input_count)
+                                 : effects_fit_call(&frame->dispatcher->routes.items[wanted->index],
+                                                    inputs, input_count);
+    if (wanted->kind != RT_EXTRA_IS_NUMBER)
+        return rt_frame_derive(frame, wanted);
+    const dg_tensor *tensor = arguments_find(inputs, &frame->dispatcher->slots.items[wanted->slot]);
+    return tensor && tensor->is_number;
+}
+
+/* Binds the frame in one pass if the call is of the usual kind: whole real tensors that autograd
+ * has no interest in, for guards that need to know only that. */
+static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+{
+    const rt_dispatcher *guards = frame->dispatcher;
+    if (!guards->usual_extras || guards->slots.count != input_count)
+        return false;
+    const rt_tensor **tensors = frame->tensors;
+    for (int i = 0; i < input_count; i++) {
+        const dg_tensor *tensor = inputs[i];
+        if (!tensor || tensor->poison || tensor->value || tensor->is_number || !tensor->storage ||
+            !tensor_is_always_plain(tensor))
+            return false;
+        tensors[i] = &tensor->plain;
+    }
+    frame->extras = guards->usual_extras;
+    return true;
+}
+
+/* A missing, fake or poison tensor matches no route. */
+static void bind_any_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+{
+    static const rt_tensor absent = {.dtype = -1};
+    const rt_dispatcher *guards = frame->dispatcher;
+    for (int slot = 0; slot < guards->slots.count; slot++) {
+        const dg_tensor *tensor = arguments_find(inputs, &guards->slots.items[slot]);
+        frame->tensors[slot] =
+            tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
+    }
+    for (int i = 0; i < guards->extras.count; i++)
+        frame->extras[i] = read_extra(frame, &guards->extras.items[i], inputs, input_count);
+}
+
+static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
+                                  dg_tensor *const *inputs, int input_count)
+{
+    if (!guards)
+        return NULL;
+    rt_frame_bind(frame, guards);
+    if (!bind_usual_call(frame, inputs, input_count))
+        bind_any_call(frame, inputs, input_count);
+    return rt_frame_select(frame);
+}
+
+/* Without inputs, compiles only if there is no variant yet. */
+static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
+{
+    RT_FRAME(frame, function->frame_shelf);
+    CATCH(failure)
+        raise_again();
+    function_lock(function);
+    stale_drop_if_any(function);
+    int count = function->model->info.input_count;
+    /* Another thread may have compiled it while this one waited. */
+    if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
+               : function->variants.count > 0)
+        return (dg_call_info){0};
+    dg_call_info call = compile_for_call(function, inputs);
+    ENSURE(!inputs || find_route(&frame, function->dispatcher, inputs, count));
+    return call;
+}
+
+/* Compiles until there is one, which is more than once only if a refresh comes between. */
+static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *function,
+                                      dg_tensor *const *inputs, dg_call_info *call)
+{
+    static dg_tensor *const no_inputs[1];
+    inputs = inputs ? inputs : no_inputs;
+    if (function->record_file >= 0)
+        record_call(function, inputs);
+    stale_drop_if_any(function);
+    for (;;) {
+        const rt_route *route =
+            find_route(frame, visit_open(use, function), inputs, function->model->info.input_count);
+        if (route) {
+            call->variant = route->variant;
+            return route;
+        }
+        visit_close(use);
+        *call = handle_miss(function, inputs);
+    }
+}
+
+static bool has_fake(dg_tensor *const *inputs, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (dg_is_fake(inputs[i]))
+            return true;
+    }
+    return false;
+}
+
+static rt_settings settings_of(const dg_function *function)
+{
+    return (rt_settings){function->device, function->options.threads, function->options.profile};
+}
+
+static void note_served(visit *use, const rt_frame *frame, const rt_route *route, dg_call_info call)
+{
+    if (use->function->hot)
+        hot_sizes_note(use->function->hot, route, frame);
+    last_call = call;
+    use->served = true;
+}
+
+dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return model_fail(function ? function->model : NULL, outputs);
+    EXPECT_GIVEN(function);
+    model_expect_arrays(function->model, inputs, outputs);
+    if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
+        /* Inside another function's trace, this one becomes a part of it. So too in fake mode. */
+        model_run(function->model, inputs, outputs);
+        return DG_OK;
+    }
+    dg_call_info call = {0};
+    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    rt_settings settings = settings_of(function);
+    grad_node *node = effects_before_run(route, inputs);
+    rt_frame_run(&frame, route, &settings);
+    effects_after_run(&frame, route, inputs, node, outputs);
+    note_served(&use, &frame, route, call);
+    return DG_OK;
+}
+
+static void expect_call_arrays(const dg_function *function, const void *inputs, const void *outputs)
+{
+    EXPECT_GIVEN(function);
+    if (function->model->info.input_count > 0)
+        EXPECT_GIVEN(inputs);
+    if (function->model->info.output_count > 0)
+        EXPECT_GIVEN(outputs);
+}
+
+dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    expect_call_arrays(function, inputs, outputs);
+    if (trace_graph())
+        raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
+    dg_call_info call = {0};
+    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    rt_settings settings = settings_of(function);
+    grad_node *node = effects_before_run(route, inputs);
+    rt_frame_run_into(&frame, route, &settings, outputs);
+    effects_after_run(&frame, route, inputs, node, NULL);
+    note_served(&use, &frame, route, call);
+    return DG_OK;
+}
+
+/* The variant for the buffers, if there is one that needs no more of tensors than they say. */
+static const rt_route *route_for_buffers(visit *use, rt_frame *frame, dg_function *function,
+                                         const dg_buffer *inputs)
+{
+    int count = function->model->info.input_count;
+    stale_drop_if_any(function);
+    const rt_dispatcher *guards = visit_open(use, function);
+    if (!guards || !guards->usual_extras || guards->slots.count != count ||
+        function->record_file >= 0 || trace_graph())
+        return NULL;
+    rt_frame_bind(frame, guards);
+    rt_frame_take_buffers(frame, inputs);
+    frame->extras = guards->usual_extras;
+    const rt_route *route = rt_frame_select(frame);
+    const call_effects *effects = route ? route->effects : NULL;
+    return effects && !effects->is_simple ? NULL : route;
+}
+
+static dg_status call_with_wrapped(dg_function *function, const dg_buffer *inputs,
+                                   dg_buffer *outputs)
+{
+    int count = function->model->info.input_count;
+    dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, count);
+    if (dg_scope_begin() != DG_OK)
+        raise_again();
+    for (int i = 0; i < count; i++) {
+        const dg_buffer *each = &inputs[i];
+        tensors[i] =
+            dg_tensor_wrap(each->dtype, each->rank, each->sizes, each->strides, each->data);
+    }
+    dg_status status = dg_call_into(function, tensors, outputs);
+    dg_status first = dg_scope_end();
+    return first == DG_OK ? status : first;
+}
+
+dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    expect_call_arrays(function, inputs, outputs);
+    const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
+    if (!route) {
+        visit_close(&use);
+        return call_with_wrapped(function, inputs, outputs);
+    }
+    rt_settings settings = settings_of(function);
+    rt_frame_run_into(&frame, route, &settings, outputs);
+    note_served(&use, &frame, route, (dg_call_info){.variant = route->variant});
+    return DG_OK;
+}
+
+dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(function);
+    if (trace_graph())
+        raise_error(DG_ERROR_ARGUMENT, "a function cannot be prepared inside a trace");
+    handle_miss(function, inputs);
+    return DG_OK;
+}
+
+dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
+{
+    VISIT(use);
+    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    CATCH(failure)
+        return error_status();
+    EXPECT_GIVEN(function);
+    EXPECT_GIVEN(chosen);
+    int count = function->model->info.input_count;
+    if (count > 0)
+        EXPECT_GIVEN(inputs);
+    stale_drop_if_any(function);
+    const rt_dispatcher *guards = visit_open(&use, function);
+    const rt_route *found = NULL;
+    do
+        found = find_route(&frame, guards, inputs, count);
+    while (--repeats > 0);
+    *chosen = found ? found->variant : -1;
+    return DG_OK;
+}

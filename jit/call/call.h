@@ -1,0 +1,12 @@
+/* The part of calling that is not public. */
+#ifndef DIMGUARD_JIT_CALL_CALL_H
+#define DIMGUARD_JIT_CALL_CALL_H
+
+#include <dimguard/function.h>
+
+/* Runs the guard function `repeats` times and nothing else, so that it can be timed. Gives the
+ * variant that would serve the inputs, or -1. */
+dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats,
+                          int *chosen);
+
+#endif

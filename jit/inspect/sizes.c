@@ -1,0 +1,174 @@
+/* Questions about sizes alone: the dims, their bounds, and which variant would serve them. */
+#include "jit/inspect/sizes.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "jit/prove/prove.h"
+
+typedef struct size_list {
+    arena *owner;
+    string_vec names;
+    VEC(int64_t) sizes;
+} size_list;
+
+static int find_name(const char *const *names, int count, const char *name)
+{
+    for (int i = 0; i < count; i++) {
+        if (names[i] && strcmp(names[i], name) == 0)
+            return i;
+    }
+    return -1;
+}
+
+static void add_size(size_list *list, const char *name, int64_t size)
+{
+    if (find_name(list->names.items, list->names.count, name) < 0) {
+        VEC_PUSH(list->owner, &list->names, arena_strdup(list->owner, name));
+        VEC_PUSH(list->owner, &list->sizes, size);
+    }
+}
+
+static void add_plan(size_list *list, const plan *inputs, bool with_sizes)
+{
+    for (int id = 0; id < inputs->sources.count; id++) {
+        const dim *each = &inputs->space->dims.items[id];
+        if (each->mode != DIM_ELEMENT && inputs->sources.items[id].kind != FIELD_STRIDE)
+            add_size(list, each->name, with_sizes ? each->example : -1);
+    }
+}
+
+dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs)
+{
+    size_list list = {.owner = owner};
+    for (int i = 0; !inputs && i < function->terms.declarations.dims.count; i++)
+        add_size(&list, function->terms.declarations.dims.items[i].name, -1);
+    if (inputs || arguments_are_described(function->model)) {
+        leaf_vec leaves = arguments_flatten(function->model, inputs);
+        contract terms =
+            contract_with_marks(&function->terms, &leaves, function->options.ignore_marks);
+        plan_rules rules = {DG_POLICY_DYNAMIC, .copies_layouts = true, .skips_unknown_dims = true};
+        add_plan(&list, plan_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
+    }
+    for (int i = 0; !inputs && i < function->variants.count; i++)
+        add_plan(&list, function->variants.items[i]->plan, false);
+    return (dg_dim_sizes){list.names.count, list.names.items, list.sizes.items};
+}
+
+dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
+                           const dg_dim_sizes **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    dg_dim_sizes sizes = sizes_of_call(scope_arena(), function, inputs);
+    *out = ARENA_COPY(scope_arena(), dg_dim_sizes, &sizes, 1);
+    return DG_OK;
+}
+
+dg_status dg_function_bounds(dg_function *function, const char *name, const dg_dim_bounds **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(name);
+    EXPECT_GIVEN(out);
+    const declaration *stated = declarations_find(&function->terms.declarations, name);
+    dg_dim_bounds bounds = {0, DG_UNBOUNDED, 1, 0, NULL};
+    if (stated && declaration_has_bounds(stated))
+        bounds =
+            (dg_dim_bounds){stated->min, stated->max, stated->step, stated->size_count,
+                            ARENA_COPY(scope_arena(), int64_t, stated->sizes, stated->size_count)};
+    if (stated && stated->kind == DECLARED_DERIVED) {
+        sym size = space_find_dim(function->declared, name)->symbol;
+        (void)sym_minimum(space_domain(function->declared), size, &bounds.min);
+        (void)sym_maximum(space_domain(function->declared), size, &bounds.max);
+    }
+    *out = ARENA_COPY(scope_arena(), dg_dim_bounds, &bounds, 1);
+    return DG_OK;
+}
+
+/* Sizes as a point of a space, which may have dims that they do not give. */
+typedef struct partial_point {
+    const space *space;
+    int64_t *values;
+    bool *is_given;
+} partial_point;
+
+static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
+{
+    EXPECT_GIVEN(sizes);
+    partial_point point = {dims, sym_point_new(dims->env),
+                           ARENA_ARRAY(scratch(), bool, dims->dims.count)};
+    for (int id = 0; id < dims->dims.count; id++) {
+        int place = find_name(sizes->dims, sizes->count, dims->dims.items[id].name);
+        point.is_given[id] = place >= 0;
+        point.values[id] = place >= 0 ? sizes->sizes[place] : 0;
+        if (point.values[id] < sym_range_of(dims->dims.items[id].symbol).min)
+            raise_error(DG_ERROR_ARGUMENT, "the size of '%s' is negative", sizes->dims[place]);
+    }
+    return point;
+}
+
+/* The place of the first guard that the point fails and has every dim of, or -1. */
+static int first_failed(const guard_vec *list, const partial_point *point)
+{
+    for (int i = 0; i < list->count; i++) {
+        bool fails = !condition_holds(list->items[i].condition, point->values);
+        for (int id = 0; fails && id < point->space->dims.count; id++)
+            fails = point->is_given[id] ||
+                    !sym_uses(list->items[i].condition, sym_symbol_at(point->space->env, id));
+        if (fails)
+            return i;
+    }
+    return -1;
+}
+
+dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    const space *dims = function->declared;
+    partial_point point = point_in(dims, sizes);
+    int failed = first_failed(&dims->declared, &point);
+    if (failed < 0)
+        return DG_OK;
+    dg_error error = out_of_bounds_error(dims, &dims->declared.items[failed], point.values);
+    raise_described(&error);
+}
+
+static const dg_guard_info *failed_info(const guard_vec *list, const dg_guard_list *infos,
+                                        const partial_point *point)
+{
+    int place = first_failed(list, point);
+    return place < 0 ? NULL : infos->items[place];
+}
+
+dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
+                              const dg_explanation **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    int count = function->variants.count;
+    const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
+    dg_explanation found = {-1, NULL, count, failed};
+    variant_vec ordered = variants_in_order(&function->variants);
+    for (int place = count - 1; place >= 0; place--) {
+        const variant *each = ordered.items[place];
+        int id = each->info.id;
+        partial_point point = point_in(each->plan->space, sizes);
+        failed[id] = failed_info(&each->plan->space->declared, &each->info.declarations, &point);
+        if (!failed[id])
+            failed[id] = failed_info(&each->guards.kept, &each->info.guards, &point);
+        if (!failed[id]) {
+            found.variant = id;
+            found.unmet = failed_info(&each->requirements, &each->info.requirements, &point);
+        }
+    }
+    *out = ARENA_COPY(scope_arena(), dg_explanation, &found, 1);
+    return DG_OK;
+}

@@ -1,0 +1,121 @@
+/* The public ways to look at a function's variants. */
+#include "base/error.h"
+#include "base/options.h"
+#include "jit/dispatcher.h"
+#include "jit/inspect/evidence.h"
+
+dg_status dg_function_stats(dg_function *function, dg_stats *out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    dg_stats stats = {out->size, function->variants.count, function->compiles,
+                      function->calls_served, function->compile_seconds};
+    memcpy(out, &stats, options_size(out, sizeof stats, "dg_stats"));
+    return DG_OK;
+}
+
+const dg_model *dg_function_model(const dg_function *function)
+{
+    return function ? function->model : NULL;
+}
+
+static variant *variant_of(dg_function *function, int id)
+{
+    function_lock(function);
+    if (id < 0 || id >= function->variants.count)
+        raise_error(DG_ERROR_ARGUMENT, "the function has no variant %d", id);
+    return function->variants.items[id];
+}
+
+const dg_variant_info *dg_function_variant(dg_function *function, int id)
+{
+    CATCH(frame)
+        return NULL;
+    return &variant_of(function, id)->info;
+}
+
+dg_status dg_function_settled(dg_function *function, int id, const dg_guard_list **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(out);
+    variant *subject = variant_of(function, id);
+    guard_vec settled = evidence_settled(function->model, subject);
+    dg_guard_list list = describe_guards(scope_arena(), &settled);
+    *out = ARENA_COPY(scope_arena(), dg_guard_list, &list, 1);
+    return DG_OK;
+}
+
+/* An empty input is a poor example of a miss, so sizes from 1 come first. */
+static sym_answer first_missed(const space *dims, sym missed, int64_t **point)
+{
+    sym nonempty = missed;
+    for (int id = 0; id < dims->dims.count; id++) {
+        if (!declarations_find(&dims->declarations, dims->dims.items[id].name))
+            nonempty = sym_and(nonempty, sym_ge(dims->dims.items[id].symbol, sym_const(1)));
+    }
+    if (space_first(dims, nonempty, point) == SYM_POSSIBLE)
+        return SYM_POSSIBLE;
+    return space_first(dims, missed, point);
+}
+
+dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    space *dims = NULL;
+    sym missed = evidence_uncovered(function, &dims);
+    int64_t *point = NULL;
+    sym_answer answer = first_missed(dims, missed, &point);
+    int count = answer == SYM_POSSIBLE ? dims->dims.count : 0;
+    const char **names = ARENA_ARRAY(scope_arena(), const char *, count);
+    for (int id = 0; id < count; id++)
+        names[id] = arena_strdup(scope_arena(), dims->dims.items[id].name);
+    dg_coverage found = {answer == SYM_NEVER,
+                         {count, names, ARENA_COPY(scope_arena(), int64_t, point, count)}};
+    *out = ARENA_COPY(scope_arena(), dg_coverage, &found, 1);
+    return DG_OK;
+}
+
+dg_status dg_function_listing(dg_function *function, dg_listing listing, const char **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    if (listing < DG_LISTING_GUARD_IR || listing > DG_LISTING_PROOFS)
+        raise_error(DG_ERROR_ARGUMENT, "%d names no listing", (int)listing);
+    const char *contents =
+        listing == DG_LISTING_PROOFS
+            ? evidence_of_function(function)
+            : dispatcher_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
+    *out = arena_strdup(scope_arena(), contents);
+    return DG_OK;
+}
+
+dg_status dg_function_profile(dg_function *function, const dg_profile **out)
+{
+    CATCH(frame)
+        return error_status();
+    function_lock(function);
+    EXPECT_GIVEN(out);
+    if (!function->options.profile)
+        raise_error(DG_ERROR_ARGUMENT, "the function was not compiled with the option `profile`");
+    VEC(const dg_kernel_time *) launches = {0};
+    for (int id = 0; id < function->variants.count; id++) {
+        const rt_program *program = function->variants.items[id]->program;
+        for (int launch = 0; launch < rt_program_launch_count(program); launch++) {
+            dg_kernel_time spent = rt_program_launch_time(program, launch);
+            spent.variant = id;
+            VEC_PUSH(scope_arena(), &launches,
+                     ARENA_COPY(scope_arena(), dg_kernel_time, &spent, 1));
+        }
+    }
+    *out =
+        ARENA_COPY(scope_arena(), dg_profile, &((dg_profile){launches.count, launches.items}), 1);
+    return DG_OK;
+}

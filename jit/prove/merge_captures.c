@@ -1,0 +1,319 @@
+#include "jit/prove/merge_captures.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "frontend/model/foreign.h"
+#include "frontend/model/model.h"
+#include "frontend/trace/trace.h"
+#include "jit/prove/tracing.h"
+
+/* Each survey stops at the variant limit, so the next may find further captures to merge. */
+#define MOST_SURVEYS 8
+
+/* Each comparison takes a trace, so a path is compared only with the most general ones. */
+#define MOST_HOSTS 4
+
+/* A program, and sizes that it is known to serve. */
+typedef struct region {
+    void *program;
+    guard_vec guards;
+    const int64_t *example;
+    bool has_grown;
+} region;
+
+typedef VEC(region) region_vec;
+
+typedef struct merging {
+    tracing *job;
+    space *dims;
+    const captured_model *captured;
+    dg_model stand_in; /* The job's model, with run_chosen as its body. */
+    region_vec merged;
+    map programs; /* By path. */
+
+    const region *chosen; /* What the next trace replays; NULL to capture. */
+    void *replayed;
+} merging;
+
+static sym in_trace(const sym_symbol *symbol, void *unused)
+{
+    (void)unused;
+    return sym_find_symbol(trace_graph()->env, symbol->name)->self;
+}
+
+static void run_chosen(dg_tensor *const *inputs, dg_tensor **outputs, void *context)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return;
+    }
+    merging *m = context;
+    for (int i = 0; m->chosen && i < m->chosen->guards.count; i++) {
+        const guard *each = &m->chosen->guards.items[i];
+        frame.where = each->where;
+        ENSURE(sym_branch(sym_map(each->condition, in_trace, NULL), each->why));
+    }
+    frame.where = NULL;
+    m->replayed = m->chosen ? m->chosen->program : capture_program(m->captured, inputs);
+    replay_program(m->captured, m->replayed, inputs, outputs);
+}
+
+static path *trace_chosen(merging *m, const region *chosen, bool bare)
+{
+    m->chosen = chosen;
+    m->replayed = NULL;
+    path *found = tracing_run(bare, m->job);
+    *map_at_pointer(scratch(), &m->programs, found) = m->replayed;
+    return found;
+}
+
+/* A path_tracer. Regions rest on the declarations, which a bare trace does without. */
+static path *trace_merged(bool bare, void *context)
+{
+    merging *m = context;
+    const int64_t *example = space_example(m->dims);
+    for (int i = m->merged.count - 1; i >= 0 && !bare; i--) {
+        if (!guards_first_failed(&m->merged.items[i].guards, example))
+            return trace_chosen(m, &m->merged.items[i], false);
+    }
+    return trace_chosen(m, NULL, bare);
+}
+
+static void set_example(space *dims, const int64_t *example)
+{
+    for (int id = 0; id < dims->dims.count; id++)
+        dims->dims.items[id].example = example[id];
+}
+
+/* What holds throughout the region. The dims that it fixes come first, as equalities, so that a
+ * trace sees them as constants. */
+static guard_vec facts_within(const space *dims, const region *within)
+{
+    guard_vec facts = {0};
+    guards_append(scratch(), &facts, &dims->pinned);
+    sym known = sym_and(space_domain(dims), guards_all(&within->guards));
+    for (int id = 0; id < dims->dims.count; id++) {
+        sym fixed = sym_eq(dims->dims.items[id].symbol, sym_const(within->example[id]));
+        if (dims->dims.items[id].mode != DIM_STATIC && sym_entails(known, fixed))
+            VEC_PUSH(scratch(), &facts, (guard){.condition = fixed});
+    }
+    guards_append(scratch(), &facts, &within->guards);
+    return facts;
+}
+
+static bool same_constants(const ir_node *a, const ir_node *b)
+{
+    size_t bytes = (size_t)shape_numel(&a->shape).value * dg_dtype_size(a->dtype);
+    return a->constant.data == b->constant.data ||
+           memcmp(a->constant.data, b->constant.data, bytes) == 0;
+}
+
+/* The text of a graph that is of no further use, without the places that its nodes came from. */
+static const char *anonymous_text(const ir_graph *graph)
+{
+    for (int id = 0; id < graph->nodes.count; id++)
+        graph->nodes.items[id]->where = NULL;
+    return ir_graph_text(graph);
+}
+
+static bool traced_same(const traced *one, const traced *other)
+{
+    const trace *a = &one->trace;
+    const trace *b = &other->trace;
+    bool same = strcmp(anonymous_text(a->graph), anonymous_text(b->graph)) == 0 &&
+                a->captures.count == b->captures.count &&
+                effects_same(one->effects, other->effects);
+    for (int i = 0; same && i < a->captures.count; i++)
+        same = a->captures.items[i].real->storage == b->captures.items[i].real->storage;
+    for (int id = 0; same && id < a->graph->nodes.count; id++) {
+        const ir_node *node = a->graph->nodes.items[id];
+        same = node->op != IR_CONSTANT || same_constants(node, b->graph->nodes.items[id]);
+    }
+    return same;
+}
+
+/* Whether the programs build the same at every size of the region. */
+static bool agree_within(merging *m, void *program, const region *within)
+{
+    guard_vec pinned = m->dims->pinned;
+    CATCH(frame) {
+        m->dims->pinned = pinned;
+        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+            raise_again();
+        return false;
+    }
+    set_example(m->dims, within->example);
+    m->dims->pinned = facts_within(m->dims, within);
+    m->chosen = &(region){.program = program};
+    const path *other = tracing_run(false, m->job);
+    m->chosen = &(region){.program = within->program};
+    const path *own = other->error || other->events.count ? NULL : tracing_run(false, m->job);
+    m->dims->pinned = pinned;
+    return own && !own->error && traced_same(own->traced, other->traced);
+}
+
+/* Those of the host's guards that hold in both regions, and what more it takes to be exact. */
+static guard_vec guards_of_union(const space *dims, const guard_vec *host, const guard_vec *guest)
+{
+    sym domain = space_domain(dims);
+    sym in_guest = sym_and(domain, guards_all(guest));
+    sym either = sym_or(guards_all(host), guards_all(guest));
+    guard_vec kept = {0};
+    guard rest = {0};
+    for (int i = 0; i < host->count; i++) {
+        if (sym_entails(in_guest, host->items[i].condition))
+            VEC_PUSH(scratch(), &kept, host->items[i]);
+        else
+            rest = host->items[i];
+    }
+    rest.condition = either;
+    if (!sym_entails(sym_and(domain, guards_all(&kept)), either))
+        VEC_PUSH(scratch(), &kept, rest);
+    return kept;
+}
+
+static bool absorb(merging *m, region *host, const region *guest)
+{
+    if (host->program != guest->program && !agree_within(m, host->program, guest))
+        return false;
+    host->guards = guards_of_union(m->dims, &host->guards, &guest->guards);
+    host->has_grown = true;
+    return true;
+}
+
+static region region_of(const merging *m, const path *taken)
+{
+    return (region){map_get_pointer(&m->programs, taken), taken->events, taken->example.items,
+                    false};
+}
+
+static int count_small_sizes(const space *dims, const int64_t *example)
+{
+    int count = 0;
+    for (int id = 0; id < dims->dims.count; id++)
+        count += (example[id] == 0 ? 2 : 0) + (example[id] == 1 ? 1 : 0);
+    return count;
+}
+
+/* The regions that are left of the paths, the most general first. */
+static region_vec merge_paths(merging *m, const path_vec *paths)
+{
+    region_vec hosts = {0};
+    for (int small = 0; small <= 2 * m->dims->dims.count; small++) {
+        for (int i = 0; i < paths->count; i++) {
+            region guest = region_of(m, paths->items[i]);
+            if (count_small_sizes(m->dims, guest.example) != small)
+                continue;
+            bool is_absorbed = false;
+            for (int k = 0; k < hosts.count && !is_absorbed; k++) {
+                if (k < MOST_HOSTS || hosts.items[k].program == guest.program)
+                    is_absorbed = absorb(m, &hosts.items[k], &guest);
+            }
+            if (!is_absorbed)
+                VEC_PUSH(scratch(), &hosts, guest);
+        }
+    }
+    return hosts;
+}
+
+/* Whether the dim is a size that varies, and whose guards the survey does not follow. */
+static bool is_loose(const merging *m, int id)
+{
+    dim_mode mode = m->dims->dims.items[id].mode;
+    return mode != DIM_STRICT && mode != DIM_STATIC && !m->dims->declarations.cover &&
+           m->job->plan->sources.items[id].kind == FIELD_SIZE;
+}
+
+/* The region at the example, with `size` for each loose dim whose size is in `changed`.
+ * False if that is no other point, or the model or the declarations refuse it. */
+static bool find_neighbour(merging *m, const int64_t *example, sym_range changed, int64_t size,
+                           region *out)
+{
+    int count = m->dims->dims.count;
+    int64_t *point = ARENA_COPY(scratch(), int64_t, example, count);
+    for (int id = 0; id < count; id++) {
+        if (is_loose(m, id) && example[id] >= changed.min && example[id] <= changed.max)
+            point[id] = size;
+    }
+    if (memcmp(point, example, count * sizeof *point) == 0 ||
+        !condition_holds(space_domain(m->dims), point))
+        return false;
+    arena *owner = scratch();
+    CATCH(frame) {
+        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+            raise_again();
+        return false;
+    }
+    set_example(m->dims, point);
+    m->chosen = NULL;
+    const path *found = tracing_run(false, m->job);
+    *out = (region){.program = m->replayed, .example = ARENA_COPY(owner, int64_t, point, count)};
+    guards_append(owner, &out->guards, &found->events);
+    return !found->error;
+}
+
+/* No survey goes to the sizes 0 and 1 of a loose dim, nor away from them. */
+static void merge_neighbours(merging *m, region *host)
+{
+    region other;
+    if (find_neighbour(m, host->example, (sym_range){0, 1}, 2, &other)) {
+        if (!absorb(m, &other, host))
+            return;
+        *host = other;
+    }
+    for (int id = 0; id < m->dims->dims.count; id++) {
+        /* Dims of one size move together, since the model may need them equal. */
+        sym_range same = {host->example[id], host->example[id]};
+        bool is_new = is_loose(m, id);
+        for (int earlier = 0; earlier < id; earlier++)
+            is_new = is_new && !(is_loose(m, earlier) && host->example[earlier] == same.min);
+        for (int size = 1; is_new && size >= 0; size--)
+            is_new =
+                find_neighbour(m, host->example, same, size, &other) && absorb(m, host, &other);
+    }
+}
+
+/* Whether any region grew. */
+static bool merge_survey(merging *m, const path_vec *paths, bool with_neighbours)
+{
+    region_vec hosts = merge_paths(m, paths);
+    if (with_neighbours && hosts.count == 1)
+        merge_neighbours(m, &hosts.items[0]);
+    int before = m->merged.count;
+    for (int i = 0; i < hosts.count; i++) {
+        if (hosts.items[i].has_grown)
+            VEC_PUSH(scratch(), &m->merged, hosts.items[i]);
+    }
+    return m->merged.count > before;
+}
+
+void survey_run_merging(survey *subject)
+{
+    tracing *job = subject->context;
+    const dg_model *model = job->model;
+    merging *m = ARENA_NEW(scratch(), merging);
+    *m = (merging){.job = job, .dims = subject->space, .captured = captured_model_of(model)};
+    if (!m->captured) {
+        survey_run(subject);
+        return;
+    }
+    m->stand_in = (dg_model){.info = model->info, .body = run_chosen, .user = m};
+    job->model = &m->stand_in;
+    const int64_t *example = space_example(m->dims);
+    survey made;
+    for (int surveys = 1;; surveys++) {
+        made = *subject;
+        made.trace = trace_merged;
+        made.context = m;
+        set_example(m->dims, example);
+        survey_run(&made);
+        if (surveys == MOST_SURVEYS || !merge_survey(m, &made.paths, surveys == 1))
+            break;
+    }
+    set_example(m->dims, example);
+    made.trace = subject->trace;
+    made.context = job;
+    *subject = made;
+    job->model = model;
+}

@@ -1,0 +1,155 @@
+#include "jit/prove/overlaps.h"
+
+#include "base/error.h"
+#include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
+#include "ir/build.h"
+#include "jit/prove/tracing.h"
+
+typedef struct region {
+    overlap member;
+    const char *name;
+    const rt_tensor *memory;
+    bool is_written;
+} region;
+
+typedef VEC(region) region_vec;
+
+static region *region_of_capture(region_vec *regions, dg_tensor *capture)
+{
+    for (int i = 0; i < regions->count; i++) {
+        const dg_tensor *known = regions->items[i].member.capture;
+        if (known && known->plain.data == capture->plain.data && known->dtype == capture->dtype &&
+            sym_same(known->storage->length, capture->storage->length))
+            return &regions->items[i];
+    }
+    VEC_PUSH(
+        scratch(), regions,
+        (region){{-1, capture, regions->count, 0}, "a captured tensor", &capture->plain, false});
+    return &regions->items[regions->count - 1];
+}
+
+static region_vec list_regions(const leaf_vec *leaves, const path_vec *paths)
+{
+    region_vec regions = {0};
+    for (int i = 0; i < leaves->count; i++)
+        VEC_PUSH(scratch(), &regions,
+                 (region){{i, NULL, i, 0}, leaves->items[i].name, &leaves->items[i].plain, false});
+    for (int p = 0; p < paths->count; p++) {
+        const traced *each = paths->items[p]->traced;
+        for (int i = 0; each->effects && i < leaves->count + each->trace.captures.count; i++) {
+            region *touched =
+                i < leaves->count
+                    ? &regions.items[i]
+                    : region_of_capture(&regions,
+                                        each->trace.captures.items[i - leaves->count].real);
+            touched->is_written |= each->effects->write_count > 0 && each->effects->writes[i].count;
+        }
+    }
+    return regions;
+}
+
+static void merge(region_vec *regions, int from, int to)
+{
+    for (int i = 0; i < regions->count; i++) {
+        if (regions->items[i].member.group == from)
+            regions->items[i].member.group = to;
+    }
+}
+
+/* A group is written as a whole, so whatever overlaps a member must join it too. */
+static bool merge_overlaps(region_vec *regions)
+{
+    bool has_merged = false;
+    for (int i = 0; i < regions->count; i++) {
+        const region *a = &regions->items[i];
+        for (int k = 0; a->is_written && a->memory->data && k < regions->count; k++) {
+            region *b = &regions->items[k];
+            if (a->member.group != b->member.group && rt_tensors_overlap(a->memory, b->memory)) {
+                merge(regions, b->member.group, a->member.group);
+                b->is_written = has_merged = true;
+            }
+        }
+    }
+    return has_merged;
+}
+
+static int64_t offset_from(const region *lowest, const region *member)
+{
+    int64_t bytes = (const char *)member->memory->data - (const char *)lowest->memory->data;
+    int64_t element = (int64_t)dg_dtype_size((dg_dtype)member->memory->dtype);
+    if (member->memory->dtype != lowest->memory->dtype || bytes % element != 0)
+        raise_error(DG_ERROR_OVERLAP,
+                    "%s and %s overlap and one is changed in place, but their elements do not "
+                    "line up; pass a clone of one",
+                    lowest->name, member->name);
+    return bytes / element;
+}
+
+overlap_vec overlaps_find(const leaf_vec *leaves, const path_vec *paths)
+{
+    region_vec regions = list_regions(leaves, paths);
+    while (merge_overlaps(&regions))
+        continue;
+    overlap_vec overlaps = {0};
+    for (int i = 0; i < regions.count; i++) {
+        region *each = &regions.items[i];
+        const region *lowest = NULL;
+        int members = 0;
+        for (int k = 0; each->is_written && k < regions.count; k++) {
+            const region *other = &regions.items[k];
+            members += other->member.group == each->member.group;
+            if (other->member.group == each->member.group &&
+                (!lowest || (uintptr_t)other->memory->data < (uintptr_t)lowest->memory->data))
+                lowest = other;
+        }
+        if (lowest && members > 1) {
+            each->member.offset = offset_from(lowest, each);
+            VEC_PUSH(scratch(), &overlaps, each->member);
+        }
+    }
+    return overlaps;
+}
+
+static dg_tensor *storage_for_group(const overlap_vec *overlaps, int group,
+                                    dg_tensor *const *inputs)
+{
+    sym length = sym_const(0);
+    dg_dtype dtype = DG_FLOAT32;
+    for (int i = 0; i < overlaps->count; i++) {
+        const overlap *each = &overlaps->items[i];
+        const dg_tensor *member = each->capture ? each->capture : inputs[each->form];
+        if (each->group == group) {
+            length = sym_max(length, sym_offset(member->storage->length, each->offset));
+            dtype = member->dtype;
+        }
+    }
+    dg_tensor *shared =
+        tensor_new_fake(ir_broadcast(ir_int(trace_graph(), dtype, 0), &(shape){1, {length}}), NULL);
+    shared->storage->is_outside = true;
+    return shared;
+}
+
+void overlaps_apply(const overlap_vec *overlaps, trace *active, dg_tensor **inputs)
+{
+    dg_tensor **shared = ARENA_ARRAY(scratch(), dg_tensor *, overlaps->count);
+    for (int i = 0; i < overlaps->count; i++) {
+        int first = 0;
+        while (overlaps->items[first].group != overlaps->items[i].group)
+            first++;
+        shared[i] = first < i ? shared[first]
+                              : storage_for_group(overlaps, overlaps->items[i].group, inputs);
+    }
+    for (int i = 0; i < overlaps->count; i++) {
+        const overlap *each = &overlaps->items[i];
+        if (each->capture) {
+            capture_storage_at(active, each->capture, shared[i], each->offset);
+            continue;
+        }
+        const dg_tensor *alone = inputs[each->form];
+        tensor_layout layout = alone->layout;
+        layout.offset = sym_const(each->offset);
+        fake_storage_add(shared[i]->storage, alone->value, &layout);
+        inputs[each->form] = tensor_new_view(shared[i], &alone->shape, &layout, alone->value);
+    }
+}

@@ -1,0 +1,27 @@
+/* Runs a model on the fake tensors that a plan describes. */
+#ifndef DIMGUARD_JIT_PROVE_TRACING_H
+#define DIMGUARD_JIT_PROVE_TRACING_H
+
+#include "frontend/trace/state.h"
+#include "guards/survey.h"
+#include "jit/prove/effects.h"
+
+typedef struct traced {
+    trace trace;
+    call_effects *effects; /* NULL unless the trace is whole. */
+} traced;
+
+typedef struct tracing {
+    const dg_model *model;
+    plan *plan;
+    const leaf_vec *leaves; /* Where elements of integer inputs come from. May be NULL. */
+    bool notes_ops;
+    double seconds; /* Of all its traces. */
+    overlap_vec overlaps;
+} tracing;
+
+/* A path_tracer whose context is a `tracing`. The path is in the scratch arena, and its events are
+ * the plan's. */
+path *tracing_run(bool bare, void *context);
+
+#endif

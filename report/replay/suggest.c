@@ -1,0 +1,148 @@
+#include "report/replay/suggest.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/integer.h"
+#include "base/text.h"
+#include "report/common.h"
+#include "report/replay/stream.h"
+
+#define MOST_LISTED_SIZES 64
+
+typedef enum form {
+    FORM_RANGE,
+    FORM_STEP,
+    FORM_SET,
+} form;
+
+typedef struct search {
+    dg_model *model;
+    const dg_options *declared;
+    const feeder *inputs;
+    suggestion found;
+} search;
+
+static void free_function(void *function)
+{
+    dg_function_free(function);
+}
+
+dg_function *function_in(arena *owner, dg_model *model, const dg_options *options)
+{
+    dg_function *function = NULL;
+    expect_ok(dg_compile(model, options, &function));
+    arena_defer(owner, free_function, function);
+    return function;
+}
+
+static const char *format_declaration(const char *dim, const dg_dim_bounds *seen, form wanted)
+{
+    text out = {.owner = scratch()};
+    text_format(&out, "%s=%" PRId64, dim, seen->min);
+    int64_t step = 0;
+    bool is_listed = wanted == FORM_SET && seen->size_count <= MOST_LISTED_SIZES;
+    for (int i = 1; i < seen->size_count; i++) {
+        step = int_gcd(step, seen->sizes[i] - seen->min);
+        if (is_listed)
+            text_format(&out, ",%" PRId64, seen->sizes[i]);
+    }
+    if (!is_listed && seen->size_count > 1)
+        text_format(&out, ":%" PRId64, seen->max);
+    if (!is_listed && wanted != FORM_RANGE && step > 1)
+        text_format(&out, ":%" PRId64, step);
+    return text_string(&out);
+}
+
+static string_vec candidate(const search *state, form wanted, int assumption_count)
+{
+    const dg_stream *stream = state->inputs->stream;
+    string_vec words = {0};
+    for (int dim = 0; dim < stream->dim_count; dim++) {
+        dg_dim_bounds seen = stream_dim_sizes(stream, dim);
+        VEC_PUSH(scratch(), &words, "--dim");
+        VEC_PUSH(scratch(), &words, format_declaration(stream->dims[dim], &seen, wanted));
+    }
+    for (int i = 0; i < assumption_count; i++) {
+        VEC_PUSH(scratch(), &words, "--assume");
+        VEC_PUSH(scratch(), &words, arena_strdup(scratch(), state->declared->assumptions[i]));
+    }
+    return words;
+}
+
+static dg_options options_for(const search *state, const string_vec *words)
+{
+    dg_options options = {.size = sizeof options, .max_variants = state->declared->max_variants};
+    const char **dims = ARENA_ARRAY(scratch(), const char *, words->count);
+    const char **assumptions = ARENA_ARRAY(scratch(), const char *, words->count);
+    for (int i = 0; i < words->count; i++) {
+        if (strcmp(words->items[i], "--cover") == 0)
+            options.cover = true;
+        else if (strcmp(words->items[i], "--dim") == 0)
+            dims[options.dim_count++] = words->items[++i];
+        else
+            assumptions[options.assumption_count++] = words->items[++i];
+    }
+    options.dims = dims;
+    options.assumptions = assumptions;
+    options.validate = state->declared->validate;
+    return options;
+}
+
+/* The variants that the declarations need; 0 if they refuse a call or cannot be proven. */
+static int count_variants(const search *state, const string_vec *words)
+{
+    CATCH(frame) {
+        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+            raise_again();
+        return 0;
+    }
+    scope_begin_for_frame();
+    dg_options options = options_for(state, words);
+    dg_function *function = function_in(scratch(), state->model, &options);
+    if (stream_first_refused(state->inputs->stream, function) >= 0)
+        return 0;
+    const dg_proof *proof = NULL;
+    expect_ok(dg_prove(function, feeder_inputs(state->inputs, 0), &proof));
+    return proof->variant_count;
+}
+
+static bool attempt(search *state, string_vec words)
+{
+    state->found = (suggestion){words, count_variants(state, &words)};
+    return state->found.variants > 0;
+}
+
+static string_vec latest_fix(void)
+{
+    const dg_error *error = error_keep(scratch(), dg_last_error());
+    string_vec words = {0};
+    for (int i = 0; i < error->fix_count; i++)
+        VEC_PUSH(scratch(), &words, error->fix[i]);
+    return words;
+}
+
+static bool attempt_with_fixes(search *state, string_vec words)
+{
+    if (attempt(state, words))
+        return true;
+    string_vec fix = latest_fix();
+    if (fix.count && attempt(state, fix))
+        return true;
+    VEC_PUSH(scratch(), &words, "--cover");
+    return attempt(state, words);
+}
+
+suggestion suggest_declarations(dg_model *model, const dg_options *declared, const feeder *inputs)
+{
+    if (inputs->model->is_artifact)
+        return (suggestion){0};
+    search state = {.model = model, .declared = declared, .inputs = inputs};
+    for (form wanted = FORM_RANGE; wanted <= FORM_SET; wanted++) {
+        int assumed = declared->assumption_count;
+        if (attempt_with_fixes(&state, candidate(&state, wanted, assumed)) ||
+            (assumed && attempt_with_fixes(&state, candidate(&state, wanted, 0))))
+            return state.found;
+    }
+    return (suggestion){0};
+}
