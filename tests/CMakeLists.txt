@@ -31,6 +31,7 @@ endforeach()
 set_tests_properties(frontend_ops_compiled PROPERTIES COST 100)
 
 add_subdirectory(emulated)
+target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_base_writes PRIVATE
                     LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
 

@@ -16,6 +16,7 @@ function(add_gpu_test name source)
 endfunction()
 
 add_gpu_test(custom test_custom.c)
+add_gpu_test(devices test_devices.c)
 add_gpu_test(primitives ../codegen/test_primitives.c)
 add_gpu_test(random ../codegen/test_random.c)
 add_gpu_test(convolutions ../codegen/test_random_convolutions.c)

@@ -16,7 +16,11 @@ static dg_tensors run_two_ways(op_call *call)
 
 static dg_status cross_checked(const char *name, const char *signature, formula real, formula fake)
 {
-    op_def op = {.name = name, .signature = signature, .run = run_two_ways};
+    const op_def *namesake = op_find(name);
+    op_def op = {.name = name,
+                 .signature = signature,
+                 .run = run_two_ways,
+                 .promises_strides = namesake && namesake->promises_strides};
     for_real = real;
     for_fake = fake;
     dg_tensor *x = sample(3, 3);
@@ -83,6 +87,32 @@ static dg_tensor *too_many(dg_tensor *x)
     return flattened(doubled(x));
 }
 
+static dg_tensor *requiring_grad(dg_tensor *x)
+{
+    return dg_set_requires_grad(x, true);
+}
+
+/* The next two pairs differ only in strides: on an axis of size 1, and in an empty tensor. */
+static dg_tensor *row(dg_tensor *x)
+{
+    return dg_narrow(dg_clone(x), 0, 0, 1);
+}
+
+static dg_tensor *turned_column(dg_tensor *x)
+{
+    return dg_t(dg_zeros(DG_SHAPE(dg_size(x, 1), 1), DG_FLOAT32));
+}
+
+static dg_tensor *no_rows(dg_tensor *x)
+{
+    return dg_narrow(dg_clone(x), 0, 0, 0);
+}
+
+static dg_tensor *no_turned_rows(dg_tensor *x)
+{
+    return dg_narrow(transposed(x), 0, 0, 0);
+}
+
 #define PLAIN "(Tensor self) -> Tensor"
 
 TEST(each_difference_is_named)
@@ -98,6 +128,7 @@ TEST(each_difference_is_named)
         {copied, doubled, "differs in sizes"},
         {too_many, distinct, "differs in sizes"},
         {copied, shifted, "differs in storage offset"},
+        {requiring_grad, copied, "differs in requires_grad"},
         {viewed, copied, "differs in aliasing"},
         {copied, refused, "fails on fake ones"},
     };
@@ -123,6 +154,19 @@ TEST(strides_are_compared_where_they_are_promised)
                     "float32[3, 3] with strides [3, 1] and offset 0");
 }
 
+/* Subscripts by tensors come down to this op. */
+TEST(indexing_promises_strides_too)
+{
+    assert_ok(cross_checked("aten::sin", PLAIN, copied, transposed));
+    assert_status(cross_checked("dimguard::pick", PLAIN, copied, transposed), DG_ERROR_CROSS_CHECK);
+}
+
+TEST(only_significant_strides_are_compared)
+{
+    assert_ok(cross_checked("prims::op", PLAIN, row, turned_column));
+    assert_ok(cross_checked("prims::op", PLAIN, no_rows, no_turned_rows));
+}
+
 TEST(a_checked_op_writes_once_and_is_recorded_once)
 {
     dg_tensor *leaf = dg_set_requires_grad(sample(4), true);
@@ -141,6 +185,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_difference_is_named),
         cmocka_unit_test(strides_are_compared_where_they_are_promised),
+        cmocka_unit_test(indexing_promises_strides_too),
+        cmocka_unit_test(only_significant_strides_are_compared),
         cmocka_unit_test(a_checked_op_writes_once_and_is_recorded_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

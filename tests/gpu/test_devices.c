@@ -1,0 +1,65 @@
+/* The device is no guard: a call with inputs elsewhere is right, or an error that names both. */
+#include "tests/gpu/emulator.h"
+#include "tests/jit/harness.h"
+#include "tests/jit/models.h"
+
+static const char *const devices[] = {"cpu", "cuda:0", "cuda:1"};
+
+static dg_tensor *on(int device, dg_tensor *tensor)
+{
+    return dg_to_device(tensor, devices[device]);
+}
+
+static void expect_sum(subject f, int own, int first, int second)
+{
+    dg_tensor *sum = NULL;
+    dg_status status =
+        dg_call(f.function, INPUTS(on(first, sample(5)), on(second, sample(5))), &sum);
+    int stray = first != 0 && first != own ? first : second != own ? second : 0;
+    if (stray) {
+        assert_status(status, DG_ERROR_DEVICE);
+        assert_contains(dg_last_error()->message, devices[stray]);
+        assert_contains(dg_last_error()->message, devices[own]);
+        return;
+    }
+    assert_ok(status);
+    assert_true(tensors_agree(sum, doubled(sample(5))));
+    assert_int_equal(dg_gpu_of(sum), first || second ? own - 1 : -1);
+}
+
+TEST(host_inputs_are_uploaded_and_those_of_another_gpu_are_refused)
+{
+    mock.device_count = 2;
+    for (int own = 0; own < COUNT_OF(devices); own++) {
+        subject f = compile_model(model_of(added, 2, NULL), OPTIONS(.device = devices[own]));
+        for (int pair = 0; pair < COUNT_OF(devices) * COUNT_OF(devices); pair++)
+            expect_sum(f, own, pair / COUNT_OF(devices), pair % COUNT_OF(devices));
+        assert_int_equal(compiles(f), 1);
+    }
+}
+
+static dg_tensor *negated_in_place(dg_tensor *x)
+{
+    return dg_sin(dg_neg_(x));
+}
+
+TEST(a_write_reaches_the_input_where_it_is)
+{
+    subject f = compile_unary(negated_in_place, OPTIONS(.device = "cuda:0"));
+    for (int device = 0; device < COUNT_OF(devices); device++) {
+        dg_tensor *x = on(device, sample(5));
+        dg_tensor *y = NULL;
+        bool is_stray = device == 2;
+        assert_status(dg_call(f.function, &x, &y), is_stray ? DG_ERROR_DEVICE : DG_OK);
+        assert_true(tensors_agree(x, is_stray ? sample(5) : dg_neg(sample(5))));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(host_inputs_are_uploaded_and_those_of_another_gpu_are_refused),
+        cmocka_unit_test(a_write_reaches_the_input_where_it_is),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
