@@ -114,7 +114,7 @@ static ir_node *elementwise(ir_op op, dg_dtype dtype, ir_node **operands, int co
 
 ir_node *ir_binary(ir_op op, ir_node *a, ir_node *b)
 {
-    return elementwise(op, op >= IR_EQ && op <= IR_LE ? DG_BOOL : a->dtype, (ir_node *[]){a, b}, 2);
+    return elementwise(op, ir_is_comparison(op) ? DG_BOOL : a->dtype, (ir_node *[]){a, b}, 2);
 }
 
 ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no)

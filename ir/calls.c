@@ -1,6 +1,5 @@
 #include "ir/calls.h"
 
-#include "base/text.h"
 #include "ir/internal.h"
 #include "runtime/custom/invoke.h"
 
@@ -71,47 +70,4 @@ void ir_make_calls_optional(ir_graph *graph)
 {
     for (int id = 0; id < graph->nodes.count; id++)
         graph->nodes.items[id]->is_optional |= graph->nodes.items[id]->op == IR_CALL;
-}
-
-static void print_quoted(text *out, const char *string)
-{
-    text_add(out, "\"");
-    for (const char *next = string; *next; next++) {
-        if (*next == '"' || *next == '\\' || (unsigned char)*next < ' ')
-            text_format(out, "\\x%02x", (unsigned char)*next);
-        else
-            text_add_bytes(out, next, 1);
-    }
-    text_add(out, "\"");
-}
-
-static void print_arguments(text *out, const dg_kernel_arg *values, int64_t count)
-{
-    static const char *const names[] = {[DG_VALUE_NONE] = "None",
-                                        [DG_VALUE_TENSOR] = "tensor",
-                                        [DG_VALUE_INT] = "int",
-                                        [DG_VALUE_BOOL] = "bool"};
-    for (int64_t i = 0; i < count; i++) {
-        text_add(out, i ? ", " : "");
-        if (values[i].kind == DG_VALUE_FLOAT) {
-            text_format(out, "%.17g", values[i].real);
-        } else if (values[i].kind == DG_VALUE_STRING) {
-            print_quoted(out, values[i].string);
-        } else if (values[i].kind == DG_VALUE_LIST) {
-            text_add(out, "[");
-            print_arguments(out, values[i].items, values[i].count);
-            text_add(out, "]");
-        } else {
-            text_add(out, names[values[i].kind]);
-        }
-    }
-}
-
-const char *call_text(const ir_call *call)
-{
-    text out = {.owner = scratch()};
-    text_format(&out, "%s(", call->op->info.qualified_name);
-    print_arguments(&out, call->form.arguments, call->form.argument_count);
-    text_format(&out, ") -> %d", call->form.result_count);
-    return text_string(&out);
 }

@@ -2,8 +2,7 @@
 #ifndef DIMGUARD_IR_ELEMENTS_H
 #define DIMGUARD_IR_ELEMENTS_H
 
-#include "ir/graph.h"
-#include "runtime/tensor.h"
+#include "ir/fold.h"
 
 /* Whether to follow floats that round, by computing them at every size. See ir/tabulate.h. */
 typedef enum ir_tables {
@@ -29,8 +28,5 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
 
 /* All the elements of such a node, in the scratch arena, or NULL. Its sizes are specialised. */
 const sym *ir_elements(const ir_node *node, const ir_element_rules *rules);
-
-/* Computes a node that follows from constants alone. It is contiguous, and the graph's. */
-const rt_tensor *ir_constant_value(const ir_node *node);
 
 #endif

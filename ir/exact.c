@@ -155,7 +155,7 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
         [IR_LE] = sym_le,
     };
     bool is_float = dtype_is_float(dtype);
-    if (a.is_rounded || b.is_rounded || (op >= IR_AND && op <= IR_XOR && dtype != DG_BOOL))
+    if (a.is_rounded || b.is_rounded || (ir_is_bitwise(op) && dtype != DG_BOOL))
         return false;
     if (op == IR_MUL) {
         *out =
@@ -184,9 +184,9 @@ static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact oper
                              const ir_element_rules *rules, exact *out)
 {
     float_formula step = {op, types[1], .operands[0] = formula_of(operands[0], types[0])};
-    step.operands[1] = op >= IR_ADD ? formula_of(operands[1], types[0]) : NULL;
+    step.operands[1] = ir_is_binary(op) ? formula_of(operands[1], types[0]) : NULL;
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
-                                                (op >= IR_ADD ? step.operands[1]->size : 0));
+                                                (ir_is_binary(op) ? step.operands[1]->size : 0));
     *out = exact_whole(sym_const(0));
     if (dtype_is_float(types[1])) {
         out->formula = ARENA_COPY(scratch(), float_formula, &step, 1);
@@ -201,9 +201,9 @@ bool exact_apply(ir_op op, const dg_dtype types[2], const exact operands[2],
 {
     exact a = operands[0];
     exact b = operands[1];
-    bool known =
-        !a.formula && !b.formula &&
-        (op < IR_ADD ? apply_unary(op, types[1], a, out) : apply_binary(op, types[1], a, b, out));
+    bool known = !a.formula && !b.formula &&
+                 (ir_is_binary(op) ? apply_binary(op, types[1], a, b, out)
+                                   : apply_unary(op, types[1], a, out));
     return (known && fits_dtype(*out, types[1], rules->may_guard)) ||
            apply_by_formula(op, types, (exact[]){a, b}, rules, out);
 }

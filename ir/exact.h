@@ -9,8 +9,7 @@
 typedef struct exact {
     sym numerator;
     int64_t denominator; /* Positive; 1 for integers and bool. */
-    bool
-        is_rounded; /* The float is only the nearest to this, so just its floor and ceiling hold. */
+    bool is_rounded;     /* The float is only the nearest, so just its floor and ceiling hold. */
     const float_formula *formula; /* If set, no fraction says the float, and this computes it. */
 } exact;
 

@@ -1,4 +1,5 @@
-/* Computes what is known while tracing. */
+#include "ir/fold.h"
+
 #include "ir/elements.h"
 #include "ir/internal.h"
 #include "ir/interpret.h"

@@ -8,14 +8,10 @@
 #define DIMGUARD_IR_GRAPH_H
 
 #include "base/map.h"
+#include "ir/shape.h"
 #include "runtime/abi.h"
 #include "runtime/buffer.h"
 #include "symbolic/env.h"
-
-typedef struct shape {
-    int rank;
-    sym sizes[DG_MAX_RANK];
-} shape;
 
 typedef enum ir_op {
     IR_INPUT,    /* Contiguous data given to each call. */
@@ -262,6 +258,26 @@ static inline bool ir_is_elementwise(ir_op op)
     return op >= IR_CAST && op <= IR_SELECT;
 }
 
+static inline bool ir_is_binary(ir_op op)
+{
+    return op >= IR_ADD && op <= IR_LE;
+}
+
+static inline bool ir_is_comparison(ir_op op)
+{
+    return op >= IR_EQ && op <= IR_LE;
+}
+
+static inline bool ir_is_bitwise(ir_op op)
+{
+    return op == IR_NOT || op == IR_AND || op == IR_OR || op == IR_XOR;
+}
+
+static inline bool ir_needs_floats(ir_op op)
+{
+    return op >= IR_SQRT && op <= IR_ROUND;
+}
+
 static inline bool ir_is_effect(ir_op op)
 {
     return op >= IR_CHECK_INDEX;
@@ -279,15 +295,5 @@ static inline ir_node *ir_maker(const ir_node *node)
     return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]
                                                                              : NULL;
 }
-
-/* Raises DG_ERROR_LIMIT above DG_MAX_RANK, like the next. */
-shape shape_of(int rank, const sym *sizes);
-void shape_append(shape *sizes, sym size);
-sym shape_numel(const shape *sizes);
-bool shape_is_fixed(const shape *sizes);
-bool shape_same(const shape *a, const shape *b); /* By form, as sym_same. */
-
-/* Such as "[batch, 384]", in the scratch arena. */
-const char *shape_text(const shape *sizes);
 
 #endif

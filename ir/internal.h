@@ -23,9 +23,6 @@ const char *call_text(const ir_call *call);
 
 void verify_node(const ir_node *node);
 
-/* A constant, or a list of expressions, with the node's elements; NULL if it is better computed. */
-ir_node *fold_node(ir_node *node);
-
 static inline bool shape_is_small(const shape *sizes)
 {
     return shape_is_fixed(sizes) && shape_numel(sizes).value <= SMALL_TENSOR;

@@ -1,5 +1,5 @@
-/* The reference interpreter: plain loops over strided arrays. It defines what each primitive means,
- * and runs eager mode and constant folding. */
+/* The reference interpreter. It defines what each primitive means, and runs eager mode and constant
+ * folding. */
 #ifndef DIMGUARD_IR_INTERPRET_H
 #define DIMGUARD_IR_INTERPRET_H
 

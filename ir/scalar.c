@@ -138,7 +138,7 @@ static bool compare(ir_op op, dg_dtype dtype, scalar a, scalar b)
 
 scalar scalar_apply(ir_op op, dg_dtype dtype, scalar a, scalar b)
 {
-    if (op >= IR_EQ && op <= IR_LE)
+    if (ir_is_comparison(op))
         return (scalar){.whole = compare(op, dtype, a, b)};
     if (dtype_is_float(dtype))
         return (scalar){.real = apply_real(op, a.real, b.real)};

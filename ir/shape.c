@@ -1,6 +1,7 @@
+#include "ir/shape.h"
+
 #include "base/error.h"
 #include "base/text.h"
-#include "ir/graph.h"
 
 void shape_append(shape *sizes, sym size)
 {

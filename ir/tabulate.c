@@ -47,9 +47,9 @@ static double value_of(const table *t, const float_formula *node)
                 (double)node->denominator;
     } else if (node->op != IR_CONSTANT) {
         scalar a = {.real = value_of(t, node->operands[0])};
-        scalar b = node->op >= IR_ADD ? (scalar){.real = value_of(t, node->operands[1])} : a;
+        scalar b = ir_is_binary(node->op) ? (scalar){.real = value_of(t, node->operands[1])} : a;
         scalar result = node->op == IR_CAST ? a : scalar_apply(node->op, DG_FLOAT64, a, b);
-        value = node->op >= IR_EQ ? (double)result.whole : result.real;
+        value = ir_is_comparison(node->op) ? (double)result.whole : result.real;
     }
     int64_t stored = 0;
     element_store_float(node->dtype, &stored, value);

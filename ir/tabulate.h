@@ -9,7 +9,7 @@
 typedef struct float_formula {
     ir_op op; /* IR_INTS for numerator / denominator, and IR_CONSTANT for `constant`. */
     dg_dtype dtype;
-    const struct float_formula *operands[2]; /* A unary primitive has its operand twice. */
+    const struct float_formula *operands[2]; /* The second is NULL for a unary primitive. */
     int size;                                /* Nodes in the tree. */
     sym numerator;
     int64_t denominator;

@@ -7,13 +7,13 @@ static bool accepts_dtype(ir_op op, dg_dtype dtype)
         return true;
     if (dtype_is_half(dtype))
         return false;
-    if (op >= IR_SQRT && op <= IR_ROUND)
+    if (ir_needs_floats(op))
         return dtype_is_float(dtype);
-    if (op == IR_NOT || (op >= IR_AND && op <= IR_XOR))
+    if (ir_is_bitwise(op))
         return !dtype_is_float(dtype);
     if (op == IR_FLOOR_DIV || op == IR_FLOOR_MOD)
         return dtype_is_integer(dtype);
-    return dtype != DG_BOOL || op == IR_MIN || op == IR_MAX || (op >= IR_EQ && op <= IR_LE);
+    return dtype != DG_BOOL || op == IR_MIN || op == IR_MAX || ir_is_comparison(op);
 }
 
 /* Sizes that differ in form may be equal by the facts, which is the caller's to make sure of. */
@@ -33,8 +33,8 @@ static bool agree_except(const shape *a, const shape *b, uint32_t axes)
 static bool elementwise_is_valid(const ir_node *node)
 {
     const ir_node *last = node->operands[node->operand_count - 1];
-    bool compares = node->op >= IR_EQ && node->op <= IR_LE;
-    int arity = node->op == IR_SELECT ? 3 : 1 + (node->op >= IR_ADD);
+    bool compares = ir_is_comparison(node->op);
+    int arity = node->op == IR_SELECT ? 3 : 1 + ir_is_binary(node->op);
     bool valid = node->operand_count == arity && accepts_dtype(node->op, last->dtype) &&
                  (node->op == IR_CAST || node->dtype == (compares ? DG_BOOL : last->dtype));
     for (int i = 0; i < node->operand_count; i++) {

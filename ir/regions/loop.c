@@ -3,8 +3,8 @@
  * The body is built on a guess at how each size of the state changes, and built again on a looser
  * guess until its outputs prove the guess by induction. */
 #include "base/integer.h"
-#include "ir/body.h"
 #include "ir/elements.h"
+#include "ir/regions/body.h"
 
 typedef struct size_guess {
     enum {

@@ -1,6 +1,6 @@
 /* A region that runs one of two bodies. */
 #include "base/integer.h"
-#include "ir/body.h"
+#include "ir/regions/body.h"
 
 static sym merged_size(ir_graph *graph, sym condition, ir_body *const bodies[2], const sym sizes[2])
 {

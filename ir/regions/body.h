@@ -1,6 +1,6 @@
 /* What branches and loops are both built from. */
-#ifndef DIMGUARD_IR_BODY_H
-#define DIMGUARD_IR_BODY_H
+#ifndef DIMGUARD_IR_REGIONS_BODY_H
+#define DIMGUARD_IR_REGIONS_BODY_H
 
 #include "ir/calls.h"
 #include "ir/internal.h"

@@ -1,4 +1,4 @@
-#include "ir/body.h"
+#include "ir/regions/body.h"
 
 #include "ir/elements.h"
 

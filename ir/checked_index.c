@@ -1,0 +1,98 @@
+/* Makes sure that indices are in range: by proof, by a requirement on sizes, or at run time. */
+#include "ir/bounds.h"
+#include "ir/elements.h"
+#include "ir/internal.h"
+
+typedef struct index_rule {
+    sym least;
+    sym limit;
+    sym is_empty; /* Then there is no index to be wrong. */
+    const char *why;
+} index_rule;
+
+static sym admits(const index_rule *rule, sym value, bool upper)
+{
+    return sym_or(rule->is_empty, upper ? sym_lt(value, rule->limit) : sym_ge(value, rule->least));
+}
+
+static void require_bounds(const index_rule *rule, bounds exact)
+{
+    SYM_REQUIRE(admits(rule, exact.most, true), "%s", rule->why);
+    SYM_REQUIRE(admits(rule, exact.least, false), "%s", rule->why);
+}
+
+static bool require_side(const index_rule *rule, sym value, const shape *at, bool upper)
+{
+    for (int axis = 0; axis < at->rank; axis++) {
+        const sym_symbol *index = sym_as_symbol(at->sizes[axis]);
+        if (index)
+            (void)sym_extreme_over(value, index, upper, &value);
+    }
+    return sym_require_for_all(admits(rule, value, upper), rule->why);
+}
+
+/* Whether the rule became requirements on sizes. If so, `is_forward` says that none is negative. */
+static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
+                             bool *is_forward)
+{
+    const ir_element_rules rules = {.tables = tables};
+    const sym *listed = shape_is_small(&index->shape) ? ir_elements(index, &rules) : NULL;
+    if (listed) {
+        *is_forward = true;
+        for (int64_t i = 0; i < shape_numel(&index->shape).value; i++) {
+            require_bounds(rule, (bounds){listed[i], listed[i]});
+            *is_forward = *is_forward && sym_prove(sym_ge(listed[i], sym_const(0)));
+        }
+        return true;
+    }
+    shape at = index->shape;
+    for (int axis = 0; axis < at.rank; axis++)
+        at.sizes[axis] = sym_is(at.sizes[axis], 1)
+                             ? sym_const(0)
+                             : sym_new_index(index->graph->env, "i", at.sizes[axis]);
+    sym value;
+    if (!ir_element(index, at.sizes, &rules, &value) || !require_side(rule, value, &at, true) ||
+        !require_side(rule, value, &at, false))
+        return false;
+    *is_forward = sym_prove(sym_ge(value, sym_const(0)));
+    return true;
+}
+
+ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
+{
+    ir_graph *graph = index->graph;
+    index = ir_cast(index, DG_INT64);
+    index_rule rule = {
+        .least = wraps ? sym_neg(limit) : sym_const(0),
+        .limit = limit,
+        .is_empty = sym_eq(shape_numel(&index->shape), sym_const(0)),
+        .why = arena_format(scratch(), "each index must lie within a size of %s", sym_text(limit)),
+    };
+    bounds known = graph->folds ? bounds_of(index) : bounds_of_dtype(DG_INT64);
+    bool is_forward = sym_prove(sym_ge(known.least, sym_const(0)));
+    bool is_safe = bounds_are_moderate(known) && sym_prove(admits(&rule, known.most, true)) &&
+                   sym_prove(admits(&rule, known.least, false));
+    if (!is_safe && graph->folds && index->origin == IR_FROM_CONSTANTS) {
+        if (!sym_is(rule.is_empty, 1))
+            require_bounds(&rule, bounds_of_constant(index));
+        is_safe = true;
+    }
+    if (!is_safe && graph->folds && index->origin == IR_FROM_SIZES)
+        is_safe = require_of_sizes(index, &rule, IR_NO_TABLES, &is_forward);
+    if (!is_safe) {
+        /* A kernel may round a float otherwise than a table did, so the check stays. */
+        bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
+                           require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false});
+        ir_node *unchecked = index;
+        index = graph_add(graph, &(ir_node){.op = IR_CHECK_INDEX,
+                                            .dtype = DG_INT64,
+                                            .shape = index->shape,
+                                            .operand_count = 1,
+                                            .operands = &unchecked,
+                                            .check = {limit, wraps, is_required}});
+    }
+    if (!wraps || is_forward)
+        return index;
+    return ir_select(ir_binary(IR_LT, index, ir_int(graph, DG_INT64, 0)),
+                     ir_binary(IR_ADD, index, ir_sym(graph, limit)), index);
+}

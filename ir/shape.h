@@ -1,0 +1,24 @@
+/* The sizes of an array, as expressions. */
+#ifndef DIMGUARD_IR_SHAPE_H
+#define DIMGUARD_IR_SHAPE_H
+
+#include <dimguard/core.h>
+
+#include "symbolic/sym.h"
+
+typedef struct shape {
+    int rank;
+    sym sizes[DG_MAX_RANK];
+} shape;
+
+/* Raises DG_ERROR_LIMIT above DG_MAX_RANK, like the next. */
+shape shape_of(int rank, const sym *sizes);
+void shape_append(shape *sizes, sym size);
+sym shape_numel(const shape *sizes);
+bool shape_is_fixed(const shape *sizes);
+bool shape_same(const shape *a, const shape *b); /* By form, as sym_same. */
+
+/* Such as "[batch, 384]", in the scratch arena. */
+const char *shape_text(const shape *sizes);
+
+#endif
