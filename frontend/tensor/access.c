@@ -183,6 +183,13 @@ dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
 
 int dg_gpu_of(const dg_tensor *tensor)
 {
+    CATCH(frame) {
+        scope_note_error();
+        return -1;
+    }
+    if (dg_is_fake(tensor) && trace_is_compiling())
+        raise_error(DG_ERROR_DATA_DEPENDENT, "the device of an input differs from call to call; "
+                                             "ask outside the compiled function");
     return tensor && tensor->storage ? (int)(tensor->storage->device - RT_FIRST_GPU) : -1;
 }
 

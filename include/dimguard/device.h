@@ -8,7 +8,7 @@
 /* A contiguous tensor on that device, which shares the data if it already is one. */
 DG_API dg_tensor *dg_to_device(dg_tensor *tensor, const char *device);
 
-/* N for a tensor on cuda:N, and -1 for any other. */
+/* N for a tensor on cuda:N, and -1 for any other. A model that is being compiled cannot ask. */
 DG_API int dg_gpu_of(const dg_tensor *tensor);
 
 #endif
