@@ -1,9 +1,12 @@
 #include "runtime/buffer.h"
 
 #include <stdint.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 _Static_assert(sizeof(rt_buffer) <= MEMORY_ALIGNMENT, "the header shares a block with the data");
 
@@ -12,6 +15,16 @@ rt_buffer *rt_buffer_new(size_t bytes)
     size_t total = bytes > PTRDIFF_MAX ? bytes : MEMORY_ALIGNMENT + bytes;
     rt_buffer *buffer = memory_alloc_aligned(total);
     *buffer = (rt_buffer){1, (char *)buffer + MEMORY_ALIGNMENT, bytes, NULL, NULL};
+    return buffer;
+}
+
+rt_buffer *rt_buffer_new_resident(size_t bytes)
+{
+    rt_buffer *buffer = rt_buffer_new(bytes);
+    size_t lead = -(uintptr_t)buffer->data % HUGE_PAGE_BYTES;
+    if (bytes >= lead + HUGE_PAGE_BYTES)
+        (void)madvise((char *)buffer->data + lead, (bytes - lead) & ~(HUGE_PAGE_BYTES - 1),
+                      MADV_HUGEPAGE);
     return buffer;
 }
 

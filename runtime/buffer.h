@@ -17,6 +17,9 @@ typedef struct rt_buffer {
 /* Aligned to MEMORY_ALIGNMENT, not zeroed, with one reference. */
 rt_buffer *rt_buffer_new(size_t bytes);
 
+/* The same, for memory that lives long and is read often: it asks for huge pages. */
+rt_buffer *rt_buffer_new_resident(size_t bytes);
+
 /* Over memory that `release(context)` frees with the last reference. If this raises, the caller
  * still owns the memory. */
 rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context);

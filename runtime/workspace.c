@@ -1,13 +1,11 @@
 #include "runtime/workspace.h"
 
 #include <stdint.h>
-#include <sys/mman.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 
 #define SHELF_PLACES 64
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 /* The C library keeps smaller blocks for reuse by itself. */
 #define SMALLEST_SPARE_BYTES ((size_t)64 << 10)
@@ -149,14 +147,4 @@ rt_buffer *rt_shelf_lend(rt_buffer *shelf, size_t bytes)
     lent->shelf = rt_buffer_retain(shelf);
     *output = (rt_buffer){1, lent->spare->data, bytes, end_loan, lent};
     return output;
-}
-
-rt_buffer *rt_buffer_new_resident(size_t bytes)
-{
-    rt_buffer *buffer = rt_buffer_new(bytes);
-    size_t lead = -(uintptr_t)buffer->data % HUGE_PAGE_BYTES;
-    if (bytes >= lead + HUGE_PAGE_BYTES)
-        (void)madvise((char *)buffer->data + lead, (bytes - lead) & ~(HUGE_PAGE_BYTES - 1),
-                      MADV_HUGEPAGE);
-    return buffer;
 }

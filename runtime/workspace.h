@@ -24,7 +24,4 @@ void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes);
  * having the system map it again costs more than most kernels take to fill it. */
 rt_buffer *rt_shelf_lend(rt_buffer *shelf, size_t bytes);
 
-/* As rt_buffer_new, for memory that lives long and is read often: it asks for huge pages. */
-rt_buffer *rt_buffer_new_resident(size_t bytes);
-
 #endif

@@ -3,9 +3,9 @@
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
-#include "codegen/convolution/direct.h"
-#include "codegen/cpu/microkernel.h"
-#include "codegen/cpu/turn.h"
+#include "codegen/cpu/convolution/direct.h"
+#include "codegen/cpu/matmul/matmul.h"
+#include "codegen/cpu/register_tile.h"
 #include "codegen/lower/pass.h"
 
 #define TASK_ELEMENTS 8192
@@ -18,7 +18,6 @@
 #define LEAST_WIDE_CODE 10
 #define MOST_WIDE_CODE 48
 
-#define LINE_BYTES 64
 #define FURTHEST_PREFETCH 8192
 
 /* An array that a pass asks the cache for, this many elements beyond the place that it works at. */
@@ -83,7 +82,7 @@ static void emit_elements(void *context, sym column)
     for (int i = 0; i < work->prefetches.count; i++) {
         const prefetched *array = &work->prefetches.items[i];
         memory_place stored = lower_locate(lower, array->node, &place);
-        int line = LINE_BYTES / (int)dg_dtype_size(array->node->dtype);
+        int line = CACHE_LINE_BYTES / (int)dg_dtype_size(array->node->dtype);
         for (int lane = 0; lane + line <= lower->lanes; lane += line)
             loop_prefetch(lower->fn,
                           lower_address(lower, stored.base, array->node->dtype,
@@ -101,7 +100,7 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
     cpu_pass work = {.loops = pass_new(plan, first, last)};
     pass *loops = &work.loops;
     sym lines = shape_span(domain, loops->split, loops->flat);
-    sym columns = shape_span(domain, loops->flat, domain->rank);
+    sym columns = pass_columns(loops);
     int lanes = cpu_lanes_for(plan->target, columns);
     int vectors = lanes > 1 && gains_from_width(first, last) ? WIDE_VECTORS : 1;
     if (prefetches)
@@ -111,9 +110,7 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
         direct_emit(plan, first->node->product);
     else if (first->node->product)
         matmul_emit(plan, first->node->product);
-    pass_make_room(plan, first);
-    if (last != first)
-        pass_make_room(plan, last);
+    pass_make_room(plan, first, last);
     tile_open_stage(plan);
     sym row = tile_row_loop(plan);
     position_unflatten(&loops->place, domain, 0, loops->split, row);
@@ -148,7 +145,7 @@ static tiling tiling_of_rows(const cpu_target *target, const fused_kernel *kerne
     if (!product)
         return (tiling){sym_const(1), kernel->rows, .row_block = sym_max(fitting, sym_const(1))};
     const shape *sizes = &product->shape;
-    int64_t tile_rows = microkernel_tile(target, product->dtype).rows;
+    int64_t tile_rows = register_tile_of(target, product->dtype).rows;
     sym tiles = sym_max(sym_div(fitting, sym_const(tile_rows)), sym_const(2));
     return (tiling){shape_span(sizes, 0, sizes->rank - 2), sizes->sizes[sizes->rank - 2],
                     .row_block = sym_scale(tiles, tile_rows)};
@@ -206,12 +203,12 @@ static sym emit_stages(schedule *plan, const fused_kernel *kernel)
 static sym emit_kernel(schedule *plan, const fused_kernel *kernel)
 {
     const fused_stage *first = kernel->stages.items[0];
-    if (first->kind != STAGE_MAP && first->kind != STAGE_REDUCE)
+    if (fused_works_along_lines(first))
         return lines_emit(plan, first);
     if (fused_reduces_columns(first->node))
         return columns_emit(plan, first);
-    if (kernel->stages.count == 1 && turn_suits(plan, first))
-        return turn_emit(plan, first);
+    if (kernel->stages.count == 1 && transposing_map_suits(plan, first))
+        return transposing_map_emit(plan, first);
     return emit_stages(plan, kernel);
 }
 

@@ -13,15 +13,14 @@ lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused
 /* A vector's lanes, or 1 for so few columns that most would be idle. */
 int cpu_lanes_for(const cpu_target *target, sym columns);
 
-tiling matmul_tiling(const cpu_target *target, const fused_node *product);
-
-/* Computes the tile of the product, as a local value. */
-void matmul_emit(schedule *plan, const fused_node *product);
-
-/* A stage for which fused_reduces_columns holds. Returns the number of tasks, like the next. */
+/* A stage for which fused_reduces_columns holds. Returns the number of tasks, like the others. */
 sym columns_emit(schedule *plan, const fused_stage *stage);
 
 /* A scan, a sort or a scatter. */
 sym lines_emit(schedule *plan, const fused_stage *stage);
+
+/* Whether the stage is a map that transposes enough to be worth a schedule of its own. */
+bool transposing_map_suits(schedule *plan, const fused_stage *stage);
+sym transposing_map_emit(schedule *plan, const fused_stage *stage);
 
 #endif

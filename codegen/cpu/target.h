@@ -33,4 +33,6 @@ static inline int cpu_lanes(const cpu_target *target)
 /* A loop that takes this many vectors at a time overlaps their chains of dependent instructions. */
 #define WIDE_VECTORS 4
 
+#define CACHE_LINE_BYTES 64
+
 #endif

@@ -136,15 +136,12 @@ static int find_unit_axis(const position *own, int rank, const fused_node *node,
     node = position_follow(node, &place);
     while (node->is_live && node->storage == STORAGE_NONE && fused_scaled_view(node))
         node = position_follow(fused_scaled_view(node), &place);
-    if (!node->is_live || node->storage == STORAGE_NONE || node->storage == STORAGE_LOCAL)
+    if (!fused_is_array(node))
         return -1;
     sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        sym step = sym_const(0);
-        sym rest = offset;
-        if (position_take_step(&rest, own->at[axis], &step) && sym_is(step, 1))
+    for (int axis = rank - 1; axis >= 0; axis--)
+        if (position_take_unit_step(&offset, own->at[axis]))
             return axis;
-    }
     return -1;
 }
 

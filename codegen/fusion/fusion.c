@@ -1,8 +1,8 @@
 #include "codegen/fusion/fusion.h"
 
 #include "base/integer.h"
-#include "codegen/convolution/rewrite.h"
 #include "codegen/fusion/position.h"
+#include "codegen/rewrite/windows.h"
 #include "ir/build.h"
 
 /* Enough for the window of a depthwise convolution. */
@@ -49,16 +49,6 @@ static fused_node *add_derived(fused_graph *fused, ir_node draft, fused_node *co
     return node;
 }
 
-/* Otherwise the rows of all batches make one matrix, however few each has. */
-static bool differs_by_batch(const ir_node *right)
-{
-    for (int axis = 0; axis < right->shape.rank - 2; axis++)
-        if (!sym_is(right->shape.sizes[axis], 1) &&
-            (right->op != IR_VIEW || right->view->axes[axis] >= 0))
-            return true;
-    return false;
-}
-
 /* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
 static int thin_operand(const ir_node *product)
 {
@@ -67,7 +57,9 @@ static int thin_operand(const ir_node *product)
         return 1;
     bool is_short_row =
         sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MOST_THIN_DEPTH;
-    return is_short_row && differs_by_batch(product->operands[1]) ? 0 : -1;
+    /* With one right operand, the rows of all batches make one matrix, however few each has. */
+    bool shares_right = node_repeats_along(product->operands[1], 0, product->shape.rank - 2);
+    return is_short_row && !shares_right ? 0 : -1;
 }
 
 /* Spells the matmul as a sum over the other operand, times the vector turned and broadcast. */

@@ -125,6 +125,23 @@ static inline bool fused_is_product(const fused_node *node)
     return node->op == IR_MATMUL || node->op == IR_CONVOLUTION;
 }
 
+static inline sym fused_depth(const fused_node *matmul)
+{
+    return matmul->operands[0]->shape.sizes[matmul->shape.rank - 1];
+}
+
+/* Whether all of it lies in one array when the program runs. */
+static inline bool fused_is_array(const fused_node *node)
+{
+    return node->is_live && node->storage != STORAGE_NONE && node->storage != STORAGE_LOCAL;
+}
+
+/* Whether it is a scan, a sort or a scatter. */
+static inline bool fused_works_along_lines(const fused_stage *stage)
+{
+    return stage->kind == STAGE_SCAN || stage->kind == STAGE_SORT || stage->kind == STAGE_SCATTER;
+}
+
 static inline bool fused_convolves(const fused_stage *stage)
 {
     return stage->node->product && stage->node->product->op == IR_CONVOLUTION;
@@ -179,7 +196,7 @@ string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 /* For the files of this folder. */
 
 void fusion_choose_storage(fused_graph *fused);
-void fusion_find_weights(const fused_graph *fused, fused_node *product);
+void fusion_describe_right(const fused_graph *fused, fused_node *product);
 void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 

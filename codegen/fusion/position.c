@@ -1,37 +1,5 @@
 #include "codegen/fusion/position.h"
 
-sym shape_span(const shape *sizes, int first, int end)
-{
-    return sym_product(sizes->sizes + first, end - first);
-}
-
-int shape_split(const shape *sizes, sym elements)
-{
-    sym leading = sym_const(1);
-    for (int axis = 0; axis < sizes->rank; axis++) {
-        if (sym_same(leading, elements))
-            return axis;
-        leading = sym_mul(leading, sizes->sizes[axis]);
-    }
-    return sym_same(leading, elements) ? sizes->rank : -1;
-}
-
-int shape_previous_axis(const shape *sizes, int end)
-{
-    int axis = end - 1;
-    while (axis >= 0 && sym_is(sizes->sizes[axis], 1))
-        axis--;
-    return axis;
-}
-
-bool shape_is_empty(const shape *sizes)
-{
-    for (int axis = 0; axis < sizes->rank; axis++)
-        if (sym_is(sizes->sizes[axis], 0))
-            return true;
-    return false;
-}
-
 sym position_new_index(sym_env *env, const char *name, sym extent)
 {
     return sym_is(extent, 1) ? sym_const(0) : sym_new_index(env, name, extent);
@@ -48,6 +16,16 @@ position position_of_any(sym_env *env, const shape *sizes)
 bool position_take_step(sym *sum, sym index, sym *step)
 {
     return sym_is_const(index) || sym_split_linear(*sum, sym_as_symbol(index), step, sum);
+}
+
+bool position_take_unit_step(sym *sum, sym index)
+{
+    sym rest = *sum;
+    sym step = sym_const(0);
+    if (!position_take_step(&rest, index, &step) || !sym_is(step, 1))
+        return false;
+    *sum = rest;
+    return true;
 }
 
 sym position_flatten(const position *place, const shape *sizes, int first, int end)
@@ -117,8 +95,7 @@ position position_in_source(const fused_node *view, const position *place)
 
 const fused_node *position_follow(const fused_node *node, position *place)
 {
-    for (; node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
-         node = node->operands[0])
+    for (; fused_is_inline_view(node); node = node->operands[0])
         *place = position_in_source(node, place);
     return node;
 }

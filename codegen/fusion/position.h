@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_CODEGEN_FUSION_POSITION_H
 #define DIMGUARD_CODEGEN_FUSION_POSITION_H
 
+#include "codegen/axes.h"
 #include "codegen/fusion/fusion.h"
 
 typedef struct position {
@@ -9,17 +10,6 @@ typedef struct position {
 } position;
 
 /* Ranges of axes run from `first` up to but not including `end`. */
-
-sym shape_span(const shape *sizes, int first, int end);
-
-/* The least number of leading axes that have this many elements, judged by form; or -1. */
-int shape_split(const shape *sizes, sym elements);
-
-/* The last axis before `end` whose size is not the constant 1; or -1. */
-int shape_previous_axis(const shape *sizes, int end);
-
-/* Whether a size is the constant 0. */
-bool shape_is_empty(const shape *sizes);
 
 /* An index symbol, or 0 where the extent is 1. */
 sym position_new_index(sym_env *env, const char *name, sym extent);
@@ -30,6 +20,9 @@ position position_of_any(sym_env *env, const shape *sizes);
 /* Takes the multiple of such an index out of `sum`, if it is linear in it. The index 0 leaves
  * `step` as it is. */
 bool position_take_step(sym *sum, sym index, sym *step);
+
+/* Whether the sum grows by one with the index. Only then is the index taken out. */
+bool position_take_unit_step(sym *sum, sym index);
 
 /* The row-major offset within those axes, and back. */
 sym position_flatten(const position *place, const shape *sizes, int first, int end);
@@ -43,6 +36,11 @@ position position_through(const ir_view_map *mapping, int rank, int source_rank,
 static inline bool fused_is_view(const fused_node *node)
 {
     return node->op == IR_VIEW || node->op == IR_RESHAPE;
+}
+
+static inline bool fused_is_inline_view(const fused_node *node)
+{
+    return node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
 }
 
 /* Where in its operand a view or reshape has that element. */

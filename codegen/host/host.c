@@ -295,8 +295,7 @@ static void check_size(writer *out, const fused_node *node)
         out->temporary, "a tensor of %s with the sizes %s is above the limit of %d GiB",
         dg_dtype_name(node->dtype), shape_text(&node->shape), LIMIT_GIB);
     step_add(&out->steps, RT_CHECK,
-             add_check(out, DG_ERROR_LIMIT, node->ir ? node->ir->where : NULL, message, elements),
-             &holds, 1);
+             add_check(out, DG_ERROR_LIMIT, node->ir->where, message, elements), &holds, 1);
 }
 
 static int check_sizes_through(writer *out, int first, int last)

@@ -1,8 +1,13 @@
-/* What the parts of the emitter share. */
+/* From the loop IR to LLVM IR. */
 #ifndef DIMGUARD_CODEGEN_LLVM_EMITTER_H
 #define DIMGUARD_CODEGEN_LLVM_EMITTER_H
 
-#include "codegen/llvm/emit.h"
+#include <llvm-c/Core.h>
+
+#include "codegen/llvm/llvm.h"
+
+/* Adds the function to the module. Its variables are left for mem2reg. */
+void llvm_emit(LLVMModuleRef module, const llvm_source *source);
 
 typedef struct emitter {
     LLVMModuleRef module;
@@ -19,11 +24,29 @@ static inline LLVMValueRef operand(const emitter *out, const loop_value *value, 
     return out->values[value->operands[slot]->id];
 }
 
+LLVMTypeRef emit_type(const emitter *out, dg_dtype dtype, int lanes);
+
+static inline LLVMTypeRef type_of(const emitter *out, const loop_value *value)
+{
+    return emit_type(out, value->dtype, value->lanes);
+}
+
+LLVMValueRef emit_integer(const emitter *out, dg_dtype dtype, int64_t value);
+
+/* These two take a scalar for a vector of one lane. */
+LLVMValueRef emit_lane_of(const emitter *out, const loop_value *value, int lane);
+LLVMValueRef emit_with_lane(const emitter *out, LLVMValueRef whole, int lane, LLVMValueRef part);
+
 /* Either type may be NULL. They are those that the intrinsic is overloaded on. */
 LLVMValueRef emit_intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
                             LLVMTypeRef second);
 LLVMValueRef emit_direct_call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments);
 
+/* Any op but a loop or a branch. */
+LLVMValueRef emit_value(const emitter *out, const loop_value *value);
+
+/* An op from LOOP_ADDRESS to LOOP_PREFETCH. */
+LLVMValueRef emit_memory_value(const emitter *out, const loop_value *value);
 LLVMValueRef emit_dot(const emitter *out, const loop_value *value);
 
 /* For GPU kernels. */

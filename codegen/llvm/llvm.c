@@ -11,7 +11,7 @@
 
 #include "base/build_id.h"
 #include "base/error.h"
-#include "codegen/llvm/emit.h"
+#include "codegen/llvm/emitter.h"
 
 struct llvm_compiler {
     LLVMTargetMachineRef machine;

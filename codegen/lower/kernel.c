@@ -31,7 +31,7 @@ lowered_kernel *lower_finish(lowering *lower, sym tasks)
     return lower->kernel;
 }
 
-loop_value *lower_pass(lowering *lower, kernel_argument argument)
+loop_value *lower_receive(lowering *lower, kernel_argument argument)
 {
     intptr_t key[] = {argument.kind, (intptr_t)argument.size.expr, (intptr_t)argument.node};
     void **known = map_at(lower->arena, &lower->arguments, key, sizeof key);
@@ -48,7 +48,7 @@ loop_value *lower_pass(lowering *lower, kernel_argument argument)
 
 loop_value *lower_argument(lowering *lower, argument_kind kind, const fused_node *node)
 {
-    return lower_pass(lower, (kernel_argument){.kind = kind, .node = node});
+    return lower_receive(lower, (kernel_argument){.kind = kind, .node = node});
 }
 
 sym lower_aligned_bytes(dg_dtype dtype, sym count)

@@ -57,7 +57,7 @@ void lower_begin(lowering *lower, arena *owner, sym_env *env, const char *kind);
 lowered_kernel *lower_finish(lowering *lower, sym tasks);
 
 /* What the host passes for it. */
-loop_value *lower_pass(lowering *lower, kernel_argument argument);
+loop_value *lower_receive(lowering *lower, kernel_argument argument);
 loop_value *lower_argument(lowering *lower, argument_kind kind, const fused_node *node);
 
 sym lower_round_up(sym a, int64_t multiple);
@@ -84,6 +84,9 @@ loop_value *lower_scalar(lowering *lower, sym a);
 /* For every lane, or a scalar if they agree. An int32 where the range proves that it fits. */
 loop_value *lower_integer(lowering *lower, sym a);
 loop_value *lower_condition(lowering *lower, sym condition);
+
+/* 0, stride, 2 * stride, ... */
+loop_value *lower_lane_steps(lowering *lower, sym stride, dg_dtype dtype);
 
 /* The element at that offset, in every lane. */
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset);

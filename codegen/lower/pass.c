@@ -47,7 +47,7 @@ void pass_store_reduction(pass *loops, sym row, loop_value *total)
     lower_store(lower, stored.base, stored.offset, total);
 }
 
-void pass_make_room(schedule *plan, const fused_stage *stage)
+static void make_room(schedule *plan, const fused_stage *stage)
 {
     const fused_node *node = stage->node;
     if (stage->replaces) {
@@ -57,6 +57,13 @@ void pass_make_room(schedule *plan, const fused_stage *stage)
         (void)lower_declare_local(&plan->lower, node, split, tile_most_rows(plan),
                                   shape_span(&node->shape, split, node->shape.rank));
     }
+}
+
+void pass_make_room(schedule *plan, const fused_stage *first, const fused_stage *last)
+{
+    make_room(plan, first);
+    if (last != first)
+        make_room(plan, last);
 }
 
 pass pass_new(schedule *plan, const fused_stage *first, const fused_stage *last)

@@ -19,11 +19,16 @@ typedef struct pass {
 
 pass pass_new(schedule *plan, const fused_stage *first, const fused_stage *last);
 
+static inline sym pass_columns(const pass *loops)
+{
+    return shape_span(loops->domain, loops->flat, loops->domain->rank);
+}
+
 /* How many of the domain's axes count rows. */
 int pass_row_axes(const fused_stage *stage);
 
-/* Gives the stage's value scratch memory, if it is local. */
-void pass_make_room(schedule *plan, const fused_stage *stage);
+/* Gives scratch memory to those of the stages' values that are local. */
+void pass_make_room(schedule *plan, const fused_stage *first, const fused_stage *last);
 
 /* `context` is the pass, whose `place` has the axes before `flat`. */
 void pass_emit_elements(void *context, sym column);

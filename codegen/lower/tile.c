@@ -62,6 +62,16 @@ tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_co
                     .column_block = sym_const(most_columns)};
 }
 
+tiling tiling_of_product(const fused_node *product)
+{
+    const shape *sizes = &product->shape;
+    int first_row_axis = product->shares_right ? 0 : sizes->rank - 2;
+    return (tiling){.batches = shape_span(sizes, 0, first_row_axis),
+                    .rows = shape_span(sizes, first_row_axis, sizes->rank - 1),
+                    .splits_columns = true,
+                    .columns = sizes->sizes[sizes->rank - 1]};
+}
+
 sym tiling_even_block(sym extent, int unit, sym most)
 {
     sym units = sym_max(sym_ceil_div(extent, sym_const(unit)), sym_const(1));
@@ -102,15 +112,19 @@ sym tile_loop(schedule *plan, const char *name, span over)
                       over.extent);
 }
 
-sym tile_row_loop(schedule *plan)
+sym tile_enter_row(schedule *plan, sym row)
 {
-    sym row = tile_loop(plan, "row", plan->rows);
     plan->lower.local_row = sym_sub(row, plan->rows.first);
     return sym_add(sym_mul(plan->batch, plan->tiles.rows), row);
 }
 
-static void emit_vector(lowering *lower, span over, loop_value *first_lane, int lanes,
-                        tile_body body, void *context)
+sym tile_row_loop(schedule *plan)
+{
+    return tile_enter_row(plan, tile_loop(plan, "row", plan->rows));
+}
+
+void tile_emit_vector(lowering *lower, span over, loop_value *first_lane, int lanes, tile_body body,
+                      void *context)
 {
     sym index = lower_bind(lower, "column", first_lane, over.extent);
     lower->lane_symbol = sym_as_symbol(index);
@@ -120,7 +134,6 @@ static void emit_vector(lowering *lower, span over, loop_value *first_lane, int 
     lower->lane_symbol = NULL;
     lower->lanes = 1;
     lower->mask = NULL;
-    loop_end(lower->fn);
 }
 
 /* Takes whole vectors off the front of the span. Returns whether anything can be left. */
@@ -134,7 +147,8 @@ static bool emit_whole_vectors(lowering *lower, span *over, int lanes, tile_body
     loop_value *end = has_rest ? loop_with_int(fn, LOOP_AND, over->end, -lanes) : over->end;
     loop_value *first =
         loop_for(fn, lanes > 1 ? LOOP_VECTOR : LOOP_SERIAL, over->begin, end, lanes);
-    emit_vector(lower, *over, first, lanes, body, context);
+    tile_emit_vector(lower, *over, first, lanes, body, context);
+    loop_end(fn);
     over->begin = end;
     return has_rest;
 }
@@ -151,7 +165,8 @@ void tile_wide_loop(schedule *plan, span over, int lanes, int wide, tile_body bo
         loop_value *left = loop_convert(fn, tile_length(fn, over), DG_INT32);
         loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
         lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
-        emit_vector(lower, over, over.begin, lanes, body, context);
+        tile_emit_vector(lower, over, over.begin, lanes, body, context);
+        loop_end(fn);
     }
     if (may_be_empty)
         loop_end(fn);

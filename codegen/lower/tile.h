@@ -43,6 +43,9 @@ sym tile_locate(schedule *plan);
 /* Tiles with about that many elements. */
 tiling tiling_of_matrix(sym rows, sym columns, int64_t elements, int64_t most_columns);
 
+/* A matmul's batches, rows and columns, without their blocks. */
+tiling tiling_of_product(const fused_node *product);
+
 /* Blocks of at most `most` units, all about the same size, so that none is a sliver. */
 sym tiling_even_block(sym extent, int unit, sym most);
 
@@ -65,10 +68,17 @@ span tile_columns(schedule *plan, sym extent);
 /* Opens a loop over the span, which loop_end closes. */
 sym tile_loop(schedule *plan, const char *name, span over);
 
-/* The same over the tile's rows. Returns the row's number among those of all batches. */
+/* Has local values stand for that row of the tile. Returns its number among all batches' rows. */
+sym tile_enter_row(schedule *plan, sym row);
+
+/* Opens a loop over the tile's rows, and enters each. */
 sym tile_row_loop(schedule *plan);
 
 typedef void (*tile_body)(void *context, sym index);
+
+/* Has `body` emitted for the one vector of the span that starts there. */
+void tile_emit_vector(lowering *lower, span over, loop_value *first_lane, int lanes, tile_body body,
+                      void *context);
 
 /* Has `body` emitted for whole vectors, and again under a mask unless no tail can be left. */
 void tile_vector_loop(schedule *plan, span over, int lanes, tile_body body, void *context);

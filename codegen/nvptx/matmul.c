@@ -209,7 +209,7 @@ void gpu_matmul_emit(schedule *plan, const gpu_target *target, const fused_node 
     sym width = plan->tiles.splits_columns ? sym_const(PRODUCT_TILE)
                                            : lower_round_up(columns.extent, PRODUCT_TILE);
     loop_value *tile = lower_declare_local(lower, product, rank - 1, plan->tiles.row_block, width);
-    sym pairs = sym_ceil_div(product->operands[0]->shape.sizes[rank - 1], sym_const(mm.left.depth));
+    sym pairs = sym_ceil_div(fused_depth(product), sym_const(mm.left.depth));
 
     loop_value *first_column = thread_loop(fn, columns.begin, columns.end, PRODUCT_TILE);
     for (int i = 0; i < mm.sum_count; i++)

@@ -38,11 +38,6 @@ static bool pass_suits_vectors(const pass *loops)
            (!source || source->storage != STORAGE_NONE || suits_vectors(lower, &(map){0}, source));
 }
 
-static sym pass_columns(const pass *loops)
-{
-    return shape_span(loops->domain, loops->flat, loops->domain->rank);
-}
-
 static int pass_lanes(const pass *loops)
 {
     bool fills_vectors = sym_known_divisor(pass_columns(loops)) % VECTOR_LANES == 0;
@@ -51,14 +46,8 @@ static int pass_lanes(const pass *loops)
 
 static void emit_vector(pass *loops, loop_value *first_lane, int lanes)
 {
-    lowering *lower = &loops->plan->lower;
-    sym column = lower_bind(lower, "column", first_lane, pass_columns(loops));
-    lower->lane_symbol = sym_as_symbol(column);
-    lower->lanes = lanes;
-    lower->local_column = sym_sub(column, loops->plan->columns.first);
-    pass_emit_elements(loops, column);
-    lower->lane_symbol = NULL;
-    lower->lanes = 1;
+    span columns = {pass_columns(loops), .first = loops->plan->columns.first};
+    tile_emit_vector(&loops->plan->lower, columns, first_lane, lanes, pass_emit_elements, loops);
 }
 
 /* Emits the vector with that number, among those of the axes from `first_axis` on. */
@@ -145,15 +134,12 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
     int lanes = pass_lanes(&loops);
     if (plan->tiles.splits_columns)
         team = (int)int_min(team, PRODUCT_TILE / lanes);
-    pass_make_room(plan, first);
-    if (last != first)
-        pass_make_room(plan, last);
+    pass_make_room(plan, first, last);
 
     loop_value *own = loop_binary(fn, LOOP_ADD, plan->rows.begin, team_number(fn, team));
     sym row = lower_bind(lower, "row", thread_loop(fn, own, plan->rows.end, RT_GPU_THREADS / team),
                          plan->rows.extent);
-    lower->local_row = sym_sub(row, plan->rows.first);
-    row = sym_add(sym_mul(plan->batch, plan->tiles.rows), row);
+    row = tile_enter_row(plan, row);
     position_unflatten(&loops.place, loops.domain, 0, loops.split, row);
     emit_row(&loops, team, lanes);
     if (loops.reduced) {
@@ -181,18 +167,14 @@ static int choose_team(const fused_kernel *kernel)
 }
 
 /* Attention keeps whole rows of scores, so it takes fewer at a time. */
-static tiling tiling_of_product(const fused_node *product, bool is_alone)
+static tiling choose_product_tiling(const fused_node *product, bool is_alone)
 {
-    const shape *sizes = &product->shape;
-    int first_row_axis = product->shares_right ? 0 : sizes->rank - 2;
-    sym rows = shape_span(sizes, first_row_axis, sizes->rank - 1);
-    bool is_tall = is_alone && sym_range_of(rows).max > PRODUCT_TILE / 2;
-    return (tiling){.batches = shape_span(sizes, 0, first_row_axis),
-                    .rows = rows,
-                    .row_block = sym_const(is_tall ? PRODUCT_TILE : PRODUCT_TILE / 2),
-                    .splits_columns = is_alone,
-                    .columns = sizes->sizes[sizes->rank - 1],
-                    .column_block = sym_const(PRODUCT_TILE)};
+    tiling tiles = tiling_of_product(product);
+    bool is_tall = is_alone && sym_range_of(tiles.rows).max > PRODUCT_TILE / 2;
+    tiles.row_block = sym_const(is_tall ? PRODUCT_TILE : PRODUCT_TILE / 2);
+    tiles.splits_columns = is_alone;
+    tiles.column_block = sym_const(PRODUCT_TILE);
+    return tiles;
 }
 
 static sym emit_stages(schedule *plan, const gpu_target *target, const fused_kernel *kernel)
@@ -200,7 +182,7 @@ static sym emit_stages(schedule *plan, const gpu_target *target, const fused_ker
     int count = kernel->stages.count;
     const fused_node *product = kernel->stages.items[count - 1]->node->product;
     int team = product ? WARP_THREADS : choose_team(kernel);
-    plan->tiles = product ? tiling_of_product(product, count == 1)
+    plan->tiles = product ? choose_product_tiling(product, count == 1)
                           : (tiling){.batches = sym_const(1),
                                      .rows = kernel->rows,
                                      .row_block = sym_const(RT_GPU_THREADS / team)};
@@ -241,7 +223,7 @@ static lowered_kernel *build(arena *owner, const gpu_target *target, const fused
     lower_begin(&plan.lower, owner, fused->graph->env, pass_kernel_kind(kernel));
     begin_block(&plan.lower, scratch_is_shared);
     const fused_stage *first = kernel->stages.items[0];
-    if (first->kind != STAGE_MAP && first->kind != STAGE_REDUCE)
+    if (fused_works_along_lines(first))
         return lower_finish(&plan.lower, gpu_lines_emit(&plan.lower, first));
     if (first->kind == STAGE_MAP && kernel->stages.count == 1 && !first->node->product)
         return lower_finish(&plan.lower, emit_map(&plan, first));

@@ -10,21 +10,9 @@ typedef struct node_place {
     position place;
 } node_place;
 
-static bool is_inline_view(const fused_node *node)
-{
-    return node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
-}
-
-static node_place through_views(node_place at)
-{
-    for (; is_inline_view(at.node); at.node = at.node->operands[0])
-        at.place = position_in_source(at.node, &at.place);
-    return at;
-}
-
 dg_dtype staging_source_dtype(const fused_node *operand)
 {
-    while (is_inline_view(operand))
+    while (fused_is_inline_view(operand))
         operand = operand->operands[0];
     bool is_cast = operand->is_live && operand->storage == STORAGE_NONE && fused_widens(operand);
     return is_cast ? operand->operands[0]->dtype : operand->dtype;
@@ -34,11 +22,6 @@ static sym line_count(const staged_operand *operand)
 {
     const shape *sizes = &operand->product->shape;
     return operand->is_right ? sizes->sizes[sizes->rank - 1] : operand->plan->tiles.rows;
-}
-
-static sym depth_of(const staged_operand *operand)
-{
-    return operand->product->operands[0]->shape.sizes[operand->product->shape.rank - 1];
 }
 
 /* The node that holds an element in the panel's dtype, and where. */
@@ -58,27 +41,15 @@ static node_place find_element(const staged_operand *operand, sym line, sym dept
                            sym_add(sym_mul(plan->batch, plan->tiles.rows), line));
         at.place.at[rank - 1] = depth;
     }
-    at = through_views(at);
-    if (at.node->dtype == operand->dtype)
-        return at;
-    at.node = at.node->operands[0];
-    return through_views(at);
+    at.node = position_follow(at.node, &at.place);
+    if (at.node->dtype != operand->dtype)
+        at.node = position_follow(at.node->operands[0], &at.place);
+    return at;
 }
 
 static int copy_length(const staged_operand *operand)
 {
     return COPY_BYTES / (int)dg_dtype_size(operand->dtype);
-}
-
-/* Whether the offset grows by one with the index. If so, takes the index out of it. */
-static bool take_unit_step(sym *offset, sym index)
-{
-    sym rest = *offset;
-    sym step = sym_const(0);
-    if (!position_take_step(&rest, index, &step) || !sym_is(step, 1))
-        return false;
-    *offset = rest;
-    return true;
 }
 
 staged_operand staging_plan(schedule *plan, const fused_node *product, bool is_right,
@@ -92,16 +63,16 @@ staged_operand staging_plan(schedule *plan, const fused_node *product, bool is_r
                               .depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype),
                               .runs_deep = !is_right};
     sym line = position_new_index(plan->lower.env, "line", line_count(&operand));
-    sym depth = position_new_index(plan->lower.env, "depth", depth_of(&operand));
+    sym depth = position_new_index(plan->lower.env, "depth", fused_depth(product));
     node_place at = find_element(&operand, line, depth);
-    if (!at.node->is_live || at.node->storage == STORAGE_NONE || at.node->storage == STORAGE_LOCAL)
+    if (!fused_is_array(at.node))
         return operand;
     sym offset = position_flatten(&at.place, &at.node->shape, 0, at.node->shape.rank);
-    bool runs_deep = take_unit_step(&offset, depth);
-    if (!runs_deep && !take_unit_step(&offset, line))
+    bool runs_deep = position_take_unit_step(&offset, depth);
+    if (!runs_deep && !position_take_unit_step(&offset, line))
         return operand;
     operand.runs_deep = runs_deep;
-    sym run = runs_deep ? depth_of(&operand) : line_count(&operand);
+    sym run = runs_deep ? fused_depth(product) : line_count(&operand);
     operand.is_copied = sym_known_divisor(run) % copy_length(&operand) == 0 &&
                         sym_known_divisor(offset) % copy_length(&operand) == 0;
     return operand;
@@ -124,8 +95,8 @@ static void fetch(const staged_operand *operand, loop_value *to, loop_value *lin
 {
     lowering *lower = &operand->plan->lower;
     sym line_index = lower_bind(lower, "line", line, line_count(operand));
-    node_place at =
-        find_element(operand, line_index, lower_bind(lower, "depth", depth, depth_of(operand)));
+    node_place at = find_element(operand, line_index,
+                                 lower_bind(lower, "depth", depth, fused_depth(operand->product)));
     if (!operand->is_right)
         lower->local_row = sym_sub(line_index, operand->plan->rows.first);
     if (operand->is_copied) {
@@ -158,7 +129,7 @@ void staging_fill(const staged_operand *operand, loop_value *panel, loop_value *
 
     loop_value *is_inside = loop_binary(
         fn, LOOP_AND, loop_binary(fn, LOOP_LT, line, lower_scalar(lower, line_count(operand))),
-        loop_binary(fn, LOOP_LT, depth, lower_scalar(lower, depth_of(operand))));
+        loop_binary(fn, LOOP_LT, depth, lower_scalar(lower, fused_depth(operand->product))));
     loop_if(fn, is_inside);
     fetch(operand, to, line, depth);
     loop_end(fn);

@@ -111,17 +111,12 @@ ir_node *trial_constant(trial *test, dg_dtype dtype, const shape *sizes)
     return ir_constant(test->graph, dtype, sizes, tensor.data, tensor.buffer);
 }
 
-static void release_program(void *program)
-{
-    rt_program_release(program);
-}
-
 void trial_compile(trial *test)
 {
     ir_graph_finish(test->graph, test->outputs.items, test->outputs.count);
     ir_graph_verify(test->graph);
     test->compiled = codegen_compile(test->session, test->graph, test->dump_dir, "trial");
-    arena_defer(scratch(), release_program, test->compiled.program);
+    rt_program_defer(scratch(), test->compiled.program);
 }
 
 const char *trial_listing(trial *test, const char *ending)
@@ -318,10 +313,10 @@ static void compare(const trial *test, const char *run, const rt_tensor *got,
             const char *a = (const char *)got[i].data + at;
             const char *b = (const char *)wanted[i].data + at;
             if (!elements_match(dtype, a, b, tolerance))
-                fail_msg("%s%s: element %zu of output %d (%s) is %.17g, not %.17g",
-                         ir_graph_text(test->graph), run, at / dg_dtype_size(dtype), i,
-                         ir_op_name(test->outputs.items[i]->op), element_load_float(dtype, a),
-                         element_load_float(dtype, b));
+                fail_msg("%s: element %zu of output %d (%s) is %.17g, not %.17g, in\n%s", run,
+                         at / dg_dtype_size(dtype), i, ir_op_name(test->outputs.items[i]->op),
+                         element_load_float(dtype, a), element_load_float(dtype, b),
+                         ir_graph_text(test->graph));
         }
     }
 }

@@ -1,0 +1,227 @@
+/* The inner loops of direct convolutions. There is one function for each form. */
+#include "base/error.h"
+#include "codegen/cpu/convolution/direct.h"
+#include "codegen/loop/primitive.h"
+
+typedef struct direct_loops {
+    loop_function *fn;
+    const direct_form *form;
+    loop_value *const *given;
+    int width;             /* Of a panel. */
+    loop_value *tap_depth; /* The inputs that a panel has for each tap. */
+
+    /* Of the current panel and tile. */
+    loop_value *first_output;
+    loop_value *panel;
+    loop_value *ahead; /* From a place in the panel to this tile's share of the next, in bytes. */
+    loop_value *first_row;
+    int height;
+    loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+
+    /* Of the current tap. */
+    loop_value *filters;
+    loop_value *rows[TILE_MOST_ROWS];
+} direct_loops;
+
+static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
+{
+    return loop_address(fn, pointer, dtype, loop_index(fn, count));
+}
+
+static void accumulate(const direct_loops *loops, loop_value *sum, loop_value *a, loop_value *b)
+{
+    loop_function *fn = loops->fn;
+    loop_value *so_far = loop_get(fn, sum);
+    a = loop_convert(fn, a, sum->dtype);
+    if (loops->form->step == 1) {
+        loop_set(fn, sum, loop_fma(fn, a, loop_convert(fn, b, sum->dtype), so_far));
+        return;
+    }
+    loop_value *factors = loops->form->step == 2 ? loop_convert(fn, b, DG_INT16) : b;
+    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_dot(fn, a, factors), so_far));
+}
+
+static loop_value *filter_vector(const direct_loops *loops, loop_value *place, int vector)
+{
+    int count = loops->form->lanes * loops->form->step;
+    return loop_load(loops->fn,
+                     skip(loops->fn, place, loops->form->filter, (int64_t)vector * count),
+                     loops->form->filter, count, NULL);
+}
+
+static loop_value *filters_at(const direct_loops *loops, loop_value *input)
+{
+    return loop_address(loops->fn, loops->filters, loops->form->filter,
+                        loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
+}
+
+/* One input, or a word of them. Nothing is read beyond the count. */
+static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    if (count == form->step)
+        return loop_load(fn, place, count > 1 ? DG_INT32 : form->source, 1, NULL);
+    loop_value *word = loop_int(fn, DG_INT32, 0);
+    for (int i = 0; i < count * (int)dg_dtype_size(form->source); i++) {
+        loop_value *byte = loop_load(fn, skip(fn, place, DG_UINT8, i), DG_UINT8, 1, NULL);
+        word = loop_binary(
+            fn, LOOP_OR, word,
+            loop_with_int(fn, LOOP_SHL, loop_convert(fn, byte, DG_INT32), INT64_C(8) * i));
+    }
+    return word;
+}
+
+/* Adds the products of `count` inputs from `input + offset`. */
+static void multiply_step(const direct_loops *loops, loop_value *input, int offset, int count)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *filters =
+        skip(fn, filters_at(loops, input), form->filter, (int64_t)offset * loops->width);
+    for (int r = 0; r < loops->height; r++) {
+        loop_value *place = loop_address(fn, loops->rows[r], form->source, input);
+        loop_value *a = load_inputs(loops, skip(fn, place, form->source, offset), count);
+        for (int v = 0; v < form->vectors; v++)
+            accumulate(loops, loops->sums[r][v], a, filter_vector(loops, filters, v));
+    }
+}
+
+/* Takes `count` steps at a time while that many are left. Returns where it stopped. */
+static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, loop_value *inputs,
+                                  int count)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    int stride = count * form->step;
+    loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
+    loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
+    if (count > 1)
+        loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
+    for (int i = 0; i < count; i++)
+        multiply_step(loops, input, i * form->step, form->step);
+    loop_end(fn);
+    return end;
+}
+
+static void multiply_dense(const direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    loop_value *inputs =
+        loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
+    loop_value *done = loop_index(fn, 0);
+    if (tile_is_unrolled(loops->height, loops->form->rows, loops->form->sum))
+        done = multiply_steps(loops, done, inputs, TILE_UNROLL);
+    done = multiply_steps(loops, done, inputs, 1);
+    if (loops->form->leftover)
+        multiply_step(loops, done, 0, loops->form->leftover);
+}
+
+static void multiply_depthwise(const direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *mask = NULL;
+    if (form->leftover) {
+        loop_value *first =
+            loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
+        loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
+        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, form->lanes),
+                           loop_convert(fn, left, DG_INT32));
+    }
+    for (int r = 0; r < loops->height; r++)
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *place = skip(fn, loops->rows[r], form->source, (int64_t)v * form->lanes);
+            loop_value *inputs = loop_load(fn, place, form->source, form->lanes, mask);
+            loop_value *sum = loops->sums[r][v];
+            if (form->has_filters)
+                accumulate(loops, sum, inputs, filter_vector(loops, loops->filters, v));
+            else
+                loop_set(fn, sum, primitive_binary(fn, form->combine, loop_get(fn, sum), inputs));
+        }
+}
+
+static void multiply_tap(direct_loops *loops, loop_value *tap)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *entries =
+        loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
+                     loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
+    loop_value *first = loops->given[DIRECT_FIRST_INPUT];
+    if (form->is_depthwise)
+        first = loop_binary(fn, LOOP_ADD, first, loops->first_output);
+    for (int r = 0; r < loops->height; r++)
+        loops->rows[r] =
+            loop_address(fn, loop_load(fn, skip(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
+                         form->source, first);
+    loops->filters =
+        loop_address(fn, loops->panel, form->filter,
+                     loop_binary(fn, LOOP_MUL, tap,
+                                 loop_with_int(fn, LOOP_MUL, loops->tap_depth, loops->width)));
+    (form->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
+}
+
+static void multiply_tile(void *context, int height)
+{
+    direct_loops *loops = context;
+    loops->height = height;
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    loop_value *start =
+        loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
+    for (int i = 0; i < loops->height * form->vectors; i++)
+        loops->sums[i / form->vectors][i % form->vectors] = loop_variable(fn, start);
+    multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
+    loop_end(fn);
+
+    loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
+    loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], form->sum,
+                                   loop_fma(fn, loops->first_row, stride, loops->first_output));
+    for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, form->sum, stride))
+        for (int v = 0; v < form->vectors; v++)
+            loop_store(fn, skip(fn, row, form->sum, (int64_t)v * form->lanes),
+                       loop_get(fn, loops->sums[r][v]), NULL);
+}
+
+/* The tiles take turns at the cache lines of the next panel, to prefetch. */
+static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
+{
+    loop_function *fn = loops->fn;
+    const direct_form *form = loops->form;
+    int64_t lines = (int64_t)TILE_UNROLL * form->step * loops->width *
+                    (int64_t)dg_dtype_size(form->filter) / CACHE_LINE_BYTES;
+    row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], form->rows);
+    row_tiles_open(&tiles);
+    loop_value *line = loop_with_int(fn, LOOP_AND, tiles.index, lines > 0 ? lines - 1 : 0);
+    loops->ahead = loop_fma(fn, line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
+    loops->first_row = loop_unary(fn, LOOP_OPAQUE, tiles.first_row);
+    row_tiles_close(&tiles, multiply_tile, loops);
+}
+
+loop_function *direct_microkernel(arena *owner, const direct_form *form)
+{
+    ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
+    loop_function *fn = loop_function_new(owner, LOOP_VOID);
+    for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
+        (void)loop_parameter(fn, i <= DIRECT_SUMS ? LOOP_POINTER : DG_INT64);
+    loop_value *const *given = fn->parameters.items;
+    direct_loops loops = {fn, form, given, form->vectors * form->lanes,
+                          .tap_depth = loop_index(fn, 1)};
+    if (!form->is_depthwise)
+        loops.tap_depth = loop_with_int(
+            fn, LOOP_ADD,
+            loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
+            form->leftover ? form->step - form->leftover : 0);
+    loop_value *panel_bytes =
+        loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
+                      loops.width * (int64_t)dg_dtype_size(form->filter));
+
+    loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);
+    loops.first_output = loop_with_int(fn, LOOP_MUL, panel, loops.width);
+    loops.panel = loop_address(fn, given[DIRECT_FILTERS], DG_UINT8,
+                               loop_binary(fn, LOOP_MUL, panel, panel_bytes));
+    multiply_panel(&loops, panel_bytes);
+    loop_end(fn);
+    return fn;
+}

@@ -1,0 +1,60 @@
+#include "codegen/cpu/register_tile.h"
+
+#include "base/integer.h"
+
+register_tile register_tile_of(const cpu_target *target, dg_dtype dtype)
+{
+    int lanes = target->vector_bytes / (int)int_max((int64_t)dg_dtype_size(dtype), sizeof(float));
+    int vectors =
+        target->vector_registers > 16 && target->vector_bytes == 16 ? TILE_MOST_VECTORS : 2;
+    /* Beside the sums, registers hold a row of the panel, a left element and a temporary. */
+    int rows = (target->vector_registers - vectors - 2) / vectors;
+    return (register_tile){(int)int_min(rows, TILE_MOST_ROWS), lanes, lanes * vectors};
+}
+
+static loop_value *divide(loop_function *fn, loop_value *a, loop_value *b)
+{
+    return loop_convert(
+        fn,
+        loop_binary(fn, LOOP_DIV, loop_convert(fn, a, DG_UINT32), loop_convert(fn, b, DG_UINT32)),
+        DG_INT64);
+}
+
+row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int most_rows)
+{
+    row_tiles tiles = {fn, .most_rows = most_rows};
+    tiles.count =
+        divide(fn, loop_with_int(fn, LOOP_ADD, rows, most_rows - 1), loop_index(fn, most_rows));
+    tiles.low_height = divide(fn, rows, tiles.count);
+    tiles.high_count =
+        loop_binary(fn, LOOP_SUB, rows, loop_binary(fn, LOOP_MUL, tiles.low_height, tiles.count));
+    return tiles;
+}
+
+loop_value *row_tiles_share(const row_tiles *tiles, int64_t amount)
+{
+    return divide(tiles->fn, loop_with_int(tiles->fn, LOOP_ADD, tiles->count, amount - 1),
+                  tiles->count);
+}
+
+void row_tiles_open(row_tiles *tiles)
+{
+    loop_function *fn = tiles->fn;
+    loop_value *index = tiles->index =
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tiles->count, 1);
+    tiles->first_row =
+        loop_fma(fn, index, tiles->low_height, loop_min(fn, index, tiles->high_count));
+    loop_value *is_high = loop_binary(fn, LOOP_LT, index, tiles->high_count);
+    tiles->height =
+        loop_binary(fn, LOOP_ADD, tiles->low_height, loop_convert(fn, is_high, DG_INT64));
+}
+
+void row_tiles_close(const row_tiles *tiles, void (*emit)(void *context, int height), void *context)
+{
+    for (int height = tiles->most_rows; height > 0; height--) {
+        loop_if(tiles->fn, loop_with_int(tiles->fn, LOOP_EQ, tiles->height, height));
+        emit(context, height);
+        loop_end(tiles->fn);
+    }
+    loop_end(tiles->fn);
+}

@@ -1,0 +1,59 @@
+/* What the microkernels of matmuls and of convolutions share: the sums that stay in registers, and
+ * the loop that takes the rows a tile of them at a time. */
+#ifndef DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
+#define DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
+
+#include "codegen/cpu/target.h"
+#include "codegen/loop/loop.h"
+
+/* Each row takes a general register for its address. */
+#define TILE_MOST_ROWS 8
+#define TILE_MOST_VECTORS 4
+#define TILE_UNROLL 4
+
+/* The part of the product that stays in registers. The right operand is packed in panels of that
+ * many columns, each holding its rows one after the other. */
+typedef struct register_tile {
+    int rows;
+    int lanes;
+    int columns;
+} register_tile;
+
+register_tile register_tile_of(const cpu_target *target, dg_dtype dtype);
+
+/* Rows are shared evenly among the tiles, since a low tile waits on its own sums: 8 rows go as 4
+ * and 4. */
+typedef struct row_tiles {
+    loop_function *fn;
+    int most_rows;
+    loop_value *count;
+    loop_value *low_height;
+    loop_value *high_count; /* The first so many have one more row. */
+
+    /* Of the current tile. */
+    loop_value *index;
+    loop_value *first_row;
+    loop_value *height;
+} row_tiles;
+
+/* `rows` is at least 1, and fits 32 bits. */
+row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int most_rows);
+
+/* `amount` over the number of tiles, rounded up. */
+loop_value *row_tiles_share(const row_tiles *tiles, int64_t amount);
+
+/* The first opens the loop over the tiles. The second has `emit` write its body for each height,
+ * and closes it. */
+void row_tiles_open(row_tiles *tiles);
+void row_tiles_close(const row_tiles *tiles, void (*emit)(void *context, int height),
+                     void *context);
+
+/* Unrolling matters when another thread shares the core's front end. It costs compile time, so only
+ * the two heights that large products use get it. LLVM would reorder unrolled sums of integers, and
+ * run out of registers. */
+static inline bool tile_is_unrolled(int height, int most_rows, dg_dtype sums)
+{
+    return height >= most_rows - 1 && loop_is_float(sums);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* Tells reductions of rows, of columns and of small windows apart. */
+#include "codegen/axes.h"
+#include "codegen/fusion/fusion.h"
+
+#define SHORTEST_ROW 8
+#define SHORTEST_COLUMN 64
+
+/* Short rows and a view's small windows are better reduced side by side, one in each lane. */
+bool fused_reduces_rows(const fused_node *node)
+{
+    if (node->op != IR_REDUCE)
+        return false;
+    const shape *source = &node->operands[0]->shape;
+    int first = shape_previous_axis(&node->shape, node->shape.rank) + 1;
+    int last = shape_previous_axis(source, source->rank);
+    for (int axis = 0; axis < first; axis++)
+        if (fused_reduces_axis(node, axis) && !sym_is(source->sizes[axis], 1))
+            return false;
+    if (last < first || shape_is_empty(source))
+        return false;
+    sym run = node->operands[0]->op == IR_VIEW ? source->sizes[last]
+                                               : shape_span(source, first, source->rank);
+    return sym_range_of(run).max >= SHORTEST_ROW;
+}
+
+shape fused_window(const fused_node *reduction)
+{
+    shape window = reduction->operands[0]->shape;
+    for (int axis = 0; axis < window.rank; axis++)
+        if (!fused_reduces_axis(reduction, axis))
+            window.sizes[axis] = sym_const(1);
+    return window;
+}
+
+bool fused_reduces_columns(const fused_node *node)
+{
+    if (node->op != IR_REDUCE || shape_is_empty(&node->operands[0]->shape))
+        return false;
+    shape window = fused_window(node);
+    int last = shape_previous_axis(&node->shape, window.rank);
+    return last > shape_previous_axis(&window, window.rank) &&
+           sym_range_of(shape_numel(&window)).max >= SHORTEST_COLUMN;
+}

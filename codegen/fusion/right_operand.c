@@ -1,0 +1,60 @@
+/* Follows a matmul's right operand through views, to see what it really varies with. */
+#include "codegen/fusion/fusion.h"
+#include "codegen/fusion/position.h"
+
+static bool uses_any(const position *place, int rank, const position *symbols, int count)
+{
+    for (int i = 0; i < count; i++)
+        for (int axis = 0; axis < rank && !sym_is_const(symbols->at[i]); axis++)
+            if (sym_uses(place->at[axis], sym_as_symbol(symbols->at[i])))
+                return true;
+    return false;
+}
+
+/* Takes a constant multiple of the index out of `sum`. */
+static bool take_step(sym *sum, sym index, int64_t *step)
+{
+    sym coefficient = sym_const(0);
+    if (!position_take_step(sum, index, &coefficient))
+        return false;
+    *step = coefficient.value;
+    return sym_is_const(coefficient);
+}
+
+static bool match_steps(fused_weights *weights, const position *place, sym depth, sym column)
+{
+    for (int axis = 0; axis < weights->source->shape.rank; axis++) {
+        sym rest = sym_simplify(place->at[axis]);
+        if (!take_step(&rest, depth, &weights->depth_step[axis]) ||
+            !take_step(&rest, column, &weights->column_step[axis]) || !sym_is_const(rest))
+            return false;
+        weights->start[axis] = rest.value;
+    }
+    return true;
+}
+
+void fusion_describe_right(const fused_graph *fused, fused_node *product)
+{
+    const fused_node *node = product->operands[1];
+    const shape *sizes = &node->shape;
+    int batch_rank = sizes->rank - 2;
+    if (shape_is_empty(sizes))
+        return;
+    bool is_fixed =
+        !fused->reads_in_place && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+    position indices = position_of_any(fused->graph->env, sizes);
+
+    for (position place = indices;; node = node->operands[0]) {
+        product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
+        fused_weights weights = {node, sizes->sizes[batch_rank].value,
+                                 .columns = sizes->sizes[batch_rank + 1].value};
+        if (is_fixed && node->is_frozen &&
+            match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {
+            product->shares_right = true;
+            product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
+        }
+        if (!fused_is_view(node))
+            return;
+        place = position_in_source(node, &place);
+    }
+}

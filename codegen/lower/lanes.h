@@ -1,0 +1,32 @@
+/* How an index expression changes from one lane of a vector loop to the next. */
+#ifndef DIMGUARD_CODEGEN_LOWER_LANES_H
+#define DIMGUARD_CODEGEN_LOWER_LANES_H
+
+#include "codegen/lower/lower.h"
+
+typedef struct lane_form {
+    bool is_linear;
+    sym stride;
+    bool is_aligned; /* The stride is 1, and the first lane is a multiple of the lanes. */
+} lane_form;
+
+static inline bool lane_form_is_uniform(lane_form form)
+{
+    return form.is_linear && sym_is(form.stride, 0);
+}
+
+lane_form lane_form_of(lowering *lower, sym a);
+lane_form lane_form_of_term(lowering *lower, const sym_term *term);
+lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom);
+
+/* What uses none is the same throughout a launch. */
+bool lower_uses_index(lowering *lower, sym a);
+bool lower_atom_uses_index(lowering *lower, const sym_atom *atom);
+
+/* What lower_bind was given for the index. */
+loop_value *lower_bound_value(const lowering *lower, const sym_symbol *symbol);
+
+/* The term without one of its factors, or whole if that is -1. */
+sym term_without(const sym_term *term, int left_out);
+
+#endif

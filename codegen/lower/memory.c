@@ -1,0 +1,94 @@
+/* Loads and stores. A load is a scalar, a vector or a gather, as its offset changes by lane. */
+#include "codegen/loop/primitive.h"
+#include "codegen/lower/lanes.h"
+
+/* Opens the block for when the lanes' elements turn out not to lie side by side. It sets the
+ * variable that this returns, which otherwise holds those at `address`. */
+static loop_value *open_unless_adjacent(lowering *lower, loop_value *is_apart, loop_value *address,
+                                        dg_dtype dtype)
+{
+    loop_function *fn = lower->fn;
+    loop_value *result = loop_variable(fn, loop_splat(fn, loop_int(fn, dtype, 0), lower->lanes));
+    loop_if(fn, primitive_unary(fn, IR_NOT, is_apart));
+    loop_set(fn, result, loop_load(fn, address, dtype, lower->lanes, lower->mask));
+    loop_end(fn);
+    loop_if(fn, is_apart);
+    return result;
+}
+
+static loop_value *close_with(lowering *lower, loop_value *result, loop_value *value)
+{
+    loop_set(lower->fn, result, value);
+    loop_end(lower->fn);
+    return loop_get(lower->fn, result);
+}
+
+/* For an axis that may or may not broadcast. */
+static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtype dtype, sym stride)
+{
+    loop_value *repeats = loop_with_int(lower->fn, LOOP_EQ, lower_scalar(lower, stride), 0);
+    loop_value *result = open_unless_adjacent(lower, repeats, address, dtype);
+    return close_with(lower, result, loop_load(lower->fn, address, dtype, 1, NULL));
+}
+
+/* Offsets that stay the same through a loop are worth testing, since those of a convolution's
+ * pixels are adjacent except at the end of a line. */
+static loop_value *gather(lowering *lower, loop_value *base, dg_dtype dtype, loop_value *offsets)
+{
+    loop_function *fn = lower->fn;
+    if (lower->mask || offsets->block == fn->current)
+        return loop_gather(fn, base, dtype, offsets);
+    loop_value *first = loop_shuffle(fn, LOOP_EXTRACT, offsets, 0);
+    loop_value *adjacent =
+        loop_binary(fn, LOOP_ADD, first, loop_lane(fn, offsets->dtype, offsets->lanes));
+    loop_value *is_apart = loop_any(fn, loop_binary(fn, LOOP_NE, offsets, adjacent));
+    loop_value *address = loop_address(fn, base, dtype, loop_convert(fn, first, DG_INT64));
+    loop_value *result = open_unless_adjacent(lower, is_apart, address, dtype);
+    return close_with(lower, result, loop_gather(fn, base, dtype, offsets));
+}
+
+/* The part that all lanes share goes into the pointer, so the rest can often leave the loop. */
+static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
+{
+    loop_function *fn = lower->fn;
+    sym varying = sym_const(0);
+    for (int t = 0; t < offset.expr->term_count; t++)
+        if (!lane_form_is_uniform(lane_form_of_term(lower, &offset.expr->terms[t])))
+            varying = sym_add(varying, term_without(&offset.expr->terms[t], -1));
+    loop_value *offsets = lower_integer(lower, varying);
+    if (lower->mask) {
+        /* An idle lane reads what an active one does: the lowest of their offsets. */
+        loop_value *highest = loop_int(fn, offsets->dtype, dtype_max(offsets->dtype));
+        loop_value *lowest = loop_select(fn, lower->mask, offsets, highest);
+        for (int distance = lower->lanes / 2; distance > 0; distance /= 2)
+            lowest = loop_min(fn, lowest, loop_shuffle(fn, LOOP_ROTATE, lowest, distance));
+        offsets = loop_select(fn, lower->mask, offsets, lowest);
+    }
+    return gather(lower, lower_address(lower, base, dtype, sym_sub(offset, varying)), dtype,
+                  offsets);
+}
+
+loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
+{
+    loop_function *fn = lower->fn;
+    lane_form form = lane_form_of(lower, offset);
+    if (lane_form_is_uniform(form))
+        return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, 1, NULL);
+    if (form.is_linear && sym_is(form.stride, 1))
+        return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, lower->lanes,
+                         lower->mask);
+    sym_range strides = sym_range_of(form.stride);
+    if (form.is_linear && strides.min >= 0 && strides.max <= 1)
+        return load_either_way(lower, lower_address(lower, base, dtype, offset), dtype,
+                               form.stride);
+    if (form.is_linear && !lower->mask)
+        return loop_gather(fn, lower_address(lower, base, dtype, offset), dtype,
+                           lower_lane_steps(lower, form.stride, DG_INT64));
+    return load_irregular(lower, base, dtype, offset);
+}
+
+void lower_store(lowering *lower, loop_value *base, sym offset, loop_value *value)
+{
+    loop_store(lower->fn, lower_address(lower, base, value->dtype, offset),
+               loop_splat(lower->fn, value, lower->lanes), lower->mask);
+}

@@ -1,0 +1,12 @@
+/* The memory that a variant takes, found without compiling it. */
+#ifndef DIMGUARD_CODEGEN_MEASURE_H
+#define DIMGUARD_CODEGEN_MEASURE_H
+
+#include "codegen/session.h"
+
+/* A graph's work, and then that of all the bodies inside it. */
+typedef VEC(const host_work *) work_vec;
+
+codegen_memory measure_memory(const codegen_session *session, const work_vec *all);
+
+#endif

@@ -1,0 +1,95 @@
+/* Brings one convolution's operands into the form that its kernel reads. */
+#include "base/integer.h"
+#include "codegen/axes.h"
+#include "codegen/rewrite/rewrite.h"
+#include "codegen/rewrite/windows.h"
+
+/* With fewer channels than this, runs along the image's lines are worth more than runs of them. */
+#define FEW_CHANNELS 8
+
+/* Of an image, to pay for packing the filters in every call. */
+#define FEWEST_PLACES 16
+
+ir_node *copy_of(ir_node *x)
+{
+    return ir_copy(
+        x->graph,
+        &(ir_node){.op = IR_CAST, .dtype = x->dtype, .shape = x->shape, .operand_count = 1}, &x);
+}
+
+/* The same windows, of a source whose channels have been made its last axis. */
+static ir_node *with_channels_last(const window_parts *parts)
+{
+    int channels = parts->view.axes[parts->sizes.rank - 1];
+    int last = parts->source->shape.rank - 1;
+    ir_node *moved = ir_move_axis(parts->source, channels, last);
+    moved = parts->pad ? pad_with_axis_last(parts->pad, channels, moved, parts->pad->operands[1])
+                       : copy_of(moved);
+    return ir_view(ir_move_axis(moved, last, channels), &parts->sizes, &parts->view);
+}
+
+ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype)
+{
+    window_parts parts = windows_take_apart(windows);
+    int last = parts.sizes.rank - 1;
+    int tap_axes = filters->shape.rank - 3;
+    const sym *bank = filters->shape.sizes;
+    int64_t channels = bank[0].value * bank[1 + tap_axes].value;
+    bool has_runs = channels > 1 && windows_are_adjacent(&parts, last);
+    if (!has_runs && tap_axes > 0 && sym_is(bank[0], 1) && windows_are_adjacent(&parts, last - 1) &&
+        bank[tap_axes].value >= int_min(channels, FEW_CHANNELS))
+        return ir_convolution(ir_move_axis(windows, last, last - tap_axes),
+                              ir_move_axis(filters, 1 + tap_axes, 1), dtype);
+    if (!has_runs && channels > 1 && parts.view.axes[last] >= 0)
+        windows = with_channels_last(&parts);
+    return ir_convolution(windows, filters, dtype);
+}
+
+bool convolution_can_be_direct(ir_node *windows, const ir_node *filters)
+{
+    return shape_is_fixed(&filters->shape) && !shape_is_empty(&filters->shape) &&
+           !shape_is_empty(&windows->shape) &&
+           !shape_is_empty(&windows_take_apart(windows).source->shape);
+}
+
+bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, bool feeds_another)
+{
+    const shape *bank = &filters->shape;
+    int64_t groups = bank->sizes[0].value;
+    int64_t inputs = bank->sizes[bank->rank - 2].value;
+    if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
+        return false;
+    int64_t taps = shape_span(bank, 1, bank->rank - 2).value;
+    sym places = shape_span(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
+    if (filters->origin != IR_FROM_CONSTANTS &&
+        sym_range_of(places).max < int_max(taps, FEWEST_PLACES))
+        return false;
+    window_parts parts = windows_take_apart(windows);
+    bool is_light = taps == 1 || (groups > 1 && inputs == 1);
+    return !is_light || feeds_another || windows_are_adjacent(&parts, parts.sizes.rank - 1);
+}
+
+/* The filters times [batch, groups, a group's inputs and taps, places]. */
+ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
+{
+    int tap_axes = filters->shape.rank - 3;
+    int row_axes = windows->shape.rank - 1 - tap_axes;
+    ir_node *patches = windows;
+    for (int axis = row_axes; axis < windows->shape.rank; axis++)
+        patches =
+            ir_move_axis(patches, axis, axis == windows->shape.rank - 1 ? 1 : 1 + axis - row_axes);
+    filters = ir_move_axis(ir_move_axis(filters, 1 + tap_axes, 1), 2 + tap_axes, 1);
+
+    sym batch = windows->shape.sizes[0];
+    sym groups = filters->shape.sizes[0];
+    sym outputs = filters->shape.sizes[1];
+    sym depth = shape_span(&filters->shape, 2, filters->shape.rank);
+    sym places = shape_span(&windows->shape, 1, row_axes);
+    ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
+    ir_node *product = ir_matmul(ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}}),
+                                 ir_reshape(patches, &(shape){4, {batch, groups, depth, places}}));
+    shape sizes = {2, {batch, sym_mul(groups, outputs)}};
+    for (int axis = 1; axis < row_axes; axis++)
+        shape_append(&sizes, windows->shape.sizes[axis]);
+    return ir_move_axis(ir_reshape(product, &sizes), 1, row_axes);
+}

@@ -1,0 +1,277 @@
+/* Finds small integers in a convolution's operands, however their zero points and scales are
+ * spelled, so that it can multiply in 8 or 16 bits. */
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/integer.h"
+#include "codegen/axes.h"
+#include "codegen/rewrite/rewrite.h"
+#include "ir/elements.h"
+#include "ir/interpret.h"
+
+/* How far back values are followed. */
+#define MOST_STEPS 8
+
+/* pmaddubsw saturates the sum of two products at 32767, which 2 * 255 * 64 stays below. */
+#define LARGEST_BYTE_FILTER 64
+
+static bool only_moves(const ir_node *node)
+{
+    return node->op == IR_VIEW || node->op == IR_RESHAPE;
+}
+
+static bool casts_integers(const ir_node *node)
+{
+    return node->op == IR_CAST && dtype_is_integer(node->operands[0]->dtype);
+}
+
+static bool is_all_zeros(const ir_node *node)
+{
+    while (only_moves(node) || node->op == IR_CAST)
+        node = node->operands[0];
+    if (node->op != IR_CONSTANT)
+        return false;
+    for (int64_t i = 0, count = shape_numel(&node->shape).value; i < count; i++)
+        if (element_load_float(node->dtype, element_at(node->dtype, node->constant.data, i)) != 0)
+            return false;
+    return true;
+}
+
+static bool moves_or_pads(const ir_node *node)
+{
+    return only_moves(node) || (node->op == IR_PAD && is_all_zeros(node->operands[1]));
+}
+
+static bool fits(sym_range range, dg_dtype dtype)
+{
+    return range.min >= dtype_min(dtype) && range.max <= dtype_max(dtype);
+}
+
+/* Small constants have been widened already, so their values are all there is to go by. */
+static sym_range range_of_constant(const ir_node *node)
+{
+    sym_range range = {0, 0};
+    for (int64_t i = 0, count = shape_numel(&node->shape).value; i < count; i++) {
+        int64_t value =
+            element_load_int(node->dtype, element_at(node->dtype, node->constant.data, i));
+        range = (sym_range){int_min(range.min, value), int_max(range.max, value)};
+    }
+    return range;
+}
+
+/* Of an integer node, and 0. */
+static sym_range range_of(const ir_node *node, int steps)
+{
+    sym_range any = {dtype_min(node->dtype), dtype_max(node->dtype)};
+    sym_range range = any;
+    if (steps == 0 || dg_dtype_size(node->dtype) == 1)
+        return any;
+    if (node->op == IR_CONSTANT) {
+        range = range_of_constant(node);
+    } else if (moves_or_pads(node) || casts_integers(node)) {
+        range = range_of(node->operands[0], steps - 1);
+    } else if (node->op == IR_SUB) {
+        sym_range a = range_of(node->operands[0], steps - 1);
+        sym_range b = range_of(node->operands[1], steps - 1);
+        if (is_all_zeros(node->operands[1]))
+            range = a;
+        else if (fits(a, DG_INT16) && fits(b, DG_INT16))
+            range = (sym_range){a.min - b.max, a.max - b.min};
+    }
+    return fits(range, node->dtype) ? range : any;
+}
+
+/* The node's op and attributes, on an operand of another dtype. A pad's fill may be NULL for 0. */
+static ir_node *moved_like(const ir_node *node, ir_node *operand, ir_node *fill)
+{
+    if (node->op == IR_VIEW)
+        return ir_view(operand, &node->shape, node->view);
+    if (node->op == IR_RESHAPE)
+        return ir_reshape(operand, &node->shape);
+    ir_node draft = *node;
+    draft.dtype = operand->dtype;
+    return ir_copy(node->graph, &draft,
+                   (ir_node *[]){operand, fill ? fill : ir_int(node->graph, draft.dtype, 0)});
+}
+
+/* A cast to a dtype that holds the values, made as early as it can be. Views and pads stay on top,
+ * where the kernel looks for them. */
+static ir_node *narrowed(ir_node *node, dg_dtype dtype, int steps)
+{
+    if (steps == 0 || dg_dtype_size(node->dtype) < dg_dtype_size(dtype))
+        return ir_cast(node, dtype);
+    if (moves_or_pads(node))
+        return moved_like(node, narrowed(node->operands[0], dtype, steps - 1), NULL);
+    if (dg_dtype_size(node->dtype) == dg_dtype_size(dtype))
+        return ir_cast(node, dtype);
+    if (casts_integers(node) || (node->op == IR_SUB && is_all_zeros(node->operands[1])))
+        return narrowed(node->operands[0], dtype, steps - 1);
+    if (node->op == IR_SUB)
+        return ir_binary(IR_SUB, narrowed(node->operands[0], dtype, steps - 1),
+                         narrowed(node->operands[1], dtype, steps - 1));
+    return ir_cast(node, dtype);
+}
+
+typedef struct quantised {
+    ir_node *values; /* NULL if there are none. */
+    ir_node *scale;  /* NULL for integers. Of rank 0 if it is one number. */
+} quantised;
+
+static ir_node *as_one_number(ir_node *scale)
+{
+    ir_node *source = scale->op == IR_VIEW ? scale->operands[0] : scale;
+    return sym_is(shape_numel(&source->shape), 1) ? ir_reshape(source, &(shape){0}) : scale;
+}
+
+static const ir_node *beneath_moves(const ir_node *node)
+{
+    while (moves_or_pads(node))
+        node = node->operands[0];
+    return node;
+}
+
+bool is_quantised(const ir_node *node)
+{
+    if (node->dtype == DG_FLOAT32) {
+        node = beneath_moves(node);
+        if (node->op != IR_MUL || !casts_integers(node->operands[0]))
+            return false;
+        node = node->operands[0]->operands[0];
+    }
+    return node->dtype == DG_INT32 && fits(range_of(node, MOST_STEPS), DG_INT16);
+}
+
+/* Of a node that is quantised. */
+static quantised take_apart(ir_node *node)
+{
+    if (node->dtype == DG_INT32)
+        return (quantised){node, NULL};
+    if (node->op == IR_MUL)
+        return (quantised){node->operands[0]->operands[0], as_one_number(node->operands[1])};
+    quantised inner = take_apart(node->operands[0]);
+    if (!inner.values || (inner.scale->shape.rank > 0 && node->op != IR_VIEW))
+        return (quantised){0};
+    return (quantised){moved_like(node, inner.values, NULL),
+                       inner.scale->shape.rank > 0 ? moved_like(node, inner.scale, NULL)
+                                                   : inner.scale};
+}
+
+/* The filters' scale as one number or one for each output, or NULL if it varies within a sum. */
+static ir_node *scale_of_outputs(ir_node *scale)
+{
+    int last = scale->shape.rank - 1;
+    if (last < 0)
+        return scale;
+    bool has_one_group = sym_is(scale->shape.sizes[0], 1);
+    return has_one_group && node_repeats_along(scale, 1, last) ? ir_squeeze(scale, (1U << last) - 1)
+                                                               : NULL;
+}
+
+static int64_t magnitude(const ir_node *node)
+{
+    sym_range range = range_of(node, MOST_STEPS);
+    return int_max(int_max(-range.min, range.max), 1);
+}
+
+/* A sum of floats does not wrap, so neither may the integers' that stands for it. */
+static bool sums_fit(const ir_node *windows, const ir_node *filters)
+{
+    int64_t depth = sym_product(filters->shape.sizes + 1, filters->shape.rank - 2).value;
+    return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
+}
+
+/* Values that are unsigned bytes less one number. */
+typedef struct offset_bytes {
+    ir_node *bytes; /* NULL if they are not. */
+    ir_node *offset;
+} offset_bytes;
+
+static offset_bytes as_offset_bytes(ir_node *node)
+{
+    if (moves_or_pads(node)) {
+        offset_bytes inner = as_offset_bytes(node->operands[0]);
+        if (inner.bytes)
+            inner.bytes = moved_like(node, inner.bytes, ir_cast(inner.offset, DG_UINT8));
+        return inner;
+    }
+    ir_node *offset = ir_int(node->graph, DG_INT32, 0);
+    if (node->op == IR_SUB) {
+        offset = as_one_number(node->operands[1]);
+        node = node->operands[0];
+    }
+    dg_dtype stored = casts_integers(node) ? node->operands[0]->dtype : node->dtype;
+    if (dg_dtype_size(stored) > 1 || offset->shape.rank > 0 ||
+        !fits(range_of(offset, MOST_STEPS), stored))
+        return (offset_bytes){0};
+    if (stored == DG_UINT8)
+        return (offset_bytes){node->operands[0], offset};
+    ir_node *shift = ir_int(node->graph, DG_INT32, -INT8_MIN);
+    return (offset_bytes){ir_cast(ir_binary(IR_ADD, node, shift), DG_UINT8),
+                          ir_binary(IR_ADD, offset, shift)};
+}
+
+/* The sum of each output's int8 filter; NULL if an element is too large to multiply bytes. */
+static ir_node *filter_sums(const ir_node *filters)
+{
+    const rt_tensor *source =
+        ir_constant_value(filters->op == IR_VIEW ? filters->operands[0] : filters);
+    rt_tensor bank =
+        filters->op == IR_VIEW ? ir_interpret_node(scratch(), filters, &source, NULL) : *source;
+    int last = (int)bank.rank - 1;
+    int64_t outputs = bank.sizes[last];
+    uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, bank.sizes[0] * outputs);
+    int64_t index[DG_MAX_RANK] = {0};
+    do {
+        const int8_t *row = rt_tensor_element(&bank, index);
+        uint32_t *own = sums + index[0] * outputs;
+        for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
+            if (abs(row[i * step]) > LARGEST_BYTE_FILTER)
+                return NULL;
+            own[i] += (uint32_t)row[i * step];
+        }
+    } while (rt_next_index(last, bank.sizes, index));
+    return ir_constant(filters->graph, DG_INT32, &(shape){1, {sym_const(bank.sizes[0] * outputs)}},
+                       sums, NULL);
+}
+
+/* Multiplies the bytes as they are, and takes what the offset added off the sums. Or NULL. */
+static ir_node *convolution_of_bytes(ir_node *windows, ir_node *filters)
+{
+    offset_bytes a = as_offset_bytes(windows);
+    ir_node *totals = a.bytes ? filter_sums(filters) : NULL;
+    if (!totals)
+        return NULL;
+    ir_node *sums = convolution_direct(a.bytes, filters, DG_INT32);
+    ir_node *excess = ir_binary(IR_MUL, ir_broadcast(totals, &sums->shape), a.offset);
+    return ir_binary(IR_SUB, sums, excess);
+}
+
+static ir_node *exact_sums(const cpu_target *cpu, ir_node *windows, ir_node *filters)
+{
+    bool is_int8 = fits(range_of(filters, MOST_STEPS), DG_INT8);
+    filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MOST_STEPS);
+    bool suits_bytes = is_int8 && cpu->products_per_lane == 4 &&
+                       filters->shape.sizes[filters->shape.rank - 2].value > 2;
+    ir_node *sums = suits_bytes ? convolution_of_bytes(windows, filters) : NULL;
+    return sums ? sums
+                : convolution_direct(narrowed(windows, DG_INT16, MOST_STEPS), filters, DG_INT32);
+}
+
+ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters)
+{
+    if (filters->origin != IR_FROM_CONSTANTS || !is_quantised(windows) || !is_quantised(filters))
+        return NULL;
+    quantised a = take_apart(windows);
+    quantised b = take_apart(filters);
+    if (!a.values || !b.values || !is_quantised(a.values) || !is_quantised(b.values))
+        return NULL;
+    ir_node *by_output = b.scale ? scale_of_outputs(b.scale) : NULL;
+    if (a.scale && (a.scale->shape.rank > 0 || !by_output || !sums_fit(a.values, b.values)))
+        return NULL;
+    ir_node *sums = exact_sums(cpu, a.values, b.values);
+    if (!a.scale)
+        return sums;
+    ir_node *scaled = ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), a.scale);
+    return ir_binary(IR_MUL, scaled, ir_broadcast(by_output, &sums->shape));
+}

@@ -1,0 +1,255 @@
+/* Copies the graph node by node. A direct convolution gives its channels as the last axis, and the
+ * model then moves them back. That move is put off for as long as the nodes after it can just as
+ * well work with the channels last, so that between two convolutions it never happens. */
+#include "codegen/rewrite/rewrite.h"
+
+#include "base/error.h"
+#include "codegen/axes.h"
+
+/* What a node of the old graph has become. */
+typedef struct arranged {
+    ir_node *node;
+    int channels; /* The old node's axis that is the new one's last; -1 if it has no channels. */
+} arranged;
+
+typedef struct rewriter {
+    ir_graph *graph;
+    const cpu_target *cpu;
+    arranged *nodes; /* By the old node's id, like the next. */
+    bool *feeds_convolution;
+} rewriter;
+
+static int place_after_move(int axis, int moved, int rank)
+{
+    return axis == moved ? rank - 1 : axis - (axis > moved);
+}
+
+static shape with_axis_last(const sym *sizes, int rank, int moved)
+{
+    shape result = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        result.sizes[place_after_move(axis, moved, rank)] = sizes[axis];
+    return result;
+}
+
+ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_node *fill)
+{
+    shape before = with_axis_last(pad->pad_before, pad->shape.rank, axis);
+    ir_node draft = *pad;
+    draft.shape = with_axis_last(pad->shape.sizes, pad->shape.rank, axis);
+    draft.pad_before = before.sizes;
+    return ir_copy(source->graph, &draft, (ir_node *[]){source, fill});
+}
+
+/* The old node's value, with its axes in their own order. */
+static ir_node *restored(const rewriter *out, const ir_node *old)
+{
+    arranged value = out->nodes[old->id];
+    if (value.channels < 0)
+        return value.node;
+    return ir_move_axis(value.node, old->shape.rank - 1, value.channels);
+}
+
+static ir_node **restored_operands(const rewriter *out, const ir_node *old)
+{
+    ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
+    for (int i = 0; i < old->operand_count; i++)
+        operands[i] = restored(out, old->operands[i]);
+    return operands;
+}
+
+static arranged as_it_was(const rewriter *out, const ir_node *old)
+{
+    return (arranged){ir_copy(out->graph, old, restored_operands(out, old)), -1};
+}
+
+/* For an op whose operands have its rank, and which treats all axes alike. */
+static arranged with_channels_last(const rewriter *out, const ir_node *old, int channels)
+{
+    int rank = old->shape.rank;
+    ENSURE(channels >= 0 && channels < rank);
+    ir_node **operands = restored_operands(out, old);
+    for (int i = 0; i < (old->op == IR_PAD ? 1 : old->operand_count); i++)
+        operands[i] = ir_move_axis(operands[i], channels, rank - 1);
+    if (old->op == IR_PAD)
+        return (arranged){pad_with_axis_last(old, channels, operands[0], operands[1]), channels};
+    ir_node draft = *old;
+    draft.shape = with_axis_last(old->shape.sizes, rank, channels);
+    if (old->op == IR_CONCAT || old->op == IR_GATHER)
+        draft.axis = place_after_move(old->axis, channels, rank);
+    if (old->op == IR_REDUCE) {
+        draft.axes = 0;
+        for (int axis = 0; axis < rank; axis++)
+            draft.axes |= (old->axes >> axis & 1) << place_after_move(axis, channels, rank);
+    }
+    return (arranged){ir_copy(out->graph, &draft, operands), channels};
+}
+
+/* Whether the view only adds and drops axes of size 1. */
+static bool keeps_order(const ir_node *view)
+{
+    const shape *source = &view->operands[0]->shape;
+    int from = source->rank;
+    for (int axis = shape_previous_axis(&view->shape, view->shape.rank); axis >= 0;
+         axis = shape_previous_axis(&view->shape, axis)) {
+        from = shape_previous_axis(source, from);
+        if (from < 0 || view->view->axes[axis] != from || !sym_is(view->view->steps[axis], 1) ||
+            !sym_same(view->shape.sizes[axis], source->sizes[from]))
+            return false;
+    }
+    return shape_previous_axis(source, from) < 0;
+}
+
+/* An epilogue reaches through a reshape, and a convolution reads one without a copy. */
+static ir_node *as_reshape_if_possible(ir_node *node)
+{
+    if (node->op != IR_VIEW || !keeps_order(node))
+        return node;
+    ir_node draft = {
+        .op = IR_RESHAPE, .dtype = node->dtype, .shape = node->shape, .operand_count = 1};
+    return ir_copy(node->graph, &draft, node->operands);
+}
+
+static arranged arrange_view(const rewriter *out, const ir_node *old, int source_channels)
+{
+    ir_node *view = ir_view(restored(out, old->operands[0]), &old->shape, old->view);
+    int last = old->shape.rank - 1;
+    for (int axis = last; axis >= 0; axis--)
+        if (old->view->axes[axis] == source_channels && !sym_is(old->shape.sizes[axis], 1))
+            return (arranged){as_reshape_if_possible(ir_move_axis(view, axis, last)), axis};
+    return (arranged){view, -1};
+}
+
+/* The axis of the reshape that is all of its source's channels and nothing else, or -1. */
+static int surviving_axis(const ir_node *reshape, int channels)
+{
+    const shape *source = &reshape->operands[0]->shape;
+    for (int axis = 0; axis < reshape->shape.rank; axis++)
+        if (sym_same(reshape->shape.sizes[axis], source->sizes[channels]) &&
+            sym_same(shape_span(&reshape->shape, 0, axis), shape_span(source, 0, channels)))
+            return axis;
+    return -1;
+}
+
+static arranged arrange_reshape(const rewriter *out, const ir_node *old, int source_channels)
+{
+    const ir_node *source = old->operands[0];
+    int rank = old->shape.rank;
+    int channels =
+        source_channels == source->shape.rank - 1 ? rank - 1 : surviving_axis(old, source_channels);
+    if (channels < 0) /* If it is read many times, fusion can then store the moved source. */
+        return (arranged){ir_reshape(copy_of(restored(out, source)), &old->shape), -1};
+    shape sizes = with_axis_last(old->shape.sizes, rank, channels);
+    return (arranged){ir_reshape(out->nodes[source->id].node, &sizes), channels};
+}
+
+static arranged arrange_convolution(const rewriter *out, const ir_node *old)
+{
+    ir_node *windows = restored(out, old->operands[0]);
+    ir_node *filters = restored(out, old->operands[1]);
+    ir_node *direct = NULL;
+    if (out->cpu && convolution_can_be_direct(windows, filters)) {
+        direct = convolution_of_integers(out->cpu, windows, filters);
+        if (!direct &&
+            convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
+            direct = convolution_direct(windows, filters, old->dtype);
+    }
+    if (direct)
+        return (arranged){direct, old->shape.rank - 1};
+    return (arranged){
+        convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
+}
+
+static bool multiplies_integers(const ir_node *node)
+{
+    return node->op == IR_MATMUL && is_quantised(node->operands[1]) &&
+           is_quantised(node->operands[0]);
+}
+
+/* A product with one matrix for all batches is a convolution without taps. */
+static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
+{
+    ir_node *left = restored(out, old->operands[0]);
+    ir_node *right = restored(out, old->operands[1]);
+    int batch_axes = right->shape.rank - 2;
+    if (!node_repeats_along(right, 0, batch_axes))
+        return as_it_was(out, old);
+    ir_node *filters = ir_unsqueeze(ir_squeeze(right, (1U << batch_axes) - 1), 0);
+    ir_node *node = convolution_can_be_direct(left, filters)
+                        ? convolution_of_integers(out->cpu, left, filters)
+                        : NULL;
+    return node ? (arranged){node, -1} : as_it_was(out, old);
+}
+
+static arranged arrange(const rewriter *out, const ir_node *old)
+{
+    if (old->op == IR_CONVOLUTION)
+        return arrange_convolution(out, old);
+    if (out->cpu && multiplies_integers(old))
+        return arrange_integer_product(out, old);
+    int channels = -1;
+    for (int i = 0; i < old->operand_count && channels < 0; i++)
+        channels = out->nodes[old->operands[i]->id].channels;
+    if (old->op == IR_VIEW && channels < 0)
+        return (arranged){ir_view(restored(out, old->operands[0]), &old->shape, old->view), -1};
+    if (channels < 0)
+        return as_it_was(out, old);
+    switch (old->op) {
+    case IR_VIEW:
+        return arrange_view(out, old, channels);
+    case IR_RESHAPE:
+        return arrange_reshape(out, old, channels);
+    case IR_PAD:
+    case IR_CONCAT:
+    case IR_GATHER:
+    case IR_REDUCE:
+        return with_channels_last(out, old, channels);
+    default:
+        return ir_is_elementwise(old->op) ? with_channels_last(out, old, channels)
+                                          : as_it_was(out, old);
+    }
+}
+
+static bool needs_rewriting(const ir_graph *graph, const cpu_target *cpu)
+{
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->op == IR_CONVOLUTION ||
+            (cpu && multiplies_integers(graph->nodes.items[i])))
+            return true;
+    return false;
+}
+
+/* Which nodes lead to a convolution's windows, other than through a matmul. */
+static bool *find_feeders(const ir_graph *graph)
+{
+    bool *feeds = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_CONVOLUTION)
+            feeds[node->operands[0]->id] = true;
+        for (int i = 0; feeds[id] && node->op != IR_MATMUL && i < node->operand_count; i++)
+            feeds[node->operands[i]->id] = true;
+    }
+    return feeds;
+}
+
+const ir_graph *rewrite_graph(const ir_graph *graph, const cpu_target *cpu)
+{
+    if (!needs_rewriting(graph, cpu))
+        return graph;
+    ir_graph *copy = ir_graph_like(scratch(), graph);
+    CATCH(frame)
+        raise_again();
+    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count),
+                    find_feeders(graph)};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        frame.where = graph->nodes.items[i]->where;
+        out.nodes[i] = arrange(&out, graph->nodes.items[i]);
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        frame.where = graph->outputs.items[i]->where;
+        VEC_PUSH(copy->arena, &copy->outputs, restored(&out, graph->outputs.items[i]));
+    }
+    ir_graph_prune(copy);
+    return copy;
+}

@@ -1,0 +1,87 @@
+#include "codegen/rewrite/windows.h"
+
+#include "codegen/axes.h"
+#include "ir/build.h"
+
+/* A longer sum needs the accuracy that ordinary reductions give it. */
+#define MOST_POOLED_TAPS 1024
+
+static window_parts whole(ir_node *windows)
+{
+    return (window_parts){windows->shape, ir_identity_map(windows->shape.rank), NULL, windows};
+}
+
+window_parts windows_take_apart(ir_node *windows)
+{
+    if (windows->op != IR_VIEW)
+        return whole(windows);
+    window_parts parts = {windows->shape, *windows->view, NULL, windows->operands[0]};
+    if (parts.source->op == IR_PAD && parts.source->operands[1]->origin == IR_FROM_CONSTANTS) {
+        parts.pad = parts.source;
+        parts.source = parts.pad->operands[0];
+    }
+    return parts;
+}
+
+bool windows_are_adjacent(const window_parts *parts, int axis)
+{
+    const shape *stored = parts->pad ? &parts->pad->shape : &parts->source->shape;
+    return sym_is(parts->view.steps[axis], 1) &&
+           parts->view.axes[axis] >= shape_previous_axis(stored, stored->rank);
+}
+
+bool windows_are_padded(const window_parts *parts, int source_axis)
+{
+    return parts->pad &&
+           !sym_same(parts->pad->shape.sizes[source_axis], parts->source->shape.sizes[source_axis]);
+}
+
+window_parts windows_in_memory(ir_node *windows)
+{
+    window_parts parts = windows_take_apart(windows);
+    int last = parts.sizes.rank - 1;
+    if (sym_is(parts.sizes.sizes[last], 1))
+        return parts;
+    if (!windows_are_adjacent(&parts, last))
+        return whole(windows);
+    if (windows_are_padded(&parts, parts.view.axes[last]))
+        return (window_parts){parts.sizes, parts.view, NULL, parts.pad};
+    return parts;
+}
+
+shape taps_of(const ir_node *node)
+{
+    const shape *sizes = &node->operands[node->op == IR_REDUCE ? 0 : 1]->shape;
+    if (node->op == IR_CONVOLUTION)
+        return shape_of(sizes->rank - 3, sizes->sizes + 1);
+    int first = __builtin_ctz(node->axes);
+    return shape_of(sizes->rank - 1 - first, sizes->sizes + first);
+}
+
+/* Whether a reduced axis and a kept one step along the same axis of the source. */
+static bool slides(const ir_node *reduction, int first_tap)
+{
+    const int *axes = reduction->operands[0]->view->axes;
+    for (int tap = first_tap; tap < reduction->shape.rank - 1; tap++)
+        for (int row = 0; row < first_tap; row++)
+            if (axes[tap] >= 0 && axes[tap] == axes[row])
+                return true;
+    return false;
+}
+
+bool pools_channels(const ir_node *node)
+{
+    if (node->op != IR_REDUCE || node->operands[0]->op != IR_VIEW || node->dtype == DG_BOOL)
+        return false;
+    ir_node *windows = node->operands[0];
+    int last = node->shape.rank - 1;
+    int first_tap = __builtin_ctz(node->axes);
+    if (node->axes != (1U << last) - (1U << first_tap) || !slides(node, first_tap))
+        return false;
+    shape taps = taps_of(node);
+    sym channels = node->shape.sizes[last];
+    const ir_node *source = windows_in_memory(windows).source;
+    return shape_is_fixed(&taps) && shape_numel(&taps).value <= MOST_POOLED_TAPS &&
+           sym_is_const(channels) && channels.value > 1 && source != windows &&
+           !shape_is_empty(&windows->shape) && !shape_is_empty(&source->shape);
+}
