@@ -1,15 +1,24 @@
 """What a model says of itself."""
 
+import dataclasses
 import html
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dimguard._options import StrPath
 
 
-class Stats(NamedTuple):
-    """`compiles` counts the variants that this process generated code for."""
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """What a model or a compiled function has done so far.
+
+    Attributes:
+        variants: Those that it has now.
+        compiles: The variants that this process generated code for, and did not load.
+        calls: Those that succeeded.
+        compile_seconds: The time spent making variants.
+    """
 
     variants: int
     compiles: int
@@ -19,9 +28,14 @@ class Stats(NamedTuple):
 
 class Report(dict[str, Any]):
     """The command's JSON as a dict. It prints as the command's text, and a notebook shows it as the
-    command's HTML page, where there is one."""
+    command's HTML page, where there is one.
 
-    def __init__(self, text: str, data: str, page: str | None) -> None:
+    Attributes:
+        text: The command's text.
+        html: A whole page.
+    """
+
+    def __init__(self, text: str, data: str, page: str | None, /) -> None:
         super().__init__(json.loads(data))
         self.text = text
         self.html = page or f"<!doctype html><meta charset=utf-8><pre>{html.escape(text)}</pre>"
@@ -39,4 +53,5 @@ class Report(dict[str, Any]):
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def save_html(self, path: StrPath) -> None:
+        """Writes `html` to a file."""
         Path(path).write_text(self.html, encoding="utf-8")

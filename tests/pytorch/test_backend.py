@@ -92,6 +92,27 @@ def test_a_custom_op_is_called_back(compile):
         fast(torch.full([4], torch.nan), calls)
 
 
+@torch.library.custom_op("tests::count_and_add", mutates_args=("a",))
+def count_and_add(a: torch.Tensor, b: torch.Tensor) -> None:
+    a.add_(1).add_(b)
+
+
+def test_a_custom_op_sees_its_own_changes():
+    def function(x):
+        y = x * 1
+        count_and_add(y, y)
+        count_and_add(y[:2], y[2:])
+        return y
+
+    check_sizes(dimguard.torch.compile(function), [4])
+    x = torch.ones(4)
+    with pytest.raises(dimguard.UnsupportedError, match="overlaps another"):
+        dimguard.torch.compile(lambda x: count_and_add(x[1:], x[:-1]))(x)
+    with pytest.raises(dimguard.UnsupportedError, match="input 'b' too, which overlaps it"):
+        dimguard.torch.compile(lambda a, b: count_and_add(a, b))(x[1:], x[:-1])
+    assert x.tolist() == [1, 1, 1, 1]
+
+
 @torch.library.custom_op("tests::halves", mutates_args=())
 def halves(parts: list[torch.Tensor]) -> list[torch.Tensor]:
     return [part[: len(part) // 2].clone() for part in parts]

@@ -1,16 +1,22 @@
-"""Arguments, results, state, mutation and gradients."""
+"""Arguments, results, mutation and gradients."""
 
 import collections
 import dataclasses
 import gc
+import os
 import pickle
+import threading
+import time
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from compare import assert_same, bounded, check_call, check_sizes
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import dimguard
 from dimguard.torch import compile
@@ -70,53 +76,6 @@ def test_a_result_is_not_the_input_unless_it_is_in_eager():
     assert copied.data_ptr() != x.data_ptr()
 
 
-def small_network():
-    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.0)).eval()
-
-
-@pytest.mark.parametrize(
-    "wrap", [lambda m: m, lambda m: lambda x: m(x), lambda m: lambda x: m.forward(x)]
-)
-def test_parameters_are_read_on_every_call(wrap):
-    module = small_network()
-    fast = compile(wrap(module))
-    check_sizes(fast, [4], 3)
-    module.load_state_dict(small_network().state_dict())
-    module[1].running_mean.add_(1)
-    check_sizes(fast, [4], 3)
-    assert fast.stats().compiles == 1
-    for change in [
-        lambda: setattr(module[0].weight, "data", torch.randn(4, 3)),
-        lambda: setattr(module[0], "bias", nn.Parameter(torch.randn(4))),
-        lambda: setattr(module[1], "eps", 0.5),
-        lambda: module.append(nn.Tanh()),
-        lambda: module[0].register_forward_hook(lambda module, args, y: -y),
-    ]:
-        change()
-        check_sizes(fast, [4], 3)
-
-
-def test_frozen_parameters_wait_for_a_refresh(tmp_path):
-    module, x = nn.Linear(3, 40), bounded(torch.randn(4, 3))
-    fast = compile(module, freeze=True)
-    before = check_call(fast, module, x)
-    fast.save(tmp_path / "linear.dimguard")
-    module.weight.mul_(2)
-    fast.refresh()
-    check_sizes(fast, [1, 9], 3)
-    assert fast.stats().compiles == 2
-    [saved] = dimguard.load(tmp_path / "linear.dimguard").run({"input": x[:2]})
-    assert_same(torch.from_numpy(saved), before[:2])
-
-
-def test_a_real_tensors_data_is_never_taken_for_a_constant():
-    factors = torch.tensor([2, 3])
-    fast = compile(lambda x: x * factors.tolist()[0] * factors[1].item())
-    check_sizes(fast, [2])
-    factors.add_(1)
-    check_sizes(fast, [2])
-
-
 def update_views(x):
     y = x * 2
     y[:, 1:].add_(1).mul_(y[:, :1])
@@ -139,35 +98,6 @@ def test_in_place_ops(function):
     check_sizes(fast, [1, 2, 5], 3)
 
 
-def test_buffers_change_as_in_eager():
-    module, twin = small_network().train(), small_network().train()
-    twin.load_state_dict(module.state_dict())
-    fast = compile(module)
-    for _ in range(2):
-        check_call(fast, twin, torch.randn(5, 3))
-    assert_same(dict(module.state_dict()), dict(twin.state_dict()))
-    module.eval()
-    check_call(fast, twin.eval(), torch.randn(5, 3))
-
-
-class Accumulates(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(3))
-
-    def forward(self, x):
-        self.total = self.total + x
-        return self.total
-
-
-def test_state_that_is_assigned_is_refused_and_left_alone():
-    module = Accumulates()
-    total = module.total
-    with pytest.raises(dimguard.UnsupportedError, match=r"Accumulates\.total"):
-        compile(module)(torch.ones(3))
-    assert module.total is total
-
-
 @pytest.mark.parametrize(
     ("function", "x", "words"),
     [
@@ -176,7 +106,13 @@ def test_state_that_is_assigned_is_refused_and_left_alone():
         (lambda x: x + torch.rand(2), torch.eye(2), "aten::rand"),
         (lambda x: x * 1j, torch.eye(2), "complex64"),
         (lambda x: x.t_(), torch.eye(2), "aten::t_"),
-        (lambda x: x.contiguous().add_(1), torch.eye(2)[:, 0], "input 'x'"),
+        (lambda x: x.add_(1), torch.eye(2)[:, 0], "input 'x'"),
+        (lambda x: x * x.stride(0), torch.eye(2).t(), "by strides"),
+        (lambda x: x * x.data_ptr(), torch.eye(2), "`data_ptr`"),
+        (lambda x: x.requires_grad_(), torch.eye(2), "`requires_grad_`"),
+        (lambda x: torch.from_numpy(np.ones(2)).add_(x), torch.ones(2), "NumPy array's memory"),
+        (lambda x: torch.Tensor([x[0]]), torch.ones(2), "past the dispatcher"),
+        (lambda x: lambda: x, torch.ones(2), "function"),
         (lambda x: setattr(x + 1, "data", x), torch.eye(2), "`data`"),
         (lambda x: torch.set_grad_enabled(True) and x, torch.eye(2), "grad mode"),
         (lambda x: {x + 1}, torch.eye(2), "set"),
@@ -189,18 +125,82 @@ def test_what_is_not_supported_is_named(function, x, words):
         compile(function)(x)
 
 
-def test_a_list_that_would_keep_a_fake_tensor_is_refused_and_left_alone():
-    module = nn.Identity()
-    module.seen = [1]
-    with pytest.raises(dimguard.UnsupportedError, match=r"Identity\.seen"):
-        compile(lambda module, x: module.seen.append(x + 1))(module, torch.ones(3))
-    assert module.seen == [1]
-
-
 def test_results_that_alias_each_other():
     whole, part = compile(lambda x: (y := x * 2, y.view(2, 2)[1]))(torch.ones(4))
     part.add_(100)
     assert whole.tolist() == [2, 2, 102, 102]
+
+
+def scale_a_copy_or_a_view(x):
+    y = x * 2
+    y.t().contiguous().add_(1)
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.contiguous(),
+        lambda x: x * 2 if x.is_contiguous() else x * 3,
+        scale_a_copy_or_a_view,
+    ],
+)
+def test_a_function_that_can_tell_sees_the_layout_of_its_input(function):
+    fast = compile(function)
+    for x in (torch.randn(2, 3), torch.randn(3, 2).t()):
+        got = check_call(fast, function, x)
+        assert (got.data_ptr() == x.data_ptr()) == (function(x) is x)
+
+
+def test_a_function_that_asks_sees_what_requires_grad():
+    module = nn.Linear(2, 2)
+    fast = compile(lambda x: torch.full([], module(x).requires_grad))
+    with torch.enable_grad():
+        assert fast(torch.ones(2))
+        module.requires_grad_(False)
+        assert not fast(torch.ones(2))
+        assert fast(torch.ones(2, requires_grad=True))
+
+
+def test_an_input_that_the_function_could_tell_from_its_fake_is_refused():
+    held, history = torch.ones(2), []
+    with pytest.raises(dimguard.UnsupportedError, match="`is` would be wrong"):
+        compile(lambda x: x * 2 if x is held else x)(held)
+    with pytest.raises(dimguard.UnsupportedError, match="list that it is given and also holds"):
+        compile(lambda given: given.append(1) or len(history))(history)
+    held.scale = 3
+    with pytest.raises(dimguard.UnsupportedError, match="attribute `scale`"):
+        compile(lambda x: x * getattr(x, "scale", 1))(held)
+
+
+def test_a_trace_or_a_mode_does_not_miss_the_ops():
+    fast = compile(torch.neg)
+    with warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(lambda x: fast(x), torch.ones(2))
+    assert traced(torch.full([2], 3.0)).tolist() == [-3, -3]
+    with pytest.raises(dimguard.UnsupportedError, match="would not see the ops"):
+        make_fx(lambda x: fast(x))(torch.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_fork_waits_only_until_another_threads_capture_ends():
+    began = threading.Event()
+
+    def slow(x):
+        began.set()
+        time.sleep(0.1)
+        return x * 2
+
+    fast = compile(slow, threads=1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(fast, torch.ones(2))
+        began.wait()
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(int(fast(torch.ones(2, 3)).sum()))  # A torn child could not compile.
+            finally:
+                os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 12
 
 
 def test_catching_a_need_for_data_changes_nothing():

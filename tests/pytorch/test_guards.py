@@ -213,10 +213,43 @@ def test_another_layout_is_no_recompile_under_bounds():
     assert fast.stats().compiles == 1
 
 
-def test_a_hit_runs_no_python_of_the_functions():
-    runs = []
-    fast = compile(lambda x: runs.append(None) or x * 2)
+def test_a_hit_runs_no_python_of_the_functions(capsys):
+    fast = compile(lambda x: print("ran") or x * 2)
     fast(bounded(torch.ones(4)))
-    runs.clear()
+    assert "ran" in capsys.readouterr().out
     assert [fast(torch.ones(n)).sum() for n in (1, 9)] == [2, 18]
-    assert runs == []
+    assert capsys.readouterr().out == ""
+
+
+def test_a_mark_counts_on_a_call_that_a_variant_would_serve():
+    fast = compile(short_only)
+    check_sizes(fast, [4])
+    with pytest.raises(dimguard.ConstraintViolationError, match="too long"):
+        fast(bounded(torch.ones(4)))
+    check_sizes(fast, [4])
+    fast(bounded(torch.ones(4), 2, 6))
+    check_sizes(fast, [2, 6])
+    assert fast.stats().compiles == 2
+    with pytest.raises(dimguard.ConstraintViolationError):
+        fast(torch.ones(7))
+
+
+def by_class_pattern(x):
+    match x.size(0):
+        case int():
+            return x * 2
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_class_pattern,
+        lambda x: x * 2 if type(x.size(0)) is int and type(x) is torch.Tensor else x,
+        lambda x: x * 2 if (x.size(0) > 2) is True else x,
+        lambda x: x * {3: 5}.get(x.size(0), 1),
+    ],
+)
+def test_a_size_passes_for_an_int(function):
+    check_sizes(compile(function, dims={"x[0]": (2, 3)}, cover=True), [2, 3])
+    assert "type" not in globals()

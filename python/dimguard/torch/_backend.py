@@ -10,6 +10,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from dimguard._errors import DataDependentError, UnsupportedError
 from dimguard._options import Options
 from dimguard.torch._compiled import Compiled
+from dimguard.torch._dispatch import Dispatcher
 
 
 def _dim_of(size: Any) -> Any:
@@ -54,7 +55,7 @@ class _Graph:
             name for dim, name in names.items() if statically_known_true(sizes[axes[dim]] >= 2)
         ]
         options = {"policy": "dynamic", "assume": [f"{name} >= 2" for name in large], **options}
-        self.compiled = Compiled(self._run, options, shapes=shapes)
+        self.compiled: Compiled[..., Any] = Compiled(Dispatcher(self._run, options, shapes=shapes))
         self._floats_are_constant = False
 
     def _run(self, *passed: Any) -> Any:
@@ -80,6 +81,7 @@ class _Graph:
 def backend(
     graph: torch.fx.GraphModule,
     example_inputs: Sequence[Any],
+    *,
     options: Options | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:

@@ -5,7 +5,10 @@ of their own. PyTorch's defaults would each decide a question without leaving a 
 """
 
 import contextlib
+import functools
+import logging
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,18 +23,39 @@ from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
 from dimguard._errors import DataDependentError, Error, UnsupportedError
-from dimguard.torch import _user_code
-from dimguard.torch._program import Outcome, Program, Slot
+from dimguard.torch import _code
+from dimguard.torch._disguise import Disguise, replaced
+from dimguard.torch._lineage import Source, Uses
+from dimguard.torch._program import Outcome, Program
+from dimguard.torch._reach import Reach
 from dimguard.torch._recording import Recorder
-from dimguard.torch._state import Modules, State
-from dimguard.torch._trees import Builder, Flattener, Form, constants_in, contents_of
+from dimguard.torch._state import State
+from dimguard.torch._traits import Traits
+from dimguard.torch._trees import (
+    PLAIN_KINDS,
+    Builder,
+    Flattener,
+    Form,
+    contents_of,
+    leaf_names,
+    objects_in,
+)
+from dimguard.torch._watcher import Watcher
 
 _NEEDS_DATA = (
     GuardOnDataDependentSymNode,
     fake_tensor.DataDependentOutputException,
     fake_tensor.DynamicOutputShapeException,
 )
-_KINDS = {torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float, int: int}
+_KINDS = {**PLAIN_KINDS, int: int}
+_FAKE_TENSOR_LOG = logging.getLogger("torch._subclasses.fake_tensor")
+
+_lock = threading.RLock()  # A capture changes state that the whole process shares.
+_capturing: set[int] = set()
+
+
+def is_capturing() -> bool:
+    return threading.get_ident() in _capturing
 
 
 class Dim(NamedTuple):
@@ -43,6 +67,7 @@ class Dim(NamedTuple):
 
 class Input(NamedTuple):
     dtype: torch.dtype | None  # None for an integer, which is its one dim.
+    traits: Traits
     dims: list[Dim]
 
 
@@ -59,12 +84,7 @@ class Capture:
     assumptions: list[tuple[Any, str]] = field(default_factory=list)
     program: Program | None = None
     refusal: Exception | None = None  # What the function raised, in place of a program.
-
-    # Inputs by their place, and captured tensors.
-    written: list[Any] = field(default_factory=list)
-    laid_out: list[Any] = field(default_factory=list)  # It relies on their being contiguous.
-    differentiated: list[Any] = field(default_factory=list)  # Their gradients reach a result,
-    differentiated_writes: list[Any] = field(default_factory=list)  # or a write to one of these.
+    uses: Uses = field(default_factory=Uses)
 
 
 class _Guards(list[Any]):
@@ -76,12 +96,12 @@ class _Guards(list[Any]):
 
     def append(self, guard: Any) -> None:
         super().append(guard)
-        self.origins.append(_user_code.where())
+        self.origins.append(_code.where())
 
 
 def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[list[Any]]:
     made: dict[str | None, Any] = {}
-    for place, (dtype, dims) in enumerate(inputs):
+    for place, (dtype, _, dims) in enumerate(inputs):
         for axis, (name, example) in enumerate(dims):
             if name is None or name in made:
                 continue
@@ -93,13 +113,13 @@ def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[li
                 env._update_var_to_range(symbol, ValueRanges(0, int_oo))
             made[name] = env.create_symintnode(symbol, hint=example, source=source)
             found.symbols.append((symbol, place, None if dtype is None else axis))
-    return [[made.get(name, example) for name, example in dims] for _, dims in inputs]
+    return [[made.get(name, example) for name, example in each.dims] for each in inputs]
 
 
 def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
     """Everything that the environment takes to be true, with where it came from."""
     yield from zip((guard.expr for guard in env.guards), env.guards.origins, strict=True)
-    here = _user_code.where()
+    here = _code.where()
     for asserts in env.deferred_runtime_asserts.values():
         yield from ((each.expr, here) for each in asserts)
     for symbol, value in env.replacements.items():
@@ -110,17 +130,24 @@ def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
                 yield relation(symbol, bound, evaluate=False), here
 
 
-def _outcome_of(function: Callable[..., Any], call: Call, leaves: list[Any]) -> tuple[Outcome, Any]:
+def _lasting_modes() -> dict[str, object]:
+    return {"grad mode": torch.is_grad_enabled(), "the default dtype": torch.get_default_dtype()}
+
+
+def _outcome_of(
+    function: Callable[..., Any], call: Call, leaves: list[Any], reach: Reach
+) -> tuple[Outcome, Any]:
     builder = Builder(leaves)
     args = [builder.build(form) for form in call.args]
     kwargs = {name: builder.build(form) for name, form in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
-    grad_mode = torch.is_grad_enabled()
+    modes = _lasting_modes()
     result = function(*args, **kwargs)
-    if torch.is_grad_enabled() != grad_mode:
-        raise UnsupportedError("the function leaves grad mode changed; use a `with` block")
+    for name, value in _lasting_modes().items():
+        if value != modes[name]:
+            raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 
-    flattener = Flattener(leaves, builder.containers)
+    flattener = Flattener(leaves, builder.containers, reach)
     form = flattener.form_of(result)
     changed = []
     for place, (container, old) in enumerate(zip(builder.containers, before, strict=True)):
@@ -146,79 +173,116 @@ def _below_autograd() -> Iterator[None]:
             torch.clear_autocast_cache()  # It would hold on to fake tensors.
 
 
-def _note_sources(found: Capture, recorder: Recorder, gradients: int) -> None:
-    def sources(slots: set[Slot]) -> list[Any]:
-        return [recorder.captured.get(slot, slot.number) for slot in slots]
+@contextlib.contextmanager
+def _running(meet: Callable[[torch.nn.Module], None], *, as_compiling: bool) -> Iterator[None]:
+    call_module = torch.nn.Module._call_impl
 
-    def in_mask(mask: int) -> list[Any]:
-        return sources({Slot(k) for k in range(mask.bit_length()) if mask >> k & 1})
+    def meet_and_call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if is_capturing():
+            meet(module)
+        return call_module(module, *args, **kwargs)
 
-    found.written = sources(recorder.slots_in(recorder.written))
-    found.laid_out = sources(recorder.slots_in(recorder.laid_out))
-    found.differentiated = in_mask(gradients)
-    found.differentiated_writes = in_mask(recorder.gradients_written)
+    with (
+        replaced(torch.nn.Module, "_call_impl", meet_and_call),
+        replaced(torch.compiler, "_is_compiling_flag", as_compiling),
+        replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
+        # Choosing among these libraries' kernels would guard on sizes.
+        torch.backends.mkldnn.flags(False, None, None, None),
+        torch.backends.nnpack.flags(enabled=False),
+    ):
+        _capturing.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            _capturing.discard(threading.get_ident())
 
 
-def _attempt(
-    function: Callable[..., Any], call: Call, inputs: Sequence[Input], state: State, compiling: bool
-) -> Capture:
-    env = ShapeEnv(specialize_zero_one=False, duck_shape=False)
-    env.guards = _Guards()
-    mode = fake_tensor.FakeTensorMode(
-        shape_env=env, static_shapes=True, allow_non_fake_inputs=True, allow_fallback_kernels=False
-    )
-    found = Capture()
-    sizes = _symbolic_dims(env, inputs, found)
-    modules = Modules(function, constants_in(call))
-    watcher = None
-    try:
-        with _below_autograd(), mode, enable_python_dispatcher():
-            leaves = [
-                dims[0] if each.dtype is None else torch.empty(dims, dtype=each.dtype, device="cpu")
-                for each, dims in zip(inputs, sizes, strict=True)
-            ]
-            recorder = Recorder(mode, leaves, state.capture)
-            watcher = _user_code.Watcher(recorder.fake_of)
-            running = _user_code.running(watcher, as_compiling=compiling)
-            with running, modules.watched(recorder.has_read), recorder:
-                outcome, values = _outcome_of(function, call, leaves)
+@dataclass
+class Subject:
+    """What is to be captured."""
+
+    function: Callable[..., Any]
+    call: Call
+    inputs: Sequence[Input]
+    state: State
+    as_compiling: bool = False  # What torch.compiler.is_compiling() says to it.
+
+    def _requires_grad(self, source: Source) -> bool:
+        if isinstance(source, int):
+            return self.inputs[source].traits.requires_grad
+        return self.state.requires_grad(source)
+
+    def _run(
+        self, recorder: Recorder, leaves: list[Any], reach: Reach, disguise: Disguise
+    ) -> tuple[Outcome, list[Any]]:
+        watcher = Watcher(recorder, self._requires_grad)
+        meet = functools.partial(self.state.meet, reach)
+        running = _running(meet, as_compiling=self.as_compiling)
+        try:
+            with running, disguise.worn(), watcher, recorder:
+                outcome, values = _outcome_of(self.function, self.call, leaves, reach)
+        finally:
             if watcher.refusal:
                 raise watcher.refusal
-            _note_sources(found, recorder, recorder.gradients_of(values))
-            outputs = recorder.outputs(values)
-    except (Error, MemoryError, *_NEEDS_DATA):
-        raise
-    except Exception as error:
-        found.refusal = error
-    finally:
-        state.remember(modules.met.values())
+        every = [*leaves, *values]
+        forms = [outcome.result, *(form for _, form in outcome.changed)]
+        returned = [every[place] for form in forms for place, _ in leaf_names(form, "")]
+        return outcome, recorder.outputs(values, returned)
 
-    backed = {symbol for symbol, *_ in found.symbols}
-    conditions = [*_conditions_of(env), *(watcher.assumptions(found.refusal) if watcher else ())]
-    found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
-    if found.refusal is None:
-        recorder.finish()
-        checks = [each for each in conditions if not each[0].free_symbols <= backed]
-        found.program = Program(
-            found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome
+    def _attempt(self, reach: Reach) -> Capture:
+        env = ShapeEnv(specialize_zero_one=False, duck_shape=False)
+        env.guards = _Guards()
+        mode = fake_tensor.FakeTensorMode(
+            shape_env=env,
+            static_shapes=True,
+            allow_non_fake_inputs=True,
+            allow_fallback_kernels=False,
         )
-    return found
+        found, disguise = Capture(), Disguise(reach)
+        sizes = _symbolic_dims(env, self.inputs, found)
+        try:
+            with _below_autograd(), mode, enable_python_dispatcher():
+                leaves = [
+                    dims[0] if each.dtype is None else each.traits.fake(dims, each.dtype)
+                    for each, dims in zip(self.inputs, sizes, strict=True)
+                ]
+                recorder = Recorder(mode, leaves, self.state.capture)
+                outcome, outputs = self._run(recorder, leaves, reach, disguise)
+        except (Error, MemoryError, *_NEEDS_DATA):
+            raise
+        except Exception as error:
+            found.refusal = error
 
+        backed = {symbol for symbol, *_ in found.symbols}
+        conditions = [*_conditions_of(env), *disguise.assumptions(found.refusal)]
+        found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
+        if found.refusal is None:
+            recorder.finish()
+            checks = [each for each in conditions if not each[0].free_symbols <= backed]
+            found.uses = recorder.lineage.uses
+            found.program = Program(
+                found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome
+            )
+        return found
 
-def capture(
-    function: Callable[..., Any], call: Call, inputs: Sequence[Input], state: State
-) -> Capture:
-    # Libraries keep their quickest paths for eager mode, and their traceable ones for compilers.
-    if not state.needs_compiling_flag:
-        with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):
-            return _attempt(function, call, inputs, state, compiling=False)
-    try:
-        found = _attempt(function, call, inputs, state, compiling=True)
-    except _NEEDS_DATA as error:
-        raise DataDependentError(
-            "the function needs a tensor's data to go on, which a capture does not have; use "
-            "torch.where in place of a branch, or state the outcome with torch._check",
-            _user_code.origin_of(error),
-        ) from error
-    state.needs_compiling_flag = True
-    return found
+    def _settled(self) -> Capture:
+        return self.state.settled([self.function, *objects_in(self.call)], self._attempt)
+
+    def capture(self) -> Capture:
+        """Libraries keep their quickest paths for eager mode and their traceable ones for
+        compilers, so the second are taken only once the first have failed."""
+        with _lock:
+            if not self.state.needs_compiling_flag:
+                with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):
+                    return self._settled()
+            self.as_compiling = True
+            try:
+                found = self._settled()
+            except _NEEDS_DATA as error:
+                raise DataDependentError(
+                    "the function needs a tensor's data to go on, which a capture does not have; "
+                    "use torch.where in place of a branch, or state the outcome with torch._check",
+                    where=_code.origin_of(error),
+                ) from error
+            self.state.needs_compiling_flag = True
+            return found

@@ -13,13 +13,13 @@ from torch._subclasses.fake_tensor import UnsupportedOperatorException
 
 from dimguard._errors import UnsupportedError
 from dimguard._library import native
+from dimguard.torch import _code
 from dimguard.torch import _ops as ops
-from dimguard.torch import _user_code
 from dimguard.torch._ops import Tensor
 from dimguard.torch._raised import raised
+from dimguard.torch._trees import PLAIN_KINDS
 
 _UNKNOWN_SIZE = -1
-_NUMBERS = {torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float}
 
 _rules: dict[str, Callable[..., Any]] = {}
 _numbers = itertools.count()
@@ -37,24 +37,28 @@ def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     try:
         return op(*args, **kwargs)
     except RuntimeError as error:
-        if not isinstance(error, UnsupportedOperatorException) and "register_fake" not in str(
+        lacks_rule = isinstance(error, UnsupportedOperatorException) or "register_fake" in str(
             error
-        ):
+        )
+        if not lacks_rule:
             raise
     raise UnsupportedError(
         f"the op {op.name()} has no fake rule; give it one with torch.library.register_fake",
-        _user_code.where(),
+        where=_code.where(),
     )
 
 
-def _template(value: Any, is_mutated: bool, holes: list[_Hole], given: list[Any]) -> Any:
+def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given: list[Any]) -> Any:
+    """A tensor that is passed twice has one hole, so that the op sees its own changes in both."""
     if isinstance(value, list):
-        return [_template(each, is_mutated, holes, given) for each in value]
-    if not isinstance(value, torch.Tensor) and type(value) not in _NUMBERS:
+        return [_template(each, targets, holes, given) for each in value]
+    if not _is_computed(value):
         return value
-    holes.append(_Hole(len(holes), _NUMBERS.get(type(value), torch.Tensor), is_mutated))
-    given.append(value)
-    return holes[-1]
+    if id(value) not in holes:
+        kind = PLAIN_KINDS.get(type(value), torch.Tensor)
+        holes[id(value)] = _Hole(len(holes), kind, any(value is each for each in targets))
+        given.append(value)
+    return holes[id(value)]
 
 
 def _filled(template: Any, values: Sequence[Any]) -> Any:
@@ -73,7 +77,7 @@ def results_in(result: Any) -> Iterator[Any]:
 
 
 def _is_computed(result: Any) -> bool:
-    return isinstance(result, torch.Tensor) or type(result) in _NUMBERS
+    return isinstance(result, torch.Tensor) or type(result) in PLAIN_KINDS
 
 
 def _as_tensor(result: Any) -> torch.Tensor:
@@ -133,24 +137,32 @@ def _define(
     return rule
 
 
+def may_overlap(a: Any, b: Any) -> bool:
+    """Whether two fake tensors may have an element in common."""
+    find = torch._C._dynamo.guards.compute_overlapping_tensors
+    return torch._C._is_alias_of(a, b) and bool(a.dtype != b.dtype or find([a, b], True))
+
+
 def call(
-    op: Any, args: Sequence[Any], result: Any, is_known: Callable[[Any], bool]
+    op: Any,
+    args: Sequence[Any],
+    targets: Sequence[Any],
+    result: Any,
+    is_known: Callable[[Any], bool],
 ) -> tuple[Callable[..., Any], list[Any]]:
-    """The rule for a call of the op that gave this fake result, and the rule's arguments."""
+    """The rule for a call of the op that gave this fake result, and the rule's arguments.
+    `targets` are the tensors that it changes."""
     if any(each.alias_info for each in op._schema.returns):
         message = f"the op {op.name()} returns an alias of an argument, which is not supported"
-        raise UnsupportedError(message, _user_code.where())
-    holes: list[_Hole] = []
+        raise UnsupportedError(message, where=_code.where())
+    holes: dict[int, _Hole] = {}
     given: list[Any] = []
-    template = [
-        _template(value, bool(schema.alias_info and schema.alias_info.is_write), holes, given)
-        for schema, value in zip(op._schema.arguments, args, strict=True)
-    ]
+    template = _template(list(args), targets, holes, given)
     wanted = [_is_computed(each) for each in results_in(result)]
     for each in map(_as_tensor, filter(_is_computed, results_in(result))):
         given.append(native.dtype_number(ops.dtype_name(each.dtype)))
         given.append([size if is_known(size) else _UNKNOWN_SIZE for size in each.shape])
     key = repr((id(op), template, wanted))
     if key not in _rules:
-        _rules[key] = _define(op, template, holes, wanted)
+        _rules[key] = _define(op, template, list(holes.values()), wanted)
     return _rules[key], given

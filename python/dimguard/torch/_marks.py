@@ -1,13 +1,14 @@
 """Marks on tensors: ours, and those of torch._dynamo."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 
 from dimguard._errors import DeclarationError
 from dimguard._library import native
-from dimguard.torch import _user_code
+from dimguard.torch import _code
+from dimguard.torch._capture import is_capturing
 from dimguard.torch._ops import END, Tensor
 
 _ATTRIBUTE = "_dimguard_marks"
@@ -28,6 +29,9 @@ class Mark(NamedTuple):
         native.mark(tensor, axis, *self)
 
 
+Marks: TypeAlias = dict[str, dict[int, Mark]]  # By input name and axis.
+
+
 def _range_mark(least: int | None, most: int | None, step: int | None = None) -> Mark:
     if least is None and most is None and step is None:
         return Mark()
@@ -38,9 +42,9 @@ def _range_mark(least: int | None, most: int | None, step: int | None = None) ->
 
 
 def _place(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> None:
-    if _user_code.is_capturing():
+    if is_capturing():
         message = "a dim cannot be marked inside a capture; mark the input before the call"
-        raise DeclarationError(message, _user_code.where(), kind="mark_in_trace")
+        raise DeclarationError(message, where=_code.where(), kind="mark_in_trace")
     listed = list(axes) if isinstance(axes, Iterable) else [axes]
     trial = native.tensor(torch.to_dlpack(torch.empty([0] * tensor.ndim, device="cpu")))
     for axis in listed:

@@ -115,7 +115,7 @@ class _Replay:
             made = step.rule(*map(self.resolve, step.arguments))
         except Error as error:
             if error.kind in ("op_arguments", "unsupported"):
-                raise UnsupportedError(f"{step.name}: {error.message}", step.where) from None
+                raise UnsupportedError(f"{step.name}: {error.message}", where=step.where) from None
             raise
         results = made if isinstance(made, list | tuple) else [made]
         for wanted, result in zip(step.results, results, strict=False):
@@ -130,7 +130,8 @@ class _Replay:
             )
             return
         if result.ndim != len(wanted.sizes):
-            raise Error(f"{step.name} gave rank {result.ndim}, not {len(wanted.sizes)}", step.where)
+            message = f"{step.name} gave rank {result.ndim}, not {len(wanted.sizes)}"
+            raise Error(message, where=step.where)
         self.tensors[wanted.slot] = ops.clone(result) if step.copies else result
         for axis, symbol in enumerate(wanted.sizes):
             if symbol is not None:

@@ -6,6 +6,7 @@ are decomposed towards core ATen.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch import _custom, _rules, _user_code
+from dimguard.torch import _code, _custom, _disguise, _rules
+from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
 from dimguard.torch._trees import SYMBOLIC
@@ -64,12 +66,17 @@ def _tensors_in(value: Any) -> Iterator[Any]:
             yield from _tensors_in(each)
 
 
-def _storage_of(tensor: Any) -> int:
-    return int(tensor.untyped_storage()._cdata)
+def _is_written(argument: Any) -> bool:
+    return bool(argument.alias_info and argument.alias_info.is_write)
 
 
 def _is_writer(op: Any) -> bool:
-    return any(each.alias_info and each.alias_info.is_write for each in op._schema.arguments)
+    return any(map(_is_written, op._schema.arguments))
+
+
+def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
+    pairs = zip(op._schema.arguments, args, strict=True)
+    return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
 
 
 def _without_underscore(op: Any) -> Any:
@@ -84,14 +91,8 @@ def _without_underscore(op: Any) -> Any:
     return None
 
 
-def _tracks_gradients() -> bool:
-    # An autograd.Function's forward runs with both modes off, and its results do get gradients.
-    in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-    return bool(torch.is_grad_enabled() or in_function)
-
-
 class Recorder(TorchDispatchMode):
-    """Each input and captured tensor is a source, with a bit in the masks of gradients."""
+    """`capture` gives the one record that is kept of a real tensor."""
 
     supports_higher_order_operators = True
 
@@ -101,41 +102,45 @@ class Recorder(TorchDispatchMode):
         super().__init__()
         self.steps: list[Step] = []
         self.captured: dict[Slot, Captured] = {}
-        self.written: set[int] = set()  # Storages.
-        self.laid_out: set[int] = set()  # Storages whose layout an op has relied on.
-        self.gradients_written = 0  # The sources whose gradients reach a write to a source.
+        self.lineage = Lineage()
         self._mode = mode
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. They are kept, so no id is used twice.
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
         self._sources = set(self._slots.values())
-        self._gradients = {Slot(k): 1 << k for k in range(len(inputs))}
-        self._stored_gradients: dict[int, int] = {}
-        self._outside = {_storage_of(each) for each in _tensors_in(inputs)}
         self._shared: set[int] = set()  # Storages that several outputs lie in.
+        self._borrowed: set[int] = set()  # Storages that stand for a NumPy array's memory.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[int | None] = []  # For each step, the storage that it views.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
         self._lack: UnsupportedError | None = None
+        for place, each in enumerate(inputs):
+            if isinstance(each, torch.Tensor):
+                self.lineage.add_source(each, place)
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        with _user_code.paused():
+        with _disguise.paused(), torch._C.DisableTorchFunction():
             if not isinstance(op, torch._ops.OpOverload):
                 raise self._unsupported(f"the op {op.name()}")
             if op.namespace in ("prim", "profiler") or op._opname in _QUESTIONS:
                 return op(*args, **(kwargs or {}))
             if op is aten.lift_fresh.default:
-                args = [self.fake_of(args[0], is_literal=True)]
-                op = aten.clone.default
+                return self._run_literal(args[0])
             named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
             return self._run(op, self._faked(list(args)), named)
 
+    def _run_literal(self, tensor: Any) -> Any:
+        copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
+        if not isinstance(tensor, FakeTensor) and not tensor.untyped_storage().resizable():
+            self._borrowed.add(storage_of(copy))
+        return copy
+
     def _unsupported(self, what: str) -> UnsupportedError:
         user = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
-        self._lack = UnsupportedError(f"{what}{user} is not supported", _user_code.where())
+        self._lack = UnsupportedError(f"{what}{user} is not supported", where=_code.where())
         return self._lack
 
     def fake_of(self, tensor: Any, *, is_literal: bool = False) -> Any:
@@ -154,12 +159,12 @@ class Recorder(TorchDispatchMode):
             slot = self._new_slot(plain)
             self.captured[slot] = captured
             self._sources.add(slot)
-            self._gradients[slot] = 1 << slot.number
-            self._outside.add(_storage_of(plain))
+            self.lineage.add_source(plain, captured)
         return self._stand_ins[id(tensor)][0]
 
-    def has_read(self, tensor: Any) -> bool:
-        return id(tensor) in self._stand_ins
+    def is_source(self, fake: Any) -> bool:
+        """Whether it is an input, or stands for a captured tensor."""
+        return self._slots.get(id(fake)) in self._sources
 
     def _faked(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -180,28 +185,20 @@ class Recorder(TorchDispatchMode):
         # Not `expr`, which has the equalities that are known so far put in.
         return value.node._expr if isinstance(value, SYMBOLIC) else value
 
-    def gradients_of(self, values: Any) -> int:
-        mask = 0
-        for tensor in map(self.fake_of, _tensors_in(values)):
-            mask |= self._gradients.get(self._slots[id(tensor)], 0)
-            mask |= self._stored_gradients.get(_storage_of(tensor), 0)
-        return mask
-
-    def slots_in(self, storages: set[int]) -> set[Slot]:
-        """The inputs and captured tensors that lie in those storages."""
-        tensors = ((slot, self._tensors[slot.number]) for slot in self._sources)
-        return {s for s, t in tensors if isinstance(t, torch.Tensor) and _storage_of(t) in storages}
-
-    def outputs(self, values: Sequence[Any]) -> list[Any]:
-        """As `recorded`. Tensors share memory, with each other or a source, as in PyTorch."""
-        storages = [_storage_of(self.fake_of(each)) for each in _tensors_in(values)]
-        self._shared = {each for each in storages if storages.count(each) > 1} - self._outside
-        aliased = self._outside | self._shared
+    def outputs(self, values: Sequence[Any], returned: Sequence[Any]) -> list[Any]:
+        """As `recorded`. Tensors share memory, with each other or a source, as in PyTorch.
+        `returned` has all that the caller gets, inputs included."""
+        self.lineage.note_returned([self.fake_of(each) for each in _tensors_in(returned)])
+        tensors = [self.fake_of(each) for each in _tensors_in(values)]
+        storages = list(map(storage_of, tensors))
+        outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
+        self._shared = {each for each in storages if storages.count(each) > 1} - outside
+        aliased = outside | self._shared
+        self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
 
         def apart(value: Any) -> Any:
-            is_new = (
-                isinstance(value, torch.Tensor) and _storage_of(self.fake_of(value)) not in aliased
-            )
+            is_tensor = isinstance(value, torch.Tensor)
+            is_new = is_tensor and storage_of(self.fake_of(value)) not in aliased
             return self._run(aten.clone.default, [value], {}) if is_new else value
 
         return [self.recorded(apart(each)) for each in values]
@@ -229,8 +226,21 @@ class Recorder(TorchDispatchMode):
                 return result
         if op.namespace in ("aten", "prims"):
             raise self._unsupported(f"the op {op.name()}")
+        return self._run_custom(op, args, kwargs)
+
+    def _run_custom(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
+        ordered = _in_order(op, args, kwargs)
+        targets, sources_under = _targets_among(op, ordered), self.lineage.sources_under
+        for a, b in itertools.product(targets, _tensors_in(ordered)):
+            if a is not b and _custom.may_overlap(a, b):
+                raise self._unsupported(
+                    f"giving {op.name()} a tensor to change that overlaps another"
+                )
+            pairs = itertools.product(sources_under(a), sources_under(b) - sources_under(a))
+            self.lineage.note(apart=frozenset(pairs))
         result = _custom.run_fake(op, args, kwargs)
-        return self._record(op, ordered, result, *_custom.call(op, ordered, result, self._known))
+        rule, given = _custom.call(op, ordered, targets, result, self._known)
+        return self._record(op, ordered, result, rule, given)
 
     def _in_float64(self, value: Any) -> Any:
         """The library would take an integer to float32, whatever PyTorch's default dtype is."""
@@ -252,7 +262,7 @@ class Recorder(TorchDispatchMode):
         else:
             return None
         if torch.Tag.inplace_view in op.tags or op is aten.detach_.default:
-            if self._slots[id(target)] in self._sources:
+            if self.is_source(target):
                 raise self._unsupported(f"{op.name()} on an argument or a captured tensor")
             self._slots[id(target)] = self._slots[id(value)]
             return op(*args, **kwargs)
@@ -265,33 +275,20 @@ class Recorder(TorchDispatchMode):
         """The rule is `given` what it needs of the op's `args`."""
         results = list(_custom.results_in(result))
         operands = list(_tensors_in(args))
-        is_writer = _is_writer(op)
-        if not is_writer and any(result is each for each in operands):
+        if not _is_writer(op) and any(result is each for each in operands):
             return result
-        gradients = (
-            0 if op is aten.detach.default or not _tracks_gradients() else self.gradients_of(args)
-        )
-        for schema, argument in zip(op._schema.arguments, args, strict=True):
-            if schema.alias_info and schema.alias_info.is_write:
-                self._note_write(argument, gradients)
+        made = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
+        lost = self.lineage.note_op(op, operands, _targets_among(op, args), made)
+        if lost and not self._decomposing:  # A norm's running statistics get no gradients.
+            self.lineage.note(differentiated_writes=lost)
         if op is aten.as_strided.default:
-            self.laid_out.add(_storage_of(args[0]))
+            self.lineage.note(strided=self.lineage.sources_under(args[0]))
         arguments = tuple(self.recorded(given))
-        kept = tuple(self._result(each, operands, gradients) for each in results)
-        self.steps.append(
-            Step(op.name(), rule, arguments, kept, _user_code.where(), repr(arguments))
-        )
-        made = {_storage_of(each) for each in _tensors_in(results)}
-        self._aliases.append(next((s for s in map(_storage_of, operands) if s in made), None))
+        kept = tuple(self._result(each, operands) for each in results)
+        self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
+        storages = set(map(storage_of, _tensors_in(results)))
+        self._aliases.append(next((s for s in map(storage_of, operands) if s in storages), None))
         return result
-
-    def _note_write(self, target: Any, gradients: int) -> None:
-        for storage in map(_storage_of, _tensors_in(target)):
-            self.written.add(storage)
-            if storage not in self._outside:
-                self._stored_gradients[storage] = self._stored_gradients.get(storage, 0) | gradients
-            elif not self._decomposing:  # A norm's running statistics get no gradients.
-                self.gradients_written |= gradients
 
     def _known(self, size: Any) -> bool:
         """Whether the size is not one that the latest op has brought from its data."""
@@ -303,7 +300,7 @@ class Recorder(TorchDispatchMode):
         self._bound.add(size.node._expr)
         return size.node._expr
 
-    def _result(self, value: Any, operands: list[Any], gradients: int) -> Result | None:
+    def _result(self, value: Any, operands: list[Any]) -> Result | None:
         if isinstance(value, SYMBOLIC):
             fresh = value.node._expr.free_symbols - self._bound
             self._bound |= fresh
@@ -314,15 +311,18 @@ class Recorder(TorchDispatchMode):
             dtype_name(value.dtype)
         except UnsupportedError:
             raise self._unsupported(f"the dtype {value.dtype}") from None
-        slot = self._new_slot(value)
-        self._gradients[slot] = gradients if value.is_floating_point() else 0
-        return Result(slot, value.dtype, tuple(map(self._fresh_symbol, value.shape)))
+        return Result(
+            self._new_slot(value), value.dtype, tuple(map(self._fresh_symbol, value.shape))
+        )
 
     def finish(self) -> None:
         """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
         if self._lack:  # The function caught it, and went a way that it would not go in eager mode.
             raise self._lack
+        if self._borrowed & self.lineage.written:
+            raise self._unsupported("changing a tensor that shares a NumPy array's memory")
+        exact = self.lineage.written | self._shared
         for step, storage in zip(self.steps, self._aliases, strict=True):
-            step.copies = storage is None and bool(self.written or self._shared)
-            if storage in self.written or storage in self._shared:
+            step.copies = storage is None and bool(exact)
+            if storage in exact:
                 step.rule = _rules.as_view(step)

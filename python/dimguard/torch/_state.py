@@ -1,139 +1,113 @@
-"""The Python state that captures have relied on, and that each call checks."""
+"""The Python state that captures have relied on, and that each call checks.
+
+A compiled call runs none of the function's Python. That is right only while the state is what the
+capture saw, and only if running the function leaves it so.
+"""
 
 import contextlib
 import functools
-import inspect
+import gc
 import operator
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_any
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch._program import Captured
+from dimguard.torch._code import Habit
+from dimguard.torch._holders import Change, Guard, Holder, Value
+from dimguard.torch._program import Captured, Program
+from dimguard.torch._reach import Reach
 from dimguard.torch._trees import SYMBOLIC
 
-_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
-_MODULE_INTERNALS = vars(torch.nn.Module()).keys() - {"training"}
-_ABSENT = object()
+_PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size)
+_REQUIRES_GRAD = operator.attrgetter("requires_grad")
 
 
-def _tables_of(module: torch.nn.Module) -> list[dict[Any, Any]]:
-    return [vars(module), *(vars(module)[name] for name in _TABLES if name in vars(module))]
+class _HasProgram(Protocol):
+    program: Program | None
 
 
-def _is_fake(value: object) -> bool:
-    return isinstance(value, (FakeTensor, *SYMBOLIC))
+_Found = TypeVar("_Found", bound=_HasProgram)
 
 
-def _held_by(function: object) -> list[object]:
-    """What it may use through any method, which no hook would see."""
-    if isinstance(function, functools.partial):
-        return [*_held_by(function.func), *function.args, *function.keywords.values()]
-    if inspect.isfunction(function):
-        with contextlib.suppress(ValueError):  # A cell is empty.
-            used = inspect.getclosurevars(function)
-            return [*used.nonlocals.values(), *used.globals.values()]
-    return [getattr(function, "__self__", function)]
+class UnsettledError(UnsupportedError):
+    """A capture changed state on which earlier ones rely. It might be the first of a new series."""
 
 
-class Modules:
-    """The modules that one capture meets, as they were before it."""
+def _holds_fake(value: object) -> bool:
+    return tree_any(lambda leaf: isinstance(leaf, (FakeTensor, *SYMBOLIC)), value)
 
-    def __init__(self, function: object, arguments: Iterable[object]) -> None:
-        self.met: dict[int, torch.nn.Module] = {}
-        self._before: list[tuple[torch.nn.Module, dict[Any, Any], dict[Any, Any]]] = []
-        self._contents: list[tuple[str, Any, Any]] = []  # Of attributes that are lists and dicts.
-        self._thread = threading.get_ident()
-        for each in [*_held_by(function), *arguments]:
-            self.meet(each)
 
-    def meet(self, root: object, *_: object) -> None:
-        if id(root) in self.met or threading.get_ident() != self._thread:
-            return
-        for module in root.modules() if isinstance(root, torch.nn.Module) else ():
-            if id(module) not in self.met:
-                self.met[id(module)] = module
-                self._before += [(module, table, dict(table)) for table in _tables_of(module)]
-                self._contents += [
-                    (f"{type(module).__name__}.{name}", value, value.copy())
-                    for name, value in vars(module).items()
-                    if type(value) in (list, dict) and name not in _MODULE_INTERNALS
-                ]
+def _changes_in(reach: Reach) -> list[Change]:
+    return [change for each in [*reach.holders, *reach.generators] for change in each.changes()]
 
-    def _take_back_fakes(self) -> list[tuple[str, object]]:
-        """Each attribute that was given a fake value, with the value that it now has again."""
-        assigned: list[tuple[str, object]] = []
-        for name, container, contents in self._contents:
-            if tree_any(_is_fake, container):
-                assigned.append((name, None))
-                container.clear()
-                (container.update if isinstance(container, dict) else container.extend)(contents)
-        for module, table, before in self._before:
-            for name, value in list(table.items()):
-                old = before.get(name, _ABSENT)
-                if value is old or not tree_any(_is_fake, value):
-                    continue
-                assigned.append((f"{type(module).__name__}.{name}", old))
-                table[name] = old
-                if old is _ABSENT:
-                    del table[name]
-        return assigned
 
-    @contextlib.contextmanager
-    def watched(self, is_read: Callable[[torch.Tensor], bool]) -> Iterator[None]:
-        """Refuses state that is carried from call to call by assignment. A tensor that is replaced
-        without being read, as weight_norm does, carries nothing."""
-        try:
-            with register_module_forward_pre_hook(self.meet):
-                yield
-        finally:
-            assigned = self._take_back_fakes()
-        for name, old in assigned:
-            if not isinstance(old, torch.Tensor) or is_read(old):
-                raise UnsupportedError(
-                    f"the function assigns a computed value to {name}, which a compiled call would "
-                    "not repeat; change a buffer in place, or return the value"
+def _undo(reach: Reach) -> None:
+    for holder in [*reach.holders, *reach.generators]:
+        if any(holder.changes()):
+            holder.undo()
+
+
+@contextlib.contextmanager
+def _undone_on_error(reach: Reach) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        _undo(reach)
+        raise
+    finally:
+        for namespace, name in reach.derived:
+            namespace.put_back(name)
+        for cache in reach.caches:
+            if _holds_fake(gc.get_referents(cache)):  # There is no other way to list its results.
+                cache.cache_clear()
+
+
+def _not_repeated(deed: str, remedy: str) -> str:
+    return f"the function {deed}, which a compiled call would not repeat; {remedy}"
+
+
+def _refuse_fakes(changes: list[Change]) -> None:
+    for name, value in changes:
+        if _holds_fake(value):
+            raise UnsupportedError(
+                _not_repeated(
+                    f"assigns a computed value to {name}",
+                    "change a buffer in place, return the value, or fill a cache by an eager call",
                 )
-
-
-class _Snapshot:
-    """Its check runs on every call, and so leaves the loops to `map`."""
-
-    def __init__(self, tables: list[dict[Any, Any]], tensors: list[torch.Tensor]) -> None:
-        entries = [(t, name) for t in tables for name in t if name not in _MODULE_INTERNALS]
-        self._owners = [table for table, _ in entries]
-        self._names = [name for _, name in entries]
-        self._values = [table[name] for table, name in entries]
-        self._tables = tables
-        self._lengths = list(map(len, tables))
-        self._tensors = tensors
-        self._places = list(map(torch.Tensor.data_ptr, tensors))
-        self._strides = list(map(torch.Tensor.stride, tensors))
-        self._shapes = list(map(torch.Tensor.size, tensors))
-
-    def holds(self) -> bool:
-        return not (self._tables or self._tensors) or (
-            all(map(operator.is_, map(dict.get, self._owners, self._names), self._values))
-            and list(map(len, self._tables)) == self._lengths
-            and list(map(torch.Tensor.data_ptr, self._tensors)) == self._places
-            and list(map(torch.Tensor.stride, self._tensors)) == self._strides
-            and list(map(torch.Tensor.size, self._tensors)) == self._shapes
-        )
+            )
 
 
 class State:
-    """Every attribute of the modules, by identity, and where each captured tensor lies."""
+    """For all the captures of one function."""
 
     def __init__(self) -> None:
         self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
-        self._modules: dict[int, torch.nn.Module] = {}
+        self.reach = Reach([])
+        self._roots: dict[int, object] = {}
         self._captured: dict[object, Captured] = {}
-        self._snapshot = _Snapshot([], [])
+        self._facts: dict[object, Holder] = {}  # About captured tensors.
+        self._guard = Guard()
+        self._is_relied_on = False
+        self._stale: str | None = None
+
+    def first_change(self) -> str | None:
+        """The name of something that is no longer as the captures saw it."""
+        return self._stale or self._guard.first_change()
+
+    def _rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+        name = f"a captured tensor of sizes {list(tensor.shape)}"
+        if (id(tensor), fact) not in self._facts:
+            self._facts[id(tensor), fact] = Value(name, functools.partial(fact, tensor))
+
+    def requires_grad(self, captured: Captured) -> bool:
+        with _disable_current_modes():
+            self._rely_on(captured.tensor, _REQUIRES_GRAD)
+            return bool(captured.tensor.requires_grad)
 
     def capture(self, tensor: torch.Tensor, is_literal: bool) -> Captured:
         """One for each tensor; or for each value, of those that the function makes from lists."""
@@ -141,13 +115,58 @@ class State:
         if is_literal:
             tensor = tensor.clone(memory_format=torch.contiguous_format)
             key = tensor.dtype, tensor.shape, tensor.view(-1).view(torch.uint8).numpy().tobytes()
+        else:
+            for fact in _PLACEMENT:
+                self._rely_on(tensor, fact)
         return self._captured.setdefault(key, Captured(tensor, is_literal=is_literal))
 
-    def remember(self, modules: Iterable[torch.nn.Module]) -> None:
-        self._modules |= {id(module): module for module in modules}
-        tables = [table for module in self._modules.values() for table in _tables_of(module)]
-        tensors = [each.tensor for each in self._captured.values() if not each.is_literal]
-        self._snapshot = _Snapshot(tables, tensors)
+    def problem_with_input(self, tensor: torch.Tensor) -> str | None:
+        """How the function could tell it from the fake one that stands for it."""
+        for name in vars(tensor).keys() & self.reach.attributes:
+            return f"has the attribute `{name}`, which the function would not see"
+        if Habit.IDENTITY in self.reach.habits and tensor in self.reach:
+            return "is also held by the function, whose `is` would be wrong; pass a view of it"
+        return None
 
-    def has_changed(self) -> bool:
-        return not self._snapshot.holds()
+    def meet(self, reach: Reach, module: torch.nn.Module) -> None:
+        """For a module that is about to be called, however the function has come by it."""
+        if module not in reach:
+            self._roots[id(module)] = module
+            reach.extend([module])
+
+    def settled(self, roots: Iterable[object], attempt: Callable[[Reach], _Found]) -> _Found:
+        """Captures, and lets the function change its state only as a lazy initialiser would: once,
+        and to no effect on the program."""
+        self._stale = self.first_change()
+        self._roots |= {id(root): root for root in roots}
+        reach = Reach(self._roots.values())
+        for name in reach.iterators:
+            raise UnsupportedError(_not_repeated(f"uses the iterator {name}", "pass its items"))
+        with _undone_on_error(reach):
+            found = attempt(reach)
+            if found.program is None:
+                _undo(reach)
+            elif changes := _changes_in(reach):
+                _refuse_fakes(changes)
+                found, reach = self._confirm(found, attempt, changes[0].name)
+        self.reach, self._is_relied_on = reach, True
+        self._guard = Guard([*reach.holders, *self._facts.values()])
+        return found
+
+    def _confirm(
+        self, found: _Found, attempt: Callable[[Reach], _Found], name: str
+    ) -> tuple[_Found, Reach]:
+        remedy = "do that outside it, or keep the state in a buffer"
+        if self._is_relied_on:
+            raise UnsettledError(_not_repeated(f"changes {name} on some calls", remedy))
+        reach = Reach(self._roots.values())
+        with _undone_on_error(reach):
+            again = attempt(reach)
+            for change in _changes_in(reach):
+                raise UnsupportedError(_not_repeated(f"changes {change.name} each time", remedy))
+            if again.program != found.program:
+                raise UnsupportedError(
+                    f"the function changes {name} on its first call, and computes something else "
+                    "afterwards; make that call before compiling"
+                )
+        return again, reach

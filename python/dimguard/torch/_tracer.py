@@ -9,12 +9,14 @@ import torch
 from dimguard._errors import Error
 from dimguard._library import native
 from dimguard.torch import _ops as ops
-from dimguard.torch._capture import Call, Capture, Dim, Input, capture
+from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
 from dimguard.torch._expressions import Evaluator, InexpressibleError
+from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
 from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import State
+from dimguard.torch._traits import Traits
 
 
 class OutgrownError(Exception):
@@ -34,17 +36,17 @@ class Captures:
         function: Callable[..., Any],
         call: Call,
         dtypes: list[torch.dtype | None],
+        traits: Sequence[Traits],
         state: State,
     ) -> None:
         self.outcomes: list[Outcome] = []
-        self.written: set[Any] = set()  # These four gather the fields of each Capture.
-        self.laid_out: set[Any] = set()
-        self.differentiated: set[Any] = set()
-        self.differentiated_writes: set[Any] = set()
+        self.uses = Uses()  # Those of any capture.
+        self.changed_containers: frozenset[int] = frozenset()  # By their places.
         self.refusal: Exception | None = None  # The latest.
         self._subject = function, call
         self.dtypes = dtypes
-        self._state = state
+        self.state = state
+        self._traits = traits
         self._made: dict[object, list[Capture]] = {}
         self._programs: list[Program] = []
 
@@ -60,11 +62,11 @@ class Captures:
         alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
         found = next((each for each in alike if all(_conditions(each, examples))), None)
         if found is None:
-            inputs = [Input(dtype, []) for dtype in self.dtypes]
+            inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
             for place, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)
                 inputs[place[0]].dims.append(Dim(name, examples[place]))
-            found = capture(*self._subject, inputs, self._state)
+            found = Subject(*self._subject, inputs, self.state).capture()
             self._specialise_the_inexpressible(found, sizes, examples)
             self._adopt(found)
             alike.append(found)
@@ -95,13 +97,11 @@ class Captures:
         found.program = self._programs[self._programs.index(found.program)]
         if found.program.outcome not in self.outcomes:
             self.outcomes.append(found.program.outcome)
-        for each in found.written:
+        for each in found.uses.written:
             if isinstance(each, Captured):
                 each.is_written = True
-        self.written = self.written.union(found.written)
-        self.laid_out = self.laid_out.union(found.laid_out)
-        self.differentiated = self.differentiated.union(found.differentiated)
-        self.differentiated_writes = self.differentiated_writes.union(found.differentiated_writes)
+        self.uses |= found.uses
+        self.changed_containers |= {place for place, _ in found.program.outcome.changed}
 
 
 class Tracer:

@@ -7,7 +7,7 @@ dataclass needs no registering. What appears twice stays one object.
 import collections
 import enum
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +15,8 @@ import torch
 
 from dimguard._errors import UnsupportedError
 
-SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
+PLAIN_KINDS: dict[Any, type[Any]] = {torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float}
+SYMBOLIC = tuple(PLAIN_KINDS)
 
 _BY_VALUE = (type(None), bool, int, str, bytes, complex, range, torch.dtype, torch.device)
 _BY_IDENTITY = (
@@ -93,10 +94,32 @@ def _is_container(value: Any) -> bool:
     return is_plain and (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
 
 
-class Flattener:
-    """Gathers the leaves and the mutable containers of what it is given, in order."""
+def _may_hold_tensors(value: Any) -> bool:
+    is_inner = isinstance(value, types.FunctionType) and "<locals>" in value.__qualname__
+    return is_inner or isinstance(value, torch.nn.Module)
 
-    def __init__(self, leaves: Sequence[Any] = (), containers: Sequence[Any] = ()) -> None:
+
+def _keys_of(container: Any) -> tuple[Any, ...] | None:
+    if not isinstance(container, dict):
+        return None
+    if any(isinstance(key, torch.Tensor) for key in container):
+        raise UnsupportedError("a compiled function can neither take nor give a tensor as a key")
+    return tuple(PLAIN_KINDS[type(key)](key) if type(key) in SYMBOLIC else key for key in container)
+
+
+class Flattener:
+    """Gathers the leaves and the mutable containers of what it is given, in order.
+
+    For a result, `lasting` has the objects that were there before the call. They stay themselves.
+    """
+
+    def __init__(
+        self,
+        leaves: Sequence[Any] = (),
+        containers: Sequence[Any] = (),
+        lasting: Container[Any] | None = None,
+    ) -> None:
+        self._lasting = lasting
         self.leaves = list(leaves)
         self.containers = list(containers)
         self._seen: dict[int, Form] = {id(each): Again(k) for k, each in enumerate(containers)}
@@ -113,7 +136,7 @@ class Flattener:
         if (type(value) is int and value in _INT64) or type(value) in SYMBOLIC:
             self.leaves.append(value)
             return len(self.leaves) - 1
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and not getattr(value, "__dict__", None):
             return Node(type(value), None, tuple(map(self.form_of, value)))
         if isinstance(value, _BY_VALUE):
             return Constant(value, value)
@@ -123,12 +146,17 @@ class Flattener:
             return Node(
                 slice, None, tuple(map(self.form_of, (value.start, value.stop, value.step)))
             )
-        if isinstance(value, _BY_IDENTITY):
+        is_lasting = self._lasting is not None and value in self._lasting
+        if is_lasting and id(value) not in self._seen:
+            return Constant(value, id(value))
+        # What a capture has made of these kinds would keep its fake tensors.
+        is_made = self._lasting is not None and _may_hold_tensors(value)
+        if isinstance(value, _BY_IDENTITY) and not is_made:
             return Constant(value, id(value))
         return self._container_form(value)
 
     def _container_form(self, value: Any) -> Form:
-        if not _is_container(value):
+        if isinstance(value, _BY_IDENTITY) or not _is_container(value):
             raise UnsupportedError(
                 f"a compiled function can neither take nor give a {type(value).__qualname__}; use "
                 "tensors, numbers and strings, or tuples, lists, dicts and plain objects of them"
@@ -143,7 +171,7 @@ class Flattener:
         attributes = _attributes_of(container)
         return Node(
             type(container),
-            tuple(container) if isinstance(container, dict) else None,
+            _keys_of(container),
             tuple(map(self.form_of, _items_of(container))),
             tuple(attributes),
             tuple(map(self.form_of, attributes.values())),
@@ -192,12 +220,15 @@ class Builder:
             object.__setattr__(container, name, self.build(attribute))
 
 
-def constants_in(forms: object) -> Iterator[Any]:
+def objects_in(forms: object) -> Iterator[Any]:
+    """The constants, and the classes of the containers."""
     if isinstance(forms, Constant):
         yield forms.value
+    elif isinstance(forms, type):
+        yield forms
     elif isinstance(forms, tuple):
         for each in forms:
-            yield from constants_in(each)
+            yield from objects_in(each)
 
 
 def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:

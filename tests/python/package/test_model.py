@@ -33,7 +33,8 @@ def test_one_compile_serves_the_bounds_on_many_threads(lookup):
     model = dimguard.load(lookup, dims=BOUNDS, assume=[], cover=False, threads=2)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: expect_lookup(model, n % 8 + 1, n + 1), range(16)))
-    assert model.stats()[:3] == (1, 1, 16)
+    stats = model.stats()
+    assert (stats.variants, stats.compiles, stats.calls) == (1, 1, 16)
     assert (model.input_names, model.output_names) == (["ids", "weight"], ["y", "sum"])
 
 

@@ -42,7 +42,7 @@ def as_view(step: Step) -> Rule:
     """The rule for a step that gives a view of memory that is written."""
     if step.rule is as_strided:
         raise UnsupportedError(
-            "aten::as_strided of a tensor that changes is not supported", step.where
+            "aten::as_strided of a tensor that changes is not supported", where=step.where
         )
     return _view if step.rule is reshape else step.rule
 

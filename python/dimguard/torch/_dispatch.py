@@ -1,0 +1,210 @@
+"""Finds the signature for a call, by all that the library's guards do not see."""
+
+import contextlib
+import inspect
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch.utils._device import DeviceContext
+
+from dimguard._errors import Error, LimitError, RecompileError, UnsupportedError
+from dimguard._options import Options, for_library
+from dimguard._reports import Stats
+from dimguard.torch._capture import Call
+from dimguard.torch._marks import Marks
+from dimguard.torch._signature import Signature, add_up, describe
+from dimguard.torch._state import State, UnsettledError
+from dimguard.torch._tracer import Captures
+from dimguard.torch._traits import Traits, traits_of
+from dimguard.torch._trees import Flattener, leaf_names
+
+_T = TypeVar("_T")
+
+_DEFAULT_MAX_VARIANTS = 32
+_DIFFERENCE = (
+    "it differs from earlier ones in a dtype, a rank, a mode, an argument that is no tensor, or a "
+    "layout or `requires_grad` that the function looks at"
+)
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    target = function.forward if isinstance(function, torch.nn.Module) else function
+    with contextlib.suppress(TypeError, ValueError):
+        parameters = inspect.signature(target).parameters.values()
+        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return []
+
+
+def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
+    declared = dict(enumerate(_positional_names(function)))
+    positional = [(declared.get(k, f"x{k}"), form) for k, form in enumerate(call.args)]
+    names: dict[int, str] = {}
+    for parameter, form in [*positional, *call.kwargs]:
+        for place, path in leaf_names(form, parameter):
+            name = re.sub(r"[^\w.]", "_", path)
+            while name in names.values():
+                name += "_"
+            names.setdefault(place, name)
+    return list(names.values())
+
+
+def _refuse_foreign_modes() -> None:
+    modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+    for mode in [*modes, *torch.overrides._get_current_function_mode_stack()]:
+        if not isinstance(mode, DeviceContext) or mode.device.type != "cpu":
+            raise UnsupportedError(
+                f"a {type(mode).__name__} is active, and would not see the ops of a compiled call"
+            )
+
+
+def _modes() -> tuple[object, ...]:
+    if torch.autograd.forward_ad._current_level >= 0:
+        raise UnsupportedError("forward-mode gradients would be lost in a compiled call")
+    if torch._C._are_functorch_transforms_active():
+        raise UnsupportedError("torch.func cannot transform a compiled call; compile the transform")
+    if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
+        _refuse_foreign_modes()
+    casts = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    return torch.is_grad_enabled(), torch.get_default_dtype(), casts
+
+
+class Dispatcher:
+    """`shapes` gives the positional arguments their sizes and dim names."""
+
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        options: Options,
+        freezes: bool = False,
+        shapes: Sequence[Sequence[str | int] | None] = (),
+    ) -> None:
+        if not callable(original):
+            raise TypeError(f"a module or function is needed, not {type(original).__name__}")
+        if options.get("specialize_after"):
+            raise UnsupportedError(
+                "`specialize_after` would capture PyTorch code on another thread"
+            )
+        self.original = original
+        self.latest: Signature | None = None
+        self._given = options
+        self._options = for_library(options)
+        self._limit = options.get("max_variants") or _DEFAULT_MAX_VARIANTS
+        self._freezes = freezes
+        self._shapes = shapes
+        self._marks: Marks = {}
+        self._lock = threading.RLock()
+        self._state = State()
+        self._signatures: dict[object, Signature] = {}
+        self._retired = add_up([])
+        self._restless_calls = 0  # The latest ones in a row, that found the state changed.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.original, self._given, self._freezes, self._shapes
+        return Dispatcher, arguments, {"_marks": self._marks}
+
+    def stats(self) -> Stats:
+        with self._lock:
+            return add_up([self._retired, *(each.stats() for each in self._signatures.values())])
+
+    def refresh(self) -> None:
+        with self._lock:
+            self._retired = add_up([self.stats()], keeps_variants=False)
+            self._state = State()
+            self._signatures = {}
+            self.latest = None
+            self._restless_calls = 0
+
+    def _allow_recompile(self, reason: str) -> None:
+        if self._options.get("no_recompile") and self.stats().variants:
+            raise RecompileError(f"the call needs a recompile, which is turned off: {reason}")
+
+    def _follow_state(self) -> None:
+        name, count = self._state.first_change(), self._restless_calls + 1
+        if name is None:
+            self._restless_calls = 0
+            return
+        self._allow_recompile(f"{name} has changed")
+        if count >= self._limit:
+            raise LimitError(
+                f"each of {count} calls in a row has needed a compile, the latest because {name} "
+                "has changed; keep what varies in a tensor, and call refresh() to go on",
+                kind="variant_limit",
+            )
+        self.refresh()
+        self._restless_calls = count
+
+    def _new_signature(self, call: Call, leaves: list[Any], traits: Sequence[Traits]) -> Signature:
+        self._signatures = {k: each for k, each in self._signatures.items() if each.is_in_use()}
+        self._allow_recompile(_DIFFERENCE)
+        if len(self._signatures) >= self._limit:
+            raise LimitError(
+                f"the limit of {self._limit} variants is reached: {_DIFFERENCE}; a float that "
+                "varies can be passed as a tensor",
+                kind="variant_limit",
+            )
+        names = _input_names(self.original, call)
+        shapes = dict(zip(call.args, self._shapes, strict=False))
+        inputs = [describe(names[k], each, shapes.get(k)) for k, each in enumerate(leaves)]
+        dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
+        # The bounds have been proven on contiguous inputs. In another layout a size of 1 is often
+        # a branch, between a view and a copy.
+        options = self._options | {"cover": True} if traits else self._options
+        traits = traits or [Traits()] * len(leaves)
+        captures = Captures(self.original, call, dtypes, traits, self._state)
+        return Signature(captures, inputs, options, self._marks, self._freezes)
+
+    def _find(self, key: object, call: Call, leaves: list[Any], *traits: Traits) -> Signature:
+        with self._lock:
+            signature = self._signatures.get((key, traits))
+            if signature is None:
+                signature = self._new_signature(call, leaves, traits)
+                self._signatures[key, traits] = signature
+            elif signature.lacks_marks_on(leaves):
+                self._allow_recompile("it has a new mark")
+                signature = self._signatures[key, traits] = signature.renewed_for(leaves)
+            self.latest = signature
+            return signature
+
+    def _route(
+        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
+    ) -> tuple[Signature, _T]:
+        kinds = [None if isinstance(each, int) else (each.dtype, each.ndim) for each in leaves]
+        key = call, *kinds, *_modes()
+        usual = self._find(key, call, leaves)
+        if not usual.looks_at_traits_of(leaves):
+            try:
+                result = action(usual, leaves)
+                if not usual.looks_at_traits_of(leaves):  # The action may have captured.
+                    return usual, result
+            except Exception as error:
+                # The function's own exception may be about a trait, as that of `view` is.
+                is_its_own = not isinstance(error, Error) and any(map(any, map(traits_of, leaves)))
+                if not is_its_own and not usual.looks_at_traits_of(leaves):
+                    raise
+        special = self._find(key, call, leaves, *map(traits_of, leaves))
+        return special, action(special, leaves)
+
+    def prepare(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        action: Callable[[Signature, list[Any]], _T],
+    ) -> tuple[Signature, Flattener, _T]:
+        """Gives the call's signature and leaves to an action that may capture, and runs nothing."""
+        flat = Flattener()
+        call = Call(
+            tuple(map(flat.form_of, args)),
+            tuple([(name, flat.form_of(value)) for name, value in kwargs.items()]),
+        )
+        with self._lock:
+            self._follow_state()
+        try:
+            signature, result = self._route(call, flat.leaves, action)
+        except UnsettledError as error:
+            self._allow_recompile(error.message)
+            self.refresh()
+            signature, result = self._route(call, flat.leaves, action)
+        return signature, flat, result

@@ -1,0 +1,53 @@
+"""Keeps a fork from happening while another thread is in a compiled function.
+
+The library makes a fork wait for compiles, but by then the forking thread holds the GIL, without
+which no capture can end. So the wait is made here first.
+"""
+
+import os
+import threading
+
+# The function that is captured could be waiting for something that the forking thread holds.
+_PATIENCE_SECONDS = 30
+
+
+class _Gate:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._inside: list[int] = []  # A thread is there once for each time that it has entered.
+        self._closers = 0
+
+    def __enter__(self) -> None:
+        thread = threading.get_ident()
+        with self._changed:
+            while self._closers and thread not in self._inside:
+                self._changed.wait()
+            self._inside.append(thread)
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._inside.remove(threading.get_ident())
+            if self._closers:
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        thread = threading.get_ident()
+        with self._changed:
+            self._closers += 1
+            self._changed.wait_for(lambda: set(self._inside) <= {thread}, _PATIENCE_SECONDS)
+
+    def open(self) -> None:
+        with self._changed:
+            self._closers -= 1
+            self._changed.notify_all()
+
+    def open_in_child(self) -> None:
+        self._changed = threading.Condition()
+        self._inside = [each for each in self._inside if each == threading.get_ident()]
+        self._closers = 0
+
+
+no_fork = _Gate()
+os.register_at_fork(
+    before=no_fork.close, after_in_parent=no_fork.open, after_in_child=no_fork.open_in_child
+)

@@ -1,0 +1,291 @@
+"""Finds the Python state that a function may read or change, without running it.
+
+From the function it follows closures, the globals that its code names, and those attributes of any
+object that any code on the way names. Modules and containers count whole.
+"""
+
+import argparse
+import collections
+import functools
+import io
+import os
+import pickle
+import random
+import types
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.modules import module as module_source
+
+from dimguard.torch import _code
+from dimguard.torch._code import Author, Habit
+from dimguard.torch._holders import CONTAINERS, Container, Field, Holder, Namespace, Value
+
+# Of a container or an array. Every call compares them all, so a larger one is taken not to change.
+MOST_ELEMENTS = 2**16
+
+_PLAIN = {type(None), bool, int, float, str, bytes}
+_CACHED_FUNCTION = type(functools.cache(len))
+_CELL_CONTENTS = vars(types.CellType)["cell_contents"]
+_FUNCTION_FIELDS = ("__code__", "__defaults__", "__kwdefaults__")
+_RECORDS = (types.SimpleNamespace, argparse.Namespace, collections.UserDict, collections.UserList)
+_MODULE_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
+_MODULE_INTERNALS = vars(torch.nn.Module()).keys() - {"training"}
+_GLOBAL_HOOKS = (module_source._global_forward_hooks, module_source._global_forward_pre_hooks)
+
+# What Python and PyTorch look up, though no code that is read here names it.
+_IMPLICIT_NAMES = ("__call__", "forward", "data")
+# These would name every attribute, and a model does not call them as it runs.
+_IDLE_METHODS = {
+    *(
+        "__init__",
+        "__post_init__",
+        "__new__",
+        "__del__",
+        "__init_subclass__",
+        "__repr__",
+        "__str__",
+    ),
+    *("__eq__", "__hash__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"),
+    *("__copy__", "__deepcopy__", "__replace__", "__dir__", "__annotate_func__"),
+}
+_PARTS = {
+    types.MethodType: ("__func__", "__self__"),
+    types.BuiltinMethodType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    functools.partialmethod: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _derived_weights(module: torch.nn.Module) -> set[str]:
+    """weight_norm, spectral_norm and pruning compute these anew before each call."""
+    parameters = vars(module).get("_parameters", ())
+    return {name.rpartition("_")[0] for name in parameters if name.endswith(("_g", "_orig"))}
+
+
+def _holder_of_generator(name: str, generator: Any) -> Value:
+    get: Callable[[], Any]
+    put: Callable[[Any], None]
+    if isinstance(generator, random.Random):
+        get, put = generator.getstate, generator.setstate
+    elif isinstance(generator, np.random.RandomState):
+        get, put = generator.get_state, generator.set_state
+    else:
+        get = functools.partial(getattr, generator.bit_generator, "state")
+        put = functools.partial(setattr, generator.bit_generator, "state")
+    # NumPy's states hold arrays, which `==` does not compare.
+    return Value(
+        f"the random generator {name}",
+        lambda: pickle.dumps(get()),
+        lambda state: put(pickle.loads(state)),
+    )
+
+
+class Reach:
+    """What is reached from some roots, as it is now."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self.holders: list[Holder] = [Container("a global hook", each) for each in _GLOBAL_HOOKS]
+        self.generators: list[Holder] = []  # Of random numbers. Others may draw between calls.
+        self.iterators: list[str] = []
+        self.caches: list[Any] = []  # Of functools.
+        self.derived: list[tuple[Namespace, str]] = []
+        self.attributes: set[str] = set(_IMPLICIT_NAMES)
+        self.habits: set[Habit] = set()
+        self.callers_of_type: list[dict[str, Any]] = []  # Their globals.
+        self._met: dict[int, object] = {}
+        self._globals: dict[int, set[str]] = {}
+        self._unnamed: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
+        self._pending: list[tuple[str, Any]] = []
+        variables = vars(os.environ)["_data"]
+        self.holders.append(
+            Namespace("the variable ", variables, lambda key: os.fsdecode(key) in self.attributes)
+        )
+        self.extend([*roots, *(hook for table in _GLOBAL_HOOKS for hook in table.values())])
+
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._met
+
+    def extend(self, roots: Iterable[object]) -> None:
+        self._pending += [(type(root).__name__, root) for root in roots]
+        while self._pending:
+            name, value = self._pending.pop()
+            if type(value) not in _PLAIN and value not in self:
+                self._met[id(value)] = value
+                self._enter(name, value)
+
+    def _follow(self, name: str, *values: Any) -> None:
+        self._pending += [(name, value) for value in values]
+
+    def _once_named(self, attribute: str, action: Callable[..., None], *arguments: Any) -> None:
+        if attribute in self.attributes:
+            action(*arguments)
+        else:
+            self._unnamed[attribute].append(functools.partial(action, *arguments))
+
+    def _enter(self, name: str, value: Any) -> None:
+        # By `type`, since a proxy's `__class__` may run any code.
+        kind = type(value)
+        if kind is types.FunctionType:
+            self._enter_function(value)
+        elif kind in _PARTS:
+            self._follow(name, *(getattr(value, part) for part in _PARTS[kind]))
+        elif kind is _CACHED_FUNCTION:
+            self.caches.append(value)
+            self._follow(name, value.__wrapped__)
+        elif issubclass(kind, weakref.ref):
+            self._follow(name, value())
+        elif issubclass(kind, type):
+            self._enter_class(value)
+        elif issubclass(kind, types.ModuleType):
+            self._enter_python_module(value)
+        elif issubclass(kind, random.Random | np.random.RandomState | np.random.Generator):
+            if kind is not random.SystemRandom:
+                self.generators.append(_holder_of_generator(name, value))
+        elif issubclass(kind, np.ndarray):
+            self._enter_array(name, value)
+        elif issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
+            if _code.author_of_class(kind) is Author.LIBRARY:
+                self.iterators.append(name)
+            self._enter_object(name, value)
+        else:
+            self._enter_object(name, value)
+
+    def _enter_function(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        author = _code.author_of_file(code.co_filename)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__":
+                self._enter_field(name, cell, _CELL_CONTENTS)
+        if author is Author.LIBRARY:
+            return
+        reading = _code.read(code, author)
+        self.habits |= reading.habits
+        if "type" in reading.globals:
+            self.callers_of_type.append(function.__globals__)
+        for attribute in reading.attributes - self.attributes:
+            if not _is_special(attribute):
+                self.attributes.add(attribute)
+                for action in self._unnamed.pop(attribute, ()):
+                    action()
+        if author is Author.PACKAGE:
+            for name in reading.globals & function.__globals__.keys():
+                self._look_through(name, function.__globals__[name])
+            return
+        for field in _FUNCTION_FIELDS:
+            name = f"{function.__qualname__}.{field}"
+            self._enter_field(name, function, vars(types.FunctionType)[field])
+        self._enter_globals(function.__globals__, reading.globals - {"type"})
+
+    def _enter_globals(self, table: dict[str, Any], names: Iterable[str]) -> None:
+        if id(table) not in self._globals:
+            self._globals[id(table)] = set()
+            self.holders.append(Namespace("", table, self._globals[id(table)].__contains__))
+        self._globals[id(table)].update(names)
+        for name in table.keys() & names:
+            self._follow(name, table[name])
+            if isinstance(table[name], type):  # It may be called.
+                self._follow(name, *(vars(each).get("__init__") for each in table[name].__mro__))
+
+    def _look_through(self, name: str, value: Any) -> None:
+        """An installed package's globals are its own affair, but its functions name attributes."""
+        is_random = value is random or value is np.random
+        if is_random or type(value) in (types.FunctionType, _CACHED_FUNCTION):
+            self._follow(name, value)
+
+    def _enter_python_module(self, module: types.ModuleType) -> None:
+        if module is random or module is np.random:
+            self._follow(module.__name__, vars(module)["random"].__self__)
+        elif _code.author_of_module(module) is Author.USER:
+            self._enter_attributes(f"{module.__name__}.", vars(module))
+        else:
+            for name, value in list(vars(module).items()):
+                self._once_named(name, self._look_through, name, value)
+
+    def _enter_field(self, name: str, owner: object, descriptor: Any) -> None:
+        field = Field(name, owner, descriptor)
+        self.holders.append(field)
+        self._follow(name, field.before)
+
+    def _enter_attributes(self, prefix: str, owner: type | dict[str, Any]) -> None:
+        namespace = Namespace(prefix, owner, self.attributes.__contains__)
+        self.holders.append(namespace)
+        for name, value in namespace.before.items():
+            self._once_named(name, self._follow, f"{prefix}{name}", value)
+
+    def _enter_class(self, kind: type) -> None:
+        self._follow(kind.__name__, *kind.__bases__)
+        if _code.author_of_class(kind) is not Author.LIBRARY:
+            self._enter_attributes(f"{kind.__name__}.", kind)
+            for name, value in vars(kind).items():
+                if _is_special(name) and name not in _IDLE_METHODS and callable(value):
+                    self._follow(name, value)
+
+    def _enter_array(self, name: str, array: Any) -> None:
+        def put(data: bytes) -> None:
+            array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
+
+        if array.size <= MOST_ELEMENTS and not array.dtype.hasobject:
+            self.holders.append(Value(name, array.tobytes, put))
+
+    def _enter_container(self, name: str, container: Any) -> None:
+        if len(container) > MOST_ELEMENTS:
+            self.holders.append(Value(name, container.__len__))
+            return
+        holder = Container(name, container)
+        self.holders.append(holder)
+        is_mapping = isinstance(container, dict)
+        self._follow(
+            name, *([value for _, value in holder.before] if is_mapping else holder.before)
+        )
+
+    def _enter_object(self, name: str, value: Any) -> None:
+        kind = type(value)
+        self._follow(name, kind)
+        if issubclass(kind, tuple | frozenset):
+            self._follow(name, *value)
+        elif issubclass(kind, CONTAINERS):
+            self._enter_container(name, value)
+        if not kind.__dictoffset__:
+            attributes = {}
+        else:
+            attributes = object.__getattribute__(value, "__dict__")
+            self._follow(name, attributes.get("__wrapped__"))
+        if issubclass(kind, torch.nn.Module):
+            self._enter_module(value)
+        elif _code.author_of_class(kind) is not Author.LIBRARY or issubclass(kind, _RECORDS):
+            self._enter_attributes(f"{kind.__name__}.", attributes)
+            self._enter_slots(value)
+
+    def _enter_slots(self, value: object) -> None:
+        for kind in type(value).__mro__:
+            for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+                if isinstance(slot, types.MemberDescriptorType):
+                    self._once_named(
+                        name, self._enter_field, f"{kind.__name__}.{name}", value, slot
+                    )
+
+    def _enter_module(self, module: torch.nn.Module) -> None:
+        """PyTorch's own code is not read, so every attribute matters."""
+        prefix, derived = f"{type(module).__name__}.", _derived_weights(module)
+        ignored = _MODULE_INTERNALS | derived
+        namespace = Namespace(prefix, vars(module), lambda name: name not in ignored)
+        self.holders.append(namespace)
+        self.derived += [(namespace, name) for name in derived if name in namespace.before]
+        is_pytorchs = _code.author_of_class(type(module)) is Author.LIBRARY
+        for name, value in namespace.before.items():
+            if name in _MODULE_TABLES or (name not in ignored and (is_pytorchs or callable(value))):
+                self._follow(f"{prefix}{name}", value)
+            elif name not in ignored:
+                self._once_named(name, self._follow, f"{prefix}{name}", value)

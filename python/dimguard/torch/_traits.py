@@ -1,0 +1,52 @@
+"""What a capture takes an input to be besides its dtype and sizes, where the function can tell."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import torch
+
+
+class _Stride(Enum):
+    DENSE = auto()  # It follows on from the axes inside it.
+    APART = auto()
+    ZERO = auto()
+
+
+class Traits(NamedTuple):
+    """The defaults serve any input of a function that does not ask."""
+
+    layout: tuple[tuple[int, _Stride], ...] = ()  # From the innermost axis; empty if contiguous.
+    requires_grad: bool = False
+
+    def strides_for(self, sizes: Sequence[Any]) -> list[Any]:
+        strides, extent = [0] * len(sizes), 1
+        for axis, kind in self.layout:
+            if kind is not _Stride.ZERO:
+                strides[axis] = extent + (kind is _Stride.APART)
+                extent = strides[axis] * sizes[axis]
+        return strides
+
+    def fake(self, sizes: Sequence[Any], dtype: torch.dtype) -> torch.Tensor:
+        if not self.layout:
+            return torch.empty(sizes, dtype=dtype, device="cpu")
+        return torch.empty_strided(sizes, self.strides_for(sizes), dtype=dtype, device="cpu")
+
+
+def _layout_of(tensor: torch.Tensor) -> tuple[tuple[int, _Stride], ...]:
+    sizes, strides = tensor.shape, tensor.stride()
+    layout, extent = [], 1
+    for axis in sorted(range(tensor.ndim), key=lambda k: (strides[k], sizes[k] > 1, -k)):
+        if sizes[axis] == 1 or strides[axis] == extent:
+            layout.append((axis, _Stride.DENSE))
+        else:
+            layout.append((axis, _Stride.APART if strides[axis] else _Stride.ZERO))
+        if sizes[axis] > 1 and strides[axis]:
+            extent = strides[axis] * sizes[axis]
+    return tuple(layout)
+
+
+def traits_of(leaf: torch.Tensor | int) -> Traits:
+    if isinstance(leaf, int):
+        return Traits()
+    return Traits(() if leaf.is_contiguous() else _layout_of(leaf), leaf.requires_grad)

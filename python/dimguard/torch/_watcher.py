@@ -1,0 +1,131 @@
+"""Mends the functions of PyTorch's that get past the dispatcher, where the recorder listens."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_any
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _code
+from dimguard.torch._lineage import Source
+from dimguard.torch._program import problem_with
+from dimguard.torch._recording import Recorder
+from dimguard.torch._trees import SYMBOLIC
+
+_CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
+_READS_DATA = {"tolist", "numpy", "__array__"}
+_READS_FORM = {"shape", "size", "dtype", "ndim", "dim", "numel", "__len__"}
+_VIEWS_OR_COPIES = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
+_READS_LAYOUT = {"is_contiguous", "dim_order"}
+_READS_STRIDES = {"stride", "storage_offset", "as_strided"}
+_READS_AUTOGRAD = {"requires_grad", "grad_fn", "is_leaf"}
+_CHANGES_AUTOGRAD = {"requires_grad=", "requires_grad_", "grad=", "register_hook", "retain_grad"}
+# A fake tensor has answers of its own to these.
+_UNKNOWABLE = {
+    *("grad", "_version", "_base", "_is_view", "is_inference", "is_set_to", "is_shared"),
+    *("data_ptr", "const_data_ptr", "untyped_storage", "storage"),
+}
+
+
+def _name_of(call: Any) -> str:
+    """A property's getter has the property's name, and its setter that name and "="."""
+    name = getattr(call, "__name__", "")
+    if name in ("__get__", "__set__"):
+        owner = getattr(call.__self__, "fget", call.__self__)
+        return owner.__name__ + "=" * (name == "__set__")
+    return name
+
+
+class Watcher(TorchFunctionMode):
+    """That any such mode is active also keeps torch.nn's transformer layers off fused kernels."""
+
+    def __init__(self, recorder: Recorder, requires_grad: Callable[[Source], bool]) -> None:
+        super().__init__()
+        self._recorder = recorder
+        self._lineage = recorder.lineage
+        self._requires_grad = requires_grad
+        self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
+
+    def __torch_function__(
+        self,
+        call: Any,
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        try:
+            if call in _CONSTRUCTORS:
+                return _construct(call, *args, **kwargs)
+            subject = args[0] if args else kwargs.get("input")
+            if not isinstance(subject, torch.Tensor):
+                return call(*args, **kwargs)
+            name = _name_of(call)
+            if name == "data=":
+                raise _unsupported("assigning to a tensor's `data`")
+            if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
+                raise _unsupported(
+                    "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
+                )
+            if name in _READS_DATA:
+                return getattr(self._recorder.fake_of(subject), name)()
+            if _code.is_captured(sys._getframe(1)):
+                self._note_question(name, subject)
+                if name in _READS_AUTOGRAD and self._needs_grad(subject):
+                    return self._answer_on_autograd(name)
+            result = call(*args, **kwargs)
+            if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
+                self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (subject, result)))
+            return result
+        except (UnsupportedError, GuardOnDataDependentSymNode) as error:
+            self.refusal = error
+            raise
+
+    def _note_question(self, name: str, tensor: Any) -> None:
+        is_input = isinstance(tensor, FakeTensor) and self._recorder.is_source(tensor)
+        if name in _UNKNOWABLE or (name in _CHANGES_AUTOGRAD and is_input):
+            raise _unsupported(f"using a tensor's `{name.rstrip('=')}`")
+        if name in _READS_FORM and not isinstance(tensor, FakeTensor) and not problem_with(tensor):
+            self._recorder.fake_of(tensor)  # From now on it is guarded.
+        if name in _READS_LAYOUT or name in _READS_STRIDES:
+            fake = self._recorder.fake_of(tensor)
+            self._lineage.note(laid_out=self._lineage.layouts_of([fake]))
+            if name in _READS_STRIDES:
+                self._lineage.note(strided=self._lineage.sources_under(fake))
+
+    def _needs_grad(self, tensor: Any) -> bool:
+        sources = self._lineage.gradients_of([self._recorder.fake_of(tensor)])
+        self._lineage.note(asked_for_grad=sources)
+        return any([self._requires_grad(each) for each in sources])  # noqa: C419  Each is guarded.
+
+    @staticmethod
+    def _answer_on_autograd(name: str) -> bool:
+        if name != "requires_grad":
+            raise _unsupported(f"using the `{name}` of a tensor that requires grad")
+        return True
+
+
+def _unsupported(what: str) -> UnsupportedError:
+    return UnsupportedError(f"{what} is not supported", where=_code.where())
+
+
+def _varies(item: object) -> bool:
+    return isinstance(item, (torch.Tensor, *SYMBOLIC))
+
+
+def _construct(call: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own would read each item past the dispatcher, and so make a constant of it."""
+    is_method = call is torch.Tensor.new_tensor
+    options = dict(zip(["data", "dtype", "device"], args[is_method:], strict=False)) | kwargs
+    data = options.pop("data", options.pop("obj", None))
+    if isinstance(data, torch.Tensor) or not tree_any(_varies, data):
+        return call(*args, **kwargs)
+    options.pop("copy", None)
+    if is_method and options.get("dtype") is None:
+        options["dtype"] = args[0].dtype
+    return torch._refs.tensor(data, **options)
