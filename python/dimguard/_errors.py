@@ -16,18 +16,19 @@ class Error(Exception):
         fix: Declarations to use instead, proven to pass, as words of the command line.
     """
 
-    kinds: tuple[str, ...] = ("internal",)
+    _kinds: tuple[str, ...] = ("internal",)
 
     def __init__(
         self,
         message: str,
+        *,
+        kind: str | None = None,
         where: str | None = None,
         counterexample: Mapping[str, int] | None = None,
         fix: Iterable[str] = (),
-        kind: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind = kind or self.kinds[0]
+        self.kind = kind or self._kinds[0]
         self.message = message
         self.where = where
         self.counterexample = dict(counterexample or {})
@@ -57,62 +58,70 @@ class Error(Exception):
 class ConstraintViolationError(Error):
     """A declared size fails, or a call is outside the declarations."""
 
-    kinds = ("constraint_violation",)
+    _kinds = ("constraint_violation",)
 
 
 class UnprovenError(Error):
     """The solver could not decide."""
 
-    kinds = ("unproven",)
+    _kinds = ("unproven",)
 
 
 class InputError(Error, ValueError):
-    """The model does not accept the inputs: their names, dtypes, sizes or values."""
+    """The model does not accept the inputs: their names, dtypes, sizes, values or memory."""
 
-    kinds = ("input", "shape", "dtype", "index", "assertion")
+    _kinds = ("input", "shape", "dtype", "index", "assertion", "overlap", "frozen")
 
 
 class DataDependentError(Error):
     """Tracing needed a value that exists only at run time."""
 
-    kinds = ("data_dependent",)
+    _kinds = ("data_dependent",)
 
 
 class RecompileError(Error):
     """No variant accepts the call, and another may not be compiled."""
 
-    kinds = ("recompile",)
+    _kinds = ("recompile",)
 
 
 class DeclarationError(Error, ValueError):
     """An option, mark, dim or assumption is malformed or contradictory."""
 
-    kinds = ("declaration", "argument", "mark_in_trace")
+    _kinds = ("declaration", "argument", "mark_in_trace")
 
 
 class FileError(Error):
     """A file cannot be read or written, or is damaged."""
 
-    kinds = ("unreadable", "damaged", "unwritable")
+    _kinds = ("unreadable", "damaged", "unwritable")
 
 
 class UnsupportedError(Error):
     """The model uses what dimguard does not have."""
 
-    kinds = ("unsupported",)
+    _kinds = ("unsupported",)
 
 
 class LimitError(Error):
     """The limit of variants, of memory or of a size is reached."""
 
-    kinds = ("limit", "variant_limit", "overflow", "memory")
+    _kinds = ("limit", "variant_limit", "overflow", "memory")
 
 
-_CLASSES = {kind: each for each in Error.__subclasses__() for kind in each.kinds}
+class DeviceError(Error):
+    """The GPU or CPU is missing, does not suit the code, or has failed."""
+
+    _kinds = ("device",)
+
+
+_CLASSES = {kind: each for each in Error.__subclasses__() for kind in each._kinds}
 
 
 def error_of_kind(
     kind: str, message: str, where: str | None, sizes: Iterable[tuple[str, int]], fix: list[str]
 ) -> Error:
     """How the extension makes its exceptions."""
-    return _CLASSES.get(kind, Error)(message, where, dict(sizes), fix, kind)
+    return _CLASSES.get(kind, Error)(
+        message, kind=kind, where=where, counterexample=dict(sizes), fix=fix
+    )

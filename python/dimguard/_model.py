@@ -68,10 +68,10 @@ class Model:
         try:
             ordered = [inputs[name] for name in names]
         except KeyError as error:
-            raise InputError(f"the input {error} is missing", error.args[0]) from None
+            raise InputError(f"the input {error} is missing", where=error.args[0]) from None
         if len(inputs) > len(names):
             extra = next(name for name in inputs if name not in names)
-            raise InputError(f"{extra!r} is not one of the model's inputs, {names}", extra)
+            raise InputError(f"{extra!r} is not one of the model's inputs, {names}", where=extra)
         return ordered
 
     def run(self, inputs: Inputs) -> list[Any]:
