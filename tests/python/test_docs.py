@@ -1,60 +1,53 @@
-"""The commands that the manual shows work, and it names every option."""
+"""What the manual shows works, and prints what it shows. tests/pytorch has the rest."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
 
-import numpy as np
 import pytest
-from command import DIMGUARD, ROOT, compile_c, dimguard, save_inputs, save_shapes
+from manual import PAGES
+from reader import BUILD, DOWNLOAD, follow, is_shown_by
 
-PAGES = ["../README.md", "bounds.md", "command.md", "guards.md", "recompiles.md"]
+IS_SANITIZED = re.search(r"DIMGUARD_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text())
 
-
-def shown_commands(with_minilm):
-    """Each line after a "$ ", and whether the page shows it failing."""
-    for page in PAGES:
-        text = (ROOT / "docs" / page).read_text().replace("\\\n", "")
-        text = text.replace("$ build/dimguard", "$ dimguard")
-        for line, answer in re.findall(r"^\$ (.*)\n(?=(.*))", text, re.MULTILINE):
-            if ("model.onnx" in line) == with_minilm:
-                yield pytest.param(line, answer.startswith("error:"), id=line[:60])
+each_page = pytest.mark.parametrize("each", PAGES, ids=lambda each: each.name)
 
 
-def expect_to_work(line, fails):
-    path = f"{DIMGUARD.parent}{os.pathsep}{os.environ['PATH']}"
-    shell = ["bash", "-o", "pipefail", "-c", line]
-    done = subprocess.run(shell, env=os.environ | {"PATH": path}, capture_output=True, check=False)
-    assert done.returncode == fails, done.stderr
+def pages_to_follow():
+    for each in PAGES:
+        blocks = each.part(with_pytorch=False)
+        downloads = any(DOWNLOAD.search(block.text) for block in blocks)
+        if any(block.language != "text" for block in blocks):
+            yield pytest.param(blocks, id=each.name, marks=[pytest.mark.minilm] * downloads)
 
 
-@pytest.mark.parametrize(("line", "fails"), list(shown_commands(with_minilm=False)))
-def test_commands_on_a_small_model(branch, line, fails):
-    Path(branch).rename("branch.onnx")
-    for n in (3, 4):
-        save_inputs(f"rows{n}", x=np.ones((n, 3), np.float32))
-    expect_to_work(line, fails)
+@pytest.mark.skipif(bool(IS_SANITIZED), reason="the pages link and import an ordinary build")
+@pytest.mark.parametrize("blocks", list(pages_to_follow()))
+def test_a_reader_can_follow_the_page(blocks, monkeypatch):
+    monkeypatch.syspath_prepend(BUILD / "python")
+    follow(blocks)
 
 
-@pytest.mark.minilm
-@pytest.mark.parametrize(("line", "fails"), list(shown_commands(with_minilm=True)))
-def test_commands_on_minilm(minilm, line, fails):
-    Path("model.onnx").symlink_to(minilm)
-    save_shapes("batch_size,sequence_length", (2, 9), (2, 11), (3, 11), (2, 9))
-    for k, size in enumerate([(1, 9), (3, 17)]):
-        ones = np.ones(size, np.int64)
-        save_inputs(f"in{k}", input_ids=ones, attention_mask=ones, token_type_ids=ones)
-    expect_to_work(line, fails)
+@each_page
+def test_no_code_escapes_the_reader(each):
+    assert {block.language for block in each.blocks} <= {"c", "console", "python", "sh", "text"}
+    assert not re.search(r"```|~~~|^<!--|\n\n {4}", each.prose, re.M), "an indented or broken block"
+    commands = [line for block in each.blocks for line, _ in block.transcript]
+    for name in filter(None, (block.file_name for block in each.blocks)):
+        assert any(name in line for line in commands), f"no command uses {name}"
 
 
-def test_the_manual_names_every_option():
-    options = set(re.findall(r"^  (--[a-z-]+)", dimguard("--help").stdout, re.MULTILINE))
-    assert options == set(re.findall(r"`(--[a-z-]+)", (ROOT / "docs" / "command.md").read_text()))
-
-
-def test_the_c_example_compiles_and_prints_what_it_says():
-    [source] = re.findall(r"```c\n(.*?)```", (ROOT / "docs" / "c-api.md").read_text(), re.DOTALL)
-    Path("example.c").write_text(source)
-    compile_c("example.c")
-    assert subprocess.check_output("./a.out", text=True) == "1\n"
+@pytest.mark.parametrize(
+    ("printed", "shown", "agree"),
+    [
+        ("took  1.5 s\n", "took 12 ms", True),
+        ("2 compiles\n", "1 compiles", False),
+        ("a\nb\n", "a", False),
+        ("a\n", "", False),
+        ("", "a", False),
+        ("a\nb\nc\nd\n", "a\n...\nd", True),
+        ("a\nb\nc\n", "a\n...\nd", False),
+        ("x: float32[n, 3]\n", "x: ...3]", True),
+        ("x:\n3]\n", "x:...3]", False),
+    ],
+)
+def test_only_times_spacing_and_dots_match_loosely(printed, shown, agree):
+    assert is_shown_by(printed, shown) == agree
