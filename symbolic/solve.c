@@ -139,17 +139,16 @@ static int64_t descend(sym condition, sym objective, int64_t *point)
         proven = -BOUNDLESS + 1;
     }
     /* The point in hand is often the best already, so the first probe is just below it. */
-    int64_t probe = best - 1;
-    for (int64_t low = proven; low < best; probe = low + (best - low) / 2) {
+    for (bool is_first = true; proven < best; is_first = false) {
+        int64_t probe = is_first ? best - 1 : proven + (best - 1 - proven) / 2;
         sym_answer answer =
             sym_solve(sym_and(condition, sym_le(objective, sym_const(probe))), point);
         if (answer == SYM_POSSIBLE && (!sym_evaluate(objective, point, &best) || best > probe))
             best = probe;
         if (answer == SYM_NEVER)
             proven = probe + 1;
-        if (answer == SYM_UNKNOWN && probe != best - 1)
+        if (answer == SYM_UNKNOWN && !is_first)
             break;
-        low = proven;
     }
     return proven;
 }

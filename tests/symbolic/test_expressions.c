@@ -145,6 +145,17 @@ TEST(malformed_text_is_pointed_at)
     }
 }
 
+TEST(a_search_for_the_least_ends_though_the_solver_gives_up_just_below)
+{
+    start();
+    sym least = parse("a");
+    sym hard =
+        parse("a == 2 or a >= 1 and b >= 1 and a * a * a + b * b * b * b * b == c * c * c * c * c");
+    int64_t bound = 0;
+    assert_int_equal(sym_minimum(hard, least, &bound), SYM_UNKNOWN);
+    assert_in_range(bound, 0, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_hard_question_ends_as_unknown),
         cmocka_unit_test(an_overflow_is_never_a_value),
         cmocka_unit_test(malformed_text_is_pointed_at),
+        cmocka_unit_test(a_search_for_the_least_ends_though_the_solver_gives_up_just_below),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
