@@ -1,0 +1,123 @@
+/* Building an expression again: with other symbols, or simpler under what is now known. */
+#include "symbolic/internal.h"
+
+static sym apply(sym_kind kind, sym a, sym b)
+{
+    static sym (*const operations[])(sym, sym) = {
+        [SYM_DIV] = sym_div, [SYM_MOD] = sym_mod, [SYM_MIN] = sym_min,
+        [SYM_MAX] = sym_max, [SYM_EQ] = sym_eq,   [SYM_NE] = sym_ne,
+        [SYM_GE] = sym_ge,   [SYM_AND] = sym_and, [SYM_OR] = sym_or,
+    };
+    return operations[kind](a, b);
+}
+
+typedef struct rebuild {
+    uint64_t walk;
+    sym (*replace)(const sym_symbol *symbol, void *context);
+    void *context;
+    sym (*polish)(sym); /* Applied to each rebuilt polynomial; may be NULL. */
+} rebuild;
+
+static sym rebuild_polynomial(sym a, const rebuild *how);
+
+static sym rebuild_atom(const sym_atom *atom, const rebuild *how)
+{
+    atom_state *state = state_of_atom(atom);
+    if (state->visit == how->walk)
+        return state->memo;
+    sym result;
+    if (atom->symbol) {
+        result = how->replace(atom->symbol, how->context);
+    } else {
+        sym a = rebuild_polynomial(atom->a, how);
+        result = apply(atom->kind, a, rebuild_polynomial(atom->b, how));
+    }
+    state->visit = how->walk;
+    state->memo = result;
+    return result;
+}
+
+static sym rebuild_polynomial(sym a, const rebuild *how)
+{
+    sym sum = sym_const(constant_part(a));
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        sym product = sym_const(term->coefficient);
+        for (int f = 0; f < term->factor_count; f++)
+            product = sym_mul(product, rebuild_atom(term->factors[f], how));
+        sum = sym_add(sum, product);
+    }
+    return how->polish ? how->polish(sum) : sum;
+}
+
+sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context)
+{
+    if (!a.expr)
+        return a;
+    return rebuild_polynomial(a, &(rebuild){++a.expr->env->visits, replace, context, NULL});
+}
+
+typedef struct substitution {
+    const sym_symbol *symbol;
+    sym value;
+} substitution;
+
+static sym substitute_one(const sym_symbol *symbol, void *context)
+{
+    const substitution *one = context;
+    return symbol == one->symbol ? one->value : symbol->self;
+}
+
+sym sym_substitute(sym a, const sym_symbol *symbol, sym value)
+{
+    return sym_uses(a, symbol) ? sym_map(a, substitute_one, &(substitution){symbol, value}) : a;
+}
+
+/* `a` with the atom written through its twin, by x == d * (x // d) + x % d; else `a` itself. */
+static sym through_twin(sym a, const sym_atom *atom)
+{
+    sym coefficient;
+    sym rest;
+    if ((atom->kind != SYM_DIV && atom->kind != SYM_MOD) ||
+        !split_on_atom(a, atom, &coefficient, &rest))
+        return a;
+    if (atom->kind == SYM_MOD) {
+        sym remainder = sym_sub(atom->a, sym_mul(atom->b, sym_div(atom->a, atom->b)));
+        return sym_add(rest, sym_mul(coefficient, remainder));
+    }
+    sym times;
+    sym left;
+    divide_polynomial(coefficient, atom->b, &times, &left);
+    if (!sym_is(left, 0))
+        return a;
+    return sym_add(rest, sym_mul(times, sym_sub(atom->a, sym_mod(atom->a, atom->b))));
+}
+
+static sym join_divisions(sym a)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            sym joined = through_twin(a, a.expr->terms[t].factors[f]);
+            if (sym_weight(joined) < sym_weight(a))
+                return join_divisions(joined);
+        }
+    }
+    return a;
+}
+
+static sym known_value(const sym_symbol *symbol, void *context)
+{
+    (void)context;
+    const symbol_state *state = state_of_symbol(symbol);
+    if (is_point(state->range))
+        return sym_const(state->range.min);
+    return state->is_replaced ? sym_simplify(state->replacement) : symbol->self;
+}
+
+sym sym_simplify(sym a)
+{
+    if (!a.expr)
+        return a;
+    return rebuild_polynomial(a,
+                              &(rebuild){++a.expr->env->visits, known_value, NULL, join_divisions});
+}
