@@ -76,9 +76,21 @@ static declaration parse_value(arena *owner, const char *source, const char *val
     return (declaration){.kind = DECLARED_DERIVED, .equals = word};
 }
 
+/* The last '=' that is not part of a comparison, as a name may have one too. NULL if there is none.
+ */
+static const char *find_equals(const char *source)
+{
+    const char *found = NULL;
+    for (const char *c = strchr(source, '='); c; c = strchr(c + 1, '=')) {
+        if (c[1] != '=' && (c == source || !strchr("=<>!", c[-1])))
+            found = c;
+    }
+    return found ? found : strrchr(source, '=');
+}
+
 declaration declaration_parse(arena *owner, const char *source)
 {
-    const char *equals = strrchr(source, '=');
+    const char *equals = find_equals(source);
     char *name = trimmed(owner, source, equals ? (size_t)(equals - source) : 0);
     if (!equals || *name == '\0')
         raise_error(DG_ERROR_DECLARATION,

@@ -64,7 +64,7 @@ guard_set guards_minimize(const space *dims, const guard_vec *traced)
     return set;
 }
 
-sym guards_disagreement(const space *dims, const guard_set *set)
+static sym guards_disagreement(const space *dims, const guard_set *set)
 {
     sym kept = guards_all(&set->kept);
     sym recorded = guards_all(&set->recorded);

@@ -14,11 +14,8 @@ typedef struct guard_set {
  */
 guard_set guards_minimize(const space *dims, const guard_vec *traced);
 
-/* Holds at declared sizes where the kept guards and the recorded ones disagree. */
-sym guards_disagreement(const space *dims, const guard_set *set);
-
-/* Has Z3 prove that they never do. If it cannot tell, all recorded guards are kept. If they do
- * disagree, raises DG_ERROR_INTERNAL. */
+/* Has Z3 prove that the kept guards and the recorded ones agree at every declared size. If it
+ * cannot tell, all recorded guards are kept. If they disagree, raises DG_ERROR_INTERNAL. */
 void guards_validate(const space *dims, guard_set *set);
 
 /* The few premises that are enough for the condition, as text in the scratch arena. */

@@ -185,10 +185,20 @@ int64_t *space_example(const space *subject)
     return point;
 }
 
+void space_set_example(space *subject, const int64_t *sizes, int count)
+{
+    for (int i = 0; i < count; i++)
+        subject->dims.items[i].example = sizes[i];
+}
+
 sym_answer space_first(const space *subject, sym condition, int64_t **point)
 {
     sym_symbol_vec order = {0};
     sym_collect(scratch(), condition, &order);
+    for (int i = 0; i < subject->dims.count; i++) {
+        if (subject->dims.items[i].mode == DIM_STRICT)
+            sym_collect(scratch(), subject->dims.items[i].symbol, &order);
+    }
     *point = space_example(subject);
     return sym_solve_first(condition, &order, *point);
 }

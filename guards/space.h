@@ -60,7 +60,11 @@ sym space_domain(const space *subject);
 /* The dims' examples by symbol id, in the scratch arena. */
 int64_t *space_example(const space *subject);
 
-/* As sym_solve_first, in the order of the dims. `*point` is in the scratch arena. */
+/* Gives the first `count` dims these examples. */
+void space_set_example(space *subject, const int64_t *sizes, int count);
+
+/* As sym_solve_first, in the order of the dims. Others than the strict ones and the condition's own
+ * keep their examples. `*point` is in the scratch arena. */
 sym_answer space_first(const space *subject, sym condition, int64_t **point);
 
 /* How many of the condition's dims have the mode. */

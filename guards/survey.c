@@ -10,7 +10,7 @@ bool survey_follows(const survey *subject, const guard *event)
     const space *dims = subject->space;
     if (event->kind != SYM_GUARD)
         return false;
-    if (dims->declarations.cover)
+    if (dims->declarations.cover && !subject->is_released)
         return space_count_dims(dims, event->condition, DIM_ELEMENT) == 0;
     return space_is_strict(dims, event->condition);
 }
@@ -45,8 +45,8 @@ static sym_answer pick_example(const survey *subject)
             break;
         }
     }
-    for (int i = 0; answer == SYM_POSSIBLE && i < dims->dims.count; i++)
-        dims->dims.items[i].example = point[i];
+    if (answer == SYM_POSSIBLE)
+        space_set_example(dims, point, dims->dims.count);
     return answer;
 }
 
@@ -119,7 +119,7 @@ static bool account_for(survey *subject, const path *traced)
     return is_hazard;
 }
 
-_Noreturn static void raise_refusal(const survey *subject, const path *refused)
+dg_error survey_refusal(const survey *subject, const path *refused)
 {
     const guard *last = &refused->events.items[refused->events.count - 1];
     dg_error error = *refused->error;
@@ -132,6 +132,12 @@ _Noreturn static void raise_refusal(const survey *subject, const path *refused)
             point[i] = refused->example.items[i];
         space_describe_point(subject->space, last->condition, point, &error);
     }
+    return error;
+}
+
+_Noreturn static void raise_refusal(const survey *subject, const path *refused)
+{
+    dg_error error = survey_refusal(subject, refused);
     raise_described(&error);
 }
 

@@ -41,6 +41,8 @@ typedef struct survey {
     path_tracer trace;
     void *context;
     bool has_example; /* The examples are a real call's; otherwise they are only preferred. */
+    bool
+        is_released; /* From bounds that the call fails, so only those that are left are covered. */
     int most_paths;
 
     path_vec paths; /* The whole ones. There is one more than `most_paths` if there are too many. */
@@ -53,6 +55,9 @@ typedef struct survey {
 /* Fills in the second half. Raises if the call's sizes fail what is required of dims that are not
  * strict, or if the model accepts no size at all. Results are in the scratch arena. */
 void survey_run(survey *subject);
+
+/* Why the model refused a path that is not whole, with the sizes. */
+dg_error survey_refusal(const survey *subject, const path *refused);
 
 /* Whether the other side of this guard must be traced too. */
 bool survey_follows(const survey *subject, const guard *event);

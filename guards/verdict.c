@@ -148,25 +148,47 @@ const guard *event_that_fixes(const space *dims, const path *taken, const dim *s
     }
 }
 
-static verdict judge_relaxed_dims(const survey *subject)
+/* The event on the first path, if every path leaves the dim one and the same size. */
+static const guard *event_that_always_fixes(const survey *subject, int id)
+{
+    const guard *cause = NULL;
+    for (int i = subject->paths.count - 1; i >= 0; i--) {
+        const path *each = subject->paths.items[i];
+        cause = event_that_fixes(subject->space, each, &subject->space->dims.items[id]);
+        if (!cause || each->example.items[id] != subject->paths.items[0]->example.items[id])
+            return NULL;
+    }
+    return cause;
+}
+
+/* Beyond a requirement, the first size that fails it. Beyond a guard sizes may well run, and the
+ * odd one is the path's own. NULL if there is none. */
+static const int64_t *size_against_constant(const survey *subject, const guard *cause,
+                                            const dim *constant)
 {
     const space *dims = subject->space;
-    /* With several paths the dim varies among them. */
-    for (int i = 0; subject->paths.count == 1 && i < dims->dims.count; i++) {
-        const dim *each = &dims->dims.items[i];
-        const path *taken = subject->paths.items[0];
-        const guard *cause = each->mode == DIM_RELAXED ? event_that_fixes(dims, taken, each) : NULL;
+    const path *taken = subject->paths.items[0];
+    sym wanted = cause->kind == SYM_GUARD
+                     ? guards_all(&taken->events)
+                     : sym_and(sym_not(cause->condition), sym_ge(constant->symbol, sym_const(1)));
+    int64_t *point = NULL;
+    return space_first(dims, sym_and(space_domain(dims), wanted), &point) == SYM_POSSIBLE ? point
+                                                                                          : NULL;
+}
+
+static verdict judge_relaxed_dims(const survey *subject)
+{
+    for (int id = 0; id < subject->space->dims.count; id++) {
+        const dim *each = &subject->space->dims.items[id];
+        const guard *cause =
+            each->mode == DIM_RELAXED ? event_that_always_fixes(subject, id) : NULL;
         if (!cause)
             continue;
-        int64_t *point = NULL;
-        sym other = sym_and(space_domain(dims), sym_not(cause->condition));
-        if (space_first(dims, sym_and(other, sym_ge(each->symbol, sym_const(1))), &point) !=
-            SYM_POSSIBLE)
-            point = NULL;
         const char *message = arena_format(
             scratch(),
             "the dim '%s' is declared dynamic, but %s makes it the constant %" PRId64 " (%s)",
-            each->name, guard_text(cause), taken->example.items[i], cause->why);
+            each->name, guard_text(cause), subject->paths.items[0]->example.items[id], cause->why);
+        const int64_t *point = size_against_constant(subject, cause, each);
         return (verdict){error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, cause, point, message),
                          each};
     }
@@ -187,6 +209,8 @@ static dg_error judge_doubts(const survey *subject)
                               "undeclared dims it is checked on each call",
                               .where = each->open_check};
     }
+    if (subject->end == SURVEY_WHOLE && subject->paths.count == 0 && subject->refused)
+        return survey_refusal(subject, subject->refused);
     if (subject->end == SURVEY_UNDECIDED || subject->paths.count == 0)
         return (dg_error){DG_ERROR_UNPROVEN,
                           .message = "the solver cannot find a size that the declarations "
@@ -204,4 +228,20 @@ verdict verdict_of(const survey *subject)
     if (error.kind == DG_OK)
         error = judge_doubts(subject);
     return error.kind == DG_OK ? judge_relaxed_dims(subject) : (verdict){.error = error};
+}
+
+dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point)
+{
+    dg_error error = {
+        .kind = DG_ERROR_CONSTRAINT_VIOLATION,
+        .message = arena_format(scratch(), "the call has %s, which is outside what is %s",
+                                sym_values_text(failed->condition, point), failed->why),
+        .where = failed->where,
+    };
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), failed->condition, &symbols);
+    if (!error.where && symbols.count > 0)
+        error.where = dims->dims.items[symbols.items[0]->id].where;
+    space_describe_point(dims, failed->condition, point, &error);
+    return error;
 }

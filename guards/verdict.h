@@ -14,4 +14,7 @@ verdict verdict_of(const survey *subject);
 /* The event that leaves the dim only one size on the path, or NULL if it has more. */
 const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject);
 
+/* The violation of a call whose sizes fail this declaration. */
+dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point);
+
 #endif

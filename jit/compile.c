@@ -108,7 +108,7 @@ static void announce(const dg_function *function, const dg_variant_info *info)
         function->options.on_compile(info, function->options.user);
 }
 
-static const char *miss_reason(const dg_function *function, dg_tensor *const *inputs)
+static rt_miss explain_miss(const dg_function *function, dg_tensor *const *inputs)
 {
     leaf_vec leaves = arguments_flatten(function->model, inputs);
     rt_argument *given = ARENA_ARRAY(scratch(), rt_argument, leaves.count);
@@ -125,9 +125,9 @@ static const char *miss_reason(const dg_function *function, dg_tensor *const *in
             candidates.routes.items[candidates.routes.count++] = *route;
     }
     if (candidates.routes.count == 0)
-        return "the grad or inference mode is new, or which tensors require grad or are inference "
-               "tensors";
-    return rt_explain_miss(&candidates, given, leaves.count).reason;
+        return (rt_miss){.reason = "the grad or inference mode is new, or which tensors require "
+                                   "grad or are inference tensors"};
+    return rt_explain_miss(&candidates, given, leaves.count);
 }
 
 /* What is being added to a function. Its arena is the scratch arena's child until it is published.
@@ -191,11 +191,12 @@ static dg_call_info add_variants(dg_function *function, const addition *added)
 
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs)
 {
-    addition added = {clock_seconds(), arena_new_child(scratch()),
-                      .reason = function->stale_reason};
-    if (function->variants.count > 0 && !added.reason)
-        added.reason = arena_strdup(added.owner, miss_reason(function, inputs));
-    added.proven = prove_call(function, added.owner, inputs, added.reason);
+    addition added = {clock_seconds(), .owner = arena_new_child(scratch())};
+    rt_miss miss = {.reason = function->stale_reason};
+    if (function->variants.count > 0 && !miss.reason)
+        miss = explain_miss(function, inputs);
+    added.reason = arena_strdup(added.owner, miss.reason);
+    added.proven = prove_call(function, added.owner, inputs, miss.reason ? &miss : NULL);
     return add_variants(function, &added);
 }
 

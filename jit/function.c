@@ -1,4 +1,3 @@
-/* Making, refreshing and freeing a compiled function. */
 #include "jit/function.h"
 
 #include <stdlib.h>
@@ -9,6 +8,8 @@
 #include "jit/artifact/artifact.h"
 #include "jit/call/record_sizes.h"
 #include "jit/hot_sizes.h"
+#include "jit/process_gate.h"
+#include "jit/state.h"
 #include "runtime/workspace.h"
 
 #define DEFAULT_MAX_VARIANTS 32
@@ -103,12 +104,15 @@ static void forget_calls(void *subject)
     function->other_uses_ended = function->uses_begun - function->calls_served;
 }
 
-dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **out)
+static void free_function(void *function)
+{
+    dg_function_free(function);
+}
+
+dg_function *function_new(arena *parent, dg_model *model, const dg_options *options)
 {
     CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(model);
-    EXPECT_GIVEN(out);
+        raise_again();
     model_expect_supported(model);
     compiling_begin();
     arena *owner = arena_new_child(scratch());
@@ -124,11 +128,24 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     if (model->saved)
         artifact_restore(function);
     check_declarations(function);
-    record_open(owner, &function->record_file);
+    function->record_file = -1;
     fork_watch(owner, forget_calls, function);
     if (function->options.specialize_after > 0 && !function->options.no_recompile)
         function->hot = hot_sizes_new(function);
     arena_cancel(scratch(), owner);
+    arena_defer(parent, free_function, function);
+    return function;
+}
+
+dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(model);
+    EXPECT_GIVEN(out);
+    dg_function *function = function_new(scratch(), model, options);
+    record_open(function->arena, &function->record_file);
+    arena_cancel(scratch(), function);
     *out = function;
     return DG_OK;
 }

@@ -1,42 +1,13 @@
-/* What a dg_function is. */
+/* Making and locking a compiled function. jit/state.h has what is inside one. */
 #ifndef DIMGUARD_JIT_FUNCTION_H
 #define DIMGUARD_JIT_FUNCTION_H
 
-#include "codegen/codegen.h"
-#include "jit/compile_lock.h"
-#include "jit/variant.h"
+#include <dimguard/function.h>
 
-struct dg_function {
-    arena *arena; /* Holds the function itself. */
-    dg_model *model;
-    dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
-    int64_t device;
-    int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
+#include "base/arena.h"
 
-    /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
-    _Atomic(const rt_dispatcher *) dispatcher;
-    rt_buffer *frame_shelf;
-    struct hot_sizes *hot;          /* NULL unless it is to specialise in the background. */
-    _Atomic int64_t overrides_seen; /* Of fake rules, when the variants were last found fresh. */
-
-    /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
-    atomic_llong uses_begun;
-    atomic_llong calls_served;
-    atomic_llong other_uses_ended;
-
-    /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
-     * on_compile can look at the function. */
-    compile_lock lock;
-    contract terms;
-    const space *declared; /* The conditions of `terms`. */
-    code_cache *cache;     /* May be NULL. */
-    codegen_session *session;
-    arena compiled; /* Holds the variants and dispatchers. */
-    variant_vec variants;
-    const char *stale_reason; /* Why some were dropped since the last compile, or NULL. */
-    int compiles;
-    double compile_seconds;
-};
+/* As dg_compile, for the library's own use: the arena frees it, and its calls are not recorded. */
+dg_function *function_new(arena *parent, dg_model *model, const dg_options *options);
 
 /* Takes the lock until the scratch arena is cleared. Raises if the function is NULL. */
 void function_lock(dg_function *function);

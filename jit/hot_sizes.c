@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "jit/compile.h"
+#include "jit/process_gate.h"
 
 #define COUNTERS 1024
 #define MOST_DIMS 256
@@ -90,6 +91,7 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
     hot_sizes_await(hot);
     hot->job = *wanted;
     hot->job.sizes = memcpy(hot->job_sizes, wanted->sizes, sizeof(int64_t) * wanted->dim_count);
+    compiling_expect_background();
     bool has_started = thread_start(&hot->thread, work, hot);
     if (has_started)
         hot->has_thread = true;
@@ -129,6 +131,7 @@ void hot_sizes_forget(hot_sizes *hot)
 {
     if (!hot)
         return;
+    hot->job.program = NULL; /* A new program may come to have its address. */
     hot->is_full = false;
     for (int i = 0; i < COUNTERS; i++)
         STORE(hot->counters[i].calls, 0);

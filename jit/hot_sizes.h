@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_HOT_SIZES_H
 #define DIMGUARD_JIT_HOT_SIZES_H
 
-#include "jit/function.h"
+#include "jit/state.h"
 #include "runtime/call.h"
 
 typedef struct hot_sizes hot_sizes;

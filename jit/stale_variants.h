@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_STALE_VARIANTS_H
 #define DIMGUARD_JIT_STALE_VARIANTS_H
 
-#include "jit/function.h"
+#include "jit/state.h"
 #include "runtime/custom/registry.h"
 
 /* Calls that are under way may finish on a dropped variant, so its memory stays until a refresh. */

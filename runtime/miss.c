@@ -84,7 +84,8 @@ static const char *values_text(const rt_route *tried, const rt_condition *condit
 }
 
 /* The counterexample is the strict dims, and those of the condition. */
-static dg_error violation(const rt_route *tried, const rt_condition *failed, const int64_t *point)
+static dg_error error_at(const rt_route *tried, const rt_condition *failed, const int64_t *point,
+                         dg_status kind, const char *message)
 {
     const char **names = ARENA_ARRAY(scratch(), const char *, tried->dims.count);
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, tried->dims.count);
@@ -100,10 +101,8 @@ static dg_error violation(const rt_route *tried, const rt_condition *failed, con
     const char *where = failed->where;
     if (!where && failed->dim_count > 0)
         where = tried->forms[tried->dims.items[failed->dims[0]].source.form].name;
-    return (dg_error){.kind = DG_ERROR_CONSTRAINT_VIOLATION,
-                      .message =
-                          arena_format(scratch(), "the call has %s, which is outside what is %s",
-                                       values_text(tried, failed, point), failed->why),
+    return (dg_error){.kind = kind,
+                      .message = message,
                       .where = where,
                       .counterexample_count = count,
                       .counterexample_dims = names,
@@ -167,8 +166,13 @@ static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
         return needing_recompile(reason_beyond_sizes(tried, given));
     const char *reason = arena_format(scratch(), "%s is false at %s", failed->text,
                                       values_text(tried, failed, point));
-    return outside ? (rt_miss){reason, violation(tried, outside, point)}
-                   : needing_recompile(reason);
+    if (!outside)
+        return (rt_miss){reason, error_at(tried, failed, point, DG_ERROR_RECOMPILE,
+                                          needing_recompile(reason).error.message)};
+    const char *message = arena_format(scratch(), "the call has %s, which is outside what is %s",
+                                       values_text(tried, failed, point), failed->why);
+    return (rt_miss){reason,
+                     error_at(tried, failed, point, DG_ERROR_CONSTRAINT_VIOLATION, message)};
 }
 
 rt_miss rt_explain_miss(const rt_dispatcher *dispatcher, const rt_argument *given, int count)

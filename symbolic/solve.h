@@ -34,7 +34,8 @@ sym_answer sym_maximum(sym condition, sym objective, int64_t *most);
  * solver can tell. A symbol with no least value is taken near 0. */
 sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *point);
 
-/* An SMT-LIB script that asserts the condition and checks it, in the scratch arena. */
-const char *sym_smtlib(sym condition);
+/* An SMT-LIB script that asserts each condition as it is, and checks them together. In the scratch
+ * arena. */
+const char *sym_smtlib(const sym_vec *conditions);
 
 #endif

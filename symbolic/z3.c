@@ -22,6 +22,7 @@ typedef struct query {
     Z3_model model;
     Z3_sort integer;
     atom_vec atoms;
+    VEC(Z3_ast) assertions;
     Z3_ast *terms; /* By atom id: a formula for a condition, else an integer. */
 } query;
 
@@ -131,7 +132,7 @@ static Z3_ast division_term(const query *q, const sym_atom *atom, Z3_ast a, Z3_a
 }
 
 /* The id keeps names apart, and their other characters could end an SMT-LIB symbol. */
-static Z3_ast symbol_term(const query *q, const sym_symbol *symbol)
+static Z3_ast symbol_term(query *q, const sym_symbol *symbol)
 {
     char *name = arena_format(scratch(), "%s!%d", symbol->name, symbol->id);
     for (char *c = name; *c; c++) {
@@ -140,12 +141,12 @@ static Z3_ast symbol_term(const query *q, const sym_symbol *symbol)
     }
     Z3_ast term = hold(q, Z3_mk_const(q->z3, Z3_mk_string_symbol(q->z3, name), q->integer));
     sym_range range = state_of_symbol(symbol)->range;
-    Z3_solver_assert(q->z3, q->solver, hold(q, Z3_mk_ge(q->z3, term, number(q, range.min))));
-    Z3_solver_assert(q->z3, q->solver, hold(q, Z3_mk_le(q->z3, term, number(q, range.max))));
+    VEC_PUSH(scratch(), &q->assertions, hold(q, Z3_mk_ge(q->z3, term, number(q, range.min))));
+    VEC_PUSH(scratch(), &q->assertions, hold(q, Z3_mk_le(q->z3, term, number(q, range.max))));
     return term;
 }
 
-static Z3_ast atom_term(const query *q, const sym_atom *atom)
+static Z3_ast atom_term(query *q, const sym_atom *atom)
 {
     if (atom->symbol)
         return symbol_term(q, atom->symbol);
@@ -186,7 +187,7 @@ static void configure(const query *q)
 }
 
 /* It lives until the scratch arena is cleared. */
-static query *query_new(sym condition)
+static query *query_new(const sym *conditions, int count)
 {
     query *q = ARENA_NEW(scratch(), query);
     q->z3 = thread_context();
@@ -200,18 +201,22 @@ static query *query_new(sym condition)
     q->integer = checked(Z3_mk_int_sort(q->z3));
     hold(q, Z3_sort_to_ast(q->z3, q->integer));
 
-    q->atoms = collect_atoms(scratch(), &condition, 1);
-    q->terms =
-        ARENA_ARRAY(scratch(), Z3_ast, condition.expr ? condition.expr->env->atoms.count : 0);
+    q->atoms = collect_atoms(scratch(), conditions, count);
+    if (q->atoms.count > 0)
+        q->terms =
+            ARENA_ARRAY(scratch(), Z3_ast, sym_from_atom(q->atoms.items[0]).expr->env->atoms.count);
     for (int i = 0; i < q->atoms.count; i++)
         q->terms[q->atoms.items[i]->id] = atom_term(q, q->atoms.items[i]);
-    Z3_solver_assert(q->z3, q->solver, formula(q, condition));
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(scratch(), &q->assertions, formula(q, conditions[i]));
     return q;
 }
 
 sym_answer z3_solve(sym condition, int64_t *point)
 {
-    query *q = query_new(condition);
+    query *q = query_new(&condition, 1);
+    for (int i = 0; i < q->assertions.count; i++)
+        Z3_solver_assert(q->z3, q->solver, q->assertions.items[i]);
     Z3_lbool answer = Z3_solver_check(q->z3, q->solver);
     if (answer != Z3_L_TRUE)
         return answer == Z3_L_FALSE ? SYM_NEVER : SYM_UNKNOWN;
@@ -228,13 +233,27 @@ sym_answer z3_solve(sym condition, int64_t *point)
     return SYM_POSSIBLE;
 }
 
-const char *sym_smtlib(sym condition)
+/* Valid until the next. */
+static const char *term_text(const query *q, Z3_ast term)
+{
+    return checked((void *)Z3_ast_to_string(q->z3, term));
+}
+
+const char *sym_smtlib(const sym_vec *conditions)
 {
     text script = {.owner = scratch()};
     CATCH(frame)
         raise_again();
-    const query *q = query_new(condition);
-    text_format(&script, "(push)\n%s(check-sat)\n(pop)\n",
-                (const char *)checked((void *)Z3_solver_to_string(q->z3, q->solver)));
+    const query *q = query_new(conditions->items, conditions->count);
+    /* Not through the solver, which would simplify them. */
+    text_add(&script, "(push)\n");
+    for (int i = 0; i < q->atoms.count; i++) {
+        if (q->atoms.items[i]->symbol)
+            text_format(&script, "(declare-fun %s () Int)\n",
+                        term_text(q, q->terms[q->atoms.items[i]->id]));
+    }
+    for (int i = 0; i < q->assertions.count; i++)
+        text_format(&script, "(assert %s)\n", term_text(q, q->assertions.items[i]));
+    text_add(&script, "(check-sat)\n(pop)\n");
     return text_string(&script);
 }

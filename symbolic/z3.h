@@ -1,3 +1,4 @@
+/* The bridge to Z3. */
 #ifndef DIMGUARD_SYMBOLIC_Z3_H
 #define DIMGUARD_SYMBOLIC_Z3_H
 

@@ -48,13 +48,15 @@ def write_encoder(folder: Path, layers: int) -> Path:
     return path
 
 
+def stage_seconds(path: Path, options: list[str]) -> dict[str, float]:
+    [variant] = report("guards", path, *options)["variants"]
+    return {**variant["stage_seconds"], "total": variant["compile_seconds"]}
+
+
 def measure(settings: Settings) -> None:
     paths = [write_encoder(settings.folder, layers) for layers in LAYERS]
     options = ["--dim=batch=1:64", "--dim=length=1:512", f"--threads={settings.threads}"]
-    rounds = [
-        [report("guards", path, *options)["variants"][0]["seconds"] for path in paths]
-        for _ in range(settings.rounds)
-    ]
+    rounds = [[stage_seconds(path, options) for path in paths] for _ in range(settings.rounds)]
     print_header("Stage", *(f"{layers} layers, ms" for layers in LAYERS), "Ratio")
     for stage in STAGES:
         shallow, deep = ([each[stage] for each in model] for model in zip(*rounds, strict=True))

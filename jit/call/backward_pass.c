@@ -174,11 +174,6 @@ static void describe_form(dg_model *model, const plan *inputs, int index)
         raise_again();
 }
 
-static void free_function(void *function)
-{
-    dg_function_free(function);
-}
-
 static void make_function(backward_pass *made, const dg_function *forward, const plan *inputs)
 {
     dg_model *model = NULL;
@@ -200,9 +195,7 @@ static void make_function(backward_pass *made, const dg_function *forward, const
                           .cache = given->cache,
                           .cache_dir = given->cache_dir,
                           .cache_bytes = given->cache_bytes};
-    if (dg_compile(model, &options, &made->function) != DG_OK)
-        raise_again();
-    arena_defer(made->owner, free_function, made->function);
+    made->function = function_new(made->owner, model, &options);
 }
 
 static void list_tensors(backward_pass *made, const call_effects *effects, const trace *ended)

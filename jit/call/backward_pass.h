@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_JIT_CALL_BACKWARD_PASS_H
 #define DIMGUARD_JIT_CALL_BACKWARD_PASS_H
 
-#include "jit/function.h"
+#include "jit/state.h"
 
 /* For a variant whose effects are recorded. Its arena holds the reference, and the nodes that use
  * the result hold others. Nothing is traced until a gradient is asked for. */

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_CALL_RECORD_SIZES_H
 #define DIMGUARD_JIT_CALL_RECORD_SIZES_H
 
-#include "jit/function.h"
+#include "jit/state.h"
 
 /* Sets the descriptor, which the arena closes, or -1 if nothing is to be recorded. */
 void record_open(arena *owner, int *file);

@@ -20,8 +20,7 @@ static guard_vec find_settled(const dg_model *model, const variant *subject)
         return settled;
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be traced again inside a trace");
-    for (int id = 0; id < subject->example.count; id++)
-        dims->dims.items[id].example = subject->example.items[id];
+    space_set_example(dims, subject->example.items, subject->example.count);
     const path *bare = tracing_run(true, &(tracing){.model = model, .plan = subject->plan});
     guard_vec premises = premises_of(subject);
     sym checked =
@@ -48,7 +47,7 @@ guard_vec evidence_settled(const dg_model *model, variant *subject)
     return copy;
 }
 
-sym evidence_uncovered(const dg_function *function, space **dims)
+sym_vec evidence_uncovered(const dg_function *function, space **dims)
 {
     *dims = space_new(scratch(), &function->terms.declarations);
     /* Importing the dims first keeps their order, and lets a number be negative. */
@@ -57,18 +56,19 @@ sym evidence_uncovered(const dg_function *function, space **dims)
         for (int i = 0; i < own->dims.count; i++)
             space_import(*dims, own->dims.items[i].symbol);
     }
-    sym missed = space_import(*dims, space_domain(function->declared));
+    sym_vec missed = {0};
+    VEC_PUSH(scratch(), &missed, space_import(*dims, space_domain(function->declared)));
     for (int id = 0; id < function->variants.count; id++) {
         const variant *each = function->variants.items[id];
         sym accepts =
             sym_and(guards_all(&each->plan->space->declared), guards_all(&each->guards.kept));
-        missed = sym_and(missed, sym_not(space_import(*dims, accepts)));
+        VEC_PUSH(scratch(), &missed, sym_not(space_import(*dims, accepts)));
     }
     return missed;
 }
 
 /* A name could hold a line break, which would end the comment. */
-static void add_claim(text *script, const char *claim, sym refutation)
+static void add_claim(text *script, const char *claim, const sym_vec *refutation)
 {
     text_add(script, "; ");
     for (const char *c = claim; *c; c++)
@@ -76,25 +76,46 @@ static void add_claim(text *script, const char *claim, sym refutation)
     text_format(script, "\n%s\n", sym_smtlib(refutation));
 }
 
+/* The premises stay apart from the conclusion, or the simplifier would settle it for the reader. */
+static void add_implication(text *script, const char *claim, const guard_vec *premises,
+                            sym conclusion)
+{
+    sym_vec refutation = {0};
+    for (int i = 0; i < premises->count; i++)
+        VEC_PUSH(scratch(), &refutation, premises->items[i].condition);
+    VEC_PUSH(scratch(), &refutation, sym_not(conclusion));
+    add_claim(script, claim, &refutation);
+}
+
+/* The emitted guards are parts of the recorded ones, so only this direction can fail. */
+static void add_validation(text *script, const variant *subject)
+{
+    guard_vec premises = {0};
+    guards_append(scratch(), &premises, &subject->plan->space->declared);
+    guards_append(scratch(), &premises, &subject->guards.kept);
+    add_implication(script,
+                    arena_format(scratch(),
+                                 "Variant %d: the emitted guards imply the recorded ones.",
+                                 subject->info.id),
+                    &premises, guards_all(&subject->guards.recorded));
+}
+
 const char *evidence_of_variant(const dg_model *model, variant *subject)
 {
     text script = {.owner = scratch()};
-    int id = subject->info.id;
     guard_vec premises = premises_of(subject);
     guard_vec implied = evidence_settled(model, subject);
     guards_append(scratch(), &implied, &subject->guards.dropped);
     for (int i = 0; i < implied.count; i++) {
         const guard *each = &implied.items[i];
-        add_claim(&script,
-                  arena_format(scratch(), "Variant %d, %s: %s follows from %s.", id,
-                               each->where ? each->where : "the model", guard_text(each),
-                               each->implied_by),
-                  sym_and(guards_all(&premises), sym_not(each->condition)));
+        add_implication(&script,
+                        arena_format(scratch(), "Variant %d, %s: %s follows from %s.",
+                                     subject->info.id, each->where ? each->where : "the model",
+                                     guard_text(each), each->implied_by),
+                        &premises, each->condition);
     }
-    add_claim(
-        &script,
-        arena_format(scratch(), "Variant %d: the emitted guards equal the recorded ones.", id),
-        guards_disagreement(subject->plan->space, &subject->guards));
+    if (subject->guards.recorded.count > 0)
+        add_validation(&script, subject);
     return text_string(&script);
 }
 
@@ -104,8 +125,8 @@ const char *evidence_of_function(const dg_function *function)
     for (int id = 0; id < function->variants.count; id++)
         text_add(&script, evidence_of_variant(function->model, function->variants.items[id]));
     space *dims = NULL;
-    sym missed = evidence_uncovered(function, &dims);
-    if (sym_solve(missed, NULL) == SYM_NEVER)
-        add_claim(&script, "Some variant accepts every declared size.", missed);
+    sym_vec missed = evidence_uncovered(function, &dims);
+    if (sym_solve(sym_all(missed.items, missed.count), NULL) == SYM_NEVER)
+        add_claim(&script, "Some variant accepts every declared size.", &missed);
     return text_string(&script);
 }

@@ -3,13 +3,13 @@
 #ifndef DIMGUARD_JIT_INSPECT_EVIDENCE_H
 #define DIMGUARD_JIT_INSPECT_EVIDENCE_H
 
-#include "jit/function.h"
+#include "jit/state.h"
 
 /* The branches and requirements that the variant's declarations decide. */
 guard_vec evidence_settled(const dg_model *model, variant *subject);
 
-/* Holds at the declared sizes that no variant accepts. `*dims` receives its space. */
-sym evidence_uncovered(const dg_function *function, space **dims);
+/* All hold at the declared sizes that no variant accepts. `*dims` receives their space. */
+sym_vec evidence_uncovered(const dg_function *function, space **dims);
 
 /* SMT-LIB scripts in which every check-sat is unsat. */
 const char *evidence_of_variant(const dg_model *model, variant *subject);

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "jit/prove/prove.h"
+#include "guards/verdict.h"
+#include "jit/state.h"
 
 typedef struct size_list {
     arena *owner;
@@ -12,18 +13,24 @@ typedef struct size_list {
     VEC(int64_t) sizes;
 } size_list;
 
-static int find_name(const char *const *names, int count, const char *name)
+int sizes_find(const dg_dim_sizes *sizes, const char *name)
 {
-    for (int i = 0; i < count; i++) {
-        if (names[i] && strcmp(names[i], name) == 0)
+    for (int i = 0; i < sizes->count; i++) {
+        if (strcmp(sizes->dims[i], name) == 0)
             return i;
     }
     return -1;
 }
 
+static dg_dim_sizes sizes_in(const size_list *list)
+{
+    return (dg_dim_sizes){list->names.count, list->names.items, list->sizes.items};
+}
+
 static void add_size(size_list *list, const char *name, int64_t size)
 {
-    if (find_name(list->names.items, list->names.count, name) < 0) {
+    dg_dim_sizes known = sizes_in(list);
+    if (sizes_find(&known, name) < 0) {
         VEC_PUSH(list->owner, &list->names, arena_strdup(list->owner, name));
         VEC_PUSH(list->owner, &list->sizes, size);
     }
@@ -52,7 +59,7 @@ dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor 
     }
     for (int i = 0; !inputs && i < function->variants.count; i++)
         add_plan(&list, function->variants.items[i]->plan, false);
-    return (dg_dim_sizes){list.names.count, list.names.items, list.sizes.items};
+    return sizes_in(&list);
 }
 
 dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
@@ -89,6 +96,20 @@ dg_status dg_function_bounds(dg_function *function, const char *name, const dg_d
     return DG_OK;
 }
 
+void sizes_expect_valid(const dg_dim_sizes *sizes)
+{
+    EXPECT_GIVEN(sizes);
+    if (sizes->count < 0)
+        raise_error(DG_ERROR_ARGUMENT, "the count of the sizes is negative");
+    for (int i = 0; i < sizes->count; i++) {
+        EXPECT_GIVEN(sizes->dims);
+        EXPECT_GIVEN(sizes->dims[i]);
+        EXPECT_GIVEN(sizes->sizes);
+        if (sizes_find(sizes, sizes->dims[i]) != i)
+            raise_error(DG_ERROR_ARGUMENT, "the sizes give %s twice", sizes->dims[i]);
+    }
+}
+
 /* Sizes as a point of a space, which may have dims that they do not give. */
 typedef struct partial_point {
     const space *space;
@@ -98,11 +119,10 @@ typedef struct partial_point {
 
 static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
 {
-    EXPECT_GIVEN(sizes);
     partial_point point = {dims, sym_point_new(dims->env),
                            ARENA_ARRAY(scratch(), bool, dims->dims.count)};
     for (int id = 0; id < dims->dims.count; id++) {
-        int place = find_name(sizes->dims, sizes->count, dims->dims.items[id].name);
+        int place = sizes_find(sizes, dims->dims.items[id].name);
         point.is_given[id] = place >= 0;
         point.values[id] = place >= 0 ? sizes->sizes[place] : 0;
         if (point.values[id] < sym_range_of(dims->dims.items[id].symbol).min)
@@ -130,6 +150,7 @@ dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes)
     CATCH(frame)
         return error_status();
     function_lock(function);
+    sizes_expect_valid(sizes);
     const space *dims = function->declared;
     partial_point point = point_in(dims, sizes);
     int failed = first_failed(&dims->declared, &point);
@@ -153,6 +174,7 @@ dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(out);
+    sizes_expect_valid(sizes);
     int count = function->variants.count;
     const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
     dg_explanation found = {-1, NULL, count, failed};

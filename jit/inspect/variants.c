@@ -68,9 +68,9 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
     function_lock(function);
     EXPECT_GIVEN(out);
     space *dims = NULL;
-    sym missed = evidence_uncovered(function, &dims);
+    sym_vec missed = evidence_uncovered(function, &dims);
     int64_t *point = NULL;
-    sym_answer answer = first_missed(dims, missed, &point);
+    sym_answer answer = first_missed(dims, sym_all(missed.items, missed.count), &point);
     int count = answer == SYM_POSSIBLE ? dims->dims.count : 0;
     const char **names = ARENA_ARRAY(scope_arena(), const char *, count);
     for (int id = 0; id < count; id++)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "guards/space.h"
 
 contract contract_copy(arena *owner, const contract *subject)
 {
@@ -62,9 +63,19 @@ static void adopt(contract *terms, int known_count, declaration mark)
         declarations_add(scratch(), &terms->declarations, &mark);
 }
 
+/* Under another name, the axis would escape what is declared or assumed of its dim. */
+static bool is_spoken_of(const space *declared, const leaf *tensor, int axis)
+{
+    const dg_tensor_info *described = tensor->described;
+    const char *name =
+        described && described->rank >= 0 ? described->dims[axis] : axis_name(tensor, axis);
+    return name && space_find_dim(declared, name);
+}
+
 contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool ignores_marks)
 {
     contract terms = contract_copy(scratch(), known);
+    const space *declared = space_of_declarations(scratch(), &known->declarations);
     for (int i = 0; i < leaves->count; i++) {
         const leaf *each = &leaves->items[i];
         for (int axis = 0; each->tensor && axis < each->plain.rank; axis++) {
@@ -75,7 +86,7 @@ contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool
                 continue;
             if (ignores_marks && mark.kind != DECLARED_STATIC)
                 mark = (declaration){.kind = DECLARED_FREE};
-            if (!mark.name)
+            if (!mark.name || is_spoken_of(declared, each, axis))
                 mark.name = contract_dim_name(&terms, each, axis);
             if (!mark.name)
                 mark.name = axis_name(each, axis);

@@ -19,6 +19,7 @@ typedef struct region {
     void *program;
     guard_vec guards;
     const int64_t *example;
+    int dim_count; /* Of the example; later traces may add dims. */
     bool has_grown;
 } region;
 
@@ -80,12 +81,6 @@ static path *trace_merged(bool bare, void *context)
     return trace_chosen(m, NULL, bare);
 }
 
-static void set_example(space *dims, const int64_t *example)
-{
-    for (int id = 0; id < dims->dims.count; id++)
-        dims->dims.items[id].example = example[id];
-}
-
 /* What holds throughout the region. The dims that it fixes come first, as equalities, so that a
  * trace sees them as constants. */
 static guard_vec facts_within(const space *dims, const region *within)
@@ -93,7 +88,7 @@ static guard_vec facts_within(const space *dims, const region *within)
     guard_vec facts = {0};
     guards_append(scratch(), &facts, &dims->pinned);
     sym known = sym_and(space_domain(dims), guards_all(&within->guards));
-    for (int id = 0; id < dims->dims.count; id++) {
+    for (int id = 0; id < within->dim_count; id++) {
         sym fixed = sym_eq(dims->dims.items[id].symbol, sym_const(within->example[id]));
         if (dims->dims.items[id].mode != DIM_STATIC && sym_entails(known, fixed))
             VEC_PUSH(scratch(), &facts, (guard){.condition = fixed});
@@ -143,7 +138,7 @@ static bool agree_within(merging *m, void *program, const region *within)
             raise_again();
         return false;
     }
-    set_example(m->dims, within->example);
+    space_set_example(m->dims, within->example, within->dim_count);
     m->dims->pinned = facts_within(m->dims, within);
     m->chosen = &(region){.program = program};
     const path *other = tracing_run(false, m->job);
@@ -185,14 +180,14 @@ static bool absorb(merging *m, region *host, const region *guest)
 static region region_of(const merging *m, const path *taken)
 {
     return (region){map_get_pointer(&m->programs, taken), taken->events, taken->example.items,
-                    false};
+                    taken->example.count, false};
 }
 
-static int count_small_sizes(const space *dims, const int64_t *example)
+static int count_small_sizes(const region *subject)
 {
     int count = 0;
-    for (int id = 0; id < dims->dims.count; id++)
-        count += (example[id] == 0 ? 2 : 0) + (example[id] == 1 ? 1 : 0);
+    for (int id = 0; id < subject->dim_count; id++)
+        count += (subject->example[id] == 0 ? 2 : 0) + (subject->example[id] == 1 ? 1 : 0);
     return count;
 }
 
@@ -203,7 +198,7 @@ static region_vec merge_paths(merging *m, const path_vec *paths)
     for (int small = 0; small <= 2 * m->dims->dims.count; small++) {
         for (int i = 0; i < paths->count; i++) {
             region guest = region_of(m, paths->items[i]);
-            if (count_small_sizes(m->dims, guest.example) != small)
+            if (count_small_sizes(&guest) != small)
                 continue;
             bool is_absorbed = false;
             for (int k = 0; k < hosts.count && !is_absorbed; k++) {
@@ -225,13 +220,14 @@ static bool is_loose(const merging *m, int id)
            m->job->plan->sources.items[id].kind == FIELD_SIZE;
 }
 
-/* The region at the example, with `size` for each loose dim whose size is in `changed`.
+/* The region at the host's example, with `size` for each loose dim whose size is in `changed`.
  * False if that is no other point, or the model or the declarations refuse it. */
-static bool find_neighbour(merging *m, const int64_t *example, sym_range changed, int64_t size,
+static bool find_neighbour(merging *m, const region *host, sym_range changed, int64_t size,
                            region *out)
 {
-    int count = m->dims->dims.count;
-    int64_t *point = ARENA_COPY(scratch(), int64_t, example, count);
+    const int64_t *example = host->example;
+    int count = host->dim_count;
+    int64_t *point = memcpy(space_example(m->dims), example, count * sizeof *point);
     for (int id = 0; id < count; id++) {
         if (is_loose(m, id) && example[id] >= changed.min && example[id] <= changed.max)
             point[id] = size;
@@ -245,10 +241,10 @@ static bool find_neighbour(merging *m, const int64_t *example, sym_range changed
             raise_again();
         return false;
     }
-    set_example(m->dims, point);
+    space_set_example(m->dims, point, count);
     m->chosen = NULL;
     const path *found = tracing_run(false, m->job);
-    *out = (region){.program = m->replayed, .example = ARENA_COPY(owner, int64_t, point, count)};
+    *out = (region){.program = m->replayed, .example = point, .dim_count = count};
     guards_append(owner, &out->guards, &found->events);
     return !found->error;
 }
@@ -257,20 +253,19 @@ static bool find_neighbour(merging *m, const int64_t *example, sym_range changed
 static void merge_neighbours(merging *m, region *host)
 {
     region other;
-    if (find_neighbour(m, host->example, (sym_range){0, 1}, 2, &other)) {
+    if (find_neighbour(m, host, (sym_range){0, 1}, 2, &other)) {
         if (!absorb(m, &other, host))
             return;
         *host = other;
     }
-    for (int id = 0; id < m->dims->dims.count; id++) {
+    for (int id = 0; id < host->dim_count; id++) {
         /* Dims of one size move together, since the model may need them equal. */
         sym_range same = {host->example[id], host->example[id]};
         bool is_new = is_loose(m, id);
         for (int earlier = 0; earlier < id; earlier++)
             is_new = is_new && !(is_loose(m, earlier) && host->example[earlier] == same.min);
         for (int size = 1; is_new && size >= 0; size--)
-            is_new =
-                find_neighbour(m, host->example, same, size, &other) && absorb(m, host, &other);
+            is_new = find_neighbour(m, host, same, size, &other) && absorb(m, host, &other);
     }
 }
 
@@ -301,17 +296,18 @@ void survey_run_merging(survey *subject)
     m->stand_in = (dg_model){.info = model->info, .body = run_chosen, .user = m};
     job->model = &m->stand_in;
     const int64_t *example = space_example(m->dims);
+    int dim_count = m->dims->dims.count;
     survey made;
     for (int surveys = 1;; surveys++) {
         made = *subject;
         made.trace = trace_merged;
         made.context = m;
-        set_example(m->dims, example);
+        space_set_example(m->dims, example, dim_count);
         survey_run(&made);
         if (surveys == MOST_SURVEYS || !merge_survey(m, &made.paths, surveys == 1))
             break;
     }
-    set_example(m->dims, example);
+    space_set_example(m->dims, example, dim_count);
     made.trace = subject->trace;
     made.context = job;
     *subject = made;

@@ -57,7 +57,7 @@ static void merge(region_vec *regions, int from, int to)
     }
 }
 
-/* A group is written as a whole, so whatever overlaps a member must join it too. */
+/* A group is written as a whole, so whatever overlaps a member must be in it too. */
 static bool merge_overlaps(region_vec *regions)
 {
     bool has_merged = false;

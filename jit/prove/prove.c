@@ -13,6 +13,7 @@ typedef struct request {
     leaf_vec leaves;
     plan_rules rules;
     overlap_vec overlaps;
+    bool is_released;
     int most_paths;
 } request;
 
@@ -25,6 +26,7 @@ static survey *survey_plan(const request *r, plan *inputs, bool has_example)
                      .trace = tracing_run,
                      .context = ARENA_COPY(scratch(), tracing, &job, 1),
                      .has_example = has_example,
+                     .is_released = r->is_released,
                      .most_paths = r->most_paths};
     survey_run_merging(made);
     return made;
@@ -92,22 +94,6 @@ _Noreturn static void raise_with_fix(const request *r, dg_error error, declarati
     raise_described(&error);
 }
 
-dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point)
-{
-    dg_error error = {
-        .kind = DG_ERROR_CONSTRAINT_VIOLATION,
-        .message = arena_format(scratch(), "the call has %s, which is outside what is %s",
-                                sym_values_text(failed->condition, point), failed->why),
-        .where = failed->where,
-    };
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), failed->condition, &symbols);
-    if (!error.where && symbols.count > 0)
-        error.where = dims->dims.items[symbols.items[0]->id].where;
-    space_describe_point(dims, failed->condition, point, &error);
-    return error;
-}
-
 /* The plan for a real call, which must be within the declarations or be released from them. */
 static plan *plan_for_call(request *r, arena *owner)
 {
@@ -119,6 +105,7 @@ static plan *plan_for_call(request *r, arena *owner)
         return inputs;
     space_expect_satisfiable(dims);
     if (r->function->options.out_of_range == DG_OUT_OF_RANGE_RECOMPILE) {
+        r->is_released = true;
         r->terms.declarations = declarations_released_for_example(dims);
         return plan_new(owner, &r->terms, &r->leaves, &r->rules);
     }
@@ -145,8 +132,9 @@ static plan *plan_without_example(request *r, arena *owner)
     plan *probe =
         plan_new(scratch(), &loose, &r->leaves, &(plan_rules){.policy = DG_POLICY_DYNAMIC});
     const survey *surveyed = survey_plan(r, probe, false);
-    for (int id = 0; surveyed->paths.count && id < surveyed->paths.items[0]->example.count; id++)
-        probe->space->dims.items[id].example = surveyed->paths.items[0]->example.items[id];
+    if (surveyed->paths.count > 0)
+        space_set_example(probe->space, surveyed->paths.items[0]->example.items,
+                          surveyed->paths.items[0]->example.count);
     plan_resize_leaves(probe, &r->leaves);
     return plan_new(owner, &r->terms, &r->leaves, &r->rules);
 }
@@ -170,16 +158,26 @@ static request request_of(const dg_function *function, dg_tensor *const *inputs,
     return r;
 }
 
-static void expect_room(const request *r, const char *reason)
+static void expect_room(const request *r, const rt_miss *miss)
 {
-    if (r->function->options.no_recompile)
-        raise_error(DG_ERROR_RECOMPILE, "the call needs a recompile, which %s: %s",
-                    r->function->model->saved ? "an artifact cannot do" : "is turned off", reason);
-    if (r->most_paths < 1)
-        raise_error(DG_ERROR_VARIANT_LIMIT,
-                    "the limit of %d variants is reached, and not even the most general one "
-                    "accepts the call: %s",
-                    r->function->options.max_variants, reason);
+    const dg_options *options = &r->function->options;
+    dg_error error = miss->error; /* It has the failed guard's place and the call's sizes. */
+    if (options->no_recompile) {
+        error.kind = DG_ERROR_RECOMPILE;
+        error.message = arena_format(
+            scratch(), "the call needs a recompile, which %s: %s",
+            r->function->model->saved ? "an artifact cannot do" : "is turned off", miss->reason);
+    } else if (r->most_paths < 1) {
+        error.kind = DG_ERROR_VARIANT_LIMIT;
+        error.message = arena_format(
+            scratch(),
+            "the limit of %d variant%s is reached, and not even the most general one "
+            "accepts the call: %s",
+            options->max_variants, options->max_variants == 1 ? "" : "s", miss->reason);
+    } else {
+        return;
+    }
+    raise_described(&error);
 }
 
 static bool reads_strides(const survey *surveyed)
@@ -204,14 +202,14 @@ static bool needs_another_plan(request *r, const survey *surveyed, plan *inputs)
     return r->overlaps.count > 0 || (inputs->keeps_layouts && is_vague);
 }
 
-proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const char *reason)
+proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const rt_miss *miss)
 {
     double start = clock_seconds();
-    request r = request_of(function, inputs, reason != NULL);
+    request r = request_of(function, inputs, miss != NULL);
     proof made = {.terms = r.terms};
     made.plan = inputs ? plan_for_call(&r, owner) : plan_without_example(&r, owner);
-    if (reason)
-        expect_room(&r, reason);
+    if (miss)
+        expect_room(&r, miss);
     const survey *surveyed = survey_plan(&r, made.plan, inputs != NULL);
     if (needs_another_plan(&r, surveyed, made.plan)) {
         made.plan = plan_new(owner, &r.terms, &r.leaves, &r.rules);

@@ -1,8 +1,9 @@
 #include "report/formats/json.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "io/unicode.h"
-#include "report/common.h"
+#include "jit/inspect/sizes.h"
 
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
 
@@ -68,6 +69,11 @@ json_t *put_array(json_t *parent, const char *key)
     return put(parent, key, json_array());
 }
 
+void put_null(json_t *parent, const char *key)
+{
+    put(parent, key, json_null());
+}
+
 void put_bool(json_t *parent, const char *key, bool value)
 {
     put(parent, key, json_boolean(value));
@@ -105,6 +111,14 @@ void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes)
     json_t *object = put_object(parent, key);
     for (int i = 0; i < sizes->count; i++)
         put_integer(object, valid_utf8(sizes->dims[i]), sizes->sizes[i]);
+}
+
+void put_point(json_t *parent, const char *key, const dg_dim_sizes *point)
+{
+    if (point->count > 0)
+        put_sizes(parent, key, point);
+    else
+        put_null(parent, key);
 }
 
 static void put_tensor(json_t *list, const dg_tensor_info *tensor)
@@ -149,7 +163,15 @@ void put_guards(json_t *parent, const char *key, const dg_guard_list *guards)
         put_guard(list, NULL, guards->items[i]);
 }
 
-void put_variant(json_t *parent, const char *key, const dg_variant_info *variant)
+void put_memory(json_t *parent, const char *key, const memory_bound *bytes)
+{
+    json_t *object = put_object(parent, key);
+    put_optional(object, "workspace_bytes", bytes->workspace);
+    put_optional(object, "output_bytes", bytes->outputs);
+    put_optional(object, "weight_bytes", bytes->weights);
+}
+
+json_t *put_variant(json_t *parent, const char *key, const dg_variant_info *variant)
 {
     json_t *object = put_object(parent, key);
     put_integer(object, "id", variant->id);
@@ -161,35 +183,25 @@ void put_variant(json_t *parent, const char *key, const dg_variant_info *variant
     put_guards(object, "requirements", &variant->requirements);
     put_guards(object, "assertions", &variant->assertions);
     put_guards(object, "specialized", &variant->specialized);
-    put_string(object, "reason", variant->reason);
-    put_optional(object, "workspace_bytes", variant->workspace_bytes);
-    put_optional(object, "output_bytes", variant->output_bytes);
-    put_optional(object, "weight_bytes", variant->weight_bytes);
-    put_integer(object, "kernels", variant->kernel_count);
-    put_integer(object, "launches", variant->launch_count);
-    json_t *seconds = put_object(object, "seconds");
-    put_real(seconds, "trace", variant->seconds.trace);
-    put_real(seconds, "prove", variant->seconds.prove);
-    put_real(seconds, "schedule", variant->seconds.schedule);
-    put_real(seconds, "llvm", variant->seconds.llvm);
-    put_real(seconds, "pack", variant->seconds.pack);
-    put_real(seconds, "total", variant->seconds.total);
+    put_memory(
+        object, "memory",
+        &(memory_bound){variant->workspace_bytes, variant->output_bytes, variant->weight_bytes});
+    return object;
 }
 
-json_t *put_error(json_t *parent, const char *key, const dg_error *error)
+void put_error(json_t *parent, const char *key, const dg_error *error, const char *input)
 {
-    json_t *object = put_object(parent, key);
+    json_t *object = put(parent, key, error ? json_object() : json_null());
+    if (!error)
+        return;
     put_string(object, "kind", dg_status_name(error->kind));
     put_string(object, "message", error->message);
     put_string(object, "where", error->where);
-    dg_dim_sizes sizes = error_sizes(error);
-    if (sizes.count)
-        put_sizes(object, "counterexample", &sizes);
-    else
-        put(object, "counterexample", json_null());
+    dg_dim_sizes sizes = counterexample_of(error);
+    put_point(object, "counterexample", &sizes);
     if (error->fix_count)
         put_strings(object, "fix", error->fix, error->fix_count);
     else
-        put(object, "fix", json_null());
-    return object;
+        put_null(object, "fix");
+    put_string(object, "input", input);
 }

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "base/error.h"
 #include "base/integer.h"
-#include "report/common.h"
+#include "report/formats/escape.h"
+#include "report/formats/readable.h"
 
 #define GAP 2
 
@@ -75,19 +77,6 @@ void table_write_text(const table *rows, const char *indent, text *out)
     }
     if (rows->footnote)
         text_format(out, "%s%s\n", indent, printable(rows->footnote));
-}
-
-const char *html_escape(const char *string)
-{
-    text out = {.owner = scratch()};
-    for (const char *next = printable(string); *next; next++) {
-        const char *entity = *next == '<' ? "&lt;" : *next == '>' ? "&gt;" : NULL;
-        if (entity)
-            text_add(&out, entity);
-        else
-            text_format(&out, strchr("&\"'", *next) ? "&#%d;" : "%c", *next);
-    }
-    return text_string(&out);
 }
 
 void table_write_html(const table *rows, text *out)

@@ -29,7 +29,4 @@ void table_cell(table *into, const char *cell);
 void table_write_text(const table *rows, const char *indent, text *out);
 void table_write_html(const table *rows, text *out);
 
-/* Printable, and safe in an element or a quoted attribute. In scratch(). */
-const char *html_escape(const char *string);
-
 #endif

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "report/common.h"
-#include "report/formats/table.h"
+#include "report/formats/escape.h"
+#include "report/formats/readable.h"
 
 #define CHART_BOTTOM 40
 

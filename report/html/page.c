@@ -1,6 +1,9 @@
 #include "report/html/page.h"
 
-#include "report/common.h"
+#include "base/error.h"
+#include "report/formats/escape.h"
+#include "report/formats/readable.h"
+#include "report/raising.h"
 #include "report/views/variant_rows.h"
 
 #define COLOURS 8
@@ -75,10 +78,8 @@ const char *variant_class(int variant)
 
 void page_guards(text *page, dg_function *function)
 {
-    const dg_coverage *coverage = NULL;
-    expect_ok(dg_function_coverage(function, &coverage));
     int count = function_stats(function).variants;
-    page_heading(page, "Guards", format_coverage(count, coverage));
+    page_heading(page, "Guards", format_coverage(count, function_coverage(function)));
     for (int id = 0; id < count; id++) {
         view shown = {.rows.columns = "lcp", .is_page = true, .everything = true};
         view_variant(&shown, function, id);

@@ -3,10 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/integer.h"
-#include "report/common.h"
+#include "report/formats/escape.h"
+#include "report/formats/readable.h"
 #include "report/html/chart.h"
 #include "report/html/page.h"
+#include "report/raising.h"
 #include "report/replay/stream.h"
 #include "report/views/variant_rows.h"
 

@@ -1,12 +1,14 @@
 /* Latency call by call, on a logarithmic scale, with each compile marked. */
 #include <math.h>
 
+#include "base/error.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "report/common.h"
+#include "report/formats/readable.h"
 #include "report/html/chart.h"
 #include "report/html/page.h"
 #include "report/replay/stream.h"
+#include "report/views/replay_tables.h"
 
 #define HEIGHT 130
 #define SHORTEST_SECONDS 1e-8

@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "base/dtype.h"
+#include "base/error.h"
 #include "base/integer.h"
 #include "frontend/tensor/tensor.h"
-#include "report/common.h"
+#include "report/formats/readable.h"
 #include "report/replay/stream.h"
 
 /* Elements repeat after this many; a prime, so that rows of any usual length differ. */
@@ -17,6 +18,8 @@
 static int find_axis(const dg_dim_sizes *sizes, const dg_tensor_info *input, int axis)
 {
     int own = sizes_find(sizes, format("%s[%d]", input->name, axis));
+    if (own < 0)
+        own = sizes_find(sizes, format("%s[%d]", input->name, axis - input->rank));
     return own >= 0 ? own : sizes_find(sizes, input->dims[axis]);
 }
 

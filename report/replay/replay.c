@@ -1,11 +1,13 @@
 /* Replaying a stream under each policy. */
 #include <dimguard/replay.h>
 
+#include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "frontend/tensor/tensor.h"
-#include "report/common.h"
+#include "jit/function.h"
+#include "report/raising.h"
 #include "report/replay/stream.h"
 #include "report/replay/suggest.h"
 #include "report/replay/timing.h"
@@ -136,7 +138,7 @@ static const dg_replay_run *replay_undeclared(const replayer *state, int index)
     options.cache = false;
     options.specialize_after = 0;
     options.policy = compared[index].policy;
-    return replay_run(state, compared[index].name, function_in(scratch(), state->model, &options));
+    return replay_run(state, compared[index].name, function_new(scratch(), state->model, &options));
 }
 
 /* So that a long comparison does not end in an error that was there to see at its start. */
@@ -204,7 +206,7 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
 
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;
-    replay->function = function_in(state.results, model, &state.declared);
+    replay->function = function_new(state.results, model, &state.declared);
     expect_admitted(&state, replay->function);
     replay_all(&state, replay);
 

@@ -3,10 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/map.h"
 #include "frontend/tensor/tensor.h"
 #include "io/shape_log.h"
-#include "report/common.h"
+#include "report/formats/readable.h"
+#include "report/raising.h"
+
+const char *const *copy_strings(arena *owner, const char *const *strings, int count)
+{
+    const char **copies = ARENA_ARRAY(owner, const char *, count);
+    for (int i = 0; i < count; i++)
+        copies[i] = arena_strdup(owner, strings[i]);
+    return copies;
+}
 
 dg_stream *stream_new(const char *const *dims, int dim_count, const int64_t *sizes, int call_count)
 {
@@ -27,8 +37,8 @@ dg_status dg_stream_new(const char *const *dims, int dim_count, const int64_t *s
     EXPECT_GIVEN(out);
     if (dim_count < 0 || call_count < 1 || (dim_count > 0 && !(dims && sizes)))
         raise_error(DG_ERROR_ARGUMENT, "a stream needs at least one call, with its dims and sizes");
-    for (int dim = 0; dim < dim_count; dim++)
-        EXPECT_GIVEN(dims[dim]);
+    dg_dim_sizes first = {dim_count, dims, sizes};
+    sizes_expect_valid(&first);
     for (int64_t i = 0; i < (int64_t)call_count * dim_count; i++)
         if (sizes[i] < 0)
             raise_error(DG_ERROR_ARGUMENT, "the size %lld of %s is negative", (long long)sizes[i],
@@ -66,14 +76,6 @@ dg_status dg_stream_save(const dg_stream *stream, const char *path)
     EXPECT_GIVEN(path);
     shape_log_write(path, stream->dims, stream->dim_count, stream->sizes, stream->call_count);
     return DG_OK;
-}
-
-int sizes_find(const dg_dim_sizes *sizes, const char *dim)
-{
-    for (int i = 0; i < sizes->count; i++)
-        if (strcmp(sizes->dims[i], dim) == 0)
-            return i;
-    return -1;
 }
 
 call_groups stream_groups(const dg_stream *stream, int call_count)
@@ -114,14 +116,6 @@ dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim)
         .min = sizes[0], .max = sizes[count - 1], .step = 1, .size_count = count, .sizes = sizes};
 }
 
-bool function_admits(dg_function *function, const dg_dim_sizes *sizes)
-{
-    dg_status status = dg_function_admits(function, sizes);
-    if (status != DG_ERROR_CONSTRAINT_VIOLATION)
-        expect_ok(status);
-    return status == DG_OK;
-}
-
 int stream_first_refused(const dg_stream *stream, dg_function *function)
 {
     call_groups groups = stream_groups(stream, stream->call_count);
@@ -154,20 +148,6 @@ dg_error stream_error(const dg_stream *stream, int call)
                         ? format("%s, row %d: %s", stream->path, stream->rows[call], error.message)
                         : format("call %d: %s", call, error.message);
     return error;
-}
-
-const dg_dim_sizes *function_dims(dg_function *function)
-{
-    const dg_dim_sizes *dims = NULL;
-    expect_ok(dg_function_dims(function, NULL, &dims));
-    return dims;
-}
-
-const dg_dim_bounds *function_bounds(dg_function *function, const char *dim)
-{
-    const dg_dim_bounds *bounds = NULL;
-    expect_ok(dg_function_bounds(function, dim, &bounds));
-    return bounds;
 }
 
 int64_t bounds_last(const dg_dim_bounds *bounds)

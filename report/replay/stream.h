@@ -5,6 +5,7 @@
 #include <dimguard/replay.h>
 
 #include "base/vec.h"
+#include "jit/inspect/sizes.h"
 
 static inline dg_dim_sizes stream_call(const dg_stream *stream, int call)
 {
@@ -12,11 +13,10 @@ static inline dg_dim_sizes stream_call(const dg_stream *stream, int call)
                           stream->sizes + (size_t)call * (size_t)stream->dim_count};
 }
 
+const char *const *copy_strings(arena *owner, const char *const *strings, int count);
+
 /* A copy in the innermost scope. */
 dg_stream *stream_new(const char *const *dims, int dim_count, const int64_t *sizes, int call_count);
-
-/* The dim's place, or -1. */
-int sizes_find(const dg_dim_sizes *sizes, const char *dim);
 
 /* The calls with the same sizes. */
 typedef struct call_group {
@@ -34,15 +34,8 @@ dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim);
 /* The first call that the function's declarations refuse, whose error is then the latest; or -1. */
 int stream_first_refused(const dg_stream *stream, dg_function *function);
 
-/* Whether the declarations allow the sizes. Raises any other error. */
-bool function_admits(dg_function *function, const dg_dim_sizes *sizes);
-
 /* The latest error, saying which call of the stream caused it. In scratch(). */
 dg_error stream_error(const dg_stream *stream, int call);
-
-/* These are in the innermost scope. */
-const dg_dim_sizes *function_dims(dg_function *function);
-const dg_dim_bounds *function_bounds(dg_function *function, const char *dim);
 
 /* The sizes that bounds allow, numbered from 0 to bounds_last. */
 int64_t bounds_last(const dg_dim_bounds *bounds);

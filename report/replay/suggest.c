@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "report/common.h"
+#include "jit/function.h"
+#include "report/raising.h"
 #include "report/replay/stream.h"
 
 #define MOST_LISTED_SIZES 64
@@ -22,19 +24,6 @@ typedef struct search {
     const feeder *inputs;
     suggestion found;
 } search;
-
-static void free_function(void *function)
-{
-    dg_function_free(function);
-}
-
-dg_function *function_in(arena *owner, dg_model *model, const dg_options *options)
-{
-    dg_function *function = NULL;
-    expect_ok(dg_compile(model, options, &function));
-    arena_defer(owner, free_function, function);
-    return function;
-}
 
 static const char *format_declaration(const char *dim, const dg_dim_bounds *seen, form wanted)
 {
@@ -99,7 +88,7 @@ static int count_variants(const search *state, const string_vec *words)
     }
     scope_begin_for_frame();
     dg_options options = options_for(state, words);
-    dg_function *function = function_in(scratch(), state->model, &options);
+    dg_function *function = function_new(scratch(), state->model, &options);
     if (stream_first_refused(state->inputs->stream, function) >= 0)
         return 0;
     const dg_proof *proof = NULL;

@@ -15,7 +15,4 @@ typedef struct suggestion {
  * scratch(). */
 suggestion suggest_declarations(dg_model *model, const dg_options *declared, const feeder *inputs);
 
-/* Compiles the function, which the arena then frees. */
-dg_function *function_in(arena *owner, dg_model *model, const dg_options *options);
-
 #endif

@@ -1,9 +1,12 @@
 /* Seeded streams within a function's declarations. */
 #include <string.h>
 
+#include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "report/common.h"
+#include "report/formats/escape.h"
+#include "report/formats/readable.h"
+#include "report/raising.h"
 #include "report/replay/stream.h"
 
 #define MOST_DRAWS 200
@@ -58,7 +61,7 @@ static void draw_call(generator *making, bool long_tail)
         for (int dim = 0; dim < dims; dim++)
             making->sizes[dim] = draw_size(making, dim, long_tail);
         if (is_admitted(making) ||
-            (attempt >= DRAWS_BEFORE_REPAIR && repair(making, attempt % dims)))
+            (dims > 0 && attempt >= DRAWS_BEFORE_REPAIR && repair(making, attempt % dims)))
             return;
     }
     raise_error(DG_ERROR_LIMIT,

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "jit/call/call.h"
-#include "report/common.h"
+#include "report/raising.h"
 
 #define DISPATCH_REPEATS 2000
 #define DISPATCH_ROUNDS 3

@@ -1,9 +1,13 @@
 /* Calls that a program makes itself, and their report. */
+#include "base/error.h"
 #include "frontend/tensor/tensor.h"
-#include "report/common.h"
 #include "report/formats/json.h"
+#include "report/formats/readable.h"
 #include "report/formats/table.h"
+#include "report/raising.h"
+#include "report/replay/stream.h"
 #include "report/replay/timing.h"
+#include "report/views/document.h"
 
 typedef struct logged_call {
     const char *label;
@@ -69,8 +73,11 @@ static const char *calls_text(const dg_call_log *log, const dg_stats *stats)
     }
     text out = {.owner = scratch()};
     table_write_text(&rows, "", &out);
-    text_format(&out, "%d compile%s in %s\n", stats->compiles, plural(stats->compiles),
-                format_seconds(stats->compile_seconds));
+    text_format(&out, "%d compile%s", stats->compiles, plural(stats->compiles));
+    if (stats->compile_seconds > 0)
+        text_format(&out, stats->compiles ? " in %s" : "; %s to trace and load from the cache",
+                    format_seconds(stats->compile_seconds));
+    text_add(&out, "\n");
     return text_string(&out);
 }
 

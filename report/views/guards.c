@@ -2,18 +2,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "report/common.h"
+#include "base/error.h"
+#include "jit/function.h"
+#include "report/formats/escape.h"
 #include "report/formats/json.h"
+#include "report/formats/readable.h"
 #include "report/html/page.h"
+#include "report/raising.h"
 #include "report/replay/stream.h"
+#include "report/views/document.h"
 #include "report/views/variant_rows.h"
-
-static const dg_coverage *coverage_of(dg_function *function)
-{
-    const dg_coverage *coverage = NULL;
-    expect_ok(dg_function_coverage(function, &coverage));
-    return coverage;
-}
 
 static const char *listing_of(dg_function *function, dg_listing listing)
 {
@@ -25,15 +23,13 @@ static const char *listing_of(dg_function *function, dg_listing listing)
 /* An answer about only some of the dims would pass for one about the call. */
 static void expect_complete(dg_function *function, const dg_dim_sizes *question)
 {
+    sizes_expect_valid(question);
     const dg_dim_sizes *dims = function_dims(function);
     for (int i = 0; i < question->count; i++) {
         const char *dim = question->dims[i];
         if (sizes_find(dims, dim) < 0)
             raise_error(DG_ERROR_ARGUMENT, "there is no dim %s; there are %s", dim,
                         dims->count ? join(dims->dims, dims->count, ", ") : "none");
-        if (sizes_find(question, dim) != i)
-            raise_error(DG_ERROR_ARGUMENT, "the sizes %s give %s twice", format_sizes(question),
-                        dim);
     }
     for (int i = 0; i < dims->count; i++) {
         const dg_dim_bounds *bounds = function_bounds(function, dims->dims[i]);
@@ -87,7 +83,7 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
 {
     text out = {.owner = scratch()};
     int count = function_stats(function).variants;
-    text_format(&out, "%s\n", printable(format_coverage(count, coverage_of(function))));
+    text_format(&out, "%s\n", printable(format_coverage(count, function_coverage(function))));
     for (int id = 0; id < count; id++) {
         view shown = {.everything = options->show_all};
         view_variant(&shown, function, id);
@@ -132,17 +128,31 @@ static void put_answer(json_t *list, dg_function *function, const dg_dim_sizes *
     put_guards(object, "failed", &(dg_guard_list){found->variant_count, found->failed});
 }
 
+static void put_compiled_variant(json_t *list, const dg_variant_info *variant)
+{
+    json_t *object = put_variant(list, NULL, variant);
+    put_string(object, "reason", variant->reason);
+    put_integer(object, "kernels", variant->kernel_count);
+    put_integer(object, "launches", variant->launch_count);
+    put_real(object, "compile_seconds", variant->seconds.total);
+    json_t *stages = put_object(object, "stage_seconds");
+    put_real(stages, "trace", variant->seconds.trace);
+    put_real(stages, "prove", variant->seconds.prove);
+    put_real(stages, "schedule", variant->seconds.schedule);
+    put_real(stages, "llvm", variant->seconds.llvm);
+    put_real(stages, "pack", variant->seconds.pack);
+}
+
 static const char *guards_json(dg_function *function, const dg_report_options *options)
 {
     json_t *document = document_new();
-    const dg_coverage *coverage = coverage_of(function);
+    const dg_coverage *coverage = function_coverage(function);
     put_bool(document, "covered", coverage->covered);
-    if (!coverage->covered && coverage->missed.count)
-        put_sizes(document, "missed", &coverage->missed);
+    put_point(document, "missed", &coverage->missed);
     json_t *variants = put_array(document, "variants");
     for (int id = 0; id < function_stats(function).variants; id++)
-        put_variant(variants, NULL, variant_with_settled(function, id));
-    json_t *answers = options->question_count ? put_array(document, "at") : NULL;
+        put_compiled_variant(variants, variant_with_settled(function, id));
+    json_t *answers = options->question_count > 0 ? put_array(document, "at") : NULL;
     for (int i = 0; i < options->question_count; i++)
         put_answer(answers, function, &options->questions[i]);
     dg_stats stats = function_stats(function);
@@ -177,7 +187,7 @@ dg_status dg_report_guards(dg_function *function, const dg_report_options *optio
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(function);
+    function_lock(function); /* So that no variant comes or goes meanwhile. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.question_count > 0)
         EXPECT_GIVEN(chosen.questions);

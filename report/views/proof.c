@@ -1,142 +1,13 @@
-/* The short reports: errors, models and proofs. */
+/* The report on a proof. */
 #include <string.h>
 
-#include "base/file.h"
+#include "base/error.h"
 #include "base/integer.h"
 #include "base/map.h"
-#include "report/common.h"
 #include "report/formats/json.h"
+#include "report/formats/readable.h"
+#include "report/views/document.h"
 #include "report/views/variant_rows.h"
-
-dg_status dg_report_save(const char *document, const char *path)
-{
-    CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(document);
-    EXPECT_GIVEN(path);
-    const char *slash = strrchr(path, '/');
-    if (slash && slash != path)
-        file_make_folders(arena_strndup(scratch(), path, (size_t)(slash - path)));
-    file_write(path, &(file_bytes){(const unsigned char *)document, strlen(document)}, 1);
-    return DG_OK;
-}
-
-/* A message may go on in indented lines, as one that points at a column does. Any other line break
- * comes from a name, and is escaped. */
-static void add_message(text *out, const char *message)
-{
-    for (const char *end = NULL; (end = strstr(message, "\n    ")); message = end + 1)
-        text_format(out, "%s\n",
-                    printable(arena_strndup(scratch(), message, (size_t)(end - message))));
-    text_format(out, "%s\n", printable(message));
-}
-
-static const char *error_text(const dg_error *error, const char *input)
-{
-    table rows = {0};
-    dg_dim_sizes sizes = error_sizes(error);
-    if (input && !strstr(error->message, input))
-        TABLE_ROW(&rows, "input", input);
-    if (error->where)
-        TABLE_ROW(&rows, "where", error->where);
-    if (sizes.count)
-        TABLE_ROW(&rows, "counterexample", format_sizes(&sizes));
-    if (error->fix_count)
-        TABLE_ROW(&rows, "fix", format_words(error->fix, error->fix_count));
-    text out = {.owner = scratch()};
-    text_add(&out, "error: ");
-    add_message(&out, error->message);
-    table_write_text(&rows, "  ", &out);
-    return text_string(&out);
-}
-
-dg_status dg_report_error(const dg_error *error, const dg_report_options *options, const char **out)
-{
-    CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(error);
-    dg_report_options chosen = report_options_read(options);
-    if (!is_json_format(chosen.format))
-        return deliver(error_text(error, chosen.input), out);
-    json_t *document = document_new();
-    json_t *described = put_error(document, "error", error);
-    if (chosen.input)
-        put_string(described, "input", chosen.input);
-    return deliver(document_text(document), out);
-}
-
-static string_vec input_dims(const dg_model_info *model)
-{
-    string_vec dims = {0};
-    map seen = {0};
-    for (int i = 0; i < model->input_count; i++)
-        for (int axis = 0; axis < model->inputs[i]->rank; axis++) {
-            const char *dim = model->inputs[i]->dims[axis];
-            if (dim && !map_get_string(&seen, dim)) {
-                *map_at_string(scratch(), &seen, dim) = (void *)dim;
-                VEC_PUSH(scratch(), &dims, dim);
-            }
-        }
-    return dims;
-}
-
-static const char *model_text(const dg_model_info *model)
-{
-    view shown = {.everything = true};
-    if (model->is_artifact)
-        TABLE_ROW(&shown.rows, "artifact", "compiled already; `guards` shows its variants");
-    for (int i = 0; i < model->input_count; i++)
-        view_tensors(&shown, i ? NULL : "inputs", model->inputs + i, 1);
-    for (int i = 0; i < model->output_count; i++)
-        view_tensors(&shown, i ? NULL : "outputs", model->outputs + i, 1);
-    string_vec dims = input_dims(model);
-    TABLE_ROW(&shown.rows, "dims", dims.count ? join(dims.items, dims.count, ", ") : "none");
-    if (model->opset)
-        TABLE_ROW(&shown.rows, "graph",
-                  format("%d node%s, opset %lld, %s of weights", model->node_count,
-                         plural(model->node_count), (long long)model->opset,
-                         format_bytes(model->weight_bytes)));
-    for (int i = 0; i < model->custom_op_count; i++)
-        TABLE_ROW(&shown.rows, "custom op", model->custom_ops[i]);
-    TABLE_ROW(&shown.rows, "unsupported",
-              model->unsupported_count ? join(model->unsupported, model->unsupported_count, ", ")
-                                       : "none");
-    text out = {.owner = scratch()};
-    table_write_text(&shown.rows, "", &out);
-    return text_string(&out);
-}
-
-static const char *model_json(const dg_model_info *model)
-{
-    json_t *document = document_new();
-    put_tensors(document, "inputs", model->inputs, model->input_count);
-    put_tensors(document, "outputs", model->outputs, model->output_count);
-    string_vec dims = input_dims(model);
-    put_strings(document, "dims", dims.items, dims.count);
-    put_bool(document, "artifact", model->is_artifact);
-    put_integer(document, "nodes", model->node_count);
-    put_integer(document, "opset", model->opset);
-    put_integer(document, "weight_bytes", model->weight_bytes);
-    put_strings(document, "custom_ops", model->custom_ops, model->custom_op_count);
-    put_strings(document, "unsupported", model->unsupported, model->unsupported_count);
-    return document_text(document);
-}
-
-dg_status dg_report_model(const dg_model *model, const dg_report_options *options, const char **out)
-{
-    CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(model);
-    const dg_model_info *info = dg_model_get_info(model);
-    bool is_json = is_json_format(report_options_read(options).format);
-    return deliver(is_json ? model_json(info) : model_text(info), out);
-}
-
-typedef struct memory_bound {
-    int64_t workspace;
-    int64_t outputs;
-    int64_t weights;
-} memory_bound;
 
 static int64_t larger_bound(int64_t a, int64_t b)
 {
@@ -221,6 +92,23 @@ static const dg_tensor_info *common_output(const dg_proof *proof, int index)
     return common;
 }
 
+/* What several variants require is listed once. */
+static void put_requirements(json_t *list, const dg_proof *proof)
+{
+    map listed = {0};
+    for (int i = 0; i < proof->variant_count; i++) {
+        const dg_guard_list *own = &proof->variants[i]->requirements;
+        for (int k = 0; k < own->count; k++) {
+            void **seen =
+                map_at_string(scratch(), &listed,
+                              format("%s # %s", own->items[k]->expr, format_cause(own->items[k])));
+            if (!*seen)
+                put_guard(list, NULL, own->items[k]);
+            *seen = list;
+        }
+    }
+}
+
 static const char *proof_json(const dg_proof *proof)
 {
     json_t *document = document_new();
@@ -231,15 +119,9 @@ static const char *proof_json(const dg_proof *proof)
         outputs[i] = common_output(proof, i);
     put_tensors(document, "outputs", outputs, output_count);
 
-    json_t *requirements = put_array(document, "requirements");
-    for (int i = 0; i < proof->variant_count; i++)
-        for (int k = 0; k < proof->variants[i]->requirements.count; k++)
-            put_guard(requirements, NULL, proof->variants[i]->requirements.items[k]);
+    put_requirements(put_array(document, "requirements"), proof);
     memory_bound worst = worst_memory(proof);
-    json_t *memory = put_object(document, "memory");
-    put_optional(memory, "workspace_bytes", worst.workspace);
-    put_optional(memory, "output_bytes", worst.outputs);
-    put_optional(memory, "weight_bytes", worst.weights);
+    put_memory(document, "memory", &worst);
     json_t *details = put_array(document, "details");
     for (int i = 0; i < proof->variant_count; i++)
         put_variant(details, NULL, proof->variants[i]);

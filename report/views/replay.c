@@ -1,10 +1,14 @@
 /* The report on a replay. */
 #include <limits.h>
 
-#include "report/common.h"
+#include "base/error.h"
+#include "jit/function.h"
+#include "report/formats/escape.h"
 #include "report/formats/json.h"
+#include "report/formats/readable.h"
 #include "report/html/page.h"
 #include "report/replay/stream.h"
+#include "report/views/document.h"
 #include "report/views/replay_tables.h"
 
 /* Rows of a list. */
@@ -65,7 +69,7 @@ static void put_stalls(json_t *list, const dg_stream *stream, const dg_replay_ru
         put_sizes(object, "dims", &sizes);
         put_integer(object, "variant", run->calls[call]->variant);
         put_string(object, "reason", run->calls[call]->reason);
-        put_real(object, "seconds", run->calls[call]->compile_seconds);
+        put_real(object, "compile_seconds", run->calls[call]->compile_seconds);
     }
 }
 
@@ -76,7 +80,7 @@ static void put_profile(json_t *list, const dg_profile *profile)
         json_t *object = put_object(list, NULL);
         put_integer(object, "variant", launch->variant);
         put_string(object, "kernel", launch->kernel);
-        put_strings(object, "nodes", launch->nodes, launch->node_count);
+        put_strings(object, "computes", launch->nodes, launch->node_count);
         put_integer(object, "calls", launch->calls);
         put_real(object, "seconds", launch->seconds);
     }
@@ -89,7 +93,6 @@ static void put_run(json_t *object, const dg_stream *stream, const dg_replay_run
     put_integer(object, "compiles", run->compiles);
     put_real(object, "compile_seconds", run->compile_seconds);
     put_real(object, "total_seconds", run->total_seconds);
-    put_real(object, "calls_per_second", run_throughput(run));
     put_real(object, "dispatch_ns", 1e9 * run->dispatch_seconds);
     json_t *latency = put_object(object, "latency_ms");
     put_real(latency, "p50", 1e3 * run->p50_seconds);
@@ -101,8 +104,7 @@ static void put_run(json_t *object, const dg_stream *stream, const dg_replay_run
     put_stalls(put_array(object, "stalls"), stream, run);
     if (run->profile)
         put_profile(put_array(object, "profile"), run->profile);
-    if (run->error)
-        put_error(object, "error", run->error);
+    put_error(object, "error", run->error, NULL);
 }
 
 static const char *replay_json(const dg_replay *replay)
@@ -111,10 +113,12 @@ static const char *replay_json(const dg_replay *replay)
     json_t *runs = put_array(document, "runs");
     for (int i = 0; i < replay->run_count; i++)
         put_run(put_object(runs, NULL), replay->stream, replay->runs[i]);
-    if (replay->suggestion_variants) {
+    bool is_found = replay->suggestion_variants > 0;
+    if (is_found)
         put_strings(document, "suggestion", replay->suggestion, replay->suggestion_count);
-        put_integer(document, "suggestion_variants", replay->suggestion_variants);
-    }
+    else
+        put_null(document, "suggestion");
+    put_optional(document, "suggestion_variants", is_found ? replay->suggestion_variants : -1);
     return document_text(document);
 }
 
@@ -195,6 +199,7 @@ dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *opt
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(replay);
+    function_lock(replay->function); /* A compile in the background may not have ended. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.format == DG_FORMAT_HTML)
         return deliver(replay_page(replay, chosen.title), out);

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "base/map.h"
-#include "report/common.h"
+#include "report/formats/readable.h"
 #include "report/replay/stream.h"
 
 #define MOST_NODES 2
@@ -20,7 +21,8 @@ static void add_remainder(table *into, int total, int most)
         into->footnote = format("and %d more", total - most);
 }
 
-double run_throughput(const dg_replay_run *run)
+/* Calls a second, compiles included. */
+static double run_throughput(const dg_replay_run *run)
 {
     return run->total_seconds > 0 ? run->call_count / run->total_seconds : 0;
 }
@@ -102,6 +104,11 @@ table shape_table(const dg_replay *replay, int most)
     }
     add_remainder(&rows, declared->shape_count, most);
     return rows;
+}
+
+const char *compile_reason(const dg_timed_call *call)
+{
+    return call->reason ? call->reason : "the first call";
 }
 
 table compile_table(const dg_replay *replay, const dg_replay_run *run, int most)
@@ -191,7 +198,7 @@ const char *format_stream(const dg_replay *replay)
 
 const char *format_advice(const dg_replay *replay)
 {
-    if (replay->runs[0]->compiles == 0)
+    if (dg_model_get_info(dg_function_model(replay->function))->is_artifact)
         return "The artifact's variants served the whole stream.";
     if (replay->suggestion_variants == 0)
         return "No declarations were found that serve this stream without a recompile.";

@@ -21,8 +21,8 @@ table profile_table(const dg_profile *profile, int most);
 
 const char *format_stream(const dg_replay *replay);
 
-/* Calls a second, compiles included. */
-double run_throughput(const dg_replay_run *run);
+/* Why the call compiled. */
+const char *compile_reason(const dg_timed_call *call);
 
 /* What to say before the suggested declarations, or in their place. */
 const char *format_advice(const dg_replay *replay);

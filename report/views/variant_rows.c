@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#include "report/common.h"
+#include "base/error.h"
+#include "report/formats/readable.h"
+#include "report/raising.h"
 
 /* What keeps a real model on one screen. */
 #define MOST_DROPPED 4

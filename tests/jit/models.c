@@ -16,7 +16,7 @@ dg_tensor *last_piece_of_four(dg_tensor *x)
     return pieces.items[pieces.count - 1];
 }
 
-#line 100
+#line 100 "tests/jit/models.c"
 dg_tensor *branch_on_three(dg_tensor *x)
 {
     if (dg_int_eq(dg_size(x, 0), 3))

@@ -111,6 +111,7 @@ TEST(listings_show_the_guard_function_and_the_proofs)
     assert_ok(dg_function_listing(f.function, DG_LISTING_PROOFS, &listing));
     assert_contains(listing,
                     "; Some variant accepts every declared size.\n(push)\n(declare-fun n!0");
+    assert_null(strstr(listing, "(assert false)"));
 }
 
 static void note_compile(const dg_variant_info *info, void *notes)
@@ -150,8 +151,39 @@ TEST(the_environment_can_ask_for_a_log_and_a_record)
     unsetenv("DIMGUARD_RECORD");
     assert_ok(status);
     assert_contains(file_contents(log), "because n == 3 is false at n=6\n");
-    assert_contains(file_contents(log), "dimguard guards: variant 1 guards n <= 8  (tests/jit/");
+    assert_contains(file_contents(log), "dimguard guards: variant 1 guards n <= 8  (");
+    assert_contains(file_contents(log), "tests/jit/test_inspect.c:");
     assert_string_equal(file_contents(record), "{\"n\": 3}\n{\"n\": 6}\n");
+}
+
+TEST(sizes_without_names_or_values_are_refused)
+{
+    subject f = named_n(sample(3), ladder, OPTIONS(DIMS("n=2:4")));
+    const int64_t three = 3;
+    const dg_dim_sizes wrong[] = {
+        {1, NULL, &three}, {1, WORDS(NULL), &three}, {1, WORDS("n"), NULL}, {-1, NULL, NULL}};
+    for (int i = 0; i < COUNT_OF(wrong); i++) {
+        const dg_explanation *explanation = NULL;
+        const char *report = NULL;
+        dg_report_options asking = {
+            .size = sizeof asking, .questions = &wrong[i], .question_count = 1};
+        assert_status(dg_function_admits(f.function, &wrong[i]), DG_ERROR_ARGUMENT);
+        assert_status(dg_function_explain(f.function, &wrong[i], &explanation), DG_ERROR_ARGUMENT);
+        assert_status(dg_report_guards(f.function, &asking, &report), DG_ERROR_ARGUMENT);
+    }
+}
+
+TEST(a_backward_pass_is_no_call_to_record)
+{
+    const char *record = temporary_file("sizes.jsonl", "", 0);
+    setenv("DIMGUARD_RECORD", record, 1);
+    dg_tensor *y = NULL;
+    dg_status status = dg_call(compile_unary(doubled, NULL).function,
+                               INPUTS(dg_set_requires_grad(sample(1), true)), &y);
+    unsetenv("DIMGUARD_RECORD");
+    assert_ok(status);
+    assert_ok(dg_backward(y, NULL));
+    assert_string_equal(file_contents(record), "{\"x0[0]\": 1}\n");
 }
 
 int main(void)
@@ -165,6 +197,8 @@ int main(void)
         cmocka_unit_test(listings_show_the_guard_function_and_the_proofs),
         cmocka_unit_test(a_callback_hears_of_each_compile),
         cmocka_unit_test(the_environment_can_ask_for_a_log_and_a_record),
+        cmocka_unit_test(sizes_without_names_or_values_are_refused),
+        cmocka_unit_test(a_backward_pass_is_no_call_to_record),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -163,6 +163,7 @@ TEST(a_relaxed_dim_may_be_guarded_but_not_constant)
     assert_ok(call(f, sample(40)));
     assert_int_equal(compiles(f), 1);
     assert_status(call(f, sample(3)), VIOLATION);
+    assert_string_equal(counterexample(), "x0[0]=3");
 
     subject g = compile_unary(scaled_by_length, NULL);
     dg_tensor *x = sample(4);
@@ -283,6 +284,40 @@ TEST(wrong_declarations_are_refused)
     }
 }
 
+TEST(cover_does_not_follow_a_dim_out_of_its_range)
+{
+    subject f =
+        compile_unary(last_piece_of_four, OPTIONS(DIMS("x0[0]=1:8"), .cover = true,
+                                                  .out_of_range = DG_OUT_OF_RANGE_RECOMPILE));
+    assert_ok(call(f, sample(2)));
+    assert_ok(call(f, sample(50)));
+    assert_int_equal(compiles(f), 3);
+}
+
+TEST(a_name_on_a_mark_takes_no_axis_out_of_the_declarations)
+{
+    dg_model *model = model_of(joined, 2, NULL);
+    assert_ok(dg_model_describe_input(model, 0, NULL, DG_FLOAT32, "n"));
+    assert_ok(dg_model_describe_input(model, 1, NULL, DG_FLOAT32, "n"));
+    const dg_mark_options *wider = MARK(.name = "m", .min = 1, .max = 99);
+    subject f = compile_model(model, OPTIONS(DIMS("n=1:5")));
+    assert_status(call(f, marked(sample(9), wider), sample(2)), DG_ERROR_SHAPE);
+    assert_ok(call(f, marked(sample(2), wider), sample(2)));
+    assert_status(call(f, marked(sample(9), wider), marked(sample(9), wider)), VIOLATION);
+
+    subject assuming = compile_unary(doubled, OPTIONS(ASSUME("x0[0] <= 5")));
+    assert_ok(call(assuming, sample(2)));
+    assert_status(call(assuming, marked(sample(9), wider)), VIOLATION);
+}
+
+TEST(a_derived_dim_may_compare)
+{
+    subject f = compile_model(model_of(joined, 2, NULL),
+                              OPTIONS(DIMS("x0[0]=1:8", "x1[0]=1 + (x0[0] >= 3)")));
+    assert_ok(call(f, sample(3), sample(2)));
+    assert_status(call(f, sample(2), sample(2)), VIOLATION);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +338,9 @@ int main(void)
         cmocka_unit_test(a_composite_passes_marks_to_parts_of_its_rank),
         cmocka_unit_test(wrong_marks_are_refused),
         cmocka_unit_test(wrong_declarations_are_refused),
+        cmocka_unit_test(cover_does_not_follow_a_dim_out_of_its_range),
+        cmocka_unit_test(a_name_on_a_mark_takes_no_axis_out_of_the_declarations),
+        cmocka_unit_test(a_derived_dim_may_compare),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* Random programs over small ranges, against running them eagerly at every size. */
 #include "jit/call/call.h"
 #include "jit/dispatcher.h"
-#include "jit/function.h"
+#include "jit/state.h"
 #include "symbolic/parse.h"
 #include "tests/jit/harness.h"
 #include "tests/symbolic/formula.h"

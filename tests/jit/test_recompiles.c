@@ -122,6 +122,8 @@ TEST(the_last_variant_is_the_most_general)
     assert_int_equal(dg_last_call()->variant, 1);
     assert_status(call(f, sample(3)), DG_ERROR_VARIANT_LIMIT);
     assert_contains(dg_last_error()->message, "x0[0]=3");
+    assert_string_equal(dg_last_error()->where, where_it_branches);
+    assert_string_equal(counterexample(), "x0[0]=3");
     assert_ok(call(f, sample(2)));
 }
 
@@ -131,6 +133,8 @@ TEST(recompiling_can_be_turned_off)
     assert_ok(call(f, sample(4)));
     assert_status(call(f, sample(5)), DG_ERROR_RECOMPILE);
     assert_contains(dg_last_error()->message, "`x0[0]` == 4");
+    assert_string_equal(dg_last_error()->where, "x0");
+    assert_string_equal(counterexample(), "x0[0]=5");
 }
 
 static void narrowed(dg_tensor *const *inputs, dg_tensor **outputs, void *user)

@@ -224,6 +224,42 @@ TEST(an_overflow_in_a_call_is_an_error)
     assert_status(call(f, sample(9)), DG_ERROR_OVERFLOW);
 }
 
+TEST(a_strict_dim_that_nothing_mentions_is_at_its_least_in_the_counterexample)
+{
+    expect_violation(described(top_three, "n, b"), OPTIONS(DIMS("b=0:", "n=1:8")), "b=0 n=1",
+                     "--dim b=0: --dim n=3:8");
+}
+
+static dg_tensor *needs_four_columns(dg_tensor *x)
+{
+    (void)dg_check(dg_compare(dg_size(x, 1), DG_EQ, 4), "four columns");
+    return branch_on_three(x);
+}
+
+TEST(a_relaxed_dim_that_is_constant_in_every_variant_is_a_violation)
+{
+    expect_violation(described(needs_four_columns, "n, m"),
+                     OPTIONS(DIMS("n=2:5", "m=dynamic"), .cover = true), "n=2 m=1",
+                     "--dim n=2:5 --dim m=4 --cover");
+    assert_ok(prove(described(branch_on_three, "n"), OPTIONS(DIMS("n=dynamic"), .cover = true)));
+}
+
+static dg_tensor *needs_more_rows_than_it_has(dg_tensor *x)
+{
+    dg_tensor *top = top_three(x);
+    (void)dg_check(dg_compare(dg_size(x, 1), DG_GE, 1), "a column");
+    (void)dg_check(dg_compare(dg_size(x, 0), DG_GE, dg_int_add(dg_size(x, 1), 4)), "more rows");
+    return top;
+}
+
+TEST(a_model_that_accepts_no_size_says_why)
+{
+    assert_status(prove(described(needs_more_rows_than_it_has, "n, m"),
+                        OPTIONS(DIMS("n=3:4"), .policy = DG_POLICY_DYNAMIC)),
+                  DG_ERROR_SHAPE);
+    assert_contains(dg_last_error()->message, "is false at");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +275,9 @@ int main(void)
         cmocka_unit_test(a_question_too_hard_is_unproven_every_time),
         cmocka_unit_test(bounds_whose_product_overflows_are_refused),
         cmocka_unit_test(an_overflow_in_a_call_is_an_error),
+        cmocka_unit_test(a_strict_dim_that_nothing_mentions_is_at_its_least_in_the_counterexample),
+        cmocka_unit_test(a_relaxed_dim_that_is_constant_in_every_variant_is_a_violation),
+        cmocka_unit_test(a_model_that_accepts_no_size_says_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

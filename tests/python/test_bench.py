@@ -28,7 +28,7 @@ def test_compare_counts_the_compiles_of_each_policy(lookup, shapes):
         assert [shape["calls"] for shape in run["shapes"]] == [2, 1, 1]
         latency = run["latency_ms"]
         assert 0 < latency["p50"] <= latency["p99"] == latency["max"]
-        assert latency["max"] >= 1e3 * max(stall["seconds"] for stall in run["stalls"]) * 0.9999
+        assert latency["max"] >= 1e3 * max(stall["compile_seconds"] for stall in run["stalls"]) * 0.9999
         assert run["total_seconds"] >= run["compile_seconds"] > 0
         assert run["dispatch_ns"] > 0
         assert run["peak_memory_bytes"] > 1 << 20
@@ -38,7 +38,7 @@ def test_a_policy_that_hits_the_limit_does_not_end_the_comparison(branch):
     shapes = save_shapes("n", 4, 5, 6, 3)
     line = ["bench", branch, "--shapes", shapes, "--dim", "n=3:6", "--cover", "--max-variants", 2]
     runs = report(*line, "--compare")["runs"]
-    assert [run.get("error", {}).get("kind") for run in runs] == [
+    assert [run["error"] and run["error"]["kind"] for run in runs] == [
         None,
         *2 * ["variant_limit"],
         None,
@@ -111,7 +111,8 @@ def test_a_decoder_stream_feeds_a_prompt_and_then_one_token_a_call():
 
 def test_profile_ties_kernels_to_nodes(lookup, shapes):
     [run] = report("bench", lookup, "--shapes", shapes, "--profile")["runs"]
-    assert {"embed", "weigh", "add_up"} <= {n for launch in run["profile"] for n in launch["nodes"]}
+    nodes = {node for launch in run["profile"] for node in launch["computes"]}
+    assert {"embed", "weigh", "add_up"} <= nodes
     assert all(launch["calls"] == 4 and launch["seconds"] > 0 for launch in run["profile"])
 
 

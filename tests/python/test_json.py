@@ -90,3 +90,25 @@ def test_bench_leaves_compiling_out_of_medians_and_in_latencies(lookup):
     [run] = found["runs"]
     whole = run["shapes"][0]["median_ms"] + 1e3 * run["compile_seconds"]
     assert run["latency_ms"]["max"] == pytest.approx(whole, rel=1e-3)
+
+
+def test_what_there_is_none_of_is_null(branch):
+    assert report("guards", branch, "--dim", "n=4:9")["missed"] is None
+    error = report("check", branch, "--dim", "n=9:4", status=2)["error"]
+    assert_has(error, dict.fromkeys(["where", "counterexample", "fix", "input"]))
+    report("compile", branch, "--dim", "n=4:9", "-o", "saved")
+    found = report("bench", "saved", "--shapes", save_shapes("n", 4))
+    assert_has(found, {"runs": [{"error": None}], "suggestion": None, "suggestion_variants": None})
+
+
+def test_a_proof_lists_each_requirement_once_and_no_figures_of_code():
+    model = save_model("""g (float[n] x, float[m] z) => (float[] y, float[] w)
+        <int64[1] three = {3}> {
+        w, places = TopK(z, three) s = Shape(x) few = Less(s, three)
+        y = If(few) <then_branch = t () => (float[] a) { a = Sin(x) },
+                     else_branch = e () => (float[] b) { b = Cos(x) }> }""")
+    found = report("check", model, "--dim", "n=1:5", "--cover")
+    assert_has(found, {"variants": 2, "requirements": [{"expr": "m >= 3"}]})
+    [compiled, _] = report("guards", model, "--dim", "n=1:5", "--cover")["variants"]
+    of_code = {"reason", "kernels", "launches", "compile_seconds", "stage_seconds"}
+    assert set(found["details"][0]) == set(compiled) - of_code

@@ -67,7 +67,7 @@ def test_compare_profile_and_page(minilm):
     found = report("bench", minilm, "--shapes", shapes, *BOUNDS, *options)
     assert [run["compiles"] for run in found["runs"]] == [1, 3, 3, 1]
     assert found["suggestion"] == ["--dim", "batch_size=2:3", "--dim", "sequence_length=9:11"]
-    nodes = {node for launch in found["runs"][0]["profile"] for node in launch["nodes"]}
+    nodes = {node for launch in found["runs"][0]["profile"] for node in launch["computes"]}
     assert "/encoder/layer.5/output/dense/MatMul" in nodes
     assert Path("page.html").read_text().count("<svg") == 5
 

@@ -1,5 +1,7 @@
-#include "report/common.h"
+#include "base/error.h"
+#include "report/formats/escape.h"
 #include "report/formats/json.h"
+#include "report/formats/readable.h"
 #include "report/formats/table.h"
 #include "report/html/chart.h"
 #include "report/replay/timing.h"

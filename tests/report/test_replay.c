@@ -1,5 +1,6 @@
 #include <dimguard/dimguard.h>
 
+#include "jit/function.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 
@@ -115,6 +116,8 @@ TEST(wrong_arguments_are_errors)
     const char *report = NULL;
     assert_status(dg_stream_new(dims, 2, sizes, 0, &stream), DG_ERROR_ARGUMENT);
     assert_status(dg_stream_new(dims, 2, (int64_t[]){1, -1}, 1, &stream), DG_ERROR_ARGUMENT);
+    assert_status(dg_stream_new((const char *[]){"n", "n"}, 2, sizes, 1, &stream),
+                  DG_ERROR_ARGUMENT);
     assert_status(dg_stream_load(NULL, "log.csv", &stream), DG_ERROR_ARGUMENT);
     dg_report_options as_page = {.size = sizeof as_page, .format = DG_FORMAT_HTML};
     assert_status(dg_report_model(model, &as_page, &report), DG_ERROR_ARGUMENT);
@@ -134,6 +137,40 @@ TEST(a_view_is_saved_as_its_elements)
     assert_status(dg_tensor_status(dg_tensor_load("/no/such.npy")), DG_ERROR_UNREADABLE);
 }
 
+TEST(a_stream_may_name_an_axis_from_the_back)
+{
+    dg_model *model = new_model(square, "batch, seq");
+    const char *bounds[] = {"x[-1]=1:64"};
+    dg_options declared = {.size = sizeof declared, .dims = bounds, .dim_count = 1};
+    const dg_replay *replay = NULL;
+    assert_ok(dg_replay_stream(model, &declared, new_stream((const char *[]){"batch", "x[-1]"}),
+                               NULL, &replay));
+    assert_string_equal(replay->suggestion[3], "x[-1]=9:11");
+}
+
+TEST(no_stream_is_drawn_under_an_assumption_that_is_never_true)
+{
+    const char *never[] = {"1 > 2"};
+    dg_options declared = {.size = sizeof declared, .assumptions = never, .assumption_count = 1};
+    dg_function *function = function_new(scratch(), new_model(square, NULL), &declared);
+    const dg_stream *stream = NULL;
+    assert_status(dg_stream_generate(function, DG_STREAM_UNIFORM, 1, 0, &stream), DG_ERROR_LIMIT);
+}
+
+TEST(variants_from_the_cache_get_the_same_advice)
+{
+    dg_model *model = new_model(square, "batch, seq");
+    dg_options declared = {.size = sizeof declared, .cache_dir = temporary_folder()};
+    for (int is_warm = 0; is_warm < 2; is_warm++) {
+        const dg_replay *replay = NULL;
+        const char *report = NULL;
+        assert_ok(dg_replay_stream(model, &declared, new_stream(dims), NULL, &replay));
+        assert_int_equal(replay->runs[0]->compiles == 0, is_warm);
+        assert_ok(dg_report_replay(replay, NULL, &report));
+        assert_contains(report, "no recompile:\n  --dim batch=2:3 --dim seq=9:11\n");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +179,9 @@ int main(void)
         cmocka_unit_test(a_stream_must_have_the_dims_of_the_model),
         cmocka_unit_test(wrong_arguments_are_errors),
         cmocka_unit_test(a_view_is_saved_as_its_elements),
+        cmocka_unit_test(a_stream_may_name_an_axis_from_the_back),
+        cmocka_unit_test(no_stream_is_drawn_under_an_assumption_that_is_never_true),
+        cmocka_unit_test(variants_from_the_cache_get_the_same_advice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,13 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "frontend/onnx/proto.h"
 #include "frontend/tensor/tensor.h"
 #include "io/array_set.h"
 #include "io/npy.h"
-#include "report/common.h"
+#include "io/printable.h"
 
 /* What NumPy makes by default, or has to, in place of what models want. */
 static const struct {
@@ -102,7 +103,7 @@ static void load_protos(loader *load)
     int count = load->model->input_count;
     if (access(proto_path(load, count), F_OK) == 0)
         raise_error(DG_ERROR_INPUT, "%s is one too many: the model has %d input%s",
-                    proto_path(load, count), count, plural(count));
+                    proto_path(load, count), count, count == 1 ? "" : "s");
     for (int number = 0; number < count; number++) {
         const char *path = proto_path(load, number);
         if (access(path, F_OK) != 0 && errno == ENOENT)
@@ -119,23 +120,22 @@ static void load_protos(loader *load)
 
 static void expect_all_inputs(const loader *load, const array_set *set)
 {
-    string_vec missing = {0};
-    bool has_slash = false;
+    text missing = {.owner = scratch()};
+    int count = 0;
     for (int index = 0; index < load->model->input_count; index++) {
         const char *name = load->model->inputs[index]->name;
-        if (!array_set_find(set, name)) {
-            VEC_PUSH(scratch(), &missing, name);
-            has_slash |= strchr(name, '/') != NULL;
-        }
+        if (!array_set_find(set, name))
+            text_format(&missing, "%s%s", count++ ? ", " : "", name);
     }
-    if (missing.count == 0)
+    if (count == 0)
         return;
-    string_vec present = {0};
+    text present = {.owner = scratch()};
     for (int i = 0; i < set->entries.count; i++)
-        VEC_PUSH(scratch(), &present, set->entries.items[i].name);
+        text_format(&present, "%s%s", i ? ", " : "", set->entries.items[i].name);
+    bool has_slash = strchr(text_string(&missing), '/') != NULL;
     raise_error(DG_ERROR_INPUT, "%s lacks the input%s %s; it holds %s%s", load->path,
-                plural(missing.count), join(missing.items, missing.count, ", "),
-                present.count ? join(present.items, present.count, ", ") : "no .npy arrays",
+                count == 1 ? "" : "s", text_string(&missing),
+                set->entries.count ? text_string(&present) : "no .npy arrays",
                 has_slash && set->is_folder ? " (a name with a slash needs an .npz file)" : "");
 }
 
