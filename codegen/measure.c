@@ -47,9 +47,9 @@ static sym workspace_bytes(const codegen_session *session, const host_work *work
 }
 
 /* Bodies have nodes of their own for one weight, so a constant is known by its data. */
-static const void *identity_of(const fused_node *node)
+static const void *identity_of(const ir_node *node)
 {
-    return node->op == IR_CONSTANT ? node->ir->constant.data : (const void *)node;
+    return node->op == IR_CONSTANT ? node->constant.data : (const void *)node;
 }
 
 static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int64_t bytes)
@@ -68,7 +68,7 @@ static int64_t weight_bytes(const codegen_session *session, const fused_graph *f
         const fused_node *node = fused->nodes.items[i];
         if (node->is_live && node->op == IR_CONSTANT) {
             int64_t bytes = shape_numel(&node->shape).value * (int64_t)dg_dtype_size(node->dtype);
-            int64_t key[] = {(intptr_t)identity_of(node), bytes};
+            int64_t key[] = {(intptr_t)identity_of(node->ir), bytes};
             total = int_checked_add(total, counted_once(counted, key, sizeof key, bytes));
         }
         if (!node->weights)

@@ -118,8 +118,8 @@ static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
     if (ir->op == IR_CONVOLUTION)
         node->operands[1] = imported[ir->operands[1]->id];
     if (ir->op == IR_CONVOLUTION && ir->operands[1]->origin == IR_FROM_CONSTANTS)
-        node->weights = ARENA_COPY(fused->arena, fused_weights,
-                                   &(fused_weights){.source = node->operands[1]}, 1);
+        node->weights =
+            ARENA_COPY(fused->arena, fused_weights, &(fused_weights){.source = ir->operands[1]}, 1);
     return add_copy(fused, node);
 }
 

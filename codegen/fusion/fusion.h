@@ -22,7 +22,7 @@ typedef struct fused_kernel fused_kernel;
 /* A matmul's right operand that is known when compiling: element (k, n) is the source's at
  * start + k * depth_step + n * column_step, each an index by axis. */
 typedef struct fused_weights {
-    const fused_node *source;
+    const ir_node *source;
     int64_t depth;
     int64_t columns;
     int64_t start[DG_MAX_RANK];

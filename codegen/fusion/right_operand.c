@@ -46,7 +46,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
 
     for (position place = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
-        fused_weights weights = {node, sizes->sizes[batch_rank].value,
+        fused_weights weights = {node->ir, sizes->sizes[batch_rank].value,
                                  .columns = sizes->sizes[batch_rank + 1].value};
         if (is_fixed && node->is_frozen &&
             match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {

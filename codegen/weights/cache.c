@@ -62,7 +62,7 @@ const resource *weights_request(weight_request *request, const fused_node *produ
         fused_weights weights;
         const void *source;
         int64_t layout[4]; /* One source is packed in as many ways as it is used. */
-    } key = {*product->weights, .source = identify(request, product->weights->source->ir)};
+    } key = {*product->weights, .source = identify(request, product->weights->source)};
     key.weights.source = NULL;
     key.layout[0] = product->dtype;
     if (product->op == IR_CONVOLUTION) {

@@ -37,14 +37,14 @@ static void pack_band(void *context, int64_t task, int thread)
     const band *part = &list->bands.items[task];
     const fused_node *product = part->job->product;
     const rt_tensor *source =
-        part->job->source ? part->job->source : frozen_interpret(product->weights->source->ir);
+        part->job->source ? part->job->source : frozen_interpret(product->weights->source);
     if (product->op == IR_CONVOLUTION)
         direct_pack(list->target, product, source, part->job->panels);
     else
         matmul_pack(list->target, product, source, part->first_column, part->end_column,
                     part->job->panels);
     if (atomic_fetch_sub(&part->job->bands_left, 1) == 1)
-        frozen_page_out(product->weights->source->ir); /* Or the process would hold it twice. */
+        frozen_page_out(product->weights->source); /* Or the process would hold it twice. */
 }
 
 /* A source that must be interpreted first is left to one task. */
@@ -69,7 +69,7 @@ static void pack_compiled(codegen_session *session, const cpu_target *target, pa
     CATCH(frame)
         raise_again();
     band_list list = {.target = target};
-    job->source = frozen_compile_and_run(session, job->product->weights->source->ir);
+    job->source = frozen_compile_and_run(session, job->product->weights->source);
     add_bands(&list, job);
     parallel_run(threads, list.bands.count, pack_band, &list);
 }
@@ -93,7 +93,7 @@ void weights_pack(weight_request *request, codegen_session *session, int threads
         /* Packing may stop short of the aligned end, and an artifact saves all of it. */
         if (next > job->panels)
             memset(next - MEMORY_ALIGNMENT, 0, MEMORY_ALIGNMENT);
-        if (frozen_is_worth_compiling(session, job->product->weights->source->ir))
+        if (frozen_is_worth_compiling(session, job->product->weights->source))
             pack_compiled(session, request->target, job, threads);
         else
             add_bands(&list, job);

@@ -95,6 +95,18 @@ TEST(large_filters_are_right_across_blocks)
     trial_check(test, VALUES(1, 2, 7));
 }
 
+/* Fusion spells a product with one column as a sum, which must not be taken for the filters. */
+TEST(filters_may_be_a_thin_product_of_constants)
+{
+    trial *test = trial_new(NULL);
+    ir_node *left = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(6), N(2)));
+    ir_node *right = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(2), N(1)));
+    trial_output(test, convolve(images(test, DG_FLOAT32, 6), ir_matmul(left, right), 1));
+    trial_compile(test);
+    assert_contains(trial_launches(test), "convolution");
+    trial_check(test, VALUES(1, 4, 5));
+}
+
 /* Each column of the constant is all of one limit or all of the other, or alternates. */
 static ir_node *limits(trial *test, const shape *sizes, int lowest, int highest)
 {
@@ -211,6 +223,7 @@ int main(void)
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
         cmocka_unit_test(large_filters_are_right_across_blocks),
+        cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
         cmocka_unit_test(integer_products_are_exact_at_the_limits),
         cmocka_unit_test(integer_products_use_the_instructions_of_the_target),
         cmocka_unit_test(padding_stands_for_the_zero_point),
