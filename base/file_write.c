@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -65,7 +65,7 @@ static const char *replaceable_path(const char *path)
 
 /* The functions below give 0, or the errno of what failed. */
 
-static int write_parts(int descriptor, const file_bytes *parts, int count)
+static int write_each(int descriptor, const file_bytes *parts, int count)
 {
     for (int i = 0; i < count; i++) {
         for (size_t done = 0; done < parts[i].size;) {
@@ -79,6 +79,23 @@ static int write_parts(int descriptor, const file_bytes *parts, int count)
     return 0;
 }
 
+/* A pipe without a reader and the process's limit on a file's size each raise a signal too, which
+ * is fatal unless the host says not. */
+static int write_parts(int descriptor, const file_bytes *parts, int count)
+{
+    sigset_t fatal;
+    sigset_t before;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    int failure = write_each(descriptor, parts, count);
+    if (failure == EPIPE || failure == EFBIG)
+        (void)sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure;
+}
+
 static int close_after(int descriptor, int failure)
 {
     return close(descriptor) == 0 || failure ? failure : errno;
@@ -88,17 +105,6 @@ static int write_through(const char *path, const file_bytes *parts, int count)
 {
     int descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
     return descriptor < 0 ? errno : close_after(descriptor, write_parts(descriptor, parts, count));
-}
-
-/* Writing past the process's limit would raise a signal, which is fatal unless the host says not.
- */
-static bool exceeds_size_limit(const file_bytes *parts, int count)
-{
-    rlim_t bytes = 0;
-    for (int i = 0; i < count; i++)
-        bytes += parts[i].size;
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
 }
 
 typedef struct draft {
@@ -142,8 +148,6 @@ static const char *draft_path(const char *folder)
 
 static int replace(const char *path, const file_bytes *parts, int count, file_manner manner)
 {
-    if (exceeds_size_limit(parts, count))
-        return EFBIG;
     const char *folder = folder_of(path);
     draft made = {*folder ? folder : ".", draft_path(folder), manner == FILE_PRIVATE ? 0600 : 0666,
                   .descriptor = -1};

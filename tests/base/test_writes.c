@@ -2,6 +2,7 @@
  * the library replaces goes through file_write_as. */
 #include <dirent.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -139,6 +140,33 @@ TEST(a_size_limit_is_an_error_and_not_a_signal)
     assert_string_equal(file_contents(path), "old");
 }
 
+static void *close_after_a_byte(void *descriptor)
+{
+    char first = 0;
+    bool has_read = read(*(int *)descriptor, &first, 1) == 1;
+    close(*(int *)descriptor);
+    return has_read ? descriptor : NULL;
+}
+
+TEST(a_reader_that_leaves_is_an_error_and_not_a_signal)
+{
+    enum {
+        MORE_THAN_A_PIPE_HOLDS = 2 << 20
+    };
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pthread_t reader;
+    assert_int_equal(pthread_create(&reader, NULL, close_after_a_byte, &ends[0]), 0);
+    file_bytes zeros = {arena_alloc(scratch(), 1, MORE_THAN_A_PIPE_HOLDS), MORE_THAN_A_PIPE_HOLDS};
+    assert_raises(DG_ERROR_UNWRITABLE,
+                  file_write(arena_format(scratch(), "/dev/fd/%d", ends[1]), &zeros, 1));
+    assert_contains(dg_last_error()->message, strerror(EPIPE));
+    void *has_read = NULL;
+    assert_int_equal(pthread_join(reader, &has_read), 0);
+    assert_non_null(has_read);
+    close(ends[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +174,7 @@ int main(void)
         cmocka_unit_test(a_kill_leaves_the_old_file_even_behind_a_link),
         cmocka_unit_test(a_replaced_file_keeps_its_mode_and_its_readers_keep_their_bytes),
         cmocka_unit_test(a_size_limit_is_an_error_and_not_a_signal),
+        cmocka_unit_test(a_reader_that_leaves_is_an_error_and_not_a_signal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
