@@ -1,5 +1,9 @@
 #include "codegen/session.h"
 
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
 #include "runtime/pool.h"
 #include "runtime/workspace.h"
 
@@ -8,11 +12,30 @@ static void clear_weights(void *cache)
     weight_cache_clear(cache);
 }
 
+static void expect_known_target(const char *name)
+{
+    string_vec names = {0};
+    cpu_target_list(&names);
+    gpu_target_list(&names);
+    text listed = {.owner = scratch()};
+    for (int i = 0; i < names.count; i++) {
+        if (strcmp(name, names.items[i]) == 0)
+            return;
+        text_separate(&listed, ", ");
+        text_add(&listed, names.items[i]);
+    }
+    raise_error(DG_ERROR_ARGUMENT, "there is no target \"%s\"; the targets are %s", name,
+                text_string(&listed));
+}
+
 codegen_session *codegen_session_new(arena *owner, codegen_options options)
 {
+    if (options.target)
+        expect_known_target(options.target);
     codegen_session *session = ARENA_NEW(owner, codegen_session);
     session->arena = arena_new_child(owner);
-    session->gpu = gpu_target_find(options.target, options.device, options.allow_tf32);
+    session->gpu =
+        gpu_target_find(session->arena, options.target, options.device, options.allow_tf32);
     session->target = cpu_target_find(session->arena, session->gpu.device ? NULL : options.target);
     session->cache = options.cache;
     session->threads = rt_thread_count(options.threads);

@@ -106,18 +106,21 @@ cpu_target cpu_target_find(arena *owner, const char *name)
         target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
         return target;
     }
-    text names = {.owner = scratch()};
-    for (int i = 0; i < COUNT_OF(known_cpus); i++) {
-        if (strcmp(name, known_cpus[i].name) == 0) {
-            cpu_target target = describe(known_cpus[i].name, known_cpus[i].level, host_level);
-            target.l1_bytes = known_cpus[i].l1_kib * KIB;
-            target.l2_bytes = known_cpus[i].l2_kib * KIB;
-            return target;
-        }
-        text_format(&names, ", %s", known_cpus[i].name);
-    }
-    raise_error(DG_ERROR_ARGUMENT, "there is no target \"%s\"; the targets are host%s", name,
-                text_string(&names));
+    int i = 0;
+    while (i < COUNT_OF(known_cpus) && strcmp(name, known_cpus[i].name) != 0)
+        i++;
+    ENSURE(i < COUNT_OF(known_cpus));
+    cpu_target target = describe(known_cpus[i].name, known_cpus[i].level, host_level);
+    target.l1_bytes = known_cpus[i].l1_kib * KIB;
+    target.l2_bytes = known_cpus[i].l2_kib * KIB;
+    return target;
+}
+
+void cpu_target_list(string_vec *names)
+{
+    VEC_PUSH(scratch(), names, "host");
+    for (int i = 0; i < COUNT_OF(known_cpus); i++)
+        VEC_PUSH(scratch(), names, known_cpus[i].name);
 }
 
 const char *cpu_target_needs(const cpu_target *target)

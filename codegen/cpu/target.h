@@ -18,7 +18,10 @@ typedef struct cpu_target {
     bool runs_here;
 } cpu_target;
 
-/* `name` is NULL, "host" or a CPU's name; an unknown one raises DG_ERROR_ARGUMENT. */
+/* Adds the targets' names, in the scratch arena. */
+void cpu_target_list(string_vec *names);
+
+/* `name` is one of those, or NULL for the host. */
 cpu_target cpu_target_find(arena *owner, const char *name);
 
 /* What a CPU must have to run its code, as runtime/cpu.h takes it. In the scratch arena. */

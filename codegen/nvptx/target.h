@@ -11,8 +11,11 @@ typedef struct gpu_target {
     bool allows_tf32;
 } gpu_target;
 
-/* All zeros if neither name, each of which may be NULL, asks for a GPU. Raises DG_ERROR_ARGUMENT.
- */
-gpu_target gpu_target_find(const char *target, const char *device, bool allows_tf32);
+/* As cpu_target_list. */
+void gpu_target_list(string_vec *names);
+
+/* All zeros if neither name, each of which may be NULL, asks for a GPU. The target is a listed one.
+ * Raises DG_ERROR_ARGUMENT if the two disagree. */
+gpu_target gpu_target_find(arena *owner, const char *target, const char *device, bool allows_tf32);
 
 #endif

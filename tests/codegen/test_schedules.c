@@ -297,6 +297,7 @@ TEST(code_follows_the_target)
         DG_ERROR_ARGUMENT,
         codegen_session_new(scratch(), (codegen_options){.target = "abacus", .threads = 1}));
     assert_contains(dg_last_error()->message, "x86-64-v3");
+    assert_contains(dg_last_error()->message, "cuda:sm_90");
 }
 
 TEST(code_for_another_machine_refuses_to_run)
