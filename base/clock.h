@@ -1,3 +1,4 @@
+/* The time, for measuring and for short waits. */
 #ifndef DIMGUARD_BASE_CLOCK_H
 #define DIMGUARD_BASE_CLOCK_H
 

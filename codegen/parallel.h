@@ -1,3 +1,4 @@
+/* Work of the compiler's own on the pool's threads. */
 #ifndef DIMGUARD_CODEGEN_PARALLEL_H
 #define DIMGUARD_CODEGEN_PARALLEL_H
 

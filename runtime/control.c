@@ -26,11 +26,6 @@ static rt_results *blank_results(arena *owner, const rt_control *control, int co
     return results;
 }
 
-static size_t bytes_of(const rt_tensor *tensor)
-{
-    return (size_t)rt_tensor_numel(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
-}
-
 /* Moves the tensor to a buffer of its own, of that many bytes. */
 static void rehouse(rt_tensor *tensor, size_t bytes, int64_t device)
 {
@@ -54,7 +49,7 @@ static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, i
     if (memcmp(all->sizes + 1, one->sizes, size_bytes) != 0)
         raise_at(run->control->where, DG_ERROR_ASSERTION,
                  "what a loop collects must have the same sizes in every turn");
-    int64_t bytes = (int64_t)bytes_of(one);
+    int64_t bytes = (int64_t)rt_tensor_bytes(one);
     if (turn == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, turn + 1)) {
         int64_t room = run->control->may_stop ? 2 * (turn + 1) : run->call->integers[0];
         rehouse(all, (size_t)int_checked_mul(bytes, room), run->call->device);
@@ -129,7 +124,7 @@ static void run_loop(const rt_control *control, const rt_control_call *call, rt_
     for (int i = 0; i < control->result_count; i++) {
         rt_tensor *result = &results->tensors.items[i];
         if (turn == 0)
-            rehouse(result, bytes_of(result), call->device);
+            rehouse(result, rt_tensor_bytes(result), call->device);
         rt_tensor packed =
             rt_tensor_describe((dg_dtype)result->dtype, (int)result->rank, result->sizes);
         memcpy(result->strides, packed.strides, sizeof packed.strides);

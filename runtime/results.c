@@ -1,10 +1,8 @@
 #include "runtime/results.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "base/text.h"
 
 static void release_deferred(void *results)
 {
@@ -42,10 +40,8 @@ static _Noreturn void break_promise(const rt_results *results, const char *given
 
 static const char *type_text(int64_t dtype, int64_t rank, const int64_t *sizes)
 {
-    text list = {.owner = scratch()};
-    for (int axis = 0; axis < rank; axis++)
-        text_format(&list, "%s%" PRId64, axis ? ", " : "", sizes[axis]);
-    return arena_format(scratch(), "%s[%s]", dg_dtype_name((dg_dtype)dtype), text_string(&list));
+    return arena_format(scratch(), "%s%s", dg_dtype_name((dg_dtype)dtype),
+                        rt_sizes_text(sizes, (int)rank));
 }
 
 static const char *result_text(const rt_results *results, int index)

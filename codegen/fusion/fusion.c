@@ -109,11 +109,19 @@ static fused_node *add_nested_concat(fused_graph *fused, const ir_node *concat,
     return add_derived(fused, draft, parts, count);
 }
 
+/* What a chain of reshapes that are not stored leads to. */
+static fused_node *beneath_reshapes(fused_node *node)
+{
+    while (node->op == IR_RESHAPE && node->storage == STORAGE_NONE)
+        node = node->operands[0];
+    return node;
+}
+
 static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
                                    fused_node *const *imported)
 {
     fused_node *node = add_node(fused, ir, IR_CONVOLUTION, ir->operand_count);
-    node->operands[0] = fused_reshaped(imported[windows_in_memory(ir->operands[0]).source->id]);
+    node->operands[0] = beneath_reshapes(imported[windows_in_memory(ir->operands[0]).source->id]);
     node->operands[0]->is_pinned = true;
     if (ir->op == IR_CONVOLUTION)
         node->operands[1] = imported[ir->operands[1]->id];
@@ -180,7 +188,7 @@ static bool waits_for_data(const shape *sizes)
 static fused_node *claim_output(fused_graph *fused, fused_node *node, int output)
 {
     if (!waits_for_data(&node->ir->shape))
-        node = fused_reshaped(node);
+        node = beneath_reshapes(node);
     if (node->storage != STORAGE_NONE || fused_is_effect(node))
         node = add_copy(fused, node);
     node->storage = STORAGE_OUTPUT;
@@ -209,17 +217,10 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place
     return fused;
 }
 
-fused_node *fused_reshaped(fused_node *node)
-{
-    while (node->op == IR_RESHAPE && node->storage == STORAGE_NONE)
-        node = node->operands[0];
-    return node;
-}
-
 fused_node *fused_effect_source(const fused_node *effect, int operand)
 {
     fused_node *value = effect->operands[operand];
-    return shape_is_empty(&value->shape) ? NULL : fused_reshaped(value);
+    return shape_is_empty(&value->shape) ? NULL : beneath_reshapes(value);
 }
 
 const void *fused_scalar(const fused_node *node)

@@ -170,9 +170,6 @@ static inline int fused_read_count(const fused_node *node)
     return node->weights ? 1 : node->operand_count;
 }
 
-/* What a chain of reshapes that are not stored leads to. */
-fused_node *fused_reshaped(fused_node *node);
-
 /* The node in whose memory the host finds an effect's operand; NULL if that has no elements. */
 fused_node *fused_effect_source(const fused_node *effect, int operand);
 

@@ -1,3 +1,4 @@
+/* The builder of the loop IR. */
 #include "codegen/loop/loop.h"
 
 #include <string.h>

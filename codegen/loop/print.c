@@ -1,3 +1,4 @@
+/* The loop IR as text, which --dump shows and which tells kernels apart. */
 #include <inttypes.h>
 
 #include "base/text.h"

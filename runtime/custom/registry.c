@@ -118,3 +118,17 @@ const dg_op_info *dg_op_get_info(const dg_op *op)
 {
     return op ? &op->info : NULL;
 }
+
+int rt_op_returned_argument(const dg_op *op, int result)
+{
+    const schema_type *type = &op->schema.results.items[result].type;
+    if (!type->alias.is_write || type->is_list || type->alias.before.count != 1)
+        return -1;
+    for (int i = 0; i < op->schema.arguments.count; i++) {
+        const schema_type *given = &op->schema.arguments.items[i].type;
+        if (given->alias.is_write && !given->is_list && !given->is_optional &&
+            strcmp(given->alias.before.items[0], type->alias.before.items[0]) == 0)
+            return i;
+    }
+    return -1;
+}

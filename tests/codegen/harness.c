@@ -182,11 +182,6 @@ static rt_buffer *allocate_at_end(size_t bytes)
     return allocate_fenced(bytes, true);
 }
 
-static size_t bytes_of(const rt_tensor *tensor)
-{
-    return (size_t)rt_tensor_numel(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
-}
-
 static rt_tensor *keep_outputs(const trial *test, rt_tensor *outputs)
 {
     for (int i = 0; i < test->outputs.count; i++)
@@ -209,7 +204,7 @@ static file_bytes *input_bytes(const trial *test, const rt_call *call)
     for (int i = 0; i < graph->inputs.count; i++) {
         const ir_node *node = graph->inputs.items[i];
         rt_tensor like = allocate_tensor(node->dtype, &node->shape, symbols);
-        inputs[i] = (file_bytes){call->inputs[i], bytes_of(&like)};
+        inputs[i] = (file_bytes){call->inputs[i], rt_tensor_bytes(&like)};
     }
     return inputs;
 }
@@ -281,7 +276,7 @@ static rt_tensor *run_on_copies(const trial *test, rt_call call, const rt_tensor
 {
     const void **data = ARENA_ARRAY(scratch(), const void *, test->graph->inputs.count);
     for (int i = 0; i < test->graph->inputs.count; i++) {
-        size_t bytes = bytes_of(inputs[i]);
+        size_t bytes = rt_tensor_bytes(inputs[i]);
         /* Without fences, the copy is misaligned instead. */
         char *copy = call.allocate ? rt_buffer_defer(scratch(), call.allocate(bytes))->data
                                    : ARENA_ARRAY(scratch(), char, bytes + 1) + 1;
@@ -309,7 +304,7 @@ static void compare(const trial *test, const char *run, const rt_tensor *got,
         assert_int_equal(got[i].rank, wanted[i].rank);
         assert_memory_equal(got[i].sizes, wanted[i].sizes, sizeof(int64_t) * (size_t)got[i].rank);
         dg_dtype dtype = (dg_dtype)got[i].dtype;
-        for (size_t at = 0, end = bytes_of(&got[i]); at < end; at += dg_dtype_size(dtype)) {
+        for (size_t at = 0, end = rt_tensor_bytes(&got[i]); at < end; at += dg_dtype_size(dtype)) {
             const char *a = (const char *)got[i].data + at;
             const char *b = (const char *)wanted[i].data + at;
             if (!elements_match(dtype, a, b, tolerance))
