@@ -26,6 +26,10 @@ def words_in(pattern, *globs):
     return {word for path in paths for word in re.findall(pattern, path.read_text())}
 
 
+def exists(ending):
+    return any(path.endswith((f"/{ending}", f"/{ending}/")) for path in PATHS)
+
+
 @pytest.fixture(scope="module")
 def options():
     return set(re.findall(rf"^  ({FLAG})", dimguard("--help").stdout, re.M))
@@ -81,9 +85,11 @@ def test_its_paths_exist(each):
     tops = "|".join(re.escape(top.name) for top in FOLDERS)
     is_path = re.compile(rf"(\w+/)+|[\w/]+\.(c|h|py|md)|({tops})/[\w./-]+").fullmatch
     made = {block.file_name for block in each.blocks}
-    for word in {word.strip("<>") for span in each.spans for word in span.split()} - made:
-        if is_path(word) and not re.search(r"[A-Z]{3}[/.]|^build", word):
-            assert any(path.endswith((f"/{word}", f"/{word}/")) for path in PATHS), word
+    words = {word.strip("<>") for span in each.spans for word in span.split()} - made
+    paths = [
+        word for word in words if is_path(word) and not re.search(r"[A-Z]{3}[/.]|^build", word)
+    ]
+    assert [path for path in paths if not exists(path)] == []
 
 
 def test_the_readme_lists_every_page():
