@@ -1,6 +1,8 @@
 /* Makes a model out of an ONNX file. */
 #include "frontend/model/model.h"
 #include "frontend/onnx/replay.h"
+#include "frontend/onnx/resolve.h"
+#include "frontend/onnx/types.h"
 
 /* Some exporters write these where a dim has no name. */
 static bool is_placeholder(const char *dim)

@@ -240,7 +240,7 @@ static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
             VEC_PUSH(owner, &graph->nodes, parse_node(file, wire_inner(&field), depth));
         } else if (field.number == GRAPH_INITIALISER) {
             const onnx_tensor *tensor = onnx_parse_tensor(file, wire_inner(&field), true);
-            if (tensor->is_small_integer)
+            if (tensor->small_bits)
                 *map_at_string(owner, &file->small_integers, tensor->name) = (void *)tensor;
             *map_at_string(owner, &graph->initialisers, tensor->name) = (void *)tensor;
         } else if (field.number == GRAPH_INPUT) {
@@ -282,6 +282,20 @@ static onnx_function *parse_function(onnx_file *file, wire_message message)
             function->overload = wire_string(owner, &field);
     }
     return function;
+}
+
+onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents)
+{
+    onnx_file *file = ARENA_NEW(owner, onnx_file);
+    file->path = arena_strdup(owner, path);
+    file->arena = owner;
+    arena *weights = file->weights_arena = arena_new_child(owner);
+    *contents = (wire_message){file->path, file_copy_or_map(weights, path)};
+    file->weights =
+        rt_buffer_wrap((void *)contents->rest.data, contents->rest.size, arena_free, weights);
+    arena_cancel(owner, weights);
+    rt_buffer_defer(owner, file->weights);
+    return file;
 }
 
 onnx_file *onnx_parse(arena *owner, const char *path)

@@ -15,9 +15,9 @@ typedef VEC(int64_t) int64_vec;
 
 typedef struct onnx_tensor {
     const char *name;
-    int64_t type;          /* ONNX's number for the element type. */
-    rt_tensor plain;       /* Set only if that type is supported. */
-    bool is_small_integer; /* It has 2 or 4 bits, which `plain` holds in 8. */
+    int64_t type;    /* ONNX's number for the element type. */
+    rt_tensor plain; /* Set only if that type is supported. */
+    int small_bits;  /* 2 or 4 for integers so narrow, which `plain` holds in 8; else 0. */
 } onnx_tensor;
 
 /* Numbered as in the file. */
@@ -93,9 +93,10 @@ typedef struct onnx_function {
 
 typedef struct onnx_file {
     const char *path;
-    arena *arena;       /* Holds these structs. */
-    rt_buffer *weights; /* Keeps every tensor's data alive. The arena has a reference. */
-    map external_files; /* By location, each a file_bytes. */
+    arena *arena;         /* Holds these structs. */
+    rt_buffer *weights;   /* Keeps every tensor's data alive. The arena has a reference. */
+    arena *weights_arena; /* That buffer's, so tensors may outlive the model. */
+    map external_files;   /* By location, each a file_bytes. */
     onnx_graph *graph;
     VEC(onnx_function *) functions;
     map opsets;
@@ -114,16 +115,7 @@ onnx_file *onnx_parse(arena *owner, const char *path);
 
 const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool is_initialiser);
 
-/* Puts each graph's nodes in an order in which they can run, and finds what each one calls. */
-void onnx_resolve(onnx_file *file);
-
 void onnx_note_unsupported(onnx_file *file, const char *what);
-
-/* False if the element type is not supported. */
-bool onnx_dtype(int64_t type, dg_dtype *dtype);
-
-/* Such as "dtype float8e5m2", in the scratch arena. */
-const char *onnx_type_text(int64_t type);
 
 /* A frozen tensor over the data. */
 dg_tensor *onnx_tensor_value(const onnx_tensor *tensor);

@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "frontend/onnx/translate.h"
 
-/* Functions and unrolled loops can multiply a small file's nodes without end. */
 /* The values of one run of a graph. */
 typedef struct onnx_scope {
     const onnx_graph *graph;
@@ -118,6 +117,7 @@ static void translate_widened(onnx_call *call)
     }
 }
 
+/* Functions and unrolled loops can multiply a small file's nodes without end. */
 static void count_step(const onnx_scope *scope)
 {
     if (--*scope->nodes_left < 0)

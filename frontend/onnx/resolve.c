@@ -1,16 +1,14 @@
-/* Checks a graph's names, orders its nodes, and finds what each one calls. */
-#include "frontend/onnx/proto.h"
+#include "frontend/onnx/resolve.h"
 
 #include <inttypes.h>
 
 #include "frontend/onnx/custom.h"
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/families.h"
 
 typedef struct resolver {
     onnx_file *file;
     const map *opsets; /* Of the model, or of the function in hand. */
     map functions;
-    map ops;
 } resolver;
 
 /* A node on its way into the order. */
@@ -68,7 +66,7 @@ static void resolve_callee(resolver *self, onnx_node *node)
     const char *name = *node->domain
                            ? arena_format(scratch(), "%s::%s", node->domain, node->op_type)
                            : node->op_type;
-    node->op = map_get_string(&self->ops, name);
+    node->op = onnx_find_op(name);
     if (!node->op)
         node->op = onnx_custom_op(self->file->arena, node);
     if (!node->op) {
@@ -201,10 +199,6 @@ static void resolve_closed_graph(resolver *self, onnx_graph *graph, const map *o
 void onnx_resolve(onnx_file *file)
 {
     resolver self = {.file = file};
-    for (const onnx_family *family = onnx_families; family->ops; family++) {
-        for (const onnx_op *op = family->ops; op->name; op++)
-            *map_at_string(scratch(), &self.ops, op->name) = (void *)op;
-    }
     for (int i = 0; i < file->functions.count; i++) {
         onnx_function *function = file->functions.items[i];
         const char *key = function_key(function->domain, function->name, function->overload);

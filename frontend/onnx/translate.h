@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "frontend/onnx/replay.h"
+#include "frontend/onnx/types.h"
 #include "frontend/ops/common/composites.h"
 #include "frontend/trace/trace.h"
 
@@ -31,14 +32,6 @@ typedef struct onnx_op {
     dg_tensor *(*reduce)(dg_tensor *x, dg_shape axes, bool keepdim);
 } onnx_op;
 
-typedef struct onnx_family {
-    const char *title;
-    const onnx_op *ops;
-} onnx_family;
-
-/* Each list of ops ends with one that has no name, and this list with a family that has none. */
-extern const onnx_family onnx_families[];
-
 /* Raises DG_ERROR_UNSUPPORTED: "OP with ... is not supported". */
 __attribute__((format(printf, 2, 3))) _Noreturn void refuse(const onnx_call *call,
                                                             const char *format, ...);
@@ -48,10 +41,6 @@ __attribute__((format(printf, 2, 3))) _Noreturn void malformed(const onnx_call *
                                                                const char *format, ...);
 
 bool is_op(const onnx_call *call, const char *op_type);
-
-/* The first output of an op of the default domain, which has the node's attributes. */
-dg_tensor *translated_as(const onnx_call *call, const char *op_type, int64_t opset,
-                         dg_tensors inputs);
 
 /* Inputs and outputs. */
 
@@ -111,11 +100,5 @@ dg_tensor *as_scalar(dg_tensor *x);
 
 /* The value of an integer tensor with one element. */
 sym int_in(dg_tensor *x);
-
-/* As dg_split_with_sizes, for any number of pieces. */
-dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths);
-
-/* What cubic interpolation gives an element at each of these distances. */
-dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
 
 #endif

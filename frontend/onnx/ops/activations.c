@@ -3,8 +3,6 @@
 
 #include <strings.h>
 
-#include "frontend/onnx/ops/windows.h"
-
 static dg_tensor *unless_negative(dg_tensor *x, dg_tensor *otherwise)
 {
     return dg_where(dg_lt(x, dg_integer(0)), otherwise, x);
@@ -73,8 +71,7 @@ dg_tensor *activated(const activation *by, dg_tensor *x)
     return by->unary ? by->unary(op_inside, x) : by->formula(x, by->parameters);
 }
 
-static dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given,
-                                   int count)
+dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given, int count)
 {
     const char *name = string_attribute(call, "activation", "");
     if (strcmp(name, "Clip") == 0 && count == 2)
@@ -87,26 +84,6 @@ static dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const fl
     for (int i = 0; i < own.parameter_count; i++)
         own.parameters[i] = given[i];
     return activated(&own, x);
-}
-
-static void fused_conv(onnx_call *call)
-{
-    dg_tensor *y = convolve(call, input(call, 0), input(call, 1), optional_input(call, 2));
-    if (optional_input(call, 3))
-        y = dg_add(y, fitted_to(input(call, 3), y));
-    const onnx_attribute *given = typed_attribute(call, "activation_params", ATTRIBUTE_FLOATS);
-    call->outputs[0] = fused_activation(call, y, given ? given->floats.items : NULL,
-                                        given ? given->floats.count : 0);
-}
-
-static void fused_gemm(onnx_call *call)
-{
-    dg_tensor *y = translated_as(call, "Gemm", 13, (dg_tensors){call->input_count, call->inputs});
-    float given[] = {(float)float_attribute(call, "activation_alpha", 0),
-                     (float)float_attribute(call, "activation_beta", 0)};
-    int count = (onnx_find_attribute(call, "activation_alpha") != NULL) +
-                (onnx_find_attribute(call, "activation_beta") != NULL);
-    call->outputs[0] = fused_activation(call, y, given, count);
 }
 
 static void listed_activation(onnx_call *call)
@@ -207,9 +184,5 @@ const onnx_op onnx_activations[] = {
     {"com.microsoft::BiasGelu", gelu, 2, .widens = true},
     {"com.microsoft::FastGelu", gelu, 2, .widens = true},
     {"com.microsoft::QuickGelu", swish, 1, "alpha", .widens = true},
-    {"com.microsoft::FusedConv", fused_conv, 4,
-     CONVOLUTION_ATTRIBUTES " activation activation_params", .widens = true},
-    {"com.microsoft::FusedGemm", fused_gemm, 3,
-     "activation activation_alpha activation_beta alpha beta transA transB", .widens = true},
     {0},
 };

@@ -1,4 +1,4 @@
-/* The activations that recurrent layers name in an attribute. */
+/* The activations that recurrent and fused layers name in an attribute. */
 #ifndef DIMGUARD_FRONTEND_ONNX_OPS_ACTIVATIONS_H
 #define DIMGUARD_FRONTEND_ONNX_OPS_ACTIVATIONS_H
 
@@ -16,5 +16,8 @@ typedef struct activation {
 activation activation_named(const onnx_call *call, const char *name);
 
 dg_tensor *activated(const activation *by, dg_tensor *x);
+
+/* Applies the one that the attribute `activation` names, if any, with these parameters. */
+dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given, int count);
 
 #endif

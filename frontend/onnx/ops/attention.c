@@ -3,6 +3,17 @@
 
 #include <math.h>
 
+/* The inputs of Attention. */
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    MASK,
+    PAST_KEY,
+    PAST_VALUE,
+    KEY_LENGTHS
+};
+
 dg_tensor *split_heads(dg_tensor *x, sym heads)
 {
     sym hidden = size_of(x, 2);
@@ -88,18 +99,18 @@ static dg_tensor *distances_back(const onnx_call *call, const dg_tensor *scores,
 {
     sym queries = size_of(scores, 2);
     dg_tensor *first = dg_integer(past_length);
-    if (optional_input(call, 6) && !optional_input(call, 4))
-        first = dg_sub(placed_at(input(call, 6), 0, 4), dg_integer(queries));
+    if (optional_input(call, KEY_LENGTHS) && !optional_input(call, PAST_KEY))
+        first = dg_sub(placed_at(input(call, KEY_LENGTHS), 0, 4), dg_integer(queries));
     return dg_sub(dg_add(first, places_along(queries, 2, 4)),
                   places_along(size_of(scores, 3), 3, 4));
 }
 
 static dg_tensor *restricted(const onnx_call *call, dg_tensor *scores, sym past_length)
 {
-    if (optional_input(call, 3))
-        scores = masked(scores, input(call, 3));
-    if (optional_input(call, 6))
-        scores = only_where(keys_within(input(call, 6), scores), scores);
+    if (optional_input(call, MASK))
+        scores = masked(scores, input(call, MASK));
+    if (optional_input(call, KEY_LENGTHS))
+        scores = only_where(keys_within(input(call, KEY_LENGTHS), scores), scores);
     int64_t back = int_attribute(call, "left_window_size", -1);
     int64_t ahead =
         flag_attribute(call, "is_causal", false) ? 0 : int_attribute(call, "right_window_size", -1);
@@ -114,7 +125,7 @@ static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
 {
     scores = converted(scores, dtype_attribute(call, "softmax_precision", scores->dtype));
     dg_tensor *weights = dg_softmax(scores, 3);
-    if (!optional_input(call, 3) && !optional_input(call, 6) &&
+    if (!optional_input(call, MASK) && !optional_input(call, KEY_LENGTHS) &&
         !onnx_find_attribute(call, "left_window_size"))
         return weights;
     dg_tensor *is_blind = dg_eq(op_highest(scores, DG_AXES(3), true), dg_float(-INFINITY));
@@ -136,17 +147,18 @@ static int stage_shown(const onnx_call *call)
 
 static void attention(onnx_call *call)
 {
-    dg_tensor *query = input_in_heads(call, 0, "q_num_heads");
-    dg_tensor *new_key = input_in_heads(call, 1, "kv_num_heads");
-    dg_tensor *key = after_past(optional_input(call, 4), new_key);
-    dg_tensor *value = after_past(optional_input(call, 5), input_in_heads(call, 2, "kv_num_heads"));
+    dg_tensor *query = input_in_heads(call, QUERY, "q_num_heads");
+    dg_tensor *new_key = input_in_heads(call, KEY, "kv_num_heads");
+    dg_tensor *key = after_past(optional_input(call, PAST_KEY), new_key);
+    dg_tensor *value =
+        after_past(optional_input(call, PAST_VALUE), input_in_heads(call, VALUE, "kv_num_heads"));
 
     dg_tensor *stages[4] = {scores_of(call, query, key)};
     stages[1] = capped(call, stages[0]);
     stages[2] = restricted(call, stages[1], sym_sub(size_of(key, 2), size_of(new_key, 2)));
     stages[3] = converted(weights_from(call, stages[2]), value->dtype);
     dg_tensor *y = dg_matmul(stages[3], for_each_query_head(value, query));
-    call->outputs[0] = rank_of(input(call, 0)) == 3 ? join_heads(y) : y;
+    call->outputs[0] = rank_of(input(call, QUERY)) == 3 ? join_heads(y) : y;
     call->outputs[1] = key;
     call->outputs[2] = value;
     call->outputs[3] = stages[stage_shown(call)];
@@ -199,7 +211,7 @@ static void rotary_embedding(onnx_call *call)
 }
 
 const onnx_op onnx_attention[] = {
-    {"Attention", attention, 7,
+    {"Attention", attention, KEY_LENGTHS + 1,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
      "right_window_size scale softcap softmax_precision",
      .since = 23, .widens = true},

@@ -1,5 +1,5 @@
 /* Sampling at the places that a grid gives, where -1 and 1 are the ends of each axis. */
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/ops/resizes.h"
 
 typedef enum border {
     BORDER_ZEROS,
@@ -34,8 +34,10 @@ typedef struct taps {
 static taps taps_along(const onnx_call *call, dg_tensor *coordinates, sym size)
 {
     /* Opset 16 has the last two names. */
-    int mode = choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic");
-    bool is_cubic = mode == 2 || mode == 4;
+    static const interpolation modes[] = {LINEAR, NEAREST, CUBIC, LINEAR, CUBIC};
+    interpolation mode =
+        modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")];
+    bool is_cubic = mode == CUBIC;
     border outside = (border)choice_attribute(call, "padding_mode", "zeros border reflection");
     dg_tensor *length = size_tensor(size, coordinates->dtype);
     dg_tensor *shifted_up = plus(dg_unsqueeze(coordinates, -1), 1);
@@ -44,10 +46,11 @@ static taps taps_along(const onnx_call *call, dg_tensor *coordinates, sym size)
     if (outside != BORDER_ZEROS && !is_cubic)
         centres = brought_in(call, outside, centres, length);
 
-    dg_tensor *places = mode == 1
+    dg_tensor *places = mode == NEAREST
                             ? dg_round(centres)
                             : dg_add(dg_floor(centres), dg_arange(-is_cubic, 2 + is_cubic, 1));
-    dg_tensor *distances = mode == 1 ? dg_sub(places, places) : dg_abs(dg_sub(places, centres));
+    dg_tensor *distances =
+        mode == NEAREST ? dg_sub(places, places) : dg_abs(dg_sub(places, centres));
     dg_tensor *weights =
         is_cubic ? cubic_weights(distances, -0.75) : dg_sub(dg_float(1), distances);
     dg_tensor *inside = brought_in(call, outside, places, length);

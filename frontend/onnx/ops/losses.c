@@ -1,6 +1,12 @@
 /* Classification losses. */
 #include "frontend/onnx/translate.h"
 
+enum {
+    LOSS_MEAN,
+    LOSS_SUM,
+    LOSS_NONE
+};
+
 static dg_tensor *likelihood_loss(const onnx_call *call, dg_tensor *log_probabilities)
 {
     dg_tensor *labels = input(call, 1);
@@ -19,10 +25,10 @@ static dg_tensor *likelihood_loss(const onnx_call *call, dg_tensor *log_probabil
     dg_tensor *losses = dg_where(counts, dg_mul(dg_neg(chosen), weights), dg_float(0));
 
     int reduction = choice_attribute(call, "reduction", "mean sum none");
-    if (reduction == 2)
+    if (reduction == LOSS_NONE)
         return losses;
     dg_tensor *total = dg_sum(losses, DG_ALL_AXES, false);
-    return reduction == 1 ? total : dg_div(total, dg_sum(weights, DG_ALL_AXES, false));
+    return reduction == LOSS_SUM ? total : dg_div(total, dg_sum(weights, DG_ALL_AXES, false));
 }
 
 static void negative_log_likelihood(onnx_call *call)

@@ -1,4 +1,5 @@
 /* The ops that ONNX Runtime's quantisers write. Most are a float op between two conversions. */
+#include "frontend/onnx/families.h"
 #include "frontend/onnx/ops/quantised.h"
 #include "frontend/onnx/ops/windows.h"
 
@@ -84,50 +85,6 @@ static void gemm(onnx_call *call)
     call->outputs[0] = optional_input(call, 7) ? quantised_by(call, 7, y, a.values->dtype) : y;
 }
 
-/* Along the last axis, the first `count` numbers of that many bits. */
-static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
-{
-    dg_shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
-    return dg_reshape(unpacked(bytes, list_product(front), bits, count),
-                      list_join(front, DG_SHAPE(count)));
-}
-
-/* Rows are picked first, so that only they are converted. */
-static void gather_blocks(onnx_call *call)
-{
-    dg_tensor *table = input_of_rank(call, 0, 2, DG_MAX_RANK);
-    int last = rank_of(table) - 1;
-    int axis = axis_attribute(call, "gather_axis", 0, last + 1);
-    int64_t bits = int_attribute(call, "bits", 4);
-    if (axis == last || axis_attribute(call, "quantize_axis", 1, last + 1) != last ||
-        (bits != 4 && bits != 8))
-        refuse(call, "blocks along the gathered axis or another but the last, or other bits");
-    sym block = sym_const(
-        onnx_find_attribute(call, "block_size") ? positive_attribute(call, "block_size") : 128);
-    bool holds_bytes = !call->node->reads_small_integers;
-    sym width = sym_scale(size_of(table, last), holds_bytes ? 8 / bits : 1);
-    sym blocks = sym_ceil_div(width, block);
-    require_sizes(input(call, 2), list_join(sizes_between(table, 0, last), DG_SHAPE(blocks)),
-                  "the scales");
-
-    dg_tensor *index = input(call, 1);
-    dg_tensor *values = op_take(table, axis, index);
-    values = holds_bytes ? unpacked_rows(values, bits, width) : converted(values, DG_FLOAT32);
-    dg_tensor *block_of = dg_floor_divide(dg_arange(0, width, 1), dg_integer(block));
-    dg_tensor *zero_point = dg_float(holds_bytes ? 1 << (bits - 1) : 0);
-    if (optional_input(call, 3)) {
-        /* The op's shapes pad each row of them, and ONNX Runtime reads them as if none did. */
-        if (holds_bytes && bits == 4 &&
-            !sym_prove(sym_eq(sym_mod(blocks, sym_const(2)), sym_const(0))))
-            refuse(call, "packed zero points for an odd number of blocks");
-        zero_point = op_take(input_of_rank(call, 3, last + 1, last + 1), axis, index);
-        zero_point = dg_index_select(
-            holds_bytes ? unpacked_rows(zero_point, bits, blocks) : zero_point, -1, block_of);
-    }
-    dg_tensor *scale = dg_index_select(op_take(input(call, 2), axis, index), -1, block_of);
-    call->outputs[0] = converted(dg_mul(dg_sub(values, zero_point), scale), scale->dtype);
-}
-
 const onnx_op onnx_qlinear[] = {
     {"com.microsoft::QLinearAdd", binary, .most_inputs = 8},
     {"com.microsoft::QLinearMul", binary, .most_inputs = 8},
@@ -140,7 +97,5 @@ const onnx_op onnx_qlinear[] = {
     {"com.microsoft::QLinearWhere", choose, .most_inputs = 9},
     {"com.microsoft::QLinearConcat", concat, ANY_NUMBER, .attributes = "axis"},
     {"com.microsoft::QGemm", gemm, 9, .attributes = "alpha transA transB"},
-    {"com.microsoft::GatherBlockQuantized", gather_blocks, 4,
-     "bits block_size gather_axis quantize_axis", .takes_small_integers = true},
     {0},
 };

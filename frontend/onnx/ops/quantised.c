@@ -1,7 +1,7 @@
 /* Linear quantisation, and the products of quantised tensors. */
 #include "frontend/onnx/ops/quantised.h"
 
-#include "frontend/onnx/ops/windows.h"
+#include "frontend/onnx/ops/convolutions.h"
 
 /* A scale or zero point that is one value, or one for each place along the axis of `x`. */
 static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
@@ -173,37 +173,6 @@ static void mat_mul_integer_to_float(onnx_call *call)
     call->outputs[0] = float_product(a, b, optional_input(call, 6));
 }
 
-dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
-{
-    dg_tensor *shifts = dg_pow(dg_integer(2), dg_arange(0, 8, bits));
-    dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, -1, 1)), DG_INT32);
-    dg_tensor *parts = dg_bitwise_and(dg_trunc_divide(wide, converted(shifts, DG_INT32)),
-                                      dg_integer((1 << bits) - 1));
-    return converted(dg_narrow(dg_flatten(parts, 1, 2), 1, 0, count), DG_FLOAT32);
-}
-
-/* The weight is [N, K] in numbers of a few bits, with a scale for each block of a row. */
-static void mat_mul_n_bits(onnx_call *call)
-{
-    int64_t bits = int_attribute(call, "bits", 4);
-    if ((bits != 2 && bits != 4 && bits != 8) || optional_input(call, 4))
-        refuse(call, "g_idx, or bits other than 2, 4 and 8");
-    sym rows = sym_const(positive_attribute(call, "N"));
-    sym columns = sym_const(positive_attribute(call, "K"));
-    sym block = sym_const(positive_attribute(call, "block_size"));
-    sym blocks = sym_ceil_div(columns, block);
-    dg_shape per_block = DG_SHAPE(rows, blocks, 1);
-    dg_tensor *zero_point = optional_input(call, 3);
-    if (zero_point && zero_point->dtype == DG_UINT8)
-        zero_point = unpacked(zero_point, rows, bits, blocks);
-    zero_point = zero_point ? dg_reshape(zero_point, per_block) : dg_float(1 << (bits - 1));
-    dg_tensor *weight = dg_reshape(unpacked(input(call, 1), rows, bits, sym_mul(blocks, block)),
-                                   DG_SHAPE(rows, blocks, block));
-    weight = dg_mul(dg_sub(weight, zero_point), dg_reshape(input(call, 2), per_block));
-    call->outputs[0] = dg_linear(input(call, 0), dg_narrow(dg_flatten(weight, 1, 2), 1, 0, columns),
-                                 optional_input(call, 5));
-}
-
 const onnx_op onnx_quantised[] = {
     {"QuantizeLinear", quantize, 3,
      .attributes = "axis block_size output_dtype precision saturate"},
@@ -218,7 +187,5 @@ const onnx_op onnx_quantised[] = {
     {"QLinearConv", qlinear_conv, 9, .attributes = CONVOLUTION_ATTRIBUTES},
     {"com.microsoft::DynamicQuantizeMatMul", dynamic_quantize_mat_mul, .most_inputs = 5},
     {"com.microsoft::MatMulIntegerToFloat", mat_mul_integer_to_float, .most_inputs = 7},
-    {"com.microsoft::MatMulNBits", mat_mul_n_bits, 6, "K N accuracy_level bits block_size",
-     .widens = true},
     {0},
 };

@@ -16,7 +16,4 @@ dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype);
 /* The matrix product, exact until it is scaled. The bias may be NULL. */
 dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias);
 
-/* As floats, the first `count` numbers in each row of bytes, of which the low bits come first. */
-dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count);
-
 #endif

@@ -208,10 +208,16 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     }
 }
 
+enum {
+    FORWARDS,
+    BACKWARDS,
+    BOTH_WAYS
+};
+
 static void recur(onnx_call *call, const cell_kind *kind)
 {
     int way = choice_attribute(call, "direction", "forward reverse bidirectional");
-    int directions = way == 2 ? 2 : 1;
+    int directions = way == BOTH_WAYS ? 2 : 1;
     dg_tensor *x = relaid(call, input_of_rank(call, X, 3, 3));
     sym width = onnx_find_attribute(call, "hidden_size")
                     ? sym_const(positive_attribute(call, "hidden_size"))
@@ -234,7 +240,7 @@ static void recur(onnx_call *call, const cell_kind *kind)
 
     dg_tensor *results[2][3] = {0};
     for (int i = 0; i < directions; i++)
-        run_layer((layer){call, kind, .is_backwards = way == 1 || i == 1}, i, x, &initial,
+        run_layer((layer){call, kind, .is_backwards = way == BACKWARDS || i == 1}, i, x, &initial,
                   results[i]);
     for (int i = !wants_output(call, 0); i <= kind->state_count; i++) {
         dg_tensor *both[] = {results[0][i], results[1][i]};

@@ -28,7 +28,7 @@ static dg_tensor *as_float(dg_tensor *x)
     return dtype_is_float(x->dtype) ? x : converted(x, DG_FLOAT64);
 }
 
-static dg_tensor *sum_of_sizes(dg_tensor *x, dg_shape axes, bool keepdim)
+static dg_tensor *sum_of_magnitudes(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sum(dg_abs(x), axes, keepdim);
 }
@@ -38,7 +38,7 @@ static dg_tensor *sum_of_squares(dg_tensor *x, dg_shape axes, bool keepdim)
     return dg_sum(dg_mul(x, x), axes, keepdim);
 }
 
-static dg_tensor *length(dg_tensor *x, dg_shape axes, bool keepdim)
+static dg_tensor *euclidean_norm(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sqrt(sum_of_squares(as_float(x), axes, keepdim));
 }
@@ -116,8 +116,8 @@ const onnx_op onnx_reductions[] = {
     REDUCTION(ReduceMean, mean),
     REDUCTION(ReduceMax, op_highest),
     REDUCTION(ReduceMin, op_lowest),
-    REDUCTION(ReduceL1, sum_of_sizes),
-    REDUCTION(ReduceL2, length),
+    REDUCTION(ReduceL1, sum_of_magnitudes),
+    REDUCTION(ReduceL2, euclidean_norm),
     REDUCTION(ReduceSumSquare, sum_of_squares),
     REDUCTION(ReduceLogSum, log_sum),
     REDUCTION(ReduceLogSumExp, log_sum_exp),

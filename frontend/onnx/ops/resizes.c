@@ -1,5 +1,5 @@
 /* Resize, one axis at a time. */
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/ops/resizes.h"
 
 #include <math.h>
 
@@ -7,12 +7,6 @@
 
 #define LONGEST_SCAN 65536
 #define LARGEST_FRACTION 1024
-
-typedef enum interpolation {
-    NEAREST,
-    LINEAR,
-    CUBIC
-} interpolation;
 
 typedef enum transform {
     HALF_PIXEL,
@@ -111,6 +105,14 @@ static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor
     default:
         return dg_ceil(places);
     }
+}
+
+dg_tensor *cubic_weights(dg_tensor *distances, double sharpness)
+{
+    dg_tensor *d = distances;
+    dg_tensor *near = plus(dg_mul(dg_mul(plus(times(d, sharpness + 2), -sharpness - 3), d), d), 1);
+    dg_tensor *far = times(plus(dg_mul(plus(dg_mul(plus(d, -5), d), 8), d), -4), sharpness);
+    return dg_where(dg_le(d, dg_float(1)), near, dg_where(dg_lt(d, dg_float(2)), far, dg_float(0)));
 }
 
 static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor *distances)
@@ -231,6 +233,12 @@ static void stretch_by_scales(const onnx_call *call, dg_tensor *scales, stretch 
     }
 }
 
+enum {
+    STRETCH,
+    NOT_LARGER,
+    NOT_SMALLER
+};
+
 static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
 {
     require_sizes(input(call, 3), DG_SHAPE(count), "the sizes");
@@ -245,13 +253,13 @@ static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
         all[i].scale = sym_same(all[i].to, all[i].from)
                            ? as_float(sym_const(1))
                            : dg_div(as_float(all[i].to), as_float(all[i].from));
-        if (policy > 0 && common)
-            common =
-                policy == 1 ? dg_minimum(common, all[i].scale) : dg_maximum(common, all[i].scale);
+        if (policy != STRETCH && common)
+            common = policy == NOT_LARGER ? dg_minimum(common, all[i].scale)
+                                          : dg_maximum(common, all[i].scale);
         else
             common = all[i].scale;
     }
-    for (int i = 0; i < count && policy > 0; i++) {
+    for (int i = 0; i < count && policy != STRETCH; i++) {
         all[i].scale = common;
         dg_tensor *size = dg_floor(plus(dg_mul(as_float(all[i].from), common), 0.5));
         all[i].to = int_in(converted(size, DG_INT64));

@@ -5,6 +5,8 @@
  * an op that needs the items one by one. */
 #include "frontend/onnx/ops/sequences.h"
 
+#include "frontend/onnx/ops/slices.h"
+
 #define MOST_ITEMS 65536
 
 /* The names of the first part, which holds nothing unless it is ROWS. */

@@ -1,5 +1,5 @@
 /* Ops that cut, split or pad axes. */
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/ops/slices.h"
 
 /* The same place counted from the other end. */
 static sym mirrored(sym place)
@@ -38,6 +38,22 @@ static void slice(onnx_call *call)
         x = slice_axis(x, (int)axes.sizes[i].value, starts.items[i], ends.items[i],
                        has_steps ? steps.items[i] : sym_const(1));
     call->outputs[0] = x;
+}
+
+dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths)
+{
+    sym total = sym_const(0);
+    for (int i = 0; i < lengths.count; i++)
+        total = sym_add(total, lengths.items[i]);
+    SYM_REQUIRE(sym_eq(total, size_of(x, axis)), "the pieces, %s in all, must fill axis %d of %s",
+                sym_text(total), axis, shape_text(&x->shape));
+    dg_tensor **pieces = ARENA_ARRAY(scratch(), dg_tensor *, lengths.count);
+    sym start = sym_const(0);
+    for (int i = 0; i < lengths.count; i++) {
+        pieces[i] = dg_narrow(x, axis, start, lengths.items[i]);
+        start = sym_add(start, lengths.items[i]);
+    }
+    return pieces;
 }
 
 /* Equal pieces. Since opset 18 the last may be shorter, but not empty. */

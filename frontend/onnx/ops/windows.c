@@ -1,35 +1,24 @@
-/* Convolution and pooling. */
 #include "frontend/onnx/ops/windows.h"
 
-#include <math.h>
-
-typedef enum auto_pad {
-    PAD_NOT_SET,
-    PAD_VALID,
-    PAD_SAME_UPPER,
-    PAD_SAME_LOWER
-} auto_pad;
-
-static auto_pad auto_pad_of(const onnx_call *call)
+auto_pad auto_pad_of(const onnx_call *call)
 {
     return (auto_pad)choice_attribute(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
 }
 
-static sym reach_of(const op_window *window, int axis)
+sym reach_of(const op_window *window, int axis)
 {
     sym gaps = sym_offset(window->kernel.sizes[axis], -1);
     return sym_offset(sym_mul(gaps, window->dilations.sizes[axis]), 1);
 }
 
-static void share_padding(op_window *window, int axis, sym total, bool more_after)
+void share_padding(op_window *window, int axis, sym total, bool more_after)
 {
     sym half = sym_div(total, sym_const(2));
     window->before.sizes[axis] = more_after ? half : sym_sub(total, half);
     window->after.sizes[axis] = sym_sub(total, window->before.sizes[axis]);
 }
 
-/* The window with the padding that the attribute `pads` gives. */
-static op_window explicit_window(const onnx_call *call, dg_shape kernel)
+op_window explicit_window(const onnx_call *call, dg_shape kernel)
 {
     int rank = kernel.rank;
     dg_shape pads = list_attribute(call, "pads", 2 * rank, 0);
@@ -48,7 +37,7 @@ static op_window explicit_window(const onnx_call *call, dg_shape kernel)
     return window;
 }
 
-static op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel)
+op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel)
 {
     op_window window = explicit_window(call, kernel);
     for (int axis = 0; axis < kernel.rank && auto_pad_of(call) >= PAD_SAME_UPPER; axis++) {
@@ -60,229 +49,8 @@ static op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape
     return window;
 }
 
-static dg_shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
-{
-    if (rank_of(x) < 3 || rank_of(x) != rank_of(weight))
-        raise_error(DG_ERROR_SHAPE, "%s and the weight %s must have one rank, of 3 or more",
-                    shape_text(&x->shape), shape_text(&weight->shape));
-    if (onnx_find_attribute(call, "kernel_shape"))
-        require_sizes(weight,
-                      list_join(sizes_between(weight, 0, 2),
-                                list_attribute(call, "kernel_shape", rank_of(x) - 2, 0)),
-                      "for its kernel_shape, the weight");
-    return sizes_between(weight, 2, rank_of(weight));
-}
-
-dg_tensor *convolve(const onnx_call *call, dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
-{
-    op_window window = window_over(call, x, kernel_of(call, x, weight));
-    return op_convolution(x, weight, bias, &window, int_attribute(call, "group", 1));
-}
-
-static void conv(onnx_call *call)
-{
-    call->outputs[0] = convolve(call, input(call, 0), input(call, 1), optional_input(call, 2));
-}
-
-/* The length that the windows at `count` places cover. */
-static sym covered(const op_window *window, int axis, sym count)
+sym covered(const op_window *window, int axis, sym count)
 {
     sym last_start = sym_mul(sym_offset(count, -1), window->strides.sizes[axis]);
     return sym_add(last_start, reach_of(window, axis));
 }
-
-static void conv_transpose(onnx_call *call)
-{
-    dg_tensor *x = input(call, 0);
-    op_window window = explicit_window(call, kernel_of(call, x, input(call, 1)));
-    int rank = window.kernel.rank;
-    dg_shape extra = list_attribute(call, "output_padding", rank, 0);
-    sym_vec sizes;
-    given_ints(call, "output_shape", -1, &sizes);
-    if (sizes.count != 0 && sizes.count != rank && sizes.count != rank + 2)
-        malformed(call, "has an output_shape of the wrong rank");
-    for (int axis = 0; axis < rank; axis++) {
-        sym size = size_of(x, axis + 2);
-        sym full = sym_add(covered(&window, axis, size), extra.sizes[axis]);
-        if (sizes.count > 0 || auto_pad_of(call) >= PAD_SAME_UPPER) {
-            sym wanted = sizes.count > 0 ? sizes.items[sizes.count - rank + axis]
-                                         : sym_mul(size, window.strides.sizes[axis]);
-            sym total = sym_sub(full, wanted);
-            share_padding(&window, axis, positive_part(total), auto_pad_of(call) == PAD_SAME_UPPER);
-            window.after.sizes[axis] = sym_sub(total, window.before.sizes[axis]);
-        }
-        window.after.sizes[axis] = sym_sub(window.after.sizes[axis], extra.sizes[axis]);
-    }
-    call->outputs[0] = op_transposed_convolution(x, input(call, 1), optional_input(call, 2),
-                                                 &window, int_attribute(call, "group", 1));
-}
-
-static dg_tensor *pooled_input(const onnx_call *call)
-{
-    dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
-    sym is_filled = sym_const(1);
-    for (int axis = 1; axis < rank_of(x); axis++)
-        is_filled = sym_and(is_filled, sym_gt(size_of(x, axis), sym_const(0)));
-    SYM_REQUIRE(sym_or(is_filled, sym_eq(size_of(x, 0), sym_const(0))),
-                "to be pooled, %s may be empty only along its first axis", shape_text(&x->shape));
-    return x;
-}
-
-static dg_shape pool_kernel(const onnx_call *call, const dg_tensor *x)
-{
-    required_ints(call, "kernel_shape", -1);
-    return list_attribute(call, "kernel_shape", rank_of(x) - 2, 0);
-}
-
-/* Where op_windows puts the kernel of a window over `x`. */
-static dg_shape kernel_axes(const dg_tensor *x)
-{
-    return axes_between(rank_of(x), 2 * rank_of(x) - 2);
-}
-
-/* Each element's place in the flattened tensor. Column-major order reverses the pooled axes. */
-static dg_tensor *flat_places(const dg_tensor *x, bool column_major)
-{
-    dg_tensor *places = dg_integer(0);
-    for (int i = 0; i < rank_of(x); i++) {
-        int axis = column_major && i >= 2 ? rank_of(x) + 1 - i : i;
-        sym size = size_of(x, axis);
-        places = dg_add(dg_mul(places, dg_integer(size)), places_along(size, axis, rank_of(x)));
-    }
-    return places;
-}
-
-static dg_tensor *places_of_highest(const onnx_call *call, dg_tensor *x, const op_window *window)
-{
-    dg_tensor *all = flat_places(x, flag_attribute(call, "storage_order", false));
-    dg_tensor *places = dg_flatten(op_windows(all, window, dg_integer(-1)), rank_of(x), -1);
-    dg_tensor *values =
-        op_windows(converted(x, float_dtype(x->dtype)), window, dg_float(-INFINITY));
-    dg_tensor *highest = dg_argmax(dg_flatten(values, rank_of(x), -1), -1, true);
-    return dg_select(dg_gather(places, -1, highest), -1, 0);
-}
-
-static void max_pool(onnx_call *call)
-{
-    dg_tensor *x = pooled_input(call);
-    op_window window = window_over(call, x, pool_kernel(call, x));
-    dg_tensor *windows = op_windows(x, &window, dg_float(-INFINITY));
-    call->outputs[0] = op_highest(windows, kernel_axes(x), false);
-    if (wants_output(call, 1))
-        call->outputs[1] = places_of_highest(call, x, &window);
-}
-
-/* How many elements of each window count: along each axis, those before the end of the input, or
- * of its padding if that counts too. */
-static dg_tensor *window_weights(const onnx_call *call, const dg_tensor *x, const op_window *window,
-                                 const dg_tensor *sums)
-{
-    bool padding_counts = flag_attribute(call, "count_include_pad", false);
-    dg_tensor *weights = dg_integer(1);
-    for (int i = 0, axis = 2; axis < rank_of(x); i++, axis++) {
-        sym stride = window->strides.sizes[i];
-        sym first = padding_counts ? sym_const(0) : window->before.sizes[i];
-        sym end = sym_add(sym_add(window->before.sizes[i], size_of(x, axis)),
-                          padding_counts ? window->after.sizes[i] : sym_const(0));
-        if (sym_is(first, 0) && sym_prove(sym_le(covered(window, i, size_of(sums, axis)), end))) {
-            weights = dg_mul(weights, dg_integer(window->kernel.sizes[i]));
-            continue;
-        }
-        dg_tensor *starts = dg_arange(0, sym_mul(size_of(sums, axis), stride), stride);
-        dg_tensor *places = dg_add(dg_unsqueeze(starts, 1),
-                                   dg_arange(0, reach_of(window, i), window->dilations.sizes[i]));
-        dg_tensor *counts =
-            dg_logical_and(dg_ge(places, dg_integer(first)), dg_lt(places, dg_integer(end)));
-        weights = dg_mul(weights, placed_at(dg_sum(counts, DG_AXES(1), false), axis, rank_of(x)));
-    }
-    return converted(dg_maximum(weights, dg_integer(1)), x->dtype);
-}
-
-static void average_pool(onnx_call *call)
-{
-    dg_tensor *x = pooled_input(call);
-    op_window window = window_over(call, x, pool_kernel(call, x));
-    dg_tensor *sums = dg_sum(op_windows(x, &window, dg_float(0)), kernel_axes(x), false);
-    call->outputs[0] = dg_div(sums, window_weights(call, x, &window, sums));
-}
-
-static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, dg_shape axes, bool keepdim)
-{
-    double order = (double)int_attribute(call, "p", 2);
-    dg_tensor *total = dg_sum(dg_pow(dg_abs(x), dg_float(order)), axes, keepdim);
-    return dg_pow(total, dg_float(1 / order));
-}
-
-static void lp_pool(onnx_call *call)
-{
-    dg_tensor *x = pooled_input(call);
-    op_window window = window_over(call, x, pool_kernel(call, x));
-    call->outputs[0] = p_norm(call, op_windows(x, &window, dg_float(0)), kernel_axes(x), false);
-}
-
-static void global_pool(onnx_call *call)
-{
-    dg_tensor *x = pooled_input(call);
-    dg_shape axes = axes_between(2, rank_of(x));
-    if (is_op(call, "GlobalLpPool"))
-        call->outputs[0] = p_norm(call, x, axes, true);
-    else
-        call->outputs[0] =
-            is_op(call, "GlobalMaxPool") ? op_highest(x, axes, true) : dg_mean(x, axes, true);
-}
-
-static void max_unpool(onnx_call *call)
-{
-    dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
-    if (optional_input(call, 2))
-        refuse(call, "an output_shape");
-    require_sizes(input(call, 1), sizes_of(x), "the indices");
-    op_window window = explicit_window(call, pool_kernel(call, x));
-    dg_shape sizes = sizes_between(x, 0, 2);
-    for (int axis = 0; axis < window.kernel.rank; axis++) {
-        sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
-        list_append(&sizes, sym_sub(covered(&window, axis, size_of(x, axis + 2)), padding));
-    }
-    dg_tensor *flat = dg_scatter(dg_flatten(dg_zeros(sizes, x->dtype), 0, -1), 0,
-                                 dg_flatten(input(call, 1), 0, -1), dg_flatten(x, 0, -1));
-    call->outputs[0] = dg_reshape(flat, sizes);
-}
-
-/* Adds each column's elements into the image, at the places that its window covers. */
-static void col2im(onnx_call *call)
-{
-    dg_tensor *columns = input_of_rank(call, 0, 3, 3);
-    sym_vec given_image = required_ints(call, NULL, 1);
-    sym_vec given_block = required_ints(call, NULL, 2);
-    dg_shape image = list_of(given_image.items, given_image.count);
-    if (image.rank == 0 || given_block.count != image.rank)
-        malformed(call, "needs an image and a block of one rank");
-    op_window window = explicit_window(call, list_of(given_block.items, given_block.count));
-    sym spare = list_product(image); /* Where what lies in the padding goes. */
-    dg_tensor *places =
-        op_windows(dg_reshape(dg_arange(0, spare, 1), image), &window, dg_integer(spare));
-    places = dg_flatten(dg_flatten(places, image.rank, -1), 0, image.rank - 1);
-    places = dg_flatten(dg_transpose(places, 0, 1), 0, 1);
-
-    sym block = list_product(window.kernel);
-    dg_shape planes = DG_SHAPE(size_of(columns, 0), sym_div_positive(size_of(columns, 1), block));
-    dg_tensor *updates = dg_reshape(columns, list_join(planes, sizes_of(places)));
-    dg_tensor *empty = dg_zeros(list_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
-    dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(places, sizes_of(updates)), updates);
-    call->outputs[0] = dg_reshape(dg_narrow(sums, 2, 0, spare), list_join(planes, image));
-}
-
-const onnx_op onnx_windows[] = {
-    {"Conv", conv, 3, .attributes = CONVOLUTION_ATTRIBUTES},
-    {"ConvTranspose", conv_transpose, 3,
-     .attributes = CONVOLUTION_ATTRIBUTES " output_padding output_shape"},
-    {"MaxPool", max_pool, 1, POOL_ATTRIBUTES " storage_order", .widens = true},
-    {"AveragePool", average_pool, 1, POOL_ATTRIBUTES " count_include_pad", .widens = true},
-    {"LpPool", lp_pool, 1, POOL_ATTRIBUTES " p", .since = 2, .widens = true},
-    {"GlobalMaxPool", global_pool, .most_inputs = 1},
-    {"GlobalAveragePool", global_pool, .most_inputs = 1},
-    {"GlobalLpPool", global_pool, 1, "p", .since = 2, .widens = true},
-    {"MaxUnpool", max_unpool, 3, .attributes = "kernel_shape pads strides"},
-    {"Col2Im", col2im, 3, .attributes = "dilations pads strides"},
-    {0},
-};

@@ -1,13 +1,31 @@
-/* The attributes of the ops that slide a window. */
+/* The attributes that convolutions and pools share. Axes count from the first that slides. */
 #ifndef DIMGUARD_FRONTEND_ONNX_OPS_WINDOWS_H
 #define DIMGUARD_FRONTEND_ONNX_OPS_WINDOWS_H
 
 #include "frontend/onnx/translate.h"
 
-#define CONVOLUTION_ATTRIBUTES "auto_pad dilations group kernel_shape pads strides"
 #define POOL_ATTRIBUTES "auto_pad ceil_mode dilations kernel_shape pads strides"
 
-/* Convolves as the node's attributes say. The bias may be NULL. */
-dg_tensor *convolve(const onnx_call *call, dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
+typedef enum auto_pad {
+    PAD_NOT_SET,
+    PAD_VALID,
+    PAD_SAME_UPPER,
+    PAD_SAME_LOWER
+} auto_pad;
+
+auto_pad auto_pad_of(const onnx_call *call);
+
+/* The window with the padding that the attribute `pads` gives. */
+op_window explicit_window(const onnx_call *call, dg_shape kernel);
+
+/* The same with the padding that `auto_pad` may give `x` instead. */
+op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel);
+
+/* Pads both ends by half of the total. */
+void share_padding(op_window *window, int axis, sym total, bool more_after);
+
+/* The length that one window covers, and that those at `count` places do. */
+sym reach_of(const op_window *window, int axis);
+sym covered(const op_window *window, int axis, sym count);
 
 #endif

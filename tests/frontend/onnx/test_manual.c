@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/families.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 

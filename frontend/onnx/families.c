@@ -1,13 +1,15 @@
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/families.h"
 
 extern const onnx_op onnx_arithmetic[], onnx_activations[], onnx_constants[], onnx_shapes[],
     onnx_slices[], onnx_indexing[], onnx_searches[], onnx_reductions[], onnx_products[],
-    onnx_norms[], onnx_windows[], onnx_resizes[], onnx_control[], onnx_attention[],
-    onnx_quantised[], onnx_recurrent[], onnx_losses[], onnx_grids[], onnx_signals[],
-    onnx_sequences[], onnx_fused_attention[], onnx_detection[], onnx_qlinear[];
+    onnx_norms[], onnx_convolutions[], onnx_pools[], onnx_resizes[], onnx_control[],
+    onnx_attention[], onnx_quantised[], onnx_recurrent[], onnx_losses[], onnx_grids[],
+    onnx_signals[], onnx_sequences[], onnx_fused_attention[], onnx_detection[], onnx_qlinear[],
+    onnx_packed[], onnx_conversions[], onnx_einsum[];
 
 const onnx_family onnx_families[] = {
     {"Arithmetic and logic", onnx_arithmetic},
+    {"Casts and identities", onnx_conversions},
     {"Activations", onnx_activations},
     {"Constants and sizes", onnx_constants},
     {"Shapes", onnx_shapes},
@@ -16,15 +18,18 @@ const onnx_family onnx_families[] = {
     {"Searches", onnx_searches},
     {"Reductions", onnx_reductions},
     {"Products", onnx_products},
+    {"Einstein sums", onnx_einsum},
     {"Attention", onnx_attention},
     {"Fused attention", onnx_fused_attention},
     {"Normalisation", onnx_norms},
-    {"Convolution and pooling", onnx_windows},
+    {"Convolution", onnx_convolutions},
+    {"Pooling", onnx_pools},
     {"Resizing", onnx_resizes},
     {"Grids", onnx_grids},
     {"Detection", onnx_detection},
     {"Quantisation", onnx_quantised},
     {"Quantised layers", onnx_qlinear},
+    {"Packed weights", onnx_packed},
     {"Control flow", onnx_control},
     {"Recurrent layers", onnx_recurrent},
     {"Sequences", onnx_sequences},
@@ -33,17 +38,24 @@ const onnx_family onnx_families[] = {
     {0},
 };
 
+const onnx_op *onnx_find_op(const char *name)
+{
+    for (const onnx_family *family = onnx_families; family->ops; family++) {
+        for (const onnx_op *op = family->ops; op->name; op++) {
+            if (strcmp(op->name, name) == 0)
+                return op;
+        }
+    }
+    return NULL;
+}
+
 dg_tensor *translated_as(const onnx_call *call, const char *op_type, int64_t opset,
                          dg_tensors inputs)
 {
     onnx_node node = *call->node;
     node.op_type = op_type;
     node.opset = opset;
-    node.op = NULL;
-    for (const onnx_family *family = onnx_families; family->ops; family++) {
-        for (const onnx_op *op = family->ops; op->name; op++)
-            node.op = strcmp(op->name, op_type) == 0 ? op : node.op;
-    }
+    node.op = onnx_find_op(op_type);
     ENSURE(node.op);
     onnx_call other = *call;
     other.node = &node;

@@ -1,7 +1,5 @@
-/* Reads a node's inputs and attributes. */
+/* Reads a node's inputs, and refuses it. */
 #include "frontend/onnx/translate.h"
-
-#include <inttypes.h>
 
 void refuse(const onnx_call *call, const char *format, ...)
 {
@@ -126,101 +124,21 @@ bool given_axes(const onnx_call *call, const char *attribute, int index, int ran
     return is_given;
 }
 
-const onnx_attribute *typed_attribute(const onnx_call *call, const char *name,
-                                      onnx_attribute_type type)
+dg_tensor *as_scalar(dg_tensor *x)
 {
-    const onnx_attribute *attribute = onnx_find_attribute(call, name);
-    if (attribute && (attribute->type != type || (type == ATTRIBUTE_TENSOR && !attribute->tensor) ||
-                      (type == ATTRIBUTE_GRAPH && !attribute->graph)))
-        malformed(call, "has an attribute %s of the wrong type", name);
-    return attribute;
+    return rank_of(x) == 0 ? x : dg_reshape(x, DG_NO_SIZES);
 }
 
-/* A writer may leave out a value that is 0 or empty. */
-
-int64_t int_attribute(const onnx_call *call, const char *name, int64_t otherwise)
+sym int_in(dg_tensor *x)
 {
-    const onnx_attribute *attribute = typed_attribute(call, name, ATTRIBUTE_INT);
-    if (!attribute)
-        return otherwise;
-    return attribute->ints.count > 0 ? attribute->ints.items[0] : 0;
+    SYM_REQUIRE(sym_eq(shape_numel(&x->shape), sym_const(1)), "%s must have one element",
+                shape_text(&x->shape));
+    return trace_ints(x).items[0];
 }
 
-double float_attribute(const onnx_call *call, const char *name, double otherwise)
+dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items)
 {
-    const onnx_attribute *attribute = typed_attribute(call, name, ATTRIBUTE_FLOAT);
-    if (!attribute)
-        return otherwise;
-    return attribute->floats.count > 0 ? attribute->floats.items[0] : 0;
-}
-
-const char *string_attribute(const onnx_call *call, const char *name, const char *otherwise)
-{
-    const onnx_attribute *attribute = typed_attribute(call, name, ATTRIBUTE_STRING);
-    if (!attribute)
-        return otherwise;
-    return attribute->strings.count > 0 ? attribute->strings.items[0] : "";
-}
-
-/* Runtimes disagree on whether other values than 1 are true. */
-bool flag_attribute(const onnx_call *call, const char *name, bool otherwise)
-{
-    int64_t value = int_attribute(call, name, otherwise);
-    if (value != 0 && value != 1)
-        refuse(call, "%s = %" PRId64, name, value);
-    return value == 1;
-}
-
-int64_t required_int_attribute(const onnx_call *call, const char *name)
-{
-    if (!onnx_find_attribute(call, name))
-        malformed(call, "lacks the attribute %s", name);
-    return int_attribute(call, name, 0);
-}
-
-int64_t positive_attribute(const onnx_call *call, const char *name)
-{
-    int64_t value = required_int_attribute(call, name);
-    if (value <= 0 || value > INT32_MAX)
-        malformed(call, "has %s = %" PRId64 ", which is out of range", name, value);
-    return value;
-}
-
-dg_dtype dtype_attribute(const onnx_call *call, const char *name, dg_dtype otherwise)
-{
-    dg_dtype dtype = otherwise;
-    int64_t type = int_attribute(call, name, 0);
-    if (type != 0 && !onnx_dtype(type, &dtype))
-        refuse(call, "the %s", onnx_type_text(type));
-    return dtype;
-}
-
-int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, int rank)
-{
-    return tensor_wrap_axis(int_attribute(call, name, otherwise), rank);
-}
-
-int choice_attribute(const onnx_call *call, const char *name, const char *choices)
-{
-    const char *value = string_attribute(call, name, "");
-    for (int place = 0; *choices; place++) {
-        size_t length = strcspn(choices, " ");
-        if (!*value || (strlen(value) == length && strncmp(value, choices, length) == 0))
-            return place;
-        choices += length + (choices[length] == ' ');
-    }
-    refuse(call, "%s '%s'", name, value);
-}
-
-dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
-{
-    sym_vec values;
-    given_ints(call, name, -1, &values);
-    if (values.count > 0 && values.count != count)
-        raise_error(DG_ERROR_SHAPE, "the attribute %s must have %d values, not %d", name, count,
-                    values.count);
-    dg_shape list = {0};
-    for (int i = 0; i < count; i++)
-        list_append(&list, values.count > 0 ? values.items[i] : sym_const(otherwise));
-    return list;
+    dg_tensor *tensor = dg_freeze(dg_tensor_new(dtype, count >= 0, &count, items));
+    tensor_expect_valid(tensor);
+    return tensor;
 }

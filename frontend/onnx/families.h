@@ -1,0 +1,22 @@
+/* The tables of all the ops that are translated. */
+#ifndef DIMGUARD_FRONTEND_ONNX_FAMILIES_H
+#define DIMGUARD_FRONTEND_ONNX_FAMILIES_H
+
+#include "frontend/onnx/translate.h"
+
+typedef struct onnx_family {
+    const char *title;
+    const onnx_op *ops;
+} onnx_family;
+
+/* Each list of ops ends with one that has no name, and this list with a family that has none. */
+extern const onnx_family onnx_families[];
+
+/* By the name in its table. NULL if there is none. */
+const onnx_op *onnx_find_op(const char *name);
+
+/* The first output of an op of the default domain, which has the node's attributes. */
+dg_tensor *translated_as(const onnx_call *call, const char *op_type, int64_t opset,
+                         dg_tensors inputs);
+
+#endif

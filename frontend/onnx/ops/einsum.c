@@ -1,0 +1,228 @@
+/* Einstein sums, as matrix products of one pair of terms after another. */
+#include "frontend/onnx/translate.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+/* A tensor with a label on each axis: a letter, or a small number for an axis under the "...". */
+typedef struct term {
+    dg_tensor *tensor;
+    char labels[DG_MAX_RANK + 1];
+} term;
+
+static int place_of(const term *of, char label)
+{
+    const char *found = strchr(of->labels, label);
+    return found ? (int)(found - of->labels) : -1;
+}
+
+static void add_label(char *labels, char label)
+{
+    size_t count = strlen(labels);
+    if (count == DG_MAX_RANK)
+        raise_error(DG_ERROR_LIMIT, "a rank is above the limit of %d", DG_MAX_RANK);
+    labels[count] = label;
+    labels[count + 1] = '\0';
+}
+
+static void drop_label(term *from, int axis)
+{
+    memmove(from->labels + axis, from->labels + axis + 1, strlen(from->labels + axis));
+}
+
+/* The axes under the dots count down to 1, so that they line up from the end. */
+static void parse_labels(const onnx_call *call, const char *word, int dotted, char *labels)
+{
+    for (bool had_dots = false; *word; word++) {
+        if (strncmp(word, "...", 3) == 0 && !had_dots) {
+            for (int place = dotted; place > 0; place--)
+                add_label(labels, (char)place);
+            had_dots = true;
+            word += 2;
+        } else if (*word > 0 && isalpha((unsigned char)*word)) {
+            add_label(labels, *word);
+        } else {
+            malformed(call, "has an equation that cannot be read");
+        }
+    }
+}
+
+/* Where a label is on two axes, keeps their diagonal. */
+static void take_diagonals(term *of)
+{
+    for (int axis = rank_of(of->tensor) - 1; axis > 0; axis--) {
+        dg_tensor *x = of->tensor;
+        int first = place_of(of, of->labels[axis]);
+        if (first == axis)
+            continue;
+        SYM_REQUIRE(sym_eq(size_of(x, first), size_of(x, axis)),
+                    "axes %d and %d of %s have one label and must be equal", first, axis,
+                    shape_text(&x->shape));
+        dg_shape sizes = sizes_of(x);
+        sizes.sizes[axis] = sym_const(1);
+        dg_tensor *places = dg_expand(places_along(size_of(x, first), first, rank_of(x)), sizes);
+        of->tensor = dg_select(dg_gather(x, axis, places), axis, 0);
+        drop_label(of, axis);
+    }
+}
+
+/* Sums over the axes whose labels are in neither list. */
+static void sum_unneeded(term *of, const char *needed, const char *also_needed)
+{
+    for (int axis = rank_of(of->tensor) - 1; axis >= 0; axis--) {
+        if (strchr(needed, of->labels[axis]) || strchr(also_needed, of->labels[axis]))
+            continue;
+        of->tensor = converted(dg_sum(of->tensor, DG_AXES(axis), false), of->tensor->dtype);
+        drop_label(of, axis);
+    }
+}
+
+static dg_tensor *in_order(const term *of, const char *labels)
+{
+    dg_shape order = {0};
+    for (; *labels; labels++)
+        list_append(&order, sym_const(place_of(of, *labels)));
+    return dg_permute(of->tensor, order);
+}
+
+static dg_shape sizes_labelled(const term *of, const char *labels)
+{
+    dg_shape sizes = {0};
+    for (; *labels; labels++)
+        list_append(&sizes, size_of(of->tensor, place_of(of, *labels)));
+    return sizes;
+}
+
+static dg_tensor *as_matrices(const term *of, const char *batch, const char *rows,
+                              const char *columns)
+{
+    dg_shape matrix =
+        DG_SHAPE(list_product(sizes_labelled(of, rows)), list_product(sizes_labelled(of, columns)));
+    dg_tensor *x = in_order(of, arena_format(scratch(), "%s%s%s", batch, rows, columns));
+    return dg_reshape(x, list_join(sizes_labelled(of, batch), matrix));
+}
+
+/* An axis that is summed over may broadcast too. */
+static void stretch_alike(term *a, term *b, char label)
+{
+    dg_shape sizes_a = sizes_of(a->tensor);
+    dg_shape sizes_b = sizes_of(b->tensor);
+    sym *size_a = &sizes_a.sizes[place_of(a, label)];
+    sym *size_b = &sizes_b.sizes[place_of(b, label)];
+    if (sym_same(*size_a, *size_b))
+        return;
+    require_broadcast(&(shape){1, {*size_a}}, &(shape){1, {*size_b}});
+    *size_a = *size_b = broadcast_shape(&(shape){1, {*size_a}}, &(shape){1, {*size_b}}).sizes[0];
+    a->tensor = dg_expand(a->tensor, sizes_a);
+    b->tensor = dg_expand(b->tensor, sizes_b);
+}
+
+/* One matrix product that keeps the needed labels and sums over the others. */
+static term contract(term a, term b, const char *needed)
+{
+    sum_unneeded(&a, needed, b.labels);
+    sum_unneeded(&b, needed, a.labels);
+    term result = {0};
+    char batch[DG_MAX_RANK + 1] = "";
+    char inner[DG_MAX_RANK + 1] = "";
+    char rows[DG_MAX_RANK + 1] = "";
+    char columns[DG_MAX_RANK + 1] = "";
+    for (const char *label = a.labels; *label; label++) {
+        if (place_of(&b, *label) < 0) {
+            add_label(rows, *label);
+            continue;
+        }
+        add_label(strchr(needed, *label) ? batch : inner, *label);
+        stretch_alike(&a, &b, *label);
+    }
+    for (const char *label = b.labels; *label; label++) {
+        if (place_of(&a, *label) < 0)
+            add_label(columns, *label);
+    }
+    for (const char *label = arena_format(scratch(), "%s%s%s", batch, rows, columns); *label;)
+        add_label(result.labels, *label++);
+    dg_tensor *left = as_matrices(&a, batch, rows, inner);
+    dg_tensor *product = dg_matmul(left, as_matrices(&b, batch, inner, columns));
+    dg_shape sizes = list_join(sizes_labelled(&a, batch), sizes_labelled(&a, rows));
+    result.tensor = dg_reshape(product, list_join(sizes, sizes_labelled(&b, columns)));
+    return result;
+}
+
+typedef struct equation {
+    term *terms;
+    char result[DG_MAX_RANK + 1];
+    int uses[CHAR_MAX + 1]; /* How many axes of the terms have each label. */
+} equation;
+
+/* Gives the number of axes under the dots. */
+static int parse_term(const onnx_call *call, const char *word, int index, equation *sum)
+{
+    term *parsed = &sum->terms[index];
+    parsed->tensor = input(call, index);
+    int dotted = rank_of(parsed->tensor) - ((int)strlen(word) - 3);
+    parse_labels(call, word, dotted, parsed->labels);
+    if ((int)strlen(parsed->labels) != rank_of(parsed->tensor))
+        raise_error(DG_ERROR_SHAPE, "the labels '%s' must match the axes of %s", word,
+                    shape_text(&parsed->tensor->shape));
+    for (const char *label = parsed->labels; *label; label++)
+        sum->uses[(int)*label]++;
+    return strchr(word, '.') ? dotted : 0;
+}
+
+static equation parse_equation(const onnx_call *call)
+{
+    char *rest = arena_strdup(scratch(), string_attribute(call, "equation", ""));
+    for (char *space = NULL; (space = strchr(rest, ' '));)
+        memmove(space, space + 1, strlen(space));
+    char *arrow = strstr(rest, "->");
+    if (arrow)
+        *arrow = '\0';
+    equation sum = {.terms = ARENA_ARRAY(scratch(), term, call->input_count)};
+    int most_dotted = 0;
+    int count = 0;
+    for (; rest && count < call->input_count; count++) {
+        int dotted = parse_term(call, strsep(&rest, ","), count, &sum);
+        most_dotted = dotted > most_dotted ? dotted : most_dotted;
+    }
+    if (rest || count != call->input_count)
+        malformed(call, "needs a term in its equation for each input");
+    parse_labels(call, arrow ? arrow + 2 : "...", most_dotted, sum.result);
+    for (int label = 'A'; label <= 'z' && !arrow; label++) {
+        if (sum.uses[label] == 1)
+            add_label(sum.result, (char)label);
+    }
+    for (const char *label = sum.result; *label; label++) {
+        if (sum.uses[(int)*label] == 0 || strchr(label + 1, *label))
+            malformed(call, "has a result whose labels are unknown or repeated");
+    }
+    return sum;
+}
+
+/* The labels that the result has, or a term after this one. */
+static const char *needed_after(const equation *sum, int index, int count)
+{
+    text labels = {.owner = scratch()};
+    text_add(&labels, sum->result);
+    for (int i = index + 1; i < count; i++)
+        text_add(&labels, sum->terms[i].labels);
+    return text_string(&labels);
+}
+
+static void einsum(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    equation sum = parse_equation(call);
+    for (int i = 0; i < call->input_count; i++)
+        take_diagonals(&sum.terms[i]);
+    term total = sum.terms[0];
+    for (int i = 1; i < call->input_count; i++)
+        total = contract(total, sum.terms[i], needed_after(&sum, i, call->input_count));
+    sum_unneeded(&total, sum.result, "");
+    call->outputs[0] = in_order(&total, sum.result);
+}
+
+const onnx_op onnx_einsum[] = {
+    {"Einsum", einsum, ANY_NUMBER, "equation", .widens = true},
+    {0},
+};

@@ -1,0 +1,10 @@
+/* Checks a file's names, orders its nodes, and finds what each one calls. */
+#ifndef DIMGUARD_FRONTEND_ONNX_RESOLVE_H
+#define DIMGUARD_FRONTEND_ONNX_RESOLVE_H
+
+#include "frontend/onnx/proto.h"
+
+/* What is not supported is noted in the file, and what is damaged raises. */
+void onnx_resolve(onnx_file *file);
+
+#endif
