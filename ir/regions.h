@@ -37,8 +37,8 @@ ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[
  * on. The results, in the scratch arena, are what was collected, along a new first axis, and the
  * last state. `most_turns` is not negative.
  *
- * Where sizes alone fix the number of turns, what the body requires of sizes is required of the
- * graph's, for every turn. */
+ * Where sizes alone fix the number of turns, also through a limit on a counter in the state, what
+ * the body requires of sizes is required of the graph's, for every turn. */
 ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                   ir_body_builder builder);
 

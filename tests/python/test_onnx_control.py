@@ -81,6 +81,18 @@ GRAPHS = {
         "total = ReduceL1<keepdims = 0>(x) count = Cast<to = 7>(total)"
         + loop("y", "count, , x", "t = Cos(s)")
     ),
+    "loop_without_a_condition_ends_when_its_body_says": graph_of(
+        loop("y", "n, , x", "t = Cos(s) more = Less(i, three)")
+    ),
+    "loop_until_a_turn": graph_of(
+        loop("y", "endless, yes, x", """j = Add(i, one) is_last = Equal(j, n) more = Not(is_last)
+            row = Gather(x, i) t = Add(s, row)""")
+    ),
+    "counter_and_its_sum": graph_of(
+        """y, z = Loop(n, yes, three, zero) <body = turn (int64 i, bool c, int64 k, int64 s)
+          => (bool more, int64 j, int64 t) { more = Identity(c) j = Sub(k, n) t = Add(s, k) }>""",
+        "int64 y, int64 z",
+    ),
     "state_grows": graph_of(
         loop("h", "n, yes, x", "m = ReduceMean(s, front) t = Concat<axis = 0>(s, m)")
         + "twice = Concat<axis = 0>(x, x) y = Add(h, twice)"
@@ -216,6 +228,12 @@ def test_a_check_on_a_state_of_uneven_growth_is_not_called_proven():
     nodes = "t = Concat<axis = 0>(s, s) u = Gather(s, i)"
     path = save_model(graph_of(loop("y, z", "n, yes, x", nodes, ", float[] u"), TWO))
     assert refusal("check", path, "--dim", "n=1:9", status=1)["kind"] == "unproven"
+
+
+def test_a_check_in_a_loop_that_uneven_sizes_end_is_not_called_proven():
+    nodes = "t = Concat<axis = 0>(s, s) u = Gather(table, i) k = Size(t) more = Less(k, most)"
+    graph = graph_of("most = Mul(n, n)" + loop("y, z", "endless, yes, x", nodes, ", float u"), TWO)
+    assert refusal("check", save_model(graph), "--dim", "n=1:999", status=1)["kind"] == "unproven"
 
 
 def test_what_is_collected_must_keep_its_sizes():

@@ -110,7 +110,8 @@ static void trace_loop_turn(const void *context, sym turn, dg_tensor **inputs, d
         if (!body->is_appended[i])
             *outputs++ = next[i];
     }
-    *outputs = optional_input(body->call, 1) ? results[0] : NULL;
+    /* As in ONNX Runtime, this ends the loop even if the node has no condition. */
+    *outputs = results[0];
 }
 
 /* Makes a region of a loop that only appends to its sequences. Returns whether it could. */

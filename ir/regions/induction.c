@@ -1,0 +1,139 @@
+/* Finds how the sizes and counters in a loop's state change from turn to turn. */
+#include "base/integer.h"
+#include "ir/elements.h"
+#include "ir/regions/loop.h"
+
+/* The value of an int64 node of one element, if an expression says it. */
+static bool single_value(const ir_node *node, sym *out)
+{
+    return node->dtype == DG_INT64 && sym_is(shape_numel(&node->shape), 1) &&
+           ir_element(node, (sym[DG_MAX_RANK]){0}, &(ir_element_rules){0}, out);
+}
+
+static state_guess first_guess(const ir_node *state)
+{
+    state_guess first = {0};
+    for (int axis = 0; axis < state->shape.rank; axis++)
+        first.sizes[axis] = (guess){GUESS_STAYS, .first = state->shape.sizes[axis]};
+    if (state->origin > IR_FROM_SIZES || !single_value(state, &first.count.first))
+        first.count.kind = GUESS_VARIES;
+    return first;
+}
+
+static sym in_this_turn(const ir_body *body, const guess *even)
+{
+    sym_env *env = body->graph->env;
+    return sym_add(sym_inward(env, even->first), sym_mul(body->turn, sym_inward(env, even->step)));
+}
+
+static sym guessed_size(loop *self, int index, int axis)
+{
+    const guess *own = &self->guesses[index].sizes[axis];
+    if (own->kind == GUESS_VARIES) {
+        VEC_PUSH(self->graph->arena, &self->varying, index * DG_MAX_RANK + axis);
+        return sym_new_given(self->body->graph->env, "size", (sym_range){0, INT64_MAX});
+    }
+    sym size = in_this_turn(self->body, own);
+    if (own->kind == GUESS_GROWS)
+        sym_assume(sym_ge(size, sym_const(0)));
+    return size;
+}
+
+/* A counter is an input like any state, though the body does not read it. While its guess is open
+ * it may be any number, and that body is never kept. */
+static ir_node *guessed_state(loop *self, int index)
+{
+    ir_graph *graph = self->body->graph;
+    shape sizes = self->state[index]->shape;
+    for (int axis = 0; axis < sizes.rank; axis++)
+        sizes.sizes[axis] = guessed_size(self, index, axis);
+    ir_node *input = ir_input(graph, self->state[index]->dtype, &sizes);
+    const guess *count = &self->guesses[index].count;
+    if (count->kind == GUESS_VARIES)
+        return input;
+    sym value = count->kind == GUESS_OPEN
+                    ? sym_new_given(graph->env, "count", (sym_range){INT64_MIN, INT64_MAX})
+                    : in_this_turn(self->body, count);
+    return ir_ints(graph, &sizes, &value);
+}
+
+static void build_body(loop *self, const ir_body_builder *builder)
+{
+    ir_body *body = self->body = body_new(self->graph, sym_const(1));
+    sym_env *env = body->graph->env;
+    int64_t most = sym_range_of(self->most_turns).max;
+    body->turn =
+        sym_new_given(env, "turn", (sym_range){0, most == INT64_MAX ? most : int_max(most, 1) - 1});
+    if (most > 0)
+        sym_assume(sym_lt(body->turn, sym_inward(env, self->most_turns)));
+    self->varying = (int_vec){0};
+    for (int i = 0; i < self->state_count; i++)
+        VEC_PUSH(self->graph->arena, &body->state, guessed_state(self, i));
+    const dg_error *failure = body_build(body, builder);
+    if (failure)
+        raise_described(failure);
+    self->collected_count = body->outputs.count - 1 - self->state_count;
+    ENSURE(self->collected_count >= 0);
+}
+
+/* Loosens the guess if the body does not keep to it. */
+static bool keeps_to(guess *own, sym_env *env, sym change)
+{
+    if (own->kind == GUESS_VARIES ||
+        (own->kind != GUESS_OPEN && sym_prove(sym_eq(change, sym_inward(env, own->step)))))
+        return true;
+    bool may_grow = own->kind != GUESS_GROWS &&
+                    sym_outward(sym_simplify(change), NULL, sym_const(0), &own->step);
+    own->kind = may_grow ? GUESS_GROWS : GUESS_VARIES;
+    return false;
+}
+
+static bool keeps_to_counts(const loop *self)
+{
+    bool keeps = true;
+    for (int i = 0; i < self->state_count; i++) {
+        guess *count = &self->guesses[i].count;
+        if (count->kind == GUESS_VARIES)
+            continue;
+        sym before;
+        sym after;
+        if (single_value(self->body->state.items[i], &before) &&
+            single_value(loop_next_state(self, i), &after)) {
+            keeps &= keeps_to(count, self->body->graph->env, sym_sub(after, before));
+        } else {
+            count->kind = GUESS_VARIES;
+            keeps = false;
+        }
+    }
+    return keeps;
+}
+
+static bool keeps_to_sizes(const loop *self)
+{
+    bool keeps = true;
+    for (int i = 0; i < self->state_count; i++) {
+        const ir_node *before = self->body->state.items[i];
+        const ir_node *after = loop_next_state(self, i);
+        if (before->dtype != after->dtype || before->shape.rank != after->shape.rank)
+            raise_error(DG_ERROR_UNSUPPORTED,
+                        "a loop on data whose state changes its rank or dtype is not supported");
+        for (int axis = 0; axis < before->shape.rank; axis++)
+            keeps &= keeps_to(&self->guesses[i].sizes[axis], before->graph->env,
+                              sym_sub(after->shape.sizes[axis], before->shape.sizes[axis]));
+    }
+    return keeps;
+}
+
+loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                  const ir_body_builder *builder)
+{
+    loop self = {graph, most_turns, state, state_count,
+                 .guesses = ARENA_ARRAY(scratch(), state_guess, state_count)};
+    for (int i = 0; i < state_count; i++)
+        self.guesses[i] = first_guess(state[i]);
+    /* Counters come first, since sizes may be known only once they are. */
+    do
+        build_body(&self, builder);
+    while (!keeps_to_counts(&self) || !keeps_to_sizes(&self));
+    return self;
+}
