@@ -159,53 +159,72 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
 static bool sums_exactly(exact element, sym count)
 {
     sym_range total = sym_range_of(sym_mul(element.numerator, count));
-    return element.denominator == 1 && !element.is_rounded && !element.formula &&
-           total.min >= -(1 << FLT_MANT_DIG) && total.max <= 1 << FLT_MANT_DIG;
+    return element.denominator == 1 && !element.is_rounded && total.min >= -(1 << FLT_MANT_DIG) &&
+           total.max <= 1 << FLT_MANT_DIG;
 }
 
-/* Combines the operand over a box that starts at 0 on the axes, and is the index elsewhere. */
-static bool combine_box(search *s, const ir_node *node, const shape *box, uint32_t axes,
-                        const sym *index, exact *out)
+/* Part of the operand of a reduction or scan: from 0 on its axes, and at `index` on the others. */
+typedef struct box {
+    const ir_node *node;
+    shape sizes;
+    uint32_t axes;
+    const sym *index;
+} box;
+
+static bool element_in(search *s, const box *part, sym position, exact *out)
 {
-    const dg_dtype types[] = {node->dtype, node->dtype};
-    sym count = shape_numel(box);
-    bool is_float = dtype_is_float(node->dtype);
-    bool is_listed = shape_is_small(box) && count.value > 0 && !is_float;
-    shape at = shape_of(box->rank, index);
-    for (int64_t i = 0; i < (is_listed ? count.value : 1); i++) {
-        sym offsets[DG_MAX_RANK] = {0};
-        sym position = is_listed ? sym_const(i) : sym_new_index(node->graph->env, "k", count);
-        unflatten(box, position, offsets);
-        for (int axis = 0; axis < box->rank; axis++)
-            at.sizes[axis] = axes >> axis & 1 ? offsets[axis] : index[axis];
+    sym at[DG_MAX_RANK] = {0};
+    unflatten(&part->sizes, position, at);
+    for (int axis = 0; axis < part->sizes.rank; axis++)
+        at[axis] = part->axes >> axis & 1 ? at[axis] : part->index[axis];
+    return element(s, part->node->operands[0], at, out);
+}
+
+static bool combine_each(search *s, const box *part, exact *out)
+{
+    const ir_node *node = part->node;
+    bool picks = node->combine == IR_MIN || node->combine == IR_MAX;
+    if (!element_in(s, part, sym_const(0), out))
+        return false;
+    for (int64_t i = 1; i < shape_numel(&part->sizes).value; i++) {
         exact pair[2] = {*out};
-        if (!element(s, node->operands[0], at.sizes, &pair[1]))
+        if (!element_in(s, part, sym_const(i), &pair[1]) ||
+            !exact_apply(node->combine, (dg_dtype[]){node->dtype, node->dtype}, pair, s->rules,
+                         out))
             return false;
-        if (!is_listed) {
-            /* A sum of equal elements, such as the running count of a mask of ones. */
-            pair[0] = exact_whole(count);
-            return node->combine == IR_ADD && (!is_float || sums_exactly(pair[1], count)) &&
-                   !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
-                   exact_apply(IR_MUL, types, pair, s->rules, out);
-        }
-        *out = pair[1];
-        if (i > 0 && !exact_apply(node->combine, types, pair, s->rules, out))
+        /* A kernel may take them in another order, and round otherwise. */
+        if (out->formula && dtype_is_float(node->dtype) && !picks)
             return false;
     }
     return true;
 }
 
+/* A sum of equal elements, such as the running count of a mask of ones. */
+static bool add_up_equals(search *s, const box *part, exact *out)
+{
+    const ir_node *node = part->node;
+    sym count = shape_numel(&part->sizes);
+    sym position = sym_new_index(node->graph->env, "k", count);
+    exact pair[2] = {exact_whole(count)};
+    return element_in(s, part, position, &pair[1]) && !pair[1].formula &&
+           (!dtype_is_float(node->dtype) || sums_exactly(pair[1], count)) &&
+           !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
+           exact_apply(IR_MUL, (dg_dtype[]){node->dtype, node->dtype}, pair, s->rules, out);
+}
+
 static bool combined_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
-    uint32_t axes = node->op == IR_REDUCE ? node->axes : 1U << node->axis;
-    shape box = node->operands[0]->shape;
-    for (int axis = 0; axis < box.rank; axis++) {
-        if (!(axes >> axis & 1))
-            box.sizes[axis] = sym_const(1);
+    box part = {node, node->operands[0]->shape,
+                node->op == IR_REDUCE ? node->axes : 1U << node->axis, index};
+    for (int axis = 0; axis < part.sizes.rank; axis++) {
+        if (!(part.axes >> axis & 1))
+            part.sizes.sizes[axis] = sym_const(1);
         else if (node->op == IR_SCAN)
-            box.sizes[axis] = sym_offset(index[axis], 1);
+            part.sizes.sizes[axis] = sym_offset(index[axis], 1);
     }
-    return combine_box(s, node, &box, axes, index, out);
+    if (shape_is_small(&part.sizes) && shape_numel(&part.sizes).value > 0)
+        return combine_each(s, &part, out);
+    return node->combine == IR_ADD && add_up_equals(s, &part, out);
 }
 
 static bool computed_element(search *s, const ir_node *node, const sym *index, exact *out)

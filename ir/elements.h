@@ -4,7 +4,7 @@
 
 #include "ir/fold.h"
 
-/* Whether to follow floats that round, by computing them at every size. See ir/tabulate.h. */
+/* Whether to follow what no algebra gives, by computing it at every size. See ir/tabulate.h. */
 typedef enum ir_tables {
     IR_NO_TABLES,
     IR_EXACT_TABLES,

@@ -23,8 +23,8 @@ bool exact_load(dg_dtype dtype, const void *place, exact *out)
             return true;
         }
     }
-    float_formula constant = {IR_CONSTANT, dtype, .size = 1, .constant = value};
-    *out = (exact){.denominator = 1, .formula = ARENA_COPY(scratch(), float_formula, &constant, 1)};
+    formula constant = {IR_CONSTANT, dtype, .size = 1, .constant = value};
+    *out = (exact){.denominator = 1, .formula = ARENA_COPY(scratch(), formula, &constant, 1)};
     return true;
 }
 
@@ -106,8 +106,9 @@ static bool apply_unary(ir_op op, dg_dtype dtype, exact a, exact *out)
         *out = exact_whole(truncated_quotient(a.numerator, denominator));
     else if (op == IR_NEG || op == IR_ABS)
         out->numerator = (op == IR_NEG ? sym_neg : absolute)(a.numerator);
-    else if (op == IR_NOT && dtype == DG_BOOL)
-        out->numerator = sym_not(a.numerator);
+    else if (op == IR_NOT)
+        out->numerator =
+            dtype == DG_BOOL ? sym_not(a.numerator) : sym_sub(sym_const(-1), a.numerator);
     else
         return op == IR_CAST;
     return true;
@@ -135,6 +136,19 @@ static bool raise_to_power(exact base, exact exponent, exact *out)
     return true;
 }
 
+/* `x & mask`, for a mask such as 7 or -8, which keeps the low bits or the others. */
+static bool mask_bits(sym x, sym mask, exact *out)
+{
+    if (!sym_is_const(mask))
+        return sym_is_const(x) && mask_bits(mask, x, out);
+    int64_t low_bits = mask.value < 0 ? ~mask.value : mask.value;
+    if (low_bits == INT64_MAX || (low_bits & (low_bits + 1)) != 0)
+        return false;
+    sym unit = sym_const(low_bits + 1);
+    *out = exact_whole(mask.value < 0 ? sym_mul(sym_div(x, unit), unit) : sym_mod(x, unit));
+    return true;
+}
+
 static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
 {
     static sym (*const operations[IR_OP_COUNT])(sym, sym) = {
@@ -155,8 +169,10 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
         [IR_LE] = sym_le,
     };
     bool is_float = dtype_is_float(dtype);
-    if (a.is_rounded || b.is_rounded || (ir_is_bitwise(op) && dtype != DG_BOOL))
+    if (a.is_rounded || b.is_rounded)
         return false;
+    if (ir_is_bitwise(op) && dtype != DG_BOOL)
+        return op == IR_AND && mask_bits(a.numerator, b.numerator, out);
     if (op == IR_MUL) {
         *out =
             (exact){sym_mul(a.numerator, b.numerator), a.denominator * b.denominator, false, NULL};
@@ -173,27 +189,27 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
     return true;
 }
 
-static const float_formula *formula_of(exact value, dg_dtype dtype)
+static const formula *formula_of(exact value, dg_dtype dtype)
 {
-    float_formula leaf = {IR_INTS, dtype, .size = 1, .numerator = value.numerator,
-                          .denominator = value.denominator};
-    return value.formula ? value.formula : ARENA_COPY(scratch(), float_formula, &leaf, 1);
+    formula leaf = {IR_INTS, dtype, .size = 1, .numerator = value.numerator,
+                    .denominator = value.denominator};
+    return value.formula ? value.formula : ARENA_COPY(scratch(), formula, &leaf, 1);
 }
 
 static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact operands[2],
                              const ir_element_rules *rules, exact *out)
 {
-    float_formula step = {op, types[1], .operands[0] = formula_of(operands[0], types[0])};
+    formula step = {op, types[1], .operands[0] = formula_of(operands[0], types[0])};
     step.operands[1] = ir_is_binary(op) ? formula_of(operands[1], types[0]) : NULL;
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
                                                 (ir_is_binary(op) ? step.operands[1]->size : 0));
     *out = exact_whole(sym_const(0));
     if (dtype_is_float(types[1])) {
-        out->formula = ARENA_COPY(scratch(), float_formula, &step, 1);
+        out->formula = ARENA_COPY(scratch(), formula, &step, 1);
         return true;
     }
-    return dtype_is_float(types[0]) && rules->tables != IR_NO_TABLES &&
-           tabulate(&step, rules->tables == IR_TABLES_FOR_RANGES, &out->numerator);
+    bool clamps = rules->tables == IR_TABLES_FOR_RANGES && dtype_is_float(types[0]);
+    return rules->tables != IR_NO_TABLES && tabulate(&step, clamps, &out->numerator);
 }
 
 bool exact_apply(ir_op op, const dg_dtype types[2], const exact operands[2],

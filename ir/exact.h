@@ -8,9 +8,9 @@
 
 typedef struct exact {
     sym numerator;
-    int64_t denominator; /* Positive; 1 for integers and bool. */
-    bool is_rounded;     /* The float is only the nearest, so just its floor and ceiling hold. */
-    const float_formula *formula; /* If set, no fraction says the float, and this computes it. */
+    int64_t denominator;    /* Positive; 1 for integers and bool. */
+    bool is_rounded;        /* The float is only the nearest, so just its floor and ceiling hold. */
+    const formula *formula; /* If set, no fraction says the number, and this computes it. */
 } exact;
 
 static inline exact exact_whole(sym value)

@@ -4,25 +4,49 @@
 #include "ir/internal.h"
 #include "ir/interpret.h"
 
-/* It may be a view, so that looking at a corner of a weight reads only that corner. */
-static const rt_tensor *evaluate(const ir_node *node)
+static rt_tensor *known_value(const ir_node *node)
+{
+    return map_get_pointer(&node->graph->constant_values, node);
+}
+
+/* Its operands are known. */
+static void compute(const ir_node *node)
 {
     ir_graph *graph = node->graph;
-    void **slot = map_at_pointer(graph->arena, &graph->constant_values, node);
-    if (!*slot) {
-        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = evaluate(node->operands[i]);
-        rt_tensor value = ir_interpret_node(graph->arena, node, operands, NULL);
-        *slot = ARENA_COPY(graph->arena, rt_tensor, &value, 1);
+    const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = known_value(node->operands[i]);
+    rt_tensor value = ir_interpret_node(graph->arena, node, operands, NULL);
+    *map_at_pointer(graph->arena, &graph->constant_values, node) =
+        ARENA_COPY(graph->arena, rt_tensor, &value, 1);
+}
+
+/* It may be a view, so that looking at a corner of a weight reads only that corner. The stack is
+ * explicit, since chains can be long. */
+static rt_tensor *evaluate(const ir_node *node)
+{
+    ir_node_vec waiting = {0};
+    VEC_PUSH(scratch(), &waiting, (ir_node *)node);
+    while (waiting.count > 0) {
+        int depth = waiting.count;
+        const ir_node *top = waiting.items[depth - 1];
+        for (int i = 0; i < top->operand_count; i++) {
+            if (!known_value(top->operands[i]))
+                VEC_PUSH(scratch(), &waiting, top->operands[i]);
+        }
+        if (waiting.count > depth)
+            continue;
+        if (!known_value(top))
+            compute(top);
+        waiting.count--;
     }
-    return *slot;
+    return known_value(node);
 }
 
 const rt_tensor *ir_constant_value(const ir_node *node)
 {
     ENSURE(node->origin == IR_FROM_CONSTANTS);
-    rt_tensor *value = (rt_tensor *)evaluate(node);
+    rt_tensor *value = evaluate(node);
     if (!rt_tensor_is_contiguous(value)) {
         rt_tensor packed = rt_tensor_allocate(node->dtype, node->shape.rank, value->sizes);
         rt_buffer_defer(node->graph->arena, packed.buffer);

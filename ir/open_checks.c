@@ -3,12 +3,20 @@
 
 typedef struct dependence {
     const ir_graph *graph;
-    bool *is_seen; /* By node id. */
+    bool *is_seen;      /* By node id. */
+    ir_node_vec unread; /* Seen, and not followed yet. */
     sym_symbol_vec backed;
     bool needs_data;
 } dependence;
 
-static void follow_node(dependence *found, const ir_node *node);
+static void reach(dependence *found, ir_node *node)
+{
+    const ir_node *value = node->op == IR_BIND ? node->operands[0] : node;
+    found->needs_data |= value->origin > IR_FROM_SIZES;
+    if (!found->is_seen[node->id])
+        VEC_PUSH(scratch(), &found->unread, node);
+    found->is_seen[node->id] = true;
+}
 
 static void follow_size(dependence *found, sym size)
 {
@@ -21,33 +29,29 @@ static void follow_size(dependence *found, sym size)
         else if (symbol->is_given) /* A loop's own are no data: the loop decides that. */
             found->needs_data |= symbol->outer != NULL;
         else
-            follow_node(found, graph_binder(found->graph, symbol));
+            reach(found, graph_binder(found->graph, symbol));
     }
 }
 
 static void follow_node(dependence *found, const ir_node *node)
 {
-    const ir_node *value = node->op == IR_BIND ? node->operands[0] : node;
-    found->needs_data |= value->origin > IR_FROM_SIZES;
-    if (found->needs_data || found->is_seen[node->id])
-        return;
-    found->is_seen[node->id] = true;
     sym_vec attributes = node_attributes(node);
     for (int i = 0; i < attributes.count; i++)
         follow_size(found, attributes.items[i]);
     for (int axis = 0; axis < node->shape.rank; axis++)
         follow_size(found, node->shape.sizes[axis]);
     for (int i = 0; i < node->operand_count; i++)
-        follow_node(found, node->operands[i]);
+        reach(found, node->operands[i]);
 }
 
-static void add_if_open(ir_open_check_vec *open, const ir_node *node, sym condition,
-                        const char *where)
+static void add_if_open(ir_open_check_vec *open, ir_node *node, sym condition, const char *where)
 {
     dependence found = {node->graph,
                         .is_seen = ARENA_ARRAY(scratch(), bool, node->graph->nodes.count)};
-    follow_node(&found, node);
+    reach(&found, node);
     follow_size(&found, condition);
+    while (found.unread.count > 0 && !found.needs_data)
+        follow_node(&found, found.unread.items[--found.unread.count]);
     if (!found.needs_data)
         VEC_PUSH(scratch(), open, (ir_open_check){where, found.backed});
 }
@@ -56,7 +60,7 @@ ir_open_check_vec ir_graph_open_checks(const ir_graph *graph)
 {
     ir_open_check_vec open = {0};
     for (int id = 0; id < graph->nodes.count; id++) {
-        const ir_node *node = graph->nodes.items[id];
+        ir_node *node = graph->nodes.items[id];
         if (node->op == IR_CHECK_INDEX && !node->check.is_required)
             add_if_open(&open, node, node->check.limit, node->where);
         for (int i = 0; node->op == IR_REGION && i < node->region->open_checks.count; i++)

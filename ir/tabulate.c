@@ -12,10 +12,10 @@
 #define MOST_VARIABLES 2
 #define MOST_STEPS 100
 #define LARGEST_DIVISOR 100
-#define HUGE_VALUE 0x1p32
+#define HUGE_VALUE ((int64_t)1 << 32)
 
 typedef struct table {
-    const float_formula *formula;
+    const formula *root;
     bool clamps;
     sym_vec variables;
     int64_t at[MOST_VARIABLES];
@@ -29,7 +29,7 @@ static int place_of(const table *t, sym variable)
     return place;
 }
 
-static void find_variables(table *t, const float_formula *node)
+static void find_variables(table *t, const formula *node)
 {
     if (node->op == IR_INTS && node->numerator.expr &&
         place_of(t, node->numerator) == t->variables.count)
@@ -38,22 +38,33 @@ static void find_variables(table *t, const float_formula *node)
         find_variables(t, node->operands[i]);
 }
 
-static double value_of(const table *t, const float_formula *node)
+static scalar converted(scalar value, dg_dtype from, dg_dtype to)
 {
-    double value = node->constant;
-    if (node->op == IR_INTS) {
-        sym whole = node->numerator;
-        value = (double)(whole.expr ? t->at[place_of(t, whole)] : whole.value) /
-                (double)node->denominator;
-    } else if (node->op != IR_CONSTANT) {
-        scalar a = {.real = value_of(t, node->operands[0])};
-        scalar b = ir_is_binary(node->op) ? (scalar){.real = value_of(t, node->operands[1])} : a;
-        scalar result = node->op == IR_CAST ? a : scalar_apply(node->op, DG_FLOAT64, a, b);
-        value = ir_is_comparison(node->op) ? (double)result.whole : result.real;
-    }
     int64_t stored = 0;
-    element_store_float(node->dtype, &stored, value);
-    return element_load_float(node->dtype, &stored);
+    int64_t result = 0;
+    scalar_store(from, &stored, value);
+    element_convert(to, &result, from, &stored);
+    return scalar_load(to, &result);
+}
+
+static scalar value_of(const table *t, const formula *node)
+{
+    if (node->op == IR_CONSTANT)
+        return (scalar){.real = node->constant};
+    if (node->op == IR_INTS) {
+        sym numerator = node->numerator;
+        int64_t whole = numerator.expr ? t->at[place_of(t, numerator)] : numerator.value;
+        if (!dtype_is_float(node->dtype))
+            return (scalar){.whole = whole};
+        return converted((scalar){.real = (double)whole / (double)node->denominator}, DG_FLOAT64,
+                         node->dtype);
+    }
+    dg_dtype from = node->operands[0]->dtype;
+    scalar a = value_of(t, node->operands[0]);
+    if (node->op == IR_CAST)
+        return converted(a, from, node->dtype);
+    scalar b = ir_is_binary(node->op) ? value_of(t, node->operands[1]) : a;
+    return converted(scalar_apply(node->op, from, a, b), node->dtype, node->dtype);
 }
 
 /* A line p * x // q, which a scaled size follows at all or nearly all points. */
@@ -102,10 +113,13 @@ static bool tabulate_last(table *t, sym *out)
     sym_range range = sym_range_of(t->variables.items[last]);
     int64_t *values = ARENA_ARRAY(scratch(), int64_t, range.max - range.min + 1);
     for (t->at[last] = range.min; t->at[last] <= range.max; t->at[last]++) {
-        double value = value_of(t, t->formula);
-        if (fabs(value) > HUGE_VALUE && !t->clamps)
+        int64_t value = value_of(t, t->root).whole;
+        if (t->root->dtype == DG_UINT64 && value < 0)
+            value = INT64_MAX;
+        int64_t clamped = int_max(int_min(value, HUGE_VALUE), -HUGE_VALUE);
+        if (clamped != value && !t->clamps)
             return false;
-        values[t->at[last] - range.min] = (int64_t)fmax(fmin(value, HUGE_VALUE), -HUGE_VALUE);
+        values[t->at[last] - range.min] = clamped;
     }
     return write_as_steps(t->variables.items[last], values, range, out);
 }
@@ -126,18 +140,18 @@ static bool tabulate_pair(table *t, sym *out)
     return true;
 }
 
-bool tabulate(const float_formula *formula, bool clamps, sym *out)
+bool tabulate(const formula *root, bool clamps, sym *out)
 {
-    if (formula->size > MOST_NODES)
+    if (root->size > MOST_NODES)
         return false;
-    table t = {formula, .clamps = clamps};
-    find_variables(&t, formula);
+    table t = {root, .clamps = clamps};
+    find_variables(&t, root);
     if (t.variables.count == 0)
         VEC_PUSH(scratch(), &t.variables, sym_const(0));
     double points = 1;
     for (int i = 0; i < t.variables.count; i++) {
         sym_range range = sym_range_of(t.variables.items[i]);
-        bool is_far = (double)range.max > HUGE_VALUE || (double)range.min < -HUGE_VALUE;
+        bool is_far = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
         points *= is_far ? INFINITY : (double)(range.max - range.min + 1);
     }
     if (t.variables.count > MOST_VARIABLES || points > MOST_POINTS)

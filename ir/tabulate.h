@@ -1,23 +1,23 @@
-/* Integers that follow from sizes through floats that round, such as int(sqrt(n)). No algebra gives
+/* Integers that follow from sizes by steps such as int(sqrt(n)) or 2 ** n. No algebra gives
  * them, but over bounded sizes they can be computed at every point and written as steps. */
 #ifndef DIMGUARD_IR_TABULATE_H
 #define DIMGUARD_IR_TABULATE_H
 
 #include "ir/graph.h"
 
-/* One float, as the primitives that compute it. */
-typedef struct float_formula {
+/* One number, as the primitives that compute it. */
+typedef struct formula {
     ir_op op; /* IR_INTS for numerator / denominator, and IR_CONSTANT for `constant`. */
     dg_dtype dtype;
-    const struct float_formula *operands[2]; /* The second is NULL for a unary primitive. */
-    int size;                                /* Nodes in the tree. */
+    const struct formula *operands[2]; /* The second is NULL for a unary primitive. */
+    int size;                          /* Nodes in the tree. */
     sym numerator;
     int64_t denominator;
     double constant;
-} float_formula;
+} formula;
 
 /* The formula's last step gives an integer or bool. False if the sizes have too many values, or the
  * result too many steps. With `clamps`, a huge result is only some huge value of the same sign. */
-bool tabulate(const float_formula *formula, bool clamps, sym *out);
+bool tabulate(const formula *root, bool clamps, sym *out);
 
 #endif

@@ -2,6 +2,9 @@
 
 #include "ir/elements.h"
 
+/* Further back in a chain of constants, a value is passed in instead. */
+#define DEEPEST_COPY 64
+
 ir_body *body_new(const ir_graph *outer, sym entered)
 {
     arena *owner = outer->arena;
@@ -11,7 +14,9 @@ ir_body *body_new(const ir_graph *outer, sym entered)
     return body;
 }
 
-static ir_node *copy_constants(ir_body *body, const ir_node *outer)
+static ir_node *import_node(ir_body *body, ir_node *outer, int depth);
+
+static ir_node *copy_constants(ir_body *body, const ir_node *outer, int depth)
 {
     if (outer->op == IR_CONSTANT)
         return ir_constant(body->graph, outer->dtype, &outer->shape, outer->constant.data,
@@ -19,7 +24,7 @@ static ir_node *copy_constants(ir_body *body, const ir_node *outer)
     ir_node draft = *outer;
     draft.operands = ARENA_ARRAY(scratch(), ir_node *, outer->operand_count);
     for (int i = 0; i < outer->operand_count; i++)
-        draft.operands[i] = ir_body_import(body, outer->operands[i]);
+        draft.operands[i] = import_node(body, outer->operands[i], depth + 1);
     return graph_add(body->graph, &draft);
 }
 
@@ -47,18 +52,24 @@ static ir_node *capture(ir_body *body, ir_node *outer)
     return ir_input(body->graph, outer->dtype, &sizes);
 }
 
-ir_node *ir_body_import(ir_body *body, ir_node *outer)
+static ir_node *import_node(ir_body *body, ir_node *outer, int depth)
 {
     arena *owner = body->graph->arena;
     ir_node *inner = *map_at_pointer(owner, &body->imported, outer);
     if (inner)
         return inner;
-    inner =
-        outer->origin == IR_FROM_CONSTANTS ? copy_constants(body, outer) : copy_sizes(body, outer);
+    inner = outer->origin == IR_FROM_CONSTANTS && depth < DEEPEST_COPY
+                ? copy_constants(body, outer, depth)
+                : copy_sizes(body, outer);
     if (!inner)
         inner = capture(body, outer);
     *map_at_pointer(owner, &body->imported, outer) = inner;
     return inner;
+}
+
+ir_node *ir_body_import(ir_body *body, ir_node *outer)
+{
+    return import_node(body, outer, 0);
 }
 
 const dg_error *body_build(ir_body *body, const ir_body_builder *builder)

@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/elements.h"
 #include "ir/interpret.h"
+#include "ir/regions/body.h"
 #include "tests/support/testing.h"
 
 #define LARGEST 12
@@ -14,6 +15,8 @@ static ir_node *through_floats(rng *random, ir_node *x)
     ir_node *factor = ir_float(x->graph, DG_FLOAT32, factors[rng_between(random, 0, 5)]);
     ir_node *scaled =
         ir_binary(rng_between(random, 0, 1) ? IR_MUL : IR_DIV, ir_cast(x, DG_FLOAT32), factor);
+    if (rng_between(random, 0, 3) == 0 && sym_is_const(x->shape.sizes[0]))
+        scaled = ir_reduce(rng_between(random, 0, 1) ? IR_MAX : IR_MIN, scaled, 1);
     int64_t rounding = rng_between(random, 0, 2);
     return ir_cast(rounding ? ir_unary(rounding == 1 ? IR_FLOOR : IR_CEIL, scaled) : scaled,
                    DG_INT64);
@@ -21,8 +24,9 @@ static ir_node *through_floats(rng *random, ir_node *x)
 
 static ir_node *random_arithmetic(rng *random, ir_node *x, sym n)
 {
-    static const ir_op ops[] = {IR_ADD,       IR_SUB,       IR_MUL, IR_DIV, IR_REM, IR_MIN,
-                                IR_FLOOR_DIV, IR_FLOOR_MOD, IR_MAX, IR_LT,  IR_EQ,  IR_POW};
+    static const ir_op ops[] = {IR_ADD, IR_SUB,       IR_MUL,       IR_DIV, IR_REM,
+                                IR_MIN, IR_FLOOR_DIV, IR_FLOOR_MOD, IR_MAX, IR_LT,
+                                IR_EQ,  IR_POW,       IR_AND,       IR_OR,  IR_XOR};
     sym other = sym_offset(sym_scale(n, rng_between(random, -1, 1)), rng_between(random, -3, 4));
     ir_op op = ops[rng_between(random, 0, COUNT_OF(ops) - 1)];
     return ir_cast(ir_binary(op, x, ir_sym(x->graph, other)), DG_INT64);
@@ -119,6 +123,18 @@ TEST(a_float_that_may_round_is_not_followed_without_a_guard)
     assert_string_equal(sym_text(sym_events(env)->items[0].condition), "n <= 16777215");
 }
 
+TEST(a_long_chain_of_constants_needs_no_deep_stack)
+{
+    ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), true);
+    ir_node *x = ir_iota(graph, sym_const(65));
+    for (int i = 0; i < 60001; i++)
+        x = ir_unary(IR_NEG, x);
+    assert_int_equal(((const int64_t *)ir_constant_value(x)->data)[64], -64);
+    ir_body *body = body_new(graph, sym_const(1));
+    assert_int_equal(ir_body_import(body, x)->op, IR_NEG);
+    assert_int_equal(body->captured.count, 1);
+}
+
 TEST(a_broken_primitive_is_refused)
 {
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), true);
@@ -134,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(expressions_for_elements_agree_with_the_interpreter),
         cmocka_unit_test(a_float_that_may_round_is_not_followed_without_a_guard),
+        cmocka_unit_test(a_long_chain_of_constants_needs_no_deep_stack),
         cmocka_unit_test(a_broken_primitive_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
