@@ -61,6 +61,11 @@ int64_t positive_attribute(const onnx_call *call, const char *name)
     return value;
 }
 
+int64_t positive_attribute_or(const onnx_call *call, const char *name, int64_t otherwise)
+{
+    return onnx_find_attribute(call, name) ? positive_attribute(call, name) : otherwise;
+}
+
 dg_dtype dtype_attribute(const onnx_call *call, const char *name, dg_dtype otherwise)
 {
     dg_dtype dtype = otherwise;

@@ -17,7 +17,7 @@ const onnx_family onnx_families[] = {
     {"Indexing", onnx_indexing},
     {"Searches", onnx_searches},
     {"Reductions", onnx_reductions},
-    {"Products", onnx_products},
+    {"Matrices", onnx_products},
     {"Einstein sums", onnx_einsum},
     {"Attention", onnx_attention},
     {"Fused attention", onnx_fused_attention},

@@ -129,11 +129,27 @@ dg_tensor *as_scalar(dg_tensor *x)
     return rank_of(x) == 0 ? x : dg_reshape(x, DG_NO_SIZES);
 }
 
+sym share_of(const dg_tensor *x, int axis, sym parts)
+{
+    sym size = size_of(x, axis);
+    SYM_REQUIRE(sym_and(sym_gt(parts, sym_const(0)), sym_eq(sym_mod(size, parts), sym_const(0))),
+                "axis %d of %s must be a multiple of %s", axis, shape_text(&x->shape),
+                sym_text(parts));
+    return sym_div_positive(size, parts);
+}
+
 sym int_in(dg_tensor *x)
 {
     SYM_REQUIRE(sym_eq(shape_numel(&x->shape), sym_const(1)), "%s must have one element",
                 shape_text(&x->shape));
     return trace_ints(x).items[0];
+}
+
+bool follows_from_sizes(dg_tensor *x)
+{
+    bool is_data = trace_graph() && trace_value(x)->origin > IR_FROM_SIZES;
+    return !is_data && !dtype_is_float(x->dtype) && sym_is(shape_numel(&x->shape), 1) &&
+           trace_ints_are_backed(x);
 }
 
 dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items)

@@ -78,6 +78,7 @@ int64_t int_attribute(const onnx_call *call, const char *name, int64_t otherwise
 bool flag_attribute(const onnx_call *call, const char *name, bool otherwise);
 int64_t required_int_attribute(const onnx_call *call, const char *name);
 int64_t positive_attribute(const onnx_call *call, const char *name);
+int64_t positive_attribute_or(const onnx_call *call, const char *name, int64_t otherwise);
 double float_attribute(const onnx_call *call, const char *name, double otherwise);
 const char *string_attribute(const onnx_call *call, const char *name, const char *otherwise);
 dg_dtype dtype_attribute(const onnx_call *call, const char *name, dg_dtype otherwise);
@@ -98,7 +99,13 @@ dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items);
 /* The one element of a tensor of any rank. */
 dg_tensor *as_scalar(dg_tensor *x);
 
+/* The size of an axis over a number of parts, which is required to divide it. */
+sym share_of(const dg_tensor *x, int axis, sym parts);
+
 /* The value of an integer tensor with one element. */
 sym int_in(dg_tensor *x);
+
+/* Whether that value follows from sizes and constants alone. */
+bool follows_from_sizes(dg_tensor *x);
 
 #endif

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from command import save_model
-from onnx_models import assert_same_outputs, model_of, reference_for, run_all
+from onnx.reference import ReferenceEvaluator
+from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
 
 # The op, the shape of its weight, and its attributes. The input has 12 channels.
 FORMS = {
@@ -67,6 +68,19 @@ def test_an_infinity_reaches_only_its_own_outputs_of_a_transposed_convolution():
     x[0, 0, 2] = np.inf
     text = "(float[1,1,n] x) => (float[] y) { y = ConvTranspose<strides = [2]>(x, w) }"
     check(text, {"w": np.ones((1, 1, 3), np.float32)}, [x])
+
+
+def test_deformed_convolution_in_groups():
+    """ONNX Runtime lacks the op, so the specification's own code is the reference."""
+    model = model_of("""(float[n,4,h,5] x, float[6,2,2,3] w, float[n,24,h,2] moves, float[6] b,
+        float[n,12,h,2] mask) => (float[] y) {
+        y = DeformConv<group = 2, offset_group = 2, dilations = [2, 1], strides = [1, 2],
+          pads = [1, 0, 1, 1]>(x, w, moves, b, mask) }""")
+    calls = [random_inputs(model, {"n": n, "h": h}) for n, h in [(1, 2), (2, 3)]]
+    summary, results = run_all(save_model(model), calls)
+    assert summary["compiles"] == 1
+    for call, got in zip(calls, results, strict=True):
+        assert_same_outputs(got, ReferenceEvaluator(model).run(None, call))
 
 
 @pytest.mark.parametrize("name", ["strided_line", "depthwise", "grouped_volume"])

@@ -1,5 +1,6 @@
 """Ops and opsets that ONNX's node tests leave out, against ONNX Runtime."""
 
+import numpy as np
 import pytest
 from command import refusal, report, save_model
 from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
@@ -34,6 +35,29 @@ GRAPHS = {
         20,
         "(float16[b,6] x, float16[6] g) => (float16[] y)"
         "{ n = LayerNormalization(x, g) y = HardSigmoid(n) }",
+    ),
+    "sign_of_nan": (13, "(float[b,6] x) => (float[] y) { h = Log(x) y = Sign(h) }"),
+    "batch_norm_of_each_element": (
+        7,
+        "(float[b,2,3] x, float[2,3] p) => (float[] y)"
+        "{ v = Abs(p) y = BatchNormalization<spatial = 0>(x, p, v, p, v) }",
+    ),
+    "saturated_product": (
+        20,
+        """(float[b,3] x) => (int8[] y) <float s = {0.0213}, float t = {0.0071}, int8 p = {3},
+          int8 none = {0}, int8[3,2] w = {50,-7,31,60,-22,9}>
+          { q = QuantizeLinear(x, s, p) y = QLinearMatMul(q, s, p, w, s, none, t, p) }""",
+    ),
+    "mel_bands_narrower_than_a_bin": (
+        20,
+        """(float[b,33] x) => (float[] y) <int64 bands = {40}, int64 length = {64},
+          int64 rate = {16000}, float low = {20}, float high = {7600}>
+          { m = MelWeightMatrix(bands, length, rate, low, high) y = MatMul(x, m) }""",
+    ),
+    "places_among_constants": (
+        20,
+        """(float[b,2] x) => (float[] y) <bool[3] kept = {1,0,1}, int64[3] sizes = {-1,7,1}>
+          { target = Compress(sizes, kept) y = Reshape(x, target) }""",
     ),
     "einsum": (
         20,
@@ -240,6 +264,17 @@ def test_what_is_not_supported_is_refused_by_name(nodes, named):
 def test_axes_from_an_input_can_be_checked_without_an_example():
     model = model_of("(float[3,4,5] x, int64[2] axes) => (float[] y) { y = ReduceSum(x, axes) }")
     assert report("check", save_model(model))["outputs"][0]["shape"].count(1) == 2
+
+
+def test_axes_from_an_input_are_not_blamed_on_a_bounded_dim():
+    path = save_model(
+        model_of("(float[1,4,1,n] x, int64[2] a) => (float[] y) { y = Squeeze(x, a) }")
+    )
+    assert report("check", path, "--dim", "n=1:5")["variants"] == 1
+    _, [[y]] = run_all(
+        path, [{"x": np.ones((1, 4, 1, 3), np.float32), "a": np.array([-2, 0])}], "--dim", "n=1:5"
+    )
+    assert y.shape == (4, 3)
 
 
 def test_unidirectional_attention_needs_a_key_for_each_query():

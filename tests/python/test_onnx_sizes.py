@@ -62,6 +62,7 @@ GRAPHS = {
     "slice_inner": sliced(1, -1, 2),
     "slice_backwards": sliced(-3, -(2**63), -1),
     "slice_backwards_from": sliced(4, 0, -2),
+    "slice_backwards_to_the_end": sliced(-1, 2**63 - 1, -1),
     "split_even": "(float[n] x) => (float[] y, float[] z) { y, z = Split<num_outputs = 2>(x) }",
     "split_sizes": f"(float[n] x) => (float[] y, float[] z) {ints(s=[1, 3])}"
     "{ y, z = Split(x, s) }",
@@ -75,6 +76,10 @@ GRAPHS = {
     "{ s = Size(x) e = Size(z) y = Range(s, e, by) }",
     "divide_sizes": "(float[a] x, float[b] z) => (float[] y) <int64[1] two = {2}>"
     "{ s = Shape(x) t = Shape(z) d = Sub(s, t) n = Div(d, two) y = ConstantOfShape(n) }",
+    "divide_nothing_by_zero": "(int64[n] x) => (int64[] y) { s = Size(x) y = Mod(x, s) }",
+    "power_of_a_size": "(float[n] x) => (float[] y) <int64[1] two = {2}, int64[1] most = {5}>"
+    "{ s = Shape(x) k = Min(s, most) p = Pow(two, k) y = ConstantOfShape(p) }",
+    "determinant": "(float[b,n,n] x) => (float[] y) { y = Det(x) }",
     "gather": f"{MATRIX} {ints(i=[-3, 1])} {{ y = Gather<axis = 1>(x, i) }}",
     "top_k": f"(float[2,n] x) => (float[] y, int64[] i) {ints(k=[2])} {{ y, i = TopK(x, k) }}",
     "arg_max": "(float[a,b] x) => (int64[] y) { y = ArgMax<axis = 1, select_last_index = 1>(x) }",
@@ -87,6 +92,7 @@ GRAPHS = {
     "resize_half": scaled(0.5, 'mode = "nearest"'),
     "resize_third": scaled(1 / 3, 'mode = "nearest"'),
     "resize_linear": scaled(1.5, 'mode = "linear"'),
+    "resize_keeps_small_sizes": scaled(1.25, 'mode = "linear"'),
     "resize_corners": scaled(
         2, 'mode = "linear", coordinate_transformation_mode = "align_corners"'
     ),

@@ -34,14 +34,14 @@ static void mean(onnx_call *call)
 }
 
 /* A divisor that follows from sizes can be required not to be 0. */
-static void require_divisor(dg_tensor *divisor)
+static void require_divisor(const dg_tensor *dividend, dg_tensor *divisor)
 {
-    bool is_data = trace_graph() && trace_value(divisor)->origin > IR_FROM_SIZES;
-    if (is_data || dtype_is_float(divisor->dtype) || !sym_is(shape_numel(&divisor->shape), 1) ||
-        !trace_ints_are_backed(divisor))
+    if (!follows_from_sizes(divisor))
         return;
     sym value = int_in(divisor);
-    SYM_REQUIRE(sym_ne(value, sym_const(0)), "the divisor %s must not be 0", sym_text(value));
+    SYM_REQUIRE(
+        sym_or(sym_ne(value, sym_const(0)), sym_eq(shape_numel(&dividend->shape), sym_const(0))),
+        "the divisor %s must not be 0", sym_text(value));
 }
 
 static void divide(onnx_call *call)
@@ -49,7 +49,7 @@ static void divide(onnx_call *call)
     expect_one_dtype(call, 0);
     dg_tensor *a = input(call, 0);
     dg_tensor *b = input(call, 1);
-    require_divisor(b);
+    require_divisor(a, b);
     call->outputs[0] = dtype_is_float(a->dtype) ? dg_div(a, b) : dg_trunc_divide(a, b);
 }
 
@@ -58,7 +58,7 @@ static void modulo(onnx_call *call)
     expect_one_dtype(call, 0);
     dg_tensor *a = input(call, 0);
     dg_tensor *b = input(call, 1);
-    require_divisor(b);
+    require_divisor(a, b);
     call->outputs[0] = flag_attribute(call, "fmod", false) ? dg_fmod(a, b) : dg_remainder(a, b);
 }
 
@@ -92,6 +92,13 @@ static void bit_shift(onnx_call *call)
     dg_tensor *is_negative = dg_lt(x, dg_integer(0));
     dg_tensor *y = dg_trunc_divide(dg_where(is_negative, dg_bitwise_not(x), x), factor);
     call->outputs[0] = dg_where(is_negative, dg_bitwise_not(y), y);
+}
+
+/* Unlike PyTorch's, it keeps a NaN. */
+static void sign(onnx_call *call)
+{
+    dg_tensor *x = input(call, 0);
+    call->outputs[0] = dtype_is_float(x->dtype) ? dg_where(dg_isnan(x), x, dg_sign(x)) : dg_sign(x);
 }
 
 static void is_inf(onnx_call *call)
@@ -150,7 +157,6 @@ const onnx_op onnx_arithmetic[] = {
     UNARY(Relu, relu),
     UNARY(Round, round),
     UNARY(Sigmoid, sigmoid),
-    UNARY(Sign, sign),
     UNARY(Sin, sin),
     UNARY(Sinh, sinh),
     UNARY(Softplus, softplus),
@@ -175,6 +181,7 @@ const onnx_op onnx_arithmetic[] = {
     {"Min", variadic, ANY_NUMBER, .binary = dg_minimum_at},
     {"Sum", variadic, ANY_NUMBER, .widens = true, .binary = dg_add_at},
     {"Mean", mean, ANY_NUMBER, .widens = true, .binary = dg_add_at},
+    {"Sign", sign, .most_inputs = 1},
     {"Div", divide, .most_inputs = 2},
     {"Mod", modulo, 2, .attributes = "fmod"},
     {"Pow", power, .most_inputs = 2},

@@ -16,11 +16,7 @@ enum {
 
 dg_tensor *split_heads(dg_tensor *x, sym heads)
 {
-    sym hidden = size_of(x, 2);
-    SYM_REQUIRE(sym_and(sym_gt(heads, sym_const(0)), sym_eq(sym_mod(hidden, heads), sym_const(0))),
-                "the last size of %s must divide into %s heads", shape_text(&x->shape),
-                sym_text(heads));
-    dg_shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, sym_div_positive(hidden, heads));
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, share_of(x, 2, heads));
     return dg_transpose(dg_reshape(x, sizes), 1, 2);
 }
 

@@ -1,6 +1,7 @@
 #include "frontend/onnx/ops/convolutions.h"
 
 #include "frontend/onnx/ops/activations.h"
+#include "frontend/onnx/ops/sampling.h"
 #include "frontend/onnx/ops/windows.h"
 
 static dg_shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
@@ -63,10 +64,69 @@ static void fused_conv(onnx_call *call)
                                         given ? given->floats.count : 0);
 }
 
+/* What each tap of each window reads, once the offsets have moved it, times its mask:
+ * [batch * offset groups, channels of a group, taps * windows]. */
+static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, dg_shape counts)
+{
+    dg_tensor *x = input(call, 0);
+    int rank = counts.rank;
+    sym groups = sym_const(positive_attribute_or(call, "offset_group", 1));
+    sym taps = sym_mul(groups, list_product(window->kernel));
+    sym batch = size_of(x, 0);
+    sym planes = sym_mul(batch, groups);
+    require_sizes(input(call, 2), list_join(DG_SHAPE(batch, sym_scale(taps, rank)), counts),
+                  "the offsets");
+    dg_shape sizes = list_join(list_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
+    dg_tensor *offsets = dg_reshape(input(call, 2), list_join(sizes, counts));
+    dg_tensor *places[DG_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        dg_tensor *within = dg_mul(places_along(window->kernel.sizes[axis], axis, 2 * rank),
+                                   dg_integer(window->dilations.sizes[axis]));
+        dg_tensor *starts = dg_mul(places_along(counts.sizes[axis], rank + axis, 2 * rank),
+                                   dg_integer(window->strides.sizes[axis]));
+        dg_tensor *plain = dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
+        places[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
+    }
+    sizes = list_join(DG_SHAPE(planes, share_of(x, 1, groups)), sizes_between(x, 2, rank + 2));
+    dg_tensor *values = sampled(dg_reshape(x, sizes), places, (sampling){.mode = LINEAR});
+    if (!optional_input(call, 4))
+        return values;
+    require_sizes(input(call, 4), list_join(DG_SHAPE(batch, taps), counts), "the mask");
+    return dg_mul(values, dg_reshape(input(call, 4), DG_SHAPE(planes, 1, size_of(values, 2))));
+}
+
+static void deform_conv(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    dg_tensor *x = input(call, 0);
+    dg_tensor *weight = input(call, 1);
+    op_window window = explicit_window(call, kernel_of(call, x, weight));
+    dg_shape counts = {0};
+    for (int axis = 0; axis < window.kernel.rank; axis++) {
+        sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
+        sym room = sym_sub(sym_add(size_of(x, axis + 2), padding), reach_of(&window, axis));
+        list_append(&counts, sym_offset(sym_div(room, window.strides.sizes[axis]), 1));
+    }
+    sym groups = sym_const(positive_attribute_or(call, "group", 1));
+    sym depth = sym_mul(share_of(x, 1, groups), list_product(window.kernel));
+    dg_tensor *columns = dg_reshape(deformed_windows(call, &window, counts),
+                                    DG_SHAPE(size_of(x, 0), groups, depth, list_product(counts)));
+    dg_tensor *y = dg_matmul(
+        dg_reshape(weight, DG_SHAPE(groups, share_of(weight, 0, groups), depth)), columns);
+    y = dg_reshape(y, list_join(DG_SHAPE(size_of(x, 0), size_of(weight, 0)), counts));
+    if (optional_input(call, 3)) {
+        require_sizes(input(call, 3), DG_SHAPE(size_of(weight, 0)), "the bias");
+        y = dg_add(y, placed_at(input(call, 3), 1, rank_of(y)));
+    }
+    call->outputs[0] = y;
+}
+
 const onnx_op onnx_convolutions[] = {
     {"Conv", conv, 3, .attributes = CONVOLUTION_ATTRIBUTES},
     {"ConvTranspose", conv_transpose, 3,
      .attributes = CONVOLUTION_ATTRIBUTES " output_padding output_shape"},
+    {"DeformConv", deform_conv, 5, "dilations group kernel_shape offset_group pads strides",
+     .widens = true},
     {"com.microsoft::FusedConv", fused_conv, 4,
      CONVOLUTION_ATTRIBUTES " activation activation_params", .widens = true},
     {0},

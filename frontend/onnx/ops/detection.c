@@ -93,11 +93,6 @@ typedef struct samples {
     dg_tensor *weights;
 } samples;
 
-static int64_t bin_count(const onnx_call *call, const char *name)
-{
-    return onnx_find_attribute(call, name) ? positive_attribute(call, name) : 1;
-}
-
 /* A box is x, y, x, y. */
 static samples samples_along(const onnx_call *call, dg_tensor *box, int coordinate, sym length)
 {
@@ -107,7 +102,7 @@ static samples samples_along(const onnx_call *call, dg_tensor *box, int coordina
     box = plus(times(box, float_attribute(call, "spatial_scale", 1)), is_centred ? -0.5 : 0);
     dg_tensor *start = dg_select(box, 0, coordinate);
     dg_tensor *span = dg_sub(dg_select(box, 0, coordinate + 2), start);
-    int64_t bins = bin_count(call, coordinate ? "output_height" : "output_width");
+    int64_t bins = positive_attribute_or(call, coordinate ? "output_height" : "output_width", 1);
     dg_tensor *bin = dg_div(is_centred ? span : dg_maximum(span, dg_float(1)), dg_integer(bins));
     sym count = sym_const(int_attribute(call, "sampling_ratio", 0));
     if (count.value <= 0)
@@ -159,9 +154,10 @@ static void align_boxes(onnx_call *call)
     sym count = size_of(input_of_rank(call, 2, 1, 1), 0);
     require_sizes(input(call, 1), DG_SHAPE(count, 4), "the boxes");
     if (sym_is(count, 0))
-        call->outputs[0] = dg_zeros(DG_SHAPE(0, size_of(x, 1), bin_count(call, "output_height"),
-                                             bin_count(call, "output_width")),
-                                    x->dtype);
+        call->outputs[0] =
+            dg_zeros(DG_SHAPE(0, size_of(x, 1), positive_attribute_or(call, "output_height", 1),
+                              positive_attribute_or(call, "output_width", 1)),
+                     x->dtype);
     else
         region_loop(count, (dg_tensors){0}, &(region_body){pool_box, call, {3, call->inputs}, 2},
                     call->outputs);

@@ -1,62 +1,17 @@
-/* Sampling at the places that a grid gives, where -1 and 1 are the ends of each axis. */
-#include "frontend/onnx/ops/resizes.h"
-
-typedef enum border {
-    BORDER_ZEROS,
-    BORDER_EDGE,
-    BORDER_REFLECTION
-} border;
+/* Grids of places, in which -1 and 1 are the ends of each axis. */
+#include "frontend/onnx/ops/sampling.h"
 
 static bool aligns_corners(const onnx_call *call)
 {
     return flag_attribute(call, "align_corners", false);
 }
 
-/* Brings places that lie outside an axis of this length back in, as the padding mode says. */
-static dg_tensor *brought_in(const onnx_call *call, border mode, dg_tensor *places,
-                             dg_tensor *length)
+static dg_tensor *in_elements(const onnx_call *call, dg_tensor *coordinates, sym size)
 {
-    if (mode == BORDER_REFLECTION) {
-        double first = aligns_corners(call) ? 0 : -0.5;
-        dg_tensor *span = dg_maximum(aligns_corners(call) ? plus(length, -1) : length, dg_float(1));
-        dg_tensor *phase = dg_remainder(plus(places, -first), times(span, 2));
-        places = plus(dg_sub(span, dg_abs(dg_sub(phase, span))), first);
-    }
-    return dg_clamp(places, dg_float(0), plus(length, -1));
-}
-
-/* The elements of one axis that each point reads, along a new last axis, and their weights. */
-typedef struct taps {
-    dg_tensor *places;
-    dg_tensor *weights;
-} taps;
-
-static taps taps_along(const onnx_call *call, dg_tensor *coordinates, sym size)
-{
-    /* Opset 16 has the last two names. */
-    static const interpolation modes[] = {LINEAR, NEAREST, CUBIC, LINEAR, CUBIC};
-    interpolation mode =
-        modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")];
-    bool is_cubic = mode == CUBIC;
-    border outside = (border)choice_attribute(call, "padding_mode", "zeros border reflection");
     dg_tensor *length = size_tensor(size, coordinates->dtype);
-    dg_tensor *shifted_up = plus(dg_unsqueeze(coordinates, -1), 1);
-    dg_tensor *centres = aligns_corners(call) ? dg_mul(times(shifted_up, 0.5), plus(length, -1))
-                                              : times(plus(dg_mul(shifted_up, length), -1), 0.5);
-    if (outside != BORDER_ZEROS && !is_cubic)
-        centres = brought_in(call, outside, centres, length);
-
-    dg_tensor *places = mode == NEAREST
-                            ? dg_round(centres)
-                            : dg_add(dg_floor(centres), dg_arange(-is_cubic, 2 + is_cubic, 1));
-    dg_tensor *distances =
-        mode == NEAREST ? dg_sub(places, places) : dg_abs(dg_sub(places, centres));
-    dg_tensor *weights =
-        is_cubic ? cubic_weights(distances, -0.75) : dg_sub(dg_float(1), distances);
-    dg_tensor *inside = brought_in(call, outside, places, length);
-    if (outside == BORDER_ZEROS)
-        weights = dg_where(dg_eq(inside, places), weights, dg_float(0));
-    return (taps){converted(inside, DG_INT64), weights};
+    dg_tensor *shifted_up = plus(coordinates, 1);
+    return aligns_corners(call) ? dg_mul(times(shifted_up, 0.5), plus(length, -1))
+                                : times(plus(dg_mul(shifted_up, length), -1), 0.5);
 }
 
 static void grid_sample(onnx_call *call)
@@ -70,23 +25,17 @@ static void grid_sample(onnx_call *call)
     require_sizes(grid, list_join(list_join(DG_SHAPE(size_of(x, 0)), points), DG_SHAPE(rank - 2)),
                   "the grid");
     grid = dg_flatten(grid, 1, rank - 2);
+    dg_tensor *places[DG_MAX_RANK];
+    for (int axis = 2; axis < rank; axis++)
+        places[axis - 2] = in_elements(call, dg_select(grid, 2, rank - 1 - axis), size_of(x, axis));
 
-    /* [batch, points, taps], where the taps are every combination of those of the axes. */
-    taps all = taps_along(call, dg_select(grid, 2, rank - 3), size_of(x, 2));
-    for (int axis = 3; axis < rank; axis++) {
-        taps own = taps_along(call, dg_select(grid, 2, rank - 1 - axis), size_of(x, axis));
-        dg_tensor *rows = dg_mul(dg_unsqueeze(all.places, 3), dg_integer(size_of(x, axis)));
-        all.places = dg_flatten(dg_add(rows, dg_unsqueeze(own.places, 2)), 2, 3);
-        all.weights =
-            dg_flatten(dg_mul(dg_unsqueeze(all.weights, 3), dg_unsqueeze(own.weights, 2)), 2, 3);
-    }
-    dg_tensor *planes = dg_unsqueeze(dg_flatten(x, 2, -1), 2);
-    dg_tensor *values =
-        dg_gather(dg_expand(planes, DG_SHAPE(-1, -1, size_of(grid, 1), -1)), 3,
-                  dg_expand(dg_unsqueeze(all.places, 1), DG_SHAPE(-1, size_of(x, 1), -1, -1)));
-    dg_tensor *y = dg_sum(dg_mul(values, dg_unsqueeze(all.weights, 1)), DG_AXES(3), false);
-    call->outputs[0] =
-        converted(dg_reshape(y, list_join(sizes_between(x, 0, 2), points)), x->dtype);
+    /* Opset 16 has the last two names. */
+    static const interpolation modes[] = {LINEAR, NEAREST, CUBIC, LINEAR, CUBIC};
+    sampling by = {modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")],
+                   (border)choice_attribute(call, "padding_mode", "zeros border reflection"),
+                   aligns_corners(call)};
+    dg_tensor *y = dg_reshape(sampled(x, places, by), list_join(sizes_between(x, 0, 2), points));
+    call->outputs[0] = converted(y, x->dtype);
 }
 
 static void affine_grid(onnx_call *call)

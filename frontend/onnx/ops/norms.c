@@ -83,12 +83,15 @@ static void embed_layer_norm(onnx_call *call)
     call->outputs[2] = converted(x, input(call, 2)->dtype);
 }
 
-/* An input with a value for each channel of `x`, placed along that axis. */
+/* An input with a value for each channel of `x`, placed along that axis. With the attribute
+ * `spatial` off, each element of a channel has its own. */
 static dg_tensor *per_channel(const onnx_call *call, int index, const dg_tensor *x)
 {
     int axis = rank_of(x) > 1;
-    require_sizes(input(call, index), DG_SHAPE(axis ? size_of(x, 1) : sym_const(1)),
-                  "a value for each channel");
+    dg_shape sizes = DG_SHAPE(axis ? size_of(x, 1) : sym_const(1));
+    if (!flag_attribute(call, "spatial", true))
+        sizes = list_join(sizes, sizes_between(x, 1 + axis, rank_of(x)));
+    require_sizes(input(call, index), sizes, "a value for each channel");
     return placed_at(converted(input(call, index), x->dtype), axis, rank_of(x));
 }
 
@@ -103,8 +106,6 @@ static dg_tensor *running_average(const onnx_call *call, int index, dg_tensor *c
 static void batch_norm(onnx_call *call)
 {
     dg_tensor *x = widened(input_of_rank(call, 0, 1, DG_MAX_RANK));
-    if (!flag_attribute(call, "spatial", true))
-        refuse(call, "spatial = 0");
     dg_tensor *mean = per_channel(call, 3, x);
     dg_tensor *variance = per_channel(call, 4, x);
     if (flag_attribute(call, "training_mode", false)) {
@@ -138,10 +139,7 @@ static void group_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     sym groups = sym_const(positive_attribute(call, "num_groups"));
-    dg_shape sizes = DG_SHAPE(size_of(x, 0), groups, sym_div(size_of(x, 1), groups));
-    SYM_REQUIRE(sym_eq(sym_mod(size_of(x, 1), groups), sym_const(0)),
-                "the channels of %s must divide into %s groups", shape_text(&x->shape),
-                sym_text(groups));
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), groups, share_of(x, 1, groups));
     dg_tensor *y = dg_reshape(x, list_join(sizes, sizes_between(x, 2, rank_of(x))));
     y = standardise(call, y, axes_between(2, rank_of(y)), true).values;
     call->outputs[0] = call->node->opset < 21

@@ -51,8 +51,7 @@ static void gather_blocks(onnx_call *call)
     if (axis == last || axis_attribute(call, "quantize_axis", 1, last + 1) != last ||
         (bits != 4 && bits != 8))
         refuse(call, "blocks along the gathered axis or another but the last, or other bits");
-    sym block = sym_const(
-        onnx_find_attribute(call, "block_size") ? positive_attribute(call, "block_size") : 128);
+    sym block = sym_const(positive_attribute_or(call, "block_size", 128));
     bool holds_bytes = !call->node->reads_small_integers;
     sym width = sym_scale(size_of(table, last), holds_bytes ? 8 / bits : 1);
     sym blocks = sym_ceil_div(width, block);

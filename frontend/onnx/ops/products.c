@@ -1,5 +1,6 @@
-/* Matrix products. */
+/* Matrix products and determinants. */
 #include "frontend/onnx/ops/activations.h"
+#include "frontend/trace/region.h"
 
 static void mat_mul(onnx_call *call)
 {
@@ -46,9 +47,46 @@ static void fused_gemm(onnx_call *call)
     call->outputs[0] = fused_activation(call, call->outputs[0], given, count);
 }
 
+/* One column of Gaussian elimination. The state is the matrix, whose rows before the turn are
+ * spent, and the product of the pivots so far. */
+static void eliminate(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    (void)context;
+    dg_tensor *x = inputs[0];
+    dg_tensor *rows = places_along(size_of(x, -1), 0, 2);
+    dg_tensor *here = dg_integer(turn);
+    dg_tensor *candidates =
+        dg_where(dg_ge(rows, here), dg_abs(dg_narrow(x, -1, turn, 1)), dg_float(-1));
+    dg_tensor *best = dg_argmax(candidates, -2, true);
+    dg_tensor *spent = dg_narrow(x, -2, turn, 1);
+    dg_tensor *chosen = dg_gather(x, -2, dg_expand(best, sizes_of(spent)));
+    dg_tensor *pivot = dg_narrow(chosen, -1, turn, 1);
+    x = dg_where(dg_eq(rows, best), spent, x);
+    dg_tensor *factors =
+        dg_where(dg_eq(pivot, dg_float(0)), pivot, dg_div(dg_narrow(x, -1, turn, 1), pivot));
+    outputs[0] = dg_sub(x, dg_mul(factors, chosen));
+    dg_tensor *with_sign = dg_where(dg_eq(best, here), pivot, dg_neg(pivot));
+    outputs[1] = dg_mul(inputs[1], dg_reshape(with_sign, sizes_of(inputs[1])));
+}
+
+static void determinant(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
+    dg_shape batch = sizes_between(x, 0, rank_of(x) - 2);
+    sym order = size_of(x, -1);
+    require_sizes(x, list_join(batch, DG_SHAPE(order, order)), "a square matrix");
+    dg_tensor *state[] = {x, dg_ones(batch, x->dtype)};
+    dg_tensor *last[] = {state[0], state[1]};
+    if (!sym_is(order, 0))
+        region_loop(order, (dg_tensors){2, state}, &(region_body){eliminate, .output_count = 3},
+                    last);
+    call->outputs[0] = last[1];
+}
+
 const onnx_op onnx_products[] = {
     {"MatMul", mat_mul, .most_inputs = 2},
     {"Gemm", gemm, 3, "alpha beta transA transB", .since = 7, .widens = true},
+    {"Det", determinant, 1, .widens = true},
     {"com.microsoft::FusedMatMul", fused_mat_mul, 2, "alpha transA transB transBatchA transBatchB",
      .widens = true},
     {"com.microsoft::FusedGemm", fused_gemm, 3,

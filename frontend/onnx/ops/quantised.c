@@ -140,9 +140,10 @@ static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis
 
 static void qlinear_mat_mul(onnx_call *call)
 {
-    /* The specification's text saturates such a result, and its tests wrap it. */
-    if (input(call, 7)->dtype == DG_INT8)
-        refuse(call, "a result of int8");
+    /* The specification's text and ONNX Runtime saturate an int8 result, and its tests wrap it.
+     * Only what quantisers write for that runtime is taken to mean the former. */
+    if (input(call, 7)->dtype == DG_INT8 && !trace_constant_floats(input(call, 6), &(int){0}))
+        refuse(call, "a result of int8 whose scale is not constant");
     call->outputs[0] = requantised(call, integer_product(call, &scaled_places), -2, -1);
 }
 

@@ -1,5 +1,5 @@
 /* Resize, one axis at a time. */
-#include "frontend/onnx/ops/resizes.h"
+#include "frontend/onnx/ops/sampling.h"
 
 #include <math.h>
 
@@ -107,14 +107,6 @@ static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor
     }
 }
 
-dg_tensor *cubic_weights(dg_tensor *distances, double sharpness)
-{
-    dg_tensor *d = distances;
-    dg_tensor *near = plus(dg_mul(dg_mul(plus(times(d, sharpness + 2), -sharpness - 3), d), d), 1);
-    dg_tensor *far = times(plus(dg_mul(plus(dg_mul(plus(d, -5), d), 8), d), -4), sharpness);
-    return dg_where(dg_le(d, dg_float(1)), near, dg_where(dg_lt(d, dg_float(2)), far, dg_float(0)));
-}
-
 static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor *distances)
 {
     if (mode == LINEAR)
@@ -220,6 +212,20 @@ static sym scaled_size(sym size, dg_tensor *scale)
     return scaled;
 }
 
+/* As in ONNX Runtime and PyTorch, an input is only copied if it keeps all its sizes. That makes a
+ * difference just for scales between 1 and 2. */
+static void copy_if_sizes_stay(stretch *all, int count)
+{
+    sym all_stay = sym_const(1);
+    for (int i = 0; i < count; i++)
+        all_stay = sym_and(all_stay, sym_eq(all[i].to, all[i].from));
+    for (int i = 0; i < count; i++) {
+        const double *scale = trace_constant_floats(all[i].scale, &(int){0});
+        if ((!scale || (*scale > 1 && *scale < 2)) && !sym_prove(sym_not(all_stay)))
+            all[i].scale = dg_where(size_tensor(all_stay, DG_BOOL), dg_float(1), all[i].scale);
+    }
+}
+
 static void stretch_by_scales(const onnx_call *call, dg_tensor *scales, stretch *all, int count)
 {
     require_sizes(scales, DG_SHAPE(count), "the scales");
@@ -231,6 +237,7 @@ static void stretch_by_scales(const onnx_call *call, dg_tensor *scales, stretch 
         all[i].scale = converted(dg_select(scales, 0, i), DG_FLOAT32);
         all[i].to = scaled_size(all[i].from, all[i].scale);
     }
+    copy_if_sizes_stay(all, count);
 }
 
 enum {

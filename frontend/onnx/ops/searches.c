@@ -29,14 +29,25 @@ static void arg_extreme(onnx_call *call)
         takes_last ? dg_sub(dg_integer(sym_offset(size_of(x, axis), -1)), place) : place;
 }
 
-static void non_zero(onnx_call *call)
+/* Of a vector. Their number is no secret if sizes decide it: before opset 11, exporters write a
+ * range as the places of a vector of ones. */
+static dg_tensor *true_places(dg_tensor *x)
 {
-    call->outputs[0] = dg_transpose(dg_nonzero(input(call, 0)), 0, 1);
+    dg_tensor *mask = converted(x, DG_BOOL);
+    dg_tensor *total = dg_sum(mask, DG_ALL_AXES, false);
+    if (!follows_from_sizes(total))
+        return dg_select(dg_nonzero(mask), 1, 0);
+    sym count = int_in(total);
+    if (sym_prove(sym_eq(count, size_of(mask, 0))))
+        return dg_arange(0, count, 1);
+    return dg_narrow(dg_sort(converted(mask, DG_INT32), 0, true).indices, 0, 0, count);
 }
 
-static dg_tensor *true_places(dg_tensor *mask)
+static void non_zero(onnx_call *call)
 {
-    return dg_select(dg_nonzero(mask), 1, 0);
+    dg_tensor *x = input(call, 0);
+    call->outputs[0] =
+        rank_of(x) == 1 ? dg_unsqueeze(true_places(x), 0) : dg_transpose(dg_nonzero(x), 0, 1);
 }
 
 /* The first input and its axis. Without that attribute, the input is flattened. */

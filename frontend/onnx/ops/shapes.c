@@ -48,22 +48,33 @@ static uint32_t bits_of(const dg_shape *axes)
     return axis_bits(&listed);
 }
 
+/* Before the axes are specialised, so that those from an input are not blamed on the sizes. */
+static void require_single(const dg_tensor *x, sym_vec axes)
+{
+    for (int i = 0; i < axes.count; i++) {
+        for (int axis = 0; axis < rank_of(x); axis++) {
+            sym is_listed = sym_or(sym_eq(axes.items[i], sym_const(axis)),
+                                   sym_eq(axes.items[i], sym_const(axis - rank_of(x))));
+            SYM_REQUIRE(sym_implies(is_listed, sym_eq(size_of(x, axis), sym_const(1))),
+                        "to be squeezed, axis %d of %s must have size 1", axis,
+                        shape_text(&x->shape));
+        }
+    }
+}
+
 static void squeeze(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
+    sym_vec given;
+    given_ints(call, "axes", 1, &given);
+    require_single(x, given);
     dg_shape axes;
     given_axes(call, "axes", 1, rank_of(x), &axes);
-    dg_tensor *result = x;
     for (int axis = rank_of(x) - 1; axis >= 0; axis--) {
-        bool is_listed = bits_of(&axes) >> axis & 1;
-        if (is_listed)
-            SYM_REQUIRE(sym_eq(size_of(x, axis), sym_const(1)),
-                        "to be squeezed, axis %d of %s must have size 1", axis,
-                        shape_text(&x->shape));
-        if (is_listed || axes.rank == 0)
-            result = dg_squeeze(result, axis);
+        if (axes.rank == 0 || bits_of(&axes) >> axis & 1)
+            x = dg_squeeze(x, axis);
     }
-    call->outputs[0] = result;
+    call->outputs[0] = x;
 }
 
 static void unsqueeze(onnx_call *call)
@@ -133,21 +144,12 @@ static void triangle(onnx_call *call)
         flag_attribute(call, "upper", true) ? dg_triu(x, diagonal) : dg_tril(x, diagonal);
 }
 
-static sym blocks_in(const dg_tensor *x, int axis, int64_t block)
-{
-    sym size = size_of(x, axis);
-    SYM_REQUIRE(sym_eq(sym_mod(size, sym_const(block)), sym_const(0)),
-                "axis %d of %s must be a multiple of %s", axis, shape_text(&x->shape),
-                sym_text(sym_const(block)));
-    return sym_div(size, sym_const(block));
-}
-
 static void depth_to_space(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 4, 4);
     int64_t block = positive_attribute(call, "blocksize");
     sym batch = size_of(x, 0);
-    sym depth = blocks_in(x, 1, block * block);
+    sym depth = share_of(x, 1, sym_const(block * block));
     sym height = size_of(x, 2);
     sym width = size_of(x, 3);
     if (choice_attribute(call, "mode", "DCR CRD") == 0)
@@ -163,8 +165,8 @@ static void space_to_depth(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 4, 4);
     int64_t block = positive_attribute(call, "blocksize");
-    sym height = blocks_in(x, 2, block);
-    sym width = blocks_in(x, 3, block);
+    sym height = share_of(x, 2, sym_const(block));
+    sym width = share_of(x, 3, sym_const(block));
     x = dg_reshape(x, DG_SHAPE(size_of(x, 0), size_of(x, 1), height, block, width, block));
     bool depth_last = choice_attribute(call, "mode", "DCR CRD") == 0;
     x = dg_permute(x, depth_last ? DG_AXES(0, 3, 5, 1, 2, 4) : DG_AXES(0, 1, 3, 5, 2, 4));

@@ -1,7 +1,9 @@
-/* Window functions, and Fourier transforms as products with a matrix. They compute in float64. */
+/* Window functions, mel filters, and Fourier transforms as products with a matrix, in float64. */
 #include "frontend/onnx/translate.h"
 
 #include <math.h>
+
+#define MEL_BREAK_HERTZ 700
 
 /* a - b cos(t) + c cos(2 t), over one turn. */
 static void cosine_window(onnx_call *call, double a, double b, double c)
@@ -90,11 +92,44 @@ static void stft(onnx_call *call)
         fourier(dg_transpose(frames, 2, 3), false, flag_attribute(call, "onesided", true));
 }
 
+/* On the mel scale, but for a factor that cancels. */
+static dg_tensor *pitch_of(dg_tensor *hertz)
+{
+    return dg_log1p(dg_div(converted(as_scalar(hertz), DG_FLOAT64), dg_float(MEL_BREAK_HERTZ)));
+}
+
+/* A column for each band: a triangle between the bins of every other of some even pitches. */
+static void mel_weight_matrix(onnx_call *call)
+{
+    sym bands = input_int(call, 0);
+    sym length = input_int(call, 1);
+    require_size(bands);
+    require_size(length);
+    sym count = sym_offset(bands, 2);
+    dg_tensor *lowest = pitch_of(input(call, 3));
+    dg_tensor *step = dg_div(dg_sub(pitch_of(input(call, 4)), lowest), dg_integer(count));
+    dg_tensor *pitches =
+        dg_add(dg_mul(converted(dg_arange(0, count, 1), DG_FLOAT64), step), lowest);
+    dg_tensor *scaled =
+        dg_mul(times(dg_expm1(pitches), MEL_BREAK_HERTZ), dg_integer(sym_offset(length, 1)));
+    dg_tensor *corners = dg_floor(dg_div(scaled, as_scalar(input(call, 2))));
+
+    dg_tensor *bins = places_along(sym_offset(sym_div(length, sym_const(2)), 1), 0, 2);
+    dg_tensor *peaks = dg_narrow(corners, 0, 1, bands);
+    dg_tensor *feet = dg_where(dg_lt(bins, peaks), dg_narrow(corners, 0, 0, bands),
+                               dg_narrow(corners, 0, 2, bands));
+    dg_tensor *drop =
+        dg_div(dg_abs(dg_sub(bins, peaks)), dg_maximum(dg_abs(dg_sub(feet, peaks)), dg_float(1)));
+    call->outputs[0] = converted(dg_relu(dg_sub(dg_float(1), drop)),
+                                 dtype_attribute(call, "output_datatype", DG_FLOAT32));
+}
+
 const onnx_op onnx_signals[] = {
     {"HannWindow", hann_window, 1, .attributes = "output_datatype periodic"},
     {"HammingWindow", hamming_window, 1, .attributes = "alpha beta output_datatype periodic"},
     {"BlackmanWindow", blackman_window, 1, .attributes = "output_datatype periodic"},
     {"DFT", dft, 3, .attributes = "axis inverse onesided"},
     {"STFT", stft, 4, .attributes = "onesided"},
+    {"MelWeightMatrix", mel_weight_matrix, 5, .attributes = "output_datatype"},
     {0},
 };

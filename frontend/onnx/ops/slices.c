@@ -18,7 +18,10 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, sym start, sym end, sym ste
                     ? mirrored(start)
                     : lesser(mirrored(start), positive_part(last));
     sym stride = sym_is(step, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(step);
-    return dg_slice(dg_flip(x, DG_AXES(axis)), axis, first, mirrored(end), stride);
+    /* As in ONNX Runtime, the largest integer is the far end in either direction. */
+    sym stop =
+        sym_is(end, INT32_MAX) || sym_is(end, INT64_MAX) ? sym_const(INT64_MAX) : mirrored(end);
+    return dg_slice(dg_flip(x, DG_AXES(axis)), axis, first, stop, stride);
 }
 
 static void slice(onnx_call *call)
