@@ -4,6 +4,7 @@
 
 #include <dimguard/dimguard.h>
 
+/* The kernel gives the elements of x that are above the limit. */
 static dg_status above_kernel(dg_op_context *call, const dg_kernel_arg *args, int count, void *user)
 {
     (void)count, (void)user;
@@ -22,6 +23,7 @@ static dg_status above_kernel(dg_op_context *call, const dg_kernel_arg *args, in
     return DG_OK;
 }
 
+/* The fake rule tells the tracer what the kernel gives: a vector no longer than x. */
 static dg_status above_fake(dg_op_context *call, const dg_value *args, int count, void *user)
 {
     (void)count, (void)user;
@@ -29,6 +31,7 @@ static dg_status above_fake(dg_op_context *call, const dg_value *args, int count
     return dg_op_return(call, dg_zeros(DG_SHAPE(kept), DG_FLOAT32));
 }
 
+/* `dimguard --ops` looks for a function of this name. */
 DG_API dg_status dg_register_ops(void);
 
 dg_status dg_register_ops(void)
@@ -69,7 +72,7 @@ static dg_status run(dg_function *function)
 
 int main(void)
 {
-    const char *bounds = "x0[0]=1:1000";
+    const char *bounds = "x0[0]=1:1000"; /* Axis 0 of the first input. */
     dg_options options = {.size = sizeof options, .dims = &bounds, .dim_count = 1};
     dg_model *model = NULL;
     dg_function *function = NULL;

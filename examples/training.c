@@ -16,6 +16,7 @@ static dg_tensor *scattered(dg_int rows, int columns, int seed)
     return dg_reshape(dg_sin(dg_mul(counts, dg_float(2.39996))), DG_SHAPE(rows, columns));
 }
 
+/* Takes x and the wanted y, and gives the loss. It updates the parameters in place. */
 static void train_step(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     dg_tensors parameters = {PARAMETERS, user};
@@ -32,6 +33,7 @@ static void train_step(dg_tensor *const *inputs, dg_tensor **outputs, void *user
     outputs[0] = dg_detach(loss);
 }
 
+/* One step towards y = x * x. The scope frees its tensors, and returns the first error in it. */
 static dg_status train(dg_function *function, int step, int batch)
 {
     dg_scope_begin();
@@ -62,6 +64,7 @@ int main(void)
                   dg_model_describe_input(model, 0, "x", DG_FLOAT32, "batch, 1") ||
                   dg_model_describe_input(model, 1, "y", DG_FLOAT32, "batch, 1") ||
                   dg_compile(model, &options, &function);
+    /* Every batch size comes up in turn. */
     for (int step = 0; step <= STEPS && !failed; step++)
         failed = train(function, step, 64 - step * 5 % 64);
     dg_stats stats = {.size = sizeof stats};

@@ -136,6 +136,7 @@ static void show_guards(dg_function *function)
     printf("\n%s", report);
 }
 
+/* Takes a declaration for each dim, or NULL for both to declare nothing. */
 static dg_function *compile(dg_model *model, const char *batch, const char *length)
 {
     const char *dims[] = {batch, length};

@@ -1,4 +1,4 @@
-"""The examples of tensor semantics print what the manual says of them."""
+"""The examples in C print what the manual says of them."""
 
 import re
 import subprocess
@@ -39,3 +39,12 @@ def test_views_shows_strides_on_real_and_symbolic_sizes():
         "sums: 60 and 28\n"
         "x[::2, -1] of [n, 4]: (n + 1) // 2 (stride 8), a view\n"
     )
+
+
+def test_the_demo_recompiles_then_finds_the_limit_and_then_compiles_once():
+    undeclared, too_long, fixed = output_of("transformer").split("== ")[1:]
+    assert "because length == 9 is false at length=11" in undeclared
+    assert "counterexample  batch=1, length=129" in too_long
+    assert "--dim batch=1:8 --dim length=1:128" in too_long
+    assert re.findall(r"variant (\d), within", fixed) == ["0"] * 4
+    assert max(map(float, re.findall(r"within (\S+) of eager", undeclared + fixed))) < 1e-4
