@@ -42,5 +42,6 @@ __all__ = [
     "Tensor",
     "UnprovenError",
     "UnsupportedError",
+    "__version__",
     "load",
 ]

@@ -19,19 +19,23 @@ def _share(array: Any) -> Any:
         return array.__dlpack__(**stream)
 
 
-def capsule_or_bits(array: Any) -> Any:
-    """A DLPack capsule; or for NumPy's bfloat16, which has none, an array of its bits. Copies only
-    what the library cannot read where it is, such as an array that is reversed."""
+def readable(array: Any) -> tuple[Any, bool]:
+    """A DLPack capsule or a plain array, and whether that holds the bits of bfloat16 values. It
+    copies only what the library cannot read where it is, such as an array that is reversed."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        return _share(array)
-    array = np.asarray(array)
-    if array.dtype.name == "bfloat16":
-        return np.require(array, requirements=["C", "A"]).view(np.uint16)
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        return _share(array), False
+    given = np.asarray(array)
+    is_bfloat16 = given.dtype.name == "bfloat16"
+    if not is_bfloat16 and (given.dtype.kind not in "biuf" or given.dtype.itemsize > 8):
         raise InputError(
-            f"an input has the dtype {array.dtype}, which is not supported", kind="dtype"
+            f"an input has the dtype {given.dtype}, which is not supported", kind="dtype"
         )
-    return _share(np.array(array, array.dtype.newbyteorder("="), order="C"))
+    # By kind and size, since the library knows one buffer format of each.
+    dtype = np.dtype("u2" if is_bfloat16 else f"{given.dtype.kind}{given.dtype.itemsize}")
+    plain = np.require(given.view(dtype) if is_bfloat16 else given, dtype, ["C", "A"]).view(dtype)
+    if given is not array or not np.may_share_memory(plain, given):
+        plain.flags.writeable = False  # A change to a copy would be lost.
+    return plain, is_bfloat16
 
 
 def bfloat16_array(bits: Any) -> Any:

@@ -16,6 +16,12 @@ class Error(Exception):
         fix: Declarations to use instead, proven to pass, as words of the command line.
     """
 
+    kind: str
+    message: str
+    where: str | None
+    counterexample: dict[str, int]
+    fix: list[str]
+
     _kinds: tuple[str, ...] = ("internal",)
 
     def __init__(

@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
-from dimguard._errors import FileError, InputError
+from dimguard._errors import DeclarationError, FileError, InputError
 from dimguard._library import native
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
-_TRAFFIC = ("uniform", "long-tail", "decoder")
+_STREAMS = ("uniform", "long-tail", "decoder")
 
 # The options that an artifact takes; the others are settled when it is compiled.
 _RUN_OPTIONS = ("threads", "device", "profile")
@@ -38,10 +38,14 @@ def _file_identity(path: Path) -> tuple[int, ...] | None:
 
 
 class Model:
-    """A model, its declarations, and the variants compiled for it so far; see `load`. Any number of
-    threads may use it at once."""
+    """A model, its declarations, and the variants compiled for it so far; what `load` gives. Any
+    number of threads may use it at once.
 
-    def __init__(self, source: StrPath | bytes, **options: Unpack[Options]) -> None:
+    A pickle is its artifact once its variants cover its declarations, and until then its file and
+    options.
+    """
+
+    def __init__(self, source: StrPath | bytes, options: Options, /) -> None:
         self._options = options
         if isinstance(source, bytes):
             self._source: Path | bytes = source
@@ -54,11 +58,21 @@ class Model:
             self._identity = _file_identity(self._source)
             self._function = native.load(self._title, for_library(options))
         info = self.info()
-        self.input_names: list[str] = [each["name"] for each in info["inputs"]]
-        self.output_names: list[str] = [each["name"] for each in info["outputs"]]
+        self._input_names: list[str] = [each["name"] for each in info["inputs"]]
+        self._output_names: list[str] = [each["name"] for each in info["outputs"]]
+
+    @property
+    def input_names(self) -> list[str]:
+        """In the order in which `run` takes a list."""
+        return list(self._input_names)
+
+    @property
+    def output_names(self) -> list[str]:
+        """In the order in which `run` gives them."""
+        return list(self._output_names)
 
     def _in_order(self, inputs: Inputs) -> list[Any]:
-        names = self.input_names
+        names = self._input_names
         if isinstance(inputs, (list, tuple)):
             if len(inputs) == len(names):
                 return list(inputs)
@@ -77,10 +91,15 @@ class Model:
     def run(self, inputs: Inputs) -> list[Any]:
         """Calls the model on NumPy arrays or anything with DLPack, by name or in order.
 
-        Gives NumPy arrays in the model's order; or, if an input is on a GPU, objects with DLPack.
+        Gives NumPy arrays in the model's order; or, if an input is on a GPU, `Tensor` objects.
         """
-        ordered = native.values_at(inputs, self.input_names) or self._in_order(inputs)
-        return self._function.run(ordered)
+        ordered = native.values_at(inputs, self._input_names) or self._in_order(inputs)
+        try:
+            return self._function.run(ordered)
+        except InputError as error:
+            if error.kind == "frozen":
+                error.add_note("An array is frozen if it is read-only, or had to be copied.")
+            raise
 
     def check(self, example: Inputs | None = None) -> Report:
         """Proves the declarations or raises why they fail. Generates no code."""
@@ -95,6 +114,7 @@ class Model:
         return Report(*self._function.info())
 
     def stats(self) -> Stats:
+        """Counts its variants, compiles and calls so far."""
         return Stats(*self._function.stats())
 
     def guards(self) -> Report:
@@ -106,18 +126,20 @@ class Model:
         self,
         shapes: StrPath | Iterable[Mapping[str, int]] | None = None,
         *,
-        traffic: Literal["uniform", "long-tail", "decoder"] = "uniform",
+        stream: Literal["uniform", "long-tail", "decoder"] | None = None,
         calls: int = 100,
         seed: int = 0,
         compare: bool = False,
     ) -> Report:
-        """Times a stream of sizes on generated inputs, from a cold start.
+        """Times a stream of sizes on generated inputs, from a cold start, as `dimguard bench` does.
 
-        `shapes` is a shapes file, or a dict of sizes for each call. Without it, `calls` sizes are
-        drawn from the declarations. `compare` also replays under each policy.
+        Give `shapes`, a shapes file or a dict of sizes for each call; or `stream`, to draw `calls`
+        sizes from the declarations by `seed`. `compare` also replays under each policy.
         """
+        if (shapes is None) == (stream is None):
+            raise DeclarationError("give either `shapes` or `stream`", kind="argument")
         if shapes is None:
-            drawn = choice("traffic", traffic, _TRAFFIC), calls, seed
+            drawn = choice("stream", stream, _STREAMS), calls, seed
             return Report(*self._function.replay(self._title, drawn, compare))
         if isinstance(shapes, str | os.PathLike):
             return Report(*self._function.replay(self._title, os.fsencode(shapes), compare))
@@ -154,14 +176,16 @@ class Model:
 def _unpickle(contents: bytes, path: Path | None, options: Options) -> Model:
     # Where the file still is, so is any external data that it refers to.
     if path is not None and path.is_file() and path.read_bytes() == contents:
-        return Model(path, **options)
-    return Model(contents, **options)
+        return Model(path, options)
+    return Model(contents, options)
 
 
 def load(source: StrPath | bytes, **options: Unpack[Options]) -> Model:
     """Loads an ONNX file or an artifact, from a path or from its bytes. The first call compiles.
 
+    An artifact is executable code, so trust a file as you would a shared library.
+
     >>> model = load("model.onnx", dims={"batch": (1, 64), "seq": (1, 512)})
     >>> [hidden] = model.run({"input_ids": ids, "attention_mask": mask})
     """
-    return Model(source, **options)
+    return Model(source, options)

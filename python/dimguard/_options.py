@@ -15,7 +15,31 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """The fields of dg_options; see docs/python.md."""
+    """The keywords of `load` and `dimguard.torch.compile`, named as the fields of dg_options.
+    None stands for the default.
+
+    Attributes:
+        dims: The sizes of dims, by name; see `Dim`.
+        assume: Relations among dims, such as "past + s <= 1024". Enforced on every call.
+        cover: Compile every variant that the bounds need, up front.
+        policy: For undeclared dims. The default is "dynamic" for files and "auto" for PyTorch.
+        out_of_range: For a call outside the declarations. The default is "error".
+        no_recompile: After the first compile, a miss is an error.
+        ignore_marks: Marked dims stay dynamic, and lose their constraints.
+        max_variants: The recompile limit. The default is 32.
+        threads: The default is the cores that the process may use.
+        device: Where to run: "cpu", "cuda" or "cuda:N".
+        target: What to compile for: "host", the default, or such as "x86-64-v3" or "cuda:sm_90".
+        allow_tf32: Let a GPU multiply float32 matrices as TF32.
+        validate: Prove that the emitted guards equal the recorded ones.
+        profile: Time each kernel, for `Model.replay`.
+        dump_dir: Receives every stage as text.
+        cache: Keep compiled code on disk. As in C and unlike the command, it is off by default,
+            since a library should write no files unasked.
+        cache_dir: Turns the cache on. The default is "dimguard" under XDG_CACHE_HOME.
+        cache_bytes: The cap on the cache. The default is 256 MiB.
+        specialize_after: Compile sizes seen this many times, in the background. Not for PyTorch.
+    """
 
     dims: Mapping[str, Dim] | None
     assume: Sequence[str] | str | None
@@ -66,6 +90,8 @@ def dim_text(dim: Dim) -> str:
             raise DeclarationError(f"{dim} is not (min, max) or (min, max, step); list other sizes")
         return ":".join(map(_size_text, dim))
     if isinstance(dim, Collection):
+        if not len(dim):
+            raise DeclarationError("a set of sizes must have at least one")
         return ",".join(map(_size_text, sorted(dim)))
     return _size_text(dim)
 

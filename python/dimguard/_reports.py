@@ -35,6 +35,9 @@ class Report(dict[str, Any]):
         html: A whole page.
     """
 
+    text: str
+    html: str
+
     def __init__(self, text: str, data: str, page: str | None, /) -> None:
         super().__init__(json.loads(data))
         self.text = text

@@ -12,19 +12,35 @@ from dimguard._errors import Error, UnsupportedError
 from dimguard._model import Model, load
 from dimguard._options import Options
 
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 _IDENTITY = helper.make_node("Identity", ["x"], ["y"])
 
 
 class BackendRep(base.BackendRep):
-    """A prepared model."""
+    """What `prepare` gives."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, /) -> None:
+        self._model = model
         self._outputs = base.namedtupledict("Outputs", model.output_names)
 
+    @property
+    def model(self) -> Model:
+        """The same model in dimguard's own interface."""
+        return self._model
+
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Takes one array, a list or a dict. Its outputs are found by place or by name."""
         listed = inputs if isinstance(inputs, Mapping | list | tuple) else [inputs]
-        return self._outputs(*self.model.run(listed))
+        return self._outputs(*self._model.run(listed))
 
 
 def _model_of_node(node: onnx.NodeProto, inputs: Mapping[str, Any], opset: int) -> onnx.ModelProto:
@@ -42,16 +58,25 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Loads the model. Its first run compiles."""
         options: Any = {k: v for k, v in kwargs.items() if k in Options.__annotations__}
         return BackendRep(load(model.SerializeToString(), device=device.lower(), **options))
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """Whether dimguard has all of the model's ops and types."""
         try:
             cls.prepare(model, device, **kwargs)
         except UnsupportedError:
             return False
         return True
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Prepares the model and runs it once."""
+        return cls.prepare(model, device, **kwargs).run(inputs)
 
     @classmethod
     def run_node(
@@ -62,6 +87,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """Compiles and runs one node, at `opset_version` or else the newest opset."""
         if not isinstance(inputs, Mapping):
             inputs = dict(zip(filter(None, node.input), inputs, strict=True))
         arrays = {name: np.asarray(x) for name, x in inputs.items()}
@@ -70,6 +96,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether a model runs here on "CPU", "CUDA" or "CUDA:N"."""
         try:
             cls.run_node(_IDENTITY, [np.zeros(1, np.float32)], device, opset_version=13)
         except Error:

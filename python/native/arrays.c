@@ -47,19 +47,35 @@ bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out)
     return false;
 }
 
+static dg_tensor *wrap(const dg_buffer *plain, const lent_array *lent)
+{
+    dg_tensor *tensor =
+        dg_tensor_wrap(plain->dtype, plain->rank, plain->sizes, plain->strides, plain->data);
+    return lent->view.readonly ? dg_freeze(tensor) : tensor;
+}
+
 dg_tensor *tensor_over_array(PyObject *array, lent_array *lent)
 {
     dg_buffer plain;
-    if (!buffer_over_array(array, lent, &plain)) {
-        if (tensor_inside(array) || PyCapsule_CheckExact(array))
-            return tensor_from_object(array);
-        OWNED PyObject *convert = imported("dimguard._arrays", "capsule_or_bits");
-        OWNED PyObject *other = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
-        if (!other || !buffer_over_array(other, lent, &plain))
-            return other ? tensor_from_object(other) : NULL;
-        plain.dtype = DG_BFLOAT16;
+    if (buffer_over_array(array, lent, &plain))
+        return wrap(&plain, lent);
+    if (tensor_inside(array) || PyCapsule_CheckExact(array))
+        return tensor_from_object(array);
+    OWNED PyObject *convert = imported("dimguard._arrays", "readable");
+    OWNED PyObject *answer = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
+    PyObject *other = NULL;
+    int is_bfloat16 = 0;
+    if (!answer || !PyArg_ParseTuple(answer, "Op", &other, &is_bfloat16))
+        return NULL;
+    if (PyCapsule_CheckExact(other))
+        return tensor_from_object(other);
+    if (!buffer_over_array(other, lent, &plain)) {
+        dg_set_last_error(DG_ERROR_SHAPE, "an input has more axes than a tensor may");
+        raise_last_error();
+        return NULL;
     }
-    return dg_tensor_wrap(plain.dtype, plain.rank, plain.sizes, plain.strides, plain.data);
+    plain.dtype = is_bfloat16 ? DG_BFLOAT16 : plain.dtype;
+    return wrap(&plain, lent);
 }
 
 /* Making an array through NumPy's C API takes far less time than any protocol does. These are

@@ -109,8 +109,11 @@ static PyObject *run(function_object *self, PyObject *inputs)
                     PyList_Check(inputs) && PyList_Size(inputs) == info->input_count;
     int count = 0;
     while (is_small && count < info->input_count &&
-           buffer_over_array(PyList_GetItem(inputs, count), &lent[count], &buffers[count]))
+           buffer_over_array(PyList_GetItem(inputs, count), &lent[count], &buffers[count])) {
+        /* An artifact may change an input, and a buffer cannot say that it is read-only. */
+        is_small = !(info->is_artifact && lent[count].view.readonly);
         count++;
+    }
     PyObject *results = is_small && count == info->input_count
                             ? run_on_buffers(self, buffers, info->output_count)
                             : call_and_convert(self, inputs, array_over_tensor);

@@ -93,7 +93,8 @@ typedef struct lent_array {
  * read. Otherwise it is false, with no exception, and `lent->view.obj` is NULL. */
 bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out);
 
-/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held. */
+/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held.
+ * It is frozen unless a change to it would reach the array, and the array allows one. */
 dg_tensor *tensor_over_array(PyObject *array, lent_array *lent);
 
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */

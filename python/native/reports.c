@@ -77,19 +77,19 @@ PyObject *function_guards(function_object *self, PyObject *arguments)
     return report_object(&made);
 }
 
-/* From a file's path, or from (traffic, calls, seed). */
+/* From a file's path, or from (kind, calls, seed). */
 static bool read_stream(dg_function *function, PyObject *source, const dg_stream **stream)
 {
     const char *path = NULL;
-    int traffic = 0;
+    int kind = 0;
     int calls = 0;
     unsigned long long seed = 0;
-    if (PyTuple_Check(source) ? !PyArg_ParseTuple(source, "iiK", &traffic, &calls, &seed)
+    if (PyTuple_Check(source) ? !PyArg_ParseTuple(source, "iiK", &kind, &calls, &seed)
                               : !PyArg_Parse(source, "y", &path))
         return false;
     dg_status status = DG_OK;
     WITHOUT_GIL(status = path ? dg_stream_load(function, path, stream)
-                              : dg_stream_generate(function, traffic, calls, seed, stream));
+                              : dg_stream_generate(function, kind, calls, seed, stream));
     return succeeded(status);
 }
 

@@ -120,6 +120,9 @@ static void deallocate(held_tensor *self)
     free_object((PyObject *)self);
 }
 
+static const char documentation[] =
+    "An output that is on a GPU. Any library's `from_dlpack` takes it, without a copy.";
+
 static PyMethodDef methods[] = {
     METHOD("__dlpack__", dlpack, METH_VARARGS | METH_KEYWORDS),
     METHOD("__dlpack_device__", dlpack_device, METH_NOARGS),
@@ -127,14 +130,15 @@ static PyMethodDef methods[] = {
 };
 
 static PyGetSetDef properties[] = {
-    {.name = "dtype", .get = (getter)get_dtype},
-    {.name = "shape", .get = (getter)get_shape},
-    {.name = "ndim", .get = (getter)get_ndim},
+    {.name = "dtype", .get = (getter)get_dtype, .doc = "Its name, such as \"float32\"."},
+    {.name = "shape", .get = (getter)get_shape, .doc = "The sizes, as a tuple."},
+    {.name = "ndim", .get = (getter)get_ndim, .doc = "The number of axes."},
     {0},
 };
 
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, deallocate},
+    {Py_tp_doc, (void *)documentation},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
     {0},

@@ -70,7 +70,7 @@ def _is_special(name: str) -> bool:
 
 def _derived_weights(module: torch.nn.Module) -> set[str]:
     """weight_norm, spectral_norm and pruning compute these anew before each call."""
-    parameters = vars(module).get("_parameters", ())
+    parameters = dict(vars(module).get("_parameters", {}))
     return {name.rpartition("_")[0] for name in parameters if name.endswith(("_g", "_orig"))}
 
 
@@ -283,6 +283,8 @@ class Reach:
         namespace = Namespace(prefix, vars(module), lambda name: name not in ignored)
         self.holders.append(namespace)
         self.derived += [(namespace, name) for name in derived if name in namespace.before]
+        if isinstance(module, torch.jit.ScriptModule):  # Its attributes are not in Python.
+            self.holders.append(Value(f"{prefix}training", lambda: module.training))
         is_pytorchs = _code.author_of_class(type(module)) is Author.LIBRARY
         for name, value in namespace.before.items():
             if name in _MODULE_TABLES or (name not in ignored and (is_pytorchs or callable(value))):

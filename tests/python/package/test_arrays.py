@@ -2,14 +2,16 @@
 
 import array
 import gc
+import subprocess
 import sys
 import threading
 import weakref
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from command import parse_model
+from command import compile_c, parse_model
 from numpy.testing import assert_array_equal
 
 import dimguard
@@ -85,7 +87,7 @@ def test_scalars_and_lists():
     model = load(
         "g (int64[n] x, int64 k) => (int64 y) { p = Mul(x, k) y = ReduceSum<keepdims=0>(p) }"
     )
-    for x, k in [([1, 2], 3), (np.longlong([1, 2]), np.int64(3)), ((1, 2), np.array(3))]:
+    for x, k in [([1, 2], 3), (np.longlong([4, 5]), np.int64(1)), ((0, 1), np.array(9))]:
         assert_array_equal(model.run({"x": x, "k": k})[0], np.array(9), strict=True)
 
 
@@ -120,6 +122,41 @@ def test_an_output_never_shares_an_input(node):
     assert not np.shares_memory(x, y)
 
 
+DOUBLE_IN_PLACE = """
+#include <dimguard/dimguard.h>
+
+static dg_tensor *double_in_place(dg_tensor *x) { return dg_neg(dg_add_(x, x)); }
+
+int main(void)
+{
+    dg_model *model;
+    dg_function *function = NULL;
+    dg_options options = {sizeof options, (const char *[]){"n=1:4"}, 1};
+    int failed = dg_model_new_unary(double_in_place, &model) ||
+                 dg_model_describe_input(model, 0, "x", DG_FLOAT32, "n") ||
+                 dg_compile(model, &options, &function) || dg_prepare(function, NULL) ||
+                 dg_function_save(function, "double.dimguard");
+    dg_function_free(function);
+    dg_model_free(model);
+    return failed;
+}
+"""
+
+
+def test_a_change_reaches_an_input_or_is_refused():
+    Path("save.c").write_text(DOUBLE_IN_PLACE)
+    compile_c("save.c")
+    subprocess.run(["./a.out"], check=True)
+    model, x = dimguard.load("double.dimguard"), np.float32([1, 2, 3, 4])
+    assert_array_equal(model.run([x[::2]])[0], [-2, -6])
+    assert_array_equal(x, [2, 2, 6, 4])
+    read_only = np.frombuffer(x.tobytes(), np.float32)
+    for each in (read_only, Foreign(read_only), x[::-1], x.astype(">f4")):
+        with pytest.raises(dimguard.InputError, match="changes x"):
+            model.run([each])
+    assert_array_equal([x, read_only], [[2, 2, 6, 4]] * 2)
+
+
 def test_many_inputs_and_outputs():
     inputs = ", ".join(f"float[n] x{k}" for k in range(9))
     nodes = " ".join(f"y{k} = Neg(x{k})" for k in range(9))
@@ -136,6 +173,7 @@ def test_many_inputs_and_outputs():
         ([X.astype(np.float64)], "dtype", "must be float32"),
         ([X.astype(np.complex64)], "dtype", "complex64"),
         ([None], "dtype", "object"),
+        ([np.ones([1] * 17, np.float32)], "shape", "more axes"),
         ([X[0]], "shape", "must have rank 2"),
     ],
 )

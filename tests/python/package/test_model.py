@@ -78,6 +78,7 @@ def test_a_violation_has_the_fields_of_the_command(branch):
         ({"dims": {"m": (1, 2)}}, dimguard.DeclarationError, "'m'"),
         ({"dims": {"n": (5, 2)}}, dimguard.DeclarationError, "5"),
         ({"dims": {"n": (1, 2, 4, 8)}}, dimguard.DeclarationError, "list other sizes"),
+        ({"dims": {"n": []}}, dimguard.DeclarationError, "at least one"),
         ({"dims": {"n": (1, 2.5)}}, TypeError, "float"),
         ({"assume": "n <"}, dimguard.DeclarationError, "n <"),
         ({"policy": "eager"}, dimguard.DeclarationError, "'static', 'auto', 'dynamic'"),
@@ -142,8 +143,10 @@ def test_replay(lookup):
     assert compiles == {"declared": 1, "static": 2, "auto": 2, "dynamic": 1}
     [run] = model.replay(save_shapes("batch,seq", (2, 9)))["runs"]
     assert [each["dims"] for each in run["shapes"]] == [{"batch": 2, "seq": 9}]
-    [run] = model.replay(traffic="long-tail", calls=7)["runs"]
+    [run] = model.replay(stream="long-tail", calls=7)["runs"]
     assert sum(each["calls"] for each in run["shapes"]) == 7
+    with pytest.raises(dimguard.DeclarationError, match="either"):
+        model.replay(rows, stream="uniform")
 
 
 def test_an_artifact_runs_without_compiling(lookup):
