@@ -1,4 +1,5 @@
 /* The device is no guard: a call with inputs elsewhere is right, or an error that names both. */
+#include "frontend/tensor/dlpack.h"
 #include "tests/gpu/emulator.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
@@ -55,11 +56,37 @@ TEST(a_write_reaches_the_input_where_it_is)
     }
 }
 
+TEST(a_write_to_a_view_on_the_gpu_spares_what_lies_between_its_elements)
+{
+    dg_tensor *whole = on(1, sample(6));
+    dlpack_managed *exported = dg_to_dlpack(whole);
+    exported->tensor.sizes[0] = 3;
+    exported->tensor.strides[0] = 2;
+    dg_tensor *y = NULL;
+    subject f = compile_unary(negated_in_place, OPTIONS(.device = "cuda:0"));
+    assert_ok(dg_call(f.function, INPUTS(dg_from_dlpack(exported)), &y));
+    dg_tensor *wanted = sample(6);
+    dg_neg_(dg_slice(wanted, 0, 0, 6, 2));
+    assert_true(tensors_agree(whole, wanted));
+}
+
+TEST(buffers_get_a_gpus_results_on_the_host)
+{
+    subject f = compile_unary(doubled, OPTIONS(.device = "cuda:0"));
+    for (int device = 0; device < 2; device++) {
+        dg_buffer *output = new_buffers(1);
+        assert_ok(dg_call_into(f.function, INPUTS(on(device, sample(5))), output));
+        assert_true(tensors_agree(tensor_over(output), doubled(sample(5))));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(host_inputs_are_uploaded_and_those_of_another_gpu_are_refused),
         cmocka_unit_test(a_write_reaches_the_input_where_it_is),
+        cmocka_unit_test(a_write_to_a_view_on_the_gpu_spares_what_lies_between_its_elements),
+        cmocka_unit_test(buffers_get_a_gpus_results_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,13 +6,17 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
-from command import report, save_inputs
+from command import report, save_inputs, save_model
 
 
 def model_of(text, opset=22, ir_version=10):
     """A model from ONNX's text form, without its header and the graph's name."""
     opsets = f'["" : {opset}, "com.microsoft" : 1, "local" : 1]'
     return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: {opsets}> g {text}")
+
+
+def save_negation(*dims):
+    return save_model(model_of(f"(float[{', '.join(dims)}] x) => (float[] y) {{ y = Neg(x) }}"))
 
 
 def plain_options():

@@ -1,14 +1,12 @@
-"""`dimguard bench`: replays, comparisons, synthetic streams and suggestions."""
+"""`dimguard bench`: replays, comparisons, suggestions and reports."""
 
-import csv
-import itertools
 import os
 import pty
 from pathlib import Path
 
-import numpy as np
 import pytest
 from command import dimguard, refusal, report, save_case, save_model, save_shapes
+from onnx_models import save_negation
 
 BOUNDS = ["--dim", "batch=1:8", "--dim", "seq=1:64"]
 
@@ -28,7 +26,10 @@ def test_compare_counts_the_compiles_of_each_policy(lookup, shapes):
         assert [shape["calls"] for shape in run["shapes"]] == [2, 1, 1]
         latency = run["latency_ms"]
         assert 0 < latency["p50"] <= latency["p99"] == latency["max"]
-        assert latency["max"] >= 1e3 * max(stall["compile_seconds"] for stall in run["stalls"]) * 0.9999
+        assert (
+            latency["max"]
+            >= 1e3 * max(stall["compile_seconds"] for stall in run["stalls"]) * 0.9999
+        )
         assert run["total_seconds"] >= run["compile_seconds"] > 0
         assert run["dispatch_ns"] > 0
         assert run["peak_memory_bytes"] > 1 << 20
@@ -74,41 +75,6 @@ def test_the_suggestion_serves_the_stream_without_a_recompile(case, header, rows
     assert (run["compiles"], [stall["call"] for stall in run["stalls"]]) == (variants, [0])
 
 
-def draw(model, kind, *options):
-    dimguard("guards", model, "--stream", kind, "--save-shapes", "drawn.csv", *options)
-    with Path("drawn.csv").open() as file:
-        return np.array(list(csv.reader(file))[1:], int)
-
-
-def test_streams_are_seeded_and_stay_within_the_declarations(lookup):
-    options = ["--dim", "batch=1,2,8", "--dim", "seq=8:256:8", "--assume", "batch * seq <= 512"]
-    uniform = draw(lookup, "uniform", *options, "--calls", 400)
-    assert len(uniform) == 400
-    assert set(uniform[:, 0]) == {1, 2, 8}
-    assert set(uniform[:, 1]) == set(range(8, 257, 8))
-    assert uniform.prod(axis=1).max() == 512
-    assert (draw(lookup, "uniform", *options) == uniform[:100]).all()
-    assert (draw(lookup, "uniform", *options, "--seed", 1) != uniform[:100]).any()
-    tail = draw(lookup, "long-tail", *options, "--calls", 400)[:, 1]
-    assert np.median(tail) <= 48
-    assert tail.max() >= 200
-
-
-def test_a_stream_meets_an_equation(lookup):
-    options = ["--dim", "batch=1:2000", "--dim", "seq=1:2001", "--assume", "seq == batch + 1"]
-    sizes = draw(lookup, "uniform", *options, "--calls", 5)
-    assert (sizes[:, 1] == sizes[:, 0] + 1).all()
-
-
-def test_a_decoder_stream_feeds_a_prompt_and_then_one_token_a_call():
-    options = ["--dim", "past=0:15", "--dim", "s=1:16", "--assume", "past + s <= 16"]
-    sizes = draw(save_case("cache_within_table"), "decoder", *options).tolist()
-    assert sizes[0][0] == 0
-    for (past, fed), following in itertools.pairwise(sizes):
-        assert following == [past + fed, 1] or following[0] == 0
-    assert [15, 1] in sizes
-
-
 def test_profile_ties_kernels_to_nodes(lookup, shapes):
     [run] = report("bench", lookup, "--shapes", shapes, "--profile")["runs"]
     nodes = {node for launch in run["profile"] for node in launch["computes"]}
@@ -138,3 +104,37 @@ def test_an_axis_can_be_given_a_dim_of_its_own():
     shapes = save_shapes("n,b[0]", (2, 5))
     [run] = report("bench", model, "--shapes", shapes, "--dim", "b[0]=4:8")["runs"]
     assert run["shapes"][0]["dims"] == {"n": 2, "b[0]": 5}
+
+
+def test_a_suggestion_is_found_where_no_range_or_step_is_valid():
+    model = save_model("""g (float[n] x, float[60] z) => (float[] y) <int64[1] rest = {-1}> {
+        n = Shape(x) sizes = Concat<axis = 0>(n, rest) y = Reshape(z, sizes) }""")
+    line = ["bench", model, "--shapes", save_shapes("n", 2, 15, 60)]
+    suggestion = report(*line)["suggestion"]
+    [run] = report(*line, *suggestion, "--no-recompile")["runs"]
+    assert run["compiles"] == 1
+
+
+def test_a_policy_that_stops_is_reported_as_text_and_in_the_page(branch):
+    line = ["bench", branch, "--shapes", save_shapes("n", 4, 5, 6, 3), "--dim", "n=3:6", "--cover"]
+    said = dimguard(*line, "--max-variants", 2, "--compare", "--html", "page.html").stdout
+    assert "\nstatic stopped: " in said
+    assert Path("page.html").read_text().count("Stopped: ") == said.count(" stopped: ") == 2
+
+
+def test_a_long_table_is_shortened_unless_all_is_asked_for():
+    line = ["bench", save_negation("n"), "--shapes", save_shapes("n", *range(1, 61))]
+    short, whole = dimguard(*line).stdout, dimguard(*line, "--all").stdout
+    shown = short.count("\nn=")
+    assert f"and {60 - shown} more" in short
+    assert whole.count("\nn=") == 60
+
+
+def test_a_profile_counts_the_kernels_of_each_side_of_a_branch_on_data():
+    model = save_model("""g (int64[n] ids, float[n] x) => (float[] y) <int64 three = {3}> {
+        count = ReduceSum<keepdims = 0>(ids) is_long = Greater(count, three)
+        y = If(is_long) <then_branch = t () => (float[] a) { [long] a = Sin(x) },
+                         else_branch = e () => (float[] b) { [short] b = Cos(x) }> }""")
+    [run] = report("bench", model, "--shapes", save_shapes("n", 2, 5, 6), "--profile")["runs"]
+    calls = {node: launch["calls"] for launch in run["profile"] for node in launch["computes"]}
+    assert (calls["long"], calls["short"]) == (2, 1)

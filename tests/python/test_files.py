@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,15 @@ def bad_input(damage):
             Path(damage).write_bytes(archive.replace(WEIGHT.tobytes(), (-WEIGHT).tobytes()))
         case "unnamed.npz":
             np.savez(damage, IDS, WEIGHT)
+        case "text.npz":
+            Path(damage).write_text("1, 2, 3")
+        case "torch.npz":
+            with zipfile.ZipFile(damage, "w") as saved:
+                saved.writestr("archive/data.pkl", pickle.dumps(WEIGHT))
+        case "surplus" | "repeated":
+            folder = save_inputs(damage)
+            for k in range(3 if damage == "surplus" else 2):
+                onnx.save_tensor(onnx.numpy_helper.from_array(IDS, "ids"), f"{damage}/input_{k}.pb")
     return damage if damage.endswith(".npz") else folder
 
 
@@ -108,12 +118,22 @@ def bad_input(damage):
         ("cut.npz", 3, "cut short"),
         ("flipped.npz", 3, "checksum"),
         ("unnamed.npz", 1, "it holds arr_0, arr_1"),
+        ("text.npz", 3, "is not a folder, an .npz file or an .npy file"),
+        ("torch.npz", 3, "pickled Python objects"),
+        ("surplus", 1, "input_2.pb is one too many"),
+        ("repeated", 1, "a second tensor for the input ids"),
     ],
 )
 def test_bad_inputs_are_refused_with_their_cause(lookup, damage, status, said):
     error = refusal("run", lookup, bad_input(damage), "--out", "out", status=status)
     assert said in error["message"]
     assert not Path("out").exists()
+
+
+def test_a_folder_in_the_place_of_one_output_stops_them_all(lookup):
+    Path("out/0/output_1.npy").mkdir(parents=True)
+    refusal("run", lookup, save_inputs("in", ids=IDS, weight=WEIGHT), "--out", "out", status=4)
+    assert [path.name for path in Path("out/0").iterdir()] == ["output_1.npy"]
 
 
 def test_a_link_or_a_pipe_is_written_through_and_not_replaced(branch):

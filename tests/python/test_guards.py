@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
-from command import dimguard, report, save_case, save_inputs, save_shapes
+from command import dimguard, refusal, report, save_case, save_inputs, save_shapes
+from onnx_models import save_negation
 
 
 def accepted(variant, **sizes):
@@ -58,3 +60,16 @@ def test_recorded_calls_can_be_replayed_and_recompiles_are_logged(branch):
     assert "n != 3" in done.stderr
     [run] = report("bench", branch, "--shapes", "seen")["runs"]
     assert [(s["dims"], s["calls"]) for s in run["shapes"]] == [({"n": 4}, 2), ({"n": 3}, 2)]
+
+
+def test_a_map_of_many_or_long_dims_says_what_it_leaves_out():
+    bounds = ["--dim", "a=1:5000", "--dim", "b=1:9", "--dim", "c=2:3"]
+    dimguard("guards", save_negation("a", "b", "c"), *bounds, "--html", "page.html")
+    assert "Areas are drawn at c=2. The sizes are sampled" in Path("page.html").read_text()
+
+
+def test_sizes_that_a_requirement_refuses_are_explained():
+    model = save_case("reshape_needs_multiple")
+    said = dimguard("guards", model, "--at", "n=6").stdout
+    assert "at n=6: a call would fail, since variant 0 requires n % 4 == 0" in said
+    assert "n twice" in refusal("guards", model, "--at", "n=4,n=8", status=2)["message"]

@@ -129,7 +129,7 @@ def test_an_expression_means_what_it_does_in_python_as_typed_and_as_printed(look
 def test_a_name_that_is_no_identifier_is_typed_in_backquotes():
     model = model_of("(float[n] x) => (float[] y) { y = Neg(x) }")
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "past + 1"
-    line = ["guards", save_model(model), "--dim", "past + 1=1:9", "--assume", "`past + 1` != 4"]
+    line = ["guards", save_model(model), "--dim", "`past + 1`=1:9", "--assume", "`past + 1` != 4"]
     found = report(*line, "--at", "past + 1=4", "--at", "past + 1=5")
     assert [answer["variant"] for answer in found["at"]] == [None, 0]
     assert found["variants"][0]["declarations"][0]["expr"] == "1 <= `past + 1` <= 9"
@@ -207,3 +207,35 @@ def test_threads_are_as_asked_or_else_the_cores_that_the_process_may_use(probe):
     alone = probe("float", "--threads", 1)[0]
     assert probe("float", "--threads", 3)[0] == alone + 2
     assert probe("float", preexec_fn=on_one_core)[0] == alone
+
+
+@pytest.mark.parametrize("line", ["-h", "help", "help run", "run -h"])
+def test_each_way_to_ask_for_help(line):
+    command = ["run"] if "run" in line else []
+    assert dimguard(*line.split()).stdout == dimguard(*command, "--help").stdout
+
+
+def test_two_dashes_end_the_options(branch):
+    Path(branch).rename("--json")
+    assert dimguard("check", "--", "--json").stdout.startswith("proven")
+
+
+def test_check_takes_an_input_where_the_model_leaves_a_rank_open():
+    model = save_model("g (float[] x) => (float[] y) { y = Transpose(x) }")
+    [y] = report("check", model, rows(4), "--policy", "static")["outputs"]
+    assert y["shape"] == [3, 4]
+
+
+def test_a_fix_keeps_the_declarations_that_are_not_at_fault():
+    model = save_model("""g (float[a,b,c] x) => (float[] y) <int64[1] k = {3}> {
+        y, i = TopK(x, k) }""")
+    kept = ["--dim", "a=dynamic", "--dim", "b=1:9", "--dim", "c=3:9", "--assume", "b != 5"]
+    wrong = [word.replace("c=3:9", "c=1:9") for word in kept]
+    assert refusal("check", model, *wrong, status=1)["fix"] == kept
+
+
+def test_without_xdg_cache_home_the_cache_is_under_the_home_folder(branch, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    assert [report("guards", branch)["compiles"] for _ in range(2)] == [1, 0]
+    assert Path(".cache/dimguard").is_dir()

@@ -1,0 +1,58 @@
+/* Weights that are computed from one frozen tensor are packed apart unless they are equal. */
+#include "tests/jit/harness.h"
+
+#define SIDE 12
+
+static void times_each_weight(dg_tensor *const *inputs, dg_tensor **outputs, void *frozen)
+{
+    dg_tensor *square = dg_select(frozen, 0, 0);
+    dg_tensor *narrow = dg_narrow(square, 1, 0, SIDE - 1);
+    dg_tensor *weights[] = {
+        square,
+        dg_t(square),
+        dg_sum(frozen, DG_AXES(0), false),
+        dg_sum(frozen, DG_AXES(1), false),
+        dg_amax(frozen, DG_AXES(1), false),
+        dg_pad(narrow, DG_SHAPE(1, 0), 0),
+        dg_pad(narrow, DG_SHAPE(0, 1), 0),
+        dg_sort(square, 1, false).values,
+        dg_sort(square, 1, true).values,
+    };
+    dg_tensor *products[COUNT_OF(weights)];
+    for (int i = 0; i < COUNT_OF(weights); i++)
+        products[i] = dg_matmul(inputs[0], dg_to(weights[i], dg_dtype_of(frozen)));
+    *outputs = dg_cat(((dg_tensors){COUNT_OF(products), products}), 0);
+}
+
+TEST(weights_that_differ_only_in_an_attribute_stay_apart)
+{
+    const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT64, DG_INT16};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        dg_tensor *frozen = dg_freeze(dg_to(sample(SIDE, SIDE, SIDE), dtypes[i]));
+        subject f = compile_model(model_of(times_each_weight, 1, frozen), NULL);
+        assert_ok(call(f, dg_to(sample(3, SIDE), dtypes[i])));
+    }
+}
+
+static void times_parts(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
+{
+    *outputs = dg_matmul(inputs[0], dg_mul(dg_part(weight, "values"), dg_part(weight, "scales")));
+}
+
+TEST(freezing_a_composite_freezes_its_parts)
+{
+    dg_tensor *parts[] = {sample(4, 3), sample(3)};
+    dg_tensor *weight = dg_freeze(dg_composite(WORDS("values", "scales"), parts, 2));
+    assert_ok(call(compile_model(model_of(times_parts, 1, weight), NULL), sample(2, 4)));
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        assert_status(dg_tensor_status(dg_zero_(parts[i])), DG_ERROR_FROZEN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(weights_that_differ_only_in_an_attribute_stay_apart),
+        cmocka_unit_test(freezing_a_composite_freezes_its_parts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
