@@ -141,6 +141,11 @@ void space_declare(space *subject, bool skips_unknown)
     }
 }
 
+void space_declare_adding_dims(space *subject)
+{
+    declare_all(subject, UNKNOWN_IS_ADDED);
+}
+
 space *space_of_declarations(arena *owner, const declarations *declared)
 {
     space *made = space_new(owner, declared);
@@ -149,7 +154,7 @@ space *space_of_declarations(arena *owner, const declarations *declared)
         dim added = {stated->name, .mode = declaration_has_bounds(stated) ? DIM_STRICT : DIM_FREE};
         space_add_dim(made, added, SIZE_RANGE);
     }
-    declare_all(made, UNKNOWN_IS_ADDED);
+    space_declare_adding_dims(made);
     return made;
 }
 

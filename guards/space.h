@@ -48,6 +48,9 @@ dim *space_find_dim(const space *subject, const char *name);
  * DG_ERROR_DECLARATION, unless `skips_unknown`: then what mentions it is left out. */
 void space_declare(space *subject, bool skips_unknown);
 
+/* The same, where a name that is no dim becomes a free one, and nothing is pinned. */
+void space_declare_adding_dims(space *subject);
+
 /* A space for the declarations alone, where every name that they use is a dim. */
 space *space_of_declarations(arena *owner, const declarations *declared);
 

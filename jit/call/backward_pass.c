@@ -187,7 +187,6 @@ static void make_function(backward_pass *made, const dg_function *forward, const
     dg_options options = {.size = sizeof options,
                           .policy = DG_POLICY_DYNAMIC,
                           .validate = given->validate,
-                          .max_variants = given->max_variants,
                           .threads = given->threads,
                           .target = given->target,
                           .device = given->device,

@@ -56,8 +56,9 @@ sym_vec evidence_uncovered(const dg_function *function, space **dims)
         for (int i = 0; i < own->dims.count; i++)
             space_import(*dims, own->dims.items[i].symbol);
     }
+    space_declare_adding_dims(*dims);
     sym_vec missed = {0};
-    VEC_PUSH(scratch(), &missed, space_import(*dims, space_domain(function->declared)));
+    VEC_PUSH(scratch(), &missed, space_domain(*dims));
     for (int id = 0; id < function->variants.count; id++) {
         const variant *each = function->variants.items[id];
         sym accepts =

@@ -15,33 +15,27 @@
 #define MOST_HOSTS 4
 
 /* A program, and sizes that it is known to serve. */
-typedef struct region {
+typedef struct zone {
     void *program;
     guard_vec guards;
     const int64_t *example;
     int dim_count; /* Of the example; later traces may add dims. */
     bool has_grown;
-} region;
+} zone;
 
-typedef VEC(region) region_vec;
+typedef VEC(zone) zone_vec;
 
 typedef struct merging {
     tracing *job;
     space *dims;
     const captured_model *captured;
     dg_model stand_in; /* The job's model, with run_chosen as its body. */
-    region_vec merged;
+    zone_vec merged;
     map programs; /* By path. */
 
-    const region *chosen; /* What the next trace replays; NULL to capture. */
+    const zone *chosen; /* What the next trace replays; NULL to capture. */
     void *replayed;
 } merging;
-
-static sym in_trace(const sym_symbol *symbol, void *unused)
-{
-    (void)unused;
-    return sym_find_symbol(trace_graph()->env, symbol->name)->self;
-}
 
 static void run_chosen(dg_tensor *const *inputs, dg_tensor **outputs, void *context)
 {
@@ -53,14 +47,14 @@ static void run_chosen(dg_tensor *const *inputs, dg_tensor **outputs, void *cont
     for (int i = 0; m->chosen && i < m->chosen->guards.count; i++) {
         const guard *each = &m->chosen->guards.items[i];
         frame.where = each->where;
-        ENSURE(sym_branch(sym_map(each->condition, in_trace, NULL), each->why));
+        ENSURE(sym_branch(tracing_import(trace_graph()->env, each->condition), each->why));
     }
     frame.where = NULL;
     m->replayed = m->chosen ? m->chosen->program : capture_program(m->captured, inputs);
     replay_program(m->captured, m->replayed, inputs, outputs);
 }
 
-static path *trace_chosen(merging *m, const region *chosen, bool bare)
+static path *trace_chosen(merging *m, const zone *chosen, bool bare)
 {
     m->chosen = chosen;
     m->replayed = NULL;
@@ -69,7 +63,7 @@ static path *trace_chosen(merging *m, const region *chosen, bool bare)
     return found;
 }
 
-/* A path_tracer. Regions rest on the declarations, which a bare trace does without. */
+/* A path_tracer. Zones rest on the declarations, which a bare trace does without. */
 static path *trace_merged(bool bare, void *context)
 {
     merging *m = context;
@@ -81,9 +75,9 @@ static path *trace_merged(bool bare, void *context)
     return trace_chosen(m, NULL, bare);
 }
 
-/* What holds throughout the region. The dims that it fixes come first, as equalities, so that a
+/* What holds throughout the zone. The dims that it fixes come first, as equalities, so that a
  * trace sees them as constants. */
-static guard_vec facts_within(const space *dims, const region *within)
+static guard_vec facts_within(const space *dims, const zone *within)
 {
     guard_vec facts = {0};
     guards_append(scratch(), &facts, &dims->pinned);
@@ -128,27 +122,27 @@ static bool traced_same(const traced *one, const traced *other)
     return same;
 }
 
-/* Whether the programs build the same at every size of the region. */
-static bool agree_within(merging *m, void *program, const region *within)
+/* Whether the programs build the same at every size of the zone. */
+static bool agree_within(merging *m, void *program, const zone *within)
 {
     guard_vec pinned = m->dims->pinned;
     CATCH(frame) {
         m->dims->pinned = pinned;
-        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+        if (ends_every_trial(error_status()))
             raise_again();
         return false;
     }
     space_set_example(m->dims, within->example, within->dim_count);
     m->dims->pinned = facts_within(m->dims, within);
-    m->chosen = &(region){.program = program};
+    m->chosen = &(zone){.program = program};
     const path *other = tracing_run(false, m->job);
-    m->chosen = &(region){.program = within->program};
+    m->chosen = &(zone){.program = within->program};
     const path *own = other->error || other->events.count ? NULL : tracing_run(false, m->job);
     m->dims->pinned = pinned;
     return own && !own->error && traced_same(own->traced, other->traced);
 }
 
-/* Those of the host's guards that hold in both regions, and what more it takes to be exact. */
+/* Those of the host's guards that hold in both zones, and what more it takes to be exact. */
 static guard_vec guards_of_union(const space *dims, const guard_vec *host, const guard_vec *guest)
 {
     sym domain = space_domain(dims);
@@ -168,7 +162,7 @@ static guard_vec guards_of_union(const space *dims, const guard_vec *host, const
     return kept;
 }
 
-static bool absorb(merging *m, region *host, const region *guest)
+static bool absorb(merging *m, zone *host, const zone *guest)
 {
     if (host->program != guest->program && !agree_within(m, host->program, guest))
         return false;
@@ -177,13 +171,13 @@ static bool absorb(merging *m, region *host, const region *guest)
     return true;
 }
 
-static region region_of(const merging *m, const path *taken)
+static zone zone_of(const merging *m, const path *taken)
 {
-    return (region){map_get_pointer(&m->programs, taken), taken->events, taken->example.items,
-                    taken->example.count, false};
+    return (zone){map_get_pointer(&m->programs, taken), taken->events, taken->example.items,
+                  taken->example.count, false};
 }
 
-static int count_small_sizes(const region *subject)
+static int count_small_sizes(const zone *subject)
 {
     int count = 0;
     for (int id = 0; id < subject->dim_count; id++)
@@ -191,13 +185,13 @@ static int count_small_sizes(const region *subject)
     return count;
 }
 
-/* The regions that are left of the paths, the most general first. */
-static region_vec merge_paths(merging *m, const path_vec *paths)
+/* The zones that are left of the paths, the most general first. */
+static zone_vec merge_paths(merging *m, const path_vec *paths)
 {
-    region_vec hosts = {0};
+    zone_vec hosts = {0};
     for (int small = 0; small <= 2 * m->dims->dims.count; small++) {
         for (int i = 0; i < paths->count; i++) {
-            region guest = region_of(m, paths->items[i]);
+            zone guest = zone_of(m, paths->items[i]);
             if (count_small_sizes(&guest) != small)
                 continue;
             bool is_absorbed = false;
@@ -220,10 +214,9 @@ static bool is_loose(const merging *m, int id)
            m->job->plan->sources.items[id].kind == FIELD_SIZE;
 }
 
-/* The region at the host's example, with `size` for each loose dim whose size is in `changed`.
+/* The zone at the host's example, with `size` for each loose dim whose size is in `changed`.
  * False if that is no other point, or the model or the declarations refuse it. */
-static bool find_neighbour(merging *m, const region *host, sym_range changed, int64_t size,
-                           region *out)
+static bool find_neighbour(merging *m, const zone *host, sym_range changed, int64_t size, zone *out)
 {
     const int64_t *example = host->example;
     int count = host->dim_count;
@@ -237,22 +230,22 @@ static bool find_neighbour(merging *m, const region *host, sym_range changed, in
         return false;
     arena *owner = scratch();
     CATCH(frame) {
-        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+        if (ends_every_trial(error_status()))
             raise_again();
         return false;
     }
     space_set_example(m->dims, point, count);
     m->chosen = NULL;
     const path *found = tracing_run(false, m->job);
-    *out = (region){.program = m->replayed, .example = point, .dim_count = count};
+    *out = (zone){.program = m->replayed, .example = point, .dim_count = count};
     guards_append(owner, &out->guards, &found->events);
     return !found->error;
 }
 
 /* No survey goes to the sizes 0 and 1 of a loose dim, nor away from them. */
-static void merge_neighbours(merging *m, region *host)
+static void merge_neighbours(merging *m, zone *host)
 {
-    region other;
+    zone other;
     if (find_neighbour(m, host, (sym_range){0, 1}, 2, &other)) {
         if (!absorb(m, &other, host))
             return;
@@ -269,10 +262,10 @@ static void merge_neighbours(merging *m, region *host)
     }
 }
 
-/* Whether any region grew. */
+/* Whether any zone grew. */
 static bool merge_survey(merging *m, const path_vec *paths, bool with_neighbours)
 {
-    region_vec hosts = merge_paths(m, paths);
+    zone_vec hosts = merge_paths(m, paths);
     if (with_neighbours && hosts.count == 1)
         merge_neighbours(m, &hosts.items[0]);
     int before = m->merged.count;

@@ -6,67 +6,68 @@
 #include "ir/build.h"
 #include "jit/prove/tracing.h"
 
-typedef struct region {
+/* The memory of an input or of a captured storage. */
+typedef struct operand {
     overlap member;
     const char *name;
     const rt_tensor *memory;
     bool is_written;
-} region;
+} operand;
 
-typedef VEC(region) region_vec;
+typedef VEC(operand) operand_vec;
 
-static region *region_of_capture(region_vec *regions, dg_tensor *capture)
+static operand *operand_of_capture(operand_vec *operands, dg_tensor *capture)
 {
-    for (int i = 0; i < regions->count; i++) {
-        const dg_tensor *known = regions->items[i].member.capture;
+    for (int i = 0; i < operands->count; i++) {
+        const dg_tensor *known = operands->items[i].member.capture;
         if (known && known->plain.data == capture->plain.data && known->dtype == capture->dtype &&
             sym_same(known->storage->length, capture->storage->length))
-            return &regions->items[i];
+            return &operands->items[i];
     }
     VEC_PUSH(
-        scratch(), regions,
-        (region){{-1, capture, regions->count, 0}, "a captured tensor", &capture->plain, false});
-    return &regions->items[regions->count - 1];
+        scratch(), operands,
+        (operand){{-1, capture, operands->count, 0}, "a captured tensor", &capture->plain, false});
+    return &operands->items[operands->count - 1];
 }
 
-static region_vec list_regions(const leaf_vec *leaves, const path_vec *paths)
+static operand_vec list_operands(const leaf_vec *leaves, const path_vec *paths)
 {
-    region_vec regions = {0};
+    operand_vec operands = {0};
     for (int i = 0; i < leaves->count; i++)
-        VEC_PUSH(scratch(), &regions,
-                 (region){{i, NULL, i, 0}, leaves->items[i].name, &leaves->items[i].plain, false});
+        VEC_PUSH(scratch(), &operands,
+                 (operand){{i, NULL, i, 0}, leaves->items[i].name, &leaves->items[i].plain, false});
     for (int p = 0; p < paths->count; p++) {
         const traced *each = paths->items[p]->traced;
         for (int i = 0; each->effects && i < leaves->count + each->trace.captures.count; i++) {
-            region *touched =
+            operand *touched =
                 i < leaves->count
-                    ? &regions.items[i]
-                    : region_of_capture(&regions,
-                                        each->trace.captures.items[i - leaves->count].real);
+                    ? &operands.items[i]
+                    : operand_of_capture(&operands,
+                                         each->trace.captures.items[i - leaves->count].real);
             touched->is_written |= each->effects->write_count > 0 && each->effects->writes[i].count;
         }
     }
-    return regions;
+    return operands;
 }
 
-static void merge(region_vec *regions, int from, int to)
+static void merge(operand_vec *operands, int from, int to)
 {
-    for (int i = 0; i < regions->count; i++) {
-        if (regions->items[i].member.group == from)
-            regions->items[i].member.group = to;
+    for (int i = 0; i < operands->count; i++) {
+        if (operands->items[i].member.group == from)
+            operands->items[i].member.group = to;
     }
 }
 
 /* A group is written as a whole, so whatever overlaps a member must be in it too. */
-static bool merge_overlaps(region_vec *regions)
+static bool merge_overlaps(operand_vec *operands)
 {
     bool has_merged = false;
-    for (int i = 0; i < regions->count; i++) {
-        const region *a = &regions->items[i];
-        for (int k = 0; a->is_written && a->memory->data && k < regions->count; k++) {
-            region *b = &regions->items[k];
+    for (int i = 0; i < operands->count; i++) {
+        const operand *a = &operands->items[i];
+        for (int k = 0; a->is_written && a->memory->data && k < operands->count; k++) {
+            operand *b = &operands->items[k];
             if (a->member.group != b->member.group && rt_tensors_overlap(a->memory, b->memory)) {
-                merge(regions, b->member.group, a->member.group);
+                merge(operands, b->member.group, a->member.group);
                 b->is_written = has_merged = true;
             }
         }
@@ -74,7 +75,7 @@ static bool merge_overlaps(region_vec *regions)
     return has_merged;
 }
 
-static int64_t offset_from(const region *lowest, const region *member)
+static int64_t offset_from(const operand *lowest, const operand *member)
 {
     int64_t bytes = (const char *)member->memory->data - (const char *)lowest->memory->data;
     int64_t element = (int64_t)dg_dtype_size((dg_dtype)member->memory->dtype);
@@ -88,16 +89,16 @@ static int64_t offset_from(const region *lowest, const region *member)
 
 overlap_vec overlaps_find(const leaf_vec *leaves, const path_vec *paths)
 {
-    region_vec regions = list_regions(leaves, paths);
-    while (merge_overlaps(&regions))
+    operand_vec operands = list_operands(leaves, paths);
+    while (merge_overlaps(&operands))
         continue;
     overlap_vec overlaps = {0};
-    for (int i = 0; i < regions.count; i++) {
-        region *each = &regions.items[i];
-        const region *lowest = NULL;
+    for (int i = 0; i < operands.count; i++) {
+        operand *each = &operands.items[i];
+        const operand *lowest = NULL;
         int members = 0;
-        for (int k = 0; each->is_written && k < regions.count; k++) {
-            const region *other = &regions.items[k];
+        for (int k = 0; each->is_written && k < operands.count; k++) {
+            const operand *other = &operands.items[k];
             members += other->member.group == each->member.group;
             if (other->member.group == each->member.group &&
                 (!lowest || (uintptr_t)other->memory->data < (uintptr_t)lowest->memory->data))

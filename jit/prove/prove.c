@@ -71,7 +71,7 @@ static verdict judge(const survey *surveyed)
 static bool passes(const request *r, const declarations *proposed, bool has_example)
 {
     CATCH(frame) {
-        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+        if (ends_every_trial(error_status()))
             raise_again();
         return false;
     }

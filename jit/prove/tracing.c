@@ -27,10 +27,15 @@ static sym same_named(const sym_symbol *symbol, void *env)
     return sym_find_symbol(env, symbol->name)->self;
 }
 
+sym tracing_import(sym_env *env, sym condition)
+{
+    return sym_map(condition, same_named, env);
+}
+
 static void assume_all(sym_env *env, const guard_vec *facts)
 {
     for (int i = 0; i < facts->count; i++)
-        sym_assume(sym_map(facts->items[i].condition, same_named, env));
+        sym_assume(tracing_import(env, facts->items[i].condition));
 }
 
 static void assume_declarations(sym_env *env, const space *dims)
@@ -162,7 +167,7 @@ static const dg_error *run_model(run *r, arena *owner, bool bare)
     CATCH(frame) {
         dg_status kind = error_status();
         bool refuses = kind == DG_ERROR_SHAPE || kind == DG_ERROR_DTYPE || kind == DG_ERROR_INDEX;
-        if (bare ? kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL : !refuses)
+        if (bare ? ends_every_trial(kind) : !refuses)
             raise_again();
         return error_keep(owner, dg_last_error());
     }

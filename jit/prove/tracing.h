@@ -20,6 +20,15 @@ typedef struct tracing {
     overlap_vec overlaps;
 } tracing;
 
+/* A trace on trial may fail, and has then answered its question, unless the failure is ours. */
+static inline bool ends_every_trial(dg_status kind)
+{
+    return kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL;
+}
+
+/* The condition in a trace's environment, whose symbols are the plan's dims by name. */
+sym tracing_import(sym_env *env, sym condition);
+
 /* A path_tracer whose context is a `tracing`. The path is in the scratch arena, and its events are
  * the plan's. */
 path *tracing_run(bool bare, void *context);

@@ -58,7 +58,7 @@ static dg_dim_bounds shown_bounds(const size_map *made, int dim)
             shown.max = int_checked_add(shown.min, int_checked_mul(UNBOUNDED_SPAN, shown.step));
         return shown;
     }
-    dg_dim_bounds seen = stream_dim_sizes(made->traffic, place);
+    declaration seen = stream_dim_sizes(made->traffic, place);
     if (shown.max == DG_UNBOUNDED)
         shown.max = int_checked_add(int_max(seen.max, shown.min), seen.max / 8 + shown.step);
     if (seen.min < shown.min || seen.max > shown.max)

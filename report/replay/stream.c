@@ -1,8 +1,5 @@
 #include "report/replay/stream.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/error.h"
 #include "base/map.h"
 #include "frontend/tensor/tensor.h"
@@ -95,25 +92,15 @@ call_groups stream_groups(const dg_stream *stream, int call_count)
     return groups;
 }
 
-static int compare_sizes(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
-    return (left > right) - (left < right);
-}
-
-dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim)
+declaration stream_dim_sizes(const dg_stream *stream, int dim)
 {
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, stream->call_count);
     for (int call = 0; call < stream->call_count; call++)
         sizes[call] = stream_call(stream, call).sizes[dim];
-    qsort(sizes, (size_t)stream->call_count, sizeof *sizes, compare_sizes);
-    int count = 1;
-    for (int i = 1; i < stream->call_count; i++)
-        if (sizes[i] != sizes[count - 1])
-            sizes[count++] = sizes[i];
-    return (dg_dim_bounds){
-        .min = sizes[0], .max = sizes[count - 1], .step = 1, .size_count = count, .sizes = sizes};
+    declaration seen = {stream->dims[dim], DECLARED_SET, .sizes = sizes,
+                        .size_count = stream->call_count};
+    declaration_normalize(scratch(), &seen);
+    return seen;
 }
 
 int stream_first_refused(const dg_stream *stream, dg_function *function)

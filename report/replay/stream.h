@@ -4,7 +4,7 @@
 
 #include <dimguard/replay.h>
 
-#include "base/vec.h"
+#include "guards/declarations.h"
 #include "jit/inspect/sizes.h"
 
 static inline dg_dim_sizes stream_call(const dg_stream *stream, int call)
@@ -28,8 +28,8 @@ typedef VEC(call_group) call_groups;
 /* Of the first `call_count` calls, in order of appearance and in scratch(). */
 call_groups stream_groups(const dg_stream *stream, int call_count);
 
-/* The dim's sizes in the stream, ascending and each once, in scratch(). */
-dg_dim_bounds stream_dim_sizes(const dg_stream *stream, int dim);
+/* The set of the dim's sizes in the stream, in scratch(). */
+declaration stream_dim_sizes(const dg_stream *stream, int dim);
 
 /* The first call that the function's declarations refuse, whose error is then the latest; or -1. */
 int stream_first_refused(const dg_stream *stream, dg_function *function);

@@ -1,11 +1,8 @@
 #include "report/replay/suggest.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "base/integer.h"
-#include "base/text.h"
 #include "jit/function.h"
 #include "report/raising.h"
 #include "report/replay/stream.h"
@@ -25,38 +22,25 @@ typedef struct search {
     suggestion found;
 } search;
 
-static const char *format_declaration(const char *dim, const dg_dim_bounds *seen, form wanted)
+static declaration in_form(declaration seen, form wanted)
 {
-    text out = {.owner = scratch()};
-    text_format(&out, "%s=%" PRId64, dim, seen->min);
-    int64_t step = 0;
-    bool is_listed = wanted == FORM_SET && seen->size_count <= MOST_LISTED_SIZES;
-    for (int i = 1; i < seen->size_count; i++) {
-        step = int_gcd(step, seen->sizes[i] - seen->min);
-        if (is_listed)
-            text_format(&out, ",%" PRId64, seen->sizes[i]);
-    }
-    if (!is_listed && seen->size_count > 1)
-        text_format(&out, ":%" PRId64, seen->max);
-    if (!is_listed && wanted != FORM_RANGE && step > 1)
-        text_format(&out, ":%" PRId64, step);
-    return text_string(&out);
+    if (seen.size_count == 1 || (wanted == FORM_SET && seen.size_count <= MOST_LISTED_SIZES))
+        return seen;
+    declaration range = declaration_of_range(seen.min, seen.max,
+                                             wanted == FORM_RANGE ? 1 : declaration_step(&seen));
+    range.name = seen.name;
+    return range;
 }
 
 static string_vec candidate(const search *state, form wanted, int assumption_count)
 {
     const dg_stream *stream = state->inputs->stream;
-    string_vec words = {0};
-    for (int dim = 0; dim < stream->dim_count; dim++) {
-        dg_dim_bounds seen = stream_dim_sizes(stream, dim);
-        VEC_PUSH(scratch(), &words, "--dim");
-        VEC_PUSH(scratch(), &words, format_declaration(stream->dims[dim], &seen, wanted));
-    }
-    for (int i = 0; i < assumption_count; i++) {
-        VEC_PUSH(scratch(), &words, "--assume");
-        VEC_PUSH(scratch(), &words, arena_strdup(scratch(), state->declared->assumptions[i]));
-    }
-    return words;
+    declarations list = {0};
+    for (int dim = 0; dim < stream->dim_count; dim++)
+        VEC_PUSH(scratch(), &list.dims, in_form(stream_dim_sizes(stream, dim), wanted));
+    for (int i = 0; i < assumption_count; i++)
+        VEC_PUSH(scratch(), &list.assumptions, state->declared->assumptions[i]);
+    return declarations_words(&list);
 }
 
 static dg_options options_for(const search *state, const string_vec *words)

@@ -41,27 +41,33 @@ static int64_t draw_size(generator *making, int dim, bool long_tail)
     return bounds_size(making->bounds[dim], int_min((int64_t)(share * ((double)last + 1)), last));
 }
 
-/* Chance rarely meets an equation such as `total == past + s`, so solve it for one dim. */
-static bool repair(generator *making, int dim)
+/* Whether the sizes up to this dim's are allowed, whatever the rest are. */
+static bool is_admitted_through(const generator *making, int dim)
 {
-    int64_t drawn = making->sizes[dim];
-    for (int64_t i = 0; i <= int_min(bounds_last(making->bounds[dim]), MOST_REPAIR_STEPS); i++) {
-        making->sizes[dim] = bounds_size(making->bounds[dim], i);
-        if (is_admitted(making))
-            return true;
+    return function_admits(making->function,
+                           &(dg_dim_sizes){dim + 1, making->call.dims, making->sizes});
+}
+
+/* Chance rarely meets an equation such as `total == past + s`, so solve each for its last dim. */
+static bool repair(generator *making)
+{
+    for (int dim = 0; dim < making->call.count; dim++) {
+        int64_t last = int_min(bounds_last(making->bounds[dim]), MOST_REPAIR_STEPS);
+        for (int64_t i = 0; !is_admitted_through(making, dim); i++) {
+            if (i > last)
+                return false;
+            making->sizes[dim] = bounds_size(making->bounds[dim], i);
+        }
     }
-    making->sizes[dim] = drawn;
-    return false;
+    return is_admitted(making);
 }
 
 static void draw_call(generator *making, bool long_tail)
 {
-    int dims = making->call.count;
     for (int attempt = 0; attempt < MOST_DRAWS; attempt++) {
-        for (int dim = 0; dim < dims; dim++)
+        for (int dim = 0; dim < making->call.count; dim++)
             making->sizes[dim] = draw_size(making, dim, long_tail);
-        if (is_admitted(making) ||
-            (dims > 0 && attempt >= DRAWS_BEFORE_REPAIR && repair(making, attempt % dims)))
+        if (attempt < DRAWS_BEFORE_REPAIR ? is_admitted(making) : repair(making))
             return;
     }
     raise_error(DG_ERROR_LIMIT,

@@ -43,6 +43,7 @@ dg_status dg_report_error(const dg_error *error, const dg_report_options *option
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(error);
+    EXPECT_GIVEN(error->message);
     dg_report_options chosen = report_options_read(options);
     if (!is_json_format(chosen.format))
         return deliver(error_text(error, chosen.input), out);

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/text.h"
+#include "frontend/model/model.h"
 
 dg_tensor *sample_of(const int64_t *sizes, int rank)
 {
@@ -21,11 +22,6 @@ dg_tensor *bounded(dg_tensor *tensor, int64_t min, int64_t max)
     return tensor;
 }
 
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
-
 static void free_function(void *function)
 {
     dg_function_free(function);
@@ -35,7 +31,7 @@ dg_model *model_of(dg_model_fn body, int input_count, void *user)
 {
     dg_model *model = NULL;
     assert_ok(dg_model_new(body, input_count, 1, user, &model));
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     return model;
 }
 
@@ -51,7 +47,7 @@ subject compile_unary(dg_tensor *(*body)(dg_tensor *), const dg_options *options
 {
     dg_model *model = NULL;
     assert_ok(dg_model_new_unary(body, &model));
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     return compile_model(model, options);
 }
 

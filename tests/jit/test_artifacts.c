@@ -1,14 +1,10 @@
 #include "base/file.h"
+#include "frontend/model/model.h"
 #include "runtime/cpu.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 #include "tests/support/allocations.h"
 #include "tests/support/files.h"
-
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
 
 static const char *saved(subject f)
 {
@@ -22,7 +18,7 @@ static subject reloaded(subject f)
 {
     dg_model *model = NULL;
     assert_ok(dg_model_load(saved(f), &model));
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     return (subject){f.model, compile_model(model, NULL).function};
 }
 

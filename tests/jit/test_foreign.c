@@ -1,4 +1,5 @@
 /* Models that a foreign tracer captures. This one guards on 0 and 1, as PyTorch does. */
+#include "frontend/model/model.h"
 #include "tests/jit/harness.h"
 
 typedef dg_tensor *(*program)(dg_tensor *x);
@@ -34,18 +35,13 @@ static bool replay(void *recorded, dg_tensor *const *inputs, dg_tensor **outputs
     return true;
 }
 
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
-
 static subject compile_captured(framework source, const dg_options *options)
 {
     dg_tracer tracer = {sizeof tracer, capture, replay,
                         ARENA_COPY(scratch(), framework, &source, 1)};
     dg_model *model = NULL;
     assert_ok(dg_model_new_captured(&tracer, 1, 1, &model));
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     return compile_model(model, options);
 }
 

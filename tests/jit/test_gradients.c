@@ -173,6 +173,21 @@ TEST(an_artifact_writes_back_and_keeps_its_guards)
     assert_status(dg_function_save(f.function, path), DG_ERROR_ARGUMENT);
 }
 
+TEST(the_variant_limit_is_not_that_of_the_backward_pass)
+{
+    dg_model *model = NULL;
+    assert_ok(dg_model_new(with_a_metric, 2, 2, NULL, &model));
+    subject f = compile_model(model, OPTIONS(.max_variants = 1));
+    dg_model_free(model);
+    for (int used = 0; used < 2; used++) {
+        dg_tensor *other = leaf(sample(2));
+        dg_tensor *outputs[2];
+        assert_ok(dg_call(f.function, INPUTS(leaf(sample(2)), other), outputs));
+        assert_ok(dg_backward(outputs[used], NULL));
+        assert_int_equal(dg_grad(other) != NULL, used);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +198,7 @@ int main(void)
         cmocka_unit_test(an_unused_output_sends_no_gradient),
         cmocka_unit_test(a_changed_input_fails_the_backward_pass_only_if_it_is_needed),
         cmocka_unit_test(an_artifact_writes_back_and_keeps_its_guards),
+        cmocka_unit_test(the_variant_limit_is_not_that_of_the_backward_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -186,6 +186,17 @@ TEST(a_backward_pass_is_no_call_to_record)
     assert_string_equal(file_contents(record), "{\"x0[0]\": 1}\n");
 }
 
+TEST(coverage_knows_that_a_number_may_be_negative)
+{
+    subject f =
+        compile_model(model_of(added, 2, NULL), OPTIONS(DIMS("x0[0]=1:4"), ASSUME("x1 < 0")));
+    assert_ok(call(f, sample(2), dg_integer(-3)));
+    const dg_coverage *coverage = NULL;
+    assert_ok(dg_function_coverage(f.function, &coverage));
+    assert_false(coverage->covered);
+    assert_int_equal(coverage->missed.sizes[1], -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +210,7 @@ int main(void)
         cmocka_unit_test(the_environment_can_ask_for_a_log_and_a_record),
         cmocka_unit_test(sizes_without_names_or_values_are_refused),
         cmocka_unit_test(a_backward_pass_is_no_call_to_record),
+        cmocka_unit_test(coverage_knows_that_a_number_may_be_negative),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

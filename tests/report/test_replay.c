@@ -1,5 +1,6 @@
 #include <dimguard/dimguard.h>
 
+#include "frontend/model/model.h"
 #include "jit/function.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
@@ -17,11 +18,6 @@ static dg_tensor *square(dg_tensor *x)
     return dg_mul(x, x);
 }
 
-static void free_model(void *model)
-{
-    dg_model_free(model);
-}
-
 static void end_scope(void *unused)
 {
     (void)unused;
@@ -33,7 +29,7 @@ static dg_model *new_model(dg_tensor *(*body)(dg_tensor *), const char *shape)
 {
     dg_model *model = NULL;
     assert_ok(dg_model_new_unary(body, &model));
-    arena_defer(scratch(), free_model, model);
+    model_defer(scratch(), model);
     if (shape)
         assert_ok(dg_model_describe_input(model, 0, "x", DG_FLOAT32, shape));
     assert_ok(dg_scope_begin());
@@ -122,6 +118,8 @@ TEST(wrong_arguments_are_errors)
     dg_report_options as_page = {.size = sizeof as_page, .format = DG_FORMAT_HTML};
     assert_status(dg_report_model(model, &as_page, &report), DG_ERROR_ARGUMENT);
     assert_status(dg_report_model(model, NULL, NULL), DG_ERROR_ARGUMENT);
+    assert_status(dg_report_error(&(dg_error){.kind = DG_ERROR_SHAPE}, NULL, &report),
+                  DG_ERROR_ARGUMENT);
     assert_status(dg_report_replay(NULL, NULL, &report), DG_ERROR_ARGUMENT);
 }
 
@@ -171,6 +169,18 @@ TEST(variants_from_the_cache_get_the_same_advice)
     }
 }
 
+TEST(a_drawn_stream_meets_several_equations)
+{
+    const char *related[] = {"n=1:300", "twice=2*n", "thrice=3*n"};
+    dg_options declared = {.size = sizeof declared, .dims = related, .dim_count = 3};
+    dg_function *function =
+        function_new(scratch(), new_model(square, "n, twice, thrice"), &declared);
+    const dg_stream *stream = NULL;
+    assert_ok(dg_stream_generate(function, DG_STREAM_UNIFORM, 9, 0, &stream));
+    for (const int64_t *call = stream->sizes; call < stream->sizes + 27; call += 3)
+        assert_true(call[1] == 2 * call[0] && call[2] == 3 * call[0]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +192,7 @@ int main(void)
         cmocka_unit_test(a_stream_may_name_an_axis_from_the_back),
         cmocka_unit_test(no_stream_is_drawn_under_an_assumption_that_is_never_true),
         cmocka_unit_test(variants_from_the_cache_get_the_same_advice),
+        cmocka_unit_test(a_drawn_stream_meets_several_equations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
