@@ -98,6 +98,22 @@ TEST(a_difference_of_bounded_indices_is_checked_unless_it_fits)
                   DG_ERROR_INDEX);
 }
 
+static dg_tensor *by_a_step_beyond_any_size(dg_tensor *x)
+{
+    return dg_clone(dg_slice(x, 0, 2, DG_END, INT64_MAX));
+}
+
+TEST(a_huge_step_takes_at_most_one_element)
+{
+    subject f = compile_unary(by_a_step_beyond_any_size, within(0));
+    for (int rows = 0; rows <= MOST; rows++) {
+        dg_tensor *x = sample(rows, 3);
+        dg_tensor *y = NULL;
+        assert_ok(dg_call(f.function, &x, &y));
+        assert_true(tensors_agree(y, dg_slice(x, 0, 2, 3, 1)));
+    }
+}
+
 static dg_tensor *sine_at_a_sum_of_cubes(dg_tensor *x)
 {
     dg_int gap = DG_INT(0);
@@ -121,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_size_computed_by_ops_is_proven_or_refuted_without_a_run),
         cmocka_unit_test(a_difference_of_bounded_indices_is_checked_unless_it_fits),
+        cmocka_unit_test(a_huge_step_takes_at_most_one_element),
         cmocka_unit_test(a_branch_that_the_solver_cannot_decide_is_unproven),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

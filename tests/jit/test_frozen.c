@@ -1,4 +1,4 @@
-/* Weights that are computed from one frozen tensor are packed apart unless they are equal. */
+/* Frozen tensors, and the weights that are packed from them. */
 #include "tests/jit/harness.h"
 
 #define SIDE 12
@@ -34,6 +34,18 @@ TEST(weights_that_differ_only_in_an_attribute_stay_apart)
     }
 }
 
+static void times_weight(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
+{
+    *outputs = dg_add(dg_matmul(inputs[0], weight), dg_select(weight, 0, 1));
+}
+
+TEST(the_callers_own_memory_can_be_frozen)
+{
+    void *data = dg_data(sample(40, 40));
+    dg_tensor *weight = dg_freeze(dg_tensor_wrap(DG_FLOAT32, 2, (int64_t[]){40, 40}, NULL, data));
+    assert_ok(call(compile_model(model_of(times_weight, 1, weight), NULL), sample(2, 40)));
+}
+
 static void times_parts(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
 {
     *outputs = dg_matmul(inputs[0], dg_mul(dg_part(weight, "values"), dg_part(weight, "scales")));
@@ -52,6 +64,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_that_differ_only_in_an_attribute_stay_apart),
+        cmocka_unit_test(the_callers_own_memory_can_be_frozen),
         cmocka_unit_test(freezing_a_composite_freezes_its_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -115,6 +115,15 @@ GRAPHS = {
         loop("y", "n, yes, x", """t = Loop(i, yes, s) <body = inner (int64 j, bool d, float[] v)
             => (bool e, float[] w) { e = Identity(d) r = Gather(x, j) w = Add(v, r) }>""")
     ),
+    "loop_reads_what_was_computed_outside": graph_of(
+        "wide = Constant<value_ints = [3000, 6]>() w = Expand(table, wide) rows = Transpose(w)"
+        "places = Range(zero, n, one)"
+        + loop("y", "n, yes, x", """p = Gather(places, i) q = Mod(p, three) r = Gather(rows, q)
+            m = ReduceMean<keepdims = 0>(r) t = Add(s, m)""")
+    ),
+    "few_turns_that_change_the_rank_stop_early": graph_of(
+        loop("y", "three, yes, x", "t = Unsqueeze(s, front) more = Less(i, one)")
+    ),
     "list_is_stacked": graph_of(
         appending(
             "rows = SplitToSequence<keepdims = 0>(x, one) begun = SequenceEmpty()",

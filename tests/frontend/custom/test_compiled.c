@@ -195,6 +195,29 @@ TEST(a_change_to_a_saved_tensor_fails_only_a_gradient_that_reads_it)
     }
 }
 
+static KERNEL(pair_kernel)
+{
+    dg_op_return(context, dg_neg(dg_op_tensor(context, &args[0])));
+    return dg_op_return(context, dg_mul(dg_op_tensor(context, &args[0]), dg_float(3)));
+}
+
+static dg_status pair_gradient(dg_op_context *context, UNUSED const dg_value *args,
+                               UNUSED int count, UNUSED const dg_tensors *results,
+                               const dg_tensors *grads, UNUSED void *user)
+{
+    return dg_op_return(context, dg_sub(dg_mul(grads->items[1], dg_float(3)), grads->items[0]));
+}
+
+TEST(a_result_that_was_not_used_has_a_gradient_of_zeros)
+{
+    dg_op *op = op_with(NULL, OP(pair_kernel));
+    assert_ok(dg_op_register_gradient(op, pair_gradient, NULL));
+    dg_tensor *x = dg_set_requires_grad(floats(1, 2), true);
+    dg_tensors pair = dg_op_call(op, dg_box_tensor(x));
+    assert_floats(dg_gradients(pair.items[0], floats(1, 5), DG_TENSORS(x)).items[0], -1, -5);
+    assert_floats(dg_gradients(pair.items[1], floats(1, 5), DG_TENSORS(x)).items[0], 3, 15);
+}
+
 static void log_and_scale(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     dg_op *const *ops = user;
@@ -299,6 +322,7 @@ int main(void)
         cmocka_unit_test(
             a_registered_gradient_works_eagerly_in_a_trace_and_through_a_compiled_call),
         cmocka_unit_test(a_change_to_a_saved_tensor_fails_only_a_gradient_that_reads_it),
+        cmocka_unit_test(a_result_that_was_not_used_has_a_gradient_of_zeros),
         cmocka_unit_test(the_backward_pass_of_a_compiled_call_repeats_no_side_effect),
         cmocka_unit_test(gradients_are_registered_once_and_give_one_result_a_tensor),
         cmocka_unit_test(an_artifact_lists_its_ops_and_calls_their_kernels),
