@@ -39,7 +39,7 @@ static ir_node *operand_of(generator *make, const shape *sizes)
     shape own = *sizes;
     for (int axis = 0; axis < own.rank; axis++) {
         int choice = pick(make, 8);
-        if (choice < 2)
+        if (choice < 2 || sym_newest_unbacked(own.sizes[axis]))
             own.sizes[axis] = sym_const(1);
         else if (choice == 2) /* Whether it broadcasts is known only at run time. */
             own.sizes[axis] =
@@ -236,6 +236,40 @@ static ir_node *grow_iota(generator *make, ir_node *x, int axis)
     return tame(make, ir_binary(IR_ADD, x, ir_cast(places, make->dtype)));
 }
 
+/* Moves the elements while they have another width. */
+static ir_node *grow_cast(generator *make, ir_node *x, int axis)
+{
+    static const dg_dtype dtypes[] = {DG_BOOL, DG_INT8, DG_FLOAT16, DG_INT64};
+    ir_node *other = ir_cast(x, dtypes[pick(make, COUNT_OF(dtypes))]);
+    return tame(
+        make, ir_cast((pick(make, 2) ? grow_permute : grow_slice)(make, other, axis), make->dtype));
+}
+
+static ir_node *grow_top(generator *make, ir_node *x, int axis)
+{
+    sym count = sym_min(x->shape.sizes[axis], pick_size(make));
+    ir_node *order = ir_argsort(x, axis, pick(make, 2));
+    return ir_gather(x, ir_slice(order, axis, sym_const(0), count, sym_const(1)), axis);
+}
+
+/* With the taps before the last axis, where a direct kernel looks for them. */
+static ir_node *grow_pool(generator *make, ir_node *x, int axis)
+{
+    int taps = x->shape.rank - 1;
+    ir_node *windows = ir_move_axis(grow_windows(make, x, axis), taps + 1, taps);
+    return ir_squeeze(ir_reduce(pick(make, 2) ? IR_MIN : IR_MAX, windows, 1U << taps), 1U << taps);
+}
+
+/* Drops the first element along the axis, or none, as the data has it. */
+static ir_node *grow_unbacked(generator *make, ir_node *x, int axis)
+{
+    (void)make;
+    ir_node *highest = ir_reduce(IR_MAX, x, (1U << x->shape.rank) - 1);
+    sym size = x->shape.sizes[axis];
+    sym start = sym_min(ir_bind(ir_cast(highest, DG_BOOL), (sym_range){0, 1}), size);
+    return ir_slice(x, axis, start, sym_sub(size, start), sym_const(1));
+}
+
 static int64_t elements_at(const generator *make, const ir_node *node, const int64_t *sizes)
 {
     int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(make->test->env));
@@ -247,10 +281,11 @@ static int64_t elements_at(const generator *make, const ir_node *node, const int
 static void grow(generator *make)
 {
     static ir_node *(*const ways[])(generator *, ir_node *, int) = {
-        grow_binary,  grow_binary,    grow_binary,    grow_permute,   grow_permute,   grow_slice,
-        grow_reshape, grow_reshape,   grow_broadcast, grow_windows,   grow_concat,    grow_pad,
-        grow_gather,  grow_scatter,   reduce_some,    grow_normalize, grow_normalize, grow_ordered,
-        grow_matmul,  grow_attention, grow_iota,
+        grow_binary,    grow_binary,    grow_binary,  grow_permute,   grow_permute,
+        grow_slice,     grow_reshape,   grow_reshape, grow_broadcast, grow_windows,
+        grow_concat,    grow_pad,       grow_gather,  grow_scatter,   reduce_some,
+        grow_normalize, grow_normalize, grow_ordered, grow_matmul,    grow_attention,
+        grow_iota,      grow_cast,      grow_top,     grow_pool,      grow_unbacked,
     };
     int back = pick(make, 4) ? 0 : pick(make, make->pool.count);
     ir_node *x = make->pool.items[make->pool.count - 1 - back];
