@@ -50,6 +50,7 @@ static file_bytes external_file(onnx_file *file, const char *tensor, const char 
         if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
             raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is not a plain file", path);
         file_bytes bytes = file_copy_or_map(file->weights_arena, path);
+        VEC_PUSH(file->arena, &file->external_locations, arena_strdup(file->arena, location));
         *known = ARENA_COPY(file->arena, file_bytes, &bytes, 1);
     }
     return *(const file_bytes *)*known;

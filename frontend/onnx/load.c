@@ -89,6 +89,8 @@ dg_status dg_model_load_onnx(const char *path, dg_model **out)
     const int64_t *opset = map_get_string(&file->opsets, "");
     info->opset = opset ? *opset : 0;
     info->weight_bytes = file->weight_bytes;
+    info->external_file_count = file->external_locations.count;
+    info->external_files = file->external_locations.items;
     info->unsupported_count = file->unsupported.count;
     info->unsupported = file->unsupported.items;
     arena_cancel(scratch(), owner);

@@ -97,6 +97,7 @@ typedef struct onnx_file {
     rt_buffer *weights;   /* Keeps every tensor's data alive. The arena has a reference. */
     arena *weights_arena; /* That buffer's, so tensors may outlive the model. */
     map external_files;   /* By location, each a file_bytes. */
+    string_vec external_locations;
     onnx_graph *graph;
     VEC(onnx_function *) functions;
     map opsets;

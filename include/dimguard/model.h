@@ -52,6 +52,10 @@ typedef struct dg_model_info {
     /* Of an artifact: the schema of each custom op that it calls, and does not load without. */
     int custom_op_count;
     const char *const *custom_ops;
+
+    /* Of an ONNX file: each file of external data, relative to its folder. */
+    int external_file_count;
+    const char *const *external_files;
 } dg_model_info;
 
 /* Its inputs, outputs and contents, borrowed from the model. */
