@@ -125,9 +125,10 @@ _CLASSES = {kind: each for each in Error.__subclasses__() for kind in each._kind
 
 
 def error_of_kind(
-    kind: str, message: str, where: str | None, sizes: Iterable[tuple[str, int]], fix: list[str]
+    kind: str, message: str, where: str | None, dims: list[str], sizes: list[int], fix: list[str]
 ) -> Error:
     """How the extension makes its exceptions."""
+    failing = dict(zip(dims, sizes, strict=True))
     return _CLASSES.get(kind, Error)(
-        message, kind=kind, where=where, counterexample=dict(sizes), fix=fix
+        message, kind=kind, where=where, counterexample=failing, fix=fix
     )

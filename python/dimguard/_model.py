@@ -1,15 +1,14 @@
 """ONNX files and artifacts."""
 
-import contextlib
 import json
 import operator
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
-from dimguard._errors import DeclarationError, FileError, InputError
+from dimguard._errors import DeclarationError, InputError
+from dimguard._files import Digests, Files, path_if_unchanged, temporary_file
 from dimguard._library import native
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
@@ -20,21 +19,6 @@ _STREAMS = ("uniform", "long-tail", "decoder")
 
 # The options that an artifact takes; the others are settled when it is compiled.
 _RUN_OPTIONS = ("threads", "device", "profile")
-
-
-@contextlib.contextmanager
-def _temporary_file(contents: bytes = b"") -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="dimguard-") as folder:
-        path = Path(folder, "model")
-        path.write_bytes(contents)
-        yield path
-
-
-def _file_identity(path: Path) -> tuple[int, ...] | None:
-    with contextlib.suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
 
 
 class Model:
@@ -48,15 +32,15 @@ class Model:
     def __init__(self, source: StrPath | bytes, options: Options, /) -> None:
         self._options = options
         if isinstance(source, bytes):
-            self._source: Path | bytes = source
+            self._source: Files | bytes = source
             self._title = b"model"
-            with _temporary_file(source) as path:
+            with temporary_file(source) as path:
                 self._function = native.load(os.fsencode(path), for_library(options))
         else:
-            self._source = Path(source).absolute()
+            self._source = Files(Path(source))
             self._title = os.fsencode(source)
-            self._identity = _file_identity(self._source)
             self._function = native.load(self._title, for_library(options))
+            self._source.add_external(self._function.external_files())
         info = self.info()
         self._input_names: list[str] = [each["name"] for each in info["inputs"]]
         self._output_names: list[str] = [each["name"] for each in info["outputs"]]
@@ -144,7 +128,7 @@ class Model:
         if isinstance(shapes, str | os.PathLike):
             return Report(*self._function.replay(self._title, os.fsencode(shapes), compare))
         lines = "".join(json.dumps(dict(row), default=operator.index) + "\n" for row in shapes)
-        with _temporary_file(lines.encode()) as path:
+        with temporary_file(lines.encode()) as path:
             return self.replay(path, compare=compare)
 
     def save(self, path: StrPath) -> None:
@@ -160,24 +144,18 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._serves_every_call():
             options = {k: v for k, v in self._options.items() if k in _RUN_OPTIONS}
-            with _temporary_file() as path:
+            with temporary_file() as path:
                 self.save(path)
-                return _unpickle, (path.read_bytes(), None, options)
-        if isinstance(self._source, bytes):
-            return _unpickle, (self._source, None, self._options)
-        if _file_identity(self._source) != self._identity:
-            raise FileError(f"{self._source} is gone or has changed since it was loaded")
-        return _unpickle, (self._source.read_bytes(), self._source, self._options)
+                return Model, (path.read_bytes(), options)
+        source = self._source if isinstance(self._source, bytes) else self._source.pack()
+        return _unpickle, (source, self._options)
 
     def __repr__(self) -> str:
         return f"<dimguard.Model of {self.input_names} to {self.output_names}>"
 
 
-def _unpickle(contents: bytes, path: Path | None, options: Options) -> Model:
-    # Where the file still is, so is any external data that it refers to.
-    if path is not None and path.is_file() and path.read_bytes() == contents:
-        return Model(path, options)
-    return Model(contents, options)
+def _unpickle(source: bytes | Digests, options: Options) -> Model:
+    return Model(source if isinstance(source, bytes) else path_if_unchanged(source), options)
 
 
 def load(source: StrPath | bytes, **options: Unpack[Options]) -> Model:

@@ -146,8 +146,9 @@ PyObject *array_from_buffer(dg_buffer *output)
     return numpy_array(kept, holder);
 }
 
-PyObject *array_over_tensor(dg_tensor *tensor)
+static PyObject *array_at(const void *item)
 {
+    dg_tensor *tensor = *(dg_tensor *const *)item;
     OWNED PyObject *held = tensor_object(tensor);
     if (!held || dg_gpu_of(tensor) >= 0)
         return Py_XNewRef(held);
@@ -155,4 +156,9 @@ PyObject *array_over_tensor(dg_tensor *tensor)
     for (int axis = 0; axis < plain.rank; axis++)
         plain.sizes[axis] = dg_int_value(dg_size(tensor, axis));
     return numpy_array(&plain, held);
+}
+
+PyObject *array_list(dg_tensor *const *tensors, int count)
+{
+    return list_of((const void *)tensors, count, sizeof *tensors, array_at);
 }

@@ -24,6 +24,22 @@ bool function_compile(function_object *self)
     return succeeded(status);
 }
 
+PyObject *function_load(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *path = NULL;
+    PyObject *options = NULL;
+    if (!PyArg_ParseTuple(arguments, "yO!", &path, &PyDict_Type, &options))
+        return NULL;
+    OWNED PyObject *made = function_new(options);
+    function_object *self = (function_object *)made;
+    if (!self)
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_model_load(path, &self->model));
+    return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
+}
+
 /* A call's inputs and then its outputs, as tensors, and the arrays that are lent to it. */
 typedef struct call {
     int input_count; /* So far. */
@@ -63,7 +79,7 @@ static bool call_begin(call *made, const function_object *self, PyObject *inputs
 }
 
 static PyObject *call_and_convert(function_object *self, PyObject *inputs,
-                                  PyObject *(*convert)(dg_tensor *))
+                                  PyObject *(*convert)(dg_tensor *const *, int))
 {
     SCOPED;
     CALL(made);
@@ -73,13 +89,7 @@ static PyObject *call_and_convert(function_object *self, PyObject *inputs,
     dg_status status = DG_OK;
     WITHOUT_GIL(status = dg_call(self->function, inputs == Py_None ? NULL : made.tensors, outputs));
     int count = dg_model_get_info(self->model)->output_count;
-    OWNED PyObject *results = succeeded(status) ? PyList_New(count) : NULL;
-    for (int i = 0; results && i < count; i++) {
-        PyObject *result = convert(outputs[i]);
-        if (!result || PyList_SetItem(results, i, result) != 0)
-            return NULL;
-    }
-    return Py_XNewRef(results);
+    return succeeded(status) ? convert(outputs, count) : NULL;
 }
 
 static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, int output_count)
@@ -116,7 +126,7 @@ static PyObject *run(function_object *self, PyObject *inputs)
     }
     PyObject *results = is_small && count == info->input_count
                             ? run_on_buffers(self, buffers, info->output_count)
-                            : call_and_convert(self, inputs, array_over_tensor);
+                            : call_and_convert(self, inputs, array_list);
     while (count > 0)
         PyBuffer_Release(&lent[--count].view);
     return results;
@@ -124,7 +134,7 @@ static PyObject *run(function_object *self, PyObject *inputs)
 
 static PyObject *call_for_tensors(function_object *self, PyObject *inputs)
 {
-    return call_and_convert(self, inputs, tensor_object);
+    return call_and_convert(self, inputs, tensor_list);
 }
 
 static PyObject *prepare(function_object *self, PyObject *inputs)
@@ -160,6 +170,19 @@ static PyObject *save(function_object *self, PyObject *path)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *path_at(const void *item)
+{
+    return PyUnicode_DecodeFSDefault(*(const char *const *)item);
+}
+
+static PyObject *external_files(function_object *self, PyObject *unused)
+{
+    (void)unused;
+    const dg_model_info *info = dg_model_get_info(self->model);
+    return list_of((const void *)info->external_files, info->external_file_count,
+                   sizeof *info->external_files, path_at);
+}
+
 /* The tracer holds the user's module, which may hold the function. */
 static int traverse(function_object *self, visitproc visit, void *arg)
 {
@@ -185,6 +208,7 @@ static PyMethodDef methods[] = {
     METHOD("prove", prove, METH_O),
     METHOD("save", save, METH_O),
     METHOD("info", function_info, METH_NOARGS),
+    METHOD("external_files", external_files, METH_NOARGS),
     METHOD("stats", function_stats, METH_NOARGS),
     METHOD("guards", function_guards, METH_VARARGS),
     METHOD("replay", function_replay, METH_VARARGS),

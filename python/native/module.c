@@ -1,78 +1,5 @@
-/* The module itself, and errors as exceptions. */
+/* The module itself. */
 #include "python/native/native.h"
-
-PyObject *text_object(const char *text)
-{
-    if (!text)
-        Py_RETURN_NONE;
-    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
-}
-
-PyObject *imported(const char *module, const char *name)
-{
-    OWNED PyObject *found = PyImport_ImportModule(module);
-    return found ? PyObject_GetAttrString(found, name) : NULL;
-}
-
-void free_object(PyObject *self)
-{
-    PyTypeObject *type = Py_TYPE(self);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF(type);
-}
-
-static bool append_new(PyObject *list, PyObject *item)
-{
-    OWNED PyObject *owned = item;
-    return owned && PyList_Append(list, owned) == 0;
-}
-
-PyObject *raise_last_error(void)
-{
-    const dg_error *error = dg_last_error();
-    OWNED PyObject *sizes = PyList_New(0);
-    OWNED PyObject *fix = PyList_New(0);
-    bool is_whole = sizes && fix;
-    for (int i = 0; is_whole && i < error->counterexample_count; i++)
-        is_whole =
-            append_new(sizes, Py_BuildValue("(NL)", text_object(error->counterexample_dims[i]),
-                                            (long long)error->counterexample_sizes[i]));
-    for (int i = 0; is_whole && i < error->fix_count; i++)
-        is_whole = append_new(fix, text_object(error->fix[i]));
-    if (!is_whole)
-        return NULL;
-    OWNED PyObject *fields =
-        Py_BuildValue("(sNNOO)", dg_status_name(error->kind), text_object(error->message),
-                      text_object(error->where), sizes, fix);
-    OWNED PyObject *make = fields ? imported("dimguard._errors", "error_of_kind") : NULL;
-    OWNED PyObject *exception = make ? PyObject_CallObject(make, fields) : NULL;
-    if (exception)
-        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    return NULL;
-}
-
-bool succeeded(dg_status status)
-{
-    if (status != DG_OK)
-        raise_last_error();
-    return status == DG_OK;
-}
-
-static PyObject *load(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    const char *path = NULL;
-    PyObject *options = NULL;
-    if (!PyArg_ParseTuple(arguments, "yO!", &path, &PyDict_Type, &options))
-        return NULL;
-    OWNED PyObject *made = function_new(options);
-    function_object *self = (function_object *)made;
-    if (!self)
-        return NULL;
-    dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_model_load(path, &self->model));
-    return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
-}
 
 /* The values at a list's keys, if it is a dict of exactly those; else None. */
 static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
@@ -93,7 +20,7 @@ static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssiz
 }
 
 static PyMethodDef functions[] = {
-    METHOD("load", load, METH_VARARGS),
+    METHOD("load", function_load, METH_VARARGS),
     METHOD("values_at", values_at, METH_FASTCALL),
     {0},
 };

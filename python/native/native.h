@@ -50,13 +50,15 @@ static inline void end_scope(const dg_status *begun)
         (void)dg_scope_end();
 }
 
-/* module.c */
+/* errors.c */
 
 /* Raises the library's latest error, and returns NULL. */
 PyObject *raise_last_error(void);
 
 /* Whether the status is DG_OK; raises the latest error if it is not. */
 bool succeeded(dg_status status);
+
+/* objects.c */
 
 /* A str, or None for NULL. Bytes that are not UTF-8 become escapes. */
 PyObject *text_object(const char *text);
@@ -67,6 +69,19 @@ PyObject *imported(const char *module, const char *name);
 /* Frees an object of a heap type, once its own fields are released. */
 void free_object(PyObject *self);
 
+/* A list of what `convert` makes of each element of an array, given its address. */
+PyObject *list_of(const void *items, int count, size_t size,
+                  PyObject *(*convert)(const void *item));
+PyObject *integer_list(const int64_t *integers, int count);
+PyObject *text_list(const char *const *texts, int count);
+
+/* An array of the strings in a list. It is valid while the list is unchanged and `keeper`, another
+ * list, lives. */
+const char *const *strings_of(PyObject *list, PyObject *keeper, int *count);
+
+/* Zeroed memory that lives as long as the list `keeper`. */
+void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size);
+
 /* tensor.c */
 
 extern PyType_Spec tensor_spec;
@@ -74,6 +89,9 @@ extern PyObject *tensor_type;
 
 /* A Tensor that keeps the tensor alive. Raises a poison tensor's error. */
 PyObject *tensor_object(dg_tensor *tensor);
+
+/* A list of Tensors. */
+PyObject *tensor_list(dg_tensor *const *tensors, int count);
 
 /* The tensor in a Tensor, or NULL, with no exception, for any other object. */
 dg_tensor *tensor_inside(PyObject *object);
@@ -100,20 +118,13 @@ dg_tensor *tensor_over_array(PyObject *array, lent_array *lent);
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
 PyObject *array_from_buffer(dg_buffer *output);
 
-/* A NumPy array over a contiguous tensor's memory, or a Tensor if that is on a GPU. */
-PyObject *array_over_tensor(dg_tensor *tensor);
+/* For each contiguous tensor a NumPy array over its memory, or a Tensor if that is on a GPU. */
+PyObject *array_list(dg_tensor *const *tensors, int count);
 
 /* options.c */
 
 /* Fills the options from a dict, which must outlive them, as must the object that is returned. */
 PyObject *options_read(PyObject *given, dg_options *options);
-
-/* An array of the strings in a list. It is valid while the list is unchanged and `keeper`, another
- * list, lives. */
-const char *const *strings_of(PyObject *list, PyObject *keeper, int *count);
-
-/* Zeroed memory that lives as long as the list `keeper`. */
-void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size);
 
 /* function.c */
 
@@ -130,6 +141,9 @@ extern PyObject *function_type;
 /* A Function, which the caller gives its model and then compiles. */
 PyObject *function_new(PyObject *options);
 bool function_compile(function_object *self);
+
+/* The module's `load`. */
+PyObject *function_load(PyObject *module, PyObject *arguments);
 
 /* sizes.c */
 
@@ -163,9 +177,6 @@ extern PyMethodDef custom_functions[];
 /* tracer.c */
 
 extern PyMethodDef tracer_functions[];
-
-/* A list of Tensors. */
-PyObject *tensor_list(dg_tensor *const *tensors, int count);
 
 /* reports.c: methods of Function. */
 

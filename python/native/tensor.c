@@ -25,6 +25,16 @@ PyObject *tensor_object(dg_tensor *tensor)
     return (PyObject *)self;
 }
 
+static PyObject *tensor_at(const void *item)
+{
+    return tensor_object(*(dg_tensor *const *)item);
+}
+
+PyObject *tensor_list(dg_tensor *const *tensors, int count)
+{
+    return list_of((const void *)tensors, count, sizeof *tensors, tensor_at);
+}
+
 dg_tensor *tensor_inside(PyObject *object)
 {
     return Py_IS_TYPE(object, (PyTypeObject *)tensor_type) ? ((held_tensor *)object)->tensor : NULL;

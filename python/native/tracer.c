@@ -8,31 +8,9 @@
 
 #define KEPT_CAPTURE "dimguard.capture"
 
-PyObject *tensor_list(dg_tensor *const *tensors, int count)
-{
-    OWNED PyObject *list = PyList_New(count);
-    for (int i = 0; list && i < count; i++) {
-        PyObject *each = tensor_object(tensors[i]);
-        if (!each || PyList_SetItem(list, i, each) != 0)
-            return NULL;
-    }
-    return Py_XNewRef(list);
-}
-
 static const dg_model_info *info_of(const function_object *self)
 {
     return dg_model_get_info(self->model);
-}
-
-static PyObject *example_list(const int64_t *example, int count)
-{
-    OWNED PyObject *list = PyList_New(count);
-    for (int i = 0; list && i < count; i++) {
-        PyObject *each = PyLong_FromLongLong(example[i]);
-        if (!each || PyList_SetItem(list, i, each) != 0)
-            return NULL;
-    }
-    return Py_XNewRef(list);
 }
 
 static bool read_capture(PyObject *answer, dg_capture *out)
@@ -68,7 +46,7 @@ static void capture(dg_tensor *const *inputs, const int64_t *example, int count,
     const function_object *self = user;
     OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "capture", "NN",
                                                  tensor_list(inputs, info_of(self)->input_count),
-                                                 example_list(example, count));
+                                                 integer_list(example, count));
     if (answer && answer != Py_None)
         read_capture(answer, out);
 }

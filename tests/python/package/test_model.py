@@ -176,6 +176,21 @@ def test_any_other_pickle_can_still_compile(branch):
         pickle.dumps(model)
 
 
+def test_a_pickle_checks_external_data():
+    graph = parse_model("g (float[n] x) => (float[n] y) { y = Mul(x, w) }")
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([2]), "w"))
+    onnx.save(graph, "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    model = dimguard.load("m.onnx")
+    pickled = pickle.dumps(model)
+    assert pickle.loads(pickled).run([np.float32([4])])[0] == 8
+    Path("other.bin").write_bytes(np.float32(3).tobytes())
+    Path("other.bin").replace("w.bin")
+    with pytest.raises(dimguard.FileError, match=r"w\.bin is gone or has changed since it was"):
+        pickle.dumps(model)
+    with pytest.raises(dimguard.FileError, match=r"w\.bin is gone or has changed since the model"):
+        pickle.loads(pickled)
+
+
 def test_the_onnx_backend(branch):
     x = np.ones((3, 3), np.float32)
     prepared = onnx_backend.prepare(onnx.load(branch), "CPU", rtol=0.1, threads=1)
