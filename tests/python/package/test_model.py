@@ -65,6 +65,7 @@ def test_a_violation_has_the_fields_of_the_command(branch):
         dimguard.load(branch, dims={"n": (2, 5)}).check()
     error = pickle.loads(pickle.dumps(raised.value))
     wanted = report("check", branch, "--dim", "n=2:5", status=1)["error"]
+    assert wanted.pop("input") is None  # Only the command reads inputs from files.
     assert {field: getattr(error, field) for field in wanted} == wanted
     assert "counterexample: n=3" in str(error)
     fixed = dimguard.load(branch, **error.fix_options)
