@@ -1,34 +1,30 @@
 /* Frozen tensors, and the weights that are packed from them. */
 #include "tests/jit/harness.h"
 
-#define SIDE 12
+#define SIDE 40
 
+/* Each weight is an op on a view, so that the views are part of what is packed. */
 static void times_each_weight(dg_tensor *const *inputs, dg_tensor **outputs, void *frozen)
 {
-    dg_tensor *square = dg_select(frozen, 0, 0);
-    dg_tensor *narrow = dg_narrow(square, 1, 0, SIDE - 1);
-    dg_tensor *weights[] = {
-        square,
-        dg_t(square),
-        dg_sum(frozen, DG_AXES(0), false),
-        dg_sum(frozen, DG_AXES(1), false),
-        dg_amax(frozen, DG_AXES(1), false),
-        dg_pad(narrow, DG_SHAPE(1, 0), 0),
-        dg_pad(narrow, DG_SHAPE(0, 1), 0),
-        dg_sort(square, 1, false).values,
-        dg_sort(square, 1, true).values,
+    dg_tensor *views[] = {
+        dg_select(frozen, 0, 0),
+        dg_select(frozen, 0, 1),
+        dg_t(dg_select(frozen, 0, 0)),
+        dg_flip(dg_select(frozen, 0, 0), DG_AXES(0)),
     };
-    dg_tensor *products[COUNT_OF(weights)];
-    for (int i = 0; i < COUNT_OF(weights); i++)
-        products[i] = dg_matmul(inputs[0], dg_to(weights[i], dg_dtype_of(frozen)));
+    dg_tensor *products[2 * COUNT_OF(views)];
+    for (int i = 0; i < COUNT_OF(products); i++) {
+        dg_tensor *weight = i % 2 ? dg_neg(views[i / 2]) : dg_abs(views[i / 2]);
+        products[i] = dg_matmul(dg_add(inputs[0], dg_integer(i)), weight);
+    }
     *outputs = dg_cat(((dg_tensors){COUNT_OF(products), products}), 0);
 }
 
-TEST(weights_that_differ_only_in_an_attribute_stay_apart)
+TEST(weights_that_differ_only_in_an_op_or_a_view_stay_apart)
 {
     const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT64, DG_INT16};
     for (int i = 0; i < COUNT_OF(dtypes); i++) {
-        dg_tensor *frozen = dg_freeze(dg_to(sample(SIDE, SIDE, SIDE), dtypes[i]));
+        dg_tensor *frozen = dg_freeze(dg_to(sample(2, SIDE, SIDE), dtypes[i]));
         subject f = compile_model(model_of(times_each_weight, 1, frozen), NULL);
         assert_ok(call(f, dg_to(sample(3, SIDE), dtypes[i])));
     }
@@ -41,9 +37,10 @@ static void times_weight(dg_tensor *const *inputs, dg_tensor **outputs, void *we
 
 TEST(the_callers_own_memory_can_be_frozen)
 {
-    void *data = dg_data(sample(40, 40));
-    dg_tensor *weight = dg_freeze(dg_tensor_wrap(DG_FLOAT32, 2, (int64_t[]){40, 40}, NULL, data));
-    assert_ok(call(compile_model(model_of(times_weight, 1, weight), NULL), sample(2, 40)));
+    void *data = dg_data(sample(SIDE, SIDE));
+    dg_tensor *weight =
+        dg_freeze(dg_tensor_wrap(DG_FLOAT32, 2, (int64_t[]){SIDE, SIDE}, NULL, data));
+    assert_ok(call(compile_model(model_of(times_weight, 1, weight), NULL), sample(2, SIDE)));
 }
 
 static void times_parts(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
@@ -63,7 +60,7 @@ TEST(freezing_a_composite_freezes_its_parts)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(weights_that_differ_only_in_an_attribute_stay_apart),
+        cmocka_unit_test(weights_that_differ_only_in_an_op_or_a_view_stay_apart),
         cmocka_unit_test(the_callers_own_memory_can_be_frozen),
         cmocka_unit_test(freezing_a_composite_freezes_its_parts),
     };
