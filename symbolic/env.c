@@ -106,19 +106,23 @@ static bool learn_replacement(sym difference, const sym_symbol *symbol)
 
 static void learn(sym fact)
 {
+    sym_env *env = fact.expr->env;
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), fact, &symbols);
+    VEC_PUSH(env->arena, &env->facts, fact);
+    for (int i = 0; i < symbols.count; i++)
+        VEC_PUSH(env->arena, &state_of_symbol(symbols.items[i])->facts, env->facts.count - 1);
     /* Simplified first, it names no replaced symbol, so replacements never form a cycle. */
     const sym_atom *atom = sym_as_atom(sym_simplify(fact));
     bool is_equality = atom && atom->kind == SYM_EQ;
     /* A fact about data is checked late, so it must not narrow what earlier kernels rely on. */
     const sym_symbol *only = sym_newest_unbacked(fact);
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), fact, &symbols);
     for (int i = symbols.count - 1; i >= 0; i--) {
         const sym_symbol *symbol = symbols.items[i];
         if (only && symbol != only)
             continue;
         state_of_symbol(symbol)->range = bisect_narrow(fact, symbol);
-        refresh_ranges(fact.expr->env);
+        refresh_ranges(symbol);
         if (is_equality) {
             learn_steps(atom->a, symbol);
             is_equality = !learn_replacement(atom->a, symbol);
@@ -135,8 +139,6 @@ void sym_assume(sym condition)
     sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
     for (int i = 0; i < parts.count; i++) {
         ENSURE(parts.items[i].expr);
-        sym_env *env = parts.items[i].expr->env;
-        VEC_PUSH(env->arena, &env->facts, parts.items[i]);
         learn(parts.items[i]);
     }
 }

@@ -47,11 +47,11 @@ bool sym_branch(sym condition, const char *why);
     } while (0)
 __attribute__((format(printf, 2, 3))) void sym_require(sym condition, const char *why, ...);
 
-/* For code whose requirements all follow from earlier ones, as a gradient's do from its op's,
- * though no solver may see it. Until the innermost CATCH ends, this thread assumes them, and only
- * fails if the example does. */
-void sym_trust_requirements(void);
-bool sym_trusts_requirements(void);
+/* For code whose requirements should all follow from earlier ones, as a gradient's do from its
+ * op's. Until the innermost CATCH ends, one that the solver can neither prove nor refute on this
+ * thread is an assertion: each call checks it, and no verdict waits for it. */
+void sym_expect_implied(void);
+bool sym_expects_implied(void);
 
 /* Requires a condition at every value of the index symbols in it, by requiring it at the ones where
  * it could fail. Returns whether that settled it. */
@@ -63,7 +63,7 @@ int64_t sym_specialize(sym a, const char *why);
 typedef enum sym_event_kind {
     SYM_GUARD,
     SYM_REQUIREMENT, /* On backed symbols only. */
-    SYM_ASSERTION,   /* On at least one unbacked symbol, or in a nested environment. */
+    SYM_ASSERTION, /* On an unbacked symbol, in a nested environment, or expected to be implied. */
 } sym_event_kind;
 
 /* A condition that tracing relied on. It may be simplified under the events before it. */

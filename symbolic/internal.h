@@ -20,6 +20,7 @@ typedef struct symbol_state {
     int64_t example;
     bool is_replaced;
     sym replacement;
+    int_vec facts; /* The places of those that name it. */
 } symbol_state;
 
 typedef struct atom_state {
@@ -109,7 +110,7 @@ sym_range range_of_polynomial(sym a, const sym_range *ranges);
 sym_range range_of_atom(const sym_atom *atom, const sym_range *ranges);
 
 /* After a symbol's range has narrowed. */
-void refresh_ranges(sym_env *env);
+void refresh_ranges(const sym_symbol *narrowed);
 
 congruence congruence_of(sym a);
 

@@ -151,9 +151,12 @@ sym_range sym_range_of(sym a)
     return range_of_polynomial(a, a.expr ? a.expr->env->ranges.items : NULL);
 }
 
-void refresh_ranges(sym_env *env)
+void refresh_ranges(const sym_symbol *narrowed)
 {
-    for (int id = 0; id < env->atoms.count; id++)
+    const sym_expr *own = narrowed->self.expr;
+    sym_env *env = own->env;
+    /* No atom that is older than the symbol can name it. */
+    for (int id = own->terms[0].factors[0]->id; id < env->atoms.count; id++)
         env->ranges.items[id] = range_of_atom(env->atoms.items[id], env->ranges.items);
 }
 

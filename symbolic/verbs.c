@@ -1,4 +1,6 @@
 /* Prove, branch, require and specialise. */
+#include <stdlib.h>
+
 #include "symbolic/bisect.h"
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
@@ -27,6 +29,47 @@ static bool example_value(sym a, int64_t *value)
     return true;
 }
 
+static int by_value(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Whether the key was not in the set, to which it is added. */
+static bool is_new_in(map *set, const void *key)
+{
+    void **slot = map_at_pointer(scratch(), set, key);
+    bool is_new = !*slot;
+    *slot = set;
+    return is_new;
+}
+
+/* The places, in order, of the facts that a chain of shared symbols links to these, and that name
+ * no unbacked symbol after `newest`. Its cost does not grow with the environment's other facts. */
+static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sym_symbol *newest)
+{
+    int_vec places = {0};
+    map seen = {0};
+    while (pending.count > 0) {
+        const symbol_state *state = state_of_symbol(pending.items[--pending.count]);
+        if (!is_new_in(&seen, state))
+            continue;
+        for (int i = 0; i < state->facts.count; i++) {
+            const sym *fact = &env->facts.items[state->facts.items[i]];
+            const sym_symbol *needed = sym_newest_unbacked(*fact);
+            if ((needed && (!newest || needed->id > newest->id)) || !is_new_in(&seen, fact))
+                continue;
+            VEC_PUSH(scratch(), &places, state->facts.items[i]);
+            sym_symbol_vec named = {0};
+            sym_collect(scratch(), *fact, &named);
+            for (int k = 0; k < named.count; k++)
+                VEC_PUSH(scratch(), &pending, named.items[k]);
+        }
+    }
+    if (places.count > 0)
+        qsort(places.items, (size_t)places.count, sizeof(int), by_value);
+    return places;
+}
+
 /* The facts that bear on `subject` and are established by the time that it has a value. */
 static sym facts_about(sym subject)
 {
@@ -48,12 +91,10 @@ static sym facts_about(sym subject)
             VEC_PUSH(scratch(), &known, make_atom(SYM_GE, room, sym_const(0)));
         }
     }
-    const sym_vec *facts = &subject.expr->env->facts;
-    for (int i = 0; i < facts->count; i++) {
-        const sym_symbol *needed = sym_newest_unbacked(facts->items[i]);
-        if (!needed || (newest && needed->id <= newest->id))
-            VEC_PUSH(scratch(), &known, facts->items[i]);
-    }
+    const sym_env *env = subject.expr->env;
+    int_vec places = linked_facts(env, symbols, newest);
+    for (int i = 0; i < places.count; i++)
+        VEC_PUSH(scratch(), &known, env->facts.items[places.items[i]]);
     return take_related(&known, subject);
 }
 
@@ -142,6 +183,34 @@ bool sym_branch(sym condition, const char *why)
     return holds != 0;
 }
 
+static _Thread_local int implied_frames;
+
+static void end_implied(void *unused)
+{
+    (void)unused;
+    implied_frames--;
+}
+
+void sym_expect_implied(void)
+{
+    implied_frames++;
+    arena_defer(scratch(), end_implied, NULL);
+}
+
+bool sym_expects_implied(void)
+{
+    return implied_frames > 0;
+}
+
+/* For a condition on backed symbols that is not proven. */
+static sym_event_kind requirement_kind(sym condition)
+{
+    bool is_left_open =
+        sym_expects_implied() &&
+        sym_solve(sym_and(facts_about(condition), sym_not(condition)), NULL) != SYM_POSSIBLE;
+    return is_left_open ? SYM_ASSERTION : SYM_REQUIREMENT;
+}
+
 static void require_part(sym condition, const char *why)
 {
     if (sym_prove(condition))
@@ -153,7 +222,7 @@ static void require_part(sym condition, const char *why)
         is_backed = false;
     }
     if (is_backed && holds) {
-        rely_on(SYM_REQUIREMENT, condition, why);
+        rely_on(requirement_kind(condition), condition, why);
     } else if (!is_backed && !sym_prove(sym_not(condition))) {
         rely_on(SYM_ASSERTION, condition, why);
     } else {
@@ -165,37 +234,9 @@ static void require_part(sym condition, const char *why)
     }
 }
 
-static _Thread_local int trusting_frames;
-
-static void end_trust(void *unused)
-{
-    (void)unused;
-    trusting_frames--;
-}
-
-void sym_trust_requirements(void)
-{
-    trusting_frames++;
-    arena_defer(scratch(), end_trust, NULL);
-}
-
-bool sym_trusts_requirements(void)
-{
-    return trusting_frames > 0;
-}
-
-static bool take_on_trust(sym condition)
-{
-    int64_t holds = 1;
-    if (!sym_trusts_requirements() || (example_value(condition, &holds) && !holds))
-        return false;
-    sym_assume(condition);
-    return true;
-}
-
 void sym_require(sym condition, const char *why, ...)
 {
-    if (take_on_trust(condition) || sym_prove(condition))
+    if (sym_prove(condition))
         return;
     va_list arguments;
     va_start(arguments, why);

@@ -48,9 +48,9 @@ static void differentiate(const grad_node *node, const grad_step *step)
     const op_call *call = &tape->call;
     CATCH(frame)
         raise_again();
-    /* A custom op's gradient is checked like any model. */
+    /* A custom op's gradient may have requirements of its own, like any model. */
     if (!call->op->run)
-        sym_trust_requirements();
+        sym_expect_implied();
     dg_tensor **grads = ARENA_COPY(scratch(), dg_tensor *, step->results, call->result_count);
     for (int i = 0; i < call->result_count; i++) {
         const dg_tensor *result = tape->results[i].tensor;

@@ -156,6 +156,35 @@ TEST(a_search_for_the_least_ends_though_the_solver_gives_up_just_below)
     assert_in_range(bound, 0, 1);
 }
 
+TEST(what_should_be_implied_is_proven_required_or_asserted)
+{
+    start();
+    SYM_REQUIRE(parse("n <= 9"), "fits");
+    sym_expect_implied();
+    SYM_REQUIRE(parse("n * n <= 81"), "follows");
+    SYM_REQUIRE(parse("n <= 8"), "does not follow");
+    SYM_REQUIRE(parse("a < 1 or b < 1 or a * a * a + b * b * b != c * c * c"), "is too hard");
+    const sym_event_vec *events = sym_events(env);
+    assert_int_equal(events->count, 3);
+    assert_int_equal(events->items[1].kind, SYM_REQUIREMENT);
+    assert_int_equal(events->items[2].kind, SYM_ASSERTION);
+}
+
+TEST(a_proof_follows_a_chain_of_facts_among_many_others)
+{
+    start();
+    sym chain[3];
+    for (int i = 0; i < 300; i++) {
+        sym count = sym_new_unbacked(env, (sym_range){0, INT64_MAX});
+        sym_assume(sym_ne(sym_mod(count, sym_const(7)), sym_const(3)));
+        chain[i / 100] = count;
+    }
+    sym_assume(sym_lt(chain[0], chain[1]));
+    sym_assume(sym_lt(chain[1], chain[2]));
+    assert_true(sym_prove(sym_lt(sym_offset(chain[0], 1), chain[2])));
+    assert_false(sym_prove(sym_lt(sym_offset(chain[0], 2), chain[2])));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +198,8 @@ int main(void)
         cmocka_unit_test(an_overflow_is_never_a_value),
         cmocka_unit_test(malformed_text_is_pointed_at),
         cmocka_unit_test(a_search_for_the_least_ends_though_the_solver_gives_up_just_below),
+        cmocka_unit_test(what_should_be_implied_is_proven_required_or_asserted),
+        cmocka_unit_test(a_proof_follows_a_chain_of_facts_among_many_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* The backward pass. Each op's own gradient is tested with its samples. */
+#include "frontend/dispatch/op.h"
 #include "tests/jit/harness.h"
 
 #define FLOATS(...)                                                                                \
@@ -134,6 +135,31 @@ TEST(a_long_history_is_walked_and_freed_without_recursion)
     dg_release(y);
 }
 
+static dg_tensor *gradient_up_to_four(const op_backward *back)
+{
+    dg_tensor *g = back->grads[0];
+    return dg_neg(dg_mul(g, dg_narrow(dg_ones(DG_SHAPE(4), DG_FLOAT32), 0, 0, dg_size(g, 0))));
+}
+
+static dg_tensor *differentiates_a_faulty_op(dg_tensor *x)
+{
+    op_def faulty = *op_find("aten::neg");
+    faulty.gradient = gradient_up_to_four;
+    x = dg_set_requires_grad(dg_detach(x), true);
+    dg_tensor *y = op_apply(DG_HERE, &faulty, OP_ARGS(arg_tensor(x)));
+    return dg_gradients(total(y), NULL, DG_TENSORS(x)).items[0];
+}
+
+TEST(a_built_in_gradient_is_held_to_its_requirements_at_every_size)
+{
+    subject strict = compile_unary(differentiates_a_faulty_op, OPTIONS(DIMS("x0[0]=1:9")));
+    assert_status(call(strict, sample(3)), DG_ERROR_CONSTRAINT_VIOLATION);
+    assert_string_equal(counterexample(), "x0[0]=5");
+    subject open = compile_unary(differentiates_a_faulty_op, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_ok(call(open, sample(3)));
+    assert_status(call(open, sample(5)), DG_ERROR_SHAPE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +172,7 @@ int main(void)
         cmocka_unit_test(only_a_change_to_what_is_needed_fails_the_pass),
         cmocka_unit_test(each_misuse_has_its_own_error),
         cmocka_unit_test(a_long_history_is_walked_and_freed_without_recursion),
+        cmocka_unit_test(a_built_in_gradient_is_held_to_its_requirements_at_every_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

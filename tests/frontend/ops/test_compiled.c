@@ -14,9 +14,19 @@ typedef struct subject {
     int result_count;
 } subject;
 
-static int conditions_so_far(void)
+static int events_so_far(void)
 {
     return trace_graph() ? sym_events(trace_graph()->env)->count : 0;
+}
+
+/* What the solver leaves open is an assertion, which `compare` would see fail. */
+static void expect_only_assertions(int first_event)
+{
+    for (int i = first_event; i < events_so_far(); i++) {
+        const sym_event *event = &sym_events(trace_graph()->env)->items[i];
+        if (event->kind != SYM_ASSERTION)
+            raise_error(DG_ERROR_INTERNAL, "the gradient needs %s", sym_text(event->condition));
+    }
 }
 
 /* The op's results, and then the gradient for each float tensor if it has one. */
@@ -35,11 +45,9 @@ static sample_tensors outputs_of(const subject *tested, dg_tensor *const *inputs
     dg_tensor *sum = tested->differentiates ? weighted_sum(results) : NULL;
     if (!sum || !dg_requires_grad(sum))
         return outputs;
-    int before = conditions_so_far();
+    int before = events_so_far();
     dg_tensors gradients = dg_gradients(sum, NULL, ((dg_tensors){floats.count, floats.items}));
-    if (conditions_so_far() != before)
-        raise_error(DG_ERROR_INTERNAL, "the gradient needs %s",
-                    sym_text(sym_events(trace_graph()->env)->items[before].condition));
+    expect_only_assertions(before);
     for (int i = 0; i < gradients.count; i++)
         VEC_PUSH(scratch(), &outputs, gradients.items[i]);
     return outputs;
