@@ -102,7 +102,7 @@ static const char *difference(const op_def *op, const outcome *fake, const outco
             !predicts(known, a->layout.strides[axis], b->layout.strides[axis]))
             return "strides";
     }
-    if (has_elements && !predicts(known, a->layout.offset, b->layout.offset))
+    if (!predicts(known, a->layout.offset, b->layout.offset))
         return "storage offset";
     if (history_is_tracked(a) != history_is_tracked(b))
         return "requires_grad";

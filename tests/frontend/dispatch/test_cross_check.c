@@ -113,6 +113,11 @@ static dg_tensor *no_turned_rows(dg_tensor *x)
     return dg_narrow(transposed(x), 0, 0, 0);
 }
 
+static dg_tensor *no_later_rows(dg_tensor *x)
+{
+    return dg_narrow(dg_clone(x), 0, 1, 0);
+}
+
 #define PLAIN "(Tensor self) -> Tensor"
 
 TEST(each_difference_is_named)
@@ -128,6 +133,7 @@ TEST(each_difference_is_named)
         {copied, doubled, "differs in sizes"},
         {too_many, distinct, "differs in sizes"},
         {copied, shifted, "differs in storage offset"},
+        {no_rows, no_later_rows, "differs in storage offset"},
         {requiring_grad, copied, "differs in requires_grad"},
         {viewed, copied, "differs in aliasing"},
         {copied, refused, "fails on fake ones"},
