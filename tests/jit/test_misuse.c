@@ -99,6 +99,19 @@ TEST(a_model_is_described_before_it_is_compiled)
                  "not yet compiled");
 }
 
+TEST(a_profile_needs_its_option)
+{
+    subject f = compile_unary(doubled, NULL);
+    const dg_profile *profile = NULL;
+    assert_fails(dg_function_profile(f.function, &profile), DG_ERROR_ARGUMENT, "option `profile`");
+}
+
+TEST(an_error_of_ones_own_needs_a_kind)
+{
+    assert_fails(dg_set_last_error(DG_ERROR_INPUT, "100% mine"), DG_ERROR_INPUT, "100% mine");
+    assert_fails(dg_set_last_error(DG_OK, "none"), DG_ERROR_ARGUMENT, "a kind of error");
+}
+
 static void plus_captured(dg_tensor *const *inputs, dg_tensor **outputs, void *captured)
 {
     *outputs = dg_add(inputs[0], captured);
@@ -160,6 +173,8 @@ int main(void)
         cmocka_unit_test(what_a_model_cannot_do),
         cmocka_unit_test(a_trace_cannot_compile_or_refresh),
         cmocka_unit_test(a_model_is_described_before_it_is_compiled),
+        cmocka_unit_test(a_profile_needs_its_option),
+        cmocka_unit_test(an_error_of_ones_own_needs_a_kind),
         cmocka_unit_test(an_output_buffer_cannot_be_a_captured_tensor),
         cmocka_unit_test(a_gradient_that_would_be_wrong_is_refused),
     };

@@ -84,6 +84,14 @@ TEST(integers_and_bits)
     assert_value(dg_bitwise_right_shift(whole(12), whole(2)), 3);
 }
 
+TEST(signed_and_unsigned_operands_give_a_dtype_that_holds_both)
+{
+    dg_tensor *minus_one = dg_full(DG_SHAPE(1), dg_integer(-1), DG_INT8);
+    assert_gives(dg_mul(minus_one, dg_to(minus_one, DG_UINT16)), "int32[1]=-65535");
+    assert_gives(dg_mul(minus_one, dg_to(minus_one, DG_UINT32)), "int64[1]=-4294967295");
+    assert_status(dg_tensor_status(dg_mul(minus_one, dg_to(minus_one, DG_UINT64))), DG_ERROR_DTYPE);
+}
+
 TEST(comparisons_and_logic)
 {
     dg_tensor *x = COUNTING(3);
@@ -162,6 +170,7 @@ int main(void)
         cmocka_unit_test(functions_that_the_c_library_has_too),
         cmocka_unit_test(other_functions_of_floats),
         cmocka_unit_test(integers_and_bits),
+        cmocka_unit_test(signed_and_unsigned_operands_give_a_dtype_that_holds_both),
         cmocka_unit_test(comparisons_and_logic),
         cmocka_unit_test(along_an_axis),
         cmocka_unit_test(in_place),
