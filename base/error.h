@@ -53,9 +53,9 @@ _Noreturn void raise_again(void);
 
 /* For what would be a fault in dimguard itself, whatever the input. */
 #define ENSURE(condition)                                                                          \
-    ((condition)                                                                                   \
-         ? (void)0                                                                                 \
-         : raise_error(DG_ERROR_INTERNAL, "internal check failed at %s: %s", DG_HERE, #condition))
+    ((condition) ? (void)0                                                                         \
+                 : raise_error(DG_ERROR_INTERNAL, "internal check failed at %s:%d: %s", __FILE__,  \
+                               __LINE__, #condition))
 
 /* For a pointer that a public function needs. */
 #define EXPECT_GIVEN(argument)                                                                     \

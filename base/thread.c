@@ -12,3 +12,14 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return has_started;
 }
+
+static void unlock(void *mutex)
+{
+    pthread_mutex_unlock(mutex);
+}
+
+void mutex_hold(arena *until, pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    arena_defer(until, unlock, mutex);
+}

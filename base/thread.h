@@ -1,11 +1,16 @@
-/* Threads of the library's own. */
+/* Threads of the library's own, and locks that an error releases. */
 #ifndef DIMGUARD_BASE_THREAD_H
 #define DIMGUARD_BASE_THREAD_H
 
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "base/arena.h"
+
 /* It blocks all signals, which are the host's to handle. False if the system allows no more. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* Locks the mutex until the arena is cleared. */
+void mutex_hold(arena *until, pthread_mutex_t *mutex);
 
 #endif

@@ -1,11 +1,11 @@
 #include "frontend/autograd/history.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "frontend/autograd/strided.h"
 #include "frontend/tensor/modes.h"
 
@@ -135,11 +135,6 @@ bool history_is_leaf(const dg_tensor *tensor)
     return (!node || node->is_leaf) && !is_due_for_renewal(tensor);
 }
 
-static void unlock(void *mutex)
-{
-    pthread_mutex_unlock(mutex);
-}
-
 grad_edge history_edge(dg_tensor *tensor)
 {
     /* Threads that only read a view may all find that it needs renewing. */
@@ -149,8 +144,7 @@ grad_edge history_edge(dg_tensor *tensor)
         return own->edge;
     CATCH(frame)
         raise_again();
-    pthread_mutex_lock(&renewal);
-    arena_defer(scratch(), unlock, &renewal);
+    mutex_hold(scratch(), &renewal);
     if (!is_stale(tensor))
         return own->edge;
     bool in_inference = own->creation == DG_CREATION_INFERENCE_MODE;

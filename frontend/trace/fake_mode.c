@@ -1,11 +1,11 @@
 #include "frontend/trace/fake_mode.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/thread.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/trace/capture.h"
@@ -22,15 +22,9 @@ struct dg_shape_env {
 
 static dg_shape_env shared = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .has_owner = true};
 
-static void unlock(void *environment)
-{
-    pthread_mutex_unlock(&((dg_shape_env *)environment)->lock);
-}
-
 static void lock(dg_shape_env *environment)
 {
-    pthread_mutex_lock(&environment->lock);
-    arena_defer(scratch(), unlock, environment);
+    mutex_hold(scratch(), &environment->lock);
 }
 
 /* Unlocks it, and frees what nothing needs any more. */
@@ -42,7 +36,7 @@ static void leave(dg_shape_env *environment)
         arena_clear(&environment->nodes);
         environment->graph = NULL;
     }
-    unlock(environment);
+    pthread_mutex_unlock(&environment->lock);
     if (is_doomed) {
         arena_clear(&environment->symbols);
         pthread_mutex_destroy(&environment->lock);
