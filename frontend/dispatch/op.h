@@ -120,7 +120,7 @@ typedef struct op_def {
     bool lists_have_gaps;  /* An item of a list of tensors may be NULL, as in `Tensor?[]`. */
     bool is_constant;      /* No gradient flows through it, so its results require none. */
 
-    /* Calls for the tests, separated by ";". docs/ops.md gives their syntax. */
+    /* Calls for the tests, separated by ";". CONTRIBUTING.md gives their syntax. */
     const char *samples;
 } op_def;
 

@@ -129,11 +129,6 @@ static void swish(onnx_call *call)
     call->outputs[0] = dg_mul(x, dg_sigmoid(times(x, alpha)));
 }
 
-static void mish(onnx_call *call)
-{
-    call->outputs[0] = dg_mul(input(call, 0), dg_tanh(dg_softplus(input(call, 0))));
-}
-
 static void shrink(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
@@ -174,7 +169,6 @@ const onnx_op onnx_activations[] = {
     {"HardSigmoid", listed_activation, 1, "alpha beta", .widens = true},
     {"HardSwish", hard_swish, 1, .widens = true},
     {"Swish", swish, 1, "alpha", .widens = true},
-    {"Mish", mish, 1, .widens = true},
     {"Softsign", listed_activation, 1, .widens = true},
     {"Shrink", shrink, 1, "bias lambd", .widens = true},
     {"Gelu", gelu, 1, .attributes = "approximate"},

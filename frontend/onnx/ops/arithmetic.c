@@ -151,6 +151,7 @@ const onnx_op onnx_arithmetic[] = {
     UNARY(Floor, floor),
     UNARY(Log, log),
     UNARY(Log1p, log1p),
+    UNARY(Mish, mish),
     UNARY(Neg, neg),
     UNARY(Not, logical_not),
     UNARY(Reciprocal, reciprocal),

@@ -20,6 +20,14 @@ static void meta_repeat(const op_call *call, op_meta *results)
         repeated[axis] = sym_mul(repeated[axis], sizes->sizes[axis]);
 }
 
+/* `count` copies along a new axis at `place`, which is `axis` or the next, joined with the old one.
+ */
+static ir_node *copies_joined(ir_node *x, int axis, int place, sym count)
+{
+    shape apart = with_axis(&x->shape, place, count);
+    return node_join_axes(ir_broadcast(ir_unsqueeze(x, place), &apart), axis, 2);
+}
+
 static void decompose_repeat(const op_call *call, ir_node **results)
 {
     const shape *repeats = &call->args[1].list;
@@ -27,12 +35,8 @@ static void decompose_repeat(const op_call *call, ir_node **results)
     while (x->shape.rank < repeats->rank)
         x = ir_unsqueeze(x, 0);
     for (int axis = 0; axis < repeats->rank; axis++) {
-        if (sym_is(repeats->sizes[axis], 1))
-            continue;
-        sym length = sym_mul(x->shape.sizes[axis], repeats->sizes[axis]);
-        shape apart = with_axis(&x->shape, axis, repeats->sizes[axis]);
-        shape joined = with_size(&x->shape, axis, length);
-        x = ir_reshape(ir_broadcast(ir_unsqueeze(x, axis), &apart), &joined);
+        if (!sym_is(repeats->sizes[axis], 1))
+            x = copies_joined(x, axis, axis, repeats->sizes[axis]);
     }
     results[0] = x;
 }
@@ -67,6 +71,48 @@ dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats)
     return op_apply(where, &repeat_op, OP_ARGS(arg_tensor(x), arg_ints(&repeats)));
 }
 
+static void check_interleave(op_call *call)
+{
+    require_size(call->args[1].integer);
+    wrap_axis_arg(call, 2, op_sizes(call, 0)->rank);
+}
+
+static void meta_interleave(const op_call *call, op_meta *results)
+{
+    meta_like_first(call, results);
+    sym *size = &results[0].shape.sizes[op_int(call, 2)];
+    *size = sym_mul(*size, call->args[1].integer);
+}
+
+static void decompose_interleave(const op_call *call, ir_node **results)
+{
+    int axis = op_int(call, 2);
+    results[0] = copies_joined(op_value(call, 0), axis, axis + 1, call->args[1].integer);
+}
+
+static dg_tensor *interleave_gradient(const op_backward *back)
+{
+    int axis = op_int(back->call, 2);
+    dg_shape apart = DG_SHAPE(size_of(sized(back, 0), axis), size_arg(back, 1));
+    return dg_sum(dg_unflatten(incoming(back), axis, apart), DG_AXES(axis + 1), false);
+}
+
+static const op_def interleave_op = {
+    .name = "aten::repeat_interleave.self_int",
+    .signature = "(Tensor self, SymInt repeats, int dim) -> Tensor",
+    .check = check_interleave,
+    .meta = meta_interleave,
+    .decompose = decompose_interleave,
+    .gradient = interleave_gradient,
+    .samples = "float32[2,3]T 3 0; float32[2,3] 2 -1; int8[2] 0 0",
+};
+
+dg_tensor *dg_repeat_interleave_at(const char *where, dg_tensor *x, dg_int repeats, int axis)
+{
+    return op_apply(where, &interleave_op,
+                    OP_ARGS(arg_tensor(x), arg_size(repeats), arg_int(axis)));
+}
+
 static void check_flip(op_call *call)
 {
     wrap_axes_arg(call, 1, at_least_1d(op_sizes(call, 0)).rank);
@@ -98,4 +144,4 @@ dg_tensor *dg_flip_at(const char *where, dg_tensor *x, dg_shape axes)
     return op_apply(where, &flip_op, OP_ARGS(arg_tensor(x), arg_ints(&axes)));
 }
 
-op_family repeat_flip_ops = {&repeat_op, &flip_op, NULL};
+op_family repeat_flip_ops = {&repeat_op, &interleave_op, &flip_op, NULL};

@@ -12,13 +12,19 @@ static ir_node *multiply(ir_node *a, ir_node *b)
     return ir_binary(a->dtype == DG_BOOL ? IR_AND : IR_MUL, a, b);
 }
 
+/* Whether what a truncating division leaves has not the divisor's sign, and is not 0. */
+static ir_node *is_on_other_side(ir_node *rest, ir_node *divisor)
+{
+    return ir_binary(IR_AND, ir_binary(IR_NE, rest, node_like(rest, 0)),
+                     ir_binary(IR_NE, node_below(rest, 0), node_below(divisor, 0)));
+}
+
 static ir_node *floor_remainder(ir_node *a, ir_node *b)
 {
     if (!dtype_is_float(a->dtype))
         return ir_binary(IR_FLOOR_MOD, a, b);
     ir_node *rest = ir_binary(IR_REM, a, b);
-    ir_node *signs_differ = ir_binary(IR_NE, node_below(rest, 0), node_below(b, 0));
-    return ir_select(node_equals(rest, 0), rest, ir_select(signs_differ, node_add(rest, b), rest));
+    return ir_select(is_on_other_side(rest, b), node_add(rest, b), rest);
 }
 
 static ir_node *floor_quotient(ir_node *a, ir_node *b)
@@ -26,8 +32,10 @@ static ir_node *floor_quotient(ir_node *a, ir_node *b)
     if (!dtype_is_float(a->dtype))
         return ir_binary(IR_FLOOR_DIV, a, b);
     /* floor(a / b) would be one too large where the quotient rounds up to a whole number. */
-    ir_node *quotient = ir_unary(IR_ROUND, node_div(node_sub(a, floor_remainder(a, b)), b));
-    return ir_select(node_equals(b, 0), node_div(a, b), quotient);
+    ir_node *rest = ir_binary(IR_REM, a, b);
+    ir_node *whole = ir_unary(IR_ROUND, node_div(node_sub(a, rest), b));
+    whole = ir_select(is_on_other_side(rest, b), node_plus(whole, -1), whole);
+    return ir_select(node_equals(b, 0), node_div(a, b), whole);
 }
 
 static ir_node *truncated_quotient(ir_node *a, ir_node *b)
@@ -148,7 +156,8 @@ static void check_pow(op_call *call)
 #define ON_NUMBERS                                                                                 \
     "float32[2,3] float32[3]; float32[4,1] float64[1,3]; float32[3,2]T 1.5; float16[4] "           \
     "float16[4]; int32[6] int64[6]+; int64[4] -3; int16[3] float32[]+; float32[0,3] float32[1,1]"
-#define ON_ALL ON_NUMBERS "; bool[4,1] bool[3]; float32[9,1]! float32[9]!"
+#define ON_EDGES ON_NUMBERS "; float32[9,1]! float32[9]!"
+#define ON_ALL ON_EDGES "; bool[4,1] bool[3]"
 #define ON_BITS "int32[2,3] int8[3]; bool[4,1] bool[3]; uint8[5] 6"
 #define TWO_INTEGERS "int32[6] int32[6]+"
 #define TWO_NUMBERS "float32[3,2]T float32[3,2];" TWO_INTEGERS
@@ -160,9 +169,9 @@ static void check_pow(op_call *call)
     X(aten, sub, ".Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)   \
     X(aten, mul, ".Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)     \
     X(aten, div, ".Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)        \
-    X(aten, floor_divide, "", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                     \
+    X(aten, floor_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                       \
       .binary = floor_quotient)                                                                    \
-    X(dimguard, trunc_divide, "", zero_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,                 \
+    X(dimguard, trunc_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                   \
       .binary = truncated_quotient)                                                                \
     X(aten, remainder, ".Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,            \
       .binary = floor_remainder)                                                                   \

@@ -44,6 +44,11 @@ static ir_node *softplus(ir_node *x)
     return node_add(relu(x), node_log1p(ir_unary(IR_EXP, ir_unary(IR_NEG, ir_unary(IR_ABS, x)))));
 }
 
+static ir_node *mish(ir_node *x)
+{
+    return node_mul(x, ir_unary(IR_TANH, softplus(x)));
+}
+
 static dg_tensor *one_minus(dg_tensor *x)
 {
     return dg_sub(dg_float(1), x);
@@ -69,6 +74,12 @@ static dg_tensor *silu_slope(dg_tensor *x)
 {
     dg_tensor *gate = dg_sigmoid(x);
     return dg_mul(gate, plus(dg_mul(x, one_minus(gate)), 1));
+}
+
+static dg_tensor *mish_slope(dg_tensor *x)
+{
+    dg_tensor *gate = dg_tanh(dg_softplus(x));
+    return dg_add(gate, dg_mul(dg_mul(x, dg_sigmoid(x)), one_minus(squared(gate))));
 }
 
 static dg_tensor *neg_gradient(const op_backward *back)
@@ -104,6 +115,7 @@ FROM_OPERAND(erf, dg_mul(g, times(dg_exp(dg_neg(squared(x))), M_2_SQRTPI)))
 FROM_OPERAND(gelu, dg_mul(g, gelu_slope(x)))
 FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_slope(x)))
 FROM_OPERAND(silu, dg_mul(g, silu_slope(x)))
+FROM_OPERAND(mish, dg_mul(g, mish_slope(x)))
 FROM_OPERAND(softplus, dg_mul(g, dg_sigmoid(x)))
 
 FROM_RESULT(relu, except_where(dg_le(y, dg_float(0)), g))
@@ -159,6 +171,7 @@ FROM_RESULT(sigmoid, dg_mul(g, dg_mul(y, one_minus(y))))
     X(dimguard, gelu_tanh, gelu_tanh_gradient, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS,    \
       .unary = gelu_tanh)                                                                          \
     X(aten, silu, silu_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = silu)                    \
+    X(aten, mish, mish_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = mish)                    \
     X(aten, softplus, softplus_gradient, ON_FLOATS, KEEPS_DTYPE, FLOATS, .unary = softplus)        \
     X(aten, isnan, NULL, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isnan)                    \
     X(aten, isinf, NULL, ON_NUMBERS, COMPARES, ALL_DTYPES, .unary = node_isinf)                    \

@@ -61,6 +61,12 @@ DG_API dg_tensor *dg_stack_at(const char *where, dg_tensors parts, int axis);
 DG_API dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats);
 #define dg_repeat(x, repeats) dg_repeat_at(DG_HERE, x, repeats)
 
+/* Each element so many times in a row along the axis. */
+DG_API dg_tensor *dg_repeat_interleave_at(const char *where, dg_tensor *x, dg_int repeats,
+                                          int axis);
+#define dg_repeat_interleave(x, repeats, axis)                                                     \
+    dg_repeat_interleave_at(DG_HERE, x, DG_INT(repeats), axis)
+
 /* A copy with the order along each of the axes reversed. */
 DG_API dg_tensor *dg_flip_at(const char *where, dg_tensor *x, dg_shape axes);
 #define dg_flip(x, axes) dg_flip_at(DG_HERE, x, axes)

@@ -143,6 +143,10 @@ DG_API dg_tensor *dg_silu_at(const char *where, dg_tensor *x);
 DG_API dg_tensor *dg_softplus_at(const char *where, dg_tensor *x);
 #define dg_softplus(x) dg_softplus_at(DG_HERE, x)
 
+/* x * tanh(softplus(x)). It needs floats. */
+DG_API dg_tensor *dg_mish_at(const char *where, dg_tensor *x);
+#define dg_mish(x) dg_mish_at(DG_HERE, x)
+
 /* Whether it is NaN, as bool. */
 DG_API dg_tensor *dg_isnan_at(const char *where, dg_tensor *x);
 #define dg_isnan(x) dg_isnan_at(DG_HERE, x)

@@ -295,8 +295,8 @@ def main():
         if floats and name not in NO_GRADIENT and any(y.is_floating_point() for y in results):
             found = " ".join(gradient(name, op, words, i) for i in floats)
             gradients.append(f"{label}\t{found}\n")
-    Path(__file__).with_name("recorded.txt").write_text("".join(recorded))
-    Path(__file__).with_name("recorded_gradients.txt").write_text("".join(gradients))
+    Path(__file__).with_name("recorded.txt").write_text("".join(sorted(recorded)))
+    Path(__file__).with_name("recorded_gradients.txt").write_text("".join(sorted(gradients)))
 
 
 if __name__ == "__main__":

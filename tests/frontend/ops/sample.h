@@ -1,4 +1,4 @@
-/* The samples in the ops' descriptors, as calls. docs/ops.md gives their syntax. */
+/* The samples in the ops' descriptors, as calls. CONTRIBUTING.md gives their syntax. */
 #ifndef DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
 #define DIMGUARD_TESTS_FRONTEND_OPS_SAMPLE_H
 

@@ -29,6 +29,7 @@ TEST(rearranging_and_indexing)
     assert_gives(dg_pad(x, DG_SHAPE(1, 0, -1, 1), 9), "float32[2,3]=9,2,3,9,9,9");
     assert_gives(dg_stack(DG_TENSORS(swaps, dg_neg(swaps)), 1), "int64[2,2]=1,-1,0,0");
     assert_gives(dg_repeat(swaps, DG_SHAPE(2)), "int64[4]=1,0,1,0");
+    assert_gives(dg_repeat_interleave(swaps, 3, 0), "int64[6]=1,1,1,0,0,0");
     assert_gives(dg_tril(x, -1), "float32[2,2]=0,0,2,0");
     assert_gives(dg_embedding(x, swaps), "float32[2,2]=2,3,0,1");
     assert_gives(dg_index_select(x, 1, swaps), "float32[2,2]=1,0,3,2");

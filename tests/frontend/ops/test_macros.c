@@ -61,6 +61,7 @@ TEST(other_functions_of_floats)
     assert_value(dg_sigmoid(real(x)), 1 / (1 + exp(-x)));
     assert_value(dg_silu(real(x)), x / (1 + exp(-x)));
     assert_value(dg_softplus(real(x)), log1p(exp(x)));
+    assert_value(dg_mish(real(x)), x * tanh(log1p(exp(x))));
     assert_value(dg_gelu(real(x)), x / 2 * (1 + erf(x / sqrt(2))));
     assert_value(dg_gelu_tanh(real(x)),
                  x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))));

@@ -100,6 +100,11 @@ def cat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return ops.cat([ops.to(part, dtype) for part in parts if part.ndim == rank], axis)
 
 
+@rule("repeat_interleave.self_int", when=lambda x, _, axis, size: axis is not None and x.ndim > 0)
+def repeat_interleave(x: Tensor, repeats: Int, axis: int, _: Int | None) -> Tensor:
+    return ops.op("aten::repeat_interleave.self_int")(x, repeats, axis)
+
+
 @rule("flip")
 def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
     return ops.op("aten::flip")(x, axes) if axes and x.ndim else x

@@ -13,7 +13,7 @@ from dimguard.torch._rules.table import forward, rule
 
 _UNARY = """neg abs sign relu bitwise_not floor ceil round.default trunc sqrt rsqrt reciprocal exp
     expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid silu
-    isnan isinf logical_not"""
+    mish isnan isinf logical_not"""
 _BINARY = "floor_divide minimum maximum atan2 logical_and logical_or logical_xor"
 _BINARY_WITH_OVERLOADS = """mul remainder fmod eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor
     bitwise_left_shift bitwise_right_shift"""
