@@ -18,21 +18,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import (
-    dim_options,
-    in_new_process,
-    minilm_path,
-    print_header,
-    print_row,
-    processor_name,
-    report,
-)
+from command import report
 from engines import onnxruntime, prepare_torch
-from models import minilm, minilm_module
+from machine import processor_name
+from models import minilm, minilm_module, minilm_path, ones_batch
+from tables import print_header, print_row
+from timing import in_new_process
 
 MOST_BATCH = 8
 MOST_LENGTH = 256
-DIMS = [f"batch_size=1:{MOST_BATCH}", f"sequence_length=1:{MOST_LENGTH}"]
+DIMS = {"batch_size": (1, MOST_BATCH), "sequence_length": (1, MOST_LENGTH)}
 
 Size = tuple[int, int]
 Engine = Callable[[Size], object]
@@ -125,18 +120,17 @@ def replay_torch(name: str, stream: list[Size], threads: int) -> Result:
 
 def replay_onnxruntime(stream: list[Size], threads: int) -> Result:
     model = minilm()
-    names = ["input_ids", "attention_mask", "token_type_ids"]
 
     def load() -> Engine:
         engine = onnxruntime(model, threads)
-        return lambda size: engine(dict.fromkeys(names, np.ones(size, np.int64)))
+        return lambda size: engine(ones_batch(*size))
 
     importlib.import_module("onnxruntime")  # That is no part of the set-up.
     return replay(load, stream)
 
 
 def replay_dimguard(shapes: Path, threads: int) -> Result:
-    options = ["--shapes", shapes, *dim_options(DIMS), f"--threads={threads}"]
+    options = ["--shapes", shapes, *minilm(DIMS).declarations(), f"--threads={threads}"]
     [run] = report("bench", minilm_path(), *options)["runs"]
     latency = run["latency_ms"]
     return Result(run["compiles"], 0, run["total_seconds"], latency["p50"], latency["max"])
@@ -169,11 +163,17 @@ def main() -> None:
     drawn = ["--stream", given.stream, f"--calls={given.calls}"]
     source = ["--shapes", given.shapes] if given.shapes else drawn
     print(f"{processor_name()}, {given.threads} threads, PyTorch {torch.__version__}.")
-    print(" ".join([*source, *dim_options(DIMS)]))
+    print(" ".join([*source, *minilm(DIMS).declarations()]))
     failures = []
     with tempfile.TemporaryDirectory() as folder:
         shapes = Path(folder, "shapes.csv")
-        report("guards", minilm_path(), *source, *dim_options(DIMS), f"--save-shapes={shapes}")
+        report(
+            "guards",
+            minilm_path(),
+            *source,
+            *minilm(DIMS).declarations(),
+            f"--save-shapes={shapes}",
+        )
         print_header("Engine", "Compiles", "Failed calls", "Longest wait, s", "p50, ms", "Total, s")
         for name in given.engines:
             result = measure(name, shapes, given.threads)

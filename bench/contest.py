@@ -1,22 +1,17 @@
-"""Checks that engines agree, times them in turns, and prints how they compare."""
+"""Checks that engines agree, and then compares their speeds."""
 
 import statistics
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import TOLERANCE, print_header, print_row
 from engines import ENGINES, OURS, Engine, Inputs, Model, Outputs
+from tables import milliseconds, print_header, print_row, ratios, spread
+from timing import Times, take_turns, time_warm
 
-TURN_SECONDS = 0.15
-IDLE_SECONDS = 0.01
-MOST_IDLE_WAITS = 100
-
-Times = dict[str, list[float]]
-"""For each contestant, its seconds in each round."""
+TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -31,56 +26,6 @@ class Settings:
 
     def wants(self, label: str) -> bool:
         return not self.only or any(part in label for part in self.only)
-
-
-def await_idle_threads() -> None:
-    """Engines keep their threads spinning after a call, which would slow the next engine."""
-    for _ in range(MOST_IDLE_WAITS):
-        before = time.process_time()
-        time.sleep(IDLE_SECONDS)
-        if time.process_time() - before < IDLE_SECONDS / 10:
-            return
-    raise SystemExit("An engine's threads do not stop spinning, so no timing would be fair.")
-
-
-def time_once(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    result = work()
-    seconds = time.perf_counter() - start
-    del result  # Freeing a session is no part of loading it.
-    return seconds
-
-
-def time_warm(work: Callable[[], object]) -> float:
-    """The median of the calls that fill a turn, after one that wakes the threads."""
-    calls = max(1, round(TURN_SECONDS / time_once(work)))
-    return statistics.median(time_once(work) for _ in range(calls))
-
-
-def take_turns(measures: Mapping[str, Callable[[], float]], rounds: int) -> Times:
-    """Each round starts with another contestant."""
-    names = list(measures)
-    times: Times = {name: [] for name in names}
-    for first in range(rounds):
-        for turn in range(len(names)):
-            name = names[(first + turn) % len(names)]
-            await_idle_threads()
-            times[name].append(measures[name]())
-    return times
-
-
-def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
-    return [a / b for a, b in zip(above, below, strict=True)]
-
-
-def spread(values: Sequence[float], digits: int = 2) -> str:
-    middle, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
-    return f"{middle} ({low} to {high})"
-
-
-def milliseconds(seconds: Sequence[float]) -> str:
-    value = 1e3 * statistics.median(seconds)
-    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 
 def difference(got: Outputs, wanted: Outputs) -> float:

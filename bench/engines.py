@@ -109,3 +109,9 @@ ENGINES: dict[str, Callable[[Model, int], Engine]] = {
     "torch.compile": torch_compile,
 }
 PEERS = list(ENGINES)[1:]
+
+
+def load_and_run(name: str, model: Model, threads: int, inputs: Inputs) -> object:
+    """Gives the engine too, so that freeing it is no part of a timing."""
+    engine = ENGINES[name](model, threads)
+    return engine, engine(inputs)

@@ -1,6 +1,7 @@
 """On a machine with a GPU: the op tests and MiniLM, under compute-sanitizer too, then timings.
 
-Timings are medians of synchronised calls on device tensors, beside PyTorch, whose matmul is cuBLAS.
+Timings are medians of synchronised calls from Python on device tensors, beside PyTorch, whose
+matmul is cuBLAS.
 """
 
 import argparse
@@ -17,34 +18,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from against_pytorch import DIMS
-from common import (
-    DIMGUARD,
-    TOLERANCE,
-    dim_options,
-    minilm_path,
-    print_header,
-    print_row,
-    token_batch,
-)
-from library import Function
-from models import minilm_module
+from command import DIMGUARD
+from contest import TOLERANCE
+from models import minilm, minilm_module, minilm_path, token_batch, write_graph
+from tables import print_header, print_row
+
+import dimguard
 
 TESTS = ["primitives", "random", "samples", "recompiles", "unbacked", "kernels"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
-MINILM_SIZES = [(1, 16), (8, 128)]
+SIZES = [(1, 16), (8, 128)]
+DIMS = {"batch_size": (1, 8), "sequence_length": (1, 256)}
 WARM_CALLS = 5
 
 
 def run_minilm(prefix: list[str], device: str, folder: Path) -> list[Any]:
-    inputs = [folder / f"{batch}x{length}.npz" for batch, length in MINILM_SIZES]
-    for path, size in zip(inputs, MINILM_SIZES, strict=True):
+    inputs = [folder / f"{batch}x{length}.npz" for batch, length in SIZES]
+    for path, size in zip(inputs, SIZES, strict=True):
         arrays: dict[str, Any] = token_batch(*size)
         np.savez(path, **arrays)
     out = Path(tempfile.mkdtemp(dir=folder))
-    words = ["run", minilm_path(), *inputs, *dim_options(DIMS), "--device", device, "--out", out]
+    options = [*minilm(DIMS).declarations(), "--device", device, "--out", out]
+    words = ["run", minilm_path(), *inputs, *options]
     subprocess.run([*prefix, str(DIMGUARD), *map(str, words)], check=True)
     return [np.load(out / str(call) / "output_0.npy") for call in range(len(inputs))]
 
@@ -77,19 +73,16 @@ def one_op(op: str, inputs: list[Any], folder: Path) -> str:
     tensor = f"{kind}{list(inputs[0].shape)}"
     names = [f"x{i}" for i in range(len(inputs))]
     given = ", ".join(f"{tensor} {name}" for name in names)
-    text = f"""<ir_version: 9, opset_import: ["" : 18]>
-        one ({given}) => ({tensor} y) {{ y = {op}({", ".join(names)}) }}"""
-    path = str(Path(tempfile.mkdtemp(dir=folder)) / "model.onnx")
-    onnx.save(onnx.parser.parse_model(text), path)
-    return path
+    graph = f"({given}) => ({tensor} y) {{ y = {op}({', '.join(names)}) }}"
+    return write_graph(Path(tempfile.mkdtemp(dir=folder)) / "model.onnx", graph)
 
 
 def benchmark(device: str, side: int, repeats: int, folder: Path) -> None:
-    def compare(case: str, function: Function, inputs: list[Any], peers: dict[str, Any]) -> None:
-        ours = median_ms(partial(function.run_shared, function.share(inputs)), device, repeats)
+    def compare(case: str, ours: dimguard.Model, inputs: list[Any], peers: dict[str, Any]) -> None:
+        own = median_ms(partial(ours.run, inputs), device, repeats)
         for name, peer in peers.items():
             theirs = median_ms(partial(peer, *inputs), device, repeats)
-            print_row(case, f"{ours:.3f}", name, f"{theirs:.3f}", f"{theirs / ours:.2f}")
+            print_row(case, f"{own:.3f}", name, f"{theirs:.3f}", f"{theirs / own:.2f}")
 
     print_header("Case", "dimguard ms", "Peer", "Peer ms", "Speed against peer")
     x = torch.randn(side, side, device=device)
@@ -100,15 +93,15 @@ def benchmark(device: str, side: int, repeats: int, folder: Path) -> None:
         ("MatMul", [x.half(), x.half()], {"cuBLAS": torch.matmul}),
     ]
     for op, inputs, peers in cases:
-        function = Function(one_op(op, inputs, folder), [], 0, device)
-        compare(f"{op} {inputs[0].dtype} {side}x{side}", function, inputs, peers)
+        ours = dimguard.load(one_op(op, inputs, folder), device=device)
+        compare(f"{op} {inputs[0].dtype} {side}x{side}", ours, inputs, peers)
 
     model = minilm_module().to(device)
-    function = Function(minilm_path(), DIMS, 0, device)
-    for size in MINILM_SIZES:
+    ours = dimguard.load(minilm_path(), dims=DIMS, device=device)
+    for size in SIZES:
         inputs = [torch.from_numpy(array).to(device) for array in token_batch(*size).values()]
         engines = {"eager": model, "torch.compile": torch.compile(model)}
-        compare(f"MiniLM {size[0]}x{size[1]}", function, inputs, engines)
+        compare(f"MiniLM {size[0]}x{size[1]}", ours, inputs, engines)
 
 
 def main() -> None:

@@ -1,18 +1,26 @@
-"""Measures what the cores can do at best: multiply-adds, and reads from main memory."""
+"""Names the processor, and measures its best: multiply-adds, and reads from main memory."""
 
 import ctypes
 import os
+import platform
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import numpy as np
-from common import DIMGUARD
+from command import DIMGUARD
 
 ROUNDS = 20_000_000
 BYTES = 1 << 29
 TRIES = 3
+
+
+def processor_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
 
 
 @cache

@@ -15,7 +15,6 @@ from pathlib import Path
 import machine
 import rows
 import torch  # noqa: F401  It must come first, or it would find LLVM's older C++ library loaded.
-from common import processor_name
 from contest import Settings
 from engines import PEERS
 
@@ -34,7 +33,7 @@ def main() -> None:
 
     warnings.simplefilter("ignore")
     versions = (f"{peer} {version(peer.partition('.')[0])}" for peer in given.peers)
-    print(f"{processor_name()}, {given.threads} threads, {given.rounds} rounds.")
+    print(f"{machine.processor_name()}, {given.threads} threads, {given.rounds} rounds.")
     print(f"Peers: {', '.join(versions)}.")
     print(f"FMA peak: {machine.peak_flops(given.threads) / 1e9:.0f} GFLOP/s.")
     print(f"Memory bandwidth: {machine.bandwidth(given.threads) / 1e9:.1f} GB/s.")

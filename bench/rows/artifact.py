@@ -10,17 +10,17 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from common import DIMGUARD, TOLERANCE, print_header, print_row, report
-from contest import Settings, difference, milliseconds, ratios, spread, take_turns, time_once
-from engines import ENGINES
-from models import minilm
+from command import DIMGUARD, report
+from contest import TOLERANCE, Settings, difference
+from engines import ENGINES, load_and_run
+from models import minilm, ones_batch
+from tables import print_comparison
+from timing import take_turns, time_once
 
 PEER = "onnxruntime"
 # What the server makes of its request.
 REQUEST = "batch_size=1 sequence_length=16\n"
-INPUTS = {
-    name: np.ones((1, 16), np.int64) for name in ("input_ids", "attention_mask", "token_type_ids")
-}
+INPUTS = ones_batch(1, 16)
 
 
 def output_of(*words: object) -> str:
@@ -32,10 +32,6 @@ def measure(settings: Settings) -> None:
     artifact, inputs = folder / "minilm.dimguard", folder / "ones.npz"
     np.savez(inputs, allow_pickle=False, **INPUTS)
     report("compile", model.path, "-o", artifact, *model.declarations())
-
-    def load_and_run() -> object:
-        engine = ENGINES[PEER](model, settings.threads)
-        return engine, engine(INPUTS)
 
     run = partial(output_of, DIMGUARD, "run", "--json", f"--threads={settings.threads}", "--out")
     cache = ["--cache-dir", folder / "cache", *model.declarations()]
@@ -57,11 +53,8 @@ def measure(settings: Settings) -> None:
     starts: dict[str, Callable[[], object]] = {
         "`libdimguard_rt` on the artifact": serve,
         **commands,
-        PEER: load_and_run,
+        PEER: partial(load_and_run, PEER, model, settings.threads, INPUTS),
     }
     measures = {name: partial(time_once, start) for name, start in starts.items()}
     times = take_turns(measures, settings.rounds)
-    print_header("Start", "ms", "Share of ONNX Runtime's time")
-    for name, seconds in times.items():
-        share = "" if name == PEER else spread(ratios(seconds, times[PEER]))
-        print_row(name, milliseconds(seconds), share)
+    print_comparison(["Start", "ms", "Share of ONNX Runtime's time"], times, PEER)

@@ -1,28 +1,26 @@
 """MiniLM's one bounded variant, against a variant compiled for each exact size."""
 
-from dataclasses import replace
 from functools import partial
 
-from common import TOLERANCE, print_header, print_row, token_batch
-from contest import Settings, difference, milliseconds, ratios, spread, take_turns, time_warm
+from contest import TOLERANCE, Settings, difference
 from engines import dimguard
-from models import minilm
-
-from rows.minilm import SIZES
+from models import MINILM_SIZES, minilm, token_batch
+from tables import milliseconds, print_header, print_row, ratios, spread
+from timing import take_turns, time_warm
 
 
 def measure(settings: Settings) -> None:
     model = minilm()
     bounded = dimguard(model, settings.threads)
     print_header("Batch x length", "Bounded, ms", "Exact, ms", "Bounded over exact")
-    for size in SIZES:
+    for size in MINILM_SIZES:
         label = f"{size[0]}x{size[1]}"
         if not settings.wants(label):
             continue
         dims = {dim: (extent, extent) for dim, extent in zip(model.dims, size, strict=True)}
         engines = {
             "bounded": bounded,
-            "exact": dimguard(replace(model, dims=dims), settings.threads),
+            "exact": dimguard(minilm(dims), settings.threads),
         }
         works = {name: partial(engine, token_batch(*size)) for name, engine in engines.items()}
         if not difference(works["bounded"](), works["exact"]()) <= TOLERANCE:

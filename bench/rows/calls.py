@@ -4,12 +4,11 @@ import statistics
 from functools import partial
 from timeit import timeit
 
-from common import print_header, print_row
-from contest import Settings, difference, ratios, spread, take_turns
+from contest import Settings, difference
 from engines import ENGINES, OURS, Engine, Inputs, Model
-from models import normal
-
-from rows.guards import WIDTH, write_model
+from models import LAYER_WIDTH, normal, write_layers
+from tables import print_header, print_row, ratios, spread
+from timing import take_turns
 
 CALLS = 5000
 
@@ -19,9 +18,9 @@ def time_call(engine: Engine, inputs: Inputs) -> float:
 
 
 def measure(settings: Settings) -> None:
-    path = write_model(settings.folder / "calls.onnx", layers=1)
-    model = Model(str(path), {"n": (1, 64)}, lambda: lambda a, b, c: a * b + c)
-    inputs = {name: normal(4, WIDTH, seed=k) for k, name in enumerate(["a0", "b", "c"])}
+    path = write_layers(settings.folder / "calls.onnx", layers=1)
+    model = Model(path, {"n": (1, 64)}, lambda: lambda a, b, c: a * b + c)
+    inputs = {name: normal(4, LAYER_WIDTH, seed=k) for k, name in enumerate(["a0", "b", "c"])}
     engines = {name: ENGINES[name](model, settings.threads) for name in [OURS, *settings.peers]}
     for name, engine in engines.items():
         if not difference(engine(inputs), [inputs["a0"] * inputs["b"] + inputs["c"]]) < 1e-6:

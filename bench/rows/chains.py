@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import onnx
 import torch
 from contest import Contest, Settings
 from engines import Inputs, Model
-from models import normal
+from models import normal, write_graph
 
 WIDTH = 2048
 HEADS = 12
@@ -87,10 +86,8 @@ CHAINS = {
 
 
 def as_model(settings: Settings, name: str, chain: Chain) -> Model:
-    path = settings.folder / f"{name}.onnx"
-    text = f'<ir_version: 9, opset_import: ["" : 18]> chain {chain.graph}'
-    onnx.save(onnx.parser.parse_model(text), path)
-    return Model(str(path), {"n": (1, 8192)}, lambda: chain.module)
+    path = write_graph(settings.folder / f"{name}.onnx", chain.graph)
+    return Model(path, {"n": (1, 8192)}, lambda: chain.module)
 
 
 def measure(settings: Settings) -> None:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import onnx
-from common import print_header, print_row, report
-from contest import Settings, milliseconds, ratios, spread
-from models import normal
+from command import report
+from contest import Settings
+from models import normal, write_graph
+from tables import milliseconds, print_header, print_row, ratios, spread
 
 LAYERS = (6, 60)
 WIDTH = 128
@@ -31,24 +31,21 @@ LAYER = """
 """
 
 
-def write_encoder(folder: Path, layers: int) -> Path:
+def write_encoder(folder: Path, layers: int) -> str:
     tensor = f"float[batch, length, {WIDTH}]"
     body = "".join(LAYER.replace("#", str(k)).replace("NEXT", f"x{k + 1}") for k in range(layers))
-    model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 20]>
-        encoder ({tensor} x0) => ({tensor} x{layers})
+    graph = f"""({tensor} x0) => ({tensor} x{layers})
         <int64[4] heads = {{0, 0, {HEADS}, {WIDTH // HEADS}}}, int64[3] whole = {{0, 0, {WIDTH}}}>
-        {{ {body} }}""")
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(normal(*sizes, seed=k), f"{name}{k}")
+        {{ {body} }}"""
+    weights = {
+        f"{name}{k}": normal(*sizes, seed=k)
         for k in range(layers)
         for name, sizes in WEIGHTS.items()
-    )
-    path = folder / f"encoder{layers}.onnx"
-    onnx.save(model, path)
-    return path
+    }
+    return write_graph(folder / f"encoder{layers}.onnx", graph, weights)
 
 
-def stage_seconds(path: Path, options: list[str]) -> dict[str, float]:
+def stage_seconds(path: str, options: list[str]) -> dict[str, float]:
     [variant] = report("guards", path, *options)["variants"]
     return {**variant["stage_seconds"], "total": variant["compile_seconds"]}
 

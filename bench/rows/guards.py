@@ -10,30 +10,22 @@ from pathlib import Path
 from timeit import timeit
 from typing import Any
 
-import onnx
 import torch
-from common import print_header, print_row, report, save_shapes
-from contest import Settings, ratios, spread, take_turns
+from command import report, save_shapes
+from contest import Settings
 from engines import OURS
+from models import LAYER_WIDTH, write_layers
+from tables import print_header, print_row, ratios, spread
+from timing import take_turns
 
 CASES = [(1, 1), (8, 1), (8, 100)]
-WIDTH = 8
 CALLS = 16
 REPEATS = 5000
 
 Check = Callable[[], bool]
 
 
-def write_model(path: Path, layers: int) -> Path:
-    tensor = f"float[n, {WIDTH}]"
-    body = "".join(f"p{k} = Mul(a{k}, b)  a{k + 1} = Add(p{k}, c)\n" for k in range(layers))
-    text = f"""<ir_version: 9, opset_import: ["" : 18]>
-        layers ({tensor} a0, {tensor} b, {tensor} c) => ({tensor} a{layers}) {{ {body} }}"""
-    onnx.save(onnx.parser.parse_model(text), path)
-    return path
-
-
-def time_ours(model: Path, shapes: Path, variants: int) -> float:
+def time_ours(model: str, shapes: Path, variants: int) -> float:
     [run] = report("bench", model, "--shapes", shapes, "--policy=static")["runs"]
     if run["compiles"] != variants:
         raise SystemExit(f"{run['compiles']} variants were compiled, and not {variants}.")
@@ -50,7 +42,9 @@ def dynamo_checks(sizes: range, layers: int) -> list[Check]:
 
     torch._dynamo.reset()
     compiled = torch.compile(function, backend="eager", dynamic=False)
-    calls = [{name: torch.ones(n, WIDTH) for name in "abc"} | {"layers": layers} for n in sizes]
+    calls = [
+        {name: torch.ones(n, LAYER_WIDTH) for name in "abc"} | {"layers": layers} for n in sizes
+    ]
     for arguments in calls:
         compiled(**arguments)
     entries = torch._dynamo.eval_frame._debug_get_cache_entry_list(function.__code__)
@@ -73,7 +67,7 @@ def measure(settings: Settings) -> None:
     print_header("Variants", "Layers", "dimguard, ns", "Dynamo, ns", "Speed against Dynamo")
     for variants, layers in CASES:
         sizes = range(4, 4 + variants)
-        model = write_model(settings.folder / "layers.onnx", layers)
+        model = write_layers(settings.folder / "layers.onnx", layers)
         shapes = save_shapes(settings.folder, ["n"], [(n,) for n in sizes] * (CALLS // variants))
         measures = {
             OURS: partial(time_ours, model, shapes, variants),

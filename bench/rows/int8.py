@@ -7,12 +7,9 @@ two engines can differ by as much as quantising does, and each is held against t
 from dataclasses import replace
 
 import numpy as np
-from common import token_batch
 from contest import Contest, Settings
 from engines import ENGINES, OURS, Engine, Inputs
-from models import MINILM_DIMS, from_zoo, minilm
-
-from rows.minilm import SIZES
+from models import MINILM_DIMS, MINILM_SIZES, from_zoo, minilm, token_batch
 
 PEER = "onnxruntime"
 MOST_ERROR = 1.25
@@ -28,7 +25,7 @@ def measure(settings: Settings) -> None:
     contest.load(from_zoo("minilm_int8", MINILM_DIMS))
     exact = ENGINES[PEER](minilm(), settings.threads)
     errors = []
-    for batch, length in SIZES:
+    for batch, length in MINILM_SIZES:
         label, inputs = f"{batch}x{length}", token_batch(batch, length)
         if not settings.wants(label):
             continue

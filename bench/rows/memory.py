@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import print_header, print_row, token_batch
 from contest import Settings
 from engines import ENGINES, OURS
-from models import minilm
+from models import minilm, token_batch
+from tables import print_header, print_row
 
 SIZES = [(1, 16), (8, 128), (1, 512), (32, 256)]
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 import machine
-from common import token_batch
-from contest import Contest, Settings, ratios, spread, take_turns, time_warm
+from contest import Contest, Settings
 from engines import OURS, Engine
-from models import minilm
+from models import MINILM_SIZES, minilm, token_batch
+from tables import ratios, spread
+from timing import take_turns, time_warm
 
-SIZES = [(1, 8), (1, 16), (1, 128), (8, 128), (1, 512), (32, 32)]
 LAYERS = 6
 WIDTH = 384
 
@@ -32,7 +32,7 @@ def print_share_of_peak(settings: Settings, engine: Engine, batch: int, length: 
 def measure(settings: Settings) -> None:
     contest = Contest(settings)
     contest.load(minilm())
-    for batch, length in SIZES:
+    for batch, length in MINILM_SIZES:
         contest.call(f"{batch}x{length}", token_batch(batch, length))
     if len(contest.lines) > 1:
         contest.print_geometric_mean()

@@ -11,24 +11,21 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import TOLERANCE, in_new_process, print_header, print_row, report, token_batch
-from contest import Settings, difference, milliseconds, ratios, spread, take_turns, time_once
-from engines import ENGINES, OURS, Model
-from models import minilm, minilm_module
+from command import report
+from contest import TOLERANCE, Settings, difference
+from engines import ENGINES, OURS, Model, load_and_run
+from models import minilm, minilm_module, token_batch
+from tables import print_comparison
+from timing import in_new_process, take_turns, time_once
 
 INPUTS = token_batch(1, 16)
-
-
-def load_and_run(name: str, model: Model, threads: int) -> object:
-    engine = ENGINES[name](model, threads)
-    return engine, engine(INPUTS)
 
 
 def time_cold_torch(cache: Path, threads: int) -> float:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
     module = minilm_module()
     model = replace(minilm(), module=lambda: module)
-    return time_once(partial(load_and_run, "torch.compile", model, threads))
+    return time_once(partial(load_and_run, "torch.compile", model, threads, INPUTS))
 
 
 def peer_measure(name: str, model: Model, settings: Settings) -> Callable[[], float]:
@@ -38,7 +35,7 @@ def peer_measure(name: str, model: Model, settings: Settings) -> Callable[[], fl
     answer = np.load(settings.folder / "0" / "output_0.npy")
     if not difference([answer], ENGINES[name](model, settings.threads)(INPUTS)) <= TOLERANCE:
         raise SystemExit(f"{name} gives another answer, so it was not timed.")
-    return partial(time_once, partial(load_and_run, name, model, settings.threads))
+    return partial(time_once, partial(load_and_run, name, model, settings.threads, INPUTS))
 
 
 def measure(settings: Settings) -> None:
@@ -50,7 +47,4 @@ def measure(settings: Settings) -> None:
     run()
     measures = {name: peer_measure(name, model, settings) for name in settings.peers}
     times = take_turns({OURS: partial(time_once, run), **measures}, settings.rounds)
-    print_header("Engine", "ms", "dimguard's speed against it")
-    for name, seconds in times.items():
-        speed = "" if name == OURS else spread(ratios(seconds, times[OURS]))
-        print_row(name, milliseconds(seconds), speed)
+    print_comparison(["Engine", "ms", "dimguard's speed against it"], times, OURS)
