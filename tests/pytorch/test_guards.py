@@ -221,9 +221,11 @@ def test_a_hit_runs_no_python_of_the_functions(capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_a_mark_counts_on_a_call_that_a_variant_would_serve():
-    fast = compile(short_only)
-    check_sizes(fast, [4])
+@pytest.mark.parametrize("mark", [lambda x, axis: None, mark_dynamic])
+def test_bounds_count_on_a_call_that_a_variant_would_serve(mark):
+    fast, first = compile(short_only), torch.ones(4)
+    mark(first, 0)
+    fast(first)
     with pytest.raises(dimguard.ConstraintViolationError, match="too long"):
         fast(bounded(torch.ones(4)))
     check_sizes(fast, [4])

@@ -5,7 +5,9 @@ import functools
 import itertools
 import os
 import random
+import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -151,6 +153,24 @@ def test_python_state_is_guarded(monkeypatch):
     with nn.modules.module.register_module_forward_hook(lambda module, args, y: -y):
         check_sizes(fast, [2])
     assert fast.stats().compiles == len(changes) + 2
+
+
+def test_state_in_other_places_is_guarded():
+    local, weight, module = threading.local(), torch.ones(2), Counts()
+    weight.scale, proxy = 1, weakref.proxy(module)
+    fast = compile(lambda x: x * getattr(local, "times", 1) * weight.scale + proxy.calls)
+    check_sizes(fast, [2])
+    for owner, name in [(local, "times"), (weight, "scale"), (module, "calls")]:
+        setattr(owner, name, 3)
+        check_sizes(fast, [2])
+
+
+def test_a_global_that_is_not_read_is_not_kept_alive():
+    globals()["unread"] = torch.ones(2)
+    fast, alive = compile(scaled), weakref.ref(globals()["unread"])
+    check_sizes(fast, [2])
+    del globals()["unread"]
+    assert alive() is None
 
 
 def test_state_that_is_not_read_or_is_equal_costs_no_compile(monkeypatch):

@@ -102,6 +102,7 @@ class Reading(NamedTuple):
 
     attributes: frozenset[str]
     globals: frozenset[str]
+    imports: frozenset[str] = frozenset()
     habits: frozenset[Habit] = frozenset()
 
 
@@ -136,6 +137,7 @@ def read(code: CodeType, author: Author) -> Reading:
     named = [each for each in instructions if each.opcode in dis.hasname]
     return Reading(
         frozenset(strings | {each.argval for each in named if "GLOBAL" not in each.opname}),
-        frozenset(each.argval for each in named if each.opname.endswith(("GLOBAL", "_NAME"))),
+        frozenset(each.argval for each in named if "GLOBAL" in each.opname),
+        frozenset(each.argval for each in named if each.opname == "IMPORT_NAME"),
         frozenset(_habits_in(instructions)),
     )

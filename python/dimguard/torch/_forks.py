@@ -18,16 +18,19 @@ class _Gate:
         self._closers = 0
 
     def __enter__(self) -> None:
+        """It takes no lock unless a fork is near. A closer either sees the entry, or is seen."""
         thread = threading.get_ident()
-        with self._changed:
-            while self._closers and thread not in self._inside:
-                self._changed.wait()
+        self._inside.append(thread)
+        while self._closers and self._inside.count(thread) == 1:
+            self.__exit__()
+            with self._changed:
+                self._changed.wait_for(lambda: not self._closers)
             self._inside.append(thread)
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._inside.remove(threading.get_ident())
-            if self._closers:
+        self._inside.remove(threading.get_ident())
+        if self._closers:
+            with self._changed:
                 self._changed.notify_all()
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,8 +34,9 @@ def _all_same(a: Sequence[Any], b: Sequence[Any]) -> bool:
 
 
 class Holder:
-    """Every call asks the probes and the measures, so they run no Python code. While a probe gives
-    the same object and a measure an equal one, `changes` would find none."""
+    """Every call asks the probes and the measures, so few of them run any Python code. While each
+    probe gives the same object, each measure an equal one, and what is sized keeps its length,
+    `changes` would find none."""
 
     def changes(self) -> Iterator[Change]:
         raise NotImplementedError
@@ -43,10 +44,16 @@ class Holder:
     def undo(self) -> None:
         raise NotImplementedError
 
+    def seal(self) -> None:
+        """Lets go of what has turned out not to matter."""
+
     def probes(self) -> Iterable[Probe]:
         return ()
 
     def measures(self) -> Iterable[Probe]:
+        return ()
+
+    def sized(self) -> Iterable[Sized]:
         return ()
 
 
@@ -86,12 +93,14 @@ class Namespace(Holder):
         for name, _ in self._changed():
             self.put_back(name)
 
-    def probes(self) -> Iterable[Probe]:
-        names = filter(self._matters, self.before)
-        return [functools.partial(self._table.get, name, ABSENT) for name in names]
+    def seal(self) -> None:
+        self.before = {name: value for name, value in self.before.items() if self._matters(name)}
 
-    def measures(self) -> Iterable[Probe]:
-        return [self._table.__len__]
+    def probes(self) -> Iterable[Probe]:
+        return [functools.partial(self._table.get, name, ABSENT) for name in self.before]
+
+    def sized(self) -> Iterable[Sized]:
+        return [self._table]
 
 
 class Field(Holder):
@@ -172,8 +181,12 @@ class Container(Holder):
         return [functools.partial(self._kind.__getitem__, self._container, k) for k in places]
 
     def measures(self) -> Iterable[Probe]:
-        has_order = (self._is_mapping or self._kind is set) and self.before
-        return [functools.partial(list if has_order else len, self._container)]
+        """Of what no probe sees: a mapping's order, and a set's members."""
+        is_needed = self._kind is set or (self._is_mapping and len(self.before) > 1)
+        return [functools.partial(list, self._container)] if is_needed else ()
+
+    def sized(self) -> Iterable[Sized]:
+        return [self._container]
 
 
 class Value(Holder):
@@ -205,17 +218,20 @@ class Guard:
         self._holders = list(holders)
         self._probes = [probe for each in self._holders for probe in each.probes()]
         self._measures = [measure for each in self._holders for measure in each.measures()]
-        self._seen: tuple[list[Any], list[Any]] = [], []
+        self._sized = [sized for each in self._holders for sized in each.sized()]
         self._look()
 
     def _look(self) -> None:
-        self._seen = [probe() for probe in self._probes], [each() for each in self._measures]
+        self._objects = [probe() for probe in self._probes]
+        self._values = [measure() for measure in self._measures]
+        self._lengths = list(map(len, self._sized))
 
     def _looks_the_same(self) -> bool:
-        objects, values = self._seen
         try:
-            return list(map(operator.call, self._measures)) == values and all(
-                map(operator.is_, map(operator.call, self._probes), objects)
+            return (
+                list(map(len, self._sized)) == self._lengths
+                and list(map(operator.call, self._measures)) == self._values
+                and all(map(operator.is_, map(operator.call, self._probes), self._objects))
             )
         except (AttributeError, LookupError, ValueError):
             return False

@@ -42,6 +42,11 @@ class Uses:
         )
 
 
+def leaf_of(source: Source, leaves: Sequence[Any]) -> Any:
+    """The real tensor that a source is in a call."""
+    return source.tensor if isinstance(source, Captured) else leaves[source]
+
+
 def storage_of(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 

@@ -25,6 +25,11 @@ class Mark(NamedTuple):
     is_static: bool = False
     is_hint: bool = False
 
+    @property
+    def strength(self) -> int:
+        """Bounds promise more than any other mark, and a hint promises nothing."""
+        return 2 if self.max or self.sizes else int(not self.is_hint)
+
     def apply(self, tensor: Tensor, axis: int) -> None:
         native.mark(tensor, axis, *self)
 

@@ -6,11 +6,15 @@ object that any code on the way names. Modules and containers count whole.
 
 import argparse
 import collections
+import contextlib
+import contextvars
 import functools
 import io
 import os
 import pickle
 import random
+import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -25,13 +29,17 @@ from dimguard.torch._code import Author, Habit
 from dimguard.torch._holders import CONTAINERS, Container, Field, Holder, Namespace, Value
 
 # Of a container or an array. Every call compares them all, so a larger one is taken not to change.
-MOST_ELEMENTS = 2**16
+_MOST_ELEMENTS = 2**16
 
 _PLAIN = {type(None), bool, int, float, str, bytes}
 _CACHED_FUNCTION = type(functools.cache(len))
 _CELL_CONTENTS = vars(types.CellType)["cell_contents"]
 _FUNCTION_FIELDS = ("__code__", "__defaults__", "__kwdefaults__")
-_RECORDS = (types.SimpleNamespace, argparse.Namespace, collections.UserDict, collections.UserList)
+# Libraries' classes whose attributes are the user's.
+_RECORDS = (
+    *(types.SimpleNamespace, argparse.Namespace, torch.Tensor),
+    *(collections.UserDict, collections.UserList),
+)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
 _MODULE_INTERNALS = vars(torch.nn.Module()).keys() - {"training"}
 _GLOBAL_HOOKS = (module_source._global_forward_hooks, module_source._global_forward_pre_hooks)
@@ -92,6 +100,20 @@ def _holder_of_generator(name: str, generator: Any) -> Value:
     )
 
 
+def _attributes_of(value: object) -> dict[str, Any]:
+    """Past any `__getattr__`."""
+    with contextlib.suppress(AttributeError):
+        if isinstance(attributes := object.__getattribute__(value, "__dict__"), dict):
+            return attributes
+    return {}
+
+
+def _local_values(local: Any) -> dict[str, object]:
+    """As this thread sees them."""
+    values = vars(local) if isinstance(local, threading.local) else {"": local.get(None)}
+    return {name: each if type(each) in _PLAIN else id(each) for name, each in values.items()}
+
+
 class Reach:
     """What is reached from some roots, as it is now."""
 
@@ -108,7 +130,7 @@ class Reach:
         self._globals: dict[int, set[str]] = {}
         self._unnamed: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
         self._pending: list[tuple[str, Any]] = []
-        variables = vars(os.environ)["_data"]
+        variables = vars(os.environ)["_data"]  # By names in bytes.
         self.holders.append(
             Namespace("the variable ", variables, lambda key: os.fsdecode(key) in self.attributes)
         )
@@ -124,6 +146,13 @@ class Reach:
             if type(value) not in _PLAIN and value not in self:
                 self._met[id(value)] = value
                 self._enter(name, value)
+
+    def seal(self) -> list[Holder]:
+        """Ends the search, so that it keeps alive nothing that the function cannot reach."""
+        self._unnamed.clear()
+        for holder in self.holders:
+            holder.seal()
+        return self.holders
 
     def _follow(self, name: str, *values: Any) -> None:
         self._pending += [(name, value) for value in values]
@@ -146,6 +175,9 @@ class Reach:
             self._follow(name, value.__wrapped__)
         elif issubclass(kind, weakref.ref):
             self._follow(name, value())
+        elif kind in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError, AttributeError):
+                self._follow(name, value.__repr__.__self__)  # The method is the referent's.
         elif issubclass(kind, type):
             self._enter_class(value)
         elif issubclass(kind, types.ModuleType):
@@ -153,6 +185,8 @@ class Reach:
         elif issubclass(kind, random.Random | np.random.RandomState | np.random.Generator):
             if kind is not random.SystemRandom:
                 self.generators.append(_holder_of_generator(name, value))
+        elif kind is contextvars.ContextVar or issubclass(kind, threading.local):
+            self.holders.append(Value(name, functools.partial(_local_values, value)))
         elif issubclass(kind, np.ndarray):
             self._enter_array(name, value)
         elif issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
@@ -187,6 +221,9 @@ class Reach:
             name = f"{function.__qualname__}.{field}"
             self._enter_field(name, function, vars(types.FunctionType)[field])
         self._enter_globals(function.__globals__, reading.globals - {"type"})
+        for name in reading.imports:
+            relative = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
+            self._follow(name, sys.modules.get(name), sys.modules.get(relative))
 
     def _enter_globals(self, table: dict[str, Any], names: Iterable[str]) -> None:
         if id(table) not in self._globals:
@@ -236,19 +273,18 @@ class Reach:
         def put(data: bytes) -> None:
             array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
 
-        if array.size <= MOST_ELEMENTS and not array.dtype.hasobject:
+        if array.size <= _MOST_ELEMENTS and not array.dtype.hasobject:
             self.holders.append(Value(name, array.tobytes, put))
 
     def _enter_container(self, name: str, container: Any) -> None:
-        if len(container) > MOST_ELEMENTS:
+        if len(container) > _MOST_ELEMENTS:
             self.holders.append(Value(name, container.__len__))
             return
         holder = Container(name, container)
         self.holders.append(holder)
         is_mapping = isinstance(container, dict)
-        self._follow(
-            name, *([value for _, value in holder.before] if is_mapping else holder.before)
-        )
+        values = [value for _, value in holder.before] if is_mapping else holder.before
+        self._follow(name, *values)
 
     def _enter_object(self, name: str, value: Any) -> None:
         kind = type(value)
@@ -257,11 +293,8 @@ class Reach:
             self._follow(name, *value)
         elif issubclass(kind, CONTAINERS):
             self._enter_container(name, value)
-        if not kind.__dictoffset__:
-            attributes = {}
-        else:
-            attributes = object.__getattribute__(value, "__dict__")
-            self._follow(name, attributes.get("__wrapped__"))
+        attributes = _attributes_of(value)
+        self._follow(name, attributes.get("__wrapped__"))
         if issubclass(kind, torch.nn.Module):
             self._enter_module(value)
         elif _code.author_of_class(kind) is not Author.LIBRARY or issubclass(kind, _RECORDS):

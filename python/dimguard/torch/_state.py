@@ -122,8 +122,9 @@ class State:
 
     def problem_with_input(self, tensor: torch.Tensor) -> str | None:
         """How the function could tell it from the fake one that stands for it."""
-        for name in vars(tensor).keys() & self.reach.attributes:
-            return f"has the attribute `{name}`, which the function would not see"
+        for name in vars(tensor):
+            if name in self.reach.attributes:
+                return f"has the attribute `{name}`, which the function would not see"
         if Habit.IDENTITY in self.reach.habits and tensor in self.reach:
             return "is also held by the function, whose `is` would be wrong; pass a view of it"
         return None
@@ -150,7 +151,7 @@ class State:
                 _refuse_fakes(changes)
                 found, reach = self._confirm(found, attempt, changes[0].name)
         self.reach, self._is_relied_on = reach, True
-        self._guard = Guard([*reach.holders, *self._facts.values()])
+        self._guard = Guard([*reach.seal(), *self._facts.values()])
         return found
 
     def _confirm(

@@ -1,0 +1,59 @@
+"""Refuses the calls that a variant would accept, and then answer otherwise than eager PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch._lineage import Source, Uses, leaf_of
+from dimguard.torch._tracer import Captures
+from dimguard.torch._trees import Flattener
+
+_Namer = Callable[[Source], str]
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """By addresses, since tensors of two storages may share memory too."""
+
+    def end_of(x: torch.Tensor) -> int:
+        last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+        return x.data_ptr() + (last + 1) * x.element_size() * (x.numel() > 0)
+
+    return a.data_ptr() < end_of(b) and b.data_ptr() < end_of(a)
+
+
+def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
+    for source in uses.strided | {k for k in uses.written if isinstance(k, int)}:
+        tensor = leaf_of(source, leaves)
+        if not tensor.is_contiguous() or (source in uses.strided and tensor.storage_offset()):
+            raise UnsupportedError(
+                f"the function changes {name_of(source)} in place or reads it by strides, which "
+                "is supported only if it is contiguous"
+            )
+    for source in uses.differentiated_writes:
+        if leaf_of(source, leaves).requires_grad:
+            raise UnsupportedError(
+                "the function changes an input or a buffer in place, which would lose the "
+                f"gradient of {name_of(source)}; call it under torch.no_grad()"
+            )
+    for a, b in uses.apart:
+        if _overlap(leaf_of(a, leaves), leaf_of(b, leaves)):
+            raise UnsupportedError(
+                f"a custom op changes {name_of(a)}, and is given {name_of(b)} too, which "
+                "overlaps it"
+            )
+
+
+def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: _Namer) -> None:
+    for place, leaf in enumerate(arguments.leaves):
+        if not isinstance(leaf, int) and (problem := captures.state.problem_with_input(leaf)):
+            raise UnsupportedError(f"{name_of(place)} {problem}")
+    for place in captures.changed_containers:
+        if (container := arguments.containers[place]) in captures.state.reach:
+            raise UnsupportedError(
+                f"the function changes a {type(container).__name__} that it is given and also "
+                "holds, and would not see the change by the other name"
+            )
+    if captures.uses.written or captures.uses.strided:
+        _check_memory(captures.uses, arguments.leaves, name_of)

@@ -1,0 +1,53 @@
+"""Makes of the library's outputs what the eager call would have left behind."""
+
+from typing import Any, NoReturn
+
+import torch
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch._lineage import Uses, leaf_of
+from dimguard.torch._program import Outcome
+from dimguard.torch._trees import Builder, Flattener
+
+
+class _NoBackward(torch.autograd.Function):
+    """Ties results to what they came from, so that a backward pass through them fails."""
+
+    @staticmethod
+    def forward(context: Any, results: list[torch.Tensor], *sources: torch.Tensor) -> Any:
+        return tuple(results)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> NoReturn:
+        raise UnsupportedError(
+            "a backward pass reached the results of a function that dimguard compiled, which has "
+            "no gradients; train with the original, or call this one under torch.no_grad()"
+        )
+
+
+def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
+    if sources := [each for each in sources if each.requires_grad]:
+        places = [k for k, each in enumerate(results) if each.is_floating_point()]
+        with torch.enable_grad():
+            tied = _NoBackward.apply([results[k] for k in places], *sources)
+        for place, result in zip(places, tied, strict=True):
+            results[place] = result
+
+
+def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[torch.Tensor]) -> Any:
+    """Tells autograd, changes the containers among the arguments, and gives the result."""
+    leaves = arguments.leaves
+    if uses.written:
+        written = [leaf_of(each, leaves) for each in uses.written]
+        torch.autograd.graph.increment_version([t for t in written if not t.is_inference()])
+    if uses.differentiated:
+        _tie(results, [leaf_of(each, leaves) for each in uses.differentiated])
+    values = [
+        result if kind is torch.Tensor else kind(result)
+        for result, kind in zip(results, outcome.kinds, strict=False)
+    ]
+    builder = Builder(leaves + values, arguments.containers)
+    result = builder.build(outcome.result)
+    for place, form in outcome.changed:
+        builder.fill(arguments.containers[place], form)
+    return result
