@@ -65,6 +65,7 @@ struct fused_node {
     bool is_pinned;    /* The host or a convolution reads it. */
     fused_node *root;  /* The stored node that computes it. */
     int stage_code;    /* The size of what a stored node computes. */
+    int divisions;     /* The most reshapes that divide indices, on the way from a stored node. */
     fused_node *owner; /* What needs each element once, through elementwise ops alone. */
     VEC(struct fused_stage *) readers; /* The last first. */
 };

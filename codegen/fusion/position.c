@@ -85,6 +85,17 @@ position position_through(const ir_view_map *mapping, int rank, int source_rank,
     return result;
 }
 
+bool fused_divides_indices(const fused_node *node)
+{
+    if (node->op != IR_RESHAPE)
+        return false;
+    const shape *source = &node->operands[0]->shape;
+    for (int axis = 1; axis < source->rank; axis++)
+        if (shape_split(&node->shape, shape_span(source, 0, axis)) < 0)
+            return true;
+    return false;
+}
+
 position position_in_source(const fused_node *view, const position *place)
 {
     const shape *source = &view->operands[0]->shape;

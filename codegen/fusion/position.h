@@ -43,6 +43,12 @@ static inline bool fused_is_inline_view(const fused_node *node)
     return node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
 }
 
+/* Whether it is a reshape that finds its operand's indices by dividing. */
+bool fused_divides_indices(const fused_node *node);
+
+/* Each such reshape uses an index several times, so a position grows exponentially through them. */
+#define MOST_DIVIDING_RESHAPES 4
+
 /* Where in its operand a view or reshape has that element. */
 position position_in_source(const fused_node *view, const position *place);
 

@@ -44,6 +44,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
         !fused->reads_in_place && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
     position indices = position_of_any(fused->graph->env, sizes);
 
+    int divisions = 0;
     for (position place = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
         fused_weights weights = {node->ir, sizes->sizes[batch_rank].value,
@@ -53,7 +54,8 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
         }
-        if (!fused_is_view(node))
+        divisions += fused_divides_indices(node);
+        if (!fused_is_view(node) || divisions > MOST_DIVIDING_RESHAPES)
             return;
         place = position_in_source(node, &place);
     }

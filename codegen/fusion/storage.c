@@ -140,6 +140,9 @@ static void note_use(fused_node *user, int slot)
         operand->is_shared = true;
     if (operand->op == IR_ARGSORT)
         operand->wanted = sym_max(operand->wanted, places_read(user, operand));
+    int divisions = (is_inline ? user->divisions : 0) + fused_divides_indices(user);
+    if (divisions > operand->divisions)
+        operand->divisions = divisions;
     operand->owner = owner;
     operand->is_live = true;
     operand->root = is_inline ? user->root : user;
@@ -166,9 +169,11 @@ static int code_size(const fused_node *node)
     return node->op >= IR_EXP && node->op <= IR_ERF ? 10 : 1;
 }
 
-/* A view straight onto memory is never worth a copy. */
+/* A view straight onto memory adds next to no code. */
 static bool overfills_stage(const fused_node *node)
 {
+    if (node->divisions >= MOST_DIVIDING_RESHAPES && fused_divides_indices(node))
+        return true;
     if (fused_is_view(node) && !fused_is_view(node->operands[0]))
         return false;
     return node->root->stage_code + code_size(node) > MOST_STAGE_CODE;

@@ -72,6 +72,24 @@ TEST(a_long_chain_is_cut_into_kernels_that_repeat)
     trial_check(test, VALUES(11));
 }
 
+/* Each reshape uses an index twice, so in one kernel the last index would have 2^40 parts. */
+TEST(a_chain_of_shuffles_is_cut_before_its_indices_explode)
+{
+    static const int64_t heights[] = {6, 10, 7, 15};
+    trial *test = trial_new(NULL);
+    sym n = trial_dim(test, "n", 0, 9);
+    ir_node *x = input_of(test, SIZES(n, sym_const(14), sym_const(15)));
+    for (int i = 0; i < 40; i++) {
+        int64_t height = heights[i % COUNT_OF(heights)];
+        x = ir_reshape(ir_permute(x, (int[]){0, 2, 1}),
+                       SIZES(n, sym_const(height), sym_const(210 / height)));
+    }
+    trial_output(test, ir_matmul(input_of(test, SIZES(n, sym_const(5), x->shape.sizes[1])), x));
+    trial_compile(test);
+    assert_in_range(rt_program_launch_count(test->compiled.program), 5, 11);
+    trial_check(test, VALUES(3));
+}
+
 TEST(many_parts_and_wide_sums_make_few_small_kernels)
 {
     trial *test = trial_new(NULL);
@@ -323,6 +341,7 @@ int main(void)
         cmocka_unit_test(attention_is_found_across_reshapes),
         cmocka_unit_test(a_norm_with_a_residual_that_is_also_returned_is_one_kernel),
         cmocka_unit_test(a_long_chain_is_cut_into_kernels_that_repeat),
+        cmocka_unit_test(a_chain_of_shuffles_is_cut_before_its_indices_explode),
         cmocka_unit_test(many_parts_and_wide_sums_make_few_small_kernels),
         cmocka_unit_test(a_convolution_never_stores_its_patches),
         cmocka_unit_test(thin_products_are_reductions),
