@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "codegen/cpu/convolution/direct.h"
+#include "codegen/weights/frozen.h"
 #include "codegen/weights/weights.h"
 
 void weight_cache_clear(weight_cache *cache)
@@ -40,20 +41,22 @@ static void add_attributes(text *key, const ir_node *node)
 
 /* The same address for the frozen nodes of any graphs that compute the same from the same memory.
  * The cache keeps that memory alive, so that its address cannot come to mean something else. */
-static const void *identify(weight_request *request, const ir_node *node)
+static const void *identify(weight_cache *cache, const ir_node *node)
 {
-    void **identity = map_at_pointer(scratch(), &request->identities, node);
-    if (*identity)
-        return *identity;
-    text key = {.owner = scratch()};
-    add_attributes(&key, node);
-    for (int i = 0; i < node->operand_count; i++)
-        add_number(&key, (intptr_t)identify(request, node->operands[i]));
-    weight_cache *cache = request->cache;
-    void **source = map_at(&cache->arena, &cache->sources, key.chars, key.length);
-    if (!*source && node->op == IR_CONSTANT)
-        *source = rt_buffer_defer(&cache->arena, rt_buffer_retain(node->constant.buffer));
-    return *identity = (void *)source;
+    ir_node_vec steps = frozen_steps(node);
+    map identities = {0};
+    for (int i = 0; i < steps.count; i++) {
+        const ir_node *step = steps.items[i];
+        text key = {.owner = scratch()};
+        add_attributes(&key, step);
+        for (int k = 0; k < step->operand_count; k++)
+            add_number(&key, (intptr_t)map_get_pointer(&identities, step->operands[k]));
+        void **source = map_at(&cache->arena, &cache->sources, key.chars, key.length);
+        if (!*source && step->op == IR_CONSTANT)
+            *source = rt_buffer_defer(&cache->arena, rt_buffer_retain(step->constant.buffer));
+        *map_at_pointer(scratch(), &identities, step) = (void *)source;
+    }
+    return map_get_pointer(&identities, node);
 }
 
 const resource *weights_request(weight_request *request, const fused_node *product)
@@ -62,7 +65,7 @@ const resource *weights_request(weight_request *request, const fused_node *produ
         fused_weights weights;
         const void *source;
         int64_t layout[4]; /* One source is packed in as many ways as it is used. */
-    } key = {*product->weights, .source = identify(request, product->weights->source)};
+    } key = {*product->weights, .source = identify(request->cache, product->weights->source)};
     key.weights.source = NULL;
     key.layout[0] = product->dtype;
     if (product->op == IR_CONVOLUTION) {

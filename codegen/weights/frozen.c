@@ -1,5 +1,7 @@
 #include "codegen/weights/frozen.h"
 
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "codegen/session.h"
 #include "ir/build.h"
@@ -8,40 +10,63 @@
 /* The interpreter takes about as long over these as LLVM over a kernel. */
 #define FEWEST_COMPILED_ELEMENTS (1 << 16)
 
-static const rt_tensor *interpret(map *values, const ir_node *node)
+static int by_id(const void *a, const void *b)
 {
-    void **value = map_at_pointer(scratch(), values, node);
-    if (!*value) {
-        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = interpret(values, node->operands[i]);
-        rt_tensor result = ir_interpret_node(scratch(), node, operands, NULL);
-        *value = ARENA_COPY(scratch(), rt_tensor, &result, 1);
+    return (*(ir_node *const *)a)->id - (*(ir_node *const *)b)->id;
+}
+
+/* Without recursion, since a chain may be longer than the stack is deep. */
+ir_node_vec frozen_steps(const ir_node *node)
+{
+    ir_node_vec steps = {0};
+    map seen = {0};
+    VEC_PUSH(scratch(), &steps, (ir_node *)node);
+    for (int i = 0; i < steps.count; i++) {
+        for (int k = 0; k < steps.items[i]->operand_count; k++) {
+            ir_node *operand = steps.items[i]->operands[k];
+            void **visit = map_at_pointer(scratch(), &seen, operand);
+            if (!*visit)
+                VEC_PUSH(scratch(), &steps, operand);
+            *visit = operand;
+        }
     }
-    return *value;
+    qsort((void *)steps.items, (size_t)steps.count, sizeof(ir_node *), by_id);
+    return steps;
 }
 
 const rt_tensor *frozen_interpret(const ir_node *node)
 {
-    return interpret(&(map){0}, node);
+    ir_node_vec steps = frozen_steps(node);
+    map values = {0};
+    for (int i = 0; i < steps.count; i++) {
+        const ir_node *step = steps.items[i];
+        const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, step->operand_count);
+        for (int k = 0; k < step->operand_count; k++)
+            operands[k] = map_get_pointer(&values, step->operands[k]);
+        rt_tensor result = ir_interpret_node(scratch(), step, operands, NULL);
+        *map_at_pointer(scratch(), &values, step) = ARENA_COPY(scratch(), rt_tensor, &result, 1);
+    }
+    return map_get_pointer(&values, node);
 }
 
-static ir_node *copy_into(ir_graph *graph, map *copies, const ir_node *node)
+static ir_node *copy_into(ir_graph *graph, const ir_node *node)
 {
-    void **copy = map_at_pointer(scratch(), copies, node);
-    if (!*copy) {
-        ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = copy_into(graph, copies, node->operands[i]);
-        *copy = ir_copy(graph, node, operands);
+    ir_node_vec steps = frozen_steps(node);
+    map copies = {0};
+    for (int i = 0; i < steps.count; i++) {
+        const ir_node *step = steps.items[i];
+        ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, step->operand_count);
+        for (int k = 0; k < step->operand_count; k++)
+            operands[k] = map_get_pointer(&copies, step->operands[k]);
+        *map_at_pointer(scratch(), &copies, step) = ir_copy(graph, step, operands);
     }
-    return *copy;
+    return map_get_pointer(&copies, node);
 }
 
 const rt_tensor *frozen_compile_and_run(codegen_session *session, const ir_node *node)
 {
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
-    ir_node *output = copy_into(graph, &(map){0}, node);
+    ir_node *output = copy_into(graph, node);
     ir_graph_finish(graph, &output, 1);
     rt_program *program = codegen_compile(session, graph, NULL, NULL).program;
     rt_program_defer(scratch(), program);
@@ -62,20 +87,14 @@ bool frozen_is_worth_compiling(const codegen_session *session, const ir_node *no
            shape_numel(&node->shape).value >= FEWEST_COMPILED_ELEMENTS;
 }
 
-static void page_out(map *seen, const ir_node *node)
-{
-    void **visit = map_at_pointer(scratch(), seen, node);
-    if (*visit)
-        return;
-    *visit = seen;
-    if (node->op == IR_CONSTANT)
-        rt_buffer_page_out(node->constant.buffer, node->constant.data,
-                           (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype));
-    for (int i = 0; i < node->operand_count; i++)
-        page_out(seen, node->operands[i]);
-}
-
 void frozen_page_out(const ir_node *node)
 {
-    page_out(&(map){0}, node);
+    ir_node_vec steps = frozen_steps(node);
+    for (int i = 0; i < steps.count; i++) {
+        const ir_node *step = steps.items[i];
+        if (step->op == IR_CONSTANT)
+            rt_buffer_page_out(step->constant.buffer, step->constant.data,
+                               (size_t)shape_numel(&step->shape).value *
+                                   dg_dtype_size(step->dtype));
+    }
 }

@@ -5,6 +5,9 @@
 
 #include "codegen/codegen.h"
 
+/* All that the node follows from, operands first, and then itself. In the scratch arena. */
+ir_node_vec frozen_steps(const ir_node *node);
+
 /* Both give a tensor in the scratch arena. Any thread may call the first. */
 const rt_tensor *frozen_interpret(const ir_node *node);
 const rt_tensor *frozen_compile_and_run(codegen_session *session, const ir_node *node);

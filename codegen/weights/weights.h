@@ -32,7 +32,6 @@ typedef struct packing {
 typedef struct weight_request {
     weight_cache *cache;
     const cpu_target *target;
-    map identities;
     map requested;
     VEC(packing *) missing;
 } weight_request;

@@ -245,6 +245,19 @@ TEST(large_weights_are_dequantised_by_compiled_code)
     trial_check(test, VALUES(2));
 }
 
+TEST(weights_may_follow_from_a_chain_deeper_than_the_stack)
+{
+    trial *test = trial_new(NULL);
+    const shape *sizes = SIZES(sym_const(2), sym_const(2));
+    ir_node *weights = trial_constant(test, DG_FLOAT32, sizes);
+    for (int i = 0; i < 50001; i++)
+        weights = ir_unary(IR_NEG, weights);
+    trial_output(test, ir_matmul(input_of(test, sizes), weights));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "matmul");
+    trial_check(test, NULL);
+}
+
 static const char *loops_of_negation(int64_t step)
 {
     trial *test = trial_new(NULL);
@@ -349,6 +362,7 @@ int main(void)
         cmocka_unit_test(weights_are_packed_once_until_refreshed),
         cmocka_unit_test(wide_weights_are_packed_in_bands_from_either_layout),
         cmocka_unit_test(large_weights_are_dequantised_by_compiled_code),
+        cmocka_unit_test(weights_may_follow_from_a_chain_deeper_than_the_stack),
         cmocka_unit_test(a_step_that_fills_vectors_leaves_no_tail),
         cmocka_unit_test(indices_have_32_bits_only_where_proven),
         cmocka_unit_test(offsets_beyond_32_bits_are_right),
