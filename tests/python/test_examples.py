@@ -42,7 +42,7 @@ def test_views_shows_strides_on_real_and_symbolic_sizes():
 
 
 def test_the_demo_recompiles_then_finds_the_limit_and_then_compiles_once():
-    undeclared, too_long, fixed = output_of("transformer").split("== ")[1:]
+    _, undeclared, too_long, fixed = re.split(r"^== ", output_of("transformer"), flags=re.M)
     assert "because length == 9 is false at length=11" in undeclared
     assert "counterexample  batch=1, length=129" in too_long
     assert "--dim batch=1:8 --dim length=1:128" in too_long
