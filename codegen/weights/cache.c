@@ -16,6 +16,7 @@ static void add_number(text *key, int64_t number)
     text_add_bytes(key, &number, sizeof number);
 }
 
+/* A convolution's filters may come from any op on constants. */
 static void add_attributes(text *key, const ir_node *node)
 {
     add_number(key, node->op);

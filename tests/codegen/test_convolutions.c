@@ -107,6 +107,26 @@ TEST(filters_may_be_a_thin_product_of_constants)
     trial_check(test, VALUES(1, 4, 5));
 }
 
+TEST(filters_that_differ_in_one_attribute_are_packed_apart)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = images(test, DG_FLOAT32, 6);
+    const shape *bank = SIZES(N(1), N(3), N(3), N(6), N(5));
+    ir_node *whole = trial_constant(test, DG_FLOAT32, bank);
+    ir_node *low = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(2), N(3), N(6), N(5)));
+    const sym margins[2][DG_MAX_RANK] = {{N(0)}, {N(0), N(1)}};
+    for (int i = 0; i < 2; i++) {
+        ir_node *filters[] = {ir_pad(low, margins[i], margins[1 - i], node_like(x, 0)),
+                              ir_scan(IR_ADD, whole, 1 + i), ir_scan(i ? IR_MIN : IR_MAX, whole, 1),
+                              ir_cast(ir_argsort(whole, 3, i), DG_FLOAT32)};
+        for (int k = 0; k < COUNT_OF(filters); k++)
+            trial_output(test, convolve(x, filters[k], 1));
+    }
+    trial_compile(test);
+    assert_null(strstr(trial_launches(test), "matmul"));
+    trial_check(test, VALUES(1, 3, 4));
+}
+
 /* Each column of the constant is all of one limit or all of the other, or alternates. */
 static ir_node *limits(trial *test, const shape *sizes, int lowest, int highest)
 {
@@ -224,6 +244,7 @@ int main(void)
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
         cmocka_unit_test(large_filters_are_right_across_blocks),
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
+        cmocka_unit_test(filters_that_differ_in_one_attribute_are_packed_apart),
         cmocka_unit_test(integer_products_are_exact_at_the_limits),
         cmocka_unit_test(integer_products_use_the_instructions_of_the_target),
         cmocka_unit_test(padding_stands_for_the_zero_point),
