@@ -106,7 +106,7 @@ static loop_value *address_of(const direct_task *task, const position *place)
     const shape *stored = &windows->source->shape;
     position at = position_through(&windows->view, windows->sizes.rank, stored->rank, place);
     loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
-    for (int axis = 0; axis < stored->rank; axis++) {
+    for (int axis = 0; windows->pad && axis < stored->rank; axis++) {
         if (!windows_are_padded(windows, axis))
             continue;
         at.at[axis] = sym_sub(at.at[axis], windows->pad->pad_before[axis]);
