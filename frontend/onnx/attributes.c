@@ -96,11 +96,6 @@ dg_shape list_attribute(const onnx_call *call, const char *name, int count, int6
 {
     sym_vec values;
     given_ints(call, name, -1, &values);
-    if (values.count > 0 && values.count != count)
-        raise_error(DG_ERROR_SHAPE, "the attribute %s must have %d values, not %d", name, count,
-                    values.count);
-    dg_shape list = {0};
-    for (int i = 0; i < count; i++)
-        list_append(&list, values.count > 0 ? values.items[i] : sym_const(otherwise));
-    return list;
+    return values.count == 0 ? repeated(count, otherwise)
+                             : list_of(counted_ints(call, name, -1, count).items, count);
 }

@@ -98,6 +98,28 @@ sym_vec required_ints(const onnx_call *call, const char *attribute, int index)
     return values;
 }
 
+void require_count(const onnx_call *call, int index, int least, int most)
+{
+    const dg_tensor *list = optional_input(call, index);
+    if (!list)
+        return;
+    sym count = shape_numel(&list->shape);
+    SYM_REQUIRE(sym_ge(count, sym_const(least)), "input %d of %s must list at least %d, not %s",
+                index, call->node->op_type, least, sym_text(count));
+    SYM_REQUIRE(sym_le(count, sym_const(most)), "input %d of %s must list at most %d, not %s",
+                index, call->node->op_type, most, sym_text(count));
+}
+
+sym_vec counted_ints(const onnx_call *call, const char *attribute, int index, int count)
+{
+    require_count(call, index, count, count);
+    sym_vec values = required_ints(call, attribute, index);
+    if (values.count != count)
+        raise_error(DG_ERROR_SHAPE, "the attribute %s must have %d values, not %d", attribute,
+                    count, values.count);
+    return values;
+}
+
 int specialised_axis(sym axis, int rank)
 {
     if (!sym_is_const(axis))
@@ -108,6 +130,7 @@ int specialised_axis(sym axis, int rank)
 
 bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes)
 {
+    require_count(call, index, 0, rank);
     sym_vec values;
     bool is_given = given_ints(call, attribute, index, &values);
     *axes = (dg_shape){0};

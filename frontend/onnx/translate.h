@@ -62,6 +62,13 @@ bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec
 /* The same for a list that must be there. */
 sym_vec required_ints(const onnx_call *call, const char *attribute, int index);
 
+/* As required_ints for a list of this length. */
+sym_vec counted_ints(const onnx_call *call, const char *attribute, int index, int count);
+
+/* Requires the input, if it is there, to have from `least` to `most` elements. This comes before
+ * their number is specialised, so that the solver can pick one where there is no example. */
+void require_count(const onnx_call *call, int index, int least, int most);
+
 /* Counted from the front. */
 int specialised_axis(sym axis, int rank);
 

@@ -266,6 +266,14 @@ def test_axes_from_an_input_can_be_checked_without_an_example():
     assert report("check", save_model(model))["outputs"][0]["shape"].count(1) == 2
 
 
+@pytest.mark.parametrize(
+    "node", ["ReduceSum(x, j)", "Tile(x, j)", "Pad(x, i, , j)", "Slice(x, i, j)"]
+)
+def test_lists_of_any_length_can_be_checked_without_an_example(node):
+    model = model_of(f"(float[a,b] x, int64[c] i, int64[d] j) => (float[] y) {{ y = {node} }}")
+    assert len(report("check", save_model(model))["outputs"][0]["shape"]) == 2
+
+
 def test_axes_from_an_input_are_not_blamed_on_a_bounded_dim():
     path = save_model(
         model_of("(float[1,4,1,n] x, int64[2] a) => (float[] y) { y = Squeeze(x, a) }")

@@ -41,10 +41,9 @@ static void grid_sample(onnx_call *call)
 static void affine_grid(onnx_call *call)
 {
     dg_tensor *transform = input(call, 0);
+    require_count(call, 1, 4, 5);
     sym_vec sizes = required_ints(call, NULL, 1);
     int rank = sizes.count - 2;
-    if (rank != 2 && rank != 3)
-        malformed(call, "needs 4 or 5 sizes");
     require_sizes(transform, DG_SHAPE(sizes.items[0], rank, rank + 1), "the transform");
     /* [batch, points..., coordinates], of which the first belongs to the last axis. */
     transform = placed_at(transform, rank, rank + 3);

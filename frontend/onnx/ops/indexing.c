@@ -32,11 +32,11 @@ static void scatter_elements(onnx_call *call)
 /* How many coordinates the last axis of the indices holds. */
 static int coordinate_count(const dg_tensor *x, const dg_tensor *indices, int first_axis)
 {
-    int64_t count = sym_specialize(size_of(indices, -1), "the result's rank depends on it");
-    if (count > rank_of(x) - first_axis)
-        raise_error(DG_ERROR_SHAPE, "the indices %s have more coordinates than %s has axes",
-                    shape_text(&indices->shape), shape_text(&x->shape));
-    return (int)count;
+    sym count = size_of(indices, -1);
+    SYM_REQUIRE(sym_le(count, sym_const(rank_of(x) - first_axis)),
+                "the indices %s must have no more coordinates than %s has axes",
+                shape_text(&indices->shape), shape_text(&x->shape));
+    return (int)sym_specialize(count, "the result's rank depends on it");
 }
 
 /* The row of each tuple of coordinates, once the batch axes and theirs are flattened into one. */
@@ -77,6 +77,10 @@ static void scatter_nd(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     dg_tensor *indices = input_of_rank(call, 1, 1, DG_MAX_RANK);
+    int slice_rank = rank_of(input(call, 2)) - (rank_of(indices) - 1);
+    SYM_REQUIRE(sym_eq(size_of(indices, -1), sym_const(rank_of(x) - slice_rank)),
+                "the indices %s must have a coordinate for each axis that the updates lack",
+                shape_text(&indices->shape));
     int count = coordinate_count(x, indices, 0);
     dg_tensor *rows = flat_rows(x, indices, 0, count);
     require_sizes(input(call, 2), list_join(sizes_of(rows), sizes_between(x, count, rank_of(x))),

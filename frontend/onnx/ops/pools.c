@@ -138,12 +138,11 @@ static void max_unpool(onnx_call *call)
 static void col2im(onnx_call *call)
 {
     dg_tensor *columns = input_of_rank(call, 0, 3, 3);
-    sym_vec given_image = required_ints(call, NULL, 1);
-    sym_vec given_block = required_ints(call, NULL, 2);
-    dg_shape image = list_of(given_image.items, given_image.count);
-    if (image.rank == 0 || given_block.count != image.rank)
-        malformed(call, "needs an image and a block of one rank");
-    op_window window = explicit_window(call, list_of(given_block.items, given_block.count));
+    require_count(call, 1, 1, DG_MAX_RANK);
+    sym_vec given = required_ints(call, NULL, 1);
+    dg_shape image = list_of(given.items, given.count);
+    given = counted_ints(call, NULL, 2, image.rank);
+    op_window window = explicit_window(call, list_of(given.items, given.count));
     sym spare = list_product(image); /* Where what lies in the padding goes. */
     dg_tensor *places =
         op_windows(dg_reshape(dg_arange(0, spare, 1), image), &window, dg_integer(spare));

@@ -52,19 +52,19 @@ static uint32_t bits_of(const dg_shape *axes)
 static void require_single(const dg_tensor *x, sym_vec axes)
 {
     for (int i = 0; i < axes.count; i++) {
-        for (int axis = 0; axis < rank_of(x); axis++) {
-            sym is_listed = sym_or(sym_eq(axes.items[i], sym_const(axis)),
-                                   sym_eq(axes.items[i], sym_const(axis - rank_of(x))));
-            SYM_REQUIRE(sym_implies(is_listed, sym_eq(size_of(x, axis), sym_const(1))),
-                        "to be squeezed, axis %d of %s must have size 1", axis,
-                        shape_text(&x->shape));
-        }
+        sym is_single = sym_const(0);
+        for (int axis = -rank_of(x); axis < rank_of(x); axis++)
+            is_single = sym_or(is_single, sym_and(sym_eq(axes.items[i], sym_const(axis)),
+                                                  sym_eq(size_of(x, axis), sym_const(1))));
+        SYM_REQUIRE(is_single, "to be squeezed, axis %s of %s must have size 1",
+                    sym_text(axes.items[i]), shape_text(&x->shape));
     }
 }
 
 static void squeeze(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
+    require_count(call, 1, 0, rank_of(x));
     sym_vec given;
     given_ints(call, "axes", 1, &given);
     require_single(x, given);
@@ -116,8 +116,8 @@ static void expand(onnx_call *call)
 
 static void tile(onnx_call *call)
 {
-    sym_vec repeats = required_ints(call, NULL, 1);
-    dg_tensor *x = input_of_rank(call, 0, repeats.count, repeats.count);
+    dg_tensor *x = input(call, 0);
+    sym_vec repeats = counted_ints(call, NULL, 1, rank_of(x));
     call->outputs[0] = dg_repeat(x, list_of(repeats.items, repeats.count));
 }
 

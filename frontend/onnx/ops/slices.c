@@ -27,19 +27,20 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, sym start, sym end, sym ste
 static void slice(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
+    require_count(call, 1, 0, rank_of(x));
     sym_vec starts = required_ints(call, "starts", 1);
-    sym_vec ends = required_ints(call, "ends", 2);
+    int count = starts.count;
+    sym_vec ends = counted_ints(call, "ends", 2, count);
+    sym_vec steps = optional_input(call, 4) ? counted_ints(call, NULL, 4, count) : (sym_vec){0};
+    require_count(call, 3, count, count);
     dg_shape axes;
     if (!given_axes(call, "axes", 3, rank_of(x), &axes))
-        axes = axes_between(0, starts.count);
-    sym_vec steps;
-    bool has_steps = given_ints(call, NULL, 4, &steps);
-    if (ends.count != starts.count || axes.rank != starts.count ||
-        (has_steps && steps.count != starts.count))
-        raise_error(DG_ERROR_SHAPE, "a slice needs as many ends, axes and steps as starts");
+        axes = axes_between(0, count);
+    if (axes.rank != count)
+        raise_error(DG_ERROR_SHAPE, "a slice needs as many axes as starts");
     for (int i = 0; i < axes.rank; i++)
         x = slice_axis(x, (int)axes.sizes[i].value, starts.items[i], ends.items[i],
-                       has_steps ? steps.items[i] : sym_const(1));
+                       steps.count ? steps.items[i] : sym_const(1));
     call->outputs[0] = x;
 }
 
@@ -87,6 +88,9 @@ static void split(onnx_call *call)
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
     if (call->output_count == 0)
         malformed(call, "has no outputs");
+    const dg_tensor *listed = optional_input(call, 1);
+    if (listed && !sym_is(shape_numel(&listed->shape), 0))
+        require_count(call, 1, call->output_count, call->output_count);
     sym_vec lengths;
     given_ints(call, "split", 1, &lengths);
     if (lengths.count == 0)
@@ -114,11 +118,8 @@ static dg_tensor *pad_value(const onnx_call *call)
 static void pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    sym_vec amounts = required_ints(call, "pads", 1);
     dg_shape axes = listed_or_all_axes(call, NULL, 3);
-    if (amounts.count != 2 * axes.rank)
-        raise_error(DG_ERROR_SHAPE, "padding %d axes takes %d amounts, not %d", axes.rank,
-                    2 * axes.rank, amounts.count);
+    sym_vec amounts = counted_ints(call, "pads", 1, 2 * axes.rank);
     dg_shape before = repeated(rank_of(x), 0);
     dg_shape after = before;
     for (int i = 0; i < axes.rank; i++) {
@@ -139,10 +140,8 @@ static void pad(onnx_call *call)
 static void center_crop_pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    sym_vec sizes = required_ints(call, NULL, 1);
     dg_shape axes = listed_or_all_axes(call, "axes", -1);
-    if (sizes.count != axes.rank)
-        raise_error(DG_ERROR_SHAPE, "%d axes need as many sizes, not %d", axes.rank, sizes.count);
+    sym_vec sizes = counted_ints(call, NULL, 1, axes.rank);
     dg_shape before = repeated(rank_of(x), 0);
     dg_shape after = before;
     for (int i = 0; i < axes.rank; i++) {
