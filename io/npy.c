@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "io/array.h"
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6
@@ -168,20 +169,13 @@ static void swap_bytes(unsigned char *data, size_t bytes, size_t width)
         }
 }
 
-static rt_tensor allocate_in(arena *owner, dg_dtype dtype, int rank, const int64_t *sizes)
-{
-    rt_tensor tensor = rt_tensor_allocate(dtype, rank, sizes);
-    rt_buffer_defer(owner, tensor.buffer);
-    return tensor;
-}
-
 rt_tensor npy_read(arena *owner, file_bytes bytes, const char *origin)
 {
     header parsed = take_header(&bytes, origin);
     dg_dtype dtype = header_dtype(&parsed);
     expect_elements(&parsed, dtype, bytes.size);
 
-    rt_tensor tensor = allocate_in(owner, dtype, parsed.rank, parsed.sizes);
+    rt_tensor tensor = array_allocate(owner, dtype, parsed.rank, parsed.sizes);
     rt_tensor stored = tensor;
     stored.data = (void *)bytes.data;
     for (int axis = 0; parsed.fortran_order && axis < parsed.rank; axis++)
@@ -192,21 +186,6 @@ rt_tensor npy_read(arena *owner, file_bytes bytes, const char *origin)
         swap_bytes(tensor.data, bytes.size, dg_dtype_size(dtype));
     /* NumPy takes any byte but 0 as true; kernels expect 1. */
     return dtype == DG_BOOL ? array_convert(owner, &tensor, DG_BOOL) : tensor;
-}
-
-rt_tensor array_convert(arena *owner, const rt_tensor *tensor, dg_dtype dtype)
-{
-    int rank = (int)tensor->rank;
-    rt_tensor converted = allocate_in(owner, dtype, rank, tensor->sizes);
-    int64_t index[DG_MAX_RANK] = {0};
-    if (dtype == tensor->dtype && dtype != DG_BOOL)
-        rt_tensor_copy(&converted, tensor);
-    else if (rt_tensor_numel(tensor) > 0)
-        do
-            element_convert(dtype, rt_tensor_element(&converted, index), (dg_dtype)tensor->dtype,
-                            rt_tensor_element(tensor, index));
-        while (rt_next_index(rank, tensor->sizes, index));
-    return converted;
 }
 
 static file_bytes format_header(const rt_tensor *tensor)

@@ -12,7 +12,4 @@ rt_tensor npy_read(arena *owner, file_bytes bytes, const char *origin);
 /* The format has no bfloat16, so that is written as float32, which holds it exactly. */
 void npy_write(const char *path, const rt_tensor *tensor);
 
-/* A contiguous copy in another dtype, whose buffer the arena holds. */
-rt_tensor array_convert(arena *owner, const rt_tensor *tensor, dg_dtype dtype);
-
 #endif

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "frontend/onnx/proto.h"
 #include "frontend/tensor/tensor.h"
+#include "io/array.h"
 #include "io/array_set.h"
 #include "io/npy.h"
 #include "io/printable.h"

@@ -1,5 +1,6 @@
 #include "base/dtype.h"
 #include "base/text.h"
+#include "io/array.h"
 #include "io/npy.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
