@@ -71,7 +71,8 @@ static const dg_kernel_arg *describe_values(const dg_value *values, int count, s
 
 ir_call custom_describe(const custom_args *args)
 {
-    ir_call call = {args->op, .form = {args->op->info.schema, current_where(), args->count}};
+    ir_call call = {
+        args->op, .form = {args->op->info.schema, current_where(), .argument_count = args->count}};
     call.form.arguments = describe_values(args->values, args->count, &call.integers);
     return call;
 }

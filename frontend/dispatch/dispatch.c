@@ -113,8 +113,6 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
 {
     CATCH(frame)
         raise_again();
-    for (int i = 0; i < count; i++)
-        expect_tensors(op, &args[i]);
     fake_mode_lock();
     /* They come to point into this frame, and a composite op may pass on its own. */
     args = ARENA_COPY(scratch(), op_arg, args, count);
@@ -146,6 +144,10 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
 
 dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
 {
+    CATCH(frame)
+        raise_again();
+    for (int i = 0; i < count; i++)
+        expect_tensors(op, &args[i]);
     if (modes_now().cross_checks && !trace_active() && !op->compose)
         return op_cross_check(op, args, count, apply);
     return apply(op, args, count);

@@ -82,11 +82,11 @@ dg_tensor *op_fold_windows(dg_tensor *windows, const dg_tensor *x, const op_wind
 
 /* The window's kernel and ceil mode are not read. The bias may be NULL. */
 dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
-                          int64_t groups);
+                          sym groups);
 
 /* The weight is [channels, out / groups, ...]. The padding is cut from the result, and a negative
  * amount lengthens it. */
 dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
-                                     const op_window *window, int64_t groups);
+                                     const op_window *window, sym groups);
 
 #endif

@@ -104,6 +104,14 @@ dg_int dg_numel(const dg_tensor *tensor)
     return shape_numel(&tensor->shape);
 }
 
+static sym item_of(dg_tensor *tensor)
+{
+    if (!trace_graph())
+        return sym_const(element_load_int(tensor->dtype, tensor->plain.data));
+    bool is_followed = trace_is_compiling() || tensor->is_number;
+    return is_followed ? trace_item(trace_value(tensor)) : trace_unknown_item(trace_value(tensor));
+}
+
 dg_int dg_item_at(const char *where, dg_tensor *tensor)
 {
     CATCH(frame)
@@ -117,10 +125,10 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
     SYM_REQUIRE(sym_eq(shape_numel(&tensor->shape), sym_const(1)),
                 "the tensor of dg_item must have one element, and has the sizes %s",
                 shape_text(&tensor->shape));
-    if (!trace_graph())
-        return sym_const(element_load_int(tensor->dtype, tensor->plain.data));
-    bool is_followed = trace_is_compiling() || tensor->is_number;
-    return is_followed ? trace_item(trace_value(tensor)) : trace_unknown_item(trace_value(tensor));
+    sym value = item_of(tensor);
+    if (tensor->dtype == DG_UINT64)
+        SYM_REQUIRE(sym_ge(value, sym_const(0)), "the uint64 of dg_item must be below 2^63");
+    return value;
 }
 
 static const rt_tensor *placeholder(const dg_tensor *fake)

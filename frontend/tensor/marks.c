@@ -1,5 +1,7 @@
 #include <dimguard/marks.h>
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/options.h"
 #include "frontend/trace/state.h"
@@ -7,9 +9,14 @@
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
 {
-    declaration *kept = ARENA_NEW(&tensor->extras, declaration);
-    *kept = declaration_copy(&tensor->extras, mark);
-    tensor->marks[axis] = kept;
+    /* A loop may mark one tensor before every call, and an earlier mark's memory stays. */
+    const declaration *earlier = tensor->marks[axis];
+    if (!earlier || earlier->kind != mark->kind ||
+        strcmp(declaration_text(earlier), declaration_text(mark)) != 0) {
+        declaration *kept = ARENA_NEW(&tensor->extras, declaration);
+        *kept = declaration_copy(&tensor->extras, mark);
+        tensor->marks[axis] = kept;
+    }
     for (int i = 0; i < tensor->part_count; i++) {
         if (tensor->parts[i].tensor->shape.rank == tensor->shape.rank)
             place_mark(tensor->parts[i].tensor, axis, mark);

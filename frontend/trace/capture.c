@@ -117,17 +117,20 @@ static void expect_same_data(const local_tensor *local)
                     "which a trace cannot follow; make a new tensor, or use an in-place op");
 }
 
-void capture_expect_locals_ended(const trace *ended)
+void capture_settle_locals(const trace *ended)
 {
     /* One reference is held for its storage's stand-in, and one for its own. */
     const int own_references = 2;
     for (int i = 0; i < ended->locals.count; i++) {
         const local_tensor *each = &ended->locals.items[i];
         expect_same_data(each);
-        if (each->fake->storage->version > 0 && each->real->references > own_references)
+        if (each->real->references <= own_references)
+            continue;
+        if (each->fake->storage->version > 0)
             raise_error(DG_ERROR_UNSUPPORTED,
                         "the model changes and keeps a tensor that it made, so later calls would "
                         "lose the change; make its state before the first call");
+        each->real->storage->frozen = true;
     }
 }
 

@@ -13,8 +13,9 @@ dg_tensor *capture_tensor(trace *tracing, dg_tensor *real);
 void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *shared, int64_t offset);
 void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake);
 
-/* Once the model's scopes have ended. Raises if a tensor that it made was more than a constant. */
-void capture_expect_locals_ended(const trace *ended);
+/* Once the model's scopes have ended. The tensors that it made are constants of the graph, so this
+ * freezes those that it kept, and raises if it changed one of them. */
+void capture_settle_locals(const trace *ended);
 
 /* Whether a real tensor's data is what the active trace, if any, takes its elements to be. */
 bool capture_is_known(const dg_tensor *real);

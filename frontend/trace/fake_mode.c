@@ -117,12 +117,17 @@ void fake_mode_lock(void)
 
 void fake_mode_join(const dg_tensor *tensor)
 {
+    if (tensor->part_count > 0) {
+        for (int i = 0; i < tensor->part_count; i++)
+            fake_mode_join(tensor->parts[i].tensor);
+        return;
+    }
     const rt_buffer *keeper = tensor->value ? tensor->storage->buffer : NULL;
     if (keeper && !trace_active())
         enter(scratch(), keeper->context);
     const trace *active = trace_active();
     bool is_at_home = keeper ? active->keeper && active->keeper->context == keeper->context
-                             : active && tensor->storage->tracer == active;
+                             : active && tensor->value && tensor->storage->tracer == active;
     if (tensor->value && !is_at_home)
         raise_error(DG_ERROR_FOREIGN_FAKE,
                     "a fake tensor is used outside the trace or shape environment that made it; "

@@ -26,7 +26,7 @@ DG_API void dg_release(dg_tensor *tensor);
 DG_API dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const void *data);
 
 /* A tensor over the caller's memory, which must outlive it. Strides count elements and are not
- * negative; NULL means contiguous. */
+ * negative; NULL means contiguous. A compiled model that wraps memory reads it on every call. */
 DG_API dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes,
                                  const int64_t *strides, void *data);
 

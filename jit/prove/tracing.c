@@ -239,7 +239,7 @@ static path *trace_once(tracing *job, bool bare, int_vec settled_views)
     found->traced = r->result;
     found->error = run_model(r, owner, bare);
     if (!found->error)
-        capture_expect_locals_ended(own);
+        capture_settle_locals(own);
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
     found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);

@@ -20,7 +20,7 @@ static dg_shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_te
 dg_tensor *convolve(const onnx_call *call, dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
 {
     op_window window = window_over(call, x, kernel_of(call, x, weight));
-    return op_convolution(x, weight, bias, &window, int_attribute(call, "group", 1));
+    return op_convolution(x, weight, bias, &window, sym_const(int_attribute(call, "group", 1)));
 }
 
 static void conv(onnx_call *call)
@@ -50,8 +50,9 @@ static void conv_transpose(onnx_call *call)
         }
         window.after.sizes[axis] = sym_sub(window.after.sizes[axis], extra.sizes[axis]);
     }
-    call->outputs[0] = op_transposed_convolution(x, input(call, 1), optional_input(call, 2),
-                                                 &window, int_attribute(call, "group", 1));
+    call->outputs[0] =
+        op_transposed_convolution(x, input(call, 1), optional_input(call, 2), &window,
+                                  sym_const(int_attribute(call, "group", 1)));
 }
 
 static void fused_conv(onnx_call *call)

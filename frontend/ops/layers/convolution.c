@@ -202,8 +202,7 @@ static dg_tensor *convolution_gradient(const op_backward *back)
     dg_shape before = window.before;
     dg_shape after = window.after;
     window.before = window.after = repeated(before.rank, 0);
-    g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window,
-                                  op_int(back->call, GROUPS));
+    g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
     for (int i = 0; i < after.rank; i++)
         after.sizes[i] = sym_sub(sym_add(size_of(sized(back, INPUT), 2 + i), before.sizes[i]),
                                  size_of(g, 2 + i));
@@ -221,7 +220,7 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
     window.before = window.after = repeated(window.kernel.rank, 0);
     if (back->arg == WEIGHT)
         return weight_gradient(back, g, operand(back, INPUT), &window);
-    return op_convolution(g, operand(back, WEIGHT), NULL, &window, op_int(back->call, GROUPS));
+    return op_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
 }
 
 #define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \
@@ -247,23 +246,23 @@ static const op_def transposed_convolution_op =
                    "float32[1,4,3,2] float32[4,1,2,2] None [2,3] [2,1] [0,2] [1,0] 2");
 
 static dg_tensor *convolve(const char *where, const op_def *op, dg_tensor *const *operands,
-                           const op_window *window, int64_t groups)
+                           const op_window *window, sym groups)
 {
     return op_apply(where, op,
                     OP_ARGS(arg_tensor(operands[INPUT]), arg_tensor(operands[WEIGHT]),
                             arg_optional(operands[BIAS]), arg_ints(&window->strides),
                             arg_ints(&window->dilations), arg_ints(&window->before),
-                            arg_ints(&window->after), arg_int(groups)));
+                            arg_ints(&window->after), arg_size(groups)));
 }
 
 dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
-                          int64_t groups)
+                          sym groups)
 {
     return convolve(op_inside, &convolution_op, (dg_tensor *[]){x, weight, bias}, window, groups);
 }
 
 dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
-                                     const op_window *window, int64_t groups)
+                                     const op_window *window, sym groups)
 {
     return convolve(op_inside, &transposed_convolution_op, (dg_tensor *[]){x, weight, bias}, window,
                     groups);
@@ -279,7 +278,7 @@ dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor 
                             .before = repeated(rank, padding),                                     \
                             .after = repeated(rank, padding)};                                     \
         return convolve(where, &convolution_op, (dg_tensor *[]){x, weight, bias}, &window,         \
-                        groups);                                                                   \
+                        sym_const(groups));                                                        \
     }
 CONVOLUTION_OF_RANK(1)
 CONVOLUTION_OF_RANK(2)

@@ -160,6 +160,27 @@ TEST(a_built_in_gradient_is_held_to_its_requirements_at_every_size)
     assert_status(call(open, sample(5)), DG_ERROR_SHAPE);
 }
 
+static dg_tensor *differentiates_a_depthwise_convolution(dg_tensor *x)
+{
+    x = dg_set_requires_grad(dg_detach(x), true);
+    dg_int channels = dg_size(x, 1);
+    dg_value one = dg_box_int(1);
+    dg_value ones = dg_box_list(&one, 1);
+    dg_tensor *weight = dg_ones(DG_SHAPE(channels, 1, 2), DG_FLOAT32);
+    dg_tensors y =
+        dg_op_call(dg_op_find("dimguard::convolution"), dg_box_tensor(x), dg_box_tensor(weight),
+                   dg_box_none(), ones, ones, ones, ones, dg_box_int(channels));
+    return dg_gradients(total(dg_sin(y.items[0])), NULL, DG_TENSORS(x)).items[0];
+}
+
+TEST(the_groups_of_a_convolution_may_be_a_dim)
+{
+    subject f = compile_unary(differentiates_a_depthwise_convolution, OPTIONS(DIMS("x0[1]=1:6")));
+    assert_ok(call(f, sample(2, 3, 4)));
+    assert_ok(call(f, sample(2, 5, 4)));
+    assert_int_equal(compiles(f), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +194,7 @@ int main(void)
         cmocka_unit_test(each_misuse_has_its_own_error),
         cmocka_unit_test(a_long_history_is_walked_and_freed_without_recursion),
         cmocka_unit_test(a_built_in_gradient_is_held_to_its_requirements_at_every_size),
+        cmocka_unit_test(the_groups_of_a_convolution_may_be_a_dim),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -186,6 +186,19 @@ TEST(a_checked_op_writes_once_and_is_recorded_once)
     assert_true(tensors_agree(dg_grad(leaf), factors));
 }
 
+TEST(bad_lists_and_fake_operands_get_what_they_would_without_it)
+{
+    assert_ok(dg_fake_mode_begin(NULL));
+    dg_tensor *fake = dg_ones(DG_SHAPE(3), DG_FLOAT32);
+    assert_ok(dg_mode_end());
+    assert_ok(dg_cross_check_begin());
+    dg_status of_fake = dg_tensor_status(dg_sin(fake));
+    dg_status of_list = dg_tensor_status(dg_cat(((dg_tensors){2, NULL}), 0));
+    assert_ok(dg_mode_end());
+    assert_ok(of_fake);
+    assert_status(of_list, DG_ERROR_ARGUMENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +207,7 @@ int main(void)
         cmocka_unit_test(indexing_promises_strides_too),
         cmocka_unit_test(only_significant_strides_are_compared),
         cmocka_unit_test(a_checked_op_writes_once_and_is_recorded_once),
+        cmocka_unit_test(bad_lists_and_fake_operands_get_what_they_would_without_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -216,7 +216,7 @@ static dg_tensor *conv2d(dg_tensor *x, dg_tensor *weight, json_t *args)
                         .dilations = LIST("dilation"),
                         .before = LIST("padding"),
                         .after = LIST("padding")};
-    return op_convolution(x, weight, NULL, &window, INT("groups"));
+    return op_convolution(x, weight, NULL, &window, sym_const(INT("groups")));
 }
 
 static dg_tensor *computed(json_t *row, json_t *args, dg_tensors inputs)

@@ -1,4 +1,5 @@
 /* Scopes, poison, and what may not be done with a fake tensor. */
+#include "frontend/tensor/tensor.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 
@@ -115,6 +116,82 @@ TEST(a_described_input_is_checked)
     assert_status(call(f, sample(3), dg_to(sample(2, 3), DG_INT32)), DG_ERROR_DTYPE);
 }
 
+TEST(a_poison_size_may_outlive_its_scope)
+{
+    assert_ok(dg_scope_begin());
+    dg_int outer = dg_size(sample(2), 5);
+    assert_ok(dg_scope_begin());
+    dg_int inner = dg_int_mul(INT64_MAX, 2);
+    assert_status(dg_scope_end(), DG_ERROR_OVERFLOW);
+    dg_size(sample(2), 7);
+    assert_status(dg_tensor_status(dg_integer(inner)), DG_ERROR_OVERFLOW);
+    assert_contains(dg_last_error()->message, "a scope that has ended");
+    assert_status(dg_tensor_status(dg_integer(outer)), DG_ERROR_SHAPE);
+    assert_contains(dg_last_error()->message, "no axis 5");
+    assert_status(dg_scope_end(), DG_ERROR_SHAPE);
+}
+
+static dg_tensor *item_of(dg_tensor *x)
+{
+    return dg_to(dg_integer(dg_item(x)), DG_FLOAT64);
+}
+
+TEST(an_item_that_no_size_can_hold_is_an_error)
+{
+    dg_tensor *fits = dg_tensor_new(DG_UINT64, 0, NULL, &(uint64_t){INT64_MAX});
+    dg_tensor *beyond = dg_tensor_new(DG_UINT64, 0, NULL, &(uint64_t){UINT64_MAX});
+    assert_int_equal(dg_int_value(dg_item(fits)), INT64_MAX);
+    assert_status(dg_tensor_status(item_of(beyond)), DG_ERROR_SHAPE);
+    subject f = compile_unary(item_of, NULL);
+    assert_ok(call(f, fits));
+    assert_status(call(f, beyond), DG_ERROR_ASSERTION);
+}
+
+static dg_tensor *made_once;
+
+static dg_tensor *makes_its_weight_once(dg_tensor *x)
+{
+    if (!made_once)
+        made_once = dg_keep(dg_tensor_new(DG_FLOAT32, 0, NULL, &(float){2}));
+    return dg_mul(x, made_once);
+}
+
+TEST(a_kept_tensor_that_was_compiled_in_cannot_change)
+{
+    subject f = compile_unary(makes_its_weight_once, NULL);
+    assert_ok(call(f, sample(3)));
+    assert_status(dg_tensor_status(dg_add_(made_once, dg_float(1))), DG_ERROR_FROZEN);
+    assert_status(dg_tensor_status(dg_set_requires_grad(made_once, true)), DG_ERROR_FROZEN);
+    assert_ok(call(f, sample(3)));
+    assert_ok(call(f, sample(3, 2)));
+    dg_release(made_once);
+}
+
+static dg_tensor *divides_by_its_count(dg_tensor *pair)
+{
+    return dg_div(dg_part(pair, "values"), dg_integer(dg_numel(pair)));
+}
+
+TEST(a_composite_can_be_counted_in_a_trace_and_in_fake_mode)
+{
+    dg_tensor *pair = dg_composite(WORDS("values", "scale"), INPUTS(sample(2, 3), sample(1)), 2);
+    subject f = compile_unary(divides_by_its_count, NULL);
+    assert_ok(call(f, pair));
+    assert_ok(dg_fake_mode_begin(NULL));
+    dg_tensor *fake = NULL;
+    assert_ok(dg_model_run_eager(f.model, &pair, &fake));
+    assert_ok(dg_mode_end());
+    assert_int_equal(dg_int_value(dg_numel(dg_composite(WORDS("only"), &fake, 1))), 6);
+}
+
+TEST(marking_a_tensor_again_takes_no_more_memory)
+{
+    dg_tensor *x = bounded(sample(3), 1, 9);
+    const void *first = x->marks[0];
+    assert_ptr_equal(bounded(x, 1, 9)->marks[0], first);
+    assert_ptr_not_equal(bounded(x, 1, 8)->marks[0], first);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,6 +200,11 @@ int main(void)
         cmocka_unit_test(bad_tensors_are_refused),
         cmocka_unit_test(a_trace_cannot_be_cheated),
         cmocka_unit_test(a_described_input_is_checked),
+        cmocka_unit_test(a_poison_size_may_outlive_its_scope),
+        cmocka_unit_test(an_item_that_no_size_can_hold_is_an_error),
+        cmocka_unit_test(a_kept_tensor_that_was_compiled_in_cannot_change),
+        cmocka_unit_test(a_composite_can_be_counted_in_a_trace_and_in_fake_mode),
+        cmocka_unit_test(marking_a_tensor_again_takes_no_more_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
