@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "jit/hot_sizes.h"
 #include "tests/jit/serving.h"
 
 static void expect_success(pid_t child)
@@ -61,17 +62,31 @@ static pthread_t start_slow_compile(service *served)
     return thread;
 }
 
+static dg_function *compiling_function;
+
+/* ASan's allocator has no fork handler, so a thread that is just ending would leave the child one
+ * of its locks. Handlers run newest first: this one, after the library's has waited. */
+static void let_the_compiling_thread_end(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    if (compiling_function)
+        hot_sizes_await(compiling_function->hot);
+#endif
+    compiling_function = NULL;
+}
+
 TEST(a_fork_waits_for_a_compile_on_another_thread)
 {
     service *served = service_new(OPTIONS(.policy = DG_POLICY_DYNAMIC, .specialize_after = 2));
     pthread_t thread = start_slow_compile(served);
+    compiling_function = served->function;
     expect_a_child_to_work(served);
     pthread_join(thread, NULL);
 }
 
-static void fork_here(const dg_variant_info *variant, void *child)
+static void fork_here(const dg_variant_info *info, void *child)
 {
-    if (variant->id == 0 && *(pid_t *)child < 0)
+    if (info->id == 0 && *(pid_t *)child < 0)
         *(pid_t *)child = fork();
 }
 
@@ -87,9 +102,9 @@ TEST(the_compiling_thread_itself_may_fork)
 
 static atomic_int compiled;
 
-static void count_compile(const dg_variant_info *variant, void *user)
+static void count_compile(const dg_variant_info *info, void *user)
 {
-    (void)variant;
+    (void)info;
     (void)user;
     compiled++;
 }
@@ -165,6 +180,7 @@ TEST(the_floating_point_mode_is_left_alone)
 
 int main(void)
 {
+    pthread_atfork(let_the_compiling_thread_end, NULL, NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_exit_waits_for_a_compile_in_the_background),
         cmocka_unit_test(a_forked_child_calls_and_compiles),
