@@ -1,5 +1,5 @@
-/* Ops for importers, which the public header lacks. They raise, and are blamed on current_where().
- */
+/* The ops that importers and gradients call and the public headers lack. They raise, and are blamed
+ * on current_where(). */
 #ifndef DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
 #define DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
 
@@ -17,8 +17,7 @@ dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int ax
 dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
 dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
 
-/* The same with an integer tensor for each of the axes, which ascend. */
-dg_tensor *op_pick(dg_tensor *x, dg_shape axes, dg_tensors indices);
+/* The last, with an integer tensor for each of the axes, which ascend. */
 dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
                   bool accumulate);
 
@@ -40,9 +39,6 @@ dg_tensor *op_checked_index(dg_tensor *index, sym limit);
 /* As dg_amax and dg_amin, but no elements give the lowest value or the highest. */
 dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim);
 dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim);
-
-/* The highest element so far along the axis. Integers become int64. */
-dg_tensor *op_running_max(dg_tensor *x, int axis);
 
 /* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
 dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes);

@@ -48,11 +48,6 @@ dg_tensor *dg_to_at(const char *where, dg_tensor *x, dg_dtype dtype)
     return op_apply(where, &to_op, OP_ARGS(arg_tensor(x), arg_int(dtype)));
 }
 
-static void decompose_copy(const op_call *call, ir_node **results)
-{
-    results[0] = op_value(call, 0);
-}
-
 static dg_memory_format format_of(const op_call *call)
 {
     return (dg_memory_format)op_int(call, 1);
@@ -82,7 +77,7 @@ static const op_def clone_op = {
     .check = check_format,
     .meta = meta_like_first,
     .layout = layout_clone,
-    .decompose = decompose_copy,
+    .decompose = decompose_unchanged,
     .gradient = broadcast_gradient,
     .samples = "float32[2,3]T 1; int8[] 1; float32[2,3]T 0; float32[2,3,1,2] 2",
 };
@@ -123,7 +118,7 @@ static const op_def contiguous_op = {
     .check = check_contiguous,
     .meta = meta_like_first,
     .layout = layout_contiguous,
-    .decompose = decompose_copy,
+    .decompose = decompose_unchanged,
     .reads_strides = true,
     .gradient = broadcast_gradient,
     .samples = "float32[2,3]T 0; float32[2,3] 0; float32[2,3,2,1] 2; int8[2,2,1,2,2] 3",

@@ -4,8 +4,8 @@
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
 
-#include "frontend/ops/common/arguments.h"
 #include "frontend/ops/common/broadcast.h"
+#include "frontend/ops/common/checks.h"
 #include "frontend/ops/common/dtypes.h"
 #include "frontend/ops/common/shapes.h"
 #include "frontend/ops/unexported.h"

@@ -49,17 +49,25 @@ static int axis_in_format(int rank, dg_memory_format format, int place)
     return place == 0 ? 1 : place == rank - 1 ? 0 : rank - place;
 }
 
-op_placement layout_in_format(const shape *sizes, dg_memory_format format)
+/* New storage without gaps. The order starts with the innermost axis. */
+static op_placement layout_in_order(const shape *sizes, const int *order)
 {
     op_placement place = {0};
     sym stride = sym_const(1);
     for (int i = 0; i < sizes->rank; i++) {
-        int axis = axis_in_format(sizes->rank, format, i);
-        place.layout.strides[axis] = stride;
+        place.layout.strides[order[i]] = stride;
         if (i + 1 < sizes->rank)
-            stride = sym_mul(stride, sym_max(sizes->sizes[axis], sym_const(1)));
+            stride = sym_mul(stride, sym_max(sizes->sizes[order[i]], sym_const(1)));
     }
     return place;
+}
+
+op_placement layout_in_format(const shape *sizes, dg_memory_format format)
+{
+    int order[DG_MAX_RANK] = {0};
+    for (int i = 0; i < sizes->rank; i++)
+        order[i] = axis_in_format(sizes->rank, format, i);
+    return layout_in_order(sizes, order);
 }
 
 bool is_in_format(const dg_tensor *tensor, dg_memory_format format, oracle known)
@@ -214,16 +222,9 @@ op_placement layout_like_operands(const op_call *call, int result, const shape *
     if (sizes->rank == 4 && all_in_format(call, sizes, DG_CHANNELS_LAST))
         return layout_in_format(sizes, DG_CHANNELS_LAST);
 
-    op_placement place = {0};
-    int order[DG_MAX_RANK];
+    int order[DG_MAX_RANK] = {0};
     order_axes(call, sizes, order);
-    sym stride = sym_const(1);
-    for (int i = 0; i < sizes->rank; i++) {
-        place.layout.strides[order[i]] = stride;
-        if (i + 1 < sizes->rank)
-            stride = sym_mul(stride, sym_max(sizes->sizes[order[i]], sym_const(1)));
-    }
-    return place;
+    return layout_in_order(sizes, order);
 }
 
 op_placement layout_like_first(const op_call *call, int result, const shape *sizes)

@@ -1,4 +1,4 @@
-/* What the elementwise ops share: promotion, broadcasting and their layout. */
+/* What the elementwise ops share: promotion, broadcasting, and the gradient of a choice. */
 #ifndef DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 #define DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 

@@ -113,7 +113,7 @@ static const op_def pick_op = {
                "float32[2,3,2,4]T [1,3] (int64[5]~3,int64[]~4); int8[3] [0] (int64[0,2])",
 };
 
-dg_tensor *op_pick(dg_tensor *x, dg_shape axes, dg_tensors indices)
+static dg_tensor *pick(dg_tensor *x, dg_shape axes, dg_tensors indices)
 {
     return op_apply(op_inside, &pick_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices)));
@@ -146,7 +146,7 @@ static dg_tensor *put_gradient(const op_backward *back)
 {
     dg_tensor *g = incoming(back);
     if (back->arg == VALUES)
-        return unbroadcast(back, op_pick(g, list_arg(back, AXES), saved_indices(back)));
+        return unbroadcast(back, pick(g, list_arg(back, AXES), saved_indices(back)));
     bool accumulates = op_int(back->call, ACCUMULATE);
     return accumulates ? g
                        : op_put(g, list_arg(back, AXES), saved_indices(back), dg_float(0), false);
@@ -216,7 +216,7 @@ static void compose_index(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[0].tensor;
     unmasked list = unmask(x, call->args[1].tensors);
-    results[0] = op_pick(x, list.axes, (dg_tensors){list.axes.rank, list.indices});
+    results[0] = pick(x, list.axes, (dg_tensors){list.axes.rank, list.indices});
 }
 
 static const op_def index_op = {

@@ -112,11 +112,6 @@ static void check_reshape(op_call *call)
     op_find("aten::reshape")->check(call);
 }
 
-static void decompose_reshape(const op_call *call, ir_node **results)
-{
-    results[0] = ir_reshape(op_value(call, 0), &call->args[1].list);
-}
-
 static const op_def reshape_op = {
     .name = "prims::reshape",
     .signature = "(Tensor a, SymInt[] shape) -> Tensor",

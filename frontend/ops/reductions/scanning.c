@@ -94,7 +94,9 @@ static dg_tensor *running_extreme_gradient(const op_backward *back)
     dg_tensor *y = op_apply(op_inside, back->call->op, OP_ARGS(arg_tensor(x), arg_int(axis)));
     dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
     dg_tensor *records = dg_mul(places_along(size_of(x, axis), axis, rank_of(x)), is_record);
-    return sent_back(back, axis, op_running_max(records, axis));
+    op_arg along[] = {arg_tensor(records), arg_int(axis)};
+    return sent_back(back, axis,
+                     op_apply(op_inside, op_find("prims::cummax"), along, COUNT_OF(along)));
 }
 
 static dg_tensor *softmax_gradient(const op_backward *back)
@@ -135,11 +137,6 @@ static const op_def cummax_op = ALONG_OP("prims::cummax", running_extreme_gradie
                                          "int64[6] 0; float64[7]% 0", ALL_DTYPES, running_max);
 static const op_def cummin_op =
     ALONG_OP("prims::cummin", running_extreme_gradient, "int64[6] 0", ALL_DTYPES, running_min);
-
-dg_tensor *op_running_max(dg_tensor *x, int axis)
-{
-    return op_apply(op_inside, &cummax_op, OP_ARGS(arg_tensor(x), arg_int(axis)));
-}
 
 op_family scanning_ops = {&cummax_op,  &cummin_op,      &cumsum_op, &cumprod_op,
                           &softmax_op, &log_softmax_op, NULL};

@@ -88,12 +88,7 @@ static op_placement layout_detach(const op_call *call, int result, const shape *
 {
     (void)result;
     (void)sizes;
-    return (op_placement){.is_view = true, .layout = call->args[0].tensor->layout};
-}
-
-static void decompose_detach(const op_call *call, ir_node **results)
-{
-    results[0] = op_value(call, 0);
+    return view_of_first(call);
 }
 
 static const op_def detach_op = {
@@ -101,7 +96,7 @@ static const op_def detach_op = {
     .signature = "(Tensor(a) self) -> Tensor(a)",
     .meta = meta_like_first,
     .layout = layout_detach,
-    .decompose = decompose_detach,
+    .decompose = decompose_unchanged,
     .is_constant = true,
     .samples = "float32[2,3]T",
 };

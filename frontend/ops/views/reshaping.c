@@ -51,11 +51,6 @@ static void check_reshape(op_call *call)
     fit_sizes(op_sizes(call, 0), &call->args[1].list);
 }
 
-static void decompose_reshape(const op_call *call, ir_node **results)
-{
-    results[0] = ir_reshape(op_value(call, 0), &call->args[1].list);
-}
-
 /* Without elements any strides will do, so a view needs the condition only with some. */
 static bool allows(const dg_tensor *x, sym condition, oracle known)
 {

@@ -1,4 +1,4 @@
-#include "frontend/ops/common/arguments.h"
+#include "frontend/ops/common/checks.h"
 
 void expect_rank(const op_call *call, int arg, int rank)
 {
@@ -66,4 +66,14 @@ void meta_like_first(const op_call *call, op_meta *results)
 void meta_listed(const op_call *call, op_meta *results)
 {
     results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
+}
+
+void decompose_unchanged(const op_call *call, ir_node **results)
+{
+    results[0] = op_value(call, 0);
+}
+
+void decompose_reshape(const op_call *call, ir_node **results)
+{
+    results[0] = ir_reshape(op_value(call, 0), &call->args[1].list);
 }

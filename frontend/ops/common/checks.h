@@ -1,6 +1,6 @@
 /* Checking an op's arguments, and the results that follow from them at once. */
-#ifndef DIMGUARD_FRONTEND_OPS_COMMON_ARGUMENTS_H
-#define DIMGUARD_FRONTEND_OPS_COMMON_ARGUMENTS_H
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_CHECKS_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_CHECKS_H
 
 #include "frontend/dispatch/op.h"
 
@@ -30,5 +30,9 @@ void meta_like_first(const op_call *call, op_meta *results);
 
 /* One result with the dtype of the first argument and the sizes that the second lists. */
 void meta_listed(const op_call *call, op_meta *results);
+
+/* The first argument's elements, in the sizes of those two. */
+void decompose_unchanged(const op_call *call, ir_node **results);
+void decompose_reshape(const op_call *call, ir_node **results);
 
 #endif
