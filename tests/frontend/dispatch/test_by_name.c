@@ -105,7 +105,7 @@ static void assert_refused(dg_tensors results, const char *reason)
     assert_status(dg_tensor_status(results.items[0]), DG_ERROR_OP_ARGUMENTS);
     assert_contains(dg_last_error()->message, reason);
     assert_contains(dg_last_error()->message, "call it as aten::");
-    assert_contains(dg_last_error()->where, "test_handles.c");
+    assert_contains(dg_last_error()->where, "test_by_name.c");
 }
 
 TEST(arguments_that_do_not_match_the_schema_are_refused)
