@@ -1,4 +1,5 @@
 /* Python's x[...], as a chain of views and then perhaps one op that indexes by tensors. */
+#include "base/integer.h"
 #include "frontend/dispatch/admission.h"
 #include "frontend/ops/common/composites.h"
 #include "frontend/tensor/modes.h"
@@ -123,11 +124,33 @@ static dg_tensor *put_back(const step *taken, dg_tensor *part)
     return dg_squeeze(part, taken->axis);
 }
 
-/* As in PyTorch, leading axes of size 1 do not keep the values from broadcasting. */
-static dg_tensor *without_leading_ones(dg_tensor *values)
+/* The rank of what the subscript picks. */
+static int picked_rank(const subscript *taken)
 {
-    while (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))
+    int kept = rank_of(taken->view);
+    int added = 0;
+    for (int i = 0; i < taken->tensor_count; i++) {
+        const dg_tensor *index = taken->tensors[i];
+        if (!index)
+            continue;
+        kept -= axes_indexed_by(index);
+        added = (int)int_max(added, is_mask(index) ? 1 : rank_of(index));
+    }
+    return kept + added;
+}
+
+/* The values to put there. As in PyTorch, leading axes of size 1 do not keep them from
+ * broadcasting. */
+static dg_tensor *values_for(const subscript *taken, dg_tensor *given)
+{
+    dg_tensor *values = dg_to(given, taken->view->dtype);
+    int most = picked_rank(taken);
+    while (rank_of(values) > most || (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))) {
+        SYM_REQUIRE(sym_eq(size_of(values, 0), sym_const(1)),
+                    "the values %s may have more than %d axes only if the first have size 1",
+                    shape_text(&given->shape), most);
         values = dg_select(values, 0, 0);
+    }
     return values;
 }
 
@@ -158,7 +181,7 @@ dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, 
     frame.where = where;
     begin_as_one_op(x, indices, values);
     subscript taken = follow(x, indices);
-    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
+    dg_tensor *part = values_for(&taken, values);
     if (taken.tensor_count > 0) {
         part = op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part,
                             accumulate);
@@ -177,7 +200,7 @@ dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indices, dg
         return tensor_poison();
     frame.where = where;
     subscript taken = follow(x, indices);
-    dg_tensor *part = without_leading_ones(dg_to(values, x->dtype));
+    dg_tensor *part = values_for(&taken, values);
     if (taken.tensor_count > 0)
         part =
             op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part, false);

@@ -130,6 +130,21 @@ TEST(a_refused_op_changes_nothing)
     assert_int_equal(version_of(x), 0);
 }
 
+static dg_tensor *assigns_a_batch_of_one(dg_tensor *x)
+{
+    dg_tensor *rows = dg_zeros(DG_SHAPE(3, dg_size(x, 1)), DG_FLOAT32);
+    dg_setitem(rows, DG_INDICES(DG_AT(0)), x);
+    return dg_setitem(rows, DG_INDICES(DG_BY(dg_arange(1, 3, 1))), dg_unsqueeze(dg_neg(x), 1));
+}
+
+TEST(a_leading_axis_of_the_values_may_be_a_dim_that_is_1)
+{
+    subject f = compile_unary(assigns_a_batch_of_one, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_ok(call(f, sample(1, 4)));
+    assert_status(call(f, sample(2, 4)), DG_ERROR_SHAPE);
+    assert_contains(dg_last_error()->message, "only if the first have size 1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +153,7 @@ int main(void)
         cmocka_unit_test(operands_are_read_before_anything_is_written),
         cmocka_unit_test(a_subscript_can_be_assigned_to),
         cmocka_unit_test(a_refused_op_changes_nothing),
+        cmocka_unit_test(a_leading_axis_of_the_values_may_be_a_dim_that_is_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
