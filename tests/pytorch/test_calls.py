@@ -106,7 +106,6 @@ def test_in_place_ops(function):
         (lambda x: x + torch.rand(2), torch.eye(2), "aten::rand"),
         (lambda x: x * 1j, torch.eye(2), "complex64"),
         (lambda x: x.t_(), torch.eye(2), "aten::t_"),
-        (lambda x: x.add_(1), torch.eye(2)[:, 0], "input 'x'"),
         (lambda x: x * x.stride(0), torch.eye(2).t(), "by strides"),
         (lambda x: x * x.data_ptr(), torch.eye(2), "`data_ptr`"),
         (lambda x: x.requires_grad_(), torch.eye(2), "`requires_grad_`"),
@@ -143,13 +142,18 @@ def scale_a_copy_or_a_view(x):
         lambda x: x.contiguous(),
         lambda x: x * 2 if x.is_contiguous() else x * 3,
         scale_a_copy_or_a_view,
+        lambda x: x.flatten().mul_(2) + 1,
+        lambda x: x.add_(1).reshape(-1) * 2,
     ],
 )
 def test_a_function_that_can_tell_sees_the_layout_of_its_input(function):
     fast = compile(function)
-    for x in (torch.randn(2, 3), torch.randn(3, 2).t()):
-        got = check_call(fast, function, x)
-        assert (got.data_ptr() == x.data_ptr()) == (function(x) is x)
+    for view in (lambda base: base[:2], lambda base: base[:, :2], torch.t):
+        base = torch.randn(3, 3)
+        twin = base.clone()
+        got, wanted = fast(view(base)), function(view(twin))
+        assert_same((got, base), (wanted, twin))
+        assert (got.data_ptr() == base.data_ptr()) == (wanted.data_ptr() == twin.data_ptr())
 
 
 def test_a_function_that_asks_sees_what_requires_grad():

@@ -98,6 +98,12 @@ def test_a_first_call_outside_the_bounds_is_given_a_fix():
     assert (raised.value.counterexample, raised.value.fix) == ({"x[0]": 8}, ["--dim", "x[0]=2:8"])
 
 
+def test_a_product_of_sizes_may_be_zero_by_either():
+    fast = compile(lambda x: x[1:].roll(1, 0).sum() + (x[1:].numel() == 0), policy="dynamic")
+    for sizes in [(3, 0), (1, 2), (3, 2)]:
+        check_call(fast, fast.original, torch.randn(sizes))
+
+
 def test_equal_examples_stay_separate_dims():
     fast = compile(lambda a, b: a.sum() * a.size(0) + b.size(0))
     fast(bounded(torch.ones(4)), bounded(torch.ones(4)))

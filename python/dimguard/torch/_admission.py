@@ -24,12 +24,12 @@ def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
-    for source in uses.strided | {k for k in uses.written if isinstance(k, int)}:
+    for source in uses.strided:
         tensor = leaf_of(source, leaves)
-        if not tensor.is_contiguous() or (source in uses.strided and tensor.storage_offset()):
+        if not tensor.is_contiguous() or tensor.storage_offset():
             raise UnsupportedError(
-                f"the function changes {name_of(source)} in place or reads it by strides, which "
-                "is supported only if it is contiguous"
+                f"the function reads {name_of(source)} by strides, which is supported only if it "
+                "is contiguous and starts its storage"
             )
     for source in uses.differentiated_writes:
         if leaf_of(source, leaves).requires_grad:

@@ -99,6 +99,18 @@ class _Guards(list[Any]):
         self.origins.append(_code.where())
 
 
+class _Environment(ShapeEnv):
+    def __init__(self) -> None:
+        super().__init__(specialize_zero_one=False, duck_shape=False)
+        self.guards = _Guards()
+
+    def _maybe_guard_rel(self, relation: Any) -> None:
+        """PyTorch would solve `a * (b - 1) == 0` for `b`, even where it is `a` that is 0."""
+        examples = [self.backed_var_to_val.get(symbol) for symbol in relation.free_symbols]
+        if len(examples) < 2 or 0 not in examples:
+            super()._maybe_guard_rel(relation)
+
+
 def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[list[Any]]:
     made: dict[str | None, Any] = {}
     for place, (dtype, _, dims) in enumerate(inputs):
@@ -230,8 +242,7 @@ class Subject:
         return outcome, recorder.outputs(values, returned)
 
     def _attempt(self, reach: Reach) -> Capture:
-        env = ShapeEnv(specialize_zero_one=False, duck_shape=False)
-        env.guards = _Guards()
+        env = _Environment()
         mode = fake_tensor.FakeTensorMode(
             shape_env=env,
             static_shapes=True,

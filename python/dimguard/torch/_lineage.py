@@ -125,6 +125,10 @@ class Lineage:
         if result is operand:
             self._kept[storage_of(operand)] = self._undecided[storage_of(operand)]
 
+    def note_view(self, storage: int) -> None:
+        """For a step that has to give a view, which an input in another layout may not allow."""
+        self.note(laid_out=self._outside.get(storage, _NONE))
+
     def note_returned(self, tensors: Sequence[Any]) -> None:
         """Inputs too, and each as often as the caller gets it."""
         counts = collections.Counter(map(storage_of, tensors))

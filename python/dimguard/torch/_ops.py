@@ -46,7 +46,6 @@ power = op("aten::pow.Tensor_Tensor")
 eq = op("aten::eq.Tensor")
 lt = op("aten::lt.Tensor")
 where = op("aten::where.self")
-clone = op("aten::clone")
 reshape = op("aten::reshape")
 expand = op("aten::expand")
 narrow = op("aten::narrow")
@@ -75,6 +74,15 @@ def to(x: Operand, dtype: torch.dtype | None) -> Tensor:
     if dtype is None or x.dtype == dtype_name(dtype):
         return x
     return op("aten::to.dtype")(x, native.dtype_number(dtype_name(dtype)))
+
+
+def copy(x: Tensor, order: list[int] | None) -> Tensor:
+    """With its axes in that order in memory, if one is given."""
+    if order is None:
+        return op("aten::clone")(x)
+    dense = full([x.shape[axis] for axis in order], 0, dtype_of(x))
+    target = op("aten::permute")(dense, [order.index(axis) for axis in range(x.ndim)])
+    return op("aten::copy_")(target, x)
 
 
 def widened(x: Tensor) -> Tensor:

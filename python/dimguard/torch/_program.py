@@ -37,6 +37,8 @@ class Step:
     where: str = field(compare=False)
     spelling: str  # Of the arguments, which tells 1 from 1.0 and True, and 0.0 from -0.0.
     copies: bool = False  # The results must not alias the arguments, whatever the rule gives.
+    # For results that are viewed: the order of their axes in memory, from the outermost.
+    orders: dict[Slot, list[int]] = field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
@@ -132,7 +134,9 @@ class _Replay:
         if result.ndim != len(wanted.sizes):
             message = f"{step.name} gave rank {result.ndim}, not {len(wanted.sizes)}"
             raise Error(message, where=step.where)
-        self.tensors[wanted.slot] = ops.clone(result) if step.copies else result
+        self.tensors[wanted.slot] = (
+            ops.copy(result, step.orders.get(wanted.slot)) if step.copies else result
+        )
         for axis, symbol in enumerate(wanted.sizes):
             if symbol is not None:
                 self._bind(symbol, result.shape[axis])

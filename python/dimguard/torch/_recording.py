@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
@@ -79,6 +80,10 @@ def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
     return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
 
 
+def _order_of(strides: Sequence[Any]) -> list[int]:
+    return sorted(range(len(strides)), key=lambda axis: -optimization_hint(strides[axis], 2))
+
+
 def _without_underscore(op: Any) -> Any:
     """The op that computes what an in-place one writes, or None."""
     name = op._opname
@@ -112,6 +117,7 @@ class Recorder(TorchDispatchMode):
         self._borrowed: set[int] = set()  # Storages that stand for a NumPy array's memory.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[int | None] = []  # For each step, the storage that it views.
+        self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
         self._lack: UnsupportedError | None = None
@@ -311,9 +317,9 @@ class Recorder(TorchDispatchMode):
             dtype_name(value.dtype)
         except UnsupportedError:
             raise self._unsupported(f"the dtype {value.dtype}") from None
-        return Result(
-            self._new_slot(value), value.dtype, tuple(map(self._fresh_symbol, value.shape))
-        )
+        slot = self._new_slot(value)
+        self._layouts[slot] = storage_of(value), value.stride()
+        return Result(slot, value.dtype, tuple(map(self._fresh_symbol, value.shape)))
 
     def finish(self) -> None:
         """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
@@ -322,7 +328,15 @@ class Recorder(TorchDispatchMode):
         if self._borrowed & self.lineage.written:
             raise self._unsupported("changing a tensor that shares a NumPy array's memory")
         exact = self.lineage.written | self._shared
+        viewed = set()  # The library allows a view only if it has the layout that PyTorch has.
         for step, storage in zip(self.steps, self._aliases, strict=True):
             step.copies = storage is None and bool(exact)
-            if storage in exact:
-                step.rule = _rules.as_view(step)
+            if storage in exact and (view := _rules.as_view(step)) is not step.rule:
+                step.rule = view
+                viewed.add(storage)
+                self.lineage.note_view(storage)
+        for step in self.steps if viewed else ():
+            for slot in (each.slot for each in step.results if each and each.slot):
+                storage, strides = self._layouts[slot]
+                if step.copies and storage in viewed:
+                    step.orders[slot] = _order_of(strides)
