@@ -63,7 +63,7 @@ void expect_one_dtype(const onnx_call *call, int first)
     }
 }
 
-static dg_tensor *integer_input(const onnx_call *call, int index)
+dg_tensor *integer_input(const onnx_call *call, int index)
 {
     dg_tensor *x = input(call, index);
     if (dtype_is_float(x->dtype))

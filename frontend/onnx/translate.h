@@ -47,6 +47,7 @@ bool is_op(const onnx_call *call, const char *op_type);
 dg_tensor *input(const onnx_call *call, int index);
 dg_tensor *optional_input(const onnx_call *call, int index);
 dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most);
+dg_tensor *integer_input(const onnx_call *call, int index);
 bool wants_output(const onnx_call *call, int index);
 
 /* Raises DG_ERROR_DTYPE unless the inputs from `first` on have one dtype. */

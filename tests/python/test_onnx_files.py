@@ -186,6 +186,8 @@ def test_external_data_that_cannot_be_used(entries, said):
 
 CALLS_ITSELF = """y = local.F(x) } <domain: "local", opset_import: ["" : 20, "local" : 1]>
 F (v) => (w) { w = local.F(v)"""
+GIVES_WHAT_IS_LEFT_OUT = """y = local.F(x) } <domain: "local", opset_import: ["" : 20]>
+F (v, w) => (w) { u = Neg(v)"""
 
 
 @pytest.mark.parametrize(
@@ -197,6 +199,7 @@ F (v) => (w) { w = local.F(v)"""
         ("y = Add(x)", "Add lacks input 1"),
         ("y = Concat(x, x)", "Concat lacks the attribute axis"),
         ("y = Softmax<axis = 0.5>(x)", "an attribute axis of the wrong type"),
+        (GIVES_WHAT_IS_LEFT_OUT, "nothing gives the output 'w'"),
         (CALLS_ITSELF, "calls itself"),
     ],
 )

@@ -261,6 +261,12 @@ def test_what_is_not_supported_is_refused_by_name(nodes, named):
     assert named in error["message"]
 
 
+@pytest.mark.parametrize("op", ["Gather", "GatherElements", "GatherND"])
+def test_float_indices_are_refused_in_the_name_of_the_node(op):
+    path = save_model(model_of(f"(float[1] x) => (float[] y) {{ y = {op}(x, x) }}"))
+    assert f"input 1 of {op} must hold integers" in refusal("check", path, status=1)["message"]
+
+
 def test_axes_from_an_input_can_be_checked_without_an_example():
     model = model_of("(float[3,4,5] x, int64[2] axes) => (float[] y) { y = ReduceSum(x, axes) }")
     assert report("check", save_model(model))["outputs"][0]["shape"].count(1) == 2

@@ -4,14 +4,15 @@
 static void gather(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    call->outputs[0] = op_take(x, axis_attribute(call, "axis", 0, rank_of(x)), input(call, 1));
+    call->outputs[0] =
+        op_take(x, axis_attribute(call, "axis", 0, rank_of(x)), integer_input(call, 1));
 }
 
 static void gather_elements(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
-    call->outputs[0] = op_take_along(x, axis, input(call, 1));
+    call->outputs[0] = op_take_along(x, axis, integer_input(call, 1));
 }
 
 static ir_op scatter_reduction(const onnx_call *call)
@@ -26,7 +27,13 @@ static void scatter_elements(onnx_call *call)
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
     require_sizes(input(call, 2), sizes_of(input(call, 1)), "the updates");
     call->outputs[0] =
-        op_put_along(x, axis, input(call, 1), input(call, 2), scatter_reduction(call));
+        op_put_along(x, axis, integer_input(call, 1), input(call, 2), scatter_reduction(call));
+}
+
+static dg_tensor *coordinates_of(const onnx_call *call)
+{
+    integer_input(call, 1);
+    return input_of_rank(call, 1, 1, DG_MAX_RANK);
 }
 
 /* How many coordinates the last axis of the indices holds. */
@@ -66,7 +73,7 @@ static dg_tensor *as_rows(dg_tensor *x, int axes)
 static void gather_nd(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_tensor *indices = input_of_rank(call, 1, 1, DG_MAX_RANK);
+    dg_tensor *indices = coordinates_of(call);
     int batch_rank = axis_attribute(call, "batch_dims", 0, rank_of(indices));
     int count = coordinate_count(x, indices, batch_rank);
     dg_tensor *rows = flat_rows(x, indices, batch_rank, count);
@@ -76,7 +83,7 @@ static void gather_nd(onnx_call *call)
 static void scatter_nd(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_tensor *indices = input_of_rank(call, 1, 1, DG_MAX_RANK);
+    dg_tensor *indices = coordinates_of(call);
     int slice_rank = rank_of(input(call, 2)) - (rank_of(indices) - 1);
     SYM_REQUIRE(sym_eq(size_of(indices, -1), sym_const(rank_of(x) - slice_rank)),
                 "the indices %s must have a coordinate for each axis that the updates lack",
