@@ -69,7 +69,10 @@ static void require_steady_sizes(const loop *self, const ir_node *collected)
 {
     for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = collected->shape.sizes[axis];
-        SYM_REQUIRE(sym_eq(size, in_first_turn(self, size)),
+        sym first;
+        if (!sym_outward(in_first_turn(self, size), NULL, sym_const(0), &first))
+            continue;
+        SYM_REQUIRE(sym_eq(size, sym_inward(self->body->graph->env, first)),
                     "what a loop collects must have the same sizes in every turn, and is %s",
                     shape_text(&collected->shape));
     }

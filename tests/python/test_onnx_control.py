@@ -97,6 +97,11 @@ GRAPHS = {
         loop("h", "n, yes, x", "m = ReduceMean(s, front) t = Concat<axis = 0>(s, m)")
         + "twice = Concat<axis = 0>(x, x) y = Add(h, twice)"
     ),
+    "what_is_collected_is_steady_though_its_parts_are_not": graph_of(
+        loop("y, z", "n, yes, x", """at = Unsqueeze(i, front) done = Slice(x, front, at)
+            u = Concat<axis = 0>(s, done) t = Slice(s, first, length)""", ", float[] u"),
+        TWO,
+    ),
     "state_doubles": graph_of(loop("y", "n, yes, x", "m = Sin(s) t = Concat<axis = 1>(s, m)")),
     "state_shrinks_by_data": graph_of(
         "flat = Flatten<axis = 0>(x) all = Squeeze(flat, front)"
