@@ -14,7 +14,7 @@ LOOP = """Loop(n, flag, x) <body = turn (int64 i, bool c, float[] s) => (bool d,
     [
         ("Gemm(x, x)", "shape", "rank"),
         ("Add(x, k)", "dtype", "float32 and int64"),
-        ("Gather(x, x)", "dtype", "an integer type"),
+        ("Gather(x, x)", "dtype", "must hold integers"),
         ("Reshape(x, x)", "dtype", "integers"),
         ("MaxPool<kernel_shape = [2], strides = [1, 1]>(line)", "shape", "strides must have 1"),
         ("SequenceLength(x)", "damaged", "takes a sequence"),
