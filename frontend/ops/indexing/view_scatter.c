@@ -109,7 +109,7 @@ static void compose_diagonal_scatter(const op_call *call, dg_tensor **results)
     int down = tensor_wrap_axis(op_int(call, 3), rank_of(x));
     int across = tensor_wrap_axis(op_int(call, 4), rank_of(x));
     dg_tensor *part = call->args[1].tensor;
-    sym before = sym_const(offset < 0 ? -(int64_t)offset : 0);
+    sym before = lesser(sym_const(offset < 0 ? -(int64_t)offset : 0), size_of(x, down));
     sym after = sym_sub(size_of(x, down), sym_add(before, size_of(part, -1)));
     part = dg_unsqueeze(dg_pad(part, DG_SHAPE(before, after), 0), -1);
     dg_tensor *offsets = dg_sub(places_along(size_of(x, across), across, rank_of(x)),

@@ -181,6 +181,13 @@ TEST(the_groups_of_a_convolution_may_be_a_dim)
     assert_int_equal(compiles(f), 1);
 }
 
+TEST(a_diagonal_far_outside_its_matrix_has_a_gradient_of_zeros)
+{
+    dg_tensor *x = dg_set_requires_grad(sample(2, 3, 64), true);
+    assert_ok(dg_backward(total(dg_diagonal(x, INT32_MIN, 0, 1)), NULL));
+    assert_true(tensors_agree(dg_grad(x), dg_zeros(DG_SHAPE(2, 3, 64), DG_FLOAT32)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -195,6 +202,7 @@ int main(void)
         cmocka_unit_test(a_long_history_is_walked_and_freed_without_recursion),
         cmocka_unit_test(a_built_in_gradient_is_held_to_its_requirements_at_every_size),
         cmocka_unit_test(the_groups_of_a_convolution_may_be_a_dim),
+        cmocka_unit_test(a_diagonal_far_outside_its_matrix_has_a_gradient_of_zeros),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
