@@ -75,7 +75,7 @@ need_toolchain() {
     mapfile -t missing < <(missing_packages "${wanted[@]}")
     has_llvm || missing+=(LLVM)
     ((${#missing[@]})) || return 0
-    can_install || die "these are missing, and only root can install them: ${missing[*]}." \
+    can_install || die "these are missing, and only root can install them: ${missing[*]}" \
         $'\n'"Run this once as root, and then your command again:"$'\n    '"$(printf %q "$PWD/dev") setup"
     if ! has_llvm; then
         refresh_apt

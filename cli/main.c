@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/syntax.h"
+#include "cli/help.h"
 
 static void print_last_error(const job *work)
 {
@@ -19,17 +19,14 @@ static void print_last_error(const job *work)
 
 static dg_status perform(job *work)
 {
-    if (work->given->help) {
-        print_help(work->given->command);
+    const arguments *given = work->given;
+    if (given->version && !given->help) {
+        print_version(given->json);
         return DG_OK;
     }
-    if (work->given->version) {
-        printf(work->given->json ? "{\"version\": \"%s\"}\n" : "dimguard %s\n", dg_version());
-        return DG_OK;
-    }
-    dg_status status = job_run(work);
+    dg_status status = given->help ? print_help(given->command, given->json) : job_run(work);
     /* What a long run measured is not lost because its page could not be written. */
-    if (work->report && (status == DG_OK || !work->given->json))
+    if (work->report && (status == DG_OK || !given->json))
         (void)fputs(work->report, stdout);
     if (status != DG_OK)
         print_last_error(work);

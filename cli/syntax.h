@@ -23,6 +23,7 @@ typedef enum option_kind {
 } option_kind;
 
 typedef struct option_syntax {
+    const char *heading; /* Shared by the neighbours that --help lists together. */
     const char *name;
     const char *value; /* Its placeholder, or its choices with bars between. */
     option_kind kind;
@@ -34,8 +35,5 @@ typedef struct option_syntax {
 /* Each ends with a zeroed entry. */
 extern const command_syntax command_table[];
 extern const option_syntax option_table[];
-
-/* For one command, or for all with COMMAND_NONE. */
-void print_help(command chosen);
 
 #endif

@@ -117,7 +117,7 @@ void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame
     uint64_t sizes = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
     counter *place = &hot->counters[sizes % COUNTERS];
     int calls = LOAD(place->calls);
-    int enough = hot->function->options.specialize_after;
+    int64_t enough = hot->function->options.specialize_after;
     if (LOAD(place->sizes) != sizes && calls > 0) {
         STORE(place->calls, calls - 1);
         return;

@@ -1,12 +1,12 @@
 /* All that the compiler hands to the runtime: kernels' calling convention, and the host program.
- * A host program is plain data, with indices in place of pointers to code and weights. */
+ * A host program is plain data, with indices in place of pointers to code and weights.
+ *
+ * Artifacts rely on all of it, so nothing here may change its number or meaning. Enums grow at their
+ * ends, and whatever an older runtime would not understand raises ARCHIVE_VERSION. */
 #ifndef DIMGUARD_RUNTIME_ABI_H
 #define DIMGUARD_RUNTIME_ABI_H
 
 #include <dimguard/custom.h>
-
-/* Changes whenever anything in this header does, or the layout of rt_tensor. */
-#define RT_ABI_VERSION 1
 
 /* The one function that a compiled object defines. */
 #define RT_ENTRY_NAME "entry"
@@ -143,7 +143,6 @@ typedef struct rt_resource {
 } rt_resource;
 
 typedef struct rt_plan {
-    int version;
     const char *cpu_needs; /* As runtime/cpu.h takes them. Without them every call fails. */
     int gpu_architecture;  /* Such as 90 for sm_90; 0 if its kernels run on the CPU. */
     int step_count;

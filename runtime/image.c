@@ -15,7 +15,7 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
     int64_t needed = 0;
     for (int i = 0; i < *count; i++) {
-        ARCHIVE_NUMBER(io, steps[i].opcode);
+        ARCHIVE_INDEX(io, steps[i].opcode, RT_RELEASE + 1);
         ARCHIVE_INDEX(io, steps[i].operand_count, INT32_MAX);
         ARCHIVE_INDEX(io, steps[i].first_operand, INT32_MAX);
         ARCHIVE_NUMBER(io, steps[i].immediate);
@@ -51,7 +51,7 @@ static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count,
 {
     dg_kernel_arg *values = archive_array(io, (void *)items, count, sizeof *values);
     for (int i = 0; i < *count; i++) {
-        ARCHIVE_NUMBER(io, values[i].kind);
+        ARCHIVE_INDEX(io, values[i].kind, DG_VALUE_LIST + 1);
         ARCHIVE_NUMBER(io, values[i].dtype);
         ARCHIVE_NUMBER(io, values[i].rank);
         archive_string(io, &values[i].string);
@@ -95,7 +95,6 @@ static void pass_controls(archive *io, rt_plan *plan)
 
 static void pass_plan(archive *io, rt_plan *plan)
 {
-    ARCHIVE_NUMBER(io, plan->version);
     archive_name(io, &plan->cpu_needs);
     ARCHIVE_NUMBER(io, plan->gpu_architecture);
     ARCHIVE_NUMBER(io, plan->output_count);
@@ -107,7 +106,7 @@ static void pass_plan(archive *io, rt_plan *plan)
     pass_controls(io, plan);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
     for (int i = 0; i < plan->resource_count; i++) {
-        ARCHIVE_NUMBER(io, resources[i].kind);
+        ARCHIVE_INDEX(io, resources[i].kind, RT_GPU_CODE + 1);
         archive_blob(io, &resources[i].source, &resources[i].bytes);
     }
 }

@@ -386,10 +386,6 @@ void rt_program_run(rt_program *program, const rt_call *call)
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                            const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf)
 {
-    if (plan->version != RT_ABI_VERSION)
-        raise_error(DG_ERROR_UNSUPPORTED,
-                    "the program was compiled for runtime version %d, and this is version %d",
-                    plan->version, RT_ABI_VERSION);
     rt_program *program = ARENA_NEW(owner, rt_program);
     *program = (rt_program){owner,
                             plan,

@@ -151,7 +151,7 @@ static void pass_dispatcher(archive *io, rt_dispatcher *subject)
         pass_key(io, &slots[i]);
     rt_extra *extras = ARCHIVE_VEC(io, rt_extra, subject->extras);
     for (int i = 0; i < subject->extras.count; i++) {
-        ARCHIVE_NUMBER(io, extras[i].kind);
+        ARCHIVE_INDEX(io, extras[i].kind, RT_EXTRA_AUTOGRAD + 1);
         ARCHIVE_NUMBER(io, extras[i].slot);
         ARCHIVE_NUMBER(io, extras[i].index);
     }

@@ -7,7 +7,7 @@
 #include "runtime/buffer.h"
 
 /* Compiled guards load these fields as 64-bit integers. The arrays are inline, so that a guard can
- * read any axis before it has checked the rank. */
+ * read any axis before it has checked the rank. Artifacts hold their offsets. */
 typedef struct rt_tensor {
     void *data; /* The first element. It need not be aligned. */
     int64_t dtype;

@@ -358,7 +358,6 @@ rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const ch
 
     const step_list *list = &out.steps;
     rt_plan plan = {
-        .version = RT_ABI_VERSION,
         .cpu_needs = arena_strdup(out.kept, cpu_needs),
         .gpu_architecture = gpu_architecture,
         .step_count = list->steps.count,

@@ -4,7 +4,8 @@
 
 #include <dimguard/core.h>
 
-/* As an input, set `dtype`, `rank`, `sizes` and `data`.
+/* As an input, set `dtype`, `rank`, `sizes` and `data`. If the model changes that input in place,
+ * the call writes to `data`.
  *
  * As an output, either set `data` and `capacity` to memory of your own, or start it zeroed: calls
  * then allocate memory for it, and again only when an output outgrows that. A call sets the dtype,

@@ -17,9 +17,9 @@ typedef struct dg_mark_options {
     int64_t step;         /* Only min, min + step, ... */
     const int64_t *sizes; /* Only these sizes. */
     int size_count;
-    const char *equals; /* An expression in other named dims, such as "2 * n + 1". */
     bool is_static;     /* Specialised under every policy. */
     bool is_hint;       /* Dynamic at once, and free to become a constant. */
+    const char *equals; /* An expression in other named dims, such as "2 * n + 1". */
 } dg_mark_options;
 
 /* Marks each of the axes; a negative one counts from the end. A composite passes the mark on to its

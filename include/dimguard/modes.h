@@ -37,9 +37,9 @@ DG_API void dg_shape_env_free(dg_shape_env *environment);
 /* Zero is the default of every field but `size`. */
 typedef struct dg_fake_options {
     size_t size;               /* sizeof(dg_fake_options) */
-    dg_shape_env *environment; /* By default, the one that the process shares. */
     bool refuse_real;          /* Ops refuse real tensors, which they would otherwise convert. */
     bool give_placeholders;    /* Reading a fake tensor gives zeros, and is no error. */
+    dg_shape_env *environment; /* By default, the one that the process shares. */
 } dg_fake_options;
 
 /* Inside, ops and dg_tensor_new give fake tensors. `options` may be NULL. In a model that is being

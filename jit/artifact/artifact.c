@@ -109,6 +109,9 @@ static void expect_no_compiling(const dg_function *function)
         options->policy != DG_POLICY_DYNAMIC)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the declarations, policy and target that "
                                        "it was compiled with; to change them, compile the model");
+    if (options->dump_dir || options->specialize_after)
+        raise_error(DG_ERROR_ARGUMENT, "an artifact is compiled already, so there is nothing to %s",
+                    options->dump_dir ? "dump" : "specialise");
 }
 
 void artifact_restore(dg_function *function)

@@ -154,6 +154,8 @@ def test_a_wrong_command_line_gets_one_message(lookup, line, status, said):
 def test_help_lists_only_the_options_of_its_command():
     assert all(word in dimguard("--help").stdout for word in ["guards", "--compare", "--out"])
     assert "--compare" not in dimguard("run", "--help").stdout
+    assert report("run", "--help") == {"help": dimguard("run", "--help").stdout}
+    assert report("--help") == {"help": dimguard("--help").stdout}
     assert dimguard("--version").stdout.startswith("dimguard 1.")
 
 

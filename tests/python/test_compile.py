@@ -46,6 +46,7 @@ def test_info_guards_and_bench_take_an_artifact(artifact):
 def test_what_needs_the_model_is_refused(artifact):
     compare = ["bench", artifact, "--shapes", save_shapes("n", 4), "--compare"]
     assert "artifact" in refusal(*compare, status=3)["message"]
+    assert "to dump" in refusal("guards", artifact, "--dump", "stages", status=2)["message"]
     assert "artifact" in refusal("check", artifact, status=3)["message"]
     assert "artifact" in refusal("guards", artifact, "--dim", "n=2:3", status=2)["message"]
 
