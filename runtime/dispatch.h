@@ -65,7 +65,8 @@ typedef VEC(rt_condition) rt_condition_vec;
 /* What a variant does to one of its operands; see runtime/writes.h. */
 typedef struct rt_write {
     int64_t count;    /* Of in-place changes. */
-    int result;       /* If there are any, the one that has its new elements. */
+    int result;       /* If there are any, the first that has its new elements. */
+    int part_count;   /* The views that were changed, or 0 if the whole was. */
     int group;        /* The first operand of those that it was traced to share memory with, */
     int64_t distance; /* and its bytes from the start of that memory. */
 } rt_write;

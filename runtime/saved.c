@@ -122,6 +122,7 @@ static void pass_writes(archive *io, rt_route *route)
     for (int i = 0; i < route->write_count; i++) {
         ARCHIVE_NUMBER(io, writes[i].count);
         ARCHIVE_NUMBER(io, writes[i].result);
+        ARCHIVE_NUMBER(io, writes[i].part_count);
         ARCHIVE_INDEX(io, writes[i].group, i + 1);
         ARCHIVE_NUMBER(io, writes[i].distance);
     }
@@ -187,7 +188,9 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
         archive_expect(io, route->output_count == model->output_count &&
                                route->output_count <= results);
         for (int k = 0; k < route->write_count; k++)
-            archive_expect(io, is_below(route->writes[k].result, results));
+            archive_expect(
+                io, is_below(route->writes[k].result, results) &&
+                        is_below(route->writes[k].part_count, results - route->writes[k].result));
     }
     if (strcmp(made->architecture, RT_ARCHITECTURE) == 0)
         made->select = rt_load_guards(owner, made->object);

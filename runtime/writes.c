@@ -1,7 +1,10 @@
 #include "runtime/writes.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "runtime/device.h"
+#include "runtime/view.h"
 
 static const rt_tensor *operand_in(const rt_route *route, const rt_tensor *const *tensors,
                                    const int *slots, int index)
@@ -55,10 +58,50 @@ void rt_expect_writable(const rt_frame *frame, const rt_route *route)
     }
 }
 
+/* Where in the operand's memory the part goes. Moves `position` on to the next part's. */
+static rt_tensor place_of_part(const rt_frame *frame, const rt_route *route, int index, int part,
+                               int *position)
+{
+    const rt_write *write = &route->writes[index];
+    const rt_tensor *operand = rt_operand(frame, route, index);
+    const rt_tensor *elements = &frame->results[write->result + part];
+    rt_view view =
+        rt_view_read(&frame->results[write->result + write->part_count], *position, elements);
+    *position += 1 + (int)elements->rank;
+    if (index < route->form_count && route->forms[index].layout == LAYOUT_COPIED &&
+        !rt_view_restate(&view, elements, operand))
+        raise_at(route->forms[index].name, DG_ERROR_UNSUPPORTED,
+                 "the model changes a view that the input '%s' has only if it is contiguous",
+                 route->forms[index].name);
+    rt_tensor place = *operand;
+    place.rank = elements->rank;
+    memcpy(place.sizes, elements->sizes, sizeof place.sizes);
+    memcpy(place.strides, view.strides, sizeof place.strides);
+    if (rt_tensor_numel(elements) > 0)
+        place.data = (char *)operand->data - write->distance +
+                     view.offset * (int64_t)dg_dtype_size((dg_dtype)operand->dtype);
+    return place;
+}
+
+static void write_parts(const rt_frame *frame, const rt_route *route, int index, bool stores)
+{
+    const rt_write *write = &route->writes[index];
+    for (int part = 0, position = 0; part < write->part_count; part++) {
+        rt_tensor place = place_of_part(frame, route, index, part, &position);
+        if (stores)
+            rt_device_copy(&place, &frame->results[write->result + part]);
+    }
+}
+
 void rt_write_back(const rt_frame *frame, const rt_route *route)
 {
+    /* A call that fails changes nothing, so each part is found a place before any is stored. */
+    for (int i = 0; i < route->write_count; i++)
+        write_parts(frame, route, i, false);
     for (int i = 0; i < route->write_count; i++) {
-        if (route->writes[i].count > 0)
-            rt_device_copy(rt_operand(frame, route, i), &frame->results[route->writes[i].result]);
+        const rt_write *write = &route->writes[i];
+        write_parts(frame, route, i, true);
+        if (write->count > 0 && route->writes[write->group].part_count == 0)
+            rt_device_copy(rt_operand(frame, route, i), &frame->results[write->result]);
     }
 }

@@ -1,6 +1,11 @@
 /* What a variant changes in place. Its operands are the tensors of its forms, and then its
  * captures. The program computes their new elements as further results, which are stored once it
- * has passed all its checks. */
+ * has passed all its checks.
+ *
+ * If only views of an operand were changed, nothing else is stored, so that other threads may
+ * write the rest. Each has a result, in the order of the changes, and the next result is their
+ * geometry (runtime/view.h), counted from the start of the memory that its group shares. The first
+ * operand of a group has the parts of all. */
 #ifndef DIMGUARD_RUNTIME_WRITES_H
 #define DIMGUARD_RUNTIME_WRITES_H
 

@@ -4,16 +4,17 @@
 #include "ir/build.h"
 #include "runtime/device.h"
 
-/* Elements, and where they lie. */
-typedef struct piece {
-    ir_node *value;
-    tensor_layout layout;
-} piece;
+typedef struct written_part {
+    fake_piece piece;
+    const struct written_part *earlier;
+} written_part;
 
 /* Most storages are never read but through the views that were traced, so `flat` is made late. */
 struct fake_elements {
-    VEC(const piece *) pieces;
+    fake_piece_vec pieces;
     ir_node *flat;
+    bool is_all_written;
+    const written_part *latest; /* Unless all is. */
 };
 
 /* Whether the form of the strides shows the elements to be packed with the axes in some order. It
@@ -69,7 +70,7 @@ void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layo
     if (!storage->elements)
         storage->elements = ARENA_NEW(owner, struct fake_elements);
     VEC_PUSH(owner, &storage->elements->pieces,
-             ARENA_COPY(owner, piece, (&(piece){value, *layout}), 1));
+             ARENA_COPY(owner, fake_piece, (&(fake_piece){value, *layout}), 1));
 }
 
 static ir_node *flattened(ir_node *x)
@@ -77,7 +78,7 @@ static ir_node *flattened(ir_node *x)
     return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
 }
 
-static ir_node *overwritten(ir_node *flat, const piece *part)
+static ir_node *overwritten(ir_node *flat, const fake_piece *part)
 {
     ir_node *places = ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
                                     part->layout.strides, part->layout.offset);
@@ -90,7 +91,7 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     struct fake_elements *known = storage->elements;
     if (known->flat)
         return known->flat;
-    const piece *first = known->pieces.items[0];
+    const fake_piece *first = known->pieces.items[0];
     int order[DG_MAX_RANK];
     bool is_whole = fills(storage, &first->value->shape, &first->layout, order);
     shape sizes = {1, {storage->length}};
@@ -102,12 +103,12 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     return flat;
 }
 
-static bool lies_on(const dg_tensor *tensor, const piece *part)
+static bool lies_on(const shape *sizes, const tensor_layout *layout, const fake_piece *part)
 {
-    bool same = shape_same(&tensor->shape, &part->value->shape) &&
-                sym_same(tensor->layout.offset, part->layout.offset);
-    for (int axis = 0; same && axis < tensor->shape.rank; axis++)
-        same = sym_same(tensor->layout.strides[axis], part->layout.strides[axis]);
+    bool same =
+        shape_same(sizes, &part->value->shape) && sym_same(layout->offset, part->layout.offset);
+    for (int axis = 0; same && axis < sizes->rank; axis++)
+        same = sym_same(layout->strides[axis], part->layout.strides[axis]);
     return same;
 }
 
@@ -117,26 +118,50 @@ ir_node *fake_value(dg_tensor *tensor)
     if (tensor->value && tensor->value_version == storage->version)
         return tensor->value;
     const struct fake_elements *known = storage->elements;
-    tensor->value = known->pieces.count == 1 && lies_on(tensor, known->pieces.items[0])
-                        ? known->pieces.items[0]->value
-                        : ir_as_strided(fake_storage_value(tensor), &tensor->shape,
-                                        tensor->layout.strides, tensor->layout.offset);
+    tensor->value =
+        known->pieces.count == 1 && lies_on(&tensor->shape, &tensor->layout, known->pieces.items[0])
+            ? known->pieces.items[0]->value
+            : ir_as_strided(fake_storage_value(tensor), &tensor->shape, tensor->layout.strides,
+                            tensor->layout.offset);
     tensor->value_version = storage->version;
     return tensor->value;
 }
 
 static void write_fake(const dg_tensor *target, ir_node *value)
 {
+    arena *owner = value->graph->arena;
+    const struct fake_elements *known = target->storage->elements;
     /* The sizes are equal, but may be spelled otherwise. */
     ir_view_map same = ir_identity_map(target->shape.rank);
-    piece written = {ir_view(value, &target->shape, &same), target->layout};
-    struct fake_elements *next = ARENA_NEW(value->graph->arena, struct fake_elements);
-    if (tensor_fills_storage(target))
-        VEC_PUSH(value->graph->arena, &next->pieces,
-                 ARENA_COPY(value->graph->arena, piece, &written, 1));
+    written_part *written = ARENA_NEW(owner, written_part);
+    *written =
+        (written_part){{ir_view(value, &target->shape, &same), target->layout}, known->latest};
+    struct fake_elements *next = ARENA_NEW(owner, struct fake_elements);
+    bool is_whole = tensor_fills_storage(target);
+    if (is_whole)
+        VEC_PUSH(owner, &next->pieces, &written->piece);
     else
-        next->flat = overwritten(fake_storage_value(target), &written);
+        next->flat = overwritten(fake_storage_value(target), &written->piece);
+    next->is_all_written = is_whole || known->is_all_written;
+    next->latest = next->is_all_written ? NULL : written;
     target->storage->elements = next;
+}
+
+fake_piece_vec fake_storage_written_parts(const tensor_storage *storage)
+{
+    fake_piece_vec newest_first = {0};
+    for (const written_part *each = storage->elements->latest; each; each = each->earlier) {
+        const fake_piece *part = &each->piece;
+        bool is_hidden = false;
+        for (int i = 0; !is_hidden && i < newest_first.count; i++)
+            is_hidden = lies_on(&part->value->shape, &part->layout, newest_first.items[i]);
+        if (!is_hidden)
+            VEC_PUSH(scratch(), &newest_first, part);
+    }
+    fake_piece_vec parts = {0};
+    while (newest_first.count > 0)
+        VEC_PUSH(scratch(), &parts, newest_first.items[--newest_first.count]);
+    return parts;
 }
 
 void tensor_write(dg_tensor *target, dg_tensor *value)

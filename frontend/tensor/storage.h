@@ -20,6 +20,18 @@ ir_node *fake_storage_value(const dg_tensor *tensor);
 /* Says what a part of a fake storage holds before anything has read or written it. */
 void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout);
 
+/* Elements, and where in a storage they lie. */
+typedef struct fake_piece {
+    ir_node *value;
+    tensor_layout layout;
+} fake_piece;
+
+typedef VEC(const fake_piece *) fake_piece_vec;
+
+/* What was written to each view of a fake storage, oldest first, in the scratch arena. Empty if
+ * some write covered the whole storage. */
+fake_piece_vec fake_storage_written_parts(const tensor_storage *storage);
+
 /* The length of the least storage that holds such a tensor. */
 sym tensor_extent(const shape *sizes, const tensor_layout *layout);
 

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "jit/call/aliases.h"
 #include "jit/call/backward_pass.h"
+#include "runtime/view.h"
 
 static bool is_plain(modes mode, const dg_tensor *tensor)
 {
@@ -149,6 +149,22 @@ static dg_tensor *new_result(const finisher *f, int result, const output_effect 
     return made;
 }
 
+/* A view with the sizes of `like`, or NULL if the base's storage is too short for it. */
+static dg_tensor *view_of(const dg_tensor *base, const rt_view *place, const rt_tensor *like)
+{
+    shape sizes = {0};
+    tensor_layout layout = {.offset = sym_offset(base->layout.offset, place->offset)};
+    for (int axis = 0; axis < like->rank; axis++) {
+        shape_append(&sizes, sym_const(like->sizes[axis]));
+        layout.strides[axis] = sym_const(place->strides[axis]);
+    }
+    if (layout.offset.value < 0 ||
+        (rt_tensor_numel(like) > 0 &&
+         tensor_extent(&sizes, &layout).value > base->storage->length.value))
+        return NULL;
+    return tensor_new_view(base, &sizes, &layout, NULL);
+}
+
 static dg_tensor *new_view(const finisher *f, int index, const output_effect *effect)
 {
     const call_effects *effects = f->route->effects;
@@ -158,8 +174,10 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
     dg_tensor *base = is_outside ? f->outside[effect->source] : f->roots[effect->source];
     bool was_copied = is_outside && effect->source < f->route->form_count &&
                       f->route->forms[effect->source].layout == LAYOUT_COPIED;
-    dg_tensor *view = alias_in(base, was_copied, &f->frame->results[index],
-                               &f->frame->results[effects->geometry], effect->geometry);
+    const rt_tensor *like = &f->frame->results[index];
+    rt_view place = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
+    bool exists = !was_copied || rt_view_restate(&place, like, &base->plain);
+    dg_tensor *view = exists ? view_of(base, &place, like) : NULL;
     if (!view)
         return new_result(f, index, effect);
     if (effect->has_base)

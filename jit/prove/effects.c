@@ -25,6 +25,35 @@ static int add_result(const describer *d, ir_node *value)
     return d->results->count - 1;
 }
 
+/* As runtime/view.h reads it. */
+static void add_to_geometry(sym_vec *geometry, const tensor_layout *layout, int rank, sym origin)
+{
+    VEC_PUSH(scratch(), geometry, sym_sub(layout->offset, origin));
+    for (int axis = 0; axis < rank; axis++)
+        VEC_PUSH(scratch(), geometry, layout->strides[axis]);
+}
+
+static int add_geometry(const describer *d, const sym_vec *geometry)
+{
+    shape count = {1, {sym_const(geometry->count)}};
+    return add_result(d, ir_ints(trace_graph(), &count, geometry->items));
+}
+
+static void describe_parts(const describer *d, const tensor_storage *storage, rt_write *write)
+{
+    fake_piece_vec parts = fake_storage_written_parts(storage);
+    sym_vec geometry = {0};
+    write->result = d->results->count;
+    write->part_count = parts.count;
+    for (int i = 0; i < parts.count; i++) {
+        const fake_piece *each = parts.items[i];
+        add_result(d, each->value);
+        add_to_geometry(&geometry, &each->layout, each->value->shape.rank, sym_const(0));
+    }
+    if (parts.count > 0)
+        add_geometry(d, &geometry);
+}
+
 static void describe_writes(const describer *d, const plan *subject, const trace *ended)
 {
     int count = subject->form_count + ended->captures.count;
@@ -39,10 +68,13 @@ static void describe_writes(const describer *d, const plan *subject, const trace
         writes[i].group = (int)((rt_write *)*first - writes);
         writes[i].distance = fake->layout.offset.value * (int64_t)dg_dtype_size(fake->dtype);
         writes[i].count = fake->storage->version;
-        if (writes[i].count > 0) {
+        if (writes[i].count == 0)
+            continue;
+        d->made->write_count = count;
+        if (writes[i].group == i && !subject->writes_whole)
+            describe_parts(d, fake->storage, &writes[i]);
+        if (writes[writes[i].group].part_count == 0)
             writes[i].result = add_result(d, fake_value(fake));
-            d->made->write_count = count;
-        }
     }
     d->made->writes = writes;
 }
@@ -105,9 +137,7 @@ static int find_outside(const describer *d, const dg_tensor *output)
 static void place_view(describer *d, output_effect *effect, const dg_tensor *view, sym origin)
 {
     effect->geometry = d->geometry.count;
-    VEC_PUSH(scratch(), &d->geometry, sym_sub(view->layout.offset, origin));
-    for (int axis = 0; axis < view->shape.rank; axis++)
-        VEC_PUSH(scratch(), &d->geometry, view->layout.strides[axis]);
+    add_to_geometry(&d->geometry, &view->layout, view->shape.rank, origin);
 }
 
 static bool is_shared(const describer *d, const dg_tensor *output)
@@ -176,9 +206,8 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         d->made->is_recorded |= effect->has_node;
         d->made->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
     }
-    shape count = {1, {sym_const(d->geometry.count)}};
     if (d->geometry.count > 0)
-        d->made->geometry = add_result(d, ir_ints(trace_graph(), &count, d->geometry.items));
+        d->made->geometry = add_geometry(d, &d->geometry);
 }
 
 call_effects *effects_of_trace(const plan *subject, const trace *ended, dg_tensor *const *inputs,
@@ -215,7 +244,8 @@ bool effects_same(const call_effects *a, const call_effects *b)
     bool same = a->write_count == b->write_count && a->outside_count == b->outside_count &&
                 a->is_exact == b->is_exact && a->runs_backward == b->runs_backward;
     for (int i = 0; same && i < a->write_count; i++)
-        same = a->writes[i].count == b->writes[i].count;
+        same = a->writes[i].count == b->writes[i].count &&
+               a->writes[i].part_count == b->writes[i].part_count;
     for (int i = 0; same && i < a->outside_count; i++)
         same = a->outside[i].captured == b->outside[i].captured &&
                a->outside[i].is_read_whole == b->outside[i].is_read_whole &&

@@ -207,6 +207,24 @@ TEST(code_for_another_cpu_is_saved_but_not_run)
     assert_non_null(rt_cpu_first_lacking("x86_64 xop avx512fp16"));
 }
 
+static dg_tensor *negates_a_row_and_a_column(dg_tensor *x)
+{
+    dg_neg_(dg_select(x, 0, 1));
+    return dg_clone(dg_neg_(dg_select(x, 1, 2)));
+}
+
+TEST(an_artifact_stores_the_views_that_it_changes_in_any_layout)
+{
+    subject f = compile_unary(negates_a_row_and_a_column, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_ok(dg_prepare(f.function, INPUTS(sample(2, 3))));
+    dg_tensor *x = dg_transpose(sample(5, 4), 0, 1);
+    dg_tensor *wanted = dg_clone(x);
+    negates_a_row_and_a_column(wanted);
+    dg_buffer input = buffer_of(x);
+    assert_ok(dg_artifact_call(opened(f), &input, new_buffers(1)));
+    assert_true(tensors_agree(x, wanted));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +236,7 @@ int main(void)
         cmocka_unit_test(what_cannot_be_saved_is_refused),
         cmocka_unit_test(a_cut_or_flipped_artifact_is_refused),
         cmocka_unit_test(code_for_another_cpu_is_saved_but_not_run),
+        cmocka_unit_test(an_artifact_stores_the_views_that_it_changes_in_any_layout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

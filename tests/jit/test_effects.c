@@ -1,4 +1,6 @@
 /* What a compiled call does to tensors beyond giving values, and the guards that this takes. */
+#include <pthread.h>
+
 #include "tests/jit/calls.h"
 
 static dg_tensor *captured;
@@ -204,6 +206,58 @@ TEST(tensors_that_a_model_makes_are_followed_or_refused)
     dg_release(captured);
 }
 
+static void adds_to_a_column(dg_tensor *const *inputs, dg_tensor **outputs, void *table)
+{
+    dg_tensor *column = dg_select(table ? table : inputs[0], 1, dg_item(inputs[1]));
+    dg_add_(column, dg_integer(3));
+    *outputs = total(dg_sub_(dg_slice(column, 0, 1, DG_END, 1), dg_integer(2)));
+}
+
+#define WRITES 300
+
+typedef struct writer {
+    dg_function *function;
+    dg_tensor *inputs[2];
+} writer;
+
+static void *write_often(void *context)
+{
+    writer *self = context;
+    bool is_ok = true;
+    for (int i = 0; i < WRITES; i++) {
+        dg_tensor *output = NULL;
+        is_ok = is_ok && dg_scope_begin() == DG_OK &&
+                dg_call(self->function, self->inputs, &output) == DG_OK && dg_scope_end() == DG_OK;
+    }
+    return is_ok ? self : NULL;
+}
+
+TEST(threads_that_write_different_views_lose_nothing)
+{
+    enum {
+        CONTIGUOUS,
+        COPIED,
+        CAPTURED
+    };
+    for (int how = CONTIGUOUS; how <= CAPTURED; how++) {
+        dg_tensor *table = how == COPIED ? dg_transpose(dg_zeros(DG_SHAPE(2, 2000), DG_INT64), 0, 1)
+                                         : dg_zeros(DG_SHAPE(2000, 2), DG_INT64);
+        subject f = compile_model(model_of(adds_to_a_column, 2, how == CAPTURED ? table : NULL),
+                                  OPTIONS(DIMS("x1=0:1"), .threads = 1));
+        dg_tensor *input = how == CAPTURED ? sample(1) : table;
+        writer writers[] = {{f.function, {input, dg_integer(0)}},
+                            {f.function, {input, dg_integer(1)}}};
+        assert_ok(dg_prepare(f.function, writers[0].inputs));
+        pthread_t other;
+        assert_int_equal(pthread_create(&other, NULL, write_often, &writers[1]), 0);
+        void *results[] = {write_often(&writers[0]), NULL};
+        assert_int_equal(pthread_join(other, &results[1]), 0);
+        assert_true(results[0] && results[1]);
+        assert_int_equal(dg_int_value(dg_item(total(dg_select(table, 0, 0)))), 2 * 3 * WRITES);
+        assert_int_equal(dg_int_value(dg_item(total(table))), 2 * (3 + 1999) * WRITES);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +270,7 @@ int main(void)
         cmocka_unit_test(outputs_may_replace_the_inputs_in_their_array),
         cmocka_unit_test(an_output_is_tracked_or_a_number_exactly_if_it_is_in_eager),
         cmocka_unit_test(tensors_that_a_model_makes_are_followed_or_refused),
+        cmocka_unit_test(threads_that_write_different_views_lose_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
