@@ -53,8 +53,8 @@ static const char *model_json(const dg_model_info *model)
     put_tensors(document, "inputs", model->inputs, model->input_count);
     put_tensors(document, "outputs", model->outputs, model->output_count);
     string_vec dims = input_dims(model);
-    put_strings(document, "dims", dims.items, dims.count);
-    put_bool(document, "artifact", model->is_artifact);
+    put_strings(document, "dim_names", dims.items, dims.count);
+    put_bool(document, "is_artifact", model->is_artifact);
     bool has_graph = model->opset > 0; /* A model in C has none until it is traced. */
     put_optional(document, "nodes", has_graph ? model->node_count : -1);
     put_optional(document, "opset", has_graph ? model->opset : -1);

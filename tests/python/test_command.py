@@ -19,7 +19,7 @@ def test_info_describes_the_model(lookup):
     info = report("info", lookup, "--no-cache")
     assert info["inputs"][0] == {"name": "ids", "dtype": "int64", "shape": ["batch", "seq"]}
     assert [output["name"] for output in info["outputs"]] == ["y", "sum"]
-    assert (info["dims"], info["unsupported"]) == (["batch", "seq"], [])
+    assert (info["dim_names"], info["unsupported"]) == (["batch", "seq"], [])
 
 
 def test_check_gives_symbolic_shapes_and_worst_case_memory(lookup):

@@ -33,7 +33,7 @@ def test_an_artifact_runs_without_its_model_or_a_compile(artifact):
 
 def test_info_guards_and_bench_take_an_artifact(artifact):
     info = report("info", artifact)
-    assert (info["artifact"], info["dims"]) == (True, ["n"])
+    assert (info["is_artifact"], info["dim_names"]) == (True, ["n"])
     found = report("guards", artifact, "--at", "n=3", "--html", "guards.html")
     assert found["covered"]
     assert found["variants"][found["at"][0]["variant"]]["guards"][0]["expr"] == "n == 3"

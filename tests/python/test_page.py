@@ -98,7 +98,7 @@ def test_names_stay_text_in_a_page(hostile, open_page):
 
 
 def test_names_stay_text_in_json_and_on_the_terminal_and_never_become_paths(hostile):
-    assert report("info", hostile)["dims"] == [f"n{HOSTILE}"]
+    assert report("info", hostile)["dim_names"] == [f"n{HOSTILE}"]
     Path("in").mkdir()
     onnx.save_tensor(onnx.numpy_helper.from_array(np.ones((4, 3), np.float32)), "in/input_0.pb")
     declared = ["--dim", f"n{HOSTILE}=2:5"]
