@@ -10,7 +10,8 @@
 
 typedef struct archive archive;
 
-/* Of the fields, and of all that saved code relies on. docs/compatibility.md says how to raise it. */
+/* Of the fields, and of all that saved code relies on. docs/compatibility.md says how to raise it.
+ */
 #define ARCHIVE_VERSION 1
 
 bool archive_has_signature(file_bytes contents);

@@ -12,8 +12,11 @@ static void print_last_error(const job *work)
     dg_report_options options = job_report_options(work);
     const char *report = NULL;
     if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
-        report = is_json ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\"}}\n"
-                         : "error: out of memory\n";
+        report =
+            is_json
+                ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\", "
+                  "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n"
+                : "error: out of memory\n";
     (void)fputs(report, is_json ? stdout : stderr);
 }
 

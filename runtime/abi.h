@@ -1,8 +1,8 @@
 /* All that the compiler hands to the runtime: kernels' calling convention, and the host program.
  * A host program is plain data, with indices in place of pointers to code and weights.
  *
- * Artifacts rely on all of it, so nothing here may change its number or meaning. Enums grow at their
- * ends, and whatever an older runtime would not understand raises ARCHIVE_VERSION. */
+ * Artifacts rely on all of it, so nothing here may change its number or meaning. Enums grow at
+ * their ends, and whatever an older runtime would not understand raises ARCHIVE_VERSION. */
 #ifndef DIMGUARD_RUNTIME_ABI_H
 #define DIMGUARD_RUNTIME_ABI_H
 
