@@ -126,7 +126,7 @@ def test_the_cmake_package(prefix):
     Path("CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.20)
         project(user C)
-        find_package(dimguard 0.1 REQUIRED)
+        find_package(dimguard 1.0 REQUIRED)
         add_executable(user user.c)
         target_link_libraries(user dimguard::dimguard)
         foreach(library rt rt_static)
