@@ -3,9 +3,11 @@
 import re
 
 import pytest
-from manual import PAGES
+from command import ROOT
+from manual import PAGES, page
 from reader import BUILD, DOWNLOAD, follow, is_shown_by
 
+GUIDES = ["README.md", "bounds.md", "guards.md", "recompiles.md"]
 IS_SANITIZED = re.search(r"DIMGUARD_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text())
 
 each_page = pytest.mark.parametrize("each", PAGES, ids=lambda each: each.name)
@@ -33,6 +35,15 @@ def test_no_code_escapes_the_reader(each):
     commands = [line for block in each.blocks for line, _ in block.transcript]
     for name in filter(None, (block.file_name for block in each.blocks)):
         assert any(name in line for line in commands), f"no command uses {name}"
+
+
+@pytest.mark.parametrize("name", GUIDES)
+def test_ci_itself_runs_what_the_reader_leaves_out_of_a_guide(name):
+    script = (ROOT / ".ci" / "run").read_text().splitlines()
+    for block in page(name).blocks:
+        if block.excuse:
+            assert block.language == "sh"
+            assert {line.split("  #")[0].strip() for line, _ in block.transcript} <= set(script)
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ def test_its_flags_and_dev_commands_exist(each, options):
     usage = words_in(r"\n  ([a-z]+(?: [a-z0-9-]+(?= ))?)", "dev")
     known = options | scripts | set(re.findall(FLAG, " ".join(usage)))
     assert set(re.findall(FLAG, " ".join(ours))) <= known
+    assert set(re.findall(r"\./dev (test [a-z0-9-]+|[a-z]+)", "\n".join(lines))) <= usage
 
 
 @each_page
