@@ -36,14 +36,14 @@ def refusal(*words, status):
     return error
 
 
-def compile_c(*words, library="dimguard"):
+def compile_c(*words, library="dimguard", compiler=("cc", "-std=c11")):
     """Runs the C compiler against the library under test, with the sanitizers that that has."""
     build = DIMGUARD.parent
     cache = (build / "CMakeCache.txt").read_text()
     sanitizers = re.findall(r"^DIMGUARD_SANITIZE:STRING=(.+)$", cache, re.MULTILINE)
     flags = [f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}", f"-l{library}"]
     flags += [f"-fsanitize={names}" for names in sanitizers]
-    subprocess.run(["cc", "-std=c11", "-Wall", "-Werror", *words, *flags], check=True)
+    subprocess.run([*compiler, "-Wall", "-Werror", *words, *flags], check=True)
 
 
 def parse_model(graph):
