@@ -37,7 +37,7 @@ void rt_destinations_expect_distinct(const dg_buffer *outputs, int count)
 void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
                                   const char *name)
 {
-    size_t bytes = (size_t)rt_tensor_span(input) * dg_dtype_size((dg_dtype)input->dtype);
+    size_t bytes = rt_tensor_span_bytes(input);
     for (int i = 0; input->device == RT_CPU && i < count; i++) {
         if (overlaps(&outputs[i], input->data, bytes))
             raise_error(DG_ERROR_ARGUMENT, "the buffer of output %d overlaps %s", i, name);

@@ -36,16 +36,11 @@ rt_buffer *rt_device_allocate(int64_t device, size_t bytes)
     return device == RT_CPU ? rt_buffer_new(bytes) : cuda_allocate(device, bytes);
 }
 
-static size_t span_bytes(const rt_tensor *tensor)
-{
-    return (size_t)rt_tensor_span(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
-}
-
 /* The same strides on another device, in a buffer of the scratch arena's. */
 static rt_tensor transfer(const rt_tensor *tensor, int64_t device)
 {
     rt_tensor copy = *tensor;
-    size_t bytes = span_bytes(tensor);
+    size_t bytes = rt_tensor_span_bytes(tensor);
     copy.device = device;
     copy.buffer = rt_buffer_defer(scratch(), rt_device_allocate(device, bytes));
     copy.data = copy.buffer->data;
@@ -93,7 +88,7 @@ void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
     if (to->device != RT_CPU && is_direct) {
         rt_tensor ready = rt_tensor_on_device(from, to->device);
         rt_buffer_defer(scratch(), ready.buffer);
-        cuda_copy(to->device, to->data, ready.data, span_bytes(to));
+        cuda_copy(to->device, to->data, ready.data, rt_tensor_span_bytes(to));
         return;
     }
     rt_tensor source = from->device == RT_CPU ? *from : transfer(from, RT_CPU);
@@ -102,5 +97,5 @@ void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
     rt_tensor place = to->device == RT_CPU ? *to : transfer(to, RT_CPU);
     rt_tensor_copy(&place, &source);
     if (to->device != RT_CPU)
-        cuda_upload(to->device, to->data, place.data, span_bytes(to));
+        cuda_upload(to->device, to->data, place.data, rt_tensor_span_bytes(to));
 }

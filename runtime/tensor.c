@@ -81,10 +81,14 @@ int64_t rt_tensor_span(const rt_tensor *tensor)
     return span;
 }
 
+size_t rt_tensor_span_bytes(const rt_tensor *tensor)
+{
+    return (size_t)rt_tensor_span(tensor) * dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
 static uintptr_t end_of(const rt_tensor *tensor)
 {
-    size_t element = dg_dtype_size((dg_dtype)tensor->dtype);
-    return (uintptr_t)tensor->data + (size_t)rt_tensor_span(tensor) * element;
+    return (uintptr_t)tensor->data + rt_tensor_span_bytes(tensor);
 }
 
 bool rt_tensors_overlap(const rt_tensor *a, const rt_tensor *b)

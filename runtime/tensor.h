@@ -35,6 +35,7 @@ size_t rt_tensor_bytes(const rt_tensor *tensor);
 
 /* Elements from the first to the last in memory, inclusive; 0 if there are none. */
 int64_t rt_tensor_span(const rt_tensor *tensor);
+size_t rt_tensor_span_bytes(const rt_tensor *tensor);
 
 /* Strides of axes of size 1, and those of an empty tensor, do not count. */
 bool rt_tensor_is_contiguous(const rt_tensor *tensor);

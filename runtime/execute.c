@@ -1,0 +1,354 @@
+/* Runs a host program's steps. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/limits.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "runtime/arithmetic.h"
+#include "runtime/control.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/custom/invoke.h"
+#include "runtime/destination.h"
+#include "runtime/device.h"
+#include "runtime/pool.h"
+#include "runtime/program_parts.h"
+#include "runtime/workspace.h"
+
+enum {
+    BLOCK_VALUES,
+    BLOCK_SCRATCH,
+    BLOCK_FIRST_REGION
+};
+
+/* One call in progress. */
+typedef struct machine {
+    const rt_program *program;
+    const rt_call *call;
+    rt_workspace *workspace;
+    int threads;
+    int step;
+    int64_t *values;   /* By step. */
+    int64_t *operands; /* Those of the current step. */
+    cuda_run *gpu;
+} machine;
+
+typedef struct launch_job {
+    rt_kernel_fn kernel;
+    const int64_t *arguments;
+    char *const *scratches; /* By thread. */
+} launch_job;
+
+static int64_t from_address(const void *address)
+{
+    return (int64_t)(intptr_t)address;
+}
+
+static char *to_address(int64_t value)
+{
+    char *address = NULL;
+    memcpy((void *)&address, &value, sizeof value);
+    return address;
+}
+
+/* Where the host can read that many int64s, once the launches so far have written them. */
+static int64_t readable(const machine *run, int64_t address, int64_t count)
+{
+    if (!run->gpu)
+        return address;
+    cuda_run_finish(run->gpu);
+    int64_t *copy = ARENA_ARRAY(scratch(), int64_t, count);
+    cuda_download(run->call->device, copy, to_address(address), sizeof *copy * (size_t)count);
+    return from_address(copy);
+}
+
+static int64_t read_int64(int64_t address, int64_t index)
+{
+    int64_t value = 0;
+    memcpy(&value, to_address(address) + index * (int64_t)sizeof value, sizeof value);
+    return value;
+}
+
+/* The counterexample is every symbol that has a value by now. */
+static _Noreturn void fail(const machine *run, dg_status kind, const char *where,
+                           const char *message)
+{
+    const rt_plan *plan = run->program->plan;
+    const char **names = ARENA_ARRAY(scratch(), const char *, plan->symbol_count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plan->symbol_count);
+    int count = 0;
+    for (; count < plan->symbol_count && plan->symbols[count].step < run->step; count++) {
+        names[count] = plan->symbols[count].name;
+        sizes[count] = run->values[plan->symbols[count].step];
+    }
+    raise_described(&(dg_error){.kind = kind,
+                                .message = message,
+                                .where = where,
+                                .counterexample_count = count,
+                                .counterexample_dims = names,
+                                .counterexample_sizes = sizes});
+}
+
+static _Noreturn void fail_check(const machine *run, const rt_check *check)
+{
+    text message = {.owner = scratch()};
+    text_add(&message, check->message);
+    for (int i = 0; i < check->symbol_count; i++) {
+        const rt_symbol *symbol = &run->program->plan->symbols[check->symbols[i]];
+        text_format(&message, "%s%s=%" PRId64, i == 0 ? " at " : ", ", symbol->name,
+                    run->values[symbol->step]);
+    }
+    fail(run, check->kind, check->where, text_string(&message));
+}
+
+static void check_indices(const machine *run, const rt_check *check)
+{
+    int64_t count = run->operands[1];
+    int64_t lowest = run->operands[2];
+    int64_t limit = run->operands[3];
+    int64_t indices = readable(run, run->operands[0], count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = read_int64(indices, i);
+        if (index < lowest || index >= limit)
+            fail(run, check->kind, check->where,
+                 arena_format(scratch(),
+                              "the index %" PRId64 " is out of range for a size of %" PRId64, index,
+                              limit));
+    }
+}
+
+static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_t b)
+{
+    int64_t result = 0;
+    if (!rt_calculate(opcode, a, b, &result))
+        fail(run, DG_ERROR_OVERFLOW, NULL, "a size that this call needs does not fit 64 bits");
+    return result;
+}
+
+static char *allocate_apart(const machine *run, int64_t bytes)
+{
+    return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
+}
+
+static void *allocate_output(const machine *run, const rt_step *step)
+{
+    rt_tensor *output = &run->call->outputs[step->immediate];
+    *output =
+        rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
+    size_t bytes = rt_tensor_bytes(output);
+    output->device = run->call->device;
+    if (step->immediate < run->call->destination_count && !run->gpu)
+        return output->data = rt_destination_claim(run->call->destinations, (int)step->immediate,
+                                                   output, run->program->shelf);
+    if (run->call->allocate)
+        output->buffer = run->call->allocate(bytes);
+    else
+        output->buffer = run->gpu ? cuda_allocate(output->device, bytes)
+                                  : rt_shelf_lend(run->program->shelf, bytes);
+    output->data = output->buffer->data;
+    return output->data;
+}
+
+static void *allocate_region(const machine *run, int region, int64_t bytes)
+{
+    limit_bytes("a workspace", bytes);
+    if (run->gpu)
+        return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
+    return rt_workspace_block(run->workspace, BLOCK_FIRST_REGION + region, bytes);
+}
+
+static void run_task(void *context, int64_t task, int thread)
+{
+    const launch_job *job = context;
+    job->kernel(job->arguments, task, job->scratches[thread]);
+}
+
+static void launch(const machine *run)
+{
+    int64_t tasks = run->operands[1];
+    int64_t scratch_bytes = run->operands[2];
+    if (tasks == 0)
+        return;
+    if (run->gpu) {
+        cuda_run_launch(run->gpu, run->operands,
+                        run->program->plan->steps[run->step].operand_count);
+        return;
+    }
+    int threads = (int)int_min(run->threads, tasks);
+    char *scratches[RT_MAX_THREADS];
+    char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
+                                     calculate(run, RT_MUL, scratch_bytes, threads));
+    for (int i = 0; i < threads; i++) {
+        scratches[i] =
+            run->call->allocate ? allocate_apart(run, scratch_bytes) : block + i * scratch_bytes;
+        if (scratch_bytes > 0)
+            memset(scratches[i], 0, RT_SCRATCH_HEADER_BYTES);
+    }
+    launch_job job = {.arguments = run->operands + 3, .scratches = scratches};
+    memcpy((void *)&job.kernel, &run->operands[0], sizeof job.kernel);
+    rt_parallel_for(threads, tasks, run_task, &job);
+}
+
+static void launch_timed(const machine *run, launch_timer *timer)
+{
+    double start = clock_seconds();
+    launch(run);
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    atomic_fetch_add(&timer->nanoseconds, (int64_t)((clock_seconds() - start) * 1e9));
+    atomic_fetch_add(&timer->calls, 1);
+}
+
+static rt_results *call_op(const machine *run, const rt_step *step)
+{
+    const rt_program *program = run->program;
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    return rt_op_invoke_step(scratch(), program->ops[step->immediate],
+                             &program->plan->op_calls[step->immediate], run->operands,
+                             step->operand_count,
+                             (rt_operands){.device = run->call->device, .shelf = program->shelf});
+}
+
+static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
+                     rt_tensor *outputs)
+{
+    const machine *run = context;
+    int64_t number = run->program->plan->steps[run->step].immediate;
+    const rt_control *control = &run->program->plan->controls[number];
+    int count = control->is_loop || body ? control->operand_count - control->split : control->split;
+    const void **addresses = ARENA_ARRAY(scratch(), const void *, count);
+    for (int i = 0; i < count; i++)
+        addresses[i] = inputs[i].data;
+    const rt_call *outer = run->call;
+    rt_program_run(run->program->bodies[number].programs[body],
+                   &(rt_call){symbols, addresses, outputs, outer->threads, outer->profile,
+                              outer->allocate, .device = outer->device});
+}
+
+static rt_results *run_control(const machine *run, const rt_step *step)
+{
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    const rt_control *control = &run->program->plan->controls[step->immediate];
+    rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, control->operand_count);
+    const int64_t *next = run->operands;
+    for (int i = 0; i < control->operand_count; next += 3 + next[1], i++) {
+        tensors[i] = rt_tensor_describe((dg_dtype)next[0], (int)next[1], next + 3);
+        tensors[i].data = to_address(next[2]);
+        tensors[i].device = run->call->device;
+    }
+    int integer_count = step->operand_count - (int)(next - run->operands);
+    return rt_control_run(
+        scratch(), control,
+        &(rt_control_call){tensors, next, integer_count, run->call->device, run_body, run});
+}
+
+static int64_t use_results(const machine *run, const rt_step *step)
+{
+    rt_results *results = NULL;
+    memcpy((void *)&results, run->operands, sizeof *run->operands);
+    int index = (int)step->immediate;
+    if (step->opcode == RT_RESULT_SIZE)
+        return rt_results_size(results, index, (int)run->operands[1]);
+    if (step->opcode == RT_RESULT)
+        return from_address(rt_results_expect(results, index, (dg_dtype)run->operands[1],
+                                              step->operand_count - 2, run->operands + 2)
+                                ->data);
+    if (run->gpu)
+        cuda_run_finish(run->gpu);
+    rt_results_release(results);
+    return 0;
+}
+
+static int64_t execute(const machine *run, const rt_step *step)
+{
+    const rt_program *program = run->program;
+    const int64_t *operands = run->operands;
+    switch (step->opcode) {
+    case RT_NUMBER:
+        return step->immediate;
+    case RT_PARAMETER:
+        return run->call->symbols[step->immediate];
+    case RT_INPUT:
+        return from_address(run->call->inputs[step->immediate]);
+    case RT_RESOURCE:
+        return from_address(run->gpu ? cuda_run_resource(run->gpu, (int)step->immediate)
+                                     : program->resources[step->immediate]);
+    case RT_CHECK:
+        if (operands[0] == 0)
+            fail_check(run, &program->plan->checks[step->immediate]);
+        return 0;
+    case RT_CHECK_INDEX:
+        check_indices(run, &program->plan->checks[step->immediate]);
+        return 0;
+    case RT_READ:
+        return read_int64(readable(run, operands[0], 1), 0);
+    case RT_REGION:
+        return from_address(allocate_region(run, (int)step->immediate, operands[0]));
+    case RT_PLACE:
+        return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
+                                   : operands[0] + operands[1];
+    case RT_OUTPUT:
+        return from_address(allocate_output(run, step));
+    case RT_LAUNCH:
+        if (run->call->profile)
+            launch_timed(run, &program->timers[step->immediate]);
+        else
+            launch(run);
+        return 0;
+    case RT_CALL:
+        return from_address(call_op(run, step));
+    case RT_CONTROL:
+        return from_address(run_control(run, step));
+    case RT_RESULT_SIZE:
+    case RT_RESULT:
+    case RT_RELEASE:
+        return use_results(run, step);
+    default:
+        return calculate(run, step->opcode, operands[0], operands[1]);
+    }
+}
+
+static void execute_all(const rt_program *program, const rt_call *call, rt_workspace *workspace)
+{
+    const rt_plan *plan = program->plan;
+    machine run = {program, call, workspace, .threads = rt_thread_count(call->threads)};
+    run.values =
+        rt_workspace_block(workspace, BLOCK_VALUES,
+                           (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));
+    run.operands = run.values + plan->step_count;
+    if (program->gpu)
+        run.gpu = cuda_run_begin(program->gpu, call);
+    for (; run.step < plan->step_count; run.step++) {
+        const rt_step *step = &plan->steps[run.step];
+        for (int i = 0; i < step->operand_count; i++)
+            run.operands[i] = run.values[plan->operands[step->first_operand + i]];
+        run.values[run.step] = execute(&run, step);
+    }
+    if (run.gpu)
+        cuda_run_finish(run.gpu);
+}
+
+void rt_program_run(rt_program *program, const rt_call *call)
+{
+    const rt_plan *plan = program->plan;
+    rt_program_expect_runnable(program, call->device);
+    for (int i = 0; i < plan->output_count; i++)
+        call->outputs[i].buffer = NULL;
+    rt_workspace *workspace =
+        rt_shelf_take(program->shelf, BLOCK_FIRST_REGION + plan->region_count);
+    CATCH(frame) {
+        for (int i = 0; i < plan->output_count; i++) {
+            rt_buffer_release(call->outputs[i].buffer);
+            call->outputs[i] = (rt_tensor){0};
+        }
+        rt_shelf_put(program->shelf, workspace);
+        raise_again();
+    }
+    execute_all(program, call, workspace);
+    rt_shelf_put(program->shelf, workspace);
+}

@@ -1,0 +1,25 @@
+/* The inside of an rt_program, which program.c makes and execute.c runs. */
+#ifndef DIMGUARD_RUNTIME_PROGRAM_PARTS_H
+#define DIMGUARD_RUNTIME_PROGRAM_PARTS_H
+
+#include "runtime/cuda/launch.h"
+#include "runtime/program.h"
+
+typedef struct launch_timer {
+    _Atomic int64_t calls;
+    _Atomic int64_t nanoseconds;
+} launch_timer;
+
+struct rt_program {
+    arena *owner;
+    const rt_plan *plan;
+    const void *const *resources;
+    const rt_bodies *bodies;
+    rt_buffer *shelf;
+    launch_timer *timers;
+    const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
+    cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
+    const dg_op **ops;   /* By op call. */
+};
+
+#endif
