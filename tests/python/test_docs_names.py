@@ -43,7 +43,7 @@ def c_names():
 @pytest.fixture(scope="module")
 def variables():
     sources = [f"{top.name}/**/*.{kind}" for top in FOLDERS for kind in ("c", "py")]
-    return words_in(VARIABLE, "dev", "CMakeLists.txt", *sources)
+    return words_in(VARIABLE, "dev", ".ci/*", "CMakeLists.txt", *sources)
 
 
 @each_page
