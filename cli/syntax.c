@@ -22,81 +22,81 @@ const command_syntax command_table[] = {
     {0},
 };
 
-static const char DECLARATIONS[] = "Declarations";
-static const char RECOMPILING[] = "Recompiling";
-static const char SIZES[] = "Sizes to replay";
-static const char OUTPUT[] = "Output";
-static const char COMPILING[] = "Compiling and running";
-static const char OTHER[] = "Other";
+static const char declarations[] = "Declarations";
+static const char recompiling[] = "Recompiling";
+static const char sizes[] = "Sizes to replay";
+static const char output[] = "Output";
+static const char compiling[] = "Compiling and running";
+static const char other[] = "Other";
 
 const option_syntax option_table[] = {
-    {DECLARATIONS, "--dim", "NAME=SIZES", OPTION_WORDS, TRACING, FIELD(dims),
+    {declarations, "--dim", "NAME=SIZES", OPTION_WORDS, TRACING, FIELD(dims),
      "Declare a dim, named as in the file or as INPUT[AXIS]:\n"
      "MIN:MAX, MIN:MAX:STEP, A,B,C, N, an expression\nsuch as 2*n, dynamic or static"},
-    {DECLARATIONS, "--assume", "EXPR", OPTION_WORDS, TRACING, FIELD(assumptions),
+    {declarations, "--assume", "EXPR", OPTION_WORDS, TRACING, FIELD(assumptions),
      "Declare a relation, such as 'past + s <= 1024'"},
-    {DECLARATIONS, "--cover", NULL, OPTION_FLAG, TRACING, FIELD(cover),
+    {declarations, "--cover", NULL, OPTION_FLAG, TRACING, FIELD(cover),
      "Compile every variant that the bounds need, up front"},
 
-    {RECOMPILING, "--policy", "static|auto|dynamic", OPTION_CHOICE, TRACING, FIELD(policy),
+    {recompiling, "--policy", "static|auto|dynamic", OPTION_CHOICE, TRACING, FIELD(policy),
      "For undeclared dims; the default is dynamic"},
-    {RECOMPILING, "--out-of-range", "error|recompile", OPTION_CHOICE, TRACING, FIELD(out_of_range),
+    {recompiling, "--out-of-range", "error|recompile", OPTION_CHOICE, TRACING, FIELD(out_of_range),
      "For a call outside the declarations; the default is error"},
-    {RECOMPILING, "--no-recompile", NULL, OPTION_FLAG, TRACING, FIELD(no_recompile),
+    {recompiling, "--no-recompile", NULL, OPTION_FLAG, TRACING, FIELD(no_recompile),
      "After the first call, a miss is an error"},
-    {RECOMPILING, "--max-variants", "N", OPTION_COUNT, TRACING, FIELD(max_variants),
+    {recompiling, "--max-variants", "N", OPTION_COUNT, TRACING, FIELD(max_variants),
      "The recompile limit; the default is 32"},
-    {RECOMPILING, "--specialize-after", "N", OPTION_COUNT, COMMAND_RUN | COMMAND_BENCH,
+    {recompiling, "--specialize-after", "N", OPTION_COUNT, COMMAND_RUN | COMMAND_BENCH,
      FIELD(specialize_after), "Compile sizes seen N times, in the background"},
 
-    {SIZES, "--shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(shapes),
+    {sizes, "--shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(shapes),
      "The sizes of calls, as CSV or JSON Lines"},
-    {SIZES, "--stream", "uniform|long-tail|decoder", OPTION_CHOICE, STREAMING, FIELD(stream),
+    {sizes, "--stream", "uniform|long-tail|decoder", OPTION_CHOICE, STREAMING, FIELD(stream),
      "Draw the sizes from the declarations instead"},
-    {SIZES, "--calls", "N", OPTION_COUNT, STREAMING, FIELD(calls),
+    {sizes, "--calls", "N", OPTION_COUNT, STREAMING, FIELD(calls),
      "How many to draw; the default is 100"},
-    {SIZES, "--seed", "N", OPTION_NATURAL, STREAMING, FIELD(seed),
+    {sizes, "--seed", "N", OPTION_NATURAL, STREAMING, FIELD(seed),
      "Which to draw; the default is 0"},
-    {SIZES, "--save-shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(save_shapes),
+    {sizes, "--save-shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(save_shapes),
      "Write the sizes as a shapes file"},
 
-    {OUTPUT, "--out", "PATH", OPTION_TEXT, COMMAND_RUN | COMMAND_COMPILE, FIELD(out),
+    {output, "--out", "PATH", OPTION_TEXT, COMMAND_RUN | COMMAND_COMPILE, FIELD(out),
      "Or -o. run: call K writes PATH/K/output_J.npy\ncompile: the artifact to write"},
-    {OUTPUT, "--compare", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(compare),
+    {output, "--compare", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(compare),
      "Also replay under each policy with nothing declared"},
-    {OUTPUT, "--profile", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(profile), "Show time by kernel"},
-    {OUTPUT, "--at", "NAME=N,...", OPTION_WORDS, COMMAND_GUARDS, FIELD(at),
+    {output, "--profile", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(profile), "Show time by kernel"},
+    {output, "--at", "NAME=N,...", OPTION_WORDS, COMMAND_GUARDS, FIELD(at),
      "Say which variant serves these sizes, or what fails in each"},
-    {OUTPUT, "--listing", "ir|asm|proofs", OPTION_CHOICE, COMMAND_GUARDS, FIELD(listing),
+    {output, "--listing", "ir|asm|proofs", OPTION_CHOICE, COMMAND_GUARDS, FIELD(listing),
      "Print the guard function, or the proofs as SMT-LIB"},
-    {OUTPUT, "--all", NULL, OPTION_FLAG, STREAMING, FIELD(show_all), "Do not shorten long lists"},
-    {OUTPUT, "--html", "FILE", OPTION_TEXT, STREAMING, FIELD(html),
+    {output, "--all", NULL, OPTION_FLAG, STREAMING, FIELD(show_all), "Do not shorten long lists"},
+    {output, "--html", "FILE", OPTION_TEXT, STREAMING, FIELD(html),
      "Also write the report as one page"},
-    {OUTPUT, "--dump", "DIR", OPTION_TEXT, TRACING, FIELD(dump_dir), "Write every stage as text"},
-    {OUTPUT, "--json", NULL, OPTION_FLAG, ANY, FIELD(json),
+    {output, "--dump", "DIR", OPTION_TEXT, TRACING, FIELD(dump_dir), "Write every stage as text"},
+    {output, "--json", NULL, OPTION_FLAG, ANY, FIELD(json),
      "Print one JSON object, also on failure"},
 
-    {COMPILING, "--threads", "N", OPTION_COUNT, TRACING, FIELD(threads),
+    {compiling, "--threads", "N", OPTION_COUNT, TRACING, FIELD(threads),
      "The default is the cores that the process may use"},
-    {COMPILING, "--device", "NAME", OPTION_TEXT, TRACING, FIELD(device),
+    {compiling, "--device", "NAME", OPTION_TEXT, TRACING, FIELD(device),
      "Where to run: cpu or cuda[:N]"},
-    {COMPILING, "--target", "NAME", OPTION_TEXT, TRACING, FIELD(target),
+    {compiling, "--target", "NAME", OPTION_TEXT, TRACING, FIELD(target),
      "What to compile for: host, x86-64-v3, cuda:sm_90, ..."},
-    {COMPILING, "--allow-tf32", NULL, OPTION_FLAG, TRACING, FIELD(allow_tf32),
+    {compiling, "--allow-tf32", NULL, OPTION_FLAG, TRACING, FIELD(allow_tf32),
      "Let a GPU multiply float32 matrices as TF32"},
-    {COMPILING, "--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops),
+    {compiling, "--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops),
      "Load custom ops from a shared library"},
-    {COMPILING, "--validate", NULL, OPTION_FLAG, TRACING, FIELD(validate),
+    {compiling, "--validate", NULL, OPTION_FLAG, TRACING, FIELD(validate),
      "Prove that the emitted guards equal the recorded ones"},
-    {COMPILING, "--cache-dir", "DIR", OPTION_TEXT, ANY, FIELD(cache_dir),
+    {compiling, "--cache-dir", "DIR", OPTION_TEXT, ANY, FIELD(cache_dir),
      "Where compiled code is kept; by default, dimguard\nunder XDG_CACHE_HOME"},
-    {COMPILING, "--cache-mib", "N", OPTION_COUNT, ANY, FIELD(cache_mib),
+    {compiling, "--cache-mib", "N", OPTION_COUNT, ANY, FIELD(cache_mib),
      "The cap on the cache; the default is 256"},
-    {COMPILING, "--no-cache", NULL, OPTION_FLAG, ANY, FIELD(no_cache),
+    {compiling, "--no-cache", NULL, OPTION_FLAG, ANY, FIELD(no_cache),
      "Neither read nor write the cache"},
 
-    {OTHER, "--help", NULL, OPTION_FLAG, ANY, FIELD(help), "Show this"},
-    {OTHER, "--version", NULL, OPTION_FLAG, ANY, FIELD(version), "Show the version"},
+    {other, "--help", NULL, OPTION_FLAG, ANY, FIELD(help), "Show this"},
+    {other, "--version", NULL, OPTION_FLAG, ANY, FIELD(version), "Show the version"},
 
     {0},
 };

@@ -30,6 +30,11 @@ endforeach()
 # The longest start first.
 set_tests_properties(frontend_ops_compiled PROPERTIES COST 100)
 
+# The Python tests build these. The target only tells clang-tidy and editors how.
+file(GLOB released_programs CONFIGURE_DEPENDS compatibility/*/*.c)
+add_library(released_programs OBJECT EXCLUDE_FROM_ALL ${released_programs})
+target_link_libraries(released_programs PRIVATE dimguard_library)
+
 add_subdirectory(emulated)
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_base_writes PRIVATE

@@ -47,6 +47,12 @@ def test_default_dtypes_are_converted_and_extras_unused_with_a_notice(lookup):
     ]
 
 
+def test_a_notice_cannot_steer_the_terminal(lookup):
+    np.savez("in.npz", ids=IDS, weight=WEIGHT, **{"a\u202eb": [1]})
+    [notice] = notices_of_a_right_run(lookup, "in.npz")
+    assert notice.startswith(r"note: a\xe2\x80\xaeb.npy")
+
+
 @pytest.mark.parametrize(
     "tensors",
     [[("", IDS), ("", WEIGHT)], [("weight", WEIGHT), ("ids", IDS)]],
