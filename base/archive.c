@@ -48,6 +48,11 @@ bool archive_is_reading(const archive *io)
     return io->path != NULL;
 }
 
+arena *archive_arena(const archive *io)
+{
+    return io->owner;
+}
+
 static uint64_t checksum_of(const file_bytes *parts, int count)
 {
     return hash_parts(parts, count).low;

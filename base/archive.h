@@ -30,6 +30,9 @@ archive *archive_continue(arena *owner, const archive *io);
 
 bool archive_is_reading(const archive *io);
 
+/* Where what is read lies, and so where anything that it is made to point to must. */
+arena *archive_arena(const archive *io);
+
 /* Writes the value and returns it, or returns the one that it reads. */
 int64_t archive_number(archive *io, int64_t value);
 

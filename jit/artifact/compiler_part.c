@@ -17,7 +17,7 @@ static void pass_declarations(archive *io, declarations *list)
         archive_string(io, &dims[i].equals);
         archive_expect(io, dims[i].kind != DECLARED_DERIVED || dims[i].equals);
         if (archive_is_reading(io))
-            declaration_normalize(scratch(), &dims[i]);
+            declaration_normalize(archive_arena(io), &dims[i]);
     }
     const char **assumptions = ARCHIVE_VEC(io, const char *, list->assumptions);
     for (int i = 0; i < list->assumptions.count; i++)

@@ -101,10 +101,14 @@ def refusal_of(inputs, ops):
     return refusal(*line, *ops, status=1)
 
 
-@pytest.mark.parametrize("sizes", [(6, 2, 1), (2, 3, 1), (2, 2, 2), (2, 6, 1)], ids=str)
-def test_the_artifact_enforces_its_range_step_set_and_assumption(sizes, ops):
+@pytest.mark.parametrize(
+    ("sizes", "declared"),
+    [((6, 2, 1), "n=2:5"), ((2, 3, 1), "k=2:8:2"), ((2, 2, 2), "m=1,4,7"), ((2, 6, 1), "k <= 2*n")],
+)
+def test_the_artifact_enforces_its_range_step_set_and_assumption(sizes, declared, ops):
     error = refusal_of(inputs_of(*sizes), ops)
     assert error["kind"] == "constraint_violation"
+    assert declared in error["message"]
     assert error["counterexample"] == dict(zip("nkm", sizes, strict=True))
 
 
