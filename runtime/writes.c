@@ -37,12 +37,22 @@ bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensor
     return true;
 }
 
-static bool repeats_elements(const rt_tensor *tensor)
+/* Unless each axis steps over all that the axes with shorter steps reach, as in any slice of a
+ * dense tensor. */
+static bool may_repeat_elements(const rt_tensor *tensor)
 {
-    bool repeats = false;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        repeats = repeats || (tensor->sizes[axis] > 1 && tensor->strides[axis] == 0);
-    return repeats && rt_tensor_numel(tensor) > 0;
+    if (rt_tensor_numel(tensor) == 0)
+        return false;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t reach = 0;
+        for (int other = 0; other < tensor->rank; other++) {
+            if (other != axis && tensor->strides[other] <= tensor->strides[axis])
+                reach += (tensor->sizes[other] - 1) * tensor->strides[other];
+        }
+        if (tensor->sizes[axis] > 1 && tensor->strides[axis] <= reach)
+            return true;
+    }
+    return false;
 }
 
 void rt_expect_writable(const rt_frame *frame, const rt_route *route)
@@ -51,10 +61,11 @@ void rt_expect_writable(const rt_frame *frame, const rt_route *route)
         const input_form *form = &route->forms[i];
         /* The trace has judged the layouts that it knew. */
         if (route->writes[i].count > 0 && form->layout == LAYOUT_COPIED &&
-            repeats_elements(rt_operand(frame, route, i)))
-            raise_at(form->name, DG_ERROR_OVERLAP,
-                     "the model changes the input '%s', whose elements share memory; pass a clone",
-                     form->name);
+            may_repeat_elements(rt_operand(frame, route, i)))
+            raise_at(
+                form->name, DG_ERROR_OVERLAP,
+                "the model changes the input '%s', whose elements may share memory; pass a clone",
+                form->name);
     }
 }
 

@@ -25,6 +25,33 @@ TEST(any_layout_is_written_back_with_one_compile)
     assert_fails(DG_ERROR_LEAF_UPDATE, f, leaf(sample(2, 3)));
 }
 
+static dg_tensor *adds_to_two_rows(dg_tensor *x)
+{
+    dg_add_(dg_select(x, 0, 0), dg_float(100));
+    dg_add_(dg_select(x, 0, 1), dg_float(10));
+    return total(x);
+}
+
+TEST(an_input_that_overlaps_itself_is_changed_as_eager_does_or_refused)
+{
+    subject copying = compile_unary(adds_to_two_rows, OPTIONS(DIMS("x0[0]=2:8")));
+    subject striding = compile_unary(adds_to_two_rows, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    for (int step = 3; step >= 1; step--) {
+        dg_tensor *wanted = sample(8);
+        dg_tensor *wanted_total = adds_to_two_rows(dg_unfold(wanted, 0, 2, step));
+        for (int copies = 0; copies < 2; copies++) {
+            dg_tensor *base = sample(8);
+            dg_tensor *windows = dg_unfold(base, 0, 2, step);
+            dg_tensor *got = NULL;
+            bool is_refused = copies && step == 1;
+            assert_status(dg_call((copies ? copying : striding).function, &windows, &got),
+                          is_refused ? DG_ERROR_OVERLAP : DG_OK);
+            assert_true(tensors_agree(base, is_refused ? sample(8) : wanted));
+            assert_true(is_refused || tensors_agree(got, wanted_total));
+        }
+    }
+}
+
 static void writes_then_looks_up(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     (void)user;
@@ -262,6 +289,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_layout_is_written_back_with_one_compile),
+        cmocka_unit_test(an_input_that_overlaps_itself_is_changed_as_eager_does_or_refused),
         cmocka_unit_test(a_call_that_fails_writes_nothing),
         cmocka_unit_test(overlap_is_a_guard_of_a_variant_that_writes),
         cmocka_unit_test(an_output_is_a_view_of_an_input_that_was_copied),
