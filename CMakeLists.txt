@@ -55,6 +55,7 @@ target_include_directories(dimguard_objects PUBLIC include ${PROJECT_SOURCE_DIR}
 target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
 
 set(public_headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(public_names LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 include(cmake/Runtime.cmake)
 
 add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>
@@ -62,7 +63,7 @@ add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>
 target_include_directories(dimguard_library PUBLIC ${public_headers})
 target_link_libraries(dimguard_library PRIVATE dimguard_dependencies)
 # The pool's threads never exit, so the library must stay mapped after dlclose.
-target_link_options(dimguard_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+target_link_options(dimguard_library PRIVATE ${public_names} LINKER:-z,nodelete)
 set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 1)
 
 # These link the shared library, and so can use nothing that it hides.

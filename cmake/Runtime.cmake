@@ -2,7 +2,7 @@
 add_library(dimguard_rt SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>)
 target_include_directories(dimguard_rt PUBLIC ${public_headers})
 target_link_libraries(dimguard_rt PRIVATE dimguard_runtime_dependencies)
-target_link_options(dimguard_rt PRIVATE LINKER:-z,nodelete)
+target_link_options(dimguard_rt PRIVATE ${public_names} LINKER:-z,nodelete)
 set_target_properties(dimguard_rt PROPERTIES SOVERSION 1)
 
 # One object whose internal names are local, so that they cannot clash with a program's own.
