@@ -206,7 +206,7 @@ void variant_set_code(variant *subject, const path *taken, const codegen_result 
         VEC_PUSH(dims->arena, &subject->parameters,
                  sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);
     for (int i = 0; i < own->captures.count; i++) {
-        tensor_defer(dims->arena, dg_keep(own->captures.items[i].real));
+        tensor_defer(dims->arena, tensor_retain(own->captures.items[i].real));
         VEC_PUSH(dims->arena, &subject->captures, &own->captures.items[i].real->plain);
     }
     for (int i = 0; i < own->graph->custom_ops.count; i++)

@@ -29,9 +29,10 @@ static void expect_same_arguments(const rt_dispatcher *dispatcher)
             is_same =
                 route->slots[i] == i && route->forms[i].is_number == first->forms[i].is_number;
         if (!is_same)
-            raise_error(DG_ERROR_UNSUPPORTED,
-                        "the artifact's variants differ in which inputs are numbers or composites, "
-                        "so only dg_model_load can load it");
+            raise_error(
+                DG_ERROR_UNSUPPORTED,
+                "the artifact's variants differ in which inputs are numbers, or in the names or "
+                "order of a composite's parts, so only dg_model_load can load it");
     }
 }
 

@@ -110,7 +110,7 @@ static void keep_results(const pass *walk, const visit *target)
             tensor_expect_valid(*grad);
             if ((*grad)->value)
                 (*grad)->storage->device = target->device;
-            tensor_defer(walk->owner, dg_keep(*grad));
+            tensor_defer(walk->owner, tensor_retain(*grad));
         }
     }
 }
@@ -151,7 +151,7 @@ static void find_gradients(pass *walk, dg_tensors outputs, dg_tensor *const *see
         grad_edge edge = history_edge(inputs.items[i]);
         const visit *target = visit_of(walk, edge.node);
         dg_tensor *grad = target ? target->grads[edge.result] : NULL;
-        grads[i] = grad ? scope_adopt(dg_keep(grad)) : NULL;
+        grads[i] = grad ? scope_adopt(tensor_retain(grad)) : NULL;
     }
 }
 
@@ -248,7 +248,7 @@ static void add_to_leaves(const pass *walk)
         if (each->is_target && each->grads[0] && each->node->grad)
             tensor_write(each->node->grad, each->grads[0]);
         else if (each->is_target && each->grads[0])
-            each->node->grad = dg_keep(each->grads[0]);
+            each->node->grad = tensor_retain(each->grads[0]);
     }
 }
 

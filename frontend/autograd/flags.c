@@ -57,7 +57,7 @@ static void make_leaf(dg_tensor *tensor, bool wanted)
         node->is_leaf = true;
     }
     history_set(tensor, node, 0);
-    dg_release(tensor->history.base);
+    tensor_release(tensor->history.base);
     tensor->history.base = NULL;
     tensor->history.creation = DG_CREATION_DEFAULT;
     tensor->history.requires_grad = tensor->history.is_of_leaf = wanted;
@@ -146,14 +146,14 @@ dg_tensor *dg_grad(dg_tensor *leaf)
     CATCH(frame)
         return tensor_poison();
     const grad_node *node = leaf_node(leaf);
-    return node && node->grad ? scope_adopt(dg_keep(node->grad)) : NULL;
+    return node && node->grad ? scope_adopt(tensor_retain(node->grad)) : NULL;
 }
 
 void dg_clear_grad(dg_tensor *leaf)
 {
     grad_node *node = leaf_node(leaf);
     if (node) {
-        dg_release(node->grad);
+        tensor_release(node->grad);
         node->grad = NULL;
     }
 }

@@ -36,7 +36,7 @@ void grad_node_release(grad_node *node)
         doomed = freed->next_to_free;
         for (int i = 0; i < freed->edge_count; i++)
             drop(freed->edges[i].node, &doomed);
-        dg_release(freed->grad);
+        tensor_release(freed->grad);
         arena_clear(&freed->arena);
         memory_free(freed);
     }
@@ -76,7 +76,7 @@ grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count
 saved_tensor grad_node_save(grad_node *node, const dg_tensor *tensor)
 {
     dg_tensor *alias = tensor_new_alias(tensor);
-    tensor_defer(&node->arena, dg_keep(alias));
+    tensor_defer(&node->arena, tensor_retain(alias));
     return (saved_tensor){alias, tensor->storage->version};
 }
 
@@ -162,7 +162,7 @@ grad_edge history_edge(dg_tensor *tensor)
 void history_note_view(dg_tensor *view, dg_tensor *parent)
 {
     tensor_history *own = &view->history;
-    own->base = dg_keep(parent->history.base ? parent->history.base : parent);
+    own->base = tensor_retain(parent->history.base ? parent->history.base : parent);
     if (parent->storage->is_inference)
         return;
     own->version = view->storage->version;

@@ -67,7 +67,7 @@ dg_tensors rule_end(dg_op_context *call, dg_status status)
         ARENA_COPY(scope_arena(), dg_tensor *, own->returned.items, own->returned.count);
     for (int i = 0; i < own->returned.count; i++) {
         if (results[i])
-            scope_adopt(dg_keep(results[i]));
+            scope_adopt(tensor_retain(results[i]));
     }
     return (dg_tensors){own->returned.count, results};
 }
@@ -113,7 +113,7 @@ dg_status dg_op_return(dg_op_context *call, dg_tensor *result)
         rt_device_copy(rt_context_allocate(call, result->dtype, (int)data->rank, data->sizes),
                        data);
     }
-    tensor_defer(call->arena, dg_keep(result));
+    tensor_defer(call->arena, tensor_retain(result));
     VEC_PUSH(call->arena, &own->returned, result);
     return DG_OK;
 }

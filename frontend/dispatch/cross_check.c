@@ -16,7 +16,7 @@ typedef struct outcome {
 static dg_tensors kept_in(arena *owner, dg_tensors list)
 {
     for (int i = 0; i < list.count; i++)
-        tensor_defer(owner, dg_keep(list.items[i]));
+        tensor_defer(owner, tensor_retain(list.items[i]));
     return (dg_tensors){list.count, ARENA_COPY(owner, dg_tensor *, list.items, list.count)};
 }
 

@@ -67,7 +67,7 @@ static dg_tensors run_op(op_call *call)
     dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, made.items, made.count);
     for (int i = 0; i < made.count; i++) {
         if (results[i] && op_is_operand(call, results[i]))
-            scope_adopt(dg_keep(results[i]));
+            scope_adopt(tensor_retain(results[i]));
         else if (results[i])
             results[i] = tensor_new_alias(trace_admit(results[i]));
     }

@@ -29,7 +29,7 @@ static dg_tensor *view_at(const op_call *call, const op_placement *place, const 
 {
     dg_tensor *base = call->args[place->base].tensor;
     if (place->is_base)
-        return scope_adopt(dg_keep(base));
+        return scope_adopt(tensor_retain(base));
     return tensor_new_view(base, sizes, &place->layout, value);
 }
 

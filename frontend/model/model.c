@@ -139,7 +139,7 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
         if (!outputs[i])
             raise_error(DG_ERROR_ARGUMENT, "the model did not set its output %d", i);
         tensor_expect_plain(outputs[i]);
-        tensor_defer(callers, dg_keep(outputs[i]));
+        tensor_defer(callers, tensor_retain(outputs[i]));
     }
 }
 
@@ -150,7 +150,7 @@ void model_invoke(const dg_model *model, dg_tensor *const *inputs, dg_tensor **o
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
     run_body(model, inputs, results);
     for (int i = 0; i < model->info.output_count; i++)
-        outputs[i] = scope_adopt(dg_keep(results[i]));
+        outputs[i] = scope_adopt(tensor_retain(results[i]));
 }
 
 void model_run(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)

@@ -16,7 +16,7 @@
 static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
 static dg_tensor no_memory_poison = {.poison = &no_memory};
 
-dg_tensor *dg_keep(dg_tensor *tensor)
+dg_tensor *tensor_retain(dg_tensor *tensor)
 {
     if (tensor)
         atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
@@ -28,25 +28,44 @@ static bool drops_last(atomic_int *references)
     return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
 }
 
-void dg_release(dg_tensor *tensor)
+void tensor_release(dg_tensor *tensor)
 {
     if (!tensor || tensor == &no_memory_poison || !drops_last(&tensor->references))
         return;
     grad_node_release(tensor->history.edge.node);
-    dg_release(tensor->history.base);
+    tensor_release(tensor->history.base);
     if (tensor->storage && drops_last(&tensor->storage->references)) {
         rt_buffer_release(tensor->storage->buffer);
         memory_free(tensor->storage);
     }
     for (int i = 0; i < tensor->part_count; i++)
-        dg_release(tensor->parts[i].tensor);
+        tensor_release(tensor->parts[i].tensor);
     arena_clear(&tensor->extras);
     memory_free(tensor);
 }
 
+dg_tensor *dg_keep(dg_tensor *tensor)
+{
+    if (tensor)
+        atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
+    return tensor_retain(tensor);
+}
+
+void dg_release(dg_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    if (atomic_fetch_sub_explicit(&tensor->keeps, 1, memory_order_relaxed) > 0) {
+        tensor_release(tensor);
+        return;
+    }
+    atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
+    dg_set_last_error(DG_ERROR_ARGUMENT, "dg_release was given a tensor that no dg_keep holds");
+}
+
 static void release_deferred(void *tensor)
 {
-    dg_release(tensor);
+    tensor_release(tensor);
 }
 
 void tensor_defer(arena *owner, dg_tensor *tensor)
@@ -208,7 +227,7 @@ dg_tensor *tensor_new_composite(const tensor_part *parts, int count)
     for (; tensor->part_count < count; tensor->part_count++) {
         const tensor_part *part = &parts[tensor->part_count];
         const char *name = arena_strdup(&tensor->extras, part->name);
-        tensor->parts[tensor->part_count] = (tensor_part){name, dg_keep(part->tensor)};
+        tensor->parts[tensor->part_count] = (tensor_part){name, tensor_retain(part->tensor)};
     }
     return tensor;
 }

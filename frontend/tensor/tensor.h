@@ -59,6 +59,7 @@ typedef struct tensor_history {
 
 struct dg_tensor {
     atomic_int references;
+    atomic_int keeps; /* Those of them that are the user's, who must not release a scope's. */
     const dg_error *poison;
 
     dg_dtype dtype;
@@ -105,6 +106,10 @@ dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tens
 dg_tensor *tensor_new_alias(const dg_tensor *tensor);
 
 dg_tensor *tensor_new_composite(const tensor_part *parts, int count);
+
+/* Each takes NULL. */
+dg_tensor *tensor_retain(dg_tensor *tensor);
+void tensor_release(dg_tensor *tensor);
 
 /* Hands one reference to the arena. */
 void tensor_defer(arena *owner, dg_tensor *tensor);

@@ -15,7 +15,7 @@ static bool is_constant(const dg_tensor *real)
 /* Real tensors are kept too, so that no other can come to have their address. */
 static dg_tensor *kept(const trace *tracing, dg_tensor *tensor)
 {
-    tensor_defer(tracing->owner, dg_keep(tensor));
+    tensor_defer(tracing->owner, tensor_retain(tensor));
     return tensor;
 }
 

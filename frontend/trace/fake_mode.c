@@ -195,7 +195,7 @@ dg_tensor *dg_to_fake(dg_tensor *tensor)
     tensor_expect_single(tensor);
     trace *active = expect_fake_mode("dg_to_fake");
     fake_mode_join(tensor);
-    return scope_adopt(dg_keep(tensor->value ? tensor : capture_tensor(active, tensor)));
+    return scope_adopt(tensor_retain(tensor->value ? tensor : capture_tensor(active, tensor)));
 }
 
 dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example)

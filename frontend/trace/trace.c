@@ -21,7 +21,7 @@ static void deactivate(void *resource)
         dg_tensor *fake = ended->fakes.items[i];
         fake->poison = &escaped;
         fake->value = NULL;
-        dg_release(fake);
+        tensor_release(fake);
     }
     ended->fakes.count = 0;
     active = ended->outer;
@@ -57,7 +57,7 @@ void trace_give_value(dg_tensor *tensor, ir_node *value)
         value = ir_input(active->graph, value->dtype, &value->shape);
     if (!active->keeper) {
         VEC_PUSH(active->owner, &active->fakes, tensor);
-        dg_keep(tensor);
+        tensor_retain(tensor);
     }
     tensor->value = value;
     tensor->value_version = tensor->storage->version;

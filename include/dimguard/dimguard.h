@@ -4,8 +4,10 @@
  * all the headers that it includes:
  *
  * Errors      A function that can fail returns a dg_status, and gives its result through its last
- *             parameter. One that returns a tensor or a dg_int returns poison instead, and one that
- *             returns any other pointer NULL. dg_last_error then says what went wrong.
+ *             parameter, which is not to be read after a failure. One that returns a tensor or a
+ *             dg_int returns poison instead, and one that returns any other pointer NULL.
+ *             dg_last_error then says what went wrong. A getter that cannot fail gives NULL, 0 or
+ *             false for NULL or poison, and sets no error.
  * Ownership   A type with a `_free` function is yours to free, and freeing NULL does nothing. Any
  *             other result belongs to the innermost scope, unless it is said to be borrowed from
  *             something. Arguments are only borrowed, unless they are said to be taken over.

@@ -75,14 +75,16 @@ DG_API void dg_function_free(dg_function *function);
 /* Runs the variant whose guards accept the inputs, compiling it first if there is none. It changes
  * tensors in place, aliases them and is recorded for autograd as the model would be. Outputs belong
  * to the innermost scope, and are contiguous unless they are views. Many threads may call at once,
- * and a failure leaves the function usable. */
+ * and a failure leaves the function usable and the outputs poison. The arrays have a place for each
+ * input and output that dg_model_get_info counts. */
 DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a
  * call's sizes have been seen, it allocates nothing, unless an input has to be copied. */
 DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs);
 
-/* The same with the inputs in buffers too, which spares a short call the making of tensors. */
+/* The same with the inputs in buffers too, which spares a short call the making of tensors. Each is
+ * a plain tensor: never a number or a composite. */
 DG_API dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs,
                                  dg_buffer *outputs);
 

@@ -87,7 +87,7 @@ typedef struct dg_call_info {
     double compile_seconds;
 } dg_call_info;
 
-/* About this thread's latest dg_call that succeeded. */
+/* About this thread's latest dg_call that succeeded. Before any, its variant is -1. */
 DG_API const dg_call_info *dg_last_call(void);
 
 /* Sizes by dim name. */

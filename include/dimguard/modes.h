@@ -1,5 +1,6 @@
 /* Modes change what ops do. Each thread has its own, and they nest: every `begin` that succeeds is
- * undone by one dg_mode_end. They own no tensors, which outlive them. */
+ * undone by one dg_mode_end. They own no tensors, which outlive them; but a symbolic size can be
+ * used only inside a fake mode with its environment. */
 #ifndef DIMGUARD_MODES_H
 #define DIMGUARD_MODES_H
 

@@ -34,8 +34,9 @@ typedef struct dg_artifact_info {
 /* Its inputs and outputs, borrowed from the artifact. */
 DG_API const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact);
 
-/* As dg_call_into. Sizes outside the artifact's declarations are a constraint violation, and a call
- * that no variant accepts is an error that names the guard. Many threads may call at once. */
+/* As dg_call_buffers, with a buffer for each input and output that dg_artifact_get_info counts.
+ * Sizes outside the artifact's declarations are a constraint violation, and a call that no variant
+ * accepts is an error that names the guard. Many threads may call at once. */
 DG_API dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs,
                                   dg_buffer *outputs);
 

@@ -1,6 +1,6 @@
 /* Tensors, and the scopes that own them.
  *
- * A function that returns a tensor never returns NULL. On failure it returns a poison tensor, which
+ * An op or a constructor never returns NULL. On failure it returns a poison tensor, which
  * holds the error and which later ops pass on, so that a model reads as formulas. */
 #ifndef DIMGUARD_TENSOR_H
 #define DIMGUARD_TENSOR_H
@@ -13,13 +13,14 @@ typedef struct dg_tensor dg_tensor;
  * it lives until its thread ends. */
 DG_API dg_status dg_scope_begin(void);
 
-/* Releases the scope's tensors, and returns the first error that an op met inside it. */
+/* Releases what belongs to the scope. Returns the first error that was met inside it by an op, by
+ * another function of this header, or by dg_call. */
 DG_API dg_status dg_scope_end(void);
 
 /* Makes a tensor outlive its scope, until dg_release. Returns the tensor. */
 DG_API dg_tensor *dg_keep(dg_tensor *tensor);
 
-/* Undoes one dg_keep. NULL does nothing. */
+/* Undoes one dg_keep. NULL does nothing, and a tensor that none holds is an error. */
 DG_API void dg_release(dg_tensor *tensor);
 
 /* A contiguous tensor with a copy of `data`, or with zeros if that is NULL. */
@@ -88,7 +89,8 @@ DG_API dg_status dg_read(const dg_tensor *tensor, void *out, size_t bytes);
 DG_API void *dg_data(const dg_tensor *tensor);
 
 /* A wrapper around named inner tensors, such as quantised values and their scales. It has the dtype
- * and sizes of the first. Ops take its parts; a compiled function takes it whole. */
+ * and sizes of the first. Ops take its parts; a compiled function takes it whole, but cannot return
+ * one. */
 DG_API dg_tensor *dg_composite(const char *const *names, dg_tensor *const *parts, int count);
 
 /* The named part, borrowed from the composite. */

@@ -207,7 +207,7 @@ static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *ea
         return earlier[effect->source];
     bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
     if (!is_new && effect->kind == OUTPUT_OUTSIDE)
-        return scope_adopt(dg_keep(f->outside[effect->source]));
+        return scope_adopt(tensor_retain(f->outside[effect->source]));
     dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
     if (effect->has_node)
         history_set(made, f->node, index);

@@ -205,7 +205,7 @@ static void list_tensors(backward_pass *made, const call_effects *effects, const
     for (int i = 0; i < ended->captures.count; i++) {
         bool is_written = effects->write_count && effects->writes[made->form_count + i].count;
         dg_tensor *capture = ended->captures.items[i].real;
-        tensor_defer(owner, dg_keep(capture));
+        tensor_defer(owner, tensor_retain(capture));
         VEC_PUSH(owner, is_written ? &made->written_captures : &made->read_captures, capture);
     }
     for (int i = 0; i < effects->output_count; i++) {
@@ -213,7 +213,7 @@ static void list_tensors(backward_pass *made, const call_effects *effects, const
             VEC_PUSH(owner, &made->seeded, i);
     }
     for (int i = 0; i < made->outside_count; i++) {
-        tensor_defer(owner, dg_keep(made->outside[i].captured));
+        tensor_defer(owner, tensor_retain(made->outside[i].captured));
         if (made->outside[i].is_given_history)
             VEC_PUSH(owner, &made->seeded, effects->output_count + i);
         if (made->outside[i].state & HISTORY_HAS_NODE)

@@ -10,7 +10,7 @@
 #include "jit/stale_variants.h"
 #include "runtime/call.h"
 
-static _Thread_local dg_call_info last_call;
+static _Thread_local dg_call_info last_call = {.variant = -1};
 
 const dg_call_info *dg_last_call(void)
 {

@@ -95,7 +95,7 @@ static void describe_outside(const describer *d, const plan *subject, const trac
             each->is_read_whole = d->fakes[i]->storage->is_read_whole;
         } else {
             each->captured = ended->captured_tensors.items[i - subject->form_count].real;
-            tensor_defer(d->owner, dg_keep(each->captured));
+            tensor_defer(d->owner, tensor_retain(each->captured));
             each->state = history_state_of(each->captured);
         }
         each->is_given_history = has_new_history(d->fakes[i]);

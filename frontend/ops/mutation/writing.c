@@ -16,7 +16,7 @@ static dg_tensor *assign(const op_call *call, dg_tensor *target, dg_tensor *valu
     trace_note_op("aten::copy_", both, 2, both, 1);
     if (is_recorded)
         history_note_write(target, edge, call->op->name);
-    return scope_adopt(dg_keep(target));
+    return scope_adopt(tensor_retain(target));
 }
 
 static dg_tensor *assign_broadcast(const op_call *call, dg_tensor *value)

@@ -17,6 +17,17 @@ TEST(a_kept_tensor_outlives_its_scope)
     assert_status(dg_scope_end(), DG_ERROR_ARGUMENT);
 }
 
+TEST(releasing_a_tensor_that_was_not_kept_leaves_it_to_its_scope)
+{
+    dg_tensor *number = dg_float(2);
+    dg_release(dg_keep(number));
+    dg_release(number);
+    assert_contains(dg_last_error()->message, "no dg_keep holds");
+    double value = 0;
+    assert_ok(dg_read(number, &value, sizeof value));
+    assert_true(value == 2);
+}
+
 TEST(the_first_error_sticks_and_is_passed_on)
 {
     assert_ok(dg_scope_begin());
@@ -196,6 +207,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kept_tensor_outlives_its_scope),
+        cmocka_unit_test(releasing_a_tensor_that_was_not_kept_leaves_it_to_its_scope),
         cmocka_unit_test(the_first_error_sticks_and_is_passed_on),
         cmocka_unit_test(bad_tensors_are_refused),
         cmocka_unit_test(a_trace_cannot_be_cheated),
