@@ -19,3 +19,9 @@ file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} dimguar
 foreach(entry ${entries} dimguard/torch)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)
 endforeach()
+
+# By this torch.compile finds the backend. Under the package's own name, pip would take it for an
+# installed copy.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/dimguard_build_tree-0.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: dimguard-build-tree\nVersion: 0\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ndimguard = dimguard.torch:backend\n")

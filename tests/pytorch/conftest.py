@@ -12,12 +12,6 @@ os.environ["DIMGUARD_VALIDATE"] = "1"
 sys.path.insert(0, str(BUILD / "python"))
 pytest.register_assert_rewrite("compare")
 
-from dimguard.torch import backend  # noqa: E402
-
-# An installed package registers it by its entry point.
-if "dimguard" not in torch.compiler.list_backends():
-    torch._dynamo.register_backend(backend, name="dimguard")
-
 
 @pytest.fixture(autouse=True)
 def _seeded_and_without_gradients(tmp_path, monkeypatch):

@@ -1,8 +1,12 @@
 """torch.compile(backend="dimguard"), and ops of torch.library through both entry points."""
 
+import importlib.metadata
+import runpy
+
 import pytest
 import torch
 from compare import assert_same, bounded, check_call, check_sizes
+from torch._dynamo.backends import registry
 
 import dimguard
 import dimguard.torch
@@ -10,6 +14,22 @@ import dimguard.torch
 
 def through_dynamo(function, **options):
     return torch.compile(function, backend="dimguard", **options)
+
+
+@pytest.mark.parametrize("has_entry_point", [False, True])
+def test_the_name_is_registered_once(monkeypatch, has_entry_point):
+    def load():
+        return runpy.run_path(dimguard.torch._backend.__file__)["backend"]
+
+    entry_point = importlib.metadata.entry_points(group="torch_dynamo_backends")["dimguard"]
+    assert entry_point.load() is dimguard.torch.backend
+    monkeypatch.setattr(type(entry_point), "load", lambda _: load())
+    monkeypatch.setattr(registry, "_COMPILER_FNS", {})
+    monkeypatch.setattr(registry, "_BACKENDS", {"dimguard": entry_point} if has_entry_point else {})
+    if not has_entry_point:
+        load()
+        assert "dimguard" in registry._COMPILER_FNS
+    assert registry.lookup_backend("dimguard").__name__ == "backend"
 
 
 def test_symbolic_sizes_take_one_compile():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.backends import registry
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from dimguard._errors import DataDependentError, UnsupportedError
@@ -88,3 +89,8 @@ def backend(
     """What `torch.compile(backend="dimguard")` calls. It takes the options of `dimguard.load`, and
     is the same in every mode."""
     return _Graph(graph, options or {})
+
+
+# It is known already if Dynamo is importing this by the entry point, and will then register it.
+if "dimguard" not in registry._BACKENDS:
+    registry.register_backend(backend, name="dimguard")
