@@ -261,3 +261,14 @@ def by_class_pattern(x):
 def test_a_size_passes_for_an_int(function):
     check_sizes(compile(function, dims={"x[0]": (2, 3)}, cover=True), [2, 3])
     assert "type" not in globals()
+
+
+def test_a_distribution_validates_its_arguments_on_each_call():
+    def function(x, scale):
+        choice = torch.distributions.Categorical(logits=x)
+        return torch.distributions.Normal(x, scale).log_prob(x + 1) + choice.entropy()
+
+    fast = compile(function)
+    check_call(fast, function, torch.randn(3), torch.ones(3))
+    with pytest.raises(dimguard.Error, match="Normal needs a valid `scale`"):
+        fast(torch.randn(3), -torch.ones(3))

@@ -1,5 +1,7 @@
 """The tensors and the Python state that a function reads or changes."""
 
+import builtins
+import collections
 import dataclasses
 import functools
 import itertools
@@ -13,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 from compare import assert_same, bounded, check_call, check_sizes
-from torch import nn
+from torch import distributions, nn
 
 import dimguard
 from dimguard.torch import compile
@@ -271,3 +273,127 @@ def test_a_weight_that_is_computed_before_each_call():
     module.weight_g.mul_(2)
     check_sizes(fast, [2])
     assert fast.stats().compiles == 1
+
+
+def test_a_distribution_keeps_no_fake_tensor():
+    choice = distributions.Categorical(logits=torch.randn(3))
+    fast = compile(lambda x: x * choice.probs)
+    result = fast(torch.ones(3))
+    assert "probs" not in vars(choice)
+    assert_same(result, choice.probs)
+    choice.probs = torch.ones(3)
+    check_sizes(fast, [3])
+
+
+@pytest.mark.parametrize("wrap", [lambda x: types.SimpleNamespace(x=x), lambda x: lambda: x])
+def test_a_fake_tensor_is_found_at_any_depth(wrap):
+    kept = {}
+    with pytest.raises(dimguard.UnsupportedError, match="computed value to kept"):
+        compile(lambda x: kept.setdefault(0, wrap(x)) and x)(torch.ones(2))
+    assert not kept
+
+
+def test_unchecked_state_keeps_no_fake_tensor():
+    package = types.ModuleType("package")
+    source = """
+TABLES, LAST = {}, None
+def table(n, make):
+    global LAST
+    LAST = TABLES.setdefault(n, make(n))
+    return LAST
+"""
+    exec(builtins.compile(source, "/site-packages/package.py", "exec"), vars(package))
+    table, record = package.table, types.SimpleNamespace()
+    fast = compile(lambda x: setattr(record, "tsal"[::-1], x) or x + table(2, torch.arange))
+    assert fast(torch.ones(2)).tolist() == [1, 2]
+    assert (package.TABLES, package.LAST, vars(record)) == ({}, None, {})
+
+
+@dataclasses.dataclass
+class Settings:
+    hidden: float = 1.0
+
+
+def set_all(settings):
+    for field in dataclasses.fields(settings):
+        setattr(settings, field.name, 2.0)
+
+
+LIBRARY_STATE = {
+    "vars": (Settings, lambda it: sum(vars(it).values()), set_all),
+    "astuple": (Slotted, lambda it: dataclasses.astuple(it)[0], set_all),
+    "a module's vars": (nn.Identity, lambda it: len(vars(it)), lambda it: setattr(it, "new", 1)),
+    "optimizer": (
+        lambda: torch.optim.SGD([torch.ones(1)], 1.0),
+        lambda it: it.param_groups[0]["lr"],
+        lambda it: it.param_groups[0].update(lr=2.0),
+    ),
+    "distribution": (
+        lambda: distributions.Normal(0.0, 1.0),
+        lambda it: it.mean,
+        lambda it: setattr(it, "loc", torch.ones(())),
+    ),
+    "chain": (lambda: collections.ChainMap({0: 1}), lambda it: it[0], lambda it: it.update({0: 2})),
+    "event": (threading.Event, lambda it: it.is_set(), threading.Event.set),
+    "view": (
+        lambda: types.MappingProxyType(globals().setdefault("VIEWED", {})),
+        len,
+        lambda _: globals()["VIEWED"].update(key=1),
+    ),
+}
+
+
+@pytest.mark.parametrize(("make", "use", "change"), LIBRARY_STATE.values(), ids=LIBRARY_STATE)
+def test_state_that_is_read_by_no_name_or_by_a_library_is_guarded(make, use, change):
+    state = make()
+    fast = compile(holding(state, use))
+    before = check_call(fast, fast.original, torch.ones(()))
+    change(state)
+    assert check_call(fast, fast.original, torch.ones(())) != before
+
+
+class Tidies(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.table = nn.Linear(3, 3), torch.randn(3)
+        self.register_buffer("shift", torch.randn(3))
+
+    def forward(self, x):
+        self.table, self.shift = self.table.to(x.device), self.shift.to(x).float()
+        self.device, self.stack = x.device, []
+        self.stack.append(self.layer.to(x.device)(x))
+        return self.stack.pop() + self.table + self.shift
+
+
+def test_assignments_that_change_nothing_are_allowed():
+    module = Tidies()
+    table, weight = module.table, module.layer.weight
+    fast = compile(module)
+    fast(bounded(torch.ones(2, 3)))
+    check_sizes(fast, [1, 5], 3)
+    assert module.table is table
+    assert module.layer.weight is weight
+    with pytest.raises(dimguard.UnsupportedError):
+        compile(lambda x: module.layer.double()(x))(torch.ones(3, dtype=torch.float64))
+    assert module.layer.weight is weight
+    assert weight.dtype == torch.float32
+
+
+def test_a_modules_attribute_that_is_not_read_costs_no_compile():
+    module = nn.Linear(3, 3)
+    module.global_step, module.losses = 0, []
+    fast = compile(module, no_recompile=True)
+    for step in range(3):
+        module.global_step += 1
+        module.losses.append(step)
+        module.train(step == 1)
+        check_sizes(fast, [2], 3)
+
+
+def test_state_that_alternates_compiles_once_for_each():
+    module = small_network()
+    fast = compile(module, max_variants=3)
+    for step in range(6):
+        module.train(step % 2 == 0)
+        check_call(fast, module, torch.randn(4, 3))
+    assert fast.stats().compiles == 2

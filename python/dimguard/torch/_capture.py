@@ -5,9 +5,9 @@ of their own. PyTorch's defaults would each decide a question without leaving a 
 """
 
 import contextlib
-import functools
 import logging
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -186,16 +186,23 @@ def _below_autograd() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _running(meet: Callable[[torch.nn.Module], None], *, as_compiling: bool) -> Iterator[None]:
+def _running(state: State, reach: Reach, *, as_compiling: bool) -> Iterator[None]:
     call_module = torch.nn.Module._call_impl
 
     def meet_and_call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if is_capturing():
-            meet(module)
+            state.meet(reach, module)
         return call_module(module, *args, **kwargs)
+
+    def note_and_get(module: torch.nn.Module, name: str) -> Any:
+        # PyTorch goes through `__dict__` only to find one attribute.
+        if is_capturing() and (name != "__dict__" or _code.is_captured(sys._getframe(1))):
+            state.note_lookup(reach, name)
+        return object.__getattribute__(module, name)
 
     with (
         replaced(torch.nn.Module, "_call_impl", meet_and_call),
+        replaced(torch.nn.Module, "__getattribute__", note_and_get),
         replaced(torch.compiler, "_is_compiling_flag", as_compiling),
         replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
         # Choosing among these libraries' kernels would guard on sizes.
@@ -228,8 +235,7 @@ class Subject:
         self, recorder: Recorder, leaves: list[Any], reach: Reach, disguise: Disguise
     ) -> tuple[Outcome, list[Any]]:
         watcher = Watcher(recorder, self._requires_grad)
-        meet = functools.partial(self.state.meet, reach)
-        running = _running(meet, as_compiling=self.as_compiling)
+        running = _running(self.state, reach, as_compiling=self.as_compiling)
         try:
             with running, disguise.worn(), watcher, recorder:
                 outcome, values = _outcome_of(self.function, self.call, leaves, reach)

@@ -24,6 +24,7 @@ _TOOLS = (
 )
 _STANDARD = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 _IMMUTABLE_TYPE = 1 << 8
+_REFLECTORS = ("vars", "__dict__", "asdict", "astuple")
 
 
 class Author(Enum):
@@ -95,6 +96,7 @@ class Habit(Enum):
     IDENTITY = auto()  # `a is b`, or `id(a)`
     BOOL_IDENTITY = auto()  # `a is True`
     CLASS_PATTERN = auto()  # `case int():`
+    REFLECTION = auto()  # `vars(a)`, or another way to its attributes that names none
 
 
 class Reading(NamedTuple):
@@ -117,6 +119,8 @@ def _habits_in(instructions: list[dis.Instruction]) -> Iterator[Habit]:
     for before, each in itertools.pairwise(instructions):
         if each.opname == "MATCH_CLASS":
             yield Habit.CLASS_PATTERN
+        elif each.opcode in dis.hasname and each.argval in _REFLECTORS:
+            yield Habit.REFLECTION
         elif each.opname == "IS_OP" and before.opname == "LOAD_CONST":
             if isinstance(before.argval, bool):
                 yield Habit.BOOL_IDENTITY

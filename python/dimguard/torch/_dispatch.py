@@ -98,6 +98,8 @@ class Dispatcher:
         self._lock = threading.RLock()
         self._state = State()
         self._signatures: dict[object, Signature] = {}
+        # Those from before the latest change of state, which may be taken back, as `train()` is.
+        self._previous: tuple[State, dict[object, Signature]] | None = None
         self._retired = add_up([])
         self._restless_calls = 0  # The latest ones in a row, that found the state changed.
 
@@ -107,13 +109,16 @@ class Dispatcher:
 
     def stats(self) -> Stats:
         with self._lock:
-            return add_up([self._retired, *(each.stats() for each in self._signatures.values())])
+            previous = self._previous[1] if self._previous else {}
+            signatures = [*self._signatures.values(), *previous.values()]
+            return add_up([self._retired, *(each.stats() for each in signatures)])
 
     def refresh(self) -> None:
         with self._lock:
             self._retired = add_up([self.stats()], keeps_variants=False)
             self._state = State()
             self._signatures = {}
+            self._previous = None
             self.latest = None
             self._restless_calls = 0
 
@@ -126,6 +131,11 @@ class Dispatcher:
         if name is None:
             self._restless_calls = 0
             return
+        present = self._state, self._signatures
+        if self._previous and self._previous[0].first_change() is None:
+            (self._state, self._signatures), self._previous = self._previous, present
+            self._restless_calls = 0
+            return
         self._allow_recompile(f"{name} has changed")
         if count >= self._limit:
             raise LimitError(
@@ -133,7 +143,13 @@ class Dispatcher:
                 "has changed; keep what varies in a tensor, and call refresh() to go on",
                 kind="variant_limit",
             )
-        self.refresh()
+        # Frozen weights are apt to have been trained by the time that the state is as it was.
+        if self._freezes:
+            self.refresh()
+        else:
+            self._signatures = {}
+            self.refresh()
+            self._previous = present
         self._restless_calls = count
 
     def _new_signature(self, call: Call, leaves: list[Any], traits: Sequence[Traits]) -> Signature:

@@ -3,14 +3,18 @@
 import collections
 import functools
 import operator
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 Probe = Callable[[], Any]
 
 ABSENT: Any = object()
+
+_COMPARED_BY_VALUE = (int, str, bytes, range, torch.device, types.MethodType)
 
 
 class Change(NamedTuple):
@@ -26,11 +30,18 @@ def is_same(a: Any, b: Any) -> bool:
         return _all_same(a, b)
     if isinstance(a, float | complex | np.generic):
         return repr(a) == repr(b)  # NaN is not equal to itself, and -0.0 is to 0.0.
-    return isinstance(a, int | str | bytes) and a == b
+    return isinstance(a, _COMPARED_BY_VALUE) and a == b
 
 
 def _all_same(a: Sequence[Any], b: Sequence[Any]) -> bool:
     return len(a) == len(b) and all(map(is_same, a, b))
+
+
+def is_copy(a: Any, b: Any) -> bool:
+    """Whether they are two plain containers of the same things."""
+    if a is b or type(a) is not type(b) or type(a) not in (list, dict, set):
+        return False
+    return _all_same(*(list(each.items() if type(each) is dict else each) for each in (a, b)))
 
 
 class Holder:
@@ -43,6 +54,9 @@ class Holder:
 
     def undo(self) -> None:
         raise NotImplementedError
+
+    def undo_where(self, is_unwanted: Callable[[Any, Any], bool]) -> None:
+        """Takes back the assignments for whose old and new values that is true."""
 
     def seal(self) -> None:
         """Lets go of what has turned out not to matter."""
@@ -93,6 +107,11 @@ class Namespace(Holder):
         for name, _ in self._changed():
             self.put_back(name)
 
+    def undo_where(self, is_unwanted: Callable[[Any, Any], bool]) -> None:
+        for name, value in self._changed():
+            if is_unwanted(self.before.get(name, ABSENT), value):
+                self.put_back(name)
+
     def seal(self) -> None:
         self.before = {name: value for name, value in self.before.items() if self._matters(name)}
 
@@ -127,6 +146,10 @@ class Field(Holder):
             self._descriptor.__delete__(self._owner)
         else:
             self._descriptor.__set__(self._owner, self.before)
+
+    def undo_where(self, is_unwanted: Callable[[Any, Any], bool]) -> None:
+        if any(self.changes()) and is_unwanted(self.before, self._now()):
+            self.undo()
 
     def probes(self) -> Iterable[Probe]:
         if self.before is ABSENT:

@@ -1,27 +1,32 @@
 """Finds the Python state that a function may read or change, without running it.
 
 From the function it follows closures, the globals that its code names, and those attributes of any
-object that any code on the way names. Modules and containers count whole.
+object that any code on the way names. Containers count whole. PyTorch's own code is not read, so a
+capture adds the names that it sees being looked up on modules.
 """
 
-import argparse
 import collections
+import configparser
 import contextlib
 import contextvars
 import functools
+import gc
 import io
 import os
 import pickle
+import queue
 import random
 import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
+from torch.distributions import Distribution, Transform, constraints
+from torch.distributions.utils import lazy_property
 from torch.nn.modules import module as module_source
 
 from dimguard.torch import _code
@@ -35,11 +40,16 @@ _PLAIN = {type(None), bool, int, float, str, bytes}
 _CACHED_FUNCTION = type(functools.cache(len))
 _CELL_CONTENTS = vars(types.CellType)["cell_contents"]
 _FUNCTION_FIELDS = ("__code__", "__defaults__", "__kwdefaults__")
-# Libraries' classes whose attributes are the user's.
+# Libraries' classes whose methods, which are not read here, answer from what the user has put in.
 _RECORDS = (
-    *(types.SimpleNamespace, argparse.Namespace, torch.Tensor),
-    *(collections.UserDict, collections.UserList),
+    *(collections.UserDict, collections.UserList, collections.UserString, collections.ChainMap),
+    *(threading.Event, queue.Queue, configparser.RawConfigParser, configparser.SectionProxy),
+    *(Distribution, Transform, constraints.Constraint, torch.optim.lr_scheduler.LRScheduler),
 )
+_VIEWS: tuple[Any, ...] = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
+# The modules of libraries' classes whose attributes are their own affair.
+_MACHINERY = ("logging", "dimguard.", "sympy.", "torch._", "typing")
+_EVERY_ATTRIBUTE = "__dict__"
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
 _MODULE_INTERNALS = vars(torch.nn.Module()).keys() - {"training"}
 _GLOBAL_HOOKS = (module_source._global_forward_hooks, module_source._global_forward_pre_hooks)
@@ -76,10 +86,22 @@ def _is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
+def _is_machinery(kind: type) -> bool:
+    return _code.author_of_class(kind) is Author.LIBRARY and kind.__module__.startswith(_MACHINERY)
+
+
 def _derived_weights(module: torch.nn.Module) -> set[str]:
     """weight_norm, spectral_norm and pruning compute these anew before each call."""
     parameters = dict(vars(module).get("_parameters", {}))
     return {name.rpartition("_")[0] for name in parameters if name.endswith(("_g", "_orig"))}
+
+
+def _lazy_attributes(value: object) -> list[str]:
+    """What PyTorch computes again if it does not find it."""
+    if issubclass(type(value), Transform):
+        return ["_inv", "_cached_x_y"]
+    members = [each for kind in type(value).__mro__ for each in vars(kind).items()]
+    return [name for name, member in members if issubclass(type(member), lazy_property)]
 
 
 def _holder_of_generator(name: str, generator: Any) -> Value:
@@ -117,15 +139,18 @@ def _local_values(local: Any) -> dict[str, object]:
 class Reach:
     """What is reached from some roots, as it is now."""
 
-    def __init__(self, roots: Iterable[object]) -> None:
+    def __init__(self, roots: Iterable[object], attributes: Iterable[str] = ()) -> None:
         self.holders: list[Holder] = [Container("a global hook", each) for each in _GLOBAL_HOOKS]
         self.generators: list[Holder] = []  # Of random numbers. Others may draw between calls.
+        self.unguarded: list[Holder] = []  # Where a capture might yet leave a fake tensor.
         self.iterators: list[str] = []
         self.caches: list[Any] = []  # Of functools.
         self.derived: list[tuple[Namespace, str]] = []
-        self.attributes: set[str] = set(_IMPLICIT_NAMES)
+        self.attributes: set[str] = {*_IMPLICIT_NAMES, *attributes}
         self.habits: set[Habit] = set()
         self.callers_of_type: list[dict[str, Any]] = []  # Their globals.
+        self._is_sealed = False
+        self._package_tables: set[int] = set()
         self._met: dict[int, object] = {}
         self._globals: dict[int, set[str]] = {}
         self._unnamed: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
@@ -147,15 +172,29 @@ class Reach:
                 self._met[id(value)] = value
                 self._enter(name, value)
 
+    def note_lookup(self, attribute: str) -> None:
+        """For one that is about to be made, whatever code makes it."""
+        if attribute == _EVERY_ATTRIBUTE or not _is_special(attribute):
+            self._name(attribute)
+            self.extend([])
+
     def seal(self) -> list[Holder]:
         """Ends the search, so that it keeps alive nothing that the function cannot reach."""
+        self._is_sealed = True
         self._unnamed.clear()
+        self.unguarded.clear()
+        self.derived.clear()
         for holder in self.holders:
             holder.seal()
         return self.holders
 
     def _follow(self, name: str, *values: Any) -> None:
         self._pending += [(name, value) for value in values]
+
+    def _name(self, attribute: str) -> None:
+        self.attributes.add(attribute)
+        for action in self._unnamed.pop(attribute, ()):
+            action()
 
     def _once_named(self, attribute: str, action: Callable[..., None], *arguments: Any) -> None:
         if attribute in self.attributes:
@@ -170,6 +209,8 @@ class Reach:
             self._enter_function(value)
         elif kind in _PARTS:
             self._follow(name, *(getattr(value, part) for part in _PARTS[kind]))
+        elif issubclass(kind, _VIEWS):
+            self._follow(name, *gc.get_referents(value))
         elif kind is _CACHED_FUNCTION:
             self.caches.append(value)
             self._follow(name, value.__wrapped__)
@@ -210,12 +251,14 @@ class Reach:
             self.callers_of_type.append(function.__globals__)
         for attribute in reading.attributes - self.attributes:
             if not _is_special(attribute):
-                self.attributes.add(attribute)
-                for action in self._unnamed.pop(attribute, ()):
-                    action()
+                self._name(attribute)
+        if Habit.REFLECTION in reading.habits:
+            self._name(_EVERY_ATTRIBUTE)
         if author is Author.PACKAGE:
+            self._watch(function.__globals__)
             for name in reading.globals & function.__globals__.keys():
                 self._look_through(name, function.__globals__[name])
+                self._watch(function.__globals__[name])
             return
         for field in _FUNCTION_FIELDS:
             name = f"{function.__qualname__}.{field}"
@@ -228,12 +271,20 @@ class Reach:
     def _enter_globals(self, table: dict[str, Any], names: Iterable[str]) -> None:
         if id(table) not in self._globals:
             self._globals[id(table)] = set()
+            self.unguarded.append(Namespace("", table, lambda _: True))
             self.holders.append(Namespace("", table, self._globals[id(table)].__contains__))
         self._globals[id(table)].update(names)
         for name in table.keys() & names:
             self._follow(name, table[name])
             if isinstance(table[name], type):  # It may be called.
                 self._follow(name, *(vars(each).get("__init__") for each in table[name].__mro__))
+
+    def _watch(self, table: Any) -> None:
+        """An installed package may keep a cache in its globals."""
+        is_small = type(table) in CONTAINERS and len(table) <= _MOST_ELEMENTS
+        if is_small and id(table) not in self._package_tables:
+            self._package_tables.add(id(table))
+            self.unguarded.append(Container("a package's global", table))
 
     def _look_through(self, name: str, value: Any) -> None:
         """An installed package's globals are its own affair, but its functions name attributes."""
@@ -258,8 +309,17 @@ class Reach:
     def _enter_attributes(self, prefix: str, owner: type | dict[str, Any]) -> None:
         namespace = Namespace(prefix, owner, self.attributes.__contains__)
         self.holders.append(namespace)
+        self.unguarded.append(Namespace(prefix, owner, lambda _: True))
         for name, value in namespace.before.items():
             self._once_named(name, self._follow, f"{prefix}{name}", value)
+
+    def _enter_every_attribute(self, owner: object, ignored: Collection[str] = ()) -> None:
+        prefix = f"{type(owner).__name__}."
+        namespace = Namespace(prefix, _attributes_of(owner), lambda name: name not in ignored)
+        self.holders.append(namespace)
+        self.derived += [(namespace, name) for name in _lazy_attributes(owner)]
+        for name in namespace.before.keys() - ignored:
+            self._follow(f"{prefix}{name}", namespace.before[name])
 
     def _enter_class(self, kind: type) -> None:
         self._follow(kind.__name__, *kind.__bases__)
@@ -297,30 +357,38 @@ class Reach:
         self._follow(name, attributes.get("__wrapped__"))
         if issubclass(kind, torch.nn.Module):
             self._enter_module(value)
-        elif _code.author_of_class(kind) is not Author.LIBRARY or issubclass(kind, _RECORDS):
-            self._enter_attributes(f"{kind.__name__}.", attributes)
+        elif issubclass(kind, _RECORDS):
+            self._enter_every_attribute(value)
+        elif not _is_machinery(kind):
+            if kind.__dictoffset__:
+                self._enter_attributes(f"{kind.__name__}.", attributes)
+                self._once_named(_EVERY_ATTRIBUTE, self._enter_every_attribute, value)
             self._enter_slots(value)
 
     def _enter_slots(self, value: object) -> None:
         for kind in type(value).__mro__:
             for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
                 if isinstance(slot, types.MemberDescriptorType):
-                    self._once_named(
-                        name, self._enter_field, f"{kind.__name__}.{name}", value, slot
-                    )
+                    field = f"{kind.__name__}.{name}", value, slot
+                    self._once_named(name, self._enter_field, *field)
+                    self._once_named(_EVERY_ATTRIBUTE, self._enter_field, *field)
 
     def _enter_module(self, module: torch.nn.Module) -> None:
-        """PyTorch's own code is not read, so every attribute matters."""
+        """The function may assign to no attribute; others may, to those that it does not use."""
         prefix, derived = f"{type(module).__name__}.", _derived_weights(module)
         ignored = _MODULE_INTERNALS | derived
-        namespace = Namespace(prefix, vars(module), lambda name: name not in ignored)
+
+        def matters(name: str) -> bool:
+            return name not in ignored and (name in self.attributes or not self._is_sealed)
+
+        namespace = Namespace(prefix, vars(module), matters)
         self.holders.append(namespace)
+        self._once_named(_EVERY_ATTRIBUTE, self._enter_every_attribute, module, ignored)
         self.derived += [(namespace, name) for name in derived if name in namespace.before]
         if isinstance(module, torch.jit.ScriptModule):  # Its attributes are not in Python.
             self.holders.append(Value(f"{prefix}training", lambda: module.training))
-        is_pytorchs = _code.author_of_class(type(module)) is Author.LIBRARY
         for name, value in namespace.before.items():
-            if name in _MODULE_TABLES or (name not in ignored and (is_pytorchs or callable(value))):
+            if name in _MODULE_TABLES or (name not in ignored and callable(value)):
                 self._follow(f"{prefix}{name}", value)
             elif name not in ignored:
                 self._once_named(name, self._follow, f"{prefix}{name}", value)

@@ -7,23 +7,25 @@ capture saw, and only if running the function leaves it so.
 import contextlib
 import functools
 import gc
+import logging
 import operator
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_any
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch._code import Habit
-from dimguard.torch._holders import Change, Guard, Holder, Value
+from dimguard.torch._holders import Change, Guard, Holder, Value, is_copy
 from dimguard.torch._program import Captured, Program
 from dimguard.torch._reach import Reach
 from dimguard.torch._trees import SYMBOLIC
 
 _PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size)
+_SHARED_KINDS = (type, types.ModuleType, types.FrameType, logging.Logger)  # They lead everywhere.
 _REQUIRES_GRAD = operator.attrgetter("requires_grad")
 
 
@@ -38,8 +40,29 @@ class UnsettledError(UnsupportedError):
     """A capture changed state on which earlier ones rely. It might be the first of a new series."""
 
 
-def _holds_fake(value: object) -> bool:
-    return tree_any(lambda leaf: isinstance(leaf, (FakeTensor, *SYMBOLIC)), value)
+def _holds_fake(value: object, reach: Reach) -> bool:
+    """At any depth of what is new. What was reached before has holders of its own."""
+    pending, seen = [value], {}
+    while pending:
+        each = pending.pop()
+        if issubclass(type(each), (FakeTensor, *SYMBOLIC)):
+            return True
+        if id(each) in seen or each in reach or issubclass(type(each), _SHARED_KINDS):
+            continue
+        seen[id(each)] = each
+        is_function = type(each) is types.FunctionType
+        pending += _own_parts_of(each) if is_function else gc.get_referents(each)
+    return False
+
+
+def _own_parts_of(function: Any) -> list[object]:
+    return [function.__closure__, function.__defaults__, function.__kwdefaults__]
+
+
+def _remove_fakes(holder: Holder, reach: Reach) -> None:
+    holder.undo_where(lambda _, new: _holds_fake(new, reach))
+    if any(_holds_fake(value, reach) for _, value in holder.changes()):
+        holder.undo()
 
 
 def _changes_in(reach: Reach) -> list[Change]:
@@ -60,20 +83,32 @@ def _undone_on_error(reach: Reach) -> Iterator[None]:
         _undo(reach)
         raise
     finally:
+        for holder in reach.unguarded:
+            _remove_fakes(holder, reach)
+        for cache in reach.caches:
+            # There is no other way to list its results.
+            if _holds_fake(gc.get_referents(cache), reach):
+                cache.cache_clear()
+
+
+def _tidily(attempt: Callable[[Reach], _Found], reach: Reach) -> _Found:
+    """Takes back the changes that make no difference to a later call."""
+    try:
+        return attempt(reach)
+    finally:
         for namespace, name in reach.derived:
             namespace.put_back(name)
-        for cache in reach.caches:
-            if _holds_fake(gc.get_referents(cache)):  # There is no other way to list its results.
-                cache.cache_clear()
+        for holder in reach.holders:
+            holder.undo_where(lambda old, new: new not in reach and is_copy(old, new))
 
 
 def _not_repeated(deed: str, remedy: str) -> str:
     return f"the function {deed}, which a compiled call would not repeat; {remedy}"
 
 
-def _refuse_fakes(changes: list[Change]) -> None:
+def _refuse_fakes(changes: list[Change], reach: Reach) -> None:
     for name, value in changes:
-        if _holds_fake(value):
+        if _holds_fake(value, reach):
             raise UnsupportedError(
                 _not_repeated(
                     f"assigns a computed value to {name}",
@@ -89,6 +124,7 @@ class State:
         self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
         self.reach = Reach([])
         self._roots: dict[int, object] = {}
+        self._looked_up: set[str] = set()  # On modules, by any capture.
         self._captured: dict[object, Captured] = {}
         self._facts: dict[object, Holder] = {}  # About captured tensors.
         self._guard = Guard()
@@ -135,20 +171,25 @@ class State:
             self._roots[id(module)] = module
             reach.extend([module])
 
+    def note_lookup(self, reach: Reach, attribute: str) -> None:
+        if attribute not in self._looked_up:
+            self._looked_up.add(attribute)
+            reach.note_lookup(attribute)
+
     def settled(self, roots: Iterable[object], attempt: Callable[[Reach], _Found]) -> _Found:
         """Captures, and lets the function change its state only as a lazy initialiser would: once,
         and to no effect on the program."""
         self._stale = self.first_change()
         self._roots |= {id(root): root for root in roots}
-        reach = Reach(self._roots.values())
+        reach = Reach(self._roots.values(), self._looked_up)
         for name in reach.iterators:
             raise UnsupportedError(_not_repeated(f"uses the iterator {name}", "pass its items"))
         with _undone_on_error(reach):
-            found = attempt(reach)
+            found = _tidily(attempt, reach)
             if found.program is None:
                 _undo(reach)
             elif changes := _changes_in(reach):
-                _refuse_fakes(changes)
+                _refuse_fakes(changes, reach)
                 found, reach = self._confirm(found, attempt, changes[0].name)
         self.reach, self._is_relied_on = reach, True
         self._guard = Guard([*reach.seal(), *self._facts.values()])
@@ -160,9 +201,9 @@ class State:
         remedy = "do that outside it, or keep the state in a buffer"
         if self._is_relied_on:
             raise UnsettledError(_not_repeated(f"changes {name} on some calls", remedy))
-        reach = Reach(self._roots.values())
+        reach = Reach(self._roots.values(), self._looked_up)
         with _undone_on_error(reach):
-            again = attempt(reach)
+            again = _tidily(attempt, reach)
             for change in _changes_in(reach):
                 raise UnsupportedError(_not_repeated(f"changes {change.name} each time", remedy))
             if again.program != found.program:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.distributions import distribution
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_any
@@ -67,7 +68,11 @@ class Watcher(TorchFunctionMode):
                 return call(*args, **kwargs)
             name = _name_of(call)
             if name == "data=":
-                raise _unsupported("assigning to a tensor's `data`")
+                if args[1] is not subject:  # As it is in a `Module.to` that has nothing to do.
+                    raise _unsupported("assigning to a tensor's `data`")
+                return None
+            if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
+                return _validate_later(subject, sys._getframe(1).f_locals)
             if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
                 raise _unsupported(
                     "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
@@ -81,7 +86,7 @@ class Watcher(TorchFunctionMode):
             result = call(*args, **kwargs)
             if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
                 self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (subject, result)))
-            return result
+            return subject if self._recorder.stands_for(result, subject) else result
         except (UnsupportedError, GuardOnDataDependentSymNode) as error:
             self.refusal = error
             raise
@@ -112,6 +117,13 @@ class Watcher(TorchFunctionMode):
 
 def _unsupported(what: str) -> UnsupportedError:
     return UnsupportedError(f"{what} is not supported", where=_code.where())
+
+
+def _validate_later(is_valid: torch.Tensor, variables: Mapping[str, Any]) -> bool:
+    """A distribution's check of a parameter or a sample, made by the compiled call."""
+    kind, name = type(variables["self"]).__name__, variables.get("param", "value")
+    torch._assert_async(is_valid.all(), f"{kind} needs a valid `{name}`")
+    return True
 
 
 def _varies(item: object) -> bool:
