@@ -85,6 +85,7 @@ class Capture:
     program: Program | None = None
     refusal: Exception | None = None  # What the function raised, in place of a program.
     uses: Uses = field(default_factory=Uses)
+    spelled_at: str | None = None  # A line that fixes a size by making text of it.
 
 
 class _Guards(list[Any]):
@@ -234,7 +235,7 @@ class Subject:
     def _run(
         self, recorder: Recorder, leaves: list[Any], reach: Reach, disguise: Disguise
     ) -> tuple[Outcome, list[Any]]:
-        watcher = Watcher(recorder, self._requires_grad)
+        watcher = Watcher(recorder, disguise.speller, self._requires_grad)
         running = _running(self.state, reach, as_compiling=self.as_compiling)
         try:
             with running, disguise.worn(), watcher, recorder:
@@ -271,7 +272,9 @@ class Subject:
             found.refusal = error
 
         backed = {symbol for symbol, *_ in found.symbols}
-        conditions = [*_conditions_of(env), *disguise.assumptions(found.refusal)]
+        spelled = disguise.speller.assumptions(found.refusal)
+        found.spelled_at = next((where for fixed, where in spelled if fixed.free_symbols), None)
+        conditions = [*_conditions_of(env), *spelled]
         found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
         if found.refusal is None:
             recorder.finish()

@@ -7,16 +7,15 @@ import builtins
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
-import sympy
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard.torch import _code
 from dimguard.torch._code import Habit
 from dimguard.torch._reach import Reach
+from dimguard.torch._text import Speller
 from dimguard.torch._trees import PLAIN_KINDS
 
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
@@ -94,44 +93,18 @@ def _hash_as_in_eager(own: Callable[[Any], int]) -> Callable[[Any], int]:
     return hash_of
 
 
-class _Spelled(NamedTuple):
-    """A symbolic number that the function made into text, which fixes it."""
-
-    condition: Any
-    where: str
-    frame: FrameType
-
-
 class Disguise:
     """For one capture. It changes classes and globals that the whole process shares."""
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
-        self._spelled: list[_Spelled] = []
-
-    def _spelling(self, own: Callable[[Any], str]) -> Callable[[Any], str]:
-        """A __repr__ that gives the number, and not the symbol's name."""
-
-        def spell(number: Any) -> str:
-            frame, node = sys._getframe(1), number.node
-            if not _code.is_captured(frame) or not node.has_hint():
-                return own(number)
-            value = node.pytype(node.hint)
-            self._spelled.append(_Spelled(sympy.Eq(node.expr, value), _code.where(), frame))
-            return repr(value)
-
-        return spell
-
-    def assumptions(self, error: Exception | None) -> list[tuple[Any, str]]:
-        """Text that the frame of a `raise` statement made is taken to be only its message."""
-        raiser = _code.raising_frame(error) if error else None
-        return [(each.condition, each.where) for each in self._spelled if each.frame is not raiser]
+        self.speller = Speller()
 
     def _replacements(self) -> Iterator[tuple[object, str, object]]:
         """Those that cost time or guards are made only for code that could tell."""
         yield builtins, "isinstance", _isinstance_as_in_eager
+        yield from self.speller.replacements()
         for kind in PLAIN_KINDS:
-            yield kind, "__repr__", self._spelling(kind.__repr__)
             yield kind, "__hash__", _hash_as_in_eager(kind.__hash__)
             if Habit.CLASS_PATTERN in self._reach.habits:
                 yield kind, "__getattribute__", _attribute_as_in_eager

@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 import torch
 
-from dimguard._errors import Error
+from dimguard._errors import Error, UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
@@ -16,7 +16,11 @@ from dimguard.torch._ops import Int, Tensor
 from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import State
+from dimguard.torch._text import REMEDY
 from dimguard.torch._traits import Traits
+
+# Of the captures that differ only in the text of a size.
+_MOST_SPELLINGS = 64
 
 
 class OutgrownError(Exception):
@@ -26,6 +30,15 @@ class OutgrownError(Exception):
 def _conditions(found: Capture, values: dict[tuple[int, int | None], Any]) -> list[Int]:
     sizes = Evaluator({s: values[place, axis] for s, place, axis in found.symbols}, is_total=True)
     return [sizes.exact(condition) for condition, _ in found.assumptions]
+
+
+def _refuse_endless_spelling(alike: Sequence[Capture]) -> None:
+    spelled = [each for each in alike if each.spelled_at and each.program]
+    if len(spelled) - len({id(each.program) for each in spelled}) >= _MOST_SPELLINGS:
+        raise UnsupportedError(
+            f"the function makes text of a size, and so needs a capture for each one; {REMEDY}",
+            where=spelled[-1].spelled_at,
+        )
 
 
 class Captures:
@@ -62,6 +75,7 @@ class Captures:
         alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
         found = next((each for each in alike if all(_conditions(each, examples))), None)
         if found is None:
+            _refuse_endless_spelling(alike)
             inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
             for place, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)

@@ -16,6 +16,7 @@ from dimguard.torch import _code
 from dimguard.torch._lineage import Source
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
+from dimguard.torch._text import Speller
 from dimguard.torch._trees import SYMBOLIC
 
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
@@ -45,9 +46,12 @@ def _name_of(call: Any) -> str:
 class Watcher(TorchFunctionMode):
     """That any such mode is active also keeps torch.nn's transformer layers off fused kernels."""
 
-    def __init__(self, recorder: Recorder, requires_grad: Callable[[Source], bool]) -> None:
+    def __init__(
+        self, recorder: Recorder, speller: Speller, requires_grad: Callable[[Source], bool]
+    ) -> None:
         super().__init__()
         self._recorder = recorder
+        self._speller = speller
         self._lineage = recorder.lineage
         self._requires_grad = requires_grad
         self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
@@ -77,6 +81,8 @@ class Watcher(TorchFunctionMode):
                 raise _unsupported(
                     "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
                 )
+            if name in ("__repr__", "__format__"):
+                return self._speller.text_of_tensor(sys._getframe())
             if name in _READS_DATA:
                 return getattr(self._recorder.fake_of(subject), name)()
             if _code.is_captured(sys._getframe(1)):
