@@ -263,7 +263,10 @@ def test_a_size_passes_for_an_int(function):
     assert "type" not in globals()
 
 
-def test_a_distribution_validates_its_arguments_on_each_call():
+def test_a_distribution_validates_its_arguments_on_each_call(monkeypatch):
+    # This is the default, until Dynamo has run.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
+
     def function(x, scale):
         choice = torch.distributions.Categorical(logits=x)
         return torch.distributions.Normal(x, scale).log_prob(x + 1) + choice.entropy()
