@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import contextvars
 import dataclasses
 import functools
 import itertools
@@ -296,17 +297,31 @@ def test_a_fake_tensor_is_found_at_any_depth(wrap):
 def test_unchecked_state_keeps_no_fake_tensor():
     package = types.ModuleType("package")
     source = """
-TABLES, LAST = {}, None
+class Store: pass
+STORE, LAST = Store(), None
+STORE.tables = {"cpu": {}}
 def table(n, make):
     global LAST
-    LAST = TABLES.setdefault(n, make(n))
+    LAST = STORE.tables["cpu"].setdefault(n, make(n))
     return LAST
 """
     exec(builtins.compile(source, "/site-packages/package.py", "exec"), vars(package))
     table, record = package.table, types.SimpleNamespace()
     fast = compile(lambda x: setattr(record, "tsal"[::-1], x) or x + table(2, torch.arange))
     assert fast(torch.ones(2)).tolist() == [1, 2]
-    assert (package.TABLES, package.LAST, vars(record)) == ({}, None, {})
+    assert (package.STORE.tables["cpu"], package.LAST, vars(record)) == ({}, None, {})
+
+
+def test_a_thread_a_context_and_a_function_keep_no_fake_tensor():
+    local, variable = threading.local(), contextvars.ContextVar("variable")
+
+    def remembers(x):
+        remembers.last = x
+
+    for store in (lambda x: setattr(local, "last", x), lambda x: variable.set(x), remembers):
+        with pytest.raises(dimguard.UnsupportedError, match="would not repeat"):
+            compile(lambda x, store: store(x) and None)(torch.ones(2), store)
+    assert (vars(local), variable.get(None), vars(remembers)) == ({}, None, {})
 
 
 @dataclasses.dataclass

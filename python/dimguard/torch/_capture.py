@@ -5,6 +5,7 @@ of their own. PyTorch's defaults would each decide a question without leaving a 
 """
 
 import contextlib
+import contextvars
 import logging
 import operator
 import sys
@@ -286,7 +287,9 @@ class Subject:
         return found
 
     def _settled(self) -> Capture:
-        return self.state.settled([self.function, *objects_in(self.call)], self._attempt)
+        roots = [self.function, *objects_in(self.call)]
+        # Only so can a context variable that the function sets be unset again.
+        return contextvars.copy_context().run(self.state.settled, roots, self._attempt)
 
     def capture(self) -> Capture:
         """Libraries keep their quickest paths for eager mode and their traceable ones for

@@ -175,6 +175,10 @@ class Container(Holder):
         items = self._kind.items if self._is_mapping else self._kind.__iter__
         return list(items(self._container))
 
+    def values(self) -> list[Any]:
+        """As they were."""
+        return [value for _, value in self.before] if self._is_mapping else self.before
+
     def _name_entry(self, key: object) -> str:
         module, _, table = self._name.rpartition(".")
         is_attribute = table in ("_parameters", "_buffers", "_modules")

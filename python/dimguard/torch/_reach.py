@@ -35,6 +35,7 @@ from dimguard.torch._holders import CONTAINERS, Container, Field, Holder, Namesp
 
 # Of a container or an array. Every call compares them all, so a larger one is taken not to change.
 _MOST_ELEMENTS = 2**16
+_DEEPEST_CACHE = 3  # In containers and objects, from a global of an installed package.
 
 _PLAIN = {type(None), bool, int, float, str, bytes}
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -150,7 +151,7 @@ class Reach:
         self.habits: set[Habit] = set()
         self.callers_of_type: list[dict[str, Any]] = []  # Their globals.
         self._is_sealed = False
-        self._package_tables: set[int] = set()
+        self._watched: set[int] = set()
         self._met: dict[int, object] = {}
         self._globals: dict[int, set[str]] = {}
         self._unnamed: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
@@ -227,7 +228,7 @@ class Reach:
             if kind is not random.SystemRandom:
                 self.generators.append(_holder_of_generator(name, value))
         elif kind is contextvars.ContextVar or issubclass(kind, threading.local):
-            self.holders.append(Value(name, functools.partial(_local_values, value)))
+            self._enter_local(name, value)
         elif issubclass(kind, np.ndarray):
             self._enter_array(name, value)
         elif issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
@@ -255,14 +256,14 @@ class Reach:
         if Habit.REFLECTION in reading.habits:
             self._name(_EVERY_ATTRIBUTE)
         if author is Author.PACKAGE:
-            self._watch(function.__globals__)
+            self._watch_names(function.__globals__)
             for name in reading.globals & function.__globals__.keys():
                 self._look_through(name, function.__globals__[name])
-                self._watch(function.__globals__[name])
             return
         for field in _FUNCTION_FIELDS:
             name = f"{function.__qualname__}.{field}"
             self._enter_field(name, function, vars(types.FunctionType)[field])
+        self._enter_attributes(f"{function.__qualname__}.", vars(function))
         self._enter_globals(function.__globals__, reading.globals - {"type"})
         for name in reading.imports:
             relative = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
@@ -271,7 +272,7 @@ class Reach:
     def _enter_globals(self, table: dict[str, Any], names: Iterable[str]) -> None:
         if id(table) not in self._globals:
             self._globals[id(table)] = set()
-            self.unguarded.append(Namespace("", table, lambda _: True))
+            self._watch_names(table)
             self.holders.append(Namespace("", table, self._globals[id(table)].__contains__))
         self._globals[id(table)].update(names)
         for name in table.keys() & names:
@@ -279,15 +280,30 @@ class Reach:
             if isinstance(table[name], type):  # It may be called.
                 self._follow(name, *(vars(each).get("__init__") for each in table[name].__mro__))
 
-    def _watch(self, table: Any) -> None:
-        """An installed package may keep a cache in its globals."""
-        is_small = type(table) in CONTAINERS and len(table) <= _MOST_ELEMENTS
-        if is_small and id(table) not in self._package_tables:
-            self._package_tables.add(id(table))
-            self.unguarded.append(Container("a package's global", table))
+    def _watch(self, value: Any, depth: int = _DEEPEST_CACHE) -> None:
+        """An installed package may keep a cache in a global."""
+        kind = type(value)
+        if kind in _PLAIN or depth == 0 or id(value) in self._watched:
+            return
+        if issubclass(kind, CONTAINERS) and len(value) <= _MOST_ELEMENTS:
+            self._watched.add(id(value))
+            holder = Container("a package's global", value)
+            self.unguarded.append(holder)
+            for each in holder.values():
+                self._watch(each, depth - 1)
+        elif _code.author_of_class(kind) is not Author.LIBRARY and (table := _attributes_of(value)):
+            self._watch_names(table)
+            for each in list(table.values()):
+                self._watch(each, depth - 1)
+
+    def _watch_names(self, owner: type | dict[str, Any]) -> None:
+        if id(owner) not in self._watched:
+            self._watched.add(id(owner))
+            self.unguarded.append(Namespace("", owner, lambda _: True))
 
     def _look_through(self, name: str, value: Any) -> None:
         """An installed package's globals are its own affair, but its functions name attributes."""
+        self._watch(value)
         is_random = value is random or value is np.random
         if is_random or type(value) in (types.FunctionType, _CACHED_FUNCTION):
             self._follow(name, value)
@@ -309,7 +325,7 @@ class Reach:
     def _enter_attributes(self, prefix: str, owner: type | dict[str, Any]) -> None:
         namespace = Namespace(prefix, owner, self.attributes.__contains__)
         self.holders.append(namespace)
-        self.unguarded.append(Namespace(prefix, owner, lambda _: True))
+        self._watch_names(owner)
         for name, value in namespace.before.items():
             self._once_named(name, self._follow, f"{prefix}{name}", value)
 
@@ -329,6 +345,11 @@ class Reach:
                 if _is_special(name) and name not in _IDLE_METHODS and callable(value):
                     self._follow(name, value)
 
+    def _enter_local(self, name: str, local: Any) -> None:
+        self.holders.append(Value(name, functools.partial(_local_values, local)))
+        if isinstance(local, threading.local):
+            self._watch(vars(local))
+
     def _enter_array(self, name: str, array: Any) -> None:
         def put(data: bytes) -> None:
             array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
@@ -342,9 +363,7 @@ class Reach:
             return
         holder = Container(name, container)
         self.holders.append(holder)
-        is_mapping = isinstance(container, dict)
-        values = [value for _, value in holder.before] if is_mapping else holder.before
-        self._follow(name, *values)
+        self._follow(name, *holder.values())
 
     def _enter_object(self, name: str, value: Any) -> None:
         kind = type(value)
