@@ -100,3 +100,7 @@ def test_a_capture_for_each_size_is_soon_refused(monkeypatch):
     with pytest.raises(dimguard.UnsupportedError, match="makes text of a size") as raised:
         compile(function)(bounded(torch.ones(2), most=4096))
     assert raised.value.where == f"{__file__}:{function.__code__.co_firstlineno + 1}"
+
+    fast = compile(function, max_variants=2)
+    with pytest.raises(dimguard.LimitError, match="makes text of a size"):
+        check_sizes(fast, [2, 3, 4])

@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 import torch
 
-from dimguard._errors import Error, UnsupportedError
+from dimguard._errors import Error, LimitError, UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
@@ -21,6 +21,7 @@ from dimguard.torch._traits import Traits
 
 # Of the captures that differ only in the text of a size.
 _MOST_SPELLINGS = 64
+_TEXT_OF_A_SIZE = f"the function makes text of a size, which needs a capture for each; {REMEDY}"
 
 
 class OutgrownError(Exception):
@@ -35,10 +36,7 @@ def _conditions(found: Capture, values: dict[tuple[int, int | None], Any]) -> li
 def _refuse_endless_spelling(alike: Sequence[Capture]) -> None:
     spelled = [each for each in alike if each.spelled_at and each.program]
     if len(spelled) - len({id(each.program) for each in spelled}) >= _MOST_SPELLINGS:
-        raise UnsupportedError(
-            f"the function makes text of a size, and so needs a capture for each one; {REMEDY}",
-            where=spelled[-1].spelled_at,
-        )
+        raise UnsupportedError(_TEXT_OF_A_SIZE, where=spelled[-1].spelled_at)
 
 
 class Captures:
@@ -56,6 +54,7 @@ class Captures:
         self.uses = Uses()  # Those of any capture.
         self.changed_containers: frozenset[int] = frozenset()  # By their places.
         self.refusal: Exception | None = None  # The latest.
+        self.spelled_at: str | None = None  # Of the latest.
         self._subject = function, call
         self.dtypes = dtypes
         self.state = state
@@ -85,6 +84,7 @@ class Captures:
             self._adopt(found)
             alike.append(found)
         self.refusal = found.refusal or self.refusal
+        self.spelled_at = found.spelled_at
         return found, _conditions(found, sizes)
 
     @staticmethod
@@ -158,6 +158,9 @@ class Tracer:
         is_stopped |= isinstance(own, OutgrownError) and self._is_first
         if own is not None and (is_stopped or not isinstance(own, Exception)):
             return own
+        if error.kind == "variant_limit" and (where := self.captures.spelled_at):
+            message = f"the limit of variants is reached, and {_TEXT_OF_A_SIZE}"
+            return LimitError(message, kind=error.kind, where=where)
         refusal = self.captures.refusal
         if refusal is not None and str(_sentence(refusal)) in error.message:
             # Without a size at which the function works, sizes are not the trouble.
