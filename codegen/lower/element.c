@@ -5,6 +5,8 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lower.h"
 
+#define MOST_BORDER_TERMS 3
+
 typedef struct known_element {
     loop_value *value;
     const loop_block *scope; /* Outside it, other lanes may be active. */
@@ -77,6 +79,16 @@ static void set_active_lanes(lowering *lower, loop_value *variable, loop_value *
     loop_set(lower->fn, variable, value);
 }
 
+/* The host adds up a long border, since LLVM is slow on many addresses that share long sums. */
+static sym lower_border(lowering *lower, sym border, sym length)
+{
+    if (sym_is_const(border) || border.expr->term_count <= MOST_BORDER_TERMS)
+        return border;
+    sym unit = sym_const(sym_known_divisor(border)); /* Kept in sight, for aligned lanes. */
+    loop_value *units = lower_scalar(lower, sym_div(border, unit));
+    return sym_mul(unit, lower_bind(lower, "border", units, sym_offset(sym_div(length, unit), 1)));
+}
+
 /* Finds the part by bisection. `start` is where the first of these parts begins. */
 static void choose_part(lowering *lower, const fused_node *node, const position *place,
                         loop_value *result, int first, int end, sym start)
@@ -89,9 +101,10 @@ static void choose_part(lowering *lower, const fused_node *node, const position 
         return;
     }
     int middle = (first + end) / 2;
-    sym border = start;
-    for (int i = first; i < middle; i++)
+    sym border = sym_const(0);
+    for (int i = 0; i < middle; i++)
         border = sym_add(border, node->operands[i]->shape.sizes[axis]);
+    border = lower_border(lower, border, node->shape.sizes[axis]);
     loop_value *is_past = lower_condition(lower, sym_ge(place->at[axis], border));
     loop_value *outer_mask = branch_begin(lower, primitive_unary(lower->fn, IR_NOT, is_past));
     choose_part(lower, node, place, result, first, middle, start);
