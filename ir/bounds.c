@@ -5,6 +5,7 @@
 #include "ir/fold.h"
 
 #define MOST_DEPTH 12
+#define FAR ((int64_t)1 << 60)
 
 static bounds bounds_within(const ir_node *node, int depth);
 
@@ -33,9 +34,17 @@ bounds bounds_of_constant(const ir_node *node)
 
 bool bounds_are_moderate(bounds a)
 {
-    const int64_t far = (int64_t)1 << 60;
-    return (a.least.expr || (a.least.value > -far && a.least.value < far)) &&
-           (a.most.expr || (a.most.value > -far && a.most.value < far));
+    return (a.least.expr || (a.least.value > -FAR && a.least.value < FAR)) &&
+           (a.most.expr || (a.most.value > -FAR && a.most.value < FAR));
+}
+
+static bounds product_bounds(bounds a, bounds b)
+{
+    bool may_wrap =
+        (double)sym_range_of(a.most).max * (double)sym_range_of(b.most).max >= (double)FAR;
+    if (may_wrap || sym_range_of(a.least).min < 0 || sym_range_of(b.least).min < 0)
+        return bounds_of_dtype(DG_INT64);
+    return (bounds){sym_const(0), sym_mul(a.most, b.most)};
 }
 
 static bounds arithmetic_bounds(const ir_node *node, int depth)
@@ -52,6 +61,8 @@ static bounds arithmetic_bounds(const ir_node *node, int depth)
     if (node->op == IR_FLOOR_MOD || node->dtype != DG_INT64 || !bounds_are_moderate(a) ||
         !bounds_are_moderate(b))
         return bounds_of_dtype(node->dtype);
+    if (node->op == IR_MUL)
+        return product_bounds(a, b);
     if (node->op == IR_SUB)
         return (bounds){sym_sub(a.least, b.most), sym_sub(a.most, b.least)};
     return (bounds){sym_add(a.least, b.least), sym_add(a.most, b.most)};
@@ -73,6 +84,33 @@ static bool cast_keeps_values(const ir_node *node)
            dtype_min(from) >= dtype_min(node->dtype) && dtype_max(from) <= dtype_max(node->dtype);
 }
 
+static bool repeats_one_size(const ir_node *ints)
+{
+    int64_t count = shape_numel(&ints->shape).value;
+    for (int64_t i = 1; i < count; i++)
+        if (!sym_same(ints->ints[i], ints->ints[0]))
+            return false;
+    return count > 0;
+}
+
+static bool is_everywhere(const ir_node *node, sym value, int depth)
+{
+    bounds all = bounds_within(node, depth);
+    return sym_same(all.least, value) && sym_same(all.most, value);
+}
+
+/* Whether the choice is `i < 0 ? i + limit : i`, of an index that was checked against the limit. */
+static bool wraps_checked_index(const ir_node *choice, int depth)
+{
+    const ir_node *test = choice->operands[0];
+    const ir_node *sum = choice->operands[1];
+    const ir_node *index = choice->operands[2];
+    return index->op == IR_CHECK_INDEX && test->op == IR_LT && test->operands[0] == index &&
+           sum->op == IR_ADD && sum->operands[0] == index &&
+           is_everywhere(test->operands[1], sym_const(0), depth) &&
+           is_everywhere(sum->operands[1], index->check.limit, depth);
+}
+
 static bounds bounds_within(const ir_node *node, int depth)
 {
     if (depth-- == 0)
@@ -81,8 +119,8 @@ static bounds bounds_within(const ir_node *node, int depth)
         return bounds_of_constant(node);
     switch (node->op) {
     case IR_INTS:
-        return shape_numel(&node->shape).value == 1 ? (bounds){node->ints[0], node->ints[0]}
-                                                    : bounds_of_dtype(node->dtype);
+        return repeats_one_size(node) ? (bounds){node->ints[0], node->ints[0]}
+                                      : bounds_of_dtype(node->dtype);
     case IR_IOTA:
     case IR_ARGSORT:
         return (bounds){sym_const(0), sym_offset(node->shape.sizes[node->axis], -1)};
@@ -98,13 +136,17 @@ static bounds bounds_within(const ir_node *node, int depth)
         return bounds_within(node->operands[0], depth);
     case IR_CONCAT:
     case IR_PAD:
+        return moved_bounds(node, 0, 1, depth);
     case IR_SELECT:
-        return moved_bounds(node, node->op == IR_SELECT, 1, depth);
+        return wraps_checked_index(node, depth)
+                   ? (bounds){sym_const(0), sym_offset(node->operands[2]->check.limit, -1)}
+                   : moved_bounds(node, 1, 1, depth);
     case IR_SCATTER:
         return node->combine == IR_SELECT ? moved_bounds(node, 0, 2, depth)
                                           : bounds_of_dtype(node->dtype);
     case IR_ADD:
     case IR_SUB:
+    case IR_MUL:
     case IR_MIN:
     case IR_MAX:
     case IR_FLOOR_MOD:

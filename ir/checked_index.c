@@ -31,6 +31,27 @@ static bool require_side(const index_rule *rule, sym value, const shape *at, boo
     return sym_require_for_all(admits(rule, value, upper), rule->why);
 }
 
+static shape any_place(const ir_node *index)
+{
+    shape at = index->shape;
+    for (int axis = 0; axis < at.rank; axis++)
+        at.sizes[axis] = sym_is(at.sizes[axis], 1)
+                             ? sym_const(0)
+                             : sym_new_index(index->graph->env, "i", at.sizes[axis]);
+    return at;
+}
+
+/* For indices that floats scale, as in an interpolation: only the first and the last matter. */
+static bool require_of_ends(const ir_node *index, const index_rule *rule)
+{
+    shape at = any_place(index);
+    sym holds;
+    if (!ir_elements_within(index, at.sizes, rule->least, rule->limit, &holds))
+        return false;
+    SYM_REQUIRE(sym_or(rule->is_empty, holds), "%s", rule->why);
+    return true;
+}
+
 /* Whether the rule became requirements on sizes. If so, `is_forward` says that none is negative. */
 static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
                              bool *is_forward)
@@ -45,11 +66,7 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_ta
         }
         return true;
     }
-    shape at = index->shape;
-    for (int axis = 0; axis < at.rank; axis++)
-        at.sizes[axis] = sym_is(at.sizes[axis], 1)
-                             ? sym_const(0)
-                             : sym_new_index(index->graph->env, "i", at.sizes[axis]);
+    shape at = any_place(index);
     sym value;
     if (!ir_element(index, at.sizes, &rules, &value) || !require_side(rule, value, &at, true) ||
         !require_side(rule, value, &at, false))
@@ -82,7 +99,8 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
     if (!is_safe) {
         /* A kernel may round a float otherwise than a table did, so the check stays. */
         bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
-                           require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false});
+                           (require_of_ends(index, &rule) ||
+                            require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false}));
         ir_node *unchecked = index;
         index = graph_add(graph, &(ir_node){.op = IR_CHECK_INDEX,
                                             .dtype = DG_INT64,

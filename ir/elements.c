@@ -4,6 +4,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "ir/exact.h"
 #include "ir/internal.h"
 
@@ -46,6 +47,19 @@ static bool table_entry(const ir_node *node, int64_t position, exact *out)
     return exact_load(node->dtype, element_at(node->dtype, node->constant.data, position), out);
 }
 
+/* The least over which every entry is a fraction, or 0 if some entry is none. */
+static int64_t table_denominator(const ir_node *node)
+{
+    int64_t denominator = 1;
+    for (int64_t i = 0, count = shape_numel(&node->shape).value; i < count; i++) {
+        exact entry;
+        if (!table_entry(node, i, &entry) || entry.formula)
+            return 0;
+        denominator = int_max(denominator, entry.denominator);
+    }
+    return denominator;
+}
+
 static bool table_element(const ir_node *node, sym position, exact *out)
 {
     int64_t count = shape_numel(&node->shape).value;
@@ -55,25 +69,27 @@ static bool table_element(const ir_node *node, sym position, exact *out)
     }
     if (sym_is_const(position) || count == 1)
         return table_entry(node, count == 1 ? 0 : position.value, out);
-    if (dtype_is_float(node->dtype))
+    int64_t denominator = dtype_is_float(node->dtype) ? table_denominator(node) : 1;
+    if (denominator == 0)
         return false;
     sym slope = sym_const(0);
     sym corrections = sym_const(0);
-    exact previous = exact_whole(slope);
+    sym previous = sym_const(0);
     for (int64_t i = 0; i < count; i++) {
         exact entry;
         if (!table_entry(node, i, &entry) || sym_weight(corrections) > 4 * LONGEST_TABLE)
             return false;
-        sym change = sym_sub(entry.numerator, previous.numerator);
+        sym numerator = sym_scale(entry.numerator, denominator / entry.denominator);
+        sym change = sym_sub(numerator, previous);
         if (i == 1)
             slope = change;
         if (!sym_same(change, slope)) {
             sym reached = i ? sym_ge(position, sym_const(i)) : sym_const(1);
             corrections = sym_add(corrections, sym_mul(reached, sym_sub(change, slope)));
         }
-        previous = entry;
+        previous = numerator;
     }
-    *out = exact_whole(sym_add(sym_mul(slope, position), corrections));
+    *out = (exact){sym_add(sym_mul(slope, position), corrections), denominator, false, NULL};
     return true;
 }
 
@@ -131,7 +147,7 @@ static bool gather_element(search *s, const ir_node *node, const sym *index, exa
 {
     shape source = shape_of(node->shape.rank, index);
     exact place;
-    if (!element(s, node->operands[1], index, &place))
+    if (!element(s, node->operands[1], index, &place) || place.formula)
         return false;
     source.sizes[node->axis] = place.numerator;
     return element(s, node->operands[0], source.sizes, out);
@@ -147,7 +163,7 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
     for (int64_t i = 0; i < count.value; i++) {
         update.sizes[node->axis] = sym_const(i);
         exact place;
-        if (!element(s, node->operands[1], update.sizes, &place) ||
+        if (!element(s, node->operands[1], update.sizes, &place) || place.formula ||
             !override(s, sym_eq(place.numerator, index[node->axis]), node->operands[2],
                       update.sizes, out))
             return false;
@@ -234,7 +250,8 @@ static bool computed_element(search *s, const ir_node *node, const sym *index, e
         return false;
     if (node->op == IR_SELECT) {
         *out = exact_whole(sym_const(0));
-        return override(s, sym_not(operands[0].numerator), node->operands[2], index, out) &&
+        return !operands[0].formula &&
+               override(s, sym_not(operands[0].numerator), node->operands[2], index, out) &&
                override(s, operands[0].numerator, node->operands[1], index, out);
     }
     return element(s, node->operands[node->operand_count - 1], index, &operands[1]) &&
@@ -323,12 +340,17 @@ static bool element(search *s, const ir_node *node, const sym *index, exact *out
     return true;
 }
 
+/* Elements wrap where expressions overflow, so no expression says them. */
+static void raise_unless_too_large(void)
+{
+    if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
+        raise_again();
+}
+
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out)
 {
-    /* Elements wrap where expressions overflow, so no expression says them. */
     CATCH(frame) {
-        if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
-            raise_again();
+        raise_unless_too_large();
         return false;
     }
     search s = {.rules = rules};
@@ -337,6 +359,18 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
         return false;
     *out = value.numerator;
     return true;
+}
+
+bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out)
+{
+    CATCH(frame) {
+        raise_unless_too_large();
+        return false;
+    }
+    search s = {.rules = &(ir_element_rules){.tables = IR_TABLES_LATER}};
+    exact value;
+    return element(&s, node, index, &value) && value.formula &&
+           tabulate_within(value.formula, least, limit, out);
 }
 
 const sym *ir_elements(const ir_node *node, const ir_element_rules *rules)

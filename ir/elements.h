@@ -9,6 +9,7 @@ typedef enum ir_tables {
     IR_NO_TABLES,
     IR_EXACT_TABLES,
     IR_TABLES_FOR_RANGES, /* Huge values stay huge, but are not exact. */
+    IR_TABLES_LATER,      /* Integers stay formulas too. Not for ir_element. */
 } ir_tables;
 
 typedef struct ir_element_rules {
@@ -23,6 +24,10 @@ typedef struct ir_element_rules {
 /* The element of an integer or bool node at an index that may be symbolic. False if no expression
  * says it. */
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out);
+
+/* The condition on the dims under which least <= element < limit all over a symbolic index. Only
+ * for int64 elements that no expression says, but that never turn back along that index. */
+bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out);
 
 #define IR_LISTED_WHY "the elements are read one by one, so their number must be fixed"
 

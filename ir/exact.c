@@ -204,7 +204,7 @@ static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact oper
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
                                                 (ir_is_binary(op) ? step.operands[1]->size : 0));
     *out = exact_whole(sym_const(0));
-    if (dtype_is_float(types[1])) {
+    if (dtype_is_float(types[1]) || rules->tables == IR_TABLES_LATER) {
         out->formula = ARENA_COPY(scratch(), formula, &step, 1);
         return true;
     }

@@ -8,6 +8,7 @@
 #include "ir/scalar.h"
 
 #define MOST_POINTS 20000
+#define MOST_CONDITION_POINTS 300000
 #define MOST_NODES 200
 #define MOST_VARIABLES 2
 #define MOST_STEPS 100
@@ -19,6 +20,7 @@ typedef struct table {
     bool clamps;
     sym_vec variables;
     int64_t at[MOST_VARIABLES];
+    int64_t *by_symbol; /* If set, the variables are symbols, and this has room for their values. */
 } table;
 
 static int place_of(const table *t, sym variable)
@@ -47,13 +49,26 @@ static scalar converted(scalar value, dg_dtype from, dg_dtype to)
     return scalar_load(to, &result);
 }
 
+static int64_t numerator_at(const table *t, sym numerator)
+{
+    if (sym_is_const(numerator))
+        return numerator.value;
+    if (!t->by_symbol)
+        return t->at[place_of(t, numerator)];
+    for (int i = 0; i < t->variables.count; i++)
+        t->by_symbol[sym_as_symbol(t->variables.items[i])->id] = t->at[i];
+    int64_t value = 0;
+    if (!sym_evaluate(numerator, t->by_symbol, &value))
+        raise_error(DG_ERROR_OVERFLOW, "%s overflows", sym_text(numerator));
+    return value;
+}
+
 static scalar value_of(const table *t, const formula *node)
 {
     if (node->op == IR_CONSTANT)
         return (scalar){.real = node->constant};
     if (node->op == IR_INTS) {
-        sym numerator = node->numerator;
-        int64_t whole = numerator.expr ? t->at[place_of(t, numerator)] : numerator.value;
+        int64_t whole = numerator_at(t, node->numerator);
         if (!dtype_is_float(node->dtype))
             return (scalar){.whole = whole};
         return converted((scalar){.real = (double)whole / (double)node->denominator}, DG_FLOAT64,
@@ -140,21 +155,128 @@ static bool tabulate_pair(table *t, sym *out)
     return true;
 }
 
+static bool fill(table *t, double most_points, sym *out)
+{
+    if (t->variables.count == 0)
+        VEC_PUSH(scratch(), &t->variables, sym_const(0));
+    double points = 1;
+    for (int i = 0; i < t->variables.count; i++) {
+        sym_range range = sym_range_of(t->variables.items[i]);
+        bool is_far = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
+        points *= is_far ? INFINITY : (double)(range.max - range.min + 1);
+    }
+    if (t->variables.count > MOST_VARIABLES || points > most_points)
+        return false;
+    return t->variables.count == 1 ? tabulate_last(t, out) : tabulate_pair(t, out);
+}
+
 bool tabulate(const formula *root, bool clamps, sym *out)
 {
     if (root->size > MOST_NODES)
         return false;
     table t = {root, .clamps = clamps};
     find_variables(&t, root);
-    if (t.variables.count == 0)
-        VEC_PUSH(scratch(), &t.variables, sym_const(0));
-    double points = 1;
-    for (int i = 0; i < t.variables.count; i++) {
-        sym_range range = sym_range_of(t.variables.items[i]);
-        bool is_far = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
-        points *= is_far ? INFINITY : (double)(range.max - range.min + 1);
+    return fill(&t, MOST_POINTS, out);
+}
+
+static void find_symbols(const formula *node, sym_symbol_vec *symbols)
+{
+    if (node->op == IR_INTS)
+        sym_collect(scratch(), node->numerator, symbols);
+    for (int i = 0; i < 2 && node->operands[i]; i++)
+        find_symbols(node->operands[i], symbols);
+}
+
+static const sym_symbol *index_in(const formula *node)
+{
+    sym_symbol_vec symbols = {0};
+    find_symbols(node, &symbols);
+    for (int i = 0; i < symbols.count; i++)
+        if (symbols.items[i]->role == SYM_INDEX)
+            return symbols.items[i];
+    return NULL;
+}
+
+/* Whether the step never turns back as one operand grows. Rounding keeps that so. */
+static bool is_monotonic(const formula *step, int operand)
+{
+    bool is_float = dtype_is_float(step->dtype);
+    switch (step->op) {
+    case IR_CAST:
+        return is_float || (step->dtype == DG_INT64 && step->operands[0]->dtype != DG_UINT64);
+    case IR_ADD:
+    case IR_SUB:
+        return is_float || step->dtype == DG_INT64;
+    case IR_MUL:
+    case IR_NEG:
+        return is_float;
+    case IR_DIV:
+        return is_float && operand == 0;
+    default:
+        return step->op == IR_MIN || step->op == IR_MAX || step->op == IR_FLOOR ||
+               step->op == IR_CEIL || step->op == IR_ROUND;
     }
-    if (t.variables.count > MOST_VARIABLES || points > MOST_POINTS)
+}
+
+/* The formula where its one leaf with the index is greatest or least. NULL unless the formula is
+ * then extreme too, at one end or the other. */
+static const formula *at_end(const formula *node, const sym_symbol *index, bool greatest)
+{
+    formula end = *node;
+    if (node->op == IR_INTS) {
+        if (!sym_extreme_over(node->numerator, index, greatest, &end.numerator))
+            return NULL;
+    } else {
+        int varying = index_in(node->operands[0]) ? 0 : 1;
+        const formula *other = node->operands[1 - varying];
+        if ((other && index_in(other)) || !is_monotonic(node, varying))
+            return NULL;
+        end.operands[varying] = at_end(node->operands[varying], index, greatest);
+        if (!end.operands[varying])
+            return NULL;
+    }
+    return ARENA_COPY(scratch(), formula, &end, 1);
+}
+
+static const formula *test_of(ir_op op, const formula *a, const formula *b)
+{
+    formula step = {op, DG_BOOL, {a, b}, .size = 1 + a->size + b->size};
+    return ARENA_COPY(scratch(), formula, &step, 1);
+}
+
+static const formula *is_between(const formula *value, sym least, sym limit)
+{
+    formula ends[] = {{IR_INTS, DG_INT64, .size = 1, .numerator = least, .denominator = 1},
+                      {IR_INTS, DG_INT64, .size = 1, .numerator = limit, .denominator = 1}};
+    const formula *kept = ARENA_COPY(scratch(), formula, ends, 2);
+    return test_of(IR_AND, test_of(IR_LE, &kept[0], value), test_of(IR_LT, value, &kept[1]));
+}
+
+static bool tabulate_over_dims(const formula *condition, sym *out)
+{
+    sym_symbol_vec symbols = {0};
+    find_symbols(condition, &symbols);
+    int highest_id = symbols.count ? symbols.items[symbols.count - 1]->id : 0;
+    table t = {condition, .by_symbol = ARENA_ARRAY(scratch(), int64_t, highest_id + 1)};
+    for (int i = 0; i < symbols.count; i++) {
+        if (symbols.items[i]->role != SYM_BACKED)
+            return false;
+        VEC_PUSH(scratch(), &t.variables, symbols.items[i]->self);
+    }
+    return fill(&t, MOST_CONDITION_POINTS, out);
+}
+
+bool tabulate_within(const formula *root, sym least, sym limit, sym *out)
+{
+    const sym_symbol *index = root->size <= MOST_NODES ? index_in(root) : NULL;
+    const formula *first = index ? at_end(root, index, false) : NULL;
+    const formula *last = index ? at_end(root, index, true) : NULL;
+    sym holds;
+    if (!first || !last ||
+        !tabulate_over_dims(
+            test_of(IR_AND, is_between(first, least, limit), is_between(last, least, limit)),
+            &holds))
         return false;
-    return t.variables.count == 1 ? tabulate_last(&t, out) : tabulate_pair(&t, out);
+    *out = sym_ne(holds, sym_const(0));
+    return true;
 }

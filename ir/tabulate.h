@@ -20,4 +20,8 @@ typedef struct formula {
  * result too many steps. With `clamps`, a huge result is only some huge value of the same sign. */
 bool tabulate(const formula *root, bool clamps, sym *out);
 
+/* The condition on the dims under which least <= root < limit at every value of the index in it.
+ * False unless the formula is monotonic in one index, and the dims have few enough values. */
+bool tabulate_within(const formula *root, sym least, sym limit, sym *out);
+
 #endif

@@ -31,6 +31,13 @@ def sliced(start, end, step):
     return f"{VECTOR} {lists} {{ y = Slice(x, s, e, axis, by) }}"
 
 
+def joined_tails(count):
+    lists = ints(e=[99], axis=[0], **{f"s{k}": [k] for k in range(count)})
+    tails = " ".join(f"p{k} = Slice(x, s{k}, e, axis)" for k in range(count))
+    parts = ", ".join(f"p{k}" for k in range(count))
+    return f"{VECTOR} {lists} {{ {tails} y = Concat<axis = 0>({parts}) }}"
+
+
 def scaled(scale, attributes):
     scales = f"<float[3] s = {{1,1,{scale}}}>"
     return f"{LINE} {scales} {{ y = Resize<{attributes}>(x, , s) }}"
@@ -69,6 +76,7 @@ GRAPHS = {
     "reshape_open": f"{MATRIX} {ints(t=[0, -1, 2])} {{ y = Reshape(x, t) }}",
     "concat_to_nothing": "(float[0,m] e, float[n,3] x) => (float[] y)"
     "{ y = Concat<axis = 0>(x, e) }",
+    "concat_of_slices": joined_tails(18),
     "squeeze": f"{MATRIX} {ints(t=[1])} {{ y = Squeeze(x, t) }}",
     "expand": f"{PAIR} {{ s = Shape(z) y = Expand(x, s) }}",
     "tile": f"{PAIR} {{ s = Shape(z) y = Tile(x, s) }}",
@@ -130,3 +138,45 @@ def test_graph(name):
     assert summary["compiles"] == 1
     for k, got in zip(valid, results, strict=True):
         assert_same_outputs(got, wanted[k], points[k])
+
+
+def interpolated(length, scale, last="Min(above, end)"):
+    """A linear interpolation, spelled with floats and GatherND as PyTorch exports it."""
+    return f"""{VECTOR} <int64 i0 = {{0}}, int64 i1 = {{1}}, int64 ten = {{10}},
+        int64[1] axis = {{1}}, float f0 = {{0}}, float half = {{0.5}}, float part = {{0.7}}> {{
+        n = Size(x) size = Cast<to = 1>(n) end = Sub(n, i1)
+        scaled = Mul(size, part) shorter = Cast<to = 7>(scaled) longer = Add(n, n)
+        new_size = Cast<to = 1>({length}) ratio = Div(size, new_size) fixed = Reciprocal(part)
+        steps = Range(i0, {length}, i1) places = Cast<to = 1>(steps) centres = Add(places, half)
+        moved = Mul(centres, {scale}) edges = Sub(moved, half) source = Clip(edges, f0)
+        below = Cast<to = 7>(source) above = Add(below, i1) next = {last}
+        i = Unsqueeze(below, axis) j = Unsqueeze(next, axis)
+        a = GatherND(x, i) b = GatherND(x, j) y = Sub(a, b) }}"""
+
+
+@pytest.mark.parametrize(
+    ("length", "scale"), [("shorter", "fixed"), ("longer", "ratio"), ("ten", "ratio")]
+)
+def test_interpolation_is_proven(length, scale):
+    model = model_of(interpolated(length, scale))
+    path = save_model(model)
+    bounds = ["--dim", "n=2:4096"]
+    assert "error" not in report("check", path, *bounds)
+
+    inputs = [random_inputs(model, {"n": n}) for n in (2, 3, 10, 23, 4096)]
+    summary, results = run_all(path, inputs, *bounds)
+    assert summary["compiles"] == 1
+    reference = reference_for(model)
+    for call, got in zip(inputs, results, strict=True):
+        assert_same_outputs(got, reference(call), call["x"].shape)
+
+
+def test_interpolation_past_the_end_is_refuted():
+    model = model_of(interpolated("ten", "ratio", last="Identity(above)"))
+    reference = reference_for(model)
+    failing = [n for n in range(2, 40) if reference(random_inputs(model, {"n": n})) is None]
+    assert failing == list(range(2, 11))
+
+    error = report("check", save_model(model), "--dim", "n=2:4096", status=1)["error"]
+    assert error["counterexample"] == {"n": 2}
+    assert error["fix"] == ["--dim", "n=11:4096"]
