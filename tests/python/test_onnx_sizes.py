@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from command import report, save_model
 from onnx_models import assert_same_outputs, model_of, random_inputs, reference_for, run_all
@@ -180,3 +181,25 @@ def test_interpolation_past_the_end_is_refuted():
     error = report("check", save_model(model), "--dim", "n=2:4096", status=1)["error"]
     assert error["counterexample"] == {"n": 2}
     assert error["fix"] == ["--dim", "n=11:4096"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "image", "block", "attributes"),
+    [
+        ((1, 5, 15), [5, 5], [1, 5], "pads = [0,1,0,1]"),
+        ((2, 12, 8), [6, 7], [2, 3], "pads = [1,0,2,1], strides = [2,2], dilations = [1,2]"),
+        ((1, 10, 12), [3, 4, 5], [1, 1, 5], "strides = [1,1,1]"),
+    ],
+)
+def test_col2im_with_sizes_as_inputs(columns, image, block, attributes):
+    rank = len(image)
+    model = model_of(
+        f"(float{list(columns)} x, int64[{rank}] image, int64[{rank}] block) => (float[] y)"
+        f"{{ y = Col2Im<{attributes}>(x, image, block) }}"
+    )
+    path = save_model(model)
+    assert report("check", path)["requirements"]
+
+    inputs = random_inputs(model, {}) | {"image": np.array(image), "block": np.array(block)}
+    _, [got] = run_all(path, [inputs])
+    assert_same_outputs(got, reference_for(model)(inputs))

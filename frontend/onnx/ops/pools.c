@@ -134,6 +134,62 @@ static void max_unpool(onnx_call *call)
     call->outputs[0] = dg_reshape(flat, sizes);
 }
 
+/* How many windows fit along each axis of the image. */
+static dg_shape window_counts(const op_window *window, dg_shape image)
+{
+    dg_shape counts = {0};
+    for (int axis = 0; axis < image.rank; axis++) {
+        sym size = image.sizes[axis];
+        sym padding = sym_add(window->before.sizes[axis], window->after.sizes[axis]);
+        sym slack = sym_sub(sym_add(size, padding), reach_of(window, axis));
+        SYM_REQUIRE(sym_ge(size, sym_const(0)), "the image's size %s must not be negative",
+                    sym_text(size));
+        SYM_REQUIRE(sym_gt(window->kernel.sizes[axis], sym_const(0)),
+                    "the block's size %s must be positive", sym_text(window->kernel.sizes[axis]));
+        SYM_REQUIRE(sym_gt(window->dilations.sizes[axis], sym_const(0)),
+                    "the dilations must be positive");
+        SYM_REQUIRE(sym_ge(slack, sym_const(0)), "the block must fit the image along axis %d",
+                    axis);
+        list_append(&counts, sym_offset(sym_div(slack, window->strides.sizes[axis]), 1));
+    }
+    return counts;
+}
+
+/* Takes the last coordinate off each row-major position, and scales it by the step. */
+static dg_tensor *pop_coordinate(dg_tensor **positions, sym size, sym step)
+{
+    dg_tensor *last = dg_remainder(*positions, dg_integer(size));
+    *positions = dg_floor_divide(*positions, dg_integer(size));
+    return dg_mul(last, dg_integer(step));
+}
+
+/* For each element of the block and each window, its place in the flat image, or the place after
+ * the image if it lies in the padding. Views would do, but their sizes are too much for the solver
+ * when the image's and the block's are inputs. */
+static dg_tensor *image_places(const op_window *window, dg_shape image, dg_shape counts,
+                               sym windows)
+{
+    dg_tensor *in_block = dg_unsqueeze(dg_arange(0, list_product(window->kernel), 1), 1);
+    dg_tensor *of_window = dg_arange(0, windows, 1);
+    dg_tensor *zero = dg_integer(0);
+    dg_tensor *spare = dg_integer(list_product(image));
+    dg_tensor *places = zero;
+    dg_tensor *is_inside = dg_eq(zero, zero);
+    sym stride = sym_const(1);
+    for (int axis = image.rank - 1; axis >= 0; axis--) {
+        dg_tensor *along = dg_add(
+            pop_coordinate(&in_block, window->kernel.sizes[axis], window->dilations.sizes[axis]),
+            pop_coordinate(&of_window, counts.sizes[axis], window->strides.sizes[axis]));
+        along = dg_sub(along, dg_integer(window->before.sizes[axis]));
+        is_inside = dg_logical_and(is_inside, dg_ge(along, zero));
+        is_inside = dg_logical_and(is_inside, dg_lt(along, dg_integer(image.sizes[axis])));
+        places = dg_add(places, dg_mul(along, dg_integer(stride)));
+        stride = sym_mul(stride, image.sizes[axis]);
+    }
+    /* The clamp changes nothing, but proves the range. */
+    return dg_flatten(dg_clamp(dg_where(is_inside, places, spare), zero, spare), 0, 1);
+}
+
 /* Adds each column's elements into the image, at the places that its window covers. */
 static void col2im(onnx_call *call)
 {
@@ -143,18 +199,22 @@ static void col2im(onnx_call *call)
     dg_shape image = list_of(given.items, given.count);
     given = counted_ints(call, NULL, 2, image.rank);
     op_window window = explicit_window(call, list_of(given.items, given.count));
-    sym spare = list_product(image); /* Where what lies in the padding goes. */
-    dg_tensor *places =
-        op_windows(dg_reshape(dg_arange(0, spare, 1), image), &window, dg_integer(spare));
-    places = dg_flatten(dg_flatten(places, image.rank, -1), 0, image.rank - 1);
-    places = dg_flatten(dg_transpose(places, 0, 1), 0, 1);
-
+    dg_shape counts = window_counts(&window, image);
     sym block = list_product(window.kernel);
-    dg_shape planes = DG_SHAPE(size_of(columns, 0), sym_div_positive(size_of(columns, 1), block));
-    dg_tensor *updates = dg_reshape(columns, list_join(planes, sizes_of(places)));
+    sym channels = sym_div_positive(size_of(columns, 1), block);
+    SYM_REQUIRE(sym_eq(sym_mul(channels, block), size_of(columns, 1)),
+                "axis 1 of %s must hold whole blocks", shape_text(&columns->shape));
+    dg_tensor *places = image_places(&window, image, counts, size_of(columns, 2));
+    dg_shape planes = DG_SHAPE(size_of(columns, 0), channels);
+    dg_tensor *updates = dg_flatten(dg_unflatten(columns, 1, DG_SHAPE(channels, block)), 2, 3);
+
+    sym spare = list_product(image);
     dg_tensor *empty = dg_zeros(list_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
     dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(places, sizes_of(updates)), updates);
-    call->outputs[0] = dg_reshape(dg_narrow(sums, 2, 0, spare), list_join(planes, image));
+    call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, spare), 2, image);
+    /* Last, so that no other question has to reckon with this product. */
+    SYM_REQUIRE(sym_eq(list_product(counts), size_of(columns, 2)),
+                "axis 2 of %s must have a column for each window", shape_text(&columns->shape));
 }
 
 const onnx_op onnx_pools[] = {
