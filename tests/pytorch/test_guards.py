@@ -275,3 +275,6 @@ def test_a_distribution_validates_its_arguments_on_each_call(monkeypatch):
     check_call(fast, function, torch.randn(3), torch.ones(3))
     with pytest.raises(dimguard.Error, match="Normal needs a valid `scale`"):
         fast(torch.randn(3), -torch.ones(3))
+    fast = compile(lambda x: function(x, 2.0))
+    fast(bounded(torch.randn(3)))
+    check_sizes(fast, [1, 64])

@@ -54,6 +54,7 @@ class Watcher(TorchFunctionMode):
         self._speller = speller
         self._lineage = recorder.lineage
         self._requires_grad = requires_grad
+        self._broadcasts: dict[int, tuple[Any, Any]] = {}  # Results, by id, and their operands.
         self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
 
     def __torch_function__(
@@ -76,7 +77,7 @@ class Watcher(TorchFunctionMode):
                     raise _unsupported("assigning to a tensor's `data`")
                 return None
             if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
-                return _validate_later(subject, sys._getframe(1).f_locals)
+                return self._validate_later(subject, sys._getframe(1).f_locals)
             if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
                 raise _unsupported(
                     "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
@@ -90,12 +91,24 @@ class Watcher(TorchFunctionMode):
                 if name in _READS_AUTOGRAD and self._needs_grad(subject):
                     return self._answer_on_autograd(name)
             result = call(*args, **kwargs)
+            if name == "broadcast_tensors":
+                self._broadcasts |= {id(pair[0]): pair for pair in zip(result, args, strict=True)}
             if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
                 self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (subject, result)))
             return subject if self._recorder.stands_for(result, subject) else result
         except (UnsupportedError, GuardOnDataDependentSymNode) as error:
             self.refusal = error
             raise
+
+    def _validate_later(self, is_valid: Any, variables: Mapping[str, Any]) -> bool:
+        """A distribution's check of a parameter or a sample, made by the compiled call."""
+        kind, name = type(variables["self"]).__name__, variables.get("param", "value")
+        constraint, pair = variables.get("constraint"), self._broadcasts.get(id(variables["value"]))
+        # The check of a broadcast constant would be one on sizes, which bounds would have to prove.
+        if constraint and pair and constraint.event_dim == 0:
+            is_valid = constraint.check(pair[1])
+        torch._assert_async(is_valid.all(), f"{kind} needs a valid `{name}`")
+        return True
 
     def _note_question(self, name: str, tensor: Any) -> None:
         is_input = isinstance(tensor, FakeTensor) and self._recorder.is_source(tensor)
@@ -123,13 +136,6 @@ class Watcher(TorchFunctionMode):
 
 def _unsupported(what: str) -> UnsupportedError:
     return UnsupportedError(f"{what} is not supported", where=_code.where())
-
-
-def _validate_later(is_valid: torch.Tensor, variables: Mapping[str, Any]) -> bool:
-    """A distribution's check of a parameter or a sample, made by the compiled call."""
-    kind, name = type(variables["self"]).__name__, variables.get("param", "value")
-    torch._assert_async(is_valid.all(), f"{kind} needs a valid `{name}`")
-    return True
 
 
 def _varies(item: object) -> bool:
