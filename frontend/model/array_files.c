@@ -43,9 +43,7 @@ dg_tensor *dg_tensor_load(const char *path)
 static void save_array(const dg_tensor *tensor, const char *path)
 {
     tensor_expect_plain(tensor);
-    if (dg_is_fake(tensor))
-        raise_error(DG_ERROR_DATA_DEPENDENT, "a fake tensor has no data to save");
-    npy_write(path, &tensor->plain);
+    npy_write(path, tensor_expect_data(tensor));
 }
 
 dg_status dg_tensor_save(const dg_tensor *tensor, const char *path)

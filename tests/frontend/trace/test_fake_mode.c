@@ -290,6 +290,7 @@ TEST(data_is_an_error_or_on_request_a_placeholder)
     assert_ok(dg_fake_mode_begin(NULL));
     dg_tensor *x = dg_ones(DG_SHAPE(2, 3), DG_FLOAT32);
     assert_status(dg_read(x, out, sizeof out), DG_ERROR_NO_DATA);
+    assert_status(dg_tensor_save(x, "unwritten.npy"), DG_ERROR_NO_DATA);
     assert_null(dg_to_dlpack(x));
     assert_ok(dg_fake_mode_begin(FAKE(.give_placeholders = true)));
     assert_ok(dg_read(x, out, sizeof out));
