@@ -28,8 +28,11 @@ import torch
 from torch.distributions import Distribution, Transform, constraints
 from torch.distributions.utils import lazy_property
 from torch.nn.modules import module as module_source
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
 
-from dimguard.torch import _code
+from dimguard.torch import _caches, _code
 from dimguard.torch._code import Author, Habit
 from dimguard.torch._holders import CONTAINERS, Container, Field, Holder, Namespace, Value
 
@@ -93,8 +96,9 @@ def _is_machinery(kind: type) -> bool:
 
 def _derived_weights(module: torch.nn.Module) -> set[str]:
     """weight_norm, spectral_norm and pruning compute these anew before each call."""
-    parameters = dict(vars(module).get("_parameters", {}))
-    return {name.rpartition("_")[0] for name in parameters if name.endswith(("_g", "_orig"))}
+    hooks = vars(module).get("_forward_pre_hooks", {}).values()
+    normed = {each.name for each in hooks if isinstance(each, WeightNorm | SpectralNorm)}
+    return normed | {each._tensor_name for each in hooks if isinstance(each, BasePruningMethod)}
 
 
 def _lazy_attributes(value: object) -> list[str]:
@@ -131,9 +135,16 @@ def _attributes_of(value: object) -> dict[str, Any]:
     return {}
 
 
+def _held_by(local: Any) -> dict[str, object]:
+    """As this thread sees it."""
+    with contextlib.suppress(LookupError):
+        return vars(local) if isinstance(local, threading.local) else {"get": local.get()}
+    return {}
+
+
 def _local_values(local: Any) -> dict[str, object]:
-    """As this thread sees them."""
-    values = vars(local) if isinstance(local, threading.local) else {"": local.get(None)}
+    """An id stands for an object only while that is alive, so those that matter are followed."""
+    values = _held_by(local)
     return {name: each if type(each) in _PLAIN else id(each) for name, each in values.items()}
 
 
@@ -181,6 +192,11 @@ class Reach:
 
     def seal(self) -> list[Holder]:
         """Ends the search, so that it keeps alive nothing that the function cannot reach."""
+        for cache in self.caches:  # The capture may have filled it.
+            if objects := self._follow_cached(cache):
+                is_kept = functools.partial(_caches.still_holds, cache, objects)
+                self.holders.append(Value(f"the cache of {cache.__name__}", is_kept))
+                self.extend([])
         self._is_sealed = True
         self._unnamed.clear()
         self.unguarded.clear()
@@ -191,6 +207,15 @@ class Reach:
 
     def _follow(self, name: str, *values: Any) -> None:
         self._pending += [(name, value) for value in values]
+
+    def _follow_cached(self, cache: Any) -> dict[int, object]:
+        code = getattr(cache.__wrapped__, "__code__", None)
+        if code is None or _code.author_of_file(code.co_filename) is not Author.USER:
+            return {}
+        held = _caches.contents(cache)
+        objects = {id(each): each for each in held if type(each) not in _PLAIN}
+        self._follow(f"{cache.__name__}()", *objects.values())
+        return objects
 
     def _name(self, attribute: str) -> None:
         self.attributes.add(attribute)
@@ -215,6 +240,7 @@ class Reach:
         elif kind is _CACHED_FUNCTION:
             self.caches.append(value)
             self._follow(name, value.__wrapped__)
+            self._follow_cached(value)
         elif issubclass(kind, weakref.ref):
             self._follow(name, value())
         elif kind in weakref.ProxyTypes:
@@ -347,6 +373,9 @@ class Reach:
 
     def _enter_local(self, name: str, local: Any) -> None:
         self.holders.append(Value(name, functools.partial(_local_values, local)))
+        self._follow(name, type(local))
+        for attribute, value in _held_by(local).items():
+            self._once_named(attribute, self._follow, name, value)
         if isinstance(local, threading.local):
             self._watch(vars(local))
 

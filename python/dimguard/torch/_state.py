@@ -18,6 +18,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from dimguard._errors import UnsupportedError
+from dimguard.torch import _caches
 from dimguard.torch._code import Habit
 from dimguard.torch._holders import Change, Guard, Holder, Value, is_copy
 from dimguard.torch._program import Captured, Program
@@ -86,9 +87,7 @@ def _undone_on_error(reach: Reach) -> Iterator[None]:
         for holder in reach.unguarded:
             _remove_fakes(holder, reach)
         for cache in reach.caches:
-            # There is no other way to list its results.
-            if _holds_fake(gc.get_referents(cache), reach):
-                cache.cache_clear()
+            _caches.evict(cache, lambda entry: _holds_fake(entry, reach))
 
 
 def _tidily(attempt: Callable[[Reach], _Found], reach: Reach) -> _Found:
