@@ -46,6 +46,11 @@ def compile_c(*words, library="dimguard", compiler=("cc", "-std=c11")):
     subprocess.run([*compiler, "-Wall", "-Werror", *words, *flags], check=True)
 
 
+def symbols(library, *options):
+    line = ["nm", "--defined-only", "--just-symbols", *options, DIMGUARD.parent / library]
+    return set(subprocess.check_output(line, text=True).split())
+
+
 def parse_model(graph):
     return onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 19]>' + graph)
 

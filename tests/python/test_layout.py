@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from command import DIMGUARD, ROOT
+from command import DIMGUARD, ROOT, symbols
 
 HEADERS = sorted((ROOT / "include" / "dimguard").rglob("*.h"))
 
@@ -77,11 +77,6 @@ def declared_functions(text):
 @pytest.mark.parametrize("header", HEADERS, ids=lambda header: header.name)
 def test_a_comment_stands_right_above_each_function(header):
     assert re.findall(r"(?<!\*/)\n(DG_API .*)", header.read_text()) == []
-
-
-def symbols(library, *options):
-    line = ["nm", "--defined-only", "--just-symbols", *options, DIMGUARD.parent / library]
-    return set(subprocess.check_output(line, text=True).split())
 
 
 def headers_under(name):

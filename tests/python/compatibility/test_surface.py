@@ -1,11 +1,10 @@
 """All that has been released is still there, and all that is there is listed."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
-from command import DIMGUARD, ROOT, dimguard, report, save_case, save_inputs, save_shapes
+from command import ROOT, dimguard, report, save_case, save_inputs, save_shapes, symbols
 from surface import (
     LIBRARY_STRUCTS,
     assert_as_pinned,
@@ -64,8 +63,7 @@ def as_lines(values):
 def test_exports():
     lines = []
     for library in ["libdimguard.so", "libdimguard_rt.so"]:
-        nm = ["nm", "--dynamic", "--defined-only", "--just-symbols", DIMGUARD.parent / library]
-        names = subprocess.check_output(nm, text=True).split()
+        names = symbols(library, "--dynamic")
         lines += [f"{library} {name}" for name in names if name.startswith("dg_")]
     assert_as_pinned("exports.txt", lines)
 
