@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "guards/limits.h"
+#include "guards/simplest.h"
 
 /* Nobody would paste a longer assumption. */
 #define HEAVIEST_ASSUMPTION 400
@@ -64,20 +66,6 @@ static void widen_step(const space *dims, declaration *range, sym size, sym vali
     }
 }
 
-/* Keeps only the conditions that the bounds and the other conditions do not imply. */
-static sym_vec still_needed(sym bounds, sym_vec conditions)
-{
-    sym_vec needed = {0};
-    for (int i = 0; i < conditions.count; i++) {
-        sym others = sym_all(needed.items, needed.count);
-        for (int later = i + 1; later < conditions.count; later++)
-            others = sym_and(others, sym_where_defined(conditions.items[later]));
-        if (!sym_entails(sym_and(bounds, others), conditions.items[i]))
-            VEC_PUSH(scratch(), &needed, conditions.items[i]);
-    }
-    return needed;
-}
-
 static void tighten(const space *dims, declarations *fix, sym valid, bool by_steps)
 {
     for (int i = 0; i < fix->dims.count; i++) {
@@ -92,7 +80,7 @@ static void tighten(const space *dims, declarations *fix, sym valid, bool by_ste
 
 /* Declares exactly the sizes that meet the conditions: by ranges if those can, else with steps too,
  * else with assumptions too. False if there are none. */
-static bool declare_exactly(const space *dims, sym wanted, declarations *fix)
+static bool declare_exactly(space *dims, sym wanted, declarations *fix)
 {
     sym valid = sym_and(space_domain(dims), wanted);
     if (sym_solve(valid, NULL) != SYM_POSSIBLE)
@@ -101,12 +89,17 @@ static bool declare_exactly(const space *dims, sym wanted, declarations *fix)
     sym_conjuncts(scratch(), wanted, &needed);
     *fix = declarations_copy(scratch(), &dims->declarations);
     tighten(dims, fix, valid, false);
-    needed = still_needed(bounds_of(dims, fix), needed);
+    needed = simplest_needed(bounds_of(dims, fix), needed);
     if (needed.count > 0) {
         tighten(dims, fix, valid, true);
-        needed = still_needed(bounds_of(dims, fix), needed);
+        needed = simplest_needed(bounds_of(dims, fix), needed);
     }
     sym assumed = sym_all(needed.items, needed.count);
+    sym plainer = needed.count > 0 ? simplest_form(dims, bounds_of(dims, fix), assumed) : assumed;
+    if (sym_weight(plainer) < sym_weight(assumed)) {
+        needed.count = 0;
+        sym_conjuncts(scratch(), assumed = plainer, &needed);
+    }
     /* A declaration stays as the user wrote it wherever the rest is enough. */
     for (int i = fix->dims.count - 1; i >= 0; i--) {
         declaration changed = fix->dims.items[i];
@@ -129,7 +122,7 @@ static void propose(const survey *subject, sym wanted, bool cover, declarations_
     }
 }
 
-static sym strict_part(const survey *subject, const path *taken)
+static sym strict_events(const survey *subject, const path *taken)
 {
     sym all = sym_const(1);
     for (int i = 0; i < taken->events.count; i++) {
@@ -137,6 +130,12 @@ static sym strict_part(const survey *subject, const path *taken)
             all = sym_and(all, taken->events.items[i].condition);
     }
     return all;
+}
+
+static sym strict_part(const survey *subject, const path *taken)
+{
+    return sym_and(strict_events(subject, taken),
+                   taken->limits ? taken->limits->on_strict_dims : sym_const(1));
 }
 
 static bool starts_later(const path *a, const path *b)
@@ -167,14 +166,17 @@ static void propose_some_paths(const survey *subject, declarations_vec *fixes)
     propose(subject, strict_part(subject, first), false, fixes);
 }
 
-static declarations with_dim_fixed(const survey *subject, const dim *constant)
+static declarations with_dim_fixed(const survey *subject, const verdict *failed)
 {
     declarations fix = declarations_copy(scratch(), &subject->space->declarations);
-    declaration *stated = declarations_find(&fix, constant->name);
-    const int64_t *size =
-        &subject->paths.items[0]->example.items[sym_as_symbol(constant->symbol)->id];
-    *stated = (declaration){stated->name, DECLARED_SET, .sizes = size, .size_count = 1};
-    declaration_normalize(scratch(), stated);
+    declaration fixed = {failed->constant->name, DECLARED_SET, .sizes = &failed->constant_size,
+                         .size_count = 1};
+    declaration_normalize(scratch(), &fixed);
+    declaration *stated = declarations_find(&fix, fixed.name);
+    if (stated)
+        *stated = fixed;
+    else
+        VEC_PUSH(scratch(), &fix.dims, fixed);
     return fix;
 }
 
@@ -182,7 +184,7 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
 {
     declarations_vec fixes = {0};
     if (failed->constant) {
-        VEC_PUSH(scratch(), &fixes, with_dim_fixed(subject, failed->constant));
+        VEC_PUSH(scratch(), &fixes, with_dim_fixed(subject, failed));
         return fixes;
     }
     if (subject->paths.count == 0)
@@ -191,6 +193,14 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
     for (int i = 0; i < subject->hazards.count; i++) {
         const hazard *each = &subject->hazards.items[i];
         valid = sym_and(valid, sym_implies(each->guards, each->requirement.condition));
+    }
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *each = subject->paths.items[i];
+        if (each->limits)
+            valid = sym_and(valid, subject->paths.count == 1
+                                       ? each->limits->on_strict_dims
+                                       : sym_implies(strict_events(subject, each),
+                                                     each->limits->on_strict_dims));
     }
     if (subject->end == SURVEY_WHOLE)
         propose(subject, valid, subject->paths.count > 1, &fixes);

@@ -7,14 +7,18 @@
 #define DIMGUARD_GUARDS_SURVEY_H
 
 #include "guards/space.h"
+#include "ir/graph.h"
 
 typedef struct path {
-    guard_vec events;       /* Its guards and requirements in order, in the space's environment. */
-    const dg_error *error;  /* Why the model refused the example; NULL if the trace is whole. */
-    bool failed_last;       /* The cause was its last event, a requirement. */
-    const char *open_check; /* Where strict dims alone decide a check that is left to run time. */
-    struct traced *traced;  /* The tracer's own. */
-    VEC(int64_t) example;   /* By symbol id. */
+    guard_vec events;      /* Its guards and requirements in order, in the space's environment. */
+    const dg_error *error; /* Why the model refused the example; NULL if the trace is whole. */
+    bool failed_last;      /* The cause was its last event, a requirement. */
+    const ir_graph *graph; /* Of a whole trace, like the next. */
+    const char *const *input_names;
+    struct traced *traced;    /* The tracer's own. */
+    struct path_risks *risks; /* Set by survey_assess, like the next. */
+    const struct path_limits *limits;
+    VEC(int64_t) example; /* By symbol id. */
 } path;
 
 typedef VEC(path *) path_vec;

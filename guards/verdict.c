@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "guards/limits.h"
+#include "guards/points.h"
 
 static dg_error error_at(const survey *subject, dg_status kind, const guard *cause,
                          const int64_t *point, const char *message)
@@ -22,13 +24,17 @@ static dg_error unproven(const survey *subject, const guard *cause)
                                  cause->why, guard_text(cause)));
 }
 
-static bool comes_before(const space *dims, const int64_t *a, const int64_t *b)
+/* The limits of the path on which data fails first, or NULL. */
+static const path_limits *first_failing_data(const survey *subject)
 {
-    for (int i = 0; i < dims->dims.count; i++) {
-        if (dims->dims.items[i].mode == DIM_STRICT && a[i] != b[i])
-            return a[i] < b[i];
+    const path_limits *first = NULL;
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path_limits *each = subject->paths.items[i]->limits;
+        if (each && each->failing &&
+            (!first || points_precede(subject->space, each->failing, first->failing)))
+            first = each;
     }
-    return false;
+    return first;
 }
 
 static dg_error judge_requirements(const survey *subject)
@@ -44,11 +50,15 @@ static dg_error judge_requirements(const survey *subject)
             space_first(subject->space, sym_and(space_domain(subject->space), fails), &point);
         if (answer == SYM_UNKNOWN && !undecided)
             undecided = &each->requirement;
-        if (answer == SYM_POSSIBLE && (!first || comes_before(subject->space, point, first))) {
+        if (answer == SYM_POSSIBLE && (!first || points_precede(subject->space, point, first))) {
             first = point;
             failed = &each->requirement;
         }
     }
+    const path_limits *data = first_failing_data(subject);
+    if (data && (!first || points_precede(subject->space, data->failing, first)))
+        return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, &data->failed, data->failing,
+                        data->failed.why);
     if (!failed)
         return undecided ? unproven(subject, undecided) : (dg_error){0};
     const char *message = failed->why;
@@ -141,6 +151,12 @@ const guard *event_that_fixes(const space *dims, const path *taken, const dim *s
     if (taken->events.count == 0 || sym_entails(known, fixed) ||
         !sym_entails(sym_and(known, guards_all(&taken->events)), fixed))
         return NULL;
+    /* An event on other dims, such as that none is empty, may complete the proof but is no cause.
+     */
+    for (int i = 0; i < taken->events.count; i++) {
+        if (!sym_uses(taken->events.items[i].condition, sym_as_symbol(subject->symbol)))
+            known = sym_and(known, taken->events.items[i].condition);
+    }
     for (int i = 0;; i++) {
         known = sym_and(known, taken->events.items[i].condition);
         if (i + 1 == taken->events.count || sym_entails(known, fixed))
@@ -190,7 +206,7 @@ static verdict judge_relaxed_dims(const survey *subject)
             each->name, guard_text(cause), subject->paths.items[0]->example.items[id], cause->why);
         const int64_t *point = size_against_constant(subject, cause, each);
         return (verdict){error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, cause, point, message),
-                         each};
+                         each, subject->paths.items[0]->example.items[id]};
     }
     return (verdict){0};
 }
@@ -202,12 +218,6 @@ static dg_error judge_doubts(const survey *subject)
         const guard *branch = first_followed(subject, each, NULL);
         if (subject->end == SURVEY_UNDECIDED && branch)
             return unproven(subject, branch);
-        if (each->open_check)
-            return (dg_error){DG_ERROR_UNPROVEN,
-                              "a size or index here follows from the dims by steps that the solver "
-                              "cannot follow over these bounds; with smaller bounds it may, and on "
-                              "undeclared dims it is checked on each call",
-                              .where = each->open_check};
     }
     if (subject->end == SURVEY_WHOLE && subject->paths.count == 0 && subject->refused)
         return survey_refusal(subject, subject->refused);
@@ -228,6 +238,42 @@ verdict verdict_of(const survey *subject)
     if (error.kind == DG_OK)
         error = judge_doubts(subject);
     return error.kind == DG_OK ? judge_relaxed_dims(subject) : (verdict){.error = error};
+}
+
+static verdict undecided(const char *where, const char *what)
+{
+    return (verdict){.error = {DG_ERROR_UNPROVEN,
+                               arena_format(scratch(),
+                                            "%s, and no data was found that fails; calls still "
+                                            "run, and each is checked",
+                                            what),
+                               .where = where}};
+}
+
+verdict verdict_on_doubts(const survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *taken = subject->paths.items[i];
+        const guard *doubted = &taken->limits->doubted;
+        if (doubted->why)
+            return undecided(doubted->where,
+                             arena_format(scratch(), "%s: this is proven only where %s",
+                                          doubted->why, guard_text(doubted)));
+        for (int k = 0; k < taken->risks->list.count; k++) {
+            const risk *each = &taken->risks->list.items[k];
+            const ir_sources *sources = &each->sources;
+            if (each->is_undecided &&
+                risk_dims(subject->space, sources->has_data ? &sources->scaling : &sources->dims,
+                          true)
+                        .count > 0)
+                return undecided(each->assertion.where,
+                                 arena_format(scratch(),
+                                              "%s: this depends on the dims by steps that no proof "
+                                              "follows over these bounds",
+                                              each->assertion.why));
+        }
+    }
+    return (verdict){0};
 }
 
 dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point)

@@ -1,6 +1,6 @@
 /* Makes sure that indices are in range: by proof, by a requirement on sizes, or at run time. */
-#include "ir/bounds.h"
 #include "ir/elements.h"
+#include "ir/facts/facts.h"
 #include "ir/internal.h"
 
 typedef struct index_rule {
@@ -15,7 +15,7 @@ static sym admits(const index_rule *rule, sym value, bool upper)
     return sym_or(rule->is_empty, upper ? sym_lt(value, rule->limit) : sym_ge(value, rule->least));
 }
 
-static void require_bounds(const index_rule *rule, bounds exact)
+static void require_bounds(const index_rule *rule, interval exact)
 {
     SYM_REQUIRE(admits(rule, exact.most, true), "%s", rule->why);
     SYM_REQUIRE(admits(rule, exact.least, false), "%s", rule->why);
@@ -61,7 +61,7 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_ta
     if (listed) {
         *is_forward = true;
         for (int64_t i = 0; i < shape_numel(&index->shape).value; i++) {
-            require_bounds(rule, (bounds){listed[i], listed[i]});
+            require_bounds(rule, interval_at(listed[i]));
             *is_forward = *is_forward && sym_prove(sym_ge(listed[i], sym_const(0)));
         }
         return true;
@@ -75,6 +75,14 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_ta
     return true;
 }
 
+/* Far enough from the ends of 64 bits that comparing it with a size cannot overflow. */
+static bool is_moderate(interval a)
+{
+    const int64_t far = (int64_t)1 << 60;
+    return (a.least.expr || (a.least.value > -far && a.least.value < far)) &&
+           (a.most.expr || (a.most.value > -far && a.most.value < far));
+}
+
 ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
 {
     ir_graph *graph = index->graph;
@@ -85,13 +93,13 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
         .is_empty = sym_eq(shape_numel(&index->shape), sym_const(0)),
         .why = arena_format(scratch(), "each index must lie within a size of %s", sym_text(limit)),
     };
-    bounds known = graph->folds ? bounds_of(index) : bounds_of_dtype(DG_INT64);
+    interval known = graph->folds ? ir_bounds(index) : interval_all();
     bool is_forward = sym_prove(sym_ge(known.least, sym_const(0)));
-    bool is_safe = bounds_are_moderate(known) && sym_prove(admits(&rule, known.most, true)) &&
+    bool is_safe = is_moderate(known) && sym_prove(admits(&rule, known.most, true)) &&
                    sym_prove(admits(&rule, known.least, false));
     if (!is_safe && graph->folds && index->origin == IR_FROM_CONSTANTS) {
         if (!sym_is(rule.is_empty, 1))
-            require_bounds(&rule, bounds_of_constant(index));
+            require_bounds(&rule, facts_of_constant(index));
         is_safe = true;
     }
     if (!is_safe && graph->folds && index->origin == IR_FROM_SIZES)

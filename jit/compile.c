@@ -11,6 +11,7 @@
 #include "jit/call/backward_pass.h"
 #include "jit/dispatcher.h"
 #include "jit/inspect/evidence.h"
+#include "jit/prove/findings.h"
 #include "jit/prove/prove.h"
 #include "jit/prove/tracing.h"
 #include "runtime/miss.h"
@@ -218,7 +219,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be proven inside a trace");
     function_lock(function);
     arena *owner = arena_new_child(scratch());
-    proof proven = prove_call(function, owner, inputs, NULL);
+    proof proven = prove_check(function, owner, inputs);
     const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {
         const path *taken = proven.paths.items[id];
@@ -228,7 +229,8 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
         infos[id] = &made->info;
     }
     dg_proof *made = ARENA_NEW(owner, dg_proof);
-    *made = (dg_proof){proven.paths.count, infos};
+    *made = (dg_proof){proven.paths.count, .variants = infos};
+    findings_describe(&proven, made);
     arena_move_child(owner, scratch(), scope_arena());
     *out = made;
     return DG_OK;

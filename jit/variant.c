@@ -1,6 +1,7 @@
 #include "jit/variant.h"
 
 #include "base/error.h"
+#include "guards/simplest.h"
 #include "guards/verdict.h"
 #include "jit/prove/tracing.h"
 
@@ -138,6 +139,27 @@ static guard_vec open_requirements(const space *dims, const path *taken)
     return open;
 }
 
+/* Names what implies a requirement on one dim, among the others on that dim alone. A chain of
+ * strided layers leaves many. */
+static guard_vec with_implied_marked(const guard_vec *requirements)
+{
+    guard_vec marked = {0};
+    guards_append(scratch(), &marked, requirements);
+    map by_dim = {0};
+    for (int i = marked.count - 1; i >= 0; i--) {
+        const sym_symbol *only = simplest_only_dim(marked.items[i].condition);
+        if (!only)
+            continue;
+        void **slot = map_at_pointer(scratch(), &by_dim, only);
+        guard_vec *later = *slot ? *slot : (*slot = ARENA_NEW(scratch(), guard_vec));
+        if (later->count > 0 && sym_entails(guards_all(later), marked.items[i].condition))
+            marked.items[i].implied_by = guards_that_imply(later, marked.items[i].condition);
+        else
+            VEC_PUSH(scratch(), later, marked.items[i]);
+    }
+    return marked;
+}
+
 void variant_describe_checks(variant *subject)
 {
     const space *dims = subject->plan->space;
@@ -145,7 +167,8 @@ void variant_describe_checks(variant *subject)
     subject->info.declarations = describe_guards(dims->arena, &dims->declared);
     subject->info.guards = describe_guards(dims->arena, &subject->guards.kept);
     subject->info.dropped = describe_guards(dims->arena, &subject->guards.dropped);
-    subject->info.requirements = describe_guards(dims->arena, &subject->requirements);
+    guard_vec requirements = with_implied_marked(&subject->requirements);
+    subject->info.requirements = describe_guards(dims->arena, &requirements);
 }
 
 variant *variant_new(const dg_model *model, plan *inputs, const path *taken, bool validates)

@@ -3,14 +3,28 @@
 #include "base/error.h"
 #include "frontend/trace/capture.h"
 #include "ir/build.h"
+#include "ir/facts/facts.h"
 
 /* Enough for any list of sizes; one unbacked symbol an element would not do for data. */
 #define MOST_UNBACKED_ELEMENTS 256
 
+/* Each fact goes into every later question about its symbols. */
+#define HEAVIEST_FACT 40
+
+static void assume_unless_heavy(sym fact)
+{
+    if (sym_newest_unbacked(fact) && sym_weight(fact) <= HEAVIEST_FACT)
+        sym_assume(fact);
+}
+
 sym trace_unknown_item(ir_node *element)
 {
     dg_dtype dtype = element->dtype == DG_UINT64 ? DG_INT64 : element->dtype;
-    return ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
+    sym item = ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
+    interval known = ir_bounds(ir_cast(element, DG_INT64));
+    assume_unless_heavy(sym_ge(item, known.least));
+    assume_unless_heavy(sym_le(item, known.most));
+    return item;
 }
 
 sym trace_item(ir_node *value)

@@ -30,6 +30,20 @@ static ir_node *flag_value(dg_tensor *flag)
     return ir_reshape(trace_value(flag), &(shape){0});
 }
 
+/* Branches on one flag, or on its negation, share a symbol. So what one shows holds in the next. */
+static sym flag_condition(ir_node *flag)
+{
+    if (flag->op == IR_NOT)
+        return sym_not(flag_condition(flag->operands[0]));
+    if (flag->op == IR_RESHAPE && sym_is(shape_numel(&flag->operands[0]->shape), 1))
+        return flag_condition(flag->operands[0]);
+    trace *active = trace_active();
+    void **known = map_at_pointer(active->owner, &active->flags, flag);
+    if (!*known)
+        *known = (void *)sym_as_symbol(ir_bind(flag, (sym_range){0, 1}));
+    return sym_ne(((const sym_symbol *)*known)->self, sym_const(0));
+}
+
 sym region_condition(dg_tensor *flag)
 {
     expect_flag(flag);
@@ -37,7 +51,7 @@ sym region_condition(dg_tensor *flag)
     if (!trace_graph())
         value = trace_ints(flag).items[0];
     else if (!ir_element(flag_value(flag), &(sym){0}, &sizes_only, &value))
-        value = ir_bind(flag_value(flag), (sym_range){0, 1});
+        return flag_condition(flag_value(flag));
     return sym_ne(value, sym_const(0));
 }
 

@@ -57,6 +57,7 @@ typedef struct trace {
     struct trace *outer;
     map stand_ins; /* By real tensor, and by real storage. */
     map numbers;
+    map flags; /* The symbol of each node that a branch has read. */
     tensor_vec fakes;
 } trace;
 

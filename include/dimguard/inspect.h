@@ -11,9 +11,10 @@
 
 typedef struct dg_guard_info {
     const char *expr;
-    const char *where;      /* The node, source line or input that caused it. */
-    const char *why;        /* The op's rule, or the policy. */
-    const char *implied_by; /* Only for a dropped guard: the conditions that imply it. */
+    const char *where; /* The node, source line or input that caused it. */
+    const char *why;   /* The op's rule, or the policy. */
+    const char
+        *implied_by; /* The conditions that imply a dropped guard or a needless requirement. */
 } dg_guard_info;
 
 typedef struct dg_guard_list {
@@ -57,12 +58,34 @@ struct dg_variant_info {
     bool is_from_cache;
 };
 
+/* What the caller must supply at every size, such as token ids within the vocabulary. */
+typedef struct dg_data_rule {
+    const char *input; /* NULL for what a custom op gives. */
+    const char *rule;  /* In words: "indices from 0 to 511". */
+    const char *where; /* The first node that checks it. */
+} dg_data_rule;
+
 typedef struct dg_proof {
     int variant_count;
     const dg_variant_info *const *variants;
+
+    int rule_count;
+    const dg_data_rule *const *rules;
+    dg_guard_list limits;    /* On undeclared dims. Past one, some data fails while it runs. */
+    dg_guard_list sides;     /* What one side of a branch needs. `why` is "then" or "else". */
+    dg_guard_list undecided; /* Checks on undeclared dims that no proof covers, in words. */
+
+    /* The sizes that work, proven, as words like those of dg_error's `fix`. NULL if every dim is
+     * declared, or if nothing simple says them. */
+    int suggestion_count;
+    const char *const *suggestion;
+    bool suggestion_adds;        /* It says more than the declarations do. */
+    bool suggestion_is_complete; /* It leaves out no size that works, but for empty inputs. */
 } dg_proof;
 
-/* Proves the declarations as dg_prepare would, without generating code or changing the function. */
+/* Proves the declarations, without generating code or changing the function. It fails where
+ * dg_prepare would, and also where calls could still run: on a check that it cannot decide, on an
+ * output whose size was baked in, and on the ranges that a file's exporter recorded. */
 DG_API dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out);
 
 typedef struct dg_stats {

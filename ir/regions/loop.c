@@ -175,8 +175,7 @@ ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int st
     for (int i = 0; i < self.collected_count; i++)
         require_steady_sizes(&self, self.body->outputs.items[i]);
     sym goes_on;
-    bool is_known = condition_to_go_on(self.body, &goes_on);
-    bool is_counted = is_known && count_turns(&self, goes_on);
+    bool is_counted = condition_to_go_on(self.body, &goes_on) && count_turns(&self, goes_on);
     ir_region region = {.bodies = {self.body->graph},
                         .form = {.is_loop = true,
                                  .may_stop = !is_counted,
@@ -187,8 +186,6 @@ ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int st
     self.body->outputs.count -= is_counted;
     body_finish(graph, self.body);
     if (is_counted)
-        loop_lift_checks(&self, &region);
-    else if (is_known)
-        loop_open_checks(&self, goes_on, &region);
+        loop_lift_checks(&self);
     return add_loop(&self, &region);
 }

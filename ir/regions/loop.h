@@ -45,11 +45,7 @@ static inline const ir_node *loop_next_state(const loop *self, int index)
 }
 
 /* For a finished body that runs every turn. What it requires of sizes becomes requirements on the
- * outer ones, or else open checks. */
-void loop_lift_checks(const loop *self, ir_region *region);
-
-/* For a finished body that runs while `goes_on` holds. If sizes alone decide that, what they decide
- * in the body becomes open checks. */
-void loop_open_checks(const loop *self, sym goes_on, ir_region *region);
+ * outer ones, where the solver can say it of every turn. */
+void loop_lift_checks(const loop *self);
 
 #endif

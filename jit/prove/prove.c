@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "guards/baked.h"
 #include "guards/fixes.h"
+#include "guards/limits.h"
 #include "jit/prove/merge_captures.h"
 #include "jit/prove/overlaps.h"
 #include "jit/prove/tracing.h"
@@ -16,6 +18,7 @@ typedef struct request {
     overlap_vec overlaps;
     bool is_released;
     int most_paths;
+    bool is_check; /* No call waits, so what would only be checked at run time is judged too. */
 } request;
 
 static survey *survey_plan(const request *r, plan *inputs, bool has_example)
@@ -60,12 +63,24 @@ static void expect_no_overflow(const space *dims, const ir_graph *graph)
     }
 }
 
-static verdict judge(const survey *surveyed)
+static verdict judge(const request *r, survey *surveyed)
 {
+    if (r->is_check || space_has_strict_dims(surveyed->space))
+        survey_assess(surveyed);
     verdict found = verdict_of(surveyed);
     for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++)
         expect_no_overflow(surveyed->space, surveyed->paths.items[i]->traced->trace.graph);
-    return found;
+    const dg_model *model = r->function->model;
+    if (found.error.kind == DG_OK && r->is_check && model->from_file)
+        found = verdict_on_outputs(surveyed, model->info.outputs, model->info.output_count);
+    return found.error.kind == DG_OK && r->is_check ? verdict_on_doubts(surveyed) : found;
+}
+
+static survey *survey_under(const request *r, const declarations *proposed, bool has_example)
+{
+    contract terms = r->terms;
+    terms.declarations = *proposed;
+    return survey_plan(r, plan_new(scratch(), &terms, &r->leaves, &r->rules), has_example);
 }
 
 /* A fix is offered only once the model has been traced under it and has passed. */
@@ -76,10 +91,9 @@ static bool passes(const request *r, const declarations *proposed, bool has_exam
             raise_again();
         return false;
     }
-    contract terms = r->terms;
-    terms.declarations = *proposed;
-    plan *inputs = plan_new(scratch(), &terms, &r->leaves, &r->rules);
-    return judge(survey_plan(r, inputs, has_example)).error.kind == DG_OK;
+    request check = *r;
+    check.is_check = r->is_check || !has_example;
+    return judge(&check, survey_under(r, proposed, has_example)).error.kind == DG_OK;
 }
 
 _Noreturn static void raise_with_fix(const request *r, dg_error error, declarations_vec fixes,
@@ -205,24 +219,101 @@ static bool needs_another_plan(request *r, const survey *surveyed, plan *inputs)
     return r->overlaps.count > 0 || (inputs->keeps_layouts && is_vague);
 }
 
-proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const rt_miss *miss)
+static proof prove_request(request r, arena *owner, dg_tensor *const *inputs, const rt_miss *miss,
+                           const survey **out)
 {
     double start = clock_seconds();
-    request r = request_of(function, inputs, miss != NULL);
     proof made = {.terms = r.terms};
     made.plan = inputs ? plan_for_call(&r, owner) : plan_without_example(&r, owner);
     if (miss)
         expect_room(&r, miss);
-    const survey *surveyed = survey_plan(&r, made.plan, inputs != NULL);
+    survey *surveyed = survey_plan(&r, made.plan, inputs != NULL);
     if (needs_another_plan(&r, surveyed, made.plan)) {
         made.plan = plan_new(owner, &r.terms, &r.leaves, &r.rules);
         surveyed = survey_plan(&r, made.plan, inputs != NULL);
     }
-    verdict found = judge(surveyed);
+    verdict found = judge(&r, surveyed);
     if (found.error.kind != DG_OK)
         raise_with_fix(&r, found.error, fixes_for_verdict(surveyed, &found), false);
     made.paths = surveyed->paths;
     made.trace_seconds = ((const tracing *)surveyed->context)->seconds;
     made.prove_seconds = clock_seconds() - start - made.trace_seconds;
+    *out = surveyed;
+    return made;
+}
+
+proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs, const rt_miss *miss)
+{
+    return prove_request(request_of(function, inputs, miss != NULL), owner, inputs, miss,
+                         &(const survey *){NULL});
+}
+
+/* Where no proof reaches all sizes, one may reach the smaller ones. */
+static bool find_suggestion(const request *r, const survey *surveyed, arena *owner, suggestion *out)
+{
+    static const int64_t largest[] = {INT64_MAX, 65536, 4096, 256};
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    for (size_t i = 0; i < sizeof largest / sizeof *largest; i++) {
+        if (!suggestion_for(surveyed, largest[i], out))
+            return false;
+        bool is_proven = !out->adds || passes(r, &out->declarations, false);
+        if (is_proven) {
+            out->declarations = declarations_copy(owner, &out->declarations);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The first survey left undeclared dims on one side of each branch. */
+static bool find_covering_suggestion(const request *r, arena *owner, suggestion *out)
+{
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    declarations covered = r->terms.declarations;
+    covered.cover = true;
+    survey *surveyed = survey_under(r, &covered, false);
+    if (surveyed->end != SURVEY_WHOLE || surveyed->paths.count == 0)
+        return false;
+    survey_assess(surveyed);
+    if (!find_suggestion(r, surveyed, owner, out))
+        return false;
+    out->declarations.cover = false;
+    out->declarations.cover = !passes(r, &out->declarations, false);
+    out->adds = out->adds || out->declarations.cover;
+    return true;
+}
+
+static bool has_undeclared_dims(const space *dims)
+{
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (suggestion_may_bound(dims, &dims->dims.items[i]))
+            return true;
+    }
+    return false;
+}
+
+proof prove_check(dg_function *function, arena *owner, dg_tensor *const *inputs)
+{
+    request r = request_of(function, inputs, false);
+    r.is_check = true;
+    const survey *surveyed = NULL;
+    proof made = prove_request(r, owner, inputs, NULL, &surveyed);
+    if (!has_undeclared_dims(surveyed->space))
+        return made;
+    made.has_suggestion = find_suggestion(&r, surveyed, scratch(), &made.suggestion);
+    suggestion wider;
+    if ((!made.has_suggestion || made.suggestion.needs_cover) &&
+        find_covering_suggestion(&r, scratch(), &wider)) {
+        made.has_suggestion = true;
+        made.suggestion = wider;
+    }
     return made;
 }

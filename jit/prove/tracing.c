@@ -188,18 +188,12 @@ static const dg_error *run_model(run *r, arena *owner, bool bare)
     return NULL;
 }
 
-static const char *open_check_on_strict_dims(space *dims, const ir_graph *graph)
+static const char *const *input_names(const plan *inputs, const ir_graph *graph)
 {
-    ir_open_check_vec open = ir_graph_open_checks(graph);
-    for (int i = 0; i < open.count; i++) {
-        sym mentioned = sym_const(0);
-        for (int k = 0; k < open.items[i].symbols.count; k++)
-            mentioned =
-                sym_add(mentioned, space_import(dims, open.items[i].symbols.items[k]->self));
-        if (space_is_strict(dims, mentioned))
-            return open.items[i].where ? open.items[i].where : "";
-    }
-    return NULL;
+    const char **names = ARENA_ARRAY(scratch(), const char *, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        names[i] = i < inputs->form_count ? inputs->forms[i].name : "a captured tensor";
+    return names;
 }
 
 static guard_vec import_events(space *dims, const sym_env *env)
@@ -242,7 +236,8 @@ static path *trace_once(tracing *job, bool bare, int_vec settled_views)
         capture_settle_locals(own);
     found->failed_last = sym_example_failed(r->env);
     found->events = import_events(dims, r->env);
-    found->open_check = found->error ? NULL : open_check_on_strict_dims(dims, own->graph);
+    found->graph = own->graph;
+    found->input_names = input_names(job->plan, own->graph);
     return found;
 }
 

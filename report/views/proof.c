@@ -4,10 +4,13 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/map.h"
+#include "report/formats/escape.h"
 #include "report/formats/json.h"
 #include "report/formats/readable.h"
 #include "report/views/document.h"
 #include "report/views/variant_rows.h"
+
+#define MOST_SIDES_IN_HEADLINE 2
 
 static int64_t larger_bound(int64_t a, int64_t b)
 {
@@ -29,13 +32,65 @@ static const char *verdict(const dg_proof *proof)
 {
     const dg_variant_info *first = proof->variants[0];
     if (proof->variant_count > 1)
-        return format("proven: %d variants cover every declared size", proof->variant_count);
+        return format("proven: %d variants cover every declared size%s", proof->variant_count,
+                      proof->limits.count ? " that meets the requirements" : "");
     if (first->guards.count)
         return "proven where the guards hold; other sizes of undeclared dims compile again";
-    if (first->requirements.count)
+    if (first->requirements.count || proof->limits.count)
         return "proven: 1 variant serves every size that meets the requirements";
     return first->declarations.count ? "proven: 1 variant serves every declared size"
                                      : "proven: 1 variant serves every size";
+}
+
+static void add_headline(text *out, const dg_proof *proof)
+{
+    if (proof->suggestion_adds)
+        text_format(out, "%s: %s\n",
+                    proof->suggestion_is_complete ? "sizes that work"
+                                                  : "sizes that work, with some others left out",
+                    format_words(proof->suggestion, proof->suggestion_count));
+    text headline = {.owner = scratch()};
+    text_add(&headline, verdict(proof));
+    if (proof->undecided.count)
+        text_format(&headline, ", but for %d unproven check%s", proof->undecided.count,
+                    plural(proof->undecided.count));
+    for (int i = 0; i < proof->sides.count && i < MOST_SIDES_IN_HEADLINE; i++) {
+        const dg_guard_info *side = proof->sides.items[i];
+        text_format(&headline, "; the %s side of %s needs %s", side->why,
+                    side->where ? side->where : "a branch", side->expr);
+    }
+    text_format(out, "%s\n", printable(text_string(&headline)));
+}
+
+static void view_findings(view *into, const dg_proof *proof)
+{
+    view_guards(into, "limits", &proof->limits);
+    for (int i = MOST_SIDES_IN_HEADLINE; i < proof->sides.count; i++) {
+        const dg_guard_info *side = proof->sides.items[i];
+        TABLE_ROW(&into->rows, i == MOST_SIDES_IN_HEADLINE ? "sides" : NULL,
+                  format("the %s side of %s needs %s", side->why,
+                         side->where ? side->where : "a branch", side->expr));
+    }
+    view_guards(into, "unproven", &proof->undecided);
+    for (int i = 0; i < proof->rule_count; i++) {
+        const dg_data_rule *each = proof->rules[i];
+        TABLE_ROW(&into->rows, i ? NULL : "supply",
+                  format("%s: %s", each->input ? each->input : "a custom op", each->rule));
+    }
+}
+
+/* The rules say the assertions in words, and a requirement that others imply says nothing new. */
+static dg_variant_info in_brief(const dg_variant_info *variant)
+{
+    dg_variant_info brief = *variant;
+    VEC(const dg_guard_info *) kept = {0};
+    for (int i = 0; i < variant->requirements.count; i++) {
+        if (!variant->requirements.items[i]->implied_by)
+            VEC_PUSH(scratch(), &kept, variant->requirements.items[i]);
+    }
+    brief.requirements = (dg_guard_list){kept.count, kept.items};
+    brief.assertions.count = 0;
+    return brief;
 }
 
 static const char *proof_text(const dg_proof *proof)
@@ -48,16 +103,18 @@ static const char *proof_text(const dg_proof *proof)
         const dg_variant_info *variant = proof->variants[i];
         if (proof->variant_count > 1)
             TABLE_ROW(&shown.rows, "variant", format("%d", i));
-        view_conditions(&shown, variant);
+        dg_variant_info brief = in_brief(variant);
+        view_conditions(&shown, &brief);
         view_tensors(&shown, "outputs", variant->outputs, variant->output_count);
     }
+    view_findings(&shown, proof);
     memory_bound worst = worst_memory(proof);
     TABLE_ROW(&shown.rows, "memory",
               format("at worst: workspace %s, outputs %s, weights %s",
                      format_bytes(worst.workspace), format_bytes(worst.outputs),
                      format_bytes(worst.weights)));
     text out = {.owner = scratch()};
-    text_format(&out, "%s\n", verdict(proof));
+    add_headline(&out, proof);
     table_write_text(&shown.rows, "  ", &out);
     return text_string(&out);
 }
@@ -109,6 +166,27 @@ static void put_requirements(json_t *list, const dg_proof *proof)
     }
 }
 
+static void put_findings(json_t *document, const dg_proof *proof)
+{
+    if (proof->suggestion) {
+        put_strings(document, "suggestion", proof->suggestion, proof->suggestion_count);
+        put_bool(document, "suggestion_is_complete", proof->suggestion_is_complete);
+    } else {
+        put_null(document, "suggestion");
+        put_null(document, "suggestion_is_complete");
+    }
+    put_guards(document, "limits", &proof->limits);
+    put_guards(document, "sides", &proof->sides);
+    put_guards(document, "unproven", &proof->undecided);
+    json_t *rules = put_array(document, "supply");
+    for (int i = 0; i < proof->rule_count; i++) {
+        json_t *rule = put_object(rules, NULL);
+        put_string(rule, "input", proof->rules[i]->input);
+        put_string(rule, "rule", proof->rules[i]->rule);
+        put_string(rule, "where", proof->rules[i]->where);
+    }
+}
+
 static const char *proof_json(const dg_proof *proof)
 {
     json_t *document = document_new();
@@ -120,6 +198,7 @@ static const char *proof_json(const dg_proof *proof)
     put_tensors(document, "outputs", outputs, output_count);
 
     put_requirements(put_array(document, "requirements"), proof);
+    put_findings(document, proof);
     memory_bound worst = worst_memory(proof);
     put_memory(document, "memory", &worst);
     json_t *details = put_array(document, "details");

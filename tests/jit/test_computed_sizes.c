@@ -95,7 +95,10 @@ TEST(a_difference_of_bounded_indices_is_checked_unless_it_fits)
         assert_ok(call(fits, sample(rows, 2)));
     assert_int_equal(dg_function_variant(fits.function, 0)->assertions.count, 0);
     assert_status(call(compile_unary(by_distance_past_the_end, within(1)), sample(3, 2)),
-                  DG_ERROR_INDEX);
+                  DG_ERROR_CONSTRAINT_VIOLATION);
+    subject unbounded =
+        compile_unary(by_distance_past_the_end, OPTIONS(.policy = DG_POLICY_DYNAMIC));
+    assert_status(call(unbounded, sample(3, 2)), DG_ERROR_INDEX);
 }
 
 static dg_tensor *by_a_step_beyond_any_size(dg_tensor *x)

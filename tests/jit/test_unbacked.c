@@ -76,10 +76,13 @@ static dg_tensor *checks_then_branches(dg_tensor *x)
 TEST(a_check_narrows_a_count_and_is_asserted_at_run_time)
 {
     subject f = compile_unary(checks_then_branches, OPTIONS(DIMS("x0[0]=0:20")));
+    assert_status(call(f, sample(9)), DG_ERROR_CONSTRAINT_VIOLATION);
+    assert_string_equal(fix(), "--dim x0[0]=3:20");
+    f = compile_unary(checks_then_branches, OPTIONS(DIMS("x0[0]=3:20")));
     assert_ok(call(f, sample(9)));
     assert_string_equal(expressions(&dg_function_variant(f.function, 0)->assertions), "u0 >= 3");
-    for (int n = 0; n < 3; n++) {
-        assert_status(call(f, sample(n)), DG_ERROR_ASSERTION);
+    for (int n = 3; n < 6; n++) {
+        assert_status(call(f, dg_zeros(DG_SHAPE(n), DG_FLOAT32)), DG_ERROR_ASSERTION);
         assert_contains(dg_last_error()->message, "three must be positive");
     }
     assert_ok(call(f, sample(20)));

@@ -124,14 +124,14 @@ static dg_tensor *first_tenth_more(dg_tensor *x)
     return dg_narrow(x, 0, 0, dg_item(dg_to(dg_mul(length, dg_float(1.1)), DG_INT64)));
 }
 
-TEST(floats_that_round_are_followed_or_unproven)
+TEST(floats_that_round_are_followed)
 {
     expect_violation(described(by_root, "n"), OPTIONS(DIMS("n=1:1000")), "n=37", "--dim n=1:36");
     expect_violation(described(first_tenth_more, "n"), OPTIONS(DIMS("n=1:4000")), "n=10",
                      "--dim n=1:9");
-    assert_status(prove(described(by_root, "n"), OPTIONS(DIMS("n=1:"))), DG_ERROR_UNPROVEN);
-    assert_status(prove(described(first_tenth_more, "n"), OPTIONS(DIMS("n=1:"))),
-                  DG_ERROR_UNPROVEN);
+    expect_violation(described(by_root, "n"), OPTIONS(DIMS("n=1:")), "n=37", "--dim n=1:36");
+    expect_violation(described(first_tenth_more, "n"), OPTIONS(DIMS("n=1:")), "n=10",
+                     "--dim n=1:9");
     subject f = compile_model(described(by_root, "n"), OPTIONS(.policy = DG_POLICY_DYNAMIC));
     assert_ok(call(f, sample(36)));
     assert_status(call(f, sample(37)), DG_ERROR_INDEX);
@@ -267,7 +267,7 @@ int main(void)
         cmocka_unit_test(then_a_step_and_then_an_assumption),
         cmocka_unit_test(a_requirement_is_judged_under_its_branch),
         cmocka_unit_test(requirements_that_hide_in_index_values_count),
-        cmocka_unit_test(floats_that_round_are_followed_or_unproven),
+        cmocka_unit_test(floats_that_round_are_followed),
         cmocka_unit_test(an_undeclared_dim_that_may_be_empty_excuses_nothing),
         cmocka_unit_test(a_proven_index_is_not_checked),
         cmocka_unit_test(on_undeclared_dims_a_requirement_is_an_input_error),

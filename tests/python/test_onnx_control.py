@@ -201,6 +201,7 @@ MERGED_DECODER = model_of("""
           new = MatMul(x, w) joined = Concat<axis = 1>(new, bias) b = Softmax<axis = 0>(joined) }> }
 """)
 DECODER_BOUNDS = ["--dim", "s=1:8", "--dim", "past=0:8", "--dim", "total=1:16"]
+DECODER_BOUNDS += ["--assume", "total == s or total == s + past"]
 
 
 def decoder_call(s, past, total, use_cache):
@@ -238,16 +239,19 @@ def test_a_loop_that_sizes_count_is_proven_for_every_turn():
     assert error["fix"] == ["--dim", "n=0:6"]
 
 
-def test_a_check_on_a_state_of_uneven_growth_is_not_called_proven():
+def test_a_check_on_a_state_of_uneven_growth_is_proven_only_where_it_can_be_run():
     nodes = "t = Concat<axis = 0>(s, s) u = Gather(s, i)"
     path = save_model(graph_of(loop("y, z", "n, yes, x", nodes, ", float[] u"), TWO))
-    assert refusal("check", path, "--dim", "n=1:9", status=1)["kind"] == "unproven"
+    assert report("check", path, "--dim", "n=1:9")["unproven"] == []
+    assert refusal("check", path, "--dim", "n=1:30", status=1)["kind"] == "unproven"
 
 
-def test_a_check_in_a_loop_that_uneven_sizes_end_is_not_called_proven():
+def test_a_check_in_a_loop_that_uneven_sizes_end_fails_at_its_first_size():
     nodes = "t = Concat<axis = 0>(s, s) u = Gather(table, i) k = Size(t) more = Less(k, most)"
     graph = graph_of("most = Mul(n, n)" + loop("y, z", "endless, yes, x", nodes, ", float u"), TWO)
-    assert refusal("check", save_model(graph), "--dim", "n=1:999", status=1)["kind"] == "unproven"
+    error = refusal("check", save_model(graph), "--dim", "n=1:999", status=1)
+    # The seventh turn is taken once 2 * n * 2**6 < n * n.
+    assert (error["counterexample"], error["fix"]) == ({"n": 129}, ["--dim", "n=1:128"])
 
 
 def test_what_is_collected_must_keep_its_sizes():

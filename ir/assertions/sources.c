@@ -1,0 +1,268 @@
+/* Walks back from a checked value, into and out of regions. */
+#include "ir/assertions/sources.h"
+
+#include <math.h>
+
+#include "ir/fold.h"
+#include "ir/internal.h"
+
+#define MOST_COMPARED 4
+
+/* A graph, and the region that it is a body of. */
+typedef struct place {
+    const ir_graph *graph;
+    const ir_node *region;
+    int body;
+} place;
+
+typedef struct visit {
+    const ir_node *node;
+    ir_role role;
+} visit;
+
+typedef struct walk {
+    ir_sources found;
+    map places; /* By environment. */
+    map seen;
+    VEC(visit) waiting;
+} walk;
+
+static void follow_size(walk *w, sym size, ir_role role, bool scales);
+
+static bool is_new(walk *w, const void *subject, int detail)
+{
+    uintptr_t key[] = {(uintptr_t)subject, (uintptr_t)detail};
+    void **slot = map_at(scratch(), &w->seen, key, sizeof key);
+    bool was_missing = !*slot;
+    *slot = w;
+    return was_missing;
+}
+
+static void reach(walk *w, const ir_node *node, ir_role role)
+{
+    if (node->origin != IR_FROM_CONSTANTS && is_new(w, node, role))
+        VEC_PUSH(scratch(), &w->waiting, (visit){node, role});
+}
+
+static const ir_graph *enter(walk *w, const ir_graph *graph, const ir_node *region, int body)
+{
+    void **slot = map_at_pointer(scratch(), &w->places, graph->env);
+    if (!*slot)
+        *slot = ARENA_COPY(scratch(), place, &((place){graph, region, body}), 1);
+    return graph;
+}
+
+static const ir_graph *enter_body(walk *w, const ir_node *region, int body)
+{
+    return enter(w, region->region->bodies[body], region, body);
+}
+
+/* The role of something that a value is chosen by, and not made of. */
+static ir_role deciding(ir_role role)
+{
+    if (role == ROLE_SUMMED || role == ROLE_COUNTED)
+        return ROLE_COUNTED;
+    return role == ROLE_STEERS ? role : ROLE_DECIDES;
+}
+
+/* What picks a branch's side, or a loop's number of turns. */
+static void follow_control(walk *w, const ir_node *region, ir_role role)
+{
+    const rt_control *form = &region->region->form;
+    follow_size(w, region->region->integers.items[0], form->is_loop ? role : deciding(role), true);
+    if (form->may_stop)
+        reach(w, enter_body(w, region, 0)->outputs.items[form->result_count], deciding(role));
+}
+
+static void follow_shape(walk *w, const shape *sizes, ir_role role, bool scales)
+{
+    for (int axis = 0; axis < sizes->rank; axis++)
+        follow_size(w, sizes->sizes[axis], role, scales);
+}
+
+/* The sizes that a region gives, or that its state has in some turn. */
+static void follow_region_sizes(walk *w, const ir_node *region, ir_role role)
+{
+    const rt_control *form = &region->region->form;
+    follow_control(w, region, role);
+    for (int i = 0; i < form->result_count; i++) {
+        if (form->is_loop)
+            follow_shape(w, &region->operands[i]->shape, role, true);
+        for (int body = 0; body < rt_control_body_count(form); body++)
+            follow_shape(w, &enter_body(w, region, body)->outputs.items[i]->shape, role, true);
+    }
+}
+
+static void follow_symbol(walk *w, const sym_symbol *symbol, ir_role role)
+{
+    const place *home = map_get_pointer(&w->places, symbol->self.expr->env);
+    if (symbol->is_given) {
+        follow_control(w, home->region, role);
+        if (home->region->region->form.varying_count > 0)
+            follow_region_sizes(w, home->region, role);
+        return;
+    }
+    const ir_node *value = graph_binder(home->graph, symbol)->operands[0];
+    if (value->op == IR_REGION)
+        follow_region_sizes(w, value, role);
+    else
+        reach(w, value, role);
+}
+
+static void follow_size(walk *w, sym size, ir_role role, bool scales)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), size, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        while (symbol->outer)
+            symbol = symbol->outer;
+        if (symbol->role == SYM_BACKED) {
+            sym_collect(scratch(), symbol->self, &w->found.dims);
+            if (scales && role != ROLE_STEERS)
+                sym_collect(scratch(), symbol->self, &w->found.scaling);
+        } else if (is_new(w, symbol, 2 * (int)role + scales)) {
+            follow_symbol(w, symbol, scales ? role : deciding(role));
+        }
+    }
+}
+
+static void follow_input(walk *w, const ir_node *input, ir_role role)
+{
+    const place *home = map_get_pointer(&w->places, input->graph->env);
+    if (!home->region) {
+        ir_role *known = &w->found.roles[input->input];
+        *known = role > *known ? role : *known;
+        w->found.has_data |= role != ROLE_STEERS;
+        return;
+    }
+    const rt_control *form = &home->region->region->form;
+    int operand = (form->is_loop || home->body ? form->split : 0) + input->input;
+    reach(w, home->region->operands[operand], role);
+    if (form->is_loop && operand < form->result_count) {
+        /* What goes into a state in each turn adds up. */
+        reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
+        follow_control(w, home->region, role);
+    }
+}
+
+static void follow_result(walk *w, const ir_node *result, ir_role role)
+{
+    const ir_node *maker = result->operands[0];
+    if (maker->op != IR_REGION) {
+        reach(w, maker, role);
+        return;
+    }
+    follow_control(w, maker, role);
+    const rt_control *form = &maker->region->form;
+    if (form->is_loop)
+        reach(w, maker->operands[result->result], role);
+    for (int body = 0; body < rt_control_body_count(form); body++)
+        reach(w, enter_body(w, maker, body)->outputs.items[result->result], role);
+}
+
+static void note_compared(walk *w, const ir_node *operand)
+{
+    while (operand->op == IR_VIEW)
+        operand = operand->operands[0];
+    if (operand->op != IR_CONSTANT || !sym_is(shape_numel(&operand->shape), 1) ||
+        w->found.compared.count == MOST_COMPARED)
+        return;
+    double value = element_load_float(operand->dtype, operand->constant.data);
+    if (fabs(value) < INT32_MAX)
+        VEC_PUSH(scratch(), &w->found.compared, (int64_t)value);
+}
+
+static bool sums(const ir_node *node)
+{
+    bool combines = node->op == IR_REDUCE || node->op == IR_SCAN || node->op == IR_SCATTER;
+    return node->op == IR_MATMUL || (combines && node->combine == IR_ADD);
+}
+
+static ir_role role_of_operand(const ir_node *node, int index, ir_role role)
+{
+    bool only_decides = ir_is_comparison(node->op) || node->op == IR_ARGSORT ||
+                        node->op == IR_CALL || (node->op == IR_CAST && node->dtype == DG_BOOL) ||
+                        (node->op == IR_SELECT && index == 0) ||
+                        ((node->op == IR_GATHER || node->op == IR_SCATTER) && index == 1);
+    if (only_decides)
+        return deciding(role);
+    return role == ROLE_ADDED && sums(node) ? ROLE_SUMMED : role;
+}
+
+/* The sizes of the axes that the node counts or combines along. */
+static void follow_counted_axes(walk *w, const ir_node *node, ir_role role)
+{
+    if (node->op == IR_IOTA || node->op == IR_SCAN || node->op == IR_ARGSORT)
+        follow_size(w, node->shape.sizes[node->axis], role, true);
+    if (node->op == IR_SCATTER)
+        follow_size(w, node->operands[2]->shape.sizes[node->axis], role, true);
+    if (node->op == IR_MATMUL)
+        follow_size(w, node->operands[0]->shape.sizes[node->shape.rank - 1], role, true);
+    for (int axis = 0; node->op == IR_REDUCE && axis < node->shape.rank; axis++) {
+        if (node->axes >> axis & 1)
+            follow_size(w, node->operands[0]->shape.sizes[axis], role, true);
+    }
+}
+
+static void follow_node(walk *w, const ir_node *node, ir_role role)
+{
+    follow_shape(w, &node->shape, role, node->origin == IR_FROM_SIZES && node->op == IR_VIEW);
+    sym_vec attributes = node_attributes(node);
+    for (int i = 0; i < attributes.count; i++)
+        follow_size(w, attributes.items[i], role, node->op == IR_INTS);
+    follow_counted_axes(w, node, role);
+    w->found.has_data |= node->op == IR_CALL && role != ROLE_STEERS;
+    if (node->op == IR_INPUT) {
+        follow_input(w, node, role);
+    } else if (node->op == IR_RESULT) {
+        follow_result(w, node, role);
+    } else {
+        for (int i = 0; i < node->operand_count; i++) {
+            reach(w, node->operands[i], role_of_operand(node, i, role));
+            if (ir_is_comparison(node->op))
+                note_compared(w, node->operands[i]);
+        }
+    }
+}
+
+static walk start(const ir_graph *outermost, const ir_assertion *subject)
+{
+    walk w = {.found.roles = ARENA_ARRAY(scratch(), ir_role, outermost->inputs.count)};
+    enter(&w, outermost, NULL, 0);
+    for (int i = 0; i < subject->route.count; i++)
+        enter_body(&w, subject->route.items[i].region, subject->route.items[i].body);
+    return w;
+}
+
+static ir_sources finish(walk *w)
+{
+    while (w->waiting.count > 0) {
+        visit next = w->waiting.items[--w->waiting.count];
+        follow_node(w, next.node, next.role);
+    }
+    return w->found;
+}
+
+ir_sources ir_sources_of(const ir_graph *outermost, const ir_assertion *subject)
+{
+    walk w = start(outermost, subject);
+    if (ir_assertion_is_index(subject)) {
+        reach(&w, subject->node->operands[0], ROLE_ADDED);
+        follow_size(&w, subject->node->check.limit, ROLE_ADDED, true);
+    } else if (subject->node && subject->node->op == IR_REGION) {
+        follow_region_sizes(&w, subject->node, ROLE_DECIDES);
+    } else {
+        follow_size(&w, subject->condition, ROLE_ADDED, true);
+    }
+    for (int i = 0; i < subject->route.count; i++)
+        follow_control(&w, subject->route.items[i].region, ROLE_STEERS);
+    return finish(&w);
+}
+
+bool ir_data_picks_side(const ir_graph *outermost, const ir_assertion *subject, int depth)
+{
+    walk w = start(outermost, subject);
+    follow_control(&w, subject->route.items[depth].region, ROLE_DECIDES);
+    return finish(&w).has_data;
+}

@@ -1,0 +1,28 @@
+/* Looks for data that fails an assertion. Bounds only say that it may fail, so a counterexample is
+ * reported only once such data has been run. */
+#ifndef DIMGUARD_IR_ASSERTIONS_WITNESS_H
+#define DIMGUARD_IR_ASSERTIONS_WITNESS_H
+
+#include "ir/assertions/evaluate.h"
+#include "ir/assertions/sources.h"
+
+typedef struct ir_witness_search {
+    const ir_graph *graph;
+    const char *const *input_names;
+    const ir_assertion *subject;
+    const ir_sources *sources;
+    bool is_ordinary; /* Inputs whose numbers go into the value keep their ordinary ones. */
+    int64_t *work;
+} ir_witness_search;
+
+/* What such an input ordinarily holds: a mask has no padding, and an offset is 0. */
+static inline int64_t ir_ordinary_value(ir_role role)
+{
+    return role == ROLE_SUMMED;
+}
+
+/* Tries a few kinds of data at these dims, by symbol id. OUTCOME_PASSES says only that those
+ * passed. Otherwise `*data` may describe what failed, as "with no padding (mask all 1)". */
+ir_outcome ir_find_witness(const ir_witness_search *search, const int64_t *dims, const char **data);
+
+#endif

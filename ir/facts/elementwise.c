@@ -1,0 +1,326 @@
+/* Bounds through the elementwise primitives.
+ *
+ * Rounding never turns back, so a float stays between whole ends that its dtype holds. */
+#include <math.h>
+
+#include "ir/facts/rules.h"
+#include "ir/fold.h"
+
+#define HIGHEST_POWER 4
+/* Of a number that an end can say. */
+#define LARGEST_LOG 44
+/* A constant factor such as 0.3 is followed between two multiples of 1 / SCALE. */
+#define SCALE 65536
+
+static bounds operand(facts *known, const ir_node *node, int index)
+{
+    return facts_bounds(known, node->operands[index]);
+}
+
+static interval between(int64_t least, int64_t most)
+{
+    return interval_of_range((sym_range){least, most});
+}
+
+static bounds with_values(bounds a, interval values)
+{
+    return bounds_from(values, a, a);
+}
+
+static bounds truth_values(sym always, sym ever, bounds a, bounds b)
+{
+    bool is_sure = sym_is(a.valid, 1) && sym_is(b.valid, 1) && !a.may_be_nan && !b.may_be_nan;
+    return bounds_within(is_sure ? (interval){always, ever} : between(0, 1));
+}
+
+static sym are_apart(interval a, interval b)
+{
+    interval one = between(1, 1);
+    return sym_or(interval_at_most(interval_add(a, one), b),
+                  interval_at_most(interval_add(b, one), a));
+}
+
+static sym are_equal(interval a, interval b)
+{
+    return sym_and(interval_at_most(a, b), interval_at_most(b, a));
+}
+
+bounds bounds_of_cast(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    interval zero = between(0, 0);
+    if (node->dtype == DG_BOOL)
+        return truth_values(are_apart(a.values, zero), sym_not(are_equal(a.values, zero)), a, a);
+    if (!dtype_is_float(node->operands[0]->dtype) || dtype_is_float(node->dtype))
+        return a;
+    /* It saturates, and NaN becomes 0. */
+    interval values = a.may_be_nan ? interval_hull(a.values, zero) : a.values;
+    interval low = between(dtype_min(node->dtype), dtype_min(node->dtype));
+    interval high = between(dtype_max(node->dtype), dtype_max(node->dtype));
+    interval held = interval_min(interval_max(values, low), high);
+    a.values = (interval){interval_is_endless(values.least) ? values.least : held.least,
+                          interval_is_endless(values.most) ? values.most : held.most};
+    return a;
+}
+
+bounds bounds_of_sign_change(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    if (node->op == IR_NOT) {
+        int64_t ones = dtype_is_signed(node->dtype) ? -1 : dtype_max(node->dtype);
+        return node->dtype == DG_UINT64
+                   ? bounds_unknown(a.is_open)
+                   : with_values(a, interval_sub(between(ones, ones), a.values));
+    }
+    a.values = (node->op == IR_NEG ? interval_neg : interval_abs)(a.values);
+    return a;
+}
+
+bounds bounds_of_rounding(facts *known, const ir_node *node)
+{
+    return operand(known, node, 0);
+}
+
+bounds bounds_of_function(facts *known, const ir_node *node)
+{
+    if (known->purpose == FACTS_FOR_KERNELS)
+        return bounds_unknown(false);
+    bounds a = operand(known, node, 0);
+    bool is_at_least_one = interval_range(a.values).min >= 1;
+    interval values = between(-1, 1);
+    if (node->op == IR_SQRT)
+        values = (interval){sym_const(0), sym_max(a.values.most, sym_const(1))};
+    else if (node->op == IR_EXP)
+        values = between(0, interval_range(a.values).max <= 0 ? 1 : INT64_MAX);
+    else if (node->op == IR_LOG)
+        values = between(is_at_least_one ? 0 : INT64_MIN,
+                         interval_is_endless(a.values.most) ? INT64_MAX : LARGEST_LOG);
+    bounds made = with_values(a, values);
+    made.may_be_nan |= !is_at_least_one || !interval_is_finite(a.values);
+    return made;
+}
+
+/* Infinite floats can give NaN. */
+static bounds computed(interval values, bounds a, bounds b, double magnitude)
+{
+    bounds made = bounds_from(values, a, b);
+    made.may_be_nan |= !interval_is_finite(a.values) || !interval_is_finite(b.values);
+    if (interval_is_finite(values))
+        made.magnitude = magnitude;
+    return made;
+}
+
+bounds bounds_of_sum(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    return computed((node->op == IR_ADD ? interval_add : interval_sub)(a.values, b.values), a, b,
+                    a.magnitude + b.magnitude);
+}
+
+/* The value of a float that is the same modest constant everywhere, or NaN. */
+static double constant_factor(const ir_node *node)
+{
+    while (node->op == IR_VIEW)
+        node = node->operands[0];
+    if (!dtype_is_float(node->dtype) || node->origin != IR_FROM_CONSTANTS ||
+        !sym_is(shape_numel(&node->shape), 1))
+        return NAN;
+    double value = element_load_float(node->dtype, ir_constant_value(node)->data);
+    return fabs(value) < SCALE ? value : NAN;
+}
+
+/* Rounds outwards. */
+static interval real_quotient(interval a, interval b)
+{
+    return (interval){interval_div(a, b).least,
+                      interval_neg(interval_div(interval_neg(a), b)).most};
+}
+
+static bounds times_constant(bounds a, double factor)
+{
+    interval scaled = between((int64_t)floor(factor * SCALE), (int64_t)ceil(factor * SCALE));
+    return computed(real_quotient(interval_mul(a.values, scaled), between(SCALE, SCALE)), a, a,
+                    a.magnitude * (fabs(factor) + 1) + 1);
+}
+
+bounds bounds_of_product(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    for (int side = 0; side < 2; side++) {
+        double factor = constant_factor(node->operands[side]);
+        if (!isnan(factor))
+            return times_constant(side ? a : b, factor);
+    }
+    return computed(interval_mul(a.values, b.values), a, b, a.magnitude * b.magnitude);
+}
+
+static bounds float_quotient(const facts *known, const ir_node *node, bounds a, bounds b)
+{
+    if (known->purpose == FACTS_FOR_KERNELS)
+        return bounds_unknown(false);
+    double divisor = constant_factor(node->operands[1]);
+    if (divisor != floor(divisor) && fabs(divisor) > 1.0 / SCALE)
+        return times_constant(a, 1 / divisor);
+    sym_range divisors = interval_range(b.values);
+    if (divisors.min <= 0 && divisors.max >= 0)
+        return bounds_unknown(false);
+    bounds made = computed(real_quotient(a.values, b.values), a, b, a.magnitude);
+    made.is_open = a.is_open && !b.is_open;
+    return made;
+}
+
+bounds bounds_of_quotient(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    if (dtype_is_float(node->dtype))
+        return float_quotient(known, node, a, b);
+    interval values = interval_div(a.values, b.values);
+    if (node->op == IR_DIV) {
+        /* Truncating rounds down above 0, and up below it. */
+        interval up = interval_neg(interval_div(interval_neg(a.values), b.values));
+        sym zero = sym_const(0);
+        values = (interval){sym_max(values.least, sym_min(up.least, zero)),
+                            sym_min(up.most, sym_max(values.most, zero))};
+    }
+    return computed(values, a, b, a.magnitude);
+}
+
+bounds bounds_of_remainder(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    if (node->dtype == DG_UINT64 && !interval_is_finite(b.values))
+        return bounds_unknown(a.is_open);
+    if (node->op == IR_FLOOR_MOD)
+        return bounds_from(interval_mod(a.values, b.values), a, b);
+    bool is_float = dtype_is_float(node->dtype);
+    interval values = interval_hull(a.values, between(0, 0));
+    interval size = interval_abs(b.values);
+    if (interval_is_finite(size) && (is_float || sym_range_of(size.least).min > 0)) {
+        sym most = sym_offset(size.most, is_float ? 0 : -1);
+        values = interval_meet(values, (interval){sym_neg(most), most});
+    }
+    bounds made = bounds_from(values, a, b);
+    made.may_be_nan = true;
+    return made;
+}
+
+bounds bounds_of_power(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    sym exponent = b.values.least;
+    if (!interval_is_point(b.values) || exponent.expr || exponent.value < 0 ||
+        exponent.value > HIGHEST_POWER ||
+        (dtype_is_float(node->dtype) && known->purpose == FACTS_FOR_KERNELS))
+        return bounds_unknown(a.is_open || b.is_open);
+    interval base = exponent.value % 2 ? a.values : interval_abs(a.values);
+    interval values = between(1, 1);
+    for (int64_t i = 0; i < exponent.value; i++)
+        values = interval_mul(values, base);
+    return computed(values, a, b, pow(a.magnitude, (double)exponent.value));
+}
+
+bounds bounds_of_extremum(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    bounds made = bounds_either(a, b);
+    made.values = (node->op == IR_MIN ? interval_min : interval_max)(a.values, b.values);
+    return made;
+}
+
+bounds bounds_of_bits(facts *known, const ir_node *node)
+{
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    if (node->dtype == DG_BOOL && node->op == IR_XOR)
+        return truth_values(are_apart(a.values, b.values), sym_not(are_equal(a.values, b.values)),
+                            a, b);
+    if (node->dtype == DG_BOOL)
+        return bounds_from((node->op == IR_AND ? interval_min : interval_max)(a.values, b.values),
+                           a, b);
+    sym_range first = interval_range(a.values);
+    sym_range second = interval_range(b.values);
+    if (node->op == IR_AND && (first.min >= 0 || second.min >= 0)) {
+        sym most = sym_min(first.min >= 0 ? a.values.most : sym_const(INT64_MAX),
+                           second.min >= 0 ? b.values.most : sym_const(INT64_MAX));
+        return bounds_from((interval){sym_const(0), most}, a, b);
+    }
+    if (first.min < 0 || second.min < 0)
+        return bounds_unknown(a.is_open || b.is_open);
+    /* It has no bit above the operands' highest. */
+    int64_t ones = 0;
+    while (ones < first.max || ones < second.max)
+        ones = 2 * ones + 1;
+    sym most = sym_min(interval_add(a.values, b.values).most, sym_const(ones));
+    return bounds_from((interval){sym_const(0), most}, a, b);
+}
+
+bounds bounds_of_comparison(facts *known, const ir_node *node)
+{
+    /* Following a float back would mostly walk a whole network, and learn nothing. */
+    if (dtype_is_float(node->operands[0]->dtype))
+        return bounds_within(between(0, 1));
+    bounds a = operand(known, node, 0);
+    bounds b = operand(known, node, 1);
+    if (node->op == IR_EQ || node->op == IR_NE) {
+        sym equal = are_equal(a.values, b.values);
+        sym apart = are_apart(a.values, b.values);
+        return node->op == IR_EQ ? truth_values(equal, sym_not(apart), a, b)
+                                 : truth_values(apart, sym_not(equal), a, b);
+    }
+    interval left = node->op == IR_LT ? interval_add(a.values, between(1, 1)) : a.values;
+    return truth_values(interval_at_most(left, b.values),
+                        sym_not(interval_at_most(interval_add(b.values, between(1, 1)), left)), a,
+                        b);
+}
+
+/* One side of a choice, such as `i + n` where `i < 0` is known to hold. */
+static bounds side_given(facts *known, const ir_node *side, const ir_node *test, bool holds)
+{
+    if (test->op == IR_NOT)
+        return side_given(known, side, test->operands[0], !holds);
+    /* Narrowing within narrowing would multiply the work at each level. */
+    bool is_nested_twice = known->general && known->general->general;
+    if ((test->op != IR_LT && test->op != IR_LE) || dtype_is_float(test->operands[0]->dtype) ||
+        is_nested_twice)
+        return facts_bounds(known, side);
+    const ir_node *smaller = test->operands[!holds];
+    const ir_node *larger = test->operands[holds];
+    int64_t gap = (test->op == IR_LT) == holds;
+    bounds low = facts_bounds(known, smaller);
+    bounds high = facts_bounds(known, larger);
+    bool narrows_smaller = !interval_is_point(low.values) && follows_closely(side, smaller);
+    if (!narrows_smaller && !follows_closely(side, larger))
+        return facts_bounds(known, side);
+    bounds to = narrows_smaller ? low : high;
+    to.valid = sym_and(low.valid, high.valid);
+    if (narrows_smaller)
+        to.values.most = sym_min(to.values.most, interval_sub(high.values, between(gap, gap)).most);
+    else
+        to.values.least =
+            sym_max(to.values.least, interval_add(low.values, between(gap, gap)).least);
+    return facts_bounds_given(known, side, narrows_smaller ? smaller : larger, to);
+}
+
+bounds bounds_of_choice(facts *known, const ir_node *node)
+{
+    const ir_node *test = node->operands[0];
+    bounds holds = facts_bounds(known, test);
+    bounds yes = side_given(known, node->operands[1], test, true);
+    bounds no = side_given(known, node->operands[2], test, false);
+    bounds made = bounds_either(yes, no);
+    if (!sym_is(holds.valid, 1) || !interval_is_point(holds.values))
+        return made;
+    sym condition = holds.values.least;
+    if (sym_is_const(condition))
+        return condition.value ? yes : no;
+    if (interval_is_finite(made.values))
+        made.values = (interval){sym_select(condition, yes.values.least, no.values.least),
+                                 sym_select(condition, yes.values.most, no.values.most)};
+    return made;
+}

@@ -1,0 +1,251 @@
+/* Applies the transfer rules, and fits what they give to each node's dtype. */
+#include <float.h>
+#include <math.h>
+
+#include "ir/facts/rules.h"
+#include "symbolic/eliminate.h"
+
+#define MOST_DEPTH 400
+/* A trace asks anew for each index, so each question gets only so many nodes. */
+#define STEPS_FOR_KERNELS 500
+#define STEPS_FOR_VERDICTS 4000000
+#define CLOSE_STEPS 24
+/* A heavier end gives way to a number. */
+#define HEAVIEST_END 200
+/* Far enough from the ends of 64 bits that a bound's own arithmetic cannot overflow. */
+#define FAR ((int64_t)1 << 61)
+
+facts *facts_new(const ir_graph *graph, facts_purpose purpose, const interval *const *inputs)
+{
+    facts *made = ARENA_NEW(scratch(), facts);
+    *made = (facts){graph,
+                    purpose,
+                    scratch(),
+                    .assumed_inputs = inputs,
+                    .depth = ARENA_NEW(scratch(), int),
+                    .steps_left = ARENA_NEW(scratch(), int)};
+    *made->steps_left = purpose == FACTS_FOR_KERNELS ? STEPS_FOR_KERNELS : STEPS_FOR_VERDICTS;
+    return made;
+}
+
+bounds bounds_within(interval values)
+{
+    sym_range range = interval_range(values);
+    return (bounds){values, sym_const(1),
+                    .magnitude = fmax(fabs((double)range.min), fabs((double)range.max))};
+}
+
+bounds bounds_unknown(bool is_open)
+{
+    bounds all = bounds_within(interval_all());
+    all.may_be_nan = true;
+    all.is_open = is_open;
+    return all;
+}
+
+bounds bounds_from(interval values, bounds a, bounds b)
+{
+    bounds made = bounds_within(values);
+    made.valid = sym_and(a.valid, b.valid);
+    made.may_be_nan = a.may_be_nan || b.may_be_nan;
+    made.is_open = a.is_open || b.is_open;
+    return made;
+}
+
+bounds bounds_either(bounds a, bounds b)
+{
+    bounds both = bounds_from(interval_hull(a.values, b.values), a, b);
+    both.magnitude = fmax(a.magnitude, b.magnitude);
+    return both;
+}
+
+/* The whole numbers that the dtype holds, with none missing. */
+static sym_range whole_numbers_of(dg_dtype dtype)
+{
+    if (dtype_is_float(dtype)) {
+        int digits = dtype == DG_FLOAT64   ? DBL_MANT_DIG
+                     : dtype == DG_FLOAT32 ? FLT_MANT_DIG
+                     : dtype == DG_FLOAT16 ? 11
+                                           : 8;
+        return (sym_range){-((int64_t)1 << digits), (int64_t)1 << digits};
+    }
+    return (sym_range){dtype == DG_INT64 ? -FAR : dtype_min(dtype),
+                       dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
+}
+
+static bool has_endless_dim(sym a)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        sym_range range = sym_range_of(symbol->self);
+        if (symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX)
+            return true;
+    }
+    return false;
+}
+
+/* The condition under which a finite end is within what the dtype holds. */
+static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitude)
+{
+    sym_range room = whole_numbers_of(dtype);
+    if (interval_is_endless(end) || (magnitude <= (double)room.max && room.min < 0))
+        return sym_const(1);
+    /* No verdict promises anything of sizes so large that 64 bits cannot count them. */
+    if (known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64 && has_endless_dim(end))
+        return sym_const(1);
+    return sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
+}
+
+/* Whether the primitive only picks among its operands' values, so that nothing can wrap. */
+static bool only_picks(const ir_node *node)
+{
+    ir_op op = node->op;
+    if (op == IR_REDUCE || op == IR_SCAN || op == IR_SCATTER)
+        op = node->combine;
+    if (op == IR_CAST)
+        return dtype_is_float(node->operands[0]->dtype) ||
+               (node->dtype == DG_INT64 && node->operands[0]->dtype != DG_UINT64);
+    return op < IR_CAST || op == IR_MIN || op == IR_MAX || op == IR_AND || op == IR_FLOOR_MOD ||
+           op == IR_REM || (op >= IR_SELECT && op <= IR_GATHER) || ir_is_effect(op);
+}
+
+/* Such as a negative index plus its axis's size, which may be any size at all. */
+static bool adds_opposite_signs(facts *known, const ir_node *node)
+{
+    if (node->op != IR_ADD || !dtype_is_signed(node->dtype))
+        return false;
+    sym_range a = interval_range(facts_bounds(known, node->operands[0]).values);
+    sym_range b = interval_range(facts_bounds(known, node->operands[1]).values);
+    return (a.max <= 0 && b.min >= 0) || (b.max <= 0 && a.min >= 0);
+}
+
+static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_open)
+{
+    if (dtype == DG_BOOL ||
+        (known->purpose == FACTS_FOR_KERNELS && !dtype_is_float(dtype) && dtype != DG_UINT64))
+        return bounds_within(interval_of_range((sym_range){dtype_min(dtype), dtype_max(dtype)}));
+    bounds all = bounds_unknown(is_open);
+    all.may_be_nan = dtype_is_float(dtype);
+    return all;
+}
+
+/* A uint64 with no upper end may be past what an end can say, so it has no lower one either. */
+static bool may_wrap_without_end(const ir_node *node, interval values)
+{
+    return !dtype_is_float(node->dtype) && !interval_is_finite(values) &&
+           (node->dtype == DG_BOOL || node->dtype == DG_UINT64 || !only_picks(node));
+}
+
+static bounds fitted(facts *known, const ir_node *node, bounds made)
+{
+    interval *values = &made.values;
+    if (sym_weight(values->least) > HEAVIEST_END || sym_weight(values->most) > HEAVIEST_END)
+        *values = interval_of_range(interval_range(*values));
+    made.magnitude = fmin(made.magnitude, bounds_within(*values).magnitude);
+    made.may_be_nan = made.may_be_nan && dtype_is_float(node->dtype);
+    made.is_open = made.is_open && !interval_is_finite(*values);
+    if (dtype_is_float(node->dtype) || !(only_picks(node) || adds_opposite_signs(known, node)))
+        made.valid = sym_and(made.valid,
+                             sym_and(end_fits(known, node->dtype, values->least, made.magnitude),
+                                     end_fits(known, node->dtype, values->most, made.magnitude)));
+    if (known->purpose == FACTS_FOR_KERNELS)
+        made.valid = sym_const(sym_prove(made.valid));
+    if (sym_is(made.valid, 0) || sym_weight(made.valid) > HEAVIEST_END ||
+        may_wrap_without_end(node, *values))
+        return any_of_dtype(known, node->dtype, made.is_open);
+    if (known->purpose == FACTS_FOR_KERNELS && !interval_is_finite(*values))
+        *values = interval_meet(*values, any_of_dtype(known, node->dtype, false).values);
+    return made;
+}
+
+static bounds apply_rule(facts *known, const ir_node *node)
+{
+    int depth = *known->depth;
+    CATCH(frame) {
+        if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
+            raise_again();
+        *known->depth = depth;
+        return any_of_dtype(known, node->dtype, false);
+    }
+    bounds_rule rule = ir_transfer_rules[node->op].bounds;
+    if (node->origin == IR_FROM_CONSTANTS && node->op != IR_VIEW)
+        rule = bounds_of_constant;
+    if (!rule || depth == MOST_DEPTH || *known->steps_left == 0)
+        return any_of_dtype(known, node->dtype, false);
+    --*known->steps_left;
+    *known->depth = depth + 1;
+    bounds made = fitted(known, node, rule(known, node));
+    *known->depth = depth;
+    return made;
+}
+
+static bool follows_within(const ir_node *node, const ir_node *source, int *steps)
+{
+    if (node->id <= source->id || !ir_is_elementwise(node->op) || --*steps < 0)
+        return node == source;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (follows_within(node->operands[i], source, steps))
+            return true;
+    }
+    return false;
+}
+
+bool follows_closely(const ir_node *node, const ir_node *source)
+{
+    return follows_within(node, source, &(int){CLOSE_STEPS});
+}
+
+bounds facts_bounds(facts *known, const ir_node *node)
+{
+    if (node == known->narrowed)
+        return known->narrowed_to;
+    if (known->general && !follows_closely(node, known->narrowed))
+        return facts_bounds(known->general, node);
+    void **slot = map_at_pointer(known->owner, &known->bounds_by_node, node);
+    if (!*slot) {
+        bounds made = apply_rule(known, node);
+        *slot = ARENA_COPY(known->owner, bounds, &made, 1);
+    }
+    return *(const bounds *)*slot;
+}
+
+bounds facts_bounds_given(facts *known, const ir_node *node, const ir_node *narrowed, bounds to)
+{
+    facts within = {known->graph,
+                    known->purpose,
+                    scratch(),
+                    .depth = known->depth,
+                    .steps_left = known->steps_left,
+                    .general = known,
+                    .narrowed = narrowed,
+                    .narrowed_to = to};
+    return facts_bounds(&within, node);
+}
+
+const sym_symbol *facts_local_symbol(sym a)
+{
+    const sym_symbol *newest = sym_newest_unbacked(a);
+    return newest && !newest->outer ? newest : NULL;
+}
+
+static const sym_symbol *newer(const sym_symbol *a, const sym_symbol *b)
+{
+    return !a || (b && b->id > a->id) ? b : a;
+}
+
+bounds facts_without_locals(facts *known, bounds a)
+{
+    for (;;) {
+        const sym_symbol *local =
+            newer(facts_local_symbol(a.valid),
+                  newer(facts_local_symbol(a.values.least), facts_local_symbol(a.values.most)));
+        if (!local)
+            return a;
+        bounds own = facts_of_symbol(known, local);
+        a.valid = sym_and(sym_for_all(a.valid, local, own.values), own.valid);
+        a.values = interval_over(a.values, local, own.values);
+        a.is_open = a.is_open || own.is_open;
+    }
+}

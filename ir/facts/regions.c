@@ -1,0 +1,270 @@
+/* Bounds through branches and loops, and on the sizes that data decides. */
+#include "ir/facts/rules.h"
+#include "symbolic/nested.h"
+
+static bounds inward(const facts *body, bounds a)
+{
+    sym_env *env = body->graph->env;
+    a.values = (interval){sym_inward(env, a.values.least), sym_inward(env, a.values.most)};
+    a.valid = sym_inward(env, a.valid);
+    return a;
+}
+
+static bounds outward(facts *body, bounds inner)
+{
+    bounds a = facts_without_locals(body, inner);
+    sym none = sym_const(0);
+    ENSURE(sym_outward(a.values.least, NULL, none, &a.values.least) &&
+           sym_outward(a.values.most, NULL, none, &a.values.most) &&
+           sym_outward(a.valid, NULL, none, &a.valid));
+    return a;
+}
+
+static facts *new_body(facts *outer, const ir_node *region, int index)
+{
+    const rt_control *form = &region->region->form;
+    facts *body = ARENA_NEW(outer->owner, facts);
+    *body = (facts){region->region->bodies[index],
+                    outer->purpose,
+                    outer->owner,
+                    .depth = outer->depth,
+                    .steps_left = outer->steps_left,
+                    .outer = outer,
+                    .region = region,
+                    .first_operand = form->is_loop || index ? form->split : 0};
+    return body;
+}
+
+static int state_count_of(const ir_node *region)
+{
+    const rt_control *form = &region->region->form;
+    return form->is_loop ? form->result_count - form->split : 0;
+}
+
+static bounds operand_inside(facts *body, int input)
+{
+    return inward(body,
+                  facts_bounds(body->outer, body->region->operands[body->first_operand + input]));
+}
+
+bounds bounds_of_body_input(facts *known, const ir_node *node)
+{
+    return node->input < state_count_of(known->region) ? known->state[node->input]
+                                                       : operand_inside(known, node->input);
+}
+
+const sym_symbol *facts_turn(const facts *known)
+{
+    const sym_symbol_vec *parameters = &known->graph->parameters;
+    for (int i = 0; known->region && i < parameters->count; i++) {
+        if (!parameters->items[i]->outer)
+            return parameters->items[i];
+    }
+    return NULL;
+}
+
+/* A guess at a loop's state: after t turns it is within `first + t * step`. */
+typedef struct invariant {
+    bounds first;
+    interval step;
+    int attempts;
+} invariant;
+
+static bounds after_turns(const invariant *guess, sym turns)
+{
+    bounds a = guess->first;
+    interval moved = interval_mul(guess->step, interval_at(turns));
+    a.values = interval_add(a.values, moved);
+    a.magnitude += bounds_within(moved).magnitude;
+    return a;
+}
+
+static bool stays_at_most(sym a, sym b)
+{
+    return sym_is(a, INT64_MIN) || sym_is(b, INT64_MAX) ||
+           (!interval_is_endless(a) && !interval_is_endless(b) && sym_prove(sym_le(a, b)));
+}
+
+/* The body's facts if its state is as guessed. */
+static facts *body_under(facts *outer, const ir_node *region, const invariant *guesses, sym turns)
+{
+    facts *body = new_body(outer, region, 0);
+    bounds *state = ARENA_ARRAY(outer->owner, bounds, state_count_of(region));
+    for (int i = 0; i < state_count_of(region); i++)
+        state[i] = after_turns(&guesses[i], turns);
+    body->state = state;
+    return body;
+}
+
+static bounds next_state(facts *body, int index)
+{
+    return facts_bounds(body, body->graph->outputs.items[body->first_operand + index]);
+}
+
+/* Whether one turn keeps to the guess. If not, the guess gives way: first to the hull of what was
+ * seen, which suits a state that is clamped or reset, and then to nothing. */
+static bool keeps_to(invariant *guess, facts *body, int index, sym turn)
+{
+    bounds next = next_state(body, index);
+    bounds allowed = after_turns(guess, sym_offset(turn, 1));
+    sym valid = facts_without_locals(body, next).valid;
+    bool keeps_least = stays_at_most(allowed.values.least, next.values.least);
+    bool keeps_most = stays_at_most(next.values.most, allowed.values.most);
+    bool is_settled = sym_prove(sym_implies(guess->first.valid, valid)) &&
+                      (guess->first.may_be_nan || !next.may_be_nan);
+    if ((keeps_least && keeps_most && is_settled) || guess->attempts > 3)
+        return true;
+    bounds *first = &guess->first;
+    first->valid = sym_and(first->valid, valid);
+    first->may_be_nan |= next.may_be_nan;
+    first->is_open |= next.is_open;
+    if (!keeps_least)
+        first->values.least = sym_const(INT64_MIN);
+    if (!keeps_most)
+        first->values.most = sym_const(INT64_MAX);
+    if (++guess->attempts > 3 || sym_is(first->valid, 0))
+        *guess = (invariant){bounds_unknown(first->is_open), .attempts = 4};
+    if (!interval_is_finite(first->values))
+        first->magnitude = bounds_unknown(false).magnitude;
+    return false;
+}
+
+/* Looks at the first turn to see how far each end moves, and at a turn that starts from any state
+ * to see which ends cannot move far. */
+static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
+{
+    int count = state_count_of(region);
+    invariant *anything = ARENA_ARRAY(scratch(), invariant, count);
+    for (int i = 0; i < count; i++)
+        anything[i].first = bounds_unknown(false);
+    facts *from_first = body_under(outer, region, guesses, sym_const(0));
+    facts *from_any = body_under(outer, region, anything, sym_const(0));
+    for (int i = 0; i < count; i++) {
+        interval first = guesses[i].first.values;
+        interval second = facts_without_locals(from_first, next_state(from_first, i)).values;
+        bounds ever = facts_without_locals(from_any, next_state(from_any, i));
+        interval *step = &guesses[i].step;
+        if (interval_is_finite(first) && interval_is_finite(second))
+            *step =
+                (interval){sym_sub(second.least, first.least), sym_sub(second.most, first.most)};
+        interval hull = interval_hull(first, ever.values);
+        if (!interval_is_endless(hull.least)) {
+            guesses[i].first.values.least = hull.least;
+            step->least = sym_const(0);
+        }
+        if (!interval_is_endless(hull.most)) {
+            guesses[i].first.values.most = hull.most;
+            step->most = sym_const(0);
+        }
+        guesses[i].first.magnitude = bounds_within(guesses[i].first.values).magnitude;
+    }
+}
+
+/* Proves the guesses by induction on the turn. Also gives the state after the last. */
+static facts *loop_body(facts *outer, const ir_node *region, bounds *last)
+{
+    int count = state_count_of(region);
+    facts *body = new_body(outer, region, 0);
+    invariant *guesses = ARENA_ARRAY(scratch(), invariant, count);
+    for (int i = 0; i < count; i++)
+        guesses[i].first = operand_inside(body, i);
+    guess_steps(outer, region, guesses);
+    sym turn = sym_simplify(facts_turn(body)->self);
+    for (bool keeps = false; !keeps;) {
+        body = body_under(outer, region, guesses, turn);
+        keeps = true;
+        for (int i = 0; i < count; i++)
+            keeps &= keeps_to(&guesses[i], body, i, turn);
+    }
+    for (int i = 0; i < count; i++)
+        last[i] = bounds_either(facts_bounds(outer, region->operands[body->first_operand + i]),
+                                outward(body, next_state(body, i)));
+    return body;
+}
+
+typedef struct region_facts {
+    facts *bodies[RT_MOST_BODIES];
+    bounds *last_state;
+} region_facts;
+
+static const region_facts *facts_of_region(facts *known, const ir_node *region)
+{
+    void **slot = map_at_pointer(known->owner, &known->bodies, region);
+    if (*slot)
+        return *slot;
+    region_facts *made = ARENA_NEW(known->owner, region_facts);
+    made->last_state = ARENA_ARRAY(known->owner, bounds, state_count_of(region));
+    if (region->region->form.is_loop)
+        made->bodies[0] = loop_body(known, region, made->last_state);
+    for (int side = 0; side < 2 && !region->region->form.is_loop; side++)
+        made->bodies[side] = new_body(known, region, side);
+    return *slot = made;
+}
+
+facts *facts_of_body(facts *known, const ir_node *region, int body)
+{
+    return facts_of_region(known, region)->bodies[body];
+}
+
+static bounds output_outside(facts *body, int index)
+{
+    return outward(body, facts_bounds(body, body->graph->outputs.items[index]));
+}
+
+bounds bounds_of_result(facts *known, const ir_node *node)
+{
+    const ir_node *maker = node->operands[0];
+    if (maker->op != IR_REGION)
+        return bounds_unknown(true);
+    const rt_control *form = &maker->region->form;
+    const region_facts *inside = facts_of_region(known, maker);
+    if (form->is_loop && node->result >= form->split)
+        return inside->last_state[node->result - form->split];
+    bounds first = output_outside(inside->bodies[0], node->result);
+    return form->is_loop ? first
+                         : bounds_either(first, output_outside(inside->bodies[1], node->result));
+}
+
+static bounds any_size(bool is_open)
+{
+    bounds size = bounds_within(interval_of_range((sym_range){0, INT64_MAX}));
+    size.is_open = is_open;
+    return size;
+}
+
+static bounds size_outside(facts *body, int output, int axis)
+{
+    sym size = body->graph->outputs.items[output]->shape.sizes[axis];
+    return outward(body, bounds_within(interval_at(size)));
+}
+
+static bounds size_of_result(facts *known, const ir_node *maker, int result, int axis)
+{
+    if (maker->op != IR_REGION)
+        return any_size(true);
+    const ir_region *region = maker->region;
+    facts *first = facts_of_body(known, maker, 0);
+    if (!region->form.is_loop)
+        return bounds_either(size_outside(first, result, axis),
+                             size_outside(facts_of_body(known, maker, 1), result, axis));
+    bool is_collected = result < region->form.split;
+    sym most_turns = region->integers.items[0];
+    if (is_collected && axis == 0)
+        return bounds_within((interval){sym_min(most_turns, sym_const(1)), most_turns});
+    return bounds_either(size_outside(first, result, axis - is_collected),
+                         bounds_within(interval_at(maker->operands[result]->shape.sizes[axis])));
+}
+
+bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
+{
+    if (symbol->is_given && symbol != facts_turn(known))
+        return any_size(false);
+    if (symbol->is_given) {
+        sym turns = sym_inward(known->graph->env, known->region->region->integers.items[0]);
+        return bounds_within((interval){sym_const(0), sym_offset(turns, -1)});
+    }
+    const ir_node *bind = graph_binder(known->graph, symbol);
+    const ir_node *maker = ir_maker(bind);
+    return maker ? size_of_result(known, maker, bind->result, bind->axis)
+                 : facts_bounds(known, bind->operands[0]);
+}

@@ -1,0 +1,93 @@
+/* What the files of this folder share. */
+#ifndef DIMGUARD_IR_FACTS_RULES_H
+#define DIMGUARD_IR_FACTS_RULES_H
+
+#include "ir/facts/facts.h"
+#include "ir/internal.h"
+
+/* One graph's facts. A body has its own, since it has its own symbols. */
+struct facts {
+    const ir_graph *graph;
+    facts_purpose purpose;
+    arena *owner;
+    const interval *const *assumed_inputs;
+    map bounds_by_node;
+    map bodies; /* By region: an array of facts. */
+
+    /* Shared with the bodies. */
+    int *depth;
+    int *steps_left;
+
+    /* In a body. */
+    facts *outer;
+    const ir_node *region;
+    int first_operand;   /* The region's operand that is the body's first input. */
+    const bounds *state; /* Of a loop, as each turn finds it. */
+
+    /* In one side of a choice, whose condition narrows a node: the facts that hold anywhere. */
+    facts *general;
+    const ir_node *narrowed;
+    bounds narrowed_to;
+};
+
+/* A rule may give bounds that the node's dtype cannot hold. Its caller accounts for that. */
+typedef bounds (*bounds_rule)(facts *known, const ir_node *node);
+
+/* A row for each primitive, and a column for each fact. */
+typedef struct transfer_rules {
+    bounds_rule bounds;
+} transfer_rules;
+
+extern const transfer_rules ir_transfer_rules[IR_OP_COUNT];
+
+/* facts.c */
+
+bounds bounds_within(interval values);
+bounds bounds_unknown(bool is_open);
+
+/* These values, for a result computed from `a` and `b`. */
+bounds bounds_from(interval values, bounds a, bounds b);
+bounds bounds_either(bounds a, bounds b);
+
+/* Whether the node is computed from the other in a few steps. */
+bool follows_closely(const ir_node *node, const ir_node *source);
+
+/* The node's bounds at the places where `narrowed`, which it follows closely, has these. */
+bounds facts_bounds_given(facts *known, const ir_node *node, const ir_node *narrowed, bounds to);
+
+/* elementwise.c */
+
+bounds bounds_of_cast(facts *known, const ir_node *node);
+bounds bounds_of_sign_change(facts *known, const ir_node *node);
+bounds bounds_of_rounding(facts *known, const ir_node *node);
+bounds bounds_of_function(facts *known, const ir_node *node);
+bounds bounds_of_sum(facts *known, const ir_node *node);
+bounds bounds_of_product(facts *known, const ir_node *node);
+bounds bounds_of_quotient(facts *known, const ir_node *node);
+bounds bounds_of_remainder(facts *known, const ir_node *node);
+bounds bounds_of_power(facts *known, const ir_node *node);
+bounds bounds_of_extremum(facts *known, const ir_node *node);
+bounds bounds_of_bits(facts *known, const ir_node *node);
+bounds bounds_of_comparison(facts *known, const ir_node *node);
+bounds bounds_of_choice(facts *known, const ir_node *node);
+
+/* structural.c */
+
+bounds bounds_of_input(facts *known, const ir_node *node);
+bounds bounds_of_constant(facts *known, const ir_node *node);
+bounds bounds_of_ints(facts *known, const ir_node *node);
+bounds bounds_of_places(facts *known, const ir_node *node);
+bounds bounds_of_view(facts *known, const ir_node *node);
+bounds bounds_of_source(facts *known, const ir_node *node);
+bounds bounds_of_parts(facts *known, const ir_node *node);
+bounds bounds_of_scatter(facts *known, const ir_node *node);
+bounds bounds_of_reduction(facts *known, const ir_node *node);
+bounds bounds_of_contraction(facts *known, const ir_node *node);
+bounds bounds_of_checked_index(facts *known, const ir_node *node);
+
+/* regions.c */
+
+bounds bounds_of_body_input(facts *known, const ir_node *node);
+bounds bounds_of_result(facts *known, const ir_node *node);
+
+#endif

@@ -1,0 +1,223 @@
+/* Bounds through the primitives that make, move and combine elements. */
+#include <math.h>
+
+#include "base/integer.h"
+#include "ir/elements.h"
+#include "ir/facts/rules.h"
+#include "ir/fold.h"
+
+/* A larger constant is taken for a weight, and is not read, unless it may hold indices. */
+#define LARGEST_READ 4096
+/* No tensor has more elements than it may have bytes. */
+#define MOST_ELEMENTS 0x1p38
+
+bounds bounds_of_input(facts *known, const ir_node *node)
+{
+    if (known->outer)
+        return bounds_of_body_input(known, node);
+    const interval *assumed = known->assumed_inputs ? known->assumed_inputs[node->input] : NULL;
+    return assumed ? bounds_within(*assumed) : bounds_unknown(true);
+}
+
+interval facts_of_constant(const ir_node *node)
+{
+    const rt_tensor *value = ir_constant_value(node);
+    sym_range range = {INT64_MAX, INT64_MIN};
+    for (int64_t i = 0, count = rt_tensor_numel(value); i < count; i++) {
+        int64_t element = element_load_int(node->dtype, element_at(node->dtype, value->data, i));
+        range = (sym_range){int_min(range.min, element), int_max(range.max, element)};
+    }
+    return interval_of_range(range);
+}
+
+static bounds float_constant(const ir_node *node)
+{
+    const rt_tensor *value = ir_constant_value(node);
+    double least = INFINITY;
+    double most = -INFINITY;
+    for (int64_t i = 0, count = rt_tensor_numel(value); i < count; i++) {
+        double element = element_load_float(node->dtype, element_at(node->dtype, value->data, i));
+        if (isnan(element))
+            return bounds_unknown(false);
+        least = fmin(least, floor(element));
+        most = fmax(most, ceil(element));
+    }
+    return bounds_within(interval_of_range((sym_range){
+        fabs(least) < 0x1p53 ? (int64_t)least : INT64_MIN,
+        fabs(most) < 0x1p53 ? (int64_t)most : INT64_MAX,
+    }));
+}
+
+bounds bounds_of_constant(facts *known, const ir_node *node)
+{
+    (void)known;
+    int64_t count = shape_numel(&node->shape).value;
+    if (count == 0)
+        return bounds_within(interval_at(sym_const(0)));
+    if (dtype_is_float(node->dtype))
+        return count > LARGEST_READ ? bounds_unknown(false) : float_constant(node);
+    if (count > LARGEST_READ && dg_dtype_size(node->dtype) == 1)
+        return bounds_within(
+            interval_of_range((sym_range){dtype_min(node->dtype), dtype_max(node->dtype)}));
+    interval values = facts_of_constant(node);
+    bool is_readable = node->dtype != DG_UINT64 || values.least.value >= 0;
+    /* The extreme numbers would pass for missing ends, which only the outer side may have. */
+    if (values.least.value == INT64_MAX)
+        values.least.value--;
+    if (values.most.value == INT64_MIN)
+        values.most.value++;
+    return is_readable ? bounds_within(values) : bounds_unknown(false);
+}
+
+bounds bounds_of_ints(facts *known, const ir_node *node)
+{
+    (void)known;
+    interval all = interval_at(node->ints[0]);
+    for (int64_t i = 1, count = shape_numel(&node->shape).value; i < count; i++)
+        all = interval_hull(all, interval_at(node->ints[i]));
+    return bounds_within(all);
+}
+
+bounds bounds_of_places(facts *known, const ir_node *node)
+{
+    (void)known;
+    bounds made =
+        bounds_within((interval){sym_const(0), sym_offset(node->shape.sizes[node->axis], -1)});
+    made.magnitude = MOST_ELEMENTS;
+    return made;
+}
+
+bounds bounds_of_source(facts *known, const ir_node *node)
+{
+    return facts_bounds(known, node->operands[0]);
+}
+
+/* For a view of one element of a list, such as a size in a shape: the part that holds it. */
+static const ir_node *part_viewed(const ir_node *view)
+{
+    const ir_node *list = view->operands[0];
+    if (list->op != IR_CONCAT || !sym_is(shape_numel(&view->shape), 1))
+        return list;
+    sym place = view->view->starts[list->axis];
+    for (int i = 0; sym_is_const(place) && i < list->operand_count; i++) {
+        place = sym_sub(place, list->operands[i]->shape.sizes[list->axis]);
+        if (sym_is_const(place) && place.value < 0)
+            return list->operands[i];
+    }
+    return list;
+}
+
+/* A view of what sizes decide, such as a table's first n entries, is often tighter than all. */
+static bool bounds_from_expression(const ir_node *node, interval *out)
+{
+    shape at = node->shape;
+    for (int axis = 0; axis < at.rank; axis++)
+        at.sizes[axis] = sym_new_index(node->graph->env, "i", at.sizes[axis]);
+    if (!ir_element(node, at.sizes, &(ir_element_rules){0}, &out->least))
+        return false;
+    out->most = out->least;
+    for (int axis = 0; axis < at.rank; axis++) {
+        const sym_symbol *index = sym_as_symbol(at.sizes[axis]);
+        if (index && !(sym_extreme_over(out->least, index, false, &out->least) &&
+                       sym_extreme_over(out->most, index, true, &out->most)))
+            return false;
+    }
+    return true;
+}
+
+bounds bounds_of_view(facts *known, const ir_node *node)
+{
+    bounds whole = facts_bounds(known, part_viewed(node));
+    interval own;
+    bool may_be_tighter = known->purpose == FACTS_FOR_VERDICTS && node->origin <= IR_FROM_SIZES &&
+                          !interval_is_point(whole.values);
+    return may_be_tighter && bounds_from_expression(node, &own) ? bounds_within(own) : whole;
+}
+
+bounds bounds_of_parts(facts *known, const ir_node *node)
+{
+    bounds all = facts_bounds(known, node->operands[0]);
+    for (int i = 1; i < node->operand_count; i++)
+        all = bounds_either(all, facts_bounds(known, node->operands[i]));
+    return all;
+}
+
+/* Each is a sum of from `fewest` to `most` of the terms. */
+static bounds sums_of(bounds term, sym fewest, sym most)
+{
+    bounds made = bounds_from(interval_mul(term.values, (interval){fewest, most}), term, term);
+    made.may_be_nan |= !interval_is_finite(term.values);
+    if (interval_is_finite(term.values))
+        made.magnitude = term.magnitude * fmin((double)sym_range_of(most).max, MOST_ELEMENTS);
+    return made;
+}
+
+/* Products of any number of the factors, which stay bounded only between -1 and 1. */
+static bounds products_of(bounds factor)
+{
+    sym_range range = interval_range(factor.values);
+    if (range.min < -1 || range.max > 1)
+        return bounds_unknown(factor.is_open);
+    return bounds_from(interval_of_range((sym_range){range.min, 1}), factor, factor);
+}
+
+bounds bounds_of_scatter(facts *known, const ir_node *node)
+{
+    bounds base = facts_bounds(known, node->operands[0]);
+    bounds updates = facts_bounds(known, node->operands[2]);
+    if (node->combine == IR_MUL)
+        return products_of(bounds_either(base, updates));
+    if (node->combine != IR_ADD)
+        return bounds_either(base, updates);
+    bounds added = sums_of(updates, sym_const(0), node->operands[2]->shape.sizes[node->axis]);
+    bounds made = bounds_from(interval_add(base.values, added.values), base, added);
+    made.may_be_nan |= !interval_is_finite(made.values);
+    if (interval_is_finite(made.values))
+        made.magnitude = base.magnitude + added.magnitude;
+    return made;
+}
+
+bounds bounds_of_reduction(facts *known, const ir_node *node)
+{
+    const ir_node *source = node->operands[0];
+    bounds each = facts_bounds(known, source);
+    uint32_t axes = node->op == IR_SCAN ? 1U << node->axis : node->axes;
+    sym count = sym_const(1);
+    for (int axis = 0; axis < source->shape.rank; axis++)
+        count = axes >> axis & 1 ? sym_mul(count, source->shape.sizes[axis]) : count;
+    if (node->combine == IR_MUL)
+        return products_of(each);
+    if (node->combine == IR_ADD)
+        return sums_of(each, node->op == IR_SCAN ? sym_const(1) : count, count);
+    /* The extremum of nothing is the dtype's own extreme. */
+    sym is_filled = sym_gt(count, sym_const(0));
+    if (node->op == IR_REDUCE && !sym_prove(is_filled)) {
+        if (node->dtype == DG_BOOL)
+            return bounds_unknown(false);
+        each.valid = sym_and(each.valid, is_filled);
+    }
+    return each;
+}
+
+bounds bounds_of_contraction(facts *known, const ir_node *node)
+{
+    if (known->purpose == FACTS_FOR_KERNELS && dtype_is_float(node->dtype))
+        return bounds_unknown(false);
+    bounds a = facts_bounds(known, node->operands[0]);
+    bounds b = facts_bounds(known, node->operands[1]);
+    const shape *right = &node->operands[1]->shape;
+    int first = node->op == IR_MATMUL ? right->rank - 2 : 1;
+    sym count = sym_product(&right->sizes[first], right->rank - 1 - first);
+    bounds term = bounds_from(interval_mul(a.values, b.values), a, b);
+    term.may_be_nan |= !interval_is_finite(a.values) || !interval_is_finite(b.values);
+    return sums_of(term, count, count);
+}
+
+bounds bounds_of_checked_index(facts *known, const ir_node *node)
+{
+    sym limit = node->check.limit;
+    interval allowed = {node->check.wraps ? sym_neg(limit) : sym_const(0), sym_offset(limit, -1)};
+    bounds given = facts_bounds(known, node->operands[0]);
+    bool helps = known->purpose == FACTS_FOR_VERDICTS && sym_is(given.valid, 1);
+    return bounds_within(helps ? interval_meet(allowed, given.values) : allowed);
+}

@@ -1,0 +1,149 @@
+#include "jit/prove/findings.h"
+
+#include "base/error.h"
+#include "guards/limits.h"
+#include "guards/points.h"
+#include "guards/simplest.h"
+
+typedef struct findings {
+    space *dims;
+    map listed; /* Layers and variants repeat one another. */
+    VEC(const dg_data_rule *) rules;
+    guard_vec limits;
+    guard_vec sides;
+    guard_vec undecided;
+} findings;
+
+static bool is_new(findings *found, const char *first, const char *second)
+{
+    void **slot = map_at_string(scratch(), &found->listed,
+                                arena_format(scratch(), "%s\n%s", first ? first : "", second));
+    bool was_missing = !*slot;
+    *slot = found;
+    return was_missing;
+}
+
+static void add_rule(findings *found, const char *input, const char *rule, const char *where)
+{
+    arena *owner = found->dims->arena;
+    if (!is_new(found, input, rule))
+        return;
+    dg_data_rule made = {arena_strdup(owner, input), arena_strdup(owner, rule),
+                         arena_strdup(owner, where)};
+    VEC_PUSH(owner, &found->rules, ARENA_COPY(owner, dg_data_rule, &made, 1));
+}
+
+static bool is_an_input_as_given(const ir_node *index)
+{
+    while (index->op == IR_VIEW || index->op == IR_RESHAPE || index->op == IR_CAST)
+        index = index->operands[0];
+    return index->op == IR_INPUT && !index->graph->is_body;
+}
+
+static const char *rule_text(const ir_assertion *subject)
+{
+    if (!ir_assertion_is_index(subject))
+        return arena_format(scratch(), "values such that %s", subject->why);
+    const ir_node *check = subject->node;
+    sym least = check->check.wraps ? sym_neg(check->check.limit) : sym_const(0);
+    return arena_format(scratch(), "%s from %s to %s",
+                        is_an_input_as_given(check->operands[0]) ? "indices"
+                                                                 : "values that give indices",
+                        sym_text(least), sym_text(sym_offset(check->check.limit, -1)));
+}
+
+static void add_rules(findings *found, const path *taken, const risk *subject)
+{
+    const ir_assertion *own = &subject->assertion;
+    const ir_role *roles = subject->sources.roles;
+    ir_role least = own->is_open ? ROLE_ADDED : ROLE_DECIDES;
+    bool any = false;
+    for (int i = 0; i < taken->graph->inputs.count; i++) {
+        if (roles[i] < least)
+            continue;
+        any = true;
+        if (subject->is_ordinary && roles[i] == ROLE_SUMMED &&
+            taken->graph->inputs.items[i]->dtype != DG_BOOL)
+            add_rule(found, taken->input_names[i], "0s and 1s, since it is summed as a mask is",
+                     own->where);
+        add_rule(found, taken->input_names[i], rule_text(own), own->where);
+    }
+    if (!any)
+        add_rule(found, NULL, rule_text(own), own->where);
+}
+
+static void add_conditions(findings *found, guard_vec *list, const guard_vec *more, sym known)
+{
+    for (int i = 0; i < more->count; i++) {
+        guard each = more->items[i];
+        sym filled = sym_and(known, points_filled(found->dims, each.condition));
+        each.condition = simplest_form(found->dims, filled, each.condition);
+        const char *place = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
+                                                                 each.where ? each.where : "")
+                                                  : NULL;
+        if (!sym_is(each.condition, 1) && is_new(found, place, sym_text(each.condition)))
+            VEC_PUSH(scratch(), list, each);
+    }
+}
+
+static guard_vec without_implied(const guard_vec *limits, sym known)
+{
+    guard_vec open = {0};
+    guard_vec kept = {0};
+    guards_append(scratch(), &open, limits);
+    for (int i = open.count - 1; i >= 0; i--) {
+        open.items[i].condition = sym_const(1);
+        if (!sym_entails(sym_and(known, guards_all(&open)), limits->items[i].condition))
+            open.items[i] = limits->items[i];
+    }
+    for (int i = 0; i < open.count; i++) {
+        if (!sym_is(open.items[i].condition, 1))
+            VEC_PUSH(scratch(), &kept, open.items[i]);
+    }
+    return kept;
+}
+
+static void add_path(findings *found, const path *taken)
+{
+    const path_risks *risks = taken->risks;
+    for (int i = 0; i < risks->list.count; i++) {
+        const risk *each = &risks->list.items[i];
+        const ir_assertion *own = &each->assertion;
+        if (each->is_callers)
+            add_rules(found, taken, each);
+        if (each->is_undecided && is_new(found, own->where, own->why))
+            VEC_PUSH(scratch(), &found->undecided,
+                     (guard){.where = own->where,
+                             .why = "it is checked on each call",
+                             .text = own->why});
+    }
+    const guard_vec *limits = &taken->limits->limits;
+    guard_vec tightest = without_implied(
+        limits, sym_and(risks->region, points_filled(found->dims, guards_all(limits))));
+    add_conditions(found, &found->limits, &tightest, risks->region);
+    add_conditions(found, &found->sides, &taken->limits->sides,
+                   sym_and(risks->region, guards_all(limits)));
+}
+
+void findings_describe(const proof *proven, dg_proof *out)
+{
+    findings found = {.dims = proven->plan->space};
+    arena *owner = found.dims->arena;
+    for (int i = 0; i < proven->paths.count; i++)
+        add_path(&found, proven->paths.items[i]);
+    out->rule_count = found.rules.count;
+    out->rules = found.rules.items;
+    out->limits = describe_guards(owner, &found.limits);
+    out->sides = describe_guards(owner, &found.sides);
+    out->undecided = describe_guards(owner, &found.undecided);
+    if (!proven->has_suggestion)
+        return;
+    string_vec words = declarations_words(&proven->suggestion.declarations);
+    const char **kept = ARENA_ARRAY(owner, const char *, words.count);
+    for (int i = 0; i < words.count; i++)
+        kept[i] = arena_strdup(owner, words.items[i]);
+    out->suggestion_count = words.count;
+    out->suggestion = kept;
+    out->suggestion_adds = proven->suggestion.adds;
+    out->suggestion_is_complete = proven->suggestion.is_complete;
+}

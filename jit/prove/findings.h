@@ -1,0 +1,12 @@
+/* What a proof says beyond its variants: of the data, and of the sizes that it does not cover. */
+#ifndef DIMGUARD_JIT_PROVE_FINDINGS_H
+#define DIMGUARD_JIT_PROVE_FINDINGS_H
+
+#include <dimguard/inspect.h>
+
+#include "jit/prove/prove.h"
+
+/* Fills in all but the variants, in the plan's arena. */
+void findings_describe(const proof *proven, dg_proof *out);
+
+#endif

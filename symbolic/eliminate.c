@@ -1,0 +1,218 @@
+#include "symbolic/eliminate.h"
+
+#include "symbolic/internal.h"
+
+/* Deep sharing would make the walks exponential. */
+#define HEAVIEST 2000
+/* A symbol with so few values, such as a flag, is tried at each. */
+#define FEW_VALUES 4
+#define MOST_SPLITS 2
+
+typedef struct ranging {
+    const sym_symbol *symbol;
+    interval values;
+} ranging;
+
+static interval bound_polynomial(sym a, const ranging *over);
+static sym quantify(sym condition, const ranging *over, bool for_all);
+
+static interval bound_atom(const sym_atom *atom, const ranging *over)
+{
+    sym self = sym_from_atom(atom);
+    if (!sym_uses(self, over->symbol))
+        return interval_at(self);
+    if (atom->symbol)
+        return over->values;
+    if (is_logical(atom->kind))
+        return (interval){quantify(self, over, true), quantify(self, over, false)};
+    static interval (*const operations[])(interval, interval) = {[SYM_DIV] = interval_div,
+                                                                 [SYM_MOD] = interval_mod,
+                                                                 [SYM_MIN] = interval_min,
+                                                                 [SYM_MAX] = interval_max};
+    return operations[atom->kind](bound_polynomial(atom->a, over), bound_polynomial(atom->b, over));
+}
+
+static interval bound_polynomial(sym a, const ranging *over)
+{
+    if (!sym_uses(a, over->symbol))
+        return interval_at(a);
+    if (sym_weight(a) > HEAVIEST)
+        return interval_all();
+    sym coefficient;
+    sym rest;
+    if (sym_split_linear(a, over->symbol, &coefficient, &rest))
+        return interval_add(interval_at(rest),
+                            interval_mul(over->values, interval_at(coefficient)));
+    interval sum = interval_at(sym_const(constant_part(a)));
+    for (int t = 0; t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        interval product = interval_at(sym_const(term->coefficient));
+        for (int f = 0; f < term->factor_count; f++)
+            product = interval_mul(product, bound_atom(term->factors[f], over));
+        sum = interval_add(sum, product);
+    }
+    return sum;
+}
+
+interval interval_over(interval a, const sym_symbol *symbol, interval values)
+{
+    ranging over = {symbol, values};
+    return (interval){bound_polynomial(a.least, &over).least, bound_polynomial(a.most, &over).most};
+}
+
+static sym quantify(sym condition, const ranging *over, bool for_all)
+{
+    if (!sym_uses(condition, over->symbol))
+        return condition;
+    const sym_atom *atom = sym_as_atom(condition);
+    if (!atom || sym_weight(condition) > HEAVIEST)
+        return sym_const(!for_all);
+    if (atom->kind == SYM_AND || atom->kind == SYM_OR) {
+        sym first = quantify(atom->a, over, for_all);
+        return (atom->kind == SYM_AND ? sym_and : sym_or)(first, quantify(atom->b, over, for_all));
+    }
+    interval a = bound_polynomial(atom->a, over);
+    interval zero = interval_at(sym_const(0));
+    sym all_negative = interval_at_most(a, interval_at(sym_const(-1)));
+    if (atom->kind == SYM_GE)
+        return for_all ? interval_at_most(zero, a) : sym_not(all_negative);
+    sym all_zero = sym_and(interval_at_most(zero, a), interval_at_most(a, zero));
+    sym none_zero = sym_or(all_negative, interval_at_most(interval_at(sym_const(1)), a));
+    if (atom->kind == SYM_EQ)
+        return for_all ? all_zero : sym_not(none_zero);
+    return for_all ? none_zero : sym_not(all_zero);
+}
+
+/* The number of values if they are few and known, else 0. */
+static int few_values(interval values)
+{
+    if (interval_is_point(values))
+        return 1;
+    bool is_fixed = !values.least.expr && !values.most.expr && interval_is_finite(values);
+    double count = (double)values.most.value - (double)values.least.value + 1;
+    return is_fixed && count >= 1 && count <= FEW_VALUES && values.least.value < INT32_MAX &&
+                   values.least.value > INT32_MIN
+               ? (int)count
+               : 0;
+}
+
+sym sym_for_all(sym condition, const sym_symbol *symbol, interval values)
+{
+    int count = few_values(values);
+    if (count == 0)
+        return quantify(condition, &(ranging){symbol, values}, true);
+    sym all = sym_const(1);
+    for (int i = 0; i < count; i++)
+        all = sym_and(all, sym_substitute(condition, symbol, sym_offset(values.least, i)));
+    return all;
+}
+
+/* What a comparison says of the symbol itself, as in 2 * u >= n. */
+static interval solved(sym condition, const sym_symbol *symbol)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    sym coefficient;
+    sym rest;
+    if (!atom || (atom->kind != SYM_GE && atom->kind != SYM_EQ) ||
+        !sym_split_linear(atom->a, symbol, &coefficient, &rest) || coefficient.expr)
+        return interval_all();
+    bool rises = coefficient.value > 0;
+    sym dividend = rises ? sym_neg(rest) : rest;
+    sym divisor = rises ? coefficient : sym_neg(coefficient);
+    interval out = interval_all();
+    if (rises || atom->kind == SYM_EQ)
+        out.least = sym_ceil_div(dividend, divisor);
+    if (!rises || atom->kind == SYM_EQ)
+        out.most = sym_div(dividend, divisor);
+    return out;
+}
+
+static sym holds_at_one_of(const sym_vec *conditions, const sym_symbol *symbol, sym first,
+                           int count)
+{
+    sym any = sym_const(0);
+    for (int i = 0; i < count; i++) {
+        sym all = sym_const(1);
+        for (int k = 0; k < conditions->count; k++)
+            all = sym_and(all, sym_substitute(conditions->items[k], symbol, sym_offset(first, i)));
+        any = sym_or(any, all);
+    }
+    return any;
+}
+
+void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values)
+{
+    sym_vec kept = {0};
+    sym_vec own = {0};
+    for (int i = 0; i < conditions->count; i++) {
+        sym each = conditions->items[i];
+        sym_conjuncts(scratch(), each, sym_uses(each, symbol) ? &own : &kept);
+    }
+    int count = few_values(values);
+    if (count > 0) {
+        VEC_PUSH(scratch(), &kept, holds_at_one_of(&own, symbol, values.least, count));
+    } else {
+        /* As Fourier and Motzkin do: no lower limit may pass an upper one. */
+        for (int i = 0; i < own.count; i++) {
+            interval limits =
+                sym_uses(own.items[i], symbol) ? solved(own.items[i], symbol) : interval_all();
+            VEC_PUSH(scratch(), &kept, sym_le(limits.least, limits.most));
+            VEC_PUSH(scratch(), &kept, sym_le(limits.least, values.most));
+            VEC_PUSH(scratch(), &kept, sym_le(values.least, limits.most));
+            values = interval_meet(values, limits);
+        }
+        for (int i = 0; i < own.count; i++)
+            VEC_PUSH(scratch(), &kept, quantify(own.items[i], &(ranging){symbol, values}, false));
+    }
+    *conditions = kept;
+}
+
+/* A condition among the polynomial's factors, or NULL. */
+static const sym_atom *indicator_in(sym a)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            if (is_logical(a.expr->terms[t].factors[f]->kind))
+                return a.expr->terms[t].factors[f];
+        }
+    }
+    return NULL;
+}
+
+static sym with_atom_at(sym a, const sym_atom *atom, int64_t value)
+{
+    sym sum = sym_const(constant_part(a));
+    for (int t = 0; t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        sym product = sym_const(term->coefficient);
+        for (int f = 0; f < term->factor_count; f++)
+            product = sym_mul(product, term->factors[f] == atom ? sym_const(value)
+                                                                : sym_from_atom(term->factors[f]));
+        sum = sym_add(sum, product);
+    }
+    return sum;
+}
+
+static sym by_cases(sym condition, int splits)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    if (atom && (atom->kind == SYM_AND || atom->kind == SYM_OR)) {
+        sym first = by_cases(atom->a, splits);
+        return (atom->kind == SYM_AND ? sym_and : sym_or)(first, by_cases(atom->b, splits));
+    }
+    const sym_atom *indicator = atom && splits > 0 ? indicator_in(atom->a) : NULL;
+    if (!indicator)
+        return condition;
+    sym (*compare)(sym, sym) = atom->kind == SYM_GE   ? sym_ge
+                               : atom->kind == SYM_EQ ? sym_eq
+                                                      : sym_ne;
+    sym yes = by_cases(compare(with_atom_at(atom->a, indicator, 1), sym_const(0)), splits - 1);
+    sym no = by_cases(compare(with_atom_at(atom->a, indicator, 0), sym_const(0)), splits - 1);
+    sym holds = sym_from_atom(indicator);
+    return sym_and(sym_implies(holds, yes), sym_or(holds, no));
+}
+
+sym sym_by_cases(sym condition)
+{
+    return sym_weight(condition) <= HEAVIEST ? by_cases(condition, MOST_SPLITS) : condition;
+}

@@ -1,0 +1,157 @@
+#include "symbolic/interval.h"
+
+sym_range interval_range(interval a)
+{
+    return (sym_range){sym_range_of(a.least).min, sym_range_of(a.most).max};
+}
+
+static bool never_negative(sym end)
+{
+    return sym_is(sym_ge(end, sym_const(0)), 1);
+}
+
+static bool never_positive(sym end)
+{
+    return sym_is(sym_le(end, sym_const(0)), 1);
+}
+
+interval interval_hull(interval a, interval b)
+{
+    return (interval){sym_min(a.least, b.least), sym_max(a.most, b.most)};
+}
+
+interval interval_meet(interval a, interval b)
+{
+    return (interval){sym_max(a.least, b.least), sym_min(a.most, b.most)};
+}
+
+interval interval_min(interval a, interval b)
+{
+    return (interval){sym_min(a.least, b.least), sym_min(a.most, b.most)};
+}
+
+interval interval_max(interval a, interval b)
+{
+    return (interval){sym_max(a.least, b.least), sym_max(a.most, b.most)};
+}
+
+static sym negated(sym end)
+{
+    return interval_is_endless(end) ? sym_const(end.value < 0 ? INT64_MAX : INT64_MIN)
+                                    : sym_neg(end);
+}
+
+interval interval_neg(interval a)
+{
+    return (interval){negated(a.most), negated(a.least)};
+}
+
+interval interval_abs(interval a)
+{
+    interval larger = interval_max(a, interval_neg(a));
+    return (interval){sym_max(larger.least, sym_const(0)), larger.most};
+}
+
+static sym sum_of_ends(sym a, sym b, int64_t endless)
+{
+    return interval_is_endless(a) || interval_is_endless(b) ? sym_const(endless) : sym_add(a, b);
+}
+
+interval interval_add(interval a, interval b)
+{
+    return (interval){sum_of_ends(a.least, b.least, INT64_MIN),
+                      sum_of_ends(a.most, b.most, INT64_MAX)};
+}
+
+interval interval_sub(interval a, interval b)
+{
+    return interval_add(a, interval_neg(b));
+}
+
+static sym product_of_ends(sym a, sym b, int64_t endless)
+{
+    if (sym_is(a, 0) || sym_is(b, 0))
+        return sym_const(0);
+    return interval_is_endless(a) || interval_is_endless(b) ? sym_const(endless) : sym_mul(a, b);
+}
+
+/* For a factor that is never negative. */
+static interval scaled(interval a, interval factor)
+{
+    interval out = {product_of_ends(a.least, factor.least, INT64_MIN),
+                    product_of_ends(a.most, factor.least, INT64_MAX)};
+    sym low = product_of_ends(a.least, factor.most, INT64_MIN);
+    sym high = product_of_ends(a.most, factor.most, INT64_MAX);
+    if (!never_negative(a.least))
+        out.least = never_positive(a.least) ? low : sym_min(out.least, low);
+    if (!never_positive(a.most))
+        out.most = never_negative(a.most) ? high : sym_max(out.most, high);
+    return out;
+}
+
+interval interval_mul(interval a, interval b)
+{
+    if (never_negative(b.least))
+        return scaled(a, b);
+    if (never_negative(a.least))
+        return scaled(b, a);
+    if (never_positive(b.most))
+        return interval_neg(scaled(a, interval_neg(b)));
+    if (never_positive(a.most))
+        return interval_neg(scaled(b, interval_neg(a)));
+    if (!interval_is_finite(a) || !interval_is_finite(b))
+        return interval_all();
+    return interval_hull(
+        interval_hull(interval_at(sym_mul(a.least, b.least)),
+                      interval_at(sym_mul(a.least, b.most))),
+        interval_hull(interval_at(sym_mul(a.most, b.least)), interval_at(sym_mul(a.most, b.most))));
+}
+
+/* The quotients of one dividend by the positive divisors. */
+static interval quotients(sym dividend, interval divisor)
+{
+    if (interval_is_endless(dividend))
+        return interval_at(dividend);
+    sym by_least = sym_div(dividend, divisor.least);
+    /* A divisor with no bound brings any dividend to 0 or -1. */
+    sym by_most = interval_is_endless(divisor.most) ? sym_neg(sym_lt(dividend, sym_const(0)))
+                                                    : sym_div(dividend, divisor.most);
+    if (never_negative(dividend))
+        return (interval){by_most, by_least};
+    return interval_hull(interval_at(by_least), interval_at(by_most));
+}
+
+interval interval_div(interval a, interval b)
+{
+    if (interval_is_point(a) && interval_is_point(b))
+        return interval_at(sym_div(a.least, b.least));
+    if (sym_range_of(b.least).min > 0)
+        return (interval){quotients(a.least, b).least, quotients(a.most, b).most};
+    if (sym_range_of(b.most).max < 0)
+        return interval_div(interval_neg(a), interval_neg(b));
+    interval towards_zero = interval_hull(a, interval_at(sym_const(0)));
+    return never_negative(b.least) ? towards_zero
+                                   : interval_hull(towards_zero, interval_neg(towards_zero));
+}
+
+interval interval_mod(interval a, interval b)
+{
+    if (interval_is_point(a) && interval_is_point(b))
+        return interval_at(sym_mod(a.least, b.least));
+    sym zero = sym_const(0);
+    interval out = {sym_min(sum_of_ends(b.least, sym_const(1), INT64_MIN), zero),
+                    sym_max(sum_of_ends(b.most, sym_const(-1), INT64_MAX), zero)};
+    sym_range divisors = interval_range(b);
+    if (divisors.min <= 0 && divisors.max >= 0)
+        out = interval_hull(out, a);
+    if (never_negative(a.least))
+        out.most = sym_min(out.most, a.most);
+    return out;
+}
+
+sym interval_at_most(interval a, interval b)
+{
+    if (interval_is_endless(a.most) || interval_is_endless(b.least))
+        return sym_const(0);
+    return sym_le(a.most, b.least);
+}
