@@ -92,7 +92,7 @@ static sym all_pass(const risk_list *risks, int depth, const reading *how)
 static sym within_limit(const risk *subject, void *unused)
 {
     (void)unused;
-    return sym_and(subject->passable, subject->limit);
+    return sym_and(sym_implies(subject->assertion.reached, subject->passable), subject->limit);
 }
 
 static sym for_some_data(const risk *subject, void *unused)
@@ -280,19 +280,21 @@ static void judge_together(path_risks *risks, const group_vec *groups, path_limi
     }
 }
 
-static void note_sides(const path_risks *risks, const group *branch, path_limits *found)
+static void note_sides(const group *branch, int depth, sym region, path_limits *found)
 {
-    sym region = sym_and(risks->region, branch->limit);
     for (int side = 1; side >= 0; side--) {
-        risk_list own = on_side(branch, 0, side, &(sym){0});
-        sym needs = all_pass(&own, 1, &(reading){within_limit, NULL});
-        if (own.count == 0 ||
-            sym_entails(region, sym_or(needs, sym_not(own.items[0]->assertion.reached))))
-            continue;
-        const ir_entry *choice = choice_at(own.items[0], 0);
-        VEC_PUSH(scratch(), &found->sides,
-                 (guard){SYM_ASSERTION, needs, choice->region->where,
-                         .why = choice->body == 0 ? "then" : "else"});
+        risk_list own = on_side(branch, depth, side, &(sym){0});
+        sym needs = all_pass(&own, depth + 1, &(reading){within_limit, NULL});
+        const ir_entry *choice = own.count > 0 ? choice_at(own.items[0], depth) : NULL;
+        if (choice && !sym_entails(region, needs))
+            VEC_PUSH(scratch(), &found->sides,
+                     (guard){SYM_ASSERTION, needs, choice->region->where,
+                             .why = choice->body == 0 ? "then" : "else"});
+        group_vec inner = groups_of(&own, depth + 1);
+        for (int i = 0; i < inner.count; i++) {
+            if (choice_at(inner.items[i].risks.items[0], depth + 1))
+                note_sides(&inner.items[i], depth + 1, sym_and(region, needs), found);
+        }
     }
 }
 
@@ -349,15 +351,18 @@ static path_limits limits_of_risks(path_risks *risks)
         group each = groups.items[i];
         const ir_entry *choice = choice_at(each.risks.items[0], 0);
         if (choice)
-            note_sides(risks, &each, &found);
+            note_sides(&each, 0, risks->region, &found);
         void **slot = map_at(scratch(), &seen, &each.limit, sizeof each.limit);
         if ((*slot && found.failing) || sym_entails(risks->region, each.limit))
             continue;
         sym region = sym_and(risks->region, points_filled(dims, each.limit));
         sym strict = strict_part(dims, each.limit);
-        if (judge_beyond(risks, &each, sym_and(region, sym_not(strict)), &found))
+        sym beyond = sym_and(region, sym_not(strict));
+        bool stands = judge_beyond(risks, &each, beyond, &found);
+        if (stands)
             found.on_strict_dims = sym_and(found.on_strict_dims, strict);
-        if (*slot)
+        /* Ordinary data was seen to pass there, so the bounds were only loose. */
+        if (*slot || (!stands && sym_solve(beyond, NULL) != SYM_NEVER))
             continue;
         *slot = &seen;
         VEC_PUSH(scratch(), &limiting, each);

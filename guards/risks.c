@@ -12,6 +12,8 @@
 #define WORK_FOR_TRIAL ((int64_t)1 << 24)
 /* A check that no data bears on is run at each of so many sizes. */
 #define MOST_ENUMERATED 4096
+/* Data that passes is looked for at so many of the first sizes, and at the last. */
+#define SIZES_SHOWN_TO_RUN 16
 
 typedef struct sorter {
     path_risks *risks;
@@ -34,7 +36,8 @@ sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_st
     return found;
 }
 
-ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point, const char **data)
+/* A point of the space, by the ids that the path's own symbols have. */
+static const int64_t *traced_sizes(const path_risks *risks, const int64_t *point)
 {
     const ir_graph *graph = risks->path->graph;
     int64_t *sizes = sym_point_new(graph->env);
@@ -42,6 +45,13 @@ ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point
         const sym_symbol *symbol = graph->parameters.items[i];
         sizes[symbol->id] = point[sym_find_symbol(risks->survey->space->env, symbol->name)->id];
     }
+    return sizes;
+}
+
+ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point, const char **data)
+{
+    const ir_graph *graph = risks->path->graph;
+    const int64_t *sizes = traced_sizes(risks, point);
     int64_t granted = int_min(risks->work, WORK_FOR_TRIAL);
     int64_t left = granted;
     ir_witness_search search = {graph,
@@ -53,6 +63,79 @@ ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point
     ir_outcome outcome = ir_find_witness(&search, sizes, data);
     risks->work -= granted - left;
     return outcome;
+}
+
+static bool has_choice(const risk *subject)
+{
+    for (int i = 0; i < subject->assertion.route.count; i++) {
+        if (subject->assertion.route.items[i].key)
+            return true;
+    }
+    return false;
+}
+
+static bool has_offset(const ir_graph *graph, const risk *subject)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        ir_role role = subject->sources.roles[i];
+        if ((role == ROLE_ADDED || role == ROLE_BLENDED) &&
+            graph->inputs.items[i]->dtype != DG_BOOL)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the outcome turns on an input's own numbers. A clamp does not hide a mask's. */
+static bool needs_ordinary_inputs(const ir_graph *graph, const ir_assertion *subject,
+                                  const ir_sources *sources)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (sources->roles[i] == ROLE_SUMMED && graph->inputs.items[i]->dtype != DG_BOOL)
+            return true;
+    }
+    return subject->is_open;
+}
+
+/* Trials would not hit on the one right offset or count, which the caller knows. */
+static bool takes_exact_data(const ir_graph *graph, const risk *subject)
+{
+    const sym_atom *atom = sym_as_atom(subject->assertion.condition);
+    return (subject->sources.has_data && atom && atom->kind != SYM_GE) ||
+           (subject->assertion.is_open && has_offset(graph, subject));
+}
+
+const risk *risk_never_passed(path_risks *risks, sym region, int64_t **point)
+{
+    const ir_graph *graph = risks->path->graph;
+    VEC(const risk *) tried = {0};
+    ir_assertion_vec subjects = {0};
+    ir_sources sources = {0};
+    for (int i = 0; i < risks->list.count; i++) {
+        const risk *each = &risks->list.items[i];
+        if ((!each->is_callers && !has_choice(each)) || takes_exact_data(graph, each))
+            continue;
+        VEC_PUSH(scratch(), &tried, each);
+        VEC_PUSH(scratch(), &subjects, each->assertion);
+        ir_sources_merge(graph, &sources, &each->sources);
+    }
+    space *dims = risks->survey->space;
+    sym_symbol_vec order = risk_dims(dims, &sources.dims, true);
+    sym left = region;
+    for (int i = 0; tried.count > 0 && space_has_strict_dims(dims) && i <= SIZES_SHOWN_TO_RUN;
+         i++) {
+        if (i == SIZES_SHOWN_TO_RUN ? !(*point = points_last(dims, left, &order))
+                                    : points_first(dims, left, point) != SYM_POSSIBLE)
+            break;
+        int64_t granted = int_min(risks->work, WORK_FOR_TRIAL / SIZES_SHOWN_TO_RUN);
+        int64_t work = granted;
+        int passed =
+            ir_find_passing_data(graph, &subjects, &sources, traced_sizes(risks, *point), &work);
+        risks->work -= granted - work;
+        if (passed < tried.count)
+            return tried.items[passed];
+        left = sym_and(region, points_after(&order, *point));
+    }
+    return NULL;
 }
 
 static ir_assertion imported(space *dims, ir_assertion own)
@@ -74,11 +157,13 @@ static ir_assertion_vec on_ordinary_inputs(const ir_graph *graph, const ir_asser
     interval *values = ARENA_ARRAY(scratch(), interval, graph->inputs.count);
     bool any = false;
     for (int i = 0; i < general->count; i++) {
-        if (!general->items[i].is_open)
+        if (sym_is(general->items[i].safe, 1))
             continue;
         ir_sources sources = ir_sources_of(graph, &general->items[i]);
+        if (!needs_ordinary_inputs(graph, &general->items[i], &sources))
+            continue;
         for (int k = 0; k < graph->inputs.count; k++) {
-            if (sources.roles[k] < ROLE_ADDED || graph->inputs.items[k]->dtype == DG_BOOL)
+            if (sources.roles[k] < ROLE_BLENDED || graph->inputs.items[k]->dtype == DG_BOOL)
                 continue;
             int64_t value = int_max(values[k].most.value, ir_ordinary_value(sources.roles[k]));
             values[k] = interval_at(sym_const(value));
@@ -103,11 +188,8 @@ static sym is_roomy(sym about)
 /* An offset can move indices anywhere, so sizes are to blame only once no offset would do. */
 static sym safe_for(const risk *subject, const ir_graph *graph, const ir_assertion *seen)
 {
-    for (int i = 0; subject->is_ordinary && i < graph->inputs.count; i++) {
-        if (subject->sources.roles[i] == ROLE_ADDED && graph->inputs.items[i]->dtype != DG_BOOL)
-            return sym_or(seen->safe, seen->narrow);
-    }
-    return seen->safe;
+    return subject->is_ordinary && has_offset(graph, subject) ? sym_or(seen->safe, seen->narrow)
+                                                              : seen->safe;
 }
 
 /* Whether all data passes at some sizes. If so, it is the sizes that let other data fail. */
@@ -210,15 +292,6 @@ static bool find_limit_by_trials(const sorter *s, risk *subject, sym region)
     return true;
 }
 
-static bool has_choice(const risk *subject)
-{
-    for (int i = 0; i < subject->assertion.route.count; i++) {
-        if (subject->assertion.route.items[i].key)
-            return true;
-    }
-    return false;
-}
-
 /* With no data, one run settles a size. Returns whether the runs settled them all. */
 static bool settle_by_runs(const sorter *s, risk *subject, sym region)
 {
@@ -260,7 +333,7 @@ static void tighten_by_runs(const sorter *s, risk *subject)
 
 /* For an assertion that the bounds let fail at every size. They may be loose, so trials must not
  * show otherwise. */
-static void sort_by_trials(const sorter *s, risk *subject)
+static void sort_by_trials(const sorter *s, risk *subject, bool is_lost)
 {
     const ir_assertion *own = &subject->assertion;
     sym region = sym_and(s->risks->region, own->reached);
@@ -280,7 +353,7 @@ static void sort_by_trials(const sorter *s, risk *subject)
         outcome = risk_try(s->risks, subject, first, &(const char *){NULL});
     if (outcome == OUTCOME_PASSES && find_limit_by_trials(s, subject, roomy))
         return;
-    subject->is_undecided = own->is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
+    subject->is_undecided = is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
     subject->is_callers = !subject->is_undecided;
 }
 
@@ -298,6 +371,25 @@ static void drop_false_choices(const ir_graph *graph, risk *subject)
     }
 }
 
+static void find_cause(sorter *s, risk *subject, int index)
+{
+    const ir_assertion *own = &subject->assertion;
+    if (needs_ordinary_inputs(s->risks->path->graph, own, &subject->sources)) {
+        /* A clamp to a dim, say, sets a limit whatever the input's numbers. */
+        if (own->is_open && find_limit(s, subject, own))
+            return;
+        subject->is_callers = subject->is_ordinary = true;
+        ir_assertion ordinary = imported(s->dims, s->ordinary.items[index]);
+        if (!find_limit(s, subject, &ordinary) && !has_offset(s->risks->path->graph, subject))
+            sort_by_trials(s, subject, ordinary.is_lost);
+        subject->is_callers = true;
+    } else if (!find_limit(s, subject, own)) {
+        sort_by_trials(s, subject, own->is_lost);
+    } else if (!subject->sources.has_data) {
+        tighten_by_runs(s, subject);
+    }
+}
+
 static void sort_assertion(sorter *s, const ir_assertion *general, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
@@ -309,17 +401,9 @@ static void sort_assertion(sorter *s, const ir_assertion *general, int index)
     made.sources = ir_sources_of(graph, general);
     made.passable = own->passable;
     drop_false_choices(graph, &made);
-    bool is_exact = sym_entails(sym_and(s->risks->region, made.passable), holds);
-    if (!is_exact && !find_limit(s, &made, own)) {
-        made.is_callers = made.is_ordinary = own->is_open;
-        ir_assertion ordinary = imported(s->dims, s->ordinary.items[index]);
-        if (own->is_open)
-            find_limit(s, &made, &ordinary);
-        else
-            sort_by_trials(s, &made);
-    } else if (!is_exact && !made.sources.has_data) {
-        tighten_by_runs(s, &made);
-    }
+    /* Where sizes alone decide it, `passable` says all. */
+    if (!sym_entails(sym_and(s->risks->region, made.passable), holds))
+        find_cause(s, &made, index);
     VEC_PUSH(scratch(), &s->risks->list, made);
 }
 

@@ -242,12 +242,23 @@ verdict verdict_of(const survey *subject)
 
 static verdict undecided(const char *where, const char *what)
 {
-    return (verdict){.error = {DG_ERROR_UNPROVEN,
-                               arena_format(scratch(),
-                                            "%s, and no data was found that fails; calls still "
-                                            "run, and each is checked",
-                                            what),
-                               .where = where}};
+    const char *message = arena_format(scratch(), "%s; calls still run, and each is checked", what);
+    return (verdict){.error = {DG_ERROR_UNPROVEN, message, .where = where}};
+}
+
+static verdict judge_callers_part(const survey *subject, const path *taken)
+{
+    int64_t *point = NULL;
+    sym region = sym_and(taken->risks->region, guards_all(&taken->limits->limits));
+    const risk *hard = risk_never_passed(taken->risks, region, &point);
+    if (!hard)
+        return (verdict){0};
+    verdict found =
+        undecided(hard->assertion.where,
+                  arena_format(scratch(), "%s: all the data that was tried fails at these sizes",
+                               hard->assertion.why));
+    space_describe_point(subject->space, sym_const(1), point, &found.error);
+    return found;
 }
 
 verdict verdict_on_doubts(const survey *subject)
@@ -257,7 +268,9 @@ verdict verdict_on_doubts(const survey *subject)
         const guard *doubted = &taken->limits->doubted;
         if (doubted->why)
             return undecided(doubted->where,
-                             arena_format(scratch(), "%s: this is proven only where %s",
+                             arena_format(scratch(),
+                                          "%s: this is proven only where %s, though no data was "
+                                          "found that fails elsewhere",
                                           doubted->why, guard_text(doubted)));
         for (int k = 0; k < taken->risks->list.count; k++) {
             const risk *each = &taken->risks->list.items[k];
@@ -272,6 +285,9 @@ verdict verdict_on_doubts(const survey *subject)
                                               "follows over these bounds",
                                               each->assertion.why));
         }
+        verdict found = judge_callers_part(subject, taken);
+        if (found.error.kind != DG_OK)
+            return found;
     }
     return (verdict){0};
 }

@@ -219,7 +219,8 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be proven inside a trace");
     function_lock(function);
     arena *owner = arena_new_child(scratch());
-    proof proven = prove_check(function, owner, inputs);
+    checked result = prove_check(function, owner, inputs);
+    proof proven = result.proven;
     const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {
         const path *taken = proven.paths.items[id];
@@ -230,7 +231,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     }
     dg_proof *made = ARENA_NEW(owner, dg_proof);
     *made = (dg_proof){proven.paths.count, .variants = infos};
-    findings_describe(&proven, made);
+    findings_describe(&result, made);
     arena_move_child(owner, scratch(), scope_arena());
     *out = made;
     return DG_OK;

@@ -102,6 +102,19 @@ static dg_tensor *inner_tensor(const dg_tensor *outer, const map *values)
     return tensor_new_composite(parts, outer->part_count);
 }
 
+/* A flag that the body captures keeps its symbol, and with it what the branch has shown. */
+static void inherit_flags(trace *inner, const trace *outer, const ir_body *body)
+{
+    const ir_node_vec *inputs = &body->graph->inputs;
+    for (int i = 0; i < body->captured.count; i++) {
+        const sym_symbol *known = map_get_pointer(&outer->flags, body->captured.items[i]);
+        const ir_node *own = inputs->items[inputs->count - body->captured.count + i];
+        if (known)
+            *map_at_pointer(inner->owner, &inner->flags, own) =
+                (void *)sym_find_symbol(body->graph->env, known->name);
+    }
+}
+
 static void build_body(const void *context, ir_body *body, bool is_loop)
 {
     CATCH(frame)
@@ -114,6 +127,7 @@ static void build_body(const void *context, ir_body *body, bool is_loop)
     inner->owner = scratch();
     inner->graph = body->graph;
     inner->rules = sizes_only;
+    inherit_flags(inner, trace_active(), body);
     trace_activate(scratch(), inner);
 
     int count = body->state.count + source->captured.count;

@@ -124,7 +124,7 @@ static rt_tensor made_up_input(activation *run, const ir_node *input)
     rt_buffer_defer(run->owner, made.buffer);
     const ir_pattern *pattern = &run->trial->patterns[input->input];
     for (int64_t i = 0, count = rt_tensor_numel(&made); i < count; i++) {
-        int64_t element = pattern->alternates ? i % 2 : pattern->first + pattern->step * i;
+        int64_t element = ir_pattern_element(pattern, i);
         element_convert(input->dtype, (void *)element_at(input->dtype, made.data, i), DG_INT64,
                         &element);
     }

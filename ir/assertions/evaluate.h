@@ -2,14 +2,7 @@
 #ifndef DIMGUARD_IR_ASSERTIONS_EVALUATE_H
 #define DIMGUARD_IR_ASSERTIONS_EVALUATE_H
 
-#include "ir/assertions/assertions.h"
-
-/* An input whose element number i is `first + step * i`, or with `alternates`, i % 2. */
-typedef struct ir_pattern {
-    int64_t first;
-    int64_t step;
-    bool alternates;
-} ir_pattern;
+#include "ir/assertions/patterns.h"
 
 typedef enum ir_outcome {
     OUTCOME_PASSES, /* Also if the data never gets there, or fails an earlier check. */

@@ -6,7 +6,7 @@
 #include "ir/fold.h"
 #include "ir/internal.h"
 
-#define MOST_COMPARED 4
+#define MOST_COMPARED 6
 
 /* A graph, and the region that it is a body of. */
 typedef struct place {
@@ -18,6 +18,7 @@ typedef struct place {
 typedef struct visit {
     const ir_node *node;
     ir_role role;
+    bool is_summed;
 } visit;
 
 typedef struct walk {
@@ -38,10 +39,16 @@ static bool is_new(walk *w, const void *subject, int detail)
     return was_missing;
 }
 
+static void reach_as(walk *w, visit next)
+{
+    if (next.node->origin != IR_FROM_CONSTANTS &&
+        is_new(w, next.node, 2 * (int)next.role + next.is_summed))
+        VEC_PUSH(scratch(), &w->waiting, next);
+}
+
 static void reach(walk *w, const ir_node *node, ir_role role)
 {
-    if (node->origin != IR_FROM_CONSTANTS && is_new(w, node, role))
-        VEC_PUSH(scratch(), &w->waiting, (visit){node, role});
+    reach_as(w, (visit){node, role, role == ROLE_SUMMED});
 }
 
 static const ir_graph *enter(walk *w, const ir_graph *graph, const ir_node *region, int body)
@@ -127,18 +134,21 @@ static void follow_size(walk *w, sym size, ir_role role, bool scales)
     }
 }
 
-static void follow_input(walk *w, const ir_node *input, ir_role role)
+static void follow_input(walk *w, visit at)
 {
+    const ir_node *input = at.node;
+    ir_role role = at.role;
     const place *home = map_get_pointer(&w->places, input->graph->env);
     if (!home->region) {
         ir_role *known = &w->found.roles[input->input];
         *known = role > *known ? role : *known;
+        w->found.is_summed[input->input] |= at.is_summed;
         w->found.has_data |= role != ROLE_STEERS;
         return;
     }
     const rt_control *form = &home->region->region->form;
     int operand = (form->is_loop || home->body ? form->split : 0) + input->input;
-    reach(w, home->region->operands[operand], role);
+    reach_as(w, (visit){home->region->operands[operand], role, at.is_summed});
     if (form->is_loop && operand < form->result_count) {
         /* What goes into a state in each turn adds up. */
         reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
@@ -161,16 +171,33 @@ static void follow_result(walk *w, const ir_node *result, ir_role role)
         reach(w, enter_body(w, maker, body)->outputs.items[result->result], role);
 }
 
+static void add_compared(ir_sources *found, int64_t value)
+{
+    for (int i = 0; i < found->compared.count; i++) {
+        if (found->compared.items[i] == value)
+            return;
+    }
+    if (found->compared.count < MOST_COMPARED)
+        VEC_PUSH(scratch(), &found->compared, value);
+}
+
 static void note_compared(walk *w, const ir_node *operand)
 {
     while (operand->op == IR_VIEW)
         operand = operand->operands[0];
-    if (operand->op != IR_CONSTANT || !sym_is(shape_numel(&operand->shape), 1) ||
-        w->found.compared.count == MOST_COMPARED)
+    if (operand->op != IR_CONSTANT || !sym_is(shape_numel(&operand->shape), 1))
         return;
     double value = element_load_float(operand->dtype, operand->constant.data);
     if (fabs(value) < INT32_MAX)
-        VEC_PUSH(scratch(), &w->found.compared, (int64_t)value);
+        add_compared(&w->found, (int64_t)value);
+}
+
+static bool blends(const ir_node *node)
+{
+    bool has_weights = node->op == IR_MATMUL && node->operands[1]->origin == IR_FROM_CONSTANTS;
+    return dtype_is_float(node->dtype) &&
+           (has_weights || node->op == IR_CONVOLUTION || node->op == IR_DIV ||
+            (node->op >= IR_SQRT && node->op <= IR_ERF));
 }
 
 static bool sums(const ir_node *node)
@@ -179,15 +206,21 @@ static bool sums(const ir_node *node)
     return node->op == IR_MATMUL || (combines && node->combine == IR_ADD);
 }
 
-static ir_role role_of_operand(const ir_node *node, int index, ir_role role)
+static visit visit_of_operand(visit at, int index)
 {
-    bool only_decides = ir_is_comparison(node->op) || node->op == IR_ARGSORT ||
-                        node->op == IR_CALL || (node->op == IR_CAST && node->dtype == DG_BOOL) ||
-                        (node->op == IR_SELECT && index == 0) ||
-                        ((node->op == IR_GATHER || node->op == IR_SCATTER) && index == 1);
-    if (only_decides)
-        return deciding(role);
-    return role == ROLE_ADDED && sums(node) ? ROLE_SUMMED : role;
+    const ir_node *node = at.node;
+    visit next = {node->operands[index], at.role, false};
+    if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL ||
+        (node->op == IR_CAST && node->dtype == DG_BOOL) || (node->op == IR_SELECT && index == 0) ||
+        ((node->op == IR_GATHER || node->op == IR_SCATTER) && index == 1)) {
+        next.role = deciding(at.role);
+    } else if (blends(node)) {
+        next.role = at.role >= ROLE_BLENDED ? ROLE_BLENDED : at.role;
+    } else {
+        next.role = at.role == ROLE_ADDED && sums(node) ? ROLE_SUMMED : at.role;
+        next.is_summed = at.is_summed || (sums(node) && !dtype_is_float(node->dtype));
+    }
+    return next;
 }
 
 /* The sizes of the axes that the node counts or combines along. */
@@ -205,8 +238,10 @@ static void follow_counted_axes(walk *w, const ir_node *node, ir_role role)
     }
 }
 
-static void follow_node(walk *w, const ir_node *node, ir_role role)
+static void follow_node(walk *w, visit at)
 {
+    const ir_node *node = at.node;
+    ir_role role = at.role;
     follow_shape(w, &node->shape, role, node->origin == IR_FROM_SIZES && node->op == IR_VIEW);
     sym_vec attributes = node_attributes(node);
     for (int i = 0; i < attributes.count; i++)
@@ -214,21 +249,27 @@ static void follow_node(walk *w, const ir_node *node, ir_role role)
     follow_counted_axes(w, node, role);
     w->found.has_data |= node->op == IR_CALL && role != ROLE_STEERS;
     if (node->op == IR_INPUT) {
-        follow_input(w, node, role);
+        follow_input(w, at);
     } else if (node->op == IR_RESULT) {
         follow_result(w, node, role);
     } else {
         for (int i = 0; i < node->operand_count; i++) {
-            reach(w, node->operands[i], role_of_operand(node, i, role));
+            reach_as(w, visit_of_operand(at, i));
             if (ir_is_comparison(node->op))
                 note_compared(w, node->operands[i]);
         }
     }
 }
 
+static ir_sources no_sources(const ir_graph *outermost)
+{
+    return (ir_sources){ARENA_ARRAY(scratch(), ir_role, outermost->inputs.count),
+                        .is_summed = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
+}
+
 static walk start(const ir_graph *outermost, const ir_assertion *subject)
 {
-    walk w = {.found.roles = ARENA_ARRAY(scratch(), ir_role, outermost->inputs.count)};
+    walk w = {.found = no_sources(outermost)};
     enter(&w, outermost, NULL, 0);
     for (int i = 0; i < subject->route.count; i++)
         enter_body(&w, subject->route.items[i].region, subject->route.items[i].body);
@@ -237,10 +278,8 @@ static walk start(const ir_graph *outermost, const ir_assertion *subject)
 
 static ir_sources finish(walk *w)
 {
-    while (w->waiting.count > 0) {
-        visit next = w->waiting.items[--w->waiting.count];
-        follow_node(w, next.node, next.role);
-    }
+    while (w->waiting.count > 0)
+        follow_node(w, w->waiting.items[--w->waiting.count]);
     return w->found;
 }
 
@@ -265,4 +304,21 @@ bool ir_data_picks_side(const ir_graph *outermost, const ir_assertion *subject, 
     walk w = start(outermost, subject);
     follow_control(&w, subject->route.items[depth].region, ROLE_DECIDES);
     return finish(&w).has_data;
+}
+
+void ir_sources_merge(const ir_graph *outermost, ir_sources *all, const ir_sources *more)
+{
+    if (!all->roles)
+        *all = no_sources(outermost);
+    for (int i = 0; i < outermost->inputs.count; i++) {
+        all->roles[i] = more->roles[i] > all->roles[i] ? more->roles[i] : all->roles[i];
+        all->is_summed[i] |= more->is_summed[i];
+    }
+    all->has_data |= more->has_data;
+    for (int i = 0; i < more->scaling.count; i++)
+        sym_collect(scratch(), more->scaling.items[i]->self, &all->scaling);
+    for (int i = 0; i < more->dims.count; i++)
+        sym_collect(scratch(), more->dims.items[i]->self, &all->dims);
+    for (int i = 0; i < more->compared.count; i++)
+        add_compared(all, more->compared.items[i]);
 }

@@ -10,13 +10,16 @@ typedef enum ir_role {
     ROLE_STEERS,  /* It only picks the side of a branch that leads there. */
     ROLE_DECIDES, /* Through comparisons or indices, so that its own magnitude does not matter. */
     ROLE_COUNTED, /* It is compared, and the matches are summed, as in cumsum(ids != pad). */
+    ROLE_BLENDED, /* Its numbers go into the value through weights or functions, as a feature's do.
+                   */
     ROLE_ADDED,   /* Its numbers go into the value, as an offset's do. */
     ROLE_SUMMED,  /* Its numbers are summed along an axis, as a mask's are. */
 } ir_role;
 
 typedef struct ir_sources {
-    ir_role *roles;         /* By input of the outermost graph. */
-    bool has_data;          /* An input, or a result that cannot be foreseen, bears on the value. */
+    ir_role *roles;  /* By input of the outermost graph. */
+    bool *is_summed; /* By input: it is summed as it is, though perhaps only to be compared. */
+    bool has_data;   /* An input, or a result that cannot be foreseen, bears on the value. */
     sym_symbol_vec scaling; /* The dims that go into the value or its limit. */
     sym_symbol_vec dims;    /* Those too that only shape a tensor on the way. */
     VEC(int64_t) compared;  /* A few of the constants that values on the way are compared with. */
@@ -27,5 +30,8 @@ ir_sources ir_sources_of(const ir_graph *outermost, const ir_assertion *subject)
 
 /* Whether data has a say in the condition of the branch this deep in the route. */
 bool ir_data_picks_side(const ir_graph *outermost, const ir_assertion *subject, int depth);
+
+/* Adds `more`, which is of the same graph. */
+void ir_sources_merge(const ir_graph *outermost, ir_sources *all, const ir_sources *more);
 
 #endif

@@ -25,4 +25,9 @@ static inline int64_t ir_ordinary_value(ir_role role)
  * passed. Otherwise `*data` may describe what failed, as "with no padding (mask all 1)". */
 ir_outcome ir_find_witness(const ir_witness_search *search, const int64_t *dims, const char **data);
 
+/* Looks for one set of inputs that is not seen to fail any of the assertions, whose sources are
+ * given together. Returns how many of them, in order, the best one passes. */
+int ir_find_passing_data(const ir_graph *graph, const ir_assertion_vec *subjects,
+                         const ir_sources *sources, const int64_t *dims, int64_t *work);
+
 #endif

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/integer.h"
 #include "ir/facts/rules.h"
 #include "symbolic/eliminate.h"
 
@@ -9,6 +10,7 @@
 /* A trace asks anew for each index, so each question gets only so many nodes. */
 #define STEPS_FOR_KERNELS 500
 #define STEPS_FOR_VERDICTS 4000000
+#define HUGE_SIZE ((int64_t)1 << 30)
 #define CLOSE_STEPS 24
 /* A heavier end gives way to a number. */
 #define HEAVIEST_END 200
@@ -73,17 +75,23 @@ static sym_range whole_numbers_of(dg_dtype dtype)
                        dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
 }
 
-static bool has_endless_dim(sym a)
+static sym huge_if_endless(const sym_symbol *symbol, void *unused)
 {
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), a, &symbols);
-    for (int i = 0; i < symbols.count; i++) {
-        const sym_symbol *symbol = symbols.items[i];
-        sym_range range = sym_range_of(symbol->self);
-        if (symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX)
-            return true;
+    (void)unused;
+    sym_range range = sym_range_of(symbol->self);
+    bool is_endless_dim = symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
+    return is_endless_dim ? sym_const(int_max(range.min, HUGE_SIZE)) : symbol->self;
+}
+
+/* Whether the condition holds even where each dim that has no bound is huge. */
+static bool holds_for_huge_sizes(sym condition)
+{
+    CATCH(frame) {
+        if (error_status() != DG_ERROR_OVERFLOW)
+            raise_again();
+        return false;
     }
-    return false;
+    return sym_is(sym_map(condition, huge_if_endless, NULL), 1);
 }
 
 /* The condition under which a finite end is within what the dtype holds. */
@@ -92,10 +100,10 @@ static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitud
     sym_range room = whole_numbers_of(dtype);
     if (interval_is_endless(end) || (magnitude <= (double)room.max && room.min < 0))
         return sym_const(1);
-    /* No verdict promises anything of sizes so large that 64 bits cannot count them. */
-    if (known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64 && has_endless_dim(end))
-        return sym_const(1);
-    return sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
+    sym fits = sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
+    /* A verdict does not put a limit on a dim just because 64 bits cannot count for ever. */
+    bool is_moot = known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64;
+    return is_moot && holds_for_huge_sizes(fits) ? sym_const(1) : fits;
 }
 
 /* Whether the primitive only picks among its operands' values, so that nothing can wrap. */

@@ -107,7 +107,7 @@ static const ir_node *part_viewed(const ir_node *view)
     return list;
 }
 
-/* A view of what sizes decide, such as a table's first n entries, is often tighter than all. */
+/* Part of a list, such as a table's first n entries, has tighter bounds than the whole. */
 static bool bounds_from_expression(const ir_node *node, interval *out)
 {
     shape at = node->shape;
@@ -129,9 +129,14 @@ bounds bounds_of_view(facts *known, const ir_node *node)
 {
     bounds whole = facts_bounds(known, part_viewed(node));
     interval own;
-    bool may_be_tighter = known->purpose == FACTS_FOR_VERDICTS && node->origin <= IR_FROM_SIZES &&
-                          !interval_is_point(whole.values);
-    return may_be_tighter && bounds_from_expression(node, &own) ? bounds_within(own) : whole;
+    const ir_node *source = node->operands[0];
+    bool is_listed =
+        source->origin == IR_FROM_CONSTANTS || source->op == IR_INTS || source->op == IR_IOTA;
+    bool may_be_tighter =
+        known->purpose == FACTS_FOR_VERDICTS && is_listed && !interval_is_point(whole.values);
+    return may_be_tighter && bounds_from_expression(node, &own) && interval_is_finite(own)
+               ? bounds_within(own)
+               : whole;
 }
 
 bounds bounds_of_parts(facts *known, const ir_node *node)

@@ -56,7 +56,7 @@ static void add_rules(findings *found, const path *taken, const risk *subject)
 {
     const ir_assertion *own = &subject->assertion;
     const ir_role *roles = subject->sources.roles;
-    ir_role least = own->is_open ? ROLE_ADDED : ROLE_DECIDES;
+    ir_role least = own->is_open ? ROLE_BLENDED : ROLE_DECIDES;
     bool any = false;
     for (int i = 0; i < taken->graph->inputs.count; i++) {
         if (roles[i] < least)
@@ -125,8 +125,9 @@ static void add_path(findings *found, const path *taken)
                    sym_and(risks->region, guards_all(limits)));
 }
 
-void findings_describe(const proof *proven, dg_proof *out)
+void findings_describe(const checked *result, dg_proof *out)
 {
+    const proof *proven = &result->proven;
     findings found = {.dims = proven->plan->space};
     arena *owner = found.dims->arena;
     for (int i = 0; i < proven->paths.count; i++)
@@ -136,14 +137,14 @@ void findings_describe(const proof *proven, dg_proof *out)
     out->limits = describe_guards(owner, &found.limits);
     out->sides = describe_guards(owner, &found.sides);
     out->undecided = describe_guards(owner, &found.undecided);
-    if (!proven->has_suggestion)
+    if (!result->has_suggestion)
         return;
-    string_vec words = declarations_words(&proven->suggestion.declarations);
+    string_vec words = declarations_words(&result->suggestion.declarations);
     const char **kept = ARENA_ARRAY(owner, const char *, words.count);
     for (int i = 0; i < words.count; i++)
         kept[i] = arena_strdup(owner, words.items[i]);
     out->suggestion_count = words.count;
     out->suggestion = kept;
-    out->suggestion_adds = proven->suggestion.adds;
-    out->suggestion_is_complete = proven->suggestion.is_complete;
+    out->suggestion_adds = result->suggestion.adds;
+    out->suggestion_is_complete = result->suggestion.is_complete;
 }

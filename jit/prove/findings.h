@@ -4,9 +4,9 @@
 
 #include <dimguard/inspect.h>
 
-#include "jit/prove/prove.h"
+#include "jit/prove/check.h"
 
 /* Fills in all but the variants, in the plan's arena. */
-void findings_describe(const proof *proven, dg_proof *out);
+void findings_describe(const checked *result, dg_proof *out);
 
 #endif

@@ -2,8 +2,7 @@
 #ifndef DIMGUARD_JIT_PROVE_PROVE_H
 #define DIMGUARD_JIT_PROVE_PROVE_H
 
-#include "guards/suggestion.h"
-#include "jit/state.h"
+#include "jit/prove/request.h"
 #include "runtime/miss.h"
 
 typedef struct proof {
@@ -12,8 +11,7 @@ typedef struct proof {
     path_vec paths;
     double trace_seconds;
     double prove_seconds;
-    bool has_suggestion; /* Only from prove_check. */
-    suggestion suggestion;
+    const survey *survey;
 } proof;
 
 /* `inputs` may be NULL. The plan is the arena's. If `miss` is not NULL, the call has missed, and
@@ -21,7 +19,6 @@ typedef struct proof {
 proof prove_call(dg_function *function, arena *owner, dg_tensor *const *inputs,
                  const rt_miss *miss);
 
-/* The same for dg_prove, which asks more: see there. Its paths are assessed. */
-proof prove_check(dg_function *function, arena *owner, dg_tensor *const *inputs);
+proof prove_request(request r, arena *owner, dg_tensor *const *inputs, const rt_miss *miss);
 
 #endif

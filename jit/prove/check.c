@@ -1,0 +1,98 @@
+#include "jit/prove/check.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "guards/limits.h"
+#include "jit/prove/tracing.h"
+
+/* With bounds on its dims a check may be decided that was not before, so a suggestion can fail and
+ * have a fix of its own. Returns whether it, or that fix in its place, is proven. */
+static bool prove_suggestion(const request *r, suggestion *proposed)
+{
+    arena *owner = scratch();
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    survey *surveyed = request_survey_under(r, &proposed->declarations, false);
+    verdict found = request_judge(r, surveyed);
+    if (found.error.kind == DG_OK) {
+        proposed->declarations.cover &= surveyed->paths.count > 1 || r->terms.declarations.cover;
+        return true;
+    }
+    const declarations *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
+    if (fix)
+        *proposed = (suggestion){declarations_copy(owner, fix), .adds = true};
+    return fix != NULL;
+}
+
+/* Where no proof reaches all sizes, one may reach the smaller ones. */
+static bool find_suggestion(const request *r, const survey *surveyed, suggestion *out)
+{
+    static const int64_t largest[] = {INT64_MAX, 65536, 4096, 256};
+    bool adds_cover = surveyed->space->declarations.cover && !r->terms.declarations.cover;
+    for (int i = 0; i < COUNT_OF(largest) && suggestion_for(surveyed, largest[i], out); i++) {
+        if ((!out->adds && !adds_cover) || prove_suggestion(r, out)) {
+            out->adds |= adds_cover && out->declarations.cover;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* With `cover`, from a new survey that takes undeclared dims down both sides of each branch. */
+static bool try_suggestion(const request *r, const survey *surveyed, bool cover, suggestion *out)
+{
+    arena *owner = scratch();
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    if (cover) {
+        declarations covered = r->terms.declarations;
+        covered.cover = true;
+        survey *wider = request_survey_under(r, &covered, false);
+        if (wider->end != SURVEY_WHOLE || wider->paths.count == 0)
+            return false;
+        survey_assess(wider);
+        surveyed = wider;
+    }
+    suggestion found;
+    if (!find_suggestion(r, surveyed, &found))
+        return false;
+    *out = found;
+    out->declarations = declarations_copy(owner, &found.declarations);
+    return true;
+}
+
+static bool has_undeclared_dims(const space *dims)
+{
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (suggestion_may_bound(dims, &dims->dims.items[i]))
+            return true;
+    }
+    return false;
+}
+
+checked prove_check(dg_function *function, arena *owner, dg_tensor *const *inputs)
+{
+    request r = request_of(function, inputs, false);
+    r.is_check = true;
+    checked made = {.proven = prove_request(r, owner, inputs, NULL)};
+    const survey *surveyed = made.proven.survey;
+    if (!has_undeclared_dims(surveyed->space))
+        return made;
+    made.has_suggestion = try_suggestion(&r, surveyed, false, &made.suggestion);
+    bool may_widen =
+        !r.terms.declarations.cover && (!made.has_suggestion || made.suggestion.needs_cover);
+    /* More variants are worth it only if they leave nothing out. */
+    suggestion wider;
+    if (may_widen && try_suggestion(&r, surveyed, true, &wider) &&
+        (!made.has_suggestion || wider.is_complete)) {
+        made.has_suggestion = true;
+        made.suggestion = wider;
+    }
+    return made;
+}

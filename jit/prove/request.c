@@ -1,0 +1,115 @@
+#include "jit/prove/request.h"
+
+#include "base/error.h"
+#include "guards/baked.h"
+#include "guards/limits.h"
+#include "jit/prove/merge_captures.h"
+#include "jit/prove/tracing.h"
+#include "runtime/device.h"
+
+request request_of(const dg_function *function, dg_tensor *const *inputs, bool is_miss)
+{
+    const dg_options *options = &function->options;
+    request r = {.function = function, .leaves = arguments_flatten(function->model, inputs)};
+    r.terms = contract_with_marks(&function->terms, &r.leaves, options->ignore_marks);
+    r.most_paths = options->max_variants - (is_miss ? function->variants.count : 0);
+    const plan **earlier = ARENA_ARRAY(scratch(), const plan *, function->variants.count);
+    for (int i = 0; i < function->variants.count; i++)
+        earlier[i] = function->variants.items[i]->plan;
+    /* The last variant that there is room for is the most general one. */
+    bool is_last = r.most_paths <= 1;
+    r.rules = (plan_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
+                           .copies_layouts = is_last || options->no_recompile,
+                           /* On a GPU a strided store would pass through the host. */
+                           .writes_whole = function->device != RT_CPU,
+                           .skips_unknown_dims = function->variants.count > 0,
+                           .earlier = earlier,
+                           .earlier_count = function->variants.count};
+    return r;
+}
+
+survey *request_survey(const request *r, plan *inputs, bool has_example)
+{
+    tracing job = {r->function->model, inputs, &r->leaves, r->function->options.dump_dir != NULL,
+                   .overlaps = r->overlaps};
+    survey *made = ARENA_NEW(scratch(), survey);
+    *made = (survey){.space = inputs->space,
+                     .trace = tracing_run,
+                     .context = ARENA_COPY(scratch(), tracing, &job, 1),
+                     .has_example = has_example,
+                     .is_released = r->is_released,
+                     .most_paths = r->most_paths};
+    survey_run_merging(made);
+    return made;
+}
+
+static bool is_bounded(sym size)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), size, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        if (symbols.items[i]->role != SYM_BACKED ||
+            sym_range_of(symbols.items[i]->self).max == INT64_MAX)
+            return false;
+    }
+    return true;
+}
+
+/* Sizes without a bound are checked on each call instead. */
+static void expect_no_overflow(const space *dims, const ir_graph *graph)
+{
+    for (int id = 0; space_has_strict_dims(dims) && id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        sym bytes = sym_scale(shape_numel(&node->shape), (int64_t)dg_dtype_size(node->dtype));
+        if (sym_range_of(bytes).max == INT64_MAX && is_bounded(bytes) &&
+            sym_upper_bound(bytes) == INT64_MAX)
+            raise_at(node->where, DG_ERROR_OVERFLOW,
+                     "at the largest declared sizes, the bytes of a %s tensor of sizes %s overflow "
+                     "64 bits; declare smaller bounds",
+                     dg_dtype_name(node->dtype), shape_text(&node->shape));
+    }
+}
+
+verdict request_judge(const request *r, survey *surveyed)
+{
+    if (r->is_check || space_has_strict_dims(surveyed->space))
+        survey_assess(surveyed);
+    verdict found = verdict_of(surveyed);
+    for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++)
+        expect_no_overflow(surveyed->space, surveyed->paths.items[i]->traced->trace.graph);
+    const dg_model *model = r->function->model;
+    if (found.error.kind == DG_OK && r->is_check && model->from_file)
+        found = verdict_on_outputs(surveyed, model->info.outputs, model->info.output_count);
+    return found.error.kind == DG_OK && r->is_check ? verdict_on_doubts(surveyed) : found;
+}
+
+survey *request_survey_under(const request *r, const declarations *proposed, bool has_example)
+{
+    contract terms = r->terms;
+    terms.declarations = *proposed;
+    return request_survey(r, plan_new(scratch(), &terms, &r->leaves, &r->rules), has_example);
+}
+
+static bool passes(const request *r, const declarations *proposed, bool has_example)
+{
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    /* A fix is called proven, so it must pass `check` too. */
+    request check = *r;
+    check.is_check = r->is_check || !has_example;
+    return request_judge(&check, request_survey_under(r, proposed, has_example)).error.kind ==
+           DG_OK;
+}
+
+const declarations *request_first_proven(const request *r, declarations_vec proposals,
+                                         bool has_example)
+{
+    for (int i = 0; i < proposals.count; i++) {
+        if (passes(r, &proposals.items[i], has_example))
+            return &proposals.items[i];
+    }
+    return NULL;
+}

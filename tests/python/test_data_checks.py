@@ -1,0 +1,197 @@
+"""Verdicts on indices and sizes that data decides."""
+
+import numpy as np
+import pytest
+from command import dimguard, refusal, report, save_inputs, save_model
+from onnx_models import model_of
+
+CONSTANTS = """<float[10] table = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, int64 zero = {0}, int64 one = {1},
+    int64 three = {3}, int64 twenty = {20}, int64[1] front = {0}, int64[1] k = {3}, int32 step = {1},
+    float nought = {0}, bool yes = {1}, float[1,1,4] four = {1, 1, 1, 1},
+    float[1,1,3] fewer = {1, 1, 1}>"""
+TOKENS = "is_pad = Equal(ids, one) is_token = Not(is_pad)"
+POSITIONS = f"""{TOKENS} bits = Cast<to = 7>(is_token) count = CumSum(bits, zero)
+    kept = Mul(count, bits) i = Add(kept, one)"""
+
+
+def lookup(inputs, nodes):
+    """A model that looks up `i` in a table of 10."""
+    body = f"{nodes} [look] y = Gather(table, i)"
+    return save_model(model_of(f"({inputs}) => (float[] y) {CONSTANTS} {{ {body} }}"))
+
+
+def graph(inputs, nodes):
+    return save_model(model_of(f"({inputs}) => (float[] y) {CONSTANTS} {{ {nodes} }}"))
+
+
+def counting(dtype, first, step):
+    return graph(
+        "float[n] x",
+        f"""turns = Size(x) last, y = Loop(turns, yes, {first})
+        <body = b (int64 t, bool c, {dtype} p) => (bool d, {dtype} q, float o)
+        {{ d = Identity(c) [look] o = Gather(table, p) q = {step} }}>""",
+    )
+
+
+def branching(yes, no, flag="wide"):
+    return f"""If({flag}) <then_branch = a () => (float[] p) {{ p = {yes} }},
+        else_branch = b () => (float[] q) {{ q = {no} }}>"""
+
+
+OVERRUNS = {
+    "positions": (lambda: lookup("int64[n] ids", POSITIONS), 9, "with no padding (ids all 2)"),
+    "positions_in_floats": (
+        lambda: lookup(
+            "int64[n] ids",
+            f"{TOKENS} f = Cast<to = 1>(is_token) c = CumSum(f, zero) i = Cast<to = 7>(c)",
+        ),
+        10,
+        "with no padding",
+    ),
+    "sum_of_a_mask": (
+        lambda: lookup("int64[n] mask", "s = ReduceSum(mask) i = Sub(s, one)"),
+        11,
+        "with no padding (mask all 1)",
+    ),
+    "clamped_sum_of_a_mask": (
+        lambda: lookup("int64[n] mask", "s = CumSum(mask, zero) i = Clip(s, zero, twenty)"),
+        10,
+        "with no padding",
+    ),
+    "count_of_padding": (
+        lambda: lookup(
+            "bool[n] mask", "m = Cast<to = 7>(mask) s = ReduceSum(m) n = Size(mask) i = Sub(n, s)"
+        ),
+        10,
+        "with mask all false",
+    ),
+    "argmax": (lambda: lookup("float[n] x", "i = ArgMax(x)"), 11, "with x 0, 1, 2 and so on"),
+    "places_of_nonzeros": (lambda: lookup("float[n] x", "i = NonZero(x)"), 11, "with x all 1"),
+    "offset_and_range": (
+        lambda: lookup(
+            "float[n] x, int64 start", "n = Size(x) r = Range(zero, n, one) i = Add(r, start)"
+        ),
+        11,
+        "with start all 0",
+    ),
+    "int32_counter": (lambda: counting("int32", "step", "Add(p, step)"), 10, "at n=10"),
+    "doubling_counter": (lambda: counting("int64", "one", "Add(p, p)"), 5, "at n=5"),
+}
+
+
+@pytest.mark.parametrize("name", OVERRUNS)
+def test_data_that_overruns_a_table_is_a_violation(name):
+    save, first, data = OVERRUNS[name]
+    path = save()
+    error = refusal("check", path, "--dim", "n=1:40", status=1)
+    assert (error["kind"], error["where"]) == ("constraint_violation", "look")
+    assert error["counterexample"] == {"n": first}
+    assert data in error["message"]
+    assert error["fix"] == ["--dim", f"n=1:{first - 1}"]
+    assert report("check", path)["suggestion"][1].endswith(f":{first - 1}")
+
+
+@pytest.mark.parametrize("bounds", ["n=20", "n=20:30", "n=20,25"])
+def test_bounds_that_lie_wholly_past_the_limit_are_refused(bounds):
+    error = refusal("check", lookup("int64[n] ids", POSITIONS), "--dim", bounds, status=1)
+    assert (error["kind"], error["counterexample"]) == ("constraint_violation", {"n": 20})
+
+
+@pytest.mark.parametrize("options", [[], ["--dim", "n=dynamic"]])
+def test_padded_calls_past_the_limit_run_where_the_dim_has_no_bounds(options):
+    path = lookup("int64[n] ids", POSITIONS)
+    assert [each["expr"] for each in report("check", path, *options)["limits"]] == ["n <= 8"]
+    padded = save_inputs("padded", ids=np.array([5, 5, 5] + [1] * 20))
+    report("run", path, padded, "--out", "out", *options)
+    assert np.load("out/0/output_0.npy").tolist() == [2, 3, 4] + [1] * 20
+    full = save_inputs("full", ids=np.full(23, 5))
+    assert refusal("run", path, full, "--out", "out", *options, status=1)["kind"] == "index"
+
+
+def test_a_check_that_holds_for_all_data_is_dropped():
+    proof = report("check", lookup("int64[n] ids", POSITIONS), "--dim", "n=0:8")
+    assert (proof["details"][0]["assertions"], proof["supply"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes", "rule"),
+    [
+        ("int64[n] ids", "i = Identity(ids)", "indices from -10 to 9"),
+        ("int64[n] ids", "n = Size(ids) i = Sub(n, ids)", "values that give indices from -10 to 9"),
+        ("int64[n] ids", "i = Mod(ids, twenty)", "values that give indices from -10 to 9"),
+        ("int64[n] ids", "e = Size(ids) f = Unsqueeze(e, front) i = Slice(ids, k, f)", "indices"),
+    ],
+)
+def test_a_check_on_the_data_alone_is_left_to_the_caller(inputs, nodes, rule):
+    path = lookup(inputs, nodes)
+    [listed] = report("check", path, "--dim", "n=0:40")["supply"]
+    assert (listed["input"], listed["where"]) == ("ids", "look")
+    assert listed["rule"].startswith(rule)
+    assert f"ids: {rule}" in dimguard("check", path, "--dim", "n=0:40").stdout
+
+
+def test_too_few_elements_for_any_data_is_a_violation():
+    nodes = "p = NonZero(x) f = Cast<to = 1>(p) [top] y, places = TopK(f, k)"
+    error = refusal("check", graph("float[n] x", nodes), "--dim", "n=1:9", status=1)
+    assert (error["counterexample"], error["fix"]) == ({"n": 1}, ["--dim", "n=3:9"])
+    assert error["message"].endswith("whatever the data")
+
+
+def test_what_cannot_be_decided_is_unproven_and_still_runs():
+    path = lookup("int64[n] ids", POSITIONS.replace("Add(kept, one)", "Sub(count, count)"))
+    error = refusal("check", path, "--dim", "n=1:40", status=1)
+    assert (error["kind"], error["where"]) == ("unproven", "look")
+    report("run", path, save_inputs("call", ids=np.full(40, 5)), "--out", "o", "--dim", "n=1:40")
+    assert np.load("o/0/output_0.npy").tolist() == [0] * 40
+
+
+def test_a_rule_that_no_data_was_seen_to_meet_is_no_proof():
+    nodes = f"{TOKENS} b = Cast<to = 7>(is_token) c = Add(b, three) i = CumSum(c, zero)"
+    assert refusal("check", lookup("int64[n] ids", nodes), "--dim", "n=4:9", status=1)
+
+
+CONVOLUTIONS = "[choose] y = " + branching("Conv(x, four)", "Conv(x, fewer)")
+
+
+def test_a_size_at_which_both_sides_fail_is_a_violation():
+    path = graph("float[1,1,n] x, bool wide", CONVOLUTIONS)
+    error = refusal("check", path, "--dim", "n=1:16", status=1)
+    assert error["message"].startswith("no side of choose runs")
+    assert (error["counterexample"], error["fix"]) == ({"n": 1}, ["--dim", "n=3:16"])
+
+
+def test_the_headline_says_what_one_side_needs():
+    path = graph("float[1,1,n] x, bool wide", CONVOLUTIONS)
+    headline = dimguard("check", path, "--dim", "n=3:16").stdout.splitlines()[0]
+    assert headline.endswith("serves every declared size; the then side of choose needs n >= 4")
+    assert report("check", path, "--dim", "n=4:16")["sides"] == []
+
+
+def test_two_branches_on_one_flag_leave_no_side_to_take():
+    first = branching("Conv(x, four)", "Neg(x)")
+    second = branching("Conv(x, fewer)", "Neg(x)", "narrow")
+    path = graph("float[1,1,n] x, bool wide", f"narrow = Not(wide) z = {first} y = {second}")
+    assert refusal("check", path, "--dim", "n=1:16", status=1)["fix"] == ["--dim", "n=3:16"]
+
+
+def test_a_side_that_sizes_force_must_run():
+    nodes = """p = NonZero(x) q = Size(p) wide = Greater(q, twenty) y = """
+    path = graph("float[1,1,n] x", nodes + branching("Neg(x)", "Conv(x, four)"))
+    assert refusal("check", path, "--dim", "n=1:16", status=1)["fix"] == ["--dim", "n=4:16"]
+
+
+def test_a_prompt_past_the_rotary_table_is_a_violation():
+    ones = ", ".join(["1"] * 64)
+    model = model_of(f"""(float[1,s,16] q, int64[1,t] mask) => (float[] y)
+        <float[8,8] angles = {{{ones}}}, int64 one = {{1}}, int64[1] axis = {{1}}> {{
+        sizes = Shape(mask) length = Gather(sizes, one) total = Cast<to = 6>(length)
+        sum = ReduceSum<keepdims = 0>(mask, axis) last = Sub(sum, one) lasts = Cast<to = 6>(last)
+        y, keys, values = com.microsoft.GroupQueryAttention
+            <num_heads = 1, kv_num_heads = 1, do_rotary = 1>
+            (q, q, q, , , lasts, total, angles, angles) }}""")
+    path = save_model(model)
+    for others in ([], ["--dim", "t=s"]):
+        error = refusal("check", path, "--dim", "s=1:16", *others, status=1)
+        assert error["counterexample"] == {"s": 9, "t": 9}
+        assert error["fix"] == ["--dim", "s=1:8", *others]
+    assert "t=0:8" in report("check", path)["suggestion"]

@@ -1,0 +1,113 @@
+"""What `check` says of undeclared dims, and of the sizes that a file promises."""
+
+import numpy as np
+import pytest
+from command import dimguard, refusal, report, save_inputs, save_model
+from onnx_models import model_of
+
+CONSTANTS = f"""<float[8] table = {{0, 1, 2, 3, 4, 5, 6, 7}}, int64[1] front = {{0}},
+    int64[2] fours = {{-1, 4}}, float[3] twice = {{1, 1, 2}}, int64[3] baked = {{2, -1, 16}},
+    int64[1] second = {{1}}, int64 three = {{3}}, float[1,1,7,7] wide = {{{", ".join(["1"] * 49)}}}>"""
+
+
+def graph(inputs, nodes, output="float[] y"):
+    return save_model(model_of(f"({inputs}) => ({output}) {CONSTANTS} {{ {nodes} }}"))
+
+
+def halvings(count, options):
+    return " ".join(f"h{k + 1} = MaxPool<{options}>(h{k})" for k in range(count))
+
+
+POSITIONS = "n = Shape(x) rows = Slice(table, front, n) y = Add(x, rows)"
+PYRAMID = (
+    halvings(5, "kernel_shape = [3], strides = [2], pads = [1, 1]")
+    + " u5 = Identity(h5) "
+    + " ".join(
+        f"r{k} = Resize(u{k + 1}, , twice) u{k} = Concat<axis = 1>(r{k}, h{k})" for k in (4, 3, 2)
+    )
+    + " y = Neg(u2)"
+)
+CASES = {
+    "range": ("float[n] x", POSITIONS, "--dim n=0:8", True),
+    "least_size": (
+        "float[b,1,h,w] h0",
+        halvings(5, "kernel_shape = [2, 2], strides = [2, 2]") + " y = Conv(h5, wide)",
+        "--dim h=224: --dim w=224:",
+        True,
+    ),
+    "step": ("float[n] x", "y = Reshape(x, fours)", "--dim n=4::4", True),
+    "step_that_leaves_some_out": ("float[1,1,n] h0", PYRAMID, "--dim n=32::32", False),
+    "constant": ("float[b,k] x", "y = MatMul(x, table)", "--dim k=8", True),
+    "derived": (
+        "float[1,a] p, float[1,b] q, float[1,c] r",
+        "j = Concat<axis = 1>(p, q) y = Concat<axis = 0>(j, r)",
+        "--dim a=0: --dim b=0: --dim c=a + b",
+        True,
+    ),
+    "broadcast": ("float[a] p, float[b] q", "y = Add(p, q)", "--dim a=0: --dim b=a", False),
+    "assumption": (
+        "float[a] p, float[b] q",
+        f"x = Concat<axis = 0>(p, q) {POSITIONS}",
+        "--dim a=0:8 --dim b=0:8 --assume a + b <= 8",
+        True,
+    ),
+    "branch": (
+        "float[n] x",
+        """n = Size(x) c = Equal(n, three) y = If(c) <then_branch = t () => (float[] p)
+            { p = Sin(x) }, else_branch = e () => (float[] q) { q = Cos(x) }>""",
+        "--cover",
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_check_says_which_sizes_work(name):
+    inputs, nodes, wanted, is_complete = CASES[name]
+    path = graph(inputs, nodes)
+    proof = report("check", path)
+    assert (" ".join(proof["suggestion"]), proof["suggestion_is_complete"]) == (wanted, is_complete)
+    lead, _, words = dimguard("check", path).stdout.splitlines()[0].partition(": ")
+    assert lead == "sizes that work" + ("" if is_complete else ", with some others left out")
+    assert words.replace("'", "") == wanted
+    again = report("check", path, *proof["suggestion"])
+    assert again["requirements"] == again["limits"] == []
+
+
+def test_a_suggestion_keeps_what_was_declared():
+    path = graph("float[b,n] z", "x = ReduceSum<keepdims = 0>(z, front) " + POSITIONS)
+    assert report("check", path, "--dim", "b=1:4")["suggestion"][1::2] == ["b=1:4", "n=0:8"]
+    assert report("check", path, "--dim", "b=1:4", "--dim", "n=1:8")["suggestion"] is None
+
+
+def test_a_model_that_takes_any_size_needs_no_words():
+    path = graph("float[n] x", "y = Neg(x)")
+    assert report("check", path)["suggestion"] == []
+    assert dimguard("check", path).stdout.startswith("proven: 1 variant serves every size\n")
+
+
+BAKED = "[traced] r = Reshape(x, baked) s = ReduceSum<keepdims = 0>(r, second) y = Relu(s)"
+
+
+@pytest.mark.parametrize("options", [[], ["--dim", "batch=1:8"]])
+def test_a_baked_size_fails_check_but_not_run(options):
+    path = graph("float[batch,8,16] x", BAKED, "float[batch,16] y")
+    error = refusal("check", path, *options, status=1)
+    assert (error["kind"], error["where"]) == ("constraint_violation", "traced")
+    assert (error["counterexample"], error["fix"]) == ({"batch": 1}, ["--dim", "batch=2"])
+    report("run", path, save_inputs("c", x=np.ones((4, 8, 16), "f")), "--out", "o", *options)
+    assert np.load("o/0/output_0.npy").shape == (2, 16)
+
+
+def test_a_dim_that_the_model_requires_to_be_one_size_is_not_baked():
+    path = graph("float[k] x", "y = Concat<axis = 0>(table) z = MatMul(x, table)", "float[k] y")
+    assert report("check", path)["suggestion"] == ["--dim", "k=8"]
+
+
+def test_the_node_that_makes_a_dynamic_dim_constant_is_blamed():
+    nodes = """b = Shape<end = 1>(x) s = Shape(x) seven = Constant<value = int64[1] {7}>()
+        to = Concat<axis = 0>(seven, b) [fixing] t = Reshape<allowzero = 1>(x, to)
+        [harmless] y = Reshape(t, s)"""
+    dims = ["--dim", "batch=dynamic", "--dim", "seq=dynamic"]
+    error = refusal("check", graph("float[batch,seq] x", nodes), *dims, status=1)
+    assert error["where"] == "fixing"
