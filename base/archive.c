@@ -5,13 +5,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/vec.h"
-
-#define SIGNATURE "DIMGUARD"
 
 /* The blobs follow the header, and the fields follow the blobs. */
 typedef struct header {
@@ -37,10 +36,10 @@ struct archive {
     uint64_t blob_bytes;
 };
 
-bool archive_has_signature(file_bytes contents)
+static bool has_signature(file_bytes contents)
 {
-    return contents.size >= strlen(SIGNATURE) &&
-           memcmp(contents.data, SIGNATURE, strlen(SIGNATURE)) == 0;
+    return contents.size >= strlen(ARCHIVE_SIGNATURE) &&
+           memcmp(contents.data, ARCHIVE_SIGNATURE, strlen(ARCHIVE_SIGNATURE)) == 0;
 }
 
 bool archive_is_reading(const archive *io)
@@ -69,7 +68,7 @@ archive *archive_for_writing(arena *owner)
 void archive_save_as(archive *io, const char *path, file_manner manner)
 {
     header *head = ARENA_NEW(io->owner, header);
-    memcpy(head->signature, SIGNATURE, sizeof head->signature);
+    memcpy(head->signature, ARCHIVE_SIGNATURE, sizeof head->signature);
     head->version = ARCHIVE_VERSION;
     head->blob_bytes = io->blob_bytes;
     head->field_bytes = io->fields.length;
@@ -96,7 +95,9 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
     archive *io = ARENA_NEW(owner, archive);
     *io = (archive){.owner = owner, .path = path};
     header head;
-    expect_whole(io, archive_has_signature(contents), "it does not start as one does");
+    if (!has_signature(contents))
+        file_expect_no_other_kind(contents, path, "an artifact");
+    expect_whole(io, has_signature(contents), "it does not start as one does");
     expect_whole(io, contents.size >= sizeof head, "it is cut short");
     memcpy(&head, contents.data, sizeof head);
     if (head.version > ARCHIVE_VERSION)

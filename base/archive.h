@@ -14,7 +14,7 @@ typedef struct archive archive;
  */
 #define ARCHIVE_VERSION 1
 
-bool archive_has_signature(file_bytes contents);
+#define ARCHIVE_SIGNATURE "DIMGUARD"
 
 /* Blobs are not copied: they must stay until archive_save. */
 archive *archive_for_writing(arena *owner);

@@ -8,9 +8,12 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file_clone.h"
+#include "base/memory.h"
 #include "base/text.h"
 
-#define MOST_COPIED_BYTES (32 << 20)
+/* A smaller file is not worth a second one on the disk. */
+#define FEWEST_CLONED_BYTES (1 << 20)
 
 static void unmap(void *mapping)
 {
@@ -42,12 +45,18 @@ static file_bytes read_stream(arena *owner, int descriptor, const char *path)
     return (file_bytes){(const unsigned char *)text_string(&contents), contents.length};
 }
 
-/* The scratch arena closes it. */
-static int open_to_read(const char *path, int flags, struct stat *status)
+/* The scratch arena closes what it comes to hold. */
+static int *new_descriptor(void)
 {
     int *descriptor = ARENA_NEW(scratch(), int);
     *descriptor = -1;
     arena_defer(scratch(), close_descriptor, descriptor);
+    return descriptor;
+}
+
+static int open_to_read(const char *path, int flags, struct stat *status)
+{
+    int *descriptor = new_descriptor();
     *descriptor = open(path, O_RDONLY | O_CLOEXEC | flags);
     if (*descriptor < 0 || fstat(*descriptor, status) != 0)
         raise_unreadable(path);
@@ -66,26 +75,94 @@ file_bytes file_read_private(arena *owner, const char *path)
     return read_stream(owner, descriptor, path);
 }
 
-file_bytes file_map(arena *owner, const char *path)
+/* A regular file that is open, and not empty. */
+typedef struct opened {
+    const char *path;
+    int descriptor;
+    struct stat status;
+} opened;
+
+static file_bytes map_whole(arena *owner, const opened *file)
+{
+    file_bytes *mapping = ARENA_NEW(owner, file_bytes);
+    mapping->size = (size_t)file->status.st_size;
+    mapping->data = mmap(NULL, mapping->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    if (mapping->data == MAP_FAILED && errno == ENOMEM)
+        raise_at(NULL, DG_ERROR_MEMORY, "out of memory: %s could not be mapped", file->path);
+    if (mapping->data == MAP_FAILED)
+        raise_unreadable(file->path);
+    arena_defer(owner, unmap, mapping);
+    return *mapping;
+}
+
+/* Or a copy could hold a part of each of two versions. */
+static void expect_unchanged(const opened *file)
+{
+    struct stat now;
+    if (fstat(file->descriptor, &now) != 0)
+        raise_unreadable(file->path);
+    if (now.st_size != file->status.st_size ||
+        memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim) != 0)
+        raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it changed while it was being read",
+                 file->path);
+}
+
+static file_bytes read_whole(arena *owner, const opened *file)
+{
+    size_t size = (size_t)file->status.st_size;
+    unsigned char *data = memory_alloc_aligned(size);
+    arena_defer(owner, memory_free, data);
+    memory_prefer_huge_pages(data, size);
+    size_t done = 0;
+    for (ssize_t got = -1; got != 0 && done < size;) {
+        got = pread(file->descriptor, data + done, FILE_STEP(size - done), (off_t)done);
+        if (got < 0 && errno != EINTR)
+            raise_unreadable(file->path);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    expect_unchanged(file);
+    return (file_bytes){data, done};
+}
+
+static file_bytes clone_whole(arena *owner, const opened *file)
+{
+    int *clone = new_descriptor();
+    if (file->status.st_size < FEWEST_CLONED_BYTES ||
+        !file_clone(file->descriptor, file->status.st_size, clone))
+        return read_whole(owner, file);
+    expect_unchanged(file);
+    return map_whole(owner, &(opened){file->path, *clone, file->status});
+}
+
+static file_bytes take(arena *owner, const char *path, file_bytes (*whole)(arena *, const opened *))
 {
     CATCH(frame)
         raise_again();
-    struct stat status;
-    int descriptor = open_to_read(path, 0, &status);
-    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+    opened file = {.path = path};
+    file.descriptor = open_to_read(path, 0, &file.status);
+    if (S_ISCHR(file.status.st_mode) || S_ISBLK(file.status.st_mode))
         raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is a device", path);
-    if (!S_ISREG(status.st_mode) || status.st_size == 0)
-        return read_stream(owner, descriptor, path);
+    if (S_ISREG(file.status.st_mode) && file.status.st_size > 0)
+        return whole(owner, &file);
+    file_bytes streamed = read_stream(scratch(), file.descriptor, path);
+    void *aligned = memory_alloc_aligned(streamed.size);
+    arena_defer(owner, memory_free, aligned);
+    return (file_bytes){memcpy(aligned, streamed.data, streamed.size), streamed.size};
+}
 
-    file_bytes *mapping = ARENA_NEW(owner, file_bytes);
-    mapping->size = (size_t)status.st_size;
-    mapping->data = mmap(NULL, mapping->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (mapping->data == MAP_FAILED && errno == ENOMEM)
-        raise_at(NULL, DG_ERROR_MEMORY, "out of memory: %s could not be mapped", path);
-    if (mapping->data == MAP_FAILED)
-        raise_unreadable(path);
-    arena_defer(owner, unmap, mapping);
-    return *mapping;
+file_bytes file_read(arena *owner, const char *path)
+{
+    return take(owner, path, read_whole);
+}
+
+file_bytes file_snapshot(arena *owner, const char *path)
+{
+    return take(owner, path, clone_whole);
+}
+
+file_bytes file_map(arena *owner, const char *path)
+{
+    return take(owner, path, map_whole);
 }
 
 static void page_out_if_inside(const void *mapping, const void *part)
@@ -110,21 +187,15 @@ void file_page_out(const arena *owner, file_bytes part)
     page_out_in_arena(owner, &part);
 }
 
-file_bytes file_copy_or_map(arena *owner, const char *path)
+bool file_starts_with(const char *path, const char *prefix)
 {
     CATCH(frame)
         raise_again();
-    arena *holder = arena_new_child(scratch());
-    file_bytes contents = file_map(holder, path);
-    if (contents.size > MOST_COPIED_BYTES)
-        arena_move_child(holder, scratch(), owner);
-    else
-        contents.data = arena_copy(owner, contents.data, contents.size);
-    return contents;
-}
-
-bool file_is_regular(const char *path)
-{
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    size_t length = strlen(prefix);
+    char *start = ARENA_ARRAY(scratch(), char, length);
+    return pread(open_to_read(path, 0, &status), start, length, 0) == (ssize_t)length &&
+           memcmp(start, prefix, length) == 0;
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/model_files.h"
 
 #define MOST_LINKS 40
 
@@ -170,6 +171,7 @@ static int replace(const char *path, const file_bytes *parts, int count, file_ma
 
 void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner)
 {
+    model_files_expect_spared(path, manner == FILE_DURABLE);
     if (manner == FILE_PRIVATE && *folder_of(path))
         make_folders(folder_of(path), 0700);
     const char *target = manner == FILE_PRIVATE ? path : replaceable_path(path);

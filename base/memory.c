@@ -2,11 +2,14 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/error.h"
 
 /* More than any address space holds; sanitizers abort on such requests instead of refusing them. */
 #define HOPELESS_BYTES ((size_t)1 << 40)
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 static void *checked(void *memory, size_t bytes)
 {
@@ -36,4 +39,17 @@ void *memory_alloc_aligned(size_t bytes)
 void memory_free(void *memory)
 {
     free(memory);
+}
+
+/* Only the pages that lie wholly inside. */
+static void advise(void *memory, size_t bytes, size_t page, int advice)
+{
+    size_t lead = -(uintptr_t)memory % page;
+    if (bytes >= lead + page)
+        (void)madvise((char *)memory + lead, (bytes - lead) / page * page, advice);
+}
+
+void memory_prefer_huge_pages(void *memory, size_t bytes)
+{
+    advise(memory, bytes, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }

@@ -18,4 +18,7 @@ void *memory_alloc_aligned(size_t bytes);
 
 void memory_free(void *memory);
 
+/* For memory that lives long and is read often. */
+void memory_prefer_huge_pages(void *memory, size_t bytes);
+
 #endif

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/syntax.h"
 
@@ -18,7 +17,7 @@ struct block {
     max_align_t bytes[];
 };
 
-__attribute__((format(printf, 1, 2))) static dg_status refuse(const char *format, ...)
+dg_status refuse(const char *format, ...)
 {
     char complaint[512];
     va_list values;
@@ -129,6 +128,19 @@ static dg_status parse_option(arguments *given, const command_syntax *chosen, ch
     return set_option(given, option, value);
 }
 
+/* Ends the name at the equals sign before its size, since it may hold others. Gives what follows,
+ * or NULL. */
+static char *end_name(char *name)
+{
+    for (char *sign = strchr(name, '='); sign; sign = strchr(sign + 1, '=')) {
+        if (sign[1 + strcspn(sign + 1, ",=")] != '=') {
+            *sign = '\0';
+            return sign + 1;
+        }
+    }
+    return NULL;
+}
+
 static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes *question)
 {
     size_t length = strlen(word);
@@ -137,7 +149,8 @@ static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes
     int64_t *sizes = allocate(given, length, sizeof *sizes);
     for (*question = (dg_dim_sizes){0, dims, sizes}; rest; question->count++) {
         rest += strspn(rest, " ");
-        dims[question->count] = strsep(&rest, "=");
+        dims[question->count] = rest;
+        rest = end_name(rest);
         if (!rest || !parse_natural(strsep(&rest, ","), INT64_MAX, &sizes[question->count]))
             return refuse("--at takes sizes such as batch=2,seq=9, not '%s'", word);
     }
@@ -167,26 +180,6 @@ static dg_status expect_operands(arguments *given, const command_syntax *chosen)
     return DG_OK;
 }
 
-static bool is_same_file(const char *path, const char *other)
-{
-    struct stat a;
-    struct stat b;
-    return path && other && stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-static dg_status expect_nothing_lost(arguments *given)
-{
-    const char *written[] = {given->out, given->html, given->save_shapes};
-    for (size_t i = 0; i < sizeof written / sizeof *written; i++) {
-        bool is_model = is_same_file(written[i], given->model);
-        if (is_model || is_same_file(written[i], given->shapes))
-            return refuse("%s is the %s itself; write to another file", written[i],
-                          is_model ? "model" : "shapes file");
-    }
-    return DG_OK;
-}
-
 static dg_status expect_consistent(arguments *given)
 {
     if (given->shapes && given->stream.given)
@@ -201,7 +194,7 @@ static dg_status expect_consistent(arguments *given)
     for (int i = 0; i < given->at.count; i++)
         if (parse_question(given, given->at.items[i], &given->questions[i]))
             return DG_ERROR_ARGUMENT;
-    return expect_nothing_lost(given);
+    return DG_OK;
 }
 
 static dg_status parse_operand(arguments *given, const command_syntax **chosen, const char *word)

@@ -50,6 +50,7 @@ typedef struct arguments {
     const char *device;
     const char *target;
     bool allow_tf32;
+    bool share_weights;
     const char *cache_dir;
     int cache_mib;
     bool no_cache;
@@ -76,6 +77,9 @@ typedef struct arguments {
 
     struct block *memory;
 } arguments;
+
+/* Makes it the latest error, of the kind DG_ERROR_ARGUMENT. */
+__attribute__((format(printf, 1, 2))) dg_status refuse(const char *format, ...);
 
 /* On failure dg_last_error says why, and `json` is still set if it was asked for. */
 dg_status arguments_parse(arguments *given, int argc, char **argv);

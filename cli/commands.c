@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "cli/files.h"
 #include "cli/progress.h"
 
 #define DEFAULT_CALLS 100
@@ -165,11 +166,9 @@ static dg_status bench(job *work)
     return dg_report_save(page, work->given->html);
 }
 
-dg_status job_run(job *work)
+static dg_status use_model(job *work)
 {
-    for (int i = 0; i < work->given->ops.count; i++)
-        TRY(dg_op_load_library(work->given->ops.items[i]));
-    TRY(dg_model_load(work->given->model, &work->model));
+    TRY(expect_nothing_lost(work->given, work->model));
     if (work->given->command == COMMAND_INFO)
         return info(work);
     dg_options options = arguments_options(work->given);
@@ -185,4 +184,29 @@ dg_status job_run(job *work)
     default:
         return bench(work);
     }
+}
+
+static dg_status use_mapped_model(job *work)
+{
+    mapped_files files = mapped_files_begin(work->given);
+    dg_load_options options = {sizeof options, .share_weights = true};
+    TRY(dg_model_load_with(work->given->model, &options, &work->model));
+    TRY(mapped_files_note(&files, work->model));
+    dg_status status = use_model(work);
+    dg_status rewritten = mapped_files_end(&files, work->model);
+    if (rewritten)
+        work->report = NULL;
+    return rewritten ? rewritten : status;
+}
+
+dg_status job_run(job *work)
+{
+    const arguments *given = work->given;
+    for (int i = 0; i < given->ops.count; i++)
+        TRY(dg_op_load_library(given->ops.items[i]));
+    /* These two read few of the weights or none, so a copy would be most of their time. */
+    if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
+        return use_mapped_model(work);
+    TRY(dg_model_load(given->model, &work->model));
+    return use_model(work);
 }

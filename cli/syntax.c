@@ -84,6 +84,8 @@ const option_syntax option_table[] = {
      "What to compile for: host, x86-64-v3, cuda:sm_90, ..."},
     {compiling, "--allow-tf32", NULL, OPTION_FLAG, TRACING, FIELD(allow_tf32),
      "Let a GPU multiply float32 matrices as TF32"},
+    {compiling, "--share-weights", NULL, OPTION_FLAG, COMMAND_RUN | STREAMING, FIELD(share_weights),
+     "Map the model's files in place of copying them"},
     {compiling, "--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops),
      "Load custom ops from a shared library"},
     {compiling, "--validate", NULL, OPTION_FLAG, TRACING, FIELD(validate),

@@ -9,6 +9,7 @@
 #include <zip.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 #include "io/npy.h"
 
 #define SUFFIX ".npy"
@@ -78,6 +79,20 @@ static void list_archive(arena *owner, array_set *set, file_bytes bytes, const c
     }
 }
 
+static void open_file(arena *owner, array_set *set, const char *path)
+{
+    set->contents = file_read(owner, path);
+    if (set->contents.size >= 2 && memcmp(set->contents.data, "PK", 2) == 0) {
+        list_archive(owner, set, set->contents, path);
+    } else if (has_suffix(path, SUFFIX)) {
+        add_entry(owner, set, basename(path), path, 0);
+    } else {
+        if (!npy_has_signature(set->contents))
+            file_expect_no_other_kind(set->contents, path, "an .npz or .npy file");
+        raise_error(DG_ERROR_DAMAGED, "%s is not a folder, an .npz file or an .npy file", path);
+    }
+}
+
 static int compare_entries(const void *a, const void *b)
 {
     return strcmp(((const array_entry *)a)->origin, ((const array_entry *)b)->origin);
@@ -92,13 +107,7 @@ array_set array_set_open(arena *owner, const char *path)
     } else if (errno != ENOTDIR) {
         raise_error(DG_ERROR_UNREADABLE, "cannot read %s: %s", path, strerror(errno));
     } else {
-        file_bytes bytes = file_map(owner, path);
-        if (bytes.size >= 2 && memcmp(bytes.data, "PK", 2) == 0)
-            list_archive(owner, &set, bytes, path);
-        else if (has_suffix(path, SUFFIX))
-            add_entry(owner, &set, basename(path), path, 0);
-        else
-            raise_error(DG_ERROR_DAMAGED, "%s is not a folder, an .npz file or an .npy file", path);
+        open_file(owner, &set, path);
     }
     if (set.entries.count > 1)
         qsort(set.entries.items, (size_t)set.entries.count, sizeof(array_entry), compare_entries);
@@ -147,7 +156,8 @@ rt_tensor array_set_read(arena *owner, const array_set *set, const array_entry *
 {
     CATCH(frame)
         raise_again();
-    file_bytes bytes =
-        set->archive ? unpack(set->archive, entry) : file_map(scratch(), entry->origin);
+    file_bytes bytes = set->archive     ? unpack(set->archive, entry)
+                       : set->is_folder ? file_read(scratch(), entry->origin)
+                                        : set->contents;
     return npy_read(owner, bytes, entry->origin);
 }

@@ -3,6 +3,7 @@
 #ifndef DIMGUARD_IO_ARRAY_SET_H
 #define DIMGUARD_IO_ARRAY_SET_H
 
+#include "base/file.h"
 #include "base/vec.h"
 #include "runtime/tensor.h"
 
@@ -16,6 +17,7 @@ typedef struct array_set {
     VEC(array_entry) entries;
     struct zip *archive;
     bool is_folder;
+    file_bytes contents; /* Unless it is a folder. */
 } array_set;
 
 /* Reads no array yet. The set lasts as long as the arena. */

@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/file_kind.h"
 #include "base/text.h"
 #include "io/array.h"
 
@@ -123,12 +124,19 @@ static dg_dtype header_dtype(const header *parsed)
                 parsed->origin, parsed->descr);
 }
 
+bool npy_has_signature(file_bytes bytes)
+{
+    return bytes.size >= MAGIC_BYTES && memcmp(bytes.data, MAGIC, MAGIC_BYTES) == 0;
+}
+
 /* Leaves `bytes` at the elements. */
 static header take_header(file_bytes *bytes, const char *origin)
 {
     if (bytes->size > 0 && bytes->data[0] == PICKLE_OPCODE)
         raise_pickled(origin);
-    if (bytes->size < MAGIC_BYTES + 2 || memcmp(bytes->data, MAGIC, MAGIC_BYTES) != 0)
+    if (!npy_has_signature(*bytes))
+        file_expect_no_other_kind(*bytes, origin, "an .npy array");
+    if (bytes->size < MAGIC_BYTES + 2 || !npy_has_signature(*bytes))
         raise_damaged(origin, bytes->size ? "it does not start like one" : "it is empty");
     int version = bytes->data[MAGIC_BYTES];
     if (version < 1 || version > 3)

@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "runtime/tensor.h"
 
+bool npy_has_signature(file_bytes bytes);
+
 /* A contiguous copy in this machine's byte order, whose buffer the arena holds. `origin` names the
  * bytes in errors. */
 rt_tensor npy_read(arena *owner, file_bytes bytes, const char *origin);

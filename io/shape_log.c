@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 #include "base/text.h"
 #include "io/shape_log/reader.h"
 #include "io/unicode.h"
@@ -17,7 +18,9 @@ shape_log shape_log_read(arena *owner, const char *path, const shape_columns *co
     for (int dim = 0; dim < columns->count; dim++)
         reader.loose_dims[dim] = log_loose_name(columns->dims[dim]);
 
-    const char *contents = unicode_decode(scratch(), file_map(scratch(), path), path);
+    file_bytes bytes = file_read(scratch(), path);
+    file_expect_no_pointer(bytes, path);
+    const char *contents = unicode_decode(scratch(), bytes, path);
     if (log_is_json(contents))
         log_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])

@@ -2,6 +2,7 @@
 #include <dimguard/runtime.h>
 
 #include "base/error.h"
+#include "base/model_files.h"
 #include "base/options.h"
 #include "runtime/call.h"
 #include "runtime/miss.h"
@@ -90,7 +91,8 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     arena *owner = arena_new_child(scratch());
     dg_artifact *artifact = ARENA_NEW(owner, dg_artifact);
     artifact->arena = owner;
-    archive *io = archive_for_reading(owner, file_map(owner, path), path);
+    model_files files = {owner, .is_artifact = true, .are_shared = given.share_weights};
+    archive *io = archive_for_reading(owner, model_files_read(&files, owner, path), path);
     rt_pass_model_info(io, &artifact->model);
     artifact->dispatcher = rt_dispatcher_read(io, owner, &artifact->model);
     artifact->settings = (rt_settings){rt_saved_device(artifact->dispatcher, given.device),

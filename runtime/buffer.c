@@ -1,12 +1,9 @@
 #include "runtime/buffer.h"
 
 #include <stdint.h>
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/memory.h"
-
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 _Static_assert(sizeof(rt_buffer) <= MEMORY_ALIGNMENT, "the header shares a block with the data");
 
@@ -21,10 +18,7 @@ rt_buffer *rt_buffer_new(size_t bytes)
 rt_buffer *rt_buffer_new_resident(size_t bytes)
 {
     rt_buffer *buffer = rt_buffer_new(bytes);
-    size_t lead = -(uintptr_t)buffer->data % HUGE_PAGE_BYTES;
-    if (bytes >= lead + HUGE_PAGE_BYTES)
-        (void)madvise((char *)buffer->data + lead, (bytes - lead) & ~(HUGE_PAGE_BYTES - 1),
-                      MADV_HUGEPAGE);
+    memory_prefer_huge_pages(buffer->data, bytes);
     return buffer;
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/model_files.h"
 #include "base/text.h"
 #include "frontend/onnx/proto.h"
 #include "frontend/tensor/tensor.h"
@@ -36,7 +37,7 @@ dg_tensor *dg_tensor_load(const char *path)
     CATCH(frame)
         return tensor_poison();
     EXPECT_GIVEN(path);
-    rt_tensor array = npy_read(scratch(), file_map(scratch(), path), path);
+    rt_tensor array = npy_read(scratch(), file_read(scratch(), path), path);
     return tensor_from_plain(&array);
 }
 
@@ -214,6 +215,8 @@ dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *fold
         if (stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
             raise_error(DG_ERROR_UNWRITABLE, "cannot write %s: %s", paths[i], strerror(EISDIR));
         drafts[i] = arena_format(scratch(), "%s.part", paths[i]);
+        model_files_expect_spared(paths[i], false);
+        model_files_expect_spared(drafts[i], false);
         arena_defer(scratch(), remove_path, drafts[i]);
         save_array(outputs[i], drafts[i]);
     }

@@ -1,10 +1,12 @@
 #include "frontend/onnx/external.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 
 enum {
     ENTRY_KEY = 1,
@@ -29,27 +31,74 @@ void external_parse_entry(wire_message message, external_place *place)
         place->length = value;
 }
 
-/* The name is judged as it is written, so that a link placed in the folder may lead anywhere. */
-static bool stays_in_folder(const char *location)
+static bool is_written_inside(const char *location)
 {
     return *location != '\0' && *location != '/' &&
            !strstr(arena_format(scratch(), "/%s/", location), "/../");
 }
 
+/* Empty, or ending in a slash. */
+static const char *folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return arena_strndup(scratch(), path, slash ? (size_t)(slash + 1 - path) : 0);
+}
+
+/* With every link followed. NULL, with errno set, if it leads nowhere. */
+static const char *real_path(const char *path)
+{
+    char real[PATH_MAX];
+    return arena_strdup(scratch(), realpath(path, real));
+}
+
+static bool lies_under(const char *real, const char *folder)
+{
+    folder = real_path(*folder ? folder : ".");
+    size_t length = folder ? strlen(folder) : 0;
+    return folder && strncmp(real, folder, length) == 0 && (length == 1 || real[length] == '/');
+}
+
+/* In the Hugging Face cache the model is a link too. Each file lies in CACHE/REPOSITORY/blobs, or
+ * in CACHE/blobs/PREFIX if repositories may share it. */
+static bool lies_with_real_model(const char *real, const char *model)
+{
+    const char *real_model = real_path(model);
+    if (!real_model)
+        return false;
+    const char *store = arena_format(scratch(), "%s../../blobs", folder_of(real_model));
+    return lies_under(real, folder_of(real_model)) ||
+           (lies_under(real, store) &&
+            real_path(arena_format(scratch(), "%s/.huggingface-shared-blobs", store)));
+}
+
+/* A downloaded model could otherwise give any of the user's files as its output. */
+static void expect_inside(const onnx_file *file, const char *tensor, const char *path)
+{
+    const char *real = real_path(path);
+    struct stat status;
+    if (!real || stat(real, &status) != 0)
+        raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is not a plain file", path);
+    if (!lies_under(real, folder_of(file->path)) && !lies_with_real_model(real, file->path))
+        raise_at(NULL, DG_ERROR_UNREADABLE,
+                 "the data of '%s' lies at %s, and a link leads from there out of the model's "
+                 "folder, to %s; "
+                 "if that file is the model's, copy it there",
+                 tensor, path, real);
+}
+
 static file_bytes external_file(onnx_file *file, const char *tensor, const char *location)
 {
-    if (!stays_in_folder(location))
+    if (!is_written_inside(location))
         wire_fail(file->path, "the data of '%s' lies at '%s', which is not inside its folder",
                   tensor, location);
     void **known = map_at_string(file->arena, &file->external_files, location);
     if (!*known) {
-        const char *slash = strrchr(file->path, '/');
-        int folder_length = slash ? (int)(slash + 1 - file->path) : 0;
-        const char *path = arena_format(scratch(), "%.*s%s", folder_length, file->path, location);
-        struct stat status;
-        if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-            raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is not a plain file", path);
+        const char *path = arena_format(scratch(), "%s%s", folder_of(file->path), location);
+        expect_inside(file, tensor, path);
         file_bytes bytes = file_copy_or_map(file->weights_arena, path);
+        file_expect_no_pointer(bytes, path);
         VEC_PUSH(file->arena, &file->external_locations, arena_strdup(file->arena, location));
         *known = ARENA_COPY(file->arena, file_bytes, &bytes, 1);
     }

@@ -1,4 +1,7 @@
-/* Makes a model out of an ONNX file. */
+#include "frontend/onnx/load.h"
+
+#include "base/file_kind.h"
+#include "base/model_files.h"
 #include "frontend/model/model.h"
 #include "frontend/onnx/replay.h"
 #include "frontend/onnx/resolve.h"
@@ -61,16 +64,24 @@ static void run_file(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
     onnx_replay(file, inputs, outputs);
 }
 
-dg_status dg_model_load_onnx(const char *path, dg_model **out)
+static onnx_file *parse(model_files *files, const char *path)
 {
-    CATCH(frame)
-        return error_status();
-    if (out)
-        *out = NULL;
-    if (!path || !out)
-        raise_error(DG_ERROR_ARGUMENT, "dg_model_load_onnx needs a path and a place for the model");
+    CATCH(frame) {
+        if (error_status() == DG_ERROR_DAMAGED && files->list.count == 1)
+            file_expect_no_other_kind(
+                (file_bytes){files->list.items[0]->data, files->list.items[0]->bytes}, path,
+                "a binary ONNX model");
+        raise_again();
+    }
+    model_files_begin(files);
+    return onnx_parse(files->owner, path);
+}
+
+dg_model *onnx_load(const char *path, bool shares_weights)
+{
     arena *owner = arena_new_child(scratch());
-    onnx_file *file = onnx_parse(owner, path);
+    model_files files = {owner, .are_shared = shares_weights};
+    onnx_file *file = parse(&files, path);
     const onnx_graph *graph = file->graph;
     if (graph->outputs.count == 0)
         wire_fail(path, "its graph has no outputs");
@@ -93,7 +104,20 @@ dg_status dg_model_load_onnx(const char *path, dg_model **out)
     info->external_files = file->external_locations.items;
     info->unsupported_count = file->unsupported.count;
     info->unsupported = file->unsupported.items;
+    info->file_count = files.list.count;
+    info->files = files.list.items;
     arena_cancel(scratch(), owner);
-    *out = model;
+    return model;
+}
+
+dg_status dg_model_load_onnx(const char *path, dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    if (out)
+        *out = NULL;
+    if (!path || !out)
+        raise_error(DG_ERROR_ARGUMENT, "dg_model_load_onnx needs a path and a place for the model");
+    *out = onnx_load(path, false);
     return DG_OK;
 }

@@ -2,6 +2,7 @@
 #include "frontend/onnx/proto.h"
 
 #include "base/error.h"
+#include "base/file_kind.h"
 #include "frontend/onnx/external.h"
 #include "frontend/onnx/types.h"
 
@@ -51,6 +52,7 @@ static file_bytes listed_data(onnx_file *file, wire_message message, dg_dtype dt
     pb_wire_type_t wire_type = element_wire_type(listing_field(dtype));
     if (wanted / width > message.rest.size) /* An element takes at least a byte. */
         return (file_bytes){0};
+    file_bytes whole = message.rest;
     unsigned char *data = NULL;
     size_t size = 0;
     for (wire_field field; wire_next(&message, &field);) {
@@ -65,6 +67,7 @@ static file_bytes listed_data(onnx_file *file, wire_message message, dg_dtype dt
                 memcpy(data + size, &bits, width);
         }
     }
+    file_page_out(file->weights_arena, whole);
     return (file_bytes){data, size};
 }
 
@@ -92,6 +95,7 @@ static file_bytes widen_small_integers(const onnx_file *file, const onnx_tensor 
         unsigned field = packed.data[i * bits / 8] >> i * bits % 8 & ((1U << bits) - 1);
         wide[i] = (unsigned char)((field ^ sign) - sign);
     }
+    file_page_out(file->weights_arena, packed); /* Or the process would hold it twice. */
     return (file_bytes){wide, count};
 }
 
@@ -161,11 +165,21 @@ dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
     return dg_freeze(tensor_from_plain(&tensor->plain));
 }
 
+static const onnx_tensor *parse_tensor_file(onnx_file *file, wire_message contents)
+{
+    CATCH(frame) {
+        if (error_status() == DG_ERROR_DAMAGED)
+            file_expect_no_other_kind(contents.rest, file->path, "an ONNX tensor");
+        raise_again();
+    }
+    return onnx_parse_tensor(file, contents, false);
+}
+
 dg_tensor *onnx_read_tensor_file(const char *path, const char **name)
 {
     wire_message contents;
     onnx_file *file = onnx_open(scratch(), path, &contents);
-    const onnx_tensor *tensor = onnx_parse_tensor(file, contents, false);
+    const onnx_tensor *tensor = parse_tensor_file(file, contents);
     if (file->unsupported.count > 0)
         raise_at(NULL, DG_ERROR_UNSUPPORTED, "%s has the %s, which is not supported", path,
                  file->unsupported.items[0]);

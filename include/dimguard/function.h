@@ -101,7 +101,7 @@ DG_API dg_status dg_refresh(dg_function *function);
 DG_API const dg_model *dg_function_model(const dg_function *function);
 
 /* Writes the declarations, variants and weights as an artifact. The file is replaced whole or not
- * at all. */
+ * at all, and never if the model was read from it. */
 DG_API dg_status dg_function_save(dg_function *function, const char *path);
 
 #endif

@@ -18,15 +18,29 @@ DG_API dg_status dg_model_new(dg_model_fn body, int input_count, int output_coun
 /* A model of one input and one output. */
 DG_API dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out);
 
-/* Loads an ONNX file, and never an artifact. It maps the file and its external data; one above
- * 32 MiB must not be rewritten in place while the model lives. A model with unsupported ops
- * loads, so that it can be described; running or compiling it is an error that lists them all. */
+/* Loads an ONNX file, and never an artifact. It copies the file and its external data, so nothing
+ * that happens to them later affects the model. A model with unsupported ops loads, so that it can
+ * be described; running or compiling it is an error that lists them all. */
 DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
 
 /* Loads an ONNX file or an artifact, told apart by their contents. An artifact is executable code,
  * so load a file that you do not trust with dg_model_load_onnx. dg_compile on an artifact's model
  * gives the saved variants, takes no declarations, and makes a miss an error. */
 DG_API dg_status dg_model_load(const char *path, dg_model **out);
+
+/* Zero is the default of every field but `size`. */
+typedef struct dg_load_options {
+    size_t size;    /* sizeof(dg_load_options) */
+    bool onnx_only; /* Refuses an artifact, as dg_model_load_onnx does. */
+
+    /* If true, maps the files in place of copying them, so that processes share their memory. While
+     * the model lives, replace one only by renaming another over it. */
+    int64_t share_weights;
+} dg_load_options;
+
+/* As dg_model_load. `options` may be NULL. */
+DG_API dg_status dg_model_load_with(const char *path, const dg_load_options *options,
+                                    dg_model **out);
 
 /* Gives up the caller's hold. Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
@@ -35,6 +49,13 @@ DG_API void dg_model_free(dg_model *model);
  * `sizes` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
 DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,
                                          dg_dtype dtype, const char *sizes);
+
+/* Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_model_file {
+    const char *path;
+    const void *data; /* Its contents, as they were read. */
+    size_t bytes;
+} dg_model_file;
 
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_model_info {
@@ -56,6 +77,11 @@ typedef struct dg_model_info {
     /* Of an ONNX file: each file of external data, relative to its folder. */
     int external_file_count;
     const char *const *external_files;
+
+    /* The file that it was loaded from, and then those of `external_files`. While the model lives,
+     * the library refuses to write over them. */
+    int file_count;
+    const dg_model_file *const *files;
 } dg_model_info;
 
 /* Its inputs, outputs and contents, borrowed from the model. */

@@ -13,14 +13,18 @@ typedef struct dg_artifact_options {
     size_t size;        /* sizeof(dg_artifact_options) */
     int threads;        /* For each call. The default is the cores that the process may use. */
     const char *device; /* "cpu", "cuda" or "cuda:N"; by default the first that suits the code. */
+
+    /* If true, maps the file in place of copying it, so that processes share its memory. While it is loaded,
+     * replace it only by renaming another over it. */
+    int64_t share_weights;
 } dg_artifact_options;
 
-/* Maps the file and checks it. An artifact is executable code: trust it as a shared library, and
- * while it is loaded, replace it only by renaming another over it. `options` may be NULL. */
+/* Reads the file and checks it. An artifact is executable code: trust it as a shared library.
+ * `options` may be NULL. */
 DG_API dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
                                   dg_artifact **out);
 
-/* Unmaps it. No call may be under way. */
+/* Frees it. No call may be under way. */
 DG_API void dg_artifact_free(dg_artifact *artifact);
 
 /* Only the library allocates this struct, and may add fields at its end. */

@@ -1,6 +1,9 @@
 #include "jit/artifact/artifact.h"
 
 #include "base/error.h"
+#include "base/model_files.h"
+#include "base/options.h"
+#include "frontend/onnx/load.h"
 #include "jit/artifact/compiler_part.h"
 #include "jit/dispatcher.h"
 #include "jit/stale_variants.h"
@@ -55,6 +58,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(file);
+    model_files_expect_not_own(&function->model->info, file);
     stale_drop_if_any(function);
     if (function->variants.count == 0)
         raise_error(DG_ERROR_ARGUMENT,
@@ -78,26 +82,40 @@ dg_status dg_function_save(dg_function *function, const char *file)
     return DG_OK;
 }
 
-dg_status dg_model_load(const char *file, dg_model **out)
+static dg_model *load_artifact(const char *file, bool shares_weights)
 {
-    CATCH(frame)
-        return error_status();
-    EXPECT_GIVEN(file);
-    EXPECT_GIVEN(out);
     arena *owner = arena_new_child(scratch());
-    /* A pipe can be read only once, so only a file is looked into. */
-    file_bytes contents = file_is_regular(file) ? file_map(owner, file) : (file_bytes){0};
-    if (!archive_has_signature(contents))
-        return dg_model_load_onnx(file, out);
+    model_files files = {owner, .is_artifact = true, .are_shared = shares_weights};
+    file_bytes contents = model_files_read(&files, owner, file);
     archive *io = archive_for_reading(owner, contents, arena_strdup(owner, file));
     dg_model *model = model_new(owner);
     rt_pass_model_info(io, &model->info);
     model->info.is_artifact = true;
+    model->info.file_count = files.list.count;
+    model->info.files = files.list.items;
     model->from_file = true;
     model->saved = io;
     arena_cancel(scratch(), owner);
-    *out = model;
+    return model;
+}
+
+dg_status dg_model_load_with(const char *file, const dg_load_options *options, dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(out);
+    *out = NULL;
+    EXPECT_GIVEN(file);
+    dg_load_options given;
+    options_read(&given, sizeof given, options, "dg_load_options");
+    bool is_artifact = !given.onnx_only && file_starts_with(file, ARCHIVE_SIGNATURE);
+    *out = (is_artifact ? load_artifact : onnx_load)(file, given.share_weights);
     return DG_OK;
+}
+
+dg_status dg_model_load(const char *file, dg_model **out)
+{
+    return dg_model_load_with(file, NULL, out);
 }
 
 static void expect_no_compiling(const dg_function *function)

@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/model_files.h"
 #include "base/text.h"
 #include "jit/inspect/sizes.h"
 
@@ -23,6 +24,7 @@ void record_open(arena *owner, int *file)
     *file = -1;
     if (!name || !*name)
         return;
+    model_files_expect_spared(name, false);
     *file = open(name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (*file < 0)
         raise_error(DG_ERROR_UNWRITABLE, "cannot write %s, which DIMGUARD_RECORD names: %s", name,

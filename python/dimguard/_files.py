@@ -1,30 +1,21 @@
 """The files that a model comes from, and their way through a pickle."""
 
 import contextlib
+import dataclasses
 import hashlib
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from dimguard._errors import FileError
 
-Digests: TypeAlias = dict[Path, bytes | None]  # Of a model's file, and then of its external data.
-
 
 @contextlib.contextmanager
-def temporary_file(contents: bytes = b"") -> Iterator[Path]:
+def temporary_file(contents: bytes = b"", name: str = "model") -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="dimguard-") as folder:
-        path = Path(folder, "model")
+        path = Path(folder, name)
         path.write_bytes(contents)
         yield path
-
-
-def _identity_of(path: Path) -> tuple[int, ...] | None:
-    with contextlib.suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
 
 
 def _digest_of(path: Path) -> bytes | None:
@@ -33,29 +24,48 @@ def _digest_of(path: Path) -> bytes | None:
     return None
 
 
-def path_if_unchanged(digests: Digests) -> Path:
-    for path, digest in digests.items():
-        if _digest_of(path) != digest:
+@dataclasses.dataclass(frozen=True)
+class Named:
+    """A model's file and then its external data, by their paths and digests."""
+
+    digests: dict[Path, bytes]
+
+    def changed(self) -> Path | None:
+        return next((p for p, digest in self.digests.items() if _digest_of(p) != digest), None)
+
+    @contextlib.contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        if path := self.changed():
             raise FileError(f"{path} is gone or has changed since the model was pickled")
-    return next(iter(digests))
+        yield next(iter(self.digests))
 
 
-class Files:
-    """A model's file and its external data, as they were when it was loaded."""
+@dataclasses.dataclass(frozen=True)
+class Carried:
+    """A model's file, and its external data by location."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
-        self._identities = {self._path: _identity_of(path)}
+    contents: bytes
+    external: dict[str, bytes] = dataclasses.field(default_factory=dict)
 
-    def add_external(self, locations: Iterable[str]) -> None:
-        paths = [self._path.parent / location for location in locations]
-        self._identities |= {path: _identity_of(path) for path in paths}
+    @contextlib.contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        name = "model"
+        while any(Path(location).parts[0] == name for location in self.external):
+            name += "_"
+        with temporary_file(self.contents, name) as path:
+            for location, contents in self.external.items():
+                (path.parent / location).parent.mkdir(parents=True, exist_ok=True)
+                (path.parent / location).write_bytes(contents)
+            yield path
 
-    def pack(self) -> bytes | Digests:
-        """The file's contents. External data can be gigabytes, so with that all stay in place."""
-        for path, identity in self._identities.items():
-            if identity is None or _identity_of(path) != identity:
-                raise FileError(f"{path} is gone or has changed since it was loaded")
-        if len(self._identities) == 1:
-            return self._path.read_bytes()
-        return {path: _digest_of(path) for path in self._identities}
+
+def pack(
+    paths: Sequence[Path], locations: Sequence[str], contents: Sequence[memoryview]
+) -> Named | Carried:
+    """External data can be gigabytes, so it stays in place while its files are as they were."""
+    if paths and locations:
+        digests = (hashlib.sha256(each).digest() for each in contents)
+        named = Named(dict(zip(paths, digests, strict=True)))
+        if not named.changed():
+            return named
+    return Carried(bytes(contents[0]), dict(zip(locations, map(bytes, contents[1:]), strict=True)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
 from dimguard._errors import DeclarationError, InputError
-from dimguard._files import Digests, Files, path_if_unchanged, temporary_file
+from dimguard._files import Carried, Named, pack, temporary_file
 from dimguard._library import native
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
@@ -29,18 +29,20 @@ class Model:
     options.
     """
 
-    def __init__(self, source: StrPath | bytes, options: Options, /) -> None:
+    def __init__(self, source: StrPath | bytes | Carried, options: Options, /) -> None:
         self._options = options
-        if isinstance(source, bytes):
-            self._source: Files | bytes = source
+        self._paths: list[Path] = []  # Of the user's files that it was read from.
+        how = for_library(options), options.get("share_weights", False)
+        source = Carried(source) if isinstance(source, bytes) else source
+        if isinstance(source, Carried):
             self._title = b"model"
-            with temporary_file(source) as path:
-                self._function = native.load(os.fsencode(path), for_library(options))
+            with source.on_disk() as path:
+                self._function = native.load(os.fsencode(path), *how)
         else:
-            self._source = Files(Path(source))
             self._title = os.fsencode(source)
-            self._function = native.load(self._title, for_library(options))
-            self._source.add_external(self._function.external_files())
+            self._function = native.load(self._title, *how)
+            path = Path(source).absolute()
+            self._paths = [path, *(path.parent / each for each in self._function.external_files())]
         info = self.info()
         self._input_names: list[str] = [each["name"] for each in info["inputs"]]
         self._output_names: list[str] = [each["name"] for each in info["outputs"]]
@@ -72,6 +74,11 @@ class Model:
             raise InputError(f"{extra!r} is not one of the model's inputs, {names}", where=extra)
         return ordered
 
+    def _report(self, documents: tuple[str, str, str | None]) -> Report:
+        report = Report(*documents)
+        report._model_files = tuple(self._paths)
+        return report
+
     def run(self, inputs: Inputs) -> list[Any]:
         """Calls the model on NumPy arrays or anything with DLPack, by name or in order.
 
@@ -87,7 +94,9 @@ class Model:
 
     def check(self, example: Inputs | None = None) -> Report:
         """Proves the declarations or raises why they fail. Generates no code."""
-        return Report(*self._function.prove(None if example is None else self._in_order(example)))
+        return self._report(
+            self._function.prove(None if example is None else self._in_order(example))
+        )
 
     def prepare(self, example: Inputs | None = None) -> None:
         """Compiles what a call would, and runs nothing."""
@@ -95,7 +104,7 @@ class Model:
 
     def info(self) -> Report:
         """The inputs, outputs and dims."""
-        return Report(*self._function.info())
+        return self._report(self._function.info())
 
     def stats(self) -> Stats:
         """Counts its variants, compiles and calls so far."""
@@ -104,7 +113,7 @@ class Model:
     def guards(self) -> Report:
         """The variants and their guards. Compiles first if there is none."""
         self.prepare()
-        return Report(*self._function.guards(self._title))
+        return self._report(self._function.guards(self._title))
 
     def replay(
         self,
@@ -124,9 +133,9 @@ class Model:
             raise DeclarationError("give either `shapes` or `stream`", kind="argument")
         if shapes is None:
             drawn = choice("stream", stream, _STREAMS), calls, seed
-            return Report(*self._function.replay(self._title, drawn, compare))
+            return self._report(self._function.replay(self._title, drawn, compare))
         if isinstance(shapes, str | os.PathLike):
-            return Report(*self._function.replay(self._title, os.fsencode(shapes), compare))
+            return self._report(self._function.replay(self._title, os.fsencode(shapes), compare))
         lines = "".join(json.dumps(dict(row), default=operator.index) + "\n" for row in shapes)
         with temporary_file(lines.encode()) as path:
             return self.replay(path, compare=compare)
@@ -147,15 +156,19 @@ class Model:
             with temporary_file() as path:
                 self.save(path)
                 return Model, (path.read_bytes(), options)
-        source = self._source if isinstance(self._source, bytes) else self._source.pack()
-        return _unpickle, (source, self._options)
+        function = self._function
+        files = pack(self._paths, function.external_files(), function.file_contents())
+        return _unpickle, (files, self._options)
 
     def __repr__(self) -> str:
         return f"<dimguard.Model of {self.input_names} to {self.output_names}>"
 
 
-def _unpickle(source: bytes | Digests, options: Options) -> Model:
-    return Model(source if isinstance(source, bytes) else path_if_unchanged(source), options)
+def _unpickle(files: Named | Carried, options: Options) -> Model:
+    if isinstance(files, Carried):
+        return Model(files, options)
+    with files.on_disk() as path:
+        return Model(path, options)
 
 
 def load(source: StrPath | bytes, **options: Unpack[Options]) -> Model:

@@ -39,6 +39,8 @@ class Options(TypedDict, total=False):
         cache_dir: Turns the cache on. The default is "dimguard" under XDG_CACHE_HOME.
         cache_bytes: The cap on the cache. The default is 256 MiB.
         specialize_after: Compile sizes seen this many times, in the background. Not for PyTorch.
+        share_weights: Map the model's files in place of copying them, so that processes share
+            their memory. While the model lives, replace one only by a rename. Not for PyTorch.
     """
 
     dims: Mapping[str, Dim] | None
@@ -60,6 +62,7 @@ class Options(TypedDict, total=False):
     cache_dir: StrPath | None
     cache_bytes: int | None
     specialize_after: int | None
+    share_weights: bool
 
 
 # In the order of the library's enums.

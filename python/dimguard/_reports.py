@@ -3,9 +3,12 @@
 import dataclasses
 import html
 import json
+import os
 from pathlib import Path
 from typing import Any
 
+from dimguard._errors import FileError
+from dimguard._library import native
 from dimguard._options import StrPath
 
 
@@ -37,6 +40,7 @@ class Report(dict[str, Any]):
 
     text: str
     html: str
+    _model_files: tuple[Path, ...] = ()  # The library forgets them once the model is freed.
 
     def __init__(self, text: str, data: str, page: str | None, /) -> None:
         super().__init__(json.loads(data))
@@ -56,5 +60,10 @@ class Report(dict[str, Any]):
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def save_html(self, path: StrPath) -> None:
-        """Writes `html` to a file."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        """Writes `html` to a file, whole or not at all."""
+        if Path(path).exists() and any(
+            each.exists() and each.samefile(path) for each in self._model_files
+        ):
+            message = f"cannot write {path}: the model was read from it; write to another file"
+            raise FileError(message, kind="unwritable")
+        native.save_report(self.html, os.fsencode(path))

@@ -29,14 +29,16 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
     (void)module;
     const char *path = NULL;
     PyObject *options = NULL;
-    if (!PyArg_ParseTuple(arguments, "yO!", &path, &PyDict_Type, &options))
+    int shares_weights = 0;
+    if (!PyArg_ParseTuple(arguments, "yO!p", &path, &PyDict_Type, &options, &shares_weights))
         return NULL;
     OWNED PyObject *made = function_new(options);
     function_object *self = (function_object *)made;
     if (!self)
         return NULL;
+    dg_load_options how = {sizeof how, .share_weights = shares_weights};
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_model_load(path, &self->model));
+    WITHOUT_GIL(status = dg_model_load_with(path, &how, &self->model));
     return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
 }
 
@@ -183,6 +185,20 @@ static PyObject *external_files(function_object *self, PyObject *unused)
                    sizeof *info->external_files, path_at);
 }
 
+static PyObject *view_at(const void *item)
+{
+    const dg_model_file *file = *(const dg_model_file *const *)item;
+    return PyMemoryView_FromMemory((char *)file->data, (Py_ssize_t)file->bytes, PyBUF_READ);
+}
+
+/* The views are valid only while the function lives. */
+static PyObject *file_contents(function_object *self, PyObject *unused)
+{
+    (void)unused;
+    const dg_model_info *info = dg_model_get_info(self->model);
+    return list_of((const void *)info->files, info->file_count, sizeof(void *), view_at);
+}
+
 /* The tracer holds the user's module, which may hold the function. */
 static int traverse(function_object *self, visitproc visit, void *arg)
 {
@@ -209,6 +225,7 @@ static PyMethodDef methods[] = {
     METHOD("save", save, METH_O),
     METHOD("info", function_info, METH_NOARGS),
     METHOD("external_files", external_files, METH_NOARGS),
+    METHOD("file_contents", file_contents, METH_NOARGS),
     METHOD("stats", function_stats, METH_NOARGS),
     METHOD("guards", function_guards, METH_VARARGS),
     METHOD("replay", function_replay, METH_VARARGS),

@@ -186,4 +186,7 @@ PyObject *function_guards(function_object *self, PyObject *arguments);
 PyObject *function_replay(function_object *self, PyObject *arguments);
 PyObject *proof_reports(const dg_proof *proof);
 
+/* The module's `save_report`. */
+PyObject *report_save(PyObject *module, PyObject *arguments);
+
 #endif

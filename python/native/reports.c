@@ -123,3 +123,15 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     WITHOUT_GIL(made = report_replay(self->model, &declared, stream, compares, title));
     return report_object(&made);
 }
+
+PyObject *report_save(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *document = NULL;
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "sy", &document, &path))
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_report_save(document, path));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}

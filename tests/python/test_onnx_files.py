@@ -153,10 +153,54 @@ def test_a_weight_of_over_two_gigabytes():
     assert y.tolist() == [WEIGHT.tolist(), [0, 0, 0]]
 
 
-def test_external_data_behind_a_link():
-    path = save_external(location="w.bin")
-    Path("blob").write_bytes(WEIGHT.tobytes())
-    Path("folder/w.bin").symlink_to("../blob")
+def lay_out(model, data, links):
+    """The model and its weight in these places, with links to them from the model's folder."""
+    contents = Path(save_external(location="sub/w.bin")).read_bytes()
+    Path("folder/model.onnx").unlink()
+    for path, held in (model, contents), (data, WEIGHT.tobytes()):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(held)
+    for link, target in {"folder/model.onnx": model, **links}.items():
+        if link != target:
+            Path(link).parent.mkdir(parents=True, exist_ok=True)
+            Path(link).symlink_to(Path(target).absolute())
+    return "folder/model.onnx"
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        ("folder/model.onnx", "folder/other/w"),
+        ("blobs/model", "blobs/w"),
+        ("blobs/model", "blobs/deeper/w"),
+        ("blobs/model", "folder/sub/w.bin"),
+    ],
+)
+def test_a_link_may_lead_to_the_folder_of_the_model_or_of_its_link(model, data):
+    assert_weighs(lay_out(model, data, {"folder/sub/w.bin": data}))
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "links"),
+    [
+        ("folder/model.onnx", "private/w", {"folder/sub/w.bin": "private/w"}),
+        ("folder/model.onnx", "folder2/w", {"folder/sub/w.bin": "folder2/w"}),
+        ("folder/model.onnx", "private/w.bin", {"folder/sub": "private"}),
+        ("folder/model.onnx", "w", {"folder/sub/w.bin": "folder/hop", "folder/hop": "w"}),
+        ("blobs/model", "private/w", {"folder/sub/w.bin": "private/w"}),
+        ("blobs/0a/model", "blobs/1b/w", {"folder/sub/w.bin": "blobs/1b/w"}),
+    ],
+)
+def test_a_link_may_not_lead_elsewhere(model, data, links):
+    error = refusal("info", lay_out(model, data, links), status=3)
+    assert f"out of the model's folder, to {Path(data).resolve()};" in error["message"]
+
+
+@pytest.mark.parametrize("model", ["hub/blobs/0a/model", "hub/models--a--b/blobs/model"])
+def test_the_hugging_face_cache_may_share_blobs_between_repositories(model):
+    own, data = "hub/models--a--b/blobs/w", "hub/blobs/1b/w"
+    path = lay_out(model, data, {"folder/sub/w.bin": own, own: data})
+    Path("hub/blobs/.huggingface-shared-blobs").write_text("1\n")
     assert_weighs(path)
 
 

@@ -173,8 +173,7 @@ def test_any_other_pickle_can_still_compile(branch):
     pickled = pickle.dumps(model)
     Path(branch).unlink()
     expect_branch(pickle.loads(pickled), 3)
-    with pytest.raises(dimguard.FileError, match="gone or has changed"):
-        pickle.dumps(model)
+    expect_branch(pickle.loads(pickle.dumps(model)), 3)
 
 
 def test_a_pickle_checks_external_data():
@@ -186,8 +185,7 @@ def test_a_pickle_checks_external_data():
     assert pickle.loads(pickled).run([np.float32([4])])[0] == 8
     Path("other.bin").write_bytes(np.float32(3).tobytes())
     Path("other.bin").replace("w.bin")
-    with pytest.raises(dimguard.FileError, match=r"w\.bin is gone or has changed since it was"):
-        pickle.dumps(model)
+    assert pickle.loads(pickle.dumps(model)).run([np.float32([4])])[0] == 8
     with pytest.raises(dimguard.FileError, match=r"w\.bin is gone or has changed since the model"):
         pickle.loads(pickled)
 

@@ -1,0 +1,71 @@
+#include "base/file_clone.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+/* A file in tmpfs is memory that the process would only seem not to hold. Others need the disk too,
+ * so a copy takes at most half of its room. */
+static bool suits(int clone, off_t size)
+{
+    struct statfs disk;
+    return fstatfs(clone, &disk) == 0 && disk.f_type != TMPFS_MAGIC && disk.f_type != RAMFS_MAGIC &&
+           disk.f_bavail * (size_t)disk.f_bsize / 2 >= (size_t)size;
+}
+
+static bool copy_range(int source, int clone, off_t at, off_t end)
+{
+    if (end <= at || lseek(clone, at, SEEK_SET) < 0)
+        return false;
+    while (at < end) {
+        ssize_t sent = sendfile(clone, source, &at, FILE_STEP(end - at));
+        if (sent == 0 || (sent < 0 && errno != EINTR))
+            return false;
+    }
+    return true;
+}
+
+/* A file system that can share blocks copies nothing. On the others, holes stay holes. */
+static bool fill(int source, int clone, off_t size)
+{
+    if (ioctl(clone, FICLONE, source) == 0)
+        return true;
+    for (off_t end = 0; end < size;) {
+        off_t at = lseek(source, end, SEEK_DATA);
+        if (at < 0 && errno == ENXIO)
+            break;
+        end = lseek(source, at, SEEK_HOLE);
+        if (!copy_range(source, clone, at, end))
+            return false;
+    }
+    return ftruncate(clone, size) == 0;
+}
+
+bool file_clone(int source, off_t size, int *clone)
+{
+    /* Writing past this limit raises a fatal signal. */
+    struct rlimit most;
+    if (getrlimit(RLIMIT_FSIZE, &most) != 0 || most.rlim_cur < (rlim_t)size)
+        return false;
+    const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp", "/tmp"};
+    for (int i = folders[0] ? 0 : 1; i < COUNT_OF(folders); i++) {
+        *clone = open(folders[i], O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600);
+        if (*clone < 0)
+            continue;
+        if (suits(*clone, size) && fill(source, *clone, size))
+            return true;
+        close(*clone);
+        *clone = -1;
+    }
+    return false;
+}

@@ -1,0 +1,12 @@
+/* Copies of files that have no name, so that nobody else can change them and a kill leaves none. */
+#ifndef DIMGUARD_BASE_FILE_CLONE_H
+#define DIMGUARD_BASE_FILE_CLONE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Copies an open file of that size to a disk: that of TMPDIR, /var/tmp or /tmp. False if none of
+ * them takes it. `*clone` starts as -1, and the caller closes it, also after a raise. */
+bool file_clone(int source, off_t size, int *clone);
+
+#endif

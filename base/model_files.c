@@ -1,0 +1,158 @@
+#include "base/model_files.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+typedef struct identity {
+    struct stat status;
+    const char *real_path; /* NULL unless it is a regular file. */
+} identity;
+
+typedef struct loaded_file {
+    dg_model_file shown;
+    identity where;
+    const arena *holder;
+    bool is_artifact;
+    struct loaded_file *next;
+    struct loaded_file **link; /* What points to it. */
+} loaded_file;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static loaded_file *loaded;
+static _Thread_local model_files *loading;
+
+static void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+/* Early, so that a fork takes this lock last: first it waits for compiles, which write files. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    (void)pthread_atfork(lock, unlock, unlock);
+}
+
+static identity identify(arena *owner, const char *path)
+{
+    identity found = {0};
+    char real[PATH_MAX];
+    if (stat(path, &found.status) == 0 && S_ISREG(found.status.st_mode))
+        found.real_path = arena_strdup(owner, realpath(path, real) ? real : path);
+    return found;
+}
+
+/* Under its name, or under another after a move or a hard link. A new file may get the inode of one
+ * that was deleted, but not its time too. */
+static bool is_same(const identity *a, const identity *b)
+{
+    if (!a->real_path || !b->real_path)
+        return false;
+    return strcmp(a->real_path, b->real_path) == 0 ||
+           (a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino &&
+            a->status.st_size == b->status.st_size &&
+            memcmp(&a->status.st_mtim, &b->status.st_mtim, sizeof a->status.st_mtim) == 0);
+}
+
+static void forget(void *resource)
+{
+    loaded_file *gone = resource;
+    lock();
+    *gone->link = gone->next;
+    if (gone->next)
+        gone->next->link = gone->link;
+    unlock();
+}
+
+static void remember(arena *owner, loaded_file *file)
+{
+    lock();
+    file->next = loaded;
+    file->link = &loaded;
+    if (file->next)
+        file->next->link = &file->next;
+    loaded = file;
+    unlock();
+    arena_defer(owner, forget, file);
+}
+
+/* An artifact's weights are used as they are. Most of an ONNX file's are packed and then paged out,
+ * but a later compile may need them again. */
+file_bytes model_files_read(model_files *files, arena *holder, const char *path)
+{
+    file_bytes bytes = files->are_shared    ? file_map(holder, path)
+                       : files->is_artifact ? file_read(holder, path)
+                                            : file_snapshot(holder, path);
+    loaded_file *file = ARENA_NEW(files->owner, loaded_file);
+    file->shown = (dg_model_file){arena_strdup(files->owner, path), bytes.data, bytes.size};
+    file->where = identify(files->owner, path);
+    file->holder = holder;
+    file->is_artifact = files->is_artifact;
+    VEC_PUSH(files->owner, &files->list, &file->shown);
+    remember(files->owner, file);
+    return bytes;
+}
+
+static void resume_loading(void *outer)
+{
+    loading = outer;
+}
+
+void model_files_begin(model_files *files)
+{
+    arena_defer(scratch(), resume_loading, loading);
+    loading = files;
+}
+
+file_bytes file_copy_or_map(arena *owner, const char *path)
+{
+    return loading ? model_files_read(loading, owner, path) : file_read(owner, path);
+}
+
+digest model_files_digest(const dg_model_info *model)
+{
+    digest both[2] = {0};
+    for (int i = 0; i < model->file_count; i++) {
+        const loaded_file *file = (const loaded_file *)model->files[i];
+        file_bytes bytes = {file->shown.data, file->shown.bytes};
+        both[1] = hash_parts(&bytes, 1);
+        both[0] = hash_of(both, sizeof both);
+        file_page_out(file->holder, bytes);
+    }
+    return both[0];
+}
+
+_Noreturn static void refuse(const char *path)
+{
+    raise_at(NULL, DG_ERROR_UNWRITABLE,
+             "cannot write %s: a loaded model was read from it; write to another file", path);
+}
+
+void model_files_expect_spared(const char *path, bool writes_artifact)
+{
+    identity target = identify(scratch(), path);
+    lock();
+    const loaded_file *file = loaded;
+    while (file && !(is_same(&file->where, &target) && !(writes_artifact && file->is_artifact)))
+        file = file->next;
+    unlock();
+    if (file)
+        refuse(path);
+}
+
+void model_files_expect_not_own(const dg_model_info *model, const char *path)
+{
+    identity target = identify(scratch(), path);
+    for (int i = 0; i < model->file_count; i++)
+        if (is_same(&((const loaded_file *)model->files[i])->where, &target))
+            refuse(path);
+}
