@@ -54,9 +54,24 @@ bool csv_take_row(arena *owner, csv_reader *reader, csv_row *row)
     return true;
 }
 
+/* Apostrophes count too, so that one which was added can be told from one that was there. */
+static bool looks_like_formula(const char *cell)
+{
+    cell += strspn(cell, "' \t\r\n");
+    return *cell && strchr("=+-@", *cell);
+}
+
+const char *csv_unguard(const char *cell)
+{
+    return cell + (*cell == '\'' && looks_like_formula(cell));
+}
+
 const char *csv_quote(arena *owner, const char *cell)
 {
-    if (!strpbrk(cell, ",\"\n\r"))
+    if (looks_like_formula(cell))
+        cell = arena_format(owner, "'%s", cell);
+    /* Some spreadsheets split at a semicolon or a tab, and a brace could start JSON. */
+    if (!strpbrk(cell, ",;\t|{\"\n\r"))
         return cell;
     text out = {.owner = owner};
     text_add(&out, "\"");

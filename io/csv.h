@@ -22,7 +22,9 @@ typedef struct csv_row {
 /* False at the end of the text. */
 bool csv_take_row(arena *owner, csv_reader *reader, csv_row *row);
 
-/* The cell as it must be written between commas. */
+/* The cell as it is written. One that a spreadsheet would run as a formula gets an apostrophe in
+ * front, which csv_unguard takes off again. */
 const char *csv_quote(arena *owner, const char *cell);
+const char *csv_unguard(const char *cell);
 
 #endif

@@ -9,11 +9,20 @@
 
 #define NO_DEFAULT_SIZE (-1)
 
+/* An object may say under this key which model was called, as NAME#IDENTITY. The name is only for
+ * people. */
+#define SHAPE_LOG_MODEL_KEY "dimguard.model"
+
 /* What to look for in a file. */
 typedef struct shape_columns {
     int count;
     const char *const *dims;
     const int64_t *defaults; /* For each dim its size if the file lacks it, or NO_DEFAULT_SIZE. */
+
+    /* Gives the tag whose calls are wanted. It is asked only if the file has several. May be NULL.
+     */
+    const char *(*tag_of)(const void *model);
+    const void *model;
 } shape_columns;
 
 typedef struct shape_log {

@@ -144,7 +144,7 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     EXPECT_GIVEN(model);
     EXPECT_GIVEN(out);
     dg_function *function = function_new(scratch(), model, options);
-    record_open(function->arena, &function->record_file);
+    record_open(function);
     arena_cancel(scratch(), function);
     *out = function;
     return DG_OK;

@@ -13,6 +13,7 @@ struct dg_function {
     dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
     int64_t device;
     int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
+    const char *record_tag;
 
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const rt_dispatcher *) dispatcher;

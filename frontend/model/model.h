@@ -16,6 +16,7 @@ struct dg_model {
     void *user;
     const struct archive *saved; /* An artifact has this, its variants, in place of a body. */
     bool from_file;              /* The default policy is then dynamic. */
+    atomic_int record_number;    /* Tells models without a file apart in records; 0 until then. */
 };
 
 /* A zeroed model that lives in `owner`, a child of the scratch arena. Once the model is complete,

@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_IO_SHAPE_LOG_READER_H
 #define DIMGUARD_IO_SHAPE_LOG_READER_H
 
+#include "base/map.h"
 #include "io/csv.h"
 #include "io/shape_log.h"
 
@@ -13,6 +14,9 @@ typedef struct log_reader {
     const shape_columns *wanted;
     const char **loose_dims;
     shape_log log;
+    string_vec tags; /* Of the models that JSON objects name, each once. */
+    map identities;
+    const char *wanted_tag; /* NULL if any will do. */
 } log_reader;
 
 /* Where each wanted dim stands among some names. */
@@ -41,7 +45,7 @@ void log_add_call(log_reader *reader, const log_header *matched, const csv_row *
 bool log_starts_comment(const char *line);
 
 bool log_is_json(const char *contents);
-void log_read_json(log_reader *reader, const char *next);
+void log_read_json(log_reader *reader, const char *contents);
 void log_read_csv(log_reader *reader, const char *contents);
 
 #endif

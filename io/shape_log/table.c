@@ -9,6 +9,14 @@
 #define DELIMITERS ",;\t| "
 #define MOST_TITLE_ROWS 1000
 
+static log_header match_cells(const log_reader *reader, const csv_row *row)
+{
+    string_vec names = {0};
+    for (int i = 0; i < row->cells.count; i++)
+        VEC_PUSH(scratch(), &names, csv_unguard(row->cells.items[i]));
+    return log_match_names(reader, &names);
+}
+
 /* Leaves `rows` past the row that names the most dims, under the delimiter that makes it do so. */
 static csv_row find_header(const log_reader *reader, csv_reader *rows)
 {
@@ -21,7 +29,7 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
         while (trial.line < MOST_TITLE_ROWS && csv_take_row(scratch(), &trial, &row)) {
             if (row.cells.count == 0)
                 continue;
-            int found = log_match_names(reader, &row.cells).found;
+            int found = match_cells(reader, &row).found;
             /* A title is a sentence too, and may have the dims among its words. */
             bool is_prose =
                 *delimiter == ' ' && row.cells.count > found + (*row.cells.items[0] == '#');
@@ -60,7 +68,7 @@ static log_header take_header(const log_reader *reader, csv_row *names, char del
         names->cells.count--;
         names->width--;
     }
-    log_header matched = log_match_names(reader, &names->cells);
+    log_header matched = match_cells(reader, names);
     log_expect_complete(reader, &matched, names);
     matched.width = names->width;
     return matched;
@@ -75,7 +83,7 @@ static bool is_header(const log_reader *reader, const csv_row *row, const log_he
             isdigit((unsigned char)*row->cells.items[place]))
             return false;
     }
-    log_header matched = log_match_names(reader, &row->cells);
+    log_header matched = match_cells(reader, row);
     return matched.found > 0 && !matched.missing;
 }
 

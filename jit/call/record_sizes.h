@@ -2,11 +2,16 @@
 #ifndef DIMGUARD_JIT_CALL_RECORD_SIZES_H
 #define DIMGUARD_JIT_CALL_RECORD_SIZES_H
 
-#include "jit/state.h"
+#include <dimguard/function.h>
 
-/* Sets the descriptor, which the arena closes, or -1 if nothing is to be recorded. */
-void record_open(arena *owner, int *file);
+#include "base/arena.h"
+
+/* Sets the function's `record_file`, which is -1 if nothing is to be recorded, and `record_tag`. */
+void record_open(dg_function *function);
 
 void record_call(dg_function *function, dg_tensor *const *inputs);
+
+/* What marks the rows of the function's model, as io/shape_log.h describes it. */
+const char *record_tag(arena *owner, const dg_function *function);
 
 #endif

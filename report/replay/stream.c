@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "frontend/tensor/tensor.h"
 #include "io/shape_log.h"
+#include "jit/call/record_sizes.h"
 #include "report/formats/readable.h"
 #include "report/raising.h"
 
@@ -44,6 +45,11 @@ dg_status dg_stream_new(const char *const *dims, int dim_count, const int64_t *s
     return DG_OK;
 }
 
+static const char *tag_of(const void *function)
+{
+    return record_tag(scratch(), function);
+}
+
 dg_status dg_stream_load(dg_function *function, const char *path, const dg_stream **out)
 {
     CATCH(frame)
@@ -56,8 +62,8 @@ dg_status dg_stream_load(dg_function *function, const char *path, const dg_strea
         const dg_dim_bounds *bounds = function_bounds(function, dims->dims[dim]);
         defaults[dim] = bounds->min == bounds->max ? bounds->min : NO_DEFAULT_SIZE;
     }
-    shape_log log =
-        shape_log_read(scratch(), path, &(shape_columns){dims->count, dims->dims, defaults});
+    shape_columns wanted = {dims->count, dims->dims, defaults, tag_of, function};
+    shape_log log = shape_log_read(scratch(), path, &wanted);
     dg_stream *stream = stream_new(dims->dims, dims->count, log.sizes.items, log.rows.count);
     stream->path = arena_strdup(scope_arena(), path);
     stream->rows = ARENA_COPY(scope_arena(), int, log.rows.items, log.rows.count);

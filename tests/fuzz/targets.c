@@ -174,7 +174,8 @@ static void seed_shapes(seed_vec *seeds)
 
 static void parse_shapes(file_bytes input, const char *folder)
 {
-    shape_columns columns = {2, WORDS("batch", "seq"), (const int64_t[]){1, NO_DEFAULT_SIZE}};
+    shape_columns columns = {2, WORDS("batch", "seq"),
+                             .defaults = (const int64_t[]){1, NO_DEFAULT_SIZE}};
     shape_log log = shape_log_read(scratch(), as_file(input, folder, "shapes"), &columns);
     ENSURE(log.sizes.count == 2 * log.rows.count);
     for (int i = 0; i < log.sizes.count; i++)

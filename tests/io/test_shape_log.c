@@ -6,7 +6,7 @@
 
 static const char *const dims[] = {"batch_size", "seq"};
 static const int64_t no_defaults[] = {NO_DEFAULT_SIZE, NO_DEFAULT_SIZE};
-static const shape_columns columns = {2, dims, no_defaults};
+static const shape_columns columns = {2, dims, .defaults = no_defaults};
 
 static shape_log read_log(const char *bytes, size_t size, const shape_columns *wanted)
 {
@@ -104,7 +104,7 @@ TEST(names_the_row_and_the_cause_of_what_it_refuses)
 
 TEST(tells_apart_dims_that_differ_only_in_case)
 {
-    const shape_columns wanted = {2, (const char *[]){"N", "n"}, no_defaults};
+    const shape_columns wanted = {2, (const char *[]){"N", "n"}, .defaults = no_defaults};
     shape_log log = read_log(BYTES("n,N\n1,2\n"), &wanted);
     assert_int_equal(log.sizes.items[0], 2);
     assert_int_equal(log.sizes.items[1], 1);
@@ -113,7 +113,7 @@ TEST(tells_apart_dims_that_differ_only_in_case)
 
 TEST(fills_in_defaults_and_keeps_each_row_number)
 {
-    const shape_columns wanted = {2, dims, (const int64_t[]){7, NO_DEFAULT_SIZE}};
+    const shape_columns wanted = {2, dims, .defaults = (const int64_t[]){7, NO_DEFAULT_SIZE}};
     shape_log log = read_log(BYTES("title\nseq\n9\n\n4\n"), &wanted);
     assert_memory_equal(log.sizes.items, ((int64_t[]){7, 9, 7, 4}), 4 * sizeof(int64_t));
     assert_memory_equal(log.rows.items, ((int[]){3, 5}), 2 * sizeof(int));
@@ -125,7 +125,8 @@ TEST(reads_back_what_it_writes_whatever_the_names)
     const int64_t sizes[] = {0, 5, INT64_MAX, 1};
     const char *path = temporary_file("log.csv", "", 0);
     shape_log_write(path, names, 2, sizes, 2);
-    shape_log log = shape_log_read(scratch(), path, &(shape_columns){2, names, no_defaults});
+    shape_log log =
+        shape_log_read(scratch(), path, &(shape_columns){2, names, .defaults = no_defaults});
     assert_int_equal(log.rows.count, 2);
     assert_memory_equal(log.sizes.items, sizes, sizeof sizes);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "frontend/tensor/tensor.h"
+#include "jit/call/record_sizes.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 #include "tests/support/files.h"
@@ -153,7 +154,12 @@ TEST(the_environment_can_ask_for_a_log_and_a_record)
     assert_contains(file_contents(log), "because n == 3 is false at n=6\n");
     assert_contains(file_contents(log), "dimguard guards: variant 1 guards n <= 8  (");
     assert_contains(file_contents(log), "tests/jit/test_inspect.c:");
-    assert_string_equal(file_contents(record), "{\"n\": 3}\n{\"n\": 6}\n");
+    const char *tag = record_tag(scratch(), f.function);
+    assert_string_equal(file_contents(record),
+                        arena_format(scratch(),
+                                     "{\"n\": 3, \"dimguard.model\": \"%s\"}\n"
+                                     "{\"n\": 6, \"dimguard.model\": \"%s\"}\n",
+                                     tag, tag));
 }
 
 TEST(sizes_without_names_or_values_are_refused)
@@ -178,12 +184,30 @@ TEST(a_backward_pass_is_no_call_to_record)
     const char *record = temporary_file("sizes.jsonl", "", 0);
     setenv("DIMGUARD_RECORD", record, 1);
     dg_tensor *y = NULL;
-    dg_status status = dg_call(compile_unary(doubled, NULL).function,
-                               INPUTS(dg_set_requires_grad(sample(1), true)), &y);
+    dg_function *function = compile_unary(doubled, NULL).function;
+    dg_status status = dg_call(function, INPUTS(dg_set_requires_grad(sample(1), true)), &y);
     unsetenv("DIMGUARD_RECORD");
     assert_ok(status);
     assert_ok(dg_backward(y, NULL));
-    assert_string_equal(file_contents(record), "{\"x0[0]\": 1}\n");
+    assert_string_equal(file_contents(record),
+                        arena_format(scratch(), "{\"x0[0]\": 1, \"dimguard.model\": \"%s\"}\n",
+                                     record_tag(scratch(), function)));
+}
+
+TEST(two_models_written_in_c_each_read_their_own_calls_from_a_record)
+{
+    const char *record = temporary_file("sizes.jsonl", "", 0);
+    setenv("DIMGUARD_RECORD", record, 1);
+    subject both[] = {compile_unary(doubled, NULL), compile_unary(doubled, NULL)};
+    unsetenv("DIMGUARD_RECORD");
+    for (int i = 0; i < COUNT_OF(both); i++)
+        assert_ok(call(both[i], sample(5 + i)));
+    for (int i = 0; i < COUNT_OF(both); i++) {
+        const dg_stream *stream = NULL;
+        assert_ok(dg_stream_load(both[i].function, record, &stream));
+        assert_int_equal(stream->call_count, 1);
+        assert_int_equal(stream->sizes[0], 5 + i);
+    }
 }
 
 TEST(coverage_knows_that_a_number_may_be_negative)
@@ -210,6 +234,7 @@ int main(void)
         cmocka_unit_test(the_environment_can_ask_for_a_log_and_a_record),
         cmocka_unit_test(sizes_without_names_or_values_are_refused),
         cmocka_unit_test(a_backward_pass_is_no_call_to_record),
+        cmocka_unit_test(two_models_written_in_c_each_read_their_own_calls_from_a_record),
         cmocka_unit_test(coverage_knows_that_a_number_may_be_negative),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
