@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
@@ -52,4 +53,9 @@ static void advise(void *memory, size_t bytes, size_t page, int advice)
 void memory_prefer_huge_pages(void *memory, size_t bytes)
 {
     advise(memory, bytes, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+}
+
+void memory_discard(void *memory, size_t bytes)
+{
+    advise(memory, bytes, (size_t)getpagesize(), MADV_DONTNEED);
 }

@@ -21,4 +21,7 @@ void memory_free(void *memory);
 /* For memory that lives long and is read often. */
 void memory_prefer_huge_pages(void *memory, size_t bytes);
 
+/* Gives its pages back to the system. It stays allocated, and what it held is lost. */
+void memory_discard(void *memory, size_t bytes);
+
 #endif

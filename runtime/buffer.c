@@ -11,7 +11,7 @@ rt_buffer *rt_buffer_new(size_t bytes)
 {
     size_t total = bytes > PTRDIFF_MAX ? bytes : MEMORY_ALIGNMENT + bytes;
     rt_buffer *buffer = memory_alloc_aligned(total);
-    *buffer = (rt_buffer){1, (char *)buffer + MEMORY_ALIGNMENT, bytes, NULL, NULL};
+    *buffer = (rt_buffer){1, (char *)buffer + MEMORY_ALIGNMENT, .bytes = bytes};
     return buffer;
 }
 
@@ -25,7 +25,7 @@ rt_buffer *rt_buffer_new_resident(size_t bytes)
 rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context)
 {
     rt_buffer *buffer = memory_alloc(sizeof *buffer);
-    *buffer = (rt_buffer){1, data, bytes, release, context};
+    *buffer = (rt_buffer){1, data, bytes, release, .context = context};
     return buffer;
 }
 

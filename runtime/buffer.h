@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/arena.h"
+#include "runtime/demand.h"
 
 typedef struct rt_buffer {
     atomic_int references;
@@ -12,6 +13,7 @@ typedef struct rt_buffer {
     size_t bytes;
     void (*release)(void *context); /* May be NULL. */
     void *context;
+    rt_demand demand; /* Of a buffer that calls use again and again. */
 } rt_buffer;
 
 /* Aligned to MEMORY_ALIGNMENT, not zeroed, with one reference. */

@@ -1,5 +1,6 @@
 #include "runtime/destination.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "runtime/device.h"
 #include "runtime/workspace.h"
@@ -54,6 +55,13 @@ static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
     output->capacity = capacity;
 }
 
+/* A server keeps its output buffers from call to call. */
+static void note_demand(rt_buffer *memory, size_t bytes)
+{
+    rt_demand_note(&memory->demand, bytes);
+    rt_demand_settle(&memory->demand, memory->data, memory->bytes, clock_coarse_seconds());
+}
+
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
                            rt_buffer *shelf)
 {
@@ -66,13 +74,15 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
     size_t bytes = rt_tensor_bytes(described);
     if (!output->data)
         output->capacity = 0;
-    if (output->data && bytes <= output->capacity)
-        return output->data;
     const rt_buffer *own = output->allocation;
-    if (output->data && (!own || output->data != own->data))
+    bool is_ours = !output->data || (own && output->data == own->data);
+    if (!is_ours && bytes > output->capacity)
         raise_error(DG_ERROR_ARGUMENT, "output %d needs %zu bytes, and its buffer has %zu", index,
                     bytes, output->capacity);
-    grow(output, bytes, shelf);
+    if (!output->data || bytes > output->capacity)
+        grow(output, bytes, shelf);
+    if (is_ours && output->capacity >= RT_DEMAND_FEWEST_BYTES)
+        note_demand(output->allocation, bytes);
     return output->data;
 }
 

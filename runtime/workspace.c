@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -15,12 +16,14 @@
 
 struct rt_workspace {
     int block_count;
+    bool is_large; /* A block of it is worth settling. */
     rt_buffer *blocks[];
 };
 
 typedef struct shelf_places {
     _Atomic(rt_workspace *) idle[SHELF_PLACES];
     _Atomic(rt_buffer *) spares[SHELF_PLACES]; /* Memory of outputs that were released. */
+    _Atomic double next_sweep;                 /* 0 until the shelf has held anything large. */
 } shelf_places;
 
 static void free_workspace(rt_workspace *workspace)
@@ -47,6 +50,7 @@ rt_buffer *rt_shelf_new(void)
         atomic_init(&places->idle[i], NULL);
         atomic_init(&places->spares[i], NULL);
     }
+    atomic_init(&places->next_sweep, 0);
     shelf->release = empty_shelf;
     shelf->context = places;
     return shelf;
@@ -67,9 +71,8 @@ rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count)
     return workspace;
 }
 
-void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
+static void put_workspace(shelf_places *places, rt_workspace *workspace)
 {
-    shelf_places *places = shelf->data;
     for (int i = 0; i < SHELF_PLACES; i++) {
         rt_workspace *vacant = NULL;
         if (atomic_compare_exchange_strong(&places->idle[i], &vacant, workspace))
@@ -77,24 +80,6 @@ void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
     }
     free_workspace(workspace);
 }
-
-void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
-{
-    rt_buffer **place = &workspace->blocks[block];
-    if (!*place || (*place)->bytes < (size_t)bytes) {
-        size_t headroom = *place ? (*place)->bytes / HEADROOM_SHARE : 0;
-        rt_buffer_release(*place);
-        *place = NULL;
-        *place = rt_buffer_new_resident((size_t)bytes + headroom);
-    }
-    return (*place)->data;
-}
-
-/* An output over a spare, which goes back to the shelf with the output's last reference. */
-typedef struct loan {
-    rt_buffer *shelf;
-    rt_buffer *spare;
-} loan;
 
 static void put_spare(shelf_places *places, rt_buffer *spare)
 {
@@ -105,6 +90,83 @@ static void put_spare(shelf_places *places, rt_buffer *spare)
     }
     rt_buffer_release(spare);
 }
+
+static void settle(rt_buffer *buffer, double now)
+{
+    if (buffer)
+        rt_demand_settle(&buffer->demand, buffer->data, buffer->bytes, now);
+}
+
+static void settle_blocks(rt_workspace *workspace, double now)
+{
+    for (int i = 0; workspace->is_large && i < workspace->block_count; i++)
+        settle(workspace->blocks[i], now);
+}
+
+/* What a burst of calls has left on the shelf may never be taken again. */
+static void sweep(shelf_places *places, double now)
+{
+    for (int i = 0; i < SHELF_PLACES; i++) {
+        rt_workspace *workspace = atomic_exchange(&places->idle[i], NULL);
+        if (workspace) {
+            settle_blocks(workspace, now);
+            put_workspace(places, workspace);
+        }
+        rt_buffer *spare = atomic_exchange(&places->spares[i], NULL);
+        if (spare) {
+            settle(spare, now);
+            put_spare(places, spare);
+        }
+    }
+}
+
+static void start_sweeping(shelf_places *places)
+{
+    if (atomic_load_explicit(&places->next_sweep, memory_order_relaxed) == 0)
+        places->next_sweep = clock_coarse_seconds() + RT_DEMAND_SECONDS;
+}
+
+void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
+{
+    shelf_places *places = shelf->data;
+    if (workspace->is_large)
+        start_sweeping(places);
+    double due = atomic_load_explicit(&places->next_sweep, memory_order_relaxed);
+    double now = due == 0 ? 0 : clock_coarse_seconds();
+    settle_blocks(workspace, now);
+    put_workspace(places, workspace);
+    if (now > due &&
+        atomic_compare_exchange_strong(&places->next_sweep, &due, now + RT_DEMAND_SECONDS))
+        sweep(places, now);
+}
+
+/* The C library could keep its pages for as long as the process lives. */
+static void release_outgrown(rt_buffer *buffer)
+{
+    if (buffer && buffer->bytes >= RT_DEMAND_FEWEST_BYTES)
+        memory_discard(buffer->data, buffer->bytes);
+    rt_buffer_release(buffer);
+}
+
+void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
+{
+    rt_buffer **place = &workspace->blocks[block];
+    if (!*place || (*place)->bytes < (size_t)bytes) {
+        size_t headroom = *place ? (*place)->bytes / HEADROOM_SHARE : 0;
+        release_outgrown(*place);
+        *place = NULL;
+        *place = rt_buffer_new_resident((size_t)bytes + headroom);
+        workspace->is_large |= (*place)->bytes >= RT_DEMAND_FEWEST_BYTES;
+    }
+    rt_demand_note(&(*place)->demand, (size_t)bytes);
+    return (*place)->data;
+}
+
+/* An output over a spare, which goes back to the shelf with the output's last reference. */
+typedef struct loan {
+    rt_buffer *shelf;
+    rt_buffer *spare;
+} loan;
 
 /* If none fits, one that does not is freed, so spares never outnumber the outputs once in use. */
 static rt_buffer *take_spare(shelf_places *places, size_t bytes)
@@ -122,7 +184,7 @@ static rt_buffer *take_spare(shelf_places *places, size_t bytes)
         }
     }
     if (misfit >= 0)
-        rt_buffer_release(atomic_exchange(&places->spares[misfit], NULL));
+        release_outgrown(atomic_exchange(&places->spares[misfit], NULL));
     return rt_buffer_new_resident(bytes + bytes / HEADROOM_SHARE);
 }
 
@@ -144,7 +206,10 @@ rt_buffer *rt_shelf_lend(rt_buffer *shelf, size_t bytes)
     }
     loan *lent = output->data;
     lent->spare = take_spare(shelf->data, bytes);
+    rt_demand_note(&lent->spare->demand, bytes);
+    if (lent->spare->bytes >= RT_DEMAND_FEWEST_BYTES)
+        start_sweeping(shelf->data);
     lent->shelf = rt_buffer_retain(shelf);
-    *output = (rt_buffer){1, lent->spare->data, bytes, end_loan, lent};
+    *output = (rt_buffer){1, lent->spare->data, bytes, end_loan, .context = lent};
     return output;
 }

@@ -1,4 +1,5 @@
-/* Memory that calls borrow and leave for the next, so that a steady call allocates none. */
+/* Memory that calls borrow and leave for the next, so that a steady call allocates none. What they
+ * stop needing goes back to the system as they go on; see runtime/demand.h. */
 #ifndef DIMGUARD_RUNTIME_WORKSPACE_H
 #define DIMGUARD_RUNTIME_WORKSPACE_H
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/device.h"
@@ -15,6 +16,7 @@ typedef struct block {
     int64_t device;
     void *address;
     size_t bytes;
+    double released;
 } block;
 
 /* The latest released is last. */
@@ -48,12 +50,26 @@ void cuda_trim(void)
     cuda_unlock();
 }
 
+/* Smaller calls would never use them. */
+static void free_forgotten_spares(double now)
+{
+    for (int i = 0; i < spare_count && now - spares[i].released > 2 * RT_DEMAND_SECONDS; i++) {
+        if (spares[i].bytes >= RT_DEMAND_FEWEST_BYTES) {
+            block forgotten = take_spare(i--);
+            free_block(&forgotten);
+        }
+    }
+}
+
 static void keep_block(void *context)
 {
+    block *kept = context;
     cuda_lock();
+    kept->released = clock_coarse_seconds();
+    free_forgotten_spares(kept->released);
     if (spare_count == MOST_SPARES)
         free_oldest_spare();
-    spares[spare_count++] = *(const block *)context;
+    spares[spare_count++] = *kept;
     cuda_unlock();
 }
 
@@ -100,14 +116,15 @@ static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
     cuda_enter(device);
     rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new(sizeof(block)));
     block *own = buffer->data;
-    *own = (block){device, NULL, bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
+    *own = (block){device, .bytes = bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
     if (is_kept) {
         own->bytes = size_class(own->bytes);
         own->address = reuse(device, own->bytes);
     }
     if (!own->address)
         own->address = ask_driver(device, own->bytes);
-    *buffer = (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, own};
+    *buffer =
+        (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, .context = own};
     return rt_buffer_retain(buffer);
 }
 

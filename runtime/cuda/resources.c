@@ -77,7 +77,7 @@ rt_buffer *cuda_resource_load(int64_t device, const void *family, const rt_resou
     rt_buffer *loaded = rt_buffer_defer(scratch(), rt_buffer_new(sizeof(resident)));
     resident *fresh = loaded->data;
     *fresh = (resident){residents, device, family, *source, .loaded = loaded};
-    *loaded = (rt_buffer){1, NULL, source->bytes, unload, fresh};
+    *loaded = (rt_buffer){1, NULL, source->bytes, unload, .context = fresh};
     loaded->data = source->kind == RT_GPU_CODE ? load_kernel(fresh) : load_constant(fresh);
     residents = fresh;
     return rt_buffer_retain(loaded);

@@ -7,6 +7,7 @@
 #include "frontend/tensor/dlpack.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
+#include "runtime/device.h"
 #include "tests/codegen/harness.h"
 #include "tests/gpu/emulator.h"
 
@@ -105,6 +106,20 @@ TEST(running_out_of_memory_anywhere_leaves_the_function_usable)
         mock.free_bytes = plenty;
         (void)expect_doubled(function, rows_of(2), 2);
     }
+}
+
+TEST(a_large_spare_is_freed_while_small_calls_go_on)
+{
+    cuda_trim();
+    size_t before = mock.free_bytes;
+    size_t large = 4 << 20;
+    rt_buffer_release(cuda_allocate(RT_FIRST_GPU, large));
+    assert_int_equal(mock.free_bytes, before - large);
+    for (int call = 0; call < 6000 && mock.free_bytes <= before - large; call++) {
+        rt_buffer_release(cuda_allocate(RT_FIRST_GPU, 64));
+        usleep(10000);
+    }
+    assert_int_equal(mock.free_bytes, before - 64);
 }
 
 TEST(variants_share_weights_and_a_repeated_call_becomes_a_graph)
@@ -207,6 +222,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_unfit_driver_or_gpu_is_an_error_only_when_code_runs),
         cmocka_unit_test(running_out_of_memory_anywhere_leaves_the_function_usable),
+        cmocka_unit_test(a_large_spare_is_freed_while_small_calls_go_on),
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
