@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "frontend/tensor/tensor.h"
 #include "runtime/device.h"
@@ -43,15 +44,63 @@ static int64_t find_device(const dlpack_tensor *given)
     return RT_FIRST_GPU + given->device_id;
 }
 
-/* `release(managed)` is deferred in the scratch arena, and becomes the tensor's to call. */
+static bool runs_backwards(const dlpack_tensor *given, int axis)
+{
+    return given->strides && given->strides[axis] < 0 && given->sizes[axis] > 1;
+}
+
+/* With each axis that runs backwards turned round, since no tensor has a negative stride. */
+static rt_tensor describe_forwards(const dlpack_tensor *given)
+{
+    rt_tensor plain = rt_tensor_describe(find_dtype(given), given->rank, given->sizes);
+    int64_t strides[DG_MAX_RANK];
+    int64_t back = 0;
+    for (int axis = 0; axis < given->rank; axis++) {
+        int64_t stride = given->strides ? given->strides[axis] : plain.strides[axis];
+        strides[axis] = stride < 0 ? int_checked_mul(stride, -1) : stride;
+        if (runs_backwards(given, axis) && rt_tensor_numel(&plain) > 0)
+            back = int_checked_add(back, int_checked_mul(given->sizes[axis] - 1, strides[axis]));
+    }
+    char *data = given->data;
+    if (data)
+        data = data + given->byte_offset - int_checked_mul(back, given->bits / 8);
+    plain = rt_tensor_over((dg_dtype)plain.dtype, given->rank, given->sizes, strides, data);
+    plain.device = find_device(given);
+    return plain;
+}
+
+/* It is read-only, since a change to it would never reach the owner's array. */
+static dg_tensor *copy_turned_back(const dlpack_tensor *given, const rt_tensor *forwards)
+{
+    rt_tensor source =
+        forwards->device == RT_CPU ? *forwards : rt_tensor_on_device(forwards, RT_CPU);
+    rt_buffer_defer(scratch(), source.buffer);
+    int64_t first[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < given->rank; axis++)
+        first[axis] = runs_backwards(given, axis) ? given->sizes[axis] - 1 : 0;
+    source.data = rt_tensor_element(&source, first);
+    for (int axis = 0; axis < given->rank; axis++)
+        source.strides[axis] *= runs_backwards(given, axis) ? -1 : 1;
+    rt_tensor copy = rt_tensor_allocate((dg_dtype)source.dtype, given->rank, given->sizes);
+    rt_buffer_defer(scratch(), copy.buffer);
+    rt_tensor_copy(&copy, &source);
+    copy = rt_tensor_on_device(&copy, forwards->device);
+    rt_buffer_defer(scratch(), copy.buffer);
+    dg_tensor *tensor = tensor_from_plain(&copy);
+    tensor->storage->is_read_only = true;
+    return tensor;
+}
+
+/* `release(managed)` is deferred in the scratch arena. Unless the data is copied, it becomes the
+ * tensor's to call. */
 static dg_tensor *take_over(const dlpack_tensor *given, void (*release)(void *), void *managed)
 {
-    char *data = given->data ? (char *)given->data + given->byte_offset : NULL;
-    rt_tensor plain =
-        rt_tensor_over(find_dtype(given), given->rank, given->sizes, given->strides, data);
-    plain.device = find_device(given);
+    rt_tensor plain = describe_forwards(given);
+    for (int axis = 0; axis < given->rank; axis++)
+        if (runs_backwards(given, axis) && rt_tensor_numel(&plain) > 0)
+            return copy_turned_back(given, &plain);
     size_t bytes = (size_t)rt_tensor_span(&plain) * (given->bits / 8U);
-    plain.buffer = rt_buffer_wrap(data, bytes, release, managed);
+    plain.buffer = rt_buffer_wrap(plain.data, bytes, release, managed);
     arena_cancel(scratch(), managed);
     rt_buffer_defer(scratch(), plain.buffer);
     return tensor_from_plain(&plain);
@@ -74,7 +123,7 @@ dg_tensor *dg_from_dlpack(dlpack_managed *managed)
         raise_error(DG_ERROR_UNSUPPORTED, "the tensor is of DLPack %u, and only %d is supported",
                     managed->major, DLPACK_MAJOR);
     dg_tensor *tensor = take_over(&managed->tensor, call_deleter, managed);
-    tensor->storage->is_read_only = managed->flags & DLPACK_READ_ONLY;
+    tensor->storage->is_read_only |= (managed->flags & DLPACK_READ_ONLY) != 0;
     return tensor;
 }
 

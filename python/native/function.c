@@ -51,6 +51,7 @@ typedef struct call {
 
 static void call_end(call *made)
 {
+    KEEPING_EXCEPTION;
     for (int i = 0; i < made->input_count; i++)
         PyBuffer_Release(&made->lent[i].view);
     PyMem_Free((void *)made->tensors);
@@ -209,6 +210,7 @@ static int traverse(function_object *self, visitproc visit, void *arg)
 
 static void deallocate(function_object *self)
 {
+    KEEPING_EXCEPTION;
     PyObject_GC_UnTrack(self);
     WITHOUT_GIL(dg_function_free(self->function));
     dg_model_free(self->model);

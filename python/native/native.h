@@ -41,11 +41,36 @@ static inline void drop_reference(PyObject **variable)
     Py_XDECREF(*variable);
 }
 
+/* Sets any exception aside for the rest of the block. Releasing a tensor may call its DLPack
+ * deleter, and Python code that runs while an exception is set would fail or lose it. */
+#define KEEPING_EXCEPTION                                                                          \
+    __attribute__((cleanup(restore_exception), unused)) held_exception held_ = take_exception()
+
+typedef struct held_exception {
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+} held_exception;
+
+static inline held_exception take_exception(void)
+{
+    held_exception held;
+    PyErr_Fetch(&held.type, &held.value, &held.traceback);
+    return held;
+}
+
+static inline void restore_exception(const held_exception *held)
+{
+    if (held->type)
+        PyErr_Restore(held->type, held->value, held->traceback);
+}
+
 /* Puts the rest of the block in a scope of the library's. */
 #define SCOPED __attribute__((cleanup(end_scope), unused)) dg_status scope_ = dg_scope_begin()
 
 static inline void end_scope(const dg_status *begun)
 {
+    KEEPING_EXCEPTION;
     if (*begun == DG_OK)
         (void)dg_scope_end();
 }

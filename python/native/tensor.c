@@ -63,6 +63,7 @@ dg_tensor *tensor_from_object(PyObject *object)
 static void drop_capsule(PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, CAPSULE) || PyCapsule_IsValid(capsule, LEGACY_CAPSULE)) {
+        KEEPING_EXCEPTION;
         SCOPED;
         consume(capsule);
     }
@@ -126,6 +127,7 @@ static PyObject *get_shape(held_tensor *self, void *unused)
 
 static void deallocate(held_tensor *self)
 {
+    KEEPING_EXCEPTION;
     dg_release(self->tensor);
     free_object((PyObject *)self);
 }

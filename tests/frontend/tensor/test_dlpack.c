@@ -43,11 +43,34 @@ TEST(a_frozen_tensor_leaves_only_in_a_form_that_says_so)
     assert_status(dg_tensor_status(dg_zero_(dg_from_dlpack(dg_to_dlpack(x)))), DG_ERROR_FROZEN);
 }
 
+TEST(a_negative_stride_gives_a_copy_that_cannot_be_changed)
+{
+    uint8_t data[] = {0, 1, 2, 3, 4, 5};
+    dlpack_tensor reversed = {data,
+                              DLPACK_CPU,
+                              .rank = 2,
+                              .code = 1,
+                              .bits = 8,
+                              .lanes = 1,
+                              .byte_offset = 4,
+                              .sizes = (int64_t[]){2, 3},
+                              .strides = (int64_t[]){1, -2}};
+    deletions = 0;
+    dlpack_managed given = {DLPACK_MAJOR, .deleter = count_deletion, .tensor = reversed};
+    dg_tensor *x = dg_from_dlpack(&given);
+    assert_int_equal(deletions, 1);
+    uint8_t got[sizeof data];
+    assert_ok(dg_read(x, got, sizeof got));
+    assert_memory_equal(got, ((uint8_t[]){4, 2, 0, 5, 3, 1}), sizeof got);
+    assert_status(dg_tensor_status(dg_zero_(x)), DG_ERROR_FROZEN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(another_version_or_device_is_refused_and_deleted_once),
         cmocka_unit_test(a_frozen_tensor_leaves_only_in_a_form_that_says_so),
+        cmocka_unit_test(a_negative_stride_gives_a_copy_that_cannot_be_changed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 """What `run` takes and gives."""
 
 import array
+import ctypes
 import gc
 import subprocess
 import sys
@@ -198,3 +199,46 @@ def test_other_threads_run_during_a_call():
     finally:
         sys.setswitchinterval(interval)
     other.join()
+
+
+@pytest.mark.parametrize("kind", [Foreign, Legacy])
+@pytest.mark.parametrize("x", [X[::-1], X[:, ::-2], X[::-1, ::-1].T, X[:1][::-1], X[:0, ::-1]])
+def test_dlpack_with_a_negative_stride(kind, x):
+    [y] = load("g (float[m, n] x) => (float[m, n] y) { y = Neg(x) }").run([kind(x)])
+    assert_array_equal(y, -x, strict=True)
+
+
+class WithPythonDeleter(Foreign):
+    """Its deleter runs Python, as that of a library written with ctypes or cffi does."""
+
+    DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    DELETER_OFFSET = 16
+
+    deletions = 0
+
+    def __dlpack__(self, **options):
+        capsule = self.data.__dlpack__(**options)
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        managed = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+            capsule, b"dltensor_versioned"
+        )
+        field = ctypes.c_void_p.from_address(managed + self.DELETER_OFFSET)
+        numpys = self.DELETER(field.value)
+
+        def delete(pointer):
+            self.deletions += 1
+            numpys(pointer)
+
+        self.deleter = self.DELETER(delete)
+        field.value = ctypes.cast(self.deleter, ctypes.c_void_p).value
+        return capsule
+
+
+@pytest.mark.parametrize("method", ["run", "check", "prepare"])
+@pytest.mark.parametrize("other", [X.astype(np.int8), X.astype(np.complex64)])
+def test_a_deleter_that_runs_python_leaves_the_error_as_it_is(method, other):
+    model = load("g (float[m, n] x, float[m, n] z) => (float[m, n] y) { y = Add(x, z) }")
+    x = WithPythonDeleter(X)
+    with pytest.raises(dimguard.InputError, match=other.dtype.name):
+        getattr(model, method)([x, other])
+    assert x.deletions == 1
