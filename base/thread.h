@@ -10,6 +10,10 @@
 /* It blocks all signals, which are the host's to handle. False if the system allows no more. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+/* The same, on these cores. NULL stands for the caller's. */
+bool thread_start_on(const cpu_set_t *cores, pthread_t *thread, void *(*run)(void *),
+                     void *argument);
+
 /* Locks the mutex until the arena is cleared. */
 void mutex_hold(arena *until, pthread_mutex_t *mutex);
 

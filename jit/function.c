@@ -10,6 +10,7 @@
 #include "jit/hot_sizes.h"
 #include "jit/process_gate.h"
 #include "jit/state.h"
+#include "runtime/pool.h"
 #include "runtime/workspace.h"
 
 #define DEFAULT_MAX_VARIANTS 32
@@ -143,6 +144,7 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
         return error_status();
     EXPECT_GIVEN(model);
     EXPECT_GIVEN(out);
+    rt_recount_cores();
     dg_function *function = function_new(scratch(), model, options);
     record_open(function);
     arena_cancel(scratch(), function);

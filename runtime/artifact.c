@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "runtime/call.h"
 #include "runtime/miss.h"
+#include "runtime/pool.h"
 #include "runtime/saved.h"
 
 struct dg_artifact {
@@ -88,6 +89,7 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     options_read(&given, sizeof given, options, "dg_artifact_options");
     if (given.threads < 0)
         raise_error(DG_ERROR_ARGUMENT, "the count of threads is negative");
+    rt_recount_cores();
     arena *owner = arena_new_child(scratch());
     dg_artifact *artifact = ARENA_NEW(owner, dg_artifact);
     artifact->arena = owner;

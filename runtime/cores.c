@@ -1,48 +1,123 @@
 #include "runtime/cores.h"
 
+#include <dlfcn.h>
 #include <limits.h>
-#include <sched.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/integer.h"
+#include "runtime/quota.h"
 
-/* The number at that place in the file's first line, or 0. */
-static int64_t read_number(const char *folder, const char *name, int place)
+#define MOST_OPENMP_RUNTIMES 4
+
+typedef struct openmp {
+    int (*binding)(void);
+    int (*place_count)(void);
+    int (*core_count)(int place);
+    void (*list_cores)(int place, int *cores);
+} openmp;
+
+static bool find(void *library, const char *name, void *function)
 {
-    char line[PATH_MAX];
-    (void)snprintf(line, sizeof line, "%s/%s", folder, name);
-    FILE *file = fopen(line, "re");
-    if (!file)
-        return 0;
-    char *next = fgets(line, sizeof line, file);
-    (void)fclose(file);
-    int64_t number = 0;
-    for (int i = 0; next && i <= place; i++)
-        number = strtoll(next, &next, 10);
-    return number;
+    void *address = dlsym(library, name);
+    memcpy(function, (const void *)&address, sizeof address);
+    return address != NULL;
 }
 
-/* Version 2 of control groups has both numbers in one file, and version 1 has a file for each. */
-int rt_group_quota(const char *folder)
+static cpu_set_t cores_of_place(const openmp *runtime, int place)
 {
-    int64_t quota = read_number(folder, "cpu.max", 0);
-    int64_t period = read_number(folder, "cpu.max", 1);
-    if (quota <= 0) {
-        quota = read_number(folder, "cpu/cpu.cfs_quota_us", 0);
-        period = read_number(folder, "cpu/cpu.cfs_period_us", 0);
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    int cores[CPU_SETSIZE];
+    int count = runtime->core_count(place);
+    if (count > CPU_SETSIZE)
+        return set;
+    runtime->list_cores(place, cores);
+    for (int i = 0; i < count; i++)
+        CPU_SET(cores[i], &set);
+    return set;
+}
+
+/* Under OMP_PROC_BIND, OpenMP pins the main thread to the first of its places as it starts. The
+ * places are then all that is left of the affinity that the process began with. */
+static void widen_to_places(void *library, cpu_set_t *cores)
+{
+    openmp runtime;
+    if (!find(library, "omp_get_proc_bind", (void *)&runtime.binding) ||
+        !find(library, "omp_get_num_places", (void *)&runtime.place_count) ||
+        !find(library, "omp_get_place_num_procs", (void *)&runtime.core_count) ||
+        !find(library, "omp_get_place_proc_ids", (void *)&runtime.list_cores) || !runtime.binding())
+        return;
+    cpu_set_t all = *cores;
+    bool is_pinned = false;
+    for (int place = 0, count = runtime.place_count(); place < count; place++) {
+        cpu_set_t own = cores_of_place(&runtime, place);
+        is_pinned = is_pinned || CPU_EQUAL(&own, cores);
+        CPU_OR(&all, &all, &own);
     }
-    return quota > 0 && period > 0 ? (int)int_min((quota - 1) / period + 1, INT_MAX) : INT_MAX;
+    if (is_pinned)
+        *cores = all;
 }
 
-/* Threads beyond the quota would use it up by spinning, and then all be stopped. A container sees
- * its own group as the root. */
+typedef struct library_list {
+    int count;
+    char paths[MOST_OPENMP_RUNTIMES][PATH_MAX];
+} library_list;
+
+/* Wheels carry their own, under names such as libgomp-a34b3233.so.1. */
+static int list_openmp(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size;
+    library_list *list = context;
+    const char *path = loaded->dlpi_name;
+    if (strstr(path, "/libgomp") || strstr(path, "/libomp") || strstr(path, "/libiomp"))
+        (void)snprintf(list->paths[list->count++], PATH_MAX, "%s", path);
+    return list->count == MOST_OPENMP_RUNTIMES;
+}
+
+static void undo_openmp_binding(cpu_set_t *cores)
+{
+    library_list list = {0};
+    (void)dl_iterate_phdr(list_openmp, &list);
+    for (int i = 0; i < list.count; i++) {
+        void *library = dlopen(list.paths[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (library) {
+            widen_to_places(library, cores);
+            (void)dlclose(library);
+        }
+    }
+}
+
+static bool may_be_bound(const cpu_set_t *cores)
+{
+    return CPU_COUNT(cores) < sysconf(_SC_NPROCESSORS_ONLN) &&
+           (getenv("OMP_PROC_BIND") || getenv("OMP_PLACES") || getenv("GOMP_CPU_AFFINITY") ||
+            getenv("KMP_AFFINITY"));
+}
+
+bool rt_process_cores(cpu_set_t *cores)
+{
+    cpu_set_t own;
+    if (sched_getaffinity(getpid(), sizeof *cores, cores) != 0 ||
+        sched_getaffinity(0, sizeof own, &own) != 0)
+        return false;
+    if (may_be_bound(cores)) {
+        undo_openmp_binding(cores);
+        /* A runtime that had yet to start has done so now, and pinned this thread. */
+        (void)sched_setaffinity(0, sizeof own, &own);
+    }
+    CPU_OR(cores, cores, &own);
+    return true;
+}
+
+/* Threads beyond the quota would use it up by spinning, and then all be stopped. */
 int rt_count_cores(void)
 {
     cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)int_min(cores, rt_group_quota("/sys/fs/cgroup"));
+    int64_t cores =
+        rt_process_cores(&allowed) ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)int_min(cores, rt_cpu_quota("/proc/self"));
 }

@@ -48,6 +48,8 @@ static struct {
     member members[RT_MAX_THREADS];
 } pool;
 
+static atomic_int counted_cores; /* 0 if they are to be counted. */
+
 #if defined(__x86_64__)
 static void relax(void)
 {
@@ -169,11 +171,12 @@ static void *work(void *argument)
 
 static void forget_workers(void)
 {
+    rt_recount_cores();
     pool.started = 0;
     atomic_store(&pool.taken, false);
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
     (void)pthread_atfork(NULL, NULL, forget_workers);
 }
@@ -181,13 +184,14 @@ static void watch_forks(void)
 /* Starts as many as the system allows. */
 static void start_workers(int count)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    cpu_set_t cores;
+    bool knows_cores = rt_process_cores(&cores);
     for (; pool.started < count; pool.started++) {
         member *worker = &pool.members[pool.started + 1];
         atomic_store(&worker->state, WORKER_IDLE);
         pthread_t thread;
-        if (!thread_start(&thread, work, worker))
+        /* It would otherwise inherit the affinity of a caller that is pinned to one core. */
+        if (!thread_start_on(knows_cores ? &cores : NULL, &thread, work, worker))
             break;
         pthread_detach(thread);
     }
@@ -234,13 +238,16 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
     atomic_store_explicit(&pool.taken, false, memory_order_release);
 }
 
+void rt_recount_cores(void)
+{
+    counted_cores = 0;
+}
+
 int rt_thread_count(int requested)
 {
-    static atomic_int cores;
-    if (requested <= 0) {
-        if (atomic_load_explicit(&cores, memory_order_relaxed) == 0)
-            atomic_store(&cores, rt_count_cores());
-        requested = atomic_load_explicit(&cores, memory_order_relaxed);
-    }
+    if (requested <= 0)
+        requested = atomic_load_explicit(&counted_cores, memory_order_relaxed);
+    if (requested <= 0)
+        counted_cores = requested = rt_count_cores();
     return (int)int_min(int_max(requested, 1), RT_MAX_THREADS);
 }

@@ -13,6 +13,9 @@ typedef void (*rt_task_fn)(void *context, int64_t task, int thread);
 /* From 1 to RT_MAX_THREADS. A request of 0 means the cores that the process may use. */
 int rt_thread_count(int requested);
 
+/* Has the next such request count them again, which is too slow for every call. So does a fork. */
+void rt_recount_cores(void);
+
 /* Runs every task, on at most `threads` threads. Each thread works through a contiguous share and
  * then helps the others. A caller that finds the workers taken runs its tasks itself. */
 void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context);

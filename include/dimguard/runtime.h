@@ -14,8 +14,8 @@ typedef struct dg_artifact_options {
     int threads;        /* For each call. The default is the cores that the process may use. */
     const char *device; /* "cpu", "cuda" or "cuda:N"; by default the first that suits the code. */
 
-    /* If true, maps the file in place of copying it, so that processes share its memory. While it is loaded,
-     * replace it only by renaming another over it. */
+    /* If true, maps the file in place of copying it, so that processes share its memory. While it
+     * is loaded, replace it only by renaming another over it. */
     int64_t share_weights;
 } dg_artifact_options;
 

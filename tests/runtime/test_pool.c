@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "runtime/cores.h"
 #include "runtime/pool.h"
+#include "runtime/quota.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 
@@ -105,19 +105,50 @@ TEST(the_thread_count_stays_in_range)
     assert_int_equal(rt_thread_count(1 << 20), RT_MAX_THREADS);
 }
 
-TEST(a_quota_of_cpu_time_limits_the_cores)
+/* The files of a process that is in these groups, with one hierarchy mounted in "the groups". */
+static const char *process_in(const char *groups, const char *root, const char *type)
 {
-    const char *group = temporary_folder();
-    const char *first_version = arena_format(scratch(), "%s/cpu", group);
-    assert_int_equal(rt_group_quota(group), INT_MAX);
-    file_write_text(first_version, "cpu.cfs_period_us", "100000\n");
-    file_write_text(first_version, "cpu.cfs_quota_us", "-1\n");
-    file_write_text(group, "cpu.max", "max 100000\n");
-    assert_int_equal(rt_group_quota(group), INT_MAX);
-    file_write_text(first_version, "cpu.cfs_quota_us", "200000\n");
-    assert_int_equal(rt_group_quota(group), 2);
-    file_write_text(group, "cpu.max", "250000 100000\n");
-    assert_int_equal(rt_group_quota(group), 3);
+    const char *process = temporary_folder();
+    file_write_text(process, "cgroup", groups);
+    file_write_text(process, "mountinfo",
+                    arena_format(scratch(),
+                                 "20 1 8:1 / / rw - ext4 /dev/sda rw\n"
+                                 "30 20 0:30 / %s/other rw - cgroup cgroup rw,cpuset\n"
+                                 "31 20 0:31 %s %s/the\\040groups rw shared:9 - %s\n",
+                                 process, root, process, type));
+    return process;
+}
+
+static void set_in_group(const char *process, const char *group, const char *name,
+                         const char *contents)
+{
+    file_write_text(arena_format(scratch(), "%s/the groups%s", process, group), name, contents);
+}
+
+TEST(the_quota_is_the_least_of_the_own_group_and_those_above)
+{
+    const char *process = process_in("0::/slice/service\n", "/", "cgroup2 cgroup2 rw");
+    set_in_group(process, "/slice/sibling", "cpu.max", "100000 100000\n");
+    set_in_group(process, "/slice/service", "cpu.max", "max 100000\n");
+    assert_int_equal(rt_cpu_quota(process), INT_MAX);
+    set_in_group(process, "/slice/service", "cpu.max", "450000 100000\n");
+    assert_int_equal(rt_cpu_quota(process), 5);
+    set_in_group(process, "/slice", "cpu.max", "300000 100000\n");
+    assert_int_equal(rt_cpu_quota(process), 3);
+    set_in_group(process, "", "cpu.max", "100000 50000\n");
+    assert_int_equal(rt_cpu_quota(process), 2);
+}
+
+TEST(a_container_of_the_first_version_sees_only_its_own_groups)
+{
+    const char *process = process_in("3:cpuset:/a\n2:cpu,cpuacct:/docker/1/job\n0::/\n",
+                                     "/docker/1", "cgroup cgroup rw,cpu,cpuacct");
+    set_in_group(process, "/job", "cpu.cfs_period_us", "100000\n");
+    set_in_group(process, "/job", "cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(rt_cpu_quota(process), INT_MAX);
+    set_in_group(process, "/job", "cpu.cfs_quota_us", "200000\n");
+    assert_int_equal(rt_cpu_quota(process), 2);
+    assert_int_equal(rt_cpu_quota(temporary_folder()), INT_MAX);
 }
 
 int main(void)
@@ -127,7 +158,8 @@ int main(void)
         cmocka_unit_test(a_sleeping_worker_wakes_and_rounds_as_the_caller_does),
         cmocka_unit_test(a_caller_that_finds_the_workers_taken_works_alone),
         cmocka_unit_test(workers_start_again_after_a_fork),
-        cmocka_unit_test(a_quota_of_cpu_time_limits_the_cores),
+        cmocka_unit_test(the_quota_is_the_least_of_the_own_group_and_those_above),
+        cmocka_unit_test(a_container_of_the_first_version_sees_only_its_own_groups),
         cmocka_unit_test(the_thread_count_stays_in_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

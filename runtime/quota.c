@@ -1,0 +1,128 @@
+#include "runtime/quota.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+typedef struct membership {
+    const char *group;
+    bool is_second; /* It is in a hierarchy of version 2. */
+} membership;
+
+static FILE *open_in(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
+}
+
+/* The number at that place in the file's first line, or 0. */
+static int64_t read_number(const char *folder, const char *name, int place)
+{
+    FILE *file = open_in(folder, name);
+    if (!file)
+        return 0;
+    char line[64];
+    char *next = fgets(line, sizeof line, file);
+    (void)fclose(file);
+    int64_t number = 0;
+    for (int i = 0; next && i <= place; i++)
+        number = strtoll(next, &next, 10);
+    return number;
+}
+
+/* Version 2 of control groups has both numbers in one file, and version 1 has a file for each. */
+static int64_t quota_of_group(const char *folder, bool is_second)
+{
+    int64_t quota = read_number(folder, is_second ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    if (quota <= 0)
+        return INT_MAX;
+    int64_t period = read_number(folder, is_second ? "cpu.max" : "cpu.cfs_period_us", is_second);
+    return period > 0 ? (quota - 1) / period + 1 : INT_MAX;
+}
+
+static bool lists_cpu(char *names)
+{
+    for (const char *name = NULL; (name = strsep(&names, ",\n"));)
+        if (strcmp(name, "cpu") == 0)
+            return true;
+    return false;
+}
+
+/* mountinfo writes a space or a backslash in a path as a backslash and three octal digits. */
+static char *unescape(char *path)
+{
+    char *end = path;
+    for (const char *next = path; *next; end++) {
+        bool is_escape = *next == '\\' && strspn(next + 1, "01234567") >= 3;
+        *end = is_escape ? (char)strtol((char[]){next[1], next[2], next[3], '\0'}, NULL, 8) : *next;
+        next += is_escape ? 4 : 1;
+    }
+    *end = '\0';
+    return path;
+}
+
+/* The line is "ID PARENT DEVICE ROOT POINT ... - TYPE SOURCE OPTIONS". A container may see only the
+ * groups below ROOT. */
+static int64_t quota_under_mount(char *line, const void *context)
+{
+    const char *group = ((const membership *)context)->group;
+    bool is_second = ((const membership *)context)->is_second;
+    char *options = strstr(line, is_second ? " - cgroup2 " : " - cgroup ");
+    if (!options || (!is_second && !lists_cpu(strrchr(options, ' ') + 1)))
+        return INT_MAX;
+    for (int skipped = 0; skipped < 3; skipped++)
+        (void)strsep(&line, " ");
+    const char *root = line ? unescape(strsep(&line, " ")) : NULL;
+    const char *point = line ? unescape(strsep(&line, " ")) : NULL;
+    if (!point)
+        return INT_MAX;
+    size_t shared = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    char folder[PATH_MAX];
+    if (strncmp(group, root, shared) != 0 || (group[shared] && group[shared] != '/') ||
+        snprintf(folder, sizeof folder, "%s%s", point, group + shared) >= PATH_MAX)
+        return INT_MAX;
+    int64_t least = quota_of_group(folder, is_second);
+    for (char *slash = NULL; (slash = strrchr(folder + strlen(point), '/'));) {
+        *slash = '\0';
+        least = int_min(least, quota_of_group(folder, is_second));
+    }
+    return least;
+}
+
+/* The least that `quota_of` gives for a line of the file. */
+static int64_t least_of_lines(const char *process, const char *name,
+                              int64_t (*quota_of)(char *line, const void *context),
+                              const void *context)
+{
+    FILE *file = open_in(process, name);
+    if (!file)
+        return INT_MAX;
+    int64_t least = INT_MAX;
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, file) > 0;)
+        least = int_min(least, quota_of(line, context));
+    free(line);
+    (void)fclose(file);
+    return least;
+}
+
+/* The line is "HIERARCHY:CONTROLLERS:GROUP", with no controllers for version 2. */
+static int64_t quota_of_membership(char *line, const void *process)
+{
+    (void)strsep(&line, ":");
+    char *controllers = strsep(&line, ":");
+    if (!line)
+        return INT_MAX;
+    membership member = {strsep(&line, "\n"), !*controllers};
+    if (!member.is_second && !lists_cpu(controllers))
+        return INT_MAX;
+    return least_of_lines(process, "mountinfo", quota_under_mount, &member);
+}
+
+int rt_cpu_quota(const char *process)
+{
+    return (int)least_of_lines(process, "cgroup", quota_of_membership, process);
+}
