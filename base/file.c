@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/file_clone.h"
 #include "base/memory.h"
@@ -115,6 +116,7 @@ static file_bytes read_whole(arena *owner, const opened *file)
     memory_prefer_huge_pages(data, size);
     size_t done = 0;
     for (ssize_t got = -1; got != 0 && done < size;) {
+        cancel_point();
         got = pread(file->descriptor, data + done, FILE_STEP(size - done), (off_t)done);
         if (got < 0 && errno != EINTR)
             raise_unreadable(file->path);

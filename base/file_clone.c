@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/file.h"
 #include "base/memory.h"
 
@@ -28,6 +29,7 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
     if (end <= at || lseek(clone, at, SEEK_SET) < 0)
         return false;
     while (at < end) {
+        cancel_point();
         ssize_t sent = sendfile(clone, source, &at, FILE_STEP(end - at));
         if (sent == 0 || (sent < 0 && errno != EINTR))
             return false;

@@ -60,6 +60,7 @@ static const struct {
     [DG_ERROR_UNDECLARED_MUTATION] = {"undeclared_mutation", 4},
     [DG_ERROR_UNDECLARED_ALIAS] = {"undeclared_alias", 4},
     [DG_ERROR_WRONG_TAG] = {"wrong_tag", 4},
+    [DG_ERROR_CANCELLED] = {"cancelled", 4},
 };
 
 bool status_is_known(dg_status status)

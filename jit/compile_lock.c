@@ -1,7 +1,12 @@
 #include "jit/compile_lock.h"
 
+#include <time.h>
+
+#include "base/cancel.h"
 #include "base/error.h"
 #include "jit/process_gate.h"
+
+#define POLL_NANOSECONDS 200000
 
 static void release(void *resource)
 {
@@ -12,13 +17,25 @@ static void release(void *resource)
     pthread_mutex_unlock(&lock->mutex);
 }
 
+/* Another thread's compile may hold it for long. */
+static void await(pthread_mutex_t *mutex)
+{
+    while (cancel_is_possible()) {
+        if (pthread_mutex_trylock(mutex) == 0)
+            return;
+        cancel_point();
+        (void)nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+    }
+    pthread_mutex_lock(mutex);
+}
+
 void compile_lock_take(compile_lock *lock)
 {
     static _Thread_local char identity;
     compiling_begin();
     const void *self = &identity;
     if (lock->holder != self) {
-        pthread_mutex_lock(&lock->mutex);
+        await(&lock->mutex);
         lock->holder = self;
     }
     lock->depth++;

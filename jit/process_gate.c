@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 
 /* A model's body could be waiting for something that the forking thread holds. */
@@ -29,6 +30,7 @@ static struct {
 
 static _Thread_local int depth;
 static _Thread_local bool is_background;
+static _Thread_local bool began_in_callback; /* That of dg_cancellation. */
 
 /* Until no thread but this one is counted, or patience runs out. The caller holds the mutex. */
 static void await_none(const int *count, bool counts_self)
@@ -93,9 +95,21 @@ static void compiling_end(void *unused)
         count_down(&gate.compilers);
 }
 
+void compiling_expect_uninterrupted(void)
+{
+    if (depth > 0 && cancel_is_asking() && !began_in_callback)
+        raise_error(DG_ERROR_ARGUMENT, "a signal handler or a cancellation's callback that "
+                                       "interrupts a compile cannot use a compiled function");
+}
+
 void compiling_begin(void)
 {
+    compiling_expect_uninterrupted();
+    /* The last chance for a callback that needs a lock which a forking thread may hold. */
+    if (depth == 0)
+        cancel_ask_now();
     if (depth++ == 0) {
+        began_in_callback = cancel_is_asking();
         enter_gate();
         while (gate.closers > 0)
             pthread_cond_wait(&gate.changed, &gate.mutex);

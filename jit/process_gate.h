@@ -8,8 +8,12 @@
  * locks that it holds meanwhile, LLVM's and Z3's among them. */
 void compiling_begin(void);
 
-/* The same, and an exit waits too, which would destroy LLVM's state under the thread. Whoever
- * starts that thread expects it first, since the exit could begin before the thread does. */
+/* Raises inside a cancellation's callback that this thread's own compile is waiting for. */
+void compiling_expect_uninterrupted(void);
+
+/* As compiling_begin, and an exit waits too, which would destroy LLVM's state under the thread.
+ * Whoever starts that thread expects it first, since the exit could begin before the thread does.
+ */
 void compiling_begin_in_background(void);
 void compiling_expect_background(void);
 

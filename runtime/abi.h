@@ -19,6 +19,11 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
  * of what the rest holds. */
 #define RT_SCRATCH_HEADER_BYTES 64
 
+/* But for this 64-bit word of it, which on a CPU may hold a `void (*)(void *scratch)`. A task that
+ * can run long calls that now and then, and returns if the next word is then not 0. Notes use only
+ * the words before these. */
+#define RT_CHECKPOINT_WORD 6
+
 /* On a GPU a task is a block of threads, and a kernel's parameters are: the arguments as one array,
  * the task of the launch's first block, the scratch of all blocks, and the bytes of it for each.
  * Scratch that is small enough lies in dynamic shared memory instead, and its address is NULL. */

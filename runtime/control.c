@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "runtime/device.h"
@@ -73,6 +74,7 @@ static bool take_turn(const loop_run *run, int64_t turn)
 {
     CATCH(frame)
         raise_again();
+    cancel_point();
     const rt_control *control = run->control;
     rt_tensor *results = run->results->tensors.items;
     rt_tensor *latest = run->latest->tensors.items;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/integer.h"
@@ -30,6 +31,7 @@ typedef struct machine {
     const rt_call *call;
     rt_workspace *workspace;
     int threads;
+    bool may_be_cancelled;
     int step;
     int64_t *values;   /* By step. */
     int64_t *operands; /* Those of the current step. */
@@ -166,6 +168,30 @@ static void run_task(void *context, int64_t task, int thread)
     job->kernel(job->arguments, task, job->scratches[thread]);
 }
 
+static void answer_kernel(void *header, bool is_cancelled)
+{
+    ((int64_t *)header)[RT_CHECKPOINT_WORD + 1] = is_cancelled;
+}
+
+static void checkpoint_of_caller(void *header)
+{
+    answer_kernel(header, cancel_is_due());
+}
+
+static void checkpoint_of_worker(void *header)
+{
+    answer_kernel(header, rt_pool_is_cancelled());
+}
+
+static void start_scratch(char *header, int thread, bool may_be_cancelled)
+{
+    memset(header, 0, RT_SCRATCH_HEADER_BYTES);
+    void (*checkpoint)(void *) = thread == 0 ? checkpoint_of_caller : checkpoint_of_worker;
+    if (may_be_cancelled)
+        memcpy(header + RT_CHECKPOINT_WORD * sizeof(int64_t), (const void *)&checkpoint,
+               sizeof checkpoint);
+}
+
 static void launch(const machine *run)
 {
     int64_t tasks = run->operands[1];
@@ -185,11 +211,13 @@ static void launch(const machine *run)
         scratches[i] =
             run->call->allocate ? allocate_apart(run, scratch_bytes) : block + i * scratch_bytes;
         if (scratch_bytes > 0)
-            memset(scratches[i], 0, RT_SCRATCH_HEADER_BYTES);
+            start_scratch(scratches[i], i, run->may_be_cancelled);
     }
     launch_job job = {.arguments = run->operands + 3, .scratches = scratches};
     memcpy((void *)&job.kernel, &run->operands[0], sizeof job.kernel);
     rt_parallel_for(threads, tasks, run_task, &job);
+    if (run->may_be_cancelled)
+        cancel_point(); /* The last task may have stopped short. */
 }
 
 static void launch_timed(const machine *run, launch_timer *timer)
@@ -205,6 +233,7 @@ static void launch_timed(const machine *run, launch_timer *timer)
 static rt_results *call_op(const machine *run, const rt_step *step)
 {
     const rt_program *program = run->program;
+    cancel_point();
     if (run->gpu)
         cuda_run_finish(run->gpu);
     return rt_op_invoke_step(scratch(), program->ops[step->immediate],
@@ -316,7 +345,8 @@ static int64_t execute(const machine *run, const rt_step *step)
 static void execute_all(const rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
     const rt_plan *plan = program->plan;
-    machine run = {program, call, workspace, .threads = rt_thread_count(call->threads)};
+    machine run = {program, call, workspace, .threads = rt_thread_count(call->threads),
+                   .may_be_cancelled = cancel_is_possible()};
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));
@@ -336,6 +366,7 @@ static void execute_all(const rt_program *program, const rt_call *call, rt_works
 void rt_program_run(rt_program *program, const rt_call *call)
 {
     const rt_plan *plan = program->plan;
+    cancel_point();
     rt_program_expect_runnable(program, call->device);
     for (int i = 0; i < plan->output_count; i++)
         call->outputs[i].buffer = NULL;

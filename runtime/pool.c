@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/integer.h"
 #include "base/memory.h"
@@ -45,6 +46,7 @@ static struct {
     rt_task_fn run;
     void *context;
     uint64_t float_mode;
+    atomic_bool is_cancelled;
     member members[RT_MAX_THREADS];
 } pool;
 
@@ -108,15 +110,33 @@ static bool spin_while(member *worker, int state)
     return false;
 }
 
-static void run_shares(int thread)
+bool rt_pool_is_cancelled(void)
+{
+    return atomic_load_explicit(&pool.is_cancelled, memory_order_relaxed);
+}
+
+/* Only the caller knows, and tells the workers. */
+static void pass_on_cancellation(void)
+{
+    if (cancel_is_due())
+        atomic_store_explicit(&pool.is_cancelled, true, memory_order_relaxed);
+}
+
+static void run_shares(int thread, bool may_be_cancelled)
 {
     for (int i = 0; i < pool.threads; i++) {
         member *share = &pool.members[(thread + i) % pool.threads];
         while (atomic_load_explicit(&share->next_task, memory_order_relaxed) < share->end_task) {
             int64_t task =
                 atomic_fetch_add_explicit(&share->next_task, pool.claim_size, memory_order_relaxed);
-            for (int64_t end = int_min(task + pool.claim_size, share->end_task); task < end; task++)
+            for (int64_t end = int_min(task + pool.claim_size, share->end_task); task < end;
+                 task++) {
+                if (may_be_cancelled)
+                    pass_on_cancellation();
+                if (rt_pool_is_cancelled())
+                    return;
                 pool.run(pool.context, task, thread);
+            }
         }
     }
 }
@@ -163,7 +183,7 @@ static void *work(void *argument)
             continue;
         /* Results must not depend on which thread flushes denormals. */
         set_float_mode(pool.float_mode);
-        run_shares((int)(self - pool.members));
+        run_shares((int)(self - pool.members), false);
         atomic_store_explicit(&self->state, WORKER_IDLE, memory_order_release);
     }
     return NULL;
@@ -211,10 +231,14 @@ static void share_out(int threads, int64_t tasks)
 
 void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
 {
+    bool may_be_cancelled = cancel_is_possible();
     threads = (int)int_min(int_min(threads, RT_MAX_THREADS), tasks);
     if (threads <= 1 || atomic_exchange_explicit(&pool.taken, true, memory_order_acquire)) {
-        for (int64_t task = 0; task < tasks; task++)
+        for (int64_t task = 0; task < tasks; task++) {
+            if (may_be_cancelled)
+                cancel_point();
             run(context, task, 0);
+        }
         return;
     }
     atomic_store_explicit(&pool.callers_core, sched_getcpu(), memory_order_relaxed);
@@ -224,18 +248,22 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
     pool.run = run;
     pool.context = context;
     pool.float_mode = get_float_mode();
+    atomic_store_explicit(&pool.is_cancelled, false, memory_order_relaxed);
     share_out(threads, tasks);
     for (int i = 1; i < threads; i++)
         if (atomic_exchange(&pool.members[i].state, WORKER_OFFERED) == WORKER_ASLEEP)
             futex(&pool.members[i].state, FUTEX_WAKE_PRIVATE, 1);
 
-    run_shares(0);
+    run_shares(0, may_be_cancelled);
     for (int i = 1; i < threads; i++) {
         bool finished = change_state(&pool.members[i], WORKER_OFFERED, WORKER_IDLE);
-        while (!finished)
-            finished = spin_while(&pool.members[i], WORKER_RUNNING);
+        while (!finished && !spin_while(&pool.members[i], WORKER_RUNNING))
+            pass_on_cancellation();
     }
+    bool was_cancelled = rt_pool_is_cancelled();
     atomic_store_explicit(&pool.taken, false, memory_order_release);
+    if (was_cancelled)
+        cancel_point();
 }
 
 void rt_recount_cores(void)

@@ -3,6 +3,7 @@
 #ifndef DIMGUARD_RUNTIME_POOL_H
 #define DIMGUARD_RUNTIME_POOL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define RT_MAX_THREADS 256
@@ -17,7 +18,11 @@ int rt_thread_count(int requested);
 void rt_recount_cores(void);
 
 /* Runs every task, on at most `threads` threads. Each thread works through a contiguous share and
- * then helps the others. A caller that finds the workers taken runs its tasks itself. */
+ * then helps the others. A caller that finds the workers taken runs its tasks itself. If its work
+ * is cancelled, this raises once the tasks that have begun are over. */
 void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context);
+
+/* For a long task on a worker: whether the job is cancelled, so that it need not be finished. */
+bool rt_pool_is_cancelled(void);
 
 #endif

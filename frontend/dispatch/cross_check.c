@@ -127,7 +127,8 @@ static const char *described(const outcome *made, int result)
 
 static void compare(const op_def *op, const outcome *fake, const outcome *real)
 {
-    if (fake->error && fake->error->kind == DG_ERROR_MEMORY)
+    if (fake->error &&
+        (fake->error->kind == DG_ERROR_MEMORY || fake->error->kind == DG_ERROR_CANCELLED))
         raise_described(fake->error);
     if (fake->error)
         raise_error(DG_ERROR_CROSS_CHECK, "%s runs on real tensors and fails on fake ones: %s",

@@ -1,6 +1,7 @@
 /* The one path that every op takes: admit its operands, check, make its results, and record it. */
 #include "frontend/dispatch/op.h"
 
+#include "base/cancel.h"
 #include "frontend/dispatch/admission.h"
 #include "frontend/dispatch/cross_check.h"
 #include "frontend/dispatch/execute.h"
@@ -146,6 +147,7 @@ dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
 {
     CATCH(frame)
         raise_again();
+    cancel_point();
     for (int i = 0; i < count; i++)
         expect_tensors(op, &args[i]);
     if (modes_now().cross_checks && !trace_active() && !op->compose)

@@ -22,6 +22,7 @@
 
 #include <dimguard/autograd.h>
 #include <dimguard/buffer.h>
+#include <dimguard/cancel.h>
 #include <dimguard/custom.h>
 #include <dimguard/device.h>
 #include <dimguard/dlpack.h>

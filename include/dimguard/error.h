@@ -75,6 +75,8 @@ typedef enum dg_status {
     DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed what it only may read. */
     DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory against its schema. */
     DG_ERROR_WRONG_TAG = 53,           /* An op does not behave as its tags say. */
+
+    DG_ERROR_CANCELLED = 54, /* The caller cancelled the work, or its deadline passed. */
 } dg_status;
 
 /* The `kind` that JSON output gives, such as "constraint_violation". */

@@ -4,6 +4,7 @@
 #define DIMGUARD_RUNTIME_H
 
 #include <dimguard/buffer.h>
+#include <dimguard/cancel.h>
 #include <dimguard/custom.h>
 
 typedef struct dg_artifact dg_artifact;

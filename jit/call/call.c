@@ -7,6 +7,7 @@
 #include "jit/call/record_sizes.h"
 #include "jit/compile.h"
 #include "jit/hot_sizes.h"
+#include "jit/process_gate.h"
 #include "jit/stale_variants.h"
 #include "runtime/call.h"
 
@@ -181,6 +182,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     model_expect_arrays(function->model, inputs, outputs);
     if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
         /* Inside another function's trace, this one becomes a part of it. So too in fake mode. */
+        compiling_expect_uninterrupted();
         model_run(function->model, inputs, outputs);
         return DG_OK;
     }

@@ -19,6 +19,8 @@ PyObject *raise_last_error(void)
 
 bool succeeded(dg_status status)
 {
+    if (PyErr_Occurred())
+        return false;
     if (status != DG_OK)
         raise_last_error();
     return status == DG_OK;

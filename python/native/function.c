@@ -20,7 +20,7 @@ bool function_compile(function_object *self)
     if (!keeper)
         return false;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_compile(self->model, &chosen, &self->function));
+    INTERRUPTIBLY(status = dg_compile(self->model, &chosen, &self->function));
     return succeeded(status);
 }
 
@@ -38,7 +38,7 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
         return NULL;
     dg_load_options how = {sizeof how, .share_weights = shares_weights};
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_model_load_with(path, &how, &self->model));
+    INTERRUPTIBLY(status = dg_model_load_with(path, &how, &self->model));
     return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
 }
 
@@ -90,7 +90,8 @@ static PyObject *call_and_convert(function_object *self, PyObject *inputs,
         return NULL;
     dg_tensor **outputs = made.tensors + made.input_count;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_call(self->function, inputs == Py_None ? NULL : made.tensors, outputs));
+    INTERRUPTIBLY(status =
+                      dg_call(self->function, inputs == Py_None ? NULL : made.tensors, outputs));
     int count = dg_model_get_info(self->model)->output_count;
     return succeeded(status) ? convert(outputs, count) : NULL;
 }
@@ -100,7 +101,7 @@ static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, 
     dg_buffer outputs[SMALL_CALL];
     memset(outputs, 0, output_count * sizeof *outputs);
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_call_buffers(self->function, inputs, outputs));
+    INTERRUPTIBLY(status = dg_call_buffers(self->function, inputs, outputs));
     PyObject *results = succeeded(status) ? PyList_New(output_count) : NULL;
     for (int i = 0; i < output_count; i++) {
         PyObject *result = results ? array_from_buffer(&outputs[i]) : NULL;
@@ -147,7 +148,7 @@ static PyObject *prepare(function_object *self, PyObject *inputs)
     if (!call_begin(&made, self, inputs))
         return NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_prepare(self->function, inputs == Py_None ? NULL : made.tensors));
+    INTERRUPTIBLY(status = dg_prepare(self->function, inputs == Py_None ? NULL : made.tensors));
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -159,7 +160,8 @@ static PyObject *prove(function_object *self, PyObject *inputs)
         return NULL;
     const dg_proof *proof = NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_prove(self->function, inputs == Py_None ? NULL : made.tensors, &proof));
+    INTERRUPTIBLY(status =
+                      dg_prove(self->function, inputs == Py_None ? NULL : made.tensors, &proof));
     return succeeded(status) ? proof_reports(proof) : NULL;
 }
 
@@ -169,7 +171,7 @@ static PyObject *save(function_object *self, PyObject *path)
     if (!PyArg_Parse(path, "y", &bytes))
         return NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_function_save(self->function, bytes));
+    INTERRUPTIBLY(status = dg_function_save(self->function, bytes));
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 

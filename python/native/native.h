@@ -80,8 +80,32 @@ static inline void end_scope(const dg_status *begun)
 /* Raises the library's latest error, and returns NULL. */
 PyObject *raise_last_error(void);
 
-/* Whether the status is DG_OK; raises the latest error if it is not. */
+/* Whether the status is DG_OK and no exception is set. If none is, raises the latest error. */
 bool succeeded(dg_status status);
+
+/* interrupts.c */
+
+/* Work in the library that Ctrl-C can stop. */
+typedef struct interruptible {
+    bool is_outermost;
+    bool has_been_asked;
+    bool is_listening;
+    held_exception raised; /* By a signal's handler. */
+} interruptible;
+
+void interruptible_begin(interruptible *work);
+
+/* Sets the exception that a handler raised, if one did. */
+void interruptible_end(interruptible *work);
+
+/* As WITHOUT_GIL, for what may take long. Give its status to `succeeded`. */
+#define INTERRUPTIBLY(statement)                                                                   \
+    do {                                                                                           \
+        interruptible work_;                                                                       \
+        interruptible_begin(&work_);                                                               \
+        WITHOUT_GIL(statement);                                                                    \
+        interruptible_end(&work_);                                                                 \
+    } while (0)
 
 /* objects.c */
 

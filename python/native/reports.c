@@ -49,7 +49,7 @@ PyObject *function_stats(function_object *self, PyObject *unused)
     (void)unused;
     dg_stats stats = {.size = sizeof stats};
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_function_stats(self->function, &stats));
+    INTERRUPTIBLY(status = dg_function_stats(self->function, &stats));
     if (!succeeded(status))
         return NULL;
     return Py_BuildValue("(iiLd)", stats.variants, stats.compiles, (long long)stats.calls,
@@ -73,7 +73,7 @@ PyObject *function_guards(function_object *self, PyObject *arguments)
         return NULL;
     SCOPED;
     documents made;
-    WITHOUT_GIL(made = report_guards(self->function, title));
+    INTERRUPTIBLY(made = report_guards(self->function, title));
     return report_object(&made);
 }
 
@@ -88,8 +88,8 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
                               : !PyArg_Parse(source, "y", &path))
         return false;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = path ? dg_stream_load(function, path, stream)
-                              : dg_stream_generate(function, kind, calls, seed, stream));
+    INTERRUPTIBLY(status = path ? dg_stream_load(function, path, stream)
+                                : dg_stream_generate(function, kind, calls, seed, stream));
     return succeeded(status);
 }
 
@@ -120,7 +120,7 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     if (!keeper || !read_stream(self->function, source, &stream))
         return NULL;
     documents made;
-    WITHOUT_GIL(made = report_replay(self->model, &declared, stream, compares, title));
+    INTERRUPTIBLY(made = report_replay(self->model, &declared, stream, compares, title));
     return report_object(&made);
 }
 

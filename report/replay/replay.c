@@ -1,6 +1,7 @@
 /* Replaying a stream under each policy. */
 #include <dimguard/replay.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
@@ -56,6 +57,7 @@ static void replay_calls(const replayer *state, dg_function *function, dg_replay
     report_progress(state, run);
     for (int call = 0; call < count; call++) {
         if (!replay_call(state, function, call, &timed[call])) {
+            cancel_point();
             dg_error error = stream_error(state->stream, call);
             run->error = error_keep(state->results, &error);
             return;
@@ -211,6 +213,7 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
     replay_all(&state, replay);
 
     suggestion best = suggest_declarations(model, &state.declared, &state.inputs);
+    cancel_point();
     replay->suggestion = copy_strings(state.results, best.words.items, best.words.count);
     replay->suggestion_count = best.words.count;
     replay->suggestion_variants = best.variants;

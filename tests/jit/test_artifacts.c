@@ -1,8 +1,11 @@
+#include <unistd.h>
+
 #include "base/file.h"
 #include "frontend/model/model.h"
 #include "runtime/cpu.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
+#include "tests/jit/serving.h"
 #include "tests/support/allocations.h"
 #include "tests/support/files.h"
 
@@ -225,6 +228,33 @@ TEST(an_artifact_stores_the_views_that_it_changes_in_any_layout)
     assert_true(tensors_agree(x, wanted));
 }
 
+TEST(a_loaded_artifact_needs_its_file_no_more_and_nothing_is_written_over_it)
+{
+    service *served = service_new(NULL);
+    assert_true(service_answers(served, 0));
+    const char *path = temporary_file("model.dimguard", "", 0);
+    dg_buffer input = {DG_FLOAT32, 2, {1, 64}, .data = dg_data(served->inputs[0])};
+    dg_buffer *output = new_buffers(1);
+    for (int shares = 0; shares < 2; shares++) {
+        assert_ok(dg_function_save(served->function, path));
+        dg_artifact *artifact = NULL;
+        dg_artifact_options options = {sizeof options, .share_weights = shares};
+        assert_ok(dg_artifact_load(path, &options, &artifact));
+        assert_int_equal(strstr(file_contents("/proc/self/maps"), path) != NULL, shares);
+        assert_status(dg_tensor_save(served->weight, path), DG_ERROR_UNWRITABLE);
+        assert_status(dg_report_save("a report", path), DG_ERROR_UNWRITABLE);
+        if (!shares)
+            assert_int_equal(truncate(path, 0), 0);
+        assert_ok(dg_artifact_call(artifact, &input, output));
+        assert_true(service_is_right(served, 0, output->data));
+        dg_artifact_free(artifact);
+    }
+    dg_model *model = NULL;
+    dg_load_options options = {sizeof options, .onnx_only = true};
+    assert_status(dg_model_load_with(path, &options, &model), DG_ERROR_UNSUPPORTED);
+    assert_contains(dg_last_error()->message, "a dimguard artifact");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +267,7 @@ int main(void)
         cmocka_unit_test(a_cut_or_flipped_artifact_is_refused),
         cmocka_unit_test(code_for_another_cpu_is_saved_but_not_run),
         cmocka_unit_test(an_artifact_stores_the_views_that_it_changes_in_any_layout),
+        cmocka_unit_test(a_loaded_artifact_needs_its_file_no_more_and_nothing_is_written_over_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

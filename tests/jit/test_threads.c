@@ -163,6 +163,46 @@ TEST(threads_share_an_artifact)
     dg_artifact_free(pattern.artifact);
 }
 
+static bool is_set(void *flag)
+{
+    return *(atomic_bool *)flag;
+}
+
+typedef struct cancelled_caller {
+    service *served;
+    atomic_bool is_to_stop;
+    dg_status status;
+} cancelled_caller;
+
+static void *call_until_cancelled(void *context)
+{
+    cancelled_caller *self = context;
+    dg_cancellation how = {sizeof how, .is_requested = is_set, .user = &self->is_to_stop};
+    (void)dg_set_cancellation(&how);
+    dg_buffer output = {0};
+    while (self->status == DG_OK)
+        self->status =
+            dg_call_into(self->served->function, &self->served->inputs[SERVED_SIZES - 1], &output);
+    dg_buffer_release(&output);
+    return NULL;
+}
+
+TEST(cancelling_one_thread_leaves_the_others_their_answers)
+{
+    service *served = service_new(OPTIONS(.threads = 2));
+    for (int round = 0; round < 10; round++) {
+        cancelled_caller one = {.served = served};
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, call_until_cancelled, &one), 0);
+        caller *others = start((caller){.served = served, .step = 1, .calls = CALLS}, 2);
+        usleep(2000 * round);
+        one.is_to_stop = true;
+        finish(others, 2);
+        pthread_join(thread, NULL);
+        assert_status(one.status, DG_ERROR_CANCELLED);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +213,7 @@ int main(void)
         cmocka_unit_test(hot_sizes_leave_room_for_the_variants_that_calls_need),
         cmocka_unit_test(a_refresh_comes_safely_between_calls),
         cmocka_unit_test(threads_share_an_artifact),
+        cmocka_unit_test(cancelling_one_thread_leaves_the_others_their_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

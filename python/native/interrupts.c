@@ -1,0 +1,97 @@
+/* Lets Ctrl-C stop work in the library. Python's own handler only notes a signal, and the program's
+ * handler must then be run with the GIL. Taking that every few milliseconds would slow the work,
+ * and deadlock with a fork, which holds it while it waits for a compile. So once work has gone on
+ * for a while, a handler is put in front of Python's, and the GIL is taken only when that has been
+ * called.
+ */
+#include "python/native/native.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#define INTERVAL_SECONDS 0.01
+
+static _Thread_local bool is_inside;
+
+/* Only the main thread sets these up, since Python runs handlers on no other. */
+static struct sigaction pythons;
+static atomic_bool has_signal;
+
+static void note_signal(int number, siginfo_t *details, void *context)
+{
+    if (pythons.sa_flags & SA_SIGINFO)
+        pythons.sa_sigaction(number, details, context);
+    else
+        pythons.sa_handler(number);
+    has_signal = true;
+}
+
+static bool is_ours(const struct sigaction *action)
+{
+    return (action->sa_flags & SA_SIGINFO) && action->sa_sigaction == note_signal;
+}
+
+static void start_listening(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGINT, NULL, &action) != 0 || is_ours(&action) || action.sa_handler == SIG_DFL ||
+        action.sa_handler == SIG_IGN)
+        return;
+    pythons = action;
+    action.sa_sigaction = note_signal;
+    action.sa_flags |= SA_SIGINFO;
+    (void)sigaction(SIGINT, &action, NULL);
+}
+
+static void stop_listening(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGINT, NULL, &action) == 0 && is_ours(&action))
+        (void)sigaction(SIGINT, &pythons, NULL);
+}
+
+/* A handler that returns lets the work go on, and may have set another. */
+static bool handler_raises(interruptible *work)
+{
+    IN_PYTHON;
+    if (PyErr_CheckSignals() != 0)
+        work->raised = take_exception();
+    start_listening();
+    return work->raised.type != NULL;
+}
+
+static bool is_interrupted(void *user)
+{
+    interruptible *work = user;
+    if (work->has_been_asked)
+        return work->is_listening && atomic_exchange(&has_signal, false) && handler_raises(work);
+    work->has_been_asked = true;
+    work->is_listening = gettid() == getpid();
+    if (!work->is_listening)
+        return false;
+    start_listening();
+    return handler_raises(work); /* For a signal that came before. */
+}
+
+void interruptible_begin(interruptible *work)
+{
+    *work = (interruptible){.is_outermost = !is_inside};
+    if (!work->is_outermost)
+        return;
+    is_inside = true;
+    (void)dg_set_cancellation(&(dg_cancellation){sizeof(dg_cancellation),
+                                                 .is_requested = is_interrupted, .user = work,
+                                                 .interval_seconds = INTERVAL_SECONDS});
+}
+
+void interruptible_end(interruptible *work)
+{
+    if (!work->is_outermost)
+        return;
+    is_inside = false;
+    (void)dg_set_cancellation(NULL);
+    if (work->is_listening)
+        stop_listening();
+    restore_exception(&work->raised);
+}
