@@ -5,8 +5,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "runtime/abi.h"
 #include "runtime/cuda/memory.h"
+
+/* A view in more contiguous pieces is stored by way of the host, and not piece by piece. */
+#define MOST_RUNS 4096
 
 int64_t rt_device_parse(const char *name)
 {
@@ -80,22 +84,54 @@ rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device)
     return result;
 }
 
-void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
+/* The axes before the trailing ones that are contiguous. */
+static int outer_rank(const rt_tensor *tensor, int64_t *run)
 {
-    if (rt_tensor_numel(to) == 0)
-        return;
-    bool is_direct = rt_tensor_is_contiguous(to) && !rt_tensors_overlap(to, from);
-    if (to->device != RT_CPU && is_direct) {
-        rt_tensor ready = rt_tensor_on_device(from, to->device);
-        rt_buffer_defer(scratch(), ready.buffer);
-        cuda_copy(to->device, to->data, ready.data, rt_tensor_span_bytes(to));
-        return;
-    }
+    int outer = (int)tensor->rank;
+    *run = 1;
+    while (outer > 0 && (tensor->sizes[outer - 1] == 1 || tensor->strides[outer - 1] == *run))
+        *run *= tensor->sizes[--outer];
+    return outer;
+}
+
+static void copy_on_host(const rt_tensor *to, const rt_tensor *from)
+{
     rt_tensor source = from->device == RT_CPU ? *from : transfer(from, RT_CPU);
     if (rt_tensors_overlap(to, &source))
         source = made_contiguous(&source);
-    rt_tensor place = to->device == RT_CPU ? *to : transfer(to, RT_CPU);
-    rt_tensor_copy(&place, &source);
-    if (to->device != RT_CPU)
+    rt_tensor_copy(to, &source);
+}
+
+static void store_on_gpu(const rt_tensor *to, const rt_tensor *from)
+{
+    /* A store by way of the host rewrites what lies between its elements, which another thread may
+     * be storing. */
+    static pthread_mutex_t stores = PTHREAD_MUTEX_INITIALIZER;
+    CATCH(frame)
+        raise_again();
+    mutex_hold(scratch(), &stores);
+    int64_t run = 0;
+    int outer = outer_rank(to, &run);
+    if (rt_tensor_numel(to) / run > MOST_RUNS || rt_tensors_overlap(to, from)) {
+        rt_tensor place = transfer(to, RT_CPU);
+        copy_on_host(&place, from);
         cuda_upload(to->device, to->data, place.data, rt_tensor_span_bytes(to));
+        return;
+    }
+    rt_tensor ready = rt_tensor_on_device(from, to->device);
+    rt_buffer_defer(scratch(), ready.buffer);
+    void **places = ARENA_ARRAY(scratch(), void *, rt_tensor_numel(to) / run);
+    int count = 0;
+    int64_t index[DG_MAX_RANK] = {0};
+    do
+        places[count++] = rt_tensor_element(to, index);
+    while (rt_next_index(outer, to->sizes, index));
+    cuda_scatter(to->device, places, count, ready.data,
+                 (size_t)run * dg_dtype_size((dg_dtype)to->dtype));
+}
+
+void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
+{
+    if (rt_tensor_numel(to) > 0)
+        (to->device == RT_CPU ? copy_on_host : store_on_gpu)(to, from);
 }

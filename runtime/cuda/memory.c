@@ -163,7 +163,14 @@ void cuda_download(int64_t device, void *to, const void *from, size_t bytes)
     copy(device, to, from, bytes, &cuda.cuMemcpyDtoHAsync_v2, "copy from the GPU");
 }
 
-void cuda_copy(int64_t device, void *to, const void *from, size_t bytes)
+void cuda_scatter(int64_t device, void *const *places, int count, const void *from, size_t bytes)
 {
-    copy(device, to, from, bytes, &cuda.cuMemcpyDtoDAsync_v2, "copy within the GPU");
+    CATCH(frame)
+        raise_again();
+    cuda_enter(device);
+    for (int i = 0; i < count; i++)
+        cuda_expect(cuda.cuMemcpyDtoDAsync_v2(places[i], (const char *)from + i * bytes, bytes,
+                                              CUDA_THREAD_STREAM),
+                    "copy within the GPU");
+    cuda_wait();
 }
