@@ -28,6 +28,7 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
 {
     if (end <= at || lseek(clone, at, SEEK_SET) < 0)
         return false;
+    (void)fallocate(clone, 0, at, end - at); /* At once, it takes less time than page by page. */
     while (at < end) {
         cancel_point();
         ssize_t sent = sendfile(clone, source, &at, FILE_STEP(end - at));
