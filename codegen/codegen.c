@@ -2,6 +2,7 @@
  */
 #include "codegen/codegen.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "codegen/code.h"
@@ -16,6 +17,7 @@
 static void schedule_job(const codegen_session *session, code_request *code,
                          const fused_graph *fused, host_job *job)
 {
+    cancel_point();
     arena *owner = arena_new_child(scratch());
     lowered_kernel kernel = session->gpu.device
                                 ? *gpu_schedule(owner, &session->gpu, fused, job->source)

@@ -13,6 +13,7 @@ void codegen_leave_workers_to_calls(void)
 typedef struct guarded_job {
     rt_task_fn run;
     void *context;
+    int tasks;
     const dg_error **errors; /* By task. */
 } guarded_job;
 
@@ -26,18 +27,20 @@ static void run_guarded(void *context, int64_t task, int thread)
     job->run(job->context, task, thread);
 }
 
+static void free_errors(void *context)
+{
+    const guarded_job *job = context;
+    for (int i = 0; i < job->tasks; i++)
+        error_free(job->errors[i]);
+}
+
 void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
 {
-    guarded_job job = {run, context, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
-    rt_parallel_for(works_alone ? 1 : threads, tasks, run_guarded, &job);
-    bool failed = false;
-    for (int i = tasks - 1; i >= 0; i--) {
-        if (job.errors[i]) {
-            failed = true;
-            (void)error_set(job.errors[i]);
-            error_free(job.errors[i]);
-        }
-    }
-    if (failed)
-        raise_again();
+    guarded_job *job = ARENA_NEW(scratch(), guarded_job);
+    *job = (guarded_job){run, context, tasks, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
+    arena_defer(scratch(), free_errors, job);
+    rt_parallel_for(works_alone ? 1 : threads, tasks, run_guarded, job);
+    for (int i = 0; i < tasks; i++)
+        if (job->errors[i])
+            raise_described(job->errors[i]);
 }

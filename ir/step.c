@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
@@ -12,7 +13,7 @@
 
 #define FOR_EACH_INDEX(index, tensor)                                                              \
     for (int64_t index[DG_MAX_RANK] = {0}, more_ = rt_tensor_numel(tensor) > 0; more_;             \
-         more_ = rt_next_index((int)(tensor)->rank, (tensor)->sizes, index))
+         cancel_point(), more_ = rt_next_index((int)(tensor)->rank, (tensor)->sizes, index))
 
 int64_t step_evaluate(sym a, const int64_t *symbols)
 {

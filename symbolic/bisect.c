@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/cancel.h"
 #include "symbolic/internal.h"
 
 #define NARROWING_ROUNDS 4
@@ -103,6 +104,7 @@ static void split(sym_range side, sym_range halves[2])
 /* On success the box is left as one where every part holds. */
 static bool explore(search *s)
 {
+    cancel_point();
     if (s->boxes_left-- <= 0) {
         s->gave_up = true;
         return false;

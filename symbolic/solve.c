@@ -1,5 +1,6 @@
 #include "symbolic/solve.h"
 
+#include "base/cancel.h"
 #include "base/log.h"
 #include "symbolic/bisect.h"
 #include "symbolic/internal.h"
@@ -56,6 +57,7 @@ static sym_answer solve_with(sym_answer (*method)(sym, int64_t *), sym condition
         return condition.value ? SYM_POSSIBLE : SYM_NEVER;
     CATCH(frame)
         raise_again();
+    cancel_point();
     int64_t *found = sym_point_new(condition.expr->env);
     sym_answer answer = method(condition, found);
     if (answer == SYM_POSSIBLE && point) {

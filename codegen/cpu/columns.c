@@ -1,5 +1,6 @@
 /* Reductions of long columns. A task walks down a band of them a few rows at a time, so that it
  * reads memory in the order in which it lies, and keeps its totals in scratch memory. */
+#include "codegen/cpu/checkpoint.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/loop/primitive.h"
 
@@ -87,12 +88,14 @@ sym columns_emit(schedule *plan, const fused_stage *stage)
 
     int lanes = cpu_lanes(plan->target);
     sym step = sym_const(ROWS_AT_A_TIME);
+    loop_value *progress = checkpoint_begin(lower, sym_scale(height, TASK_COLUMNS));
     position_unflatten(&work.place, sizes, 0, work.flat, tile_row_loop(plan));
     sweep(&work, lanes, clear_totals);
     loop_value *block = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
                                  lower_scalar(lower, sym_ceil_div(height, step)), 1);
     work.rows = tile_block(lower, "first_reduced", block, step, height);
     sweep(&work, node->is_plain ? lanes * WIDE_VECTORS : lanes, add_rows);
+    checkpoint_after(lower, progress, sym_scale(step, TASK_COLUMNS));
     loop_end(fn);
     sweep(&work, lanes, store_totals);
     loop_end(fn);

@@ -1,4 +1,5 @@
 /* Scans, sorts and scatters. Each works in order along one axis, and on its lines independently. */
+#include "codegen/cpu/checkpoint.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/lower/line.h"
 
@@ -69,6 +70,7 @@ static void merge_pairs(const sorter *sort, loop_value *round)
     loop_value *pairs = loop_with_int(
         fn, LOOP_ADD,
         loop_binary(fn, LOOP_SHR, loop_with_int(fn, LOOP_SUB, sort->length, 1), shift), 1);
+    checkpoint_if_many(fn, sort->length);
     loop_value *pair = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), pairs, 1);
     merge_runs(sort, loop_binary(fn, LOOP_SHL, pair, shift), width);
     loop_end(fn);

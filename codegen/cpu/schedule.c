@@ -3,6 +3,7 @@
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
+#include "codegen/cpu/checkpoint.h"
 #include "codegen/cpu/convolution/direct.h"
 #include "codegen/cpu/matmul/matmul.h"
 #include "codegen/cpu/register_tile.h"
@@ -112,6 +113,8 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
         matmul_emit(plan, first->node->product);
     pass_make_room(plan, first, last);
     tile_open_stage(plan);
+    bool may_run_long = loops->reduced && !sym_is(lines, 1);
+    loop_value *progress = may_run_long ? checkpoint_begin(lower, sym_mul(lines, columns)) : NULL;
     sym row = tile_row_loop(plan);
     position_unflatten(&loops->place, domain, 0, loops->split, row);
     if (loops->reduced)
@@ -121,6 +124,7 @@ static void emit_pass(schedule *plan, const fused_stage *first, const fused_stag
                        lower_loop(lower, "line", lines));
     tile_wide_loop(plan, tile_columns(plan, columns), lanes, tile_widest(plan, lanes, vectors),
                    emit_elements, &work);
+    checkpoint_after(lower, progress, columns);
     lower_loop_end(lower, lines);
     if (loops->reduced)
         pass_store_reduction(loops, row, accumulator_across_lanes(lower, &loops->total));

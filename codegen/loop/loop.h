@@ -80,7 +80,7 @@ typedef enum loop_op {
     LOOP_SET, /* variable, value */
 
     LOOP_CALL,   /* pointer to a function, arguments... */
-    LOOP_RETURN, /* value */
+    LOOP_RETURN, /* value, unless the function gives none */
     LOOP_FOR,    /* begin, end, with a step of `bits`. Inside its body, its value is the index. */
     LOOP_IF,     /* condition */
 

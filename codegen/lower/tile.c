@@ -194,7 +194,7 @@ void tile_open_unless_noted(schedule *plan, sym key)
 {
     lowering *lower = &plan->lower;
     loop_function *fn = lower->fn;
-    ENSURE(plan->notes < RT_SCRATCH_HEADER_BYTES / (int)sizeof(int64_t));
+    ENSURE(plan->notes < RT_CHECKPOINT_WORD);
     loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, plan->notes++));
     loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* Notes start as 0. */
     loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), noted));

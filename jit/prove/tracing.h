@@ -23,7 +23,7 @@ typedef struct tracing {
 /* A trace on trial may fail, and has then answered its question, unless the failure is ours. */
 static inline bool ends_every_trial(dg_status kind)
 {
-    return kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL;
+    return kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL || kind == DG_ERROR_CANCELLED;
 }
 
 /* The condition in a trace's environment, whose symbols are the plan's dims by name. */

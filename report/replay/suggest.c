@@ -66,7 +66,8 @@ static dg_options options_for(const search *state, const string_vec *words)
 static int count_variants(const search *state, const string_vec *words)
 {
     CATCH(frame) {
-        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL)
+        if (error_status() == DG_ERROR_MEMORY || error_status() == DG_ERROR_INTERNAL ||
+            error_status() == DG_ERROR_CANCELLED)
             raise_again();
         return 0;
     }
