@@ -71,7 +71,7 @@ static void describe_writes(const describer *d, const plan *subject, const trace
         if (writes[i].count == 0)
             continue;
         d->made->write_count = count;
-        if (writes[i].group == i && !subject->writes_whole)
+        if (writes[i].group == i)
             describe_parts(d, fake->storage, &writes[i]);
         if (writes[writes[i].group].part_count == 0)
             writes[i].result = add_result(d, fake_value(fake));

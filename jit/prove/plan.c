@@ -145,7 +145,6 @@ plan *plan_new(arena *owner, const contract *terms, const leaf_vec *leaves, cons
     }
     p.made->states = states;
     p.made->keeps_layouts = rules->keeps_layouts;
-    p.made->writes_whole = rules->writes_whole;
     for (int i = 0; i <= declared->dims.count; i++) {
         for (int k = 0; k < p.uses.count; k++) {
             if (i == declared->dims.count ||

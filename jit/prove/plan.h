@@ -14,7 +14,6 @@ typedef struct plan {
     VEC(dim_source) sources; /* By dim. */
     const uint8_t *states;   /* By form: the history_state of its tensor. */
     bool keeps_layouts;      /* The model tells layouts apart, so no input may be copied. */
-    bool writes_whole;       /* A changed tensor is stored whole, though only a view changed. */
 } plan;
 
 /* A member of a group of jit/prove/overlaps.h. */
@@ -31,7 +30,6 @@ typedef struct plan_rules {
     dg_policy policy;
     bool copies_layouts;
     bool keeps_layouts; /* It wins over `copies_layouts` and over strict bounds. */
-    bool writes_whole;
     bool skips_unknown_dims;
     const struct plan *const *earlier; /* What the auto policy has seen. */
     int earlier_count;

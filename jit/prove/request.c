@@ -5,7 +5,6 @@
 #include "guards/limits.h"
 #include "jit/prove/merge_captures.h"
 #include "jit/prove/tracing.h"
-#include "runtime/device.h"
 
 request request_of(const dg_function *function, dg_tensor *const *inputs, bool is_miss)
 {
@@ -20,8 +19,6 @@ request request_of(const dg_function *function, dg_tensor *const *inputs, bool i
     bool is_last = r.most_paths <= 1;
     r.rules = (plan_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
                            .copies_layouts = is_last || options->no_recompile,
-                           /* On a GPU a strided store would pass through the host. */
-                           .writes_whole = function->device != RT_CPU,
                            .skips_unknown_dims = function->variants.count > 0,
                            .earlier = earlier,
                            .earlier_count = function->variants.count};

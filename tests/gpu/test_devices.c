@@ -1,4 +1,6 @@
 /* The device is no guard: a call with inputs elsewhere is right, or an error that names both. */
+#include <pthread.h>
+
 #include "frontend/tensor/dlpack.h"
 #include "tests/gpu/emulator.h"
 #include "tests/jit/harness.h"
@@ -70,6 +72,64 @@ TEST(a_write_to_a_view_on_the_gpu_spares_what_lies_between_its_elements)
     assert_true(tensors_agree(whole, wanted));
 }
 
+TEST(a_tensor_that_runs_backwards_is_copied_on_its_gpu)
+{
+    dlpack_managed *exported = dg_to_dlpack(on(1, sample(6)));
+    exported->tensor.byte_offset = 5 * sizeof(float);
+    exported->tensor.strides[0] = -1;
+    dg_tensor *reversed = dg_from_dlpack(exported);
+    assert_int_equal(dg_gpu_of(reversed), 0);
+    assert_true(tensors_agree(reversed, dg_flip(sample(6), DG_AXES(0))));
+}
+
+static void counts_in_a_column(dg_tensor *const *inputs, dg_tensor **outputs, void *column)
+{
+    dg_tensor *own = dg_select(inputs[0], 1, *(const int *)column);
+    outputs[0] = dg_sin(dg_add_(own, dg_ones(DG_SHAPE(1), DG_FLOAT32)));
+}
+
+#define COUNTS 50
+
+typedef struct counter {
+    pthread_t thread;
+    int column;
+    dg_function *function;
+    dg_tensor *table;
+    int failures;
+} counter;
+
+static void *count_up(void *context)
+{
+    counter *self = context;
+    for (int i = 0; i < COUNTS; i++) {
+        dg_tensor *y = NULL;
+        self->failures += dg_call(self->function, &self->table, &y) != DG_OK;
+    }
+    return NULL;
+}
+
+TEST(threads_may_write_different_views_of_one_tensor)
+{
+    const int64_t rows[] = {3, 5000}; /* Stored piece by piece, and by way of the host. */
+    for (int trial = 0; trial < 2 * COUNT_OF(rows); trial++) {
+        dg_shape sizes = DG_SHAPE(rows[trial / 2], 2);
+        dg_tensor *table = on(trial % 2, dg_zeros(sizes, DG_FLOAT32));
+        counter both[2];
+        for (int i = 0; i < COUNT_OF(both); i++) {
+            both[i] = (counter){.column = i, .table = table};
+            dg_model *model = model_of(counts_in_a_column, 1, &both[i].column);
+            both[i].function = compile_model(model, OPTIONS(.device = "cuda:0")).function;
+            assert_ok(dg_prepare(both[i].function, &table));
+        }
+        for (int i = 0; i < COUNT_OF(both); i++)
+            assert_int_equal(pthread_create(&both[i].thread, NULL, count_up, &both[i]), 0);
+        for (int i = 0; i < COUNT_OF(both); i++)
+            pthread_join(both[i].thread, NULL);
+        assert_int_equal(both[0].failures + both[1].failures, 0);
+        assert_true(tensors_agree(table, dg_full(sizes, dg_integer(COUNTS), DG_FLOAT32)));
+    }
+}
+
 TEST(buffers_get_a_gpus_results_on_the_host)
 {
     subject f = compile_unary(doubled, OPTIONS(.device = "cuda:0"));
@@ -86,6 +146,8 @@ int main(void)
         cmocka_unit_test(host_inputs_are_uploaded_and_those_of_another_gpu_are_refused),
         cmocka_unit_test(a_write_reaches_the_input_where_it_is),
         cmocka_unit_test(a_write_to_a_view_on_the_gpu_spares_what_lies_between_its_elements),
+        cmocka_unit_test(a_tensor_that_runs_backwards_is_copied_on_its_gpu),
+        cmocka_unit_test(threads_may_write_different_views_of_one_tensor),
         cmocka_unit_test(buffers_get_a_gpus_results_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
