@@ -31,10 +31,6 @@ file_bytes file_map(arena *owner, const char *path);
  * the process's memory until they are read again. Any other memory is left alone. */
 void file_page_out(const arena *owner, file_bytes part);
 
-/* As model_files_read, for the ONNX model that this thread is loading. If there is none, as
- * file_read. */
-file_bytes file_copy_or_map(arena *owner, const char *path);
-
 /* A copy, of a file that nobody but this user could have written. Raises DG_ERROR_UNREADABLE. */
 file_bytes file_read_private(arena *owner, const char *path);
 

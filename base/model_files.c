@@ -24,7 +24,6 @@ typedef struct loaded_file {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static loaded_file *loaded;
-static _Thread_local model_files *loading;
 
 static void lock(void)
 {
@@ -100,22 +99,6 @@ file_bytes model_files_read(model_files *files, arena *holder, const char *path)
     VEC_PUSH(files->owner, &files->list, &file->shown);
     remember(files->owner, file);
     return bytes;
-}
-
-static void resume_loading(void *outer)
-{
-    loading = outer;
-}
-
-void model_files_begin(model_files *files)
-{
-    arena_defer(scratch(), resume_loading, loading);
-    loading = files;
-}
-
-file_bytes file_copy_or_map(arena *owner, const char *path)
-{
-    return loading ? model_files_read(loading, owner, path) : file_read(owner, path);
 }
 
 digest model_files_digest(const dg_model_info *model)

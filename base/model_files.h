@@ -19,9 +19,6 @@ typedef struct model_files {
 /* Adds the file. Its bytes are the holder's, which must last as long as the owner. */
 file_bytes model_files_read(model_files *files, arena *holder, const char *path);
 
-/* Until the scratch arena is cleared, file_copy_or_map on this thread adds to these. */
-void model_files_begin(model_files *files);
-
 /* Of the contents of all the model's files. */
 digest model_files_digest(const dg_model_info *model);
 

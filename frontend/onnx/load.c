@@ -73,15 +73,15 @@ static onnx_file *parse(model_files *files, const char *path)
                 "a binary ONNX model");
         raise_again();
     }
-    model_files_begin(files);
-    return onnx_parse(files->owner, path);
+    return onnx_parse(files, path);
 }
 
 dg_model *onnx_load(const char *path, bool shares_weights)
 {
     arena *owner = arena_new_child(scratch());
-    model_files files = {owner, .are_shared = shares_weights};
-    onnx_file *file = parse(&files, path);
+    model_files *files = ARENA_NEW(owner, model_files);
+    *files = (model_files){owner, .are_shared = shares_weights};
+    onnx_file *file = parse(files, path);
     const onnx_graph *graph = file->graph;
     if (graph->outputs.count == 0)
         wire_fail(path, "its graph has no outputs");
@@ -104,8 +104,8 @@ dg_model *onnx_load(const char *path, bool shares_weights)
     info->external_files = file->external_locations.items;
     info->unsupported_count = file->unsupported.count;
     info->unsupported = file->unsupported.items;
-    info->file_count = files.list.count;
-    info->files = files.list.items;
+    info->file_count = files->list.count;
+    info->files = files->list.items;
     arena_cancel(scratch(), owner);
     return model;
 }

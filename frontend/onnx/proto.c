@@ -284,13 +284,15 @@ static onnx_function *parse_function(onnx_file *file, wire_message message)
     return function;
 }
 
-onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents)
+onnx_file *onnx_open(model_files *files, const char *path, wire_message *contents)
 {
+    arena *owner = files->owner;
     onnx_file *file = ARENA_NEW(owner, onnx_file);
     file->path = arena_strdup(owner, path);
     file->arena = owner;
+    file->files = files;
     arena *weights = file->weights_arena = arena_new_child(owner);
-    *contents = (wire_message){file->path, file_copy_or_map(weights, path)};
+    *contents = (wire_message){file->path, model_files_read(files, weights, path)};
     file->weights =
         rt_buffer_wrap((void *)contents->rest.data, contents->rest.size, arena_free, weights);
     arena_cancel(owner, weights);
@@ -298,10 +300,11 @@ onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents)
     return file;
 }
 
-onnx_file *onnx_parse(arena *owner, const char *path)
+onnx_file *onnx_parse(model_files *files, const char *path)
 {
+    arena *owner = files->owner;
     wire_message message;
-    onnx_file *file = onnx_open(owner, path, &message);
+    onnx_file *file = onnx_open(files, path, &message);
     for (wire_field field; wire_next(&message, &field);) {
         if (field.number == MODEL_GRAPH)
             file->graph = parse_graph(file, wire_inner(&field), 0);

@@ -3,6 +3,7 @@
 #define DIMGUARD_FRONTEND_ONNX_PROTO_H
 
 #include "base/map.h"
+#include "base/model_files.h"
 #include "base/vec.h"
 #include "frontend/onnx/wire.h"
 #include "frontend/tensor/tensor.h"
@@ -96,6 +97,7 @@ typedef struct onnx_file {
     arena *arena;         /* Holds these structs. */
     rt_buffer *weights;   /* Keeps every tensor's data alive. The arena has a reference. */
     arena *weights_arena; /* That buffer's, so tensors may outlive the model. */
+    model_files *files;   /* Reads them all. */
     map external_files;   /* By location, each a file_bytes. */
     string_vec external_locations;
     onnx_graph *graph;
@@ -108,11 +110,11 @@ typedef struct onnx_file {
     map small_integers; /* By name, each such initialiser of any graph. */
 } onnx_file;
 
-/* Maps the file, and gives its bytes. */
-onnx_file *onnx_open(arena *owner, const char *path, wire_message *contents);
+/* Reads the file into the owner of `files`, and gives its bytes. */
+onnx_file *onnx_open(model_files *files, const char *path, wire_message *contents);
 
 /* Reads a model, without touching the weights that it stores as raw bytes. */
-onnx_file *onnx_parse(arena *owner, const char *path);
+onnx_file *onnx_parse(model_files *files, const char *path);
 
 const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool is_initialiser);
 

@@ -178,7 +178,8 @@ static const onnx_tensor *parse_tensor_file(onnx_file *file, wire_message conten
 dg_tensor *onnx_read_tensor_file(const char *path, const char **name)
 {
     wire_message contents;
-    onnx_file *file = onnx_open(scratch(), path, &contents);
+    model_files files = {.owner = scratch()};
+    onnx_file *file = onnx_open(&files, path, &contents);
     const onnx_tensor *tensor = parse_tensor_file(file, contents);
     if (file->unsupported.count > 0)
         raise_at(NULL, DG_ERROR_UNSUPPORTED, "%s has the %s, which is not supported", path,
