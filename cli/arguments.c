@@ -121,7 +121,10 @@ static dg_status parse_option(arguments *given, const command_syntax *chosen, ch
     const char *value = word[length] ? word + length + 1 : NULL;
     if (option->kind == OPTION_FLAG)
         return value ? refuse("%s takes no value", option->name) : set_option(given, option, "");
-    if (!value && (*next)[1] && strncmp((*next)[1], "--", 2) != 0)
+    /* A file may give a dim a name that looks like an option. */
+    const char *after = (*next)[1];
+    bool is_declaration = after && strcmp(option->name, "--dim") == 0 && strchr(after, '=');
+    if (!value && after && (is_declaration || strncmp(after, "--", 2) != 0))
         value = *++*next;
     if (!value || !*value)
         return refuse("%s needs a value: %s", option->name, option->value);

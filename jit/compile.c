@@ -210,6 +210,14 @@ void compile_specialized(dg_function *function, const hot_call *call)
         (void)add_variants(function, &added);
 }
 
+int compile_count_variants(dg_function *function, dg_tensor *const *inputs)
+{
+    CATCH(frame)
+        raise_again();
+    function_lock(function);
+    return prove_call(function, scratch(), inputs, NULL).paths.count;
+}
+
 dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out)
 {
     CATCH(frame)

@@ -6,7 +6,7 @@
 
 #include <dimguard/model.h>
 
-#include "base/arena.h"
+#include "base/vec.h"
 
 struct dg_model {
     atomic_int references;
@@ -16,6 +16,7 @@ struct dg_model {
     void *user;
     const struct archive *saved; /* An artifact has this, its variants, in place of a body. */
     bool from_file;              /* The default policy is then dynamic. */
+    string_vec exported_dims;    /* The bounds that its exporter recorded, as --dim takes them. */
     atomic_int record_number;    /* Tells models without a file apart in records; 0 until then. */
 };
 

@@ -8,27 +8,15 @@
 #include "base/error.h"
 #include "base/file_kind.h"
 
-enum {
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2
-};
-
 void external_parse_entry(wire_message message, external_place *place)
 {
-    const char *key = "";
-    const char *value = "";
-    for (wire_field field; wire_next(&message, &field);) {
-        if (field.number == ENTRY_KEY)
-            key = wire_string(scratch(), &field);
-        else if (field.number == ENTRY_VALUE)
-            value = wire_string(scratch(), &field);
-    }
-    if (strcmp(key, "location") == 0)
-        place->location = value;
-    else if (strcmp(key, "offset") == 0)
-        place->offset = value;
-    else if (strcmp(key, "length") == 0)
-        place->length = value;
+    wire_entry entry = wire_parse_entry(message);
+    if (strcmp(entry.key, "location") == 0)
+        place->location = entry.value;
+    else if (strcmp(entry.key, "offset") == 0)
+        place->offset = entry.value;
+    else if (strcmp(entry.key, "length") == 0)
+        place->length = entry.value;
 }
 
 static bool is_written_inside(const char *location)

@@ -3,6 +3,7 @@
 #include "base/file_kind.h"
 #include "base/model_files.h"
 #include "frontend/model/model.h"
+#include "frontend/onnx/exported_ranges.h"
 #include "frontend/onnx/replay.h"
 #include "frontend/onnx/resolve.h"
 #include "frontend/onnx/types.h"
@@ -104,6 +105,7 @@ dg_model *onnx_load(const char *path, bool shares_weights)
     info->external_files = file->external_locations.items;
     info->unsupported_count = file->unsupported.count;
     info->unsupported = file->unsupported.items;
+    model->exported_dims = onnx_exported_ranges(file, info);
     info->file_count = files->list.count;
     info->files = files->list.items;
     arena_cancel(scratch(), owner);

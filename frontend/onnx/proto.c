@@ -33,6 +33,7 @@ enum {
     GRAPH_INPUT = 11,
     GRAPH_OUTPUT = 12,
     GRAPH_SPARSE = 15,
+    GRAPH_METADATA = 16,
 };
 
 enum {
@@ -247,6 +248,10 @@ static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
             VEC_PUSH(owner, &graph->inputs, parse_port(file, wire_inner(&field)));
         } else if (field.number == GRAPH_OUTPUT) {
             VEC_PUSH(owner, &graph->outputs, parse_port(file, wire_inner(&field)));
+        } else if (field.number == GRAPH_METADATA) {
+            wire_entry entry = wire_parse_entry(wire_inner(&field));
+            if (strcmp(entry.key, "pkg.torch.export.ExportedProgram.range_constraints") == 0)
+                graph->exported_ranges = arena_strdup(owner, entry.value);
         } else if (field.number == GRAPH_SPARSE) {
             raise_at(NULL, DG_ERROR_UNSUPPORTED,
                      "%s has sparse initialisers, which are not supported", file->path);

@@ -79,8 +79,9 @@ typedef struct onnx_graph {
     VEC(onnx_node *) nodes;
     onnx_port_vec inputs; /* In the main graph, without those that have an initialiser. */
     onnx_port_vec outputs;
-    map initialisers;    /* By name, each an onnx_tensor. */
-    string_vec captures; /* Set by onnx_resolve: the names that it reads from outside. */
+    map initialisers;            /* By name, each an onnx_tensor. */
+    string_vec captures;         /* Set by onnx_resolve: the names that it reads from outside. */
+    const char *exported_ranges; /* As PyTorch's exporter wrote them, or NULL. */
 } onnx_graph;
 
 typedef struct onnx_function {

@@ -98,3 +98,19 @@ bool wire_next_number(wire_field *field, pb_wire_type_t type, uint64_t *bits)
     *bits = read_number(&field->inner, type);
     return true;
 }
+
+wire_entry wire_parse_entry(wire_message message)
+{
+    enum {
+        ENTRY_KEY = 1,
+        ENTRY_VALUE = 2
+    };
+    wire_entry entry = {"", ""};
+    for (wire_field field; wire_next(&message, &field);) {
+        if (field.number == ENTRY_KEY)
+            entry.key = wire_string(scratch(), &field);
+        else if (field.number == ENTRY_VALUE)
+            entry.value = wire_string(scratch(), &field);
+    }
+    return entry;
+}

@@ -32,4 +32,12 @@ const char *wire_string(arena *owner, const wire_field *field);
 /* Takes the next number out of a repeated field, packed or not. False once there is none. */
 bool wire_next_number(wire_field *field, pb_wire_type_t type, uint64_t *bits);
 
+typedef struct wire_entry {
+    const char *key;
+    const char *value;
+} wire_entry;
+
+/* A message of two strings, as ONNX's metadata is made of. In the scratch arena. */
+wire_entry wire_parse_entry(wire_message message);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "guards/limits.h"
 #include "jit/prove/tracing.h"
 
@@ -76,10 +77,32 @@ static bool has_undeclared_dims(const space *dims)
     return false;
 }
 
+/* The file's bounds stand in only for a dim that the user has not spoken of, or renamed. */
+static void adopt_exported_dims(request *r)
+{
+    const string_vec *exported = &r->function->model->exported_dims;
+    if (exported->count == 0)
+        return;
+    const space *spoken = space_of_declarations(scratch(), &r->terms.declarations);
+    const space *dims = plan_new(scratch(), &r->terms, &r->leaves, &r->rules)->space;
+    text adopted = {.owner = scratch()};
+    for (int i = 0; i < exported->count; i++) {
+        declaration each = declaration_parse(scratch(), exported->items[i]);
+        if (!space_find_dim(dims, each.name) || space_find_dim(spoken, each.name))
+            continue;
+        declarations_add(scratch(), &r->terms.declarations, &each);
+        text_separate(&adopted, ", ");
+        text_add(&adopted, exported->items[i]);
+    }
+    if (adopted.length > 0)
+        r->note = arena_format(scratch(), "the file was exported for %s", text_string(&adopted));
+}
+
 checked prove_check(dg_function *function, arena *owner, dg_tensor *const *inputs)
 {
     request r = request_of(function, inputs, false);
     r.is_check = true;
+    adopt_exported_dims(&r);
     checked made = {.proven = prove_request(r, owner, inputs, NULL)};
     const survey *surveyed = made.proven.survey;
     if (!has_undeclared_dims(surveyed->space))

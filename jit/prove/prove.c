@@ -8,6 +8,8 @@
 _Noreturn static void raise_with_fix(const request *r, dg_error error, declarations_vec fixes,
                                      bool has_example)
 {
+    if (r->note)
+        error.message = arena_format(scratch(), "%s; %s", error.message, r->note);
     const declarations *fix = request_first_proven(r, fixes, has_example);
     if (fix) {
         string_vec words = declarations_words(fix);

@@ -13,7 +13,8 @@ typedef struct request {
     overlap_vec overlaps;
     bool is_released;
     int most_paths;
-    bool is_check; /* No call waits, so what would only be checked at run time is judged too. */
+    const char *note; /* For the end of a verdict's message, or NULL. */
+    bool is_check;    /* No call waits, so what would only be checked at run time is judged too. */
 } request;
 
 /* Results are in the scratch arena. `inputs` may be NULL. */

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "frontend/tensor/tensor.h"
+#include "jit/compile.h"
 #include "jit/function.h"
 #include "report/raising.h"
 #include "report/replay/stream.h"
@@ -149,8 +150,7 @@ static void expect_provable(const replayer *state, dg_function *function)
     CATCH(frame)
         raise_again();
     scope_begin_for_frame();
-    const dg_proof *proof = NULL;
-    expect_ok(dg_prove(function, feeder_inputs(&state->inputs, 0), &proof));
+    (void)compile_count_variants(function, feeder_inputs(&state->inputs, 0));
 }
 
 static void expect_admitted(const replayer *state, dg_function *function)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "jit/compile.h"
 #include "jit/function.h"
 #include "report/raising.h"
 #include "report/replay/stream.h"
@@ -36,8 +37,8 @@ static string_vec candidate(const search *state, form wanted, int assumption_cou
 {
     const dg_stream *stream = state->inputs->stream;
     declarations list = {0};
-    for (int dim = 0; dim < stream->dim_count; dim++)
-        VEC_PUSH(scratch(), &list.dims, in_form(stream_dim_sizes(stream, dim), wanted));
+    for (int name = 0; name < stream->dim_count; dim++)
+        VEC_PUSH(scratch(), &list.dims, in_form(stream_dim_sizes(stream, name), wanted));
     for (int i = 0; i < assumption_count; i++)
         VEC_PUSH(scratch(), &list.assumptions, state->declared->assumptions[i]);
     return declarations_words(&list);
@@ -76,9 +77,7 @@ static int count_variants(const search *state, const string_vec *words)
     dg_function *function = function_new(scratch(), state->model, &options);
     if (stream_first_refused(state->inputs->stream, function) >= 0)
         return 0;
-    const dg_proof *proof = NULL;
-    expect_ok(dg_prove(function, feeder_inputs(state->inputs, 0), &proof));
-    return proof->variant_count;
+    return compile_count_variants(function, feeder_inputs(state->inputs, 0));
 }
 
 static bool attempt(search *state, string_vec words)

@@ -111,3 +111,46 @@ def test_the_node_that_makes_a_dynamic_dim_constant_is_blamed():
     dims = ["--dim", "batch=dynamic", "--dim", "seq=dynamic"]
     error = refusal("check", graph("float[batch,seq] x", nodes), *dims, status=1)
     assert error["where"] == "fixing"
+
+
+def exported(ranges, inputs="float[batch,seq] z"):
+    body = "x = ReduceSum<keepdims = 0>(z, front) " + POSITIONS
+    model = model_of(f"({inputs}) => (float[] y) {CONSTANTS} {{ {body} }}")
+    model.graph.metadata_props.add(
+        key="pkg.torch.export.ExportedProgram.range_constraints", value=ranges
+    )
+    return save_model(model)
+
+
+def test_check_holds_a_dynamo_export_to_its_own_ranges():
+    path = exported("{s32: VR[0, 4], s27: VR[3, 512], u0: VR[0, 2]}")
+    error = refusal("check", path, status=1)
+    assert error["message"].endswith("the file was exported for batch=1:4, seq=3:512")
+    assert error["counterexample"] == {"batch": 1, "seq": 9}
+    assert error["fix"][1::2] == ["batch=1:4", "seq=3:8"]
+    [variant] = report("check", path, "--dim", "seq=1:8")["details"]
+    assert [each["expr"] for each in variant["declarations"]] == [
+        "1 <= seq <= 8",
+        "1 <= batch <= 4",
+    ]
+    report("run", path, save_inputs("call", z=np.ones((9, 2), "f")), "--out", "out")
+
+
+@pytest.mark.parametrize(
+    ("ranges", "inputs", "declared"),
+    [
+        ("{s1: VR[2, 8], s0: VR[2, int_oo]}", "float[s0,s1] z", ["2 <= s1 <= 8"]),
+        ("{s0: VR[0, 4], s1: VR[0, 4], s2: VR[0, 99]}", "float[batch,seq] z", []),
+        ("{s0: VR[", "float[batch,seq] z", []),
+    ],
+)
+def test_only_ranges_that_surely_belong_to_a_dim_are_used(ranges, inputs, declared):
+    [variant] = report("check", exported(ranges, inputs))["details"]
+    assert [each["expr"] for each in variant["declarations"]] == declared
+
+
+def test_a_fix_can_be_pasted_whatever_a_dim_is_called():
+    model = model_of(f"(float[n] x) => (float[] y) {CONSTANTS} {{ {POSITIONS} }}")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "--json"
+    fix = refusal("check", save_model(model), "--dim=--json=1:9", status=1)["fix"]
+    assert "1 <= `--json` <= 8" in dimguard("check", "model.onnx", *fix).stdout
