@@ -67,7 +67,7 @@ static declaration parse_value(arena *owner, const char *source, const char *val
     const char *word = trimmed(owner, value, strlen(value));
     if (strcmp(word, "dynamic") == 0 || strcmp(word, "static") == 0)
         return (declaration){.kind = word[0] == 'd' ? DECLARED_RELAXED : DECLARED_STATIC};
-    if (strchr(word, ':') && !strchr(word, '`'))
+    if (strchr(word, ':') && !strchr(word, '`') && !strstr(word, ":="))
         return parse_range(source, value);
     /* "1-64" is a mistyped range, not a relation that gives -63. */
     bool has_no_name = word[strspn(word, "0123456789+-*/%.,() ")] == '\0';
@@ -76,13 +76,15 @@ static declaration parse_value(arena *owner, const char *source, const char *val
     return (declaration){.kind = DECLARED_DERIVED, .equals = word};
 }
 
-/* The last '=' that is not part of a comparison, as a name may have one too. NULL if there is none.
+/* The last '=' that is not part of a comparison or of ':=', as a name may have one too. NULL if
+ * there is none.
  */
 static const char *find_equals(const char *source)
 {
     const char *found = NULL;
     for (const char *c = strchr(source, '='); c; c = strchr(c + 1, '=')) {
-        if (c[1] != '=' && (c == source || !strchr("=<>!", c[-1])))
+        bool names_part = found && c[-1] == ':';
+        if (c[1] != '=' && (c == source || !strchr("=<>!", c[-1])) && !names_part)
             found = c;
     }
     return found ? found : strrchr(source, '=');
@@ -169,7 +171,8 @@ declarations declarations_copy(arena *owner, const declarations *subject)
 declaration *declarations_find(const declarations *list, const char *name)
 {
     for (int i = 0; i < list->dims.count; i++) {
-        if (strcmp(list->dims.items[i].name, name) == 0)
+        const char *own = list->dims.items[i].name;
+        if (own[0] == name[0] && strcmp(own, name) == 0)
             return &list->dims.items[i];
     }
     return NULL;

@@ -7,11 +7,19 @@
 
 #define NARROWING_ROUNDS 4
 #define BOUNDING_SPLITS 300
+/* With fewer atoms than this, leaving out the decided ones saves less than it costs. */
+#define WORTH_PRUNING 48
+
+typedef struct conjunct {
+    sym condition;
+    sym_symbol_vec symbols;
+} conjunct;
 
 typedef struct search {
-    sym_vec parts;           /* The conjuncts. */
-    sym_symbol_vec *symbols; /* Those of each part. */
+    VEC(conjunct) parts;
     atom_vec atoms;
+    conjunct *spare_parts; /* Room for shorter lists of the two. */
+    const sym_atom **spare_atoms;
     sym_range *box; /* By atom id. */
     int64_t boxes_left;
     bool gave_up;
@@ -20,13 +28,15 @@ typedef struct search {
 /* `also` is an expression whose range is wanted in each box. One of the two is not constant. */
 static search search_new(sym condition, sym also)
 {
-    search s = {.atoms = collect_atoms(scratch(), (sym[]){condition, also}, 2)};
-    sym_conjuncts(scratch(), condition, &s.parts);
-    s.symbols = ARENA_ARRAY(scratch(), sym_symbol_vec, s.parts.count);
-    for (int i = 0; i < s.parts.count; i++)
-        sym_collect(scratch(), s.parts.items[i], &s.symbols[i]);
-    const sym_env *env = sym_from_atom(s.atoms.items[0]).expr->env;
-    s.box = ARENA_COPY(scratch(), sym_range, env->ranges.items, env->ranges.count);
+    search s = {.atoms = collect_outer_atoms(scratch(), (sym[]){condition, also}, 2)};
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        conjunct part = {parts.items[i], {0}};
+        sym_collect(scratch(), part.condition, &part.symbols);
+        VEC_PUSH(scratch(), &s.parts, part);
+    }
+    s.box = box_over(&s.atoms);
     return s;
 }
 
@@ -43,13 +53,9 @@ static uint64_t width(sym_range side)
 /* Whether some part is false throughout the box. */
 static bool is_refuted(const search *s)
 {
-    for (int i = 0; i < s->atoms.count; i++) {
-        const sym_atom *atom = s->atoms.items[i];
-        if (!atom->symbol)
-            s->box[atom->id] = range_of_atom(atom, s->box);
-    }
+    box_propagate(s->box, &s->atoms);
     for (int i = 0; i < s->parts.count; i++) {
-        if (range_of_polynomial(s->parts.items[i], s->box).max == 0)
+        if (range_of_polynomial(s->parts.items[i].condition, s->box).max == 0)
             return true;
     }
     return false;
@@ -62,13 +68,13 @@ static sym_range *choose_side(const search *s, bool *all_hold)
     double fewest = INFINITY;
     *all_hold = true;
     for (int i = 0; i < s->parts.count; i++) {
-        if (range_of_polynomial(s->parts.items[i], s->box).min > 0)
+        if (range_of_polynomial(s->parts.items[i].condition, s->box).min > 0)
             continue;
         *all_hold = false;
         sym_range *widest = NULL;
         double points = 1;
-        for (int k = 0; k < s->symbols[i].count; k++) {
-            sym_range *side = side_of(s, s->symbols[i].items[k]);
+        for (int k = 0; k < s->parts.items[i].symbols.count; k++) {
+            sym_range *side = side_of(s, s->parts.items[i].symbols.items[k]);
             points *= (double)width(*side) + 1;
             if (width(*side) > (widest ? width(*widest) : 0))
                 widest = side;
@@ -86,8 +92,8 @@ static int64_t midpoint(int64_t low, int64_t high)
     return low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
 }
 
-/* The half nearer to 0 comes first, and is the smaller one where the side is vast. */
-static void split(sym_range side, sym_range halves[2])
+/* The last value of the lower half. Where the side is vast, the half nearer to 0 is the smaller. */
+static int64_t cut_of(sym_range side)
 {
     const int64_t vast = (int64_t)1 << 20;
     int64_t cut = midpoint(side.min, side.max);
@@ -97,8 +103,76 @@ static void split(sym_range side, sym_range halves[2])
         cut = 16 * side.min + 15;
     else if (side.max < 0 && cut / vast < side.max)
         cut = 16 * side.max;
+    return cut;
+}
+
+/* The half nearer to 0 comes first. */
+static void split(sym_range side, sym_range halves[2])
+{
+    int64_t cut = cut_of(side);
     halves[cut < 0] = (sym_range){side.min, cut};
     halves[cut >= 0] = (sym_range){cut + 1, side.max};
+}
+
+static void mark_factors(sym a, uint64_t walk)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++)
+            state_of_atom(a.expr->terms[t].factors[f])->visit = walk;
+    }
+}
+
+static bool is_open(const search *s, const sym_atom *atom, uint64_t walk)
+{
+    return state_of_atom(atom)->visit == walk && !is_point(s->box[atom->id]);
+}
+
+/* Leaves out the atoms that are decided throughout the box, and those that only they use. So the
+ * search of a long list of sizes looks at each only in the boxes around it. */
+static void prune_atoms(search *s)
+{
+    uint64_t walk = ++sym_from_atom(s->atoms.items[0]).expr->env->visits;
+    for (int i = 0; i < s->parts.count; i++)
+        mark_factors(s->parts.items[i].condition, walk);
+    int count = 0;
+    for (int i = s->atoms.count - 1; i >= 0; i--) {
+        if (is_open(s, s->atoms.items[i], walk)) {
+            mark_factors(s->atoms.items[i]->a, walk);
+            mark_factors(s->atoms.items[i]->b, walk);
+            count++;
+        }
+    }
+    /* Each list is at most half of the one before, so all on one path fit the spare room. */
+    if (count > s->atoms.count / 2)
+        return;
+    atom_vec open = {s->spare_atoms, 0, count};
+    for (int i = 0; i < s->atoms.count; i++) {
+        if (is_open(s, s->atoms.items[i], walk))
+            open.items[open.count++] = s->atoms.items[i];
+    }
+    s->spare_atoms += count;
+    s->atoms = open;
+}
+
+static bool may_fail(const search *s, const conjunct *part)
+{
+    return range_of_polynomial(part->condition, s->box).min == 0;
+}
+
+static void prune_parts(search *s)
+{
+    int count = 0;
+    for (int i = 0; i < s->parts.count; i++)
+        count += may_fail(s, &s->parts.items[i]);
+    if (count > s->parts.count / 2)
+        return;
+    conjunct *open = s->spare_parts;
+    for (int i = 0; i < s->parts.count; i++) {
+        if (may_fail(s, &s->parts.items[i]))
+            *s->spare_parts++ = s->parts.items[i];
+    }
+    s->parts.items = open;
+    s->parts.count = count;
 }
 
 /* On success the box is left as one where every part holds. */
@@ -120,13 +194,21 @@ static bool explore(search *s)
     sym_range whole = *side;
     sym_range halves[2];
     split(whole, halves);
-    for (int i = 0; i < 2; i++) {
-        *side = halves[i];
-        if (explore(s))
-            return true;
+    search inner = *s;
+    if (inner.atoms.count >= WORTH_PRUNING) {
+        prune_parts(&inner);
+        prune_atoms(&inner);
     }
-    *side = whole;
-    return false;
+    bool is_found = false;
+    for (int i = 0; i < 2 && !is_found && inner.boxes_left >= 0; i++) {
+        *side = halves[i];
+        is_found = explore(&inner);
+    }
+    s->boxes_left = inner.boxes_left;
+    s->gave_up = inner.gave_up;
+    if (!is_found)
+        *side = whole;
+    return is_found;
 }
 
 static bool is_refuted_within(const search *s, sym_range *side, int64_t from, int64_t to)
@@ -143,10 +225,10 @@ static int64_t shave(const search *s, sym_range *side, int64_t end, int64_t othe
     if (!is_refuted_within(s, side, end, end) || is_refuted_within(s, side, end, other))
         return end;
     for (;;) {
-        int64_t low = int_min(refuted, open);
-        int64_t middle = midpoint(low, int_max(refuted, open));
-        if (middle == low)
+        sym_range between = {int_min(refuted, open), int_max(refuted, open)};
+        if (width(between) <= 1)
             return open;
+        int64_t middle = int_min(int_max(cut_of(between), between.min + 1), between.max - 1);
         *(is_refuted_within(s, side, end, middle) ? &refuted : &open) = middle;
     }
 }
@@ -155,8 +237,11 @@ static void narrow_side(const search *s, sym_range *side)
 {
     sym_range range = *side;
     for (int round = 0; round < NARROWING_ROUNDS; round++) {
+        sym_range before = range;
         range.min = shave(s, side, range.min, range.max);
         range.max = shave(s, side, range.max, range.min);
+        if (range.min == before.min && range.max == before.max)
+            break;
     }
     *side = range;
 }
@@ -168,6 +253,17 @@ sym_range bisect_narrow(sym condition, const sym_symbol *symbol)
     return *side_of(&s, symbol);
 }
 
+const sym_range *bisect_narrow_each(sym condition, const sym_symbol_vec *symbols)
+{
+    search s = search_new(condition, sym_const(0));
+    sym_range *ranges = ARENA_ARRAY(scratch(), sym_range, symbols->count);
+    for (int i = symbols->count - 1; i >= 0; i--) {
+        narrow_side(&s, side_of(&s, symbols->items[i]));
+        ranges[i] = *side_of(&s, symbols->items[i]);
+    }
+    return ranges;
+}
+
 static bool is_unbounded(sym_range side)
 {
     return side.min == INT64_MIN || side.max == INT64_MAX;
@@ -176,6 +272,19 @@ static bool is_unbounded(sym_range side)
 /* Finds the bounds that the condition itself states. Returns whether every side then has them. */
 static bool close_sides(const search *s)
 {
+    /* Most bounds are stated by a part on one symbol, which is far quicker to ask than them all. */
+    for (int i = 0; s->parts.count > 1 && i < s->parts.count; i++) {
+        sym_range *side = s->parts.items[i].symbols.count == 1
+                              ? side_of(s, s->parts.items[i].symbols.items[0])
+                              : NULL;
+        if (side && is_unbounded(*side)) {
+            conjunct *part = &s->parts.items[i];
+            narrow_side(&(search){{part, 1, 1},
+                                  .atoms = collect_outer_atoms(scratch(), &part->condition, 1),
+                                  .box = s->box},
+                        side);
+        }
+    }
     bool closed = true;
     for (int i = 0; i < s->atoms.count; i++) {
         sym_range *side = &s->box[s->atoms.items[i]->id];
@@ -191,6 +300,8 @@ sym_answer bisect_solve(sym condition, int64_t boxes_if_bounded, int64_t boxes_i
                         int64_t *point)
 {
     search s = search_new(condition, sym_const(0));
+    s.spare_parts = ARENA_ARRAY(scratch(), conjunct, s.parts.count);
+    s.spare_atoms = ARENA_ARRAY(scratch(), const sym_atom *, s.atoms.count);
     s.boxes_left = close_sides(&s) ? boxes_if_bounded : boxes_if_not;
     if (!explore(&s))
         return s.gave_up ? SYM_UNKNOWN : SYM_NEVER;

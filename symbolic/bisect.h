@@ -15,4 +15,7 @@ int64_t bisect_upper_bound(sym condition, sym objective);
 /* The symbol's range, less the values at its ends that intervals show to fail the condition. */
 sym_range bisect_narrow(sym condition, const sym_symbol *symbol);
 
+/* The same for several of its symbols in turn, from the last. In the scratch arena. */
+const sym_range *bisect_narrow_each(sym condition, const sym_symbol_vec *symbols);
+
 #endif

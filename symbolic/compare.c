@@ -1,6 +1,8 @@
 /* Comparisons, logic, minima and maxima. */
 #include "symbolic/internal.h"
 
+#define SHORT_CHAIN 16
+
 static bool is_extreme(sym a)
 {
     const int64_t far = (int64_t)1 << 61;
@@ -49,10 +51,10 @@ static sym without_lower_floor(sym a, sym floor)
     return is_hidden ? sym_offset(inner->a, shift) : a;
 }
 
-static sym extremum(sym_kind kind, sym a, sym b)
+static sym extremum(sym_kind kind, sym a, sym b);
+
+static sym find_extremum(sym_kind kind, sym a, sym b)
 {
-    if (!a.expr && !b.expr)
-        return (a.value < b.value) == (kind == SYM_MIN) ? a : b;
     if (beats(kind, a, b))
         return a;
     if (beats(kind, b, a))
@@ -66,6 +68,27 @@ static sym extremum(sym_kind kind, sym a, sym b)
             return extremum(kind, nested->a, other);
     }
     return comes_before(a, b) ? make_atom(kind, a, b) : make_atom(kind, b, a);
+}
+
+typedef struct known_extremum {
+    uint64_t epoch;
+    sym value;
+} known_extremum;
+
+/* Ordering the operands takes a search, which each import of a long list would repeat. */
+static sym extremum(sym_kind kind, sym a, sym b)
+{
+    if (!a.expr && !b.expr)
+        return (a.value < b.value) == (kind == SYM_MIN) ? a : b;
+    sym_env *env = a.expr ? a.expr->env : b.expr->env;
+    sym key[] = {sym_const(kind), a, b};
+    void **slot = map_at(env->arena, &env->extrema, key, sizeof key);
+    if (!*slot)
+        *slot = ARENA_NEW(env->arena, known_extremum);
+    known_extremum *known = *slot;
+    if (known->epoch != env->epoch)
+        *known = (known_extremum){env->epoch, find_extremum(kind, a, b)};
+    return known->value;
 }
 
 sym sym_min(sym a, sym b)
@@ -134,7 +157,7 @@ static sym is_nonnegative(sym a)
     bool is_minimum = false;
     if (split_extremum(a, sides, &is_minimum))
         return (is_minimum ? sym_and : sym_or)(is_nonnegative(sides[0]), is_nonnegative(sides[1]));
-    return make_atom(SYM_GE, a, sym_const(0));
+    return solve_nonnegative(a, &result) ? result : make_atom(SYM_GE, a, sym_const(0));
 }
 
 static sym extremum_is_zero(const sym sides[2], bool is_minimum)
@@ -171,7 +194,7 @@ static sym is_zero(sym a)
     bool is_minimum = false;
     if (split_extremum(a, sides, &is_minimum))
         return extremum_is_zero(sides, is_minimum);
-    return make_atom(SYM_EQ, a, sym_const(0));
+    return solve_zero(a, &result) ? result : make_atom(SYM_EQ, a, sym_const(0));
 }
 
 sym sym_eq(sym a, sym b)
@@ -214,15 +237,26 @@ sym sym_ge(sym a, sym b)
     return sym_le(b, a);
 }
 
+/* It is remembered, since conditions that grow by a part at a time share all but that part. */
+static sym negate_junction(const sym_atom *atom)
+{
+    atom_state *state = state_of_atom(atom);
+    uint64_t epoch = state->self.expr->env->epoch;
+    if (state->negated_in != epoch) {
+        sym first = sym_not(atom->a);
+        state->negation = (atom->kind == SYM_AND ? sym_or : sym_and)(first, sym_not(atom->b));
+        state->negated_in = epoch;
+    }
+    return state->negation;
+}
+
 sym sym_not(sym a)
 {
     const sym_atom *atom = sym_as_atom(a);
     if (!atom || !is_logical(atom->kind))
         return is_zero(a);
-    if (atom->kind == SYM_AND)
-        return sym_or(sym_not(atom->a), sym_not(atom->b));
-    if (atom->kind == SYM_OR)
-        return sym_and(sym_not(atom->a), sym_not(atom->b));
+    if (atom->kind == SYM_AND || atom->kind == SYM_OR)
+        return negate_junction(atom);
     if (atom->kind == SYM_GE)
         return make_atom(SYM_GE, sym_neg(sym_offset(atom->a, 1)), atom->b);
     return make_atom(atom->kind == SYM_EQ ? SYM_NE : SYM_EQ, atom->a, atom->b);
@@ -274,7 +308,16 @@ static sym join(sym_kind kind, sym a, sym b)
         return sym_const(decisive);
     if (kind == SYM_OR && is_special_case(a, b))
         return b;
-    return kind == SYM_OR && is_special_case(b, a) ? a : make_atom(kind, a, b);
+    if (kind == SYM_OR && is_special_case(b, a))
+        return a;
+    /* A long chain fills its shallower side first, and so its depth is logarithmic. */
+    const sym_atom *chain = sym_as_atom(a);
+    int room = chain->kind == kind ? chain->a.expr->depth : 0;
+    if (room > SHORT_CHAIN && chain->b.expr->depth < room && b.expr->depth < room) {
+        b = join(kind, chain->b, b);
+        return b.expr ? make_atom(kind, chain->a, b) : join(kind, chain->a, b);
+    }
+    return make_atom(kind, a, b);
 }
 
 sym sym_and(sym a, sym b)

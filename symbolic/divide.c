@@ -48,6 +48,23 @@ static const sym_atom *nested_division(sym a, sym_kind kind)
     return atom && atom->kind == kind && !atom->b.expr && atom->b.value > 0 ? atom : NULL;
 }
 
+/* (max(x // c + j, m) + k) // b is max((x // c + j + k) // b, (m + k) // b), whose divisions join.
+ * The same goes for a minimum. */
+static bool divide_inside_clamp(sym a, sym divisor, sym *quotient)
+{
+    const int64_t modest = (int64_t)1 << 30;
+    int64_t shift = a.expr->constant;
+    const sym_atom *clamp = sym_as_atom(sym_offset(a, -shift));
+    if (!clamp || (clamp->kind != SYM_MIN && clamp->kind != SYM_MAX) || clamp->b.expr ||
+        shift > modest || clamp->b.value > modest || constant_part(clamp->a) > modest ||
+        constant_part(clamp->a) < -modest || !nested_division(clamp->a, SYM_DIV))
+        return false;
+    sym inside = sym_div(sym_offset(clamp->a, shift), divisor);
+    sym limit = sym_div(sym_offset(clamp->b, shift), divisor);
+    *quotient = (clamp->kind == SYM_MIN ? sym_min : sym_max)(inside, limit);
+    return true;
+}
+
 /* The constant in `a` is in [0, b). */
 static division divide_by_constant(sym a, int64_t b)
 {
@@ -62,6 +79,10 @@ static division divide_by_constant(sym a, int64_t b)
         sym shifted = sym_offset(inner->a, a.expr->constant * inner->b.value);
         result.quotient = sym_div(shifted, sym_scale(inner->b, b));
     }
+    sym flat;
+    if (!inner && result.quotient.expr &&
+        (divide_inside_clamp(a, divisor, &flat) || flatten_quotient(a, b, &flat)))
+        result.quotient = flat;
     inner = nested_division(a, SYM_MOD);
     if (inner && result.quotient.expr && inner->b.value % b == 0)
         result.remainder = sym_mod(sym_offset(inner->a, a.expr->constant), divisor);

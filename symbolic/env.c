@@ -4,10 +4,14 @@
 #include "symbolic/bisect.h"
 #include "symbolic/internal.h"
 
+/* An `or` of more symbols than this hardly ever bounds one, and each try evaluates all of it. */
+#define MOST_NARROWED_BY_CHOICE 8
+
 sym_env *sym_env_new(arena *owner)
 {
     sym_env *env = ARENA_NEW(owner, sym_env);
     env->arena = owner;
+    env->epoch = 1;
     return env;
 }
 
@@ -25,6 +29,13 @@ symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_rang
         *map_at_string(env->arena, &env->symbols_by_name, name) = state;
     }
     return state;
+}
+
+int64_t *spare_point(sym_env *env)
+{
+    while (env->point.count < env->symbols.count)
+        VEC_PUSH(env->arena, &env->point, 0);
+    return env->point.items;
 }
 
 sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t example)
@@ -117,17 +128,25 @@ static void learn(sym fact)
     bool is_equality = atom && atom->kind == SYM_EQ;
     /* A fact about data is checked late, so it must not narrow what earlier kernels rely on. */
     const sym_symbol *only = sym_newest_unbacked(fact);
-    for (int i = symbols.count - 1; i >= 0; i--) {
-        const sym_symbol *symbol = symbols.items[i];
-        if (only && symbol != only)
-            continue;
-        state_of_symbol(symbol)->range = bisect_narrow(fact, symbol);
-        refresh_ranges(symbol);
+    sym_symbol_vec bound = only ? (sym_symbol_vec){&only, 1, 1} : symbols;
+    if (bound.count > MOST_NARROWED_BY_CHOICE && sym_as_atom(fact)->kind == SYM_OR)
+        bound.count = 0;
+    const sym_range *ranges = bisect_narrow_each(fact, &bound);
+    for (int i = bound.count - 1; i >= 0; i--) {
+        const sym_symbol *symbol = bound.items[i];
+        sym_range *range = &state_of_symbol(symbol)->range;
+        if (range->min != ranges[i].min || range->max != ranges[i].max) {
+            env->epoch++;
+            *range = ranges[i];
+            refresh_ranges(symbol);
+        }
         if (is_equality) {
             learn_steps(atom->a, symbol);
             is_equality = !learn_replacement(atom->a, symbol);
         }
     }
+    env->epoch += atom && atom->kind == SYM_EQ;
+    witnesses_learn(fact, &symbols);
 }
 
 void sym_assume(sym condition)

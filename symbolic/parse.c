@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -17,6 +18,7 @@ typedef struct parser {
     int nesting;
     sym_resolver resolve;
     void *context;
+    map parts; /* The values of those named so far. */
 } parser;
 
 static sym parse_or(parser *p);
@@ -111,13 +113,41 @@ static sym parse_call(parser *p, sym (*combine)(sym, sym))
     return result;
 }
 
+/* Moves past `NAME :=` and gives the name, if that comes next. */
+static const char *accept_definition(parser *p)
+{
+    peek(p);
+    const char *start = p->next;
+    while (is_name_char(*p->next))
+        p->next++;
+    size_t length = (size_t)(p->next - start);
+    if (length > 0 && !isdigit((unsigned char)*start) && accept(p, ":="))
+        return arena_strndup(scratch(), start, length);
+    p->next = start;
+    return NULL;
+}
+
+/* What follows a '(': an expression, or `NAME := PART, ..., EXPRESSION)[-1]`. */
+static sym parse_parenthesized(parser *p)
+{
+    bool has_parts = false;
+    for (const char *name = accept_definition(p); name; name = accept_definition(p)) {
+        sym value = parse_or(p);
+        *map_at_string(scratch(), &p->parts, name) = ARENA_COPY(scratch(), sym, &value, 1);
+        expect(p, ",");
+        has_parts = true;
+    }
+    sym inner = parse_or(p);
+    expect(p, ")");
+    if (has_parts)
+        expect(p, "[-1]");
+    return inner;
+}
+
 static sym parse_primary(parser *p)
 {
-    if (accept(p, "(")) {
-        sym inner = parse_or(p);
-        expect(p, ")");
-        return inner;
-    }
+    if (accept(p, "("))
+        return parse_parenthesized(p);
     if (isdigit((unsigned char)peek(p)))
         return parse_number(p);
     if (peek(p) == '`')
@@ -133,7 +163,8 @@ static sym parse_primary(parser *p)
     }
     if (strcmp(name, "True") == 0 || strcmp(name, "False") == 0)
         return sym_const(name[0] == 'T');
-    return p->resolve(name, p->context);
+    const sym *part = map_get_string(&p->parts, name);
+    return part ? *part : p->resolve(name, p->context);
 }
 
 static sym parse_signed(parser *p)
@@ -174,12 +205,13 @@ static sym parse_product(parser *p)
 
 static sym parse_sum(parser *p)
 {
-    sym result = parse_product(p);
+    sym_vec addends = {0};
+    VEC_PUSH(scratch(), &addends, parse_product(p));
     while (peek(p) == '+' || peek(p) == '-') {
-        bool subtracts = *p->next++ == '-';
-        result = (subtracts ? sym_sub : sym_add)(result, parse_product(p));
+        int sign = *p->next++ == '-' ? -1 : 1;
+        VEC_PUSH(scratch(), &addends, sym_scale(parse_product(p), sign));
     }
-    return result;
+    return sym_sum(addends.items, addends.count);
 }
 
 /* Comparisons chain: a < b < c is a < b and b < c. */
@@ -240,7 +272,7 @@ static sym parse_or(parser *p)
 
 sym sym_parse(const char *source, sym_resolver resolve, void *context)
 {
-    parser p = {source, source, 0, resolve, context};
+    parser p = {source, source, 0, resolve, context, {0}};
     sym result = parse_or(&p);
     if (peek(&p) != '\0')
         reject(&p, "expected an operator or the end");

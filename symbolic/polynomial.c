@@ -92,16 +92,28 @@ static sym_term *term_space(sym_term *small, int count)
     return count <= SMALL_SUM ? small : ARENA_ARRAY(scratch(), sym_term, count);
 }
 
+static void note_user(const sym_atom *user, sym operand)
+{
+    for (int t = 0; operand.expr && t < operand.expr->term_count; t++) {
+        const sym_term *term = &operand.expr->terms[t];
+        for (int f = 0; f < term->factor_count; f++)
+            VEC_PUSH(operand.expr->env->arena, &state_of_atom(term->factors[f])->users, user);
+    }
+}
+
 static sym add_atom(sym_env *env, sym_atom atom, sym_range range)
 {
     atom_state *state = ARENA_NEW(env->arena, atom_state);
     state->atom = atom;
     state->atom.id = env->atoms.count;
+    state->list = size_list_of(&atom);
     const sym_atom *factor = &state->atom;
     env->ranges.count = env->atoms.count;
     VEC_PUSH(env->arena, &env->ranges, range);
     VEC_PUSH(env->arena, &env->atoms, factor);
     state->self = intern(env, &(sym_term){1, 1, &factor}, 1, 0);
+    note_user(factor, atom.a);
+    note_user(factor, atom.b);
     return state->self;
 }
 
@@ -186,6 +198,49 @@ sym sym_add(sym a, sym b)
     }
     return intern(shared_env(a, b), sum, count,
                   int_checked_add(a.expr->constant, b.expr->constant));
+}
+
+sym sum_of_terms(sym_env *env, sym_term *terms, int count, int64_t constant)
+{
+    if (count > 1)
+        qsort(terms, (size_t)count, sizeof *terms, compare_monomials);
+    int kept = 0;
+    for (int t = 0; t < count;) {
+        sym_term term = terms[t++];
+        for (; t < count && compare_monomials(&term, &terms[t]) == 0; t++)
+            term.coefficient = int_checked_add(term.coefficient, terms[t].coefficient);
+        if (term.coefficient != 0)
+            terms[kept++] = term;
+    }
+    expect_few_terms(kept);
+    return intern(env, terms, kept, constant);
+}
+
+sym sym_sum(const sym *addends, int count)
+{
+    if (count <= 2)
+        return count == 0 ? sym_const(0)
+                          : sym_add(addends[0], count == 2 ? addends[1] : sym_const(0));
+    sym last = sym_const(0);
+    int64_t constant = 0;
+    int term_count = 0;
+    for (int i = 0; i < count; i++) {
+        constant = int_checked_add(constant, constant_part(addends[i]));
+        term_count += addends[i].expr ? addends[i].expr->term_count : 0;
+    }
+    sym_term small[SMALL_SUM];
+    sym_term *terms =
+        term_count <= SMALL_SUM ? small : ARENA_ARRAY(scratch(), sym_term, term_count);
+    sym_env *env = NULL;
+    for (int i = 0, next = 0; i < count; i++) {
+        if (!addends[i].expr)
+            continue;
+        env = shared_env(last, addends[i]);
+        last = addends[i];
+        for (int t = 0; t < last.expr->term_count; t++)
+            terms[next++] = last.expr->terms[t];
+    }
+    return env ? sum_of_terms(env, terms, term_count, constant) : sym_const(constant);
 }
 
 static sym map_coefficients(sym a, int64_t (*apply)(int64_t, int64_t), int64_t operand)
@@ -335,19 +390,25 @@ void divide_polynomial(sym a, sym divisor, sym *quotient, sym *rest)
 
 bool split_on_atom(sym a, const sym_atom *atom, sym *coefficient, sym *rest)
 {
-    sym_term divisor = {1, 1, &atom};
     *coefficient = sym_const(0);
-    *rest = sym_const(constant_part(a));
-    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+    *rest = a;
+    if (!a.expr)
+        return true;
+    sym_term divisor = {1, 1, &atom};
+    sym_term small[SMALL_SUM];
+    sym_term *others = term_space(small, a.expr->term_count);
+    int count = 0;
+    for (int t = 0; t < a.expr->term_count; t++) {
         const sym_term *term = &a.expr->terms[t];
         sym part;
         sym twice;
         if (!divide_term(a.expr->env, term, &divisor, &part))
-            *rest = sym_add(*rest, term_value(a.expr->env, term));
+            others[count++] = *term;
         else if (part.expr && divide_term(a.expr->env, part.expr->terms, &divisor, &twice))
             return false;
         else
             *coefficient = sym_add(*coefficient, part);
     }
+    *rest = intern(a.expr->env, others, count, a.expr->constant);
     return true;
 }

@@ -5,10 +5,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "symbolic/internal.h"
+#include "symbolic/parts.h"
 
-/* Shared operands can make the text exponentially longer than the expression. */
-#define LONGEST_TEXT 100000
+/* Its digits alone are more than the parser takes. */
+#define LEAST_INTEGER "(-9223372036854775807 - 1)"
 
 typedef enum binding {
     BINDS_OR,
@@ -19,7 +19,13 @@ typedef enum binding {
     BINDS_TIGHTEST,
 } binding;
 
-static void print(text *out, sym a, binding context);
+typedef struct printer {
+    text text;
+    map defined; /* The names of the parts that have been printed, by sym_expr. */
+    bool guards_divisions;
+} printer;
+
+static void print(printer *out, sym a, binding context);
 
 const char *sym_quote_name(const char *name)
 {
@@ -45,35 +51,60 @@ const char *sym_quote_name(const char *name)
     return text_string(&out);
 }
 
-static void print_infix(text *out, sym a, binding left, const char *operator, sym b, binding right)
+static void put(printer *out, const char *string)
+{
+    text_add(&out->text, string);
+}
+
+static void print_infix(printer *out, sym a, binding left, const char *operator, sym b,
+                        binding right)
 {
     print(out, a, left);
-    text_format(out, " %s ", operator);
+    text_format(&out->text, " %s ", operator);
     print(out, b, right);
 }
 
+/* The terms of one sign, made positive. */
+static sym side_of(const sym_expr *sum, int sign)
+{
+    sym_term *terms = ARENA_ARRAY(scratch(), sym_term, sum->term_count);
+    int count = 0;
+    for (int t = 0; t < sum->term_count; t++) {
+        if ((sum->terms[t].coefficient > 0) == (sign > 0)) {
+            terms[count] = sum->terms[t];
+            terms[count++].coefficient *= sign;
+        }
+    }
+    return sum_of_terms(sum->env, terms, count, 0);
+}
+
+static bool can_be_negated(const sym_expr *sum)
+{
+    bool can = sum->constant != INT64_MIN;
+    for (int t = 0; t < sum->term_count; t++)
+        can = can && sum->terms[t].coefficient != INT64_MIN;
+    return can;
+}
+
 /* Moves the negative terms across, so that `512 - s >= 0` reads `s <= 512`. */
-static void print_comparison(text *out, const sym_atom *atom)
+static void print_comparison(printer *out, const sym_atom *atom)
 {
     const sym_expr *difference = atom->a.expr;
-    sym plus = sym_const(0);
-    sym minus = sym_const(0);
-    for (int t = 0; t < difference->term_count; t++) {
-        sym term = term_value(difference->env, &difference->terms[t]);
-        if (difference->terms[t].coefficient > 0)
-            plus = sym_add(plus, term);
-        else
-            minus = sym_sub(minus, term);
+    const char *relation = atom->kind == SYM_GE ? ">=" : atom->kind == SYM_EQ ? "==" : "!=";
+    if (!can_be_negated(difference)) {
+        print_infix(out, atom->a, BINDS_SUM, relation, sym_const(0), BINDS_SUM);
+        return;
     }
-    const char *relation = atom->kind == SYM_EQ ? "==" : "!=";
+    sym plus = side_of(difference, 1);
+    sym minus = side_of(difference, -1);
     if (atom->kind == SYM_GE && minus.expr) {
         bool strict = plus.expr && difference->constant == -1;
         print_infix(out, minus, BINDS_SUM,
                     strict ? "<" : "<=", sym_offset(plus, strict ? 0 : difference->constant),
                     BINDS_SUM);
     } else {
-        print_infix(out, plus, BINDS_SUM, atom->kind == SYM_GE ? ">=" : relation,
-                    sym_sub(minus, sym_const(difference->constant)), BINDS_SUM);
+        print_infix(out, plus, BINDS_SUM, relation, sym_offset(minus, -difference->constant),
+                    BINDS_SUM);
     }
 }
 
@@ -86,47 +117,86 @@ static binding binding_of(sym_kind kind)
     return kind == SYM_DIV || kind == SYM_MOD ? BINDS_PRODUCT : BINDS_TIGHTEST;
 }
 
-static void print_atom(text *out, const sym_atom *atom, binding context)
+static const char *name_of(const printer *out, sym a)
+{
+    return a.expr ? map_get_pointer(&out->defined, a.expr) : NULL;
+}
+
+static void print_arguments(printer *out, const sym_atom *call)
+{
+    /* The longer list comes first, which is the order in which it grew. */
+    bool swaps = continued_list(call, call->b) && !continued_list(call, call->a);
+    for (int side = 0; side < 2; side++) {
+        sym operand = side != swaps ? call->b : call->a;
+        const sym_atom *more = continued_list(call, operand);
+        put(out, side ? ", " : "");
+        if (more && !name_of(out, operand))
+            print_arguments(out, more);
+        else
+            print(out, operand, BINDS_OR);
+    }
+}
+
+static void print_division(printer *out, const sym_atom *atom)
+{
+    bool is_guarded = out->guards_divisions && may_divide_by_zero(atom);
+    if (is_guarded) {
+        put(out, atom->kind == SYM_DIV ? "(" : "((");
+        print(out, atom->b, BINDS_COMPARISON);
+        put(out, " and ");
+    }
+    print_infix(out, atom->a, BINDS_TIGHTEST, atom->kind == SYM_DIV ? "//" : "%", atom->b,
+                BINDS_TIGHTEST);
+    if (is_guarded && atom->kind == SYM_MOD) {
+        put(out, ") + (not ");
+        print(out, atom->b, BINDS_TIGHTEST);
+        put(out, ") * ");
+        print(out, atom->a, BINDS_TIGHTEST);
+    }
+    put(out, is_guarded ? ")" : "");
+}
+
+static void print_atom(printer *out, const sym_atom *atom, binding context)
 {
     binding own = binding_of(atom->kind);
-    text_add(out, own < context ? "(" : "");
+    put(out, own < context ? "(" : "");
     if (atom->symbol) {
-        text_add(out, sym_quote_name(atom->symbol->name));
+        put(out, sym_quote_name(atom->symbol->name));
     } else if (own == BINDS_TIGHTEST) {
-        text_add(out, atom->kind == SYM_MIN ? "min(" : "max(");
-        print(out, atom->a, BINDS_OR);
-        text_add(out, ", ");
-        print(out, atom->b, BINDS_OR);
-        text_add(out, ")");
+        put(out, atom->kind == SYM_MIN ? "min(" : "max(");
+        print_arguments(out, atom);
+        put(out, ")");
     } else if (own == BINDS_PRODUCT) {
-        print_infix(out, atom->a, BINDS_TIGHTEST, atom->kind == SYM_DIV ? "//" : "%", atom->b,
-                    BINDS_TIGHTEST);
+        print_division(out, atom);
     } else if (own == BINDS_COMPARISON) {
         print_comparison(out, atom);
     } else {
         print_infix(out, atom->a, own, own == BINDS_AND ? "and" : "or", atom->b, own);
     }
-    text_add(out, own < context ? ")" : "");
+    put(out, own < context ? ")" : "");
 }
 
-static void print_term(text *out, const sym_term *term, bool first)
+static void print_term(printer *out, const sym_term *term, bool first)
 {
-    bool negative = term->coefficient < 0;
-    uint64_t size = negative ? 0 - (uint64_t)term->coefficient : (uint64_t)term->coefficient;
+    bool is_least = term->coefficient == INT64_MIN;
+    bool negative = term->coefficient < 0 && !is_least;
+    int64_t size = negative ? -term->coefficient : term->coefficient;
     if (first)
-        text_add(out, negative ? "-" : "");
+        put(out, negative ? "-" : "");
     else
-        text_add(out, negative ? " - " : " + ");
-    if (size != 1 || term->factor_count == 0)
-        text_format(out, "%" PRIu64 "%s", size, term->factor_count ? " * " : "");
+        put(out, negative ? " - " : " + ");
+    if (size != 1 || term->factor_count == 0) {
+        print(out, sym_const(size), BINDS_TIGHTEST);
+        put(out, term->factor_count ? " * " : "");
+    }
     bool alone = size == 1 && term->factor_count == 1 && !(first && negative);
     for (int f = 0; f < term->factor_count; f++) {
-        text_add(out, f ? " * " : "");
-        print_atom(out, term->factors[f], alone ? BINDS_PRODUCT : BINDS_TIGHTEST);
+        put(out, f ? " * " : "");
+        print(out, sym_from_atom(term->factors[f]), alone ? BINDS_PRODUCT : BINDS_TIGHTEST);
     }
 }
 
-static void print_sum(text *out, const sym_expr *sum)
+static void print_sum(printer *out, const sym_expr *sum)
 {
     int printed = 0;
     sym_term constant = {sum->constant, 0, NULL};
@@ -143,27 +213,52 @@ static void print_sum(text *out, const sym_expr *sum)
     }
 }
 
-static void print(text *out, sym a, binding context)
+static void spell_out(printer *out, sym a, binding context)
 {
-    if (out->length > LONGEST_TEXT) {
-        text_add(out, "...");
+    if (sym_is(a, INT64_MIN)) {
+        put(out, LEAST_INTEGER);
     } else if (!a.expr) {
-        text_format(out, a.value < 0 && context > BINDS_SUM ? "(%" PRId64 ")" : "%" PRId64,
+        text_format(&out->text, a.value < 0 && context > BINDS_SUM ? "(%" PRId64 ")" : "%" PRId64,
                     a.value);
     } else if (sym_as_atom(a)) {
         print_atom(out, sym_as_atom(a), context);
     } else {
-        text_add(out, context > BINDS_SUM ? "(" : "");
+        put(out, context > BINDS_SUM ? "(" : "");
         print_sum(out, a.expr);
-        text_add(out, context > BINDS_SUM ? ")" : "");
+        put(out, context > BINDS_SUM ? ")" : "");
     }
+}
+
+static void print(printer *out, sym a, binding context)
+{
+    const char *name = name_of(out, a);
+    if (name)
+        put(out, name);
+    else
+        spell_out(out, a, context);
 }
 
 const char *sym_text(sym a)
 {
-    text out = {.owner = scratch()};
-    print(&out, a, BINDS_OR);
-    return text_string(&out);
+    printer out = {.text.owner = scratch()};
+    CATCH(frame)
+        raise_again();
+    named_parts named = name_parts(a);
+    const sym_vec *parts = &named.parts;
+    out.guards_divisions = named.guards_divisions;
+    put(&out, parts->count ? "(" : "");
+    for (int i = 0; i < parts->count; i++) {
+        const sym_expr *part = parts->items[i].expr;
+        char *name = map_get_pointer(&named.names, part);
+        text_format(&out.text, "%s := ", name);
+        spell_out(&out, parts->items[i], BINDS_OR);
+        *map_at_pointer(scratch(), &out.defined, part) = name;
+        put(&out, ", ");
+    }
+    out.guards_divisions = false;
+    spell_out(&out, a, BINDS_OR);
+    put(&out, parts->count ? ")[-1]" : "");
+    return text_string(&out.text);
 }
 
 const char *sym_values_text(sym a, const int64_t *values)

@@ -1,4 +1,6 @@
 /* What can be known of an expression without search: intervals, divisibility and signs. */
+#include <stdlib.h>
+
 #include "symbolic/internal.h"
 
 /* Wide enough for a product of two bounds. Beyond FAR, a bound is infinite. */
@@ -151,13 +153,79 @@ sym_range sym_range_of(sym a)
     return range_of_polynomial(a, a.expr ? a.expr->env->ranges.items : NULL);
 }
 
+static int by_id(const void *a, const void *b)
+{
+    return (*(const sym_atom *const *)a)->id - (*(const sym_atom *const *)b)->id;
+}
+
 void refresh_ranges(const sym_symbol *narrowed)
 {
-    const sym_expr *own = narrowed->self.expr;
-    sym_env *env = own->env;
-    /* No atom that is older than the symbol can name it. */
-    for (int id = own->terms[0].factors[0]->id; id < env->atoms.count; id++)
-        env->ranges.items[id] = range_of_atom(env->atoms.items[id], env->ranges.items);
+    sym_env *env = narrowed->self.expr->env;
+    const sym_atom *own = sym_as_atom(narrowed->self);
+    uint64_t walk = ++env->visits;
+    atom_vec stale = {0};
+    VEC_PUSH(scratch(), &stale, own);
+    for (int i = 0; i < stale.count; i++) {
+        const atom_vec *users = &state_of_atom(stale.items[i])->users;
+        for (int k = 0; k < users->count; k++) {
+            if (first_visit(users->items[k], walk))
+                VEC_PUSH(scratch(), &stale, users->items[k]);
+        }
+    }
+    qsort((void *)stale.items, (size_t)stale.count, sizeof *stale.items, by_id);
+    for (int i = 0; i < stale.count; i++)
+        env->ranges.items[stale.items[i]->id] = range_of_atom(stale.items[i], env->ranges.items);
+}
+
+sym_range *box_over(const atom_vec *atoms)
+{
+    sym_env *env = sym_from_atom(atoms->items[0]).expr->env;
+    while (env->box.count < env->atoms.count)
+        VEC_PUSH(env->arena, &env->box, (sym_range){0, 0});
+    for (int i = 0; i < atoms->count; i++)
+        env->box.items[atoms->items[i]->id] = env->ranges.items[atoms->items[i]->id];
+    return env->box.items;
+}
+
+size_list size_list_of(const sym_atom *atom)
+{
+    if (atom->kind == SYM_OR) {
+        size_list a = state_of_atom(sym_as_atom(atom->a))->list;
+        size_list b = state_of_atom(sym_as_atom(atom->b))->list;
+        return (size_list){a.variable == b.variable ? a.variable : NULL,
+                           {int_min(a.hull.min, b.hull.min), int_max(a.hull.max, b.hull.max)}};
+    }
+    const sym_expr *sum = atom->kind == SYM_EQ ? atom->a.expr : NULL;
+    if (!sum || sum->term_count > 1 || sum->terms->coefficient != 1 ||
+        sum->terms->factor_count > 1 || !sum->terms->factors[0]->symbol || sum->constant > 0 ||
+        sum->constant <= -INT64_MAX)
+        return (size_list){0};
+    return (size_list){sum->terms->factors[0], {-sum->constant, -sum->constant}};
+}
+
+/* A list in order is a search tree, so this takes logarithmic time. */
+static bool lists_any_within(const sym_atom *list, sym_range side)
+{
+    sym_range hull = state_of_atom(list)->list.hull;
+    if (hull.max < side.min || hull.min > side.max)
+        return false;
+    return hull.min >= side.min || hull.max <= side.max ||
+           lists_any_within(sym_as_atom(list->a), side) ||
+           lists_any_within(sym_as_atom(list->b), side);
+}
+
+void box_propagate(sym_range *box, const atom_vec *atoms)
+{
+    for (int i = 0; i < atoms->count; i++) {
+        const sym_atom *atom = atoms->items[i];
+        const sym_atom *variable = state_of_atom(atom)->list.variable;
+        if (variable) {
+            bool may_hold = lists_any_within(atom, box[variable->id]);
+            box[atom->id] = (sym_range){may_hold && is_point(box[variable->id]), may_hold};
+        } else if (!atom->symbol) {
+            box[atom->id] = range_of_atom(atom, box);
+        }
+    }
 }
 
 static congruence reduced(wide modulus, wide residue)
@@ -201,8 +269,7 @@ int64_t sym_known_divisor(sym a)
     return int_gcd(steps.modulus, steps.residue);
 }
 
-/* Bounds this large could overflow a coefficient, and are no help. */
-static bool is_modest(sym a)
+bool is_modest(sym a)
 {
     const int64_t most = (int64_t)1 << 30;
     bool modest = constant_part(a) > -most && constant_part(a) < most;

@@ -1,4 +1,5 @@
 /* Building an expression again: with other symbols, or simpler under what is now known. */
+#include "base/memory.h"
 #include "symbolic/internal.h"
 
 static sym apply(sym_kind kind, sym a, sym b)
@@ -23,8 +24,8 @@ static sym rebuild_polynomial(sym a, const rebuild *how);
 static sym rebuild_atom(const sym_atom *atom, const rebuild *how)
 {
     atom_state *state = state_of_atom(atom);
-    if (state->visit == how->walk)
-        return state->memo;
+    if (state->rebuilt_in == how->walk)
+        return state->rebuilt;
     sym result;
     if (atom->symbol) {
         result = how->replace(atom->symbol, how->context);
@@ -32,21 +33,26 @@ static sym rebuild_atom(const sym_atom *atom, const rebuild *how)
         sym a = rebuild_polynomial(atom->a, how);
         result = apply(atom->kind, a, rebuild_polynomial(atom->b, how));
     }
-    state->visit = how->walk;
-    state->memo = result;
+    state->rebuilt_in = how->walk;
+    state->rebuilt = result;
     return result;
 }
 
 static sym rebuild_polynomial(sym a, const rebuild *how)
 {
-    sym sum = sym_const(constant_part(a));
-    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+    if (!a.expr)
+        return a;
+    int count = a.expr->term_count;
+    sym few[4];
+    sym *addends = count < COUNT_OF(few) ? few : ARENA_ARRAY(scratch(), sym, count + 1);
+    for (int t = 0; t < count; t++) {
         const sym_term *term = &a.expr->terms[t];
-        sym product = sym_const(term->coefficient);
+        addends[t] = sym_const(term->coefficient);
         for (int f = 0; f < term->factor_count; f++)
-            product = sym_mul(product, rebuild_atom(term->factors[f], how));
-        sum = sym_add(sum, product);
+            addends[t] = sym_mul(addends[t], rebuild_atom(term->factors[f], how));
     }
+    addends[count] = sym_const(a.expr->constant);
+    sym sum = sym_sum(addends, count + 1);
     return how->polish ? how->polish(sum) : sum;
 }
 
@@ -118,6 +124,7 @@ sym sym_simplify(sym a)
 {
     if (!a.expr)
         return a;
-    return rebuild_polynomial(a,
-                              &(rebuild){++a.expr->env->visits, known_value, NULL, join_divisions});
+    /* One walk lasts for the whole epoch. Its number is none that `visits` reaches. */
+    uint64_t walk = ~a.expr->env->epoch;
+    return rebuild_polynomial(a, &(rebuild){walk, known_value, NULL, join_divisions});
 }

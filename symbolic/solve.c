@@ -3,6 +3,8 @@
 #include "base/cancel.h"
 #include "base/log.h"
 #include "symbolic/bisect.h"
+#include "symbolic/equalities.h"
+#include "symbolic/groups.h"
 #include "symbolic/internal.h"
 #include "symbolic/z3.h"
 
@@ -11,6 +13,8 @@
 #define BOXES_IF_UNBOUNDED 400
 /* After Z3 has given up: the cost of a box grows with the condition's weight. */
 #define EFFORT_AFTER_Z3 20000000
+/* With no more symbols than this, a search is quicker than rewriting the condition. */
+#define FEW_SYMBOLS 3
 /* An objective that can pass this has no bound that is of use. */
 #define BOUNDLESS ((int64_t)1 << 60)
 
@@ -36,9 +40,37 @@ static sym_answer ask_z3(sym condition, int64_t *point)
     return answer;
 }
 
+/* Gives each symbol a value in its range, for those that a condition turns out not to mention. */
+static void start_in_range(const sym_symbol_vec *symbols, int64_t *point)
+{
+    for (int i = 0; i < symbols->count; i++) {
+        sym_range range = state_of_symbol(symbols->items[i])->range;
+        point[symbols->items[i]->id] = int_min(int_max(0, range.min), range.max);
+    }
+}
+
+static sym_answer ask_without_equalities(sym condition, int64_t *point)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), condition, &symbols);
+    reduction smaller;
+    if (symbols.count <= FEW_SYMBOLS || !reduce_by_equalities(condition, &smaller))
+        return SYM_UNKNOWN;
+    start_in_range(&symbols, point);
+    sym_answer answer = sym_solve(smaller.condition, point);
+    for (int i = 0; answer == SYM_POSSIBLE && i < smaller.removed.count; i++) {
+        if (!sym_evaluate(smaller.values.items[i], point, &point[smaller.removed.items[i]->id]))
+            return SYM_UNKNOWN;
+    }
+    return confirmed(answer, condition, point);
+}
+
 static sym_answer ask_each_method(sym condition, int64_t *point)
 {
-    sym_answer answer = bisect_solve(condition, BOXES_BEFORE_Z3, BOXES_IF_UNBOUNDED, point);
+    sym_answer answer = ask_without_equalities(condition, point);
+    if (answer != SYM_UNKNOWN)
+        return answer;
+    answer = bisect_solve(condition, BOXES_BEFORE_Z3, BOXES_IF_UNBOUNDED, point);
     answer = confirmed(answer, condition, point);
     if (answer == SYM_UNKNOWN)
         answer = ask_z3(condition, point);
@@ -50,69 +82,117 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
     return answer;
 }
 
-static sym_answer solve_with(sym_answer (*method)(sym, int64_t *), sym condition, int64_t *point)
+/* An answer depends only on the condition and on the ranges, so it lasts for their epoch. */
+typedef struct solution {
+    uint64_t epoch;
+    sym_answer answer;
+    sym_symbol_vec symbols;
+    int64_t *values; /* Of those symbols. */
+} solution;
+
+static void solve_anew(sym_answer (*method)(sym, int64_t *), sym condition, solution *out)
 {
-    condition = sym_and(condition, sym_const(1));
-    if (!condition.expr)
-        return condition.value ? SYM_POSSIBLE : SYM_NEVER;
     CATCH(frame)
         raise_again();
     cancel_point();
-    int64_t *found = sym_point_new(condition.expr->env);
-    sym_answer answer = method(condition, found);
-    if (answer == SYM_POSSIBLE && point) {
-        sym_symbol_vec symbols = {0};
-        sym_collect(scratch(), condition, &symbols);
-        for (int i = 0; i < symbols.count; i++)
-            point[symbols.items[i]->id] = found[symbols.items[i]->id];
+    sym_env *env = condition.expr->env;
+    int64_t *point = spare_point(env);
+    out->answer = method(condition, point);
+    for (int i = 0; i < out->symbols.count; i++)
+        out->values[i] = point[out->symbols.items[i]->id];
+    out->epoch = env->epoch;
+}
+
+static solution *solution_new(arena *owner, sym condition)
+{
+    solution *made = ARENA_NEW(owner, solution);
+    sym_collect(owner, condition, &made->symbols);
+    made->values = ARENA_ARRAY(owner, int64_t, made->symbols.count);
+    return made;
+}
+
+static sym_answer deliver(const solution *found, int64_t *point)
+{
+    for (int i = 0; point && found->answer == SYM_POSSIBLE && i < found->symbols.count; i++)
+        point[found->symbols.items[i]->id] = found->values[i];
+    return found->answer;
+}
+
+static const solution *solve_group(sym condition)
+{
+    static const solution constants[] = {{.answer = SYM_NEVER}, {.answer = SYM_POSSIBLE}};
+    if (!condition.expr)
+        return &constants[condition.value != 0];
+    sym_env *env = condition.expr->env;
+    void **slot = map_at_pointer(env->arena, &env->solutions, condition.expr);
+    if (!*slot)
+        *slot = solution_new(env->arena, condition);
+    solution *known = *slot;
+    if (known->epoch != env->epoch)
+        solve_anew(ask_each_method, condition, known);
+    return known;
+}
+
+/* The conjunction of the members that are among the first `count` parts. */
+static sym conjunction_of(const sym *parts, int count, const int_vec *members)
+{
+    sym_vec chosen = {0};
+    for (int i = 0; i < members->count && members->items[i] < count; i++)
+        VEC_PUSH(scratch(), &chosen, parts[members->items[i]]);
+    return sym_all(chosen.items, chosen.count);
+}
+
+/* Whether an equality and its negation are both among the parts. Intervals would see that only in
+ * boxes small enough to decide it. */
+static bool has_opposites(const sym_vec *parts)
+{
+    uint64_t walk = 0;
+    for (int i = 0; i < parts->count; i++) {
+        const sym_atom *atom = sym_as_atom(parts->items[i]);
+        if (!atom || (atom->kind != SYM_EQ && atom->kind != SYM_NE))
+            continue;
+        walk = walk ? walk : ++parts->items[i].expr->env->visits;
+        first_visit(atom, walk);
+        const sym_atom *opposite = sym_as_atom(sym_not(parts->items[i]));
+        if (opposite && state_of_atom(opposite)->visit == walk)
+            return true;
     }
-    return answer;
+    return false;
 }
 
 /* Conjuncts that share no symbol are solved apart, so that each search has few dimensions. */
-static sym_answer ask_by_groups(sym condition, int64_t *point)
-{
-    sym_vec parts = {0};
-    sym_conjuncts(scratch(), condition, &parts);
-    sym_answer answer = SYM_POSSIBLE;
-    while (parts.count > 0 && answer != SYM_NEVER) {
-        sym last = parts.items[--parts.count];
-        sym group = sym_and(take_related(&parts, last), last);
-        sym_answer part = solve_with(ask_each_method, group, point);
-        answer = part == SYM_POSSIBLE ? answer : part;
-    }
-    return answer;
-}
-
-sym take_related(sym_vec *conditions, sym subject)
-{
-    sym_vec related = {0};
-    uint64_t bits = subject.expr ? subject.expr->symbol_bits : 0;
-    for (int before = -1; before != related.count;) {
-        before = related.count;
-        int kept = 0;
-        for (int i = 0; i < conditions->count; i++) {
-            sym condition = conditions->items[i];
-            if (condition.expr && (condition.expr->symbol_bits & bits)) {
-                bits |= condition.expr->symbol_bits;
-                VEC_PUSH(scratch(), &related, condition);
-            } else {
-                conditions->items[kept++] = condition;
-            }
-        }
-        conditions->count = kept;
-    }
-    return sym_all(related.items, related.count);
-}
-
 sym_answer sym_solve(sym condition, int64_t *point)
 {
-    return solve_with(ask_by_groups, condition, point);
+    CATCH(frame)
+        raise_again();
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
+    if (has_opposites(&parts))
+        return SYM_NEVER;
+    sym_groups groups = sym_groups_of(parts.items, parts.count);
+    const solution **found = ARENA_ARRAY(scratch(), const solution *, groups.count);
+    sym_answer answer = SYM_POSSIBLE;
+    /* What is in doubt was usually added last. */
+    for (int i = parts.count - 1; i >= 0 && answer != SYM_NEVER; i--) {
+        int group = groups.group_of[i];
+        if (!found[group])
+            found[group] =
+                solve_group(conjunction_of(parts.items, parts.count, &groups.members[group]));
+        answer = found[group]->answer == SYM_POSSIBLE ? answer : found[group]->answer;
+    }
+    for (int group = 0; answer == SYM_POSSIBLE && group < groups.count; group++)
+        deliver(found[group], point);
+    return answer;
 }
 
 sym_answer sym_solve_by_z3(sym condition, int64_t *point)
 {
-    return solve_with(ask_z3, condition, point);
+    condition = sym_and(condition, sym_const(1));
+    if (!condition.expr)
+        return solve_group(condition)->answer;
+    solution *found = solution_new(scratch(), condition);
+    solve_anew(ask_z3, condition, found);
+    return deliver(found, point);
 }
 
 bool sym_entails(sym premise, sym conclusion)
@@ -155,13 +235,12 @@ static int64_t descend(sym condition, sym objective, int64_t *point)
     return proven;
 }
 
-/* Gives each symbol a value in its range, for those that a condition turns out not to mention. */
-static void start_in_range(const sym_symbol_vec *symbols, int64_t *point)
+/* Once the whole is known to be satisfiable, no other part bears on the objective. */
+static sym related_part(sym condition, sym objective)
 {
-    for (int i = 0; i < symbols->count; i++) {
-        sym_range range = state_of_symbol(symbols->items[i])->range;
-        point[symbols->items[i]->id] = int_min(int_max(0, range.min), range.max);
-    }
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
+    return sym_all_related(parts.items, parts.count, objective);
 }
 
 sym_answer sym_minimum(sym condition, sym objective, int64_t *least)
@@ -176,7 +255,7 @@ sym_answer sym_minimum(sym condition, sym objective, int64_t *least)
     sym_answer answer = sym_solve(condition, point);
     if (answer != SYM_POSSIBLE)
         return answer;
-    *least = descend(condition, objective, point);
+    *least = descend(related_part(condition, objective), objective, point);
     int64_t best = 0;
     bool attained = sym_evaluate(objective, point, &best) && best == *least;
     return attained || *least == INT64_MIN ? SYM_POSSIBLE : SYM_UNKNOWN;
@@ -189,15 +268,74 @@ sym_answer sym_maximum(sym condition, sym objective, int64_t *most)
     return answer;
 }
 
+/* Sets each symbol's floor: the least value that the conjuncts on it alone allow, if above 0. */
+static void find_floors(sym condition, int64_t *floors)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        sym_symbol_vec named = {0};
+        sym_collect(scratch(), parts.items[i], &named);
+        if (named.count == 1) {
+            int64_t *floor = &floors[named.items[0]->id];
+            *floor = int_max(*floor, bisect_narrow(parts.items[i], named.items[0]).min);
+        }
+    }
+}
+
+static bool is_only_point(sym condition, const sym *symbols, int count, const int64_t *point)
+{
+    sym *others = ARENA_ARRAY(scratch(), sym, count);
+    for (int i = 0; i < count; i++)
+        others[i] = sym_ne(symbols[i], sym_const(point[sym_as_symbol(symbols[i])->id]));
+    return sym_solve(sym_and(condition, sym_any(others, count)), NULL) == SYM_NEVER;
+}
+
+/* Moves a point that satisfies the condition to the first that does, in the order of the symbols.
+ */
+static void move_to_first(sym condition, const sym_vec *order, int64_t *floors, int64_t *point)
+{
+    if (order->count > FEW_SYMBOLS)
+        find_floors(condition, floors);
+    for (int i = 0, descents = 0; i < order->count; i++) {
+        sym symbol = order->items[i];
+        int id = sym_as_symbol(symbol)->id;
+        bool is_signed = sym_range_of(symbol).min == INT64_MIN;
+        if (floors[id] == 0 || point[id] != floors[id]) {
+            descend(condition, is_signed ? sym_max(symbol, sym_neg(symbol)) : symbol, point);
+            descents++;
+        }
+        condition = sym_and(condition, sym_eq(symbol, sym_const(point[id])));
+        /* Derived dims follow from the first few, which one question shows for them all. */
+        if (descents == FEW_SYMBOLS) {
+            if (is_only_point(condition, &order->items[i + 1], order->count - i - 1, point))
+                return;
+            descents++;
+        }
+    }
+}
+
 sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *point)
 {
     start_in_range(order, point);
     sym_answer answer = sym_solve(condition, point);
-    for (int i = 0; answer == SYM_POSSIBLE && i < order->count; i++) {
-        sym symbol = order->items[i]->self;
-        bool is_signed = sym_range_of(symbol).min == INT64_MIN;
-        descend(condition, is_signed ? sym_max(symbol, sym_neg(symbol)) : symbol, point);
-        condition = sym_and(condition, sym_eq(symbol, sym_const(point[order->items[i]->id])));
+    if (answer != SYM_POSSIBLE || order->count == 0)
+        return answer;
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
+    int count = parts.count;
+    int64_t *floors = sym_point_new(order->items[0]->self.expr->env);
+    for (int i = 0; i < order->count; i++)
+        VEC_PUSH(scratch(), &parts, order->items[i]->self);
+    sym_groups groups = sym_groups_of(parts.items, parts.count);
+    for (int g = 0; g < groups.count; g++) {
+        const int_vec *members = &groups.members[g];
+        sym_vec own = {0};
+        for (int i = 0; i < members->count; i++) {
+            if (members->items[i] >= count)
+                VEC_PUSH(scratch(), &own, parts.items[members->items[i]]);
+        }
+        move_to_first(conjunction_of(parts.items, count, members), &own, floors, point);
     }
     return answer;
 }

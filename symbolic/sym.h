@@ -112,6 +112,7 @@ sym sym_neg(sym a);
 sym sym_mul(sym a, sym b);
 sym sym_offset(sym a, int64_t amount);
 sym sym_scale(sym a, int64_t factor);
+sym sym_sum(const sym *addends, int count);
 sym sym_product(const sym *factors, int count);
 sym sym_div(sym a, sym b);
 sym sym_mod(sym a, sym b);
@@ -181,10 +182,20 @@ bool sym_split_linear(sym a, const sym_symbol *symbol, sym *coefficient, sym *re
  * where the extent is 0. False if `a` is neither monotonic nor linear in the index. */
 bool sym_extreme_over(sym a, const sym_symbol *index, bool greatest, sym *out);
 
+/* Whether intervals show that no step of evaluating `a` overflows, if each symbol that has no bound
+ * is at most `unbounded` from 0. */
+bool sym_always_fits(sym a, int64_t unbounded);
+
+/* A condition under which none does, and that itself cannot overflow unless an operand in `a` does.
+ * Each term of a sum gets an equal share of the room. A step is left out if only a symbol that has
+ * no bound can make it overflow. */
+sym sym_fits(sym a);
+
 /* `values` is indexed by symbol id. False if the arithmetic overflows. */
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out);
 
-/* In Python's syntax, in the scratch arena. */
+/* In Python's syntax, in the scratch arena. A long one names the parts that it repeats or nests
+ * deeply, as in (_1 := a + b, _1 * _1)[-1], so its length is linear in its distinct parts. */
 const char *sym_text(sym a);
 
 /* The values of the symbols in `a`, as "b=1, s=513", in the scratch arena. */

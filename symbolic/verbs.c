@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "symbolic/bisect.h"
+#include "symbolic/groups.h"
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
 
@@ -17,7 +18,7 @@ static bool example_value(sym a, int64_t *value)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), a, &symbols);
-    int64_t *point = a.expr ? sym_point_new(a.expr->env) : NULL;
+    int64_t *point = a.expr ? spare_point(a.expr->env) : NULL;
     for (int i = 0; point && i < symbols.count; i++) {
         if (symbols.items[i]->role != SYM_BACKED)
             return false;
@@ -95,18 +96,7 @@ static sym facts_about(sym subject)
     int_vec places = linked_facts(env, symbols, newest);
     for (int i = 0; i < places.count; i++)
         VEC_PUSH(scratch(), &known, env->facts.items[places.items[i]]);
-    return take_related(&known, subject);
-}
-
-static bool is_refuted_by_example(sym condition)
-{
-    CATCH(frame) {
-        if (error_status() != DG_ERROR_OVERFLOW)
-            raise_again();
-        return false;
-    }
-    int64_t holds = 1;
-    return !condition.expr->env->example_stays_out && example_value(condition, &holds) && !holds;
+    return sym_all_related(known.items, known.count, subject);
 }
 
 static bool decide(sym condition)
@@ -116,7 +106,7 @@ static bool decide(sym condition)
     sym simple = sym_simplify(condition);
     if (!simple.expr)
         return simple.value != 0;
-    return !is_refuted_by_example(simple) && sym_entails(facts_about(condition), simple);
+    return !witnesses_refute(simple) && sym_entails(facts_about(condition), simple);
 }
 
 bool sym_prove(sym condition)

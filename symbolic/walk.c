@@ -1,19 +1,13 @@
 /* Traversals: finding symbols and evaluating. */
-#include "symbolic/internal.h"
+#include <stdlib.h>
 
-/* Whether this walk has yet to visit the atom. */
-static bool first_visit(const sym_atom *atom, uint64_t walk)
-{
-    atom_state *state = state_of_atom(atom);
-    bool first = state->visit != walk;
-    state->visit = walk;
-    return first;
-}
+#include "symbolic/internal.h"
 
 typedef struct visitor {
     uint64_t walk;
     void (*visit)(const sym_atom *atom, void *context);
     void *context;
+    bool enters_lists;
 } visitor;
 
 static void visit_atoms(sym a, const visitor *by)
@@ -21,19 +15,18 @@ static void visit_atoms(sym a, const visitor *by)
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
             const sym_atom *atom = a.expr->terms[t].factors[f];
-            if (first_visit(atom, by->walk)) {
-                visit_atoms(atom->a, by);
-                visit_atoms(atom->b, by);
-                by->visit(atom, by->context);
-            }
+            if (!first_visit(atom, by->walk))
+                continue;
+            const sym_atom *listed = by->enters_lists ? NULL : state_of_atom(atom)->list.variable;
+            visit_atoms(listed ? sym_from_atom(listed) : atom->a, by);
+            visit_atoms(listed ? sym_const(0) : atom->b, by);
+            by->visit(atom, by->context);
         }
     }
 }
 
-static void for_each_atom(const sym *expressions, int count,
-                          void (*visit)(const sym_atom *, void *), void *context)
+static void for_each_atom(const sym *expressions, int count, visitor by)
 {
-    visitor by = {0, visit, context};
     for (int i = 0; i < count; i++) {
         if (expressions[i].expr && !by.walk)
             by.walk = ++expressions[i].expr->env->visits;
@@ -55,7 +48,14 @@ static void list_atom(const sym_atom *atom, void *context)
 atom_vec collect_atoms(arena *owner, const sym *expressions, int count)
 {
     atom_list list = {.owner = owner};
-    for_each_atom(expressions, count, list_atom, &list);
+    for_each_atom(expressions, count, (visitor){0, list_atom, &list, true});
+    return list.atoms;
+}
+
+atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count)
+{
+    atom_list list = {.owner = owner};
+    for_each_atom(expressions, count, (visitor){0, list_atom, &list, false});
     return list.atoms;
 }
 
@@ -67,21 +67,31 @@ typedef struct symbol_list {
 static void list_symbol(const sym_atom *atom, void *context)
 {
     const symbol_list *list = context;
-    sym_symbol_vec *symbols = list->symbols;
-    int place = 0;
-    while (atom->symbol && place < symbols->count && symbols->items[place]->id < atom->symbol->id)
-        place++;
-    if (!atom->symbol || (place < symbols->count && symbols->items[place] == atom->symbol))
-        return;
-    VEC_PUSH(list->owner, symbols, atom->symbol);
-    for (int i = symbols->count - 1; i > place; i--)
-        symbols->items[i] = symbols->items[i - 1];
-    symbols->items[place] = atom->symbol;
+    if (atom->symbol)
+        VEC_PUSH(list->owner, list->symbols, atom->symbol);
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return (*(const sym_symbol *const *)a)->id - (*(const sym_symbol *const *)b)->id;
 }
 
 void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
 {
-    for_each_atom(&a, 1, list_symbol, &(symbol_list){owner, symbols});
+    int sorted = symbols->count;
+    for_each_atom(&a, 1, (visitor){0, list_symbol, &(symbol_list){owner, symbols}, false});
+    const sym_symbol **items = symbols->items;
+    while (sorted < symbols->count && (sorted == 0 || items[sorted - 1]->id < items[sorted]->id))
+        sorted++;
+    if (sorted == symbols->count)
+        return;
+    qsort((void *)items, (size_t)symbols->count, sizeof *items, by_id);
+    int distinct = 1;
+    for (int i = 1; i < symbols->count; i++) {
+        if (items[i] != items[distinct - 1])
+            items[distinct++] = items[i];
+    }
+    symbols->count = distinct;
 }
 
 static void forget_if_found(const sym_atom *atom, void *context)
@@ -95,7 +105,7 @@ bool sym_uses(sym a, const sym_symbol *symbol)
 {
     if (!a.expr || !(a.expr->symbol_bits & symbol->self.expr->symbol_bits))
         return false;
-    for_each_atom(&a, 1, forget_if_found, (void *)&symbol);
+    for_each_atom(&a, 1, (visitor){0, forget_if_found, (void *)&symbol, false});
     return symbol == NULL;
 }
 
@@ -111,7 +121,7 @@ const sym_symbol *sym_newest_unbacked(sym a)
 {
     const sym_symbol *newest = NULL;
     if (a.expr && a.expr->env->unbacked_count > 0)
-        for_each_atom(&a, 1, keep_newest_unbacked, (void *)&newest);
+        for_each_atom(&a, 1, (visitor){0, keep_newest_unbacked, (void *)&newest, false});
     return newest;
 }
 
@@ -188,7 +198,7 @@ static void evaluate_atom(const sym_atom *atom, void *context)
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out)
 {
     evaluation run = {values, false};
-    for_each_atom(&a, 1, evaluate_atom, &run);
+    for_each_atom(&a, 1, (visitor){0, evaluate_atom, &run, true});
     *out = polynomial_value(a, &run);
     return !run.overflowed;
 }

@@ -1,7 +1,6 @@
 /* The only file that speaks to Z3. */
 #include "symbolic/z3.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include <z3.h>
@@ -11,9 +10,6 @@
 
 /* About 50 ms. A count of steps and not a timeout, so that verdicts repeat. */
 #define STEP_LIMIT 25000
-
-static pthread_key_t context_key;
-static pthread_once_t context_key_once = PTHREAD_ONCE_INIT;
 
 typedef struct query {
     Z3_context z3;
@@ -26,33 +22,11 @@ typedef struct query {
     Z3_ast *terms; /* By atom id: a formula for a condition, else an integer. */
 } query;
 
-static void delete_context(void *context)
-{
-    Z3_del_context(context);
-}
-
-static void create_context_key(void)
-{
-    (void)pthread_key_create(&context_key, delete_context);
-}
-
 static void *checked(void *result)
 {
     if (!result)
         raise_error(DG_ERROR_MEMORY, "Z3 could not allocate memory");
     return result;
-}
-
-static Z3_context thread_context(void)
-{
-    pthread_once(&context_key_once, create_context_key);
-    Z3_context context = pthread_getspecific(context_key);
-    if (!context) {
-        context = checked(Z3_mk_context_rc(NULL));
-        Z3_set_error_handler(context, NULL); /* The default one exits. */
-        (void)pthread_setspecific(context_key, context);
-    }
-    return context;
 }
 
 static void release_query(void *resource)
@@ -64,6 +38,7 @@ static void release_query(void *resource)
         Z3_solver_dec_ref(q->z3, q->solver);
     if (q->held)
         Z3_ast_vector_dec_ref(q->z3, q->held);
+    Z3_del_context(q->z3);
 }
 
 static Z3_ast hold(const query *q, Z3_ast term)
@@ -186,11 +161,13 @@ static void configure(const query *q)
     Z3_params_dec_ref(z3, params);
 }
 
-/* It lives until the scratch arena is cleared. */
+/* It lives until the scratch arena is cleared. It has a context of its own: Z3's search follows the
+ * ids of terms, which in a used context depend on what was asked before. */
 static query *query_new(const sym *conditions, int count)
 {
     query *q = ARENA_NEW(scratch(), query);
-    q->z3 = thread_context();
+    q->z3 = checked(Z3_mk_context_rc(NULL));
+    Z3_set_error_handler(q->z3, NULL); /* The default one exits. */
     arena_defer(scratch(), release_query, q);
     q->held = checked(Z3_mk_ast_vector(q->z3));
     Z3_ast_vector_inc_ref(q->z3, q->held);

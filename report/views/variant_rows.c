@@ -49,11 +49,11 @@ const char *format_cause(const dg_guard_info *guard)
     return guard->where ? guard->where : guard->why ? guard->why : "";
 }
 
-/* Rows that each start with `lead`, broken at spaces. */
-static void view_wrapped(view *into, const char *lead, const char *words)
+/* Rows broken at spaces. The first starts with `lead`, and the others with `indent`. */
+static void view_wrapped(view *into, const char *lead, const char *indent, const char *words)
 {
-    size_t room = LINE_ROOM - strlen(lead);
-    while (*words) {
+    for (; *words; lead = indent) {
+        size_t room = LINE_ROOM - strlen(lead);
         size_t length = strlen(words);
         const char *space = length > room ? memrchr(words, ' ', room + 1) : NULL;
         if (length > room)
@@ -61,6 +61,38 @@ static void view_wrapped(view *into, const char *lead, const char *words)
         TABLE_ROW(&into->rows, NULL, format("%s%.*s", lead, (int)length, words));
         words += length + strspn(words + length, " ");
     }
+}
+
+/* The length of the first item of a list, which ends at a comma outside brackets and backquotes. */
+static size_t item_length(const char *list)
+{
+    int depth = 0;
+    bool is_quoted = false;
+    const char *c = list;
+    for (; *c && (is_quoted || depth > 0 || (*c != ',' && *c != ')')); c++) {
+        is_quoted ^= *c == '`';
+        depth += is_quoted ? 0 : (*c == '(') - (*c == ')');
+    }
+    return (size_t)(c - list);
+}
+
+/* `(_1 := a, _2 := b, c)[-1]` as a row for c, and one for each of its named parts. */
+static void view_expression(view *into, const char *label, const char *expression)
+{
+    string_vec items = {0};
+    const char *next = expression;
+    while (*next && (items.count ? *next == ',' : *next == '(')) {
+        next += 1 + strspn(next + 1, " ");
+        VEC_PUSH(scratch(), &items, arena_strndup(scratch(), next, item_length(next)));
+        next += item_length(next);
+    }
+    if (items.count < 2 || strcmp(next, ")[-1]") != 0) {
+        TABLE_ROW(&into->rows, label, expression);
+        return;
+    }
+    TABLE_ROW(&into->rows, label, items.items[items.count - 1]);
+    for (int i = 0; i + 1 < items.count; i++)
+        view_wrapped(into, i ? "        " : "  where ", "           ", items.items[i]);
 }
 
 static void view_guard(view *into, const char *label, const dg_guard_info *guard)
@@ -75,11 +107,11 @@ static void view_guard(view *into, const char *label, const dg_guard_info *guard
     if (strlen(guard->expr) + strlen(cause) + 4 <= LINE_ROOM) {
         TABLE_ROW(&into->rows, label, format("%s%s%s", guard->expr, *cause ? "  # " : "", cause));
     } else {
-        TABLE_ROW(&into->rows, label, guard->expr);
-        view_wrapped(into, "  # ", cause);
+        view_expression(into, label, guard->expr);
+        view_wrapped(into, "  # ", "  # ", cause);
     }
     if (implied)
-        view_wrapped(into, "  ", implied);
+        view_wrapped(into, "  ", "  ", implied);
 }
 
 void view_guards(view *into, const char *label, const dg_guard_list *guards)
@@ -169,7 +201,7 @@ void view_variant(view *into, dg_function *function, int id)
         view_tensors(into, "inputs", variant->inputs, variant->input_count);
 
     const dg_guard_list *declared = &variant->declarations;
-    if (same && declared->count > 1 &&
+    if (same && (declared->count > 1 || strlen(format_conditions(declared)) > LINE_ROOM) &&
         strcmp(format_conditions(declared), format_conditions(&previous->declarations)) == 0)
         TABLE_ROW(&into->rows, "declared", same);
     else

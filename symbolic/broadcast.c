@@ -1,0 +1,164 @@
+#include "symbolic/broadcast.h"
+
+#include "symbolic/internal.h"
+
+/* The two sizes that were broadcast to this one, or NULL. */
+static const sym *sources_of(sym size)
+{
+    return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
+}
+
+/* Whether it was not yet in the set. */
+static bool add_to(map *set, sym size)
+{
+    void **slot = map_at(scratch(), set, &size, sizeof size);
+    bool is_new = !*slot;
+    *slot = set;
+    return is_new;
+}
+
+/* Whether `to` was broadcast from all that `from` was. The solver would need every requirement of
+ * the chain to see that. */
+static bool is_among_sources(sym from, sym to)
+{
+    if (!sources_of(to))
+        return false;
+    map seen = {0};
+    sym_vec pending = {0};
+    for (int is_target = 1; is_target >= 0; is_target--) {
+        VEC_PUSH(scratch(), &pending, is_target ? to : from);
+        while (pending.count > 0) {
+            sym size = pending.items[--pending.count];
+            const sym *sources = sources_of(size);
+            if (!add_to(&seen, size))
+                continue;
+            if (!sources && !is_target)
+                return false;
+            for (int i = 0; sources && i < 2; i++)
+                VEC_PUSH(scratch(), &pending, sources[i]);
+        }
+    }
+    return true;
+}
+
+sym sym_stretches_to(sym from, sym to)
+{
+    if (sym_same(from, to) || sym_is(from, 1) || is_among_sources(from, to))
+        return sym_const(1);
+    return sym_or(sym_eq(from, to), sym_eq(from, sym_const(1)));
+}
+
+sym sym_broadcasts_with(sym a, sym b)
+{
+    if (is_among_sources(b, a))
+        return sym_const(1);
+    return sym_or(sym_stretches_to(a, b), sym_eq(b, sym_const(1)));
+}
+
+static void list_operands(sym_kind kind, sym a, sym_vec *operands)
+{
+    const sym_atom *atom = sym_as_atom(a);
+    if (atom && atom->kind == kind) {
+        list_operands(kind, atom->a, operands);
+        list_operands(kind, atom->b, operands);
+    } else {
+        VEC_PUSH(scratch(), operands, a);
+    }
+}
+
+static map operands_of(sym_kind kind, sym a)
+{
+    sym_vec operands = {0};
+    list_operands(kind, a, &operands);
+    map set = {0};
+    for (int i = 0; i < operands.count; i++)
+        add_to(&set, operands.items[i]);
+    return set;
+}
+
+/* The operands of the minimum or maximum `a` that `other` lacks. `*shared` counts the rest. */
+static sym_vec operands_not_in(const map *other, sym_kind kind, sym a, int *shared)
+{
+    sym_vec operands = {0};
+    list_operands(kind, a, &operands);
+    int kept = 0;
+    for (int i = 0; i < operands.count; i++) {
+        if (!map_get(other, &operands.items[i], sizeof(sym)))
+            operands.items[kept++] = operands.items[i];
+    }
+    *shared = operands.count - kept;
+    operands.count = kept;
+    return operands;
+}
+
+/* The minimum or maximum of both, with no operand twice. */
+static sym merged(sym_kind kind, sym a, sym b)
+{
+    map known = operands_of(kind, a);
+    int shared = 0;
+    sym_vec added = operands_not_in(&known, kind, b, &shared);
+    for (int i = 0; i < added.count; i++)
+        a = (kind == SYM_MIN ? sym_min : sym_max)(a, added.items[i]);
+    return a;
+}
+
+/* A size as largest * (smallest != 0), where 0 <= smallest <= largest. */
+typedef struct extremes {
+    sym largest;
+    sym smallest;
+} extremes;
+
+static extremes extremes_of(sym size)
+{
+    const sym_term *term = size.expr ? size.expr->terms : NULL;
+    if (!term || size.expr->constant != 0 || size.expr->term_count != 1 || term->coefficient != 1 ||
+        term->factor_count != 2)
+        return (extremes){size, size};
+    int place = term->factors[0]->kind == SYM_NE ? 0 : 1;
+    extremes found = {sym_from_atom(term->factors[1 - place]), term->factors[place]->a};
+    if (term->factors[place]->kind != SYM_NE || sym_range_of(found.smallest).min < 0)
+        return (extremes){size, size};
+    /* An operand of both lies between them. */
+    map larger = operands_of(SYM_MAX, found.largest);
+    int shared = 0;
+    operands_not_in(&larger, SYM_MIN, found.smallest, &shared);
+    return shared > 0 ? found : (extremes){size, size};
+}
+
+/* The larger one, unless either is 0. Unlike a select this is one term, so that the product of such
+ * sizes stays one; and a chain of broadcasts names each of its sizes only twice. */
+static sym larger_unless_empty(sym a, sym b)
+{
+    sym zero = sym_const(0);
+    if (sym_prove(sym_eq(sym_eq(a, zero), sym_eq(b, zero))))
+        return merged(SYM_MAX, a, b);
+    extremes left = extremes_of(a);
+    extremes right = extremes_of(b);
+    sym largest = merged(SYM_MAX, left.largest, right.largest);
+    if (sym_range_of(a).min > 0 || sym_range_of(b).min > 0)
+        return sym_mul(largest,
+                       sym_ne(sym_range_of(a).min > 0 ? right.smallest : left.smallest, zero));
+    return sym_mul(largest, sym_ne(merged(SYM_MIN, left.smallest, right.smallest), zero));
+}
+
+sym sym_broadcast(sym a, sym b)
+{
+    if (sym_same(a, b) || sym_is(b, 1))
+        return a;
+    if (sym_is(a, 1))
+        return b;
+    sym simpler = sym_weight(a) <= sym_weight(b) ? a : b;
+    sym other = sym_same(simpler, a) ? b : a;
+    if (sym_is_const(simpler) || sym_prove(sym_stretches_to(other, simpler)))
+        return simpler;
+    if (sym_prove(sym_stretches_to(simpler, other)))
+        return other;
+    sym common = larger_unless_empty(a, b);
+    /* Sources are lighter than their result, so they never form a cycle. */
+    if (!sources_of(common) && sym_weight(common) > sym_weight(other)) {
+        sym_env *env = common.expr->env;
+        sym *sources = ARENA_COPY(env->arena, sym, ((sym[]){a, b}), 2);
+        *map_at_pointer(env->arena, &env->broadcasts, common.expr) = sources;
+    }
+    return common;
+}

@@ -1,0 +1,99 @@
+/* Where evaluating an expression stays within 64 bits. Every evaluator works in one order: a term
+ * is its coefficient times each factor in turn, and a sum is its constant plus each term in turn.
+ */
+#include "symbolic/internal.h"
+
+/* Here the ends of a range are values, and do not stand for no bound. */
+static bool multiply_within(sym_range *product, sym_range factor)
+{
+    const int64_t left[] = {product->min, product->max};
+    *product = (sym_range){INT64_MAX, INT64_MIN};
+    for (int corner = 0; corner < 4; corner++) {
+        int64_t value = 0;
+        if (__builtin_mul_overflow(left[corner / 2], corner % 2 ? factor.max : factor.min, &value))
+            return false;
+        *product = (sym_range){int_min(product->min, value), int_max(product->max, value)};
+    }
+    return true;
+}
+
+static bool fits_in_box(sym a, const sym_range *box)
+{
+    sym_range sum = {constant_part(a), constant_part(a)};
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        sym_range product = {term->coefficient, term->coefficient};
+        for (int f = 0; f < term->factor_count; f++) {
+            if (!multiply_within(&product, box[term->factors[f]->id]))
+                return false;
+        }
+        if (__builtin_add_overflow(sum.min, product.min, &sum.min) ||
+            __builtin_add_overflow(sum.max, product.max, &sum.max))
+            return false;
+    }
+    return true;
+}
+
+/* Dividing the room by the other factors cannot overflow, as multiplying them could. */
+static sym term_is_within(const sym_term *term, int64_t room)
+{
+    sym left = sym_const(
+        term->coefficient == INT64_MIN ? 0 : room / int_max(term->coefficient, -term->coefficient));
+    for (int f = 1; f < term->factor_count; f++) {
+        sym factor = sym_from_atom(term->factors[f]);
+        left = sym_div(left, sym_max(sym_max(factor, sym_neg(factor)), sym_const(1)));
+    }
+    sym first = sym_from_atom(term->factors[0]);
+    return sym_and(sym_le(first, left), sym_ge(first, sym_neg(left)));
+}
+
+static sym sum_fits(const sym_expr *sum)
+{
+    /* To intervals the very last value means no bound, so it is left out. */
+    int64_t used = sum->constant < 0 ? -(sum->constant + 1) : int_max(sum->constant, 1);
+    int64_t room = int_min(INT64_MAX - used, INT64_MAX - 1) / sum->term_count;
+    sym all = sym_const(1);
+    for (int t = 0; t < sum->term_count; t++)
+        all = sym_and(all, term_is_within(&sum->terms[t], room));
+    return all;
+}
+
+static sym_range capped(sym_range range, int64_t most)
+{
+    return (sym_range){range.min == INT64_MIN ? int_min(range.max, -most) : range.min,
+                       range.max == INT64_MAX ? int_max(range.min, most) : range.max};
+}
+
+/* The sums in `a` that intervals cannot clear, inner ones first. */
+static sym_vec doubtful_sums(sym a, int64_t unbounded)
+{
+    sym_vec doubtful = {0};
+    if (!a.expr)
+        return doubtful;
+    atom_vec atoms = collect_atoms(scratch(), &a, 1);
+    sym_range *box = box_over(&atoms);
+    for (int i = 0; i < atoms.count; i++)
+        box[atoms.items[i]->id] = capped(box[atoms.items[i]->id], unbounded);
+    box_propagate(box, &atoms);
+    for (int i = 0; i <= 2 * atoms.count; i++) {
+        const sym_atom *user = i < 2 * atoms.count ? atoms.items[i / 2] : NULL;
+        sym sum = !user ? a : i % 2 ? user->b : user->a;
+        if (!fits_in_box(sum, box))
+            VEC_PUSH(scratch(), &doubtful, sum);
+    }
+    return doubtful;
+}
+
+bool sym_always_fits(sym a, int64_t unbounded)
+{
+    return doubtful_sums(a, unbounded).count == 0;
+}
+
+sym sym_fits(sym a)
+{
+    sym_vec doubtful = doubtful_sums(a, 1);
+    sym all = sym_const(1);
+    for (int i = 0; i < doubtful.count; i++)
+        all = sym_and(all, sum_fits(doubtful.items[i].expr));
+    return all;
+}

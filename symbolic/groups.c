@@ -1,0 +1,64 @@
+#include "symbolic/groups.h"
+
+#include "symbolic/internal.h"
+
+/* Union-find, in which a root is the first member of its set. */
+static int root_of(int *parents, int place)
+{
+    while (parents[place] != place) {
+        parents[place] = parents[parents[place]];
+        place = parents[place];
+    }
+    return place;
+}
+
+/* An atom's memo is the first place that has it. Every atom has a symbol in it. */
+static void link_through(sym a, int place, int *parents, uint64_t walk)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            const sym_atom *atom = a.expr->terms[t].factors[f];
+            if (first_visit(atom, walk)) {
+                state_of_atom(atom)->memo = sym_const(place);
+                const sym_atom *listed = state_of_atom(atom)->list.variable;
+                link_through(listed ? sym_from_atom(listed) : atom->a, place, parents, walk);
+                link_through(listed ? sym_const(0) : atom->b, place, parents, walk);
+                continue;
+            }
+            int own = root_of(parents, place);
+            int other = root_of(parents, (int)state_of_atom(atom)->memo.value);
+            parents[int_max(own, other)] = (int)int_min(own, other);
+        }
+    }
+}
+
+sym_groups sym_groups_of(const sym *expressions, int count)
+{
+    int *parents = ARENA_ARRAY(scratch(), int, count);
+    uint64_t walk = 0;
+    for (int i = 0; i < count; i++) {
+        parents[i] = i;
+        if (expressions[i].expr && !walk)
+            walk = ++expressions[i].expr->env->visits;
+        link_through(expressions[i], i, parents, walk);
+    }
+    sym_groups groups = {0, ARENA_ARRAY(scratch(), int_vec, count),
+                         ARENA_ARRAY(scratch(), int, count)};
+    for (int i = 0; i < count; i++) {
+        int root = root_of(parents, i);
+        groups.group_of[i] = root == i ? groups.count++ : groups.group_of[root];
+        VEC_PUSH(scratch(), &groups.members[groups.group_of[i]], i);
+    }
+    return groups;
+}
+
+sym sym_all_related(const sym *conditions, int count, sym subject)
+{
+    sym *all = ARENA_ARRAY(scratch(), sym, count + 1);
+    for (int i = 0; i <= count; i++)
+        all[i] = i ? conditions[i - 1] : subject;
+    int_vec related = sym_groups_of(all, count + 1).members[0];
+    for (int i = 1; i < related.count; i++)
+        all[i - 1] = conditions[related.items[i] - 1];
+    return sym_all(all, related.count - 1);
+}

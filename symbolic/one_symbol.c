@@ -1,0 +1,239 @@
+/* Simpler forms for an expression in a single symbol, found from its ranges over stretches of that
+ * symbol's values. The sizes after a chain of pools and strided convolutions are of this kind. */
+#include "symbolic/internal.h"
+
+/* Thresholds are looked for no farther from 0, so that the search itself cannot overflow. */
+#define FARTHEST ((int64_t)1 << 61)
+/* Special cases are tried one by one, and only among this many sizes. */
+#define MOST_SPECIAL_SIZES 4096
+#define MOST_STEPS 3
+#define HEAVIEST 400
+
+typedef struct curve {
+    sym value;
+    atom_vec atoms;
+    const sym_atom *variable;
+    sym_range domain;
+} curve;
+
+static bool curve_of(sym a, curve *out)
+{
+    uint64_t bits = a.expr->symbol_bits;
+    if ((bits & (bits - 1)) != 0 || sym_weight(a) > HEAVIEST)
+        return false;
+    *out = (curve){a, .atoms = collect_atoms(scratch(), &a, 1)};
+    out->variable = out->atoms.items[0];
+    out->domain = state_of_symbol(out->variable->symbol)->range;
+    for (int i = 1; i < out->atoms.count; i++) {
+        if (out->atoms.items[i]->symbol)
+            return false;
+    }
+    return out->domain.min < out->domain.max;
+}
+
+static const sym_range *box_within(const curve *f, int64_t from, int64_t to)
+{
+    sym_range *box = box_over(&f->atoms);
+    box[f->variable->id] = (sym_range){int_min(from, to), int_max(from, to)};
+    box_propagate(box, &f->atoms);
+    return box;
+}
+
+/* Whether the value is within `wanted` at all sizes between the two, in either order. */
+static bool stays_in(const curve *f, sym_range wanted, int64_t from, int64_t to)
+{
+    sym_range range = range_of_polynomial(f->value, box_within(f, from, to));
+    return range.min >= wanted.min && range.max <= wanted.max;
+}
+
+/* How far from one end of the domain the value stays within `wanted`. False if not even the end is
+ * within it, or if all sizes are. */
+static bool find_stretch(const curve *f, sym_range wanted, bool from_top, int64_t *last)
+{
+    int64_t end = from_top ? f->domain.max : f->domain.min;
+    int64_t inside = int_min(int_max(end, -FARTHEST), FARTHEST);
+    int64_t outside =
+        int_min(int_max(from_top ? f->domain.min : f->domain.max, -FARTHEST), FARTHEST);
+    if (inside == outside || !stays_in(f, wanted, end, inside) || stays_in(f, wanted, end, outside))
+        return false;
+    while (inside - outside > 1 || outside - inside > 1) {
+        int64_t low = int_min(inside, outside);
+        int64_t half = (int_max(inside, outside) - low) / 2;
+        /* Most thresholds are small. */
+        int64_t middle = low + (low >= 0 && low < half / 16 ? int_min(half, 15 * low + 15) : half);
+        *(stays_in(f, wanted, end, middle) ? &inside : &outside) = middle;
+    }
+    *last = inside;
+    return true;
+}
+
+/* Comparisons of the symbol itself with a number are what the others are reduced to. */
+static bool nonlinear_curve_of(sym a, curve *out)
+{
+    const sym_term *term = a.expr->terms;
+    bool is_linear = a.expr->term_count == 1 && term->factor_count == 1 && term->factors[0]->symbol;
+    return !is_linear && curve_of(a, out);
+}
+
+/* As "the symbol is at or beyond a threshold", if the value is within `wanted` exactly there. */
+static bool solve_at_one_end(const curve *f, sym_range wanted, sym *out)
+{
+    const sym_range negative = {INT64_MIN, -1};
+    const sym_range positive = {1, INT64_MAX};
+    for (int from_top = 0; from_top < 2; from_top++) {
+        int64_t last = 0;
+        if (!find_stretch(f, wanted, from_top, &last))
+            continue;
+        int64_t next = from_top ? last - 1 : last + 1;
+        int64_t far_end = from_top ? f->domain.min : f->domain.max;
+        if (!stays_in(f, negative, next, far_end) &&
+            !(wanted.max == 0 && stays_in(f, positive, next, far_end)))
+            return false;
+        *out = (from_top ? sym_ge : sym_le)(sym_from_atom(f->variable), sym_const(last));
+        return true;
+    }
+    return false;
+}
+
+bool solve_nonnegative(sym a, sym *out)
+{
+    curve f;
+    return nonlinear_curve_of(a, &f) && solve_at_one_end(&f, (sym_range){0, INT64_MAX}, out);
+}
+
+bool solve_zero(sym a, sym *out)
+{
+    curve f;
+    return nonlinear_curve_of(a, &f) && solve_at_one_end(&f, (sym_range){0, 0}, out);
+}
+
+static bool is_special(const sym_term *term)
+{
+    sym_kind kind = term->factors[0]->kind;
+    return term->factor_count == 1 && (kind == SYM_MAX || is_logical(kind));
+}
+
+/* What a condition or a maximum is throughout the box, if it has no cases there. */
+static bool settle(const sym_atom *atom, const sym_range *box, sym *out)
+{
+    if (atom->kind != SYM_MAX) {
+        *out = sym_const(box[atom->id].min);
+        return is_point(box[atom->id]);
+    }
+    sym_range a = range_of_polynomial(atom->a, box);
+    sym_range b = range_of_polynomial(atom->b, box);
+    bool is_first = a.min >= b.max && b.max != INT64_MAX && a.min != INT64_MIN;
+    *out = is_first ? atom->a : atom->b;
+    return is_first || (b.min >= a.max && a.max != INT64_MAX && b.min != INT64_MIN);
+}
+
+/* The value without its special cases, if it has none from this size on. */
+static bool usual_form(const curve *f, int64_t from, sym *out)
+{
+    const sym_expr *sum = f->value.expr;
+    sym *settled = ARENA_ARRAY(scratch(), sym, sum->term_count);
+    const sym_range *box = box_within(f, from, f->domain.max);
+    for (int t = 0; t < sum->term_count; t++) {
+        if (is_special(&sum->terms[t]) && !settle(sum->terms[t].factors[0], box, &settled[t]))
+            return false;
+    }
+    *out = sym_const(sum->constant);
+    for (int t = 0; t < sum->term_count; t++) {
+        const sym_term *term = &sum->terms[t];
+        *out = sym_add(*out, is_special(term) ? sym_scale(settled[t], term->coefficient)
+                                              : term_value(sum->env, term));
+    }
+    return true;
+}
+
+/* False where it is too large to add to safely. */
+static bool value_at(const curve *f, int64_t size, int64_t *out)
+{
+    sym_range range = range_of_polynomial(f->value, box_within(f, size, size));
+    *out = range.min;
+    return is_point(range) && range.min > -FARTHEST && range.min < FARTHEST;
+}
+
+/* A rising staircase that equals f // divisor up to `last`, and is level from there. */
+static bool staircase(const curve *f, int64_t divisor, int64_t last, sym *out)
+{
+    int64_t level = 0;
+    int steps = 0;
+    for (int64_t size = f->domain.min; size <= last; size++) {
+        int64_t value = 0;
+        if (!value_at(f, size, &value))
+            return false;
+        value = int_floor_div(value, divisor);
+        if (size == f->domain.min) {
+            *out = sym_const(value);
+        } else if (value != level) {
+            if (value < level || ++steps > MOST_STEPS)
+                return false;
+            sym reached = sym_ge(sym_from_atom(f->variable), sym_const(size));
+            *out = sym_add(*out, sym_scale(reached, value - level));
+        }
+        level = value;
+    }
+    return true;
+}
+
+static bool has_small_special_cases(sym a)
+{
+    const int64_t modest = (int64_t)1 << 20;
+    bool has_any = false;
+    for (int t = 0; t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        if (!is_special(term))
+            continue;
+        const sym_atom *atom = term->factors[0];
+        if (term->coefficient < 0 || term->coefficient > modest || !is_modest(atom->a) ||
+            !is_modest(atom->b))
+            return false;
+        has_any = true;
+    }
+    return has_any && is_modest(a);
+}
+
+bool flatten_quotient(sym a, int64_t divisor, sym *out)
+{
+    curve f;
+    if (!has_small_special_cases(a) || !curve_of(a, &f) || f.variable->symbol->role != SYM_BACKED ||
+        f.domain.min < 0 || f.domain.min > FARTHEST)
+        return false;
+    sym usual;
+    int64_t count = 1;
+    for (; !usual_form(&f, int_min(f.domain.min + count, f.domain.max), &usual); count *= 2) {
+        if (count == MOST_SPECIAL_SIZES || f.domain.min + count >= f.domain.max)
+            return false;
+    }
+    int64_t from = int_min(f.domain.min + count, f.domain.max);
+    curve plain;
+    if (!usual.expr || !curve_of(usual, &plain))
+        return false;
+
+    /* Up to the last size where they differ, the quotient must be the greater of the two. */
+    int64_t last = -1;
+    int64_t level = 0;
+    for (int64_t size = f.domain.min; size < from; size++) {
+        int64_t values[2];
+        if (!value_at(&f, size, &values[0]) || !value_at(&plain, size, &values[1]))
+            return false;
+        int64_t excess = int_floor_div(values[0], divisor) - int_floor_div(values[1], divisor);
+        if (excess < 0)
+            return false;
+        if (excess > 0) {
+            last = size;
+            level = int_floor_div(values[0], divisor);
+        }
+    }
+    *out = sym_div(usual, sym_const(divisor));
+    if (last < 0)
+        return true;
+    sym floor = sym_const(0);
+    sym_range after = range_of_polynomial(usual, box_within(&plain, last + 1, f.domain.max));
+    if (after.min == INT64_MIN || int_floor_div(after.min, divisor) < level ||
+        !staircase(&f, divisor, last, &floor))
+        return false;
+    *out = sym_max(*out, floor);
+    return sym_weight(*out) <= sym_weight(a) + 1;
+}

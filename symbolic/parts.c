@@ -1,0 +1,118 @@
+#include "symbolic/parts.h"
+
+#include <string.h>
+
+/* Lengths are rough counts of characters. */
+#define LONGEST_PLAIN 200
+#define LONGEST_REPEATED 24
+#define DEEPEST 6
+#define VAST 1000000
+
+/* A sum or an atom. A comparison prints the terms of its operand on two sides, so that is no part.
+ */
+typedef struct part {
+    sym value;
+    int uses;
+    bool is_listed; /* Its first user prints it as more items of its own list. */
+    int length;
+    int depth;
+} part;
+
+typedef struct census {
+    map parts;          /* By sym_expr. */
+    VEC(part *) listed; /* Operands first. */
+    bool guards_divisions;
+} census;
+
+typedef void operand_visitor(census *all, part *user, sym operand, int times);
+
+static void visit_factors(census *all, part *user, sym sum, operand_visitor *visit)
+{
+    for (int t = 0; t < sum.expr->term_count; t++) {
+        for (int f = 0; f < sum.expr->terms[t].factor_count; f++)
+            visit(all, user, sym_from_atom(sum.expr->terms[t].factors[f]), 1);
+    }
+}
+
+static void visit_operands(census *all, part *user, operand_visitor *visit)
+{
+    const sym_atom *atom = sym_as_atom(user->value);
+    if (!atom || (is_logical(atom->kind) && atom->kind < SYM_AND)) {
+        visit_factors(all, user, atom ? atom->a : user->value, visit);
+    } else if (!atom->symbol) {
+        int times = all->guards_divisions && may_divide_by_zero(atom) ? 3 : 1;
+        visit(all, user, atom->a, times);
+        visit(all, user, atom->b, times);
+    }
+}
+
+static void count_use(census *all, part *user, sym operand, int times)
+{
+    if (!operand.expr)
+        return;
+    void **slot = map_at_pointer(scratch(), &all->parts, operand.expr);
+    if (!*slot) {
+        const sym_atom *list = user ? sym_as_atom(user->value) : NULL;
+        part *added = *slot = ARENA_NEW(scratch(), part);
+        *added = (part){operand, .is_listed = list && continued_list(list, operand)};
+        visit_operands(all, added, count_use);
+        VEC_PUSH(scratch(), &all->listed, added);
+    }
+    ((part *)*slot)->uses += times;
+}
+
+static void add_operand(census *all, part *user, sym operand, int times)
+{
+    const part *own = operand.expr ? map_get_pointer(&all->parts, operand.expr) : NULL;
+    user->length = (int)int_min(VAST, user->length + times * (own ? own->length + 3 : 4));
+    if (own)
+        user->depth = (int)int_max(user->depth, own->depth + (!own->is_listed || own->uses > 1));
+}
+
+static void measure(census *all, part *subject)
+{
+    const sym_symbol *symbol = sym_as_symbol(subject->value);
+    subject->length = symbol ? (int)strlen(symbol->name) : 2;
+    subject->depth = 0;
+    visit_operands(all, subject, add_operand);
+}
+
+static bool has_short_circuits(sym a)
+{
+    atom_vec atoms = collect_atoms(scratch(), &a, 1);
+    for (int i = 0; i < atoms.count; i++) {
+        if (atoms.items[i]->kind >= SYM_AND)
+            return true;
+    }
+    return false;
+}
+
+named_parts name_parts(sym a)
+{
+    named_parts named = {0};
+    if (!a.expr || sym_as_symbol(a))
+        return named;
+    census all = {.guards_divisions = has_short_circuits(a)};
+    count_use(&all, NULL, a, 1);
+    for (int i = 0; i < all.listed.count; i++)
+        measure(&all, all.listed.items[i]);
+    if (all.listed.items[all.listed.count - 1]->length <= LONGEST_PLAIN)
+        return named;
+    named.guards_divisions = all.guards_divisions;
+    for (int i = 0, number = 0; i < all.listed.count - 1; i++) {
+        part *each = all.listed.items[i];
+        measure(&all, each);
+        bool is_repeated = each->uses > 1 && each->length > LONGEST_REPEATED;
+        if (sym_as_symbol(each->value) ||
+            !(is_repeated || (each->depth >= DEEPEST && !each->is_listed)))
+            continue;
+        char *name = NULL;
+        while (!name || sym_find_symbol(a.expr->env, name))
+            name = arena_format(scratch(), "_%d", ++number);
+        *map_at_pointer(scratch(), &named.names, each->value.expr) = name;
+        VEC_PUSH(scratch(), &named.parts, each->value);
+        each->length = (int)strlen(name);
+        each->depth = 0;
+    }
+    return named;
+}

@@ -1,0 +1,122 @@
+/* Most questions that cannot be proven have a counterexample next to sizes that are known to
+ * satisfy the facts. Trying those costs only the facts about the one symbol that moves, where the
+ * solver would take every fact that is linked to the question. */
+#include "base/memory.h"
+#include "symbolic/internal.h"
+
+/* How many of a condition's symbols are moved, one at a time. */
+#define MOST_MOVED 3
+
+/* The first witness starts at the example, and the others with every symbol at 1 and at 2. */
+static void place_new_symbols(sym_env *env)
+{
+    for (int w = 0; w < WITNESS_COUNT; w++) {
+        witness *each = &env->witnesses[w];
+        while (each->values.count < env->symbols.count) {
+            const symbol_state *state = env->symbols.items[each->values.count];
+            int64_t wanted = w == 0 ? state->example : w;
+            VEC_PUSH(env->arena, &each->values,
+                     int_min(int_max(wanted, state->range.min), state->range.max));
+        }
+    }
+}
+
+static bool has_value(sym condition, const witness *at, bool wanted)
+{
+    int64_t value = 0;
+    return sym_evaluate(condition, at->values.items, &value) && (value != 0) == wanted;
+}
+
+/* Facts about data are checked late, so they say nothing of a backed symbol. */
+static bool satisfies_facts_about(const symbol_state *moved, const witness *at)
+{
+    const sym_env *env = moved->symbol.self.expr->env;
+    for (int i = moved->facts.count - 1; i >= 0; i--) {
+        sym fact = env->facts.items[moved->facts.items[i]];
+        if (!sym_newest_unbacked(fact) && !has_value(fact, at, true))
+            return false;
+    }
+    return true;
+}
+
+static bool move_symbol(witness *at, const symbol_state *moved, sym condition, bool wanted,
+                        bool stays)
+{
+    int64_t *value = &at->values.items[moved->symbol.id];
+    int64_t before = *value;
+    sym_range range = moved->range;
+    const int64_t tries[] = {before + (before < INT64_MAX), 1, range.min, range.max,
+                             moved->example};
+    bool is_found = false;
+    for (int i = 0; i < COUNT_OF(tries) && !is_found; i++) {
+        *value = tries[i];
+        is_found = *value != before && *value >= range.min && *value <= range.max &&
+                   *value != INT64_MIN && *value != INT64_MAX && has_value(condition, at, wanted) &&
+                   satisfies_facts_about(moved, at);
+    }
+    if (!is_found || !stays)
+        *value = before;
+    return is_found;
+}
+
+/* Whether the condition has that value at the witness or one move away, where it then `stays`. */
+static bool reaches(witness *at, const sym_symbol_vec *symbols, sym condition, bool wanted,
+                    bool stays)
+{
+    if (has_value(condition, at, wanted))
+        return true;
+    /* The symbols with the fewest facts are the freest to move, and the quickest to check. */
+    const symbol_state *freest[MOST_MOVED + 1] = {0};
+    for (int i = symbols->count - 1; i >= 0; i--) {
+        const symbol_state *state = state_of_symbol(symbols->items[i]);
+        int place = MOST_MOVED;
+        for (; place > 0 &&
+               (!freest[place - 1] || freest[place - 1]->facts.count > state->facts.count);
+             place--)
+            freest[place] = freest[place - 1];
+        freest[place] = state;
+    }
+    for (int i = 0; i < MOST_MOVED && freest[i]; i++) {
+        if (move_symbol(at, freest[i], condition, wanted, stays))
+            return true;
+    }
+    return false;
+}
+
+static bool are_backed(const sym_symbol_vec *symbols)
+{
+    for (int i = 0; i < symbols->count; i++) {
+        if (symbols->items[i]->role != SYM_BACKED)
+            return false;
+    }
+    return true;
+}
+
+void witnesses_learn(sym fact, const sym_symbol_vec *symbols)
+{
+    sym_env *env = fact.expr->env;
+    place_new_symbols(env);
+    if (sym_newest_unbacked(fact))
+        return;
+    for (int w = 0; w < WITNESS_COUNT; w++) {
+        witness *each = &env->witnesses[w];
+        each->is_lost =
+            each->is_lost || !are_backed(symbols) || !reaches(each, symbols, fact, true, true);
+    }
+}
+
+bool witnesses_refute(sym condition)
+{
+    sym_env *env = condition.expr->env;
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), condition, &symbols);
+    if (!are_backed(&symbols))
+        return false;
+    place_new_symbols(env);
+    for (int w = 0; w < WITNESS_COUNT; w++) {
+        witness *each = &env->witnesses[w];
+        if (!each->is_lost && reaches(each, &symbols, condition, false, false))
+            return true;
+    }
+    return false;
+}
