@@ -10,6 +10,11 @@
 #include "codegen/loop/primitive.h"
 #include "runtime/cpu.h"
 
+/* LLVM's time grows faster than the number of branches, and than that of values that are live at
+ * once. So past this many conditions they go in batches, each with one branch and its own loads. */
+#define MOST_BRANCHES 200
+#define BATCH 32
+
 typedef struct checked {
     loop_value *value;
     loop_value *overflowed;
@@ -21,11 +26,23 @@ typedef struct guard_builder {
     loop_value *inputs;
     loop_value *extras;
     map atoms;
+    bool is_batched;
+    map *loads; /* Those of this batch, by address. */
 } guard_builder;
 
 static checked exact(loop_function *fn, loop_value *value)
 {
     return (checked){value, loop_int(fn, DG_BOOL, 0)};
+}
+
+static loop_value *load(const guard_builder *build, loop_value *address, dg_dtype dtype)
+{
+    if (!build->is_batched)
+        return loop_load_invariant(build->fn, address, dtype);
+    void **known = map_at_pointer(build->fn->arena, build->loads, address);
+    if (!*known)
+        *known = loop_load_now(build->fn, address, dtype);
+    return *known;
 }
 
 static checked read_symbol(const guard_builder *build, const sym_symbol *symbol)
@@ -34,11 +51,10 @@ static checked read_symbol(const guard_builder *build, const sym_symbol *symbol)
     rt_source source = build->sources[symbol->id];
     loop_value *base = build->extras;
     if (source.input >= 0)
-        base = loop_load_invariant(
-            fn, loop_address(fn, build->inputs, DG_INT64, loop_index(fn, source.input)),
-            LOOP_POINTER);
+        base = load(build, loop_address(fn, build->inputs, DG_INT64, loop_index(fn, source.input)),
+                    LOOP_POINTER);
     loop_value *field = loop_address(fn, base, DG_UINT8, loop_index(fn, source.offset));
-    return exact(fn, loop_load_invariant(fn, field, DG_INT64));
+    return exact(fn, load(build, field, DG_INT64));
 }
 
 static checked add_or_multiply(loop_function *fn, loop_op op, checked a, checked b)
@@ -194,17 +210,36 @@ static loop_value *holds(guard_builder *build, sym condition)
     return loop_binary(fn, LOOP_AND, is_true, primitive_unary(fn, IR_NOT, result.overflowed));
 }
 
-static bool is_common(const codegen_guards *guards, sym condition)
+/* How many variants, from the first on, all have a condition. */
+static int *run_of(map *runs, sym condition)
 {
+    void **slot = map_at(scratch(), runs, &condition, sizeof condition);
+    if (!*slot)
+        *slot = ARENA_NEW(scratch(), int);
+    return *slot;
+}
+
+/* Those that every variant has, and in `own` the rest of each. */
+static sym_vec split_off_common(const codegen_guards *guards, sym_vec *own)
+{
+    map runs = {0};
     for (int v = 0; v < guards->variant_count; v++) {
-        const sym_vec *conditions = &guards->variants[v];
-        int i = 0;
-        while (i < conditions->count && !sym_same(conditions->items[i], condition))
-            i++;
-        if (i == conditions->count)
-            return false;
+        for (int i = 0; i < guards->variants[v].count; i++) {
+            int *run = run_of(&runs, guards->variants[v].items[i]);
+            *run += *run == v;
+        }
     }
-    return true;
+    sym_vec common = {0};
+    for (int v = 0; v < guards->variant_count; v++) {
+        for (int i = 0; i < guards->variants[v].count; i++) {
+            sym condition = guards->variants[v].items[i];
+            if (*run_of(&runs, condition) < guards->variant_count)
+                VEC_PUSH(scratch(), &own[v], condition);
+            else if (v == 0)
+                VEC_PUSH(scratch(), &common, condition);
+        }
+    }
+    return common;
 }
 
 static void return_if(loop_function *fn, loop_value *condition, int result)
@@ -214,32 +249,67 @@ static void return_if(loop_function *fn, loop_value *condition, int result)
     loop_end(fn);
 }
 
-static void fail_unless(guard_builder *build, sym condition)
+static loop_value *all_hold(guard_builder *build, const sym *conditions, int count)
 {
-    return_if(build->fn, primitive_unary(build->fn, IR_NOT, holds(build, condition)), -1);
+    loop_function *fn = build->fn;
+    *build->loads = (map){0};
+    loop_value *all = loop_int(fn, DG_BOOL, 1);
+    for (int i = 0; i < count; i++)
+        all = loop_binary(fn, LOOP_AND, all, holds(build, conditions[i]));
+    if (!build->is_batched || all->op == LOOP_CONST)
+        return all;
+    /* LLVM would turn a conjunction that it can see back into a branch for each part. */
+    loop_value *hidden = loop_unary(fn, LOOP_OPAQUE, loop_convert(fn, all, DG_INT64));
+    return loop_with_int(fn, LOOP_NE, hidden, 0);
 }
 
-/* Everything is at the top level, where the builder evaluates each distinct value once. */
+/* Returns whether the variant accepts every call that gets this far. */
+static bool offer_variant(guard_builder *build, const sym_vec *conditions, int number)
+{
+    int batch = build->is_batched ? BATCH : INT32_MAX;
+    int opened = 0;
+    int first = 0;
+    /* Values of one batch are out of reach once its block ends. */
+    map outer_atoms = build->atoms;
+    if (conditions->count > batch)
+        build->atoms = (map){0};
+    for (; conditions->count - first > batch; first += batch, opened++)
+        loop_if(build->fn, all_hold(build, &conditions->items[first], batch));
+    loop_value *accepts = all_hold(build, conditions->count ? &conditions->items[first] : NULL,
+                                   conditions->count - first);
+    if (opened == 0 && accepts->op == LOOP_CONST && accepts->bits)
+        return true;
+    return_if(build->fn, accepts, number);
+    for (int i = 0; i < opened; i++)
+        loop_end(build->fn);
+    if (opened > 0)
+        build->atoms = outer_atoms;
+    return false;
+}
+
+/* But for batches, all is at the top level, where the builder evaluates each distinct value once.
+ */
 static llvm_source build_guards(const codegen_guards *guards)
 {
     loop_function *fn = loop_function_new(scratch(), DG_INT32);
-    guard_builder build = {fn, guards->sources, .inputs = loop_parameter(fn, LOOP_POINTER)};
+    guard_builder build = {fn, guards->sources, .inputs = loop_parameter(fn, LOOP_POINTER),
+                           .loads = ARENA_NEW(scratch(), map)};
     build.extras = loop_parameter(fn, LOOP_POINTER);
-    int fallback = -1;
-    for (int v = 0; v < guards->variant_count && fallback < 0; v++) {
-        const sym_vec *conditions = &guards->variants[v];
-        for (int i = 0; v == 0 && i < conditions->count; i++)
-            if (is_common(guards, conditions->items[i]))
-                fail_unless(&build, conditions->items[i]);
-        loop_value *accepts = loop_int(fn, DG_BOOL, 1);
-        for (int i = 0; i < conditions->count; i++)
-            if (!is_common(guards, conditions->items[i]))
-                accepts = loop_binary(fn, LOOP_AND, accepts, holds(&build, conditions->items[i]));
-        if (accepts->op == LOOP_CONST && accepts->bits)
-            fallback = v;
-        else
-            return_if(fn, accepts, v);
+    sym_vec *own = ARENA_ARRAY(scratch(), sym_vec, guards->variant_count);
+    sym_vec common = split_off_common(guards, own);
+    int total = common.count;
+    for (int v = 0; v < guards->variant_count; v++)
+        total += own[v].count;
+    build.is_batched = total > MOST_BRANCHES;
+    for (int first = 0, batch = build.is_batched ? BATCH : 1; first < common.count;
+         first += batch) {
+        loop_value *all =
+            all_hold(&build, &common.items[first], (int)int_min(batch, common.count - first));
+        return_if(fn, primitive_unary(fn, IR_NOT, all), -1);
     }
+    int fallback = -1;
+    for (int v = 0; v < guards->variant_count && fallback < 0; v++)
+        fallback = offer_variant(&build, &own[v], v) ? v : -1;
     loop_return(fn, loop_int(fn, DG_INT32, fallback));
     return (llvm_source){RT_ENTRY_NAME, fn};
 }

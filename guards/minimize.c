@@ -2,17 +2,55 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "symbolic/groups.h"
+
+static sym_groups groups_of(const guard_vec *list)
+{
+    sym *conditions = ARENA_ARRAY(scratch(), sym, list->count);
+    for (int i = 0; i < list->count; i++)
+        conditions[i] = list->items[i].condition;
+    return sym_groups_of(conditions, list->count);
+}
+
+static guard_vec members_of(const guard_vec *list, const int_vec *places)
+{
+    guard_vec members = {0};
+    for (int i = 0; i < places->count; i++)
+        VEC_PUSH(scratch(), &members, list->items[places->items[i]]);
+    return members;
+}
+
+/* Makes true each premise from `first` to before `end` that the rest can do without. Whole
+ * stretches are tried first, since few are needed. */
+static void drop_unneeded(guard_vec *premises, int first, int end, sym condition)
+{
+    const guard *saved = ARENA_COPY(scratch(), guard, &premises->items[first], end - first);
+    for (int i = first; i < end; i++)
+        premises->items[i].condition = sym_const(1);
+    if (sym_entails(guards_all(premises), condition))
+        return;
+    for (int i = first; i < end; i++)
+        premises->items[i] = saved[i - first];
+    if (end - first > 1) {
+        drop_unneeded(premises, first, (first + end) / 2, condition);
+        drop_unneeded(premises, (first + end) / 2, end, condition);
+    }
+}
 
 const char *guards_that_imply(const guard_vec *premises, sym condition)
 {
-    guard_vec needed = {0};
-    guards_append(scratch(), &needed, premises);
+    guard_vec all = {0};
+    guards_append(scratch(), &all, premises);
+    VEC_PUSH(scratch(), &all, (guard){.condition = condition});
+    sym_groups groups = groups_of(&all);
+    guard_vec needed = members_of(&all, &groups.members[groups.group_of[premises->count]]);
+    needed.count--;
+    if (needed.count > 0)
+        drop_unneeded(&needed, 0, needed.count, condition);
     text out = {.owner = scratch()};
     for (int i = 0; i < needed.count; i++) {
-        needed.items[i].condition = sym_const(1);
-        if (sym_entails(guards_all(&needed), condition))
+        if (sym_is(needed.items[i].condition, 1))
             continue;
-        needed.items[i] = premises->items[i];
         text_separate(&out, "; ");
         text_add(&out, guard_text(&needed.items[i]));
     }
@@ -34,33 +72,46 @@ static guard_vec split_conjunctions(const guard_vec *list)
     return parts;
 }
 
+/* Sets `implied_by` on each of a group's guards that the rest imply. The first `count` of `all` are
+ * guards, and the others declarations. */
+static void minimize_group(arena *owner, guard_vec *all, int count, const int_vec *places)
+{
+    guard_vec open = members_of(all, places);
+    int own = 0;
+    for (; own < places->count && places->items[own] < count; own++)
+        open.items[own].condition = sym_where_defined(open.items[own].condition);
+    guard_vec premises = {0};
+    int_vec dropped = {0};
+    for (int i = 0; i < places->count; i++) {
+        const guard *each = &all->items[places->items[i]];
+        sym defined = open.items[i].condition;
+        open.items[i].condition = sym_const(1);
+        if (i < own && sym_entails(guards_all(&open), each->condition)) {
+            VEC_PUSH(scratch(), &dropped, places->items[i]);
+        } else {
+            open.items[i].condition = defined;
+            VEC_PUSH(scratch(), &premises, *each);
+        }
+    }
+    for (int i = 0; i < dropped.count; i++) {
+        guard *each = &all->items[dropped.items[i]];
+        each->implied_by = arena_strdup(owner, guards_that_imply(&premises, each->condition));
+    }
+}
+
 guard_set guards_minimize(const space *dims, const guard_vec *traced)
 {
     guard_set set = {0};
     guards_append(dims->arena, &set.recorded, &dims->pinned);
     guards_append(dims->arena, &set.recorded, traced);
-    guard_vec parts = split_conjunctions(&set.recorded);
-    guard_vec open = {0};
-    guards_append(scratch(), &open, &parts);
-    for (int i = 0; i < open.count; i++)
-        open.items[i].condition = sym_where_defined(open.items[i].condition);
-    sym declared = guards_all(&dims->declared);
-    for (int i = 0; i < parts.count; i++) {
-        sym own = open.items[i].condition;
-        open.items[i].condition = sym_const(1);
-        bool is_implied =
-            sym_entails(sym_and(declared, guards_all(&open)), parts.items[i].condition);
-        VEC_PUSH(dims->arena, is_implied ? &set.dropped : &set.kept, parts.items[i]);
-        if (!is_implied)
-            open.items[i].condition = own;
-    }
-    guard_vec premises = {0};
-    guards_append(scratch(), &premises, &set.kept);
-    guards_append(scratch(), &premises, &dims->declared);
-    for (int i = 0; i < set.dropped.count; i++) {
-        guard *each = &set.dropped.items[i];
-        each->implied_by = arena_strdup(dims->arena, guards_that_imply(&premises, each->condition));
-    }
+    guard_vec all = split_conjunctions(&set.recorded);
+    int count = all.count;
+    guards_append(scratch(), &all, &dims->declared);
+    sym_groups groups = groups_of(&all);
+    for (int group = 0; group < groups.count; group++)
+        minimize_group(dims->arena, &all, count, &groups.members[group]);
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(dims->arena, all.items[i].implied_by ? &set.dropped : &set.kept, all.items[i]);
     return set;
 }
 

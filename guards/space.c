@@ -131,13 +131,14 @@ void space_declare(space *subject, bool skips_unknown)
     declare_all(subject, skips_unknown ? UNKNOWN_IS_SKIPPED : UNKNOWN_IS_ERROR);
     for (int i = 0; i < subject->dims.count; i++) {
         const dim *each = &subject->dims.items[i];
+        if (each->mode != DIM_STATIC)
+            continue;
         bool is_declared = declarations_find(&subject->declarations, each->name) != NULL;
         guard pin = {.condition = sym_eq(each->symbol, sym_const(each->example)),
                      .where = each->where,
                      .why = is_declared ? "the dim is declared static"
                                         : "the policy compiles for the size that it sees"};
-        if (each->mode == DIM_STATIC)
-            VEC_PUSH(subject->arena, &subject->pinned, pin);
+        VEC_PUSH(subject->arena, &subject->pinned, pin);
     }
 }
 
@@ -199,11 +200,11 @@ void space_set_example(space *subject, const int64_t *sizes, int count)
 sym_answer space_first(const space *subject, sym condition, int64_t **point)
 {
     sym_symbol_vec order = {0};
-    sym_collect(scratch(), condition, &order);
     for (int i = 0; i < subject->dims.count; i++) {
         if (subject->dims.items[i].mode == DIM_STRICT)
-            sym_collect(scratch(), subject->dims.items[i].symbol, &order);
+            VEC_PUSH(scratch(), &order, sym_as_symbol(subject->dims.items[i].symbol));
     }
+    sym_collect(scratch(), condition, &order);
     *point = space_example(subject);
     return sym_solve_first(condition, &order, *point);
 }

@@ -20,8 +20,10 @@ typedef struct builder {
     int *slots;
 } builder;
 
-static int slot_of(builder *b, const leaf_key *key)
+static int slot_of(builder *b, const leaf_key *key, int likely)
 {
+    if (likely < b->made->slots.count && leaf_key_same(&b->made->slots.items[likely], key))
+        return likely;
     for (int slot = 0; slot < b->made->slots.count; slot++) {
         if (leaf_key_same(&b->made->slots.items[slot], key))
             return slot;
@@ -150,7 +152,7 @@ static sym_vec checks_of(builder *b, const variant *added)
 {
     int specials = 0;
     for (int i = 0; i < b->plan->form_count; i++) {
-        b->slots[i] = slot_of(b, &b->forms[i].key);
+        b->slots[i] = slot_of(b, &b->forms[i].key, i);
         specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
     }
     /* With the count right and its own all there, the call has no other numbers or parts. */

@@ -1,10 +1,10 @@
 #include "jit/prove/plan.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/map.h"
 #include "frontend/autograd/history.h"
 
 /* One place where a dim appears. */
@@ -18,7 +18,8 @@ typedef struct planner {
     plan *made;
     const leaf_vec *leaves;
     const plan_rules *rules;
-    VEC(dim_use) uses;
+    VEC(dim_use *) uses;
+    map first_uses; /* By name. */
 } planner;
 
 static input_layout find_layout(const rt_tensor *tensor, int *order)
@@ -37,8 +38,12 @@ static input_layout find_layout(const rt_tensor *tensor, int *order)
 static void use_dim(planner *p, const char *name, dim_source source, int *id)
 {
     *id = NO_DIM;
-    if (name)
-        VEC_PUSH(scratch(), &p->uses, (dim_use){name, source, id});
+    if (!name)
+        return;
+    dim_use *use = ARENA_COPY(scratch(), dim_use, (&(dim_use){name, source, id}), 1);
+    VEC_PUSH(scratch(), &p->uses, use);
+    void **first = map_at_string(scratch(), &p->first_uses, name);
+    *first = *first ? *first : use;
 }
 
 static void make_form(planner *p, const contract *terms, int index, bool copies)
@@ -77,14 +82,14 @@ static bool has_changed(const plan_rules *rules, const char *name, int64_t size)
     return false;
 }
 
-static dim_mode mode_of(const planner *p, const dim_use *use, int64_t size)
+static dim_mode mode_of(const planner *p, const dim_use *use, const declaration *stated,
+                        int64_t size)
 {
     static const dim_mode declared_modes[] = {
         [DECLARED_RANGE] = DIM_STRICT,  [DECLARED_SET] = DIM_STRICT,
         [DECLARED_DERIVED] = DIM_FREE,  [DECLARED_RELAXED] = DIM_RELAXED,
         [DECLARED_STATIC] = DIM_STATIC, [DECLARED_FREE] = DIM_FREE,
     };
-    const declaration *stated = declarations_find(&p->made->space->declarations, use->name);
     if (stated)
         return declared_modes[stated->kind];
     /* The layouts of results follow the order of strides, which symbols would not show. */
@@ -115,16 +120,30 @@ _Noreturn static void raise_two_sizes(const planner *p, const dim *known, const 
              input, use->source.index);
 }
 
-static void bind_use(const planner *p, const dim_use *use)
+/* `stated` matters only for a dim's first use. */
+static void bind_use(const planner *p, const dim_use *use, const declaration *stated)
 {
     int64_t size = dim_source_read(use->source, &p->leaves->items[use->source.form].plain);
     const dim *known = space_find_dim(p->made->space, use->name);
     if (!known)
-        known =
-            add_dim(p->made, (dim){use->name, mode_of(p, use, size), .example = size}, use->source);
+        known = add_dim(p->made, (dim){use->name, mode_of(p, use, stated, size), .example = size},
+                        use->source);
     if (known->example != size)
         raise_two_sizes(p, known, use, size);
     *use->id = sym_as_symbol(known->symbol)->id;
+}
+
+/* Declared dims come first, in the order of their declarations. */
+static void bind_uses(const planner *p)
+{
+    const declarations *declared = &p->made->space->declarations;
+    for (int i = 0; i < declared->dims.count; i++) {
+        const dim_use *use = map_get_string(&p->first_uses, declared->dims.items[i].name);
+        if (use)
+            bind_use(p, use, &declared->dims.items[i]);
+    }
+    for (int k = 0; k < p->uses.count; k++)
+        bind_use(p, p->uses.items[k], NULL);
 }
 
 plan *plan_new(arena *owner, const contract *terms, const leaf_vec *leaves, const plan_rules *rules)
@@ -145,13 +164,7 @@ plan *plan_new(arena *owner, const contract *terms, const leaf_vec *leaves, cons
     }
     p.made->states = states;
     p.made->keeps_layouts = rules->keeps_layouts;
-    for (int i = 0; i <= declared->dims.count; i++) {
-        for (int k = 0; k < p.uses.count; k++) {
-            if (i == declared->dims.count ||
-                strcmp(p.uses.items[k].name, declared->dims.items[i].name) == 0)
-                bind_use(&p, &p.uses.items[k]);
-        }
-    }
+    bind_uses(&p);
     space_declare(p.made->space, rules->skips_unknown_dims);
     return p.made;
 }

@@ -173,6 +173,40 @@ TEST(a_shared_condition_is_evaluated_once)
     assert_contains(codegen_list_guards(scratch(), &guards, true), "guards:");
 }
 
+/* All share a bound on a and sizes that b is not. Each has more of those, and a bound on c. */
+static const sym_vec *many_conditions(const call_shape *call, int variant_count, int each)
+{
+    const sym *x = call->symbols;
+    sym_vec *variants = ARENA_ARRAY(scratch(), sym_vec, variant_count);
+    for (int v = 0; v < variant_count; v++) {
+        VEC_PUSH(scratch(), &variants[v], sym_le(x[0], sym_const(5)));
+        for (int i = 0; i < each; i++) {
+            VEC_PUSH(scratch(), &variants[v], sym_ne(x[1], sym_const(4 * i)));
+            VEC_PUSH(scratch(), &variants[v],
+                     sym_ne(sym_max(x[1], x[2]), sym_const(4 * i + v + 1)));
+        }
+        VEC_PUSH(scratch(), &variants[v], sym_le(x[2], sym_const(v)));
+    }
+    return variants;
+}
+
+TEST(many_conditions_are_checked_in_batches)
+{
+    const call_shape call = new_call_shape(INT64_MIN);
+    const sym_vec *variants = many_conditions(&call, 3, 100);
+    rt_guard_fn guard = compile(&call, variants, 3);
+    int chosen[4] = {0};
+    for (int i = 0; i < 2 * 4 * 410; i++) {
+        const int64_t *values = VALUES(5 + i % 2, i / 8, i / 2 % 4);
+        assert_int_equal(choose(guard, values), choose_by_evaluating(variants, 3, values));
+        chosen[choose(guard, values) + 1]++;
+    }
+    assert_true(chosen[0] && chosen[1] && chosen[2] && chosen[3]);
+    const char *listing =
+        codegen_list_guards(scratch(), &(codegen_guards){3, variants, call.sources}, false);
+    assert_in_range(count_matches(listing, "br i1"), 4, 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +215,7 @@ int main(void)
         cmocka_unit_test(sizes_are_equated_inside_other_conditions),
         cmocka_unit_test(no_variant_accepts_nothing_and_no_condition_everything),
         cmocka_unit_test(a_shared_condition_is_evaluated_once),
+        cmocka_unit_test(many_conditions_are_checked_in_batches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,138 @@
+#include "guards/frontier.h"
+
+#include "base/error.h"
+
+/* Regions cost a question for each branch of each path, which a few paths do not repay. */
+#define MOST_WHOLE_CUTS 16
+
+/* What one frontier_keep said. */
+typedef struct cut {
+    sym_vec choices;
+    sym any;
+} cut;
+
+typedef struct region {
+    sym condition;
+    const struct region *whole; /* What it was cut from, and by which cut. */
+    int cut;
+    sym_answer answer;
+    int64_t *point;
+    int dim_count; /* When the point was picked, or -1. A trace may add dims. */
+} region;
+
+struct frontier {
+    const space *dims;
+    frontier_picker pick;
+    sym domain;
+    VEC(cut) cuts;
+    VEC(region *) regions;
+};
+
+static void add_region(frontier *subject, sym condition, const region *whole, int by)
+{
+    region added = {condition, whole, by, .dim_count = -1};
+    VEC_PUSH(scratch(), &subject->regions, ARENA_COPY(scratch(), region, &added, 1));
+}
+
+frontier *frontier_new(const space *dims, frontier_picker pick)
+{
+    frontier *made =
+        ARENA_COPY(scratch(), frontier, (&(frontier){dims, pick, .domain = space_domain(dims)}), 1);
+    add_region(made, made->domain, NULL, -1);
+    return made;
+}
+
+static bool is_whole(const frontier *subject)
+{
+    return subject->cuts.count <= MOST_WHOLE_CUTS;
+}
+
+void frontier_keep(frontier *subject, const sym_vec *choices)
+{
+    cut added = {*choices, sym_const(0)};
+    for (int i = 0; i < choices->count; i++)
+        added.any = sym_or(added.any, choices->items[i]);
+    VEC_PUSH(scratch(), &subject->cuts, added);
+    if (subject->regions.count == 0 || subject->cuts.count > MOST_WHOLE_CUTS + 1)
+        return;
+    /* The one region has every cut, until there are too many and it starts again with none. */
+    sym whole = sym_and(subject->regions.items[0]->condition, added.any);
+    subject->regions.count = 0;
+    add_region(subject, is_whole(subject) ? whole : subject->domain, NULL, -1);
+}
+
+static bool comes_first(const space *dims, const region *a, const region *b)
+{
+    if (a->answer != SYM_POSSIBLE || b->answer != SYM_POSSIBLE)
+        return a->answer == SYM_POSSIBLE;
+    for (int id = 0; id < dims->dims.count; id++) {
+        if (dims->dims.items[id].mode == DIM_STRICT && a->point[id] != b->point[id])
+            return a->point[id] < b->point[id];
+    }
+    return false;
+}
+
+/* Drops the regions that are empty. Gives the place of the first, with undecided ones last, or -1.
+ */
+static int first_region(frontier *subject)
+{
+    const space *dims = subject->dims;
+    region **regions = subject->regions.items;
+    int first = -1;
+    int kept = 0;
+    for (int i = 0; i < subject->regions.count; i++) {
+        region *each = regions[i];
+        if (each->dim_count != dims->dims.count)
+            each->answer = subject->pick(dims, each->condition, &each->point);
+        each->dim_count = dims->dims.count;
+        if (each->answer == SYM_NEVER)
+            continue;
+        if (first < 0 || comes_first(dims, each, regions[first]))
+            first = kept;
+        regions[kept++] = each;
+    }
+    subject->regions.count = kept;
+    return first;
+}
+
+/* The latest cut that the region has not had and that excludes its point, or -1. */
+static int pending_cut(const frontier *subject, const region *part)
+{
+    bool *had = ARENA_ARRAY(scratch(), bool, subject->cuts.count);
+    for (const region *each = part; each->whole; each = each->whole)
+        had[each->cut] = true;
+    int found = subject->cuts.count - 1;
+    while (found >= 0 &&
+           (had[found] || condition_holds(subject->cuts.items[found].any, part->point)))
+        found--;
+    return found;
+}
+
+/* For a region that the solver cannot decide alone. */
+static sym_answer pick_with_every_cut(const frontier *subject, const region *part, int64_t **point)
+{
+    sym all = part->condition;
+    for (int i = 0; i < subject->cuts.count; i++)
+        all = sym_and(all, subject->cuts.items[i].any);
+    return subject->pick(subject->dims, all, point);
+}
+
+sym_answer frontier_next(frontier *subject, int64_t **point)
+{
+    for (int place = first_region(subject); place >= 0; place = first_region(subject)) {
+        const region *first = subject->regions.items[place];
+        *point = first->point;
+        if (is_whole(subject))
+            return first->answer;
+        bool is_decided = first->answer == SYM_POSSIBLE;
+        int by = is_decided ? pending_cut(subject, first) : -1;
+        sym_answer answer = is_decided ? SYM_POSSIBLE : pick_with_every_cut(subject, first, point);
+        if (by < 0 && answer != SYM_NEVER)
+            return answer;
+        subject->regions.items[place] = subject->regions.items[--subject->regions.count];
+        for (int i = 0; by >= 0 && i < subject->cuts.items[by].choices.count; i++)
+            add_region(subject, sym_and(first->condition, subject->cuts.items[by].choices.items[i]),
+                       first, by);
+    }
+    return SYM_NEVER;
+}
