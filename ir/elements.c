@@ -358,7 +358,8 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
     if (dtype_is_float(node->dtype) || !element(&s, node, index, &value))
         return false;
     *out = value.numerator;
-    return true;
+    /* Choices and tables are sums that can overflow on the way to a value that fits. */
+    return sym_prove(sym_fits(*out));
 }
 
 bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out)

@@ -7,6 +7,8 @@
 #include "base/integer.h"
 
 #define FINEST_DENOMINATOR 1024
+/* What a dim without a bound is taken to reach, in deciding whether arithmetic may wrap. */
+#define LARGEST_USUAL_DIM ((int64_t)1 << 31)
 
 bool exact_load(dg_dtype dtype, const void *place, exact *out)
 {
@@ -49,9 +51,8 @@ bool exact_select(sym condition, exact yes, exact no, exact *out)
     return true;
 }
 
-static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
+static bool is_settled(sym fits, bool may_guard)
 {
-    sym fits = sym_and(sym_ge(value, sym_const(min)), sym_le(value, sym_const(max)));
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), fits, &symbols);
     for (int i = 0; i < symbols.count; i++)
@@ -60,8 +61,25 @@ static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
                      : sym_prove(fits);
 }
 
+static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
+{
+    return is_settled(sym_and(sym_ge(value, sym_const(min)), sym_le(value, sym_const(max))),
+                      may_guard);
+}
+
+/* Elements wrap where expressions overflow, so an expression says them only short of that. A size
+ * that has no bound is checked on each call instead, or every product of dims would need a guard.
+ */
+static bool never_wraps(sym value, bool may_guard)
+{
+    return may_guard ? is_settled(sym_fits(value), true)
+                     : sym_always_fits(value, LARGEST_USUAL_DIM);
+}
+
 static bool fits_dtype(exact value, dg_dtype dtype, bool may_guard)
 {
+    if (!never_wraps(value.numerator, may_guard))
+        return false;
     if (!dtype_is_float(dtype))
         return dtype == DG_INT64 || dtype == DG_BOOL ||
                is_within(value.numerator, dtype_min(dtype), dtype_max(dtype), may_guard);
