@@ -6,9 +6,11 @@
 #include "base/integer.h"
 #include "guards/limits.h"
 #include "guards/simplest.h"
+#include "symbolic/groups.h"
 
 /* Nobody would paste a longer assumption. */
 #define HEAVIEST_ASSUMPTION 400
+#define MOST_ASSUMED_EQUAL 4
 #define MOST_STEP_REFINEMENTS 64
 
 static sym symbol_of(const space *dims, const declaration *stated)
@@ -17,15 +19,22 @@ static sym symbol_of(const space *dims, const declaration *stated)
     return found ? found->symbol : sym_const(0);
 }
 
-static sym bounds_of(const space *dims, const declarations *list)
+/* Dims that conditions link, which can be narrowed apart from all others. */
+typedef struct cluster {
+    int_vec places; /* In the list of declarations. */
+    sym_vec domain;
+    sym_vec wanted;
+} cluster;
+
+static sym bounds_of(const space *dims, const cluster *linked, const declarations *list)
 {
-    sym all = space_domain(dims);
-    for (int i = 0; i < list->dims.count; i++) {
-        sym size = symbol_of(dims, &list->dims.items[i]);
-        if (size.expr)
-            all = sym_and(all, declaration_condition(&list->dims.items[i], size));
+    sym_vec all = {0};
+    VEC_PUSH(scratch(), &all, sym_all(linked->domain.items, linked->domain.count));
+    for (int i = 0; i < linked->places.count; i++) {
+        const declaration *stated = &list->dims.items[linked->places.items[i]];
+        VEC_PUSH(scratch(), &all, declaration_condition(stated, symbol_of(dims, stated)));
     }
-    return all;
+    return sym_all(all.items, all.count);
 }
 
 static void narrow_set(declaration *set, sym size, sym valid)
@@ -66,51 +75,133 @@ static void widen_step(const space *dims, declaration *range, sym size, sym vali
     }
 }
 
-static void tighten(const space *dims, declarations *fix, sym valid, bool by_steps)
+static void tighten(const space *dims, const cluster *linked, declarations *fix, sym valid,
+                    bool by_steps)
 {
-    for (int i = 0; i < fix->dims.count; i++) {
-        declaration *each = &fix->dims.items[i];
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
         sym size = symbol_of(dims, each);
-        if (size.expr && !by_steps)
+        if (!by_steps)
             (each->kind == DECLARED_SET ? narrow_set : narrow_range)(each, size, valid);
-        if (size.expr && by_steps && each->kind == DECLARED_RANGE)
+        if (by_steps && each->kind == DECLARED_RANGE)
             widen_step(dims, each, size, valid);
     }
+}
+
+static sym standing_for(const sym_symbol *symbol, void *equals)
+{
+    const sym_symbol *other = map_get_pointer(equals, symbol);
+    return other ? standing_for(other, equals) : symbol->self;
+}
+
+static sym_vec with_dims_replaced(const sym_vec *conditions, map *equals)
+{
+    sym_vec parts = {0};
+    sym_vec distinct = {0};
+    map seen = {0};
+    for (int i = 0; i < conditions->count; i++)
+        sym_conjuncts(scratch(), sym_map(conditions->items[i], standing_for, equals), &parts);
+    for (int i = 0; i < parts.count; i++) {
+        void **slot = map_at_pointer(scratch(), &seen, parts.items[i].expr);
+        if (!*slot)
+            VEC_PUSH(scratch(), &distinct, parts.items[i]);
+        *slot = &seen;
+    }
+    return distinct;
+}
+
+/* Many dims that must be equal become derived from the first, rather than assumed equal. */
+static void derive_equal_dims(const space *dims, cluster *linked, declarations *fix)
+{
+    map equals = {0};
+    for (int i = 0; i < linked->wanted.count; i++) {
+        sym condition = sym_map(linked->wanted.items[i], standing_for, &equals);
+        sym_symbol_vec pair = {0};
+        sym_collect(scratch(), condition, &pair);
+        if (pair.count == 2 && space_count_dims(dims, condition, DIM_STRICT) == 2 &&
+            sym_same(condition, sym_eq(pair.items[0]->self, pair.items[1]->self)))
+            *map_at_pointer(scratch(), &equals, pair.items[1]) = (void *)pair.items[0];
+    }
+    if (equals.count <= MOST_ASSUMED_EQUAL)
+        return;
+    int_vec kept = {0};
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        sym size = symbol_of(dims, each);
+        sym first = sym_map(size, standing_for, &equals);
+        if (sym_same(first, size))
+            VEC_PUSH(scratch(), &kept, linked->places.items[i]);
+        else
+            *each = (declaration){each->name, DECLARED_DERIVED, .equals = sym_text(first)};
+    }
+    /* The first must now keep within the others' bounds too. */
+    sym_vec all = with_dims_replaced(&linked->wanted, &equals);
+    sym_vec declared = with_dims_replaced(&linked->domain, &equals);
+    for (int i = 0; i < declared.count; i++)
+        VEC_PUSH(scratch(), &all, declared.items[i]);
+    *linked = (cluster){kept, .wanted = all};
+}
+
+/* Returns what has to be assumed besides. */
+static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
+{
+    sym wanted = sym_all(linked->wanted.items, linked->wanted.count);
+    sym valid = sym_and(sym_all(linked->domain.items, linked->domain.count), wanted);
+    tighten(dims, linked, fix, valid, false);
+    sym_vec needed = simplest_needed(bounds_of(dims, linked, fix), linked->wanted);
+    if (needed.count > 0) {
+        tighten(dims, linked, fix, valid, true);
+        needed = simplest_needed(bounds_of(dims, linked, fix), needed);
+    }
+    sym assumed = sym_all(needed.items, needed.count);
+    if (needed.count > 0 && sym_weight(assumed) <= HEAVIEST_ASSUMPTION) {
+        sym plainer = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
+        assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
+    }
+    /* A declaration stays as the user wrote it wherever the rest is enough. */
+    for (int i = linked->places.count - 1; i >= 0; i--) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        declaration changed = *each;
+        *each = dims->declarations.dims.items[linked->places.items[i]];
+        if (strcmp(declaration_text(&changed), declaration_text(each)) != 0 &&
+            !sym_entails(sym_and(bounds_of(dims, linked, fix), assumed), wanted))
+            *each = changed;
+    }
+    return assumed;
 }
 
 /* Declares exactly the sizes that meet the conditions: by ranges if those can, else with steps too,
  * else with assumptions too. False if there are none. */
 static bool declare_exactly(space *dims, sym wanted, declarations *fix)
 {
-    sym valid = sym_and(space_domain(dims), wanted);
-    if (sym_solve(valid, NULL) != SYM_POSSIBLE)
+    if (sym_solve(sym_and(space_domain(dims), wanted), NULL) != SYM_POSSIBLE)
         return false;
-    sym_vec needed = {0};
-    sym_conjuncts(scratch(), wanted, &needed);
     *fix = declarations_copy(scratch(), &dims->declarations);
-    tighten(dims, fix, valid, false);
-    needed = simplest_needed(bounds_of(dims, fix), needed);
-    if (needed.count > 0) {
-        tighten(dims, fix, valid, true);
-        needed = simplest_needed(bounds_of(dims, fix), needed);
+    sym_vec all = {0};
+    sym_conjuncts(scratch(), wanted, &all);
+    int wanted_end = all.count;
+    sym_conjuncts(scratch(), space_domain(dims), &all);
+    int domain_end = all.count;
+    for (int i = 0; i < fix->dims.count; i++)
+        VEC_PUSH(scratch(), &all, symbol_of(dims, &fix->dims.items[i]));
+    sym_groups groups = sym_groups_of(all.items, all.count);
+    sym_vec assumed = {0};
+    for (int g = 0; g < groups.count && groups.members[g].items[0] < wanted_end; g++) {
+        cluster linked = {0};
+        for (int i = 0; i < groups.members[g].count; i++) {
+            int member = groups.members[g].items[i];
+            if (member >= domain_end)
+                VEC_PUSH(scratch(), &linked.places, member - domain_end);
+            else
+                VEC_PUSH(scratch(), member < wanted_end ? &linked.wanted : &linked.domain,
+                         all.items[member]);
+        }
+        derive_equal_dims(dims, &linked, fix);
+        sym_conjuncts(scratch(), narrow_cluster(dims, &linked, fix), &assumed);
     }
-    sym assumed = sym_all(needed.items, needed.count);
-    sym plainer = needed.count > 0 ? simplest_form(dims, bounds_of(dims, fix), assumed) : assumed;
-    if (sym_weight(plainer) < sym_weight(assumed)) {
-        needed.count = 0;
-        sym_conjuncts(scratch(), assumed = plainer, &needed);
-    }
-    /* A declaration stays as the user wrote it wherever the rest is enough. */
-    for (int i = fix->dims.count - 1; i >= 0; i--) {
-        declaration changed = fix->dims.items[i];
-        fix->dims.items[i] = dims->declarations.dims.items[i];
-        if (strcmp(declaration_text(&changed), declaration_text(&fix->dims.items[i])) != 0 &&
-            !sym_entails(sym_and(bounds_of(dims, fix), assumed), wanted))
-            fix->dims.items[i] = changed;
-    }
-    for (int i = 0; i < needed.count; i++)
-        VEC_PUSH(scratch(), &fix->assumptions, sym_text(needed.items[i]));
-    return sym_weight(assumed) <= HEAVIEST_ASSUMPTION;
+    for (int i = 0; i < assumed.count; i++)
+        VEC_PUSH(scratch(), &fix->assumptions, sym_text(assumed.items[i]));
+    return sym_weight(sym_all(assumed.items, assumed.count)) <= HEAVIEST_ASSUMPTION;
 }
 
 static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)

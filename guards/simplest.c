@@ -5,6 +5,8 @@
 
 #define SIZES_SAMPLED 8192
 #define LARGEST_STEP 1024
+/* More conditions are not held against one another, which takes quadratic time. */
+#define MOST_COMPARED 64
 
 const sym_symbol *simplest_only_dim(sym condition)
 {
@@ -15,13 +17,20 @@ const sym_symbol *simplest_only_dim(sym condition)
 
 sym_vec simplest_needed(sym known, sym_vec conditions)
 {
-    sym_vec needed = {0};
+    sym_vec unproven = {0};
     for (int i = 0; i < conditions.count; i++) {
+        if (!sym_entails(known, conditions.items[i]))
+            VEC_PUSH(scratch(), &unproven, conditions.items[i]);
+    }
+    if (unproven.count > MOST_COMPARED)
+        return unproven;
+    sym_vec needed = {0};
+    for (int i = 0; i < unproven.count; i++) {
         sym others = sym_all(needed.items, needed.count);
-        for (int later = i + 1; later < conditions.count; later++)
-            others = sym_and(others, sym_where_defined(conditions.items[later]));
-        if (!sym_entails(sym_and(known, others), conditions.items[i]))
-            VEC_PUSH(scratch(), &needed, conditions.items[i]);
+        for (int later = i + 1; later < unproven.count; later++)
+            others = sym_and(others, sym_where_defined(unproven.items[later]));
+        if (!sym_entails(sym_and(known, others), unproven.items[i]))
+            VEC_PUSH(scratch(), &needed, unproven.items[i]);
     }
     return needed;
 }

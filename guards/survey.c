@@ -1,6 +1,7 @@
 #include "guards/survey.h"
 
 #include "base/error.h"
+#include "guards/frontier.h"
 
 /* Beyond the whole paths, each way to fail takes a trace. */
 #define MOST_REFUSALS 64
@@ -30,23 +31,28 @@ static sym preference(const space *dims, int choice)
     return wanted;
 }
 
-static sym_answer pick_example(const survey *subject)
+static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
 {
-    space *dims = subject->space;
-    int64_t *point = NULL;
-    sym_answer answer = space_first(dims, subject->remaining, &point);
+    sym_answer answer = space_first(dims, among, point);
     for (int choice = 0; answer == SYM_POSSIBLE && choice < 3; choice++) {
         int64_t *nicer = NULL;
         sym wanted = preference(dims, choice);
-        if (condition_holds(wanted, point) && choice == 0)
+        if (condition_holds(wanted, *point) && choice == 0)
             break;
-        if (space_first(dims, sym_and(subject->remaining, wanted), &nicer) == SYM_POSSIBLE) {
-            point = nicer;
+        if (space_first(dims, sym_and(among, wanted), &nicer) == SYM_POSSIBLE) {
+            *point = nicer;
             break;
         }
     }
+    return answer;
+}
+
+static sym_answer pick_example(const survey *subject, frontier *remaining)
+{
+    int64_t *point = NULL;
+    sym_answer answer = frontier_next(remaining, &point);
     if (answer == SYM_POSSIBLE)
-        space_set_example(dims, point, dims->dims.count);
+        space_set_example(subject->space, point, subject->space->dims.count);
     return answer;
 }
 
@@ -85,11 +91,11 @@ static sym without_empty_case(const space *dims, sym condition, sym *excuse)
 }
 
 /* Returns whether the path's last event is a hazard. */
-static bool account_for(survey *subject, const path *traced)
+static bool account_for(survey *subject, const path *traced, frontier *remaining)
 {
     sym reached = sym_const(1);
     sym strict_guards = sym_const(1);
-    sym elsewhere = sym_const(0); /* Sizes that part from the path at a guard that is followed. */
+    sym_vec elsewhere = {0}; /* Sizes that part from the path at a guard that is followed. */
     sym failing = sym_const(0);
     bool any_strict = false; /* What is plainly false may be so only under the earlier events. */
     bool is_hazard = false;
@@ -110,12 +116,16 @@ static bool account_for(survey *subject, const path *traced)
         if (event->kind == SYM_REQUIREMENT)
             failing = sym_or(failing, parts);
         else if (survey_follows(subject, event))
-            elsewhere = sym_or(elsewhere, parts);
+            VEC_PUSH(scratch(), &elsewhere, parts);
         if (is_strict && event->kind == SYM_GUARD)
             strict_guards = sym_and(strict_guards, event->condition);
         reached = sym_and(reached, event->condition);
     }
-    subject->remaining = sym_and(subject->remaining, traced->error ? sym_not(failing) : elsewhere);
+    if (traced->error) {
+        elsewhere = (sym_vec){0};
+        VEC_PUSH(scratch(), &elsewhere, sym_not(failing));
+    }
+    frontier_keep(remaining, &elsewhere);
     return is_hazard;
 }
 
@@ -143,15 +153,16 @@ _Noreturn static void raise_refusal(const survey *subject, const path *refused)
 
 static survey_end trace_until_done(survey *subject)
 {
+    frontier *remaining = frontier_new(subject->space, pick_sizes);
     for (int traces = 0;; traces++) {
         bool is_call = traces == 0 && subject->has_example;
-        sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject);
+        sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject, remaining);
         if (answer != SYM_POSSIBLE)
             return answer == SYM_NEVER ? SURVEY_WHOLE : SURVEY_UNDECIDED;
         if (traces - subject->paths.count > MOST_REFUSALS)
             return SURVEY_UNDECIDED;
         path *traced = trace_example(subject);
-        bool ends_in_hazard = account_for(subject, traced);
+        bool ends_in_hazard = account_for(subject, traced, remaining);
         if (traced->error && is_call && !ends_in_hazard)
             raise_refusal(subject, traced);
         if (traced->error)
@@ -165,7 +176,6 @@ static survey_end trace_until_done(survey *subject)
 
 void survey_run(survey *subject)
 {
-    subject->remaining = space_domain(subject->space);
     subject->end = trace_until_done(subject);
     if (subject->paths.count == 0 && subject->hazards.count == 0 && subject->refused)
         raise_refusal(subject, subject->refused);

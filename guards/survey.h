@@ -52,7 +52,6 @@ typedef struct survey {
     path_vec paths; /* The whole ones. There is one more than `most_paths` if there are too many. */
     VEC(hazard) hazards;
     const path *refused; /* The latest path that was not whole. */
-    sym remaining;       /* The sizes that no trace accounts for. */
     survey_end end;
 } survey;
 

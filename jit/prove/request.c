@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "guards/baked.h"
 #include "guards/limits.h"
+#include "ir/overflow.h"
 #include "jit/prove/merge_captures.h"
 #include "jit/prove/tracing.h"
 
@@ -40,40 +41,15 @@ survey *request_survey(const request *r, plan *inputs, bool has_example)
     return made;
 }
 
-static bool is_bounded(sym size)
-{
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), size, &symbols);
-    for (int i = 0; i < symbols.count; i++) {
-        if (symbols.items[i]->role != SYM_BACKED ||
-            sym_range_of(symbols.items[i]->self).max == INT64_MAX)
-            return false;
-    }
-    return true;
-}
-
-/* Sizes without a bound are checked on each call instead. */
-static void expect_no_overflow(const space *dims, const ir_graph *graph)
-{
-    for (int id = 0; space_has_strict_dims(dims) && id < graph->nodes.count; id++) {
-        const ir_node *node = graph->nodes.items[id];
-        sym bytes = sym_scale(shape_numel(&node->shape), (int64_t)dg_dtype_size(node->dtype));
-        if (sym_range_of(bytes).max == INT64_MAX && is_bounded(bytes) &&
-            sym_upper_bound(bytes) == INT64_MAX)
-            raise_at(node->where, DG_ERROR_OVERFLOW,
-                     "at the largest declared sizes, the bytes of a %s tensor of sizes %s overflow "
-                     "64 bits; declare smaller bounds",
-                     dg_dtype_name(node->dtype), shape_text(&node->shape));
-    }
-}
-
 verdict request_judge(const request *r, survey *surveyed)
 {
     if (r->is_check || space_has_strict_dims(surveyed->space))
         survey_assess(surveyed);
     verdict found = verdict_of(surveyed);
-    for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++)
-        expect_no_overflow(surveyed->space, surveyed->paths.items[i]->traced->trace.graph);
+    for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++) {
+        if (space_has_strict_dims(surveyed->space))
+            ir_graph_expect_no_overflow(surveyed->paths.items[i]->traced->trace.graph);
+    }
     const dg_model *model = r->function->model;
     if (found.error.kind == DG_OK && r->is_check && model->from_file)
         found = verdict_on_outputs(surveyed, model->info.outputs, model->info.output_count);

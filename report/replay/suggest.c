@@ -37,8 +37,8 @@ static string_vec candidate(const search *state, form wanted, int assumption_cou
 {
     const dg_stream *stream = state->inputs->stream;
     declarations list = {0};
-    for (int name = 0; name < stream->dim_count; dim++)
-        VEC_PUSH(scratch(), &list.dims, in_form(stream_dim_sizes(stream, name), wanted));
+    for (int id = 0; id < stream->dim_count; id++)
+        VEC_PUSH(scratch(), &list.dims, in_form(stream_dim_sizes(stream, id), wanted));
     for (int i = 0; i < assumption_count; i++)
         VEC_PUSH(scratch(), &list.assumptions, state->declared->assumptions[i]);
     return declarations_words(&list);

@@ -217,7 +217,7 @@ def test_each_way_to_ask_for_help(line):
 
 def test_two_dashes_end_the_options(branch):
     Path(branch).rename("--json")
-    assert dimguard("check", "--", "--json").stdout.startswith("proven")
+    assert "\nproven" in dimguard("check", "--", "--json").stdout
 
 
 def test_check_takes_an_input_where_the_model_leaves_a_rank_open():

@@ -154,3 +154,12 @@ def test_a_fix_can_be_pasted_whatever_a_dim_is_called():
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "--json"
     fix = refusal("check", save_model(model), "--dim=--json=1:9", status=1)["fix"]
     assert "1 <= `--json` <= 8" in dimguard("check", "model.onnx", *fix).stdout
+
+
+def test_a_fix_derives_many_dims_that_must_be_equal():
+    names = [f"x{k}" for k in range(8)]
+    inputs = ", ".join(f"float[d{k},1] {name}" for k, name in enumerate(names))
+    path = graph(inputs, f"y = Concat<axis = 1>({', '.join(names)})")
+    bounds = [word for k in range(8) for word in ("--dim", f"d{k}=1:{20 - k}")]
+    fix = refusal("check", path, *bounds, status=1)["fix"]
+    assert fix[1::2] == ["d0=1:13", *(f"d{k}=d0" for k in range(1, 8))]
