@@ -6,13 +6,13 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "ir/scalar.h"
+#include "ir/table_fit.h"
 
-#define MOST_POINTS 20000
+#define MOST_POINTS 70000 /* Enough for every finite float16. */
 #define MOST_CONDITION_POINTS 300000
 #define MOST_NODES 200
 #define MOST_VARIABLES 2
-#define MOST_STEPS 100
-#define LARGEST_DIVISOR 100
+#define HEAVIEST_PAIR 2000
 #define HUGE_VALUE ((int64_t)1 << 32)
 
 typedef struct table {
@@ -82,44 +82,11 @@ static scalar value_of(const table *t, const formula *node)
     return converted(scalar_apply(node->op, from, a, b), node->dtype, node->dtype);
 }
 
-/* A line p * x // q, which a scaled size follows at all or nearly all points. */
-typedef struct line {
-    int64_t p;
-    int64_t q;
-} line;
-
-static int64_t residue(const int64_t *values, sym_range range, line fit, int64_t x)
+/* Whether a step rounds to a float of 16 bits. */
+static bool is_narrow(const formula *node)
 {
-    return values[x - range.min] - int_floor_div(fit.p * x, fit.q);
-}
-
-static int64_t count_steps(const int64_t *values, sym_range range, line fit)
-{
-    int64_t steps = 0;
-    for (int64_t x = range.min + 1; x <= range.max && steps <= MOST_STEPS; x++)
-        steps += residue(values, range, fit, x) != residue(values, range, fit, x - 1);
-    return steps;
-}
-
-static bool write_as_steps(sym variable, const int64_t *values, sym_range range, sym *out)
-{
-    int64_t width = int_max(range.max - range.min, 1);
-    double slope = (double)(values[range.max - range.min] - values[0]) / (double)width;
-    line best = {0, 1};
-    for (int64_t q = 1; q <= LARGEST_DIVISOR && fabs(slope) < MOST_POINTS; q++) {
-        line fit = {llround(slope * (double)q), q};
-        best = count_steps(values, range, fit) + 1 < count_steps(values, range, best) ? fit : best;
-    }
-    if (count_steps(values, range, best) > MOST_STEPS)
-        return false;
-    *out = sym_div(sym_scale(variable, best.p), sym_const(best.q));
-    for (int64_t x = range.min, before = 0; x <= range.max; x++) {
-        int64_t now = residue(values, range, best, x);
-        if (now != before)
-            *out = sym_add(*out, sym_scale(sym_ge(variable, sym_const(x)), now - before));
-        before = now;
-    }
-    return true;
+    return node && (dtype_is_half(node->dtype) || is_narrow(node->operands[0]) ||
+                    is_narrow(node->operands[1]));
 }
 
 static bool tabulate_last(table *t, sym *out)
@@ -136,7 +103,7 @@ static bool tabulate_last(table *t, sym *out)
             return false;
         values[t->at[last] - range.min] = clamped;
     }
-    return write_as_steps(t->variables.items[last], values, range, out);
+    return table_fit(t->variables.items[last], values, range, last == 0 && is_narrow(t->root), out);
 }
 
 static bool tabulate_pair(table *t, sym *out)
@@ -147,7 +114,7 @@ static bool tabulate_pair(table *t, sym *out)
     *out = before;
     for (t->at[0] = range.min; t->at[0] <= range.max; t->at[0]++) {
         sym row;
-        if (!tabulate_last(t, &row) || sym_weight(*out) > 20 * MOST_STEPS)
+        if (!tabulate_last(t, &row) || sym_weight(*out) > HEAVIEST_PAIR)
             return false;
         *out = sym_add(*out, sym_mul(sym_ge(first, sym_const(t->at[0])), sym_sub(row, before)));
         before = row;
