@@ -18,7 +18,7 @@ typedef struct onnx_tensor {
     const char *name;
     int64_t type;    /* ONNX's number for the element type. */
     rt_tensor plain; /* Set only if that type is supported. */
-    int small_bits;  /* 2 or 4 for integers so narrow, which `plain` holds in 8; else 0. */
+    int small_bits;  /* The width of a type that no dtype has, held in bytes; else 0. */
 } onnx_tensor;
 
 /* Numbered as in the file. */
@@ -60,7 +60,7 @@ typedef struct onnx_node {
     int64_t opset;
     const struct onnx_op *op;
     const struct onnx_function *function;
-    bool reads_small_integers; /* Its first input is such an initialiser. */
+    int64_t narrow_type; /* The type of its first input if that has `small_bits`, else 0. */
 } onnx_node;
 
 /* An input or output of a graph. */

@@ -82,13 +82,14 @@ static void resolve_callee(resolver *self, onnx_node *node)
     expect_understood(self, node);
 }
 
-/* Only an op that says so may read them, since to any other they would pass for 8 bits. */
-static bool names_small_integers(const resolver *self, const char *name, const onnx_op *reader)
+/* The type of a weight that no dtype stands for, or 0. Only an op that says so may read one, since
+ * to any other it would pass for 8-bit integers. */
+static int64_t narrow_type_of(const resolver *self, const char *name, const onnx_op *reader)
 {
     const onnx_tensor *stored = map_get_string(&self->file->small_integers, name);
-    if (stored && !(reader && reader->takes_small_integers))
+    if (stored && !(reader && reader->takes_narrow_weights))
         onnx_note_unsupported(self->file, onnx_type_text(stored->type));
-    return stored != NULL;
+    return stored ? stored->type : 0;
 }
 
 static string_vec needs_of(resolver *self, const onnx_node *node)
@@ -167,8 +168,7 @@ static void resolve_graph(resolver *self, onnx_graph *graph)
         onnx_node *node = graph->nodes.items[i];
         resolve_callee(self, node);
         for (int j = node->inputs.count - 1; j >= 0; j--)
-            node->reads_small_integers =
-                names_small_integers(self, node->inputs.items[j], node->op);
+            node->narrow_type = narrow_type_of(self, node->inputs.items[j], node->op);
         nodes[i] = (pending){.node = node, .needs = needs_of(self, node)};
         for (int j = 0; j < node->outputs.count; j++) {
             if (*node->outputs.items[j])
@@ -183,7 +183,7 @@ static void resolve_graph(resolver *self, onnx_graph *graph)
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         source_of(&order, graph->outputs.items[i].name);
-        names_small_integers(self, graph->outputs.items[i].name, NULL);
+        narrow_type_of(self, graph->outputs.items[i].name, NULL);
     }
 }
 

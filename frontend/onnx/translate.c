@@ -29,6 +29,12 @@ dg_tensor *optional_input(const onnx_call *call, int index)
     return index >= 0 && index < call->input_count ? call->inputs[index] : NULL;
 }
 
+dg_tensor *filled_input(const onnx_call *call, int index)
+{
+    dg_tensor *value = optional_input(call, index);
+    return value && !sym_is(shape_numel(&value->shape), 0) ? value : NULL;
+}
+
 dg_tensor *input(const onnx_call *call, int index)
 {
     dg_tensor *value = optional_input(call, index);
@@ -159,6 +165,15 @@ sym share_of(const dg_tensor *x, int axis, sym parts)
                 "axis %d of %s must be a multiple of %s", axis, shape_text(&x->shape),
                 sym_text(parts));
     return sym_div_positive(size, parts);
+}
+
+dg_tensor *never_empty(dg_tensor *x, int axis)
+{
+    if (!sym_prove(sym_eq(size_of(x, axis), sym_const(0))))
+        return x;
+    dg_shape sizes = sizes_of(x);
+    sizes.sizes[axis] = sym_const(1);
+    return dg_zeros(sizes, x->dtype);
 }
 
 sym int_in(dg_tensor *x)

@@ -24,7 +24,7 @@ typedef struct onnx_op {
     int since;                 /* The oldest opset that it follows. */
     bool widens;               /* It gets halves as float32, and its results are narrowed again. */
     bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
-    bool takes_small_integers; /* It may read weights of under 8 bits, which come as 8. */
+    bool takes_narrow_weights; /* It may read weights whose type is held in bytes. */
 
     /* For a translation that serves several ops. */
     unary_op unary;
@@ -46,6 +46,7 @@ bool is_op(const onnx_call *call, const char *op_type);
 
 dg_tensor *input(const onnx_call *call, int index);
 dg_tensor *optional_input(const onnx_call *call, int index);
+dg_tensor *filled_input(const onnx_call *call, int index); /* NULL also if it is plainly empty. */
 dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most);
 dg_tensor *integer_input(const onnx_call *call, int index);
 bool wants_output(const onnx_call *call, int index);
@@ -109,6 +110,10 @@ dg_tensor *as_scalar(dg_tensor *x);
 
 /* The size of an axis over a number of parts, which is required to divide it. */
 sym share_of(const dg_tensor *x, int axis, sym parts);
+
+/* For a loop along the axis, whose body is traced even if it never runs: an axis that is plainly
+ * empty gets one place of zeros for the body to read. */
+dg_tensor *never_empty(dg_tensor *x, int axis);
 
 /* The value of an integer tensor with one element. */
 sym int_in(dg_tensor *x);

@@ -1,29 +1,55 @@
 #include "frontend/onnx/types.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 
+/* Which codes of a narrow float are no finite numbers. */
+typedef enum specials {
+    NO_SPECIALS,
+    LAST_IS_NAN,       /* All bits set, with either sign. */
+    MINUS_ZERO_IS_NAN, /* The exponent's bias is then one larger. */
+    IEEE_SPECIALS,
+} specials;
+
 static const struct {
     dg_dtype dtype;
     const char *refused; /* The name of a type that no dtype stands for. */
-    int small_bits;
+    int small_bits;      /* Set if weights of that type can be held in `dtype`. */
+    int mantissa_bits;   /* Set if they are then the codes of floats. */
+    specials specials;
 } types[] = {
-    {.refused = "undefined"},      {.dtype = DG_FLOAT32},
-    {.dtype = DG_UINT8},           {.dtype = DG_INT8},
-    {.dtype = DG_UINT16},          {.dtype = DG_INT16},
-    {.dtype = DG_INT32},           {.dtype = DG_INT64},
-    {.refused = "string"},         {.dtype = DG_BOOL},
-    {.dtype = DG_FLOAT16},         {.dtype = DG_FLOAT64},
-    {.dtype = DG_UINT32},          {.dtype = DG_UINT64},
-    {.refused = "complex64"},      {.refused = "complex128"},
-    {.dtype = DG_BFLOAT16},        {.refused = "float8e4m3fn"},
-    {.refused = "float8e4m3fnuz"}, {.refused = "float8e5m2"},
-    {.refused = "float8e5m2fnuz"}, {DG_UINT8, "uint4", 4},
-    {DG_INT8, "int4", 4},          {.refused = "float4e2m1"},
-    {.refused = "float8e8m0"},     {DG_UINT8, "uint2", 2},
-    {DG_INT8, "int2", 2},
+    {.refused = "undefined"},
+    {.dtype = DG_FLOAT32},
+    {.dtype = DG_UINT8},
+    {.dtype = DG_INT8},
+    {.dtype = DG_UINT16},
+    {.dtype = DG_INT16},
+    {.dtype = DG_INT32},
+    {.dtype = DG_INT64},
+    {.refused = "string"},
+    {.dtype = DG_BOOL},
+    {.dtype = DG_FLOAT16},
+    {.dtype = DG_FLOAT64},
+    {.dtype = DG_UINT32},
+    {.dtype = DG_UINT64},
+    {.refused = "complex64"},
+    {.refused = "complex128"},
+    {.dtype = DG_BFLOAT16},
+    {DG_UINT8, "float8e4m3fn", 8, 3, LAST_IS_NAN},
+    {DG_UINT8, "float8e4m3fnuz", 8, 3, MINUS_ZERO_IS_NAN},
+    {DG_UINT8, "float8e5m2", 8, 2, IEEE_SPECIALS},
+    {DG_UINT8, "float8e5m2fnuz", 8, 2, MINUS_ZERO_IS_NAN},
+    {DG_UINT8, "uint4", .small_bits = 4},
+    {DG_INT8, "int4", .small_bits = 4},
+    {DG_UINT8, "float4e2m1", 4, 1, NO_SPECIALS},
+    {.refused = "float8e8m0"},
+    {DG_UINT8, "uint2", .small_bits = 2},
+    {DG_INT8, "int2", .small_bits = 2},
+    {.refused = "float6e2m3"},
+    {.refused = "float6e3m2"},
 };
 
 static bool is_listed(int64_t type)
@@ -53,4 +79,34 @@ int onnx_small_integer_bits(int64_t type, dg_dtype *dtype)
         return 0;
     *dtype = types[type].dtype;
     return types[type].small_bits;
+}
+
+bool onnx_is_narrow_float(int64_t type)
+{
+    return is_listed(type) && types[type].mantissa_bits > 0;
+}
+
+int onnx_narrow_float_values(int64_t type, float values[UINT8_MAX + 1])
+{
+    if (!onnx_is_narrow_float(type))
+        return 0;
+    specials kind = types[type].specials;
+    int mantissa_bits = types[type].mantissa_bits;
+    int positives = 1 << (types[type].small_bits - 1);
+    int exponents = positives >> mantissa_bits;
+    int bias = exponents / 2 - (kind != MINUS_ZERO_IS_NAN);
+    for (int code = 0; code < positives; code++) {
+        int exponent = code >> mantissa_bits;
+        int mantissa = code - (exponent << mantissa_bits);
+        float value = exponent ? ldexpf((float)(mantissa + (1 << mantissa_bits)), exponent - 1)
+                               : (float)mantissa;
+        value = ldexpf(value, 1 - bias - mantissa_bits);
+        if (kind == IEEE_SPECIALS && exponent == exponents - 1)
+            value = mantissa ? NAN : INFINITY;
+        if (kind == LAST_IS_NAN && code == positives - 1)
+            value = NAN;
+        values[code] = value;
+        values[positives + code] = kind == MINUS_ZERO_IS_NAN && code == 0 ? NAN : -value;
+    }
+    return 2 * positives;
 }

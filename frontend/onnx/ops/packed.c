@@ -1,22 +1,37 @@
 /* Ops on weights of a few bits that are packed into bytes, with a scale for each block. */
-#include "frontend/onnx/translate.h"
+#include "frontend/onnx/ops/quantised.h"
 
 /* As floats, the first `count` numbers in each row of bytes, of which the low bits come first. */
 static dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
 {
+    sym width = sym_ceil_div(count, sym_const(8 / bits));
     dg_tensor *shifts = dg_pow(dg_integer(2), dg_arange(0, 8, bits));
-    dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, -1, 1)), DG_INT32);
+    dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, width, 1)), DG_INT32);
     dg_tensor *parts = dg_bitwise_and(dg_trunc_divide(wide, converted(shifts, DG_INT32)),
                                       dg_integer((1 << bits) - 1));
     return converted(dg_narrow(dg_flatten(parts, 1, 2), 1, 0, count), DG_FLOAT32);
 }
 
+static int64_t bits_of(const onnx_call *call)
+{
+    int64_t bits = int_attribute(call, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8)
+        refuse(call, "bits other than 2, 4 and 8");
+    return bits;
+}
+
+/* A parameter [N, blocks, 1] for each column, from the block that g_idx names for it. */
+static dg_tensor *regrouped(const onnx_call *call, dg_tensor *parameter, sym columns)
+{
+    integer_input(call, 4);
+    dg_tensor *groups = dg_narrow(input_of_rank(call, 4, 1, 1), 0, 0, columns);
+    return rank_of(parameter) ? dg_index_select(dg_select(parameter, 2, 0), 1, groups) : parameter;
+}
+
 /* The weight is [N, K] in numbers of a few bits, with a scale for each block of a row. */
 static void mat_mul_n_bits(onnx_call *call)
 {
-    int64_t bits = int_attribute(call, "bits", 4);
-    if ((bits != 2 && bits != 4 && bits != 8) || optional_input(call, 4))
-        refuse(call, "g_idx, or bits other than 2, 4 and 8");
+    int64_t bits = bits_of(call);
     sym rows = sym_const(positive_attribute(call, "N"));
     sym columns = sym_const(positive_attribute(call, "K"));
     sym block = sym_const(positive_attribute(call, "block_size"));
@@ -28,9 +43,15 @@ static void mat_mul_n_bits(onnx_call *call)
     zero_point = zero_point ? dg_reshape(zero_point, per_block) : dg_float(1 << (bits - 1));
     dg_tensor *weight = dg_reshape(unpacked(input(call, 1), rows, bits, sym_mul(blocks, block)),
                                    DG_SHAPE(rows, blocks, block));
-    weight = dg_mul(dg_sub(weight, zero_point), dg_reshape(input(call, 2), per_block));
-    call->outputs[0] = dg_linear(input(call, 0), dg_narrow(dg_flatten(weight, 1, 2), 1, 0, columns),
-                                 optional_input(call, 5));
+    dg_tensor *scale = dg_reshape(input(call, 2), per_block);
+    if (optional_input(call, 4)) {
+        weight = dg_narrow(dg_flatten(weight, 1, 2), 1, 0, columns);
+        zero_point = regrouped(call, zero_point, columns);
+        scale = regrouped(call, scale, columns);
+    }
+    weight = dg_flatten(dg_mul(dg_sub(weight, zero_point), scale), 1, -1);
+    call->outputs[0] =
+        dg_linear(input(call, 0), dg_narrow(weight, 1, 0, columns), optional_input(call, 5));
 }
 
 /* Along the last axis, the first `count` numbers of that many bits. */
@@ -41,45 +62,106 @@ static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
                       list_join(front, DG_SHAPE(count)));
 }
 
-/* Rows are picked first, so that only they are converted. */
+/* What GatherBlockQuantized picks from a table. */
+typedef struct block_gather {
+    int axis;
+    dg_tensor *index; /* Within the axis, and not negative. */
+    int block_axis;
+    sym block;
+    dg_shape sizes;    /* The table's, once it is unpacked. */
+    int64_t byte_bits; /* The bits of each number if bytes hold them along the last axis, else 0. */
+} block_gather;
+
+/* From a value for each block, one for each element that is picked. */
+static dg_tensor *spread_over_blocks(const block_gather *picks, dg_tensor *picked)
+{
+    if (picks->block_axis == picks->axis)
+        return picked;
+    int later_axes = picks->block_axis > picks->axis ? rank_of(picks->index) - 1 : 0;
+    dg_tensor *places = dg_arange(0, picks->sizes.sizes[picks->block_axis], 1);
+    return dg_index_select(picked, picks->block_axis + later_axes,
+                           dg_floor_divide(places, dg_integer(picks->block)));
+}
+
+static dg_tensor *picked_blocks(const block_gather *picks, dg_tensor *parameter)
+{
+    return op_take(parameter, picks->axis,
+                   picks->block_axis == picks->axis
+                       ? dg_floor_divide(picks->index, dg_integer(picks->block))
+                       : picks->index);
+}
+
+static dg_tensor *picked_zero_points(const onnx_call *call, const block_gather *picks,
+                                     dg_shape per_block)
+{
+    int64_t bits = picks->byte_bits;
+    if (!optional_input(call, 3))
+        return dg_float(bits ? 1 << (bits - 1) : 0);
+    if (onnx_is_narrow_float(call->node->narrow_type))
+        malformed(call, "has zero points for a table of floats");
+    sym blocks = per_block.sizes[picks->block_axis];
+    if (bits) /* Each row of them starts a new byte. */
+        per_block.sizes[picks->block_axis] = sym_ceil_div(blocks, sym_const(8 / bits));
+    require_sizes(input(call, 3), per_block, "the zero points");
+    dg_tensor *picked = picked_blocks(picks, input(call, 3));
+    return spread_over_blocks(picks, bits ? unpacked_rows(picked, bits, blocks) : picked);
+}
+
+static block_gather block_gather_of(const onnx_call *call, const dg_tensor *table)
+{
+    int last = rank_of(table) - 1;
+    block_gather picks = {.axis = axis_attribute(call, "gather_axis", 0, last + 1),
+                          .block_axis = axis_attribute(call, "quantize_axis", 1, last + 1),
+                          .sizes = sizes_of(table)};
+    if (!call->node->narrow_type) {
+        if (table->dtype != DG_UINT8)
+            refuse(call, "a table of %s", dg_dtype_name(table->dtype));
+        if (picks.axis == last || picks.block_axis != last)
+            malformed(call, "must have the blocks of a uint8 table along its last axis, and gather "
+                            "along another");
+        picks.byte_bits = bits_of(call);
+        picks.sizes.sizes[last] = sym_scale(size_of(table, last), 8 / picks.byte_bits);
+    }
+    picks.block = int_attribute(call, "block_size", 128) == 0
+                      ? sym_max(picks.sizes.sizes[picks.block_axis], sym_const(1))
+                      : sym_const(positive_attribute_or(call, "block_size", 128));
+    return picks;
+}
+
+/* Elements are picked first, so that only they are converted. The op defines an index outside the
+ * table to give zeros. */
 static void gather_blocks(onnx_call *call)
 {
-    dg_tensor *table = input_of_rank(call, 0, 2, DG_MAX_RANK);
-    int last = rank_of(table) - 1;
-    int axis = axis_attribute(call, "gather_axis", 0, last + 1);
-    int64_t bits = int_attribute(call, "bits", 4);
-    if (axis == last || axis_attribute(call, "quantize_axis", 1, last + 1) != last ||
-        (bits != 4 && bits != 8))
-        refuse(call, "blocks along the gathered axis or another but the last, or other bits");
-    sym block = sym_const(positive_attribute_or(call, "block_size", 128));
-    bool holds_bytes = !call->node->reads_small_integers;
-    sym width = sym_scale(size_of(table, last), holds_bytes ? 8 / bits : 1);
-    sym blocks = sym_ceil_div(width, block);
-    require_sizes(input(call, 2), list_join(sizes_between(table, 0, last), DG_SHAPE(blocks)),
-                  "the scales");
+    dg_tensor *table = input_of_rank(call, 0, 1, DG_MAX_RANK);
+    block_gather picks = block_gather_of(call, table);
+    dg_tensor *scales = input_of_rank(call, 2, rank_of(table), rank_of(table));
+    if (!dtype_is_float(scales->dtype))
+        refuse(call, "scales that are no floats of 16 bits or more");
+    dg_shape per_block = picks.sizes;
+    per_block.sizes[picks.block_axis] =
+        sym_ceil_div(per_block.sizes[picks.block_axis], picks.block);
+    if (onnx_is_narrow_float(call->node->narrow_type))
+        scales = dg_expand(scales, per_block);
+    require_sizes(scales, per_block, "the scales");
 
-    dg_tensor *index = input(call, 1);
-    dg_tensor *values = op_take(table, axis, index);
-    values = holds_bytes ? unpacked_rows(values, bits, width) : converted(values, DG_FLOAT32);
-    dg_tensor *block_of = dg_floor_divide(dg_arange(0, width, 1), dg_integer(block));
-    dg_tensor *zero_point = dg_float(holds_bytes ? 1 << (bits - 1) : 0);
-    if (optional_input(call, 3)) {
-        /* The op's shapes pad each row of them, and ONNX Runtime reads them as if none did. */
-        if (holds_bytes && bits == 4 &&
-            !sym_prove(sym_eq(sym_mod(blocks, sym_const(2)), sym_const(0))))
-            refuse(call, "packed zero points for an odd number of blocks");
-        zero_point = op_take(input_of_rank(call, 3, last + 1, last + 1), axis, index);
-        zero_point = dg_index_select(
-            holds_bytes ? unpacked_rows(zero_point, bits, blocks) : zero_point, -1, block_of);
-    }
-    dg_tensor *scale = dg_index_select(op_take(input(call, 2), axis, index), -1, block_of);
-    call->outputs[0] = converted(dg_mul(dg_sub(values, zero_point), scale), scale->dtype);
+    dg_tensor *count = dg_integer(size_of(table, picks.axis));
+    dg_tensor *index = converted(integer_input(call, 1), DG_INT64);
+    index = dg_where(dg_lt(index, dg_integer(0)), dg_add(index, count), index);
+    picks.index = dg_clamp(index, dg_integer(0), dg_sub(count, dg_integer(1)));
+    dg_tensor *values = op_take(table, picks.axis, picks.index);
+    values = picks.byte_bits
+                 ? unpacked_rows(values, picks.byte_bits, picks.sizes.sizes[picks.block_axis])
+                 : decoded(call, values);
+    values = dg_mul(dg_sub(values, picked_zero_points(call, &picks, per_block)),
+                    spread_over_blocks(&picks, picked_blocks(&picks, scales)));
+    dg_tensor *is_inside = placed_at(dg_eq(index, picks.index), picks.axis, rank_of(values));
+    call->outputs[0] = converted(dg_where(is_inside, values, dg_float(0)), scales->dtype);
 }
 
 const onnx_op onnx_packed[] = {
     {"com.microsoft::MatMulNBits", mat_mul_n_bits, 6, "K N accuracy_level bits block_size",
      .widens = true},
     {"com.microsoft::GatherBlockQuantized", gather_blocks, 4,
-     "bits block_size gather_axis quantize_axis", .takes_small_integers = true},
+     "bits block_size gather_axis quantize_axis", .takes_narrow_weights = true},
     {0},
 };

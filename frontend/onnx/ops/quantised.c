@@ -60,13 +60,27 @@ static dg_tensor *centred(dg_tensor *x, dg_tensor *zero_point, int axis)
     return zero_point ? dg_sub(x, converted(along(zero_point, x, axis), DG_INT32)) : x;
 }
 
+dg_tensor *decoded(const onnx_call *call, dg_tensor *codes)
+{
+    float values[UINT8_MAX + 1];
+    int count = onnx_narrow_float_values(call->node->narrow_type, values);
+    return count ? op_take(frozen_list(DG_FLOAT32, count, values), 0, converted(codes, DG_INT32))
+                 : converted(codes, DG_FLOAT32);
+}
+
 static void dequantize(onnx_call *call)
 {
     dg_tensor *scale = parameter_of(call, 1);
-    dg_tensor *x =
-        centred(input(call, 0), optional_input(call, 2) ? parameter_of(call, 2) : NULL, 0);
-    dg_tensor *y = dg_mul(converted(x, DG_FLOAT32), widened(scale));
-    call->outputs[0] = converted(y, dtype_attribute(call, "output_dtype", scale->dtype));
+    if (!dtype_is_float(scale->dtype))
+        refuse(call, "a scale that is no float of 16 bits or more");
+    dg_tensor *zero_point = optional_input(call, 2) ? parameter_of(call, 2) : NULL;
+    dg_tensor *x = input(call, 0);
+    if (onnx_is_narrow_float(call->node->narrow_type))
+        x = zero_point ? dg_sub(decoded(call, x), decoded(call, zero_point)) : decoded(call, x);
+    else
+        x = converted(centred(x, zero_point, 0), DG_FLOAT32);
+    call->outputs[0] =
+        converted(dg_mul(x, widened(scale)), dtype_attribute(call, "output_dtype", scale->dtype));
 }
 
 /* The rows first, since threads can share those out and a single reduction they cannot. */
@@ -75,8 +89,7 @@ static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), 
     return reduce(rank_of(x) > 1 ? reduce(x, DG_AXES(-1), false) : x, DG_ALL_AXES, false);
 }
 
-/* As uint8, over the range of its own elements and 0. */
-static quantised quantised_to_fit(dg_tensor *x)
+quantised quantised_to_fit(dg_tensor *x)
 {
     dg_tensor *lowest = dg_minimum(extreme_of(op_lowest, x), dg_float(0));
     dg_tensor *highest = dg_maximum(extreme_of(op_highest, x), dg_float(0));
@@ -140,10 +153,6 @@ static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis
 
 static void qlinear_mat_mul(onnx_call *call)
 {
-    /* The specification's text and ONNX Runtime saturate an int8 result, and its tests wrap it.
-     * Only what quantisers write for that runtime is taken to mean the former. */
-    if (input(call, 7)->dtype == DG_INT8 && !trace_constant_floats(input(call, 6), &(int){0}))
-        refuse(call, "a result of int8 whose scale is not constant");
     call->outputs[0] = requantised(call, integer_product(call, &scaled_places), -2, -1);
 }
 
@@ -178,9 +187,9 @@ const onnx_op onnx_quantised[] = {
     {"QuantizeLinear", quantize, 3,
      .attributes = "axis block_size output_dtype precision saturate"},
     {"DequantizeLinear", dequantize, 3, "axis block_size output_dtype",
-     .takes_small_integers = true},
+     .takes_narrow_weights = true},
     {"com.microsoft::QuantizeLinear", quantize, 3, .attributes = "axis"},
-    {"com.microsoft::DequantizeLinear", dequantize, 3, "axis", .takes_small_integers = true},
+    {"com.microsoft::DequantizeLinear", dequantize, 3, "axis", .takes_narrow_weights = true},
     {"DynamicQuantizeLinear", dynamic_quantize, .most_inputs = 1},
     {"MatMulInteger", mat_mul_integer, .most_inputs = 4},
     {"ConvInteger", conv_integer, 4, .attributes = CONVOLUTION_ATTRIBUTES},

@@ -13,6 +13,13 @@ typedef struct quantised {
 /* The conversion saturates. */
 dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype);
 
+/* As uint8, over the range of its own elements and 0. */
+quantised quantised_to_fit(dg_tensor *x);
+
+/* Part or all of the node's first input, or of its zero point, as float32. The weights may be codes
+ * of floats of 8 bits or fewer. */
+dg_tensor *decoded(const onnx_call *call, dg_tensor *codes);
+
 /* The matrix product, exact until it is scaled. The bias may be NULL. */
 dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias);
 

@@ -1,5 +1,6 @@
 /* Recurrent layers, as loops over the sequence. */
 #include "frontend/onnx/ops/activations.h"
+#include "frontend/onnx/ops/quantised.h"
 #include "frontend/trace/region.h"
 
 enum {
@@ -10,7 +11,11 @@ enum {
     LENGTHS,
     INITIAL_HIDDEN,
     INITIAL_CELL,
-    PEEPHOLES
+    PEEPHOLES,
+    W_SCALE, /* From here on, only if the weights are quantised. */
+    W_ZERO_POINT,
+    R_SCALE,
+    R_ZERO_POINT
 };
 
 /* The tensors of one direction. Only the first two are always there. */
@@ -18,6 +23,8 @@ enum {
     PROJECTED,  /* [steps, batch, gates * width] */
     RECURRENCE, /* [gates * width, width] */
     RECURRENCE_BIAS,
+    RECURRENCE_SCALE,
+    RECURRENCE_ZERO_POINT,
     PEEPHOLE_WEIGHTS,
     LIVE_STEPS,
     LAYER_TENSOR_COUNT
@@ -55,10 +62,22 @@ static dg_tensor *gates_of(const layer *self, dg_tensor *x, int axis, int first,
     return x ? dg_narrow(x, axis, sym_scale(width, first), sym_scale(width, count)) : NULL;
 }
 
+/* As dg_linear. If the weight has a scale, `x` is quantised too. */
+static dg_tensor *projection(dg_tensor *x, quantised weight, dg_tensor *bias)
+{
+    if (!weight.scale)
+        return dg_linear(x, weight.values, bias);
+    weight.values = dg_transpose(weight.values, 0, 1);
+    return float_product(quantised_to_fit(x), weight, bias);
+}
+
+/* Only an LSTM is quantised, and it takes all its gates at once. */
 static dg_tensor *recurring(const layer *self, dg_tensor *hidden, int first, int count)
 {
-    return dg_linear(hidden, gates_of(self, self->tensors[RECURRENCE], 0, first, count),
-                     gates_of(self, self->tensors[RECURRENCE_BIAS], 0, first, count));
+    quantised weight = {gates_of(self, self->tensors[RECURRENCE], 0, first, count),
+                        self->tensors[RECURRENCE_SCALE], self->tensors[RECURRENCE_ZERO_POINT]};
+    return projection(hidden, weight,
+                      gates_of(self, self->tensors[RECURRENCE_BIAS], 0, first, count));
 }
 
 static dg_tensor *gate(const layer *self, int index, dg_tensor *x)
@@ -187,8 +206,12 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     self.tensors[RECURRENCE] = part_of(call, R, direction);
     self.tensors[RECURRENCE_BIAS] = gates_of(&self, bias, 0, gates, gates);
     self.tensors[PEEPHOLE_WEIGHTS] = part_of(call, PEEPHOLES, direction);
+    self.tensors[RECURRENCE_SCALE] = part_of(call, R_SCALE, direction);
+    self.tensors[RECURRENCE_ZERO_POINT] = part_of(call, R_ZERO_POINT, direction);
+    quantised weight = {part_of(call, W, direction), part_of(call, W_SCALE, direction),
+                        part_of(call, W_ZERO_POINT, direction)};
     self.tensors[PROJECTED] =
-        dg_linear(x, part_of(call, W, direction), gates_of(&self, bias, 0, 0, gates));
+        never_empty(projection(x, weight, gates_of(&self, bias, 0, 0, gates)), 0);
     dg_tensor *lengths = optional_input(call, LENGTHS) ? lengths_within(call, x) : NULL;
     self.tensors[LIVE_STEPS] = lengths;
 
@@ -264,11 +287,28 @@ static void lstm(onnx_call *call)
     recur(call, &(cell_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
+/* Its weights have the gates last. */
+static void quantised_lstm(onnx_call *call)
+{
+    for (int index = W_SCALE; index <= R_ZERO_POINT; index++) {
+        dg_tensor *given = input_of_rank(call, index, 1, 2);
+        dg_shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
+        if (rank_of(given) == 2)
+            list_append(&sizes, size_of(input(call, W), 2));
+        require_sizes(given, sizes, "a scale or zero point");
+    }
+    for (int index = W; index <= R; index++)
+        call->inputs[index] = dg_transpose(input_of_rank(call, index, 3, 3), 1, 2);
+    lstm(call);
+}
+
 #define ATTRIBUTES "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 const onnx_op onnx_recurrent[] = {
     {"RNN", rnn, 6, ATTRIBUTES, .since = 7, .widens = true},
     {"GRU", gru, 6, ATTRIBUTES " linear_before_reset", .since = 7, .widens = true},
     {"LSTM", lstm, 8, ATTRIBUTES " input_forget", .since = 7, .widens = true},
+    {"com.microsoft::DynamicQuantizeLSTM", quantised_lstm, R_ZERO_POINT + 1,
+     .attributes = ATTRIBUTES " input_forget"},
     {0},
 };
