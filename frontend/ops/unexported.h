@@ -8,6 +8,9 @@
 /* A view of all of `x`. */
 dg_tensor *op_alias(dg_tensor *x);
 
+/* As dg_slice, but with any storage offset if it is empty, and any stride for one element. */
+dg_tensor *op_slice(dg_tensor *x, int axis, sym start, sym end, sym step);
+
 /* A copy of `x` in which what dg_slice, dg_select or dg_diagonal would take is `part`. */
 dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step);
 dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index);
@@ -35,6 +38,10 @@ dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *upd
 
 /* The index as int64 in [0, limit). */
 dg_tensor *op_checked_index(dg_tensor *index, sym limit);
+
+/* Fails if both hold integers and dividing them would divide by 0. That is a requirement where
+ * sizes or constants decide it, and otherwise an assertion unless it is proven not to happen. */
+void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
 
 /* As dg_amax and dg_amin, but no elements give the lowest value or the highest. */
 dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim);

@@ -33,23 +33,12 @@ static void mean(onnx_call *call)
     call->outputs[0] = dg_div(call->outputs[0], dg_integer(call->input_count));
 }
 
-/* A divisor that follows from sizes can be required not to be 0. */
-static void require_divisor(const dg_tensor *dividend, dg_tensor *divisor)
-{
-    if (!follows_from_sizes(divisor))
-        return;
-    sym value = int_in(divisor);
-    SYM_REQUIRE(
-        sym_or(sym_ne(value, sym_const(0)), sym_eq(shape_numel(&dividend->shape), sym_const(0))),
-        "the divisor %s must not be 0", sym_text(value));
-}
-
 static void divide(onnx_call *call)
 {
     expect_one_dtype(call, 0);
     dg_tensor *a = input(call, 0);
     dg_tensor *b = input(call, 1);
-    require_divisor(a, b);
+    op_check_divisor(a, b);
     call->outputs[0] = dtype_is_float(a->dtype) ? dg_div(a, b) : dg_trunc_divide(a, b);
 }
 
@@ -58,7 +47,7 @@ static void modulo(onnx_call *call)
     expect_one_dtype(call, 0);
     dg_tensor *a = input(call, 0);
     dg_tensor *b = input(call, 1);
-    require_divisor(a, b);
+    op_check_divisor(a, b);
     call->outputs[0] = flag_attribute(call, "fmod", false) ? dg_fmod(a, b) : dg_remainder(a, b);
 }
 

@@ -1,27 +1,124 @@
 /* Ops that cut, split or pad axes. */
 #include "frontend/onnx/ops/slices.h"
 
-/* The same place counted from the other end. */
-static sym mirrored(sym place)
+#include "frontend/ops/views/slicing.h"
+
+/* No axis is this long, and sums of a few such numbers do not overflow. */
+#define FAR ((int64_t)1 << 60)
+
+/* A start, end or step. */
+typedef struct slice_value {
+    sym value;
+    bool may_be_extreme; /* It is not constant, and may be a stand-in such as INT64_MAX. */
+} slice_value;
+
+static bool is_huge(int64_t number)
 {
-    return sym_is_const(place) ? sym_const(-1 - place.value) : sym_sub(sym_const(-1), place);
+    return number > INT32_MAX / 2 || number < INT32_MIN / 2;
 }
 
-static dg_tensor *slice_axis(dg_tensor *x, int axis, sym start, sym end, sym step)
+/* A condition that decides whether a huge number is part of the value, as Where leaves it. */
+static const sym_atom *choice_in(sym a)
 {
-    SYM_REQUIRE(sym_ne(step, sym_const(0)), "the step %s must not be 0", sym_text(step));
-    if (!sym_branch(sym_lt(step, sym_const(0)), "a negative step slices backwards"))
-        return dg_slice(x, axis, start, end, step);
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        bool matters = is_huge(term->coefficient) || is_huge(a.expr->constant);
+        for (int f = 0; f < term->factor_count && matters; f++) {
+            if (sym_is_condition(sym_from_atom(term->factors[f])))
+                return term->factors[f];
+        }
+    }
+    return NULL;
+}
+
+static sym once_chosen(sym a, const sym_atom *choice, bool holds)
+{
+    sym opposite = sym_not(sym_from_atom(choice));
+    sym sum = sym_const(a.expr->constant);
+    for (int t = 0; t < a.expr->term_count; t++) {
+        const sym_term *term = &a.expr->terms[t];
+        sym product = sym_const(term->coefficient);
+        for (int f = 0; f < term->factor_count; f++) {
+            sym factor = sym_from_atom(term->factors[f]);
+            if (term->factors[f] == choice)
+                factor = sym_const(holds);
+            else if (sym_same(factor, opposite))
+                factor = sym_const(!holds);
+            product = sym_mul(product, factor);
+        }
+        sum = sym_add(sum, product);
+    }
+    return sum;
+}
+
+/* Applies the rule to each outcome of such choices apart, so that it sees a plain number. */
+static sym by_cases(sym (*rule)(sym), sym a)
+{
+    const sym_atom *choice = choice_in(a);
+    if (!choice)
+        return rule(a);
+    return sym_select(sym_from_atom(choice), by_cases(rule, once_chosen(a, choice, true)),
+                      by_cases(rule, once_chosen(a, choice, false)));
+}
+
+static slice_value slice_value_of(const onnx_call *call, int index, sym value)
+{
+    if (sym_is_const(value))
+        return (slice_value){value, false};
+    bool is_free = trace_value(input(call, index))->origin > IR_FROM_SIZES;
+    const sym_symbol *unbacked = sym_newest_unbacked(value);
+    return (slice_value){value, is_free || choice_in(value) ||
+                                    (unbacked && sym_range_of(unbacked->self).min < -FAR)};
+}
+
+static sym within_reach(sym value)
+{
+    return sym_max(sym_min(value, sym_const(FAR)), sym_const(-FAR));
+}
+
+/* It slices as the value does, and arithmetic on it cannot overflow. */
+static sym clamped(slice_value given)
+{
+    return given.may_be_extreme ? by_cases(within_reach, given.value) : given.value;
+}
+
+/* The bound that lies just after a place. It is at least `least`. */
+static sym bound_after(slice_value place, sym size, int64_t least)
+{
+    sym value = clamped(place);
+    if (sym_is_const(value) && (value.value > FAR || value.value < -FAR))
+        return sym_const(value.value > 0 ? INT64_MAX : least);
+    return sym_max(sym_offset(wrapped_place(value, size), 1), sym_const(least));
+}
+
+/* As in ONNX Runtime, the largest int32 or int64 is the far end in either direction. */
+static sym is_far_end(sym end)
+{
+    return sym_or(sym_eq(within_reach(end), sym_const(INT32_MAX)),
+                  sym_ge(sym_max(end, sym_const(0)), sym_const(INT64_MAX)));
+}
+
+static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_value end,
+                             slice_value step)
+{
+    sym size = size_of(x, axis);
+    sym stride = clamped(step);
+    SYM_REQUIRE(sym_ne(stride, sym_const(0)), "the step %s must not be 0", sym_text(step.value));
+    bool is_backward = sym_branch(sym_lt(stride, sym_const(0)), "a negative step slices backwards");
+    if (is_backward)
+        stride = sym_is(stride, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(stride);
+    if (step.may_be_extreme) /* It is multiplied by the tensor's strides. */
+        stride = sym_min(stride, sym_offset(size, 1));
+    if (!is_backward)
+        return op_slice(x, axis, clamped(start), clamped(end), stride);
     /* Unlike in Python, a start before the first element is moved to it. */
-    sym last = sym_offset(size_of(x, axis), -1);
-    sym first = sym_is_const(start) && start.value >= 0
-                    ? mirrored(start)
-                    : lesser(mirrored(start), positive_part(last));
-    sym stride = sym_is(step, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(step);
-    /* As in ONNX Runtime, the largest integer is the far end in either direction. */
-    sym stop =
-        sym_is(end, INT32_MAX) || sym_is(end, INT64_MAX) ? sym_const(INT64_MAX) : mirrored(end);
-    return dg_slice(dg_flip(x, DG_AXES(axis)), axis, first, stop, stride);
+    sym is_far = end.may_be_extreme || sym_is_const(end.value) ? by_cases(is_far_end, end.value)
+                                                               : sym_const(0);
+    sym low =
+        sym_is(is_far, 1) ? sym_const(0) : sym_mul(sym_not(is_far), bound_after(end, size, 0));
+    sym high = sym_is(start.value, -1) ? size : bound_after(start, size, 1);
+    x = op_slice(x, axis, low, high, sym_const(1));
+    return op_slice(dg_flip(x, DG_AXES(axis)), axis, sym_const(0), sym_const(INT64_MAX), stride);
 }
 
 static void slice(onnx_call *call)
@@ -39,8 +136,9 @@ static void slice(onnx_call *call)
     if (axes.rank != count)
         raise_error(DG_ERROR_SHAPE, "a slice needs as many axes as starts");
     for (int i = 0; i < axes.rank; i++)
-        x = slice_axis(x, (int)axes.sizes[i].value, starts.items[i], ends.items[i],
-                       steps.count ? steps.items[i] : sym_const(1));
+        x = slice_axis(x, (int)axes.sizes[i].value, slice_value_of(call, 1, starts.items[i]),
+                       slice_value_of(call, 2, ends.items[i]),
+                       slice_value_of(call, 4, steps.count ? steps.items[i] : sym_const(1)));
     call->outputs[0] = x;
 }
 
@@ -60,7 +158,7 @@ dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths)
     return pieces;
 }
 
-/* Equal pieces. Since opset 18 the last may be shorter, but not empty. */
+/* Equal pieces. Since opset 18 the last may be shorter, or empty. */
 static sym_vec even_pieces(const onnx_call *call, sym size)
 {
     int count = call->output_count;
@@ -69,8 +167,8 @@ static sym_vec even_pieces(const onnx_call *call, sym size)
     sym length = sym_ceil_div(size, sym_const(count));
     sym last = sym_sub(size, sym_scale(length, count - 1));
     if (onnx_find_attribute(call, "num_outputs"))
-        SYM_REQUIRE(sym_gt(last, sym_const(0)), "the size %s must fill each of %d pieces",
-                    sym_text(size), count);
+        SYM_REQUIRE(sym_ge(last, sym_const(0)),
+                    "the size %s must fill all but the last of %d pieces", sym_text(size), count);
     else
         SYM_REQUIRE(sym_eq(sym_mod(size, sym_const(count)), sym_const(0)),
                     "the size %s must divide into %d equal pieces", sym_text(size), count);
@@ -88,8 +186,7 @@ static void split(onnx_call *call)
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
     if (call->output_count == 0)
         malformed(call, "has no outputs");
-    const dg_tensor *listed = optional_input(call, 1);
-    if (listed && !sym_is(shape_numel(&listed->shape), 0))
+    if (filled_input(call, 1))
         require_count(call, 1, call->output_count, call->output_count);
     sym_vec lengths;
     given_ints(call, "split", 1, &lengths);
@@ -109,9 +206,8 @@ static dg_shape listed_or_all_axes(const onnx_call *call, const char *attribute,
 
 static dg_tensor *pad_value(const onnx_call *call)
 {
-    dg_tensor *given = optional_input(call, 2);
-    if (given && !sym_is(shape_numel(&given->shape), 0))
-        return as_scalar(given);
+    if (filled_input(call, 2))
+        return as_scalar(input(call, 2));
     return dg_float(float_attribute(call, "value", 0));
 }
 

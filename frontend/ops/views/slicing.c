@@ -41,8 +41,7 @@ void decompose_pieces(const op_call *call, ir_node **results)
     }
 }
 
-/* A place of which a negative one counts from the end. */
-static sym wrapped(sym place, sym size)
+sym wrapped_place(sym place, sym size)
 {
     sym from_end = sym_lt(place, sym_const(0));
     if (sym_prove(sym_not(from_end)))
@@ -55,10 +54,16 @@ static sym slice_bound(sym place, sym size)
 {
     if (sym_is_const(place) && (place.value > BEYOND_ANY_SIZE || place.value < -BEYOND_ANY_SIZE))
         return place.value > 0 ? size : sym_const(0);
-    return wrapped(place, size);
+    /* As for size - 1, which is negative only where it stays before the axis when it is wrapped. */
+    sym zero = sym_const(0);
+    if (!sym_is_const(place) &&
+        sym_prove(sym_or(sym_ge(place, zero), sym_le(sym_add(place, size), zero))))
+        return place;
+    return wrapped_place(place, size);
 }
 
-piece piece_sliced(op_call *call, int first_arg)
+/* An empty piece may start past the end of the axis. */
+static piece piece_unclamped(op_call *call, int first_arg)
 {
     int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
@@ -66,18 +71,34 @@ piece piece_sliced(op_call *call, int first_arg)
     require_step(step);
     /* The span needs only one clamp of each bound, which keeps the sizes of chained slices short.
      */
-    sym first = positive_part(slice_bound(call->args[first_arg + 1].integer, size));
+    sym start = slice_bound(call->args[first_arg + 1].integer, size);
     sym end = lesser(slice_bound(call->args[first_arg + 2].integer, size), size);
-    sym span = positive_part(sym_sub(end, first));
-    sym start = lesser(first, size);
+    sym first = positive_part(start);
+    sym between = sym_sub(end, start);
+    sym span = positive_part(sym_is_const(between) ? lesser(between, end) : sym_sub(end, first));
     if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
-        return (piece){axis, start, sym_min(span, sym_const(1)), sym_const(1)};
-    return (piece){axis, start, sym_ceil_div(span, step), step};
+        return (piece){axis, first, sym_min(span, sym_const(1)), sym_const(1)};
+    return (piece){axis, first, sym_ceil_div(span, step), step};
+}
+
+piece piece_sliced(op_call *call, int first_arg)
+{
+    piece taken = piece_unclamped(call, first_arg);
+    taken.start = lesser(taken.start, op_sizes(call, 0)->sizes[taken.axis]);
+    return taken;
 }
 
 static void check_slice(op_call *call)
 {
     plan_piece(call, piece_sliced(call, 1));
+}
+
+static void check_plain_slice(op_call *call)
+{
+    piece taken = (call->args[0].tensor->value ? piece_unclamped : piece_sliced)(call, 1);
+    if (sym_range_of(taken.count).max <= 1) /* Steps multiply along a chain, and could overflow. */
+        taken.step = sym_const(1);
+    plan_piece(call, taken);
 }
 
 static dg_tensor *slice_gradient(const op_backward *back)
@@ -106,11 +127,30 @@ dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int start, 
         OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(end), arg_size(step)));
 }
 
+/* Without PyTorch's offset for an empty slice, which gains a term with each slice of a chain. */
+static const op_def plain_slice_op = {
+    .name = "dimguard::slice",
+    .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step) -> Tensor(a)",
+    .check = check_plain_slice,
+    .meta = meta_pieces,
+    .layout = layout_piece,
+    .decompose = decompose_pieces,
+    .gradient = slice_gradient,
+    .samples = "float32[2,7] 1 1 -1 2; float32[4] 0 -3 -1 1",
+};
+
+dg_tensor *op_slice(dg_tensor *x, int axis, sym start, sym end, sym step)
+{
+    return op_apply(
+        op_inside, &plain_slice_op,
+        OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(end), arg_size(step)));
+}
+
 static void check_narrow(op_call *call)
 {
     int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
-    sym start = wrapped(call->args[2].integer, size);
+    sym start = wrapped_place(call->args[2].integer, size);
     sym length = call->args[3].integer;
     require_size(length);
     SYM_REQUIRE(sym_and(sym_ge(start, sym_const(0)), sym_le(sym_add(start, length), size)),
@@ -152,7 +192,7 @@ piece piece_selected(op_call *call, int first_arg)
     SYM_REQUIRE(sym_and(sym_ge(index, sym_neg(size)), sym_lt(index, size)),
                 "the index %s must lie within axis %d of %s", sym_text(index), axis,
                 shape_text(op_sizes(call, 0)));
-    return (piece){axis, wrapped(index, size), sym_const(1), sym_const(1)};
+    return (piece){axis, wrapped_place(index, size), sym_const(1), sym_const(1)};
 }
 
 static void check_select(op_call *call)
@@ -272,4 +312,4 @@ dg_tensor *dg_unfold_at(const char *where, dg_tensor *x, int axis, dg_int size, 
                     OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(size), arg_size(step)));
 }
 
-op_family slicing_ops = {&slice_op, &narrow_op, &select_op, &unfold_op, NULL};
+op_family slicing_ops = {&slice_op, &plain_slice_op, &narrow_op, &select_op, &unfold_op, NULL};

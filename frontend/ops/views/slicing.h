@@ -29,4 +29,7 @@ void meta_selected(const op_call *call, op_meta *results);
 op_placement layout_selected(const op_call *call, int result, const shape *sizes);
 void decompose_selected(const op_call *call, ir_node **results);
 
+/* A place of which a negative one counts from the end. */
+sym wrapped_place(sym place, sym size);
+
 #endif

@@ -143,6 +143,7 @@ OTHERS = {
     "full": lambda sizes, value, dtype: torch.as_tensor(value).to(dtype).expand(sizes).clone(),
     "pad": pad,
     "extend": extend,
+    "slice": torch.ops.aten.slice,
     "take": lambda x, axis, index: torch.ops.aten.index(
         x, listed([axis], [index.reshape(-1)])
     ).reshape(x.shape[:axis] + index.shape + x.shape[axis + 1 :]),
@@ -163,6 +164,7 @@ OTHERS = {
     "index_put": torch.ops.aten.index_put,
     "clone": in_format(torch.clone),
     "contiguous": in_format(torch.Tensor.contiguous),
+    "checked_divisor": lambda _, divisor: divisor,
     "checked_index": lambda index, limit: index.long() % limit,
     "prod": over_axes(torch.prod),
     "any": over_axes(torch.any),

@@ -1,0 +1,11 @@
+/* Makes sure that a divisor is not 0: by proof, by a requirement on sizes, or at run time. */
+#ifndef DIMGUARD_IR_CHECKED_DIVISOR_H
+#define DIMGUARD_IR_CHECKED_DIVISOR_H
+
+#include "ir/graph.h"
+
+/* For an integer or bool node, which may hold anything at sizes where `is_unused` holds. The check
+ * at run time is an IR_BIND of whether any element is 0, with the assertion that none is. */
+void ir_check_divisor(ir_node *divisor, sym is_unused);
+
+#endif
