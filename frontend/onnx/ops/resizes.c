@@ -1,12 +1,9 @@
 /* Resize, one axis at a time. */
 #include "frontend/onnx/ops/sampling.h"
+#include "frontend/onnx/ops/scaled_size.h"
 
-#include <math.h>
-
-#include "base/integer.h"
-
-#define LONGEST_SCAN 65536
-#define LARGEST_FRACTION 1024
+/* ONNX Runtime takes a float32 place this close to a half for a tie. */
+#define TIE_MARGIN 1e-6
 
 typedef enum transform {
     HALF_PIXEL,
@@ -24,6 +21,7 @@ typedef struct stretch {
     sym from;
     sym to;
     dg_tensor *scale;  /* A float32 scalar. */
+    bool is_ratio;     /* The scale is to / from, and not only close to that. */
     dg_tensor *region; /* Its start and end as fractions, when cropping. */
 } stretch;
 
@@ -40,6 +38,11 @@ static transform transform_of(const onnx_call *call)
                                        "half_pixel half_pixel_symmetric pytorch_half_pixel "
                                        "align_corners asymmetric tf_half_pixel_for_nn "
                                        "tf_crop_and_resize");
+}
+
+static interpolation mode_of(const onnx_call *call)
+{
+    return (interpolation)choice_attribute(call, "mode", "nearest linear cubic");
 }
 
 static dg_tensor *as_float(sym size)
@@ -84,6 +87,30 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
                          dg_mul(times(dg_add(start, end), 0.5), last));
 }
 
+/* The same for a scale that is a ratio of sizes. One division of whole numbers leaves a tie or a
+ * whole place exact, so that rounding it picks the right element. */
+static dg_tensor *exact_places(const onnx_call *call, const stretch *along)
+{
+    dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT64);
+    dg_tensor *from = size_tensor(along->from, DG_FLOAT64);
+    dg_tensor *to = size_tensor(along->to, DG_FLOAT64);
+    dg_tensor *centres = dg_mul(plus(places, 0.5), from);
+    dg_tensor *half_pixel = dg_div(dg_sub(centres, times(to, 0.5)), to);
+    switch (transform_of(call)) {
+    case PYTORCH_HALF_PIXEL:
+        return unless_single(along, half_pixel, dg_float(0));
+    case ALIGN_CORNERS:
+        return unless_single(along, dg_div(dg_mul(places, plus(from, -1)), plus(to, -1)),
+                             dg_float(0));
+    case ASYMMETRIC:
+        return dg_div(dg_mul(places, from), to);
+    case HALF_PIXEL_FOR_NEAREST:
+        return dg_div(centres, to);
+    default:
+        return half_pixel;
+    }
+}
+
 static dg_tensor *take_clamped(dg_tensor *x, const stretch *along, dg_tensor *places)
 {
     dg_tensor *last = dg_integer(sym_offset(along->from, -1));
@@ -94,14 +121,17 @@ static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor
 {
     if (is_early_form(call))
         return dg_where(dg_lt(along->scale, dg_float(1)), dg_ceil(places), dg_floor(places));
+    dg_tensor *below = dg_floor(places);
+    dg_tensor *past_half = plus(dg_sub(places, below), -0.5);
+    double margin = places->dtype == DG_FLOAT64 ? 0 : TIE_MARGIN;
     switch (
         choice_attribute(call, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")) {
     case 0:
-        return dg_ceil(plus(places, -0.5));
+        return dg_add(below, dg_gt(past_half, dg_float(margin)));
     case 1:
-        return dg_floor(plus(places, 0.5));
+        return dg_add(below, dg_ge(past_half, dg_float(-margin)));
     case 2:
-        return dg_floor(places);
+        return below;
     default:
         return dg_ceil(places);
     }
@@ -145,71 +175,19 @@ static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch
     SYM_REQUIRE(sym_or(sym_gt(along->from, sym_const(0)), sym_eq(along->to, sym_const(0))),
                 "to be resized to %s, axis %d of %s must not be empty", sym_text(along->to),
                 along->axis, shape_text(&x->shape));
-    dg_tensor *places = dg_expand(source_places(call, along), DG_SHAPE(along->to));
+    interpolation mode = mode_of(call);
+    bool is_exact = mode == NEAREST && along->is_ratio && !along->region;
+    dg_tensor *places =
+        dg_expand((is_exact ? exact_places : source_places)(call, along), DG_SHAPE(along->to));
     if (along->region) {
         dg_tensor *beyond = dg_logical_or(dg_lt(places, dg_float(0)),
                                           dg_gt(places, as_float(sym_offset(along->from, -1))));
         beyond = placed_at(beyond, along->axis, rank_of(x));
         *outside = *outside ? dg_logical_or(*outside, beyond) : beyond;
     }
-    interpolation mode = (interpolation)choice_attribute(call, "mode", "nearest linear cubic");
     if (mode == NEAREST)
         return take_clamped(x, along, rounded(call, along, places));
-    if (!dtype_is_float(x->dtype))
-        refuse(call, "interpolation between integers");
     return interpolated(call, mode, x, along, places);
-}
-
-/* A fraction that scales each size up to `limit` as a float32 does, rounding included. */
-typedef struct exact_scale {
-    int64_t numerator;
-    int64_t denominator;
-    int64_t limit;
-} exact_scale;
-
-static exact_scale exact_scale_for(float scale, int64_t largest_size)
-{
-    for (int64_t denominator = 1; denominator <= 256; denominator *= 2) {
-        float numerator = scale * (float)denominator;
-        if (numerator == floorf(numerator))
-            return (exact_scale){(int64_t)numerator, denominator, INT64_MAX};
-    }
-    /* Size n with result m allows the fractions in [m / n, (m + 1) / n). This is their lowest. */
-    exact_scale lowest = {0, 1, 0};
-    double too_high = INFINITY;
-    for (int64_t size = 1; size <= int_min(largest_size, LONGEST_SCAN); size++) {
-        double scaled = floorf((float)size * scale);
-        exact_scale next = lowest;
-        if ((int64_t)scaled * lowest.denominator > lowest.numerator * size)
-            next = (exact_scale){(int64_t)scaled, size, 0};
-        too_high = fmin(too_high, (scaled + 1) / (double)size);
-        if ((double)next.numerator / (double)next.denominator >= too_high)
-            break;
-        lowest = (exact_scale){next.numerator, next.denominator, size};
-    }
-    return lowest;
-}
-
-/* floor(size * scale) in float32: an expression where there is one, else found at run time. */
-static sym scaled_size(sym size, dg_tensor *scale)
-{
-    int count = 0;
-    const double *known = trace_constant_floats(scale, &count);
-    if (known && !(*known > 0))
-        raise_error(DG_ERROR_SHAPE, "the scale %g must be positive", *known);
-    if (known && *known <= LARGEST_FRACTION && !sym_is_const(size)) {
-        exact_scale exact = exact_scale_for((float)*known, sym_range_of(size).max);
-        sym is_exact =
-            exact.limit == INT64_MAX ? sym_const(1) : sym_le(size, sym_const(exact.limit));
-        bool may_guard = exact.limit >= LONGEST_SCAN && !sym_newest_unbacked(size) &&
-                         sym_range_of(size).max == INT64_MAX;
-        if (may_guard ? sym_branch(is_exact, "larger sizes round when they are scaled in float32")
-                      : sym_prove(is_exact))
-            return sym_div(sym_scale(size, exact.numerator), sym_const(exact.denominator));
-    }
-    sym scaled = int_in(converted(dg_floor(dg_mul(as_float(size), scale)), DG_INT64));
-    require_size(scaled);
-    return scaled;
 }
 
 /* As in ONNX Runtime and PyTorch, an input is only copied if it keeps all its sizes. That makes a
@@ -226,13 +204,9 @@ static void copy_if_sizes_stay(stretch *all, int count)
     }
 }
 
-static void stretch_by_scales(const onnx_call *call, dg_tensor *scales, stretch *all, int count)
+static void stretch_by_scales(dg_tensor *scales, stretch *all, int count)
 {
     require_sizes(scales, DG_SHAPE(count), "the scales");
-    int known = 0;
-    /* The specification's tests and its runtimes disagree here unless the sizes come out whole. */
-    if (transform_of(call) == ALIGN_CORNERS && !trace_constant_floats(scales, &known))
-        refuse(call, "align_corners and scales that are not constant");
     for (int i = 0; i < count; i++) {
         all[i].scale = converted(dg_select(scales, 0, i), DG_FLOAT32);
         all[i].to = scaled_size(all[i].from, all[i].scale);
@@ -255,6 +229,7 @@ static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
     dg_tensor *common = NULL;
     for (int i = 0; i < count; i++) {
         all[i].to = sizes.items[i];
+        all[i].is_ratio = policy == STRETCH;
         SYM_REQUIRE(sym_ge(all[i].to, sym_min(all[i].from, sym_const(1))),
                     "the new size %s must be positive", sym_text(all[i].to));
         all[i].scale = sym_same(all[i].to, all[i].from)
@@ -279,8 +254,7 @@ static dg_tensor *scales_of(const onnx_call *call)
     const onnx_attribute *listed = typed_attribute(call, "scales", ATTRIBUTE_FLOATS);
     if (listed)
         return frozen_list(DG_FLOAT32, listed->floats.count, listed->floats.items);
-    dg_tensor *scales = optional_input(call, is_early_form(call) ? 1 : 2);
-    return scales && !sym_is(shape_numel(&scales->shape), 0) ? scales : NULL;
+    return filled_input(call, is_early_form(call) ? 1 : 2);
 }
 
 static bool leaves_alone(const onnx_call *call, const stretch *along)
@@ -307,10 +281,15 @@ static void resize(onnx_call *call)
     }
     dg_tensor *scales = scales_of(call);
     if (scales)
-        stretch_by_scales(call, scales, all, axes.rank);
+        stretch_by_scales(scales, all, axes.rank);
     else
         stretch_to_sizes(call, all, axes.rank);
 
+    /* Integers are interpolated as floats, and rounded once at the end. */
+    dg_dtype dtype = x->dtype;
+    bool rounds = !dtype_is_float(dtype) && mode_of(call) != NEAREST;
+    if (rounds)
+        x = converted(x, dg_dtype_size(dtype) == 1 ? DG_FLOAT32 : DG_FLOAT64);
     dg_tensor *outside = NULL;
     for (int i = axes.rank - 1; i >= 0; i--) {
         if (!leaves_alone(call, &all[i]))
@@ -318,7 +297,7 @@ static void resize(onnx_call *call)
     }
     if (outside)
         x = dg_masked_fill(x, outside, dg_float(float_attribute(call, "extrapolation_value", 0)));
-    call->outputs[0] = x;
+    call->outputs[0] = rounds ? converted(dg_round(x), dtype) : x;
 }
 
 const onnx_op onnx_resizes[] = {
