@@ -5,7 +5,8 @@ extern const onnx_op onnx_arithmetic[], onnx_activations[], onnx_constants[], on
     onnx_norms[], onnx_convolutions[], onnx_pools[], onnx_resizes[], onnx_control[],
     onnx_attention[], onnx_quantised[], onnx_recurrent[], onnx_losses[], onnx_grids[],
     onnx_signals[], onnx_sequences[], onnx_fused_attention[], onnx_detection[], onnx_qlinear[],
-    onnx_packed[], onnx_conversions[], onnx_einsum[];
+    onnx_packed[], onnx_conversions[], onnx_einsum[], onnx_grouped_attention[],
+    onnx_linear_attention[], onnx_bit_packing[];
 
 const onnx_family onnx_families[] = {
     {"Arithmetic and logic", onnx_arithmetic},
@@ -21,6 +22,8 @@ const onnx_family onnx_families[] = {
     {"Einstein sums", onnx_einsum},
     {"Attention", onnx_attention},
     {"Fused attention", onnx_fused_attention},
+    {"Grouped attention", onnx_grouped_attention},
+    {"Linear attention", onnx_linear_attention},
     {"Normalisation", onnx_norms},
     {"Convolution", onnx_convolutions},
     {"Pooling", onnx_pools},
@@ -30,6 +33,7 @@ const onnx_family onnx_families[] = {
     {"Quantisation", onnx_quantised},
     {"Quantised layers", onnx_qlinear},
     {"Packed weights", onnx_packed},
+    {"Packing bits", onnx_bit_packing},
     {"Control flow", onnx_control},
     {"Recurrent layers", onnx_recurrent},
     {"Sequences", onnx_sequences},

@@ -11,11 +11,11 @@ import subprocess
 import sys
 import time
 import traceback
-from pathlib import Path
 
 import onnx
 import random_graphs
 from command import CASES, ROOT, save_case
+from node_tests import node_tests
 
 BUILD = ROOT / "build-fuzz"
 PARSERS = ["onnx", "npy", "npz", "shapes", "declarations", "schemas", "artifact"]
@@ -38,7 +38,7 @@ def add_onnx_seeds(corpus):
             save_case(case.stem)
         for seed in range(50):
             onnx.save(random_graphs.random_model(seed), f"random{seed}.onnx")
-        for model in Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"):
+        for model in node_tests().glob("*/model.onnx"):
             if model.stat().st_size <= LARGEST_SEED:
                 shutil.copy(model, model.parent.name)
 

@@ -121,6 +121,79 @@ GRAPHS = {
           y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
             do_rotary = 1>(x, z, z, past, past, last, total, c, s, at, e, sinks) }""",
     ),
+    "grouped_prompt_with_positions": (
+        20,
+        """(float[b,3,64] x, float[b,1,0,16] none, float[9,8] c, float[9,8] s, int32[b] m,
+          int64[b,3] p) => (float[] y, float[] k, float[] v)
+          <int32 two = {2}, int32 total = {3}, int64[3] apart = {4,0,2}> {
+          last = Max(m, two) at = Add(p, apart)
+          y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1>(x, , , none, none, last, total, c, s, at) }""",
+    ),
+    **{
+        f"grouped_{name}": (
+            20,
+            f"""(float[b,3,32] x, int32[b] m) => (float[] y, float[] k, float[] v)
+              <int32 two = {{2}}, int32 total = {{3}}> {{ last = Max(m, two)
+              y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+                {attribute}>(x, , , , , last, total) }}""",
+        )
+        for name, attribute in [
+            ("empty_window", "local_window_size = 0"),
+            ("both_ways", "causal = 0"),
+        ]
+    },
+    "grouped_shared_cache": (
+        20,
+        """(float[b,1,32] x, float[b,0,16] z, float[b,1,4,16] past, int32[b] m, float[9,8] c)
+          => (float[] y, float[] k, float[] v) <int32 three = {3}, int32 total = {4}> {
+          last = Max(m, three)
+          y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1>(x, z, z, past, past, last, total, c, c) }""",
+    ),
+    "left_padding": (
+        20,
+        f"({HIDDEN}, float[8,24] w, float[24] c, int32[b] m, int32[b] n) => (float[] y)"
+        """<int32 four = {4}, int32 one = {1}> { ends = Add(m, four) starts = Add(n, one)
+          mask = Concat<axis = 0>(ends, starts)
+          h = com.microsoft.Attention<num_heads = 2>(x, w, c, mask)
+          y = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(h, w, c, mask) }""",
+    ),
+    "mask_with_running_totals": (
+        20,
+        f"({HIDDEN}, int32[b] m) => (float[] y) <int32 three = {{3}}, int32[2] more = {{2,2}}>"
+        """{ ends = Add(m, three) mask = Concat<axis = 0>(ends, ends, ends, more)
+          y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, , mask) }""",
+    ),
+    "unidirectional_to_other_keys": (
+        20,
+        "(float[2,b,4] x, float[2,5,4] k, float[2,2,4] j) => (float[] y, float[] z) {"
+        "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k)"
+        "z = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, j, j) }",
+    ),
+    **{
+        f"attention_stage_{mode}": (
+            23,
+            "(float[b,2,3,4] q, float[b,2,5,4] k, float[3,5] m) => (float[] y, float[] s) {"
+            f"y, , , s = Attention<softcap = 1.5, qk_matmul_output_mode = {mode}>(q, k, k, m) }}",
+        )
+        for mode in (1, 2)
+    },
+    "norm_of_zeros": (
+        20,
+        "(float[b,3] x) => (float[] y, float[] z) <float[2,1,1] kept = {0,1}>"
+        "{ h = Mul(x, kept) y = LpNormalization(h) z = LpNormalization<p = 1>(h) }",
+    ),
+    "no_thresholds": (
+        20,
+        """(float[b,4,4] boxes, float[b,1,4] scores) => (int64[] y) <int64[1] most = {2},
+          float[0] none = {}> { y = NonMaxSuppression(boxes, scores, most, none, none) }""",
+    ),
+    "recurrence_of_no_steps": (
+        20,
+        "(float[0,b,2] x, float[1,4,2] w, float[1,4,1] r) => (float[] y, float[] h)"
+        "{ y, h = LSTM<hidden_size = 1>(x, w, r) }",
+    ),
     "attention_to_cached_keys": (
         20,
         f"({HIDDEN}, float[b,2,3,4] k, float[b,2,3,4] v, float[24] c) => (float[] y)"
@@ -289,14 +362,6 @@ def test_axes_from_an_input_are_not_blamed_on_a_bounded_dim():
         path, [{"x": np.ones((1, 4, 1, 3), np.float32), "a": np.array([-2, 0])}], "--dim", "n=1:5"
     )
     assert y.shape == (4, 3)
-
-
-def test_unidirectional_attention_needs_a_key_for_each_query():
-    model = model_of("""(float[1,n,4] x, float[1,5,4] k) => (float[] y)
-        { y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k) }""")
-    assert [need["expr"] for need in report("check", save_model(model))["requirements"]] == [
-        "n == 5"
-    ]
 
 
 def test_an_opset_from_the_future_is_refused():

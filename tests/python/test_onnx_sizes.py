@@ -63,15 +63,25 @@ GRAPHS = {
     "conv": f"{LINE} {KERNEL} {{ y = Conv<strides = [2], dilations = [2], pads = [1,0]>(x, w) }}",
     "conv_same": f'{LINE} {KERNEL} {{ y = Conv<strides = [2], auto_pad = "SAME_UPPER">(x, w) }}',
     "conv_transpose": f"{LINE} {KERNEL} {{ y = ConvTranspose<pads = [2,2]>(x, w) }}",
+    "conv_transpose_of_nothing": f"{LINE} {KERNEL} {{ y = ConvTranspose(x, w) }}",
+    "conv_transpose_strided": f"{LINE} {KERNEL} {{ y = ConvTranspose<strides = [2]>(x, w) }}",
+    "conv_transpose_dilated": f"{LINE} {KERNEL}"
+    "{ y = ConvTranspose<strides = [3], dilations = [2], pads = [1,0]>(x, w) }",
+    "response_norm": "(float[1,n,2,2] x) => (float[] y) { y = LRN<size = 3>(x) }",
+    "fourier": "(float[1,n,1] x) => (float[] y) { y = DFT(x) }",
+    "half_fourier": "(float[a,b,1] x) => (float[] y) { y = DFT<onesided = 1>(x) }",
     "pad_constant": padded("constant", -2, 1),
     "pad_edge": padded("edge", -1, 2),
-    "pad_reflect": padded("reflect", 1, 1),
+    "pad_wrap": padded("wrap", 1, 1),
     "slice_tail": sliced(-3, 2**63 - 1, 1),
     "slice_inner": sliced(1, -1, 2),
+    "slice_last_but_one": sliced(-4, -1, 1),
     "slice_backwards": sliced(-3, -(2**63), -1),
     "slice_backwards_from": sliced(4, 0, -2),
     "slice_backwards_to_the_end": sliced(-1, 2**63 - 1, -1),
     "split_even": "(float[n] x) => (float[] y, float[] z) { y, z = Split<num_outputs = 2>(x) }",
+    "split_in_four": "(float[n] x) => (float[] y, float[] z, float[] u, float[] v)"
+    "{ y, z, u, v = Split<num_outputs = 4>(x) }",
     "split_sizes": f"(float[n] x) => (float[] y, float[] z) {ints(s=[1, 3])}"
     "{ y, z = Split(x, s) }",
     "reshape_open": f"{MATRIX} {ints(t=[0, -1, 2])} {{ y = Reshape(x, t) }}",
@@ -85,7 +95,7 @@ GRAPHS = {
     "{ s = Size(x) e = Size(z) y = Range(s, e, by) }",
     "divide_sizes": "(float[a] x, float[b] z) => (float[] y) <int64[1] two = {2}>"
     "{ s = Shape(x) t = Shape(z) d = Sub(s, t) n = Div(d, two) y = ConstantOfShape(n) }",
-    "divide_nothing_by_zero": "(int64[n] x) => (int64[] y) { s = Size(x) y = Mod(x, s) }",
+    "divide_by_a_size": "(int64[2] x, float[n] z) => (int64[] y) { s = Size(z) y = Mod(x, s) }",
     "power_of_a_size": "(float[n] x) => (float[] y) <int64[1] two = {2}, int64[1] most = {5}>"
     "{ s = Shape(x) k = Min(s, most) p = Pow(two, k) y = ConstantOfShape(p) }",
     "determinant": "(float[b,n,n] x) => (float[] y) { y = Det(x) }",

@@ -77,9 +77,19 @@ dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
     return dg_lt(places_along(size_of(scores, 3), 3, 4), placed_at(lengths, 0, 4));
 }
 
-/* A mask that is shorter than the keys shuts out the rest of them. */
-static dg_tensor *masked(dg_tensor *scores, dg_tensor *mask)
+/* A mask that is shorter than the keys shuts out the rest of them. Only before opset 24 does a
+ * last size of 1 broadcast instead. */
+static dg_tensor *masked(const onnx_call *call, dg_tensor *scores, dg_tensor *mask)
 {
+    if (rank_of(mask) == 0)
+        mask = dg_expand(mask, DG_SHAPE(size_of(scores, 3)));
+    sym is_single = sym_eq(size_of(mask, -1), sym_const(1));
+    if (call->node->opset < 24 &&
+        !sym_prove(sym_implies(is_single, sym_eq(size_of(scores, 3), sym_const(1))))) {
+        dg_shape sizes = sizes_of(mask);
+        sizes.sizes[sizes.rank - 1] = sym_select(is_single, size_of(scores, 3), size_of(mask, -1));
+        mask = dg_expand(mask, sizes);
+    }
     sym missing = sym_sub(size_of(scores, 3), size_of(mask, -1));
     SYM_REQUIRE(sym_ge(missing, sym_const(0)), "the mask %s must be no longer than the keys",
                 shape_text(&mask->shape));
@@ -104,7 +114,7 @@ static dg_tensor *distances_back(const onnx_call *call, const dg_tensor *scores,
 static dg_tensor *restricted(const onnx_call *call, dg_tensor *scores, sym past_length)
 {
     if (optional_input(call, MASK))
-        scores = masked(scores, input(call, MASK));
+        scores = masked(call, scores, input(call, MASK));
     if (optional_input(call, KEY_LENGTHS))
         scores = only_where(keys_within(input(call, KEY_LENGTHS), scores), scores);
     int64_t back = int_attribute(call, "left_window_size", -1);
@@ -128,17 +138,12 @@ static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
     return dg_where(is_blind, dg_float(0), weights);
 }
 
-/* The specification once had the mask before the cap, and numbered the stages in that order. */
 static int stage_shown(const onnx_call *call)
 {
     int64_t mode = int_attribute(call, "qk_matmul_output_mode", 0);
     if (mode < 0 || mode > 3)
         refuse(call, "a qk_matmul_output_mode outside 0 to 3");
-    if (call->node->opset >= 25 || mode == 0 || mode == 3)
-        return (int)mode;
-    if (wants_output(call, 3) && float_attribute(call, "softcap", 0) > 0)
-        refuse(call, "softcap and a qk_matmul_output_mode of 1 or 2, before opset 25,");
-    return 2;
+    return (int)mode;
 }
 
 static void attention(onnx_call *call)
@@ -158,6 +163,32 @@ static void attention(onnx_call *call)
     call->outputs[1] = key;
     call->outputs[2] = value;
     call->outputs[3] = stages[stage_shown(call)];
+}
+
+/* Passes the scores or weights through the graph of that attribute, if there is one. */
+static dg_tensor *modified(const onnx_call *call, const char *name, dg_tensor *x)
+{
+    const onnx_attribute *given = typed_attribute(call, name, ATTRIBUTE_GRAPH);
+    if (!given)
+        return x;
+    if (given->graph->inputs.count != 1 || given->graph->outputs.count != 1)
+        malformed(call, "needs one input and one output in its %s", name);
+    dg_tensor *y = NULL;
+    onnx_replay_inner(call, given->graph, &x, onnx_captures(call, given->graph).items, &y);
+    require_sizes(y, sizes_of(x), name);
+    return y;
+}
+
+static void flex_attention(onnx_call *call)
+{
+    dg_tensor *query = input_of_rank(call, QUERY, 4, 4);
+    dg_tensor *value = input_of_rank(call, VALUE, 4, 4);
+    dg_tensor *scores = scores_of(call, query, input_of_rank(call, KEY, 4, 4));
+    scores = converted(scores, dtype_attribute(call, "softmax_precision", scores->dtype));
+    dg_tensor *weights =
+        modified(call, "prob_mod", dg_softmax(modified(call, "score_mod", scores), 3));
+    call->outputs[0] =
+        dg_matmul(converted(weights, value->dtype), for_each_query_head(value, query));
 }
 
 /* The cosines or sines for each place of `half`, with an axis for its heads. */
@@ -211,6 +242,8 @@ const onnx_op onnx_attention[] = {
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
      "right_window_size scale softcap softmax_precision",
      .since = 23, .widens = true},
+    {"ai.onnx.preview::FlexAttention", flex_attention, 3,
+     "prob_mod scale score_mod softmax_precision", .widens = true},
     {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim",
      .since = 23, .widens = true},
     {0},

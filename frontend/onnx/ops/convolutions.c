@@ -65,6 +65,31 @@ static void fused_conv(onnx_call *call)
                                         given ? given->floats.count : 0);
 }
 
+/* Depthwise, over the samples of earlier calls and then the new ones. */
+static void causal_conv(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 3, 3);
+    dg_tensor *weight = input_of_rank(call, 1, 3, 3);
+    sym channels = size_of(x, 1);
+    sym length = size_of(x, 2);
+    require_sizes(weight, DG_SHAPE(channels, 1, size_of(weight, 2)), "the weight");
+    sym dilation = sym_const(positive_attribute_or(call, "dilation", 1));
+    sym history = sym_mul(sym_offset(size_of(weight, 2), -1), dilation);
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), channels, history);
+    dg_tensor *past = optional_input(call, 3) ? input(call, 3) : dg_zeros(sizes, x->dtype);
+    require_sizes(past, sizes, "the past state");
+    dg_tensor *all = dg_cat(DG_TENSORS(past, x), 2);
+    /* Without new samples, only a spare one makes the kernel fit. */
+    op_window window = {.strides = DG_SHAPE(1),
+                        .dilations = DG_SHAPE(dilation),
+                        .before = DG_SHAPE(0),
+                        .after = DG_SHAPE(!sym_prove(sym_gt(length, sym_const(0))))};
+    dg_tensor *y = op_convolution(all, weight, optional_input(call, 2), &window, channels);
+    y = dg_narrow(y, 2, 0, length);
+    call->outputs[0] = choice_attribute(call, "activation", "none silu swish") ? dg_silu(y) : y;
+    call->outputs[1] = dg_narrow(all, 2, length, history);
+}
+
 /* What each tap of each window reads, once the offsets have moved it, times its mask:
  * [batch * offset groups, channels of a group, taps * windows]. */
 static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, dg_shape counts)
@@ -126,6 +151,7 @@ const onnx_op onnx_convolutions[] = {
     {"Conv", conv, 3, .attributes = CONVOLUTION_ATTRIBUTES},
     {"ConvTranspose", conv_transpose, 3,
      .attributes = CONVOLUTION_ATTRIBUTES " output_padding output_shape"},
+    {"CausalConvWithState", causal_conv, 4, "activation dilation", .widens = true},
     {"DeformConv", deform_conv, 5, "dilations group kernel_shape offset_group pads strides",
      .widens = true},
     {"com.microsoft::FusedConv", fused_conv, 4,

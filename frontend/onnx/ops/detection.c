@@ -55,7 +55,7 @@ static void suppress_boxes(onnx_call *call)
 {
     dg_tensor *scores = input_of_rank(call, 1, 3, 3);
     require_sizes(input(call, 0), DG_SHAPE(size_of(scores, 0), size_of(scores, 2), 4), "the boxes");
-    sym wanted = optional_input(call, 2) ? positive_part(input_int(call, 2)) : sym_const(0);
+    sym wanted = filled_input(call, 2) ? positive_part(input_int(call, 2)) : sym_const(0);
     sym most = lesser(wanted, size_of(scores, 2));
     if (sym_is(most, 0)) {
         call->outputs[0] = dg_zeros(DG_SHAPE(0, 3), DG_INT64);
@@ -65,13 +65,13 @@ static void suppress_boxes(onnx_call *call)
     dg_tensor *second = dg_narrow(dg_unsqueeze(input(call, 0), 1), 3, 2, 2);
     bool is_centred = flag_attribute(call, "center_point_box", false);
     dg_tensor *given[] = {
-        [IS_CANDIDATE] = optional_input(call, 4) ? dg_gt(scores, as_scalar(input(call, 4)))
-                                                 : dg_ones(sizes_of(scores), DG_BOOL),
+        [IS_CANDIDATE] = filled_input(call, 4) ? dg_gt(scores, as_scalar(input(call, 4)))
+                                               : dg_ones(sizes_of(scores), DG_BOOL),
         [SCORES] = dg_maximum(scores, dg_float(-FLT_MAX)),
         [LOWS] = is_centred ? dg_sub(first, times(second, 0.5)) : dg_minimum(first, second),
         [HIGHS] = is_centred ? dg_add(first, times(second, 0.5)) : dg_maximum(first, second),
-        [MOST_OVERLAP] = optional_input(call, 3) ? as_scalar(input(call, 3))
-                                                 : dg_zeros(DG_NO_SIZES, scores->dtype),
+        [MOST_OVERLAP] = filled_input(call, 3) ? as_scalar(input(call, 3))
+                                               : dg_zeros(DG_NO_SIZES, scores->dtype),
     };
     region_body body = {pick_boxes, NULL, {COUNT_OF(given) - 1, given + 1}, 3};
     dg_tensor *results[2];

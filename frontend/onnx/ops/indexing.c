@@ -15,10 +15,37 @@ static void gather_elements(onnx_call *call)
     call->outputs[0] = op_take_along(x, axis, integer_input(call, 1));
 }
 
-static ir_op scatter_reduction(const onnx_call *call)
+/* The mean is over the old element and its updates. For integers it rounds down. */
+static dg_tensor *scattered_mean(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *updates)
+{
+    dg_dtype wide = dtype_is_float(x->dtype) ? DG_FLOAT64 : DG_INT64;
+    dg_tensor *counts = op_put_along(dg_ones(sizes_of(x), wide), axis, index,
+                                     dg_ones(sizes_of(updates), wide), IR_ADD);
+    if (wide == DG_FLOAT64)
+        return dg_div(
+            op_put_along(converted(x, wide), axis, index, converted(updates, wide), IR_ADD),
+            counts);
+    /* A sum could overflow, so quotients and remainders are summed apart. */
+    wide = x->dtype == DG_UINT64 ? DG_UINT64 : DG_INT64;
+    x = converted(x, wide);
+    updates = converted(updates, wide);
+    counts = converted(counts, wide);
+    dg_tensor *shares = op_take_along(counts, axis, index);
+    dg_tensor *wholes = op_put_along(dg_floor_divide(x, counts), axis, index,
+                                     dg_floor_divide(updates, shares), IR_ADD);
+    dg_tensor *rests =
+        op_put_along(dg_remainder(x, counts), axis, index, dg_remainder(updates, shares), IR_ADD);
+    return dg_add(wholes, dg_floor_divide(rests, counts));
+}
+
+static dg_tensor *scattered(const onnx_call *call, dg_tensor *x, int axis, dg_tensor *index,
+                            dg_tensor *updates)
 {
     static const ir_op combines[] = {IR_SELECT, IR_ADD, IR_MUL, IR_MAX, IR_MIN};
-    return combines[choice_attribute(call, "reduction", "none add mul max min")];
+    int reduction = choice_attribute(call, "reduction", "none add mul max min mean");
+    if (reduction == COUNT_OF(combines))
+        return converted(scattered_mean(x, axis, index, updates), x->dtype);
+    return op_put_along(x, axis, index, updates, combines[reduction]);
 }
 
 static void scatter_elements(onnx_call *call)
@@ -26,8 +53,7 @@ static void scatter_elements(onnx_call *call)
     dg_tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
     require_sizes(input(call, 2), sizes_of(input(call, 1)), "the updates");
-    call->outputs[0] =
-        op_put_along(x, axis, integer_input(call, 1), input(call, 2), scatter_reduction(call));
+    call->outputs[0] = scattered(call, x, axis, integer_input(call, 1), input(call, 2));
 }
 
 static dg_tensor *coordinates_of(const onnx_call *call)
@@ -94,8 +120,8 @@ static void scatter_nd(onnx_call *call)
                   "the updates");
     dg_tensor *updates = as_rows(input(call, 2), rank_of(rows));
     rows = placed_at(as_rows(rows, rank_of(rows)), 0, rank_of(updates));
-    dg_tensor *result = op_put_along(as_rows(x, count), 0, dg_expand(rows, sizes_of(updates)),
-                                     updates, scatter_reduction(call));
+    dg_tensor *result =
+        scattered(call, as_rows(x, count), 0, dg_expand(rows, sizes_of(updates)), updates);
     call->outputs[0] = dg_reshape(result, sizes_of(x));
 }
 

@@ -1,6 +1,8 @@
 /* Normalisations. */
 #include "frontend/onnx/translate.h"
 
+#include <math.h>
+
 static double epsilon_of(const onnx_call *call)
 {
     return float_attribute(call, "epsilon", *call->node->domain ? 1e-12F : 1e-5F);
@@ -156,7 +158,7 @@ static void lp_norm(onnx_call *call)
         refuse(call, "a p other than 1 or 2");
     dg_tensor *norm =
         order == 1 ? dg_sum(dg_abs(x), axes, true) : dg_sqrt(dg_sum(dg_mul(x, x), axes, true));
-    call->outputs[0] = dg_div(x, norm);
+    call->outputs[0] = dg_div(x, dg_where(dg_eq(norm, dg_float(0)), dg_float(INFINITY), norm));
 }
 
 static void mean_variance_norm(onnx_call *call)
@@ -174,10 +176,11 @@ static void local_response_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     int64_t size = positive_attribute(call, "size");
+    /* One more window than there are channels, so that the kernel fits even if there are none. */
     dg_tensor *squares =
-        dg_pad(move_axis(dg_mul(x, x), 1, -1), DG_SHAPE((size - 1) / 2, size / 2), 0);
-    dg_tensor *nearby =
-        move_axis(dg_sum(dg_unfold(squares, -1, size, 1), DG_AXES(-1), false), -1, 1);
+        dg_pad(move_axis(dg_mul(x, x), 1, -1), DG_SHAPE((size - 1) / 2, size / 2 + 1), 0);
+    dg_tensor *windows = dg_narrow(dg_unfold(squares, -1, size, 1), -2, 0, size_of(x, 1));
+    dg_tensor *nearby = move_axis(dg_sum(windows, DG_AXES(-1), false), -1, 1);
     dg_tensor *base = plus(times(nearby, float_attribute(call, "alpha", 1e-4F) / (double)size),
                            float_attribute(call, "bias", 1));
     call->outputs[0] = dg_div(x, dg_pow(base, dg_float(float_attribute(call, "beta", 0.75))));

@@ -117,18 +117,24 @@ static void global_pool(onnx_call *call)
             is_op(call, "GlobalMaxPool") ? op_highest(x, axes, true) : dg_mean(x, axes, true);
 }
 
-static void max_unpool(onnx_call *call)
+static dg_shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
 {
-    dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
     if (optional_input(call, 2))
-        refuse(call, "an output_shape");
-    require_sizes(input(call, 1), sizes_of(x), "the indices");
+        return list_of(counted_ints(call, NULL, 2, rank_of(x)).items, rank_of(x));
     op_window window = explicit_window(call, pool_kernel(call, x));
     dg_shape sizes = sizes_between(x, 0, 2);
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
         list_append(&sizes, sym_sub(covered(&window, axis, size_of(x, axis + 2)), padding));
     }
+    return sizes;
+}
+
+static void max_unpool(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
+    require_sizes(input(call, 1), sizes_of(x), "the indices");
+    dg_shape sizes = unpooled_sizes(call, x);
     dg_tensor *flat = dg_scatter(dg_flatten(dg_zeros(sizes, x->dtype), 0, -1), 0,
                                  dg_flatten(input(call, 1), 0, -1), dg_flatten(x, 0, -1));
     call->outputs[0] = dg_reshape(flat, sizes);

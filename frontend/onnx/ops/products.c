@@ -47,6 +47,28 @@ static void fused_gemm(onnx_call *call)
     call->outputs[0] = fused_activation(call, call->outputs[0], given, count);
 }
 
+/* A sum of products and not a matmul, so that the chosen matrices are read where they lie. */
+static void grouped_mat_mul(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 2, 2);
+    dg_tensor *weights = input_of_rank(call, 1, 3, 3);
+    dg_tensor *groups = integer_input(call, 2);
+    if (int_attribute(call, "transB", 0) != 0)
+        weights = dg_transpose(weights, 1, 2);
+    sym count = size_of(weights, 0);
+    require_sizes(weights, DG_SHAPE(count, size_of(x, 1), size_of(weights, 2)), "the weights");
+    require_sizes(groups, DG_SHAPE(size_of(x, 0), size_of(groups, -1)), "the groups");
+    groups = dg_embedding(places_along(count, 0, 2), groups); /* Refuses negative ones. */
+    groups = dg_select(groups, 2, 0);
+    dg_tensor *terms = dg_mul(dg_unsqueeze(dg_unsqueeze(x, 1), 3), op_take(weights, 0, groups));
+    dg_tensor *y = dg_sum(terms, DG_AXES(2), false);
+    if (optional_input(call, 3)) {
+        require_sizes(input(call, 3), DG_SHAPE(count, size_of(weights, 2)), "the bias");
+        y = dg_add(y, op_take(input(call, 3), 0, groups));
+    }
+    call->outputs[0] = y;
+}
+
 /* One column of Gaussian elimination. The state is the matrix, whose rows before the turn are
  * spent, and the product of the pivots so far. */
 static void eliminate(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
@@ -86,6 +108,7 @@ static void determinant(onnx_call *call)
 const onnx_op onnx_products[] = {
     {"MatMul", mat_mul, .most_inputs = 2},
     {"Gemm", gemm, 3, "alpha beta transA transB", .since = 7, .widens = true},
+    {"GroupedMatMul", grouped_mat_mul, 4, "transB", .widens = true},
     {"Det", determinant, 1, .widens = true},
     {"com.microsoft::FusedMatMul", fused_mat_mul, 2, "alpha transA transB transBatchA transBatchB",
      .widens = true},

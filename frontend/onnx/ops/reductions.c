@@ -1,5 +1,8 @@
 /* Reductions, and ops that run along one axis. */
 #include "frontend/onnx/translate.h"
+#include "frontend/trace/region.h"
+
+#include <math.h>
 
 static dg_tensor *sum(dg_tensor *x, dg_shape axes, bool keepdim)
 {
@@ -84,6 +87,43 @@ static void cumulate(onnx_call *call)
     call->outputs[0] = backwards ? dg_flip(y, DG_AXES(axis)) : y;
 }
 
+/* One step along the first axis. The state is the result so far. */
+static void add_in_log_space(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    (void)context;
+    dg_tensor *next = dg_select(inputs[1], 0, turn);
+    dg_tensor *high = dg_maximum(inputs[0], next);
+    dg_tensor *rest = dg_log1p(dg_exp(dg_sub(dg_minimum(inputs[0], next), high)));
+    outputs[0] = outputs[1] = dg_where(dg_isinf(high), high, dg_add(high, rest));
+}
+
+/* A loop, since no one shift keeps the exponentials of every prefix in range. */
+static void log_cum_sum_exp(onnx_call *call)
+{
+    dg_tensor *x = input_of_rank(call, 0, 1, DG_MAX_RANK);
+    int axis = axis_attribute(call, "axis", 0, rank_of(x));
+    dg_tensor *rows = converted(move_axis(x, axis, 0), DG_FLOAT64);
+    dg_tensor *nothing =
+        dg_full(sizes_between(rows, 1, rank_of(x)), dg_float(-INFINITY), DG_FLOAT64);
+    dg_tensor *results[] = {NULL, NULL};
+    region_loop(size_of(x, axis), DG_TENSORS(nothing),
+                &(region_body){add_in_log_space, NULL, DG_TENSORS(never_empty(rows, 0)), 3},
+                results);
+    call->outputs[0] = converted(move_axis(results[0], 0, axis), x->dtype);
+}
+
+/* The largest element's term is 1, and is kept out of the sum so that it cannot round the others
+ * away. A probability near 1 then has an accurate logarithm. */
+static dg_tensor *log_softmax(dg_tensor *x, int axis)
+{
+    dg_tensor *shifted_down = dg_sub(widened(x), widened(op_highest(x, DG_AXES(axis), true)));
+    dg_tensor *is_highest = dg_eq(shifted_down, dg_float(0));
+    dg_tensor *terms = dg_where(is_highest, dg_float(0), dg_exp(shifted_down));
+    dg_tensor *ties = plus(dg_sum(converted(is_highest, terms->dtype), DG_AXES(axis), true), -1);
+    dg_tensor *rest = dg_add(dg_sum(terms, DG_AXES(axis), true), ties);
+    return converted(dg_sub(shifted_down, dg_log1p(rest)), x->dtype);
+}
+
 static dg_tensor *hardmax(dg_tensor *x, int axis)
 {
     dg_tensor *places = places_along(size_of(x, axis), axis, rank_of(x));
@@ -103,7 +143,7 @@ static void softmax(onnx_call *call)
     if (is_op(call, "Hardmax"))
         y = hardmax(y, axis);
     else
-        y = is_op(call, "Softmax") ? dg_softmax(y, axis) : dg_log_softmax(y, axis);
+        y = is_op(call, "Softmax") ? dg_softmax(y, axis) : log_softmax(y, axis);
     call->outputs[0] = flattens ? dg_reshape(y, sizes_of(x)) : y;
 }
 
@@ -123,6 +163,7 @@ const onnx_op onnx_reductions[] = {
     REDUCTION(ReduceLogSumExp, log_sum_exp),
     {"CumSum", cumulate, 2, .attributes = "exclusive reverse"},
     {"CumProd", cumulate, 2, .attributes = "exclusive reverse"},
+    {"LogCumSumExp", log_cum_sum_exp, 1, .attributes = "axis"},
     {"Softmax", softmax, 1, .attributes = "axis"},
     {"LogSoftmax", softmax, 1, .attributes = "axis"},
     {"Hardmax", softmax, 1, .attributes = "axis"},

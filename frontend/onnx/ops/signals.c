@@ -36,30 +36,62 @@ static void blackman_window(onnx_call *call)
     cosine_window(call, 0.42, 0.5, 0.08);
 }
 
-/* `x` is [..., length, 1 or 2], with the real part first, and the result [..., frequencies, 2]. */
-static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
+/* [count, the part that is read, places, the part that is given]: what each of `count` complex
+ * numbers adds to each place, in a transform of that length. */
+static dg_tensor *fourier_matrix(sym count, sym places, sym length, bool inverse)
 {
-    sym length = size_of(x, -2);
-    sym parts = size_of(x, -1);
-    SYM_REQUIRE(sym_and(sym_gt(length, sym_const(0)),
-                        sym_and(sym_ge(parts, sym_const(1)), sym_le(parts, sym_const(2)))),
-                "the signal %s must have elements, each of one or two parts",
-                shape_text(&x->shape));
-    sym frequencies = one_sided ? sym_offset(sym_div(length, sym_const(2)), 1) : length;
-    dg_tensor *turns = dg_remainder(
-        dg_mul(places_along(length, 0, 2), dg_arange(0, frequencies, 1)), dg_integer(length));
+    dg_tensor *turns = dg_remainder(dg_mul(places_along(count, 0, 2), dg_arange(0, places, 1)),
+                                    dg_integer(length));
     dg_tensor *angles = dg_div(times(converted(turns, DG_FLOAT64), inverse ? 2 * M_PI : -2 * M_PI),
                                dg_integer(length));
     dg_tensor *cosines = dg_cos(angles);
     dg_tensor *sines = dg_sin(angles);
-    /* [length, the part that is read, frequencies, the part that is given] */
-    dg_tensor *matrix = dg_stack(DG_TENSORS(dg_stack(DG_TENSORS(cosines, sines), 2),
-                                            dg_stack(DG_TENSORS(dg_neg(sines), cosines), 2)),
-                                 1);
-    matrix = dg_flatten(dg_flatten(dg_narrow(matrix, 1, 0, parts), 2, 3), 0, 1);
-    dg_tensor *y = dg_matmul(dg_flatten(converted(x, DG_FLOAT64), -2, -1), matrix);
-    y = dg_reshape(y, list_join(sizes_between(x, 0, rank_of(x) - 2), DG_SHAPE(frequencies, 2)));
+    return dg_stack(DG_TENSORS(dg_stack(DG_TENSORS(cosines, sines), 2),
+                               dg_stack(DG_TENSORS(dg_neg(sines), cosines), 2)),
+                    1);
+}
+
+/* `x` is [..., count, 1 or 2], with the real part first. The result is [..., places, parts]. */
+static dg_tensor *transformed(dg_tensor *x, dg_tensor *matrix)
+{
+    sym parts = size_of(x, -1);
+    SYM_REQUIRE(sym_and(sym_ge(parts, sym_const(1)), sym_le(parts, sym_const(2))),
+                "each element of the signal %s must have one or two parts", shape_text(&x->shape));
+    dg_tensor *flat = dg_flatten(dg_flatten(dg_narrow(matrix, 1, 0, parts), 2, 3), 0, 1);
+    dg_tensor *y = dg_matmul(dg_flatten(converted(x, DG_FLOAT64), -2, -1), flat);
+    return dg_reshape(y,
+                      list_join(sizes_between(x, 0, rank_of(x) - 2), sizes_between(matrix, 2, 4)));
+}
+
+static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
+{
+    sym length = size_of(x, -2);
+    if (one_sided)
+        SYM_REQUIRE(sym_or(sym_gt(length, sym_const(0)),
+                           sym_eq(list_product(sizes_between(x, 0, rank_of(x) - 2)), sym_const(0))),
+                    "the signal %s must have elements", shape_text(&x->shape));
+    sym frequencies = one_sided ? sym_offset(sym_div(length, sym_const(2)), 1) : length;
+    dg_tensor *y = transformed(x, fourier_matrix(length, frequencies, length, inverse));
     return converted(inverse ? dg_div(y, dg_integer(length)) : y, x->dtype);
+}
+
+static dg_tensor *cut_or_padded(dg_tensor *x, sym length)
+{
+    return dg_pad(x, DG_SHAPE(0, 0, 0, sym_sub(length, size_of(x, -2))), 0);
+}
+
+/* The real signal with this half of a spectrum. A bin also stands for its mirror image, unless it
+ * is that itself. */
+static dg_tensor *real_signal(dg_tensor *half, sym length)
+{
+    require_size(length);
+    sym count = sym_offset(sym_div(length, sym_const(2)), 1);
+    dg_tensor *doubled = dg_mul(places_along(count, 0, 4), dg_integer(2));
+    dg_tensor *is_own_image = dg_eq(dg_remainder(doubled, dg_integer(length)), dg_integer(0));
+    dg_tensor *matrix = dg_narrow(fourier_matrix(count, length, length, true), 3, 0, 1);
+    dg_tensor *y =
+        transformed(cut_or_padded(half, count), dg_where(is_own_image, matrix, times(matrix, 2)));
+    return converted(dg_div(y, dg_integer(length)), half->dtype);
 }
 
 static void dft(onnx_call *call)
@@ -70,19 +102,25 @@ static void dft(onnx_call *call)
                    : axis_attribute(call, "axis", call->node->opset < 20 ? 1 : -2, rank_of(x));
     bool inverse = flag_attribute(call, "inverse", false);
     bool one_sided = flag_attribute(call, "onesided", false);
-    if (axis == rank_of(x) - 1 || (inverse && one_sided))
-        refuse(call, "the last axis, or both inverse and onesided");
+    if (axis == rank_of(x) - 1)
+        malformed(call, "cannot transform the last axis, which holds the parts of complex numbers");
     x = move_axis(x, axis, -2);
-    if (optional_input(call, 1))
-        x = dg_pad(x, DG_SHAPE(0, 0, 0, sym_sub(input_int(call, 1), size_of(x, -2))), 0);
-    call->outputs[0] = move_axis(fourier(x, inverse, one_sided), -2, axis);
+    bool has_length = optional_input(call, 1) != NULL;
+    if (inverse && one_sided)
+        x = real_signal(x, has_length ? input_int(call, 1)
+                                      : sym_scale(sym_offset(size_of(x, -2), -1), 2));
+    else
+        x = fourier(has_length ? cut_or_padded(x, input_int(call, 1)) : x, inverse, one_sided);
+    call->outputs[0] = move_axis(x, -2, axis);
 }
 
 static void stft(onnx_call *call)
 {
     dg_tensor *signal = input_of_rank(call, 0, 2, 3);
     dg_tensor *window = optional_input(call, 2);
-    sym length = optional_input(call, 3) ? input_int(call, 3) : size_of(input(call, 2), 0);
+    sym length = window ? size_of(input_of_rank(call, 2, 1, 1), 0) : size_of(signal, 1);
+    if (optional_input(call, 3))
+        length = input_int(call, 3);
     dg_tensor *frames = dg_unfold(placed_at(signal, 0, 3), 1, length, input_int(call, 1));
     if (window) {
         require_sizes(window, DG_SHAPE(length), "the window");

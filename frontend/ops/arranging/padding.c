@@ -105,14 +105,12 @@ static void check_extend(op_call *call)
     sym after = call->args[3].integer;
     sym zero = sym_const(0);
     sym changes = sym_or(sym_ne(before, zero), sym_ne(after, zero));
-    sym grows = sym_or(sym_gt(before, zero), sym_gt(after, zero));
     if (op_int(call, 4) < EXTEND_EDGE || op_int(call, 4) > EXTEND_WRAP)
         raise_error(DG_ERROR_ARGUMENT, "the mode %d is not 0 (edge), 1 (reflect) or 2 (wrap)",
                     op_int(call, 4));
-    sym needed = op_int(call, 4) == EXTEND_REFLECT ? sym_add(changes, grows) : changes;
-    SYM_REQUIRE(sym_ge(kept_size(call), needed),
-                "to pad axis %d of %s with its own elements, it must keep at least %s", axis,
-                shape_text(op_sizes(call, 0)), sym_text(needed));
+    SYM_REQUIRE(sym_ge(kept_size(call), changes),
+                "to pad axis %d of %s with its own elements, it must keep one", axis,
+                shape_text(op_sizes(call, 0)));
 }
 
 static void meta_extend(const op_call *call, op_meta *results)
@@ -129,7 +127,9 @@ static ir_node *folded_in(ir_node *places, sym size, extend_mode mode)
         return ir_binary(IR_MIN, ir_binary(IR_MAX, places, node_like(places, 0)), last);
     if (mode == EXTEND_WRAP)
         return ir_binary(IR_FLOOR_MOD, places, node_size_like(places, size));
-    ir_node *phase = ir_binary(IR_FLOOR_MOD, places, node_times(last, 2));
+    /* A single element is its own reflection. */
+    sym period = sym_max(sym_scale(sym_offset(size, -1), 2), sym_const(1));
+    ir_node *phase = ir_binary(IR_FLOOR_MOD, places, node_size_like(places, period));
     return node_sub(last, ir_unary(IR_ABS, node_sub(phase, last)));
 }
 

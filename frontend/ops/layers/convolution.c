@@ -44,24 +44,18 @@ static void require_channels(const op_call *call)
     }
 }
 
-/* The length of an axis once stride - 1 zeros lie between its elements. */
-static sym spread_size(sym size, sym stride)
-{
-    return sym_offset(sym_mul(sym_offset(size, -1), stride), 1);
-}
-
-/* Turns the sliding into that of the plain convolution, over the spread input, that it equals. */
+/* Turns the sliding into that of the plain convolution that it equals, over an input with
+ * stride - 1 zeros after each element. Those after the last one count as padding. */
 static void transpose_sliding(sliding *slide, const shape *input)
 {
     shape spread = *input;
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
-        SYM_REQUIRE(sym_gt(input->sizes[axis + 2], sym_const(0)), "axis %d of %s must not be empty",
-                    axis + 2, shape_text(input));
-        sym full = sym_offset(sliding_reach(slide, axis), -1);
-        spread.sizes[axis + 2] = spread_size(input->sizes[axis + 2], slide->strides.sizes[axis]);
+        sym reach = sliding_reach(slide, axis);
+        sym stride = slide->strides.sizes[axis];
+        spread.sizes[axis + 2] = sym_mul(input->sizes[axis + 2], stride);
         slide->strides.sizes[axis] = sym_const(1);
-        slide->before.sizes[axis] = sym_sub(full, slide->before.sizes[axis]);
-        slide->after.sizes[axis] = sym_sub(full, slide->after.sizes[axis]);
+        slide->before.sizes[axis] = sym_sub(sym_offset(reach, -1), slide->before.sizes[axis]);
+        slide->after.sizes[axis] = sym_sub(sym_sub(reach, stride), slide->after.sizes[axis]);
     }
     sliding_place_inside(slide, &spread);
 }
@@ -112,12 +106,8 @@ static ir_node *in_groups(ir_node *weight, sym groups)
 
 static ir_node *spread_out(ir_node *x, const shape *strides)
 {
-    for (int axis = 2; axis < x->shape.rank; axis++) {
-        sym stride = strides->sizes[axis - 2];
-        sym size = x->shape.sizes[axis];
-        x = ir_slice(node_spread_out(x, axis, stride), axis, sym_const(0),
-                     spread_size(size, stride), sym_const(1));
-    }
+    for (int axis = 2; axis < x->shape.rank; axis++)
+        x = node_spread_out(x, axis, strides->sizes[axis - 2]);
     return x;
 }
 
@@ -216,11 +206,22 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
         return bias_gradient(g);
     /* The padding may be negative, which a plain convolution does not take. */
     op_window window = convolution_window(back);
+    /* An empty axis has no window, so where one may be empty both sides get a spare place. */
+    const dg_tensor *x = sized(back, INPUT);
+    dg_shape none = repeated(window.kernel.rank, 0);
+    dg_shape spare = none;
+    for (int i = 0; i < spare.rank; i++) {
+        spare.sizes[i] = sym_const(!sym_prove(sym_gt(size_of(x, 2 + i), sym_const(0))));
+        window.after.sizes[i] =
+            sym_add(window.after.sizes[i], sym_mul(spare.sizes[i], window.strides.sizes[i]));
+    }
     g = op_pad(g, window.before, window.after, dg_float(0));
-    window.before = window.after = repeated(window.kernel.rank, 0);
+    window.before = window.after = none;
     if (back->arg == WEIGHT)
-        return weight_gradient(back, g, operand(back, INPUT), &window);
-    return op_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
+        return weight_gradient(back, g, op_pad(operand(back, INPUT), none, spare, dg_float(0)),
+                               &window);
+    g = op_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
+    return op_pad(g, none, list_negated(spare), dg_float(0));
 }
 
 #define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \

@@ -1,0 +1,151 @@
+/* ONNX Runtime's GroupQueryAttention, which also rotates its inputs and updates their cache. */
+#include "frontend/onnx/ops/attention.h"
+
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    PART_COUNT,
+    PAST_KEY = PART_COUNT,
+    PAST_VALUE,
+    LAST_PLACES,
+    TOTAL_LENGTH,
+    COSINES,
+    SINES,
+    POSITIONS,
+    SCORE_BIAS,
+    SINKS
+};
+
+/* The queries, keys and values in heads. The first input may hold all three. */
+static void grouped_parts(const onnx_call *call, dg_tensor **parts)
+{
+    int64_t shared = positive_attribute(call, "kv_num_heads");
+    dg_shape heads = DG_SHAPE(positive_attribute(call, "num_heads"), shared, shared);
+    if (optional_input(call, KEY)) {
+        for (int part = 0; part < PART_COUNT; part++)
+            parts[part] = split_heads(input_of_rank(call, part, 3, 3), heads.sizes[part]);
+        return;
+    }
+    dg_tensor *all =
+        split_heads(input_of_rank(call, QUERY, 3, 3), sym_offset(heads.sizes[QUERY], 2 * shared));
+    memcpy((void *)parts, (const void *)dg_split_with_sizes(all, heads, 1).items,
+           PART_COUNT * sizeof *parts);
+}
+
+/* Each batch's own length of the past, then the new elements, then zeros. `places` is
+ * [batch, 1, length, 1]. */
+static dg_tensor *cached(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_tensor *places,
+                         sym total)
+{
+    if (!past)
+        past = dg_narrow(x, 2, 0, 0);
+    dg_tensor *is_kept = dg_lt(places_along(size_of(past, 2), 2, 4), starts);
+    sym added = positive_part(sym_sub(total, size_of(past, 2)));
+    dg_tensor *room = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
+    return dg_scatter(room, 2, dg_expand(places, sizes_of(x)), x);
+}
+
+/* A sink is the score of one more key, which takes its share of the attention and gives nothing. */
+static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
+{
+    dg_tensor *sinks = optional_input(call, SINKS);
+    if (!sinks && int_attribute(call, "smooth_softmax", 0) != 1)
+        return dg_softmax(scores, 3);
+    if (sinks)
+        require_sizes(sinks, DG_SHAPE(size_of(scores, 1)), "the heads' sinks");
+    sinks = sinks ? placed_at(sinks, 1, 4) : dg_float(0);
+    dg_tensor *highest = dg_maximum(op_highest(scores, DG_AXES(3), true), sinks);
+    dg_tensor *shares = dg_exp(dg_sub(scores, highest));
+    return dg_div(shares, dg_add(dg_sum(shares, DG_AXES(3), true), dg_exp(dg_sub(sinks, highest))));
+}
+
+/* On a first prompt, the positions count on from the first that is given. */
+static dg_tensor *positions_for(const onnx_call *call, dg_tensor *places, sym is_first_prompt)
+{
+    if (!optional_input(call, POSITIONS))
+        return dg_flatten(places, 1, 3);
+    dg_tensor *given = input_of_rank(call, POSITIONS, 2, 2);
+    sym length = size_of(places, 2);
+    dg_tensor *first = dg_slice(dg_slice(given, 0, 0, 1, 1), 1, 0, 1, 1);
+    return dg_where(size_tensor(is_first_prompt, DG_BOOL),
+                    dg_add(first, places_along(length, 1, 2)), dg_narrow(given, 1, 0, length));
+}
+
+static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *positions)
+{
+    for (int part = QUERY; part <= KEY; part++) {
+        rotation by = {input(call, COSINES), input(call, SINES),
+                       dg_narrow(positions, 1, 0, size_of(parts[part], 2)),
+                       sym_scale(size_of(input(call, COSINES), 1), 2),
+                       flag_attribute(call, "rotary_interleaved", false)};
+        parts[part] = rotated(parts[part], &by);
+    }
+}
+
+/* Which keys each query sees. `last` is the place of each batch's last key. */
+static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tensor *last, sym count)
+{
+    dg_tensor *keys = places_along(count, 3, 4);
+    int64_t window = int_attribute(call, "local_window_size", -1);
+    if (!flag_attribute(call, "causal", true)) {
+        if (window >= 0)
+            malformed(call, "has a local_window_size, but is not causal");
+        return dg_le(keys, last);
+    }
+    dg_tensor *distances = dg_sub(places, keys);
+    dg_tensor *allowed = dg_ge(distances, dg_integer(0));
+    return window < 0 ? allowed : dg_logical_and(allowed, dg_lt(distances, dg_integer(window)));
+}
+
+static void group_query_attention(onnx_call *call)
+{
+    if (int_attribute(call, "qk_output", 0))
+        refuse(call, "qk_output");
+    dg_tensor *parts[PART_COUNT];
+    grouped_parts(call, parts);
+    sym length = size_of(parts[QUERY], 2);
+    sym added = size_of(parts[KEY], 2);
+    /* A layer that reads the cache of another adds nothing to it. */
+    sym shares_cache = optional_input(call, PAST_KEY) ? sym_eq(added, sym_const(0)) : sym_const(0);
+    SYM_REQUIRE(sym_or(sym_eq(added, length), shares_cache),
+                "there must be a new key for each query, or a past and no new key");
+    require_sizes(parts[VALUE], sizes_of(parts[KEY]), "the values");
+    sym total = input_int(call, TOTAL_LENGTH);
+    /* A first prompt starts at 0, however it is padded. */
+    dg_tensor *last = dg_reshape(converted(input(call, LAST_PLACES), DG_INT64),
+                                 DG_SHAPE(size_of(parts[QUERY], 0), 1, 1, 1));
+    dg_tensor *starts =
+        dg_mul(dg_sub(last, dg_integer(sym_offset(length, -1))), dg_integer(sym_ne(length, total)));
+    dg_tensor *places = dg_add(starts, places_along(length, 2, 4));
+    if (flag_attribute(call, "do_rotary", false))
+        rotate_parts(call, parts, positions_for(call, places, sym_eq(length, total)));
+    dg_tensor *kept = starts;
+    if (!sym_prove(sym_eq(added, length)))
+        kept = dg_add(starts, dg_integer(sym_sub(length, added)));
+    for (int part = KEY; part <= VALUE; part++)
+        call->outputs[part] = cached(optional_input(call, PAST_KEY + part - KEY), parts[part], kept,
+                                     dg_narrow(places, 2, 0, added), total);
+
+    dg_tensor *scores = capped(call, scores_of(call, parts[QUERY], call->outputs[KEY]));
+    if (optional_input(call, SCORE_BIAS)) {
+        dg_tensor *bias = input_of_rank(call, SCORE_BIAS, 4, 4);
+        bias = dg_pad(bias, DG_SHAPE(0, sym_sub(size_of(scores, 3), size_of(bias, 3))), 0);
+        scores = dg_add(scores, fitted_to(bias, scores));
+    }
+    dg_tensor *allowed = visible_keys(call, places, last, size_of(scores, 3));
+    /* An empty window shows no key, and gives zeros. */
+    dg_tensor *weights = int_attribute(call, "local_window_size", -1) == 0
+                             ? dg_zeros(sizes_of(scores), scores->dtype)
+                             : softmax_with_sinks(call, only_where(allowed, scores));
+    call->outputs[0] =
+        join_heads(dg_matmul(weights, for_each_query_head(call->outputs[VALUE], parts[QUERY])));
+}
+
+const onnx_op onnx_grouped_attention[] = {
+    {"com.microsoft::GroupQueryAttention", group_query_attention, SINKS + 1,
+     "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
+     "smooth_softmax softcap",
+     .widens = true},
+    {0},
+};
