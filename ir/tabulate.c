@@ -195,8 +195,8 @@ static const formula *at_end(const formula *node, const sym_symbol *index, bool 
             return NULL;
     } else {
         int varying = index_in(node->operands[0]) ? 0 : 1;
-        const formula *other = node->operands[1 - varying];
-        if ((other && index_in(other)) || !is_monotonic(node, varying))
+        bool both_vary = ir_is_binary(node->op) && index_in(node->operands[1 - varying]);
+        if (both_vary || !is_monotonic(node, varying))
             return NULL;
         end.operands[varying] = at_end(node->operands[varying], index, greatest);
         if (!end.operands[varying])

@@ -5,8 +5,7 @@ enum {
     QUERY,
     KEY,
     VALUE,
-    PART_COUNT,
-    PAST_KEY = PART_COUNT,
+    PAST_KEY,
     PAST_VALUE,
     LAST_PLACES,
     TOTAL_LENGTH,
@@ -16,6 +15,8 @@ enum {
     SCORE_BIAS,
     SINKS
 };
+
+#define PART_COUNT (VALUE + 1)
 
 /* The queries, keys and values in heads. The first input may hold all three. */
 static void grouped_parts(const onnx_call *call, dg_tensor **parts)
