@@ -190,7 +190,7 @@ static dg_status expect_consistent(arguments *given)
     if (!given->shapes && !given->stream.given &&
         (given->command == COMMAND_BENCH || given->save_shapes))
         return refuse("give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
-    if (!given->stream.given && (given->calls || given->seed))
+    if (!given->stream.given && given->command != COMMAND_RUN && (given->calls || given->seed > 0))
         return refuse("--calls and --seed go with --stream");
 
     given->questions = allocate(given, (size_t)given->at.count, sizeof *given->questions);
@@ -220,7 +220,7 @@ static dg_status parse_operand(arguments *given, const command_syntax **chosen, 
 
 dg_status arguments_parse(arguments *given, int argc, char **argv)
 {
-    *given = (arguments){0};
+    *given = (arguments){.seed = -1};
     words *lists[] = {&given->inputs, &given->ops, &given->dims, &given->assumptions, &given->at};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         lists[i]->items = (const char **)allocate(given, (size_t)argc, sizeof(char *));

@@ -61,7 +61,7 @@ typedef struct arguments {
     const char *shapes;
     choice stream;
     int calls;
-    int seed;
+    int seed; /* -1 if none is given. */
     const char *save_shapes;
     bool compare;
     bool profile;

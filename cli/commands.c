@@ -88,6 +88,8 @@ static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *l
 
 static dg_status run(job *work)
 {
+    if (work->given->seed >= 0)
+        TRY(dg_function_seed(work->function, (uint64_t)work->given->seed));
     dg_call_log *log = NULL;
     TRY(dg_call_log_new(work->function, &log));
     TRY(for_each_input(work, run_one, log));
@@ -103,8 +105,8 @@ static dg_status get_stream(const job *work, const dg_stream **stream)
         TRY(dg_stream_load(work->function, given->shapes, stream));
     else if (given->stream.given)
         TRY(dg_stream_generate(work->function, (dg_stream_kind)given->stream.index,
-                               given->calls ? given->calls : DEFAULT_CALLS, (uint64_t)given->seed,
-                               stream));
+                               given->calls ? given->calls : DEFAULT_CALLS,
+                               given->seed < 0 ? 0 : (uint64_t)given->seed, stream));
     return given->save_shapes ? dg_stream_save(*stream, given->save_shapes) : DG_OK;
 }
 

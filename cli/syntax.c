@@ -55,13 +55,14 @@ const option_syntax option_table[] = {
      "Draw the sizes from the declarations instead"},
     {sizes, "--calls", "N", OPTION_COUNT, STREAMING, FIELD(calls),
      "How many to draw; the default is 100"},
-    {sizes, "--seed", "N", OPTION_NATURAL, STREAMING, FIELD(seed),
-     "Which to draw; the default is 0"},
     {sizes, "--save-shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(save_shapes),
      "Write the sizes as a shapes file"},
 
     {output, "--out", "PATH", OPTION_TEXT, COMMAND_RUN | COMMAND_COMPILE, FIELD(out),
      "Or -o. run: call K writes PATH/K/output_J.npy\ncompile: the artifact to write"},
+    {output, "--seed", "N", OPTION_NATURAL, STREAMING | COMMAND_RUN, FIELD(seed),
+     "run: make the model's random ops repeatable\n--stream: which sizes to draw; the default is "
+     "0"},
     {output, "--compare", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(compare),
      "Also replay under each policy with nothing declared"},
     {output, "--profile", NULL, OPTION_FLAG, COMMAND_BENCH, FIELD(profile), "Show time by kernel"},

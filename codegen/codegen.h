@@ -27,6 +27,9 @@ codegen_session *codegen_session_new(arena *owner, codegen_options options);
 /* Where its programs are to run, as runtime/device.h numbers them. */
 int64_t codegen_session_device(const codegen_session *session);
 
+/* The one that all its programs draw from. */
+struct rt_generator *codegen_session_generator(const codegen_session *session);
+
 /* From now on this thread compiles alone, so that calls keep the pool to themselves. */
 void codegen_leave_workers_to_calls(void);
 

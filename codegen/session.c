@@ -50,6 +50,11 @@ int64_t codegen_session_device(const codegen_session *session)
     return session->gpu.device;
 }
 
+struct rt_generator *codegen_session_generator(const codegen_session *session)
+{
+    return rt_shelf_generator(session->shelf);
+}
+
 void codegen_session_refresh(codegen_session *session)
 {
     weight_cache_clear(&session->weights);

@@ -43,8 +43,9 @@ typedef enum ir_op {
     IR_REM,       /* Has the dividend's sign, as C's % and fmod. For integers, x % 0 is x. */
     IR_FLOOR_DIV, /* Integers only, like the next: as in base/integer.h. */
     IR_FLOOR_MOD,
-    IR_POW, /* As C's pow. For integers a negative exponent gives 0, except on 1 and -1. */
-    IR_MIN, /* A NaN in either operand gives NaN, like the next. */
+    IR_RANDOM, /* key, counter: uint64 only. The bits of Threefry-2x32-20; see ir/threefry.h. */
+    IR_POW,    /* As C's pow. For integers a negative exponent gives 0, except on 1 and -1. */
+    IR_MIN,    /* A NaN in either operand gives NaN, like the next. */
     IR_MAX,
     IR_AND, /* Bool and integers, like the next two. */
     IR_OR,

@@ -33,6 +33,7 @@ const char *ir_op_name(ir_op op)
         [IR_REM] = "rem",
         [IR_FLOOR_DIV] = "floor_div",
         [IR_FLOOR_MOD] = "floor_mod",
+        [IR_RANDOM] = "random",
         [IR_POW] = "pow",
         [IR_MIN] = "min",
         [IR_MAX] = "max",

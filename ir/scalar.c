@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
+#include "ir/threefry.h"
 
 scalar scalar_load(dg_dtype dtype, const void *place)
 {
@@ -61,6 +62,26 @@ static uint64_t power(uint64_t base, uint64_t exponent)
     return result;
 }
 
+static uint64_t threefry(uint64_t key, uint64_t counter)
+{
+    uint32_t keys[3] = {(uint32_t)key, (uint32_t)(key >> 32)};
+    keys[2] = keys[0] ^ keys[1] ^ THREEFRY_PARITY;
+    uint32_t low = (uint32_t)counter;
+    uint32_t high = (uint32_t)(counter >> 32);
+    for (int round = 0;; round++) {
+        if (round % THREEFRY_ROUNDS_PER_KEY == 0) {
+            uint32_t turn = (uint32_t)round / THREEFRY_ROUNDS_PER_KEY;
+            low += keys[turn % 3];
+            high += keys[(turn + 1) % 3] + turn;
+        }
+        if (round == THREEFRY_ROUNDS)
+            return (uint64_t)high << 32 | low;
+        int by = threefry_rotation(round);
+        low += high;
+        high = (high << by | high >> (32 - by)) ^ low;
+    }
+}
+
 /* Signed values arrive sign-extended, so these are the same for both kinds, bar the divisions. */
 static uint64_t apply_unsigned(ir_op op, uint64_t a, uint64_t b)
 {
@@ -81,6 +102,8 @@ static uint64_t apply_unsigned(ir_op op, uint64_t a, uint64_t b)
     case IR_REM:
     case IR_FLOOR_MOD:
         return b ? a % b : a;
+    case IR_RANDOM:
+        return threefry(a, b);
     case IR_POW:
         return power(a, b);
     case IR_MIN:

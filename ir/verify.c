@@ -11,6 +11,8 @@ static bool accepts_dtype(ir_op op, dg_dtype dtype)
         return dtype_is_float(dtype);
     if (ir_is_bitwise(op))
         return !dtype_is_float(dtype);
+    if (op == IR_RANDOM)
+        return dtype == DG_UINT64;
     if (op == IR_FLOOR_DIV || op == IR_FLOOR_MOD)
         return dtype_is_integer(dtype);
     return dtype != DG_BOOL || op == IR_MIN || op == IR_MAX || ir_is_comparison(op);

@@ -7,6 +7,7 @@
 #include "runtime/call.h"
 #include "runtime/miss.h"
 #include "runtime/pool.h"
+#include "runtime/random.h"
 #include "runtime/saved.h"
 
 struct dg_artifact {
@@ -122,6 +123,15 @@ void dg_artifact_free(dg_artifact *artifact)
 const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact)
 {
     return artifact ? &artifact->info : NULL;
+}
+
+dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(artifact);
+    rt_generator_seed(rt_program_generator(artifact->dispatcher->routes.items[0].program), seed);
+    return DG_OK;
 }
 
 static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_buffer *inputs)

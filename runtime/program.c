@@ -5,6 +5,7 @@
 #include "runtime/custom/registry.h"
 #include "runtime/device.h"
 #include "runtime/program_parts.h"
+#include "runtime/workspace.h"
 
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                            const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf)
@@ -44,6 +45,11 @@ const rt_plan *rt_program_plan(const rt_program *program)
 const rt_bodies *rt_program_bodies(const rt_program *program)
 {
     return program->bodies;
+}
+
+struct rt_generator *rt_program_generator(const rt_program *program)
+{
+    return rt_shelf_generator(program->shelf);
 }
 
 void rt_program_release(rt_program *program)

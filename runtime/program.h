@@ -51,6 +51,7 @@ void rt_program_run(rt_program *program, const rt_call *call);
 
 const rt_plan *rt_program_plan(const rt_program *program);
 const rt_bodies *rt_program_bodies(const rt_program *program);
+struct rt_generator *rt_program_generator(const rt_program *program);
 
 void rt_program_release(rt_program *program);
 

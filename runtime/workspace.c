@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "runtime/random.h"
 
 #define SHELF_PLACES 64
 
@@ -21,6 +22,7 @@ struct rt_workspace {
 };
 
 typedef struct shelf_places {
+    rt_generator generator;
     _Atomic(rt_workspace *) idle[SHELF_PLACES];
     _Atomic(rt_buffer *) spares[SHELF_PLACES]; /* Memory of outputs that were released. */
     _Atomic double next_sweep;                 /* 0 until the shelf has held anything large. */
@@ -46,6 +48,7 @@ rt_buffer *rt_shelf_new(void)
 {
     rt_buffer *shelf = rt_buffer_new(sizeof(shelf_places));
     shelf_places *places = shelf->data;
+    places->generator = (rt_generator){0};
     for (int i = 0; i < SHELF_PLACES; i++) {
         atomic_init(&places->idle[i], NULL);
         atomic_init(&places->spares[i], NULL);
@@ -54,6 +57,11 @@ rt_buffer *rt_shelf_new(void)
     shelf->release = empty_shelf;
     shelf->context = places;
     return shelf;
+}
+
+rt_generator *rt_shelf_generator(rt_buffer *shelf)
+{
+    return &((shelf_places *)shelf->data)->generator;
 }
 
 rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count)

@@ -14,6 +14,9 @@ typedef struct rt_workspace rt_workspace;
  * only to count references to it. */
 rt_buffer *rt_shelf_new(void);
 
+/* A function's programs share one shelf, so it also holds the state of their random ops. */
+struct rt_generator *rt_shelf_generator(rt_buffer *shelf);
+
 /* A workspace with at least that many blocks. Each one taken must be put back. */
 rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count);
 void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace);

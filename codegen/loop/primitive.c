@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "codegen/loop/math.h"
+#include "codegen/loop/threefry.h"
 
 /* Without instructions for them, halves are converted with integer arithmetic. */
 
@@ -218,6 +219,8 @@ loop_value *primitive_binary(loop_function *fn, ir_op op, loop_value *a, loop_va
         return floor_quotient(fn, a, b);
     case IR_FLOOR_MOD:
         return rest_after(fn, a, b, floor_quotient(fn, a, b));
+    case IR_RANDOM:
+        return loop_threefry(fn, a, b);
     case IR_POW:
         return is_float ? math_pow(fn, a, b) : integer_power(fn, a, b);
     case IR_MIN:

@@ -6,7 +6,7 @@ extern const onnx_op onnx_arithmetic[], onnx_activations[], onnx_constants[], on
     onnx_attention[], onnx_quantised[], onnx_recurrent[], onnx_losses[], onnx_grids[],
     onnx_signals[], onnx_sequences[], onnx_fused_attention[], onnx_detection[], onnx_qlinear[],
     onnx_packed[], onnx_conversions[], onnx_einsum[], onnx_grouped_attention[],
-    onnx_linear_attention[], onnx_bit_packing[];
+    onnx_linear_attention[], onnx_bit_packing[], onnx_random[];
 
 const onnx_family onnx_families[] = {
     {"Arithmetic and logic", onnx_arithmetic},
@@ -39,6 +39,7 @@ const onnx_family onnx_families[] = {
     {"Sequences", onnx_sequences},
     {"Losses", onnx_losses},
     {"Signals", onnx_signals},
+    {"Random numbers", onnx_random},
     {0},
 };
 

@@ -66,6 +66,16 @@ typedef enum extend_mode {
 /* Pads one axis with its own elements. A negative amount cuts first. */
 dg_tensor *op_extend(dg_tensor *x, int axis, sym before, sym after, extend_mode mode);
 
+typedef enum random_distribution {
+    RANDOM_UNIFORM, /* In [0, 1). */
+    RANDOM_NORMAL,
+} random_distribution;
+
+/* New numbers each time that it runs, in the dtype that the float `dtype` computes in. The seed may
+ * be NULL. */
+dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
+                     const int64_t *seed);
+
 /* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
 typedef struct op_window {
     dg_shape kernel;

@@ -35,6 +35,7 @@
 #include <dimguard/model.h>
 #include <dimguard/modes.h>
 #include <dimguard/ops.h>
+#include <dimguard/random.h>
 #include <dimguard/registry.h>
 #include <dimguard/replay.h>
 #include <dimguard/report.h>

@@ -81,7 +81,8 @@ DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_ten
 
 /* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a
  * call's sizes have been seen, it allocates nothing on the CPU, unless an input has to be copied or
- * the model has custom ops, control flow on data, or effects beyond its outputs' values. */
+ * the model has custom or random ops, control flow on data, or effects beyond its outputs' values.
+ */
 DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs);
 
 /* The same with the inputs in buffers too, which spares a short call the making of tensors. Each is

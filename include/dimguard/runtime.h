@@ -39,6 +39,9 @@ typedef struct dg_artifact_info {
 /* Its inputs and outputs, borrowed from the artifact. */
 DG_API const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact);
 
+/* As dg_function_seed: makes its random ops repeatable. No call may be under way. */
+DG_API dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed);
+
 /* As dg_call_buffers, with a buffer for each input and output that dg_artifact_get_info counts.
  * Sizes outside the artifact's declarations are a constraint violation, and a call that no variant
  * accepts is an error that names the guard. Many threads may call at once. */

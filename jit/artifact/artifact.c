@@ -7,6 +7,7 @@
 #include "jit/artifact/compiler_part.h"
 #include "jit/dispatcher.h"
 #include "jit/stale_variants.h"
+#include "runtime/custom/registry.h"
 #include "runtime/saved.h"
 
 static void list_custom_ops(const rt_program *program, string_vec *schemas, map *listed)
@@ -14,7 +15,7 @@ static void list_custom_ops(const rt_program *program, string_vec *schemas, map 
     const rt_plan *code = rt_program_plan(program);
     for (int call = 0; call < code->op_call_count; call++) {
         void **is_listed = map_at_string(scratch(), listed, code->op_calls[call].schema);
-        if (!*is_listed)
+        if (!*is_listed && rt_op_expect(code->op_calls[call].schema)->info.is_custom)
             VEC_PUSH(scratch(), schemas, code->op_calls[call].schema);
         *is_listed = listed;
     }

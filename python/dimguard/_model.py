@@ -106,6 +106,10 @@ class Model:
         """The inputs, outputs and dims."""
         return self._report(self._function.info())
 
+    def seed(self, seed: int) -> None:
+        """Makes the model's random ops repeatable, from the next call on."""
+        self._function.seed(seed)
+
     def stats(self) -> Stats:
         """Counts its variants, compiles and calls so far."""
         return Stats(*self._function.stats())

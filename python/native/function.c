@@ -175,6 +175,16 @@ static PyObject *save(function_object *self, PyObject *path)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *seed(function_object *self, PyObject *number)
+{
+    unsigned long long value = PyLong_AsUnsignedLongLongMask(number);
+    if (PyErr_Occurred())
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_function_seed(self->function, value));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *path_at(const void *item)
 {
     return PyUnicode_DecodeFSDefault(*(const char *const *)item);
@@ -226,6 +236,7 @@ static PyMethodDef methods[] = {
     METHOD("call", call_for_tensors, METH_O),
     METHOD("prepare", prepare, METH_O),
     METHOD("prove", prove, METH_O),
+    METHOD("seed", seed, METH_O),
     METHOD("save", save, METH_O),
     METHOD("info", function_info, METH_NOARGS),
     METHOD("external_files", external_files, METH_NOARGS),

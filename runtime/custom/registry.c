@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/random.h"
 
 static _Atomic(dg_op *) first_op;
 static _Atomic int64_t override_count;
@@ -49,6 +50,8 @@ void rt_op_add(dg_op *op)
 
 static const dg_op *named_by(const char *schema_source)
 {
+    if (strcmp(schema_source, rt_random_key_op.info.schema) == 0)
+        return &rt_random_key_op;
     return rt_op_find(arena_strndup(scratch(), schema_source, strcspn(schema_source, "(")));
 }
 

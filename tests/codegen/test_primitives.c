@@ -6,6 +6,8 @@
 static bool takes(ir_op op, dg_dtype dtype)
 {
     bool is_logical = op == IR_NOT || (op >= IR_AND && op <= IR_XOR);
+    if (op == IR_RANDOM)
+        return dtype == DG_UINT64;
     if (dtype_is_half(dtype))
         return false;
     if (dtype == DG_BOOL)

@@ -30,24 +30,6 @@ static void has_element(onnx_call *call)
     call->outputs[0] = size_tensor(sym_const(optional_input(call, 0) != NULL), DG_BOOL);
 }
 
-static bool is_known_zero(dg_tensor *x)
-{
-    int count = 0;
-    const double *values = x ? trace_constant_floats(x, &count) : NULL;
-    return values && count == 1 && values[0] == 0;
-}
-
-static void dropout(onnx_call *call)
-{
-    dg_tensor *x = input(call, 0);
-    dg_tensor *training = optional_input(call, 2);
-    if (training && !is_known_zero(training) && !is_known_zero(optional_input(call, 1)))
-        refuse(call, "training_mode");
-    call->outputs[0] = x;
-    if (wants_output(call, 1))
-        call->outputs[1] = dg_ones(sizes_of(x), call->node->opset < 10 ? x->dtype : DG_BOOL);
-}
-
 /* `saturate` and `round_mode` concern only the 8-bit floats. */
 const onnx_op onnx_conversions[] = {
     {"Cast", cast, 1, "to saturate round_mode", .since = 6},
@@ -56,6 +38,5 @@ const onnx_op onnx_conversions[] = {
     {"Optional", wrap_element, 1, "type", .takes_sequences = true},
     {"OptionalGetElement", identity, 1, .takes_sequences = true},
     {"OptionalHasElement", has_element, 1, .takes_sequences = true},
-    {"Dropout", dropout, 3, "ratio seed", .since = 7},
     {0},
 };
