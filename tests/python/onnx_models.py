@@ -102,18 +102,18 @@ def zoo_calls(session, sizes, vocabulary):
     return [zoo_inputs(session, call, vocabulary, draw) for call in sizes.calls()]
 
 
-def zoo_results(path, sizes, vocabulary):
+def zoo_results(path, sizes, vocabulary, calls=None):
     """At each of a zoo model's sizes, with one compile: the inputs, our outputs and theirs."""
     reference = onnxruntime.InferenceSession(path, plain_options())
-    calls = zoo_calls(reference, sizes, vocabulary)
+    calls = calls or zoo_calls(reference, sizes, vocabulary)
     summary, results = run_all(path, calls, *sizes.declarations(), "--no-recompile", "--no-cache")
     assert summary["compiles"] == 1
     return zip(calls, results, (reference.run(None, inputs) for inputs in calls), strict=True)
 
 
-def assert_matches_onnx_runtime(path, sizes, vocabulary, tolerance=1e-4):
+def assert_matches_onnx_runtime(path, sizes, vocabulary, tolerance=1e-4, calls=None):
     """The tolerance is a share of each output's largest value."""
-    for _, got, wanted in zoo_results(path, sizes, vocabulary):
+    for _, got, wanted in zoo_results(path, sizes, vocabulary, calls):
         for ours, theirs in zip(got, wanted, strict=True):
             limit = tolerance * np.abs(theirs).max()
             np.testing.assert_allclose(ours, theirs, 0, limit, strict=True)

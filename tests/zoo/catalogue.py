@@ -29,11 +29,13 @@ class Sizes:
 @dataclass(frozen=True)
 class Entry:
     checkpoint: str | None = None
-    """On the Hugging Face hub. Without one, only the small version exists."""
+    """On the Hugging Face hub. Without it or a package, only the small version exists."""
     full: Sizes | None = None
     small: Sizes | None = None
     published: str | None = None
     """The checkpoint's own ONNX file, for a model that is downloaded rather than exported."""
+    package: str | None = None
+    """A requirement for pip, if `published` lies in that package and not on the hub."""
 
 
 def text(longest: int, dims: tuple[str, str] = ("batch", "sequence")) -> Sizes:
@@ -85,6 +87,20 @@ ZOO = {
     "resnet": Entry("timm/resnet18.a1_in1k", images(1, 640), images(1, 96)),
     "vit": Entry("google/vit-base-patch16-224", BATCHES, BATCHES),
     "wav2vec2": Entry("facebook/wav2vec2-base-960h", sounds(400, 80000), sounds(20, 1000)),
+    "piper": Entry(
+        "rhasspy/piper-voices",
+        Sizes(("batch_size", "phonemes"), ((1, 1), (1, 37), (3, 12), (1, 200))),
+        published="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+    ),
+    "silero_vad": Entry(
+        full=Sizes(
+            ("input[0]", "state[1]", "input[1]"),
+            ((1, 1, 576), (8, 8, 576), (3, 3, 288)),
+            ("`state[1]` == `input[0]`",),
+        ),
+        published="silero_vad/data/silero_vad.onnx",
+        package="silero-vad==6.3",
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from architectures import ARCHITECTURES, Architecture
 from catalogue import EXPORTERS, ZOO, exported_path
-from huggingface_hub import hf_hub_download
+from download import published_path
 
 MOST_AT_ONCE = 2  # An export takes one core, and several times its weights' memory.
 
@@ -73,8 +73,8 @@ def export(architecture: Architecture, exporter: str, path: Path) -> None:
 
 def provide(name: str, exporters: list[str], small: bool) -> list[Path]:
     entry = ZOO[name]
-    if entry.checkpoint and entry.published:
-        return [Path(hf_hub_download(entry.checkpoint, entry.published))]
+    if entry.published:
+        return [published_path(name)]
     paths = {exporter: exported_path(name, exporter, small) for exporter in exporters}
     for exporter, path in paths.items():
         if not path.exists():
