@@ -129,20 +129,11 @@ typedef struct ir_call {
     sym_vec integers; /* The ints and bools among the arguments, in order. */
 } ir_call;
 
-/* A check left to run time although sizes alone decide it, so that no proof covers it. */
-typedef struct ir_open_check {
-    const char *where;
-    sym_symbol_vec symbols; /* The backed ones that it depends on. */
-} ir_open_check;
-
-typedef VEC(ir_open_check) ir_open_check_vec;
-
 /* Each body is a finished graph in a nested environment; see symbolic/nested.h. */
 typedef struct ir_region {
     rt_control form;
     struct ir_graph *bodies[RT_MOST_BODIES];
     sym_vec integers;
-    ir_open_check_vec open_checks; /* The bodies', in the outer symbols. */
 } ir_region;
 
 /* A custom op that was traced, and the registration of the fake rule that it had then. */
@@ -236,9 +227,6 @@ ir_graph *ir_graph_like(arena *owner, const ir_graph *model);
 
 /* Drops what neither the outputs nor an effect need, and numbers the nodes again. */
 void ir_graph_prune(ir_graph *graph);
-
-/* Of a finished graph, in the scratch arena. */
-ir_open_check_vec ir_graph_open_checks(const ir_graph *graph);
 
 /* Raises DG_ERROR_INTERNAL if a node breaks the rules above. */
 void ir_graph_verify(const ir_graph *graph);

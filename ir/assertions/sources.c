@@ -192,12 +192,21 @@ static void note_compared(walk *w, const ir_node *operand)
         add_compared(&w->found, (int64_t)value);
 }
 
+static bool repeats_elements(const ir_node *node)
+{
+    for (int axis = 0; node->op == IR_VIEW && axis < node->shape.rank; axis++) {
+        if (node->view->axes[axis] < 0 && !sym_is(node->shape.sizes[axis], 1))
+            return true;
+    }
+    return false;
+}
+
 static bool blends(const ir_node *node)
 {
     bool has_weights = node->op == IR_MATMUL && node->operands[1]->origin == IR_FROM_CONSTANTS;
     return dtype_is_float(node->dtype) &&
-           (has_weights || node->op == IR_CONVOLUTION || node->op == IR_DIV ||
-            (node->op >= IR_SQRT && node->op <= IR_ERF));
+           (has_weights || repeats_elements(node) || node->op == IR_CONVOLUTION ||
+            node->op == IR_DIV || (node->op >= IR_SQRT && node->op <= IR_ERF));
 }
 
 static bool sums(const ir_node *node)

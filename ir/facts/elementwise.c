@@ -208,6 +208,13 @@ bounds bounds_of_remainder(facts *known, const ir_node *node)
     return made;
 }
 
+bounds bounds_of_random_bits(facts *known, const ir_node *node)
+{
+    (void)known;
+    (void)node;
+    return bounds_unknown(true);
+}
+
 bounds bounds_of_power(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);

@@ -10,7 +10,6 @@
 /* A trace asks anew for each index, so each question gets only so many nodes. */
 #define STEPS_FOR_KERNELS 500
 #define STEPS_FOR_VERDICTS 4000000
-#define HUGE_SIZE ((int64_t)1 << 30)
 #define CLOSE_STEPS 24
 /* A heavier end gives way to a number. */
 #define HEAVIEST_END 200
@@ -75,12 +74,11 @@ static sym_range whole_numbers_of(dg_dtype dtype)
                        dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
 }
 
-static sym huge_if_endless(const sym_symbol *symbol, void *unused)
+static sym huge_if_endless(const sym_symbol *symbol, void *huge)
 {
-    (void)unused;
     sym_range range = sym_range_of(symbol->self);
     bool is_endless_dim = symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
-    return is_endless_dim ? sym_const(int_max(range.min, HUGE_SIZE)) : symbol->self;
+    return is_endless_dim ? sym_const(int_max(range.min, *(const int64_t *)huge)) : symbol->self;
 }
 
 /* Whether the condition holds even where each dim that has no bound is huge. */
@@ -91,7 +89,11 @@ static bool holds_for_huge_sizes(sym condition)
             raise_again();
         return false;
     }
-    return sym_is(sym_map(condition, huge_if_endless, NULL), 1);
+    /* Several dims cannot all be as large as one can, or no tensor would hold them. */
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), condition, &symbols);
+    int64_t huge = (int64_t)1 << (symbols.count > 1 ? 20 : 30);
+    return sym_is(sym_map(condition, huge_if_endless, &huge), 1);
 }
 
 /* The condition under which a finite end is within what the dtype holds. */

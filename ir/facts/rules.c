@@ -28,6 +28,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_REM] = {bounds_of_remainder},
     [IR_FLOOR_DIV] = {bounds_of_quotient},
     [IR_FLOOR_MOD] = {bounds_of_remainder},
+    [IR_RANDOM] = {bounds_of_random_bits},
     [IR_POW] = {bounds_of_power},
     [IR_MIN] = {bounds_of_extremum},
     [IR_MAX] = {bounds_of_extremum},

@@ -65,6 +65,7 @@ bounds bounds_of_sum(facts *known, const ir_node *node);
 bounds bounds_of_product(facts *known, const ir_node *node);
 bounds bounds_of_quotient(facts *known, const ir_node *node);
 bounds bounds_of_remainder(facts *known, const ir_node *node);
+bounds bounds_of_random_bits(facts *known, const ir_node *node);
 bounds bounds_of_power(facts *known, const ir_node *node);
 bounds bounds_of_extremum(facts *known, const ir_node *node);
 bounds bounds_of_bits(facts *known, const ir_node *node);

@@ -92,11 +92,21 @@ bounds bounds_of_source(facts *known, const ir_node *node)
     return facts_bounds(known, node->operands[0]);
 }
 
-/* For a view of one element of a list, such as a size in a shape: the part that holds it. */
+static bool moves_along(const ir_node *view, int source_axis)
+{
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        if (view->view->axes[axis] == source_axis && !sym_is(view->shape.sizes[axis], 1))
+            return true;
+    }
+    return false;
+}
+
+/* For a view of one place in a list, such as a size in a shape or a column of coordinates: the part
+ * that holds it. */
 static const ir_node *part_viewed(const ir_node *view)
 {
     const ir_node *list = view->operands[0];
-    if (list->op != IR_CONCAT || !sym_is(shape_numel(&view->shape), 1))
+    if (list->op != IR_CONCAT || moves_along(view, list->axis))
         return list;
     sym place = view->view->starts[list->axis];
     for (int i = 0; sym_is_const(place) && i < list->operand_count; i++) {

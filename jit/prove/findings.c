@@ -5,6 +5,8 @@
 #include "guards/points.h"
 #include "guards/simplest.h"
 
+#define MOST_CONDITIONS 2
+
 typedef struct findings {
     space *dims;
     map listed; /* Layers and variants repeat one another. */
@@ -30,7 +32,7 @@ static void add_rule(findings *found, const char *input, const char *rule, const
         return;
     dg_data_rule made = {arena_strdup(owner, input), arena_strdup(owner, rule),
                          arena_strdup(owner, where)};
-    VEC_PUSH(owner, &found->rules, ARENA_COPY(owner, dg_data_rule, &made, 1));
+    VEC_PUSH(scratch(), &found->rules, ARENA_COPY(owner, dg_data_rule, &made, 1));
 }
 
 static bool is_an_input_as_given(const ir_node *index)
@@ -52,7 +54,8 @@ static const char *rule_text(const ir_assertion *subject)
                         sym_text(least), sym_text(sym_offset(check->check.limit, -1)));
 }
 
-static void add_rules(findings *found, const path *taken, const risk *subject)
+/* `counts` says, by input, how many conditions it has been given. */
+static void add_rules(findings *found, const path *taken, const risk *subject, int *counts)
 {
     const ir_assertion *own = &subject->assertion;
     const ir_role *roles = subject->sources.roles;
@@ -66,7 +69,12 @@ static void add_rules(findings *found, const path *taken, const risk *subject)
             taken->graph->inputs.items[i]->dtype != DG_BOOL)
             add_rule(found, taken->input_names[i], "0s and 1s, since it is summed as a mask is",
                      own->where);
-        add_rule(found, taken->input_names[i], rule_text(own), own->where);
+        /* Past the first few, conditions on sizes that data decides are no use to a caller. */
+        bool is_too_many = !ir_assertion_is_index(own) && ++counts[i] > MOST_CONDITIONS;
+        add_rule(found, taken->input_names[i],
+                 is_too_many ? "values that pass the other assertions, which `guards` lists"
+                             : rule_text(own),
+                 own->where);
     }
     if (!any)
         add_rule(found, NULL, rule_text(own), own->where);
@@ -106,11 +114,12 @@ static guard_vec without_implied(const guard_vec *limits, sym known)
 static void add_path(findings *found, const path *taken)
 {
     const path_risks *risks = taken->risks;
+    int *counts = ARENA_ARRAY(scratch(), int, taken->graph->inputs.count);
     for (int i = 0; i < risks->list.count; i++) {
         const risk *each = &risks->list.items[i];
         const ir_assertion *own = &each->assertion;
         if (each->is_callers)
-            add_rules(found, taken, each);
+            add_rules(found, taken, each, counts);
         if (each->is_undecided && is_new(found, own->where, own->why))
             VEC_PUSH(scratch(), &found->undecided,
                      (guard){.where = own->where,
@@ -125,6 +134,27 @@ static void add_path(findings *found, const path *taken)
                    sym_and(risks->region, guards_all(limits)));
 }
 
+/* Each input's rules together, in the order in which inputs first have one. */
+static const dg_data_rule *const *by_input(const findings *found)
+{
+    typedef VEC(const dg_data_rule *) rule_vec;
+    VEC(rule_vec *) lists = {0};
+    map by_name = {0};
+    for (int i = 0; i < found->rules.count; i++) {
+        const dg_data_rule *each = found->rules.items[i];
+        void **slot = map_at_string(scratch(), &by_name, each->input ? each->input : "");
+        if (!*slot)
+            VEC_PUSH(scratch(), &lists, *slot = ARENA_NEW(scratch(), rule_vec));
+        VEC_PUSH(scratch(), (rule_vec *)*slot, each);
+    }
+    rule_vec all = {0};
+    for (int i = 0; i < lists.count; i++) {
+        for (int k = 0; k < lists.items[i]->count; k++)
+            VEC_PUSH(found->dims->arena, &all, lists.items[i]->items[k]);
+    }
+    return all.items;
+}
+
 void findings_describe(const checked *result, dg_proof *out)
 {
     const proof *proven = &result->proven;
@@ -133,7 +163,7 @@ void findings_describe(const checked *result, dg_proof *out)
     for (int i = 0; i < proven->paths.count; i++)
         add_path(&found, proven->paths.items[i]);
     out->rule_count = found.rules.count;
-    out->rules = found.rules.items;
+    out->rules = by_input(&found);
     out->limits = describe_guards(owner, &found.limits);
     out->sides = describe_guards(owner, &found.sides);
     out->undecided = describe_guards(owner, &found.undecided);

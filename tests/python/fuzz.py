@@ -14,11 +14,13 @@ import traceback
 
 import onnx
 import random_graphs
+import random_verdicts
 from command import CASES, ROOT, save_case
 from node_tests import node_tests
 
 BUILD = ROOT / "build-fuzz"
 PARSERS = ["onnx", "npy", "npz", "shapes", "declarations", "schemas", "artifact"]
+GRAPHS = {"graphs": random_graphs.compare, "verdicts": random_verdicts.compare}
 LARGEST_SEED = 8192
 
 # A huge allocation that a damaged file asks for fails, as it would under a cap, and is no finding.
@@ -57,7 +59,7 @@ def fuzz_parser(name, folder, seconds):
     return int(counted[1]) if counted else 0, done.returncode != 0
 
 
-def fuzz_graphs(folder, seconds):
+def fuzz_graphs(compare, folder, seconds):
     """A graph that fails keeps its folder, which is named after its seed."""
     first = seed = random.randrange(10**9)
     deadline, failed = time.monotonic() + seconds, False
@@ -67,7 +69,7 @@ def fuzz_graphs(folder, seconds):
             place.mkdir()
             try:
                 with contextlib.chdir(place):
-                    random_graphs.compare(seed)
+                    compare(seed)
                 shutil.rmtree(place)
             except Exception:
                 failed = True
@@ -82,7 +84,7 @@ def cpu_seconds():
 
 
 def main():
-    names = [*PARSERS, "graphs"]
+    names = [*PARSERS, *GRAPHS]
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(names)}; all by default")
     parser.add_argument("--seconds", type=int, default=600, help="for each; 600 by default")
@@ -94,8 +96,8 @@ def main():
         folder = BUILD / "runs" / name
         folder.mkdir(parents=True, exist_ok=True)
         wall, cpu = time.monotonic(), cpu_seconds()
-        if name == "graphs":
-            runs, failed = fuzz_graphs(folder, given.seconds)
+        if name in GRAPHS:
+            runs, failed = fuzz_graphs(GRAPHS[name], folder, given.seconds)
         else:
             runs, failed = fuzz_parser(name, folder, given.seconds)
         spent = f"{time.monotonic() - wall:.0f} s, {cpu_seconds() - cpu:.0f} s of CPU"

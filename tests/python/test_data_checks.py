@@ -6,8 +6,8 @@ from command import dimguard, refusal, report, save_inputs, save_model
 from onnx_models import model_of
 
 CONSTANTS = """<float[10] table = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, int64 zero = {0}, int64 one = {1},
-    int64 three = {3}, int64 twenty = {20}, int64[1] front = {0}, int64[1] k = {3}, int32 step = {1},
-    float nought = {0}, bool yes = {1}, float[1,1,4] four = {1, 1, 1, 1},
+    int64 three = {3}, int64 twenty = {20}, int64[1] front = {0}, int64[1] k = {3},
+    int32 step = {1}, bool yes = {1}, float[1,1,4] four = {1, 1, 1, 1},
     float[1,1,3] fewer = {1, 1, 1}>"""
 TOKENS = "is_pad = Equal(ids, one) is_token = Not(is_pad)"
 POSITIONS = f"""{TOKENS} bits = Cast<to = 7>(is_token) count = CumSum(bits, zero)

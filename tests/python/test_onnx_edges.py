@@ -154,3 +154,9 @@ def test_a_size_that_passes_through_a_narrow_float_is_exact(dtype, factor):
     formula = compile(size, "size", "eval")
     wanted = (np.arange(1, 9001, dtype=np.float32).astype(narrow) * narrow(factor)).astype(int)
     assert [eval(formula, {"n": n}) for n in range(1, 9001)] == wanted.tolist()
+
+
+def test_the_coordinates_that_non_zero_gives_are_within_their_axes():
+    model = model_of("""(float[b,1,n] x) => (float[] y)
+        { i = NonZero(x) t = Transpose(i) y = GatherND(x, t) }""")
+    assert report("check", save_model(model), "--dim", "b=1:3", "--dim", "n=1:20")["variants"] == 1

@@ -7,7 +7,8 @@ from onnx_models import model_of
 
 CONSTANTS = f"""<float[8] table = {{0, 1, 2, 3, 4, 5, 6, 7}}, int64[1] front = {{0}},
     int64[2] fours = {{-1, 4}}, float[3] twice = {{1, 1, 2}}, int64[3] baked = {{2, -1, 16}},
-    int64[1] second = {{1}}, int64 three = {{3}}, float[1,1,7,7] wide = {{{", ".join(["1"] * 49)}}}>"""
+    int64[1] second = {{1}}, int64 three = {{3}},
+    float[1,1,7,7] wide = {{{", ".join(["1"] * 49)}}}>"""
 
 
 def graph(inputs, nodes, output="float[] y"):

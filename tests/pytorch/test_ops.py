@@ -5,6 +5,7 @@ import torch
 from compare import bounded, check_call
 from torch.nn import functional as nn
 
+import dimguard
 from dimguard.torch import compile
 
 W = torch.linspace(-1, 1, 72).reshape(12, 6).sin()
@@ -139,3 +140,19 @@ def test_values_at_the_edges():
     twos, tens = 2 ** torch.arange(40.0), torch.tensor([1e3, 1e9, 1e15], dtype=torch.float64)
     small, far = torch.tensor([200], dtype=torch.uint8), torch.tensor([2.9, 3.1, 7])
     check_call(compile(function), function, twos, tens, small, far)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(lambda a, b: a // b, lambda a, b: a % b, lambda a, b: a.fmod(b), lambda a, b: 7 // b),
+        lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+    ],
+)
+def test_an_integer_divisor_of_zero_is_an_error(function):
+    fast = compile(function)
+    a, zero = torch.tensor([7, -9]), torch.tensor([2, 0])
+    check_call(fast, function, a, torch.tensor([2, 5]))
+    check_call(fast, function, a, zero.float())
+    with pytest.raises(dimguard.Error, match="divisor must not be 0"):
+        fast(a, zero)

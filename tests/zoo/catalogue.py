@@ -78,7 +78,7 @@ ZOO = {
     "minilm_int8": Entry(MINILM, MINILM_SIZES, published="onnx/model_quantized.onnx"),
     "bert": Entry(small=text(64)),
     "roberta": Entry(small=text(64)),
-    "mpnet": Entry(small=text(64)),
+    "mpnet": Entry("sentence-transformers/all-mpnet-base-v2", text(512), text(64)),
     "distilbert": Entry("distilbert/distilbert-base-uncased", text(512), text(64)),
     "gpt2": Entry("openai-community/gpt2", cached(1024, 256), cached(64, 32)),
     "llama": Entry("HuggingFaceTB/SmolLM2-135M", cached(2048, 256), cached(64, 32)),

@@ -14,8 +14,8 @@ from dimguard.torch._rules.table import forward, rule
 _UNARY = """neg abs sign relu bitwise_not floor ceil round.default trunc sqrt rsqrt reciprocal exp
     expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid silu
     mish isnan isinf logical_not"""
-_BINARY = "floor_divide minimum maximum atan2 logical_and logical_or logical_xor"
-_BINARY_WITH_OVERLOADS = """mul remainder fmod eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor
+_BINARY = "minimum maximum atan2 logical_and logical_or logical_xor"
+_BINARY_WITH_OVERLOADS = """mul eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor
     bitwise_left_shift bitwise_right_shift"""
 
 for name in _UNARY.split():
@@ -62,9 +62,32 @@ def subtract_from(a: Operand, b: Operand, alpha: Operand) -> Tensor:
     return subtract(b, a, alpha)
 
 
+def _divide(name: str, a: Operand, b: Operand) -> Tensor:
+    """As in PyTorch, an integer divisor of 0 is an error."""
+    ops.op("dimguard::checked_divisor")(a, b)
+    return ops.op(name)(a, b)
+
+
 @rule("div")
 def divide(a: Operand, b: Operand, rounding: str | None = None) -> Tensor:
-    return ops.op(_DIVISIONS[rounding])(a, b)
+    return (
+        ops.op(_DIVISIONS[None])(a, b) if rounding is None else _divide(_DIVISIONS[rounding], a, b)
+    )
+
+
+@rule("floor_divide")
+def floor_divide(a: Operand, b: Operand) -> Tensor:
+    return divide(a, b, "floor")
+
+
+@rule("remainder")
+def remainder(a: Operand, b: Operand) -> Tensor:
+    return _divide("aten::remainder.Tensor", a, b)
+
+
+@rule("fmod")
+def fmod(a: Operand, b: Operand) -> Tensor:
+    return _divide("aten::fmod.Tensor", a, b)
 
 
 @rule("clamp_max")
