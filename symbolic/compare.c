@@ -3,6 +3,8 @@
 
 #define SHORT_CHAIN 16
 
+#define DEEPEST_PARTS 2
+
 static bool is_extreme(sym a)
 {
     const int64_t far = (int64_t)1 << 61;
@@ -213,9 +215,21 @@ sym sym_ne(sym a, sym b)
     return sym_not(sym_eq(a, b));
 }
 
+/* Whether both are the same few minima and maxima, of operands that are in order. */
+static bool is_at_most_by_parts(sym a, sym b, int depth)
+{
+    const sym_atom *left = sym_as_atom(a);
+    const sym_atom *right = sym_as_atom(b);
+    if (left && right && left->kind == right->kind && !sym_same(a, b) &&
+        (left->kind == SYM_MIN || left->kind == SYM_MAX))
+        return depth > 0 && is_at_most_by_parts(left->a, right->a, depth - 1) &&
+               is_at_most_by_parts(left->b, right->b, depth - 1);
+    return depth < DEEPEST_PARTS && is_at_most(a, b);
+}
+
 sym sym_le(sym a, sym b)
 {
-    if (is_plainly_at_most(a, b))
+    if (is_plainly_at_most(a, b) || is_at_most_by_parts(a, b, DEEPEST_PARTS))
         return sym_const(1);
     if (sym_range_of(a).min > sym_range_of(b).max)
         return sym_const(0);

@@ -142,6 +142,22 @@ def test_the_size_after_a_chain_of_slices_stays_short(bounds):
         assert eval(found, {"n": n}) == wanted
 
 
+@pytest.mark.parametrize("end", [0, -(2**63)])
+def test_the_size_after_a_chain_of_backward_slices_stays_short(end):
+    count = 1000
+    nodes = [f"x{k + 1} = Slice(x{k}, start, end, axis, back)" for k in range(count)]
+    model = model_of(f"""(float[n] x0) => (float[] x{count})
+        <int64[1] start = {{-2}}, int64[1] end = {{{end}}}, int64[1] axis = {{0}},
+        int64[1] back = {{-1}}> {{ {" ".join(nodes)} }}""")
+    [found] = report("check", save_model(model))["outputs"][0]["shape"]
+    assert len(found) < 50
+    for n in (0, 1, 2, 1000, 1002, 2001):
+        x = np.zeros(n)
+        for _ in range(count):
+            x = sliced(x, -2, end, -1)
+        assert eval(found, {"n": n}) == len(x)
+
+
 @pytest.mark.parametrize("factor", [1, 0.3])
 @pytest.mark.parametrize("dtype", ["FLOAT16", "BFLOAT16"])
 def test_a_size_that_passes_through_a_narrow_float_is_exact(dtype, factor):

@@ -91,6 +91,26 @@ static sym bound_after(slice_value place, sym size, int64_t least)
     return sym_max(sym_offset(wrapped_place(value, size), 1), sym_const(least));
 }
 
+/* The bound just after a backward slice's first element, spelled so that chains stay short. */
+static sym backward_start(slice_value start, sym size, sym low)
+{
+    if (sym_is(start.value, -1))
+        return size;
+    /* Moving a start to the first element changes nothing if the slice ends before that. */
+    if (sym_range_of(low).min >= 1)
+        return bound_after(start, size, 0);
+    /* Such a slice leaves min(n, max(n - k, 1)) elements, and the next only adds to k. */
+    const sym_atom *outer = sym_as_atom(size);
+    bool is_from_end = sym_is_const(start.value) && start.value.value < 0;
+    for (int side = 0; is_from_end && outer && outer->kind == SYM_MIN && side < 2; side++) {
+        sym whole = side ? outer->a : outer->b;
+        sym rest = side ? outer->b : outer->a;
+        if (sym_range_of(rest).min >= 1 && sym_prove(sym_le(rest, sym_max(whole, sym_const(1)))))
+            return sym_min(whole, bound_after(start, rest, 1));
+    }
+    return bound_after(start, size, 1);
+}
+
 /* As in ONNX Runtime, the largest int32 or int64 is the far end in either direction. */
 static sym is_far_end(sym end)
 {
@@ -124,7 +144,7 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_va
                                                                : sym_const(0);
     sym low =
         sym_is(is_far, 1) ? sym_const(0) : sym_mul(sym_not(is_far), bound_after(end, size, 0));
-    sym high = sym_is(start.value, -1) ? size : bound_after(start, size, 1);
+    sym high = backward_start(start, size, low);
     x = op_slice(x, axis, low, high, sym_const(1));
     return op_slice(dg_flip(x, DG_AXES(axis)), axis, sym_const(0), sym_const(INT64_MAX), stride);
 }
