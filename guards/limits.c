@@ -1,6 +1,7 @@
 #include "guards/limits.h"
 
 #include "base/error.h"
+#include "guards/element_limits.h"
 #include "guards/points.h"
 #include "guards/simplest.h"
 
@@ -30,17 +31,18 @@ static const ir_entry *choice_at(const risk *subject, int depth)
 
 static group_vec groups_of(const risk_list *risks, int depth)
 {
-    group_vec groups = {0};
-    map places = {0};
+    VEC(risk_list *) lists = {0};
+    map by_key = {0};
     for (int i = 0; i < risks->count; i++) {
         const ir_entry *choice = choice_at(risks->items[i], depth);
-        void **slot = map_at_pointer(scratch(), &places, choice ? choice->key : risks->items[i]);
-        if (!*slot) {
-            *slot = ARENA_COPY(scratch(), int, &groups.count, 1);
-            VEC_PUSH(scratch(), &groups, (group){0});
-        }
-        VEC_PUSH(scratch(), &groups.items[*(const int *)*slot].risks, risks->items[i]);
+        void **slot = map_at_pointer(scratch(), &by_key, choice ? choice->key : risks->items[i]);
+        if (!*slot)
+            VEC_PUSH(scratch(), &lists, *slot = ARENA_NEW(scratch(), risk_list));
+        VEC_PUSH(scratch(), (risk_list *)*slot, risks->items[i]);
     }
+    group_vec groups = {0};
+    for (int i = 0; i < lists.count; i++)
+        VEC_PUSH(scratch(), &groups, (group){.risks = *lists.items[i]});
     return groups;
 }
 
@@ -304,7 +306,7 @@ static const char *limit_reason(const group *subject)
     if (choice_at(first, 0))
         return "one side of the branch must run";
     return arena_format(scratch(), "%s%s", first->assertion.why,
-                        first->is_ordinary ? ", with no padding" : "");
+                        first->is_ordinary ? ", with ordinary inputs" : "");
 }
 
 static group_vec limited_groups(const path_risks *risks)
@@ -382,6 +384,7 @@ void survey_assess(survey *subject)
         path *taken = subject->paths.items[i];
         path_risks *risks = risks_of_path(subject, taken);
         path_limits limits = limits_of_risks(risks);
+        limits_add_those_of_elements(subject->space, taken, &limits);
         taken->risks = risks;
         taken->limits = ARENA_COPY(scratch(), path_limits, &limits, 1);
     }

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_GUARDS_LIMITS_H
 #define DIMGUARD_GUARDS_LIMITS_H
 
-#include "guards/risks.h"
+#include "guards/risk_trials.h"
 
 typedef struct path_limits {
     guard_vec limits;   /* Beyond one of these, data fails whichever sides it takes. */

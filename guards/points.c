@@ -119,3 +119,13 @@ int64_t *points_descend(const space *dims, sym region, const sym_symbol_vec *ord
     }
     return from;
 }
+
+sym points_roomy(sym about)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), about, &symbols);
+    sym roomy = sym_const(1);
+    for (int i = 0; i < symbols.count; i++)
+        roomy = sym_and(roomy, sym_ge(symbols.items[i]->self, sym_const(2)));
+    return roomy;
+}

@@ -8,6 +8,10 @@
  * just because its undeclared batch might be empty. */
 sym points_filled(const space *dims, sym about);
 
+/* That each dim in `about` is at least 2. Below that, data has so little room that it passes by
+ * accident. */
+sym points_roomy(sym about);
+
 /* The condition, simplified on the assumption that its dims which are not strict are at least 1. */
 sym points_simplified_if_filled(space *dims, sym condition);
 

@@ -32,15 +32,4 @@ typedef struct path_risks {
 /* In the scratch arena. */
 path_risks *risks_of_path(survey *subject, const path *taken);
 
-/* As ir_find_witness, at a point of the region. */
-ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point,
-                    const char **data);
-
-/* What is left to the caller must be possible. Returns NULL, or a risk and a point of the region at
- * which no data was found that passes it and those before it. */
-const risk *risk_never_passed(path_risks *risks, sym region, int64_t **point);
-
-/* The space's dims among these symbols of a trace, in the scratch arena. */
-sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_strict);
-
 #endif

@@ -125,6 +125,8 @@ interval interval_div(interval a, interval b)
 {
     if (interval_is_point(a) && interval_is_point(b))
         return interval_at(sym_div(a.least, b.least));
+    if (interval_is_point(b) && interval_is_finite(a) && never_negative(b.least))
+        return (interval){sym_div(a.least, b.least), sym_div(a.most, b.least)};
     if (sym_range_of(b.least).min > 0)
         return (interval){quotients(a.least, b).least, quotients(a.most, b).most};
     if (sym_range_of(b.most).max < 0)

@@ -19,6 +19,7 @@ typedef struct visit {
     const ir_node *node;
     ir_role role;
     bool is_summed;
+    bool is_inverted;
 } visit;
 
 typedef struct walk {
@@ -42,13 +43,13 @@ static bool is_new(walk *w, const void *subject, int detail)
 static void reach_as(walk *w, visit next)
 {
     if (next.node->origin != IR_FROM_CONSTANTS &&
-        is_new(w, next.node, 2 * (int)next.role + next.is_summed))
+        is_new(w, next.node, 4 * (int)next.role + 2 * next.is_summed + next.is_inverted))
         VEC_PUSH(scratch(), &w->waiting, next);
 }
 
 static void reach(walk *w, const ir_node *node, ir_role role)
 {
-    reach_as(w, (visit){node, role, role == ROLE_SUMMED});
+    reach_as(w, (visit){node, role, .is_summed = role == ROLE_SUMMED});
 }
 
 static const ir_graph *enter(walk *w, const ir_graph *graph, const ir_node *region, int body)
@@ -143,12 +144,14 @@ static void follow_input(walk *w, visit at)
         ir_role *known = &w->found.roles[input->input];
         *known = role > *known ? role : *known;
         w->found.is_summed[input->input] |= at.is_summed;
+        w->found.is_inverted[input->input] |= at.is_inverted;
         w->found.has_data |= role != ROLE_STEERS;
         return;
     }
     const rt_control *form = &home->region->region->form;
     int operand = (form->is_loop || home->body ? form->split : 0) + input->input;
-    reach_as(w, (visit){home->region->operands[operand], role, at.is_summed});
+    at.node = home->region->operands[operand];
+    reach_as(w, at);
     if (form->is_loop && operand < form->result_count) {
         /* What goes into a state in each turn adds up. */
         reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
@@ -181,32 +184,49 @@ static void add_compared(ir_sources *found, int64_t value)
         VEC_PUSH(scratch(), &found->compared, value);
 }
 
-static void note_compared(walk *w, const ir_node *operand)
+static const ir_node *under_views(const ir_node *node)
 {
-    while (operand->op == IR_VIEW)
-        operand = operand->operands[0];
-    if (operand->op != IR_CONSTANT || !sym_is(shape_numel(&operand->shape), 1))
-        return;
-    double value = element_load_float(operand->dtype, operand->constant.data);
-    if (fabs(value) < INT32_MAX)
-        add_compared(&w->found, (int64_t)value);
+    while (node->op == IR_VIEW || node->op == IR_RESHAPE || node->op == IR_CAST)
+        node = node->operands[0];
+    return node;
 }
 
-static bool repeats_elements(const ir_node *node)
+/* The one number that a node repeats, or NaN. */
+static double constant_of(const ir_node *node)
 {
-    for (int axis = 0; node->op == IR_VIEW && axis < node->shape.rank; axis++) {
-        if (node->view->axes[axis] < 0 && !sym_is(node->shape.sizes[axis], 1))
-            return true;
-    }
-    return false;
+    node = under_views(node);
+    return node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1)
+               ? element_load_float(node->dtype, node->constant.data)
+               : NAN;
+}
+
+static void note_compared(walk *w, const ir_node *operand)
+{
+    double value = constant_of(operand);
+    if (fabs(value) < INT32_MAX)
+        add_compared(&w->found, (int64_t)value);
 }
 
 static bool blends(const ir_node *node)
 {
     bool has_weights = node->op == IR_MATMUL && node->operands[1]->origin == IR_FROM_CONSTANTS;
+    bool is_a_setting = node->op == IR_VIEW && sym_is(shape_numel(&node->operands[0]->shape), 1);
     return dtype_is_float(node->dtype) &&
-           (has_weights || repeats_elements(node) || node->op == IR_CONVOLUTION ||
-            node->op == IR_DIV || (node->op >= IR_SQRT && node->op <= IR_ERF));
+           (has_weights || is_a_setting || node->op == IR_CONVOLUTION ||
+            (node->op == IR_DIV && isnan(constant_of(node->operands[1]))) ||
+            (node->op >= IR_SQRT && node->op <= IR_ERF));
+}
+
+static bool multiplies_positions(const ir_node *node, int index)
+{
+    const ir_node *other = node->op == IR_MUL ? under_views(node->operands[!index]) : NULL;
+    return other && other->origin <= IR_FROM_SIZES && !sym_is(shape_numel(&other->shape), 1);
+}
+
+static bool negates(const ir_node *node, int index)
+{
+    return node->op == IR_NEG || (node->op == IR_SUB && index == 1) ||
+           (node->op == IR_MUL && constant_of(node->operands[!index]) < 0);
 }
 
 static bool sums(const ir_node *node)
@@ -218,16 +238,22 @@ static bool sums(const ir_node *node)
 static visit visit_of_operand(visit at, int index)
 {
     const ir_node *node = at.node;
-    visit next = {node->operands[index], at.role, false};
-    if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL ||
+    visit next = {node->operands[index], .role = at.role};
+    /* What is capped before it is summed is a count, whose cap bounds it. */
+    bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
+    if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
         (node->op == IR_CAST && node->dtype == DG_BOOL) || (node->op == IR_SELECT && index == 0) ||
         ((node->op == IR_GATHER || node->op == IR_SCATTER) && index == 1)) {
         next.role = deciding(at.role);
     } else if (blends(node)) {
         next.role = at.role >= ROLE_BLENDED ? ROLE_BLENDED : at.role;
+    } else if (sums(node) || (multiplies_positions(node, index) && !dtype_is_float(node->dtype))) {
+        next.role = at.role == ROLE_ADDED ? ROLE_SUMMED : at.role;
+        next.is_summed = at.is_summed ||
+                         (sums(node) && (next.role == ROLE_SUMMED || !dtype_is_float(node->dtype)));
     } else {
-        next.role = at.role == ROLE_ADDED && sums(node) ? ROLE_SUMMED : at.role;
-        next.is_summed = at.is_summed || (sums(node) && !dtype_is_float(node->dtype));
+        next.is_summed = at.is_summed;
+        next.is_inverted = at.role == ROLE_SUMMED && at.is_inverted != negates(node, index);
     }
     return next;
 }
@@ -273,7 +299,8 @@ static void follow_node(walk *w, visit at)
 static ir_sources no_sources(const ir_graph *outermost)
 {
     return (ir_sources){ARENA_ARRAY(scratch(), ir_role, outermost->inputs.count),
-                        .is_summed = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
+                        .is_summed = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+                        .is_inverted = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
 }
 
 static walk start(const ir_graph *outermost, const ir_assertion *subject)
@@ -322,6 +349,7 @@ void ir_sources_merge(const ir_graph *outermost, ir_sources *all, const ir_sourc
     for (int i = 0; i < outermost->inputs.count; i++) {
         all->roles[i] = more->roles[i] > all->roles[i] ? more->roles[i] : all->roles[i];
         all->is_summed[i] |= more->is_summed[i];
+        all->is_inverted[i] |= more->is_inverted[i];
     }
     all->has_data |= more->has_data;
     for (int i = 0; i < more->scaling.count; i++)

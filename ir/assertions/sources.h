@@ -13,13 +13,14 @@ typedef enum ir_role {
     ROLE_BLENDED, /* Its numbers go into the value through weights or functions, as a feature's do.
                    */
     ROLE_ADDED,   /* Its numbers go into the value, as an offset's do. */
-    ROLE_SUMMED,  /* Its numbers are summed along an axis, as a mask's are. */
+    ROLE_SUMMED,  /* Its numbers are summed along an axis or multiply positions, as a mask's do. */
 } ir_role;
 
 typedef struct ir_sources {
-    ir_role *roles;  /* By input of the outermost graph. */
-    bool *is_summed; /* By input: it is summed as it is, though perhaps only to be compared. */
-    bool has_data;   /* An input, or a result that cannot be foreseen, bears on the value. */
+    ir_role *roles;    /* By input of the outermost graph. */
+    bool *is_summed;   /* By input: it is summed as it is, though perhaps only to be compared. */
+    bool *is_inverted; /* By input: it is subtracted on the way to the sum, so 1 marks padding. */
+    bool has_data;     /* An input, or a result that cannot be foreseen, bears on the value. */
     sym_symbol_vec scaling; /* The dims that go into the value or its limit. */
     sym_symbol_vec dims;    /* Those too that only shape a tensor on the way. */
     VEC(int64_t) compared;  /* A few of the constants that values on the way are compared with. */

@@ -12,7 +12,7 @@ static bool has_no_padding(const ir_witness_search *search, int input, const ir_
     if (pattern->kind != PATTERN_CONSTANT || (role != ROLE_SUMMED && role != ROLE_COUNTED))
         return false;
     if (role == ROLE_SUMMED || dtype == DG_BOOL)
-        return pattern->first == 1;
+        return pattern->first == !sources->is_inverted[input];
     return !dtype_is_float(dtype) && sources->compared.count > 0 && pattern->first > 0 &&
            pattern->first <= 2 && pattern->first != sources->compared.items[0];
 }
@@ -55,7 +55,7 @@ ir_outcome ir_find_witness(const ir_witness_search *search, const int64_t *dims,
         ir_role role = search->sources->roles[i];
         if (search->is_ordinary && role >= ROLE_BLENDED &&
             search->graph->inputs.items[i]->dtype != DG_BOOL)
-            inputs[i].first = ir_ordinary_value(role);
+            inputs[i].first = ir_ordinary_value(search->sources, i);
         else if (role != ROLE_NONE)
             VEC_PUSH(scratch(), &varied, i);
     }

@@ -16,9 +16,9 @@ typedef struct ir_witness_search {
 } ir_witness_search;
 
 /* What such an input ordinarily holds: a mask has no padding, and an offset is 0. */
-static inline int64_t ir_ordinary_value(ir_role role)
+static inline int64_t ir_ordinary_value(const ir_sources *sources, int input)
 {
-    return role == ROLE_SUMMED;
+    return sources->roles[input] == ROLE_SUMMED && !sources->is_inverted[input];
 }
 
 /* Tries a few kinds of data at these dims, by symbol id. OUTCOME_PASSES says only that those

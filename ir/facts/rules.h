@@ -80,6 +80,7 @@ bounds bounds_of_ints(facts *known, const ir_node *node);
 bounds bounds_of_places(facts *known, const ir_node *node);
 bounds bounds_of_view(facts *known, const ir_node *node);
 bounds bounds_of_source(facts *known, const ir_node *node);
+bounds bounds_of_gather(facts *known, const ir_node *node);
 bounds bounds_of_parts(facts *known, const ir_node *node);
 bounds bounds_of_scatter(facts *known, const ir_node *node);
 bounds bounds_of_reduction(facts *known, const ir_node *node);

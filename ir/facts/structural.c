@@ -92,29 +92,68 @@ bounds bounds_of_source(facts *known, const ir_node *node)
     return facts_bounds(known, node->operands[0]);
 }
 
-static bool moves_along(const ir_node *view, int source_axis)
+/* The axis of the view's source that only this axis runs along, or -1. */
+static int source_axis_of(const ir_node *view, int axis)
 {
-    for (int axis = 0; axis < view->shape.rank; axis++) {
-        if (view->view->axes[axis] == source_axis && !sym_is(view->shape.sizes[axis], 1))
-            return true;
+    int source = view->view->axes[axis];
+    for (int other = 0; other < view->shape.rank; other++) {
+        if (other != axis && view->view->axes[other] == source &&
+            !sym_is(view->shape.sizes[other], 1))
+            return -1;
     }
-    return false;
+    return source;
 }
 
-/* For a view of one place in a list, such as a size in a shape or a column of coordinates: the part
- * that holds it. */
+/* A node that holds all the elements at one place on an axis, such as a size in a shape or a column
+ * of coordinates. It is a part of a concat, if they come from one. */
+static const ir_node *part_at(const ir_node *node, int axis, sym place)
+{
+    if (node->op == IR_VIEW && source_axis_of(node, axis) >= 0) {
+        int source = source_axis_of(node, axis);
+        place = sym_add(node->view->starts[source], sym_mul(place, node->view->steps[axis]));
+        const ir_node *part = part_at(node->operands[0], source, place);
+        return part == node->operands[0] ? node : part;
+    }
+    if (node->op == IR_GATHER && axis != node->axis) {
+        const ir_node *part = part_at(node->operands[0], axis, place);
+        return part == node->operands[0] ? node : part;
+    }
+    for (int i = 0; node->op == IR_CONCAT && axis == node->axis && sym_is_const(place) &&
+                    i < node->operand_count;
+         i++) {
+        place = sym_sub(place, node->operands[i]->shape.sizes[axis]);
+        if (sym_is_const(place) && place.value < 0)
+            return node->operands[i];
+    }
+    return node;
+}
+
 static const ir_node *part_viewed(const ir_node *view)
 {
-    const ir_node *list = view->operands[0];
-    if (list->op != IR_CONCAT || moves_along(view, list->axis))
-        return list;
-    sym place = view->view->starts[list->axis];
-    for (int i = 0; sym_is_const(place) && i < list->operand_count; i++) {
-        place = sym_sub(place, list->operands[i]->shape.sizes[list->axis]);
-        if (sym_is_const(place) && place.value < 0)
-            return list->operands[i];
+    const ir_node *source = view->operands[0];
+    uint32_t moving = 0;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        if (view->view->axes[axis] >= 0 && !sym_is(view->shape.sizes[axis], 1))
+            moving |= 1U << view->view->axes[axis];
     }
-    return list;
+    for (int axis = 0; axis < source->shape.rank; axis++) {
+        const ir_node *part =
+            moving >> axis & 1 ? source : part_at(source, axis, view->view->starts[axis]);
+        if (part != source)
+            return part;
+    }
+    return source;
+}
+
+bounds bounds_of_gather(facts *known, const ir_node *node)
+{
+    const ir_node *source = node->operands[0];
+    const ir_node *index = node->operands[1];
+    while (index->op == IR_VIEW)
+        index = index->operands[0];
+    if (index->op == IR_CONSTANT && sym_is(shape_numel(&index->shape), 1))
+        source = part_at(source, node->axis, facts_of_constant(index).least);
+    return facts_bounds(known, source);
 }
 
 /* Part of a list, such as a table's first n entries, has tighter bounds than the whole. */

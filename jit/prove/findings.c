@@ -1,11 +1,14 @@
 #include "jit/prove/findings.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "guards/limits.h"
 #include "guards/points.h"
 #include "guards/simplest.h"
 
 #define MOST_CONDITIONS 2
+#define LONGEST_CONDITION 80
 
 typedef struct findings {
     space *dims;
@@ -65,14 +68,15 @@ static void add_rules(findings *found, const path *taken, const risk *subject, i
         if (roles[i] < least)
             continue;
         any = true;
-        if (subject->is_ordinary && roles[i] == ROLE_SUMMED &&
+        if (subject->is_ordinary && ir_assertion_is_index(own) && subject->sources.is_summed[i] &&
             taken->graph->inputs.items[i]->dtype != DG_BOOL)
             add_rule(found, taken->input_names[i], "0s and 1s, since it is summed as a mask is",
                      own->where);
-        /* Past the first few, conditions on sizes that data decides are no use to a caller. */
-        bool is_too_many = !ir_assertion_is_index(own) && ++counts[i] > MOST_CONDITIONS;
+        /* Many or long conditions on sizes that data decides are no use to a caller. */
+        bool is_too_many = !ir_assertion_is_index(own) &&
+                           (++counts[i] > MOST_CONDITIONS || strlen(own->why) > LONGEST_CONDITION);
         add_rule(found, taken->input_names[i],
-                 is_too_many ? "values that pass the other assertions, which `guards` lists"
+                 is_too_many ? "values that pass the assertions that `guards` lists"
                              : rule_text(own),
                  own->where);
     }

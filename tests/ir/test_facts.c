@@ -61,6 +61,8 @@ static ir_node *operand_like(generator *make, const ir_node *x)
 
 static bool suits(ir_op op, dg_dtype dtype)
 {
+    if (op == IR_RANDOM)
+        return dtype == DG_UINT64;
     if (dtype == DG_BOOL)
         return ir_is_bitwise(op) || ir_is_comparison(op) || op == IR_MIN || op == IR_MAX;
     if (dtype_is_float(dtype))
@@ -106,13 +108,30 @@ static ir_node *grow_combined(generator *make, ir_node *x)
     return stretched(make, ir_reshape(product, &(shape){0}));
 }
 
+/* Of the two side by side, through a transpose and a view or a gather. */
+static ir_node *one_column(generator *make, ir_node *x, ir_node *other)
+{
+    ir_node *both = ir_concat((ir_node *[]){ir_unsqueeze(x, 1), ir_unsqueeze(other, 1)}, 2, 1);
+    ir_node *rows = ir_permute(both, (int[]){1, 0});
+    if (pick(make, 2))
+        rows = ir_slice(rows, 0, sym_const(1), sym_const(2), sym_const(-1));
+    int row = pick(make, 2);
+    ir_node *index =
+        ir_broadcast(ir_int(make->graph, DG_INT64, row), &(shape){2, {sym_const(1), make->length}});
+    return ir_squeeze(pick(make, 2) ? ir_gather(rows, index, 0)
+                                    : ir_slice(rows, 0, sym_const(row), sym_const(1), sym_const(1)),
+                      1);
+}
+
 static ir_node *grow_moved(generator *make, ir_node *x)
 {
     ir_node *order = ir_argsort(ir_cast(any_node(make), DG_FLOAT32), 0, false);
     ir_node *halved = ir_binary(IR_FLOOR_DIV, order, ir_int(make->graph, DG_INT64, 2));
     ir_node *other = operand_like(make, x);
     sym shift[] = {sym_const(2)};
-    switch (pick(make, 5)) {
+    switch (pick(make, 6)) {
+    case 4:
+        return one_column(make, x, other);
     case 0:
         return order;
     case 1:

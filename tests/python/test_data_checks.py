@@ -7,7 +7,7 @@ from onnx_models import model_of
 
 CONSTANTS = """<float[10] table = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, int64 zero = {0}, int64 one = {1},
     int64 three = {3}, int64 twenty = {20}, int64[1] front = {0}, int64[1] k = {3},
-    int32 step = {1}, bool yes = {1}, float[1,1,4] four = {1, 1, 1, 1},
+    int64[1] single = {1}, int32 step = {1}, bool yes = {1}, float[1,1,4] four = {1, 1, 1, 1},
     float[1,1,3] fewer = {1, 1, 1}>"""
 TOKENS = "is_pad = Equal(ids, one) is_token = Not(is_pad)"
 POSITIONS = f"""{TOKENS} bits = Cast<to = 7>(is_token) count = CumSum(bits, zero)
@@ -57,6 +57,37 @@ OVERRUNS = {
         lambda: lookup("int64[n] mask", "s = CumSum(mask, zero) i = Clip(s, zero, twenty)"),
         10,
         "with no padding",
+    ),
+    "inverted_mask": (
+        lambda: lookup("int64[n] pads", "m = Sub(one, pads) i = CumSum(m, zero)"),
+        10,
+        "with no padding (pads all 0)",
+    ),
+    "repeated_float_mask": (
+        lambda: lookup(
+            "float[n] mask",
+            "to = Concat<axis = 0>(k, single) m = Expand(mask, to) c = CumSum(m, one)"
+            "i = Cast<to = 7>(c)",
+        ),
+        10,
+        "with no padding",
+    ),
+    "masked_positions": (
+        lambda: lookup("int64[n] mask", "n = Size(mask) r = Range(zero, n, one) i = Mul(r, mask)"),
+        11,
+        "with no padding (mask all 1)",
+    ),
+    "capped_counts": (
+        lambda: lookup("int64[n] x", "c = Clip(x, one, three) i = ReduceSum(c)"),
+        4,
+        "with x all",
+    ),
+    "range_from_an_offset": (
+        lambda: lookup(
+            "float[n] x, int64 start", "n = Size(x) e = Add(start, n) i = Range(start, e, one)"
+        ),
+        21,
+        "whatever the data",
     ),
     "count_of_padding": (
         lambda: lookup(
@@ -128,6 +159,27 @@ def test_a_check_on_the_data_alone_is_left_to_the_caller(inputs, nodes, rule):
     assert (listed["input"], listed["where"]) == ("ids", "look")
     assert listed["rule"].startswith(rule)
     assert f"ids: {rule}" in dimguard("check", path, "--dim", "n=0:40").stdout
+
+
+def test_a_slice_as_long_as_a_mask_overruns_its_table():
+    nodes = "n = ReduceSum(mask) t = Slice(table, front, n) a = Slice(x, front, n) y = Add(a, t)"
+    error = refusal("check", graph("int64[s] mask, float[s] x", nodes), "--dim", "s=1:40", status=1)
+    assert (error["counterexample"], error["fix"]) == ({"s": 11}, ["--dim", "s=1:10"])
+
+
+def test_lengths_that_must_add_up_are_no_mask():
+    nodes = "total = ReduceSum(lengths) y = Reshape(x, total)"
+    path = graph("int64[b] lengths, float[n] x", nodes)
+    proof = report("check", path, "--dim", "b=1:4", "--dim", "n=4:64")
+    assert {each["input"] for each in proof["supply"]} == {"lengths"}
+    assert not any("mask" in each["rule"] for each in proof["supply"])
+
+
+@pytest.mark.parametrize("column", ["Gather(p, zero)", "Slice(p, front, single, front)"])
+def test_one_column_of_coordinates_keeps_its_own_bounds(column):
+    path = graph("float[b,s] x, float[b] z", f"p = NonZero(x) r = {column} y = Gather(z, r)")
+    proof = report("check", path, "--dim", "b=1:8", "--dim", "s=1:512")
+    assert proof["supply"] == []
 
 
 def test_too_few_elements_for_any_data_is_a_violation():

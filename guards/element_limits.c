@@ -1,0 +1,62 @@
+#include "guards/element_limits.h"
+
+#include "base/error.h"
+#include "guards/points.h"
+#include "guards/simplest.h"
+
+static bool names_elements(const space *dims, const guard *event)
+{
+    return space_count_dims(dims, event->condition, DIM_ELEMENT) > 0;
+}
+
+static void add_limit(const space *dims, guard limit, sym region, path_limits *found)
+{
+    sym beyond = sym_and(region, sym_not(limit.condition));
+    int64_t *point = NULL;
+    if (points_first(dims, beyond, &point) != SYM_POSSIBLE)
+        return;
+    VEC_PUSH(scratch(), &found->limits, limit);
+    if (!space_is_strict(dims, limit.condition))
+        return;
+    found->on_strict_dims = sym_and(found->on_strict_dims, limit.condition);
+    if (found->failing && !points_precede(dims, point, found->failing))
+        return;
+    limit.why = arena_format(scratch(), "%s: %s is false at %s, whatever the data", limit.why,
+                             sym_text(limit.condition), sym_values_text(limit.condition, point));
+    found->failing = point;
+    found->failed = limit;
+}
+
+void limits_add_those_of_elements(const space *dims, const path *taken, path_limits *found)
+{
+    sym_vec of_sizes = {0};
+    guard_vec of_elements = {0};
+    VEC_PUSH(scratch(), &of_sizes, space_domain(dims));
+    for (int i = 0; i < taken->events.count; i++) {
+        const guard *each = &taken->events.items[i];
+        if (!names_elements(dims, each))
+            VEC_PUSH(scratch(), &of_sizes, each->condition);
+        else if (each->kind == SYM_GUARD)
+            return; /* Other values take another path, which may well run. */
+        else
+            VEC_PUSH(scratch(), &of_elements, *each);
+    }
+    sym required = guards_all(&of_elements);
+    sym region = sym_and(sym_all(of_sizes.items, of_sizes.count), points_filled(dims, required));
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), required, &named);
+    for (int i = 0; i < named.count; i++) {
+        const dim *each = &dims->dims.items[named.items[i]->id];
+        if (each->mode == DIM_ELEMENT || sym_range_of(each->symbol).min < 0)
+            continue;
+        int first = 0;
+        while (!sym_uses(of_elements.items[first].condition, named.items[i]))
+            first++;
+        sym_range range = simplest_range(sym_and(region, required), each->symbol);
+        guard limit = of_elements.items[first];
+        limit.condition = sym_ge(each->symbol, sym_const(range.min));
+        add_limit(dims, limit, region, found);
+        limit.condition = sym_le(each->symbol, sym_const(range.max));
+        add_limit(dims, limit, region, found);
+    }
+}
