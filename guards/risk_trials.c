@@ -86,8 +86,7 @@ static bool takes_exact_data(const ir_graph *graph, const risk *subject)
 {
     const sym_atom *atom = sym_as_atom(subject->assertion.condition);
     return (subject->sources.has_data && atom && atom->kind != SYM_GE) ||
-           (subject->assertion.is_open && (risk_has_offset(graph, subject) ||
-                                           risk_asks_for_enough(subject->assertion.condition)));
+           (subject->assertion.is_open && risk_has_offset(graph, subject));
 }
 
 const risk *risk_never_passed(path_risks *risks, sym region, int64_t **point)
@@ -102,7 +101,11 @@ const risk *risk_never_passed(path_risks *risks, sym region, int64_t **point)
             continue;
         VEC_PUSH(scratch(), &tried, each);
         VEC_PUSH(scratch(), &subjects, each->assertion);
-        ir_sources_merge(graph, &sources, &each->sources);
+        ir_sources own = each->sources;
+        /* Lengths are summed too, and are more than 0s and 1s. */
+        if (risk_asks_for_enough(each->assertion.condition))
+            own.is_summed = ARENA_ARRAY(scratch(), bool, graph->inputs.count);
+        ir_sources_merge(graph, &sources, &own);
     }
     space *dims = risks->survey->space;
     sym_symbol_vec order = risk_dims(dims, &sources.dims, true);

@@ -271,7 +271,7 @@ def check(path, words):
     return json.loads(done.stdout)
 
 
-def assert_proof_is_true(proof, points, failures):
+def assert_proof_is_true(proof, points, failures, runs_as_lengths):
     """`failures` gives, for a point, whether each of its data fails."""
     if proof["requirements"]:
         return  # A tiny input of fixed size holds sizes, and the proof says what it needs of them.
@@ -279,7 +279,9 @@ def assert_proof_is_true(proof, points, failures):
     for point in within if not proof["supply"] else []:
         assert not any(failures(point)), f"some data fails at {point}, and nothing says so"
     for point in points:
-        assert not all(failures(point)), f"all data fails at {point}"
+        is_mask = any("0s and 1s" in each["rule"] for each in proof["supply"])
+        runs = not all(failures(point)) or (not is_mask and runs_as_lengths(point))
+        assert runs, f"all data fails at {point}"
 
 
 def compare(seed, runs=False):
@@ -294,6 +296,13 @@ def compare(seed, runs=False):
         if key not in known:
             known[key] = [reference(inputs) is None for inputs in all_data(case, point)]
         return known[key]
+
+    def runs_as_lengths(point):
+        """A summed input that the proof does not call a mask may hold any numbers."""
+        calls = [inputs for inputs in all_data(case, point) if "mask" in inputs]
+        numbers = itertools.product(calls, (-1, 0, 2, 1000000), (0, 1))
+        others = (x | {"mask": np.where(x["mask"], a, b)} for x, a, b in numbers)
+        return any(reference(inputs) is not None for inputs in others)
 
     words = case.bounds
     verdict = check(path, [*words, "--cover"])
@@ -313,7 +322,7 @@ def compare(seed, runs=False):
         verdict = check(path, [*words, "--cover"])
         assert "error" not in verdict, f"the fix {words} fails: {verdict}"
     points = declared_points(words)
-    assert_proof_is_true(verdict, points, failures)
+    assert_proof_is_true(verdict, points, failures, runs_as_lengths)
     if runs:
         data = zip(all_data(case, points[-1]), failures(points[-1]), strict=True)
         calls = [inputs for inputs, fails in data if not fails][-8:]
