@@ -6,7 +6,7 @@
 
 #include "cli/arguments.h"
 
-/* Refuses to write a file that the command line also names, or that is one of the model's. */
+/* Refuses to write a file that the command also reads or writes, under any of its names. */
 dg_status expect_nothing_lost(const arguments *given, const dg_model *model);
 
 /* For a model whose files are mapped, where a rewrite must end in an error and not in a crash or in

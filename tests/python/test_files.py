@@ -151,3 +151,31 @@ def test_a_link_or_a_pipe_is_written_through_and_not_replaced(branch):
     dimguard(*line, "pipe")
     assert Path("target.csv").read_bytes() == os.read(reader, 100) == b"n\n7\n"
     os.close(reader)
+
+
+def test_no_output_replaces_an_input():
+    model = save_model("g (float[n] output_0) => (float[n] y) { y = Neg(output_0) }")
+    np.save("a.npy", WEIGHT[0])
+    np.save("b.npy", WEIGHT[1])
+    dimguard("run", model, "a.npy", "b.npy", "--out", "o")
+    Path("linked").mkdir()
+    Path("linked/output_0.npy").symlink_to("../o/1/output_0.npy")
+    for inputs in ["o/1/output_0.npy", "./o/0/output_0.npy"], ["o/1", "o/0"], ["b.npy", "linked"]:
+        assert "an input" in refusal("run", model, *inputs, "--out", "o", status=2)["message"]
+    refusal("guards", model, "o/0", "--html", "o/0/output_0.npy", status=2)
+    recording = os.environ | {"DIMGUARD_RECORD": "a.npy"}
+    dimguard("run", model, "a.npy", "--out", "new", status=2, env=recording)
+    assert not Path("new").exists()
+    dimguard("run", model, "a.npy", "o/0", "o/1", "--out", "new")
+    for k, wanted in enumerate([-WEIGHT[0], *WEIGHT]):
+        np.testing.assert_array_equal(np.load(f"new/{k}/output_0.npy"), wanted)
+
+
+@pytest.mark.parametrize("name", ["./h", "here/h", "link"])
+def test_two_outputs_may_not_be_one_new_file(branch, name):
+    Path("here").symlink_to(".")
+    Path("link").symlink_to("h")
+    line = ["guards", branch, "--dim", "n=7", "--stream", "uniform", "--save-shapes", "h"]
+    assert "two things" in refusal(*line, "--html", name, status=2)["message"]
+    dimguard(*line, status=2, env=os.environ | {"DIMGUARD_RECORD": name})
+    assert not Path("h").exists()
