@@ -59,6 +59,19 @@ def test_the_nearest_element_for_a_scale_is_onnx_runtimes(rounding):
         assert_same_outputs(got, reference_for(model)(call), call["s"])
 
 
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_the_nearest_element_for_a_symmetric_scale_is_exact(rounding):
+    model = model_of(f"""(float[n] x, float[1] s) => (float[] y) {{ y = Resize<nearest_mode =
+        "{rounding}", coordinate_transformation_mode = "half_pixel_symmetric">(x, , s) }}""")
+    cases = list(itertools.product(range(4, 40), [0.75, 1.25, 1.5, 2.5]))
+    calls = [{"x": np.arange(n, dtype=np.float32), "s": np.float32([s])} for n, s in cases]
+    for (n, s), [y] in zip(cases, run_all(save_model(model), calls)[1], strict=True):
+        scale, m = Fraction(s), int(n * s)
+        offset = HALF * n * (1 - m / (scale * n))
+        wanted = [ROUNDINGS[rounding](offset + (i + HALF) / scale - HALF) for i in range(m)]
+        assert y.tolist() == np.clip(wanted, 0, n - 1).tolist(), (n, s)
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int32"])
 def test_integers_are_rounded_once_and_saturate(dtype, mode):

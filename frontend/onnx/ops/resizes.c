@@ -66,8 +66,9 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
     case HALF_PIXEL:
         return plus(centres, -0.5);
     case HALF_PIXEL_SYMMETRIC: {
-        dg_tensor *lost = dg_sub(as_float(along->from), dg_div(as_float(along->to), along->scale));
-        return plus(dg_add(times(lost, 0.5), centres), -0.5);
+        /* From the middle, since a single division leaves a whole place exact. */
+        dg_tensor *from_middle = dg_sub(places, times(gaps, 0.5));
+        return dg_add(dg_div(from_middle, along->scale), times(last, 0.5));
     }
     case PYTORCH_HALF_PIXEL:
         return unless_single(along, plus(centres, -0.5), dg_float(0));
