@@ -143,6 +143,16 @@ GRAPHS = {
             ("both_ways", "causal = 0"),
         ]
     },
+    **{
+        f"grouped_padded_prompt_{name}": (
+            20,
+            f"""(float[b,5,32] x, int32[b] m) => (float[] y, float[] k, float[] v)
+              <int32 one = {{1}}, int32 total = {{5}}> {{ last = Add(m, one)
+              y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+                local_window_size = {window}>(x, , , , , last, total) }}""",
+        )
+        for name, window in [("whole", -1), ("in_windows", 2)]
+    },
     "grouped_shared_cache": (
         20,
         """(float[b,1,32] x, float[b,0,16] z, float[b,1,4,16] past, int32[b] m, float[9,8] c)

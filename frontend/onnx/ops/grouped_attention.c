@@ -94,9 +94,11 @@ static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tens
             malformed(call, "has a local_window_size, but is not causal");
         return dg_le(keys, last);
     }
-    dg_tensor *distances = dg_sub(places, keys);
-    dg_tensor *allowed = dg_ge(distances, dg_integer(0));
-    return window < 0 ? allowed : dg_logical_and(allowed, dg_lt(distances, dg_integer(window)));
+    /* The padding of a first prompt lies past the last key. */
+    dg_tensor *allowed = dg_le(keys, dg_minimum(places, last));
+    if (window < 0)
+        return allowed;
+    return dg_logical_and(allowed, dg_lt(dg_sub(places, keys), dg_integer(window)));
 }
 
 static void group_query_attention(onnx_call *call)
@@ -135,10 +137,10 @@ static void group_query_attention(onnx_call *call)
         scores = dg_add(scores, fitted_to(bias, scores));
     }
     dg_tensor *allowed = visible_keys(call, places, last, size_of(scores, 3));
-    /* An empty window shows no key, and gives zeros. */
-    dg_tensor *weights = int_attribute(call, "local_window_size", -1) == 0
-                             ? dg_zeros(sizes_of(scores), scores->dtype)
-                             : softmax_with_sinks(call, only_where(allowed, scores));
+    dg_tensor *weights = softmax_with_sinks(call, only_where(allowed, scores));
+    /* A window that is empty or all padding shows no key, and gives zeros. */
+    if (int_attribute(call, "local_window_size", -1) >= 0)
+        weights = dg_where(allowed, weights, dg_float(0));
     call->outputs[0] =
         join_heads(dg_matmul(weights, for_each_query_head(call->outputs[VALUE], parts[QUERY])));
 }
