@@ -213,3 +213,18 @@ def test_col2im_with_sizes_as_inputs(columns, image, block, attributes):
     inputs = random_inputs(model, {}) | {"image": np.array(image), "block": np.array(block)}
     _, [got] = run_all(path, [inputs])
     assert_same_outputs(got, reference_for(model)(inputs))
+
+
+@pytest.mark.parametrize("bounds", ["far, back", "back, far", "far, far"])
+def test_a_forward_slice_takes_the_largest_bound_at_run_time(bounds):
+    model = model_of(f"""(float[n] x, float[k] w, float[m] z)
+        => (float[] y, float[] rest, int64[] count)
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] four = {{4}},
+         int64[1] less = {{-2}}, int64[2] none = {{0,0}}, int64[1] largest = {{{2**63 - 1}}}> {{
+        size = Shape(z) scaled = Mul(size, four) place = Max(scaled, one) few = Less(place, two)
+        far = Where(few, largest, place) length = Shape(w) back = Mul(length, less)
+        cut = Slice(x, {bounds}, zero, two) rest = Slice(cut, one, largest, zero, two)
+        padded = Pad(cut, none) y = Concat<axis = 0>(padded, z) count = Shape(padded) }}""")
+    calls = [random_inputs(model, {"n": 13, "k": 13, "m": m}) for m in (0, 1, 5)]
+    for call, got in zip(calls, run_all(save_model(model), calls)[1], strict=True):
+        assert_same_outputs(got, reference_for(model)(call))

@@ -118,7 +118,6 @@ static sym is_far_end(sym end)
                   sym_ge(sym_max(end, sym_const(0)), sym_const(INT64_MAX)));
 }
 
-/* Going forwards that does no harm, so a count from data is left as it is there. */
 static bool may_be_largest(sym place)
 {
     return sym_newest_unbacked(place) && sym_range_of(place).max > FAR;
@@ -135,9 +134,9 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_va
         stride = sym_is(stride, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(stride);
     if (step.may_be_extreme) /* It is multiplied by the tensor's strides. */
         stride = sym_min(stride, sym_offset(size, 1));
-    if (!is_backward)
-        return op_slice(x, axis, clamped(start), clamped(end), stride);
     start.may_be_extreme |= may_be_largest(start.value);
+    if (!is_backward) /* A large end does no harm here, so a count from data is left as it is. */
+        return op_slice(x, axis, clamped(start), clamped(end), stride);
     end.may_be_extreme |= may_be_largest(end.value);
     /* Unlike in Python, a start before the first element is moved to it. */
     sym is_far = end.may_be_extreme || sym_is_const(end.value) ? by_cases(is_far_end, end.value)
