@@ -95,3 +95,13 @@ def test_a_long_axis_is_proven(scale, largest):
     calls = [{"x": np.arange(n, dtype=np.float32)[None, None]} for n in (20, 65537, 159_999)]
     for call, got in zip(calls, run_all(path, calls, *bounds)[1], strict=True):
         assert_same_outputs(got, reference_for(model)(call))
+
+
+def test_a_grid_reaches_the_end_of_an_axis_too_long_for_float32():
+    model = model_of("""(float[1,1,h,w] x, float[1,1,1,2] g) => (float[] y)
+        { y = GridSample<mode = "nearest", padding_mode = "border">(x, g) }""")
+    x = np.zeros((1, 1, 1, 2**24 + 4), np.float32)
+    x[..., -1] = 7
+    call = {"x": x, "g": np.float32([[[[2, 0]]]])}
+    [[y]] = run_all(save_model(model), [call], "--dim", "h=1:", "--dim", "w=1:")[1]
+    assert y.item() == 7

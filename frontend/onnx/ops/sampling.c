@@ -44,7 +44,9 @@ static taps taps_around(dg_tensor *centres, sym size, sampling by)
     dg_tensor *inside = brought_in(places, length, by);
     if (by.outside == BORDER_ZEROS)
         weights = dg_where(dg_eq(inside, places), weights, dg_float(0));
-    return (taps){converted(inside, DG_INT64), weights};
+    /* As a float, the last place of a long axis may be rounded up past its end. */
+    dg_tensor *last = dg_integer(sym_offset(size, -1));
+    return (taps){dg_clamp(converted(inside, DG_INT64), dg_integer(0), last), weights};
 }
 
 dg_tensor *sampled(dg_tensor *x, dg_tensor *const *places, sampling by)
