@@ -13,8 +13,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* A smaller file is not worth a second one on the disk. */
+/* Less in all is not worth second files on the disk, and less in one is not worth a mapping. */
 #define FEWEST_CLONED_BYTES (1 << 20)
+#define FEWEST_MAPPED_BYTES (16 << 10)
 
 static void unmap(void *mapping)
 {
@@ -81,6 +82,7 @@ typedef struct opened {
     const char *path;
     int descriptor;
     struct stat status;
+    size_t earlier_bytes; /* Of the files that belong with it. */
 } opened;
 
 static file_bytes map_whole(arena *owner, const opened *file)
@@ -129,18 +131,19 @@ static file_bytes read_whole(arena *owner, const opened *file)
 static file_bytes clone_whole(arena *owner, const opened *file)
 {
     int *clone = new_descriptor();
-    if (file->status.st_size < FEWEST_CLONED_BYTES ||
+    size_t size = (size_t)file->status.st_size;
+    if (size < FEWEST_MAPPED_BYTES || file->earlier_bytes + size < FEWEST_CLONED_BYTES ||
         !file_clone(file->descriptor, file->status.st_size, clone))
         return read_whole(owner, file);
     expect_unchanged(file);
-    return map_whole(owner, &(opened){file->path, *clone, file->status});
+    return map_whole(owner, &(opened){file->path, *clone, .status = file->status});
 }
 
-static file_bytes take(arena *owner, const char *path, file_bytes (*whole)(arena *, const opened *))
+static file_bytes take(arena *owner, opened file, file_bytes (*whole)(arena *, const opened *))
 {
     CATCH(frame)
         raise_again();
-    opened file = {.path = path};
+    const char *path = file.path;
     file.descriptor = open_to_read(path, 0, &file.status);
     if (S_ISCHR(file.status.st_mode) || S_ISBLK(file.status.st_mode))
         raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is a device", path);
@@ -154,17 +157,17 @@ static file_bytes take(arena *owner, const char *path, file_bytes (*whole)(arena
 
 file_bytes file_read(arena *owner, const char *path)
 {
-    return take(owner, path, read_whole);
+    return take(owner, (opened){.path = path}, read_whole);
 }
 
-file_bytes file_snapshot(arena *owner, const char *path)
+file_bytes file_snapshot(arena *owner, const char *path, size_t earlier_bytes)
 {
-    return take(owner, path, clone_whole);
+    return take(owner, (opened){path, .earlier_bytes = earlier_bytes}, clone_whole);
 }
 
 file_bytes file_map(arena *owner, const char *path)
 {
-    return take(owner, path, map_whole);
+    return take(owner, (opened){.path = path}, map_whole);
 }
 
 static void page_out_if_inside(const void *mapping, const void *part)

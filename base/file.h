@@ -21,8 +21,8 @@ typedef struct file_bytes {
 file_bytes file_read(arena *owner, const char *path);
 
 /* A copy that file_page_out can take out of memory: a large one is a mapped file without a name, if
- * a disk has room for it. */
-file_bytes file_snapshot(arena *owner, const char *path);
+ * a disk has room for it. The earlier files of the same model count towards being large. */
+file_bytes file_snapshot(arena *owner, const char *path, size_t earlier_bytes);
 
 /* The file itself, so the bytes change or vanish if it is rewritten in place. */
 file_bytes file_map(arena *owner, const char *path);

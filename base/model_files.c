@@ -90,7 +90,8 @@ file_bytes model_files_read(model_files *files, arena *holder, const char *path)
 {
     file_bytes bytes = files->are_shared    ? file_map(holder, path)
                        : files->is_artifact ? file_read(holder, path)
-                                            : file_snapshot(holder, path);
+                                            : file_snapshot(holder, path, files->bytes);
+    files->bytes += bytes.size;
     loaded_file *file = ARENA_NEW(files->owner, loaded_file);
     file->shown = (dg_model_file){arena_strdup(files->owner, path), bytes.data, bytes.size};
     file->where = identify(files->owner, path);

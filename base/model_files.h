@@ -14,6 +14,7 @@ typedef struct model_files {
     bool is_artifact;
     bool are_shared; /* They are mapped, and not copied. */
     VEC(const dg_model_file *) list;
+    size_t bytes; /* Of all in the list. */
 } model_files;
 
 /* Adds the file. Its bytes are the holder's, which must last as long as the owner. */

@@ -113,6 +113,24 @@ def test_a_weight_that_is_packed_leaves_the_copy(as_bytes):
     assert resident < path.stat().st_size / 4
 
 
+def test_small_files_that_are_large_together_leave_memory():
+    count, width = 16, 256
+    nodes = " ".join(f"x{k + 1} = MatMul(x{k}, w{k})" for k in range(count))
+    graph = parse_model(f"g (float[n, {width}] x0) => (float[] x{count}) {{ {nodes} }}")
+    weight = 2 * np.eye(width, dtype=np.float32)
+    for k in range(count):
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(weight, f"w{k}"))
+    onnx.save(graph, "model", save_as_external_data=True, all_tensors_to_one_file=False)
+    before = mappings()
+    model = dimguard.load("model")
+    assert_array_equal(model.run([weight])[0], weight * 2**count)
+    resident = [
+        size for name, size in mappings().items() if name not in before and "(deleted)" in name
+    ]
+    assert len(resident) == count - 3
+    assert sum(resident) < count * weight.nbytes / 4
+
+
 def names_of(target):
     """Several paths that lead to one file."""
     Path("soft").symlink_to(target)
