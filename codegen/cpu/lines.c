@@ -19,7 +19,12 @@ static void scan_columns(void *context, sym column)
 {
     line *along = context;
     position_unflatten(&along->place, along->domain, along->axis + 1, along->domain->rank, column);
-    line_scan(along);
+    lowering *lower = along->lower;
+    sym lanes = sym_const(lower->lanes);
+    loop_value *progress = checkpoint_begin(lower, sym_mul(along->length, lanes));
+    line_scan_open(along);
+    checkpoint_after(lower, progress, lanes);
+    lower_loop_end(lower, along->length);
 }
 
 /* Lines that lie side by side go in the lanes of a vector. */
@@ -33,10 +38,13 @@ static void emit_scatter(schedule *plan, line *along)
 {
     lowering *lower = along->lower;
     loop_function *fn = lower->fn;
+    sym columns = sym_min(plan->columns.extent, sym_const(TASK_COLUMNS));
+    loop_value *progress = checkpoint_begin(lower, sym_mul(along->length, columns));
     (void)line_loop(along);
     open_column_loop(plan, along);
     line_scatter_element(along);
     loop_end(fn);
+    checkpoint_after(lower, progress, columns);
     lower_loop_end(lower, along->length);
 }
 

@@ -19,7 +19,7 @@ void line_store(const line *along, loop_value *value)
     lower_store(along->lower, stored.base, stored.offset, value);
 }
 
-void line_scan(line *along)
+void line_scan_open(line *along)
 {
     lowering *lower = along->lower;
     accumulator total = accumulator_new(lower, along->node, lower->lanes, along->length);
@@ -27,7 +27,6 @@ void line_scan(line *along)
     accumulator_add(lower, &total, lower_element(lower, along->node->operands[0], &along->place),
                     NULL);
     line_store(along, accumulator_value(lower, &total));
-    lower_loop_end(lower, along->length);
 }
 
 void line_scatter_element(const line *along)

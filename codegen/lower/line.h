@@ -22,8 +22,8 @@ sym line_loop(line *along);
 void line_store(const line *along, loop_value *value);
 void line_scatter_element(const line *along);
 
-/* All of it, one element after the other. */
-void line_scan(line *along);
+/* Scans all of it, one element after the other, in a loop which lower_loop_end closes. */
+void line_scan_open(line *along);
 
 /* An array's element, in order with other accesses. */
 loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index);

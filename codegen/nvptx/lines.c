@@ -145,7 +145,8 @@ sym gpu_lines_emit(lowering *lower, const fused_stage *stage)
         emit_warp_scan(&along);
     } else {
         tasks = take_line(&along, 1);
-        line_scan(&along);
+        line_scan_open(&along);
+        lower_loop_end(lower, along.length);
     }
     loop_end(lower->fn);
     return tasks;

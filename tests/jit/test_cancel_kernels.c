@@ -21,6 +21,16 @@ static dg_tensor *sorted(dg_tensor *x)
     return dg_sort(x, 0, false).values;
 }
 
+static dg_tensor *scanned(dg_tensor *x)
+{
+    return dg_cumsum(x, 0);
+}
+
+static dg_tensor *scattered(dg_tensor *x)
+{
+    return dg_scatter_add(dg_narrow(x, 0, 0, 2), 0, dg_to(dg_gt(x, dg_float(0)), DG_INT64), x);
+}
+
 static bool counts_down(void *left)
 {
     return --*(int *)left < 0;
@@ -60,12 +70,24 @@ TEST(a_sort)
     expect_stopped_inside(sorted, 1 << 20);
 }
 
+TEST(a_scan)
+{
+    expect_stopped_inside(scanned, 1 << 24);
+}
+
+TEST(a_scatter)
+{
+    expect_stopped_inside(scattered, 1 << 24);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_reduction_to_one_value),
         cmocka_unit_test(a_reduction_of_columns),
         cmocka_unit_test(a_sort),
+        cmocka_unit_test(a_scan),
+        cmocka_unit_test(a_scatter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
