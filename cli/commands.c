@@ -122,6 +122,10 @@ static dg_status guards(job *work)
 {
     const dg_stream *stream = NULL;
     TRY(get_stream(work, &stream));
+    if (stream && stream->skipped_count)
+        (void)fprintf(stderr,
+                      "note: skipped %d call%s of other models, artifacts or pickled copies\n",
+                      stream->skipped_count, stream->skipped_count == 1 ? "" : "s");
     TRY(for_each_input(work, prepare_one, NULL));
     if (stream)
         TRY(dg_prepare_stream(work->function, stream));

@@ -28,6 +28,7 @@ typedef struct shape_columns {
 typedef struct shape_log {
     VEC(int64_t) sizes; /* Call after call, in the order of the columns. */
     int_vec rows;       /* For each call its line in the file. */
+    int skipped_count;  /* The calls of other models. */
 } shape_log;
 
 /* Raises DG_ERROR_DAMAGED, naming the row, rather than guess or skip. */

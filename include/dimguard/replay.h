@@ -12,6 +12,7 @@ typedef struct dg_stream {
     const int64_t *sizes; /* Call after call, each with a size for every dim. */
     const char *path;     /* The file that it came from, or NULL. */
     const int *rows;      /* With a path: each call's line in the file. */
+    int skipped_count;    /* The file's calls that were left out as those of other models. */
 } dg_stream;
 
 /* A stream with copies of the names and of `call_count` rows of sizes. */

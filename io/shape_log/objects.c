@@ -59,8 +59,10 @@ static void add_object(log_reader *reader, arena *keeper, json_t *object, int li
     if (!json_is_object(object))
         log_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
     if (reader->wanted_tag && tag_in(object) &&
-        strcmp(identity_in(tag_in(object)), identity_in(reader->wanted_tag)) != 0)
+        strcmp(identity_in(tag_in(object)), identity_in(reader->wanted_tag)) != 0) {
+        reader->log.skipped_count++;
         return;
+    }
     csv_row names = {.line = line};
     csv_row values = {.line = line};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {

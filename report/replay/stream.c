@@ -67,6 +67,7 @@ dg_status dg_stream_load(dg_function *function, const char *path, const dg_strea
     dg_stream *stream = stream_new(dims->dims, dims->count, log.sizes.items, log.rows.count);
     stream->path = arena_strdup(scope_arena(), path);
     stream->rows = ARENA_COPY(scope_arena(), int, log.rows.items, log.rows.count);
+    stream->skipped_count = log.skipped_count;
     *out = stream;
     return DG_OK;
 }

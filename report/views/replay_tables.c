@@ -191,9 +191,14 @@ const char *format_stream(const dg_replay *replay)
 {
     const dg_stream *stream = replay->stream;
     int shapes = replay->runs[0]->shape_count;
-    return format("%d call%s with %d different size%s%s%s", stream->call_count,
+    int skipped = stream->skipped_count;
+    const char *rest =
+        skipped ? format("; skipped %d call%s of other models, artifacts or pickled copies",
+                         skipped, plural(skipped))
+                : "";
+    return format("%d call%s with %d different size%s%s%s%s", stream->call_count,
                   plural(stream->call_count), shapes, plural(shapes), stream->path ? ", from " : "",
-                  stream->path ? stream->path : "");
+                  stream->path ? stream->path : "", rest);
 }
 
 const char *format_advice(const dg_replay *replay)

@@ -37,6 +37,18 @@ def test_each_model_replays_its_own_calls_from_a_record(branch):
     assert replayed("saved") == [{"n": 8}]
 
 
+def test_the_calls_of_other_models_are_counted():
+    model = save_scaling("model.onnx", 2)
+    report("compile", model, "-o", "saved")
+    record(model, 5)
+    assert report("bench", model, "--shapes", "seen")["skipped_calls"] == 0
+    record("saved", 300)
+    record("saved", 500)
+    assert report("bench", model, "--shapes", "seen")["skipped_calls"] == 2
+    assert "skipped 2 calls of other" in dimguard("bench", model, "--shapes", "seen").stdout
+    assert "skipped 2 calls of other" in dimguard("guards", model, "--shapes", "seen").stderr
+
+
 def test_another_model_may_replay_the_calls_of_one_but_not_a_mixture():
     first, second, third = (save_scaling(f"times{n}.onnx", n) for n in (1, 2, 3))
     record(first, 5)
