@@ -237,6 +237,15 @@ bounds bounds_of_extremum(facts *known, const ir_node *node)
     bounds b = operand(known, node, 1);
     bounds made = bounds_either(a, b);
     made.values = (node->op == IR_MIN ? interval_min : interval_max)(a.values, b.values);
+    if (sym_is(made.valid, 1) || dtype_is_float(node->dtype) || node->op != IR_MIN ||
+        node->operands[0]->op != IR_MAX)
+        return made;
+    /* If what is clamped narrows nothing, it does not matter where its own bounds hold. */
+    bounds low = operand(known, node->operands[0], 1);
+    interval any = interval_min(interval_max(interval_all(), low.values), b.values);
+    if (sym_prove(
+            sym_and(sym_le(made.values.least, any.least), sym_ge(made.values.most, any.most))))
+        return bounds_from(any, low, b);
     return made;
 }
 

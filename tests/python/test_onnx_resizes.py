@@ -105,3 +105,9 @@ def test_a_grid_reaches_the_end_of_an_axis_too_long_for_float32():
     call = {"x": x, "g": np.float32([[[[2, 0]]]])}
     [[y]] = run_all(save_model(model), [call], "--dim", "h=1:", "--dim", "w=1:")[1]
     assert y.item() == 7
+
+
+def test_regions_are_proven_on_an_axis_of_any_length():
+    model = model_of("""(float[1,1,h,4] x, float[r,4] boxes, int64[r] images) => (float[] y)
+        { y = RoiAlign(x, boxes, images) }""")
+    assert report("check", save_model(model), "--dim", "h=1:")["variants"] == 1
