@@ -41,6 +41,8 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
         else
             VEC_PUSH(scratch(), &of_elements, *each);
     }
+    if (of_elements.count == 0)
+        return;
     sym required = guards_all(&of_elements);
     sym region = sym_and(sym_all(of_sizes.items, of_sizes.count), points_filled(dims, required));
     sym_symbol_vec named = {0};
