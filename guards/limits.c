@@ -118,15 +118,19 @@ typedef struct trial {
         const char *data;   /* and on what. */
     } at_point, latest;     /* The latest that made the whole group fail. */
     bool is_late;           /* Sizes past the limit passed first, so the limit is loose. */
+    bool is_untried;        /* The first size past the limit took too much work to run. */
 } trial;
 
 static sym seen_to_pass(const risk *subject, void *context)
 {
     trial *t = context;
     const char *data = subject->sources.has_data ? "whatever the data" : NULL;
-    bool fails = !condition_holds(subject->passable, t->point) ||
-                 (!condition_holds(subject->limit, t->point) &&
-                  risk_try(t->risks, subject, t->point, &data) == OUTCOME_FAILS);
+    bool fails = !condition_holds(subject->passable, t->point);
+    if (!fails && !condition_holds(subject->limit, t->point)) {
+        ir_outcome outcome = risk_try(t->risks, subject, t->point, &data);
+        fails = outcome == OUTCOME_FAILS;
+        t->is_untried |= outcome == OUTCOME_UNKNOWN && !t->is_late;
+    }
     if (fails && !t->at_point.blamed)
         t->at_point = (struct failure){subject, data};
     return sym_const(!fails);
@@ -216,7 +220,9 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
         found->failing = point;
         found->failed = violation_at(&t, point);
     }
-    sym needed = group_passes(subject, 0, &(reading){unless_ordinary, NULL});
+    /* Only a run can show that the limit of ordinary inputs was loose. */
+    sym needed =
+        t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_ordinary, NULL});
     bool is_doubted = !point && !sym_entails(beyond, needed);
     if (is_doubted && !found->doubted.why) {
         const ir_assertion *own = &subject->risks.items[0]->assertion;

@@ -197,6 +197,12 @@ def test_what_cannot_be_decided_is_unproven_and_still_runs():
     assert np.load("o/0/output_0.npy").tolist() == [0] * 40
 
 
+def test_an_overrun_that_is_too_large_to_try_is_no_proof():
+    path = lookup("int64[b,n] mask", "i = CumSum(mask, one)")
+    error = refusal("check", path, "--dim", "b=4000000", "--dim", "n=1:40", status=1)
+    assert (error["kind"], error["fix"][-1]) == ("unproven", "n=1:9")
+
+
 def test_a_rule_that_no_data_was_seen_to_meet_is_no_proof():
     nodes = f"{TOKENS} b = Cast<to = 7>(is_token) c = Add(b, three) i = CumSum(c, zero)"
     assert refusal("check", lookup("int64[n] ids", nodes), "--dim", "n=4:9", status=1)
