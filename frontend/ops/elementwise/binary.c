@@ -35,7 +35,9 @@ static ir_node *floor_quotient(ir_node *a, ir_node *b)
     ir_node *rest = ir_binary(IR_REM, a, b);
     ir_node *whole = ir_unary(IR_ROUND, node_div(node_sub(a, rest), b));
     whole = ir_select(is_on_other_side(rest, b), node_plus(whole, -1), whole);
-    return ir_select(node_equals(b, 0), node_div(a, b), whole);
+    ir_node *quotient = node_div(a, b);
+    whole = ir_select(node_equals(whole, 0), node_mul(quotient, node_like(a, 0)), whole);
+    return ir_select(node_equals(b, 0), quotient, whole);
 }
 
 static ir_node *truncated_quotient(ir_node *a, ir_node *b)
