@@ -155,4 +155,5 @@ def replay(program: Program, inputs: Sequence[Tensor], *, freezes: bool) -> list
     for step in program.steps:
         state.run(step)
     values = map(state.resolve, program.outputs)
-    return [each if isinstance(each, Tensor) else native.tensor(each) for each in values]
+    # A float's own tensor would not be the trace's, and so would not outlive this call.
+    return [ops.to(each, torch.float64 if isinstance(each, float) else None) for each in values]
