@@ -1,9 +1,14 @@
-"""PyTorch's symbolic expressions, which are SymPy's, in the library's terms."""
+"""PyTorch's symbolic expressions, which are SymPy's, in the library's terms.
 
+Each node means one of Python's functions. It becomes an integer expression where one states it
+exactly, and otherwise ops on scalars, in the order written.
+"""
+
+import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
-from fractions import Fraction
 from typing import Any, TypeAlias
 
 import sympy
@@ -14,163 +19,244 @@ from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
 
-# A float that is a multiple of this stays exact when it meets any size that fits in memory.
-_FINEST_EXACT_FRACTION = 2**12
-_MOST_FACTORS = 16
+_Function: TypeAlias = Callable[..., Any]
+_Ratio: TypeAlias = tuple[Any, Any]  # The denominator is positive.
 
-_RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_ROUNDINGS = {"FloorToInt": "floor", "CeilToInt": "ceil", "TruncToInt": "trunc"}
+INT64 = range(-(2**63), 2**63)
+COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 
-_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
-    "Add": operator.add,
-    "Mul": operator.mul,
-    "Min": native.least,
-    "Max": native.most,
-    "And": operator.and_,
-    "Or": operator.or_,
-}
-_DIVISIONS = {
-    "FloorDiv": operator.floordiv,
-    "CleanDiv": operator.floordiv,
-    "Mod": operator.mod,
-    "PythonMod": operator.mod,
-}
-_TENSOR_OPS = {
-    "Add": "add.Tensor",
-    "Mul": "mul.Tensor",
-    "Min": "minimum",
-    "Max": "maximum",
-    "Abs": "abs",
-    "And": "logical_and",
-    "Or": "logical_or",
-    "Not": "logical_not",
-    "Pow": "pow.Tensor_Tensor",
-    "FloatPow": "pow.Tensor_Tensor",
-    "PowByNatural": "pow.Tensor_Tensor",
-    "IntTrueDiv": "div.Tensor",
-    "FloatTrueDiv": "div.Tensor",
-    "FloorDiv": "floor_divide",
-    "CleanDiv": "floor_divide",
-    "Mod": "remainder.Tensor",
-    "PythonMod": "remainder.Tensor",
-    "TruncToFloat": "trunc",
-    "RoundToInt": "round",
-    **_ROUNDINGS,
-}
+_INEXACT = (math.pow, math.exp, math.log, math.log2, math.log10, math.sin, math.cos)
+_EXACT_IN_A_FLOAT = 2**52
+_SIMPLE_FRACTION = 2**12  # Larger terms would leave a size too little of that room.
 
-_Ratio: TypeAlias = tuple[Int, int]  # The denominator is positive.
+_MEANINGS: dict[str, _Function] = {
+    **dict(zip(("==", "!=", "<", "<=", ">", ">="), COMPARISONS, strict=True)),
+    **dict(zip(("FloorToInt", "CeilToInt", "TruncToInt", "RoundToInt"), ROUNDINGS, strict=True)),
+    **{"Add": operator.add, "Mul": operator.mul, "Min": min, "Max": max, "Abs": abs},
+    **{"And": operator.and_, "Or": operator.or_, "Not": operator.not_, "Identity": operator.pos},
+    **{"Pow": operator.pow, "PowByNatural": operator.pow, "FloatPow": math.pow, "ToFloat": float},
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
+}
+_ON_INTEGERS: dict[Any, _Function] = {
+    **{each: each for each in (operator.add, operator.mul, operator.floordiv, operator.mod)},
+    **{each: each for each in COMPARISONS},
+    **dict.fromkeys((int, operator.pos), lambda a: a),
+    **{min: native.least, max: native.most, abs: lambda a: native.most(a, -a)},
+    operator.not_: lambda a: a < 1,
+    operator.lshift: lambda a, b: a + sum((b > k) * a * 2**k for k in range(62)),
+    int.bit_length: lambda a: sum(native.most(a, -a) >= 2**k for k in range(63)),
+}
+_ON_TENSORS: dict[Any, _Function] = {
+    **{each: ops.op(f"aten::{each.__name__}.Tensor") for each in COMPARISONS},
+    **{operator.add: ops.add, operator.sub: ops.sub, operator.mul: ops.mul},
+    **{operator.truediv: ops.div, operator.floordiv: ops.op("aten::floor_divide")},
+    **{min: ops.op("aten::minimum"), max: ops.op("aten::maximum")},
+    **dict.fromkeys((operator.pow, math.pow), ops.power),
+    **dict.fromkeys((float, operator.pos), lambda a: a),
+    math.log2: lambda a: ops.div(ops.op("aten::log")(a), math.log(2)),
+    math.log10: lambda a: ops.div(ops.op("aten::log")(a), math.log(10)),
+    operator.and_: ops.op("aten::bitwise_and.Tensor"),
+    # Even a remainder of zero has the divisor's sign.
+    operator.mod: lambda a, b: ops.mul(
+        ops.op("aten::abs")(ops.op("aten::remainder.Tensor")(a, b)), ops.op("aten::sign")(b)
+    ),
+}
 
 
 class InexpressibleError(Exception):
     """The library's integer expressions cannot state it."""
 
 
+class _Opaque(sympy.Function):
+    """A call of `function`, which SymPy can only make once the arguments are constants."""
+
+    @classmethod
+    def eval(cls, *parts: Any) -> Any:
+        if not any(each.free_symbols for each in parts):
+            with contextlib.suppress(ArithmeticError, ValueError):
+                value = cls.function(*map(constant, parts))
+                if repr(value) not in ("-0.0", "nan"):  # SymPy has no such floats.
+                    return sympy.sympify(int(value) if cls.is_integer else value)
+        return None
+
+
+@functools.cache
+def _opaque_class(function: _Function, is_integer: bool, count: int) -> Any:
+    # PyTorch finds a node's range by a handler. These three answer that it may be anything.
+    handler = "is_non_overlapping_and_dense_indicator" if is_integer else ("tan", "pow")[count - 1]
+    traits = {"is_integer": is_integer or None, "_torch_handler_name": handler}
+    name = f"{'int' if is_integer else 'float'}_{function.__name__}"
+    return type(name, (_Opaque,), {"function": staticmethod(function), **traits})
+
+
+def opaque(function: _Function, is_integer: bool, *parts: Any) -> Any:
+    """An expression that SymPy will not rewrite."""
+    parts = tuple(
+        opaque(operator.neg, False, 0.0) if type(each) is float and repr(each) == "-0.0" else each
+        for each in parts
+    )
+    return _opaque_class(function, is_integer, len(parts))(*parts)
+
+
+def is_inexact(expression: Any) -> bool:
+    """Whether ops may get its last bit otherwise than Python does."""
+    return any(each.function in _INEXACT for each in expression.atoms(_Opaque))
+
+
+def meaning_of(expression: Any) -> _Function:
+    kind = expression.rel_op if expression.is_Relational else type(expression).__name__
+    if isinstance(expression, _Opaque):
+        return expression.function
+    if kind.startswith("OpaqueUnaryFn_"):
+        return getattr(math, kind.removeprefix("OpaqueUnaryFn_"))
+    if kind not in _MEANINGS:
+        raise UnsupportedError(f"{kind}, in the expression {expression}, is not supported")
+    return _MEANINGS[kind]
+
+
+def fold(function: _Function, operands: Any) -> Any:
+    return function(*operands) if len(operands) == 1 else functools.reduce(function, operands)
+
+
+def constant(expression: Any) -> Any:
+    if expression.args:
+        return fold(meaning_of(expression), list(map(constant, expression.args)))
+    if expression.is_Boolean:
+        return bool(expression)
+    return int(expression) if expression.is_Integer else float(expression)
+
+
 class Evaluator:
     """Gives expressions their values, from those of their symbols."""
 
     def __init__(self, symbols: Mapping[Any, Int | Tensor], *, is_total: bool = False) -> None:
-        """`is_total` is for guards, in which a division must not require anything."""
-        self.values = dict(symbols)
+        """`is_total` is for guards, in which nothing may be required."""
+        self.values: dict[Any, Operand] = dict(symbols)
         self._is_total = is_total
+        self._is_sound: Int = True
 
     def knows(self, expression: Any) -> bool:
         return all(symbol in self.values for symbol in expression.free_symbols)
 
-    def exact(self, expression: Any) -> Int:
-        """An integer or a condition. Raises InexpressibleError."""
+    def guard(self, condition: Any) -> Int:
+        """It is false, too, where the integers are not exactly the floats that they stand for."""
+        return self.exact(condition) & self._is_sound
+
+    def value(self, expression: Any) -> Operand:
+        """An op's argument. For a guard, it raises InexpressibleError where it would need ops."""
         if expression not in self.values:
-            self.values[expression] = self._work_out(expression)
-        value = self.values[expression]
-        if isinstance(value, Tensor):
+            try:
+                self.values[expression] = self._work_out(expression)
+            except (InexpressibleError, OverflowError):
+                if self._is_total:
+                    raise InexpressibleError from None
+                self.values[expression] = self._computed(expression)
+        return self.values[expression]
+
+    def exact(self, expression: Any) -> Any:
+        """An integer or a condition. Raises InexpressibleError."""
+        value = self.value(expression)
+        if isinstance(value, Tensor | float) or (type(value) is int and value not in INT64):
             raise InexpressibleError
         return value
 
-    def _work_out(self, expression: Any) -> Int:
-        kind, parts = type(expression).__name__, expression.args
-        if expression.is_Integer or kind in ("BooleanTrue", "BooleanFalse"):
-            return int(expression) if expression.is_Integer else bool(expression)
-        if kind in _FOLDS:
-            return functools.reduce(_FOLDS[kind], map(self.exact, parts))
-        if kind in _DIVISIONS:
-            return _DIVISIONS[kind](self.exact(parts[0]), self._divisor(parts[1]))
-        if expression.is_Relational:
-            (a, below_a), (b, below_b) = map(self._quotient, parts)
-            return getattr(operator, _RELATIONS[expression.rel_op])(a * below_b, b * below_a)
-        if kind in _ROUNDINGS:
-            above, below = self._quotient(parts[0])
-            down, up = above // below, -(-above // below)
-            towards_zero = native.most(down, 0) + native.least(up, 0)
-            return {"floor": down, "ceil": up, "trunc": towards_zero}[_ROUNDINGS[kind]]
-        if kind in ("Pow", "PowByNatural") and parts[1] in range(_MOST_FACTORS):
-            return ops.numel([self.exact(parts[0])] * int(parts[1]))
-        if kind == "Abs":
-            return native.most(self.exact(parts[0]), -self.exact(parts[0]))
-        if kind in ("Identity", "Not"):
-            return self.exact(parts[0]) if kind == "Identity" else self.exact(parts[0]) < 1
-        if kind == "Piecewise":
+    def _require_exact(self, *integers: Any) -> None:
+        for each in integers:
+            fits = (each <= _EXACT_IN_A_FLOAT) & (each >= -_EXACT_IN_A_FLOAT)
+            if isinstance(each, int) and not fits:
+                raise InexpressibleError
+            if self._is_total:
+                self._is_sound &= fits
+            else:
+                native.check(fits, "a float holds the integer exactly")
+
+    def _work_out(self, expression: Any) -> Any:
+        parts = expression.args
+        if not parts:
+            return constant(expression)
+        if isinstance(expression, sympy.Piecewise):
             result: Int = 0
             for value, condition in reversed(parts):
                 result += self.exact(condition) * (self.exact(value) - result)
             return result
-        raise InexpressibleError
+        function = meaning_of(expression)
+        if function in COMPARISONS and not all(each.is_integer for each in parts):
+            (a, below_a), (b, below_b) = map(self._quotient, parts)
+            self._require_exact(a * below_b, b * below_a)
+            return function(a * below_b, b * below_a)
+        if function in ROUNDINGS:
+            above, below = self._quotient(parts[0])
+            down, up = above // below, -(-above // below)
+            if function is round:
+                return (2 * above + below - 1 + down % 2) // (2 * below)
+            towards_zero = native.most(down, 0) + native.least(up, 0)
+            return {math.floor: down, math.ceil: up, math.trunc: towards_zero}[function]
+        operands = list(map(self.exact, parts))
+        if isinstance(expression, sympy.And | sympy.Or):
+            return fold(function, operands)
+        if function is operator.pow and type(operands[1]) is int and 0 <= operands[1] < 64:
+            return math.prod(operands[:1] * operands[1])
+        if function not in _ON_INTEGERS or (
+            isinstance(expression, _Opaque) and not expression.is_integer
+        ):
+            raise InexpressibleError
+        if function in (operator.floordiv, operator.mod):
+            operands[1] = self._divisor(operands[1])
+        return fold(_ON_INTEGERS[function], operands)
 
-    def _divisor(self, expression: Any) -> Int:
-        divisor = self.exact(expression)
-        return divisor + ((divisor <= 0) & (divisor >= 0)) if self._is_total else divisor
+    def _divisor(self, divisor: Any) -> Any:
+        if not self._is_total:
+            native.check(divisor != 0, "the divisor is not zero")
+        return divisor + (divisor == 0) if self._is_total else divisor
 
     def _ratio(self, expression: Any) -> _Ratio:
         """A float that is computed without rounding."""
-        kind = type(expression).__name__
         if expression.is_Float:
-            fraction = Fraction(float(expression))
-            if max(fraction.denominator, abs(int(fraction))) > _FINEST_EXACT_FRACTION:
+            above, below = float(expression).as_integer_ratio()
+            if max(below, abs(above) // below) > _SIMPLE_FRACTION:
                 raise InexpressibleError
-            return fraction.numerator, fraction.denominator
-        if kind not in ("Add", "Mul") or expression.is_integer:
-            return self.exact(expression.args[0] if kind == "ToFloat" else expression), 1
-        above, below = self._ratio(expression.args[0])
-        for other, under in map(self._ratio, expression.args[1:]):
-            above = above * other if kind == "Mul" else above * under + other * below
-            below *= under
-        return above, below
+            return above, below
+        function = meaning_of(expression) if expression.args and not expression.is_integer else int
+        if function in (operator.add, operator.sub, operator.mul):
+            above, below = self._ratio(expression.args[0])
+            for other, under in map(self._ratio, expression.args[1:]):
+                is_product = function is operator.mul
+                above = above * other if is_product else function(above * under, other * below)
+                below *= under
+                self._require_exact(above, below)
+            return above, below
+        above = self.exact(expression.args[0] if function is float else expression)
+        self._require_exact(above)
+        return above, 1
 
     def _quotient(self, expression: Any) -> _Ratio:
         """As _ratio, with perhaps one division at the end. Its rounding is too small to change how
         the result compares, or which integer it is next to."""
-        if type(expression).__name__ not in ("IntTrueDiv", "FloatTrueDiv"):
+        if not expression.args or meaning_of(expression) is not operator.truediv:
             return self._ratio(expression)
         (above, below), (divisor, under) = map(self._ratio, expression.args)
-        if not isinstance(divisor, int) or divisor <= 0:
-            raise InexpressibleError
-        return above * under, below * divisor
+        sign = 1 - 2 * (divisor < 0)
+        self._require_exact(above * under)
+        return sign * above * under, self._divisor(sign * below * divisor)
 
-    def value(self, expression: Any) -> Operand:
-        """An op's argument. What is not exact is computed by ops, as Python would."""
-        try:
-            return self.exact(expression)
-        except InexpressibleError:
-            computed = self._computed(expression)
-        is_condition = computed.dtype == "bool"
-        if is_condition or expression.is_integer:
-            return native.item(ops.to(computed, torch.int64))
-        return computed
-
-    def _computed(self, expression: Any) -> Tensor:
-        kind = type(expression).__name__
-        if expression.is_Symbol and expression in self.values:
-            return ops.to(self.values[expression], None)
-        if expression.is_Number or expression in (sympy.pi, sympy.E):
-            return ops.full([], float(expression), torch.float64)
-        parts = [ops.to(self.value(part), torch.float64) for part in expression.args]
-        if kind in ("ToFloat", "Identity"):
-            return parts[0]
-        if expression.is_Relational:
-            name = f"{_RELATIONS[expression.rel_op]}.Tensor"
-        elif kind.startswith("OpaqueUnaryFn_") and kind != "OpaqueUnaryFn_log2":
-            name = kind.removeprefix("OpaqueUnaryFn_")
-        elif kind in _TENSOR_OPS:
-            name = _TENSOR_OPS[kind]
-        else:
-            raise UnsupportedError(f"{kind}, in the expression {expression}, is not supported")
-        apply = ops.op(f"aten::{name}")
-        return apply(parts[0]) if len(parts) == 1 else functools.reduce(apply, parts)
+    def _computed(self, expression: Any) -> Operand:
+        function, operands = meaning_of(expression), list(map(self.value, expression.args))
+        if all(isinstance(each, int | float) for each in operands):
+            with contextlib.suppress(ArithmeticError, ValueError):
+                return fold(function, operands)
+        if (
+            expression.is_integer
+            and not isinstance(expression, _Opaque)
+            and function not in (*ROUNDINGS, operator.pow)
+        ):
+            raise UnsupportedError(f"the expression {expression} overflows 64 bits")
+        if function in COMPARISONS or function is operator.truediv:  # Python converts no int here.
+            self._require_exact(*(each for each in operands if isinstance(each, native.Size)))
+        dtype = torch.int64 if function is operator.and_ else torch.float64
+        apply = _ON_TENSORS.get(function) or ops.op(f"aten::{function.__name__}")
+        result = fold(apply, [ops.to(each, dtype) for each in operands])
+        is_integer = result.dtype == "bool" or expression.is_integer
+        return native.item(ops.to(result, torch.int64)) if is_integer else result

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import sympy
 import torch
 
 from dimguard._errors import Error, LimitError, UnsupportedError
@@ -11,6 +10,7 @@ from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
 from dimguard.torch._expressions import Evaluator, InexpressibleError
+from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
 from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
@@ -28,9 +28,20 @@ class OutgrownError(Exception):
     """A program needs outputs that the library's function was not made with."""
 
 
-def _conditions(found: Capture, values: dict[tuple[int, int | None], Any]) -> list[Int]:
-    sizes = Evaluator({s: values[place, axis] for s, place, axis in found.symbols}, is_total=True)
-    return [sizes.exact(condition) for condition, _ in found.assumptions]
+def _evaluator(found: Capture, values: dict[Any, Any]) -> Evaluator:
+    return Evaluator({s: values[place, axis] for s, place, axis in found.symbols}, is_total=True)
+
+
+def _conditions(found: Capture, values: dict[Any, Any]) -> list[Int]:
+    sizes = _evaluator(found, values)
+    return [sizes.guard(condition) for condition, _ in found.assumptions]
+
+
+def _holds(found: Capture, examples: dict[Any, int]) -> bool:
+    try:
+        return all(_conditions(found, examples))
+    except InexpressibleError:
+        return False
 
 
 def _refuse_endless_spelling(alike: Sequence[Capture]) -> None:
@@ -72,7 +83,7 @@ class Captures:
         sizes = {place: value_of(tensors, *place) for place in places}
         examples = dict(zip(places, example, strict=True))
         alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
-        found = next((each for each in alike if all(_conditions(each, examples))), None)
+        found = next((each for each in alike if _holds(each, examples)), None)
         if found is None:
             _refuse_endless_spelling(alike)
             inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
@@ -91,17 +102,18 @@ class Captures:
     def _specialise_the_inexpressible(
         found: Capture, sizes: dict[Any, Int], examples: dict[Any, int]
     ) -> None:
-        places = {symbol: (place, axis) for symbol, place, axis in found.symbols}
-        trial = Evaluator({symbol: sizes[place] for symbol, place in places.items()}, is_total=True)
-        stated = []
-        for condition, where in found.assumptions:
+        def example_of(expression: Any) -> int | None:
             try:
-                trial.exact(condition)
-                stated.append((condition, where))
-            except (InexpressibleError, OverflowError):
-                symbols = sorted(condition.free_symbols, key=str)
-                stated += [(sympy.Eq(each, examples[places[each]]), where) for each in symbols]
-        found.assumptions = stated
+                _evaluator(found, sizes).exact(expression)
+                return _evaluator(found, examples).exact(expression)
+            except InexpressibleError:
+                return None
+
+        found.assumptions = [
+            (guard, where)
+            for each, where in found.assumptions
+            for guard in ([each] if example_of(each) is not None else guards_for(each, example_of))
+        ]
 
     def _adopt(self, found: Capture) -> None:
         if found.program is None:

@@ -1,0 +1,86 @@
+"""Guards in place of a condition that the library's expressions cannot state, as `n ** 0.5 > 3`.
+
+Rounding keeps floats in order, so a function that is monotonic in each operand has its extremes
+at the corners of a box. The guards are a box about the example, in which the condition holds.
+"""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant, fold, meaning_of
+
+_Box = dict[Any, list[int]]  # The least and the most of some integer expressions.
+
+_ENDS = (-(2**63), 2**63 - 1)
+_FAR = 2**62
+_MONOTONIC = (
+    *(operator.add, operator.sub, operator.mul, operator.neg, operator.not_, min, max, int, float),
+    *(math.sqrt, math.exp, math.log, math.log2, math.log10, *ROUNDINGS, *COMPARISONS[2:]),
+)
+# With the operand that must keep to one side of zero.
+_MONOTONIC_BY_SIDES = {abs: 0, math.pow: 0, operator.truediv: 1, operator.floordiv: 1}
+
+
+def _span(expression: Any, box: _Box) -> list[Any]:
+    """The least and the most that it can be. Raises ArithmeticError or ValueError if unknown."""
+    if expression in box or not expression.args:
+        return box.get(expression) or [constant(expression)] * 2
+    function = meaning_of(expression)
+    try:
+        spans = [_span(each, box) for each in expression.args]
+        is_point = all(low == high for low, high in spans)
+        if function in (operator.eq, operator.ne) and not is_point:
+            if max(low for low, _ in spans) <= min(high for _, high in spans):
+                raise ArithmeticError
+        elif function in _MONOTONIC_BY_SIDES and not is_point:
+            low, high = spans[_MONOTONIC_BY_SIDES[function]]
+            if low < 0 < high or (function is math.pow and low < 0 and len(set(spans[1])) > 1):
+                raise ArithmeticError
+        elif not (
+            is_point or function in _MONOTONIC or isinstance(expression, sympy.And | sympy.Or)
+        ):
+            raise ArithmeticError
+        corners = [fold(function, each) for each in itertools.product(*spans)]
+        if any(each != each for each in corners):
+            raise ArithmeticError
+    except (ArithmeticError, ValueError):
+        if function in COMPARISONS:
+            return [0, 1]
+        raise
+    return [min(corners), max(corners)]
+
+
+def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[Any]:
+    """`example_of` gives the value of an expression that the library can state, or else None."""
+    examples = {}
+    walk = sympy.preorder_traversal(condition)
+    for part in walk:
+        if part.free_symbols and part.is_integer and (example := example_of(part)) is not None:
+            examples[part] = example
+            walk.skip()
+    box = {part: [example, example] for part, example in examples.items()}
+    # The sides move in turn, so that none takes all the room.
+    steps = {(part, side): 1 for part in box for side in (0, 1)}
+    while steps:
+        for (part, side), step in list(steps.items()):
+            old = box[part][side]
+            box[part][side] = min(old + step, _ENDS[1]) if side else max(old - step, _ENDS[0])
+            if box[part][side] != old and _span(condition, box)[0]:
+                steps[part, side] *= 2
+            else:
+                box[part][side], steps[part, side] = old, step // 2
+        steps = {key: step for key, step in steps.items() if step}
+    # A guard's own arithmetic needs room, so a far end comes nearer.
+    return [
+        relation(
+            part, end if abs(examples[part]) > _FAR else min(max(end, -_FAR), _FAR), evaluate=False
+        )
+        for part, ends in box.items()
+        for relation, end in zip((sympy.Ge, sympy.Le), ends, strict=True)
+        if end not in _ENDS
+    ]

@@ -1,0 +1,301 @@
+"""Symbolic numbers as the code that is captured sees them: with Python's arithmetic.
+
+PyTorch's own lack some operators, and SymPy regroups their floats and misplaces negative divisors.
+So PyTorch is shown only integer polynomials and divisions by positives. The rest is opaque to it.
+"""
+
+import functools
+import math
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+import torch
+from torch.fx.experimental.sym_node import SymNode
+
+from dimguard.torch._expressions import COMPARISONS, INT64, ROUNDINGS, is_inexact, opaque
+
+_Function = Callable[..., Any]
+
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+_LOGARITHMS = (math.log, math.log2, math.log10)
+_OF_FLOATS = (operator.truediv, math.pow, math.sqrt, math.exp, math.sin, math.cos, *_LOGARITHMS)
+
+# Where a function raises nothing, and gives a float or an int64. `a != a` lets a NaN pass.
+_DOMAINS: dict[Any, _Function] = {
+    **dict.fromkeys((operator.truediv, operator.floordiv, operator.mod), lambda _, b: b != 0),
+    **dict.fromkeys((operator.lshift, operator.rshift), lambda _, b: b >= 0),
+    **dict.fromkeys(ROUNDINGS, lambda a: (a > -(2.0**63)) & (a < 2.0**63)),
+    **dict.fromkeys(_LOGARITHMS, lambda a: (a > 0) | (a != a)),
+    **dict.fromkeys((math.sin, math.cos), lambda a: abs(a) != math.inf),
+    math.sqrt: lambda a: (a >= 0) | (a != a),
+    math.pow: lambda a, b: (a > 0) | (a != a) | ((b >= 0) | (a != 0)) & ((b % 1 == 0) | (a == 0)),
+}
+
+
+class _Number:
+    node: Any
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` and class patterns ask for this."""
+        return self.node.pytype
+
+    def __getattr__(self: Any, name: str) -> Any:
+        of_zero = getattr(self.__class__(), name)
+        if callable(of_zero):
+            return getattr(plain(self), name)
+        return +self if name in ("real", "numerator") else of_zero
+
+    def __hash__(self) -> int:
+        return hash(plain(self))
+
+    def __bool__(self: Any) -> bool:
+        return plain(self if type(self) is Bool else self != 0)
+
+    def __float__(self) -> float:
+        return float(plain(self))
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return self.__class__, (plain(self),)
+
+    def __round__(self, digits: Any = None) -> Any:
+        if digits is None:
+            return _apply(round, self)
+        if isinstance(self, float):
+            return round(plain(self), digits)  # It goes by way of decimal digits.
+        n, unit = _int(self), 10 ** max(-operator.index(digits), 0)
+        return n if unit == 1 else (n + unit // 2 - 1 + n // unit % 2) // unit * unit
+
+    def is_integer(self: Any) -> Any:
+        return self % 1 == 0
+
+
+class Int(_Number, torch.SymInt):
+    def bit_length(self) -> Any:
+        return _opaque(int.bit_length, int, self)
+
+
+class Float(_Number, torch.SymFloat):
+    pass
+
+
+class Bool(_Number, torch.SymBool):
+    def __index__(self) -> int:
+        return int(plain(self))
+
+
+_OURS = {torch.SymInt: Int, torch.SymFloat: Float, torch.SymBool: Bool}
+_THEIRS = {ours: theirs for theirs, ours in _OURS.items()}
+
+
+def _converted(value: Any, kinds: dict[Any, Any]) -> Any:
+    kind = type(value)
+    if kind in (tuple, list, torch.Size):
+        items = [_converted(each, kinds) for each in value]
+        return value if all(map(operator.is_, items, value)) else kind(items)
+    if kind is slice:
+        return slice(*_converted((value.start, value.stop, value.step), kinds))
+    return kinds[kind](value.node) if kind in kinds else value
+
+
+def wrap(value: Any) -> Any:
+    """With our numbers in place of PyTorch's, inside tuples, lists and slices too."""
+    return _converted(value, _OURS)
+
+
+def unwrap(value: Any) -> Any:
+    return _converted(value, _THEIRS)
+
+
+def plain(number: Any) -> Any:
+    """Its value at the example, under a guard that it stays so."""
+    if type(number) not in _THEIRS:
+        return number
+    node = number.node
+    if node.pytype is not float or not node.has_hint():
+        return node.pytype(node.evaluate())
+    for symbol in sorted(node.expr.free_symbols, key=str):  # Equality would pass -0.0 for 0.0.
+        node.shape_env.evaluate_expr(symbol)
+    return node.hint
+
+
+def _example_of(number: Any) -> Any:
+    """None for data."""
+    return number.node.hint if type(number) in _THEIRS else number
+
+
+def _holds(condition: Any) -> bool:
+    """A branch on sizes, or an assertion on data."""
+    return condition.node.expect_true("", 0) if type(condition) is Bool else condition
+
+
+def _opaque(function: _Function, kind: type, *operands: Any) -> Any:
+    env = next(each.node.shape_env for each in operands if type(each) in _THEIRS)
+    examples = list(map(_example_of, operands))
+    try:
+        hint = None if None in examples else kind(function(*examples))
+    except OverflowError:
+        return function(*map(plain, operands))
+    parts = [each.node._expr if type(each) in _THEIRS else each for each in operands]
+    expression = opaque(function, kind is not float, *parts)
+    if kind is bool:  # SymPy would take `not a < b` for `a >= b`, which a NaN belies.
+        expression = sympy.Ne(expression, 0)
+    result = {int: Int, float: Float, bool: Bool}[kind](SymNode(expression, env, kind, hint))
+    decides = kind is int or (kind is bool and hint is not None)
+    return plain(result) if decides and is_inexact(expression) else result
+
+
+def _masked(a: Any, b: Any) -> Any:
+    """`a & b`. A run of ones in a constant is the difference of two remainders."""
+    a, mask = (a, b) if type(a) is Int else (b, a)
+    if type(mask) is Int:
+        return _opaque(operator.and_, int, a, mask)
+    if mask < 0:
+        return a - _masked(a, ~mask)
+    edges = [k for k in range(1, 64) if (mask ^ mask << 1) >> k & 1]
+    return sum(-(a % 2**k) if mask >> k & 1 else a % 2**k for k in edges)
+
+
+def _power(a: Any, b: Any) -> Any:
+    if not _holds(b >= 0):
+        return _apply(operator.pow, _float(a), b)
+    if type(a) is int and a == 2 and _holds(b < 63):
+        return _opaque(operator.lshift, int, 1, b)
+    return math.prod([a] * b) if b < 64 else plain(a) ** plain(b)
+
+
+_OF_INTEGERS: dict[Any, _Function] = {
+    operator.and_: _masked,
+    operator.or_: lambda a, b: a - (a & b) + b,
+    operator.xor: lambda a, b: (a | b) - (a & b),
+    operator.invert: lambda a: -1 - a,
+    operator.lshift: lambda a, b: a * 2**b,
+    operator.rshift: lambda a, b: a // 2**b,
+    operator.pow: _power,
+}
+
+
+def _of_integers(function: _Function, *operands: Any) -> Any:
+    if function in _OF_INTEGERS:
+        return _OF_INTEGERS[function](*operands)
+    if function in (operator.floordiv, operator.mod):
+        b = operands[1]
+        if (b.node.shape_env.bound_sympy(b.node.expr).lower if type(b) is Int else b) < 0:
+            return _opaque(function, int, *operands)
+    result = wrap(function(*unwrap(operands)))
+    return result if (_example_of(result) or 0) in INT64 else plain(result)
+
+
+def _of_floats(function: _Function, *operands: Any) -> Any:
+    kind = bool if function in COMPARISONS else int if function in ROUNDINGS else float
+    result = _opaque(function, kind, *operands)
+    overflows = function in (math.pow, math.exp) and not _holds(abs(result) != math.inf)
+    return function(*map(plain, operands)) if overflows else result
+
+
+def _apply(function: _Function, *operands: Any) -> Any:
+    """What Python's function gives. Outside its domain the operands are fixed, and Python says."""
+    if function in _BITWISE and all(isinstance(each, bool) for each in operands):
+        a, b = operands
+        return a != b if function is operator.xor else wrap(function(*unwrap(operands)))
+    operands = tuple(_float(each) if isinstance(each, float) else _int(each) for each in operands)
+    is_integral = function not in _OF_FLOATS and all(isinstance(each, int) for each in operands)
+    if is_integral and function in ROUNDINGS:
+        return operands[0]
+    own = math.pow if function is operator.pow and not is_integral else function
+    fit = all(each in INT64 for each in operands if type(each) is int) or own in COMPARISONS
+    is_open = fit and any(type(each) in _THEIRS for each in operands)
+    is_defined = is_integral or own not in _OF_INTEGERS
+    if is_open and is_defined and (own not in _DOMAINS or _holds(_DOMAINS[own](*operands))):
+        return (_of_integers if is_integral else _of_floats)(own, *operands)
+    return function(*map(plain, operands))
+
+
+def _method(function: _Function, order: int = 1) -> _Function:
+    def method(*operands: Any) -> Any:
+        if len(operands) < 3 and all(isinstance(each, int | float) for each in operands):
+            a, *b = operands[::order]
+            return (a // b[0], a % b[0]) if function is divmod else _apply(function, a, *b)
+        is_number = isinstance(operands[1], numbers.Number) and not hasattr(operands[1], "dtype")
+        return function(*map(plain, operands[::order])) if is_number else NotImplemented
+
+    return method
+
+
+_BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and_",
+    "or_",
+    "xor",
+]
+for _each in (*(getattr(operator, name) for name in _BINARY), divmod):
+    setattr(_Number, f"__{_each.__name__.rstrip('_')}__", _method(_each))
+    setattr(_Number, f"__r{_each.__name__.rstrip('_')}__", _method(_each, -1))
+for _each in (*COMPARISONS, operator.neg, operator.pos, operator.invert, abs, *ROUNDINGS[:3]):
+    setattr(_Number, f"__{_each.__name__}__", _method(_each))
+
+
+def _item(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else value
+
+
+def _int(value: Any = 0, /, *args: Any, **kwargs: Any) -> Any:
+    value = _item(value)
+    if type(value) not in _THEIRS or args or kwargs:
+        return int(value, *args, **kwargs)
+    return (
+        _opaque(int, int, value)
+        if type(value) is Bool
+        else value
+        if type(value) is Int
+        else math.trunc(value)
+    )
+
+
+def _float(value: Any = 0.0, /) -> Any:
+    value = _item(value)
+    if type(value) not in _THEIRS:
+        return float(value)
+    return value if type(value) is Float else _opaque(float, float, _int(value))
+
+
+def _real(function: _Function, *operands: Any) -> Any:
+    if function is math.log and len(operands) == 2:
+        return _real(math.log, operands[0]) / _real(math.log, operands[1])
+    operands = tuple(map(_item, operands))
+    are_real = all(isinstance(each, int | float) for each in operands)
+    return _apply(function, *operands) if are_real else function(*operands)
+
+
+def _extreme(function: _Function, symbolic: _Function, *args: Any, **kwargs: Any) -> Any:
+    items = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+    if kwargs or len(items) < 2 or any(type(each) not in (int, Int) for each in items):
+        return function(*args, **kwargs)
+    return wrap(functools.reduce(symbolic, unwrap(items)))
+
+
+# For each function that would fix a number, or compute it otherwise, one that does neither.
+STAND_INS: dict[Any, _Function] = {
+    **dict.fromkeys((int, torch.sym_int), _int),
+    **dict.fromkeys((float, torch.sym_float), _float),
+    **{each: functools.partial(_real, each) for each in _OF_FLOATS[1:]},
+    torch.sym_sqrt: functools.partial(_real, math.sqrt),
+    len: lambda x, /: x.size(0) if isinstance(x, torch.Tensor) and x.dim() else len(x),
+    min: functools.partial(_extreme, min, torch.sym_min),
+    max: functools.partial(_extreme, max, torch.sym_max),
+    torch.Size.numel: math.prod,
+}
