@@ -27,6 +27,7 @@ from dimguard._errors import DataDependentError, Error, UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._disguise import Disguise, replaced
 from dimguard.torch._lineage import Source, Uses
+from dimguard.torch._numbers import wrap
 from dimguard.torch._program import Outcome, Program
 from dimguard.torch._reach import Reach
 from dimguard.torch._recording import Recorder
@@ -262,7 +263,7 @@ class Subject:
         try:
             with _below_autograd(), mode, enable_python_dispatcher():
                 leaves = [
-                    dims[0] if each.dtype is None else each.traits.fake(dims, each.dtype)
+                    wrap(dims[0]) if each.dtype is None else each.traits.fake(dims, each.dtype)
                     for each, dims in zip(self.inputs, sizes, strict=True)
                 ]
                 recorder = Recorder(mode, leaves, self.state.capture)

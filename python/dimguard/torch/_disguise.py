@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard.torch import _code
 from dimguard.torch._code import Habit
+from dimguard.torch._numbers import Bool
 from dimguard.torch._reach import Reach
 from dimguard.torch._text import Speller
 from dimguard.torch._trees import PLAIN_KINDS
@@ -76,7 +77,7 @@ def _decided(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
     def decide(a: Any, b: Any) -> Any:
         result = compare(a, b)
-        is_open = type(result) is torch.SymBool and result.node.has_hint()
+        is_open = type(result) is Bool and result.node.has_hint()
         return bool(result) if is_open and _code.is_captured(sys._getframe(1)) else result
 
     return decide
@@ -109,7 +110,7 @@ class Disguise:
             if Habit.CLASS_PATTERN in self._reach.habits:
                 yield kind, "__getattribute__", _attribute_as_in_eager
             if Habit.BOOL_IDENTITY in self._reach.habits:
-                for name in vars(kind).keys() & _COMPARISONS:
+                for name in _COMPARISONS:
                     yield kind, name, _decided(getattr(kind, name))
 
     @contextlib.contextmanager

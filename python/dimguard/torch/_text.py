@@ -7,15 +7,16 @@ which a capture does not have, is refused.
 import math
 import sys
 from collections.abc import Callable, Iterator
+from itertools import product
 from types import FrameType
 from typing import Any, NamedTuple
 
 import sympy
-import torch
 
 from dimguard._errors import DataDependentError
 from dimguard.torch import _code
 from dimguard.torch._audience import is_only_shown
+from dimguard.torch._numbers import Float, Int
 from dimguard.torch._trees import PLAIN_KINDS
 
 REMEDY = "return the value and format it outside, or give the text straight to print or a logger"
@@ -74,9 +75,8 @@ class Speller:
         for kind in PLAIN_KINDS:
             yield kind, "__repr__", self._spelling(kind.__repr__, repr)
             yield kind, "__format__", self._spelling(kind.__format__, format)
-        for kind in (torch.SymInt, torch.SymFloat):
-            for name in vars(kind).keys() & {"__int__", "__index__", "__float__"}:
-                yield kind, name, _unguarded_if_shown(vars(kind)[name])
+        for kind, name in [(Int, "__index__"), *product((Int, Float), ("__int__", "__float__"))]:
+            yield kind, name, _unguarded_if_shown(getattr(kind, name))
 
     def text_of_tensor(self, frame: FrameType) -> str:
         while frame.f_back and not _code.is_captured(frame) and frame.f_code.co_name in _FORWARDERS:

@@ -14,8 +14,12 @@ import numpy as np
 import torch
 
 from dimguard._errors import UnsupportedError
+from dimguard.torch._numbers import Bool, Float, Int
 
-PLAIN_KINDS: dict[Any, type[Any]] = {torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float}
+PLAIN_KINDS: dict[Any, type[Any]] = {
+    **{torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float},
+    **{Int: int, Bool: bool, Float: float},
+}
 SYMBOLIC = tuple(PLAIN_KINDS)
 
 _BY_VALUE = (type(None), bool, int, str, bytes, complex, range, torch.dtype, torch.device)

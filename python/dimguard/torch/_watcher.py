@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_any
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._lineage import Source
+from dimguard.torch._numbers import STAND_INS, unwrap, wrap
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
 from dimguard.torch._text import Speller
@@ -64,13 +65,15 @@ class Watcher(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        kwargs = kwargs or {}
+        if call in STAND_INS:
+            return STAND_INS[call](*args)
+        args, kwargs = unwrap(args), {name: unwrap(each) for name, each in (kwargs or {}).items()}
         try:
             if call in _CONSTRUCTORS:
                 return _construct(call, *args, **kwargs)
             subject = args[0] if args else kwargs.get("input")
             if not isinstance(subject, torch.Tensor):
-                return call(*args, **kwargs)
+                return wrap(call(*args, **kwargs))
             name = _name_of(call)
             if name == "data=":
                 if args[1] is not subject:  # As it is in a `Module.to` that has nothing to do.
@@ -85,7 +88,7 @@ class Watcher(TorchFunctionMode):
             if name in ("__repr__", "__format__"):
                 return self._speller.text_of_tensor(sys._getframe())
             if name in _READS_DATA:
-                return getattr(self._recorder.fake_of(subject), name)()
+                return wrap(getattr(self._recorder.fake_of(subject), name)())
             if _code.is_captured(sys._getframe(1)):
                 self._note_question(name, subject)
                 if name in _READS_AUTOGRAD and self._needs_grad(subject):
@@ -95,7 +98,7 @@ class Watcher(TorchFunctionMode):
                 self._broadcasts |= {id(pair[0]): pair for pair in zip(result, args, strict=True)}
             if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
                 self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (subject, result)))
-            return subject if self._recorder.stands_for(result, subject) else result
+            return subject if self._recorder.stands_for(result, subject) else wrap(result)
         except (UnsupportedError, GuardOnDataDependentSymNode) as error:
             self.refusal = error
             raise
