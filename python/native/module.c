@@ -47,6 +47,8 @@ PyMODINIT_FUNC PyInit__native(void)
                     PyModule_AddFunctions(module, size_functions) == 0 &&
                     PyModule_AddFunctions(module, op_functions) == 0 &&
                     PyModule_AddFunctions(module, custom_functions) == 0 &&
+                    PyModule_AddFunctions(module, frame_functions) == 0 &&
+                    PyModule_AddFunctions(module, place_functions) == 0 &&
                     PyModule_AddFunctions(module, tracer_functions) == 0;
     return is_whole ? Py_NewRef(module) : NULL;
 }

@@ -1,5 +1,5 @@
-/* The extension module dimguard._native. It uses the public headers and Python's stable ABI alone.
- * Its functions follow Python's convention: NULL or false means that an exception is set. */
+/* The extension module dimguard._native. It uses the public headers and, but for frames.c, Python's
+ * stable ABI alone. As in Python, NULL or false means that an exception is set. */
 #ifndef DIMGUARD_PYTHON_NATIVE_H
 #define DIMGUARD_PYTHON_NATIVE_H
 
@@ -222,6 +222,14 @@ int dtype_from_object(PyObject *name, void *dtype);
 /* custom.c */
 
 extern PyMethodDef custom_functions[];
+
+/* frames.c */
+
+extern PyMethodDef frame_functions[];
+
+/* places.c */
+
+extern PyMethodDef place_functions[];
 
 /* tracer.c */
 

@@ -51,6 +51,7 @@ VARIANTS = {
     "contiguous": (lambda x: x.t().contiguous().reshape(-1), 1),
     "size as a number": (lambda x: (x * x.size(0), x.size(0) + 1), 1),
     "size as a float": (lambda x: x * (x.size(0) + 1) ** -0.5, 1),
+    "len, int and sqrt": (lambda x: x * len(x) * int(x.size(0) / 2) * math.sqrt(len(x)), 1),
     "size in a tensor": (lambda x: x + torch.tensor(x.size(0)), 1),
     "isinstance": (lambda x: x + isinstance(x.size(0), int), 1),
     "branch on one": (odd_at_one, 2),
@@ -78,7 +79,9 @@ def test_a_miss_captures_again(name, policy):
     check_sizes(compile(VARIANTS[name][0], policy=policy), [5, 1, 0, 9, 10, 2, 1, 5], 3)
 
 
-@pytest.mark.parametrize("function", [lambda x: x * len(x), lambda x: x / math.sqrt(x.size(0))])
+@pytest.mark.parametrize(
+    "function", [lambda x: x * len(range(len(x))), lambda x: x / math.gamma(x.size(0))]
+)
 def test_what_cannot_be_stated_specialises(function):
     with pytest.raises(dimguard.ConstraintViolationError):
         compile(function)(bounded(torch.ones(2), 2, 4))
@@ -210,6 +213,22 @@ def test_the_bounds_outlast_a_new_dtype():
     assert fast.stats().compiles == 2
     with pytest.raises(dimguard.ConstraintViolationError):
         fast(torch.arange(9))
+
+
+def test_later_bounds_take_the_place_of_earlier_ones():
+    fast = compile(short_only)
+    fast(bounded(torch.ones(4), 1, 9))
+    fast(bounded(torch.ones(4), 2, 6))
+    check_sizes(fast, [2, 6])
+    for x in (torch.ones(7), torch.ones(1), torch.arange(7)):
+        with pytest.raises(dimguard.ConstraintViolationError):
+            fast(x)
+    for action in (fast, fast.check):
+        with pytest.raises(dimguard.ConstraintViolationError, match="too long"):
+            action(bounded(torch.ones(4), 1, 10))
+    fast(bounded(torch.ones(4), 1, 8))
+    check_sizes(fast, [1, 8])
+    assert fast.stats().compiles == 3
 
 
 def test_another_layout_is_no_recompile_under_bounds():

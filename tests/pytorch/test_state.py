@@ -1,6 +1,5 @@
 """The tensors and the Python state that a function reads or changes."""
 
-import builtins
 import collections
 import contextvars
 import dataclasses
@@ -256,7 +255,7 @@ def test_lazy_state_settles():
     fast = compile(function, policy="static")
     assert [fast(torch.ones(n))[0] for n in (2, 3, 2)] == [1, 2, 2]
     seen.clear()
-    with pytest.raises(dimguard.UnsupportedError, match="changes seen on some calls"):
+    with pytest.raises(dimguard.UnsupportedError, match=r"changes seen\['long'\] on some calls"):
         compile(function, cover=True)(bounded(torch.ones(2), 2, 3))
     assert not seen
 
@@ -292,24 +291,6 @@ def test_a_fake_tensor_is_found_at_any_depth(wrap):
     with pytest.raises(dimguard.UnsupportedError, match="computed value to kept"):
         compile(lambda x: kept.setdefault(0, wrap(x)) and x)(torch.ones(2))
     assert not kept
-
-
-def test_unchecked_state_keeps_no_fake_tensor():
-    package = types.ModuleType("package")
-    source = """
-class Store: pass
-STORE, LAST = Store(), None
-STORE.tables = {"cpu": {}}
-def table(n, make):
-    global LAST
-    LAST = STORE.tables["cpu"].setdefault(n, make(n))
-    return LAST
-"""
-    exec(builtins.compile(source, "/site-packages/package.py", "exec"), vars(package))
-    table, record = package.table, types.SimpleNamespace()
-    fast = compile(lambda x: setattr(record, "tsal"[::-1], x) or x + table(2, torch.arange))
-    assert fast(torch.ones(2)).tolist() == [1, 2]
-    assert (package.STORE.tables["cpu"], package.LAST, vars(record)) == ({}, None, {})
 
 
 def test_a_thread_a_context_and_a_function_keep_no_fake_tensor():

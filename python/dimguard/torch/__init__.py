@@ -2,7 +2,7 @@
 
 # A call goes from _compiled through _dispatch, which checks _state and finds the _signature that
 # holds the library's function. On a miss the library calls _tracer back: _capture runs the Python
-# under _recording, _watcher, _disguise and _text, and _program replays that record by the _rules.
+# under _recording, _watcher and _observer, and _program replays that record by the _rules.
 # Then _admission may still refuse the call, and _results puts together what it gives.
 
 from dimguard.torch._backend import backend

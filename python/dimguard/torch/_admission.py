@@ -46,11 +46,19 @@ def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
 
 
 def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: _Namer) -> None:
-    for place, leaf in enumerate(arguments.leaves):
-        if not isinstance(leaf, int) and (problem := captures.state.problem_with_input(leaf)):
-            raise UnsupportedError(f"{name_of(place)} {problem}")
+    for place, name in captures.uses.attributes:
+        if hasattr(arguments.leaves[place], name):
+            raise UnsupportedError(
+                f"{name_of(place)} has the attribute `{name}`, which the function would not see"
+            )
+    for place, other in captures.uses.compared:
+        if id(arguments.leaves[place]) == other:
+            raise UnsupportedError(
+                f"{name_of(place)} is also held by the function, whose `is` would be wrong; pass a "
+                "view of it"
+            )
     for place in captures.changed_containers:
-        if (container := arguments.containers[place]) in captures.state.reach:
+        if id(container := arguments.containers[place]) in captures.state.lasting:
             raise UnsupportedError(
                 f"the function changes a {type(container).__name__} that it is given and also "
                 "holds, and would not see the change by the other name"

@@ -5,10 +5,9 @@ of their own. PyTorch's defaults would each decide a question without leaving a 
 """
 
 import contextlib
-import contextvars
+import functools
 import logging
 import operator
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,22 +24,25 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 from dimguard._errors import DataDependentError, Error, UnsupportedError
 from dimguard.torch import _code
-from dimguard.torch._disguise import Disguise, replaced
+from dimguard.torch._folding import Folding, lines_behind
+from dimguard.torch._inputs import Inputs
 from dimguard.torch._lineage import Source, Uses
 from dimguard.torch._numbers import wrap
+from dimguard.torch._observer import Observer
 from dimguard.torch._program import Outcome, Program
-from dimguard.torch._reach import Reach
+from dimguard.torch._reads import Reads
 from dimguard.torch._recording import Recorder
-from dimguard.torch._state import State
+from dimguard.torch._state import Constants
+from dimguard.torch._text import Text
 from dimguard.torch._traits import Traits
 from dimguard.torch._trees import (
     PLAIN_KINDS,
     Builder,
     Flattener,
     Form,
+    constants_in,
     contents_of,
     leaf_names,
-    objects_in,
 )
 from dimguard.torch._watcher import Watcher
 
@@ -88,6 +90,7 @@ class Capture:
     refusal: Exception | None = None  # What the function raised, in place of a program.
     uses: Uses = field(default_factory=Uses)
     spelled_at: str | None = None  # A line that fixes a size by making text of it.
+    storing_lines: frozenset[str] = frozenset()  # Those that compute what it stores in its state.
 
 
 class _Guards(list[Any]):
@@ -150,7 +153,7 @@ def _lasting_modes() -> dict[str, object]:
 
 
 def _outcome_of(
-    function: Callable[..., Any], call: Call, leaves: list[Any], reach: Reach
+    function: Callable[..., Any], call: Call, leaves: list[Any], lasting: Reads | None
 ) -> tuple[Outcome, Any]:
     builder = Builder(leaves)
     args = [builder.build(form) for form in call.args]
@@ -162,7 +165,7 @@ def _outcome_of(
         if value != modes[name]:
             raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 
-    flattener = Flattener(leaves, builder.containers, reach)
+    flattener = Flattener(leaves, builder.containers, lasting)
     form = flattener.form_of(result)
     changed = []
     for place, (container, old) in enumerate(zip(builder.containers, before, strict=True)):
@@ -189,25 +192,20 @@ def _below_autograd() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _running(state: State, reach: Reach, *, as_compiling: bool) -> Iterator[None]:
-    call_module = torch.nn.Module._call_impl
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
-    def meet_and_call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if is_capturing():
-            state.meet(reach, module)
-        return call_module(module, *args, **kwargs)
 
-    def note_and_get(module: torch.nn.Module, name: str) -> Any:
-        # PyTorch goes through `__dict__` only to find one attribute.
-        if is_capturing() and (name != "__dict__" or _code.is_captured(sys._getframe(1))):
-            state.note_lookup(reach, name)
-        return object.__getattribute__(module, name)
-
+@contextlib.contextmanager
+def _running(*, as_compiling: bool) -> Iterator[None]:
     with (
-        replaced(torch.nn.Module, "_call_impl", meet_and_call),
-        replaced(torch.nn.Module, "__getattribute__", note_and_get),
-        replaced(torch.compiler, "_is_compiling_flag", as_compiling),
-        replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
+        _replaced(torch.compiler, "_is_compiling_flag", as_compiling),
+        _replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
         # Choosing among these libraries' kernels would guard on sizes.
         torch.backends.mkldnn.flags(False, None, None, None),
         torch.backends.nnpack.flags(enabled=False),
@@ -226,7 +224,7 @@ class Subject:
     function: Callable[..., Any]
     call: Call
     inputs: Sequence[Input]
-    state: State
+    state: Constants
     as_compiling: bool = False  # What torch.compiler.is_compiling() says to it.
 
     def _requires_grad(self, source: Source) -> bool:
@@ -235,22 +233,29 @@ class Subject:
         return self.state.requires_grad(source)
 
     def _run(
-        self, recorder: Recorder, leaves: list[Any], reach: Reach, disguise: Disguise
+        self, recorder: Recorder, leaves: list[Any], reads: Reads | None, text: Text, folds: Any
     ) -> tuple[Outcome, list[Any]]:
-        watcher = Watcher(recorder, disguise.speller, self._requires_grad)
-        running = _running(self.state, reach, as_compiling=self.as_compiling)
+        watcher, function = Watcher(recorder, self._requires_grad), self.function
+        if reads:
+            inputs = Inputs(leaves, [each.traits for each in self.inputs], recorder.lineage)
+            for root in [function, *constants_in(self.call)]:
+                reads.adopt(root, type(root).__name__)
+            function = functools.partial(Observer(reads, inputs, text).run, function)
+        folding = Folding(folds) if folds else contextlib.nullcontext()
         try:
-            with running, disguise.worn(), watcher, recorder:
-                outcome, values = _outcome_of(self.function, self.call, leaves, reach)
+            with _running(as_compiling=self.as_compiling), watcher, recorder, folding:
+                outcome, values = _outcome_of(function, self.call, leaves, reads)
         finally:
             if watcher.refusal:
                 raise watcher.refusal
+        for each in constants_in(outcome):
+            text.reader(text.used)(each)
         every = [*leaves, *values]
         forms = [outcome.result, *(form for _, form in outcome.changed)]
         returned = [every[place] for form in forms for place, _ in leaf_names(form, "")]
         return outcome, recorder.outputs(values, returned)
 
-    def _attempt(self, reach: Reach) -> Capture:
+    def _attempt(self, reads: Reads | None, folds: frozenset[str]) -> Capture:
         env = _Environment()
         mode = fake_tensor.FakeTensorMode(
             shape_env=env,
@@ -258,7 +263,7 @@ class Subject:
             allow_non_fake_inputs=True,
             allow_fallback_kernels=False,
         )
-        found, disguise = Capture(), Disguise(reach)
+        found, text = Capture(), Text()
         sizes = _symbolic_dims(env, self.inputs, found)
         try:
             with _below_autograd(), mode, enable_python_dispatcher():
@@ -267,30 +272,31 @@ class Subject:
                     for each, dims in zip(self.inputs, sizes, strict=True)
                 ]
                 recorder = Recorder(mode, leaves, self.state.capture)
-                outcome, outputs = self._run(recorder, leaves, reach, disguise)
+                outcome, outputs = self._run(recorder, leaves, reads, text, folds)
         except (Error, MemoryError, *_NEEDS_DATA):
             raise
         except Exception as error:
             found.refusal = error
 
         backed = {symbol for symbol, *_ in found.symbols}
-        spelled = disguise.speller.assumptions(found.refusal)
-        found.spelled_at = next((where for fixed, where in spelled if fixed.free_symbols), None)
+        spelled = text.assumptions()
+        found.spelled_at = next((each.where for each in spelled), None)
         conditions = [*_conditions_of(env), *spelled]
         found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
         if found.refusal is None:
             recorder.finish()
             checks = [each for each in conditions if not each[0].free_symbols <= backed]
+            stored = (
+                reads.fakes_in([p.get() for p in reads.written() if p not in reads.derived])
+                if reads
+                else []
+            )
+            found.storing_lines = lines_behind(recorder.steps, recorder.recorded(stored))
             found.uses = recorder.lineage.uses
             found.program = Program(
                 found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome
             )
         return found
-
-    def _settled(self) -> Capture:
-        roots = [self.function, *objects_in(self.call)]
-        # Only so can a context variable that the function sets be unset again.
-        return contextvars.copy_context().run(self.state.settled, roots, self._attempt)
 
     def capture(self) -> Capture:
         """Libraries keep their quickest paths for eager mode and their traceable ones for
@@ -298,10 +304,10 @@ class Subject:
         with _lock:
             if not self.state.needs_compiling_flag:
                 with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):
-                    return self._settled()
+                    return self.state.settled(self._attempt)
             self.as_compiling = True
             try:
-                found = self._settled()
+                found = self.state.settled(self._attempt)
             except _NEEDS_DATA as error:
                 raise DataDependentError(
                     "the function needs a tensor's data to go on, which a capture does not have; "

@@ -16,7 +16,7 @@ from dimguard._reports import Stats
 from dimguard.torch._capture import Call
 from dimguard.torch._marks import Marks
 from dimguard.torch._signature import Signature, add_up, describe
-from dimguard.torch._state import State, UnsettledError
+from dimguard.torch._state import Constants, State, UnsettledError
 from dimguard.torch._tracer import Captures
 from dimguard.torch._traits import Traits, traits_of
 from dimguard.torch._trees import Flattener, leaf_names
@@ -72,14 +72,15 @@ def _modes() -> tuple[object, ...]:
 
 
 class Dispatcher:
-    """`shapes` gives the positional arguments their sizes and dim names."""
+    """`shapes` is for a graph of Dynamo's, which has no Python state to observe. It gives the
+    positional arguments their sizes and dim names."""
 
     def __init__(
         self,
         original: Callable[..., Any],
         options: Options,
         freezes: bool = False,
-        shapes: Sequence[Sequence[str | int] | None] = (),
+        shapes: Sequence[Sequence[str | int] | None] | None = None,
     ) -> None:
         if not callable(original):
             raise TypeError(f"a module or function is needed, not {type(original).__name__}")
@@ -96,10 +97,10 @@ class Dispatcher:
         self._shapes = shapes
         self._marks: Marks = {}
         self._lock = threading.RLock()
-        self._state = State()
+        self._state = State() if shapes is None else Constants()
         self._signatures: dict[object, Signature] = {}
         # Those from before the latest change of state, which may be taken back, as `train()` is.
-        self._previous: tuple[State, dict[object, Signature]] | None = None
+        self._previous: tuple[Constants, dict[object, Signature]] | None = None
         self._retired = add_up([])
         self._restless_calls = 0  # The latest ones in a row, that found the state changed.
 
@@ -116,7 +117,7 @@ class Dispatcher:
     def refresh(self) -> None:
         with self._lock:
             self._retired = add_up([self.stats()], keeps_variants=False)
-            self._state = State()
+            self._state = type(self._state)()
             self._signatures = {}
             self._previous = None
             self.latest = None
@@ -162,7 +163,7 @@ class Dispatcher:
                 kind="variant_limit",
             )
         names = _input_names(self.original, call)
-        shapes = dict(zip(call.args, self._shapes, strict=False))
+        shapes = dict(zip(call.args, self._shapes or (), strict=False))
         inputs = [describe(names[k], each, shapes.get(k)) for k, each in enumerate(leaves)]
         dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
         # The bounds have been proven on contiguous inputs. In another layout a size of 1 is often

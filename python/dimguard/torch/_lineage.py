@@ -31,7 +31,12 @@ class Uses:
     written: Sources = _NONE
     strided: Sources = _NONE  # It reads their strides or offsets.
     laid_out: Sources = _NONE  # It would do something else if their layouts were others,
-    asked_for_grad: Sources = _NONE  # or if they required grad.
+    asked_for_grad: Sources = _NONE  # if they required grad,
+    asked_for_class: frozenset[int] = frozenset()  # or if they were of a subclass.
+    attributes: frozenset[tuple[int, str]] = frozenset()  # It looks for these on inputs.
+    compared: frozenset[tuple[int, int]] = (
+        frozenset()
+    )  # Inputs, and the ids that they must not have.
     differentiated: Sources = _NONE  # Their gradients reach a result,
     differentiated_writes: Sources = _NONE  # or a write to a source.
     apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op changes one of each pair.

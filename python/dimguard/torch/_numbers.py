@@ -16,6 +16,7 @@ import torch
 from torch.fx.experimental.sym_node import SymNode
 
 from dimguard.torch._expressions import COMPARISONS, INT64, ROUNDINGS, is_inexact, opaque
+from dimguard.torch._text import example_of
 
 _Function = Callable[..., Any]
 
@@ -48,6 +49,12 @@ class _Number:
         if callable(of_zero):
             return getattr(plain(self), name)
         return +self if name in ("real", "numerator") else of_zero
+
+    def __repr__(self) -> str:
+        return repr(example_of(self))
+
+    def __format__(self, specification: str) -> str:
+        return format(example_of(self), specification)
 
     def __hash__(self) -> int:
         return hash(plain(self))

@@ -17,7 +17,7 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch import _code, _custom, _disguise, _rules
+from dimguard.torch import _code, _custom, _observer, _rules
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
@@ -128,7 +128,7 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        with _disguise.paused(), torch._C.DisableTorchFunction():
+        with _observer.paused(), torch._C.DisableTorchFunction():
             if not isinstance(op, torch._ops.OpOverload):
                 raise self._unsupported(f"the op {op.name()}")
             if op.namespace in ("prim", "profiler") or op._opname in _QUESTIONS:

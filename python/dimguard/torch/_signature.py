@@ -97,13 +97,15 @@ class Signature:
         self._use(lambda function: function.save(path))
 
     def _marks_on(self, leaves: Sequence[Any]) -> Marks:
-        """The function's own stay, unless a tensor's promises more."""
+        """The function's own stay, unless a tensor's promises as much or more."""
         marks = {}
         for leaf, (name, _, _) in zip(leaves, self._inputs, strict=True):
             if not isinstance(leaf, int) and (leaf.__dict__ or name in self._marks):
                 found = marks[name] = marks_of(leaf)
                 for axis, own in self._marks.get(name, {}).items():
-                    if axis < leaf.ndim and own.strength >= found.get(axis, own).strength:
+                    if axis < leaf.ndim and (
+                        axis not in found or own.strength > found[axis].strength
+                    ):
                         found[axis] = own
         return marks
 
@@ -130,9 +132,10 @@ class Signature:
     def looks_at_traits_of(self, leaves: Sequence[Any]) -> bool:
         """Whether a capture has relied on a default of `Traits` that a leaf does not have."""
         uses = self._captures.uses
-        return bool(uses.laid_out or uses.asked_for_grad) and (
+        return bool(uses.laid_out or uses.asked_for_grad or uses.asked_for_class) and (
             any(not leaves[k].is_contiguous() for k in uses.laid_out if isinstance(k, int))
             or any(leaves[k].requires_grad for k in uses.asked_for_grad if isinstance(k, int))
+            or any(type(leaves[k]) is not torch.Tensor for k in uses.asked_for_class)
         )
 
     def _share(self, leaves: Sequence[Any], marks: Marks) -> list[Tensor]:

@@ -15,7 +15,7 @@ from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
 from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
 from dimguard.torch._raised import raised
-from dimguard.torch._state import State
+from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
 from dimguard.torch._traits import Traits
 
@@ -59,7 +59,7 @@ class Captures:
         call: Call,
         dtypes: list[torch.dtype | None],
         traits: Sequence[Traits],
-        state: State,
+        state: Constants,
     ) -> None:
         self.outcomes: list[Outcome] = []
         self.uses = Uses()  # Those of any capture.

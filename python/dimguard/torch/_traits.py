@@ -18,6 +18,7 @@ class Traits(NamedTuple):
 
     layout: tuple[tuple[int, _Stride], ...] = ()  # From the innermost axis; empty if contiguous.
     requires_grad: bool = False
+    subclass: type | None = None  # Such as Parameter.
 
     def strides_for(self, sizes: Sequence[Any]) -> list[Any]:
         strides, extent = [0] * len(sizes), 1
@@ -49,4 +50,5 @@ def _layout_of(tensor: torch.Tensor) -> tuple[tuple[int, _Stride], ...]:
 def traits_of(leaf: torch.Tensor | int) -> Traits:
     if isinstance(leaf, int):
         return Traits()
-    return Traits(() if leaf.is_contiguous() else _layout_of(leaf), leaf.requires_grad)
+    subclass = None if type(leaf) is torch.Tensor else type(leaf)
+    return Traits(() if leaf.is_contiguous() else _layout_of(leaf), leaf.requires_grad, subclass)

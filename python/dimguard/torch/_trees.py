@@ -224,15 +224,13 @@ class Builder:
             object.__setattr__(container, name, self.build(attribute))
 
 
-def objects_in(forms: object) -> Iterator[Any]:
-    """The constants, and the classes of the containers."""
-    if isinstance(forms, Constant):
-        yield forms.value
-    elif isinstance(forms, type):
-        yield forms
-    elif isinstance(forms, tuple):
+def constants_in(forms: object) -> Iterator[Any]:
+    """With the keys of dicts."""
+    if isinstance(forms, tuple):
         for each in forms:
-            yield from objects_in(each)
+            yield from constants_in(each)
+    else:
+        yield forms.value if isinstance(forms, Constant) else forms
 
 
 def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:

@@ -17,7 +17,7 @@ from dimguard.torch._lineage import Source
 from dimguard.torch._numbers import STAND_INS, unwrap, wrap
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
-from dimguard.torch._text import Speller
+from dimguard.torch._text import example_of
 from dimguard.torch._trees import SYMBOLIC
 
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
@@ -47,12 +47,9 @@ def _name_of(call: Any) -> str:
 class Watcher(TorchFunctionMode):
     """That any such mode is active also keeps torch.nn's transformer layers off fused kernels."""
 
-    def __init__(
-        self, recorder: Recorder, speller: Speller, requires_grad: Callable[[Source], bool]
-    ) -> None:
+    def __init__(self, recorder: Recorder, requires_grad: Callable[[Source], bool]) -> None:
         super().__init__()
         self._recorder = recorder
-        self._speller = speller
         self._lineage = recorder.lineage
         self._requires_grad = requires_grad
         self._broadcasts: dict[int, tuple[Any, Any]] = {}  # Results, by id, and their operands.
@@ -86,7 +83,7 @@ class Watcher(TorchFunctionMode):
                     "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
                 )
             if name in ("__repr__", "__format__"):
-                return self._speller.text_of_tensor(sys._getframe())
+                return repr(example_of(subject))
             if name in _READS_DATA:
                 return wrap(getattr(self._recorder.fake_of(subject), name)())
             if _code.is_captured(sys._getframe(1)):

@@ -1,0 +1,58 @@
+"""Where in a frame's slots each instruction finds its operands, in any version of Python."""
+
+import dis
+import functools
+import sys
+from types import CodeType
+from typing import Any, NamedTuple
+
+_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACK")
+_JUMPS = {*dis.hasjrel, *dis.hasjabs}
+
+
+class Instruction(NamedTuple):
+    name: str
+    argument: Any
+    symbol: str  # Of an operator, such as "+=".
+    slot: int  # Of a variable.
+    top: int  # The slot above the stack. The frame's variables lie below the stack.
+    effect: int  # On the stack's depth.
+
+
+def _effect(each: dis.Instruction, *, jump: bool = False) -> int:
+    """`dis` has these as the compiler counts them, which is not as they run."""
+    if each.opname == "CALL":
+        return -1 - each.argval
+    if each.opname in ("PRECALL", "RETURN_GENERATOR"):
+        return int(each.opname == "RETURN_GENERATOR")
+    return dis.stack_effect(each.opcode, each.arg, jump=jump)
+
+
+@functools.lru_cache(maxsize=2**12)
+def instructions_of(code: CodeType) -> dict[int, Instruction]:
+    """By the offsets at which a trace function is called for them."""
+    bytecode: Any = dis.Bytecode(code)
+    listed = list(bytecode)
+    places = {each.offset: k for k, each in enumerate(listed)}
+    base = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    pending = [(0, base)]
+    pending += [(e.target, base + e.depth + 1 + e.lasti) for e in bytecode.exception_entries]
+    found: dict[int, Instruction] = {}
+    while pending:
+        offset, top = pending.pop()
+        for k in range(places[offset], len(listed)):
+            each = listed[k]
+            if each.offset in found:
+                break
+            facts = each.opname, each.argval, each.argrepr, each.arg or 0, top, _effect(each)
+            found[each.offset] = Instruction(*facts)
+            if each.opcode in _JUMPS:
+                pending.append((each.argval, top + _effect(each, jump=True)))
+            if each.opname.startswith(_ENDS):
+                break
+            top += _effect(each)
+    if sys.version_info < (3, 12):  # It traces a prefix in place of its instruction.
+        for offset in sorted(found, reverse=True):
+            if found[offset].name == "EXTENDED_ARG":
+                found[offset] = found[offset + 2]
+    return found

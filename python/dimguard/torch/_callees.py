@@ -1,0 +1,168 @@
+"""What is known of the functions whose insides are not observed: C code, and the machinery."""
+
+import functools
+import importlib
+import io
+import logging
+import pprint
+import sys
+import types
+import warnings
+from typing import Any
+
+import torch
+
+from dimguard.torch._reads import is_written_in_c
+
+CACHE = type(functools.cache(len))
+
+# Their results depend on their arguments alone, and they change nothing else.
+_PURE_PACKAGES = {
+    *("abc", "array", "binascii", "bisect", "blake2", "builtins", "cmath", "codecs", "collections"),
+    *("contextvars", "copyreg", "datetime", "decimal", "dimguard", "functools", "hashlib", "heapq"),
+    *(
+        "itertools",
+        "json",
+        "math",
+        "numpy",
+        "operator",
+        "optree",
+        "pickle",
+        "random",
+        "re",
+        "regex",
+    ),
+    *(
+        "scipy",
+        "sre",
+        "statistics",
+        "string",
+        "struct",
+        "sympy",
+        "thread",
+        "torch",
+        "types",
+        "typing",
+    ),
+    *("unicodedata", "warnings", "weakref", "zlib", "sys", "opcode", "pybind11_builtins"),
+}
+_EFFECTS = {
+    *("builtins.input", "builtins.breakpoint", "sys.settrace", "thread.start_new_thread"),
+    *("thread.start_joinable_thread", "datetime.now", "datetime.utcnow", "datetime.today"),
+    *("numpy.fromfile", "numpy.tofile", "torch.from_file", "torch.manual_seed", "torch.seed"),
+    *("torch.set_state", "torch.initial_seed"),
+}
+_HARMLESS = {"time.sleep", "posix.fspath", "posix._path_normpath", "posix._path_splitroot_ex"}
+# The call's signature has these, or the capture sets them.
+_MODES = ("grad", "autocast", "default_dtype", "torch_function", "dispatch")
+
+# Python's own functions, by what they do with their arguments.
+CORE = {"builtins", "collections", "functools", "itertools", "math", "operator", "types", "weakref"}
+READS_ATTRIBUTE = {"getattr", "hasattr", "__getattribute__"}
+WRITES_ATTRIBUTE = {"setattr", "delattr", "__setattr__", "__delattr__"}
+READS_ITEM = {"get", "getitem", "__getitem__"}
+WRITES_ITEM = {"setdefault", "setitem", "__setitem__"}
+READS_LENGTH = {"len", "__len__", "bool"}
+READS_NOTHING = {
+    *(
+        "isinstance",
+        "issubclass",
+        "callable",
+        "id",
+        "super",
+        "type",
+        "partial",
+        "slice",
+        "property",
+    ),
+    *("ReferenceType", "method", "staticmethod", "classmethod", "__build_class__", "__get__"),
+}
+READS_ITEMS = {
+    *("enumerate", "zip", "iter", "reversed", "list", "tuple", "map", "filter", "next", "islice"),
+    *("chain", "items", "keys", "values", "copy", "__iter__", "__new__"),
+}
+READS_ATTRIBUTES = {
+    *("attrgetter", "methodcaller", "format", "format_map", "dir", "dumps", "__getstate__"),
+    *("__reduce__", "__reduce_ex__"),
+}
+KEEPS_ARGUMENTS = {"append", "appendleft", "insert"}  # It changes the first, and holds the rest.
+CHANGES_ITEMS = {"pop", "popitem", "extend", "update", "add", "clear"}  # Of the first, unread.
+CALLS_ARGUMENTS = {
+    *("map", "filter", "iter", "sorted", "sort", "min", "max", "reduce", "starmap", "accumulate"),
+    *("groupby", "takewhile", "dropwhile", "filterfalse"),
+}
+MAKES_TEXT = {"str", "repr", "ascii", "format", "join", "__repr__", "__str__", "__format__"}
+
+_PRINTERS = (print, pprint.pp, pprint.pprint)
+_LEVELS = {"debug", "info", "warning", "warn", "error", "exception", "critical", "fatal", "log"}
+_FINDERS = (logging.getLogger, importlib.import_module, __import__)
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0].lstrip("_")
+
+
+def identify(function: Any, args: list[Any]) -> tuple[str, str]:
+    """Its package and its name. A method's are those of the class that defines it."""
+    if isinstance(function, torch.ScriptMethod | torch.ScriptFunction):
+        return "torch", "script"
+    if isinstance(function, type):
+        base = next(each for each in function.__mro__ if is_written_in_c(each))
+        return _package_of(base.__module__), base.__name__
+    name = getattr(function, "__name__", type(function).__name__)
+    owner = getattr(
+        function, "__objclass__", None if is_written_in_c(type(function)) else type(function)
+    )
+    if isinstance(function, types.BuiltinMethodType) and receiver_of(function):
+        kind = args[0] if isinstance(args[0], type) else type(args[0])
+        owner = next((k for k in kind.__mro__ if name in vars(k) and is_written_in_c(k)), type)
+    module = getattr(owner or function, "__module__", None) or type(function).__module__
+    return _package_of(module), name
+
+
+def receiver_of(function: Any) -> list[Any]:
+    if type(function) is types.MethodType:
+        return [function.__self__]
+    if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
+        receiver = function.__self__
+        kind = receiver if isinstance(receiver, type) else type(receiver)
+        return [receiver] if hasattr(kind, function.__name__) else []
+    return []
+
+
+def has_effect(package: str, name: str, args: list[Any]) -> bool:
+    """What is not known to be pure may read a clock, a file or the network."""
+    if package == "io":
+        in_memory = args and isinstance(args[0], io.StringIO | io.BytesIO)
+        return not in_memory and name not in ("StringIO", "BytesIO")
+    if (package, name) == ("random", "seed"):
+        return all(each is None for each in args[1:])
+    is_pure = package in _PURE_PACKAGES or f"{package}.{name}" in _HARMLESS
+    return not is_pure or f"{package}.{name}" in _EFFECTS
+
+
+def gives_setting(package: str, name: str, args: list[Any]) -> bool:
+    """Whether it tells something of the process or the thread, and can be asked again."""
+    if package == "torch":
+        is_getter = name.lstrip("_").startswith(("is_", "get_", "are_"))
+        return is_getter and not args and not any(each in name for each in _MODES)
+    is_getter = name in ("getpid", "getcwd", "cpu_count", "get_ident", "getrecursionlimit")
+    return is_getter and not args and package in ("posix", "thread", "sys")
+
+
+def finds_lasting(function: Any) -> bool:
+    """Whether it gives a module or a logger, which it makes if need be."""
+    is_import = str(getattr(function, "__module__", "")).startswith("importlib")
+    return any(function is each for each in _FINDERS) or is_import
+
+
+def only_shows(function: Any, args: list[Any], streams: list[Any]) -> bool:
+    """Whether its arguments go to a person and nowhere else."""
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None)
+    if any(function is each for each in _PRINTERS):
+        files = [each for each in args if hasattr(type(each), "write")] or [sys.stdout]
+        return all(id(each) in map(id, streams) for each in files)
+    if args and issubclass(type(args[0]), logging.Logger | logging.LoggerAdapter):
+        return name.removesuffix("_once") in _LEVELS
+    is_stream = bool(args) and id(args[0]) in map(id, streams)
+    return is_stream or function is warnings.warn or (module == "logging" and name in _LEVELS)

@@ -1,0 +1,213 @@
+"""What a call reads and writes, where the observer cannot follow it inside."""
+
+import contextlib
+import sys
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch._dispatch.python import no_python_dispatcher
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _callees as known
+from dimguard.torch import _code, _text
+from dimguard.torch._code import Role
+from dimguard.torch._inputs import Inputs
+from dimguard.torch._numbers import STAND_INS, plain
+from dimguard.torch._places import Place
+from dimguard.torch._reads import Depth, Reads, is_written_in_c
+from dimguard.torch._trees import PLAIN_KINDS
+
+_STAND_INS = {id(function): stand_in for function, stand_in in STAND_INS.items()}
+
+
+class Verdict(NamedTuple):
+    """How the call is to be made, and watched."""
+
+    callee: Any = None  # In place of its own.
+    convert: Callable[[Any], Any] | None = None  # For each of its arguments.
+    depth: Depth | None = None  # How far it may look into what Python functions give it.
+    hides: bool = False  # What it calls is not observed, and the text that it makes is only shown.
+    carries_text: bool = False  # The text that it reads goes nowhere but into its result.
+    makes_class: bool = False
+
+
+def converted(value: Any, convert: Callable[[Any], Any], kinds: Any = PLAIN_KINDS) -> Any:
+    """With that done to each value of those kinds, inside tuples, lists and dicts too."""
+    if type(value) in (tuple, list, torch.Size, dict):
+        old = list(value.values() if type(value) is dict else value)
+        new = [converted(each, convert, kinds) for each in old]
+        if any(a is not b for a, b in zip(old, new, strict=True)):
+            return type(value)(zip(value, new, strict=True) if type(value) is dict else new)
+    return convert(value) if type(value) in kinds else value
+
+
+to_plain = partial(converted, convert=plain)
+to_example = partial(converted, convert=_text.example_of, kinds={*PLAIN_KINDS, FakeTensor})
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Leaves the capture for a while, so that what is made can outlast it."""
+    autograd = torch._C._SetExcludeDispatchKeyGuard(
+        torch._C.DispatchKey.AutogradFunctionality, False
+    )
+    with (
+        autograd,
+        _disable_current_modes(),
+        torch._C.DisableTorchFunction(),
+        no_python_dispatcher(),
+    ):
+        yield
+
+
+def _forwarded(value: Any) -> Any:
+    """For a function that C code is given to call."""
+    is_hidden = (
+        callable(value) and type(value) is not types.FunctionType and not hasattr(value, "__iter__")
+    )
+    is_hidden |= isinstance(value, type) and is_written_in_c(value)
+    return partial(_code.forward, value) if is_hidden else value
+
+
+class Calls:
+    def __init__(self, reads: Reads, inputs: Inputs) -> None:
+        self._reads = reads
+        self._inputs = inputs
+        self._streams = [sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__]
+
+    def judge(self, callee: Any, args: list[Any], frame: types.FrameType) -> Verdict:
+        """`args` has the keyword arguments' values last."""
+        bound = known.receiver_of(callee)
+        function, args = (
+            callee.__func__ if type(callee) is types.MethodType else callee,
+            bound + args,
+        )
+        if known.only_shows(function, args, self._streams):
+            return Verdict(convert=to_example, hides=True, carries_text=True)
+        if type(function) is known.CACHE or known.finds_lasting(function):
+            if type(function) is known.CACHE and self._reads.fakes_in(to_plain(args)):
+                return Verdict(partial(_code.forward, function.__wrapped__, *bound))
+            self._reads.whole(args)
+            return Verdict(partial(self.for_real, function, *bound), hides=True)
+        if type(callee) is partial and callee.func is not _code.forward:
+            return Verdict(partial(_code.forward, callee.func, *callee.args, **callee.keywords))
+        if self._is_followed(function):
+            return Verdict()
+        package, name = known.identify(function, args)
+        if known.gives_setting(package, name, args):
+            self._reads.settings.add(function)
+            is_lost = name == "is_inference_mode_enabled" and self._reads.in_inference_mode
+            return Verdict(partial(bool, True) if is_lost else None)
+        if known.has_effect(package, name, args):
+            message = (
+                f"the function calls {package}.{name}, whose result or effect cannot be guarded; "
+                "pass the result as an argument, or get it once, through functools.cache"
+            )
+            self._reads.effects.append(UnsupportedError(message, where=_code.where()))
+        verdict = self._of_core(function, name, args) if package in known.CORE else None
+        verdict = verdict or self._of_any(function, package, name, args)
+        if package in known.CORE and name in known.CALLS_ARGUMENTS:
+            verdict = verdict._replace(convert=_forwarded)
+        if any(
+            type(x) in (*PLAIN_KINDS, list, tuple, torch.Size) or torch.is_tensor(x) for x in args
+        ):
+            # PyTorch's own code needs to know a fake tensor for one.
+            own = self._inputs.stand_in_for(function, args) if _code.is_captured(frame) else None
+            return verdict._replace(callee=own or _STAND_INS.get(id(function)))
+        return verdict
+
+    def for_real(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """So a cache gets what an eager call would put in it. Each call asks it again."""
+        ask = partial(function, *to_plain(args), **to_plain(kwargs))
+        with eagerly():
+            result = ask()
+            if type(function) is known.CACHE and function in self._reads:
+                key = id(function), id(result), repr(ask.args), repr(ask.keywords)
+                self._reads.note(key, f"the cache of {function.__name__}", partial(Place, ask))
+            elif type(function) is not known.CACHE:
+                self._reads.adopt(result, type(result).__name__)
+        return result
+
+    def item(self, container: Any, key: Any, writes: bool = False) -> Any:
+        """Gives the key to use, since a lasting table must not get a symbolic one."""
+        if container in self._reads and not issubclass(type(container), torch.Tensor):
+            if isinstance(container, dict | set):
+                self._inputs.refuse_as_key(key)
+            key = (
+                to_plain(key)
+                if is_written_in_c(type(container)) or isinstance(container, dict)
+                else key
+            )
+        self._reads.item(container, key, writes)
+        return key
+
+    def member(self, container: Any, value: Any) -> None:
+        if container in self._reads and isinstance(container, dict | set):
+            self._inputs.refuse_as_key(value)
+            value = to_plain(value)
+        self._reads.member(container, value)
+
+    def _is_followed(self, function: Any) -> bool:
+        """Whether it is Python code that is observed."""
+        if type(function) is not types.FunctionType:
+            kind, function = function, self._reads.inherited(type(function), "__call__")
+            if isinstance(kind, type) and type(function) is not types.FunctionType:
+                self._reads.inherited(kind, "__init__")
+                base = next(each for each in kind.__mro__ if is_written_in_c(each))
+                has_own = isinstance(self._reads.inherited(kind, "__new__"), staticmethod)
+                return has_own or base is object or issubclass(base, BaseException)
+        if type(function) is partial:
+            return True
+        if type(function) is not types.FunctionType:
+            return False
+        return _code.role_of(_code.module_of(function.__globals__)) is not Role.MACHINERY
+
+    def _of_core(self, function: Any, name: str, args: list[Any]) -> Verdict | None:
+        """Python's own functions, where they look at less than all of their arguments."""
+        reads, (first, second, *_) = self._reads, [*args, None, None]
+        if name == "vars" and args:
+            name, second = "getattr", "__dict__"
+        if name in known.READS_ATTRIBUTE | known.WRITES_ATTRIBUTE and isinstance(second, str):
+            reads.whole(second)
+            self._inputs.note_attribute(first, second, writes=name in known.WRITES_ATTRIBUTE)
+            reads.attribute(first, second, name in known.WRITES_ATTRIBUTE)
+        elif name in known.READS_ITEM | known.WRITES_ITEM and len(args) > 1:
+            key = self.item(first, second, name in known.WRITES_ITEM)
+            return Verdict(convert=lambda each: key if each is second else each)
+        elif name == "__contains__":
+            self.member(first, second)
+        elif name in known.READS_LENGTH:
+            reads.length(first)
+        elif name in known.KEEPS_ARGUMENTS:
+            reads.whole(first, Depth.ITEMS, writes=True)
+        elif name in known.READS_ITEMS:
+            for each in args:
+                reads.whole(each, Depth.ITEMS)
+            return Verdict(depth=Depth.ITEMS)
+        elif name not in known.READS_NOTHING:
+            return None
+        return Verdict(makes_class=name == "__build_class__" or (name == "type" and len(args) > 2))
+
+    def _of_any(self, function: Any, package: str, name: str, args: list[Any]) -> Verdict:
+        reads = self._reads
+        if package == "torch" and name.startswith(("_check", "_assert")):
+            return Verdict()  # The rest is a message.
+        makes_text = package == "builtins" and name in known.MAKES_TEXT
+        depth = Depth.ATTRIBUTES if name in known.READS_ATTRIBUTES else Depth.NESTED
+        is_method = hasattr(function, "__objclass__") or bool(known.receiver_of(function))
+        reads.whole(function, Depth.ITEMS)
+        for place, each in enumerate([*args, *[sys.stdout] * (function is print)]):
+            may_write = (place == 0 and is_method) or package not in ("builtins", "torch")
+            is_shallow = place == 0 and name in known.CHANGES_ITEMS
+            reads.whole(each, Depth.ITEMS if is_shallow else depth, may_write)
+        keeps_numbers = package in (*known.CORE, "torch", "dimguard") or function is np.prod
+        convert = None if keeps_numbers else to_plain
+        return Verdict(
+            None, convert, None if package == "torch" else depth, carries_text=makes_text
+        )

@@ -1,0 +1,66 @@
+"""Questions that could tell a fake input from the tensor that it stands for."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _code
+from dimguard.torch._lineage import Lineage
+from dimguard.torch._traits import Traits
+from dimguard.torch._trees import PLAIN_KINDS
+
+
+class Inputs:
+    """The class of an input is answered from its traits. The rest is checked on each call."""
+
+    def __init__(self, leaves: Sequence[Any], traits: Sequence[Traits], lineage: Lineage) -> None:
+        self._places = {id(x): k for k, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+        self._traits = traits
+        self._lineage = lineage
+
+    def class_of(self, value: Any) -> Any:
+        if (place := self._places.get(id(value))) is not None:
+            self._lineage.note(asked_for_class=frozenset([place]))
+            return self._traits[place].subclass or torch.Tensor
+        return {**PLAIN_KINDS, FakeTensor: torch.Tensor}.get(type(value), type(value))
+
+    def _is_instance(self, value: Any, kinds: Any) -> bool:
+        return isinstance(value, kinds) or issubclass(self.class_of(value), kinds)
+
+    def stand_in_for(self, function: Any, args: list[Any]) -> Callable[..., Any] | None:
+        if function is id:
+            self.note_identity(args)
+        if function is isinstance and id(args[0]) in self._places:
+            return self._is_instance
+        return self.class_of if function is type and len(args) == 1 else None
+
+    def note_identity(self, operands: list[Any]) -> None:
+        real = [id(x) for x in operands if issubclass(type(x), torch.Tensor)]
+        others = [self._places[id(x)] for x in operands if id(x) in self._places]
+        places = others if len(operands) > 1 else self._places.values()
+        self._lineage.note(
+            compared=frozenset(
+                (place, x) for place in places for x in real if x not in self._places
+            )
+        )
+
+    def note_attribute(self, owner: Any, name: str, *, writes: bool) -> None:
+        if id(owner) not in self._places or hasattr(torch.Tensor, name):
+            return
+        if writes:
+            message = f"setting `{name}` on an input is not supported"
+            raise UnsupportedError(message, where=_code.where())
+        self._lineage.note(attributes=frozenset([(self._places[id(owner)], name)]))
+
+    def refuse_as_key(self, key: Any) -> None:
+        """For a lookup in a table that was there before the call."""
+        key = key() if type(key) is weakref.ref else key
+        if (key if type(key) is int else id(key)) in self._places:
+            message = "looking an input up by its identity is not supported"
+            raise UnsupportedError(message, where=_code.where())
+        for each in key if type(key) is tuple else ():
+            self.refuse_as_key(each)

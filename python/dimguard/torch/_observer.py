@@ -1,0 +1,355 @@
+"""Watches the function run, one instruction at a time, to learn what it reads and writes.
+
+It is a trace function that looks at each instruction's operands before Python executes it. It may
+put others in their place, which is how `type(n)` gives `int` for a symbolic size.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import sys
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from torch._subclasses.fake_tensor import FakeTensor
+
+from dimguard._errors import UnsupportedError
+from dimguard._library import native
+from dimguard.torch import _code, _text
+from dimguard.torch._bytecode import Instruction, instructions_of
+from dimguard.torch._callees import CACHE
+from dimguard.torch._calls import Calls, eagerly, to_example, to_plain
+from dimguard.torch._code import Role
+from dimguard.torch._inputs import Inputs
+from dimguard.torch._reads import Depth, Reads
+from dimguard.torch._trees import PLAIN_KINDS
+
+# The beginnings of the names of instructions that only move values, or look at their classes.
+_MOVES = (
+    *("LOAD_", "STORE_", "DELETE_", "POP_", "PUSH_", "JUMP", "RETURN_", "YIELD_", "END_", "BUILD_"),
+    *("COPY", "SWAP", "NOP", "NOT_TAKEN", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "SEND"),
+    *("LIST_APPEND", "MAKE_", "SET_FUNCTION", "RAISE_", "RERAISE", "CHECK_", "BEFORE_", "WITH_"),
+    *("CLEANUP_", "SETUP_", "MATCH_MAPPING", "MATCH_SEQUENCE"),
+)
+_ITERATIONS = ("GET_", "UNPACK_", "DICT_", "LIST_", "SET_UPDATE", "CALL_INTRINSIC")
+_MAKE_TEXT = ("FORMAT_", "CONVERT_VALUE", "BUILD_STRING")
+# What these store in a lasting object, they compute again whenever they need it.
+_DERIVERS = ("torch.nn.utils.", "torch.distributions.")
+
+
+class _Stop(BaseException):
+    """Ends a run that can no longer be observed, past the function's own handlers."""
+
+
+@dataclasses.dataclass(eq=False)
+class _Running:
+    """A frame that is observed, and the instruction that it is at."""
+
+    frame: FrameType
+    instructions: dict[int, Instruction]
+    at: Any = None
+    depth: Depth | None = None  # How far it may look into what Python functions give it.
+    hides: bool = False  # It prints or imports, so what it calls is not observed.
+    makes: bool = False  # Its result is a new function or class.
+
+    def operands(self, count: int) -> list[Any]:
+        return native.frame_slots(self.frame, max(self.at.top - count, 0), self.at.top)
+
+    def replace(self, count: int, operands: list[Any]) -> None:
+        native.set_frame_slots(self.frame, self.at.top - count, operands)
+
+    def variable(self, slot: int) -> list[Any]:
+        return native.frame_slots(self.frame, slot, slot + 1)
+
+
+def _answering(name: str, value: Any) -> object:
+    return type("Answer", (), {name: staticmethod(value)})()
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """For the time inside an op. Taking the trace function away would cost more than it saves."""
+    thread = ctypes.c_void_p(_this_thread())
+    ctypes.pythonapi.PyThreadState_EnterTracing(thread)
+    try:
+        yield
+    finally:
+        ctypes.pythonapi.PyThreadState_LeaveTracing(thread)
+
+
+_this_thread = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
+
+
+class Observer:
+    def __init__(self, reads: Reads, inputs: Inputs, text: _text.Text) -> None:
+        self._reads = reads
+        self._inputs = inputs
+        self._text = text
+        self._calls = Calls(reads, inputs)
+        self._running: dict[FrameType, _Running] = {}
+        self._failure: BaseException | None = None
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        before, enter = sys.gettrace(), self._enter
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 traces none unless one asks first.
+        sys.settrace(enter)
+        try:
+            return _code.forward(function, *args, **kwargs)
+        finally:
+            was_interrupted = sys.gettrace() is not enter
+            sys.settrace(before)
+            _text.pending.clear()
+            if was_interrupted:
+                raise self._failure or UnsupportedError("a debugger cannot stop inside a capture")
+
+    def _is_observed(self, frame: FrameType) -> bool:
+        """The program's own code is, even where the machinery calls it back."""
+        role = _code.role_of(_code.module_of(frame.f_globals))
+        is_own = role is Role.PROGRAM or frame.f_code is _code.forward.__code__
+        caller = frame.f_back
+        while is_own and caller and caller not in self._running:
+            if _code.module_of(caller.f_globals).startswith("importlib"):
+                return False
+            caller = caller.f_back
+        if caller not in self._running:
+            return is_own
+        return (is_own or role is Role.LIBRARY) and not self._running[caller].hides
+
+    def _enter(self, frame: FrameType, *_: Any) -> Any:
+        if not self._is_observed(frame):
+            frame.f_trace = None  # A generator may have one from its last turn.
+            return None
+        frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = self._trace, False, True
+        self._running[frame] = _Running(frame, instructions_of(frame.f_code))
+        _text.pending[frame] = set()
+        return self._trace(frame, "call", None)
+
+    def _trace(self, frame: FrameType, event: str, value: Any) -> Any:
+        running, spelled = self._running[frame], _text.pending[frame]
+        try:
+            if event == "opcode":
+                self._step(running, spelled)
+            elif event == "call":
+                self._begin(running)
+            elif event == "return":
+                self._end(frame, value)
+            else:  # An exception. Any text that the instruction has made is its message.
+                spelled.clear()
+                running.makes = False
+        except Exception as error:
+            self._failure = error
+            raise _Stop from None
+        return self._trace
+
+    def _begin(self, running: _Running) -> None:
+        code, function = running.frame.f_code, native.frame_function(running.frame)
+        for name in ("__code__", "__defaults__", "__kwdefaults__") * (
+            id(function) not in self._reads.made
+        ):
+            self._reads.adopt(function, code.co_name)
+            self._reads.attribute(function, name)
+            self._reads.whole(function.__kwdefaults__, Depth.ITEMS)
+        if code.co_name.startswith("__") and code.co_argcount:  # No instruction has looked it up.
+            for owner in running.variable(0):
+                owner = owner.cell_contents if type(owner) is types.CellType else owner
+                self._reads.attribute(owner, code.co_name)
+
+    def _end(self, frame: FrameType, result: Any) -> None:
+        del self._running[frame], _text.pending[frame]
+        if frame.f_back in self._running and (depth := self._running[frame.f_back].depth):
+            self._reads.on_text = self._text.reader(_text.pending[frame.f_back])
+            self._reads.whole(result, depth)
+
+    def _step(self, running: _Running, spelled: set[_text.Spelled]) -> None:
+        running.at = running.instructions[running.frame.f_lasti]
+        if spelled or running.makes:
+            result = running.operands(1)[-1:] or [None]
+            self._text.settle(set() if running.hides else spelled, *result)
+            spelled.clear()
+            if running.makes:
+                self._reads.made[id(result[0])] = result[0]
+        running.depth, running.hides, running.makes = None, False, False
+        if handler := _handler_of(running.at.name, running.at.symbol == "[]"):
+            self._reads.on_text = self._text.reader(spelled)
+            self._reads.is_deriving = _is_deriving(running.frame)
+            if not handler(self, running):
+                self._text.used |= spelled
+                spelled.clear()
+
+    # A handler gives True if the text that the instruction reads goes only into its result.
+
+    def _global(self, running: _Running) -> None:
+        name, frame = running.at.argument, running.frame
+        self._reads.adopt(frame.f_globals, f"{_code.module_of(frame.f_globals)}.__dict__")
+        self._reads.entry(frame.f_globals, name, name, _writes(running.at))
+        if name not in frame.f_globals:
+            self._reads.entry(frame.f_builtins, name, name)
+
+    def _cell(self, running: _Running) -> None:
+        if running.at.argument in running.frame.f_code.co_freevars:
+            [cell] = running.variable(running.at.slot)
+            self._reads.cell(cell, running.at.argument, _writes(running.at))
+
+    def _make_function(self, running: _Running) -> None:
+        code, running.makes = running.frame.f_code, True
+        own = native.frame_slots(running.frame, 0, len({*code.co_varnames, *code.co_cellvars}))
+        self._reads.made |= {id(each): each for each in own if type(each) is types.CellType}
+
+    def _attribute(self, running: _Running) -> None:
+        [owner], name, writes = running.operands(1), running.at.argument, _writes(running.at)
+        self._inputs.note_attribute(owner, name, writes=writes)
+        found = self._reads.attribute(owner, name, writes)
+        if name == "__class__" and type(owner) is FakeTensor and _code.is_captured(running.frame):
+            running.replace(1, [_answering(name, self._inputs.class_of(owner))])
+        elif type(found) is property and not writes and type(found.fget) is not types.FunctionType:
+            if type(found.fget) is CACHE and owner in self._reads:
+                running.replace(1, [_answering(name, self._calls.for_real(found.fget, owner))])
+            else:
+                self._reads.whole(owner, Depth.ATTRIBUTES)
+
+    def _super_attribute(self, running: _Running) -> None:
+        [owner] = running.operands(1)
+        kind = owner if isinstance(owner, type) else type(owner)
+        self._reads.inherited(kind, running.at.argument, past=True)
+
+    def _item(self, running: _Running) -> None:
+        container, key = running.operands(2)
+        if running.at.name == "DELETE_SUBSCR":  # It would come back in another place.
+            self._reads.whole(container, Depth.ITEMS, writes=True)
+        running.replace(1, [self._calls.item(container, key, _writes(running.at))])
+        if running.at.name == "STORE_SUBSCR" and not isinstance(container, list | dict):
+            self._reads.whole(running.operands(3)[0])
+
+    def _slice(self, running: _Running) -> None:
+        self._reads.whole(running.operands(3)[0], Depth.ITEMS, _writes(running.at))
+        if running.at.name == "STORE_SLICE":
+            self._reads.whole(running.operands(4)[0])
+
+    def _contains(self, running: _Running) -> None:
+        value, container = running.operands(2)
+        self._calls.member(container, value)
+
+    def _truth(self, running: _Running) -> None:
+        [value] = running.operands(1)
+        if type(value) is not str:  # No text of a number is empty.
+            self._reads.length(value)
+
+    def _identity(self, running: _Running) -> None:
+        a, b = operands = running.operands(2)
+        self._inputs.note_identity(operands)
+        if a is not b and all(type(each) in (*PLAIN_KINDS, int, bool) for each in operands):
+            running.replace(2, to_plain(operands))
+
+    def _keys(self, running: _Running) -> None:
+        count = 2 if running.at.name == "MAP_ADD" else 2 * running.at.argument
+        self._reads.whole(running.operands(count)[::2])
+
+    def _next(self, running: _Running) -> None:
+        is_generator = types.GeneratorType in map(type, running.operands(2))
+        running.depth = None if is_generator else Depth.ITEMS
+
+    def _iterate(self, running: _Running) -> None:
+        running.depth = Depth.ITEMS
+        self._reads.whole(running.operands(1)[0], Depth.ITEMS)
+
+    def _match_class(self, running: _Running) -> None:
+        subject, _, names = running.operands(3)
+        if names or running.at.argument:
+            self._reads.whole(subject, Depth.ATTRIBUTES)
+
+    def _import(self, running: _Running) -> None:
+        """A module that is imported inside a capture must not get fake tensors."""
+        (level, names), name, running.hides = running.operands(2), running.at.argument, True
+        with eagerly(), contextlib.suppress(Exception):  # The instruction raises it again.
+            __import__(name, running.frame.f_globals, None, names, level)
+        self._reads.entry(sys.modules, name, f"the module {name}")
+
+    def _call(self, running: _Running) -> bool:
+        at = running.at
+        count = 1 - at.effect
+        callee, *operands = running.operands(count)
+        is_spread = at.name == "CALL_FUNCTION_EX"
+        if is_spread and type(operands[0]) is not tuple:  # Its items are not known yet.
+            self._reads.whole(operands[0], Depth.ITEMS)
+            running.depth = Depth.ITEMS if type(operands[0]) is not types.GeneratorType else None
+            running.replace(count, [partial(_code.forward, callee)])
+            return False
+        keywords = operands[1] if is_spread and len(operands) > 1 else {}
+        args = [*operands[0], *keywords.values()] if is_spread else operands
+        args = args[:-1] if at.name == "CALL_KW" else args
+        verdict = self._calls.judge(callee, args, running.frame)
+        running.depth, running.hides, running.makes = (
+            verdict.depth,
+            verdict.hides,
+            verdict.makes_class,
+        )
+        args = list(map(verdict.convert, args)) if verdict.convert else args
+        if is_spread:
+            named = dict(zip(keywords, args[len(operands[0]) :], strict=True))
+            args = [tuple(args[: len(operands[0])]), named][: len(operands)]
+        running.replace(count, [verdict.callee or callee, *args])
+        return verdict.carries_text
+
+    def _operator(self, running: _Running) -> bool:
+        """And any instruction that is not known. It may read all of its operands."""
+        at, running.depth = running.at, Depth.NESTED
+        count = 3 if at.name == "MATCH_KEYS" else max(1, 1 - at.effect)
+        operands = running.operands(count)
+        is_binary, is_text = at.name == "BINARY_OP", bool(operands) and isinstance(operands[0], str)
+        joins = is_binary and at.symbol[0] in "+*" and isinstance(operands[0], list | tuple)
+        for place, each in enumerate(operands):
+            writes = is_binary and place == 0 and at.symbol.endswith("=")
+            self._reads.whole(each, Depth.ITEMS if joins else Depth.NESTED, writes)
+        if is_binary and is_text and at.symbol[0] == "%":
+            running.replace(1, [to_example(operands[1])])
+        return at.name.startswith(_MAKE_TEXT) or (is_binary and is_text and at.symbol[0] in "+%")
+
+
+def _writes(instruction: Instruction) -> bool:
+    return instruction.name.startswith(("STORE_", "DELETE_"))
+
+
+def _is_deriving(frame: Any) -> bool:
+    while frame.f_code.co_name == "__setattr__":
+        frame = frame.f_back
+    return _code.module_of(frame.f_globals).startswith(_DERIVERS)
+
+
+# By parts of the instructions' names. The first that matches counts.
+_HANDLERS: list[tuple[tuple[str, ...], Any]] = [
+    (("_GLOBAL", "LOAD_NAME"), Observer._global),
+    (("DEREF",), Observer._cell),
+    (("SUPER_ATTR",), Observer._super_attribute),
+    (("_ATTR", "LOAD_METHOD", "IMPORT_FROM"), Observer._attribute),
+    (("_SUBSCR",), Observer._item),
+    (("BINARY_SLICE", "STORE_SLICE"), Observer._slice),
+    (("CONTAINS_OP",), Observer._contains),
+    (("TO_BOOL", "IF_TRUE", "IF_FALSE", "UNARY_NOT"), Observer._truth),
+    (("IS_OP",), Observer._identity),
+    (("BUILD_MAP", "MAP_ADD"), Observer._keys),
+    (("FOR_ITER",), Observer._next),
+    (("MAKE_FUNCTION",), Observer._make_function),
+    (("MATCH_CLASS",), Observer._match_class),
+    (("IMPORT_NAME",), Observer._import),
+    (("BUILD_STRING", "BUILD_SET"), Observer._operator),
+]
+
+
+@functools.cache
+def _handler_of(
+    name: str, is_subscript: bool
+) -> Callable[[Observer, _Running], bool | None] | None:
+    for parts, handler in _HANDLERS:
+        if any(part in name for part in parts):
+            return handler
+    if name.startswith(_MOVES):
+        return None
+    if name.startswith(_ITERATIONS):
+        return Observer._iterate
+    if name.startswith("CALL"):
+        return Observer._call
+    return Observer._item if name == "BINARY_OP" and is_subscript else Observer._operator

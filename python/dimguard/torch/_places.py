@@ -1,0 +1,160 @@
+"""The places where Python keeps values, and how to read each again and to put its value back."""
+
+import collections
+import pickle
+import types
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from dimguard._library import native
+
+ABSENT: Any = object()
+CONTAINERS: tuple[Any, ...] = (
+    collections.OrderedDict,
+    dict,
+    list,
+    collections.deque,
+    set,
+    bytearray,
+)
+
+_BY_VALUE: set[type] = {int, str, bytes, complex, range, torch.device, types.MethodType}
+_BY_VALUE |= {types.BuiltinMethodType, types.MethodWrapperType}
+
+
+class Place:
+    """It remembers what it held when it was made."""
+
+    def __init__(self, get: Callable[[], Any], put: Callable[[Any], object] | None = None) -> None:
+        self.get = get
+        self.put = put
+        self.before = get()
+        self.name = ""
+        self.is_written = False  # The function may have changed it.
+        self.is_guarded = True
+
+    def has_changed(self) -> bool:
+        return native.first_changed([self.get], [self.before], _BY_VALUE) is not None
+
+    def undo(self) -> None:
+        if self.put and self.has_changed():
+            self.put(self.before)
+
+
+class Guard:
+    def __init__(self, places: Iterable[Place] = ()) -> None:
+        self._places = [each for each in places if each.is_guarded]
+        self._getters = [each.get for each in self._places]
+        self._values = [each.before for each in self._places]
+
+    def first_change(self) -> str | None:
+        index = native.first_changed(self._getters, self._values, _BY_VALUE)
+        return None if index is None else self._places[index].name
+
+
+def base_of(container: Any) -> Any:
+    """The one of the CONTAINERS whose methods reach its contents, past those of a subclass."""
+    return next(each for each in CONTAINERS if issubclass(type(container), each))
+
+
+def _put(store: Callable[[Any], object], delete: Callable[[], object], value: Any) -> object:
+    return delete() if value is ABSENT else store(value)
+
+
+def _or_absent(get: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return get(*args)
+    except (AttributeError, IndexError, ValueError):
+        return ABSENT
+
+
+def entry(table: dict[Any, Any], key: Any) -> Place:
+    base = base_of(table)
+    store, delete = partial(base.__setitem__, table, key), partial(base.__delitem__, table, key)
+    return Place(partial(dict.get, table, key, ABSENT), partial(_put, store, delete))
+
+
+def class_entry(kind: type, name: str) -> Place:
+    store, delete = partial(type.__setattr__, kind, name), partial(type.__delattr__, kind, name)
+    return Place(partial(vars(kind).get, name, ABSENT), partial(_put, store, delete))
+
+
+def local_entry(local: Any, name: str) -> Place:
+    """Each thread has a table of its own."""
+    return Place(lambda: vars(local).get(name, ABSENT), entry(vars(local), name).put)
+
+
+def field(owner: object, descriptor: Any) -> Place:
+    """What a descriptor of Python's own gives: a slot, a cell's contents, a function's defaults."""
+    get = partial(descriptor.__get__, owner)
+    put = partial(_put, partial(descriptor.__set__, owner), partial(descriptor.__delete__, owner))
+    return Place(partial(_or_absent, get) if _or_absent(get) is ABSENT else get, put)
+
+
+def element(sequence: Any, index: int) -> Place:
+    return Place(partial(_or_absent, base_of(sequence).__getitem__, sequence, index))
+
+
+def contents(container: Any) -> Place:
+    base, is_mapping = base_of(container), isinstance(container, dict)
+
+    def get() -> tuple[Any, ...]:
+        return (*base.__iter__(container), *(base.values(container) if is_mapping else ()))
+
+    def put(items: tuple[Any, ...]) -> None:
+        base.clear(container)
+        if not is_mapping:
+            (set.update if base is set else base.extend)(container, items)
+            return
+        for key, value in zip(items, items[len(items) // 2 :], strict=False):
+            base.__setitem__(container, key, value)
+
+    return Place(get, put)
+
+
+def elements(array: Any, index: Any) -> Place:
+    """Of a NumPy array, or of what NumPy can view as one."""
+
+    def get() -> tuple[Any, ...]:
+        part = np.asarray(np.asarray(array)[index])
+        return part.shape, part.dtype.str, (*part.flat,) if part.dtype.hasobject else part.tobytes()
+
+    def put(old: tuple[Any, ...]) -> None:
+        shape, dtype, data = old[0], np.asarray(array).dtype, old[2]
+        flat = np.fromiter(data, dtype) if dtype.hasobject else np.frombuffer(data, dtype)
+        np.asarray(array)[index] = flat.reshape(shape)
+
+    return Place(get, put)
+
+
+def inner_state(owner: Any) -> Place:
+    """Of a random generator or a file in memory. NumPy's hold arrays, which `==` cannot compare."""
+    return Place(
+        lambda: pickle.dumps(owner.__getstate__()),
+        lambda old: owner.__setstate__(pickle.loads(old)),
+    )
+
+
+def script_attributes(module: Any) -> Place:
+    """TorchScript keeps them outside Python."""
+
+    def frozen(value: Any) -> Any:
+        items = value.items() if isinstance(value, dict) else value
+        is_nested = isinstance(value, dict | list | tuple)
+        return tuple(map(frozen, items)) if is_nested else value
+
+    def get() -> Any:
+        pairs = torch._C._jit_debug_module_iterators(module)["named_attributes_r"]
+        return frozen(
+            [
+                each
+                for each in pairs
+                if not isinstance(each[1], torch.ScriptObject | torch.ScriptModule)
+            ]
+        )
+
+    return Place(get)

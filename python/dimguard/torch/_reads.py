@@ -1,0 +1,284 @@
+"""The places that one run of a function has read or written.
+
+Only a place in a *lasting* object counts: one that was there before the run. Those are the
+function, its constant arguments, classes, modules, and whatever is found in a place that counts.
+"""
+
+import array
+import contextlib
+import contextvars
+import gc
+import io
+import random
+import threading
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from enum import Enum, auto
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _code, _places
+from dimguard.torch._places import ABSENT, CONTAINERS, Place, base_of
+from dimguard.torch._trees import SYMBOLIC
+
+PLAIN = {type(None), bool, int, float, str, bytes}
+
+_IMMUTABLE_TYPE = 1 << 8
+_CELL_CONTENTS = vars(types.CellType)["cell_contents"]
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_VIEWS: tuple[Any, ...] = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
+# Their parts are never replaced.
+_FIXED = (tuple, frozenset, slice, partial, property, staticmethod, classmethod, *_VIEWS)
+_FIXED += (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+# C code finds nothing in these but by calling Python.
+_CLOSED: tuple[Any, ...] = (type, types.ModuleType, types.FunctionType, types.GeneratorType)
+_CLOSED += (types.FrameType, types.CellType, torch.Tensor, *SYMBOLIC)
+_GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator)
+_MODULE_TABLES = ("__dict__", "_parameters", "_buffers", "_modules")
+
+
+class Depth(Enum):
+    """How far C code may look into what it is given."""
+
+    ITEMS = auto()
+    NESTED = auto()  # The items of items too.
+    ATTRIBUTES = auto()  # And the attributes of any object among them.
+
+
+def is_written_in_c(kind: type) -> bool:
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE) or type(kind).__name__ == "pybind11_type"
+
+
+def not_repeated(deed: str, remedy: str, where: str | None = None) -> UnsupportedError:
+    message = f"the function {deed}, which a compiled call would not repeat; {remedy}"
+    return UnsupportedError(message, where=where)
+
+
+def _past_proxy(value: Any) -> Any:
+    with contextlib.suppress(ReferenceError):
+        return value.__repr__.__self__ if type(value) in weakref.ProxyTypes else value
+
+
+def _is_simple(index: Any) -> bool:
+    """Whether NumPy takes it for a view, and its text says all of it."""
+    parts = index if type(index) is tuple else [index]
+    return all(type(each) in (int, slice, type(None), type(...)) for each in parts)
+
+
+class Reads:
+    def __init__(self) -> None:
+        self.places: dict[tuple[Any, ...], Place] = {}  # By their owners' ids, and more.
+        self.made: dict[int, object] = {}  # Functions, classes and cells that are not lasting.
+        self.effects: list[UnsupportedError] = []
+        self.settings: set[Callable[[], Any]] = set()  # The process's, by what gives each.
+        self.on_text: Callable[[str], None] = lambda _: None
+        self.is_deriving = False  # PyTorch computes again what it stores now, if it finds none.
+        self.in_inference_mode = torch.is_inference_mode_enabled()  # A capture leaves it.
+        self.derived: list[Place] = []
+        self.lasting: dict[int, tuple[object, str]] = {}
+
+    def __contains__(self, value: object) -> bool:
+        is_global = issubclass(type(value), type | types.ModuleType)
+        return id(value) in self.lasting or (is_global and id(value) not in self.made)
+
+    def adopt(self, value: Any, name: str) -> None:
+        """Notes that it is lasting."""
+        pending = [value]
+        while pending:
+            each = _past_proxy(pending.pop())
+            if type(each) not in PLAIN and id(each) not in self.lasting:
+                self.lasting[id(each)] = each, name
+                pending += gc.get_referents(each) if issubclass(type(each), _FIXED) else ()
+
+    def written(self) -> list[Place]:
+        return [each for each in self.places.values() if each.is_written]
+
+    def fakes_in(self, value: Any) -> list[object]:
+        """Those at any depth of what is new. A lasting object has places of its own."""
+        pending, seen, found = [value], {}, []
+        while pending:
+            each = pending.pop()
+            kind = type(each)
+            if issubclass(kind, (FakeTensor, *SYMBOLIC)):
+                found.append(each)
+            elif kind not in PLAIN and id(each) not in seen and each not in self:
+                seen[id(each)] = each
+                is_function = kind is types.FunctionType  # Its globals lead everywhere.
+                parts = (each.__closure__, each.__defaults__) if is_function else None
+                pending += parts or gc.get_referents(each)
+        return found
+
+    def _name_of(self, value: object) -> str:
+        return self.lasting[id(value)][1]
+
+    def note(
+        self, key: tuple[Any, ...], name: str, make: Callable[[], Place], writes: bool = False
+    ) -> Place:
+        place = self.places.get(key)
+        if place is None:
+            place = self.places[key] = make()
+            place.name, place.is_guarded = name, not (writes and self.is_deriving)
+            self.adopt(place.before, name)
+        if writes and self.is_deriving:
+            self.derived.append(place)
+        place.is_written |= writes
+        return place
+
+    def entry(self, table: dict[Any, Any], key: Any, name: str, writes: bool = False) -> None:
+        whole = self.places.get((id(table), "contents"))
+        if whole and (whole.is_written or not writes):
+            return
+        self.note((id(table), "entry", key), name, partial(_places.entry, table, key), writes)
+
+    def cell(self, cell: types.CellType, name: str, writes: bool = False) -> None:
+        if id(cell) not in self.made:
+            self.note((id(cell),), name, partial(_places.field, cell, _CELL_CONTENTS), writes)
+
+    def inherited(self, kind: type, name: str, writes: bool = False, *, past: bool = False) -> Any:
+        """What the class has by that name. With `past`, its bases are read even so."""
+        for each in kind.__mro__:
+            if not is_written_in_c(each) and each in self:
+                make = partial(_places.class_entry, each, name)
+                self.note((id(each), name), f"{each.__name__}.{name}", make, writes)
+            if name in vars(each) and not past:
+                return vars(each)[name]
+            writes = False
+        return ABSENT
+
+    def attribute(self, owner: Any, name: str, writes: bool = False) -> Any:
+        """Gives what its class has by that name."""
+        owner = _past_proxy(owner)
+        if type(owner) is super:
+            self.inherited(cast(Any, owner).__self_class__, name, past=True)
+            return ABSENT
+        kind = type(owner)
+        found = self.inherited(kind, name)
+        if issubclass(kind, type):
+            self.inherited(owner, name, writes)
+            if name == "__dict__" and owner in self:
+                self.adopt(vars(owner), f"{owner.__name__}.__dict__")
+        elif owner in self:
+            self._own_attribute(owner, name, found, writes)
+        return found
+
+    def _own_attribute(self, owner: Any, name: str, found: Any, writes: bool) -> None:
+        kind, key = type(owner), (id(owner), "attribute", name)
+        prefix = owner.__name__ if kind is types.ModuleType else kind.__name__
+        label = f"{prefix}.{name}"
+        if not is_written_in_c(kind):
+            self.note((id(owner), "class"), kind.__name__, partial(Place, partial(type, owner)))
+        if issubclass(kind, threading.local):
+            self.adopt(vars(owner), f"{kind.__name__}.__dict__")
+            self.note(key, label, partial(_places.local_entry, owner, name), writes)
+        elif type(found) in _FIELDS and name != "__dict__":
+            if issubclass(kind, torch.Tensor):  # The watcher sees those.
+                return
+            place = self.note(key, label, partial(_places.field, owner, found), writes)
+            if not place.is_written and place.has_changed():  # It is made anew, as an array's `T`.
+                del self.places[key]
+                self.whole(owner)
+        elif kind.__dictoffset__:
+            get = partial(object.__getattribute__, owner, "__dict__")
+            put = partial(object.__setattr__, owner, "__dict__")
+            is_replaced = writes and name == "__dict__"
+            self.note((id(owner),), f"{prefix}.__dict__", partial(Place, get, put), is_replaced)
+            if name != "__dict__":
+                self.entry(get(), name, label, writes)
+
+    def item(self, container: Any, key: Any, writes: bool = False) -> None:
+        """One item is looked up or assigned, so the others do not count."""
+        container = _past_proxy(container)
+        if type(container) is types.MappingProxyType:
+            [container] = gc.get_referents(container)
+        self.whole(key)
+        if container not in self or (id(container), "contents") in self.places:
+            if type(container) is str or container in self:
+                self.whole(container, Depth.ITEMS, writes)
+            return
+        kind, place = type(container), (id(container), "item")
+        if issubclass(kind, dict) and isinstance(key, Hashable):
+            owner, _, table = self._name_of(container).rpartition(".")
+            name = f"{owner}.{key}" if table in _MODULE_TABLES else self._label(container, key)
+            self.entry(container, key, name, writes or hasattr(kind, "__missing__"))
+        elif kind is list and type(key) is int and not writes:
+            make = partial(_places.element, container, key)
+            self.note((*place, key), self._label(container, key), make)
+        elif kind is np.ndarray and type(key) is not slice and _is_simple(key):
+            make = partial(_places.elements, container, key)
+            self.note((*place, repr(key)), self._name_of(container), make, True)
+        else:
+            self.whole(container, Depth.ITEMS, writes)
+
+    def _label(self, container: Any, key: Any) -> str:
+        return f"{self._name_of(container)}[{repr(key) if type(key) in PLAIN else '...'}]"
+
+    def member(self, container: Any, value: Any) -> None:
+        if type(container) is set and container in self and isinstance(value, Hashable):
+            self.whole(value)
+            make = partial(Place, partial(container.__contains__, value))
+            self.note((id(container), "member", value), self._name_of(container), make)
+        elif issubclass(type(container), dict | types.MappingProxyType):
+            self.item(container, value)
+        else:
+            self.whole(value)
+            self.whole(container)
+
+    def length(self, value: Any) -> None:
+        if not issubclass(type(value), CONTAINERS):
+            self.whole(value, Depth.ITEMS)
+        elif value in self and (id(value), "contents") not in self.places:
+            make = partial(Place, partial(base_of(value).__len__, value))
+            self.note((id(value), "length"), self._name_of(value), make)
+
+    def whole(self, value: Any, depth: Depth = Depth.NESTED, writes: bool = False) -> None:
+        """For what is given to C code. That may change it, but not what it holds."""
+        pending, seen = [value], set()
+        while pending:
+            each = _past_proxy(pending.pop())
+            kind = type(each)
+            if kind is str:
+                self.on_text(each)
+            if kind in PLAIN or id(each) in seen:
+                continue
+            seen.add(id(each))
+            if id(each) in self.lasting:
+                self._contents(each, writes and not pending)
+            if issubclass(kind, _CLOSED) or (depth is Depth.ITEMS and not issubclass(kind, _VIEWS)):
+                continue
+            if depth is Depth.ATTRIBUTES or issubclass(kind, types.SimpleNamespace):
+                for name in ("__dict__", *getattr(kind, "__slots__", ())):
+                    self.attribute(each, name)
+                pending += [vars(each)] if kind.__dictoffset__ else []
+            elif not (is_written_in_c(kind) or issubclass(kind, (*CONTAINERS, tuple, Exception))):
+                continue
+            pending += gc.get_referents(each)
+            writes = False
+
+    def _contents(self, value: Any, writes: bool) -> None:
+        kind, name, key = type(value), self._name_of(value), (id(value), "contents")
+        if issubclass(kind, np.random.Generator):
+            kind, value = np.random.BitGenerator, value.bit_generator
+        if issubclass(kind, CONTAINERS):
+            self.note(key, name, partial(_places.contents, value), writes)
+        elif issubclass(kind, np.ndarray | array.array | memoryview):  # A view may be written.
+            self.note(key, name, partial(_places.elements, value, ...), True)
+        elif issubclass(kind, io.StringIO | io.BytesIO):
+            self.note(key, name, partial(_places.inner_state, value), True)
+        elif issubclass(kind, _GENERATORS):  # Others may draw from it between calls.
+            make = partial(_places.inner_state, value)
+            self.note(key, f"the random generator {name}", make, True).is_guarded = False
+        elif kind is contextvars.ContextVar:
+            self.note(key, name, partial(Place, partial(value.get, ABSENT)), writes)
+        elif issubclass(kind, weakref.ref):
+            self.note(key, name, partial(Place, partial(weakref.ref.__call__, value)))
+        elif issubclass(kind, torch.ScriptModule | torch.ScriptMethod):
+            module = getattr(value, "owner", value) if kind is torch.ScriptMethod else value
+            self.note(key, name, partial(_places.script_attributes, module), True)
+        elif is_written_in_c(kind) and isinstance(value, Iterator) and not hasattr(kind, "write"):
+            raise not_repeated(f"uses the iterator {name}", "pass its items", _code.where())
