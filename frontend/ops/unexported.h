@@ -76,6 +76,9 @@ typedef enum random_distribution {
 dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
                      const int64_t *seed);
 
+/* What cubic interpolation gives an element at each of these distances. */
+dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
+
 /* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
 typedef struct op_window {
     dg_shape kernel;

@@ -1,13 +1,5 @@
 #include "frontend/onnx/ops/sampling.h"
 
-dg_tensor *cubic_weights(dg_tensor *distances, double sharpness)
-{
-    dg_tensor *d = distances;
-    dg_tensor *near = plus(dg_mul(dg_mul(plus(times(d, sharpness + 2), -sharpness - 3), d), d), 1);
-    dg_tensor *far = times(plus(dg_mul(plus(dg_mul(plus(d, -5), d), 8), d), -4), sharpness);
-    return dg_where(dg_le(d, dg_float(1)), near, dg_where(dg_lt(d, dg_float(2)), far, dg_float(0)));
-}
-
 /* Brings places that lie outside an axis of this length back in. */
 static dg_tensor *brought_in(dg_tensor *places, dg_tensor *length, sampling by)
 {

@@ -22,9 +22,6 @@ typedef struct sampling {
     bool aligns_corners; /* It reflects at the middle of the outer elements, not at their edge. */
 } sampling;
 
-/* What cubic interpolation gives an element at each of these distances. */
-dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
-
 /* From [batch, channels, ...] to [batch, channels, points]. Each axis after the channels has its
  * places, [batch, points], counted in elements. */
 dg_tensor *sampled(dg_tensor *x, dg_tensor *const *places, sampling by);

@@ -2,6 +2,8 @@
 #include "frontend/ops/elementwise/pointwise.h"
 #include "frontend/ops/mutation/forms.h"
 
+#include <math.h>
+
 static ir_node *add(ir_node *a, ir_node *b)
 {
     return ir_binary(a->dtype == DG_BOOL ? IR_OR : IR_ADD, a, b);
@@ -58,6 +60,25 @@ static ir_node *at_least(ir_node *a, ir_node *b)
 static ir_node *power(ir_node *a, ir_node *b)
 {
     return a->dtype == DG_BOOL ? at_least(a, b) : ir_binary(IR_POW, a, b);
+}
+
+/* In float64, scaled by a power of 2 where a square would overflow or vanish. */
+static ir_node *hypotenuse(ir_node *a, ir_node *b)
+{
+    ir_node *x = ir_cast(a, DG_FLOAT64);
+    ir_node *y = ir_cast(b, DG_FLOAT64);
+    ir_node *scale = node_like(x, 1);
+    if (a->dtype == DG_FLOAT64) {
+        ir_node *larger = ir_binary(IR_MAX, ir_unary(IR_ABS, x), ir_unary(IR_ABS, y));
+        scale = ir_select(node_below(larger, 0x1p500), scale, node_like(x, 0x1p-600));
+        scale = ir_select(node_below(larger, 0x1p-500), node_like(x, 0x1p600), scale);
+        x = node_mul(x, scale);
+        y = node_mul(y, scale);
+    }
+    ir_node *length = node_div(ir_unary(IR_SQRT, node_add(node_mul(x, x), node_mul(y, y))), scale);
+    /* An infinity wins even over a NaN. */
+    ir_node *is_infinite = ir_binary(IR_OR, node_isinf(a), node_isinf(b));
+    return ir_select(is_infinite, node_like(a, INFINITY), ir_cast(length, a->dtype));
 }
 
 static ir_node *shifted_left(ir_node *a, ir_node *b)
@@ -137,6 +158,12 @@ static dg_tensor *atan2_gradient(const op_backward *back)
     return unbroadcast(back, dg_mul(incoming(back), slope));
 }
 
+static dg_tensor *hypot_gradient(const op_backward *back)
+{
+    return unbroadcast(back,
+                       dg_mul(incoming(back), dg_div(operand(back, back->arg), outcome(back))));
+}
+
 static dg_tensor *minimum_gradient(const op_backward *back)
 {
     return winner_gradient(back, 1, dg_gt_at);
@@ -169,12 +196,14 @@ static void check_pow(op_call *call)
 #define BINARY_OPS(X)                                                                              \
     X(aten, add, ".Tensor", broadcast_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add)    \
     X(aten, sub, ".Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)   \
-    X(aten, mul, ".Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply)     \
-    X(aten, div, ".Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV)        \
+    X(aten, mul, ".Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply,     \
+      .is_scaling = true)                                                                          \
+    X(aten, div, ".Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV,        \
+      .is_scaling = true)                                                                          \
     X(aten, floor_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                       \
-      .binary = floor_quotient)                                                                    \
+      .binary = floor_quotient, .is_scaling = true)                                                \
     X(dimguard, trunc_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                   \
-      .binary = truncated_quotient)                                                                \
+      .binary = truncated_quotient, .is_scaling = true)                                            \
     X(aten, remainder, ".Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,            \
       .binary = floor_remainder)                                                                   \
     X(aten, fmod, ".Tensor", fmod_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM) \
@@ -183,6 +212,8 @@ static void check_pow(op_call *call)
     X(aten, atan2, "", atan2_gradient,                                                             \
       "float32[2,3] float32[3]; int32[6] int8[6]; float64[9,1]! float64[9]!", GIVES_FLOAT, FLOATS, \
       .binary = node_atan2)                                                                        \
+    X(aten, hypot, "", hypot_gradient, "float32[2,3] float32[3]; float64[9,1]! float64[9]!",       \
+      KEEPS_DTYPE, FLOATS, .binary = hypotenuse)                                                   \
     X(aten, bitwise_left_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                 \
       .binary = shifted_left)                                                                      \
     X(aten, bitwise_right_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                \

@@ -75,9 +75,9 @@ static ir_node *apply_binary(const pointwise_traits *traits, ir_node *a, ir_node
 static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
 {
     const pointwise_traits *traits = call->op->traits;
-    if (traits->kind != COMPARES)
+    if (traits->is_scaling && arg == 1 && op_sizes(call, arg)->rank == 0)
         return pointwise_operand(call, arg, dtype, sizes);
-    /* A number is compared with a half as the half that it rounds to. */
+    /* As in PyTorch, whatever meets a half is rounded to one before both are widened. */
     return ir_broadcast(node_widened(ir_cast(op_value(call, arg), dtype)), sizes);
 }
 

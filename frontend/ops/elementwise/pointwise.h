@@ -18,6 +18,7 @@ typedef struct pointwise_traits {
     ir_op primitive; /* Used unless one of the formulas is set. */
     ir_node *(*unary)(ir_node *x);
     ir_node *(*binary)(ir_node *a, ir_node *b);
+    bool is_scaling; /* A second operand that is a scalar is not rounded to a half first. */
 } pointwise_traits;
 
 /* Every argument is a tensor, or left out. */

@@ -1,4 +1,5 @@
 /* Elementwise ops on one tensor. */
+#include "frontend/ops/common/special.h"
 #include "frontend/ops/elementwise/pointwise.h"
 #include "frontend/ops/mutation/forms.h"
 
@@ -82,6 +83,28 @@ static dg_tensor *mish_slope(dg_tensor *x)
     return dg_add(gate, dg_mul(dg_mul(x, dg_sigmoid(x)), one_minus(squared(gate))));
 }
 
+/* The derivative of digamma's formula. */
+static dg_tensor *trigamma(dg_tensor *x)
+{
+    dg_tensor *is_negative = dg_lt(x, dg_float(0));
+    dg_tensor *start = dg_where(is_negative, one_minus(x), x);
+    dg_tensor *inverse = dg_reciprocal(plus(start, STIRLING_START));
+    dg_tensor *sum = dg_float(0);
+    for (int i = BERNOULLI_COUNT - 1; i >= 0; i--)
+        sum = dg_mul(plus(sum, even_bernoulli_numbers[i]), squared(inverse));
+    sum = dg_mul(dg_add(plus(times(inverse, 0.5), 1), sum), inverse);
+    for (int k = 0; k < STIRLING_START; k++)
+        sum = dg_add(sum, dg_reciprocal(squared(plus(start, k))));
+    dg_tensor *wave = dg_div(dg_float(M_PI), dg_sin(times(dg_sub(x, dg_round(x)), M_PI)));
+    return dg_where(is_negative, dg_sub(squared(wave), sum), sum);
+}
+
+static dg_tensor *erfcx_gradient(const op_backward *back)
+{
+    dg_tensor *slope = plus(times(dg_mul(operand(back, 0), outcome(back)), 2), -M_2_SQRTPI);
+    return dg_mul(incoming(back), slope);
+}
+
 static dg_tensor *neg_gradient(const op_backward *back)
 {
     return dg_neg(incoming(back));
@@ -112,6 +135,12 @@ FROM_OPERAND(asinh, dg_mul(g, dg_rsqrt(plus(squared(x), 1))))
 FROM_OPERAND(acosh, dg_mul(g, dg_rsqrt(plus(squared(x), -1))))
 FROM_OPERAND(atanh, dg_div(g, one_minus(squared(x))))
 FROM_OPERAND(erf, dg_mul(g, times(dg_exp(dg_neg(squared(x))), M_2_SQRTPI)))
+FROM_OPERAND(erfc, dg_mul(g, times(dg_exp(dg_neg(squared(x))), -M_2_SQRTPI)))
+FROM_OPERAND(erfinv, dg_mul(g, times(dg_exp(squared(dg_erfinv(x))), 1 / M_2_SQRTPI)))
+FROM_OPERAND(log2, dg_div(g, times(x, M_LN2)))
+FROM_OPERAND(log10, dg_div(g, times(x, M_LN10)))
+FROM_OPERAND(lgamma, dg_mul(g, dg_digamma(x)))
+FROM_OPERAND(digamma, dg_mul(g, trigamma(x)))
 FROM_OPERAND(gelu, dg_mul(g, gelu_slope(x)))
 FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_slope(x)))
 FROM_OPERAND(silu, dg_mul(g, silu_slope(x)))
@@ -126,12 +155,14 @@ FROM_RESULT(exp, dg_mul(g, y))
 FROM_RESULT(expm1, dg_mul(g, plus(y, 1)))
 FROM_RESULT(tan, dg_mul(g, plus(squared(y), 1)))
 FROM_RESULT(tanh, dg_mul(g, one_minus(squared(y))))
+FROM_RESULT(ndtri, dg_mul(g, times(dg_exp(times(squared(y), 0.5)), sqrt(2 * M_PI))))
 FROM_RESULT(sigmoid, dg_mul(g, dg_mul(y, one_minus(y))))
 
 #define ON_FLOATS "float32[2,3]; float32[3,2]T; float64[9]!; float32[9]!; float16[4]; float32[0,2]"
 #define ON_NUMBERS ON_FLOATS "; int32[5]; uint8[]"
 #define ONE_FLOAT "float32[3,2]T"
 #define ONE_NUMBER ONE_FLOAT "; int32[5]"
+#define ON_DOUBLES "float64[12]"
 #define ON_BITS "int8[2,3]; bool[4]"
 
 /* The op's namespace and name, its gradient, samples and traits. */
@@ -166,6 +197,14 @@ FROM_RESULT(sigmoid, dg_mul(g, dg_mul(y, one_minus(y))))
     X(aten, acosh, acosh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_acosh)           \
     X(aten, atanh, atanh_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = node_atanh)           \
     X(aten, erf, erf_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .primitive = IR_ERF)               \
+    X(aten, erfc, erfc_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_erfc)              \
+    X(dimguard, erfcx, erfcx_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_erfcx)       \
+    X(aten, erfinv, erfinv_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_erfinv)        \
+    X(dimguard, ndtri, ndtri_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_ndtri)       \
+    X(aten, log2, log2_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_log2)              \
+    X(aten, log10, log10_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_log10)           \
+    X(aten, lgamma, lgamma_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_lgamma)        \
+    X(aten, digamma, digamma_gradient, ON_DOUBLES, GIVES_FLOAT, FLOATS, .unary = node_digamma)     \
     X(aten, sigmoid, sigmoid_gradient, ON_NUMBERS, GIVES_FLOAT, FLOATS, .unary = sigmoid)          \
     X(aten, gelu, gelu_gradient, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS, .unary = gelu)   \
     X(dimguard, gelu_tanh, gelu_tanh_gradient, "float32[2,3]; float64[5]", KEEPS_DTYPE, FLOATS,    \

@@ -177,14 +177,11 @@ static dg_tensor *gather_gradient(const op_backward *back)
 }
 
 #define GATHER_OP(name_, wraps_, samples_)                                                         \
-    {.name = (name_),                                                                              \
-     .signature = INDEXED,                                                                         \
-     .traits = &(const index_traits){.wraps = (wraps_)},                                           \
-     .check = check_gather,                                                                        \
-     .meta = meta_gather,                                                                          \
-     .decompose = decompose_gather,                                                                \
-     .gradient = gather_gradient,                                                                  \
-     .samples = (samples_)}
+    {                                                                                              \
+        .name = (name_), .signature = INDEXED, .traits = &(const index_traits){.wraps = (wraps_)}, \
+        .check = check_gather, .meta = meta_gather, .decompose = decompose_gather,                 \
+        .gradient = gather_gradient, .samples = (samples_)                                         \
+    }
 
 static const op_def gather_op =
     GATHER_OP("aten::gather", false, "float32[3,4] 1 int64[2,5]<4; int32[3,2] 0 int64[4,2]<3");
@@ -303,14 +300,13 @@ static dg_tensor *put_along_gradient(const op_backward *back)
 }
 
 #define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
-    {.name = (name_),                                                                              \
-     .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",           \
-     .traits = &(const index_traits){__VA_ARGS__},                                                 \
-     .check = check_scatter,                                                                       \
-     .meta = meta_like_first,                                                                      \
-     .decompose = decompose_scatter,                                                               \
-     .gradient = (gradient_),                                                                      \
-     .samples = (samples_)}
+    {                                                                                              \
+        .name = (name_),                                                                           \
+        .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",        \
+        .traits = &(const index_traits){__VA_ARGS__}, .check = check_scatter,                      \
+        .meta = meta_like_first, .decompose = decompose_scatter, .gradient = (gradient_),          \
+        .samples = (samples_)                                                                      \
+    }
 
 static const op_def scatter_op =
     SCATTER_OP("aten::scatter.src", "", scatter_gradient,
@@ -359,16 +355,28 @@ static void meta_checked_index(const op_call *call, op_meta *results)
 
 static void decompose_checked_index(const op_call *call, ir_node **results)
 {
-    results[0] = ir_checked_index(op_value(call, 0), call->args[1].integer, true);
+    const index_traits *traits = call->op->traits;
+    results[0] = ir_checked_index(op_value(call, 0), call->args[1].integer, traits->wraps);
 }
 
 static const op_def checked_index_op = {
     .name = "dimguard::checked_index",
     .signature = "(Tensor index, SymInt limit) -> Tensor",
+    .traits = &(const index_traits){.wraps = true},
     .check = check_checked_index,
     .meta = meta_checked_index,
     .decompose = decompose_checked_index,
     .samples = "int32[2,4]~5 5",
+};
+
+static const op_def nonnegative_index_op = {
+    .name = "dimguard::nonnegative_index",
+    .signature = "(Tensor index, SymInt limit) -> Tensor",
+    .traits = &(const index_traits){0},
+    .check = check_checked_index,
+    .meta = meta_checked_index,
+    .decompose = decompose_checked_index,
+    .samples = "int32[2,4]<5 5",
 };
 
 dg_tensor *op_checked_index(dg_tensor *index, sym limit)
@@ -378,5 +386,6 @@ dg_tensor *op_checked_index(dg_tensor *index, sym limit)
 
 op_family gather_scatter_ops = {
     &take_op,    &index_select_op, &embedding_op, &gather_op,        &take_along_op,
-    &scatter_op, &scatter_add_op,  &put_along_op, &checked_index_op, NULL,
+    &scatter_op, &scatter_add_op,  &put_along_op, &checked_index_op, &nonnegative_index_op,
+    NULL,
 };

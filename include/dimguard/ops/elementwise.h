@@ -123,6 +123,38 @@ DG_API dg_tensor *dg_atanh_at(const char *where, dg_tensor *x);
 DG_API dg_tensor *dg_erf_at(const char *where, dg_tensor *x);
 #define dg_erf(x) dg_erf_at(DG_HERE, x)
 
+/* 1 - erf(x), accurate far from 0. Real-valued. */
+DG_API dg_tensor *dg_erfc_at(const char *where, dg_tensor *x);
+#define dg_erfc(x) dg_erfc_at(DG_HERE, x)
+
+/* exp(x * x) * erfc(x), which does not underflow. Real-valued. */
+DG_API dg_tensor *dg_erfcx_at(const char *where, dg_tensor *x);
+#define dg_erfcx(x) dg_erfcx_at(DG_HERE, x)
+
+/* The inverse of the error function. Real-valued. */
+DG_API dg_tensor *dg_erfinv_at(const char *where, dg_tensor *x);
+#define dg_erfinv(x) dg_erfinv_at(DG_HERE, x)
+
+/* The quantile of the standard normal distribution. Real-valued. */
+DG_API dg_tensor *dg_ndtri_at(const char *where, dg_tensor *x);
+#define dg_ndtri(x) dg_ndtri_at(DG_HERE, x)
+
+/* The logarithm to base 2, exact at its powers. Real-valued. */
+DG_API dg_tensor *dg_log2_at(const char *where, dg_tensor *x);
+#define dg_log2(x) dg_log2_at(DG_HERE, x)
+
+/* The logarithm to base 10, exact at its powers. Real-valued. */
+DG_API dg_tensor *dg_log10_at(const char *where, dg_tensor *x);
+#define dg_log10(x) dg_log10_at(DG_HERE, x)
+
+/* The logarithm of the gamma function's magnitude. Real-valued. */
+DG_API dg_tensor *dg_lgamma_at(const char *where, dg_tensor *x);
+#define dg_lgamma(x) dg_lgamma_at(DG_HERE, x)
+
+/* The derivative of dg_lgamma. Real-valued. */
+DG_API dg_tensor *dg_digamma_at(const char *where, dg_tensor *x);
+#define dg_digamma(x) dg_digamma_at(DG_HERE, x)
+
 /* 1 / (1 + exp(-x)). Real-valued. */
 DG_API dg_tensor *dg_sigmoid_at(const char *where, dg_tensor *x);
 #define dg_sigmoid(x) dg_sigmoid_at(DG_HERE, x)
@@ -206,6 +238,10 @@ DG_API dg_tensor *dg_maximum_at(const char *where, dg_tensor *a, dg_tensor *b);
 /* The angle of the point (b, a). Real-valued. */
 DG_API dg_tensor *dg_atan2_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_atan2(a, b) dg_atan2_at(DG_HERE, a, b)
+
+/* The root of a * a + b * b, for floats. The squares never overflow. */
+DG_API dg_tensor *dg_hypot_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_hypot(a, b) dg_hypot_at(DG_HERE, a, b)
 
 /* a << b, on integers. */
 DG_API dg_tensor *dg_bitwise_left_shift_at(const char *where, dg_tensor *a, dg_tensor *b);

@@ -100,6 +100,17 @@ def transposed_convolution(x, weight, bias, strides, dilations, before, after, g
     return y if bias is None else y + bias.reshape(-1, *[1] * len(strides))
 
 
+def resample(x, axis, size, scale, kind, aligns_corners, antialias, _):
+    """The samples are matrices, and each line along the axis becomes an image."""
+    mode = ["nearest", "nearest-exact", "bilinear", "bicubic", "lanczos", "area"][kind]
+    how = {"scale_factor": (1, scale)} if scale else {"size": (1, size)}
+    lines = x.movedim(axis, -1)[:, None, None]
+    lines = functional.interpolate(
+        lines, mode=mode, align_corners=aligns_corners or None, antialias=antialias, **how
+    )
+    return lines[:, 0, 0].movedim(-1, axis)
+
+
 def over_axes(reduce):
     """PyTorch's op along one axis at a time, where no axes mean all."""
 
@@ -139,6 +150,10 @@ def in_format(method):
 # The ops outside ATen, and those that its schemas do not let us call as they are.
 OTHERS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+    # The gradient of PyTorch's has only ten digits near 0, so the operand is moved away.
+    "digamma": lambda x: torch.digamma(x + 30) - sum(1 / (x + k) for k in range(30)),
+    "erfcx": torch.special.erfcx,
+    "ndtri": torch.special.ndtri,
     "trunc_divide": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
     "full": lambda sizes, value, dtype: torch.as_tensor(value).to(dtype).expand(sizes).clone(),
     "pad": pad,
@@ -166,6 +181,7 @@ OTHERS = {
     "contiguous": in_format(torch.Tensor.contiguous),
     "checked_divisor": lambda _, divisor: divisor,
     "checked_index": lambda index, limit: index.long() % limit,
+    "nonnegative_index": lambda index, _: index.long(),
     "prod": over_axes(torch.prod),
     "any": over_axes(torch.any),
     "all": over_axes(torch.all),
@@ -180,6 +196,7 @@ OTHERS = {
     ),
     "layer_norm": norm(functional.layer_norm),
     "rms_norm": norm(functional.rms_norm),
+    "resample": resample,
     "windows": windows,
     "convolution": convolution,
     "transposed_convolution": transposed_convolution,
@@ -206,6 +223,7 @@ SAVES_COPIES = {
     "cross_entropy_loss",
     "cummax",
     "cummin",
+    "digamma",
     "highest",
     "lowest",
     "matmul",

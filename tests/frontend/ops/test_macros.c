@@ -50,6 +50,15 @@ TEST(functions_that_the_c_library_has_too)
     assert_as_in_libm(atanh, 0.3);
     assert_as_in_libm(erf, 0.3);
     assert_value(dg_atan2(real(1), real(-2)), atan2(1, -2));
+    assert_value(dg_erfc(real(4)), erfc(4));
+    assert_value(dg_erfcx(real(4)), exp(16) * erfc(4));
+    assert_value(dg_erfinv(real(erf(1.5))), 1.5);
+    assert_value(dg_ndtri(real(erfc(M_SQRT2) / 2)), -2);
+    assert_value(dg_log2(real(8)), 3);
+    assert_value(dg_log10(real(1000)), 3);
+    assert_value(dg_lgamma(real(5)), log(24));
+    assert_value(dg_digamma(real(1)), -0.5772156649015329);
+    assert_value(dg_hypot(real(3), real(-4)), 5);
     assert_value(dg_fmod(real(-7), real(4)), fmod(-7, 4));
 }
 

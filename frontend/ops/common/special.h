@@ -1,0 +1,24 @@
+/* Special functions that have no primitive. Each computes in float64, and gives its operand's
+ * dtype. */
+#ifndef DIMGUARD_FRONTEND_OPS_COMMON_SPECIAL_H
+#define DIMGUARD_FRONTEND_OPS_COMMON_SPECIAL_H
+
+#include "frontend/ops/common/nodes.h"
+
+/* Exact at the powers of the base, where models round them. */
+ir_node *node_log2(ir_node *x);
+ir_node *node_log10(ir_node *x);
+
+ir_node *node_erfc(ir_node *x);
+ir_node *node_erfcx(ir_node *x);
+ir_node *node_erfinv(ir_node *x);
+ir_node *node_ndtri(ir_node *x);
+ir_node *node_lgamma(ir_node *x);
+ir_node *node_digamma(ir_node *x);
+
+/* Stirling's series is accurate from here on, and uses these Bernoulli numbers: B2, B4, ... */
+#define STIRLING_START 10
+#define BERNOULLI_COUNT 7
+extern const double even_bernoulli_numbers[BERNOULLI_COUNT];
+
+#endif
