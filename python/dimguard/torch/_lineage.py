@@ -9,7 +9,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import torch
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
+from dimguard._errors import DataDependentError
+from dimguard.torch import _code
 from dimguard.torch._program import Captured
 
 Source: TypeAlias = int | Captured
@@ -76,6 +79,8 @@ class Lineage:
         self._layouts: dict[int, Sources] = {}  # The inputs whose layouts decide its own.
         self._undecided: dict[int, Sources] = {}  # Those that decide whether it has an alias.
         self._kept: dict[int, Sources] = {}  # The part of that for which PyTorch made no copy.
+        self._linked: dict[int, set[int]] = {}  # With those that data may make the same memory.
+        self._stale: set[int] = set()  # Those of them that may have missed a write.
         self._stored_gradients: dict[int, Sources] = {}
         self._gradients: dict[int, Sources] = {}  # By the tensor's id.
 
@@ -111,8 +116,10 @@ class Lineage:
         for each in made:
             self._gradients[id(each)] = gradients if each.is_floating_point() else _NONE
             self._layouts.setdefault(storage_of(each), layouts)
+        self._note_read(map(storage_of, operands))
         for storage in map(storage_of, targets):
             self.written.add(storage)
+            self._stale |= self._linked.get(storage, set()) - {storage}
             self.note(
                 written=self._outside.get(storage, _NONE),
                 laid_out=self._undecided.get(storage, _NONE),
@@ -122,11 +129,23 @@ class Lineage:
                 self._stored_gradients[storage] = before | gradients
         return gradients if any(map(self.sources_under, targets)) else _NONE
 
+    def _note_read(self, storages: Iterable[int]) -> None:
+        if not self._stale.isdisjoint(storages):
+            raise DataDependentError(
+                "a write may reach this tensor through a `contiguous` or `reshape` that copies "
+                "only at some sizes, which depend on data; use `clone` there",
+                where=_code.where(),
+            )
+
     def note_view_or_copy(self, operand: Any, result: Any) -> None:
         """Which of the two it is shows only if either is changed later, or is returned."""
         deciding = self.layouts_of([operand])
         for storage in map(storage_of, (operand, result)):
             self._undecided[storage] = self._undecided.get(storage, _NONE) | deciding
+        if has_free_unbacked_symbols(operand.shape):  # PyTorch copies where it cannot tell.
+            pair = [storage_of(operand), storage_of(result)]
+            linked = set(pair).union(*(self._linked.get(each, ()) for each in pair))
+            self._linked |= dict.fromkeys(linked, linked)
         if result is operand:
             self._kept[storage_of(operand)] = self._undecided[storage_of(operand)]
 
@@ -137,5 +156,6 @@ class Lineage:
     def note_returned(self, tensors: Sequence[Any]) -> None:
         """Inputs too, and each as often as the caller gets it."""
         counts = collections.Counter(map(storage_of, tensors))
+        self._note_read([*counts, *self._outside])
         aliased = [each for each, count in counts.items() if count > 1 or each in self._outside]
         self.note(laid_out=_union(self._kept.get(storage, _NONE) for storage in aliased))

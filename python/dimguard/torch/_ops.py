@@ -54,7 +54,7 @@ arange = op("aten::arange.start_step")
 cat = op("aten::cat")
 take = op("dimguard::take")
 take_along = op("dimguard::take_along")
-checked_index = op("dimguard::checked_index")
+checked_index = op("dimguard::nonnegative_index")
 total = op("aten::sum.dim_IntList")
 mean = op("aten::mean.dim")
 matmul = op("aten::matmul")
@@ -104,8 +104,18 @@ def scaled(x: Operand, factor: Operand) -> Any:
     )
 
 
+def require_sizes(x: Tensor, sizes: Any, why: str) -> None:
+    native.check(x.ndim == len(sizes), why)
+    for a, b in zip(x.shape, sizes, strict=True):
+        native.check((a <= b) & (a >= b), why)
+
+
 def numel(sizes: Any) -> Int:
     return functools.reduce(lambda a, b: a * b, sizes, 1)
+
+
+def at_least_1d(x: Tensor) -> Tensor:
+    return x if x.ndim else flat(x)
 
 
 def flat(x: Tensor) -> Tensor:

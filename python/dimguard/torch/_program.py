@@ -119,6 +119,9 @@ class _Replay:
             if error.kind in ("op_arguments", "unsupported"):
                 raise UnsupportedError(f"{step.name}: {error.message}", where=step.where) from None
             raise
+        except (ArithmeticError, LookupError, TypeError) as error:
+            message = f"{step.name} is not supported with these arguments"
+            raise UnsupportedError(message, where=step.where) from error
         results = made if isinstance(made, list | tuple) else [made]
         for wanted, result in zip(step.results, results, strict=False):
             if wanted is not None:

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _custom, _observer, _rules
+from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
@@ -48,6 +49,8 @@ def _decompositions() -> Mapping[Any, _Decomposition]:
 
 
 def _decomposition_of(op: Any) -> _Decomposition | None:
+    if own := _rules.find_decomposition(op):
+        return own
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     if op.has_kernel_for_dispatch_key(composite):
         return op.decompose
@@ -136,7 +139,11 @@ class Recorder(TorchDispatchMode):
             if op is aten.lift_fresh.default:
                 return self._run_literal(args[0])
             named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
-            return self._run(op, self._faked(list(args)), named)
+            given = self._faked(list(args))
+            if self._decomposing:
+                return self._run(op, given, named)
+            with as_in_eager(op, given, named):
+                return self._run(op, given, named)
 
     def _run_literal(self, tensor: Any) -> Any:
         copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
@@ -208,7 +215,9 @@ class Recorder(TorchDispatchMode):
         def apart(value: Any) -> Any:
             is_tensor = isinstance(value, torch.Tensor)
             is_new = is_tensor and storage_of(self.fake_of(value)) not in aliased
-            return self._run(aten.clone.default, [value], {}) if is_new else value
+            # To keep its layout, PyTorch would guard on the order of its strides.
+            layout = {"memory_format": torch.contiguous_format}
+            return self._run(aten.clone.default, [value], layout) if is_new else value
 
         return [self.recorded(apart(each)) for each in values]
 
@@ -292,6 +301,8 @@ class Recorder(TorchDispatchMode):
             self.lineage.note(differentiated_writes=lost)
         if op is aten.as_strided.default:
             self.lineage.note(strided=self.lineage.sources_under(args[0]))
+        if op.name() == "dimguard::resize" and args[-1] is not None:
+            self.lineage.note(laid_out=self.lineage.layouts_of(operands))
         arguments = tuple(self.recorded(given))
         kept = tuple(self._result(each, operands) for each in results)
         self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))

@@ -17,6 +17,7 @@ from dimguard.torch._lineage import Source
 from dimguard.torch._numbers import STAND_INS, unwrap, wrap
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
+from dimguard.torch._rules.decompositions import linspace
 from dimguard.torch._text import example_of
 from dimguard.torch._trees import SYMBOLIC
 
@@ -68,6 +69,14 @@ class Watcher(TorchFunctionMode):
         try:
             if call in _CONSTRUCTORS:
                 return _construct(call, *args, **kwargs)
+            if call is torch.linspace and kwargs.keys() <= {
+                "start",
+                "end",
+                "steps",
+                "dtype",
+                "device",
+            }:
+                return linspace(*args, **kwargs)  # Its parser would fix `steps`.
             subject = args[0] if args else kwargs.get("input")
             if not isinstance(subject, torch.Tensor):
                 return wrap(call(*args, **kwargs))

@@ -3,14 +3,16 @@ kernels are the library's. An op without one is decomposed by PyTorch."""
 
 from dimguard.torch._rules import (  # noqa: F401
     arranging,
+    decompositions,
     elementwise,
     factories,
     indexing,
     layers,
     reductions,
+    resizing,
     windows,
 )
 from dimguard.torch._rules.arranging import as_view
-from dimguard.torch._rules.table import arguments, find
+from dimguard.torch._rules.table import arguments, find, find_decomposition
 
-__all__ = ["arguments", "as_view", "find"]
+__all__ = ["arguments", "as_view", "find", "find_decomposition"]

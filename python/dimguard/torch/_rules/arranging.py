@@ -128,8 +128,14 @@ def pad(x: Tensor, amounts: Sequence[Int], value: Operand) -> Tensor:
 
 
 def _extended(x: Tensor, amounts: Sequence[Int], mode: int) -> Tensor:
+    """PyTorch crops last, so the padding may repeat what is cropped."""
     for k in range(len(amounts) // 2):
-        x = ops.op("dimguard::extend")(x, -1 - k, amounts[2 * k], amounts[2 * k + 1], mode)
+        before, after = amounts[2 * k : 2 * k + 2]
+        size = x.shape[-1 - k] + before + after
+        x = ops.op("dimguard::extend")(
+            x, -1 - k, native.most(before, 0), native.most(after, 0), mode
+        )
+        x = ops.narrow(x, -1 - k, native.most(-before, 0), size)
     return x
 
 

@@ -9,12 +9,12 @@ import torch
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Operand, Tensor
-from dimguard.torch._rules.table import forward, rule
+from dimguard.torch._rules.table import Rule, forward, rule
 
 _UNARY = """neg abs sign relu bitwise_not floor ceil round.default trunc sqrt rsqrt reciprocal exp
     expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid silu
-    mish isnan isinf logical_not"""
-_BINARY = "minimum maximum atan2 logical_and logical_or logical_xor"
+    mish isnan isinf logical_not erfc erfinv log2 log10 lgamma digamma"""
+_BINARY = "minimum maximum atan2 hypot logical_and logical_or logical_xor"
 _BINARY_WITH_OVERLOADS = """mul eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor
     bitwise_left_shift bitwise_right_shift"""
 
@@ -24,6 +24,8 @@ for name in _BINARY.split():
     forward(name, name, 2)
 for name in _BINARY_WITH_OVERLOADS.split():
     forward(name, f"{name}.Tensor", 2)
+forward("special_erfcx", "dimguard::erfcx", 1)
+forward("special_ndtri", "dimguard::ndtri", 1)
 forward("__lshift__", "bitwise_left_shift.Tensor", 2)
 forward("__rshift__", "bitwise_right_shift.Tensor", 2)
 forward("pow", "pow.Tensor_Tensor", 2)
@@ -40,26 +42,26 @@ _DIVISIONS = {
 }
 
 
-def _times(x: Operand, alpha: Operand) -> Operand:
-    """The product must not overflow a dtype that is narrower than the result's."""
-    if isinstance(x, Tensor) and not (isinstance(alpha, int | float) and alpha == 1):
-        x = ops.widened(x) if ops.dtype_of(x).is_floating_point else ops.to(x, torch.int64)
-    return ops.scaled(x, alpha)
+def _with_multiple(combine: Rule, a: Operand, b: Operand, alpha: Operand) -> Tensor:
+    """All three are rounded to the result's dtype first, and the product is not."""
+    if isinstance(alpha, int | float) and alpha == 1:
+        return combine(a, b)
+    dtype = ops.dtype_of(combine(a, b))
+    a, b, alpha = (ops.widened(ops.to(each, dtype)) for each in (a, b, alpha))
+    return combine(a, ops.mul(b, alpha))
 
 
-@rule("add")
-def add(a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    return ops.add(a, _times(b, alpha))
+rule("add")(functools.partial(_with_multiple, ops.add))
+rule("sub")(functools.partial(_with_multiple, ops.sub))
+rule("rsub")(lambda a, b, alpha: _with_multiple(ops.sub, b, a, alpha))
 
 
-@rule("sub")
-def subtract(a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    return ops.sub(a, _times(b, alpha))
-
-
-@rule("rsub")
-def subtract_from(a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    return subtract(b, a, alpha)
+@rule("pow.Tensor_Scalar")
+def power(x: Tensor, exponent: Operand) -> Tensor:
+    """Roots differ from powers at -0 and at minus infinity."""
+    if isinstance(exponent, float) and abs(exponent) == 0.5 and x.dtype != "float16":
+        return (ops.sqrt if exponent > 0 else ops.rsqrt)(x)
+    return ops.power(x, exponent)
 
 
 def _divide(name: str, a: Operand, b: Operand) -> Tensor:
@@ -100,31 +102,9 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
     return ops.op("dimguard::gelu_tanh" if approximate == "tanh" else "aten::gelu")(x)
 
 
-def _logarithm(base: float, x: Tensor) -> Tensor:
-    """Exact at the powers of the base, where models round it."""
-    x = ops.to(x, torch.float64)
-    near = ops.div(ops.op("aten::log")(x), math.log(base))
-    whole = ops.op("aten::round")(near)
-    return ops.where(ops.eq(ops.power(base, whole), x), whole, near)
-
-
-rule("log2")(functools.partial(_logarithm, 2.0))
-rule("log10")(functools.partial(_logarithm, 10.0))
-
-
 @rule("exp2")
 def exp2(x: Tensor) -> Tensor:
     return ops.power(2.0, x)
-
-
-@rule("erfc")
-def erfc(x: Tensor) -> Tensor:
-    """Far out, 1 - erf cancels to nothing, and a continued fraction converges quickly."""
-    x = fraction = ops.to(x, torch.float64)
-    for k in range(24, 0, -1):
-        fraction = ops.add(x, ops.div(k / 2, fraction))
-    density = ops.div(ops.op("aten::exp")(ops.mul(ops.mul(x, x), -1)), math.sqrt(math.pi))
-    return ops.where(ops.lt(3, x), ops.div(density, fraction), ops.sub(1, ops.op("aten::erf")(x)))
 
 
 @rule("round.decimals")
@@ -142,13 +122,6 @@ def fmax(a: Tensor, b: Tensor) -> Tensor:
 @rule("fmin")
 def fmin(a: Tensor, b: Tensor) -> Tensor:
     return ops.where(ops.logical_or(ops.isnan(a), ops.lt(b, a)), b, a)
-
-
-@rule("hypot", when=lambda a, b: torch.float64 not in (a.dtype, b.dtype))
-def hypot(a: Tensor, b: Tensor) -> Tensor:
-    """In float64, the squares of narrower floats cannot overflow."""
-    a, b = ops.to(a, torch.float64), ops.to(b, torch.float64)
-    return ops.sqrt(ops.add(ops.mul(a, a), ops.mul(b, b)))
 
 
 @rule("signbit", "prims::signbit")

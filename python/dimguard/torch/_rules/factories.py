@@ -31,7 +31,7 @@ def ones(sizes: Sequence[Int], dtype: torch.dtype, *_: Any) -> Tensor:
     return ops.full(sizes, 1, dtype)
 
 
-@rule("scalar_tensor")
+@rule("scalar_tensor", "prims::scalar_tensor")
 def scalar_tensor(value: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
     return ops.full([], value, dtype)
 

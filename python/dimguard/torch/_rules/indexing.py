@@ -1,43 +1,54 @@
 """Ops that read and write by index."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
-from dimguard.torch._rules.table import forward, rule
+from dimguard.torch._rules.table import forward, rule, with_scalars
 
 forward("embedding", "embedding", 2)
-forward("gather.default", "gather", 3)
-forward("index_select.default", "index_select", 3)
 forward("index.Tensor", "index.Tensor", 2)
+forward("_unsafe_index.Tensor", "index.Tensor", 2)
 forward("index_put.default", "index_put", 4)
 forward("_unsafe_index_put", "index_put", 4)
-forward("scatter.src", "scatter.src", 4)
-forward("scatter_add.default", "scatter_add", 4)
+for name in ("index_select", "scatter.src", "scatter_add"):
+    rule(name)(with_scalars(ops.op(f"aten::{name}")))
 forward("nonzero", "nonzero", 1)
-forward("masked_select", "masked_select", 2)
+rule("masked_select", when=lambda x, mask: statically_known_true(sym_eq(x.shape, mask.shape)))(
+    ops.op("aten::masked_select")
+)
 
 # What dimguard::put_along calls each of scatter_reduce's ways.
 _COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
 
-@rule("_unsafe_index.Tensor")
-def index_within_range(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    """PyTorch vouches for these indices, which resizing computes in floats. Clamping them changes
-    nothing, and shows the library that they need no check."""
-    clamp = ops.op("aten::clamp.Tensor")
-    clamped = [
-        None if index is None else clamp(index, -size, size - 1)
-        for index, size in zip(indices, x.shape, strict=False)
-    ]
-    return ops.op("aten::index.Tensor")(x, clamped)
+def gather(x: Tensor, axis: int, index: Tensor, _sparse: bool) -> Tensor:
+    if index.ndim != x.ndim:  # Only an empty index may have another rank.
+        return ops.full(index.shape, 0, ops.dtype_of(x))
+    return ops.op("aten::gather")(x, axis, index)
+
+
+rule("gather.default")(with_scalars(gather, like=2))
+
+
+@rule("index_add", "index_copy")
+@with_scalars
+def put_slices(x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any = None) -> Tensor:
+    """Unlike `index_put`, these take no negative index, and do not broadcast."""
+    axis %= x.ndim
+    sizes = [*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]]
+    ops.require_sizes(source, sizes, "the source must have one slice for each index")
+    source = source if alpha is None else ops.to(ops.scaled(source, alpha), ops.dtype_of(x))
+    indices = [*[None] * axis, ops.checked_index(index, x.shape[axis])]
+    return ops.op("aten::index_put")(x, indices, source, alpha is not None)
 
 
 @rule("scatter.value")
+@with_scalars
 def scatter_value(x: Tensor, axis: int, index: Tensor, value: Operand) -> Tensor:
     values = ops.full(index.shape, value, ops.dtype_of(x))
     return ops.op("aten::scatter.src")(x, axis, index, values)
@@ -51,7 +62,8 @@ def _neutral(way: str, dtype: torch.dtype) -> float:
     return lowest if way == "amax" else highest
 
 
-@rule("scatter_reduce.two", when=lambda x, *_: x.dtype != torch.bool and x.ndim > 0)
+@rule("scatter_reduce.two", when=lambda x, *_: x.dtype != torch.bool)
+@with_scalars
 def scatter_reduce(
     x: Tensor, axis: int, index: Tensor, source: Tensor, way: str, includes_self: bool
 ) -> Tensor:

@@ -21,9 +21,18 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) 
     if not ops.dtype_of(a).is_floating_point:
         beta, alpha = ops.to(beta, torch.int64), ops.to(alpha, torch.int64)
     product = ops.scaled(ops.matmul(ops.widened(a), ops.widened(b)), alpha)
+    x = ops.expand(x, product.shape)
     # A beta of 0 leaves out even NaN.
     is_left_out = isinstance(beta, int | float) and beta == 0
     return product if is_left_out else ops.add(product, ops.scaled(ops.widened(x), beta))
+
+
+@rule("addbmm")
+def add_products(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
+    """The sum over the batch is one longer product."""
+    a, depth = ops.op("aten::transpose.int")(a, 0, 1), b.shape[0] * b.shape[1]
+    a, b = ops.reshape(a, [a.shape[0], depth]), ops.reshape(b, [depth, b.shape[2]])
+    return add_product(x, a, b, beta, alpha)
 
 
 @rule("bilinear")

@@ -1,5 +1,6 @@
 """Ops along axes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
-from dimguard.torch._rules.table import Rule, forward, rule
+from dimguard.torch._rules.table import Rule, forward, rule, with_scalars
 
 Axes = Sequence[int] | int | None
 
@@ -33,9 +34,9 @@ def _along(name: str) -> Rule:
     def along(x: Tensor, axis: int, dtype: torch.dtype | bool) -> Tensor:
         """In place of a dtype, `_softmax` is told whether to widen."""
         x = ops.to(x, dtype) if isinstance(dtype, torch.dtype) else ops.widened(x)
-        return ops.op(name)(x, axis) if x.ndim else ops.reshape(ops.op(name)(ops.flat(x), 0), [])
+        return ops.op(name)(x, axis)
 
-    return along
+    return with_scalars(along)
 
 
 for theirs, ours in [
@@ -55,7 +56,7 @@ rule("cumsum.default")(_along("aten::cumsum"))
 rule("cumprod.default")(_along("aten::cumprod"))
 rule("softmax.int", "_softmax")(_along("aten::softmax.int"))
 rule("log_softmax.int", "_log_softmax")(_along("aten::log_softmax.int"))
-forward("topk", "topk", 4)
+rule("topk")(with_scalars(lambda *args: ops.op("aten::topk")(*args[:4])))
 forward("sort.default", "dimguard::sort", 3)
 
 
@@ -93,7 +94,7 @@ def variance(x: Tensor, axes: Axes, correction: Operand | None, keepdim: bool) -
     listed = [axes] if isinstance(axes, int) else axes
     count: Int = ops.numel([x.shape[axis] for axis in listed] if listed and x.ndim else x.shape)
     freedom = ops.sub(ops.to(count, torch.float64), 1 if correction is None else correction)
-    return ops.div(squares, ops.op("aten::maximum")(freedom, 0))
+    return ops.div(squares, ops.mul(ops.op("aten::maximum")(freedom, 0), count > 0))
 
 
 @rule("var_mean.correction")
@@ -108,10 +109,10 @@ def deviation(x: Tensor, axes: Axes, correction: Operand | None, keepdim: bool) 
     return ops.sqrt(variance(x, axes, correction, keepdim))
 
 
-@rule("linalg_vector_norm")
+@rule("linalg_vector_norm", fixes=["ord"])
 def norm(x: Tensor, order: float, axes: Axes, keepdim: bool, dtype: torch.dtype) -> Tensor:
     sizes = ops.op("aten::abs")(ops.widened(ops.to(x, dtype)))
-    if abs(order) == float("inf"):
+    if math.isinf(order):
         return _reduce("aten::amax" if order > 0 else "aten::amin", sizes, axes, keepdim)
     terms = ops.op("aten::ne.Tensor")(sizes, 0) if order == 0 else ops.power(sizes, order)
     total = _reduce("aten::sum.dim_IntList", terms, axes, keepdim)

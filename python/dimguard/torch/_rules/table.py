@@ -1,13 +1,17 @@
 """The table of rules.
 
 A rule gets all of the schema's arguments by position, with a `dtype` that was left out filled in.
-Its results are converted to the dtypes that PyTorch found.
+Its results are converted to the dtypes that PyTorch found. A decomposition is PyTorch code, which
+is recorded in the op's place.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils._pytree import tree_map
 
 from dimguard.torch import _ops as ops
 
@@ -15,16 +19,20 @@ Rule = Callable[..., Any]
 
 _R = TypeVar("_R", bound=Rule)
 
-_rules: dict[str, tuple[Rule, Callable[..., bool] | None]] = {}
+_rules: dict[str, tuple[Rule, Callable[..., bool] | None, Sequence[str]]] = {}
+_decompositions: dict[str, Rule] = {}
 
 
-def rule(*names: str, when: Callable[..., bool] | None = None) -> Callable[[_R], _R]:
+def rule(
+    *names: str, when: Callable[..., bool] | None = None, fixes: Sequence[str] = ()
+) -> Callable[[_R], _R]:
     """A name such as "add" stands for all its overloads but those with `out`, and "max.dim" for
-    one. `when` gets the same arguments as fake tensors, and says whether the rule serves them."""
+    one. `when` gets the same arguments as fake tensors, and says whether the rule serves them.
+    The parameters in `fixes` are given as constants, and guarded if they are symbolic."""
 
     def register(function: _R) -> _R:
         for name in names:
-            _rules[name if "::" in name else f"aten::{name}"] = function, when
+            _rules[name if "::" in name else f"aten::{name}"] = function, when, fixes
         return function
 
     return register
@@ -36,18 +44,45 @@ def forward(name: str, ours: str, count: int) -> None:
     rule(name)(lambda *args: apply(*args[:count]))
 
 
-def find(op: Any, args: Sequence[Any]) -> Rule | None:
+def with_scalars(apply: Rule, like: int = 0) -> Rule:
+    """For an op along an axis, which takes rank 0 as one element. Its results have the rank of
+    the argument at the place `like`."""
+
+    def lifted(*args: Any) -> Any:
+        made = apply(*(ops.at_least_1d(x) if isinstance(x, ops.Tensor) else x for x in args))
+        return made if args[like].ndim else tree_map(lambda x: ops.reshape(x, []), made)
+
+    return lifted
+
+
+def decomposition(*names: str) -> Callable[[_R], _R]:
+    """For an op whose decomposition in PyTorch is missing, or differs from its kernel."""
+
+    def register(function: _R) -> _R:
+        _decompositions.update({f"aten::{name}": function for name in names})
+        return function
+
+    return register
+
+
+def _entry(table: dict[str, Any], op: Any) -> Any:
     if any(each.is_out for each in op._schema.arguments):
         return None
-    name = op._schema.name
-    found, when = _rules.get(f"{name}.{op._overloadname}") or _rules.get(name) or (None, None)
+    return table.get(f"{op._schema.name}.{op._overloadname}") or table.get(op._schema.name)
+
+
+def find(op: Any, args: Sequence[Any]) -> Rule | None:
+    found, when, _ = _entry(_rules, op) or (None, None, ())
     return found if when is None or when(*args) else None
 
 
+find_decomposition = functools.partial(_entry, _decompositions)
+
+
 def arguments(op: Any, args: Sequence[Any], result: Any) -> list[Any]:
-    names = [each.name for each in op._schema.arguments]
-    has_dtype = isinstance(result, torch.Tensor)
-    return [
-        result.dtype if name == "dtype" and has_dtype else value
-        for name, value in zip(names, args, strict=True)
-    ]
+    given = dict(zip((each.name for each in op._schema.arguments), args, strict=True))
+    if "dtype" in given and isinstance(result, torch.Tensor):
+        given["dtype"] = result.dtype
+    for name in _entry(_rules, op)[2]:
+        given[name] = tree_map(guard_scalar, given[name])
+    return list(given.values())

@@ -20,7 +20,7 @@ def _each_axis(values: Ints | int, rank: int) -> list[Int]:
     return listed * rank if len(listed) == 1 else listed
 
 
-@rule("convolution")
+@rule("convolution", fixes=["stride", "dilation", "groups"])
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     stride, padding, dilation, is_transposed, extra, groups = options
     stride, before, dilation, extra = (
@@ -30,6 +30,9 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
         return ops.op("dimguard::convolution")(
             x, weight, bias, stride, dilation, before, before, groups
         )
+    for amount, step, gap in zip(extra, stride, dilation, strict=True):
+        why = "the output padding must be smaller than the stride or the dilation"
+        native.check(amount < native.most(step, gap), why)
     after = [a - b for a, b in zip(before, extra, strict=True)]
     apply = ops.op("dimguard::transposed_convolution")
     return apply(x, weight, bias, stride, dilation, before, after, groups)
@@ -84,23 +87,6 @@ def _average_pool(
     return ops.div(sums, counts)
 
 
-def _adapt_axis(reduce: Any, x: Tensor, axis: int, count: Int) -> Tensor:
-    size = x.shape[axis]
-    if native.is_proven(size % native.most(count, 1) < 1):
-        return reduce(ops.op("aten::unflatten.int")(x, axis, [count, size // count]), [axis], False)
-    ends = [(k * size // count, -(-(k + 1) * size // count)) for k in range(count)]
-    return ops.cat([reduce(ops.narrow(x, axis, a, b - a), [axis], True) for a, b in ends], axis)
-
-
-def _adaptive_average_pool(rank: int, x: Tensor, sizes: Ints) -> Tensor:
-    x, sizes = ops.widened(x), _each_axis(sizes, rank)
-    if all(native.is_proven((size >= 1) & (size <= 1)) for size in sizes):
-        return ops.mean(x, [*range(-rank, 0)], True)
-    for axis, count in enumerate(sizes, -rank):
-        x = _adapt_axis(ops.mean, x, axis, count)
-    return x
-
-
 def _adaptive_max_pool(rank: int, x: Tensor, sizes: Ints) -> list[Tensor]:
     """From the last axis backwards, so that the first of equal elements is chosen."""
     own = x.shape[-rank:]
@@ -121,6 +107,3 @@ for rank in (1, 2, 3):
     rule(f"max_pool{rank}d_with_indices")(functools.partial(_max_pool_with_indices, rank))
     rule(f"avg_pool{rank}d")(functools.partial(_average_pool, rank))
     rule(f"adaptive_max_pool{rank}d")(functools.partial(_adaptive_max_pool, rank))
-    rule(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")(
-        functools.partial(_adaptive_average_pool, rank)
-    )

@@ -1,0 +1,56 @@
+"""Ops whose decompositions in PyTorch are missing, or differ from its kernels."""
+
+import math
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table, decompositions
+
+from dimguard.torch._rules.table import decomposition
+
+aten = torch.ops.aten
+
+
+@decomposition("linspace")
+def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: Any) -> Any:
+    """Each half counts from its own end, in fused multiply-adds."""
+    dtype = dtype or torch.get_default_dtype()
+    torch._check(steps >= 0, lambda: "the number of steps must not be negative")
+    torch._check(dtype is not torch.bool, lambda: "linspace is not implemented for bool")
+    start, end = (torch.full((), each, dtype=dtype).double() for each in (start, end))
+    rounding = dtype if dtype.is_floating_point else torch.float64
+    step = ((end - start).to(rounding) / torch.sym_max(steps - 1, 1)).double()
+    k = torch.arange(steps, **options)
+    is_early = k < torch.sym_max(steps // 2, 1)
+    return torch.where(is_early, start + step * k, end - step * (steps - 1 - k)).to(dtype)
+
+
+@decomposition("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    query: Any, key: Any, value: Any, dropout: float = 0.0, is_causal: bool = False, **options: Any
+) -> tuple[Any, Any]:
+    """PyTorch's has the weights in place of the second result."""
+    decompose = decompositions.scaled_dot_product_flash_attention_for_cpu
+    output, _ = decompose(query, key, value, dropout, is_causal, **options)
+    wide, scale = torch.promote_types(query.dtype, torch.float32), options.get("scale")
+    key = key.repeat_interleave(query.size(1) // key.size(1), 1)
+    scores = query.to(wide) @ key.to(wide).mT * (query.size(3) ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
+    mask = options.get("attn_mask")
+    sums = (scores if mask is None else scores + mask).logsumexp(-1)
+    return output, sums.where(sums != -math.inf, 0)
+
+
+@decomposition("binary_cross_entropy")
+def binary_cross_entropy(x: Any, target: Any, *options: Any) -> Any:
+    are_valid = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
+    torch._assert_async(are_valid.all(), "each input and target must be between 0 and 1")
+    return decomposition_table[aten.binary_cross_entropy.default](x, target, *options)
+
+
+@decomposition("masked_select")
+def masked_select(x: Any, mask: Any) -> Any:
+    """PyTorch would bound the result's size by that of `x` before broadcasting."""
+    sizes = torch.broadcast_shapes(x.shape, mask.shape)
+    return x.expand(sizes).masked_select(mask.expand(sizes))
