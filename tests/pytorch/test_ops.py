@@ -52,6 +52,10 @@ CASES = {
     "padding": lambda x: [
         nn.pad(image(x), (2, -1, 0, 1), mode) for mode in ("constant", "reflect", "replicate")
     ],
+    "padding that crops": lambda x: [
+        nn.pad(x, (4, -4), "reflect"),
+        nn.pad(x, (-6, 2), "replicate"),
+    ],
     "indexing": lambda x: [
         *(x[:, INDEX - 6], x.index_select(1, INDEX), x.gather(1, x.argsort(1)), W[x.argmax(1)]),
         *(x.scatter(1, x.argmin(1, True), 7.0), x.index_add(1, INDEX, x[:, :4])),
@@ -104,6 +108,14 @@ CASES = {
         nn.interpolate(image(x), (4, 7), mode="bilinear"),
         nn.pixel_shuffle(image(x).repeat(1, 2, 1, 1), 2),
     ],
+    "rank 0": lambda x: [
+        *(*x[0, 0].topk(1), x[0, 0].gather(0, INDEX[1]), x[0].index_select(0, INDEX[0])),
+        *(x[0, 0].scatter_add(0, INDEX[1], x[1, 1]), x[0, 0].index_add(0, INDEX[1], x[1, 1])),
+        x[0, 0].scatter_reduce(0, INDEX[1], x[1, 1], "amax"),
+    ],
+    "flash attention": lambda x: torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        heads(x, 4), heads(x, 2), heads(-x, 2), is_causal=True
+    ),
     "sizes from data": lambda x: [
         *((x > 0).nonzero(), x.masked_select(x > 0), x.round().unique()),
         x.repeat_interleave(x.argmax(1), 0),
@@ -130,6 +142,143 @@ def test_resizing_an_image_of_any_size(mode):
     for size in [(17, 30), (2, 64), (5, 9)]:
         check_call(fast, function, torch.randn(1, 2, *size), tolerance=1e-4)
     assert fast.stats().compiles == 1
+
+
+@pytest.mark.parametrize(
+    ("mode", "antialias", "dtype"),
+    [
+        *(("nearest", False, torch.float32), ("nearest-exact", False, torch.float64)),
+        *(("bilinear", False, torch.float32), ("bicubic", False, torch.uint8)),
+        *(("bilinear", True, torch.uint8), ("lanczos", True, torch.float32)),
+        ("area", False, torch.float32),
+    ],
+)
+def test_resizing_by_fractions(mode, antialias, dtype):
+    def function(x):
+        ways = [{"scale_factor": 1.01}, {"scale_factor": (2.1, 0.6)}, {"size": (41, 82)}]
+        return [nn.interpolate(x, mode=mode, antialias=antialias, **how) for how in ways]
+
+    fast = compile(function, dims={"x[2]": (4, 200), "x[3]": (4, 200)})
+    for size in [
+        (64, 64),
+        (64, 65),
+        (8, 14),
+        (4, 130),
+        (41, 6),
+        *((n, n + 1) for n in range(5, 40)),
+    ]:
+        x = (torch.rand(1, 2, *size) * 255).to(dtype)
+        if dtype.is_floating_point and not antialias:
+            x[0, 0, 1, 2] = torch.inf
+        check_call(fast, function, x, tolerance=1e-3)
+    assert fast.stats().compiles == 1
+
+
+def test_the_layout_decides_how_the_nearest_element_is_found():
+    def function(x):
+        return nn.interpolate(x, scale_factor=1.01)
+
+    fast, x = compile(function), torch.randn(1, 4, 70, 70)
+    plain = check_call(fast, function, x)
+    last = check_call(fast, function, x.contiguous(memory_format=torch.channels_last))
+    assert not torch.equal(plain, last)
+
+
+def test_linspace_of_any_length():
+    def function(x):
+        n = x.size(0)
+        return torch.linspace(-1, 0.7, n), torch.linspace(0, 2 * n, steps=n + 3, dtype=torch.int64)
+
+    fast = compile(function)
+    for n in range(40):
+        check_call(fast, function, bounded(torch.ones(n), 0, 64), tolerance=1e-7)
+    assert fast.stats().compiles == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_scalar_is_rounded_to_a_half_unless_it_scales(dtype):
+    def function(x):
+        rounded = x + 2049, 1.7 - x, x % 1.7, x.fmod(1.7), 1.7 // x, x**1.7, x.add(x, alpha=1.7)
+        return *rounded, x * 1.7, x / 1.7, x // 1.7
+
+    check_call(compile(function), function, (torch.randn(256) * 20).to(dtype), tolerance=0)
+
+
+def test_hypot_and_roots_at_the_edges():
+    def function(x):
+        return x.hypot(x[:, None]), x.float().hypot(x.float()[:, None]), x**0.5, x**-0.5
+
+    x = torch.tensor(
+        [-0.0, 3e-200, 4e-200, 3e30, 1e200, -torch.inf, torch.nan], dtype=torch.float64
+    )
+    torch.testing.assert_close(compile(function)(x), function(x), rtol=1e-7, atol=0, equal_nan=True)
+
+
+def test_special_functions():
+    def function(x):
+        erfs = x.erfc(), torch.special.erfcx(x), x.erfinv(), torch.special.ndtri(x)
+        return *erfs, x.lgamma(), x.digamma()
+
+    edges = [0, -0.0, 1, -1, 2, -3, 1e-300, 1 - 1e-15, 1e15, torch.inf, -torch.inf, torch.nan]
+    x = torch.cat([torch.tensor(edges, dtype=torch.float64), torch.randn(99) * 8, torch.rand(99)])
+    torch.testing.assert_close(
+        compile(function)(x), function(x), rtol=1e-11, atol=0, equal_nan=True
+    )
+
+
+INVALID_CALLS = {
+    "not implemented for 'Int'": lambda x: nn.interpolate(image(x).int(), 4, mode="bilinear"),
+    "without overflow": lambda x: x.to(torch.uint8).clamp(max=300),
+    "negative integer powers": lambda x: x.int() ** -1,
+    "between 0 and 1": lambda x: nn.binary_cross_entropy(x.sigmoid(), x.abs() + 1),
+    "output padding": lambda x: nn.conv_transpose1d(x, W[:4, None], stride=2, output_padding=2),
+    "expand|broadcast": lambda x: torch.addmm(x, x[:1], W[:6]),
+    "is out of range": lambda x: x.index_add(1, x.argmax(1) - 6, x[:, :4]),
+    r"the index -\d": lambda x: x.index_copy(1, x.argmax(1) - 6, x[:, :4]),
+    "out of range for a size of 6": lambda x: x.scatter_reduce(1, x.argmax(1, True) - 6, x, "sum"),
+    "one slice for each index": lambda x: x.index_add(1, INDEX, x[:1, :4]),
+    "zero-dimensional": lambda x: torch.cat([x[0, 0], x[0, 1]]),
+}
+
+
+@pytest.mark.parametrize(("cause", "function"), INVALID_CALLS.items(), ids=INVALID_CALLS)
+def test_what_eager_rejects_is_an_error(cause, function):
+    x = torch.randn(4, 6)
+    with pytest.raises((RuntimeError, IndexError)):
+        function(x)
+    with pytest.raises((RuntimeError, dimguard.InputError), match=cause):
+        compile(function)(x)
+
+
+def test_an_order_of_a_norm_that_varies():
+    fast = compile(torch.linalg.vector_norm, policy="dynamic")
+    for order in (2, 0, -1):
+        check_call(fast, torch.linalg.vector_norm, W, order)
+
+
+@pytest.mark.parametrize("copy", [torch.Tensor.contiguous, torch.Tensor.flatten])
+def test_a_write_that_only_data_can_place(copy):
+    def function(x, gives_source):
+        kept = x[x[:, 0] > 0]
+        changed = copy(kept.t()).add_(1)
+        return kept * 2 if gives_source else changed
+
+    check_call(compile(function), function, W, False)
+    with pytest.raises(dimguard.DataDependentError, match="use `clone`"):
+        compile(function)(W, True)
+
+
+@pytest.mark.parametrize("mask_check", [True, False])
+def test_an_encoder_drops_padding_where_eager_does(mask_check):
+    layer = torch.nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 1, torch.nn.LayerNorm(4), True, mask_check).eval()
+    encoder.norm.bias.normal_()
+    fast, x = compile(encoder), torch.randn(2, 4, 4)
+    padding = torch.arange(4) >= torch.tensor([[3], [2]])
+    for each in (padding, padding.flip(1)):
+        check_call(fast, encoder, x, src_key_padding_mask=each)
+    encoder.use_nested_tensor = False
+    check_call(fast, encoder, x, src_key_padding_mask=padding)
 
 
 def test_values_at_the_edges():

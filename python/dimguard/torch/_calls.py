@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _callees as known
-from dimguard.torch import _code, _text
+from dimguard.torch import _code, _encoder, _text
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import STAND_INS, plain
@@ -97,6 +97,8 @@ class Calls:
             return Verdict(partial(self.for_real, function, *bound), hides=True)
         if type(callee) is partial and callee.func is not _code.forward:
             return Verdict(partial(_code.forward, callee.func, *callee.args, **callee.keywords))
+        if function is _encoder.ORIGINAL and frame.f_globals is not vars(_encoder):
+            return Verdict(partial(_code.forward, _encoder.forward, *bound))
         if self._is_followed(function):
             return Verdict()
         package, name = known.identify(function, args)

@@ -23,7 +23,10 @@ _MACHINERY = (
     *("torch.overrides", "torch.utils._python_dispatch", "torch.utils._sympy"),
 )
 # These hold functions and modules of the user's.
-_WRAPPERS = ("torch._dynamo.eval_frame", "torch._dynamo.external_utils", "dimguard.torch._compiled")
+_WRAPPERS = (
+    *("torch._dynamo.eval_frame", "torch._dynamo.external_utils"),
+    *("dimguard.torch._compiled", "dimguard.torch._encoder"),
+)
 
 
 def module_of(namespace: Mapping[str, Any]) -> str:
