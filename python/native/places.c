@@ -30,6 +30,19 @@ static bool is_same(PyObject *a, PyObject *b, PyObject *by_value)
     return i == length;
 }
 
+/* A getter is a function, or for speed a tuple: a dict, for its length, or a dict with a key and a
+ * default. */
+static PyObject *value_from(PyObject *getter)
+{
+    if (!PyTuple_CheckExact(getter))
+        return PyObject_CallNoArgs(getter);
+    PyObject *table = PyTuple_GetItem(getter, 0);
+    if (PyTuple_Size(getter) == 1)
+        return PyLong_FromSsize_t(PyDict_Size(table));
+    PyObject *value = PyDict_GetItemWithError(table, PyTuple_GetItem(getter, 1));
+    return Py_XNewRef(value || PyErr_Occurred() ? value : PyTuple_GetItem(getter, 2));
+}
+
 /* The index of the first getter that does not give its value, or None. One that raises an
  * Exception does not. */
 static PyObject *first_changed(PyObject *module, PyObject *arguments)
@@ -40,7 +53,7 @@ static PyObject *first_changed(PyObject *module, PyObject *arguments)
                           &by_value))
         return NULL;
     for (Py_ssize_t i = 0; i < PyList_Size(getters); i++) {
-        OWNED PyObject *now = PyObject_CallNoArgs(PyList_GetItem(getters, i));
+        OWNED PyObject *now = value_from(PyList_GetItem(getters, i));
         if (now && is_same(now, PyList_GetItem(values, i), by_value))
             continue;
         if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))

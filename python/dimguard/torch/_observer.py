@@ -147,11 +147,11 @@ class Observer:
 
     def _begin(self, running: _Running) -> None:
         code, function = running.frame.f_code, native.frame_function(running.frame)
-        for name in ("__code__", "__defaults__", "__kwdefaults__") * (
-            id(function) not in self._reads.made
-        ):
+        if id(function) not in self._reads.made:
             self._reads.adopt(function, code.co_name)
-            self._reads.attribute(function, name)
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                if getattr(function, name) is not None:
+                    self._reads.attribute(function, name)
             self._reads.whole(function.__kwdefaults__, Depth.ITEMS)
         if code.co_name.startswith("__") and code.co_argcount:  # No instruction has looked it up.
             for owner in running.variable(0):

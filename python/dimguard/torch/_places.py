@@ -1,6 +1,7 @@
 """The places where Python keeps values, and how to read each again and to put its value back."""
 
 import collections
+import gc
 import pickle
 import types
 from collections.abc import Callable, Iterable
@@ -45,10 +46,14 @@ class Place:
             self.put(self.before)
 
 
+def _quickest(get: Any) -> object:
+    return get.args if getattr(get, "func", None) in (dict.get, dict.__len__) else get
+
+
 class Guard:
     def __init__(self, places: Iterable[Place] = ()) -> None:
         self._places = [each for each in places if each.is_guarded]
-        self._getters = [each.get for each in self._places]
+        self._getters = [_quickest(each.get) for each in self._places]
         self._values = [each.before for each in self._places]
 
     def first_change(self) -> str | None:
@@ -80,7 +85,8 @@ def entry(table: dict[Any, Any], key: Any) -> Place:
 
 def class_entry(kind: type, name: str) -> Place:
     store, delete = partial(type.__setattr__, kind, name), partial(type.__delattr__, kind, name)
-    return Place(partial(vars(kind).get, name, ABSENT), partial(_put, store, delete))
+    [table] = gc.get_referents(vars(kind))
+    return Place(partial(dict.get, table, name, ABSENT), partial(_put, store, delete))
 
 
 def local_entry(local: Any, name: str) -> Place:

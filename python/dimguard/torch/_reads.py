@@ -30,6 +30,7 @@ from dimguard.torch._trees import SYMBOLIC
 PLAIN = {type(None), bool, int, float, str, bytes}
 
 _IMMUTABLE_TYPE = 1 << 8
+_C_CONSTRUCTORS = {"builtin_function_or_method", "wrapper_descriptor", "instancemethod"}
 _CELL_CONTENTS = vars(types.CellType)["cell_contents"]
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _VIEWS: tuple[Any, ...] = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
@@ -52,7 +53,8 @@ class Depth(Enum):
 
 
 def is_written_in_c(kind: type) -> bool:
-    return bool(kind.__flags__ & _IMMUTABLE_TYPE) or type(kind).__name__ == "pybind11_type"
+    constructors = (type(vars(kind).get(each)).__name__ for each in ("__new__", "__init__"))
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE) or not _C_CONSTRUCTORS.isdisjoint(constructors)
 
 
 def not_repeated(deed: str, remedy: str, where: str | None = None) -> UnsupportedError:
