@@ -156,6 +156,45 @@ def test_a_function_that_can_tell_sees_the_layout_of_its_input(function):
         assert (got.data_ptr() == base.data_ptr()) == (wanted.data_ptr() == twin.data_ptr())
 
 
+LAYOUTS = [
+    lambda base: base,
+    lambda base: base.transpose(1, 2),
+    lambda base: base.repeat(1, 2, 1, 1)[:, :2],
+    lambda base: base.contiguous(memory_format=torch.channels_last),
+]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x * 2, lambda x: x.mT.sin(), lambda x: x.mT.contiguous() + 1, nn.Conv2d(2, 3, 1)],
+)
+def test_results_are_laid_out_as_in_eager(function):
+    fast = compile(lambda x: function(x), dims={"x[0]": (1, 8)})
+    for layout in LAYOUTS:
+        x = layout(torch.randn(3, 2, 2, 4))
+        assert check_call(fast, function, x).stride() == function(x).stride()
+    assert fast.stats().compiles == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0].mT,
+        lambda x: x.reshape(3, 2, 8),
+        lambda x: x.transpose(1, 2).flatten(1, 2),
+        lambda x: x.permute(0, 2, 3, 1).contiguous(),
+        lambda x: x.view(3, 2, 2, 2, 2),
+    ],
+)
+def test_a_result_shares_an_inputs_memory_as_in_eager(function):
+    fast = compile(function)
+    for layout in LAYOUTS:
+        x = layout(torch.randn(3, 2, 2, 4))
+        got, wanted = fast(x), function(x)
+        assert_same(got, wanted)
+        assert (got.data_ptr() == x.data_ptr()) == (wanted.data_ptr() == x.data_ptr())
+
+
 def test_a_function_that_asks_sees_what_requires_grad():
     module = nn.Linear(2, 2)
     fast = compile(lambda x: torch.full([], module(x).requires_grad))

@@ -90,6 +90,7 @@ class Capture:
     refusal: Exception | None = None  # What the function raised, in place of a program.
     uses: Uses = field(default_factory=Uses)
     spelled_at: str | None = None  # A line that fixes a size by making text of it.
+    orders: dict[int, list[int]] = field(default_factory=dict)  # Of its outputs' axes in memory.
     storing_lines: frozenset[str] = frozenset()  # Those that compute what it stores in its state.
 
 
@@ -253,7 +254,8 @@ class Subject:
         every = [*leaves, *values]
         forms = [outcome.result, *(form for _, form in outcome.changed)]
         returned = [every[place] for form in forms for place, _ in leaf_names(form, "")]
-        return outcome, recorder.outputs(values, returned)
+        strided = [x for x, each in zip(leaves, self.inputs, strict=True) if each.traits.layout]
+        return outcome, recorder.outputs(values, returned, strided)
 
     def _attempt(self, reads: Reads | None, folds: frozenset[str]) -> Capture:
         env = _Environment()
@@ -292,7 +294,7 @@ class Subject:
                 else []
             )
             found.storing_lines = lines_behind(recorder.steps, recorder.recorded(stored))
-            found.uses = recorder.lineage.uses
+            found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
             found.program = Program(
                 found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome
             )

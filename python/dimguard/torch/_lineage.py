@@ -81,6 +81,7 @@ class Lineage:
         self._kept: dict[int, Sources] = {}  # The part of that for which PyTorch made no copy.
         self._linked: dict[int, set[int]] = {}  # With those that data may make the same memory.
         self._stale: set[int] = set()  # Those of them that may have missed a write.
+        self._of_inputs: dict[int, Sources] = {}  # The inputs that it would view in some layout.
         self._stored_gradients: dict[int, Sources] = {}
         self._gradients: dict[int, Sources] = {}  # By the tensor's id.
 
@@ -146,6 +147,8 @@ class Lineage:
             pair = [storage_of(operand), storage_of(result)]
             linked = set(pair).union(*(self._linked.get(each, ()) for each in pair))
             self._linked |= dict.fromkeys(linked, linked)
+        if sources := self.sources_under(operand) & deciding:
+            self._of_inputs[storage_of(result)] = sources
         if result is operand:
             self._kept[storage_of(operand)] = self._undecided[storage_of(operand)]
 
@@ -159,3 +162,4 @@ class Lineage:
         self._note_read([*counts, *self._outside])
         aliased = [each for each, count in counts.items() if count > 1 or each in self._outside]
         self.note(laid_out=_union(self._kept.get(storage, _NONE) for storage in aliased))
+        self.note(laid_out=_union(self._of_inputs.get(storage, _NONE) for storage in counts))

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
@@ -22,6 +21,7 @@ from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
+from dimguard.torch._traits import order_of
 from dimguard.torch._trees import SYMBOLIC
 
 aten = torch.ops.aten
@@ -83,10 +83,6 @@ def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
     return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
 
 
-def _order_of(strides: Sequence[Any]) -> list[int]:
-    return sorted(range(len(strides)), key=lambda axis: -optimization_hint(strides[axis], 2))
-
-
 def _without_underscore(op: Any) -> Any:
     """The op that computes what an in-place one writes, or None."""
     name = op._opname
@@ -111,12 +107,13 @@ class Recorder(TorchDispatchMode):
         self.steps: list[Step] = []
         self.captured: dict[Slot, Captured] = {}
         self.lineage = Lineage()
+        self.result_orders: dict[int, list[int]] = {}  # Of the new ones that are not contiguous.
         self._mode = mode
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. They are kept, so no id is used twice.
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
         self._sources = set(self._slots.values())
-        self._shared: set[int] = set()  # Storages that several outputs lie in.
+        self._shared: set[int] = set()  # Storages of outputs whose aliases must be exact.
         self._borrowed: set[int] = set()  # Storages that stand for a NumPy array's memory.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[int | None] = []  # For each step, the storage that it views.
@@ -201,25 +198,31 @@ class Recorder(TorchDispatchMode):
         # Not `expr`, which has the equalities that are known so far put in.
         return value.node._expr if isinstance(value, SYMBOLIC) else value
 
-    def outputs(self, values: Sequence[Any], returned: Sequence[Any]) -> list[Any]:
+    def outputs(
+        self, values: Sequence[Any], returned: Sequence[Any], strided: Sequence[Any]
+    ) -> list[Any]:
         """As `recorded`. Tensors share memory, with each other or a source, as in PyTorch.
-        `returned` has all that the caller gets, inputs included."""
+        `returned` has all that the caller gets, inputs included. `strided` has the inputs that
+        are not contiguous."""
         self.lineage.note_returned([self.fake_of(each) for each in _tensors_in(returned)])
         tensors = [self.fake_of(each) for each in _tensors_in(values)]
         storages = list(map(storage_of, tensors))
         outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
         self._shared = {each for each in storages if storages.count(each) > 1} - outside
         aliased = outside | self._shared
+        self._shared |= outside.intersection(map(storage_of, strided))
         self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
 
-        def apart(value: Any) -> Any:
-            is_tensor = isinstance(value, torch.Tensor)
-            is_new = is_tensor and storage_of(self.fake_of(value)) not in aliased
+        def apart(place: int, value: Any) -> Any:
+            if not isinstance(value, torch.Tensor) or storage_of(self.fake_of(value)) in aliased:
+                return value
+            if (order := order_of(value.stride())) != sorted(order):
+                self.result_orders[place] = order
             # To keep its layout, PyTorch would guard on the order of its strides.
             layout = {"memory_format": torch.contiguous_format}
-            return self._run(aten.clone.default, [value], layout) if is_new else value
+            return self._run(aten.clone.default, [value], layout)
 
-        return [self.recorded(apart(each)) for each in values]
+        return [self.recorded(apart(*each)) for each in enumerate(values)]
 
     def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
@@ -353,4 +356,4 @@ class Recorder(TorchDispatchMode):
             for slot in (each.slot for each in step.results if each and each.slot):
                 storage, strides = self._layouts[slot]
                 if step.copies and storage in viewed:
-                    step.orders[slot] = _order_of(strides)
+                    step.orders[slot] = order_of(strides)

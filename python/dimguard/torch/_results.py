@@ -34,6 +34,12 @@ def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
             results[place] = result
 
 
+def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
+    if result.ndim != len(order):  # It comes from another branch than the one that told the order.
+        return result
+    return torch.empty_permuted(result.shape, order, dtype=result.dtype).copy_(result)
+
+
 def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[torch.Tensor]) -> Any:
     """Tells autograd, changes the containers among the arguments, and gives the result."""
     leaves = arguments.leaves

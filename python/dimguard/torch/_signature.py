@@ -16,7 +16,7 @@ from dimguard.torch._marks import Marks, marks_of
 from dimguard.torch._ops import Tensor, dtype_name
 from dimguard.torch._program import Captured, problem_with
 from dimguard.torch._raised import raised
-from dimguard.torch._results import deliver
+from dimguard.torch._results import deliver, laid_out
 from dimguard.torch._tracer import Captures, OutgrownError, Tracer
 from dimguard.torch._trees import Flattener
 
@@ -175,6 +175,8 @@ class Signature:
         outputs, tracer = self._use(lambda function: function.call(tensors))
         results = [torch._C._from_dlpack(each.__dlpack__(max_version=(1, 0))) for each in outputs]
         outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
+        for place, order in captures.orders_for(outcome, arguments.leaves).items():
+            results[place] = laid_out(results[place], order)
         return deliver(outcome, captures.uses, arguments, results)
 
     def _name_of(self, source: Source) -> str:

@@ -17,7 +17,7 @@ from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
-from dimguard.torch._traits import Traits
+from dimguard.torch._traits import Traits, order_of, traits_of
 
 # Of the captures that differ only in the text of a size.
 _MOST_SPELLINGS = 64
@@ -72,6 +72,7 @@ class Captures:
         self._traits = traits
         self._made: dict[object, list[Capture]] = {}
         self._programs: list[Program] = []
+        self._orders: dict[object, tuple[int, dict[int, list[int]]]] = {}
 
     def find(self, tensors: Sequence[Tensor], example: Sequence[int]) -> tuple[Capture, list[Int]]:
         """A capture that holds at the example, and its assumptions in the tensors' sizes."""
@@ -94,9 +95,27 @@ class Captures:
             self._specialise_the_inexpressible(found, sizes, examples)
             self._adopt(found)
             alike.append(found)
+            # Sizes of 0 and 1 hide the order of axes, so the capture with the fewest tells it.
+            key, hidden = found.program and found.program.outcome, sum(n < 2 for n in example)
+            if key not in self._orders or hidden < self._orders[key][0]:
+                self._orders[key] = hidden, found.orders
         self.refusal = found.refusal or self.refusal
         self.spelled_at = found.spelled_at
         return found, _conditions(found, sizes)
+
+    def orders_for(self, outcome: Outcome, leaves: Sequence[Any]) -> dict[int, list[int]]:
+        """How eager mode would lay out the outputs. It follows inputs whose axes are permuted."""
+        tensors = [x for x in leaves if not isinstance(x, int) and not x.is_contiguous()]
+        if all(order_of(x.stride()) == list(range(x.ndim)) for x in tensors):
+            return self._orders[outcome][1]
+        traits = tuple(map(traits_of, leaves))
+        sizes = [[x] if isinstance(x, int) else x.shape for x in leaves]
+        key = outcome, traits, tuple(n < 2 for each in sizes for n in each)
+        if key not in self._orders:
+            dims = [[Dim(None, n) for n in each] for each in sizes]
+            inputs = list(map(Input, self.dtypes, traits, dims))
+            self._orders[key] = 0, Subject(*self._subject, inputs, self.state).capture().orders
+        return self._orders[key][1]
 
     @staticmethod
     def _specialise_the_inexpressible(

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 
 class _Stride(Enum):
@@ -32,6 +33,13 @@ class Traits(NamedTuple):
         if not self.layout:
             return torch.empty(sizes, dtype=dtype, device="cpu")
         return torch.empty_strided(sizes, self.strides_for(sizes), dtype=dtype, device="cpu")
+
+
+def order_of(strides: Sequence[Any]) -> list[int]:
+    """The axes from the outermost in memory. One that only repeats elements keeps its place."""
+    steps = [optimization_hint(each, 2) for each in strides]
+    moving = iter(sorted((k for k, step in enumerate(steps) if step), key=lambda k: -steps[k]))
+    return [next(moving) if step else k for k, step in enumerate(steps)]
 
 
 def _layout_of(tensor: torch.Tensor) -> tuple[tuple[int, _Stride], ...]:
