@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from compare import bounded, check_call, check_sizes
@@ -275,6 +276,7 @@ def by_class_pattern(x):
         lambda x: x * 2 if type(x.size(0)) is int and type(x) is torch.Tensor else x,
         lambda x: x * 2 if (x.size(0) > 2) is True else x,
         lambda x: x * {3: 5}.get(x.size(0), 1),
+        lambda x: x * torch.from_numpy(np.ones(1, np.float32) / len(x) + np.sqrt(len(x))).float(),
     ],
 )
 def test_a_size_passes_for_an_int(function):

@@ -15,6 +15,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+import numpy as np
 from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard._errors import UnsupportedError
@@ -306,6 +307,8 @@ class Observer:
             self._reads.whole(each, Depth.ITEMS if joins else Depth.NESTED, writes)
         if is_binary and is_text and at.symbol[0] == "%":
             running.replace(1, [to_example(operands[1])])
+        elif is_binary and np.ndarray in map(type, operands):  # It would make an array of objects.
+            running.replace(2, to_plain(operands))
         return at.name.startswith(_MAKE_TEXT) or (is_binary and is_text and at.symbol[0] in "+%")
 
 
