@@ -28,6 +28,7 @@ ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 
 _INEXACT = (math.pow, math.exp, math.log, math.log2, math.log10, math.sin, math.cos)
 _EXACT_IN_A_FLOAT = 2**52
+_BITS = (1, 2, 4, 8, 16, 32)  # Of a shift's count.
 _SIMPLE_FRACTION = 2**12  # Larger terms would leave a size too little of that room.
 
 _MEANINGS: dict[str, _Function] = {
@@ -46,7 +47,7 @@ _ON_INTEGERS: dict[Any, _Function] = {
     **dict.fromkeys((int, operator.pos), lambda a: a),
     **{min: native.least, max: native.most, abs: lambda a: native.most(a, -a)},
     operator.not_: lambda a: a < 1,
-    operator.lshift: lambda a, b: a + sum((b > k) * a * 2**k for k in range(62)),
+    operator.lshift: lambda a, b: a * math.prod(native.most(b // k % 2 * 2**k, 1) for k in _BITS),
     int.bit_length: lambda a: sum(native.most(a, -a) >= 2**k for k in range(63)),
 }
 _ON_TENSORS: dict[Any, _Function] = {
@@ -129,31 +130,16 @@ def constant(expression: Any) -> Any:
     return int(expression) if expression.is_Integer else float(expression)
 
 
-class Evaluator:
-    """Gives expressions their values, from those of their symbols."""
+class _Integers:
+    """Gives integers and conditions their values, from those of their symbols."""
 
-    def __init__(self, symbols: Mapping[Any, Int | Tensor], *, is_total: bool = False) -> None:
-        """`is_total` is for guards, in which nothing may be required."""
-        self.values: dict[Any, Operand] = dict(symbols)
-        self._is_total = is_total
-        self._is_sound: Int = True
+    def __init__(self, symbols: Mapping[Any, Int | Tensor]) -> None:
+        self.values: dict[Any, Any] = dict(symbols)
 
-    def knows(self, expression: Any) -> bool:
-        return all(symbol in self.values for symbol in expression.free_symbols)
-
-    def guard(self, condition: Any) -> Int:
-        """It is false, too, where the integers are not exactly the floats that they stand for."""
-        return self.exact(condition) & self._is_sound
-
-    def value(self, expression: Any) -> Operand:
-        """An op's argument. For a guard, it raises InexpressibleError where it would need ops."""
+    def value(self, expression: Any) -> Any:
         if expression not in self.values:
-            try:
-                self.values[expression] = self._work_out(expression)
-            except (InexpressibleError, OverflowError):
-                if self._is_total:
-                    raise InexpressibleError from None
-                self.values[expression] = self._computed(expression)
+            work_out = self._work_out if expression.args else constant
+            self.values[expression] = work_out(expression)
         return self.values[expression]
 
     def exact(self, expression: Any) -> Any:
@@ -163,26 +149,76 @@ class Evaluator:
             raise InexpressibleError
         return value
 
+    def _divisor(self, divisor: Any) -> Any:
+        native.check(divisor != 0, "the divisor is not zero")
+        return divisor
+
+    def _work_out(self, expression: Any) -> Any:
+        if isinstance(expression, sympy.Piecewise):
+            result: Int = 0
+            for value, condition in reversed(expression.args):
+                result += self.exact(condition) * (self.exact(value) - result)
+            return result
+        function, operands = meaning_of(expression), list(map(self.exact, expression.args))
+        if isinstance(expression, sympy.And | sympy.Or):
+            return fold(function, operands)
+        if function is operator.pow and type(operands[1]) is int and 0 <= operands[1] < 64:
+            return math.prod(operands[:1] * operands[1])
+        if function not in _ON_INTEGERS:
+            raise InexpressibleError
+        if function in (operator.floordiv, operator.mod):
+            operands[1] = self._divisor(operands[1])
+        return fold(_ON_INTEGERS[function], operands)
+
+
+class Evaluator(_Integers):
+    """For the arguments of ops. What no integer expression states is computed by ops."""
+
+    def knows(self, expression: Any) -> bool:
+        return all(symbol in self.values for symbol in expression.free_symbols)
+
+    def _work_out(self, expression: Any) -> Operand:
+        try:
+            with contextlib.suppress(InexpressibleError):
+                return super()._work_out(expression)
+            return self._computed(expression)
+        except OverflowError:
+            raise UnsupportedError(f"the expression {expression} may not fit 64 bits") from None
+
+    def _computed(self, expression: Any) -> Operand:
+        function, operands = meaning_of(expression), list(map(self.value, expression.args))
+        if all(isinstance(each, int | float) for each in operands):
+            with contextlib.suppress(ArithmeticError, ValueError):
+                return fold(function, operands)
+        is_integral = expression.is_integer and not any(
+            isinstance(x, Tensor | float) for x in operands
+        )
+        dtype = torch.int64 if is_integral else torch.float64
+        apply = _ON_TENSORS.get(function) or ops.op(f"aten::{function.__name__}")
+        result = fold(apply, [ops.to(each, dtype) for each in operands])
+        is_integer = result.dtype == "bool" or expression.is_integer
+        return native.item(ops.to(result, torch.int64)) if is_integer else result
+
+
+class GuardEvaluator(_Integers):
+    """For guards, which can run no ops and require nothing. Simple floats become fractions."""
+
+    is_sound: Int = True
+
+    def guard(self, condition: Any) -> Int:
+        """It is false, too, where a fraction is not exactly the float that it stands for."""
+        return self.exact(condition) & self.is_sound
+
+    def _divisor(self, divisor: Any) -> Any:
+        return divisor + (divisor == 0)
+
     def _require_exact(self, *integers: Any) -> None:
         for each in integers:
-            fits = (each <= _EXACT_IN_A_FLOAT) & (each >= -_EXACT_IN_A_FLOAT)
-            if isinstance(each, int) and not fits:
-                raise InexpressibleError
-            if self._is_total:
-                self._is_sound &= fits
-            else:
-                native.check(fits, "a float holds the integer exactly")
+            self.is_sound &= (each <= _EXACT_IN_A_FLOAT) & (each >= -_EXACT_IN_A_FLOAT)
 
     def _work_out(self, expression: Any) -> Any:
         parts = expression.args
-        if not parts:
-            return constant(expression)
-        if isinstance(expression, sympy.Piecewise):
-            result: Int = 0
-            for value, condition in reversed(parts):
-                result += self.exact(condition) * (self.exact(value) - result)
-            return result
-        function = meaning_of(expression)
+        function = None if isinstance(expression, sympy.Piecewise) else meaning_of(expression)
         if function in COMPARISONS and not all(each.is_integer for each in parts):
             (a, below_a), (b, below_b) = map(self._quotient, parts)
             self._require_exact(a * below_b, b * below_a)
@@ -194,23 +230,7 @@ class Evaluator:
                 return (2 * above + below - 1 + down % 2) // (2 * below)
             towards_zero = native.most(down, 0) + native.least(up, 0)
             return {math.floor: down, math.ceil: up, math.trunc: towards_zero}[function]
-        operands = list(map(self.exact, parts))
-        if isinstance(expression, sympy.And | sympy.Or):
-            return fold(function, operands)
-        if function is operator.pow and type(operands[1]) is int and 0 <= operands[1] < 64:
-            return math.prod(operands[:1] * operands[1])
-        if function not in _ON_INTEGERS or (
-            isinstance(expression, _Opaque) and not expression.is_integer
-        ):
-            raise InexpressibleError
-        if function in (operator.floordiv, operator.mod):
-            operands[1] = self._divisor(operands[1])
-        return fold(_ON_INTEGERS[function], operands)
-
-    def _divisor(self, divisor: Any) -> Any:
-        if not self._is_total:
-            native.check(divisor != 0, "the divisor is not zero")
-        return divisor + (divisor == 0) if self._is_total else divisor
+        return super()._work_out(expression)
 
     def _ratio(self, expression: Any) -> _Ratio:
         """A float that is computed without rounding."""
@@ -220,43 +240,28 @@ class Evaluator:
                 raise InexpressibleError
             return above, below
         function = meaning_of(expression) if expression.args and not expression.is_integer else int
-        if function in (operator.add, operator.sub, operator.mul):
-            above, below = self._ratio(expression.args[0])
-            for other, under in map(self._ratio, expression.args[1:]):
-                is_product = function is operator.mul
-                above = above * other if is_product else function(above * under, other * below)
-                below *= under
-                self._require_exact(above, below)
-            return above, below
-        above = self.exact(expression.args[0] if function is float else expression)
-        self._require_exact(above)
-        return above, 1
+        if function not in (operator.add, operator.sub, operator.mul):
+            above = self.exact(expression.args[0] if function is float else expression)
+            self._require_exact(above)
+            return above, 1
+        above, below = self._ratio(expression.args[0])
+        for other, under in map(self._ratio, expression.args[1:]):
+            is_product = function is operator.mul
+            above = above * other if is_product else function(above * under, other * below)
+            below *= under
+            self._require_exact(above, below)
+        return above, below
 
     def _quotient(self, expression: Any) -> _Ratio:
         """As _ratio, with perhaps one division at the end. Its rounding is too small to change how
         the result compares, or which integer it is next to."""
-        if not expression.args or meaning_of(expression) is not operator.truediv:
+        if (
+            not expression.args
+            or expression.is_integer
+            or meaning_of(expression) is not operator.truediv
+        ):
             return self._ratio(expression)
         (above, below), (divisor, under) = map(self._ratio, expression.args)
         sign = 1 - 2 * (divisor < 0)
         self._require_exact(above * under)
         return sign * above * under, self._divisor(sign * below * divisor)
-
-    def _computed(self, expression: Any) -> Operand:
-        function, operands = meaning_of(expression), list(map(self.value, expression.args))
-        if all(isinstance(each, int | float) for each in operands):
-            with contextlib.suppress(ArithmeticError, ValueError):
-                return fold(function, operands)
-        if (
-            expression.is_integer
-            and not isinstance(expression, _Opaque)
-            and function not in (*ROUNDINGS, operator.pow)
-        ):
-            raise UnsupportedError(f"the expression {expression} overflows 64 bits")
-        if function in COMPARISONS or function is operator.truediv:  # Python converts no int here.
-            self._require_exact(*(each for each in operands if isinstance(each, native.Size)))
-        dtype = torch.int64 if function is operator.and_ else torch.float64
-        apply = _ON_TENSORS.get(function) or ops.op(f"aten::{function.__name__}")
-        result = fold(apply, [ops.to(each, dtype) for each in operands])
-        is_integer = result.dtype == "bool" or expression.is_integer
-        return native.item(ops.to(result, torch.int64)) if is_integer else result

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sympy
+from torch.utils._sympy.functions import Max, Min
 
 from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant, fold, meaning_of
 
@@ -23,7 +24,12 @@ _MONOTONIC = (
     *(math.sqrt, math.exp, math.log, math.log2, math.log10, *ROUNDINGS, *COMPARISONS[2:]),
 )
 # With the operand that must keep to one side of zero.
-_MONOTONIC_BY_SIDES = {abs: 0, math.pow: 0, operator.truediv: 1, operator.floordiv: 1}
+_POWERS = (math.pow, operator.pow)
+_MONOTONIC_BY_SIDES = {
+    **dict.fromkeys((abs, *_POWERS), 0),
+    operator.truediv: 1,
+    operator.floordiv: 1,
+}
 
 
 def _span(expression: Any, box: _Box) -> list[Any]:
@@ -39,7 +45,7 @@ def _span(expression: Any, box: _Box) -> list[Any]:
                 raise ArithmeticError
         elif function in _MONOTONIC_BY_SIDES and not is_point:
             low, high = spans[_MONOTONIC_BY_SIDES[function]]
-            if low < 0 < high or (function is math.pow and low < 0 and len(set(spans[1])) > 1):
+            if low < 0 < high or (function in _POWERS and low < 0 and len(set(spans[1])) > 1):
                 raise ArithmeticError
         elif not (
             is_point or function in _MONOTONIC or isinstance(expression, sympy.And | sympy.Or)
@@ -55,9 +61,20 @@ def _span(expression: Any, box: _Box) -> list[Any]:
     return [min(corners), max(corners)]
 
 
+def _without_extremes(condition: Any, example_of: Callable[[Any], int | None]) -> Any:
+    """Takes each minimum and maximum the example's way. No box would show `max(1, k) == k`."""
+    point: Any = {each: [example_of(each)] * 2 for each in condition.free_symbols}
+    while found := [each for each in condition.atoms(Min, Max) if example_of(each) is None]:
+        extreme = min(found, key=str)
+        winner = meaning_of(extreme)(extreme.args, key=lambda each: _span(each, point))
+        order = [(sympy.Ge if extreme.func is Max else sympy.Le)(winner, x) for x in extreme.args]
+        condition = sympy.And(condition.xreplace({extreme: winner}), *order)
+    return condition
+
+
 def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[Any]:
     """`example_of` gives the value of an expression that the library can state, or else None."""
-    examples = {}
+    condition, examples = _without_extremes(condition, example_of), {}
     walk = sympy.preorder_traversal(condition)
     for part in walk:
         if part.free_symbols and part.is_integer and (example := example_of(part)) is not None:

@@ -200,10 +200,15 @@ def _of_integers(function: _Function, *operands: Any) -> Any:
 
 
 def _of_floats(function: _Function, *operands: Any) -> Any:
-    kind = bool if function in COMPARISONS else int if function in ROUNDINGS else float
-    result = _opaque(function, kind, *operands)
-    overflows = function in (math.pow, math.exp) and not _holds(abs(result) != math.inf)
-    return function(*map(plain, operands)) if overflows else result
+    # Python compares an int with a float, and divides two ints, without rounding them first.
+    ints = [each for each in operands if isinstance(each, int)]
+    is_unrounded = function in COMPARISONS or (function is operator.truediv and len(ints) == 2)
+    if not is_unrounded or all(_holds((n <= 2**53) & (n >= -(2**53))) for n in ints):
+        kind = bool if function in COMPARISONS else int if function in ROUNDINGS else float
+        result = _opaque(function, kind, *operands)
+        if function not in (math.pow, math.exp) or _holds(abs(result) != math.inf):
+            return result
+    return function(*map(plain, operands))
 
 
 def _apply(function: _Function, *operands: Any) -> Any:

@@ -9,7 +9,7 @@ from dimguard._errors import Error, LimitError, UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
-from dimguard.torch._expressions import Evaluator, InexpressibleError
+from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
@@ -28,8 +28,8 @@ class OutgrownError(Exception):
     """A program needs outputs that the library's function was not made with."""
 
 
-def _evaluator(found: Capture, values: dict[Any, Any]) -> Evaluator:
-    return Evaluator({s: values[place, axis] for s, place, axis in found.symbols}, is_total=True)
+def _evaluator(found: Capture, values: dict[Any, Any]) -> GuardEvaluator:
+    return GuardEvaluator({s: values[place, axis] for s, place, axis in found.symbols})
 
 
 def _conditions(found: Capture, values: dict[Any, Any]) -> list[Int]:
@@ -40,7 +40,7 @@ def _conditions(found: Capture, values: dict[Any, Any]) -> list[Int]:
 def _holds(found: Capture, examples: dict[Any, int]) -> bool:
     try:
         return all(_conditions(found, examples))
-    except InexpressibleError:
+    except (InexpressibleError, OverflowError):
         return False
 
 
@@ -124,8 +124,10 @@ class Captures:
         def example_of(expression: Any) -> int | None:
             try:
                 _evaluator(found, sizes).exact(expression)
-                return _evaluator(found, examples).exact(expression)
-            except InexpressibleError:
+                at_example = _evaluator(found, examples)
+                value = at_example.exact(expression)
+                return value if at_example.is_sound else None
+            except (InexpressibleError, OverflowError):
                 return None
 
         found.assumptions = [
