@@ -312,6 +312,15 @@ def test_a_path_for_compilers_is_taken_where_the_eager_one_needs_data():
     assert not torch.compiler.is_compiling()
 
 
+def test_a_path_for_compilers_is_taken_where_the_eager_one_breaks_the_bounds():
+    def function(x):
+        return x + x if x.size(0) == 1 and not torch.compiler.is_compiling() else x * 2
+
+    fast = compile(function, dims={"x[0]": (1, 8)})
+    check_sizes(fast, [3, 1, 8])
+    assert fast.stats().compiles == 1
+
+
 def test_sizes_from_data_and_checks_on_them():
     def function(x):
         kept = x[x > 0]

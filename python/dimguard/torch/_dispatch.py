@@ -10,7 +10,13 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._device import DeviceContext
 
-from dimguard._errors import Error, LimitError, RecompileError, UnsupportedError
+from dimguard._errors import (
+    ConstraintViolationError,
+    Error,
+    LimitError,
+    RecompileError,
+    UnsupportedError,
+)
 from dimguard._options import Options, for_library
 from dimguard._reports import Stats
 from dimguard.torch._capture import Call
@@ -204,6 +210,18 @@ class Dispatcher:
         special = self._find(key, call, leaves, *map(traits_of, leaves))
         return special, action(special, leaves)
 
+    def _route_as_compiling(
+        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
+    ) -> tuple[Signature, _T]:
+        """A library may keep a shortcut for some sizes that it does not take under a compiler."""
+        self.refresh()
+        self._state.needs_compiling_flag = True
+        try:
+            return self._route(call, leaves, action)
+        except Exception as error:
+            self.refresh()
+            raise error from error.__cause__  # The first violation is no context for it.
+
     def prepare(
         self,
         args: Sequence[Any],
@@ -224,4 +242,8 @@ class Dispatcher:
             self._allow_recompile(error.message)
             self.refresh()
             signature, result = self._route(call, flat.leaves, action)
+        except ConstraintViolationError:
+            if self._state.needs_compiling_flag or self.stats().compiles:
+                raise
+            signature, result = self._route_as_compiling(call, flat.leaves, action)
         return signature, flat, result
