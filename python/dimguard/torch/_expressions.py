@@ -230,6 +230,8 @@ class GuardEvaluator(_Integers):
                 return (2 * above + below - 1 + down % 2) // (2 * below)
             towards_zero = native.most(down, 0) + native.least(up, 0)
             return {math.floor: down, math.ceil: up, math.trunc: towards_zero}[function]
+        if function is operator.add and INT64[-1] in parts:  # As in PyTorch's overflow checks.
+            raise InexpressibleError
         return super()._work_out(expression)
 
     def _ratio(self, expression: Any) -> _Ratio:
