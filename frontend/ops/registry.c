@@ -7,7 +7,7 @@
 #define FAMILIES(X)                                                                                \
     X(advanced_indexing) X(as_strided) X(attention) X(binary) X(choosing) X(convolution)           \
     X(copying) X(data_sized) X(diagonal) X(divisor) X(factory) X(fold) X(gather_scatter)           \
-    X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(padding)                                    \
+    X(channel_norm) X(general_pool) X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(padding)    \
     X(permuting) X(pooling) X(reducing) X(repeat_flip) X(resampling) X(reshaping) X(scanning)      \
     X(slicing) X(sorting) X(splitting) X(structural) X(sum_to_size) X(triangle)                    \
     X(unary) X(unit_axis) X(view_scatter) X(writing)

@@ -39,6 +39,9 @@ dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *upd
 /* The index as int64 in [0, limit). */
 dg_tensor *op_checked_index(dg_tensor *index, sym limit);
 
+/* The same, but a negative index is an error. */
+dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit);
+
 /* Fails if both hold integers and dividing them would divide by 0. That is a requirement where
  * sizes or constants decide it, and otherwise an assertion unless it is proven not to happen. */
 void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
@@ -78,6 +81,15 @@ dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype 
 
 /* What cubic interpolation gives an element at each of these distances. */
 dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
+
+/* The `count` overlapping windows with which an adaptive pool covers an axis, a row each. */
+typedef struct adaptive_windows {
+    dg_tensor *places; /* A row may go on past its window's end. */
+    dg_tensor *ends;
+    dg_tensor *lengths;
+} adaptive_windows;
+
+adaptive_windows adaptive_windows_of(sym size, sym count);
 
 /* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
 typedef struct op_window {

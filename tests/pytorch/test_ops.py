@@ -174,6 +174,27 @@ def test_resizing_by_fractions(mode, antialias, dtype):
     assert fast.stats().compiles == 1
 
 
+def test_same_padding_with_a_kernel_of_any_size():
+    def function(x, weight):
+        return nn.conv1d(x, weight, padding="same")
+
+    fast = compile(function, policy="dynamic")
+    for size in (3, 5):
+        check_call(fast, function, torch.randn(2, 2, 9), torch.randn(2, 2, size))
+
+
+def test_a_scale_that_rounds_needs_no_capture_for_each_size(capsys):
+    def function(x):
+        print("captured")
+        return nn.interpolate(x, scale_factor=0.7).relu()
+
+    fast = compile(function, dims={"x[2]": (4, 200), "x[3]": (4, 200)})
+    fast(torch.randn(1, 2, 9, 12))
+    assert capsys.readouterr().out.count("captured") < 4
+    for n in (10, 90, 170):  # 90 * 0.7 is below 63.
+        check_call(fast, function, torch.randn(1, 2, n, 91))
+
+
 def test_the_layout_decides_how_the_nearest_element_is_found():
     def function(x):
         return nn.interpolate(x, scale_factor=1.01)
@@ -217,7 +238,7 @@ def test_hypot_and_roots_at_the_edges():
 def test_special_functions():
     def function(x):
         erfs = x.erfc(), torch.special.erfcx(x), x.erfinv(), torch.special.ndtri(x)
-        return *erfs, x.lgamma(), x.digamma()
+        return *erfs, x.lgamma(), x.digamma(), x.polygamma(2), torch.special.zeta(3.5, x)
 
     edges = [0, -0.0, 1, -1, 2, -3, 1e-300, 1 - 1e-15, 1e15, torch.inf, -torch.inf, torch.nan]
     x = torch.cat([torch.tensor(edges, dtype=torch.float64), torch.randn(99) * 8, torch.rand(99)])

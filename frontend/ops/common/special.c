@@ -8,7 +8,10 @@
 #define NEWTON_STEPS 4
 #define HALF_ROOT_PI (1 / M_2_SQRTPI)
 
-const double even_bernoulli_numbers[BERNOULLI_COUNT] = {
+/* Stirling's series is accurate from here on, and uses these Bernoulli numbers: B2, B4, ... */
+#define STIRLING_START 10
+#define BERNOULLI_COUNT 7
+static const double even_bernoulli_numbers[BERNOULLI_COUNT] = {
     1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
 
 static ir_node *wide(ir_node *x)
@@ -182,4 +185,39 @@ ir_node *node_digamma(ir_node *given)
     ir_node *reflected = node_sub(y, node_div(node_like(x, M_PI), node_tan(phase)));
     reflected = ir_select(node_equals(phase, 0), node_like(x, NAN), reflected);
     return ir_cast(ir_select(is_negative, reflected, y), given->dtype);
+}
+
+/* For a positive q: the first terms, and the Euler-Maclaurin formula for the rest. */
+static ir_node *zeta_of_positive(ir_node *s, ir_node *q)
+{
+    ir_node *z = node_plus(q, STIRLING_START);
+    ir_node *sum = node_plus(node_div(z, node_plus(s, -1)), 0.5);
+    ir_node *factor = node_div(s, node_times(z, 2));
+    for (int n = 2; n <= 2 * BERNOULLI_COUNT; n += 2) {
+        sum = node_add(sum, node_times(factor, even_bernoulli_numbers[(n / 2) - 1]));
+        ir_node *rise = node_mul(node_plus(s, n - 1), node_plus(s, n));
+        factor = node_mul(factor, node_div(rise, node_times(node_mul(z, z), (n + 1) * (n + 2))));
+    }
+    sum = node_mul(sum, ir_binary(IR_POW, z, negated(s)));
+    for (int k = STIRLING_START - 1; k >= 0; k--)
+        sum = node_add(sum, ir_binary(IR_POW, node_plus(q, k), negated(s)));
+    return sum;
+}
+
+/* For a negative q, the terms below 0 are the difference of two series that run the other way. */
+ir_node *node_zeta(ir_node *exponent, ir_node *shift)
+{
+    ir_node *s = wide(exponent);
+    ir_node *q = wide(shift);
+    ir_node *is_positive = ir_binary(IR_LT, node_like(q, 0), q);
+    ir_node *fraction = node_sub(q, ir_unary(IR_FLOOR, q));
+    ir_node *above = zeta_of_positive(s, ir_select(is_positive, q, fraction));
+    ir_node *below = node_sub(zeta_of_positive(s, taken_from(1, fraction)),
+                              zeta_of_positive(s, taken_from(1, q)));
+    ir_node *both = node_add(above, node_mul(ir_binary(IR_POW, node_like(s, -1), s), below));
+    both = ir_select(node_equals(fraction, 0), node_like(q, INFINITY), both);
+    both = ir_select(node_isinf(q), node_like(q, INFINITY), both);
+    ir_node *y =
+        ir_select(node_equals(s, 1), node_like(s, INFINITY), ir_select(is_positive, above, both));
+    return ir_cast(ir_select(node_below(s, 1), node_like(s, NAN), y), exponent->dtype);
 }

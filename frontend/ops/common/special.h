@@ -16,9 +16,7 @@ ir_node *node_ndtri(ir_node *x);
 ir_node *node_lgamma(ir_node *x);
 ir_node *node_digamma(ir_node *x);
 
-/* Stirling's series is accurate from here on, and uses these Bernoulli numbers: B2, B4, ... */
-#define STIRLING_START 10
-#define BERNOULLI_COUNT 7
-extern const double even_bernoulli_numbers[BERNOULLI_COUNT];
+/* Hurwitz's: the sum of (shift + k)^-exponent over k = 0, 1, ... */
+ir_node *node_zeta(ir_node *exponent, ir_node *shift);
 
 #endif

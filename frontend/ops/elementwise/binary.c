@@ -1,4 +1,5 @@
 /* Elementwise ops on two tensors. */
+#include "frontend/ops/common/special.h"
 #include "frontend/ops/elementwise/pointwise.h"
 #include "frontend/ops/mutation/forms.h"
 
@@ -164,6 +165,15 @@ static dg_tensor *hypot_gradient(const op_backward *back)
                        dg_mul(incoming(back), dg_div(operand(back, back->arg), outcome(back))));
 }
 
+static dg_tensor *zeta_gradient(const op_backward *back)
+{
+    if (back->arg == 0)
+        raise_error(DG_ERROR_UNSUPPORTED, "zeta has no gradient for its exponent");
+    dg_tensor *exponent = operand(back, 0);
+    dg_tensor *slope = dg_mul(dg_neg(exponent), dg_zeta(plus(exponent, 1), operand(back, 1)));
+    return unbroadcast(back, dg_mul(incoming(back), slope));
+}
+
 static dg_tensor *minimum_gradient(const op_backward *back)
 {
     return winner_gradient(back, 1, dg_gt_at);
@@ -214,6 +224,8 @@ static void check_pow(op_call *call)
       .binary = node_atan2)                                                                        \
     X(aten, hypot, "", hypot_gradient, "float32[2,3] float32[3]; float64[9,1]! float64[9]!",       \
       KEEPS_DTYPE, FLOATS, .binary = hypotenuse)                                                   \
+    X(dimguard, zeta, "", zeta_gradient, "3 float64[6]+", GIVES_FLOAT, FLOATS,                     \
+      .binary = node_zeta)                                                                         \
     X(aten, bitwise_left_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                 \
       .binary = shifted_left)                                                                      \
     X(aten, bitwise_right_shift, ".Tensor", NULL, ON_SHIFTS, KEEPS_DTYPE, INTEGERS,                \

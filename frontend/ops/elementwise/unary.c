@@ -83,22 +83,6 @@ static dg_tensor *mish_slope(dg_tensor *x)
     return dg_add(gate, dg_mul(dg_mul(x, dg_sigmoid(x)), one_minus(squared(gate))));
 }
 
-/* The derivative of digamma's formula. */
-static dg_tensor *trigamma(dg_tensor *x)
-{
-    dg_tensor *is_negative = dg_lt(x, dg_float(0));
-    dg_tensor *start = dg_where(is_negative, one_minus(x), x);
-    dg_tensor *inverse = dg_reciprocal(plus(start, STIRLING_START));
-    dg_tensor *sum = dg_float(0);
-    for (int i = BERNOULLI_COUNT - 1; i >= 0; i--)
-        sum = dg_mul(plus(sum, even_bernoulli_numbers[i]), squared(inverse));
-    sum = dg_mul(dg_add(plus(times(inverse, 0.5), 1), sum), inverse);
-    for (int k = 0; k < STIRLING_START; k++)
-        sum = dg_add(sum, dg_reciprocal(squared(plus(start, k))));
-    dg_tensor *wave = dg_div(dg_float(M_PI), dg_sin(times(dg_sub(x, dg_round(x)), M_PI)));
-    return dg_where(is_negative, dg_sub(squared(wave), sum), sum);
-}
-
 static dg_tensor *erfcx_gradient(const op_backward *back)
 {
     dg_tensor *slope = plus(times(dg_mul(operand(back, 0), outcome(back)), 2), -M_2_SQRTPI);
@@ -140,7 +124,7 @@ FROM_OPERAND(erfinv, dg_mul(g, times(dg_exp(squared(dg_erfinv(x))), 1 / M_2_SQRT
 FROM_OPERAND(log2, dg_div(g, times(x, M_LN2)))
 FROM_OPERAND(log10, dg_div(g, times(x, M_LN10)))
 FROM_OPERAND(lgamma, dg_mul(g, dg_digamma(x)))
-FROM_OPERAND(digamma, dg_mul(g, trigamma(x)))
+FROM_OPERAND(digamma, dg_mul(g, dg_zeta(dg_integer(2), x)))
 FROM_OPERAND(gelu, dg_mul(g, gelu_slope(x)))
 FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_slope(x)))
 FROM_OPERAND(silu, dg_mul(g, silu_slope(x)))

@@ -384,6 +384,11 @@ dg_tensor *op_checked_index(dg_tensor *index, sym limit)
     return op_apply(op_inside, &checked_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
 }
 
+dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit)
+{
+    return op_apply(op_inside, &nonnegative_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
+}
+
 op_family gather_scatter_ops = {
     &take_op,    &index_select_op, &embedding_op, &gather_op,        &take_along_op,
     &scatter_op, &scatter_add_op,  &put_along_op, &checked_index_op, &nonnegative_index_op,

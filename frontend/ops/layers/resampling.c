@@ -212,13 +212,10 @@ static dg_tensor *averaged(const resampling *along, dg_tensor *x, int axis)
         dg_shape split = DG_SHAPE(parts, sym_div(along->from, parts));
         return dg_mean(dg_unflatten(x, axis, split), DG_AXES(axis + 1), false);
     }
-    dg_tensor *starts = dg_mul(places_along(along->to, 0, 2), dg_integer(along->from));
-    dg_tensor *ends = dg_add(starts, dg_integer(sym_offset(sym_add(along->from, parts), -1)));
-    starts = dg_floor_divide(starts, dg_integer(parts));
-    ends = dg_floor_divide(ends, dg_integer(parts));
-    dg_tensor *places = dg_add(starts, dg_arange(0, sym_offset(whole_step(along), 1), 1));
-    dg_tensor *weights = dg_reciprocal(converted(dg_sub(ends, starts), along->dtype));
-    return weighted_sum(along, x, axis, (taps){places, weights, dg_lt(places, ends)});
+    adaptive_windows windows = adaptive_windows_of(along->from, along->to);
+    dg_tensor *weights = dg_reciprocal(converted(windows.lengths, along->dtype));
+    taps read = {windows.places, weights, dg_lt(windows.places, windows.ends)};
+    return weighted_sum(along, x, axis, read);
 }
 
 /* Taps outside the axis hand their weights to the element at its end. */
@@ -260,8 +257,6 @@ static void compose_resample(const op_call *call, dg_tensor **results)
         return;
     }
     if (along.kind == FILTER_AREA) {
-        along.scale = 0;
-        along.aligns_corners = false;
         results[0] = converted(averaged(&along, x, axis), x->dtype);
         return;
     }

@@ -243,6 +243,10 @@ DG_API dg_tensor *dg_atan2_at(const char *where, dg_tensor *a, dg_tensor *b);
 DG_API dg_tensor *dg_hypot_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_hypot(a, b) dg_hypot_at(DG_HERE, a, b)
 
+/* The sum of (b + k)^-a over k = 0, 1, ... Real-valued. As in PyTorch, `a` gets no gradient. */
+DG_API dg_tensor *dg_zeta_at(const char *where, dg_tensor *a, dg_tensor *b);
+#define dg_zeta(a, b) dg_zeta_at(DG_HERE, a, b)
+
 /* a << b, on integers. */
 DG_API dg_tensor *dg_bitwise_left_shift_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_bitwise_left_shift(a, b) dg_bitwise_left_shift_at(DG_HERE, a, b)

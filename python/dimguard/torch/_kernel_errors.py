@@ -53,7 +53,7 @@ def _error_of(op: Any, args: Any, kwargs: Any, real: Any) -> Exception | None:
 def as_in_eager(op: Any, args: Any, kwargs: Any) -> Iterator[None]:
     """Surrounds the recording of a call. Private kernels trust their arguments, so are not run."""
     is_public = op.namespace == "aten" and torch.Tag.nondeterministic_seeded not in op.tags
-    is_public &= not re.match("_(?!_|upsample)", op._opname)
+    is_public &= not re.match("_(?!_|upsample|softmax|log_softmax)", op._opname)
     error = _error_of(op, args, kwargs, _shrunk) if is_public else None
     if error and _AT_ANY_SIZE.search(str(error)):
         raise error

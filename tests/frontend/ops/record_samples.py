@@ -111,6 +111,17 @@ def resample(x, axis, size, scale, kind, aligns_corners, antialias, _):
     return lines[:, 0, 0].movedim(-1, axis)
 
 
+def max_pool(x, kernel, strides, padding, ceil_mode, dilations, gives_indices):
+    pool = getattr(functional, f"max_pool{len(kernel)}d")
+    return pool(x, kernel, strides, padding, dilations, ceil_mode, return_indices=gives_indices)
+
+
+def batch_norm(x, weight, bias, eps, mean, variance):
+    """PyTorch's has no gradient for the statistics. The samples are matrices."""
+    y = (x - mean) / (variance + eps).sqrt()
+    return y * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
 def over_axes(reduce):
     """PyTorch's op along one axis at a time, where no axes mean all."""
 
@@ -196,6 +207,19 @@ OTHERS = {
     ),
     "layer_norm": norm(functional.layer_norm),
     "rms_norm": norm(functional.rms_norm),
+    "max_pool": max_pool,
+    "average_pool": functional.avg_pool2d,
+    "adaptive_max_pool": torch.ops.aten.adaptive_max_pool2d,
+    "batch_norm": batch_norm,
+    "group_norm": lambda x, w, b, eps, groups: functional.group_norm(x, groups, w, b, eps),
+    "zeta": torch.special.zeta,
+    "scatter_reduce": lambda x, axis, index, updates, how, own: x.scatter_reduce(
+        axis, index, updates, ["sum", "mean", "amax", "amin", "prod"][how], include_self=own
+    ),
+    "embedding_bag": lambda table, index, offsets, mode, *rest: torch.embedding_bag(
+        table, index, offsets, False, mode, False, *rest
+    )[0],
+    "histc": lambda *args: torch.histc(*args).long(),
     "resample": resample,
     "windows": windows,
     "convolution": convolution,
@@ -219,6 +243,7 @@ PRIMITIVES = {
 REDUCTIONS = {"max": "amax", "mul": "prod"}
 # These save padded, scaled or rearranged copies of their operands, which count as the operands.
 SAVES_COPIES = {
+    "batch_norm",
     "convolution",
     "cross_entropy_loss",
     "cummax",

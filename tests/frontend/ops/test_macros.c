@@ -58,6 +58,7 @@ TEST(functions_that_the_c_library_has_too)
     assert_value(dg_log10(real(1000)), 3);
     assert_value(dg_lgamma(real(5)), log(24));
     assert_value(dg_digamma(real(1)), -0.5772156649015329);
+    assert_value(dg_zeta(real(2), real(1)), M_PI * M_PI / 6);
     assert_value(dg_hypot(real(3), real(-4)), 5);
     assert_value(dg_fmod(real(-7), real(4)), fmod(-7, 4));
 }

@@ -54,3 +54,12 @@ def masked_select(x: Any, mask: Any) -> Any:
     """PyTorch would bound the result's size by that of `x` before broadcasting."""
     sizes = torch.broadcast_shapes(x.shape, mask.shape)
     return x.expand(sizes).masked_select(mask.expand(sizes))
+
+
+@decomposition("polygamma")
+def polygamma(n: int, x: Any) -> Any:
+    torch._check(n >= 0, lambda: "polygamma(n, x) does not support negative n")
+    if n == 0:
+        return x.digamma()
+    y = torch.special.zeta(n + 1, x.double()) * ((-1) ** (n + 1) * math.gamma(n + 1))
+    return y.to(torch.result_type(x, 1.0))

@@ -26,6 +26,7 @@ for name in _BINARY_WITH_OVERLOADS.split():
     forward(name, f"{name}.Tensor", 2)
 forward("special_erfcx", "dimguard::erfcx", 1)
 forward("special_ndtri", "dimguard::ndtri", 1)
+forward("special_zeta", "dimguard::zeta", 2)
 forward("__lshift__", "bitwise_left_shift.Tensor", 2)
 forward("__rshift__", "bitwise_right_shift.Tensor", 2)
 forward("pow", "pow.Tensor_Tensor", 2)

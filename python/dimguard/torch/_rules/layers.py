@@ -61,38 +61,15 @@ def rms_norm(x: Tensor, sizes: Sequence[Int], weight: Tensor | None, eps: float 
     return ops.op("dimguard::rms_norm")(x, _norm_weight(x, sizes, weight), eps)
 
 
-def _by_channel(values: Tensor, x: Tensor) -> Tensor:
-    return ops.reshape(ops.to(values, ops.dtype_of(x)), [x.shape[1], *[1] * (x.ndim - 2)])
-
-
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    x = x if weight is None else ops.mul(x, _by_channel(weight, x))
-    return x if bias is None else ops.add(x, _by_channel(bias, x))
-
-
-@rule("batch_norm", when=lambda *args: not args[5] and args[0].ndim > 1)
-def batch_norm_for_inference(
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    *options: Any,
-) -> Tensor:
-    _training, _momentum, eps, _ = options
-    scale = ops.rsqrt(ops.add(ops.widened(variance), eps))
-    scale = scale if weight is None else ops.mul(scale, weight)
-    shift = ops.sub(0 if bias is None else bias, ops.mul(mean, scale))
-    return _affine(ops.widened(x), scale, shift)
+@rule("batch_norm", when=lambda *args: not args[5])
+def batch_norm_for_inference(x: Tensor, weight: Any, bias: Any, *options: Any) -> Tensor:
+    mean, variance, _training, _momentum, eps, _ = options
+    return ops.op("dimguard::batch_norm")(x, weight, bias, eps, mean, variance)
 
 
 @rule("group_norm")
-def group_norm(
-    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float, *_: Any
-) -> Tensor:
-    batch, channels, *rest = x.shape
-    grouped = ops.reshape(ops.widened(x), [batch, groups, channels // groups * ops.numel(rest)])
-    return _affine(ops.reshape(layer_norm(grouped, [], None, None, eps), x.shape), weight, bias)
+def group_norm(x: Tensor, groups: Int, weight: Any, bias: Any, eps: float, *_: Any) -> Tensor:
+    return ops.op("dimguard::group_norm")(x, weight, bias, eps, groups)
 
 
 def _with_heads(x: Tensor, heads: Int) -> Tensor:

@@ -1,0 +1,165 @@
+/* PyTorch's pools with all their options, over as many last axes as a list has values. */
+#include "frontend/ops/family.h"
+
+enum {
+    INPUT,
+    KERNEL,
+    STRIDES,
+    PADDING,
+    CEIL_MODE,
+
+    DILATIONS = CEIL_MODE + 1,
+    GIVES_INDICES,
+
+    COUNTS_PADDING = CEIL_MODE + 1,
+    DIVISOR,
+
+    SIZES = INPUT + 1
+};
+
+static dg_shape list_at(const op_call *call, int arg)
+{
+    return list_of(call->args[arg].list.sizes, call->args[arg].list.rank);
+}
+
+static op_window window_of(const op_call *call)
+{
+    dg_shape kernel = list_at(call, KERNEL);
+    dg_shape padding = list_at(call, PADDING);
+    return (op_window){kernel,  list_at(call, STRIDES), repeated(kernel.rank, 1), padding,
+                       padding, op_int(call, CEIL_MODE)};
+}
+
+/* Each element's place among those of the last axes. */
+static dg_tensor *flat_places(const dg_tensor *x, int rank)
+{
+    dg_shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
+    return dg_reshape(dg_arange(0, list_product(sizes), 1), sizes);
+}
+
+static void check_max_pool(op_call *call)
+{
+    expect_dtype(call, "a tensor", op_dtype(call, INPUT), NUMBERS);
+    call->result_count = op_int(call, GIVES_INDICES) ? 2 : 1;
+}
+
+/* Of equal elements the first is chosen, and never one of the padding. */
+static void compose_max_pool(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[INPUT].tensor;
+    op_window window = window_of(call);
+    window.dilations = list_at(call, DILATIONS);
+    dg_shape axes = axes_between(-window.kernel.rank, 0);
+    dg_tensor *lowest = op_highest(dg_zeros(DG_SHAPE(0), x->dtype), DG_ALL_AXES, false);
+    dg_tensor *windows = op_windows(x, &window, lowest);
+    results[0] = dg_amax(windows, axes, false);
+    if (!op_int(call, GIVES_INDICES))
+        return;
+    dg_tensor *is_largest = dg_eq(windows, placed_at(results[0], 0, rank_of(windows)));
+    dg_tensor *nowhere = dg_integer(INT64_MAX);
+    dg_tensor *places = op_windows(flat_places(x, axes.rank), &window, nowhere);
+    places = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), places, nowhere);
+    results[1] = dg_amin(places, axes, false);
+}
+
+static const op_def max_pool_op = {
+    .name = "dimguard::max_pool",
+    .signature =
+        "(Tensor self, SymInt[] kernel, SymInt[] stride, SymInt[] padding, bool ceil_mode, "
+        "SymInt[] dilation, bool return_indices) -> Tensor[]",
+    .check = check_max_pool,
+    .compose = compose_max_pool,
+    .samples = "int64[1,4,5] [2,3] [1,2] [1,1] True [2,1] True",
+};
+
+/* How many places of each window count. */
+static dg_tensor *counts_like(const op_call *call, const dg_tensor *sums)
+{
+    const dg_tensor *x = call->args[INPUT].tensor;
+    op_window window = window_of(call);
+    int rank = window.kernel.rank;
+    bool counts_all = !window.ceil_mode;
+    for (int i = 0; i < rank && !op_int(call, COUNTS_PADDING); i++)
+        counts_all = counts_all && sym_is(window.before.sizes[i], 0);
+    if (counts_all)
+        return dg_integer(list_product(window.kernel));
+    dg_tensor *ones = dg_ones(sizes_between(x, rank_of(x) - rank, rank_of(x)), DG_INT64);
+    ones = op_pad(ones, window.before, window.after, dg_integer(op_int(call, COUNTS_PADDING)));
+    window.before = window.after = repeated(rank, 0);
+    dg_tensor *counts = op_windows(ones, &window, dg_integer(0));
+    counts = dg_sum(counts, axes_between(-rank, 0), false);
+    for (int axis = -rank; axis < 0; axis++) /* A window that starts in the padding is dropped. */
+        counts = dg_narrow(counts, axis, 0, size_of(sums, axis));
+    return counts;
+}
+
+static void compose_average_pool(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[INPUT].tensor;
+    op_window window = window_of(call);
+    dg_tensor *windows = op_windows(widened(x), &window, dg_integer(0));
+    dg_tensor *sums = dg_sum(windows, axes_between(-window.kernel.rank, 0), false);
+    dg_tensor *divisor = call->args[DIVISOR].tensor;
+    divisor = divisor ? divisor : counts_like(call, sums);
+    sums = dtype_is_float(x->dtype) ? dg_div(sums, divisor) : dg_trunc_divide(sums, divisor);
+    results[0] = converted(sums, x->dtype);
+}
+
+static const op_def average_pool_op = {
+    .name = "dimguard::average_pool",
+    .signature =
+        "(Tensor self, SymInt[] kernel, SymInt[] stride, SymInt[] padding, bool ceil_mode, "
+        "bool count_include_pad, Tensor? divisor_override=None) -> Tensor",
+    .compose = compose_average_pool,
+    .samples = "float32[1,4,5] [2,3] [1,2] [1,1] True False None",
+};
+
+adaptive_windows adaptive_windows_of(sym size, sym count)
+{
+    sym parts = sym_max(count, sym_const(1));
+    dg_tensor *starts = dg_mul(places_along(count, 0, 2), dg_integer(size));
+    dg_tensor *ends = dg_add(starts, dg_integer(sym_offset(sym_add(size, parts), -1)));
+    starts = dg_floor_divide(starts, dg_integer(parts));
+    ends = dg_floor_divide(ends, dg_integer(parts));
+    dg_tensor *offsets = dg_arange(0, sym_offset(sym_ceil_div(size, parts), 1), 1);
+    return (adaptive_windows){dg_add(starts, offsets), ends, dg_sub(ends, starts)};
+}
+
+static void check_adaptive_max_pool(op_call *call)
+{
+    expect_rank_from(call, INPUT, call->args[SIZES].list.rank);
+    call->result_count = 2;
+}
+
+/* From the last axis backwards, so that the first of equal elements is chosen. */
+static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
+{
+    dg_tensor *x = call->args[INPUT].tensor;
+    dg_shape counts = list_at(call, SIZES);
+    dg_tensor *places = dg_expand(flat_places(x, counts.rank), sizes_of(x));
+    for (int i = counts.rank - 1, axis = rank_of(x) - 1; i >= 0; i--, axis--) {
+        sym size = size_of(x, axis);
+        SYM_REQUIRE(sym_gt(size, sym_const(0)), "the pooled axes of %s must not be empty",
+                    shape_text(op_sizes(call, INPUT)));
+        adaptive_windows windows = adaptive_windows_of(size, counts.sizes[i]);
+        dg_tensor *read = dg_minimum(windows.places, dg_sub(windows.ends, dg_integer(1)));
+        read = dg_clamp(read, dg_integer(0), dg_integer(sym_offset(size, -1)));
+        dg_tensor *values = op_take(x, axis, read);
+        dg_tensor *chosen = dg_argmax(values, axis + 1, true);
+        x = dg_select(op_take_along(values, axis + 1, chosen), axis + 1, 0);
+        places = op_take_along(op_take(places, axis, read), axis + 1, chosen);
+        places = dg_select(places, axis + 1, 0);
+    }
+    results[0] = dg_clone(x);
+    results[1] = dg_clone(places);
+}
+
+static const op_def adaptive_max_pool_op = {
+    .name = "dimguard::adaptive_max_pool",
+    .signature = "(Tensor self, SymInt[] size) -> (Tensor, Tensor)",
+    .check = check_adaptive_max_pool,
+    .compose = compose_adaptive_max_pool,
+    .samples = "float32[1,4,5] [3,2]",
+};
+
+op_family general_pool_ops = {&max_pool_op, &average_pool_op, &adaptive_max_pool_op, NULL};
