@@ -129,8 +129,9 @@ static checked evaluate_atom(guard_builder *build, const sym_atom *atom)
     void **known = map_at_pointer(fn->arena, &build->atoms, atom);
     if (*known)
         return *(const checked *)*known;
-    checked a = evaluate(build, atom->a);
-    checked b = evaluate(build, atom->b);
+    sym_sides operands = sym_sides_of(atom);
+    checked a = evaluate(build, operands.left);
+    checked b = evaluate(build, operands.right);
     checked result = {apply(fn, atom->kind, a.value, b.value), NULL};
     result.overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
     if (atom->kind == SYM_DIV && (atom->b.expr || atom->b.value == -1)) {
@@ -173,27 +174,14 @@ static loop_value *compare_two_fields(const guard_builder *build, const sym_expr
                        loop_with_int(fn, LOOP_NE, x, INT64_MIN));
 }
 
-/* Nearly all conditions compare a field with a number or another field. These take an instruction
- * or two, with overflow included. NULL for any other. */
+/* Many conditions equate two fields. These take an instruction or two, with overflow included. NULL
+ * for any other. */
 static loop_value *compare_fields(const guard_builder *build, const sym_atom *atom)
 {
-    loop_function *fn = build->fn;
-    if (!atom || (atom->kind != SYM_EQ && atom->kind != SYM_GE) || !atom->a.expr)
-        return NULL;
-    const sym_expr *sum = atom->a.expr;
-    if (atom->kind == SYM_EQ && sum->term_count == 2 && !equate_sizes(build, atom))
-        return compare_two_fields(build, sum);
-    loop_value *x = sum->term_count == 1 ? lone_field(build, &sum->terms[0]) : NULL;
-    if (!x || sum->constant == INT64_MIN)
-        return NULL;
-    loop_op sign = sum->terms[0].coefficient == 1 ? LOOP_ADD : LOOP_SUB;
-    loop_value *wrapped = loop_binary(fn, sign, loop_index(fn, sum->constant), x);
-    if (atom->kind == SYM_EQ)
-        return loop_with_int(fn, LOOP_EQ, wrapped, 0);
-    /* A sum that is negative or has overflowed is, without its sign, above any that can be right.
-     */
-    return loop_with_int(fn, LOOP_LE, loop_convert(fn, wrapped, DG_UINT64),
-                         INT64_MAX + int_min(sum->constant, 0));
+    const sym_expr *sum = atom && atom->kind == SYM_EQ ? atom->a.expr : NULL;
+    return sum && sum->term_count == 2 && !equate_sizes(build, atom)
+               ? compare_two_fields(build, sum)
+               : NULL;
 }
 
 static loop_value *holds(guard_builder *build, sym condition)

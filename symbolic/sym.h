@@ -191,6 +191,15 @@ bool sym_always_fits(sym a, int64_t unbounded);
  * no bound can make it overflow. */
 sym sym_fits(sym a);
 
+typedef struct sym_sides {
+    sym left;
+    sym right;
+} sym_sides;
+
+/* The operands to evaluate. A comparison has its own and 0. Where that is x + c or c - x, it has x
+ * and a number instead, which cannot overflow even for an input such as INT64_MIN. */
+sym_sides sym_sides_of(const sym_atom *atom);
+
 /* `values` is indexed by symbol id. False if the arithmetic overflows. */
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out);
 

@@ -142,6 +142,20 @@ bool sym_split_linear(sym a, const sym_symbol *symbol, sym *coefficient, sym *re
            !sym_uses(*coefficient, symbol) && !sym_uses(*rest, symbol);
 }
 
+sym_sides sym_sides_of(const sym_atom *atom)
+{
+    const sym_expr *sum = atom->a.expr;
+    bool compares = atom->kind == SYM_EQ || atom->kind == SYM_NE || atom->kind == SYM_GE;
+    if (compares && sum && sum->term_count == 1 && sum->terms[0].factor_count == 1) {
+        const sym_term *term = &sum->terms[0];
+        if (term->coefficient == 1 && sum->constant != INT64_MIN)
+            return (sym_sides){sym_from_atom(term->factors[0]), sym_const(-sum->constant)};
+        if (term->coefficient == -1)
+            return (sym_sides){sym_const(sum->constant), sym_from_atom(term->factors[0])};
+    }
+    return (sym_sides){atom->a, atom->b};
+}
+
 typedef struct evaluation {
     const int64_t *values;
     bool overflowed;
@@ -177,19 +191,20 @@ static int64_t operation_value(sym_kind kind, int64_t a, int64_t b)
     case SYM_OR:
         return int_max(a, b);
     case SYM_EQ:
-        return a == 0;
+        return a == b;
     case SYM_NE:
-        return a != 0;
+        return a != b;
     default:
-        return a >= 0;
+        return a >= b;
     }
 }
 
 static void evaluate_atom(const sym_atom *atom, void *context)
 {
     evaluation *run = context;
-    int64_t a = polynomial_value(atom->a, run);
-    int64_t b = polynomial_value(atom->b, run);
+    sym_sides operands = sym_sides_of(atom);
+    int64_t a = polynomial_value(operands.left, run);
+    int64_t b = polynomial_value(operands.right, run);
     run->overflowed |= atom->kind == SYM_DIV && int_div_overflows(a, b);
     state_of_atom(atom)->memo =
         sym_const(atom->symbol ? run->values[atom->symbol->id] : operation_value(atom->kind, a, b));

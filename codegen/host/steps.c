@@ -45,27 +45,6 @@ void step_define(step_list *list, const sym_symbol *symbol, int step)
     *step_of_atom(list, sym_as_atom(symbol->self)) = step;
 }
 
-typedef struct sides {
-    sym left;
-    sym right;
-} sides;
-
-/* A comparison has its operand and 0. Where that operand is x + c or c - x, it has x and a number
- * instead, which cannot overflow even for an input such as INT64_MIN. */
-static sides sides_of(const sym_atom *atom)
-{
-    const sym_expr *sum = atom->a.expr;
-    bool compares = atom->kind == SYM_EQ || atom->kind == SYM_NE || atom->kind == SYM_GE;
-    if (compares && sum && sum->term_count == 1 && sum->terms[0].factor_count == 1) {
-        const sym_term *term = &sum->terms[0];
-        if (term->coefficient == 1 && sum->constant != INT64_MIN)
-            return (sides){sym_from_atom(term->factors[0]), sym_const(-sum->constant)};
-        if (term->coefficient == -1)
-            return (sides){sym_const(sum->constant), sym_from_atom(term->factors[0])};
-    }
-    return (sides){atom->a, atom->b};
-}
-
 static int evaluate_atom(step_list *list, const sym_atom *atom)
 {
     static const rt_opcode opcodes[] = {
@@ -76,7 +55,7 @@ static int evaluate_atom(step_list *list, const sym_atom *atom)
     int *known = step_of_atom(list, atom);
     if (*known < 0) {
         ENSURE(atom->kind != SYM_SYMBOL);
-        sides operands = sides_of(atom);
+        sym_sides operands = sym_sides_of(atom);
         int a = step_size(list, operands.left);
         *known = add_pure(list, opcodes[atom->kind], 0, a, step_size(list, operands.right), 2);
     }

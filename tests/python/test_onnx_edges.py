@@ -100,7 +100,7 @@ def test_extreme_slice_bounds_that_are_not_constant(source):
     model = model_of(f"""(float[n] x, int64[1] start, int64[1] end, int64[1] step) => (float[] y)
         <int64[1] axis = {{0}}> {{ {nodes} y = Slice(x, s, e, axis, step) }}""")
     x = np.arange(5, dtype=np.float32)
-    cases = list(itertools.product(EXTREMES, EXTREMES, [1, 2**63 - 1, -2, 1 - 2**63]))
+    cases = list(itertools.product(EXTREMES, EXTREMES, [1, 2**63 - 1, -2, 1 - 2**63, -(2**63)]))
     calls = [{"x": x, "start": [start], "end": [end], "step": [step]} for start, end, step in cases]
     summary, results = run_all(save_model(model), calls)
     assert summary["compiles"] == 2
