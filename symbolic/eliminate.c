@@ -179,15 +179,21 @@ static const sym_atom *indicator_in(sym a)
     return NULL;
 }
 
-static sym with_atom_at(sym a, const sym_atom *atom, int64_t value)
+sym sym_given(sym a, const sym_atom *condition, bool holds)
 {
+    sym opposite = sym_not(sym_from_atom(condition));
     sym sum = sym_const(constant_part(a));
     for (int t = 0; t < a.expr->term_count; t++) {
         const sym_term *term = &a.expr->terms[t];
         sym product = sym_const(term->coefficient);
-        for (int f = 0; f < term->factor_count; f++)
-            product = sym_mul(product, term->factors[f] == atom ? sym_const(value)
-                                                                : sym_from_atom(term->factors[f]));
+        for (int f = 0; f < term->factor_count; f++) {
+            sym factor = sym_from_atom(term->factors[f]);
+            if (term->factors[f] == condition)
+                factor = sym_const(holds);
+            else if (sym_same(factor, opposite))
+                factor = sym_const(!holds);
+            product = sym_mul(product, factor);
+        }
         sum = sym_add(sum, product);
     }
     return sum;
@@ -206,8 +212,8 @@ static sym by_cases(sym condition, int splits)
     sym (*compare)(sym, sym) = atom->kind == SYM_GE   ? sym_ge
                                : atom->kind == SYM_EQ ? sym_eq
                                                       : sym_ne;
-    sym yes = by_cases(compare(with_atom_at(atom->a, indicator, 1), sym_const(0)), splits - 1);
-    sym no = by_cases(compare(with_atom_at(atom->a, indicator, 0), sym_const(0)), splits - 1);
+    sym yes = by_cases(compare(sym_given(atom->a, indicator, true), sym_const(0)), splits - 1);
+    sym no = by_cases(compare(sym_given(atom->a, indicator, false), sym_const(0)), splits - 1);
     sym holds = sym_from_atom(indicator);
     return sym_and(sym_implies(holds, yes), sym_or(holds, no));
 }

@@ -15,6 +15,9 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values);
  * keeps it a list, since the constructors would fold what the environment has come to assume. */
 void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values);
 
+/* The polynomial once a condition among its factors, and so its opposite, is known. */
+sym sym_given(sym a, const sym_atom *condition, bool holds);
+
 /* The same condition, with no arithmetic on a few conditions inside it: `(a != b) * x >= 0` becomes
  * `a == b or x >= 0`. Both solvers and people follow that better. */
 sym sym_by_cases(sym condition);

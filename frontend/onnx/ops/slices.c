@@ -2,8 +2,9 @@
 #include "frontend/onnx/ops/slices.h"
 
 #include "frontend/ops/views/slicing.h"
+#include "symbolic/eliminate.h"
 
-/* No axis is this long, and sums of a few such numbers do not overflow. */
+/* No axis is this long. */
 #define FAR ((int64_t)1 << 60)
 
 /* A start, end or step. */
@@ -31,34 +32,17 @@ static const sym_atom *choice_in(sym a)
     return NULL;
 }
 
-static sym once_chosen(sym a, const sym_atom *choice, bool holds)
-{
-    sym opposite = sym_not(sym_from_atom(choice));
-    sym sum = sym_const(a.expr->constant);
-    for (int t = 0; t < a.expr->term_count; t++) {
-        const sym_term *term = &a.expr->terms[t];
-        sym product = sym_const(term->coefficient);
-        for (int f = 0; f < term->factor_count; f++) {
-            sym factor = sym_from_atom(term->factors[f]);
-            if (term->factors[f] == choice)
-                factor = sym_const(holds);
-            else if (sym_same(factor, opposite))
-                factor = sym_const(!holds);
-            product = sym_mul(product, factor);
-        }
-        sum = sym_add(sum, product);
-    }
-    return sum;
-}
+typedef sym slice_rule(sym value, sym size);
 
 /* Applies the rule to each outcome of such choices apart, so that it sees a plain number. */
-static sym by_cases(sym (*rule)(sym), sym a)
+static sym for_each_choice(slice_rule *rule, sym value, sym size)
 {
-    const sym_atom *choice = choice_in(a);
+    const sym_atom *choice = choice_in(value);
     if (!choice)
-        return rule(a);
-    return sym_select(sym_from_atom(choice), by_cases(rule, once_chosen(a, choice, true)),
-                      by_cases(rule, once_chosen(a, choice, false)));
+        return rule(value, size);
+    return sym_select(sym_from_atom(choice),
+                      for_each_choice(rule, sym_given(value, choice, true), size),
+                      for_each_choice(rule, sym_given(value, choice, false), size));
 }
 
 static slice_value slice_value_of(const onnx_call *call, int index, sym value)
@@ -71,24 +55,40 @@ static slice_value slice_value_of(const onnx_call *call, int index, sym value)
                                     (unbacked && sym_range_of(unbacked->self).min < -FAR)};
 }
 
-static sym within_reach(sym value)
+static bool is_beyond_any_axis(sym place)
 {
-    return sym_max(sym_min(value, sym_const(FAR)), sym_const(-FAR));
+    return sym_is_const(place) && (place.value > FAR || place.value < -FAR);
 }
 
-/* It slices as the value does, and arithmetic on it cannot overflow. */
-static sym clamped(slice_value given)
+/* Wrapping adds numbers of opposite signs, so no step of this overflows. */
+static sym place_on_axis(sym place, sym size)
 {
-    return given.may_be_extreme ? by_cases(within_reach, given.value) : given.value;
+    if (is_beyond_any_axis(place))
+        return place.value > 0 ? size : sym_const(0);
+    return sym_min(sym_max(wrapped_place(place, size), sym_const(0)), size);
+}
+
+static sym forward_bound(slice_value given, sym size)
+{
+    return given.may_be_extreme ? for_each_choice(place_on_axis, given.value, size) : given.value;
+}
+
+/* It is at most the size, so that adding 1 cannot overflow. */
+static sym backward_place(sym place, sym size)
+{
+    if (is_beyond_any_axis(place))
+        return place.value > 0 ? size : sym_const(-1);
+    return sym_min(wrapped_place(place, size), size);
 }
 
 /* The bound that lies just after a place. It is at least `least`. */
 static sym bound_after(slice_value place, sym size, int64_t least)
 {
-    sym value = clamped(place);
-    if (sym_is_const(value) && (value.value > FAR || value.value < -FAR))
-        return sym_const(value.value > 0 ? INT64_MAX : least);
-    return sym_max(sym_offset(wrapped_place(value, size), 1), sym_const(least));
+    if (is_beyond_any_axis(place.value))
+        return sym_const(place.value.value > 0 ? INT64_MAX : least);
+    sym wrapped = place.may_be_extreme ? for_each_choice(backward_place, place.value, size)
+                                       : wrapped_place(place.value, size);
+    return sym_max(sym_offset(wrapped, 1), sym_const(least));
 }
 
 /* The bound just after a backward slice's first element, spelled so that chains stay short. */
@@ -112,10 +112,27 @@ static sym backward_start(slice_value start, sym size, sym low)
 }
 
 /* As in ONNX Runtime, the largest int32 or int64 is the far end in either direction. */
-static sym is_far_end(sym end)
+static sym is_far_end(sym end, sym size)
 {
-    return sym_or(sym_eq(within_reach(end), sym_const(INT32_MAX)),
+    (void)size;
+    return sym_or(sym_eq(end, sym_const(INT32_MAX)),
                   sym_ge(sym_max(end, sym_const(0)), sym_const(INT64_MAX)));
+}
+
+/* The same step, unless it is longer than the axis. It is multiplied by the tensor's strides. */
+static sym bounded_step(sym step, sym size)
+{
+    sym longest = sym_offset(size, 1);
+    if (is_beyond_any_axis(step))
+        return step.value > 0 ? longest : sym_neg(longest);
+    return sym_max(sym_min(step, longest), sym_neg(longest));
+}
+
+/* A number of the same sign, on which comparisons cannot overflow. */
+static sym same_sign(sym step, sym size)
+{
+    (void)size;
+    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : step;
 }
 
 static bool may_be_largest(sym place)
@@ -127,20 +144,20 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_va
                              slice_value step)
 {
     sym size = size_of(x, axis);
-    sym stride = clamped(step);
-    SYM_REQUIRE(sym_ne(stride, sym_const(0)), "the step %s must not be 0", sym_text(step.value));
-    bool is_backward = sym_branch(sym_lt(stride, sym_const(0)), "a negative step slices backwards");
+    sym sign = for_each_choice(same_sign, step.value, size);
+    SYM_REQUIRE(sym_ne(sign, sym_const(0)), "the step %s must not be 0", sym_text(step.value));
+    bool is_backward = sym_branch(sym_lt(sign, sym_const(0)), "a negative step slices backwards");
+    sym stride = step.may_be_extreme ? for_each_choice(bounded_step, step.value, size) : step.value;
     if (is_backward)
         stride = sym_is(stride, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(stride);
-    if (step.may_be_extreme) /* It is multiplied by the tensor's strides. */
-        stride = sym_min(stride, sym_offset(size, 1));
     start.may_be_extreme |= may_be_largest(start.value);
     if (!is_backward) /* A large end does no harm here, so a count from data is left as it is. */
-        return op_slice(x, axis, clamped(start), clamped(end), stride);
+        return op_slice(x, axis, forward_bound(start, size), forward_bound(end, size), stride);
     end.may_be_extreme |= may_be_largest(end.value);
     /* Unlike in Python, a start before the first element is moved to it. */
-    sym is_far = end.may_be_extreme || sym_is_const(end.value) ? by_cases(is_far_end, end.value)
-                                                               : sym_const(0);
+    sym is_far = end.may_be_extreme || sym_is_const(end.value)
+                     ? for_each_choice(is_far_end, end.value, size)
+                     : sym_const(0);
     sym low =
         sym_is(is_far, 1) ? sym_const(0) : sym_mul(sym_not(is_far), bound_after(end, size, 0));
     sym high = backward_start(start, size, low);
