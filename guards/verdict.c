@@ -294,10 +294,13 @@ verdict verdict_on_doubts(const survey *subject)
 
 dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point)
 {
+    bool fits = sym_evaluate(failed->condition, point, &(int64_t){0});
     dg_error error = {
         .kind = DG_ERROR_CONSTRAINT_VIOLATION,
-        .message = arena_format(scratch(), "the call has %s, which is outside what is %s",
-                                sym_values_text(failed->condition, point), failed->why),
+        .message =
+            arena_format(scratch(), "the call has %s, which %s what is %s",
+                         sym_values_text(failed->condition, point),
+                         fits ? "is outside" : "overflows 64 bits in computing", failed->why),
         .where = failed->where,
     };
     sym_symbol_vec symbols = {0};

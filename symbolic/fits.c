@@ -47,11 +47,17 @@ static sym term_is_within(const sym_term *term, int64_t room)
     return sym_and(sym_le(first, left), sym_ge(first, sym_neg(left)));
 }
 
-static sym sum_fits(const sym_expr *sum)
+/* For each of its terms. */
+static int64_t room_in(const sym_expr *sum)
 {
     /* To intervals the very last value means no bound, so it is left out. */
     int64_t used = sum->constant < 0 ? -(sum->constant + 1) : int_max(sum->constant, 1);
-    int64_t room = int_min(INT64_MAX - used, INT64_MAX - 1) / sum->term_count;
+    return int_min(INT64_MAX - used, INT64_MAX - 1) / sum->term_count;
+}
+
+static sym sum_fits(const sym_expr *sum)
+{
+    int64_t room = room_in(sum);
     sym all = sym_const(1);
     for (int t = 0; t < sum->term_count; t++)
         all = sym_and(all, term_is_within(&sum->terms[t], room));
@@ -87,6 +93,20 @@ static sym_vec doubtful_sums(sym a, int64_t unbounded)
 bool sym_always_fits(sym a, int64_t unbounded)
 {
     return doubtful_sums(a, unbounded).count == 0;
+}
+
+sym sym_may_overflow(sym a, int64_t unbounded)
+{
+    sym_vec doubtful = doubtful_sums(a, unbounded);
+    sym any = sym_const(0);
+    for (int i = 0; i < doubtful.count; i++) {
+        const sym_expr *sum = doubtful.items[i].expr;
+        for (int t = 0; t < sum->term_count; t++) {
+            sym term = term_value(sum->env, &sum->terms[t]);
+            any = sym_or(any, sym_gt(sym_max(term, sym_neg(term)), sym_const(room_in(sum))));
+        }
+    }
+    return any;
 }
 
 sym sym_fits(sym a)

@@ -191,6 +191,10 @@ bool sym_always_fits(sym a, int64_t unbounded);
  * no bound can make it overflow. */
 sym sym_fits(sym a);
 
+/* A condition that holds wherever a step does overflow, with symbols as for sym_always_fits. It has
+ * the terms of `a` as they are, so it suits the solver but cannot itself be evaluated there. */
+sym sym_may_overflow(sym a, int64_t unbounded);
+
 typedef struct sym_sides {
     sym left;
     sym right;

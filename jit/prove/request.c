@@ -1,6 +1,7 @@
 #include "jit/prove/request.h"
 
 #include "base/error.h"
+#include "guards/assumed_overflow.h"
 #include "guards/baked.h"
 #include "guards/limits.h"
 #include "ir/overflow.h"
@@ -46,6 +47,8 @@ verdict request_judge(const request *r, survey *surveyed)
     if (r->is_check || space_has_strict_dims(surveyed->space))
         survey_assess(surveyed);
     verdict found = verdict_of(surveyed);
+    if (found.error.kind == DG_OK)
+        space_expect_assumptions_fit(surveyed->space);
     for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++) {
         if (space_has_strict_dims(surveyed->space))
             ir_graph_expect_no_overflow(surveyed->paths.items[i]->traced->trace.graph);
