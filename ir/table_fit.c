@@ -7,6 +7,8 @@
 
 #define MOST_STEPS 100
 #define MOST_ROUGH_STEPS 4096
+/* Products of longer sums would have too many terms. */
+#define MOST_OPEN_TERMS 16
 #define LARGEST_DIVISOR 100
 #define STEEPEST_SLOPE 20000
 #define LONGEST_PERIOD 1024
@@ -164,10 +166,10 @@ static sym as_one_atom(const points *table, sym fitted)
 bool table_fit(sym variable, const int64_t *values, sym_range range, bool is_rough, sym *out)
 {
     points table = {variable, values, range};
-    if (fit_line_with_steps(&table, MOST_STEPS, out) || fit_staircases(&table, out))
-        return true;
-    if (!is_rough || !fit_line_with_steps(&table, MOST_ROUGH_STEPS, out))
+    if (!fit_line_with_steps(&table, MOST_STEPS, out) && !fit_staircases(&table, out) &&
+        !(is_rough && fit_line_with_steps(&table, MOST_ROUGH_STEPS, out)))
         return false;
-    *out = as_one_atom(&table, *out);
+    if (out->expr && out->expr->term_count > MOST_OPEN_TERMS)
+        *out = as_one_atom(&table, *out);
     return true;
 }
