@@ -10,6 +10,9 @@
 
 /* Nobody would paste a longer assumption. */
 #define HEAVIEST_ASSUMPTION 400
+/* In characters. A declaration that leaves sizes out is a better fix than a longer assumption. */
+#define LONGEST_READABLE 160
+#define MOST_LISTED 24
 #define MOST_ASSUMED_EQUAL 4
 #define MOST_STEP_REFINEMENTS 64
 
@@ -204,13 +207,89 @@ static bool declare_exactly(space *dims, sym wanted, declarations *fix)
     return sym_weight(sym_all(assumed.items, assumed.count)) <= HEAVIEST_ASSUMPTION;
 }
 
+/* The least size that is at least `from` and meets the condition, or -1. */
+static int64_t next_size(sym condition, sym size, int64_t from)
+{
+    int64_t found = 0;
+    return sym_minimum(sym_and(condition, sym_ge(size, sym_const(from))), size, &found) ==
+                   SYM_POSSIBLE
+               ? found
+               : -1;
+}
+
+/* The first run of sizes that meet the condition, or else the first few sizes, whichever has more.
+ */
+static bool first_sizes(const space *dims, sym size, sym wanted, declaration *out)
+{
+    sym valid = sym_and(space_domain(dims), wanted);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MOST_LISTED);
+    int count = 0;
+    while (count < MOST_LISTED &&
+           (sizes[count] = next_size(valid, size, count ? sizes[count - 1] + 1 : 0)) >= 0)
+        count++;
+    int64_t gap =
+        count ? next_size(sym_and(space_domain(dims), sym_not(wanted)), size, sizes[0]) : -1;
+    if (gap < 0)
+        return false;
+    if (out->kind == DECLARED_RANGE && gap > sizes[count - 1]) {
+        out->min = sizes[0];
+        out->max = gap - out->step;
+    } else {
+        *out = (declaration){out->name, DECLARED_SET, .sizes = sizes, .size_count = count};
+    }
+    declaration_normalize(scratch(), out);
+    return true;
+}
+
+/* Leaves out sizes of each dim that only a long assumption could describe. */
+static bool declare_plainly(space *dims, sym wanted, declarations *fix)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), wanted, &parts);
+    VEC(declaration) narrowed = {0};
+    for (int i = 0; i < parts.count; i++) {
+        const sym_symbol *size = simplest_only_dim(parts.items[i]);
+        const declaration *stated =
+            size ? declarations_find(&dims->declarations, size->name) : NULL;
+        if (!stated || !declaration_has_bounds(stated) ||
+            strlen(sym_text(parts.items[i])) <= LONGEST_READABLE)
+            continue;
+        declaration own = *stated;
+        if (!first_sizes(dims, size->self, wanted, &own))
+            return false;
+        VEC_PUSH(scratch(), &narrowed, own);
+        parts.items[i] = sym_const(1);
+    }
+    if (narrowed.count == 0 || !declare_exactly(dims, sym_all(parts.items, parts.count), fix))
+        return false;
+    for (int i = 0; i < narrowed.count; i++)
+        *declarations_find(fix, narrowed.items[i].name) = narrowed.items[i];
+    return true;
+}
+
+static bool is_readable(const declarations *fix, int first_added)
+{
+    for (int i = 0; i < fix->assumptions.count; i++) {
+        if (i >= first_added && strlen(fix->assumptions.items[i]) > LONGEST_READABLE)
+            return false;
+    }
+    return true;
+}
+
 static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)
 {
-    declarations fix;
-    if (declare_exactly(subject->space, wanted, &fix)) {
-        fix.cover = cover;
-        VEC_PUSH(scratch(), fixes, fix);
+    space *dims = subject->space;
+    declarations fix = {0};
+    bool is_found = declare_exactly(dims, wanted, &fix);
+    declarations plainer;
+    if (!is_readable(&fix, dims->declarations.assumptions.count) &&
+        declare_plainly(dims, wanted, &plainer)) {
+        plainer.cover = cover;
+        VEC_PUSH(scratch(), fixes, plainer);
     }
+    fix.cover = cover;
+    if (is_found)
+        VEC_PUSH(scratch(), fixes, fix);
 }
 
 static sym strict_events(const survey *subject, const path *taken)
