@@ -14,6 +14,7 @@ typedef struct choice {
     bool is_open;     /* It may be declared, and a condition names it. */
     bool is_derived;  /* Then `equals` says it, in dims that are not derived. */
     bool needs_bound; /* Only trials at each of its sizes can settle a check. */
+    bool needs_proof; /* A step was chosen by one point, and only strict dims are proven. */
     sym equals;
     declaration range;
 } choice;
@@ -242,6 +243,7 @@ static bool choose_steps(chooser *c, bool alone)
         const sym_symbol *size = sym_as_symbol(c->dims->dims.items[id].symbol);
         declaration *range = &c->choices[id].range;
         sym about = c->choices[id].is_open ? left_about(c, size, alone) : sym_const(1);
+        c->choices[id].needs_proof |= about.expr && !alone;
         if (about.expr &&
             !simplest_progression(sym_and(about, declaration_condition(range, size->self)), size,
                                   (sym_range){range->min, range->max}, point, range))
@@ -335,8 +337,8 @@ static bool write_declarations(const chooser *c, declarations *list)
             made = own->equals.expr
                        ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
                        : declaration_of_range(own->equals.value, own->equals.value, 1);
-        else if (!own->is_open ||
-                 (made.min == 0 && made.max == DG_UNBOUNDED && !is_base && !own->needs_bound))
+        else if (!own->is_open || (made.min == 0 && made.max == DG_UNBOUNDED && !is_base &&
+                                   !own->needs_bound && !own->needs_proof))
             continue;
         if (made.kind == DECLARED_RANGE && made.min == made.max)
             made = (declaration){.kind = DECLARED_SET,
