@@ -44,28 +44,52 @@ static ir_assertion imported(space *dims, ir_assertion own)
     return own;
 }
 
-/* Each input whose numbers go into an open value has its ordinary one. */
-static ir_assertion_vec on_ordinary_inputs(const ir_graph *graph, const ir_assertion_vec *general)
+static bool counts_padding(const ir_graph *graph, const ir_sources *sources)
+{
+    return memchr(sources->counts_padding, true, (size_t)graph->inputs.count) != NULL;
+}
+
+/* Replaces in `ordinary` the assertions that count padding, or else all. Each input whose numbers
+ * go into an open value has its ordinary one. */
+static void assume_ordinary_inputs(const ir_graph *graph, const ir_assertion_vec *general,
+                                   const ir_sources *all, bool of_padding,
+                                   ir_assertion_vec *ordinary)
 {
     const interval **inputs = ARENA_ARRAY(scratch(), const interval *, graph->inputs.count);
     interval *values = ARENA_ARRAY(scratch(), interval, graph->inputs.count);
     bool any = false;
     for (int i = 0; i < general->count; i++) {
-        if (sym_is(general->items[i].safe, 1))
-            continue;
-        ir_sources sources = ir_sources_of(graph, &general->items[i]);
-        if (!needs_ordinary_inputs(graph, &general->items[i], &sources))
+        if (!all[i].roles || counts_padding(graph, &all[i]) != of_padding ||
+            !needs_ordinary_inputs(graph, &general->items[i], &all[i]))
             continue;
         for (int k = 0; k < graph->inputs.count; k++) {
-            if (sources.roles[k] < ROLE_BLENDED || graph->inputs.items[k]->dtype == DG_BOOL)
+            if (all[i].roles[k] < ROLE_BLENDED || graph->inputs.items[k]->dtype == DG_BOOL)
                 continue;
-            int64_t value = int_max(values[k].most.value, ir_ordinary_value(&sources, k));
+            int64_t value = int_max(values[k].most.value, ir_ordinary_value(&all[i], k));
             values[k] = interval_at(sym_const(value));
             inputs[k] = &values[k];
             any = true;
         }
     }
-    return any ? ir_assertions_of(graph, inputs) : *general;
+    ir_assertion_vec found = any ? ir_assertions_of(graph, inputs) : (ir_assertion_vec){0};
+    for (int i = 0; i < found.count; i++) {
+        if (!of_padding || (all[i].roles && counts_padding(graph, &all[i])))
+            ordinary->items[i] = found.items[i];
+    }
+}
+
+static ir_assertion_vec on_ordinary_inputs(const ir_graph *graph, const ir_assertion_vec *general)
+{
+    ir_sources *all = ARENA_ARRAY(scratch(), ir_sources, general->count);
+    ir_assertion_vec ordinary = {0};
+    for (int i = 0; i < general->count; i++) {
+        if (!sym_is(general->items[i].safe, 1))
+            all[i] = ir_sources_of(graph, &general->items[i]);
+        VEC_PUSH(scratch(), &ordinary, general->items[i]);
+    }
+    assume_ordinary_inputs(graph, general, all, false, &ordinary);
+    assume_ordinary_inputs(graph, general, all, true, &ordinary);
+    return ordinary;
 }
 
 /* An offset can move indices anywhere, so sizes are to blame only once no offset would do. */

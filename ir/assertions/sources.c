@@ -20,6 +20,7 @@ typedef struct visit {
     ir_role role;
     bool is_summed;
     bool is_inverted;
+    bool is_subtracted; /* On the way from the checked value to the first sum. */
 } visit;
 
 typedef struct walk {
@@ -27,6 +28,9 @@ typedef struct walk {
     map places; /* By environment. */
     map seen;
     VEC(visit) waiting;
+    /* By input: the checked value rises, or falls, as the sum of that input does. */
+    bool *adds_sum;
+    bool *subtracts_sum;
 } walk;
 
 static void follow_size(walk *w, sym size, ir_role role, bool scales);
@@ -43,7 +47,8 @@ static bool is_new(walk *w, const void *subject, int detail)
 static void reach_as(walk *w, visit next)
 {
     if (next.node->origin != IR_FROM_CONSTANTS &&
-        is_new(w, next.node, 4 * (int)next.role + 2 * next.is_summed + next.is_inverted))
+        is_new(w, next.node,
+               8 * (int)next.role + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted))
         VEC_PUSH(scratch(), &w->waiting, next);
 }
 
@@ -145,6 +150,8 @@ static void follow_input(walk *w, visit at)
         *known = role > *known ? role : *known;
         w->found.is_summed[input->input] |= at.is_summed;
         w->found.is_inverted[input->input] |= at.is_inverted;
+        if (role == ROLE_SUMMED)
+            (at.is_subtracted ? w->subtracts_sum : w->adds_sum)[input->input] = true;
         w->found.has_data |= role != ROLE_STEERS;
         return;
     }
@@ -238,7 +245,7 @@ static bool sums(const ir_node *node)
 static visit visit_of_operand(visit at, int index)
 {
     const ir_node *node = at.node;
-    visit next = {node->operands[index], .role = at.role};
+    visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted};
     /* What is capped before it is summed is a count, whose cap bounds it. */
     bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
     if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
@@ -254,6 +261,7 @@ static visit visit_of_operand(visit at, int index)
     } else {
         next.is_summed = at.is_summed;
         next.is_inverted = at.role == ROLE_SUMMED && at.is_inverted != negates(node, index);
+        next.is_subtracted ^= at.role == ROLE_ADDED && negates(node, index);
     }
     return next;
 }
@@ -300,12 +308,15 @@ static ir_sources no_sources(const ir_graph *outermost)
 {
     return (ir_sources){ARENA_ARRAY(scratch(), ir_role, outermost->inputs.count),
                         .is_summed = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
-                        .is_inverted = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
+                        .is_inverted = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+                        .counts_padding = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
 }
 
 static walk start(const ir_graph *outermost, const ir_assertion *subject)
 {
-    walk w = {.found = no_sources(outermost)};
+    walk w = {.found = no_sources(outermost),
+              .adds_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+              .subtracts_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
     enter(&w, outermost, NULL, 0);
     for (int i = 0; i < subject->route.count; i++)
         enter_body(&w, subject->route.items[i].region, subject->route.items[i].body);
@@ -332,7 +343,11 @@ ir_sources ir_sources_of(const ir_graph *outermost, const ir_assertion *subject)
     }
     for (int i = 0; i < subject->route.count; i++)
         follow_control(&w, subject->route.items[i].region, ROLE_STEERS);
-    return finish(&w);
+    ir_sources found = finish(&w);
+    for (int i = 0;
+         ir_assertion_is_index(subject) && subject->is_upper && i < outermost->inputs.count; i++)
+        found.counts_padding[i] = w.subtracts_sum[i] && !w.adds_sum[i] && !found.is_inverted[i];
+    return found;
 }
 
 bool ir_data_picks_side(const ir_graph *outermost, const ir_assertion *subject, int depth)

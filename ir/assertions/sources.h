@@ -20,7 +20,9 @@ typedef struct ir_sources {
     ir_role *roles;    /* By input of the outermost graph. */
     bool *is_summed;   /* By input: it is summed as it is, though perhaps only to be compared. */
     bool *is_inverted; /* By input: it is subtracted on the way to the sum, so 1 marks padding. */
-    bool has_data;     /* An input, or a result that cannot be foreseen, bears on the value. */
+    /* By input: its sum only lowers an index whose upper end is checked, as in n - sum(mask). */
+    bool *counts_padding;
+    bool has_data;          /* An input, or a result that cannot be foreseen, bears on the value. */
     sym_symbol_vec scaling; /* The dims that go into the value or its limit. */
     sym_symbol_vec dims;    /* Those too that only shape a tensor on the way. */
     VEC(int64_t) compared;  /* A few of the constants that values on the way are compared with. */

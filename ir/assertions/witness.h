@@ -15,10 +15,12 @@ typedef struct ir_witness_search {
     int64_t *work;
 } ir_witness_search;
 
-/* What such an input ordinarily holds: a mask has no padding, and an offset is 0. */
+/* What such an input ordinarily holds: a mask has no padding, unless that is what is counted, and
+ * an offset is 0. */
 static inline int64_t ir_ordinary_value(const ir_sources *sources, int input)
 {
-    return sources->roles[input] == ROLE_SUMMED && !sources->is_inverted[input];
+    return sources->roles[input] == ROLE_SUMMED && !sources->is_inverted[input] &&
+           !sources->counts_padding[input];
 }
 
 /* Tries a few kinds of data at these dims, by symbol id. OUTCOME_PASSES says only that those
