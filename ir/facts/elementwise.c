@@ -1,6 +1,7 @@
 /* Bounds through the elementwise primitives.
  *
- * Rounding never turns back, so a float stays between whole ends that its dtype holds. */
+ * Rounding never turns back, so a float stays between whole ends that its dtype holds. facts.c
+ * deals with other ends. */
 #include <math.h>
 
 #include "ir/facts/rules.h"
@@ -188,6 +189,18 @@ bounds bounds_of_quotient(facts *known, const ir_node *node)
     return computed(values, a, b, a.magnitude);
 }
 
+/* A size that may be 0 leaves the dividend as it is only where it is 0. */
+static interval floor_remainders(const facts *known, const ir_node *node, interval a, interval b)
+{
+    interval values = interval_mod(a, b);
+    if (known->purpose == FACTS_FOR_KERNELS || dtype_is_float(node->dtype) ||
+        !interval_is_point(b) || sym_range_of(b.least).min != 0 || !interval_is_finite(values) ||
+        interval_is_point(values))
+        return values;
+    values.most = sym_min(values.most, sym_select(b.least, sym_offset(b.least, -1), values.most));
+    return values;
+}
+
 bounds bounds_of_remainder(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
@@ -195,7 +208,7 @@ bounds bounds_of_remainder(facts *known, const ir_node *node)
     if (node->dtype == DG_UINT64 && !interval_is_finite(b.values))
         return bounds_unknown(a.is_open);
     if (node->op == IR_FLOOR_MOD)
-        return bounds_from(interval_mod(a.values, b.values), a, b);
+        return bounds_from(floor_remainders(known, node, a.values, b.values), a, b);
     bool is_float = dtype_is_float(node->dtype);
     interval values = interval_hull(a.values, between(0, 0));
     interval size = interval_abs(b.values);

@@ -15,6 +15,7 @@
 #define HEAVIEST_END 200
 /* Far enough from the ends of 64 bits that a bound's own arithmetic cannot overflow. */
 #define FAR ((int64_t)1 << 61)
+#define LARGEST_FLOAT16 65504
 
 facts *facts_new(const ir_graph *graph, facts_purpose purpose, const interval *const *inputs)
 {
@@ -74,11 +75,17 @@ static sym_range whole_numbers_of(dg_dtype dtype)
                        dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
 }
 
-static sym huge_if_endless(const sym_symbol *symbol, void *huge)
+static bool is_endless_dim(const sym_symbol *symbol)
 {
     sym_range range = sym_range_of(symbol->self);
-    bool is_endless_dim = symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
-    return is_endless_dim ? sym_const(int_max(range.min, *(const int64_t *)huge)) : symbol->self;
+    return symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
+}
+
+static sym huge_if_endless(const sym_symbol *symbol, void *huge)
+{
+    return is_endless_dim(symbol)
+               ? sym_const(int_max(sym_range_of(symbol->self).min, *(const int64_t *)huge))
+               : symbol->self;
 }
 
 /* Whether the condition holds even where each dim that has no bound is huge. */
@@ -92,7 +99,13 @@ static bool holds_for_huge_sizes(sym condition)
     /* Several dims cannot all be as large as one can, or no tensor would hold them. */
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), condition, &symbols);
-    int64_t huge = (int64_t)1 << (symbols.count > 1 ? 20 : 30);
+    int endless = 0;
+    for (int i = 0; i < symbols.count; i++)
+        endless += is_endless_dim(symbols.items[i]);
+    int64_t huge = (int64_t)1 << (endless > 3         ? 12
+                                  : endless == 3      ? 16
+                                  : symbols.count > 1 ? 20
+                                                      : 30);
     return sym_is(sym_map(condition, huge_if_endless, &huge), 1);
 }
 
@@ -148,6 +161,40 @@ static bool may_wrap_without_end(const ir_node *node, interval values)
            (node->dtype == DG_BOOL || node->dtype == DG_UINT64 || !only_picks(node));
 }
 
+static bool rounds_once(ir_op op)
+{
+    return op == IR_INTS || op == IR_IOTA || op == IR_CAST || (op >= IR_ADD && op <= IR_DIV);
+}
+
+static bool is_exact_on_floats(ir_op op)
+{
+    return op == IR_NEG || op == IR_ABS || (op >= IR_FLOOR && op <= IR_ROUND) || op == IR_MIN ||
+           op == IR_MAX || (op >= IR_SELECT && op <= IR_GATHER);
+}
+
+/* Rounding moves a whole number by at most half of its last place, which is 0 up to `exact`. */
+static sym moved_by_rounding(sym end, int direction, int64_t exact)
+{
+    sym size = sym_prove(sym_ge(end, sym_const(0))) ? end : sym_max(end, sym_neg(end));
+    sym past_one = sym_max(sym_offset(size, -1), sym_const(0));
+    return sym_add(end, sym_scale(sym_div(past_one, sym_const(exact)), direction));
+}
+
+/* Ordinary sizes are more than a float of 16 bits holds exactly, so there the ends allow for
+ * rounding, and hold for as long as they are finite. */
+static bounds rounded_to_half(dg_dtype dtype, bounds made)
+{
+    int64_t exact = whole_numbers_of(dtype).max;
+    if (made.magnitude <= (double)exact)
+        return made;
+    sym most = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : FAR);
+    made.valid = sym_and(made.valid, sym_le(interval_abs(made.values).most, most));
+    made.values = (interval){moved_by_rounding(made.values.least, -1, exact),
+                             moved_by_rounding(made.values.most, 1, exact)};
+    made.magnitude += made.magnitude / (double)exact;
+    return made;
+}
+
 static bounds fitted(facts *known, const ir_node *node, bounds made)
 {
     interval *values = &made.values;
@@ -156,7 +203,11 @@ static bounds fitted(facts *known, const ir_node *node, bounds made)
     made.magnitude = fmin(made.magnitude, bounds_within(*values).magnitude);
     made.may_be_nan = made.may_be_nan && dtype_is_float(node->dtype);
     made.is_open = made.is_open && !interval_is_finite(*values);
-    if (dtype_is_float(node->dtype) || !(only_picks(node) || adds_opposite_signs(known, node)))
+    bool allows_rounding = dtype_is_half(node->dtype) && interval_is_finite(*values) &&
+                           (rounds_once(node->op) || is_exact_on_floats(node->op));
+    if (allows_rounding)
+        made = rounds_once(node->op) ? rounded_to_half(node->dtype, made) : made;
+    else if (dtype_is_float(node->dtype) || !(only_picks(node) || adds_opposite_signs(known, node)))
         made.valid = sym_and(made.valid,
                              sym_and(end_fits(known, node->dtype, values->least, made.magnitude),
                                      end_fits(known, node->dtype, values->most, made.magnitude)));

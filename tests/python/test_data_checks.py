@@ -253,3 +253,41 @@ def test_a_prompt_past_the_rotary_table_is_a_violation():
         assert error["counterexample"] == {"s": 9, "t": 9}
         assert error["fix"] == ["--dim", "s=1:8", *others]
     assert "t=0:8" in report("check", path)["suggestion"]
+
+
+def test_a_count_of_padding_overruns_a_table():
+    nodes = "s = Size(mask) c = ReduceSum<keepdims = 0>(mask) i = Sub(s, c)"
+    error = refusal("check", lookup("int64[n] mask", nodes), "--dim", "n=1:20", status=1)
+    assert error["message"].endswith("with mask all 0")
+    assert (error["counterexample"], error["fix"]) == ({"n": 10}, ["--dim", "n=1:9"])
+
+
+def test_the_places_of_nonzero_elements_need_nothing_from_the_caller():
+    path = graph("float[n,m] x", "z = NonZero(x) t = Transpose(z) y = GatherND(x, t)")
+    assert report("check", path)["supply"] == []
+
+
+def unpooled(sizes):
+    window = f"<kernel_shape = {[2] * sizes.count(',')}, strides = {[2] * sizes.count(',')}>"
+    return graph(f"float[1,{sizes}] x", f"p, i = MaxPool{window}(x) y = MaxUnpool{window}(p, i)")
+
+
+def test_unpooling_is_proven_at_the_odd_sizes_that_work():
+    assert report("check", unpooled("1,h"), "--dim", "h=2:33")["supply"] == []
+    dims = ["--dim", "h=2:33", "--dim", "w=2:32:2"]
+    assert report("check", unpooled("1,h,w"), *dims)["supply"] == []
+    error = refusal("check", unpooled("2,h,w"), *dims, status=1)
+    assert error["counterexample"] == {"h": 3, "w": 2}
+
+
+def scaled_in_float16(factor):
+    return f"""s = Size(x) h = Cast<to = 10>(s) c = Constant<value = float {{{factor}}}>()
+        f = Cast<to = 10>(c) m = Mul(h, f) i = Cast<to = 7>(m)"""
+
+
+def test_bounds_allow_for_rounding_to_float16():
+    path = graph("float[n] x", f"{scaled_in_float16(0.3)} y = Gather(x, i)")
+    assert report("check", path, "--dim", "n=1:60000")["unproven"] == []
+    # Without rounding, this index would always be below n.
+    nodes = f"{scaled_in_float16(1)} j = Sub(i, one) y = Gather(x, j)"
+    assert report("check", graph("float[n] x", nodes))["suggestion"] == ["--dim", "n=1:2048"]

@@ -26,21 +26,39 @@ static dg_shape kernel_axes(const dg_tensor *x)
     return axes_between(rank_of(x), 2 * rank_of(x) - 2);
 }
 
-/* Each element's place in the flattened tensor. Column-major order reverses the pooled axes. */
-static dg_tensor *flat_places(const dg_tensor *x, bool column_major)
+/* Up to the end of the last of `count` windows. */
+static sym elements_read(const op_window *window, int axis, sym size, sym count)
+{
+    return lesser(size,
+                  positive_part(sym_sub(covered(window, axis, count), window->before.sizes[axis])));
+}
+
+/* Each element's place in the flattened tensor. Column-major order reverses the pooled axes. Those
+ * past the last window are never read, and get a lower place so that the bounds on the indices are
+ * tight. */
+static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const dg_tensor *pooled,
+                              bool column_major)
 {
     dg_tensor *places = dg_integer(0);
     for (int i = 0; i < rank_of(x); i++) {
         int axis = column_major && i >= 2 ? rank_of(x) + 1 - i : i;
         sym size = size_of(x, axis);
-        places = dg_add(dg_mul(places, dg_integer(size)), places_along(size, axis, rank_of(x)));
+        sym read = axis < 2 ? size : elements_read(window, axis - 2, size, size_of(pooled, axis));
+        dg_tensor *along = places_along(read, axis, rank_of(x));
+        if (!sym_same(read, size)) {
+            dg_shape after = repeated(rank_of(x), 0);
+            after.sizes[axis] = sym_sub(size, read);
+            along = op_pad(along, repeated(rank_of(x), 0), after, dg_integer(0));
+        }
+        places = dg_add(dg_mul(places, dg_integer(size)), along);
     }
     return places;
 }
 
 static dg_tensor *places_of_highest(const onnx_call *call, dg_tensor *x, const op_window *window)
 {
-    dg_tensor *all = flat_places(x, flag_attribute(call, "storage_order", false));
+    dg_tensor *all =
+        flat_places(x, window, call->outputs[0], flag_attribute(call, "storage_order", false));
     dg_tensor *places = dg_flatten(op_windows(all, window, dg_integer(-1)), rank_of(x), -1);
     dg_tensor *values =
         op_windows(converted(x, float_dtype(x->dtype)), window, dg_float(-INFINITY));
