@@ -1,81 +1,236 @@
+/* The exporter lists a range for each distinct size of the inputs, in the order in which they first
+ * appear, and then for each symbol that appears only inside others. It renames symbols to the
+ * user's names everywhere but in this list, so mostly the order must say which is which. */
 #include "frontend/onnx/exported_ranges.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "symbolic/sym.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define RANGE_START ": VR["
+#define OPERATORS "+-*/"
+/* Of the ranges that may belong to no dim, or to one that has a range already. */
+#define MOST_SPARE 63
 
 typedef struct exported_range {
-    const char *symbol;
+    const char *size; /* Such as "s0" or "2*s0 + 1". */
     int64_t min;
     int64_t max; /* 0 if there is none. */
+    /* A size is factor * root + offset. Any other has no root. */
+    const char *root;
+    int64_t factor;
+    int64_t offset;
+    const char *dim; /* NULL unless it is sure. */
 } exported_range;
 
 typedef VEC(exported_range) range_vec;
 
-/* Leaves out the ranges of expressions, such as `2*s0`, and of sizes that data decides. */
-static range_vec ranges_of_symbols(const char *text)
+/* What may have given the list its next range. */
+typedef struct source {
+    const char *dim; /* NULL for an input that may be a Python int, which gets a symbol too. */
+    bool is_repeat;  /* The user may give two symbols one name. */
+} source;
+
+typedef VEC(source) source_vec;
+
+static void read_linear_form(exported_range *range)
+{
+    char *rest = (char *)range->size;
+    range->factor = isdigit((unsigned char)*rest) ? strtoll(rest, &rest, 10) : 1;
+    const char *root = rest + (*rest == '*');
+    size_t length = *root == 's' ? 1 + strspn(root + 1, "0123456789") : 0;
+    rest = (char *)root + length;
+    if (strncmp(rest, " + ", 3) == 0 || strncmp(rest, " - ", 3) == 0) {
+        bool is_negative = rest[1] == '-';
+        range->offset = isdigit((unsigned char)rest[3]) ? strtoll(rest + 3, &rest, 10) : 0;
+        range->offset *= is_negative ? -1 : 1;
+    }
+    if (length > 1 && !*rest && range->factor > 0)
+        range->root = arena_strndup(scratch(), root, length);
+}
+
+/* Leaves out the sizes that data decides. */
+static range_vec ranges_in(const char *text)
 {
     range_vec found = {0};
-    for (const char *entry = text; entry; entry = strstr(entry, "],")) {
-        entry += strspn(entry, "{], ");
-        size_t length = strspn(entry, NAME_CHARACTERS);
-        if (*entry != 's' || strncmp(entry + length, RANGE_START, strlen(RANGE_START)) != 0)
-            continue;
+    for (const char *end = NULL; text && (end = strstr(text, RANGE_START));
+         text = strchr(end, ']')) {
+        text += strspn(text, "{], ");
+        exported_range made = {.size = arena_strndup(scratch(), text, (size_t)(end - text))};
         char *rest = NULL;
-        exported_range made = {.symbol = arena_strndup(scratch(), entry, length)};
-        made.min = strtoll(entry + length + strlen(RANGE_START), &rest, 10);
+        made.min = strtoll(end + strlen(RANGE_START), &rest, 10);
         made.max = strtoll(rest + strspn(rest, ", "), NULL, 10);
-        VEC_PUSH(scratch(), &found, made);
+        read_linear_form(&made);
+        if (*made.size != 'u')
+            VEC_PUSH(scratch(), &found, made);
     }
     return found;
 }
 
-/* In the order in which they first appear, as the exporter lists its symbols. */
-static string_vec dims_of_inputs(const dg_model_info *info, map *seen)
+static bool is_symbol(const exported_range *range)
 {
-    string_vec dims = {0};
+    return range->root && strcmp(range->root, range->size) == 0;
+}
+
+static source_vec sources_of(const dg_model_info *info, map *is_dim)
+{
+    source_vec found = {0};
     for (int i = 0; i < info->input_count; i++) {
-        for (int axis = 0; axis < info->inputs[i]->rank; axis++) {
-            const char *dim = info->inputs[i]->dims[axis];
-            void **slot = dim ? map_at_string(scratch(), seen, dim) : NULL;
-            if (slot && !*slot)
-                VEC_PUSH(scratch(), &dims, dim);
-            if (slot)
-                *slot = seen;
+        const dg_tensor_info *input = info->inputs[i];
+        if (input->dtype == DG_INT64 &&
+            (input->rank == 0 || (input->rank == 1 && input->sizes[0] == 1)))
+            VEC_PUSH(scratch(), &found, (source){NULL, true});
+        for (int axis = 0; axis < input->rank; axis++) {
+            if (!input->dims[axis])
+                continue;
+            void **seen = map_at_string(scratch(), is_dim, input->dims[axis]);
+            VEC_PUSH(scratch(), &found, (source){input->dims[axis], *seen != NULL});
+            *seen = is_dim;
         }
     }
-    return dims;
+    return found;
+}
+
+typedef struct matching {
+    range_vec ranges;
+    source_vec sources;
+    map is_dim;
+    map is_size; /* Those in the list. */
+} matching;
+
+static bool may_give(const matching *m, source from, int index)
+{
+    if (index >= m->ranges.count)
+        return false;
+    const exported_range *range = &m->ranges.items[index];
+    if (from.dim &&
+        (map_get_string(&m->is_size, from.dim) || map_get_string(&m->is_dim, range->size)))
+        return !from.is_repeat && strcmp(from.dim, range->size) == 0;
+    /* Only a name that comes with no bounds can be given twice. */
+    if (from.dim && from.is_repeat && range->max != 0)
+        return false;
+    return is_symbol(range) == !(from.dim && strpbrk(from.dim, OPERATORS));
+}
+
+/* The ways to stop after so many ranges or a few more: all that follow are roots of earlier ones.
+ */
+static uint64_t ways_to_end(const range_vec *ranges, int needed)
+{
+    map is_root = {0};
+    for (int i = 0; i < ranges->count; i++) {
+        if (ranges->items[i].root && !is_symbol(&ranges->items[i]))
+            *map_at_string(scratch(), &is_root, ranges->items[i].root) = &is_root;
+    }
+    uint64_t ways = 0;
+    for (int used = ranges->count; used >= needed; used--) {
+        ways |= (uint64_t)1 << (used - needed);
+        if (used == 0 || !map_get_string(&is_root, ranges->items[used - 1].size))
+            break;
+    }
+    return ways;
+}
+
+/* Gives a range to a dim if every way to pair the ranges with their sources in order agrees on it.
+ * A set of ways has a bit for each number of repeats that have taken a range so far. */
+static void match_by_order(matching *m)
+{
+    int count = m->sources.count;
+    int *firsts = ARENA_ARRAY(scratch(), int, count + 1); /* Before each source. */
+    for (int i = 0; i < count; i++)
+        firsts[i + 1] = firsts[i] + !m->sources.items[i].is_repeat;
+    int spare = m->ranges.count - firsts[count];
+    if (spare < 0 || spare > MOST_SPARE)
+        return;
+    uint64_t *can_end = ARENA_ARRAY(scratch(), uint64_t, count + 1);
+    can_end[count] = ways_to_end(&m->ranges, firsts[count]);
+    for (int i = count - 1; i >= 0; i--) {
+        source from = m->sources.items[i];
+        can_end[i] = from.is_repeat ? can_end[i + 1] : 0;
+        for (int taken = 0; taken <= spare; taken++) {
+            if (may_give(m, from, firsts[i] + taken))
+                can_end[i] |= can_end[i + 1] >> from.is_repeat & (uint64_t)1 << taken;
+        }
+    }
+    bool *is_disputed = ARENA_ARRAY(scratch(), bool, m->ranges.count);
+    uint64_t ways = can_end[0] & 1;
+    for (int i = 0; i < count; i++) {
+        source from = m->sources.items[i];
+        uint64_t next = from.is_repeat ? ways & can_end[i + 1] : 0;
+        for (int taken = 0; taken <= spare; taken++) {
+            uint64_t after = (ways & (uint64_t)1 << taken) << from.is_repeat & can_end[i + 1];
+            if (!after || !may_give(m, from, firsts[i] + taken))
+                continue;
+            next |= after;
+            exported_range *range = &m->ranges.items[firsts[i] + taken];
+            bool *disputed = &is_disputed[firsts[i] + taken];
+            *disputed |= !from.dim || (range->dim && strcmp(range->dim, from.dim) != 0);
+            range->dim = *disputed ? NULL : from.dim;
+        }
+        ways = next;
+    }
+}
+
+static const char *range_text(const exported_range *range)
+{
+    /* A root starts at 0 unless the user said otherwise, which is no wish for empty inputs. */
+    bool starts_empty =
+        range->min == range->offset && range->factor <= INT64_MAX - int_max(range->min, 0);
+    int64_t min = int_max(starts_empty ? range->min + range->factor : range->min, 1);
+    if (range->max < min || (range->max - min) % range->factor != 0)
+        return NULL;
+    const char *ends = arena_format(scratch(), "%" PRId64 ":%" PRId64, min, range->max);
+    return range->factor == 1 ? ends : arena_format(scratch(), "%s:%" PRId64, ends, range->factor);
+}
+
+static const char *plus(const char *term, int64_t offset)
+{
+    return offset ? arena_format(scratch(), "%s%+" PRId64, term, offset) : term;
+}
+
+/* In terms of another size with the same root. */
+static const char *derived_text(const exported_range *range, const exported_range *from)
+{
+    const char *root = sym_quote_name(from->dim);
+    if (from->offset)
+        root = arena_format(scratch(), "(%s)", plus(root, -from->offset));
+    if (from->factor != 1)
+        root = arena_format(scratch(), "(%s//%" PRId64 ")", root, from->factor);
+    if (range->factor != 1)
+        root = arena_format(scratch(), "%" PRId64 "*%s", range->factor, root);
+    return plus(root, range->offset);
 }
 
 string_vec onnx_exported_ranges(const onnx_file *file, const dg_model_info *info)
 {
-    range_vec ranges = ranges_of_symbols(file->graph->exported_ranges);
-    map is_dim = {0};
-    string_vec dims = dims_of_inputs(info, &is_dim);
-    /* The exporter renames symbols to the user's names, but not in this text. Then only the order
-     * says which is which. */
-    bool is_in_order = ranges.count == dims.count;
-    for (int i = 0; is_in_order && i < ranges.count; i++)
-        is_in_order =
-            !strpbrk(dims.items[i], "+-*/") && (!map_get_string(&is_dim, ranges.items[i].symbol) ||
-                                                strcmp(ranges.items[i].symbol, dims.items[i]) == 0);
+    matching m = {.ranges = ranges_in(file->graph->exported_ranges)};
+    m.sources = sources_of(info, &m.is_dim);
+    for (int i = 0; i < m.ranges.count; i++)
+        *map_at_string(scratch(), &m.is_size, m.ranges.items[i].size) = &m;
+    match_by_order(&m);
+    /* One size for each root gets a range, and the others are derived from it. */
+    map ranged = {0};
+    for (int i = 0; i < m.ranges.count; i++) {
+        exported_range *each = &m.ranges.items[i];
+        each->dim = map_get_string(&m.is_dim, each->size) ? each->size : each->dim;
+        if (!each->dim || !each->root || !range_text(each))
+            continue;
+        void **slot = map_at_string(scratch(), &ranged, each->root);
+        *slot = !*slot || is_symbol(each) ? each : *slot;
+    }
     string_vec declared = {0};
-    for (int i = 0; i < ranges.count; i++) {
-        const exported_range *each = &ranges.items[i];
-        const char *dim = map_get_string(&is_dim, each->symbol) ? each->symbol
-                          : is_in_order                         ? dims.items[i]
-                                                                : NULL;
-        /* A range starts at 0 unless the user said otherwise, which is no wish for empty inputs. */
-        int64_t min = int_max(each->min, 1);
-        if (dim && each->max >= min)
+    for (int i = 0; i < m.ranges.count; i++) {
+        const exported_range *each = &m.ranges.items[i];
+        const exported_range *from =
+            each->dim && each->root ? map_get_string(&ranged, each->root) : NULL;
+        if (from)
             VEC_PUSH(file->arena, &declared,
-                     arena_format(file->arena, "%s=%" PRId64 ":%" PRId64, dim, min, each->max));
+                     arena_format(file->arena, "%s=%s", each->dim,
+                                  from == each ? range_text(each) : derived_text(each, from)));
     }
     return declared;
 }

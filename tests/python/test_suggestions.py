@@ -142,12 +142,43 @@ def test_check_holds_a_dynamo_export_to_its_own_ranges():
     [
         ("{s1: VR[2, 8], s0: VR[2, int_oo]}", "float[s0,s1] z", ["2 <= s1 <= 8"]),
         ("{s0: VR[0, 4], s1: VR[0, 4], s2: VR[0, 99]}", "float[batch,seq] z", []),
+        (
+            "{2*s3 + 1: VR[1, 9], s3: VR[0, 4]}",
+            'float["2*seq + 1",seq] z',
+            ["`2*seq + 1` == 2 * seq + 1", "1 <= seq <= 4"],
+        ),
+        (
+            "{2*s3: VR[4, 8], s3 + 1: VR[3, 5], s3: VR[2, 4]}",
+            'float["2*n","n + 1"] z',
+            ["4 <= `2*n` <= 8 and `2*n` % 2 == 0", "`n + 1` == `2*n` // 2 + 1"],
+        ),
+        # Two symbols were given one name.
+        (
+            "{s5: VR[0, int_oo], s9: VR[0, int_oo], s2: VR[2, 7]}",
+            "float[n,n] z, float[m] w",
+            ["2 <= m <= 7"],
+        ),
+        # The first range is that of a Python int, and not of `batch`.
+        (
+            "{s1: VR[0, 3], s5: VR[0, 4], s2: VR[2, 7]}",
+            "int64 count, float[batch,seq] z, float[batch] w",
+            ["1 <= batch <= 4", "2 <= seq <= 7"],
+        ),
+        # Either int may be the one with a symbol.
+        ("{s1: VR[0, 3], s5: VR[0, 4]}", "int64 a, float[3,n] z, int64 b", []),
         ("{s0: VR[", "float[batch,seq] z", []),
     ],
 )
 def test_only_ranges_that_surely_belong_to_a_dim_are_used(ranges, inputs, declared):
     [variant] = report("check", exported(ranges, inputs))["details"]
     assert [each["expr"] for each in variant["declarations"]] == declared
+
+
+def test_a_limit_that_no_plain_form_says_is_not_dropped_from_the_suggestion():
+    window = "<kernel_shape = [2, 2], strides = [2, 2]>"
+    nodes = f"p, i = MaxPool{window}(x) y = MaxUnpool{window}(p, i)"
+    path = graph("float[b,3,h,w] x", nodes)
+    assert report("check", path, *report("check", path)["suggestion"])["limits"] == []
 
 
 def test_a_fix_can_be_pasted_whatever_a_dim_is_called():
