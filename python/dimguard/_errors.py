@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dimguard._library import native
+
 
 class Error(Exception):
     """Any error of dimguard's, with the fields that the command's JSON has.
@@ -58,7 +60,14 @@ class Error(Exception):
     def __str__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.counterexample.items())
         details = {"where": self.where, "counterexample": sizes, "fix": shlex.join(self.fix)}
-        return "\n".join([self.message, *(f"  {k}: {v}" for k, v in details.items() if v)])
+        return "\n".join([self._readable(), *(f"  {k}: {v}" for k, v in details.items() if v)])
+
+    def _readable(self) -> str:
+        """The message, with the parts of its long expressions named as the command names them."""
+        if self.kind == "declaration" or "\0" in self.message:
+            return self.message
+        report = native.report_message(self.message.encode(errors="backslashreplace"))
+        return report.removeprefix("error: ").rstrip() if "\n  with  $1" in report else self.message
 
 
 class ConstraintViolationError(Error):

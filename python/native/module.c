@@ -22,6 +22,7 @@ static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssiz
 static PyMethodDef functions[] = {
     METHOD("load", function_load, METH_VARARGS),
     METHOD("save_report", report_save, METH_VARARGS),
+    METHOD("report_message", report_message, METH_VARARGS),
     METHOD("values_at", values_at, METH_FASTCALL),
     {0},
 };

@@ -243,7 +243,8 @@ PyObject *function_guards(function_object *self, PyObject *arguments);
 PyObject *function_replay(function_object *self, PyObject *arguments);
 PyObject *proof_reports(const dg_proof *proof);
 
-/* The module's `save_report`. */
+/* The module's `save_report` and `report_message`. */
 PyObject *report_save(PyObject *module, PyObject *arguments);
+PyObject *report_message(PyObject *module, PyObject *arguments);
 
 #endif

@@ -135,3 +135,15 @@ PyObject *report_save(PyObject *module, PyObject *arguments)
     WITHOUT_GIL(status = dg_report_save(document, path));
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
+
+PyObject *report_message(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    dg_error error = {.kind = DG_ERROR_CONSTRAINT_VIOLATION};
+    if (!PyArg_ParseTuple(arguments, "y", &error.message))
+        return NULL;
+    SCOPED;
+    dg_report_options options = report_options(DG_FORMAT_TEXT, NULL);
+    const char *report = NULL;
+    return succeeded(dg_report_error(&error, &options, &report)) ? text_object(report) : NULL;
+}
