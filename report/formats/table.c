@@ -21,6 +21,21 @@ void table_cell(table *into, const char *cell)
     VEC_PUSH(scratch(), &into->rows.items[into->rows.count - 1], printable(cell ? cell : ""));
 }
 
+void table_definitions(table *into, glossary *names, int column)
+{
+    string_vec parts = glossary_definitions(names);
+    for (int i = 0; i < parts.count; i++) {
+        table_row(into, ARENA_ARRAY(scratch(), const char *, column), column);
+        table_cell(into, format("  %s %s", i ? "    " : "with", parts.items[i]));
+    }
+}
+
+void table_last_cell(table *into, glossary *names, const char *cell)
+{
+    table_cell(into, glossary_shorten(names, cell));
+    table_definitions(into, names, into->rows.items[into->rows.count - 1].count - 1);
+}
+
 /* Columns beyond the last letter are like that one. */
 static char column_kind(const table *rows, int column)
 {

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "report/formats/glossary.h"
 
 /* In scratch(). A zeroed one is empty. */
 typedef struct table {
@@ -24,6 +25,12 @@ void table_row(table *into, const char *const *cells, int count);
 
 /* Adds a cell to the latest row. */
 void table_cell(table *into, const char *cell);
+
+/* Adds a row for each part that has been named since the last such rows. */
+void table_definitions(table *into, glossary *names, int column);
+
+/* Adds a cell that may hold long expressions. Their parts get rows under it, so it ends its row. */
+void table_last_cell(table *into, glossary *names, const char *cell);
 
 /* A row's last cell of prose widens no column. */
 void table_write_text(const table *rows, const char *indent, text *out);

@@ -59,6 +59,7 @@ dg_status dg_call_logged(dg_call_log *log, const char *label, dg_tensor *const *
 static const char *calls_text(const dg_call_log *log, const dg_stats *stats)
 {
     table rows = {.has_header = true, .columns = "rpprrp"};
+    glossary names = {0};
     TABLE_ROW(&rows, "call", "input", "sizes", "variant", "time");
     for (int i = 0; i < log->calls.count; i++) {
         const logged_call *call = &log->calls.items[i];
@@ -67,9 +68,10 @@ static const char *calls_text(const dg_call_log *log, const dg_stats *stats)
                   format("%d", timed->variant),
                   format_seconds(timed->seconds - timed->compile_seconds));
         if (timed->compiled)
-            table_cell(&rows,
-                       format("after compiling for %s%s%s", format_seconds(timed->compile_seconds),
-                              timed->reason ? ": " : "", timed->reason ? timed->reason : ""));
+            table_last_cell(&rows, &names,
+                            format("after compiling for %s%s%s",
+                                   format_seconds(timed->compile_seconds),
+                                   timed->reason ? ": " : "", timed->reason ? timed->reason : ""));
     }
     text out = {.owner = scratch()};
     table_write_text(&rows, "", &out);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "jit/inspect/sizes.h"
 #include "report/formats/escape.h"
+#include "report/formats/glossary.h"
 #include "report/formats/json.h"
 #include "report/formats/readable.h"
 #include "report/formats/table.h"
@@ -22,6 +23,14 @@ static void add_message(text *out, const char *message)
 static const char *error_text(const dg_error *error, const char *input)
 {
     table rows = {0};
+    glossary names = {0};
+    /* A message about a declaration quotes it as it was typed, and may point into it. */
+    const char *message = error->kind == DG_ERROR_DECLARATION
+                              ? error->message
+                              : glossary_shorten(&names, error->message);
+    string_vec parts = glossary_definitions(&names);
+    for (int i = 0; i < parts.count; i++)
+        TABLE_ROW(&rows, i ? NULL : "with", parts.items[i]);
     dg_dim_sizes sizes = counterexample_of(error);
     if (input && !strstr(error->message, input))
         TABLE_ROW(&rows, "input", input);
@@ -33,7 +42,7 @@ static const char *error_text(const dg_error *error, const char *input)
         TABLE_ROW(&rows, "fix", format_words(error->fix, error->fix_count));
     text out = {.owner = scratch()};
     text_add(&out, "error: ");
-    add_message(&out, error->message);
+    add_message(&out, message);
     table_write_text(&rows, "  ", &out);
     return text_string(&out);
 }

@@ -65,11 +65,13 @@ static const char *format_verdict(dg_function *function, const dg_dim_sizes *que
 static const char *view_answer(view *into, dg_function *function, const dg_dim_sizes *question)
 {
     const dg_explanation *found = answer(function, question);
+    const char *verdict = glossary_shorten(&into->names, format_verdict(function, question, found));
+    table_definitions(&into->rows, &into->names, 1);
     for (int id = 0; id < found->variant_count; id++)
         if (found->failed[id])
             view_guards(into, format("variant %d fails", id),
                         &(dg_guard_list){1, &found->failed[id]});
-    return format_verdict(function, question, found);
+    return verdict;
 }
 
 /* -1 for a pipe or a device. */
@@ -85,7 +87,7 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
     int count = function_stats(function).variants;
     text_format(&out, "%s\n", printable(format_coverage(count, function_coverage(function))));
     for (int id = 0; id < count; id++) {
-        view shown = {.everything = options->show_all};
+        view shown = {.everything = options->show_all, .names.is_unabridged = options->show_all};
         view_variant(&shown, function, id);
         text_format(&out, "\nvariant %d\n", id);
         table_write_text(&shown.rows, "  ", &out);

@@ -42,7 +42,7 @@ static const char *verdict(const dg_proof *proof)
                                      : "proven: 1 variant serves every size";
 }
 
-static void add_headline(text *out, const dg_proof *proof)
+static void add_headline(text *out, view *shown, const dg_proof *proof)
 {
     if (proof->suggestion_adds)
         text_format(out, "%s: %s\n",
@@ -57,9 +57,11 @@ static void add_headline(text *out, const dg_proof *proof)
     for (int i = 0; i < proof->sides.count && i < MOST_SIDES_IN_HEADLINE; i++) {
         const dg_guard_info *side = proof->sides.items[i];
         text_format(&headline, "; the %s side of %s needs %s", side->why,
-                    side->where ? side->where : "a branch", side->expr);
+                    side->where ? side->where : "a branch",
+                    glossary_shorten(&shown->names, side->expr));
     }
     text_format(out, "%s\n", printable(text_string(&headline)));
+    table_definitions(&shown->rows, &shown->names, 1);
 }
 
 static void view_findings(view *into, const dg_proof *proof)
@@ -67,15 +69,15 @@ static void view_findings(view *into, const dg_proof *proof)
     view_guards(into, "limits", &proof->limits);
     for (int i = MOST_SIDES_IN_HEADLINE; i < proof->sides.count; i++) {
         const dg_guard_info *side = proof->sides.items[i];
-        TABLE_ROW(&into->rows, i == MOST_SIDES_IN_HEADLINE ? "sides" : NULL,
-                  format("the %s side of %s needs %s", side->why,
-                         side->where ? side->where : "a branch", side->expr));
+        view_sentence(into, i == MOST_SIDES_IN_HEADLINE ? "sides" : NULL,
+                      format("the %s side of %s needs %s", side->why,
+                             side->where ? side->where : "a branch", side->expr));
     }
     view_guards(into, "unproven", &proof->undecided);
     for (int i = 0; i < proof->rule_count; i++) {
         const dg_data_rule *each = proof->rules[i];
-        TABLE_ROW(&into->rows, i ? NULL : "supply",
-                  format("%s: %s", each->input ? each->input : "a custom op", each->rule));
+        view_sentence(into, i ? NULL : "supply",
+                      format("%s: %s", each->input ? each->input : "a custom op", each->rule));
     }
 }
 
@@ -96,9 +98,11 @@ static dg_variant_info in_brief(const dg_variant_info *variant)
 static const char *proof_text(const dg_proof *proof)
 {
     view shown = {0};
+    text out = {.owner = scratch()};
+    add_headline(&out, &shown, proof);
     const dg_guard_list *declared = &proof->variants[0]->declarations;
     for (int i = 0; i < declared->count; i++)
-        TABLE_ROW(&shown.rows, i ? NULL : "declared", declared->items[i]->expr);
+        view_sentence(&shown, i ? NULL : "declared", declared->items[i]->expr);
     for (int i = 0; i < proof->variant_count; i++) {
         const dg_variant_info *variant = proof->variants[i];
         if (proof->variant_count > 1)
@@ -113,8 +117,6 @@ static const char *proof_text(const dg_proof *proof)
               format("at worst: workspace %s, outputs %s, weights %s",
                      format_bytes(worst.workspace), format_bytes(worst.outputs),
                      format_bytes(worst.weights)));
-    text out = {.owner = scratch()};
-    add_headline(&out, proof);
     table_write_text(&shown.rows, "  ", &out);
     return text_string(&out);
 }

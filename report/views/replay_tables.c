@@ -115,13 +115,16 @@ table compile_table(const dg_replay *replay, const dg_replay_run *run, int most)
 {
     table rows = {.has_header = true, .columns = "rrcrc"};
     TABLE_ROW(&rows, "#", "call", "sizes", "stalled", "reason");
+    glossary names = {0};
     int count = 0;
     for (int call = 0; call < run->call_count; call++) {
         const dg_timed_call *timed = run->calls[call];
         dg_dim_sizes sizes = stream_call(replay->stream, call);
-        if (timed->compiled && count++ < most)
-            TABLE_ROW(&rows, format("%d", count), format("%d", call), format_sizes(&sizes),
-                      format_seconds(timed->compile_seconds), compile_reason(timed));
+        if (!timed->compiled || count++ >= most)
+            continue;
+        TABLE_ROW(&rows, format("%d", count), format("%d", call), format_sizes(&sizes),
+                  format_seconds(timed->compile_seconds));
+        table_last_cell(&rows, &names, compile_reason(timed));
     }
     add_remainder(&rows, count, most);
     return rows;

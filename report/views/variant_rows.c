@@ -25,6 +25,12 @@ static const char *format_names(const view *into, const string_vec *names)
                   names->count);
 }
 
+void view_sentence(view *into, const char *label, const char *words)
+{
+    TABLE_ROW(&into->rows, label);
+    table_last_cell(&into->rows, &into->names, words);
+}
+
 void view_tensors(view *into, const char *label, const dg_tensor_info *const *tensors, int count)
 {
     for (int next = 0; next < count; label = NULL) {
@@ -33,12 +39,14 @@ void view_tensors(view *into, const char *label, const dg_tensor_info *const *te
         for (; next < count && strcmp(format_check(tensors[next]), check) == 0; next++)
             VEC_PUSH(scratch(), &names, tensors[next]->name);
         const char *named = format_names(into, &names);
+        check = glossary_shorten(&into->names, check);
         if (into->is_page || strlen(named) + strlen(check) + 2 <= LINE_ROOM) {
             TABLE_ROW(&into->rows, label, format("%s: %s", named, check));
         } else {
             TABLE_ROW(&into->rows, label, format("%s:", named));
             TABLE_ROW(&into->rows, NULL, format("  %s", check));
         }
+        table_definitions(&into->rows, &into->names, 1);
     }
 }
 
@@ -63,55 +71,26 @@ static void view_wrapped(view *into, const char *lead, const char *indent, const
     }
 }
 
-/* The length of the first item of a list, which ends at a comma outside brackets and backquotes. */
-static size_t item_length(const char *list)
-{
-    int depth = 0;
-    bool is_quoted = false;
-    const char *c = list;
-    for (; *c && (is_quoted || depth > 0 || (*c != ',' && *c != ')')); c++) {
-        is_quoted ^= *c == '`';
-        depth += is_quoted ? 0 : (*c == '(') - (*c == ')');
-    }
-    return (size_t)(c - list);
-}
-
-/* `(_1 := a, _2 := b, c)[-1]` as a row for c, and one for each of its named parts. */
-static void view_expression(view *into, const char *label, const char *expression)
-{
-    string_vec items = {0};
-    const char *next = expression;
-    while (*next && (items.count ? *next == ',' : *next == '(')) {
-        next += 1 + strspn(next + 1, " ");
-        VEC_PUSH(scratch(), &items, arena_strndup(scratch(), next, item_length(next)));
-        next += item_length(next);
-    }
-    if (items.count < 2 || strcmp(next, ")[-1]") != 0) {
-        TABLE_ROW(&into->rows, label, expression);
-        return;
-    }
-    TABLE_ROW(&into->rows, label, items.items[items.count - 1]);
-    for (int i = 0; i + 1 < items.count; i++)
-        view_wrapped(into, i ? "        " : "  where ", "           ", items.items[i]);
-}
-
 static void view_guard(view *into, const char *label, const dg_guard_info *guard)
 {
-    const char *cause = format_cause(guard);
-    const char *implied = guard->implied_by ? format("implied by %s", guard->implied_by) : NULL;
+    const char *expression = glossary_shorten(&into->names, guard->expr);
+    const char *cause = glossary_shorten(&into->names, format_cause(guard));
+    const char *implied =
+        guard->implied_by
+            ? format("implied by %s", glossary_shorten(&into->names, guard->implied_by))
+            : NULL;
     if (into->is_page) {
-        TABLE_ROW(&into->rows, label, guard->expr,
+        TABLE_ROW(&into->rows, label, expression,
                   implied ? format("%s; %s", cause, implied) : cause);
-        return;
-    }
-    if (strlen(guard->expr) + strlen(cause) + 4 <= LINE_ROOM) {
-        TABLE_ROW(&into->rows, label, format("%s%s%s", guard->expr, *cause ? "  # " : "", cause));
+    } else if (strlen(expression) + strlen(cause) + 4 <= LINE_ROOM) {
+        TABLE_ROW(&into->rows, label, format("%s%s%s", expression, *cause ? "  # " : "", cause));
     } else {
-        view_expression(into, label, guard->expr);
+        TABLE_ROW(&into->rows, label, expression);
         view_wrapped(into, "  # ", "  # ", cause);
     }
-    if (implied)
+    if (implied && !into->is_page)
         view_wrapped(into, "  ", "  ", implied);
+    table_definitions(&into->rows, &into->names, 1);
 }
 
 void view_guards(view *into, const char *label, const dg_guard_list *guards)
@@ -193,7 +172,7 @@ void view_variant(view *into, dg_function *function, int id)
     const dg_variant_info *variant = variant_with_settled(function, id);
     const dg_variant_info *previous = id ? function_variant(function, id - 1) : NULL;
     if (variant->reason)
-        TABLE_ROW(&into->rows, "because", variant->reason);
+        view_sentence(into, "because", variant->reason);
     const char *same = previous ? format("as in variant %d", previous->id) : NULL;
     if (same && strcmp(format_inputs(variant), format_inputs(previous)) == 0)
         TABLE_ROW(&into->rows, "inputs", same);
@@ -206,7 +185,7 @@ void view_variant(view *into, dg_function *function, int id)
         TABLE_ROW(&into->rows, "declared", same);
     else
         for (int i = 0; i < declared->count; i++)
-            TABLE_ROW(&into->rows, i ? NULL : "declared", declared->items[i]->expr);
+            view_sentence(into, i ? NULL : "declared", declared->items[i]->expr);
     view_conditions(into, variant);
     view_dropped(into, variant->dropped);
     view_compile(into, variant);

@@ -4,13 +4,18 @@
 
 #include <dimguard/inspect.h>
 
+#include "report/formats/glossary.h"
 #include "report/formats/table.h"
 
 typedef struct view {
     table rows;
     bool is_page;    /* Causes get a column of their own. */
     bool everything; /* No list is shortened. */
+    glossary names;
 } view;
+
+/* A row whose text may hold long expressions, and rows for their parts. */
+void view_sentence(view *into, const char *label, const char *words);
 
 /* Each of these adds rows under the label, and none if the list is empty. */
 void view_tensors(view *into, const char *label, const dg_tensor_info *const *tensors, int count);

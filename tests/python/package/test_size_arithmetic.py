@@ -83,3 +83,29 @@ def test_an_empty_tensor_whose_strides_overflow_is_not_proven(sizes):
     assert model.run([np.zeros(38967, np.uint8)])[0].size == 0
     with pytest.raises(dimguard.LimitError, match="overflow"):
         load(text, dims={"n": (1, 38968)}).check()
+
+
+def negation(**options):
+    model = parse_model("g (float[n,m] x) => (float[n,m] y) { y = Neg(x) }")
+    return dimguard.load(model.SerializeToString(), **options)
+
+
+def test_an_assumption_must_not_overflow_at_sizes_that_satisfy_it():
+    dims = {"n": (1, 2**24), "m": (1, 9)}
+    with pytest.raises(dimguard.Error, match="assumed as n\\*n\\*n >= m overflows") as caught:
+        negation(dims=dims, assume=["n*n*n >= m"]).check()
+    assert caught.value.kind == "overflow"
+    negation(dims=dims, assume=["n*n*n*m <= 1000"]).check()
+    with pytest.raises(dimguard.Error, match="n=2, m=3, which overflows 64 bits"):
+        negation(assume=[f"n*m*{2**62} >= n"]).run([np.ones((2, 3), np.float32)])
+
+
+def test_an_exception_prints_a_long_expression_in_parts():
+    table = " + ".join(f"(n >= {k})" for k in range(10, 90))
+    error = dimguard.Error(f"the size {table} must be even", where="Split")
+    assert table in error.message
+    assert str(error).splitlines() == [
+        "the size $1 must be even",
+        "  with  $1 = (n >= 10) + (n >= 11) + ... (80 terms in n)",
+        "  where: Split",
+    ]

@@ -1,0 +1,58 @@
+"""Text reports name the parts of long expressions, and JSON keeps them whole."""
+
+import re
+
+import numpy as np
+import pytest
+from command import dimguard, refusal, report, save_model
+from judge import evaluate
+from onnx_models import model_of
+
+HALVED = "s = Shape(x) h = Cast<to = 10>(s) i = Cast<to = 7>(h) t = ConstantOfShape(i)"
+
+
+def graph(nodes, inputs="float[n] x"):
+    return save_model(model_of(f"({inputs}) => (float[] y) {{ {nodes} }}"))
+
+
+def test_named_parts_say_what_the_json_does():
+    inputs = "float[n] x, int64[1] a, int64[1] b"
+    path = graph("t = Slice(x, a, b) y = Slice(t, b, a)", inputs)
+    text = dimguard("check", path).stdout
+    assert max(map(len, text.splitlines())) <= 100
+    [shown] = re.findall(r"float32\[(.*)\]$", text, re.MULTILINE)
+    parts = dict(re.findall(r"(\$\d+) = (.*)", text))
+    assert parts
+    while "$" in shown:
+        shown = re.sub(r"\$\d+", lambda name: f"({parts[name[0]]})", shown)
+    [exact] = report("check", path)["outputs"][0]["shape"]
+    for each in (shown, exact):
+        assert not re.search(r"\d{10}", each)
+        for a, b in [(-5, 2**63 - 1), (1, -1), (-9, -1), (-1, 9), (-(2**63), 3), (4, -6)]:
+            size = evaluate(re.sub(r"`(.)\.value\[0\]`", r"\1", each), {"n": 7, "a": a, "b": b})
+            assert size == len(range(7)[a:b][b:a])
+
+
+def test_a_table_is_abridged_in_text_and_exact_in_json():
+    line = ["check", graph(f"{HALVED} y = Neg(t)"), "--dim", "n=1:60000"]
+    assert "+ ... (12 terms in n)\n" in dimguard(*line).stdout
+    [size] = report(*line)["outputs"][0]["shape"]
+    for n in (1, 2049, 2051, 33333, 60000):
+        assert evaluate(size, {"n": n}) == int(np.float16(n))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "fix"),
+    [
+        (f"{HALVED} y = Add(t, x)", "n=1:2048"),
+        (
+            """s = Shape(x) f = Cast<to = 1>(s) r = Sqrt(f) i = Cast<to = 7>(r)
+            both = Concat<axis = 0>(i, i) y = Reshape(x, both)""",
+            "n=" + ",".join(str(side * side) for side in range(1, 25)),
+        ),
+    ],
+)
+def test_an_error_on_a_table_is_short_and_so_is_its_fix(nodes, fix):
+    line = ["check", graph(nodes), "--dim", "n=1:9000"]
+    assert refusal(*line, status=1)["fix"] == ["--dim", fix]
+    assert max(map(len, dimguard(*line, status=1).stderr.splitlines())) < 160
