@@ -20,7 +20,8 @@ ir_node *ir_random_key(ir_graph *graph, const int64_t *seed)
     /* A backward pass looks here for what it must not run again. */
     VEC_PUSH(graph->arena, &graph->custom_ops, (ir_custom_op){&rt_random_key_op, NULL});
     ir_type type = {DG_UINT64, {1, {sym_const(RT_KEY_LENGTH)}}};
-    ir_node *drawn = ir_add_results(ir_call_op(graph, &call, NULL, 0), &type, 1,
-                                    sym_symbol_count(graph->env))[0];
+    ir_node *maker = ir_call_op(graph, &call, NULL, 0);
+    maker->is_optional = true;
+    ir_node *drawn = ir_add_results(maker, &type, 1, sym_symbol_count(graph->env))[0];
     return ir_binary(IR_RANDOM, element_of(drawn, 0), element_of(drawn, 1));
 }
