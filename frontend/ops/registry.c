@@ -10,7 +10,8 @@
     X(channel_norm) X(general_pool) X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(padding)    \
     X(permuting) X(pooling) X(reducing) X(repeat_flip) X(resampling) X(reshaping) X(scanning)      \
     X(slicing) X(sorting) X(splitting) X(structural) X(sum_to_size) X(triangle)                    \
-    X(unary) X(unit_axis) X(view_scatter) X(writing)
+    X(unary) X(unit_axis) X(view_scatter) X(writing)                                               \
+    X(composed_scan) X(distribution) X(grouping) X(order_statistic) X(recurrent) X(searching)
 /* clang-format on */
 
 #define DECLARE(name) extern op_family name##_ops;

@@ -1,5 +1,6 @@
 /* Ops that draw random numbers. */
 #include "frontend/onnx/translate.h"
+#include "frontend/ops/arranging/distributions.h"
 
 /* The node's `seed` is an integer for Dropout, and otherwise a float. */
 static dg_tensor *drawn(const onnx_call *call, random_distribution distribution, dg_shape sizes,
@@ -43,11 +44,7 @@ static void random_uniform(onnx_call *call)
     double low = float_attribute(call, "low", 0);
     double high = float_attribute(call, "high", 1);
     dg_tensor *shares = drawn(call, RANDOM_UNIFORM, result_sizes(call), result_dtype(call));
-    /* In halves, since the width of the range need not fit a float. */
-    dg_tensor *half = times(shares, (high - low) / 2);
-    dg_tensor *y = converted(dg_add(plus(half, low), half), result_dtype(call));
-    /* Rounding may reach the upper end, which is not in the range. */
-    call->outputs[0] = dg_where(dg_eq(y, dg_float(high)), dg_float(low), y);
+    call->outputs[0] = scale_uniform(shares, low, high, result_dtype(call));
 }
 
 static void bernoulli(onnx_call *call)

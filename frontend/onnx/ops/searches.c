@@ -1,8 +1,6 @@
 /* Ops that pick elements by their values. */
 #include "frontend/onnx/translate.h"
-
-/* Unique sorts once for each element of a slice. */
-#define MOST_SORT_KEYS 256
+#include "frontend/ops/indexing/grouping.h"
 
 static void top_k(onnx_call *call)
 {
@@ -68,37 +66,16 @@ static void compress(onnx_call *call)
     call->outputs[0] = dg_index_select(x, axis, true_places(mask));
 }
 
-/* The order of a matrix's rows, by stable sorts from the last column to the first. */
-static dg_tensor *row_order(const onnx_call *call, dg_tensor *rows)
-{
-    int64_t keys =
-        sym_specialize(size_of(rows, 1), "Unique sorts once for each element of a slice");
-    if (keys > MOST_SORT_KEYS)
-        refuse(call, "slices of more than %d elements", MOST_SORT_KEYS);
-    dg_tensor *order = dg_arange(0, size_of(rows, 0), 1);
-    while (keys-- > 0) {
-        dg_tensor *column = dg_index_select(dg_select(rows, 1, keys), 0, order);
-        order = dg_index_select(order, 0, dg_sort(column, 0, false).indices);
-    }
-    return order;
-}
-
 static void unique(onnx_call *call)
 {
     int axis = 0;
     dg_tensor *x = along_axis_or_flat(call, &axis);
     sym length = size_of(x, axis);
-    dg_tensor *rows = dg_flatten(dg_unsqueeze(move_axis(x, axis, 0), -1), 1, -1);
-    dg_tensor *order = row_order(call, rows);
-    dg_tensor *sorted = dg_index_select(rows, 0, order);
-    dg_tensor *differs =
-        dg_any(dg_ne(sorted, shifted(sorted, 0, 1, dg_integer(0))), DG_AXES(1), false);
-    dg_tensor *is_new = dg_logical_or(differs, dg_eq(dg_arange(0, length, 1), dg_integer(0)));
-
-    dg_tensor *starts = true_places(is_new);
-    dg_tensor *firsts = dg_index_select(order, 0, starts);
+    slice_runs runs = find_runs(x, axis, true);
+    dg_tensor *starts = true_places(runs.is_new);
+    dg_tensor *firsts = dg_index_select(runs.order, 0, starts);
     dg_tensor *counts = dg_sub(shifted(starts, 0, -1, dg_integer(length)), starts);
-    dg_tensor *groups = dg_sub(dg_cumsum(is_new, 0), dg_integer(1));
+    dg_tensor *groups = dg_sub(dg_cumsum(runs.is_new, 0), dg_integer(1));
     if (!flag_attribute(call, "sorted", true)) {
         dg_selection by_first = dg_sort(firsts, 0, false);
         firsts = by_first.values;
@@ -108,7 +85,7 @@ static void unique(onnx_call *call)
     call->outputs[0] = dg_index_select(x, axis, firsts);
     call->outputs[1] = firsts;
     if (wants_output(call, 2))
-        call->outputs[2] = dg_scatter(groups, 0, order, groups);
+        call->outputs[2] = dg_scatter(groups, 0, runs.order, groups);
     call->outputs[3] = counts;
 }
 

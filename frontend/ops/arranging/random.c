@@ -1,5 +1,4 @@
-/* Tensors of random numbers. They are not in the registry, since the tests of its ops compare each
- * call with a recorded result. */
+/* Uniform and normal noise, which distributions.c and the ONNX importer build on. */
 #include "ir/random.h"
 
 #include <float.h>

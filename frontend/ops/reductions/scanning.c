@@ -1,4 +1,6 @@
 /* Running totals and softmax: ops that combine the elements along one axis, and keep it. */
+#include "frontend/ops/reductions/scanning.h"
+
 #include "frontend/ops/family.h"
 
 typedef struct along_axis {
@@ -84,6 +86,15 @@ static dg_tensor *cumprod_gradient(const op_backward *back)
     return dg_where(is_first, sum_from_here(dg_mul(g, without), axis), divided);
 }
 
+dg_tensor *running_extreme_places(const op_def *scan, dg_tensor *x, int axis)
+{
+    dg_tensor *y = op_apply(op_inside, scan, OP_ARGS(arg_tensor(x), arg_int(axis)));
+    dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
+    dg_tensor *records = dg_mul(places_along(size_of(x, axis), axis, rank_of(x)), is_record);
+    op_arg along[] = {arg_tensor(records), arg_int(axis)};
+    return op_apply(op_inside, op_find("prims::cummax"), along, COUNT_OF(along));
+}
+
 /* The latest of the elements that tie gets the gradient. */
 static dg_tensor *running_extreme_gradient(const op_backward *back)
 {
@@ -91,12 +102,7 @@ static dg_tensor *running_extreme_gradient(const op_backward *back)
     dg_tensor *x = operand(back, 0);
     if (rank_of(x) == 0)
         return incoming(back);
-    dg_tensor *y = op_apply(op_inside, back->call->op, OP_ARGS(arg_tensor(x), arg_int(axis)));
-    dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
-    dg_tensor *records = dg_mul(places_along(size_of(x, axis), axis, rank_of(x)), is_record);
-    op_arg along[] = {arg_tensor(records), arg_int(axis)};
-    return sent_back(back, axis,
-                     op_apply(op_inside, op_find("prims::cummax"), along, COUNT_OF(along)));
+    return sent_back(back, axis, running_extreme_places(back->call->op, x, axis));
 }
 
 static dg_tensor *softmax_gradient(const op_backward *back)

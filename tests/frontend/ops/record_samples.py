@@ -158,6 +158,27 @@ def in_format(method):
     return lambda x, number: method(x, memory_format=getattr(torch, formats[number]))
 
 
+def median(x, *options):
+    *along, skips_nan = options
+    return (torch.nanmedian if skips_nan else torch.median)(x, *along)
+
+
+def quantile(x, axis, keepdim, q, way, skips_nan):
+    way = ["linear", "lower", "higher", "midpoint", "nearest"][way]
+    return (x.nanquantile if skips_nan else x.quantile)(q, axis, keepdim, interpolation=way)
+
+
+def unique_slices(x, axis, sorts):
+    group = x.unique if sorts else x.unique_consecutive
+    return group(return_inverse=True, return_counts=True, dim=axis)
+
+
+def recurrent(x, states, weights, cell, has_biases, layers, *layout):
+    run = [torch.rnn_tanh, torch.rnn_relu, torch.gru, torch.lstm][cell]
+    states = states if run is torch.lstm else states[0]
+    return run(x, states, weights, has_biases, layers, 0, False, *layout)
+
+
 # The ops outside ATen, and those that its schemas do not let us call as they are.
 OTHERS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
@@ -202,6 +223,12 @@ OTHERS = {
     "var": lambda x, axes, correction, keep: x.var(axes, correction=correction, keepdim=keep),
     "sort": lambda x, axis, descending: x.sort(dim=axis, descending=descending, stable=True),
     "unique": torch.unique,
+    "unique_slices": unique_slices,
+    "searchsorted": lambda edges, values, right: torch.searchsorted(edges, values, right=right),
+    "kthvalue": lambda x, axis, keepdim, k: x.kthvalue(k, axis, keepdim),
+    "median": median,
+    "quantile": quantile,
+    "recurrent": recurrent,
     "scaled_dot_product_attention": lambda *args: functional.scaled_dot_product_attention(
         *args[:4], is_causal=args[4]
     ),
@@ -252,6 +279,8 @@ SAVES_COPIES = {
     "highest",
     "lowest",
     "matmul",
+    "quantile",
+    "recurrent",
     "rms_norm",
     "scaled_dot_product_attention",
 }

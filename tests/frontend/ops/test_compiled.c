@@ -103,11 +103,11 @@ static void compare(dg_model *model, dg_function *function, const sample *one,
     }
 }
 
-/* Only these ops mean something else at other sizes. */
+/* Only these ops mean something else at other sizes, or unroll a loop to differentiate it. */
 static bool may_branch(const op_def *op)
 {
     const char *name = arena_format(scratch(), " %s ", op_short_name(op));
-    return strstr(" chunk split squeeze unbind view view_as ", name) != NULL;
+    return strstr(" chunk split squeeze unbind view view_as logcumsumexp recurrent ", name) != NULL;
 }
 
 /* An elementwise op's gradient is made of such ops, whose own samples vary the dtypes and values.

@@ -3,6 +3,7 @@
 
 #include <dimguard/modes.h>
 
+#include "frontend/ops/arranging/distributions.h"
 #include "tests/frontend/ops/sample.h"
 #include "tests/support/testing.h"
 
@@ -39,12 +40,13 @@ TEST(each_op_is_found_by_its_name)
     assert_null(op_find("aten::add"));
 }
 
-/* The forms that write are their functional ops and then a copy. */
+/* The forms that write are their functional ops and then a copy. Random ops are tested by
+ * their statistics. */
 TEST(each_op_that_does_not_write_has_samples)
 {
     for (int family = 0; op_families[family]; family++) {
         for (const op_def *const *op = op_families[family]; *op; op++) {
-            if (!(*op)->samples && !(*op)->writes)
+            if (!(*op)->samples && !(*op)->writes && op_families[family] != distribution_ops)
                 fail_msg("%s has no samples", (*op)->name);
         }
     }

@@ -1,0 +1,187 @@
+/* PyTorch's recurrent layers. Each direction of a layer is a loop over the sequence. */
+#include "frontend/ops/family.h"
+#include "frontend/trace/region.h"
+
+enum {
+    INPUT,
+    STATES, /* The hidden state, and for an LSTM the cell: [layers * directions, batch, width]. */
+    PARAMETERS,
+    CELL,
+    HAS_BIASES,
+    LAYERS,
+    BIDIRECTIONAL,
+    BATCH_FIRST
+};
+
+typedef enum cell_kind {
+    TANH_CELL,
+    RELU_CELL,
+    GRU_CELL,
+    LSTM_CELL,
+} cell_kind;
+
+/* What a step reads besides its state. The last two may be NULL. */
+enum {
+    PROJECTED, /* The whole input times its weight: [steps, batch, gates * width]. */
+    RECURRENCE,
+    RECURRENCE_BIAS,
+    OUTPUT_PROJECTION,
+    STEP_TENSOR_COUNT
+};
+
+typedef struct direction {
+    cell_kind kind;
+    bool is_backwards;
+} direction;
+
+static int state_count(cell_kind kind)
+{
+    return kind == LSTM_CELL ? 2 : 1;
+}
+
+static dg_tensor *gate(dg_tensor *gates, int index, const dg_tensor *state)
+{
+    sym width = size_of(state, 1);
+    return dg_narrow(gates, 1, sym_scale(width, index), width);
+}
+
+/* The gates are reset, update and new. */
+static dg_tensor *gru_step(dg_tensor *given, dg_tensor *recurring, dg_tensor *hidden)
+{
+    dg_tensor *sums = dg_add(given, recurring);
+    dg_tensor *carried = dg_mul(dg_sigmoid(gate(sums, 0, hidden)), gate(recurring, 2, hidden));
+    dg_tensor *fresh = dg_tanh(dg_add(gate(given, 2, hidden), carried));
+    return dg_add(dg_mul(dg_sub(hidden, fresh), dg_sigmoid(gate(sums, 1, hidden))), fresh);
+}
+
+/* The gates are input, forget, cell and output. Updates the cell, and gives the hidden state. */
+static dg_tensor *lstm_step(dg_tensor *sums, dg_tensor **cell)
+{
+    dg_tensor *admitted = dg_mul(dg_sigmoid(gate(sums, 0, *cell)), dg_tanh(gate(sums, 2, *cell)));
+    *cell = dg_add(dg_mul(dg_sigmoid(gate(sums, 1, *cell)), *cell), admitted);
+    return dg_mul(dg_sigmoid(gate(sums, 3, *cell)), dg_tanh(*cell));
+}
+
+/* Gives the hidden state to collect, and then the next state. */
+static void take_step(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+{
+    const direction *self = context;
+    dg_tensor **tensors = inputs + state_count(self->kind);
+    sym last = sym_offset(size_of(tensors[PROJECTED], 0), -1);
+    dg_tensor *given =
+        dg_select(tensors[PROJECTED], 0, self->is_backwards ? sym_sub(last, turn) : turn);
+    dg_tensor *recurring = dg_linear(inputs[0], tensors[RECURRENCE], tensors[RECURRENCE_BIAS]);
+    dg_tensor *hidden = NULL;
+    if (self->kind == LSTM_CELL) {
+        outputs[2] = inputs[1];
+        hidden = lstm_step(dg_add(given, recurring), &outputs[2]);
+    } else if (self->kind == GRU_CELL) {
+        hidden = gru_step(given, recurring, inputs[0]);
+    } else {
+        hidden = dg_add(given, recurring);
+        hidden = self->kind == TANH_CELL ? dg_tanh(hidden) : dg_relu(hidden);
+    }
+    if (tensors[OUTPUT_PROJECTION])
+        hidden = dg_linear(hidden, tensors[OUTPUT_PROJECTION], NULL);
+    outputs[0] = outputs[1] = hidden;
+}
+
+/* Between the call's layout and the one with the batch second. */
+static dg_tensor *relaid(const op_call *call, dg_tensor *x)
+{
+    return op_int(call, BATCH_FIRST) ? dg_transpose(x, 0, 1) : x;
+}
+
+static int directions_of(const op_call *call)
+{
+    return op_int(call, BIDIRECTIONAL) ? 2 : 1;
+}
+
+/* Each direction of each layer has two weights, perhaps two biases, and perhaps a projection. */
+static int parameters_each(const op_call *call)
+{
+    return call->args[PARAMETERS].tensors.count / op_int(call, LAYERS) / directions_of(call);
+}
+
+static void check_recurrent(op_call *call)
+{
+    cell_kind kind = (cell_kind)op_int(call, CELL);
+    dg_tensors states = call->args[STATES].tensors;
+    int count = call->args[PARAMETERS].tensors.count;
+    if (op_int(call, CELL) < TANH_CELL || kind > LSTM_CELL || states.count != state_count(kind))
+        raise_error(DG_ERROR_ARGUMENT, "the cell must be 0 for tanh, 1 for relu or 2 for a GRU, "
+                                       "with one state, or 3 for an LSTM, with two");
+    int layers = op_int(call, LAYERS);
+    int spare = layers > 0 ? parameters_each(call) - (op_int(call, HAS_BIASES) ? 4 : 2) : -1;
+    if (spare < 0 || spare > (kind == LSTM_CELL) || count % (layers * directions_of(call)) != 0)
+        raise_error(DG_ERROR_ARGUMENT, "%d parameters do not make %d layers", count, layers);
+    expect_rank(call, INPUT, 3);
+    const dg_tensor *x = relaid(call, call->args[INPUT].tensor);
+    expect_dtype(call, "an input", x->dtype, FLOATS);
+    dg_tensors operands = op_operands(call);
+    for (int i = 0; i < operands.count; i++)
+        expect_unpromoted(call, operands.items[i]->dtype, x->dtype);
+    SYM_REQUIRE(sym_gt(size_of(x, 0), sym_const(0)), "a sequence must have at least one step");
+    for (int i = 0; i < states.count; i++) {
+        sym width = size_of(states.items[i], -1);
+        require_sizes(states.items[i], DG_SHAPE(layers * directions_of(call), size_of(x, 1), width),
+                      "the initial state");
+    }
+    call->result_count = 1 + states.count;
+}
+
+/* `index` counts the directions of all layers. The results are the output and the last state. */
+static void run_direction(const op_call *call, int index, dg_tensor *x, dg_tensor **results)
+{
+    direction self = {(cell_kind)op_int(call, CELL), index % directions_of(call) == 1};
+    int each = parameters_each(call);
+    dg_tensor *const *own = call->args[PARAMETERS].tensors.items + ((ptrdiff_t)index * each);
+    bool has_biases = op_int(call, HAS_BIASES);
+    dg_tensor *tensors[STEP_TENSOR_COUNT] = {
+        [PROJECTED] = dg_linear(x, widened(own[0]), has_biases ? widened(own[2]) : NULL),
+        [RECURRENCE] = widened(own[1]),
+        [RECURRENCE_BIAS] = has_biases ? widened(own[3]) : NULL,
+        [OUTPUT_PROJECTION] = each % 2 ? widened(own[each - 1]) : NULL};
+    int count = state_count(self.kind);
+    dg_tensor *first[2];
+    for (int i = 0; i < count; i++)
+        first[i] = widened(dg_select(call->args[STATES].tensors.items[i], 0, index));
+    region_body body = {take_step, &self, {STEP_TENSOR_COUNT, tensors}, count + 2};
+    region_loop(size_of(x, 0), (dg_tensors){count, first}, &body, results);
+    if (self.is_backwards)
+        results[0] = dg_flip(results[0], DG_AXES(0));
+}
+
+static void compose_recurrent(const op_call *call, dg_tensor **results)
+{
+    int directions = directions_of(call);
+    dg_tensor *x = widened(relaid(call, call->args[INPUT].tensor));
+    VEC(dg_tensor *) finals[2] = {0};
+    for (int layer = 0; layer < op_int(call, LAYERS); layer++) {
+        dg_tensor *outputs[2];
+        for (int way = 0; way < directions; way++) {
+            dg_tensor *made[3];
+            run_direction(call, (layer * directions) + way, x, made);
+            outputs[way] = made[0];
+            for (int i = 1; i < call->result_count; i++)
+                VEC_PUSH(scratch(), &finals[i - 1], made[i]);
+        }
+        x = dg_cat(((dg_tensors){directions, outputs}), 2);
+    }
+    results[0] = converted(relaid(call, x), op_dtype(call, INPUT));
+    for (int i = 1; i < call->result_count; i++) {
+        dg_tensors parts = {finals[i - 1].count, finals[i - 1].items};
+        results[i] = converted(dg_stack(parts, 0), op_dtype(call, INPUT));
+    }
+}
+
+static const op_def recurrent_op = {
+    .name = "dimguard::recurrent",
+    .signature = "(Tensor input, Tensor[] hx, Tensor[] params, int cell, bool has_biases, "
+                 "int num_layers, bool bidirectional, bool batch_first) -> Tensor[]",
+    .check = check_recurrent,
+    .compose = compose_recurrent,
+    .samples = "float32[3,1,1] (float32[1,1,1]) (float32[1,1],float32[1,1]) 0 False 1 False False",
+};
+
+op_family recurrent_ops = {&recurrent_op, NULL};
