@@ -188,11 +188,14 @@ static const dg_error *try_branch(dg_tensor *flag, sym condition, const region_b
     return NULL;
 }
 
-void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **results)
+static void branch(dg_tensor *flag, bool guards_sizes, const region_body sides[2],
+                   dg_tensor **results)
 {
     sym condition = region_condition(flag);
     const dg_error *obstacle = NULL;
-    if (sym_newest_unbacked(condition) && !sym_prove(condition) && !sym_prove(sym_not(condition))) {
+    bool is_deferred =
+        guards_sizes ? sym_newest_unbacked(condition) != NULL : trace_graph() != NULL;
+    if (is_deferred && !sym_prove(condition) && !sym_prove(sym_not(condition))) {
         bool is_made = false;
         obstacle = try_branch(flag, condition, sides, results, &is_made);
         if (is_made)
@@ -202,6 +205,16 @@ void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **resu
         obstacle ? guarded(flag, obstacle) : sym_branch(condition, "the model branches on it");
     const region_body *side = &sides[!holds];
     side->trace(side->context, sym_const(0), inputs_in_line((dg_tensors){0}, side), results);
+}
+
+void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **results)
+{
+    branch(flag, true, sides, results);
+}
+
+void region_branch_unguarded(dg_tensor *flag, const region_body sides[2], dg_tensor **results)
+{
+    branch(flag, false, sides, results);
 }
 
 static ir_node **carried_values(dg_tensors state)

@@ -24,6 +24,9 @@ sym region_condition(dg_tensor *flag);
 /* The outputs of the first body if the flag is set, else of the second. */
 void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **results);
 
+/* The same, but a flag that sizes decide makes a region too, and no guard. */
+void region_branch_unguarded(dg_tensor *flag, const region_body sides[2], dg_tensor **results);
+
 /* The body's outputs are the values to collect, the next state, and a flag or NULL: the loop ends
  * early once that is false. The results are what was collected, along a new first axis, and the
  * last state. */

@@ -40,4 +40,15 @@ typedef struct dg_tracer {
 DG_API dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
                                        dg_model **out);
 
+/* Calls the ops of one side of a branch, and sets every output. It may use no tensor or symbolic
+ * size from outside but `inputs`, which it must not change. False stops the compile. */
+typedef bool (*dg_side_fn)(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
+
+/* A branch on a bool tensor of one element. Unless the flag is known while tracing, both sides are
+ * compiled, and each call runs one. Their outputs must agree in dtypes and ranks; a size in which
+ * they differ becomes an unbacked symbol. */
+DG_API dg_status dg_if_else_at(const char *where, dg_tensor *flag, dg_tensor *const *inputs,
+                               int input_count, dg_side_fn replay, void *user, dg_tensor **outputs,
+                               int output_count);
+
 #endif

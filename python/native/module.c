@@ -23,6 +23,7 @@ static PyMethodDef functions[] = {
     METHOD("load", function_load, METH_VARARGS),
     METHOD("save_report", report_save, METH_VARARGS),
     METHOD("report_message", report_message, METH_VARARGS),
+    METHOD("if_else", if_else, METH_VARARGS),
     METHOD("values_at", values_at, METH_FASTCALL),
     {0},
 };

@@ -219,6 +219,9 @@ extern PyMethodDef op_functions[];
 /* Reads a dtype from its name; a converter for PyArg_Parse. */
 int dtype_from_object(PyObject *name, void *dtype);
 
+/* branch.c: the module's `if_else`. */
+PyObject *if_else(PyObject *module, PyObject *arguments);
+
 /* custom.c */
 
 extern PyMethodDef custom_functions[];

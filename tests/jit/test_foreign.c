@@ -159,6 +159,29 @@ TEST(an_assumption_must_hold_at_its_example)
     assert_contains(dg_last_error()->message, "false at its own example");
 }
 
+static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    (void)user;
+    outputs[0] = holds ? dg_select(inputs[0], 0, 2) : twice(dg_select(inputs[0], 0, 0));
+    return true;
+}
+
+static dg_tensor *third_row_if_there(dg_tensor *x)
+{
+    dg_tensor *flag = dg_gt(dg_integer(dg_size(x, 0)), dg_integer(2));
+    dg_tensor *row = NULL;
+    (void)dg_if_else_at(DG_HERE, flag, &x, 1, replay_side, NULL, &row, 1);
+    return row;
+}
+
+TEST(a_branch_on_sizes_needs_no_guard)
+{
+    framework source = {.at = {third_row_if_there, third_row_if_there, third_row_if_there}};
+    expect_compiles(
+        compile_captured(source, &(dg_options){sizeof(dg_options), .policy = DG_POLICY_DYNAMIC}), 2,
+        5, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +191,7 @@ int main(void)
         cmocka_unit_test(captures_differ_in_the_tensors_that_they_read),
         cmocka_unit_test(a_refusal_is_a_requirement),
         cmocka_unit_test(an_assumption_must_hold_at_its_example),
+        cmocka_unit_test(a_branch_on_sizes_needs_no_guard),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

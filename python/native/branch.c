@@ -1,0 +1,52 @@
+/* A branch whose sides Python replays. */
+#include "python/native/native.h"
+
+typedef struct python_sides {
+    PyObject *replay; /* (holds, inputs) -> outputs */
+    PyObject *keeper;
+    int input_count;
+    int output_count;
+} python_sides;
+
+/* It runs inside `if_else`, which holds the GIL and passes any exception on. */
+static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    const python_sides *sides = user;
+    OWNED PyObject *answer = PyObject_CallFunction(sides->replay, "NN", PyBool_FromLong(holds),
+                                                   tensor_list(inputs, sides->input_count));
+    bool is_whole = answer && PyList_Append(sides->keeper, answer) == 0;
+    for (int i = 0; is_whole && i < sides->output_count; i++) {
+        PyObject *each = PyList_GetItem(answer, i);
+        outputs[i] = each ? tensor_from_object(each) : NULL;
+        is_whole = outputs[i] != NULL;
+    }
+    return is_whole;
+}
+
+PyObject *if_else(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *flag = NULL;
+    PyObject *given = NULL;
+    OWNED PyObject *keeper = PyList_New(0);
+    python_sides sides = {.keeper = keeper};
+    if (!keeper || !PyArg_ParseTuple(arguments, "O!O!Oi", tensor_type, &flag, &PyList_Type, &given,
+                                     &sides.replay, &sides.output_count))
+        return NULL;
+    sides.input_count = (int)PyList_Size(given);
+    dg_tensor **inputs = (dg_tensor **)kept_memory(keeper, sides.input_count, sizeof *inputs);
+    dg_tensor **outputs = (dg_tensor **)kept_memory(keeper, sides.output_count, sizeof *outputs);
+    /* The sides move the origin. */
+    OWNED PyObject *where = inputs && outputs ? PyBytes_FromString(current_origin()) : NULL;
+    if (!where)
+        return NULL;
+    for (int i = 0; i < sides.input_count; i++) {
+        inputs[i] = tensor_from_object(PyList_GetItem(given, i));
+        if (!inputs[i])
+            return NULL;
+    }
+    dg_status status =
+        dg_if_else_at(PyBytes_AsString(where), tensor_inside(flag), inputs, sides.input_count,
+                      replay_side, &sides, outputs, sides.output_count);
+    return succeeded(status) ? tensor_list(outputs, sides.output_count) : NULL;
+}
