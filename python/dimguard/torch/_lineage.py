@@ -43,6 +43,7 @@ class Uses:
     differentiated: Sources = _NONE  # Their gradients reach a result,
     differentiated_writes: Sources = _NONE  # or a write to a source.
     apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op changes one of each pair.
+    draws: bool = False  # It relies on the random generator.
 
     def __or__(self, other: "Uses") -> "Uses":
         return Uses(
