@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table, decompositions
+from torch.fx.experimental.symbolic_shapes import sym_eq
 
 from dimguard.torch._rules.table import decomposition
 
@@ -63,3 +64,32 @@ def polygamma(n: int, x: Any) -> Any:
         return x.digamma()
     y = torch.special.zeta(n + 1, x.double()) * ((-1) ** (n + 1) * math.gamma(n + 1))
     return y.to(torch.result_type(x, 1.0))
+
+
+@decomposition("copysign")
+def copysign(x: Any, signs: Any) -> Any:
+    x = x.to(torch.true_divide(x, signs).dtype).abs()
+    signs = signs if torch.is_tensor(signs) else torch.full((), signs, dtype=torch.float64)
+    torch._assert_async((signs == signs).all(), "copysign cannot read the sign of a NaN")
+    return torch.where(signs.signbit(), -x, x)
+
+
+@decomposition("angle")
+def angle(x: Any) -> Any:
+    x = x if x.is_floating_point() else x * 1.0
+    return torch.where(x < 0, math.pi, torch.where(x.isnan(), x, 0))
+
+
+@decomposition("put")
+def put(x: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
+    places = [index.reshape(source.numel())]
+    return x.flatten().index_put(places, source.flatten(), accumulate).view(x.shape)
+
+
+@decomposition("index_reduce")
+def index_reduce(x: Any, axis: int, index: Any, source: Any, way: str, **options: Any) -> Any:
+    rows, given = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
+    fits = sym_eq(given.shape, (*rows.shape[:-1], index.numel()))
+    torch._check(way != "sum" and fits, lambda: "index_reduce needs a slice for each index")
+    places = index.long().expand(given.shape)
+    return rows.scatter_reduce(-1, places, given, way, **options).movedim(-1, axis).view(x.shape)
