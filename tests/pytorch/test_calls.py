@@ -102,9 +102,8 @@ def test_in_place_ops(function):
     ("function", "x", "words"),
     [
         (lambda x: torch.linalg.inv(x), torch.eye(2), "linalg_inv"),
-        (lambda x: nn.functional.dropout(x, 0.5), torch.eye(2), "aten::dropout"),
-        (lambda x: x + torch.rand(2), torch.eye(2), "aten::rand"),
-        (lambda x: x * 1j, torch.eye(2), "complex64"),
+        (torch.poisson, torch.eye(2), "aten::poisson"),
+        (lambda x: x * 1j, torch.eye(2), "complex"),
         (lambda x: x.t_(), torch.eye(2), "aten::t_"),
         (lambda x: x * x.stride(0), torch.eye(2).t(), "by strides"),
         (lambda x: x * x.data_ptr(), torch.eye(2), "`data_ptr`"),

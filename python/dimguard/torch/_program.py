@@ -1,6 +1,7 @@
 """What a capture records, and its replay as the library's ops."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from dimguard._errors import Error, UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._expressions import Evaluator
-from dimguard.torch._ops import Int, Tensor
+from dimguard.torch._ops import Int, Operand, Tensor
 from dimguard.torch._trees import Form, Node
 
 
@@ -31,7 +32,7 @@ class Result(NamedTuple):
 @dataclass
 class Step:
     name: str
-    rule: Callable[..., Any]
+    rule: Any  # None for a branch, whose arguments are a flag and two sides.
     arguments: tuple[Any, ...]  # Slots, SymPy expressions, constants, and lists of them.
     results: tuple[Result | None, ...]
     where: str = field(compare=False)
@@ -39,6 +40,14 @@ class Step:
     copies: bool = False  # The results must not alias the arguments, whatever the rule gives.
     # For results that are viewed: the order of their axes in memory, from the outermost.
     orders: dict[Slot, list[int]] = field(default_factory=dict)
+
+
+class Side(NamedTuple):
+    """One of the two of a branch."""
+
+    steps: list[Step]
+    outputs: list[Slot]
+    reads: list[Slot]
 
 
 class Outcome(NamedTuple):
@@ -65,8 +74,8 @@ def problem_with(tensor: torch.Tensor) -> str | None:
         return f"on {tensor.device}"
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         return "sparse, nested or quantised"
-    if tensor.is_neg():
-        return "negated lazily"
+    if tensor.is_neg() or tensor.is_conj():
+        return "negated or conjugated lazily"
     for kind in type(tensor).__mro__:
         if kind in (torch.Tensor, torch.nn.Parameter):
             break
@@ -87,7 +96,8 @@ class Captured:
     def shared(self, freezes: bool) -> Tensor:
         if self._shared is None:
             is_frozen = self.is_literal or (freezes and not self.is_written)
-            self._shared = native.tensor(torch.to_dlpack(self.tensor), is_frozen)
+            real = torch.view_as_real(self.tensor) if self.tensor.is_complex() else self.tensor
+            self._shared = native.tensor(torch.to_dlpack(real), is_frozen)
         return self._shared
 
 
@@ -111,10 +121,29 @@ class _Replay:
             return [self.resolve(each) for each in argument]
         return self.sizes.value(argument) if isinstance(argument, sympy.Basic) else argument
 
+    def branch(self, flag: Operand, *sides: Side) -> list[Tensor]:
+        """A side is a graph of its own, so all that it reads from here is passed in, sizes too."""
+        slots = list(dict.fromkeys(x for side in sides for x in side.reads if x in self.tensors))
+        symbols = {key: value for key, value in self.sizes.values.items() if key.is_Symbol}
+
+        def replay_side(holds: bool, given: list[Tensor]) -> list[Tensor]:
+            inner, side = copy.copy(self), sides[not holds]
+            inner.tensors = dict(zip(slots, given, strict=False))
+            numbers = zip(symbols.items(), given[len(slots) :], strict=True)
+            inner.sizes = Evaluator(
+                {key: x if isinstance(old, Tensor) else native.item(x) for (key, old), x in numbers}
+            )
+            for step in side.steps:
+                inner.run(step)
+            return list(map(inner.resolve, side.outputs))
+
+        inputs = [*self.resolve(slots), *(ops.to(each, None) for each in symbols.values())]
+        return native.if_else(ops.to(flag, torch.bool), inputs, replay_side, len(sides[0].outputs))
+
     def run(self, step: Step) -> None:
         native.locate(step.where)
         try:
-            made = step.rule(*map(self.resolve, step.arguments))
+            made = (step.rule or self.branch)(*map(self.resolve, step.arguments))
         except Error as error:
             if error.kind in ("op_arguments", "unsupported"):
                 raise UnsupportedError(f"{step.name}: {error.message}", where=step.where) from None

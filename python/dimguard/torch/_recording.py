@@ -7,6 +7,7 @@ are decomposed towards core ATen.
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,11 +17,12 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch import _code, _custom, _observer, _rules
+from dimguard.torch import _code, _custom, _fakes, _observer, _rules
 from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
-from dimguard.torch._program import Captured, Result, Slot, Step, problem_with
+from dimguard.torch._program import Captured, Result, Side, Slot, Step, problem_with
+from dimguard.torch._rules import complex_numbers, distributions
 from dimguard.torch._traits import order_of
 from dimguard.torch._trees import SYMBOLIC
 
@@ -87,6 +89,7 @@ def _without_underscore(op: Any) -> Any:
     """The op that computes what an in-place one writes, or None."""
     name = op._opname
     name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
+    name = "normal_functional" if op._opname == "normal_" else name
     packet = getattr(aten, name, None) if name != op._opname else None
     wanted = [str(each.type) for each in op._schema.arguments]
     for overload in (getattr(packet, each) for each in packet.overloads()) if packet else ():
@@ -114,9 +117,12 @@ class Recorder(TorchDispatchMode):
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
         self._sources = set(self._slots.values())
         self._shared: set[int] = set()  # Storages of outputs whose aliases must be exact.
-        self._borrowed: set[int] = set()  # Storages that stand for a NumPy array's memory.
+        # Storages with an alias that the program lacks, so that a write would not reach it.
+        self._unwritable: dict[int, str] = {}
+        self._reads: list[Slot] = []
+        self._drawn: set[int] = set()  # Storages of random numbers.
         self._stand_ins: dict[int, Any] = {}
-        self._aliases: list[int | None] = []  # For each step, the storage that it views.
+        self._aliases: list[tuple[Step, int | None]] = []  # Each step, and the storage it views.
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
@@ -145,7 +151,7 @@ class Recorder(TorchDispatchMode):
     def _run_literal(self, tensor: Any) -> Any:
         copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
         if not isinstance(tensor, FakeTensor) and not tensor.untyped_storage().resizable():
-            self._borrowed.add(storage_of(copy))
+            self._unwritable[storage_of(copy)] = "a tensor that shares a NumPy array's memory"
         return copy
 
     def _unsupported(self, what: str) -> UnsupportedError:
@@ -192,7 +198,8 @@ class Recorder(TorchDispatchMode):
     def recorded(self, value: Any) -> Any:
         """An argument or output as a program holds it."""
         if isinstance(value, torch.Tensor):
-            return self._slots[id(self.fake_of(value))]
+            self._reads.append(self._slots[id(self.fake_of(value))])
+            return self._reads[-1]
         if isinstance(value, list | tuple):
             return [self.recorded(each) for each in value]
         # Not `expr`, which has the equalities that are known so far put in.
@@ -206,6 +213,8 @@ class Recorder(TorchDispatchMode):
         are not contiguous."""
         self.lineage.note_returned([self.fake_of(each) for each in _tensors_in(returned)])
         tensors = [self.fake_of(each) for each in _tensors_in(values)]
+        if any(each.is_complex() for each in tensors):
+            raise self._unsupported("returning a complex tensor")
         storages = list(map(storage_of, tensors))
         outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
         self._shared = {each for each in storages if storages.count(each) > 1} - outside
@@ -226,8 +235,13 @@ class Recorder(TorchDispatchMode):
 
     def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
+        if any(isinstance(each, torch.Generator) for each in ordered):
+            raise self._unsupported(f"giving {op.name()} a `generator`")
+        if op is aten.as_strided.default:
+            args = ordered = self._from_storage(*ordered)
+            kwargs = {}
         if rule := _rules.find(op, ordered):
-            result = op(*args, **kwargs)
+            result = _fakes.run(op, args, kwargs, ordered)
             if torch.Tag.pointwise in op.tags and getattr(result, "dtype", None) is torch.float64:
                 ordered = [self._in_float64(each) for each in ordered]
             return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
@@ -248,6 +262,44 @@ class Recorder(TorchDispatchMode):
         if op.namespace in ("aten", "prims"):
             raise self._unsupported(f"the op {op.name()}")
         return self._run_custom(op, args, kwargs)
+
+    def _from_storage(self, x: Any, sizes: Any, strides: Any, offset: Any) -> list[Any]:
+        """The arguments of `as_strided`, with the tensor that has all of the storage, in order."""
+        base = next(t for t in _tensors_in(self._tensors) if storage_of(t) == storage_of(x))
+        if not base.is_contiguous():
+            base = self._run(aten.permute.default, [base, order_of(base.stride())], {})
+        return [base, sizes, strides, x.storage_offset() if offset is None else offset]
+
+    def side(self, function: Callable[[], list[Any]]) -> tuple[Side, list[Any]]:
+        """Records one side of a branch, and gives its results too."""
+        outer, self.steps, bound = self.steps, [], set(self._bound)
+        first_read, first_slot = len(self._reads), len(self._tensors)
+        earlier, self.lineage.written = self.lineage.written, set()
+        try:
+            results = list(map(self.fake_of, function()))
+            side = Side(self.steps, self.recorded(results), self._reads[first_read:])
+        finally:
+            written, self.lineage.written = self.lineage.written, self.lineage.written | earlier
+            self.steps, self._bound = outer, bound
+        older = (x for x in side.reads if x.number < first_slot or x in self._sources)
+        outside = {storage_of(self._tensors[each.number]) for each in older}
+        if written & outside:
+            raise UnsupportedError("torch.cond cannot change a tensor from outside its functions")
+        storages = list(map(storage_of, results))
+        aliased = (each for each in storages if each in outside or storages.count(each) > 1)
+        self._unwritable |= dict.fromkeys(aliased, "a tensor of which torch.cond gives an alias")
+        return side, results
+
+    def record_branch(self, flag: Any, sides: Any, theirs: list[Any], results: list[Any]) -> None:
+        """`theirs` are the results of one side and then of the other."""
+        for own, result in zip(theirs, results * 2, strict=True):
+            if what := self._unwritable.get(storage_of(own)):
+                self._unwritable[storage_of(result)] = what
+        self.lineage.note_op(aten.where.self, theirs, [], results)
+        kept = tuple(self._result(each, []) for each in results)
+        self.steps.append(
+            Step("cond", None, (self.recorded(flag), *sides), kept, _code.where(), "")
+        )
 
     def _run_custom(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
@@ -279,7 +331,9 @@ class Recorder(TorchDispatchMode):
             if value.shape != target.shape or is_widened:
                 raise self._unsupported(f"{op.name()} with an `out` of other sizes or dtype")
         elif pure := _without_underscore(op):
-            value, target = self._run(pure, args, kwargs), args[0]
+            # The pure op may lack a default that this one has.
+            count = sum(not each.kwarg_only for each in op._schema.arguments)
+            value, target = self._run(pure, _in_order(op, args, kwargs)[:count], kwargs), args[0]
         else:
             return None
         if torch.Tag.inplace_view in op.tags or op is aten.detach_.default:
@@ -287,7 +341,7 @@ class Recorder(TorchDispatchMode):
                 raise self._unsupported(f"{op.name()} on an argument or a captured tensor")
             self._slots[id(target)] = self._slots[id(value)]
             return op(*args, **kwargs)
-        op(*args, **kwargs)  # For PyTorch's own refusals.
+        _fakes.run(op, args, kwargs, _in_order(op, args, kwargs))  # For PyTorch's own refusals.
         return self._run(aten.copy_.default, [target, value], {})
 
     def _record(
@@ -299,6 +353,8 @@ class Recorder(TorchDispatchMode):
         if not _is_writer(op) and any(result is each for each in operands):
             return result
         made = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
+        if any(each.is_complex() for each in operands + made):
+            rule = self._on_complex(op, rule, args, result)
         lost = self.lineage.note_op(op, operands, _targets_among(op, args), made)
         if lost and not self._decomposing:  # A norm's running statistics get no gradients.
             self.lineage.note(differentiated_writes=lost)
@@ -310,8 +366,17 @@ class Recorder(TorchDispatchMode):
         kept = tuple(self._result(each, operands) for each in results)
         self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
         storages = set(map(storage_of, _tensors_in(results)))
-        self._aliases.append(next((s for s in map(storage_of, operands) if s in storages), None))
+        self._drawn |= storages if distributions.draws(rule) else set()
+        viewed = next((each for each in map(storage_of, operands) if each in storages), None)
+        self._aliases.append((self.steps[-1], viewed))
         return result
+
+    def _on_complex(self, op: Any, rule: Callable[..., Any], args: Any, result: Any) -> Any:
+        adapted = complex_numbers.adapted(op, rule, args, result)
+        if adapted is None:
+            raise self._unsupported(f"the op {op.name()} on complex numbers")
+        self._unwritable[storage_of(result)] = "a tensor that has a complex view"
+        return adapted
 
     def _known(self, size: Any) -> bool:
         """Whether the size is not one that the latest op has brought from its data."""
@@ -331,28 +396,33 @@ class Recorder(TorchDispatchMode):
         if not isinstance(value, torch.Tensor) or any(value is each for each in operands):
             return None
         try:
-            dtype_name(value.dtype)
+            dtype_name(value.dtype.to_real())
         except UnsupportedError:
             raise self._unsupported(f"the dtype {value.dtype}") from None
         slot = self._new_slot(value)
         self._layouts[slot] = storage_of(value), value.stride()
-        return Result(slot, value.dtype, tuple(map(self._fresh_symbol, value.shape)))
+        sizes = [*value.shape, 2] if value.is_complex() else value.shape
+        return Result(slot, value.dtype.to_real(), tuple(map(self._fresh_symbol, sizes)))
 
     def finish(self) -> None:
         """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
         if self._lack:  # The function caught it, and went a way that it would not go in eager mode.
             raise self._lack
-        if self._borrowed & self.lineage.written:
-            raise self._unsupported("changing a tensor that shares a NumPy array's memory")
+        for changed in self.lineage.written & self._unwritable.keys():
+            raise self._unsupported(f"changing {self._unwritable[changed]}")
+        # A view is no use of a draw, and PyTorch takes one of each new tensor.
+        reads = Counter(storage_of(self._tensors[slot.number]) for slot in self._reads)
+        reads -= Counter(storage for _, storage in self._aliases if storage)
+        self.lineage.note(draws=not self._drawn.isdisjoint(reads))
         exact = self.lineage.written | self._shared
         viewed = set()  # The library allows a view only if it has the layout that PyTorch has.
-        for step, storage in zip(self.steps, self._aliases, strict=True):
+        for step, storage in self._aliases:
             step.copies = storage is None and bool(exact)
             if storage in exact and (view := _rules.as_view(step)) is not step.rule:
                 step.rule = view
                 viewed.add(storage)
                 self.lineage.note_view(storage)
-        for step in self.steps if viewed else ():
+        for step, _ in self._aliases if viewed else ():
             for slot in (each.slot for each in step.results if each and each.slot):
                 storage, strides = self._layouts[slot]
                 if step.copies and storage in viewed:

@@ -13,7 +13,7 @@ from dimguard._reports import Report, Stats
 from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._lineage import Source
 from dimguard.torch._marks import Marks, marks_of
-from dimguard.torch._ops import Tensor, dtype_name
+from dimguard.torch._ops import END, Tensor, dtype_name
 from dimguard.torch._program import Captured, problem_with
 from dimguard.torch._raised import raised
 from dimguard.torch._results import deliver, laid_out
@@ -48,6 +48,7 @@ class Signature:
         self._freezes = freezes
         self._retired = add_up([])
         self._lock = threading.Lock()
+        self._drawing: list[None] = []  # An item for each call under way that draws.
         self._current = self._make_function()
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
@@ -172,12 +173,24 @@ class Signature:
         """`tensors` are what `prepare` gave."""
         captures = self._captures
         refuse_what_would_differ(captures, arguments, self._name_of)
-        outputs, tracer = self._use(lambda function: function.call(tensors))
+        run = self._call_seeded if captures.uses.draws else native.Function.call
+        outputs, tracer = self._use(lambda function: run(function, tensors))
         results = [torch._C._from_dlpack(each.__dlpack__(max_version=(1, 0))) for each in outputs]
         outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
         for place, order in captures.orders_for(outcome, arguments.leaves).items():
             results[place] = laid_out(results[place], order)
         return deliver(outcome, captures.uses, arguments, results)
+
+    def _call_seeded(self, function: native.Function, tensors: list[Tensor]) -> list[Tensor]:
+        """A call that overlaps another continues its stream, and so repeats none of it."""
+        with self._lock:
+            if not self._drawing:
+                function.seed(int(torch.randint(END, ())))
+            self._drawing.append(None)
+        try:
+            return function.call(tensors)
+        finally:
+            self._drawing.pop()
 
     def _name_of(self, source: Source) -> str:
         if isinstance(source, Captured):

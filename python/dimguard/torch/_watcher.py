@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_any
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch import _code
+from dimguard.torch import _branching, _code
 from dimguard.torch._lineage import Source
 from dimguard.torch._numbers import STAND_INS, unwrap, wrap
 from dimguard.torch._program import problem_with
@@ -29,6 +29,11 @@ _READS_LAYOUT = {"is_contiguous", "dim_order"}
 _READS_STRIDES = {"stride", "storage_offset", "as_strided"}
 _READS_AUTOGRAD = {"requires_grad", "grad_fn", "is_leaf"}
 _CHANGES_AUTOGRAD = {"requires_grad=", "requires_grad_", "grad=", "register_hook", "retain_grad"}
+# PyTorch's own can give only a plain bool.
+_COMPARISONS: dict[str, Callable[..., Any]] = {
+    "equal": lambda input, other: input.shape == other.shape and (input == other).all().item(),
+    "allclose": lambda *args, **kwargs: torch.isclose(*args, **kwargs).all().item(),
+}
 # A fake tensor has answers of its own to these.
 _UNKNOWABLE = {
     *("grad", "_version", "_base", "_is_view", "is_inference", "is_set_to", "is_shared"),
@@ -77,6 +82,9 @@ class Watcher(TorchFunctionMode):
                 "device",
             }:
                 return linspace(*args, **kwargs)  # Its parser would fix `steps`.
+            if call is torch.ops.higher_order.cond:
+                with self:
+                    return _branching.cond(self._recorder, args[0], args[1:3], wrap(args[3]))
             subject = args[0] if args else kwargs.get("input")
             if not isinstance(subject, torch.Tensor):
                 return wrap(call(*args, **kwargs))
@@ -99,7 +107,9 @@ class Watcher(TorchFunctionMode):
                 self._note_question(name, subject)
                 if name in _READS_AUTOGRAD and self._needs_grad(subject):
                     return self._answer_on_autograd(name)
-            result = call(*args, **kwargs)
+            if name in ("__getitem__", "__setitem__"):
+                args = (*_select_by_symbols(*args[:2]), *args[2:])
+            result = _COMPARISONS.get(name, call)(*args, **kwargs)
             if name == "broadcast_tensors":
                 self._broadcasts |= {id(pair[0]): pair for pair in zip(result, args, strict=True)}
             if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
@@ -145,6 +155,29 @@ class Watcher(TorchFunctionMode):
 
 def _unsupported(what: str) -> UnsupportedError:
     return UnsupportedError(f"{what} is not supported", where=_code.where())
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or isinstance(item, slice | torch.SymInt):
+        return item is not None
+    index = _construct(torch.as_tensor, item)
+    return index.ndim if index.dtype in (torch.bool, torch.uint8) else 1
+
+
+def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
+    """Takes the symbolic ints out of an index. PyTorch would ask for their values."""
+    items = index if type(index) is tuple else (index,)
+    if not any(isinstance(each, torch.SymInt) for each in items):
+        return x, index
+    axis = 0
+    for k, item in enumerate(items):
+        if isinstance(item, torch.SymInt):
+            x = x.select(axis, item)
+        elif item is Ellipsis:
+            axis = x.ndim - sum(map(_axes_taken, items[k + 1 :]))
+        else:
+            axis += _axes_taken(item)
+    return x, tuple(each for each in items if not isinstance(each, torch.SymInt))
 
 
 def _varies(item: object) -> bool:

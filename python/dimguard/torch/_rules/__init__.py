@@ -3,11 +3,15 @@ kernels are the library's. An op without one is decomposed by PyTorch."""
 
 from dimguard.torch._rules import (  # noqa: F401
     arranging,
+    complex_numbers,
     decompositions,
+    distributions,
     elementwise,
     factories,
     indexing,
     layers,
+    ordering,
+    recurrent,
     reductions,
     resizing,
     windows,

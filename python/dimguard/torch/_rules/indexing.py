@@ -8,6 +8,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
+from dimguard.torch._rules.ordering import bucketize, searchsorted
 from dimguard.torch._rules.table import forward, rule, with_scalars
 
 forward("embedding", "embedding", 2)
@@ -98,21 +99,6 @@ def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
     return searchsorted(ends, places, False, True, None, None)
 
 
-@rule("searchsorted", when=lambda *args: args[-1] is None)
-def searchsorted(
-    edges: Tensor, values: Operand, _int32: bool, right: bool, side: Any, _: Any
-) -> Tensor:
-    values = ops.unsqueeze(ops.to(values, None), -1)
-    edges = edges if edges.ndim == 1 else ops.unsqueeze(edges, -2)
-    is_past = ops.op("aten::gt.Tensor" if right or side == "right" else "aten::ge.Tensor")
-    return ops.total(ops.op("aten::logical_not")(is_past(edges, values)), [-1], False)
-
-
-@rule("bucketize")
-def bucketize(values: Operand, edges: Tensor, int32: bool, right: bool) -> Tensor:
-    return searchsorted(edges, values, int32, right, None, None)
-
-
 @rule("histc", when=lambda x, bins, least, most: least < most)
 def histogram(x: Tensor, bins: int, least: float, most: float) -> Tensor:
     """What is out of range is counted in one bin more, and dropped."""
@@ -139,9 +125,3 @@ def embedding_bag(table: Tensor, index: Tensor, offsets: Tensor, *options: Any) 
     empty = ops.full([count + 2, table.shape[1]], 0, ops.dtype_of(table))
     filled = scatter_reduce(empty, 0, bags, rows, ("sum", "mean", "amax")[mode], False)
     return [ops.narrow(filled, 0, 1, count)]
-
-
-@rule("_unique2", when=lambda x, is_sorted, inverse, counts: not inverse and not counts)
-def unique(x: Tensor, *_: Any) -> list[Tensor]:
-    nothing = ops.full([0], 0, torch.int64)
-    return [ops.op("dimguard::unique")(x), nothing, nothing]

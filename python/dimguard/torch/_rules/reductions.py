@@ -123,18 +123,3 @@ def norm(x: Tensor, order: float, axes: Axes, keepdim: bool, dtype: torch.dtype)
 def distances(a: Tensor, b: Tensor, order: float, _mode: int | None) -> Tensor:
     differences = ops.sub(ops.unsqueeze(a, -2), ops.unsqueeze(b, -3))
     return norm(differences, order, -1, False, ops.dtype_of(a))
-
-
-@rule("kthvalue.default", when=lambda x, *_: x.ndim > 0)
-def kth_value(x: Tensor, k: Int, axis: int, keepdim: bool) -> list[Tensor]:
-    ordered = stable_sort(x, True, axis, False)
-    if keepdim:
-        return [ops.narrow(each, axis, k - 1, 1) for each in ordered]
-    return [ops.op("aten::select.int")(each, axis, k - 1) for each in ordered]
-
-
-@rule("median.default")
-def median(x: Tensor) -> Tensor:
-    middle, _ = kth_value(ops.flat(x), (ops.numel(x.shape) + 1) // 2, 0, False)
-    largest = _reduce("aten::amax", x, None, False)
-    return ops.where(ops.isnan(largest), largest, middle)

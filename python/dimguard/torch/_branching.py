@@ -1,0 +1,58 @@
+"""`torch.cond`. Both of its functions are called as plain Python, and their steps kept apart."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from dimguard._errors import UnsupportedError
+from dimguard.torch import _code
+from dimguard.torch._fakes import new_size
+
+if TYPE_CHECKING:
+    from dimguard.torch._recording import Recorder
+
+
+def stand_in(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    """For `torch.cond`, which would start Dynamo, and take a symbolic bool for a plain one."""
+    sides = (functools.partial(_code.forward, each, *operands) for each in (true_fn, false_fn))
+    return torch.ops.higher_order.cond(pred, *sides, ())
+
+
+def _merged(a: Any, b: Any) -> Any:
+    if (a.dtype, a.ndim) != (b.dtype, b.ndim):
+        raise RuntimeError("the results of torch.cond differ in dtype or rank")
+    sizes = zip(a.shape, b.shape, strict=True)
+    with _disable_current_modes():
+        return a.new_empty([m if statically_known_true(m == n) else new_size(a) for m, n in sizes])
+
+
+def _record_both(recorder: "Recorder", flag: Any, functions: list[Any], operands: Any) -> Any:
+    forms = []
+
+    def tensors_from(function: Callable[..., Any]) -> list[Any]:
+        leaves, form = tree_flatten(function(*operands))
+        forms.append(form)
+        if form != forms[0] or not all(map(torch.is_tensor, leaves)):
+            raise UnsupportedError("torch.cond must give only tensors, in one structure")
+        return leaves
+
+    (yes, a), (no, b) = (recorder.side(functools.partial(tensors_from, f)) for f in functions)
+    results = list(map(_merged, a, b))
+    recorder.record_branch(flag, (yes, no), a + b, results)
+    return tree_unflatten(results, forms[0])
+
+
+def cond(recorder: "Recorder", flag: Any, functions: Any, operands: Any) -> Any:
+    """A flag that sizes decide is guarded only if there can be no branch, as when a side raises."""
+    if torch.is_tensor(flag) or has_free_unbacked_symbols(flag):
+        return _record_both(recorder, flag, functions, operands)
+    if isinstance(flag, torch.SymBool):
+        with contextlib.suppress(Exception):
+            return _record_both(recorder, flag, functions, operands)
+    return functions[not flag](*operands)

@@ -1,0 +1,64 @@
+"""Fake results for the ops where PyTorch's own would fix a size, or ask about one from data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import (
+    guard_or_false,
+    has_free_unbacked_symbols,
+    statically_known_true,
+)
+
+from dimguard.torch._rules.recurrent import CELLS
+
+
+def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
+    if x.dtype not in (torch.float32, torch.float64) or getattr(q, "dtype", x.dtype) != x.dtype:
+        raise RuntimeError("quantile() needs float32 or float64, and a `q` of the same dtype")
+    return x.new_empty([*getattr(q, "shape", []), *x.sum(axis, keepdim).shape])
+
+
+def _recurrent(x: Any, state: Any, *options: Any) -> Any:
+    *_, is_bidirectional, is_batch_first = options
+    states, swapped = state if isinstance(state, list) else [state], int(is_batch_first)
+    sizes = *x.transpose(0, swapped).shape[:2], (1 + is_bidirectional) * states[0].size(-1)
+    return x.new_empty(sizes).transpose(0, swapped), *(h.new_empty(h.shape) for h in states)
+
+
+_Fakes = dict[str, Callable[..., Any]]
+_ALWAYS: _Fakes = {"quantile": _quantile, "nanquantile": _quantile}
+_ALWAYS |= dict.fromkeys(CELLS, _recurrent)
+# PyTorch's have a shortcut for empty tensors.
+_FOR_UNBACKED: _Fakes = dict.fromkeys(("roll", "batch_norm"), lambda x, *_: torch.empty_like(x))
+_FOR_UNBACKED["logsumexp"] = lambda x, axes, keepdim: x.exp().sum(axes, keepdim)
+_FOR_UNBACKED["cummax"] = _FOR_UNBACKED["cummin"] = lambda x, axis: tuple(x.sort(axis))
+
+
+def new_size(like: Any) -> Any:
+    """An unbacked size. The step whose result has it gives it its value."""
+    return torch._library.fake_impl.allocate_size(like.fake_mode.shape_env)
+
+
+def _broadcast(shapes: list[list[Any]], like: Any) -> None:
+    """Puts the result's size in place of each from data. PyTorch would assume that none is 1."""
+    for axis in range(-max(map(len, shapes)), 0):
+        wide = [s for s in shapes if len(s) >= -axis and not guard_or_false(s[axis] == 1)]
+        if not all(statically_known_true(each[axis] == wide[0][axis]) for each in wide):
+            backed = [each[axis] for each in wide if not has_free_unbacked_symbols(each[axis])]
+            common = backed[0] if backed else new_size(like)
+            for each in wide:
+                each[axis] = common if has_free_unbacked_symbols(each[axis]) else each[axis]
+
+
+def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], ordered: Sequence[Any]) -> Any:
+    """`ordered` has all the arguments by position."""
+    tensors = [each for each in args if isinstance(each, torch.Tensor)]
+    is_unbacked = any(has_free_unbacked_symbols(each.shape) for each in tensors)
+    if fake := _ALWAYS.get(op._opname) or (is_unbacked and _FOR_UNBACKED.get(op._opname)):
+        return fake(*ordered)
+    if is_unbacked and torch.Tag.pointwise in op.tags and len(tensors) > 1:
+        shapes = {id(each): list(each.shape) for each in tensors}
+        _broadcast(list(shapes.values()), tensors[0])
+        args = [x.new_empty(shapes[id(x)]) if id(x) in shapes else x for x in args]
+    return op(*args, **kwargs)

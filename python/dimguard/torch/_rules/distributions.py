@@ -1,0 +1,41 @@
+"""Ops that draw random numbers. PyTorch decomposes the other distributions into these."""
+
+from typing import Any
+
+import torch
+
+from dimguard._library import native
+from dimguard.torch import _ops as ops
+from dimguard.torch._ops import Tensor
+from dimguard.torch._rules.table import Rule, rule
+
+_RULES: dict[str, Rule] = {
+    "rand rand_like": lambda like, *rest: _draw("uniform", like, rest),
+    "uniform": lambda x, low, high, _: _draw("uniform", x, (), low, high),
+    "randn randn_like": lambda like, *rest: _draw("normal", like, rest, 0, 1),
+    "normal.float_float": lambda mean, std, sizes, *rest: _draw("normal", sizes, rest, mean, std),
+    "normal_functional": lambda x, mean, std, _: _draw("normal", x, (), mean, std),
+    "normal": lambda mean, std, _: _draw("normal", ops.add(mean, std), (), mean, std),
+    "randint.default randint.generator": lambda n, to, *rest: _draw("randint", to, rest, 0, n),
+    "randint.low randint.low_generator": lambda a, b, to, *rest: _draw("randint", to, rest, a, b),
+    "randint_like.default random.to": lambda x, n, *rest: _draw("randint", x, rest, 0, n),
+    "randint_like.low_dtype": lambda x, a, b, *rest: _draw("randint", x, rest, a, b),
+    "randperm": lambda n, *_: ops.op("dimguard::randperm")(n),
+    "bernoulli.default": lambda p, _: ops.op("dimguard::bernoulli")(p, p),
+    "bernoulli.p bernoulli.Tensor": lambda x, p, _: ops.op("dimguard::bernoulli")(x, p),
+    "multinomial": lambda *args: ops.op("dimguard::multinomial")(*args[:3]),
+}
+for names, translation in _RULES.items():
+    rule(*names.split())(translation)
+rule("random.from", when=lambda x, a, b, _: b is not None)(_RULES["randint_like.low_dtype"])
+
+
+def draws(translation: Rule) -> bool:
+    return translation in _RULES.values()
+
+
+def _draw(name: str, like: Any, options: Any, *parameters: Any) -> Tensor:
+    """`like` is sizes or a tensor. A dtype among the options overrides the tensor's."""
+    dtype = next((each for each in options if isinstance(each, torch.dtype)), None)
+    number = native.dtype_number(ops.dtype_name(dtype) if dtype else like.dtype)
+    return ops.op(f"dimguard::{name}")(getattr(like, "shape", like), number, *parameters)
