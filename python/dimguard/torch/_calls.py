@@ -14,8 +14,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from dimguard._errors import UnsupportedError
+from dimguard.torch import _branching, _code, _encoder, _text
 from dimguard.torch import _callees as known
-from dimguard.torch import _code, _encoder, _text
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import STAND_INS, plain
@@ -99,6 +99,9 @@ class Calls:
             return Verdict(partial(_code.forward, callee.func, *callee.args, **callee.keywords))
         if function is _encoder.ORIGINAL and frame.f_globals is not vars(_encoder):
             return Verdict(partial(_code.forward, _encoder.forward, *bound))
+        if function is torch.cond:
+            self._reads.whole(args[-1], Depth.ITEMS)
+            return Verdict(_branching.stand_in)
         if self._is_followed(function):
             return Verdict()
         package, name = known.identify(function, args)
