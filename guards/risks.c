@@ -11,14 +11,21 @@
 /* In elements that the interpreter computes: a few seconds. */
 #define WORK_FOR_PATH ((int64_t)1 << 26)
 
+/* A graph's assertions. */
+typedef struct analysis {
+    ir_assertion_vec general;  /* On any inputs. */
+    ir_assertion_vec ordinary; /* The same ones, on ordinary inputs. */
+    ir_sources *sources;       /* Of each that is not plainly safe. */
+} analysis;
+
 typedef struct sorter {
     path_risks *risks;
     space *dims;
-    ir_assertion_vec ordinary; /* The same assertions, on ordinary inputs. */
+    analysis own;
 
-    /* Of a trace without the declarations, once it is needed. */
+    /* A trace without the declarations, once it is needed. */
     const path *bare;
-    ir_assertion_vec bare_assertions[2]; /* On any inputs, and on ordinary ones. */
+    analysis of_bare;
 } sorter;
 
 /* Whether the outcome turns on an input's own numbers. A clamp does not hide a mask's. */
@@ -78,18 +85,19 @@ static void assume_ordinary_inputs(const ir_graph *graph, const ir_assertion_vec
     }
 }
 
-static ir_assertion_vec on_ordinary_inputs(const ir_graph *graph, const ir_assertion_vec *general)
+static analysis analyze(const ir_graph *graph)
 {
-    ir_sources *all = ARENA_ARRAY(scratch(), ir_sources, general->count);
+    ir_assertion_vec general = ir_assertions_of(graph, NULL);
+    ir_sources *sources = ARENA_ARRAY(scratch(), ir_sources, general.count);
     ir_assertion_vec ordinary = {0};
-    for (int i = 0; i < general->count; i++) {
-        if (!sym_is(general->items[i].safe, 1))
-            all[i] = ir_sources_of(graph, &general->items[i]);
-        VEC_PUSH(scratch(), &ordinary, general->items[i]);
+    for (int i = 0; i < general.count; i++) {
+        if (!sym_is(general.items[i].safe, 1))
+            sources[i] = ir_sources_of(graph, &general.items[i]);
+        VEC_PUSH(scratch(), &ordinary, general.items[i]);
     }
-    assume_ordinary_inputs(graph, general, all, false, &ordinary);
-    assume_ordinary_inputs(graph, general, all, true, &ordinary);
-    return ordinary;
+    assume_ordinary_inputs(graph, &general, sources, false, &ordinary);
+    assume_ordinary_inputs(graph, &general, sources, true, &ordinary);
+    return (analysis){general, ordinary, sources};
 }
 
 /* An offset can move indices anywhere, so sizes are to blame only once no offset would do. */
@@ -116,10 +124,8 @@ static void trace_bare(sorter *s)
     space_set_example(s->dims, taken->example.items, taken->example.count);
     s->bare = surveyed->trace(true, surveyed->context);
     space_set_example(s->dims, before, count);
-    if (s->bare->error)
-        return;
-    s->bare_assertions[0] = ir_assertions_of(s->bare->graph, NULL);
-    s->bare_assertions[1] = on_ordinary_inputs(s->bare->graph, &s->bare_assertions[0]);
+    if (!s->bare->error)
+        s->of_bare = analyze(s->bare->graph);
 }
 
 static bool same_place(const ir_assertion *a, const ir_assertion *b)
@@ -135,7 +141,7 @@ static bool find_limit_outside_bounds(sorter *s, risk *subject)
         return false;
     if (!s->bare)
         trace_bare(s);
-    const ir_assertion_vec *all = &s->bare_assertions[subject->is_ordinary];
+    const ir_assertion_vec *all = subject->is_ordinary ? &s->of_bare.ordinary : &s->of_bare.general;
     for (int i = 0; i < all->count; i++) {
         if (!same_place(&all->items[i], &subject->assertion))
             continue;
@@ -214,7 +220,7 @@ static void find_ordinary_limit(sorter *s, risk *subject, int index)
     if (risk_asks_for_enough(subject->assertion.condition))
         return;
     subject->is_ordinary = true;
-    ir_assertion ordinary = imported(s->dims, s->ordinary.items[index]);
+    ir_assertion ordinary = imported(s->dims, s->own.ordinary.items[index]);
     if (!find_limit(s, subject, &ordinary) && !risk_has_offset(s->risks->path->graph, subject))
         risk_sort_by_trials(s->risks, subject, ordinary.is_lost);
     if (!is_index && is_exact_fit(s->dims, subject->limit)) {
@@ -239,15 +245,15 @@ static void find_cause(sorter *s, risk *subject, int index)
     }
 }
 
-static void sort_assertion(sorter *s, const ir_assertion *general, int index)
+static void sort_assertion(sorter *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
-    risk made = {imported(s->dims, *general), .limit = sym_const(1)};
+    risk made = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
     const ir_assertion *own = &made.assertion;
     sym holds = sym_implies(own->reached, own->safe);
     if (sym_entails(s->risks->region, holds))
         return;
-    made.sources = ir_sources_of(graph, general);
+    made.sources = s->own.sources[index];
     made.passable = own->passable;
     drop_false_choices(graph, &made);
     /* Where sizes alone decide it, `passable` says all. */
@@ -260,10 +266,9 @@ path_risks *risks_of_path(survey *subject, const path *taken)
 {
     path_risks *risks = ARENA_NEW(scratch(), path_risks);
     *risks = (path_risks){subject, taken, .work = WORK_FOR_PATH};
-    ir_assertion_vec all = ir_assertions_of(taken->graph, NULL);
     risks->region = sym_and(space_domain(subject->space), guards_all(&taken->events));
-    sorter s = {risks, subject->space, .ordinary = on_ordinary_inputs(taken->graph, &all)};
-    for (int i = 0; i < all.count; i++)
-        sort_assertion(&s, &all.items[i], i);
+    sorter s = {risks, subject->space, .own = analyze(taken->graph)};
+    for (int i = 0; i < s.own.general.count; i++)
+        sort_assertion(&s, i);
     return risks;
 }
