@@ -108,6 +108,12 @@ dg_status dg_set_last_error(dg_status kind, const char *message)
     return error_set(&(dg_error){.kind = kind, .message = message});
 }
 
+void raise_unless_too_large(void)
+{
+    if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
+        raise_again();
+}
+
 dg_status error_status(void)
 {
     return latest ? latest->kind : DG_ERROR_INTERNAL;

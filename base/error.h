@@ -51,6 +51,10 @@ _Noreturn void raise_described(const dg_error *error);
 /* Passes the latest error on to the next frame out. */
 _Noreturn void raise_again(void);
 
+/* The same, unless the error is an overflow or a limit. For a CATCH whose work can be done without.
+ */
+void raise_unless_too_large(void);
+
 /* For what would be a fault in dimguard itself, whatever the input. */
 #define ENSURE(condition)                                                                          \
     ((condition) ? (void)0                                                                         \

@@ -77,3 +77,21 @@ void **map_at_pointer(arena *owner, map *table, const void *key)
 {
     return map_at(owner, table, (const void *)&key, sizeof key);
 }
+
+bool map_add(arena *owner, map *set, const void *key, size_t bytes)
+{
+    void **slot = map_at(owner, set, key, bytes);
+    bool is_new = !*slot;
+    *slot = set;
+    return is_new;
+}
+
+bool map_add_string(arena *owner, map *set, const char *key)
+{
+    return map_add(owner, set, key, strlen(key));
+}
+
+bool map_add_pointer(arena *owner, map *set, const void *key)
+{
+    return map_add(owner, set, (const void *)&key, sizeof key);
+}

@@ -2,6 +2,7 @@
 #ifndef DIMGUARD_BASE_MAP_H
 #define DIMGUARD_BASE_MAP_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/arena.h"
@@ -22,5 +23,10 @@ void *map_get_pointer(const map *table, const void *key);
 void **map_at(arena *owner, map *table, const void *key, size_t bytes);
 void **map_at_string(arena *owner, map *table, const char *key);
 void **map_at_pointer(arena *owner, map *table, const void *key);
+
+/* For a map that is used as a set: adds the key, and says whether it was new. */
+bool map_add(arena *owner, map *set, const void *key, size_t bytes);
+bool map_add_string(arena *owner, map *set, const char *key);
+bool map_add_pointer(arena *owner, map *set, const void *key);
 
 #endif

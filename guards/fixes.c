@@ -105,10 +105,8 @@ static sym_vec with_dims_replaced(const sym_vec *conditions, map *equals)
     for (int i = 0; i < conditions->count; i++)
         sym_conjuncts(scratch(), sym_map(conditions->items[i], standing_for, equals), &parts);
     for (int i = 0; i < parts.count; i++) {
-        void **slot = map_at_pointer(scratch(), &seen, parts.items[i].expr);
-        if (!*slot)
+        if (map_add_pointer(scratch(), &seen, parts.items[i].expr))
             VEC_PUSH(scratch(), &distinct, parts.items[i]);
-        *slot = &seen;
     }
     return distinct;
 }

@@ -341,12 +341,6 @@ static bool element(search *s, const ir_node *node, const sym *index, exact *out
 }
 
 /* Elements wrap where expressions overflow, so no expression says them. */
-static void raise_unless_too_large(void)
-{
-    if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
-        raise_again();
-}
-
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out)
 {
     CATCH(frame) {

@@ -8,15 +8,6 @@ static const sym *sources_of(sym size)
     return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
 }
 
-/* Whether it was not yet in the set. */
-static bool add_to(map *set, sym size)
-{
-    void **slot = map_at(scratch(), set, &size, sizeof size);
-    bool is_new = !*slot;
-    *slot = set;
-    return is_new;
-}
-
 /* Whether `to` was broadcast from all that `from` was. The solver would need every requirement of
  * the chain to see that. */
 static bool is_among_sources(sym from, sym to)
@@ -30,7 +21,7 @@ static bool is_among_sources(sym from, sym to)
         while (pending.count > 0) {
             sym size = pending.items[--pending.count];
             const sym *sources = sources_of(size);
-            if (!add_to(&seen, size))
+            if (!map_add(scratch(), &seen, &size, sizeof size))
                 continue;
             if (!sources && !is_target)
                 return false;
@@ -72,7 +63,7 @@ static map operands_of(sym_kind kind, sym a)
     list_operands(kind, a, &operands);
     map set = {0};
     for (int i = 0; i < operands.count; i++)
-        add_to(&set, operands.items[i]);
+        map_add(scratch(), &set, &operands.items[i], sizeof(sym));
     return set;
 }
 

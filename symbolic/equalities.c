@@ -43,8 +43,7 @@ bool reduce_by_equalities(sym condition, reduction *out)
 {
     arena *owner = scratch();
     CATCH(frame) {
-        if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
-            raise_again();
+        raise_unless_too_large();
         return false;
     }
     *out = (reduction){0};

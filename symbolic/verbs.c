@@ -35,15 +35,6 @@ static int by_value(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* Whether the key was not in the set, to which it is added. */
-static bool is_new_in(map *set, const void *key)
-{
-    void **slot = map_at_pointer(scratch(), set, key);
-    bool is_new = !*slot;
-    *slot = set;
-    return is_new;
-}
-
 /* The places, in order, of the facts that a chain of shared symbols links to these, and that name
  * no unbacked symbol after `newest`. Its cost does not grow with the environment's other facts. */
 static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sym_symbol *newest)
@@ -52,12 +43,13 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
     map seen = {0};
     while (pending.count > 0) {
         const symbol_state *state = state_of_symbol(pending.items[--pending.count]);
-        if (!is_new_in(&seen, state))
+        if (!map_add_pointer(scratch(), &seen, state))
             continue;
         for (int i = 0; i < state->facts.count; i++) {
             const sym *fact = &env->facts.items[state->facts.items[i]];
             const sym_symbol *needed = sym_newest_unbacked(*fact);
-            if ((needed && (!newest || needed->id > newest->id)) || !is_new_in(&seen, fact))
+            if ((needed && (!newest || needed->id > newest->id)) ||
+                !map_add_pointer(scratch(), &seen, fact))
                 continue;
             VEC_PUSH(scratch(), &places, state->facts.items[i]);
             sym_symbol_vec named = {0};

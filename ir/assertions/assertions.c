@@ -29,12 +29,6 @@ static ir_assertion undecided(const scope *own, const ir_node *node, const char 
 }
 
 /* Where an expression outgrows its limits, nothing is known. */
-static void raise_unless_too_large(void)
-{
-    if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
-        raise_again();
-}
-
 static ir_assertion index_end(const scope *own, const ir_node *node, bool is_upper)
 {
     ir_assertion blank = undecided(own, node, node->where);

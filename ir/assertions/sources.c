@@ -38,10 +38,7 @@ static void follow_size(walk *w, sym size, ir_role role, bool scales);
 static bool is_new(walk *w, const void *subject, int detail)
 {
     uintptr_t key[] = {(uintptr_t)subject, (uintptr_t)detail};
-    void **slot = map_at(scratch(), &w->seen, key, sizeof key);
-    bool was_missing = !*slot;
-    *slot = w;
-    return was_missing;
+    return map_add(scratch(), &w->seen, key, sizeof key);
 }
 
 static void reach_as(walk *w, visit next)

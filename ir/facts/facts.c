@@ -225,8 +225,7 @@ static bounds apply_rule(facts *known, const ir_node *node)
 {
     int depth = *known->depth;
     CATCH(frame) {
-        if (error_status() != DG_ERROR_OVERFLOW && error_status() != DG_ERROR_LIMIT)
-            raise_again();
+        raise_unless_too_large();
         *known->depth = depth;
         return any_of_dtype(known, node->dtype, false);
     }

@@ -21,11 +21,8 @@ typedef struct findings {
 
 static bool is_new(findings *found, const char *first, const char *second)
 {
-    void **slot = map_at_string(scratch(), &found->listed,
-                                arena_format(scratch(), "%s\n%s", first ? first : "", second));
-    bool was_missing = !*slot;
-    *slot = found;
-    return was_missing;
+    return map_add_string(scratch(), &found->listed,
+                          arena_format(scratch(), "%s\n%s", first ? first : "", second));
 }
 
 static void add_rule(findings *found, const char *input, const char *rule, const char *where)

@@ -71,9 +71,7 @@ static bool is_first_sight(const char *ptx)
 {
     static map seen;
     pthread_mutex_lock(&lock);
-    void **slot = map_at_string(&listings, &seen, ptx);
-    bool is_first = !*slot;
-    *slot = &seen;
+    bool is_first = map_add_string(&listings, &seen, ptx);
     pthread_mutex_unlock(&lock);
     return is_first;
 }
