@@ -2,6 +2,7 @@
 #include "symbolic/internal.h"
 
 #define SHORT_CHAIN 16
+#define DEEP_EXTREMUM 256
 
 #define DEEPEST_PARTS 2
 
@@ -55,6 +56,26 @@ static sym without_lower_floor(sym a, sym floor)
 
 static sym extremum(sym_kind kind, sym a, sym b);
 
+static int depth_of(sym a)
+{
+    return a.expr ? a.expr->depth : 0;
+}
+
+/* A very long list fills its shallower side first, and so stays within the limit on depth. */
+static void balance(sym_kind kind, sym *list, sym *added)
+{
+    const sym_atom *atom = sym_as_atom(*list);
+    if (!atom || atom->kind != kind || depth_of(*list) <= DEEP_EXTREMUM)
+        return;
+    bool is_left_deep = depth_of(atom->a) > depth_of(atom->b);
+    sym deep = is_left_deep ? atom->a : atom->b;
+    sym shallow = is_left_deep ? atom->b : atom->a;
+    if (depth_of(shallow) < depth_of(deep) && depth_of(*added) < DEEP_EXTREMUM / 2) {
+        *list = deep;
+        *added = extremum(kind, shallow, *added);
+    }
+}
+
 static sym find_extremum(sym_kind kind, sym a, sym b)
 {
     if (beats(kind, a, b))
@@ -69,6 +90,10 @@ static sym find_extremum(sym_kind kind, sym a, sym b)
         if (nested && nested->kind == kind && beats(kind, other, nested->b))
             return extremum(kind, nested->a, other);
     }
+    if (depth_of(a) > depth_of(b))
+        balance(kind, &a, &b);
+    else
+        balance(kind, &b, &a);
     return comes_before(a, b) ? make_atom(kind, a, b) : make_atom(kind, b, a);
 }
 
