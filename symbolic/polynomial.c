@@ -340,10 +340,14 @@ sym_term term_gcd(const sym_term *a, const sym_term *b, const sym_atom **factors
     return (sym_term){int_gcd(a->coefficient, b->coefficient), count, factors};
 }
 
+static bool divides(int64_t divisor, int64_t number)
+{
+    return int_floor_mod(number, divisor) == 0 && !int_div_overflows(number, divisor);
+}
+
 static bool divide_term(sym_env *env, const sym_term *a, const sym_term *b, sym *quotient)
 {
-    if (int_floor_mod(a->coefficient, b->coefficient) != 0 ||
-        int_div_overflows(a->coefficient, b->coefficient))
+    if (!divides(b->coefficient, a->coefficient))
         return false;
     const sym_atom *factors[MAX_DEGREE];
     int count = 0;
@@ -361,9 +365,35 @@ static bool divide_term(sym_env *env, const sym_term *a, const sym_term *b, sym 
     return true;
 }
 
+/* No term bears on another, so one pass does it. */
+static void divide_by_number(sym a, int64_t divisor, sym *quotient, sym *rest)
+{
+    int count = a.expr ? a.expr->term_count : 0;
+    sym_term small[2][SMALL_SUM];
+    sym_term *divided = term_space(small[0], count);
+    sym_term *left = term_space(small[1], count);
+    int kept = 0;
+    for (int t = 0; t < count; t++) {
+        sym_term term = a.expr->terms[t];
+        if (divides(divisor, term.coefficient)) {
+            term.coefficient = int_floor_div(term.coefficient, divisor);
+            divided[t - kept] = term;
+        } else {
+            left[kept++] = term;
+        }
+    }
+    sym_env *env = a.expr ? a.expr->env : NULL;
+    *quotient = intern(env, divided, count - kept, int_floor_div(constant_part(a), divisor));
+    *rest = intern(env, left, kept, int_floor_mod(constant_part(a), divisor));
+}
+
 void divide_polynomial(sym a, sym divisor, sym *quotient, sym *rest)
 {
-    sym_term leading = divisor.expr ? divisor.expr->terms[0] : (sym_term){divisor.value, 0, NULL};
+    if (!divisor.expr) {
+        divide_by_number(a, divisor.value, quotient, rest);
+        return;
+    }
+    sym_term leading = divisor.expr->terms[0];
     *quotient = sym_const(0);
     *rest = a;
     /* Conditions square to themselves, which can undo progress, so the steps are counted. */
@@ -377,14 +407,6 @@ void divide_polynomial(sym a, sym divisor, sym *quotient, sym *rest)
         } else {
             t++;
         }
-    }
-    if (!divisor.expr) {
-        int64_t constant = constant_part(*rest);
-        *quotient = sym_offset(*quotient, int_floor_div(constant, divisor.value));
-        constant = int_floor_mod(constant, divisor.value);
-        const sym_expr *left = rest->expr;
-        *rest =
-            left ? intern(left->env, left->terms, left->term_count, constant) : sym_const(constant);
     }
 }
 
