@@ -246,6 +246,11 @@ static void narrow_side(const search *s, sym_range *side)
     *side = range;
 }
 
+void bisect_narrow_side(sym condition, atom_vec atoms, sym_range *box, sym_range *side)
+{
+    narrow_side(&(search){{&(conjunct){.condition = condition}, 1, 1}, atoms, .box = box}, side);
+}
+
 sym_range bisect_narrow(sym condition, const sym_symbol *symbol)
 {
     search s = search_new(condition, sym_const(0));
@@ -278,11 +283,8 @@ static bool close_sides(const search *s)
                               ? side_of(s, s->parts.items[i].symbols.items[0])
                               : NULL;
         if (side && is_unbounded(*side)) {
-            conjunct *part = &s->parts.items[i];
-            narrow_side(&(search){{part, 1, 1},
-                                  .atoms = collect_outer_atoms(scratch(), &part->condition, 1),
-                                  .box = s->box},
-                        side);
+            sym part = s->parts.items[i].condition;
+            bisect_narrow_side(part, collect_outer_atoms(scratch(), &part, 1), s->box, side);
         }
     }
     bool closed = true;

@@ -85,4 +85,7 @@ bool sym_example_failed(const sym_env *env);
 /* The least upper bound of `a` under the facts where the solver finds it, else a looser one. */
 int64_t sym_upper_bound(sym a);
 
+/* The same for the sum of any number of sizes, which is never built. INT64_MAX is no bound. */
+int64_t sym_upper_bound_of_sum(const sym *sizes, int count);
+
 #endif

@@ -1,6 +1,19 @@
 #include "symbolic/groups.h"
 
+#include <stdlib.h>
+
 #include "symbolic/internal.h"
+
+static int by_value(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+void sort_places(int_vec *places)
+{
+    if (places->count > 1)
+        qsort(places->items, (size_t)places->count, sizeof(int), by_value);
+}
 
 /* Union-find, in which a root is the first member of its set. */
 static int root_of(int *parents, int place)

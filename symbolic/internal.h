@@ -71,6 +71,8 @@ struct sym_env {
     map verdicts;
     map broadcasts; /* By result. */
     map solutions;
+    map premises_seen; /* By premise and epoch, like the next. */
+    map premises;
     VEC(int64_t) point; /* See spare_point. */
     sym_event_vec events;
     bool example_failed;
@@ -104,12 +106,24 @@ static inline bool is_point(sym_range range)
     return range.min == range.max && range.min != INT64_MIN && range.max != INT64_MAX;
 }
 
+/* With no more symbols than this, a search is quicker than rewriting or propagating. */
+#define FEW_SYMBOLS 3
+
+/* bisect.c */
+
+/* As bisect_narrow, for one side of a box that is in use. The atoms are the condition's. */
+void bisect_narrow_side(sym condition, atom_vec atoms, sym_range *box, sym_range *side);
+
 /* env.c */
 
 /* Room for a value of each symbol, by id. An environment has one, and its contents do not last. */
 int64_t *spare_point(sym_env *env);
 
 symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range);
+
+/* groups.c */
+
+void sort_places(int_vec *places);
 
 /* polynomial.c */
 
@@ -146,6 +160,9 @@ sym_range range_of_atom(const sym_atom *atom, const sym_range *ranges);
 void refresh_ranges(const sym_symbol *narrowed);
 
 size_list size_list_of(const sym_atom *atom);
+
+/* For an atom that is a list of sizes. */
+bool lists_any_within(const sym_atom *list, sym_range side);
 
 /* Ranges by atom id that the caller may change, of which only those of `atoms` are set. An
  * environment has one such box, so nothing may build an expression or search while it is in use. */

@@ -204,7 +204,7 @@ size_list size_list_of(const sym_atom *atom)
 }
 
 /* A list in order is a search tree, so this takes logarithmic time. */
-static bool lists_any_within(const sym_atom *list, sym_range side)
+bool lists_any_within(const sym_atom *list, sym_range side)
 {
     sym_range hull = state_of_atom(list)->list.hull;
     if (hull.max < side.min || hull.min > side.max)

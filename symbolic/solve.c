@@ -6,6 +6,7 @@
 #include "symbolic/equalities.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
+#include "symbolic/propagate.h"
 #include "symbolic/z3.h"
 
 /* Up to about 10,000 points, trying them all is quicker than Z3. */
@@ -13,10 +14,6 @@
 #define BOXES_IF_UNBOUNDED 400
 /* After Z3 has given up: the cost of a box grows with the condition's weight. */
 #define EFFORT_AFTER_Z3 20000000
-/* With no more symbols than this, a search is quicker than rewriting the condition. */
-#define FEW_SYMBOLS 3
-/* An objective that can pass this has no bound that is of use. */
-#define BOUNDLESS ((int64_t)1 << 60)
 
 int64_t *sym_point_new(const sym_env *env)
 {
@@ -49,14 +46,13 @@ static void start_in_range(const sym_symbol_vec *symbols, int64_t *point)
     }
 }
 
-static sym_answer ask_without_equalities(sym condition, int64_t *point)
+static sym_answer ask_without_equalities(sym condition, const sym_symbol_vec *symbols,
+                                         int64_t *point)
 {
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), condition, &symbols);
     reduction smaller;
-    if (symbols.count <= FEW_SYMBOLS || !reduce_by_equalities(condition, &smaller))
+    if (!reduce_by_equalities(condition, &smaller))
         return SYM_UNKNOWN;
-    start_in_range(&symbols, point);
+    start_in_range(symbols, point);
     sym_answer answer = sym_solve(smaller.condition, point);
     for (int i = 0; answer == SYM_POSSIBLE && i < smaller.removed.count; i++) {
         if (!sym_evaluate(smaller.values.items[i], point, &point[smaller.removed.items[i]->id]))
@@ -67,7 +63,14 @@ static sym_answer ask_without_equalities(sym condition, int64_t *point)
 
 static sym_answer ask_each_method(sym condition, int64_t *point)
 {
-    sym_answer answer = ask_without_equalities(condition, point);
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), condition, &symbols);
+    sym_answer answer = SYM_UNKNOWN;
+    if (symbols.count > FEW_SYMBOLS) {
+        answer = ask_without_equalities(condition, &symbols, point);
+        if (answer == SYM_UNKNOWN)
+            answer = propagate_first(condition, &(sym_symbol_vec){0}, point);
+    }
     if (answer != SYM_UNKNOWN)
         return answer;
     answer = bisect_solve(condition, BOXES_BEFORE_Z3, BOXES_IF_UNBOUNDED, point);
@@ -195,30 +198,19 @@ sym_answer sym_solve_by_z3(sym condition, int64_t *point)
     return deliver(found, point);
 }
 
-bool sym_entails(sym premise, sym conclusion)
-{
-    sym_vec parts = {0};
-    sym_conjuncts(scratch(), conclusion, &parts);
-    for (int i = 0; i < parts.count; i++) {
-        if (sym_solve(sym_and(premise, sym_not(parts.items[i])), NULL) != SYM_NEVER)
-            return false;
-    }
-    return true;
-}
-
 /* Moves a point that satisfies the condition to where the objective is as small as can be found.
  * Returns a proven lower bound, which the point attains unless the solver gave up on the way. */
 static int64_t descend(sym condition, sym objective, int64_t *point)
 {
     int64_t proven = sym_range_of(objective).min;
-    int64_t best = BOUNDLESS;
-    if (!sym_evaluate(objective, point, &best) || best > BOUNDLESS)
-        best = BOUNDLESS;
-    if (proven < -BOUNDLESS) {
-        if (sym_solve(sym_and(condition, sym_le(objective, sym_const(-BOUNDLESS))), NULL) !=
+    int64_t best = SYM_BOUNDLESS;
+    if (!sym_evaluate(objective, point, &best) || best > SYM_BOUNDLESS)
+        best = SYM_BOUNDLESS;
+    if (proven < -SYM_BOUNDLESS) {
+        if (sym_solve(sym_and(condition, sym_le(objective, sym_const(-SYM_BOUNDLESS))), NULL) !=
             SYM_NEVER)
             return INT64_MIN;
-        proven = -BOUNDLESS + 1;
+        proven = -SYM_BOUNDLESS + 1;
     }
     /* The point in hand is often the best already, so the first probe is just below it. */
     for (bool is_first = true; proven < best; is_first = false) {
@@ -283,23 +275,28 @@ static void find_floors(sym condition, int64_t *floors)
     }
 }
 
-static bool is_only_point(sym condition, const sym *symbols, int count, const int64_t *point)
+static bool is_only_point(sym condition, const sym_symbol *const *symbols, int count,
+                          const int64_t *point)
 {
     sym *others = ARENA_ARRAY(scratch(), sym, count);
     for (int i = 0; i < count; i++)
-        others[i] = sym_ne(symbols[i], sym_const(point[sym_as_symbol(symbols[i])->id]));
+        others[i] = sym_ne(symbols[i]->self, sym_const(point[symbols[i]->id]));
     return sym_solve(sym_and(condition, sym_any(others, count)), NULL) == SYM_NEVER;
 }
 
 /* Moves a point that satisfies the condition to the first that does, in the order of the symbols.
  */
-static void move_to_first(sym condition, const sym_vec *order, int64_t *floors, int64_t *point)
+static void move_to_first(sym condition, const sym_symbol_vec *order, int64_t *floors,
+                          int64_t *point)
 {
-    if (order->count > FEW_SYMBOLS)
+    if (order->count > FEW_SYMBOLS) {
+        if (propagate_first(condition, order, point) == SYM_POSSIBLE)
+            return;
         find_floors(condition, floors);
+    }
     for (int i = 0, descents = 0; i < order->count; i++) {
-        sym symbol = order->items[i];
-        int id = sym_as_symbol(symbol)->id;
+        sym symbol = order->items[i]->self;
+        int id = order->items[i]->id;
         bool is_signed = sym_range_of(symbol).min == INT64_MIN;
         if (floors[id] == 0 || point[id] != floors[id]) {
             descend(condition, is_signed ? sym_max(symbol, sym_neg(symbol)) : symbol, point);
@@ -330,10 +327,10 @@ sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *
     sym_groups groups = sym_groups_of(parts.items, parts.count);
     for (int g = 0; g < groups.count; g++) {
         const int_vec *members = &groups.members[g];
-        sym_vec own = {0};
+        sym_symbol_vec own = {0};
         for (int i = 0; i < members->count; i++) {
             if (members->items[i] >= count)
-                VEC_PUSH(scratch(), &own, parts.items[members->items[i]]);
+                VEC_PUSH(scratch(), &own, order->items[members->items[i] - count]);
         }
         move_to_first(conjunction_of(parts.items, count, members), &own, floors, point);
     }

@@ -11,11 +11,14 @@ typedef enum sym_answer {
     SYM_UNKNOWN,
 } sym_answer;
 
+/* An objective that can pass this has no bound that is of use. */
+#define SYM_BOUNDLESS ((int64_t)1 << 60)
+
 /* Room for a value of each symbol that the environment has now, by id, in the scratch arena. */
 int64_t *sym_point_new(const sym_env *env);
 
-/* Tries intervals, then bisection, then Z3. `point` may be NULL. If the answer is SYM_POSSIBLE it
- * receives the values of the condition's symbols, and keeps the rest. */
+/* Tries intervals, then propagation, then bisection, then Z3. `point` may be NULL. If the answer is
+ * SYM_POSSIBLE it receives the values of the condition's symbols, and keeps the rest. */
 sym_answer sym_solve(sym condition, int64_t *point);
 
 /* The same through Z3 alone, as a second opinion. */

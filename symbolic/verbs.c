@@ -1,12 +1,12 @@
 /* Prove, branch, require and specialise. */
-#include <stdlib.h>
-
 #include "symbolic/bisect.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
 
 #define MAX_INSTANCES 32
+/* Well within the limit on the terms of one expression. */
+#define MOST_TERMS_BOUNDED 512
 
 typedef struct verdict {
     bool proven;
@@ -28,11 +28,6 @@ static bool example_value(sym a, int64_t *value)
         raise_error(DG_ERROR_OVERFLOW, "%s overflows 64 bits at %s", sym_text(a),
                     sym_values_text(a, point));
     return true;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return *(const int *)a - *(const int *)b;
 }
 
 /* The places, in order, of the facts that a chain of shared symbols links to these, and that name
@@ -58,8 +53,7 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
                 VEC_PUSH(scratch(), &pending, named.items[k]);
         }
     }
-    if (places.count > 0)
-        qsort(places.items, (size_t)places.count, sizeof(int), by_value);
+    sort_places(&places);
     return places;
 }
 
@@ -290,4 +284,45 @@ int64_t sym_upper_bound(sym a)
     CATCH(frame)
         raise_again();
     return a.expr ? bisect_upper_bound(facts_about(a), a) : a.value;
+}
+
+static int64_t add_upper_bound(int64_t total, const sym_vec *sizes)
+{
+    int64_t most = sym_upper_bound(sym_sum(sizes->items, sizes->count));
+    return most == INT64_MAX || __builtin_add_overflow(total, most, &total) ? INT64_MAX : total;
+}
+
+/* Sizes that neither symbols nor facts link reach their bounds together, so nothing is lost by
+ * bounding them apart. */
+int64_t sym_upper_bound_of_sum(const sym *sizes, int count)
+{
+    CATCH(frame)
+        raise_again();
+    sym_vec all = {0};
+    const sym_env *env = NULL;
+    for (int i = 0; i < count; i++) {
+        VEC_PUSH(scratch(), &all, sizes[i]);
+        env = sizes[i].expr ? sizes[i].expr->env : env;
+    }
+    for (int i = 0; env && i < env->facts.count; i++)
+        VEC_PUSH(scratch(), &all, env->facts.items[i]);
+    sym_groups groups = sym_groups_of(all.items, all.count);
+    int64_t total = 0;
+    for (int g = 0; g < groups.count && total < INT64_MAX; g++) {
+        const int_vec *members = &groups.members[g];
+        sym_vec linked = {0};
+        int terms = 0;
+        for (int i = 0; i < members->count && members->items[i] < count; i++) {
+            sym size = sizes[members->items[i]];
+            int own = size.expr ? size.expr->term_count : 0;
+            if (terms + own > MOST_TERMS_BOUNDED) {
+                total = add_upper_bound(total, &linked);
+                linked.count = terms = 0;
+            }
+            VEC_PUSH(scratch(), &linked, size);
+            terms += own;
+        }
+        total = add_upper_bound(total, &linked);
+    }
+    return total;
 }

@@ -202,6 +202,12 @@ static int64_t operation_value(sym_kind kind, int64_t a, int64_t b)
 static void evaluate_atom(const sym_atom *atom, void *context)
 {
     evaluation *run = context;
+    const sym_atom *listed = state_of_atom(atom)->list.variable;
+    if (listed) {
+        int64_t size = state_of_atom(listed)->memo.value;
+        state_of_atom(atom)->memo = sym_const(lists_any_within(atom, (sym_range){size, size}));
+        return;
+    }
     sym_sides operands = sym_sides_of(atom);
     int64_t a = polynomial_value(operands.left, run);
     int64_t b = polynomial_value(operands.right, run);
@@ -213,7 +219,7 @@ static void evaluate_atom(const sym_atom *atom, void *context)
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out)
 {
     evaluation run = {values, false};
-    for_each_atom(&a, 1, (visitor){0, evaluate_atom, &run, true});
+    for_each_atom(&a, 1, (visitor){0, evaluate_atom, &run, false});
     *out = polynomial_value(a, &run);
     return !run.overflowed;
 }

@@ -1,4 +1,6 @@
 /* Questions with many symbols or long lists, against trying every point. */
+#include "base/integer.h"
+#include "symbolic/ends.h"
 #include "symbolic/env.h"
 #include "symbolic/solve.h"
 #include "tests/symbolic/formula.h"
@@ -66,6 +68,9 @@ static void check_system(rng *random, sym_env *env)
     }
     int64_t first[VARIABLES] = {0};
     int64_t most = -1;
+    sym_range ends[VARIABLES];
+    for (int v = 0; v < VARIABLES; v++)
+        ends[v] = (sym_range){INT64_MAX, INT64_MIN};
     for (int number = POINTS - 1; number >= 0; number--) {
         int64_t at[VARIABLES];
         for (int v = 0; v < VARIABLES; v++)
@@ -73,6 +78,8 @@ static void check_system(rng *random, sym_env *env)
         if (!satisfies(&posed, at))
             continue;
         memcpy(first, at, sizeof at);
+        for (int v = 0; v < VARIABLES; v++)
+            ends[v] = (sym_range){int_min(ends[v].min, at[v]), int_max(ends[v].max, at[v])};
         most = at[4] + at[5] > most ? at[4] + at[5] : most;
     }
     int64_t point[VARIABLES];
@@ -82,6 +89,7 @@ static void check_system(rng *random, sym_env *env)
         return;
     solvable++;
     assert_memory_equal(point, first, sizeof point);
+    assert_memory_equal(sym_ends(condition, &order, SYM_BOUNDLESS), ends, sizeof ends);
     int64_t found = 0;
     assert_int_equal(sym_maximum(condition, sym_add(variables[4], variables[5]), &found),
                      SYM_POSSIBLE);
@@ -92,6 +100,44 @@ TEST(equalities_and_groups_keep_the_first_point_and_the_maximum)
 {
     for_seeds(1500, check_system);
     assert_true(solvable > 300);
+}
+
+TEST(a_premise_that_is_split_gives_the_answers_of_the_whole)
+{
+    sym_env *env = sym_env_new(scratch());
+    sym x[60];
+    sym pairs = sym_const(1);
+    for (int i = 0; i < COUNT_OF(x); i++) {
+        x[i] = sym_new_backed(env, arena_format(scratch(), "x%d", i), (sym_range){0, 9}, 0);
+        pairs = i % 2 ? sym_and(pairs, sym_lt(x[i - 1], x[i])) : pairs;
+    }
+    sym impossible = sym_and(pairs, sym_lt(x[7], x[6]));
+    for (int i = 0; i < COUNT_OF(x); i++) {
+        sym is_positive = sym_ge(x[i], sym_const(1));
+        assert_int_equal(sym_entails(pairs, is_positive), i % 2);
+        assert_int_equal(sym_entails(pairs, sym_ge(sym_add(x[i], x[59]), sym_const(2))), i % 2);
+        assert_true(sym_entails(impossible, is_positive));
+    }
+}
+
+TEST(a_maximum_has_more_operands_than_the_limit_on_depth)
+{
+    enum {
+        COUNT = 1500
+    };
+    sym_env *env = sym_env_new(scratch());
+    sym most = sym_const(0);
+    for (int i = 0; i < COUNT; i++)
+        most = sym_max(
+            most, sym_new_backed(env, arena_format(scratch(), "x%d", i), (sym_range){0, 9}, 0));
+    int64_t *point = sym_point_new(env);
+    for (int i = 0; i < COUNT; i++) {
+        int64_t value = 0;
+        point[i] = 7;
+        assert_true(sym_evaluate(most, point, &value));
+        assert_int_equal(value, 7);
+        point[i] = 0;
+    }
 }
 
 #define LARGEST 400
@@ -161,6 +207,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equalities_and_groups_keep_the_first_point_and_the_maximum),
+        cmocka_unit_test(a_premise_that_is_split_gives_the_answers_of_the_whole),
+        cmocka_unit_test(a_maximum_has_more_operands_than_the_limit_on_depth),
         cmocka_unit_test(long_lists_of_sizes_are_searched_exactly),
         cmocka_unit_test(z3_answers_alike_whatever_it_was_asked_before),
     };

@@ -1,0 +1,72 @@
+#include "symbolic/ends.h"
+
+#include "symbolic/groups.h"
+#include "symbolic/internal.h"
+#include "symbolic/propagate.h"
+
+static int64_t least_of(sym condition, sym size)
+{
+    int64_t end = 0;
+    return sym_minimum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MIN;
+}
+
+static int64_t greatest_of(sym condition, sym size, int64_t vast)
+{
+    if (vast < SYM_BOUNDLESS) {
+        sym beyond = sym_gt(size, sym_const(vast));
+        if (sym_solve(sym_and(condition, beyond), NULL) != SYM_NEVER)
+            return INT64_MAX;
+        condition = sym_and(condition, sym_not(beyond));
+    }
+    int64_t end = 0;
+    return sym_maximum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MAX;
+}
+
+/* `places` says where in `ranges` each symbol's goes. */
+static void find_ends(sym condition, const sym_symbol_vec *symbols, const int *places, int64_t vast,
+                      sym_range *ranges)
+{
+    CATCH(frame)
+        raise_again();
+    const known_ends *known = symbols->count > FEW_SYMBOLS && condition.expr
+                                  ? propagate_ends(condition, symbols, vast)
+                                  : ARENA_ARRAY(scratch(), known_ends, symbols->count);
+    for (int i = 0; i < symbols->count; i++) {
+        sym size = symbols->items[i]->self;
+        sym_range *range = &ranges[places[i]];
+        range->min = known[i].has_min ? known[i].range.min : least_of(condition, size);
+        if (known[i].has_max)
+            range->max = known[i].range.max > vast ? INT64_MAX : known[i].range.max;
+        else
+            range->max = greatest_of(condition, size, vast);
+    }
+}
+
+const sym_range *sym_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast)
+{
+    sym_range *ranges = ARENA_ARRAY(scratch(), sym_range, symbols->count);
+    if (symbols->count <= 0)
+        return ranges;
+    sym_vec all = {0};
+    for (int i = 0; i < symbols->count; i++)
+        VEC_PUSH(scratch(), &all, symbols->items[i]->self);
+    /* Once the whole is known to be satisfiable, no other group bears on a symbol. */
+    bool splits = symbols->count > 1 && sym_solve(condition, NULL) == SYM_POSSIBLE;
+    if (splits)
+        sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &all);
+    sym_groups groups = sym_groups_of(all.items, all.count);
+    for (int g = 0; g < groups.count && groups.members[g].items[0] < symbols->count; g++) {
+        const int_vec *members = &groups.members[g];
+        sym_symbol_vec own = {0};
+        sym_vec parts = {0};
+        for (int i = 0; i < members->count; i++) {
+            if (members->items[i] < symbols->count)
+                VEC_PUSH(scratch(), &own, symbols->items[members->items[i]]);
+            else
+                VEC_PUSH(scratch(), &parts, all.items[members->items[i]]);
+        }
+        find_ends(splits ? sym_all(parts.items, parts.count) : condition, &own, members->items,
+                  vast, ranges);
+    }
+    return ranges;
+}

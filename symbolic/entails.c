@@ -1,0 +1,127 @@
+/* Many conclusions are often held against one premise, such as the bounds of all dims. It is then
+ * split into groups once, and each question takes only the groups that it names. The answers are
+ * those that the whole premise would give. */
+#include "symbolic/equalities.h"
+#include "symbolic/groups.h"
+#include "symbolic/internal.h"
+#include "symbolic/solve.h"
+
+/* A lighter premise is quicker to take whole. */
+#define LIGHTEST_SPLIT 100
+#define MANY_CONCLUSIONS 32
+
+typedef struct premise_group {
+    int_vec places;    /* Of its conjuncts. */
+    uint64_t named_in; /* The latest question that named one of its symbols. */
+} premise_group;
+
+typedef struct split_premise {
+    sym_vec parts;
+    map by_symbol;
+    VEC(premise_group *) doubtful; /* Those that may be unsatisfiable alone. */
+    uint64_t questions;
+} split_premise;
+
+static split_premise *split(arena *owner, sym premise)
+{
+    split_premise *made = ARENA_NEW(owner, split_premise);
+    sym_conjuncts(owner, sym_and(premise, sym_const(1)), &made->parts);
+    sym_groups groups = sym_groups_of(made->parts.items, made->parts.count);
+    premise_group *own = ARENA_ARRAY(owner, premise_group, groups.count);
+    for (int i = 0; i < made->parts.count; i++) {
+        premise_group *group = &own[groups.group_of[i]];
+        if (group->places.count == 0)
+            VEC_PUSH(owner, &made->doubtful, group);
+        VEC_PUSH(owner, &group->places, i);
+        sym_symbol_vec named = {0};
+        sym_collect(scratch(), made->parts.items[i], &named);
+        for (int k = 0; k < named.count; k++)
+            *map_at_pointer(owner, &made->by_symbol, named.items[k]) = group;
+    }
+    return made;
+}
+
+/* NULL unless the premise is heavy and has been seen before. */
+static split_premise *split_if_repeated(sym premise)
+{
+    if (sym_weight(premise) < LIGHTEST_SPLIT)
+        return NULL;
+    sym_env *env = premise.expr->env;
+    uint64_t key[] = {(uintptr_t)premise.expr, env->epoch};
+    if (map_add(env->arena, &env->premises_seen, key, sizeof key))
+        return NULL;
+    void **slot = map_at(env->arena, &env->premises, key, sizeof key);
+    if (!*slot)
+        *slot = split(env->arena, premise);
+    return *slot;
+}
+
+static sym conjunction_at(const split_premise *premise, const int_vec *places)
+{
+    sym *chosen = ARENA_ARRAY(scratch(), sym, places->count);
+    for (int i = 0; i < places->count; i++)
+        chosen[i] = premise->parts.items[places->items[i]];
+    return sym_all(chosen, places->count);
+}
+
+static sym part_about(split_premise *premise, sym subject)
+{
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), subject, &named);
+    int_vec places = {0};
+    for (int i = 0; i < named.count; i++) {
+        premise_group *group = map_get_pointer(&premise->by_symbol, named.items[i]);
+        if (!group || group->named_in == premise->questions)
+            continue;
+        group->named_in = premise->questions;
+        for (int k = 0; k < group->places.count; k++)
+            VEC_PUSH(scratch(), &places, group->places.items[k]);
+    }
+    sort_places(&places);
+    return conjunction_at(premise, &places);
+}
+
+static bool rules_out(split_premise *premise, sym claim)
+{
+    CATCH(frame)
+        raise_again();
+    premise->questions++;
+    if (sym_solve(sym_and(part_about(premise, claim), claim), NULL) == SYM_NEVER)
+        return true;
+    for (int i = premise->doubtful.count - 1; i >= 0; i--) {
+        const premise_group *other = premise->doubtful.items[i];
+        if (other->named_in == premise->questions)
+            continue;
+        if (sym_solve(conjunction_at(premise, &other->places), NULL) == SYM_NEVER)
+            return true;
+        premise->doubtful.items[i] = premise->doubtful.items[--premise->doubtful.count];
+    }
+    return false;
+}
+
+/* Where equalities tie all symbols to a few, one question settles every conclusion. */
+static bool follows_by_equalities(sym premise, sym conclusion)
+{
+    reduction smaller;
+    if (!reduce_by_equalities(sym_and(premise, sym_not(conclusion)), &smaller))
+        return false;
+    sym_symbol_vec left = {0};
+    sym_collect(scratch(), smaller.condition, &left);
+    return left.count <= FEW_SYMBOLS && sym_solve(smaller.condition, NULL) == SYM_NEVER;
+}
+
+bool sym_entails(sym premise, sym conclusion)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), conclusion, &parts);
+    if (parts.count >= MANY_CONCLUSIONS && follows_by_equalities(premise, conclusion))
+        return true;
+    for (int i = 0; i < parts.count; i++) {
+        split_premise *groups = split_if_repeated(premise);
+        sym opposite = sym_not(parts.items[i]);
+        if (groups ? !rules_out(groups, opposite)
+                   : sym_solve(sym_and(premise, opposite), NULL) != SYM_NEVER)
+            return false;
+    }
+    return true;
+}

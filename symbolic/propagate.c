@@ -1,0 +1,191 @@
+#include "symbolic/propagate.h"
+
+#include "base/cancel.h"
+#include "symbolic/internal.h"
+
+/* A conjunct sleeps while more of its symbols than this have a choice of values. */
+#define MOST_OPEN 3
+/* Ranges can creep for ever, as in a < b and b < a. */
+#define TURNS_A_CONJUNCT 24
+
+typedef struct variable {
+    const sym_symbol *symbol;
+    sym_range *range; /* In the box. */
+    int_vec users;    /* The places of the conjuncts that name it. */
+} variable;
+
+typedef struct constraint {
+    sym condition;
+    VEC(variable *) variables;
+    atom_vec atoms; /* Empty until its first turn. */
+    int open;       /* How many of its variables have a choice. */
+    int waiting;    /* How often it is in the queue. */
+} constraint;
+
+typedef struct network {
+    sym condition;
+    sym_range *box;
+    VEC(variable *) variables;
+    map by_symbol;
+    VEC(constraint) constraints;
+    int_vec queue;
+    int next; /* In the queue. */
+} network;
+
+static variable *variable_of(network *net, const sym_symbol *symbol)
+{
+    void **slot = map_at_pointer(scratch(), &net->by_symbol, symbol);
+    if (!*slot) {
+        variable added = {symbol, .range = &net->box[sym_as_atom(symbol->self)->id]};
+        *slot = ARENA_COPY(scratch(), variable, &added, 1);
+        *added.range = state_of_symbol(symbol)->range;
+        VEC_PUSH(scratch(), &net->variables, *slot);
+    }
+    return *slot;
+}
+
+static void enqueue(network *net, int place)
+{
+    net->constraints.items[place].waiting++;
+    VEC_PUSH(scratch(), &net->queue, place);
+}
+
+/* It holds the environment's box, so nothing may build an expression while it is in use. */
+static network network_of(sym condition)
+{
+    atom_vec atoms = collect_outer_atoms(scratch(), &condition, 1);
+    network net = {condition, .box = box_over(&atoms)};
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        constraint added = {.condition = parts.items[i]};
+        sym_symbol_vec named = {0};
+        sym_collect(scratch(), added.condition, &named);
+        for (int k = 0; k < named.count; k++) {
+            variable *each = variable_of(&net, named.items[k]);
+            VEC_PUSH(scratch(), &each->users, i);
+            VEC_PUSH(scratch(), &added.variables, each);
+            added.open += !is_point(*each->range);
+        }
+        VEC_PUSH(scratch(), &net.constraints, added);
+    }
+    /* There and back, so that bounds travel both ways along a chain in one go. */
+    for (int i = 0; i < net.constraints.count; i++)
+        enqueue(&net, i);
+    for (int i = net.constraints.count - 1; i >= 0; i--)
+        enqueue(&net, i);
+    return net;
+}
+
+/* After the range of a variable that had a choice has narrowed. */
+static void wake_users(network *net, const variable *narrowed)
+{
+    for (int i = 0; i < narrowed->users.count; i++) {
+        constraint *user = &net->constraints.items[narrowed->users.items[i]];
+        user->open -= is_point(*narrowed->range);
+        if (user->waiting == 0 && user->open <= MOST_OPEN)
+            enqueue(net, narrowed->users.items[i]);
+    }
+}
+
+/* False if the conjunct fails throughout the box. */
+static bool revise(network *net, constraint *subject)
+{
+    if (subject->atoms.count == 0)
+        subject->atoms = collect_outer_atoms(scratch(), &subject->condition, 1);
+    box_propagate(net->box, &subject->atoms);
+    sym_range holds = range_of_polynomial(subject->condition, net->box);
+    for (int i = 0; holds.min < holds.max && i < subject->variables.count; i++) {
+        const variable *each = subject->variables.items[i];
+        sym_range before = *each->range;
+        if (is_point(before))
+            continue;
+        bisect_narrow_side(subject->condition, subject->atoms, net->box, each->range);
+        if (each->range->min != before.min || each->range->max != before.max)
+            wake_users(net, each);
+    }
+    return holds.max > 0;
+}
+
+/* SYM_POSSIBLE here only says that the queue ran dry with nothing refuted. */
+static sym_answer settle(network *net)
+{
+    while (net->next < net->queue.count) {
+        cancel_point();
+        if (net->next / TURNS_A_CONJUNCT >= net->constraints.count)
+            return SYM_UNKNOWN;
+        constraint *each = &net->constraints.items[net->queue.items[net->next++]];
+        each->waiting--;
+        if (each->open <= MOST_OPEN && !revise(net, each))
+            return SYM_NEVER;
+    }
+    return SYM_POSSIBLE;
+}
+
+/* The variable takes the value in its range that is nearest to `wanted`. */
+static bool fix(network *net, const variable *subject, int64_t wanted)
+{
+    sym_range *range = subject->range;
+    if (is_point(*range))
+        return true;
+    int64_t value = int_min(int_max(wanted, range->min), range->max);
+    *range = (sym_range){value, value};
+    wake_users(net, subject);
+    return is_point(*range) && settle(net) == SYM_POSSIBLE;
+}
+
+/* Fixes every variable in turn. Gives the point if the condition holds there, or else NULL. */
+static const int64_t *complete(network *net, int64_t wanted)
+{
+    int64_t *point = sym_point_new(net->condition.expr->env);
+    for (int i = 0; i < net->variables.count; i++) {
+        const variable *each = net->variables.items[i];
+        if (!fix(net, each, wanted))
+            return NULL;
+        point[each->symbol->id] = each->range->min;
+    }
+    int64_t holds = 0;
+    return sym_evaluate(net->condition, point, &holds) && holds ? point : NULL;
+}
+
+sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *point)
+{
+    CATCH(frame)
+        raise_again();
+    network net = network_of(condition);
+    sym_answer answer = settle(&net);
+    if (answer != SYM_POSSIBLE)
+        return answer;
+    /* Only values that fail have been left out, so the least that is left comes first. */
+    for (int i = 0; i < order->count; i++) {
+        const variable *each = variable_of(&net, order->items[i]);
+        if (each->range->min < 0 || !fix(&net, each, 0))
+            return SYM_UNKNOWN;
+    }
+    const int64_t *found = complete(&net, 0);
+    for (int i = 0; found && i < net.variables.count; i++)
+        point[net.variables.items[i]->symbol->id] = found[net.variables.items[i]->symbol->id];
+    return found ? SYM_POSSIBLE : SYM_UNKNOWN;
+}
+
+/* Propagation bounds each symbol, and a point at a corner shows many of the bounds to be met. */
+const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast)
+{
+    known_ends *ends = ARENA_ARRAY(scratch(), known_ends, symbols->count);
+    for (int is_high = 0; is_high < 2; is_high++) {
+        CATCH(frame)
+            raise_again();
+        network net = network_of(condition);
+        if (settle(&net) != SYM_POSSIBLE)
+            break;
+        for (int i = 0; i < symbols->count; i++)
+            ends[i].range = *variable_of(&net, symbols->items[i])->range;
+        const int64_t *point = complete(&net, is_high ? vast + 1 : 0);
+        for (int i = 0; point && i < symbols->count; i++) {
+            int64_t value = point[symbols->items[i]->id];
+            ends[i].has_min |= value == ends[i].range.min;
+            ends[i].has_max |= value == ends[i].range.max || value > vast;
+        }
+    }
+    return ends;
+}
