@@ -46,19 +46,20 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
     sym required = guards_all(&of_elements);
     sym region = sym_and(sym_all(of_sizes.items, of_sizes.count), points_filled(dims, required));
     sym_symbol_vec named = {0};
+    sym_symbol_vec sizes = {0};
     sym_collect(scratch(), required, &named);
     for (int i = 0; i < named.count; i++) {
         const dim *each = &dims->dims.items[named.items[i]->id];
-        if (each->mode == DIM_ELEMENT || sym_range_of(each->symbol).min < 0)
-            continue;
+        if (each->mode != DIM_ELEMENT && sym_range_of(each->symbol).min >= 0)
+            VEC_PUSH(scratch(), &sizes, named.items[i]);
+    }
+    sym_vec ends = simplest_bounds(sym_and(region, required), &sizes, VAST_SIZE);
+    for (int i = 0; i < 2 * sizes.count; i++) {
         int first = 0;
-        while (!sym_uses(of_elements.items[first].condition, named.items[i]))
+        while (!sym_uses(of_elements.items[first].condition, sizes.items[i / 2]))
             first++;
-        sym_range range = simplest_range(sym_and(region, required), each->symbol);
         guard limit = of_elements.items[first];
-        limit.condition = sym_ge(each->symbol, sym_const(range.min));
-        add_limit(dims, limit, region, found);
-        limit.condition = sym_le(each->symbol, sym_const(range.max));
+        limit.condition = ends.items[i];
         add_limit(dims, limit, region, found);
     }
 }

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "guards/limits.h"
 #include "guards/simplest.h"
+#include "symbolic/ends.h"
 #include "symbolic/groups.h"
 
 /* Nobody would paste a longer assumption. */
@@ -52,42 +53,76 @@ static void narrow_set(declaration *set, sym size, sym valid)
     declaration_normalize(scratch(), set);
 }
 
-static void narrow_range(declaration *range, sym size, sym valid)
+static void narrow_declarations(const space *dims, const cluster *linked, declarations *fix,
+                                sym valid)
 {
-    int64_t bound = 0;
-    if (sym_minimum(valid, size, &bound) == SYM_POSSIBLE)
-        range->min = int_max(range->min, bound);
-    if (sym_maximum(valid, size, &bound) == SYM_POSSIBLE)
-        range->max = int_min(range->max, bound);
-}
-
-/* Grows the step to the largest that every valid size keeps to. */
-static void widen_step(const space *dims, declaration *range, sym size, sym valid)
-{
-    int64_t *point = sym_point_new(dims->env);
-    int64_t step = 0;
-    for (int round = 0; round < MOST_STEP_REFINEMENTS && step != range->step; round++) {
-        sym off_step =
-            sym_ne(sym_mod(sym_offset(size, -range->min), sym_const(step)), sym_const(0));
-        sym_answer answer = sym_solve(sym_and(valid, off_step), point);
-        if (answer == SYM_NEVER && step > 0)
-            range->step = step;
-        if (answer != SYM_POSSIBLE)
-            return;
-        step = int_gcd(step, point[sym_as_symbol(size)->id] - range->min);
+    VEC(declaration *) ranges = {0};
+    sym_symbol_vec sizes = {0};
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        if (each->kind == DECLARED_SET) {
+            narrow_set(each, symbol_of(dims, each), valid);
+        } else {
+            VEC_PUSH(scratch(), &ranges, each);
+            VEC_PUSH(scratch(), &sizes, sym_as_symbol(symbol_of(dims, each)));
+        }
+    }
+    const sym_range *ends = sym_ends(valid, &sizes, SYM_BOUNDLESS);
+    for (int i = 0; i < ranges.count; i++) {
+        ranges.items[i]->min = int_max(ranges.items[i]->min, ends[i].min);
+        ranges.items[i]->max = int_min(ranges.items[i]->max, ends[i].max);
     }
 }
 
-static void tighten(const space *dims, const cluster *linked, declarations *fix, sym valid,
-                    bool by_steps)
+/* A declared range, and the largest step that the valid sizes seen so far keep to. */
+typedef struct stepping {
+    declaration *range;
+    sym size;
+    int64_t step;
+} stepping;
+
+typedef VEC(stepping) stepping_vec;
+
+/* A point that is found counts for every range, so that most need no question of their own. */
+static sym_answer find_steps(const space *dims, const stepping_vec *all, sym condition)
 {
+    CATCH(frame)
+        raise_again();
+    int64_t *point = sym_point_new(dims->env);
+    for (int i = 0; i < all->count; i++)
+        point[sym_as_symbol(all->items[i].size)->id] = all->items[i].range->min;
+    sym_answer answer = sym_solve(condition, point);
+    for (int i = 0; answer == SYM_POSSIBLE && i < all->count; i++) {
+        stepping *each = &all->items[i];
+        each->step = int_gcd(each->step, point[sym_as_symbol(each->size)->id] - each->range->min);
+    }
+    return answer;
+}
+
+/* Grows each step to the largest that every valid size keeps to. */
+static void widen_steps(const space *dims, const cluster *linked, declarations *fix, sym valid)
+{
+    stepping_vec all = {0};
+    sym_vec raised = {0};
     for (int i = 0; i < linked->places.count; i++) {
         declaration *each = &fix->dims.items[linked->places.items[i]];
-        sym size = symbol_of(dims, each);
-        if (!by_steps)
-            (each->kind == DECLARED_SET ? narrow_set : narrow_range)(each, size, valid);
-        if (by_steps && each->kind == DECLARED_RANGE)
-            widen_step(dims, each, size, valid);
+        if (each->kind != DECLARED_RANGE || each->min == each->max)
+            continue;
+        VEC_PUSH(scratch(), &all, (stepping){each, .size = symbol_of(dims, each)});
+        VEC_PUSH(scratch(), &raised, sym_gt(symbol_of(dims, each), sym_const(each->min)));
+    }
+    find_steps(dims, &all, sym_and(valid, sym_all(raised.items, raised.count)));
+    for (int i = 0; i < all.count; i++) {
+        const stepping *each = &all.items[i];
+        sym_answer answer = SYM_POSSIBLE;
+        for (int round = 0; answer == SYM_POSSIBLE && round < MOST_STEP_REFINEMENTS &&
+                            each->step != each->range->step;
+             round++) {
+            sym rest = sym_mod(sym_offset(each->size, -each->range->min), sym_const(each->step));
+            answer = find_steps(dims, &all, sym_and(valid, sym_ne(rest, sym_const(0))));
+        }
+        if (answer == SYM_NEVER && each->step > 0)
+            each->range->step = each->step;
     }
 }
 
@@ -148,10 +183,10 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
 {
     sym wanted = sym_all(linked->wanted.items, linked->wanted.count);
     sym valid = sym_and(sym_all(linked->domain.items, linked->domain.count), wanted);
-    tighten(dims, linked, fix, valid, false);
+    narrow_declarations(dims, linked, fix, valid);
     sym_vec needed = simplest_needed(bounds_of(dims, linked, fix), linked->wanted);
     if (needed.count > 0) {
-        tighten(dims, linked, fix, valid, true);
+        widen_steps(dims, linked, fix, valid);
         needed = simplest_needed(bounds_of(dims, linked, fix), needed);
     }
     sym assumed = sym_all(needed.items, needed.count);

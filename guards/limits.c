@@ -250,21 +250,15 @@ static sym strict_part(space *dims, sym condition)
 /* The sizes of the strict dims that no sizes of the others bring within all of the limits. */
 static sym hopeless_sizes(const space *dims, sym region, sym limits)
 {
-    sym valid = sym_and(region, limits);
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), limits, &symbols);
-    sym hopeless = sym_const(0);
-    for (int i = 0; i < symbols.count; i++) {
-        sym size = symbols.items[i]->self;
-        int64_t end = 0;
-        if (!space_is_strict(dims, size))
-            continue;
-        if (sym_minimum(valid, size, &end) == SYM_POSSIBLE)
-            hopeless = sym_or(hopeless, sym_lt(size, sym_const(end)));
-        if (sym_maximum(valid, size, &end) == SYM_POSSIBLE)
-            hopeless = sym_or(hopeless, sym_gt(size, sym_const(end)));
+    sym_symbol_vec named = {0};
+    sym_symbol_vec strict = {0};
+    sym_collect(scratch(), limits, &named);
+    for (int i = 0; i < named.count; i++) {
+        if (space_is_strict(dims, named.items[i]->self))
+            VEC_PUSH(scratch(), &strict, named.items[i]);
     }
-    return hopeless;
+    sym_vec ends = simplest_bounds(sym_and(region, limits), &strict, SYM_BOUNDLESS);
+    return sym_not(sym_all(ends.items, ends.count));
 }
 
 /* Limits that tie strict dims to others. The others are chosen to meet as many as they can, so that

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "symbolic/ends.h"
 
 #define SIZES_SAMPLED 8192
 #define LARGEST_STEP 1024
@@ -35,18 +36,30 @@ sym_vec simplest_needed(sym known, sym_vec conditions)
     return needed;
 }
 
+const sym_range *simplest_ranges(sym condition, const sym_symbol_vec *sizes)
+{
+    sym_range *ranges =
+        ARENA_COPY(scratch(), sym_range, sym_ends(condition, sizes, VAST_SIZE), sizes->count);
+    for (int i = 0; i < sizes->count; i++)
+        ranges[i].min = int_max(ranges[i].min, 0);
+    return ranges;
+}
+
 sym_range simplest_range(sym condition, sym size)
 {
-    sym_range range = SIZE_RANGE;
-    int64_t end = 0;
-    if (sym_minimum(condition, size, &end) == SYM_POSSIBLE)
-        range.min = int_max(end, 0);
-    /* A size that passes this is as good as unbounded, and the solver need not chase it. */
-    sym vast = sym_gt(size, sym_const((int64_t)1 << 40));
-    if (sym_solve(sym_and(condition, vast), NULL) == SYM_NEVER &&
-        sym_maximum(sym_and(condition, sym_not(vast)), size, &end) == SYM_POSSIBLE)
-        range.max = end;
-    return range;
+    const sym_symbol *only = sym_as_symbol(size);
+    return *simplest_ranges(condition, &(sym_symbol_vec){&only, 1, 1});
+}
+
+sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t vast)
+{
+    const sym_range *ranges = sym_ends(condition, sizes, vast);
+    sym_vec bounds = {0};
+    for (int i = 0; i < sizes->count; i++) {
+        VEC_PUSH(scratch(), &bounds, sym_ge(sizes->items[i]->self, sym_const(ranges[i].min)));
+        VEC_PUSH(scratch(), &bounds, sym_le(sizes->items[i]->self, sym_const(ranges[i].max)));
+    }
+    return bounds;
 }
 
 static sym same_named(const sym_symbol *symbol, void *env)
@@ -100,14 +113,18 @@ sym simplest_form(space *dims, sym known, sym condition)
     sym valid = sym_and(known, condition);
     if (sym_solve(valid, NULL) == SYM_NEVER)
         return sym_const(0);
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), condition, &symbols);
+    sym_symbol_vec named = {0};
+    sym_symbol_vec sizes = {0};
+    sym_collect(scratch(), condition, &named);
+    for (int i = 0; i < named.count; i++) {
+        if (sym_range_of(named.items[i]->self).min >= 0)
+            VEC_PUSH(scratch(), &sizes, named.items[i]);
+    }
+    const sym_range *ends = simplest_ranges(valid, &sizes);
     sym_vec ranges = {0};
-    for (int i = 0; i < symbols.count; i++) {
-        sym size = symbols.items[i]->self;
-        if (sym_range_of(size).min < 0)
-            continue;
-        sym_range range = simplest_range(valid, size);
+    for (int i = 0; i < sizes.count; i++) {
+        sym size = sizes.items[i]->self;
+        sym_range range = ends[i];
         VEC_PUSH(scratch(), &ranges,
                  (range.min == range.max ? sym_eq : sym_ge)(size, sym_const(range.min)));
         if (range.min != range.max)
@@ -120,7 +137,7 @@ sym simplest_form(space *dims, sym known, sym condition)
     for (int i = 0; i < rest.count; i++)
         rest.items[i] = fewest_alternatives(boxed, rest.items[i]);
     sym others = sym_all(rest.items, rest.count);
-    ranges = simplest_needed(sym_and(known, others), ranges);
+    ranges = simplest_needed(rest.count > MOST_COMPARED ? known : sym_and(known, others), ranges);
     return sym_and(sym_all(ranges.items, ranges.count), others);
 }
 

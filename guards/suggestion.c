@@ -199,36 +199,53 @@ static void drop_implied(chooser *c)
     c->left.count = kept;
 }
 
-/* Those of the conditions left that name this dim: alone, or also with others. */
-static sym left_about(const chooser *c, const sym_symbol *size, bool alone)
+/* By open dim, those of the conditions left that name it: alone, or also with others. */
+static const sym *left_by_dim(const chooser *c, bool alone)
 {
-    sym_vec own = {0};
+    int count = c->dims->dims.count;
+    sym_vec *lists = ARENA_ARRAY(scratch(), sym_vec, count);
     for (int i = 0; i < c->left.count; i++) {
-        sym each = c->left.items[i];
-        if (sym_uses(each, size) && (!alone || simplest_only_dim(each)))
-            VEC_PUSH(scratch(), &own, each);
+        sym_symbol_vec named = {0};
+        sym_collect(scratch(), c->left.items[i], &named);
+        for (int k = 0; k < named.count && (!alone || named.count == 1); k++)
+            VEC_PUSH(scratch(), &lists[named.items[k]->id], c->left.items[i]);
     }
-    return sym_all(own.items, own.count);
+    sym *about = ARENA_ARRAY(scratch(), sym, count);
+    for (int id = 0; id < count; id++)
+        about[id] =
+            c->choices[id].is_open ? sym_all(lists[id].items, lists[id].count) : sym_const(1);
+    return about;
+}
+
+static void choose_range(choice *own, sym_range range, bool is_named, int64_t largest)
+{
+    range.min = int_max(range.min, 1);
+    if ((is_named || own->needs_bound) && range.min <= largest)
+        range.max = int_min(range.max, largest);
+    own->range = declaration_of_range(range.min, range.max, 1);
 }
 
 static void choose_ranges(chooser *c, int64_t largest)
 {
     sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
+    const sym *about = left_by_dim(c, false);
+    sym_symbol_vec linked = {0};
     for (int id = 0; id < c->dims->dims.count; id++) {
         choice *own = &c->choices[id];
         sym size = c->dims->dims.items[id].symbol;
+        sym filled = sym_ge(size, sym_const(1));
         if (!own->is_open)
             continue;
-        sym about = left_about(c, sym_as_symbol(size), false);
-        sym filled = sym_ge(size, sym_const(1));
-        sym_range range = {1, INT64_MAX};
-        if (about.expr)
-            range = simplest_range(simplest_only_dim(about) ? sym_and(about, filled) : valid, size);
-        range.min = int_max(range.min, 1);
-        if ((about.expr || own->needs_bound) && range.min <= largest)
-            range.max = int_min(range.max, largest);
-        own->range = declaration_of_range(range.min, range.max, 1);
+        if (!about[id].expr)
+            choose_range(own, SIZE_RANGE, false, largest);
+        else if (simplest_only_dim(about[id]))
+            choose_range(own, simplest_range(sym_and(about[id], filled), size), true, largest);
+        else
+            VEC_PUSH(scratch(), &linked, sym_as_symbol(size));
     }
+    const sym_range *ranges = simplest_ranges(valid, &linked);
+    for (int i = 0; i < linked.count; i++)
+        choose_range(&c->choices[linked.items[i]->id], ranges[i], true, largest);
     drop_implied(c);
 }
 
@@ -239,10 +256,11 @@ static bool choose_steps(chooser *c, bool alone)
     sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
     if (!alone && points_first(c->dims, valid, &point) != SYM_POSSIBLE)
         return false;
+    const sym *by_dim = left_by_dim(c, alone);
     for (int id = 0; id < c->dims->dims.count; id++) {
         const sym_symbol *size = sym_as_symbol(c->dims->dims.items[id].symbol);
         declaration *range = &c->choices[id].range;
-        sym about = c->choices[id].is_open ? left_about(c, size, alone) : sym_const(1);
+        sym about = by_dim[id];
         c->choices[id].needs_proof |= about.expr && !alone;
         if (about.expr &&
             !simplest_progression(sym_and(about, declaration_condition(range, size->self)), size,
@@ -273,23 +291,56 @@ static bool choose_assumptions(chooser *c)
     return is_readable;
 }
 
+/* The chosen ranges of these dims. */
+static sym ranges_of(const chooser *c, const sym_symbol_vec *sizes)
+{
+    sym_vec all = {0};
+    for (int i = 0; i < sizes->count; i++) {
+        const choice *own = &c->choices[sizes->items[i]->id];
+        if (own->is_open)
+            VEC_PUSH(scratch(), &all, declaration_condition(&own->range, sizes->items[i]->self));
+    }
+    return sym_all(all.items, all.count);
+}
+
+/* The dims that the condition ties to others. */
+static sym_symbol_vec tied_dims(sym condition)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++)
+        parts.items[i] = simplest_only_dim(parts.items[i]) ? sym_const(1) : parts.items[i];
+    sym_symbol_vec tied = {0};
+    sym_collect(scratch(), sym_all(parts.items, parts.count), &tied);
+    return tied;
+}
+
 /* The ranges were found for inputs that are not empty. An empty cache, say, works too. */
 static void admit_empty_inputs(chooser *c, sym valid)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_map(valid, derived_value, c), &parts);
     c->left = parts;
+    const sym *about = left_by_dim(c, false);
+    sym known = sym_and(sym_map(space_domain(c->dims), derived_value, c),
+                        sym_all(c->assumed.items, c->assumed.count));
+    sym_symbol_vec tied = tied_dims(known);
     for (int id = 0; id < c->dims->dims.count; id++) {
         declaration *range = &c->choices[id].range;
         sym size = c->dims->dims.items[id].symbol;
         if (!c->choices[id].is_open || range->min != 1 || range->step != 1)
             continue;
         range->min = 0;
-        sym empty =
-            sym_and(sym_eq(size, sym_const(0)), sym_all(c->assumed.items, c->assumed.count));
-        if (!sym_entails(sym_and(ranges_chosen(c), empty),
-                         left_about(c, sym_as_symbol(size), false)))
-            range->min = 1;
+        sym_vec needs = {0};
+        sym_conjuncts(scratch(), about[id], &needs);
+        for (int i = 0; i < needs.count && range->min == 0; i++) {
+            sym_symbol_vec linked = {
+                ARENA_COPY(scratch(), const sym_symbol *, tied.items, tied.count), tied.count,
+                tied.count};
+            sym_collect(scratch(), needs.items[i], &linked);
+            sym empty = sym_and(ranges_of(c, &linked), sym_eq(size, sym_const(0)));
+            range->min = !sym_entails(known, sym_implies(empty, needs.items[i]));
+        }
     }
 }
 

@@ -95,13 +95,14 @@ static bool account_for(survey *subject, const path *traced, frontier *remaining
 {
     sym reached = sym_const(1);
     sym strict_guards = sym_const(1);
-    sym_vec elsewhere = {0}; /* Sizes that part from the path at a guard that is followed. */
-    sym failing = sym_const(0);
+    sym_vec elsewhere = {0};     /* Sizes that part from the path at a guard that is followed. */
+    sym branches = sym_const(1); /* The events so far that are not requirements. */
+    sym_vec met = {
+        0}; /* Without earlier requirements as premises, which would link all their dims. */
     bool any_strict = false; /* What is plainly false may be so only under the earlier events. */
     bool is_hazard = false;
     for (int i = 0; i < traced->events.count; i++) {
         const guard *event = &traced->events.items[i];
-        sym parts = sym_and(reached, sym_not(event->condition));
         guard core = *event;
         sym excuse = sym_const(0);
         if (event->kind == SYM_REQUIREMENT)
@@ -114,16 +115,18 @@ static bool account_for(survey *subject, const path *traced, frontier *remaining
             VEC_PUSH(scratch(), &subject->hazards,
                      (hazard){core, sym_and(reached, sym_not(excuse)), strict_guards});
         if (event->kind == SYM_REQUIREMENT)
-            failing = sym_or(failing, parts);
-        else if (survey_follows(subject, event))
-            VEC_PUSH(scratch(), &elsewhere, parts);
+            VEC_PUSH(scratch(), &met, sym_implies(branches, event->condition));
+        else
+            branches = sym_and(branches, event->condition);
+        if (survey_follows(subject, event))
+            VEC_PUSH(scratch(), &elsewhere, sym_and(reached, sym_not(event->condition)));
         if (is_strict && event->kind == SYM_GUARD)
             strict_guards = sym_and(strict_guards, event->condition);
         reached = sym_and(reached, event->condition);
     }
     if (traced->error) {
         elsewhere = (sym_vec){0};
-        VEC_PUSH(scratch(), &elsewhere, sym_not(failing));
+        VEC_PUSH(scratch(), &elsewhere, sym_all(met.items, met.count));
     }
     frontier_keep(remaining, &elsewhere);
     return is_hazard;

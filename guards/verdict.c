@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "guards/hazards.h"
 #include "guards/limits.h"
 #include "guards/points.h"
 
@@ -39,28 +40,15 @@ static const path_limits *first_failing_data(const survey *subject)
 
 static dg_error judge_requirements(const survey *subject)
 {
-    const guard *failed = NULL;
-    const guard *undecided = NULL;
-    int64_t *first = NULL;
-    for (int i = 0; i < subject->hazards.count; i++) {
-        const hazard *each = &subject->hazards.items[i];
-        sym fails = sym_and(each->reached, sym_not(each->requirement.condition));
-        int64_t *point = NULL;
-        sym_answer answer =
-            space_first(subject->space, sym_and(space_domain(subject->space), fails), &point);
-        if (answer == SYM_UNKNOWN && !undecided)
-            undecided = &each->requirement;
-        if (answer == SYM_POSSIBLE && (!first || points_precede(subject->space, point, first))) {
-            first = point;
-            failed = &each->requirement;
-        }
-    }
+    hazard_outcome found = hazards_first_failure(subject);
+    const guard *failed = found.failed;
+    const int64_t *first = found.point;
     const path_limits *data = first_failing_data(subject);
     if (data && (!first || points_precede(subject->space, data->failing, first)))
         return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, &data->failed, data->failing,
                         data->failed.why);
     if (!failed)
-        return undecided ? unproven(subject, undecided) : (dg_error){0};
+        return found.undecided ? unproven(subject, found.undecided) : (dg_error){0};
     const char *message = failed->why;
     if (failed->condition.expr)
         message = arena_format(scratch(), "%s: %s is false at %s", failed->why, guard_text(failed),
