@@ -1,9 +1,12 @@
 #include "guards/frontier.h"
 
 #include "base/error.h"
+#include "guards/simplest.h"
 
 /* Regions cost a question for each branch of each path, which a few paths do not repay. */
 #define MOST_WHOLE_CUTS 16
+/* A region that has gained this many conjuncts is shortened. */
+#define MOST_GAINED 16
 
 /* What one frontier_keep said. */
 typedef struct cut {
@@ -15,6 +18,7 @@ typedef struct region {
     sym condition;
     const struct region *whole; /* What it was cut from, and by which cut. */
     int cut;
+    int gained; /* Cuts since its condition was last shortened. */
     sym_answer answer;
     int64_t *point;
     int dim_count; /* When the point was picked, or -1. A trace may add dims. */
@@ -28,9 +32,34 @@ struct frontier {
     VEC(region *) regions;
 };
 
+/* Paths that each take the least size left would pile up as n != 1 and n != 2 and so on. A proven
+ * lower bound takes the place of all that it implies. `latest` names the dim to bound. */
+static sym shortened(sym condition, sym latest)
+{
+    const sym_symbol *only = simplest_only_dim(latest);
+    int64_t least = 0;
+    if (!only || sym_minimum(condition, only->self, &least) != SYM_POSSIBLE)
+        return condition;
+    sym floor = sym_ge(only->self, sym_const(least));
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        if (simplest_only_dim(parts.items[i]) == only && sym_entails(floor, parts.items[i]))
+            parts.items[i] = sym_const(1);
+    }
+    return sym_and(sym_all(parts.items, parts.count), floor);
+}
+
+/* The condition is within `whole`, if there is one. */
 static void add_region(frontier *subject, sym condition, const region *whole, int by)
 {
     region added = {condition, whole, by, .dim_count = -1};
+    if (whole) {
+        added.condition = sym_and(whole->condition, condition);
+        added.gained = (whole->gained + 1) % MOST_GAINED;
+        if (added.gained == 0)
+            added.condition = shortened(added.condition, condition);
+    }
     VEC_PUSH(scratch(), &subject->regions, ARENA_COPY(scratch(), region, &added, 1));
 }
 
@@ -95,6 +124,16 @@ static int first_region(frontier *subject)
     return first;
 }
 
+/* Choice by choice, since most points part from a path at one of its first branches. */
+static bool keeps(const cut *subject, const int64_t *point)
+{
+    for (int i = 0; i < subject->choices.count; i++) {
+        if (condition_holds(subject->choices.items[i], point))
+            return true;
+    }
+    return false;
+}
+
 /* The latest cut that the region has not had and that excludes its point, or -1. */
 static int pending_cut(const frontier *subject, const region *part)
 {
@@ -102,8 +141,7 @@ static int pending_cut(const frontier *subject, const region *part)
     for (const region *each = part; each->whole; each = each->whole)
         had[each->cut] = true;
     int found = subject->cuts.count - 1;
-    while (found >= 0 &&
-           (had[found] || condition_holds(subject->cuts.items[found].any, part->point)))
+    while (found >= 0 && (had[found] || keeps(&subject->cuts.items[found], part->point)))
         found--;
     return found;
 }
@@ -131,8 +169,7 @@ sym_answer frontier_next(frontier *subject, int64_t **point)
             return answer;
         subject->regions.items[place] = subject->regions.items[--subject->regions.count];
         for (int i = 0; by >= 0 && i < subject->cuts.items[by].choices.count; i++)
-            add_region(subject, sym_and(first->condition, subject->cuts.items[by].choices.items[i]),
-                       first, by);
+            add_region(subject, subject->cuts.items[by].choices.items[i], first, by);
     }
     return SYM_NEVER;
 }

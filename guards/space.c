@@ -106,7 +106,8 @@ static void declare_dim(reader *reading, const declaration *stated)
             space_find_dim(reading->subject, stated->name)->mode = DIM_STRICT;
     } else {
         added.condition = declaration_condition(stated, size);
-        added.text = stated->kind == DECLARED_RANGE ? range_text(stated) : NULL;
+        added.text =
+            stated->kind == DECLARED_RANGE ? range_text(stated) : sym_text(added.condition);
     }
     add_declared(reading, added);
 }

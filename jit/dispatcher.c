@@ -18,6 +18,10 @@ typedef struct builder {
     const plan *plan;       /* That of the variant in hand, like the next two. */
     const input_form *forms;
     int *slots;
+
+    /* The plan's declarations, which its variants share and which can list many sizes. */
+    sym_vec declared_checks;
+    rt_condition_vec declared;
 } builder;
 
 static int slot_of(builder *b, const leaf_key *key, int likely)
@@ -148,7 +152,7 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
 }
 
 /* Adds the route's slots, and gives all that must hold for it to be chosen. */
-static sym_vec checks_of(builder *b, const variant *added)
+static sym_vec checks_of(builder *b, const variant *added, bool is_new_plan)
 {
     int specials = 0;
     for (int i = 0; i < b->plan->form_count; i++) {
@@ -162,7 +166,12 @@ static sym_vec checks_of(builder *b, const variant *added)
     for (int i = 0; i < b->plan->form_count; i++)
         check_form(b, i, &checks);
     check_effects(b, added, &checks);
-    check_guards(b, &b->plan->space->declared, &checks);
+    if (is_new_plan) {
+        b->declared_checks = (sym_vec){0};
+        check_guards(b, &b->plan->space->declared, &b->declared_checks);
+    }
+    for (int i = 0; i < b->declared_checks.count; i++)
+        VEC_PUSH(scratch(), &checks, b->declared_checks.items[i]);
     check_guards(b, &added->guards.kept, &checks);
     return checks;
 }
@@ -212,7 +221,7 @@ static rt_route route_to(builder *b, const variant *added)
                      .write_count = added->write_count,
                      .writes = added->writes,
                      .effects = added->effects,
-                     .declared = plain_conditions(b->owner, &dims->declared),
+                     .declared = b->declared,
                      .guards = plain_conditions(b->owner, &added->guards.kept)};
     for (int i = 0; i < added->parameters.count; i++)
         VEC_PUSH(b->owner, &made.parameters,
@@ -227,13 +236,16 @@ static rt_route route_to(builder *b, const variant *added)
 
 static sym_vec add_variant(builder *b, const variant *added)
 {
+    bool is_new_plan = !b->plan || b->plan != added->plan;
     b->plan = added->plan;
+    if (is_new_plan)
+        b->declared = plain_conditions(b->owner, &b->plan->space->declared);
     input_form *forms = ARENA_COPY(b->owner, input_form, b->plan->forms, b->plan->form_count);
     for (int i = 0; b->is_for_saving && !b->plan->keeps_layouts && i < b->plan->form_count; i++)
         forms[i].layout = forms[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : forms[i].layout;
     b->forms = forms;
     b->slots = ARENA_ARRAY(b->owner, int, b->plan->form_count);
-    sym_vec checks = checks_of(b, added);
+    sym_vec checks = checks_of(b, added, is_new_plan);
     VEC_PUSH(b->owner, &b->made->routes, route_to(b, added));
     return checks;
 }

@@ -7,6 +7,12 @@
 #include "ir/build.h"
 #include "jit/prove/overlaps.h"
 
+/* Each trace would build a list of sizes anew, so a long one with a path for each size would cost
+ * its square. After this many paths, a trace is told only the range and step of such a list. It may
+ * then record a condition that the list implies, which the survey and the minimal guards settle. */
+#define MOST_PATHS_WITH_LISTS 32
+#define LONGEST_CHEAP_LIST 32
+
 typedef struct run {
     tracing *job;
     traced *result;
@@ -38,8 +44,9 @@ static void assume_all(sym_env *env, const guard_vec *facts)
         sym_assume(tracing_import(env, facts->items[i].condition));
 }
 
-static void assume_declarations(sym_env *env, const space *dims)
+static void assume_declarations(sym_env *env, const space *dims, bool skips_long_lists)
 {
+    map skipped = {0};
     for (int i = 0; i < dims->declarations.dims.count; i++) {
         const declaration *set = &dims->declarations.dims.items[i];
         const sym_symbol *symbol = sym_find_symbol(env, set->name);
@@ -47,9 +54,15 @@ static void assume_declarations(sym_env *env, const space *dims)
         if (symbol && set->kind == DECLARED_SET) {
             declaration steps = declaration_of_range(set->min, set->max, declaration_step(set));
             sym_assume(declaration_condition(&steps, symbol->self));
+            if (skips_long_lists && set->size_count > LONGEST_CHEAP_LIST)
+                map_add_string(scratch(), &skipped, set->name);
         }
     }
-    assume_all(env, &dims->declared);
+    for (int i = 0; i < dims->declared.count; i++) {
+        const guard *each = &dims->declared.items[i];
+        if (!each->dim || !map_get_string(&skipped, each->dim))
+            sym_assume(tracing_import(env, each->condition));
+    }
 }
 
 static sym size_of_dim(const run *r, int id)
@@ -221,7 +234,7 @@ static path *trace_once(tracing *job, bool bare, int_vec settled_views)
         own_symbol(r->env, &dims->dims.items[id]);
     assume_all(r->env, &dims->pinned);
     if (!bare)
-        assume_declarations(r->env, dims);
+        assume_declarations(r->env, dims, job->whole_count > MOST_PATHS_WITH_LISTS);
     trace *own = &r->result->trace;
     own->owner = owner;
     own->settled_views = settled_views;
@@ -248,6 +261,7 @@ path *tracing_run(bool bare, void *context)
     path *found = trace_once(job, bare, (int_vec){0});
     while (found->traced->trace.unsettled_views)
         found = trace_once(job, bare, found->traced->trace.settled_views);
+    job->whole_count += !bare && !found->error;
     job->seconds += clock_seconds() - start;
     return found;
 }

@@ -18,6 +18,7 @@ typedef struct tracing {
     bool notes_ops;
     double seconds; /* Of all its traces. */
     overlap_vec overlaps;
+    int whole_count; /* Of the traces so far, those that the model did not refuse. */
 } tracing;
 
 /* A trace on trial may fail, and has then answered its question, unless the failure is ours. */
