@@ -1,6 +1,7 @@
 #include "jit/variant.h"
 
 #include "base/error.h"
+#include "guards/broadcast_chains.h"
 #include "guards/simplest.h"
 #include "guards/verdict.h"
 #include "jit/prove/tracing.h"
@@ -134,9 +135,15 @@ static guard_vec open_requirements(const space *dims, const path *taken)
     for (int i = 0; i < taken->events.count; i++) {
         const guard *each = &taken->events.items[i];
         if (each->kind == SYM_REQUIREMENT && !space_is_strict(dims, each->condition))
-            VEC_PUSH(dims->arena, &open, *each);
+            VEC_PUSH(scratch(), &open, *each);
     }
-    return open;
+    open = broadcast_chains_joined(&open);
+    guard_vec kept = {0};
+    for (int i = 0; i < open.count; i++) {
+        open.items[i].why = arena_strdup(dims->arena, open.items[i].why);
+        VEC_PUSH(dims->arena, &kept, open.items[i]);
+    }
+    return kept;
 }
 
 /* Names what implies a requirement on one dim, among the others on that dim alone. A chain of
@@ -199,23 +206,22 @@ variant *variant_new(const dg_model *model, plan *inputs, const path *taken, boo
     return made;
 }
 
-static int64_t worst_case(sym bytes)
+static int64_t worst_case(const sym *bytes, int count)
 {
-    int64_t most = sym_upper_bound(bytes);
+    int64_t most = sym_upper_bound_of_sum(bytes, count);
     return most == INT64_MAX ? -1 : most;
 }
 
 void variant_set_memory(variant *subject, const path *taken, codegen_memory memory)
 {
     const ir_node_vec *outputs = &taken->traced->trace.graph->outputs;
-    sym output_bytes = sym_const(0);
+    sym *bytes = ARENA_ARRAY(scratch(), sym, outputs->count);
     for (int i = 0; i < outputs->count; i++) {
         int64_t element = (int64_t)dg_dtype_size(outputs->items[i]->dtype);
-        output_bytes =
-            sym_add(output_bytes, sym_scale(shape_numel(&outputs->items[i]->shape), element));
+        bytes[i] = sym_scale(shape_numel(&outputs->items[i]->shape), element);
     }
-    subject->info.output_bytes = worst_case(output_bytes);
-    subject->info.workspace_bytes = worst_case(memory.workspace_bytes);
+    subject->info.output_bytes = worst_case(bytes, outputs->count);
+    subject->info.workspace_bytes = worst_case(&memory.workspace_bytes, 1);
     subject->info.weight_bytes = memory.weight_bytes;
 }
 

@@ -46,6 +46,23 @@ sym sym_broadcasts_with(sym a, sym b)
     return sym_or(sym_stretches_to(a, b), sym_eq(b, sym_const(1)));
 }
 
+bool sym_as_broadcast(sym condition, sym sizes[2])
+{
+    const sym_atom *whole = sym_as_atom(condition);
+    const sym_atom *stretches = whole && whole->kind == SYM_OR ? sym_as_atom(whole->a) : NULL;
+    if (!stretches || stretches->kind != SYM_OR)
+        return false;
+    for (int side = 0; side < 2; side++) {
+        const sym_atom *is_one = sym_as_atom(side ? whole->b : stretches->b);
+        if (is_one->kind != SYM_EQ || constant_part(is_one->a) == INT64_MAX)
+            return false;
+        sizes[side] = sym_offset(is_one->a, 1);
+        if (sym_range_of(sizes[side]).min < 0)
+            return false;
+    }
+    return sym_same(stretches->a, sym_eq(sizes[0], sizes[1]));
+}
+
 static void list_operands(sym_kind kind, sym a, sym_vec *operands)
 {
     const sym_atom *atom = sym_as_atom(a);
@@ -85,6 +102,10 @@ static sym_vec operands_not_in(const map *other, sym_kind kind, sym a, int *shar
 /* The minimum or maximum of both, with no operand twice. */
 static sym merged(sym_kind kind, sym a, sym b)
 {
+    /* The longer list grows, so that a chain shares its beginning. */
+    const sym_atom *list = sym_as_atom(b);
+    if (list && list->kind == kind && sym_weight(b) > sym_weight(a))
+        return merged(kind, b, a);
     map known = operands_of(kind, a);
     int shared = 0;
     sym_vec added = operands_not_in(&known, kind, b, &shared);
