@@ -125,6 +125,8 @@ static sym guards_disagreement(const space *dims, const guard_set *set)
 
 void guards_validate(const space *dims, guard_set *set)
 {
+    if (sym_same(guards_all(&set->kept), guards_all(&set->recorded)))
+        return;
     int64_t *point = sym_point_new(dims->env);
     sym disagreement = guards_disagreement(dims, set);
     sym_answer answer = sym_solve_by_z3(disagreement, point);
