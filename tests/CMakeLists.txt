@@ -27,16 +27,31 @@ foreach(source IN LISTS test_sources)
     set_tests_properties(${name} PROPERTIES LABELS tables)
   endif()
 endforeach()
-# The longest start first.
-set_tests_properties(frontend_ops_compiled PROPERTIES COST 100)
 
 # The Python tests build these. The target only tells clang-tidy and editors how.
 file(GLOB released_programs CONFIGURE_DEPENDS compatibility/*/*.c)
 add_library(released_programs OBJECT EXCLUDE_FROM_ALL ${released_programs})
 target_link_libraries(released_programs PRIVATE dimguard_library)
 
+# For a test that compiles hundreds of graphs. It starts early, the longest first, and shares machine
+# code among them (support/code_memo.c). Its heap is not trimmed, since each Z3 context would then
+# have to fault in its large tables again.
+function(compiles_many name cost)
+  target_link_options(test_${name} PRIVATE LINKER:--wrap=LLVMTargetMachineEmitToMemoryBuffer)
+  set_tests_properties(${name} PROPERTIES COST ${cost} ENVIRONMENT
+    GLIBC_TUNABLES=glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432)
+endfunction()
+compiles_many(frontend_ops_compiled 100)
+foreach(name codegen_convolutions codegen_primitives codegen_random codegen_random_convolutions
+             codegen_schedules jit_out_of_memory jit_questions jit_random_mutations
+             jit_random_programs jit_recompiles)
+  compiles_many(${name} 50)
+endforeach()
+
 add_subdirectory(emulated)
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
+target_link_options(test_jit_scaling PRIVATE
+                    LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume)
 target_link_options(test_base_writes PRIVATE
                     LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
 

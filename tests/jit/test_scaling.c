@@ -1,0 +1,168 @@
+/* Ten times the dims, sizes or variants take about ten times the work. The linker lets this test
+ * count it: the conjuncts that questions hold, the atoms that searches evaluate, and what traces
+ * are told. */
+#include "base/text.h"
+#include "symbolic/groups.h"
+#include "symbolic/internal.h"
+#include "tests/jit/harness.h"
+
+static int64_t work;
+
+WRAPPED(sym_groups, sym_groups_of, const sym *expressions, int count)
+{
+    work += count;
+    return real_sym_groups_of(expressions, count);
+}
+
+WRAPPED(void, box_propagate, sym_range *box, const atom_vec *atoms)
+{
+    work += atoms->count;
+    real_box_propagate(box, atoms);
+}
+
+WRAPPED(void, sym_assume, sym condition)
+{
+    work += sym_weight(condition);
+    real_sym_assume(condition);
+}
+
+typedef dg_tensor *(*combiner)(dg_tensor *const *inputs, int index);
+
+/* Output `index` is made of the inputs from that one on. */
+typedef struct row_model {
+    combiner combine;
+    int inputs;
+    int outputs;
+} row_model;
+
+static void make_outputs(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    const row_model *row = user;
+    for (int i = 0; i < row->outputs; i++)
+        outputs[i] = row->combine(inputs, i);
+}
+
+/* Input K has the dim xK[0], declared as `sizes` unless that is NULL. Counts the work from 0. */
+static dg_status prove(row_model row, const char *sizes, dg_options *options,
+                       const dg_proof **proof)
+{
+    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, row.inputs);
+    const char **dims = ARENA_ARRAY(scratch(), const char *, row.inputs);
+    for (int i = 0; i < row.inputs; i++) {
+        inputs[i] = sample(4);
+        dims[i] = arena_format(scratch(), "x%d[0]=%s", i, sizes ? sizes : "");
+    }
+    options->dims = dims;
+    options->dim_count = sizes ? row.inputs : 0;
+    options->policy = DG_POLICY_DYNAMIC;
+    dg_model *model = NULL;
+    dg_function *function = NULL;
+    assert_ok(dg_model_new(make_outputs, row.inputs, row.outputs, &row, &model));
+    assert_ok(dg_compile(model, options, &function));
+    work = 0;
+    dg_status status = dg_prove(function, inputs, proof);
+    dg_function_free(function);
+    dg_model_free(model);
+    return status;
+}
+
+static void assert_linear(int64_t (*work_at)(int count), int few)
+{
+    int64_t small = work_at(few);
+    assert_in_range(work_at(10 * few), small + 1, 15 * small);
+}
+
+static dg_tensor *add_next(dg_tensor *const *inputs, int index)
+{
+    return dg_add(inputs[index], inputs[index + 1]);
+}
+
+static int64_t refute_a_chain(int count)
+{
+    const dg_proof *proof = NULL;
+    assert_status(prove((row_model){add_next, count, count - 1}, "1:64", OPTIONS(), &proof),
+                  DG_ERROR_CONSTRAINT_VIOLATION);
+    const dg_error *error = dg_last_error();
+    assert_int_equal(error->counterexample_count, count);
+    for (int i = 0; i < count; i++)
+        assert_int_equal(error->counterexample_sizes[i], int_max(1, i - count + 4));
+    return work;
+}
+
+TEST(a_violation_over_linked_dims_is_found_in_linear_work)
+{
+    assert_linear(refute_a_chain, 70);
+}
+
+static dg_tensor *third(dg_tensor *const *inputs, int index)
+{
+    return dg_select(inputs[index], 0, 2);
+}
+
+static int64_t suggest_for_each(int count)
+{
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){third, count, count}, NULL, OPTIONS(), &proof));
+    assert_int_equal(proof->suggestion_count, 2 * count);
+    assert_string_equal(proof->suggestion[2 * count - 1],
+                        arena_format(scratch(), "x%d[0]=3:", count - 1));
+    return work;
+}
+
+TEST(sizes_for_independent_dims_are_suggested_in_linear_work)
+{
+    assert_linear(suggest_for_each, 20);
+}
+
+static dg_tensor *scale_by_size(dg_tensor *const *inputs, int index)
+{
+    return dg_add(inputs[index], dg_integer(dg_int_value(dg_size(inputs[index], 0))));
+}
+
+static int64_t cover_a_list(int count)
+{
+    text sizes = {.owner = scratch()};
+    for (int i = 0; i < count; i++) {
+        text_separate(&sizes, ",");
+        text_format(&sizes, "%d", 4 + 2 * i + i / 3);
+    }
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){scale_by_size, 1, 1}, text_string(&sizes),
+                    OPTIONS(.cover = true, .max_variants = count), &proof));
+    assert_int_equal(proof->variant_count, count);
+    for (int i = 0; i < count; i++)
+        assert_string_equal(expressions(&proof->variants[i]->guards),
+                            arena_format(scratch(), "`x0[0]` == %d", 4 + 2 * i + i / 3));
+    return work;
+}
+
+TEST(a_list_with_a_variant_for_each_size_is_covered_in_linear_work)
+{
+    assert_linear(cover_a_list, 30);
+}
+
+static dg_tensor *itself(dg_tensor *const *inputs, int index)
+{
+    return dg_neg(inputs[index]);
+}
+
+TEST(outputs_of_more_dims_than_a_sum_has_terms_are_bounded)
+{
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){itself, 1300, 1300}, "1:64", OPTIONS(), &proof));
+    assert_int_equal(proof->variants[0]->output_bytes, 1300 * 64 * 4);
+    assert_ok(prove((row_model){itself, 3, 3}, "1:64", OPTIONS(ASSUME("`x0[0]` + `x2[0]` <= 10")),
+                    &proof));
+    assert_int_equal(proof->variants[0]->output_bytes, (64 + 10) * 4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_violation_over_linked_dims_is_found_in_linear_work),
+        cmocka_unit_test(sizes_for_independent_dims_are_suggested_in_linear_work),
+        cmocka_unit_test(a_list_with_a_variant_for_each_size_is_covered_in_linear_work),
+        cmocka_unit_test(outputs_of_more_dims_than_a_sum_has_terms_are_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
