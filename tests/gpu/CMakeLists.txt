@@ -31,3 +31,5 @@ compiles_many(gpu_samples 100)
 foreach(name convolutions kernels primitives random recompiles)
   compiles_many(gpu_${name} 50)
 endforeach()
+# Every op and the random graphs again, which the everyday tests run on the CPU.
+set_tests_properties(gpu_random gpu_samples PROPERTIES LABELS slow)
