@@ -31,6 +31,8 @@ CASES = {
         *x.nan_to_num().unique(return_inverse=True, return_counts=True),
         *(x > 0).unique(return_inverse=True, dim=0),
         *x.unique_consecutive(return_counts=True),
+        (x > 0).unique_consecutive(dim=-2),
+        x.nonzero_static(size=4),
         *((x > 0).sum(1).bincount(), (x > 0).sum(1).bincount(x[:, 0].half(), 6)),
     ],
     "strides": lambda x: [
@@ -53,11 +55,18 @@ def test_edge_values_at_every_size(function):
     assert fast.stats().compiles == 1
 
 
+def test_the_rank_of_a_quantile_is_not_rounded():
+    def function(x):
+        return x.quantile(0.3, interpolation="higher")
+
+    check_call(compile(function), function, torch.arange(11.0))
+
+
 def test_ops_on_masked_values():
     def function(x):
         kept, rows, one = x[x > 0], x[x[:, 0] > 0], x[x == x.max()]
         joined = rows[:, 0].clone().add_(one), one + x, one * kept, kept - x[x > 0]
-        return kept.logsumexp(0), rows.roll(1, 0), nn.batch_norm(rows, Q[1:], Q[1:]), *joined
+        return kept.logsumexp(0), rows.roll(1), nn.batch_norm(rows, Q[1:], Q[1:]), *joined
 
     fast = compile(function)
     for x in (torch.randn(5, 3), -torch.rand(2, 3), torch.rand(1, 3)):

@@ -84,6 +84,7 @@ def test_an_unused_draw_leaves_nothing_behind(tmp_path):
     ("function", "message"),
     [
         (lambda x: torch.rand(2, generator=torch.Generator()), "`generator`"),
+        (lambda x: torch.randperm(300, dtype=torch.uint8), "fit uint8"),
         (torch.bernoulli, "from 0 to 1"),
         (lambda x: torch.normal(x, x), "deviation"),
         (lambda x: torch.multinomial(x, 1), "at least 0"),

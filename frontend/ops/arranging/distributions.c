@@ -67,21 +67,26 @@ static const op_def normal_op = {
     .compose = compose_normal,
 };
 
-static void check_randint(op_call *call)
+static void require_integers(const op_call *call, sym low, sym high)
 {
     expect_dtype_arg(call, DTYPE);
-    for (int axis = 0; axis < call->args[SIZES].list.rank; axis++)
-        require_size(call->args[SIZES].list.sizes[axis]);
     dg_dtype dtype = (dg_dtype)op_int(call, DTYPE);
-    sym low = call->args[2].integer;
-    sym high = call->args[3].integer;
-    SYM_REQUIRE(sym_lt(low, high), "to draw an integer, %s must be below %s", sym_text(low),
-                sym_text(high));
     if (!dtype_is_float(dtype) && dg_dtype_size(dtype) < sizeof(int64_t))
         SYM_REQUIRE(sym_and(sym_ge(low, sym_const(dtype_min(dtype))),
                             sym_le(high, sym_const(dtype_max(dtype) + 1))),
                     "the integers from %s up to %s must fit %s", sym_text(low), sym_text(high),
                     dg_dtype_name(dtype));
+}
+
+static void check_randint(op_call *call)
+{
+    for (int axis = 0; axis < call->args[SIZES].list.rank; axis++)
+        require_size(call->args[SIZES].list.sizes[axis]);
+    sym low = call->args[2].integer;
+    sym high = call->args[3].integer;
+    SYM_REQUIRE(sym_lt(low, high), "to draw an integer, %s must be below %s", sym_text(low),
+                sym_text(high));
+    require_integers(call, low, high);
 }
 
 static void meta_randint(const op_call *call, op_meta *results)
@@ -116,12 +121,13 @@ static const op_def randint_op = {
 static void compose_randperm(const op_call *call, dg_tensor **results)
 {
     dg_tensor *keys = op_random(RANDOM_UNIFORM, DG_SHAPE(call->args[0].integer), DG_FLOAT64, NULL);
-    results[0] = dg_sort(keys, 0, false).indices;
+    require_integers(call, sym_const(0), call->args[0].integer);
+    results[0] = converted(dg_sort(keys, 0, false).indices, (dg_dtype)op_int(call, DTYPE));
 }
 
 static const op_def randperm_op = {
     .name = "dimguard::randperm",
-    .signature = "(SymInt n) -> Tensor",
+    .signature = "(SymInt n, ScalarType dtype) -> Tensor",
     .compose = compose_randperm,
 };
 

@@ -161,6 +161,8 @@ static void check_quantile(op_call *call)
 {
     check_axis(call);
     expect_dtype(call, "a tensor", op_dtype(call, SELF), FLOATS);
+    SYM_REQUIRE(sym_gt(shape_numel(op_sizes(call, SELF)), sym_const(0)),
+                "a quantile needs elements, and %s has none", shape_text(op_sizes(call, SELF)));
     if (op_sizes(call, Q)->rank > 0)
         expect_rank(call, Q, 1);
     if (op_int(call, INTERPOLATION) < LINEAR || op_int(call, INTERPOLATION) > NEAREST)
@@ -191,7 +193,7 @@ static void compose_quantile(const op_call *call, dg_tensor **results)
     dg_tensor *q = converted(call->args[Q].tensor, x->dtype);
     require_all(is_between(q, 0, 1), "a quantile must be from 0 to 1");
     dg_tensor *count = count_numbers(x, -1);
-    dg_tensor *ranks = dg_mul(q, dg_sub(count, dg_integer(1)));
+    dg_tensor *ranks = dg_mul(converted(q, DG_FLOAT64), dg_sub(count, dg_integer(1)));
     if (!op_int(call, SKIPS_NAN))
         ranks = dg_where(dg_lt(count, dg_integer(size_of(x, -1))), count, ranks);
     dg_tensor *y = interpolated(dg_sort(x, -1, false).values, ranks,

@@ -19,6 +19,11 @@ def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
     return x.new_empty([*getattr(q, "shape", []), *x.sum(axis, keepdim).shape])
 
 
+def _unique_consecutive(x: Any, inverse: bool, counts: bool, axis: int | None) -> Any:
+    """PyTorch's gives a negative axis the wrong rank."""
+    return torch.ops.aten.unique_consecutive(x, inverse, counts, axis and axis % x.ndim)
+
+
 def _recurrent(x: Any, state: Any, *options: Any) -> Any:
     *_, is_bidirectional, is_batch_first = options
     states, swapped = state if isinstance(state, list) else [state], int(is_batch_first)
@@ -28,6 +33,7 @@ def _recurrent(x: Any, state: Any, *options: Any) -> Any:
 
 _Fakes = dict[str, Callable[..., Any]]
 _ALWAYS: _Fakes = {"quantile": _quantile, "nanquantile": _quantile}
+_ALWAYS["unique_consecutive"] = _unique_consecutive
 _ALWAYS |= dict.fromkeys(CELLS, _recurrent)
 # PyTorch's have a shortcut for empty tensors.
 _FOR_UNBACKED: _Fakes = dict.fromkeys(("roll", "batch_norm"), lambda x, *_: torch.empty_like(x))

@@ -93,3 +93,9 @@ def index_reduce(x: Any, axis: int, index: Any, source: Any, way: str, **options
     torch._check(way != "sum" and fits, lambda: "index_reduce needs a slice for each index")
     places = index.long().expand(given.shape)
     return rows.scatter_reduce(-1, places, given, way, **options).movedim(-1, axis).view(x.shape)
+
+
+@decomposition("roll")
+def roll(x: Any, shifts: Any, _: Any = ()) -> Any:
+    """With no axes. PyTorch's would branch on whether `x` is empty."""
+    return x.flatten().roll(shifts, 0).view(x.shape)

@@ -20,7 +20,7 @@ _RULES: dict[str, Rule] = {
     "randint.low randint.low_generator": lambda a, b, to, *rest: _draw("randint", to, rest, a, b),
     "randint_like.default random.to": lambda x, n, *rest: _draw("randint", x, rest, 0, n),
     "randint_like.low_dtype": lambda x, a, b, *rest: _draw("randint", x, rest, a, b),
-    "randperm": lambda n, *_: ops.op("dimguard::randperm")(n),
+    "randperm": lambda n, *rest: _draw("randperm", n, rest),
     "bernoulli.default": lambda p, _: ops.op("dimguard::bernoulli")(p, p),
     "bernoulli.p bernoulli.Tensor": lambda x, p, _: ops.op("dimguard::bernoulli")(x, p),
     "multinomial": lambda *args: ops.op("dimguard::multinomial")(*args[:3]),

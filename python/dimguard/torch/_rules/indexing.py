@@ -125,3 +125,9 @@ def embedding_bag(table: Tensor, index: Tensor, offsets: Tensor, *options: Any) 
     empty = ops.full([count + 2, table.shape[1]], 0, ops.dtype_of(table))
     filled = scatter_reduce(empty, 0, bags, rows, ("sum", "mean", "amax")[mode], False)
     return [ops.narrow(filled, 0, 1, count)]
+
+
+@rule("nonzero_static")
+def nonzero_static(x: Tensor, size: Int, fill: int) -> Tensor:
+    found = ops.op("aten::nonzero")(x)
+    return ops.narrow(ops.cat([found, ops.full([size, x.ndim], fill, torch.int64)], 0), 0, 0, size)

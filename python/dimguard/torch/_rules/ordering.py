@@ -42,7 +42,7 @@ def searchsorted(
     return ops.op("dimguard::searchsorted")(edges, values, right or side == "right")
 
 
-@rule("bucketize")
+@rule("bucketize", when=lambda _, edges, *__: edges.ndim == 1)
 def bucketize(values: Operand, edges: Tensor, int32: bool, right: bool) -> Tensor:
     return searchsorted(edges, values, int32, right, None, None)
 
