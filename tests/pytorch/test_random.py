@@ -57,6 +57,15 @@ def test_rounding_stays_below_the_upper_end():
     assert 0.99 < fast().max() < 1
 
 
+def test_dropout_between_recurrent_layers():
+    layer = torch.nn.RNN(1, 1, 2, nonlinearity="relu", bias=False, dropout=0.25)
+    for weight in layer.parameters():
+        weight.fill_(1)
+    output, _ = compile(layer)(torch.ones(1, COUNT, 1))
+    assert output.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert abs(output.mean() - 1) < 3 / math.sqrt(COUNT)
+
+
 def test_the_seed_repeats_a_run_and_overlapping_calls_differ(tmp_path):
     fast, x = compile(torch.rand_like, freeze=True), torch.ones(8)
     runs = []

@@ -10,7 +10,8 @@ enum {
     HAS_BIASES,
     LAYERS,
     BIDIRECTIONAL,
-    BATCH_FIRST
+    BATCH_FIRST,
+    DROPOUT
 };
 
 typedef enum cell_kind {
@@ -152,6 +153,14 @@ static void run_direction(const op_call *call, int index, dg_tensor *x, dg_tenso
         results[0] = dg_flip(results[0], DG_AXES(0));
 }
 
+static dg_tensor *with_dropout(dg_tensor *x, double ratio)
+{
+    if (!(ratio >= 0 && ratio <= 1))
+        raise_error(DG_ERROR_SHAPE, "the dropout must be from 0 to 1, not %g", ratio);
+    dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(x), x->dtype, NULL);
+    return times(dg_mul(x, dg_ge(shares, dg_float(ratio))), ratio < 1 ? 1 / (1 - ratio) : 0);
+}
+
 static void compose_recurrent(const op_call *call, dg_tensor **results)
 {
     int directions = directions_of(call);
@@ -159,6 +168,8 @@ static void compose_recurrent(const op_call *call, dg_tensor **results)
     VEC(dg_tensor *) finals[2] = {0};
     for (int layer = 0; layer < op_int(call, LAYERS); layer++) {
         dg_tensor *outputs[2];
+        if (layer > 0 && call->args[DROPOUT].real != 0)
+            x = with_dropout(x, call->args[DROPOUT].real);
         for (int way = 0; way < directions; way++) {
             dg_tensor *made[3];
             run_direction(call, (layer * directions) + way, x, made);
@@ -178,10 +189,11 @@ static void compose_recurrent(const op_call *call, dg_tensor **results)
 static const op_def recurrent_op = {
     .name = "dimguard::recurrent",
     .signature = "(Tensor input, Tensor[] hx, Tensor[] params, int cell, bool has_biases, "
-                 "int num_layers, bool bidirectional, bool batch_first) -> Tensor[]",
+                 "int num_layers, bool bidirectional, bool batch_first, float dropout) -> Tensor[]",
     .check = check_recurrent,
     .compose = compose_recurrent,
-    .samples = "float32[3,1,1] (float32[1,1,1]) (float32[1,1],float32[1,1]) 0 False 1 False False",
+    .samples =
+        "float32[3,1,1] (float32[1,1,1]) (float32[1,1],float32[1,1]) 0 False 1 False False 0.0",
 };
 
 op_family recurrent_ops = {&recurrent_op, NULL};

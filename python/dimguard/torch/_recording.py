@@ -366,7 +366,7 @@ class Recorder(TorchDispatchMode):
         kept = tuple(self._result(each, operands) for each in results)
         self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
         storages = set(map(storage_of, _tensors_in(results)))
-        self._drawn |= storages if distributions.draws(rule) else set()
+        self._drawn |= storages if distributions.draws(op, rule, args) else set()
         viewed = next((each for each in map(storage_of, operands) if each in storages), None)
         self._aliases.append((self.steps[-1], viewed))
         return result

@@ -173,10 +173,10 @@ def unique_slices(x, axis, sorts):
     return group(return_inverse=True, return_counts=True, dim=axis)
 
 
-def recurrent(x, states, weights, cell, has_biases, layers, *layout):
+def recurrent(x, states, weights, cell, has_biases, layers, both_ways, batch_first, dropout):
     run = [torch.rnn_tanh, torch.rnn_relu, torch.gru, torch.lstm][cell]
     states = states if run is torch.lstm else states[0]
-    return run(x, states, weights, has_biases, layers, 0, False, *layout)
+    return run(x, states, weights, has_biases, layers, dropout, False, both_ways, batch_first)
 
 
 # The ops outside ATen, and those that its schemas do not let us call as they are.

@@ -7,6 +7,7 @@ import torch
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Tensor
+from dimguard.torch._rules.recurrent import CELLS
 from dimguard.torch._rules.table import Rule, rule
 
 _RULES: dict[str, Rule] = {
@@ -30,8 +31,9 @@ for names, translation in _RULES.items():
 rule("random.from", when=lambda x, a, b, _: b is not None)(_RULES["randint_like.low_dtype"])
 
 
-def draws(translation: Rule) -> bool:
-    return translation in _RULES.values()
+def draws(op: Any, translation: Rule, args: Any) -> bool:
+    """A recurrent layer does if it has dropout, and is training."""
+    return all(args[5:7]) if op._opname in CELLS else translation in _RULES.values()
 
 
 def _draw(name: str, like: Any, options: Any, *parameters: Any) -> Tensor:
