@@ -4,7 +4,10 @@ import array
 import builtins
 import collections
 import configparser
+import contextlib
+import contextvars
 import copy
+import ctypes
 import dataclasses
 import datetime as dt
 import enum
@@ -21,6 +24,7 @@ import queue
 import random
 import re
 import sys
+import threading
 import time
 import types
 import uuid
@@ -34,6 +38,7 @@ from torch import nn
 
 import dimguard
 from dimguard.torch import compile
+from dimguard.torch._dispatch import Dispatcher
 
 
 class Plain:
@@ -58,6 +63,21 @@ class Scripted(nn.Module):
 
     def forward(self, x):
         return x * self.k
+
+
+class AttributeDict(dict):
+    __getattr__ = dict.get
+    __setattr__ = dict.__setitem__
+
+
+def cached_locally(it):
+    return functools.cache(lambda k: it.k * k)(1)
+
+
+class Helper:
+    @functools.cache  # noqa: B019
+    def k_of(self, it):
+        return it.k
 
 
 def parser():
@@ -120,6 +140,17 @@ STATE = {
     "json": (lambda: {"k": [1]}, lambda it: len(json.dumps(it)), lambda it: it["k"].append(1)),
     "computed name": (Plain, lambda it: getattr(it, "K".lower()), assign("k")),
     "attrgetter": (Plain, lambda it: operator.attrgetter("k")(it), assign("k")),
+    "dotted name": (Plain, lambda it: functools.reduce(getattr, ["k", "real"], it), assign("k")),
+    "attribute dict": (lambda: AttributeDict(k=1), lambda it: it.k, put("k")),
+    "local cache": (Plain, cached_locally, assign("k")),
+    "cache of a new object": (Plain, lambda it: Helper().k_of(it), assign("k")),
+    "partial's keywords": (
+        lambda: functools.partial(lambda k: k, k=1),
+        lambda it: it(),
+        lambda it: it.keywords.update(k=2),
+    ),
+    "filter": (lambda: [[]], lambda it: 1 + len([*filter(None, it)]), lambda it: it[0].append(1)),
+    "buffer": (ctypes.c_int * 1, lambda it: 1 + it[0], put(0)),
     "format": (Plain, lambda it: int("{0.k}".format(it)), assign("k")),  # noqa: UP030, UP032
     "deepcopy": (Plain, lambda it: copy.deepcopy(it).k, assign("k")),
     "pattern": (Plain, matched, assign("k")),
@@ -282,6 +313,7 @@ def test_a_file_may_be_read_once():
         ([3, 1], lambda it: heapq.heappush(it, 0)),
         ([1], lambda it: operator.iadd(it, [1])),
         ({"a": 1, "b": 2}, lambda it: it.pop(next(iter(it)))),
+        (AttributeDict(k=0), lambda it: setattr(it, "k", it.k + 1)),
         (collections.Counter(), lambda it: it.update("a")),
         (np.zeros(2), lambda it: np.add(it[:1], 1, out=it[:1])),
         ({}, lambda it: it.update(total=it.get("total", torch.zeros(1)) + 1)),
@@ -338,7 +370,7 @@ class Lazy(nn.Module):
 
     @functools.cached_property
     def shift(self):
-        return torch.ones(3) * 2
+        return torch.tensor([2.0, 3.0, 4.0])
 
     @property
     @functools.cache  # noqa: B019
@@ -347,7 +379,7 @@ class Lazy(nn.Module):
 
     def forward(self, x):
         if self.tables is None:
-            self.tables = self.base.cos(), self.base.sin()
+            self.tables = self.base.cos(), self.base.clone().sin_()
         return x * self.tables[0] * self.scale + self.tables[1] + self.shift
 
 
@@ -434,3 +466,95 @@ def test_an_inputs_identity_is_not_mistaken(function, words):
     tags = {id(held): 2}
     with pytest.raises(dimguard.UnsupportedError, match=words):
         compile(lambda x: function(x, held, tags))(held)
+
+
+def test_an_argument_that_the_function_also_holds_is_not_taken_for_another():
+    held = Plain()
+    table = {held: 2}
+    for function in (lambda x, it: x * (it is held), lambda x, it: x * table.get(it, 1)):
+        check_call(compile(function), function, torch.ones(1), Plain())
+        with pytest.raises(dimguard.UnsupportedError, match="Plain that it also holds"):
+            compile(function)(torch.ones(1), held)
+
+
+def test_text_that_is_stored_is_used():
+    status = {}
+    fast = compile(lambda x: status.update(rows=f"{len(x)} rows") or x * 2, policy="dynamic")
+    for n in (3, 7):
+        fast(torch.ones(n))
+        assert status == {"rows": f"{n} rows"}
+    with pytest.raises(dimguard.DataDependentError, match="makes text of"):
+        compile(lambda x: status.update(rows=f"{x.sum()}"))(torch.ones(2))
+    assert status == {"rows": "7 rows"}
+
+
+def test_a_reset_is_repeated():
+    owner = types.SimpleNamespace(found=[])
+    fast = compile(lambda x: setattr(owner, "found", []) or x * 2)
+    fast(torch.ones(1))
+    owner.found.append(1)
+    fast(torch.ones(1))
+    assert owner.found == []
+
+
+def test_an_open_file_is_not_read_once_and_for_all():
+    with open(__file__) as file, pytest.raises(dimguard.UnsupportedError, match="uses the file"):  # noqa: PTH123
+        compile(lambda x: x * len(next(file)))(torch.ones(1))
+
+
+def test_the_functions_handlers_get_its_own_errors():
+    table, row = {}, np.ones(1)
+
+    def function(x):
+        with contextlib.suppress(TypeError):
+            return x * table[1, []]
+        with contextlib.suppress(IndexError):
+            return x * row[5]
+        return x + 1
+
+    check_sizes(compile(function), [2])
+
+
+def test_autocast_inside_the_function_costs_no_recompile():
+    layer = torch.autocast("cpu")(nn.Linear(2, 2).forward)
+    fast = compile(layer, no_recompile=True)
+    for _ in range(2):
+        check_call(fast, layer, torch.ones(2), tolerance=1e-2)
+
+
+def test_another_threads_change_is_not_taken_back():
+    history, asked, done = [1.0], threading.Event(), threading.Event()
+
+    class Pause(logging.Handler):
+        def emit(self, record):
+            asked.set()
+            done.wait()
+
+    logger = logging.Logger("pause")
+    logger.addHandler(Pause())
+    other = threading.Thread(target=lambda: (asked.wait(), history.append(3.0), done.set()))
+    other.start()
+    fast = compile(lambda x: (x * float(np.mean(history)), logger.error(""))[0])
+    fast(torch.ones(()))
+    other.join()
+    assert history == [1.0, 3.0]
+    assert fast(torch.ones(())) == 2
+
+
+def test_a_call_is_not_served_from_another_threads_state(monkeypatch):
+    scale = contextvars.ContextVar("scale")
+    fast, route = compile(lambda x: x * scale.get()), Dispatcher._route
+
+    def call_with(value):
+        scale.set(value)
+        return fast(torch.ones(()))
+
+    def route_after_another(*args):
+        monkeypatch.setattr(Dispatcher, "_route", route)
+        other = threading.Thread(target=call_with, args=[3])
+        other.start()
+        other.join()
+        return route(*args)
+
+    monkeypatch.setattr(Dispatcher, "_route", route_after_another)
+    assert call_with(2) == 2

@@ -57,6 +57,12 @@ def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: 
                 f"{name_of(place)} is also held by the function, whose `is` would be wrong; pass a "
                 "view of it"
             )
+    for container in arguments.containers:
+        if id(container) in captures.state.compared:
+            raise UnsupportedError(
+                f"the function is given a {type(container).__name__} that it also holds, and "
+                "would not know it for the same; pass a copy"
+            )
     for place in captures.changed_containers:
         if id(container := arguments.containers[place]) in captures.state.lasting:
             raise UnsupportedError(

@@ -1,5 +1,6 @@
 """What is known of the functions whose insides are not observed: C code, and the machinery."""
 
+import contextlib
 import functools
 import importlib
 import io
@@ -50,11 +51,20 @@ _EFFECTS = {
     *("builtins.input", "builtins.breakpoint", "sys.settrace", "thread.start_new_thread"),
     *("thread.start_joinable_thread", "datetime.now", "datetime.utcnow", "datetime.today"),
     *("numpy.fromfile", "numpy.tofile", "torch.from_file", "torch.manual_seed", "torch.seed"),
-    *("torch.set_state", "torch.initial_seed"),
+    *("thread.locked", "builtins.__subclasses__", "torch.set_state", "torch.initial_seed"),
 }
-_HARMLESS = {"time.sleep", "posix.fspath", "posix._path_normpath", "posix._path_splitroot_ex"}
+_HARMLESS = {
+    "time.sleep",
+    "gc.collect",
+    "posix.fspath",
+    "posix._path_normpath",
+    "posix._path_splitroot_ex",
+}
 # The call's signature has these, or the capture sets them.
 _MODES = ("grad", "autocast", "default_dtype", "torch_function", "dispatch")
+
+# Their functions change no list or dict that they are given.
+READ_CONTAINERS = {"builtins", "json", "math", "numpy", "scipy", "statistics", "torch"}
 
 # Python's own functions, by what they do with their arguments.
 CORE = {"builtins", "collections", "functools", "itertools", "math", "operator", "types", "weakref"}
@@ -78,7 +88,7 @@ READS_NOTHING = {
     *("ReferenceType", "method", "staticmethod", "classmethod", "__build_class__", "__get__"),
 }
 READS_ITEMS = {
-    *("enumerate", "zip", "iter", "reversed", "list", "tuple", "map", "filter", "next", "islice"),
+    *("enumerate", "zip", "iter", "reversed", "list", "tuple", "map", "next", "islice"),
     *("chain", "items", "keys", "values", "copy", "__iter__", "__new__"),
 }
 READS_ATTRIBUTES = {
@@ -87,15 +97,28 @@ READS_ATTRIBUTES = {
 }
 KEEPS_ARGUMENTS = {"append", "appendleft", "insert"}  # It changes the first, and holds the rest.
 CHANGES_ITEMS = {"pop", "popitem", "extend", "update", "add", "clear"}  # Of the first, unread.
-CALLS_ARGUMENTS = {
-    *("map", "filter", "iter", "sorted", "sort", "min", "max", "reduce", "starmap", "accumulate"),
-    *("groupby", "takewhile", "dropwhile", "filterfalse"),
+CALLS_FIRST = {
+    "map",
+    "filter",
+    "iter",
+    "reduce",
+    "starmap",
+    "takewhile",
+    "dropwhile",
+    "filterfalse",
 }
+CALLS_LAST = {"sorted", "sort", "min", "max", "accumulate", "groupby"}
 MAKES_TEXT = {"str", "repr", "ascii", "format", "join", "__repr__", "__str__", "__format__"}
 
 _PRINTERS = (print, pprint.pp, pprint.pprint)
 _LEVELS = {"debug", "info", "warning", "warn", "error", "exception", "critical", "fatal", "log"}
 _FINDERS = (logging.getLogger, importlib.import_module, __import__)
+
+
+def _own(function: Any, name: str) -> Any:
+    """Past any `__getattr__`."""
+    with contextlib.suppress(AttributeError):
+        return object.__getattribute__(function, name)
 
 
 def _package_of(module: str) -> str:
@@ -109,10 +132,8 @@ def identify(function: Any, args: list[Any]) -> tuple[str, str]:
     if isinstance(function, type):
         base = next(each for each in function.__mro__ if is_written_in_c(each))
         return _package_of(base.__module__), base.__name__
-    name = getattr(function, "__name__", type(function).__name__)
-    owner = getattr(
-        function, "__objclass__", None if is_written_in_c(type(function)) else type(function)
-    )
+    name = _own(function, "__name__") or type(function).__name__
+    owner = _own(function, "__objclass__") if is_written_in_c(type(function)) else type(function)
     if isinstance(function, types.BuiltinMethodType) and receiver_of(function):
         kind = args[0] if isinstance(args[0], type) else type(args[0])
         owner = next((k for k in kind.__mro__ if name in vars(k) and is_written_in_c(k)), type)
@@ -152,13 +173,13 @@ def gives_setting(package: str, name: str, args: list[Any]) -> bool:
 
 def finds_lasting(function: Any) -> bool:
     """Whether it gives a module or a logger, which it makes if need be."""
-    is_import = str(getattr(function, "__module__", "")).startswith("importlib")
+    is_import = str(_own(function, "__module__")).startswith("importlib")
     return any(function is each for each in _FINDERS) or is_import
 
 
 def only_shows(function: Any, args: list[Any], streams: list[Any]) -> bool:
     """Whether its arguments go to a person and nowhere else."""
-    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None)
+    name, module = str(_own(function, "__name__")), _own(function, "__module__")
     if any(function is each for each in _PRINTERS):
         files = [each for each in args if hasattr(type(each), "write")] or [sys.stdout]
         return all(id(each) in map(id, streams) for each in files)

@@ -1,6 +1,9 @@
 """What a call reads and writes, where the observer cannot follow it inside."""
 
 import contextlib
+import gc
+import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -13,13 +16,12 @@ from torch._dispatch.python import no_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from dimguard._errors import UnsupportedError
 from dimguard.torch import _branching, _code, _encoder, _text
 from dimguard.torch import _callees as known
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import STAND_INS, plain
-from dimguard.torch._places import Place
+from dimguard.torch._places import CONTAINERS, Place, base_of
 from dimguard.torch._reads import Depth, Reads, is_written_in_c
 from dimguard.torch._trees import PLAIN_KINDS
 
@@ -66,13 +68,14 @@ def eagerly() -> Iterator[None]:
         yield
 
 
-def _forwarded(value: Any) -> Any:
-    """For a function that C code is given to call."""
-    is_hidden = (
-        callable(value) and type(value) is not types.FunctionType and not hasattr(value, "__iter__")
-    )
-    is_hidden |= isinstance(value, type) and is_written_in_c(value)
-    return partial(_code.forward, value) if is_hidden else value
+def _forwarding(name: str, args: list[Any]) -> Callable[[Any], Any] | None:
+    """Wraps the function that C code is given to call, so that the call is observed."""
+    if name not in known.CALLS_FIRST | known.CALLS_LAST or len(args) < 2:
+        return None
+    function = args[0] if name in known.CALLS_FIRST else args[-1]
+    if not callable(function) or not is_written_in_c(type(function)):
+        return None
+    return lambda each: partial(_code.forward, each) if each is function else each
 
 
 class Calls:
@@ -91,11 +94,14 @@ class Calls:
         if known.only_shows(function, args, self._streams):
             return Verdict(convert=to_example, hides=True, carries_text=True)
         if type(function) is known.CACHE or known.finds_lasting(function):
-            if type(function) is known.CACHE and self._reads.fakes_in(to_plain(args)):
+            if type(function) is known.CACHE and function not in self._reads:
+                return Verdict()
+            if type(function) is known.CACHE and self._would_miss(args):
                 return Verdict(partial(_code.forward, function.__wrapped__, *bound))
             self._reads.whole(args)
             return Verdict(partial(self.for_real, function, *bound), hides=True)
         if type(callee) is partial and callee.func is not _code.forward:
+            self._reads.whole(callee.keywords, Depth.ITEMS)
             return Verdict(partial(_code.forward, callee.func, *callee.args, **callee.keywords))
         if function is _encoder.ORIGINAL and frame.f_globals is not vars(_encoder):
             return Verdict(partial(_code.forward, _encoder.forward, *bound))
@@ -107,18 +113,18 @@ class Calls:
         package, name = known.identify(function, args)
         if known.gives_setting(package, name, args):
             self._reads.settings.add(function)
-            is_lost = name == "is_inference_mode_enabled" and self._reads.in_inference_mode
-            return Verdict(partial(bool, True) if is_lost else None)
-        if known.has_effect(package, name, args):
-            message = (
-                f"the function calls {package}.{name}, whose result or effect cannot be guarded; "
-                "pass the result as an argument, or get it once, through functools.cache"
-            )
-            self._reads.effects.append(UnsupportedError(message, where=_code.where()))
+            return Verdict(partial(bool, True) if function in self._reads.masked else None)
+        if function is np.random.RandomState and args and isinstance(args[0], int):
+            return Verdict(convert=to_plain, hides=True)  # It draws entropy, and then drops it.
+        if type(function) is types.FunctionType:  # Machinery, which may wrap the program's own.
+            cells = function.__closure__ if function in self._reads else None
+            self._reads.adopt(tuple(gc.get_referents(*cells or ())), name)
+        elif known.has_effect(package, name, args):
+            self._reads.refuse_effect(f"calls {package}.{name}")
         verdict = self._of_core(function, name, args) if package in known.CORE else None
         verdict = verdict or self._of_any(function, package, name, args)
-        if package in known.CORE and name in known.CALLS_ARGUMENTS:
-            verdict = verdict._replace(convert=_forwarded)
+        if package in known.CORE and (convert := _forwarding(name, args)):
+            verdict = verdict._replace(convert=convert)
         if any(
             type(x) in (*PLAIN_KINDS, list, tuple, torch.Size) or torch.is_tensor(x) for x in args
         ):
@@ -126,6 +132,13 @@ class Calls:
             own = self._inputs.stand_in_for(function, args) if _code.is_captured(frame) else None
             return verdict._replace(callee=own or _STAND_INS.get(id(function)))
         return verdict
+
+    def _would_miss(self, args: list[Any]) -> bool:
+        """Whether a cache is given an object that no later call could give it again."""
+        if self._reads.find(to_plain(args)) or any(id(x) in self._reads.made for x in args):
+            return True
+        kinds: list[Any] = [type(x) for x in args if x not in self._reads]
+        return any(k.__hash__ is object.__hash__ and not is_written_in_c(k) for k in kinds)
 
     def for_real(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """So a cache gets what an eager call would put in it. Each call asks it again."""
@@ -143,7 +156,7 @@ class Calls:
         """Gives the key to use, since a lasting table must not get a symbolic one."""
         if container in self._reads and not issubclass(type(container), torch.Tensor):
             if isinstance(container, dict | set):
-                self._inputs.refuse_as_key(key)
+                self._note_key(container, key)
             key = (
                 to_plain(key)
                 if is_written_in_c(type(container)) or isinstance(container, dict)
@@ -152,9 +165,16 @@ class Calls:
         self._reads.item(container, key, writes)
         return key
 
+    def _note_key(self, table: Any, key: Any) -> None:
+        self._inputs.refuse_as_key(key)
+        if key not in self._reads and not is_written_in_c(
+            type(key)
+        ):  # It may be an argument's copy.
+            self._reads.compared |= set(map(id, base_of(table).__iter__(table)))
+
     def member(self, container: Any, value: Any) -> None:
         if container in self._reads and isinstance(container, dict | set):
-            self._inputs.refuse_as_key(value)
+            self._note_key(container, value)
             value = to_plain(value)
         self._reads.member(container, value)
 
@@ -171,7 +191,7 @@ class Calls:
             return True
         if type(function) is not types.FunctionType:
             return False
-        return _code.role_of(_code.module_of(function.__globals__)) is not Role.MACHINERY
+        return _code.role_of(function.__globals__, function.__code__) is not Role.MACHINERY
 
     def _of_core(self, function: Any, name: str, args: list[Any]) -> Verdict | None:
         """Python's own functions, where they look at less than all of their arguments."""
@@ -194,7 +214,7 @@ class Calls:
         elif name in known.READS_ITEMS:
             for each in args:
                 reads.whole(each, Depth.ITEMS)
-            return Verdict(depth=Depth.ITEMS)
+            return Verdict(depth=Depth.ITEMS, makes_class=function is type.__new__)
         elif name not in known.READS_NOTHING:
             return None
         return Verdict(makes_class=name == "__build_class__" or (name == "type" and len(args) > 2))
@@ -207,8 +227,16 @@ class Calls:
         depth = Depth.ATTRIBUTES if name in known.READS_ATTRIBUTES else Depth.NESTED
         is_method = hasattr(function, "__objclass__") or bool(known.receiver_of(function))
         reads.whole(function, Depth.ITEMS)
+        for path in (
+            function.__reduce__()[1] if type(function) is operator.attrgetter and args else ()
+        ):
+            owner = args[0]
+            for part in path.split("."):  # A module or a class is not read whole.
+                reads.attribute(owner, part)
+                owner = inspect.getattr_static(owner, part, None)
         for place, each in enumerate([*args, *[sys.stdout] * (function is print)]):
-            may_write = (place == 0 and is_method) or package not in ("builtins", "torch")
+            is_input = package in known.READ_CONTAINERS and isinstance(each, CONTAINERS)
+            may_write = (place == 0 and is_method) or name == "shuffle" or not is_input
             is_shallow = place == 0 and name in known.CHANGES_ITEMS
             reads.whole(each, Depth.ITEMS if is_shallow else depth, may_write)
         keeps_numbers = package in (*known.CORE, "torch", "dimguard") or function is np.prod

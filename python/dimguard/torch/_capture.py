@@ -249,7 +249,7 @@ class Subject:
         finally:
             if watcher.refusal:
                 raise watcher.refusal
-        for each in constants_in(outcome):
+        for each in [*constants_in(outcome), *(reads.find(reads.stored(), str) if reads else ())]:
             text.reader(text.used)(each)
         every = [*leaves, *values]
         forms = [outcome.result, *(form for _, form in outcome.changed)]
@@ -288,12 +288,9 @@ class Subject:
         if found.refusal is None:
             recorder.finish()
             checks = [each for each in conditions if not each[0].free_symbols <= backed]
-            stored = (
-                reads.fakes_in([p.get() for p in reads.written() if p not in reads.derived])
-                if reads
-                else []
+            found.storing_lines = lines_behind(
+                recorder, reads.find(reads.stored()) if reads else []
             )
-            found.storing_lines = lines_behind(recorder.steps, recorder.recorded(stored))
             found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
             found.program = Program(
                 found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome

@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from enum import Enum, auto
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 
@@ -20,6 +20,8 @@ _MACHINERY = (
     *("torch._decomp", "torch._dynamo", "torch._higher_order_ops", "torch._library", "torch._ops"),
     *("torch._logging", "torch._prims", "torch._refs", "torch._subclasses", "torch._tensor"),
     *("torch.compiler", "torch.functional", "torch.fx.experimental", "torch.nn.functional"),
+    *("torch._functorch", "torch.autograd.function.FunctionMeta", "torch.utils.hooks"),
+    *("traceback.", "weakref.finalize", "logging.Manager._clear_cache"),
     *("torch.overrides", "torch.utils._python_dispatch", "torch.utils._sympy"),
 )
 # These hold functions and modules of the user's.
@@ -34,8 +36,8 @@ def module_of(namespace: Mapping[str, Any]) -> str:
 
 
 @functools.cache
-def role_of(module: str) -> Role:
-    if module == "torch" or (f"{module}.".startswith(_MACHINERY) and module not in _WRAPPERS):
+def _role(module: str, name: str) -> Role:
+    if module == "torch" or (f"{module}.{name}".startswith(_MACHINERY) and module not in _WRAPPERS):
         return Role.MACHINERY
     is_library = module.partition(".")[0] in (
         "torch",
@@ -44,6 +46,10 @@ def role_of(module: str) -> Role:
         *sys.stdlib_module_names,
     )
     return Role.LIBRARY if is_library else Role.PROGRAM
+
+
+def role_of(namespace: Mapping[str, Any], code: CodeType) -> Role:
+    return _role(module_of(namespace), code.co_qualname)
 
 
 def forward(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -58,7 +64,7 @@ def is_captured(frame: FrameType) -> bool:
 
 
 def _is_program(frame: FrameType) -> bool:
-    return role_of(module_of(frame.f_globals)) is Role.PROGRAM
+    return role_of(frame.f_globals, frame.f_code) is Role.PROGRAM
 
 
 def where() -> str:

@@ -73,7 +73,7 @@ def _modes() -> tuple[object, ...]:
         raise UnsupportedError("torch.func cannot transform a compiled call; compile the transform")
     if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
         _refuse_foreign_modes()
-    casts = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    casts = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
     return torch.is_grad_enabled(), torch.get_default_dtype(), casts
 
 
@@ -234,16 +234,25 @@ class Dispatcher:
             tuple(map(flat.form_of, args)),
             tuple([(name, flat.form_of(value)) for name, value in kwargs.items()]),
         )
-        with self._lock:
-            self._follow_state()
+        while True:
+            with self._lock:
+                self._follow_state()
+                state, count = self._state, len(self._state.capturers)
+            signature, result = self._route_or_retry(call, flat.leaves, action)
+            # Another thread, with state of its own, may have captured since that check.
+            if signature.state is state and {*state.capturers[count:]} <= {threading.get_ident()}:
+                return signature, flat, result
+
+    def _route_or_retry(
+        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
+    ) -> tuple[Signature, _T]:
         try:
-            signature, result = self._route(call, flat.leaves, action)
+            return self._route(call, leaves, action)
         except UnsettledError as error:
             self._allow_recompile(error.message)
             self.refresh()
-            signature, result = self._route(call, flat.leaves, action)
+            return self._route(call, leaves, action)
         except ConstraintViolationError:
             if self._state.needs_compiling_flag or self.stats().compiles:
                 raise
-            signature, result = self._route_as_compiling(call, flat.leaves, action)
-        return signature, flat, result
+            return self._route_as_compiling(call, leaves, action)

@@ -6,39 +6,53 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_any, tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dimguard.torch import _code
 from dimguard.torch._calls import eagerly
-from dimguard.torch._program import Slot, Step
+from dimguard.torch._lineage import storage_of
+from dimguard.torch._program import Slot
+from dimguard.torch._recording import Recorder
 
 
-def lines_behind(steps: Sequence[Step], slots: Iterable[object]) -> frozenset[str]:
-    """Those of the program that have computed the slots."""
-    wanted, lines = {each for each in slots if isinstance(each, Slot)}, set()
-    for step in reversed(steps):
-        if any(each and each.slot in wanted for each in step.results):
+def lines_behind(recorder: Recorder, values: Iterable[Any]) -> frozenset[str]:
+    """Those of the program that have computed the tensors among the values, or written to them."""
+    wanted, lines = {storage_of(x) for x in values if isinstance(x, FakeTensor)}, set()
+    for step in reversed(recorder.steps) if wanted else ():
+        operands = [each for each in tree_leaves(step.arguments) if isinstance(each, Slot)]
+        targets = [each.slot for each in step.results if each and each.slot] or operands[:1]
+        if wanted.intersection(map(recorder.storage_at, targets)):
             lines.add(step.where)
-            wanted |= {each for each in tree_leaves(step.arguments) if isinstance(each, Slot)}
+            wanted.update(map(recorder.storage_at, operands))
     return frozenset(lines)
 
 
 class Folding(TorchDispatchMode):
-    """Runs the ops of those lines, unless they change a tensor or need an input."""
+    """Runs the ops of those lines, unless they need an input or change an older tensor."""
 
     def __init__(self, lines: frozenset[str]) -> None:
         super().__init__()
         self._lines = lines
+        self._made: dict[int, Any] = {}  # By their storages.
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        is_pure = not op._schema.is_mutable and all(
-            "Tensor" in str(r.type) for r in op._schema.returns
+        kwargs, tensors = (
+            kwargs or {},
+            [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)],
         )
-        needs_input = tree_any(lambda each: isinstance(each, FakeTensor), (args, kwargs))
-        if needs_input or not is_pure or _code.where() not in self._lines:
-            return op(*args, **(kwargs or {}))
-        args, kwargs = tree_map_only(torch.SymInt, int, (args, kwargs or {}))
+        reads_data = not all("Tensor" in str(each.type) for each in op._schema.returns)
+        is_foreign = op._schema.is_mutable and any(
+            storage_of(x) not in self._made
+            for x in [tensors[0], *tree_leaves(kwargs.get("out", []))]
+        )
+        needs_input = any(isinstance(each, FakeTensor) for each in tensors)
+        if needs_input or reads_data or is_foreign or _code.where() not in self._lines:
+            return op(*args, **kwargs)
+        args, kwargs = tree_map_only(torch.SymInt, int, (args, kwargs))
         with eagerly():
-            return op(*args, **(kwargs or {}))
+            result = op(*args, **kwargs)
+        is_view = op.is_view and op is not torch.ops.aten.lift_fresh.default
+        self._made |= {storage_of(x): x for x in tree_leaves(result) if not is_view}
+        return result

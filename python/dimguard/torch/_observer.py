@@ -26,6 +26,7 @@ from dimguard.torch._callees import CACHE
 from dimguard.torch._calls import Calls, eagerly, to_example, to_plain
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
+from dimguard.torch._places import Place
 from dimguard.torch._reads import Depth, Reads
 from dimguard.torch._trees import PLAIN_KINDS
 
@@ -56,6 +57,13 @@ class _Running:
     depth: Depth | None = None  # How far it may look into what Python functions give it.
     hides: bool = False  # It prints or imports, so what it calls is not observed.
     makes: bool = False  # Its result is a new function or class.
+    suspects: list[Place] = dataclasses.field(default_factory=list)
+
+    def check_suspects(self) -> None:
+        """A change at any other time is another thread's, and must not be taken back."""
+        while self.suspects:
+            place = self.suspects.pop()
+            place.is_written = place.is_written or place.has_changed()
 
     def operands(self, count: int) -> list[Any]:
         return native.frame_slots(self.frame, max(self.at.top - count, 0), self.at.top)
@@ -99,17 +107,21 @@ class Observer:
         sys._getframe().f_trace_opcodes = True  # Python 3.12 traces none unless one asks first.
         sys.settrace(enter)
         try:
-            return _code.forward(function, *args, **kwargs)
+            result = _code.forward(function, *args, **kwargs)
+            if sys.gettrace() is not enter:
+                raise UnsupportedError("a debugger cannot stop inside a capture")
         finally:
-            was_interrupted = sys.gettrace() is not enter
             sys.settrace(before)
             _text.pending.clear()
-            if was_interrupted:
-                raise self._failure or UnsupportedError("a debugger cannot stop inside a capture")
+            for each in self._running.values():
+                each.check_suspects()
+            if self._failure:
+                raise self._failure
+        return result
 
     def _is_observed(self, frame: FrameType) -> bool:
         """The program's own code is, even where the machinery calls it back."""
-        role = _code.role_of(_code.module_of(frame.f_globals))
+        role = _code.role_of(frame.f_globals, frame.f_code)
         is_own = role is Role.PROGRAM or frame.f_code is _code.forward.__code__
         caller = frame.f_back
         while is_own and caller and caller not in self._running:
@@ -132,6 +144,8 @@ class Observer:
     def _trace(self, frame: FrameType, event: str, value: Any) -> Any:
         running, spelled = self._running[frame], _text.pending[frame]
         try:
+            if running.suspects:
+                running.check_suspects()
             if event == "opcode":
                 self._step(running, spelled)
             elif event == "call":
@@ -141,7 +155,7 @@ class Observer:
             else:  # An exception. Any text that the instruction has made is its message.
                 spelled.clear()
                 running.makes = False
-        except Exception as error:
+        except BaseException as error:
             self._failure = error
             raise _Stop from None
         return self._trace
@@ -163,6 +177,7 @@ class Observer:
         del self._running[frame], _text.pending[frame]
         if frame.f_back in self._running and (depth := self._running[frame.f_back].depth):
             self._reads.on_text = self._text.reader(_text.pending[frame.f_back])
+            self._reads.suspects = self._running[frame.f_back].suspects
             self._reads.whole(result, depth)
 
     def _step(self, running: _Running, spelled: set[_text.Spelled]) -> None:
@@ -176,6 +191,7 @@ class Observer:
         running.depth, running.hides, running.makes = None, False, False
         if handler := _handler_of(running.at.name, running.at.symbol == "[]"):
             self._reads.on_text = self._text.reader(spelled)
+            self._reads.suspects = running.suspects
             self._reads.is_deriving = _is_deriving(running.frame)
             if not handler(self, running):
                 self._text.used |= spelled
@@ -242,6 +258,8 @@ class Observer:
     def _identity(self, running: _Running) -> None:
         a, b = operands = running.operands(2)
         self._inputs.note_identity(operands)
+        if type(a) is type(b) and (a in self._reads) != (b in self._reads):
+            self._reads.compared.add(id(a if a in self._reads else b))
         if a is not b and all(type(each) in (*PLAIN_KINDS, int, bool) for each in operands):
             running.replace(2, to_plain(operands))
 

@@ -1,9 +1,14 @@
 """The places where Python keeps values, and how to read each again and to put its value back."""
 
 import collections
+import contextlib
+import contextvars
 import gc
+import io
 import pickle
+import random
 import types
+import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -22,6 +27,7 @@ CONTAINERS: tuple[Any, ...] = (
     set,
     bytearray,
 )
+GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator, np.random.Generator)
 
 _BY_VALUE: set[type] = {int, str, bytes, complex, range, torch.device, types.MethodType}
 _BY_VALUE |= {types.BuiltinMethodType, types.MethodWrapperType}
@@ -134,7 +140,7 @@ def elements(array: Any, index: Any) -> Place:
         flat = np.fromiter(data, dtype) if dtype.hasobject else np.frombuffer(data, dtype)
         np.asarray(array)[index] = flat.reshape(shape)
 
-    return Place(get, put)
+    return Place(partial(_or_absent, get), put)
 
 
 def inner_state(owner: Any) -> Place:
@@ -164,3 +170,27 @@ def script_attributes(module: Any) -> Place:
         )
 
     return Place(get)
+
+
+def _has_buffer(value: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError), memoryview(value):
+        return True
+    return False
+
+
+def of_contents(value: Any) -> Callable[[], Place] | None:
+    """What makes the place for all that C code can see of it, if that can change."""
+    kind = type(value)
+    if issubclass(kind, CONTAINERS):
+        return partial(contents, value)
+    if issubclass(kind, (*GENERATORS, io.StringIO, io.BytesIO)):
+        return partial(inner_state, getattr(value, "bit_generator", value))
+    if kind is contextvars.ContextVar:
+        return partial(Place, partial(value.get, ABSENT))
+    if issubclass(kind, weakref.ref):
+        return partial(Place, partial(weakref.ref.__call__, value))
+    if issubclass(kind, torch.ScriptModule | torch.ScriptMethod):
+        return partial(script_attributes, value.owner if kind is torch.ScriptMethod else value)
+    is_number = issubclass(kind, np.number | np.bool_)
+    is_array = issubclass(kind, np.ndarray) or (not is_number and _has_buffer(value))
+    return partial(elements, value, ...) if is_array else None

@@ -4,12 +4,11 @@ Only a place in a *lasting* object counts: one that was there before the run. Th
 function, its constant arguments, classes, modules, and whatever is found in a place that counts.
 """
 
-import array
 import contextlib
-import contextvars
+import functools
 import gc
 import io
-import random
+import sys
 import threading
 import types
 import weakref
@@ -40,7 +39,13 @@ _FIXED += (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 # C code finds nothing in these but by calling Python.
 _CLOSED: tuple[Any, ...] = (type, types.ModuleType, types.FunctionType, types.GeneratorType)
 _CLOSED += (types.FrameType, types.CellType, torch.Tensor, *SYMBOLIC)
-_GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator)
+_HOOKS = ("__getattr__", "__setattr__", "__delattr__", "__getitem__", "__setitem__", "__contains__")
+# A capture turns these settings off.
+_MASKED = (
+    torch.is_inference_mode_enabled,
+    torch._C._get_mkldnn_enabled,
+    torch._C._get_nnpack_enabled,
+)
 _MODULE_TABLES = ("__dict__", "_parameters", "_buffers", "_modules")
 
 
@@ -55,6 +60,20 @@ class Depth(Enum):
 def is_written_in_c(kind: type) -> bool:
     constructors = (type(vars(kind).get(each)).__name__ for each in ("__new__", "__init__"))
     return bool(kind.__flags__ & _IMMUTABLE_TYPE) or not _C_CONSTRUCTORS.isdisjoint(constructors)
+
+
+def _methods_in_c(kind: type) -> list[Any]:
+    own = [
+        vars(each).get(name)
+        for each in kind.__mro__
+        if not is_written_in_c(each)
+        for name in _HOOKS
+    ]
+    return [each for each in own if callable(each) and type(each) is not types.FunctionType]
+
+
+def is_hashable(key: Any) -> bool:
+    return all(map(is_hashable, key)) if type(key) is tuple else isinstance(key, Hashable)
 
 
 def not_repeated(deed: str, remedy: str, where: str | None = None) -> UnsupportedError:
@@ -81,7 +100,10 @@ class Reads:
         self.settings: set[Callable[[], Any]] = set()  # The process's, by what gives each.
         self.on_text: Callable[[str], None] = lambda _: None
         self.is_deriving = False  # PyTorch computes again what it stores now, if it finds none.
-        self.in_inference_mode = torch.is_inference_mode_enabled()  # A capture leaves it.
+        self.masked = {each for each in _MASKED if each()}
+        self.compared: set[int] = set()  # Lasting objects whose identity counts.
+        self.suspects: list[Place] = []  # Those that the present instruction might change.
+        self._methods_in_c: Callable[[type], list[Any]] = functools.cache(_methods_in_c)
         self.derived: list[Place] = []
         self.lasting: dict[int, tuple[object, str]] = {}
 
@@ -97,17 +119,21 @@ class Reads:
             if type(each) not in PLAIN and id(each) not in self.lasting:
                 self.lasting[id(each)] = each, name
                 pending += gc.get_referents(each) if issubclass(type(each), _FIXED) else ()
+                pending += [each.base] if issubclass(type(each), np.ndarray) else ()
 
     def written(self) -> list[Place]:
         return [each for each in self.places.values() if each.is_written]
 
-    def fakes_in(self, value: Any) -> list[object]:
+    def stored(self) -> list[Any]:
+        return [each.get() for each in self.written() if each not in self.derived]
+
+    def find(self, value: Any, kinds: Any = (FakeTensor, *SYMBOLIC)) -> list[Any]:
         """Those at any depth of what is new. A lasting object has places of its own."""
         pending, seen, found = [value], {}, []
         while pending:
             each = pending.pop()
             kind = type(each)
-            if issubclass(kind, (FakeTensor, *SYMBOLIC)):
+            if issubclass(kind, kinds):
                 found.append(each)
             elif kind not in PLAIN and id(each) not in seen and each not in self:
                 seen[id(each)] = each
@@ -167,7 +193,14 @@ class Reads:
                 self.adopt(vars(owner), f"{owner.__name__}.__dict__")
         elif owner in self:
             self._own_attribute(owner, name, found, writes)
+            self._borrowed_methods(owner, writes)
         return found
+
+    def _borrowed_methods(self, owner: Any, writes: bool) -> None:
+        """A class may say `__getattr__ = dict.get`, and then no instruction makes the call."""
+        for method in self._methods_in_c(type(owner)):
+            self.adopt(method, type(owner).__name__)
+            self.whole(getattr(method, "__self__", owner), Depth.ITEMS, writes)
 
     def _own_attribute(self, owner: Any, name: str, found: Any, writes: bool) -> None:
         kind, key = type(owner), (id(owner), "attribute", name)
@@ -177,7 +210,13 @@ class Reads:
             self.note((id(owner), "class"), kind.__name__, partial(Place, partial(type, owner)))
         if issubclass(kind, threading.local):
             self.adopt(vars(owner), f"{kind.__name__}.__dict__")
-            self.note(key, label, partial(_places.local_entry, owner, name), writes)
+            make = partial(_places.local_entry, owner, name)
+            self.note(
+                key,
+                label,
+                partial(Place, partial(vars, owner)) if name == "__dict__" else make,
+                writes,
+            )
         elif type(found) in _FIELDS and name != "__dict__":
             if issubclass(kind, torch.Tensor):  # The watcher sees those.
                 return
@@ -199,21 +238,21 @@ class Reads:
         if type(container) is types.MappingProxyType:
             [container] = gc.get_referents(container)
         self.whole(key)
-        if container not in self or (id(container), "contents") in self.places:
-            if type(container) is str or container in self:
-                self.whole(container, Depth.ITEMS, writes)
-            return
         kind, place = type(container), (id(container), "item")
-        if issubclass(kind, dict) and isinstance(key, Hashable):
+        if container in self:
+            self._borrowed_methods(container, writes)
+        if container not in self or (id(container), "contents") in self.places:
+            self.whole(container, Depth.ITEMS, writes)
+        elif issubclass(kind, dict) and is_hashable(key):
             owner, _, table = self._name_of(container).rpartition(".")
             name = f"{owner}.{key}" if table in _MODULE_TABLES else self._label(container, key)
             self.entry(container, key, name, writes or hasattr(kind, "__missing__"))
         elif kind is list and type(key) is int and not writes:
             make = partial(_places.element, container, key)
             self.note((*place, key), self._label(container, key), make)
-        elif kind is np.ndarray and type(key) is not slice and _is_simple(key):
+        elif kind is np.ndarray and type(key) is not slice and _is_simple(key) and not writes:
             make = partial(_places.elements, container, key)
-            self.note((*place, repr(key)), self._name_of(container), make, True)
+            self.note((*place, repr(key)), self._name_of(container), make)
         else:
             self.whole(container, Depth.ITEMS, writes)
 
@@ -221,7 +260,7 @@ class Reads:
         return f"{self._name_of(container)}[{repr(key) if type(key) in PLAIN else '...'}]"
 
     def member(self, container: Any, value: Any) -> None:
-        if type(container) is set and container in self and isinstance(value, Hashable):
+        if type(container) is set and container in self and is_hashable(value):
             self.whole(value)
             make = partial(Place, partial(container.__contains__, value))
             self.note((id(container), "member", value), self._name_of(container), make)
@@ -240,6 +279,7 @@ class Reads:
 
     def whole(self, value: Any, depth: Depth = Depth.NESTED, writes: bool = False) -> None:
         """For what is given to C code. That may change it, but not what it holds."""
+        value = _past_proxy(value)
         pending, seen = [value], set()
         while pending:
             each = _past_proxy(pending.pop())
@@ -249,8 +289,11 @@ class Reads:
             if kind in PLAIN or id(each) in seen:
                 continue
             seen.add(id(each))
+            is_written = writes and each is value
             if id(each) in self.lasting:
-                self._contents(each, writes and not pending)
+                self._contents(each, is_written)
+            elif is_written and issubclass(kind, np.ndarray) and id(each.base) in self.lasting:
+                self._contents(each.base, is_written)
             if issubclass(kind, _CLOSED) or (depth is Depth.ITEMS and not issubclass(kind, _VIEWS)):
                 continue
             if depth is Depth.ATTRIBUTES or issubclass(kind, types.SimpleNamespace):
@@ -260,27 +303,26 @@ class Reads:
             elif not (is_written_in_c(kind) or issubclass(kind, (*CONTAINERS, tuple, Exception))):
                 continue
             pending += gc.get_referents(each)
-            writes = False
 
     def _contents(self, value: Any, writes: bool) -> None:
-        kind, name, key = type(value), self._name_of(value), (id(value), "contents")
-        if issubclass(kind, np.random.Generator):
-            kind, value = np.random.BitGenerator, value.bit_generator
-        if issubclass(kind, CONTAINERS):
-            self.note(key, name, partial(_places.contents, value), writes)
-        elif issubclass(kind, np.ndarray | array.array | memoryview):  # A view may be written.
-            self.note(key, name, partial(_places.elements, value, ...), True)
-        elif issubclass(kind, io.StringIO | io.BytesIO):
-            self.note(key, name, partial(_places.inner_state, value), True)
-        elif issubclass(kind, _GENERATORS):  # Others may draw from it between calls.
-            make = partial(_places.inner_state, value)
-            self.note(key, f"the random generator {name}", make, True).is_guarded = False
-        elif kind is contextvars.ContextVar:
-            self.note(key, name, partial(Place, partial(value.get, ABSENT)), writes)
-        elif issubclass(kind, weakref.ref):
-            self.note(key, name, partial(Place, partial(weakref.ref.__call__, value)))
-        elif issubclass(kind, torch.ScriptModule | torch.ScriptMethod):
-            module = getattr(value, "owner", value) if kind is torch.ScriptMethod else value
-            self.note(key, name, partial(_places.script_attributes, module), True)
-        elif is_written_in_c(kind) and isinstance(value, Iterator) and not hasattr(kind, "write"):
+        kind, name, make = type(value), self._name_of(value), _places.of_contents(value)
+        if make:
+            place = self.note((id(value), "contents"), name, make)
+            if issubclass(kind, _places.GENERATORS):  # Others may draw from it between calls.
+                place.name, place.is_guarded = f"the random generator {name}", False
+            if writes or not issubclass(kind, (*CONTAINERS, np.ndarray)):
+                self.suspects.append(place)
+                self.derived += [place] * self.is_deriving
+        elif issubclass(kind, io.IOBase):
+            if value not in (sys.stdout, sys.stderr):
+                self.refuse_effect(f"uses the file {name}")
+        elif is_written_in_c(kind) and isinstance(value, Iterator):
             raise not_repeated(f"uses the iterator {name}", "pass its items", _code.where())
+
+    def refuse_effect(self, deed: str) -> None:
+        """Unless it turns out to be part of a lazy initialiser."""
+        message = (
+            f"the function {deed}, whose result or effect cannot be guarded; pass the result as "
+            "an argument, or get it once, through functools.cache"
+        )
+        self.effects.append(UnsupportedError(message, where=_code.where()))

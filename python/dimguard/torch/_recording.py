@@ -181,6 +181,9 @@ class Recorder(TorchDispatchMode):
     def stands_for(self, fake: Any, tensor: Any) -> bool:
         return id(tensor) in self._stand_ins and self._stand_ins[id(tensor)][0] is fake
 
+    def storage_at(self, slot: Slot) -> int:
+        return storage_of(self._tensors[slot.number])
+
     def is_source(self, fake: Any) -> bool:
         """Whether it is an input, or stands for a captured tensor."""
         return self._slots.get(id(fake)) in self._sources

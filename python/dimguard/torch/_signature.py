@@ -40,6 +40,7 @@ class Signature:
         marks: Marks,
         freezes: bool,
     ) -> None:
+        self.state = captures.state
         self._captures = captures
         self._inputs = inputs
         self._options = options

@@ -7,6 +7,7 @@ capture saw, and only if running the function leaves it so.
 import contextlib
 import contextvars
 import operator
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from dimguard._errors import UnsupportedError
 from dimguard.torch._places import Guard, Place
 from dimguard.torch._program import Captured
-from dimguard.torch._reads import Reads, not_repeated
+from dimguard.torch._reads import Depth, Reads, not_repeated
 
 _PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size)
 _REQUIRES_GRAD = operator.attrgetter("requires_grad")
@@ -43,6 +44,8 @@ class Constants:
     def __init__(self) -> None:
         self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
         self.lasting: dict[int, object] = {}  # What the function holds, by ids.
+        self.compared: set[int] = set()  # The ids of those that it tells from others by identity.
+        self.capturers: list[int] = []  # The thread of each capture.
         self._captured: dict[object, Captured] = {}
 
     def first_change(self) -> str | None:
@@ -99,6 +102,7 @@ def _run(attempt: _Attempt, lines: frozenset[str], undoer: contextlib.ExitStack)
         for key, place in list(changes.items()):
             if place.get() not in reads and _is_copy(place.before, place.get()):
                 changes.pop(key).undo()
+                reads.whole(place.before, Depth.ITEMS)
         return _Run(found, reads, changes)
 
     # Only so can a context variable that the function sets be unset again.
@@ -139,6 +143,7 @@ class State(Constants):
         """Captures, and lets the function change its state only as a lazy initialiser would: once,
         and to no effect on the program. A trial at other sizes leaves no change behind."""
         self._stale = self._stale or self._guard.first_change()
+        self.capturers.append(threading.get_ident())
         with contextlib.ExitStack() as undoer:
             first = last = _run(attempt, frozenset(), undoer)
             if first.changes and first.found.program:
@@ -153,8 +158,10 @@ class State(Constants):
         self._is_trial = True
         self._places = reads.places | self._places
         self.lasting |= reads.lasting
+        self.compared |= reads.compared
         for get in reads.settings:  # As they are outside a capture.
-            self._rely(get, f"{get.__name__}()", get)
+            if not Place(get).has_changed():  # As a new list would have.
+                self._rely(get, f"{get.__name__}()", get)
         self._guard = Guard(self._places.values())
         return last.found
 
@@ -173,7 +180,7 @@ class State(Constants):
             _undo(first.reads)
             first = _run(attempt, lines, undoer)
         for place in first.changes.values():
-            if first.reads.fakes_in(place.get()):
+            if first.reads.find(place.get()):
                 raise _computed(place)
         again = _run(attempt, lines, undoer)
         for error in again.reads.effects:
