@@ -171,6 +171,11 @@ def gives_setting(package: str, name: str, args: list[Any]) -> bool:
     return is_getter and not args and package in ("posix", "thread", "sys")
 
 
+def only_saves_time(cache: Any) -> bool:
+    """einops keys a cache by a tensor's sizes, which going through it would fix."""
+    return cache.__module__.startswith("einops.") and "shape" in cache.__name__
+
+
 def finds_lasting(function: Any) -> bool:
     """Whether it gives a module or a logger, which it makes if need be."""
     is_import = str(_own(function, "__module__")).startswith("importlib")
