@@ -96,7 +96,9 @@ class Calls:
         if type(function) is known.CACHE or known.finds_lasting(function):
             if type(function) is known.CACHE and function not in self._reads:
                 return Verdict()
-            if type(function) is known.CACHE and (known.only_saves_time(function) or self._would_miss(args)):
+            if type(function) is known.CACHE and (
+                known.only_saves_time(function) or self._would_miss(args)
+            ):
                 return Verdict(partial(_code.forward, function.__wrapped__, *bound))
             self._reads.whole(args)
             return Verdict(partial(self.for_real, function, *bound), hides=True)

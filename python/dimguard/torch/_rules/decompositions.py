@@ -1,6 +1,8 @@
 """Ops whose decompositions in PyTorch are missing, or differ from its kernels."""
 
 import math
+import re
+import string
 from typing import Any
 
 import torch
@@ -99,3 +101,32 @@ def index_reduce(x: Any, axis: int, index: Any, source: Any, way: str, **options
 def roll(x: Any, shifts: Any, _: Any = ()) -> Any:
     """With no axes. PyTorch's would branch on whether `x` is empty."""
     return x.flatten().roll(shifts, 0).view(x.shape)
+
+
+def _labels_of_product(equation: str, ranks: list[int]) -> list[str]:
+    """Of two operands and the result, if no label is repeated or summed alone. Else all empty."""
+    found = re.fullmatch(r"(\.{3}|)([a-zA-Z]+),\1([a-zA-Z]+)->\1([a-zA-Z]*)", equation)
+    if not found:
+        return ["", "", ""]
+    dots = string.digits[: ranks[0] - len(found[2])] if found[1] else ""
+    a, b, result = terms = [dots + each for each in found.groups()[1:]]
+    is_plain = all(len({*each}) == len(each) for each in terms) and [len(a), len(b)] == ranks
+    return terms if is_plain and {*a} ^ {*b} <= {*result} <= {*a, *b} else ["", "", ""]
+
+
+@decomposition("einsum")
+def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
+    """A plain product of two is one matmul. PyTorch's takes another way for each size of 1."""
+    a, b, result = _labels_of_product(equation.replace(" ", ""), [x.ndim for x in tensors])
+    inner = [each for each in a if each not in result]
+    if not inner or any(tensors[0].size(a.index(k)) != tensors[1].size(b.index(k)) for k in inner):
+        return aten.einsum.default.decompose(equation, tensors, path=path)
+    batch = [each for each in result if each in a and each in b]
+    rows, columns = ([each for each in own if each not in other] for own, other in [(a, b), (b, a)])
+    x = tensors[0].permute([a.index(each) for each in batch + rows + inner])
+    y = tensors[1].permute([b.index(each) for each in batch + columns + inner])
+    sizes = x.shape[len(batch) : -len(inner)] + y.shape[len(batch) : -len(inner)]
+    x, y = (each.flatten(-len(inner)).unsqueeze(-2).flatten(len(batch), -2) for each in (x, y))
+    product = x @ y.mT
+    product = product.reshape(product.shape[:-2] + sizes)
+    return product.permute([(batch + rows + columns).index(each) for each in result])
