@@ -5,13 +5,13 @@
 
 /* clang-format off */
 #define FAMILIES(X)                                                                                \
-    X(advanced_indexing) X(as_strided) X(attention) X(binary) X(choosing) X(convolution)           \
-    X(copying) X(data_sized) X(diagonal) X(divisor) X(factory) X(fold) X(gather_scatter)           \
-    X(channel_norm) X(general_pool) X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(padding)    \
-    X(permuting) X(pooling) X(reducing) X(repeat_flip) X(resampling) X(reshaping) X(scanning)      \
-    X(slicing) X(sorting) X(splitting) X(structural) X(sum_to_size) X(triangle)                    \
-    X(unary) X(unit_axis) X(view_scatter) X(writing)                                               \
-    X(composed_scan) X(distribution) X(grouping) X(order_statistic) X(recurrent) X(searching)
+    X(advanced_indexing) X(as_strided) X(attention) X(binary) X(channel_norm) X(choosing)          \
+    X(composed_scan) X(composed_scatter) X(convolution) X(copying) X(data_sized) X(diagonal)       \
+    X(distribution) X(divisor) X(factory) X(fold) X(gather_scatter) X(general_pool) X(grouping)    \
+    X(joining) X(loss) X(matmul) X(narrowed) X(norm) X(order_statistic) X(padding) X(permuting)    \
+    X(pooling) X(recurrent) X(reducing) X(repeat_flip) X(resampling) X(reshaping) X(scanning)      \
+    X(searching) X(slicing) X(sorting) X(splitting) X(structural) X(sum_to_size) X(triangle)       \
+    X(unary) X(unit_axis) X(view_scatter) X(writing)
 /* clang-format on */
 
 #define DECLARE(name) extern op_family name##_ops;

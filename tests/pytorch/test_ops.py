@@ -60,6 +60,7 @@ CASES = {
         *(x[:, INDEX - 6], x.index_select(1, INDEX), x.gather(1, x.argsort(1)), W[x.argmax(1)]),
         *(x.scatter(1, x.argmin(1, True), 7.0), x.index_add(1, INDEX, x[:, :4])),
         *(x.masked_scatter(x > 0, x.flip(1)), torch.bucketize(x, torch.tensor([-1.0, 0, 1]))),
+        *(x.histc(3), x.scatter(1, x.argmin(1, True), 7.0, reduce="multiply")),
         *(x.histc(4, -1, 1), nn.one_hot(x.argmax(1), 6), x.masked_fill(x > 0, -torch.inf)),
         *(
             x.scatter_reduce(1, INDEX.expand(x.size(0), 4), x + 1, way, include_self=own)
@@ -257,6 +258,9 @@ INVALID_CALLS = {
     "is out of range": lambda x: x.index_add(1, x.argmax(1) - 6, x[:, :4]),
     r"the index -\d": lambda x: x.index_copy(1, x.argmax(1) - 6, x[:, :4]),
     "out of range for a size of 6": lambda x: x.scatter_reduce(1, x.argmax(1, True) - 6, x, "sum"),
+    "for a size of 3": lambda x: nn.one_hot(x.argmax(1) + 3, 3),
+    "fewer than 0": lambda x: x.repeat_interleave(x.argmax(1) * 0 + INDEX - 1, 0),
+    "offsets": lambda x: nn.embedding_bag(INDEX, x.t(), x.argmax(1)[:2] + 5),
     "one slice for each index": lambda x: x.index_add(1, INDEX, x[:1, :4]),
     "zero-dimensional": lambda x: torch.cat([x[0, 0], x[0, 1]]),
 }

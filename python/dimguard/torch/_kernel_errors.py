@@ -7,6 +7,7 @@ import contextlib
 import re
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ def _shrunk(value: Any) -> Any:
         return torch.zeros(_shrunk(list(value.shape)), dtype=value.dtype)
     if isinstance(value, list):
         return [min(each, _SMALL) if type(each) is int else each for each in map(_shrunk, value)]
-    return max(_example(value), 1) if isinstance(value, torch.SymInt) else _example(value)
+    return _example(value)
 
 
 def _error_of(op: Any, args: Any, kwargs: Any, real: Any) -> Exception | None:
@@ -60,9 +61,13 @@ def as_in_eager(op: Any, args: Any, kwargs: Any) -> Iterator[None]:
     try:
         yield
     except Exception as own:
-        is_usual = isinstance(own, RuntimeError) and "with symbolic sizes" not in str(own)
-        if is_usual or op.namespace != "aten" or isinstance(own, Error):
+        needs_constants = "with symbolic sizes" in str(own)
+        if op.namespace != "aten" or (
+            isinstance(own, Error | RuntimeError) and not needs_constants
+        ):
             raise
-        error = _error_of(op, args, kwargs, lambda each: tree_map(_example, each))
+        error = (
+            None if needs_constants else _error_of(op, args, kwargs, partial(tree_map, _example))
+        )
         message = f"PyTorch cannot trace {op.name()} with these arguments: {own}"
         raise error or UnsupportedError(message, where=_code.where()) from None

@@ -22,6 +22,7 @@ from dimguard.torch._text import example_of
 from dimguard.torch._trees import SYMBOLIC
 
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
+_LINSPACE_OPTIONS = {"start", "end", "steps", "dtype", "device"}
 _READS_DATA = {"tolist", "numpy", "__array__"}
 _READS_FORM = {"shape", "size", "dtype", "ndim", "dim", "numel", "__len__"}
 _VIEWS_OR_COPIES = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
@@ -74,17 +75,13 @@ class Watcher(TorchFunctionMode):
         try:
             if call in _CONSTRUCTORS:
                 return _construct(call, *args, **kwargs)
-            if call is torch.linspace and kwargs.keys() <= {
-                "start",
-                "end",
-                "steps",
-                "dtype",
-                "device",
-            }:
+            if call is torch.linspace and kwargs.keys() <= _LINSPACE_OPTIONS:
                 return linspace(*args, **kwargs)  # Its parser would fix `steps`.
             if call is torch.ops.higher_order.cond:
                 with self:
                     return _branching.cond(self._recorder, args[0], args[1:3], wrap(args[3]))
+            if isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+                args, kwargs = _with_plain_repeats(call, args, kwargs)
             subject = args[0] if args else kwargs.get("input")
             if not isinstance(subject, torch.Tensor):
                 return wrap(call(*args, **kwargs))
@@ -178,6 +175,15 @@ def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
         else:
             axis += _axes_taken(item)
     return x, tuple(each for each in items if not isinstance(each, torch.SymInt))
+
+
+def _with_plain_repeats(op: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """One int may stand for an `int[2]`, but `torch.ops` takes no symbol there."""
+    schemas = op._schemas.values() if hasattr(op, "overloads") else [op._schema]
+    keys = {key for s in schemas for k, x in enumerate(s.arguments) if x.N for key in (k, x.name)}
+    given = dict(enumerate(args)) | kwargs
+    given |= {key: int(given[key]) for key in keys if isinstance(given.get(key), torch.SymInt)}
+    return [given.pop(k) for k in range(len(args))], given
 
 
 def _varies(item: object) -> bool:
