@@ -14,7 +14,7 @@ import torch
 from torch._dispatch.python import no_python_dispatcher
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
@@ -50,24 +50,33 @@ def _error_of(op: Any, args: Any, kwargs: Any, real: Any) -> Exception | None:
     return None
 
 
+def _can_try(op: Any, values: Any) -> bool:
+    """Private kernels trust their arguments, and some others crash on a size of 0, which a survey
+    may come to though no call has it."""
+    leaves = tree_leaves(values)
+    sizes = [n for x in leaves if isinstance(x, torch.Tensor) for n in x.shape]
+    sizes += [x for x in leaves if isinstance(x, torch.SymInt)]
+    is_private = op.namespace != "aten" or re.match("_(?!_|upsample|(log_)?softmax)", op._opname)
+    draws = torch.Tag.nondeterministic_seeded in op.tags
+    return not is_private and not draws and all(_example(each) > 0 for each in sizes)
+
+
 @contextlib.contextmanager
 def as_in_eager(op: Any, args: Any, kwargs: Any) -> Iterator[None]:
-    """Surrounds the recording of a call. Private kernels trust their arguments, so are not run."""
-    is_public = op.namespace == "aten" and torch.Tag.nondeterministic_seeded not in op.tags
-    is_public &= not re.match("_(?!_|upsample|softmax|log_softmax)", op._opname)
-    error = _error_of(op, args, kwargs, _shrunk) if is_public else None
+    """Surrounds the recording of a call."""
+    can_try = _can_try(op, (args, kwargs))
+    error = _error_of(op, args, kwargs, _shrunk) if can_try else None
     if error and _AT_ANY_SIZE.search(str(error)):
         raise error
     try:
         yield
     except Exception as own:
-        needs_constants = "with symbolic sizes" in str(own)
-        if op.namespace != "aten" or (
-            isinstance(own, Error | RuntimeError) and not needs_constants
-        ):
-            raise
-        error = (
-            None if needs_constants else _error_of(op, args, kwargs, partial(tree_map, _example))
-        )
         message = f"PyTorch cannot trace {op.name()} with these arguments: {own}"
+        if "with symbolic sizes" in message:
+            raise UnsupportedError(message, where=_code.where()) from None
+        if op.namespace != "aten" or isinstance(own, Error | RuntimeError):
+            raise
+        if not can_try:
+            raise (own if isinstance(own, IndexError) else RuntimeError(message)) from None
+        error = _error_of(op, args, kwargs, partial(tree_map, _example))
         raise error or UnsupportedError(message, where=_code.where()) from None

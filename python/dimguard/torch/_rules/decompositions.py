@@ -34,10 +34,12 @@ def flash_attention(
 ) -> tuple[Any, Any]:
     """PyTorch's has the weights in place of the second result."""
     decompose = decompositions.scaled_dot_product_flash_attention_for_cpu
+    if options.get("scale") is None:  # SymPy aborts on the root of a symbol.
+        options["scale"] = max(int(query.size(3)), 1) ** -0.5
     output, _ = decompose(query, key, value, dropout, is_causal, **options)
-    wide, scale = torch.promote_types(query.dtype, torch.float32), options.get("scale")
-    key = key.repeat_interleave(query.size(1) // key.size(1), 1)
-    scores = query.to(wide) @ key.to(wide).mT * (query.size(3) ** -0.5 if scale is None else scale)
+    wide = torch.promote_types(query.dtype, torch.float32)
+    key = key.repeat_interleave(query.size(1) // max(key.size(1), 1), 1)
+    scores = query.to(wide) @ key.to(wide).mT * options["scale"]
     if is_causal:
         scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
     mask = options.get("attn_mask")

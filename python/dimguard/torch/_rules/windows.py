@@ -24,6 +24,7 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
         _each_axis(each, weight.ndim - 2) for each in (stride, padding, dilation, extra)
     )
     if not is_transposed:
+        native.check(x.shape[1] > 0, "a convolution needs an input channel")
         apply = ops.op("dimguard::convolution")
         return apply(x, weight, bias, stride, dilation, before, before, groups)
     for amount, step, gap in zip(extra, stride, dilation, strict=True):
