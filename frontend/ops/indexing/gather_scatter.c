@@ -177,11 +177,14 @@ static dg_tensor *gather_gradient(const op_backward *back)
 }
 
 #define GATHER_OP(name_, wraps_, samples_)                                                         \
-    {                                                                                              \
-        .name = (name_), .signature = INDEXED, .traits = &(const index_traits){.wraps = (wraps_)}, \
-        .check = check_gather, .meta = meta_gather, .decompose = decompose_gather,                 \
-        .gradient = gather_gradient, .samples = (samples_)                                         \
-    }
+    {.name = (name_),                                                                              \
+     .signature = INDEXED,                                                                         \
+     .traits = &(const index_traits){.wraps = (wraps_)},                                           \
+     .check = check_gather,                                                                        \
+     .meta = meta_gather,                                                                          \
+     .decompose = decompose_gather,                                                                \
+     .gradient = gather_gradient,                                                                  \
+     .samples = (samples_)}
 
 static const op_def gather_op =
     GATHER_OP("aten::gather", false, "float32[3,4] 1 int64[2,5]<4; int32[3,2] 0 int64[4,2]<3");
@@ -300,13 +303,14 @@ static dg_tensor *put_along_gradient(const op_backward *back)
 }
 
 #define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
-    {                                                                                              \
-        .name = (name_),                                                                           \
-        .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",        \
-        .traits = &(const index_traits){__VA_ARGS__}, .check = check_scatter,                      \
-        .meta = meta_like_first, .decompose = decompose_scatter, .gradient = (gradient_),          \
-        .samples = (samples_)                                                                      \
-    }
+    {.name = (name_),                                                                              \
+     .signature = "(Tensor self, int dim, Tensor index, Tensor src" more_ ") -> Tensor",           \
+     .traits = &(const index_traits){__VA_ARGS__},                                                 \
+     .check = check_scatter,                                                                       \
+     .meta = meta_like_first,                                                                      \
+     .decompose = decompose_scatter,                                                               \
+     .gradient = (gradient_),                                                                      \
+     .samples = (samples_)}
 
 static const op_def scatter_op =
     SCATTER_OP("aten::scatter.src", "", scatter_gradient,

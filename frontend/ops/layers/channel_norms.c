@@ -6,11 +6,12 @@ enum {
     WEIGHT,
     BIAS,
     EPSILON,
+    MEAN,
+    VARIANCE
+};
 
-    MEAN = EPSILON + 1,
-    VARIANCE,
-
-    GROUPS = EPSILON + 1
+enum {
+    GROUPS = MEAN
 };
 
 static void check_channel_norm(op_call *call)

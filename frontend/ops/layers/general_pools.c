@@ -7,14 +7,15 @@ enum {
     STRIDES,
     PADDING,
     CEIL_MODE,
+    DILATIONS,
+    GIVES_INDICES
+};
 
-    DILATIONS = CEIL_MODE + 1,
-    GIVES_INDICES,
-
-    COUNTS_PADDING = CEIL_MODE + 1,
-    DIVISOR,
-
-    SIZES = INPUT + 1
+/* Where the other pools' arguments differ from those of max_pool. */
+enum {
+    SIZES = KERNEL,
+    COUNTS_PADDING = DILATIONS,
+    DIVISOR = GIVES_INDICES
 };
 
 static dg_shape list_at(const op_call *call, int arg)
