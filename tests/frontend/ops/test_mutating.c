@@ -17,7 +17,8 @@ static dg_tensor *operand_for(const op_def *op, int index)
     x = dg_transpose(dg_narrow(x, 0, 0, 3), 0, 1);
     if (strstr(op->name, "bitwise"))
         return dg_to(dg_mul(x, dg_float(40)), DG_INT16);
-    return strstr(op->name, "acosh") ? dg_add(x, dg_float(1)) : x;
+    bool starts_at_one = strstr(op->name, "acosh") || strstr(op->name, "zeta");
+    return starts_at_one ? dg_add(x, dg_float(1)) : x;
 }
 
 /* The count of its arguments if all are plain tensors, else 0. */
