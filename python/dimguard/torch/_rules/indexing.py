@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from dimguard._library import native
