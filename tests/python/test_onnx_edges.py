@@ -128,6 +128,25 @@ def test_extreme_slice_bounds_that_are_constant_or_chosen_by_sizes(other, step):
         assert_same_outputs(got, [sliced(x, 1, end, step) for end in EXTREMES + chosen])
 
 
+@pytest.mark.parametrize("far", ["Add(least, m)", "Sub(most, m)"])
+def test_extreme_slice_bounds_that_a_size_is_added_to(far):
+    bounds = ["far, back, axis, one", "far, one, axis, back", "one, far, axis, one"]
+    bounds += ["back, far, axis, back", "one, far, axis, far"]
+    outputs = ", ".join(f"float[] y{k}" for k in range(len(bounds)))
+    nodes = " ".join(f"y{k} = Slice(x, {each})" for k, each in enumerate(bounds))
+    model = model_of(f"""(float[n] x, float[m] z) => ({outputs})
+        <int64[1] axis = {{0}}, int64[1] one = {{1}}, int64[1] back = {{-1}},
+        int64[1] least = {{{-(2**63)}}}, int64[1] most = {{{2**63 - 1}}}>
+        {{ m = Shape(z) far = {far} {nodes} }}""")
+    x = np.arange(4, dtype=np.float32)
+    calls = [{"x": x, "z": x[:m]} for m in (2, 0, 1)]
+    for call, got in zip(calls, run_all(save_model(model), calls)[1], strict=True):
+        m = len(call["z"])
+        value = m - 2**63 if "least" in far else 2**63 - 1 - m
+        cases = [(value, -1, 1), (value, 1, -1), (1, value, 1), (-1, value, -1), (1, value, value)]
+        assert_same_outputs(got, [sliced(x, *case) for case in cases])
+
+
 @pytest.mark.parametrize("bounds", ["one, back", "one, less{k}", "far, back"])
 def test_the_size_after_a_chain_of_slices_stays_short(bounds):
     count = 2000

@@ -32,6 +32,22 @@ static const sym_atom *choice_in(sym a)
     return NULL;
 }
 
+/* 1 or -1 for a sum such as INT64_MAX - n or INT64_MIN + n, and otherwise 0. */
+static int far_offset(sym a)
+{
+    return a.expr ? (a.expr->constant > FAR) - (a.expr->constant < -FAR) : 0;
+}
+
+/* Clamps such a sum to FAR on that side. It slices alike, and can be negated and added to. */
+static sym within_reach(sym a)
+{
+    int side = far_offset(a);
+    if (side == 0)
+        return a;
+    sym beyond = sym_offset(a, -side * FAR);
+    return sym_offset((side > 0 ? sym_min : sym_max)(beyond, sym_const(0)), side * FAR);
+}
+
 typedef sym slice_rule(sym value, sym size);
 
 /* Applies the rule to each outcome of such choices apart, so that it sees a plain number. */
@@ -51,7 +67,7 @@ static slice_value slice_value_of(const onnx_call *call, int index, sym value)
         return (slice_value){value, false};
     bool is_free = trace_value(input(call, index))->origin > IR_FROM_SIZES;
     const sym_symbol *unbacked = sym_newest_unbacked(value);
-    return (slice_value){value, is_free || choice_in(value) ||
+    return (slice_value){value, is_free || choice_in(value) || far_offset(value) ||
                                     (unbacked && sym_range_of(unbacked->self).min < -FAR)};
 }
 
@@ -65,7 +81,7 @@ static sym place_on_axis(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(0);
-    return sym_min(sym_max(wrapped_place(place, size), sym_const(0)), size);
+    return sym_min(sym_max(wrapped_place(within_reach(place), size), sym_const(0)), size);
 }
 
 static sym forward_bound(slice_value given, sym size)
@@ -78,7 +94,7 @@ static sym backward_place(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(-1);
-    return sym_min(wrapped_place(place, size), size);
+    return sym_min(wrapped_place(within_reach(place), size), size);
 }
 
 /* The bound that lies just after a place. It is at least `least`. */
@@ -115,8 +131,9 @@ static sym backward_start(slice_value start, sym size, sym low)
 static sym is_far_end(sym end, sym size)
 {
     (void)size;
-    return sym_or(sym_eq(end, sym_const(INT32_MAX)),
-                  sym_ge(sym_max(end, sym_const(0)), sym_const(INT64_MAX)));
+    sym high = far_offset(end) > 0 ? end : within_reach(end);
+    return sym_or(sym_eq(within_reach(end), sym_const(INT32_MAX)),
+                  sym_ge(sym_max(high, sym_const(0)), sym_const(INT64_MAX)));
 }
 
 /* The same step, unless it is longer than the axis. It is multiplied by the tensor's strides. */
@@ -125,14 +142,14 @@ static sym bounded_step(sym step, sym size)
     sym longest = sym_offset(size, 1);
     if (is_beyond_any_axis(step))
         return step.value > 0 ? longest : sym_neg(longest);
-    return sym_max(sym_min(step, longest), sym_neg(longest));
+    return sym_max(sym_min(within_reach(step), longest), sym_neg(longest));
 }
 
 /* A number of the same sign, on which comparisons cannot overflow. */
 static sym same_sign(sym step, sym size)
 {
     (void)size;
-    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : step;
+    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : within_reach(step);
 }
 
 static bool may_be_largest(sym place)
