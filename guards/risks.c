@@ -6,10 +6,13 @@
 #include "base/integer.h"
 #include "guards/points.h"
 #include "guards/risk_trials.h"
+#include "guards/simplest.h"
 #include "symbolic/eliminate.h"
 
 /* In elements that the interpreter computes: a few seconds. */
 #define WORK_FOR_PATH ((int64_t)1 << 26)
+/* The least size at which models take no rare branch. */
+#define SMALL_SIZE 2
 
 /* A graph's assertions. */
 typedef struct analysis {
@@ -18,14 +21,18 @@ typedef struct analysis {
     ir_sources *sources;       /* Of each that is not plainly safe. */
 } analysis;
 
+/* A trace without the declarations. It is made once it is needed. */
+typedef struct bare_trace {
+    const path *path;
+    analysis found;
+} bare_trace;
+
 typedef struct sorter {
     path_risks *risks;
     space *dims;
     analysis own;
-
-    /* A trace without the declarations, once it is needed. */
-    const path *bare;
-    analysis of_bare;
+    bare_trace bare;
+    bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
 } sorter;
 
 /* Whether the outcome turns on an input's own numbers. A clamp does not hide a mask's. */
@@ -115,17 +122,22 @@ static bool is_safe_somewhere(sym region, sym reached, sym safe)
            SYM_POSSIBLE;
 }
 
-static void trace_bare(sorter *s)
+static bare_trace trace_bare(const sorter *s, const int64_t *example)
 {
-    const path *taken = s->risks->path;
     const survey *surveyed = s->risks->survey;
     const int64_t *before = space_example(s->dims);
     int count = s->dims->dims.count;
-    space_set_example(s->dims, taken->example.items, taken->example.count);
-    s->bare = surveyed->trace(true, surveyed->context);
+    space_set_example(s->dims, example, s->risks->path->example.count);
+    bare_trace made = {.path = surveyed->trace(true, surveyed->context)};
     space_set_example(s->dims, before, count);
-    if (!s->bare->error)
-        s->of_bare = analyze(s->bare->graph);
+    if (!made.path->error)
+        made.found = analyze(made.path->graph);
+    return made;
+}
+
+static const ir_assertion_vec *assertions_for(const risk *subject, const bare_trace *traced)
+{
+    return subject->is_ordinary ? &traced->found.ordinary : &traced->found.general;
 }
 
 static bool same_place(const ir_assertion *a, const ir_assertion *b)
@@ -134,14 +146,52 @@ static bool same_place(const ir_assertion *a, const ir_assertion *b)
            strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
 }
 
+/* A guard that fixes a dim folds its limit away, even without the declarations. Sizes are to blame
+ * if all data passes where the same dims are fixed at a small size. */
+static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
+{
+    const path *taken = s->risks->path;
+    int64_t *example = ARENA_COPY(scratch(), int64_t, taken->example.items, taken->example.count);
+    sym fixed = sym_const(1);
+    sym are_small = sym_const(1);
+    for (int i = 0; i < s->bare.path->events.count; i++) {
+        const guard *event = &s->bare.path->events.items[i];
+        const sym_symbol *size = simplest_only_dim(event->condition);
+        if (event->kind != SYM_GUARD || !size || !space_is_strict(s->dims, size->self) ||
+            example[size->id] <= SMALL_SIZE ||
+            !sym_same(event->condition, sym_eq(size->self, sym_const(example[size->id]))))
+            continue;
+        example[size->id] = SMALL_SIZE;
+        fixed = sym_and(fixed, event->condition);
+        are_small = sym_and(are_small, sym_eq(size->self, sym_const(SMALL_SIZE)));
+    }
+    if (!fixed.expr)
+        return false;
+    if (!s->small.path)
+        s->small = trace_bare(s, example);
+    sym region = guards_all(&s->small.path->events);
+    if (s->small.path->error || !sym_entails(region, are_small))
+        return false;
+    const ir_assertion_vec *all = assertions_for(subject, &s->small);
+    for (int i = 0; i < all->count; i++) {
+        if (!same_place(&all->items[i], &subject->assertion))
+            continue;
+        ir_assertion seen = imported(s->dims, all->items[i]);
+        if (!sym_entails(region, sym_implies(seen.reached, safe_for(subject, taken->graph, &seen))))
+            return false;
+    }
+    subject->limit = sym_not(fixed);
+    return true;
+}
+
 /* Bounds that lie wholly past a limit fold it away. A trace without them still shows it. */
 static bool find_limit_outside_bounds(sorter *s, risk *subject)
 {
     if (s->dims->declared.count == 0)
         return false;
-    if (!s->bare)
-        trace_bare(s);
-    const ir_assertion_vec *all = subject->is_ordinary ? &s->of_bare.ordinary : &s->of_bare.general;
+    if (!s->bare.path)
+        s->bare = trace_bare(s, s->risks->path->example.items);
+    const ir_assertion_vec *all = assertions_for(subject, &s->bare);
     for (int i = 0; i < all->count; i++) {
         if (!same_place(&all->items[i], &subject->assertion))
             continue;
@@ -149,14 +199,14 @@ static bool find_limit_outside_bounds(sorter *s, risk *subject)
         sym safe = safe_for(subject, s->risks->path->graph, &seen);
         sym limit = sym_implies(seen.reached, safe);
         /* A node may have several assertions. This one is safe nowhere within the bounds. */
-        if (is_safe_somewhere(guards_all(&s->bare->events), seen.reached, safe) &&
+        if (is_safe_somewhere(guards_all(&s->bare.path->events), seen.reached, safe) &&
             !is_safe_somewhere(s->risks->region, seen.reached, safe) &&
             !sym_entails(s->risks->region, limit)) {
             subject->limit = limit;
             return true;
         }
     }
-    return false;
+    return subject->sources.has_data && find_limit_of_fixed_dims(s, subject);
 }
 
 /* Returns whether the bounds show how the outcome depends on the sizes. */

@@ -21,6 +21,7 @@ typedef struct visit {
     bool is_summed;
     bool is_inverted;
     bool is_subtracted; /* On the way from the checked value to the first sum. */
+    bool may_turn;      /* Something on that way, such as Abs, may rise as well as fall. */
 } visit;
 
 typedef struct walk {
@@ -43,9 +44,8 @@ static bool is_new(walk *w, const void *subject, int detail)
 
 static void reach_as(walk *w, visit next)
 {
-    if (next.node->origin != IR_FROM_CONSTANTS &&
-        is_new(w, next.node,
-               8 * (int)next.role + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted))
+    int flags = 8 * next.may_turn + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted;
+    if (next.node->origin != IR_FROM_CONSTANTS && is_new(w, next.node, 16 * (int)next.role + flags))
         VEC_PUSH(scratch(), &w->waiting, next);
 }
 
@@ -148,7 +148,8 @@ static void follow_input(walk *w, visit at)
         w->found.is_summed[input->input] |= at.is_summed;
         w->found.is_inverted[input->input] |= at.is_inverted;
         if (role == ROLE_SUMMED)
-            (at.is_subtracted ? w->subtracts_sum : w->adds_sum)[input->input] = true;
+            (at.is_subtracted && !at.may_turn ? w->subtracts_sum : w->adds_sum)[input->input] =
+                true;
         w->found.has_data |= role != ROLE_STEERS;
         return;
     }
@@ -233,6 +234,37 @@ static bool negates(const ir_node *node, int index)
            (node->op == IR_MUL && constant_of(node->operands[!index]) < 0);
 }
 
+static bool is_plainly_nonnegative(const ir_node *node)
+{
+    node = under_views(node);
+    if (node->op == IR_INTS && sym_is(shape_numel(&node->shape), 1))
+        return sym_range_of(node->ints[0]).min >= 0;
+    return constant_of(node) >= 0;
+}
+
+/* Whether the node may not follow its operand in the one direction that `negates` gives. */
+static bool may_turn(const ir_node *node, int index)
+{
+    switch (node->op) {
+    case IR_MUL:
+        return !negates(node, index) && !is_plainly_nonnegative(node->operands[!index]);
+    case IR_DIV:
+    case IR_FLOOR_DIV:
+        return index == 1 || !is_plainly_nonnegative(node->operands[1]);
+    case IR_ABS:
+    case IR_NOT:
+    case IR_REM:
+    case IR_FLOOR_MOD:
+    case IR_POW:
+    case IR_AND:
+    case IR_OR:
+    case IR_XOR:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static bool sums(const ir_node *node)
 {
     bool combines = node->op == IR_REDUCE || node->op == IR_SCAN || node->op == IR_SCATTER;
@@ -242,7 +274,8 @@ static bool sums(const ir_node *node)
 static visit visit_of_operand(visit at, int index)
 {
     const ir_node *node = at.node;
-    visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted};
+    visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted,
+                  .may_turn = at.may_turn};
     /* What is capped before it is summed is a count, whose cap bounds it. */
     bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
     if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
@@ -259,6 +292,7 @@ static visit visit_of_operand(visit at, int index)
         next.is_summed = at.is_summed;
         next.is_inverted = at.role == ROLE_SUMMED && at.is_inverted != negates(node, index);
         next.is_subtracted ^= at.role == ROLE_ADDED && negates(node, index);
+        next.may_turn |= at.role == ROLE_ADDED && may_turn(node, index);
     }
     return next;
 }

@@ -96,6 +96,16 @@ OVERRUNS = {
         10,
         "with mask all false",
     ),
+    "distance_to_the_sum_of_a_mask": (
+        lambda: lookup("int64[n] mask", "s = ReduceSum(mask) d = Sub(three, s) i = Abs(d)"),
+        13,
+        "with no padding (mask all 1)",
+    ),
+    "square_of_a_subtracted_sum": (
+        lambda: lookup("int64[n] mask", "s = ReduceSum(mask) d = Neg(s) i = Mul(d, d)"),
+        4,
+        "with no padding (mask all 1)",
+    ),
     "argmax": (lambda: lookup("float[n] x", "i = ArgMax(x)"), 11, "with x 0, 1, 2 and so on"),
     "places_of_nonzeros": (lambda: lookup("float[n] x", "i = NonZero(x)"), 11, "with x all 1"),
     "offset_and_range": (
@@ -120,6 +130,26 @@ def test_data_that_overruns_a_table_is_a_violation(name):
     assert data in error["message"]
     assert error["fix"] == ["--dim", f"n=1:{first - 1}"]
     assert report("check", path)["suggestion"][1].endswith(f":{first - 1}")
+
+
+def lookup_at_a_fixed_size(nodes):
+    """Unique fixes the length of the slices that it compares."""
+    fixing = "row = Unsqueeze(mask, front) u = Unique<axis = 0>(row)"
+    return lookup("int64[n] mask", f"{fixing} s = ReduceSum(mask) {nodes}")
+
+
+@pytest.mark.parametrize(("bounds", "first"), [("8:11", 10), ("12", 12)])
+def test_a_guard_that_fixes_a_dim_does_not_hide_its_limit(bounds, first):
+    path = lookup_at_a_fixed_size("i = Identity(s)")
+    error = refusal("check", path, "--dim", f"n={bounds}", "--cover", status=1)
+    assert (error["where"], error["counterexample"]) == ("look", {"n": first})
+    assert error["fix"] == (["--dim", "n=8:9", "--cover"] if first == 10 else None)
+
+
+def test_a_fixed_dim_is_not_blamed_for_what_fails_at_any_size():
+    path = lookup_at_a_fixed_size("i = Mod(mask, twenty)")
+    [rule] = report("check", path, "--dim", "n=8:9", "--cover")["supply"]
+    assert rule["rule"] == "values that give indices from -10 to 9"
 
 
 @pytest.mark.parametrize("bounds", ["n=20", "n=20:30", "n=20,25"])
