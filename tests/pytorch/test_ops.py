@@ -239,6 +239,7 @@ def test_hypot_and_roots_at_the_edges():
 def test_special_functions():
     def function(x):
         erfs = x.erfc(), torch.special.erfcx(x), x.erfinv(), torch.special.ndtri(x)
+        erfs += x.i0(), torch.special.i1e(x * 3), nn.pdist(x[12:24].view(4, 3), 1.5)
         return *erfs, x.lgamma(), x.digamma(), x.polygamma(2), torch.special.zeta(3.5, x)
 
     edges = [0, -0.0, 1, -1, 2, -3, 1e-300, 1 - 1e-15, 1e15, torch.inf, -torch.inf, torch.nan]

@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from functools import partial
 from typing import Any
 
 import torch
@@ -132,3 +133,24 @@ def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
     product = x @ y.mT
     product = product.reshape(product.shape[:-2] + sizes)
     return product.permute([(batch + rows + columns).index(each) for each in result])
+
+
+def _bessel_i(order: int, is_scaled: bool, x: Any) -> Any:
+    """The power series near 0, and the asymptotic one further out."""
+    a, k = x.double().abs(), torch.arange(1, 51, dtype=torch.float64)
+    near = ((a * a / 4)[..., None] / (k * (k + order))).cumprod(-1).sum(-1) + 1
+    far = (((2 * k - 1) ** 2 - 4 * order) / (8 * k * a[..., None])).cumprod(-1).sum(-1) + 1
+    y = torch.where(a < 25, near * (a / 2) ** order / a.exp(), far / (2 * math.pi * a).sqrt())
+    y = y if is_scaled else y * a.exp()
+    return (y * x.sign() if order else y).to(torch.result_type(x, 1.0))
+
+
+for order, name in enumerate(("i0", "special_i1")):
+    decomposition(name, f"special_modified_bessel_i{order}")(partial(_bessel_i, order, False))
+    decomposition(f"special_i{order}e")(partial(_bessel_i, order, True))
+
+
+@decomposition("_pdist_forward")
+def pdist(x: Any, p: float = 2) -> Any:
+    first, second = torch.triu_indices(x.size(0), x.size(0), 1)
+    return torch.linalg.vector_norm(x[first] - x[second], p, 1)
