@@ -291,8 +291,8 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
 
 bounds bounds_of_comparison(facts *known, const ir_node *node)
 {
-    /* Following a float back would mostly walk a whole network, and learn nothing. */
-    if (dtype_is_float(node->operands[0]->dtype))
+    /* Following a float back to data would mostly walk a whole network, and learn nothing. */
+    if (dtype_is_float(node->operands[0]->dtype) && node->origin > IR_FROM_ARGUMENTS)
         return bounds_within(between(0, 1));
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);

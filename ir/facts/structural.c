@@ -42,6 +42,9 @@ static bounds float_constant(const ir_node *node)
         least = fmin(least, floor(element));
         most = fmax(most, ceil(element));
     }
+    /* Of a mask's huge fill, the sign is worth keeping. */
+    least = least < 0x1p53 ? least : 0;
+    most = most > -0x1p53 ? most : 0;
     return bounds_within(interval_of_range((sym_range){
         fabs(least) < 0x1p53 ? (int64_t)least : INT64_MIN,
         fabs(most) < 0x1p53 ? (int64_t)most : INT64_MAX,
