@@ -22,14 +22,14 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, GuardOnDataDepende
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
-from dimguard._errors import DataDependentError, Error, UnsupportedError
+from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._folding import Folding, lines_behind
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._lineage import Source, Uses
 from dimguard.torch._numbers import wrap
 from dimguard.torch._observer import Observer
-from dimguard.torch._program import Outcome, Program
+from dimguard.torch._program import Outcome, Program, needs_data
 from dimguard.torch._reads import Reads
 from dimguard.torch._recording import Recorder
 from dimguard.torch._state import Constants
@@ -52,6 +52,7 @@ _NEEDS_DATA = (
     fake_tensor.DynamicOutputShapeException,
 )
 _KINDS = {**PLAIN_KINDS, int: int}
+_MOST_UNTAKEN = 16  # A loop on data would never end.
 _FAKE_TENSOR_LOG = logging.getLogger("torch._subclasses.fake_tensor")
 
 _lock = threading.RLock()  # A capture changes state that the whole process shares.
@@ -107,9 +108,21 @@ class _Guards(list[Any]):
 
 
 class _Environment(ShapeEnv):
-    def __init__(self) -> None:
+    def __init__(self, most_untaken: int) -> None:
         super().__init__(specialize_zero_one=False, duck_shape=False)
         self.guards = _Guards()
+        self.untaken: dict[Any, str] = {}
+        self._most_untaken = most_untaken
+
+    def evaluate_sym_node(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+        """A branch on data is not taken. The library's bounds on values must bear that out."""
+        try:
+            return super().evaluate_sym_node(node, *args, **kwargs)
+        except GuardOnDataDependentSymNode:
+            if node.pytype is not bool or len(self.untaken) >= self._most_untaken:
+                raise
+            self.untaken.setdefault(node._expr, _code.where())
+            return sympy.false
 
     def _maybe_guard_rel(self, relation: Any) -> None:
         """PyTorch would solve `a * (b - 1) == 0` for `b`, even where it is `a` that is 0."""
@@ -258,7 +271,7 @@ class Subject:
         return outcome, recorder.outputs(values, returned, strided)
 
     def _attempt(self, reads: Reads | None, folds: frozenset[str]) -> Capture:
-        env = _Environment()
+        env = _Environment(_MOST_UNTAKEN if self.as_compiling else 0)
         mode = fake_tensor.FakeTensorMode(
             shape_env=env,
             static_shapes=True,
@@ -275,9 +288,11 @@ class Subject:
                 ]
                 recorder = Recorder(mode, leaves, self.state.capture)
                 outcome, outputs = self._run(recorder, leaves, reads, text, folds)
-        except (Error, MemoryError, *_NEEDS_DATA):
-            raise
         except Exception as error:
+            if env.untaken:  # It may have gone a way that no data would.
+                raise needs_data(next(iter(env.untaken.values()))) from error
+            if isinstance(error, (Error, MemoryError, *_NEEDS_DATA)):
+                raise
             found.refusal = error
 
         backed = {symbol for symbol, *_ in found.symbols}
@@ -293,7 +308,13 @@ class Subject:
             )
             found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
             found.program = Program(
-                found.symbols, recorder.captured, recorder.steps, checks, outputs, outcome
+                found.symbols,
+                recorder.captured,
+                recorder.steps,
+                checks,
+                outputs,
+                outcome,
+                env.untaken,
             )
         return found
 
@@ -308,10 +329,6 @@ class Subject:
             try:
                 found = self.state.settled(self._attempt)
             except _NEEDS_DATA as error:
-                raise DataDependentError(
-                    "the function needs a tensor's data to go on, which a capture does not have; "
-                    "use torch.where in place of a branch, or state the outcome with torch._check",
-                    where=_code.origin_of(error),
-                ) from error
+                raise needs_data(_code.origin_of(error)) from error
             self.state.needs_compiling_flag = True
             return found

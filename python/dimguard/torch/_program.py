@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sympy
 import torch
 
-from dimguard._errors import Error, UnsupportedError
+from dimguard._errors import DataDependentError, Error, UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._expressions import Evaluator
@@ -66,6 +66,15 @@ class Program:
     checks: list[tuple[Any, str]]  # Conditions on sizes that depend on data, with their origins.
     outputs: list[Any]
     outcome: Outcome
+    untaken: dict[Any, str]  # Conditions of branches on data, which must be proven false.
+
+
+def needs_data(where: str) -> DataDependentError:
+    return DataDependentError(
+        "the function needs a tensor's data to go on, which a capture does not have; "
+        "use torch.where in place of a branch, or state the outcome with torch._check",
+        where=where,
+    )
 
 
 def problem_with(tensor: torch.Tensor) -> str | None:
@@ -111,6 +120,7 @@ class _Replay:
         self.tensors |= {slot: each.shared(freezes) for slot, each in program.captured.items()}
         self.sizes = Evaluator({s: value_of(inputs, k, axis) for s, k, axis in program.symbols})
         self.checks = program.checks
+        self.untaken = program.untaken
 
     def resolve(self, argument: Any) -> Any:
         if isinstance(argument, Slot):
@@ -175,6 +185,10 @@ class _Replay:
 
     def _bind(self, symbol: Any, value: Int | Tensor) -> None:
         self.sizes.values[symbol] = value
+        for condition, where in self.untaken.items():
+            is_due = symbol in condition.free_symbols and self.sizes.knows(condition)
+            if is_due and not native.is_proven(self.sizes.exact(condition) < 1):
+                raise needs_data(where)
         for condition, where in self.checks:
             if symbol in condition.free_symbols and self.sizes.knows(condition):
                 native.locate(where)
