@@ -8,7 +8,7 @@ from random import Random
 import pytest
 import torch
 from arithmetic import expression
-from compare import bounded
+from compare import bounded, check_sizes
 
 import dimguard
 from dimguard.torch import compile
@@ -138,3 +138,29 @@ def test_the_backend(source):
     for a in (12, 7, 10, 20, 40):
         args = SOURCES[source][1](a), SOURCES[source][1](3)
         assert fast(*args) == original(*args)
+
+
+def test_a_scalar_that_follows_from_sizes_is_a_size():
+    def chunked(x):
+        count = torch.div(x.size(0), 4, rounding_mode="trunc")
+        changed = count - 1
+        changed += 2
+        return x[: int(count * 4)].view(count, 4).sum(1), changed.item(), ((count - 9) // 2).item()
+
+    fast = compile(chunked, dims={"x[0]": (4, 64)})
+    check_sizes(fast, [9, 4, 64])
+    assert fast.stats().compiles == 1
+
+
+def test_a_branch_on_data_passes_only_if_it_is_never_taken():
+    def limited(most):
+        def function(x):
+            mask = torch.nn.functional.pad(torch.ones(x.size(0)), (0, 2))
+            mask = torch.where(mask > 0, mask, torch.finfo().min)
+            return x + 1 if (mask > most).any() else x * 2
+
+        return compile(function, dims={"x[0]": (1, 64)})
+
+    check_sizes(limited(1), [9, 1, 64])
+    with pytest.raises(dimguard.DataDependentError):
+        limited(0.5)(torch.ones(3))

@@ -5,8 +5,10 @@ that have a rule stay so, which keeps PyTorch's choices among strides out of the
 are decomposed towards core ATen.
 """
 
+import contextlib
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,6 +25,7 @@ from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Side, Slot, Step, problem_with
 from dimguard.torch._rules import complex_numbers, distributions
+from dimguard.torch._scalars import Scalars
 from dimguard.torch._traits import order_of
 from dimguard.torch._trees import SYMBOLIC
 
@@ -111,6 +114,7 @@ class Recorder(TorchDispatchMode):
         self.captured: dict[Slot, Captured] = {}
         self.lineage = Lineage()
         self.result_orders: dict[int, list[int]] = {}  # Of the new ones that are not contiguous.
+        self._scalars = Scalars()
         self._mode = mode
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. They are kept, so no id is used twice.
@@ -123,6 +127,7 @@ class Recorder(TorchDispatchMode):
         self._drawn: set[int] = set()  # Storages of random numbers.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[tuple[Step, int | None]] = []  # Each step, and the storage it views.
+        self._last_writes: dict[int, float] = {}  # For each storage, a place among those.
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
@@ -143,10 +148,13 @@ class Recorder(TorchDispatchMode):
                 return self._run_literal(args[0])
             named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
             given = self._faked(list(args))
-            if self._decomposing:
-                return self._run(op, given, named)
-            with as_in_eager(op, given, named):
-                return self._run(op, given, named)
+            if op is aten._local_scalar_dense.default and given[0] in self._scalars:
+                return self._scalars.value_of(given[0])
+            with contextlib.nullcontext() if self._decomposing else as_in_eager(op, given, named):
+                result = self._run(op, given, named)
+            self._scalars.forget(_targets_among(op, _in_order(op, given, named)))
+            self._scalars.note(op, given, named, result)
+            return result
 
     def _run_literal(self, tensor: Any) -> Any:
         copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
@@ -370,6 +378,9 @@ class Recorder(TorchDispatchMode):
         self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
         storages = set(map(storage_of, _tensors_in(results)))
         self._drawn |= storages if distributions.draws(op, rule, args) else set()
+        for each in _targets_among(op, args):  # The caller may write a source later still.
+            is_own = not self.lineage.sources_under(each)
+            self._last_writes[storage_of(each)] = len(self._aliases) if is_own else math.inf
         viewed = next((each for each in map(storage_of, operands) if each in storages), None)
         self._aliases.append((self.steps[-1], viewed))
         return result
@@ -419,9 +430,12 @@ class Recorder(TorchDispatchMode):
         self.lineage.note(draws=not self._drawn.isdisjoint(reads))
         exact = self.lineage.written | self._shared
         viewed = set()  # The library allows a view only if it has the layout that PyTorch has.
-        for step, storage in self._aliases:
+        for place, (step, storage) in enumerate(self._aliases):
             step.copies = storage is None and bool(exact)
-            if storage in exact and (view := _rules.as_view(step)) is not step.rule:
+            if storage is None:
+                continue
+            could_tell = storage in self._shared or place <= self._last_writes.get(storage, -1)
+            if could_tell and (view := _rules.as_view(step)) is not step.rule:
                 step.rule = view
                 viewed.add(storage)
                 self.lineage.note_view(storage)
