@@ -299,3 +299,30 @@ def test_a_distribution_validates_its_arguments_on_each_call(monkeypatch):
     fast = compile(lambda x: function(x, 2.0))
     fast(bounded(torch.randn(3)))
     check_sizes(fast, [1, 64])
+
+
+def test_attention_that_is_not_causal_for_one_token_is_one_variant():
+    def attend(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=bool(len(x) > 1))
+
+    fast = compile(attend, dims={"x[0]": (1, 64)})
+    check_sizes(fast, [9, 1, 64], 4)
+    assert fast.stats().compiles == 1
+
+
+def test_a_check_of_all_elements_is_made_at_run_time():
+    fast = compile(lambda x: torch._check_tensor_all(x > 0) or x * 2)
+    assert fast(torch.ones(3)).tolist() == [2, 2, 2]
+    with pytest.raises(dimguard.Error):
+        fast(torch.tensor([1.0, -1.0, 1.0]))
+
+
+def test_strides_may_be_given_to_a_tensor_after_its_last_write():
+    def windows(x, writes_later):
+        y = (x + 1).mul_(2)
+        result = y.as_strided([x.size(0) - 1, 2], [1, 1])
+        return (y.add_(1), result) if writes_later else result + 0
+
+    check_sizes(compile(lambda x: windows(x, False)), [5, 7])
+    with pytest.raises(dimguard.UnsupportedError, match="as_strided"):
+        compile(lambda x: windows(x, True))(torch.ones(5))

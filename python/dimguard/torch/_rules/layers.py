@@ -96,4 +96,6 @@ def attention(
         key, value, dtype = ops.widened(key), ops.widened(value), ops.dtype_of(query)
     if mask is not None and mask.dtype != "bool":
         mask = ops.to(mask, dtype)
+    # Callers drop the flag for one token. It hides nothing there, so their captures can merge.
+    is_causal = is_causal and not native.is_proven(key.shape[-2] <= 1)
     return ops.op("dimguard::scaled_dot_product_attention")(query, key, value, mask, is_causal)

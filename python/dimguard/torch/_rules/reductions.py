@@ -52,6 +52,7 @@ rule("logsumexp.default")(_over_axes("dimguard::logsumexp"))
 for name in ("any", "all"):
     overloads = (f"{name}.{each}" for each in ("default", "dim", "dims"))
     rule(*overloads, when=lambda x, axes=None, *_: axes != [])(_over_axes(f"dimguard::{name}"))
+rule("_is_all_true")(_over_axes("dimguard::all"))
 rule("cumsum.default")(_along("aten::cumsum"))
 rule("cumprod.default")(_along("aten::cumprod"))
 rule("softmax.int", "_softmax")(_along("aten::softmax.int"))
