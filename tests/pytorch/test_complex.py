@@ -42,3 +42,8 @@ def test_rotary_embeddings():
 def test_other_uses_are_refused(function):
     with pytest.raises(dimguard.UnsupportedError, match=r"complex|conj"):
         compile(function)(torch.ones(2))
+
+
+def test_a_view_of_an_input_is_not_returned_as_a_copy():
+    with pytest.raises(dimguard.UnsupportedError, match="returning an alias"):
+        compile(lambda x: torch.view_as_real(torch.view_as_complex(x)[:1]))(torch.ones(2, 2))

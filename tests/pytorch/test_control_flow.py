@@ -97,3 +97,15 @@ def test_only_the_chosen_side_checks_its_data():
 def test_a_write_that_would_cross_a_branch_is_refused(function):
     with pytest.raises(dimguard.UnsupportedError, match=r"torch\.cond"):
         compile(function)(torch.ones(3))
+
+
+def test_a_result_of_cond_has_its_sides_layout():
+    def function(x, other):
+        y = torch.cond(x.sum() > 0, lambda: x.t() * 1, lambda: other(x) * 2)
+        y.contiguous().add_(1)
+        return y
+
+    x = torch.arange(4.0).view(2, 2)
+    assert torch.equal(compile(function)(x, torch.t), x.t())
+    with pytest.raises(dimguard.UnsupportedError, match="two layouts"):
+        compile(function)(x, torch.neg)

@@ -45,3 +45,10 @@ def test_one_variant_serves_a_length_of_one_too(equation, terms):
 def test_broadcasts_diagonals_and_lone_sums(equation, shapes):
     fast = compile(lambda a, b: torch.einsum(equation, a, b))
     check_call(fast, fast.original, *map(torch.randn, shapes))
+
+
+@pytest.mark.parametrize("equation", ["ijd,kd->kij", "ijd,kd->jki", "ijd,kd->jik", "ijd,id->ji"])
+def test_the_result_is_laid_out_as_in_eager(equation):
+    fast = compile(lambda a, b: torch.einsum(equation, a, b))
+    given = torch.randn(2, 3, 4), torch.randn(2, 4)
+    assert check_call(fast, fast.original, *given).stride() == fast.original(*given).stride()

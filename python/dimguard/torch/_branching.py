@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._fakes import new_size
+from dimguard.torch._traits import order_of
 
 if TYPE_CHECKING:
     from dimguard.torch._recording import Recorder
@@ -27,9 +28,12 @@ def stand_in(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
 def _merged(a: Any, b: Any) -> Any:
     if (a.dtype, a.ndim) != (b.dtype, b.ndim):
         raise RuntimeError("the results of torch.cond differ in dtype or rank")
-    sizes = zip(a.shape, b.shape, strict=True)
+    pairs = zip(a.shape, b.shape, strict=True)
     with _disable_current_modes():
-        return a.new_empty([m if statically_known_true(m == n) else new_size(a) for m, n in sizes])
+        sizes = [m if statically_known_true(m == n) else new_size(a) for m, n in pairs]
+        order = order_of(a.stride())
+        order = order if order == order_of(b.stride()) else sorted(order)
+        return a.new_empty([sizes[k] for k in order]).permute([*map(order.index, range(a.ndim))])
 
 
 def _record_both(recorder: "Recorder", flag: Any, functions: list[Any], operands: Any) -> Any:

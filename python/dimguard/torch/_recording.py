@@ -41,6 +41,8 @@ _QUESTIONS = {
     *("sym_constrain_range", "sym_constrain_range_for_size", "_assert_tensor_metadata"),
     *("result_type", "can_cast", "promote_types", "_has_compatible_shallow_copy_type"),
 }
+_FILLS = ("full", "full_like", "new_full", "fill", "masked_fill", "scalar_tensor")
+_NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 _NUMBER_DTYPES = {
     torch.SymInt: torch.int64,
     torch.SymBool: torch.int64,
@@ -86,6 +88,16 @@ def _is_writer(op: Any) -> bool:
 def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
     pairs = zip(op._schema.arguments, args, strict=True)
     return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
+
+
+def _expect_fill_to_fit(op: Any, args: list[Any], result: Any) -> None:
+    """PyTorch's kernels refuse a value that the dtype cannot hold, but its fake ones do not."""
+    if op._opname.rstrip("_") in _FILLS and result.dtype in _NARROW_INTEGERS:
+        limits = torch.iinfo(result.dtype)
+        for schema, value in zip(op._schema.arguments, args, strict=True):
+            if isinstance(value, torch.SymInt | torch.SymFloat) and str(schema.type) == "number":
+                fits = (value >= (limits.min or -limits.max)) & (value <= limits.max)
+                torch._check(fits, lambda: f"value cannot be converted to type {result.dtype}")
 
 
 def _without_underscore(op: Any) -> Any:
@@ -230,6 +242,8 @@ class Recorder(TorchDispatchMode):
         outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
         self._shared = {each for each in storages if storages.count(each) > 1} - outside
         aliased = outside | self._shared
+        for each in aliased & self._unwritable.keys():
+            raise self._unsupported(f"returning an alias of {self._unwritable[each]}")
         self._shared |= outside.intersection(map(storage_of, strided))
         self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
 
@@ -255,6 +269,9 @@ class Recorder(TorchDispatchMode):
             result = _fakes.run(op, args, kwargs, ordered)
             if torch.Tag.pointwise in op.tags and getattr(result, "dtype", None) is torch.float64:
                 ordered = [self._in_float64(each) for each in ordered]
+            elif torch.Tag.pointwise in op.tags and torch.SymFloat in map(type, ordered):
+                ordered = self._beside_a_float(op, ordered)
+            _expect_fill_to_fit(op, ordered, result)
             return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
         if op.namespace == "aten" and _is_writer(op):
             result = self._run_writer(op, args, kwargs)
@@ -306,6 +323,8 @@ class Recorder(TorchDispatchMode):
         for own, result in zip(theirs, results * 2, strict=True):
             if what := self._unwritable.get(storage_of(own)):
                 self._unwritable[storage_of(result)] = what
+            elif order_of(own.stride()) != order_of(result.stride()):
+                self._unwritable[storage_of(result)] = "a result of torch.cond that has two layouts"
         self.lineage.note_op(aten.where.self, theirs, [], results)
         kept = tuple(self._result(each, []) for each in results)
         self.steps.append(
@@ -331,6 +350,22 @@ class Recorder(TorchDispatchMode):
         if not isinstance(value, torch.Tensor) or value.dtype in (torch.bool, torch.float64):
             return value
         return self._run(aten._to_copy.default, [value], {"dtype": torch.float64})
+
+    def _beside_a_float(self, op: Any, args: list[Any]) -> list[Any]:
+        """The library has a symbolic float as a float64 tensor, which would widen an op on
+        integers or on tensors of rank 0. A Python float does not."""
+        has_mask = op._opname.startswith(("where", "masked_fill"))
+        tensors = [x for x in _tensors_in(args) if not (has_mask and x.dtype is torch.bool)]
+        dtypes = {torch.result_type(each, 1.0) for each in tensors}
+        if dtypes != {torch.float32} or any(x.ndim and x.is_floating_point() for x in tensors):
+            return args
+
+        def narrowed(value: Any) -> Any:
+            if type(value) is torch.SymFloat:
+                return self._run(aten.scalar_tensor.default, [value], {"dtype": torch.float32})
+            return value
+
+        return list(map(narrowed, args))
 
     def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         """Records an in-place or `out=` op as a pure one and a copy. None if there is no such."""

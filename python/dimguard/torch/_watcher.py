@@ -164,8 +164,9 @@ def _axes_taken(item: Any) -> int:
 def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
     """Takes the symbolic ints out of an index. PyTorch would ask for their values."""
     items = index if type(index) is tuple else (index,)
-    if not any(isinstance(each, torch.SymInt) for each in items):
+    if not any(isinstance(each, torch.SymInt | torch.SymBool) for each in items):
         return x, index
+    items = tuple(bool(each) if isinstance(each, torch.SymBool) else each for each in items)
     axis = 0
     for k, item in enumerate(items):
         if isinstance(item, torch.SymInt):

@@ -125,7 +125,9 @@ def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
     if not inner or any(tensors[0].size(a.index(k)) != tensors[1].size(b.index(k)) for k in inner):
         return aten.einsum.default.decompose(equation, tensors, path=path)
     batch = [each for each in result if each in a and each in b]
-    rows, columns = ([each for each in own if each not in other] for own, other in [(a, b), (b, a)])
+    rows, columns = ([each for each in result if each not in other] for other in (b, a))
+    if rows and columns and result.index(columns[-1]) < result.index(rows[0]):  # As eager's layout.
+        a, b, rows, columns, tensors = b, a, columns, rows, tensors[::-1]
     x = tensors[0].permute([a.index(each) for each in batch + rows + inner])
     y = tensors[1].permute([b.index(each) for each in batch + columns + inner])
     sizes = x.shape[len(batch) : -len(inner)] + y.shape[len(batch) : -len(inner)]
@@ -154,3 +156,11 @@ for order, name in enumerate(("i0", "special_i1")):
 def pdist(x: Any, p: float = 2) -> Any:
     first, second = torch.triu_indices(x.size(0), x.size(0), 1)
     return torch.linalg.vector_norm(x[first] - x[second], p, 1)
+
+
+@decomposition("dropout")
+def dropout(x: Any, probability: Any, is_training: bool) -> Any:
+    """PyTorch's would drop a NaN or an infinity too, where its kernel multiplies."""
+    if is_training and probability == 1:
+        return x * 0
+    return aten.dropout.default.decompose(x, probability, is_training)
