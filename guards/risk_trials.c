@@ -34,6 +34,28 @@ static const int64_t *traced_sizes(const path_risks *risks, const int64_t *point
     return sizes;
 }
 
+static bool is_exact_check(const risk *subject)
+{
+    const sym_atom *atom = sym_as_atom(subject->assertion.condition);
+    return subject->sources.has_data && atom && atom->kind != SYM_GE;
+}
+
+/* The exact checks before the subject that the caller must meet with the subject's own inputs, such
+ * as that the ids hold one image token for each feature. */
+static ir_assertion_vec checks_before(const path_risks *risks, const risk *subject)
+{
+    ir_assertion_vec found = {0};
+    for (int i = 0; i < risks->list.count && &risks->list.items[i] != subject; i++) {
+        const risk *each = &risks->list.items[i];
+        bool counts = each->is_callers && is_exact_check(each);
+        for (int k = 0; counts && k < risks->path->graph->inputs.count; k++)
+            counts = each->sources.roles[k] == ROLE_NONE || subject->sources.roles[k] != ROLE_NONE;
+        if (counts)
+            VEC_PUSH(scratch(), &found, each->assertion);
+    }
+    return found;
+}
+
 ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point, const char **data)
 {
     const ir_graph *graph = risks->path->graph;
@@ -45,7 +67,8 @@ ir_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point
                                 &subject->assertion,
                                 &subject->sources,
                                 subject->is_ordinary,
-                                &left};
+                                &left,
+                                checks_before(risks, subject)};
     ir_outcome outcome = ir_find_witness(&search, sizes, data);
     risks->work -= granted - left;
     return outcome;
@@ -84,8 +107,7 @@ bool risk_asks_for_enough(sym condition)
 /* Trials would not hit on the one right offset or count, which the caller knows. */
 static bool takes_exact_data(const ir_graph *graph, const risk *subject)
 {
-    const sym_atom *atom = sym_as_atom(subject->assertion.condition);
-    return (subject->sources.has_data && atom && atom->kind != SYM_GE) ||
+    return is_exact_check(subject) ||
            (subject->assertion.is_open && risk_has_offset(graph, subject));
 }
 

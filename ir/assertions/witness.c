@@ -47,6 +47,17 @@ static bool keeps_masks(const ir_graph *graph, const ir_sources *sources, const 
     return true;
 }
 
+static bool fails_earlier(const ir_witness_search *search, const int64_t *dims,
+                          const ir_pattern *inputs)
+{
+    for (int i = 0; i < search->earlier.count; i++) {
+        if (ir_assertion_evaluate(search->graph, &search->earlier.items[i], dims, inputs,
+                                  search->work) == OUTCOME_FAILS)
+            return true;
+    }
+    return false;
+}
+
 ir_outcome ir_find_witness(const ir_witness_search *search, const int64_t *dims, const char **data)
 {
     ir_pattern *inputs = ARENA_ARRAY(scratch(), ir_pattern, search->graph->inputs.count);
@@ -60,17 +71,22 @@ ir_outcome ir_find_witness(const ir_witness_search *search, const int64_t *dims,
             VEC_PUSH(scratch(), &varied, i);
     }
     ir_pattern_mixer mixer = ir_mixer_new(search->sources, varied, dims);
+    ir_outcome otherwise = OUTCOME_PASSES;
     while (ir_mixer_next(&mixer, inputs)) {
         if (!keeps_masks(search->graph, search->sources, inputs))
             continue;
         ir_outcome outcome =
             ir_assertion_evaluate(search->graph, search->subject, dims, inputs, search->work);
+        if (outcome == OUTCOME_FAILS && fails_earlier(search, dims, inputs)) {
+            otherwise = OUTCOME_UNKNOWN;
+            continue;
+        }
         if (outcome == OUTCOME_FAILS)
             *data = describe(search, inputs);
         if (outcome != OUTCOME_PASSES)
             return outcome;
     }
-    return OUTCOME_PASSES;
+    return otherwise;
 }
 
 int ir_find_passing_data(const ir_graph *graph, const ir_assertion_vec *subjects,

@@ -13,6 +13,7 @@ typedef struct ir_witness_search {
     const ir_sources *sources;
     bool is_ordinary; /* Inputs whose numbers go into the value keep their ordinary ones. */
     int64_t *work;
+    ir_assertion_vec earlier; /* Data that fails one of these says nothing of the subject. */
 } ir_witness_search;
 
 /* What such an input ordinarily holds: a mask has no padding, unless that is what is counted, and

@@ -276,6 +276,7 @@ def by_class_pattern(x):
         lambda x: x * 2 if type(x.size(0)) is int and type(x) is torch.Tensor else x,
         lambda x: x * 2 if (x.size(0) > 2) is True else x,
         lambda x: x * {3: 5}.get(x.size(0), 1),
+        lambda x: torch.sum(x, 0, keepdim=len(x) > 2),
         lambda x: x * torch.from_numpy(np.ones(1, np.float32) / len(x) + np.sqrt(len(x))).float(),
     ],
 )
@@ -326,3 +327,23 @@ def test_strides_may_be_given_to_a_tensor_after_its_last_write():
     check_sizes(compile(lambda x: windows(x, False)), [5, 7])
     with pytest.raises(dimguard.UnsupportedError, match="as_strided"):
         compile(lambda x: windows(x, True))(torch.ones(5))
+
+
+def test_data_that_fails_an_earlier_check_is_no_counterexample():
+    features = torch.tensor([7.0, 8.0])
+
+    def fill(ids):
+        return ids.float().masked_scatter(ids == 9, features)
+
+    def checked(ids):
+        torch._check((ids == 9).sum().item() == 2, lambda: f"{(ids == 9).sum()} image tokens")
+        return fill(ids)
+
+    first = bounded(torch.tensor([9, 1, 9]), 2, 16)
+    with pytest.raises(dimguard.ConstraintViolationError):
+        compile(fill)(first)
+    fast = compile(checked)
+    assert fast(first).tolist() == [7, 1, 8]
+    assert fast(torch.tensor([1, 2, 9, 9])).tolist() == [1, 2, 7, 8]
+    with pytest.raises(dimguard.InputError):
+        fast(torch.full([5], 9))

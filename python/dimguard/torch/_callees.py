@@ -66,6 +66,8 @@ _MODES = ("grad", "autocast", "default_dtype", "torch_function", "dispatch")
 # Their functions change no list or dict that they are given.
 READ_CONTAINERS = {"builtins", "json", "math", "numpy", "scipy", "statistics", "torch"}
 
+TAKES_CONDITIONS = {"tensor", "as_tensor", "full", "where", "add", "mul"}  # As numbers, in PyTorch.
+
 # Python's own functions, by what they do with their arguments.
 CORE = {"builtins", "collections", "functools", "itertools", "math", "operator", "types", "weakref"}
 READS_ATTRIBUTE = {"getattr", "hasattr", "__getattribute__"}

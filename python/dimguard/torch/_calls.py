@@ -20,7 +20,7 @@ from dimguard.torch import _branching, _code, _encoder, _text
 from dimguard.torch import _callees as known
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
-from dimguard.torch._numbers import STAND_INS, plain
+from dimguard.torch._numbers import STAND_INS, Bool, plain
 from dimguard.torch._places import CONTAINERS, Place, base_of
 from dimguard.torch._reads import Depth, Reads, is_written_in_c
 from dimguard.torch._trees import PLAIN_KINDS
@@ -76,6 +76,11 @@ def _forwarding(name: str, args: list[Any]) -> Callable[[Any], Any] | None:
     if not callable(function) or not is_written_in_c(type(function)):
         return None
     return lambda each: partial(_code.forward, each) if each is function else each
+
+
+def _decided(value: Any) -> Any:
+    """PyTorch's C code takes no condition for a flag, such as `is_causal=n > 1`."""
+    return plain(value) if type(value) is Bool and value.node.has_hint() else value
 
 
 class Calls:
@@ -243,6 +248,12 @@ class Calls:
             reads.whole(each, Depth.ITEMS if is_shallow else depth, may_write)
         keeps_numbers = package in (*known.CORE, "torch", "dimguard") or function is np.prod
         convert = None if keeps_numbers else to_plain
+        if (
+            package == "torch"
+            and name not in known.TAKES_CONDITIONS
+            and inspect.isbuiltin(function)
+        ):
+            convert = _decided
         return Verdict(
             None, convert, None if package == "torch" else depth, carries_text=makes_text
         )
