@@ -347,3 +347,15 @@ def test_data_that_fails_an_earlier_check_is_no_counterexample():
     assert fast(torch.tensor([1, 2, 9, 9])).tolist() == [1, 2, 7, 8]
     with pytest.raises(dimguard.InputError):
         fast(torch.full([5], 9))
+
+
+def test_a_mask_that_is_skipped_for_one_token_needs_no_variant():
+    def function(x):
+        places = torch.arange(len(x))
+        scores = x[:, None] * x
+        return torch.where(places[:, None] >= places, scores, -9.0) if len(x) > 1 else scores
+
+    fast = compile(function)
+    fast(bounded(torch.ones(4)))
+    check_sizes(fast, [1, 2, 64])
+    assert fast.stats().compiles == 1

@@ -1,5 +1,6 @@
 /* Elementwise ops that choose among their operands. */
 #include "frontend/ops/elementwise/pointwise.h"
+#include "ir/elements.h"
 
 static void check_where(op_call *call)
 {
@@ -12,9 +13,20 @@ static void meta_where(const op_call *call, op_meta *results)
     results[0] = (op_meta){pointwise_dtype(call, 1), pointwise_shape(call)};
 }
 
+/* A condition of one element may be known, as a causal mask's is for one token. */
+static bool is_settled(const ir_node *condition, sym *truth)
+{
+    const sym first[DG_MAX_RANK] = {0};
+    return sym_is(shape_numel(&condition->shape), 1) &&
+           ir_element(condition, first, &(ir_element_rules){0}, truth) && sym_is_const(*truth);
+}
+
 static ir_node *choose(const op_call *call, int condition, int yes, int no, dg_dtype dtype)
 {
     shape sizes = pointwise_shape(call);
+    sym truth;
+    if (is_settled(op_value(call, condition), &truth))
+        return ir_broadcast(ir_cast(op_value(call, truth.value ? yes : no), dtype), &sizes);
     return ir_select(ir_broadcast(op_value(call, condition), &sizes),
                      ir_broadcast(ir_cast(op_value(call, yes), dtype), &sizes),
                      ir_broadcast(ir_cast(op_value(call, no), dtype), &sizes));
