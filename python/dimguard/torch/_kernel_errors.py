@@ -12,12 +12,12 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import no_python_dispatcher
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
 from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
+from dimguard.torch._traits import example_size
 
 _SMALL = 8
 _AT_ANY_SIZE = re.compile(r"not implemented for|type|bool|integ|floating", re.IGNORECASE)
@@ -29,7 +29,7 @@ def _example(value: Any) -> Any:
         return torch.empty_strided(*layout, dtype=value.dtype).zero_()
     if isinstance(value, torch.SymFloat | torch.SymBool):
         return value.node.pytype(value.node.hint or 0)
-    return optimization_hint(value, 2) if isinstance(value, torch.SymInt) else value
+    return example_size(value) if isinstance(value, torch.SymInt) else value
 
 
 def _shrunk(value: Any) -> Any:

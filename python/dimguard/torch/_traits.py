@@ -35,9 +35,17 @@ class Traits(NamedTuple):
         return torch.empty_strided(sizes, self.strides_for(sizes), dtype=dtype, device="cpu")
 
 
+def example_size(size: Any) -> int:
+    """Data is taken to be 2. An expression may have no value there, as when it divides by 0."""
+    try:
+        return int(optimization_hint(size, 2))
+    except (RuntimeError, ArithmeticError):
+        return 2
+
+
 def order_of(strides: Sequence[Any]) -> list[int]:
     """The axes from the outermost in memory. One that only repeats elements keeps its place."""
-    steps = [optimization_hint(each, 2) for each in strides]
+    steps = [example_size(each) for each in strides]
     moving = iter(sorted((k for k, step in enumerate(steps) if step), key=lambda k: -steps[k]))
     return [next(moving) if step else k for k, step in enumerate(steps)]
 
