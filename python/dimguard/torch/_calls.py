@@ -246,14 +246,8 @@ class Calls:
             may_write = (place == 0 and is_method) or name == "shuffle" or not is_input
             is_shallow = place == 0 and name in known.CHANGES_ITEMS
             reads.whole(each, Depth.ITEMS if is_shallow else depth, may_write)
-        keeps_numbers = package in (*known.CORE, "torch", "dimguard") or function is np.prod
-        convert = None if keeps_numbers else to_plain
-        if (
-            package == "torch"
-            and name not in known.TAKES_CONDITIONS
-            and inspect.isbuiltin(function)
-        ):
-            convert = _decided
-        return Verdict(
-            None, convert, None if package == "torch" else depth, carries_text=makes_text
-        )
+        keeps_numbers = package in (*known.CORE, "dimguard") or function is np.prod
+        if package == "torch":
+            takes_flags = inspect.isbuiltin(function) and name not in known.TAKES_CONDITIONS
+            return Verdict(convert=_decided if takes_flags else None)
+        return Verdict(None, None if keeps_numbers else to_plain, depth, carries_text=makes_text)
