@@ -7,7 +7,9 @@
 #define FIRST_UNKNOWN 0x030F0000
 
 /* A slot with this bit set has no count of its own on its object. */
-enum { TAG_BORROWED = 1 };
+enum {
+    TAG_BORROWED = 1
+};
 
 typedef struct frame_head {
     PyObject_HEAD PyObject *back;

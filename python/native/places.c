@@ -1,4 +1,4 @@
-/* Compares Python's state with what a capture saw of it. Every call does, for thousands of places. */
+/* Compares Python's state with what a capture saw of it. Each call does, at many places. */
 #include "python/native/native.h"
 
 static bool has_same_bits(double a, double b)

@@ -253,6 +253,7 @@ class Dispatcher:
             self.refresh()
             return self._route(call, leaves, action)
         except ConstraintViolationError:
-            if self._state.needs_compiling_flag or self.stats().compiles:
+            state = self._state
+            if state.needs_compiling_flag or not state.asks_if_compiling or self.stats().compiles:
                 raise
             return self._route_as_compiling(call, leaves, action)

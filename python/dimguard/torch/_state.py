@@ -43,6 +43,7 @@ class Constants:
 
     def __init__(self) -> None:
         self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
+        self.asks_if_compiling = False
         self.lasting: dict[int, object] = {}  # What the function holds, by ids.
         self.compared: set[int] = set()  # The ids of those that it tells from others by identity.
         self.capturers: list[int] = []  # The thread of each capture.
@@ -158,6 +159,7 @@ class State(Constants):
         self._is_trial = True
         self._places = reads.places | self._places
         self.lasting |= reads.lasting
+        self.asks_if_compiling |= torch.compiler.is_compiling in reads.settings
         self.compared |= reads.compared
         for get in reads.settings:  # As they are outside a capture.
             if not Place(get).has_changed():  # As a new list would have.
