@@ -50,7 +50,8 @@ static PyObject *frame_slots(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *frame;
-    int start, stop;
+    int start;
+    int stop;
     if (!PyArg_ParseTuple(arguments, "Oii", &frame, &start, &stop))
         return NULL;
     uintptr_t *slots = slots_of(frame);
@@ -65,7 +66,8 @@ static PyObject *frame_slots(PyObject *module, PyObject *arguments)
 static PyObject *set_frame_slots(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *frame, *objects;
+    PyObject *frame;
+    PyObject *objects;
     int start;
     if (!PyArg_ParseTuple(arguments, "OiO!", &frame, &start, &PyList_Type, &objects))
         return NULL;

@@ -48,7 +48,9 @@ static PyObject *value_from(PyObject *getter)
 static PyObject *first_changed(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *getters, *values, *by_value;
+    PyObject *getters;
+    PyObject *values;
+    PyObject *by_value;
     if (!PyArg_ParseTuple(arguments, "O!O!O", &PyList_Type, &getters, &PyList_Type, &values,
                           &by_value))
         return NULL;

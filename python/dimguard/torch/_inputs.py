@@ -29,7 +29,10 @@ class Inputs:
         return {**PLAIN_KINDS, FakeTensor: torch.Tensor}.get(type(value), type(value))
 
     def _is_instance(self, value: Any, kinds: Any) -> bool:
-        return isinstance(value, kinds) or issubclass(self.class_of(value), kinds)
+        if isinstance(value, kinds):
+            return True
+        kind = self.class_of(value)
+        return kind is not torch.Tensor and issubclass(kind, kinds)
 
     def stand_in_for(self, function: Any, args: list[Any]) -> Callable[..., Any] | None:
         if function is id:

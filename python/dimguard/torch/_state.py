@@ -169,7 +169,7 @@ class State(Constants):
 
     def _refuse_conflicts(self, changes: dict[Any, Place], reads: Reads, is_kept: bool) -> None:
         steady = reads.places.keys() - ({} if is_kept else changes.keys())
-        for key in (changes.keys() & self._steady) | (steady - changes.keys() & self._unset):
+        for key in (changes.keys() & self._steady) | ((steady - changes.keys()) & self._unset):
             name = (changes.get(key) or reads.places[key]).name
             raise UnsettledError(not_repeated(f"changes {name} on some calls", _REMEDY).message)
         self._steady |= steady
