@@ -54,7 +54,7 @@ def test_named_parts_are_python_and_can_be_assumed():
     found = report("check", path)
     needs = [each["expr"] for each in found["requirements"]]
     assert ":=" in needs[-1]
-    assert re.search(r"^ +where _1 := max\(", command("check", path).stdout, re.MULTILINE)
+    assert re.search(r"^ +with \$2 = max\(", command("check", path).stdout, re.MULTILINE)
     for sizes in itertools.product([0, 1, 2], repeat=len(dims)):
         point = dict(zip(dims, sizes, strict=True))
         broadcasts = len(set(sizes) - {1}) <= 1
@@ -63,7 +63,9 @@ def test_named_parts_are_python_and_can_be_assumed():
             size = eval(found["outputs"][0]["shape"][0], {}, point)
             assert (size,) == np.broadcast_shapes(*sizes)
     assumed = [word for need in needs for word in ("--assume", need)]
-    assert report("check", path, *assumed)["requirements"] == []
+    bounds = [word for dim in dims for word in ("--dim", f"{dim}=0:9")]
+    assert report("check", path, *bounds, status=1)["error"]["kind"] == "constraint_violation"
+    assert report("check", path, *bounds, *assumed)["requirements"] == []
 
 
 def test_a_named_part_does_not_divide_by_a_zero_that_is_ruled_out():
