@@ -36,7 +36,7 @@ if(DIMGUARD_SANITIZE MATCHES fuzzer)
   add_compile_options(-fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt)
 endif()
 
-include(cmake/Dependencies.cmake)
+include(tools/cmake/Dependencies.cmake)
 
 function(glob_sources variable)
   list(TRANSFORM ARGN APPEND "/*.c")
@@ -49,14 +49,15 @@ add_library(dimguard_runtime_objects OBJECT ${runtime_sources})
 target_include_directories(dimguard_runtime_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard_runtime_objects PUBLIC dimguard_runtime_dependencies)
 
-glob_sources(compiler_sources io symbolic ir guards codegen frontend jit report)
+glob_sources(compiler_sources symbolic ir guards codegen frontend jit tools)
+list(FILTER compiler_sources EXCLUDE REGEX "/tools/(cli|bench)/[^/]*$")
 add_library(dimguard_objects OBJECT ${compiler_sources})
 target_include_directories(dimguard_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard_objects PUBLIC dimguard_dependencies)
 
 set(public_headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-set(public_names LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-include(cmake/Runtime.cmake)
+set(public_names LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/exports.map)
+include(tools/cmake/Runtime.cmake)
 
 add_library(dimguard_library SHARED $<TARGET_OBJECTS:dimguard_runtime_objects>
                                     $<TARGET_OBJECTS:dimguard_objects>)
@@ -67,7 +68,7 @@ target_link_options(dimguard_library PRIVATE ${public_names} LINKER:-z,nodelete)
 set_target_properties(dimguard_library PROPERTIES OUTPUT_NAME dimguard SOVERSION 1)
 
 # These link the shared library, and so can use nothing that it hides.
-glob_sources(command_sources cli)
+glob_sources(command_sources tools/cli)
 add_executable(dimguard ${command_sources})
 target_include_directories(dimguard PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(dimguard PRIVATE dimguard_library)
@@ -84,10 +85,10 @@ add_executable(server examples/server.c)
 target_link_libraries(server PRIVATE dimguard_rt_static)
 
 add_subdirectory(python)
-include(cmake/Install.cmake)
+include(tools/cmake/Install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)
-  add_subdirectory(bench)
+  add_subdirectory(tools/bench bench)
   add_subdirectory(tests)
 endif()

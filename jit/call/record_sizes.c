@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/model_files.h"
 #include "base/text.h"
-#include "io/shape_log.h"
 #include "jit/inspect/sizes.h"
 #include "jit/state.h"
 

@@ -10,13 +10,13 @@
 #include "base/dtype.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "io/array_set.h"
-#include "io/npy.h"
-#include "io/shape_log.h"
 #include "runtime/custom/schema.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 #include "tests/support/files.h"
+#include "tools/io/array_set.h"
+#include "tools/io/npy.h"
+#include "tools/io/shape_log.h"
 
 #define MOST_EXAMPLE_ELEMENTS 20000
 

@@ -72,7 +72,7 @@ def test_its_flags_and_dev_commands_exist(each, options):
     lines = each.spans + [line for block in each.blocks for line, _ in block.transcript]
     ours = [line for line in lines if re.match(r"--|(\w+=\S+ )*(build/)?dimguard |\./dev ", line)]
     scripts = words_in(
-        rf'add_argument\(\s*"({FLAG})', "bench/*.py", "examples/*.py", "tests/*/*.py"
+        rf'add_argument\(\s*"({FLAG})', "tools/bench/*.py", "examples/*.py", "tests/*/*.py"
     )
     usage = words_in(r"\n  ([a-z]+(?: [a-z0-9-]+(?= ))?)", "dev")
     known = options | scripts | set(re.findall(FLAG, " ".join(usage)))

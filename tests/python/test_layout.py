@@ -8,16 +8,15 @@ from command import DIMGUARD, ROOT, symbols
 
 HEADERS = sorted((ROOT / "include" / "dimguard").rglob("*.h"))
 
-USERS = ["cli", "python", "examples", "bench"]
+USERS = ["tools/cli", "tools/bench", "python", "examples"]
 LAYERS = [
-    "report",
+    "tools",
     "jit",
     "frontend",
     "codegen",
     "guards",
     "ir",
     "symbolic",
-    "io",
     "runtime",
     "base",
 ]
@@ -36,11 +35,12 @@ def includes(*folders):
 @pytest.mark.parametrize("folder", [*USERS, *LAYERS, "include"])
 def test_includes_point_down(folder):
     allowed = LAYERS[LAYERS.index(folder) :] if folder in LAYERS else [folder]
+    inside = tuple(f"{each}/" for each in allowed)
     wrong = [
         f"{path} includes {header}"
         for path, header, quoted in includes(folder)
         if (quoted or header.split("/")[0] in LAYERS + USERS)
-        and (header.split("/")[0] not in allowed or ".." in header)
+        and (not header.startswith(inside) or ".." in header)
     ]
     assert wrong == []
 

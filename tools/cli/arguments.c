@@ -1,0 +1,272 @@
+#include "tools/cli/arguments.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/syntax.h"
+
+#define COMMAND_NAMES "info, check, run, guards, bench and compile"
+
+struct block {
+    struct block *next;
+    max_align_t bytes[];
+};
+
+dg_status refuse(const char *format, ...)
+{
+    char complaint[512];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(complaint, sizeof complaint, format, values);
+    va_end(values);
+    return dg_set_last_error(DG_ERROR_ARGUMENT, complaint);
+}
+
+/* Zeroed, until arguments_free. */
+static void *allocate(arguments *given, size_t count, size_t size)
+{
+    struct block *block = calloc(1, sizeof *block + count * size);
+    if (!block) {
+        (void)fputs("error: out of memory\n", stderr);
+        exit(dg_status_exit_code(DG_ERROR_MEMORY));
+    }
+    block->next = given->memory;
+    given->memory = block;
+    return block->bytes;
+}
+
+void arguments_free(arguments *given)
+{
+    while (given->memory) {
+        struct block *next = given->memory->next;
+        free(given->memory);
+        given->memory = next;
+    }
+}
+
+static bool parse_natural(const char *word, int64_t most, int64_t *value)
+{
+    char *end = NULL;
+    errno = 0;
+    *value = strtoll(word, &end, 10);
+    return isdigit((unsigned char)*word) && !*end && errno == 0 && *value <= most;
+}
+
+static bool parse_choice(const char *choices, const char *word, choice *chosen)
+{
+    for (*chosen = (choice){.given = true}; *choices; chosen->index++) {
+        size_t length = strcspn(choices, "|");
+        if (strlen(word) == length && strncmp(choices, word, length) == 0)
+            return true;
+        choices += length + (choices[length] == '|');
+    }
+    return false;
+}
+
+static dg_status set_option(arguments *given, const option_syntax *option, const char *value)
+{
+    void *field = (char *)given + option->field;
+    int64_t number = 0;
+    switch (option->kind) {
+    case OPTION_FLAG:
+        *(bool *)field = true;
+        break;
+    case OPTION_TEXT:
+        *(const char **)field = value;
+        break;
+    case OPTION_WORDS:
+        ((words *)field)->items[((words *)field)->count++] = value;
+        break;
+    case OPTION_COUNT:
+    case OPTION_NATURAL:
+        if (!parse_natural(value, INT_MAX, &number) || (option->kind == OPTION_COUNT && !number))
+            return refuse("%s takes a whole number from %d to %d, not '%s'", option->name,
+                          option->kind == OPTION_COUNT, INT_MAX, value);
+        *(int *)field = (int)number;
+        break;
+    case OPTION_CHOICE:
+        if (!parse_choice(option->value, value, field))
+            return refuse("%s takes %s, not '%s'", option->name, option->value, value);
+        break;
+    }
+    return DG_OK;
+}
+
+static const char *long_form(const char *word)
+{
+    if (strcmp(word, "-h") == 0)
+        return "--help";
+    return strcmp(word, "-o") == 0 ? "--out" : word;
+}
+
+/* Takes "--name", "--name VALUE" or "--name=VALUE". Leaves `*next` at the last word that it took.
+ */
+static dg_status parse_option(arguments *given, const command_syntax *chosen, char ***next)
+{
+    const char *word = long_form(**next);
+    int length = (int)strcspn(word, "=");
+    const option_syntax *option = option_table;
+    while (option->name && (strncmp(option->name, word, length) != 0 || option->name[length]))
+        option++;
+    if (!option->name)
+        return refuse("there is no option %.*s; --help lists them", length, word);
+    if (chosen && !(option->commands & chosen->command))
+        return refuse("%s does not take %s", chosen->name, option->name);
+
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (option->kind == OPTION_FLAG)
+        return value ? refuse("%s takes no value", option->name) : set_option(given, option, "");
+    /* A file may give a dim a name that looks like an option. */
+    const char *after = (*next)[1];
+    bool is_declaration = after && strcmp(option->name, "--dim") == 0 && strchr(after, '=');
+    if (!value && after && (is_declaration || strncmp(after, "--", 2) != 0))
+        value = *++*next;
+    if (!value || !*value)
+        return refuse("%s needs a value: %s", option->name, option->value);
+    return set_option(given, option, value);
+}
+
+/* Ends the name at the equals sign before its size, since it may hold others. Gives what follows,
+ * or NULL. */
+static char *end_name(char *name)
+{
+    for (char *sign = strchr(name, '='); sign; sign = strchr(sign + 1, '=')) {
+        if (sign[1 + strcspn(sign + 1, ",=")] != '=') {
+            *sign = '\0';
+            return sign + 1;
+        }
+    }
+    return NULL;
+}
+
+static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes *question)
+{
+    size_t length = strlen(word);
+    char *rest = memcpy(allocate(given, length + 1, 1), word, length + 1);
+    const char **dims = (const char **)allocate(given, length, sizeof *dims);
+    int64_t *sizes = allocate(given, length, sizeof *sizes);
+    for (*question = (dg_dim_sizes){0, dims, sizes}; rest; question->count++) {
+        rest += strspn(rest, " ");
+        dims[question->count] = rest;
+        rest = end_name(rest);
+        if (!rest || !parse_natural(strsep(&rest, ","), INT64_MAX, &sizes[question->count]))
+            return refuse("--at takes sizes such as batch=2,seq=9, not '%s'", word);
+    }
+    return DG_OK;
+}
+
+static const char *missing_operand(const arguments *given)
+{
+    if (!given->model)
+        return "MODEL";
+    if (given->command == COMMAND_RUN)
+        return given->inputs.count == 0 ? "INPUT" : given->out ? NULL : "--out";
+    return given->command == COMMAND_COMPILE && !given->out ? "-o" : NULL;
+}
+
+static dg_status expect_operands(arguments *given, const command_syntax *chosen)
+{
+    if (!chosen)
+        return refuse("give a command: there are " COMMAND_NAMES "; --help says more");
+    const char *missing = missing_operand(given);
+    if (missing)
+        return refuse("%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
+                      chosen->operands);
+    if (given->inputs.count > chosen->most_inputs)
+        return refuse("'%s' is one word too many; the usage is: dimguard %s %s",
+                      given->inputs.items[chosen->most_inputs], chosen->name, chosen->operands);
+    return DG_OK;
+}
+
+static dg_status expect_consistent(arguments *given)
+{
+    if (given->shapes && given->stream.given)
+        return refuse("give --shapes or --stream, not both");
+    if (!given->shapes && !given->stream.given &&
+        (given->command == COMMAND_BENCH || given->save_shapes))
+        return refuse("give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
+    if (!given->stream.given && given->command != COMMAND_RUN && (given->calls || given->seed > 0))
+        return refuse("--calls and --seed go with --stream");
+
+    given->questions = allocate(given, (size_t)given->at.count, sizeof *given->questions);
+    for (int i = 0; i < given->at.count; i++)
+        if (parse_question(given, given->at.items[i], &given->questions[i]))
+            return DG_ERROR_ARGUMENT;
+    return DG_OK;
+}
+
+static dg_status parse_operand(arguments *given, const command_syntax **chosen, const char *word)
+{
+    if (*chosen) {
+        *(given->model ? &given->inputs.items[given->inputs.count++] : &given->model) = word;
+        return DG_OK;
+    }
+    for (const command_syntax *entry = command_table; entry->name; entry++)
+        if (strcmp(entry->name, word) == 0) {
+            *chosen = entry;
+            given->command = entry->command;
+            return DG_OK;
+        }
+    if (strcmp(word, "help") != 0)
+        return refuse("there is no command '%s'; there are " COMMAND_NAMES, word);
+    given->help = true;
+    return DG_OK;
+}
+
+dg_status arguments_parse(arguments *given, int argc, char **argv)
+{
+    *given = (arguments){.seed = -1};
+    words *lists[] = {&given->inputs, &given->ops, &given->dims, &given->assumptions, &given->at};
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        lists[i]->items = (const char **)allocate(given, (size_t)argc, sizeof(char *));
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        given->json |= strcmp(argv[i], "--json") == 0;
+
+    const command_syntax *chosen = NULL;
+    bool options_ended = false;
+    dg_status status = DG_OK;
+    for (char **next = argv + (argc > 0); *next && !status; next++) {
+        if (options_ended || **next != '-')
+            status = parse_operand(given, &chosen, *next);
+        else if (strcmp(*next, "--") == 0)
+            options_ended = true;
+        else
+            status = parse_option(given, chosen, &next);
+    }
+    if (status || given->help || given->version)
+        return status;
+    status = expect_operands(given, chosen);
+    return status ? status : expect_consistent(given);
+}
+
+dg_options arguments_options(const arguments *given)
+{
+    return (dg_options){
+        .size = sizeof(dg_options),
+        .dims = given->dims.items,
+        .dim_count = given->dims.count,
+        .assumptions = given->assumptions.items,
+        .assumption_count = given->assumptions.count,
+        .policy = (dg_policy)choice_after_default(given->policy),
+        .out_of_range = (dg_out_of_range)given->out_of_range.index,
+        .cover = given->cover,
+        .no_recompile = given->no_recompile,
+        .validate = given->validate,
+        .profile = given->profile,
+        .max_variants = given->max_variants,
+        .threads = given->threads,
+        .target = given->target,
+        .dump_dir = given->dump_dir,
+        .device = given->device,
+        .allow_tf32 = given->allow_tf32,
+        .cache = !given->no_cache && given->command != COMMAND_BENCH,
+        .cache_dir = given->no_cache ? NULL : given->cache_dir,
+        .cache_bytes = (int64_t)given->cache_mib << 20,
+        .specialize_after = given->specialize_after,
+    };
+}

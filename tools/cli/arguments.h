@@ -1,0 +1,91 @@
+/* The command line. */
+#ifndef DIMGUARD_TOOLS_CLI_ARGUMENTS_H
+#define DIMGUARD_TOOLS_CLI_ARGUMENTS_H
+
+#include <dimguard/dimguard.h>
+
+/* Bits, so that an option can name the commands that take it. */
+typedef enum command {
+    COMMAND_NONE = 0,
+    COMMAND_INFO = 1,
+    COMMAND_CHECK = 2,
+    COMMAND_RUN = 4,
+    COMMAND_GUARDS = 8,
+    COMMAND_BENCH = 16,
+    COMMAND_COMPILE = 32,
+} command;
+
+typedef struct words {
+    const char **items;
+    int count;
+} words;
+
+/* A choice among an option's words, such as "static|auto|dynamic". */
+typedef struct choice {
+    bool given;
+    int index;
+} choice;
+
+/* For an enum whose 0 is its default, and whose other values are in the order of the words. */
+static inline int choice_after_default(choice chosen)
+{
+    return chosen.given ? chosen.index + 1 : 0;
+}
+
+typedef struct arguments {
+    command command;
+    const char *model;
+    words inputs;
+    words ops;
+
+    words dims;
+    words assumptions;
+    choice policy;
+    choice out_of_range;
+    bool cover;
+    bool no_recompile;
+    bool validate;
+    int max_variants;
+    int threads;
+    const char *device;
+    const char *target;
+    bool allow_tf32;
+    bool share_weights;
+    const char *cache_dir;
+    int cache_mib;
+    bool no_cache;
+    int specialize_after;
+    const char *dump_dir;
+
+    const char *out;
+    const char *shapes;
+    choice stream;
+    int calls;
+    int seed; /* -1 if none is given. */
+    const char *save_shapes;
+    bool compare;
+    bool profile;
+
+    words at;
+    dg_dim_sizes *questions; /* One for each word of `at`. */
+    choice listing;
+    bool show_all;
+    const char *html;
+    bool json;
+    bool help;
+    bool version;
+
+    struct block *memory;
+} arguments;
+
+/* Makes it the latest error, of the kind DG_ERROR_ARGUMENT. */
+__attribute__((format(printf, 1, 2))) dg_status refuse(const char *format, ...);
+
+/* On failure dg_last_error says why, and `json` is still set if it was asked for. */
+dg_status arguments_parse(arguments *given, int argc, char **argv);
+void arguments_free(arguments *given);
+
+/* Borrows from the arguments. */
+dg_options arguments_options(const arguments *given);
+
+#endif

@@ -1,0 +1,218 @@
+#include "tools/cli/commands.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "tools/cli/files.h"
+#include "tools/cli/progress.h"
+
+#define DEFAULT_CALLS 100
+
+/* Returns from the caller if the call fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        dg_status failure = call;                                                                  \
+        if (failure)                                                                               \
+            return failure;                                                                        \
+    } while (0)
+
+typedef dg_status (*input_step)(job *work, int index, dg_tensor *const *inputs, void *context);
+
+dg_report_options job_report_options(const job *work)
+{
+    const arguments *given = work->given;
+    return (dg_report_options){
+        .size = sizeof(dg_report_options),
+        .format = given->json ? DG_FORMAT_JSON : DG_FORMAT_TEXT,
+        .title = given->model,
+        .input = work->input,
+        .show_all = given->show_all,
+        .questions = given->questions,
+        .question_count = given->at.count,
+        .listing = (dg_listing)choice_after_default(given->listing),
+    };
+}
+
+static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
+{
+    const dg_inputs *inputs = NULL;
+    TRY(dg_inputs_load(work->model, work->given->inputs.items[index], &inputs));
+    for (int i = 0; i < inputs->notice_count; i++)
+        (void)fprintf(stderr, "note: %s\n", inputs->notices[i]);
+    *tensors = inputs->tensors;
+    return DG_OK;
+}
+
+/* Each INPUT has a scope of its own, so that memory does not grow with their number. A failure
+ * leaves that scope open, and with it the error. */
+static dg_status for_each_input(job *work, input_step step, void *context)
+{
+    for (int index = 0; index < work->given->inputs.count; index++) {
+        dg_tensor *const *inputs = NULL;
+        work->input = work->given->inputs.items[index];
+        TRY(dg_scope_begin());
+        TRY(load_inputs(work, index, &inputs));
+        TRY(step(work, index, inputs, context));
+        TRY(dg_scope_end());
+    }
+    work->input = NULL;
+    return DG_OK;
+}
+
+static dg_status info(job *work)
+{
+    dg_report_options options = job_report_options(work);
+    return dg_report_model(work->model, &options, &work->report);
+}
+
+static dg_status check(job *work)
+{
+    dg_tensor *const *example = NULL;
+    if (work->given->inputs.count)
+        TRY(load_inputs(work, 0, &example));
+    const dg_proof *proof = NULL;
+    TRY(dg_prove(work->function, example, &proof));
+    dg_report_options options = job_report_options(work);
+    return dg_report_proof(proof, &options, &work->report);
+}
+
+static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *log)
+{
+    dg_tensor *const *outputs = NULL;
+    TRY(dg_call_logged(log, work->input, inputs, &outputs));
+    /* A path that is cut here is too long to be made, which is then the error. */
+    char folder[2 * PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s/%d", work->given->out, index);
+    return dg_outputs_save(outputs, dg_model_get_info(work->model)->output_count, folder);
+}
+
+static dg_status run(job *work)
+{
+    if (work->given->seed >= 0)
+        TRY(dg_function_seed(work->function, (uint64_t)work->given->seed));
+    dg_call_log *log = NULL;
+    TRY(dg_call_log_new(work->function, &log));
+    TRY(for_each_input(work, run_one, log));
+    dg_report_options options = job_report_options(work);
+    return dg_report_calls(log, &options, &work->report);
+}
+
+/* NULL if the command line names none. */
+static dg_status get_stream(const job *work, const dg_stream **stream)
+{
+    const arguments *given = work->given;
+    if (given->shapes)
+        TRY(dg_stream_load(work->function, given->shapes, stream));
+    else if (given->stream.given)
+        TRY(dg_stream_generate(work->function, (dg_stream_kind)given->stream.index,
+                               given->calls ? given->calls : DEFAULT_CALLS,
+                               given->seed < 0 ? 0 : (uint64_t)given->seed, stream));
+    return given->save_shapes ? dg_stream_save(*stream, given->save_shapes) : DG_OK;
+}
+
+static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, void *context)
+{
+    (void)index;
+    (void)context;
+    return dg_prepare(work->function, inputs);
+}
+
+/* `compile` is the same, and saves the variants too. */
+static dg_status guards(job *work)
+{
+    const dg_stream *stream = NULL;
+    TRY(get_stream(work, &stream));
+    if (stream && stream->skipped_count)
+        (void)fprintf(stderr,
+                      "note: skipped %d call%s of other models, artifacts or pickled copies\n",
+                      stream->skipped_count, stream->skipped_count == 1 ? "" : "s");
+    TRY(for_each_input(work, prepare_one, NULL));
+    if (stream)
+        TRY(dg_prepare_stream(work->function, stream));
+    else if (work->given->inputs.count == 0)
+        TRY(dg_prepare(work->function, NULL));
+
+    dg_report_options options = job_report_options(work);
+    if (work->given->command == COMMAND_COMPILE) {
+        TRY(dg_function_save(work->function, work->given->out));
+        options.artifact = work->given->out;
+    }
+    TRY(dg_report_guards(work->function, &options, &work->report));
+    if (!work->given->html)
+        return DG_OK;
+    const char *page = NULL;
+    options.format = DG_FORMAT_HTML;
+    options.stream = stream;
+    TRY(dg_report_guards(work->function, &options, &page));
+    return dg_report_save(page, work->given->html);
+}
+
+static dg_status bench(job *work)
+{
+    const dg_stream *stream = NULL;
+    TRY(get_stream(work, &stream));
+    progress bar = progress_new();
+    dg_options declared = arguments_options(work->given);
+    dg_replay_options how = {.size = sizeof how,
+                             .compare = work->given->compare,
+                             .on_progress = progress_update,
+                             .user = &bar};
+    const dg_replay *replay = NULL;
+    dg_status status = dg_replay_stream(work->model, &declared, stream, &how, &replay);
+    progress_erase(&bar);
+    TRY(status);
+
+    dg_report_options options = job_report_options(work);
+    TRY(dg_report_replay(replay, &options, &work->report));
+    if (!work->given->html)
+        return DG_OK;
+    const char *page = NULL;
+    options.format = DG_FORMAT_HTML;
+    TRY(dg_report_replay(replay, &options, &page));
+    return dg_report_save(page, work->given->html);
+}
+
+static dg_status use_model(job *work)
+{
+    TRY(expect_nothing_lost(work->given, work->model));
+    if (work->given->command == COMMAND_INFO)
+        return info(work);
+    dg_options options = arguments_options(work->given);
+    TRY(dg_compile(work->model, &options, &work->function));
+    switch (work->given->command) {
+    case COMMAND_CHECK:
+        return check(work);
+    case COMMAND_RUN:
+        return run(work);
+    case COMMAND_GUARDS:
+    case COMMAND_COMPILE:
+        return guards(work);
+    default:
+        return bench(work);
+    }
+}
+
+static dg_status use_mapped_model(job *work)
+{
+    mapped_files files = mapped_files_begin(work->given);
+    dg_load_options options = {sizeof options, .share_weights = true};
+    TRY(dg_model_load_with(work->given->model, &options, &work->model));
+    TRY(mapped_files_note(&files, work->model));
+    dg_status status = use_model(work);
+    dg_status rewritten = mapped_files_end(&files, work->model);
+    if (rewritten)
+        work->report = NULL;
+    return rewritten ? rewritten : status;
+}
+
+dg_status job_run(job *work)
+{
+    const arguments *given = work->given;
+    for (int i = 0; i < given->ops.count; i++)
+        TRY(dg_op_load_library(given->ops.items[i]));
+    /* These two read few of the weights or none, so a copy would be most of their time. */
+    if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
+        return use_mapped_model(work);
+    TRY(dg_model_load(given->model, &work->model));
+    return use_model(work);
+}

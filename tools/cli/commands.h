@@ -1,0 +1,20 @@
+/* What each command does. */
+#ifndef DIMGUARD_TOOLS_CLI_COMMANDS_H
+#define DIMGUARD_TOOLS_CLI_COMMANDS_H
+
+#include "tools/cli/arguments.h"
+
+typedef struct job {
+    const arguments *given;
+    dg_model *model;
+    dg_function *function;
+    const char *input;  /* The INPUT in hand, which an error is then about; or NULL. */
+    const char *report; /* What to print on success. It belongs to the caller's scope. */
+} job;
+
+/* Needs `given`. The caller frees the model and the function. */
+dg_status job_run(job *work);
+
+dg_report_options job_report_options(const job *work);
+
+#endif

@@ -1,0 +1,206 @@
+#include "tools/cli/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <search.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REWRITTEN "a file of the model was rewritten while it was being read"
+#define WRITTEN "given for two things to write"
+
+static bool is_same_inode(const struct stat *a, const struct stat *b)
+{
+    return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Writes up to PATH_MAX bytes that are the same for every path to a file, even to a future one. */
+static void identify(char *identity, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        (void)snprintf(identity, PATH_MAX, "%ju:%ju", (uintmax_t)status.st_dev,
+                       (uintmax_t)status.st_ino);
+        return;
+    }
+    if (errno != ENOENT || !*path) {
+        (void)snprintf(identity, PATH_MAX, "%s", path);
+        return;
+    }
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) + (slash == path) : 1,
+                   slash ? path : ".");
+    char target[PATH_MAX] = "";
+    if (readlink(path, target, sizeof target - 1) > 0) {
+        char followed[2 * PATH_MAX];
+        (void)snprintf(followed, sizeof followed, "%s/%s", *target == '/' ? "" : folder, target);
+        identify(identity, followed);
+        return;
+    }
+    identify(identity, folder);
+    size_t length = strlen(identity);
+    if (*name && strcmp(name, ".") != 0)
+        (void)snprintf(identity + length, PATH_MAX - length, "/%s", name);
+}
+
+/* What the command does with each file. It is a tree, since there may be thousands of inputs. */
+typedef struct uses {
+    void *tree;
+    dg_status status; /* The first failure. */
+} uses;
+
+typedef struct use {
+    const char *role;
+    const char *identity;
+} use;
+
+static int compare_uses(const void *a, const void *b)
+{
+    return strcmp(((const use *)a)->identity, ((const use *)b)->identity);
+}
+
+/* Gives the file's earlier role, or NULL. If it had none it gets this one, which may be NULL. */
+static const char *claim(uses *all, const char *path, const char *role)
+{
+    struct stat status;
+    if (all->status || !path || !*path ||
+        (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
+        return NULL;
+    char identity[PATH_MAX];
+    identify(identity, path);
+    const use *const *earlier =
+        (const use *const *)tfind(&(use){role, identity}, &all->tree, compare_uses);
+    if (earlier || !role)
+        return earlier ? (*earlier)->role : NULL;
+    size_t bytes = strlen(identity) + 1;
+    use *added = malloc(sizeof *added + bytes);
+    if (added)
+        *added = (use){role, memcpy(added + 1, identity, bytes)};
+    if (!added || !tsearch(added, &all->tree, compare_uses)) {
+        free(added);
+        all->status = dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
+    }
+    return NULL;
+}
+
+static void claim_to_write(uses *all, const char *path, const char *role)
+{
+    const char *earlier = claim(all, path, role);
+    if (earlier)
+        all->status = refuse("%s is %s; write to another file", path, earlier);
+}
+
+static void claim_input(uses *all, const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder) {
+        claim(all, path, "an input");
+        return;
+    }
+    for (const struct dirent *file = readdir(folder); file; file = readdir(folder)) {
+        char inside[2 * PATH_MAX];
+        (void)snprintf(inside, sizeof inside, "%s/%s", path, file->d_name);
+        if (fnmatch("*.npy", file->d_name, FNM_CASEFOLD) == 0 ||
+            fnmatch("input_*.pb", file->d_name, 0) == 0)
+            claim(all, inside, "an array of an input");
+    }
+    closedir(folder);
+}
+
+/* Each output replaces what has its name, so two can meet only by sharing a folder. */
+static void claim_outputs(uses *all, const char *out, int call, int count)
+{
+    char path[2 * PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/%d", out, call);
+    claim_to_write(all, path, WRITTEN);
+    for (int output = 0; output < count; output++) {
+        (void)snprintf(path, sizeof path, "%s/%d/output_%d.npy", out, call, output);
+        claim_to_write(all, path, NULL);
+    }
+}
+
+dg_status expect_nothing_lost(const arguments *given, const dg_model *model)
+{
+    const dg_model_info *info = dg_model_get_info(model);
+    uses all = {0};
+    claim(&all, given->shapes, "the shapes file itself");
+    for (int i = 0; i < given->inputs.count; i++)
+        claim_input(&all, given->inputs.items[i]);
+    for (int i = 0; i < given->ops.count; i++)
+        claim(&all, given->ops.items[i], "a library of ops");
+
+    /* The library itself keeps these off the model's files. */
+    if (given->command != COMMAND_INFO)
+        claim_to_write(&all, getenv("DIMGUARD_RECORD"), WRITTEN);
+    for (int call = 0; given->command == COMMAND_RUN && call < given->inputs.count; call++)
+        claim_outputs(&all, given->out, call, info->output_count);
+
+    for (int i = 0; i < info->file_count; i++) {
+        const char *role = i == 0 ? "the model itself" : "the model's external data";
+        claim(&all, info->files[i]->path, role);
+    }
+    claim_to_write(&all, given->out, WRITTEN);
+    claim_to_write(&all, given->html, WRITTEN);
+    claim_to_write(&all, given->save_shapes, WRITTEN);
+    tdestroy(all.tree, free);
+    return all.status;
+}
+
+static volatile sig_atomic_t answers_in_json;
+
+/* What reading a mapping does once the file has been cut. */
+static void on_bus_error(int number)
+{
+    (void)number;
+    static const char text[] = "error: " REWRITTEN "\n";
+    static const char json[] =
+        "{\"error\": {\"kind\": \"unreadable\", \"message\": \"" REWRITTEN "\", "
+        "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n";
+    (void)!(answers_in_json ? write(STDOUT_FILENO, json, sizeof json - 1)
+                            : write(STDERR_FILENO, text, sizeof text - 1));
+    _exit(3);
+}
+
+mapped_files mapped_files_begin(const arguments *given)
+{
+    answers_in_json = given->json;
+    (void)signal(SIGBUS, on_bus_error);
+    mapped_files files = {0};
+    (void)stat(given->model, &files.first);
+    return files;
+}
+
+dg_status mapped_files_note(mapped_files *files, const dg_model *model)
+{
+    const dg_model_info *info = dg_model_get_info(model);
+    files->each = calloc((size_t)info->file_count, sizeof *files->each);
+    if (!files->each)
+        return dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
+    files->each[0] = files->first;
+    for (int i = 1; i < info->file_count; i++)
+        (void)stat(info->files[i]->path, &files->each[i]);
+    return DG_OK;
+}
+
+dg_status mapped_files_end(mapped_files *files, const dg_model *model)
+{
+    const dg_model_info *info = dg_model_get_info(model);
+    bool is_rewritten = false;
+    for (int i = 0; files->each && i < info->file_count; i++) {
+        const struct stat *before = &files->each[i];
+        struct stat now;
+        is_rewritten |= stat(info->files[i]->path, &now) == 0 && is_same_inode(before, &now) &&
+                        (now.st_size != before->st_size ||
+                         memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim) != 0);
+    }
+    free(files->each);
+    files->each = NULL;
+    return is_rewritten ? dg_set_last_error(DG_ERROR_UNREADABLE, REWRITTEN) : DG_OK;
+}

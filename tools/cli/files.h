@@ -1,0 +1,25 @@
+/* What the command must not do to the files that it reads, nor suffer from them. */
+#ifndef DIMGUARD_TOOLS_CLI_FILES_H
+#define DIMGUARD_TOOLS_CLI_FILES_H
+
+#include <sys/stat.h>
+
+#include "tools/cli/arguments.h"
+
+/* Refuses to write a file that the command also reads or writes, under any of its names. */
+dg_status expect_nothing_lost(const arguments *given, const dg_model *model);
+
+/* For a model whose files are mapped, where a rewrite must end in an error and not in a crash or in
+ * an answer about a mixture of two files. */
+typedef struct mapped_files {
+    struct stat first;
+    struct stat *each;
+} mapped_files;
+
+/* Call them in this order: before the model is loaded, right after, and once it has been used. The
+ * last gives DG_ERROR_UNREADABLE if a file was rewritten. */
+mapped_files mapped_files_begin(const arguments *given);
+dg_status mapped_files_note(mapped_files *files, const dg_model *model);
+dg_status mapped_files_end(mapped_files *files, const dg_model *model);
+
+#endif

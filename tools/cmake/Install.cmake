@@ -1,0 +1,36 @@
+# What `cmake --install` gives; or, when pip builds, what the wheel holds beside the Python files.
+if(SKBUILD)
+  set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+  install(TARGETS dimguard_python DESTINATION dimguard)
+  install(TARGETS dimguard DESTINATION dimguard/bin)
+  install(TARGETS dimguard_library LIBRARY DESTINATION dimguard/lib NAMELINK_SKIP)
+  return()
+endif()
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Paths are relative throughout, so the prefix can be chosen when installing, and moved afterwards.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+
+set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib} EXPORT_NAME command)
+set_target_properties(dimguard_library PROPERTIES EXPORT_NAME dimguard)
+set_target_properties(dimguard_rt PROPERTIES EXPORT_NAME rt)
+set_target_properties(dimguard_rt_static PROPERTIES EXPORT_NAME rt_static)
+install(TARGETS dimguard dimguard_library dimguard_rt dimguard_rt_static EXPORT dimguard
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/dimguard TYPE INCLUDE)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/dimguard)
+install(EXPORT dimguard NAMESPACE dimguard:: FILE dimguard-config.cmake
+        DESTINATION ${package_folder})
+write_basic_package_version_file(dimguard-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/dimguard-config-version.cmake DESTINATION ${package_folder})
+
+function(install_pkg_config name description private_libraries)
+  configure_file(tools/cmake/library.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+install_pkg_config(dimguard "A JIT compiler for tensor programs whose sizes vary within bounds" "")
+install_pkg_config(dimguard_rt "Runs dimguard's artifacts, without the compiler" "-pthread -lm -ldl")

@@ -1,0 +1,222 @@
+#include "tools/formats/glossary.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "tools/formats/readable.h"
+
+/* In characters. */
+#define LONGEST_PLAIN 72
+#define SHORTEST_PART 12
+#define SHORTEST_REPEATED 20
+#define NAME_LENGTH 2
+
+/* A list with more, such as a table written as a sum of steps, shows only how it starts. */
+#define MOST_TERMS 8
+#define MOST_DEFINITIONS 12
+#define MOST_DIMS 4
+
+typedef struct glossary_entry {
+    const phrase *subject;
+    int uses;
+    int64_t length; /* With its own parts named. 0 until they have been chosen. */
+    bool is_part;
+    bool is_abridged;
+    int number; /* 0 until the name is used. */
+} entry;
+
+/* A part is the same with or without parentheses. */
+static entry *entry_of(glossary *names, const phrase *subject)
+{
+    if (subject->kind == PHRASE_BRACKET)
+        subject = subject->operands.items[0];
+    void **slot = map_at_pointer(scratch(), &names->entries, subject);
+    if (!*slot)
+        *slot = ARENA_COPY(scratch(), entry, &(entry){.subject = subject}, 1);
+    return *slot;
+}
+
+typedef VEC(entry *) entry_vec;
+
+/* The phrases in this one, each once and before its users. There is no
+ * recursion, since named parts can nest as deeply as a model does. */
+static entry_vec entries_under(glossary *names, entry *root, bool only_new)
+{
+    typedef struct visit {
+        entry *at;
+        int next;
+    } visit;
+    entry_vec found = {0};
+    map seen = {0};
+    VEC(visit) path = {0};
+    VEC_PUSH(scratch(), &path, (visit){root, 0});
+    while (path.count > 0) {
+        visit *last = &path.items[path.count - 1];
+        if (last->next == last->at->subject->operands.count) {
+            VEC_PUSH(scratch(), &found, path.items[--path.count].at);
+            continue;
+        }
+        entry *operand = entry_of(names, last->at->subject->operands.items[last->next++]);
+        void **slot = map_at_pointer(scratch(), &seen, operand);
+        if (!*slot && !(only_new && operand->length))
+            VEC_PUSH(scratch(), &path, (visit){operand, 0});
+        *slot = operand;
+    }
+    return found;
+}
+
+static int64_t length_of(glossary *names, const phrase *subject)
+{
+    int64_t length = 0;
+    for (int i = 0; i < subject->words.count; i++)
+        length += (int64_t)strlen(subject->words.items[i]);
+    for (int i = 0; i < subject->operands.count; i++) {
+        const phrase *operand = subject->operands.items[i];
+        const entry *own = entry_of(names, operand);
+        length += own->is_part ? NAME_LENGTH : own->length + 2L * (operand->kind == PHRASE_BRACKET);
+    }
+    return length;
+}
+
+/* NULL if a name would save little on any. */
+static entry *longest_operand(glossary *names, const phrase *subject)
+{
+    entry *longest = NULL;
+    for (int i = 0; i < subject->operands.count; i++) {
+        entry *own = entry_of(names, subject->operands.items[i]);
+        if (!own->is_part && own->subject->kind == PHRASE_LIST &&
+            own->length >= (longest ? longest->length + 1 : SHORTEST_PART))
+            longest = own;
+    }
+    return longest;
+}
+
+/* Its operands have theirs. */
+static void choose_own_parts(glossary *names, entry *own)
+{
+    const phrase *subject = own->subject;
+    own->length = length_of(names, subject);
+    bool has_many = subject->operands.count > MOST_TERMS;
+    own->is_abridged = has_many && own->length > 2L * LONGEST_PLAIN && !names->is_unabridged;
+    for (entry *longest = NULL;
+         !has_many && own->length > LONGEST_PLAIN && (longest = longest_operand(names, subject));) {
+        longest->is_part = true;
+        own->length = length_of(names, subject);
+    }
+    own->is_part = own->is_abridged || (subject->kind == PHRASE_LIST && own->uses > 1 &&
+                                        own->length >= SHORTEST_REPEATED);
+}
+
+static void choose_parts(glossary *names, entry *root)
+{
+    if (root->length)
+        return;
+    entry_vec fresh = entries_under(names, root, true);
+    for (int i = 0; i < fresh.count; i++) {
+        const phrase *user = fresh.items[i]->subject;
+        for (int k = 0; k < user->operands.count; k++)
+            entry_of(names, user->operands.items[k])->uses++;
+    }
+    for (int i = 0; i < fresh.count; i++)
+        choose_own_parts(names, fresh.items[i]);
+}
+
+static void add_name(glossary *names, entry *part, text *out)
+{
+    if (!part->number) {
+        VEC_PUSH(scratch(), &names->named, part);
+        part->number = names->named.count;
+    }
+    text_format(out, "$%d", part->number);
+}
+
+static void add_phrase(glossary *names, const phrase *subject, text *out);
+
+/* Stops before an operand once the text has this length. */
+static void spell_out(glossary *names, const phrase *subject, size_t enough, text *out)
+{
+    for (int i = 0; i < subject->operands.count; i++) {
+        text_add(out, subject->words.items[i]);
+        if (i > 0 && out->length >= enough) {
+            text_add(out, "...");
+            break;
+        }
+        add_phrase(names, subject->operands.items[i], out);
+    }
+    text_add(out, subject->words.items[subject->operands.count]);
+}
+
+static void add_phrase(glossary *names, const phrase *subject, text *out)
+{
+    entry *own = entry_of(names, subject);
+    if (own->is_part)
+        add_name(names, own, out);
+    else
+        spell_out(names, subject, SIZE_MAX, out);
+}
+
+/* An expression in a sentence is set off from it. What a user typed may be spaced in other ways,
+ * and a stretch of that is no operand of the rest. */
+static bool stands_alone(const char *words, const char *start, const char *end)
+{
+    const char *const operators = "+-*/%<>=";
+    while (start > words && start[-1] == ' ')
+        start--;
+    end += strspn(end, " ");
+    return !(start > words && strchr(operators, start[-1])) && !(*end && strchr(operators, *end));
+}
+
+const char *glossary_shorten(glossary *names, const char *words)
+{
+    text out = {.owner = scratch()};
+    for (const char *next = words; *next;) {
+        const char *start = next;
+        bool may_start = start == words || strchr(" [", start[-1]);
+        const phrase *found = may_start ? phrase_read(&names->reader, &next) : NULL;
+        next += !found;
+        entry *own = found && found->operands.count ? entry_of(names, found) : NULL;
+        bool is_long = own && (next - start > LONGEST_PLAIN || own->number ||
+                               memmem(start, (size_t)(next - start), ":=", 2));
+        if (!is_long || !stands_alone(words, start, next)) {
+            text_add_bytes(&out, start, (size_t)(next - start));
+            continue;
+        }
+        choose_parts(names, own);
+        add_phrase(names, found, &out);
+    }
+    return text_string(&out);
+}
+
+static const char *dims_of(glossary *names, entry *part)
+{
+    entry_vec all = entries_under(names, part, false);
+    string_vec dims = {0};
+    for (int i = 0; i < all.count; i++) {
+        if (all.items[i]->subject->kind == PHRASE_DIM)
+            VEC_PUSH(scratch(), &dims, all.items[i]->subject->words.items[0]);
+    }
+    return dims.count > MOST_DIMS ? format("%d dims", dims.count)
+                                  : join(dims.items, dims.count, ", ");
+}
+
+string_vec glossary_definitions(glossary *names)
+{
+    string_vec lines = {0};
+    while (names->defined < names->named.count) {
+        entry *part = names->named.items[names->defined++];
+        text out = {.owner = scratch()};
+        text_format(&out, "$%d = ", part->number);
+        if (lines.count >= MOST_DEFINITIONS && !names->is_unabridged) {
+            text_format(&out, "... (an expression in %s)", dims_of(names, part));
+        } else if (part->is_abridged) {
+            spell_out(names, part->subject, LONGEST_PLAIN / 3, &out);
+            text_format(&out, " (%d terms in %s)", part->subject->operands.count,
+                        dims_of(names, part));
+        } else {
+            spell_out(names, part->subject, SIZE_MAX, &out);
+        }
+        VEC_PUSH(scratch(), &lines, text_string(&out));
+    }
+    return lines;
+}

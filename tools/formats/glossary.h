@@ -1,0 +1,23 @@
+/* Long expressions as people read them: in short parts, each under a name such as $1. No dim is
+ * spelled like that. JSON does not come through here, so it stays exact. */
+#ifndef DIMGUARD_TOOLS_FORMATS_GLOSSARY_H
+#define DIMGUARD_TOOLS_FORMATS_GLOSSARY_H
+
+#include "tools/formats/phrases.h"
+
+/* In scratch(). A zeroed one is empty. A part keeps its name for as long as the glossary lasts. */
+typedef struct glossary {
+    bool is_unabridged; /* No terms and no parts are left out, however many there are. */
+    phrase_reader reader;
+    map entries; /* By phrase. */
+    VEC(struct glossary_entry *) named;
+    int defined; /* How many of those have been given out. */
+} glossary;
+
+/* The text, which may be an expression or a sentence, with its long expressions shortened. */
+const char *glossary_shorten(glossary *names, const char *words);
+
+/* "$1 = ..." for each name that has come into use since the last call. */
+string_vec glossary_definitions(glossary *names);
+
+#endif

@@ -1,0 +1,37 @@
+/* Shapes files: CSV with dim names as its header and one call a row, or JSON Lines with one object
+ * a call. */
+#ifndef DIMGUARD_TOOLS_IO_SHAPE_LOG_H
+#define DIMGUARD_TOOLS_IO_SHAPE_LOG_H
+
+#include <stdint.h>
+
+#include "base/vec.h"
+
+#define NO_DEFAULT_SIZE (-1)
+
+/* What to look for in a file. */
+typedef struct shape_columns {
+    int count;
+    const char *const *dims;
+    const int64_t *defaults; /* For each dim its size if the file lacks it, or NO_DEFAULT_SIZE. */
+
+    /* Gives the tag whose calls are wanted. It is asked only if the file has several. May be NULL.
+     */
+    const char *(*tag_of)(const void *model);
+    const void *model;
+} shape_columns;
+
+typedef struct shape_log {
+    VEC(int64_t) sizes; /* Call after call, in the order of the columns. */
+    int_vec rows;       /* For each call its line in the file. */
+    int skipped_count;  /* The calls of other models. */
+} shape_log;
+
+/* Raises DG_ERROR_DAMAGED, naming the row, rather than guess or skip. */
+shape_log shape_log_read(arena *owner, const char *path, const shape_columns *columns);
+
+/* Writes CSV. */
+void shape_log_write(const char *path, const char *const *dims, int dim_count, const int64_t *sizes,
+                     int call_count);
+
+#endif

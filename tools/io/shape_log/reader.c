@@ -1,0 +1,118 @@
+#include "tools/io/shape_log/reader.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "tools/io/size_text.h"
+
+void log_refuse_row(const log_reader *reader, int row, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *cause = arena_vformat(scratch(), format, arguments);
+    va_end(arguments);
+    raise_error(DG_ERROR_DAMAGED, "%s, row %d: %s", reader->path, row, cause);
+}
+
+const char *log_loose_name(const char *name)
+{
+    char *loose = arena_strdup(scratch(), name);
+    char *end = loose;
+    for (; *name; name++)
+        if (!strchr(" \t\n_-#`'", *name))
+            *end++ = (char)tolower((unsigned char)*name);
+    *end = '\0';
+    return loose;
+}
+
+static bool is_wanted(const log_reader *reader, const char *name)
+{
+    for (int dim = 0; dim < reader->wanted->count; dim++)
+        if (strcmp(name, reader->wanted->dims[dim]) == 0)
+            return true;
+    return false;
+}
+
+/* A name that is exactly one dim's is never taken for another's. */
+static int count_places(const log_reader *reader, const string_vec *names, int dim, bool exactly,
+                        int *place)
+{
+    int count = 0;
+    for (int i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (exactly ? strcmp(name, reader->wanted->dims[dim]) == 0
+                    : !is_wanted(reader, name) &&
+                          !strcmp(log_loose_name(name), reader->loose_dims[dim])) {
+            *place = i;
+            count++;
+        }
+    }
+    return count;
+}
+
+log_header log_match_names(const log_reader *reader, const string_vec *names)
+{
+    const shape_columns *wanted = reader->wanted;
+    log_header matched = {.places = ARENA_ARRAY(scratch(), int, wanted->count)};
+    for (int dim = 0; dim < wanted->count; dim++) {
+        int *place = &matched.places[dim];
+        *place = NO_COLUMN;
+        int count = count_places(reader, names, dim, true, place);
+        if (count == 0)
+            count = count_places(reader, names, dim, false, place);
+        matched.found += count > 0;
+        for (int other = 0; other < dim; other++)
+            count += *place != NO_COLUMN && matched.places[other] == *place;
+        if (count > 1)
+            matched.doubled = wanted->dims[dim];
+        if (count == 0 && wanted->defaults[dim] == NO_DEFAULT_SIZE && !matched.missing)
+            matched.missing = wanted->dims[dim];
+    }
+    return matched;
+}
+
+static const char *joined(const char *const *names, int count)
+{
+    text out = {.owner = scratch()};
+    for (int i = 0; i < count; i++)
+        text_format(&out, "%s%.60s", i ? ", " : "", names[i]);
+    return count ? text_string(&out) : "nothing";
+}
+
+void log_expect_complete(const log_reader *reader, const log_header *matched, const csv_row *names)
+{
+    if (matched->missing)
+        log_refuse_row(reader, names->line,
+                       "the dim %s is missing; the row has %s, and the model %s", matched->missing,
+                       joined(names->cells.items, names->cells.count),
+                       joined(reader->wanted->dims, reader->wanted->count));
+    if (matched->doubled)
+        log_refuse_row(reader, names->line, "it is unclear which column is %s; rename one of them",
+                       matched->doubled);
+}
+
+void log_add_call(log_reader *reader, const log_header *matched, const csv_row *values)
+{
+    for (int dim = 0; dim < reader->wanted->count; dim++) {
+        int place = matched->places[dim];
+        int64_t size = reader->wanted->defaults[dim];
+        if (place >= 0) {
+            const char *name = reader->wanted->dims[dim];
+            const char *cell = place < values->cells.count ? values->cells.items[place] : "";
+            if (!*cell)
+                log_refuse_row(reader, values->line, "%s has no value", name);
+            const char *fault = size_text_parse(cell, &size);
+            if (fault)
+                log_refuse_row(reader, values->line, "%s is '%.60s', which %s", name, cell, fault);
+        }
+        VEC_PUSH(reader->owner, &reader->log.sizes, size);
+    }
+    VEC_PUSH(reader->owner, &reader->log.rows, values->line);
+}
+
+bool log_starts_comment(const char *line)
+{
+    return *line == '#' || strncmp(line, "//", 2) == 0 || strncmp(line, "```", 3) == 0;
+}

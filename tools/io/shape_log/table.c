@@ -1,0 +1,119 @@
+/* A shapes file as delimited text: finds its header, and tells calls from other rows. */
+#include <ctype.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "tools/io/shape_log/reader.h"
+
+#define DELIMITERS ",;\t| "
+#define MOST_TITLE_ROWS 1000
+
+static log_header match_cells(const log_reader *reader, const csv_row *row)
+{
+    string_vec names = {0};
+    for (int i = 0; i < row->cells.count; i++)
+        VEC_PUSH(scratch(), &names, csv_unguard(row->cells.items[i]));
+    return log_match_names(reader, &names);
+}
+
+/* Leaves `rows` past the row that names the most dims, under the delimiter that makes it do so. */
+static csv_row find_header(const log_reader *reader, csv_reader *rows)
+{
+    const char *start = rows->next;
+    csv_row best = {.line = 1};
+    int best_score = -1;
+    for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
+        csv_reader trial = {.next = start, .delimiter = *delimiter};
+        csv_row row;
+        while (trial.line < MOST_TITLE_ROWS && csv_take_row(scratch(), &trial, &row)) {
+            if (row.cells.count == 0)
+                continue;
+            int found = match_cells(reader, &row).found;
+            /* A title is a sentence too, and may have the dims among its words. */
+            bool is_prose =
+                *delimiter == ' ' && row.cells.count > found + (*row.cells.items[0] == '#');
+            int score = 2 * found - is_prose;
+            if (score > best_score) {
+                best_score = score;
+                best = row;
+                *rows = trial;
+            }
+        }
+    }
+    return best;
+}
+
+/* A comment, or a line of dashes under a header. */
+static bool is_decoration(const csv_row *row, const log_header *matched)
+{
+    bool only_dashes = true;
+    for (int i = 0; i < row->cells.count; i++) {
+        const char *cell = row->cells.items[i];
+        only_dashes &= !*cell || (strlen(cell) >= 3 && !cell[strspn(cell, "-=:+")]);
+    }
+    if (only_dashes)
+        return true;
+    /* "#12" may be an identifier in a column of its own. */
+    const char *first = row->cells.items[0];
+    return log_starts_comment(first) &&
+           (first[0] != '#' || first[1] == ' ' || row->width < matched->width);
+}
+
+static log_header take_header(const log_reader *reader, csv_row *names, char delimiter)
+{
+    /* numpy.savetxt puts "# " before its header. */
+    if (delimiter == ' ' && names->cells.count > 1 && strcmp(names->cells.items[0], "#") == 0) {
+        names->cells.items++;
+        names->cells.count--;
+        names->width--;
+    }
+    log_header matched = match_cells(reader, names);
+    log_expect_complete(reader, &matched, names);
+    matched.width = names->width;
+    return matched;
+}
+
+/* Logs that were joined repeat their header, perhaps in another order. */
+static bool is_header(const log_reader *reader, const csv_row *row, const log_header *current)
+{
+    for (int dim = 0; dim < reader->wanted->count; dim++) {
+        int place = current->places[dim];
+        if (place != NO_COLUMN && place < row->cells.count &&
+            isdigit((unsigned char)*row->cells.items[place]))
+            return false;
+    }
+    log_header matched = match_cells(reader, row);
+    return matched.found > 0 && !matched.missing;
+}
+
+static void expect_call(const log_reader *reader, const log_header *current, const csv_row *row)
+{
+    if (row->cells.count > current->width)
+        log_refuse_row(reader, row->line, "it has %d cells and the header has %d", row->cells.count,
+                       current->width);
+    static const char *const sums[] = {"total", "totals", "subtotal", "grandtotal"};
+    const char *label = log_loose_name(row->cells.items[0]);
+    for (int i = 0; i < COUNT_OF(sums); i++)
+        if (strcmp(label, sums[i]) == 0)
+            log_refuse_row(reader, row->line,
+                           "'%s' looks like a sum and not a call; remove the row",
+                           row->cells.items[0]);
+}
+
+void log_read_csv(log_reader *reader, const char *contents)
+{
+    csv_reader rows = {.next = contents, .delimiter = ','};
+    csv_row row = find_header(reader, &rows);
+    log_header current = take_header(reader, &row, rows.delimiter);
+    while (csv_take_row(scratch(), &rows, &row)) {
+        if (row.unclosed)
+            log_refuse_row(reader, row.line, "a quote opens and never closes");
+        if (is_header(reader, &row, &current)) {
+            current = take_header(reader, &row, rows.delimiter);
+        } else if (!is_decoration(&row, &current)) {
+            expect_call(reader, &current, &row);
+            log_add_call(reader, &current, &row);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+/* Inputs for the calls of a stream. */
+#ifndef DIMGUARD_TOOLS_REPLAY_FEEDER_H
+#define DIMGUARD_TOOLS_REPLAY_FEEDER_H
+
+#include <dimguard/replay.h>
+
+#include "runtime/buffer.h"
+
+typedef struct feeder {
+    const dg_model_info *model;
+    const dg_stream *stream;
+    const dg_replay_options *options;
+    rt_buffer **data; /* For each input, enough for the largest call so far. */
+} feeder;
+
+/* Lasts as long as scratch(). Raises unless the stream has every dim of the model's inputs. */
+feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_replay_options *options);
+
+/* An array in scratch() of tensors in the innermost scope. */
+dg_tensor **feeder_inputs(const feeder *from, int call);
+
+#endif

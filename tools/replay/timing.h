@@ -1,0 +1,28 @@
+/* Measuring calls and the process. */
+#ifndef DIMGUARD_TOOLS_REPLAY_TIMING_H
+#define DIMGUARD_TOOLS_REPLAY_TIMING_H
+
+#include <dimguard/replay.h>
+
+#include "base/arena.h"
+
+/* Raises if the call fails. The reason is copied to the arena. */
+dg_timed_call time_call(arena *owner, dg_function *function, dg_tensor *const *inputs,
+                        dg_tensor **outputs);
+
+/* Seconds for one run of the guard function on these inputs. */
+double time_dispatch(dg_function *function, dg_tensor *const *inputs);
+
+/* Sorts the values. 0 if there are none. */
+double median(double *values, int count);
+
+/* By nearest rank, so that it is the time of a call that happened. Sorts the values. */
+double percentile(double *values, int count, int percent);
+
+/* Gives freed memory back to the system, and makes the present use the peak. */
+void peak_memory_reset(void);
+
+/* Resident bytes, or 0 where the system does not say. */
+int64_t peak_memory(void);
+
+#endif

@@ -1,0 +1,15 @@
+/* How every report is asked for, and handed over. */
+#ifndef DIMGUARD_TOOLS_REPORT_DOCUMENT_H
+#define DIMGUARD_TOOLS_REPORT_DOCUMENT_H
+
+#include <dimguard/report.h>
+
+dg_report_options report_options_read(const dg_report_options *given);
+
+/* Whether it is JSON. Raises unless it is that or text. */
+bool is_json_format(dg_format chosen);
+
+/* Copies a finished document to the innermost scope. */
+dg_status deliver(const char *document, const char **out);
+
+#endif

@@ -1,0 +1,37 @@
+/* The frame that charts share: a plotting area with labelled ticks, in SVG. */
+#ifndef DIMGUARD_TOOLS_REPORT_HTML_CHART_H
+#define DIMGUARD_TOOLS_REPORT_HTML_CHART_H
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+#define CHART_WIDTH 946
+#define CHART_LEFT 74
+#define CHART_TOP 24
+#define PLOT_WIDTH 856
+
+typedef struct chart {
+    text *page;
+    int height; /* Of the plotting area. */
+} chart;
+
+/* To a tenth, and without "%f", whose decimal point depends on the locale. In scratch(). */
+const char *pixels(double value);
+
+/* Places are shares of the plotting area, from its lower left corner. */
+double chart_x(double share);
+double chart_y(const chart *drawn, double share);
+
+/* `y_name` may be NULL. */
+chart chart_begin(text *page, int height, const char *x_name, const char *y_name);
+void chart_x_tick(const chart *drawn, double share, const char *label);
+void chart_y_tick(const chart *drawn, double share, const char *label);
+void chart_circle(const chart *drawn, double x_share, double y_share, double radius,
+                  const char *classes, const char *tooltip);
+void chart_end(const chart *drawn);
+
+/* 1, 2 or 5 times a power of ten: the smallest that splits the span into at most `most` parts. */
+int64_t round_step(int64_t span, int most);
+
+#endif

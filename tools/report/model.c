@@ -1,0 +1,75 @@
+/* The report on what a model takes, gives and needs. */
+#include "base/error.h"
+#include "base/map.h"
+#include "tools/formats/json.h"
+#include "tools/formats/readable.h"
+#include "tools/report/document.h"
+#include "tools/report/variant_rows.h"
+
+static string_vec input_dims(const dg_model_info *model)
+{
+    string_vec dims = {0};
+    map seen = {0};
+    for (int i = 0; i < model->input_count; i++)
+        for (int axis = 0; axis < model->inputs[i]->rank; axis++) {
+            const char *dim = model->inputs[i]->dims[axis];
+            if (dim && !map_get_string(&seen, dim)) {
+                *map_at_string(scratch(), &seen, dim) = (void *)dim;
+                VEC_PUSH(scratch(), &dims, dim);
+            }
+        }
+    return dims;
+}
+
+static const char *model_text(const dg_model_info *model)
+{
+    view shown = {.everything = true};
+    if (model->is_artifact)
+        TABLE_ROW(&shown.rows, "artifact", "compiled already; `guards` shows its variants");
+    for (int i = 0; i < model->input_count; i++)
+        view_tensors(&shown, i ? NULL : "inputs", model->inputs + i, 1);
+    for (int i = 0; i < model->output_count; i++)
+        view_tensors(&shown, i ? NULL : "outputs", model->outputs + i, 1);
+    string_vec dims = input_dims(model);
+    TABLE_ROW(&shown.rows, "dims", dims.count ? join(dims.items, dims.count, ", ") : "none");
+    if (model->opset)
+        TABLE_ROW(&shown.rows, "graph",
+                  format("%d node%s, opset %lld, %s of weights", model->node_count,
+                         plural(model->node_count), (long long)model->opset,
+                         format_bytes(model->weight_bytes)));
+    for (int i = 0; i < model->custom_op_count; i++)
+        TABLE_ROW(&shown.rows, "custom op", model->custom_ops[i]);
+    TABLE_ROW(&shown.rows, "unsupported",
+              model->unsupported_count ? join(model->unsupported, model->unsupported_count, ", ")
+                                       : "none");
+    text out = {.owner = scratch()};
+    table_write_text(&shown.rows, "", &out);
+    return text_string(&out);
+}
+
+static const char *model_json(const dg_model_info *model)
+{
+    json_t *document = document_new();
+    put_tensors(document, "inputs", model->inputs, model->input_count);
+    put_tensors(document, "outputs", model->outputs, model->output_count);
+    string_vec dims = input_dims(model);
+    put_strings(document, "dim_names", dims.items, dims.count);
+    put_bool(document, "is_artifact", model->is_artifact);
+    bool has_graph = model->opset > 0; /* A model in C has none until it is traced. */
+    put_optional(document, "nodes", has_graph ? model->node_count : -1);
+    put_optional(document, "opset", has_graph ? model->opset : -1);
+    put_optional(document, "weight_bytes", has_graph ? model->weight_bytes : -1);
+    put_strings(document, "custom_ops", model->custom_ops, model->custom_op_count);
+    put_strings(document, "unsupported", model->unsupported, model->unsupported_count);
+    return document_text(document);
+}
+
+dg_status dg_report_model(const dg_model *model, const dg_report_options *options, const char **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(model);
+    const dg_model_info *info = dg_model_get_info(model);
+    bool is_json = is_json_format(report_options_read(options).format);
+    return deliver(is_json ? model_json(info) : model_text(info), out);
+}
