@@ -17,100 +17,47 @@ from dimguard.torch._reads import is_written_in_c
 
 CACHE = type(functools.cache(len))
 
+
+def _set(names: str) -> set[str]:
+    return set(names.split())
+
+
 # Their results depend on their arguments alone, and they change nothing else.
-_PURE_PACKAGES = {
-    *("abc", "array", "binascii", "bisect", "blake2", "builtins", "cmath", "codecs", "collections"),
-    *("contextvars", "copyreg", "datetime", "decimal", "dimguard", "functools", "hashlib", "heapq"),
-    *(
-        "itertools",
-        "json",
-        "math",
-        "numpy",
-        "operator",
-        "optree",
-        "pickle",
-        "random",
-        "re",
-        "regex",
-    ),
-    *(
-        "scipy",
-        "sre",
-        "statistics",
-        "string",
-        "struct",
-        "sympy",
-        "thread",
-        "torch",
-        "types",
-        "typing",
-    ),
-    *("unicodedata", "warnings", "weakref", "zlib", "sys", "opcode", "pybind11_builtins"),
-}
-_EFFECTS = {
-    *("builtins.input", "builtins.breakpoint", "sys.settrace", "thread.start_new_thread"),
-    *("thread.start_joinable_thread", "datetime.now", "datetime.utcnow", "datetime.today"),
-    *("numpy.fromfile", "numpy.tofile", "torch.from_file", "torch.manual_seed", "torch.seed"),
-    *("thread.locked", "builtins.__subclasses__", "torch.set_state", "torch.initial_seed"),
-}
-_HARMLESS = {
-    "time.sleep",
-    "gc.collect",
-    "posix.fspath",
-    "posix._path_normpath",
-    "posix._path_splitroot_ex",
-}
+_PURE_PACKAGES = _set("""abc array binascii bisect blake2 builtins cmath codecs collections
+    contextvars copyreg datetime decimal dimguard functools hashlib heapq itertools json math numpy
+    opcode operator optree pickle pybind11_builtins random re regex scipy sre statistics string
+    struct sympy sys thread torch types typing unicodedata warnings weakref zlib""")
+_EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sys.settrace
+    thread.start_new_thread thread.start_joinable_thread thread.locked datetime.now datetime.utcnow
+    datetime.today numpy.fromfile numpy.tofile torch.from_file torch.manual_seed torch.seed
+    torch.set_state torch.initial_seed""")
+_HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # The call's signature has these, or the capture sets them.
-_MODES = ("grad", "autocast", "default_dtype", "torch_function", "dispatch")
+_MODES = _set("grad autocast default_dtype torch_function dispatch")
 
 # Their functions change no list or dict that they are given.
-READ_CONTAINERS = {"builtins", "json", "math", "numpy", "scipy", "statistics", "torch"}
+READ_CONTAINERS = _set("builtins json math numpy scipy statistics torch")
 
-TAKES_CONDITIONS = {"tensor", "as_tensor", "full", "where", "add", "mul"}  # As numbers, in PyTorch.
+TAKES_CONDITIONS = _set("tensor as_tensor full where add mul")  # As numbers, in PyTorch.
 
 # Python's own functions, by what they do with their arguments.
-CORE = {"builtins", "collections", "functools", "itertools", "math", "operator", "types", "weakref"}
-READS_ATTRIBUTE = {"getattr", "hasattr", "__getattribute__"}
-WRITES_ATTRIBUTE = {"setattr", "delattr", "__setattr__", "__delattr__"}
-READS_ITEM = {"get", "getitem", "__getitem__"}
-WRITES_ITEM = {"setdefault", "setitem", "__setitem__"}
-READS_LENGTH = {"len", "__len__", "bool"}
-READS_NOTHING = {
-    *(
-        "isinstance",
-        "issubclass",
-        "callable",
-        "id",
-        "super",
-        "type",
-        "partial",
-        "slice",
-        "property",
-    ),
-    *("ReferenceType", "method", "staticmethod", "classmethod", "__build_class__", "__get__"),
-}
-READS_ITEMS = {
-    *("enumerate", "zip", "iter", "reversed", "list", "tuple", "map", "next", "islice"),
-    *("chain", "items", "keys", "values", "copy", "__iter__", "__new__"),
-}
-READS_ATTRIBUTES = {
-    *("attrgetter", "methodcaller", "format", "format_map", "dir", "dumps", "__getstate__"),
-    *("__reduce__", "__reduce_ex__"),
-}
-KEEPS_ARGUMENTS = {"append", "appendleft", "insert"}  # It changes the first, and holds the rest.
-CHANGES_ITEMS = {"pop", "popitem", "extend", "update", "add", "clear"}  # Of the first, unread.
-CALLS_FIRST = {
-    "map",
-    "filter",
-    "iter",
-    "reduce",
-    "starmap",
-    "takewhile",
-    "dropwhile",
-    "filterfalse",
-}
-CALLS_LAST = {"sorted", "sort", "min", "max", "accumulate", "groupby"}
-MAKES_TEXT = {"str", "repr", "ascii", "format", "join", "__repr__", "__str__", "__format__"}
+CORE = _set("builtins collections functools itertools math operator types weakref")
+READS_ATTRIBUTE = _set("getattr hasattr __getattribute__")
+WRITES_ATTRIBUTE = _set("setattr delattr __setattr__ __delattr__")
+READS_ITEM = _set("get getitem __getitem__")
+WRITES_ITEM = _set("setdefault setitem __setitem__")
+READS_LENGTH = _set("len __len__ bool")
+READS_NOTHING = _set("""isinstance issubclass callable id super type partial slice property
+    ReferenceType method staticmethod classmethod __build_class__ __get__""")
+READS_ITEMS = _set("""enumerate zip iter reversed list tuple map next islice chain items keys values
+    copy __iter__ __new__""")
+READS_ATTRIBUTES = _set("""attrgetter methodcaller format format_map dir dumps __getstate__
+    __reduce__ __reduce_ex__""")
+KEEPS_ARGUMENTS = _set("append appendleft insert")  # It changes the first, and holds the rest.
+CHANGES_ITEMS = _set("pop popitem extend update add clear")  # Of the first, unread.
+CALLS_FIRST = _set("map filter iter reduce starmap takewhile dropwhile filterfalse")
+CALLS_LAST = _set("sorted sort min max accumulate groupby")
+MAKES_TEXT = _set("str repr ascii format join __repr__ __str__ __format__")
 
 _PRINTERS = (print, pprint.pp, pprint.pprint)
 _LEVELS = {"debug", "info", "warning", "warn", "error", "exception", "critical", "fatal", "log"}

@@ -20,12 +20,12 @@ from dimguard.torch import _branching, _code, _encoder, _text
 from dimguard.torch import _callees as known
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
-from dimguard.torch._numbers import STAND_INS, Bool, plain
+from dimguard.torch._numbers import PLAIN_KINDS, STAND_INS, Bool, converted, plain
 from dimguard.torch._places import CONTAINERS, Place, base_of
 from dimguard.torch._reads import Depth, Reads, is_written_in_c
-from dimguard.torch._trees import PLAIN_KINDS
 
 _STAND_INS = {id(function): stand_in for function, stand_in in STAND_INS.items()}
+_MAY_HOLD_SIZES = (*PLAIN_KINDS, list, tuple, torch.Size)
 
 
 class Verdict(NamedTuple):
@@ -39,28 +39,15 @@ class Verdict(NamedTuple):
     makes_class: bool = False
 
 
-def converted(value: Any, convert: Callable[[Any], Any], kinds: Any = PLAIN_KINDS) -> Any:
-    """With that done to each value of those kinds, inside tuples, lists and dicts too."""
-    if type(value) in (tuple, list, torch.Size, dict):
-        old = list(value.values() if type(value) is dict else value)
-        new = [converted(each, convert, kinds) for each in old]
-        if any(a is not b for a, b in zip(old, new, strict=True)):
-            return type(value)(zip(value, new, strict=True) if type(value) is dict else new)
-    return convert(value) if type(value) in kinds else value
-
-
-to_plain = partial(converted, convert=plain)
+to_plain = partial(converted, convert=plain, kinds=PLAIN_KINDS)
 to_example = partial(converted, convert=_text.example_of, kinds={*PLAIN_KINDS, FakeTensor})
 
 
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
     """Leaves the capture for a while, so that what is made can outlast it."""
-    autograd = torch._C._SetExcludeDispatchKeyGuard(
-        torch._C.DispatchKey.AutogradFunctionality, False
-    )
     with (
-        autograd,
+        torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.AutogradFunctionality, False),
         _disable_current_modes(),
         torch._C.DisableTorchFunction(),
         no_python_dispatcher(),
@@ -92,19 +79,16 @@ class Calls:
     def judge(self, callee: Any, args: list[Any], frame: types.FrameType) -> Verdict:
         """`args` has the keyword arguments' values last."""
         bound = known.receiver_of(callee)
-        function, args = (
-            callee.__func__ if type(callee) is types.MethodType else callee,
-            bound + args,
-        )
+        function = callee.__func__ if type(callee) is types.MethodType else callee
+        args = bound + args
         if known.only_shows(function, args, self._streams):
             return Verdict(convert=to_example, hides=True, carries_text=True)
-        if type(function) is known.CACHE or known.finds_lasting(function):
-            if type(function) is known.CACHE and function not in self._reads:
-                return Verdict()
-            if type(function) is known.CACHE and (
-                known.only_saves_time(function) or self._would_miss(args)
-            ):
-                return Verdict(partial(_code.forward, function.__wrapped__, *bound))
+        is_cache = type(function) is known.CACHE
+        if is_cache and function not in self._reads:
+            return Verdict()
+        if is_cache and (known.only_saves_time(function) or self._would_miss(args)):
+            return Verdict(partial(_code.forward, function.__wrapped__, *bound))
+        if is_cache or known.finds_lasting(function):
             self._reads.whole(args)
             return Verdict(partial(self.for_real, function, *bound), hides=True)
         if type(callee) is partial and callee.func is not _code.forward:
@@ -132,9 +116,7 @@ class Calls:
         verdict = verdict or self._of_any(function, package, name, args)
         if package in known.CORE and (convert := _forwarding(name, args)):
             verdict = verdict._replace(convert=convert)
-        if any(
-            type(x) in (*PLAIN_KINDS, list, tuple, torch.Size) or torch.is_tensor(x) for x in args
-        ):
+        if any(type(x) in _MAY_HOLD_SIZES or torch.is_tensor(x) for x in args):
             # PyTorch's own code needs to know a fake tensor for one.
             own = self._inputs.stand_in_for(function, args) if _code.is_captured(frame) else None
             return verdict._replace(callee=own or _STAND_INS.get(id(function)))
@@ -164,19 +146,15 @@ class Calls:
         if container in self._reads and not issubclass(type(container), torch.Tensor):
             if isinstance(container, dict | set):
                 self._note_key(container, key)
-            key = (
-                to_plain(key)
-                if is_written_in_c(type(container)) or isinstance(container, dict)
-                else key
-            )
+            if is_written_in_c(type(container)) or isinstance(container, dict):
+                key = to_plain(key)
         self._reads.item(container, key, writes)
         return key
 
     def _note_key(self, table: Any, key: Any) -> None:
         self._inputs.refuse_as_key(key)
-        if key not in self._reads and not is_written_in_c(
-            type(key)
-        ):  # It may be an argument's copy.
+        # It may be an argument's copy.
+        if key not in self._reads and not is_written_in_c(type(key)):
             self._reads.compared |= set(map(id, base_of(table).__iter__(table)))
 
     def member(self, container: Any, value: Any) -> None:
@@ -234,9 +212,8 @@ class Calls:
         depth = Depth.ATTRIBUTES if name in known.READS_ATTRIBUTES else Depth.NESTED
         is_method = hasattr(function, "__objclass__") or bool(known.receiver_of(function))
         reads.whole(function, Depth.ITEMS)
-        for path in (
-            function.__reduce__()[1] if type(function) is operator.attrgetter and args else ()
-        ):
+        is_getter = type(function) is operator.attrgetter and args
+        for path in function.__reduce__()[1] if is_getter else ():
             owner = args[0]
             for part in path.split("."):  # A module or a class is not read whole.
                 reads.attribute(owner, part)

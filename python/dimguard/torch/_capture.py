@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import sympy
 import torch
@@ -27,7 +28,7 @@ from dimguard.torch import _code
 from dimguard.torch._folding import Folding, lines_behind
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._lineage import Source, Uses
-from dimguard.torch._numbers import wrap
+from dimguard.torch._numbers import PLAIN_KINDS, wrap
 from dimguard.torch._observer import Observer
 from dimguard.torch._program import Outcome, Program, needs_data
 from dimguard.torch._reads import Reads
@@ -35,15 +36,7 @@ from dimguard.torch._recording import Recorder
 from dimguard.torch._state import Constants
 from dimguard.torch._text import Text
 from dimguard.torch._traits import Traits
-from dimguard.torch._trees import (
-    PLAIN_KINDS,
-    Builder,
-    Flattener,
-    Form,
-    constants_in,
-    contents_of,
-    leaf_names,
-)
+from dimguard.torch._trees import Builder, Flattener, Form, constants_in, contents_of, leaf_names
 from dimguard.torch._watcher import Watcher
 
 _NEEDS_DATA = (
@@ -206,20 +199,10 @@ def _below_autograd() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
-
-
-@contextlib.contextmanager
 def _running(*, as_compiling: bool) -> Iterator[None]:
     with (
-        _replaced(torch.compiler, "_is_compiling_flag", as_compiling),
-        _replaced(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error before raising it.
+        patch.object(torch.compiler, "_is_compiling_flag", as_compiling),
+        patch.object(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error that it raises.
         # Choosing among these libraries' kernels would guard on sizes.
         torch.backends.mkldnn.flags(False, None, None, None),
         torch.backends.nnpack.flags(enabled=False),
@@ -303,19 +286,11 @@ class Subject:
         if found.refusal is None:
             recorder.finish()
             checks = [each for each in conditions if not each[0].free_symbols <= backed]
-            found.storing_lines = lines_behind(
-                recorder, reads.find(reads.stored()) if reads else []
-            )
+            stored = reads.find(reads.stored()) if reads else []
+            found.storing_lines = lines_behind(recorder, stored)
             found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
-            found.program = Program(
-                found.symbols,
-                recorder.captured,
-                recorder.steps,
-                checks,
-                outputs,
-                outcome,
-                env.untaken,
-            )
+            recorded = recorder.captured, recorder.steps, checks, outputs
+            found.program = Program(found.symbols, *recorded, outcome, env.untaken)
         return found
 
     def capture(self) -> Capture:

@@ -8,6 +8,8 @@ from enum import Enum, auto
 from types import CodeType, FrameType
 from typing import Any
 
+from dimguard._errors import UnsupportedError
+
 
 class Role(Enum):
     MACHINERY = auto()  # It depends on its arguments alone, so it need not be observed.
@@ -24,6 +26,7 @@ _MACHINERY = (
     *("traceback.", "weakref.finalize", "logging.Manager._clear_cache"),
     *("torch.overrides", "torch.utils._python_dispatch", "torch.utils._sympy"),
 )
+_LIBRARIES = {"torch", "numpy", "dimguard", *sys.stdlib_module_names}
 # These hold functions and modules of the user's.
 _WRAPPERS = (
     *("torch._dynamo.eval_frame", "torch._dynamo.external_utils"),
@@ -39,13 +42,7 @@ def module_of(namespace: Mapping[str, Any]) -> str:
 def _role(module: str, name: str) -> Role:
     if module == "torch" or (f"{module}.{name}".startswith(_MACHINERY) and module not in _WRAPPERS):
         return Role.MACHINERY
-    is_library = module.partition(".")[0] in (
-        "torch",
-        "numpy",
-        "dimguard",
-        *sys.stdlib_module_names,
-    )
-    return Role.LIBRARY if is_library else Role.PROGRAM
+    return Role.LIBRARY if module.partition(".")[0] in _LIBRARIES else Role.PROGRAM
 
 
 def role_of(namespace: Mapping[str, Any], code: CodeType) -> Role:
@@ -73,6 +70,10 @@ def where() -> str:
     while frame.f_back and not _is_program(frame):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def unsupported(what: str, line: str | None = None) -> UnsupportedError:
+    return UnsupportedError(f"{what} is not supported", where=line or where())
 
 
 def origin_of(error: BaseException) -> str:

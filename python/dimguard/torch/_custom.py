@@ -15,9 +15,9 @@ from dimguard._errors import UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _code
 from dimguard.torch import _ops as ops
+from dimguard.torch._numbers import PLAIN_KINDS, converted
 from dimguard.torch._ops import Tensor
 from dimguard.torch._raised import raised
-from dimguard.torch._trees import PLAIN_KINDS
 
 _UNKNOWN_SIZE = -1
 
@@ -36,11 +36,10 @@ class _Hole(NamedTuple):
 def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     try:
         return op(*args, **kwargs)
+    except UnsupportedOperatorException:
+        pass
     except RuntimeError as error:
-        lacks_rule = isinstance(error, UnsupportedOperatorException) or "register_fake" in str(
-            error
-        )
-        if not lacks_rule:
+        if "register_fake" not in str(error):
             raise
     raise UnsupportedError(
         f"the op {op.name()} has no fake rule; give it one with torch.library.register_fake",
@@ -61,12 +60,6 @@ def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given
     return holes[id(value)]
 
 
-def _filled(template: Any, values: Sequence[Any]) -> Any:
-    if isinstance(template, list):
-        return [_filled(each, values) for each in template]
-    return values[template.place] if isinstance(template, _Hole) else template
-
-
 def results_in(result: Any) -> Iterator[Any]:
     """An op's results in order, whatever lists they are in."""
     if isinstance(result, list | tuple):
@@ -83,9 +76,8 @@ def _is_computed(result: Any) -> bool:
 def _as_tensor(result: Any) -> torch.Tensor:
     if isinstance(result, torch.Tensor):
         return result
-    return torch.empty(
-        (), dtype=torch.float64 if isinstance(result, torch.SymFloat) else torch.int64
-    )
+    is_float = isinstance(result, torch.SymFloat)
+    return torch.empty((), dtype=torch.float64 if is_float else torch.int64)
 
 
 def _kernel(
@@ -102,17 +94,14 @@ def _kernel(
                 each.clone() if hole.kind is torch.Tensor else hole.kind(each)
                 for hole, each in zip(holes, borrowed, strict=True)
             ]
-            args = _filled(template, values)
+            args = converted(template, lambda hole: values[hole.place], {_Hole})
             result = op(*args[:count], **dict(zip(names, args[count:], strict=True)))
             for hole in holes:
                 if hole.is_mutated:
                     borrowed[hole.place].copy_(values[hole.place])
-            return [
-                torch.to_dlpack(
-                    torch.as_tensor(x, dtype=torch.float64 if type(x) is float else None)
-                )
-                for x in itertools.compress(results_in(result), wanted)
-            ]
+            kept = itertools.compress(results_in(result), wanted)
+            made = (torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept)
+            return list(map(torch.to_dlpack, made))
         return f"{op.name()} raised {type(raised.error).__name__}"
 
     return kernel

@@ -28,6 +28,7 @@ from dimguard.torch._traits import Traits, traits_of
 from dimguard.torch._trees import Flattener, leaf_names
 
 _T = TypeVar("_T")
+_Action = Callable[[Signature, list[Any]], _T]
 
 _DEFAULT_MAX_VARIANTS = 32
 _DIFFERENCE = (
@@ -191,9 +192,7 @@ class Dispatcher:
             self.latest = signature
             return signature
 
-    def _route(
-        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
-    ) -> tuple[Signature, _T]:
+    def _route(self, call: Call, leaves: list[Any], action: _Action[_T]) -> tuple[Signature, _T]:
         kinds = [None if isinstance(each, int) else (each.dtype, each.ndim) for each in leaves]
         key = call, *kinds, *_modes()
         usual = self._find(key, call, leaves)
@@ -210,23 +209,8 @@ class Dispatcher:
         special = self._find(key, call, leaves, *map(traits_of, leaves))
         return special, action(special, leaves)
 
-    def _route_as_compiling(
-        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
-    ) -> tuple[Signature, _T]:
-        """A library may keep a shortcut for some sizes that it does not take under a compiler."""
-        self.refresh()
-        self._state.needs_compiling_flag = True
-        try:
-            return self._route(call, leaves, action)
-        except Exception as error:
-            self.refresh()
-            raise error from error.__cause__  # The first violation is no context for it.
-
     def prepare(
-        self,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        action: Callable[[Signature, list[Any]], _T],
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], action: _Action[_T]
     ) -> tuple[Signature, Flattener, _T]:
         """Gives the call's signature and leaves to an action that may capture, and runs nothing."""
         flat = Flattener()
@@ -244,7 +228,7 @@ class Dispatcher:
                 return signature, flat, result
 
     def _route_or_retry(
-        self, call: Call, leaves: list[Any], action: Callable[[Signature, list[Any]], _T]
+        self, call: Call, leaves: list[Any], action: _Action[_T]
     ) -> tuple[Signature, _T]:
         try:
             return self._route(call, leaves, action)
@@ -256,4 +240,11 @@ class Dispatcher:
             state = self._state
             if state.needs_compiling_flag or not state.asks_if_compiling or self.stats().compiles:
                 raise
-            return self._route_as_compiling(call, leaves, action)
+        # A library may keep a shortcut for some sizes that it does not take under a compiler.
+        self.refresh()
+        self._state.needs_compiling_flag = True
+        try:
+            return self._route(call, leaves, action)
+        except Exception:
+            self.refresh()
+            raise

@@ -57,8 +57,6 @@ _ON_TENSORS: dict[Any, _Function] = {
     **{min: ops.op("aten::minimum"), max: ops.op("aten::maximum")},
     **dict.fromkeys((operator.pow, math.pow), ops.power),
     **dict.fromkeys((float, operator.pos), lambda a: a),
-    math.log2: lambda a: ops.div(ops.op("aten::log")(a), math.log(2)),
-    math.log10: lambda a: ops.div(ops.op("aten::log")(a), math.log(10)),
     operator.and_: ops.op("aten::bitwise_and.Tensor"),
     # Even a remainder of zero has the divisor's sign.
     operator.mod: lambda a, b: ops.mul(
@@ -190,10 +188,8 @@ class Evaluator(_Integers):
         if all(isinstance(each, int | float) for each in operands):
             with contextlib.suppress(ArithmeticError, ValueError):
                 return fold(function, operands)
-        is_integral = expression.is_integer and not any(
-            isinstance(x, Tensor | float) for x in operands
-        )
-        dtype = torch.int64 if is_integral else torch.float64
+        has_floats = any(isinstance(x, Tensor | float) for x in operands)
+        dtype = torch.int64 if expression.is_integer and not has_floats else torch.float64
         apply = _ON_TENSORS.get(function) or ops.op(f"aten::{function.__name__}")
         result = fold(apply, [ops.to(each, dtype) for each in operands])
         is_integer = result.dtype == "bool" or expression.is_integer
@@ -257,11 +253,8 @@ class GuardEvaluator(_Integers):
     def _quotient(self, expression: Any) -> _Ratio:
         """As _ratio, with perhaps one division at the end. Its rounding is too small to change how
         the result compares, or which integer it is next to."""
-        if (
-            not expression.args
-            or expression.is_integer
-            or meaning_of(expression) is not operator.truediv
-        ):
+        is_compound = expression.args and not expression.is_integer
+        if not is_compound or meaning_of(expression) is not operator.truediv:
             return self._ratio(expression)
         (above, below), (divisor, under) = map(self._ratio, expression.args)
         sign = 1 - 2 * (divisor < 0)

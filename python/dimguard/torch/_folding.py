@@ -38,10 +38,8 @@ class Folding(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        kwargs, tensors = (
-            kwargs or {},
-            [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)],
-        )
+        kwargs = kwargs or {}
+        tensors = list(filter(torch.is_tensor, tree_leaves((args, kwargs))))
         reads_data = not all("Tensor" in str(each.type) for each in op._schema.returns)
         is_foreign = op._schema.is_mutable and any(
             storage_of(x) not in self._made

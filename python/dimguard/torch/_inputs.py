@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from dimguard._errors import UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._lineage import Lineage
+from dimguard.torch._numbers import PLAIN_KINDS
 from dimguard.torch._traits import Traits
-from dimguard.torch._trees import PLAIN_KINDS
 
 
 class Inputs:
@@ -45,25 +44,20 @@ class Inputs:
         real = [id(x) for x in operands if issubclass(type(x), torch.Tensor)]
         others = [self._places[id(x)] for x in operands if id(x) in self._places]
         places = others if len(operands) > 1 else self._places.values()
-        self._lineage.note(
-            compared=frozenset(
-                (place, x) for place in places for x in real if x not in self._places
-            )
-        )
+        pairs = ((place, x) for place in places for x in real if x not in self._places)
+        self._lineage.note(compared=frozenset(pairs))
 
     def note_attribute(self, owner: Any, name: str, *, writes: bool) -> None:
         if id(owner) not in self._places or hasattr(torch.Tensor, name):
             return
         if writes:
-            message = f"setting `{name}` on an input is not supported"
-            raise UnsupportedError(message, where=_code.where())
+            raise _code.unsupported(f"setting `{name}` on an input")
         self._lineage.note(attributes=frozenset([(self._places[id(owner)], name)]))
 
     def refuse_as_key(self, key: Any) -> None:
         """For a lookup in a table that was there before the call."""
         key = key() if type(key) is weakref.ref else key
         if (key if type(key) is int else id(key)) in self._places:
-            message = "looking an input up by its identity is not supported"
-            raise UnsupportedError(message, where=_code.where())
+            raise _code.unsupported("looking an input up by its identity")
         for each in key if type(key) is tuple else ():
             self.refuse_as_key(each)

@@ -23,13 +23,10 @@ _MONOTONIC = (
     *(operator.add, operator.sub, operator.mul, operator.neg, operator.not_, min, max, int, float),
     *(math.sqrt, math.exp, math.log, math.log2, math.log10, *ROUNDINGS, *COMPARISONS[2:]),
 )
-# With the operand that must keep to one side of zero.
 _POWERS = (math.pow, operator.pow)
-_MONOTONIC_BY_SIDES = {
-    **dict.fromkeys((abs, *_POWERS), 0),
-    operator.truediv: 1,
-    operator.floordiv: 1,
-}
+# With the operand that must keep to one side of zero.
+_MONOTONIC_BY_SIDES = dict.fromkeys((abs, *_POWERS), 0)
+_MONOTONIC_BY_SIDES |= dict.fromkeys((operator.truediv, operator.floordiv), 1)
 
 
 def _span(expression: Any, box: _Box) -> list[Any]:

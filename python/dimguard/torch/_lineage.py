@@ -5,6 +5,7 @@ A source is an input's place, or a `Captured`.
 
 import collections
 import dataclasses
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -37,18 +38,14 @@ class Uses:
     asked_for_grad: Sources = _NONE  # if they required grad,
     asked_for_class: frozenset[int] = frozenset()  # or if they were of a subclass.
     attributes: frozenset[tuple[int, str]] = frozenset()  # It looks for these on inputs.
-    compared: frozenset[tuple[int, int]] = (
-        frozenset()
-    )  # Inputs, and the ids that they must not have.
+    compared: frozenset[tuple[int, int]] = frozenset()  # Inputs, and ids that they must not have.
     differentiated: Sources = _NONE  # Their gradients reach a result,
     differentiated_writes: Sources = _NONE  # or a write to a source.
     apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op changes one of each pair.
     draws: bool = False  # It relies on the random generator.
 
     def __or__(self, other: "Uses") -> "Uses":
-        return Uses(
-            *(a | b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Uses(*map(operator.or_, vars(self).values(), vars(other).values()))
 
 
 def leaf_of(source: Source, leaves: Sequence[Any]) -> Any:

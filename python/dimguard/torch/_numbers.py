@@ -8,7 +8,7 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import sympy
@@ -99,25 +99,32 @@ class Bool(_Number, torch.SymBool):
 
 _OURS = {torch.SymInt: Int, torch.SymFloat: Float, torch.SymBool: Bool}
 _THEIRS = {ours: theirs for theirs, ours in _OURS.items()}
+PLAIN_KINDS: dict[Any, type[Any]] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+PLAIN_KINDS |= {Int: int, Float: float, Bool: bool}
+SYMBOLIC = tuple(PLAIN_KINDS)
 
 
-def _converted(value: Any, kinds: dict[Any, Any]) -> Any:
+def converted(value: Any, convert: _Function, kinds: Container[type]) -> Any:
+    """With that done to each value of those kinds, inside tuples, lists, dicts and slices too."""
     kind = type(value)
-    if kind in (tuple, list, torch.Size):
-        items = [_converted(each, kinds) for each in value]
-        return value if all(map(operator.is_, items, value)) else kind(items)
-    if kind is slice:
-        return slice(*_converted((value.start, value.stop, value.step), kinds))
-    return kinds[kind](value.node) if kind in kinds else value
+    if kind not in (tuple, list, torch.Size, dict, slice):
+        return convert(value) if kind in kinds else value
+    old = value.values() if kind is dict else value.__reduce__()[1] if kind is slice else value
+    new = [converted(each, convert, kinds) for each in old]
+    if all(map(operator.is_, old, new)):
+        return value
+    if kind is dict:
+        return dict(zip(value, new, strict=True))
+    return slice(*new) if kind is slice else kind(new)
 
 
 def wrap(value: Any) -> Any:
-    """With our numbers in place of PyTorch's, inside tuples, lists and slices too."""
-    return _converted(value, _OURS)
+    """With our numbers in place of PyTorch's."""
+    return converted(value, lambda x: _OURS[type(x)](x.node), _OURS)
 
 
 def unwrap(value: Any) -> Any:
-    return _converted(value, _THEIRS)
+    return converted(value, lambda x: _THEIRS[type(x)](x.node), _THEIRS)
 
 
 def plain(number: Any) -> Any:
@@ -240,21 +247,8 @@ def _method(function: _Function, order: int = 1) -> _Function:
     return method
 
 
-_BINARY = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and_",
-    "or_",
-    "xor",
-]
-for _each in (*(getattr(operator, name) for name in _BINARY), divmod):
+_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor"
+for _each in (*(getattr(operator, name) for name in _BINARY.split()), divmod):
     setattr(_Number, f"__{_each.__name__.rstrip('_')}__", _method(_each))
     setattr(_Number, f"__r{_each.__name__.rstrip('_')}__", _method(_each, -1))
 for _each in (*COMPARISONS, operator.neg, operator.pos, operator.invert, abs, *ROUNDINGS[:3]):
@@ -269,13 +263,9 @@ def _int(value: Any = 0, /, *args: Any, **kwargs: Any) -> Any:
     value = _item(value)
     if type(value) not in _THEIRS or args or kwargs:
         return int(value, *args, **kwargs)
-    return (
-        _opaque(int, int, value)
-        if type(value) is Bool
-        else value
-        if type(value) is Int
-        else math.trunc(value)
-    )
+    if type(value) is Bool:
+        return _opaque(int, int, value)
+    return value if type(value) is Int else math.trunc(value)
 
 
 def _float(value: Any = 0.0, /) -> Any:

@@ -26,9 +26,9 @@ from dimguard.torch._callees import CACHE
 from dimguard.torch._calls import Calls, eagerly, to_example, to_plain
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
+from dimguard.torch._numbers import PLAIN_KINDS
 from dimguard.torch._places import Place
 from dimguard.torch._reads import Depth, Reads
-from dimguard.torch._trees import PLAIN_KINDS
 
 # The beginnings of the names of instructions that only move values, or look at their classes.
 _MOVES = (
@@ -301,11 +301,8 @@ class Observer:
         args = [*operands[0], *keywords.values()] if is_spread else operands
         args = args[:-1] if at.name == "CALL_KW" else args
         verdict = self._calls.judge(callee, args, running.frame)
-        running.depth, running.hides, running.makes = (
-            verdict.depth,
-            verdict.hides,
-            verdict.makes_class,
-        )
+        running.depth, running.hides = verdict.depth, verdict.hides
+        running.makes = verdict.makes_class
         args = list(map(verdict.convert, args)) if verdict.convert else args
         if is_spread:
             named = dict(zip(keywords, args[len(operands[0]) :], strict=True))

@@ -1,6 +1,7 @@
 """The library's ops, as the rules call them. Each takes what docs/ops.md gives as its schema."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -53,10 +54,8 @@ unsqueeze = op("aten::unsqueeze")
 arange = op("aten::arange.start_step")
 cat = op("aten::cat")
 take = op("dimguard::take")
-take_along = op("dimguard::take_along")
 checked_index = op("dimguard::nonnegative_index")
 total = op("aten::sum.dim_IntList")
-mean = op("aten::mean.dim")
 matmul = op("aten::matmul")
 logical_or = op("aten::logical_or")
 isnan = op("aten::isnan")
@@ -94,24 +93,22 @@ def full(sizes: Any, value: Operand, dtype: torch.dtype) -> Tensor:
     return op("dimguard::full")(sizes, value, native.dtype_number(dtype_name(dtype)))
 
 
-def scaled(x: Operand, factor: Operand) -> Any:
-    if isinstance(factor, int | float) and factor == 1:
-        return x
-    return (
-        x * factor
-        if isinstance(x, int | float) and isinstance(factor, int | float)
-        else mul(x, factor)
-    )
+def like(model: Any, options: Any) -> tuple[Any, int]:
+    """A factory's sizes and dtype. `model` is sizes, or a tensor, whose dtype is the default."""
+    given = (dtype_name(each) for each in options if isinstance(each, torch.dtype))
+    return getattr(model, "shape", model), native.dtype_number(next(given, None) or model.dtype)
 
 
-def require_sizes(x: Tensor, sizes: Any, why: str) -> None:
-    native.check(x.ndim == len(sizes), why)
-    for a, b in zip(x.shape, sizes, strict=True):
-        native.check((a <= b) & (a >= b), why)
+def is_constant(x: Operand, value: float) -> bool:
+    return isinstance(x, int | float) and x == value
 
 
-def numel(sizes: Any) -> Int:
-    return functools.reduce(lambda a, b: a * b, sizes, 1)
+def scaled(x: Tensor, factor: Operand) -> Tensor:
+    return x if is_constant(factor, 1) else mul(x, factor)
+
+
+def require_equal(a: Int, b: Int, why: str) -> None:
+    native.check((a <= b) & (a >= b), why)
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -119,4 +116,4 @@ def at_least_1d(x: Tensor) -> Tensor:
 
 
 def flat(x: Tensor) -> Tensor:
-    return reshape(x, [numel(x.shape)])
+    return reshape(x, [math.prod(x.shape)])

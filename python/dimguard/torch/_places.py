@@ -1,6 +1,5 @@
 """The places where Python keeps values, and how to read each again and to put its value back."""
 
-import collections
 import contextlib
 import contextvars
 import gc
@@ -9,6 +8,7 @@ import pickle
 import random
 import types
 import weakref
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -19,14 +19,7 @@ import torch
 from dimguard._library import native
 
 ABSENT: Any = object()
-CONTAINERS: tuple[Any, ...] = (
-    collections.OrderedDict,
-    dict,
-    list,
-    collections.deque,
-    set,
-    bytearray,
-)
+CONTAINERS: tuple[Any, ...] = (OrderedDict, dict, list, deque, set, bytearray)
 GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator, np.random.Generator)
 
 _BY_VALUE: set[type] = {int, str, bytes, complex, range, torch.device, types.MethodType}
@@ -161,13 +154,8 @@ def script_attributes(module: Any) -> Place:
 
     def get() -> Any:
         pairs = torch._C._jit_debug_module_iterators(module)["named_attributes_r"]
-        return frozen(
-            [
-                each
-                for each in pairs
-                if not isinstance(each[1], torch.ScriptObject | torch.ScriptModule)
-            ]
-        )
+        inner = torch.ScriptObject | torch.ScriptModule
+        return frozen([each for each in pairs if not isinstance(each[1], inner)])
 
     return Place(get)
 

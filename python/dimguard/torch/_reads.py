@@ -23,8 +23,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _places
+from dimguard.torch._numbers import SYMBOLIC
 from dimguard.torch._places import ABSENT, CONTAINERS, Place, base_of
-from dimguard.torch._trees import SYMBOLIC
 
 PLAIN = {type(None), bool, int, float, str, bytes}
 
@@ -63,12 +63,8 @@ def is_written_in_c(kind: type) -> bool:
 
 
 def _methods_in_c(kind: type) -> list[Any]:
-    own = [
-        vars(each).get(name)
-        for each in kind.__mro__
-        if not is_written_in_c(each)
-        for name in _HOOKS
-    ]
+    in_python = (each for each in kind.__mro__ if not is_written_in_c(each))
+    own = [vars(each).get(name) for each in in_python for name in _HOOKS]
     return [each for each in own if callable(each) and type(each) is not types.FunctionType]
 
 
@@ -211,12 +207,8 @@ class Reads:
         if issubclass(kind, threading.local):
             self.adopt(vars(owner), f"{kind.__name__}.__dict__")
             make = partial(_places.local_entry, owner, name)
-            self.note(
-                key,
-                label,
-                partial(Place, partial(vars, owner)) if name == "__dict__" else make,
-                writes,
-            )
+            table = partial(Place, partial(vars, owner))
+            self.note(key, label, table if name == "__dict__" else make, writes)
         elif type(found) in _FIELDS and name != "__dict__":
             if issubclass(kind, torch.Tensor):  # The watcher sees those.
                 return

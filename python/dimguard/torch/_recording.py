@@ -22,12 +22,12 @@ from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _custom, _fakes, _observer, _rules
 from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
+from dimguard.torch._numbers import SYMBOLIC, converted
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._program import Captured, Result, Side, Slot, Step, problem_with
 from dimguard.torch._rules import complex_numbers, distributions
 from dimguard.torch._scalars import Scalars
 from dimguard.torch._traits import order_of
-from dimguard.torch._trees import SYMBOLIC
 
 aten = torch.ops.aten
 
@@ -43,16 +43,8 @@ _QUESTIONS = {
 }
 _FILLS = ("full", "full_like", "new_full", "fill", "masked_fill", "scalar_tensor")
 _NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
-_NUMBER_DTYPES = {
-    torch.SymInt: torch.int64,
-    torch.SymBool: torch.int64,
-    torch.SymFloat: torch.float64,
-}
 
-
-@functools.cache
-def _decompositions() -> Mapping[Any, _Decomposition]:
-    return dict(core_aten_decompositions())
+_decompositions = functools.cache(lambda: dict(core_aten_decompositions()))
 
 
 def _decomposition_of(op: Any) -> _Decomposition | None:
@@ -70,11 +62,7 @@ def _in_order(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[A
 
 
 def _tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from _tensors_in(each)
+    return filter(torch.is_tensor, _custom.results_in(value))
 
 
 def _is_written(argument: Any) -> bool:
@@ -176,7 +164,7 @@ class Recorder(TorchDispatchMode):
 
     def _unsupported(self, what: str) -> UnsupportedError:
         user = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
-        self._lack = UnsupportedError(f"{what}{user} is not supported", where=_code.where())
+        self._lack = _code.unsupported(what + user)
         return self._lack
 
     def fake_of(self, tensor: Any, *, is_literal: bool = False) -> Any:
@@ -327,18 +315,15 @@ class Recorder(TorchDispatchMode):
                 self._unwritable[storage_of(result)] = "a result of torch.cond that has two layouts"
         self.lineage.note_op(aten.where.self, theirs, [], results)
         kept = tuple(self._result(each, []) for each in results)
-        self.steps.append(
-            Step("cond", None, (self.recorded(flag), *sides), kept, _code.where(), "")
-        )
+        arguments = self.recorded(flag), *sides
+        self.steps.append(Step("cond", None, arguments, kept, _code.where(), ""))
 
     def _run_custom(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
         targets, sources_under = _targets_among(op, ordered), self.lineage.sources_under
         for a, b in itertools.product(targets, _tensors_in(ordered)):
             if a is not b and _custom.may_overlap(a, b):
-                raise self._unsupported(
-                    f"giving {op.name()} a tensor to change that overlaps another"
-                )
+                raise self._unsupported(f"changing a tensor that overlaps another in {op.name()}")
             pairs = itertools.product(sources_under(a), sources_under(b) - sources_under(a))
             self.lineage.note(apart=frozenset(pairs))
         result = _custom.run_fake(op, args, kwargs)
@@ -359,13 +344,8 @@ class Recorder(TorchDispatchMode):
         dtypes = {torch.result_type(each, 1.0) for each in tensors}
         if dtypes != {torch.float32} or any(x.ndim and x.is_floating_point() for x in tensors):
             return args
-
-        def narrowed(value: Any) -> Any:
-            if type(value) is torch.SymFloat:
-                return self._run(aten.scalar_tensor.default, [value], {"dtype": torch.float32})
-            return value
-
-        return list(map(narrowed, args))
+        narrow = functools.partial(self._run, aten.scalar_tensor.default)
+        return converted(args, lambda x: narrow([x], {"dtype": torch.float32}), {torch.SymFloat})
 
     def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         """Records an in-place or `out=` op as a pure one and a copy. None if there is no such."""
@@ -441,7 +421,8 @@ class Recorder(TorchDispatchMode):
         if isinstance(value, SYMBOLIC):
             fresh = value.node._expr.free_symbols - self._bound
             self._bound |= fresh
-            return Result(None, _NUMBER_DTYPES[type(value)], tuple(fresh)) if fresh else None
+            dtype = torch.float64 if isinstance(value, torch.SymFloat) else torch.int64
+            return Result(None, dtype, tuple(fresh)) if fresh else None
         if not isinstance(value, torch.Tensor) or any(value is each for each in operands):
             return None
         try:

@@ -4,9 +4,9 @@ It walks tuples, lists, dicts and the attributes of any plain object, so a key-v
 dataclass needs no registering. What appears twice stays one object.
 """
 
-import collections
 import enum
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,27 +14,14 @@ import numpy as np
 import torch
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch._numbers import Bool, Float, Int
-
-PLAIN_KINDS: dict[Any, type[Any]] = {
-    **{torch.SymInt: int, torch.SymBool: bool, torch.SymFloat: float},
-    **{Int: int, Bool: bool, Float: float},
-}
-SYMBOLIC = tuple(PLAIN_KINDS)
+from dimguard.torch._expressions import INT64
+from dimguard.torch._numbers import PLAIN_KINDS, SYMBOLIC
 
 _BY_VALUE = (type(None), bool, int, str, bytes, complex, range, torch.dtype, torch.device)
 _BY_IDENTITY = (
-    torch.nn.Module,
-    type,
-    enum.Enum,
-    types.FunctionType,
-    types.BuiltinFunctionType,
-    types.ModuleType,
-    torch.layout,
-    torch.memory_format,
-    types.EllipsisType,
+    *(torch.nn.Module, torch.layout, torch.memory_format, type, enum.Enum, types.EllipsisType),
+    *(types.FunctionType, types.BuiltinFunctionType, types.ModuleType),
 )
-_INT64 = range(-(2**63), 2**63)
 
 
 class Constant:
@@ -92,7 +79,7 @@ def contents_of(container: Any) -> list[Any]:
 
 def _is_container(value: Any) -> bool:
     if isinstance(value, (list, dict)):
-        return not isinstance(value, collections.defaultdict)
+        return not isinstance(value, defaultdict)
     kind: Any = type(value)
     is_plain = kind.__new__ is object.__new__ or isinstance(value, types.SimpleNamespace)
     return is_plain and (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
@@ -137,7 +124,7 @@ class Flattener:
             if place == len(self.leaves):
                 self.leaves.append(value)
             return place
-        if (type(value) is int and value in _INT64) or type(value) in SYMBOLIC:
+        if (type(value) is int and value in INT64) or type(value) in SYMBOLIC:
             self.leaves.append(value)
             return len(self.leaves) - 1
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
@@ -147,9 +134,8 @@ class Flattener:
         if isinstance(value, (float, np.generic)):
             return Constant(value, repr(value))  # NaN is not equal to itself, and -0.0 is to 0.0.
         if isinstance(value, slice):
-            return Node(
-                slice, None, tuple(map(self.form_of, (value.start, value.stop, value.step)))
-            )
+            parts = value.start, value.stop, value.step
+            return Node(slice, None, tuple(map(self.form_of, parts)))
         is_lasting = self._lasting is not None and value in self._lasting
         if is_lasting and id(value) not in self._seen:
             return Constant(value, id(value))
@@ -209,9 +195,7 @@ class Builder:
         """Sets its contents, past any methods with which its class would check or convert them."""
         items = [self.build(item) for item in form.items]
         if form.keys is not None:
-            base = (
-                collections.OrderedDict if issubclass(form.kind, collections.OrderedDict) else dict
-            )
+            base = OrderedDict if issubclass(form.kind, OrderedDict) else dict
             base.clear(container)
             for key, item in zip(form.keys, items, strict=True):
                 base.__setitem__(container, key, item)

@@ -13,13 +13,13 @@ from torch.utils._pytree import tree_any
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _branching, _code
+from dimguard.torch._code import unsupported
 from dimguard.torch._lineage import Source
-from dimguard.torch._numbers import STAND_INS, unwrap, wrap
+from dimguard.torch._numbers import STAND_INS, SYMBOLIC, unwrap, wrap
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
 from dimguard.torch._rules.decompositions import linspace
 from dimguard.torch._text import example_of
-from dimguard.torch._trees import SYMBOLIC
 
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
 _LINSPACE_OPTIONS = {"start", "end", "steps", "dtype", "device"}
@@ -63,15 +63,11 @@ class Watcher(TorchFunctionMode):
         self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
 
     def __torch_function__(
-        self,
-        call: Any,
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
+        self, call: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if call in STAND_INS:
             return STAND_INS[call](*args)
-        args, kwargs = unwrap(args), {name: unwrap(each) for name, each in (kwargs or {}).items()}
+        args, kwargs = unwrap(args), unwrap(kwargs or {})
         try:
             if call in _CONSTRUCTORS:
                 return _construct(call, *args, **kwargs)
@@ -88,13 +84,13 @@ class Watcher(TorchFunctionMode):
             name = _name_of(call)
             if name == "data=":
                 if args[1] is not subject:  # As it is in a `Module.to` that has nothing to do.
-                    raise _unsupported("assigning to a tensor's `data`")
+                    raise unsupported("assigning to a tensor's `data`")
                 return None
             if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
                 return self._validate_later(subject, sys._getframe(1).f_locals)
             if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
-                raise _unsupported(
-                    "reading a tensor past the dispatcher, as torch.Tensor([x]) does,"
+                raise unsupported(
+                    "reading past the dispatcher, as torch.Tensor([x]) does,"
                 )
             if name in ("__repr__", "__format__"):
                 return repr(example_of(subject))
@@ -103,7 +99,9 @@ class Watcher(TorchFunctionMode):
             if _code.is_captured(sys._getframe(1)):
                 self._note_question(name, subject)
                 if name in _READS_AUTOGRAD and self._needs_grad(subject):
-                    return self._answer_on_autograd(name)
+                    if name != "requires_grad":
+                        raise unsupported(f"using the `{name}` of a tensor that requires grad")
+                    return True
             if name in ("__getitem__", "__setitem__"):
                 args = (*_select_by_symbols(*args[:2]), *args[2:])
             result = _COMPARISONS.get(name, call)(*args, **kwargs)
@@ -129,7 +127,7 @@ class Watcher(TorchFunctionMode):
     def _note_question(self, name: str, tensor: Any) -> None:
         is_input = isinstance(tensor, FakeTensor) and self._recorder.is_source(tensor)
         if name in _UNKNOWABLE or (name in _CHANGES_AUTOGRAD and is_input):
-            raise _unsupported(f"using a tensor's `{name.rstrip('=')}`")
+            raise unsupported(f"using a tensor's `{name.rstrip('=')}`")
         if name in _READS_FORM and not isinstance(tensor, FakeTensor) and not problem_with(tensor):
             self._recorder.fake_of(tensor)  # From now on it is guarded.
         if name in _READS_LAYOUT or name in _READS_STRIDES:
@@ -142,16 +140,6 @@ class Watcher(TorchFunctionMode):
         sources = self._lineage.gradients_of([self._recorder.fake_of(tensor)])
         self._lineage.note(asked_for_grad=sources)
         return any([self._requires_grad(each) for each in sources])  # noqa: C419  Each is guarded.
-
-    @staticmethod
-    def _answer_on_autograd(name: str) -> bool:
-        if name != "requires_grad":
-            raise _unsupported(f"using the `{name}` of a tensor that requires grad")
-        return True
-
-
-def _unsupported(what: str) -> UnsupportedError:
-    return UnsupportedError(f"{what} is not supported", where=_code.where())
 
 
 def _axes_taken(item: Any) -> int:

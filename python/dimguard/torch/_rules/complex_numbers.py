@@ -14,8 +14,7 @@ from dimguard.torch._rules.table import Rule, forward, rule
 _MOVES = """alias clone contiguous detach expand index index_select narrow permute reshape select
     slice squeeze t to _to_copy transpose unsqueeze view _unsafe_view"""
 
-forward("view_as_real", "alias", 1)
-forward("view_as_complex", "alias", 1)
+forward("view_as_real view_as_complex", 1, "aten::alias")
 
 
 def _parts(z: Tensor) -> list[Tensor]:

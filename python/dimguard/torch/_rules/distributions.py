@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import torch
-
-from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Tensor
 from dimguard.torch._rules.recurrent import CELLS
-from dimguard.torch._rules.table import Rule, rule
+from dimguard.torch._rules.table import Rule, rule, rules
 
 _RULES: dict[str, Rule] = {
     "rand rand_like": lambda like, *rest: _draw("uniform", like, rest),
@@ -26,8 +23,7 @@ _RULES: dict[str, Rule] = {
     "bernoulli.p bernoulli.Tensor": lambda x, p, _: ops.op("dimguard::bernoulli")(x, p),
     "multinomial": lambda *args: ops.op("dimguard::multinomial")(*args[:3]),
 }
-for names, translation in _RULES.items():
-    rule(*names.split())(translation)
+rules(_RULES)
 rule("random.from", when=lambda x, a, b, _: b is not None)(_RULES["randint_like.low_dtype"])
 
 
@@ -36,8 +32,5 @@ def draws(op: Any, translation: Rule, args: Any) -> bool:
     return all(args[5:7]) if op._opname in CELLS else translation in _RULES.values()
 
 
-def _draw(name: str, like: Any, options: Any, *parameters: Any) -> Tensor:
-    """`like` is sizes or a tensor. A dtype among the options overrides the tensor's."""
-    dtype = next((each for each in options if isinstance(each, torch.dtype)), None)
-    number = native.dtype_number(ops.dtype_name(dtype) if dtype else like.dtype)
-    return ops.op(f"dimguard::{name}")(getattr(like, "shape", like), number, *parameters)
+def _draw(name: str, model: Any, options: Any, *parameters: Any) -> Tensor:
+    return ops.op(f"dimguard::{name}")(*ops.like(model, options), *parameters)

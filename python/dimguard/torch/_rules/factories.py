@@ -1,62 +1,21 @@
 """Ops that make tensors. One that PyTorch leaves uninitialised is zeros."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from dimguard._library import native
 from dimguard.torch import _ops as ops
-from dimguard.torch._ops import Int, Operand, Tensor
-from dimguard.torch._rules.table import rule
+from dimguard.torch._ops import Operand, Tensor
+from dimguard.torch._rules.table import rules
 
 
-@rule("full.default")
-def full(sizes: Sequence[Int], value: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(sizes, value, dtype)
+def _filled(value: Operand, model: Any, *options: Any) -> Tensor:
+    sizes, dtype = ops.like(model, options)
+    return ops.op("dimguard::full")(sizes, value, dtype)
 
 
-@rule("zeros.default", "empty.memory_format")
-def zeros(sizes: Sequence[Int], dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(sizes, 0, dtype)
-
-
-@rule("empty_strided", "empty_permuted")
-def empty_in_layout(sizes: Sequence[Int], _layout: Any, dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(sizes, 0, dtype)
-
-
-@rule("ones.default")
-def ones(sizes: Sequence[Int], dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(sizes, 1, dtype)
-
-
-@rule("scalar_tensor", "prims::scalar_tensor")
-def scalar_tensor(value: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full([], value, dtype)
-
-
-@rule("full_like")
-def full_like(x: Tensor, value: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(x.shape, value, dtype)
-
-
-@rule("zeros_like", "empty_like")
-def zeros_like(x: Tensor, dtype: torch.dtype, *_: Any) -> Tensor:
-    return ops.full(x.shape, 0, dtype)
-
-
-@rule("fill")
-def fill(x: Tensor, value: Operand) -> Tensor:
-    return ops.full(x.shape, value, ops.dtype_of(x))
-
-
-@rule("zero")
-def zero(x: Tensor) -> Tensor:
-    return fill(x, 0)
-
-
-@rule("arange.start_step")
 def arange(start: Operand, end: Operand, step: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
     if all(isinstance(each, int | native.Size) for each in (start, end, step)):
         return ops.arange(start, end, step)
@@ -68,16 +27,16 @@ def arange(start: Operand, end: Operand, step: Operand, dtype: torch.dtype, *_: 
     return ops.add(ops.to(start, wide), ops.mul(ops.to(places, wide), ops.to(step, wide)))
 
 
-@rule("arange.start")
-def arange_from(start: Operand, end: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
-    return arange(start, end, 1, dtype)
-
-
-@rule("arange.default")
-def arange_to(end: Operand, dtype: torch.dtype, *_: Any) -> Tensor:
-    return arange(0, end, 1, dtype)
-
-
-@rule("prims::iota")
-def iota(length: Int, start: Int, step: Int, *_: Any) -> Tensor:
-    return ops.add(ops.mul(ops.arange(0, length, 1), step), start)
+rules(
+    {
+        "zeros.default zeros_like zero": partial(_filled, 0),
+        "empty.memory_format empty_like empty_strided empty_permuted": partial(_filled, 0),
+        "ones.default": partial(_filled, 1),
+        "full.default full_like fill": lambda model, value, *rest: _filled(value, model, *rest),
+        "scalar_tensor prims::scalar_tensor": lambda value, *rest: _filled(value, [], *rest),
+        "arange.start_step": arange,
+        "arange.start": lambda start, end, *rest: arange(start, end, 1, *rest),
+        "arange.default": lambda end, *rest: arange(0, end, 1, *rest),
+        "prims::iota": lambda n, at, step, *_: ops.add(ops.mul(ops.arange(0, n, 1), step), at),
+    }
+)

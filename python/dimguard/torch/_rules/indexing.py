@@ -11,19 +11,17 @@ from dimguard.torch._ops import Int, Operand, Tensor
 from dimguard.torch._rules.ordering import searchsorted
 from dimguard.torch._rules.table import forward, rule, with_scalars
 
-forward("embedding", "embedding", 2)
-forward("index.Tensor", "index.Tensor", 2)
-forward("_unsafe_index.Tensor", "index.Tensor", 2)
-forward("index_put.default", "index_put", 4)
-forward("_unsafe_index_put", "index_put", 4)
+forward("nonzero", 1)
+forward("embedding", 2)
+forward("masked_scatter", 3)
+forward("index.Tensor _unsafe_index.Tensor", 2, "aten::index.Tensor")
+forward("index_put.default _unsafe_index_put", 4, "aten::index_put")
+forward("histc", 4, "dimguard::histc")
 for name in ("index_select", "scatter_add"):
     rule(name)(with_scalars(ops.op(f"aten::{name}")))
-forward("nonzero", "nonzero", 1)
 rule("masked_select", when=lambda x, mask: statically_known_true(sym_eq(x.shape, mask.shape)))(
     ops.op("aten::masked_select")
 )
-forward("masked_scatter", "masked_scatter", 3)
-forward("histc", "dimguard::histc", 4)
 
 _REDUCTIONS = ("sum", "mean", "amax", "amin", "prod")  # In the library's order.
 
@@ -43,7 +41,8 @@ def put_slices(x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any =
     """Unlike `index_put`, these take no negative index, and do not broadcast."""
     axis %= x.ndim
     sizes = [*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]]
-    ops.require_sizes(source, sizes, "the source must have one slice for each index")
+    for a, b in zip([source.ndim, *source.shape], [len(sizes), *sizes], strict=True):
+        ops.require_equal(a, b, "the source must have one slice for each index")
     source = source if alpha is None else ops.to(ops.scaled(source, alpha), ops.dtype_of(x))
     indices = [*[None] * axis, ops.checked_index(index, x.shape[axis])]
     return ops.op("aten::index_put")(x, indices, source, alpha is not None)
@@ -79,7 +78,7 @@ def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
     least = native.item(ops.op("dimguard::lowest")(repeats, [0], False))
     native.check((total >= 0) & (least >= 0), "a tensor cannot be repeated fewer than 0 times")
     if size is not None:
-        native.check((total >= size) & (total <= size), "`output_size` must be the repeats' sum")
+        ops.require_equal(total, size, "`output_size` must be the repeats' sum")
     places = ops.arange(0, total if size is None else size, 1)
     return searchsorted(ends, places, False, True, None, None)
 

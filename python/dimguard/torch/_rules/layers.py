@@ -11,8 +11,7 @@ from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
 from dimguard.torch._rules.table import forward, rule
 
-for name in ("matmul", "mm.default", "bmm.default", "mv", "dot"):
-    forward(name, "matmul", 2)
+forward("matmul mm.default bmm.default mv dot", 2, "aten::matmul")
 rule("linear", when=lambda x, weight, bias: weight.ndim == 2)(ops.op("aten::linear"))
 
 
@@ -21,10 +20,9 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) 
     if not ops.dtype_of(a).is_floating_point:
         beta, alpha = ops.to(beta, torch.int64), ops.to(alpha, torch.int64)
     product = ops.scaled(ops.matmul(ops.widened(a), ops.widened(b)), alpha)
-    x = ops.expand(x, product.shape)
+    x = ops.widened(ops.expand(x, product.shape))
     # A beta of 0 leaves out even NaN.
-    is_left_out = isinstance(beta, int | float) and beta == 0
-    return product if is_left_out else ops.add(product, ops.scaled(ops.widened(x), beta))
+    return product if ops.is_constant(beta, 0) else ops.add(product, ops.scaled(x, beta))
 
 
 @rule("addbmm")
@@ -38,7 +36,7 @@ def add_products(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand)
 @rule("bilinear")
 def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     pairs = ops.mul(ops.unsqueeze(a, -1), ops.unsqueeze(b, -2))
-    width = ops.numel(weight.shape[1:])
+    width = math.prod(weight.shape[1:])
     pairs, weight = (ops.reshape(each, [*each.shape[:-2], width]) for each in (pairs, weight))
     return ops.op("aten::linear")(pairs, weight, bias)
 

@@ -10,10 +10,9 @@ from dimguard.torch._rules.table import forward, rule
 
 _INTERPOLATIONS = ["linear", "lower", "higher", "midpoint", "nearest"]
 
-for name in ("cummax", "cummin", "logcumsumexp"):
-    forward(f"{name}.default", name, 2)
-forward("bincount", "bincount", 3)
-forward("mode.default", "dimguard::mode", 3)
+forward("cummax.default cummin.default logcumsumexp.default", 2)
+forward("bincount", 3)
+forward("mode.default", 3, "dimguard::mode")
 rule("kthvalue.default")(lambda x, k, *along: ops.op("dimguard::kthvalue")(x, *along, k))
 
 

@@ -38,10 +38,20 @@ def rule(
     return register
 
 
-def forward(name: str, ours: str, count: int) -> None:
-    """A rule that passes the first arguments on to one of the library's ops."""
-    apply = ops.op(ours if "::" in ours else f"aten::{ours}")
-    rule(name)(lambda *args: apply(*args[:count]))
+def rules(rows: dict[str, Rule]) -> None:
+    """Each key has one or more names, with spaces between them."""
+    for names, translation in rows.items():
+        rule(*names.split())(translation)
+
+
+def forward(names: str, count: int, ours: str = "aten::{}") -> None:
+    """Rules that pass the first arguments on to the library's op. {} stands for PyTorch's name."""
+    for name in names.split():
+        rule(name)(functools.partial(_first_of, ops.op(ours.format(name)), count))
+
+
+def _first_of(apply: Rule, count: int, *args: Any) -> Any:
+    return apply(*args[:count])
 
 
 def with_scalars(apply: Rule, like: int = 0) -> Rule:

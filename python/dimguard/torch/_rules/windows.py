@@ -43,9 +43,8 @@ def _max_pool(rank: int, gives_indices: bool, x: Tensor, kernel: Ints, *options:
     return ops.op("dimguard::max_pool")(x, *window, ceil_mode, gaps, gives_indices)
 
 
-def _average_pool(
-    rank: int, x: Tensor, kernel: Ints, stride: Ints, padding: Ints, *rest: Any
-) -> Any:
+def _average_pool(rank: int, x: Tensor, kernel: Ints, *options: Any) -> Any:
+    stride, padding, *rest = options
     window = (_each_axis(each, rank) for each in (kernel, stride or kernel, padding))
     return ops.op("dimguard::average_pool")(x, *window, *rest)
 
@@ -54,4 +53,4 @@ for rank in (1, 2, 3):
     rule(f"max_pool{rank}d")(functools.partial(_max_pool, rank, False))
     rule(f"max_pool{rank}d_with_indices")(functools.partial(_max_pool, rank, True))
     rule(f"avg_pool{rank}d")(functools.partial(_average_pool, rank))
-    forward(f"adaptive_max_pool{rank}d", "dimguard::adaptive_max_pool", 2)
+    forward(f"adaptive_max_pool{rank}d", 2, "dimguard::adaptive_max_pool")
