@@ -67,6 +67,25 @@ def test_a_float_that_an_op_needs_as_a_number():
         check_call(fast, function, torch.randn(2, 3), eps)
 
 
+def test_a_size_that_dynamo_would_not_round_is_refused():
+    def function(x):
+        return x + round(x.size(0), -1)
+
+    check_call(through_dynamo(function, dynamic=False), function, torch.ones(17))
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="`round` of a dynamic size"):
+        through_dynamo(function, dynamic=True)(torch.ones(17))
+
+
+def test_a_branch_on_a_negative_divisor_is_not_taken_for_other_sizes():
+    def function(x):
+        return x + 1 if x.size(0) // 2 // -3 < -1 else x * 2
+
+    fast = through_dynamo(function, dynamic=True)
+    for n in (12, 7, 8, 5):  # Dynamo's own guard from 12 would pass 7.
+        check_call(fast, function, torch.full([n], 3))
+
+
 def test_the_backend_names_an_unsupported_op():
     with pytest.raises(dimguard.UnsupportedError, match="linalg_inv"):
         through_dynamo(torch.linalg.inv)(torch.eye(2))

@@ -249,6 +249,33 @@ def test_special_functions():
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_trigamma_at_its_poles(dtype):
+    def function(x):
+        return x.polygamma(1)
+
+    x = torch.tensor([0, -0.0, -1, -2, -7, -0.5, -1.001, -100.5, 0.5, 3, torch.inf, -torch.inf])
+    check_call(compile(function), function, x.to(dtype), tolerance=1e-5)
+
+
+def test_antialiasing_to_a_width_of_1():
+    def function(x, height):
+        return nn.interpolate(x, (height, 1), mode="bilinear", antialias=True)
+
+    fast, x = compile(function), torch.randn(1, 2, 5, 6)
+    for height in (5, 1):
+        check_call(fast, function, x, height)
+    with pytest.raises(dimguard.Error, match="a width of 1"):
+        fast(x, 3)
+
+
+def test_a_size_from_data_is_not_expanded_in_silence():
+    fast = compile(lambda x: x[x > 0].expand(3))
+    check_call(fast, fast.original, torch.tensor([1.0, 2, 3, -1]))
+    with pytest.raises(dimguard.InputError, match="u0 == 3"):
+        fast(torch.tensor([1.0, -2, -3, -1]))
+
+
 INVALID_CALLS = {
     "not implemented for 'Int'": lambda x: nn.interpolate(image(x).int(), 4, mode="bilinear"),
     "without overflow": lambda x: x.to(torch.uint8).clamp(max=300),

@@ -16,6 +16,7 @@ import pytest
 import torch
 from compare import assert_same, bounded, check_call, check_sizes
 from torch import distributions, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import dimguard
 from dimguard.torch import compile
@@ -393,3 +394,51 @@ def test_state_that_alternates_compiles_once_for_each():
         module.train(step % 2 == 0)
         check_call(fast, module, torch.randn(4, 3))
     assert fast.stats().compiles == 2
+
+
+@pytest.mark.parametrize(
+    ("get", "put", "value"),
+    [
+        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "high"),
+        (torch.is_anomaly_enabled, torch.set_anomaly_enabled, True),
+        (torch.backends.cuda.math_sdp_enabled, torch.backends.cuda.enable_math_sdp, False),
+    ],
+)
+def test_a_setting_is_made_again_once_it_is_undone(get, put, value):
+    fast, before = compile(lambda x: put(value) or x * 2), get()
+    try:
+        for _ in range(2):
+            put(before)
+            fast(torch.ones(2))
+            assert get() == value
+    finally:
+        put(before)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda: torch.set_anomaly_enabled(not torch.is_anomaly_enabled()), "each time"),
+        (lambda: torch.set_flush_denormal(False), "torch.set_flush_denormal"),
+        (lambda: torch.set_printoptions(precision=4), "torch.set_printoptions"),
+        (lambda: torch.set_autocast_enabled("cpu", True), "leaves autocast changed"),
+    ],
+)
+def test_a_setting_that_no_guard_can_keep_is_refused(change, cause):
+    with (
+        torch.autocast("cpu", enabled=False),
+        pytest.raises(dimguard.UnsupportedError, match=cause),
+    ):
+        compile(lambda x: (change(), x * 2)[1])(torch.ones(2))
+    assert not torch.is_anomaly_enabled()
+
+
+def test_a_setting_that_is_put_back_is_allowed():
+    def function(x):
+        with sdpa_kernel([SDPBackend.MATH, SDPBackend.FLASH_ATTENTION], set_priority=True):
+            return torch.nn.functional.scaled_dot_product_attention(x, x, x)
+
+    fast = compile(function)
+    for _ in range(2):
+        check_call(fast, function, torch.randn(1, 2, 3, 4))
+    assert fast.stats().compiles == 1

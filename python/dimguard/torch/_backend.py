@@ -1,15 +1,21 @@
 """The backend of torch.compile. Dynamo keeps its own guards, and hands over a graph with no Python
 left in it, which is captured as any function is."""
 
+import dis
+import itertools
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 import torch
 from torch._dynamo.backends import registry
+from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._sympy.functions import FloorDiv
 
 from dimguard._errors import DataDependentError, UnsupportedError
 from dimguard._options import Options
+from dimguard.torch._code import unsupported
 from dimguard.torch._compiled import Compiled
 from dimguard.torch._dispatch import Dispatcher
 
@@ -26,6 +32,29 @@ def _is_float_argument(node: torch.fx.Node) -> bool:
     is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
     example = node.meta["example_value"]
     return is_wrapped and example.dtype == torch.float64 and example.ndim == 0
+
+
+def _rounds_to_tens(code: CodeType) -> bool:
+    """Whether it may call `round` with negative digits."""
+    return "round" in code.co_names and any(
+        type(last.argval) is int and last.argval < 0 and call.opname.endswith("CALL")
+        for last, call in itertools.pairwise(dis.get_instructions(code))
+    )
+
+
+def _distrust_arithmetic(graph: torch.fx.Graph, context: TracingContext) -> None:
+    """Dynamo takes `round(n, -1)` for `n`, and `n // 2 // -3` for `n // -6`. The graph no longer
+    has the first, nor the second where it only decided a branch."""
+    dropped = graph._graph_namespace._used_names - {node.name for node in graph.nodes}
+    if any("round" in name for name in dropped):
+        for code in filter(_rounds_to_tens, context.traced_code):
+            what = "under Dynamo, `round` of a dynamic size with negative digits"
+            raise unsupported(what, f"{code.co_filename}:{code.co_firstlineno}")
+    env = context.fake_mode.shape_env
+    for quotient in {each for guard in env.guards for each in guard.expr.atoms(FloorDiv)}:
+        if env.bound_sympy(quotient.args[1]).lower < 0:
+            for symbol in quotient.free_symbols:
+                env.evaluate_expr(symbol)  # The branch is right at the example, so fix that.
 
 
 class _Graph:
@@ -88,6 +117,8 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(backend="dimguard")` calls. It takes the options of `dimguard.load`, and
     is the same in every mode."""
+    if context := TracingContext.try_get():
+        _distrust_arithmetic(graph.graph, context)
     return _Graph(graph, options or {})
 
 

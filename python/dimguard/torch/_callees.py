@@ -6,6 +6,7 @@ import importlib
 import io
 import logging
 import pprint
+import re
 import sys
 import types
 import warnings
@@ -30,7 +31,8 @@ _PURE_PACKAGES = _set("""abc array binascii bisect blake2 builtins cmath codecs 
 _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sys.settrace
     thread.start_new_thread thread.start_joinable_thread thread.locked datetime.now datetime.utcnow
     datetime.today numpy.fromfile numpy.tofile torch.from_file torch.manual_seed torch.seed
-    torch.set_state torch.initial_seed""")
+    torch.set_state torch.initial_seed torch.set_default_device torch.set_default_tensor_type
+    torch.set_flush_denormal torch.set_printoptions""")
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # The call's signature has these, or the capture sets them.
 _MODES = _set("grad autocast default_dtype torch_function dispatch")
@@ -118,6 +120,26 @@ def gives_setting(package: str, name: str, args: list[Any]) -> bool:
         return is_getter and not args and not any(each in name for each in _MODES)
     is_getter = name in ("getpid", "getcwd", "cpu_count", "get_ident", "getrecursionlimit")
     return is_getter and not args and package in ("posix", "thread", "sys")
+
+
+def _subject_of(name: str) -> set[str]:
+    return set(name.split("_")) - _set("set use get is are enabled") - {""}
+
+
+def is_setter(package: str, name: str, args: list[Any]) -> bool:
+    """Whether it changes one of PyTorch's settings, other than those that a capture looks after."""
+    is_named = package == "torch" and re.fullmatch(r"(_?set|use)_\w+", name)
+    is_managed = any(each in name for each in (*_MODES, "mkldnn_enabled", "nnpack_enabled"))
+    return bool(is_named) and not is_managed and not any(map(torch.is_tensor, args))
+
+
+@functools.cache
+def getter_for(setter: str) -> Any:
+    """Their names have the same words: `_set_sdp_use_math` and `_get_math_sdp_enabled`."""
+    for name, getter in {**vars(torch._C), **vars(torch)}.items():
+        if gives_setting("torch", name, []) and _subject_of(name) == _subject_of(setter):
+            return getter
+    return None
 
 
 def only_saves_time(cache: Any) -> bool:

@@ -21,7 +21,7 @@ from dimguard.torch import _callees as known
 from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import PLAIN_KINDS, STAND_INS, Bool, converted, plain
-from dimguard.torch._places import CONTAINERS, Place, base_of
+from dimguard.torch._places import CONTAINERS, Place, base_of, setting
 from dimguard.torch._reads import Depth, Reads, is_written_in_c
 
 _STAND_INS = {id(function): stand_in for function, stand_in in STAND_INS.items()}
@@ -105,13 +105,16 @@ class Calls:
         if known.gives_setting(package, name, args):
             self._reads.settings.add(function)
             return Verdict(partial(bool, True) if function in self._reads.masked else None)
+        is_python = type(function) is types.FunctionType
+        if known.has_effect(package, name, args) and (package == "torch" or not is_python):
+            self._reads.refuse_effect(f"calls {package}.{name}")
+        elif known.is_setter(package, name, args) and (get := known.getter_for(name)):
+            self._reads.note((get,), f"{get.__name__}()", partial(setting, get, function), True)
         if function is np.random.RandomState and args and isinstance(args[0], int):
             return Verdict(convert=to_plain, hides=True)  # It draws entropy, and then drops it.
-        if type(function) is types.FunctionType:  # Machinery, which may wrap the program's own.
+        if is_python:  # Machinery, which may wrap the program's own.
             cells = function.__closure__ if function in self._reads else None
             self._reads.adopt(tuple(gc.get_referents(*cells or ())), name)
-        elif known.has_effect(package, name, args):
-            self._reads.refuse_effect(f"calls {package}.{name}")
         verdict = self._of_core(function, name, args) if package in known.CORE else None
         verdict = verdict or self._of_any(function, package, name, args)
         if package in known.CORE and (convert := _forwarding(name, args)):

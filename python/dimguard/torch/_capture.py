@@ -155,8 +155,12 @@ def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
                 yield relation(symbol, bound, evaluate=False), here
 
 
-def _lasting_modes() -> dict[str, object]:
-    return {"grad mode": torch.is_grad_enabled(), "the default dtype": torch.get_default_dtype()}
+def lasting_modes() -> dict[str, object]:
+    return {
+        "grad mode": torch.is_grad_enabled(),
+        "the default dtype": torch.get_default_dtype(),
+        "autocast": (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")),
+    }
 
 
 def _outcome_of(
@@ -166,9 +170,9 @@ def _outcome_of(
     args = [builder.build(form) for form in call.args]
     kwargs = {name: builder.build(form) for name, form in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
-    modes = _lasting_modes()
+    modes = lasting_modes()
     result = function(*args, **kwargs)
-    for name, value in _lasting_modes().items():
+    for name, value in lasting_modes().items():
         if value != modes[name]:
             raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 

@@ -19,7 +19,7 @@ from dimguard._errors import (
 )
 from dimguard._options import Options, for_library
 from dimguard._reports import Stats
-from dimguard.torch._capture import Call
+from dimguard.torch._capture import Call, lasting_modes
 from dimguard.torch._marks import Marks
 from dimguard.torch._signature import Signature, add_up, describe
 from dimguard.torch._state import Constants, State, UnsettledError
@@ -74,8 +74,7 @@ def _modes() -> tuple[object, ...]:
         raise UnsupportedError("torch.func cannot transform a compiled call; compile the transform")
     if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
         _refuse_foreign_modes()
-    casts = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
-    return torch.is_grad_enabled(), torch.get_default_dtype(), casts
+    return tuple(lasting_modes().values())
 
 
 class Dispatcher:

@@ -100,6 +100,11 @@ def field(owner: object, descriptor: Any) -> Place:
     return Place(partial(_or_absent, get) if _or_absent(get) is ABSENT else get, put)
 
 
+def setting(get: Callable[[], Any], put: Callable[[Any], object]) -> Place:
+    """One of PyTorch's. Some give a new list each time."""
+    return Place((lambda: tuple(get())) if type(get()) is list else get, put)
+
+
 def element(sequence: Any, index: int) -> Place:
     return Place(partial(_or_absent, base_of(sequence).__getitem__, sequence, index))
 

@@ -89,9 +89,7 @@ class Watcher(TorchFunctionMode):
             if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
                 return self._validate_later(subject, sys._getframe(1).f_locals)
             if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
-                raise unsupported(
-                    "reading past the dispatcher, as torch.Tensor([x]) does,"
-                )
+                raise unsupported("reading past the dispatcher, as torch.Tensor([x]) does,")
             if name in ("__repr__", "__format__"):
                 return repr(example_of(subject))
             if name in _READS_DATA:

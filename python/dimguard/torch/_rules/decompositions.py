@@ -62,11 +62,22 @@ def masked_select(x: Any, mask: Any) -> Any:
     return x.expand(sizes).masked_select(mask.expand(sizes))
 
 
+def _trigamma(x: Any) -> Any:
+    """PyTorch reflects with a rounded pi, and so is finite at the poles below 0."""
+    dtype = torch.result_type(x, 1.0)
+    x = x.to(torch.promote_types(dtype, torch.float32))
+    series = torch.special.zeta(2, torch.where(x < 0.5, 1 - x, x).double())
+    series = series.masked_fill(x == math.inf, 0)
+    return torch.where(x < 0.5, (math.pi / (math.pi * x).sin()) ** 2 - series, series).to(dtype)
+
+
 @decomposition("polygamma")
 def polygamma(n: int, x: Any) -> Any:
     torch._check(n >= 0, lambda: "polygamma(n, x) does not support negative n")
     if n == 0:
         return x.digamma()
+    if n == 1:
+        return _trigamma(x)
     y = torch.special.zeta(n + 1, x.double()) * ((-1) ** (n + 1) * math.gamma(n + 1))
     return y.to(torch.result_type(x, 1.0))
 

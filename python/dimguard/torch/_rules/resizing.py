@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._rules.table import decomposition, rule
 
@@ -32,6 +33,11 @@ torch.library.define(
 def resize(x: ops.Tensor, sizes: Any, scales: Any, options: Any, is_direct: Any) -> ops.Tensor:
     kind, corners, antialias = options
     how = kind, bool(corners), bool(antialias), 0 if is_direct is None else is_direct
+    if antialias:
+        height, width = sizes
+        keeps_height = (height <= x.shape[-2]) & (height >= x.shape[-2])
+        why = "PyTorch's kernel is wrong for antialiasing to a width of 1 and a new height"
+        native.check((width > 1) | (height <= 1) | keeps_height, why)
     x = ops.widened(x)
     for axis in range(-1, -1 - len(sizes), -1):
         x = ops.op("dimguard::resample")(x, axis, sizes[axis], scales[axis], *how)
