@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "frontend/model/foreign.h"
 #include "frontend/model/model.h"
 #include "frontend/trace/trace.h"
@@ -13,6 +14,9 @@
 
 /* Each comparison takes a trace, so a path is compared only with the most general ones. */
 #define MOST_HOSTS 4
+
+/* Of the multiples that sizes are padded to. */
+#define LARGEST_UNIT 65536
 
 /* A program, and sizes that it is known to serve. */
 typedef struct zone {
@@ -123,22 +127,25 @@ static bool traced_same(const traced *one, const traced *other)
 }
 
 /* Whether the programs build the same at every size of the zone. */
-static bool agree_within(merging *m, void *program, const zone *within)
+static bool agree_within(merging *m, void *program, const zone *within, int_vec units)
 {
     guard_vec pinned = m->dims->pinned;
     CATCH(frame) {
         m->dims->pinned = pinned;
+        m->job->units = (int_vec){0};
         if (ends_every_trial(error_status()))
             raise_again();
         return false;
     }
     space_set_example(m->dims, within->example, within->dim_count);
     m->dims->pinned = facts_within(m->dims, within);
+    m->job->units = units;
     m->chosen = &(zone){.program = program};
     const path *other = tracing_run(false, m->job);
     m->chosen = &(zone){.program = within->program};
     const path *own = other->error || other->events.count ? NULL : tracing_run(false, m->job);
     m->dims->pinned = pinned;
+    m->job->units = (int_vec){0};
     return own && !own->error && traced_same(own->traced, other->traced);
 }
 
@@ -162,9 +169,40 @@ static guard_vec guards_of_union(const space *dims, const guard_vec *host, const
     return kept;
 }
 
+/* For each dim, the largest number that divides it throughout the zone. Empty if all are 1. */
+static int_vec units_within(const space *dims, const zone *within)
+{
+    sym known = sym_and(space_domain(dims), guards_all(&within->guards));
+    int_vec units = {0};
+    bool has_any = false;
+    for (int id = 0; id < within->dim_count; id++) {
+        sym size = dims->dims.items[id].symbol;
+        int64_t example = within->example[id];
+        bool varies = !sym_entails(known, sym_eq(size, sym_const(example)));
+        int unit = varies && example > 1 ? (int)int_min(example, LARGEST_UNIT) : 1;
+        while (unit > 1 &&
+               (example % unit != 0 ||
+                !sym_entails(known, sym_eq(sym_mod(size, sym_const(unit)), sym_const(0)))))
+            unit--;
+        VEC_PUSH(scratch(), &units, unit);
+        has_any = has_any || unit > 1;
+    }
+    return has_any ? units : (int_vec){0};
+}
+
+/* A model may skip its padding at the sizes that need none. Only with the units spelled out does
+ * the program that pads build the same there. */
+static bool serves(merging *m, void *program, const zone *guest)
+{
+    if (program == guest->program || agree_within(m, program, guest, (int_vec){0}))
+        return true;
+    int_vec units = units_within(m->dims, guest);
+    return units.count > 0 && agree_within(m, program, guest, units);
+}
+
 static bool absorb(merging *m, zone *host, const zone *guest)
 {
-    if (host->program != guest->program && !agree_within(m, host->program, guest))
+    if (!serves(m, host->program, guest))
         return false;
     host->guards = guards_of_union(m->dims, &host->guards, &guest->guards);
     host->has_grown = true;

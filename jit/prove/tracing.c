@@ -67,7 +67,9 @@ static void assume_declarations(sym_env *env, const space *dims, bool skips_long
 
 static sym size_of_dim(const run *r, int id)
 {
-    return sym_simplify(own_symbol(r->env, &r->job->plan->space->dims.items[id]));
+    sym size = sym_simplify(own_symbol(r->env, &r->job->plan->space->dims.items[id]));
+    int64_t unit = id < r->job->units.count ? r->job->units.items[id] : 1;
+    return unit == 1 ? size : sym_scale(sym_div(size, sym_const(unit)), unit);
 }
 
 static bool read_argument(const ir_node *input, int64_t position, void *context, sym *out)

@@ -19,6 +19,9 @@ typedef struct tracing {
     double seconds; /* Of all its traces. */
     overlap_vec overlaps;
     int whole_count; /* Of the traces so far, those that the model did not refuse. */
+    /* By dim, or empty: a number that the facts make it a multiple of. Its size is then spelled
+     * `unit * (dim // unit)`, in which padding to that multiple folds away. */
+    int_vec units;
 } tracing;
 
 /* A trace on trial may fail, and has then answered its question, unless the failure is ours. */

@@ -67,23 +67,43 @@ def test_a_float_that_an_op_needs_as_a_number():
         check_call(fast, function, torch.randn(2, 3), eps)
 
 
-def test_a_size_that_dynamo_would_not_round_is_refused():
-    def function(x):
-        return x + round(x.size(0), -1)
-
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, digits=-1: x + round(x.size(0), digits),
+        lambda x: x + round(x.size(0), ndigits=-1),
+        lambda x: x + 1 if round(abs(x.size(0)), -1) == 20 else x,
+    ],
+)
+def test_a_size_that_dynamo_would_not_round_is_refused(function):
     check_call(through_dynamo(function, dynamic=False), function, torch.ones(17))
     torch.compiler.reset()
     with pytest.raises(Exception, match="`round` of a dynamic size"):
         through_dynamo(function, dynamic=True)(torch.ones(17))
 
 
-def test_a_branch_on_a_negative_divisor_is_not_taken_for_other_sizes():
+def test_other_rounding_is_left_to_dynamo():
     def function(x):
-        return x + 1 if x.size(0) // 2 // -3 < -1 else x * 2
+        return x.view(-1) * round(x.size(0) * 2) + round(x.size(0), 1)
 
-    fast = through_dynamo(function, dynamic=True)
-    for n in (12, 7, 8, 5):  # Dynamo's own guard from 12 would pass 7.
-        check_call(fast, function, torch.full([n], 3))
+    check_call(through_dynamo(function, dynamic=True), function, torch.ones(17))
+
+
+def test_a_branch_on_a_negative_divisor_is_not_taken_for_other_sizes():
+    def once(x, by=-3):
+        return x + 1 if x.size(0) // 2 // by < -1 else x * 2
+
+    def twice(x):
+        return x + 1 if x.size(0) // -2 // -3 < 2 else x * 2
+
+    # Dynamo's own guards from 8 would pass 7 in the first, and 11 in the second.
+    fast = through_dynamo(once, dynamic=True)
+    for n in (8, 7, 11):
+        check_call(fast, once, torch.randn(n))
+    fast = through_dynamo(twice, dynamic=True)
+    check_call(fast, twice, torch.randn(8))
+    with pytest.raises(AssertionError, match="11 not in"):  # Tracing there, it finds its mistake.
+        fast(torch.randn(11))
 
 
 def test_the_backend_names_an_unsupported_op():

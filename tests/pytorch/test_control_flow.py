@@ -35,6 +35,48 @@ def test_a_recurrent_layer_goes_on_from_a_state():
         check_call(fast, layer, bounded(torch.randn(n, 3)), (torch.randn(1, 4), torch.randn(1, 4)))
 
 
+def test_a_branch_that_no_data_takes_needs_no_option():
+    def function(x):
+        return x * 2 if (x.argmax(1) > 2).any() else x + 1
+
+    check_call(compile(function), function, bounded(torch.randn(4, 3)))
+
+
+@pytest.mark.parametrize(
+    "is_odd", [lambda x: x.isnan().any(), lambda x: x.nan_to_num(99).max().item() > 50]
+)
+def test_a_branch_on_data_may_be_asserted_untaken(is_odd):
+    def function(x):
+        return x.nan_to_num() if is_odd(x) else x + 1
+
+    with pytest.raises(dimguard.DataDependentError, match="assert_untaken"):
+        compile(function)(torch.ones(3))
+    fast = compile(function, assert_untaken=True)
+    for n in (3, 1, 9):
+        check_call(fast, function, bounded(torch.randn(n)))
+    assert fast.stats().compiles == 1
+    with pytest.raises(dimguard.InputError, match="must be false") as raised:
+        fast(torch.tensor([1, torch.nan]))
+    assert "test_control_flow.py" in raised.value.where
+
+
+@pytest.mark.parametrize("amount", [lambda n: -n % 4, lambda n: (4 - n % 4) % 4])
+def test_padding_that_is_skipped_where_it_is_0_has_one_variant(amount):
+    def function(x, shift):
+        n, extra = x.size(0), amount(x.size(0))
+        if extra > 0:
+            x = torch.nn.functional.pad(x, (0, extra))
+            x = x + shift if shift else x
+        return x.view(x.size(0) // 4, 4).softmax(1).flatten()[:n]
+
+    fast = compile(function)
+    for n in (9, 1, 4, 8, 63, 64):
+        check_call(fast, function, bounded(torch.randn(n)), 0.0)
+    assert fast.stats().compiles == 1
+    with pytest.raises(dimguard.ConstraintViolationError):
+        fast(bounded(torch.randn(9)), 1.0)
+
+
 def plain_cond(flag, yes, no, operands):
     return (yes if flag else no)(*operands)
 

@@ -1,9 +1,8 @@
 """The backend of torch.compile. Dynamo keeps its own guards, and hands over a graph with no Python
 left in it, which is captured as any function is."""
 
-import dis
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
@@ -15,9 +14,11 @@ from torch.utils._sympy.functions import FloorDiv
 
 from dimguard._errors import DataDependentError, UnsupportedError
 from dimguard._options import Options
+from dimguard.torch._bytecode import Instruction, instructions_of
 from dimguard.torch._code import unsupported
 from dimguard.torch._compiled import Compiled
 from dimguard.torch._dispatch import Dispatcher
+from dimguard.torch._program import Policy
 
 
 def _dim_of(size: Any) -> Any:
@@ -34,26 +35,44 @@ def _is_float_argument(node: torch.fx.Node) -> bool:
     return is_wrapped and example.dtype == torch.float64 and example.ndim == 0
 
 
-def _rounds_to_tens(code: CodeType) -> bool:
-    """Whether it may call `round` with negative digits."""
-    return "round" in code.co_names and any(
-        type(last.argval) is int and last.argval < 0 and call.opname.endswith("CALL")
-        for last, call in itertools.pairwise(dis.get_instructions(code))
-    )
+def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
+    """Each instruction, after its last operand if that is a literal int."""
+    listed = [each for _, each in sorted(instructions_of(code).items()) if each.name != "PRECALL"]
+    for last, each in itertools.pairwise(listed):
+        is_literal = last.name in ("LOAD_CONST", "LOAD_SMALL_INT") and type(last.argument) is int
+        yield last.argument if is_literal else None, each
+
+
+def _may_round_to_tens(code: CodeType) -> bool:
+    """Whether it calls `round` with digits that are not plainly 0 or more."""
+    callees: dict[int, Any] = {}  # Globals, by the slots that they were loaded to.
+    for digits, each in _steps(code):
+        callees = {slot: name for slot, name in callees.items() if slot < each.top}
+        if each.name == "LOAD_GLOBAL":
+            callees[each.top] = each.argument
+        elif each.name.startswith("CALL"):
+            is_round = callees.pop(each.top + each.effect - 1, None) == "round"
+            if is_round and each.argument != 1 and (digits is None or digits < 0):
+                return True
+    return False
 
 
 def _distrust_arithmetic(graph: torch.fx.Graph, context: TracingContext) -> None:
     """Dynamo takes `round(n, -1)` for `n`, and `n // 2 // -3` for `n // -6`. The graph no longer
     has the first, nor the second where it only decided a branch."""
+    codes, env = set(context.traced_code), context.fake_mode.shape_env
     dropped = graph._graph_namespace._used_names - {node.name for node in graph.nodes}
     if any("round" in name for name in dropped):
-        for code in filter(_rounds_to_tens, context.traced_code):
-            what = "under Dynamo, `round` of a dynamic size with negative digits"
+        for code in filter(_may_round_to_tens, codes):
+            what = "under Dynamo, `round` of a dynamic size with digits that may be negative"
             raise unsupported(what, f"{code.co_filename}:{code.co_firstlineno}")
-    env = context.fake_mode.shape_env
-    for quotient in {each for guard in env.guards for each in guard.expr.atoms(FloorDiv)}:
-        if env.bound_sympy(quotient.args[1]).lower < 0:
-            for symbol in quotient.free_symbols:
+    # Two negative divisors in a row leave a positive one.
+    literals = (n for code in codes for n, each in _steps(code) if n and "//" in each.symbol)
+    quotients = {each for guard in env.guards for each in guard.expr.atoms(FloorDiv)}
+    has_negative = quotients and any(n < 0 for n in literals)
+    for each in quotients:
+        if has_negative or env.bound_sympy(each.args[1]).lower < 0:
+            for symbol in each.free_symbols:
                 env.evaluate_expr(symbol)  # The branch is right at the example, so fix that.
 
 
@@ -85,7 +104,8 @@ class _Graph:
             name for dim, name in names.items() if statically_known_true(sizes[axes[dim]] >= 2)
         ]
         options = {"policy": "dynamic", "assume": [f"{name} >= 2" for name in large], **options}
-        self.compiled: Compiled[..., Any] = Compiled(Dispatcher(self._run, options, shapes=shapes))
+        dispatcher = Dispatcher(self._run, options, Policy(), shapes)
+        self.compiled: Compiled[..., Any] = Compiled(dispatcher)
         self._floats_are_constant = False
 
     def _run(self, *passed: Any) -> Any:

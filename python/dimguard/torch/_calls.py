@@ -79,7 +79,7 @@ class Calls:
     def judge(self, callee: Any, args: list[Any], frame: types.FrameType) -> Verdict:
         """`args` has the keyword arguments' values last."""
         bound = known.receiver_of(callee)
-        function = callee.__func__ if type(callee) is types.MethodType else callee
+        function: Any = callee.__func__ if type(callee) is types.MethodType else callee
         args = bound + args
         if known.only_shows(function, args, self._streams):
             return Verdict(convert=to_example, hides=True, carries_text=True)

@@ -108,7 +108,7 @@ class _Environment(ShapeEnv):
         self._most_untaken = most_untaken
 
     def evaluate_sym_node(self, node: Any, *args: Any, **kwargs: Any) -> Any:
-        """A branch on data is not taken. The library's bounds on values must bear that out."""
+        """A branch on data is not taken. The replay must prove that, or assert it."""
         try:
             return super().evaluate_sym_node(node, *args, **kwargs)
         except GuardOnDataDependentSymNode:

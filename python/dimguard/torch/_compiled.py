@@ -14,6 +14,7 @@ from dimguard._reports import Report, Stats
 from dimguard.torch._capture import is_capturing
 from dimguard.torch._dispatch import Dispatcher
 from dimguard.torch._forks import no_fork
+from dimguard.torch._program import Policy
 from dimguard.torch._signature import Signature
 
 _P = ParamSpec("_P")
@@ -90,13 +91,19 @@ class Compiled(Generic[_P, _R]):
 
 
 def compile(
-    original: Callable[_P, _R], /, *, freeze: bool = False, **options: Unpack[Options]
+    original: Callable[_P, _R],
+    /,
+    *,
+    freeze: bool = False,
+    assert_untaken: bool = False,
+    **options: Unpack[Options],
 ) -> Compiled[_P, _R]:
     """Compiles a module or a function for inference, on its first call.
 
     Bounds come from the marks on that call's tensors, or from `dims`, where the first axis of the
     parameter `x` is "x[0]". With `freeze`, parameters and buffers are folded and packed, which is
-    quicker, and changes to their data are not seen until `refresh`. The other options are those of
-    `dimguard.load`.
+    quicker, and changes to their data are not seen until `refresh`. With `assert_untaken`, a branch
+    on data is compiled as false, and a call at which it is true fails. The other options are those
+    of `dimguard.load`.
     """
-    return Compiled(Dispatcher(original, options, freeze))
+    return Compiled(Dispatcher(original, options, Policy(freeze, assert_untaken)))

@@ -21,6 +21,7 @@ from dimguard._options import Options, for_library
 from dimguard._reports import Stats
 from dimguard.torch._capture import Call, lasting_modes
 from dimguard.torch._marks import Marks
+from dimguard.torch._program import Policy
 from dimguard.torch._signature import Signature, add_up, describe
 from dimguard.torch._state import Constants, State, UnsettledError
 from dimguard.torch._tracer import Captures
@@ -85,7 +86,7 @@ class Dispatcher:
         self,
         original: Callable[..., Any],
         options: Options,
-        freezes: bool = False,
+        policy: Policy,
         shapes: Sequence[Sequence[str | int] | None] | None = None,
     ) -> None:
         if not callable(original):
@@ -99,7 +100,7 @@ class Dispatcher:
         self._given = options
         self._options = for_library(options)
         self._limit = options.get("max_variants") or _DEFAULT_MAX_VARIANTS
-        self._freezes = freezes
+        self._policy = policy
         self._shapes = shapes
         self._marks: Marks = {}
         self._lock = threading.RLock()
@@ -111,7 +112,7 @@ class Dispatcher:
         self._restless_calls = 0  # The latest ones in a row, that found the state changed.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.original, self._given, self._freezes, self._shapes
+        arguments = self.original, self._given, self._policy, self._shapes
         return Dispatcher, arguments, {"_marks": self._marks}
 
     def stats(self) -> Stats:
@@ -151,7 +152,7 @@ class Dispatcher:
                 kind="variant_limit",
             )
         # Frozen weights are apt to have been trained by the time that the state is as it was.
-        if self._freezes:
+        if self._policy.freezes:
             self.refresh()
         else:
             self._signatures = {}
@@ -177,7 +178,7 @@ class Dispatcher:
         options = self._options | {"cover": True} if traits else self._options
         traits = traits or [Traits()] * len(leaves)
         captures = Captures(self.original, call, dtypes, traits, self._state)
-        return Signature(captures, inputs, options, self._marks, self._freezes)
+        return Signature(captures, inputs, options, self._marks, self._policy)
 
     def _find(self, key: object, call: Call, leaves: list[Any], *traits: Traits) -> Signature:
         with self._lock:

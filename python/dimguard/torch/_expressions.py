@@ -56,7 +56,8 @@ _ON_TENSORS: dict[Any, _Function] = {
     **{operator.truediv: ops.div, operator.floordiv: ops.op("aten::floor_divide")},
     **{min: ops.op("aten::minimum"), max: ops.op("aten::maximum")},
     **dict.fromkeys((operator.pow, math.pow), ops.power),
-    **dict.fromkeys((float, operator.pos), lambda a: a),
+    float: lambda a: a,
+    operator.pos: lambda a: a,
     operator.and_: ops.op("aten::bitwise_and.Tensor"),
     # Even a remainder of zero has the divisor's sign.
     operator.mod: lambda a, b: ops.mul(

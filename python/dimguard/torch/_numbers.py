@@ -14,6 +14,7 @@ from typing import Any
 import sympy
 import torch
 from torch.fx.experimental.sym_node import SymNode
+from torch.utils._sympy.functions import Mod, PythonMod
 
 from dimguard.torch._expressions import COMPARISONS, INT64, ROUNDINGS, is_inexact, opaque
 from dimguard.torch._text import example_of
@@ -195,6 +196,20 @@ _OF_INTEGERS: dict[Any, _Function] = {
 }
 
 
+def _padded(a: Any, unit: int) -> Any:
+    """The size `n` that `a % unit` pads, as in `-n % 8` and `(8 - n % 8) % 8`, or None. Once that
+    is put with a quotient, PyTorch knows the padded size for a multiple, and asks far less."""
+
+    def congruent(term: Any) -> Any:
+        return term.args[0] if isinstance(term, Mod | PythonMod) and term.args[1] == unit else term
+
+    env, terms = a.node.shape_env, sympy.Add.make_args(-a.node._expr)
+    offset, n = sympy.Add(*map(congruent, terms)).as_coeff_Add()
+    example = sympy.sympify(n.xreplace(env.backed_var_to_val))
+    is_size = n.free_symbols and example.is_Integer and env.bound_sympy(n).lower >= 0
+    return Int(SymNode(n, env, int, int(example))) if is_size and offset % unit == 0 else None
+
+
 def _of_integers(function: _Function, *operands: Any) -> Any:
     if function in _OF_INTEGERS:
         return _OF_INTEGERS[function](*operands)
@@ -202,6 +217,8 @@ def _of_integers(function: _Function, *operands: Any) -> Any:
         b = operands[1]
         if (b.node.shape_env.bound_sympy(b.node.expr).lower if type(b) is Int else b) < 0:
             return _opaque(function, int, *operands)
+        if function is operator.mod and type(b) is int and (n := _padded(*operands)) is not None:
+            return (n + b - 1) // b * b - n
     result = wrap(function(*unwrap(operands)))
     return result if (_example_of(result) or 0) in INT64 else plain(result)
 

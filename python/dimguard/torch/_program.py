@@ -66,13 +66,21 @@ class Program:
     checks: list[tuple[Any, str]]  # Conditions on sizes that depend on data, with their origins.
     outputs: list[Any]
     outcome: Outcome
-    untaken: dict[Any, str]  # Conditions of branches on data, which must be proven false.
+    untaken: dict[Any, str]  # Conditions of branches on data, which must be false.
+
+
+class Policy(NamedTuple):
+    """The options of `compile` that bear on a replay."""
+
+    freezes: bool = False
+    asserts_untaken: bool = False
 
 
 def needs_data(where: str) -> DataDependentError:
     return DataDependentError(
         "the function needs a tensor's data to go on, which a capture does not have; "
-        "use torch.where in place of a branch, or state the outcome with torch._check",
+        "use torch.where in place of a branch, state the outcome with torch._check, or pass "
+        "assert_untaken=True if the condition is never true",
         where=where,
     )
 
@@ -115,12 +123,13 @@ def value_of(inputs: Sequence[Tensor], place: int, axis: int | None) -> Int:
 
 
 class _Replay:
-    def __init__(self, program: Program, inputs: Sequence[Tensor], freezes: bool) -> None:
+    def __init__(self, program: Program, inputs: Sequence[Tensor], policy: Policy) -> None:
         self.tensors = {Slot(k): each for k, each in enumerate(inputs)}
-        self.tensors |= {slot: each.shared(freezes) for slot, each in program.captured.items()}
+        self.tensors |= {slot: x.shared(policy.freezes) for slot, x in program.captured.items()}
         self.sizes = Evaluator({s: value_of(inputs, k, axis) for s, k, axis in program.symbols})
         self.checks = program.checks
         self.untaken = program.untaken
+        self.policy = policy
 
     def resolve(self, argument: Any) -> Any:
         if isinstance(argument, Slot):
@@ -186,9 +195,12 @@ class _Replay:
     def _bind(self, symbol: Any, value: Int | Tensor) -> None:
         self.sizes.values[symbol] = value
         for condition, where in self.untaken.items():
-            is_due = symbol in condition.free_symbols and self.sizes.knows(condition)
-            if is_due and not native.is_proven(self.sizes.exact(condition) < 1):
-                raise needs_data(where)
+            if symbol in condition.free_symbols and self.sizes.knows(condition):
+                is_false = self.sizes.exact(condition) < 1
+                if not self.policy.asserts_untaken and not native.is_proven(is_false):
+                    raise needs_data(where)
+                native.locate(where)
+                native.check(is_false, "with `assert_untaken`, a branch on data must be false")
         for condition, where in self.checks:
             if symbol in condition.free_symbols and self.sizes.knows(condition):
                 native.locate(where)
@@ -196,8 +208,8 @@ class _Replay:
                 native.check(truth, "PyTorch checks it")
 
 
-def replay(program: Program, inputs: Sequence[Tensor], *, freezes: bool) -> list[Tensor]:
-    state = _Replay(program, inputs, freezes)
+def replay(program: Program, inputs: Sequence[Tensor], policy: Policy) -> list[Tensor]:
+    state = _Replay(program, inputs, policy)
     for step in program.steps:
         state.run(step)
     values = map(state.resolve, program.outputs)

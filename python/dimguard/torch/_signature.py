@@ -14,7 +14,7 @@ from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._lineage import Source
 from dimguard.torch._marks import Marks, marks_of
 from dimguard.torch._ops import END, Tensor, dtype_name
-from dimguard.torch._program import Captured, problem_with
+from dimguard.torch._program import Captured, Policy, problem_with
 from dimguard.torch._raised import raised
 from dimguard.torch._results import deliver, laid_out
 from dimguard.torch._tracer import Captures, OutgrownError, Tracer
@@ -38,7 +38,7 @@ class Signature:
         inputs: list[tuple[str, str, str]],
         options: dict[str, Any],
         marks: Marks,
-        freezes: bool,
+        policy: Policy,
     ) -> None:
         self.state = captures.state
         self._captures = captures
@@ -46,14 +46,14 @@ class Signature:
         self._options = options
         self._marks = marks  # A function's signatures share its bounds.
         self._proven: Marks | None = None  # Those that its variants have, once there are any.
-        self._freezes = freezes
+        self._policy = policy
         self._retired = add_up([])
         self._lock = threading.Lock()
         self._drawing: list[None] = []  # An item for each call under way that draws.
         self._current = self._make_function()
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
-        tracer = Tracer(self._captures, freezes=self._freezes)
+        tracer = Tracer(self._captures, self._policy)
         count = tracer.width + tracer.names_outcome
         return native.captured(tracer, self._inputs, count, self._options), tracer
 
@@ -126,7 +126,7 @@ class Signature:
 
     def renewed_for(self, leaves: Sequence[Any]) -> "Signature":
         """Its successor, prepared under the leaves' marks."""
-        fresh = Signature(self._captures, self._inputs, self._options, self._marks, self._freezes)
+        fresh = Signature(self._captures, self._inputs, self._options, self._marks, self._policy)
         fresh.prepare(leaves)
         fresh._retired = add_up([fresh._retired, self.stats()], keeps_variants=False)
         return fresh

@@ -13,7 +13,7 @@ from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
-from dimguard.torch._program import Captured, Outcome, Program, replay, value_of
+from dimguard.torch._program import Captured, Outcome, Policy, Program, replay, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
@@ -155,12 +155,12 @@ class Tracer:
     """A function of the library's has a fixed number of outputs, and programs may differ in theirs.
     So a short list is padded, and once there are several outcomes, a last output says which."""
 
-    def __init__(self, captures: Captures, *, freezes: bool) -> None:
+    def __init__(self, captures: Captures, policy: Policy) -> None:
         self.captures = captures
         self.width = max((len(each.kinds) for each in captures.outcomes), default=0)
         self.names_outcome = len(captures.outcomes) > 1
         self.trace_count = 0
-        self._freezes = freezes
+        self._policy = policy
         self._is_first = not captures.outcomes
 
     def capture(self, tensors: list[Tensor], example: list[int]) -> Any:
@@ -178,7 +178,7 @@ class Tracer:
             if len(program.outputs) > self.width or (number > 0 and not self.names_outcome):
                 raise OutgrownError
             if not raised.is_interrupted:
-                outputs = replay(program, tensors, freezes=self._freezes)
+                outputs = replay(program, tensors, self._policy)
                 outputs += [ops.full([0], 0, torch.int64)] * (self.width - len(outputs))
                 return outputs + [native.tensor(number)] * self.names_outcome
         return None
