@@ -43,7 +43,8 @@ static dg_tensor_info *describe_tensor(arena *owner, const char *name, dg_dtype 
         if (size.expr)
             dims[axis] = arena_strdup(owner, symbol ? symbol->name : sym_text(size));
     }
-    dg_tensor_info info = {arena_strdup(owner, name), true, dtype, sizes->rank, fixed, dims, NULL};
+    dg_tensor_info info = {
+        arena_strdup(owner, name), true, dtype, sizes->rank, fixed, .dims = dims};
     return ARENA_COPY(owner, dg_tensor_info, &info, 1);
 }
 

@@ -42,6 +42,7 @@ static const dg_tensor_info *describe_port(onnx_file *file, const onnx_port *por
     }
     info->sizes = sizes;
     info->dims = dims;
+    info->written_dims = port->dims.items;
     return info;
 }
 
@@ -51,6 +52,20 @@ static const dg_tensor_info *const *describe_ports(onnx_file *file, const onnx_p
     for (int i = 0; i < ports->count; i++)
         infos[i] = describe_port(file, &ports->items[i]);
     return infos;
+}
+
+/* Before IR version 4 every initialiser had to be listed as an input, and none was meant as one. */
+static onnx_port_vec overridable_ports(const onnx_file *file)
+{
+    onnx_port_vec ports = {0};
+    const onnx_port_vec *listed = &file->graph->initialised_inputs;
+    for (int i = 0; file->ir_version >= 4 && i < listed->count; i++) {
+        const onnx_port *port = &listed->items[i];
+        dg_dtype dtype = DG_FLOAT32;
+        if (!port->is_other && onnx_dtype(port->type, &dtype) && port->sizes.count <= DG_MAX_RANK)
+            VEC_PUSH(scratch(), &ports, *port);
+    }
+    return ports;
 }
 
 static void run_file(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
@@ -97,6 +112,10 @@ dg_model *onnx_load(const char *path, bool shares_weights)
     info->inputs = describe_ports(file, &graph->inputs);
     info->output_count = graph->outputs.count;
     info->outputs = describe_ports(file, &graph->outputs);
+    onnx_port_vec overridable = overridable_ports(file);
+    info->overridable_count = overridable.count;
+    info->overridable = describe_ports(file, &overridable);
+    info->metadata = file->metadata;
     info->node_count = graph->nodes.count;
     const int64_t *opset = map_get_string(&file->opsets, "");
     info->opset = opset ? *opset : 0;

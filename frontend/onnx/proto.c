@@ -2,9 +2,11 @@
 #include "frontend/onnx/proto.h"
 
 #include "base/error.h"
+#include "frontend/onnx/metadata.h"
 
 /* The numbers of the fields. */
 enum {
+    MODEL_IR_VERSION = 1,
     MODEL_GRAPH = 7,
     MODEL_OPSET = 8,
     MODEL_FUNCTION = 25
@@ -219,12 +221,14 @@ static onnx_node *parse_node(onnx_file *file, wire_message message, int depth)
     return node;
 }
 
-static void drop_initialised_inputs(onnx_graph *graph)
+static void separate_initialised_inputs(arena *owner, onnx_graph *graph)
 {
     int kept = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
         if (!map_get_string(&graph->initialisers, graph->inputs.items[i].name))
             graph->inputs.items[kept++] = graph->inputs.items[i];
+        else
+            VEC_PUSH(owner, &graph->initialised_inputs, graph->inputs.items[i]);
     }
     graph->inputs.count = kept;
 }
@@ -258,7 +262,7 @@ static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
         }
     }
     if (depth == 0)
-        drop_initialised_inputs(graph);
+        separate_initialised_inputs(owner, graph);
     return graph;
 }
 
@@ -310,8 +314,11 @@ onnx_file *onnx_parse(model_files *files, const char *path)
     arena *owner = files->owner;
     wire_message message;
     onnx_file *file = onnx_open(files, path, &message);
+    wire_message whole = message;
     for (wire_field field; wire_next(&message, &field);) {
-        if (field.number == MODEL_GRAPH)
+        if (field.number == MODEL_IR_VERSION && field.type == PB_WT_VARINT)
+            file->ir_version = wire_int(&field);
+        else if (field.number == MODEL_GRAPH)
             file->graph = parse_graph(file, wire_inner(&field), 0);
         else if (field.number == MODEL_OPSET)
             parse_opset(file, wire_inner(&field), &file->opsets);
@@ -322,5 +329,6 @@ onnx_file *onnx_parse(model_files *files, const char *path)
         wire_fail(path, "it has no graph");
     if (file->opsets.count == 0)
         wire_fail(path, "it names no opset, and may be cut short");
+    file->metadata = onnx_parse_metadata(owner, whole);
     return file;
 }

@@ -78,6 +78,7 @@ typedef VEC(onnx_port) onnx_port_vec;
 typedef struct onnx_graph {
     VEC(onnx_node *) nodes;
     onnx_port_vec inputs; /* In the main graph, without those that have an initialiser. */
+    onnx_port_vec initialised_inputs; /* Those that `inputs` leaves out. */
     onnx_port_vec outputs;
     map initialisers;            /* By name, each an onnx_tensor. */
     string_vec captures;         /* Set by onnx_resolve: the names that it reads from outside. */
@@ -101,6 +102,8 @@ typedef struct onnx_file {
     model_files *files;   /* Reads them all. */
     map external_files;   /* By location, each a file_bytes. */
     string_vec external_locations;
+    int64_t ir_version;
+    const dg_model_metadata *metadata;
     onnx_graph *graph;
     VEC(onnx_function *) functions;
     map opsets;

@@ -60,6 +60,10 @@ typedef struct dg_tensor_info {
 
     /* Set for a variant's inputs: "contiguous", "strided", "any", or such as "order 1,0". */
     const char *layout;
+
+    /* Set where an ONNX file gives the shape: each axis's name as it is written there, which may be
+     * empty or a placeholder such as "?". */
+    const char *const *written_dims;
 } dg_tensor_info;
 
 #endif

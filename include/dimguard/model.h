@@ -42,6 +42,14 @@ typedef struct dg_load_options {
 DG_API dg_status dg_model_load_with(const char *path, const dg_load_options *options,
                                     dg_model **out);
 
+/* A model that gives only the named outputs of an ONNX file's model, in that order, and has only
+ * the nodes that they need. It takes the same inputs, and after them one for each of the
+ * `overridable` initialisers that `overridden` names. It keeps `model` alive, and shares its files.
+ */
+DG_API dg_status dg_model_extract(dg_model *model, const char *const *outputs, int output_count,
+                                  const char *const *overridden, int overridden_count,
+                                  dg_model **out);
+
 /* Gives up the caller's hold. Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
 
@@ -56,6 +64,24 @@ typedef struct dg_model_file {
     const void *data; /* Its contents, as they were read. */
     size_t bytes;
 } dg_model_file;
+
+/* What an ONNX file says about itself. A text that it lacks is empty, and a zero byte in one is
+ * given as U+FFFD. Only the library allocates this struct, and may add fields at its end. */
+typedef struct dg_model_metadata {
+    const char *producer;
+    const char *producer_version;
+    const char *domain;
+    const char *description;
+    const char *graph_name;
+    const char *graph_description;
+    bool has_version;
+    int64_t version;
+
+    /* Its `metadata_props`. A key that it repeats is listed once, with the last value. */
+    int custom_count;
+    const char *const *custom_keys;
+    const char *const *custom_values;
+} dg_model_metadata;
 
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_model_info {
@@ -82,6 +108,13 @@ typedef struct dg_model_info {
      * the library refuses to write over them. */
     int file_count;
     const dg_model_file *const *files;
+
+    const dg_model_metadata *metadata; /* NULL but for an ONNX file. An artifact keeps none. */
+
+    /* Of an ONNX file: the initialisers that it also lists as inputs, which ONNX lets a caller
+     * replace. They are weights, unless dg_model_extract makes them inputs. */
+    int overridable_count;
+    const dg_tensor_info *const *overridable;
 } dg_model_info;
 
 /* Its inputs, outputs and contents, borrowed from the model. */

@@ -50,7 +50,7 @@ static const char *valid_utf8(const char *string)
     return text_string(&out);
 }
 
-/* Only put_sizes takes keys from users, and it makes them valid. */
+/* Only put_string_map and put_sizes take keys from users, and they make them valid. */
 static json_t *put(json_t *parent, const char *key, json_t *value)
 {
     int failed =
@@ -104,6 +104,14 @@ void put_strings(json_t *parent, const char *key, const char *const *values, int
     json_t *list = put_array(parent, key);
     for (int i = 0; i < count; i++)
         put_string(list, NULL, values[i]);
+}
+
+void put_string_map(json_t *parent, const char *key, const char *const *keys,
+                    const char *const *values, int count)
+{
+    json_t *object = put_object(parent, key);
+    for (int i = 0; i < count; i++)
+        put_string(object, valid_utf8(keys[i]), values[i]);
 }
 
 void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes)

@@ -29,6 +29,8 @@ void put_optional(json_t *parent, const char *key, int64_t value);
 /* NULL is null. Bytes that are not UTF-8 become U+FFFD, in keys too. */
 void put_string(json_t *parent, const char *key, const char *value);
 void put_strings(json_t *parent, const char *key, const char *const *values, int count);
+void put_string_map(json_t *parent, const char *key, const char *const *keys,
+                    const char *const *values, int count);
 
 void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes);
 

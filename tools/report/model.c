@@ -3,8 +3,11 @@
 #include "base/map.h"
 #include "tools/formats/json.h"
 #include "tools/formats/readable.h"
+#include "tools/io/unicode.h"
 #include "tools/report/document.h"
 #include "tools/report/variant_rows.h"
+
+#define MOST_SHOWN_CHARACTERS 72
 
 static string_vec input_dims(const dg_model_info *model)
 {
@@ -19,6 +22,58 @@ static string_vec input_dims(const dg_model_info *model)
             }
         }
     return dims;
+}
+
+/* Metadata can hold a whole vocabulary. JSON has all of it. */
+static const char *shortened(const char *string)
+{
+    const char *end = string;
+    for (int i = 0; *end && i < MOST_SHOWN_CHARACTERS; i++)
+        (void)utf8_take(&end);
+    return *end ? format("%.*s...", (int)(end - string), string) : string;
+}
+
+static void add_text_row(table *rows, const char *label, const char *value)
+{
+    if (*value)
+        TABLE_ROW(rows, label, shortened(value));
+}
+
+static void add_metadata_rows(table *rows, const dg_model_metadata *metadata)
+{
+    add_text_row(rows, "name", metadata->graph_name);
+    const char *space = *metadata->producer && *metadata->producer_version ? " " : "";
+    add_text_row(rows, "producer",
+                 format("%s%s%s", metadata->producer, space, metadata->producer_version));
+    add_text_row(rows, "domain", metadata->domain);
+    if (metadata->has_version)
+        TABLE_ROW(rows, "version", format("%lld", (long long)metadata->version));
+    add_text_row(rows, "description", metadata->description);
+    add_text_row(rows, *metadata->description ? NULL : "description", metadata->graph_description);
+    for (int i = 0; i < metadata->custom_count; i++)
+        add_text_row(rows, i ? NULL : "metadata",
+                     format("%s: %s", metadata->custom_keys[i], metadata->custom_values[i]));
+}
+
+static void put_metadata(json_t *parent, const char *key, const dg_model_metadata *metadata)
+{
+    if (!metadata) {
+        put_null(parent, key);
+        return;
+    }
+    json_t *object = put_object(parent, key);
+    put_string(object, "producer", metadata->producer);
+    put_string(object, "producer_version", metadata->producer_version);
+    put_string(object, "domain", metadata->domain);
+    if (metadata->has_version)
+        put_integer(object, "version", metadata->version);
+    else
+        put_null(object, "version");
+    put_string(object, "description", metadata->description);
+    put_string(object, "graph_name", metadata->graph_name);
+    put_string(object, "graph_description", metadata->graph_description);
+    put_string_map(object, "custom", metadata->custom_keys, metadata->custom_values,
+                   metadata->custom_count);
 }
 
 static const char *model_text(const dg_model_info *model)
@@ -37,6 +92,8 @@ static const char *model_text(const dg_model_info *model)
                   format("%d node%s, opset %lld, %s of weights", model->node_count,
                          plural(model->node_count), (long long)model->opset,
                          format_bytes(model->weight_bytes)));
+    if (model->metadata)
+        add_metadata_rows(&shown.rows, model->metadata);
     for (int i = 0; i < model->custom_op_count; i++)
         TABLE_ROW(&shown.rows, "custom op", model->custom_ops[i]);
     TABLE_ROW(&shown.rows, "unsupported",
@@ -59,6 +116,7 @@ static const char *model_json(const dg_model_info *model)
     put_optional(document, "nodes", has_graph ? model->node_count : -1);
     put_optional(document, "opset", has_graph ? model->opset : -1);
     put_optional(document, "weight_bytes", has_graph ? model->weight_bytes : -1);
+    put_metadata(document, "metadata", model->metadata);
     put_strings(document, "custom_ops", model->custom_ops, model->custom_op_count);
     put_strings(document, "unsupported", model->unsupported, model->unsupported_count);
     return document_text(document);

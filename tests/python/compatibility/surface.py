@@ -14,7 +14,7 @@ LIBRARY_STRUCTS = {
     *("dg_artifact_info", "dg_call_info", "dg_capture", "dg_coverage", "dg_dim_bounds", "dg_error"),
     *("dg_explanation", "dg_guard_info", "dg_inputs", "dg_kernel_time", "dg_model_info"),
     *("dg_op_info", "dg_profile", "dg_proof", "dg_replay", "dg_replay_run", "dg_shape_time"),
-    *("dg_stream", "dg_tensor_info", "dg_timed_call", "dg_variant_info"),
+    *("dg_stream", "dg_tensor_info", "dg_timed_call", "dg_variant_info", "dg_model_metadata"),
 }
 
 

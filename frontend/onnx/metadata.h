@@ -1,0 +1,12 @@
+/* What an ONNX file says about itself, which has no bearing on what it computes. */
+#ifndef DIMGUARD_FRONTEND_ONNX_METADATA_H
+#define DIMGUARD_FRONTEND_ONNX_METADATA_H
+
+#include <dimguard/model.h>
+
+#include "frontend/onnx/wire.h"
+
+/* Reads it from a whole ModelProto. */
+const dg_model_metadata *onnx_parse_metadata(arena *owner, wire_message model);
+
+#endif
