@@ -1,6 +1,7 @@
 """A JIT compiler for tensor programs whose sizes vary within bounds.
 
-`load` runs ONNX files and artifacts; `dimguard.torch` compiles PyTorch modules and functions.
+`load` runs ONNX files and artifacts, and `InferenceSession` stands in for ONNX Runtime's class.
+`dimguard.torch` compiles PyTorch modules and functions.
 """
 
 from dimguard._errors import (
@@ -20,6 +21,8 @@ from dimguard._library import native
 from dimguard._model import Model, load
 from dimguard._options import Dim, Options
 from dimguard._reports import Report, Stats
+from dimguard._session import InferenceSession
+from dimguard._session_info import ModelMetadata, NodeArg
 
 __version__ = native.VERSION
 Tensor = native.Tensor
@@ -32,9 +35,12 @@ __all__ = [
     "Dim",
     "Error",
     "FileError",
+    "InferenceSession",
     "InputError",
     "LimitError",
     "Model",
+    "ModelMetadata",
+    "NodeArg",
     "Options",
     "RecompileError",
     "Report",

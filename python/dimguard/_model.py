@@ -5,20 +5,22 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, Self, TypeAlias, Unpack
 
 from dimguard._errors import DeclarationError, InputError
 from dimguard._files import Carried, Named, pack, temporary_file
 from dimguard._library import native
+from dimguard._ops import load_ops
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
 _STREAMS = ("uniform", "long-tail", "decoder")
+_LISTINGS = (None, "ir", "asm", "proofs")
 
 # The options that an artifact takes; the others are settled when it is compiled.
-_RUN_OPTIONS = ("threads", "device", "profile")
+_RUN_OPTIONS = ("threads", "device", "profile", "ops")
 
 
 class Model:
@@ -29,10 +31,14 @@ class Model:
     options.
     """
 
-    def __init__(self, source: StrPath | bytes | Carried, options: Options, /) -> None:
+    def __init__(
+        self, source: StrPath | bytes | Carried, options: Options, /, *, onnx_only: bool = False
+    ) -> None:
+        if libraries := load_ops(options.get("ops")):
+            options = options | {"ops": libraries}  # For a pickle, which may be read elsewhere.
         self._options = options
         self._paths: list[Path] = []  # Of the user's files that it was read from.
-        how = for_library(options), options.get("share_weights", False)
+        how = for_library(options), options.get("share_weights", False), onnx_only
         source = Carried(source) if isinstance(source, bytes) else source
         if isinstance(source, Carried):
             self._title = b"model"
@@ -43,6 +49,17 @@ class Model:
             self._function = native.load(self._title, *how)
             path = Path(source).absolute()
             self._paths = [path, *(path.parent / each for each in self._function.external_files())]
+        self._read_names()
+
+    def _extract(self, outputs: Sequence[str], overridden: Sequence[str], options: Options) -> Self:
+        """As dg_model_extract. A pickle of the result would be one of the whole file."""
+        part = object.__new__(type(self))
+        part._options, part._paths, part._title = options, self._paths, self._title
+        part._function = self._function.extract([*outputs], [*overridden], for_library(options))
+        part._read_names()
+        return part
+
+    def _read_names(self) -> None:
         info = self.info()
         self._input_names: list[str] = [each["name"] for each in info["inputs"]]
         self._output_names: list[str] = [each["name"] for each in info["outputs"]]
@@ -103,7 +120,7 @@ class Model:
         self._function.prepare(None if example is None else self._in_order(example))
 
     def info(self) -> Report:
-        """The inputs, outputs and dims."""
+        """The inputs, outputs and dims, and an ONNX file's metadata."""
         return self._report(self._function.info())
 
     def seed(self, seed: int) -> None:
@@ -114,10 +131,22 @@ class Model:
         """Counts its variants, compiles and calls so far."""
         return Stats(*self._function.stats())
 
-    def guards(self) -> Report:
-        """The variants and their guards. Compiles first if there is none."""
+    def guards(
+        self,
+        *,
+        at: Mapping[str, int] | Iterable[Mapping[str, int]] = (),
+        listing: Literal["ir", "asm", "proofs"] | None = None,
+    ) -> Report:
+        """The variants and their guards. Compiles first if there is none.
+
+        `at` is a dict of sizes, or several: the report says which variant serves each, or what
+        fails. With `listing`, it prints as the guard function, or as the proofs in SMT-LIB.
+        """
+        points = [at] if isinstance(at, Mapping) else at
+        questions = [_question(sizes) for sizes in points]
+        chosen = choice("listing", listing, _LISTINGS)
         self.prepare()
-        return self._report(self._function.guards(self._title))
+        return self._report(self._function.guards(self._title, questions, chosen))
 
     def replay(
         self,
@@ -166,6 +195,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<dimguard.Model of {self.input_names} to {self.output_names}>"
+
+
+def _question(sizes: Mapping[str, int]) -> tuple[list[str], list[int]]:
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"`at` takes dicts of sizes by dim name, not {type(sizes).__name__}")
+    return list(sizes), list(sizes.values())
 
 
 def _unpickle(files: Named | Carried, options: Options) -> Model:

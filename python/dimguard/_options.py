@@ -41,6 +41,8 @@ class Options(TypedDict, total=False):
         specialize_after: Compile sizes seen this many times, in the background. Not for PyTorch.
         share_weights: Map the model's files in place of copying them, so that processes share
             their memory. While the model lives, replace one only by a rename. Not for PyTorch.
+        ops: Shared libraries of custom ops, which the process loads once and keeps. Not for
+            PyTorch.
     """
 
     dims: Mapping[str, Dim] | None
@@ -63,6 +65,7 @@ class Options(TypedDict, total=False):
     cache_bytes: int | None
     specialize_after: int | None
     share_weights: bool
+    ops: Sequence[StrPath] | StrPath | None
 
 
 # In the order of the library's enums.

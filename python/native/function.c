@@ -30,16 +30,41 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
     const char *path = NULL;
     PyObject *options = NULL;
     int shares_weights = 0;
-    if (!PyArg_ParseTuple(arguments, "yO!p", &path, &PyDict_Type, &options, &shares_weights))
+    int is_onnx_only = 0;
+    if (!PyArg_ParseTuple(arguments, "yO!pp", &path, &PyDict_Type, &options, &shares_weights,
+                          &is_onnx_only))
         return NULL;
     OWNED PyObject *made = function_new(options);
     function_object *self = (function_object *)made;
     if (!self)
         return NULL;
-    dg_load_options how = {sizeof how, .share_weights = shares_weights};
+    dg_load_options how = {sizeof how, .onnx_only = is_onnx_only, .share_weights = shares_weights};
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_model_load_with(path, &how, &self->model));
     return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
+}
+
+static PyObject *extract(function_object *self, PyObject *arguments)
+{
+    PyObject *output_list = NULL;
+    PyObject *overridden_list = NULL;
+    PyObject *options = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyList_Type, &output_list, &PyList_Type,
+                          &overridden_list, &PyDict_Type, &options))
+        return NULL;
+    int output_count = 0;
+    int overridden_count = 0;
+    OWNED PyObject *keeper = PyList_New(0);
+    const char *const *outputs = keeper ? strings_of(output_list, keeper, &output_count) : NULL;
+    const char *const *overridden =
+        outputs ? strings_of(overridden_list, keeper, &overridden_count) : NULL;
+    OWNED PyObject *made = overridden ? function_new(options) : NULL;
+    function_object *part = (function_object *)made;
+    if (!part)
+        return NULL;
+    dg_status status = dg_model_extract(self->model, outputs, output_count, overridden,
+                                        overridden_count, &part->model);
+    return succeeded(status) && function_compile(part) ? Py_NewRef(made) : NULL;
 }
 
 /* A call's inputs and then its outputs, as tensors, and the arrays that are lent to it. */
@@ -233,12 +258,14 @@ static void deallocate(function_object *self)
 
 static PyMethodDef methods[] = {
     METHOD("run", run, METH_O),
+    METHOD("extract", extract, METH_VARARGS),
     METHOD("call", call_for_tensors, METH_O),
     METHOD("prepare", prepare, METH_O),
     METHOD("prove", prove, METH_O),
     METHOD("seed", seed, METH_O),
     METHOD("save", save, METH_O),
     METHOD("info", function_info, METH_NOARGS),
+    METHOD("ports", function_ports, METH_NOARGS),
     METHOD("external_files", external_files, METH_NOARGS),
     METHOD("file_contents", file_contents, METH_NOARGS),
     METHOD("stats", function_stats, METH_NOARGS),

@@ -19,8 +19,35 @@ static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssiz
     return Py_XNewRef(values);
 }
 
+static PyObject *load_ops(PyObject *module, PyObject *path)
+{
+    (void)module;
+    const char *bytes = NULL;
+    if (!PyArg_Parse(path, "y", &bytes))
+        return NULL;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_op_load_library(bytes));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Raises why the device cannot be used, if it cannot. */
+static PyObject *expect_device(PyObject *module, PyObject *name)
+{
+    (void)module;
+    const char *device = NULL;
+    if (!PyArg_Parse(name, "s", &device))
+        return NULL;
+    SCOPED;
+    dg_status status = DG_OK;
+    WITHOUT_GIL(status = dg_tensor_status(
+                    dg_to_device(dg_tensor_new(DG_UINT8, 1, (int64_t[]){1}, NULL), device)));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef functions[] = {
     METHOD("load", function_load, METH_VARARGS),
+    METHOD("load_ops", load_ops, METH_O),
+    METHOD("expect_device", expect_device, METH_O),
     METHOD("save_report", report_save, METH_VARARGS),
     METHOD("report_message", report_message, METH_VARARGS),
     METHOD("if_else", if_else, METH_VARARGS),

@@ -241,6 +241,7 @@ extern PyMethodDef tracer_functions[];
 /* reports.c: methods of Function. */
 
 PyObject *function_info(function_object *self, PyObject *unused);
+PyObject *function_ports(function_object *self, PyObject *unused);
 PyObject *function_stats(function_object *self, PyObject *unused);
 PyObject *function_guards(function_object *self, PyObject *arguments);
 PyObject *function_replay(function_object *self, PyObject *arguments);

@@ -34,6 +34,31 @@ PyObject *function_info(function_object *self, PyObject *unused)
     return report_object(&made);
 }
 
+/* (name, dtype or None, has a shape, fixed sizes or -1, dims as the file writes them) */
+static PyObject *port_at(const void *item)
+{
+    const dg_tensor_info *port = *(const dg_tensor_info *const *)item;
+    int rank = port->written_dims ? port->rank : 0;
+    return Py_BuildValue("(NzNNN)", text_object(port->name),
+                         port->has_dtype ? dg_dtype_name(port->dtype) : NULL,
+                         PyBool_FromLong(port->rank >= 0), integer_list(port->sizes, rank),
+                         text_list(port->written_dims, rank));
+}
+
+static PyObject *port_list(const dg_tensor_info *const *ports, int count)
+{
+    return list_of((const void *)ports, count, sizeof(void *), port_at);
+}
+
+PyObject *function_ports(function_object *self, PyObject *unused)
+{
+    (void)unused;
+    const dg_model_info *info = dg_model_get_info(self->model);
+    return Py_BuildValue("(NNN)", port_list(info->inputs, info->input_count),
+                         port_list(info->outputs, info->output_count),
+                         port_list(info->overridable, info->overridable_count));
+}
+
 PyObject *proof_reports(const dg_proof *proof)
 {
     documents made = {0};
@@ -56,24 +81,58 @@ PyObject *function_stats(function_object *self, PyObject *unused)
                          stats.compile_seconds);
 }
 
-static documents report_guards(dg_function *function, const char *title)
+static documents report_guards(dg_function *function, dg_report_options options)
 {
     documents made = {0};
-    for (dg_format format = 0; !made.status && format < FORMAT_COUNT; format++) {
-        dg_report_options options = report_options(format, title);
-        made.status = dg_report_guards(function, &options, &made.texts[format]);
-    }
+    for (options.format = 0; !made.status && options.format < FORMAT_COUNT; options.format++)
+        made.status = dg_report_guards(function, &options, &made.texts[options.format]);
     return made;
+}
+
+/* From a tuple of two lists, the dims' names and their sizes. */
+static bool read_question(PyObject *pair, PyObject *keeper, dg_dim_sizes *question)
+{
+    PyObject *dims = NULL;
+    PyObject *size_list = NULL;
+    if (!PyArg_ParseTuple(pair, "O!O!", &PyList_Type, &dims, &PyList_Type, &size_list))
+        return false;
+    question->dims = strings_of(dims, keeper, &question->count);
+    int64_t *sizes = question->dims ? kept_memory(keeper, question->count, sizeof *sizes) : NULL;
+    for (int i = 0; sizes && i < question->count; i++) {
+        PyObject *size = PyList_GetItem(size_list, i);
+        if (!size || !PyArg_Parse(size, "l", &sizes[i]))
+            return false;
+    }
+    question->sizes = sizes;
+    return sizes != NULL;
+}
+
+static bool read_questions(PyObject *list, PyObject *keeper, dg_report_options *options)
+{
+    options->question_count = (int)PyList_Size(list);
+    dg_dim_sizes *questions = kept_memory(keeper, options->question_count, sizeof *questions);
+    for (int i = 0; questions && i < options->question_count; i++) {
+        if (!read_question(PyList_GetItem(list, i), keeper, &questions[i]))
+            return false;
+    }
+    options->questions = questions;
+    return questions != NULL;
 }
 
 PyObject *function_guards(function_object *self, PyObject *arguments)
 {
-    const char *title = NULL;
-    if (!PyArg_ParseTuple(arguments, "y", &title))
+    dg_report_options options = report_options(DG_FORMAT_TEXT, NULL);
+    PyObject *questions = NULL;
+    int listing = DG_LISTING_NONE;
+    if (!PyArg_ParseTuple(arguments, "y|O!i", &options.title, &PyList_Type, &questions, &listing))
+        return NULL;
+    options.listing = listing;
+    OWNED PyObject *keeper = PyList_New(0);
+    if (!keeper || (questions && !read_questions(questions, keeper, &options)))
         return NULL;
     SCOPED;
     documents made;
-    INTERRUPTIBLY(made = report_guards(self->function, title));
+    INTERRUPTIBLY(made = report_guards(self->function, options));
     return report_object(&made);
 }
 

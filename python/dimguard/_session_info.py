@@ -1,0 +1,134 @@
+"""What a session says of its model, in ONNX Runtime's terms."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from dimguard._errors import Error
+from dimguard._model import Model
+
+Shape: TypeAlias = list[int | str | None]
+
+_TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
+_NO_VERSION = 2**63 - 1  # What ONNX Runtime gives for a file without one.
+
+
+class Port(NamedTuple):
+    """An input or output. None stands for what is not known."""
+
+    name: str
+    dtype: str | None
+    shape: Shape | None
+
+
+class NodeArg:
+    """An input or output of an `InferenceSession`."""
+
+    def __init__(self, port: Port, complete: Callable[[Port], Port] | None = None, /) -> None:
+        self._port = port
+        self._complete = complete or (lambda port: port)
+
+    @property
+    def name(self) -> str:
+        """As in the file."""
+        return self._port.name
+
+    @property
+    def type(self) -> str:
+        """Such as "tensor(float)" or "tensor(int64)"."""
+        dtype = self._port.dtype or self._complete(self._port).dtype
+        return f"tensor({_TYPE_NAMES.get(dtype, dtype)})"
+
+    @property
+    def shape(self) -> Shape:
+        """For each axis its size, its dim's name or None. It is empty if the rank is unknown."""
+        shape = self._port.shape
+        if shape is None or not all(isinstance(size, int) for size in shape):
+            shape = self._complete(self._port).shape
+        return list(shape or ())
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelMetadata:
+    """What an ONNX file says about itself; what `InferenceSession.get_modelmeta` gives."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def metadata_of(found: dict[str, Any]) -> ModelMetadata:
+    """From that field of `info`."""
+    return ModelMetadata(
+        producer_name=found["producer"],
+        graph_name=found["graph_name"],
+        domain=found["domain"],
+        description=found["description"],
+        graph_description=found["graph_description"],
+        version=_NO_VERSION if found["version"] is None else found["version"],
+        custom_metadata_map=found["custom"],
+    )
+
+
+def _port(name: str, dtype: str | None, has_shape: bool, sizes: list[int], dims: list[str]) -> Port:
+    shape = [size if size >= 0 else dim or None for size, dim in zip(sizes, dims, strict=True)]
+    return Port(name, dtype, shape if has_shape else None)
+
+
+class Ports:
+    """A model's inputs, outputs and overridable initialisers, as its file describes them."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.inputs, self.outputs, self.overridable = (
+            [_port(*each) for each in ports] for ports in model._function.ports()
+        )
+
+    @functools.cached_property
+    def _traced(self) -> dict[str, Port]:
+        """What a trace shows of the outputs for every call, whatever has been declared."""
+        outputs, overridable = ([p.name for p in each] for each in (self.outputs, self.overridable))
+        try:
+            proof = self._model._extract(outputs, overridable, {}).check()
+        except Error:
+            return {}
+        # Outside these conditions, such as the exporter's ranges, a call may give other sizes.
+        conditions = ("declarations", "guards", "specialized")
+        is_general = not any(each[kind] for each in proof["details"] for kind in conditions)
+        return {
+            each["name"]: Port(each["name"], each["dtype"], each["shape"] if is_general else None)
+            for each in proof["outputs"]
+        }
+
+    def _written(self, size: int | str | None) -> int | str | None:
+        """A traced size as the file would have it: only a number or an input's dim has a name."""
+        if not isinstance(size, str):
+            return size
+        for port in self.inputs:
+            for axis, dim in enumerate(port.shape or ()):
+                if size in (dim, f"`{dim}`", f"{port.name}[{axis}]"):
+                    return dim
+        return None
+
+    def complete(self, output: Port) -> Port:
+        """Fills in what the file leaves open, as ONNX Runtime's shape inference does."""
+        traced = self._traced.get(output.name, Port(output.name, None, None))
+        shape = output.shape
+        if traced.shape is not None and (shape is None or len(shape) == len(traced.shape)):
+            stated = [None] * len(traced.shape) if shape is None else shape
+            shape = list(map(_more_exact, stated, map(self._written, traced.shape)))
+        return Port(output.name, output.dtype or traced.dtype, shape)
+
+
+def _more_exact(stated: int | str | None, traced: int | str | None) -> int | str | None:
+    if stated is None or (isinstance(stated, str) and isinstance(traced, int)):
+        return traced
+    return stated
