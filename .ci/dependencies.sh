@@ -5,6 +5,7 @@ llvm_versions=(22 21 20 19 18)
 build_packages=(build-essential cmake ninja-build pkg-config
     libcmocka-dev libjansson-dev libnanopb-dev libxxhash-dev libz3-dev libzip-dev z3)
 pytorch_packages=(python=3.13 pytorch-cpu=2.14.1 pip)
+torch_environment=.venv-torch
 
 say() { printf 'dev: %s\n' "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -113,35 +114,35 @@ need_python() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
-# Makes .venv-torch. PyPI's PyTorch is a CUDA build of several gigabytes, so it comes from
+# Makes $torch_environment. PyPI's PyTorch is a CUDA build of several gigabytes, so it comes from
 # conda-forge, or else is the one that python3 already has.
 make_pytorch_environment() {
     local tool
-    rm -rf .venv-torch
+    rm -rf "$torch_environment"
     for tool in micromamba mamba conda; do
         has "$tool" || continue
-        say "installing conda-forge's pytorch-cpu into .venv-torch, with $tool"
-        "$tool" create -y -q -p "$PWD/.venv-torch" -c conda-forge "${pytorch_packages[@]}" >&2
+        say "installing conda-forge's pytorch-cpu into $torch_environment, with $tool"
+        "$tool" create -y -q -p "$PWD/$torch_environment" -c conda-forge "${pytorch_packages[@]}" >&2
         return
     done
     python3 -c 'import torch' 2>/dev/null ||
         die "this needs PyTorch. Install micromamba, mamba or conda (the Mamba project's manual" \
             "has the steps), or set DIMGUARD_TORCH_PYTHON to an interpreter that has PyTorch"
-    say "making .venv-torch, with the PyTorch that python3 has"
-    python3 -m venv .venv-torch
+    say "making $torch_environment, with the PyTorch that python3 has"
+    python3 -m venv "$torch_environment"
     local site='import sysconfig; print(sysconfig.get_path("purelib"))'
     python3 -c 'import pathlib, torch; print(pathlib.Path(torch.__file__).parents[1])' \
-        >"$(.venv-torch/bin/python -c "$site")/pytorch.pth"
+        >"$("$torch_environment/bin/python" -c "$site")/pytorch.pth"
 }
 
 # Sets torch_python to an interpreter with PyTorch's CPU build and the requirement files.
 # DIMGUARD_TORCH_PYTHON names one to use instead, into which nothing is installed.
 need_pytorch() {
-    torch_python=${DIMGUARD_TORCH_PYTHON:-$PWD/.venv-torch/bin/python}
+    torch_python=${DIMGUARD_TORCH_PYTHON:-$PWD/$torch_environment/bin/python}
     [[ -z ${DIMGUARD_TORCH_PYTHON:-} ]] || return 0
-    if [[ ! -f .venv-torch/installed ]]; then
+    if [[ ! -f $torch_environment/installed ]]; then
         make_pytorch_environment
-        touch .venv-torch/installed
+        touch "$torch_environment/installed"
     fi
-    install_requirements .venv-torch "$@"
+    install_requirements "$torch_environment" "$@"
 }

@@ -1,4 +1,4 @@
-"""What the manual shows works, and prints what it shows. tests/pytorch has the rest."""
+"""What the manual shows works, and prints what it shows. Other suites have the rest."""
 
 import re
 
@@ -17,7 +17,8 @@ def pages_to_follow():
     for each in PAGES:
         blocks = each.part(with_pytorch=False)
         downloads = any(DOWNLOAD.search(block.text) for block in blocks)
-        if any(block.language != "text" for block in blocks):
+        has_its_own_suite = each.path.name == "applications.md"
+        if any(block.language != "text" for block in blocks) and not has_its_own_suite:
             yield pytest.param(blocks, id=each.name, marks=[pytest.mark.minilm] * downloads)
 
 
