@@ -1,5 +1,6 @@
-/* The shape environment: symbols, the facts known about them, and the four verbs that are the only
- * ways to learn a size. Example values never leave this folder. One thread uses it at a time. */
+/* The shape environment: symbols, the facts known about them, and the four queries that are the
+ * only ways to learn a size. Example values never leave this folder. One thread uses it at a time.
+ */
 #ifndef DIMGUARD_SYMBOLIC_ENV_H
 #define DIMGUARD_SYMBOLIC_ENV_H
 

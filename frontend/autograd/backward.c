@@ -5,10 +5,12 @@
 #include <dimguard/ops.h>
 
 #include "base/error.h"
+#include "frontend/autograd/derivatives.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/dependencies.h"
+#include "frontend/trace/trace.h"
 
 /* A node in one pass. */
 typedef struct visit {
@@ -95,7 +97,7 @@ static void step_back(const pass *walk, const visit *current)
         is_wanted[i] = is_needed(walk, node->edges[i]);
     grad_step step = {current->grads, is_wanted,
                       ARENA_ARRAY(scratch(), dg_tensor *, node->edge_count)};
-    node->differentiate(node, &step);
+    grad_node_differentiate(node, &step);
     for (int i = 0; i < node->edge_count; i++)
         send(walk, node->edges[i], step.edges[i]);
 }

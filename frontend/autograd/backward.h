@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_AUTOGRAD_BACKWARD_H
 #define DIMGUARD_FRONTEND_AUTOGRAD_BACKWARD_H
 
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 
 /* Fills `grads` with each input's gradient, or NULL where no path leads to it. There is a seed for
  * each output. While tracing all are fake, and paths end at the trace's edge. */

@@ -1,10 +1,11 @@
 /* The public ways to read and set what autograd keeps for a tensor. */
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/dependencies.h"
+#include "frontend/trace/trace.h"
 
 /* The tensor that holds the state: while tracing, a real one's stand-in. */
 static dg_tensor *holder(dg_tensor *tensor)

@@ -3,6 +3,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
+#include "frontend/trace/trace.h"
 #include "runtime/custom/invoke.h"
 #include "runtime/device.h"
 

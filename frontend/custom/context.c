@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/trace/trace.h"
 #include "runtime/device.h"
 
 static _Thread_local int alias_refusals;

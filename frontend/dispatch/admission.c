@@ -1,6 +1,6 @@
 #include "frontend/dispatch/admission.h"
 
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/modes.h"
 #include "runtime/device.h"
 

@@ -80,3 +80,9 @@ bool op_is_operand(const op_call *call, const dg_tensor *tensor)
     }
     return false;
 }
+
+const char *op_short_name(const op_def *op)
+{
+    const char *start = strrchr(op->name, ':') + 1;
+    return arena_strndup(scratch(), start, strcspn(start, "."));
+}

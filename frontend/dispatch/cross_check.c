@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/trace/fake_mode.h"
 

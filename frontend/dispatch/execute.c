@@ -1,7 +1,8 @@
 #include "frontend/dispatch/execute.h"
 
 #include "frontend/tensor/scope.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/dependencies.h"
+#include "frontend/trace/trace.h"
 #include "ir/interpret.h"
 
 /* Builds the results in the graph, from a value for each operand. */

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "frontend/tensor/tensor.h"
+#include "frontend/trace/trace.h"
 #include "ir/build.h"
 
 typedef enum op_arg_kind {
@@ -36,8 +36,8 @@ typedef struct op_call {
     op_arg *args;
     int arg_count;
     int result_count;
-    const void *plan; /* What `check` worked out for the other functions. */
-    ir_graph *graph;  /* For `decompose`. */
+    const void *geometry; /* What `check` worked out for the other functions. */
+    ir_graph *graph;      /* For `decompose`. */
 
     /* Whether a result is a view matters, as a mutation will show: `layout` must branch on it. */
     bool settles_views;
@@ -65,8 +65,8 @@ typedef struct op_placement {
 
 /* A question to an op's `gradient`. */
 typedef struct op_backward {
-    /* As `check` left it, but with no `plan`. Read the sizes and dtypes of its tensors freely, and
-     * take their elements only through op_saved. */
+    /* As `check` left it, but with no `geometry`. Read the sizes and dtypes of its tensors freely,
+     * and take their elements only through op_saved. */
     const op_call *call;
     dg_tensor *const *grads; /* By result. Zeros for one that was not used; NULL unless a float. */
     int arg;                 /* The float tensor whose gradient is wanted, */

@@ -2,13 +2,6 @@
 
 #include "base/dtype.h"
 
-typedef struct taped_call {
-    const grad_node *node;
-    op_call call; /* Its tensors are those of `operands`. */
-    saved_tensor *operands;
-    saved_tensor *results;
-} taped_call;
-
 static const taped_call *tape_of(const op_backward *back)
 {
     return (const taped_call *)((const char *)back->call - offsetof(taped_call, call));
@@ -32,44 +25,6 @@ dg_tensor *op_saved(const op_backward *back, int arg)
 dg_tensor *op_saved_result(const op_backward *back, int result)
 {
     return grad_node_unpack(tape_of(back)->node, tape_of(back)->results[result]);
-}
-
-static void refuse(const grad_node *node, const grad_step *step)
-{
-    (void)step;
-    raise_error(DG_ERROR_NO_GRADIENT,
-                "%s has no gradient; register one if it is a custom op, or detach its operands",
-                node->name);
-}
-
-static void differentiate(const grad_node *node, const grad_step *step)
-{
-    const taped_call *tape = node->context;
-    const op_call *call = &tape->call;
-    CATCH(frame)
-        raise_again();
-    /* A custom op's gradient may have requirements of its own, like any model. */
-    if (!call->op->run)
-        sym_expect_implied();
-    dg_tensor **grads = ARENA_COPY(scratch(), dg_tensor *, step->results, call->result_count);
-    for (int i = 0; i < call->result_count; i++) {
-        const dg_tensor *result = tape->results[i].tensor;
-        if (!grads[i] && result && dtype_is_float(result->dtype))
-            grads[i] = dg_zeros(sizes_of(result), result->dtype);
-    }
-    void *memo = NULL;
-    for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
-        dg_tensors listed = op_arg_tensors(&call->args[arg]);
-        for (int item = 0; item < listed.count; item++, edge++) {
-            dg_tensor *grad =
-                step->is_wanted[edge]
-                    ? call->op->gradient(&(op_backward){call, grads, arg, item, &memo})
-                    : NULL;
-            if (grad)
-                require_sizes(grad, sizes_of(listed.items[item]), "a gradient");
-            step->edges[edge] = grad;
-        }
-    }
 }
 
 static void save_arguments(grad_node *node, taped_call *tape)
@@ -100,7 +55,7 @@ grad_node *tape_begin(const op_call *call)
         node, .call = {.op = call->op, .args = call->args, .arg_count = call->arg_count}};
     save_arguments(node, tape);
     node->context = tape;
-    node->differentiate = call->op->gradient ? differentiate : refuse;
+    node->kind = call->op->gradient ? GRAD_OP : GRAD_REFUSED;
     return node;
 }
 
@@ -112,7 +67,7 @@ static void note_writes(const op_call *call)
             continue;
         const char *name = arena_format(scratch(), "the in-place change by %s", call->op->name);
         grad_node *node = grad_node_new(name, op_tensors(call, OP_ALL_ARGS), 1);
-        node->differentiate = refuse;
+        node->kind = GRAD_REFUSED;
         history_note_write(written.items[i], history_edge_to(node, 0, written.items[i]), name);
     }
 }

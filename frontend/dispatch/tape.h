@@ -2,8 +2,16 @@
 #ifndef DIMGUARD_FRONTEND_DISPATCH_TAPE_H
 #define DIMGUARD_FRONTEND_DISPATCH_TAPE_H
 
-#include "frontend/autograd/history.h"
 #include "frontend/dispatch/op.h"
+#include "frontend/tensor/history.h"
+
+/* The context of a GRAD_OP node. */
+typedef struct taped_call {
+    const grad_node *node;
+    op_call call; /* Its tensors are those of `operands`. */
+    saved_tensor *operands;
+    saved_tensor *results;
+} taped_call;
 
 /* The call's node, or NULL if it is not to be recorded. It is made before the op runs, since making
  * it may raise. */

@@ -30,9 +30,3 @@ const op_def *op_find(const char *name)
     }
     return NULL;
 }
-
-const char *op_short_name(const op_def *op)
-{
-    const char *start = strrchr(op->name, ':') + 1;
-    return arena_strndup(scratch(), start, strcspn(start, "."));
-}

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "base/error.h"
-#include "frontend/trace/state.h"
 
 typedef struct mode_frame {
     struct mode_frame *outer;
@@ -59,55 +58,9 @@ void modes_begin(arena *owner, modes wanted)
     (void)pthread_setspecific(thread_end_key, &thread_end_key);
 }
 
-static dg_status begin(modes wanted)
+void modes_end(void)
 {
-    CATCH(frame)
-        return scope_note_error();
-    modes_begin(arena_new_child(scratch()), wanted);
-    return DG_OK;
-}
-
-dg_status dg_mode_end(void)
-{
-    CATCH(frame)
-        return scope_note_error();
     if (!innermost || !innermost->owner)
         raise_error(DG_ERROR_ARGUMENT, "dg_mode_end has no mode that was begun to match");
     end_innermost();
-    return DG_OK;
-}
-
-dg_status dg_grad_mode_begin(bool enabled)
-{
-    modes wanted = modes_now();
-    wanted.no_grad = !enabled;
-    trace_note_autograd_use();
-    return begin(wanted);
-}
-
-dg_status dg_inference_mode_begin(bool enabled)
-{
-    modes wanted = modes_now();
-    wanted.inference = wanted.no_grad = enabled;
-    trace_note_autograd_use();
-    return begin(wanted);
-}
-
-dg_status dg_cross_check_begin(void)
-{
-    modes wanted = modes_now();
-    wanted.cross_checks = true;
-    return begin(wanted);
-}
-
-bool dg_is_grad_enabled(void)
-{
-    trace_note_autograd_use();
-    return !modes_now().no_grad;
-}
-
-bool dg_is_inference_mode(void)
-{
-    trace_note_autograd_use();
-    return modes_now().inference;
 }

@@ -26,4 +26,7 @@ void modes_hold(modes wanted);
  * takes over and frees then. */
 void modes_begin(arena *owner, modes wanted);
 
+/* Ends the innermost mode, which must be one of those. */
+void modes_end(void);
+
 #endif

@@ -1,4 +1,4 @@
-/* Making and releasing tensors. */
+/* Making tensors, and checking what they are. */
 #include "frontend/tensor/tensor.h"
 
 #include <inttypes.h>
@@ -7,71 +7,10 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/active_trace.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/state.h"
-
-static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
-static dg_tensor no_memory_poison = {.poison = &no_memory};
-
-dg_tensor *tensor_retain(dg_tensor *tensor)
-{
-    if (tensor)
-        atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
-    return tensor;
-}
-
-static bool drops_last(atomic_int *references)
-{
-    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
-}
-
-void tensor_release(dg_tensor *tensor)
-{
-    if (!tensor || tensor == &no_memory_poison || !drops_last(&tensor->references))
-        return;
-    grad_node_release(tensor->history.edge.node);
-    tensor_release(tensor->history.base);
-    if (tensor->storage && drops_last(&tensor->storage->references)) {
-        rt_buffer_release(tensor->storage->buffer);
-        memory_free(tensor->storage);
-    }
-    for (int i = 0; i < tensor->part_count; i++)
-        tensor_release(tensor->parts[i].tensor);
-    arena_clear(&tensor->extras);
-    memory_free(tensor);
-}
-
-dg_tensor *dg_keep(dg_tensor *tensor)
-{
-    if (tensor)
-        atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
-    return tensor_retain(tensor);
-}
-
-void dg_release(dg_tensor *tensor)
-{
-    if (!tensor)
-        return;
-    if (atomic_fetch_sub_explicit(&tensor->keeps, 1, memory_order_relaxed) > 0) {
-        tensor_release(tensor);
-        return;
-    }
-    atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
-    dg_set_last_error(DG_ERROR_ARGUMENT, "dg_release was given a tensor that no dg_keep holds");
-}
-
-static void release_deferred(void *tensor)
-{
-    tensor_release(tensor);
-}
-
-void tensor_defer(arena *owner, dg_tensor *tensor)
-{
-    arena_defer(owner, release_deferred, tensor);
-}
 
 static dg_tensor *new_tensor(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
 {
@@ -93,7 +32,7 @@ dg_tensor *tensor_poison(void)
 dg_tensor *tensor_quiet_poison(void)
 {
     CATCH(frame)
-        return &no_memory_poison;
+        return &tensor_no_memory;
     dg_tensor *tensor = new_tensor(DG_FLOAT32, &(shape){0}, NULL);
     tensor->poison = error_keep(&tensor->extras, dg_last_error());
     return tensor;
@@ -168,6 +107,16 @@ dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layo
     tensor->storage->data = tensor->storage->buffer->data;
     tensor->storage->is_local = trace_is_compiling();
     point_at_storage(tensor);
+    return tensor;
+}
+
+dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data)
+{
+    dg_tensor *tensor = tensor_new_real(dtype, sizes, NULL);
+    if (data)
+        memcpy(tensor->plain.data, data, tensor->plain.buffer->bytes);
+    else
+        memset(tensor->plain.data, 0, tensor->plain.buffer->bytes);
     return tensor;
 }
 

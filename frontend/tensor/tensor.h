@@ -47,7 +47,7 @@ typedef struct grad_edge {
     int64_t device;
 } grad_edge;
 
-/* A tensor's part in autograd. Only frontend/autograd/ changes it. */
+/* A tensor's part in autograd. See history.h. */
 typedef struct tensor_history {
     grad_edge edge;
     bool requires_grad; /* A view also does if its base does. */
@@ -134,9 +134,6 @@ static inline bool tensor_is_constant(const dg_tensor *tensor)
     return tensor->is_number || tensor->storage->frozen;
 }
 
-/* The descriptor of a real tensor on any device. */
-const rt_tensor *tensor_expect_data(const dg_tensor *tensor);
-
 /* The axis counted from the front. Raises DG_ERROR_SHAPE unless it is in [-rank, rank). */
 int tensor_wrap_axis(int64_t axis, int rank);
 
@@ -147,11 +144,14 @@ dg_tensors tensors_poison(int count); /* At least one. */
 dg_int size_poison(void);
 dg_status scope_note_error(void);
 
+/* The poison for when none can be allocated. It is never freed. */
+extern dg_tensor tensor_no_memory;
+
 /* Poison whose error sticks to no scope until the tensor is used. */
 dg_tensor *tensor_quiet_poison(void);
 
-/* A user's dg_int as a sym. Raises its error if it is poison. */
-sym size_expect_valid(dg_int size);
+/* Raises a poison size's error. */
+void size_expect_no_poison(dg_int size);
 
 /* Memory that lives as long as the innermost scope. */
 arena *scope_arena(void);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/storage.h"
 #include "ir/build.h"
 

@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_FRONTEND_TRACE_CAPTURE_H
 #define DIMGUARD_FRONTEND_TRACE_CAPTURE_H
 
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 
 /* Its elements are constants if it is frozen or the trace's own, else an input of every call. */
 dg_tensor *capture_tensor(trace *tracing, dg_tensor *real);

@@ -2,10 +2,7 @@
 #ifndef DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
 #define DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
 
-#include "frontend/trace/state.h"
-
-/* It keeps constants no larger than this, which shape computations may need. */
-#define FAKE_MOST_KNOWN_ELEMENTS 4096
+#include "frontend/trace/trace.h"
 
 /* Each function's effect lasts until the scratch arena is cleared. */
 

@@ -1,7 +1,8 @@
-/* Reading a tensor's elements as sizes or constants, where a trace can know them. */
+/* Reading a tensor's elements as data, sizes or constants, where a trace can know them. */
 #include "base/dtype.h"
 #include "base/error.h"
 #include "frontend/trace/capture.h"
+#include "frontend/trace/fake_mode.h"
 #include "ir/build.h"
 #include "ir/facts/facts.h"
 
@@ -142,4 +143,28 @@ dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements)
     for (int64_t i = 0, count = rt_tensor_numel(&tensor->plain); i < count; i++)
         ((int64_t *)tensor->plain.data)[i] = elements[i].value;
     return tensor;
+}
+
+static const rt_tensor *placeholder(const dg_tensor *fake)
+{
+    fake_mode_join(fake);
+    shape fixed = fake->shape;
+    for (int axis = 0; axis < fixed.rank; axis++)
+        fixed.sizes[axis] = sym_const(sym_specialize(fixed.sizes[axis], "a placeholder is read"));
+    return &tensor_new_filled(fake->dtype, &fixed, NULL)->plain;
+}
+
+const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
+{
+    tensor_expect_single(tensor);
+    if (!tensor->value && capture_is_known(tensor))
+        return &tensor->plain;
+    if (trace_active() && trace_active()->give_placeholders)
+        return placeholder(tensor);
+    if (tensor->value || tensor->storage->is_local || !trace_is_compiling())
+        raise_error(DG_ERROR_NO_DATA, "a fake tensor has no data to read; use ops, dg_item for an "
+                                      "integer, or fake mode's option `give_placeholders`");
+    raise_error(DG_ERROR_DATA_DEPENDENT,
+                "data that is read while tracing would be fixed in the compiled code; "
+                "dg_freeze the tensor if that is meant");
 }

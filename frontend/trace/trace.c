@@ -5,68 +5,12 @@
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/capture.h"
 #include "frontend/trace/fake_mode.h"
-#include "ir/build.h"
-
-static const dg_error escaped = {
-    .kind = DG_ERROR_FOREIGN_FAKE,
-    .message = "a fake tensor is used after the trace that made it has ended",
-};
-
-static _Thread_local trace *active;
-
-static void deactivate(void *resource)
-{
-    trace *ended = resource;
-    for (int i = 0; i < ended->fakes.count; i++) {
-        dg_tensor *fake = ended->fakes.items[i];
-        fake->poison = &escaped;
-        fake->value = NULL;
-        tensor_release(fake);
-    }
-    ended->fakes.count = 0;
-    active = ended->outer;
-}
-
-void trace_activate(arena *until, trace *tracing)
-{
-    tracing->outer = active;
-    arena_defer(until, deactivate, tracing);
-    active = tracing;
-}
-
-trace *trace_active(void)
-{
-    return active;
-}
-
-bool trace_is_compiling(void)
-{
-    return active && !active->keeper;
-}
-
-ir_graph *trace_graph(void)
-{
-    return active ? active->graph : NULL;
-}
-
-void trace_give_value(dg_tensor *tensor, ir_node *value)
-{
-    ENSURE(active && value->graph == active->graph);
-    sym count = active->keeper ? shape_numel(&value->shape) : sym_const(0);
-    if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MOST_KNOWN_ELEMENTS)
-        value = ir_input(active->graph, value->dtype, &value->shape);
-    if (!active->keeper) {
-        VEC_PUSH(active->owner, &active->fakes, tensor);
-        tensor_retain(tensor);
-    }
-    tensor->value = value;
-    tensor->value_version = tensor->storage->version;
-}
 
 dg_tensor *trace_admit(dg_tensor *tensor)
 {
     tensor_expect_single(tensor);
     fake_mode_join(tensor);
+    trace *active = trace_active();
     if (tensor->value || !active)
         return tensor;
     if (active->refuse_real && !tensor->is_number &&
@@ -78,14 +22,27 @@ dg_tensor *trace_admit(dg_tensor *tensor)
     return capture_tensor(active, tensor);
 }
 
+sym size_expect_valid(dg_int size)
+{
+    size_expect_no_poison(size);
+    if (size.expr && (!trace_graph() || size.expr->env != trace_graph()->env))
+        raise_error(DG_ERROR_FOREIGN_FAKE,
+                    "a symbolic size is used outside the trace that made it, "
+                    "or outside a fake mode with its shape environment");
+    if (size.expr)
+        fake_mode_lock();
+    return size;
+}
+
 ir_node *trace_value(dg_tensor *tensor)
 {
-    ENSURE(active);
+    ENSURE(trace_active());
     return fake_value(tensor->value ? tensor : trace_admit(tensor));
 }
 
 static void note_tensors(text *out, dg_tensor *const *tensors, int count, bool with_types)
 {
+    trace *active = trace_active();
     arena *owner = active->graph->arena;
     for (int i = 0; i < count; i++) {
         text_add(out, i ? ", " : "");
@@ -110,6 +67,7 @@ static void note_tensors(text *out, dg_tensor *const *tensors, int count, bool w
 void trace_note_op(const char *name, dg_tensor *const *operands, int operand_count,
                    dg_tensor *const *results, int result_count)
 {
+    const trace *active = trace_active();
     if (!active || !active->ops)
         return;
     text call = {.owner = scratch()};

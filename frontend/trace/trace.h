@@ -3,18 +3,22 @@
 #ifndef DIMGUARD_FRONTEND_TRACE_TRACE_H
 #define DIMGUARD_FRONTEND_TRACE_TRACE_H
 
-#include "frontend/tensor/tensor.h"
-
-/* The active trace's graph, or NULL. */
-ir_graph *trace_graph(void);
+#include "frontend/tensor/active_trace.h"
 
 /* The tensor that an op is to use: while tracing, a real one's stand-in. Raises unless it is valid
  * here. It may enter fake mode, until the scratch arena is cleared, for a tensor that outlived one.
  */
 dg_tensor *trace_admit(dg_tensor *tensor);
 
+/* A user's dg_int as a sym. Raises if it is poison, or belongs to another trace. */
+sym size_expect_valid(dg_int size);
+
 /* The tensor's elements in the active trace. */
 ir_node *trace_value(dg_tensor *tensor);
+
+/* The only element of an integer node: an expression if it follows from sizes, else unbacked. */
+sym trace_item(ir_node *value);
+sym trace_unknown_item(ir_node *element); /* Always unbacked. */
 
 /* Notes an op for the dump of the graph. */
 void trace_note_op(const char *name, dg_tensor *const *operands, int operand_count,
@@ -33,6 +37,9 @@ bool trace_ints_are_backed(dg_tensor *tensor);
 
 /* The elements of a tensor of any dtype, or NULL if they are not known while tracing. */
 const double *trace_constant_floats(dg_tensor *tensor, int *count);
+
+/* The descriptor of a real tensor on any device. Raises if its data is not known here. */
+const rt_tensor *tensor_expect_data(const dg_tensor *tensor);
 
 /* An int64 tensor with these elements. */
 dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements);

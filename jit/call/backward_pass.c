@@ -326,6 +326,7 @@ grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *outside)
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
     call->of = self;
     node->context = call;
+    node->kind = GRAD_CALLBACK;
     node->differentiate = differentiate_call;
     if (self->sources.count > 0)
         save_tensors(node, call, outside);

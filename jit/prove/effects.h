@@ -3,9 +3,9 @@
 #ifndef DIMGUARD_JIT_PROVE_EFFECTS_H
 #define DIMGUARD_JIT_PROVE_EFFECTS_H
 
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/modes.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 #include "jit/prove/plan.h"
 #include "runtime/dispatch.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "frontend/model/foreign.h"
+#include "frontend/foreign/foreign.h"
 #include "frontend/model/model.h"
 #include "frontend/trace/trace.h"
 #include "jit/prove/tracing.h"

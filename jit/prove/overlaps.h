@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_JIT_PROVE_OVERLAPS_H
 #define DIMGUARD_JIT_PROVE_OVERLAPS_H
 
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 #include "guards/survey.h"
 #include "jit/prove/plan.h"
 

@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/map.h"
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 
 /* One place where a dim appears. */
 typedef struct dim_use {

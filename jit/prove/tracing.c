@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/capture.h"
+#include "frontend/trace/dependencies.h"
 #include "ir/build.h"
 #include "jit/prove/overlaps.h"
 

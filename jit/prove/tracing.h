@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_PROVE_TRACING_H
 #define DIMGUARD_JIT_PROVE_TRACING_H
 
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 #include "guards/survey.h"
 #include "jit/prove/effects.h"
 

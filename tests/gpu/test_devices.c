@@ -1,7 +1,7 @@
 /* The device is no guard: a call with inputs elsewhere is right, or an error that names both. */
 #include <pthread.h>
 
-#include "frontend/tensor/dlpack.h"
+#include "frontend/tensor_api/dlpack.h"
 #include "tests/gpu/emulator.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"

@@ -4,7 +4,7 @@
 
 #include <dimguard/dimguard.h>
 
-#include "frontend/tensor/dlpack.h"
+#include "frontend/tensor_api/dlpack.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "frontend/onnx/proto.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/trace/trace.h"
 #include "tools/io/array.h"
 #include "tools/io/array_set.h"
 #include "tools/io/npy.h"

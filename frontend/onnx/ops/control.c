@@ -1,6 +1,6 @@
 /* If, Loop and Scan. */
 #include "frontend/onnx/ops/sequences.h"
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 #include "symbolic/nested.h"
 
 /* Exporters write the largest int64 for no limit. This is as good, and arithmetic on it is safe. */

@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 /* What each turn of the suppression sees. */
 enum {

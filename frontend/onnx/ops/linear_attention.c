@@ -1,6 +1,6 @@
 /* Linear attention: a loop over the tokens, whose state is a matrix for each head. */
 #include "frontend/onnx/ops/attention.h"
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 /* The inputs. The loop gets them as [batch, heads, length, width], except the state. */
 enum {

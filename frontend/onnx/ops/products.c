@@ -1,6 +1,6 @@
 /* Matrix products and determinants. */
 #include "frontend/onnx/ops/activations.h"
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 static void mat_mul(onnx_call *call)
 {

@@ -1,7 +1,7 @@
 /* Recurrent layers, as loops over the sequence. */
 #include "frontend/onnx/ops/activations.h"
 #include "frontend/onnx/ops/quantised.h"
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 enum {
     X,

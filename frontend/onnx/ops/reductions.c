@@ -1,6 +1,6 @@
 /* Reductions, and ops that run along one axis. */
 #include "frontend/onnx/translate.h"
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 #include <math.h>
 

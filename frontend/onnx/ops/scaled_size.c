@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/integer.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 
 #define LONGEST_SCAN (1 << FLT_MANT_DIG) /* Larger sizes are themselves rounded. */
 #define GUARDED_SIZE 65536               /* How far the scan goes if a size has no upper bound. */

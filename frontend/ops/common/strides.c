@@ -1,7 +1,7 @@
 #include "frontend/ops/common/strides.h"
 
 #include "base/integer.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 
 static bool by_form(sym condition)
 {

@@ -18,20 +18,20 @@ typedef struct picking {
     shape picked;           /* The sizes of what they pick. */
 } picking;
 
-static void arrange(const op_call *call, picking *plan)
+static void arrange(const op_call *call, picking *picks)
 {
     const shape *axes = &call->args[AXES].list;
     const shape *sizes = op_sizes(call, SELF);
     int first = (int)axes->sizes[0].value;
-    plan->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
+    picks->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
     for (int axis = 0, indexed = 0, others = 0; axis < sizes->rank; axis++) {
         bool is_indexed = axis_bits(axes) >> axis & 1;
-        int place = is_indexed ? plan->axis + indexed++ : others++;
-        place += !is_indexed && place >= plan->axis ? axes->rank : 0;
-        plan->order[place] = axis;
-        plan->arranged.sizes[place] = sizes->sizes[axis];
+        int place = is_indexed ? picks->axis + indexed++ : others++;
+        place += !is_indexed && place >= picks->axis ? axes->rank : 0;
+        picks->order[place] = axis;
+        picks->arranged.sizes[place] = sizes->sizes[axis];
     }
-    plan->arranged.rank = sizes->rank;
+    picks->arranged.rank = sizes->rank;
 }
 
 static void check_pick(op_call *call)
@@ -45,36 +45,36 @@ static void check_pick(op_call *call)
     if (!is_valid)
         raise_error(DG_ERROR_ARGUMENT, "the axes %s must ascend, and each have one of %d indices",
                     shape_text(axes), indices.count);
-    picking *plan = ARENA_NEW(scratch(), picking);
+    picking *picks = ARENA_NEW(scratch(), picking);
     for (int i = 0; i < indices.count; i++) {
         expect_dtype(call, "an index", indices.items[i]->dtype, INTEGERS);
-        require_broadcast(&plan->places, &indices.items[i]->shape);
-        plan->places = broadcast_shape(&plan->places, &indices.items[i]->shape);
+        require_broadcast(&picks->places, &indices.items[i]->shape);
+        picks->places = broadcast_shape(&picks->places, &indices.items[i]->shape);
     }
-    arrange(call, plan);
-    plan->picked = with_axes_replaced(&plan->arranged, plan->axis, axes->rank, &plan->places);
-    call->plan = plan;
+    arrange(call, picks);
+    picks->picked = with_axes_replaced(&picks->arranged, picks->axis, axes->rank, &picks->places);
+    call->geometry = picks;
 }
 
 static void meta_pick(const op_call *call, op_meta *results)
 {
-    results[0] = (op_meta){op_dtype(call, SELF), ((const picking *)call->plan)->picked};
+    results[0] = (op_meta){op_dtype(call, SELF), ((const picking *)call->geometry)->picked};
 }
 
 static ir_node *joined_tensor(const op_call *call)
 {
-    const picking *plan = call->plan;
-    return node_join_axes(ir_permute(op_value(call, SELF), plan->order), plan->axis,
+    const picking *picks = call->geometry;
+    return node_join_axes(ir_permute(op_value(call, SELF), picks->order), picks->axis,
                           call->args[AXES].list.rank);
 }
 
 static ir_node *joined_index(const op_call *call)
 {
-    const picking *plan = call->plan;
+    const picking *picks = call->geometry;
     ir_node *joined = NULL;
     for (int i = 0; i < call->args[AXES].list.rank; i++) {
-        sym size = plan->arranged.sizes[plan->axis + i];
-        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &plan->places);
+        sym size = picks->arranged.sizes[picks->axis + i];
+        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &picks->places);
         index = ir_checked_index(index, size, true);
         joined = joined ? node_add(node_mul(joined, ir_sym(call->graph, size)), index) : index;
     }
@@ -83,8 +83,8 @@ static ir_node *joined_index(const op_call *call)
 
 static void decompose_pick(const op_call *call, ir_node **results)
 {
-    const picking *plan = call->plan;
-    results[0] = node_take(joined_tensor(call), plan->axis, joined_index(call));
+    const picking *picks = call->geometry;
+    results[0] = node_take(joined_tensor(call), picks->axis, joined_index(call));
 }
 
 static dg_tensors saved_indices(const op_backward *back)
@@ -124,22 +124,22 @@ static void check_put(op_call *call)
     check_pick(call);
     if (!call->args[VALUES].tensor->is_number)
         expect_same_dtype(call, VALUES);
-    require_broadcast_to(op_sizes(call, VALUES), &((const picking *)call->plan)->picked);
+    require_broadcast_to(op_sizes(call, VALUES), &((const picking *)call->geometry)->picked);
 }
 
 static void decompose_put(const op_call *call, ir_node **results)
 {
-    const picking *plan = call->plan;
+    const picking *picks = call->geometry;
     ir_node *values =
-        ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &plan->picked);
-    values = node_join_axes(values, plan->axis, plan->places.rank);
-    ir_node *index = node_along(node_flatten(joined_index(call)), &values->shape, plan->axis);
-    ir_node *joined = node_scatter(joined_tensor(call), index, values, plan->axis,
+        ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &picks->picked);
+    values = node_join_axes(values, picks->axis, picks->places.rank);
+    ir_node *index = node_along(node_flatten(joined_index(call)), &values->shape, picks->axis);
+    ir_node *joined = node_scatter(joined_tensor(call), index, values, picks->axis,
                                    op_int(call, ACCUMULATE) ? IR_ADD : IR_SELECT);
     int back[DG_MAX_RANK] = {0};
-    for (int place = 0; place < plan->arranged.rank; place++)
-        back[plan->order[place]] = place;
-    results[0] = ir_permute(ir_reshape(joined, &plan->arranged), back);
+    for (int place = 0; place < picks->arranged.rank; place++)
+        back[picks->order[place]] = place;
+    results[0] = ir_permute(ir_reshape(joined, &picks->arranged), back);
 }
 
 static dg_tensor *put_gradient(const op_backward *back)

@@ -12,7 +12,7 @@ static void check_slice_scatter(op_call *call)
     piece part = piece_sliced(call, 2);
     shape sizes = with_size(op_sizes(call, 0), part.axis, part.count);
     require_source(call, &sizes);
-    plan_piece(call, part);
+    set_piece(call, part);
 }
 
 /* The piece's elements in their places along an axis of this size, with zeros around them. */
@@ -28,7 +28,7 @@ static ir_node *in_place(ir_node *elements, piece part, sym size)
 
 static void decompose_slice_scatter(const op_call *call, ir_node **results)
 {
-    piece part = *(const piece *)call->plan;
+    piece part = *(const piece *)call->geometry;
     ir_node *x = op_value(call, 0);
     sym size = x->shape.sizes[part.axis];
     ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {part.count}});
@@ -75,12 +75,12 @@ static void check_select_scatter(op_call *call)
     piece part = piece_selected(call, 2);
     shape sizes = without_axis(op_sizes(call, 0), part.axis);
     require_source(call, &sizes);
-    plan_piece(call, part);
+    set_piece(call, part);
 }
 
 static void compose_select_scatter(const op_call *call, dg_tensor **results)
 {
-    const piece *part = call->plan;
+    const piece *part = call->geometry;
     results[0] =
         op_slice_scatter(call->args[0].tensor, dg_unsqueeze(call->args[1].tensor, part->axis),
                          part->axis, part->start, sym_offset(part->start, 1), part->step);

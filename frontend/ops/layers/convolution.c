@@ -86,13 +86,13 @@ static void check_convolution(op_call *call)
         transpose_sliding(slide, op_sizes(call, INPUT));
     else
         sliding_place_inside(slide, op_sizes(call, INPUT));
-    call->plan = slide;
+    call->geometry = slide;
 }
 
 static void meta_convolution(const op_call *call, op_meta *results)
 {
     results[0] =
-        (op_meta){op_dtype(call, INPUT), sliding_result(call->plan, op_sizes(call, INPUT))};
+        (op_meta){op_dtype(call, INPUT), sliding_result(call->geometry, op_sizes(call, INPUT))};
     results[0].shape.sizes[1] = output_channels(call);
 }
 
@@ -125,7 +125,7 @@ static ir_node *convolved(ir_node *x, ir_node *weight, const sliding *slide)
 
 static ir_node *convolved_in_reverse(const op_call *call, ir_node *x, ir_node *weight)
 {
-    const sliding *slide = call->plan;
+    const sliding *slide = call->geometry;
     sliding given = *slide;
     given.strides = call->args[STRIDES].list;
     given.before = call->args[BEFORE].list;
@@ -140,7 +140,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
     ir_node *x = node_widened(op_value(call, INPUT));
     ir_node *weight = in_groups(node_widened(op_value(call, WEIGHT)), call->args[GROUPS].integer);
     ir_node *y = is_transposed(call) ? convolved_in_reverse(call, x, weight)
-                                     : convolved(x, weight, call->plan);
+                                     : convolved(x, weight, call->geometry);
     if (op_value(call, BIAS))
         y = node_add(y, node_along(node_widened(op_value(call, BIAS)), &y->shape, 1));
     results[0] = ir_cast(y, op_dtype(call, INPUT));

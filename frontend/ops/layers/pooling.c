@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* The trait is the number of axes, and `check` leaves a sliding as the plan. */
+/* The trait is the number of axes, and `check` leaves a sliding as the geometry. */
 static void check_pool(op_call *call)
 {
     int rank = *(const int *)call->op->traits;
@@ -26,12 +26,12 @@ static void check_pool(op_call *call)
         raise_error(DG_ERROR_SHAPE, "the padding %d must be from 0 to half of the kernel, %d",
                     op_int(call, 3), op_int(call, 1));
     sliding_place_inside(slide, sizes);
-    call->plan = slide;
+    call->geometry = slide;
 }
 
 static void meta_pool(const op_call *call, op_meta *results)
 {
-    results[0] = (op_meta){op_dtype(call, 0), sliding_result(call->plan, op_sizes(call, 0))};
+    results[0] = (op_meta){op_dtype(call, 0), sliding_result(call->geometry, op_sizes(call, 0))};
 }
 
 static op_placement layout_pool(const op_call *call, int result, const shape *sizes)
@@ -43,7 +43,7 @@ static op_placement layout_pool(const op_call *call, int result, const shape *si
 
 static ir_node *pool(const op_call *call, bool averages)
 {
-    const sliding *slide = call->plan;
+    const sliding *slide = call->geometry;
     ir_node *x = node_widened(op_value(call, 0));
     ir_node *windows = node_windows(x, slide, node_like(x, averages ? 0 : -INFINITY));
     uint32_t axes = ((1U << slide->kernel.rank) - 1) << x->shape.rank;
@@ -162,7 +162,7 @@ static void check_windows(op_call *call)
                     shape_text(op_sizes(call, INPUT)), shape_text(&slide->kernel));
         shape_append(&slide->places, count);
     }
-    call->plan = slide;
+    call->geometry = slide;
 }
 
 static void meta_windows(const op_call *call, op_meta *results)
@@ -173,7 +173,7 @@ static void meta_windows(const op_call *call, op_meta *results)
 
 static void decompose_windows(const op_call *call, ir_node **results)
 {
-    results[0] = node_windows(op_value(call, INPUT), call->plan, op_value(call, FILL));
+    results[0] = node_windows(op_value(call, INPUT), call->geometry, op_value(call, FILL));
 }
 
 static dg_tensor *windows_gradient(const op_backward *back)

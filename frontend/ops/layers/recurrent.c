@@ -1,6 +1,6 @@
 /* PyTorch's recurrent layers. Each direction of a layer is a loop over the sequence. */
+#include "frontend/ops/control/region.h"
 #include "frontend/ops/family.h"
-#include "frontend/trace/region.h"
 
 enum {
     INPUT,

@@ -1,7 +1,7 @@
 /* The ops that write to a tensor. */
-#include "frontend/autograd/history.h"
 #include "frontend/ops/common/composites.h"
 #include "frontend/ops/mutation/forms.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/trace.h"

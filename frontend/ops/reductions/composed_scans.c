@@ -1,7 +1,7 @@
 /* Scans that have no primitive. */
+#include "frontend/ops/control/region.h"
 #include "frontend/ops/family.h"
 #include "frontend/ops/reductions/scanning.h"
-#include "frontend/trace/region.h"
 
 static void check_scan(op_call *call)
 {

@@ -1,8 +1,9 @@
 /* Views of a tensor's storage itself. */
-#include "frontend/autograd/strided.h"
 #include "frontend/ops/family.h"
+#include "frontend/ops/views/strided_gradients.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/dependencies.h"
+#include "frontend/trace/trace.h"
 
 static tensor_layout given_layout(const op_call *call)
 {

@@ -4,14 +4,14 @@
 /* No axis is this long, so an end beyond it needs no clamping against a size. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 62)
 
-void plan_piece(op_call *call, piece taken)
+void set_piece(op_call *call, piece taken)
 {
-    call->plan = ARENA_COPY(scratch(), piece, &taken, 1);
+    call->geometry = ARENA_COPY(scratch(), piece, &taken, 1);
 }
 
 static piece piece_of(const op_call *call, int result)
 {
-    return ((const piece *)call->plan)[result];
+    return ((const piece *)call->geometry)[result];
 }
 
 void meta_pieces(const op_call *call, op_meta *results)
@@ -90,7 +90,7 @@ piece piece_sliced(op_call *call, int first_arg)
 
 static void check_slice(op_call *call)
 {
-    plan_piece(call, piece_sliced(call, 1));
+    set_piece(call, piece_sliced(call, 1));
 }
 
 static void check_plain_slice(op_call *call)
@@ -98,7 +98,7 @@ static void check_plain_slice(op_call *call)
     piece taken = (call->args[0].tensor->value ? piece_unclamped : piece_sliced)(call, 1);
     if (sym_range_of(taken.count).max <= 1) /* Steps multiply along a chain, and could overflow. */
         taken.step = sym_const(1);
-    plan_piece(call, taken);
+    set_piece(call, taken);
 }
 
 static dg_tensor *slice_gradient(const op_backward *back)
@@ -157,7 +157,7 @@ static void check_narrow(op_call *call)
                 "the %s elements from %s must lie within axis %d of %s", sym_text(length),
                 sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
     call->args[2].integer = start;
-    plan_piece(call, (piece){axis, start, length, sym_const(1)});
+    set_piece(call, (piece){axis, start, length, sym_const(1)});
 }
 
 static dg_tensor *narrow_gradient(const op_backward *back)
@@ -197,7 +197,7 @@ piece piece_selected(op_call *call, int first_arg)
 
 static void check_select(op_call *call)
 {
-    plan_piece(call, piece_selected(call, 1));
+    set_piece(call, piece_selected(call, 1));
 }
 
 void meta_selected(const op_call *call, op_meta *results)
@@ -253,7 +253,7 @@ static void check_unfold(op_call *call)
     SYM_REQUIRE(sym_le(window, sizes.sizes[axis]), "a window of %s must fit axis %d of %s",
                 sym_text(window), axis, shape_text(&sizes));
     sym count = sym_offset(sym_div_positive(sym_sub(sizes.sizes[axis], window), step), 1);
-    plan_piece(call, (piece){axis, sym_const(0), count, step});
+    set_piece(call, (piece){axis, sym_const(0), count, step});
 }
 
 static void meta_unfold(const op_call *call, op_meta *results)

@@ -4,7 +4,7 @@
 
 #include "frontend/ops/family.h"
 
-/* A `check` leaves one of these for each result as the call's plan. */
+/* A `check` leaves one of these for each result as the call's geometry. */
 typedef struct piece {
     int axis;
     sym start;
@@ -12,7 +12,7 @@ typedef struct piece {
     sym step;
 } piece;
 
-void plan_piece(op_call *call, piece taken);
+void set_piece(op_call *call, piece taken);
 
 /* Check the arguments from `first_arg` on: an axis, start, end and step, or an axis and an index.
  */

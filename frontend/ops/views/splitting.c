@@ -5,30 +5,30 @@
 
 #define MOST_PIECES 65536
 
-/* Specialises the number of results, and gives the plan to fill in. */
-static piece *plan_pieces(op_call *call, sym number)
+/* Specialises the number of results, and gives their pieces to fill in. */
+static piece *new_pieces(op_call *call, sym number)
 {
     int64_t count = sym_specialize(number, "it is the number of pieces");
     if (count > MOST_PIECES)
         raise_error(DG_ERROR_LIMIT, "%" PRId64 " pieces are above the limit of %d", count,
                     MOST_PIECES);
-    piece *plan = ARENA_ARRAY(scratch(), piece, count);
-    call->plan = plan;
+    piece *pieces = ARENA_ARRAY(scratch(), piece, count);
+    call->geometry = pieces;
     call->result_count = (int)count;
-    return plan;
+    return pieces;
 }
 
 /* Pieces of one length, of which the last takes what is left. An empty axis gives `if_empty`. */
-static void plan_even_pieces(op_call *call, int axis, sym length, int64_t if_empty)
+static void set_even_pieces(op_call *call, int axis, sym length, int64_t if_empty)
 {
     sym size = op_sizes(call, 0)->sizes[axis];
     sym number = sym_ceil_div(size, sym_max(length, sym_const(1)));
-    piece *plan =
-        plan_pieces(call, sym_add(number, sym_scale(sym_eq(size, sym_const(0)), if_empty)));
+    piece *pieces =
+        new_pieces(call, sym_add(number, sym_scale(sym_eq(size, sym_const(0)), if_empty)));
     for (int i = 0; i < call->result_count; i++) {
         sym start = sym_scale(length, i);
         bool is_last = i + 1 == call->result_count;
-        plan[i] = (piece){axis, start, is_last ? sym_sub(size, start) : length, sym_const(1)};
+        pieces[i] = (piece){axis, start, is_last ? sym_sub(size, start) : length, sym_const(1)};
     }
 }
 
@@ -38,7 +38,7 @@ static void check_split(op_call *call)
     sym length = call->args[1].integer;
     SYM_REQUIRE(sym_ge(length, sym_min(op_sizes(call, 0)->sizes[axis], sym_const(1))),
                 "the pieces' size %s must be positive", sym_text(length));
-    plan_even_pieces(call, axis, length, 1);
+    set_even_pieces(call, axis, length, 1);
 }
 
 static dg_tensor *split_gradient(const op_backward *back)
@@ -71,8 +71,7 @@ static void check_chunk(op_call *call)
     sym chunks = call->args[1].integer;
     SYM_REQUIRE(sym_gt(chunks, sym_const(0)), "the number of chunks, %s, must be positive",
                 sym_text(chunks));
-    plan_even_pieces(call, axis, sym_ceil_div(op_sizes(call, 0)->sizes[axis], chunks),
-                     chunks.value);
+    set_even_pieces(call, axis, sym_ceil_div(op_sizes(call, 0)->sizes[axis], chunks), chunks.value);
 }
 
 static const op_def chunk_op = SPLITTING_OP("aten::chunk", "int chunks", check_chunk,
@@ -89,11 +88,11 @@ static void check_split_with_sizes(op_call *call)
     const shape *lengths = &call->args[1].list;
     if (lengths->rank == 0)
         raise_error(DG_ERROR_ARGUMENT, "a split needs the size of at least one piece");
-    piece *plan = plan_pieces(call, sym_const(lengths->rank));
+    piece *pieces = new_pieces(call, sym_const(lengths->rank));
     sym total = sym_const(0);
     for (int i = 0; i < lengths->rank; i++) {
         require_size(lengths->sizes[i]);
-        plan[i] = (piece){axis, total, lengths->sizes[i], sym_const(1)};
+        pieces[i] = (piece){axis, total, lengths->sizes[i], sym_const(1)};
         total = sym_add(total, lengths->sizes[i]);
     }
     SYM_REQUIRE(sym_eq(total, op_sizes(call, 0)->sizes[axis]),
@@ -114,9 +113,9 @@ dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape size
 static void check_unbind(op_call *call)
 {
     int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
-    piece *plan = plan_pieces(call, op_sizes(call, 0)->sizes[axis]);
+    piece *pieces = new_pieces(call, op_sizes(call, 0)->sizes[axis]);
     for (int i = 0; i < call->result_count; i++)
-        plan[i] = (piece){axis, sym_const(i), sym_const(1), sym_const(1)};
+        pieces[i] = (piece){axis, sym_const(i), sym_const(1), sym_const(1)};
 }
 
 static dg_tensor *unbind_gradient(const op_backward *back)

@@ -1,6 +1,6 @@
 /* DLPack tensors that cannot be taken or given are refused, and their owner still gets them back.
  */
-#include "frontend/tensor/dlpack.h"
+#include "frontend/tensor_api/dlpack.h"
 #include "tests/jit/harness.h"
 
 static int deletions;

@@ -1,6 +1,6 @@
 /* Models whose body is a foreign tracer's. */
-#ifndef DIMGUARD_FRONTEND_MODEL_FOREIGN_H
-#define DIMGUARD_FRONTEND_MODEL_FOREIGN_H
+#ifndef DIMGUARD_FRONTEND_FOREIGN_FOREIGN_H
+#define DIMGUARD_FRONTEND_FOREIGN_FOREIGN_H
 
 #include <dimguard/foreign.h>
 

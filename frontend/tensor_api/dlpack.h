@@ -1,6 +1,6 @@
 /* The layout of DLPack 1's structs. */
-#ifndef DIMGUARD_FRONTEND_TENSOR_DLPACK_H
-#define DIMGUARD_FRONTEND_TENSOR_DLPACK_H
+#ifndef DIMGUARD_FRONTEND_TENSOR_API_DLPACK_H
+#define DIMGUARD_FRONTEND_TENSOR_API_DLPACK_H
 
 #include <dimguard/dlpack.h>
 

@@ -1,6 +1,6 @@
 /* What autograd remembers: a graph of nodes, and each tensor's place in it. */
-#ifndef DIMGUARD_FRONTEND_AUTOGRAD_HISTORY_H
-#define DIMGUARD_FRONTEND_AUTOGRAD_HISTORY_H
+#ifndef DIMGUARD_FRONTEND_TENSOR_HISTORY_H
+#define DIMGUARD_FRONTEND_TENSOR_HISTORY_H
 
 #include <dimguard/autograd.h>
 
@@ -13,6 +13,23 @@ typedef struct grad_step {
     dg_tensor **edges; /* All NULL, which means zero. */
 } grad_step;
 
+/* How gradients pass through a node. A history only records this; frontend/autograd/ computes it.
+ */
+typedef enum grad_kind {
+    GRAD_END,        /* They do not: a leaf, or a tensor whose history lies outside the trace. */
+    GRAD_REFUSED,    /* An op that has no gradient. */
+    GRAD_OP,         /* By the op's rule. The context is a taped_call. */
+    GRAD_OVERWRITE,  /* Unchanged, to what was written over the whole tensor. */
+    GRAD_VIEW,       /* From a view to its base. The context is a view_pair, like the next's. */
+    GRAD_VIEW_WRITE, /* From a base to what was written to its view, and to the base before that. */
+    GRAD_CALLBACK,   /* By the node's `differentiate`, as for a compiled function. */
+} grad_kind;
+
+typedef struct view_pair {
+    const dg_tensor *base;
+    const dg_tensor *view;
+} view_pair;
+
 typedef struct grad_node {
     atomic_int references;
     int64_t sequence; /* Its edges lead to lower ones. */
@@ -23,8 +40,8 @@ typedef struct grad_node {
     int edge_count;
     grad_edge *edges;
 
-    /* NULL for a leaf, and for a tensor whose history lies outside the trace. It may raise. */
-    void (*differentiate)(const struct grad_node *node, const grad_step *step);
+    grad_kind kind;
+    void (*differentiate)(const struct grad_node *node, const grad_step *step); /* It may raise. */
     void *context;
 
     bool is_leaf;
@@ -36,6 +53,8 @@ typedef struct grad_node {
 /* A node with an edge to each operand, which may be NULL. The scratch arena holds its reference. */
 grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count);
 
+/* Each takes NULL. */
+grad_node *grad_node_retain(grad_node *node);
 void grad_node_release(grad_node *node);
 
 /* What a node keeps of a tensor: its storage, without its history. */

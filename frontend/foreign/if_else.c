@@ -2,8 +2,8 @@
 #include <dimguard/foreign.h>
 
 #include "base/error.h"
+#include "frontend/ops/control/region.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/trace/region.h"
 #include "frontend/trace/trace.h"
 
 typedef struct side {

@@ -15,16 +15,6 @@ static shape checked_shape(dg_dtype dtype, int rank, const int64_t *sizes)
     return fixed;
 }
 
-dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data)
-{
-    dg_tensor *tensor = tensor_new_real(dtype, sizes, NULL);
-    if (data)
-        memcpy(tensor->plain.data, data, tensor->plain.buffer->bytes);
-    else
-        memset(tensor->plain.data, 0, tensor->plain.buffer->bytes);
-    return tensor;
-}
-
 dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const void *data)
 {
     CATCH(frame)

@@ -2,8 +2,8 @@
  * region, so that one variant serves every outcome. On real tensors it simply runs.
  *
  * What cannot be a region is specialised instead, unless data decides it. */
-#ifndef DIMGUARD_FRONTEND_TRACE_REGION_H
-#define DIMGUARD_FRONTEND_TRACE_REGION_H
+#ifndef DIMGUARD_FRONTEND_OPS_CONTROL_REGION_H
+#define DIMGUARD_FRONTEND_OPS_CONTROL_REGION_H
 
 #include <dimguard/lists.h>
 

@@ -1,12 +1,11 @@
-/* The public ways to look at a tensor, and to read or move its data. */
+/* The public ways to look at a tensor, and to read its data. */
 #include <dimguard/device.h>
-#include <dimguard/ops.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/dependencies.h"
 #include "frontend/trace/fake_mode.h"
 #include "runtime/device.h"
 
@@ -131,64 +130,6 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
     return value;
 }
 
-static const rt_tensor *placeholder(const dg_tensor *fake)
-{
-    fake_mode_join(fake);
-    shape fixed = fake->shape;
-    for (int axis = 0; axis < fixed.rank; axis++)
-        fixed.sizes[axis] = sym_const(sym_specialize(fixed.sizes[axis], "a placeholder is read"));
-    return &tensor_new_filled(fake->dtype, &fixed, NULL)->plain;
-}
-
-const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
-{
-    tensor_expect_single(tensor);
-    if (!tensor->value && capture_is_known(tensor))
-        return &tensor->plain;
-    if (trace_active() && trace_active()->give_placeholders)
-        return placeholder(tensor);
-    if (tensor->value || tensor->storage->is_local || !trace_is_compiling())
-        raise_error(DG_ERROR_NO_DATA, "a fake tensor has no data to read; use ops, dg_item for an "
-                                      "integer, or fake mode's option `give_placeholders`");
-    raise_error(DG_ERROR_DATA_DEPENDENT,
-                "data that is read while tracing would be fixed in the compiled code; "
-                "dg_freeze the tensor if that is meant");
-}
-
-/* In the scratch arena. */
-static const rt_tensor *moved(const rt_tensor *tensor, int64_t device)
-{
-    rt_tensor result = rt_tensor_on_device(tensor, device);
-    rt_buffer_defer(scratch(), result.buffer);
-    return ARENA_COPY(scratch(), rt_tensor, &result, 1);
-}
-
-dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
-{
-    CATCH(frame)
-        return tensor_poison();
-    tensor_expect_single(tensor);
-    fake_mode_join(tensor);
-    int64_t wanted = rt_device_parse(device);
-    bool stays = wanted == tensor->storage->device;
-    if (trace_graph() && !trace_is_compiling()) {
-        dg_tensor *result = dg_contiguous(stays ? tensor : dg_clone(tensor));
-        tensor_expect_valid(result);
-        result->storage->device = wanted;
-        return result;
-    }
-    if (stays && wanted == RT_CPU)
-        return dg_contiguous(tensor);
-    if (trace_is_compiling())
-        raise_error(DG_ERROR_UNSUPPORTED, "a compiled function runs on one device; choose it with "
-                                          "the option `device`, and move no tensor inside");
-    const rt_tensor *data = tensor_expect_data(tensor);
-    if (history_records((dg_tensors){1, &tensor}))
-        raise_error(DG_ERROR_NO_GRADIENT, "no gradient flows back through dg_to_device; move a "
-                                          "dg_detach of the tensor, or turn grad off");
-    return tensor_from_plain(moved(data, wanted));
-}
-
 int dg_gpu_of(const dg_tensor *tensor)
 {
     CATCH(frame) {
@@ -212,7 +153,12 @@ dg_status dg_read(const dg_tensor *tensor, void *out, size_t bytes)
                     out ? bytes : 0);
     rt_tensor to = rt_tensor_describe(tensor->dtype, (int)from->rank, from->sizes);
     to.data = out;
-    rt_tensor_copy(&to, from->device == RT_CPU ? from : moved(from, RT_CPU));
+    rt_tensor on_host = *from;
+    if (from->device != RT_CPU) {
+        on_host = rt_tensor_on_device(from, RT_CPU);
+        rt_buffer_defer(scratch(), on_host.buffer);
+    }
+    rt_tensor_copy(&to, &on_host);
     return DG_OK;
 }
 

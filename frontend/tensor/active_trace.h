@@ -1,10 +1,14 @@
-/* Starting and ending a trace, and what it learns. trace.h has what ops use while one is active. */
-#ifndef DIMGUARD_FRONTEND_TRACE_STATE_H
-#define DIMGUARD_FRONTEND_TRACE_STATE_H
+/* A trace's state, and which trace is active on this thread. Like the modes, that decides what a
+ * new tensor is. frontend/trace/ has what is done with a trace. */
+#ifndef DIMGUARD_FRONTEND_TENSOR_ACTIVE_TRACE_H
+#define DIMGUARD_FRONTEND_TENSOR_ACTIVE_TRACE_H
 
 #include "base/text.h"
-#include "frontend/trace/trace.h"
+#include "frontend/tensor/tensor.h"
 #include "ir/elements.h"
+
+/* Fake mode keeps constants no larger than this, which shape computations may need. */
+#define FAKE_MOST_KNOWN_ELEMENTS 4096
 
 typedef VEC(dg_tensor *) tensor_vec;
 
@@ -68,27 +72,13 @@ void trace_activate(arena *until, trace *tracing);
 /* The active trace, or NULL. */
 trace *trace_active(void);
 
+/* The active trace's graph, or NULL. */
+ir_graph *trace_graph(void);
+
 /* Whether a model is being traced for a compiled function. */
 bool trace_is_compiling(void);
 
 /* Makes a new tensor fake. */
 void trace_give_value(dg_tensor *tensor, ir_node *value);
-
-/* The only element of an integer node: an expression if it follows from sizes, else unbacked. */
-sym trace_item(ir_node *value);
-sym trace_unknown_item(ir_node *element); /* Always unbacked. */
-
-/* These do nothing without an active trace. */
-void trace_note_stride_read(void);
-void trace_note_storage_read(const dg_tensor *tensor); /* Of its offset, or beyond its elements. */
-void trace_note_autograd_use(void);
-void trace_note_backward(void);
-
-bool trace_settles_next_view(void);
-void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful);
-
-/* Once the model has run: notes which views and copies a later write has told apart, and adds the
- * doubtful ones to `settled_views`. */
-void trace_settle_views(trace *ended);
 
 #endif

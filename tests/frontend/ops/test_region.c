@@ -1,5 +1,5 @@
 /* Importers' branches and loops mean the same on real tensors, on fake ones and compiled. */
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
 #include "tests/jit/harness.h"
 #include "tests/support/allocations.h"

@@ -1,68 +1,7 @@
 /* The public face of symbolic integers. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "frontend/trace/fake_mode.h"
-
-/* A poison size points here. Its value is a serial number times KINDS, plus its error's kind:
- * unlike a tensor, a size may outlive its scope, which holds the rest of the error. */
-static const sym_expr poison_marker;
-#define KINDS 256
-
-typedef struct size_error {
-    const struct size_error *earlier;
-    int64_t value;
-    const dg_tensor *poison;
-} size_error;
-
-static _Thread_local const size_error *latest;
-
-static void forget(void *error)
-{
-    latest = ((const size_error *)error)->earlier;
-}
-
-static void remember(int64_t value, const dg_tensor *poison)
-{
-    CATCH(frame)
-        return;
-    size_error *added = ARENA_NEW(scope_arena(), size_error);
-    *added = (size_error){latest, value, poison};
-    arena_defer(scope_arena(), forget, added);
-    latest = added;
-}
-
-dg_int size_poison(void)
-{
-    static atomic_llong serial;
-    const dg_tensor *poison = tensor_poison();
-    int64_t value = atomic_fetch_add(&serial, 1) * KINDS + poison->poison->kind;
-    remember(value, poison);
-    return (dg_int){&poison_marker, value};
-}
-
-static _Noreturn void raise_error_of(int64_t value)
-{
-    for (const size_error *each = latest; each; each = each->earlier) {
-        if (each->value == value)
-            raise_described(each->poison->poison);
-    }
-    raise_error(
-        (dg_status)(value % KINDS),
-        "a size comes from a call that failed, in a scope that has ended or on another thread");
-}
-
-sym size_expect_valid(dg_int size)
-{
-    if (size.expr == &poison_marker)
-        raise_error_of(size.value);
-    if (size.expr && (!trace_graph() || size.expr->env != trace_graph()->env))
-        raise_error(DG_ERROR_FOREIGN_FAKE,
-                    "a symbolic size is used outside the trace that made it, "
-                    "or outside a fake mode with its shape environment");
-    if (size.expr)
-        fake_mode_lock();
-    return size;
-}
+#include "frontend/trace/trace.h"
 
 dg_int dg_int_apply_at(const char *where, dg_int_op op, dg_int a, dg_int b)
 {

@@ -1,4 +1,4 @@
-#include "frontend/autograd/history.h"
+#include "frontend/tensor/history.h"
 
 #include <inttypes.h>
 
@@ -6,41 +6,9 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "frontend/autograd/strided.h"
 #include "frontend/tensor/modes.h"
 
 static atomic_llong next_sequence;
-
-static grad_node *retain(grad_node *node)
-{
-    if (node)
-        atomic_fetch_add_explicit(&node->references, 1, memory_order_relaxed);
-    return node;
-}
-
-static void drop(grad_node *node, grad_node **doomed)
-{
-    if (node && atomic_fetch_sub_explicit(&node->references, 1, memory_order_acq_rel) == 1) {
-        node->next_to_free = *doomed;
-        *doomed = node;
-    }
-}
-
-/* Not by recursion, as a history may be very long. */
-void grad_node_release(grad_node *node)
-{
-    grad_node *doomed = NULL;
-    drop(node, &doomed);
-    while (doomed) {
-        grad_node *freed = doomed;
-        doomed = freed->next_to_free;
-        for (int i = 0; i < freed->edge_count; i++)
-            drop(freed->edges[i].node, &doomed);
-        tensor_release(freed->grad);
-        arena_clear(&freed->arena);
-        memory_free(freed);
-    }
-}
 
 static void release_deferred(void *node)
 {
@@ -59,7 +27,7 @@ static grad_node *node_with_edges(const char *name, const grad_edge *edges, int 
     node->result_count = result_count;
     node->edges = ARENA_COPY(&node->arena, grad_edge, edges, edge_count);
     for (; node->edge_count < edge_count; node->edge_count++)
-        retain(node->edges[node->edge_count].node);
+        grad_node_retain(node->edges[node->edge_count].node);
     return node;
 }
 
@@ -111,7 +79,7 @@ bool history_records(dg_tensors operands)
 void history_set(dg_tensor *tensor, grad_node *node, int result)
 {
     grad_node *earlier = tensor->history.edge.node;
-    tensor->history.edge = history_edge_to(retain(node), result, tensor);
+    tensor->history.edge = history_edge_to(grad_node_retain(node), result, tensor);
     tensor->history.requires_grad = node != NULL;
     tensor->history.version = tensor->storage->version;
     grad_node_release(earlier);
@@ -135,6 +103,12 @@ bool history_is_leaf(const dg_tensor *tensor)
     return (!node || node->is_leaf) && !is_due_for_renewal(tensor);
 }
 
+static void save_pair(grad_node *node, const dg_tensor *base, const dg_tensor *view)
+{
+    view_pair pair = {grad_node_save(node, base).tensor, grad_node_save(node, view).tensor};
+    node->context = ARENA_COPY(&node->arena, view_pair, &pair, 1);
+}
+
 grad_edge history_edge(dg_tensor *tensor)
 {
     /* Threads that only read a view may all find that it needs renewing. */
@@ -154,7 +128,8 @@ grad_edge history_edge(dg_tensor *tensor)
                     "cannot place it; take the view again with grad on",
                     in_inference ? "in inference mode" : "with grad off or by a compiled function");
     grad_node *node = node_with_edges("aten::as_strided", &own->base->history.edge, 1, 1);
-    differentiate_as_view(node, own->base, tensor);
+    node->kind = GRAD_VIEW;
+    save_pair(node, own->base, tensor);
     history_set(tensor, node, 0);
     return own->edge;
 }
@@ -173,12 +148,6 @@ void history_note_view(dg_tensor *view, dg_tensor *parent)
         own->creation = DG_CREATION_NO_GRAD_MODE;
 }
 
-static void pass_on(const grad_node *node, const grad_step *step)
-{
-    (void)node;
-    step->edges[0] = step->results[0];
-}
-
 void history_note_write(dg_tensor *target, grad_edge value, const char *name)
 {
     dg_tensor *base = target->history.base;
@@ -186,9 +155,9 @@ void history_note_write(dg_tensor *target, grad_edge value, const char *name)
         return;
     grad_edge edges[] = {value, base ? base->history.edge : (grad_edge){0}};
     grad_node *node = node_with_edges(name, edges, base ? 2 : 1, 1);
-    node->differentiate = pass_on;
+    node->kind = base ? GRAD_VIEW_WRITE : GRAD_OVERWRITE;
     if (base)
-        differentiate_as_write(node, base, target);
+        save_pair(node, base, target);
     history_set(base ? base : target, node, 0);
 }
 

@@ -1,8 +1,8 @@
-#include "frontend/trace/region.h"
+#include "frontend/ops/control/region.h"
 
-#include "frontend/autograd/history.h"
 #include "frontend/dispatch/op.h"
-#include "frontend/trace/state.h"
+#include "frontend/tensor/history.h"
+#include "frontend/trace/trace.h"
 #include "ir/regions.h"
 
 #undef DG_HERE

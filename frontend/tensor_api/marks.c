@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
-#include "frontend/trace/state.h"
+#include "frontend/trace/trace.h"
 #include "guards/declarations.h"
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)

@@ -1,10 +1,11 @@
-#include "frontend/tensor/dlpack.h"
+#include "frontend/tensor_api/dlpack.h"
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/trace/trace.h"
 #include "runtime/device.h"
 
 static uint8_t code_of(dg_dtype dtype)

@@ -1,4 +1,4 @@
-#include "frontend/autograd/strided.h"
+#include "frontend/ops/views/strided_gradients.h"
 
 #include <string.h>
 
@@ -42,42 +42,14 @@ dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_t
     return dg_div(total, seen_as(spread(ones, source), source));
 }
 
-typedef struct view_pair {
-    const dg_tensor *base;
-    const dg_tensor *view;
-} view_pair;
-
-static void keep_pair(grad_node *node, const dg_tensor *base, const dg_tensor *view)
+dg_tensor *gradient_of_write(dg_tensor *grad, const dg_tensor *base, const dg_tensor *view,
+                             dg_tensor **of_earlier)
 {
-    view_pair pair = {grad_node_save(node, base).tensor, grad_node_save(node, view).tensor};
-    node->context = ARENA_COPY(&node->arena, view_pair, &pair, 1);
-}
-
-static void differentiate_view(const grad_node *node, const grad_step *step)
-{
-    const view_pair *pair = node->context;
-    step->edges[0] = gradient_of_view(step->results[0], pair->base, pair->view);
-}
-
-void differentiate_as_view(grad_node *node, const dg_tensor *base, const dg_tensor *view)
-{
-    keep_pair(node, base, view);
-    node->differentiate = differentiate_view;
-}
-
-static void differentiate_write(const grad_node *node, const grad_step *step)
-{
-    const view_pair *pair = node->context;
-    dg_tensor *flat = spread(step->results[0], pair->base);
-    step->edges[0] = seen_as(flat, pair->view);
-    if (!step->is_wanted[1])
-        return;
-    dg_tensor *zeros = dg_zeros(DG_SHAPE(dg_numel(pair->view)), dg_dtype_of(flat));
-    step->edges[1] = seen_as(dg_scatter(flat, 0, places_of(pair->view), zeros), pair->base);
-}
-
-void differentiate_as_write(grad_node *node, const dg_tensor *base, const dg_tensor *view)
-{
-    keep_pair(node, base, view);
-    node->differentiate = differentiate_write;
+    dg_tensor *flat = spread(grad, base);
+    dg_tensor *of_written = seen_as(flat, view);
+    if (of_earlier) {
+        dg_tensor *zeros = dg_zeros(DG_SHAPE(dg_numel(view)), dg_dtype_of(flat));
+        *of_earlier = seen_as(dg_scatter(flat, 0, places_of(view), zeros), base);
+    }
+    return of_written;
 }

@@ -1,10 +1,11 @@
-#include "frontend/model/foreign.h"
+#include "frontend/foreign/foreign.h"
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/options.h"
 #include "frontend/model/model.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/trace/trace.h"
 #include "symbolic/example.h"
 
 typedef VEC(int64_t) example_vec;

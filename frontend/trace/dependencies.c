@@ -1,6 +1,6 @@
-/* What a trace has relied on beyond sizes, so that its variant can guard that too. */
+#include "frontend/trace/dependencies.h"
+
 #include "base/error.h"
-#include "frontend/trace/state.h"
 
 void trace_note_stride_read(void)
 {

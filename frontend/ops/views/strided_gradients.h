@@ -1,0 +1,15 @@
+/* Gradients between tensors of one storage, from their layouts alone. */
+#ifndef DIMGUARD_FRONTEND_OPS_VIEWS_STRIDED_GRADIENTS_H
+#define DIMGUARD_FRONTEND_OPS_VIEWS_STRIDED_GRADIENTS_H
+
+#include "frontend/tensor/tensor.h"
+
+/* The gradient of `source`, given that of a view in its storage. Neither's elements are read. */
+dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_tensor *view);
+
+/* The gradient of what was written to a view, given that of its base afterwards. `of_earlier` may
+ * be NULL, or receives that of the base before the write. */
+dg_tensor *gradient_of_write(dg_tensor *grad, const dg_tensor *base, const dg_tensor *view,
+                             dg_tensor **of_earlier);
+
+#endif

@@ -1,0 +1,60 @@
+#include "frontend/tensor/active_trace.h"
+
+#include "base/error.h"
+#include "ir/build.h"
+
+static const dg_error escaped = {
+    .kind = DG_ERROR_FOREIGN_FAKE,
+    .message = "a fake tensor is used after the trace that made it has ended",
+};
+
+static _Thread_local trace *active;
+
+static void deactivate(void *resource)
+{
+    trace *ended = resource;
+    for (int i = 0; i < ended->fakes.count; i++) {
+        dg_tensor *fake = ended->fakes.items[i];
+        fake->poison = &escaped;
+        fake->value = NULL;
+        tensor_release(fake);
+    }
+    ended->fakes.count = 0;
+    active = ended->outer;
+}
+
+void trace_activate(arena *until, trace *tracing)
+{
+    tracing->outer = active;
+    arena_defer(until, deactivate, tracing);
+    active = tracing;
+}
+
+trace *trace_active(void)
+{
+    return active;
+}
+
+bool trace_is_compiling(void)
+{
+    return active && !active->keeper;
+}
+
+ir_graph *trace_graph(void)
+{
+    return active ? active->graph : NULL;
+}
+
+void trace_give_value(dg_tensor *tensor, ir_node *value)
+{
+    ENSURE(active && value->graph == active->graph);
+    sym count = active->keeper ? shape_numel(&value->shape) : sym_const(0);
+    if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MOST_KNOWN_ELEMENTS)
+        value = ir_input(active->graph, value->dtype, &value->shape);
+    if (!active->keeper) {
+        VEC_PUSH(active->owner, &active->fakes, tensor);
+        tensor_retain(tensor);
+    }
+    tensor->value = value;
+    tensor->value_version = tensor->storage->version;
+}

@@ -1,0 +1,95 @@
+/* The reference counts of tensors and of the nodes of their histories, which own each other. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "frontend/tensor/history.h"
+
+static const dg_error no_memory = {.kind = DG_ERROR_MEMORY, .message = "out of memory"};
+dg_tensor tensor_no_memory = {.poison = &no_memory};
+
+dg_tensor *tensor_retain(dg_tensor *tensor)
+{
+    if (tensor)
+        atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
+    return tensor;
+}
+
+static bool drops_last(atomic_int *references)
+{
+    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+}
+
+void tensor_release(dg_tensor *tensor)
+{
+    if (!tensor || tensor == &tensor_no_memory || !drops_last(&tensor->references))
+        return;
+    grad_node_release(tensor->history.edge.node);
+    tensor_release(tensor->history.base);
+    if (tensor->storage && drops_last(&tensor->storage->references)) {
+        rt_buffer_release(tensor->storage->buffer);
+        memory_free(tensor->storage);
+    }
+    for (int i = 0; i < tensor->part_count; i++)
+        tensor_release(tensor->parts[i].tensor);
+    arena_clear(&tensor->extras);
+    memory_free(tensor);
+}
+
+dg_tensor *dg_keep(dg_tensor *tensor)
+{
+    if (tensor)
+        atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
+    return tensor_retain(tensor);
+}
+
+void dg_release(dg_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    if (atomic_fetch_sub_explicit(&tensor->keeps, 1, memory_order_relaxed) > 0) {
+        tensor_release(tensor);
+        return;
+    }
+    atomic_fetch_add_explicit(&tensor->keeps, 1, memory_order_relaxed);
+    dg_set_last_error(DG_ERROR_ARGUMENT, "dg_release was given a tensor that no dg_keep holds");
+}
+
+static void release_deferred(void *tensor)
+{
+    tensor_release(tensor);
+}
+
+void tensor_defer(arena *owner, dg_tensor *tensor)
+{
+    arena_defer(owner, release_deferred, tensor);
+}
+
+grad_node *grad_node_retain(grad_node *node)
+{
+    if (node)
+        atomic_fetch_add_explicit(&node->references, 1, memory_order_relaxed);
+    return node;
+}
+
+static void drop(grad_node *node, grad_node **doomed)
+{
+    if (node && drops_last(&node->references)) {
+        node->next_to_free = *doomed;
+        *doomed = node;
+    }
+}
+
+/* Not by recursion, as a history may be very long. */
+void grad_node_release(grad_node *node)
+{
+    grad_node *doomed = NULL;
+    drop(node, &doomed);
+    while (doomed) {
+        grad_node *freed = doomed;
+        doomed = freed->next_to_free;
+        for (int i = 0; i < freed->edge_count; i++)
+            drop(freed->edges[i].node, &doomed);
+        tensor_release(freed->grad);
+        arena_clear(&freed->arena);
+        memory_free(freed);
+    }
+}
