@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "frontend/trace/trace.h"
-#include "guards/declarations.h"
+#include "guards/space/declarations.h"
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
 {

@@ -5,8 +5,8 @@
 #include "base/options.h"
 #include "frontend/onnx/load.h"
 #include "jit/artifact/compiler_part.h"
-#include "jit/dispatcher.h"
-#include "jit/stale_variants.h"
+#include "jit/compile/stale_variants.h"
+#include "jit/function/dispatcher.h"
 #include "runtime/custom/registry.h"
 #include "runtime/saved.h"
 
@@ -150,4 +150,5 @@ void artifact_restore(dg_function *function)
     function->device = rt_saved_device(guards, function->options.device);
     /* Code for another architecture cannot run here, but its guards can still be asked. */
     function->dispatcher = guards->select ? guards : dispatcher_new(owner, &function->variants);
+    function_check_declarations(function);
 }

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
 #define DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
 
-#include "jit/state.h"
+#include "jit/function/function.h"
 
 /* Gives a new function the declarations and variants that its model was saved with. */
 void artifact_restore(dg_function *function);

@@ -36,15 +36,16 @@ void pass_contract(archive *io, contract *terms)
 }
 
 /* The route has its forms, and its dims' names and sources. */
-static void pass_plan(archive *io, arena *owner, plan *inputs, const rt_route *route)
+static void pass_signature(archive *io, arena *owner, signature *inputs, const rt_route *route)
 {
     bool reads = archive_is_reading(io);
     declarations declared = reads ? (declarations){0} : inputs->space->declarations;
     pass_declarations(io, &declared);
     if (reads)
-        *inputs = (plan){.space = space_new(owner, &declared),
-                         .form_count = route->form_count,
-                         .forms = ARENA_COPY(owner, input_form, route->forms, route->form_count)};
+        *inputs =
+            (signature){.space = space_new(owner, &declared),
+                        .form_count = route->form_count,
+                        .forms = ARENA_COPY(owner, input_form, route->forms, route->form_count)};
     for (int id = 0; id < route->dims.count; id++) {
         const rt_dim *plain = &route->dims.items[id];
         dim each = reads ? (dim){.name = plain->name} : inputs->space->dims.items[id];
@@ -100,12 +101,12 @@ static void pass_guard_infos(archive *io, dg_guard_list *list)
 
 void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *route)
 {
-    pass_plan(io, owner, ARCHIVE_POINTEE(io, plan, subject->plan), route);
-    space *dims = subject->plan->space;
-    pass_guards(io, dims, &subject->guards.recorded);
-    pass_guards(io, dims, &subject->guards.kept);
-    pass_guards(io, dims, &subject->guards.dropped);
-    pass_guards(io, dims, &subject->requirements);
+    pass_signature(io, owner, ARCHIVE_POINTEE(io, signature, subject->proven.signature), route);
+    space *dims = subject->proven.signature->space;
+    pass_guards(io, dims, &subject->proven.guards.recorded);
+    pass_guards(io, dims, &subject->proven.guards.kept);
+    pass_guards(io, dims, &subject->proven.guards.dropped);
+    pass_guards(io, dims, &subject->proven.requirements);
     int *parameters = ARCHIVE_VEC(io, int, subject->parameters);
     for (int i = 0; i < subject->parameters.count; i++)
         ARCHIVE_INDEX(io, parameters[i], route->dims.count);
@@ -127,7 +128,8 @@ void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *r
         subject->program = route->program;
         subject->write_count = route->write_count;
         subject->writes = route->writes;
-        subject->plan->keeps_layouts = true; /* Its forms copy whatever may be copied. */
+        subject->proven.signature->keeps_layouts =
+            true; /* Its forms copy whatever may be copied. */
         variant_describe_checks(subject);
     }
 }

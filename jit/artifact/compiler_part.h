@@ -3,7 +3,7 @@
 #define DIMGUARD_JIT_ARTIFACT_COMPILER_PART_H
 
 #include "base/archive.h"
-#include "jit/variant.h"
+#include "jit/function/variant.h"
 
 void pass_contract(archive *io, contract *terms);
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "jit/call/backward_pass.h"
+#include "jit/compile/backward_pass.h"
 #include "runtime/view.h"
 
 static bool is_plain(modes mode, const dg_tensor *tensor)

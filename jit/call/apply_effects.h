@@ -1,8 +1,8 @@
-/* A call's effects on the caller's tensors, as jit/prove/effects.h describes them. */
+/* A call's effects on the caller's tensors, as jit/tracing/effects.h describes them. */
 #ifndef DIMGUARD_JIT_CALL_APPLY_EFFECTS_H
 #define DIMGUARD_JIT_CALL_APPLY_EFFECTS_H
 
-#include "jit/prove/effects.h"
+#include "jit/tracing/effects.h"
 #include "runtime/call.h"
 
 /* Whether a tensor with a storage is plain whatever the modes. */

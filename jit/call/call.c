@@ -4,11 +4,13 @@
 #include "base/error.h"
 #include "frontend/trace/trace.h"
 #include "jit/call/apply_effects.h"
-#include "jit/call/record_sizes.h"
-#include "jit/compile.h"
-#include "jit/hot_sizes.h"
-#include "jit/process_gate.h"
-#include "jit/stale_variants.h"
+#include "jit/call/explain_miss.h"
+#include "jit/compile/backward_pass.h"
+#include "jit/compile/compile.h"
+#include "jit/compile/hot_sizes.h"
+#include "jit/compile/stale_variants.h"
+#include "jit/function/process_gate.h"
+#include "jit/inspect/record_sizes.h"
 #include "runtime/call.h"
 
 static _Thread_local dg_call_info last_call = {.variant = -1};
@@ -124,7 +126,8 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
                : function->variants.count > 0)
         return (dg_call_info){0};
-    dg_call_info call = compile_for_call(function, inputs);
+    rt_miss miss = explain_miss(function, inputs);
+    dg_call_info call = compile_for_call(function, inputs, &miss);
     ENSURE(!inputs || find_route(&frame, function->dispatcher, inputs, count));
     return call;
 }
@@ -172,6 +175,25 @@ static void note_served(visit *use, const rt_frame *frame, const rt_route *route
     use->served = true;
 }
 
+/* The gradient of a call is a call of the variant's backward function. */
+static void differentiate_call(const grad_node *node, const grad_step *step)
+{
+    backward_call call = backward_pass_begin(node, step);
+    if (dg_call(call.function, call.arguments, call.gradients) != DG_OK)
+        raise_again();
+    backward_pass_end(node, step, call.gradients);
+}
+
+static grad_node *begin_effects(const rt_route *route, dg_tensor *const *inputs)
+{
+    grad_node *node = effects_before_run(route, inputs);
+    if (node) {
+        node->kind = GRAD_CALLBACK;
+        node->differentiate = differentiate_call;
+    }
+    return node;
+}
+
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     VISIT(use);
@@ -189,7 +211,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function);
-    grad_node *node = effects_before_run(route, inputs);
+    grad_node *node = begin_effects(route, inputs);
     rt_frame_run(&frame, route, &settings);
     effects_after_run(&frame, route, inputs, node, outputs);
     note_served(&use, &frame, route, call);
@@ -217,7 +239,7 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function);
-    grad_node *node = effects_before_run(route, inputs);
+    grad_node *node = begin_effects(route, inputs);
     rt_frame_run_into(&frame, route, &settings, outputs);
     effects_after_run(&frame, route, inputs, node, NULL);
     note_served(&use, &frame, route, call);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "guards/verdict.h"
-#include "jit/state.h"
+#include "guards/verdict/verdict.h"
+#include "jit/function/function.h"
 
 typedef struct size_list {
     arena *owner;
@@ -36,7 +36,7 @@ static void add_size(size_list *list, const char *name, int64_t size)
     }
 }
 
-static void add_plan(size_list *list, const plan *inputs, bool with_sizes)
+static void add_signature(size_list *list, const signature *inputs, bool with_sizes)
 {
     for (int id = 0; id < inputs->sources.count; id++) {
         const dim *each = &inputs->space->dims.items[id];
@@ -54,11 +54,12 @@ dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor 
         leaf_vec leaves = arguments_flatten(function->model, inputs);
         contract terms =
             contract_with_marks(&function->terms, &leaves, function->options.ignore_marks);
-        plan_rules rules = {DG_POLICY_DYNAMIC, .copies_layouts = true, .skips_unknown_dims = true};
-        add_plan(&list, plan_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
+        signature_rules rules = {DG_POLICY_DYNAMIC, .copies_layouts = true,
+                                 .skips_unknown_dims = true};
+        add_signature(&list, signature_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
     }
     for (int i = 0; !inputs && i < function->variants.count; i++)
-        add_plan(&list, function->variants.items[i]->plan, false);
+        add_signature(&list, function->variants.items[i]->proven.signature, false);
     return sizes_in(&list);
 }
 
@@ -182,13 +183,14 @@ dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
     for (int place = count - 1; place >= 0; place--) {
         const variant *each = ordered.items[place];
         int id = each->info.id;
-        partial_point point = point_in(each->plan->space, sizes);
-        failed[id] = failed_info(&each->plan->space->declared, &each->info.declarations, &point);
+        partial_point point = point_in(each->proven.signature->space, sizes);
+        failed[id] =
+            failed_info(&each->proven.signature->space->declared, &each->info.declarations, &point);
         if (!failed[id])
-            failed[id] = failed_info(&each->guards.kept, &each->info.guards, &point);
+            failed[id] = failed_info(&each->proven.guards.kept, &each->info.guards, &point);
         if (!failed[id]) {
             found.variant = id;
-            found.unmet = failed_info(&each->requirements, &each->info.requirements, &point);
+            found.unmet = failed_info(&each->proven.requirements, &each->info.requirements, &point);
         }
     }
     *out = ARENA_COPY(scope_arena(), dg_explanation, &found, 1);

@@ -1,8 +1,9 @@
 /* The public ways to look at a function's variants. */
 #include "base/error.h"
 #include "base/options.h"
-#include "jit/dispatcher.h"
-#include "jit/inspect/evidence.h"
+#include "guards/evidence/evidence.h"
+#include "jit/function/dispatcher.h"
+#include "jit/function/function.h"
 
 dg_status dg_function_stats(dg_function *function, dg_stats *out)
 {
@@ -42,23 +43,18 @@ dg_status dg_function_settled(dg_function *function, int id, const dg_guard_list
         return error_status();
     EXPECT_GIVEN(out);
     variant *subject = variant_of(function, id);
-    guard_vec settled = evidence_settled(function->model, subject);
+    guard_vec settled = evidence_settled(function_tracer(function), &subject->proven);
     dg_guard_list list = describe_guards(scope_arena(), &settled);
     *out = ARENA_COPY(scope_arena(), dg_guard_list, &list, 1);
     return DG_OK;
 }
 
-/* An empty input is a poor example of a miss, so sizes from 1 come first. */
-static sym_answer first_missed(const space *dims, sym missed, int64_t **point)
+static proven_path_vec paths_of(const dg_function *function)
 {
-    sym nonempty = missed;
-    for (int id = 0; id < dims->dims.count; id++) {
-        if (!declarations_find(&dims->declarations, dims->dims.items[id].name))
-            nonempty = sym_and(nonempty, sym_ge(dims->dims.items[id].symbol, sym_const(1)));
-    }
-    if (space_first(dims, nonempty, point) == SYM_POSSIBLE)
-        return SYM_POSSIBLE;
-    return space_first(dims, missed, point);
+    proven_path_vec paths = {0};
+    for (int id = 0; id < function->variants.count; id++)
+        VEC_PUSH(scratch(), &paths, &function->variants.items[id]->proven);
+    return paths;
 }
 
 dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
@@ -67,16 +63,8 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
         return error_status();
     function_lock(function);
     EXPECT_GIVEN(out);
-    space *dims = NULL;
-    sym_vec missed = evidence_uncovered(function, &dims);
-    int64_t *point = NULL;
-    sym_answer answer = first_missed(dims, sym_all(missed.items, missed.count), &point);
-    int count = answer == SYM_POSSIBLE ? dims->dims.count : 0;
-    const char **names = ARENA_ARRAY(scope_arena(), const char *, count);
-    for (int id = 0; id < count; id++)
-        names[id] = arena_strdup(scope_arena(), dims->dims.items[id].name);
-    dg_coverage found = {answer == SYM_NEVER,
-                         {count, names, ARENA_COPY(scope_arena(), int64_t, point, count)}};
+    proven_path_vec paths = paths_of(function);
+    dg_coverage found = evidence_coverage(scope_arena(), &function->terms.declarations, &paths);
     *out = ARENA_COPY(scope_arena(), dg_coverage, &found, 1);
     return DG_OK;
 }
@@ -89,9 +77,10 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     EXPECT_GIVEN(out);
     if (listing < DG_LISTING_GUARD_IR || listing > DG_LISTING_PROOFS)
         raise_error(DG_ERROR_ARGUMENT, "%d names no listing", (int)listing);
+    proven_path_vec paths = paths_of(function);
     const char *contents =
         listing == DG_LISTING_PROOFS
-            ? evidence_of_function(function)
+            ? evidence_of_paths(function_tracer(function), &function->terms.declarations, &paths)
             : dispatcher_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
     *out = arena_strdup(scope_arena(), contents);
     return DG_OK;

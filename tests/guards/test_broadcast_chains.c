@@ -1,4 +1,4 @@
-#include "guards/broadcast_chains.h"
+#include "guards/minimize/broadcast_chains.h"
 #include "symbolic/broadcast.h"
 #include "tests/support/testing.h"
 

@@ -1,4 +1,4 @@
-#include "guards/frontier.h"
+#include "guards/survey/frontier.h"
 #include "tests/support/testing.h"
 
 static int64_t weight_asked;

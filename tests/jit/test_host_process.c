@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "jit/hot_sizes.h"
+#include "jit/compile/hot_sizes.h"
 #include "tests/jit/serving.h"
 
 static void expect_success(pid_t child)

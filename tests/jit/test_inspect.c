@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "frontend/tensor/tensor.h"
-#include "jit/call/record_sizes.h"
+#include "jit/inspect/record_sizes.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 #include "tests/support/files.h"

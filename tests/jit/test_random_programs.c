@@ -1,7 +1,7 @@
 /* Random programs over small ranges, against running them eagerly at every size. */
 #include "jit/call/call.h"
-#include "jit/dispatcher.h"
-#include "jit/state.h"
+#include "jit/function/dispatcher.h"
+#include "jit/function/function.h"
 #include "symbolic/parse.h"
 #include "tests/jit/harness.h"
 #include "tests/symbolic/formula.h"
@@ -258,14 +258,15 @@ static void check_dropped_guard(rng *random)
     subject f = compile_model(p->model, OPTIONS(.policy = DG_POLICY_DYNAMIC));
     call_at_every_size(p, f);
     dg_function *function = f.function;
-    if (function->variants.count != 2 || function->variants.items[0]->guards.kept.count != 1)
+    if (function->variants.count != 2 || function->variants.items[0]->proven.guards.kept.count != 1)
         return;
     variant *oldest = function->variants.items[0];
-    oldest->guards.kept.count = 0;
+    oldest->proven.guards.kept.count = 0;
     function->dispatcher = dispatcher_new(&function->compiled, &function->variants);
     faults found = call_at_every_size(p, f);
     assert_true(found.wrong_choices > 0);
-    assert_raises(DG_ERROR_INTERNAL, guards_validate(oldest->plan->space, &oldest->guards));
+    assert_raises(DG_ERROR_INTERNAL,
+                  guards_validate(oldest->proven.signature->space, &oldest->proven.guards));
     dropped_count++;
     caught_by_results += found.wrong_results > 0;
 }

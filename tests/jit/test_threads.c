@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "jit/hot_sizes.h"
+#include "jit/compile/hot_sizes.h"
 #include "tests/jit/serving.h"
 #include "tests/support/files.h"
 

@@ -1,7 +1,7 @@
 /* Translation validation is an option. The linker lets this test give the minimiser a fault. */
 #include <stdlib.h>
 
-#include "guards/minimize.h"
+#include "guards/minimize/minimize.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 

@@ -1,25 +1,53 @@
 """The layers, the public headers and the library's exports."""
 
+import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from command import DIMGUARD, ROOT, symbols
+from manual import PAGES, page
 
 HEADERS = sorted((ROOT / "include" / "dimguard").rglob("*.h"))
 
 USERS = ["tools/cli", "tools/bench", "python", "examples"]
-LAYERS = [
-    "tools",
-    "jit",
-    "frontend",
-    "codegen",
-    "guards",
-    "ir",
-    "symbolic",
-    "runtime",
-    "base",
-]
+
+
+def first_column(rows):
+    return [name for cell, *_ in rows for name in re.findall(r"`(.+?)`", cell)]
+
+
+def read_orders():
+    """The parts of the root and of each layered folder, top first, as the manual lists them.
+
+    A folder is layered if some page has a table headed "In `FOLDER/`"."""
+    orders = {"": first_column(page("architecture.md").table("Folder"))}
+    for each in PAGES:
+        for folder in re.findall(r"^\| In `([\w/]+/)` \|", each.text, re.M):
+            orders[folder] = first_column(each.table(f"In `{folder}`"))
+    return orders
+
+
+ORDERS = read_orders()
+LAYERS = [name[:-1] for name in ORDERS[""] if name[:-1] not in [*USERS, "include/dimguard"]]
+
+
+def place(folder, path):
+    """The file's place in the folder's order, or None. A row's NAME.c stands for NAME.h too."""
+    rest = str(path).removeprefix(folder)
+    parts = [
+        part
+        for part in ORDERS[folder]
+        if (rest.startswith(part) if part.endswith("/") else rest[:-1] == part[:-1])
+    ]
+    return ORDERS[folder].index(max(parts, key=len)) if parts else None
+
+
+def points_up(folder, user, used):
+    if not (str(user).startswith(folder) and str(used).startswith(folder)):
+        return False
+    return place(folder, used) < place(folder, user)
 
 
 def includes(*folders):
@@ -41,6 +69,67 @@ def test_includes_point_down(folder):
         for path, header, quoted in includes(folder)
         if (quoted or header.split("/")[0] in LAYERS + USERS)
         and (not header.startswith(inside) or ".." in header)
+    ]
+    assert wrong == []
+
+
+def test_the_manual_orders_the_large_folders():
+    assert {"frontend/", "guards/", "jit/", "tools/"} <= set(ORDERS)
+    assert points_up("", "base/arena.c", "jit/lifecycle.h")
+    assert points_up("jit/", "jit/compile/compile.c", "jit/lifecycle.h")
+    assert not points_up("jit/", "jit/call/call.c", "jit/compile/compile.c")
+
+
+@pytest.mark.parametrize("folder", [folder for folder in ORDERS if folder])
+def test_each_file_has_a_place_in_its_folders_order(folder):
+    sources = [path.relative_to(ROOT) for path in (ROOT / folder).rglob("*.[ch]")]
+    assert [path for path in sources if place(folder, path) is None] == []
+    assert [part for part in ORDERS[folder] if not (ROOT / folder / part).exists()] == []
+
+
+@pytest.mark.parametrize("folder", [folder for folder in ORDERS if folder])
+def test_includes_point_down_inside_a_folder(folder):
+    wrong = [
+        f"{path} includes {header}"
+        for path, header, quoted in includes(folder)
+        if quoted and points_up(folder, path, header)
+    ]
+    assert wrong == []
+
+
+@pytest.fixture(scope="module")
+def references():
+    """Each source file of the library, with a symbol that it uses and the file that defines that.
+
+    Unlike includes, these show the calls that go through a public header."""
+    sources = {}
+    for entry in json.loads((DIMGUARD.parent / "compile_commands.json").read_text()):
+        output = re.search(r" -o (CMakeFiles/dimguard_\w*objects\.dir/\S+)", entry["command"])
+        if output:
+            sources[output[1]] = Path(entry["file"]).resolve().relative_to(ROOT.resolve())
+    line = ["nm", "--extern-only", "--portability", "--print-file-name", *sources]
+    listing = subprocess.check_output(line, cwd=DIMGUARD.parent, text=True)
+    found = re.findall(r"^(\S+): (\S+) (\w)", listing, re.M)
+    homes = {symbol: sources[file] for file, symbol, kind in found if kind != "U"}
+    return [
+        (sources[file], symbol, homes[symbol])
+        for file, symbol, kind in found
+        if kind == "U" and symbol in homes
+    ]
+
+
+def test_references_include_calls_of_public_functions(references):
+    used = {(str(user), symbol) for user, symbol, _ in references}
+    assert ("frontend/autograd/backward.c", "dg_clone_at") in used
+
+
+@pytest.mark.parametrize("folder", ORDERS, ids=lambda folder: folder or "root")
+def test_references_point_down(folder, references):
+    """So no circle of files crosses from one part of a table to another."""
+    wrong = [
+        f"{user} uses {symbol} of {home}"
+        for user, symbol, home in references
+        if points_up(folder, user, home)
     ]
     assert wrong == []
 

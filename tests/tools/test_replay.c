@@ -1,7 +1,7 @@
 #include <dimguard/dimguard.h>
 
 #include "frontend/model/model.h"
-#include "jit/function.h"
+#include "jit/lifecycle.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 
@@ -150,7 +150,7 @@ TEST(no_stream_is_drawn_under_an_assumption_that_is_never_true)
 {
     const char *never[] = {"1 > 2"};
     dg_options declared = {.size = sizeof declared, .assumptions = never, .assumption_count = 1};
-    dg_function *function = function_new(scratch(), new_model(square, NULL), &declared);
+    dg_function *function = function_open(scratch(), new_model(square, NULL), &declared);
     const dg_stream *stream = NULL;
     assert_status(dg_stream_generate(function, DG_STREAM_UNIFORM, 1, 0, &stream), DG_ERROR_LIMIT);
 }
@@ -174,7 +174,7 @@ TEST(a_drawn_stream_meets_several_equations)
     const char *related[] = {"n=1:300", "twice=2*n", "thrice=3*n"};
     dg_options declared = {.size = sizeof declared, .dims = related, .dim_count = 3};
     dg_function *function =
-        function_new(scratch(), new_model(square, "n, twice, thrice"), &declared);
+        function_open(scratch(), new_model(square, "n, twice, thrice"), &declared);
     const dg_stream *stream = NULL;
     assert_ok(dg_stream_generate(function, DG_STREAM_UNIFORM, 9, 0, &stream));
     for (const int64_t *call = stream->sizes; call < stream->sizes + 27; call += 3)

@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "frontend/tensor/tensor.h"
-#include "jit/compile.h"
-#include "jit/function.h"
+#include "jit/compile/compile.h"
+#include "jit/lifecycle.h"
 #include "tools/checked_api.h"
 #include "tools/replay/stream.h"
 #include "tools/replay/suggest.h"
@@ -141,7 +141,8 @@ static const dg_replay_run *replay_undeclared(const replayer *state, int index)
     options.cache = false;
     options.specialize_after = 0;
     options.policy = compared[index].policy;
-    return replay_run(state, compared[index].name, function_new(scratch(), state->model, &options));
+    return replay_run(state, compared[index].name,
+                      function_open(scratch(), state->model, &options));
 }
 
 /* So that a long comparison does not end in an error that was there to see at its start. */
@@ -161,7 +162,7 @@ static void expect_admitted(const replayer *state, dg_function *function)
     if (refused < 0)
         return;
     dg_error error = stream_error(state->stream, refused);
-    suggestion better = suggest_declarations(state->model, &state->declared, &state->inputs);
+    proven_proposal better = suggest_declarations(state->model, &state->declared, &state->inputs);
     error.fix = better.words.items;
     error.fix_count = better.words.count;
     raise_described(&error);
@@ -208,11 +209,11 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
 
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;
-    replay->function = function_new(state.results, model, &state.declared);
+    replay->function = function_open(state.results, model, &state.declared);
     expect_admitted(&state, replay->function);
     replay_all(&state, replay);
 
-    suggestion best = suggest_declarations(model, &state.declared, &state.inputs);
+    proven_proposal best = suggest_declarations(model, &state.declared, &state.inputs);
     cancel_point();
     replay->suggestion = copy_strings(state.results, best.words.items, best.words.count);
     replay->suggestion_count = best.words.count;

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "frontend/tensor/tensor.h"
-#include "jit/call/record_sizes.h"
+#include "jit/inspect/record_sizes.h"
 #include "tools/checked_api.h"
 #include "tools/formats/readable.h"
 #include "tools/io/shape_log.h"

@@ -4,7 +4,7 @@
 
 #include <dimguard/replay.h>
 
-#include "guards/declarations.h"
+#include "guards/space/declarations.h"
 #include "jit/inspect/sizes.h"
 
 static inline dg_dim_sizes stream_call(const dg_stream *stream, int call)

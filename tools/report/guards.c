@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "jit/function.h"
+#include "jit/function/lock.h"
 #include "tools/checked_api.h"
 #include "tools/formats/escape.h"
 #include "tools/formats/json.h"

@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "base/error.h"
-#include "jit/function.h"
+#include "jit/function/lock.h"
 #include "tools/formats/escape.h"
 #include "tools/formats/json.h"
 #include "tools/formats/readable.h"

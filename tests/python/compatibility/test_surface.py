@@ -24,7 +24,7 @@ MAIN_HEADER = ["dimguard/dimguard.h"]
 
 # What artifacts hold as bare numbers, or have compiled in.
 FORMAT_HEADERS = [
-    *("base/memory.h", "guards/declarations.h", "guards/space.h", "runtime/abi.h"),
+    *("base/memory.h", "guards/space/declarations.h", "guards/space/space.h", "runtime/abi.h"),
     *("runtime/dispatch.h", "runtime/form.h", "runtime/tensor.h", "symbolic/env.h"),
 ]
 FORMAT_ENUMS = {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jit/call/record_sizes.h"
+#include "jit/inspect/record_sizes.h"
 #include "tools/io/shape_log/reader.h"
 
 #define MOST_LISTED_TAGS 8

@@ -1,0 +1,261 @@
+/* Gathers the assertions from the inside out. Each graph removes its own symbols from their
+ * conditions, and hands them to the graph around it. */
+#include "guards/assertions/assertions.h"
+
+#include "ir/internal.h"
+#include "symbolic/eliminate.h"
+#include "symbolic/nested.h"
+
+/* So many earlier conditions on the same sizes are weighed together with each. */
+#define MOST_TOGETHER 16
+
+typedef struct scope {
+    const ir_graph *graph;
+    facts *known;
+    const ir_node *region; /* NULL for the outermost graph. */
+    assertion_vec found;
+} scope;
+
+static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region);
+
+static assertion undecided(const scope *own, const ir_node *node, const char *where)
+{
+    return (assertion){where,
+                       .graph = own->graph,
+                       .node = node,
+                       .reached = sym_const(1),
+                       .passable = sym_const(1),
+                       .is_lost = true};
+}
+
+/* Where an expression outgrows its limits, nothing is known. */
+static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
+{
+    assertion blank = undecided(own, node, node->where);
+    blank.is_upper = is_upper;
+    blank.why = arena_format(scratch(), "each index must lie within a size of %s",
+                             sym_text(node->check.limit));
+    CATCH(frame) {
+        raise_unless_too_large();
+        return blank;
+    }
+    assertion made = blank;
+    bounds index = facts_bounds(own->known, node->operands[0]);
+    sym limit = node->check.limit;
+    interval first = interval_at(node->check.wraps ? sym_neg(limit) : sym_const(0));
+    interval last = interval_at(sym_offset(limit, -1));
+    interval one = interval_at(sym_const(1));
+    made.reached = sym_ne(shape_numel(&node->shape), sym_const(0));
+    made.safe = sym_and(index.valid, is_upper ? interval_at_most(index.values, last)
+                                              : interval_at_most(first, index.values));
+    sym all_outside = is_upper ? interval_at_most(interval_at(limit), index.values)
+                               : interval_at_most(interval_add(index.values, one), first);
+    sym fails = sym_or(sym_eq(limit, sym_const(0)), sym_and(index.valid, all_outside));
+    made.passable = sym_not(sym_and(made.reached, fails));
+    made.narrow = interval_at_most(interval_sub(index.values, index.values), last);
+    bool is_endless = interval_is_endless(is_upper ? index.values.most : index.values.least);
+    made.is_open = is_endless && index.is_open;
+    made.is_lost = is_endless && !index.is_open;
+    return made;
+}
+
+static void add_conditions(scope *own, const ir_node *node, const ir_check_vec *checks)
+{
+    for (int i = 0; i < checks->count; i++) {
+        const ir_check *each = &checks->items[i];
+        assertion made = undecided(own, node, each->where);
+        made.why = each->why;
+        made.condition = made.safe = made.passable = each->condition;
+        made.narrow = sym_const(1);
+        made.is_lost = false;
+        VEC_PUSH(scratch(), &own->found, made);
+    }
+}
+
+static body_entry entry_into(const ir_node *region, int body)
+{
+    body_entry entry = {region, .body = body};
+    if (region->region->form.is_loop)
+        return entry;
+    sym holds = region->region->integers.items[0];
+    sym fails = sym_not(holds);
+    const sym_atom *atom = sym_as_atom(holds);
+    bool is_negated = atom && atom->kind == SYM_EQ && fails.expr;
+    entry.key = is_negated ? fails.expr : holds.expr;
+    entry.side = (body == 0) != is_negated;
+    entry.avoidable = body == 0 ? fails : holds;
+    return entry;
+}
+
+static void move_outward(sym *condition)
+{
+    ENSURE(sym_outward(*condition, NULL, sym_const(0), condition));
+}
+
+static void add_body(scope *own, const ir_node *region, int body)
+{
+    assertion_vec inner = assertions_in(region->region->bodies[body],
+                                        facts_of_body(own->known, region, body), region);
+    body_entry entry = entry_into(region, body);
+    bool is_loop = region->region->form.is_loop;
+    sym control = region->region->integers.items[0];
+    sym entered = is_loop ? sym_gt(control, sym_const(0)) : body ? sym_not(control) : control;
+    for (int i = 0; i < inner.count; i++) {
+        assertion each = inner.items[i];
+        move_outward(&each.reached);
+        move_outward(&each.safe);
+        move_outward(&each.passable);
+        move_outward(&each.narrow);
+        each.reached = sym_and(entered, each.reached);
+        if (is_loop)
+            each.passable = sym_implies(entered, each.passable);
+        each.route = (body_entry_vec){0};
+        VEC_PUSH(scratch(), &each.route, entry);
+        for (int k = 0; k < inner.items[i].route.count; k++) {
+            VEC_PUSH(scratch(), &each.route, inner.items[i].route.items[k]);
+            move_outward(&each.route.items[k + 1].avoidable);
+        }
+        VEC_PUSH(scratch(), &own->found, each);
+    }
+}
+
+/* Sizes that only a turn knows may differ between turns, and then cannot be collected. */
+static void add_collected(scope *own, const ir_node *loop)
+{
+    const ir_graph *body = loop->region->bodies[0];
+    facts *inside = facts_of_body(own->known, loop, 0);
+    assertion made = undecided(own, loop, loop->where);
+    made.why = "what a loop collects must have the same sizes in every turn";
+    made.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
+    for (int i = 0; i < loop->region->form.split; i++) {
+        const shape *sizes = &body->outputs.items[i]->shape;
+        for (int axis = 0; axis < sizes->rank; axis++) {
+            const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
+            if (local && local != facts_turn(inside)) {
+                VEC_PUSH(scratch(), &own->found, made);
+                return;
+            }
+        }
+    }
+}
+
+static sym for_all_data(const scope *own, sym condition, assertion *subject)
+{
+    for (const sym_symbol *local = NULL; (local = facts_local_symbol(condition));) {
+        bounds values = facts_of_symbol(own->known, local);
+        condition = sym_and(values.valid, sym_for_all(condition, local, values.values));
+        if (subject && !interval_is_finite(values.values))
+            *(values.is_open ? &subject->is_open : &subject->is_lost) = true;
+    }
+    return condition;
+}
+
+static const sym_symbol *newest_local(const sym_vec *conditions)
+{
+    const sym_symbol *newest = NULL;
+    for (int i = 0; i < conditions->count; i++) {
+        const sym_symbol *local = facts_local_symbol(conditions->items[i]);
+        newest = local && (!newest || local->id > newest->id) ? local : newest;
+    }
+    return newest;
+}
+
+/* A loop that is entered takes its first turn, and its last unless it stops early. */
+static void at_certain_turns(sym_vec *conditions, const sym_symbol *turn, interval turns,
+                             bool takes_last)
+{
+    for (int i = 0, count = conditions->count; i < count; i++) {
+        if (takes_last)
+            VEC_PUSH(scratch(), conditions, sym_substitute(conditions->items[i], turn, turns.most));
+        conditions->items[i] = sym_substitute(conditions->items[i], turn, turns.least);
+    }
+}
+
+/* With `passing`, the conditions are that assertion's, which must hold in every turn. */
+static sym for_some_data(const scope *own, sym_vec conditions, const assertion *passing)
+{
+    for (const sym_symbol *local = NULL; (local = newest_local(&conditions));) {
+        bounds values = facts_of_symbol(own->known, local);
+        if (passing && local == facts_turn(own->known))
+            at_certain_turns(&conditions, local, values.values,
+                             !own->region->region->form.may_stop && passing->route.count == 0);
+        else
+            sym_exists(&conditions, local,
+                       sym_prove(values.valid) ? values.values : interval_all());
+    }
+    return conditions.count == 1 ? conditions.items[0]
+                                 : sym_all(conditions.items, conditions.count);
+}
+
+static sym_vec list_of(sym condition)
+{
+    sym_vec list = {0};
+    VEC_PUSH(scratch(), &list, condition);
+    return list;
+}
+
+/* Its own condition, with those on the same sizes that all data has passed before it. */
+static sym_vec with_earlier(const scope *own, int index)
+{
+    sym_vec together = list_of(own->found.items[index].passable);
+    const sym_symbol *local = facts_local_symbol(together.items[0]);
+    for (int i = index - 1; local && i >= 0 && i >= index - MOST_TOGETHER; i--) {
+        const assertion *earlier = &own->found.items[i];
+        if (earlier->route.count == 0 && sym_uses(earlier->passable, local))
+            VEC_PUSH(scratch(), &together, earlier->passable);
+    }
+    return together;
+}
+
+static assertion without_locals(const scope *own, int index)
+{
+    assertion *given = &own->found.items[index];
+    CATCH(frame) {
+        raise_unless_too_large();
+        assertion blank = *given;
+        blank.reached = blank.passable = sym_const(1);
+        blank.safe = blank.narrow = sym_const(0);
+        blank.is_lost = true;
+        for (int i = 0; i < blank.route.count; i++)
+            blank.route.items[i].avoidable = sym_const(1);
+        return blank;
+    }
+    assertion made = *given;
+    made.reached = for_some_data(own, list_of(made.reached), NULL);
+    made.safe = for_all_data(own, made.safe, &made);
+    made.narrow = for_all_data(own, made.narrow, NULL);
+    made.passable = for_some_data(own, with_earlier(own, index), given);
+    for (int i = 0; i < made.route.count; i++) {
+        sym *avoidable = &made.route.items[i].avoidable;
+        *avoidable = for_some_data(own, list_of(*avoidable), NULL);
+    }
+    return made;
+}
+
+static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region)
+{
+    scope own = {graph, known, region, {0}};
+    if (region)
+        add_conditions(&own, NULL, &graph->requirements);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        if (node->op == IR_BIND)
+            add_conditions(&own, node, &node->bind.assertions);
+        for (int end = 0; node->op == IR_CHECK_INDEX && !node->check.is_required && end < 2; end++)
+            VEC_PUSH(scratch(), &own.found, index_end(&own, node, end == 0));
+        for (int body = 0;
+             node->op == IR_REGION && body < rt_control_body_count(&node->region->form); body++)
+            add_body(&own, node, body);
+        if (node->op == IR_REGION && node->region->form.is_loop)
+            add_collected(&own, node);
+    }
+    assertion_vec closed = {0};
+    for (int i = 0; i < own.found.count; i++)
+        VEC_PUSH(scratch(), &closed, without_locals(&own, i));
+    return closed;
+}
+
+assertion_vec assertions_of(const ir_graph *graph, const interval *const *inputs)
+{
+    return assertions_in(graph, facts_new(graph, FACTS_FOR_VERDICTS, inputs), NULL);
+}

@@ -1,0 +1,306 @@
+#include "guards/assertions/evaluate.h"
+
+#include <string.h>
+
+#include "base/integer.h"
+#include "ir/internal.h"
+#include "ir/interpret.h"
+#include "ir/step.h"
+#include "runtime/control.h"
+
+/* What a node costs beyond its elements. It keeps an endless loop of tiny nodes in check. */
+#define NODE_WORK 50
+#define MOST_DEPTH 400
+
+typedef struct trial {
+    const assertion *subject;
+    const data_pattern *patterns;
+    int64_t *work;
+    bool has_failed;
+    int depth;
+} trial;
+
+/* One run of a graph. Its values are computed when they are first asked for. */
+typedef struct activation {
+    trial *trial;
+    const ir_graph *graph;
+    arena *owner;
+    const rt_tensor **values; /* By node id. */
+    int64_t *symbols;
+    bool *is_bound; /* By symbol id. */
+
+    /* A body gets its inputs and symbols all at once, or else one by one from `outer`. */
+    const rt_tensor *inputs;
+    struct activation *outer;
+    ir_node *const *operands;
+} activation;
+
+static const rt_tensor *value_of(activation *run, const ir_node *node);
+
+static activation *activation_new(trial *t, const ir_graph *graph)
+{
+    int symbol_count = sym_symbol_count(graph->env);
+    activation made = {t,
+                       graph,
+                       scratch(),
+                       .values = ARENA_ARRAY(scratch(), const rt_tensor *, graph->nodes.count),
+                       .symbols = ARENA_ARRAY(scratch(), int64_t, symbol_count),
+                       .is_bound = ARENA_ARRAY(scratch(), bool, symbol_count)};
+    return ARENA_COPY(scratch(), activation, &made, 1);
+}
+
+static void spend(const trial *t, double work)
+{
+    if (work > (double)*t->work)
+        raise_error(DG_ERROR_LIMIT, "a trial takes too much work");
+    *t->work -= (int64_t)work;
+}
+
+static void judge(trial *t, bool holds)
+{
+    t->has_failed = !holds;
+    if (!holds)
+        raise_error(DG_ERROR_ASSERTION, "the assertion on trial fails");
+}
+
+static int64_t evaluate(activation *run, sym a);
+
+static void bind_symbols(activation *run, sym a)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        if (run->is_bound[symbol->id])
+            continue;
+        if (symbol->outer)
+            run->symbols[symbol->id] = evaluate(run->outer, symbol->outer->self);
+        else
+            value_of(run, graph_binder(run->graph, symbol));
+        run->is_bound[symbol->id] = true;
+    }
+}
+
+static int64_t evaluate(activation *run, sym a)
+{
+    bind_symbols(run, a);
+    return step_evaluate(a, run->symbols);
+}
+
+/* Kernels rely on each of these, so the first that fails ends the trial. */
+static void run_checks(activation *run, const ir_node *node, const ir_check_vec *checks)
+{
+    const assertion *subject = run->trial->subject;
+    for (int i = 0; i < checks->count; i++) {
+        sym condition = checks->items[i].condition;
+        bool holds = evaluate(run, condition) != 0;
+        if (subject->graph == run->graph && subject->node == node &&
+            sym_same(subject->condition, condition))
+            judge(run->trial, holds);
+        if (!holds)
+            raise_error(DG_ERROR_ASSERTION, "an earlier assertion fails");
+    }
+}
+
+static void judge_indices(activation *run, const ir_node *check, const rt_tensor *indices)
+{
+    int64_t limit = evaluate(run, check->check.limit);
+    int64_t least = check->check.wraps ? -limit : 0;
+    rt_tensor packed = rt_tensor_allocate(DG_INT64, (int)indices->rank, indices->sizes);
+    rt_buffer_defer(run->owner, packed.buffer);
+    rt_tensor_copy(&packed, indices);
+    for (int64_t i = 0, count = rt_tensor_numel(&packed); i < count; i++) {
+        int64_t index = ((const int64_t *)packed.data)[i];
+        judge(run->trial, run->trial->subject->is_upper ? index < limit : index >= least);
+    }
+}
+
+static rt_tensor made_up_input(activation *run, const ir_node *input)
+{
+    int64_t sizes[DG_MAX_RANK];
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        sizes[axis] = evaluate(run, input->shape.sizes[axis]);
+    rt_tensor made = rt_tensor_allocate(input->dtype, input->shape.rank, sizes);
+    rt_buffer_defer(run->owner, made.buffer);
+    const data_pattern *pattern = &run->trial->patterns[input->input];
+    for (int64_t i = 0, count = rt_tensor_numel(&made); i < count; i++) {
+        int64_t element = pattern_element(pattern, i);
+        element_convert(input->dtype, (void *)element_at(input->dtype, made.data, i), DG_INT64,
+                        &element);
+    }
+    return made;
+}
+
+typedef struct region_run {
+    trial *trial;
+    const ir_region *region;
+} region_run;
+
+/* Only the outputs and the assertion on trial are needed of a body. */
+static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
+                     rt_tensor *outputs)
+{
+    CATCH(frame)
+        raise_again();
+    const region_run *caller = context;
+    const ir_graph *graph = caller->region->bodies[body];
+    spend(caller->trial, NODE_WORK + graph->nodes.count);
+    activation *run = activation_new(caller->trial, graph);
+    run->inputs = inputs;
+    for (int i = 0; i < graph->parameters.count; i++) {
+        run->symbols[graph->parameters.items[i]->id] = symbols[i];
+        run->is_bound[graph->parameters.items[i]->id] = true;
+    }
+    run_checks(run, NULL, &graph->requirements);
+    const assertion *subject = caller->trial->subject;
+    for (int i = 0; i < subject->route.count; i++) {
+        if (subject->route.items[i].region->graph == graph)
+            value_of(run, subject->route.items[i].region);
+    }
+    if (subject->graph == graph && subject->node)
+        value_of(run, subject->node);
+    rt_tensor *copies = ARENA_ARRAY(scratch(), rt_tensor, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const rt_tensor *value = value_of(run, graph->outputs.items[i]);
+        spend(caller->trial, (double)rt_tensor_numel(value));
+        copies[i] = rt_tensor_allocate((dg_dtype)value->dtype, (int)value->rank, value->sizes);
+        rt_buffer_defer(scratch(), copies[i].buffer);
+        rt_tensor_copy(&copies[i], value);
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        outputs[i] = copies[i];
+        rt_buffer_retain(outputs[i].buffer);
+    }
+}
+
+static rt_tensor run_region(activation *run, const ir_node *node)
+{
+    const sym_vec *integers = &node->region->integers;
+    int64_t *numbers = ARENA_ARRAY(scratch(), int64_t, integers->count);
+    for (int i = 0; i < integers->count; i++)
+        numbers[i] = evaluate(run, integers->items[i]);
+    rt_tensor *operands = ARENA_ARRAY(scratch(), rt_tensor, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = *value_of(run, node->operands[i]);
+    rt_control_call call = {operands, numbers, integers->count, .run_body = run_body,
+                            .context = &(region_run){run->trial, node->region}};
+    return (rt_tensor){.data = rt_control_run(run->owner, &node->region->form, &call)};
+}
+
+static double elements_of(activation *run, const shape *sizes)
+{
+    double count = 1;
+    for (int axis = 0; axis < sizes->rank; axis++)
+        count *= (double)evaluate(run, sizes->sizes[axis]);
+    return count;
+}
+
+static double work_of(activation *run, const ir_node *node)
+{
+    double own = elements_of(run, &node->shape);
+    if (node->op == IR_VIEW || node->op == IR_CONSTANT)
+        return 0;
+    if (node->op == IR_MATMUL)
+        return own * (double)evaluate(run, node->operands[0]->shape.sizes[node->shape.rank - 1]);
+    if (node->op == IR_CONVOLUTION) {
+        const shape *filters = &node->operands[1]->shape;
+        return own * (double)evaluate(run, sym_product(&filters->sizes[1], filters->rank - 2));
+    }
+    for (int i = 0; (node->op == IR_REDUCE || node->op == IR_SCATTER) && i < node->operand_count;
+         i++)
+        own += elements_of(run, &node->operands[i]->shape);
+    return own;
+}
+
+static rt_tensor compute(activation *run, const ir_node *node)
+{
+    if (node->op == IR_INPUT && (run->inputs || run->outer))
+        return run->inputs ? run->inputs[node->input]
+                           : *value_of(run->outer, run->operands[node->input]);
+    if (node->op == IR_CALL)
+        raise_error(DG_ERROR_LIMIT, "a trial runs no custom op");
+    /* Paying first turns a whole network down before any of it is computed. */
+    spend(run->trial, NODE_WORK + work_of(run, node));
+    if (node->op == IR_INPUT)
+        return made_up_input(run, node);
+    if (node->op == IR_REGION)
+        return run_region(run, node);
+    const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = value_of(run, node->operands[i]);
+    sym_vec attributes = node_attributes(node);
+    for (int i = 0; i < attributes.count; i++)
+        bind_symbols(run, attributes.items[i]);
+    if (node->op == IR_CHECK_INDEX && node == run->trial->subject->node)
+        judge_indices(run, node, operands[0]);
+    if (node->op != IR_BIND)
+        return ir_interpret_node(run->owner, node, operands, run->symbols);
+    ir_node unchecked = *node;
+    unchecked.bind.assertions.count = 0;
+    rt_tensor value = ir_interpret_node(run->owner, &unchecked, operands, run->symbols);
+    run->is_bound[node->bind.symbol->id] = true;
+    run_checks(run, node, &node->bind.assertions);
+    return value;
+}
+
+static const rt_tensor *value_of(activation *run, const ir_node *node)
+{
+    if (!run->values[node->id]) {
+        if (++run->trial->depth > MOST_DEPTH)
+            raise_error(DG_ERROR_LIMIT, "a trial goes too deep");
+        rt_tensor value = compute(run, node);
+        run->trial->depth--;
+        run->values[node->id] = ARENA_COPY(run->owner, rt_tensor, &value, 1);
+    }
+    return run->values[node->id];
+}
+
+/* A branch is stepped into, so that its other work is left out. A loop has to run. */
+static void follow_route(activation *run)
+{
+    const assertion *subject = run->trial->subject;
+    for (int i = 0; i < subject->route.count; i++) {
+        const body_entry *entry = &subject->route.items[i];
+        const ir_region *region = entry->region->region;
+        if (region->form.is_loop) {
+            value_of(run, entry->region);
+            return;
+        }
+        if ((evaluate(run, region->integers.items[0]) == 0) != entry->body)
+            return;
+        activation *inner = activation_new(run->trial, region->bodies[entry->body]);
+        inner->outer = run;
+        inner->operands = entry->region->operands + (entry->body ? region->form.split : 0);
+        run_checks(inner, NULL, &inner->graph->requirements);
+        run = inner;
+    }
+    if (subject->node)
+        value_of(run, subject->node);
+}
+
+trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *subject,
+                                 const int64_t *dims, const data_pattern *inputs, int64_t *work)
+{
+    trial *t = ARENA_COPY(scratch(), trial, &((trial){subject, inputs, work, false, 0}), 1);
+    CATCH(frame) {
+        dg_status kind = error_status();
+        if (kind == DG_ERROR_LIMIT || kind == DG_ERROR_OVERFLOW)
+            return OUTCOME_UNKNOWN;
+        if (kind != DG_ERROR_ASSERTION && kind != DG_ERROR_INDEX)
+            raise_again();
+        /* The run time checks what a loop collects, and blames the loop. */
+        const char *where = dg_last_error()->where;
+        if (subject->node && subject->node->op == IR_REGION && where && subject->where)
+            t->has_failed = strcmp(where, subject->where) == 0;
+        return t->has_failed ? OUTCOME_FAILS : OUTCOME_PASSES;
+    }
+    frame.where = NULL;
+    activation *run = activation_new(t, outermost);
+    for (int i = 0; i < outermost->parameters.count; i++) {
+        int id = outermost->parameters.items[i]->id;
+        run->symbols[id] = dims[id];
+        run->is_bound[id] = true;
+    }
+    follow_route(run);
+    return OUTCOME_PASSES;
+}

@@ -1,0 +1,18 @@
+/* Interprets only the part of a graph that one assertion needs, on made-up inputs. */
+#ifndef DIMGUARD_GUARDS_ASSERTIONS_EVALUATE_H
+#define DIMGUARD_GUARDS_ASSERTIONS_EVALUATE_H
+
+#include "guards/assertions/patterns.h"
+
+typedef enum trial_outcome {
+    OUTCOME_PASSES, /* Also if the data never gets there, or fails an earlier check. */
+    OUTCOME_FAILS,
+    OUTCOME_UNKNOWN, /* It takes too much work, or a custom op. */
+} trial_outcome;
+
+/* `dims` is indexed by symbol id, and must meet the graph's guards and requirements. `inputs` is
+ * indexed by input. `*work` is the number of elements that may still be computed. */
+trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *subject,
+                                 const int64_t *dims, const data_pattern *inputs, int64_t *work);
+
+#endif

@@ -1,0 +1,96 @@
+#include "guards/assertions/patterns.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "ir/internal.h"
+
+/* Up to so many inputs are tried in every grouping, and more only one against the rest. */
+#define MOST_GROUPED 4
+#define LONGEST_PREFIX 3
+#define LARGE 1000000
+
+int64_t pattern_element(const data_pattern *pattern, int64_t place)
+{
+    switch (pattern->kind) {
+    case PATTERN_RAMP:
+        return pattern->first * place;
+    case PATTERN_ALTERNATING:
+        return place % 2 == 0 ? pattern->first : pattern->rest;
+    case PATTERN_PREFIX:
+        return place < pattern->length ? pattern->first : pattern->rest;
+    default:
+        return pattern->first;
+    }
+}
+
+static const char *element_text(const data_pattern *pattern, int64_t place, dg_dtype dtype)
+{
+    int64_t value = pattern_element(pattern, place);
+    if (dtype == DG_BOOL)
+        return value ? "true" : "false";
+    int64_t stored = 0;
+    element_convert(dtype, &stored, DG_INT64, &value);
+    return arena_format(scratch(), "%.15g", element_load_float(dtype, &stored));
+}
+
+const char *pattern_text(const data_pattern *pattern, dg_dtype dtype)
+{
+    const char *first = element_text(pattern, 0, dtype);
+    if (pattern->kind == PATTERN_CONSTANT)
+        return arena_format(scratch(), "all %s", first);
+    if (pattern->kind == PATTERN_PREFIX)
+        return arena_format(scratch(), "%s in its first %" PRId64 " and then %s", first,
+                            pattern->length, element_text(pattern, pattern->length, dtype));
+    return arena_format(scratch(), "%s, %s, %s and so on", first, element_text(pattern, 1, dtype),
+                        element_text(pattern, 2, dtype));
+}
+
+static void add_constant(pattern_mixer *mixer, int64_t value)
+{
+    for (int i = 0; i < mixer->patterns.count; i++) {
+        if (mixer->patterns.items[i].first == value)
+            return;
+    }
+    VEC_PUSH(scratch(), &mixer->patterns, (data_pattern){.first = value});
+}
+
+pattern_mixer mixer_new(const assertion_sources *sources, int_vec varied, const int64_t *dims)
+{
+    static const int64_t plain[] = {1, 2, 0, -1, LARGE, -LARGE};
+    /* A mask's two values, and a token beside a padding token of 0 or 1. */
+    static const int64_t pairs[][2] = {{1, 0}, {0, 1}, {2, 1}, {1, 2}};
+    pattern_mixer mixer = {.varied = varied};
+    for (int i = 0; i < COUNT_OF(plain); i++)
+        add_constant(&mixer, plain[i]);
+    for (int i = 0; i < sources->compared.count; i++)
+        add_constant(&mixer, sources->compared.items[i]);
+    for (int i = 0; i < sources->scaling.count && i < MOST_GROUPED; i++)
+        add_constant(&mixer, dims[sources->scaling.items[i]->id] - 1);
+    VEC_PUSH(scratch(), &mixer.patterns, (data_pattern){PATTERN_RAMP, .first = 1});
+    VEC_PUSH(scratch(), &mixer.patterns, (data_pattern){PATTERN_RAMP, .first = -1});
+    for (int length = 0; length <= LONGEST_PREFIX; length++) {
+        for (int i = 0; i < COUNT_OF(pairs); i++)
+            VEC_PUSH(scratch(), &mixer.patterns,
+                     (data_pattern){length ? PATTERN_PREFIX : PATTERN_ALTERNATING, pairs[i][0],
+                                    pairs[i][1], length});
+    }
+    return mixer;
+}
+
+bool mixer_next(pattern_mixer *mixer, data_pattern *inputs)
+{
+    int count = mixer->varied.count;
+    if (count == 0)
+        return mixer->next++ == 0;
+    /* Group 0 is empty. Each other is set apart twice, to hold a plain 0 and a plain 1. */
+    int groups = count <= MOST_GROUPED ? (1 << count) - 1 : count + 1;
+    int mix = mixer->next / mixer->patterns.count + 1;
+    const data_pattern *pattern = &mixer->patterns.items[mixer->next++ % mixer->patterns.count];
+    int group = mix / 2;
+    for (int i = 0; group < groups && i < count; i++) {
+        bool is_apart = count <= MOST_GROUPED ? group >> i & 1 : group == i + 1;
+        inputs[mixer->varied.items[i]] = is_apart ? (data_pattern){.first = mix % 2} : *pattern;
+    }
+    return group < groups;
+}

@@ -1,0 +1,40 @@
+/* The kinds of data that trials give a graph's inputs. */
+#ifndef DIMGUARD_GUARDS_ASSERTIONS_PATTERNS_H
+#define DIMGUARD_GUARDS_ASSERTIONS_PATTERNS_H
+
+#include "guards/assertions/sources.h"
+
+typedef enum pattern_kind {
+    PATTERN_CONSTANT,    /* All `first`. */
+    PATTERN_RAMP,        /* 0, `first`, 2 * `first` and so on. */
+    PATTERN_ALTERNATING, /* `first`, `rest`, `first`, `rest` and so on. */
+    PATTERN_PREFIX,      /* `length` times `first`, and then `rest`. */
+} pattern_kind;
+
+typedef struct data_pattern {
+    pattern_kind kind;
+    int64_t first;
+    int64_t rest;
+    int64_t length;
+} data_pattern;
+
+/* By its place in row-major order. */
+int64_t pattern_element(const data_pattern *pattern, int64_t place);
+
+/* Such as "all 1", as an input of that dtype holds it. In the scratch arena. */
+const char *pattern_text(const data_pattern *pattern, dg_dtype dtype);
+
+/* Goes through ways to fill some inputs, the plainest first. */
+typedef struct pattern_mixer {
+    VEC(data_pattern) patterns;
+    int_vec varied; /* The inputs. */
+    int next;
+} pattern_mixer;
+
+/* `dims` is indexed by symbol id. In the scratch arena. */
+pattern_mixer mixer_new(const assertion_sources *sources, int_vec varied, const int64_t *dims);
+
+/* Sets the varied ones among `inputs`. False once there is no other way. */
+bool mixer_next(pattern_mixer *mixer, data_pattern *inputs);
+
+#endif

@@ -1,0 +1,408 @@
+/* Walks back from a checked value, into and out of regions. */
+#include "guards/assertions/sources.h"
+
+#include <math.h>
+
+#include "ir/fold.h"
+#include "ir/internal.h"
+
+#define MOST_COMPARED 6
+
+/* A graph, and the region that it is a body of. */
+typedef struct place {
+    const ir_graph *graph;
+    const ir_node *region;
+    int body;
+} place;
+
+typedef struct visit {
+    const ir_node *node;
+    input_role role;
+    bool is_summed;
+    bool is_inverted;
+    bool is_subtracted; /* On the way from the checked value to the first sum. */
+    bool may_turn;      /* Something on that way, such as Abs, may rise as well as fall. */
+} visit;
+
+typedef struct walk {
+    assertion_sources found;
+    map places; /* By environment. */
+    map seen;
+    VEC(visit) waiting;
+    /* By input: the checked value rises, or falls, as the sum of that input does. */
+    bool *adds_sum;
+    bool *subtracts_sum;
+} walk;
+
+static void follow_size(walk *w, sym size, input_role role, bool scales);
+
+static bool is_new(walk *w, const void *subject, int detail)
+{
+    uintptr_t key[] = {(uintptr_t)subject, (uintptr_t)detail};
+    return map_add(scratch(), &w->seen, key, sizeof key);
+}
+
+static void reach_as(walk *w, visit next)
+{
+    int flags = 8 * next.may_turn + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted;
+    if (next.node->origin != IR_FROM_CONSTANTS && is_new(w, next.node, 16 * (int)next.role + flags))
+        VEC_PUSH(scratch(), &w->waiting, next);
+}
+
+static void reach(walk *w, const ir_node *node, input_role role)
+{
+    reach_as(w, (visit){node, role, .is_summed = role == ROLE_SUMMED});
+}
+
+static const ir_graph *enter(walk *w, const ir_graph *graph, const ir_node *region, int body)
+{
+    void **slot = map_at_pointer(scratch(), &w->places, graph->env);
+    if (!*slot)
+        *slot = ARENA_COPY(scratch(), place, &((place){graph, region, body}), 1);
+    return graph;
+}
+
+static const ir_graph *enter_body(walk *w, const ir_node *region, int body)
+{
+    return enter(w, region->region->bodies[body], region, body);
+}
+
+/* The role of something that a value is chosen by, and not made of. */
+static input_role deciding(input_role role)
+{
+    if (role == ROLE_SUMMED || role == ROLE_COUNTED)
+        return ROLE_COUNTED;
+    return role == ROLE_STEERS ? role : ROLE_DECIDES;
+}
+
+/* What picks a branch's side, or a loop's number of turns. */
+static void follow_control(walk *w, const ir_node *region, input_role role)
+{
+    const rt_control *form = &region->region->form;
+    follow_size(w, region->region->integers.items[0], form->is_loop ? role : deciding(role), true);
+    if (form->may_stop)
+        reach(w, enter_body(w, region, 0)->outputs.items[form->result_count], deciding(role));
+}
+
+static void follow_shape(walk *w, const shape *sizes, input_role role, bool scales)
+{
+    for (int axis = 0; axis < sizes->rank; axis++)
+        follow_size(w, sizes->sizes[axis], role, scales);
+}
+
+/* The sizes that a region gives, or that its state has in some turn. */
+static void follow_region_sizes(walk *w, const ir_node *region, input_role role)
+{
+    const rt_control *form = &region->region->form;
+    follow_control(w, region, role);
+    for (int i = 0; i < form->result_count; i++) {
+        if (form->is_loop)
+            follow_shape(w, &region->operands[i]->shape, role, true);
+        for (int body = 0; body < rt_control_body_count(form); body++)
+            follow_shape(w, &enter_body(w, region, body)->outputs.items[i]->shape, role, true);
+    }
+}
+
+static void follow_symbol(walk *w, const sym_symbol *symbol, input_role role)
+{
+    const place *home = map_get_pointer(&w->places, symbol->self.expr->env);
+    if (symbol->is_given) {
+        follow_control(w, home->region, role);
+        if (home->region->region->form.varying_count > 0)
+            follow_region_sizes(w, home->region, role);
+        return;
+    }
+    const ir_node *value = graph_binder(home->graph, symbol)->operands[0];
+    if (value->op == IR_REGION)
+        follow_region_sizes(w, value, role);
+    else
+        reach(w, value, role);
+}
+
+static void follow_size(walk *w, sym size, input_role role, bool scales)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), size, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        while (symbol->outer)
+            symbol = symbol->outer;
+        if (symbol->role == SYM_BACKED) {
+            sym_collect(scratch(), symbol->self, &w->found.dims);
+            if (scales && role != ROLE_STEERS)
+                sym_collect(scratch(), symbol->self, &w->found.scaling);
+        } else if (is_new(w, symbol, 2 * (int)role + scales)) {
+            follow_symbol(w, symbol, scales ? role : deciding(role));
+        }
+    }
+}
+
+static void follow_input(walk *w, visit at)
+{
+    const ir_node *input = at.node;
+    input_role role = at.role;
+    const place *home = map_get_pointer(&w->places, input->graph->env);
+    if (!home->region) {
+        input_role *known = &w->found.roles[input->input];
+        *known = role > *known ? role : *known;
+        w->found.is_summed[input->input] |= at.is_summed;
+        w->found.is_inverted[input->input] |= at.is_inverted;
+        if (role == ROLE_SUMMED)
+            (at.is_subtracted && !at.may_turn ? w->subtracts_sum : w->adds_sum)[input->input] =
+                true;
+        w->found.has_data |= role != ROLE_STEERS;
+        return;
+    }
+    const rt_control *form = &home->region->region->form;
+    int operand = (form->is_loop || home->body ? form->split : 0) + input->input;
+    at.node = home->region->operands[operand];
+    reach_as(w, at);
+    if (form->is_loop && operand < form->result_count) {
+        /* What goes into a state in each turn adds up. */
+        reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
+        follow_control(w, home->region, role);
+    }
+}
+
+static void follow_result(walk *w, const ir_node *result, input_role role)
+{
+    const ir_node *maker = result->operands[0];
+    if (maker->op != IR_REGION) {
+        reach(w, maker, role);
+        return;
+    }
+    follow_control(w, maker, role);
+    const rt_control *form = &maker->region->form;
+    if (form->is_loop)
+        reach(w, maker->operands[result->result], role);
+    for (int body = 0; body < rt_control_body_count(form); body++)
+        reach(w, enter_body(w, maker, body)->outputs.items[result->result], role);
+}
+
+static void add_compared(assertion_sources *found, int64_t value)
+{
+    for (int i = 0; i < found->compared.count; i++) {
+        if (found->compared.items[i] == value)
+            return;
+    }
+    if (found->compared.count < MOST_COMPARED)
+        VEC_PUSH(scratch(), &found->compared, value);
+}
+
+static const ir_node *under_views(const ir_node *node)
+{
+    while (node->op == IR_VIEW || node->op == IR_RESHAPE || node->op == IR_CAST)
+        node = node->operands[0];
+    return node;
+}
+
+/* The one number that a node repeats, or NaN. */
+static double constant_of(const ir_node *node)
+{
+    node = under_views(node);
+    return node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1)
+               ? element_load_float(node->dtype, node->constant.data)
+               : NAN;
+}
+
+static void note_compared(walk *w, const ir_node *operand)
+{
+    double value = constant_of(operand);
+    if (fabs(value) < INT32_MAX)
+        add_compared(&w->found, (int64_t)value);
+}
+
+static bool blends(const ir_node *node)
+{
+    bool has_weights = node->op == IR_MATMUL && node->operands[1]->origin == IR_FROM_CONSTANTS;
+    bool is_a_setting = node->op == IR_VIEW && sym_is(shape_numel(&node->operands[0]->shape), 1);
+    return dtype_is_float(node->dtype) &&
+           (has_weights || is_a_setting || node->op == IR_CONVOLUTION ||
+            (node->op == IR_DIV && isnan(constant_of(node->operands[1]))) ||
+            (node->op >= IR_SQRT && node->op <= IR_ERF));
+}
+
+static bool multiplies_positions(const ir_node *node, int index)
+{
+    const ir_node *other = node->op == IR_MUL ? under_views(node->operands[!index]) : NULL;
+    return other && other->origin <= IR_FROM_SIZES && !sym_is(shape_numel(&other->shape), 1);
+}
+
+static bool negates(const ir_node *node, int index)
+{
+    return node->op == IR_NEG || (node->op == IR_SUB && index == 1) ||
+           (node->op == IR_MUL && constant_of(node->operands[!index]) < 0);
+}
+
+static bool is_plainly_nonnegative(const ir_node *node)
+{
+    node = under_views(node);
+    if (node->op == IR_INTS && sym_is(shape_numel(&node->shape), 1))
+        return sym_range_of(node->ints[0]).min >= 0;
+    return constant_of(node) >= 0;
+}
+
+/* Whether the node may not follow its operand in the one direction that `negates` gives. */
+static bool may_turn(const ir_node *node, int index)
+{
+    switch (node->op) {
+    case IR_MUL:
+        return !negates(node, index) && !is_plainly_nonnegative(node->operands[!index]);
+    case IR_DIV:
+    case IR_FLOOR_DIV:
+        return index == 1 || !is_plainly_nonnegative(node->operands[1]);
+    case IR_ABS:
+    case IR_NOT:
+    case IR_REM:
+    case IR_FLOOR_MOD:
+    case IR_POW:
+    case IR_AND:
+    case IR_OR:
+    case IR_XOR:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool sums(const ir_node *node)
+{
+    bool combines = node->op == IR_REDUCE || node->op == IR_SCAN || node->op == IR_SCATTER;
+    return node->op == IR_MATMUL || (combines && node->combine == IR_ADD);
+}
+
+static visit visit_of_operand(visit at, int index)
+{
+    const ir_node *node = at.node;
+    visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted,
+                  .may_turn = at.may_turn};
+    /* What is capped before it is summed is a count, whose cap bounds it. */
+    bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
+    if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
+        (node->op == IR_CAST && node->dtype == DG_BOOL) || (node->op == IR_SELECT && index == 0) ||
+        ((node->op == IR_GATHER || node->op == IR_SCATTER) && index == 1)) {
+        next.role = deciding(at.role);
+    } else if (blends(node)) {
+        next.role = at.role >= ROLE_BLENDED ? ROLE_BLENDED : at.role;
+    } else if (sums(node) || (multiplies_positions(node, index) && !dtype_is_float(node->dtype))) {
+        next.role = at.role == ROLE_ADDED ? ROLE_SUMMED : at.role;
+        next.is_summed = at.is_summed ||
+                         (sums(node) && (next.role == ROLE_SUMMED || !dtype_is_float(node->dtype)));
+    } else {
+        next.is_summed = at.is_summed;
+        next.is_inverted = at.role == ROLE_SUMMED && at.is_inverted != negates(node, index);
+        next.is_subtracted ^= at.role == ROLE_ADDED && negates(node, index);
+        next.may_turn |= at.role == ROLE_ADDED && may_turn(node, index);
+    }
+    return next;
+}
+
+/* The sizes of the axes that the node counts or combines along. */
+static void follow_counted_axes(walk *w, const ir_node *node, input_role role)
+{
+    if (node->op == IR_IOTA || node->op == IR_SCAN || node->op == IR_ARGSORT)
+        follow_size(w, node->shape.sizes[node->axis], role, true);
+    if (node->op == IR_SCATTER)
+        follow_size(w, node->operands[2]->shape.sizes[node->axis], role, true);
+    if (node->op == IR_MATMUL)
+        follow_size(w, node->operands[0]->shape.sizes[node->shape.rank - 1], role, true);
+    for (int axis = 0; node->op == IR_REDUCE && axis < node->shape.rank; axis++) {
+        if (node->axes >> axis & 1)
+            follow_size(w, node->operands[0]->shape.sizes[axis], role, true);
+    }
+}
+
+static void follow_node(walk *w, visit at)
+{
+    const ir_node *node = at.node;
+    input_role role = at.role;
+    follow_shape(w, &node->shape, role, node->origin == IR_FROM_SIZES && node->op == IR_VIEW);
+    sym_vec attributes = node_attributes(node);
+    for (int i = 0; i < attributes.count; i++)
+        follow_size(w, attributes.items[i], role, node->op == IR_INTS);
+    follow_counted_axes(w, node, role);
+    w->found.has_data |= node->op == IR_CALL && role != ROLE_STEERS;
+    if (node->op == IR_INPUT) {
+        follow_input(w, at);
+    } else if (node->op == IR_RESULT) {
+        follow_result(w, node, role);
+    } else {
+        for (int i = 0; i < node->operand_count; i++) {
+            reach_as(w, visit_of_operand(at, i));
+            if (ir_is_comparison(node->op))
+                note_compared(w, node->operands[i]);
+        }
+    }
+}
+
+static assertion_sources no_sources(const ir_graph *outermost)
+{
+    return (assertion_sources){ARENA_ARRAY(scratch(), input_role, outermost->inputs.count),
+                               .is_summed = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+                               .is_inverted = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+                               .counts_padding =
+                                   ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
+}
+
+static walk start(const ir_graph *outermost, const assertion *subject)
+{
+    walk w = {.found = no_sources(outermost),
+              .adds_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
+              .subtracts_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
+    enter(&w, outermost, NULL, 0);
+    for (int i = 0; i < subject->route.count; i++)
+        enter_body(&w, subject->route.items[i].region, subject->route.items[i].body);
+    return w;
+}
+
+static assertion_sources finish(walk *w)
+{
+    while (w->waiting.count > 0)
+        follow_node(w, w->waiting.items[--w->waiting.count]);
+    return w->found;
+}
+
+assertion_sources sources_of(const ir_graph *outermost, const assertion *subject)
+{
+    walk w = start(outermost, subject);
+    if (assertion_is_index(subject)) {
+        reach(&w, subject->node->operands[0], ROLE_ADDED);
+        follow_size(&w, subject->node->check.limit, ROLE_ADDED, true);
+    } else if (subject->node && subject->node->op == IR_REGION) {
+        follow_region_sizes(&w, subject->node, ROLE_DECIDES);
+    } else {
+        follow_size(&w, subject->condition, ROLE_ADDED, true);
+    }
+    for (int i = 0; i < subject->route.count; i++)
+        follow_control(&w, subject->route.items[i].region, ROLE_STEERS);
+    assertion_sources found = finish(&w);
+    for (int i = 0; assertion_is_index(subject) && subject->is_upper && i < outermost->inputs.count;
+         i++)
+        found.counts_padding[i] = w.subtracts_sum[i] && !w.adds_sum[i] && !found.is_inverted[i];
+    return found;
+}
+
+bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth)
+{
+    walk w = start(outermost, subject);
+    follow_control(&w, subject->route.items[depth].region, ROLE_DECIDES);
+    return finish(&w).has_data;
+}
+
+void sources_merge(const ir_graph *outermost, assertion_sources *all, const assertion_sources *more)
+{
+    if (!all->roles)
+        *all = no_sources(outermost);
+    for (int i = 0; i < outermost->inputs.count; i++) {
+        all->roles[i] = more->roles[i] > all->roles[i] ? more->roles[i] : all->roles[i];
+        all->is_summed[i] |= more->is_summed[i];
+        all->is_inverted[i] |= more->is_inverted[i];
+    }
+    all->has_data |= more->has_data;
+    for (int i = 0; i < more->scaling.count; i++)
+        sym_collect(scratch(), more->scaling.items[i]->self, &all->scaling);
+    for (int i = 0; i < more->dims.count; i++)
+        sym_collect(scratch(), more->dims.items[i]->self, &all->dims);
+    for (int i = 0; i < more->compared.count; i++)
+        add_compared(all, more->compared.items[i]);
+}

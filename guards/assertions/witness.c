@@ -1,0 +1,113 @@
+#include "guards/assertions/witness.h"
+
+#include "base/text.h"
+#include "ir/internal.h"
+
+/* Whether it is a full mask, or tokens of which none is the one that they are compared with. */
+static bool has_no_padding(const witness_search *search, int input, const data_pattern *pattern)
+{
+    const assertion_sources *sources = search->sources;
+    dg_dtype dtype = search->graph->inputs.items[input]->dtype;
+    input_role role = sources->roles[input];
+    if (pattern->kind != PATTERN_CONSTANT || (role != ROLE_SUMMED && role != ROLE_COUNTED))
+        return false;
+    if (role == ROLE_SUMMED || dtype == DG_BOOL)
+        return pattern->first == !sources->is_inverted[input];
+    return !dtype_is_float(dtype) && sources->compared.count > 0 && pattern->first > 0 &&
+           pattern->first <= 2 && pattern->first != sources->compared.items[0];
+}
+
+static const char *describe(const witness_search *search, const data_pattern *inputs)
+{
+    text out = {.owner = scratch()};
+    bool is_unpadded = false;
+    for (int i = 0; i < search->graph->inputs.count; i++) {
+        if (search->sources->roles[i] == ROLE_NONE)
+            continue;
+        is_unpadded = is_unpadded || has_no_padding(search, i, &inputs[i]);
+        text_separate(&out, "; ");
+        text_format(&out, "%s %s", search->input_names[i],
+                    pattern_text(&inputs[i], search->graph->inputs.items[i]->dtype));
+    }
+    if (out.length == 0)
+        return NULL;
+    return arena_format(scratch(), is_unpadded ? "with no padding (%s)" : "with %s",
+                        text_string(&out));
+}
+
+/* A mask with other numbers than 0 and 1 shows nothing, whether it fails or passes. */
+static bool keeps_masks(const ir_graph *graph, const assertion_sources *sources,
+                        const data_pattern *inputs)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const data_pattern *own = &inputs[i];
+        if (sources->is_summed[i] &&
+            (own->kind == PATTERN_RAMP || (own->first | own->rest) >> 1 != 0))
+            return false;
+    }
+    return true;
+}
+
+static bool fails_earlier(const witness_search *search, const int64_t *dims,
+                          const data_pattern *inputs)
+{
+    for (int i = 0; i < search->earlier.count; i++) {
+        if (assertion_evaluate(search->graph, &search->earlier.items[i], dims, inputs,
+                               search->work) == OUTCOME_FAILS)
+            return true;
+    }
+    return false;
+}
+
+trial_outcome find_witness(const witness_search *search, const int64_t *dims, const char **data)
+{
+    data_pattern *inputs = ARENA_ARRAY(scratch(), data_pattern, search->graph->inputs.count);
+    int_vec varied = {0};
+    for (int i = 0; i < search->graph->inputs.count; i++) {
+        input_role role = search->sources->roles[i];
+        if (search->is_ordinary && role >= ROLE_BLENDED &&
+            search->graph->inputs.items[i]->dtype != DG_BOOL)
+            inputs[i].first = ordinary_value(search->sources, i);
+        else if (role != ROLE_NONE)
+            VEC_PUSH(scratch(), &varied, i);
+    }
+    pattern_mixer mixer = mixer_new(search->sources, varied, dims);
+    trial_outcome otherwise = OUTCOME_PASSES;
+    while (mixer_next(&mixer, inputs)) {
+        if (!keeps_masks(search->graph, search->sources, inputs))
+            continue;
+        trial_outcome outcome =
+            assertion_evaluate(search->graph, search->subject, dims, inputs, search->work);
+        if (outcome == OUTCOME_FAILS && fails_earlier(search, dims, inputs)) {
+            otherwise = OUTCOME_UNKNOWN;
+            continue;
+        }
+        if (outcome == OUTCOME_FAILS)
+            *data = describe(search, inputs);
+        if (outcome != OUTCOME_PASSES)
+            return outcome;
+    }
+    return otherwise;
+}
+
+int find_passing_data(const ir_graph *graph, const assertion_vec *subjects,
+                      const assertion_sources *sources, const int64_t *dims, int64_t *work)
+{
+    data_pattern *inputs = ARENA_ARRAY(scratch(), data_pattern, graph->inputs.count);
+    int_vec varied = {0};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (sources->roles[i] != ROLE_NONE)
+            VEC_PUSH(scratch(), &varied, i);
+    }
+    int furthest = 0;
+    pattern_mixer mixer = mixer_new(sources, varied, dims);
+    while (furthest < subjects->count && mixer_next(&mixer, inputs)) {
+        int passed = 0;
+        while (keeps_masks(graph, sources, inputs) && passed < subjects->count &&
+               assertion_evaluate(graph, &subjects->items[passed], dims, inputs, work) !=
+                   OUTCOME_FAILS)
+            passed++;
+        furthest = passed > furthest ? passed : furthest;
+    }
+    return furthest;
+}

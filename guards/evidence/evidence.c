@@ -1,0 +1,160 @@
+#include "guards/evidence/evidence.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+static guard_vec premises_of(const proven_path *subject)
+{
+    guard_vec premises = {0};
+    guards_append(scratch(), &premises, &subject->requirements);
+    guards_append(scratch(), &premises, &subject->guards.kept);
+    guards_append(scratch(), &premises, &subject->signature->space->declared);
+    return premises;
+}
+
+static guard_vec find_settled(tracer model, const proven_path *subject)
+{
+    space *dims = subject->signature->space;
+    guard_vec settled = {0};
+    if (dims->declared.count == 0 || model.is_artifact)
+        return settled;
+    space_set_example(dims, subject->example.items, subject->example.count);
+    const path *bare = tracing_run(true, &(tracing){model, .task = {.inputs = subject->signature}});
+    guard_vec premises = premises_of(subject);
+    sym checked =
+        sym_and(guards_all(&subject->requirements), guards_all(&subject->guards.recorded));
+    for (int i = 0; i < bare->events.count; i++) {
+        guard event = bare->events.items[i];
+        if (sym_entails(checked, event.condition) ||
+            !sym_entails(guards_all(&premises), event.condition))
+            continue;
+        event.implied_by = arena_strdup(dims->arena, guards_that_imply(&premises, event.condition));
+        VEC_PUSH(dims->arena, &settled, event);
+    }
+    return settled;
+}
+
+/* A trace adds to the signature's arena, so asking again and again must not trace again. */
+guard_vec evidence_settled(tracer model, proven_path *subject)
+{
+    if (!subject->has_settled)
+        subject->settled = find_settled(model, subject);
+    subject->has_settled = true;
+    guard_vec copy = {0};
+    guards_append(scratch(), &copy, &subject->settled);
+    return copy;
+}
+
+/* All hold at the declared sizes that no path accepts. `*dims` receives their space. */
+static sym_vec uncovered(const declarations *declared, const proven_path_vec *paths, space **dims)
+{
+    *dims = space_new(scratch(), declared);
+    /* Importing the dims first keeps their order, and lets a number be negative. */
+    for (int id = 0; id < paths->count; id++) {
+        const space *own = paths->items[id]->signature->space;
+        for (int i = 0; i < own->dims.count; i++)
+            space_import(*dims, own->dims.items[i].symbol);
+    }
+    space_declare_adding_dims(*dims);
+    sym_vec missed = {0};
+    VEC_PUSH(scratch(), &missed, space_domain(*dims));
+    for (int id = 0; id < paths->count; id++) {
+        const proven_path *each = paths->items[id];
+        sym accepts =
+            sym_and(guards_all(&each->signature->space->declared), guards_all(&each->guards.kept));
+        VEC_PUSH(scratch(), &missed, sym_not(space_import(*dims, accepts)));
+    }
+    return missed;
+}
+
+/* An empty input is a poor example of a miss, so sizes from 1 come first. */
+static sym_answer first_missed(const space *dims, sym missed, int64_t **point)
+{
+    sym nonempty = missed;
+    for (int id = 0; id < dims->dims.count; id++) {
+        if (!declarations_find(&dims->declarations, dims->dims.items[id].name))
+            nonempty = sym_and(nonempty, sym_ge(dims->dims.items[id].symbol, sym_const(1)));
+    }
+    if (space_first(dims, nonempty, point) == SYM_POSSIBLE)
+        return SYM_POSSIBLE;
+    return space_first(dims, missed, point);
+}
+
+dg_coverage evidence_coverage(arena *owner, const declarations *declared,
+                              const proven_path_vec *paths)
+{
+    space *dims = NULL;
+    sym_vec missed = uncovered(declared, paths, &dims);
+    int64_t *point = NULL;
+    sym_answer answer = first_missed(dims, sym_all(missed.items, missed.count), &point);
+    int count = answer == SYM_POSSIBLE ? dims->dims.count : 0;
+    const char **names = ARENA_ARRAY(owner, const char *, count);
+    for (int id = 0; id < count; id++)
+        names[id] = arena_strdup(owner, dims->dims.items[id].name);
+    return (dg_coverage){answer == SYM_NEVER,
+                         {count, names, ARENA_COPY(owner, int64_t, point, count)}};
+}
+
+/* A name could hold a line break, which would end the comment. */
+static void add_claim(text *script, const char *claim, const sym_vec *refutation)
+{
+    text_add(script, "; ");
+    for (const char *c = claim; *c; c++)
+        text_format(script, "%c", (unsigned char)*c < ' ' ? ' ' : *c);
+    text_format(script, "\n%s\n", sym_smtlib(refutation));
+}
+
+/* The premises stay apart from the conclusion, or the simplifier would settle it for the reader. */
+static void add_implication(text *script, const char *claim, const guard_vec *premises,
+                            sym conclusion)
+{
+    sym_vec refutation = {0};
+    for (int i = 0; i < premises->count; i++)
+        VEC_PUSH(scratch(), &refutation, premises->items[i].condition);
+    VEC_PUSH(scratch(), &refutation, sym_not(conclusion));
+    add_claim(script, claim, &refutation);
+}
+
+/* The emitted guards are parts of the recorded ones, so only this direction can fail. */
+static void add_validation(text *script, const proven_path *subject, int id)
+{
+    guard_vec premises = {0};
+    guards_append(scratch(), &premises, &subject->signature->space->declared);
+    guards_append(scratch(), &premises, &subject->guards.kept);
+    add_implication(
+        script,
+        arena_format(scratch(), "Variant %d: the emitted guards imply the recorded ones.", id),
+        &premises, guards_all(&subject->guards.recorded));
+}
+
+const char *evidence_of_path(tracer model, proven_path *subject, int id)
+{
+    text script = {.owner = scratch()};
+    guard_vec premises = premises_of(subject);
+    guard_vec implied = evidence_settled(model, subject);
+    guards_append(scratch(), &implied, &subject->guards.dropped);
+    for (int i = 0; i < implied.count; i++) {
+        const guard *each = &implied.items[i];
+        add_implication(&script,
+                        arena_format(scratch(), "Variant %d, %s: %s follows from %s.", id,
+                                     each->where ? each->where : "the model", guard_text(each),
+                                     each->implied_by),
+                        &premises, each->condition);
+    }
+    if (subject->guards.recorded.count > 0)
+        add_validation(&script, subject, id);
+    return text_string(&script);
+}
+
+const char *evidence_of_paths(tracer model, const declarations *declared,
+                              const proven_path_vec *paths)
+{
+    text script = {.owner = scratch()};
+    for (int id = 0; id < paths->count; id++)
+        text_add(&script, evidence_of_path(model, paths->items[id], id));
+    space *dims = NULL;
+    sym_vec missed = uncovered(declared, paths, &dims);
+    if (sym_solve(sym_all(missed.items, missed.count), NULL) == SYM_NEVER)
+        add_claim(&script, "Some variant accepts every declared size.", &missed);
+    return text_string(&script);
+}

@@ -1,0 +1,181 @@
+#include "guards/evidence/findings.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "guards/risks/limits.h"
+#include "guards/space/points.h"
+#include "guards/space/simplest.h"
+
+#define MOST_CONDITIONS 2
+#define LONGEST_CONDITION 80
+
+typedef struct findings {
+    space *dims;
+    map listed; /* Layers and variants repeat one another. */
+    VEC(const dg_data_rule *) rules;
+    guard_vec limits;
+    guard_vec sides;
+    guard_vec undecided;
+} findings;
+
+static bool is_new(findings *found, const char *first, const char *second)
+{
+    return map_add_string(scratch(), &found->listed,
+                          arena_format(scratch(), "%s\n%s", first ? first : "", second));
+}
+
+static void add_rule(findings *found, const char *input, const char *rule, const char *where)
+{
+    arena *owner = found->dims->arena;
+    if (!is_new(found, input, rule))
+        return;
+    dg_data_rule made = {arena_strdup(owner, input), arena_strdup(owner, rule),
+                         arena_strdup(owner, where)};
+    VEC_PUSH(scratch(), &found->rules, ARENA_COPY(owner, dg_data_rule, &made, 1));
+}
+
+static bool is_an_input_as_given(const ir_node *index)
+{
+    while (index->op == IR_VIEW || index->op == IR_RESHAPE || index->op == IR_CAST)
+        index = index->operands[0];
+    return index->op == IR_INPUT && !index->graph->is_body;
+}
+
+static const char *rule_text(const assertion *subject)
+{
+    if (!assertion_is_index(subject))
+        return arena_format(scratch(), "values such that %s", subject->why);
+    const ir_node *check = subject->node;
+    sym least = check->check.wraps ? sym_neg(check->check.limit) : sym_const(0);
+    return arena_format(scratch(), "%s from %s to %s",
+                        is_an_input_as_given(check->operands[0]) ? "indices"
+                                                                 : "values that give indices",
+                        sym_text(least), sym_text(sym_offset(check->check.limit, -1)));
+}
+
+/* `counts` says, by input, how many conditions it has been given. */
+static void add_rules(findings *found, const path *taken, const risk *subject, int *counts)
+{
+    const assertion *own = &subject->assertion;
+    const input_role *roles = subject->sources.roles;
+    input_role least = own->is_open ? ROLE_BLENDED : ROLE_DECIDES;
+    bool any = false;
+    for (int i = 0; i < taken->graph->inputs.count; i++) {
+        if (roles[i] < least)
+            continue;
+        any = true;
+        if (subject->is_ordinary && assertion_is_index(own) && subject->sources.is_summed[i] &&
+            taken->graph->inputs.items[i]->dtype != DG_BOOL)
+            add_rule(found, taken->input_names[i], "0s and 1s, since it is summed as a mask is",
+                     own->where);
+        /* Many or long conditions on sizes that data decides are no use to a caller. */
+        bool is_too_many = !assertion_is_index(own) &&
+                           (++counts[i] > MOST_CONDITIONS || strlen(own->why) > LONGEST_CONDITION);
+        add_rule(found, taken->input_names[i],
+                 is_too_many ? "values that pass the assertions that `guards` lists"
+                             : rule_text(own),
+                 own->where);
+    }
+    if (!any)
+        add_rule(found, NULL, rule_text(own), own->where);
+}
+
+static void add_conditions(findings *found, guard_vec *list, const guard_vec *more, sym known)
+{
+    for (int i = 0; i < more->count; i++) {
+        guard each = more->items[i];
+        sym filled = sym_and(known, points_filled(found->dims, each.condition));
+        each.condition = simplest_form(found->dims, filled, each.condition);
+        const char *place = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
+                                                                 each.where ? each.where : "")
+                                                  : NULL;
+        if (!sym_is(each.condition, 1) && is_new(found, place, sym_text(each.condition)))
+            VEC_PUSH(scratch(), list, each);
+    }
+}
+
+static guard_vec without_implied(const guard_vec *limits, sym known)
+{
+    guard_vec open = {0};
+    guard_vec kept = {0};
+    guards_append(scratch(), &open, limits);
+    for (int i = open.count - 1; i >= 0; i--) {
+        open.items[i].condition = sym_const(1);
+        if (!sym_entails(sym_and(known, guards_all(&open)), limits->items[i].condition))
+            open.items[i] = limits->items[i];
+    }
+    for (int i = 0; i < open.count; i++) {
+        if (!sym_is(open.items[i].condition, 1))
+            VEC_PUSH(scratch(), &kept, open.items[i]);
+    }
+    return kept;
+}
+
+static void add_path(findings *found, const path *taken)
+{
+    const path_risks *risks = taken->risks;
+    int *counts = ARENA_ARRAY(scratch(), int, taken->graph->inputs.count);
+    for (int i = 0; i < risks->list.count; i++) {
+        const risk *each = &risks->list.items[i];
+        const assertion *own = &each->assertion;
+        if (each->is_callers)
+            add_rules(found, taken, each, counts);
+        if (each->is_undecided && is_new(found, own->where, own->why))
+            VEC_PUSH(scratch(), &found->undecided,
+                     (guard){.where = own->where,
+                             .why = "it is checked on each call",
+                             .text = own->why});
+    }
+    const guard_vec *limits = &taken->limits->limits;
+    guard_vec tightest = without_implied(
+        limits, sym_and(risks->subspace, points_filled(found->dims, guards_all(limits))));
+    add_conditions(found, &found->limits, &tightest, risks->subspace);
+    add_conditions(found, &found->sides, &taken->limits->sides,
+                   sym_and(risks->subspace, guards_all(limits)));
+}
+
+/* Each input's rules together, in the order in which inputs first have one. */
+static const dg_data_rule *const *by_input(const findings *found)
+{
+    typedef VEC(const dg_data_rule *) rule_vec;
+    VEC(rule_vec *) lists = {0};
+    map by_name = {0};
+    for (int i = 0; i < found->rules.count; i++) {
+        const dg_data_rule *each = found->rules.items[i];
+        void **slot = map_at_string(scratch(), &by_name, each->input ? each->input : "");
+        if (!*slot)
+            VEC_PUSH(scratch(), &lists, *slot = ARENA_NEW(scratch(), rule_vec));
+        VEC_PUSH(scratch(), (rule_vec *)*slot, each);
+    }
+    rule_vec all = {0};
+    for (int i = 0; i < lists.count; i++) {
+        for (int k = 0; k < lists.items[i]->count; k++)
+            VEC_PUSH(found->dims->arena, &all, lists.items[i]->items[k]);
+    }
+    return all.items;
+}
+
+void findings_describe(const checked *result, dg_proof *out)
+{
+    const proof *proven = &result->proven;
+    findings found = {.dims = proven->signature->space};
+    arena *owner = found.dims->arena;
+    for (int i = 0; i < proven->paths.count; i++)
+        add_path(&found, proven->paths.items[i]);
+    out->rule_count = found.rules.count;
+    out->rules = by_input(&found);
+    out->limits = describe_guards(owner, &found.limits);
+    out->sides = describe_guards(owner, &found.sides);
+    out->undecided = describe_guards(owner, &found.undecided);
+    if (!result->has_suggestion)
+        return;
+    string_vec words = declarations_words(&result->suggestion.declarations);
+    const char **kept = ARENA_ARRAY(owner, const char *, words.count);
+    for (int i = 0; i < words.count; i++)
+        kept[i] = arena_strdup(owner, words.items[i]);
+    out->suggestion_count = words.count;
+    out->suggestion = kept;
+    out->suggestion_adds = result->suggestion.adds;
+    out->suggestion_is_complete = result->suggestion.is_complete;
+}

@@ -1,0 +1,99 @@
+#include "guards/inputs/contract.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "guards/space/space.h"
+
+contract contract_copy(arena *owner, const contract *subject)
+{
+    contract copy = {.declarations = declarations_copy(owner, &subject->declarations)};
+    for (int i = 0; i < subject->marked_axes.count; i++) {
+        const marked_axis *each = &subject->marked_axes.items[i];
+        VEC_PUSH(owner, &copy.marked_axes,
+                 (marked_axis){arena_strdup(owner, each->axis), arena_strdup(owner, each->dim)});
+    }
+    return copy;
+}
+
+static const char *axis_name(const leaf *tensor, int64_t axis)
+{
+    return arena_format(scratch(), "%s[%" PRId64 "]", tensor->name, axis);
+}
+
+/* The name that the user gave to this very axis, or NULL. */
+static const char *own_name(const contract *terms, const leaf *tensor, int axis)
+{
+    const char *name = axis_name(tensor, axis);
+    const declaration *stated = declarations_find(&terms->declarations, name);
+    if (!stated)
+        stated =
+            declarations_find(&terms->declarations, axis_name(tensor, axis - tensor->plain.rank));
+    for (int i = 0; !stated && i < terms->marked_axes.count; i++) {
+        if (strcmp(terms->marked_axes.items[i].axis, name) == 0)
+            return terms->marked_axes.items[i].dim;
+    }
+    return stated ? stated->name : NULL;
+}
+
+const char *contract_dim_name(const contract *terms, const leaf *tensor, int axis)
+{
+    const char *own = own_name(terms, tensor, axis);
+    if (!tensor->described || tensor->described->rank < 0)
+        return own ? own : axis_name(tensor, axis);
+    const char *described = tensor->described->dims[axis];
+    if (own && !described)
+        raise_at(tensor->name, DG_ERROR_DECLARATION,
+                 "%s cannot be declared, because the model fixes it at %" PRId64,
+                 axis_name(tensor, axis), tensor->described->sizes[axis]);
+    return own ? own : described;
+}
+
+static void adopt(contract *terms, int known_count, declaration mark)
+{
+    declaration *earlier = declarations_find(&terms->declarations, mark.name);
+    if (earlier &&
+        (earlier - terms->declarations.dims.items < known_count || mark.kind == DECLARED_RELAXED))
+        return;
+    /* A mark with only a name overlaps the dim, and takes the bounds that another mark gives it. */
+    if (earlier && earlier->kind == DECLARED_RELAXED)
+        *earlier = mark;
+    else
+        declarations_add(scratch(), &terms->declarations, &mark);
+}
+
+/* Under another name, the axis would escape what is declared or assumed of its dim. */
+static bool is_spoken_of(const space *declared, const leaf *tensor, int axis)
+{
+    const dg_tensor_info *described = tensor->described;
+    const char *name =
+        described && described->rank >= 0 ? described->dims[axis] : axis_name(tensor, axis);
+    return name && space_find_dim(declared, name);
+}
+
+contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool ignores_marks)
+{
+    contract terms = contract_copy(scratch(), known);
+    const space *declared = space_of_declarations(scratch(), &known->declarations);
+    for (int i = 0; i < leaves->count; i++) {
+        const leaf *each = &leaves->items[i];
+        for (int axis = 0; each->is_given && axis < each->plain.rank; axis++) {
+            if (!each->marks[axis] || own_name(&terms, each, axis))
+                continue;
+            declaration mark = *each->marks[axis];
+            if (mark.kind == DECLARED_STATIC && !contract_dim_name(&terms, each, axis))
+                continue;
+            if (ignores_marks && mark.kind != DECLARED_STATIC)
+                mark = (declaration){.kind = DECLARED_FREE};
+            if (!mark.name || is_spoken_of(declared, each, axis))
+                mark.name = contract_dim_name(&terms, each, axis);
+            if (!mark.name)
+                mark.name = axis_name(each, axis);
+            VEC_PUSH(scratch(), &terms.marked_axes,
+                     (marked_axis){axis_name(each, axis), mark.name});
+            adopt(&terms, known->declarations.dims.count, mark);
+        }
+    }
+    return terms;
+}

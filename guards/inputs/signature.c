@@ -1,0 +1,216 @@
+#include "guards/inputs/signature.h"
+
+#include <inttypes.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/map.h"
+
+/* One place where a dim appears. */
+typedef struct dim_use {
+    const char *name;
+    dim_source source;
+    int *id; /* The form's field that receives the dim. */
+} dim_use;
+
+typedef struct builder {
+    signature *made;
+    const leaf_vec *leaves;
+    const signature_rules *rules;
+    VEC(dim_use *) uses;
+    map first_uses; /* By name. */
+} builder;
+
+static input_layout find_layout(const rt_tensor *tensor, int *order)
+{
+    if (rt_tensor_is_contiguous(tensor))
+        return LAYOUT_CONTIGUOUS;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int place = axis;
+        for (; place > 0 && tensor->strides[order[place - 1]] < tensor->strides[axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    return is_packed_in_order(tensor, order) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
+}
+
+static void use_dim(builder *b, const char *name, dim_source source, int *id)
+{
+    *id = NO_DIM;
+    if (!name)
+        return;
+    dim_use *use = ARENA_COPY(scratch(), dim_use, (&(dim_use){name, source, id}), 1);
+    VEC_PUSH(scratch(), &b->uses, use);
+    void **first = map_at_string(scratch(), &b->first_uses, name);
+    *first = *first ? *first : use;
+}
+
+static void make_form(builder *b, const contract *terms, int index, bool copies)
+{
+    const leaf *tensor = &b->leaves->items[index];
+    arena *owner = b->made->space->arena;
+    input_form *form = &b->made->forms[index];
+    *form = (input_form){.key = tensor->key,
+                         .name = arena_strdup(owner, tensor->name),
+                         .dtype = (dg_dtype)tensor->plain.dtype,
+                         .rank = (int)tensor->plain.rank,
+                         .is_number = tensor->is_number};
+    form->key.part_name = arena_strdup(owner, tensor->key.part_name);
+    form->layout = copies ? LAYOUT_COPIED : find_layout(&tensor->plain, form->order);
+    use_dim(b, form->is_number && !dtype_is_float(form->dtype) ? form->name : NULL,
+            (dim_source){index, FIELD_ELEMENT, 0}, &form->value_dim);
+    for (int axis = 0; axis < form->rank; axis++) {
+        form->fixed_sizes[axis] = tensor->plain.sizes[axis];
+        use_dim(b, contract_dim_name(terms, tensor, axis), (dim_source){index, FIELD_SIZE, axis},
+                &form->size_dims[axis]);
+    }
+    for (int axis = 0; axis < form->rank; axis++) {
+        const char *name = arena_format(scratch(), "%s.stride[%d]", form->name, axis);
+        use_dim(b, form->layout == LAYOUT_STRIDED ? name : NULL,
+                (dim_source){index, FIELD_STRIDE, axis}, &form->stride_dims[axis]);
+    }
+}
+
+static bool has_changed(const signature_rules *rules, const char *name, int64_t size)
+{
+    for (int i = 0; i < rules->earlier.count; i++) {
+        const dim *seen = space_find_dim(rules->earlier.items[i]->space, name);
+        if (seen && (seen->mode != DIM_STATIC || seen->example != size))
+            return true;
+    }
+    return false;
+}
+
+static dim_mode mode_of(const builder *b, const dim_use *use, const declaration *stated,
+                        int64_t size)
+{
+    static const dim_mode declared_modes[] = {
+        [DECLARED_RANGE] = DIM_STRICT,  [DECLARED_SET] = DIM_STRICT,
+        [DECLARED_DERIVED] = DIM_FREE,  [DECLARED_RELAXED] = DIM_RELAXED,
+        [DECLARED_STATIC] = DIM_STATIC, [DECLARED_FREE] = DIM_FREE,
+    };
+    if (stated)
+        return declared_modes[stated->kind];
+    /* The layouts of results follow the order of strides, which symbols would not show. */
+    if (use->source.kind == FIELD_STRIDE)
+        return b->rules->keeps_layouts ? DIM_STATIC : DIM_FREE;
+    if (b->rules->policy == DG_POLICY_DYNAMIC)
+        return DIM_FREE;
+    bool varies = b->rules->policy == DG_POLICY_AUTO && has_changed(b->rules, use->name, size);
+    return varies ? DIM_AUTO : DIM_STATIC;
+}
+
+static const dim *add_dim(signature *subject, dim added, dim_source source)
+{
+    added.where = subject->forms[source.form].name;
+    VEC_PUSH(subject->space->arena, &subject->sources, source);
+    return space_add_dim(subject->space, added, dim_source_range(source));
+}
+
+_Noreturn static void raise_two_sizes(const builder *b, const dim *known, const dim_use *use,
+                                      int64_t size)
+{
+    dim_source first = b->made->sources.items[sym_as_symbol(known->symbol)->id];
+    const char *input = b->made->forms[use->source.form].name;
+    raise_at(input, DG_ERROR_SHAPE,
+             "the dim '%s' is %" PRId64 " at %s[%d] but %" PRId64
+             " at %s[%d]; if they may differ, declare %s[%d] as a dim of its own",
+             known->name, known->example, known->where, first.index, size, input, use->source.index,
+             input, use->source.index);
+}
+
+/* `stated` matters only for a dim's first use. */
+static void bind_use(const builder *b, const dim_use *use, const declaration *stated)
+{
+    int64_t size = dim_source_read(use->source, &b->leaves->items[use->source.form].plain);
+    const dim *known = space_find_dim(b->made->space, use->name);
+    if (!known)
+        known = add_dim(b->made, (dim){use->name, mode_of(b, use, stated, size), .example = size},
+                        use->source);
+    if (known->example != size)
+        raise_two_sizes(b, known, use, size);
+    *use->id = sym_as_symbol(known->symbol)->id;
+}
+
+/* Declared dims come first, in the order of their declarations. */
+static void bind_uses(const builder *b)
+{
+    const declarations *declared = &b->made->space->declarations;
+    for (int i = 0; i < declared->dims.count; i++) {
+        const dim_use *use = map_get_string(&b->first_uses, declared->dims.items[i].name);
+        if (use)
+            bind_use(b, use, &declared->dims.items[i]);
+    }
+    for (int k = 0; k < b->uses.count; k++)
+        bind_use(b, b->uses.items[k], NULL);
+}
+
+signature *signature_new(arena *owner, const contract *terms, const leaf_vec *leaves,
+                         const signature_rules *rules)
+{
+    const declarations *declared = &terms->declarations;
+    builder b = {.made = ARENA_NEW(owner, signature), .leaves = leaves, .rules = rules};
+    b.made->space = space_new(owner, declared);
+    b.made->form_count = leaves->count;
+    b.made->forms = ARENA_ARRAY(owner, input_form, leaves->count);
+    /* Strict bounds promise no recompile, so a new layout must not cause one. */
+    bool copies = rules->copies_layouts;
+    for (int i = 0; i < declared->dims.count; i++)
+        copies = copies || declaration_has_bounds(&declared->dims.items[i]);
+    uint8_t *states = ARENA_ARRAY(owner, uint8_t, leaves->count);
+    for (int i = 0; i < leaves->count; i++) {
+        make_form(&b, terms, i, copies && !rules->keeps_layouts);
+        states[i] = leaves->items[i].autograd_state;
+    }
+    b.made->states = states;
+    b.made->keeps_layouts = rules->keeps_layouts;
+    bind_uses(&b);
+    space_declare(b.made->space, rules->skips_unknown_dims);
+    return b.made;
+}
+
+signature *signature_pinned(arena *owner, const signature *general, const int64_t *sizes, int count)
+{
+    signature *made = ARENA_COPY(owner, signature, general, 1);
+    made->space = space_new(owner, &general->space->declarations);
+    made->sources = (__typeof__(made->sources)){0};
+    for (int id = 0; id < count; id++) {
+        dim each = general->space->dims.items[id];
+        each.mode = DIM_STATIC;
+        each.example = sizes[id];
+        VEC_PUSH(owner, &made->sources, general->sources.items[id]);
+        space_add_dim(made->space, each, dim_source_range(general->sources.items[id]));
+    }
+    space_declare(made->space, true);
+    for (int i = 0; i < made->space->pinned.count; i++)
+        made->space->pinned.items[i].why = "calls often have this size";
+    return made;
+}
+
+const dim *signature_element_dim(signature *subject, int form, int position, int64_t example)
+{
+    for (int id = 0; id < subject->sources.count; id++) {
+        dim_source source = subject->sources.items[id];
+        if (source.form == form && source.kind == FIELD_ELEMENT && source.index == position)
+            return &subject->space->dims.items[id];
+    }
+    const char *name = arena_format(scratch(), "%s.value[%d]", subject->forms[form].name, position);
+    while (space_find_dim(subject->space, name))
+        name = arena_format(scratch(), "%s'", name);
+    return add_dim(subject, (dim){name, DIM_ELEMENT, .example = example},
+                   (dim_source){form, FIELD_ELEMENT, position});
+}
+
+void signature_resize_leaves(const signature *subject, leaf_vec *leaves)
+{
+    for (int i = 0; i < subject->form_count; i++) {
+        const input_form *form = &subject->forms[i];
+        int64_t sizes[DG_MAX_RANK] = {0};
+        for (int axis = 0; axis < form->rank; axis++) {
+            int id = form->size_dims[axis];
+            sizes[axis] =
+                id == NO_DIM ? form->fixed_sizes[axis] : subject->space->dims.items[id].example;
+        }
+        leaves->items[i].plain = rt_tensor_describe(form->dtype, form->rank, sizes);
+    }
+}

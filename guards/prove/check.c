@@ -1,0 +1,120 @@
+#include "guards/prove/check.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "guards/risks/limits.h"
+
+/* With bounds on its dims a check may be decided that was not before, so a suggestion can fail and
+ * have a fix of its own. Returns whether it, or that fix in its place, is proven. */
+static bool prove_suggestion(const request *r, suggestion *proposed)
+{
+    arena *owner = scratch();
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    survey *surveyed = request_survey_under(r, &proposed->declarations, false);
+    verdict found = request_judge(r, surveyed);
+    if (found.error.kind == DG_OK) {
+        proposed->declarations.cover &= surveyed->paths.count > 1 || r->terms.declarations.cover;
+        return true;
+    }
+    const declarations *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
+    if (fix)
+        *proposed = (suggestion){declarations_copy(owner, fix), .adds = true};
+    return fix != NULL;
+}
+
+/* Where no proof reaches all sizes, one may reach the smaller ones. */
+static bool find_suggestion(const request *r, const survey *surveyed, suggestion *out)
+{
+    static const int64_t largest[] = {INT64_MAX, 65536, 4096, 256};
+    bool adds_cover = surveyed->space->declarations.cover && !r->terms.declarations.cover;
+    for (int i = 0; i < COUNT_OF(largest) && suggestion_for(surveyed, largest[i], out); i++) {
+        if ((!out->adds && !adds_cover) || prove_suggestion(r, out)) {
+            out->adds |= adds_cover && out->declarations.cover;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* With `cover`, from a new survey that takes undeclared dims down both sides of each branch. */
+static bool try_suggestion(const request *r, const survey *surveyed, bool cover, suggestion *out)
+{
+    arena *owner = scratch();
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    if (cover) {
+        declarations covered = r->terms.declarations;
+        covered.cover = true;
+        survey *wider = request_survey_under(r, &covered, false);
+        if (wider->end != SURVEY_WHOLE || wider->paths.count == 0)
+            return false;
+        survey_assess(wider);
+        surveyed = wider;
+    }
+    suggestion found;
+    if (!find_suggestion(r, surveyed, &found))
+        return false;
+    *out = found;
+    out->declarations = declarations_copy(owner, &found.declarations);
+    return true;
+}
+
+static bool has_undeclared_dims(const space *dims)
+{
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (suggestion_may_bound(dims, &dims->dims.items[i]))
+            return true;
+    }
+    return false;
+}
+
+/* The file's bounds stand in only for a dim that the user has not spoken of, or renamed. */
+static void adopt_exported_dims(request *r)
+{
+    const string_vec *exported = &r->subject->exported_dims;
+    if (exported->count == 0)
+        return;
+    const space *spoken = space_of_declarations(scratch(), &r->terms.declarations);
+    const space *dims = signature_new(scratch(), &r->terms, &r->leaves, &r->rules)->space;
+    text adopted = {.owner = scratch()};
+    for (int i = 0; i < exported->count; i++) {
+        declaration each = declaration_parse(scratch(), exported->items[i]);
+        if (!space_find_dim(dims, each.name) || space_find_dim(spoken, each.name))
+            continue;
+        declarations_add(scratch(), &r->terms.declarations, &each);
+        text_separate(&adopted, ", ");
+        text_add(&adopted, exported->items[i]);
+    }
+    if (adopted.length > 0)
+        r->note = arena_format(scratch(), "the file was exported for %s", text_string(&adopted));
+}
+
+checked prove_check(const proof_subject *subject, arena *owner)
+{
+    request r = request_of(subject, false);
+    r.is_check = true;
+    adopt_exported_dims(&r);
+    checked made = {.proven = prove_request(r, owner, NULL)};
+    const survey *surveyed = made.proven.survey;
+    if (!has_undeclared_dims(surveyed->space))
+        return made;
+    made.has_suggestion = try_suggestion(&r, surveyed, false, &made.suggestion);
+    bool may_widen =
+        !r.terms.declarations.cover && (!made.has_suggestion || made.suggestion.needs_cover);
+    /* More variants are worth it only if they leave nothing out. */
+    suggestion wider;
+    if (may_widen && try_suggestion(&r, surveyed, true, &wider) &&
+        (!made.has_suggestion || wider.is_complete)) {
+        made.has_suggestion = true;
+        made.suggestion = wider;
+    }
+    return made;
+}

@@ -1,0 +1,154 @@
+#include "guards/prove/prove.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+_Noreturn static void raise_with_fix(const request *r, dg_error error, declarations_vec fixes,
+                                     bool has_example)
+{
+    if (r->note)
+        error.message = arena_format(scratch(), "%s; %s", error.message, r->note);
+    const declarations *fix = request_first_proven(r, fixes, has_example);
+    if (fix) {
+        string_vec words = declarations_words(fix);
+        error.fix = words.items;
+        error.fix_count = words.count;
+    }
+    raise_described(&error);
+}
+
+/* The signature for a real call, which must be within the declarations or be released from them. */
+static signature *signature_for_call(request *r, arena *owner)
+{
+    signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    const space *dims = inputs->space;
+    const int64_t *example = space_example(dims);
+    const guard *failed = guards_first_failed(&dims->declared, example);
+    if (!failed)
+        return inputs;
+    space_expect_satisfiable(dims);
+    if (r->subject->options->out_of_range == DG_OUT_OF_RANGE_RECOMPILE) {
+        r->is_released = true;
+        r->terms.declarations = declarations_released_for_example(dims);
+        return signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    }
+    declarations wider[2] = {fix_to_admit_example(dims)};
+    wider[1] = wider[0];
+    wider[1].cover = true;
+    r->most_paths = r->subject->options->max_variants;
+    raise_with_fix(r, out_of_bounds_error(dims, failed, example),
+                   (declarations_vec){wider, wider[0].cover ? 1 : 2, 2}, true);
+}
+
+/* A static dim needs a size that the model accepts, which only a dynamic trace can find. */
+static signature *signature_without_example(request *r, arena *owner)
+{
+    signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    if (inputs->space->pinned.count == 0)
+        return inputs;
+    contract loose = contract_copy(scratch(), &r->terms);
+    loose.declarations.cover = false;
+    for (int i = 0; i < loose.declarations.dims.count; i++) {
+        declaration *each = &loose.declarations.dims.items[i];
+        each->kind = each->kind == DECLARED_STATIC ? DECLARED_FREE : each->kind;
+    }
+    signature *probe = signature_new(scratch(), &loose, &r->leaves,
+                                     &(signature_rules){.policy = DG_POLICY_DYNAMIC});
+    const survey *surveyed = request_survey(r, probe, false);
+    if (surveyed->paths.count > 0)
+        space_set_example(probe->space, surveyed->paths.items[0]->example.items,
+                          surveyed->paths.items[0]->example.count);
+    signature_resize_leaves(probe, &r->leaves);
+    return signature_new(owner, &r->terms, &r->leaves, &r->rules);
+}
+
+static void expect_room(const request *r, const rt_miss *miss)
+{
+    const dg_options *options = r->subject->options;
+    dg_error error = miss->error; /* It has the failed guard's place and the call's sizes. */
+    if (options->no_recompile) {
+        error.kind = DG_ERROR_RECOMPILE;
+        error.message =
+            arena_format(scratch(), "the call needs a recompile, which %s: %s",
+                         r->subject->model.is_artifact ? "an artifact cannot do" : "is turned off",
+                         miss->reason);
+    } else if (r->most_paths < 1) {
+        error.kind = DG_ERROR_VARIANT_LIMIT;
+        error.message = arena_format(
+            scratch(),
+            "the limit of %d variant%s is reached, and not even the most general one "
+            "accepts the call: %s",
+            options->max_variants, options->max_variants == 1 ? "" : "s", miss->reason);
+    } else {
+        return;
+    }
+    raise_described(&error);
+}
+
+static bool reads_strides(const survey *surveyed)
+{
+    bool reads = surveyed->refused && surveyed->refused->reads_strides;
+    for (int i = 0; i < surveyed->paths.count; i++)
+        reads = reads || surveyed->paths.items[i]->reads_strides;
+    return reads;
+}
+
+/* The first traces take inputs to be apart, and may not know their strides. Only they can show that
+ * the model would notice. */
+static bool needs_another_signature(request *r, const survey *surveyed, signature *inputs)
+{
+    r->overlaps = r->subject->model.find_overlaps(&r->leaves, &surveyed->paths);
+    inputs->keeps_layouts = r->rules.keeps_layouts = r->overlaps || reads_strides(surveyed);
+    bool is_vague = false;
+    for (int i = 0; i < inputs->form_count; i++)
+        is_vague |=
+            inputs->forms[i].layout == LAYOUT_COPIED || inputs->forms[i].layout == LAYOUT_STRIDED;
+    return r->overlaps || (inputs->keeps_layouts && is_vague);
+}
+
+proof prove_request(request r, arena *owner, const rt_miss *miss)
+{
+    double start = clock_seconds();
+    bool has_example = r.subject->has_example;
+    proof made = {.terms = r.terms};
+    made.signature =
+        has_example ? signature_for_call(&r, owner) : signature_without_example(&r, owner);
+    if (miss)
+        expect_room(&r, miss);
+    survey *surveyed = request_survey(&r, made.signature, has_example);
+    if (needs_another_signature(&r, surveyed, made.signature)) {
+        made.signature = signature_new(owner, &r.terms, &r.leaves, &r.rules);
+        surveyed = request_survey(&r, made.signature, has_example);
+    }
+    verdict found = request_judge(&r, surveyed);
+    if (found.error.kind != DG_OK)
+        raise_with_fix(&r, found.error, fixes_for_verdict(surveyed, &found), false);
+    made.paths = surveyed->paths;
+    made.trace_seconds = ((const tracing *)surveyed->context)->seconds;
+    made.prove_seconds = clock_seconds() - start - made.trace_seconds;
+    made.survey = surveyed;
+    return made;
+}
+
+proof prove_call(const proof_subject *subject, arena *owner, const rt_miss *miss)
+{
+    return prove_request(request_of(subject, miss != NULL), owner, miss);
+}
+
+proof prove_at_sizes(tracer model, arena *owner, const signature *general, const int64_t *sizes,
+                     int dim_count)
+{
+    double start = clock_seconds();
+    proof made = {.signature = signature_pinned(owner, general, sizes, dim_count)};
+    space *dims = made.signature->space;
+    if (guards_first_failed(&dims->declared, space_example(dims)))
+        return made;
+    tracing job = {model, .task = {.inputs = made.signature}};
+    survey at_one_size = {dims, tracing_run, &job, .has_example = true, .most_paths = 1};
+    survey_run(&at_one_size);
+    if (at_one_size.end == SURVEY_WHOLE && at_one_size.paths.count == 1)
+        made.paths = at_one_size.paths;
+    made.trace_seconds = job.seconds;
+    made.prove_seconds = clock_seconds() - start - job.seconds;
+    return made;
+}

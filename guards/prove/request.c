@@ -1,0 +1,85 @@
+#include "guards/prove/request.h"
+
+#include "base/error.h"
+#include "guards/risks/limits.h"
+#include "guards/survey/merge_captures.h"
+#include "guards/verdict/assumed_overflow.h"
+#include "guards/verdict/baked_sizes.h"
+#include "guards/verdict/graph_overflow.h"
+
+request request_of(const proof_subject *subject, bool is_miss)
+{
+    const dg_options *options = subject->options;
+    request r = {.subject = subject, .leaves = subject->leaves};
+    r.terms = contract_with_marks(subject->terms, &r.leaves, options->ignore_marks);
+    r.most_paths = options->max_variants - (is_miss ? subject->variants.count : 0);
+    /* The last variant that there is room for is the most general one. */
+    bool is_last = r.most_paths <= 1;
+    r.rules = (signature_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
+                                .copies_layouts = is_last || options->no_recompile,
+                                .skips_unknown_dims = subject->variants.count > 0,
+                                .earlier = subject->variants};
+    return r;
+}
+
+survey *request_survey(const request *r, signature *inputs, bool has_example)
+{
+    tracing job = {r->subject->model, .task = {inputs, &r->leaves, .overlaps = r->overlaps}};
+    survey *made = ARENA_NEW(scratch(), survey);
+    *made = (survey){.space = inputs->space,
+                     .trace = tracing_run,
+                     .context = ARENA_COPY(scratch(), tracing, &job, 1),
+                     .has_example = has_example,
+                     .is_released = r->is_released,
+                     .most_paths = r->most_paths};
+    survey_run_merging(made);
+    return made;
+}
+
+verdict request_judge(const request *r, survey *surveyed)
+{
+    if (r->is_check || space_has_strict_dims(surveyed->space))
+        survey_assess(surveyed);
+    verdict found = verdict_of(surveyed);
+    if (found.error.kind == DG_OK)
+        space_expect_assumptions_fit(surveyed->space);
+    for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++) {
+        if (space_has_strict_dims(surveyed->space))
+            graph_expect_no_overflow(surveyed->paths.items[i]->graph);
+    }
+    const dg_model_info *info = r->subject->info;
+    if (found.error.kind == DG_OK && r->is_check && r->subject->is_from_file)
+        found = verdict_on_outputs(surveyed, info->outputs, info->output_count);
+    return found.error.kind == DG_OK && r->is_check ? verdict_on_doubts(surveyed) : found;
+}
+
+survey *request_survey_under(const request *r, const declarations *proposed, bool has_example)
+{
+    contract terms = r->terms;
+    terms.declarations = *proposed;
+    return request_survey(r, signature_new(scratch(), &terms, &r->leaves, &r->rules), has_example);
+}
+
+static bool passes(const request *r, const declarations *proposed, bool has_example)
+{
+    CATCH(frame) {
+        if (ends_every_trial(error_status()))
+            raise_again();
+        return false;
+    }
+    /* A fix is called proven, so it must pass `check` too. */
+    request check = *r;
+    check.is_check = r->is_check || !has_example;
+    return request_judge(&check, request_survey_under(r, proposed, has_example)).error.kind ==
+           DG_OK;
+}
+
+const declarations *request_first_proven(const request *r, declarations_vec proposals,
+                                         bool has_example)
+{
+    for (int i = 0; i < proposals.count; i++) {
+        if (passes(r, &proposals.items[i], has_example))
+            return &proposals.items[i];
+    }
+    return NULL;
+}

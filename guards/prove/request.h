@@ -1,0 +1,44 @@
+/* What is to be proven, and how to survey and judge it under some declarations. */
+#ifndef DIMGUARD_GUARDS_PROVE_REQUEST_H
+#define DIMGUARD_GUARDS_PROVE_REQUEST_H
+
+#include "guards/suggest/fixes.h"
+#include "guards/survey/tracing.h"
+
+/* A function and a call of it, as the prover sees them. */
+typedef struct proof_subject {
+    tracer model;
+    const dg_model_info *info;
+    bool is_from_file;
+    string_vec exported_dims; /* The bounds that the file's exporter recorded. */
+    const dg_options *options;
+    const contract *terms;
+    signature_vec variants; /* That of each variant so far. */
+    leaf_vec leaves;
+    bool has_example; /* The leaves are those of a real call. */
+} proof_subject;
+
+typedef struct request {
+    const proof_subject *subject;
+    contract terms;
+    leaf_vec leaves;
+    signature_rules rules;
+    const struct overlaps *overlaps;
+    bool is_released;
+    int most_paths;
+    const char *note; /* For the end of a verdict's message, or NULL. */
+    bool is_check;    /* No call waits, so what would only be checked at run time is judged too. */
+} request;
+
+/* Results are in the scratch arena. */
+request request_of(const proof_subject *subject, bool is_miss);
+
+survey *request_survey(const request *r, signature *inputs, bool has_example);
+survey *request_survey_under(const request *r, const declarations *proposed, bool has_example);
+verdict request_judge(const request *r, survey *surveyed);
+
+/* The first of the proposals under which the model has been traced and has passed, or NULL. */
+const declarations *request_first_proven(const request *r, declarations_vec proposals,
+                                         bool has_example);
+
+#endif

@@ -1,0 +1,391 @@
+#include "guards/risks/limits.h"
+
+#include "base/error.h"
+#include "guards/risks/element_limits.h"
+#include "guards/space/points.h"
+#include "guards/space/simplest.h"
+
+/* Loose bounds put a limit a little early, so the first few sizes past it are each tried. */
+#define SIZES_TRIED_IN_TURN 12
+
+typedef VEC(const risk *) risk_list;
+
+/* The risks under one branch, or one risk that is under none. */
+typedef struct group {
+    risk_list risks;
+    sym limit;
+} group;
+
+typedef VEC(group) group_vec;
+
+/* The branch after `depth` others on the risk's route at which the data has a choice, or NULL. */
+static const body_entry *choice_at(const risk *subject, int depth)
+{
+    const body_entry_vec *route = &subject->assertion.route;
+    for (int i = 0; i < route->count; i++) {
+        if (route->items[i].key && depth-- == 0)
+            return &route->items[i];
+    }
+    return NULL;
+}
+
+static group_vec groups_of(const risk_list *risks, int depth)
+{
+    VEC(risk_list *) lists = {0};
+    map by_key = {0};
+    for (int i = 0; i < risks->count; i++) {
+        const body_entry *choice = choice_at(risks->items[i], depth);
+        void **slot = map_at_pointer(scratch(), &by_key, choice ? choice->key : risks->items[i]);
+        if (!*slot)
+            VEC_PUSH(scratch(), &lists, *slot = ARENA_NEW(scratch(), risk_list));
+        VEC_PUSH(scratch(), (risk_list *)*slot, risks->items[i]);
+    }
+    group_vec groups = {0};
+    for (int i = 0; i < lists.count; i++)
+        VEC_PUSH(scratch(), &groups, (group){.risks = *lists.items[i]});
+    return groups;
+}
+
+static risk_list on_side(const group *branch, int depth, bool side, sym *avoidable)
+{
+    risk_list own = {0};
+    *avoidable = sym_const(1);
+    for (int i = 0; i < branch->risks.count; i++) {
+        const body_entry *choice = choice_at(branch->risks.items[i], depth);
+        if (choice->side == side) {
+            VEC_PUSH(scratch(), &own, branch->risks.items[i]);
+            *avoidable = choice->avoidable;
+        }
+    }
+    return own;
+}
+
+/* Gives the condition under which one risk is passed. */
+typedef struct reading {
+    sym (*passes)(const risk *subject, void *context);
+    void *context;
+} reading;
+
+static sym all_pass(const risk_list *risks, int depth, const reading *how);
+
+static sym group_passes(const group *subject, int depth, const reading *how)
+{
+    if (!choice_at(subject->risks.items[0], depth))
+        return how->passes(subject->risks.items[0], how->context);
+    sym passes[2];
+    sym avoidable[2];
+    for (int side = 0; side < 2; side++) {
+        risk_list own = on_side(subject, depth, side, &avoidable[side]);
+        passes[side] = all_pass(&own, depth + 1, how);
+    }
+    return sym_and(sym_or(passes[0], passes[1]),
+                   sym_and(sym_or(passes[0], avoidable[0]), sym_or(passes[1], avoidable[1])));
+}
+
+static sym all_pass(const risk_list *risks, int depth, const reading *how)
+{
+    group_vec groups = groups_of(risks, depth);
+    sym *each = ARENA_ARRAY(scratch(), sym, groups.count);
+    for (int i = 0; i < groups.count; i++)
+        each[i] = group_passes(&groups.items[i], depth, how);
+    return sym_all(each, groups.count);
+}
+
+static sym within_limit(const risk *subject, void *unused)
+{
+    (void)unused;
+    return sym_and(sym_implies(subject->assertion.reached, subject->passable), subject->limit);
+}
+
+static sym for_some_data(const risk *subject, void *unused)
+{
+    (void)unused;
+    return subject->passable;
+}
+
+static sym unless_ordinary(const risk *subject, void *unused)
+{
+    return subject->is_ordinary ? subject->passable : within_limit(subject, unused);
+}
+
+/* A group at one point, where a limit counts only if data is seen to fail. */
+typedef struct trial {
+    path_risks *risks;
+    const group *subject;
+    const int64_t *point;
+    struct failure {
+        const risk *blamed; /* The first that failed, */
+        const char *data;   /* and on what. */
+    } at_point, latest;     /* The latest that made the whole group fail. */
+    bool is_late;           /* Sizes past the limit passed first, so the limit is loose. */
+    bool is_untried;        /* The first size past the limit took too much work to run. */
+} trial;
+
+static sym seen_to_pass(const risk *subject, void *context)
+{
+    trial *t = context;
+    const char *data = subject->sources.has_data ? "whatever the data" : NULL;
+    bool fails = !condition_holds(subject->passable, t->point);
+    if (!fails && !condition_holds(subject->limit, t->point)) {
+        trial_outcome outcome = risk_try(t->risks, subject, t->point, &data);
+        fails = outcome == OUTCOME_FAILS;
+        t->is_untried |= outcome == OUTCOME_UNKNOWN && !t->is_late;
+    }
+    if (fails && !t->at_point.blamed)
+        t->at_point = (struct failure){subject, data};
+    return sym_const(!fails);
+}
+
+static bool fails_at(const int64_t *point, void *context)
+{
+    trial *t = context;
+    t->point = point;
+    t->at_point.blamed = NULL;
+    bool fails = !condition_holds(group_passes(t->subject, 0, &(reading){seen_to_pass, t}), point);
+    if (fails)
+        t->latest = t->at_point;
+    return fails;
+}
+
+static int64_t *first_seen_to_fail(trial *t, sym beyond)
+{
+    space *dims = t->risks->survey->space;
+    sym_symbol_vec order = {0};
+    sym_collect(scratch(), t->subject->limit, &order);
+    order = risk_dims(dims, &order, true);
+    int64_t *point = NULL;
+    sym left = beyond;
+    for (int i = 0; i < SIZES_TRIED_IN_TURN; i++) {
+        if (points_first(dims, left, &point) != SYM_POSSIBLE)
+            return NULL;
+        if (fails_at(point, t))
+            return point;
+        t->is_late = true;
+        left = sym_and(beyond, points_after(&order, point));
+    }
+    point = points_last(dims, left, &order);
+    if (point && fails_at(point, t))
+        return points_descend(dims, left, &order, point, fails_at, t);
+    sym certain = sym_not(group_passes(t->subject, 0, &(reading){for_some_data, NULL}));
+    sym_answer answer = points_first(dims, sym_and(beyond, certain), &point);
+    return answer == SYM_POSSIBLE && fails_at(point, t) ? point : NULL;
+}
+
+/* The part of the condition that the point fails. */
+static sym failed_part(space *dims, sym condition, const int64_t *point)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), points_simplified_if_filled(dims, condition), &parts);
+    for (int i = 0; i < parts.count; i++) {
+        if (!condition_holds(parts.items[i], point))
+            return parts.items[i];
+    }
+    return condition;
+}
+
+static guard violation_at(const trial *t, const int64_t *point)
+{
+    const risk *blamed = t->latest.blamed;
+    ENSURE(blamed);
+    const assertion *own = &blamed->assertion;
+    const body_entry *choice = choice_at(blamed, 0);
+    space *dims = t->risks->survey->space;
+    sym condition = failed_part(dims, within_limit(blamed, NULL), point);
+    sym plainer = simplest_form(dims, points_filled(dims, condition), condition);
+    if (sym_weight(plainer) < sym_weight(condition) && !condition_holds(plainer, point))
+        condition = plainer;
+    const char *message = own->why;
+    if (condition.expr)
+        message = arena_format(scratch(), "%s: %s is false at %s", message,
+                               t->is_late ? "this" : sym_text(condition),
+                               sym_values_text(condition, point));
+    if (t->latest.data)
+        message = arena_format(scratch(), "%s, %s", message, t->latest.data);
+    const char *branch = choice ? choice->region->where : NULL;
+    if (choice)
+        message = arena_format(scratch(), "no side of %s runs; %s", branch ? branch : "a branch",
+                               message);
+    return (guard){SYM_ASSERTION, condition, own->where, .why = message};
+}
+
+/* Looks among these sizes, which are past the group's limit, for the first that fails. Returns
+ * whether they must be left out. */
+static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, path_limits *found)
+{
+    if (sym_solve(beyond, NULL) == SYM_NEVER)
+        return false;
+    trial t = {risks, .subject = subject};
+    const int64_t *point = first_seen_to_fail(&t, beyond);
+    if (point && (!found->failing || points_precede(risks->survey->space, point, found->failing))) {
+        found->failing = point;
+        found->failed = violation_at(&t, point);
+    }
+    /* Only a run can show that the limit of ordinary inputs was loose. */
+    sym needed =
+        t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_ordinary, NULL});
+    bool is_doubted = !point && !sym_entails(beyond, needed);
+    if (is_doubted && !found->doubted.why) {
+        const assertion *own = &subject->risks.items[0]->assertion;
+        found->doubted =
+            (guard){SYM_ASSERTION, points_simplified_if_filled(risks->survey->space, needed),
+                    own->where, .why = own->why};
+    }
+    return point || is_doubted;
+}
+
+/* What the condition asks of strict dims alone, unless an input is empty. */
+static sym strict_part(space *dims, sym condition)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), points_simplified_if_filled(dims, condition), &parts);
+    sym all = sym_const(1);
+    for (int i = 0; i < parts.count; i++) {
+        sym each = parts.items[i];
+        if (each.expr ? space_is_strict(dims, each) : space_has_strict_dims(dims))
+            all = sym_and(all, each);
+    }
+    return all;
+}
+
+/* The sizes of the strict dims that no sizes of the others bring within all of the limits. */
+static sym hopeless_sizes(const space *dims, sym subspace, sym limits)
+{
+    sym_symbol_vec named = {0};
+    sym_symbol_vec strict = {0};
+    sym_collect(scratch(), limits, &named);
+    for (int i = 0; i < named.count; i++) {
+        if (space_is_strict(dims, named.items[i]->self))
+            VEC_PUSH(scratch(), &strict, named.items[i]);
+    }
+    sym_vec ends = simplest_bounds(sym_and(subspace, limits), &strict, SYM_BOUNDLESS);
+    return sym_not(sym_all(ends.items, ends.count));
+}
+
+/* Limits that tie strict dims to others. The others are chosen to meet as many as they can, so that
+ * the strict sizes are plainly to blame. */
+static void judge_together(path_risks *risks, const group_vec *groups, path_limits *found)
+{
+    const space *dims = risks->survey->space;
+    sym limits = guards_all(&found->limits);
+    sym filled = points_filled(dims, limits);
+    if (sym_is(filled, 1))
+        return;
+    sym subspace = sym_and(risks->subspace, filled);
+    sym outside = hopeless_sizes(dims, subspace, limits);
+    sym hopeless = sym_and(subspace, outside);
+    for (int i = groups->count - 1; i >= 0 && sym_solve(hopeless, NULL) == SYM_POSSIBLE; i--) {
+        sym meeting = sym_and(hopeless, groups->items[i].limit);
+        if (sym_solve(meeting, NULL) == SYM_POSSIBLE)
+            hopeless = meeting;
+        else if (judge_beyond(risks, &groups->items[i], hopeless, found))
+            found->on_strict_dims = sym_and(found->on_strict_dims, sym_not(outside));
+    }
+}
+
+static void note_sides(const group *branch, int depth, sym subspace, path_limits *found)
+{
+    for (int side = 1; side >= 0; side--) {
+        risk_list own = on_side(branch, depth, side, &(sym){0});
+        sym needs = all_pass(&own, depth + 1, &(reading){within_limit, NULL});
+        const body_entry *choice = own.count > 0 ? choice_at(own.items[0], depth) : NULL;
+        if (choice && !sym_entails(subspace, needs))
+            VEC_PUSH(scratch(), &found->sides,
+                     (guard){SYM_ASSERTION, needs, choice->region->where,
+                             .why = choice->body == 0 ? "then" : "else"});
+        group_vec inner = groups_of(&own, depth + 1);
+        for (int i = 0; i < inner.count; i++) {
+            if (choice_at(inner.items[i].risks.items[0], depth + 1))
+                note_sides(&inner.items[i], depth + 1, sym_and(subspace, needs), found);
+        }
+    }
+}
+
+static const char *limit_reason(const group *subject)
+{
+    const risk *first = subject->risks.items[0];
+    if (choice_at(first, 0))
+        return "one side of the branch must run";
+    return arena_format(scratch(), "%s%s", first->assertion.why,
+                        first->is_ordinary ? ", with ordinary inputs" : "");
+}
+
+static group_vec limited_groups(const path_risks *risks)
+{
+    risk_list all = {0};
+    for (int i = 0; i < risks->list.count; i++)
+        VEC_PUSH(scratch(), &all, &risks->list.items[i]);
+    group_vec groups = groups_of(&all, 0);
+    for (int i = 0; i < groups.count; i++)
+        groups.items[i].limit = group_passes(&groups.items[i], 0, &(reading){within_limit, NULL});
+    return groups;
+}
+
+bool limits_are_tight(const path *taken)
+{
+    const space *dims = taken->risks->survey->space;
+    const guard_vec *limits = &taken->limits->limits;
+    sym all = guards_all(limits);
+    sym beyond = sym_and(taken->risks->subspace, points_filled(dims, all));
+    group_vec groups = limited_groups(taken->risks);
+    for (int i = 0, next = 0; i < groups.count && next < limits->count; i++) {
+        const group *each = &groups.items[i];
+        if (!sym_same(each->limit, limits->items[next].condition))
+            continue;
+        next++;
+        int64_t *point = NULL;
+        sym_answer answer = points_first(dims, sym_and(beyond, sym_not(each->limit)), &point);
+        if (answer == SYM_UNKNOWN ||
+            (answer == SYM_POSSIBLE && !fails_at(point, &(trial){taken->risks, .subject = each})))
+            return false;
+        beyond = sym_and(beyond, each->limit);
+    }
+    return true;
+}
+
+static path_limits limits_of_risks(path_risks *risks)
+{
+    space *dims = risks->survey->space;
+    group_vec groups = limited_groups(risks);
+    group_vec limiting = {0};
+    path_limits found = {.on_strict_dims = sym_const(1)};
+    map seen = {0}; /* Each layer of a model repeats the same limits. */
+    for (int i = 0; i < groups.count; i++) {
+        group each = groups.items[i];
+        const body_entry *choice = choice_at(each.risks.items[0], 0);
+        if (choice)
+            note_sides(&each, 0, risks->subspace, &found);
+        void **slot = map_at(scratch(), &seen, &each.limit, sizeof each.limit);
+        if ((*slot && found.failing) || sym_entails(risks->subspace, each.limit))
+            continue;
+        sym subspace = sym_and(risks->subspace, points_filled(dims, each.limit));
+        sym strict = strict_part(dims, each.limit);
+        sym beyond = sym_and(subspace, sym_not(strict));
+        bool stands = judge_beyond(risks, &each, beyond, &found);
+        if (stands)
+            found.on_strict_dims = sym_and(found.on_strict_dims, strict);
+        /* Ordinary data was seen to pass there, so the bounds were only loose. */
+        if (*slot || (!stands && sym_solve(beyond, NULL) != SYM_NEVER))
+            continue;
+        *slot = &seen;
+        VEC_PUSH(scratch(), &limiting, each);
+        VEC_PUSH(scratch(), &found.limits,
+                 (guard){SYM_ASSERTION, each.limit,
+                         choice ? choice->region->where : each.risks.items[0]->assertion.where,
+                         .why = limit_reason(&each)});
+    }
+    if (space_has_strict_dims(dims))
+        judge_together(risks, &limiting, &found);
+    return found;
+}
+
+void survey_assess(survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        path *taken = subject->paths.items[i];
+        path_risks *risks = risks_of_path(subject, taken);
+        path_limits limits = limits_of_risks(risks);
+        limits_add_those_of_elements(subject->space, taken, &limits);
+        taken->risks = risks;
+        taken->limits = ARENA_COPY(scratch(), path_limits, &limits, 1);
+    }
+}

@@ -1,0 +1,247 @@
+#include "guards/risks/risk_trials.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "guards/space/points.h"
+
+/* In elements that the interpreter computes. */
+#define WORK_FOR_TRIAL ((int64_t)1 << 24)
+/* A check that no data bears on is run at each of so many sizes. */
+#define MOST_ENUMERATED 4096
+/* Data that passes is looked for at so many of the first sizes, and at the last. */
+#define SIZES_SHOWN_TO_RUN 16
+
+sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_strict)
+{
+    sym_symbol_vec found = {0};
+    for (int i = 0; i < traced->count; i++) {
+        sym own = space_import(dims, traced->items[i]->self);
+        if (!only_strict || space_is_strict(dims, own))
+            sym_collect(scratch(), own, &found);
+    }
+    return found;
+}
+
+/* A point of the space, by the ids that the path's own symbols have. */
+static const int64_t *traced_sizes(const path_risks *risks, const int64_t *point)
+{
+    const ir_graph *graph = risks->path->graph;
+    int64_t *sizes = sym_point_new(graph->env);
+    for (int i = 0; i < graph->parameters.count; i++) {
+        const sym_symbol *symbol = graph->parameters.items[i];
+        sizes[symbol->id] = point[sym_find_symbol(risks->survey->space->env, symbol->name)->id];
+    }
+    return sizes;
+}
+
+static bool is_exact_check(const risk *subject)
+{
+    const sym_atom *atom = sym_as_atom(subject->assertion.condition);
+    return subject->sources.has_data && atom && atom->kind != SYM_GE;
+}
+
+/* The exact checks before the subject that the caller must meet with the subject's own inputs, such
+ * as that the ids hold one image token for each feature. */
+static assertion_vec checks_before(const path_risks *risks, const risk *subject)
+{
+    assertion_vec found = {0};
+    for (int i = 0; i < risks->list.count && &risks->list.items[i] != subject; i++) {
+        const risk *each = &risks->list.items[i];
+        bool counts = each->is_callers && is_exact_check(each);
+        for (int k = 0; counts && k < risks->path->graph->inputs.count; k++)
+            counts = each->sources.roles[k] == ROLE_NONE || subject->sources.roles[k] != ROLE_NONE;
+        if (counts)
+            VEC_PUSH(scratch(), &found, each->assertion);
+    }
+    return found;
+}
+
+trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point,
+                       const char **data)
+{
+    const ir_graph *graph = risks->path->graph;
+    const int64_t *sizes = traced_sizes(risks, point);
+    int64_t granted = int_min(risks->work, WORK_FOR_TRIAL);
+    int64_t left = granted;
+    witness_search search = {graph,
+                             risks->path->input_names,
+                             &subject->assertion,
+                             &subject->sources,
+                             subject->is_ordinary,
+                             &left,
+                             checks_before(risks, subject)};
+    trial_outcome outcome = find_witness(&search, sizes, data);
+    risks->work -= granted - left;
+    return outcome;
+}
+
+static bool has_choice(const risk *subject)
+{
+    for (int i = 0; i < subject->assertion.route.count; i++) {
+        if (subject->assertion.route.items[i].key)
+            return true;
+    }
+    return false;
+}
+
+bool risk_has_offset(const ir_graph *graph, const risk *subject)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        input_role role = subject->sources.roles[i];
+        if ((role == ROLE_ADDED || role == ROLE_BLENDED) &&
+            graph->inputs.items[i]->dtype != DG_BOOL)
+            return true;
+    }
+    return false;
+}
+
+bool risk_asks_for_enough(sym condition)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    const sym_symbol *size = sym_newest_unbacked(condition);
+    sym coefficient;
+    sym rest;
+    return size && atom->kind == SYM_GE && sym_split_linear(atom->a, size, &coefficient, &rest) &&
+           sym_range_of(coefficient).max > 0;
+}
+
+/* Trials would not hit on the one right offset or count, which the caller knows. */
+static bool takes_exact_data(const ir_graph *graph, const risk *subject)
+{
+    return is_exact_check(subject) ||
+           (subject->assertion.is_open && risk_has_offset(graph, subject));
+}
+
+const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point)
+{
+    const ir_graph *graph = risks->path->graph;
+    VEC(const risk *) tried = {0};
+    assertion_vec subjects = {0};
+    assertion_sources sources = {0};
+    for (int i = 0; i < risks->list.count; i++) {
+        const risk *each = &risks->list.items[i];
+        if ((!each->is_callers && !has_choice(each)) || takes_exact_data(graph, each))
+            continue;
+        VEC_PUSH(scratch(), &tried, each);
+        VEC_PUSH(scratch(), &subjects, each->assertion);
+        assertion_sources own = each->sources;
+        /* Lengths are summed too, and are more than 0s and 1s. */
+        if (risk_asks_for_enough(each->assertion.condition))
+            own.is_summed = ARENA_ARRAY(scratch(), bool, graph->inputs.count);
+        sources_merge(graph, &sources, &own);
+    }
+    space *dims = risks->survey->space;
+    sym_symbol_vec order = risk_dims(dims, &sources.dims, true);
+    sym left = subspace;
+    for (int i = 0; tried.count > 0 && space_has_strict_dims(dims) && i <= SIZES_SHOWN_TO_RUN;
+         i++) {
+        if (i == SIZES_SHOWN_TO_RUN ? !(*point = points_last(dims, left, &order))
+                                    : points_first(dims, left, point) != SYM_POSSIBLE)
+            break;
+        int64_t granted = int_min(risks->work, WORK_FOR_TRIAL / SIZES_SHOWN_TO_RUN);
+        int64_t work = granted;
+        int passed =
+            find_passing_data(graph, &subjects, &sources, traced_sizes(risks, *point), &work);
+        risks->work -= granted - work;
+        if (passed < tried.count)
+            return tried.items[passed];
+        left = sym_and(subspace, points_after(&order, *point));
+    }
+    return NULL;
+}
+
+/* The sizes that stay below this point in some dim. */
+static sym short_of(const sym_symbol_vec *order, const int64_t *point)
+{
+    sym any = sym_const(0);
+    for (int i = 0; i < order->count; i++)
+        any = sym_or(any, sym_lt(order->items[i]->self, sym_const(point[order->items[i]->id])));
+    return any;
+}
+
+typedef struct trial_of_risk {
+    path_risks *risks;
+    const risk *subject;
+} trial_of_risk;
+
+static bool fails_at(const int64_t *point, void *context)
+{
+    const trial_of_risk *trial = context;
+    return risk_try(trial->risks, trial->subject, point, &(const char *){NULL}) == OUTCOME_FAILS;
+}
+
+/* Looks for a failure at the largest sizes, and makes a limit of the first that it leads to. */
+static bool find_limit_by_trials(path_risks *risks, risk *subject, sym subspace)
+{
+    sym_symbol_vec order = risk_dims(risks->survey->space, &subject->sources.dims, true);
+    int64_t *last = order.count > 0 ? points_last(risks->survey->space, subspace, &order) : NULL;
+    trial_of_risk trial = {risks, subject};
+    if (!last || !fails_at(last, &trial))
+        return false;
+    subject->limit = short_of(
+        &order, points_descend(risks->survey->space, subspace, &order, last, fails_at, &trial));
+    return true;
+}
+
+/* With no data, one run settles a size. Returns whether the runs settled them all. */
+static bool settle_by_runs(path_risks *risks, risk *subject, sym subspace)
+{
+    sym_symbol_vec order = risk_dims(risks->survey->space, &subject->sources.dims, false);
+    bool is_declared =
+        risk_dims(risks->survey->space, &subject->sources.dims, true).count == order.count;
+    sym left = subspace;
+    for (int runs = 0; is_declared && runs < MOST_ENUMERATED; runs++) {
+        int64_t *point = NULL;
+        sym_answer answer = points_first(risks->survey->space, left, &point);
+        if (answer == SYM_NEVER)
+            return true;
+        trial_outcome outcome = answer == SYM_POSSIBLE
+                                    ? risk_try(risks, subject, point, &(const char *){NULL})
+                                    : OUTCOME_UNKNOWN;
+        /* Behind a branch this failure is no violation, so the limit must cover the rest too. */
+        if (outcome == OUTCOME_FAILS && has_choice(subject))
+            subject->limit = sym_not(left);
+        else if (outcome == OUTCOME_FAILS)
+            subject->limit = short_of(&order, point);
+        if (outcome != OUTCOME_PASSES)
+            return outcome == OUTCOME_FAILS || find_limit_by_trials(risks, subject, left);
+        left = sym_and(subspace, points_after(&order, point));
+    }
+    return is_declared && find_limit_by_trials(risks, subject, left);
+}
+
+void risk_tighten_by_runs(path_risks *risks, risk *subject)
+{
+    sym loose = subject->limit;
+    sym beyond = sym_and(risks->subspace, sym_not(loose));
+    int64_t *first = NULL;
+    if (points_first(risks->survey->space, beyond, &first) != SYM_POSSIBLE ||
+        risk_try(risks, subject, first, &(const char *){NULL}) != OUTCOME_PASSES)
+        return;
+    subject->limit = sym_const(1);
+    subject->limit = settle_by_runs(risks, subject, beyond) ? sym_or(loose, subject->limit) : loose;
+}
+
+void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost)
+{
+    const assertion *own = &subject->assertion;
+    sym subspace = sym_and(risks->subspace, own->reached);
+    if (!subject->sources.has_data) {
+        subject->is_undecided = !settle_by_runs(risks, subject, subspace);
+        return;
+    }
+    sym_symbol_vec scaling = risk_dims(risks->survey->space, &subject->sources.scaling, false);
+    sym roomy = subspace;
+    for (int i = 0; i < scaling.count; i++) {
+        sym narrower = sym_and(roomy, points_roomy(scaling.items[i]->self));
+        roomy = sym_solve(narrower, NULL) == SYM_POSSIBLE ? narrower : roomy;
+    }
+    int64_t *first = NULL;
+    trial_outcome outcome = OUTCOME_UNKNOWN;
+    if (scaling.count > 0 && points_first(risks->survey->space, roomy, &first) == SYM_POSSIBLE)
+        outcome = risk_try(risks, subject, first, &(const char *){NULL});
+    if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, roomy))
+        return;
+    subject->is_undecided = is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
+    subject->is_callers = !subject->is_undecided;
+}

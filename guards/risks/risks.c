@@ -1,0 +1,325 @@
+#include "guards/risks/risks.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "guards/risks/risk_trials.h"
+#include "guards/space/points.h"
+#include "guards/space/simplest.h"
+#include "symbolic/eliminate.h"
+
+/* In elements that the interpreter computes: a few seconds. */
+#define WORK_FOR_PATH ((int64_t)1 << 26)
+/* The least size at which models take no rare branch. */
+#define SMALL_SIZE 2
+
+/* A graph's assertions. */
+typedef struct analysis {
+    assertion_vec general;      /* On any inputs. */
+    assertion_vec ordinary;     /* The same ones, on ordinary inputs. */
+    assertion_sources *sources; /* Of each that is not plainly safe. */
+} analysis;
+
+/* A trace without the declarations. It is made once it is needed. */
+typedef struct bare_trace {
+    const path *path;
+    analysis found;
+} bare_trace;
+
+typedef struct sorter {
+    path_risks *risks;
+    space *dims;
+    analysis own;
+    bare_trace bare;
+    bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
+} sorter;
+
+/* Whether the outcome turns on an input's own numbers. A clamp does not hide a mask's. */
+static bool needs_ordinary_inputs(const ir_graph *graph, const assertion *subject,
+                                  const assertion_sources *sources)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (sources->roles[i] == ROLE_SUMMED && graph->inputs.items[i]->dtype != DG_BOOL)
+            return true;
+    }
+    return subject->is_open;
+}
+
+static assertion imported(space *dims, assertion own)
+{
+    own.reached = space_import(dims, own.reached);
+    own.safe = sym_by_cases(space_import(dims, own.safe));
+    own.passable = sym_by_cases(space_import(dims, own.passable));
+    own.narrow = space_import(dims, own.narrow);
+    own.route.items = ARENA_COPY(scratch(), body_entry, own.route.items, own.route.count);
+    for (int i = 0; i < own.route.count; i++)
+        own.route.items[i].avoidable = space_import(dims, own.route.items[i].avoidable);
+    return own;
+}
+
+static bool counts_padding(const ir_graph *graph, const assertion_sources *sources)
+{
+    return memchr(sources->counts_padding, true, (size_t)graph->inputs.count) != NULL;
+}
+
+/* Replaces in `ordinary` the assertions that count padding, or else all. Each input whose numbers
+ * go into an open value has its ordinary one. */
+static void assume_ordinary_inputs(const ir_graph *graph, const assertion_vec *general,
+                                   const assertion_sources *all, bool of_padding,
+                                   assertion_vec *ordinary)
+{
+    const interval **inputs = ARENA_ARRAY(scratch(), const interval *, graph->inputs.count);
+    interval *values = ARENA_ARRAY(scratch(), interval, graph->inputs.count);
+    bool any = false;
+    for (int i = 0; i < general->count; i++) {
+        if (!all[i].roles || counts_padding(graph, &all[i]) != of_padding ||
+            !needs_ordinary_inputs(graph, &general->items[i], &all[i]))
+            continue;
+        for (int k = 0; k < graph->inputs.count; k++) {
+            if (all[i].roles[k] < ROLE_BLENDED || graph->inputs.items[k]->dtype == DG_BOOL)
+                continue;
+            int64_t value = int_max(values[k].most.value, ordinary_value(&all[i], k));
+            values[k] = interval_at(sym_const(value));
+            inputs[k] = &values[k];
+            any = true;
+        }
+    }
+    assertion_vec found = any ? assertions_of(graph, inputs) : (assertion_vec){0};
+    for (int i = 0; i < found.count; i++) {
+        if (!of_padding || (all[i].roles && counts_padding(graph, &all[i])))
+            ordinary->items[i] = found.items[i];
+    }
+}
+
+static analysis analyze(const ir_graph *graph)
+{
+    assertion_vec general = assertions_of(graph, NULL);
+    assertion_sources *sources = ARENA_ARRAY(scratch(), assertion_sources, general.count);
+    assertion_vec ordinary = {0};
+    for (int i = 0; i < general.count; i++) {
+        if (!sym_is(general.items[i].safe, 1))
+            sources[i] = sources_of(graph, &general.items[i]);
+        VEC_PUSH(scratch(), &ordinary, general.items[i]);
+    }
+    assume_ordinary_inputs(graph, &general, sources, false, &ordinary);
+    assume_ordinary_inputs(graph, &general, sources, true, &ordinary);
+    return (analysis){general, ordinary, sources};
+}
+
+/* An offset can move indices anywhere, so sizes are to blame only once no offset would do. */
+static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *seen)
+{
+    return subject->is_ordinary && risk_has_offset(graph, subject)
+               ? sym_or(seen->safe, seen->narrow)
+               : seen->safe;
+}
+
+/* Whether all data passes at some sizes. If so, it is the sizes that let other data fail. */
+static bool is_safe_somewhere(sym subspace, sym reached, sym safe)
+{
+    return sym_solve(sym_and(sym_and(subspace, reached), sym_and(safe, points_roomy(safe))),
+                     NULL) == SYM_POSSIBLE;
+}
+
+static bare_trace trace_bare(const sorter *s, const int64_t *example)
+{
+    const survey *surveyed = s->risks->survey;
+    const int64_t *before = space_example(s->dims);
+    int count = s->dims->dims.count;
+    space_set_example(s->dims, example, s->risks->path->example.count);
+    bare_trace made = {.path = surveyed->trace(true, surveyed->context)};
+    space_set_example(s->dims, before, count);
+    if (!made.path->error)
+        made.found = analyze(made.path->graph);
+    return made;
+}
+
+static const assertion_vec *assertions_for(const risk *subject, const bare_trace *traced)
+{
+    return subject->is_ordinary ? &traced->found.ordinary : &traced->found.general;
+}
+
+static bool same_place(const assertion *a, const assertion *b)
+{
+    return assertion_is_index(a) == assertion_is_index(b) && a->is_upper == b->is_upper &&
+           strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
+}
+
+/* A guard that fixes a dim folds its limit away, even without the declarations. Sizes are to blame
+ * if all data passes where the same dims are fixed at a small size. */
+static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
+{
+    const path *taken = s->risks->path;
+    int64_t *example = ARENA_COPY(scratch(), int64_t, taken->example.items, taken->example.count);
+    sym fixed = sym_const(1);
+    sym are_small = sym_const(1);
+    for (int i = 0; i < s->bare.path->events.count; i++) {
+        const guard *event = &s->bare.path->events.items[i];
+        const sym_symbol *size = simplest_only_dim(event->condition);
+        if (event->kind != SYM_GUARD || !size || !space_is_strict(s->dims, size->self) ||
+            example[size->id] <= SMALL_SIZE ||
+            !sym_same(event->condition, sym_eq(size->self, sym_const(example[size->id]))))
+            continue;
+        example[size->id] = SMALL_SIZE;
+        fixed = sym_and(fixed, event->condition);
+        are_small = sym_and(are_small, sym_eq(size->self, sym_const(SMALL_SIZE)));
+    }
+    if (!fixed.expr)
+        return false;
+    if (!s->small.path)
+        s->small = trace_bare(s, example);
+    sym subspace = guards_all(&s->small.path->events);
+    if (s->small.path->error || !sym_entails(subspace, are_small))
+        return false;
+    const assertion_vec *all = assertions_for(subject, &s->small);
+    for (int i = 0; i < all->count; i++) {
+        if (!same_place(&all->items[i], &subject->assertion))
+            continue;
+        assertion seen = imported(s->dims, all->items[i]);
+        if (!sym_entails(subspace,
+                         sym_implies(seen.reached, safe_for(subject, taken->graph, &seen))))
+            return false;
+    }
+    subject->limit = sym_not(fixed);
+    return true;
+}
+
+/* Bounds that lie wholly past a limit fold it away. A trace without them still shows it. */
+static bool find_limit_outside_bounds(sorter *s, risk *subject)
+{
+    if (s->dims->declared.count == 0)
+        return false;
+    if (!s->bare.path)
+        s->bare = trace_bare(s, s->risks->path->example.items);
+    const assertion_vec *all = assertions_for(subject, &s->bare);
+    for (int i = 0; i < all->count; i++) {
+        if (!same_place(&all->items[i], &subject->assertion))
+            continue;
+        assertion seen = imported(s->dims, all->items[i]);
+        sym safe = safe_for(subject, s->risks->path->graph, &seen);
+        sym limit = sym_implies(seen.reached, safe);
+        /* A node may have several assertions. This one is safe nowhere within the bounds. */
+        if (is_safe_somewhere(guards_all(&s->bare.path->events), seen.reached, safe) &&
+            !is_safe_somewhere(s->risks->subspace, seen.reached, safe) &&
+            !sym_entails(s->risks->subspace, limit)) {
+            subject->limit = limit;
+            return true;
+        }
+    }
+    return subject->sources.has_data && find_limit_of_fixed_dims(s, subject);
+}
+
+/* Returns whether the bounds show how the outcome depends on the sizes. */
+static bool find_limit(sorter *s, risk *subject, const assertion *seen)
+{
+    sym safe = safe_for(subject, s->risks->path->graph, seen);
+    sym limit = sym_implies(seen->reached, safe);
+    if (sym_entails(s->risks->subspace, limit))
+        return true;
+    if (is_safe_somewhere(s->risks->subspace, seen->reached, safe)) {
+        subject->limit = limit;
+        return true;
+    }
+    return !seen->is_open && !seen->is_lost && find_limit_outside_bounds(s, subject);
+}
+
+/* A branch that no data steers leaves the caller no choice of side. */
+static void drop_false_choices(const ir_graph *graph, risk *subject)
+{
+    body_entry_vec *route = &subject->assertion.route;
+    for (int i = 0; i < route->count; i++) {
+        body_entry *entry = &route->items[i];
+        if (entry->region->region->form.is_loop ||
+            (entry->key && data_picks_side(graph, &subject->assertion, i)))
+            continue;
+        entry->key = NULL;
+        subject->passable = sym_or(entry->avoidable, subject->passable);
+    }
+}
+
+/* Whether some dim must have just one size, as in `b == n`, and may be neither more nor less. */
+static bool is_exact_fit(const space *dims, sym limit)
+{
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), limit, &named);
+    sym ample = limit;
+    for (int i = 0; i < named.count; i++)
+        ample = sym_and(ample, sym_ge(named.items[i]->self, sym_const(3)));
+    int64_t *point = space_example(dims);
+    if (sym_solve(ample, point) != SYM_POSSIBLE)
+        return false;
+    for (int i = 0; i < named.count; i++) {
+        int64_t *size = &point[named.items[i]->id];
+        int64_t own = *size;
+        *size = own - 1;
+        bool has_room = condition_holds(limit, point);
+        *size = own + (own < INT64_MAX);
+        has_room = has_room || condition_holds(limit, point);
+        *size = own;
+        if (!has_room)
+            return true;
+    }
+    return false;
+}
+
+/* A sum that must reach or equal some size is one of lengths, and not of a mask. No values of those
+ * are ordinary. */
+static void find_ordinary_limit(sorter *s, risk *subject, int index)
+{
+    bool is_index = assertion_is_index(&subject->assertion);
+    if (risk_asks_for_enough(subject->assertion.condition))
+        return;
+    subject->is_ordinary = true;
+    assertion ordinary = imported(s->dims, s->own.ordinary.items[index]);
+    if (!find_limit(s, subject, &ordinary) && !risk_has_offset(s->risks->path->graph, subject))
+        risk_sort_by_trials(s->risks, subject, ordinary.is_lost);
+    if (!is_index && is_exact_fit(s->dims, subject->limit)) {
+        subject->limit = sym_const(1);
+        subject->is_ordinary = false;
+    }
+}
+
+static void find_cause(sorter *s, risk *subject, int index)
+{
+    const assertion *own = &subject->assertion;
+    if (needs_ordinary_inputs(s->risks->path->graph, own, &subject->sources)) {
+        /* A clamp to a dim, say, sets a limit whatever the input's numbers. */
+        if (own->is_open && find_limit(s, subject, own))
+            return;
+        find_ordinary_limit(s, subject, index);
+        subject->is_callers = true;
+    } else if (!find_limit(s, subject, own)) {
+        risk_sort_by_trials(s->risks, subject, own->is_lost);
+    } else if (!subject->sources.has_data) {
+        risk_tighten_by_runs(s->risks, subject);
+    }
+}
+
+static void sort_assertion(sorter *s, int index)
+{
+    const ir_graph *graph = s->risks->path->graph;
+    risk made = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
+    const assertion *own = &made.assertion;
+    sym holds = sym_implies(own->reached, own->safe);
+    if (sym_entails(s->risks->subspace, holds))
+        return;
+    made.sources = s->own.sources[index];
+    made.passable = own->passable;
+    drop_false_choices(graph, &made);
+    /* Where sizes alone decide it, `passable` says all. */
+    if (!sym_entails(sym_and(s->risks->subspace, made.passable), holds))
+        find_cause(s, &made, index);
+    VEC_PUSH(scratch(), &s->risks->list, made);
+}
+
+path_risks *risks_of_path(survey *subject, const path *taken)
+{
+    path_risks *risks = ARENA_NEW(scratch(), path_risks);
+    *risks = (path_risks){subject, taken, .work = WORK_FOR_PATH};
+    risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->events));
+    sorter s = {risks, subject->space, .own = analyze(taken->graph)};
+    for (int i = 0; i < s.own.general.count; i++)
+        sort_assertion(&s, i);
+    return risks;
+}

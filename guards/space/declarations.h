@@ -1,0 +1,68 @@
+/* What the user has declared of the dims, by option or by mark. */
+#ifndef DIMGUARD_GUARDS_SPACE_DECLARATIONS_H
+#define DIMGUARD_GUARDS_SPACE_DECLARATIONS_H
+
+#include <dimguard/marks.h>
+
+#include "symbolic/sym.h"
+
+typedef enum declared_kind {
+    DECLARED_RANGE, /* This and the next two are strict. */
+    DECLARED_SET,
+    DECLARED_DERIVED,
+    DECLARED_RELAXED,
+    DECLARED_STATIC,
+    DECLARED_FREE, /* Dynamic with no constraint: what is left of a mark that is ignored. */
+} declared_kind;
+
+typedef struct declaration {
+    const char *name; /* NULL for a mark that takes its axis's name. */
+    declared_kind kind;
+    int64_t min;
+    int64_t max; /* DG_UNBOUNDED if there is none. */
+    int64_t step;
+    const int64_t *sizes; /* Ascending. */
+    int size_count;
+    const char *equals;
+} declaration;
+
+typedef struct declarations {
+    VEC(declaration) dims;
+    string_vec assumptions;
+    bool cover;
+} declarations;
+
+declaration declaration_of_range(int64_t min, int64_t max, int64_t step);
+
+/* These two raise DG_ERROR_DECLARATION. Normalising sorts a set, and gives it its `min` and `max`.
+ */
+declaration declaration_parse(arena *owner, const char *source);
+void declaration_normalize(arena *owner, declaration *subject);
+
+declaration declaration_copy(arena *owner, const declaration *subject);
+declarations declarations_copy(arena *owner, const declarations *subject);
+
+/* NULL if the dim is not declared. */
+declaration *declarations_find(const declarations *list, const char *name);
+
+/* Declaring a dim again in another way raises DG_ERROR_DECLARATION. */
+void declarations_add(arena *owner, declarations *list, const declaration *added);
+
+/* As --dim takes it, such as "n=1:512". In the scratch arena, like the next. */
+const char *declaration_text(const declaration *subject);
+
+/* As words of the command line. */
+string_vec declarations_words(const declarations *list);
+
+/* What a range or set says of the dim's symbol. */
+sym declaration_condition(const declaration *subject, sym size);
+
+/* The largest step that a range or set keeps to. */
+int64_t declaration_step(const declaration *subject);
+
+static inline bool declaration_has_bounds(const declaration *subject)
+{
+    return subject->kind == DECLARED_RANGE || subject->kind == DECLARED_SET;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* A condition on the dims, with its cause. */
+#ifndef DIMGUARD_GUARDS_SPACE_GUARD_H
+#define DIMGUARD_GUARDS_SPACE_GUARD_H
+
+#include <dimguard/inspect.h>
+
+#include "symbolic/env.h"
+
+typedef struct guard {
+    sym_event_kind kind;
+    sym condition;
+    const char *where;
+    const char *why;
+    const char *text;       /* How it is shown; NULL to print the condition. */
+    const char *dim;        /* For a declaration of a dim, its name. */
+    const char *implied_by; /* Set once it is dropped. */
+} guard;
+
+typedef VEC(guard) guard_vec;
+
+const char *guard_text(const guard *subject);
+
+/* The conjunction of them all. */
+sym guards_all(const guard_vec *list);
+
+/* Those of one kind, in the scratch arena. */
+guard_vec guards_of_kind(const guard_vec *list, sym_event_kind kind);
+
+void guards_append(arena *owner, guard_vec *list, const guard_vec *more);
+
+/* A condition whose arithmetic overflows is false. `point` is indexed by symbol id. */
+bool condition_holds(sym condition, const int64_t *point);
+
+/* The first that the point fails, or NULL. */
+const guard *guards_first_failed(const guard_vec *list, const int64_t *point);
+
+/* As the public interface shows them. */
+dg_guard_list describe_guards(arena *owner, const guard_vec *list);
+
+#endif

@@ -1,0 +1,460 @@
+#include "guards/suggest/fixes.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "guards/risks/limits.h"
+#include "guards/space/simplest.h"
+#include "symbolic/ends.h"
+#include "symbolic/groups.h"
+
+/* Nobody would paste a longer assumption. */
+#define HEAVIEST_ASSUMPTION 400
+/* In characters. A declaration that leaves sizes out is a better fix than a longer assumption. */
+#define LONGEST_READABLE 160
+#define MOST_LISTED 24
+#define MOST_ASSUMED_EQUAL 4
+#define MOST_STEP_REFINEMENTS 64
+
+static sym symbol_of(const space *dims, const declaration *stated)
+{
+    const dim *found = declaration_has_bounds(stated) ? space_find_dim(dims, stated->name) : NULL;
+    return found ? found->symbol : sym_const(0);
+}
+
+/* Dims that conditions link, which can be narrowed apart from all others. */
+typedef struct cluster {
+    int_vec places; /* In the list of declarations. */
+    sym_vec domain;
+    sym_vec wanted;
+} cluster;
+
+static sym bounds_of(const space *dims, const cluster *linked, const declarations *list)
+{
+    sym_vec all = {0};
+    VEC_PUSH(scratch(), &all, sym_all(linked->domain.items, linked->domain.count));
+    for (int i = 0; i < linked->places.count; i++) {
+        const declaration *stated = &list->dims.items[linked->places.items[i]];
+        VEC_PUSH(scratch(), &all, declaration_condition(stated, symbol_of(dims, stated)));
+    }
+    return sym_all(all.items, all.count);
+}
+
+static void narrow_set(declaration *set, sym size, sym valid)
+{
+    VEC(int64_t) kept = {0};
+    for (int i = 0; i < set->size_count; i++) {
+        if (sym_solve(sym_and(valid, sym_eq(size, sym_const(set->sizes[i]))), NULL) != SYM_NEVER)
+            VEC_PUSH(scratch(), &kept, set->sizes[i]);
+    }
+    set->sizes = kept.items;
+    set->size_count = kept.count;
+    declaration_normalize(scratch(), set);
+}
+
+static void narrow_declarations(const space *dims, const cluster *linked, declarations *fix,
+                                sym valid)
+{
+    VEC(declaration *) ranges = {0};
+    sym_symbol_vec sizes = {0};
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        if (each->kind == DECLARED_SET) {
+            narrow_set(each, symbol_of(dims, each), valid);
+        } else {
+            VEC_PUSH(scratch(), &ranges, each);
+            VEC_PUSH(scratch(), &sizes, sym_as_symbol(symbol_of(dims, each)));
+        }
+    }
+    const sym_range *ends = sym_ends(valid, &sizes, SYM_BOUNDLESS);
+    for (int i = 0; i < ranges.count; i++) {
+        ranges.items[i]->min = int_max(ranges.items[i]->min, ends[i].min);
+        ranges.items[i]->max = int_min(ranges.items[i]->max, ends[i].max);
+    }
+}
+
+/* A declared range, and the largest step that the valid sizes seen so far keep to. */
+typedef struct stepping {
+    declaration *range;
+    sym size;
+    int64_t step;
+} stepping;
+
+typedef VEC(stepping) stepping_vec;
+
+/* A point that is found counts for every range, so that most need no question of their own. */
+static sym_answer find_steps(const space *dims, const stepping_vec *all, sym condition)
+{
+    CATCH(frame)
+        raise_again();
+    int64_t *point = sym_point_new(dims->env);
+    for (int i = 0; i < all->count; i++)
+        point[sym_as_symbol(all->items[i].size)->id] = all->items[i].range->min;
+    sym_answer answer = sym_solve(condition, point);
+    for (int i = 0; answer == SYM_POSSIBLE && i < all->count; i++) {
+        stepping *each = &all->items[i];
+        each->step = int_gcd(each->step, point[sym_as_symbol(each->size)->id] - each->range->min);
+    }
+    return answer;
+}
+
+/* Grows each step to the largest that every valid size keeps to. */
+static void widen_steps(const space *dims, const cluster *linked, declarations *fix, sym valid)
+{
+    stepping_vec all = {0};
+    sym_vec raised = {0};
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        if (each->kind != DECLARED_RANGE || each->min == each->max)
+            continue;
+        VEC_PUSH(scratch(), &all, (stepping){each, .size = symbol_of(dims, each)});
+        VEC_PUSH(scratch(), &raised, sym_gt(symbol_of(dims, each), sym_const(each->min)));
+    }
+    find_steps(dims, &all, sym_and(valid, sym_all(raised.items, raised.count)));
+    for (int i = 0; i < all.count; i++) {
+        const stepping *each = &all.items[i];
+        sym_answer answer = SYM_POSSIBLE;
+        for (int round = 0; answer == SYM_POSSIBLE && round < MOST_STEP_REFINEMENTS &&
+                            each->step != each->range->step;
+             round++) {
+            sym rest = sym_mod(sym_offset(each->size, -each->range->min), sym_const(each->step));
+            answer = find_steps(dims, &all, sym_and(valid, sym_ne(rest, sym_const(0))));
+        }
+        if (answer == SYM_NEVER && each->step > 0)
+            each->range->step = each->step;
+    }
+}
+
+static sym standing_for(const sym_symbol *symbol, void *equals)
+{
+    const sym_symbol *other = map_get_pointer(equals, symbol);
+    return other ? standing_for(other, equals) : symbol->self;
+}
+
+static sym_vec with_dims_replaced(const sym_vec *conditions, map *equals)
+{
+    sym_vec parts = {0};
+    sym_vec distinct = {0};
+    map seen = {0};
+    for (int i = 0; i < conditions->count; i++)
+        sym_conjuncts(scratch(), sym_map(conditions->items[i], standing_for, equals), &parts);
+    for (int i = 0; i < parts.count; i++) {
+        if (map_add_pointer(scratch(), &seen, parts.items[i].expr))
+            VEC_PUSH(scratch(), &distinct, parts.items[i]);
+    }
+    return distinct;
+}
+
+/* Many dims that must be equal become derived from the first, rather than assumed equal. */
+static void derive_equal_dims(const space *dims, cluster *linked, declarations *fix)
+{
+    map equals = {0};
+    for (int i = 0; i < linked->wanted.count; i++) {
+        sym condition = sym_map(linked->wanted.items[i], standing_for, &equals);
+        sym_symbol_vec pair = {0};
+        sym_collect(scratch(), condition, &pair);
+        if (pair.count == 2 && space_count_dims(dims, condition, DIM_STRICT) == 2 &&
+            sym_same(condition, sym_eq(pair.items[0]->self, pair.items[1]->self)))
+            *map_at_pointer(scratch(), &equals, pair.items[1]) = (void *)pair.items[0];
+    }
+    if (equals.count <= MOST_ASSUMED_EQUAL)
+        return;
+    int_vec kept = {0};
+    for (int i = 0; i < linked->places.count; i++) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        sym size = symbol_of(dims, each);
+        sym first = sym_map(size, standing_for, &equals);
+        if (sym_same(first, size))
+            VEC_PUSH(scratch(), &kept, linked->places.items[i]);
+        else
+            *each = (declaration){each->name, DECLARED_DERIVED, .equals = sym_text(first)};
+    }
+    /* The first must now keep within the others' bounds too. */
+    sym_vec all = with_dims_replaced(&linked->wanted, &equals);
+    sym_vec declared = with_dims_replaced(&linked->domain, &equals);
+    for (int i = 0; i < declared.count; i++)
+        VEC_PUSH(scratch(), &all, declared.items[i]);
+    *linked = (cluster){kept, .wanted = all};
+}
+
+/* Returns what has to be assumed besides. */
+static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
+{
+    sym wanted = sym_all(linked->wanted.items, linked->wanted.count);
+    sym valid = sym_and(sym_all(linked->domain.items, linked->domain.count), wanted);
+    narrow_declarations(dims, linked, fix, valid);
+    sym_vec needed = simplest_needed(bounds_of(dims, linked, fix), linked->wanted);
+    if (needed.count > 0) {
+        widen_steps(dims, linked, fix, valid);
+        needed = simplest_needed(bounds_of(dims, linked, fix), needed);
+    }
+    sym assumed = sym_all(needed.items, needed.count);
+    if (needed.count > 0 && sym_weight(assumed) <= HEAVIEST_ASSUMPTION) {
+        sym plainer = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
+        assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
+    }
+    /* A declaration stays as the user wrote it wherever the rest is enough. */
+    for (int i = linked->places.count - 1; i >= 0; i--) {
+        declaration *each = &fix->dims.items[linked->places.items[i]];
+        declaration changed = *each;
+        *each = dims->declarations.dims.items[linked->places.items[i]];
+        if (strcmp(declaration_text(&changed), declaration_text(each)) != 0 &&
+            !sym_entails(sym_and(bounds_of(dims, linked, fix), assumed), wanted))
+            *each = changed;
+    }
+    return assumed;
+}
+
+/* Declares exactly the sizes that meet the conditions: by ranges if those can, else with steps too,
+ * else with assumptions too. False if there are none. */
+static bool declare_exactly(space *dims, sym wanted, declarations *fix)
+{
+    if (sym_solve(sym_and(space_domain(dims), wanted), NULL) != SYM_POSSIBLE)
+        return false;
+    *fix = declarations_copy(scratch(), &dims->declarations);
+    sym_vec all = {0};
+    sym_conjuncts(scratch(), wanted, &all);
+    int wanted_end = all.count;
+    sym_conjuncts(scratch(), space_domain(dims), &all);
+    int domain_end = all.count;
+    for (int i = 0; i < fix->dims.count; i++)
+        VEC_PUSH(scratch(), &all, symbol_of(dims, &fix->dims.items[i]));
+    sym_groups groups = sym_groups_of(all.items, all.count);
+    sym_vec assumed = {0};
+    for (int g = 0; g < groups.count && groups.members[g].items[0] < wanted_end; g++) {
+        cluster linked = {0};
+        for (int i = 0; i < groups.members[g].count; i++) {
+            int member = groups.members[g].items[i];
+            if (member >= domain_end)
+                VEC_PUSH(scratch(), &linked.places, member - domain_end);
+            else
+                VEC_PUSH(scratch(), member < wanted_end ? &linked.wanted : &linked.domain,
+                         all.items[member]);
+        }
+        derive_equal_dims(dims, &linked, fix);
+        sym_conjuncts(scratch(), narrow_cluster(dims, &linked, fix), &assumed);
+    }
+    for (int i = 0; i < assumed.count; i++)
+        VEC_PUSH(scratch(), &fix->assumptions, sym_text(assumed.items[i]));
+    return sym_weight(sym_all(assumed.items, assumed.count)) <= HEAVIEST_ASSUMPTION;
+}
+
+/* The least size that is at least `from` and meets the condition, or -1. */
+static int64_t next_size(sym condition, sym size, int64_t from)
+{
+    int64_t found = 0;
+    return sym_minimum(sym_and(condition, sym_ge(size, sym_const(from))), size, &found) ==
+                   SYM_POSSIBLE
+               ? found
+               : -1;
+}
+
+/* The first run of sizes that meet the condition, or else the first few sizes, whichever has more.
+ */
+static bool first_sizes(const space *dims, sym size, sym wanted, declaration *out)
+{
+    sym valid = sym_and(space_domain(dims), wanted);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MOST_LISTED);
+    int count = 0;
+    while (count < MOST_LISTED &&
+           (sizes[count] = next_size(valid, size, count ? sizes[count - 1] + 1 : 0)) >= 0)
+        count++;
+    int64_t gap =
+        count ? next_size(sym_and(space_domain(dims), sym_not(wanted)), size, sizes[0]) : -1;
+    if (gap < 0)
+        return false;
+    if (out->kind == DECLARED_RANGE && gap > sizes[count - 1]) {
+        out->min = sizes[0];
+        out->max = gap - out->step;
+    } else {
+        *out = (declaration){out->name, DECLARED_SET, .sizes = sizes, .size_count = count};
+    }
+    declaration_normalize(scratch(), out);
+    return true;
+}
+
+/* Leaves out sizes of each dim that only a long assumption could describe. */
+static bool declare_plainly(space *dims, sym wanted, declarations *fix)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), wanted, &parts);
+    VEC(declaration) narrowed = {0};
+    for (int i = 0; i < parts.count; i++) {
+        const sym_symbol *size = simplest_only_dim(parts.items[i]);
+        const declaration *stated =
+            size ? declarations_find(&dims->declarations, size->name) : NULL;
+        if (!stated || !declaration_has_bounds(stated) ||
+            strlen(sym_text(parts.items[i])) <= LONGEST_READABLE)
+            continue;
+        declaration own = *stated;
+        if (!first_sizes(dims, size->self, wanted, &own))
+            return false;
+        VEC_PUSH(scratch(), &narrowed, own);
+        parts.items[i] = sym_const(1);
+    }
+    if (narrowed.count == 0 || !declare_exactly(dims, sym_all(parts.items, parts.count), fix))
+        return false;
+    for (int i = 0; i < narrowed.count; i++)
+        *declarations_find(fix, narrowed.items[i].name) = narrowed.items[i];
+    return true;
+}
+
+static bool is_readable(const declarations *fix, int first_added)
+{
+    for (int i = 0; i < fix->assumptions.count; i++) {
+        if (i >= first_added && strlen(fix->assumptions.items[i]) > LONGEST_READABLE)
+            return false;
+    }
+    return true;
+}
+
+static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)
+{
+    space *dims = subject->space;
+    declarations fix = {0};
+    bool is_found = declare_exactly(dims, wanted, &fix);
+    declarations plainer;
+    if (!is_readable(&fix, dims->declarations.assumptions.count) &&
+        declare_plainly(dims, wanted, &plainer)) {
+        plainer.cover = cover;
+        VEC_PUSH(scratch(), fixes, plainer);
+    }
+    fix.cover = cover;
+    if (is_found)
+        VEC_PUSH(scratch(), fixes, fix);
+}
+
+static sym strict_events(const survey *subject, const path *taken)
+{
+    sym all = sym_const(1);
+    for (int i = 0; i < taken->events.count; i++) {
+        if (space_is_strict(subject->space, taken->events.items[i].condition))
+            all = sym_and(all, taken->events.items[i].condition);
+    }
+    return all;
+}
+
+static sym strict_part(const survey *subject, const path *taken)
+{
+    return sym_and(strict_events(subject, taken),
+                   taken->limits ? taken->limits->on_strict_dims : sym_const(1));
+}
+
+static bool starts_later(const path *a, const path *b)
+{
+    for (int i = 0; i < a->example.count && i < b->example.count; i++) {
+        if (a->example.items[i] != b->example.items[i])
+            return a->example.items[i] > b->example.items[i];
+    }
+    return false;
+}
+
+/* The sizes of as many paths as the limit allows, and failing that, of the first. */
+static void propose_some_paths(const survey *subject, declarations_vec *fixes)
+{
+    const path *first = subject->paths.items[0];
+    const path *last = first;
+    for (int i = 1; i < subject->paths.count; i++) {
+        first = starts_later(first, subject->paths.items[i]) ? subject->paths.items[i] : first;
+        last = starts_later(subject->paths.items[i], last) ? subject->paths.items[i] : last;
+    }
+    sym_vec subspaces = {0};
+    for (int i = 0; i < subject->paths.count; i++) {
+        if (subject->paths.items[i] != last || subject->end != SURVEY_TOO_MANY_PATHS)
+            VEC_PUSH(scratch(), &subspaces, strict_part(subject, subject->paths.items[i]));
+    }
+    if (subspaces.count > 1)
+        propose(subject, sym_any(subspaces.items, subspaces.count), true, fixes);
+    propose(subject, strict_part(subject, first), false, fixes);
+}
+
+static declarations with_dim_fixed(const survey *subject, const verdict *failed)
+{
+    declarations fix = declarations_copy(scratch(), &subject->space->declarations);
+    declaration fixed = {failed->constant->name, DECLARED_SET, .sizes = &failed->constant_size,
+                         .size_count = 1};
+    declaration_normalize(scratch(), &fixed);
+    declaration *stated = declarations_find(&fix, fixed.name);
+    if (stated)
+        *stated = fixed;
+    else
+        VEC_PUSH(scratch(), &fix.dims, fixed);
+    return fix;
+}
+
+declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
+{
+    declarations_vec fixes = {0};
+    if (failed->constant) {
+        VEC_PUSH(scratch(), &fixes, with_dim_fixed(subject, failed));
+        return fixes;
+    }
+    if (subject->paths.count == 0)
+        return fixes;
+    sym valid = sym_const(1);
+    for (int i = 0; i < subject->hazards.count; i++) {
+        const hazard *each = &subject->hazards.items[i];
+        valid = sym_and(valid, sym_implies(each->guards, each->requirement.condition));
+    }
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *each = subject->paths.items[i];
+        if (each->limits)
+            valid = sym_and(valid, subject->paths.count == 1
+                                       ? each->limits->on_strict_dims
+                                       : sym_implies(strict_events(subject, each),
+                                                     each->limits->on_strict_dims));
+    }
+    if (subject->end == SURVEY_WHOLE)
+        propose(subject, valid, subject->paths.count > 1, &fixes);
+    if (subject->end != SURVEY_WHOLE || subject->paths.count > 1)
+        propose_some_paths(subject, &fixes);
+    return fixes;
+}
+
+static void admit_size(declaration *stated, int64_t size)
+{
+    if (stated->kind == DECLARED_SET) {
+        int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, stated->size_count + 1);
+        memcpy(sizes, stated->sizes, (size_t)stated->size_count * sizeof *sizes);
+        sizes[stated->size_count++] = size;
+        stated->sizes = sizes;
+    } else {
+        stated->step = int_gcd(stated->step, size - stated->min);
+        stated->min = int_min(stated->min, size);
+        stated->max = int_max(stated->max, size);
+    }
+    declaration_normalize(scratch(), stated);
+}
+
+static declarations loosened(const space *dims, bool releases)
+{
+    declarations list = declarations_copy(scratch(), &dims->declarations);
+    const int64_t *example = space_example(dims);
+    list.assumptions.count = 0;
+    for (int i = 0; i < dims->declared.count; i++) {
+        const guard *stated = &dims->declared.items[i];
+        bool holds = condition_holds(stated->condition, example);
+        declaration *own = stated->dim ? declarations_find(&list, stated->dim) : NULL;
+        if (!own && holds)
+            VEC_PUSH(scratch(), &list.assumptions, stated->text);
+        if (!own || holds)
+            continue;
+        int64_t size = space_find_dim(dims, own->name)->example;
+        if (releases || size < 0 || !declaration_has_bounds(own))
+            *own = (declaration){.name = own->name, .kind = DECLARED_FREE};
+        else
+            admit_size(own, size);
+    }
+    return list;
+}
+
+declarations fix_to_admit_example(const space *dims)
+{
+    return loosened(dims, false);
+}
+
+declarations declarations_released_for_example(const space *dims)
+{
+    return loosened(dims, true);
+}

@@ -1,0 +1,479 @@
+#include "guards/suggest/suggestion.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "guards/risks/limits.h"
+#include "guards/space/points.h"
+#include "guards/space/simplest.h"
+
+/* Nobody would read more. */
+#define HEAVIEST_ASSUMPTION 30
+#define MOST_ASSUMPTIONS 4
+
+typedef struct choice {
+    bool is_open;     /* It may be declared, and a condition names it. */
+    bool is_derived;  /* Then `equals` says it, in dims that are not derived. */
+    bool needs_bound; /* Only trials at each of its sizes can settle a check. */
+    bool needs_proof; /* A step was chosen by one point, and only strict dims are proven. */
+    sym equals;
+    declaration range;
+} choice;
+
+typedef struct chooser {
+    space *dims;
+    choice *choices; /* By dim. */
+    sym_vec left;    /* What the choices so far may not imply. */
+    sym_vec assumed;
+} chooser;
+
+bool suggestion_may_bound(const space *dims, const dim *subject)
+{
+    const declaration *stated = declarations_find(&dims->declarations, subject->name);
+    return subject->mode != DIM_STRICT && subject->mode != DIM_STATIC &&
+           sym_range_of(subject->symbol).min >= 0 && (!stated || stated->kind != DECLARED_DERIVED);
+}
+
+/* No declaration can speak of an input's values. */
+static sym_vec conditions_of(const space *dims, const path *taken, bool guards, bool others)
+{
+    guard_vec all = {0};
+    guards_append(scratch(), &all, &taken->events);
+    guards_append(scratch(), &all, &taken->limits->limits);
+    sym_vec parts = {0};
+    for (int i = 0; i < all.count; i++) {
+        if ((all.items[i].kind == SYM_GUARD ? guards : others) &&
+            space_count_dims(dims, all.items[i].condition, DIM_ELEMENT) == 0)
+            sym_conjuncts(scratch(), all.items[i].condition, &parts);
+    }
+    return parts;
+}
+
+/* What all paths ask comes first and apart, since only conjuncts are simplified one by one. */
+static sym working_sizes(const survey *subject)
+{
+    int count = subject->paths.count;
+    sym_vec *asked = ARENA_ARRAY(scratch(), sym_vec, count);
+    map askers = {0};
+    for (int i = 0; i < count; i++) {
+        asked[i] = conditions_of(subject->space, subject->paths.items[i], true, true);
+        for (int k = 0; k < asked[i].count; k++) {
+            void **slot = map_at_pointer(scratch(), &askers, asked[i].items[k].expr);
+            if (*slot == (i ? &asked[i - 1] : NULL))
+                *slot = &asked[i];
+        }
+    }
+    sym_vec common = {0};
+    sym *own = ARENA_ARRAY(scratch(), sym, count);
+    for (int i = 0; i < count; i++) {
+        sym_vec rest = {0};
+        for (int k = 0; k < asked[i].count; k++) {
+            bool is_common = map_get_pointer(&askers, asked[i].items[k].expr) == &asked[count - 1];
+            if (!is_common || i == 0)
+                VEC_PUSH(scratch(), is_common ? &common : &rest, asked[i].items[k]);
+        }
+        own[i] = sym_all(rest.items, rest.count);
+    }
+    return sym_and(sym_all(common.items, common.count), sym_any(own, count));
+}
+
+static bool only_adds(sym a)
+{
+    for (int t = 0; a.expr && t < a.expr->term_count; t++) {
+        if (a.expr->terms[t].coefficient < 0)
+            return false;
+    }
+    return a.expr || a.value >= 0;
+}
+
+/* The last open dim that the equality gives as a sum of the others, or NULL. */
+static const sym_symbol *solved_dim(const chooser *c, sym equality, sym *value)
+{
+    const sym_atom *atom = sym_as_atom(equality);
+    sym_symbol_vec symbols = {0};
+    if (atom && atom->kind == SYM_EQ && sym_weight(equality) <= HEAVIEST_ASSUMPTION)
+        sym_collect(scratch(), equality, &symbols);
+    for (int i = symbols.count - 1; i >= 0; i--) {
+        sym sign;
+        if (!c->choices[symbols.items[i]->id].is_open ||
+            !sym_split_linear(atom->a, symbols.items[i], &sign, value) ||
+            !(sym_is(sign, 1) || sym_is(sign, -1)))
+            continue;
+        *value = sym_scale(*value, -sign.value);
+        if (only_adds(*value))
+            return symbols.items[i];
+    }
+    return NULL;
+}
+
+static bool lists_equalities(sym condition)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    return atom && (atom->kind == SYM_EQ || (atom->kind == SYM_OR && lists_equalities(atom->a) &&
+                                             lists_equalities(atom->b)));
+}
+
+/* Of sizes that must be equal unless one broadcasts, takes them to be equal. */
+static const sym_symbol *solved_alternative(const chooser *c, sym condition, sym *value)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    if (!atom || atom->kind != SYM_OR) {
+        const sym_symbol *solved = solved_dim(c, condition, value);
+        return solved && value->expr ? solved : NULL;
+    }
+    const sym_symbol *solved = solved_alternative(c, atom->a, value);
+    return solved ? solved : solved_alternative(c, atom->b, value);
+}
+
+static sym derived_value(const sym_symbol *symbol, void *context)
+{
+    const choice *own = &((const chooser *)context)->choices[symbol->id];
+    return own->is_derived ? own->equals : symbol->self;
+}
+
+static void derive(chooser *c, const sym_symbol *size, sym value)
+{
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        if (c->choices[id].is_derived)
+            c->choices[id].equals = sym_substitute(c->choices[id].equals, size, value);
+    }
+    c->choices[size->id] = (choice){.is_derived = true, .equals = value};
+}
+
+static void choose_derived_dims(chooser *c, bool takes_alternatives)
+{
+    sym_vec kept = {0};
+    for (int i = 0; i < c->left.count; i++) {
+        sym_vec parts = {0};
+        sym_conjuncts(scratch(), sym_map(c->left.items[i], derived_value, c), &parts);
+        for (int k = 0; k < parts.count; k++) {
+            sym condition = sym_map(parts.items[k], derived_value, c);
+            sym value;
+            const sym_symbol *solved = solved_dim(c, condition, &value);
+            if (!solved && takes_alternatives && lists_equalities(condition))
+                solved = solved_alternative(c, condition, &value);
+            if (solved)
+                derive(c, solved, value);
+            else
+                VEC_PUSH(scratch(), &kept, condition);
+        }
+    }
+    c->left = (sym_vec){0};
+    for (int i = 0; i < kept.count; i++)
+        sym_conjuncts(scratch(), sym_map(kept.items[i], derived_value, c), &c->left);
+}
+
+/* The declarations so far, in dims that are not derived. */
+static sym ranges_chosen(const chooser *c)
+{
+    sym_vec all = {0};
+    VEC_PUSH(scratch(), &all, sym_map(space_domain(c->dims), derived_value, (void *)c));
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        if (c->choices[id].is_open)
+            VEC_PUSH(scratch(), &all,
+                     declaration_condition(&c->choices[id].range, c->dims->dims.items[id].symbol));
+    }
+    return sym_all(all.items, all.count);
+}
+
+static sym all_chosen(const chooser *c)
+{
+    sym_vec all = {0};
+    VEC_PUSH(scratch(), &all, ranges_chosen(c));
+    VEC_PUSH(scratch(), &all, sym_all(c->assumed.items, c->assumed.count));
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        if (c->choices[id].is_derived)
+            VEC_PUSH(scratch(), &all,
+                     sym_eq(c->dims->dims.items[id].symbol, c->choices[id].equals));
+    }
+    return sym_all(all.items, all.count);
+}
+
+static void drop_implied(chooser *c)
+{
+    sym known = ranges_chosen(c);
+    int kept = 0;
+    for (int i = 0; i < c->left.count; i++) {
+        if (!sym_entails(known, c->left.items[i]))
+            c->left.items[kept++] = c->left.items[i];
+    }
+    c->left.count = kept;
+}
+
+/* By open dim, those of the conditions left that name it: alone, or also with others. */
+static const sym *left_by_dim(const chooser *c, bool alone)
+{
+    int count = c->dims->dims.count;
+    sym_vec *lists = ARENA_ARRAY(scratch(), sym_vec, count);
+    for (int i = 0; i < c->left.count; i++) {
+        sym_symbol_vec named = {0};
+        sym_collect(scratch(), c->left.items[i], &named);
+        for (int k = 0; k < named.count && (!alone || named.count == 1); k++)
+            VEC_PUSH(scratch(), &lists[named.items[k]->id], c->left.items[i]);
+    }
+    sym *about = ARENA_ARRAY(scratch(), sym, count);
+    for (int id = 0; id < count; id++)
+        about[id] =
+            c->choices[id].is_open ? sym_all(lists[id].items, lists[id].count) : sym_const(1);
+    return about;
+}
+
+static void choose_range(choice *own, sym_range range, bool is_named, int64_t largest)
+{
+    range.min = int_max(range.min, 1);
+    if ((is_named || own->needs_bound) && range.min <= largest)
+        range.max = int_min(range.max, largest);
+    own->range = declaration_of_range(range.min, range.max, 1);
+}
+
+static void choose_ranges(chooser *c, int64_t largest)
+{
+    sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
+    const sym *about = left_by_dim(c, false);
+    sym_symbol_vec linked = {0};
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        choice *own = &c->choices[id];
+        sym size = c->dims->dims.items[id].symbol;
+        sym filled = sym_ge(size, sym_const(1));
+        if (!own->is_open)
+            continue;
+        if (!about[id].expr)
+            choose_range(own, SIZE_RANGE, false, largest);
+        else if (simplest_only_dim(about[id]))
+            choose_range(own, simplest_range(sym_and(about[id], filled), size), true, largest);
+        else
+            VEC_PUSH(scratch(), &linked, sym_as_symbol(size));
+    }
+    const sym_range *ranges = simplest_ranges(valid, &linked);
+    for (int i = 0; i < linked.count; i++)
+        choose_range(&c->choices[linked.items[i]->id], ranges[i], true, largest);
+    drop_implied(c);
+}
+
+/* With `alone`, by the conditions on one dim. Otherwise by all, through the first point. */
+static bool choose_steps(chooser *c, bool alone)
+{
+    int64_t *point = space_example(c->dims);
+    sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
+    if (!alone && points_first(c->dims, valid, &point) != SYM_POSSIBLE)
+        return false;
+    const sym *by_dim = left_by_dim(c, alone);
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        const sym_symbol *size = sym_as_symbol(c->dims->dims.items[id].symbol);
+        declaration *range = &c->choices[id].range;
+        sym about = by_dim[id];
+        c->choices[id].needs_proof |= about.expr && !alone;
+        if (about.expr &&
+            !simplest_progression(sym_and(about, declaration_condition(range, size->self)), size,
+                                  (sym_range){range->min, range->max}, point, range))
+            return false;
+    }
+    /* What the solver cannot see of a step, a trace under it can, since it folds divisions. */
+    int kept = 0;
+    for (int i = 0; alone && i < c->left.count; i++) {
+        if (!simplest_only_dim(c->left.items[i]))
+            c->left.items[kept++] = c->left.items[i];
+    }
+    c->left.count = kept;
+    drop_implied(c);
+    return true;
+}
+
+static bool choose_assumptions(chooser *c)
+{
+    if (c->left.count == 0)
+        return true;
+    sym rest = simplest_form(c->dims, ranges_chosen(c), sym_all(c->left.items, c->left.count));
+    sym_conjuncts(scratch(), rest, &c->assumed);
+    bool is_readable = c->assumed.count <= MOST_ASSUMPTIONS && !sym_is(rest, 0);
+    for (int i = 0; i < c->assumed.count; i++)
+        is_readable = is_readable && sym_weight(c->assumed.items[i]) <= HEAVIEST_ASSUMPTION;
+    c->assumed.count = is_readable ? c->assumed.count : 0;
+    return is_readable;
+}
+
+/* The chosen ranges of these dims. */
+static sym ranges_of(const chooser *c, const sym_symbol_vec *sizes)
+{
+    sym_vec all = {0};
+    for (int i = 0; i < sizes->count; i++) {
+        const choice *own = &c->choices[sizes->items[i]->id];
+        if (own->is_open)
+            VEC_PUSH(scratch(), &all, declaration_condition(&own->range, sizes->items[i]->self));
+    }
+    return sym_all(all.items, all.count);
+}
+
+/* The dims that the condition ties to others. */
+static sym_symbol_vec tied_dims(sym condition)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), condition, &parts);
+    for (int i = 0; i < parts.count; i++)
+        parts.items[i] = simplest_only_dim(parts.items[i]) ? sym_const(1) : parts.items[i];
+    sym_symbol_vec tied = {0};
+    sym_collect(scratch(), sym_all(parts.items, parts.count), &tied);
+    return tied;
+}
+
+/* The ranges were found for inputs that are not empty. An empty cache, say, works too. */
+static void admit_empty_inputs(chooser *c, sym valid)
+{
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_map(valid, derived_value, c), &parts);
+    c->left = parts;
+    const sym *about = left_by_dim(c, false);
+    sym known = sym_and(sym_map(space_domain(c->dims), derived_value, c),
+                        sym_all(c->assumed.items, c->assumed.count));
+    sym_symbol_vec tied = tied_dims(known);
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        declaration *range = &c->choices[id].range;
+        sym size = c->dims->dims.items[id].symbol;
+        if (!c->choices[id].is_open || range->min != 1 || range->step != 1)
+            continue;
+        range->min = 0;
+        sym_vec needs = {0};
+        sym_conjuncts(scratch(), about[id], &needs);
+        for (int i = 0; i < needs.count && range->min == 0; i++) {
+            sym_symbol_vec linked = {
+                ARENA_COPY(scratch(), const sym_symbol *, tied.items, tied.count), tied.count,
+                tied.count};
+            sym_collect(scratch(), needs.items[i], &linked);
+            sym empty = sym_and(ranges_of(c, &linked), sym_eq(size, sym_const(0)));
+            range->min = !sym_entails(known, sym_implies(empty, needs.items[i]));
+        }
+    }
+}
+
+/* Beside an empty input the other dims of an assumption have more room: with no past, a prompt may
+ * fill the whole table. */
+static void refit_ranges(chooser *c)
+{
+    sym assumed = sym_all(c->assumed.items, c->assumed.count);
+    sym valid = sym_all(c->left.items, c->left.count);
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), assumed, &named);
+    for (int i = 0; i < named.count; i++) {
+        choice *own = &c->choices[named.items[i]->id];
+        declaration before = own->range;
+        if (!own->is_open || before.step != 1)
+            continue;
+        own->range = declaration_of_range(int_min(before.min, 1), DG_UNBOUNDED, 1);
+        if (own->needs_bound || !sym_entails(sym_and(ranges_chosen(c), assumed), valid))
+            own->range = before;
+    }
+    for (int i = 0; i < named.count; i++) {
+        choice *own = &c->choices[named.items[i]->id];
+        if (!own->is_open || own->range.step != 1)
+            continue;
+        sym_range range = simplest_range(sym_and(ranges_chosen(c), assumed), named.items[i]->self);
+        own->range = declaration_of_range(int_max(range.min, own->range.min),
+                                          int_min(range.max, own->range.max), 1);
+    }
+}
+
+/* A dim that others derive from keeps a range, as only then are they strict. */
+static bool write_declarations(const chooser *c, declarations *list)
+{
+    sym_symbol_vec bases = {0};
+    for (int id = 0; id < c->dims->dims.count; id++)
+        sym_collect(scratch(), c->choices[id].equals, &bases);
+    int base = 0;
+    bool adds = c->assumed.count > 0;
+    for (int id = 0; id < c->dims->dims.count; id++) {
+        const choice *own = &c->choices[id];
+        bool is_base = base < bases.count && bases.items[base]->id == id;
+        base += is_base;
+        declaration made = own->range;
+        if (own->is_derived)
+            made = own->equals.expr
+                       ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
+                       : declaration_of_range(own->equals.value, own->equals.value, 1);
+        else if (!own->is_open || (made.min == 0 && made.max == DG_UNBOUNDED && !is_base &&
+                                   !own->needs_bound && !own->needs_proof))
+            continue;
+        if (made.kind == DECLARED_RANGE && made.min == made.max)
+            made = (declaration){.kind = DECLARED_SET,
+                                 .min = made.min,
+                                 .max = made.max,
+                                 .step = 1,
+                                 .sizes = ARENA_COPY(scratch(), int64_t, &made.min, 1),
+                                 .size_count = 1};
+        made.name = c->dims->dims.items[id].name;
+        declaration *earlier = declarations_find(list, made.name);
+        if (earlier)
+            *earlier = made;
+        else
+            VEC_PUSH(scratch(), &list->dims, made);
+        adds = true;
+    }
+    for (int i = 0; i < c->assumed.count; i++)
+        VEC_PUSH(scratch(), &list->assumptions, sym_text(c->assumed.items[i]));
+    return adds;
+}
+
+static void open_dims(chooser *c, const sym_symbol_vec *symbols, bool needs_bound)
+{
+    for (int i = 0; i < symbols->count; i++) {
+        choice *own = &c->choices[symbols->items[i]->id];
+        own->is_open = suggestion_may_bound(c->dims, &c->dims->dims.items[symbols->items[i]->id]);
+        own->needs_bound |= needs_bound;
+        own->range = declaration_of_range(1, DG_UNBOUNDED, 1);
+    }
+}
+
+static chooser start(const survey *subject, sym valid)
+{
+    chooser c = {subject->space,
+                 .choices = ARENA_ARRAY(scratch(), choice, subject->space->dims.count)};
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), valid, &named);
+    open_dims(&c, &named, false);
+    for (int i = 0; i < subject->paths.count; i++) {
+        const risk_vec *risks = &subject->paths.items[i]->risks->list;
+        for (int k = 0; k < risks->count; k++) {
+            if (!risks->items[k].is_undecided)
+                continue;
+            sym_symbol_vec own = risk_dims(c.dims, &risks->items[k].sources.dims, false);
+            open_dims(&c, &own, true);
+        }
+    }
+    sym_conjuncts(scratch(), points_simplified_if_filled(c.dims, valid), &c.left);
+    return c;
+}
+
+static bool choose_all(chooser *c, int64_t largest, bool takes_alternatives)
+{
+    choose_derived_dims(c, false);
+    choose_derived_dims(c, takes_alternatives);
+    if (sym_solve(sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count)), NULL) ==
+        SYM_NEVER)
+        return false;
+    choose_ranges(c, largest);
+    return choose_steps(c, true) && (choose_assumptions(c) || choose_steps(c, false));
+}
+
+bool suggestion_for(const survey *subject, int64_t largest, suggestion *out)
+{
+    sym valid = working_sizes(subject);
+    chooser c = start(subject, valid);
+    if (!choose_all(&c, largest, true)) {
+        c = start(subject, valid);
+        if (!choose_all(&c, largest, false))
+            return false;
+    }
+    space *dims = subject->space;
+    sym filled = sym_and(space_domain(dims), points_filled(dims, valid));
+    sym_vec guards = conditions_of(dims, subject->paths.items[0], true, false);
+    sym_vec others = conditions_of(dims, subject->paths.items[0], false, true);
+    *out = (suggestion){.declarations = declarations_copy(scratch(), &dims->declarations)};
+    out->needs_cover = !dims->declarations.cover &&
+                       !sym_entails(sym_and(filled, sym_all(others.items, others.count)),
+                                    sym_all(guards.items, guards.count));
+    out->is_complete = !out->needs_cover && sym_entails(sym_and(filled, valid), all_chosen(&c));
+    for (int i = 0; i < subject->paths.count; i++)
+        out->is_complete = out->is_complete && limits_are_tight(subject->paths.items[i]);
+    admit_empty_inputs(&c, valid);
+    refit_ranges(&c);
+    out->adds = write_declarations(&c, &out->declarations);
+    return true;
+}

@@ -1,0 +1,185 @@
+#include "guards/survey/survey.h"
+
+#include "base/error.h"
+#include "guards/survey/frontier.h"
+
+/* Beyond the whole paths, each way to fail takes a trace. */
+#define MOST_REFUSALS 64
+
+bool survey_follows(const survey *subject, const guard *event)
+{
+    const space *dims = subject->space;
+    if (event->kind != SYM_GUARD)
+        return false;
+    if (dims->declarations.cover && !subject->is_released)
+        return space_count_dims(dims, event->condition, DIM_ELEMENT) == 0;
+    return space_is_strict(dims, event->condition);
+}
+
+/* Dims that are not strict stay as in the example if they can. Failing that they avoid 0 and 1,
+ * which is where models take their rare branches. */
+static sym preference(const space *dims, int choice)
+{
+    sym wanted = sym_const(1);
+    for (int i = 0; choice < 3 && i < dims->dims.count; i++) {
+        const dim *each = &dims->dims.items[i];
+        if (each->mode == DIM_STRICT || each->mode == DIM_STATIC)
+            continue;
+        wanted = sym_and(wanted, choice == 0 ? sym_eq(each->symbol, sym_const(each->example))
+                                             : sym_ge(each->symbol, sym_const(3 - choice)));
+    }
+    return wanted;
+}
+
+static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
+{
+    sym_answer answer = space_first(dims, among, point);
+    for (int choice = 0; answer == SYM_POSSIBLE && choice < 3; choice++) {
+        int64_t *nicer = NULL;
+        sym wanted = preference(dims, choice);
+        if (condition_holds(wanted, *point) && choice == 0)
+            break;
+        if (space_first(dims, sym_and(among, wanted), &nicer) == SYM_POSSIBLE) {
+            *point = nicer;
+            break;
+        }
+    }
+    return answer;
+}
+
+static sym_answer pick_example(const survey *subject, frontier *remaining)
+{
+    int64_t *point = NULL;
+    sym_answer answer = frontier_next(remaining, &point);
+    if (answer == SYM_POSSIBLE)
+        space_set_example(subject->space, point, subject->space->dims.count);
+    return answer;
+}
+
+static path *trace_example(const survey *subject)
+{
+    path *found = subject->trace(false, subject->context);
+    /* Where the bounds make a requirement false throughout, it leaves no condition to show. */
+    if (found->error && !found->failed_last && subject->space->declared.count > 0) {
+        path *bare = subject->trace(true, subject->context);
+        found = bare->failed_last ? bare : found;
+    }
+    if (found->error && !found->failed_last) {
+        guard never = {SYM_REQUIREMENT, sym_const(0), .where = found->error->where,
+                       .why = found->error->message};
+        VEC_PUSH(scratch(), &found->events, never);
+    }
+    for (int i = 0; i < subject->space->dims.count; i++)
+        VEC_PUSH(scratch(), &found->example, subject->space->dims.items[i].example);
+    return found;
+}
+
+/* Splits `b == 0 or s <= 512` into its strict part, which it returns, and an excuse that only an
+ * empty input has. A model is not valid for s > 512 because its undeclared batch might be 0. */
+static sym without_empty_case(const space *dims, sym condition, sym *excuse)
+{
+    const sym_atom *atom = sym_as_atom(condition);
+    if (atom && atom->kind == SYM_OR) {
+        sym first = without_empty_case(dims, atom->a, excuse);
+        return sym_or(first, without_empty_case(dims, atom->b, excuse));
+    }
+    if (!atom || atom->kind != SYM_EQ || !sym_as_symbol(atom->a) ||
+        space_is_strict(dims, condition))
+        return condition;
+    *excuse = sym_or(*excuse, condition);
+    return sym_const(0);
+}
+
+/* Returns whether the path's last event is a hazard. */
+static bool account_for(survey *subject, const path *traced, frontier *remaining)
+{
+    sym reached = sym_const(1);
+    sym strict_guards = sym_const(1);
+    sym_vec elsewhere = {0};     /* Sizes that part from the path at a guard that is followed. */
+    sym branches = sym_const(1); /* The events so far that are not requirements. */
+    sym_vec met = {
+        0}; /* Without earlier requirements as premises, which would link all their dims. */
+    bool any_strict = false; /* What is plainly false may be so only under the earlier events. */
+    bool is_hazard = false;
+    for (int i = 0; i < traced->events.count; i++) {
+        const guard *event = &traced->events.items[i];
+        guard core = *event;
+        sym excuse = sym_const(0);
+        if (event->kind == SYM_REQUIREMENT)
+            core.condition = without_empty_case(subject->space, event->condition, &excuse);
+        bool is_strict =
+            event->condition.expr ? space_is_strict(subject->space, core.condition) : any_strict;
+        any_strict = any_strict || is_strict;
+        is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
+        if (is_hazard)
+            VEC_PUSH(scratch(), &subject->hazards,
+                     (hazard){core, sym_and(reached, sym_not(excuse)), strict_guards});
+        if (event->kind == SYM_REQUIREMENT)
+            VEC_PUSH(scratch(), &met, sym_implies(branches, event->condition));
+        else
+            branches = sym_and(branches, event->condition);
+        if (survey_follows(subject, event))
+            VEC_PUSH(scratch(), &elsewhere, sym_and(reached, sym_not(event->condition)));
+        if (is_strict && event->kind == SYM_GUARD)
+            strict_guards = sym_and(strict_guards, event->condition);
+        reached = sym_and(reached, event->condition);
+    }
+    if (traced->error) {
+        elsewhere = (sym_vec){0};
+        VEC_PUSH(scratch(), &elsewhere, sym_all(met.items, met.count));
+    }
+    frontier_keep(remaining, &elsewhere);
+    return is_hazard;
+}
+
+dg_error survey_refusal(const survey *subject, const path *refused)
+{
+    const guard *last = &refused->events.items[refused->events.count - 1];
+    dg_error error = *refused->error;
+    if (refused->failed_last) {
+        error.message =
+            arena_format(scratch(), "%s: %s is false at %s", last->why, guard_text(last),
+                         sym_values_text(last->condition, refused->example.items));
+        int64_t *point = space_example(subject->space);
+        for (int i = 0; i < refused->example.count; i++)
+            point[i] = refused->example.items[i];
+        space_describe_point(subject->space, last->condition, point, &error);
+    }
+    return error;
+}
+
+_Noreturn static void raise_refusal(const survey *subject, const path *refused)
+{
+    dg_error error = survey_refusal(subject, refused);
+    raise_described(&error);
+}
+
+static survey_end trace_until_done(survey *subject)
+{
+    frontier *remaining = frontier_new(subject->space, pick_sizes);
+    for (int traces = 0;; traces++) {
+        bool is_call = traces == 0 && subject->has_example;
+        sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject, remaining);
+        if (answer != SYM_POSSIBLE)
+            return answer == SYM_NEVER ? SURVEY_WHOLE : SURVEY_UNDECIDED;
+        if (traces - subject->paths.count > MOST_REFUSALS)
+            return SURVEY_UNDECIDED;
+        path *traced = trace_example(subject);
+        bool ends_in_hazard = account_for(subject, traced, remaining);
+        if (traced->error && is_call && !ends_in_hazard)
+            raise_refusal(subject, traced);
+        if (traced->error)
+            subject->refused = traced;
+        else
+            VEC_PUSH(scratch(), &subject->paths, traced);
+        if (subject->paths.count > subject->most_paths)
+            return SURVEY_TOO_MANY_PATHS;
+    }
+}
+
+void survey_run(survey *subject)
+{
+    subject->end = trace_until_done(subject);
+    if (subject->paths.count == 0 && subject->hazards.count == 0 && subject->refused)
+        raise_refusal(subject, subject->refused);
+}

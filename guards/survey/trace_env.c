@@ -1,0 +1,77 @@
+#include "guards/survey/trace_env.h"
+
+#include "base/error.h"
+
+#define LONGEST_CHEAP_LIST 32
+
+sym trace_env_symbol(sym_env *env, const dim *subject)
+{
+    const sym_symbol *known = sym_find_symbol(env, subject->name);
+    if (known)
+        return known->self;
+    return sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
+}
+
+static sym same_named(const sym_symbol *symbol, void *env)
+{
+    return sym_find_symbol(env, symbol->name)->self;
+}
+
+sym trace_env_import(sym_env *env, sym condition)
+{
+    return sym_map(condition, same_named, env);
+}
+
+static void assume_all(sym_env *env, const guard_vec *facts)
+{
+    for (int i = 0; i < facts->count; i++)
+        sym_assume(trace_env_import(env, facts->items[i].condition));
+}
+
+static void assume_declarations(sym_env *env, const space *dims, bool skips_long_lists)
+{
+    map skipped = {0};
+    for (int i = 0; i < dims->declarations.dims.count; i++) {
+        const declaration *set = &dims->declarations.dims.items[i];
+        const sym_symbol *symbol = sym_find_symbol(env, set->name);
+        /* 8, 16 and 32 are multiples of 8, which kernels can use. */
+        if (symbol && set->kind == DECLARED_SET) {
+            declaration steps = declaration_of_range(set->min, set->max, declaration_step(set));
+            sym_assume(declaration_condition(&steps, symbol->self));
+            if (skips_long_lists && set->size_count > LONGEST_CHEAP_LIST)
+                map_add_string(scratch(), &skipped, set->name);
+        }
+    }
+    for (int i = 0; i < dims->declared.count; i++) {
+        const guard *each = &dims->declared.items[i];
+        if (!each->dim || !map_get_string(&skipped, each->dim))
+            sym_assume(trace_env_import(env, each->condition));
+    }
+}
+
+sym_env *trace_env_new(arena *owner, const trace_task *task)
+{
+    const space *dims = task->inputs->space;
+    sym_env *env = sym_env_new(owner);
+    for (int id = 0; id < dims->dims.count; id++)
+        trace_env_symbol(env, &dims->dims.items[id]);
+    assume_all(env, &dims->pinned);
+    if (!task->is_bare)
+        assume_declarations(env, dims, task->skips_long_lists);
+    return env;
+}
+
+guard_vec trace_env_events(space *dims, const sym_env *env)
+{
+    guard_vec imported = {0};
+    const sym_event_vec *events = sym_events(env);
+    for (int i = 0; i < events->count; i++) {
+        const sym_event *event = &events->items[i];
+        if (event->kind != SYM_ASSERTION)
+            VEC_PUSH(dims->arena, &imported,
+                     (guard){event->kind, space_import(dims, event->condition),
+                             arena_strdup(dims->arena, event->where),
+                             .why = arena_strdup(dims->arena, event->why)});
+    }
+    return imported;
+}

@@ -1,0 +1,26 @@
+#include "guards/survey/tracing.h"
+
+#include "base/clock.h"
+
+/* Each trace would build a list of sizes anew, so a long one with a path for each size would cost
+ * its square. After this many paths, a trace is told only the range and step of such a list. It may
+ * then record a condition that the list implies, which the survey and the minimal guards settle. */
+#define MOST_PATHS_WITH_LISTS 32
+
+path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
+{
+    double start = clock_seconds();
+    trace_task task = job->task;
+    task.replayed = replayed;
+    task.is_bare = bare;
+    task.skips_long_lists = job->whole_count > MOST_PATHS_WITH_LISTS;
+    path *found = job->model.trace(&task, job->model.context);
+    job->whole_count += !bare && !found->error;
+    job->seconds += clock_seconds() - start;
+    return found;
+}
+
+path *tracing_run(bool bare, void *context)
+{
+    return tracing_replay(context, bare, NULL);
+}

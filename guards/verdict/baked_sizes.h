@@ -1,0 +1,13 @@
+/* An exporter that traces `len(x)` bakes the example's size into the graph. The file then promises
+ * an output axis that follows a dim, and gives a constant. */
+#ifndef DIMGUARD_GUARDS_VERDICT_BAKED_SIZES_H
+#define DIMGUARD_GUARDS_VERDICT_BAKED_SIZES_H
+
+#include <dimguard/tensor.h>
+
+#include "guards/verdict/verdict.h"
+
+/* `outputs` are as the file describes them. The error's kind is DG_OK if no axis is baked. */
+verdict verdict_on_outputs(const survey *subject, const dg_tensor_info *const *outputs, int count);
+
+#endif

@@ -1,0 +1,100 @@
+/* Once a failure is known, only earlier sizes matter. They agree with it on every leading dim that
+ * is already as small as the declarations allow, which is enough to prove most other requirements
+ * there. So the requirements on the last dims go first, and few others need a search. */
+#include "guards/verdict/hazards.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "guards/space/points.h"
+
+typedef struct candidate {
+    const hazard *hazard;
+    int last_dim; /* Of the strict ones that its requirement names, or -1. */
+} candidate;
+
+static int last_strict_dim(const space *dims, sym condition)
+{
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), condition, &named);
+    for (int i = named.count - 1; i >= 0; i--) {
+        if (dims->dims.items[named.items[i]->id].mode == DIM_STRICT)
+            return named.items[i]->id;
+    }
+    return -1;
+}
+
+static int by_last_dim(const void *left, const void *right)
+{
+    const candidate *a = left;
+    const candidate *b = right;
+    return a->last_dim != b->last_dim ? b->last_dim - a->last_dim : (int)(a->hazard - b->hazard);
+}
+
+static const candidate *in_order_of_trial(const survey *subject)
+{
+    candidate *all = ARENA_ARRAY(scratch(), candidate, subject->hazards.count);
+    for (int i = 0; i < subject->hazards.count; i++) {
+        const hazard *each = &subject->hazards.items[i];
+        all[i] = (candidate){each, last_strict_dim(subject->space, each->requirement.condition)};
+    }
+    if (subject->hazards.count > 1)
+        qsort(all, (size_t)subject->hazards.count, sizeof *all, by_last_dim);
+    return all;
+}
+
+/* Holds at least at the sizes of the domain that come before the point. */
+static sym sizes_before(const space *dims, sym domain, const int64_t *point)
+{
+    int64_t *least = NULL;
+    bool is_leading = space_first(dims, domain, &least) == SYM_POSSIBLE;
+    sym_vec all = {0};
+    sym_vec lower = {0};
+    VEC_PUSH(scratch(), &all, domain);
+    for (int id = 0; id < dims->dims.count; id++) {
+        if (dims->dims.items[id].mode != DIM_STRICT)
+            continue;
+        sym size = dims->dims.items[id].symbol;
+        if (lower.count == 0)
+            VEC_PUSH(scratch(), &all, sym_le(size, sym_const(point[id])));
+        is_leading = is_leading && point[id] == least[id];
+        if (!is_leading)
+            VEC_PUSH(scratch(), &lower, sym_lt(size, sym_const(point[id])));
+    }
+    return sym_and(sym_all(all.items, all.count), sym_any(lower.items, lower.count));
+}
+
+hazard_outcome hazards_first_failure(const survey *subject)
+{
+    const space *dims = subject->space;
+    sym domain = space_domain(dims);
+    const candidate *order = in_order_of_trial(subject);
+    const hazard *failed = NULL;
+    const hazard *undecided = NULL;
+    int64_t *first = NULL;
+    sym earlier = domain;
+    map seen = {0}; /* Paths repeat the hazards that come before they part. */
+    for (int i = 0; i < subject->hazards.count; i++) {
+        const hazard *each = order[i].hazard;
+        sym required = each->requirement.condition;
+        if (!map_add(scratch(), &seen, (sym[]){each->reached, required}, 2 * sizeof(sym)) ||
+            (failed && (failed < each || condition_holds(required, first)) &&
+             sym_entails(earlier, required)))
+            continue;
+        int64_t *point = NULL;
+        sym fails = sym_and(each->reached, sym_not(required));
+        sym_answer answer = space_first(dims, sym_and(domain, fails), &point);
+        if (answer == SYM_UNKNOWN && (!undecided || each < undecided))
+            undecided = each;
+        if (answer != SYM_POSSIBLE ||
+            (failed && (points_precede(dims, first, point) ||
+                        (failed < each && !points_precede(dims, point, first)))))
+            continue;
+        failed = each;
+        first = point;
+        earlier = sizes_before(dims, domain, first);
+    }
+    return (hazard_outcome){failed ? &failed->requirement : NULL, first,
+                            undecided ? &undecided->requirement : NULL};
+}

@@ -1,0 +1,300 @@
+#include "guards/verdict/verdict.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "guards/risks/limits.h"
+#include "guards/space/points.h"
+#include "guards/verdict/hazards.h"
+
+static dg_error error_at(const survey *subject, dg_status kind, const guard *cause,
+                         const int64_t *point, const char *message)
+{
+    dg_error error = {.kind = kind, .message = message, .where = cause->where};
+    if (point)
+        space_describe_point(subject->space, cause->condition, point, &error);
+    return error;
+}
+
+static dg_error unproven(const survey *subject, const guard *cause)
+{
+    return error_at(subject, DG_ERROR_UNPROVEN, cause, NULL,
+                    arena_format(scratch(),
+                                 "%s: the solver can neither prove that %s at every declared size "
+                                 "nor find a size where it fails",
+                                 cause->why, guard_text(cause)));
+}
+
+/* The limits of the path on which data fails first, or NULL. */
+static const path_limits *first_failing_data(const survey *subject)
+{
+    const path_limits *first = NULL;
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path_limits *each = subject->paths.items[i]->limits;
+        if (each && each->failing &&
+            (!first || points_precede(subject->space, each->failing, first->failing)))
+            first = each;
+    }
+    return first;
+}
+
+static dg_error judge_requirements(const survey *subject)
+{
+    hazard_outcome found = hazards_first_failure(subject);
+    const guard *failed = found.failed;
+    const int64_t *first = found.point;
+    const path_limits *data = first_failing_data(subject);
+    if (data && (!first || points_precede(subject->space, data->failing, first)))
+        return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, &data->failed, data->failing,
+                        data->failed.why);
+    if (!failed)
+        return found.undecided ? unproven(subject, found.undecided) : (dg_error){0};
+    const char *message = failed->why;
+    if (failed->condition.expr)
+        message = arena_format(scratch(), "%s: %s is false at %s", failed->why, guard_text(failed),
+                               sym_values_text(failed->condition, first));
+    return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, failed, first, message);
+}
+
+static const path *path_of(const survey *subject, const int64_t *point)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        if (!guards_first_failed(&subject->paths.items[i]->events, point))
+            return subject->paths.items[i];
+    }
+    return subject->paths.items[0];
+}
+
+static sym followed_guards(const survey *subject, const path *taken)
+{
+    sym all = sym_const(1);
+    for (int i = 0; i < taken->events.count; i++) {
+        if (survey_follows(subject, &taken->events.items[i]))
+            all = sym_and(all, taken->events.items[i].condition);
+    }
+    return all;
+}
+
+static const guard *first_followed(const survey *subject, const path *taken, const int64_t *against)
+{
+    for (int i = 0; i < taken->events.count; i++) {
+        const guard *event = &taken->events.items[i];
+        if (survey_follows(subject, event) &&
+            !(against && condition_holds(event->condition, against)))
+            return event;
+    }
+    return NULL;
+}
+
+static bool is_only_point(const survey *subject, sym subspace, sym about, const int64_t *point)
+{
+    sym same = sym_const(1);
+    for (int i = 0; i < subject->space->dims.count; i++) {
+        sym symbol = subject->space->dims.items[i].symbol;
+        if (sym_uses(about, sym_as_symbol(symbol)))
+            same = sym_and(same, sym_eq(symbol, sym_const(point[i])));
+    }
+    return sym_entails(subspace, same);
+}
+
+/* The counterexample is the first size that parts from the first size's path; or the first size
+ * itself, where it alone takes its path and the other does not. */
+static dg_error judge_branches(const survey *subject)
+{
+    sym domain = space_domain(subject->space);
+    int64_t *points[2] = {NULL, NULL};
+    space_first(subject->space, domain, &points[0]);
+    const path *usual = path_of(subject, points[0]);
+    sym stays = followed_guards(subject, usual);
+    const guard *branch = first_followed(subject, usual, NULL);
+    ENSURE(branch);
+    if (space_first(subject->space, sym_and(domain, stays), &points[0]) != SYM_POSSIBLE ||
+        space_first(subject->space, sym_and(domain, sym_not(stays)), &points[1]) != SYM_POSSIBLE)
+        return unproven(subject, branch);
+    branch = first_followed(subject, usual, points[1]);
+    sym condition = branch->condition;
+    bool first_is_odd =
+        is_only_point(subject, sym_and(domain, stays), condition, points[0]) &&
+        !is_only_point(subject,
+                       sym_and(domain, followed_guards(subject, path_of(subject, points[1]))),
+                       condition, points[1]);
+    const int64_t *odd = points[!first_is_odd];
+    const char *sides = arena_format(scratch(), "%s: %s holds at %s but not at %s", branch->why,
+                                     sym_text(first_is_odd ? condition : sym_not(condition)),
+                                     sym_values_text(condition, odd),
+                                     sym_values_text(condition, points[first_is_odd]));
+    if (!subject->space->declarations.cover)
+        return error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, branch, odd,
+                        arena_format(scratch(), "one variant cannot serve the bounds; %s", sides));
+    return error_at(subject, DG_ERROR_VARIANT_LIMIT, branch, odd,
+                    arena_format(scratch(), "covering the bounds takes more than %d variant%s; %s",
+                                 subject->most_paths, subject->most_paths == 1 ? "" : "s", sides));
+}
+
+const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject)
+{
+    int id = sym_as_symbol(subject->symbol)->id;
+    sym fixed = sym_eq(subject->symbol, sym_const(taken->example.items[id]));
+    sym known = space_domain(dims);
+    if (taken->events.count == 0 || sym_entails(known, fixed) ||
+        !sym_entails(sym_and(known, guards_all(&taken->events)), fixed))
+        return NULL;
+    /* An event on other dims, such as that none is empty, may complete the proof but is no cause.
+     */
+    for (int i = 0; i < taken->events.count; i++) {
+        if (!sym_uses(taken->events.items[i].condition, sym_as_symbol(subject->symbol)))
+            known = sym_and(known, taken->events.items[i].condition);
+    }
+    for (int i = 0;; i++) {
+        known = sym_and(known, taken->events.items[i].condition);
+        if (i + 1 == taken->events.count || sym_entails(known, fixed))
+            return &taken->events.items[i];
+    }
+}
+
+/* The event on the first path, if every path leaves the dim one and the same size. */
+static const guard *event_that_always_fixes(const survey *subject, int id)
+{
+    const guard *cause = NULL;
+    for (int i = subject->paths.count - 1; i >= 0; i--) {
+        const path *each = subject->paths.items[i];
+        cause = event_that_fixes(subject->space, each, &subject->space->dims.items[id]);
+        if (!cause || each->example.items[id] != subject->paths.items[0]->example.items[id])
+            return NULL;
+    }
+    return cause;
+}
+
+/* Beyond a requirement, the first size that fails it. Beyond a guard sizes may well run, and the
+ * odd one is the path's own. NULL if there is none. */
+static const int64_t *size_against_constant(const survey *subject, const guard *cause,
+                                            const dim *constant)
+{
+    const space *dims = subject->space;
+    const path *taken = subject->paths.items[0];
+    sym wanted = cause->kind == SYM_GUARD
+                     ? guards_all(&taken->events)
+                     : sym_and(sym_not(cause->condition), sym_ge(constant->symbol, sym_const(1)));
+    int64_t *point = NULL;
+    return space_first(dims, sym_and(space_domain(dims), wanted), &point) == SYM_POSSIBLE ? point
+                                                                                          : NULL;
+}
+
+static verdict judge_relaxed_dims(const survey *subject)
+{
+    for (int id = 0; id < subject->space->dims.count; id++) {
+        const dim *each = &subject->space->dims.items[id];
+        const guard *cause =
+            each->mode == DIM_RELAXED ? event_that_always_fixes(subject, id) : NULL;
+        if (!cause)
+            continue;
+        const char *message = arena_format(
+            scratch(),
+            "the dim '%s' is declared dynamic, but %s makes it the constant %" PRId64 " (%s)",
+            each->name, guard_text(cause), subject->paths.items[0]->example.items[id], cause->why);
+        const int64_t *point = size_against_constant(subject, cause, each);
+        return (verdict){error_at(subject, DG_ERROR_CONSTRAINT_VIOLATION, cause, point, message),
+                         each, subject->paths.items[0]->example.items[id]};
+    }
+    return (verdict){0};
+}
+
+static dg_error judge_doubts(const survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *each = subject->paths.items[i];
+        const guard *branch = first_followed(subject, each, NULL);
+        if (subject->end == SURVEY_UNDECIDED && branch)
+            return unproven(subject, branch);
+    }
+    if (subject->end == SURVEY_WHOLE && subject->paths.count == 0 && subject->refused)
+        return survey_refusal(subject, subject->refused);
+    if (subject->end == SURVEY_UNDECIDED || subject->paths.count == 0)
+        return (dg_error){DG_ERROR_UNPROVEN,
+                          .message = "the solver cannot find a size that the declarations "
+                                     "allow and the model accepts"};
+    return (dg_error){0};
+}
+
+verdict verdict_of(const survey *subject)
+{
+    dg_error error = judge_requirements(subject);
+    bool splits = subject->space->declarations.cover ? subject->end == SURVEY_TOO_MANY_PATHS
+                                                     : subject->paths.count > 1;
+    if (error.kind == DG_OK && splits)
+        error = judge_branches(subject);
+    if (error.kind == DG_OK)
+        error = judge_doubts(subject);
+    return error.kind == DG_OK ? judge_relaxed_dims(subject) : (verdict){.error = error};
+}
+
+static verdict undecided(const char *where, const char *what)
+{
+    const char *message = arena_format(scratch(), "%s; calls still run, and each is checked", what);
+    return (verdict){.error = {DG_ERROR_UNPROVEN, message, .where = where}};
+}
+
+static verdict judge_callers_part(const survey *subject, const path *taken)
+{
+    int64_t *point = NULL;
+    sym subspace = sym_and(taken->risks->subspace, guards_all(&taken->limits->limits));
+    const risk *hard = risk_never_passed(taken->risks, subspace, &point);
+    if (!hard)
+        return (verdict){0};
+    verdict found =
+        undecided(hard->assertion.where,
+                  arena_format(scratch(), "%s: all the data that was tried fails at these sizes",
+                               hard->assertion.why));
+    space_describe_point(subject->space, sym_const(1), point, &found.error);
+    return found;
+}
+
+verdict verdict_on_doubts(const survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path *taken = subject->paths.items[i];
+        const guard *doubted = &taken->limits->doubted;
+        if (doubted->why)
+            return undecided(doubted->where,
+                             arena_format(scratch(),
+                                          "%s: this is proven only where %s, though no data was "
+                                          "found that fails elsewhere",
+                                          doubted->why, guard_text(doubted)));
+        for (int k = 0; k < taken->risks->list.count; k++) {
+            const risk *each = &taken->risks->list.items[k];
+            const assertion_sources *sources = &each->sources;
+            if (each->is_undecided &&
+                risk_dims(subject->space, sources->has_data ? &sources->scaling : &sources->dims,
+                          true)
+                        .count > 0)
+                return undecided(each->assertion.where,
+                                 arena_format(scratch(),
+                                              "%s: this depends on the dims by steps that no proof "
+                                              "follows over these bounds",
+                                              each->assertion.why));
+        }
+        verdict found = judge_callers_part(subject, taken);
+        if (found.error.kind != DG_OK)
+            return found;
+    }
+    return (verdict){0};
+}
+
+dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point)
+{
+    bool fits = sym_evaluate(failed->condition, point, &(int64_t){0});
+    dg_error error = {
+        .kind = DG_ERROR_CONSTRAINT_VIOLATION,
+        .message =
+            arena_format(scratch(), "the call has %s, which %s what is %s",
+                         sym_values_text(failed->condition, point),
+                         fits ? "is outside" : "overflows 64 bits in computing", failed->why),
+        .where = failed->where,
+    };
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), failed->condition, &symbols);
+    if (!error.where && symbols.count > 0)
+        error.where = dims->dims.items[symbols.items[0]->id].where;
+    space_describe_point(dims, failed->condition, point, &error);
+    return error;
+}

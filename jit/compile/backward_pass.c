@@ -1,0 +1,344 @@
+#include "jit/compile/backward_pass.h"
+
+#include <inttypes.h>
+
+#include <dimguard/custom.h>
+#include <dimguard/ops.h>
+
+#include "base/error.h"
+#include "frontend/autograd/backward.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
+#include "ir/calls.h"
+#include "runtime/device.h"
+
+/* Forms from this one on share the last bit of a mask. */
+#define LAST_BIT 62
+
+/* The backward function takes copies of the call's tensors by form, then of each captured storage
+ * that the call wrote, then the seeds, then a mask of the forms that have changed since. It gives a
+ * gradient for each of `sources`. A bool number stands for a seed or gradient that there is not. */
+typedef struct backward_pass {
+    arena *owner;
+    dg_model *forward;
+    dg_function *function;
+    modes mode;
+    const dg_op *unrepeatable; /* An op that would not give the same again, or NULL. */
+    int form_count;
+    input_form *forms;
+    int outside_count;
+    outside_tensor *outside;
+    tensor_vec written_captures;
+    tensor_vec read_captures;
+    int_vec seeded;  /* Results of the node. */
+    int_vec sources; /* Outside tensors. */
+} backward_pass;
+
+/* One call. */
+typedef struct recorded_call {
+    const backward_pass *of;
+    saved_tensor *copies;   /* The backward function's arguments before the seeds. */
+    saved_tensor *inputs;   /* By form. Only their versions count. */
+    saved_tensor *captures; /* Those that were only read. */
+} recorded_call;
+
+static int output_count(const backward_pass *self)
+{
+    return self->forward->info.output_count;
+}
+
+static int saved_count(const backward_pass *self)
+{
+    return self->form_count + self->written_captures.count;
+}
+
+static int64_t bit_of(int form)
+{
+    return (int64_t)1 << (form < LAST_BIT ? form : LAST_BIT);
+}
+
+static dg_tensor *valid(dg_tensor *tensor)
+{
+    tensor_expect_valid(tensor);
+    return tensor;
+}
+
+/* With the same strides, which decide whether a reshape of it is a view. */
+static dg_tensor *twin_of(dg_tensor *tensor)
+{
+    tensor_layout layout = tensor->layout;
+    layout.offset = sym_const(0);
+    dg_tensor *twin = tensor->value ? tensor_new_fake(fake_value(tensor), &layout)
+                                    : tensor_new_real(tensor->dtype, &tensor->shape, &layout);
+    if (!tensor->value)
+        rt_device_copy(&twin->plain, &tensor->plain);
+    twin->storage->length = tensor_extent(&tensor->shape, &layout);
+    twin->is_number = tensor->is_number;
+    return twin;
+}
+
+/* The tensors as the forward call met them. What the model writes now is thrown away. */
+static dg_tensor **restore_outside(const backward_pass *self, dg_tensor *const *arguments)
+{
+    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, self->outside_count);
+    for (int i = 0; i < self->written_captures.count; i++) {
+        dg_tensor *real = self->written_captures.items[i];
+        dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], sizes_of(real));
+        capture_storage_as(trace_active(), real, twin_of(valid(earlier)));
+    }
+    for (int i = 0; i < self->outside_count; i++) {
+        outside[i] =
+            i < self->form_count ? twin_of(arguments[i]) : trace_admit(self->outside[i].captured);
+        history_imitate(outside[i], self->outside[i].state);
+    }
+    return outside;
+}
+
+static void send_seeds(const backward_pass *self, dg_tensor *const *results,
+                       dg_tensor *const *outside, dg_tensor *const *seeds, dg_tensors sources,
+                       dg_tensor **gradients)
+{
+    tensor_vec roots = {0};
+    tensor_vec given = {0};
+    for (int i = 0; i < self->seeded.count; i++) {
+        int result = self->seeded.items[i];
+        if (seeds[i]->dtype == DG_BOOL)
+            continue;
+        dg_tensor *root = trace_admit(
+            result < output_count(self) ? results[result] : outside[result - output_count(self)]);
+        require_sizes(seeds[i], sizes_of(root), "a gradient");
+        VEC_PUSH(scratch(), &roots, root);
+        VEC_PUSH(scratch(), &given, seeds[i]);
+    }
+    backward_to_inputs((dg_tensors){roots.count, roots.items}, given.items, sources, gradients);
+    for (int i = 0; i < sources.count; i++)
+        gradients[i] = gradients[i] ? gradients[i] : dg_bool(false);
+}
+
+static void differentiate_model(const backward_pass *self, dg_tensor *const *arguments,
+                                dg_tensor **gradients)
+{
+    modes_hold((modes){0});
+    dg_tensor **outside = restore_outside(self, arguments);
+    dg_tensor **sources = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
+    for (int i = 0; i < self->sources.count; i++) {
+        /* A write gives the tensor another history, and the gradient is that of the first. */
+        const dg_tensor *source = outside[self->sources.items[i]];
+        sources[i] = tensor_new_alias(source);
+        history_set(sources[i], source->history.edge.node, 0);
+    }
+    dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, output_count(self));
+    modes_hold(self->mode);
+    model_invoke(self->forward,
+                 arguments_assemble(self->forward, self->forms, self->form_count, outside),
+                 results);
+    ir_make_calls_optional(trace_graph());
+    modes_hold((modes){0});
+    dg_tensor *const *seeds = arguments + saved_count(self);
+    int64_t changed = dg_int_value(dg_item(seeds[self->seeded.count]));
+    for (int i = 0; i < self->form_count; i++) {
+        /* The pass then fails exactly if it needs that input, as in eager. */
+        if (changed & bit_of(i))
+            tensor_write(outside[i], outside[i]);
+    }
+    send_seeds(self, results, outside, seeds, (dg_tensors){self->sources.count, sources},
+               gradients);
+}
+
+static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *self)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return;
+    }
+    differentiate_model(self, inputs, outputs);
+}
+
+/* Dims that the variant knew to be equal or fixed are so here too. */
+static void describe_form(dg_model *model, const signature *inputs, int index)
+{
+    const input_form *form = &inputs->forms[index];
+    text sizes = {.owner = scratch()};
+    for (int axis = 0; axis < form->rank; axis++) {
+        int id = form->size_dims[axis];
+        text_separate(&sizes, ",");
+        if (id == NO_DIM || inputs->space->dims.items[id].mode == DIM_STATIC)
+            text_format(&sizes, "%" PRId64,
+                        id == NO_DIM ? form->fixed_sizes[axis]
+                                     : inputs->space->dims.items[id].example);
+        else
+            text_format(&sizes, "d%d", id);
+    }
+    if (dg_model_describe_input(model, index, NULL, form->dtype, text_string(&sizes)) != DG_OK)
+        raise_again();
+}
+
+static void make_function(backward_pass *made, const dg_function *forward, const signature *inputs)
+{
+    dg_model *model = NULL;
+    if (dg_model_new(backward_body, saved_count(made) + made->seeded.count + 1, made->sources.count,
+                     made, &model) != DG_OK)
+        raise_again();
+    model_defer(scratch(), model);
+    for (int i = 0; i < made->form_count; i++)
+        describe_form(model, inputs, i);
+    const dg_options *given = &forward->options;
+    dg_options options = {.size = sizeof options,
+                          .policy = DG_POLICY_DYNAMIC,
+                          .validate = given->validate,
+                          .threads = given->threads,
+                          .target = given->target,
+                          .device = given->device,
+                          .allow_tf32 = given->allow_tf32,
+                          .cache = given->cache,
+                          .cache_dir = given->cache_dir,
+                          .cache_bytes = given->cache_bytes};
+    made->function = function_new(model, &options);
+    arena_move_child(made->function->arena, scratch(), made->owner);
+}
+
+static void list_tensors(backward_pass *made, const call_effects *effects, const trace *ended)
+{
+    arena *owner = made->owner;
+    for (int i = 0; i < made->form_count; i++)
+        made->forms[i].key.part_name = arena_strdup(owner, made->forms[i].key.part_name);
+    for (int i = 0; i < ended->captures.count; i++) {
+        bool is_written = effects->write_count && effects->writes[made->form_count + i].count;
+        dg_tensor *capture = ended->captures.items[i].real;
+        tensor_defer(owner, tensor_retain(capture));
+        VEC_PUSH(owner, is_written ? &made->written_captures : &made->read_captures, capture);
+    }
+    for (int i = 0; i < effects->output_count; i++) {
+        if (effects->outputs[i].has_node)
+            VEC_PUSH(owner, &made->seeded, i);
+    }
+    for (int i = 0; i < made->outside_count; i++) {
+        tensor_defer(owner, tensor_retain(made->outside[i].captured));
+        if (made->outside[i].is_given_history)
+            VEC_PUSH(owner, &made->seeded, effects->output_count + i);
+        if (made->outside[i].state & HISTORY_HAS_NODE)
+            VEC_PUSH(owner, &made->sources, i);
+    }
+}
+
+static const dg_op *first_nondeterministic(const ir_graph *graph)
+{
+    for (int i = 0; i < graph->custom_ops.count; i++) {
+        if (dg_op_get_info(graph->custom_ops.items[i].op)->tags & DG_TAG_NONDETERMINISTIC)
+            return graph->custom_ops.items[i].op;
+    }
+    return NULL;
+}
+
+rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject, const trace *ended)
+{
+    const signature *inputs = subject->proven.signature;
+    const call_effects *effects = subject->effects;
+    arena *owner = arena_new_child(scratch());
+    backward_pass *made = ARENA_NEW(owner, backward_pass);
+    *made = (backward_pass){
+        .owner = owner,
+        .forward = forward->model,
+        .mode = effects->mode,
+        .unrepeatable = first_nondeterministic(ended->graph),
+        .form_count = inputs->form_count,
+        .forms = ARENA_COPY(owner, input_form, inputs->forms, inputs->form_count),
+        .outside_count = effects->outside_count,
+        .outside = ARENA_COPY(owner, outside_tensor, effects->outside, effects->outside_count)};
+    model_defer(owner, model_retain(forward->model));
+    list_tensors(made, effects, ended);
+    if (made->sources.count > 0)
+        make_function(made, forward, inputs);
+    rt_buffer *keeper = rt_buffer_wrap(made, 0, arena_free, owner);
+    arena_cancel(scratch(), owner);
+    return rt_buffer_defer(inputs->space->arena, keeper);
+}
+
+static dg_tensor **backward_arguments(const recorded_call *call, const grad_step *step)
+{
+    const backward_pass *self = call->of;
+    dg_tensor **arguments =
+        ARENA_ARRAY(scratch(), dg_tensor *, saved_count(self) + self->seeded.count + 1);
+    dg_tensor **next = arguments;
+    for (int i = 0; i < saved_count(self); i++)
+        *next++ = call->copies[i].tensor;
+    for (int i = 0; i < self->seeded.count; i++) {
+        dg_tensor *seed = step->results[self->seeded.items[i]];
+        *next++ = seed ? dg_contiguous(seed) : dg_bool(false);
+    }
+    int64_t changed = 0;
+    for (int i = 0; i < self->form_count; i++) {
+        if (call->inputs[i].tensor->storage->version != call->inputs[i].version)
+            changed |= bit_of(i);
+    }
+    *next = dg_integer(changed);
+    return arguments;
+}
+
+backward_call backward_pass_begin(const grad_node *node, const grad_step *step)
+{
+    const recorded_call *call = node->context;
+    const backward_pass *self = call->of;
+    if (self->unrepeatable)
+        raise_error(DG_ERROR_NO_GRADIENT,
+                    "the backward pass would run the nondeterministic op %s again; compute the "
+                    "gradients inside the compiled function, with dg_gradients",
+                    dg_op_get_info(self->unrepeatable)->name);
+    for (int i = 0; i < self->read_captures.count; i++)
+        (void)grad_node_unpack(node, call->captures[i]);
+    dg_tensor **gradients = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
+    return (backward_call){self->function, backward_arguments(call, step), gradients};
+}
+
+void backward_pass_end(const grad_node *node, const grad_step *step, dg_tensor *const *gradients)
+{
+    const backward_pass *self = ((const recorded_call *)node->context)->of;
+    for (int i = 0; i < self->sources.count; i++)
+        step->edges[self->sources.items[i]] = gradients[i]->dtype == DG_BOOL ? NULL : gradients[i];
+}
+
+static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const *outside)
+{
+    CATCH(frame)
+        raise_again();
+    const backward_pass *self = call->of;
+    /* The copies are the node's alone. */
+    arena_defer(scratch(), scope_end_through, scope_begin_model());
+    call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
+    call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->form_count);
+    call->captures = ARENA_ARRAY(&node->arena, saved_tensor, self->read_captures.count);
+    for (int i = 0; i < saved_count(self); i++) {
+        dg_tensor *tensor =
+            i < self->form_count ? outside[i] : self->written_captures.items[i - self->form_count];
+        call->copies[i] = grad_node_save(node, twin_of(tensor));
+    }
+    for (int i = 0; i < self->form_count; i++)
+        call->inputs[i] = grad_node_save(node, outside[i]);
+    for (int i = 0; i < self->read_captures.count; i++)
+        call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
+}
+
+grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *outside)
+{
+    const backward_pass *self = keeper->data;
+    dg_tensor **edges = ARENA_ARRAY(scratch(), dg_tensor *, self->outside_count);
+    for (int i = 0; i < self->sources.count; i++)
+        edges[self->sources.items[i]] = outside[self->sources.items[i]];
+    grad_node *node = grad_node_new("a compiled function", (dg_tensors){self->outside_count, edges},
+                                    output_count(self) + self->form_count);
+    rt_buffer_defer(&node->arena, rt_buffer_retain(keeper));
+    recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
+    call->of = self;
+    node->context = call;
+    if (self->sources.count > 0)
+        save_tensors(node, call, outside);
+    return node;
+}
+
+void backward_pass_note_versions(grad_node *node)
+{
+    recorded_call *call = node->context;
+    for (int i = 0; call->inputs && i < call->of->form_count; i++)
+        call->inputs[i].version = call->inputs[i].tensor->storage->version;
+}

@@ -1,0 +1,138 @@
+#include "jit/compile/hot_sizes.h"
+
+#include <sched.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "jit/compile/compile.h"
+#include "jit/function/process_gate.h"
+
+#define COUNTERS 1024
+#define MOST_DIMS 256
+
+/* Sizes that share a counter vote against each other, so the commonest comes to hold it. Threads
+ * race for it unguarded: a lost count only delays a compile. */
+typedef struct counter {
+    _Atomic uint64_t sizes;
+    atomic_int calls;
+} counter;
+
+struct hot_sizes {
+    dg_function *function;
+    counter counters[COUNTERS];
+    atomic_bool is_full;
+
+    /* Whoever sets this has the rest, and hands the request on to the thread, which clears it. */
+    atomic_bool is_busy;
+    hot_call job;
+    int64_t job_sizes[MOST_DIMS];
+    atomic_bool has_thread;
+    pthread_t thread;
+};
+
+static void specialize(hot_sizes *hot)
+{
+    CATCH(frame) {
+        log_line(LOG_RECOMPILES, "hot sizes were not specialised: %s", dg_last_error()->message);
+        return;
+    }
+    dg_function *function = hot->function;
+    compiling_begin_in_background();
+    function_lock(function);
+    /* The other half of the room is kept for the variants that calls cannot do without. */
+    hot->is_full = function->variants.count >= function->options.max_variants / 2;
+    if (!hot->is_full)
+        compile_specialized(function, &hot->job);
+}
+
+static void *work(void *context)
+{
+    hot_sizes *hot = context;
+    codegen_leave_workers_to_calls();
+    specialize(hot);
+    /* The thread's handle may not be stored yet, and whoever comes next joins it. */
+    while (!hot->has_thread)
+        sched_yield();
+    hot->is_busy = false;
+    return NULL;
+}
+
+void hot_sizes_await(hot_sizes *hot)
+{
+    if (!hot || !hot->has_thread)
+        return;
+    pthread_join(hot->thread, NULL);
+    hot->has_thread = false;
+}
+
+static void forget_thread(void *context)
+{
+    hot_sizes *hot = context;
+    hot->has_thread = false;
+    hot->is_busy = false;
+}
+
+hot_sizes *hot_sizes_new(dg_function *function)
+{
+    hot_sizes *hot = ARENA_NEW(function->arena, hot_sizes);
+    hot->function = function;
+    fork_watch(function->arena, forget_thread, hot);
+    return hot;
+}
+
+/* False if the thread is at work, or cannot be started. */
+static bool submit(hot_sizes *hot, const hot_call *wanted)
+{
+    if (atomic_exchange(&hot->is_busy, true))
+        return false;
+    hot_sizes_await(hot);
+    hot->job = *wanted;
+    hot->job.sizes = memcpy(hot->job_sizes, wanted->sizes, sizeof(int64_t) * wanted->dim_count);
+    compiling_expect_background();
+    bool has_started = thread_start(&hot->thread, work, hot);
+    if (has_started)
+        hot->has_thread = true;
+    else
+        hot->is_busy = false;
+    return has_started;
+}
+
+#define LOAD(place) atomic_load_explicit(&(place), memory_order_relaxed)
+#define STORE(place, value) atomic_store_explicit(&(place), value, memory_order_relaxed)
+
+void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame)
+{
+    if (route->parameters.count == 0 || !route->effects->is_simple ||
+        route->dims.count > MOST_DIMS || LOAD(hot->is_full))
+        return;
+    int64_t values[MOST_DIMS];
+    hot_call wanted = {route->program, values, route->dims.count};
+    for (int id = 0; id < route->dims.count; id++) {
+        dim_source source = route->dims.items[id].source;
+        values[id] = dim_source_read(source, frame->tensors[route->slots[source.form]]);
+    }
+    uint64_t sizes = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
+    counter *place = &hot->counters[sizes % COUNTERS];
+    int calls = LOAD(place->calls);
+    int64_t enough = hot->function->options.specialize_after;
+    if (LOAD(place->sizes) != sizes && calls > 0) {
+        STORE(place->calls, calls - 1);
+        return;
+    }
+    STORE(place->sizes, sizes);
+    if (calls + 1 < enough || (calls < enough && submit(hot, &wanted)))
+        STORE(place->calls, calls + 1);
+}
+
+void hot_sizes_forget(hot_sizes *hot)
+{
+    if (!hot)
+        return;
+    hot->job.program = NULL; /* A new program may come to have its address. */
+    hot->is_full = false;
+    for (int i = 0; i < COUNTERS; i++)
+        STORE(hot->counters[i].calls, 0);
+}

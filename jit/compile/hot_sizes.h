@@ -1,0 +1,20 @@
+/* Counts calls by their sizes, and has a thread compile a variant for those that come often. */
+#ifndef DIMGUARD_JIT_COMPILE_HOT_SIZES_H
+#define DIMGUARD_JIT_COMPILE_HOT_SIZES_H
+
+#include "jit/function/function.h"
+#include "runtime/call.h"
+
+typedef struct hot_sizes hot_sizes;
+
+/* In the function's arena. */
+hot_sizes *hot_sizes_new(dg_function *function);
+
+/* For a call that the route has just served. It takes no lock, and never fails. */
+void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame);
+
+/* These two accept NULL, and no call may be under way. */
+void hot_sizes_forget(hot_sizes *hot);
+void hot_sizes_await(hot_sizes *hot);
+
+#endif

@@ -1,0 +1,43 @@
+#include "jit/compile/specialize.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+static bool has_sizes(const variant *special, const hot_call *call)
+{
+    return special->proven.example.count >= call->dim_count &&
+           memcmp(special->proven.example.items, call->sizes, sizeof(int64_t) * call->dim_count) ==
+               0;
+}
+
+static const variant *general_variant(const variant_vec *variants, const hot_call *call)
+{
+    const variant *found = NULL;
+    for (int id = 0; id < variants->count; id++) {
+        const variant *each = variants->items[id];
+        if (each->program == call->program &&
+            each->proven.signature->sources.count >= call->dim_count)
+            found = each;
+        if (each->specializes == call->program && has_sizes(each, call))
+            return NULL;
+    }
+    return found;
+}
+
+proof prove_specialized(const dg_function *function, arena *owner, const hot_call *call)
+{
+    const variant *general = general_variant(&function->variants, call);
+    if (!general || !general->effects->is_simple)
+        return (proof){0};
+    const signature *inputs = general->proven.signature;
+    if (inputs->space->pinned.count == inputs->sources.count)
+        return (proof){0};
+    /* Like the general one, it is for calls that give autograd nothing to record. */
+    modes_hold((modes){.no_grad = true});
+    proof made =
+        prove_at_sizes(function_tracer(function), owner, inputs, call->sizes, call->dim_count);
+    made.terms = function->terms;
+    return made.paths.count > 0 && made.paths.items[0]->traced->effects->is_simple ? made
+                                                                                   : (proof){0};
+}

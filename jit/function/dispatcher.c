@@ -1,0 +1,309 @@
+#include "jit/function/dispatcher.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "codegen/host/steps.h"
+#include "runtime/cpu.h"
+#include "runtime/loader.h"
+
+/* Restates each variant's conditions on the fields of the call, so that variants share them. */
+typedef struct builder {
+    arena *owner;
+    rt_dispatcher *made;
+    bool is_for_saving;
+    sym_env *env;
+    VEC(rt_source) sources;     /* By symbol id. */
+    const signature *signature; /* That of the variant in hand, like the next two. */
+    const input_form *forms;
+    int *slots;
+
+    /* The signature's declarations, which its variants share and which can list many sizes. */
+    sym_vec declared_checks;
+    rt_condition_vec declared;
+} builder;
+
+static int slot_of(builder *b, const leaf_key *key, int likely)
+{
+    if (likely < b->made->slots.count && leaf_key_same(&b->made->slots.items[likely], key))
+        return likely;
+    for (int slot = 0; slot < b->made->slots.count; slot++) {
+        if (leaf_key_same(&b->made->slots.items[slot], key))
+            return slot;
+    }
+    VEC_PUSH(b->owner, &b->made->slots, *key);
+    return b->made->slots.count - 1;
+}
+
+static bool is_same_extra(const rt_extra *a, const rt_extra *b)
+{
+    return a->kind == b->kind && a->slot == b->slot && a->index == b->index;
+}
+
+static rt_source extra_source(builder *b, rt_extra wanted)
+{
+    int index = 0;
+    while (index < b->made->extras.count && !is_same_extra(&b->made->extras.items[index], &wanted))
+        index++;
+    if (index == b->made->extras.count)
+        VEC_PUSH(b->owner, &b->made->extras, wanted);
+    return (rt_source){-1, index * (int)sizeof(int64_t)};
+}
+
+static rt_source source_of(builder *b, dim_source field)
+{
+    int slot = b->slots[field.form];
+    if (field.kind == FIELD_ELEMENT)
+        return extra_source(b, (rt_extra){RT_EXTRA_ELEMENT, slot, field.index});
+    size_t array =
+        field.kind == FIELD_SIZE ? offsetof(rt_tensor, sizes) : offsetof(rt_tensor, strides);
+    return (rt_source){slot, (int)(array + (size_t)field.index * sizeof(int64_t))};
+}
+
+static sym loaded(builder *b, rt_source source)
+{
+    const char *name = source.input < 0
+                           ? arena_format(scratch(), "extra%d", source.offset / 8)
+                           : arena_format(scratch(), "input%d_%d", source.input, source.offset / 8);
+    const sym_symbol *known = sym_find_symbol(b->env, name);
+    if (known)
+        return known->self;
+    VEC_PUSH(scratch(), &b->sources, source);
+    bool is_size = source.input >= 0 && source.offset >= (int)offsetof(rt_tensor, sizes);
+    return sym_new_backed(b->env, name, is_size ? SIZE_RANGE : ANY_INTEGER, 0);
+}
+
+static sym field_of(builder *b, int form, field_kind kind, int index)
+{
+    return loaded(b, source_of(b, (dim_source){form, kind, index}));
+}
+
+static sym field_of_dim(const sym_symbol *symbol, void *context)
+{
+    builder *b = context;
+    return loaded(b, source_of(b, b->signature->sources.items[symbol->id]));
+}
+
+static void check_equal(sym_vec *checks, sym a, sym b)
+{
+    sym_conjuncts(scratch(), sym_eq(a, b), checks);
+}
+
+/* Strides of axes of size 1 do not matter, nor any of an empty tensor. */
+static void check_packed(builder *b, int index, sym_vec *checks)
+{
+    const input_form *form = &b->forms[index];
+    sym packed = sym_const(1);
+    sym is_empty = sym_const(0);
+    sym stride = sym_const(1);
+    for (int place = form->rank - 1; place >= 0; place--) {
+        int axis = form->layout == LAYOUT_PERMUTED ? form->order[place] : place;
+        sym size = form->size_dims[axis] == NO_DIM ? sym_const(form->fixed_sizes[axis])
+                                                   : field_of(b, index, FIELD_SIZE, axis);
+        packed = sym_and(packed, sym_or(sym_eq(field_of(b, index, FIELD_STRIDE, axis), stride),
+                                        sym_eq(size, sym_const(1))));
+        is_empty = sym_or(is_empty, sym_eq(size, sym_const(0)));
+        stride = sym_mul(stride, size);
+    }
+    sym_conjuncts(scratch(), sym_or(packed, is_empty), checks);
+}
+
+static void check_form(builder *b, int index, sym_vec *checks)
+{
+    const input_form *form = &b->forms[index];
+    int slot = b->slots[index];
+    check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
+                sym_const(form->dtype));
+    check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
+                sym_const(form->rank));
+    if (form->is_number)
+        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_IS_NUMBER, slot, 0})),
+                    sym_const(1));
+    const dim *dims = b->signature->space->dims.items;
+    if (form->value_dim != NO_DIM)
+        check_equal(checks, field_of(b, index, FIELD_ELEMENT, 0),
+                    sym_map(dims[form->value_dim].symbol, field_of_dim, b));
+    for (int axis = 0; axis < form->rank; axis++) {
+        int id = form->size_dims[axis];
+        sym size = id == NO_DIM ? sym_const(form->fixed_sizes[axis]) : dims[id].symbol;
+        check_equal(checks, field_of(b, index, FIELD_SIZE, axis), sym_map(size, field_of_dim, b));
+    }
+    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_PERMUTED)
+        check_packed(b, index, checks);
+}
+
+static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
+{
+    for (int i = 0; i < list->count; i++)
+        sym_conjuncts(scratch(), sym_map(list->items[i].condition, field_of_dim, b), checks);
+}
+
+static void check_effects(builder *b, const variant *added, sym_vec *checks)
+{
+    int route = b->made->routes.count;
+    const call_effects *effects = b->is_for_saving ? NULL : added->effects;
+    bool has_own =
+        effects && (effects->is_exact || effects->outside_count > b->signature->form_count);
+    rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own ? route : -1};
+    check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
+    if (added->write_count > 0)
+        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_OVERLAPS, 0, route})),
+                    sym_const(1));
+}
+
+/* Adds the route's slots, and gives all that must hold for it to be chosen. */
+static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature)
+{
+    int specials = 0;
+    for (int i = 0; i < b->signature->form_count; i++) {
+        b->slots[i] = slot_of(b, &b->forms[i].key, i);
+        specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
+    }
+    /* With the count right and its own all there, the call has no other numbers or parts. */
+    sym_vec checks = {0};
+    check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
+                sym_const(specials));
+    for (int i = 0; i < b->signature->form_count; i++)
+        check_form(b, i, &checks);
+    check_effects(b, added, &checks);
+    if (is_new_signature) {
+        b->declared_checks = (sym_vec){0};
+        check_guards(b, &b->signature->space->declared, &b->declared_checks);
+    }
+    for (int i = 0; i < b->declared_checks.count; i++)
+        VEC_PUSH(scratch(), &checks, b->declared_checks.items[i]);
+    check_guards(b, &added->proven.guards.kept, &checks);
+    return checks;
+}
+
+static rt_condition plain_condition(arena *owner, const guard *source)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), source->condition, &symbols);
+    int *dims = ARENA_ARRAY(owner, int, symbols.count);
+    step_list list = {.owner = scratch()};
+    for (int i = 0; i < symbols.count; i++) {
+        dims[i] = symbols.items[i]->id;
+        step_define(&list, symbols.items[i], step_leaf(&list, RT_PARAMETER, dims[i]));
+    }
+    int result = step_size(&list, source->condition);
+    return (rt_condition){.text = arena_strdup(owner, guard_text(source)),
+                          .where = source->where,
+                          .why = source->why,
+                          .dim_count = symbols.count,
+                          .dims = dims,
+                          .step_count = list.steps.count,
+                          .steps = ARENA_COPY(owner, rt_step, list.steps.items, list.steps.count),
+                          .operands =
+                              ARENA_COPY(owner, int, list.operands.items, list.operands.count),
+                          .result = result};
+}
+
+static rt_condition_vec plain_conditions(arena *owner, const guard_vec *list)
+{
+    rt_condition_vec made = {0};
+    for (int i = 0; i < list->count; i++)
+        VEC_PUSH(owner, &made, plain_condition(owner, &list->items[i]));
+    return made;
+}
+
+static rt_route route_to(builder *b, const variant *added)
+{
+    const space *dims = b->signature->space;
+    rt_route made = {.variant = added->info.id,
+                     .form_count = b->signature->form_count,
+                     .forms = b->forms,
+                     .slots = b->slots,
+                     .program = added->program,
+                     .capture_count = added->captures.count,
+                     .captures = added->captures.items,
+                     .output_count = added->info.output_count,
+                     .write_count = added->write_count,
+                     .writes = added->writes,
+                     .effects = added->effects,
+                     .declared = b->declared,
+                     .guards = plain_conditions(b->owner, &added->proven.guards.kept)};
+    for (int i = 0; i < added->parameters.count; i++)
+        VEC_PUSH(b->owner, &made.parameters,
+                 source_of(b, b->signature->sources.items[added->parameters.items[i]]));
+    for (int id = 0; id < b->signature->sources.count; id++) {
+        const dim *each = &dims->dims.items[id];
+        VEC_PUSH(b->owner, &made.dims,
+                 (rt_dim){each->name, b->signature->sources.items[id], each->mode == DIM_STRICT});
+    }
+    return made;
+}
+
+static sym_vec add_variant(builder *b, const variant *added)
+{
+    bool is_new_signature = !b->signature || b->signature != added->proven.signature;
+    b->signature = added->proven.signature;
+    if (is_new_signature)
+        b->declared = plain_conditions(b->owner, &b->signature->space->declared);
+    input_form *forms =
+        ARENA_COPY(b->owner, input_form, b->signature->forms, b->signature->form_count);
+    for (int i = 0;
+         b->is_for_saving && !b->signature->keeps_layouts && i < b->signature->form_count; i++)
+        forms[i].layout = forms[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : forms[i].layout;
+    b->forms = forms;
+    b->slots = ARENA_ARRAY(b->owner, int, b->signature->form_count);
+    sym_vec checks = checks_of(b, added, is_new_signature);
+    VEC_PUSH(b->owner, &b->made->routes, route_to(b, added));
+    return checks;
+}
+
+static codegen_guards describe(builder *b, const variant_vec *variants)
+{
+    b->made = ARENA_NEW(b->owner, rt_dispatcher);
+    b->env = sym_env_new(scratch());
+    sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
+    variant_vec ordered = variants_in_order(variants);
+    for (int i = 0; i < ordered.count; i++)
+        checks[i] = add_variant(b, ordered.items[i]);
+    return (codegen_guards){variants->count, checks, b->sources.items};
+}
+
+static rt_dispatcher *build(builder *b, const variant_vec *variants, const char *architecture)
+{
+    codegen_guards guards = describe(b, variants);
+    b->made->architecture = architecture;
+    b->made->object = codegen_compile_guards(b->owner, &guards, architecture);
+    return b->made;
+}
+
+static int64_t *usual_extras(arena *owner, const rt_dispatcher *made)
+{
+    for (int slot = 0; slot < made->slots.count; slot++)
+        if (made->slots.items[slot].input != slot || made->slots.items[slot].part >= 0)
+            return NULL;
+    int64_t *extras = ARENA_ARRAY(owner, int64_t, made->extras.count);
+    for (int i = 0; i < made->extras.count; i++) {
+        const rt_extra *extra = &made->extras.items[i];
+        extras[i] = extra->kind == RT_EXTRA_AUTOGRAD && extra->index < 0;
+        if (!extras[i] && extra->kind != RT_EXTRA_SPECIALS)
+            return NULL;
+    }
+    return extras;
+}
+
+const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
+{
+    rt_dispatcher *made = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
+    made->select = rt_load_guards(owner, made->object);
+    made->usual_extras = usual_extras(owner, made);
+    return made;
+}
+
+const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)
+{
+    const char *needs = rt_program_plan(variants->items[0]->program)->cpu_needs;
+    return build(&(builder){.owner = scratch(), .is_for_saving = true}, variants,
+                 *needs ? arena_strndup(scratch(), needs, strcspn(needs, " ")) : RT_ARCHITECTURE);
+}
+
+const char *dispatcher_listing(arena *owner, const variant_vec *variants, bool assembly)
+{
+    codegen_guards guards = describe(&(builder){.owner = scratch()}, variants);
+    return codegen_list_guards(owner, &guards, assembly);
+}

@@ -1,0 +1,17 @@
+/* Turns a set of variants into the routes and guard function of runtime/dispatch.h. */
+#ifndef DIMGUARD_JIT_FUNCTION_DISPATCHER_H
+#define DIMGUARD_JIT_FUNCTION_DISPATCHER_H
+
+#include "jit/function/variant.h"
+
+/* It borrows from the variants. */
+const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants);
+
+/* For the architecture of the variants' code, and not loaded. Nothing can be compiled for another
+ * layout any more, so it copies inputs that are not contiguous. In the scratch arena. */
+const rt_dispatcher *dispatcher_to_save(const variant_vec *variants);
+
+/* The guard function as LLVM IR or assembly. */
+const char *dispatcher_listing(arena *owner, const variant_vec *variants, bool assembly);
+
+#endif

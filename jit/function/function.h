@@ -1,0 +1,58 @@
+/* What a dg_function is. */
+#ifndef DIMGUARD_JIT_FUNCTION_FUNCTION_H
+#define DIMGUARD_JIT_FUNCTION_FUNCTION_H
+
+#include "codegen/codegen.h"
+#include "guards/prove/request.h"
+#include "jit/function/compile_lock.h"
+#include "jit/function/lock.h"
+#include "jit/function/variant.h"
+#include "jit/tracing/arguments.h"
+
+struct dg_function {
+    arena *arena; /* Holds the function itself. */
+    dg_model *model;
+    dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
+    int64_t device;
+    int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
+    const char *record_tag;
+
+    /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
+    _Atomic(const rt_dispatcher *) dispatcher;
+    rt_buffer *frame_shelf;
+    struct hot_sizes *hot;          /* NULL unless it is to specialise in the background. */
+    _Atomic int64_t overrides_seen; /* Of fake rules, when the variants were last found fresh. */
+
+    /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
+    atomic_llong uses_begun;
+    atomic_llong calls_served;
+    atomic_llong other_uses_ended;
+
+    /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
+     * on_compile can look at the function. */
+    compile_lock lock;
+    contract terms;
+    const space *declared; /* The conditions of `terms`. */
+    code_cache *cache;     /* May be NULL. */
+    codegen_session *session;
+    arena compiled; /* Holds the variants and dispatchers. */
+    variant_vec variants;
+    const char *stale_reason; /* Why some were dropped since the last compile, or NULL. */
+    int compiles;
+    double compile_seconds;
+};
+
+/* One with no variants and no background thread. Its arena is the scratch arena's child, and a fork
+ * waits until that is cleared. jit/lifecycle.h makes those that users get. */
+dg_function *function_new(dg_model *model, const dg_options *options);
+
+/* Sets `declared` from `terms`, and raises if those cannot hold. function_new does this, unless the
+ * terms are still to be read from an artifact. */
+void function_check_declarations(dg_function *function);
+
+/* What the prover is given, in the scratch arena. `inputs` may be NULL. The caller holds the lock.
+ */
+tracer function_tracer(const dg_function *function);
+proof_subject function_proof_subject(const dg_function *function, dg_tensor *const *inputs);
+
+#endif

@@ -1,0 +1,185 @@
+#include "jit/function/process_gate.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/cancel.h"
+#include "base/error.h"
+
+/* A model's body could be waiting for something that the forking thread holds. */
+#define PATIENCE_SECONDS 30
+
+typedef struct watcher {
+    struct watcher *next;
+    struct watcher **link; /* What points to it. */
+    void (*repair)(void *);
+    void *subject;
+} watcher;
+
+static struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    int compilers; /* Threads between compiling_begin and its end. */
+    int in_background;
+    int forking;  /* Threads that are about to fork, and keep others from beginning. */
+    bool is_torn; /* This process was forked in the middle of a compile. */
+    bool is_over; /* It has begun to exit. */
+    watcher *watchers;
+} gate = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local int depth;
+static _Thread_local bool is_background;
+static _Thread_local bool began_in_callback; /* That of dg_cancellation. */
+
+/* Until no thread but this one is counted, or patience runs out. The caller holds the mutex. */
+static void await_none(const int *count, bool counts_self)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    for (int late = 0; !late && *count > counts_self;)
+        late = pthread_cond_timedwait(&gate.changed, &gate.mutex, &deadline);
+}
+
+static void count_down(int *count)
+{
+    pthread_mutex_lock(&gate.mutex);
+    --*count;
+    pthread_cond_broadcast(&gate.changed);
+    pthread_mutex_unlock(&gate.mutex);
+}
+
+static void close_gate(void)
+{
+    pthread_mutex_lock(&gate.mutex);
+    gate.forking++;
+    await_none(&gate.compilers, depth > 0);
+}
+
+static void open_gate(void)
+{
+    gate.forking--;
+    pthread_cond_broadcast(&gate.changed);
+    pthread_mutex_unlock(&gate.mutex);
+}
+
+static void open_gate_in_child(void)
+{
+    gate.is_torn = gate.is_torn || gate.compilers > (depth > 0);
+    gate.compilers = depth > 0;
+    gate.in_background = is_background;
+    gate.forking = 0;
+    gate.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (const watcher *each = gate.watchers; each; each = each->next)
+        each->repair(each->subject);
+    pthread_mutex_unlock(&gate.mutex);
+}
+
+static void watch_forks(void)
+{
+    (void)pthread_atfork(close_gate, open_gate, open_gate_in_child);
+}
+
+static void enter_gate(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&gate.mutex);
+}
+
+static void compiling_end(void *unused)
+{
+    (void)unused;
+    if (--depth == 0)
+        count_down(&gate.compilers);
+}
+
+void compiling_expect_uninterrupted(void)
+{
+    if (depth > 0 && cancel_is_asking() && !began_in_callback)
+        raise_error(DG_ERROR_ARGUMENT, "a signal handler or a cancellation's callback that "
+                                       "interrupts a compile cannot use a compiled function");
+}
+
+void compiling_begin(void)
+{
+    compiling_expect_uninterrupted();
+    /* The last chance for a callback that needs a lock which a forking thread may hold. */
+    if (depth == 0)
+        cancel_ask_now();
+    if (depth++ == 0) {
+        began_in_callback = cancel_is_asking();
+        enter_gate();
+        while (gate.forking > 0)
+            pthread_cond_wait(&gate.changed, &gate.mutex);
+        gate.compilers++;
+        pthread_mutex_unlock(&gate.mutex);
+    }
+    arena_defer(scratch(), compiling_end, NULL);
+    if (gate.is_torn)
+        raise_error(DG_ERROR_LIMIT,
+                    "this process was forked during a compile that took more than %d s longer, so "
+                    "it can only run the variants that there were",
+                    PATIENCE_SECONDS);
+}
+
+static void unwatch(void *resource)
+{
+    watcher *gone = resource;
+    pthread_mutex_lock(&gate.mutex);
+    *gone->link = gone->next;
+    if (gone->next)
+        gone->next->link = gone->link;
+    pthread_mutex_unlock(&gate.mutex);
+}
+
+void fork_watch(arena *owner, void (*repair)(void *), void *subject)
+{
+    watcher *added = ARENA_NEW(owner, watcher);
+    enter_gate();
+    *added = (watcher){gate.watchers, &gate.watchers, repair, subject};
+    if (added->next)
+        added->next->link = &added->next;
+    gate.watchers = added;
+    pthread_mutex_unlock(&gate.mutex);
+    arena_defer(owner, unwatch, added);
+}
+
+static void await_background(void)
+{
+    pthread_mutex_lock(&gate.mutex);
+    gate.is_over = true;
+    await_none(&gate.in_background, is_background);
+    pthread_mutex_unlock(&gate.mutex);
+}
+
+static void watch_exit(void)
+{
+    (void)atexit(await_background);
+}
+
+static void background_end(void *unused)
+{
+    (void)unused;
+    count_down(&gate.in_background);
+}
+
+void compiling_expect_background(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit);
+}
+
+void compiling_begin_in_background(void)
+{
+    compiling_begin();
+    is_background = true;
+    pthread_mutex_lock(&gate.mutex);
+    gate.in_background++;
+    bool is_over = gate.is_over;
+    pthread_mutex_unlock(&gate.mutex);
+    arena_defer(scratch(), background_end, NULL);
+    if (is_over)
+        raise_error(DG_ERROR_LIMIT, "the process is ending");
+}

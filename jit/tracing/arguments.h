@@ -1,0 +1,23 @@
+/* A call's inputs, flattened: each composite becomes its parts. */
+#ifndef DIMGUARD_JIT_TRACING_ARGUMENTS_H
+#define DIMGUARD_JIT_TRACING_ARGUMENTS_H
+
+#include "frontend/model/model.h"
+#include "frontend/tensor/tensor.h"
+#include "guards/inputs/leaf.h"
+
+/* Raises unless the inputs are real and as the model describes them. If `inputs` is NULL, makes the
+ * leaves from the descriptions. In the scratch arena. */
+leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs);
+
+/* Whether the model gives the dtype and rank of every input. */
+bool arguments_are_described(const dg_model *model);
+
+/* The tensor of a call that the key means, or NULL. */
+dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
+
+/* The model's inputs, from a tensor for each form. In the scratch arena. */
+dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
+                               dg_tensor *const *tensors);
+
+#endif

@@ -1,0 +1,262 @@
+#include "jit/tracing/effects.h"
+
+#include "base/error.h"
+#include "frontend/tensor/storage.h"
+#include "ir/build.h"
+
+typedef struct describer {
+    arena *owner;
+    call_effects *made;
+    dg_tensor **fakes; /* By outside tensor. */
+    dg_tensors outputs;
+    ir_node_vec *results;
+    sym_vec geometry;
+} describer;
+
+bool effects_are_plain(modes mode, history_state state)
+{
+    return mode.inference ||
+           (!(state & HISTORY_INFERENCE) && (mode.no_grad || !(state & HISTORY_REQUIRES_GRAD)));
+}
+
+static int add_result(const describer *d, ir_node *value)
+{
+    VEC_PUSH(scratch(), d->results, value);
+    return d->results->count - 1;
+}
+
+/* As runtime/view.h reads it. */
+static void add_to_geometry(sym_vec *geometry, const tensor_layout *layout, int rank, sym origin)
+{
+    VEC_PUSH(scratch(), geometry, sym_sub(layout->offset, origin));
+    for (int axis = 0; axis < rank; axis++)
+        VEC_PUSH(scratch(), geometry, layout->strides[axis]);
+}
+
+static int add_geometry(const describer *d, const sym_vec *geometry)
+{
+    shape count = {1, {sym_const(geometry->count)}};
+    return add_result(d, ir_ints(trace_graph(), &count, geometry->items));
+}
+
+static void describe_parts(const describer *d, const tensor_storage *storage, rt_write *write)
+{
+    fake_piece_vec parts = fake_storage_written_parts(storage);
+    sym_vec geometry = {0};
+    write->result = d->results->count;
+    write->part_count = parts.count;
+    for (int i = 0; i < parts.count; i++) {
+        const fake_piece *each = parts.items[i];
+        add_result(d, each->value);
+        add_to_geometry(&geometry, &each->layout, each->value->shape.rank, sym_const(0));
+    }
+    if (parts.count > 0)
+        add_geometry(d, &geometry);
+}
+
+static void describe_writes(const describer *d, const signature *subject, const trace *ended)
+{
+    int count = subject->form_count + ended->captures.count;
+    rt_write *writes = ARENA_ARRAY(d->owner, rt_write, count);
+    map groups = {0};
+    for (int i = 0; i < count; i++) {
+        dg_tensor *fake = i < subject->form_count
+                              ? d->fakes[i]
+                              : ended->captures.items[i - subject->form_count].fake;
+        void **first = map_at_pointer(scratch(), &groups, fake->storage);
+        *first = *first ? *first : &writes[i];
+        writes[i].group = (int)((rt_write *)*first - writes);
+        writes[i].distance = fake->layout.offset.value * (int64_t)dg_dtype_size(fake->dtype);
+        writes[i].count = fake->storage->version;
+        if (writes[i].count == 0)
+            continue;
+        d->made->write_count = count;
+        if (writes[i].group == i)
+            describe_parts(d, fake->storage, &writes[i]);
+        if (writes[writes[i].group].part_count == 0)
+            writes[i].result = add_result(d, fake_value(fake));
+    }
+    d->made->writes = writes;
+}
+
+static bool has_new_history(const dg_tensor *fake)
+{
+    const grad_node *node = fake->history.edge.node;
+    return node && !node->is_outside;
+}
+
+static void describe_outside(const describer *d, const signature *subject, const trace *ended)
+{
+    call_effects *made = d->made;
+    for (int i = 0; i < made->outside_count; i++) {
+        outside_tensor *each = &made->outside[i];
+        if (i < subject->form_count) {
+            each->state = subject->states[i];
+            each->is_read_whole = d->fakes[i]->storage->is_read_whole;
+        } else {
+            each->captured = ended->captured_tensors.items[i - subject->form_count].real;
+            tensor_defer(d->owner, tensor_retain(each->captured));
+            each->state = history_state_of(each->captured);
+        }
+        each->is_given_history = has_new_history(d->fakes[i]);
+        if (each->is_given_history && each->captured)
+            raise_error(DG_ERROR_UNSUPPORTED,
+                        "autograd cannot follow a compiled function's change to a captured "
+                        "tensor; turn grad off for the change, or make the tensor an input");
+        made->is_exact |= !effects_are_plain(made->mode, each->state);
+        made->is_recorded |= each->is_given_history;
+    }
+}
+
+/* Each is an input of its own to the backward pass, which could not tell what the others saw. */
+static void expect_no_shared_writes(const describer *d)
+{
+    for (int i = 0; d->made->is_recorded && i < d->made->outside_count; i++) {
+        const tensor_storage *storage = d->fakes[i]->storage;
+        for (int k = 0; storage->version > 0 && k < i; k++) {
+            if (d->fakes[k]->storage == storage && !d->made->outside[k].captured)
+                raise_error(DG_ERROR_OVERLAP,
+                            "autograd cannot follow a compiled function that changes an input "
+                            "which overlaps another tensor; pass a clone, or turn grad off");
+        }
+    }
+}
+
+static int find_outside(const describer *d, const dg_tensor *output)
+{
+    int found = -1;
+    for (int i = 0; i < d->made->outside_count; i++) {
+        const dg_tensor *each = d->fakes[i];
+        if (each == output || each == output->history.base)
+            return i;
+        found = found < 0 && each->storage == output->storage ? i : found;
+    }
+    return found;
+}
+
+static void place_view(describer *d, output_effect *effect, const dg_tensor *view, sym origin)
+{
+    effect->geometry = d->geometry.count;
+    add_to_geometry(&d->geometry, &view->layout, view->shape.rank, origin);
+}
+
+static bool is_shared(const describer *d, const dg_tensor *output)
+{
+    bool shares = false;
+    for (int i = 0; i < d->outputs.count; i++)
+        shares |= d->outputs.items[i] != output && d->outputs.items[i]->storage == output->storage;
+    return shares && !output->storage->frozen;
+}
+
+static const dg_tensor *root_of(const dg_tensor *tensor)
+{
+    return tensor->history.base ? tensor->history.base : tensor;
+}
+
+static void find_alias(describer *d, int index)
+{
+    const dg_tensor *output = d->outputs.items[index];
+    output_effect *effect = &d->made->outputs[index];
+    int first = 0;
+    while (d->outputs.items[first]->storage != output->storage)
+        first++;
+    while (effect->source < index && d->outputs.items[effect->source] != output)
+        effect->source++;
+    int outside = find_outside(d, output);
+    if (effect->source < index) {
+        effect->kind = OUTPUT_REPEATED;
+    } else if (outside >= 0) {
+        effect->source = outside;
+        effect->has_base = output->history.base == d->fakes[outside];
+        effect->kind = d->fakes[outside] == output ? OUTPUT_OUTSIDE : OUTPUT_OUTSIDE_VIEW;
+        if (effect->kind == OUTPUT_OUTSIDE_VIEW)
+            place_view(d, effect, output, d->fakes[outside]->layout.offset);
+    } else if (is_shared(d, output)) {
+        effect->kind = OUTPUT_SHARED_VIEW;
+        effect->has_base = root_of(output) == root_of(d->outputs.items[first]);
+        effect->source = first < index ? d->made->outputs[first].source
+                                       : add_result(d, fake_storage_value(output));
+        place_view(d, effect, output, sym_const(0));
+    }
+}
+
+static bool is_viewed_by_layout(const trace *ended, const tensor_storage *storage)
+{
+    for (int i = 0; i < ended->views.count; i++) {
+        const view_or_copy *each = &ended->views.items[i];
+        if (each->storages[0] == storage && each->storages[1] == storage)
+            return true;
+    }
+    return false;
+}
+
+static void describe_outputs(describer *d, const trace *ended, bool keeps_aliases)
+{
+    for (int i = 0; i < d->outputs.count; i++) {
+        output_effect *effect = &d->made->outputs[i];
+        if (keeps_aliases)
+            find_alias(d, i);
+        effect->state = history_state_of(d->outputs.items[i]);
+        effect->may_be_copy =
+            effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
+        bool may_be_made = effect->kind == OUTPUT_OUTSIDE ? effect->may_be_copy && modes_record()
+                                                          : effect->kind != OUTPUT_REPEATED;
+        effect->has_node = effect->state & HISTORY_HAS_NODE && may_be_made && d->made->is_exact;
+        effect->is_number = d->outputs.items[i]->is_number;
+        d->made->is_recorded |= effect->has_node;
+        d->made->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
+    }
+    if (d->geometry.count > 0)
+        d->made->geometry = add_geometry(d, &d->geometry);
+}
+
+call_effects *effects_of_trace(const signature *subject, const trace *ended,
+                               dg_tensor *const *inputs, dg_tensors outputs, bool keeps_aliases,
+                               ir_node_vec *results)
+{
+    arena *owner = subject->space->arena;
+    int count = subject->form_count + ended->captured_tensors.count;
+    call_effects *made = ARENA_NEW(owner, call_effects);
+    *made = (call_effects){.outside_count = count,
+                           .outside = ARENA_ARRAY(owner, outside_tensor, count),
+                           .output_count = outputs.count,
+                           .outputs = ARENA_ARRAY(owner, output_effect, outputs.count),
+                           .is_exact = ended->reads_autograd,
+                           .mode = modes_now(),
+                           .runs_backward = ended->runs_backward,
+                           .is_simple = true};
+    describer d = {owner, made, ARENA_ARRAY(scratch(), dg_tensor *, count), outputs, results, {0}};
+    for (int i = 0; i < count; i++)
+        d.fakes[i] = i < subject->form_count
+                         ? inputs[i]
+                         : ended->captured_tensors.items[i - subject->form_count].fake;
+    describe_writes(&d, subject, ended);
+    describe_outside(&d, subject, ended);
+    describe_outputs(&d, ended, keeps_aliases);
+    expect_no_shared_writes(&d);
+    for (int i = 0; i < subject->form_count; i++)
+        made->is_simple &= !made->outside[i].is_read_whole;
+    made->is_simple &= !made->is_exact && made->write_count == 0;
+    return made;
+}
+
+bool effects_same(const call_effects *a, const call_effects *b)
+{
+    bool same = a->write_count == b->write_count && a->outside_count == b->outside_count &&
+                a->is_exact == b->is_exact && a->runs_backward == b->runs_backward;
+    for (int i = 0; same && i < a->write_count; i++)
+        same = a->writes[i].count == b->writes[i].count &&
+               a->writes[i].part_count == b->writes[i].part_count;
+    for (int i = 0; same && i < a->outside_count; i++)
+        same = a->outside[i].captured == b->outside[i].captured &&
+               a->outside[i].is_read_whole == b->outside[i].is_read_whole &&
+               a->outside[i].is_given_history == b->outside[i].is_given_history;
+    for (int i = 0; same && i < a->output_count; i++)
+        same = a->outputs[i].kind == b->outputs[i].kind &&
+               a->outputs[i].source == b->outputs[i].source &&
+               a->outputs[i].may_be_copy == b->outputs[i].may_be_copy &&
+               a->outputs[i].is_number == b->outputs[i].is_number &&
+               a->outputs[i].has_base == b->outputs[i].has_base &&
+               a->outputs[i].state == b->outputs[i].state;
+    return same;
+}

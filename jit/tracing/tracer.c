@@ -1,0 +1,248 @@
+#include "jit/tracing/tracer.h"
+
+#include "base/error.h"
+#include "frontend/foreign/foreign.h"
+#include "frontend/tensor/storage.h"
+#include "frontend/trace/capture.h"
+#include "frontend/trace/dependencies.h"
+#include "guards/survey/trace_env.h"
+#include "ir/build.h"
+#include "jit/tracing/arguments.h"
+#include "jit/tracing/overlaps.h"
+
+typedef struct traced_model {
+    const dg_model *model;
+    bool notes_ops;
+} traced_model;
+
+typedef struct run {
+    const dg_model *model;
+    const trace_task *task;
+    traced *result;
+    sym_env *env;
+    void *program; /* A foreign tracer's. */
+} run;
+
+static sym size_of_dim(const run *r, int id)
+{
+    sym size = sym_simplify(trace_env_symbol(r->env, &r->task->inputs->space->dims.items[id]));
+    const replayed_capture *given = r->task->replayed;
+    int64_t unit = given && id < given->units.count ? given->units.items[id] : 1;
+    return unit == 1 ? size : sym_scale(sym_div(size, sym_const(unit)), unit);
+}
+
+static bool read_argument(const ir_node *input, int64_t position, void *context, sym *out)
+{
+    const run *r = context;
+    signature *inputs = r->task->inputs;
+    if (input->input >= inputs->form_count)
+        return false;
+    input_layout layout = inputs->forms[input->input].layout;
+    if (layout != LAYOUT_CONTIGUOUS && layout != LAYOUT_COPIED)
+        return false;
+    const leaf *example = r->task->leaves ? &r->task->leaves->items[input->input] : NULL;
+    int64_t value = example && example->is_given ? rt_tensor_integer(&example->plain, position) : 1;
+    const dim *element = signature_element_dim(inputs, input->input, (int)position, value);
+    *out = sym_simplify(trace_env_symbol(r->env, element));
+    return true;
+}
+
+static ir_node *permuted_input(ir_graph *graph, const input_form *form, const shape *sizes,
+                               tensor_layout *layout)
+{
+    shape stored = *sizes;
+    int place_of[DG_MAX_RANK] = {0};
+    for (int place = 0; place < form->rank; place++) {
+        stored.sizes[place] = sizes->sizes[form->order[place]];
+        place_of[form->order[place]] = place;
+    }
+    tensor_layout packed = tensor_contiguous_layout(&stored);
+    for (int axis = 0; axis < form->rank; axis++)
+        layout->strides[axis] = packed.strides[place_of[axis]];
+    return ir_permute(ir_input(graph, form->dtype, &stored), place_of);
+}
+
+static ir_node *strided_input(const run *r, const input_form *form, const shape *sizes,
+                              tensor_layout *layout)
+{
+    for (int axis = 0; axis < form->rank; axis++)
+        layout->strides[axis] = size_of_dim(r, form->stride_dims[axis]);
+    sym span = tensor_extent(sizes, layout);
+    ir_node *stored = ir_input(r->result->trace.graph, form->dtype, &(shape){1, {span}});
+    return ir_as_strided(stored, sizes, layout->strides, sym_const(0));
+}
+
+static dg_tensor *fake_input(const run *r, const input_form *form)
+{
+    ir_graph *graph = r->result->trace.graph;
+    shape sizes = {0};
+    for (int axis = 0; axis < form->rank; axis++) {
+        int id = form->size_dims[axis];
+        shape_append(&sizes,
+                     id == NO_DIM ? sym_const(form->fixed_sizes[axis]) : size_of_dim(r, id));
+    }
+    tensor_layout layout = tensor_contiguous_layout(&sizes);
+    ir_node *value = NULL;
+    if (form->layout == LAYOUT_PERMUTED)
+        value = permuted_input(graph, form, &sizes, &layout);
+    else if (form->layout == LAYOUT_STRIDED)
+        value = strided_input(r, form, &sizes, &layout);
+    else
+        value = ir_input(graph, form->dtype, &sizes);
+    if (form->value_dim != NO_DIM)
+        value = ir_cast(ir_sym(graph, size_of_dim(r, form->value_dim)), form->dtype);
+    dg_tensor *fake = tensor_new_fake(value, &layout);
+    fake->storage->length = tensor_extent(&sizes, &layout);
+    fake->storage->is_outside = true;
+    return fake;
+}
+
+/* By form. */
+static dg_tensor **fake_inputs(const run *r)
+{
+    const signature *inputs = r->task->inputs;
+    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, inputs->form_count);
+    for (int i = 0; i < inputs->form_count; i++)
+        fakes[i] = fake_input(r, &inputs->forms[i]);
+    overlaps_apply(r->task->overlaps, &r->result->trace, fakes);
+    for (int i = 0; i < inputs->form_count; i++) {
+        fakes[i]->is_number = inputs->forms[i].is_number;
+        fakes[i]->is_outside = true;
+        history_imitate(fakes[i], inputs->states[i]);
+    }
+    return fakes;
+}
+
+static void finish_graph(const run *r, dg_tensor *const *inputs, dg_tensor **outputs)
+{
+    const dg_model *model = r->model;
+    ir_node_vec results = {0};
+    for (int i = 0; i < model->info.output_count; i++) {
+        outputs[i] = trace_admit(outputs[i]);
+        VEC_PUSH(scratch(), &results, trace_value(outputs[i]));
+    }
+    /* A file's graph has values and no views, whatever its importer made of them. */
+    r->result->effects = effects_of_trace(r->task->inputs, &r->result->trace, inputs,
+                                          (dg_tensors){model->info.output_count, outputs},
+                                          !model->from_file, &results);
+    ir_graph_finish(r->result->trace.graph, results.items, results.count);
+}
+
+static void end_scope(void *unused)
+{
+    (void)unused;
+    (void)dg_scope_end();
+}
+
+/* The body of a foreign tracer's model, which may be told to replay an earlier capture. */
+static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *context)
+{
+    CATCH(frame) {
+        scope_note_error();
+        return;
+    }
+    run *r = context;
+    const captured_model *captured = captured_model_of(r->model);
+    const replayed_capture *given = r->task->replayed;
+    for (int i = 0; given && i < given->guards.count; i++) {
+        const guard *each = &given->guards.items[i];
+        frame.where = each->where;
+        ENSURE(sym_branch(trace_env_import(r->env, each->condition), each->why));
+    }
+    frame.where = NULL;
+    r->program = given ? given->program : capture_program(captured, inputs);
+    replay_program(captured, r->program, inputs, outputs);
+}
+
+/* Returns the error by which the model refuses the example, or NULL, and raises any other. A bare
+ * trace may also fail for want of the bounds, and has then shown all that it can. */
+static const dg_error *run_model(run *r, arena *owner)
+{
+    CATCH(frame) {
+        dg_status kind = error_status();
+        bool refuses = kind == DG_ERROR_SHAPE || kind == DG_ERROR_DTYPE || kind == DG_ERROR_INDEX;
+        if (r->task->is_bare ? ends_every_trial(kind) : !refuses)
+            raise_again();
+        return error_keep(owner, dg_last_error());
+    }
+    frame.where = NULL;
+    dg_model capturing = {.info = r->model->info, .body = run_capture, .user = r};
+    const dg_model *model = captured_model_of(r->model) ? &capturing : r->model;
+    if (dg_scope_begin() != DG_OK)
+        raise_again();
+    arena_defer(scratch(), end_scope, NULL);
+    trace_activate(scratch(), &r->result->trace);
+    dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
+    modes_hold((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
+    dg_tensor **inputs = fake_inputs(r);
+    const signature *subject = r->task->inputs;
+    model_invoke(model, arguments_assemble(model, subject->forms, subject->form_count, inputs),
+                 outputs);
+    trace_settle_views(&r->result->trace);
+    finish_graph(r, inputs, outputs);
+    return NULL;
+}
+
+static const char *const *input_names(const signature *inputs, const ir_graph *graph)
+{
+    const char **names = ARENA_ARRAY(scratch(), const char *, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        names[i] = i < inputs->form_count ? inputs->forms[i].name : "a captured tensor";
+    return names;
+}
+
+static path *trace_once(const traced_model *subject, const trace_task *task, int_vec settled_views)
+{
+    arena *owner = scratch();
+    run *r = ARENA_NEW(owner, run);
+    *r = (run){subject->model, task, ARENA_NEW(owner, traced), .env = trace_env_new(owner, task)};
+    trace *own = &r->result->trace;
+    own->owner = owner;
+    own->settled_views = settled_views;
+    own->graph = ir_graph_new(owner, r->env, true);
+    own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
+    own->ops = subject->notes_ops ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
+
+    path *found = ARENA_NEW(owner, path);
+    found->traced = r->result;
+    found->error = run_model(r, owner);
+    if (!found->error)
+        capture_settle_locals(own);
+    found->failed_last = sym_example_failed(r->env);
+    found->events = trace_env_events(task->inputs->space, r->env);
+    found->graph = own->graph;
+    found->input_names = input_names(task->inputs, own->graph);
+    found->reads_strides = own->reads_strides;
+    found->program = r->program;
+    return found;
+}
+
+static path *trace_model(const trace_task *task, const void *context)
+{
+    if (trace_graph())
+        raise_error(DG_ERROR_ARGUMENT, "a function cannot be traced again inside a trace");
+    path *found = trace_once(context, task, (int_vec){0});
+    while (found->traced->trace.unsettled_views)
+        found = trace_once(context, task, found->traced->trace.settled_views);
+    return found;
+}
+
+static bool have_same_effects(const path *one, const path *other)
+{
+    const stand_in_vec *a = &one->traced->trace.captures;
+    const stand_in_vec *b = &other->traced->trace.captures;
+    bool same = a->count == b->count && effects_same(one->traced->effects, other->traced->effects);
+    for (int i = 0; same && i < a->count; i++)
+        same = a->items[i].real->storage == b->items[i].real->storage;
+    return same;
+}
+
+tracer tracer_of_model(const dg_model *model, bool notes_ops)
+{
+    traced_model subject = {model, notes_ops};
+    return (tracer){.trace = trace_model,
+                    .context = ARENA_COPY(scratch(), traced_model, &subject, 1),
+                    .is_artifact = !model->body,
+                    .find_overlaps = overlaps_find,
+                    .have_same_effects = captured_model_of(model) ? have_same_effects : NULL};
+}
