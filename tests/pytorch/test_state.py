@@ -401,6 +401,7 @@ def test_state_that_alternates_compiles_once_for_each():
     [
         (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "high"),
         (torch.is_anomaly_enabled, torch.set_anomaly_enabled, True),
+        (torch.is_autocast_cache_enabled, torch.set_autocast_cache_enabled, False),
         (torch.backends.cuda.math_sdp_enabled, torch.backends.cuda.enable_math_sdp, False),
     ],
 )
@@ -422,15 +423,16 @@ def test_a_setting_is_made_again_once_it_is_undone(get, put, value):
         (lambda: torch.set_flush_denormal(False), "torch.set_flush_denormal"),
         (lambda: torch.set_printoptions(precision=4), "torch.set_printoptions"),
         (lambda: torch.set_autocast_enabled("cpu", True), "leaves autocast changed"),
+        (lambda: torch.set_autocast_dtype("cpu", torch.float16), "leaves autocast changed"),
+        (lambda: torch.set_default_dtype(torch.float64), "leaves the default dtype changed"),
     ],
 )
 def test_a_setting_that_no_guard_can_keep_is_refused(change, cause):
-    with (
-        torch.autocast("cpu", enabled=False),
-        pytest.raises(dimguard.UnsupportedError, match=cause),
-    ):
+    with pytest.raises(dimguard.UnsupportedError, match=cause):
         compile(lambda x: (change(), x * 2)[1])(torch.ones(2))
     assert not torch.is_anomaly_enabled()
+    assert not torch.is_autocast_enabled("cpu")
+    assert torch.get_default_dtype() is torch.float32
 
 
 def test_a_setting_that_is_put_back_is_allowed():

@@ -35,7 +35,7 @@ _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sy
     torch.set_flush_denormal torch.set_printoptions""")
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # The call's signature has these, or the capture sets them.
-_MODES = _set("grad autocast default_dtype torch_function dispatch")
+_MODES = re.compile("grad|autocast(?!_cache)|default_dtype|torch_function|dispatch")
 
 # Their functions change no list or dict that they are given.
 READ_CONTAINERS = _set("builtins json math numpy scipy statistics torch")
@@ -117,7 +117,7 @@ def gives_setting(package: str, name: str, args: list[Any]) -> bool:
     """Whether it tells something of the process or the thread, and can be asked again."""
     if package == "torch":
         is_getter = name.lstrip("_").startswith(("is_", "get_", "are_"))
-        return is_getter and not args and not any(each in name for each in _MODES)
+        return is_getter and not args and not _MODES.search(name)
     is_getter = name in ("getpid", "getcwd", "cpu_count", "get_ident", "getrecursionlimit")
     return is_getter and not args and package in ("posix", "thread", "sys")
 
@@ -129,7 +129,7 @@ def _subject_of(name: str) -> set[str]:
 def is_setter(package: str, name: str, args: list[Any]) -> bool:
     """Whether it changes one of PyTorch's settings, other than those that a capture looks after."""
     is_named = package == "torch" and re.fullmatch(r"(_?set|use)_\w+", name)
-    is_managed = any(each in name for each in (*_MODES, "mkldnn_enabled", "nnpack_enabled"))
+    is_managed = _MODES.search(name) or name.endswith(("mkldnn_enabled", "nnpack_enabled"))
     return bool(is_named) and not is_managed and not any(map(torch.is_tensor, args))
 
 

@@ -155,7 +155,7 @@ def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
                 yield relation(symbol, bound, evaluate=False), here
 
 
-def lasting_modes() -> dict[str, object]:
+def lasting_modes() -> dict[str, Any]:
     return {
         "grad mode": torch.is_grad_enabled(),
         "the default dtype": torch.get_default_dtype(),
@@ -190,7 +190,8 @@ def _outcome_of(
 
 @contextlib.contextmanager
 def _below_autograd() -> Iterator[None]:
-    is_enabled = torch.is_grad_enabled()
+    """It puts the modes back, so that a function which changes one is refused each time."""
+    is_enabled, dtype, (_, cast_dtype) = lasting_modes().values()
     with (
         torch.inference_mode(False),
         torch.set_grad_enabled(is_enabled),
@@ -200,6 +201,9 @@ def _below_autograd() -> Iterator[None]:
             yield
         finally:
             torch.clear_autocast_cache()  # It would hold on to fake tensors.
+            torch.set_autocast_dtype("cpu", cast_dtype)
+            if torch.get_default_dtype() != dtype:  # All threads share it.
+                torch.set_default_dtype(dtype)
 
 
 @contextlib.contextmanager
