@@ -290,6 +290,7 @@ INVALID_CALLS = {
     "fewer than 0": lambda x: x.repeat_interleave(x.argmax(1) * 0 + INDEX - 1, 0),
     "offsets": lambda x: nn.embedding_bag(INDEX, x.t(), x.argmax(1)[:2] + 5),
     "one slice for each index": lambda x: x.index_add(1, INDEX, x[:1, :4]),
+    "output_size must": lambda x: nn.adaptive_avg_pool2d(image(x), ()),
     "zero-dimensional": lambda x: torch.cat([x[0, 0], x[0, 1]]),
 }
 

@@ -81,6 +81,7 @@ def _translate(name: str, x: Any, sizes: Sequence[Any] | None, *options: Any) ->
 
 def _adaptive_average_pool(rank: int, x: Any, sizes: Sequence[Any]) -> Any:
     torch._check(x.ndim - rank in (1, 2), lambda: f"the pool cannot take {x.shape}")
+    torch._check(len(sizes) == rank, lambda: f"the pool's output_size must have {rank} sizes")
     if all(isinstance(size, int) and size == 1 for size in sizes):
         return x.mean([*range(-rank, 0)], True)
     return torch.ops.dimguard.resize(x, sizes, [0.0] * rank, [_AREA, 0, 0], None)
