@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "codegen/parallel.h"
 #include "runtime/loader.h"
+#include "runtime/parallel.h"
 
 const code_entry *code_request_function(code_request *request, const char *kind,
-                                        const loop_function *function)
+                                        const loop_function *function, const char *description)
 {
     const char *listing = loop_function_text(function);
     void **known = map_at_string(scratch(), &request->by_text, listing);
@@ -21,7 +21,7 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     if (!*code)
         *code = ARENA_NEW(session->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
-    code_entry entry = {{name, function}, listing, .code = *code};
+    code_entry entry = {{name, function}, description, listing, .code = *code};
     *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
     VEC_PUSH(scratch(), &request->entries, *known);
     return *known;
@@ -49,15 +49,13 @@ static void compile_next(void *context, int64_t task, int thread)
     (void)task;
     compile_job *job = context;
     code_entry *entry = job->missing.items[atomic_fetch_add(&job->next, 1)];
-    bool is_ptx = entry->source.function->is_gpu_kernel;
     file_bytes object =
         entry->cached.data ? entry->cached : compile_entry(job->session->compilers[thread], entry);
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
     /* Code for another instruction set is never called, so it needs no more than an address. */
-    entry->fresh = job->session->target.is_native && !is_ptx
-                       ? rt_load_object(object.data, object.size)
-                       : rt_buffer_new(1);
+    entry->fresh = job->session->target.is_native ? rt_load_object(object.data, object.size)
+                                                  : rt_buffer_new(1);
 }
 
 static int longer_first(const void *a, const void *b)
@@ -136,14 +134,16 @@ void code_request_dump(const code_request *request, const char *folder, const ch
     text loops = {.owner = scratch()};
     for (int i = 0; i < count; i++) {
         text_separate(&loops, "\n");
-        text_format(&loops, "%s:\n%s", sources[i].name, request->entries.items[i]->text);
+        text_format(&loops, "%s:\n%s  loops\n%s", sources[i].name,
+                    request->entries.items[i]->description, request->entries.items[i]->text);
     }
     llvm_compiler *compiler = session_compiler(request->session, 0);
     file_bytes ir = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_IR);
     file_bytes assembly = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_ASSEMBLY);
     file_write_text(folder, arena_format(scratch(), "%s.loops.txt", name), text_string(&loops));
     file_write_text(folder, arena_format(scratch(), "%s.ll", name), (const char *)ir.data);
-    file_write_text(
-        folder, arena_format(scratch(), "%s.%s", name, request->session->gpu.device ? "ptx" : "s"),
-        (const char *)assembly.data);
+    file_write_text(folder,
+                    arena_format(scratch(), "%s.%s", name,
+                                 request->session->target.gpu_architecture ? "ptx" : "s"),
+                    (const char *)assembly.data);
 }

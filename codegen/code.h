@@ -2,10 +2,11 @@
 #ifndef DIMGUARD_CODEGEN_CODE_H
 #define DIMGUARD_CODEGEN_CODE_H
 
-#include "codegen/session.h"
+#include "codegen/state.h"
 
 typedef struct code_entry {
     llvm_source source;
+    const char *description; /* Its kernel and schedule, if they are to be dumped. */
     const char *text;
     resource *code;    /* The session's. Its buffer is NULL until it is compiled. */
     file_bytes cached; /* Its object, if the cache has it. */
@@ -16,13 +17,14 @@ typedef struct code_entry {
 /* Set `session` to start one. It lives in the scratch arena. */
 typedef struct code_request {
     codegen_session *session;
+    bool is_dumped;
     map by_text;
     VEC(code_entry *) entries;
 } code_request;
 
 /* Its name is the kind and a number. */
 const code_entry *code_request_function(code_request *request, const char *kind,
-                                        const loop_function *function);
+                                        const loop_function *function, const char *description);
 
 /* Loads those that the session lacks: from the cache, or else by compiling them in parallel. */
 void code_request_compile(code_request *request);

@@ -1,4 +1,5 @@
-/* The order of a compilation: fuse, schedule, plan memory, compile, pack, write the host program.
+/* The order of a compilation: rewrite, fuse, describe and schedule each kernel, plan memory,
+ * compile, pack, write the host program.
  */
 #include "codegen/codegen.h"
 
@@ -6,27 +7,31 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "codegen/code.h"
-#include "codegen/cpu/convolution/direct.h"
-#include "codegen/cpu/matmul/matmul.h"
+#include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/measure.h"
 #include "codegen/nvptx/schedule.h"
 #include "codegen/rewrite/rewrite.h"
+#include "codegen/weights/frozen.h"
 
 /* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
-static void schedule_job(const codegen_session *session, code_request *code,
-                         const fused_graph *fused, host_job *job)
+static void schedule_job(code_request *code, const fused_graph *fused, host_job *job)
 {
     cancel_point();
     arena *owner = arena_new_child(scratch());
-    lowered_kernel kernel = session->gpu.device
-                                ? *gpu_schedule(owner, &session->gpu, fused, job->source)
-                                : *cpu_schedule(owner, &session->target, fused, job->source);
+    bool is_gpu = fused->target->gpu_architecture != 0;
+    kernel_ir *described = kernel_describe(owner, fused, job->source);
+    const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
+    lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
     kernel.arguments.items =
         ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
-    const code_entry *entry =
-        code ? code_request_function(code, kernel.kind, kernel.function) : NULL;
-    if (entry) {
+    const code_entry *entry = NULL;
+    if (code) {
+        const char *description =
+            code->is_dumped
+                ? arena_format(owner, "%s%s", kernel_text(described), schedule_text(plan))
+                : "";
+        entry = code_request_function(code, described->kind, kernel.function, description);
         job->name = entry->source.name;
         job->code = entry->code;
     }
@@ -40,15 +45,15 @@ static void schedule_job(const codegen_session *session, code_request *code,
 static const host_work *schedule_graph(codegen_session *session, code_request *code,
                                        const ir_graph *graph, work_vec *all)
 {
-    graph = rewrite_graph(graph, session->gpu.device ? NULL : &session->target);
-    const fused_graph *fused = fuse_graph(scratch(), graph, session->gpu.device != 0);
+    graph = rewrite_graph(graph, &session->target);
+    const fused_graph *fused = fuse_graph(scratch(), graph, &session->target);
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
     host_work *work = ARENA_NEW(scratch(), host_work);
     VEC_PUSH(scratch(), all, work);
     for (int i = 0; i < fused->kernels.count; i++) {
         jobs[i].source = fused->kernels.items[i];
         if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
-            schedule_job(session, code, fused, &jobs[i]);
+            schedule_job(code, fused, &jobs[i]);
         } else if (host_effect(&jobs[i])->op == IR_REGION) {
             const ir_region *region = host_effect(&jobs[i])->ir->region;
             for (int body = 0; body < rt_control_body_count(&region->form); body++)
@@ -71,28 +76,16 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
 typedef struct requests {
     code_request code;
     weight_request weights;
-    const resource *microkernels[DTYPE_COUNT];
-    map direct_microkernels; /* By form. */
+    map microkernels; /* By form. */
 } requests;
 
-static const resource *request_microkernel(requests *needs, dg_dtype dtype)
+static const resource *request_microkernel(requests *needs, const microkernel_form *form)
 {
-    if (!needs->microkernels[dtype]) {
-        loop_function *function = matmul_microkernel(scratch(), needs->weights.target, dtype);
-        needs->microkernels[dtype] =
-            code_request_function(&needs->code, "microkernel", function)->code;
-    }
-    return needs->microkernels[dtype];
-}
-
-static const resource *request_direct_microkernel(requests *needs, const fused_node *convolution)
-{
-    direct_form form = direct_layout_of(needs->weights.target, convolution).form;
-    void **known = map_at(scratch(), &needs->direct_microkernels, &form, sizeof form);
+    void **known = map_at(scratch(), &needs->microkernels, form, sizeof *form);
     if (!*known)
-        *known = (void *)code_request_function(&needs->code, "microkernel",
-                                               direct_microkernel(scratch(), &form))
-                     ->code;
+        *known =
+            code_request_function(&needs->code, "microkernel", form->build(scratch(), form), "")
+                ->code;
     return *known;
 }
 
@@ -103,12 +96,28 @@ static void request_for_job(requests *needs, host_job *job)
     for (int i = 0; i < kernel->arguments.count; i++) {
         const kernel_argument *argument = &kernel->arguments.items[i];
         if (argument->kind == ARGUMENT_WEIGHTS)
-            job->resources[i] = weights_request(&needs->weights, argument->node);
+            job->resources[i] = weights_request(&needs->weights, argument->subject);
         if (argument->kind == ARGUMENT_MICROKERNEL)
-            job->resources[i] = argument->node->op == IR_CONVOLUTION
-                                    ? request_direct_microkernel(needs, argument->node)
-                                    : request_microkernel(needs, argument->node->dtype);
+            job->resources[i] = request_microkernel(needs, argument->subject);
     }
+}
+
+/* Large weights that must first be cast or dequantised are computed by a program of their own. */
+static const rt_tensor *evaluate_compiled(void *context, const ir_node *node)
+{
+    codegen_session *session = context;
+    ir_graph *graph = session->target.runs_here ? frozen_graph(node) : NULL;
+    if (!graph)
+        return NULL;
+    rt_program *program = codegen_compile(session, graph, NULL, NULL).program;
+    rt_program_defer(scratch(), program);
+    rt_tensor *value = ARENA_NEW(scratch(), rt_tensor);
+    /* Memory from the function's own shelf would stay there for as long as the function lives. */
+    rt_program_run(
+        program,
+        &(rt_call){.outputs = value, .threads = session->threads, .allocate = rt_buffer_new});
+    (void)rt_buffer_defer(scratch(), value->buffer);
+    return value;
 }
 
 /* The seconds since the last time. */
@@ -126,8 +135,8 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
         raise_again();
     double clock = clock_seconds();
     work_vec all = {0};
-    requests needs = {.code.session = session,
-                      .weights = {&session->weights, .target = &session->target}};
+    requests needs = {.code = {session, .is_dumped = dump_dir != NULL},
+                      .weights.cache = &session->weights};
     const host_work *work = schedule_graph(session, &needs.code, graph, &all);
     for (int k = 0; k < all.count; k++)
         for (int i = 0; i < all.items[k]->fused->kernels.count; i++)
@@ -141,11 +150,11 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
         code_request_dump(&needs.code, dump_dir, name);
     code_request_compile(&needs.code);
     result.seconds.llvm = lap(&clock);
-    weights_pack(&needs.weights, session, session->threads);
+    weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
     result.seconds.pack = lap(&clock);
+    int architecture = session->target.gpu_architecture;
     result.program = host_write_program(
-        work, session->shelf, session->gpu.device ? "" : cpu_target_needs(&session->target),
-        session->gpu.architecture);
+        work, session->shelf, architecture ? "" : cpu_target_needs(&session->target), architecture);
     result.seconds.schedule += lap(&clock);
     return result;
 }

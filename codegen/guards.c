@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "codegen/codegen.h"
-#include "codegen/cpu/target.h"
+#include "codegen/guards.h"
 #include "codegen/loop/primitive.h"
+#include "codegen/target/target.h"
 #include "runtime/cpu.h"
 
 /* LLVM's time grows faster than the number of branches, and than that of values that are live at
@@ -305,7 +305,7 @@ static llvm_source build_guards(const codegen_guards *guards)
 static llvm_compiler *baseline_compiler(const char *architecture)
 {
     const char *name = strcmp(architecture, "x86_64") == 0 ? "x86-64" : architecture;
-    cpu_target target = cpu_target_find(scratch(), name);
+    codegen_target target = cpu_target_find(scratch(), name);
     return llvm_compiler_new(scratch(), &target.machine);
 }
 

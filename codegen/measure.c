@@ -39,8 +39,8 @@ static sym workspace_bytes(const codegen_session *session, const host_work *work
         int64_t most = sym_range_of(bytes).max;
         scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
     }
-    sym total = session->gpu.device ? gpu_scratch_bytes(scratch_bytes)
-                                    : sym_scale(scratch_bytes, session->threads);
+    sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
+                                                 : sym_scale(scratch_bytes, session->threads);
     for (int i = 0; i < work->memory.region_bytes.count; i++)
         total = sym_add(total, work->memory.region_bytes.items[i]);
     return sym_add(total, body_bytes(session, work));
@@ -61,8 +61,9 @@ static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int
 }
 
 /* What the kernels read of constants, as they lie or packed. */
-static int64_t weight_bytes(const codegen_session *session, const fused_graph *fused, map *counted)
+static int64_t weight_bytes(const host_work *work, map *counted)
 {
+    const fused_graph *fused = work->fused;
     int64_t total = 0;
     for (int i = 0; i < fused->nodes.count; i++) {
         const fused_node *node = fused->nodes.items[i];
@@ -71,12 +72,17 @@ static int64_t weight_bytes(const codegen_session *session, const fused_graph *f
             int64_t key[] = {(intptr_t)identity_of(node->ir), bytes};
             total = int_checked_add(total, counted_once(counted, key, sizeof key, bytes));
         }
-        if (!node->weights)
-            continue;
-        fused_weights key = *node->weights;
-        key.source = identity_of(key.source);
-        total = int_checked_add(total, counted_once(counted, &key, sizeof key,
-                                                    weights_packed_bytes(&session->target, node)));
+    }
+    for (int i = 0; i < fused->kernels.count; i++) {
+        const lowered_kernel *kernel = work->jobs[i].kernel;
+        for (int k = 0; kernel && k < kernel->arguments.count; k++) {
+            if (kernel->arguments.items[k].kind != ARGUMENT_WEIGHTS)
+                continue;
+            const packed_weights *weights = kernel->arguments.items[k].subject;
+            text key = weights_key(weights, identity_of(weights->from.source));
+            total = int_checked_add(
+                total, counted_once(counted, key.chars, key.length, weights_packed_bytes(weights)));
+        }
     }
     return total;
 }
@@ -86,7 +92,7 @@ codegen_memory measure_memory(const codegen_session *session, const work_vec *al
     codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0])};
     map counted = {0};
     for (int i = 0; i < all->count; i++)
-        memory.weight_bytes = int_checked_add(
-            memory.weight_bytes, weight_bytes(session, all->items[i]->fused, &counted));
+        memory.weight_bytes =
+            int_checked_add(memory.weight_bytes, weight_bytes(all->items[i], &counted));
     return memory;
 }

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_CODEGEN_MEASURE_H
 #define DIMGUARD_CODEGEN_MEASURE_H
 
-#include "codegen/session.h"
+#include "codegen/state.h"
 
 /* A graph's work, and then that of all the bodies inside it. */
 typedef VEC(const host_work *) work_vec;

@@ -1,23 +1,38 @@
-/* The inside of a codegen_session, for the files of this folder. */
 #ifndef DIMGUARD_CODEGEN_SESSION_H
 #define DIMGUARD_CODEGEN_SESSION_H
 
-#include "codegen/codegen.h"
-#include "codegen/nvptx/target.h"
-#include "codegen/weights/weights.h"
+#include "codegen/cache.h"
+#include "symbolic/sym.h"
 
-struct codegen_session {
-    arena *arena;
-    cpu_target target;
-    gpu_target gpu; /* If it has a device, kernels are for it, and only guards for the CPU. */
-    int threads;
-    llvm_compiler **compilers; /* One for each thread, made when first needed. */
-    map code;                  /* Resources, by their function's text. */
-    weight_cache weights;
-    rt_buffer *shelf;
-    code_cache *cache;
-};
+/* What the variants of one function share: the target, compiled kernels and packed weights. One
+ * thread uses it at a time. Programs and guard functions may outlive it. */
+typedef struct codegen_session codegen_session;
 
-llvm_compiler *session_compiler(codegen_session *session, int thread);
+typedef struct codegen_options {
+    const char *target; /* NULL, "host", a CPU's name, or such as "cuda:sm_90". */
+    const char
+        *device; /* As rt_device_parse takes it. NULL means the first that suits the target. */
+    bool allow_tf32;
+    int threads;       /* The most that compiling uses; 0 means all. */
+    code_cache *cache; /* May be NULL. It must outlive the session. */
+} codegen_options;
+
+/* An unknown target or device, or two that disagree, raise DG_ERROR_ARGUMENT. No session touches a
+ * GPU's driver. It lives until the arena is cleared. */
+codegen_session *codegen_session_new(arena *owner, codegen_options options);
+
+/* Where its programs are to run, as runtime/device.h numbers them. */
+int64_t codegen_session_device(const codegen_session *session);
+
+/* The one that all its programs draw from. */
+struct rt_generator *codegen_session_generator(const codegen_session *session);
+
+/* Forgets the packed weights, whose sources have changed. */
+void codegen_session_refresh(codegen_session *session);
+
+typedef struct codegen_memory {
+    sym workspace_bytes; /* In the graph's symbols. */
+    int64_t weight_bytes;
+} codegen_memory;
 
 #endif

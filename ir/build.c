@@ -201,10 +201,15 @@ ir_node *ir_argsort(ir_node *x, int axis, bool descending)
 
 ir_node *ir_matmul(ir_node *a, ir_node *b)
 {
+    return ir_widening_matmul(a, b, a->dtype);
+}
+
+ir_node *ir_widening_matmul(ir_node *a, ir_node *b, dg_dtype dtype)
+{
     int last = a->shape.rank - 1;
     ENSURE(last >= 1 && b->shape.rank == a->shape.rank);
     ir_node *operands[] = {a, b};
-    ir_node draft = draft_of(IR_MATMUL, a->dtype, &a->shape, operands, 2);
+    ir_node draft = draft_of(IR_MATMUL, dtype, &a->shape, operands, 2);
     draft.shape.sizes[last] = b->shape.sizes[last];
     return graph_add(a->graph, &draft);
 }

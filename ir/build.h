@@ -41,6 +41,7 @@ ir_node *ir_reduce(ir_op combine, ir_node *x, uint32_t axes);
 ir_node *ir_scan(ir_op combine, ir_node *x, int axis);
 ir_node *ir_argsort(ir_node *x, int axis, bool descending);
 ir_node *ir_matmul(ir_node *a, ir_node *b);
+ir_node *ir_widening_matmul(ir_node *a, ir_node *b, dg_dtype dtype);
 ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype);
 
 /* A node with the draft's attributes, over other operands. Inputs must be copied in order. */

@@ -21,6 +21,7 @@ typedef enum ir_op {
 
     /* Unary. Integers wrap. */
     IR_CAST, /* As element_convert in base/dtype.h. */
+    IR_COPY, /* Changes nothing, but keeps the views before and after it apart. */
     IR_NEG,
     IR_ABS,
     IR_NOT,  /* Logical on bool, bitwise on integers. */
@@ -75,7 +76,9 @@ typedef enum ir_op {
     IR_REDUCE,
     IR_SCAN,    /* The inclusive running `combine` along `axis`. */
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
-    IR_MATMUL,  /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. */
+    /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. With a constant right
+     * operand that all batches share, it takes small integers as the next does. */
+    IR_MATMUL,
     /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
      * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not
      * bool. An int32 result may also come from int16 windows with int16 or int8 filters, or from

@@ -13,6 +13,7 @@ const char *ir_op_name(ir_op op)
         [IR_INTS] = "ints",
         [IR_IOTA] = "iota",
         [IR_CAST] = "cast",
+        [IR_COPY] = "copy",
         [IR_NEG] = "neg",
         [IR_ABS] = "abs",
         [IR_NOT] = "not",

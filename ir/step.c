@@ -48,7 +48,7 @@ static void run_elementwise(const step *s)
     for (int i = 0; i < node->operand_count; i++)
         ENSURE(memcmp(s->in[i]->sizes, s->out->sizes, sizeof(int64_t) * s->out->rank) == 0);
     FOR_EACH_INDEX(i, s->out) {
-        if (node->op == IR_CAST)
+        if (node->op == IR_CAST || node->op == IR_COPY)
             element_convert(node->dtype, rt_tensor_element(s->out, i), from,
                             rt_tensor_element(s->in[0], i));
         else if (node->op == IR_SELECT)

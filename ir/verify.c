@@ -3,7 +3,7 @@
 
 static bool accepts_dtype(ir_op op, dg_dtype dtype)
 {
-    if (op == IR_CAST || op == IR_SELECT)
+    if (op == IR_CAST || op == IR_COPY || op == IR_SELECT)
         return true;
     if (dtype_is_half(dtype))
         return false;
@@ -80,13 +80,23 @@ static bool along_axis_is_valid(const ir_node *node)
     return valid && (node->op != IR_ARGSORT || !dtype_is_half(node->operands[0]->dtype));
 }
 
+static bool factors_are_valid(const ir_node *product)
+{
+    dg_dtype left = product->operands[0]->dtype;
+    dg_dtype right = product->operands[1]->dtype;
+    if (product->dtype == DG_INT32 && left == DG_INT16)
+        return right == DG_INT16 || right == DG_INT8;
+    if (product->dtype == DG_INT32 && left == DG_UINT8)
+        return right == DG_INT8;
+    return left == product->dtype && right == product->dtype && accepts_dtype(IR_MUL, left);
+}
+
 static bool matmul_is_valid(const ir_node *node)
 {
     const shape *a = &node->operands[0]->shape;
     const shape *b = &node->operands[1]->shape;
     return a->rank >= 2 && agree_except(a, b, 3U << (a->rank - 2)) &&
-           may_be_equal(a->sizes[a->rank - 1], b->sizes[a->rank - 2]) &&
-           node->operands[1]->dtype == node->dtype && accepts_dtype(IR_MUL, node->dtype);
+           may_be_equal(a->sizes[a->rank - 1], b->sizes[a->rank - 2]) && factors_are_valid(node);
 }
 
 static bool convolution_is_valid(const ir_node *node)
@@ -98,12 +108,7 @@ static bool convolution_is_valid(const ir_node *node)
     bool valid = windows->shape.rank == node->shape.rank + tap_axes;
     for (int axis = 0; valid && axis < tap_axes; axis++)
         valid = may_be_equal(taps[axis], filters->shape.sizes[1 + axis]);
-    if (node->dtype == DG_INT32 && windows->dtype == DG_INT16)
-        return valid && (filters->dtype == DG_INT16 || filters->dtype == DG_INT8);
-    if (node->dtype == DG_INT32 && windows->dtype == DG_UINT8)
-        return valid && filters->dtype == DG_INT8;
-    return valid && windows->dtype == node->dtype && filters->dtype == node->dtype &&
-           accepts_dtype(IR_MUL, node->dtype);
+    return valid && factors_are_valid(node);
 }
 
 static bool is_valid(const ir_node *node)

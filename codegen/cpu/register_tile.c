@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 
-register_tile register_tile_of(const cpu_target *target, dg_dtype dtype)
+register_tile register_tile_of(const codegen_target *target, dg_dtype dtype)
 {
     int lanes = target->vector_bytes / (int)int_max((int64_t)dg_dtype_size(dtype), sizeof(float));
     int vectors =
@@ -10,6 +10,13 @@ register_tile register_tile_of(const cpu_target *target, dg_dtype dtype)
     /* Beside the sums, registers hold a row of the panel, a left element and a temporary. */
     int rows = (target->vector_registers - vectors - 2) / vectors;
     return (register_tile){(int)int_min(rows, TILE_MOST_ROWS), lanes, lanes * vectors};
+}
+
+sym tiling_even_block(sym extent, sym unit, sym most)
+{
+    sym units = sym_max(sym_ceil_div(extent, unit), sym_const(1));
+    sym blocks = sym_max(sym_ceil_div(units, most), sym_const(1));
+    return sym_mul(sym_max(sym_ceil_div(units, blocks), sym_const(1)), unit);
 }
 
 static loop_value *divide(loop_function *fn, loop_value *a, loop_value *b)

@@ -3,13 +3,34 @@
 #ifndef DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
 #define DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
 
-#include "codegen/cpu/target.h"
-#include "codegen/loop/loop.h"
+#include "codegen/kernel/formats.h"
 
 /* Each row takes a general register for its address. */
 #define TILE_MOST_ROWS 8
 #define TILE_MOST_VECTORS 4
 #define TILE_UNROLL 4
+
+/* A loop that takes this many vectors at a time overlaps their chains of dependent instructions. */
+#define WIDE_VECTORS 4
+
+/* Of an operand that is read row by row, as it lies: the rows that a loop adds up at a time. */
+#define DEPTH_AT_A_TIME 8
+
+/* All that decides a microkernel's code. Its bytes identify it, so it must have no padding. */
+typedef struct microkernel_form {
+    loop_function *(*build)(arena *owner, const struct microkernel_form *form);
+    const weight_format *format; /* NULL if it pools: the inputs themselves are combined. */
+    dg_dtype source;
+    dg_dtype weight;
+    dg_dtype sum;
+    ir_op combine;
+    int rows; /* Of the sums that stay in registers. */
+    int lanes;
+    int vectors;
+    int run;          /* The format's, or 1. */
+    int is_depthwise; /* Each output reads one input, the one at its own place. */
+    int leftover; /* The inputs after the last whole run; if depthwise, whether a vector is cut. */
+} microkernel_form;
 
 /* The part of the product that stays in registers. The right operand is packed in panels of that
  * many columns, each holding its rows one after the other. */
@@ -19,7 +40,10 @@ typedef struct register_tile {
     int columns;
 } register_tile;
 
-register_tile register_tile_of(const cpu_target *target, dg_dtype dtype);
+register_tile register_tile_of(const codegen_target *target, dg_dtype dtype);
+
+/* Blocks of at most `most` units, all about the same size, so that none is a sliver. */
+sym tiling_even_block(sym extent, sym unit, sym most);
 
 /* Rows are shared evenly among the tiles, since a low tile waits on its own sums: 8 rows go as 4
  * and 4. */

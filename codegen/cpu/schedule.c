@@ -1,226 +1,275 @@
-/* Kernels made of maps, reductions of rows and matmuls. A task runs each stage over its tile in
- * turn, so what one stage stores is still in the cache for the next. */
+/* Chooses a CPU's schedule for each kind of kernel. */
 #include "codegen/cpu/schedule.h"
 
-#include "base/integer.h"
-#include "codegen/cpu/checkpoint.h"
-#include "codegen/cpu/convolution/direct.h"
-#include "codegen/cpu/matmul/matmul.h"
 #include "codegen/cpu/register_tile.h"
-#include "codegen/lower/pass.h"
+#include "codegen/cpu/transpose.h"
 
 #define TASK_ELEMENTS 8192
-#define STRIDED_TASK_ELEMENTS 2048
-#define STRIDED_TASK_COLUMNS 256
 #define MOST_TASK_ROWS 64
+#define MOST_STREAM_TILES 16
 #define FEWEST_VECTOR_COLUMNS 4
 
-/* In the units of fused_node's `stage_code`. Less is bound by memory, and more by registers. */
+/* In the units of a stage's `code_size`. Less is bound by memory, and more by registers. */
 #define LEAST_WIDE_CODE 10
 #define MOST_WIDE_CODE 48
 
 #define FURTHEST_PREFETCH 8192
 
-/* An array that a pass asks the cache for, this many elements beyond the place that it works at. */
-typedef struct prefetched {
-    const fused_node *node;
-    sym distance;
-} prefetched;
-
-typedef struct cpu_pass {
-    pass loops;
-    VEC(prefetched) prefetches;
-} cpu_pass;
-
-int cpu_lanes_for(const cpu_target *target, sym columns)
+/* A vector's lanes, or 1 for so few columns that most would be idle. */
+static int column_lanes(const schedule *plan)
 {
-    return sym_range_of(columns).max < FEWEST_VECTOR_COLUMNS ? 1 : cpu_lanes(target);
+    bool has_few = sym_range_of(schedule_extent(plan, ROLE_COLUMN)).max < FEWEST_VECTOR_COLUMNS;
+    return has_few ? 1 : target_lanes(plan->target);
 }
 
-static bool gains_from_width(const fused_stage *first, const fused_stage *last)
+/* Tasks of about that many elements. */
+static void add_tiles(schedule *plan, int64_t elements, int64_t most_columns)
 {
-    int code = first->node->stage_code + (last == first ? 0 : last->node->stage_code);
-    bool is_lone_map = first->kernel->stages.count == 1 && first->kind == STAGE_MAP;
-    return first->node->is_plain && last->node->is_plain && code <= MOST_WIDE_CODE &&
-           (!is_lone_map || (code >= LEAST_WIDE_CODE && first->node->op != IR_REDUCE));
+    sym one = sym_const(1);
+    sym width = sym_max(sym_min(schedule_extent(plan, ROLE_COLUMN), sym_const(most_columns)), one);
+    sym rows = sym_div(sym_const(elements), width);
+    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(most_columns));
+    ADD_STEP(plan, PARALLEL, ROLE_ROW,
+             .amount = sym_max(sym_div(rows, schedule_extent(plan, ROLE_DEPTH)), one));
 }
 
-static void add_prefetch(cpu_pass *work, const fused_node *node, sym distance)
+static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
 {
-    if (node->storage == STORAGE_LOCAL || !shape_same(&node->shape, work->loops.domain))
-        return;
-    for (int i = 0; i < work->prefetches.count; i++)
-        if (work->prefetches.items[i].node == node)
-            return;
-    VEC_PUSH(work->loops.plan->lower.arena, &work->prefetches, (prefetched){node, distance});
+    bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
+    return stage->is_plain && stage->code_size <= MOST_WIDE_CODE &&
+           (!is_lone_map ||
+            (stage->code_size >= LEAST_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
 }
 
-/* A kernel of rows would wait for memory in its first and last passes, and leave it idle between.
- * So one pass asks for what this task will write, and for what the next will read. */
-static void plan_prefetches(cpu_pass *work, const fused_kernel *kernel)
+/* A map, a reduction of rows, or both. */
+static void add_pass(schedule *plan, int number)
 {
-    schedule *plan = work->loops.plan;
-    const shape *domain = work->loops.domain;
-    sym tile = sym_mul(plan->tiles.row_block, shape_span(domain, work->loops.split, domain->rank));
-    for (int i = 0; i < kernel->stages.count; i++) {
-        const fused_stage *stage = kernel->stages.items[i];
-        fused_read_vec reads = fused_stage_reads(plan->lower.arena, stage, kernel->rows);
-        for (int r = 0; r < reads.count; r++)
-            if (reads.items[r].in_place)
-                add_prefetch(work, reads.items[r].node,
-                             sym_min(tile, sym_const(FURTHEST_PREFETCH)));
-        add_prefetch(work, stage->node, sym_const(0));
+    const kernel_stage *stage = schedule_begin_stage(plan, number);
+    sym lines = stage_extent(stage, ROLE_LINE);
+    sym columns = stage_extent(stage, ROLE_COLUMN);
+    int lanes = column_lanes(plan);
+    bool reduces = stage->op == KERNEL_REDUCE;
+    ADD_STEP(plan, LOOP, ROLE_ROW);
+    if (reduces)
+        ADD_STEP(plan, ACCUMULATE, .lanes = lanes,
+                 .dtype = fused_total_dtype(
+                     stage->result.node, sym_mul(lines, sym_ceil_div(columns, sym_const(lanes)))));
+    ADD_STEP(plan, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
+    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
+             .vectors = lanes > 1 && gains_from_width(plan->kernel, stage) ? WIDE_VECTORS : 1);
+}
+
+/* Lines that lie side by side go in the lanes of a scan's vectors. */
+static bool choose_ordered(schedule *plan)
+{
+    const kernel_stage *stage = schedule_stage(plan);
+    if (stage->op < KERNEL_SCAN)
+        return false;
+    add_tiles(plan, TASK_ELEMENTS / 2, 64);
+    schedule_begin_stage(plan, 0);
+    sym columns = schedule_most(plan, ROLE_COLUMN);
+    ADD_STEP(plan, LOOP, ROLE_ROW);
+    if (stage->op == KERNEL_SCAN) {
+        int lanes = column_lanes(plan);
+        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = lanes > 1 ? 2 : 1);
+        ADD_STEP(plan, ACCUMULATE,
+                 .dtype = fused_total_dtype(stage->result.node, stage_extent(stage, ROLE_DEPTH)));
+        ADD_STEP(plan, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
+        return true;
     }
+    if (stage->op == KERNEL_SCATTER)
+        ADD_STEP(plan, LOOP, ROLE_DEPTH, .work = columns);
+    ADD_STEP(plan, LOOP, ROLE_COLUMN);
+    if (stage->op == KERNEL_SORT)
+        ADD_STEP(plan, MICROKERNEL, .routine = &merge_sort);
+    return true;
 }
 
-static void emit_elements(void *context, sym column)
+/* A task walks down a band of columns a few rows at a time, which is how they lie in memory. */
+static bool choose_bands(schedule *plan)
 {
-    cpu_pass *work = context;
-    lowering *lower = &work->loops.plan->lower;
-    const shape *domain = work->loops.domain;
-    position place = work->loops.place;
-    position_unflatten(&place, domain, work->loops.flat, domain->rank, column);
-    for (int i = 0; i < work->prefetches.count; i++) {
-        const prefetched *array = &work->prefetches.items[i];
-        memory_place stored = lower_locate(lower, array->node, &place);
-        int line = CACHE_LINE_BYTES / (int)dg_dtype_size(array->node->dtype);
-        for (int lane = 0; lane + line <= lower->lanes; lane += line)
-            loop_prefetch(lower->fn,
-                          lower_address(lower, stored.base, array->node->dtype,
-                                        sym_add(stored.offset, sym_offset(array->distance, lane))));
-    }
-    pass_emit_elements(&work->loops, column);
+    const kernel_stage *stage = schedule_stage(plan);
+    sym height = stage_extent(stage, ROLE_DEPTH);
+    if (stage->op != KERNEL_REDUCE || sym_is(height, 1))
+        return false;
+    sym width = sym_const(512);
+    add_tiles(plan, TASK_ELEMENTS, width.value);
+    schedule_begin_stage(plan, 0);
+    ADD_STEP(plan, LOOP, ROLE_ROW);
+    ADD_STEP(plan, BUFFER, .amount = width, .dtype = fused_total_dtype(stage->result.node, height));
+    ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME), .work = width);
+    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(plan->target),
+             .vectors = stage->is_plain ? WIDE_VECTORS : 1);
+    ADD_STEP(plan, ACCUMULATE, .dtype = stage->result.node->dtype);
+    ADD_STEP(plan, LOOP, ROLE_DEPTH);
+    return true;
 }
 
-/* One stage, or a map and the reduction that it feeds. */
-static void emit_pass(schedule *plan, const fused_stage *first, const fused_stage *last,
-                      bool prefetches)
+/* A task turns a square of each transposed operand, and then reads along its rows. */
+static bool choose_squares(schedule *plan)
 {
-    lowering *lower = &plan->lower;
-    const shape *domain = first->domain;
-    cpu_pass work = {.loops = pass_new(plan, first, last)};
-    pass *loops = &work.loops;
-    sym lines = shape_span(domain, loops->split, loops->flat);
-    sym columns = pass_columns(loops);
-    int lanes = cpu_lanes_for(plan->target, columns);
-    int vectors = lanes > 1 && gains_from_width(first, last) ? WIDE_VECTORS : 1;
-    if (prefetches)
-        plan_prefetches(&work, first->kernel);
-
-    if (fused_convolves(first))
-        direct_emit(plan, first->node->product);
-    else if (first->node->product)
-        matmul_emit(plan, first->node->product);
-    pass_make_room(plan, first, last);
-    tile_open_stage(plan);
-    bool may_run_long = loops->reduced && !sym_is(lines, 1);
-    loop_value *progress = may_run_long ? checkpoint_begin(lower, sym_mul(lines, columns)) : NULL;
-    sym row = tile_row_loop(plan);
-    position_unflatten(&loops->place, domain, 0, loops->split, row);
-    if (loops->reduced)
-        loops->total = accumulator_new(lower, loops->reduced, lanes,
-                                       sym_mul(lines, sym_ceil_div(columns, sym_const(lanes))));
-    position_unflatten(&loops->place, domain, loops->split, loops->flat,
-                       lower_loop(lower, "line", lines));
-    tile_wide_loop(plan, tile_columns(plan, columns), lanes, tile_widest(plan, lanes, vectors),
-                   emit_elements, &work);
-    checkpoint_after(lower, progress, columns);
-    lower_loop_end(lower, lines);
-    if (loops->reduced)
-        pass_store_reduction(loops, row, accumulator_across_lanes(lower, &loops->total));
-    loop_end(lower->fn);
-    loop_end(lower->fn);
+    const kernel_stage *stage = schedule_stage(plan);
+    if (stage->op != KERNEL_MAP || stage->operand_count == 0)
+        return false;
+    sym side = sym_const(64);
+    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = side);
+    ADD_STEP(plan, PARALLEL, ROLE_LINE, .amount = side);
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(1));
+    schedule_begin_stage(plan, 0);
+    for (int i = 0; i < stage->operand_count; i++)
+        ADD_STEP(plan, STAGE, ROLE_COLUMN, .amount = side, .operand = i, .routine = &transposed,
+                 .lanes = target_lanes(plan->target));
+    ADD_STEP(plan, LOOP, ROLE_LINE);
+    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(plan->target));
+    return true;
 }
 
-/* As many whole rows as fit the first cache, with those of every value counted. */
-static tiling tiling_of_rows(const cpu_target *target, const fused_kernel *kernel)
+static bool choose_product(schedule *plan)
+{
+    const kernel_stage *first = plan->kernel->stages.items[0];
+    if (first->op != KERNEL_PRODUCT || plan->kernel->stages.count > 2)
+        return false;
+    (first->result.node->windows ? direct_schedule : matmul_schedule)(plan);
+    add_pass(plan, 1);
+    return true;
+}
+
+static bool choose_map(schedule *plan)
+{
+    const kernel_stage *stage = schedule_stage(plan);
+    if (stage->op != KERNEL_MAP || plan->kernel->stages.count > 1)
+        return false;
+    if (stage->mapped.node->is_strided)
+        add_tiles(plan, TASK_ELEMENTS / 4, 256);
+    else
+        add_tiles(plan, TASK_ELEMENTS, TASK_ELEMENTS);
+    add_pass(plan, 0);
+    return true;
+}
+
+/* As many rows as fit the first cache, with those of every value counted. */
+static sym count_fitting_rows(const kernel_ir *kernel)
 {
     sym row_bytes = sym_const(1);
     for (int i = 0; i < kernel->stages.count; i++) {
-        const fused_stage *stage = kernel->stages.items[i];
-        if (stage->kind == STAGE_MAP ? !stage->replaces || stage->node->product : i == 0)
-            row_bytes = sym_add(row_bytes, sym_scale(shape_span(stage->domain, pass_row_axes(stage),
-                                                                stage->domain->rank),
-                                                     (int64_t)dg_dtype_size(stage->node->dtype)));
+        const kernel_stage *stage = kernel->stages.items[i];
+        const fused_node *node = stage->mapped.node ? stage->mapped.node : stage->result.node;
+        bool is_new = stage->mapped.node ? !stage->mapped.alias || node->product
+                                         : i == 0 && stage->op == KERNEL_REDUCE;
+        sym length = stage_extent(stage, ROLE_COLUMN);
+        if (stage->axes[ROLE_COLUMN] == kernel->stream.keys)
+            length = sym_min(length, sym_const(kernel->target->key_block));
+        length = sym_mul(length, stage_extent(stage, ROLE_LINE));
+        if (is_new)
+            row_bytes = sym_add(row_bytes, sym_scale(length, (int64_t)dg_dtype_size(node->dtype)));
     }
-    sym fitting =
-        sym_min(sym_div(sym_const(target->l1_bytes), row_bytes), sym_const(MOST_TASK_ROWS));
-    const fused_node *product = kernel->stages.items[kernel->stages.count - 1]->node->product;
-    if (!product)
-        return (tiling){sym_const(1), kernel->rows, .row_block = sym_max(fitting, sym_const(1))};
-    const shape *sizes = &product->shape;
-    int64_t tile_rows = register_tile_of(target, product->dtype).rows;
-    sym tiles = sym_max(sym_div(fitting, sym_const(tile_rows)), sym_const(2));
-    return (tiling){shape_span(sizes, 0, sizes->rank - 2), sizes->sizes[sizes->rank - 2],
-                    .row_block = sym_scale(tiles, tile_rows)};
+    return sym_min(sym_div(sym_const(kernel->target->l1_bytes), row_bytes),
+                   sym_const(MOST_TASK_ROWS));
 }
 
-static tiling choose_tiling(const cpu_target *target, const fused_kernel *kernel)
+/* With several blocks of keys, a task has many rows for each block that it packs. */
+static void add_stream(schedule *plan, sym rows)
 {
-    const fused_stage *stage = kernel->stages.items[0];
-    if (kernel->stages.count > 1 || stage->kind == STAGE_REDUCE)
-        return tiling_of_rows(target, kernel);
-    if (fused_convolves(stage))
-        return direct_tiling(target, stage->node->product);
-    if (stage->node->product)
-        return matmul_tiling(target, stage->node->product);
-    int split = pass_row_axes(stage);
-    sym rows = shape_span(stage->domain, 0, split);
-    sym columns = shape_span(stage->domain, split, stage->domain->rank);
-    if (stage->node->is_strided)
-        return tiling_of_matrix(rows, columns, STRIDED_TASK_ELEMENTS, STRIDED_TASK_COLUMNS);
-    return tiling_of_matrix(rows, columns, TASK_ELEMENTS, TASK_ELEMENTS);
+    const kernel_ir *kernel = plan->kernel;
+    sym block = sym_const(plan->target->key_block);
+    sym has_blocks = sym_gt(kernel->stream.keys->extent, block);
+    sym most = sym_const(MOST_STREAM_TILES);
+    sym many = sym_min(tiling_even_block(schedule_extent(plan, ROLE_ROW), rows, most),
+                       sym_mul(rows, most));
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));
+    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    plan->stage = kernel->stages.count - 2;
+    matmul_add_buffer(plan);
+    ADD_STEP(plan, STREAM, .amount = block, .axis = kernel->stream.keys);
+    ADD_STEP(plan, SPLIT, ROLE_ROW, .amount = rows);
 }
 
-/* In a kernel of rows, the map that has most to compute, if that is enough to hide a wait. */
-static const fused_stage *find_busiest_stage(const fused_kernel *kernel)
+static bool choose_attention(schedule *plan)
 {
-    const fused_stage *busiest = NULL;
+    const kernel_ir *kernel = plan->kernel;
+    const kernel_stage *last = schedule_stage(plan);
+    if (!last->mapped.node || !last->mapped.node->product)
+        return false;
+    int64_t tile_rows = register_tile_of(plan->target, last->mapped.node->product->dtype).rows;
+    sym tiles = sym_max(sym_div(count_fitting_rows(kernel), sym_const(tile_rows)), sym_const(2));
+    if (kernel->stream.keys) {
+        add_stream(plan, sym_scale(tiles, tile_rows));
+    } else {
+        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_scale(tiles, tile_rows));
+        ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    }
+    for (int i = 0; i < kernel->stages.count; i++) {
+        const kernel_stage *stage = schedule_begin_stage(plan, i);
+        if (stage->op != KERNEL_PRODUCT) {
+            add_pass(plan, i);
+            continue;
+        }
+        if (stage != kernel->stream.product)
+            matmul_add_buffer(plan);
+        matmul_add_steps(plan, sym_const(0));
+    }
+    return true;
+}
+
+static void add_prefetch(schedule *plan, const fused_node *array, sym distance)
+{
+    if (array->storage == STORAGE_LOCAL ||
+        !shape_same(&array->shape, &schedule_stage(plan)->mapped.node->shape))
+        return;
+    for (const schedule_step *step = plan->stages[plan->stage]; step; step = step->next)
+        if (step->array == array)
+            return;
+    ADD_STEP(plan, PREFETCH, .amount = distance, .array = array);
+}
+
+/* A kernel of rows would wait for memory in its first and last stages, and leave it idle between.
+ * So one stage asks for what this task will write, and for what the next will read. */
+static void add_prefetches(schedule *plan, sym rows)
+{
+    const fused_kernel *source = plan->kernel->source;
+    sym row = sym_mul(schedule_extent(plan, ROLE_LINE), schedule_extent(plan, ROLE_COLUMN));
+    sym distance = sym_min(sym_mul(rows, row), sym_const(FURTHEST_PREFETCH));
+    for (int i = 0; i < source->stages.count; i++) {
+        const fused_stage *stage = source->stages.items[i];
+        fused_read_vec reads = fused_stage_reads(plan->kernel->arena, stage, source->rows);
+        for (int r = 0; r < reads.count; r++)
+            if (reads.items[r].in_place)
+                add_prefetch(plan, reads.items[r].node, distance);
+        add_prefetch(plan, stage->node, sym_const(0));
+    }
+}
+
+/* The map that has most to compute, if that is enough to hide a wait; or -1. */
+static int find_busiest_stage(const kernel_ir *kernel)
+{
+    int busiest = -1;
     int most = LEAST_WIDE_CODE;
-    for (int i = 0; kernel->stages.count > 1 && i < kernel->stages.count; i++) {
-        const fused_stage *stage = kernel->stages.items[i];
-        if (stage->node->product)
-            return NULL;
-        if (stage->kind == STAGE_MAP && !stage->node->is_statistic &&
-            stage->node->stage_code >= most) {
-            busiest = stage;
-            most = stage->node->stage_code;
+    for (int i = 0; i < kernel->stages.count; i++) {
+        const fused_node *node = kernel->stages.items[i]->mapped.node;
+        if (node && !node->is_statistic && node->stage_code >= most) {
+            busiest = i;
+            most = node->stage_code;
         }
     }
     return busiest;
 }
 
-static sym emit_stages(schedule *plan, const fused_kernel *kernel)
+static bool choose_rows(schedule *plan)
 {
-    plan->tiles = choose_tiling(plan->target, kernel);
-    sym tasks = tile_locate(plan);
-
-    const fused_stage *busiest = find_busiest_stage(kernel);
-    for (int i = 0; i < kernel->stages.count; i++) {
-        const fused_stage *first = kernel->stages.items[i];
-        i += first->feeds_next;
-        emit_pass(plan, first, kernel->stages.items[i], first == busiest);
+    sym rows = sym_max(count_fitting_rows(plan->kernel), sym_const(1));
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
+    int busiest = find_busiest_stage(plan->kernel);
+    for (int i = 0; i < plan->kernel->stages.count; i++) {
+        add_pass(plan, i);
+        if (i == busiest)
+            add_prefetches(plan, rows);
     }
-    return tasks;
+    return true;
 }
 
-static sym emit_kernel(schedule *plan, const fused_kernel *kernel)
-{
-    const fused_stage *first = kernel->stages.items[0];
-    if (fused_works_along_lines(first))
-        return lines_emit(plan, first);
-    if (fused_reduces_columns(first->node))
-        return columns_emit(plan, first);
-    if (kernel->stages.count == 1 && transposing_map_suits(plan, first))
-        return transposing_map_emit(plan, first);
-    return emit_stages(plan, kernel);
-}
-
-lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused_graph *fused,
-                             const fused_kernel *kernel)
-{
-    schedule plan = {.target = target};
-    lower_begin(&plan.lower, owner, fused->graph->env, pass_kernel_kind(kernel));
-    plan.lower.fn->converts_float16 = target->converts_float16;
-    return lower_finish(&plan.lower, emit_kernel(&plan, kernel));
-}
+/* The last suits whatever is left. */
+const schedule_rule cpu_rules[] = {
+    {"ordered", choose_ordered}, {"bands", choose_bands},         {"squares", choose_squares},
+    {"product", choose_product}, {"attention", choose_attention}, {"map", choose_map},
+    {"rows", choose_rows},
+};

@@ -2,25 +2,20 @@
 #ifndef DIMGUARD_CODEGEN_CPU_SCHEDULE_H
 #define DIMGUARD_CODEGEN_CPU_SCHEDULE_H
 
-#include "codegen/cpu/target.h"
-#include "codegen/lower/tile.h"
+#include "codegen/schedule/schedule.h"
 
-lowered_kernel *cpu_schedule(arena *owner, const cpu_target *target, const fused_graph *fused,
-                             const fused_kernel *kernel);
+extern const schedule_rule cpu_rules[];
 
 /* For the files of this folder. */
 
-/* A vector's lanes, or 1 for so few columns that most would be idle. */
-int cpu_lanes_for(const cpu_target *target, sym columns);
+/* Adds the steps that share out a lone product's rows and columns, and then its stage's. */
+void matmul_schedule(schedule *plan);
+void direct_schedule(schedule *plan);
 
-/* A stage for which fused_reduces_columns holds. Returns the number of tasks, like the others. */
-sym columns_emit(schedule *plan, const fused_stage *stage);
+/* The first is where a product's sums are kept. The second adds the rest of its stage's steps. */
+void matmul_add_buffer(schedule *plan);
+void matmul_add_steps(schedule *plan, sym depth_block);
 
-/* A scan, a sort or a scatter. */
-sym lines_emit(schedule *plan, const fused_stage *stage);
-
-/* Whether the stage is a map that transposes enough to be worth a schedule of its own. */
-bool transposing_map_suits(schedule *plan, const fused_stage *stage);
-sym transposing_map_emit(schedule *plan, const fused_stage *stage);
+extern const step_routine merge_sort;
 
 #endif

@@ -3,21 +3,30 @@
 #define MOST_LANES 16
 
 typedef struct strip {
-    const transposed_block *block;
+    loop_nest *nest;
+    kernel_operand source;
     loop_value *line; /* Where the current column goes. */
-    sym column;
+    sym row;
 } strip;
 
-static void read_vector(void *context, sym row)
+static void read_vector(void *context)
 {
-    const strip *lines = context;
-    const transposed_block *block = lines->block;
-    lowering *lower = &block->plan->lower;
-    position place = block->place;
-    place.at[block->row_axis] = sym_add(block->rows.first, row);
-    place.at[block->column_axis] = lines->column;
-    lower_store(lower, lines->line, row,
-                (block->computes ? lower_compute : lower_element)(lower, block->node, &place));
+    const strip *reading = context;
+    lowering *lower = &reading->nest->lower;
+    const kernel_operand *source = &reading->source;
+    bool is_result = source->node == reading->nest->stage->mapped.node;
+    lower_store(lower, reading->line, reading->row,
+                (is_result ? lower_compute : lower_element)(lower, source->node, &source->place));
+}
+
+/* As long a span that begins at 0, since lanes must be aligned and a block may begin anywhere. */
+static span from_zero(lowering *lower, span over)
+{
+    if (sym_is(over.block, 0))
+        return over;
+    sym length =
+        lower_bind(lower, "length", span_length(lower->fn, over), sym_offset(span_most(over), 1));
+    return span_whole(lower, position_new_index(lower->env, "along", length), length);
 }
 
 static loop_value *row_at(loop_function *fn, loop_value *start, dg_dtype dtype, loop_value *row,
@@ -40,30 +49,33 @@ static void transpose_square(loop_function *fn, loop_value **vectors, int lanes)
     }
 }
 
-void transpose_strip(const transposed_block *block, loop_value *first, loop_value *to,
+void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *first, loop_value *to,
                      loop_value *stride)
 {
-    schedule *plan = block->plan;
-    lowering *lower = &plan->lower;
+    lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    dg_dtype dtype = block->node->dtype;
-    int lanes = block->lanes;
+    kernel_operand source = nest->stage->operands[step->operand];
+    dg_dtype dtype = source.node->dtype;
+    int lanes = step->lanes;
+    span block = nest_span_of(nest, source.lies_along);
+    span columns = nest_span(nest, step->role);
     /* One more vector keeps the lines from competing for the same places in the cache. */
-    sym length = sym_offset(lower_round_up(block->most_rows, lanes), lanes);
+    sym length = sym_offset(lower_round_up(span_most(block), lanes), lanes);
     loop_value *lines = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);
-    span rows = tile_from_zero(plan, block->rows, block->most_rows);
+    span rows = from_zero(lower, block);
+    source.place = position_substitute(source.place, block.index, sym_add(block.first, rows.index));
 
     loop_value *line = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, lanes), 1);
-    loop_value *column = loop_min(
-        fn, loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, block->columns.begin, first), line),
-        loop_with_int(fn, LOOP_SUB, block->columns.end, 1));
-    strip reading = {block, row_at(fn, lines, dtype, line, pitch),
-                     lower_bind(lower, "across", column, block->columns.extent)};
-    tile_vector_loop(plan, rows, lanes, read_vector, &reading);
+    loop_value *column =
+        loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, columns.begin, first), line);
+    lower_set_index(lower, columns.index,
+                    loop_min(fn, column, loop_with_int(fn, LOOP_SUB, columns.end, 1)));
+    span_vector_loop(lower, rows, lanes, 1, read_vector,
+                     &(strip){nest, source, row_at(fn, lines, dtype, line, pitch), rows.index});
     loop_end(fn);
 
-    tile_open_stage(plan);
+    lower_open_scope(lower);
     loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, lanes);
     loop_value *vectors[MOST_LANES];
     for (int i = 0; i < lanes; i++) {
@@ -78,17 +90,24 @@ void transpose_strip(const transposed_block *block, loop_value *first, loop_valu
     loop_end(fn);
 }
 
-loop_value *transpose_block(const transposed_block *block, sym stride)
+static void stage_transposed(loop_nest *nest, const schedule_step *step)
 {
-    lowering *lower = &block->plan->lower;
+    lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    dg_dtype dtype = block->node->dtype;
-    loop_value *transposed = lower_scratch(
-        lower, dtype, sym_mul(lower_round_up(block->most_rows, block->lanes), stride));
+    const kernel_operand *source = &nest->stage->operands[step->operand];
+    dg_dtype dtype = source->node->dtype;
+    span rows = nest_span_of(nest, source->lies_along);
+    span columns = nest_span(nest, step->role);
+    memory_place block = {
+        lower_scratch(lower, dtype,
+                      sym_mul(lower_round_up(span_most(rows), step->lanes), step->amount)),
+        sym_add(sym_mul(span_offset(rows), step->amount), span_offset(columns))};
+    nest->staged[step->operand] = (memory_block){block, dtype, step->amount};
     loop_value *first =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile_length(fn, block->columns), block->lanes);
-    transpose_strip(block, first, loop_address(fn, transposed, dtype, first),
-                    lower_scalar(lower, stride));
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), span_length(fn, columns), step->lanes);
+    transpose_strip(nest, step, first, loop_address(fn, block.base, dtype, first),
+                    lower_scalar(lower, step->amount));
     loop_end(fn);
-    return transposed;
 }
+
+const step_routine transposed = {"transposed", stage_transposed};

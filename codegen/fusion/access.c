@@ -103,7 +103,8 @@ static bool joins_ragged_axes(const fused_node *node)
 /* Other ops branch, go lane by lane, or take many registers. */
 static bool is_plain_op(const fused_node *node)
 {
-    if (dg_dtype_size(node->dtype) > sizeof(float) || transposes(node) || joins_ragged_axes(node))
+    if (dg_dtype_size(node->ir->dtype) > sizeof(float) || transposes(node) ||
+        joins_ragged_axes(node))
         return false;
     if (node->op == IR_POW)
         return node->dtype == DG_FLOAT32 && fused_scalar(node->operands[1]);
@@ -130,32 +131,15 @@ void fusion_describe_access(fused_node *node)
     }
 }
 
-/* `own` is the position that led to `place` in the node. */
-static int find_unit_axis(const position *own, int rank, const fused_node *node, position place)
+bool fused_lies_along(const fused_node *node, position place, sym index)
 {
     node = position_follow(node, &place);
     while (node->is_live && node->storage == STORAGE_NONE && fused_scaled_view(node))
         node = position_follow(fused_scaled_view(node), &place);
     if (!fused_is_array(node))
-        return -1;
+        return false;
     sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
-    for (int axis = rank - 1; axis >= 0; axis--)
-        if (position_take_unit_step(&offset, own->at[axis]))
-            return axis;
-    return -1;
-}
-
-int fused_unit_axis(sym_env *env, const fused_node *node)
-{
-    position own = position_of_any(env, &node->shape);
-    return find_unit_axis(&own, node->shape.rank, node, own);
-}
-
-int fused_view_unit_axis(sym_env *env, const fused_node *view)
-{
-    position own = position_of_any(env, &view->shape);
-    return find_unit_axis(&own, view->shape.rank, view->operands[0],
-                          position_in_source(view, &own));
+    return position_take_unit_step(&offset, index);
 }
 
 static bool view_keeps_rows(const fused_node *view, int split, int source_split)
@@ -211,6 +195,7 @@ static bool keeps_rows(const fused_node *node, int operand, sym rows)
 typedef struct read_walk {
     arena *owner;
     sym rows;
+    bool scatters; /* It reads the places and updates, and not the base. */
     map seen;
     fused_read_vec reads;
 } read_walk;
@@ -219,7 +204,7 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
 {
     for (int i = 0; i < fused_read_count(node); i++) {
         fused_node *operand = node->operands[i];
-        if (!operand->is_live)
+        if (!operand->is_live || (node->op == IR_SCATTER && walk->scatters == (i == 0)))
             continue;
         fused_read read = {operand, in_row && keeps_rows(node, i, walk->rows),
                            in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node))};
@@ -237,7 +222,7 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
 
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows)
 {
-    read_walk walk = {.owner = owner, .rows = rows};
+    read_walk walk = {.owner = owner, .rows = rows, .scatters = stage->kind == STAGE_SCATTER};
     if (stage->kind != STAGE_EFFECT)
         walk_operands(&walk, stage->node, true, true);
     for (int i = 0; stage->kind == STAGE_EFFECT && i < stage->node->operand_count; i++) {
@@ -246,4 +231,13 @@ fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym row
             VEC_PUSH(owner, &walk.reads, (fused_read){.node = source});
     }
     return walk.reads;
+}
+
+bool fused_reads_in_place(arena *owner, const fused_stage *stage, const fused_node *node)
+{
+    fused_read_vec reads = fused_stage_reads(owner, stage, stage->kernel->rows);
+    for (int i = 0; i < reads.count; i++)
+        if (reads.items[i].node == node && !reads.items[i].in_place)
+            return false;
+    return true;
 }

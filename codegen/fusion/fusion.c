@@ -1,16 +1,6 @@
 #include "codegen/fusion/fusion.h"
 
-#include "base/integer.h"
 #include "codegen/fusion/position.h"
-#include "codegen/rewrite/windows.h"
-#include "ir/build.h"
-
-/* Enough for the window of a depthwise convolution. */
-#define MOST_THIN_DEPTH 49
-
-#define MOST_CONCAT_PARTS 16
-
-#define SHORTEST_SPLIT_ROW 32
 
 static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
 {
@@ -28,85 +18,13 @@ static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int
     return node;
 }
 
-/* A cast that changes nothing, for a value that cannot itself be stored where it is needed. */
+/* For a value that cannot itself be stored where it is needed. */
 static fused_node *add_copy(fused_graph *fused, fused_node *source)
 {
-    fused_node *copy = add_node(fused, source->ir, IR_CAST, 1);
+    fused_node *copy = add_node(fused, source->ir, IR_COPY, 1);
     copy->is_derived = true;
     copy->operands[0] = source;
     return copy;
-}
-
-/* A node that stands for no one node of the graph. The draft holds its attributes. */
-static fused_node *add_derived(fused_graph *fused, ir_node draft, fused_node *const *operands,
-                               int count)
-{
-    fused_node *node =
-        add_node(fused, ARENA_COPY(fused->arena, ir_node, &draft, 1), draft.op, count);
-    node->is_derived = true;
-    for (int i = 0; i < count; i++)
-        node->operands[i] = operands[i];
-    return node;
-}
-
-/* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
-static int thin_operand(const ir_node *product)
-{
-    const sym *left = product->operands[0]->shape.sizes + product->shape.rank - 2;
-    if (sym_is(sym_simplify(product->shape.sizes[product->shape.rank - 1]), 1))
-        return 1;
-    bool is_short_row =
-        sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MOST_THIN_DEPTH;
-    /* With one right operand, the rows of all batches make one matrix, however few each has. */
-    bool shares_right = node_repeats_along(product->operands[1], 0, product->shape.rank - 2);
-    return is_short_row && !shares_right ? 0 : -1;
-}
-
-/* Spells the matmul as a sum over the other operand, times the vector turned and broadcast. */
-static fused_node *add_thin_product(fused_graph *fused, const ir_node *product, int thin,
-                                    fused_node *const *imported)
-{
-    const ir_node *matrix = product->operands[1 - thin];
-    int depth_axis = product->shape.rank - 2 + thin;
-    int other_axis = product->shape.rank - 1 - thin;
-    ir_view_map *turned = ARENA_NEW(fused->arena, ir_view_map);
-    *turned = ir_identity_map(product->shape.rank);
-    turned->axes[depth_axis] = other_axis;
-    turned->axes[other_axis] = -1;
-    ir_node draft = {
-        .op = IR_VIEW, .dtype = product->dtype, .shape = matrix->shape, .where = product->where};
-    draft.view = turned;
-    fused_node *vector = add_derived(fused, draft, &imported[product->operands[thin]->id], 1);
-    draft.op = IR_MUL;
-    fused_node *terms =
-        add_derived(fused, draft, (fused_node *[]){imported[matrix->id], vector}, 2);
-    draft.op = IR_REDUCE;
-    draft.combine = IR_ADD;
-    draft.axes = 1U << depth_axis;
-    draft.shape.sizes[depth_axis] = sym_const(1);
-    return add_derived(fused, draft, &terms, 1);
-}
-
-/* Joins many parts in stored groups, and those in turn. */
-static fused_node *add_nested_concat(fused_graph *fused, const ir_node *concat,
-                                     fused_node *const *imported, int first, int end)
-{
-    if (end - first == 1)
-        return imported[concat->operands[first]->id];
-    int group = 1;
-    while ((int64_t)group * MOST_CONCAT_PARTS < end - first)
-        group *= MOST_CONCAT_PARTS;
-    ir_node draft = *concat;
-    sym *length = &draft.shape.sizes[concat->axis];
-    *length = sym_const(0);
-    fused_node *parts[MOST_CONCAT_PARTS];
-    int count = 0;
-    for (int next = first; next < end; next += group, count++) {
-        parts[count] =
-            add_nested_concat(fused, concat, imported, next, (int)int_min(next + group, end));
-        *length = sym_add(*length, parts[count]->shape.sizes[concat->axis]);
-    }
-    return add_derived(fused, draft, parts, count);
 }
 
 /* What a chain of reshapes that are not stored leads to. */
@@ -117,54 +35,35 @@ static fused_node *beneath_reshapes(fused_node *node)
     return node;
 }
 
-static fused_node *add_convolution(fused_graph *fused, const ir_node *ir,
-                                   fused_node *const *imported)
+static void read_through_windows(fused_graph *fused, fused_node *node, fused_node *const *imported)
 {
-    fused_node *node = add_node(fused, ir, IR_CONVOLUTION, ir->operand_count);
-    node->operands[0] = beneath_reshapes(imported[windows_in_memory(ir->operands[0]).source->id]);
+    node->operands[0] = beneath_reshapes(imported[node->windows->parts.source->id]);
     node->operands[0]->is_pinned = true;
-    if (ir->op == IR_CONVOLUTION)
-        node->operands[1] = imported[ir->operands[1]->id];
-    if (ir->op == IR_CONVOLUTION && ir->operands[1]->origin == IR_FROM_CONSTANTS)
-        node->weights =
-            ARENA_COPY(fused->arena, fused_weights, &(fused_weights){.source = ir->operands[1]}, 1);
-    return add_copy(fused, node);
+    node->shares_right = true;
+    if (node->op == IR_CONVOLUTION && node->ir->operands[1]->origin == IR_FROM_CONSTANTS)
+        node->weights = ARENA_COPY(fused->arena, fused_weights,
+                                   &(fused_weights){.source = node->ir->operands[1]}, 1);
 }
 
-/* The last axes, if a reduction takes long rows of them and also an axis before one that it keeps,
- * as for the statistics of a channel. Otherwise 0. */
-static uint32_t separable_rows(const ir_node *reduction)
+/* A long reduction to one value stores a total for each chunk, and then reduces those. The chunks
+ * follow from the sizes alone, so the result does not depend on the number of threads. */
+static fused_node *split_into_chunks(fused_graph *fused, fused_node *totals)
 {
-    const shape *source = &reduction->operands[0]->shape;
-    int first = shape_previous_axis(&reduction->shape, source->rank) + 1;
-    uint32_t rows = reduction->axes >> first << first;
-    bool is_long = sym_range_of(shape_span(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
-    return rows != reduction->axes && is_long && reduction->origin != IR_FROM_CONSTANTS ? rows : 0;
-}
-
-/* Reduces the rows, and then their results. */
-static fused_node *add_split_reduction(fused_graph *fused, const ir_node *reduction,
-                                       fused_node *source)
-{
-    ir_node draft = *reduction;
-    draft.axes = separable_rows(reduction);
-    for (int axis = 0; axis < draft.shape.rank; axis++)
-        if (!(draft.axes >> axis & 1))
-            draft.shape.sizes[axis] = source->shape.sizes[axis];
-    fused_node *rows = add_derived(fused, draft, &source, 1);
-    return add_derived(fused, *reduction, &rows, 1);
+    const shape *source = &totals->operands[0]->shape;
+    sym count = shape_numel(source);
+    if (!sym_is(shape_numel(&totals->shape), 1) || sym_range_of(count).max <= LONGEST_LONE_ROW)
+        return totals;
+    totals->is_partial = totals->is_derived = true;
+    totals->dtype = fused_total_dtype(totals, count);
+    totals->shape.sizes[shape_previous_axis(source, source->rank)] =
+        sym_ceil_div(count, sym_const(CHUNK_ELEMENTS));
+    fused_node *node = add_node(fused, totals->ir, IR_REDUCE, 1);
+    node->operands[0] = totals;
+    return node;
 }
 
 static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node *const *imported)
 {
-    if (ir->op == IR_MATMUL && thin_operand(ir) >= 0)
-        return add_thin_product(fused, ir, thin_operand(ir), imported);
-    if (ir->op == IR_CONVOLUTION || (!fused->reads_in_place && pools_channels(ir)))
-        return add_convolution(fused, ir, imported);
-    if (ir->op == IR_REDUCE && separable_rows(ir))
-        return add_split_reduction(fused, ir, imported[ir->operands[0]->id]);
-    if (ir->op == IR_CONCAT && ir->operand_count > MOST_CONCAT_PARTS)
-        return add_nested_concat(fused, ir, imported, 0, ir->operand_count);
     bool returns_operand = ir->op == IR_CHECK_INDEX || ir->op == IR_BIND;
     fused_node *node =
         add_node(fused, ir, returns_operand ? IR_RESHAPE : ir->op, ir->operand_count);
@@ -172,7 +71,12 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         node->operands[i] = imported[ir->operands[i]->id];
     if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT)
         node->storage = STORAGE_GIVEN;
-    return ir->op == IR_MATMUL ? add_copy(fused, node) : node;
+    node->windows = fused->target->convolves ? windowed_product_of(fused->arena, ir) : NULL;
+    if (node->windows)
+        read_through_windows(fused, node, imported);
+    if (fused_is_product(node))
+        return add_copy(fused, node);
+    return ir->op == IR_REDUCE ? split_into_chunks(fused, node) : node;
 }
 
 static bool waits_for_data(const shape *sizes)
@@ -196,12 +100,12 @@ static fused_node *claim_output(fused_graph *fused, fused_node *node, int output
     return node;
 }
 
-fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place)
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph, const codegen_target *target)
 {
     fused_graph *fused = ARENA_NEW(owner, fused_graph);
     fused->arena = owner;
     fused->graph = graph;
-    fused->reads_in_place = reads_in_place;
+    fused->target = target;
     fused_node **imported = ARENA_ARRAY(owner, fused_node *, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)
         imported[i] = import_node(fused, graph->nodes.items[i], imported);
@@ -214,6 +118,7 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place
         if (fused->nodes.items[i]->is_live)
             fusion_describe_access(fused->nodes.items[i]);
     fusion_group_stages(fused);
+    fusion_find_aliases(fused);
     return fused;
 }
 

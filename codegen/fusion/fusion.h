@@ -1,12 +1,12 @@
-/* Fusion: which values are stored, and which kernel computes each. It knows nothing of targets.
+/* Fusion: which values are stored, and which kernel computes each.
  *
  * A stored value is computed by a stage, and whatever is not stored is computed inside the stage
  * that reads it. Stages that read each other only within a row share a kernel. */
 #ifndef DIMGUARD_CODEGEN_FUSION_FUSION_H
 #define DIMGUARD_CODEGEN_FUSION_FUSION_H
 
-#include "base/dtype.h"
-#include "ir/graph.h"
+#include "codegen/rewrite/windows.h"
+#include "codegen/target/target.h"
 
 typedef enum fused_storage {
     STORAGE_NONE,
@@ -20,11 +20,10 @@ typedef struct fused_node fused_node;
 typedef struct fused_kernel fused_kernel;
 
 /* A matmul's right operand that is known when compiling: element (k, n) is the source's at
- * start + k * depth_step + n * column_step, each an index by axis. */
+ * start + k * depth_step + n * column_step, each an index by axis. A convolution's filters are
+ * their source as it is. */
 typedef struct fused_weights {
     const ir_node *source;
-    int64_t depth;
-    int64_t columns;
     int64_t start[DG_MAX_RANK];
     int64_t depth_step[DG_MAX_RANK];
     int64_t column_step[DG_MAX_RANK];
@@ -40,14 +39,17 @@ struct fused_node {
     fused_node **operands;
 
     fused_storage storage;
-    int output;          /* STORAGE_OUTPUT: which. */
-    fused_node *product; /* The matmul whose epilogue this stored node is, or NULL. */
+    int output;             /* STORAGE_OUTPUT: which. */
+    fused_node *product;    /* The product whose epilogue this stored node is, or NULL. */
+    const fused_node *heir; /* The scatter that goes on in this node's memory, or NULL. */
 
     /* Products, which are always local. */
-    bool shares_right;            /* Every batch has the same right operand. */
-    const fused_weights *weights; /* Or NULL. */
+    bool shares_right;               /* Every batch has the same right operand. */
+    const fused_weights *weights;    /* Or NULL. */
+    const windowed_product *windows; /* Or NULL. With them, operand 0 is their stored source. */
 
-    sym wanted; /* IR_ARGSORT: how many places at the start of each line are read. */
+    sym wanted;      /* IR_ARGSORT: how many places at the start of each line are read. */
+    bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
 
     /* Of computing it from what is stored. */
     int flat_from;   /* The axes from here on can be walked as one. */
@@ -75,7 +77,7 @@ typedef enum stage_kind {
     STAGE_REDUCE, /* One result from each row. */
     STAGE_SCAN,
     STAGE_SORT,
-    STAGE_SCATTER, /* The updates; a STAGE_MAP has copied the base. */
+    STAGE_SCATTER, /* The updates. A STAGE_MAP has copied the base, unless it `replaces` that. */
     STAGE_EFFECT,  /* Done by the host. */
 } stage_kind;
 
@@ -92,7 +94,7 @@ typedef struct fused_stage {
     fused_node *node;
     const shape *domain; /* What its loops run over. */
     fused_kernel *kernel;
-    const fused_node *replaces; /* A local value whose memory this one can take over, or NULL. */
+    const fused_node *replaces; /* A value whose memory this one takes over, or NULL. */
     bool feeds_next;            /* It runs inside the loop of the next stage, a reduction. */
 } fused_stage;
 
@@ -106,46 +108,36 @@ struct fused_kernel {
 typedef struct fused_graph {
     arena *arena;
     const ir_graph *graph;
-    bool reads_in_place; /* Matmuls have no `weights`, and casts from halves are not stored. */
+    const codegen_target *target;
     VEC(fused_node *) nodes;
     fused_node **outputs; /* What is stored in each, perhaps under other sizes. */
     VEC(fused_kernel *) kernels;
 } fused_graph;
 
-fused_graph *fuse_graph(arena *owner, const ir_graph *graph, bool reads_in_place);
+fused_graph *fuse_graph(arena *owner, const ir_graph *graph, const codegen_target *target);
 
 static inline bool fused_is_effect(const fused_node *node)
 {
     return !node->is_derived && ir_is_effect(node->ir->op);
 }
 
-/* A convolution's first operand is the stored source of its windows. Filters are its second, unless
- * its `ir` is an IR_REDUCE that pools. */
 static inline bool fused_is_product(const fused_node *node)
 {
-    return node->op == IR_MATMUL || node->op == IR_CONVOLUTION;
+    return node->op == IR_MATMUL || node->windows;
 }
 
-static inline sym fused_depth(const fused_node *matmul)
+/* The node for which memory is set aside, that this one is stored in. */
+static inline const fused_node *fused_last_heir(const fused_node *node)
 {
-    return matmul->operands[0]->shape.sizes[matmul->shape.rank - 1];
+    while (node->heir)
+        node = node->heir;
+    return node;
 }
 
 /* Whether all of it lies in one array when the program runs. */
 static inline bool fused_is_array(const fused_node *node)
 {
     return node->is_live && node->storage != STORAGE_NONE && node->storage != STORAGE_LOCAL;
-}
-
-/* Whether it is a scan, a sort or a scatter. */
-static inline bool fused_works_along_lines(const fused_stage *stage)
-{
-    return stage->kind == STAGE_SCAN || stage->kind == STAGE_SORT || stage->kind == STAGE_SCATTER;
-}
-
-static inline bool fused_convolves(const fused_stage *stage)
-{
-    return stage->node->product && stage->node->product->op == IR_CONVOLUTION;
 }
 
 static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
@@ -177,13 +169,15 @@ fused_node *fused_effect_source(const fused_node *effect, int operand);
 /* A reduction's source's sizes along the reduced axes, and 1 along the others. */
 shape fused_window(const fused_node *reduction);
 
+/* A single row longer than this is spread over threads, in chunks of so many elements. */
+#define LONGEST_LONE_ROW 65536
+#define CHUNK_ELEMENTS 16384
+
+/* What the reduction or scan keeps its total in, if that may take `count` elements. */
+dg_dtype fused_total_dtype(const fused_node *node, sym count);
+
 /* Whether it reduces columns that may be long. It is then stored, by a kernel of its own. */
 bool fused_reduces_columns(const fused_node *node);
-
-/* The axis along which reading the node, perhaps scaled, reads one array's neighbouring elements;
- * or -1. The second judges a view by its source, even if the view is stored. */
-int fused_unit_axis(sym_env *env, const fused_node *node);
-int fused_view_unit_axis(sym_env *env, const fused_node *view);
 
 /* The one element of a constant that is only broadcast on its way here, or NULL. */
 const void *fused_scalar(const fused_node *node);
@@ -197,6 +191,7 @@ void fusion_choose_storage(fused_graph *fused);
 void fusion_describe_right(const fused_graph *fused, fused_node *product);
 void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
+void fusion_find_aliases(fused_graph *fused);
 
 bool fused_reduces_rows(const fused_node *node);
 
@@ -205,5 +200,8 @@ const fused_node *fused_scaled_view(const fused_node *node);
 
 /* The stored nodes that the stage reads, some perhaps more than once. */
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows);
+
+/* Whether each element of the stage reads only the same element of the node. */
+bool fused_reads_in_place(arena *owner, const fused_stage *stage, const fused_node *node);
 
 #endif

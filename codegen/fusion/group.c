@@ -7,9 +7,6 @@
 #define MOST_STAGES 16
 #define MOST_PRODUCTS 2
 
-/* A single row longer than this is left to kernels that can spread it over threads. */
-#define LONGEST_LONE_ROW 65536
-
 static sym product_rows(const fused_node *product)
 {
     return shape_span(&product->shape, 0, product->shape.rank - 1);
@@ -77,7 +74,7 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
     const fused_node *own = stage->node->product;
     if (!last)
         return !own;
-    if (fused_convolves(stage) || fused_convolves(kernel->stages.items[0]))
+    if (last->windows || (own && own->windows))
         return false;
     int products = 0;
     bool reduces = false;
@@ -93,7 +90,7 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
 
 static bool works_by_row(const fused_stage *stage)
 {
-    return stage->kind == STAGE_REDUCE ||
+    return (stage->kind == STAGE_REDUCE && !stage->node->is_partial) ||
            (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER &&
             !fused_reduces_columns(stage->node));
 }
@@ -125,44 +122,12 @@ static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kern
     return true;
 }
 
-static bool is_read_in_place(const fused_read_vec *reads, const fused_node *node)
-{
-    for (int i = 0; i < reads->count; i++)
-        if (reads->items[i].node == node && !reads->items[i].in_place)
-            return false;
-    return true;
-}
-
 static bool feeds(const fused_graph *fused, const fused_stage *stage, const fused_stage *next)
 {
-    if (stage->kind != STAGE_MAP || next->kind != STAGE_REDUCE ||
-        !shape_same(stage->domain, next->domain) || !shape_same(stage->domain, &stage->node->shape))
-        return false;
-    fused_read_vec reads = fused_stage_reads(fused->arena, next, next->kernel->rows);
-    return is_read_in_place(&reads, stage->node);
-}
-
-static bool fits_over(const fused_node *node, const fused_node *old)
-{
-    return old->storage == STORAGE_LOCAL && old->dtype == node->dtype &&
-           shape_same(&old->shape, &node->shape);
-}
-
-/* A local value that the stage is the last to read, and reads only in place. */
-static const fused_node *find_replaced(const fused_graph *fused, const fused_stage *stage)
-{
-    const fused_node *node = stage->node;
-    if (stage->kind != STAGE_MAP || node->storage != STORAGE_LOCAL)
-        return NULL;
-    if (node->product)
-        return fits_over(node, node->product) ? node->product : NULL;
-    fused_read_vec reads = fused_stage_reads(fused->arena, stage, stage->kernel->rows);
-    for (int i = 0; i < reads.count; i++) {
-        const fused_node *old = reads.items[i].node;
-        if (fits_over(node, old) && old->readers.items[0] == stage && is_read_in_place(&reads, old))
-            return old;
-    }
-    return NULL;
+    return stage->kind == STAGE_MAP && next->kind == STAGE_REDUCE &&
+           shape_same(stage->domain, next->domain) &&
+           shape_same(stage->domain, &stage->node->shape) &&
+           fused_reads_in_place(fused->arena, next, stage->node);
 }
 
 /* Positions count from the end until all kernels exist. */
@@ -232,10 +197,7 @@ void fusion_group_stages(fused_graph *fused)
         add_stages(fused, fused->nodes.items[i]);
     REVERSE(fused->kernels)
     for (int i = 0; i < fused->kernels.count; i++) {
-        fused_kernel *kernel = fused->kernels.items[i];
-        kernel->position = i;
-        REVERSE(kernel->stages)
-        for (int s = 0; s < kernel->stages.count; s++)
-            kernel->stages.items[s]->replaces = find_replaced(fused, kernel->stages.items[s]);
+        fused->kernels.items[i]->position = i;
+        REVERSE(fused->kernels.items[i]->stages)
     }
 }

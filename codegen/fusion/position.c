@@ -28,6 +28,13 @@ bool position_take_unit_step(sym *sum, sym index)
     return true;
 }
 
+position position_substitute(position place, sym index, sym value)
+{
+    for (int axis = 0; axis < DG_MAX_RANK && !sym_is_const(index); axis++)
+        place.at[axis] = sym_substitute(place.at[axis], sym_as_symbol(index), value);
+    return place;
+}
+
 sym position_flatten(const position *place, const shape *sizes, int first, int end)
 {
     sym offset = sym_const(0);

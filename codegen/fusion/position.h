@@ -2,8 +2,8 @@
 #ifndef DIMGUARD_CODEGEN_FUSION_POSITION_H
 #define DIMGUARD_CODEGEN_FUSION_POSITION_H
 
-#include "codegen/axes.h"
 #include "codegen/fusion/fusion.h"
+#include "ir/axes.h"
 
 typedef struct position {
     sym at[DG_MAX_RANK];
@@ -23,6 +23,9 @@ bool position_take_step(sym *sum, sym index, sym *step);
 
 /* Whether the sum grows by one with the index. Only then is the index taken out. */
 bool position_take_unit_step(sym *sum, sym index);
+
+/* The place with a value for one index. */
+position position_substitute(position place, sym index, sym value);
 
 /* The row-major offset within those axes, and back. */
 sym position_flatten(const position *place, const shape *sizes, int first, int end);
@@ -54,5 +57,8 @@ position position_in_source(const fused_node *view, const position *place);
 
 /* Follows the views and reshapes that are not stored. Returns the node that they show. */
 const fused_node *position_follow(const fused_node *node, position *place);
+
+/* Whether a step of the index reads one array's next element, perhaps scaled. */
+bool fused_lies_along(const fused_node *node, position place, sym index);
 
 #endif

@@ -1,15 +1,25 @@
 /* Tells reductions of rows, of columns and of small windows apart. */
-#include "codegen/axes.h"
 #include "codegen/fusion/fusion.h"
+#include "ir/axes.h"
 
 #define SHORTEST_ROW 8
 #define SHORTEST_COLUMN 64
 
+/* Beyond this many terms, a float32 sum is kept in float64. */
+#define LONGEST_FLOAT32_SUM 1024
+
+dg_dtype fused_total_dtype(const fused_node *node, sym count)
+{
+    bool is_long = sym_range_of(count).max > LONGEST_FLOAT32_SUM || node->operands[0]->is_partial;
+    bool widens = node->dtype == DG_FLOAT32 && node->ir->combine == IR_ADD && is_long;
+    return widens ? DG_FLOAT64 : node->dtype;
+}
+
 /* Short rows and a view's small windows are better reduced side by side, one in each lane. */
 bool fused_reduces_rows(const fused_node *node)
 {
-    if (node->op != IR_REDUCE)
-        return false;
+    if (node->op != IR_REDUCE || node->windows || node->is_partial)
+        return node->is_partial;
     const shape *source = &node->operands[0]->shape;
     int first = shape_previous_axis(&node->shape, node->shape.rank) + 1;
     int last = shape_previous_axis(source, source->rank);
@@ -34,7 +44,8 @@ shape fused_window(const fused_node *reduction)
 
 bool fused_reduces_columns(const fused_node *node)
 {
-    if (node->op != IR_REDUCE || shape_is_empty(&node->operands[0]->shape))
+    if (node->op != IR_REDUCE || node->windows || node->is_partial ||
+        shape_is_empty(&node->operands[0]->shape))
         return false;
     shape window = fused_window(node);
     int last = shape_previous_axis(&node->shape, window.rank);

@@ -41,15 +41,16 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
     if (shape_is_empty(sizes))
         return;
     bool is_fixed =
-        !fused->reads_in_place && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+        fused->target->packs_operands && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
     position indices = position_of_any(fused->graph->env, sizes);
 
     int divisions = 0;
     for (position place = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
-        fused_weights weights = {node->ir, sizes->sizes[batch_rank].value,
-                                 .columns = sizes->sizes[batch_rank + 1].value};
-        if (is_fixed && node->is_frozen &&
+        fused_weights weights = {.source = node->ir};
+        /* Small integers must be packed, however long it takes to compute them. */
+        bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
+        if (is_fixed && is_known &&
             match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);

@@ -2,6 +2,7 @@
  * nothing. That also keeps a kernel's size linear in the nodes that it covers. */
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
+#include "codegen/rewrite/rewrite.h"
 
 #define MOST_FREE_COST 12
 
@@ -70,7 +71,7 @@ static bool is_statistic(const fused_node *node)
         if (node->operands[i]->is_statistic &&
             sym_same(shape_numel(&node->shape), shape_numel(&node->operands[i]->shape)))
             return true;
-    return fused_reduces_rows(node);
+    return fused_reduces_rows(node) && !node->is_partial;
 }
 
 static bool repeats_elements(const fused_node *view)
@@ -93,19 +94,16 @@ static bool repeats_elements(const fused_node *view)
 static bool reads_repeatedly(const fused_node *node, int operand)
 {
     switch (node->op) {
-    case IR_MATMUL:
-    case IR_CONVOLUTION:
-        return true;
     case IR_VIEW:
         return repeats_elements(node);
     case IR_CONCAT: /* Many parts are better computed apart, where equal ones share a kernel. */
-        return node->is_derived;
+        return node->operand_count == MOST_CONCAT_PARTS;
     case IR_PAD:
         return operand == 1;
     case IR_GATHER: /* Of a table that is cast or dequantised, only what is picked is computed. */
         return operand == 0 && !node->operands[0]->is_frozen;
     default:
-        return false;
+        return fused_is_product(node);
     }
 }
 
@@ -186,11 +184,10 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
         return true;
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
-    /* A matmul on the CPU copies its operands anyway, and can scale them on the way. */
+    /* A matmul that copies its operands anyway can scale them on the way. */
     bool is_only_read =
-        fused_is_view(node) ||
-        (fused->reads_in_place ? fused_widens(node)
-                               : node->owner->op == IR_MATMUL && fused_scaled_view(node));
+        fused_is_view(node) || (fused->target->multiplies_halves && fused_widens(node)) ||
+        (fused->target->packs_operands && node->owner->op == IR_MATMUL && fused_scaled_view(node));
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
@@ -205,7 +202,7 @@ static void decide(const fused_graph *fused, fused_node *node)
         node->wanted = node->shape.sizes[node->ir->axis];
     if (node->storage == STORAGE_NONE && must_be_stored(fused, node))
         node->storage = STORAGE_WORKSPACE;
-    if (node->op == IR_CAST && fused_is_product(node->operands[0])) {
+    if (node->op == IR_COPY && fused_is_product(node->operands[0])) {
         fused_node *epilogue = find_epilogue(node);
         if (!epilogue) {
             node->storage = STORAGE_WORKSPACE;

@@ -113,6 +113,7 @@ static int place_in_workspace(writer *out, const placement *place)
 
 static int address_of(writer *out, const fused_node *node)
 {
+    node = fused_last_heir(node);
     int *address = &out->addresses[node->id];
     if (*address >= 0)
         return *address;
@@ -268,7 +269,7 @@ static void write_launch(writer *out, const host_job *job)
         if (argument->kind == ARGUMENT_SIZE)
             operands[count++] = step_size(&out->steps, argument->size);
         else if (argument->kind == ARGUMENT_BUFFER)
-            operands[count++] = address_of(out, argument->node);
+            operands[count++] = address_of(out, argument->subject);
         else
             operands[count++] = use_resource(out, *job->resources[i]);
     }

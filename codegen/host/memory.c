@@ -84,7 +84,8 @@ static void assign_slot(planner *plan, const fused_node *node, int region, int j
 
 static void note_use(const planner *plan, const fused_node *node, int moment)
 {
-    plan->last_use[(node->op == IR_RESULT ? node->operands[0] : node)->id] = moment;
+    plan->last_use[(node->op == IR_RESULT ? node->operands[0] : fused_last_heir(node))->id] =
+        moment;
 }
 
 static void note_uses(const planner *plan, const host_job *job, int moment)
@@ -97,7 +98,7 @@ static void note_uses(const planner *plan, const host_job *job, int moment)
             note_use(plan, fused_effect_source(effect, i), moment);
     for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
         if (job->kernel->arguments.items[i].kind == ARGUMENT_BUFFER)
-            note_use(plan, job->kernel->arguments.items[i].node, moment);
+            note_use(plan, job->kernel->arguments.items[i].subject, moment);
 }
 
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
@@ -117,7 +118,7 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
         if (!jobs[i].kernel && host_effect(&jobs[i])->ir->op == IR_BIND)
             VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
         for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++) {
-            const fused_node *node = kernel->stages.items[s]->node;
+            const fused_node *node = fused_last_heir(kernel->stages.items[s]->node);
             if (node->storage != STORAGE_WORKSPACE || plan.slot_of[node->id])
                 continue;
             sym count = shape_numel(&node->shape);

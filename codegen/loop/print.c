@@ -119,7 +119,7 @@ static void print_block(text *out, const loop_block *block)
         const loop_value *value = block->values.items[i];
         if (value->op == LOOP_CONST)
             continue;
-        text_format(out, "%*s", 2 * block->depth + 2, "");
+        text_format(out, "%*s", 2 * block->depth + 4, "");
         print_value(out, value);
         if (value->body)
             print_block(out, value->body);

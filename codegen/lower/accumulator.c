@@ -2,22 +2,11 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lower.h"
 
-/* Beyond this many terms, a float32 sum is kept in float64. */
-#define LONGEST_FLOAT32_SUM 1024
-
-dg_dtype accumulator_dtype(const fused_node *node, sym count)
-{
-    bool widens = node->dtype == DG_FLOAT32 && node->ir->combine == IR_ADD &&
-                  sym_range_of(count).max > LONGEST_FLOAT32_SUM;
-    return widens ? DG_FLOAT64 : node->dtype;
-}
-
-accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count)
+accumulator accumulator_new(lowering *lower, ir_op combine, dg_dtype dtype, int lanes)
 {
     loop_function *fn = lower->fn;
-    ir_op combine = node->ir->combine;
-    loop_value *identity = primitive_identity(fn, combine, accumulator_dtype(node, count));
-    return (accumulator){combine, node->dtype, loop_variable(fn, loop_splat(fn, identity, lanes))};
+    loop_value *identity = primitive_identity(fn, combine, dtype);
+    return (accumulator){combine, loop_variable(fn, loop_splat(fn, identity, lanes))};
 }
 
 void accumulator_add(lowering *lower, const accumulator *total, loop_value *value, loop_value *mask)
@@ -35,11 +24,6 @@ void accumulator_add(lowering *lower, const accumulator *total, loop_value *valu
              primitive_binary(fn, total->combine, loop_get(fn, total->variable), value));
 }
 
-loop_value *accumulator_value(lowering *lower, const accumulator *total)
-{
-    return loop_convert(lower->fn, loop_get(lower->fn, total->variable), total->dtype);
-}
-
 loop_value *accumulator_across_lanes(lowering *lower, const accumulator *total)
 {
     loop_function *fn = lower->fn;
@@ -47,5 +31,5 @@ loop_value *accumulator_across_lanes(lowering *lower, const accumulator *total)
     for (int distance = value->lanes / 2; distance > 0; distance /= 2)
         value = primitive_binary(fn, total->combine, value,
                                  loop_shuffle(fn, LOOP_ROTATE, value, distance));
-    return loop_convert(fn, loop_shuffle(fn, LOOP_EXTRACT, value, 0), total->dtype);
+    return loop_shuffle(fn, LOOP_EXTRACT, value, 0);
 }

@@ -32,8 +32,8 @@ static loop_value *compute_elementwise(lowering *lower, const fused_node *node,
         return cheaper;
     loop_value *a = lower_element(lower, node->operands[0], place);
     if (node->operand_count == 1)
-        return node->op == IR_CAST ? primitive_cast(fn, a, node->dtype)
-                                   : primitive_unary(fn, node->op, a);
+        return node->op == IR_CAST || node->op == IR_COPY ? primitive_cast(fn, a, node->dtype)
+                                                          : primitive_unary(fn, node->op, a);
     loop_value *b = lower_element(lower, node->operands[1], place);
     if (node->op == IR_SELECT)
         return loop_select(fn, a, b, lower_element(lower, node->operands[2], place));
@@ -161,7 +161,8 @@ static loop_value *compute_reduce(lowering *lower, const fused_node *node, const
 {
     const fused_node *source = node->operands[0];
     shape window = fused_window(node);
-    accumulator total = accumulator_new(lower, node, lower->lanes, shape_numel(&window));
+    accumulator total = accumulator_new(
+        lower, node->ir->combine, fused_total_dtype(node, shape_numel(&window)), lower->lanes);
     position inside = *place;
     for (int axis = 0; axis < window.rank; axis++)
         if (fused_reduces_axis(node, axis))
@@ -169,7 +170,7 @@ static loop_value *compute_reduce(lowering *lower, const fused_node *node, const
     accumulator_add(lower, &total, lower_element(lower, source, &inside), NULL);
     for (int axis = 0; axis < window.rank; axis++)
         lower_loop_end(lower, window.sizes[axis]);
-    return accumulator_value(lower, &total);
+    return loop_convert(lower->fn, loop_get(lower->fn, total.variable), node->dtype);
 }
 
 static loop_value *compute(lowering *lower, const fused_node *node, const position *place)

@@ -2,11 +2,16 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lanes.h"
 
+void lower_set_index(lowering *lower, sym index, loop_value *value)
+{
+    if (!sym_is_const(index))
+        *map_at_pointer(lower->arena, &lower->indices, sym_as_symbol(index)) = value;
+}
+
 sym lower_bind(lowering *lower, const char *name, loop_value *value, sym extent)
 {
     sym index = position_new_index(lower->env, name, extent);
-    if (!sym_is_const(index))
-        *map_at_pointer(lower->arena, &lower->indices, sym_as_symbol(index)) = value;
+    lower_set_index(lower, index, value);
     return index;
 }
 

@@ -1,4 +1,4 @@
-/* What every schedule uses to turn a kernel's stages into the loop IR. A schedule opens loops and
+/* Turns a kernel's indices and elements into the loop IR. A schedule opens loops and
  * binds index symbols to them; this computes elements at positions written in those symbols. */
 #ifndef DIMGUARD_CODEGEN_LOWER_LOWER_H
 #define DIMGUARD_CODEGEN_LOWER_LOWER_H
@@ -8,20 +8,19 @@
 
 typedef enum argument_kind {
     ARGUMENT_SIZE,
-    ARGUMENT_BUFFER,     /* Of `node`. */
-    ARGUMENT_WEIGHTS,    /* The packed right operand of `node`. */
-    ARGUMENT_MICROKERNEL /* For the dtype of `node`. */
+    ARGUMENT_BUFFER,
+    ARGUMENT_WEIGHTS,
+    ARGUMENT_MICROKERNEL,
 } argument_kind;
 
 typedef struct kernel_argument {
     argument_kind kind;
     sym size;
-    const fused_node *node;
+    const void *subject; /* By kind: a fused_node, packed_weights or a microkernel_form. */
 } kernel_argument;
 
 /* A kernel with all that launching it takes. */
 typedef struct lowered_kernel {
-    const char *kind;
     loop_function *function; /* An rt_kernel_fn. */
     VEC(kernel_argument) arguments;
     sym tasks;
@@ -41,10 +40,6 @@ typedef struct lowering {
     int lanes;
     loop_value *mask; /* NULL if all lanes are active; at least one always is. */
 
-    /* Where local values are read and written, from the start of the task's tile. */
-    sym local_row;
-    sym local_column; /* Only for products. */
-
     map arguments;
     map indices;
     map indexed_atoms;
@@ -53,12 +48,12 @@ typedef struct lowering {
 } lowering;
 
 /* Starts a kernel, and opens its parallel loop. */
-void lower_begin(lowering *lower, arena *owner, sym_env *env, const char *kind);
-lowered_kernel *lower_finish(lowering *lower, sym tasks);
+void lower_begin(lowering *lower, arena *owner, sym_env *env);
+lowered_kernel *lower_finish(lowering *lower);
 
 /* What the host passes for it. */
 loop_value *lower_receive(lowering *lower, kernel_argument argument);
-loop_value *lower_argument(lowering *lower, argument_kind kind, const fused_node *node);
+loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject);
 
 sym lower_round_up(sym a, int64_t multiple);
 sym lower_aligned_bytes(dg_dtype dtype, sym count);
@@ -66,16 +61,24 @@ sym lower_aligned_bytes(dg_dtype dtype, sym count);
 /* Sets aside scratch memory. */
 loop_value *lower_scratch(lowering *lower, dg_dtype dtype, sym count);
 
-/* Gives a local node `rows` rows of scratch, `stride` elements apart. Its first `split` axes count
- * rows. Returns the address. */
-loop_value *lower_declare_local(lowering *lower, const fused_node *node, int split, sym rows,
-                                sym stride);
+typedef struct memory_place {
+    loop_value *base;
+    sym offset;
+} memory_place;
+
+/* Says where a local node's current row lies, whose number is in its first `split` axes. A product
+ * is read only at the current column, so `column` is its offset in the row. */
+void lower_declare_local(lowering *lower, const fused_node *node, memory_place row, int split,
+                         sym column);
 
 void lower_replace_local(lowering *lower, const fused_node *node, const fused_node *old);
 
 /* Indices. */
 
-/* A symbol for a value that is below the extent wherever it matters. */
+/* Gives an index a value, which holds until it is given another. */
+void lower_set_index(lowering *lower, sym index, loop_value *value);
+
+/* A new index for a value that is below the extent wherever it matters. */
 sym lower_bind(lowering *lower, const char *name, loop_value *value, sym extent);
 
 /* An int64; that of the first lane. */
@@ -102,11 +105,6 @@ void lower_loop_end(lowering *lower, sym extent);
 
 /* Elements. */
 
-typedef struct memory_place {
-    loop_value *base;
-    sym offset;
-} memory_place;
-
 /* Of a node that is stored. */
 memory_place lower_locate(lowering *lower, const fused_node *node, const position *place);
 
@@ -129,16 +127,12 @@ void lower_produce(lowering *lower, const fused_node *node, const position *plac
 /* A running reduction, separate in each lane. A wider vector is folded before it is added. */
 typedef struct accumulator {
     ir_op combine;
-    dg_dtype dtype;
     loop_value *variable;
 } accumulator;
 
-/* `count` is how many elements a lane may take. */
-dg_dtype accumulator_dtype(const fused_node *node, sym count);
-accumulator accumulator_new(lowering *lower, const fused_node *node, int lanes, sym count);
+accumulator accumulator_new(lowering *lower, ir_op combine, dg_dtype dtype, int lanes);
 void accumulator_add(lowering *lower, const accumulator *total, loop_value *value,
                      loop_value *mask);
-loop_value *accumulator_value(lowering *lower, const accumulator *total);
 loop_value *accumulator_across_lanes(lowering *lower, const accumulator *total);
 
 #endif

@@ -1,24 +1,6 @@
-/* Scans, sorts and scatters, whose lines are independent. A thread takes each line of a scatter or
- * of a scan across rows, a warp each of a scan along a row, and a block each of a sort. */
-#include "codegen/loop/primitive.h"
-#include "codegen/lower/line.h"
+/* A warp's scan of one line, and a block's sort of one. */
 #include "codegen/nvptx/schedule.h"
-
-/* Opens a block for the team's line. Returns the number of tasks. */
-static sym take_line(line *along, int team)
-{
-    shape others = *along->domain;
-    others.sizes[along->axis] = sym_const(1);
-    sym tasks;
-    sym item = team_take_item(along->lower, team, shape_numel(&others), &tasks);
-    position_unflatten(&along->place, &others, 0, others.rank, item);
-    return tasks;
-}
-
-static void move_to(line *along, loop_value *index)
-{
-    along->place.at[along->axis] = lower_bind(along->lower, "along", index, along->length);
-}
+#include "codegen/schedule/sort.h"
 
 /* Each thread's value, combined with those of the threads before it in the warp. */
 static loop_value *scan_across_warp(loop_function *fn, ir_op combine, loop_value *value)
@@ -34,42 +16,46 @@ static loop_value *scan_across_warp(loop_function *fn, ir_op combine, loop_value
     return value;
 }
 
-static void emit_warp_scan(line *along)
+static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
 {
-    lowering *lower = along->lower;
+    (void)step;
+    lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    accumulator before = accumulator_new(lower, along->node, 1, along->length);
+    const kernel_stage *stage = nest->stage;
+    accumulator before = nest->total;
     dg_dtype dtype = before.variable->dtype;
-    loop_value *length = lower_scalar(lower, along->length);
+    loop_value *length = lower_scalar(lower, stage_extent(stage, ROLE_DEPTH));
     loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), length, WARP_THREADS);
     loop_value *index = loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS));
     loop_value *is_inside = loop_binary(fn, LOOP_LT, index, length);
-    move_to(along, index);
+    lower_set_index(lower, stage->axes[ROLE_DEPTH]->index, index);
     loop_value *own = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
     loop_if(fn, is_inside);
-    loop_set(
-        fn, own,
-        loop_convert(fn, lower_element(lower, along->node->operands[0], &along->place), dtype));
+    loop_set(fn, own,
+             loop_convert(fn, lower_element(lower, stage->operands[0].node, &stage->place), dtype));
     loop_end(fn);
 
     loop_value *total = primitive_binary(fn, before.combine, loop_get(fn, before.variable),
                                          scan_across_warp(fn, before.combine, loop_get(fn, own)));
     loop_set(fn, before.variable, warp_exchange(fn, total, loop_index(fn, WARP_THREADS - 1)));
     loop_if(fn, is_inside);
-    line_store(along, loop_convert(fn, total, along->node->dtype));
+    nest_store_result(nest, total);
     loop_end(fn);
     loop_end(fn);
 }
 
+/* Nothing is read unless it runs. */
 static loop_value *open_element_loop(const sorter *sort)
 {
-    return thread_loop(sort->fn, team_member(sort->fn, RT_GPU_THREADS), sort->length,
-                       RT_GPU_THREADS);
+    loop_value *first = team_member(sort->fn, sort->nest->team);
+    loop_if(sort->fn, loop_binary(sort->fn, LOOP_LT, first, sort->length));
+    return loop_for(sort->fn, LOOP_SERIAL, first, sort->length, sort->nest->team);
 }
 
 static void close_element_loop(const sorter *sort)
 {
-    thread_loop_end(sort->fn);
+    loop_end(sort->fn);
+    loop_end(sort->fn);
     loop_synchronise(sort->fn, LOOP_BARRIER);
 }
 
@@ -110,44 +96,16 @@ static void merge_by_search(const sorter *sort, loop_value *round)
     close_element_loop(sort);
 }
 
-static void emit_sort(line *along)
+static void emit_sort(loop_nest *nest, const schedule_step *step)
 {
-    loop_function *fn = along->lower->fn;
-    sorter sort = sorter_new(along);
-    loop_value *index = open_element_loop(&sort);
-    move_to(along, index);
-    sorter_take_key(&sort, along, index);
+    (void)step;
+    sorter sort = sorter_new(nest);
+    sorter_take_key(&sort, open_element_loop(&sort));
     close_element_loop(&sort);
-
-    loop_value *sorted = sorter_merge_all(&sort, along, merge_by_search);
-    index = open_element_loop(&sort);
-    move_to(along, index);
-    line_store(along, line_read(fn, sorted, DG_INT64, index));
-    thread_loop_end(fn);
+    loop_value *sorted = sorter_merge_all(&sort, merge_by_search);
+    sorter_give_place(&sort, sorted, open_element_loop(&sort));
+    close_element_loop(&sort);
 }
 
-sym gpu_lines_emit(lowering *lower, const fused_stage *stage)
-{
-    line along = line_new(lower, stage);
-    bool is_long_row = sym_is(shape_span(along.domain, along.axis + 1, along.domain->rank), 1) &&
-                       sym_range_of(along.length).max >= WARP_THREADS;
-    sym tasks;
-    if (stage->kind == STAGE_SORT) {
-        tasks = take_line(&along, RT_GPU_THREADS);
-        emit_sort(&along);
-    } else if (stage->kind == STAGE_SCATTER) {
-        tasks = take_line(&along, 1);
-        (void)line_loop(&along);
-        line_scatter_element(&along);
-        lower_loop_end(lower, along.length);
-    } else if (is_long_row) {
-        tasks = take_line(&along, WARP_THREADS);
-        emit_warp_scan(&along);
-    } else {
-        tasks = take_line(&along, 1);
-        line_scan_open(&along);
-        lower_loop_end(lower, along.length);
-    }
-    loop_end(lower->fn);
-    return tasks;
-}
+const step_routine gpu_warp_scan = {"warp scan", emit_warp_scan};
+const step_routine gpu_block_sort = {"block sort", emit_sort};

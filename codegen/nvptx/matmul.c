@@ -129,7 +129,8 @@ static void multiply_on_tensor_cores(const matmul *mm)
     }
 }
 
-static void store_sums(const matmul *mm, loop_value *tile, loop_value *stride)
+/* `adds` is a condition, or NULL if it never holds. */
+static void store_sums(const matmul *mm, loop_value *tile, loop_value *stride, loop_value *adds)
 {
     loop_function *fn = mm->fn;
     for (int i = 0; i < mm->sum_count; i++) {
@@ -145,8 +146,14 @@ static void store_sums(const matmul *mm, loop_value *tile, loop_value *stride)
                 row = plain_row(mm, i);
                 column = plain_column(mm, lane);
             }
-            loop_store(fn, loop_address(fn, tile, sum->dtype, loop_fma(fn, row, stride, column)),
-                       loop_shuffle(fn, LOOP_EXTRACT, sum, lane), NULL);
+            loop_value *place =
+                loop_address(fn, tile, sum->dtype, loop_fma(fn, row, stride, column));
+            loop_value *value = loop_shuffle(fn, LOOP_EXTRACT, sum, lane);
+            if (adds)
+                value = loop_select(
+                    fn, adds,
+                    loop_binary(fn, LOOP_ADD, loop_load_now(fn, place, sum->dtype), value), value);
+            loop_store(fn, place, value, NULL);
         }
     }
 }
@@ -162,15 +169,18 @@ static void choose_panels(matmul *mm, loop_value *step)
 }
 
 /* Step i fetches pair i and multiplies pair i - 1. */
-static void multiply_panels(matmul *mm, loop_value *first_column, loop_value *pairs)
+static void multiply_panels(matmul *mm, span depth)
 {
     loop_function *fn = mm->fn;
+    loop_value *pairs =
+        loop_with_int(fn, LOOP_SHR, plus(mm, span_length(fn, depth), mm->left.depth - 1),
+                      __builtin_ctz((unsigned)mm->left.depth));
     loop_value *step = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), plus(mm, pairs, 1), 1);
     loop_if(fn, loop_binary(fn, LOOP_LT, step, pairs));
     choose_panels(mm, step);
-    loop_value *first_depth = loop_with_int(fn, LOOP_MUL, step, mm->left.depth);
-    staging_fill(&mm->left, mm->left_panel, mm->left.plan->rows.begin, first_depth);
-    staging_fill(&mm->right, mm->right_panel, first_column, first_depth);
+    loop_value *first_depth = loop_fma(fn, step, loop_index(fn, mm->left.depth), depth.begin);
+    staging_fill(&mm->left, mm->left_panel, first_depth);
+    staging_fill(&mm->right, mm->right_panel, first_depth);
     loop_end(fn);
 
     loop_if(fn, loop_with_int(fn, LOOP_NE, step, 0));
@@ -186,37 +196,26 @@ static void multiply_panels(matmul *mm, loop_value *first_column, loop_value *pa
     loop_end(fn);
 }
 
-/* Halves are multiplied as they are only if both operands come from the same kind. */
-static dg_dtype panel_dtype(const fused_node *product)
+static void emit_tile(loop_nest *nest, const schedule_step *step)
 {
-    dg_dtype left = staging_source_dtype(product->operands[0]);
-    return left == staging_source_dtype(product->operands[1]) ? left : product->dtype;
-}
-
-void gpu_matmul_emit(schedule *plan, const gpu_target *target, const fused_node *product)
-{
-    lowering *lower = &plan->lower;
-    loop_function *fn = lower->fn;
-    int rank = product->shape.rank;
-    dg_dtype dtype = panel_dtype(product);
+    loop_function *fn = nest->lower.fn;
     matmul mm = {.fn = fn,
-                 .left = staging_plan(plan, product, false, dtype),
-                 .right = staging_plan(plan, product, true, dtype),
-                 .uses_tensor_cores =
-                     dtype_is_half(dtype) || (dtype == DG_FLOAT32 && target->allows_tf32)};
-    mm.sum_count = MOST_SUMS * mm.left.lines / PRODUCT_TILE;
-    span columns = tile_columns(plan, product->shape.sizes[rank - 1]);
-    sym width = plan->tiles.splits_columns ? sym_const(PRODUCT_TILE)
-                                           : lower_round_up(columns.extent, PRODUCT_TILE);
-    loop_value *tile = lower_declare_local(lower, product, rank - 1, plan->tiles.row_block, width);
-    sym pairs = sym_ceil_div(fused_depth(product), sym_const(mm.left.depth));
-
-    loop_value *first_column = thread_loop(fn, columns.begin, columns.end, PRODUCT_TILE);
+                 .left = staging_plan(nest, false, step->lanes),
+                 .right = staging_plan(nest, true, PRODUCT_TILE),
+                 .uses_tensor_cores = step->routine == &gpu_tensor_cores,
+                 .sum_count = MOST_SUMS * step->lanes / PRODUCT_TILE};
+    memory_block tile = nest->buffers[step->stage];
+    span columns = nest_span(nest, ROLE_COLUMN);
+    span depth = nest_span(nest, ROLE_DEPTH);
+    loop_if(fn, loop_binary(fn, LOOP_LT, columns.begin, columns.end));
     for (int i = 0; i < mm.sum_count; i++)
-        mm.sums[i] = loop_variable(fn, loop_splat(fn, loop_int(fn, product->dtype, 0), SUM_LANES));
-    multiply_panels(&mm, first_column, lower_scalar(lower, pairs));
-    loop_value *across = loop_binary(fn, LOOP_SUB, first_column, columns.begin);
-    store_sums(&mm, loop_address(fn, tile, product->dtype, across), lower_scalar(lower, width));
-    thread_loop_end(fn);
-    loop_synchronise(fn, LOOP_BARRIER);
+        mm.sums[i] = loop_variable(fn, loop_splat(fn, loop_int(fn, tile.dtype, 0), SUM_LANES));
+    multiply_panels(&mm, depth);
+    store_sums(&mm, nest_block_start(nest, tile, ROLE_COLUMN),
+               lower_scalar(&nest->lower, tile.stride),
+               sym_is(depth.block, 0) ? NULL : loop_with_int(fn, LOOP_NE, depth.begin, 0));
+    loop_end(fn);
 }
+
+const step_routine gpu_thread_tiles = {"a tile for each thread", emit_tile};
+const step_routine gpu_tensor_cores = {"tensor cores", emit_tile};

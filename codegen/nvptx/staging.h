@@ -11,8 +11,9 @@
 
 /* A line is a row of the left operand, or a column of the right. */
 typedef struct staged_operand {
-    schedule *plan;
-    const fused_node *product;
+    loop_nest *nest;
+    kernel_operand source; /* What holds the elements in the panel's dtype. */
+    const kernel_axis *line_axis;
     bool is_right;
     dg_dtype dtype; /* The product's, or the half that the operand is cast from. */
     int lines;      /* Of a panel, like the next. */
@@ -21,15 +22,14 @@ typedef struct staged_operand {
     bool is_copied; /* It lies in aligned runs, which are copied asynchronously. */
 } staged_operand;
 
-/* The half that the operand is only cast from, or else its own dtype. */
-dg_dtype staging_source_dtype(const fused_node *operand);
+/* Of the panels. Halves are multiplied as they are only if both operands come from the same kind.
+ */
+dg_dtype staging_dtype(const kernel_stage *product);
 
-staged_operand staging_plan(schedule *plan, const fused_node *product, bool is_right,
-                            dg_dtype dtype);
+staged_operand staging_plan(loop_nest *nest, bool is_right, int lines);
 
 /* Starts to fill a panel, with zeros beyond the operand's edges. */
-void staging_fill(const staged_operand *operand, loop_value *panel, loop_value *first_line,
-                  loop_value *first_depth);
+void staging_fill(const staged_operand *operand, loop_value *panel, loop_value *first_depth);
 
 loop_value *staging_address(const staged_operand *operand, loop_value *panel, loop_value *line,
                             loop_value *depth);

@@ -1,21 +1,14 @@
 /* Brings one convolution's operands into the form that its kernel reads. */
 #include "base/integer.h"
-#include "codegen/axes.h"
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/rewrite/windows.h"
+#include "ir/axes.h"
 
 /* With fewer channels than this, runs along the image's lines are worth more than runs of them. */
 #define FEW_CHANNELS 8
 
 /* Of an image, to pay for packing the filters in every call. */
 #define FEWEST_PLACES 16
-
-ir_node *copy_of(ir_node *x)
-{
-    return ir_copy(
-        x->graph,
-        &(ir_node){.op = IR_CAST, .dtype = x->dtype, .shape = x->shape, .operand_count = 1}, &x);
-}
 
 /* The same windows, of a source whose channels have been made its last axis. */
 static ir_node *with_channels_last(const window_parts *parts)
@@ -24,7 +17,7 @@ static ir_node *with_channels_last(const window_parts *parts)
     int last = parts->source->shape.rank - 1;
     ir_node *moved = ir_move_axis(parts->source, channels, last);
     moved = parts->pad ? pad_with_axis_last(parts->pad, channels, moved, parts->pad->operands[1])
-                       : copy_of(moved);
+                       : ir_unary(IR_COPY, moved);
     return ir_view(ir_move_axis(moved, last, channels), &parts->sizes, &parts->view);
 }
 
@@ -86,8 +79,9 @@ ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
     sym depth = shape_span(&filters->shape, 2, filters->shape.rank);
     sym places = shape_span(&windows->shape, 1, row_axes);
     ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
-    ir_node *product = ir_matmul(ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}}),
-                                 ir_reshape(patches, &(shape){4, {batch, groups, depth, places}}));
+    ir_node *product =
+        expanded(ir_matmul(ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}}),
+                           ir_reshape(patches, &(shape){4, {batch, groups, depth, places}})));
     shape sizes = {2, {batch, sym_mul(groups, outputs)}};
     for (int axis = 1; axis < row_axes; axis++)
         shape_append(&sizes, windows->shape.sizes[axis]);

@@ -1,12 +1,12 @@
-/* Finds small integers in a convolution's operands, however their zero points and scales are
+/* Finds small integers in a product's operands, however their zero points and scales are
  * spelled, so that it can multiply in 8 or 16 bits. */
 #include <stdlib.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
-#include "codegen/axes.h"
 #include "codegen/rewrite/rewrite.h"
+#include "ir/axes.h"
 #include "ir/elements.h"
 #include "ir/interpret.h"
 
@@ -157,15 +157,31 @@ static quantised take_apart(ir_node *node)
                                                    : inner.scale};
 }
 
+/* Filters are [groups, taps..., inputs, outputs]. A matrix has only the last two. */
+static int64_t group_count(const ir_node *weights)
+{
+    return weights->shape.rank > 2 ? weights->shape.sizes[0].value : 1;
+}
+
+static ir_node *sums_of_products(ir_node *left, ir_node *weights)
+{
+    if (weights->shape.rank > 2)
+        return convolution_direct(left, weights, DG_INT32);
+    shape sizes = shape_of(left->shape.rank - 2, left->shape.sizes);
+    shape_append(&sizes, weights->shape.sizes[0]);
+    shape_append(&sizes, weights->shape.sizes[1]);
+    return ir_widening_matmul(left, ir_broadcast(weights, &sizes), DG_INT32);
+}
+
 /* The filters' scale as one number or one for each output, or NULL if it varies within a sum. */
 static ir_node *scale_of_outputs(ir_node *scale)
 {
     int last = scale->shape.rank - 1;
     if (last < 0)
         return scale;
-    bool has_one_group = sym_is(scale->shape.sizes[0], 1);
-    return has_one_group && node_repeats_along(scale, 1, last) ? ir_squeeze(scale, (1U << last) - 1)
-                                                               : NULL;
+    return group_count(scale) == 1 && node_repeats_along(scale, 0, last)
+               ? ir_squeeze(scale, (1U << last) - 1)
+               : NULL;
 }
 
 static int64_t magnitude(const ir_node *node)
@@ -177,7 +193,8 @@ static int64_t magnitude(const ir_node *node)
 /* A sum of floats does not wrap, so neither may the integers' that stands for it. */
 static bool sums_fit(const ir_node *windows, const ir_node *filters)
 {
-    int64_t depth = sym_product(filters->shape.sizes + 1, filters->shape.rank - 2).value;
+    int64_t depth =
+        shape_span(&filters->shape, 0, filters->shape.rank - 1).value / group_count(filters);
     return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
 }
 
@@ -220,56 +237,55 @@ static ir_node *filter_sums(const ir_node *filters)
         filters->op == IR_VIEW ? ir_interpret_node(scratch(), filters, &source, NULL) : *source;
     int last = (int)bank.rank - 1;
     int64_t outputs = bank.sizes[last];
-    uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, bank.sizes[0] * outputs);
+    uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, group_count(filters) * outputs);
     int64_t index[DG_MAX_RANK] = {0};
     do {
         const int8_t *row = rt_tensor_element(&bank, index);
-        uint32_t *own = sums + index[0] * outputs;
+        uint32_t *own = sums + (group_count(filters) > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
             if (abs(row[i * step]) > LARGEST_BYTE_FILTER)
                 return NULL;
             own[i] += (uint32_t)row[i * step];
         }
     } while (rt_next_index(last, bank.sizes, index));
-    return ir_constant(filters->graph, DG_INT32, &(shape){1, {sym_const(bank.sizes[0] * outputs)}},
-                       sums, NULL);
+    return ir_constant(filters->graph, DG_INT32,
+                       &(shape){1, {sym_const(group_count(filters) * outputs)}}, sums, NULL);
 }
 
 /* Multiplies the bytes as they are, and takes what the offset added off the sums. Or NULL. */
-static ir_node *convolution_of_bytes(ir_node *windows, ir_node *filters)
+static ir_node *product_of_bytes(ir_node *windows, ir_node *filters)
 {
     offset_bytes a = as_offset_bytes(windows);
     ir_node *totals = a.bytes ? filter_sums(filters) : NULL;
     if (!totals)
         return NULL;
-    ir_node *sums = convolution_direct(a.bytes, filters, DG_INT32);
+    ir_node *sums = sums_of_products(a.bytes, filters);
     ir_node *excess = ir_binary(IR_MUL, ir_broadcast(totals, &sums->shape), a.offset);
     return ir_binary(IR_SUB, sums, excess);
 }
 
-static ir_node *exact_sums(const cpu_target *cpu, ir_node *windows, ir_node *filters)
+static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     bool is_int8 = fits(range_of(filters, MOST_STEPS), DG_INT8);
     filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MOST_STEPS);
-    bool suits_bytes = is_int8 && cpu->products_per_lane == 4 &&
+    bool suits_bytes = is_int8 && target->products_per_lane == 4 &&
                        filters->shape.sizes[filters->shape.rank - 2].value > 2;
-    ir_node *sums = suits_bytes ? convolution_of_bytes(windows, filters) : NULL;
-    return sums ? sums
-                : convolution_direct(narrowed(windows, DG_INT16, MOST_STEPS), filters, DG_INT32);
+    ir_node *sums = suits_bytes ? product_of_bytes(windows, filters) : NULL;
+    return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MOST_STEPS), filters);
 }
 
-ir_node *convolution_of_integers(const cpu_target *cpu, ir_node *windows, ir_node *filters)
+ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights)
 {
-    if (filters->origin != IR_FROM_CONSTANTS || !is_quantised(windows) || !is_quantised(filters))
+    if (weights->origin != IR_FROM_CONSTANTS || !is_quantised(left) || !is_quantised(weights))
         return NULL;
-    quantised a = take_apart(windows);
-    quantised b = take_apart(filters);
+    quantised a = take_apart(left);
+    quantised b = take_apart(weights);
     if (!a.values || !b.values || !is_quantised(a.values) || !is_quantised(b.values))
         return NULL;
     ir_node *by_output = b.scale ? scale_of_outputs(b.scale) : NULL;
     if (a.scale && (a.scale->shape.rank > 0 || !by_output || !sums_fit(a.values, b.values)))
         return NULL;
-    ir_node *sums = exact_sums(cpu, a.values, b.values);
+    ir_node *sums = exact_sums(target, a.values, b.values);
     if (!a.scale)
         return sums;
     ir_node *scaled = ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), a.scale);

@@ -4,7 +4,7 @@
 #include "codegen/rewrite/rewrite.h"
 
 #include "base/error.h"
-#include "codegen/axes.h"
+#include "ir/axes.h"
 
 /* What a node of the old graph has become. */
 typedef struct arranged {
@@ -14,7 +14,7 @@ typedef struct arranged {
 
 typedef struct rewriter {
     ir_graph *graph;
-    const cpu_target *cpu;
+    const codegen_target *target;
     arranged *nodes; /* By the old node's id, like the next. */
     bool *feeds_convolution;
 } rewriter;
@@ -60,7 +60,7 @@ static ir_node **restored_operands(const rewriter *out, const ir_node *old)
 
 static arranged as_it_was(const rewriter *out, const ir_node *old)
 {
-    return (arranged){ir_copy(out->graph, old, restored_operands(out, old)), -1};
+    return (arranged){expanded(ir_copy(out->graph, old, restored_operands(out, old))), -1};
 }
 
 /* For an op whose operands have its rank, and which treats all axes alike. */
@@ -82,7 +82,7 @@ static arranged with_channels_last(const rewriter *out, const ir_node *old, int 
         for (int axis = 0; axis < rank; axis++)
             draft.axes |= (old->axes >> axis & 1) << place_after_move(axis, channels, rank);
     }
-    return (arranged){ir_copy(out->graph, &draft, operands), channels};
+    return (arranged){expanded(ir_copy(out->graph, &draft, operands)), channels};
 }
 
 /* Whether the view only adds and drops axes of size 1. */
@@ -138,7 +138,7 @@ static arranged arrange_reshape(const rewriter *out, const ir_node *old, int sou
     int channels =
         source_channels == source->shape.rank - 1 ? rank - 1 : surviving_axis(old, source_channels);
     if (channels < 0) /* If it is read many times, fusion can then store the moved source. */
-        return (arranged){ir_reshape(copy_of(restored(out, source)), &old->shape), -1};
+        return (arranged){ir_reshape(ir_unary(IR_COPY, restored(out, source)), &old->shape), -1};
     shape sizes = with_axis_last(old->shape.sizes, rank, channels);
     return (arranged){ir_reshape(out->nodes[source->id].node, &sizes), channels};
 }
@@ -148,8 +148,8 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
     ir_node *windows = restored(out, old->operands[0]);
     ir_node *filters = restored(out, old->operands[1]);
     ir_node *direct = NULL;
-    if (out->cpu && convolution_can_be_direct(windows, filters)) {
-        direct = convolution_of_integers(out->cpu, windows, filters);
+    if (out->target->convolves && convolution_can_be_direct(windows, filters)) {
+        direct = product_of_integers(out->target, windows, filters);
         if (!direct &&
             convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
             direct = convolution_direct(windows, filters, old->dtype);
@@ -160,13 +160,13 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
         convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
 }
 
-static bool multiplies_integers(const ir_node *node)
+static bool multiplies_integers(const codegen_target *target, const ir_node *node)
 {
-    return node->op == IR_MATMUL && is_quantised(node->operands[1]) &&
-           is_quantised(node->operands[0]);
+    return target->products_per_lane > 0 && node->op == IR_MATMUL &&
+           is_quantised(node->operands[1]) && is_quantised(node->operands[0]);
 }
 
-/* A product with one matrix for all batches is a convolution without taps. */
+/* It needs one matrix for all batches. */
 static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
 {
     ir_node *left = restored(out, old->operands[0]);
@@ -174,9 +174,9 @@ static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
     int batch_axes = right->shape.rank - 2;
     if (!node_repeats_along(right, 0, batch_axes))
         return as_it_was(out, old);
-    ir_node *filters = ir_unsqueeze(ir_squeeze(right, (1U << batch_axes) - 1), 0);
-    ir_node *node = convolution_can_be_direct(left, filters)
-                        ? convolution_of_integers(out->cpu, left, filters)
+    ir_node *matrix = ir_squeeze(right, (1U << batch_axes) - 1);
+    ir_node *node = convolution_can_be_direct(left, matrix)
+                        ? product_of_integers(out->target, left, matrix)
                         : NULL;
     return node ? (arranged){node, -1} : as_it_was(out, old);
 }
@@ -185,7 +185,7 @@ static arranged arrange(const rewriter *out, const ir_node *old)
 {
     if (old->op == IR_CONVOLUTION)
         return arrange_convolution(out, old);
-    if (out->cpu && multiplies_integers(old))
+    if (multiplies_integers(out->target, old))
         return arrange_integer_product(out, old);
     int channels = -1;
     for (int i = 0; i < old->operand_count && channels < 0; i++)
@@ -210,12 +210,14 @@ static arranged arrange(const rewriter *out, const ir_node *old)
     }
 }
 
-static bool needs_rewriting(const ir_graph *graph, const cpu_target *cpu)
+static bool needs_rewriting(const ir_graph *graph, const codegen_target *target)
 {
-    for (int i = 0; i < graph->nodes.count; i++)
-        if (graph->nodes.items[i]->op == IR_CONVOLUTION ||
-            (cpu && multiplies_integers(graph->nodes.items[i])))
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const ir_node *node = graph->nodes.items[i];
+        if (node->op == IR_CONVOLUTION || multiplies_integers(target, node) ||
+            needs_expanding(node))
             return true;
+    }
     return false;
 }
 
@@ -233,14 +235,14 @@ static bool *find_feeders(const ir_graph *graph)
     return feeds;
 }
 
-const ir_graph *rewrite_graph(const ir_graph *graph, const cpu_target *cpu)
+const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *target)
 {
-    if (!needs_rewriting(graph, cpu))
+    if (!needs_rewriting(graph, target))
         return graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);
     CATCH(frame)
         raise_again();
-    rewriter out = {copy, cpu, ARENA_ARRAY(scratch(), arranged, graph->nodes.count),
+    rewriter out = {copy, target, ARENA_ARRAY(scratch(), arranged, graph->nodes.count),
                     find_feeders(graph)};
     for (int i = 0; i < graph->nodes.count; i++) {
         frame.where = graph->nodes.items[i]->where;

@@ -1,6 +1,6 @@
 #include "codegen/rewrite/windows.h"
 
-#include "codegen/axes.h"
+#include "ir/axes.h"
 #include "ir/build.h"
 
 /* A longer sum needs the accuracy that ordinary reductions give it. */
@@ -36,7 +36,7 @@ bool windows_are_padded(const window_parts *parts, int source_axis)
            !sym_same(parts->pad->shape.sizes[source_axis], parts->source->shape.sizes[source_axis]);
 }
 
-window_parts windows_in_memory(ir_node *windows)
+static window_parts windows_in_memory(ir_node *windows)
 {
     window_parts parts = windows_take_apart(windows);
     int last = parts.sizes.rank - 1;
@@ -49,13 +49,11 @@ window_parts windows_in_memory(ir_node *windows)
     return parts;
 }
 
-shape taps_of(const ir_node *node)
+static shape pooled_taps(const ir_node *reduction)
 {
-    const shape *sizes = &node->operands[node->op == IR_REDUCE ? 0 : 1]->shape;
-    if (node->op == IR_CONVOLUTION)
-        return shape_of(sizes->rank - 3, sizes->sizes + 1);
-    int first = __builtin_ctz(node->axes);
-    return shape_of(sizes->rank - 1 - first, sizes->sizes + first);
+    const shape *windows = &reduction->operands[0]->shape;
+    int first = __builtin_ctz(reduction->axes);
+    return shape_of(windows->rank - 1 - first, windows->sizes + first);
 }
 
 /* Whether a reduced axis and a kept one step along the same axis of the source. */
@@ -69,7 +67,8 @@ static bool slides(const ir_node *reduction, int first_tap)
     return false;
 }
 
-bool pools_channels(const ir_node *node)
+/* Whether the node reduces sliding windows that have their channels last. */
+static bool pools_channels(const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->operands[0]->op != IR_VIEW || node->dtype == DG_BOOL)
         return false;
@@ -78,10 +77,35 @@ bool pools_channels(const ir_node *node)
     int first_tap = __builtin_ctz(node->axes);
     if (node->axes != (1U << last) - (1U << first_tap) || !slides(node, first_tap))
         return false;
-    shape taps = taps_of(node);
+    shape taps = pooled_taps(node);
     sym channels = node->shape.sizes[last];
     const ir_node *source = windows_in_memory(windows).source;
     return shape_is_fixed(&taps) && shape_numel(&taps).value <= MOST_POOLED_TAPS &&
            sym_is_const(channels) && channels.value > 1 && source != windows &&
            !shape_is_empty(&windows->shape) && !shape_is_empty(&source->shape);
+}
+
+const windowed_product *windowed_product_of(arena *owner, const ir_node *node)
+{
+    windowed_product product = {.combine = IR_ADD, .groups = 1};
+    const shape *weights = node->operand_count == 2 ? &node->operands[1]->shape : NULL;
+    if (weights && node->op == IR_CONVOLUTION) {
+        product.taps = shape_of(weights->rank - 3, weights->sizes + 1);
+        product.groups = weights->sizes[0].value;
+    } else if (pools_channels(node)) {
+        product.combine = node->combine;
+        product.taps = pooled_taps(node);
+        product.groups = node->shape.sizes[node->shape.rank - 1].value;
+    } else if (node->op != IR_MATMUL || node->operands[0]->dtype == node->dtype) {
+        return NULL;
+    }
+    product.inputs = weights ? weights->sizes[weights->rank - 2].value : 1;
+    product.outputs = weights ? weights->sizes[weights->rank - 1].value : 1;
+    product.is_depthwise = product.groups > 1 && product.inputs == 1 && product.outputs == 1;
+    if (product.is_depthwise) {
+        product.outputs = product.groups;
+        product.groups = 1;
+    }
+    product.parts = windows_in_memory(node->operands[0]);
+    return ARENA_COPY(owner, windowed_product, &product, 1);
 }

@@ -18,15 +18,21 @@ window_parts windows_take_apart(ir_node *windows);
 bool windows_are_adjacent(const window_parts *parts, int axis);
 bool windows_are_padded(const window_parts *parts, int source_axis);
 
-/* The parts that a direct kernel reads: the last axis lies side by side in the source, unpadded.
- * At worst the source is the windows themselves. */
-window_parts windows_in_memory(ir_node *windows);
+/* A product that reads its left operand where that is stored, through windows: a convolution, a
+ * pooling, which has no weights, or a matmul of small integers, whose window is a row. */
+typedef struct windowed_product {
+    /* The last axis lies side by side in the source, unpadded. At worst the source is the windows
+     * themselves. */
+    window_parts parts;
+    ir_op combine;
+    shape taps;
+    int64_t groups;
+    int64_t inputs; /* Of a group, like the next. */
+    int64_t outputs;
+    bool is_depthwise; /* Each output reads its own channel. It counts as one group and input. */
+} windowed_product;
 
-/* Whether the node reduces sliding windows that have their channels last. A depthwise kernel
- * without filters then computes it. */
-bool pools_channels(const ir_node *node);
-
-/* The sizes of the taps of a convolution, or of such a reduction. */
-shape taps_of(const ir_node *node);
+/* NULL if the node is none. */
+const windowed_product *windowed_product_of(arena *owner, const ir_node *node);
 
 #endif

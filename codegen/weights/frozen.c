@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "codegen/session.h"
 #include "ir/build.h"
 #include "ir/interpret.h"
 
@@ -15,8 +14,9 @@ static int by_id(const void *a, const void *b)
     return (*(ir_node *const *)a)->id - (*(ir_node *const *)b)->id;
 }
 
-/* Without recursion, since a chain may be longer than the stack is deep. */
-ir_node_vec frozen_steps(const ir_node *node)
+/* All that the node follows from, operands first, and then itself. Without recursion, since a chain
+ * may be longer than the stack is deep. */
+static ir_node_vec frozen_steps(const ir_node *node)
 {
     ir_node_vec steps = {0};
     map seen = {0};
@@ -49,7 +49,7 @@ const rt_tensor *frozen_interpret(const ir_node *node)
     return map_get_pointer(&values, node);
 }
 
-static ir_node *copy_into(ir_graph *graph, const ir_node *node)
+ir_node *frozen_copy(ir_graph *graph, const ir_node *node)
 {
     ir_node_vec steps = frozen_steps(node);
     map copies = {0};
@@ -63,28 +63,17 @@ static ir_node *copy_into(ir_graph *graph, const ir_node *node)
     return map_get_pointer(&copies, node);
 }
 
-const rt_tensor *frozen_compile_and_run(codegen_session *session, const ir_node *node)
+ir_graph *frozen_graph(const ir_node *node)
 {
+    const ir_node *source = node;
+    while (source->op == IR_VIEW || source->op == IR_RESHAPE)
+        source = source->operands[0];
+    if (source->op == IR_CONSTANT || shape_numel(&source->shape).value < FEWEST_COMPILED_ELEMENTS)
+        return NULL;
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
-    ir_node *output = copy_into(graph, node);
+    ir_node *output = frozen_copy(graph, node);
     ir_graph_finish(graph, &output, 1);
-    rt_program *program = codegen_compile(session, graph, NULL, NULL).program;
-    rt_program_defer(scratch(), program);
-    rt_tensor *value = ARENA_NEW(scratch(), rt_tensor);
-    /* Memory from the function's own shelf would stay there for as long as the function lives. */
-    rt_program_run(
-        program,
-        &(rt_call){.outputs = value, .threads = session->threads, .allocate = rt_buffer_new});
-    (void)rt_buffer_defer(scratch(), value->buffer);
-    return value;
-}
-
-bool frozen_is_worth_compiling(const codegen_session *session, const ir_node *node)
-{
-    while (node->op == IR_VIEW || node->op == IR_RESHAPE)
-        node = node->operands[0];
-    return session->target.runs_here && node->op != IR_CONSTANT &&
-           shape_numel(&node->shape).value >= FEWEST_COMPILED_ELEMENTS;
+    return graph;
 }
 
 void frozen_page_out(const ir_node *node)

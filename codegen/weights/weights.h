@@ -2,24 +2,30 @@
 #ifndef DIMGUARD_CODEGEN_WEIGHTS_WEIGHTS_H
 #define DIMGUARD_CODEGEN_WEIGHTS_WEIGHTS_H
 
-#include "codegen/codegen.h"
-#include "codegen/cpu/target.h"
+#include "base/text.h"
 #include "codegen/host/host.h"
+#include "codegen/kernel/formats.h"
 
 /* A zeroed one is empty. */
 typedef struct weight_cache {
     arena arena;
-    map sources; /* Frozen nodes, by what they compute from which memory. */
+    /* It has one node for all that compute the same from the same memory. It keeps that memory
+     * alive, so that its address cannot come to mean something else. */
+    ir_graph *sources;
     map packed;
 } weight_cache;
 
 void weight_cache_clear(weight_cache *cache);
 
-int64_t weights_packed_bytes(const cpu_target *target, const fused_node *product);
+int64_t weights_packed_bytes(const packed_weights *weights);
+
+/* Equal for weights that are packed alike from the same place in the source that `identity` stands
+ * for. In the scratch arena. */
+text weights_key(const packed_weights *weights, const void *identity);
 
 /* Weights that are yet to be packed. */
 typedef struct packing {
-    const fused_node *product;
+    const packed_weights *weights;
     resource *result;
 
     /* weights_pack's own. */
@@ -28,17 +34,25 @@ typedef struct packing {
     atomic_int bands_left;
 } packing;
 
-/* The weights that one compilation needs. Set the first two fields to start one. */
+/* The weights that one compilation needs. Set `cache` to start one. */
 typedef struct weight_request {
     weight_cache *cache;
-    const cpu_target *target;
     map requested;
     VEC(packing *) missing;
 } weight_request;
 
 /* The result is filled in by weights_pack, and lasts until the cache is cleared. */
-const resource *weights_request(weight_request *request, const fused_node *product);
+const resource *weights_request(weight_request *request, const packed_weights *weights);
 
-void weights_pack(weight_request *request, codegen_session *session, int threads);
+/* Gives a constant node's value in the scratch arena, or NULL to leave it to the interpreter. */
+typedef const rt_tensor *(*weight_evaluator)(void *context, const ir_node *node);
+
+void weights_pack(weight_request *request, int threads, weight_evaluator evaluate, void *context);
+
+/* For the files of this folder. */
+
+/* Writes the panels of those outputs, in every group. The first is a multiple of a panel's. */
+void panels_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
+                  int64_t end_output, char *packed);
 
 #endif

@@ -7,6 +7,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_IOTA] = {bounds_of_places},
 
     [IR_CAST] = {bounds_of_cast},
+    [IR_COPY] = {bounds_of_cast},
     [IR_NEG] = {bounds_of_sign_change},
     [IR_ABS] = {bounds_of_sign_change},
     [IR_NOT] = {bounds_of_sign_change},

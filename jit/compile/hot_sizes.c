@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "jit/compile/compile.h"
 #include "jit/function/process_gate.h"
+#include "runtime/parallel.h"
 
 #define COUNTERS 1024
 #define MOST_DIMS 256
@@ -51,7 +52,7 @@ static void specialize(hot_sizes *hot)
 static void *work(void *context)
 {
     hot_sizes *hot = context;
-    codegen_leave_workers_to_calls();
+    parallel_leave_workers_to_calls();
     specialize(hot);
     /* The thread's handle may not be stored yet, and whoever comes next joins it. */
     while (!hot->has_thread)

@@ -12,7 +12,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "codegen/session.h"
+#include "codegen/state.h"
 #include "ir/interpret.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"
@@ -121,7 +121,8 @@ void trial_compile(trial *test)
 
 const char *trial_listing(trial *test, const char *ending)
 {
-    static const char *const endings[] = {"loops.txt", "ll", "s"};
+    const char *const endings[] = {"loops.txt", "ll",
+                                   codegen_session_device(test->session) == RT_CPU ? "s" : "ptx"};
     char *folder = arena_strdup(scratch(), P_tmpdir "/dimguard-dump-XXXXXX");
     test->dump_dir = mkdtemp(folder);
     assert_non_null(test->dump_dir);
@@ -352,7 +353,7 @@ void trial_check(trial *test, const int64_t *sizes)
 static codegen_session *scheduled_for(const char *name)
 {
     codegen_session *session = trial_session(NULL);
-    cpu_target other = cpu_target_find(scratch(), name);
+    codegen_target other = cpu_target_find(scratch(), name);
     session->target.vector_bytes = other.vector_bytes;
     session->target.vector_registers = other.vector_registers;
     /* LLVM splits products of pairs to fit the registers, but not those of bytes. */

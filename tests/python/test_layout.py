@@ -74,7 +74,7 @@ def test_includes_point_down(folder):
 
 
 def test_the_manual_orders_the_large_folders():
-    assert {"frontend/", "guards/", "jit/", "tools/"} <= set(ORDERS)
+    assert {"codegen/", "frontend/", "guards/", "jit/", "tools/"} <= set(ORDERS)
     assert points_up("", "base/arena.c", "jit/lifecycle.h")
     assert points_up("jit/", "jit/compile/compile.c", "jit/lifecycle.h")
     assert not points_up("jit/", "jit/call/call.c", "jit/compile/compile.c")

@@ -5,7 +5,7 @@
 
 typedef struct direct_loops {
     loop_function *fn;
-    const direct_form *form;
+    const microkernel_form *form;
     loop_value *const *given;
     int width;             /* Of a panel. */
     loop_value *tap_depth; /* The inputs that a panel has for each tap. */
@@ -30,28 +30,21 @@ static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, 
 
 static void accumulate(const direct_loops *loops, loop_value *sum, loop_value *a, loop_value *b)
 {
-    loop_function *fn = loops->fn;
-    loop_value *so_far = loop_get(fn, sum);
-    a = loop_convert(fn, a, sum->dtype);
-    if (loops->form->step == 1) {
-        loop_set(fn, sum, loop_fma(fn, a, loop_convert(fn, b, sum->dtype), so_far));
-        return;
-    }
-    loop_value *factors = loops->form->step == 2 ? loop_convert(fn, b, DG_INT16) : b;
-    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_dot(fn, a, factors), so_far));
+    loop_set(loops->fn, sum,
+             loops->form->format->multiply_add(loops->fn, a, b, loop_get(loops->fn, sum)));
 }
 
 static loop_value *filter_vector(const direct_loops *loops, loop_value *place, int vector)
 {
-    int count = loops->form->lanes * loops->form->step;
+    int count = loops->form->lanes * loops->form->run;
     return loop_load(loops->fn,
-                     skip(loops->fn, place, loops->form->filter, (int64_t)vector * count),
-                     loops->form->filter, count, NULL);
+                     skip(loops->fn, place, loops->form->weight, (int64_t)vector * count),
+                     loops->form->weight, count, NULL);
 }
 
 static loop_value *filters_at(const direct_loops *loops, loop_value *input)
 {
-    return loop_address(loops->fn, loops->filters, loops->form->filter,
+    return loop_address(loops->fn, loops->filters, loops->form->weight,
                         loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
 }
 
@@ -59,8 +52,8 @@ static loop_value *filters_at(const direct_loops *loops, loop_value *input)
 static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
-    if (count == form->step)
+    const microkernel_form *form = loops->form;
+    if (count == form->run)
         return loop_load(fn, place, count > 1 ? DG_INT32 : form->source, 1, NULL);
     loop_value *word = loop_int(fn, DG_INT32, 0);
     for (int i = 0; i < count * (int)dg_dtype_size(form->source); i++) {
@@ -76,9 +69,9 @@ static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int
 static void multiply_step(const direct_loops *loops, loop_value *input, int offset, int count)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
+    const microkernel_form *form = loops->form;
     loop_value *filters =
-        skip(fn, filters_at(loops, input), form->filter, (int64_t)offset * loops->width);
+        skip(fn, filters_at(loops, input), form->weight, (int64_t)offset * loops->width);
     for (int r = 0; r < loops->height; r++) {
         loop_value *place = loop_address(fn, loops->rows[r], form->source, input);
         loop_value *a = load_inputs(loops, skip(fn, place, form->source, offset), count);
@@ -92,14 +85,14 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
                                   int count)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
-    int stride = count * form->step;
+    const microkernel_form *form = loops->form;
+    int stride = count * form->run;
     loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
     loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
     if (count > 1)
         loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
     for (int i = 0; i < count; i++)
-        multiply_step(loops, input, i * form->step, form->step);
+        multiply_step(loops, input, i * form->run, form->run);
     loop_end(fn);
     return end;
 }
@@ -120,7 +113,7 @@ static void multiply_dense(const direct_loops *loops)
 static void multiply_depthwise(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
+    const microkernel_form *form = loops->form;
     loop_value *mask = NULL;
     if (form->leftover) {
         loop_value *first =
@@ -134,7 +127,7 @@ static void multiply_depthwise(const direct_loops *loops)
             loop_value *place = skip(fn, loops->rows[r], form->source, (int64_t)v * form->lanes);
             loop_value *inputs = loop_load(fn, place, form->source, form->lanes, mask);
             loop_value *sum = loops->sums[r][v];
-            if (form->has_filters)
+            if (form->format)
                 accumulate(loops, sum, inputs, filter_vector(loops, loops->filters, v));
             else
                 loop_set(fn, sum, primitive_binary(fn, form->combine, loop_get(fn, sum), inputs));
@@ -144,7 +137,7 @@ static void multiply_depthwise(const direct_loops *loops)
 static void multiply_tap(direct_loops *loops, loop_value *tap)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
+    const microkernel_form *form = loops->form;
     loop_value *entries =
         loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
                      loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
@@ -156,7 +149,7 @@ static void multiply_tap(direct_loops *loops, loop_value *tap)
             loop_address(fn, loop_load(fn, skip(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
                          form->source, first);
     loops->filters =
-        loop_address(fn, loops->panel, form->filter,
+        loop_address(fn, loops->panel, form->weight,
                      loop_binary(fn, LOOP_MUL, tap,
                                  loop_with_int(fn, LOOP_MUL, loops->tap_depth, loops->width)));
     (form->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
@@ -167,7 +160,7 @@ static void multiply_tile(void *context, int height)
     direct_loops *loops = context;
     loops->height = height;
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
+    const microkernel_form *form = loops->form;
     loop_value *start =
         loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
     for (int i = 0; i < loops->height * form->vectors; i++)
@@ -188,9 +181,9 @@ static void multiply_tile(void *context, int height)
 static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 {
     loop_function *fn = loops->fn;
-    const direct_form *form = loops->form;
-    int64_t lines = (int64_t)TILE_UNROLL * form->step * loops->width *
-                    (int64_t)dg_dtype_size(form->filter) / CACHE_LINE_BYTES;
+    const microkernel_form *form = loops->form;
+    int64_t lines = (int64_t)TILE_UNROLL * form->run * loops->width *
+                    (int64_t)dg_dtype_size(form->weight) / CACHE_LINE_BYTES;
     row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], form->rows);
     row_tiles_open(&tiles);
     loop_value *line = loop_with_int(fn, LOOP_AND, tiles.index, lines > 0 ? lines - 1 : 0);
@@ -199,7 +192,7 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
     row_tiles_close(&tiles, multiply_tile, loops);
 }
 
-loop_function *direct_microkernel(arena *owner, const direct_form *form)
+loop_function *direct_microkernel(arena *owner, const microkernel_form *form)
 {
     ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
     loop_function *fn = loop_function_new(owner, LOOP_VOID);
@@ -212,10 +205,10 @@ loop_function *direct_microkernel(arena *owner, const direct_form *form)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
-            form->leftover ? form->step - form->leftover : 0);
+            form->leftover ? form->run - form->leftover : 0);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
-                      loops.width * (int64_t)dg_dtype_size(form->filter));
+                      loops.width * (int64_t)dg_dtype_size(form->weight));
 
     loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);
     loops.first_output = loop_with_int(fn, LOOP_MUL, panel, loops.width);

@@ -1,80 +1,77 @@
 /* Filters that vary from call to call. A thread packs those of its columns when it comes to them.
  */
 #include "codegen/cpu/convolution/direct.h"
-#include "codegen/rewrite/windows.h"
 
 typedef struct filter_packing {
-    schedule *plan;
-    const fused_node *node;
-    const direct_layout *layout;
+    loop_nest *nest;
+    direct_layout layout;
     loop_value *panels; /* The first of the current group. */
     sym group;
+    span outputs;
 } filter_packing;
 
 /* Inputs go before taps, as they usually lie. */
-static void pack_outputs(void *context, sym output)
+static void pack_outputs(void *context)
 {
     const filter_packing *job = context;
-    const direct_layout *layout = job->layout;
-    lowering *lower = &job->plan->lower;
+    const panel_layout *filters = &job->layout.filters;
+    lowering *lower = &job->nest->lower;
     loop_function *fn = lower->fn;
-    shape taps = taps_of(job->node->ir);
-    position place = {{layout->form.is_depthwise ? output : job->group}};
-    place.at[taps.rank + 2] = layout->form.is_depthwise ? sym_const(0) : output;
-    sym input = place.at[taps.rank + 1] = lower_loop(lower, "input", sym_const(layout->inputs));
+    const fused_node *node = job->nest->stage->result.node;
+    shape taps = node->windows->taps;
+    sym output = job->outputs.index;
+    position place = {{node->windows->is_depthwise ? output : job->group}};
+    place.at[taps.rank + 2] = node->windows->is_depthwise ? sym_const(0) : output;
+    sym input = place.at[taps.rank + 1] = lower_loop(lower, "input", sym_const(filters->inputs));
     sym tap = direct_open_taps(lower, &taps, place.at + 1);
 
     loop_value *first = lower_scalar(lower, output);
-    loop_value *offset = loop_fma(fn, loop_with_int(fn, LOOP_DIV, first, layout->panel_width),
-                                  loop_index(fn, layout->panel_elements),
-                                  loop_with_int(fn, LOOP_REM, first, layout->panel_width));
-    sym depth = sym_add(sym_scale(tap, layout->inputs), input);
-    loop_value *value = lower_element(lower, job->node->operands[1], &place);
+    loop_value *offset = loop_fma(fn, loop_with_int(fn, LOOP_DIV, first, filters->width),
+                                  loop_index(fn, panel_elements(filters)),
+                                  loop_with_int(fn, LOOP_REM, first, filters->width));
+    sym depth = sym_add(sym_scale(tap, filters->inputs), input);
+    loop_value *value = lower_element(lower, node->operands[1], &place);
     loop_store(fn,
                lower_address(lower, loop_address(fn, job->panels, value->dtype, offset),
-                             value->dtype, sym_scale(depth, layout->panel_width)),
+                             value->dtype, sym_scale(depth, filters->width)),
                loop_splat(fn, value, lower->lanes), NULL);
 
     direct_close_taps(lower, &taps);
-    lower_loop_end(lower, sym_const(layout->inputs));
+    lower_loop_end(lower, sym_const(filters->inputs));
 }
 
-static void pack_groups(filter_packing *job)
+/* What is staged is where all of the filters would start. */
+static void stage_panels(loop_nest *nest, const schedule_step *step)
 {
-    const direct_layout *layout = job->layout;
-    lowering *lower = &job->plan->lower;
-    loop_value *group = direct_open_groups(job->plan, layout);
-    job->group = lower_bind(lower, "group", group, sym_const(layout->groups));
-    job->panels = loop_address(
-        lower->fn, job->panels, layout->form.filter,
-        loop_with_int(lower->fn, LOOP_MUL, group, layout->panels * layout->panel_elements));
-    tile_vector_loop(job->plan, tile_whole(job->plan, sym_const(layout->outputs)),
-                     layout->form.lanes, pack_outputs, job);
-    loop_end(lower->fn);
-}
-
-loop_value *direct_pack_varying(schedule *plan, const fused_node *convolution,
-                                const direct_layout *layout)
-{
-    lowering *lower = &plan->lower;
+    lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
+    filter_packing job = {nest, direct_layout_of(nest->plan->target, nest->stage),
+                          .outputs = nest_span(nest, ROLE_COLUMN)};
+    const panel_layout *filters = &job.layout.filters;
+    dg_dtype dtype = job.layout.form.weight;
     /* Blocks of columns are made of groups, or else of panels. */
-    bool has_groups = layout->groups > 1;
-    int64_t unit = has_groups ? layout->outputs : layout->panel_width;
-    int64_t unit_elements = (has_groups ? layout->panels : 1) * layout->panel_elements;
-    loop_value *packed =
-        lower_scratch(lower, layout->form.filter,
-                      sym_const(plan->tiles.column_block.value / unit * unit_elements));
-    loop_value *skipped = loop_with_int(fn, LOOP_DIV, plan->columns.begin, unit);
-    packed = loop_address(fn, packed, layout->form.filter,
-                          loop_with_int(fn, LOOP_MUL, skipped, -unit_elements));
+    bool has_groups = filters->groups > 1;
+    int64_t unit = has_groups ? filters->outputs : filters->width;
+    int64_t unit_elements = (has_groups ? panel_count(filters) : 1) * panel_elements(filters);
+    sym units = sym_ceil_div(span_most(job.outputs), sym_const(unit));
+    loop_value *skipped = loop_with_int(fn, LOOP_DIV, job.outputs.begin, unit);
+    job.panels = nest->staged[step->operand].element.base =
+        loop_address(fn, lower_scratch(lower, dtype, sym_scale(units, unit_elements)), dtype,
+                     loop_with_int(fn, LOOP_MUL, skipped, -unit_elements));
 
-    filter_packing job = {plan, convolution, layout, packed, sym_const(0)};
-    tile_open_unless_noted(plan, plan->columns.first);
+    nest_begin_if_not_cached(nest, job.outputs.first);
+    if (has_groups) {
+        loop_value *group = direct_open_groups(nest, filters);
+        job.group = lower_bind(lower, "group", group, sym_const(filters->groups));
+        job.panels =
+            loop_address(fn, job.panels, dtype, loop_with_int(fn, LOOP_MUL, group, unit_elements));
+        job.outputs = span_whole(lower, position_new_index(lower->env, "output", sym_const(unit)),
+                                 sym_const(unit));
+    }
+    span_vector_loop(lower, job.outputs, job.layout.form.lanes, 1, pack_outputs, &job);
     if (has_groups)
-        pack_groups(&job);
-    else
-        tile_vector_loop(plan, plan->columns, layout->form.lanes, pack_outputs, &job);
+        loop_end(fn);
     loop_end(fn);
-    return packed;
 }
+
+const step_routine direct_panels = {"panels", stage_panels};

@@ -2,23 +2,40 @@
 #ifndef DIMGUARD_CODEGEN_CPU_MATMUL_MATMUL_H
 #define DIMGUARD_CODEGEN_CPU_MATMUL_MATMUL_H
 
-#include "codegen/cpu/target.h"
-#include "codegen/lower/tile.h"
-#include "runtime/tensor.h"
+#include "codegen/cpu/register_tile.h"
+#include "codegen/schedule/nest.h"
 
-tiling matmul_tiling(const cpu_target *target, const fused_node *product);
-
-/* Computes the tile of the product, as a local value. */
-void matmul_emit(schedule *plan, const fused_node *product);
+/* The microkernel's parameters. Strides are between rows, in elements. It writes whole panels of
+ * the product. */
+enum {
+    MICROKERNEL_LEFT,
+    MICROKERNEL_RIGHT,
+    MICROKERNEL_PRODUCT,
+    MICROKERNEL_LEFT_STRIDE,
+    MICROKERNEL_PRODUCT_STRIDE,
+    MICROKERNEL_ROWS, /* At least 1. */
+    MICROKERNEL_DEPTH,
+    MICROKERNEL_PANELS,
+    MICROKERNEL_CONTINUES,  /* Unless it is 0, the sums start from what the product holds. */
+    MICROKERNEL_PREFETCHES, /* 1 if the right operand is far from the core, else 0. */
+    MICROKERNEL_PARAMETER_COUNT,
+};
 
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
-loop_function *matmul_microkernel(arena *owner, const cpu_target *target, dg_dtype dtype);
+loop_function *matmul_microkernel(arena *owner, const microkernel_form *form);
 
-/* For a product that has `weights`, which follow from `source`. */
-int64_t matmul_packed_bytes(const cpu_target *target, const fused_node *product);
+/* Whether the rows of the left operand lie in memory, contiguous and evenly spaced. */
+bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);
 
-/* Writes the panels of those columns. The first is a multiple of a panel's. */
-void matmul_pack(const cpu_target *target, const fused_node *product, const rt_tensor *source,
-                 int64_t first_column, int64_t end_column, char *packed);
+static inline bool matmul_has_plain_rows(const fused_node *node)
+{
+    return node->storage != STORAGE_NONE || !(node->is_strided || node->is_ragged);
+}
+
+/* The first two stage the left operand, and the third the right. */
+extern const step_routine matmul_rows;
+extern const step_routine matmul_transposed_rows;
+extern const step_routine matmul_panels;
+extern const step_routine matmul_register_tiles;
 
 #endif

@@ -1,10 +1,11 @@
-/* The inner loops of every matmul. There is one function for each dtype, which kernels call. */
-#include "codegen/cpu/matmul/parts.h"
+/* The inner loops of every matmul. There is one function for each form, which kernels call. */
+#include "codegen/cpu/matmul/matmul.h"
 
 typedef struct microkernel {
     loop_function *fn;
+    const microkernel_form *form;
     dg_dtype dtype;
-    register_tile tile;
+    int width; /* Of a panel. */
     loop_value *const *given;
 
     /* Of the current tile. */
@@ -23,18 +24,17 @@ static loop_value *advance(const microkernel *micro, loop_value *pointer, loop_v
                         loop_binary(micro->fn, LOOP_MUL, count, stride));
 }
 
-static loop_value *vector_at(const microkernel *micro, loop_value *row, int vector)
+static loop_value *weights_at(const microkernel *micro, loop_value *start, loop_value *offset)
 {
-    return loop_address(micro->fn, row, micro->dtype,
-                        loop_index(micro->fn, vector * micro->tile.lanes));
+    return loop_address(micro->fn, start, micro->form->weight, offset);
 }
 
 static loop_value *product_at(const microkernel *micro, int row, int vector)
 {
-    return vector_at(micro,
-                     advance(micro, micro->product, loop_index(micro->fn, row),
-                             micro->given[MICROKERNEL_PRODUCT_STRIDE]),
-                     vector);
+    loop_value *start = advance(micro, micro->product, loop_index(micro->fn, row),
+                                micro->given[MICROKERNEL_PRODUCT_STRIDE]);
+    return loop_address(micro->fn, start, micro->dtype,
+                        loop_index(micro->fn, (int64_t)vector * micro->form->lanes));
 }
 
 /* Adds the products at depth `first + offset`. */
@@ -42,8 +42,9 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
 {
     loop_function *fn = micro->fn;
     dg_dtype dtype = micro->dtype;
-    int vectors = micro->tile.columns / micro->tile.lanes;
-    loop_value *right = advance(micro, micro->right, first, loop_index(fn, micro->tile.columns));
+    const microkernel_form *form = micro->form;
+    loop_value *right =
+        weights_at(micro, micro->right, loop_with_int(fn, LOOP_MUL, first, micro->width));
     for (int r = 0; r < rows; r++) {
         loop_value *left =
             advance(micro, micro->left, loop_index(fn, r), micro->given[MICROKERNEL_LEFT_STRIDE]);
@@ -51,10 +52,13 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
         left =
             loop_address(fn, loop_address(fn, left, dtype, first), dtype, loop_index(fn, offset));
         loop_value *a = loop_load(fn, left, dtype, 1, NULL);
-        for (int v = 0; v < vectors; v++) {
-            loop_value *b = loop_load(fn, vector_at(micro, right, offset * vectors + v), dtype,
-                                      micro->tile.lanes, NULL);
-            loop_set(fn, micro->sums[r][v], loop_fma(fn, a, b, loop_get(fn, micro->sums[r][v])));
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *place =
+                loop_index(fn, (int64_t)offset * micro->width + (int64_t)v * form->lanes);
+            loop_value *b =
+                loop_load(fn, weights_at(micro, right, place), form->weight, form->lanes, NULL);
+            loop_set(fn, micro->sums[r][v],
+                     form->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[r][v])));
         }
     }
 }
@@ -83,8 +87,8 @@ static void multiply_tile(void *context, int rows)
 {
     microkernel *micro = context;
     loop_function *fn = micro->fn;
-    int lanes = micro->tile.lanes;
-    int vectors = micro->tile.columns / lanes;
+    int lanes = micro->form->lanes;
+    int vectors = micro->form->vectors;
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
             micro->sums[r][v] =
@@ -99,7 +103,7 @@ static void multiply_tile(void *context, int rows)
 
     loop_value *depth = micro->given[MICROKERNEL_DEPTH];
     loop_value *done = loop_index(fn, 0);
-    if (tile_is_unrolled(rows, micro->tile.rows, micro->dtype)) {
+    if (tile_is_unrolled(rows, micro->form->rows, micro->dtype)) {
         done = loop_with_int(fn, LOOP_AND, depth, -TILE_UNROLL);
         multiply_steps(micro, rows, loop_index(fn, 0), done, TILE_UNROLL);
     }
@@ -115,32 +119,33 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
 {
     loop_function *fn = micro->fn;
     loop_value *const *given = micro->given;
-    row_tiles tiles = row_tiles_new(fn, given[MICROKERNEL_ROWS], micro->tile.rows);
-    int64_t row_bytes = micro->tile.columns * (int64_t)dg_dtype_size(micro->dtype);
+    row_tiles tiles = row_tiles_new(fn, given[MICROKERNEL_ROWS], micro->form->rows);
+    int64_t row_bytes = micro->width * (int64_t)dg_dtype_size(micro->form->weight);
     micro->ahead_step = loop_binary(fn, LOOP_MUL, given[MICROKERNEL_PREFETCHES],
                                     row_tiles_share(&tiles, row_bytes));
-    loop_value *panel_size =
-        loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_DEPTH], micro->tile.columns);
-    micro->right = advance(micro, given[MICROKERNEL_RIGHT], panel, panel_size);
+    loop_value *panel_size = loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_DEPTH], micro->width);
+    micro->right =
+        weights_at(micro, given[MICROKERNEL_RIGHT], loop_binary(fn, LOOP_MUL, panel, panel_size));
     loop_value *product =
-        advance(micro, given[MICROKERNEL_PRODUCT], panel, loop_index(fn, micro->tile.columns));
+        advance(micro, given[MICROKERNEL_PRODUCT], panel, loop_index(fn, micro->width));
 
     row_tiles_open(&tiles);
     micro->left =
         advance(micro, given[MICROKERNEL_LEFT], tiles.first_row, given[MICROKERNEL_LEFT_STRIDE]);
     micro->product = advance(micro, product, tiles.first_row, given[MICROKERNEL_PRODUCT_STRIDE]);
     loop_value *share = loop_binary(fn, LOOP_MUL, micro->ahead_step, given[MICROKERNEL_DEPTH]);
-    micro->ahead = loop_address(fn, loop_address(fn, micro->right, micro->dtype, panel_size),
-                                DG_UINT8, loop_binary(fn, LOOP_MUL, tiles.index, share));
+    micro->ahead = loop_address(fn, weights_at(micro, micro->right, panel_size), DG_UINT8,
+                                loop_binary(fn, LOOP_MUL, tiles.index, share));
     row_tiles_close(&tiles, multiply_tile, micro);
 }
 
-loop_function *matmul_microkernel(arena *owner, const cpu_target *target, dg_dtype dtype)
+loop_function *matmul_microkernel(arena *owner, const microkernel_form *form)
 {
     loop_function *fn = loop_function_new(owner, LOOP_VOID);
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);
-    microkernel micro = {fn, dtype, register_tile_of(target, dtype), .given = fn->parameters.items};
+    microkernel micro = {fn, form, form->sum, form->vectors * form->lanes,
+                         .given = fn->parameters.items};
     multiply_panel(
         &micro, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), micro.given[MICROKERNEL_PANELS], 1));
     loop_end(fn);

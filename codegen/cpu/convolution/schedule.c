@@ -1,0 +1,111 @@
+/* Chooses the register tile and the blocks of a product through windows. */
+#include "codegen/cpu/schedule.h"
+
+#include "base/integer.h"
+#include "codegen/cpu/convolution/direct.h"
+
+#define FEWEST_BLOCK_TILES 4
+#define MOST_BLOCK_TILES 16
+#define BLOCK_COLUMNS 64
+#define DEPTHWISE_BLOCK_COLUMNS 256
+
+static int64_t round_up(int64_t a, int64_t multiple)
+{
+    return (a + multiple - 1) / multiple * multiple;
+}
+
+/* A narrower tile loads more for each product, so it must save an eighth of them. A depthwise one
+ * would read past its inputs. */
+static bool is_too_wide(const windowed_product *windows, int64_t width)
+{
+    if (windows->is_depthwise)
+        return windows->outputs % width != 0;
+    return 9 * round_up(windows->outputs, width / 2) < 8 * round_up(windows->outputs, width);
+}
+
+direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage)
+{
+    const fused_node *node = stage->result.node;
+    const windowed_product *windows = node->windows;
+    const packed_weights *weights = stage->operands[1].weights;
+    const weight_format *format = weights ? weights->layout.format : plain_format;
+    register_tile tile = register_tile_of(target, node->dtype);
+    microkernel_form form = {direct_microkernel,
+                             stage->operand_count > 1 ? format : NULL,
+                             .source = node->operands[0]->dtype,
+                             .weight = weights ? weights->from.source->dtype : node->dtype,
+                             .sum = node->dtype,
+                             .combine = windows->combine,
+                             .lanes = tile.lanes,
+                             .vectors = tile.columns / tile.lanes,
+                             .run = format->run,
+                             .is_depthwise = windows->is_depthwise};
+    while (form.vectors > 1 && is_too_wide(windows, (int64_t)form.vectors * form.lanes))
+        form.vectors /= 2;
+    /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
+    int others = form.vectors + (form.run == 4 ? 3 : 2);
+    form.rows = (int)int_min((target->vector_registers - others) / form.vectors, TILE_MOST_ROWS);
+    form.leftover =
+        form.is_depthwise ? windows->outputs % form.lanes != 0 : (int)(windows->inputs % form.run);
+    return (direct_layout){form,
+                           {format, windows->groups, shape_numel(&windows->taps).value,
+                            windows->inputs, windows->outputs, (int64_t)form.vectors * form.lanes}};
+}
+
+/* Whole panels, whole groups and whole vectors of the epilogue. */
+static int64_t column_block(const codegen_target *target, const panel_layout *filters,
+                            int64_t wanted)
+{
+    int64_t unit = filters->groups > 1 ? filters->outputs : filters->width;
+    unit = int_checked_mul(unit / int_gcd(unit, target_lanes(target)), target_lanes(target));
+    int64_t units = (filters->groups * filters->outputs + unit - 1) / unit;
+    int64_t blocks = (units * unit + wanted - 1) / wanted;
+    return (units + blocks - 1) / blocks * unit;
+}
+
+/* The sums should stay in the first cache, and the table must stay in the second. */
+static int64_t count_row_tiles(const codegen_target *target, const direct_layout *layout,
+                               int64_t columns)
+{
+    int64_t by_sums =
+        target->l1_bytes / columns / (int64_t)dg_dtype_size(layout->form.sum) / layout->form.rows;
+    int64_t by_table =
+        target->l2_bytes / 4 / layout->filters.taps / (int64_t)sizeof(int64_t) / layout->form.rows;
+    int64_t tiles = int_min(int_max(by_sums, FEWEST_BLOCK_TILES), MOST_BLOCK_TILES);
+    return int_max(int_min(tiles, by_table), 1);
+}
+
+/* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
+ * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
+ * share out the rows. */
+void direct_schedule(schedule *plan)
+{
+    const codegen_target *target = plan->target;
+    const kernel_stage *stage = plan->kernel->stages.items[0];
+    direct_layout layout = direct_layout_of(target, stage);
+    const panel_layout *filters = &layout.filters;
+    int64_t panel_bytes = panel_elements(filters) * (int64_t)dg_dtype_size(layout.form.weight);
+    int64_t wanted = layout.form.is_depthwise ? DEPTHWISE_BLOCK_COLUMNS : BLOCK_COLUMNS;
+    int64_t columns =
+        column_block(target, filters, panel_bytes > target->l2_bytes / 8 ? wanted / 2 : wanted);
+    sym rows = tiling_even_block(stage_extent(stage, ROLE_ROW), sym_const(layout.form.rows),
+                                 sym_const(count_row_tiles(target, &layout, columns)));
+    bool varies = layout.form.format && !stage->operands[1].weights;
+    int64_t bytes = int_checked_mul(filters->groups * panel_count(filters), panel_bytes);
+    bool meets_all_rows = varies || (layout.form.format && bytes > target->l2_bytes / 2);
+    if (meets_all_rows)
+        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
+    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
+    if (!meets_all_rows)
+        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
+
+    schedule_begin_stage(plan, 0);
+    bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
+    ADD_STEP(plan, BUFFER, .dtype = layout.form.sum,
+             .amount = sym_const(columns + (has_spare ? filters->width : 0)));
+    if (varies)
+        ADD_STEP(plan, STAGE, .operand = 1, .routine = &direct_panels);
+    ADD_STEP(plan, STAGE, .routine = &direct_addresses,
+             .lanes = target->vector_bytes / (int)sizeof(int64_t));
+    ADD_STEP(plan, MICROKERNEL, .routine = &direct_register_tiles);
+}

@@ -1,0 +1,126 @@
+/* Chooses a matmul's blocks, and how its operands reach the microkernel. */
+#include "codegen/cpu/schedule.h"
+
+#include "codegen/cpu/matmul/matmul.h"
+
+#define FEWEST_BLOCK_TILES 8
+#define MOST_BLOCK_TILES 24
+#define MOST_BLOCK_PANELS 4
+#define MOST_BLOCK_DEPTH 16384
+
+/* A right operand that is not packed ahead goes in pairs of panels, which wide loops fill. */
+#define MOST_BLOCK_PAIRS 2
+
+/* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
+ * shallow, as it lies in memory. */
+#define FEW_ROWS 24
+#define FEW_ROWS_PAIRS 4
+#define FEW_ROWS_DEPTH 32
+
+/* With fewer still, as in attention to a cache, it is not packed at all. */
+#define MOST_UNPACKED_ROWS 3
+#define UNPACKED_PAIRS 8
+
+static register_tile tile_of(const schedule *plan)
+{
+    return register_tile_of(plan->target, schedule_stage(plan)->result.node->dtype);
+}
+
+/* How many strips of that width and the whole depth fill half of the second cache. */
+static sym count_fitting(const schedule *plan, int width, int64_t fewest, int64_t most)
+{
+    int64_t size = (int64_t)dg_dtype_size(schedule_stage(plan)->result.node->dtype);
+    sym fitting = sym_div(sym_const(plan->target->l2_bytes / 2 / width / size),
+                          sym_max(schedule_extent(plan, ROLE_DEPTH), sym_const(1)));
+    return sym_min(sym_max(fitting, sym_const(fewest)), sym_const(most));
+}
+
+/* Rows that are a power of two apart would compete for the same places in the cache. */
+void matmul_add_buffer(schedule *plan)
+{
+    int panel = tile_of(plan).columns;
+    ADD_STEP(plan, BUFFER, .dtype = schedule_stage(plan)->result.node->dtype,
+             .amount = sym_offset(lower_round_up(schedule_most(plan, ROLE_COLUMN), panel), panel));
+}
+
+/* Reads the right operand where it lies, along its rows or along its columns. */
+static void add_unpacked_steps(schedule *plan)
+{
+    const kernel_stage *stage = schedule_stage(plan);
+    dg_dtype dtype = stage->result.node->dtype;
+    int lanes = tile_of(plan).lanes;
+    if (stage->operands[1].lies_along == stage->axes[ROLE_COLUMN]) {
+        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME));
+        ADD_STEP(plan, LOOP, ROLE_ROW);
+        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = WIDE_VECTORS);
+        ADD_STEP(plan, ACCUMULATE, .dtype = dtype);
+        ADD_STEP(plan, LOOP, ROLE_DEPTH);
+    } else {
+        ADD_STEP(plan, LOOP, ROLE_COLUMN);
+        ADD_STEP(plan, LOOP, ROLE_ROW);
+        ADD_STEP(plan, ACCUMULATE, .dtype = dtype, .lanes = lanes);
+        ADD_STEP(plan, VECTORIZE, ROLE_DEPTH, .lanes = lanes, .vectors = WIDE_VECTORS);
+    }
+}
+
+void matmul_add_steps(schedule *plan, sym depth_block)
+{
+    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_operand *right = &stage->operands[1];
+    int lanes = tile_of(plan).lanes;
+    sym depth = schedule_most(plan, ROLE_DEPTH);
+    if (stage->operands[0].lies_along == stage->axes[ROLE_ROW])
+        ADD_STEP(plan, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
+                 .amount = sym_offset(lower_round_up(depth, lanes), lanes));
+    else if (!matmul_reads_left_in_place(plan->kernel, stage))
+        ADD_STEP(plan, STAGE, .routine = &matmul_rows, .amount = depth);
+
+    sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MOST_UNPACKED_ROWS));
+    if (right->lies_along && dtype_is_float(right->node->dtype) && !sym_is(is_unpacked, 0)) {
+        schedule_step *choice =
+            sym_is(is_unpacked, 1) ? NULL : ADD_STEP(plan, WHEN, .amount = is_unpacked);
+        add_unpacked_steps(plan);
+        if (!choice)
+            return;
+        plan->end = &choice->otherwise;
+    }
+    if (!sym_is(depth_block, 0))
+        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = depth_block);
+    if (!right->weights)
+        ADD_STEP(plan, STAGE, ROLE_COLUMN, .operand = 1, .routine = &matmul_panels, .lanes = lanes);
+    ADD_STEP(plan, MICROKERNEL, .routine = &matmul_register_tiles);
+}
+
+/* Weights stream past a block of left rows that stays in the cache. A right operand that must be
+ * packed stays instead. Either way, threads split the columns when the rows are few. */
+void matmul_schedule(schedule *plan)
+{
+    plan->stage = 0;
+    const kernel_operand *right = &schedule_stage(plan)->operands[1];
+    register_tile tile = tile_of(plan);
+    sym rows = schedule_extent(plan, ROLE_ROW);
+    sym row_block =
+        tiling_even_block(rows, sym_const(tile.rows),
+                          count_fitting(plan, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
+    sym depth_block = sym_const(0);
+    if (right->weights) {
+        ADD_STEP(plan, PARALLEL, ROLE_COLUMN,
+                 .amount = sym_const((int64_t)MOST_BLOCK_PANELS * tile.columns));
+        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
+    } else {
+        sym is_wide =
+            matmul_has_plain_rows(right->node) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
+        sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MOST_UNPACKED_ROWS)));
+        int pair = 2 * tile.columns;
+        sym pairs =
+            sym_max(sym_scale(is_wide, FEW_ROWS_PAIRS), sym_scale(is_widest, UNPACKED_PAIRS));
+        pairs = sym_max(pairs, count_fitting(plan, pair, 1, MOST_BLOCK_PAIRS));
+        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
+        ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_scale(pairs, pair));
+        depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
+    }
+    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    schedule_begin_stage(plan, 0);
+    matmul_add_buffer(plan);
+    matmul_add_steps(plan, depth_block);
+}

@@ -1,0 +1,320 @@
+/* Names the axes of one of fusion's kernels, and writes its stages in them. */
+#include <string.h>
+
+#include "base/integer.h"
+#include "codegen/kernel/kernel.h"
+
+/* Sets of a shape's axes, a bit each. */
+#define AXES_BEFORE(end) ((1U << (end)) - 1)
+#define AXES_FROM(first) (~AXES_BEFORE(first))
+
+typedef struct describer {
+    kernel_ir *kernel;
+    const kernel_axis *batch;
+    const kernel_axis *row;
+    const sym *keys; /* Of attention: the depth of its last product. Otherwise NULL. */
+    const fused_node *last_product;
+} describer;
+
+kernel_axis *kernel_new_axis(kernel_ir *kernel, const char *name, sym extent)
+{
+    int namesakes = 0;
+    for (int i = 0; i < kernel->axes.count; i++)
+        namesakes += strncmp(kernel->axes.items[i]->name, name, strlen(name)) == 0 &&
+                     !sym_is(kernel->axes.items[i]->extent, 1);
+    kernel_axis *axis = ARENA_NEW(kernel->arena, kernel_axis);
+    axis->name = namesakes ? arena_format(kernel->arena, "%s%d", name, namesakes + 1) : name;
+    axis->index = position_new_index(kernel->env, axis->name, extent);
+    axis->extent = extent;
+    VEC_PUSH(kernel->arena, &kernel->axes, axis);
+    return axis;
+}
+
+/* Stages that run over the same axis share it. */
+static kernel_axis *shared_axis(kernel_ir *kernel, const char *name, sym extent)
+{
+    for (int i = 0; i < kernel->axes.count; i++) {
+        kernel_axis *axis = kernel->axes.items[i];
+        if (strncmp(axis->name, name, strlen(name)) == 0 && sym_same(axis->extent, extent) &&
+            !axis_has_own_bounds(axis))
+            return axis;
+    }
+    return kernel_new_axis(kernel, name, extent);
+}
+
+static shape only_axes(const shape *sizes, uint32_t axes)
+{
+    shape part = *sizes;
+    for (int axis = 0; axis < part.rank; axis++)
+        if (!(axes >> axis & 1))
+            part.sizes[axis] = sym_const(1);
+    return part;
+}
+
+/* Adds a stage. `parts` has the axes of the domain that each role runs over, in row-major order. */
+static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
+                               const uint32_t parts[ROLE_COUNT], bool may_have_keys)
+{
+    static const char *const names[] = {"batch", "row", "line", "column", "depth"};
+    kernel_ir *kernel = out->kernel;
+    kernel_stage *stage = ARENA_NEW(kernel->arena, kernel_stage);
+    *stage = (kernel_stage){op, .axes = {out->batch}};
+    for (axis_role role = ROLE_ROW; role < ROLE_COUNT; role++) {
+        shape part = only_axes(domain, parts[role]);
+        sym extent = shape_numel(&part);
+        bool is_key =
+            role == ROLE_COLUMN && may_have_keys && out->keys && sym_same(extent, *out->keys);
+        stage->axes[role] = role == ROLE_ROW && out->row
+                                ? out->row
+                                : shared_axis(kernel, is_key ? "key" : names[role], extent);
+        sym index = stage->axes[role]->index;
+        if (role == ROLE_ROW)
+            index = sym_add(sym_mul(out->batch->index, stage_extent(stage, ROLE_ROW)), index);
+        position place = {0};
+        position_unflatten(&place, &part, 0, part.rank, index);
+        for (int axis = 0; axis < part.rank; axis++)
+            if (parts[role] >> axis & 1)
+                stage->place.at[axis] = place.at[axis];
+    }
+    VEC_PUSH(kernel->arena, &kernel->stages, stage);
+    return stage;
+}
+
+static kernel_operand *add_operand(kernel_stage *stage, const fused_node *node)
+{
+    stage->operands[stage->operand_count] = (kernel_operand){node, .place = stage->place};
+    return &stage->operands[stage->operand_count++];
+}
+
+static const kernel_axis *find_unit_axis(const kernel_operand *operand, const kernel_axis *last,
+                                         const kernel_axis *other)
+{
+    if (fused_lies_along(operand->node, operand->place, last->index))
+        return last;
+    return fused_lies_along(operand->node, operand->place, other->index) ? other : NULL;
+}
+
+static void add_factors(const describer *out, kernel_stage *stage, const fused_node *product)
+{
+    int last = product->shape.rank - 1;
+    const kernel_axis *depth = stage->axes[ROLE_DEPTH];
+    kernel_operand *left = add_operand(stage, product->operands[0]);
+    kernel_operand *right = add_operand(stage, product->operands[1]);
+    left->place.at[last] = depth->index;
+    right->place = (position){0};
+    if (!product->shares_right)
+        position_unflatten(&right->place, &product->shape, 0, last - 1, out->batch->index);
+    right->place.at[last - 1] = depth->index;
+    right->place.at[last] = stage->axes[ROLE_COLUMN]->index;
+    left->lies_along = find_unit_axis(left, depth, out->row);
+    if (!product->weights)
+        right->lies_along = find_unit_axis(right, stage->axes[ROLE_COLUMN], depth);
+}
+
+static void add_product(describer *out, const fused_node *product)
+{
+    kernel_ir *kernel = out->kernel;
+    const windowed_product *windows = product->windows;
+    int last = product->shape.rank - 1;
+    bool takes_keys = out->keys && product == out->last_product;
+    uint32_t parts[ROLE_COUNT] = {[ROLE_ROW] = AXES_BEFORE(last), [ROLE_COLUMN] = AXES_FROM(last)};
+    kernel_stage *stage = add_stage(out, KERNEL_PRODUCT, &product->shape, parts, !takes_keys);
+    stage->result = (kernel_operand){product, .place = stage->place};
+    sym depth = windows ? sym_const(windows->inputs) : product->operands[0]->shape.sizes[last];
+    stage->axes[ROLE_DEPTH] = shared_axis(kernel, takes_keys ? "key" : "depth", depth);
+    if (windows) /* Their places are the microkernel's to find. */
+        stage->axes[ROLE_LINE] = shared_axis(kernel, "tap", shape_numel(&windows->taps));
+    else
+        add_factors(out, stage, product);
+    for (int i = 0; windows && i < product->operand_count; i++)
+        add_operand(stage, product->operands[i])->place = (position){0};
+    if (product->weights)
+        stage->operands[1].weights = weights_in_format(kernel->target, product);
+}
+
+/* The axes from here on can be walked as one. */
+static int flat_axis(const fused_stage *stage)
+{
+    if (stage->node->product)
+        return stage->domain->rank - 1;
+    if (stage->kind == STAGE_MAP)
+        return stage->node->flat_from;
+    const fused_node *source = stage->node->operands[0];
+    return source->storage == STORAGE_NONE ? source->flat_from : 0;
+}
+
+/* The views in a map that lie along another axis than its last, all along the same. */
+typedef struct transposes {
+    const fused_node *root;
+    int last;
+    int axis;
+    int count;
+    const fused_node *views[MOST_STAGE_OPERANDS];
+    map seen;
+} transposes;
+
+/* It looks through elementwise ops, which all work at the same place. */
+static void find_transposes(const kernel_ir *kernel, transposes *found, const fused_node *node)
+{
+    void **visit = map_at_pointer(kernel->arena, &found->seen, node);
+    if (*visit || !node->is_strided || (node != found->root && node->storage != STORAGE_NONE))
+        return;
+    *visit = found;
+    for (int i = 0; ir_is_elementwise(node->op) && i < node->operand_count; i++)
+        find_transposes(kernel, found, node->operands[i]);
+    if (!fused_is_view(node))
+        return;
+    position own = position_of_any(kernel->env, &node->shape);
+    position in_source = position_in_source(node, &own);
+    int axis = node->shape.rank - 1;
+    while (axis >= 0 && !fused_lies_along(node->operands[0], in_source, own.at[axis]))
+        axis--;
+    if (axis < 0 || axis == found->last || found->count == MOST_STAGE_OPERANDS ||
+        (found->count > 0 && axis != found->axis))
+        return;
+    found->axis = axis;
+    found->views[found->count++] = node;
+}
+
+/* If it has whole squares to turn, its lines are the axis that those views lie along. */
+static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
+{
+    const codegen_target *target = out->kernel->target;
+    const shape *sizes = &node->shape;
+    transposes found = {node, .last = shape_previous_axis(sizes, sizes->rank)};
+    if (target->transposes && !node->product)
+        find_transposes(out->kernel, &found, node);
+    if (found.count == 0 || sym_range_of(sizes->sizes[found.axis]).max < target_lanes(target) ||
+        sym_range_of(sizes->sizes[found.last]).max < target_lanes(target))
+        return NULL;
+    uint32_t parts[ROLE_COUNT] = {[ROLE_LINE] = 1U << found.axis, [ROLE_COLUMN] = 1U << found.last};
+    parts[ROLE_ROW] = ~(parts[ROLE_LINE] | parts[ROLE_COLUMN]);
+    kernel_stage *stage = add_stage(out, KERNEL_MAP, sizes, parts, false);
+    for (int i = 0; i < found.count; i++)
+        add_operand(stage, found.views[i])->lies_along = stage->axes[ROLE_LINE];
+    return stage;
+}
+
+/* The rows are the chunks. Each takes its share of the lines, or of the columns if there is one. */
+static void take_chunks(kernel_stage *stage)
+{
+    const kernel_axis *chunks = stage->axes[ROLE_ROW];
+    sym lines = stage_extent(stage, ROLE_LINE);
+    kernel_axis *shared = (kernel_axis *)stage->axes[sym_is(lines, 1) ? ROLE_COLUMN : ROLE_LINE];
+    shared->chunk =
+        sym_is(lines, 1) ? sym_const(CHUNK_ELEMENTS) : sym_ceil_div(lines, chunks->extent);
+}
+
+/* A map, a reduction of rows, or a map and the reduction that it feeds. */
+static void add_pass(describer *out, const fused_stage *first, const fused_stage *last)
+{
+    const shape *domain = first->domain;
+    const fused_kernel *source = first->kernel;
+    int split = flat_axis(first);
+    if (source->has_rows && !first->node->product)
+        split = first->node->is_partial ? 0 : shape_split(domain, source->rows);
+    int flat = (int)int_max(split, int_max(flat_axis(first), flat_axis(last)));
+    uint32_t parts[ROLE_COUNT] = {0, AXES_BEFORE(split), AXES_BEFORE(flat) & AXES_FROM(split),
+                                  AXES_FROM(flat)};
+    bool reduces = last->kind == STAGE_REDUCE;
+    kernel_stage *stage =
+        source->stages.count == 1 && !reduces ? add_transposing_map(out, first->node) : NULL;
+    if (!stage)
+        stage = add_stage(out, reduces ? KERNEL_REDUCE : KERNEL_MAP, domain, parts,
+                          first->node->product != out->last_product);
+    stage->code_size = first->node->stage_code + (last == first ? 0 : last->node->stage_code);
+    stage->is_plain = first->node->is_plain && last->node->is_plain;
+    if (first->kind == STAGE_MAP) {
+        stage->mapped = (kernel_operand){first->node, stage->place, .alias = first->replaces};
+        if (!shape_same(domain, &first->node->shape))
+            stage->mapped.place = position_reshape(&stage->place, domain, &first->node->shape);
+    }
+    if (!reduces)
+        return;
+    add_operand(stage, last->node->operands[0]);
+    stage->result.node = last->node;
+    position_unflatten(&stage->result.place, &last->node->shape, 0, domain->rank,
+                       sym_add(sym_mul(out->batch->index, out->row->extent), out->row->index));
+    if (last->node->is_partial)
+        take_chunks(stage);
+    else if (last == first)
+        kernel_find_limit(out->kernel, stage);
+}
+
+static void add_column_reduction(describer *out, const fused_node *node)
+{
+    uint32_t rows = AXES_BEFORE(node->flat_from);
+    uint32_t parts[ROLE_COUNT] = {0, rows & ~node->ir->axes, 0, ~rows, rows & node->ir->axes};
+    kernel_stage *stage = add_stage(out, KERNEL_REDUCE, &node->operands[0]->shape, parts, false);
+    add_operand(stage, node->operands[0]);
+    position total =
+        position_substitute(stage->place, stage->axes[ROLE_DEPTH]->index, sym_const(0));
+    stage->result = (kernel_operand){node, .place = total};
+    stage->is_plain = node->is_plain;
+}
+
+/* A scan, a sort or a scatter. */
+static void add_ordered(describer *out, const fused_stage *source, stage_op op)
+{
+    const fused_node *node = source->node;
+    int axis = node->ir->axis;
+    uint32_t parts[ROLE_COUNT] = {0, AXES_BEFORE(axis), 0, AXES_FROM(axis + 1), 1U << axis};
+    kernel_stage *stage = add_stage(out, op, source->domain, parts, false);
+    for (int i = op == KERNEL_SCATTER; i < node->operand_count; i++)
+        add_operand(stage, node->operands[i]);
+    stage->result = (kernel_operand){node, stage->place, .alias = source->replaces};
+}
+
+static void add_stages(describer *out, const fused_kernel *source)
+{
+    static const stage_op ordered[] = {
+        [STAGE_SCAN] = KERNEL_SCAN, [STAGE_SORT] = KERNEL_SORT, [STAGE_SCATTER] = KERNEL_SCATTER};
+    for (int i = 0; i < source->stages.count; i++) {
+        const fused_stage *first = source->stages.items[i];
+        i += first->feeds_next;
+        if (first->node->product)
+            add_product(out, first->node->product);
+        if (first->kind >= STAGE_SCAN)
+            add_ordered(out, first, ordered[first->kind]);
+        else if (fused_reduces_columns(first->node))
+            add_column_reduction(out, first->node);
+        else
+            add_pass(out, first, source->stages.items[i]);
+    }
+}
+
+static const char *kind_of(const fused_kernel *source, const fused_stage *last)
+{
+    static const char *const names[] = {[STAGE_MAP] = "map",
+                                        [STAGE_REDUCE] = "reduce",
+                                        [STAGE_SCAN] = "scan",
+                                        [STAGE_SORT] = "sort",
+                                        [STAGE_SCATTER] = "scatter"};
+    const fused_node *product = last->node->product;
+    if (product && product->windows)
+        return product->op == IR_REDUCE ? "pool" : "convolution";
+    if (product)
+        return source->stages.count > 1 ? "attention" : "matmul";
+    return source->stages.count > 1 ? "rows" : names[last->kind];
+}
+
+kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_kernel *source)
+{
+    const fused_stage *last = source->stages.items[source->stages.count - 1];
+    const fused_node *product = last->node->product;
+    kernel_ir *kernel = ARENA_NEW(owner, kernel_ir);
+    *kernel =
+        (kernel_ir){owner, fused->graph->env, fused->target, source, .kind = kind_of(source, last)};
+    describer out = {kernel, .last_product = product};
+    int batch_rank = product && !product->shares_right ? product->shape.rank - 2 : 0;
+    out.batch = kernel_new_axis(kernel, "batch", shape_span(last->domain, 0, batch_rank));
+    if (source->has_rows)
+        out.row = kernel_new_axis(kernel, "row",
+                                  batch_rank ? last->domain->sizes[batch_rank] : source->rows);
+    if (product && source->stages.count > 1)
+        out.keys = &product->operands[0]->shape.sizes[product->shape.rank - 1];
+    add_stages(&out, source);
+    if (out.keys && sym_range_of(*out.keys).max > fused->target->key_block)
+        kernel_find_stream(kernel);
+    return kernel;
+}

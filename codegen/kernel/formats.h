@@ -1,0 +1,55 @@
+/* How a product's constant operand is stored, and how a microkernel multiplies by it. */
+#ifndef DIMGUARD_CODEGEN_KERNEL_FORMATS_H
+#define DIMGUARD_CODEGEN_KERNEL_FORMATS_H
+
+#include "codegen/fusion/fusion.h"
+#include "codegen/loop/loop.h"
+
+typedef struct weight_format {
+    const char *name;
+
+    /* How many neighbours along the depth lie together, for one lane to multiply at once. Only the
+     * microkernel of convolutions takes more than 1. */
+    int run;
+
+    /* The node whose elements are packed, in its own dtype; NULL if the format does not suit. It
+     * has the sizes of `product->weights->source`. */
+    const ir_node *(*stored)(const codegen_target *target, const fused_node *product);
+
+    /* sums + left * weights. `weights` is a vector as it was packed, and `left` is one element, or
+     * an int32 that holds a run of them. */
+    loop_value *(*multiply_add)(loop_function *fn, loop_value *left, loop_value *weights,
+                                loop_value *sums);
+} weight_format;
+
+/* That of operands which are packed in each call. */
+extern const weight_format *const plain_format;
+
+/* They lie as [groups, panels, taps, runs, a panel's outputs, a run's inputs], with zeros to fill.
+ * A matrix has one group and one tap. */
+typedef struct panel_layout {
+    const weight_format *format;
+    int64_t groups;
+    int64_t taps;
+    int64_t inputs; /* Of a group, like the next. */
+    int64_t outputs;
+    int64_t width; /* Of a panel. The schedule chooses it. */
+} panel_layout;
+
+static inline int64_t panel_count(const panel_layout *layout)
+{
+    return (layout->outputs + layout->width - 1) / layout->width;
+}
+
+int64_t panel_elements(const panel_layout *layout);
+
+typedef struct packed_weights {
+    fused_weights from;
+    const fused_node *product;
+    panel_layout layout;
+} packed_weights;
+
+/* In the first format that suits, and in the scratch arena. */
+packed_weights *weights_in_format(const codegen_target *target, const fused_node *product);
+
+#endif

@@ -1,0 +1,185 @@
+/* Finds out whether attention can take its keys a block at a time. Each block then runs all the
+ * stages with the maximum and the sum so far, and what the earlier blocks gave is scaled to them.
+ * That is right if the weights are a softmax, and all that follows it is linear. */
+#include <math.h>
+
+#include "codegen/kernel/kernel.h"
+
+/* What a value is to the softmax. */
+typedef enum term {
+    TERM_OTHER,
+    TERM_FREE,  /* It reads nothing of which only one block exists. */
+    TERM_SCORE, /* It does, but neither the maximum nor the sum. */
+    TERM_MAXIMUM,
+    TERM_SHIFTED, /* A score less the maximum. */
+    TERM_POWER,
+    TERM_SUM,
+    TERM_PROBABILITY,
+    TERM_WEIGHT,   /* A probability times what is free or a score. */
+    TERM_IS_BLIND, /* The maximum is minus infinity, or a probability is NaN. */
+} term;
+
+typedef struct stored_term {
+    term kind;
+    bool has_keys;
+} stored_term;
+
+typedef struct analysis {
+    const kernel_ir *kernel;
+    kernel_stream stream;
+    map stored; /* The kernel's own values, by node. */
+    map computed;
+} analysis;
+
+static bool is_plain_score(term kind)
+{
+    return kind == TERM_FREE || kind == TERM_SCORE;
+}
+
+static bool is_weight(term kind)
+{
+    return kind == TERM_PROBABILITY || kind == TERM_WEIGHT;
+}
+
+static bool is_number(const fused_node *node, double number)
+{
+    return fused_scalar(node) && element_load_float(node->dtype, fused_scalar(node)) == number;
+}
+
+/* Fusion has made sure of the row. `place` is NULL if it is not known. */
+static bool is_at_key(const analysis *study, const fused_node *node, const position *place)
+{
+    const shape *sizes = &node->shape;
+    int split = shape_split(sizes, study->kernel->source->rows);
+    return place && split >= 0 &&
+           sym_same(position_flatten(place, sizes, split, sizes->rank), study->stream.keys->index);
+}
+
+static term combined(const analysis *study, const fused_node *node, const position *place,
+                     const term *of)
+{
+    fused_node *const *operands = node->operands;
+    if (node->op == IR_SUB && of[1] == TERM_MAXIMUM && is_at_key(study, node, place) &&
+        operands[0] == study->stream.maximum->operands[0].node)
+        return TERM_SHIFTED;
+    if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
+        return TERM_POWER;
+    if (node->op == IR_DIV && of[0] == TERM_POWER && of[1] == TERM_SUM)
+        return TERM_PROBABILITY;
+    if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && is_number(operands[1], -INFINITY)) ||
+        (node->op == IR_NE && of[0] == TERM_PROBABILITY && operands[0] == operands[1]))
+        return TERM_IS_BLIND;
+    if (node->op == IR_SELECT && of[0] == TERM_IS_BLIND && is_number(operands[1], 0) &&
+        is_weight(of[2]))
+        return of[2];
+    if ((node->op == IR_CAST || node->op == IR_COPY) && dtype_is_float(node->dtype) &&
+        is_weight(of[0]))
+        return of[0];
+    for (int i = 0; node->op == IR_MUL && i < 2; i++)
+        if (is_weight(of[i]) && is_plain_score(of[1 - i]))
+            return TERM_WEIGHT;
+    return TERM_OTHER;
+}
+
+static term term_read(analysis *study, const fused_node *node, const position *place);
+
+static term term_computed(analysis *study, const fused_node *node, const position *place)
+{
+    if (fused_is_view(node) && place) {
+        position in_source = position_in_source(node, place);
+        return term_read(study, node->operands[0], &in_source);
+    }
+    bool in_place = ir_is_elementwise(node->op);
+    term of[3] = {0};
+    term most = TERM_FREE;
+    for (int i = 0; i < node->operand_count; i++) {
+        term kind = term_read(study, node->operands[i], in_place ? place : NULL);
+        if (kind == TERM_OTHER || (!in_place && kind != TERM_FREE))
+            return TERM_OTHER;
+        of[in_place ? i : 0] = kind;
+        most = kind > most ? kind : most;
+    }
+    return is_plain_score(most) ? most : combined(study, node, place, of);
+}
+
+static term term_read(analysis *study, const fused_node *node, const position *place)
+{
+    if (!node->is_live || node->storage != STORAGE_NONE) {
+        const stored_term *own = map_get_pointer(&study->stored, node);
+        if (own && own->has_keys && !fused_is_product(node) && !is_at_key(study, node, place))
+            return TERM_OTHER;
+        return own ? own->kind : TERM_FREE;
+    }
+    /* An elementwise expression can reach a node along many paths. */
+    sym key[1 + DG_MAX_RANK] = {sym_const(place ? node->id : -1 - node->id)};
+    for (int axis = 0; place && axis < node->shape.rank; axis++)
+        key[1 + axis] = place->at[axis];
+    arena *owner = study->kernel->arena;
+    void **known = map_at(owner, &study->computed, key, sizeof key);
+    if (!*known)
+        *known = ARENA_COPY(owner, term, (term[]){term_computed(study, node, place)}, 1);
+    return *(const term *)*known;
+}
+
+static bool note(analysis *study, const fused_node *node, term kind, bool has_keys)
+{
+    arena *owner = study->kernel->arena;
+    stored_term own = {kind == TERM_FREE && has_keys ? TERM_SCORE : kind, has_keys};
+    *map_at_pointer(owner, &study->stored, node) = ARENA_COPY(owner, stored_term, &own, 1);
+    return kind != TERM_OTHER && (own.kind == TERM_FREE || node->storage == STORAGE_LOCAL);
+}
+
+static term reduced(analysis *study, const kernel_stage *stage, term source, bool has_keys)
+{
+    kernel_stream *stream = &study->stream;
+    if (!has_keys)
+        return source == TERM_FREE && !stage->axes[ROLE_COLUMN]->limit.node ? TERM_FREE
+                                                                            : TERM_OTHER;
+    if (stage_combine(stage) == IR_MAX && is_plain_score(source) && !stream->maximum) {
+        stream->maximum = stage;
+        return TERM_MAXIMUM;
+    }
+    if (stage_combine(stage) == IR_ADD && source == TERM_POWER && !stream->sum) {
+        stream->sum = stage;
+        return TERM_SUM;
+    }
+    return TERM_OTHER;
+}
+
+static bool can_stream(analysis *study, const kernel_stage *stage)
+{
+    bool has_keys = stage->axes[ROLE_COLUMN] == study->stream.keys;
+    const kernel_operand *mapped = &stage->mapped;
+    if (has_keys && !sym_is(stage_extent(stage, ROLE_LINE), 1))
+        return false;
+    if (mapped->node &&
+        !note(study, mapped->node, term_computed(study, mapped->node, &mapped->place), has_keys))
+        return false;
+    if (stage->op == KERNEL_MAP)
+        return true;
+    term source = term_read(study, stage->operands[0].node, &stage->operands[0].place);
+    if (stage == study->stream.product)
+        return is_weight(source);
+    if (stage->op == KERNEL_PRODUCT)
+        return source == TERM_FREE && note(study, stage->result.node, TERM_FREE, has_keys);
+    return note(study, stage->result.node, reduced(study, stage, source, has_keys), false);
+}
+
+void kernel_find_stream(kernel_ir *kernel)
+{
+    kernel_stage *epilogue = kernel->stages.items[kernel->stages.count - 1];
+    kernel_stage *product = kernel->stages.items[kernel->stages.count - 2];
+    analysis study = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
+    for (int i = 0; i < kernel->stages.count; i++)
+        if (!can_stream(&study, kernel->stages.items[i]))
+            return;
+    kernel->stream = study.stream;
+    kernel_stage rescale = {KERNEL_RESCALE, .place = product->place, .result = product->result,
+                            .is_plain = true};
+    for (axis_role role = 0; role < ROLE_COUNT; role++)
+        rescale.axes[role] = epilogue->axes[role];
+    kernel->stages.count -= 2;
+    VEC_PUSH(kernel->arena, &kernel->stages, ARENA_COPY(kernel->arena, kernel_stage, &rescale, 1));
+    VEC_PUSH(kernel->arena, &kernel->stages, product);
+    VEC_PUSH(kernel->arena, &kernel->stages, epilogue);
+}

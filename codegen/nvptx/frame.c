@@ -1,0 +1,43 @@
+/* The parameters of a GPU's kernel, and where its scratch memory lies. */
+#include "base/error.h"
+#include "codegen/nvptx/schedule.h"
+
+/* A task is a block, and its scratch is shared memory. */
+static void begin_block(lowering *lower)
+{
+    loop_function *fn = lower->fn;
+    fn->is_gpu_kernel = true;
+    fn->library = gpu_library;
+    (void)loop_parameter(fn, DG_INT64);
+    lower->scratch = loop_shared(fn, 0);
+    lower->task = loop_binary(fn, LOOP_ADD, lower->task, loop_coordinate(fn, LOOP_BLOCK));
+}
+
+/* Or global memory, in a call for which that is too small. */
+static void begin_large_block(lowering *lower)
+{
+    loop_function *fn = lower->fn;
+    loop_value *global = lower->scratch;
+    begin_block(lower);
+    loop_value *bytes = fn->parameters.items[fn->parameters.count - 1];
+    loop_value *start = loop_binary(fn, LOOP_MUL, loop_coordinate(fn, LOOP_BLOCK), bytes);
+    global =
+        loop_address(fn, global, DG_UINT8, loop_with_int(fn, LOOP_AND, start, -RT_GPU_ALIGNMENT));
+    lower->scratch = loop_select(fn, loop_with_int(fn, LOOP_LE, bytes, RT_GPU_SHARED_SCRATCH_BYTES),
+                                 lower->scratch, global);
+}
+
+/* Shared memory is read faster by code that knows it as such. Whether the scratch always fits there
+ * shows only once the kernel is built. */
+lowered_kernel *gpu_apply(const schedule *plan)
+{
+    lowered_kernel *built = schedule_apply(plan, begin_block);
+    if (sym_range_of(built->scratch_bytes).max > RT_GPU_SHARED_SCRATCH_BYTES)
+        built = schedule_apply(plan, begin_large_block);
+    if (built->arguments.count > RT_GPU_MOST_ARGUMENTS)
+        raise_at(plan->kernel->source->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
+                 "a GPU kernel takes at most %d arrays and sizes, and this one needs %d",
+                 RT_GPU_MOST_ARGUMENTS, built->arguments.count);
+    built->function->argument_count = built->arguments.count;
+    return built;
+}

@@ -1,0 +1,87 @@
+/* Spells a node as others, for which there are better kernels. */
+#include "base/integer.h"
+#include "codegen/rewrite/rewrite.h"
+#include "ir/axes.h"
+
+/* Enough for the window of a depthwise convolution. */
+#define MOST_THIN_DEPTH 49
+
+#define SHORTEST_SPLIT_ROW 32
+
+/* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
+static int thin_operand(const ir_node *product)
+{
+    if (product->op != IR_MATMUL || product->operands[0]->dtype != product->dtype)
+        return -1;
+    const sym *left = product->operands[0]->shape.sizes + product->shape.rank - 2;
+    if (sym_is(sym_simplify(product->shape.sizes[product->shape.rank - 1]), 1))
+        return 1;
+    bool is_short_row =
+        sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MOST_THIN_DEPTH;
+    /* With one right operand, the rows of all batches make one matrix, however few each has. */
+    bool shares_right = node_repeats_along(product->operands[1], 0, product->shape.rank - 2);
+    return is_short_row && !shares_right ? 0 : -1;
+}
+
+/* A sum over the other operand, times the vector turned and broadcast. */
+static ir_node *thin_product(const ir_node *product, int thin)
+{
+    ir_node *matrix = product->operands[1 - thin];
+    int depth_axis = product->shape.rank - 2 + thin;
+    int other_axis = product->shape.rank - 1 - thin;
+    ir_view_map turned = ir_identity_map(product->shape.rank);
+    turned.axes[depth_axis] = other_axis;
+    turned.axes[other_axis] = -1;
+    ir_node *vector = ir_view(product->operands[thin], &matrix->shape, &turned);
+    return ir_reduce(IR_ADD, ir_binary(IR_MUL, matrix, vector), 1U << depth_axis);
+}
+
+/* Joins many parts in groups, and those in turn. */
+static ir_node *nested_concat(ir_node *const *parts, int count, int axis)
+{
+    if (count <= MOST_CONCAT_PARTS)
+        return ir_concat(parts, count, axis);
+    int group = MOST_CONCAT_PARTS;
+    while ((int64_t)group * MOST_CONCAT_PARTS < count)
+        group *= MOST_CONCAT_PARTS;
+    ir_node *groups[MOST_CONCAT_PARTS];
+    int made = 0;
+    for (int next = 0; next < count; next += group)
+        groups[made++] = nested_concat(parts + next, (int)int_min(group, count - next), axis);
+    return ir_concat(groups, made, axis);
+}
+
+/* The last axes, if a reduction takes long rows of them and also an axis before one that it keeps,
+ * as for the statistics of a channel. Otherwise 0. */
+static uint32_t separable_rows(const ir_node *node)
+{
+    if (node->op != IR_REDUCE || node->origin == IR_FROM_CONSTANTS)
+        return 0;
+    const shape *source = &node->operands[0]->shape;
+    int first = shape_previous_axis(&node->shape, source->rank) + 1;
+    uint32_t rows = node->axes >> first << first;
+    bool is_long = sym_range_of(shape_span(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
+    return rows != node->axes && is_long ? rows : 0;
+}
+
+static bool has_many_parts(const ir_node *node)
+{
+    return node->op == IR_CONCAT && node->operand_count > MOST_CONCAT_PARTS;
+}
+
+bool needs_expanding(const ir_node *node)
+{
+    return thin_operand(node) >= 0 || separable_rows(node) || has_many_parts(node);
+}
+
+ir_node *expanded(ir_node *node)
+{
+    if (thin_operand(node) >= 0)
+        return thin_product(node, thin_operand(node));
+    uint32_t rows = separable_rows(node);
+    if (rows)
+        return ir_reduce(node->combine, ir_reduce(node->combine, node->operands[0], rows),
+                         node->axes & ~rows);
+    return has_many_parts(node) ? nested_concat(node->operands, node->operand_count, node->axis)
+                                : node;
+}

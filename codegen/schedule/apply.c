@@ -1,0 +1,289 @@
+/* Turns a kernel and its schedule into the loop IR, for every target. */
+#include "codegen/schedule/checkpoint.h"
+#include "codegen/schedule/nest.h"
+#include "codegen/schedule/threads.h"
+
+static void apply(loop_nest *nest, const schedule_step *step);
+
+/* Applies the rest of the list to that part of the step's axis. */
+static void apply_rest_to(loop_nest *nest, const schedule_step *step, span part)
+{
+    void **current = map_at_pointer(nest->lower.arena, &nest->spans, step->axis);
+    void *outer = *current;
+    *current = &part;
+    apply(nest, step->next);
+    *current = outer;
+}
+
+static sym count_blocks(sym extent, sym block)
+{
+    return sym_div(sym_add(extent, sym_offset(block, -1)), block);
+}
+
+static void apply_parallel(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    sym count = count_blocks(step->axis->extent, step->amount);
+    lower->kernel->tasks = sym_mul(lower->kernel->tasks, count);
+    loop_value *number = sym_is(count, 1) ? loop_index(lower->fn, 0) : nest->task_rest;
+    if (!sym_is(count, 1) && step->next && step->next->kind == STEP_PARALLEL) {
+        loop_value *base = lower_scalar(lower, count); /* Not 0, or there would be no task. */
+        number = loop_binary(lower->fn, LOOP_REM, nest->task_rest, base);
+        nest->task_rest = loop_binary(lower->fn, LOOP_DIV, nest->task_rest, base);
+    }
+    span part = span_block(lower, nest_span_of(nest, step->axis), number, step->amount);
+    if (sym_is(step->amount, 1))
+        lower_set_index(lower, part.index, part.begin);
+    apply_rest_to(nest, step, part);
+}
+
+static void apply_split(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    span over = nest_span_of(nest, step->axis);
+    if (sym_range_of(sym_sub(step->amount, span_most(over))).min >= 0) {
+        apply(nest, step->next);
+        return;
+    }
+    loop_value *count = lower_scalar(lower, count_blocks(over.extent, step->amount));
+    if (!sym_is(over.block, 0)) {
+        loop_value *spare = lower_scalar(lower, sym_offset(step->amount, -1));
+        count = loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_ADD, span_length(fn, over), spare),
+                            lower_scalar(lower, step->amount));
+    }
+    /* With nothing to reduce, one empty block still writes the identity. */
+    bool may_be_empty =
+        over.may_be_empty && (step->kind == STEP_STREAM || step->role == ROLE_DEPTH);
+    if (may_be_empty)
+        count = loop_max(fn, count, loop_index(fn, 1));
+    loop_value *progress = checkpoint_begin(lower, sym_mul(span_most(over), step->work));
+    span part = span_block(lower, over, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1),
+                           step->amount);
+    part.may_be_empty = may_be_empty;
+    lower_open_scope(lower);
+    apply_rest_to(nest, step, part);
+    loop_end(fn);
+    checkpoint_after(lower, progress, sym_mul(step->amount, step->work));
+    loop_end(fn);
+}
+
+static void apply_stream(loop_nest *nest, const schedule_step *step)
+{
+    stream_begin(nest);
+    apply_split(nest, step);
+}
+
+static void apply_loop(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    span over = nest_span_of(nest, step->axis);
+    loop_value *progress = checkpoint_begin(lower, sym_mul(span_most(over), step->work));
+    span_loop(lower, over);
+    loop_value *index = lower_scalar(lower, over.index);
+    apply_rest_to(nest, step,
+                  (span){over.index, over.extent, sym_const(1), over.index, index,
+                         .end = loop_with_int(lower->fn, LOOP_ADD, index, 1)});
+    checkpoint_after(lower, progress, step->work);
+    span_loop_end(lower, over);
+}
+
+typedef struct continuation {
+    loop_nest *nest;
+    const schedule_step *step;
+} continuation;
+
+static void apply_rest(void *context)
+{
+    const continuation *rest = context;
+    apply(rest->nest, rest->step->next);
+}
+
+static void apply_vectorize(loop_nest *nest, const schedule_step *step)
+{
+    span_vector_loop(&nest->lower, nest_span_of(nest, step->axis), step->lanes, step->vectors,
+                     apply_rest, &(continuation){nest, step});
+}
+
+/* Threads have no masks, so the one that gets the end of a row takes its elements singly. */
+static void enter_fused(continuation *rest, const kernel_axis *axis)
+{
+    lowering *lower = &rest->nest->lower;
+    loop_function *fn = lower->fn;
+    const kernel_axis *inner = axis->inner;
+    sym vector = axis->index;
+    if (!sym_is(axis->outer->extent, 1)) {
+        sym vectors = sym_div(lower_round_up(inner->extent, axis->lanes), sym_const(axis->lanes));
+        lower_set_index(lower, axis->outer->index,
+                        lower_scalar(lower, sym_div_positive(vector, vectors)));
+        vector = sym_mod_positive(vector, vectors);
+    }
+    loop_value *first = loop_with_int(fn, LOOP_MUL, lower_scalar(lower, vector), axis->lanes);
+    if (sym_known_divisor(inner->extent) % axis->lanes == 0) {
+        span_emit_vector(lower, inner->index, first, axis->lanes, apply_rest, rest);
+        return;
+    }
+    loop_value *end = lower_scalar(lower, inner->extent);
+    loop_value *next = loop_with_int(fn, LOOP_ADD, first, axis->lanes);
+    loop_if(fn, loop_binary(fn, LOOP_LE, next, end));
+    span_emit_vector(lower, inner->index, first, axis->lanes, apply_rest, rest);
+    loop_end(fn);
+    loop_if(fn, loop_binary(fn, LOOP_LT, end, next));
+    span_emit_vector(lower, inner->index, loop_for(fn, LOOP_SERIAL, first, end, 1), 1, apply_rest,
+                     rest);
+    loop_end(fn);
+    loop_end(fn);
+}
+
+static void apply_threads(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    span over = nest_span_of(nest, step->axis);
+    int teams = (int)step->amount.value;
+    int lanes = step->lanes ? step->lanes : 1;
+    nest->team /= teams;
+    loop_value *own = loop_with_int(fn, LOOP_AND, team_number(fn, nest->team), teams - 1);
+    loop_value *index = loop_fma(fn, own, loop_index(fn, lanes), over.begin);
+    bool takes_turns = sym_range_of(span_most(over)).max > (int64_t)teams * lanes;
+    loop_if(fn, loop_binary(fn, LOOP_LT, index, over.end));
+    if (takes_turns)
+        index = loop_for(fn, LOOP_SERIAL, index, over.end, teams * lanes);
+    continuation rest = {nest, step};
+    lower_set_index(lower, over.index, index);
+    if (step->axis->inner)
+        enter_fused(&rest, step->axis);
+    else
+        span_emit_vector(lower, over.index, index, lanes, apply_rest, &rest);
+    if (takes_turns)
+        loop_end(fn);
+    loop_end(fn);
+    nest->team *= teams;
+}
+
+static void apply_buffer(loop_nest *nest, const schedule_step *step)
+{
+    sym rows = lower_round_up(span_most(nest_span(nest, ROLE_ROW)), step->lanes ? step->lanes : 1);
+    span columns = nest_span(nest, ROLE_COLUMN);
+    memory_block block = nest_new_block(nest, step->dtype, rows, step->amount, columns);
+    nest->buffers[step->stage] = block;
+    const fused_node *result = nest->stage->result.node;
+    block.element.offset = sym_sub(block.element.offset, columns.index);
+    if (fused_is_product(result))
+        lower_declare_local(&nest->lower, result, block.element, result->shape.rank - 1,
+                            columns.index);
+    apply(nest, step->next);
+}
+
+static void apply_accumulate(loop_nest *nest, const schedule_step *step)
+{
+    nest_begin_total(nest, step);
+    apply(nest, step->next);
+    nest_end_total(nest, step);
+}
+
+static void apply_routine(loop_nest *nest, const schedule_step *step)
+{
+    step->routine->emit(nest, step);
+    if (step->kind == STEP_MICROKERNEL)
+        return;
+    lower_open_scope(&nest->lower);
+    apply(nest, step->next);
+    loop_end(nest->lower.fn);
+}
+
+static void apply_prefetch(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    dg_dtype dtype = step->array->dtype;
+    memory_place stored = lower_locate(lower, step->array, &nest->stage->place);
+    int line = CACHE_LINE_BYTES / (int)dg_dtype_size(dtype);
+    for (int lane = 0; lane + line <= lower->lanes; lane += line)
+        loop_prefetch(lower->fn,
+                      lower_address(lower, stored.base, dtype,
+                                    sym_add(stored.offset, sym_offset(step->amount, lane))));
+    apply(nest, step->next);
+}
+
+static void apply_when(loop_nest *nest, const schedule_step *step)
+{
+    for (int i = 0; i < 2; i++) {
+        sym condition = i == 0 ? step->amount : sym_not(step->amount);
+        loop_if(nest->lower.fn, lower_condition(&nest->lower, condition));
+        apply(nest, i == 0 ? step->next : step->otherwise);
+        loop_end(nest->lower.fn);
+    }
+}
+
+/* A local value has the current rows, and of each what the stage runs over. */
+static void make_room(loop_nest *nest, const kernel_operand *value, bool is_per_row)
+{
+    lowering *lower = &nest->lower;
+    const fused_node *node = value->node;
+    if (!node || node->storage != STORAGE_LOCAL || fused_is_product(node))
+        return;
+    if (value->alias) {
+        lower_replace_local(lower, node, value->alias);
+        return;
+    }
+    span columns = is_per_row ? (span){.extent = sym_const(1)} : nest_span(nest, ROLE_COLUMN);
+    sym lines = is_per_row ? sym_const(1) : stage_extent(nest->stage, ROLE_LINE);
+    memory_block block = nest_new_block(nest, node->dtype, span_most(nest_span(nest, ROLE_ROW)),
+                                        sym_mul(lines, span_most(columns)), columns);
+    block.element.offset = sym_sub(block.element.offset, columns.index);
+    lower_declare_local(lower, node, block.element,
+                        shape_split(&node->shape, nest->plan->kernel->source->rows), sym_const(0));
+}
+
+/* Each stage runs over the task's tile in turn, so what one stores is still near for the next. */
+static void apply_stages(loop_nest *nest)
+{
+    const kernel_ir *kernel = nest->plan->kernel;
+    loop_function *fn = nest->lower.fn;
+    nest->is_in_stage = true;
+    for (int i = 0; i < kernel->stages.count; i++) {
+        nest->stage = kernel->stages.items[i];
+        for (int operand = 0; operand < MOST_STAGE_OPERANDS; operand++)
+            nest->staged[operand] = (memory_block){0};
+        make_room(nest, &nest->stage->mapped, false);
+        make_room(nest, &nest->stage->result, true);
+        loop_if(fn, kernel->stream.keys ? stream_runs_stage(nest) : loop_int(fn, DG_BOOL, 1));
+        apply(nest, nest->plan->stages[i]);
+        loop_end(fn);
+        if (nest->team > 1 && i + 1 < kernel->stages.count)
+            loop_synchronise(fn, LOOP_BARRIER);
+    }
+}
+
+static void apply(loop_nest *nest, const schedule_step *step)
+{
+    static void (*const appliers[])(loop_nest *, const schedule_step *) = {
+        [STEP_PARALLEL] = apply_parallel, [STEP_STREAM] = apply_stream,
+        [STEP_SPLIT] = apply_split,       [STEP_LOOP] = apply_loop,
+        [STEP_THREADS] = apply_threads,   [STEP_VECTORIZE] = apply_vectorize,
+        [STEP_BUFFER] = apply_buffer,     [STEP_ACCUMULATE] = apply_accumulate,
+        [STEP_STAGE] = apply_routine,     [STEP_PREFETCH] = apply_prefetch,
+        [STEP_WHEN] = apply_when,         [STEP_MICROKERNEL] = apply_routine,
+    };
+    if (step) {
+        nest->stage = nest->plan->kernel->stages.items[step->stage];
+        appliers[step->kind](nest, step);
+    } else {
+        (nest->is_in_stage ? nest_emit_place : apply_stages)(nest);
+    }
+}
+
+lowered_kernel *schedule_apply(const schedule *plan, void (*prologue)(lowering *lower))
+{
+    const kernel_ir *kernel = plan->kernel;
+    loop_nest nest = {.plan = plan,
+                      .team = plan->target->threads,
+                      .buffers = ARENA_ARRAY(kernel->arena, memory_block, kernel->stages.count)};
+    lower_begin(&nest.lower, kernel->arena, kernel->env);
+    nest.lower.fn->converts_float16 = plan->target->converts_float16;
+    if (prologue)
+        prologue(&nest.lower);
+    nest.task_rest = nest.lower.task;
+    apply(&nest, plan->outer);
+    return lower_finish(&nest.lower);
+}

@@ -1,0 +1,70 @@
+#include "codegen/schedule/nest.h"
+
+#include "base/error.h"
+#include "runtime/abi.h"
+
+/* The limit may be any int64. */
+static span up_to_limit(lowering *lower, const kernel_axis *axis, span whole)
+{
+    loop_function *fn = lower->fn;
+    loop_value *bias = loop_index(fn, axis->limit_bias);
+    loop_value *limit = lower_element(lower, axis->limit.node, &axis->limit.place);
+    limit = loop_min(fn, loop_max(fn, limit, loop_index(fn, -axis->limit_bias)),
+                     loop_binary(fn, LOOP_SUB, whole.end, bias));
+    sym most =
+        sym_range_of(axis->extent).max < INT64_MAX ? sym_offset(axis->extent, 1) : axis->extent;
+    return span_whole(lower, axis->index,
+                      lower_bind(lower, "length", loop_binary(fn, LOOP_ADD, limit, bias), most));
+}
+
+span nest_span_of(loop_nest *nest, const kernel_axis *axis)
+{
+    lowering *lower = &nest->lower;
+    const span *narrowed = map_get_pointer(&nest->spans, axis);
+    if (narrowed)
+        return *narrowed;
+    span whole = span_whole(lower, axis->index, axis->extent);
+    if (axis->limit.node)
+        return up_to_limit(lower, axis, whole);
+    if (sym_is(axis->chunk, 0))
+        return whole;
+    span chunk = span_block(lower, whole, lower_scalar(lower, nest->stage->axes[ROLE_ROW]->index),
+                            axis->chunk);
+    chunk.may_be_empty = true;
+    return chunk;
+}
+
+span nest_span(loop_nest *nest, axis_role role)
+{
+    return nest_span_of(nest, nest->stage->axes[role]);
+}
+
+memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across)
+{
+    sym row = sym_mul(span_offset(nest_span(nest, ROLE_ROW)), stride);
+    return (memory_block){{lower_scratch(&nest->lower, dtype, sym_mul(rows, stride)),
+                           sym_add(row, span_offset(across))},
+                          dtype,
+                          stride};
+}
+
+loop_value *nest_block_start(loop_nest *nest, memory_block block, axis_role across)
+{
+    span rows = nest_span(nest, ROLE_ROW);
+    span others = nest_span(nest, across);
+    position start =
+        position_substitute((position){{block.element.offset}}, rows.index, rows.first);
+    start = position_substitute(start, others.index, others.first);
+    return lower_address(&nest->lower, block.element.base, block.dtype, start.at[0]);
+}
+
+void nest_begin_if_not_cached(loop_nest *nest, sym key)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    ENSURE(nest->notes < RT_CHECKPOINT_WORD);
+    loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, nest->notes++));
+    loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* Notes start as 0. */
+    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), noted));
+    loop_store(fn, note, noted, NULL);
+}

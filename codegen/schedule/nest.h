@@ -1,0 +1,70 @@
+/* The state of a schedule that is being applied, for steps and for their routines. */
+#ifndef DIMGUARD_CODEGEN_SCHEDULE_NEST_H
+#define DIMGUARD_CODEGEN_SCHEDULE_NEST_H
+
+#include "codegen/lower/span.h"
+#include "codegen/schedule/schedule.h"
+
+/* A block of elements in memory. */
+typedef struct memory_block {
+    memory_place element; /* In the axes' indices. The base is NULL if there is none. */
+    dg_dtype dtype;
+    sym stride; /* Between rows. */
+} memory_block;
+
+struct loop_nest {
+    lowering lower;
+    const schedule *plan;
+    const kernel_stage *stage;
+    bool is_in_stage;      /* The kernel's own list has ended. */
+    map spans;             /* By axis: the part that the steps outside have left. */
+    int team;              /* The threads that run the code being emitted together. */
+    loop_value *task_rest; /* The digits of the task's number that no step has taken yet. */
+    int notes;             /* Words of the scratch header in use. */
+    accumulator total;
+    memory_block *buffers; /* By stage. */
+    memory_block staged[MOST_STAGE_OPERANDS];
+
+    /* Of a stream, for each row: the maximum and the sum so far, and the factor to rescale by. */
+    memory_place carried[3];
+};
+
+/* The current part of an axis, or of the stage's axis in that role. */
+span nest_span_of(loop_nest *nest, const kernel_axis *axis);
+span nest_span(loop_nest *nest, axis_role role);
+
+/* Scratch memory for so many of the current rows, from the first index of `across` on. */
+memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across);
+
+/* The address of the block's element at the first row, and the first index in that role. */
+loop_value *nest_block_start(loop_nest *nest, memory_block block, axis_role across);
+
+/* Opens a block that is skipped if this thread last came to it, in this launch, with the same key.
+ */
+void nest_begin_if_not_cached(loop_nest *nest, sym key);
+
+/* At the current place, in the result's dtype. */
+void nest_store_result(loop_nest *nest, loop_value *value);
+
+/* For the files of this folder. */
+
+/* The stage's work at the current place. */
+void nest_emit_place(loop_nest *nest);
+
+/* Before and after the loops inside a STEP_ACCUMULATE. */
+void nest_begin_total(loop_nest *nest, const schedule_step *step);
+void nest_end_total(loop_nest *nest, const schedule_step *step);
+
+/* Sets aside what is carried for the current rows. */
+void stream_begin(loop_nest *nest);
+
+/* Whether the stage runs in this block of keys. */
+loop_value *stream_runs_stage(loop_nest *nest);
+
+/* Joins a row's maximum or sum over this block to that over the earlier ones. Returns the value
+ * that this block's later stages see. */
+loop_value *stream_carry(loop_nest *nest, loop_value *value);
+
+void stream_rescale(loop_nest *nest);
+
+#endif

@@ -1,0 +1,108 @@
+/* Builds and prints schedules. */
+#include "codegen/schedule/schedule.h"
+
+#include "base/text.h"
+
+schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
+{
+    schedule *plan = ARENA_NEW(kernel->arena, schedule);
+    *plan = (schedule){kernel, kernel->target, .end = &plan->outer,
+                       .stages = ARENA_ARRAY(kernel->arena, schedule_step *, kernel->stages.count),
+                       .stage = kernel->stages.count - 1};
+    while (!rules->choose(plan))
+        rules++;
+    plan->name = rules->name;
+    return plan;
+}
+
+static bool is_loop(step_kind kind)
+{
+    return kind <= STEP_VECTORIZE;
+}
+
+schedule_step *schedule_add(schedule *plan, schedule_step step)
+{
+    step.stage = plan->stage;
+    if (!step.axis && is_loop(step.kind))
+        step.axis = schedule_stage(plan)->axes[step.role];
+    /* Of several threads, only one may take the one index. */
+    if (is_loop(step.kind) && step.kind != STEP_THREADS && sym_is(step.axis->extent, 1))
+        return NULL;
+    schedule_step *added = ARENA_COPY(plan->kernel->arena, schedule_step, &step, 1);
+    *plan->end = added;
+    plan->end = &added->next;
+    return added;
+}
+
+const kernel_stage *schedule_begin_stage(schedule *plan, int stage)
+{
+    plan->stage = stage;
+    plan->end = &plan->stages[stage];
+    return schedule_stage(plan);
+}
+
+sym schedule_most(const schedule *plan, axis_role role)
+{
+    sym most = schedule_extent(plan, role);
+    for (const schedule_step *step = plan->outer; step; step = step->next)
+        if (step->axis == schedule_stage(plan)->axes[role])
+            most = sym_min(step->amount, step->axis->extent);
+    return most;
+}
+
+const kernel_axis *schedule_fuse(schedule *plan, axis_role outer, axis_role inner, int lanes)
+{
+    sym vectors = sym_div(lower_round_up(schedule_extent(plan, inner), lanes), sym_const(lanes));
+    kernel_axis *fused =
+        kernel_new_axis(plan->kernel, "item", sym_mul(schedule_extent(plan, outer), vectors));
+    fused->outer = schedule_stage(plan)->axes[outer];
+    fused->inner = schedule_stage(plan)->axes[inner];
+    fused->lanes = lanes;
+    return fused;
+}
+
+static void print_steps(text *out, const schedule_step *step, int indent)
+{
+    static const char *const names[] = {"parallel", "stream",    "split",  "loop",
+                                        "threads",  "vectorize", "buffer", "accumulate",
+                                        "stage",    "prefetch",  "when",   "microkernel"};
+    for (; step; step = step->otherwise ? step->otherwise : step->next) {
+        const kernel_axis *axis = step->axis;
+        text_format(out, "%*s%s", indent, "", names[step->kind]);
+        if (axis && axis->inner)
+            text_format(out, " (%s, %s by %d)", axis->outer->name, axis->inner->name, axis->lanes);
+        else if (axis)
+            text_format(out, " %s", axis->name);
+        if (step->array)
+            text_format(out, " %%%d", step->array->id);
+        if (step->kind == STEP_STAGE)
+            text_format(out, " operand %d:", step->operand);
+        if (step->routine)
+            text_format(out, " %s", step->routine->name);
+        if (step->kind == STEP_BUFFER || step->kind == STEP_ACCUMULATE)
+            text_format(out, " %s", dg_dtype_name(step->dtype));
+        if (!sym_is(step->amount, 0))
+            text_format(out, " %s%s", step->kind == STEP_WHEN ? "" : "by ", sym_text(step->amount));
+        if (step->lanes > 1)
+            text_format(out, step->vectors > 1 ? ", %d lanes, %d at a time" : ", %d lanes",
+                        step->lanes, step->vectors);
+        text_add(out, "\n");
+        if (step->otherwise) {
+            print_steps(out, step->next, indent + 2);
+            text_format(out, "%*sotherwise\n", indent, "");
+            indent += 2;
+        }
+    }
+}
+
+const char *schedule_text(const schedule *plan)
+{
+    text out = {.owner = plan->kernel->arena};
+    text_format(&out, "  schedule %s\n", plan->name);
+    print_steps(&out, plan->outer, 4);
+    for (int i = 0; i < plan->kernel->stages.count; i++) {
+        text_format(&out, "    stage %d:\n", i);
+        print_steps(&out, plan->stages[i], 6);
+    }
+    return text_string(&out);
+}

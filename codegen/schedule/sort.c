@@ -1,0 +1,76 @@
+#include "codegen/schedule/sort.h"
+
+#include "codegen/loop/primitive.h"
+
+loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index)
+{
+    return loop_load_now(fn, loop_address(fn, array, dtype, index), dtype);
+}
+
+void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value)
+{
+    loop_store(fn, loop_address(fn, array, value->dtype, index), value, NULL);
+}
+
+loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b)
+{
+    loop_function *fn = sort->fn;
+    loop_value *low = sort->descending ? b : a;
+    loop_value *high = sort->descending ? a : b;
+    loop_value *only_high_is_nan = loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_EQ, low, low),
+                                               loop_binary(fn, LOOP_NE, high, high));
+    return loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LT, low, high), only_high_is_nan);
+}
+
+loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b)
+{
+    return sorter_key_precedes(sort, line_read(sort->fn, sort->keys, sort->dtype, a),
+                               line_read(sort->fn, sort->keys, sort->dtype, b));
+}
+
+sorter sorter_new(loop_nest *nest)
+{
+    lowering *lower = &nest->lower;
+    const kernel_stage *stage = nest->stage;
+    sym length = stage_extent(stage, ROLE_DEPTH);
+    sorter sort = {nest, lower->fn, stage->operands[0].node->dtype,
+                   stage->result.node->ir->descending, .length = lower_scalar(lower, length)};
+    sort.keys = lower_scratch(lower, sort.dtype, length);
+    sort.orders = lower_scratch(lower, DG_INT64, sym_scale(length, 2));
+    return sort;
+}
+
+void sorter_take_key(const sorter *sort, loop_value *index)
+{
+    const kernel_stage *stage = sort->nest->stage;
+    lower_set_index(&sort->nest->lower, stage->axes[ROLE_DEPTH]->index, index);
+    line_write(sort->fn, sort->keys, index,
+               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->place));
+    line_write(sort->fn, sort->orders, index, index);
+}
+
+void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index)
+{
+    lower_set_index(&sort->nest->lower, sort->nest->stage->axes[ROLE_DEPTH]->index, index);
+    nest_store_result(sort->nest, line_read(sort->fn, sorted, DG_INT64, index));
+}
+
+loop_value *sorter_merge_all(sorter *sort, sorter_round merge)
+{
+    int64_t longest = sym_range_of(stage_extent(sort->nest->stage, ROLE_DEPTH)).max;
+    int rounds = 64 - __builtin_clzll((uint64_t)longest | 1);
+    loop_function *fn = sort->fn;
+    loop_value *sorted = loop_variable(fn, loop_index(fn, 0));
+    loop_value *round = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, rounds), 1);
+    loop_value *width = loop_binary(fn, LOOP_SHL, loop_index(fn, 1), round);
+    loop_if(fn, loop_binary(fn, LOOP_LT, width, sort->length));
+    loop_value *half = loop_get(fn, sorted);
+    loop_value *other_half = loop_binary(fn, LOOP_SUB, sort->length, half);
+    sort->from = loop_address(fn, sort->orders, DG_INT64, half);
+    sort->to = loop_address(fn, sort->orders, DG_INT64, other_half);
+    merge(sort, round);
+    loop_set(fn, sorted, other_half);
+    loop_end(fn);
+    loop_end(fn);
+    return loop_address(fn, sort->orders, DG_INT64, loop_get(fn, sorted));
+}

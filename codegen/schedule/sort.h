@@ -1,0 +1,42 @@
+/* The parts of a merge sort that all targets share. It sorts along the stage's depth. */
+#ifndef DIMGUARD_CODEGEN_SCHEDULE_SORT_H
+#define DIMGUARD_CODEGEN_SCHEDULE_SORT_H
+
+#include "codegen/schedule/nest.h"
+
+/* An array's element, in order with other accesses. */
+loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index);
+void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value);
+
+/* A merge sort from the bottom up, between the halves of `orders`. */
+typedef struct sorter {
+    loop_nest *nest;
+    loop_function *fn;
+    dg_dtype dtype;
+    bool descending;
+    loop_value *length;
+    loop_value *keys;
+    loop_value *orders;
+    loop_value *from; /* Orders of the keys, before and after this round of merging. */
+    loop_value *to;
+} sorter;
+
+sorter sorter_new(loop_nest *nest);
+
+void sorter_take_key(const sorter *sort, loop_value *index);
+
+/* Stores that element of the sorted order in the result. */
+void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index);
+
+/* Whether key `a` must come before key `b`. NaN is the largest value. The second takes the keys'
+ * indices. */
+loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b);
+loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b);
+
+/* Merges each two neighbouring runs of 2^round elements. */
+typedef void (*sorter_round)(const sorter *sort, loop_value *round);
+
+/* Returns the sorted order. */
+loop_value *sorter_merge_all(sorter *sort, sorter_round merge);
+
+#endif

@@ -1,0 +1,117 @@
+/* The values that a streamed softmax carries from one block of keys to the next. */
+#include <float.h>
+#include <math.h>
+
+#include "base/memory.h"
+#include "codegen/loop/math.h"
+#include "codegen/loop/primitive.h"
+#include "codegen/schedule/nest.h"
+
+enum {
+    CARRIED_MAXIMUM,
+    CARRIED_SUM,
+    CARRIED_FACTOR
+};
+
+static dg_dtype carried_dtype(const loop_nest *nest)
+{
+    return nest->plan->kernel->stream.sum->result.node->dtype;
+}
+
+static loop_value *address_of(loop_nest *nest, int which)
+{
+    return lower_address(&nest->lower, nest->carried[which].base, carried_dtype(nest),
+                         nest->carried[which].offset);
+}
+
+static loop_value *load(loop_nest *nest, int which)
+{
+    return loop_load_now(nest->lower.fn, address_of(nest, which), carried_dtype(nest));
+}
+
+static loop_value *is_later_block(loop_nest *nest)
+{
+    return loop_with_int(nest->lower.fn, LOOP_NE,
+                         nest_span_of(nest, nest->plan->kernel->stream.keys).begin, 0);
+}
+
+static loop_value *is_last_block(loop_nest *nest)
+{
+    span keys = nest_span_of(nest, nest->plan->kernel->stream.keys);
+    return loop_binary(nest->lower.fn, LOOP_EQ, keys.end, lower_scalar(&nest->lower, keys.extent));
+}
+
+void stream_begin(loop_nest *nest)
+{
+    sym rows = span_most(nest_span(nest, ROLE_ROW));
+    for (int i = 0; i < COUNT_OF(nest->carried); i++)
+        nest->carried[i] =
+            nest_new_block(nest, carried_dtype(nest), rows, sym_const(1), (span){0}).element;
+}
+
+loop_value *stream_runs_stage(loop_nest *nest)
+{
+    const kernel_ir *kernel = nest->plan->kernel;
+    if (nest->stage == kernel->stages.items[kernel->stages.count - 1])
+        return is_last_block(nest);
+    return nest->stage->op == KERNEL_RESCALE ? is_later_block(nest)
+                                             : loop_int(nest->lower.fn, DG_BOOL, 1);
+}
+
+/* The earlier powers were taken less the earlier maximum. The factor corrects them. */
+static loop_value *join_maximum(loop_nest *nest, loop_value *value)
+{
+    loop_function *fn = nest->lower.fn;
+    loop_value *earlier = load(nest, CARRIED_MAXIMUM);
+    value = primitive_binary(fn, IR_MAX, earlier, value);
+    loop_value *drop =
+        loop_select(fn, loop_binary(fn, LOOP_EQ, earlier, value), loop_number(fn, value->dtype, 0),
+                    loop_binary(fn, LOOP_SUB, earlier, value));
+    loop_store(fn, address_of(nest, CARRIED_FACTOR), math_exp_of_nonpositive(fn, drop), NULL);
+    return value;
+}
+
+/* The factor becomes the earlier blocks' share of the sum. Where that is NaN, so are this block's
+ * probabilities, and they alone decide whether the row ends as NaN or as zeros. */
+static loop_value *join_sum(loop_nest *nest, loop_value *value)
+{
+    loop_function *fn = nest->lower.fn;
+    loop_value *earlier =
+        loop_binary(fn, LOOP_MUL, load(nest, CARRIED_SUM), load(nest, CARRIED_FACTOR));
+    value = loop_binary(fn, LOOP_ADD, earlier, value);
+    loop_value *share = loop_binary(fn, LOOP_DIV, earlier, value);
+    share = loop_select(fn, loop_binary(fn, LOOP_EQ, share, share), share,
+                        loop_number(fn, value->dtype, 0));
+    loop_store(fn, address_of(nest, CARRIED_FACTOR), share, NULL);
+    return value;
+}
+
+loop_value *stream_carry(loop_nest *nest, loop_value *value)
+{
+    loop_function *fn = nest->lower.fn;
+    bool is_sum = nest->stage == nest->plan->kernel->stream.sum;
+    loop_value *joined = loop_variable(fn, value);
+    loop_if(fn, is_later_block(nest));
+    loop_set(fn, joined, (is_sum ? join_sum : join_maximum)(nest, value));
+    loop_end(fn);
+    value = loop_get(fn, joined);
+    loop_store(fn, address_of(nest, is_sum ? CARRIED_SUM : CARRIED_MAXIMUM), value, NULL);
+
+    /* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. */
+    double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
+    loop_value *is_blind = loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY);
+    is_blind =
+        loop_binary(fn, LOOP_AND, is_blind, primitive_unary(fn, IR_NOT, is_last_block(nest)));
+    return loop_select(fn, is_blind, loop_number(fn, value->dtype, is_sum ? 1 : lowest), value);
+}
+
+void stream_rescale(loop_nest *nest)
+{
+    lowering *lower = &nest->lower;
+    const fused_node *product = nest->stage->result.node;
+    memory_place sums = lower_locate(lower, product, &nest->stage->place);
+    loop_value *factor = loop_convert(lower->fn, load(nest, CARRIED_FACTOR), product->dtype);
+    lower_store(lower, sums.base, sums.offset,
+                loop_binary(lower->fn, LOOP_MUL, factor,
+                            lower_load(lower, sums.base, product->dtype, sums.offset)));
+}

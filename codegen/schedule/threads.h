@@ -1,0 +1,19 @@
+/* How the threads of a task divide work and share values. A team is a power of two of them. */
+#ifndef DIMGUARD_CODEGEN_SCHEDULE_THREADS_H
+#define DIMGUARD_CODEGEN_SCHEDULE_THREADS_H
+
+#include "codegen/loop/primitive.h"
+
+#define WARP_THREADS 32
+
+/* A thread's place in the team of that many threads which it belongs to, and that team's number. */
+loop_value *team_member(loop_function *fn, int team);
+loop_value *team_number(loop_function *fn, int team);
+
+/* The value that another thread of the warp has. All its threads must ask together. */
+loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *member);
+
+/* Combines the values of a warp, or of the whole block. Its first thread gets the result. */
+loop_value *team_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);
+
+#endif

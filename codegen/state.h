@@ -1,0 +1,21 @@
+/* The inside of a codegen_session, for the files of this folder. */
+#ifndef DIMGUARD_CODEGEN_STATE_H
+#define DIMGUARD_CODEGEN_STATE_H
+
+#include "codegen/session.h"
+#include "codegen/weights/weights.h"
+
+struct codegen_session {
+    arena *arena;
+    codegen_target target;
+    int threads;
+    llvm_compiler **compilers; /* One for each thread, made when first needed. */
+    map code;                  /* Resources, by their function's text. */
+    weight_cache weights;
+    rt_buffer *shelf;
+    code_cache *cache;
+};
+
+llvm_compiler *session_compiler(codegen_session *session, int thread);
+
+#endif

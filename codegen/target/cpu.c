@@ -1,0 +1,142 @@
+/* Describes the CPUs. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "codegen/target/target.h"
+
+#define KIB INT64_C(1024)
+#define X86 "x86_64-unknown-linux-gnu"
+#define ARM "aarch64-unknown-linux-gnu"
+
+/* An instruction set. Each x86 level has the extensions of those before it, too. */
+typedef struct level {
+    const char *triple;
+    const char *cpu;
+    const char *extensions;
+    int vector_bytes;
+    int vector_registers;
+    int products_per_lane;
+} level;
+
+enum {
+    X86_V1,
+    X86_V2,
+    X86_V3,
+    X86_V4,
+    ARM_V8
+};
+
+static const level levels[] = {
+    [X86_V1] = {X86, "x86-64", "", 16, 16, 2},
+    [X86_V2] = {X86, "x86-64-v2", "sse3 ssse3 sse4.1 sse4.2 popcnt cx16", 16, 16, 4},
+    [X86_V3] = {X86, "x86-64-v3", "avx avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16, 4},
+    [X86_V4] = {X86, "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, 4},
+    [ARM_V8] = {ARM, "generic", "", 16, 32, 1},
+};
+
+static const struct {
+    const char *name;
+    int level;
+    int l1_kib;
+    int l2_kib;
+} known_cpus[] = {
+    {"x86-64", X86_V1, 32, 256},          {"x86-64-v2", X86_V2, 32, 256},
+    {"x86-64-v3", X86_V3, 32, 512},       {"x86-64-v4", X86_V4, 32, 1024},
+    {"haswell", X86_V3, 32, 256},         {"skylake", X86_V3, 32, 256},
+    {"alderlake", X86_V3, 48, 1280},      {"skylake-avx512", X86_V4, 32, 1024},
+    {"icelake-server", X86_V4, 48, 1280}, {"sapphirerapids", X86_V4, 48, 2048},
+    {"znver2", X86_V3, 32, 512},          {"znver3", X86_V3, 32, 512},
+    {"znver4", X86_V4, 32, 1024},         {"aarch64", ARM_V8, 32, 512},
+    {"neoverse-n1", ARM_V8, 64, 1024},    {"neoverse-v1", ARM_V8, 64, 1024},
+};
+
+static bool has_extensions(const llvm_target *host, const char *extensions)
+{
+    const char *listed = arena_format(scratch(), "%s,", host->features);
+    for (const char *next = extensions; *next; next += strspn(next, " ")) {
+        int length = (int)strcspn(next, " ");
+        if (!strstr(listed, arena_format(scratch(), "+%.*s,", length, next)))
+            return false;
+        next += length;
+    }
+    return true;
+}
+
+static int level_of_host(const llvm_target *host)
+{
+    if (strncmp(host->triple, X86, strlen("x86_64")) != 0)
+        return ARM_V8;
+    int best = X86_V1;
+    while (best < X86_V4 && has_extensions(host, levels[best + 1].extensions))
+        best++;
+    return best;
+}
+
+static codegen_target describe(int wanted, int host_level)
+{
+    const level *set = &levels[wanted];
+    bool is_native = (wanted == ARM_V8) == (host_level == ARM_V8);
+    return (codegen_target){.machine = {set->triple, set->cpu, ""},
+                            .is_native = is_native,
+                            .runs_here = is_native && wanted <= host_level,
+                            .threads = 1,
+                            .vector_bytes = set->vector_bytes,
+                            .vector_registers = set->vector_registers,
+                            .products_per_lane = set->products_per_lane,
+                            .key_block = 512,
+                            .converts_float16 = wanted >= X86_V3,
+                            .packs_operands = true,
+                            .convolves = true,
+                            .transposes = true};
+}
+
+static int64_t cache_bytes(int which, int64_t usual)
+{
+    long bytes = sysconf(which);
+    return bytes >= 8 * KIB ? bytes : usual;
+}
+
+codegen_target cpu_target_find(arena *owner, const char *name)
+{
+    llvm_target host = llvm_host(owner);
+    int host_level = level_of_host(&host);
+    if (!name || strcmp(name, "host") == 0) {
+        codegen_target target = describe(host_level, host_level);
+        target.machine = host;
+        target.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * KIB);
+        target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
+        return target;
+    }
+    int i = 0;
+    while (i < COUNT_OF(known_cpus) && strcmp(name, known_cpus[i].name) != 0)
+        i++;
+    ENSURE(i < COUNT_OF(known_cpus));
+    codegen_target target = describe(known_cpus[i].level, host_level);
+    target.l1_bytes = known_cpus[i].l1_kib * KIB;
+    target.l2_bytes = known_cpus[i].l2_kib * KIB;
+    return target;
+}
+
+void cpu_target_list(string_vec *names)
+{
+    VEC_PUSH(scratch(), names, "host");
+    for (int i = 0; i < COUNT_OF(known_cpus); i++)
+        VEC_PUSH(scratch(), names, known_cpus[i].name);
+}
+
+const char *cpu_target_needs(const codegen_target *target)
+{
+    const llvm_target *machine = &target->machine;
+    text needs = {.owner = scratch()};
+    text_add_bytes(&needs, machine->triple, strcspn(machine->triple, "-"));
+    for (int own = X86_V2; own <= X86_V4; own++) {
+        for (int below = own; below > X86_V1 && !strcmp(machine->cpu, levels[own].cpu); below--)
+            text_format(&needs, " %s", levels[below].extensions);
+    }
+    for (const char *next = machine->features; (next = strchr(next, '+')); next++)
+        text_format(&needs, " %.*s", (int)strcspn(next + 1, ","), next + 1);
+    return text_string(&needs);
+}

@@ -1,0 +1,52 @@
+/* What the code generator knows of a CPU or a GPU. Rewrites, fusion and schedules ask for these
+ * facts, and never which kind of machine it is. */
+#ifndef DIMGUARD_CODEGEN_TARGET_TARGET_H
+#define DIMGUARD_CODEGEN_TARGET_TARGET_H
+
+#include "base/dtype.h"
+#include "codegen/llvm/llvm.h"
+
+typedef struct codegen_target {
+    llvm_target machine;
+    int64_t device;       /* As runtime/device.h numbers them. */
+    int gpu_architecture; /* Such as 90; 0 for a CPU. */
+    bool is_native;       /* It has this machine's instruction set, perhaps with more extensions. */
+    bool runs_here;
+
+    int threads; /* That run one task together. */
+    int vector_bytes;
+    int vector_registers;
+    int64_t l1_bytes; /* Of data, for each core, like the next. */
+    int64_t l2_bytes;
+    int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
+    int key_block;         /* The most keys whose scores attention keeps at a time. */
+    bool converts_float16;
+    bool allows_tf32;
+    bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
+    bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
+    bool convolves;         /* It has a microkernel that reads through sliding windows. */
+    bool transposes;        /* It turns square blocks in registers. */
+} codegen_target;
+
+/* Either name may be NULL; see codegen_options. Raises DG_ERROR_ARGUMENT if the target is unknown,
+ * or if the two disagree. */
+codegen_target target_find(arena *owner, const char *name, const char *device, bool allows_tf32);
+
+/* Adds the CPUs' names, in the scratch arena. */
+void cpu_target_list(string_vec *names);
+
+/* `name` is one of those, or NULL for the host. */
+codegen_target cpu_target_find(arena *owner, const char *name);
+
+/* What a CPU must have to run its code, as runtime/cpu.h takes it. In the scratch arena. */
+const char *cpu_target_needs(const codegen_target *target);
+
+/* Every dtype is handled this many at a time, so that masks fit all values of a loop. */
+static inline int target_lanes(const codegen_target *target)
+{
+    return target->vector_bytes / (int)sizeof(float);
+}
+
+#define CACHE_LINE_BYTES 64
+
+#endif

@@ -1,0 +1,45 @@
+#include "runtime/parallel.h"
+
+#include "base/error.h"
+
+static _Thread_local bool works_alone;
+
+void parallel_leave_workers_to_calls(void)
+{
+    works_alone = true;
+}
+
+typedef struct guarded_job {
+    rt_task_fn run;
+    void *context;
+    int tasks;
+    const dg_error **errors; /* By task. */
+} guarded_job;
+
+static void run_guarded(void *context, int64_t task, int thread)
+{
+    const guarded_job *job = context;
+    CATCH(frame) {
+        job->errors[task] = error_clone(dg_last_error());
+        return;
+    }
+    job->run(job->context, task, thread);
+}
+
+static void free_errors(void *context)
+{
+    const guarded_job *job = context;
+    for (int i = 0; i < job->tasks; i++)
+        error_free(job->errors[i]);
+}
+
+void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
+{
+    guarded_job *job = ARENA_NEW(scratch(), guarded_job);
+    *job = (guarded_job){run, context, tasks, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
+    arena_defer(scratch(), free_errors, job);
+    rt_parallel_for(works_alone ? 1 : threads, tasks, run_guarded, job);
+    for (int i = 0; i < tasks; i++)
+        if (job->errors[i])
+            raise_described(job->errors[i]);
+}
