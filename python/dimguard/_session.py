@@ -22,6 +22,7 @@ from dimguard._session_options import (
     provider_choice,
     providers_in_use,
 )
+from dimguard._session_weights import expect_no_initializer, probed_copy
 
 
 class _Part(NamedTuple):
@@ -74,9 +75,12 @@ class InferenceSession:
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._sess_options = sess_options
         self._given = load_options(sess_options, options)
+        probed = probed_copy(sess_options)
         chosen = provider_choice(providers, provider_options, self._given)
         # An artifact is executable code, which a program for ONNX Runtime does not expect to load.
         model = Model(path_or_bytes, chosen, onnx_only=True)
+        if probed is not None:
+            expect_no_initializer(probed, model._function.file_contents()[0])
         info = model.info()
         if unsupported := ", ".join(info["unsupported"]):
             raise UnsupportedError(f"the model uses what is not supported: {unsupported}")

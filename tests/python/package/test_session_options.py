@@ -4,6 +4,7 @@ import re
 import types
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from command import parse_model
@@ -45,6 +46,7 @@ def test_options_that_change_no_answer_are_passed_over():
         inter_op_num_threads=4,
     )
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.add_session_config_entry("session.set_denormal_as_zero", "0")
     options.add_session_config_entry("session.load_model_format", "ONNX")
     session = dimguard.InferenceSession(NEGATE, options, disabled_optimizers=[], enable_fallback=0)
@@ -156,3 +158,61 @@ def test_the_device_keyword_wins():
     assert dimguard.InferenceSession(NEGATE, None, [CUDA], device="cpu").get_providers() == [CPU]
     session = dimguard.InferenceSession(NEGATE, None, [CPU], target="cuda:sm_90")
     assert session.get_providers() == [CUDA, CPU]
+
+
+WEIGHTED = parse_model("""g (float[2] x, bool c) => (float[2] y, float[2] direct)
+    <float[2] w = {1, 1}, float[2] direct = {1, 1}> {
+    constant = Constant <value = float[2] {1, 1}> ()
+    leaky = LeakyRelu <alpha = 0.5> (x)
+    sum = Sum(leaky, w, constant)
+    y = If(c) <
+        then_branch = a () => (float[2] t) <float[2] inner = {1, 1}> { t = Add(sum, inner) },
+        else_branch = b () => (float[2] e) { e = Neg(sum) }>
+}""")
+WEIGHTED_FEED = FEED | {"c": np.array(True)}
+OTHER_WEIGHT = np.float32([7, 7])
+OTHER_VALUE = onnxruntime.OrtValue.ortvalue_from_numpy(OTHER_WEIGHT)
+
+
+def answers(session_class, options):
+    return np.array(session_class("weighted.onnx", options).run(None, WEIGHTED_FEED)).tolist()
+
+
+@pytest.fixture
+def weighted():
+    """Saves it with `w` in a file of its own, and gives its answers."""
+    model = onnx.ModelProto.FromString(WEIGHTED.SerializeToString())
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.ones(2, np.float32), "w"))
+    onnx.save(model, "weighted.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    return [[4, 4], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        *(
+            ("add_initializer", (name, OTHER_VALUE))
+            for name in ["w", "direct", "constant", "inner"]
+        ),
+        ("add_external_initializers", (["w"], [OTHER_VALUE])),
+        ("add_external_initializers_from_files_in_memory", (["w"], [OTHER_WEIGHT], [8])),
+    ],
+)
+def test_a_replaced_weight_is_refused_by_name(weighted, method, arguments):
+    options = session_options(
+        graph_optimization_level=onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    )
+    getattr(options, method)(*arguments)
+    assert answers(onnxruntime.InferenceSession, options) != weighted
+    with pytest.raises(dimguard.UnsupportedError, match=f"option {method} is not supported"):
+        dimguard.InferenceSession("weighted.onnx", options)
+
+
+def test_the_search_for_replaced_weights_leaves_no_trace(weighted, monkeypatch, capfd):
+    options, original = session_options(), onnxruntime.InferenceSession
+    options.add_initializer("of another model", OTHER_VALUE)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", dimguard.InferenceSession)
+    for _ in range(2):
+        assert answers(dimguard.InferenceSession, options) == weighted
+    assert capfd.readouterr() == ("", "")
+    assert answers(original, options) == weighted
