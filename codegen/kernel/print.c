@@ -59,7 +59,7 @@ static void print_stage(printer *print, const kernel_stage *stage, int number)
     if (stage->result.node)
         print_definition(print, stage->result.node, false);
     text_format(out, "  stage %d: %s", number, names[stage->op]);
-    if (stage->op == KERNEL_REDUCE || stage->op == KERNEL_SCAN)
+    if (stage->result.node && (stage->op == KERNEL_REDUCE || stage->op == KERNEL_SCAN))
         text_format(out, " %s", ir_op_name(stage_combine(stage)));
     for (axis_role role = 0; role < ROLE_COUNT; role++)
         if (!sym_is(stage_extent(stage, role), 1))

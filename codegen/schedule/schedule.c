@@ -61,38 +61,44 @@ const kernel_axis *schedule_fuse(schedule *plan, axis_role outer, axis_role inne
     return fused;
 }
 
-static void print_steps(text *out, const schedule_step *step, int indent)
+static void print_step(text *out, const schedule_step *step, int indent)
 {
     static const char *const names[] = {"parallel", "stream",    "split",  "loop",
                                         "threads",  "vectorize", "buffer", "accumulate",
                                         "stage",    "prefetch",  "when",   "microkernel"};
-    for (; step; step = step->otherwise ? step->otherwise : step->next) {
-        const kernel_axis *axis = step->axis;
-        text_format(out, "%*s%s", indent, "", names[step->kind]);
-        if (axis && axis->inner)
-            text_format(out, " (%s, %s by %d)", axis->outer->name, axis->inner->name, axis->lanes);
-        else if (axis)
-            text_format(out, " %s", axis->name);
-        if (step->array)
-            text_format(out, " %%%d", step->array->id);
-        if (step->kind == STEP_STAGE)
-            text_format(out, " operand %d:", step->operand);
-        if (step->routine)
-            text_format(out, " %s", step->routine->name);
-        if (step->kind == STEP_BUFFER || step->kind == STEP_ACCUMULATE)
-            text_format(out, " %s", dg_dtype_name(step->dtype));
-        if (!sym_is(step->amount, 0))
-            text_format(out, " %s%s", step->kind == STEP_WHEN ? "" : "by ", sym_text(step->amount));
-        if (step->lanes > 1)
-            text_format(out, step->vectors > 1 ? ", %d lanes, %d at a time" : ", %d lanes",
-                        step->lanes, step->vectors);
-        text_add(out, "\n");
-        if (step->otherwise) {
-            print_steps(out, step->next, indent + 2);
-            text_format(out, "%*sotherwise\n", indent, "");
-            indent += 2;
-        }
-    }
+    const kernel_axis *axis = step->axis;
+    text_format(out, "%*s%s", indent, "", names[step->kind]);
+    if (axis && axis->inner)
+        text_format(out, " (%s, %s by %d)", axis->outer->name, axis->inner->name, axis->lanes);
+    else if (axis)
+        text_format(out, " %s", axis->name);
+    if (step->array)
+        text_format(out, " %%%d", step->array->id);
+    if (step->kind == STEP_STAGE)
+        text_format(out, " operand %d:", step->operand);
+    if (step->routine)
+        text_format(out, " %s", step->routine->name);
+    if (step->kind == STEP_BUFFER || step->kind == STEP_ACCUMULATE)
+        text_format(out, " %s", dg_dtype_name(step->dtype));
+    if (!sym_is(step->amount, 0))
+        text_format(out, " %s%s", step->kind == STEP_WHEN ? "" : "by ", sym_text(step->amount));
+    if (step->lanes > 1)
+        text_format(out, ", %d lanes", step->lanes);
+    if (step->vectors > 1)
+        text_format(out, ", %d at a time", step->vectors);
+    text_add(out, "\n");
+}
+
+static void print_steps(text *out, const schedule_step *step, int indent)
+{
+    for (; step && !step->otherwise; step = step->next)
+        print_step(out, step, indent);
+    if (!step)
+        return;
+    print_step(out, step, indent);
+    print_steps(out, step->next, indent + 2);
+    text_format(out, "%*sotherwise\n", indent, "");
+    print_steps(out, step->otherwise, indent + 2);
 }
 
 const char *schedule_text(const schedule *plan)

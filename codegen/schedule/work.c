@@ -26,10 +26,13 @@ static void add_product(loop_nest *nest)
     loop_value *left = read_operand(nest, 0);
     loop_value *right = read_operand(nest, 1);
     loop_value *sums = nest->total.variable;
-    if (lower->lanes == sums->lanes && !lower->mask)
-        loop_set(fn, sums, loop_fma(fn, left, right, loop_get(fn, sums)));
-    else
-        accumulator_add(lower, &nest->total, loop_binary(fn, LOOP_MUL, left, right), lower->mask);
+    if (lower->lanes != sums->lanes) {
+        accumulator_add(lower, &nest->total, loop_binary(fn, LOOP_MUL, left, right), NULL);
+        return;
+    }
+    loop_value *before = loop_get(fn, sums);
+    loop_value *after = loop_fma(fn, left, right, before);
+    loop_set(fn, sums, lower->mask ? loop_select(fn, lower->mask, after, before) : after);
 }
 
 static void scatter(loop_nest *nest)

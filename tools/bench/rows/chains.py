@@ -82,6 +82,11 @@ CHAINS = {
         lambda x: x.mean(0, keepdim=True),
         lambda n: {"x": normal(n, WIDTH)},
     ),
+    "Largest magnitude": Chain(
+        f"({ROWS} x) => (float[1, 1] y) {{ sizes = Abs(x)  y = ReduceMax(sizes) }}",
+        lambda x: x.abs().amax((0, 1), keepdim=True),
+        lambda n: {"x": normal(n, WIDTH)},
+    ),
 }
 
 
