@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "codegen/loop/primitive.h"
 
 /* Small integers go in runs if the target sums that many products in a lane. */
 static const ir_node *stored_in_runs(const codegen_target *target, const fused_node *product,
@@ -36,6 +37,40 @@ static loop_value *multiply_int16(loop_function *fn, loop_value *left, loop_valu
     return multiply_bytes(fn, left, loop_convert(fn, weights, DG_INT16), sums);
 }
 
+/* The halves of that dtype which the weights only widen, or NULL. */
+static const ir_node *stored_as_halves(const fused_node *product, dg_dtype half)
+{
+    const ir_node *source = product->weights->source;
+    bool suits = product->dtype == DG_FLOAT32 && source->dtype == DG_FLOAT32 &&
+                 source->op == IR_CAST && source->operands[0]->dtype == half;
+    return suits ? source->operands[0] : NULL;
+}
+
+static const ir_node *stored_as_float16(const codegen_target *target, const fused_node *product)
+{
+    return target->converts_float16 ? stored_as_halves(product, DG_FLOAT16) : NULL;
+}
+
+/* Not primitive_cast: a microkernel's function does not know that the target converts float16. */
+static loop_value *multiply_float16(loop_function *fn, loop_value *left, loop_value *weights,
+                                    loop_value *sums)
+{
+    return loop_fma(fn, left, loop_convert(fn, weights, DG_FLOAT32), sums);
+}
+
+/* Widening is a shift, which every target has. */
+static const ir_node *stored_as_bfloat16(const codegen_target *target, const fused_node *product)
+{
+    (void)target;
+    return stored_as_halves(product, DG_BFLOAT16);
+}
+
+static loop_value *multiply_bfloat16(loop_function *fn, loop_value *left, loop_value *weights,
+                                     loop_value *sums)
+{
+    return loop_fma(fn, left, primitive_cast(fn, weights, DG_FLOAT32), sums);
+}
+
 static const ir_node *stored_plainly(const codegen_target *target, const fused_node *product)
 {
     (void)target;
@@ -53,6 +88,8 @@ static loop_value *multiply_plainly(loop_function *fn, loop_value *left, loop_va
 static const weight_format formats[] = {
     {"quads", 4, stored_for_bytes, multiply_bytes},
     {"pairs", 2, stored_for_int16, multiply_int16},
+    {"widened", 1, stored_as_float16, multiply_float16},
+    {"shifted", 1, stored_as_bfloat16, multiply_bfloat16},
     {"plain", 1, stored_plainly, multiply_plainly},
 };
 

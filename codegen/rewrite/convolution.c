@@ -1,4 +1,5 @@
 /* Brings one convolution's operands into the form that its kernel reads. */
+#include "base/error.h"
 #include "base/integer.h"
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/rewrite/windows.h"
@@ -21,6 +22,25 @@ static ir_node *with_channels_last(const window_parts *parts)
     return ir_view(ir_move_axis(moved, last, channels), &parts->sizes, &parts->view);
 }
 
+/* The same constant filters, with a cast from halves after their views, where a format finds it. */
+static ir_node *widened_last(ir_node *filters)
+{
+    ir_node_vec views = {0};
+    ir_node *node = filters;
+    for (; node->op == IR_VIEW || node->op == IR_RESHAPE; node = node->operands[0])
+        VEC_PUSH(scratch(), &views, node);
+    if (node->op != IR_CAST || !dtype_is_half(node->operands[0]->dtype) ||
+        filters->origin != IR_FROM_CONSTANTS)
+        return filters;
+    node = node->operands[0];
+    for (int i = views.count - 1; i >= 0; i--) {
+        ir_node draft = *views.items[i];
+        draft.dtype = node->dtype;
+        node = ir_copy(node->graph, &draft, (ir_node *[]){node});
+    }
+    return ir_cast(node, filters->dtype);
+}
+
 ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype)
 {
     window_parts parts = windows_take_apart(windows);
@@ -32,10 +52,10 @@ ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype)
     if (!has_runs && tap_axes > 0 && sym_is(bank[0], 1) && windows_are_adjacent(&parts, last - 1) &&
         bank[tap_axes].value >= int_min(channels, FEW_CHANNELS))
         return ir_convolution(ir_move_axis(windows, last, last - tap_axes),
-                              ir_move_axis(filters, 1 + tap_axes, 1), dtype);
+                              widened_last(ir_move_axis(filters, 1 + tap_axes, 1)), dtype);
     if (!has_runs && channels > 1 && parts.view.axes[last] >= 0)
         windows = with_channels_last(&parts);
-    return ir_convolution(windows, filters, dtype);
+    return ir_convolution(windows, widened_last(filters), dtype);
 }
 
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters)

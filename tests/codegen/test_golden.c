@@ -30,6 +30,18 @@ static void products(trial *test)
     trial_output(test, ir_matmul(ir_cast(bytes, DG_INT32), ir_cast(weights, DG_INT32)));
 }
 
+/* The epilogues differ, since kernels with the same loops are shown once. */
+static void halves(trial *test)
+{
+    ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 1, 512), N(32)));
+    static const dg_dtype dtypes[] = {DG_FLOAT16, DG_BFLOAT16};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        ir_node *weights = trial_constant(test, dtypes[i], SIZES(N(32), N(96)));
+        ir_node *product = ir_matmul(x, ir_cast(weights, DG_FLOAT32));
+        trial_output(test, with_number(i ? IR_MIN : IR_MAX, product, 0));
+    }
+}
+
 static void reductions(trial *test)
 {
     sym m = trial_dim(test, "m", 1, 4096);
@@ -74,6 +86,7 @@ TEST(kernels_and_schedules_are_as_recorded)
         void (*build)(trial *test);
     } graphs[] = {{"attention", attention},
                   {"products", products},
+                  {"halves", halves},
                   {"reductions", reductions},
                   {"moves", moves}};
     for (int i = 0; i < COUNT_OF(targets) * COUNT_OF(graphs); i++) {
