@@ -82,10 +82,11 @@ typedef struct requests {
 static const resource *request_microkernel(requests *needs, const microkernel_form *form)
 {
     void **known = map_at(scratch(), &needs->microkernels, form, sizeof *form);
-    if (!*known)
-        *known =
-            code_request_function(&needs->code, "microkernel", form->build(scratch(), form), "")
-                ->code;
+    if (!*known) {
+        loop_function *fn = target_new_function(scratch(), &needs->code.session->target);
+        form->build(fn, form);
+        *known = code_request_function(&needs->code, "microkernel", fn, "")->code;
+    }
     return *known;
 }
 

@@ -18,7 +18,7 @@
 
 /* All that decides a microkernel's code. Its bytes identify it, so it must have no padding. */
 typedef struct microkernel_form {
-    loop_function *(*build)(arena *owner, const struct microkernel_form *form);
+    void (*build)(loop_function *fn, const struct microkernel_form *form);
     const weight_format *format; /* NULL if it pools: the inputs themselves are combined. */
     dg_dtype source;
     dg_dtype weight;

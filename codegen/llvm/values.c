@@ -224,6 +224,21 @@ static LLVMValueRef emit_any(const emitter *out, const loop_value *value)
                          LLVMConstNull(bits), "");
 }
 
+/* It goes through empty assembly as a word, since LLVM would see through a freeze. */
+static LLVMValueRef hide_mask(const emitter *out, LLVMValueRef mask)
+{
+    LLVMTypeRef bits = LLVMIntTypeInContext(out->context, LLVMGetVectorSize(LLVMTypeOf(mask)));
+    LLVMTypeRef type = LLVMInt64TypeInContext(out->context);
+    LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, "=r,0", strlen("=r,0"), false, false,
+                                            LLVMInlineAsmDialectATT, false);
+    LLVMValueRef word =
+        LLVMBuildZExt(out->code, LLVMBuildBitCast(out->code, mask, bits, ""), type, "");
+    word = LLVMBuildCall2(out->code, signature, nothing, &word, 1, "");
+    return LLVMBuildBitCast(out->code, LLVMBuildTrunc(out->code, word, bits, ""), LLVMTypeOf(mask),
+                            "");
+}
+
 LLVMValueRef emit_value(const emitter *out, const loop_value *value)
 {
     static const char *const intrinsics[LOOP_OP_COUNT] = {
@@ -273,7 +288,8 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_BITCAST:
         return LLVMBuildBitCast(out->code, first, type, "");
     case LOOP_OPAQUE:
-        return LLVMBuildFreeze(out->code, first, "");
+        return value->dtype == DG_BOOL ? hide_mask(out, first)
+                                       : LLVMBuildFreeze(out->code, first, "");
     case LOOP_ADDRESS:
     case LOOP_LOAD:
     case LOOP_GATHER:

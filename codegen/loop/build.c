@@ -290,6 +290,10 @@ loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype elemen
 loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
                       loop_value *mask)
 {
+    /* LLVM 22 folds a masked load into an op that has the same mask, and may then take it out again
+     * without the mask. So it must not see that they are the same. */
+    if (mask && mask->lanes > 1 && fn->has_mask_registers)
+        mask = loop_unary(fn, LOOP_OPAQUE, mask);
     return add(fn, PLACE_INSIDE_IF, form_of(LOOP_LOAD, dtype, lanes, pointer, mask, NULL));
 }
 

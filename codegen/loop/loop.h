@@ -134,6 +134,7 @@ typedef struct loop_function {
     int value_count;
 
     bool converts_float16; /* The target has instructions for it, to and from float32. */
+    bool has_mask_registers;
     bool is_gpu_kernel;
     int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
 

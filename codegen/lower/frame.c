@@ -10,11 +10,10 @@ typedef struct local_buffer {
     sym column;
 } local_buffer;
 
-void lower_begin(lowering *lower, arena *owner, sym_env *env)
+void lower_begin(lowering *lower, loop_function *fn, sym_env *env)
 {
-    loop_function *fn = loop_function_new(owner, LOOP_VOID);
-    *lower = (lowering){.arena = owner, .env = env, .fn = fn, .lanes = 1};
-    lower->kernel = ARENA_NEW(owner, lowered_kernel);
+    *lower = (lowering){.arena = fn->arena, .env = env, .fn = fn, .lanes = 1};
+    lower->kernel = ARENA_NEW(fn->arena, lowered_kernel);
     lower->kernel->tasks = sym_const(1);
     lower->kernel->function = fn;
     (void)loop_parameter(fn, LOOP_POINTER);

@@ -48,7 +48,7 @@ typedef struct lowering {
 } lowering;
 
 /* Starts a kernel, and opens its parallel loop. */
-void lower_begin(lowering *lower, arena *owner, sym_env *env);
+void lower_begin(lowering *lower, loop_function *fn, sym_env *env);
 lowered_kernel *lower_finish(lowering *lower);
 
 /* What the host passes for it. */

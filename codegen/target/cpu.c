@@ -88,6 +88,7 @@ static codegen_target describe(int wanted, int host_level)
                             .products_per_lane = set->products_per_lane,
                             .key_block = 512,
                             .converts_float16 = wanted >= X86_V3,
+                            .has_mask_registers = wanted == X86_V4,
                             .packs_operands = true,
                             .convolves = true,
                             .transposes = true};

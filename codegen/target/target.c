@@ -52,3 +52,11 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
                             .allows_tf32 = allows_tf32,
                             .multiplies_halves = true};
 }
+
+loop_function *target_new_function(arena *owner, const codegen_target *target)
+{
+    loop_function *fn = loop_function_new(owner, LOOP_VOID);
+    fn->converts_float16 = target->converts_float16;
+    fn->has_mask_registers = target->has_mask_registers;
+    return fn;
+}

@@ -20,7 +20,8 @@ typedef struct codegen_target {
     int64_t l2_bytes;
     int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
     int key_block;         /* The most keys whose scores attention keeps at a time. */
-    bool converts_float16;
+    bool converts_float16; /* One instruction widens it to float32, or narrows that. */
+    bool has_mask_registers;
     bool allows_tf32;
     bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
     bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
@@ -31,6 +32,9 @@ typedef struct codegen_target {
 /* Either name may be NULL; see codegen_options. Raises DG_ERROR_ARGUMENT if the target is unknown,
  * or if the two disagree. */
 codegen_target target_find(arena *owner, const char *name, const char *device, bool allows_tf32);
+
+/* An empty function that returns nothing, and is built for the target. */
+loop_function *target_new_function(arena *owner, const codegen_target *target);
 
 /* Adds the CPUs' names, in the scratch arena. */
 void cpu_target_list(string_vec *names);

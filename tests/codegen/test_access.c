@@ -138,6 +138,18 @@ TEST(a_statistic_of_each_row_may_be_a_left_operand)
     trial_check(test, VALUES(77));
 }
 
+/* With AVX-512, LLVM once dropped the mask of this load, which then ran into the fence. */
+TEST(a_masked_tail_reads_nothing_beyond_its_row)
+{
+    trial *test = trial_new(NULL);
+    sym one = sym_const(1);
+    ir_node *left = ir_input(test->graph, DG_FLOAT64, SIZES(one, one));
+    ir_node *right = ir_input(test->graph, DG_FLOAT64, SIZES(one, sym_const(3)));
+    trial_output(test, ir_matmul(ir_broadcast(left, SIZES(any_size(test, "m"), one)), right));
+    trial_compile(test);
+    trial_check(test, VALUES(2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +161,7 @@ int main(void)
         cmocka_unit_test(few_rows_multiply_either_layout_where_it_lies),
         cmocka_unit_test(a_sort_may_be_cut_to_a_length_that_is_found_later),
         cmocka_unit_test(a_statistic_of_each_row_may_be_a_left_operand),
+        cmocka_unit_test(a_masked_tail_reads_nothing_beyond_its_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,6 +42,6 @@ enum {
 };
 
 /* Each element is summed in order of taps and inputs, however the convolution is tiled. */
-loop_function *direct_microkernel(arena *owner, const microkernel_form *form);
+void direct_microkernel(loop_function *fn, const microkernel_form *form);
 
 #endif

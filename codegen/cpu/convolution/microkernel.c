@@ -192,10 +192,9 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
     row_tiles_close(&tiles, multiply_tile, loops);
 }
 
-loop_function *direct_microkernel(arena *owner, const microkernel_form *form)
+void direct_microkernel(loop_function *fn, const microkernel_form *form)
 {
     ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
-    loop_function *fn = loop_function_new(owner, LOOP_VOID);
     for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= DIRECT_SUMS ? LOOP_POINTER : DG_INT64);
     loop_value *const *given = fn->parameters.items;
@@ -216,5 +215,4 @@ loop_function *direct_microkernel(arena *owner, const microkernel_form *form)
                                loop_binary(fn, LOOP_MUL, panel, panel_bytes));
     multiply_panel(&loops, panel_bytes);
     loop_end(fn);
-    return fn;
 }

@@ -22,7 +22,7 @@ enum {
 };
 
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
-loop_function *matmul_microkernel(arena *owner, const microkernel_form *form);
+void matmul_microkernel(loop_function *fn, const microkernel_form *form);
 
 /* Whether the rows of the left operand lie in memory, contiguous and evenly spaced. */
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);

@@ -139,9 +139,8 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
     row_tiles_close(&tiles, multiply_tile, micro);
 }
 
-loop_function *matmul_microkernel(arena *owner, const microkernel_form *form)
+void matmul_microkernel(loop_function *fn, const microkernel_form *form)
 {
-    loop_function *fn = loop_function_new(owner, LOOP_VOID);
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);
     microkernel micro = {fn, form, form->sum, form->vectors * form->lanes,
@@ -149,5 +148,4 @@ loop_function *matmul_microkernel(arena *owner, const microkernel_form *form)
     multiply_panel(
         &micro, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), micro.given[MICROKERNEL_PANELS], 1));
     loop_end(fn);
-    return fn;
 }
