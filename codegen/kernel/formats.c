@@ -37,38 +37,15 @@ static loop_value *multiply_int16(loop_function *fn, loop_value *left, loop_valu
     return multiply_bytes(fn, left, loop_convert(fn, weights, DG_INT16), sums);
 }
 
-/* The halves of that dtype which the weights only widen, or NULL. */
-static const ir_node *stored_as_halves(const fused_node *product, dg_dtype half)
+/* Halves that are only widened. For bfloat16 that is a shift, which every target has. */
+static const ir_node *stored_as_halves(const codegen_target *target, const fused_node *product)
 {
     const ir_node *source = product->weights->source;
-    bool suits = product->dtype == DG_FLOAT32 && source->dtype == DG_FLOAT32 &&
-                 source->op == IR_CAST && source->operands[0]->dtype == half;
-    return suits ? source->operands[0] : NULL;
-}
-
-static const ir_node *stored_as_float16(const codegen_target *target, const fused_node *product)
-{
-    return target->converts_float16 ? stored_as_halves(product, DG_FLOAT16) : NULL;
-}
-
-/* Not primitive_cast: a microkernel's function does not know that the target converts float16. */
-static loop_value *multiply_float16(loop_function *fn, loop_value *left, loop_value *weights,
-                                    loop_value *sums)
-{
-    return loop_fma(fn, left, loop_convert(fn, weights, DG_FLOAT32), sums);
-}
-
-/* Widening is a shift, which every target has. */
-static const ir_node *stored_as_bfloat16(const codegen_target *target, const fused_node *product)
-{
-    (void)target;
-    return stored_as_halves(product, DG_BFLOAT16);
-}
-
-static loop_value *multiply_bfloat16(loop_function *fn, loop_value *left, loop_value *weights,
-                                     loop_value *sums)
-{
-    return loop_fma(fn, left, primitive_cast(fn, weights, DG_FLOAT32), sums);
+    if (source->op != IR_CAST || source->dtype != DG_FLOAT32)
+        return NULL;
+    dg_dtype half = source->operands[0]->dtype;
+    bool is_cheap = half == DG_BFLOAT16 || (half == DG_FLOAT16 && target->converts_float16);
+    return is_cheap ? source->operands[0] : NULL;
 }
 
 static const ir_node *stored_plainly(const codegen_target *target, const fused_node *product)
@@ -80,16 +57,15 @@ static const ir_node *stored_plainly(const codegen_target *target, const fused_n
 static loop_value *multiply_plainly(loop_function *fn, loop_value *left, loop_value *weights,
                                     loop_value *sums)
 {
-    return loop_fma(fn, loop_convert(fn, left, sums->dtype), loop_convert(fn, weights, sums->dtype),
-                    sums);
+    return loop_fma(fn, loop_convert(fn, left, sums->dtype),
+                    primitive_cast(fn, weights, sums->dtype), sums);
 }
 
 /* The last suits all weights. */
 static const weight_format formats[] = {
     {"quads", 4, stored_for_bytes, multiply_bytes},
     {"pairs", 2, stored_for_int16, multiply_int16},
-    {"widened", 1, stored_as_float16, multiply_float16},
-    {"shifted", 1, stored_as_bfloat16, multiply_bfloat16},
+    {"widened", 1, stored_as_halves, multiply_plainly},
     {"plain", 1, stored_plainly, multiply_plainly},
 };
 

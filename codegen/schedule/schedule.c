@@ -1,7 +1,39 @@
 /* Builds and prints schedules. */
 #include "codegen/schedule/schedule.h"
 
+#include "base/error.h"
 #include "base/text.h"
+
+static bool gives_index(const schedule_step *step, const kernel_axis *axis)
+{
+    if (step->kind == STEP_PARALLEL)
+        return step->axis == axis && sym_is(step->amount, 1);
+    return step->kind >= STEP_LOOP && step->kind <= STEP_VECTORIZE &&
+           (step->axis == axis || step->axis->outer == axis || step->axis->inner == axis);
+}
+
+/* Whether every way through the list reaches a microkernel, or a loop over the axis. */
+static bool covers(const schedule_step *step, const kernel_axis *axis)
+{
+    for (; step && step->kind != STEP_MICROKERNEL && !gives_index(step, axis); step = step->next)
+        if (step->otherwise && !covers(step->otherwise, axis))
+            return false;
+    return step != NULL;
+}
+
+/* A rule that leaves an axis out would give wrong values. */
+static void verify(const schedule *plan)
+{
+    for (int i = 0; i < plan->kernel->stages.count; i++) {
+        for (axis_role role = 0; role < ROLE_COUNT; role++) {
+            const kernel_axis *axis = plan->kernel->stages.items[i]->axes[role];
+            if (!sym_is(axis->extent, 1) && !covers(plan->outer, axis) &&
+                !covers(plan->stages[i], axis))
+                raise_error(DG_ERROR_INTERNAL, "the schedule %s has no loop over %s in stage %d",
+                            plan->name, axis->name, i);
+        }
+    }
+}
 
 schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
 {
@@ -12,6 +44,7 @@ schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
     while (!rules->choose(plan))
         rules++;
     plan->name = rules->name;
+    verify(plan);
     return plan;
 }
 
@@ -25,6 +58,10 @@ schedule_step *schedule_add(schedule *plan, schedule_step step)
     step.stage = plan->stage;
     if (!step.axis && is_loop(step.kind))
         step.axis = schedule_stage(plan)->axes[step.role];
+    /* A vector is stored as neighbours, so its lanes must be columns or the terms of one total. */
+    if (is_loop(step.kind) && step.lanes > 1 && step.role != ROLE_COLUMN &&
+        (step.role != ROLE_DEPTH || schedule_stage(plan)->op > KERNEL_PRODUCT))
+        raise_error(DG_ERROR_INTERNAL, "a schedule cannot put %s in lanes", step.axis->name);
     /* Of several threads, only one may take the one index. */
     if (is_loop(step.kind) && step.kind != STEP_THREADS && sym_is(step.axis->extent, 1))
         return NULL;

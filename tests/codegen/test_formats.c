@@ -8,7 +8,7 @@ static const struct {
     dg_dtype dtype;
     const char *panels;
 } halves[] = {{DG_FLOAT16, "as widened float16 panels"},
-              {DG_BFLOAT16, "as shifted bfloat16 panels"}};
+              {DG_BFLOAT16, "as widened bfloat16 panels"}};
 
 typedef enum weight_view {
     AS_GIVEN,
