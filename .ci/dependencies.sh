@@ -114,17 +114,18 @@ need_python() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
 # Makes $torch_environment. PyPI's PyTorch is a CUDA build of several gigabytes, so it comes from
 # conda-forge, or else is the one that python3 already has.
 make_pytorch_environment() {
     local tool
     rm -rf "$torch_environment"
-    for tool in micromamba mamba conda; do
-        has "$tool" || continue
+    if tool=$(find_conda); then
         say "installing conda-forge's pytorch-cpu into $torch_environment, with $tool"
         "$tool" create -y -q -p "$PWD/$torch_environment" -c conda-forge "${pytorch_packages[@]}" >&2
         return
-    done
+    fi
     python3 -c 'import torch' 2>/dev/null ||
         die "this needs PyTorch. Install micromamba, mamba or conda (the Mamba project's manual" \
             "has the steps), or set DIMGUARD_TORCH_PYTHON to an interpreter that has PyTorch"

@@ -8,6 +8,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define INTERVAL_SECONDS 0.01
@@ -67,7 +68,7 @@ static bool is_interrupted(void *user)
     if (work->has_been_asked)
         return work->is_listening && atomic_exchange(&has_signal, false) && handler_raises(work);
     work->has_been_asked = true;
-    work->is_listening = gettid() == getpid();
+    work->is_listening = syscall(SYS_gettid) == getpid();
     if (!work->is_listening)
         return false;
     start_listening();

@@ -42,7 +42,8 @@ def test_no_code_escapes_the_reader(each):
 def test_ci_itself_runs_what_the_reader_leaves_out_of_a_guide(name):
     script = (ROOT / ".ci" / "run").read_text().splitlines()
     for block in page(name).blocks:
-        if block.excuse:
+        # tests/shipping/test_wheel.py types the README's first block, which CI has no time for.
+        if block.excuse and block != page("README.md").blocks[0]:
             assert block.language == "sh"
             assert {line.split("  #")[0].strip() for line, _ in block.transcript} <= set(script)
 

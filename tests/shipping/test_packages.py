@@ -3,16 +3,13 @@
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command import DIMGUARD, ROOT, save_inputs, save_model
-
-MODEL = "g (float[n] x) => (float[n] y) { y = Mul(x, x) }"
-CLEAN = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
+from outside import MODEL, run
 
 USER = """
 #include <stdio.h>
@@ -29,14 +26,6 @@ int main(void)
     printf("%g\\n", *(float *)dg_data(y));
 }
 """
-
-
-def run(*line, status=0, **environment):
-    done = subprocess.run(
-        line, capture_output=True, text=True, env=CLEAN | environment, check=False
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 @pytest.fixture(autouse=True)
@@ -78,17 +67,6 @@ def test_pip_gives_the_module_and_the_command(environment):
     assert len(list(environment.glob("lib/*/site-packages/dimguard/py.typed"))) == 1
 
 
-def test_a_missing_library_is_named(environment):
-    [installed] = environment.glob("lib/*/site-packages/dimguard")
-    shutil.copytree(installed, "site/dimguard")
-    for library in Path("site/dimguard/lib").iterdir():
-        library.write_bytes(library.read_bytes().replace(b"libz3.so", b"libz9.so"))
-    for line in [["python", "-c", "import dimguard"], ["dimguard", "info", "model.onnx"]]:
-        said = run(environment / "bin" / line[0], *line[1:], status=1, PYTHONPATH="site")
-        assert "the system library libz9.so.4" in said
-        assert "apt-get install libz9-4" in said
-
-
 def test_a_library_that_the_build_lacks_is_named():
     said = run("cmake", "-S", ROOT, "-B", "build", status=1, PKG_CONFIG_LIBDIR="nowhere")
     assert "apt-get install libjansson-dev" in said
@@ -105,11 +83,15 @@ assert "dimguard.torch" in sys.modules"""
     )
 
 
-@pytest.fixture
-def prefix(tmp_path):
+@pytest.fixture(params=["cmake", pytest.param("manylinux", marks=pytest.mark.wheel)])
+def prefix(request, tmp_path):
     """Moved once it is installed. The folder has an artifact, and a program for each library."""
-    run("cmake", "--install", DIMGUARD.parent, "--prefix", tmp_path / "first")
-    moved = (tmp_path / "first").rename(tmp_path / "prefix")
+    if request.param == "cmake":
+        run("cmake", "--install", DIMGUARD.parent, "--prefix", "dimguard")
+    else:
+        wheel = request.getfixturevalue("manylinux_wheel")
+        run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", ".", wheel)
+    moved = (tmp_path / "dimguard").rename(tmp_path / "prefix")
     run(moved / "bin" / "dimguard", "compile", "model.onnx", "-o", "model.dimguard", "--no-cache")
     shutil.copy(ROOT / "examples" / "server.c", "server.c")
     Path("user.c").write_text(USER)

@@ -1,4 +1,5 @@
 # Gathers every outside library in the target dimguard_dependencies.
+set(DIMGUARD_BUNDLE "" CACHE PATH "The libraries that `./dev wheel` has gathered for the wheel to carry")
 find_package(Threads REQUIRED)
 
 # Stops, with the Debian package to install, unless the variable says that the thing was found.
@@ -30,7 +31,11 @@ if(LLVM_VERSION VERSION_LESS 18)
   message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${LLVM_VERSION}; set LLVM_CONFIG to one of 18 to 22")
 endif()
 ask_llvm(LLVM_INCLUDE_DIR --includedir)
-ask_llvm(LLVM_LIBRARY --link-shared --libfiles)
+if(DIMGUARD_BUNDLE)
+  include(${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake)
+else()
+  ask_llvm(LLVM_LIBRARY --link-shared --libfiles)
+endif()
 
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb)
 find_library(NANOPB_LIBRARY protobuf-nanopb)

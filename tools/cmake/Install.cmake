@@ -1,10 +1,14 @@
-# What `cmake --install` gives; or, when pip builds, what the wheel holds beside the Python files.
+# What `cmake --install` gives. When pip builds, the prefix is the Python package's folder.
 if(SKBUILD)
-  set_target_properties(dimguard PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-  install(TARGETS dimguard_python DESTINATION dimguard)
-  install(TARGETS dimguard DESTINATION dimguard/bin)
-  install(TARGETS dimguard_library LIBRARY DESTINATION dimguard/lib NAMELINK_SKIP)
-  return()
+  set(CMAKE_INSTALL_LIBDIR lib)
+  set_target_properties(dimguard_library PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS dimguard_python DESTINATION .)
+  # A wheel would hold a symbolic link as a second copy, so a linker script stands for each.
+  set(links NAMELINK_SKIP)
+  foreach(name libdimguard.so libdimguard_rt.so)
+    file(CONFIGURE OUTPUT scripts/${name} CONTENT "INPUT(${name}.1)\n")
+    install(FILES ${PROJECT_BINARY_DIR}/scripts/${name} DESTINATION lib)
+  endforeach()
 endif()
 
 include(GNUInstallDirs)
@@ -19,7 +23,7 @@ set_target_properties(dimguard_library PROPERTIES EXPORT_NAME dimguard)
 set_target_properties(dimguard_rt PROPERTIES EXPORT_NAME rt)
 set_target_properties(dimguard_rt_static PROPERTIES EXPORT_NAME rt_static)
 install(TARGETS dimguard dimguard_library dimguard_rt dimguard_rt_static EXPORT dimguard
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+        LIBRARY ${links} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/dimguard TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/dimguard)
