@@ -12,16 +12,16 @@
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function, const char *description)
 {
-    const char *listing = loop_function_text(function);
-    void **known = map_at_string(scratch(), &request->by_text, listing);
+    text key = loop_function_key(function);
+    void **known = map_at(scratch(), &request->by_key, key.chars, key.length);
     if (*known)
         return *known;
     codegen_session *session = request->session;
-    void **code = map_at_string(session->arena, &session->code, listing);
+    void **code = map_at(session->arena, &session->code, key.chars, key.length);
     if (!*code)
         *code = ARENA_NEW(session->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
-    code_entry entry = {{name, function}, description, listing, .code = *code};
+    code_entry entry = {{name, function}, description, .code = *code};
     *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
     VEC_PUSH(scratch(), &request->entries, *known);
     return *known;
@@ -135,7 +135,8 @@ void code_request_dump(const code_request *request, const char *folder, const ch
     for (int i = 0; i < count; i++) {
         text_separate(&loops, "\n");
         text_format(&loops, "%s:\n%s  loops\n%s", sources[i].name,
-                    request->entries.items[i]->description, request->entries.items[i]->text);
+                    request->entries.items[i]->description,
+                    loop_function_text(sources[i].function));
     }
     llvm_compiler *compiler = session_compiler(request->session, 0);
     file_bytes ir = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_IR);

@@ -7,9 +7,8 @@
 typedef struct code_entry {
     llvm_source source;
     const char *description; /* Its kernel and schedule, if they are to be dumped. */
-    const char *text;
-    resource *code;    /* The session's. Its buffer is NULL until it is compiled. */
-    file_bytes cached; /* Its object, if the cache has it. */
+    resource *code;          /* The session's. Its buffer is NULL until it is compiled. */
+    file_bytes cached;       /* Its object, if the cache has it. */
     rt_buffer *fresh;
     rt_buffer *object;
 } code_entry;
@@ -18,7 +17,7 @@ typedef struct code_entry {
 typedef struct code_request {
     codegen_session *session;
     bool is_dumped;
-    map by_text;
+    map by_key;
     VEC(code_entry *) entries;
 } code_request;
 

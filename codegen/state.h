@@ -10,7 +10,7 @@ struct codegen_session {
     codegen_target target;
     int threads;
     llvm_compiler **compilers; /* One for each thread, made when first needed. */
-    map code;                  /* Resources, by their function's text. */
+    map code;                  /* Resources, by their function's key. */
     weight_cache weights;
     rt_buffer *shelf;
     code_cache *cache;

@@ -9,6 +9,7 @@
 
 #include "base/dtype.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 /* The types beyond dg_dtype's. A bool is a byte in memory, and a half is only its bits. */
@@ -150,8 +151,9 @@ typedef struct loop_function {
 loop_function *loop_function_new(arena *owner, dg_dtype result);
 loop_value *loop_parameter(loop_function *fn, dg_dtype dtype);
 
-/* In the function's arena. */
+/* Both are in the function's arena. Equal keys mean equal functions, and are quicker to make. */
 const char *loop_function_text(const loop_function *fn);
+text loop_function_key(const loop_function *fn);
 
 /* Values. Where one operand is a vector, a scalar one is splat. */
 

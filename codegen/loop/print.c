@@ -1,7 +1,7 @@
-/* The loop IR as text, which --dump shows and which tells kernels apart. */
+/* The loop IR as text, which --dump shows, and as bytes that tell functions apart. */
 #include <inttypes.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "codegen/loop/loop.h"
 
 static const char *const op_names[LOOP_OP_COUNT] = {
@@ -131,4 +131,29 @@ const char *loop_function_text(const loop_function *fn)
     text out = {.owner = fn->arena};
     print_block(&out, fn->body);
     return text_string(&out);
+}
+
+static void add_block_key(text *key, const loop_block *block)
+{
+    text_add_bytes(key, &block->values.count, sizeof block->values.count);
+    for (int i = 0; i < block->values.count; i++) {
+        const loop_value *value = block->values.items[i];
+        int words[6 + LOOP_MAX_OPERANDS] = {value->id,    value->op,  value->dtype,
+                                            value->lanes, value->tag, value->operand_count};
+        for (int k = 0; k < value->operand_count; k++)
+            words[6 + k] = value->operands[k]->id;
+        text_add_bytes(key, words, sizeof(int) * (size_t)(6 + value->operand_count));
+        text_add_bytes(key, &value->bits, sizeof value->bits);
+        if (value->name)
+            text_add_bytes(key, value->name, strlen(value->name) + 1);
+        if (value->body)
+            add_block_key(key, value->body);
+    }
+}
+
+text loop_function_key(const loop_function *fn)
+{
+    text key = {.owner = fn->arena};
+    add_block_key(&key, fn->body);
+    return key;
 }

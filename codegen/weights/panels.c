@@ -21,7 +21,7 @@ static inline void copy_sized(char *to, const char *from, strided_copy copy, siz
 }
 
 /* A constant size turns the copy of an element into a move. */
-static void copy_elements(char *to, const char *from, strided_copy copy, size_t size)
+static inline void copy_elements(char *to, const char *from, strided_copy copy, size_t size)
 {
     if (copy.to_step == (int64_t)size && copy.from_step == (int64_t)size)
         memcpy(to, from, (size_t)copy.count * size);
@@ -68,8 +68,9 @@ static void write_matrix(const panel_layout *layout, const rt_tensor *bank, cons
     int64_t panel_bytes = panel_elements(layout) * size;
     int64_t block = llabs(input_step) < llabs(output_step) ? layout->inputs : INPUT_BLOCK;
     for (int64_t first = 0; first < layout->inputs; first += block) {
-        for (int64_t output = first_output; output < end_output; output += layout->width) {
-            char *panel = to + output / layout->width * panel_bytes;
+        char *panel = to + first_output / layout->width * panel_bytes;
+        for (int64_t output = first_output; output < end_output;
+             output += layout->width, panel += panel_bytes) {
             strided_copy copy = {int_min(layout->width, layout->outputs - output), run * size,
                                  output_step};
             if (first == 0 && (copy.count < layout->width || layout->inputs % run != 0))
