@@ -14,9 +14,8 @@ typedef enum term {
     TERM_SHIFTED, /* A score less the maximum. */
     TERM_POWER,
     TERM_SUM,
-    TERM_PROBABILITY,
-    TERM_WEIGHT,   /* A probability times what is free or a score. */
-    TERM_IS_BLIND, /* The maximum is minus infinity, or a probability is NaN. */
+    TERM_WEIGHT,   /* A probability, perhaps times a number from -1 to 1. */
+    TERM_IS_BLIND, /* The maximum is minus infinity, or a weight is NaN. */
 } term;
 
 typedef struct stored_term {
@@ -36,9 +35,15 @@ static bool is_plain_score(term kind)
     return kind == TERM_FREE || kind == TERM_SCORE;
 }
 
-static bool is_weight(term kind)
+/* A larger factor could overflow in an early block, whose keys weigh more than they will in the
+ * end. */
+static bool is_small_factor(const fused_node *node)
 {
-    return kind == TERM_PROBABILITY || kind == TERM_WEIGHT;
+    while (fused_is_view(node))
+        node = node->operands[0];
+    if (node->op == IR_CAST)
+        return node->operands[0]->dtype == DG_BOOL;
+    return fused_scalar(node) && fabs(element_load_float(node->dtype, fused_scalar(node))) <= 1;
 }
 
 static bool is_number(const fused_node *node, double number)
@@ -65,18 +70,18 @@ static term combined(const analysis *study, const fused_node *node, const positi
     if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
         return TERM_POWER;
     if (node->op == IR_DIV && of[0] == TERM_POWER && of[1] == TERM_SUM)
-        return TERM_PROBABILITY;
+        return TERM_WEIGHT;
     if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && is_number(operands[1], -INFINITY)) ||
-        (node->op == IR_NE && of[0] == TERM_PROBABILITY && operands[0] == operands[1]))
+        (node->op == IR_NE && of[0] == TERM_WEIGHT && operands[0] == operands[1]))
         return TERM_IS_BLIND;
     if (node->op == IR_SELECT && of[0] == TERM_IS_BLIND && is_number(operands[1], 0) &&
-        is_weight(of[2]))
+        of[2] == TERM_WEIGHT)
         return of[2];
     if ((node->op == IR_CAST || node->op == IR_COPY) && dtype_is_float(node->dtype) &&
-        is_weight(of[0]))
+        of[0] == TERM_WEIGHT)
         return of[0];
     for (int i = 0; node->op == IR_MUL && i < 2; i++)
-        if (is_weight(of[i]) && is_plain_score(of[1 - i]))
+        if (of[i] == TERM_WEIGHT && is_plain_score(of[1 - i]) && is_small_factor(operands[1 - i]))
             return TERM_WEIGHT;
     return TERM_OTHER;
 }
@@ -159,7 +164,7 @@ static bool can_stream(analysis *study, const kernel_stage *stage)
         return true;
     term source = term_read(study, stage->operands[0].node, &stage->operands[0].place);
     if (stage == study->stream.product)
-        return is_weight(source);
+        return source == TERM_WEIGHT;
     if (stage->op == KERNEL_PRODUCT)
         return source == TERM_FREE && note(study, stage->result.node, TERM_FREE, has_keys);
     return note(study, stage->result.node, reduced(study, stage, source, has_keys), false);

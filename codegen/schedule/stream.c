@@ -72,7 +72,8 @@ static loop_value *join_maximum(loop_nest *nest, loop_value *value)
 }
 
 /* The factor becomes the earlier blocks' share of the sum. Where that is NaN, so are this block's
- * probabilities, and they alone decide whether the row ends as NaN or as zeros. */
+ * probabilities, and they alone decide whether the row ends as NaN or as zeros. The last block
+ * makes up for the halved weights of the others. */
 static loop_value *join_sum(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
@@ -82,6 +83,7 @@ static loop_value *join_sum(loop_nest *nest, loop_value *value)
     loop_value *share = loop_binary(fn, LOOP_DIV, earlier, value);
     share = loop_select(fn, loop_binary(fn, LOOP_EQ, share, share), share,
                         loop_number(fn, value->dtype, 0));
+    share = loop_select(fn, is_last_block(nest), loop_binary(fn, LOOP_ADD, share, share), share);
     loop_store(fn, address_of(nest, CARRIED_FACTOR), share, NULL);
     return value;
 }
@@ -97,12 +99,14 @@ loop_value *stream_carry(loop_nest *nest, loop_value *value)
     value = loop_get(fn, joined);
     loop_store(fn, address_of(nest, is_sum ? CARRIED_SUM : CARRIED_MAXIMUM), value, NULL);
 
-    /* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. */
+    /* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. And
+     * weights are halved until the last block, so that rounding cannot make their sum overflow. */
     double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
-    loop_value *is_blind = loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY);
-    is_blind =
-        loop_binary(fn, LOOP_AND, is_blind, primitive_unary(fn, IR_NOT, is_last_block(nest)));
-    return loop_select(fn, is_blind, loop_number(fn, value->dtype, is_sum ? 1 : lowest), value);
+    loop_value *early =
+        loop_select(fn, loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY),
+                    loop_number(fn, value->dtype, is_sum ? 1 : lowest),
+                    is_sum ? loop_binary(fn, LOOP_ADD, value, value) : value);
+    return loop_select(fn, is_last_block(nest), value, early);
 }
 
 void stream_rescale(loop_nest *nest)

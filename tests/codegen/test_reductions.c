@@ -51,6 +51,12 @@ static ir_node *times_scores(ir_node *scores)
     return ir_binary(IR_MUL, softmax(scores), ir_unary(IR_TANH, scores));
 }
 
+static ir_node *masked_afterwards(ir_node *scores)
+{
+    ir_node *mask = ir_cast(with_number(IR_LT, scores, 1e9), scores->dtype);
+    return with_number(IR_MUL, ir_binary(IR_MUL, softmax(scores), mask), 0.75);
+}
+
 static bool has_bounded_scratch(const trial *test)
 {
     return sym_range_of(test->compiled.memory.workspace_bytes).max < INT32_MAX;
@@ -58,7 +64,7 @@ static bool has_bounded_scratch(const trial *test)
 
 TEST(attention_keeps_one_block_of_scores)
 {
-    static const weighing linear[] = {softmax, without_nan, zeros_if_blind, times_scores};
+    static const weighing linear[] = {softmax, without_nan, zeros_if_blind, masked_afterwards};
     for (int i = 0; i < COUNT_OF(linear); i++) {
         trial *test = attention(linear[i], i % 2);
         assert_string_equal(trial_launches(test), "attention");
@@ -94,7 +100,7 @@ static ir_node *unnormalised(ir_node *scores)
 
 TEST(weights_that_need_the_whole_row_are_not_streamed)
 {
-    static const weighing others[] = {squared, only_large, reversed, unnormalised};
+    static const weighing others[] = {squared, only_large, reversed, unnormalised, times_scores};
     for (int i = 0; i < COUNT_OF(others); i++) {
         trial *test = attention(others[i], false);
         assert_false(has_bounded_scratch(test));
@@ -102,7 +108,7 @@ TEST(weights_that_need_the_whole_row_are_not_streamed)
     }
 }
 
-static struct {
+static struct planted_run {
     int input;
     int64_t first;
     int64_t end;
@@ -126,17 +132,22 @@ TEST(streaming_treats_masks_and_nan_as_a_whole_row_does)
         trial *test = attention(forms[f], false);
         test->fill = fill_planted;
         for (int i = 0; i < COUNT_OF(runs) * COUNT_OF(values); i++) {
-            planted[0].input = 3;
-            planted[0].first = runs[i / COUNT_OF(values)][0];
-            planted[0].end = runs[i / COUNT_OF(values)][1];
-            planted[0].value = values[i % COUNT_OF(values)];
+            const int64_t *run = runs[i / COUNT_OF(values)];
+            planted[0] = (struct planted_run){3, run[0], run[1], values[i % COUNT_OF(values)]};
             /* A value that is NaN spoils its column even if its key is masked. */
-            planted[1].input = 2;
-            planted[1].end = 1;
-            planted[1].value = NAN;
+            planted[1] = (struct planted_run){2, 0, 1, NAN};
             trial_check(test, VALUES(i % 2 ? 4 : 1, 1100));
         }
     }
+}
+
+TEST(masked_values_may_be_as_large_as_floats_go)
+{
+    trial *test = attention(softmax, false);
+    test->fill = fill_planted;
+    planted[0] = (struct planted_run){3, 0, 512, -1e4};
+    planted[1] = (struct planted_run){2, 0, INT64_C(512) * 5, 0x1.fffffep127};
+    trial_check(test, VALUES(40, 1100));
 }
 
 /* trial_check also holds that 1, 2 and 3 threads give the same bits. */
@@ -233,6 +244,7 @@ int main(void)
         cmocka_unit_test(attention_keeps_one_block_of_scores),
         cmocka_unit_test(weights_that_need_the_whole_row_are_not_streamed),
         cmocka_unit_test(streaming_treats_masks_and_nan_as_a_whole_row_does),
+        cmocka_unit_test(masked_values_may_be_as_large_as_floats_go),
         cmocka_unit_test(a_reduction_to_one_value_is_split_into_chunks),
         cmocka_unit_test(chunks_lose_no_accuracy),
         cmocka_unit_test(a_masked_row_ends_at_its_loaded_length),
