@@ -291,6 +291,7 @@ INVALID_CALLS = {
     "offsets": lambda x: nn.embedding_bag(INDEX, x.t(), x.argmax(1)[:2] + 5),
     "one slice for each index": lambda x: x.index_add(1, INDEX, x[:1, :4]),
     "output_size must": lambda x: nn.adaptive_avg_pool2d(image(x), ()),
+    "index_reduce is": lambda x: x[:0].index_reduce(1, x.argmax(1) + 6, x[:0, :4], "amax"),
     "zero-dimensional": lambda x: torch.cat([x[0, 0], x[0, 1]]),
 }
 

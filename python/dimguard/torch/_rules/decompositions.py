@@ -107,6 +107,8 @@ def index_reduce(x: Any, axis: int, index: Any, source: Any, way: str, **options
     rows, given = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
     fits = sym_eq(given.shape, (*rows.shape[:-1], index.numel()))
     torch._check(way != "sum" and fits, lambda: "index_reduce needs a slice for each index")
+    is_inside = (index >= 0) & (index < rows.size(-1))  # Eager mode checks even for empty slices.
+    torch._assert_async(is_inside.all(), "an index of index_reduce is out of range")
     places = index.long().expand(given.shape)
     return rows.scatter_reduce(-1, places, given, way, **options).movedim(-1, axis).view(x.shape)
 
