@@ -30,8 +30,8 @@ void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs)
     rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, count);
     for (int i = 0; i < count; i++) {
         const dg_buffer *each = &inputs[i];
-        tensors[i] =
-            rt_tensor_over(each->dtype, each->rank, each->sizes, each->strides, each->data);
+        rt_tensor_init_over(&tensors[i], each->dtype, each->rank, each->sizes, each->strides,
+                            each->data);
         frame->tensors[i] = &tensors[i];
     }
 }

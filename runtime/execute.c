@@ -138,8 +138,7 @@ static char *allocate_apart(const machine *run, int64_t bytes)
 static void *allocate_output(const machine *run, const rt_step *step)
 {
     rt_tensor *output = &run->call->outputs[step->immediate];
-    *output =
-        rt_tensor_describe((dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
+    rt_tensor_init(output, (dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (step->immediate < run->call->destination_count && !run->gpu)

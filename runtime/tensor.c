@@ -8,7 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 
-rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
+void rt_tensor_init(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes)
 {
     if (dg_dtype_size(dtype) == 0)
         raise_error(DG_ERROR_ARGUMENT, "%d is not a dtype", (int)dtype);
@@ -16,34 +16,44 @@ rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
         raise_error(DG_ERROR_ARGUMENT, "a tensor needs a rank of 0 or more, and that many sizes");
     if (rank > DG_MAX_RANK)
         raise_error(DG_ERROR_LIMIT, "the rank %d is above the limit of %d", rank, DG_MAX_RANK);
-    rt_tensor tensor = {.dtype = dtype, .rank = rank};
+    tensor->data = tensor->buffer = NULL;
+    tensor->dtype = dtype;
+    tensor->device = 0;
+    tensor->rank = rank;
+    memset(tensor->sizes, 0, sizeof tensor->sizes);
+    memset(tensor->strides, 0, sizeof tensor->strides);
     int64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (sizes[axis] < 0)
             raise_error(DG_ERROR_SHAPE, "the size %" PRId64 " of axis %d is negative", sizes[axis],
                         axis);
-        tensor.sizes[axis] = sizes[axis];
-        tensor.strides[axis] = stride;
+        tensor->sizes[axis] = sizes[axis];
+        tensor->strides[axis] = stride;
         stride = int_checked_mul(stride, int_max(sizes[axis], 1));
     }
     (void)int_checked_mul(stride, (int64_t)dg_dtype_size(dtype));
+}
+
+rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes)
+{
+    rt_tensor tensor;
+    rt_tensor_init(&tensor, dtype, rank, sizes);
     return tensor;
 }
 
-rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
-                         void *data)
+void rt_tensor_init_over(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes,
+                         const int64_t *strides, void *data)
 {
-    rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
+    rt_tensor_init(tensor, dtype, rank, sizes);
     for (int axis = 0; strides && axis < rank; axis++) {
         if (strides[axis] < 0)
             raise_error(DG_ERROR_ARGUMENT, "the stride %" PRId64 " of axis %d is negative",
                         strides[axis], axis);
-        plain.strides[axis] = strides[axis];
+        tensor->strides[axis] = strides[axis];
     }
-    if (rt_tensor_span(&plain) > 0 && !data)
+    if (rt_tensor_span(tensor) > 0 && !data)
         raise_error(DG_ERROR_ARGUMENT, "the data of a tensor with elements is NULL");
-    plain.data = data;
-    return plain;
+    tensor->data = data;
 }
 
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes)

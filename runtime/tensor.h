@@ -21,12 +21,15 @@ typedef struct rt_tensor {
 /* A contiguous descriptor without data. Raises if the sizes are invalid or their bytes overflow. */
 rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes);
 
+/* The same in place, since copying descriptors took a tenth of a short call. */
+void rt_tensor_init(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes);
+
 /* The same with a new buffer, not zeroed, whose reference is the caller's. */
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes);
 
 /* Checks what a caller says of its own memory. NULL strides are contiguous. */
-rt_tensor rt_tensor_over(dg_dtype dtype, int rank, const int64_t *sizes, const int64_t *strides,
-                         void *data);
+void rt_tensor_init_over(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes,
+                         const int64_t *strides, void *data);
 
 int64_t rt_tensor_numel(const rt_tensor *tensor);
 

@@ -34,7 +34,8 @@ dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const 
 {
     CATCH(frame)
         return tensor_poison();
-    rt_tensor plain = rt_tensor_over(dtype, rank, sizes, strides, data);
+    rt_tensor plain;
+    rt_tensor_init_over(&plain, dtype, rank, sizes, strides, data);
     return tensor_from_plain(&plain);
 }
 

@@ -65,7 +65,7 @@ static rt_tensor describe_forwards(const dlpack_tensor *given)
     char *data = given->data;
     if (data)
         data = data + given->byte_offset - int_checked_mul(back, given->bits / 8);
-    plain = rt_tensor_over((dg_dtype)plain.dtype, given->rank, given->sizes, strides, data);
+    rt_tensor_init_over(&plain, (dg_dtype)plain.dtype, given->rank, given->sizes, strides, data);
     plain.device = find_device(given);
     return plain;
 }
