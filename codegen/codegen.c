@@ -1,6 +1,5 @@
 /* The order of a compilation: rewrite, fuse, describe and schedule each kernel, plan memory,
- * compile, pack, write the host program.
- */
+ * compile, pack, write the host program. */
 #include "codegen/codegen.h"
 
 #include "base/cancel.h"

@@ -12,10 +12,9 @@ typedef struct kernel_axis kernel_axis;
 typedef struct kernel_operand {
     const fused_node *node;
     position place;
-    const kernel_axis
-        *lies_along;         /* The axis that steps to the next element in memory, if known. */
-    packed_weights *weights; /* Its storage format, if it is packed while compiling. */
-    const fused_node *alias; /* Of a result: the value whose memory it is stored in. */
+    const kernel_axis *lies_along; /* It steps to the next element in memory; or NULL. */
+    packed_weights *weights;       /* Its storage format, if it is packed while compiling. */
+    const fused_node *alias;       /* Of a result: the value whose memory it is stored in. */
 } kernel_operand;
 
 struct kernel_axis {
@@ -46,7 +45,7 @@ typedef enum axis_role {
 } axis_role;
 
 typedef enum stage_op {
-    KERNEL_MAP,     /* Stores `mapped`. Its operands are the views in that which transpose. */
+    KERNEL_MAP,     /* Stores `mapped`. Its operands are the transposing views in that. */
     KERNEL_REDUCE,  /* Reduces its operand, after storing `mapped` if it has one. */
     KERNEL_PRODUCT, /* Sums products of two operands, or pools one. The next stage stores them. */
     KERNEL_RESCALE, /* Brings a carried product to the scale of this block of keys. */
