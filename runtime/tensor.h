@@ -21,7 +21,7 @@ typedef struct rt_tensor {
 /* A contiguous descriptor without data. Raises if the sizes are invalid or their bytes overflow. */
 rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes);
 
-/* The same in place, since copying descriptors took a tenth of a short call. */
+/* The same in place, since copying descriptors would cost a tenth of a short call. */
 void rt_tensor_init(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes);
 
 /* The same with a new buffer, not zeroed, whose reference is the caller's. */

@@ -1,5 +1,7 @@
 #include "codegen/fusion/fusion.h"
 
+#include <math.h>
+
 #include "codegen/fusion/position.h"
 
 static fused_node *add_node(fused_graph *fused, const ir_node *ir, ir_op op, int operand_count)
@@ -134,6 +136,12 @@ const void *fused_scalar(const fused_node *node)
         node = node->operands[0];
     bool is_scalar = node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1);
     return is_scalar ? node->ir->constant.data : NULL;
+}
+
+double fused_number(const fused_node *node)
+{
+    const void *constant = fused_scalar(node);
+    return constant ? element_load_float(node->dtype, constant) : NAN;
 }
 
 typedef struct place_list {

@@ -182,6 +182,9 @@ bool fused_reduces_columns(const fused_node *node);
 /* The one element of a constant that is only broadcast on its way here, or NULL. */
 const void *fused_scalar(const fused_node *node);
 
+/* That element as a number, or NaN if there is none. */
+double fused_number(const fused_node *node);
+
 /* The places in the model that the kernel computes, each once. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 

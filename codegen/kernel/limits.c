@@ -5,10 +5,9 @@
 
 static bool is_identity(const fused_node *node, ir_op combine)
 {
-    const void *constant = fused_scalar(node);
     double infinity = combine == IR_MIN ? INFINITY : -INFINITY;
     double identity = combine == IR_ADD || combine == IR_MUL ? combine == IR_MUL : infinity;
-    return constant && element_load_float(node->dtype, constant) == identity;
+    return fused_number(node) == identity;
 }
 
 /* The node that inline views lead to, and the place in it. */

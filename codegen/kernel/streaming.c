@@ -43,12 +43,7 @@ static bool is_small_factor(const fused_node *node)
         node = node->operands[0];
     if (node->op == IR_CAST)
         return node->operands[0]->dtype == DG_BOOL;
-    return fused_scalar(node) && fabs(element_load_float(node->dtype, fused_scalar(node))) <= 1;
-}
-
-static bool is_number(const fused_node *node, double number)
-{
-    return fused_scalar(node) && element_load_float(node->dtype, fused_scalar(node)) == number;
+    return fabs(fused_number(node)) <= 1;
 }
 
 /* Fusion has made sure of the row. `place` is NULL if it is not known. */
@@ -71,10 +66,10 @@ static term combined(const analysis *study, const fused_node *node, const positi
         return TERM_POWER;
     if (node->op == IR_DIV && of[0] == TERM_POWER && of[1] == TERM_SUM)
         return TERM_WEIGHT;
-    if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && is_number(operands[1], -INFINITY)) ||
+    if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && fused_number(operands[1]) == -INFINITY) ||
         (node->op == IR_NE && of[0] == TERM_WEIGHT && operands[0] == operands[1]))
         return TERM_IS_BLIND;
-    if (node->op == IR_SELECT && of[0] == TERM_IS_BLIND && is_number(operands[1], 0) &&
+    if (node->op == IR_SELECT && of[0] == TERM_IS_BLIND && fused_number(operands[1]) == 0 &&
         of[2] == TERM_WEIGHT)
         return of[2];
     if ((node->op == IR_CAST || node->op == IR_COPY) && dtype_is_float(node->dtype) &&

@@ -9,13 +9,6 @@
 /* Powers of two within this many doublings of 1 have an exact reciprocal in every float type. */
 #define MOST_DOUBLINGS 100
 
-/* NaN unless the node is one float constant throughout. */
-static double number_of(const fused_node *node)
-{
-    const void *constant = fused_scalar(node);
-    return constant ? element_load_float(node->dtype, constant) : NAN;
-}
-
 /* If the node is x less the maximum of elements that x is among, that reduction; otherwise NULL. */
 static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node)
 {
@@ -47,7 +40,7 @@ static bool is_softmax_sum(sym_env *env, const fused_node *node)
 static loop_value *shorten_division(lowering *lower, const fused_node *node, const position *place)
 {
     loop_function *fn = lower->fn;
-    double number = number_of(node->operands[1]);
+    double number = fused_number(node->operands[1]);
     int exponent = 0;
     loop_value *divisor = NULL;
     if (frexp(number, &exponent) == 0.5 && exponent > -MOST_DOUBLINGS && exponent < MOST_DOUBLINGS)
@@ -65,7 +58,7 @@ static loop_value *shorten_sum(lowering *lower, const fused_node *node, const po
     for (int i = 0; i < 2; i++) {
         const fused_node *term = node->operands[i];
         if (term->op == IR_EXP && term->storage == STORAGE_NONE &&
-            number_of(node->operands[1 - i]) == 1)
+            fused_number(node->operands[1 - i]) == 1)
             return math_one_plus_exp(lower->fn, lower_element(lower, term->operands[0], place));
     }
     return NULL;
@@ -79,9 +72,8 @@ loop_value *lower_shortcut(lowering *lower, const fused_node *node, const positi
         return NULL;
     if (node->op == IR_POW && fused_scalar(node->operands[1]))
         return math_pow(fn, lower_element(lower, first, place),
-                        loop_number(fn, node->dtype, number_of(node->operands[1])));
-    if ((node->op == IR_MIN || node->op == IR_MAX) && fused_scalar(node->operands[1]) &&
-        !isnan(number_of(node->operands[1])))
+                        loop_number(fn, node->dtype, fused_number(node->operands[1])));
+    if ((node->op == IR_MIN || node->op == IR_MAX) && !isnan(fused_number(node->operands[1])))
         return (node->op == IR_MIN ? loop_min : loop_max)(
             fn, lower_element(lower, first, place), lower_element(lower, node->operands[1], place));
     if (node->op == IR_EXP && subtracted_maximum(lower->env, first))

@@ -138,7 +138,7 @@ TEST(a_statistic_of_each_row_may_be_a_left_operand)
     trial_check(test, VALUES(77));
 }
 
-/* With AVX-512, LLVM once dropped the mask of this load, which then ran into the fence. */
+/* With AVX-512, LLVM 22 can drop the mask of such a load, which then runs into the fence. */
 TEST(a_masked_tail_reads_nothing_beyond_its_row)
 {
     trial *test = trial_new(NULL);
