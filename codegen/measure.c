@@ -47,8 +47,9 @@ static sym workspace_bytes(const codegen_session *session, const host_work *work
 }
 
 /* Bodies have nodes of their own for one weight, so a constant is known by its data. */
-static const void *identity_of(const ir_node *node)
+static const void *identity_of(const ir_node *node, void *unused)
 {
+    (void)unused;
     return node->op == IR_CONSTANT ? node->constant.data : (const void *)node;
 }
 
@@ -67,9 +68,9 @@ static int64_t weight_bytes(const host_work *work, map *counted)
     int64_t total = 0;
     for (int i = 0; i < fused->nodes.count; i++) {
         const fused_node *node = fused->nodes.items[i];
-        if (node->is_live && node->op == IR_CONSTANT) {
+        if (node->is_live && node->op == IR_CONSTANT && !node->holder) {
             int64_t bytes = shape_numel(&node->shape).value * (int64_t)dg_dtype_size(node->dtype);
-            int64_t key[] = {(intptr_t)identity_of(node->ir), bytes};
+            int64_t key[] = {(intptr_t)identity_of(node->ir, NULL), bytes};
             total = int_checked_add(total, counted_once(counted, key, sizeof key, bytes));
         }
     }
@@ -79,7 +80,7 @@ static int64_t weight_bytes(const host_work *work, map *counted)
             if (kernel->arguments.items[k].kind != ARGUMENT_WEIGHTS)
                 continue;
             const packed_weights *weights = kernel->arguments.items[k].subject;
-            text key = weights_key(weights, identity_of(weights->from.source));
+            text key = weights_key(weights, identity_of, NULL);
             total = int_checked_add(
                 total, counted_once(counted, key.chars, key.length, weights_packed_bytes(weights)));
         }

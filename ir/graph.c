@@ -72,6 +72,8 @@ static text identity_of(const ir_node *node, const sym_vec *attributes)
     int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, node->result};
     if (node->op == IR_INPUT)
         head[5] = node->input;
+    if (node->op == IR_MATMUL)
+        head[5] = node->may_round_left;
     if (node->op == IR_REDUCE)
         head[5] = (int)node->axes;
     if (node->op == IR_ARGSORT || node->op == IR_CHECK_INDEX)

@@ -183,6 +183,9 @@ typedef struct ir_node {
         const sym *pad_before; /* For each axis, and not negative. */
         uint32_t axes;         /* REDUCE: a bit for each axis. */
         bool descending;
+        /* MATMUL: the model lets the left operand be rounded to int8, with a scale for each row
+         * and block. The interpreter does not. */
+        bool may_round_left;
         struct {
             sym limit;
             bool wraps;

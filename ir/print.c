@@ -151,6 +151,8 @@ static void print_attributes(text *out, const ir_node *node)
     if (op == IR_CONCAT || op == IR_GATHER || op == IR_SCATTER || op == IR_SCAN || op == IR_ARGSORT)
         text_format(out, " axis %d%s", node->axis,
                     op == IR_ARGSORT && node->descending ? " descending" : "");
+    if (op == IR_MATMUL && node->may_round_left)
+        text_add(out, " may round its left");
     if (op == IR_CALL)
         text_format(out, " %s", call_text(node->call));
     if (ir_maker(node))

@@ -4,9 +4,8 @@
 
 register_tile register_tile_of(const codegen_target *target, dg_dtype dtype)
 {
-    int lanes = target->vector_bytes / (int)int_max((int64_t)dg_dtype_size(dtype), sizeof(float));
-    int vectors =
-        target->vector_registers > 16 && target->vector_bytes == 16 ? TILE_MOST_VECTORS : 2;
+    int lanes = target_tile_lanes(target, dtype);
+    int vectors = target_tile_vectors(target);
     /* Beside the sums, registers hold a row of the panel, a left element and a temporary. */
     int rows = (target->vector_registers - vectors - 2) / vectors;
     return (register_tile){(int)int_min(rows, TILE_MOST_ROWS), lanes, lanes * vectors};

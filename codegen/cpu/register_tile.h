@@ -3,7 +3,7 @@
 #ifndef DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
 #define DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
 
-#include "codegen/kernel/formats.h"
+#include "codegen/formats/formats.h"
 
 /* Each row takes a general register for its address. */
 #define TILE_MOST_ROWS 8
@@ -30,6 +30,7 @@ typedef struct microkernel_form {
     int run;          /* The format's, or 1. */
     int is_depthwise; /* Each output reads one input, the one at its own place. */
     int leftover; /* The inputs after the last whole run; if depthwise, whether a vector is cut. */
+    block_form blocks;
 } microkernel_form;
 
 /* The part of the product that stays in registers. The right operand is packed in panels of that

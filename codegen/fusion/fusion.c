@@ -119,6 +119,7 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, const codegen_targe
     for (int i = 0; i < fused->nodes.count; i++)
         if (fused->nodes.items[i]->is_live)
             fusion_describe_access(fused->nodes.items[i]);
+    fusion_find_holders(fused);
     fusion_group_stages(fused);
     fusion_find_aliases(fused);
     return fused;

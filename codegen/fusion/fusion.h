@@ -5,6 +5,7 @@
 #ifndef DIMGUARD_CODEGEN_FUSION_FUSION_H
 #define DIMGUARD_CODEGEN_FUSION_FUSION_H
 
+#include "codegen/fusion/stored_numbers.h"
 #include "codegen/rewrite/windows.h"
 #include "codegen/target/target.h"
 
@@ -18,6 +19,31 @@ typedef enum fused_storage {
 
 typedef struct fused_node fused_node;
 typedef struct fused_kernel fused_kernel;
+struct position;
+
+/* Weights that are (code + offset - zero point) * scale, where each block along the depth has one
+ * scale and zero point. Its bytes go into keys, so it must have no padding. */
+typedef struct block_form {
+    int bits;   /* Of a code: 2, 4 or 8. It is 0 if the weights are not such. */
+    int offset; /* It makes signed codes unsigned, and is part of the zero points too. */
+    int size;   /* Of a block. */
+    int zero;   /* The zero point, unless each block has its own. */
+    int has_zeros;
+    dg_dtype zero_dtype; /* This and the next are the narrowest that hold them exactly. */
+    dg_dtype scale_dtype;
+    dg_dtype precision; /* What a weight is rounded to. */
+} block_form;
+
+/* The size of a block is a multiple of the first. Kernels take the second at a time if they can. */
+#define LEAST_BLOCK 16
+#define USUAL_BLOCK 32
+
+enum {
+    PART_CODES,
+    PART_SCALES,
+    PART_ZEROS,
+    PART_COUNT
+};
 
 /* A matmul's right operand that is known when compiling: element (k, n) is the source's at
  * start + k * depth_step + n * column_step, each an index by axis. A convolution's filters are
@@ -27,6 +53,11 @@ typedef struct fused_weights {
     int64_t start[DG_MAX_RANK];
     int64_t depth_step[DG_MAX_RANK];
     int64_t column_step[DG_MAX_RANK];
+
+    /* If they are quantised in blocks, the source is that of the codes, and the parts say where
+     * everything lies. The depth of the scales and zero points counts blocks. */
+    block_form blocks;
+    stored_numbers parts[PART_COUNT];
 } fused_weights;
 
 struct fused_node {
@@ -48,6 +79,10 @@ struct fused_node {
     const fused_weights *weights;    /* Or NULL. */
     const windowed_product *windows; /* Or NULL. With them, operand 0 is their stored source. */
 
+    /* Of a constant that is only gathered from: a product whose packed weights hold all of it, or
+     * NULL. It is then read there. */
+    const fused_node *holder;
+
     sym wanted;      /* IR_ARGSORT: how many places at the start of each line are read. */
     bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
 
@@ -64,6 +99,7 @@ struct fused_node {
     bool is_statistic; /* It has one value for each row that a reduction took. */
     bool is_live;
     bool is_shared;    /* Its elements are needed more than once. */
+    bool is_read_whole; /* Something other than a gather's picks leads to it. */
     bool is_pinned;    /* The host or a convolution reads it. */
     fused_node *root;  /* The stored node that computes it. */
     int stage_code;    /* The size of what a stored node computes. */
@@ -185,6 +221,15 @@ const void *fused_scalar(const fused_node *node);
 /* That element as a number, or NaN if there is none. */
 double fused_number(const fused_node *node);
 
+/* Which part of its holder's weights a constant is, and how many of its elements make a column. */
+typedef struct held_part {
+    int part; /* -1 if they do not hold all of it. */
+    int64_t column_length;
+    bool is_transposed; /* It lies as [depth, columns], and not the other way. */
+} held_part;
+
+held_part fused_held_part(const fused_node *product, const ir_node *constant);
+
 /* The places in the model that the kernel computes, each once. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 
@@ -192,9 +237,15 @@ string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 
 void fusion_choose_storage(fused_graph *fused);
 void fusion_describe_right(const fused_graph *fused, fused_node *product);
+void fusion_find_holders(fused_graph *fused);
 void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 void fusion_find_aliases(fused_graph *fused);
+
+/* Fills in the weights if they are quantised in blocks. `place` is in the frozen node, and is written
+ * in the two indices. */
+bool fusion_match_blocks(const fused_node *node, const struct position *place, sym depth, sym column,
+                         const fused_node *product, fused_weights *weights);
 
 bool fused_reduces_rows(const fused_node *node);
 

@@ -45,11 +45,19 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
     position indices = position_of_any(fused->graph->env, sizes);
 
     int divisions = 0;
+    bool was_known = false;
     for (position place = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
         fused_weights weights = {.source = node->ir};
         /* Small integers must be packed, however long it takes to compute them. */
         bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
+        if (is_fixed && is_known && !product->windows && !was_known &&
+            fusion_match_blocks(node, &place, indices.at[batch_rank], indices.at[batch_rank + 1], product, &weights)) {
+            product->shares_right = true;
+            product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
+            return;
+        }
+        was_known = is_known;
         if (is_fixed && is_known &&
             match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {
             product->shares_right = true;

@@ -141,6 +141,8 @@ static void note_use(fused_node *user, int slot)
     int divisions = (is_inline ? user->divisions : 0) + fused_divides_indices(user);
     if (divisions > operand->divisions)
         operand->divisions = divisions;
+    if (user->op != IR_GATHER || slot != 0)
+        operand->is_read_whole |= !is_inline || user->is_read_whole;
     operand->owner = owner;
     operand->is_live = true;
     operand->root = is_inline ? user->root : user;

@@ -4,7 +4,7 @@
 #define DIMGUARD_CODEGEN_KERNEL_KERNEL_H
 
 #include "codegen/fusion/position.h"
-#include "codegen/kernel/formats.h"
+#include "codegen/formats/formats.h"
 
 typedef struct kernel_axis kernel_axis;
 

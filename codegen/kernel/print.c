@@ -37,9 +37,13 @@ static void print_operand(text *out, const char *before, const kernel_operand *o
     if (has_place)
         text_add(out,
                  shape_text((shape[]){shape_of(operand->node->shape.rank, operand->place.at)}));
-    if (operand->weights)
-        text_format(out, " as %s %s panels", operand->weights->layout.format->name,
-                    dg_dtype_name(operand->weights->from.source->dtype));
+    const packed_weights *weights = operand->weights;
+    if (weights && weights->layout.format->bits)
+        text_format(out, " as %s of %d with %s scales", weights->layout.format->name,
+                    weights->from.blocks.size, dg_dtype_name(weights->from.blocks.scale_dtype));
+    else if (weights)
+        text_format(out, " as %s %s panels", weights->layout.format->name,
+                    dg_dtype_name(weights->from.source->dtype));
     if (operand->alias)
         text_format(out, " over %%%d", operand->alias->id);
 }

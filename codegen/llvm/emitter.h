@@ -48,6 +48,7 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value);
 /* An op from LOOP_ADDRESS to LOOP_PREFETCH. */
 LLVMValueRef emit_memory_value(const emitter *out, const loop_value *value);
 LLVMValueRef emit_dot(const emitter *out, const loop_value *value);
+LLVMValueRef emit_byte_dot(const emitter *out, const loop_value *value);
 
 /* For GPU kernels. */
 

@@ -103,6 +103,8 @@ static int source_lane(const loop_value *shuffle, int lane)
     int bits = (int)shuffle->bits;
     if (shuffle->op == LOOP_SPLAT)
         return 0;
+    if (shuffle->op == LOOP_DEAL)
+        return lane - lane % (4 * bits) + lane % 4 * bits + lane / 4 % bits;
     if (shuffle->op != LOOP_WEAVE)
         return (lane + bits) % shuffle->operands[0]->lanes;
     int width = abs(bits);
@@ -260,6 +262,7 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return emit_shuffle(out, value, emit_with_lane(out, LLVMGetPoison(type), 0, first));
     case LOOP_ROTATE:
     case LOOP_PART:
+    case LOOP_DEAL:
     case LOOP_WEAVE:
         return emit_shuffle(out, value, first);
     case LOOP_EXTRACT:
@@ -278,6 +281,8 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return emit_library(out, value);
     case LOOP_DOT:
         return emit_dot(out, value);
+    case LOOP_BYTE_DOT:
+        return emit_byte_dot(out, value);
     case LOOP_SELECT:
         return LLVMBuildSelect(out->code, first, operand(out, value, 1), operand(out, value, 2),
                                "");

@@ -170,6 +170,12 @@ loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int widt
                          odd ? -width : width);
 }
 
+loop_value *loop_deal(loop_function *fn, loop_value *x, int hands)
+{
+    ENSURE(x->lanes % (4 * hands) == 0);
+    return hands == 1 ? x : loop_shuffle(fn, LOOP_DEAL, x, hands);
+}
+
 loop_value *loop_any(loop_function *fn, loop_value *mask)
 {
     if (mask->lanes == 1)
@@ -230,6 +236,13 @@ loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors)
     int lanes = factors->lanes * (int)dg_dtype_size(factors->dtype) / (int)sizeof(int32_t);
     return add(fn, PLACE_OUTERMOST,
                form_of(LOOP_DOT, DG_INT32, lanes, loop_splat(fn, words, lanes), factors, NULL));
+}
+
+loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
+                          loop_value *sums)
+{
+    return add_with_bits(fn, lanewise(fn, LOOP_BYTE_DOT, DG_INT32, unsigned_bytes, signed_bytes, sums),
+                         fn->has_byte_dots);
 }
 
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no)

@@ -31,6 +31,7 @@ typedef enum loop_op {
     LOOP_ROTATE,  /* Lane i takes lane i + `bits`. */
     LOOP_EXTRACT, /* Lane number `bits`. */
     LOOP_PART,    /* The lanes from number `bits` on. */
+    LOOP_DEAL,    /* See loop_deal. */
     LOOP_WEAVE,   /* See loop_weave. */
     LOOP_ANY,
 
@@ -60,6 +61,7 @@ typedef enum loop_op {
     LOOP_FMA,     /* a * b + c, fused where the target can. */
     LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
     LOOP_DOT,     /* See loop_dot. */
+    LOOP_BYTE_DOT, /* See loop_byte_dot. */
     LOOP_SELECT,
     /* Neither to bool, nor to or from a half, but for `converts_float16`. Floats saturate, with NaN
      * as 0. A pointer gives its address as an int64. */
@@ -136,6 +138,7 @@ typedef struct loop_function {
 
     bool converts_float16; /* The target has instructions for it, to and from float32. */
     bool has_mask_registers;
+    bool has_byte_dots;
     bool is_gpu_kernel;
     int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
 
@@ -168,6 +171,9 @@ loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
 /* Takes groups of `width` lanes from a and b in turn: the even ones of each, or the odd ones. */
 loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
 
+/* Deals each 4 * `hands` lanes to that many hands, one lane at a time, and lists hand after hand. */
+loop_value *loop_deal(loop_function *fn, loop_value *x, int hands);
+
 loop_value *loop_any(loop_function *fn, loop_value *mask);
 
 loop_value *loop_unary(loop_function *fn, loop_op op, loop_value *x);
@@ -182,6 +188,12 @@ loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype);
  * the sum of their products with as many neighbouring factors. An int8 must be from -64 to 64, and
  * the target's `products_per_lane` must allow four. */
 loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors);
+
+/* All three are int32. Adds to `sums` the products of the four unsigned bytes in each lane of the
+ * first with the four signed ones of the second. Unless the function `has_byte_dots`, each lane of
+ * the sums is two int16, which take two products each and must not overflow. */
+loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
+                          loop_value *sums);
 
 /* With a constant of a's dtype as the second operand. */
 loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b);

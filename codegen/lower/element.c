@@ -204,6 +204,8 @@ static loop_value *compute(lowering *lower, const fused_node *node, const positi
 
 static loop_value *read_stored(lowering *lower, const fused_node *node, const position *place)
 {
+    if (node->holder)
+        return lower_held(lower, node, place);
     const void *constant = node->op == IR_CONSTANT ? fused_scalar(node) : NULL;
     if (constant && !dtype_is_float(node->dtype))
         return loop_int(lower->fn, node->dtype, element_load_int(node->dtype, constant));

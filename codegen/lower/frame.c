@@ -10,9 +10,10 @@ typedef struct local_buffer {
     sym column;
 } local_buffer;
 
-void lower_begin(lowering *lower, loop_function *fn, sym_env *env)
+void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sym_env *env)
 {
-    *lower = (lowering){.arena = fn->arena, .env = env, .fn = fn, .lanes = 1};
+    loop_function *fn = target_new_function(owner, target);
+    *lower = (lowering){.arena = owner, .env = env, .target = target, .fn = fn, .lanes = 1};
     lower->kernel = ARENA_NEW(fn->arena, lowered_kernel);
     lower->kernel->tasks = sym_const(1);
     lower->kernel->function = fn;

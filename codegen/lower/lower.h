@@ -30,6 +30,7 @@ typedef struct lowered_kernel {
 typedef struct lowering {
     arena *arena;
     sym_env *env;
+    const codegen_target *target;
     lowered_kernel *kernel;
     loop_function *fn;
     loop_value *task;
@@ -45,10 +46,11 @@ typedef struct lowering {
     map indexed_atoms;
     map locals;
     map elements;
+    map held; /* Packed weights, by their product. */
 } lowering;
 
 /* Starts a kernel, and opens its parallel loop. */
-void lower_begin(lowering *lower, loop_function *fn, sym_env *env);
+void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sym_env *env);
 lowered_kernel *lower_finish(lowering *lower);
 
 /* What the host passes for it. */
@@ -113,6 +115,9 @@ loop_value *lower_element(lowering *lower, const fused_node *node, const positio
 
 /* Computes it even if the node is stored. */
 loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place);
+
+/* The element of a constant that has a holder. */
+loop_value *lower_held(lowering *lower, const fused_node *constant, const position *place);
 
 /* An elementwise node's element, if what is known of its operands saves work; otherwise NULL. */
 loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place);

@@ -279,7 +279,7 @@ lowered_kernel *schedule_apply(const schedule *plan, void (*prologue)(lowering *
     loop_nest nest = {.plan = plan,
                       .team = plan->target->threads,
                       .buffers = ARENA_ARRAY(kernel->arena, memory_block, kernel->stages.count)};
-    lower_begin(&nest.lower, target_new_function(kernel->arena, plan->target), kernel->env);
+    lower_begin(&nest.lower, kernel->arena, plan->target, kernel->env);
     if (prologue)
         prologue(&nest.lower);
     nest.task_rest = nest.lower.task;

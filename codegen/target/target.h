@@ -22,6 +22,7 @@ typedef struct codegen_target {
     int key_block;         /* The most keys whose scores attention keeps at a time. */
     bool converts_float16; /* One instruction widens it to float32, or narrows that. */
     bool has_mask_registers;
+    bool has_byte_dots; /* One instruction adds four products of bytes to each lane. */
     bool allows_tf32;
     bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
     bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
@@ -49,6 +50,18 @@ const char *cpu_target_needs(const codegen_target *target);
 static inline int target_lanes(const codegen_target *target)
 {
     return target->vector_bytes / (int)sizeof(float);
+}
+
+/* How many vectors wide a matmul's register tile is, and so its panels. */
+static inline int target_tile_vectors(const codegen_target *target)
+{
+    return target->vector_registers > 16 && target->vector_bytes == 16 ? 4 : 2;
+}
+
+/* Sums that are narrower than float32 fill only part of a vector. */
+static inline int target_tile_lanes(const codegen_target *target, dg_dtype dtype)
+{
+    return dg_dtype_size(dtype) > sizeof(float) ? target_lanes(target) / 2 : target_lanes(target);
 }
 
 #define CACHE_LINE_BYTES 64

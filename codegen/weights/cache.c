@@ -10,14 +10,23 @@ void weight_cache_clear(weight_cache *cache)
     *cache = (weight_cache){0};
 }
 
-text weights_key(const packed_weights *weights, const void *identity)
+text weights_key(const packed_weights *weights,
+                 const void *(*identify)(const ir_node *source, void *context), void *context)
 {
     fused_weights from = weights->from;
-    from.source = identity;
+    from.source = identify(from.source, context);
+    for (int part = 0; part < PART_COUNT; part++)
+        if (from.parts[part].source)
+            from.parts[part].source = identify(from.parts[part].source, context);
     text key = {.owner = scratch()};
     text_add_bytes(&key, &from, sizeof from);
     text_add_bytes(&key, &weights->layout, sizeof weights->layout);
     return key;
+}
+
+static const void *copy_into(const ir_node *source, void *graph)
+{
+    return frozen_copy(graph, source);
 }
 
 const resource *weights_request(weight_request *request, const packed_weights *weights)
@@ -25,7 +34,7 @@ const resource *weights_request(weight_request *request, const packed_weights *w
     weight_cache *cache = request->cache;
     if (!cache->sources)
         cache->sources = ir_graph_new(&cache->arena, sym_env_new(&cache->arena), false);
-    text key = weights_key(weights, frozen_copy(cache->sources, weights->from.source));
+    text key = weights_key(weights, copy_into, cache->sources);
     void **entry = map_at(&cache->arena, &cache->packed, key.chars, key.length);
     if (!*entry)
         *entry = ARENA_NEW(&cache->arena, resource);

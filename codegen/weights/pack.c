@@ -22,9 +22,8 @@ typedef VEC(band) band_list;
 int64_t weights_packed_bytes(const packed_weights *weights)
 {
     const panel_layout *layout = &weights->layout;
-    int64_t elements =
-        int_checked_mul(layout->groups * panel_count(layout), panel_elements(layout));
-    return lower_aligned_bytes(weights->from.source->dtype, sym_const(elements)).value;
+    int64_t bytes = int_checked_mul(layout->groups * panel_count(layout), panel_bytes(weights));
+    return lower_aligned_bytes(DG_UINT8, sym_const(bytes)).value;
 }
 
 static void pack_band(void *bands, int64_t task, int thread)
@@ -32,11 +31,16 @@ static void pack_band(void *bands, int64_t task, int thread)
     (void)thread;
     const band *part = (const band *)bands + task;
     packing *job = part->job;
-    const ir_node *source = job->weights->from.source;
-    panels_write(job->weights, job->source ? job->source : frozen_interpret(source),
-                 part->first_column, part->end_column, job->panels);
-    if (atomic_fetch_sub(&job->bands_left, 1) == 1)
-        frozen_page_out(source); /* Or the process would hold it twice. */
+    const fused_weights *from = &job->weights->from;
+    (from->blocks.bits ? blocks_write : panels_write)(
+        job->weights, job->source ? job->source : frozen_interpret(from->source),
+        part->first_column, part->end_column, job->panels);
+    if (atomic_fetch_sub(&job->bands_left, 1) > 1)
+        return;
+    frozen_page_out(from->source); /* Or the process would hold it twice. */
+    for (int other = PART_SCALES; other < PART_COUNT; other++)
+        if (from->parts[other].source)
+            frozen_page_out(from->parts[other].source);
 }
 
 /* A source that must be interpreted first is left to one task. */

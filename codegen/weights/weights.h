@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "codegen/host/host.h"
-#include "codegen/kernel/formats.h"
+#include "codegen/formats/formats.h"
 
 /* A zeroed one is empty. */
 typedef struct weight_cache {
@@ -19,9 +19,10 @@ void weight_cache_clear(weight_cache *cache);
 
 int64_t weights_packed_bytes(const packed_weights *weights);
 
-/* Equal for weights that are packed alike from the same place in the source that `identity` stands
- * for. In the scratch arena. */
-text weights_key(const packed_weights *weights, const void *identity);
+/* Equal for weights that are packed alike from the same places in sources that `identify` does not
+ * tell apart. In the scratch arena. */
+text weights_key(const packed_weights *weights,
+                 const void *(*identify)(const ir_node *source, void *context), void *context);
 
 /* Weights that are yet to be packed. */
 typedef struct packing {
@@ -53,6 +54,10 @@ void weights_pack(weight_request *request, int threads, weight_evaluator evaluat
 
 /* Writes the panels of those outputs, in every group. The first is a multiple of a panel's. */
 void panels_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
+                  int64_t end_output, char *packed);
+
+/* The same for weights in blocks, whose codes are the source. */
+void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed);
 
 #endif

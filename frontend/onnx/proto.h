@@ -18,7 +18,7 @@ typedef struct onnx_tensor {
     const char *name;
     int64_t type;    /* ONNX's number for the element type. */
     rt_tensor plain; /* Set only if that type is supported. */
-    int small_bits;  /* The width of a type that no dtype has, held in bytes; else 0. */
+    int small_bits;  /* The width of a type that no dtype has, else 0. Its data is still packed. */
 } onnx_tensor;
 
 /* Numbered as in the file. */

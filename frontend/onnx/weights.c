@@ -5,6 +5,7 @@
 #include "base/file_kind.h"
 #include "frontend/onnx/external.h"
 #include "frontend/onnx/types.h"
+#include "frontend/ops/common/composites.h"
 
 enum {
     TENSOR_DIMS = 1,
@@ -83,22 +84,6 @@ static rt_tensor describe(const onnx_file *file, const onnx_tensor *tensor, dg_d
     return rt_tensor_describe(dtype, sizes->count, sizes->items);
 }
 
-/* A byte for each element. The first lies in the low bits. */
-static file_bytes widen_small_integers(const onnx_file *file, const onnx_tensor *tensor,
-                                       file_bytes packed)
-{
-    size_t count = (size_t)rt_tensor_numel(&tensor->plain);
-    unsigned bits = (unsigned)tensor->small_bits;
-    unsigned sign = tensor->plain.dtype == DG_INT8 ? 1U << (bits - 1) : 0;
-    unsigned char *wide = arena_alloc(file->weights_arena, count, 1);
-    for (size_t i = 0; i < count; i++) {
-        unsigned field = packed.data[i * bits / 8] >> i * bits % 8 & ((1U << bits) - 1);
-        wide[i] = (unsigned char)((field ^ sign) - sign);
-    }
-    file_page_out(file->weights_arena, packed); /* Or the process would hold it twice. */
-    return (file_bytes){wide, count};
-}
-
 /* `raw` is the field of raw bytes, which is empty if the data lies elsewhere. */
 static void find_data(onnx_file *file, onnx_tensor *tensor, wire_message message, file_bytes raw,
                       const external_place *place)
@@ -115,8 +100,6 @@ static void find_data(onnx_file *file, onnx_tensor *tensor, wire_message message
     if (data.size != wanted)
         wire_fail(file->path, "'%s' has %zu bytes of data, and its sizes need %zu", tensor->name,
                   data.size, wanted);
-    if (tensor->small_bits)
-        data = widen_small_integers(file, tensor, data);
     tensor->plain.data = wanted > 0 ? (void *)data.data : file->weights->data;
     tensor->plain.buffer = file->weights;
     file->weight_bytes += (int64_t)wanted;
@@ -162,7 +145,20 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
 
 dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
 {
-    return dg_freeze(tensor_from_plain(&tensor->plain));
+    const rt_tensor *plain = &tensor->plain;
+    if (tensor->small_bits == 0 || tensor->small_bits == 8)
+        return dg_freeze(tensor_from_plain(plain));
+    int64_t count = rt_tensor_numel(plain);
+    int64_t in_a_byte = 8 / tensor->small_bits;
+    rt_tensor bytes = rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + in_a_byte - 1) / in_a_byte});
+    bytes.data = plain->data;
+    bytes.buffer = plain->buffer;
+    dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_plain(&bytes)), tensor->small_bits,
+                                        plain->dtype == DG_INT8);
+    dg_shape sizes = {.rank = (int)plain->rank};
+    for (int axis = 0; axis < sizes.rank; axis++)
+        sizes.sizes[axis] = sym_const(plain->sizes[axis]);
+    return dg_reshape(dg_narrow(numbers, 1, 0, count), sizes);
 }
 
 static const onnx_tensor *parse_tensor_file(onnx_file *file, wire_message contents)

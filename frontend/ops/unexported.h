@@ -79,6 +79,12 @@ typedef enum random_distribution {
 dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
                      const int64_t *seed);
 
+/* The integers of 2 or 4 bits in uint8 [rows, width], as uint8 or int8 [rows, width * 8 / bits]. */
+dg_tensor *op_unpack_bits(dg_tensor *bytes, int bits, bool is_signed);
+
+/* As dg_linear. A kernel may round `x` to int8, with a scale for each row and block. */
+dg_tensor *op_coarse_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
+
 /* What cubic interpolation gives an element at each of these distances. */
 dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
 

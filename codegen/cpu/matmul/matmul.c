@@ -4,9 +4,8 @@
 #include "base/error.h"
 #include "codegen/cpu/transpose.h"
 
-/* Opens a block that is skipped if this thread has just packed the same part of the same batch's
- * operand. The part is told by the offset of its first element. */
-static void begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across)
+/* The part is told by the offset of its first element. */
+void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across)
 {
     span rows = nest_span(nest, down);
     span columns = nest_span(nest, across);
@@ -28,7 +27,7 @@ bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *sta
            position_take_step(&offset, stage->axes[ROLE_ROW]->index, &step);
 }
 
-static memory_block find_left(loop_nest *nest)
+memory_block matmul_find_left(loop_nest *nest)
 {
     if (nest->staged[0].element.base)
         return nest->staged[0];
@@ -55,7 +54,7 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
     span depth = nest_span(nest, ROLE_DEPTH);
     nest->staged[0] = nest_new_block(nest, nest->stage->operands[0].node->dtype, span_most(rows),
                                      step->amount, depth);
-    begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
+    matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     span_loop(lower, rows);
     span_vector_loop(lower, depth, sym_is(depth.extent, 1) ? 1 : target_lanes(nest->plan->target),
                      1, copy_left_vector, nest);
@@ -65,7 +64,7 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
 
 static void stage_transposed_rows(loop_nest *nest, const schedule_step *step)
 {
-    begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
+    matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     transposed.emit(nest, step);
     loop_end(nest->lower.fn);
 }
@@ -165,7 +164,7 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     sym elements = sym_mul(lower_round_up(span_most(right.columns), width), span_most(right.depth));
     nest->staged[1].element.base = lower_scratch(
         &nest->lower, right.dtype, sym_offset(elements, (int64_t)right.tile.lanes * width));
-    begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
+    matmul_begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
     loop_if(fn, loop_with_int(fn, LOOP_NE, right.height, 0));
     right.depth.may_be_empty = false;
     if (nest->stage->operands[1].lies_along == nest->stage->axes[ROLE_DEPTH]) {
@@ -180,12 +179,19 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
+void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given, int count)
+{
+    const microkernel_form *kept = ARENA_COPY(scratch(), microkernel_form, form, 1);
+    loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given, count);
+}
+
 static void call_microkernel(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     panels right = panels_of(nest);
-    packed_weights *weights = nest->stage->operands[1].weights;
+    loop_value *packed = nest->staged[1].element.base;
+    const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
     microkernel_form form = {matmul_microkernel,
                              plain_format,
                              right.dtype,
@@ -196,15 +202,13 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
                              right.tile.lanes,
                              right.tile.columns / right.tile.lanes,
                              .run = 1};
-    loop_value *packed = nest->staged[1].element.base;
     if (weights) {
-        weights->layout.width = right.tile.columns;
         form.format = weights->layout.format;
         form.weight = weights->from.source->dtype;
         packed = lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights), form.weight,
                                sym_mul(right.columns.first, right.depth.extent));
     }
-    memory_block left = find_left(nest);
+    memory_block left = matmul_find_left(nest);
     memory_block sums = nest->buffers[step->stage];
     loop_value *given[] = {
         [MICROKERNEL_LEFT] = nest_block_start(nest, left, ROLE_DEPTH),
@@ -218,10 +222,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),
     };
-    loop_call(fn,
-              lower_argument(lower, ARGUMENT_MICROKERNEL,
-                             ARENA_COPY(scratch(), microkernel_form, &form, 1)),
-              given, MICROKERNEL_PARAMETER_COUNT);
+    matmul_call(nest, &form, given, MICROKERNEL_PARAMETER_COUNT);
 }
 
 const step_routine matmul_rows = {"rows", stage_rows};

@@ -38,4 +38,24 @@ extern const step_routine matmul_transposed_rows;
 extern const step_routine matmul_panels;
 extern const step_routine matmul_register_tiles;
 
+/* Weights in blocks are either decoded to float32 a part at a time, for the routine above. Or the
+ * left operand is rounded to bytes, for a microkernel that multiplies the codes themselves. */
+extern const step_routine matmul_decoded_panel;
+extern const step_routine matmul_rounded_rows;
+extern const step_routine matmul_byte_tiles;
+
+/* The rows that the last keeps in registers. */
+int matmul_byte_tile_rows(const codegen_target *target);
+
+/* For those routines. */
+
+/* Where the left operand's current rows lie, staged or not. */
+memory_block matmul_find_left(loop_nest *nest);
+
+/* Opens a block that is skipped if this thread has just packed the same part of the same batch's
+ * operand. */
+void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across);
+
+void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given, int count);
+
 #endif

@@ -21,6 +21,12 @@
 #define MOST_UNPACKED_ROWS 3
 #define UNPACKED_PAIRS 8
 
+/* Decoded weights stay in the first cache. */
+#define DECODED_DEPTH 128
+
+/* Each thread rounds the rows that it multiplies, so threads gain by taking different ones. */
+#define MOST_ROUNDED_TILES 12
+
 static register_tile tile_of(const schedule *plan)
 {
     return register_tile_of(plan->target, schedule_stage(plan)->result.node->dtype);
@@ -63,6 +69,26 @@ static void add_unpacked_steps(schedule *plan)
     }
 }
 
+static bool rounds_left(const schedule *plan)
+{
+    const kernel_stage *stage = schedule_stage(plan);
+    const packed_weights *weights = stage->operands[1].weights;
+    return weights && weights->layout.format->bits && stage->result.node->ir->may_round_left &&
+           weights->from.blocks.precision == DG_FLOAT32 && plan->target->products_per_lane == 4;
+}
+
+static void add_block_steps(schedule *plan)
+{
+    if (rounds_left(plan))
+        ADD_STEP(plan, STAGE, .routine = &matmul_rounded_rows);
+    ADD_STEP(plan, SPLIT, ROLE_COLUMN, .amount = sym_const(tile_of(plan).columns));
+    if (!rounds_left(plan)) {
+        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
+        ADD_STEP(plan, STAGE, .operand = 1, .routine = &matmul_decoded_panel);
+    }
+    ADD_STEP(plan, MICROKERNEL, .routine = rounds_left(plan) ? &matmul_byte_tiles : &matmul_register_tiles);
+}
+
 void matmul_add_steps(schedule *plan, sym depth_block)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -75,6 +101,10 @@ void matmul_add_steps(schedule *plan, sym depth_block)
     else if (!matmul_reads_left_in_place(plan->kernel, stage))
         ADD_STEP(plan, STAGE, .routine = &matmul_rows, .amount = depth);
 
+    if (right->weights && right->weights->layout.format->bits) {
+        add_block_steps(plan);
+        return;
+    }
     sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MOST_UNPACKED_ROWS));
     if (right->lies_along && dtype_is_float(right->node->dtype) && !sym_is(is_unpacked, 0)) {
         schedule_step *choice =
@@ -103,9 +133,12 @@ void matmul_schedule(schedule *plan)
         tiling_even_block(rows, sym_const(tile.rows),
                           count_fitting(plan, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
     sym depth_block = sym_const(0);
+    if (rounds_left(plan))
+        row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(plan->target)), sym_const(MOST_ROUNDED_TILES));
     if (right->weights) {
-        ADD_STEP(plan, PARALLEL, ROLE_COLUMN,
-                 .amount = sym_const((int64_t)MOST_BLOCK_PANELS * tile.columns));
+        /* Small weights make short work, which shares out evenly only in narrow tasks. */
+        int64_t panels = right->weights->layout.format->bits ? 2 : MOST_BLOCK_PANELS;
+        ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
         ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
     } else {
         sym is_wide =

@@ -1,15 +1,17 @@
 /* Ops on weights of a few bits that are packed into bytes, with a scale for each block. */
 #include "frontend/onnx/ops/quantised.h"
 
+/* The `accuracy_level` that lets activations be rounded to int8. */
+#define INT8_ACCURACY 4
+
 /* As floats, the first `count` numbers in each row of bytes, of which the low bits come first. */
 static dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
 {
     sym width = sym_ceil_div(count, sym_const(8 / bits));
-    dg_tensor *shifts = dg_pow(dg_integer(2), dg_arange(0, 8, bits));
-    dg_tensor *wide = converted(dg_reshape(bytes, DG_SHAPE(rows, width, 1)), DG_INT32);
-    dg_tensor *parts = dg_bitwise_and(dg_trunc_divide(wide, converted(shifts, DG_INT32)),
-                                      dg_integer((1 << bits) - 1));
-    return converted(dg_narrow(dg_flatten(parts, 1, 2), 1, 0, count), DG_FLOAT32);
+    dg_tensor *numbers = dg_reshape(bytes, DG_SHAPE(rows, width));
+    if (bits < 8)
+        numbers = op_unpack_bits(numbers, (int)bits, false);
+    return converted(dg_narrow(numbers, 1, 0, count), DG_FLOAT32);
 }
 
 static int64_t bits_of(const onnx_call *call)
@@ -49,9 +51,10 @@ static void mat_mul_n_bits(onnx_call *call)
         zero_point = regrouped(call, zero_point, columns);
         scale = regrouped(call, scale, columns);
     }
-    weight = dg_flatten(dg_mul(dg_sub(weight, zero_point), scale), 1, -1);
-    call->outputs[0] =
-        dg_linear(input(call, 0), dg_narrow(weight, 1, 0, columns), optional_input(call, 5));
+    weight = dg_narrow(dg_flatten(dg_mul(dg_sub(weight, zero_point), scale), 1, -1), 1, 0, columns);
+    call->outputs[0] = int_attribute(call, "accuracy_level", 0) == INT8_ACCURACY
+                           ? op_coarse_linear(input(call, 0), weight, optional_input(call, 5))
+                           : dg_linear(input(call, 0), weight, optional_input(call, 5));
 }
 
 /* Along the last axis, the first `count` numbers of that many bits. */

@@ -26,8 +26,14 @@ static dg_tensor *parameter_of(const onnx_call *call, int index)
     dg_shape sizes = sizes_of(x);
     sizes.sizes[axis] = sym_ceil_div(size_of(x, axis), block);
     require_sizes(parameter, sizes, "a value for each block");
-    dg_tensor *blocks = dg_floor_divide(dg_arange(0, size_of(x, axis), 1), dg_integer(block));
-    return dg_index_select(parameter, axis, blocks);
+    if (!shape_is_fixed(&x->shape) || rank_of(x) == DG_MAX_RANK)
+        return dg_index_select(parameter, axis, dg_floor_divide(dg_arange(0, size_of(x, axis), 1), dg_integer(block)));
+
+    /* Of weights, as views, through which the code generator can see the blocks. */
+    parameter = dg_unsqueeze(parameter, axis + 1);
+    sizes = sizes_of(parameter);
+    sizes.sizes[axis + 1] = sym_min(block, size_of(x, axis));
+    return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size_of(x, axis));
 }
 
 dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)

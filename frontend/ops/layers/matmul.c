@@ -52,12 +52,17 @@ static void meta_matmul(const op_call *call, op_meta *results)
 }
 
 /* A vector is a row on the left and a column on the right, and that axis is dropped again. */
-static ir_node *product(ir_node *a, ir_node *b)
+static ir_node *product(ir_node *a, ir_node *b, bool may_round_left)
 {
     bool is_row = a->shape.rank == 1;
     bool is_column = b->shape.rank == 1;
     ir_node *result =
         node_matmul(is_row ? ir_unsqueeze(a, 0) : a, is_column ? ir_unsqueeze(b, 1) : b);
+    if (may_round_left && result->op == IR_MATMUL) {
+        ir_node draft = *result;
+        draft.may_round_left = true;
+        result = ir_copy(a->graph, &draft, result->operands);
+    }
     uint32_t dropped = (is_row ? 1U : 0U) | (is_column ? 2U : 0U);
     return dropped ? ir_squeeze(result, dropped << (result->shape.rank - 2)) : result;
 }
@@ -65,7 +70,7 @@ static ir_node *product(ir_node *a, ir_node *b)
 static void decompose_matmul(const op_call *call, ir_node **results)
 {
     ir_node *a = node_widened(op_value(call, 0));
-    results[0] = ir_cast(product(a, node_widened(op_value(call, 1))), op_dtype(call, 0));
+    results[0] = ir_cast(product(a, node_widened(op_value(call, 1)), false), op_dtype(call, 0));
 }
 
 /* A matrix with a row for each vector along the last axis. */
@@ -140,7 +145,7 @@ static void meta_linear(const op_call *call, op_meta *results)
 static void decompose_linear(const op_call *call, ir_node **results)
 {
     ir_node *weight = node_transpose(node_widened(op_value(call, 1)), 0, 1);
-    ir_node *y = product(node_widened(op_value(call, 0)), weight);
+    ir_node *y = product(node_widened(op_value(call, 0)), weight, call->op->traits != NULL);
     if (op_value(call, 2))
         y = node_add(y, ir_broadcast(node_widened(op_value(call, 2)), &y->shape));
     results[0] = ir_cast(y, op_dtype(call, 0));
@@ -169,6 +174,22 @@ static const op_def linear_op = {
 dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
 {
     return op_apply(where, &linear_op,
+                    OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
+}
+
+static const op_def coarse_linear_op = {
+    .name = "dimguard::coarse_linear",
+    .signature = "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
+    .traits = "may round its input",
+    .check = check_linear,
+    .meta = meta_linear,
+    .decompose = decompose_linear,
+    .gradient = linear_gradient,
+};
+
+dg_tensor *op_coarse_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
+{
+    return op_apply(op_inside, &coarse_linear_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 

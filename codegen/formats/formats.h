@@ -1,6 +1,6 @@
 /* How a product's constant operand is stored, and how a microkernel multiplies by it. */
-#ifndef DIMGUARD_CODEGEN_KERNEL_FORMATS_H
-#define DIMGUARD_CODEGEN_KERNEL_FORMATS_H
+#ifndef DIMGUARD_CODEGEN_FORMATS_FORMATS_H
+#define DIMGUARD_CODEGEN_FORMATS_FORMATS_H
 
 #include "codegen/fusion/fusion.h"
 #include "codegen/loop/loop.h"
@@ -8,8 +8,8 @@
 typedef struct weight_format {
     const char *name;
 
-    /* How many neighbours along the depth lie together, for one lane to multiply at once. Only the
-     * microkernel of convolutions takes more than 1. */
+    /* How many neighbours along the depth lie together, for one lane to multiply at once. Of a
+     * matmul's formats, only those of blocks have more than 1. */
     int run;
 
     /* The node whose elements are packed, in its own dtype; NULL if the format does not suit. It
@@ -20,6 +20,10 @@ typedef struct weight_format {
      * an int32 that holds a run of them. */
     loop_value *(*multiply_add)(loop_function *fn, loop_value *left, loop_value *weights,
                                 loop_value *sums);
+
+    /* Unless it is 0, the format is for the weights that fusion found to be blocks of codes of so
+     * many bits. It then needs neither function; see block_layout. */
+    int bits;
 } weight_format;
 
 /* That of operands which are packed in each call. */
@@ -33,7 +37,7 @@ typedef struct panel_layout {
     int64_t taps;
     int64_t inputs; /* Of a group, like the next. */
     int64_t outputs;
-    int64_t width; /* Of a panel. The schedule chooses it. */
+    int64_t width; /* Of a panel. A convolution's schedule chooses it. */
 } panel_layout;
 
 static inline int64_t panel_count(const panel_layout *layout)
@@ -48,6 +52,26 @@ typedef struct packed_weights {
     const fused_node *product;
     panel_layout layout;
 } packed_weights;
+
+/* A panel of blocks holds its codes as [runs, a panel's outputs], where a run is a word of them in
+ * the order of the depth. Then come the scales as [blocks, a panel's outputs], and likewise the zero
+ * points. */
+typedef struct block_layout {
+    int64_t unit;  /* The depth that a kernel takes at a time. It divides a block. */
+    int64_t units; /* The last may go past the depth, with zeros. */
+    int64_t blocks;
+    int64_t starts[PART_COUNT]; /* In bytes, like the next. */
+    int64_t panel_bytes;
+} block_layout;
+
+static inline int block_unit(const block_form *form)
+{
+    return form->size % USUAL_BLOCK ? LEAST_BLOCK : USUAL_BLOCK;
+}
+
+block_layout block_layout_of(const packed_weights *weights);
+
+int64_t panel_bytes(const packed_weights *weights);
 
 /* In the first format that suits, and in the scratch arena. */
 packed_weights *weights_in_format(const codegen_target *target, const fused_node *product);

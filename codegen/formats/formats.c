@@ -1,4 +1,6 @@
-#include "codegen/kernel/formats.h"
+#include "codegen/formats/formats.h"
+
+#include <limits.h>
 
 #include "base/error.h"
 #include "base/integer.h"
@@ -63,10 +65,13 @@ static loop_value *multiply_plainly(loop_function *fn, loop_value *left, loop_va
 
 /* The last suits all weights. */
 static const weight_format formats[] = {
-    {"quads", 4, stored_for_bytes, multiply_bytes},
-    {"pairs", 2, stored_for_int16, multiply_int16},
-    {"widened", 1, stored_as_halves, multiply_plainly},
-    {"plain", 1, stored_plainly, multiply_plainly},
+    {"2-bit blocks", 16, .bits = 2},
+    {"4-bit blocks", 8, .bits = 4},
+    {"8-bit blocks", 4, .bits = 8},
+    {"quads", 4, stored_for_bytes, .multiply_add = multiply_bytes},
+    {"pairs", 2, stored_for_int16, .multiply_add = multiply_int16},
+    {"widened", 1, stored_as_halves, .multiply_add = multiply_plainly},
+    {"plain", 1, stored_plainly, .multiply_add = multiply_plainly},
 };
 
 const weight_format *const plain_format = &formats[COUNT_OF(formats) - 1];
@@ -77,13 +82,43 @@ int64_t panel_elements(const panel_layout *layout)
     return int_checked_mul(layout->taps * ((layout->inputs + run - 1) / run * run), layout->width);
 }
 
+block_layout block_layout_of(const packed_weights *weights)
+{
+    const block_form *form = &weights->from.blocks;
+    const panel_layout *panels = &weights->layout;
+    block_layout layout = {.unit = block_unit(form)};
+    layout.units = (panels->inputs + layout.unit - 1) / layout.unit;
+    layout.blocks = (panels->inputs + form->size - 1) / form->size;
+    int64_t count = layout.blocks * panels->width;
+    layout.starts[PART_SCALES] = layout.units * layout.unit * panels->width * form->bits / CHAR_BIT;
+    layout.starts[PART_ZEROS] = layout.starts[PART_SCALES] + count * (int64_t)dg_dtype_size(form->scale_dtype);
+    int64_t end = layout.starts[PART_ZEROS] + form->has_zeros * count * (int64_t)dg_dtype_size(form->zero_dtype);
+    layout.panel_bytes = (end + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+    return layout;
+}
+
+int64_t panel_bytes(const packed_weights *weights)
+{
+    if (weights->layout.format->bits)
+        return block_layout_of(weights).panel_bytes;
+    return int_checked_mul(panel_elements(&weights->layout), (int64_t)dg_dtype_size(weights->from.source->dtype));
+}
+
+static const ir_node *stored_in(const weight_format *format, const codegen_target *target,
+                                const fused_node *product)
+{
+    if (format->bits != product->weights->blocks.bits)
+        return NULL;
+    return format->bits ? product->weights->source : format->stored(target, product);
+}
+
 packed_weights *weights_in_format(const codegen_target *target, const fused_node *product)
 {
     const weight_format *format = formats;
-    while (!format->stored(target, product))
+    while (!stored_in(format, target, product))
         format++;
     packed_weights weights = {*product->weights, product, {format, .groups = 1, .taps = 1}};
-    weights.from.source = format->stored(target, product);
+    weights.from.source = stored_in(format, target, product);
     const windowed_product *windows = product->windows;
     const shape *right = &product->operands[1]->shape;
     weights.layout.inputs = right->sizes[right->rank - 2].value;
@@ -91,6 +126,8 @@ packed_weights *weights_in_format(const codegen_target *target, const fused_node
     if (windows) {
         weights.layout.groups = windows->groups;
         weights.layout.taps = shape_numel(&windows->taps).value;
+    } else {
+        weights.layout.width = (int64_t)target_tile_lanes(target, product->dtype) * target_tile_vectors(target);
     }
     return ARENA_COPY(scratch(), packed_weights, &weights, 1);
 }

@@ -1,0 +1,180 @@
+/* The microkernel that multiplies rounded rows by codes. Within a unit of the depth the sums are
+ * exact integers, and the zero point is taken off them once. Rows never affect each other. */
+#include <limits.h>
+
+#include "codegen/cpu/matmul/block_panel.h"
+#include "codegen/cpu/matmul/rounding.h"
+
+enum {
+    TILES_LEFT = PANEL_PARAMETER_COUNT,
+    TILES_PRODUCT,
+    TILES_PRODUCT_STRIDE,
+    TILES_ROWS,
+    TILES_UNITS,
+    TILES_PARAMETER_COUNT
+};
+
+#define PREFETCH_BYTES 4096
+
+typedef struct byte_tile {
+    loop_function *fn;
+    const microkernel_form *form;
+    loop_value *const *given;
+    loop_value *first_row;
+    int rows;
+
+    /* Of the current unit. */
+    panel_unit unit;
+    loop_value *records[TILE_MOST_ROWS];
+    loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+} byte_tile;
+
+int matmul_byte_tile_rows(const codegen_target *target)
+{
+    return target->vector_registers > 16 ? 6 : 4;
+}
+
+static loop_value *read_record(const byte_tile *tile, int row, int place, dg_dtype dtype)
+{
+    loop_function *fn = tile->fn;
+    return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, place)), dtype, 1, NULL);
+}
+
+/* Adds the products with `bits` bits of every code, from its bit `lowest` on. */
+static void add_products(const byte_tile *tile, int lowest, int bits,
+                         loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS])
+{
+    loop_function *fn = tile->fn;
+    const microkernel_form *form = tile->form;
+    int fields = CHAR_BIT / form->blocks.bits;
+    for (int quad = 0; quad < block_unit(&form->blocks) / 4; quad++) {
+        int shift = quad % fields * form->blocks.bits + lowest;
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *codes = panel_run(&tile->unit, quad / fields, v);
+            codes = shift ? loop_with_int(fn, LOOP_SHR, codes, shift) : codes;
+            if (bits < CHAR_BIT)
+                codes = loop_with_int(fn, LOOP_AND, codes, ((INT64_C(1) << bits) - 1) * 0x01010101);
+            for (int r = 0; r < tile->rows; r++)
+                sums[r][v] = loop_byte_dot(fn, codes, read_record(tile, r, ROUNDED_BYTES + 4 * quad, DG_INT32), sums[r][v]);
+        }
+    }
+}
+
+/* Without a dot product of bytes, pairs are summed in 16 bits. Those hold a unit's products with 4
+ * bits, so wider codes go in two halves. */
+static void add_through_pairs(byte_tile *tile)
+{
+    loop_function *fn = tile->fn;
+    const microkernel_form *form = tile->form;
+    int bits = form->blocks.bits < 4 ? form->blocks.bits : 4;
+    for (int lowest = 0; lowest < form->blocks.bits; lowest += bits) {
+        loop_value *pairs[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+        for (int i = 0; i < tile->rows * form->vectors; i++)
+            pairs[i / form->vectors][i % form->vectors] = loop_int(fn, DG_INT32, 0);
+        add_products(tile, lowest, bits, pairs);
+        loop_value *factor = loop_splat(fn, loop_int(fn, DG_INT16, 1 << lowest), 2 * form->lanes);
+        for (int r = 0; r < tile->rows; r++)
+            for (int v = 0; v < form->vectors; v++)
+                tile->sums[r][v] = loop_binary(fn, LOOP_ADD, tile->sums[r][v], loop_dot(fn, pairs[r][v], factor));
+    }
+}
+
+static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS])
+{
+    loop_function *fn = tile->fn;
+    const microkernel_form *form = tile->form;
+    bool has_zeros = form->blocks.has_zeros;
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < form->vectors; v++)
+            tile->sums[r][v] = has_zeros ? loop_int(fn, DG_INT32, 0) : read_record(tile, r, ROUNDED_SUM, DG_INT32);
+    if (fn->has_byte_dots)
+        add_products(tile, 0, form->blocks.bits, tile->sums);
+    else
+        add_through_pairs(tile);
+    for (int r = 0; r < tile->rows; r++) {
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *sum = loop_convert(fn, tile->sums[r][v], DG_FLOAT32);
+            if (has_zeros)
+                sum = loop_fma(fn, panel_zero(&tile->unit, v), read_record(tile, r, ROUNDED_SUM, DG_FLOAT32), sum);
+            loop_value *scale = loop_binary(fn, LOOP_MUL, panel_scale(&tile->unit, v), read_record(tile, r, ROUNDED_SCALE, DG_FLOAT32));
+            loop_set(fn, totals[r][v], loop_fma(fn, sum, scale, loop_get(fn, totals[r][v])));
+        }
+    }
+}
+
+/* A tile of few rows waits for memory. Each unit asks for as many bytes as it has, scales and all. */
+static void prefetch_ahead(const byte_tile *tile, loop_value *number)
+{
+    loop_function *fn = tile->fn;
+    const microkernel_form *form = tile->form;
+    int64_t width = (int64_t)form->lanes * form->vectors;
+    int64_t bytes = width * (block_unit(&form->blocks) * form->blocks.bits / CHAR_BIT + (int64_t)dg_dtype_size(form->blocks.scale_dtype));
+    loop_value *ahead = loop_address(fn, tile->given[PANEL_START], DG_UINT8, loop_with_int(fn, LOOP_MUL, number, bytes));
+    for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE_BYTES)
+        loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8, loop_index(fn, PREFETCH_BYTES + byte)));
+}
+
+static void multiply_tile(void *context, int rows)
+{
+    byte_tile *tile = context;
+    loop_function *fn = tile->fn;
+    const microkernel_form *form = tile->form;
+    loop_value *const *given = tile->given;
+    tile->rows = rows;
+    loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < form->vectors; v++)
+            totals[r][v] = loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), form->lanes));
+
+    int64_t record = rounded_record_bytes(&form->blocks);
+    loop_value *number = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[TILES_UNITS], 1);
+    if (rows < form->rows - 1)
+        prefetch_ahead(tile, number);
+    tile->unit = panel_unit_at(fn, form, given[PANEL_START], number);
+    for (int r = 0; r < rows; r++) {
+        loop_value *row = loop_with_int(fn, LOOP_ADD, tile->first_row, r);
+        loop_value *records = loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, row, given[TILES_UNITS]), record);
+        records = loop_unary(fn, LOOP_OPAQUE, loop_address(fn, given[TILES_LEFT], DG_UINT8, records));
+        tile->records[r] = loop_address(fn, records, DG_UINT8, loop_with_int(fn, LOOP_MUL, number, record));
+    }
+    multiply_unit(tile, totals);
+    loop_end(fn);
+
+    for (int r = 0; r < rows; r++) {
+        loop_value *row = loop_binary(fn, LOOP_MUL, loop_with_int(fn, LOOP_ADD, tile->first_row, r), given[TILES_PRODUCT_STRIDE]);
+        for (int v = 0; v < form->vectors; v++)
+            loop_store(fn, loop_address(fn, given[TILES_PRODUCT], DG_FLOAT32, loop_with_int(fn, LOOP_ADD, row, (int64_t)v * form->lanes)),
+                       loop_get(fn, totals[r][v]), NULL);
+    }
+}
+
+static void build_byte_tiles(loop_function *fn, const microkernel_form *form)
+{
+    for (int i = 0; i < TILES_PARAMETER_COUNT; i++)
+        (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT ? LOOP_POINTER : DG_INT64);
+    byte_tile tile = {fn, form, .given = fn->parameters.items};
+    row_tiles tiles = row_tiles_new(fn, tile.given[TILES_ROWS], form->rows);
+    row_tiles_open(&tiles);
+    tile.first_row = tiles.first_row;
+    row_tiles_close(&tiles, multiply_tile, &tile);
+}
+
+/* The schedule leaves one panel. */
+static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_value *given[TILES_PARAMETER_COUNT];
+    microkernel_form form = block_panel_arguments(nest, given);
+    form.build = build_byte_tiles;
+    form.rows = matmul_byte_tile_rows(lower->target);
+    form.blocks.zero = 0;
+    memory_block sums = nest->buffers[step->stage];
+    given[TILES_LEFT] = nest->staged[0].element.base;
+    given[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
+    given[TILES_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
+    given[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
+    given[TILES_UNITS] = loop_index(lower->fn, block_layout_of(nest->stage->operands[1].weights).units);
+    matmul_call(nest, &form, given, TILES_PARAMETER_COUNT);
+}
+
+const step_routine matmul_byte_tiles = {"byte tiles", call_byte_tiles};

@@ -1,0 +1,22 @@
+/* The left operand's rows, rounded to int8 for a product with weights in blocks. */
+#ifndef DIMGUARD_CODEGEN_CPU_MATMUL_ROUNDING_H
+#define DIMGUARD_CODEGEN_CPU_MATMUL_ROUNDING_H
+
+#include "codegen/cpu/matmul/matmul.h"
+
+/* A row is a record for each unit of the depth: a header, and then the bytes. Those are dealt so
+ * that each four meet the same field of the four bytes in a run of codes. */
+enum {
+    ROUNDED_SCALE = 0, /* A float32. */
+    /* Minus the sum of the bytes as a float32, if each block has its own zero point. Otherwise that
+     * times the zero point, as an int32. */
+    ROUNDED_SUM = 4,
+    ROUNDED_BYTES = 8,
+};
+
+static inline int64_t rounded_record_bytes(const block_form *blocks)
+{
+    return ROUNDED_BYTES + block_unit(blocks);
+}
+
+#endif

@@ -1,0 +1,233 @@
+/* Finds codes, scales and zero points in a matmul's constant operand, however the model spells its
+ * dequantisation, so that the weights can stay as small as they are. */
+#include <math.h>
+#include <string.h>
+
+#include "base/integer.h"
+#include "codegen/fusion/position.h"
+#include "ir/bit_fields.h"
+#include "ir/facts/facts.h"
+
+#define LARGEST_BLOCK (1 << 20)
+
+/* A node's element, at a place that is written in the matrix's indices. */
+typedef struct element {
+    const fused_node *node; /* NULL if it was lost. */
+    position place;
+    int divisions;
+    bool may_have_rounded; /* A cast on the way keeps bytes as they are, but not every value. */
+} element;
+
+typedef struct matrix {
+    sym depth_index;
+    sym column_index;
+    int64_t depth;
+} matrix;
+
+static element operand_of(element of, int operand)
+{
+    of.node = of.node->operands[operand];
+    return of;
+}
+
+static element beneath_views(element at)
+{
+    while (at.node && fused_is_view(at.node)) {
+        at.divisions += fused_divides_indices(at.node);
+        if (at.divisions > MOST_DIVIDING_RESHAPES)
+            return (element){0};
+        at.place = position_in_source(at.node, &at.place);
+        at = operand_of(at, 0);
+    }
+    return at;
+}
+
+static bool holds_bytes(dg_dtype dtype)
+{
+    return dtype_is_float(dtype) || (dtype_is_signed(dtype) && dg_dtype_size(dtype) > 1);
+}
+
+static element beneath_casts(element at)
+{
+    for (at = beneath_views(at); at.node && at.node->op == IR_CAST && holds_bytes(at.node->dtype);) {
+        at.may_have_rounded |= !fused_widens(at.node);
+        at = beneath_views(operand_of(at, 0));
+    }
+    return at;
+}
+
+static bool is_op(element at, ir_op op)
+{
+    return at.node && at.node->op == op;
+}
+
+static sym flat_place(element at)
+{
+    return position_flatten(&at.place, &at.node->shape, 0, at.node->shape.rank);
+}
+
+static bool take_step(sym *place, sym index, int64_t *step)
+{
+    sym coefficient = sym_const(0);
+    bool is_linear = position_take_step(place, index, &coefficient);
+    *step = coefficient.value;
+    return is_linear && sym_is_const(coefficient);
+}
+
+static bool find_numbers(element at, sym place, sym depth, sym column, stored_numbers *numbers)
+{
+    ir_bit_fields fields = ir_as_bit_fields(at.node->ir);
+    bool is_packed = fields.bytes && fields.bytes->op == IR_CONSTANT;
+    *numbers = (stored_numbers){is_packed ? fields.bytes : at.node->ir,
+                                .field_bits = is_packed ? fields.bits : 0,
+                                .is_signed = is_packed && fields.is_signed};
+    place = sym_simplify(place);
+    bool is_linear = take_step(&place, depth, &numbers->depth_step) &&
+                     take_step(&place, column, &numbers->column_step);
+    numbers->start = place.value;
+    return is_linear && sym_is_const(place);
+}
+
+/* Sets how many bits the codes need. */
+static bool find_codes(element at, const matrix *whole, fused_weights *weights)
+{
+    stored_numbers *codes = &weights->parts[PART_CODES];
+    if (!at.node || !dtype_is_integer(at.node->dtype) ||
+        !find_numbers(at, flat_place(at), whole->depth_index, whole->column_index, codes))
+        return false;
+    sym_range range = {dtype_min(at.node->dtype), dtype_max(at.node->dtype)};
+    if (codes->field_bits) {
+        int64_t least = -((int64_t)codes->is_signed << (codes->field_bits - 1));
+        range = (sym_range){least, least + (1 << codes->field_bits) - 1};
+    } else if (codes->source->op != IR_CONSTANT) {
+        sym_range known = interval_range(ir_bounds(codes->source));
+        range = (sym_range){int_max(range.min, known.min), int_min(range.max, known.max)};
+    }
+    for (int bits = 2; bits <= 8; bits *= 2) {
+        int offset = range.min < 0 ? 1 << (bits - 1) : 0;
+        if (range.min >= -offset && range.max < (1 << bits) - offset) {
+            weights->source = codes->source;
+            weights->blocks.bits = bits;
+            weights->blocks.offset = weights->blocks.zero = offset;
+            return true;
+        }
+    }
+    return false;
+}
+
+static sym at_depth(sym place, const matrix *whole, sym depth)
+{
+    const sym_symbol *index = sym_as_symbol(whole->depth_index);
+    return sym_simplify(index ? sym_substitute(place, index, depth) : place);
+}
+
+/* The depth at which the element first changes, as far as a look at some depths shows. */
+static int64_t guess_block(element at, const matrix *whole)
+{
+    sym place = flat_place(at);
+    sym first = at_depth(place, whole, sym_const(0));
+    for (int64_t size = LEAST_BLOCK; size < whole->depth && !sym_same(place, first); size += LEAST_BLOCK)
+        if (!sym_same(first, at_depth(place, whole, sym_const(size))))
+            return size;
+    return (whole->depth + USUAL_BLOCK - 1) / USUAL_BLOCK * USUAL_BLOCK;
+}
+
+/* Succeeds if the element is a constant's, and the same throughout each block. */
+static bool find_by_block(element at, const matrix *whole, int64_t size, stored_numbers *numbers)
+{
+    sym_env *env = at.node->ir->graph->env;
+    sym block = position_new_index(env, "block", sym_const((whole->depth + size - 1) / size));
+    sym within = position_new_index(env, "within", sym_const(int_min(size, whole->depth)));
+    sym place = at_depth(flat_place(at), whole, sym_add(sym_scale(block, size), within));
+    return find_numbers(at, place, block, whole->column_index, numbers) &&
+           numbers->source->op == IR_CONSTANT;
+}
+
+/* bfloat16 is the upper half of float32, so scales that came from such weights often fit it. */
+static dg_dtype narrowest_for_scales(const ir_node *scales)
+{
+    if (scales->dtype != DG_FLOAT32)
+        return scales->dtype;
+    const unsigned char *data = scales->constant.data;
+    for (int64_t i = 0, count = shape_numel(&scales->shape).value; i < count; i++) {
+        uint32_t bits = 0;
+        memcpy(&bits, data + i * (int64_t)sizeof bits, sizeof bits);
+        if (bits & UINT16_MAX)
+            return DG_FLOAT32;
+    }
+    return DG_BFLOAT16;
+}
+
+/* Whether every zero point is a byte once the offset is added, and also before. */
+static bool are_bytes(const stored_numbers *zeros, int offset)
+{
+    if (zeros->field_bits && !zeros->is_signed)
+        return true;
+    int64_t count = shape_numel(&zeros->source->shape).value * (zeros->field_bits ? 8 / zeros->field_bits : 1);
+    for (int64_t i = 0; i < count; i++) {
+        double zero = stored_number_at(zeros, zeros->source->constant.data, i) + offset;
+        if (!(zero >= 0 && zero <= UINT8_MAX && zero == floor(zero)))
+            return false;
+    }
+    return true;
+}
+
+static bool find_zeros(element difference, element at, const matrix *whole, fused_weights *weights)
+{
+    block_form *form = &weights->blocks;
+    stored_numbers *zeros = &weights->parts[PART_ZEROS];
+    if (!find_by_block(at, whole, form->size, zeros))
+        return false;
+    bool is_byte = are_bytes(zeros, form->offset);
+    if (is_byte && zeros->depth_step == 0 && zeros->column_step == 0) {
+        form->zero += (int)stored_number_at(zeros, zeros->source->constant.data, zeros->start);
+        *zeros = (stored_numbers){0};
+        return true;
+    }
+    form->zero = 0;
+    form->has_zeros = true;
+    form->zero_dtype = is_byte ? DG_UINT8 : DG_FLOAT32;
+    /* Adding an offset to a fraction would round it. */
+    return is_byte || (difference.node->dtype == DG_FLOAT32 && form->offset == 0 &&
+                       !difference.may_have_rounded && !at.may_have_rounded);
+}
+
+static bool match_factors(element centred, element scale, const matrix *whole, fused_weights *weights)
+{
+    if (!is_op(scale, IR_CONSTANT) || !dtype_is_float(scale.node->dtype) || scale.may_have_rounded)
+        return false;
+    bool has_zeros = is_op(centred, IR_SUB) && holds_bytes(centred.node->dtype);
+    element codes = has_zeros ? beneath_casts(operand_of(centred, 0)) : centred;
+    element zeros = has_zeros ? beneath_casts(operand_of(centred, 1)) : scale;
+    if (!zeros.node || !find_codes(codes, whole, weights))
+        return false;
+    int64_t size = int_min(guess_block(scale, whole), guess_block(zeros, whole));
+    weights->blocks.size = (int)size;
+    if (size > LARGEST_BLOCK || !find_by_block(scale, whole, size, &weights->parts[PART_SCALES]) ||
+        (has_zeros && !find_zeros(centred, zeros, whole, weights)))
+        return false;
+    weights->blocks.scale_dtype = narrowest_for_scales(scale.node->ir);
+    return true;
+}
+
+bool fusion_match_blocks(const fused_node *node, const position *place, sym depth, sym column,
+                         const fused_node *product, fused_weights *weights)
+{
+    const shape *right = &product->operands[1]->shape;
+    matrix whole = {depth, column, right->sizes[right->rank - 2].value};
+    dg_dtype precision = DG_FLOAT32;
+    element at = beneath_views((element){node, .place = *place});
+    if (at.node && fused_widens(at.node)) {
+        precision = at.node->operands[0]->dtype;
+        at = beneath_views(operand_of(at, 0));
+        at = is_op(at, IR_CAST) ? beneath_views(operand_of(at, 0)) : (element){0};
+    }
+    for (int i = 0; is_op(at, IR_MUL) && at.node->dtype == DG_FLOAT32 && i < 2; i++) {
+        fused_weights found = {.blocks.precision = precision};
+        if (match_factors(beneath_casts(operand_of(at, i)), beneath_casts(operand_of(at, 1 - i)), &whole, &found)) {
+            *weights = found;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,123 @@
+/* Copies weights that are quantised in blocks into the layout that formats/formats.h describes. */
+#include <limits.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "codegen/weights/weights.h"
+
+/* One panel, with the outputs that it has. */
+typedef struct panel {
+    const packed_weights *weights;
+    block_layout layout;
+    const void *codes;
+    int64_t first;
+    int64_t count;
+    char *to;
+} panel;
+
+/* Whether each output's codes lie as whole bytes in the order of the depth, as a run has them. */
+static bool lie_in_runs(const stored_numbers *codes, int bits)
+{
+    int in_a_byte = CHAR_BIT / bits;
+    int stored_bits = codes->field_bits ? codes->field_bits : CHAR_BIT * (int)dg_dtype_size(codes->source->dtype);
+    return stored_bits == bits && codes->depth_step == 1 && codes->start % in_a_byte == 0 &&
+           codes->column_step % in_a_byte == 0;
+}
+
+/* Returns how many runs it copied. Flipping a code's highest bit adds the offset. */
+static int64_t copy_runs(const panel *part)
+{
+    const stored_numbers *codes = &part->weights->from.parts[PART_CODES];
+    const block_form *form = &part->weights->from.blocks;
+    const panel_layout *layout = &part->weights->layout;
+    if (!lie_in_runs(codes, form->bits))
+        return 0;
+    int64_t runs = layout->inputs / layout->format->run;
+    int64_t width = layout->width;
+    uint32_t flipped = (uint32_t)form->offset * (UINT32_MAX / ((1U << form->bits) - 1));
+    for (int64_t output = 0; output < part->count; output++) {
+        const char *from = (const char *)part->codes + stored_place(codes, 0, part->first + output) * form->bits / CHAR_BIT;
+        uint32_t *to = (uint32_t *)part->to + output;
+        for (int64_t run = 0; run < runs; run++) {
+            uint32_t word = 0;
+            memcpy(&word, from + run * (int64_t)sizeof word, sizeof word);
+            to[run * width] = word ^ flipped;
+        }
+    }
+    return runs;
+}
+
+/* A code's low bits are all that is needed of it, and they come first. */
+static void gather_runs(const panel *part, int64_t first_run)
+{
+    const stored_numbers codes = part->weights->from.parts[PART_CODES];
+    const block_form form = part->weights->from.blocks;
+    const panel_layout *layout = &part->weights->layout;
+    int64_t run = layout->format->run;
+    int64_t stored_bits = codes.field_bits ? codes.field_bits : CHAR_BIT * (int64_t)dg_dtype_size(codes.source->dtype);
+    const uint8_t *bytes = part->codes;
+    for (int64_t depth = first_run * run; depth < layout->inputs; depth++) {
+        uint32_t *to = (uint32_t *)part->to + depth / run * layout->width;
+        int64_t shift = depth % run * form.bits;
+        uint64_t bit = (uint64_t)(stored_place(&codes, depth, part->first) * stored_bits);
+        for (int64_t output = 0, count = part->count; output < count; output++) {
+            uint32_t code = (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)form.offset;
+            to[output] |= (code & ((1U << form.bits) - 1)) << shift;
+            bit += (uint64_t)(codes.column_step * stored_bits);
+        }
+    }
+}
+
+/* The scales have their own dtype, or are the upper halves of float32. */
+static void copy_scales(const panel *part)
+{
+    const stored_numbers scales = part->weights->from.parts[PART_SCALES];
+    int64_t size = (int64_t)dg_dtype_size(part->weights->from.blocks.scale_dtype);
+    int64_t stored_size = (int64_t)dg_dtype_size(scales.source->dtype);
+    const char *from = (const char *)scales.source->constant.data + stored_size - size;
+    for (int64_t block = 0; block < part->layout.blocks; block++) {
+        char *to = part->to + part->layout.starts[PART_SCALES] + block * part->weights->layout.width * size;
+        for (int64_t output = 0, count = part->count; output < count; output++) {
+            const char *scale = from + stored_place(&scales, block, part->first + output) * stored_size;
+            if (size == sizeof(float))
+                memcpy(to + output * size, scale, sizeof(float));
+            else
+                memcpy(to + output * size, scale, sizeof(uint16_t));
+        }
+    }
+}
+
+static void copy_zeros(const panel *part)
+{
+    const stored_numbers *zeros = &part->weights->from.parts[PART_ZEROS];
+    const block_form *form = &part->weights->from.blocks;
+    char *to = part->to + part->layout.starts[PART_ZEROS];
+    for (int64_t block = 0; block < part->layout.blocks; block++) {
+        for (int64_t output = 0; output < part->count; output++) {
+            int64_t place = block * part->weights->layout.width + output;
+            double zero = stored_number_at(zeros, zeros->source->constant.data, stored_place(zeros, block, part->first + output));
+            if (form->zero_dtype == DG_UINT8)
+                ((uint8_t *)to)[place] = (uint8_t)(zero + form->offset);
+            else
+                ((float *)to)[place] = (float)zero;
+        }
+    }
+}
+
+void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
+                  int64_t end_output, char *packed)
+{
+    ENSURE(rt_tensor_is_contiguous(source));
+    int64_t width = weights->layout.width;
+    panel part = {weights, block_layout_of(weights), .codes = source->data};
+    for (part.first = first_output; part.first < end_output; part.first += width) {
+        part.count = int_min(width, end_output - part.first);
+        part.to = packed + part.first / width * part.layout.panel_bytes;
+        memset(part.to, 0, (size_t)part.layout.panel_bytes);
+        gather_runs(&part, copy_runs(&part));
+        copy_scales(&part);
+        if (weights->from.blocks.has_zeros)
+            copy_zeros(&part);
+    }
+}
