@@ -26,6 +26,7 @@ _Static_assert(sizeof(header) == MEMORY_ALIGNMENT, "the first blob is aligned");
 
 struct archive {
     arena *owner;
+    int64_t version;
     const char *path; /* Set when reading, like the next two. */
     file_bytes blobs;
     file_bytes unread;
@@ -47,6 +48,11 @@ bool archive_is_reading(const archive *io)
     return io->path != NULL;
 }
 
+int64_t archive_version(const archive *io)
+{
+    return io->version;
+}
+
 arena *archive_arena(const archive *io)
 {
     return io->owner;
@@ -61,6 +67,7 @@ archive *archive_for_writing(arena *owner)
 {
     archive *io = ARENA_NEW(owner, archive);
     io->owner = io->fields.owner = owner;
+    io->version = ARCHIVE_VERSION;
     VEC_PUSH(owner, &io->parts, (file_bytes){0});
     return io;
 }
@@ -112,6 +119,7 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
     head.checksum = 0;
     file_bytes parts[] = {{(const unsigned char *)&head, sizeof head}, body};
     expect_whole(io, checksum_of(parts, COUNT_OF(parts)) == stated, "its checksum does not match");
+    io->version = (int64_t)head.version;
     io->blobs = (file_bytes){body.data, head.blob_bytes};
     io->unread = (file_bytes){body.data + head.blob_bytes, head.field_bytes};
     return io;

@@ -12,7 +12,7 @@ typedef struct archive archive;
 
 /* Of the fields, and of all that saved code relies on. docs/compatibility.md says how to raise it.
  */
-#define ARCHIVE_VERSION 1
+#define ARCHIVE_VERSION 2
 
 #define ARCHIVE_SIGNATURE "DIMGUARD"
 
@@ -29,6 +29,9 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
 archive *archive_continue(arena *owner, const archive *io);
 
 bool archive_is_reading(const archive *io);
+
+/* The format of the file that is read or written. */
+int64_t archive_version(const archive *io);
 
 /* Where what is read lies, and so where anything that it is made to point to must. */
 arena *archive_arena(const archive *io);

@@ -42,6 +42,20 @@ void memory_free(void *memory)
     free(memory);
 }
 
+void *memory_try_reserve(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    (void)madvise(memory, bytes, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+void memory_unreserve(void *memory, size_t bytes)
+{
+    (void)munmap(memory, bytes);
+}
+
 /* Only the pages that lie wholly inside. */
 static void advise(void *memory, size_t bytes, size_t page, int advice)
 {

@@ -18,6 +18,10 @@ void *memory_alloc_aligned(size_t bytes);
 
 void memory_free(void *memory);
 
+/* Address space whose pages exist once they are touched, one small page at a time; or NULL. */
+void *memory_try_reserve(size_t bytes);
+void memory_unreserve(void *memory, size_t bytes);
+
 /* For memory that lives long and is read often. */
 void memory_prefer_huge_pages(void *memory, size_t bytes);
 

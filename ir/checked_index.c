@@ -1,4 +1,5 @@
 /* Makes sure that indices are in range: by proof, by a requirement on sizes, or at run time. */
+#include "ir/axes.h"
 #include "ir/elements.h"
 #include "ir/facts/facts.h"
 #include "ir/internal.h"
@@ -83,6 +84,20 @@ static bool is_moderate(interval a)
            (a.most.expr || (a.most.value > -far && a.most.value < far));
 }
 
+/* An index that repeats along an axis is checked once there, and still repeats for kernels to see. */
+static ir_node *check_while_running(ir_node *index, sym limit, bool wraps, bool is_required)
+{
+    shape distinct = index->shape;
+    for (int axis = 0; axis < distinct.rank; axis++)
+        if (node_repeats_along(index, axis, axis + 1) && sym_range_of(sym_simplify(distinct.sizes[axis])).min > 0)
+            distinct.sizes[axis] = sym_const(1);
+    ir_view_map mapping = ir_identity_map(distinct.rank);
+    ir_node *unchecked = ir_view(index, &distinct, &mapping);
+    ir_node draft = {.op = IR_CHECK_INDEX, .dtype = DG_INT64, .shape = distinct, .operand_count = 1,
+                     .operands = &unchecked, .check = {limit, wraps, is_required}};
+    return ir_broadcast(graph_add(index->graph, &draft), &index->shape);
+}
+
 ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
 {
     ir_graph *graph = index->graph;
@@ -109,13 +124,7 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
         bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
                            (require_of_ends(index, &rule) ||
                             require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false}));
-        ir_node *unchecked = index;
-        index = graph_add(graph, &(ir_node){.op = IR_CHECK_INDEX,
-                                            .dtype = DG_INT64,
-                                            .shape = index->shape,
-                                            .operand_count = 1,
-                                            .operands = &unchecked,
-                                            .check = {limit, wraps, is_required}});
+        index = check_while_running(index, limit, wraps, is_required);
     }
     if (!wraps || is_forward)
         return index;

@@ -39,6 +39,8 @@ sym_vec node_attributes(const ir_node *node)
         append_all(&list, node->ints, shape_numel(&node->shape).value);
     if (node->op == IR_PAD)
         append_all(&list, node->pad_before, node->shape.rank);
+    if (node->op == IR_OVERWRITE)
+        append_all(&list, &node->start, 1);
     if (node->op == IR_CHECK_INDEX)
         append_all(&list, &node->check.limit, 1);
     if (node->op == IR_CALL)

@@ -71,6 +71,10 @@ typedef enum ir_op {
      * would read for i, in order along `axis`. `combine` is IR_SELECT to overwrite. */
     IR_SCATTER,
 
+    /* base, values. The base with the values in its place along `axis`, from `start` on. Only
+     * rewrites make it, in the memory of an IR_APPEND. */
+    IR_OVERWRITE,
+
     /* Combines along the axes in `axes`, which stay with size 1. `combine` is ADD, MUL, MIN or MAX.
      * No elements give 0, 1, the highest value (inf) or the lowest. The order is unspecified. */
     IR_REDUCE,
@@ -104,6 +108,10 @@ typedef enum ir_op {
     /* A node that has results, of which this is number `result`. It runs whenever that node does,
      * and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these sizes. */
     IR_RESULT,
+    /* input. The memory of an output, which starts with the input along `axis`. Its size there is a
+     * new symbol, the room that the memory has. An IR_OVERWRITE or IR_SCATTER of it stays in that
+     * memory. Only rewrites make it; see rt_append. */
+    IR_APPEND,
 
     IR_OP_COUNT,
 } ir_op;
@@ -139,6 +147,13 @@ typedef struct ir_region {
     sym_vec integers;
 } ir_region;
 
+typedef struct ir_append {
+    rt_append form;
+    shape sizes; /* The output's. */
+    sym first;   /* Along the axis, what lies outside this and the next is never written. */
+    sym end;
+} ir_append;
+
 /* A custom op that was traced, and the registration of the fake rule that it had then. */
 typedef struct ir_custom_op {
     const dg_op *op;
@@ -167,7 +182,7 @@ typedef struct ir_node {
     const char *where; /* The model's node or source line. May be NULL. */
     bool is_optional;  /* An effect that runs only if it is used. */
 
-    int axis;      /* CONCAT, GATHER, SCATTER, SCAN, ARGSORT, BIND */
+    int axis;      /* CONCAT, GATHER, SCATTER, OVERWRITE, SCAN, ARGSORT, BIND, APPEND */
     int result;    /* RESULT, BIND */
     ir_op combine; /* SCATTER, REDUCE, SCAN */
     union {
@@ -179,6 +194,8 @@ typedef struct ir_node {
         const sym *ints;
         const ir_call *call;
         const ir_region *region;
+        const ir_append *append;
+        sym start; /* OVERWRITE */
         const ir_view_map *view;
         const sym *pad_before; /* For each axis, and not negative. */
         uint32_t axes;         /* REDUCE: a bit for each axis. */
@@ -194,6 +211,7 @@ typedef struct ir_node {
         struct {
             const sym_symbol *symbol;
             ir_check_vec assertions; /* They fail with DG_ERROR_ASSERTION. */
+            bool is_hidden;          /* A rewrite made it, so errors do not name it. */
         } bind;
     };
 } ir_node;
@@ -212,6 +230,13 @@ typedef struct ir_graph {
     sym_symbol_vec parameters; /* The environment's backed and given symbols, by id. */
     ir_check_vec requirements; /* Checked in order before all else. */
     bool is_body;              /* Of a region. */
+
+    /* Set by a rewrite: the caller may want only the last of an output's positions. */
+    struct {
+        const sym_symbol *count; /* NULL if there is no such output. */
+        int output;
+        sym positions;
+    } wanted;
 
     /* The builder's own. */
     bool folds;
@@ -289,6 +314,14 @@ static inline ir_node *ir_maker(const ir_node *node)
 {
     return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]
                                                                              : NULL;
+}
+
+/* The IR_APPEND in whose memory the node lies, or NULL. */
+static inline const ir_node *ir_append_under(const ir_node *node)
+{
+    while (node->op == IR_OVERWRITE || node->op == IR_SCATTER)
+        node = node->operands[0];
+    return node->op == IR_APPEND ? node : NULL;
 }
 
 #endif

@@ -61,6 +61,8 @@ const char *ir_op_name(ir_op op)
         [IR_BIND] = "bind",
         [IR_CALL] = "call",
         [IR_REGION] = "region",
+        [IR_APPEND] = "append",
+        [IR_OVERWRITE] = "overwrite",
         [IR_RESULT] = "result",
     };
     return names[op];

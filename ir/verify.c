@@ -68,7 +68,7 @@ static bool along_axis_is_valid(const ir_node *node)
         return false;
     bool valid = true;
     for (int i = 0; i < node->operand_count; i++) {
-        bool is_index = i == 1 && node->op != IR_CONCAT;
+        bool is_index = i == 1 && (node->op == IR_GATHER || node->op == IR_SCATTER);
         valid = valid && agree_except(&node->operands[i]->shape, &node->shape, 1U << node->axis) &&
                 node->operands[i]->dtype == (is_index ? DG_INT64 : node->operands[0]->dtype);
     }

@@ -69,6 +69,14 @@ typedef enum rt_opcode {
     RT_RESULT_SIZE, /* results, axis. That size of result number `immediate`. */
     RT_RESULT,  /* results, dtype, sizes... Checks result `immediate`, and yields its address. */
     RT_RELEASE, /* results. Frees their memory. */
+
+    /* input's address, its length, first, end, dtype, sizes... Gives append number `immediate` an
+     * output of those sizes that starts with the input, and yields its address. Kernels then write
+     * only from `first` up to `end` along the axis. */
+    RT_APPEND,
+    RT_ROOM, /* Yields the size along that axis which the last RT_APPEND's strides allow for. */
+    /* positions. How many of them the caller wants of output number `immediate`, from the end. */
+    RT_WANTED,
 } rt_opcode;
 
 typedef struct rt_step {
@@ -134,6 +142,23 @@ static inline int rt_control_body_count(const rt_control *control)
     return control->is_loop ? 1 : RT_MOST_BODIES;
 }
 
+typedef enum rt_append_kind {
+    RT_GROWS,      /* The output is longer than the input, or may be. */
+    RT_OVERWRITES, /* It has the input's sizes. */
+    RT_PASSES_ON,  /* It is the input. */
+} rt_append_kind;
+
+/* An output that is proven to equal an input, but for a range of one axis. A session keeps both in
+ * the same memory. */
+typedef struct rt_append {
+    rt_append_kind kind;
+    int input;
+    int output;
+    int axis;
+    int64_t most_length;              /* Of the output along the axis, or -1 if it has no bound. */
+    int64_t fixed_sizes[DG_MAX_RANK]; /* The output's, with -1 for one that varies. */
+} rt_append;
+
 typedef enum rt_resource_kind {
     RT_DATA,
     RT_HOST_CODE, /* An object file, for runtime/loader.h. */
@@ -168,6 +193,8 @@ typedef struct rt_plan {
     const rt_op_call *op_calls;
     int control_count;
     const rt_control *controls;
+    int append_count;
+    const rt_append *appends;
 } rt_plan;
 
 #endif

@@ -9,6 +9,7 @@
 #include "runtime/pool.h"
 #include "runtime/random.h"
 #include "runtime/saved.h"
+#include "runtime/session/session.h"
 
 struct dg_artifact {
     arena *arena; /* Holds the artifact itself. */
@@ -176,8 +177,9 @@ _Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *fr
     raise_described(&miss.error);
 }
 
-dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs, dg_buffer *outputs)
+static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session)
 {
+    const dg_artifact *artifact = owner;
     RT_FRAME(frame, artifact ? artifact->frame_shelf : NULL);
     CATCH(failure)
         return error_status();
@@ -190,6 +192,29 @@ dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs, dg_bu
     const rt_route *route = rt_frame_select(&frame);
     if (!route)
         raise_miss(artifact, &frame);
-    rt_frame_run_into(&frame, route, &artifact->settings, outputs);
+    rt_settings settings = artifact->settings;
+    settings.session = session;
+    rt_frame_run_into(&frame, route, &settings, outputs);
+    return DG_OK;
+}
+
+dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    return call(artifact, inputs, outputs, NULL);
+}
+
+static rt_append_vec list_appends(void *artifact)
+{
+    return rt_dispatcher_appends(((const dg_artifact *)artifact)->dispatcher);
+}
+
+dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options, dg_session **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(artifact);
+    EXPECT_GIVEN(out);
+    const dg_artifact_info *info = &artifact->info;
+    *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count, info->outputs, artifact, call, list_appends}, options);
     return DG_OK;
 }

@@ -29,6 +29,24 @@ rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), voi
     return buffer;
 }
 
+static void unreserve(void *context)
+{
+    const rt_buffer *buffer = context;
+    if (buffer->data)
+        memory_unreserve(buffer->data, buffer->bytes);
+}
+
+rt_buffer *rt_buffer_try_reserve(size_t bytes)
+{
+    rt_buffer *buffer = rt_buffer_wrap(NULL, bytes, unreserve, NULL);
+    buffer->context = buffer;
+    buffer->data = memory_try_reserve(bytes);
+    if (buffer->data)
+        return buffer;
+    rt_buffer_release(buffer);
+    return NULL;
+}
+
 rt_buffer *rt_buffer_retain(rt_buffer *buffer)
 {
     if (buffer)

@@ -22,6 +22,9 @@ rt_buffer *rt_buffer_new(size_t bytes);
 /* The same, for memory that lives long and is read often: it asks for huge pages. */
 rt_buffer *rt_buffer_new_resident(size_t bytes);
 
+/* The same, for memory of which most may never be touched; NULL if there is no room for it. */
+rt_buffer *rt_buffer_try_reserve(size_t bytes);
+
 /* Over memory that `release(context)` frees with the last reference. If this raises, the caller
  * still owns the memory. */
 rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context);

@@ -84,7 +84,7 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
                    &(rt_call){symbols, data, frame->results, settings->threads,
                               .profile = settings->profile, .device = settings->device,
                               .destinations = destinations,
-                              .destination_count = destinations ? route->output_count : 0});
+                              .destination_count = destinations ? route->output_count : 0, .session = settings->session});
     frame->result_count = result_count;
 }
 
@@ -110,10 +110,51 @@ void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *set
     download_results(frame);
 }
 
+static bool is_written(const rt_route *route, int form)
+{
+    return route->write_count > 0 && route->writes[form].count > 0;
+}
+
+/* A session shows the guards its states as if they were contiguous. Those that the program appends
+ * to stay where they are, and the others are made so. */
+static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
+{
+    const rt_plan *plan = rt_program_plan(route->program);
+    for (int i = 0; i < plan->append_count; i++) {
+        const rt_append *append = &plan->appends[i];
+        rt_state *state = append->output < route->output_count ? session->by_output[append->output] : NULL;
+        if (state && append->input < route->form_count && !is_written(route, append->input) &&
+            route->forms[append->input].layout <= LAYOUT_COPIED &&
+            frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
+            (state->now.axis == append->axis || state->now.room == 0))
+            state->append = append;
+    }
+    for (int i = 0; i < session->state_count; i++) {
+        rt_state *state = &session->states[i];
+        for (int form = 0; !state->append && form < route->form_count; form++) {
+            const rt_tensor **given = &frame->tensors[route->slots[form]];
+            if ((*given)->data != state->now.tensor.data ||
+                (!is_written(route, form) && rt_tensor_is_contiguous(&state->now.tensor)))
+                continue;
+            rt_state_make_plain(state);
+            state->is_written = is_written(route, form);
+            *given = &state->now.tensor;
+        }
+    }
+}
+
+static bool is_kept_in_place(const rt_settings *settings, int output)
+{
+    const rt_state *state = settings->session ? settings->session->by_output[output] : NULL;
+    return state && state->append;
+}
+
 void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                        dg_buffer *outputs)
 {
     int count = route->output_count;
+    if (settings->session)
+        bind_states(frame, route, settings->session);
     rt_destinations_expect_distinct(outputs, count);
     for (int i = 0; i < route->form_count; i++)
         rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
@@ -122,6 +163,7 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
         rt_destinations_expect_apart(outputs, count, route->captures[i], "a captured tensor");
     run_program(frame, route, settings, outputs);
     for (int i = 0; i < count; i++)
+        if (!is_kept_in_place(settings, i))
         rt_destination_fill(outputs, i, &frame->results[i]);
     rt_write_back(frame, route);
 }

@@ -81,6 +81,7 @@ typedef struct rt_settings {
     int64_t device;
     int threads;
     bool profile;
+    const rt_session_call *session; /* May be NULL. Only for calls into buffers. */
 } rt_settings;
 
 /* Gives the frame its results. They are on the GPU if an input was. */

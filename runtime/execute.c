@@ -35,6 +35,7 @@ typedef struct machine {
     int step;
     int64_t *values;   /* By step. */
     int64_t *operands; /* Those of the current step. */
+    int64_t *room;     /* Of the latest RT_APPEND. */
     cuda_run *gpu;
 } machine;
 
@@ -135,15 +136,15 @@ static char *allocate_apart(const machine *run, int64_t bytes)
     return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
 }
 
-static void *allocate_output(const machine *run, const rt_step *step)
+/* `described` is its dtype, and then its sizes. */
+static void *allocate_output(const machine *run, int number, const int64_t *described, int rank)
 {
-    rt_tensor *output = &run->call->outputs[step->immediate];
-    rt_tensor_init(output, (dg_dtype)run->operands[0], step->operand_count - 1, run->operands + 1);
+    rt_tensor *output = &run->call->outputs[number];
+    rt_tensor_init(output, (dg_dtype)described[0], rank, described + 1);
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
-    if (step->immediate < run->call->destination_count && !run->gpu)
-        return output->data = rt_destination_claim(run->call->destinations, (int)step->immediate,
-                                                   output, run->program->shelf);
+    if (number < run->call->destination_count && !run->gpu)
+        return output->data = rt_destination_claim(run->call->destinations, number, output, run->program->shelf);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else
@@ -151,6 +152,35 @@ static void *allocate_output(const machine *run, const rt_step *step)
                                   : rt_shelf_lend(run->program->shelf, bytes);
     output->data = output->buffer->data;
     return output->data;
+}
+
+static void *append(const machine *run, const rt_step *step)
+{
+    enum {
+        INPUT,
+        PAST,
+        FIRST,
+        END,
+        DESCRIBED
+    };
+    const rt_append *form = &run->program->plan->appends[step->immediate];
+    const int64_t *operands = run->operands;
+    int rank = step->operand_count - DESCRIBED - 1;
+    rt_tensor tensor;
+    rt_tensor_init(&tensor, (dg_dtype)operands[DESCRIBED], rank, operands + DESCRIBED + 1);
+    rt_state *state = run->call->session ? run->call->session->by_output[form->output] : NULL;
+    if (state && state->append == form) {
+        rt_state_append(state, &tensor, operands[FIRST], operands[END], run->threads);
+        *run->room = state->next.room;
+        return state->next.tensor.data;
+    }
+    *run->room = tensor.sizes[form->axis];
+    tensor.sizes[form->axis] = operands[PAST];
+    rt_tensor input = rt_tensor_describe((dg_dtype)tensor.dtype, rank, tensor.sizes);
+    input.data = to_address(operands[INPUT]);
+    void *data = allocate_output(run, form->output, operands + DESCRIBED, rank);
+    rt_copy_start(&run->call->outputs[form->output], &input, form->axis, run->threads);
+    return data;
 }
 
 static void *allocate_region(const machine *run, int region, int64_t bytes)
@@ -321,7 +351,13 @@ static int64_t execute(const machine *run, const rt_step *step)
         return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
                                    : operands[0] + operands[1];
     case RT_OUTPUT:
-        return from_address(allocate_output(run, step));
+        return from_address(allocate_output(run, (int)step->immediate, operands, step->operand_count - 1));
+    case RT_APPEND:
+        return from_address(append(run, step));
+    case RT_ROOM:
+        return *run->room;
+    case RT_WANTED:
+        return run->call->session && run->call->session->trimmed_output == step->immediate ? int_min(operands[0], 1) : operands[0];
     case RT_LAUNCH:
         if (run->call->profile)
             launch_timed(run, &program->timers[step->immediate]);
@@ -345,7 +381,7 @@ static void execute_all(const rt_program *program, const rt_call *call, rt_works
 {
     const rt_plan *plan = program->plan;
     machine run = {program, call, workspace, .threads = rt_thread_count(call->threads),
-                   .may_be_cancelled = cancel_is_possible()};
+                   .may_be_cancelled = cancel_is_possible(), .room = &(int64_t){0}};
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));

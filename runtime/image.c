@@ -15,7 +15,7 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
     int64_t needed = 0;
     for (int i = 0; i < *count; i++) {
-        ARCHIVE_INDEX(io, steps[i].opcode, RT_RELEASE + 1);
+        ARCHIVE_INDEX(io, steps[i].opcode, RT_WANTED + 1);
         ARCHIVE_INDEX(io, steps[i].operand_count, INT32_MAX);
         ARCHIVE_INDEX(io, steps[i].first_operand, INT32_MAX);
         ARCHIVE_NUMBER(io, steps[i].immediate);
@@ -93,6 +93,20 @@ static void pass_controls(archive *io, rt_plan *plan)
     }
 }
 
+static void pass_appends(archive *io, rt_plan *plan)
+{
+    rt_append *appends = ARCHIVE_ARRAY(io, rt_append, plan->appends, plan->append_count);
+    for (int i = 0; i < plan->append_count; i++) {
+        ARCHIVE_INDEX(io, appends[i].kind, RT_PASSES_ON + 1);
+        ARCHIVE_INDEX(io, appends[i].input, INT32_MAX);
+        ARCHIVE_INDEX(io, appends[i].output, plan->output_count);
+        ARCHIVE_INDEX(io, appends[i].axis, DG_MAX_RANK);
+        ARCHIVE_NUMBER(io, appends[i].most_length);
+        for (int axis = 0; axis < DG_MAX_RANK; axis++)
+            ARCHIVE_NUMBER(io, appends[i].fixed_sizes[axis]);
+    }
+}
+
 static void pass_plan(archive *io, rt_plan *plan)
 {
     archive_name(io, &plan->cpu_needs);
@@ -104,6 +118,8 @@ static void pass_plan(archive *io, rt_plan *plan)
     pass_descriptions(io, plan);
     pass_op_calls(io, plan);
     pass_controls(io, plan);
+    if (archive_version(io) >= 2)
+        pass_appends(io, plan);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
     for (int i = 0; i < plan->resource_count; i++) {
         ARCHIVE_INDEX(io, resources[i].kind, RT_GPU_CODE + 1);

@@ -7,7 +7,7 @@
 #include <dimguard/inspect.h>
 
 #include "runtime/abi.h"
-#include "runtime/tensor.h"
+#include "runtime/state.h"
 
 typedef struct rt_program rt_program;
 
@@ -29,6 +29,8 @@ typedef struct rt_call {
     /* On the CPU, the first outputs are computed in these, and have no buffer. */
     dg_buffer *destinations;
     int destination_count;
+
+    const rt_session_call *session; /* May be NULL. */
 } rt_call;
 
 /* The programs that one of a plan's controls runs. */

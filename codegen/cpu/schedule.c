@@ -59,6 +59,15 @@ static void add_pass(schedule *plan, int number)
              .vectors = lanes > 1 && gains_from_width(plan->kernel, stage) ? WIDE_VECTORS : 1);
 }
 
+/* Whether a scatter writes all of a row's columns to one place. */
+static bool scatters_slices(const kernel_stage *stage)
+{
+    const fused_node *node = stage->result.node;
+    const fused_node *places = stage->operands[0].node;
+    return node->ir->combine == IR_SELECT && fused_is_inline_view(places) &&
+           node_repeats_along(places->ir, node->ir->axis + 1, node->shape.rank);
+}
+
 /* Lines that lie side by side go in the lanes of a scan's vectors. */
 static bool choose_ordered(schedule *plan)
 {
@@ -79,7 +88,10 @@ static bool choose_ordered(schedule *plan)
     }
     if (stage->op == KERNEL_SCATTER)
         ADD_STEP(plan, LOOP, ROLE_DEPTH, .work = columns);
-    ADD_STEP(plan, LOOP, ROLE_COLUMN);
+    if (stage->op == KERNEL_SCATTER && scatters_slices(stage))
+        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = column_lanes(plan));
+    else
+        ADD_STEP(plan, LOOP, ROLE_COLUMN);
     if (stage->op == KERNEL_SORT)
         ADD_STEP(plan, MICROKERNEL, .routine = &merge_sort);
     return true;
@@ -167,6 +179,15 @@ static sym count_fitting_rows(const kernel_ir *kernel)
                    sym_const(MOST_TASK_ROWS));
 }
 
+/* The keys still end with a whole turn of the widest loop over them. */
+static void add_skip(schedule *plan)
+{
+    const kernel_stream *stream = &plan->kernel->stream;
+    int lanes = target_lanes(plan->target);
+    if (stream->mask.operand.node)
+        ADD_STEP(plan, SKIP, .axis = stream->keys, .lanes = lanes, .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
+}
+
 /* With several blocks of keys, a task has many rows for each block that it packs. */
 static void add_stream(schedule *plan, sym rows)
 {
@@ -180,8 +201,10 @@ static void add_stream(schedule *plan, sym rows)
     ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     plan->stage = kernel->stages.count - 2;
     matmul_add_buffer(plan);
+    add_skip(plan);
     ADD_STEP(plan, STREAM, .amount = block, .axis = kernel->stream.keys);
-    ADD_STEP(plan, SPLIT, ROLE_ROW, .amount = rows);
+    if (ADD_STEP(plan, SPLIT, ROLE_ROW, .amount = rows))
+        add_skip(plan);
 }
 
 static bool choose_attention(schedule *plan)

@@ -78,6 +78,8 @@ static int flat_from(const fused_node *node)
                    : last;
     case IR_SCATTER:
         return flat_when_read(node->operands[0]);
+    case IR_OVERWRITE:
+        return (int)int_max(first, node->ir->axis);
     default:
         return ir_is_elementwise(node->op) ? (int)int_min(first, last) : last;
     }
@@ -134,8 +136,8 @@ void fusion_describe_access(fused_node *node)
 bool fused_lies_along(const fused_node *node, position place, sym index)
 {
     node = position_follow(node, &place);
-    while (node->is_live && node->storage == STORAGE_NONE && fused_scaled_view(node))
-        node = position_follow(fused_scaled_view(node), &place);
+    while (node->is_live && node->storage == STORAGE_NONE && fused_converted_view(node))
+        node = position_follow(fused_converted_view(node), &place);
     if (!fused_is_array(node))
         return false;
     sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
@@ -195,7 +197,7 @@ static bool keeps_rows(const fused_node *node, int operand, sym rows)
 typedef struct read_walk {
     arena *owner;
     sym rows;
-    bool scatters; /* It reads the places and updates, and not the base. */
+    bool updates; /* It reads what is written into a base, and not the base. */
     map seen;
     fused_read_vec reads;
 } read_walk;
@@ -204,7 +206,7 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
 {
     for (int i = 0; i < fused_read_count(node); i++) {
         fused_node *operand = node->operands[i];
-        if (!operand->is_live || (node->op == IR_SCATTER && walk->scatters == (i == 0)))
+        if (!operand->is_live || (fused_updates_base(node) && walk->updates == (i == 0)))
             continue;
         fused_read read = {operand, in_row && keeps_rows(node, i, walk->rows),
                            in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node))};
@@ -222,7 +224,7 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
 
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows)
 {
-    read_walk walk = {.owner = owner, .rows = rows, .scatters = stage->kind == STAGE_SCATTER};
+    read_walk walk = {.owner = owner, .rows = rows, .updates = stage->kind == STAGE_SCATTER || stage->node->op == IR_OVERWRITE};
     if (stage->kind != STAGE_EFFECT)
         walk_operands(&walk, stage->node, true, true);
     for (int i = 0; stage->kind == STAGE_EFFECT && i < stage->node->operand_count; i++) {

@@ -71,8 +71,10 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         add_node(fused, ir, returns_operand ? IR_RESHAPE : ir->op, ir->operand_count);
     for (int i = 0; i < ir->operand_count; i++)
         node->operands[i] = imported[ir->operands[i]->id];
-    if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT)
+    if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT || ir->op == IR_APPEND)
         node->storage = STORAGE_GIVEN;
+    if (fused_updates_base(node) && (node->operands[0]->op == IR_APPEND || node->operands[0]->storage == STORAGE_APPENDED))
+        node->storage = STORAGE_APPENDED;
     node->windows = fused->target->convolves ? windowed_product_of(fused->arena, ir) : NULL;
     if (node->windows)
         read_through_windows(fused, node, imported);
@@ -93,6 +95,8 @@ static bool waits_for_data(const shape *sizes)
  * be known by then. */
 static fused_node *claim_output(fused_graph *fused, fused_node *node, int output)
 {
+    if (node->op == IR_APPEND || node->storage == STORAGE_APPENDED)
+        return node;
     if (!waits_for_data(&node->ir->shape))
         node = beneath_reshapes(node);
     if (node->storage != STORAGE_NONE || fused_is_effect(node))

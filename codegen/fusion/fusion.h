@@ -11,8 +11,9 @@
 
 typedef enum fused_storage {
     STORAGE_NONE,
-    STORAGE_GIVEN, /* An input, a constant or an IR_RESULT. */
+    STORAGE_GIVEN, /* An input, a constant, an IR_RESULT or an IR_APPEND. */
     STORAGE_OUTPUT,
+    STORAGE_APPENDED, /* In the memory of its first operand, which an IR_APPEND gave. */
     STORAGE_WORKSPACE,
     STORAGE_LOCAL, /* Only the rows that a task is working on exist. */
 } fused_storage;
@@ -181,6 +182,12 @@ static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
     return reduction->ir->axes >> axis & 1;
 }
 
+/* Whether its stage writes only a part of it, and the rest is its first operand's. */
+static inline bool fused_updates_base(const fused_node *node)
+{
+    return node->op == IR_SCATTER || node->op == IR_OVERWRITE;
+}
+
 static inline bool fused_widens(const fused_node *node)
 {
     return node->op == IR_CAST && node->dtype == DG_FLOAT32 &&
@@ -230,6 +237,10 @@ typedef struct held_part {
 
 held_part fused_held_part(const fused_node *product, const ir_node *constant);
 
+/* If the node widens a view, or multiplies one by what costs nothing to compute, that view.
+ * Otherwise NULL. */
+const fused_node *fused_converted_view(const fused_node *node);
+
 /* The places in the model that the kernel computes, each once. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 
@@ -248,9 +259,6 @@ bool fusion_match_blocks(const fused_node *node, const struct position *place, s
                          const fused_node *product, fused_weights *weights);
 
 bool fused_reduces_rows(const fused_node *node);
-
-/* If the node multiplies a view by what costs nothing to compute, that view; otherwise NULL. */
-const fused_node *fused_scaled_view(const fused_node *node);
 
 /* The stored nodes that the stage reads, some perhaps more than once. */
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows);

@@ -23,7 +23,7 @@ static fused_stage *new_stage(const fused_graph *fused, stage_kind kind, fused_n
     *stage = (fused_stage){.kind = kind, .node = node, .domain = &node->shape};
     if (kind == STAGE_REDUCE)
         stage->domain = &node->operands[0]->shape;
-    else if (kind == STAGE_SCATTER)
+    else if (kind == STAGE_SCATTER || node->op == IR_OVERWRITE)
         stage->domain = &node->operands[1]->shape;
     else if (node->product)
         stage->domain = &node->product->shape;
@@ -91,7 +91,7 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
 static bool works_by_row(const fused_stage *stage)
 {
     return (stage->kind == STAGE_REDUCE && !stage->node->is_partial) ||
-           (stage->kind == STAGE_MAP && stage->node->op != IR_SCATTER &&
+           (stage->kind == STAGE_MAP && !fused_updates_base(stage->node) &&
             !fused_reduces_columns(stage->node));
 }
 
@@ -180,6 +180,8 @@ static void add_stages(fused_graph *fused, fused_node *node)
         else
             add_stage(fused, fused_reduces_rows(node) ? STAGE_REDUCE : STAGE_MAP, node);
     }
+    if (node->is_live && node->storage == STORAGE_APPENDED && !shape_is_empty(&node->operands[1]->shape))
+        add_stage(fused, node->op == IR_SCATTER ? STAGE_SCATTER : STAGE_MAP, node);
     if (fused_is_effect(node))
         add_stage(fused, STAGE_EFFECT, node);
 }

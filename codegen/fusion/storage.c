@@ -57,8 +57,10 @@ static bool is_frozen(const fused_node *node)
            ir_is_elementwise(node->op);
 }
 
-const fused_node *fused_scaled_view(const fused_node *node)
+const fused_node *fused_converted_view(const fused_node *node)
 {
+    if (fused_widens(node) && fused_is_view(node->operands[0]))
+        return node->operands[0];
     for (int i = 0; node->op == IR_MUL && i < 2; i++)
         if (fused_is_view(node->operands[i]) && node->operands[1 - i]->free_cost > 0)
             return node->operands[i];
@@ -186,10 +188,10 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
         return true;
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
-    /* A matmul that copies its operands anyway can scale them on the way. */
+    /* A matmul that copies its operands anyway can scale or widen them on the way. */
     bool is_only_read =
         fused_is_view(node) || (fused->target->multiplies_halves && fused_widens(node)) ||
-        (fused->target->packs_operands && node->owner->op == IR_MATMUL && fused_scaled_view(node));
+        (fused->target->packs_operands && node->owner->op == IR_MATMUL && fused_converted_view(node));
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
@@ -224,7 +226,7 @@ void fusion_choose_storage(fused_graph *fused)
         node->is_frozen = is_frozen(node);
         node->free_cost = free_cost(node);
         node->is_statistic = is_statistic(node);
-        node->is_live = node->storage == STORAGE_OUTPUT && !shape_is_empty(&node->shape);
+        node->is_live = (node->storage == STORAGE_OUTPUT || node->storage == STORAGE_APPENDED) && !shape_is_empty(&node->shape);
         for (int j = 0; fused_is_effect(node) && j < node->operand_count; j++) {
             fused_node *source = fused_effect_source(node, j);
             if (source)

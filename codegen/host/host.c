@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "codegen/host/steps.h"
 #include "runtime/custom/invoke.h"
 
@@ -19,6 +20,7 @@ typedef struct writer {
     VEC(rt_resource) sources;
     VEC(rt_op_call) op_calls;
     VEC(rt_control) controls;
+    VEC(rt_append) appends;
     int_vec holders; /* The nodes whose results have not been released. */
     rt_resource_kind code_kind;
     map resource_steps;
@@ -113,6 +115,8 @@ static int place_in_workspace(writer *out, const placement *place)
 
 static int address_of(writer *out, const fused_node *node)
 {
+    while (node->storage == STORAGE_APPENDED)
+        node = node->operands[0];
     node = fused_last_heir(node);
     int *address = &out->addresses[node->id];
     if (*address >= 0)
@@ -156,7 +160,10 @@ static void write_bind(writer *out, const fused_node *node)
         int address = address_of(out, fused_effect_source(node, 0));
         value = step_add(&out->steps, RT_READ, 0, &address, 1);
     }
-    define_symbol(out, effect->bind.symbol, value);
+    if (effect->bind.is_hidden)
+        step_define(&out->steps, effect->bind.symbol, value);
+    else
+        define_symbol(out, effect->bind.symbol, value);
     require_all(out, DG_ERROR_ASSERTION, &effect->bind.assertions);
 }
 
@@ -220,6 +227,20 @@ static void write_result(writer *out, const fused_node *node)
         step_add(&out->steps, RT_RESULT, node->ir->result, operands.items, operands.count);
 }
 
+static void write_append(writer *out, const fused_node *node)
+{
+    const ir_append *append = node->ir->append;
+    int axis = append->form.axis;
+    int_vec operands = {0};
+    VEC_PUSH(out->temporary, &operands, address_of(out, node->operands[0]));
+    sym bounds[] = {node->ir->operands[0]->shape.sizes[axis], append->first, append->end, sym_const(node->dtype)};
+    push_sizes(out, &operands, bounds, COUNT_OF(bounds));
+    push_sizes(out, &operands, append->sizes.sizes, append->sizes.rank);
+    out->addresses[node->id] = step_add(&out->steps, RT_APPEND, out->appends.count, operands.items, operands.count);
+    step_define(&out->steps, sym_as_symbol(node->ir->shape.sizes[axis]), step_add(&out->steps, RT_ROOM, 0, NULL, 0));
+    VEC_PUSH(out->kept, &out->appends, append->form);
+}
+
 /* Just before more results are made, where a GPU has to be waited for in any case. */
 static void release_spent_results(writer *out, int job)
 {
@@ -238,7 +259,7 @@ static void write_effect(writer *out, const fused_node *node, int job)
 {
     static void (*const writers[IR_OP_COUNT])(writer *, const fused_node *) = {
         [IR_CHECK_INDEX] = write_index_check, [IR_BIND] = write_bind,     [IR_CALL] = write_call,
-        [IR_REGION] = write_control,          [IR_RESULT] = write_result,
+        [IR_REGION] = write_control,          [IR_RESULT] = write_result, [IR_APPEND] = write_append,
     };
     if (ir_has_results(node->op)) {
         release_spent_results(out, job);
@@ -303,7 +324,7 @@ static int check_sizes_through(writer *out, int first, int last)
 {
     for (int id = first; id <= last; id++) {
         const fused_node *node = out->fused->nodes.items[id];
-        if (node->is_live)
+        if (node->is_live && node->op != IR_APPEND && node->storage != STORAGE_APPENDED)
             check_size(out, node);
     }
     return last < first ? first : last + 1;
@@ -316,6 +337,11 @@ static void write_steps(writer *out, const host_job *jobs)
         define_symbol(out, fused->graph->parameters.items[i],
                       step_leaf(&out->steps, RT_PARAMETER, i));
     require_all(out, ir_requirement_kind(fused->graph), &fused->graph->requirements);
+    if (fused->graph->wanted.count) {
+        int positions = step_size(&out->steps, fused->graph->wanted.positions);
+        step_define(&out->steps, fused->graph->wanted.count,
+                    step_add(&out->steps, RT_WANTED, fused->graph->wanted.output, &positions, 1));
+    }
     for (int i = 0, unchecked = 0; i < fused->kernels.count; i++) {
         const fused_kernel *kernel = jobs[i].source;
         unchecked = check_sizes_through(out, unchecked,
@@ -379,6 +405,8 @@ rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const ch
         .op_calls = out.op_calls.items,
         .control_count = out.controls.count,
         .controls = out.controls.items,
+        .append_count = out.appends.count,
+        .appends = out.appends.items,
     };
     (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
     return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),

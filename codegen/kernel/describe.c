@@ -12,6 +12,7 @@ typedef struct describer {
     kernel_ir *kernel;
     const kernel_axis *batch;
     const kernel_axis *row;
+    int64_t group; /* So many of the graph's batches share their right operands, and make one. */
     const sym *keys; /* Of attention: the depth of its last product. Otherwise NULL. */
     const fused_node *last_product;
 } describer;
@@ -103,7 +104,7 @@ static void add_factors(const describer *out, kernel_stage *stage, const fused_n
     left->place.at[last] = depth->index;
     right->place = (position){0};
     if (!product->shares_right)
-        position_unflatten(&right->place, &product->shape, 0, last - 1, out->batch->index);
+        position_unflatten(&right->place, &product->shape, 0, last - 1, sym_scale(out->batch->index, out->group));
     right->place.at[last - 1] = depth->index;
     right->place.at[last] = stage->axes[ROLE_COLUMN]->index;
     left->lies_along = find_unit_axis(left, depth, out->row);
@@ -182,7 +183,7 @@ static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
     const codegen_target *target = out->kernel->target;
     const shape *sizes = &node->shape;
     transposes found = {node, .last = shape_previous_axis(sizes, sizes->rank)};
-    if (target->transposes && !node->product)
+    if (target->transposes && !node->product && node->op != IR_OVERWRITE)
         find_transposes(out->kernel, &found, node);
     if (found.count == 0 || sym_range_of(sizes->sizes[found.axis]).max < target_lanes(target) ||
         sym_range_of(sizes->sizes[found.last]).max < target_lanes(target))
@@ -226,7 +227,10 @@ static void add_pass(describer *out, const fused_stage *first, const fused_stage
     stage->is_plain = first->node->is_plain && last->node->is_plain;
     if (first->kind == STAGE_MAP) {
         stage->mapped = (kernel_operand){first->node, stage->place, .alias = first->replaces};
-        if (!shape_same(domain, &first->node->shape))
+        const ir_node *ir = first->node->ir;
+        if (first->node->op == IR_OVERWRITE)
+            stage->mapped.place.at[ir->axis] = sym_add(stage->place.at[ir->axis], sym_simplify(ir->start));
+        else if (!shape_same(domain, &first->node->shape))
             stage->mapped.place = position_reshape(&stage->place, domain, &first->node->shape);
     }
     if (!reduces)
@@ -305,16 +309,18 @@ kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_k
     kernel_ir *kernel = ARENA_NEW(owner, kernel_ir);
     *kernel =
         (kernel_ir){owner, fused->graph->env, fused->target, source, .kind = kind_of(source, last)};
-    describer out = {kernel, .last_product = product};
+    describer out = {kernel, .group = 1, .last_product = product};
     int batch_rank = product && !product->shares_right ? product->shape.rank - 2 : 0;
-    out.batch = kernel_new_axis(kernel, "batch", shape_span(last->domain, 0, batch_rank));
+    if (batch_rank)
+        out.group = kernel_find_group(kernel);
+    out.batch = kernel_new_axis(kernel, "batch", sym_div(shape_span(last->domain, 0, batch_rank), sym_const(out.group)));
     if (source->has_rows)
         out.row = kernel_new_axis(kernel, "row",
-                                  batch_rank ? last->domain->sizes[batch_rank] : source->rows);
+                                  batch_rank ? sym_scale(last->domain->sizes[batch_rank], out.group) : source->rows);
     if (product && source->stages.count > 1)
         out.keys = &product->operands[0]->shape.sizes[product->shape.rank - 1];
     add_stages(&out, source);
-    if (out.keys && sym_range_of(*out.keys).max > fused->target->key_block)
+    if (out.keys)
         kernel_find_stream(kernel);
     return kernel;
 }

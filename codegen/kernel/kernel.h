@@ -69,6 +69,13 @@ typedef struct kernel_stage {
     bool is_plain; /* As fused_node's. */
 } kernel_stage;
 
+/* What hides keys from a row of scores, so that their weights are exactly 0. */
+typedef struct kernel_mask {
+    kernel_operand operand; /* Its node is NULL if nothing does. */
+    bool hides_if;          /* Of a bool. Otherwise it is added, and hides if at most the next. */
+    double hiding;
+} kernel_mask;
+
 /* A softmax and the product that it weighs, as one reduction over the keys with three values: the
  * highest score so far, the sum of the powers, and the weighted sum. */
 typedef struct kernel_stream {
@@ -76,6 +83,7 @@ typedef struct kernel_stream {
     const kernel_stage *maximum;
     const kernel_stage *sum;
     const kernel_stage *product;
+    kernel_mask mask;
 } kernel_stream;
 
 typedef struct kernel_ir {
@@ -118,6 +126,14 @@ kernel_axis *kernel_new_axis(kernel_ir *kernel, const char *name, sym extent);
 /* Ends a reduction's columns where a comparison with their index says that only the identity is
  * left. */
 void kernel_find_limit(kernel_ir *kernel, kernel_stage *reduction);
+
+/* How many neighbouring batches have the same right operand in each of the kernel's products, as the
+ * query heads of one group do. */
+int64_t kernel_find_group(const kernel_ir *kernel);
+
+/* Of the scores that the stage takes the maximum of. Its operand may read the kernel's own values.
+ */
+kernel_mask kernel_find_mask(const kernel_stage *maximum);
 
 /* Fills in `stream`, if the stages over the keys can run a block of them at a time. */
 void kernel_find_stream(kernel_ir *kernel);

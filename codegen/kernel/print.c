@@ -12,6 +12,7 @@ static void print_definition(printer *print, const fused_node *node, bool is_own
     static const char *const homes[] = {[STORAGE_NONE] = "",
                                         [STORAGE_GIVEN] = " given",
                                         [STORAGE_OUTPUT] = " in an output",
+                                        [STORAGE_APPENDED] = " in place",
                                         [STORAGE_WORKSPACE] = " in the workspace",
                                         [STORAGE_LOCAL] = " local"};
     void **is_printed = map_at_pointer(print->out.owner, &print->printed, node);
@@ -100,5 +101,7 @@ const char *kernel_text(const kernel_ir *kernel)
         text_format(out, "  carries %%%d, %%%d and %%%d over %s\n",
                     stream->maximum->result.node->id, stream->sum->result.node->id,
                     stream->product->result.node->id, stream->keys->name);
+    if (stream->mask.operand.node)
+        text_format(out, "  %%%d hides keys\n", stream->mask.operand.node->id);
     return text_string(out);
 }

@@ -5,6 +5,11 @@
 
 #include "codegen/kernel/kernel.h"
 
+/* With no more keys than this, looking for hidden ones does not pay. */
+#define FEWEST_SKIPPED_KEYS 64
+
+#define MOST_MASK_STEPS 10
+
 /* What a value is to the softmax. */
 typedef enum term {
     TERM_OTHER,
@@ -165,14 +170,36 @@ static bool can_stream(analysis *study, const kernel_stage *stage)
     return note(study, stage->result.node, reduced(study, stage, source, has_keys), false);
 }
 
+/* Whether it can be computed before any of the kernel's stages has run. */
+static bool is_outside(const kernel_ir *kernel, const fused_node *node, int steps)
+{
+    for (int i = 0; i < kernel->source->stages.count; i++)
+        if (kernel->source->stages.items[i]->node == node)
+            return false;
+    for (int i = 0; node->storage == STORAGE_NONE && i < node->operand_count; i++)
+        if (steps == 0 || !is_outside(kernel, node->operands[i], steps - 1))
+            return false;
+    return !fused_is_product(node);
+}
+
 void kernel_find_stream(kernel_ir *kernel)
 {
     kernel_stage *epilogue = kernel->stages.items[kernel->stages.count - 1];
     kernel_stage *product = kernel->stages.items[kernel->stages.count - 2];
+    if (sym_range_of(stage_extent(product, ROLE_DEPTH)).max <= FEWEST_SKIPPED_KEYS)
+        return;
     analysis study = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
     for (int i = 0; i < kernel->stages.count; i++)
         if (!can_stream(&study, kernel->stages.items[i]))
             return;
+    kernel_mask mask = kernel_find_mask(study.stream.maximum);
+    const fused_node *hider = mask.operand.node;
+    if (kernel->target->skips_hidden_keys && hider && is_outside(kernel, hider, MOST_MASK_STEPS))
+        study.stream.mask = mask;
+    int rank = hider ? hider->shape.rank : 0;
+    bool may_be_causal = study.stream.mask.operand.node && rank > 1 && !node_repeats_along(hider->ir, rank - 2, rank - 1);
+    if (sym_range_of(study.stream.keys->extent).max <= (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
+        return;
     kernel->stream = study.stream;
     kernel_stage rescale = {KERNEL_RESCALE, .place = product->place, .result = product->result,
                             .is_plain = true};

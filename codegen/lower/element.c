@@ -156,6 +156,14 @@ static loop_value *compute_gather(lowering *lower, const fused_node *node, const
     return lower_element(lower, source, &picked);
 }
 
+/* Its stage runs only over what it writes. */
+static loop_value *compute_overwrite(lowering *lower, const fused_node *node, const position *place)
+{
+    position inside = *place;
+    inside.at[node->ir->axis] = sym_sub(place->at[node->ir->axis], sym_simplify(node->ir->start));
+    return lower_element(lower, node->operands[1], &inside);
+}
+
 /* Each lane reduces its own elements, one after the other. */
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *place)
 {
@@ -194,6 +202,8 @@ static loop_value *compute(lowering *lower, const fused_node *node, const positi
         return compute_gather(lower, node, place);
     case IR_REDUCE:
         return compute_reduce(lower, node, place);
+    case IR_OVERWRITE:
+        return compute_overwrite(lower, node, place);
     case IR_SCATTER:
         return lower_element(lower, node->operands[0], place);
     default:

@@ -237,6 +237,8 @@ static bool *find_feeders(const ir_graph *graph)
 
 const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *target)
 {
+    if (target->appends && !graph->is_body)
+        graph = rewrite_appends(graph);
     if (!needs_rewriting(graph, target))
         return graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);

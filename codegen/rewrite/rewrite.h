@@ -16,6 +16,12 @@ const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *targe
 
 /* For the files of this folder. */
 
+/* A copy in which outputs that extend an input lie in an IR_APPEND, or the graph if it has none. */
+const ir_graph *rewrite_appends(const ir_graph *graph);
+
+/* Sets the graph's `wanted` for its first output that a product gives row by row, if it has one. */
+void trim_to_wanted_positions(ir_graph *graph);
+
 /* The node's value, from other nodes if it needs expanding. */
 bool needs_expanding(const ir_node *node);
 ir_node *expanded(ir_node *node);

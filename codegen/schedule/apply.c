@@ -47,7 +47,7 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
         return;
     }
     loop_value *count = lower_scalar(lower, count_blocks(over.extent, step->amount));
-    if (!sym_is(over.block, 0)) {
+    if (!sym_is(over.block, 0) || over.end != lower_scalar(lower, over.extent)) {
         loop_value *spare = lower_scalar(lower, sym_offset(step->amount, -1));
         count = loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_ADD, span_length(fn, over), spare),
                             lower_scalar(lower, step->amount));
@@ -72,6 +72,18 @@ static void apply_stream(loop_nest *nest, const schedule_step *step)
 {
     stream_begin(nest);
     apply_split(nest, step);
+}
+
+static void apply_skip(loop_nest *nest, const schedule_step *step)
+{
+    loop_function *fn = nest->lower.fn;
+    span keys = nest_span_of(nest, step->axis);
+    nest->last_key_end = stream_visible_end(nest, step);
+    keys.end = loop_min(fn, keys.end, nest->last_key_end);
+    /* With no keys at all, one empty block still writes the result. */
+    loop_if(fn, loop_binary(fn, LOOP_LT, keys.begin, loop_max(fn, keys.end, loop_index(fn, 1))));
+    apply_rest_to(nest, step, keys);
+    loop_end(fn);
 }
 
 static void apply_loop(loop_nest *nest, const schedule_step *step)
@@ -262,7 +274,7 @@ static void apply(loop_nest *nest, const schedule_step *step)
         [STEP_SPLIT] = apply_split,       [STEP_LOOP] = apply_loop,
         [STEP_THREADS] = apply_threads,   [STEP_VECTORIZE] = apply_vectorize,
         [STEP_BUFFER] = apply_buffer,     [STEP_ACCUMULATE] = apply_accumulate,
-        [STEP_STAGE] = apply_routine,     [STEP_PREFETCH] = apply_prefetch,
+        [STEP_STAGE] = apply_routine, [STEP_SKIP] = apply_skip,    [STEP_PREFETCH] = apply_prefetch,
         [STEP_WHEN] = apply_when,         [STEP_MICROKERNEL] = apply_routine,
     };
     if (step) {

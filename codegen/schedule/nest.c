@@ -39,6 +39,18 @@ span nest_span(loop_nest *nest, axis_role role)
     return nest_span_of(nest, nest->stage->axes[role]);
 }
 
+span nest_unskipped_span(loop_nest *nest, axis_role role)
+{
+    lowering *lower = &nest->lower;
+    span over = nest_span(nest, role);
+    if (!nest->last_key_end || nest->stage->axes[role] != nest->plan->kernel->stream.keys)
+        return over;
+    over.end = lower_scalar(lower, over.extent);
+    if (!sym_is(over.block, 0))
+        over.end = loop_min(lower->fn, loop_binary(lower->fn, LOOP_ADD, over.begin, lower_scalar(lower, over.block)), over.end);
+    return over;
+}
+
 memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across)
 {
     sym row = sym_mul(span_offset(nest_span(nest, ROLE_ROW)), stride);

@@ -27,11 +27,16 @@ struct loop_nest {
 
     /* Of a stream, for each row: the maximum and the sum so far, and the factor to rescale by. */
     memory_place carried[3];
+    memory_place visible_ends; /* For each row, an int64. The base is NULL until they are found. */
+    loop_value *last_key_end;  /* Where the current rows' keys end; NULL if at the extent. */
 };
 
 /* The current part of an axis, or of the stage's axis in that role. */
 span nest_span_of(loop_nest *nest, const kernel_axis *axis);
 span nest_span(loop_nest *nest, axis_role role);
+
+/* The same with the keys that a STEP_SKIP has left out. */
+span nest_unskipped_span(loop_nest *nest, axis_role role);
 
 /* Scratch memory for so many of the current rows, from the first index of `across` on. */
 memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across);
@@ -57,6 +62,9 @@ void nest_end_total(loop_nest *nest, const schedule_step *step);
 
 /* Sets aside what is carried for the current rows. */
 void stream_begin(loop_nest *nest);
+
+/* For a STEP_SKIP. */
+loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step);
 
 /* Whether the stage runs in this block of keys. */
 loop_value *stream_runs_stage(loop_nest *nest);

@@ -82,7 +82,7 @@ sym schedule_most(const schedule *plan, axis_role role)
 {
     sym most = schedule_extent(plan, role);
     for (const schedule_step *step = plan->outer; step; step = step->next)
-        if (step->axis == schedule_stage(plan)->axes[role])
+        if (is_loop(step->kind) && step->axis == schedule_stage(plan)->axes[role])
             most = sym_min(step->amount, step->axis->extent);
     return most;
 }
@@ -102,7 +102,7 @@ static void print_step(text *out, const schedule_step *step, int indent)
 {
     static const char *const names[] = {"parallel", "stream",    "split",  "loop",
                                         "threads",  "vectorize", "buffer", "accumulate",
-                                        "stage",    "prefetch",  "when",   "microkernel"};
+                                        "stage", "skip", "prefetch",  "when",   "microkernel"};
     const kernel_axis *axis = step->axis;
     text_format(out, "%*s%s", indent, "", names[step->kind]);
     if (axis && axis->inner)

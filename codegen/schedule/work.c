@@ -49,7 +49,7 @@ static void scatter(loop_nest *nest)
     if (node->ir->combine != IR_SELECT)
         value =
             primitive_binary(fn, node->ir->combine, loop_load_now(fn, address, node->dtype), value);
-    loop_store(fn, address, value, NULL);
+    lower_store(lower, stored.base, stored.offset, value);
 }
 
 void nest_emit_place(loop_nest *nest)

@@ -91,6 +91,8 @@ static codegen_target describe(int wanted, int host_level)
                             .has_mask_registers = wanted == X86_V4,
                             .packs_operands = true,
                             .convolves = true,
+.skips_hidden_keys = true,
+.appends = true,
                             .transposes = true};
 }
 

@@ -27,6 +27,8 @@ typedef struct codegen_target {
     bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
     bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
+    bool appends;           /* Its outputs can lie in memory that a session keeps. */
+    bool skips_hidden_keys; /* Attention ends at the last key that a tile's rows see. */
     bool transposes;        /* It turns square blocks in registers. */
 } codegen_target;
 

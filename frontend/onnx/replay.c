@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "frontend/onnx/translate.h"
 
+#define MOST_CACHE_INPUTS 8
+
 /* The values of one run of a graph. */
 typedef struct onnx_scope {
     const onnx_graph *graph;
@@ -107,7 +109,7 @@ static void translate_widened(onnx_call *call)
 {
     dg_dtype dtype = input(call, 0)->dtype;
     for (int i = 0; i < call->input_count; i++) {
-        if (call->inputs[i])
+        if (call->inputs[i] && !(i < MOST_CACHE_INPUTS && call->node->op->caches >> i & 1))
             call->inputs[i] = widened(call->inputs[i]);
     }
     call->node->op->translate(call);

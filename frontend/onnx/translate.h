@@ -23,6 +23,7 @@ typedef struct onnx_op {
     const char *attributes;    /* Those that it understands, between spaces. Others are refused. */
     int since;                 /* The oldest opset that it follows. */
     bool widens;               /* It gets halves as float32, and its results are narrowed again. */
+    int caches;                /* A bit for each input that is not widened, so that it can grow in place. */
     bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
     bool takes_narrow_weights; /* It may read weights whose type is held in bytes. */
 

@@ -4,6 +4,7 @@
 
 #include <dimguard/buffer.h>
 #include <dimguard/model.h>
+#include <dimguard/session.h>
 
 typedef struct dg_function dg_function;
 typedef struct dg_variant_info dg_variant_info;
@@ -89,6 +90,9 @@ DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, d
  * a plain tensor: never a number or a composite. */
 DG_API dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs,
                                  dg_buffer *outputs);
+
+/* A session of the function, whose steps are calls on buffers. `options` may be NULL. */
+DG_API dg_status dg_function_session(dg_function *function, const dg_session_options *options, dg_session **out);
 
 /* Compiles what dg_call would, and runs nothing. If the model describes its inputs, `inputs` may be
  * NULL: the solver then picks the example. */

@@ -6,6 +6,7 @@
 #include <dimguard/buffer.h>
 #include <dimguard/cancel.h>
 #include <dimguard/custom.h>
+#include <dimguard/session.h>
 
 typedef struct dg_artifact dg_artifact;
 
@@ -47,5 +48,8 @@ DG_API dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed);
  * accepts is an error that names the guard. Many threads may call at once. */
 DG_API dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs,
                                   dg_buffer *outputs);
+
+/* A session of the artifact. `options` may be NULL. */
+DG_API dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options, dg_session **out);
 
 #endif

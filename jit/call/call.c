@@ -162,9 +162,9 @@ static bool has_fake(dg_tensor *const *inputs, int count)
     return false;
 }
 
-static rt_settings settings_of(const dg_function *function)
+static rt_settings settings_of(const dg_function *function, const rt_session_call *session)
 {
-    return (rt_settings){function->device, function->options.threads, function->options.profile};
+    return (rt_settings){function->device, function->options.threads, function->options.profile, session};
 }
 
 static void note_served(visit *use, const rt_frame *frame, const rt_route *route, dg_call_info call)
@@ -210,7 +210,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     }
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
-    rt_settings settings = settings_of(function);
+    rt_settings settings = settings_of(function, NULL);
     grad_node *node = begin_effects(route, inputs);
     rt_frame_run(&frame, route, &settings);
     effects_after_run(&frame, route, inputs, node, outputs);
@@ -227,7 +227,7 @@ static void expect_call_arrays(const dg_function *function, const void *inputs, 
         EXPECT_GIVEN(outputs);
 }
 
-dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs)
+static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs, const rt_session_call *session)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);
@@ -238,12 +238,17 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
         raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
     dg_call_info call = {0};
     const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
-    rt_settings settings = settings_of(function);
+    rt_settings settings = settings_of(function, session);
     grad_node *node = begin_effects(route, inputs);
     rt_frame_run_into(&frame, route, &settings, outputs);
     effects_after_run(&frame, route, inputs, node, NULL);
     note_served(&use, &frame, route, call);
     return DG_OK;
+}
+
+dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs)
+{
+    return call_into(function, inputs, outputs, NULL);
 }
 
 /* The variant for the buffers, if there is one that needs no more of tensors than they say. */
@@ -265,7 +270,7 @@ static const rt_route *route_for_buffers(visit *use, rt_frame *frame, dg_functio
 }
 
 static dg_status call_with_wrapped(dg_function *function, const dg_buffer *inputs,
-                                   dg_buffer *outputs)
+                                   dg_buffer *outputs, const rt_session_call *session)
 {
     int count = function->model->info.input_count;
     dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, count);
@@ -276,12 +281,12 @@ static dg_status call_with_wrapped(dg_function *function, const dg_buffer *input
         tensors[i] =
             dg_tensor_wrap(each->dtype, each->rank, each->sizes, each->strides, each->data);
     }
-    dg_status status = dg_call_into(function, tensors, outputs);
+    dg_status status = call_into(function, tensors, outputs, session);
     dg_status first = dg_scope_end();
     return first == DG_OK ? status : first;
 }
 
-dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs)
+dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);
@@ -291,12 +296,17 @@ dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buf
     const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
     if (!route) {
         visit_close(&use);
-        return call_with_wrapped(function, inputs, outputs);
+        return call_with_wrapped(function, inputs, outputs, session);
     }
-    rt_settings settings = settings_of(function);
+    rt_settings settings = settings_of(function, session);
     rt_frame_run_into(&frame, route, &settings, outputs);
     note_served(&use, &frame, route, (dg_call_info){.variant = route->variant});
     return DG_OK;
+}
+
+dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    return function_call_buffers(function, inputs, outputs, NULL);
 }
 
 dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)

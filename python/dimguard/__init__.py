@@ -23,6 +23,7 @@ from dimguard._options import Dim, Options
 from dimguard._reports import Report, Stats
 from dimguard._session import InferenceSession
 from dimguard._session_info import ModelMetadata, NodeArg
+from dimguard._state import Session
 
 __version__ = native.VERSION
 Tensor = native.Tensor
@@ -44,6 +45,7 @@ __all__ = [
     "Options",
     "RecompileError",
     "Report",
+    "Session",
     "Stats",
     "Tensor",
     "UnprovenError",

@@ -38,6 +38,14 @@ def readable(array: Any) -> tuple[Any, bool]:
     return plain, is_bfloat16
 
 
+def on_host(array: Any) -> tuple[Any, bool]:
+    """As `readable`, but always a plain array, and one that a model may change."""
+    if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
+        array = np.from_dlpack(array)
+    plain, is_bfloat16 = readable(array)
+    return (plain if plain.flags.writeable else plain.copy()), is_bfloat16
+
+
 def bfloat16_array(bits: Any) -> Any:
     """NumPy lacks the dtype, so without ml_dtypes the values come as float32."""
     try:

@@ -5,16 +5,16 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from dimguard._errors import DeclarationError, InputError
 from dimguard._files import Carried, Named, pack, temporary_file
+from dimguard._inputs import Inputs, in_order
 from dimguard._library import native
 from dimguard._ops import load_ops
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
-
-Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
+from dimguard._state import Session, start_session
 
 _STREAMS = ("uniform", "long-tail", "decoder")
 _LISTINGS = (None, "ir", "asm", "proofs")
@@ -75,21 +75,7 @@ class Model:
         return list(self._output_names)
 
     def _in_order(self, inputs: Inputs) -> list[Any]:
-        names = self._input_names
-        if isinstance(inputs, (list, tuple)):
-            if len(inputs) == len(names):
-                return list(inputs)
-            raise InputError(f"{len(inputs)} inputs are given, and the model takes {names}")
-        if not isinstance(inputs, Mapping):
-            raise TypeError(f"the inputs are a dict by name or a list, not {type(inputs).__name__}")
-        try:
-            ordered = [inputs[name] for name in names]
-        except KeyError as error:
-            raise InputError(f"the input {error} is missing", where=error.args[0]) from None
-        if len(inputs) > len(names):
-            extra = next(name for name in inputs if name not in names)
-            raise InputError(f"{extra!r} is not one of the model's inputs, {names}", where=extra)
-        return ordered
+        return in_order(inputs, self._input_names)
 
     def _report(self, documents: tuple[str, str, str | None]) -> Report:
         report = Report(*documents)
@@ -108,6 +94,17 @@ class Model:
             if error.kind == "frozen":
                 error.add_note("An array is frozen if it is read-only, or had to be copied.")
             raise
+
+    def session(
+        self, state: Mapping[str, str] | None = None, *, initial: Mapping[str, Any] | None = None
+    ) -> Session:
+        """Starts a session, which gives some outputs of each call to the next as inputs.
+
+        `state` has the name of an output for each such input. By default `past_key_values.X` goes
+        with `present.X`. State starts empty along the axis that grows, or as zeros, unless it is
+        in `initial`. An input there that has no output keeps its value.
+        """
+        return start_session(self._function, state, initial or {})
 
     def check(self, example: Inputs | None = None) -> Report:
         """Proves the declarations or raises why they fail. Generates no code."""

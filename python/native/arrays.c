@@ -146,6 +146,19 @@ PyObject *array_from_buffer(dg_buffer *output)
     return numpy_array(kept, holder);
 }
 
+PyObject *arrays_from_buffers(dg_buffer *outputs, int count, bool has_succeeded)
+{
+    PyObject *results = has_succeeded ? PyList_New(count) : NULL;
+    for (int i = 0; i < count; i++) {
+        PyObject *result = results ? array_from_buffer(&outputs[i]) : NULL;
+        if (!result || PyList_SetItem(results, i, result) != 0) {
+            Py_CLEAR(results);
+            dg_buffer_release(&outputs[i]);
+        }
+    }
+    return results;
+}
+
 static PyObject *array_at(const void *item)
 {
     dg_tensor *tensor = *(dg_tensor *const *)item;

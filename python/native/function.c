@@ -127,15 +127,7 @@ static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, 
     memset(outputs, 0, output_count * sizeof *outputs);
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_call_buffers(self->function, inputs, outputs));
-    PyObject *results = succeeded(status) ? PyList_New(output_count) : NULL;
-    for (int i = 0; i < output_count; i++) {
-        PyObject *result = results ? array_from_buffer(&outputs[i]) : NULL;
-        if (!result || PyList_SetItem(results, i, result) != 0) {
-            Py_CLEAR(results);
-            dg_buffer_release(&outputs[i]);
-        }
-    }
-    return results;
+    return arrays_from_buffers(outputs, output_count, succeeded(status));
 }
 
 /* Making tensors would be half of a tiny model's time, so a few plain arrays go without. */
@@ -259,6 +251,7 @@ static void deallocate(function_object *self)
 static PyMethodDef methods[] = {
     METHOD("run", run, METH_O),
     METHOD("extract", extract, METH_VARARGS),
+    METHOD("session", function_session, METH_VARARGS),
     METHOD("call", call_for_tensors, METH_O),
     METHOD("prepare", prepare, METH_O),
     METHOD("prove", prove, METH_O),

@@ -73,6 +73,7 @@ PyMODINIT_FUNC PyInit__native(void)
                     add_type(module, &tensor_spec, &tensor_type) &&
                     add_type(module, &size_spec, &size_type) &&
                     add_type(module, &function_spec, &function_type) &&
+                    add_type(module, &session_spec, &session_type) &&
                     PyModule_AddFunctions(module, size_functions) == 0 &&
                     PyModule_AddFunctions(module, op_functions) == 0 &&
                     PyModule_AddFunctions(module, custom_functions) == 0 &&

@@ -167,6 +167,9 @@ dg_tensor *tensor_over_array(PyObject *array, lent_array *lent);
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
 PyObject *array_from_buffer(dg_buffer *output);
 
+/* A list of such arrays. Unless the call that filled them succeeded, it only releases them. */
+PyObject *arrays_from_buffers(dg_buffer *outputs, int count, bool has_succeeded);
+
 /* For each contiguous tensor a NumPy array over its memory, or a Tensor if that is on a GPU. */
 PyObject *array_list(dg_tensor *const *tensors, int count);
 
@@ -193,6 +196,14 @@ bool function_compile(function_object *self);
 
 /* The module's `load`. */
 PyObject *function_load(PyObject *module, PyObject *arguments);
+
+/* session.c */
+
+extern PyType_Spec session_spec;
+extern PyObject *session_type;
+
+/* A method of Function. */
+PyObject *function_session(function_object *self, PyObject *arguments);
 
 /* sizes.c */
 

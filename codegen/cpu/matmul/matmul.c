@@ -80,12 +80,12 @@ typedef struct panels {
     loop_value *count;
 } panels;
 
-static panels panels_of(loop_nest *nest)
+static panels panels_of(loop_nest *nest, span (*span_in)(loop_nest *, axis_role))
 {
     loop_function *fn = nest->lower.fn;
     dg_dtype dtype = nest->stage->result.node->dtype;
     panels right = {nest, dtype, register_tile_of(nest->plan->target, dtype),
-                    nest_span(nest, ROLE_DEPTH), .columns = nest_span(nest, ROLE_COLUMN)};
+                    span_in(nest, ROLE_DEPTH), .columns = span_in(nest, ROLE_COLUMN)};
     right.height = span_length(fn, right.depth);
     right.count = loop_with_int(
         fn, LOOP_DIV,
@@ -159,7 +159,7 @@ static void pack_in_order(panels *right)
 static void stage_panels(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    panels right = panels_of(nest);
+    panels right = panels_of(nest, nest_unskipped_span); /* Other rows will use them too. */
     int width = right.tile.columns;
     sym elements = sym_mul(lower_round_up(span_most(right.columns), width), span_most(right.depth));
     nest->staged[1].element.base = lower_scratch(
@@ -189,7 +189,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    panels right = panels_of(nest);
+    panels right = panels_of(nest, nest_span);
     loop_value *packed = nest->staged[1].element.base;
     const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
     microkernel_form form = {matmul_microkernel,
@@ -218,6 +218,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         [MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride),
         [MICROKERNEL_ROWS] = span_length(fn, nest_span(nest, ROLE_ROW)),
         [MICROKERNEL_DEPTH] = right.height,
+        [MICROKERNEL_PANEL_DEPTH] = span_length(fn, nest_unskipped_span(nest, ROLE_DEPTH)),
         [MICROKERNEL_PANELS] = right.count,
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),

@@ -15,6 +15,7 @@ enum {
     MICROKERNEL_PRODUCT_STRIDE,
     MICROKERNEL_ROWS, /* At least 1. */
     MICROKERNEL_DEPTH,
+    MICROKERNEL_PANEL_DEPTH, /* The rows that each panel has, which may be more. */
     MICROKERNEL_PANELS,
     MICROKERNEL_CONTINUES,  /* Unless it is 0, the sums start from what the product holds. */
     MICROKERNEL_PREFETCHES, /* 1 if the right operand is far from the core, else 0. */

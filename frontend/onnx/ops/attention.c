@@ -31,9 +31,14 @@ static dg_tensor *input_in_heads(const onnx_call *call, int index, const char *h
     return rank_of(x) == 4 ? x : split_heads(x, sym_const(positive_attribute(call, heads)));
 }
 
+dg_tensor *like_past(dg_tensor *x, const dg_tensor *past)
+{
+    return dtype_is_half(past->dtype) && x->dtype == DG_FLOAT32 ? converted(x, past->dtype) : x;
+}
+
 dg_tensor *after_past(dg_tensor *past, dg_tensor *x)
 {
-    return past ? dg_cat(DG_TENSORS(past, x), 2) : x;
+    return past ? dg_cat(DG_TENSORS(past, like_past(x, past)), -2) : x;
 }
 
 dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query)
@@ -52,9 +57,15 @@ dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query)
                       DG_SHAPE(size_of(x, 0), wanted, size_of(x, 2), size_of(x, 3)));
 }
 
+dg_tensor *weighted_values(dg_tensor *weights, dg_tensor *value, const dg_tensor *query)
+{
+    value = widened(for_each_query_head(value, query));
+    return dg_matmul(converted(weights, value->dtype), value);
+}
+
 dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *key)
 {
-    dg_tensor *scores = dg_matmul(query, dg_transpose(for_each_query_head(key, query), 2, 3));
+    dg_tensor *scores = dg_matmul(query, widened(dg_transpose(for_each_query_head(key, query), 2, 3)));
     double scale = float_attribute(call, "scale", 0);
     return scale != 0 ? times(scores, scale)
                       : dg_mul(scores, dg_rsqrt(size_tensor(size_of(query, 3), scores->dtype)));
@@ -157,8 +168,8 @@ static void attention(onnx_call *call)
     dg_tensor *stages[4] = {scores_of(call, query, key)};
     stages[1] = capped(call, stages[0]);
     stages[2] = restricted(call, stages[1], sym_sub(size_of(key, 2), size_of(new_key, 2)));
-    stages[3] = converted(weights_from(call, stages[2]), value->dtype);
-    dg_tensor *y = dg_matmul(stages[3], for_each_query_head(value, query));
+    stages[3] = converted(weights_from(call, stages[2]), compute_dtype(value->dtype));
+    dg_tensor *y = weighted_values(stages[3], value, query);
     call->outputs[0] = rank_of(input(call, QUERY)) == 3 ? join_heads(y) : y;
     call->outputs[1] = key;
     call->outputs[2] = value;
@@ -187,8 +198,7 @@ static void flex_attention(onnx_call *call)
     scores = converted(scores, dtype_attribute(call, "softmax_precision", scores->dtype));
     dg_tensor *weights =
         modified(call, "prob_mod", dg_softmax(modified(call, "score_mod", scores), 3));
-    call->outputs[0] =
-        dg_matmul(converted(weights, value->dtype), for_each_query_head(value, query));
+    call->outputs[0] = weighted_values(weights, value, query);
 }
 
 /* The cosines or sines for each place of `half`, with an axis for its heads. */
@@ -241,7 +251,7 @@ const onnx_op onnx_attention[] = {
     {"Attention", attention, KEY_LENGTHS + 1,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
      "right_window_size scale softcap softmax_precision",
-     .since = 23, .widens = true},
+     .since = 23, .widens = true, .caches = 1 << PAST_KEY | 1 << PAST_VALUE},
     {"ai.onnx.preview::FlexAttention", flex_attention, 3,
      "prob_mod scale score_mod softmax_precision", .widens = true},
     {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim",

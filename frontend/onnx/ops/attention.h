@@ -9,11 +9,17 @@
 dg_tensor *split_heads(dg_tensor *x, sym heads);
 dg_tensor *join_heads(dg_tensor *x);
 
-/* The past may be NULL. */
+/* New keys or values in the dtype of a cache that was left as halves. */
+dg_tensor *like_past(dg_tensor *x, const dg_tensor *past);
+
+/* Along the last axis but one. The past may be NULL. */
 dg_tensor *after_past(dg_tensor *past, dg_tensor *x);
 
 /* Each head of the keys or values, once for each head of the queries that shares it. */
 dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query);
+
+/* The values, like the keys below, may have fewer heads than the queries, and may be halves. */
+dg_tensor *weighted_values(dg_tensor *weights, dg_tensor *value, const dg_tensor *query);
 
 /* These read the node's attributes `scale` and `softcap`. */
 dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *key);

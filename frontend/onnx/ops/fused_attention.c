@@ -12,6 +12,7 @@ enum {
 typedef struct fused_inputs {
     dg_tensor *parts[PART_COUNT]; /* [batch, length, hidden], or in heads. */
     dg_tensor *pasts[PART_COUNT]; /* Of the keys and values, in heads. They become the presents. */
+    dg_tensor *stacked;           /* Or both along a first axis; likewise. */
     dg_tensor *mask;              /* The keys' bounds, or 1 for each key or pair that is allowed. */
     dg_tensor *bias;
 } fused_inputs;
@@ -66,10 +67,16 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
     if (flag_attribute(call, "past_present_share_buffer", false))
         refuse(call, "past_present_share_buffer");
     sym heads = sym_const(positive_attribute(call, "num_heads"));
-    dg_tensor *query = split_heads(given->parts[QUERY], heads);
+    dg_tensor *query = widened(split_heads(given->parts[QUERY], heads));
     sym past_length = given->pasts[KEY] ? size_of(given->pasts[KEY], 2) : sym_const(0);
     for (int part = KEY; part <= VALUE; part++)
-        given->pasts[part] = after_past(given->pasts[part], in_heads(given->parts[part], heads));
+        given->parts[part] = in_heads(given->parts[part], heads);
+    if (given->stacked) {
+        past_length = size_of(given->stacked, 3);
+        given->stacked = after_past(given->stacked, dg_stack(DG_TENSORS(given->parts[KEY], given->parts[VALUE]), 0));
+    }
+    for (int part = KEY; part <= VALUE; part++)
+        given->pasts[part] = given->stacked ? dg_select(given->stacked, 0, part - KEY) : after_past(given->pasts[part], given->parts[part]);
 
     dg_tensor *scores = scores_of(call, query, given->pasts[KEY]);
     if (given->bias)
@@ -81,8 +88,7 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
     }
     if (flag_attribute(call, "unidirectional", false))
         scores = only_where(earlier_keys(scores, past_length), scores);
-    dg_tensor *value = for_each_query_head(given->pasts[VALUE], query);
-    return join_heads(dg_matmul(dg_softmax(scores, 3), value));
+    return join_heads(weighted_values(dg_softmax(scores, 3), given->pasts[VALUE], query));
 }
 
 /* `all` holds the queries, keys and values side by side, and `past` the old keys and values. */
@@ -95,11 +101,11 @@ static void attend_to_all(onnx_call *call, dg_tensor *all, fused_inputs given, i
         widths.sizes[i] = sym_div(size_of(all, 2), sym_const(PART_COUNT));
     dg_tensor *const *parts = dg_split_with_sizes(all, widths, 2).items;
     memcpy((void *)given.parts, (const void *)parts, sizeof given.parts);
-    for (int part = KEY; part <= VALUE && optional_input(call, past); part++)
-        given.pasts[part] = dg_select(input_of_rank(call, past, 5, 5), 0, part - KEY);
-    call->outputs[0] = attend(call, &given);
+    if (optional_input(call, past))
+        given.stacked = input_of_rank(call, past, 5, 5);
+    call->outputs[0] = converted(attend(call, &given), all->dtype);
     if (wants_output(call, 1))
-        call->outputs[1] = dg_stack(DG_TENSORS(given.pasts[KEY], given.pasts[VALUE]), 0);
+        call->outputs[1] = given.stacked ? given.stacked : dg_stack(DG_TENSORS(given.pasts[KEY], given.pasts[VALUE]), 0);
 }
 
 static void projecting_attention(onnx_call *call)
@@ -182,10 +188,10 @@ static void rotary_embedding(onnx_call *call)
 
 const onnx_op onnx_fused_attention[] = {
     {"com.microsoft::Attention", projecting_attention, 6,
-     ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes", .widens = true},
+     ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes", .widens = true, .caches = 1 << 4},
     {"com.microsoft::QAttention", quantised_attention, 9,
      .attributes = ATTRIBUTES " do_rotary past_present_share_buffer"},
-    {"com.microsoft::MultiHeadAttention", multi_head_attention, 8, ATTRIBUTES, .widens = true},
+    {"com.microsoft::MultiHeadAttention", multi_head_attention, 8, ATTRIBUTES, .widens = true, .caches = 1 << 6 | 1 << 7},
     {"com.microsoft::RotaryEmbedding", rotary_embedding, 4,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", .widens = true},
     {0},

@@ -41,10 +41,15 @@ static dg_tensor *cached(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_te
 {
     if (!past)
         past = dg_narrow(x, 2, 0, 0);
+    dg_shape sizes = sizes_of(x);
+    sizes.sizes[2] = size_of(past, 2);
+    require_sizes(past, sizes, "the past");
     dg_tensor *is_kept = dg_lt(places_along(size_of(past, 2), 2, 4), starts);
     sym added = positive_part(sym_sub(total, size_of(past, 2)));
     dg_tensor *room = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
-    return dg_scatter(room, 2, dg_expand(places, sizes_of(x)), x);
+    sizes = sizes_of(room);
+    sizes.sizes[2] = size_of(x, 2);
+    return dg_scatter(room, 2, dg_expand(places, sizes), like_past(x, past));
 }
 
 /* A sink is the score of one more key, which takes its share of the attention and gives nothing. */
@@ -141,14 +146,13 @@ static void group_query_attention(onnx_call *call)
     /* A window that is empty or all padding shows no key, and gives zeros. */
     if (int_attribute(call, "local_window_size", -1) >= 0)
         weights = dg_where(allowed, weights, dg_float(0));
-    call->outputs[0] =
-        join_heads(dg_matmul(weights, for_each_query_head(call->outputs[VALUE], parts[QUERY])));
+    call->outputs[0] = join_heads(weighted_values(weights, call->outputs[VALUE], parts[QUERY]));
 }
 
 const onnx_op onnx_grouped_attention[] = {
     {"com.microsoft::GroupQueryAttention", group_query_attention, SINKS + 1,
      "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
      "smooth_softmax softcap",
-     .widens = true},
+     .widens = true, .caches = 1 << PAST_KEY | 1 << PAST_VALUE},
     {0},
 };

@@ -1,0 +1,78 @@
+"""Sessions, which keep state between calls."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dimguard._arrays import on_host
+from dimguard._errors import DeclarationError
+from dimguard._inputs import Inputs, in_order
+
+if TYPE_CHECKING:
+    from dimguard import _native
+
+
+class Session:
+    """What `Model.session` gives. One thread uses it at a time, and many may share a model.
+    Whatever fails leaves the state as it was."""
+
+    def __init__(self, session: "_native.Session", /) -> None:
+        self._session = session
+        self._input_names, self._output_names, self._state_names = session.names()
+
+    @property
+    def input_names(self) -> list[str]:
+        """The model's inputs that are no state, in the order in which `run` takes a list."""
+        return list(self._input_names)
+
+    @property
+    def output_names(self) -> list[str]:
+        """The model's outputs that are no state, in the order in which `run` gives them."""
+        return list(self._output_names)
+
+    @property
+    def length(self) -> int:
+        """How long the state has grown."""
+        return self._session.length()
+
+    def run(self, inputs: Inputs, *, last_only: bool = False) -> list[Any]:
+        """Takes one step. With `last_only`, the logits have only their last position."""
+        ordered = in_order(inputs, self._input_names, "session")
+        return self._session.run([on_host(each) for each in ordered], last_only)
+
+    def state(self) -> dict[str, Any]:
+        """A copy of the state by the names of its inputs, as `initial` takes it."""
+        return {name: self._session.read_state(name) for name in self._state_names}
+
+    def reset(self) -> None:
+        """Goes back to the state that it started from."""
+        self._session.reset()
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first `length` places of the state that grows."""
+        self._session.truncate(length)
+
+    def fork(self) -> "Session":
+        """A new session in the same state. The two share memory until one takes a step."""
+        return Session(self._session.fork())
+
+    def reorder(self, rows: Iterable[int]) -> None:
+        """Makes row i of the batch what `rows[i]` was. Rows may repeat or be left out."""
+        self._session.reorder(np.array([operator.index(row) for row in rows], np.int64))
+
+    def __repr__(self) -> str:
+        return f"<dimguard.Session of {self._input_names} to {self._output_names}>"
+
+
+def start_session(
+    function: "_native.Function", state: Mapping[str, str] | None, initial: Mapping[str, Any]
+) -> Session:
+    if not isinstance(state, Mapping | None):
+        raise TypeError(f"`state` is a dict of outputs by input, not {type(state).__name__}")
+    if state is not None and not state:
+        raise DeclarationError("`state` pairs no input with an output", kind="argument")
+    pairs = state or {}
+    values = [on_host(each) for each in initial.values()]
+    return Session(function.session([*pairs], [*pairs.values()], [*initial], values))

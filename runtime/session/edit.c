@@ -1,0 +1,181 @@
+/* Reading and changing a session's state between steps. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "runtime/destination.h"
+#include "runtime/session/session.h"
+
+/* NULL before it has started. */
+static const rt_tensor *value_of(const dg_session *session, int state)
+{
+    const rt_tensor *now = &session->states[state].now.tensor;
+    return now->buffer ? now : NULL;
+}
+
+/* Steps show which axes grow. Before any, only a state that was given has a length. */
+static void know_growing_axes(dg_session *session)
+{
+    bool needs_them = false;
+    for (int i = 0; !session->has_stepped && i < session->info.state_count; i++)
+        needs_them |= value_of(session, i) && session->roles[i].output >= 0 && session->roles[i].growing_axis < 0;
+    if (needs_them)
+        session_find_growing_axes(session);
+}
+
+static int64_t length_of(const dg_session *session)
+{
+    for (int i = 0; i < session->info.state_count; i++)
+        if (value_of(session, i) && session->roles[i].growing_axis >= 0)
+            return value_of(session, i)->sizes[session->roles[i].growing_axis];
+    return 0;
+}
+
+dg_status dg_session_length(dg_session *session, int64_t *out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(out);
+    know_growing_axes(session_take(session));
+    *out = length_of(session);
+    return DG_OK;
+}
+
+dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer *out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(name);
+    EXPECT_GIVEN(out);
+    int state = session_take(session)->info.state_count - 1;
+    while (state >= 0 && strcmp(session_state_name(session, state), name) != 0)
+        state--;
+    if (state < 0)
+        raise_at(name, DG_ERROR_ARGUMENT, "the session has no state '%s'", name);
+    const rt_tensor *value = value_of(session, state);
+    if (!value)
+        raise_at(name, DG_ERROR_ARGUMENT, "the state '%s' has no sizes until the first step", name);
+    rt_tensor copy = rt_tensor_describe((dg_dtype)value->dtype, (int)value->rank, value->sizes);
+    copy.data = rt_destination_claim(out, 0, &copy, NULL);
+    rt_tensor_copy(&copy, value);
+    return DG_OK;
+}
+
+dg_status dg_session_reset(dg_session *session)
+{
+    CATCH(frame)
+        return error_status();
+    session_restart(session_take(session));
+    return DG_OK;
+}
+
+static void expect_truncatable(const dg_session *session, int state, int64_t length)
+{
+    const state_role *role = &session->roles[state];
+    const char *name = session_state_name(session, state);
+    if (role->has_changed)
+        raise_at(name, DG_ERROR_UNSUPPORTED,
+                 "the state '%s' has changed other than by growing, so truncating cannot undo its steps; go back to a fork instead", name);
+    const rt_tensor *value = value_of(session, state);
+    int64_t own = value && role->growing_axis >= 0 ? value->sizes[role->growing_axis] : length_of(session);
+    if (length < 0 || length > own)
+        raise_error(DG_ERROR_ARGUMENT, "the state has the length %" PRId64 ", and cannot be truncated to %" PRId64, own, length);
+}
+
+dg_status dg_session_truncate(dg_session *session, int64_t length)
+{
+    CATCH(frame)
+        return error_status();
+    know_growing_axes(session_take(session));
+    for (int i = 0; i < session->info.state_count; i++)
+        expect_truncatable(session, i, length);
+    for (int i = 0; i < session->info.state_count; i++) {
+        rt_stored *now = &session->states[i].now;
+        int axis = session->roles[i].growing_axis;
+        if (axis < 0 || !value_of(session, i) || now->tensor.sizes[axis] == length)
+            continue;
+        if (now->room == 0 || now->axis != axis)
+            now->room = now->tensor.sizes[axis];
+        now->axis = axis;
+        now->tensor.sizes[axis] = length;
+    }
+    return DG_OK;
+}
+
+/* Where no name says it: the first axis of a cache, or the only one with the batch's size. */
+static int batch_axis_of(const dg_session *session, int state)
+{
+    const state_role *role = &session->roles[state];
+    const rt_tensor *value = value_of(session, state);
+    if (role->batch_axis >= 0)
+        return role->batch_axis;
+    int found = -1;
+    int count = 0;
+    for (int axis = (int)value->rank - 1; axis >= 0; axis--) {
+        if (axis != role->growing_axis && value->sizes[axis] == session->batch) {
+            found = axis;
+            count++;
+        }
+    }
+    const char *name = session_state_name(session, state);
+    if (count != 1 && !(found == 0 && value->rank == 4 && strncmp(name, "past", strlen("past")) == 0))
+        raise_at(name, DG_ERROR_UNSUPPORTED, "nothing says which axis of the state '%s' is the batch: its sizes are %s", name,
+                 rt_sizes_text(value->sizes, (int)value->rank));
+    return found;
+}
+
+static rt_tensor row_of(const rt_tensor *tensor, int axis, int64_t row)
+{
+    rt_tensor part = *tensor;
+    int64_t index[DG_MAX_RANK] = {0};
+    index[axis] = row;
+    part.data = rt_tensor_element(tensor, index);
+    part.sizes[axis] = 1;
+    return part;
+}
+
+/* Fills in the state's `next`. */
+static void reorder_state(dg_session *session, int number, const int64_t *rows, int64_t count)
+{
+    rt_state *state = &session->states[number];
+    const rt_tensor *now = &state->now.tensor;
+    int axis = session->roles[number].batch_axis = batch_axis_of(session, number);
+    for (int64_t i = 0; i < count; i++)
+        if (rows[i] < 0 || rows[i] >= now->sizes[axis])
+            raise_error(DG_ERROR_INDEX, "the row %" PRId64 " is out of range for a batch of %" PRId64, rows[i], now->sizes[axis]);
+    rt_tensor described = *now;
+    described.sizes[axis] = count;
+    state->next = rt_state_allocate(state, &described, state->now.axis == axis ? &(rt_stored){0} : &state->now);
+    for (int64_t i = 0; i < count && rt_tensor_numel(now) > 0; i++) {
+        rt_tensor to = row_of(&state->next.tensor, axis, i);
+        rt_tensor from = row_of(now, axis, rows[i]);
+        rt_tensor_copy(&to, &from);
+    }
+}
+
+static void reorder(dg_session *session, const int64_t *rows, int64_t count)
+{
+    CATCH(frame) {
+        for (int i = 0; i < session->info.state_count; i++)
+            rt_state_end_step(&session->states[i], true);
+        raise_again();
+    }
+    for (int i = 0; i < session->info.state_count; i++)
+        if (value_of(session, i))
+            reorder_state(session, i, rows, count);
+    for (int i = 0; i < session->info.state_count; i++)
+        rt_state_end_step(&session->states[i], false);
+    session->batch = count;
+}
+
+dg_status dg_session_reorder(dg_session *session, const int64_t *rows, int64_t count)
+{
+    CATCH(frame)
+        return error_status();
+    if (count < 0)
+        raise_error(DG_ERROR_ARGUMENT, "the count of rows is negative");
+    if (count > 0)
+        EXPECT_GIVEN(rows);
+    reorder(session_take(session), rows, count);
+    return DG_OK;
+}

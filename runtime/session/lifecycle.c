@@ -1,0 +1,236 @@
+/* Making, forking and freeing a session, and pairing its inputs with its outputs. */
+#include <string.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "base/options.h"
+#include "runtime/session/session.h"
+
+#define NO_OUTPUT (-1)
+#define NO_STATE (-2)
+
+/* What follows the word and any "_key_values" after it; NULL if the name does not start so. */
+static const char *after_word(const char *name, const char *word)
+{
+    static const char optional[] = "_key_values";
+    if (strncmp(name, word, strlen(word)) != 0)
+        return NULL;
+    name += strlen(word);
+    return strncmp(name, optional, strlen(optional)) == 0 ? name + strlen(optional) : name;
+}
+
+int *rt_usual_pairs(const rt_session_model *model)
+{
+    map outputs = {0};
+    for (int i = 0; i < model->output_count; i++) {
+        const char *rest = after_word(model->outputs[i]->name, "present");
+        if (rest)
+            *map_at_string(scratch(), &outputs, rest) = ARENA_COPY(scratch(), int, &i, 1);
+    }
+    int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
+    for (int i = 0; i < model->input_count; i++) {
+        const char *rest = after_word(model->inputs[i]->name, "past");
+        const int *output = rest ? map_get_string(&outputs, rest) : NULL;
+        pairs[i] = output ? *output : NO_OUTPUT;
+    }
+    return pairs;
+}
+
+rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
+{
+    rt_append_vec appends = {0};
+    for (int i = 0; dispatcher && i < dispatcher->routes.count; i++) {
+        const rt_plan *plan = rt_program_plan(dispatcher->routes.items[i].program);
+        for (int k = 0; k < plan->append_count; k++)
+            VEC_PUSH(scratch(), &appends, plan->appends[k]);
+    }
+    return appends;
+}
+
+static int find_port(const dg_tensor_info *const *ports, int count, const char *name, const char *kind)
+{
+    EXPECT_GIVEN(name);
+    for (int i = 0; i < count; i++)
+        if (strcmp(ports[i]->name, name) == 0)
+            return i;
+    raise_at(name, DG_ERROR_ARGUMENT, "the model has no %s '%s'", kind, name);
+}
+
+/* For each input its output, NO_OUTPUT or NO_STATE. */
+static int *choose_pairs(const rt_session_model *model, const dg_session_options *options, const int *usual)
+{
+    int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
+    for (int i = 0; i < model->input_count; i++)
+        pairs[i] = options->state_count == 0 && usual[i] >= 0 ? usual[i] : NO_STATE;
+    for (int i = 0; i < options->state_count; i++) {
+        EXPECT_GIVEN(options->state_inputs);
+        EXPECT_GIVEN(options->state_outputs);
+        const char *name = options->state_inputs[i];
+        int input = find_port(model->inputs, model->input_count, name, "input");
+        if (pairs[input] != NO_STATE)
+            raise_at(name, DG_ERROR_ARGUMENT, "the input '%s' is paired twice", name);
+        pairs[input] = find_port(model->outputs, model->output_count, options->state_outputs[i], "output");
+    }
+    for (int i = 0; i < options->initial_count; i++) {
+        EXPECT_GIVEN(options->initial_names);
+        EXPECT_GIVEN(options->initial_values);
+        int input = find_port(model->inputs, model->input_count, options->initial_names[i], "input");
+        pairs[input] = pairs[input] == NO_STATE ? NO_OUTPUT : pairs[input];
+    }
+    return pairs;
+}
+
+static void release_states(void *subject)
+{
+    dg_session *session = subject;
+    for (int i = 0; i < session->info.state_count; i++) {
+        rt_state_clear(&session->states[i]);
+        rt_stored_clear(&session->roles[i].initial);
+    }
+    dg_buffer_release(&session->untrimmed);
+}
+
+static void add_state(dg_session *session, const dg_tensor_info **described, int input, int output)
+{
+    const rt_session_model *model = &session->model;
+    int number = session->info.state_count++;
+    described[number] = model->inputs[input];
+    session->roles[number] = (state_role){input, output, .growing_axis = -1, .batch_axis = -1};
+    session->by_input[input] = &session->states[number];
+    if (output == NO_OUTPUT)
+        return;
+    const char *name = model->outputs[output]->name;
+    if (session->by_output[output])
+        raise_at(name, DG_ERROR_ARGUMENT, "the output '%s' is paired twice", name);
+    session->by_output[output] = &session->states[number];
+}
+
+/* With no values yet. Its arena is the scratch arena's child. */
+static dg_session *allocate_session(const rt_session_model *model, const int *pairs)
+{
+    arena *owner = arena_new_child(scratch());
+    int inputs = model->input_count;
+    int outputs = model->output_count;
+    dg_session *session = ARENA_NEW(owner, dg_session);
+    *session = (dg_session){owner, *model, .batch = -1,
+                            .roles = ARENA_ARRAY(owner, state_role, inputs),
+                            .states = ARENA_ARRAY(owner, rt_state, inputs),
+                            .by_input = ARENA_ARRAY(owner, rt_state *, inputs),
+                            .by_output = ARENA_ARRAY(owner, rt_state *, outputs),
+                            .inputs = ARENA_ARRAY(owner, dg_buffer, inputs),
+                            .outputs = ARENA_ARRAY(owner, dg_buffer, outputs)};
+    arena_defer(owner, release_states, session);
+    dg_session_info *info = &session->info;
+    const dg_tensor_info **states = ARENA_ARRAY(owner, const dg_tensor_info *, inputs);
+    const dg_tensor_info **taken = ARENA_ARRAY(owner, const dg_tensor_info *, inputs);
+    const dg_tensor_info **given = ARENA_ARRAY(owner, const dg_tensor_info *, outputs);
+    *info = (dg_session_info){.inputs = taken, .outputs = given, .states = states};
+    for (int i = 0; i < inputs; i++) {
+        if (pairs[i] == NO_STATE)
+            taken[info->input_count++] = model->inputs[i];
+        else
+            add_state(session, states, i, pairs[i]);
+    }
+    for (int i = 0; i < outputs; i++)
+        if (!session->by_output[i])
+            given[info->output_count++] = model->outputs[i];
+    return session;
+}
+
+static void expect_fitting(const dg_tensor_info *input, const rt_tensor *value)
+{
+    if (input->has_dtype && input->dtype != value->dtype)
+        raise_at(input->name, DG_ERROR_DTYPE, "the input '%s' must be %s, but is %s", input->name,
+                 dg_dtype_name(input->dtype), dg_dtype_name((dg_dtype)value->dtype));
+    if (input->rank >= 0 && input->rank != value->rank)
+        raise_at(input->name, DG_ERROR_SHAPE, "the input '%s' must have rank %d, but has the sizes %s", input->name,
+                 input->rank, rt_sizes_text(value->sizes, (int)value->rank));
+}
+
+static void take_initial(dg_session *session, const char *name, const dg_buffer *value)
+{
+    int number = find_port(session->info.states, session->info.state_count, name, "input");
+    rt_stored *initial = &session->roles[number].initial;
+    if (initial->tensor.buffer)
+        raise_at(name, DG_ERROR_ARGUMENT, "the input '%s' is given twice", name);
+    rt_tensor given;
+    rt_tensor_init_over(&given, value->dtype, value->rank, value->sizes, value->strides, value->data);
+    expect_fitting(session->info.states[number], &given);
+    initial->tensor = rt_tensor_allocate(value->dtype, value->rank, value->sizes);
+    rt_tensor_copy(&initial->tensor, &given);
+}
+
+dg_session *rt_session_new(const rt_session_model *model, const dg_session_options *options)
+{
+    dg_session_options given;
+    options_read(&given, sizeof given, options, "dg_session_options");
+    if (given.state_count < 0 || given.initial_count < 0)
+        raise_error(DG_ERROR_ARGUMENT, "a count in the options is negative");
+    const int *usual = rt_usual_pairs(model);
+    dg_session *session = allocate_session(model, choose_pairs(model, &given, usual));
+    if (session->info.state_count == 0)
+        raise_error(DG_ERROR_ARGUMENT,
+                    "no input and output of the model are named like past_key_values.X and present.X, "
+                    "so say which ones are its state");
+    for (int i = 0; i < given.initial_count; i++)
+        take_initial(session, given.initial_names[i], &given.initial_values[i]);
+    for (int i = 0; i < session->info.state_count; i++) {
+        state_role *role = &session->roles[i];
+        const dg_tensor_info *input = session->info.states[i];
+        role->has_usual_name = role->output >= 0 && usual[role->input] == role->output;
+        if (!role->initial.tensor.buffer && (!input->has_dtype || input->rank < 0))
+            raise_at(input->name, DG_ERROR_ARGUMENT,
+                     "the model does not give the dtype and sizes of '%s', so give its initial value", input->name);
+    }
+    session_find_batch_axes(session);
+    session_restart(session);
+    arena_cancel(scratch(), session->arena);
+    return session;
+}
+
+static void give_back(void *session)
+{
+    atomic_store(&((dg_session *)session)->is_busy, false);
+}
+
+dg_session *session_take(dg_session *session)
+{
+    EXPECT_GIVEN(session);
+    if (atomic_exchange(&session->is_busy, true))
+        raise_error(DG_ERROR_ARGUMENT, "another call is using the session; give each thread its own");
+    arena_defer(scratch(), give_back, session);
+    return session;
+}
+
+dg_status dg_session_fork(dg_session *session, dg_session **out)
+{
+    CATCH(frame)
+        return error_status();
+    EXPECT_GIVEN(out);
+    const rt_session_model *model = &session_take(session)->model;
+    int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
+    for (int i = 0; i < model->input_count; i++)
+        pairs[i] = session->by_input[i] ? session->roles[session->by_input[i] - session->states].output : NO_STATE;
+    dg_session *fork = allocate_session(model, pairs);
+    fork->has_stepped = session->has_stepped;
+    fork->batch = session->batch;
+    for (int i = 0; i < session->info.state_count; i++) {
+        fork->roles[i] = session->roles[i];
+        fork->roles[i].initial = rt_stored_share(&session->roles[i].initial);
+        fork->states[i].now = rt_stored_share(&session->states[i].now);
+    }
+    arena_cancel(scratch(), fork->arena);
+    *out = fork;
+    return DG_OK;
+}
+
+const dg_session_info *dg_session_get_info(const dg_session *session)
+{
+    return session ? &session->info : NULL;
+}
+
+void dg_session_free(dg_session *session)
+{
+    if (session)
+        arena_free(session->arena);
+}

@@ -1,0 +1,209 @@
+/* One step of a session: a call of its model, whose results become the state only if all is well. */
+#include <string.h>
+
+#include "base/error.h"
+#include "runtime/destination.h"
+#include "runtime/session/session.h"
+
+/* Without strides, as if it were contiguous. The call finds the real ones in the state. */
+static dg_buffer as_input(const rt_tensor *tensor)
+{
+    dg_buffer buffer = {(dg_dtype)tensor->dtype, (int)tensor->rank, .data = tensor->data};
+    memcpy(buffer.sizes, tensor->sizes, sizeof buffer.sizes);
+    return buffer;
+}
+
+/* A state that is not kept in place takes turns between two buffers. */
+static dg_buffer lend_spare(rt_state *state)
+{
+    rt_buffer *spare = state->spare;
+    if (!spare || state->now.room > 0 || state->now.tensor.buffer->bytes == 0)
+        return (dg_buffer){0};
+    state->spare = NULL;
+    return (dg_buffer){.data = spare->data, .capacity = spare->bytes, .allocation = spare};
+}
+
+static int find_logits(const dg_session *session)
+{
+    int first = -1;
+    for (int i = session->model.output_count - 1; i >= 0; i--) {
+        if (!session->by_output[i] && strcmp(session->model.outputs[i]->name, "logits") == 0)
+            return i;
+        first = session->by_output[i] ? first : i;
+    }
+    if (first < 0)
+        raise_error(DG_ERROR_ARGUMENT, "the model has no output but its state, so none has a last position");
+    return first;
+}
+
+static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs, int trimmed)
+{
+    for (int i = 0; i < session->model.input_count; i++)
+        session->inputs[i] = session->by_input[i] ? as_input(&session->by_input[i]->now.tensor) : *inputs++;
+    for (int i = 0; i < session->model.output_count; i++) {
+        session->outputs[i] = session->by_output[i] ? lend_spare(session->by_output[i]) : *outputs++;
+        if (i == trimmed)
+            session->outputs[i] = session->untrimmed;
+    }
+}
+
+/* The call may have allocated for any of them, whether it failed or not. */
+static void return_buffers(dg_session *session, dg_buffer *outputs, int trimmed)
+{
+    for (int i = 0; i < session->model.output_count; i++) {
+        const dg_buffer *result = &session->outputs[i];
+        rt_state *state = session->by_output[i];
+        if (!state) {
+            *(i == trimmed ? &session->untrimmed : outputs) = *result;
+            outputs++;
+        } else if (state->append) {
+            rt_buffer_release(result->allocation);
+        } else {
+            state->next.tensor.buffer = result->allocation;
+        }
+    }
+}
+
+static void describe_next(const dg_session *session, int number)
+{
+    const state_role *role = &session->roles[number];
+    rt_state *state = &session->states[number];
+    const rt_tensor *now = &state->now.tensor;
+    rt_tensor *next = &state->next.tensor;
+    const char *name = session_state_name(session, number);
+    if (!state->append) {
+        const dg_buffer *result = &session->outputs[role->output];
+        rt_tensor made = rt_tensor_describe(result->dtype, result->rank, result->sizes);
+        made.buffer = next->buffer;
+        made.data = result->data;
+        *next = made;
+    }
+    if (next->dtype != now->dtype || next->rank != now->rank)
+        raise_at(name, next->rank == now->rank ? DG_ERROR_DTYPE : DG_ERROR_SHAPE,
+                 "the state '%s' is %s%s, and cannot take its next value from '%s', which is %s%s", name,
+                 dg_dtype_name((dg_dtype)now->dtype), rt_sizes_text(now->sizes, (int)now->rank),
+                 session->model.outputs[role->output]->name,
+                 dg_dtype_name((dg_dtype)next->dtype), rt_sizes_text(next->sizes, (int)next->rank));
+    if (!session->has_stepped && role->guesses_batch && next->sizes[role->batch_axis] != now->sizes[role->batch_axis])
+        raise_at(name, DG_ERROR_ARGUMENT,
+                 "nothing says what size axis %d of the state '%s' starts with, so give its initial value",
+                 role->batch_axis, name);
+}
+
+/* Whether the next value is the one before, but for being longer along the axis. */
+static bool starts_with_now(const rt_state *state, int axis)
+{
+    const rt_tensor *now = &state->now.tensor;
+    const rt_tensor *next = &state->next.tensor;
+    size_t bytes = rt_tensor_bytes(now);
+    size_t rows = 1;
+    for (int own = 0; own < now->rank; own++) {
+        if (own == axis ? next->sizes[own] < now->sizes[own] : next->sizes[own] != now->sizes[own])
+            return false;
+        rows *= own < axis ? (size_t)now->sizes[own] : 1;
+    }
+    size_t longer = rt_tensor_bytes(next);
+    for (size_t row = 0; bytes > 0 && row < rows; row++)
+        if (memcmp((const char *)now->data + row * (bytes / rows), (const char *)next->data + row * (longer / rows), bytes / rows) != 0)
+            return false;
+    return true;
+}
+
+/* Truncating is right only for what has grown. Where no proof says so, the elements do. */
+static void note_change(state_role *role, const rt_state *state)
+{
+    if (state->append) {
+        role->has_changed |= state->append->kind == RT_OVERWRITES;
+        if (state->append->kind == RT_GROWS)
+            role->growing_axis = state->append->axis;
+        return;
+    }
+    int axis = role->growing_axis;
+    for (int own = 0; axis < 0 && own < state->now.tensor.rank; own++)
+        if (state->next.tensor.sizes[own] > state->now.tensor.sizes[own])
+            axis = own;
+    role->has_changed = role->has_changed || !starts_with_now(state, axis);
+    if (!role->has_changed)
+        role->growing_axis = axis;
+}
+
+/* The program has computed one position, or all if it could not leave the others out. */
+static void give_last_position(const dg_session *session, int trimmed, dg_buffer *outputs)
+{
+    const dg_buffer *whole = &session->untrimmed;
+    const char *name = session->model.outputs[trimmed]->name;
+    if (whole->rank < 3)
+        raise_at(name, DG_ERROR_SHAPE, "the output '%s' has the sizes %s, and needs a batch, positions and values for a last position to be taken",
+                 name, rt_sizes_text(whole->sizes, whole->rank));
+    rt_tensor last = rt_tensor_describe(whole->dtype, whole->rank, whole->sizes);
+    last.data = whole->data;
+    int64_t index[DG_MAX_RANK] = {0};
+    int axis = whole->rank - 2;
+    if (rt_tensor_numel(&last) > 0) {
+        index[axis] = last.sizes[axis] - 1;
+        last.data = rt_tensor_element(&last, index);
+    }
+    last.sizes[axis] = last.sizes[axis] > 0;
+    int own = 0;
+    for (int i = 0; i < trimmed; i++)
+        own += !session->by_output[i];
+    rt_tensor to = rt_tensor_describe(whole->dtype, whole->rank, last.sizes);
+    to.data = rt_destination_claim(outputs, own, &to, NULL);
+    rt_tensor_copy(&to, &last);
+}
+
+static void end_step(dg_session *session, bool failed)
+{
+    for (int i = 0; i < session->info.state_count; i++) {
+        if (!failed && session->roles[i].output >= 0)
+            note_change(&session->roles[i], &session->states[i]);
+        session->roles[i].has_changed |= !failed && session->states[i].is_written;
+        rt_state_end_step(&session->states[i], failed);
+        if (failed && !session->has_stepped && !session->roles[i].initial.tensor.buffer)
+            rt_stored_clear(&session->states[i].now);
+    }
+    session->has_stepped |= !failed;
+}
+
+static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs, int trimmed)
+{
+    CATCH(frame) {
+        end_step(session, true);
+        raise_again();
+    }
+    if (session->info.input_count > 0)
+        EXPECT_GIVEN(inputs);
+    if (session->info.output_count > 0)
+        EXPECT_GIVEN(outputs);
+    if (!session->has_stepped)
+        session_start(session, inputs);
+    fill_buffers(session, inputs, outputs, trimmed);
+    rt_session_call call = {session->info.state_count, session->states, session->by_output, trimmed};
+    dg_status status = session->model.call(session->model.owner, session->inputs, session->outputs, &call);
+    return_buffers(session, outputs, trimmed);
+    if (status != DG_OK)
+        raise_again();
+    for (int i = 0; i < session->info.state_count; i++)
+        if (session->roles[i].output >= 0)
+            describe_next(session, i);
+    if (trimmed >= 0)
+        give_last_position(session, trimmed, outputs);
+    session->batch = session->info.input_count > 0 && inputs[0].rank > 0 ? inputs[0].sizes[0] : -1;
+    end_step(session, false);
+}
+
+dg_status dg_session_run(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    CATCH(frame)
+        return error_status();
+    step(session_take(session), inputs, outputs, -1);
+    return DG_OK;
+}
+
+dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs)
+{
+    CATCH(frame)
+        return error_status();
+    step(session, inputs, outputs, find_logits(session_take(session)));
+    return DG_OK;
+}

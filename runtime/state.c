@@ -1,0 +1,193 @@
+#include "runtime/state.h"
+
+#include <string.h>
+
+#include "base/integer.h"
+#include "runtime/pool.h"
+
+/* Address space costs nothing, up to a point. Past it, a state moves each time that it outgrows
+ * its room. */
+#define MOST_RESERVED_BYTES (INT64_C(1) << 30)
+#define LEAST_UNBOUNDED_ROOM 4096
+#define GROWTH 4
+#define LEAST_RESERVED_BYTES (64 << 10)
+
+#define COPY_TASK_BYTES (256 << 10)
+
+rt_stored rt_stored_share(const rt_stored *stored)
+{
+    (void)rt_buffer_retain(stored->tensor.buffer);
+    return *stored;
+}
+
+void rt_stored_clear(rt_stored *stored)
+{
+    rt_buffer_release(stored->tensor.buffer);
+    *stored = (rt_stored){0};
+}
+
+static bool is_shared(const rt_buffer *buffer)
+{
+    return atomic_load_explicit(&buffer->references, memory_order_acquire) > 1;
+}
+
+static rt_tensor with_size(const rt_tensor *tensor, int axis, int64_t size)
+{
+    rt_tensor changed = *tensor;
+    changed.sizes[axis] = size;
+    return changed;
+}
+
+static int64_t element_bytes(const rt_tensor *tensor)
+{
+    return (int64_t)dg_dtype_size((dg_dtype)tensor->dtype);
+}
+
+/* False if the system has no address space for that much room. */
+static bool try_to_allocate(rt_state *state, rt_stored *made)
+{
+    rt_tensor *tensor = &made->tensor;
+    rt_tensor whole = made->room ? with_size(tensor, made->axis, made->room) : *tensor;
+    whole = rt_tensor_describe((dg_dtype)whole.dtype, (int)whole.rank, whole.sizes);
+    memcpy(tensor->strides, whole.strides, sizeof whole.strides);
+    size_t bytes = (size_t)(rt_tensor_numel(&whole) * element_bytes(tensor));
+    size_t needed = rt_tensor_bytes(tensor);
+    if (state->spare && state->spare->bytes == bytes) {
+        tensor->buffer = state->spare;
+        state->spare = NULL;
+    } else {
+        tensor->buffer = bytes > needed && bytes >= LEAST_RESERVED_BYTES ? rt_buffer_try_reserve(bytes) : rt_buffer_new(bytes);
+    }
+    tensor->data = tensor->buffer ? tensor->buffer->data : NULL;
+    return tensor->buffer != NULL;
+}
+
+rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const rt_stored *like)
+{
+    rt_stored made = {*described, like->axis, like->room};
+    while (!try_to_allocate(state, &made))
+        made.room = int_max(made.room / GROWTH, described->sizes[made.axis]);
+    return made;
+}
+
+void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare)
+{
+    rt_buffer *old = state->now.tensor.buffer;
+    if (keeps_spare && old && !is_shared(old)) {
+        rt_buffer_release(state->spare);
+        state->spare = rt_buffer_retain(old);
+    }
+    rt_stored_clear(&state->now);
+    state->now = *next;
+    *next = (rt_stored){0};
+}
+
+void rt_state_make_plain(rt_state *state)
+{
+    const rt_tensor *now = &state->now.tensor;
+    if (rt_tensor_is_contiguous(now) && !is_shared(now->buffer))
+        return;
+    rt_stored plain = rt_state_allocate(state, now, &(rt_stored){0});
+    rt_tensor_copy(&plain.tensor, now);
+    rt_state_replace(state, &plain, false);
+}
+
+static int64_t room_for(const rt_append *append, const rt_tensor *described)
+{
+    int64_t length = described->sizes[append->axis];
+    rt_tensor slice = with_size(described, append->axis, 1);
+    int64_t fitting = MOST_RESERVED_BYTES / int_max((int64_t)rt_tensor_bytes(&slice), 1);
+    if (append->kind != RT_GROWS)
+        return length;
+    if (append->most_length >= length && append->most_length <= fitting)
+        return append->most_length;
+    int64_t room = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH, int_min(LEAST_UNBOUNDED_ROOM, fitting));
+    return append->most_length >= length ? int_min(room, append->most_length) : room;
+}
+
+/* The places from `first` up to `end` along the axis. */
+static rt_tensor part_of(const rt_tensor *tensor, int axis, int64_t first, int64_t end)
+{
+    rt_tensor part = with_size(tensor, axis, end - first);
+    part.data = (char *)part.data + first * tensor->strides[axis] * element_bytes(tensor);
+    return part;
+}
+
+void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end, int threads)
+{
+    int axis = state->append->axis;
+    const rt_stored *now = &state->now;
+    int64_t past = now->tensor.sizes[axis];
+    int64_t room = now->room && now->axis == axis ? now->room : past;
+    if (room < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
+        state->next = rt_state_allocate(state, described, &(rt_stored){.axis = axis, .room = room_for(state->append, described)});
+        rt_copy_start(&state->next.tensor, &now->tensor, axis, threads);
+        return;
+    }
+    if (first < int_min(end, past)) {
+        rt_tensor part = part_of(&now->tensor, axis, first, int_min(end, past));
+        state->overwritten = rt_tensor_allocate((dg_dtype)part.dtype, (int)part.rank, part.sizes);
+        state->first_overwritten = first;
+        rt_tensor_copy(&state->overwritten, &part);
+    }
+    state->next = rt_stored_share(now);
+    state->next.tensor.sizes[axis] = described->sizes[axis];
+    state->next.axis = axis;
+    state->next.room = room;
+}
+
+void rt_state_end_step(rt_state *state, bool failed)
+{
+    const rt_tensor *saved = &state->overwritten;
+    if (failed && saved->buffer) {
+        int axis = state->next.axis;
+        rt_tensor part = part_of(&state->now.tensor, axis, state->first_overwritten, state->first_overwritten + saved->sizes[axis]);
+        rt_tensor_copy(&part, saved);
+    }
+    rt_buffer_release(saved->buffer);
+    state->overwritten.buffer = NULL;
+    if (!failed && state->next.tensor.buffer)
+        rt_state_replace(state, &state->next, !state->append);
+    if (state->next.tensor.buffer)
+        rt_stored_clear(&state->next);
+    state->append = NULL;
+    state->is_written = false;
+}
+
+void rt_state_clear(rt_state *state)
+{
+    rt_stored_clear(&state->now);
+    rt_buffer_release(state->spare);
+    state->spare = NULL;
+}
+
+typedef struct copy_job {
+    char *to;
+    const char *from;
+    int64_t to_stride; /* In bytes, like the next two. */
+    int64_t from_stride;
+    int64_t run;
+    int64_t bytes;
+} copy_job;
+
+static void copy_piece(void *context, int64_t task, int thread)
+{
+    (void)thread;
+    const copy_job *job = context;
+    int64_t end = int_min((task + 1) * COPY_TASK_BYTES, job->bytes);
+    for (int64_t at = task * COPY_TASK_BYTES, count = 0; at < end; at += count) {
+        int64_t row = at / job->run;
+        int64_t within = at % job->run;
+        count = int_min(job->run - within, end - at);
+        memcpy(job->to + row * job->to_stride + within, job->from + row * job->from_stride + within, (size_t)count);
+    }
+}
+
+void rt_copy_start(const rt_tensor *to, const rt_tensor *from, int axis, int threads)
+{
+    int64_t size = element_bytes(from);
+    int outer = axis > 0 ? axis - 1 : 0;
+    copy_job job = {to->data, from->data, to->strides[outer] * size, from->strides[outer] * size,
+                    from->sizes[axis] * from->strides[axis] * size, (int64_t)rt_tensor_bytes(from)};
+    rt_parallel_for(threads, (job.bytes + COPY_TASK_BYTES - 1) / COPY_TASK_BYTES, copy_piece, &job);
+}
