@@ -65,11 +65,16 @@ static const host_work *schedule_graph(codegen_session *session, code_request *c
 
 codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
 {
+    arena *callers = scratch();
     CATCH(frame)
         raise_again();
     work_vec all = {0};
-    schedule_graph(session, NULL, graph, &all);
-    return measure_memory(session, &all);
+    const ir_node_vec *nodes = &schedule_graph(session, NULL, graph, &all)->fused->graph->nodes;
+    codegen_memory memory = measure_memory(session, &all);
+    for (int i = 0; i < nodes->count; i++)
+        if (nodes->items[i]->op == IR_APPEND)
+            VEC_PUSH(callers, &memory.appends, nodes->items[i]->append->form);
+    return memory;
 }
 
 typedef struct requests {

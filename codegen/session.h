@@ -2,6 +2,7 @@
 #define DIMGUARD_CODEGEN_SESSION_H
 
 #include "codegen/cache.h"
+#include "runtime/abi.h"
 #include "symbolic/sym.h"
 
 /* What the variants of one function share: the target, compiled kernels and packed weights. One
@@ -33,6 +34,7 @@ void codegen_session_refresh(codegen_session *session);
 typedef struct codegen_memory {
     sym workspace_bytes; /* In the graph's symbols. */
     int64_t weight_bytes;
+    VEC(rt_append) appends; /* Only from codegen_measure, in the scratch arena. */
 } codegen_memory;
 
 #endif

@@ -32,14 +32,11 @@ def load(path: str, context: int) -> dimguard.Model:
 
 def continuation(model: dimguard.Model, prompt: list[int], context: int) -> Iterator[int]:
     """The likeliest token each time, until the context is full."""
-    cache = [
-        np.zeros([1, heads, 0, width], np.float32)
-        for _, heads, _, width in (port["shape"] for port in model.info()["inputs"][2:])
-    ]
+    session = model.session()
     unseen = prompt
     for total in range(len(prompt), context):
-        logits, *cache = model.run([np.array([unseen]), np.ones([1, total], np.int64), *cache])
-        unseen = [int(logits[0, -1].argmax())]
+        [logits] = session.run([np.array([unseen]), np.ones([1, total], np.int64)], last_only=True)
+        unseen = [int(logits.argmax())]
         yield unseen[0]
 
 

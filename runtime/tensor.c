@@ -118,6 +118,13 @@ bool rt_tensor_is_contiguous(const rt_tensor *tensor)
     return true;
 }
 
+dg_buffer rt_tensor_as_contiguous_buffer(const rt_tensor *tensor)
+{
+    dg_buffer buffer = {(dg_dtype)tensor->dtype, (int)tensor->rank, .data = tensor->data};
+    memcpy(buffer.sizes, tensor->sizes, sizeof buffer.sizes);
+    return buffer;
+}
+
 bool rt_next_index(int rank, const int64_t *sizes, int64_t *index)
 {
     for (int axis = rank - 1; axis >= 0; axis--) {

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_RUNTIME_TENSOR_H
 #define DIMGUARD_RUNTIME_TENSOR_H
 
-#include <dimguard/core.h>
+#include <dimguard/buffer.h>
 
 #include "runtime/buffer.h"
 
@@ -48,6 +48,9 @@ bool rt_tensors_overlap(const rt_tensor *a, const rt_tensor *b);
 
 /* Both have the same dtype and sizes, and any strides. */
 void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from);
+
+/* Its dtype, sizes and data, without its strides. */
+dg_buffer rt_tensor_as_contiguous_buffer(const rt_tensor *tensor);
 
 /* Steps a row-major index. False once it has wrapped around to zeros. */
 bool rt_next_index(int rank, const int64_t *sizes, int64_t *index);

@@ -65,6 +65,22 @@ typedef struct dg_data_rule {
     const char *where; /* The first node that checks it. */
 } dg_data_rule;
 
+typedef enum dg_state_kind {
+    DG_STATE_SWAPPED = 0,     /* Each step writes all of it to a second buffer, which takes over. */
+    DG_STATE_GROWS = 1,       /* Each step writes only what it appends. */
+    DG_STATE_OVERWRITTEN = 2, /* It has fixed sizes, and each step writes only what changes. */
+    DG_STATE_UNCHANGED = 3,
+} dg_state_kind;
+
+/* How a session would keep an input and an output. */
+typedef struct dg_state_info {
+    const char *input;
+    const char *output;
+    dg_state_kind kind;
+    int axis;      /* Along which it grows or is overwritten; otherwise -1. */
+    int64_t bytes; /* The most that a session needs for it, or -1 if that is unbounded. */
+} dg_state_info;
+
 typedef struct dg_proof {
     int variant_count;
     const dg_variant_info *const *variants;
@@ -81,6 +97,10 @@ typedef struct dg_proof {
     const char *const *suggestion;
     bool suggestion_adds;        /* It says more than the declarations do. */
     bool suggestion_is_complete; /* It leaves out no size that works, but for empty inputs. */
+
+    /* The pairs that have the usual names, and any other that is proven to change in place. */
+    int state_count;
+    const dg_state_info *const *states;
 } dg_proof;
 
 /* Proves the declarations, without generating code or changing the function. It fails where

@@ -13,6 +13,7 @@ typedef struct dg_stream {
     const char *path;     /* The file that it came from, or NULL. */
     const int *rows;      /* With a path: each call's line in the file. */
     int skipped_count;    /* The file's calls that were left out as those of other models. */
+    bool is_decoding;     /* It was drawn as DG_STREAM_DECODER. */
 } dg_stream;
 
 /* A stream with copies of the names and of `call_count` rows of sizes. */
@@ -98,6 +99,10 @@ typedef struct dg_replay {
     int suggestion_count;
     const char *const *suggestion;
     int suggestion_variants;
+
+    /* The calls were a session's steps. That is so for a decoder's stream on generated inputs, if
+     * the model's state has the usual names. */
+    bool uses_session;
 } dg_replay;
 
 /* Calls the model with each of the stream's sizes, compiled under `declared`, which may be NULL

@@ -11,6 +11,7 @@
 #include "guards/evidence/findings.h"
 #include "guards/prove/prove.h"
 #include "jit/compile/backward_pass.h"
+#include "jit/compile/states.h"
 #include "jit/function/dispatcher.h"
 #include "runtime/miss.h"
 
@@ -207,16 +208,18 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     checked result = prove_check(&subject, owner);
     proof proven = result.proven;
     const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
+    codegen_memory *memories = ARENA_ARRAY(scratch(), codegen_memory, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {
         const path *taken = proven.paths.items[id];
         variant *made = describe_path(function, &proven, id, id);
-        variant_set_memory(made, taken,
-                           codegen_measure(function->session, taken->traced->trace.graph));
+        memories[id] = codegen_measure(function->session, taken->traced->trace.graph);
+        variant_set_memory(made, taken, memories[id]);
         infos[id] = &made->info;
     }
     dg_proof *made = ARENA_NEW(owner, dg_proof);
     *made = (dg_proof){proven.paths.count, .variants = infos};
     findings_describe(&result, made);
+    states_describe(owner, &function->model->info, &proven, memories, made);
     arena_move_child(owner, scratch(), scope_arena());
     *out = made;
     return DG_OK;

@@ -5,14 +5,6 @@
 #include "runtime/destination.h"
 #include "runtime/session/session.h"
 
-/* Without strides, as if it were contiguous. The call finds the real ones in the state. */
-static dg_buffer as_input(const rt_tensor *tensor)
-{
-    dg_buffer buffer = {(dg_dtype)tensor->dtype, (int)tensor->rank, .data = tensor->data};
-    memcpy(buffer.sizes, tensor->sizes, sizeof buffer.sizes);
-    return buffer;
-}
-
 /* A state that is not kept in place takes turns between two buffers. */
 static dg_buffer lend_spare(rt_state *state)
 {
@@ -36,10 +28,11 @@ static int find_logits(const dg_session *session)
     return first;
 }
 
+/* The states have no strides there. The call finds the real ones in rt_state. */
 static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs, int trimmed)
 {
     for (int i = 0; i < session->model.input_count; i++)
-        session->inputs[i] = session->by_input[i] ? as_input(&session->by_input[i]->now.tensor) : *inputs++;
+        session->inputs[i] = session->by_input[i] ? rt_tensor_as_contiguous_buffer(&session->by_input[i]->now.tensor) : *inputs++;
     for (int i = 0; i < session->model.output_count; i++) {
         session->outputs[i] = session->by_output[i] ? lend_spare(session->by_output[i]) : *outputs++;
         if (i == trimmed)

@@ -104,6 +104,56 @@ def whisper(checkpoint: str | None) -> Architecture:
     return Architecture(model, call, inputs, ["logits"])
 
 
+def cached_decoder(model: Any, heads: int, width: int, source: int | str) -> Architecture:
+    """The decoder of an encoder-decoder model. Its cache of the encoder's states passes through."""
+    decoder, head = model.get_decoder(), model.get_output_embeddings()
+    config = decoder.config
+    count = getattr(config, "decoder_layers", None) or config.num_decoder_layers
+
+    def call(ids: Any, mask: Any, *past: Any) -> Any:
+        own, encoders = hf.DynamicCache(), hf.DynamicCache()
+        for layer in range(count):
+            own.update(*past[4 * layer : 4 * layer + 2], layer)
+            encoders.update(*past[4 * layer + 2 : 4 * layer + 4], layer)
+        # Only the sizes of the encoder's states are read, since their keys and values are cached.
+        states = past[2].new_zeros(ids.shape[0], past[2].shape[2], config.d_model)
+        hidden = decoder(
+            input_ids=ids,
+            attention_mask=mask,
+            encoder_hidden_states=states,
+            past_key_values=hf.EncoderDecoderCache(own, encoders),
+            use_cache=True,
+        ).last_hidden_state
+        present = [
+            (mine.keys, mine.values, *past[4 * layer + 2 : 4 * layer + 4])
+            for layer, mine in enumerate(own.layers)
+        ]
+        return head(hidden), *(tensor for layer in present for tensor in layer)
+
+    lengths = {"decoder": "past", "encoder": source}
+    shapes: dict[str, Shape] = {
+        f"{layer}.{side}.{part}": ("batch", heads, length, width)
+        for layer in range(count)
+        for side, length in lengths.items()
+        for part in ("key", "value")
+    }
+    inputs: dict[str, Shape] = {"input_ids": TOKENS, "attention_mask": ("batch", "total")}
+    inputs |= {f"past_key_values.{name}": shape for name, shape in shapes.items()}
+    return Architecture(model, call, inputs, ["logits", *(f"present.{name}" for name in shapes)])
+
+
+def t5_decoder(checkpoint: str | None) -> Architecture:
+    model = t5(checkpoint).model
+    return cached_decoder(model, model.config.num_heads, model.config.d_kv, "source")
+
+
+def whisper_decoder(checkpoint: str | None) -> Architecture:
+    model = whisper(checkpoint).model
+    config = model.config
+    heads = config.decoder_attention_heads
+    return cached_decoder(model, heads, config.d_model // heads, config.max_source_positions)
+
+
 def name_from_timm(name: str) -> str:
     """What transformers calls a weight of timm's ResNet."""
     name = re.sub(r"^fc\.", "classifier.1.", name)
@@ -162,7 +212,9 @@ ARCHITECTURES: dict[str, Callable[[str | None], Architecture]] = {
         load(hf.LlamaForCausalLM, checkpoint, **TEXT, num_key_value_heads=2)
     ),
     "t5": t5,
+    "t5_decoder": t5_decoder,
     "whisper": whisper,
+    "whisper_decoder": whisper_decoder,
     "resnet": resnet,
     "vit": vit,
     "wav2vec2": wav2vec2,

@@ -6,6 +6,8 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dimguard-zoo")
 EXPORTERS = ("script", "dynamo")
+CHAT_CHECKPOINT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT_FOLDER = CACHE / "full" / "smollm2_int4"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ def cached(longest: int, prompt: int) -> Sizes:
     )
 
 
+def cached_with_source(longest: int, prompt: int) -> Sizes:
+    own = cached(longest, prompt)
+    rows = tuple((*row, source) for row, source in zip(own.rows, (1, 9, 40, 3, 17), strict=True))
+    return Sizes((*own.dims, "source"), rows, own.assume)
+
+
 def pairs(source: int, target: int) -> Sizes:
     rows = ((1, 1, 1), (3, 17, 5), (1, source, 2), (1, 3, target), (8, 4, 1))
     return Sizes(("batch", "sequence", "target"), rows)
@@ -83,6 +91,10 @@ ZOO = {
     "gpt2": Entry("openai-community/gpt2", cached(1024, 256), cached(64, 32)),
     "llama": Entry("HuggingFaceTB/SmolLM2-135M", cached(2048, 256), cached(64, 32)),
     "t5": Entry("google-t5/t5-small", pairs(512, 128), pairs(64, 40)),
+    "t5_decoder": Entry(
+        "google-t5/t5-small", cached_with_source(512, 32), cached_with_source(64, 32)
+    ),
+    "whisper_decoder": Entry("openai/whisper-tiny", cached(448, 32), cached(64, 32)),
     "whisper": Entry("openai/whisper-tiny", transcripts(448), transcripts(64)),
     "resnet": Entry("timm/resnet18.a1_in1k", images(1, 640), images(1, 96)),
     "vit": Entry("google/vit-base-patch16-224", BATCHES, BATCHES),

@@ -23,6 +23,7 @@ EXAMPLE = {
     "past": 3,
     "total": 10,
     "target": 5,
+    "source": 11,
     "height": 72,
     "width": 80,
     "samples": 2000,

@@ -10,6 +10,7 @@
 #include "jit/compile/compile.h"
 #include "jit/lifecycle.h"
 #include "tools/checked_api.h"
+#include "tools/replay/stepper.h"
 #include "tools/replay/stream.h"
 #include "tools/replay/suggest.h"
 #include "tools/replay/timing.h"
@@ -29,16 +30,18 @@ typedef struct replayer {
     dg_replay_options options;
     const dg_stream *stream;
     feeder inputs;
+    bool uses_session;
 } replayer;
 
 /* False if it fails, which leaves the error as the latest. */
-static bool replay_call(const replayer *state, dg_function *function, int call, dg_timed_call *out)
+static bool replay_call(const replayer *state, dg_function *function, stepper *steps, int call, dg_timed_call *out)
 {
     CATCH(frame)
         return false;
     scope_begin_for_frame();
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, state->inputs.model->output_count);
-    *out = time_call(state->results, function, feeder_inputs(&state->inputs, call), outputs);
+    dg_tensor **inputs = feeder_inputs(&state->inputs, call);
+    *out = steps ? stepper_time_call(steps, state->results, inputs) : time_call(state->results, function, inputs, outputs);
     return true;
 }
 
@@ -51,13 +54,16 @@ static void report_progress(const replayer *state, const dg_replay_run *run)
 
 static void replay_calls(const replayer *state, dg_function *function, dg_replay_run *run)
 {
+    CATCH(frame)
+        raise_again();
+    stepper *steps = state->uses_session ? stepper_new(function) : NULL;
     int count = state->stream->call_count;
     dg_timed_call *timed = ARENA_ARRAY(state->results, dg_timed_call, count);
     const dg_timed_call **calls = ARENA_ARRAY(state->results, const dg_timed_call *, count);
     run->calls = calls;
     report_progress(state, run);
     for (int call = 0; call < count; call++) {
-        if (!replay_call(state, function, call, &timed[call])) {
+        if (!replay_call(state, function, steps, call, &timed[call])) {
             cancel_point();
             dg_error error = stream_error(state->stream, call);
             run->error = error_keep(state->results, &error);
@@ -209,6 +215,7 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
 
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;
+    replay->uses_session = state.uses_session = stream->is_decoding && !state.options.make_inputs && stepper_suits(state.inputs.model);
     replay->function = function_open(state.results, model, &state.declared);
     expect_admitted(&state, replay->function);
     replay_all(&state, replay);

@@ -101,7 +101,8 @@ static void assign_roles(generator *making)
     for (int dim = 0; dim < making->call.count; dim++) {
         if (is_named(making, dim, "total") || is_named(making, dim, "+"))
             making->total = dim;
-        else if (is_named(making, dim, "past") || is_named(making, dim, "cache"))
+        else if (is_named(making, dim, "past") ||
+                 (is_named(making, dim, "cache") && bounds_last(making->bounds[dim]) > 0))
             making->cache = dim;
     }
     if (making->cache != NONE)
@@ -186,6 +187,8 @@ dg_status dg_stream_generate(dg_function *function, dg_stream_kind traffic, int 
             start_sequence(&making);
         memcpy(sizes + dims * (size_t)call, making.sizes, dims * sizeof *sizes);
     }
-    *out = stream_new(making.call.dims, making.call.count, sizes, call_count);
+    dg_stream *stream = stream_new(making.call.dims, making.call.count, sizes, call_count);
+    stream->is_decoding = traffic == DG_STREAM_DECODER;
+    *out = stream;
     return DG_OK;
 }

@@ -13,16 +13,20 @@
 #define DISPATCH_REPEATS 2000
 #define DISPATCH_ROUNDS 3
 
-dg_timed_call time_call(arena *owner, dg_function *function, dg_tensor *const *inputs,
-                        dg_tensor **outputs)
+dg_timed_call timed_call_since(arena *owner, double start, dg_status status)
 {
-    double start = clock_seconds();
-    dg_status status = dg_call(function, inputs, outputs);
     double seconds = clock_seconds() - start;
     expect_ok(status);
     const dg_call_info *call = dg_last_call();
     return (dg_timed_call){call->variant, call->compiled, arena_strdup(owner, call->reason),
                            fmin(call->compile_seconds, seconds), seconds};
+}
+
+dg_timed_call time_call(arena *owner, dg_function *function, dg_tensor *const *inputs,
+                        dg_tensor **outputs)
+{
+    double start = clock_seconds();
+    return timed_call_since(owner, start, dg_call(function, inputs, outputs));
 }
 
 double time_dispatch(dg_function *function, dg_tensor *const *inputs)

@@ -25,4 +25,7 @@ void peak_memory_reset(void);
 /* Resident bytes, or 0 where the system does not say. */
 int64_t peak_memory(void);
 
+/* Of the call that has just ended with that status, and began at that time. Raises if it failed. */
+dg_timed_call timed_call_since(arena *owner, double start, dg_status status);
+
 #endif

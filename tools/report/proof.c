@@ -8,6 +8,7 @@
 #include "tools/formats/json.h"
 #include "tools/formats/readable.h"
 #include "tools/report/document.h"
+#include "tools/report/states.h"
 #include "tools/report/variant_rows.h"
 
 #define MOST_SIDES_IN_HEADLINE 2
@@ -112,6 +113,7 @@ static const char *proof_text(const dg_proof *proof)
         view_tensors(&shown, "outputs", variant->outputs, variant->output_count);
     }
     view_findings(&shown, proof);
+    view_states(&shown, proof);
     memory_bound worst = worst_memory(proof);
     TABLE_ROW(&shown.rows, "memory",
               format("at worst: workspace %s, outputs %s, weights %s",
@@ -201,6 +203,7 @@ static const char *proof_json(const dg_proof *proof)
 
     put_requirements(put_array(document, "requirements"), proof);
     put_findings(document, proof);
+    put_states(document, proof);
     memory_bound worst = worst_memory(proof);
     put_memory(document, "memory", &worst);
     json_t *details = put_array(document, "details");

@@ -113,6 +113,7 @@ static const char *replay_json(const dg_replay *replay)
     json_t *runs = put_array(document, "runs");
     for (int i = 0; i < replay->run_count; i++)
         put_run(put_object(runs, NULL), replay->stream, replay->runs[i]);
+    put_bool(document, "uses_session", replay->uses_session);
     put_integer(document, "skipped_calls", replay->stream->skipped_count);
     bool is_found = replay->suggestion_variants > 0;
     if (is_found)

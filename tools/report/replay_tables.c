@@ -199,9 +199,9 @@ const char *format_stream(const dg_replay *replay)
         skipped ? format("; skipped %d call%s of other models, artifacts or pickled copies",
                          skipped, plural(skipped))
                 : "";
-    return format("%d call%s with %d different size%s%s%s%s", stream->call_count,
+    return format("%d call%s with %d different size%s%s%s%s%s", stream->call_count,
                   plural(stream->call_count), shapes, plural(shapes), stream->path ? ", from " : "",
-                  stream->path ? stream->path : "", rest);
+                  stream->path ? stream->path : "", replay->uses_session ? ", through a session" : "", rest);
 }
 
 const char *format_advice(const dg_replay *replay)

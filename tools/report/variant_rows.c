@@ -17,7 +17,7 @@ static const char *format_check(const dg_tensor_info *tensor)
     return tensor->layout ? format("%s, layout %s", type, tensor->layout) : type;
 }
 
-static const char *format_names(const view *into, const string_vec *names)
+const char *format_names(const view *into, const string_vec *names)
 {
     if (into->everything || names->count <= MOST_NAMES)
         return join(names->items, names->count, ", ");

@@ -14,6 +14,9 @@ typedef struct view {
     glossary names;
 } view;
 
+/* All of them, or the first and the last of a long list. */
+const char *format_names(const view *into, const string_vec *names);
+
 /* A row whose text may hold long expressions, and rows for their parts. */
 void view_sentence(view *into, const char *label, const char *words);
 

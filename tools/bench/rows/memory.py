@@ -9,13 +9,9 @@ from contest import Settings
 from engines import ENGINES, OURS
 from models import minilm, token_batch
 from tables import print_header, print_row
+from timing import peak_mebibytes
 
 SIZES = [(1, 16), (8, 128), (1, 512), (32, 256)]
-
-
-def peak_mebibytes() -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) // 1024
 
 
 def print_peaks(name: str, threads: int) -> None:

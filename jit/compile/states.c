@@ -1,0 +1,62 @@
+#include "jit/compile/states.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "runtime/session/session.h"
+
+static const rt_append *append_of(const codegen_memory *memory, int input)
+{
+    for (int i = 0; i < memory->appends.count; i++)
+        if (memory->appends.items[i].input == input)
+            return &memory->appends.items[i];
+    return NULL;
+}
+
+/* All layers' caches have one size, so the solver is asked once. */
+static int64_t most_bytes(map *bounds, const ir_node *value)
+{
+    sym bytes = sym_scale(shape_numel(&value->shape), (int64_t)dg_dtype_size(value->dtype));
+    void **known = map_at(scratch(), bounds, &bytes, sizeof bytes);
+    if (!*known)
+        *known = ARENA_COPY(scratch(), int64_t, (int64_t[]){sym_upper_bound_of_sum(&bytes, 1)}, 1);
+    return *(const int64_t *)*known;
+}
+
+/* A variant that copies it decides, and then one in which it grows. */
+static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds, int input, int output)
+{
+    static const dg_state_kind kinds[] = {[RT_GROWS] = DG_STATE_GROWS, [RT_OVERWRITES] = DG_STATE_OVERWRITTEN, [RT_PASSES_ON] = DG_STATE_UNCHANGED};
+    dg_state_info state = {.kind = DG_STATE_UNCHANGED, .axis = -1};
+    for (int id = 0; id < proven->paths.count; id++) {
+        const rt_append *append = append_of(&memories[id], input);
+        dg_state_kind kind = append && append->output == output ? kinds[append->kind] : DG_STATE_SWAPPED;
+        if (kind < state.kind)
+            state = (dg_state_info){.kind = kind, .axis = kind == DG_STATE_SWAPPED ? -1 : append->axis, .bytes = state.bytes};
+        state.bytes = int_max(state.bytes, most_bytes(bounds, proven->paths.items[id]->graph->outputs.items[output]));
+    }
+    int buffers = state.kind == DG_STATE_SWAPPED ? 2 : 1;
+    state.bytes = state.bytes >= INT64_MAX / 2 ? -1 : buffers * state.bytes;
+    return state;
+}
+
+void states_describe(arena *owner, const dg_model_info *model, const proof *proven,
+                     const codegen_memory *memories, dg_proof *out)
+{
+    const int *usual = rt_usual_pairs(&(rt_session_model){model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
+    VEC(const dg_state_info *) states = {0};
+    map bounds = {0};
+    /* Otherwise the graph's inputs are the parts of composites. */
+    bool has_plain_inputs = proven->signature->form_count == model->input_count;
+    for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
+        const rt_append *append = append_of(&memories[0], input);
+        int output = usual[input] < 0 && append && append->kind != RT_PASSES_ON ? append->output : usual[input];
+        if (output < 0 || output >= model->output_count)
+            continue;
+        dg_state_info state = describe_pair(proven, memories, &bounds, input, output);
+        state.input = model->inputs[input]->name;
+        state.output = model->outputs[output]->name;
+        VEC_PUSH(owner, &states, ARENA_COPY(owner, dg_state_info, &state, 1));
+    }
+    out->state_count = states.count;
+    out->states = states.items;
+}
