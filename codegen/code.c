@@ -1,13 +1,137 @@
 #include "codegen/code.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "runtime/loader.h"
 #include "runtime/parallel.h"
+
+#define FEWEST_FOR_WORKERS 2
+
+/* Each needs a compiler of its own, and a model has few more long functions than this. */
+#define MOST_EARLY_THREADS 8
+
+static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
+{
+    llvm_source source = {RT_ENTRY_NAME, entry->source.function};
+    bool is_ptx = source.function->is_gpu_kernel;
+    file_bytes object = llvm_compile(compiler, scratch(), &source, 1,
+                                     is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
+    object.size += is_ptx; /* The driver reads up to the zero. */
+    return object;
+}
+
+static void load_entry(const codegen_session *session, code_entry *entry, int thread)
+{
+    file_bytes object =
+        entry->cached.data ? entry->cached : compile_entry(session->compilers[thread], entry);
+    entry->object = rt_buffer_new(object.size);
+    memcpy(entry->object->data, object.data, object.size);
+    /* Code for another instruction set is never called, so it needs no more than an address. */
+    entry->fresh =
+        session->target.is_native ? rt_load_object(object.data, object.size) : rt_buffer_new(1);
+}
+
+/* NULL once the queue is closed and empty. */
+static code_entry *take_longest(code_queue *queue)
+{
+    pthread_mutex_lock(&queue->mutex);
+    while (!queue->waiting && !queue->is_closed)
+        pthread_cond_wait(&queue->changed, &queue->mutex);
+    code_entry *entry = queue->waiting;
+    queue->waiting = entry ? entry->next_waiting : NULL;
+    pthread_mutex_unlock(&queue->mutex);
+    return entry;
+}
+
+static void enqueue(code_queue *queue, code_entry *entry)
+{
+    pthread_mutex_lock(&queue->mutex);
+    code_entry **link = &queue->waiting;
+    while (*link && (*link)->source.function->value_count > entry->source.function->value_count)
+        link = &(*link)->next_waiting;
+    entry->next_waiting = *link;
+    *link = entry;
+    pthread_cond_signal(&queue->changed);
+    pthread_mutex_unlock(&queue->mutex);
+}
+
+/* With an error, what is waiting is dropped. */
+static void close_queue(code_queue *queue, const dg_error *error)
+{
+    pthread_mutex_lock(&queue->mutex);
+    queue->is_closed = true;
+    if (error)
+        queue->waiting = NULL;
+    if (error && !queue->error)
+        queue->error = error_clone(error);
+    pthread_cond_broadcast(&queue->changed);
+    pthread_mutex_unlock(&queue->mutex);
+}
+
+/* Returns whether there may be more to do. */
+static bool load_next(code_request *request, int thread)
+{
+    CATCH(frame) {
+        close_queue(&request->queue, dg_last_error());
+        return false;
+    }
+    cancel_point();
+    code_entry *entry = take_longest(&request->queue);
+    if (entry)
+        load_entry(request->session, entry, thread);
+    return entry != NULL;
+}
+
+static void work_through_queue(void *request, int64_t task, int thread)
+{
+    (void)task;
+    while (load_next(request, thread))
+        continue;
+}
+
+static void start_workers(code_request *request, int threads)
+{
+    for (int thread = 0; thread < threads; thread++)
+        (void)session_compiler(request->session, thread);
+    request->queue.has_workers = parallel_start(threads, work_through_queue, request);
+}
+
+static void join_workers(code_queue *queue)
+{
+    if (queue->has_workers)
+        rt_pool_join();
+    queue->has_workers = false;
+}
+
+void code_request_begin(code_request *request, codegen_session *session, bool is_dumped)
+{
+    *request =
+        (code_request){session, is_dumped,
+                       .queue = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER}};
+}
+
+void code_request_abandon(code_request *request)
+{
+    close_queue(&request->queue, dg_last_error());
+    join_workers(&request->queue);
+    error_free(request->queue.error);
+}
+
+static void release_fresh(void *entry)
+{
+    rt_buffer_release(((code_entry *)entry)->fresh);
+    rt_buffer_release(((code_entry *)entry)->object);
+}
+
+/* The cache is asked for all functions together. */
+static bool compiles_at_once(const code_request *request)
+{
+    return !request->session->cache;
+}
 
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function, const char *description)
@@ -21,75 +145,33 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     if (!*code)
         *code = ARENA_NEW(session->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
-    code_entry entry = {{name, function}, description, .code = *code};
-    *known = ARENA_COPY(scratch(), code_entry, &entry, 1);
-    VEC_PUSH(scratch(), &request->entries, *known);
-    return *known;
-}
-
-typedef struct compile_job {
-    const codegen_session *session;
-    VEC(code_entry *) missing;
-    atomic_int next;
-} compile_job;
-
-static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
-{
-    llvm_source source = {RT_ENTRY_NAME, entry->source.function};
-    bool is_ptx = source.function->is_gpu_kernel;
-    file_bytes object = llvm_compile(compiler, scratch(), &source, 1,
-                                     is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
-    object.size += is_ptx; /* The driver reads up to the zero. */
-    return object;
-}
-
-/* Threads take the next in line, whichever task they were given, so the longest start first. */
-static void compile_next(void *context, int64_t task, int thread)
-{
-    (void)task;
-    compile_job *job = context;
-    code_entry *entry = job->missing.items[atomic_fetch_add(&job->next, 1)];
-    file_bytes object =
-        entry->cached.data ? entry->cached : compile_entry(job->session->compilers[thread], entry);
-    entry->object = rt_buffer_new(object.size);
-    memcpy(entry->object->data, object.data, object.size);
-    /* Code for another instruction set is never called, so it needs no more than an address. */
-    entry->fresh = job->session->target.is_native ? rt_load_object(object.data, object.size)
-                                                  : rt_buffer_new(1);
-}
-
-static int longer_first(const void *a, const void *b)
-{
-    return (*(code_entry *const *)b)->source.function->value_count -
-           (*(code_entry *const *)a)->source.function->value_count;
-}
-
-static void release_fresh(void *entry)
-{
-    rt_buffer_release(((code_entry *)entry)->fresh);
-    rt_buffer_release(((code_entry *)entry)->object);
+    code_entry *entry = *known = ARENA_NEW(scratch(), code_entry);
+    *entry = (code_entry){{name, function}, description, .code = *code};
+    VEC_PUSH(scratch(), &request->entries, entry);
+    if (entry->code->buffer)
+        return entry;
+    arena_defer(scratch(), release_fresh, entry);
+    enqueue(&request->queue, entry);
+    if (++request->missing_count == FEWEST_FOR_WORKERS && compiles_at_once(request))
+        start_workers(request, (int)int_min(session->threads, MOST_EARLY_THREADS));
+    return entry;
 }
 
 static void load_missing(code_request *request, int most_threads)
 {
     codegen_session *session = request->session;
-    compile_job job = {.session = session};
+    code_queue *queue = &request->queue;
+    close_queue(queue, NULL);
+    if (request->missing_count > 0 && !queue->has_workers)
+        start_workers(request, (int)int_min(most_threads, request->missing_count));
+    work_through_queue(request, 0, 0);
+    join_workers(queue);
+    if (queue->error)
+        raise_described(queue->error);
     for (int i = 0; i < request->entries.count; i++) {
         code_entry *entry = request->entries.items[i];
-        if (!entry->code->buffer) {
-            VEC_PUSH(scratch(), &job.missing, entry);
-            arena_defer(scratch(), release_fresh, entry);
-        }
-    }
-    if (job.missing.count == 0)
-        return;
-    qsort((void *)job.missing.items, (size_t)job.missing.count, sizeof(code_entry *), longer_first);
-    int threads = (int)int_min(most_threads, job.missing.count);
-    for (int thread = 0; thread < threads; thread++)
-        (void)session_compiler(session, thread);
-    parallel_run(threads, job.missing.count, compile_next, &job);
-    for (int i = 0; i < job.missing.count; i++) {
-        code_entry *entry = job.missing.items[i];
+        if (entry->code->buffer)
+            continue;
         rt_buffer *code = rt_buffer_defer(session->arena, rt_buffer_retain(entry->fresh));
         rt_buffer *object = rt_buffer_defer(session->arena, rt_buffer_retain(entry->object));
         *entry->code = (resource){code, code->data, 0, object};

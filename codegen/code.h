@@ -2,6 +2,8 @@
 #ifndef DIMGUARD_CODEGEN_CODE_H
 #define DIMGUARD_CODEGEN_CODE_H
 
+#include <pthread.h>
+
 #include "codegen/state.h"
 
 typedef struct code_entry {
@@ -11,17 +13,35 @@ typedef struct code_entry {
     file_bytes cached;       /* Its object, if the cache has it. */
     rt_buffer *fresh;
     rt_buffer *object;
+    struct code_entry *next_waiting;
 } code_entry;
 
-/* Set `session` to start one. It lives in the scratch arena. */
+/* The entries that the session lacks, longest first, for any thread to take. */
+typedef struct code_queue {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    code_entry *waiting;
+    bool is_closed;
+    bool has_workers;
+    const dg_error *error; /* The first. */
+} code_queue;
+
+/* It lives in the scratch arena. */
 typedef struct code_request {
     codegen_session *session;
     bool is_dumped;
     map by_key;
     VEC(code_entry *) entries;
+    int missing_count;
+    code_queue queue;
 } code_request;
 
-/* Its name is the kind and a number. */
+/* The first comes before a CATCH whose handler calls the second, since workers may still be reading
+ * what its arena holds. */
+void code_request_begin(code_request *request, codegen_session *session, bool is_dumped);
+void code_request_abandon(code_request *request);
+
+/* Its name is the kind and a number. Workers may start to compile it at once. */
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function, const char *description);
 

@@ -13,70 +13,6 @@
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/weights/frozen.h"
 
-/* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
-static void schedule_job(code_request *code, const fused_graph *fused, host_job *job)
-{
-    cancel_point();
-    arena *owner = arena_new_child(scratch());
-    bool is_gpu = fused->target->gpu_architecture != 0;
-    kernel_ir *described = kernel_describe(owner, fused, job->source);
-    const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
-    lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
-    kernel.arguments.items =
-        ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
-    const code_entry *entry = NULL;
-    if (code) {
-        const char *description =
-            code->is_dumped
-                ? arena_format(owner, "%s%s", kernel_text(described), schedule_text(plan))
-                : "";
-        entry = code_request_function(code, described->kind, kernel.function, description);
-        job->name = entry->source.name;
-        job->code = entry->code;
-    }
-    if (!entry || entry->source.function != kernel.function)
-        arena_clear(owner);
-    kernel.function = NULL;
-    job->kernel = ARENA_COPY(scratch(), lowered_kernel, &kernel, 1);
-}
-
-/* Adds the graph's work to the list, and then that of its regions' bodies. `code` may be NULL. */
-static const host_work *schedule_graph(codegen_session *session, code_request *code,
-                                       const ir_graph *graph, work_vec *all)
-{
-    graph = rewrite_graph(graph, &session->target);
-    const fused_graph *fused = fuse_graph(scratch(), graph, &session->target);
-    host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
-    host_work *work = ARENA_NEW(scratch(), host_work);
-    VEC_PUSH(scratch(), all, work);
-    for (int i = 0; i < fused->kernels.count; i++) {
-        jobs[i].source = fused->kernels.items[i];
-        if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
-            schedule_job(code, fused, &jobs[i]);
-        } else if (host_effect(&jobs[i])->op == IR_REGION) {
-            const ir_region *region = host_effect(&jobs[i])->ir->region;
-            for (int body = 0; body < rt_control_body_count(&region->form); body++)
-                jobs[i].bodies[body] = schedule_graph(session, code, region->bodies[body], all);
-        }
-    }
-    *work = (host_work){fused, jobs, plan_memory(fused, jobs)};
-    return work;
-}
-
-codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
-{
-    arena *callers = scratch();
-    CATCH(frame)
-        raise_again();
-    work_vec all = {0};
-    const ir_node_vec *nodes = &schedule_graph(session, NULL, graph, &all)->fused->graph->nodes;
-    codegen_memory memory = measure_memory(session, &all);
-    for (int i = 0; i < nodes->count; i++)
-        if (nodes->items[i]->op == IR_APPEND)
-            VEC_PUSH(callers, &memory.appends, nodes->items[i]->append->form);
-    return memory;
-}
-
 typedef struct requests {
     code_request code;
     weight_request weights;
@@ -105,6 +41,73 @@ static void request_for_job(requests *needs, host_job *job)
         if (argument->kind == ARGUMENT_MICROKERNEL)
             job->resources[i] = request_microkernel(needs, argument->subject);
     }
+}
+
+/* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
+static void schedule_job(requests *needs, const fused_graph *fused, host_job *job)
+{
+    code_request *code = needs ? &needs->code : NULL;
+    cancel_point();
+    arena *owner = arena_new_child(scratch());
+    bool is_gpu = fused->target->gpu_architecture != 0;
+    kernel_ir *described = kernel_describe(owner, fused, job->source);
+    const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
+    lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
+    kernel.arguments.items =
+        ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
+    const code_entry *entry = NULL;
+    if (code) {
+        const char *description =
+            code->is_dumped
+                ? arena_format(owner, "%s%s", kernel_text(described), schedule_text(plan))
+                : "";
+        entry = code_request_function(code, described->kind, kernel.function, description);
+        job->name = entry->source.name;
+        job->code = entry->code;
+    }
+    if (!entry || entry->source.function != kernel.function)
+        arena_clear(owner);
+    kernel.function = NULL;
+    job->kernel = ARENA_COPY(scratch(), lowered_kernel, &kernel, 1);
+    if (needs)
+        request_for_job(needs, job);
+}
+
+/* Adds the graph's work to the list, and then that of its regions' bodies. `needs` may be NULL. */
+static const host_work *schedule_graph(codegen_session *session, requests *needs,
+                                       const ir_graph *graph, work_vec *all)
+{
+    graph = rewrite_graph(graph, &session->target);
+    const fused_graph *fused = fuse_graph(scratch(), graph, &session->target);
+    host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
+    host_work *work = ARENA_NEW(scratch(), host_work);
+    VEC_PUSH(scratch(), all, work);
+    for (int i = 0; i < fused->kernels.count; i++) {
+        jobs[i].source = fused->kernels.items[i];
+        if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
+            schedule_job(needs, fused, &jobs[i]);
+        } else if (host_effect(&jobs[i])->op == IR_REGION) {
+            const ir_region *region = host_effect(&jobs[i])->ir->region;
+            for (int body = 0; body < rt_control_body_count(&region->form); body++)
+                jobs[i].bodies[body] = schedule_graph(session, needs, region->bodies[body], all);
+        }
+    }
+    *work = (host_work){fused, jobs, plan_memory(fused, jobs)};
+    return work;
+}
+
+codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
+{
+    arena *callers = scratch();
+    CATCH(frame)
+        raise_again();
+    work_vec all = {0};
+    const ir_node_vec *nodes = &schedule_graph(session, NULL, graph, &all)->fused->graph->nodes;
+    codegen_memory memory = measure_memory(session, &all);
+    for (int i = 0; i < nodes->count; i++)
+        if (nodes->items[i]->op == IR_APPEND)
+            VEC_PUSH(callers, &memory.appends, nodes->items[i]->append->form);
+    return memory;
 }
 
 /* Large weights that must first be cast or dequantised are computed by a program of their own. */
@@ -136,17 +139,15 @@ static double lap(double *last)
 codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
                                const char *name)
 {
-    CATCH(frame)
+    requests needs = {.weights.cache = &session->weights};
+    code_request_begin(&needs.code, session, dump_dir != NULL);
+    CATCH(frame) {
+        code_request_abandon(&needs.code);
         raise_again();
+    }
     double clock = clock_seconds();
     work_vec all = {0};
-    requests needs = {.code = {session, .is_dumped = dump_dir != NULL},
-                      .weights.cache = &session->weights};
-    const host_work *work = schedule_graph(session, &needs.code, graph, &all);
-    for (int k = 0; k < all.count; k++)
-        for (int i = 0; i < all.items[k]->fused->kernels.count; i++)
-            if (all.items[k]->jobs[i].kernel)
-                request_for_job(&needs, &all.items[k]->jobs[i]);
+    const host_work *work = schedule_graph(session, &needs, graph, &all);
     codegen_result result = {.memory = measure_memory(session, &all),
                              .kernel_count = needs.code.entries.count};
     result.seconds.schedule = lap(&clock);

@@ -302,10 +302,14 @@ static llvm_source build_guards(const codegen_guards *guards)
     return (llvm_source){RT_ENTRY_NAME, fn};
 }
 
-static llvm_compiler *baseline_compiler(const char *architecture)
+/* A call with more takes far longer than its guards, however those are compiled. */
+#define MOST_OPTIMISED_INPUTS 16
+
+static llvm_compiler *baseline_compiler(const codegen_guards *guards, const char *architecture)
 {
     const char *name = strcmp(architecture, "x86_64") == 0 ? "x86-64" : architecture;
     codegen_target target = cpu_target_find(scratch(), name);
+    target.machine.is_hasty = guards->input_count > MOST_OPTIMISED_INPUTS;
     return llvm_compiler_new(scratch(), &target.machine);
 }
 
@@ -315,7 +319,8 @@ file_bytes codegen_compile_guards(arena *owner, const codegen_guards *guards,
     CATCH(frame)
         raise_again();
     llvm_source source = build_guards(guards);
-    return llvm_compile(baseline_compiler(architecture), owner, &source, 1, LLVM_OUTPUT_OBJECT);
+    return llvm_compile(baseline_compiler(guards, architecture), owner, &source, 1,
+                        LLVM_OUTPUT_OBJECT);
 }
 
 const char *codegen_list_guards(arena *owner, const codegen_guards *guards, bool assembly)
@@ -324,7 +329,7 @@ const char *codegen_list_guards(arena *owner, const codegen_guards *guards, bool
         raise_again();
     llvm_source source = build_guards(guards);
     source.name = "guards";
-    return (const char *)llvm_compile(baseline_compiler(RT_ARCHITECTURE), owner, &source, 1,
+    return (const char *)llvm_compile(baseline_compiler(guards, RT_ARCHITECTURE), owner, &source, 1,
                                       assembly ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_IR)
         .data;
 }

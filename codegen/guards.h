@@ -10,6 +10,7 @@ typedef struct codegen_guards {
     int variant_count;
     const sym_vec *variants;  /* For each, the conditions that must all hold, in one environment. */
     const rt_source *sources; /* By symbol id. */
+    int input_count;
 } codegen_guards;
 
 /* An object for runtime/loader.h, which runs on every CPU of the architecture, as runtime/cpu.h

@@ -6,11 +6,11 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 
-/* Dividing by one of these shifts its field to the low bits. */
-static const uint8_t *divisors_for(int bits)
+/* Multiplying by one of these shifts its field to the high bits, and the fields above it out. */
+static const uint8_t *factors_for(int bits)
 {
-    static const uint8_t divisors[][4] = {{1, 4, 16, 64}, {1, 16}};
-    return divisors[bits == 4];
+    static const uint8_t factors[][4] = {{64, 16, 4, 1}, {16, 1}};
+    return factors[bits == 4];
 }
 
 static ir_node *with_byte(ir_op op, ir_node *x, int byte)
@@ -23,10 +23,12 @@ ir_node *ir_unpack_bits(ir_node *bytes, int bits, bool is_signed)
     shape fields = {1, {sym_const(8 / bits)}};
     shape sizes = bytes->shape;
     shape_append(&sizes, fields.sizes[0]);
-    ir_node *divisors = ir_constant(bytes->graph, DG_UINT8, &fields, divisors_for(bits), NULL);
-    ir_node *shifted = ir_binary(IR_DIV, ir_view(bytes, &sizes, &(ir_view_map){{0, 1, -1}, .steps = {sym_const(1), sym_const(1)}}),
-                                 ir_broadcast(divisors, &sizes));
-    ir_node *field = with_byte(IR_AND, shifted, (1 << bits) - 1);
+    ir_node *factors = ir_constant(bytes->graph, DG_UINT8, &fields, factors_for(bits), NULL);
+    ir_node *shifted = ir_binary(
+        IR_MUL,
+        ir_view(bytes, &sizes, &(ir_view_map){{0, 1, -1}, .steps = {sym_const(1), sym_const(1)}}),
+        ir_broadcast(factors, &sizes));
+    ir_node *field = with_byte(IR_DIV, shifted, 1 << (8 - bits));
     int sign = 1 << (bits - 1);
     return is_signed ? ir_cast(with_byte(IR_SUB, with_byte(IR_XOR, field, sign), sign), DG_INT8)
                      : field;
@@ -44,7 +46,7 @@ static const ir_node *beside_byte(const ir_node *node, ir_op op, int byte)
     return is_byte ? node->operands[0] : NULL;
 }
 
-/* The flat place in its source at which a view of rank 3 has its elements, if that is linear. */
+/* Whether a view of rank 3 has its source's elements at those strides, from the first on. */
 static bool has_strides(const ir_node *view, const int64_t strides[3])
 {
     if (view->op != IR_VIEW || view->shape.rank != 3)
@@ -55,8 +57,9 @@ static bool has_strides(const ir_node *view, const int64_t strides[3])
         has_them = has_them && sym_is(view->view->starts[axis], 0);
     for (int axis = 0; has_them && axis < 3; axis++) {
         int from = view->view->axes[axis];
-        sym stride = from < 0 ? sym_const(0)
-                              : sym_mul(view->view->steps[axis], shape_span(source, from + 1, source->rank));
+        sym stride =
+            from < 0 ? sym_const(0)
+                     : sym_mul(view->view->steps[axis], shape_span(source, from + 1, source->rank));
         has_them = sym_is(view->shape.sizes[axis], 1) || sym_is(stride, strides[axis]);
     }
     return has_them;
@@ -68,15 +71,15 @@ static ir_bit_fields match(const ir_node *node, int bits)
     bool is_signed = node->op == IR_CAST && node->dtype == DG_INT8;
     if (is_signed)
         node = beside_byte(beside_byte(node->operands[0], IR_SUB, sign), IR_XOR, sign);
-    const ir_node *shifted = beside_byte(node, IR_AND, (1 << bits) - 1);
-    if (!shifted || shifted->op != IR_DIV || shifted->shape.rank != 3 ||
+    const ir_node *shifted = beside_byte(node, IR_DIV, 1 << (8 - bits));
+    if (!shifted || shifted->op != IR_MUL || shifted->shape.rank != 3 ||
         !shape_is_fixed(&shifted->shape) || !sym_is(shifted->shape.sizes[2], 8 / bits))
         return (ir_bit_fields){0};
     const ir_node *bytes = shifted->operands[0];
-    const ir_node *divisors = shifted->operands[1];
+    const ir_node *factors = shifted->operands[1];
     if (!has_strides(bytes, (int64_t[]){shifted->shape.sizes[1].value, 1, 0}) ||
-        !has_strides(divisors, (int64_t[]){0, 0, 1}) || divisors->operands[0]->op != IR_CONSTANT ||
-        memcmp(divisors->operands[0]->constant.data, divisors_for(bits), (size_t)(8 / bits)) != 0)
+        !has_strides(factors, (int64_t[]){0, 0, 1}) || factors->operands[0]->op != IR_CONSTANT ||
+        memcmp(factors->operands[0]->constant.data, factors_for(bits), (size_t)(8 / bits)) != 0)
         return (ir_bit_fields){0};
     return (ir_bit_fields){bytes->operands[0], bits, is_signed};
 }

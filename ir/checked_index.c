@@ -84,17 +84,23 @@ static bool is_moderate(interval a)
            (a.most.expr || (a.most.value > -far && a.most.value < far));
 }
 
-/* An index that repeats along an axis is checked once there, and still repeats for kernels to see. */
+/* An index that repeats along an axis is checked once there, and still repeats for kernels to see.
+ */
 static ir_node *check_while_running(ir_node *index, sym limit, bool wraps, bool is_required)
 {
     shape distinct = index->shape;
     for (int axis = 0; axis < distinct.rank; axis++)
-        if (node_repeats_along(index, axis, axis + 1) && sym_range_of(sym_simplify(distinct.sizes[axis])).min > 0)
+        if (node_repeats_along(index, axis, axis + 1) &&
+            sym_range_of(sym_simplify(distinct.sizes[axis])).min > 0)
             distinct.sizes[axis] = sym_const(1);
     ir_view_map mapping = ir_identity_map(distinct.rank);
     ir_node *unchecked = ir_view(index, &distinct, &mapping);
-    ir_node draft = {.op = IR_CHECK_INDEX, .dtype = DG_INT64, .shape = distinct, .operand_count = 1,
-                     .operands = &unchecked, .check = {limit, wraps, is_required}};
+    ir_node draft = {.op = IR_CHECK_INDEX,
+                     .dtype = DG_INT64,
+                     .shape = distinct,
+                     .operand_count = 1,
+                     .operands = &unchecked,
+                     .check = {limit, wraps, is_required}};
     return ir_broadcast(graph_add(index->graph, &draft), &index->shape);
 }
 

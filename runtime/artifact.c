@@ -177,7 +177,8 @@ _Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *fr
     raise_described(&miss.error);
 }
 
-static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session)
+static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
+                      const rt_session_call *session)
 {
     const dg_artifact *artifact = owner;
     RT_FRAME(frame, artifact ? artifact->frame_shelf : NULL);
@@ -208,13 +209,16 @@ static rt_append_vec list_appends(void *artifact)
     return rt_dispatcher_appends(((const dg_artifact *)artifact)->dispatcher);
 }
 
-dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options, dg_session **out)
+dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options,
+                              dg_session **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(artifact);
     EXPECT_GIVEN(out);
     const dg_artifact_info *info = &artifact->info;
-    *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count, info->outputs, artifact, call, list_appends}, options);
+    *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count,
+                                              info->outputs, artifact, call, list_appends},
+                          options);
     return DG_OK;
 }

@@ -84,7 +84,8 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
                    &(rt_call){symbols, data, frame->results, settings->threads,
                               .profile = settings->profile, .device = settings->device,
                               .destinations = destinations,
-                              .destination_count = destinations ? route->output_count : 0, .session = settings->session});
+                              .destination_count = destinations ? route->output_count : 0,
+                              .session = settings->session});
     frame->result_count = result_count;
 }
 
@@ -122,7 +123,8 @@ static void bind_states(rt_frame *frame, const rt_route *route, const rt_session
     const rt_plan *plan = rt_program_plan(route->program);
     for (int i = 0; i < plan->append_count; i++) {
         const rt_append *append = &plan->appends[i];
-        rt_state *state = append->output < route->output_count ? session->by_output[append->output] : NULL;
+        rt_state *state =
+            append->output < route->output_count ? session->by_output[append->output] : NULL;
         if (state && append->input < route->form_count && !is_written(route, append->input) &&
             route->forms[append->input].layout <= LAYOUT_COPIED &&
             frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
@@ -164,6 +166,6 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
     run_program(frame, route, settings, outputs);
     for (int i = 0; i < count; i++)
         if (!is_kept_in_place(settings, i))
-        rt_destination_fill(outputs, i, &frame->results[i]);
+            rt_destination_fill(outputs, i, &frame->results[i]);
     rt_write_back(frame, route);
 }

@@ -144,7 +144,8 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (number < run->call->destination_count && !run->gpu)
-        return output->data = rt_destination_claim(run->call->destinations, number, output, run->program->shelf);
+        return output->data = rt_destination_claim(run->call->destinations, number, output,
+                                                   run->program->shelf);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else
@@ -351,13 +352,16 @@ static int64_t execute(const machine *run, const rt_step *step)
         return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
                                    : operands[0] + operands[1];
     case RT_OUTPUT:
-        return from_address(allocate_output(run, (int)step->immediate, operands, step->operand_count - 1));
+        return from_address(
+            allocate_output(run, (int)step->immediate, operands, step->operand_count - 1));
     case RT_APPEND:
         return from_address(append(run, step));
     case RT_ROOM:
         return *run->room;
     case RT_WANTED:
-        return run->call->session && run->call->session->trimmed_output == step->immediate ? int_min(operands[0], 1) : operands[0];
+        return run->call->session && run->call->session->trimmed_output == step->immediate
+                   ? int_min(operands[0], 1)
+                   : operands[0];
     case RT_LAUNCH:
         if (run->call->profile)
             launch_timed(run, &program->timers[step->immediate]);
@@ -380,8 +384,12 @@ static int64_t execute(const machine *run, const rt_step *step)
 static void execute_all(const rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
     const rt_plan *plan = program->plan;
-    machine run = {program, call, workspace, .threads = rt_thread_count(call->threads),
-                   .may_be_cancelled = cancel_is_possible(), .room = &(int64_t){0}};
+    machine run = {program,
+                   call,
+                   workspace,
+                   .threads = rt_thread_count(call->threads),
+                   .may_be_cancelled = cancel_is_possible(),
+                   .room = &(int64_t){0}};
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));

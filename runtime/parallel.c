@@ -43,3 +43,8 @@ void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
         if (job->errors[i])
             raise_described(job->errors[i]);
 }
+
+bool parallel_start(int threads, rt_task_fn run, void *context)
+{
+    return !works_alone && rt_pool_start(threads, run, context);
+}

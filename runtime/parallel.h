@@ -8,6 +8,9 @@
  * raises the error of the first that did. */
 void parallel_run(int threads, int tasks, rt_task_fn run, void *context);
 
+/* As rt_pool_start. The tasks must not raise. */
+bool parallel_start(int threads, rt_task_fn run, void *context);
+
 /* From now on this thread does such work alone, so that calls keep the pool to themselves. */
 void parallel_leave_workers_to_calls(void);
 

@@ -229,18 +229,13 @@ static void share_out(int threads, int64_t tasks)
     }
 }
 
-void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
+static bool take_pool(int threads)
 {
-    bool may_be_cancelled = cancel_is_possible();
-    threads = (int)int_min(int_min(threads, RT_MAX_THREADS), tasks);
-    if (threads <= 1 || atomic_exchange_explicit(&pool.taken, true, memory_order_acquire)) {
-        for (int64_t task = 0; task < tasks; task++) {
-            if (may_be_cancelled)
-                cancel_point();
-            run(context, task, 0);
-        }
-        return;
-    }
+    return threads > 1 && !atomic_exchange_explicit(&pool.taken, true, memory_order_acquire);
+}
+
+static void offer_job(int threads, int64_t tasks, rt_task_fn run, void *context)
+{
     atomic_store_explicit(&pool.callers_core, sched_getcpu(), memory_order_relaxed);
     if (pool.started < threads - 1)
         start_workers(threads - 1);
@@ -253,17 +248,51 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
     for (int i = 1; i < threads; i++)
         if (atomic_exchange(&pool.members[i].state, WORKER_OFFERED) == WORKER_ASLEEP)
             futex(&pool.members[i].state, FUTEX_WAKE_PRIVATE, 1);
+}
 
+/* Returns whether the job was cancelled. */
+static bool finish_job(bool may_be_cancelled)
+{
     run_shares(0, may_be_cancelled);
-    for (int i = 1; i < threads; i++) {
+    for (int i = 1; i < pool.threads; i++) {
         bool finished = change_state(&pool.members[i], WORKER_OFFERED, WORKER_IDLE);
         while (!finished && !spin_while(&pool.members[i], WORKER_RUNNING))
             pass_on_cancellation();
     }
     bool was_cancelled = rt_pool_is_cancelled();
     atomic_store_explicit(&pool.taken, false, memory_order_release);
-    if (was_cancelled)
+    return was_cancelled;
+}
+
+void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
+{
+    bool may_be_cancelled = cancel_is_possible();
+    threads = (int)int_min(int_min(threads, RT_MAX_THREADS), tasks);
+    if (!take_pool(threads)) {
+        for (int64_t task = 0; task < tasks; task++) {
+            if (may_be_cancelled)
+                cancel_point();
+            run(context, task, 0);
+        }
+        return;
+    }
+    offer_job(threads, tasks, run, context);
+    if (finish_job(may_be_cancelled))
         cancel_point();
+}
+
+bool rt_pool_start(int threads, rt_task_fn run, void *context)
+{
+    threads = (int)int_min(threads, RT_MAX_THREADS);
+    if (!take_pool(threads))
+        return false;
+    offer_job(threads, threads, run, context);
+    return true;
+}
+
+void rt_pool_join(void)
+{
+    (void)finish_job(false);
 }
 
 void rt_recount_cores(void)

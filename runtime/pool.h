@@ -22,6 +22,11 @@ void rt_recount_cores(void);
  * is cancelled, this raises once the tasks that have begun are over. */
 void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context);
 
+/* Has the workers start a task each while the caller goes on, unless they are taken. If it returns
+ * true, call the next, which runs the tasks that no worker took and waits for the others. */
+bool rt_pool_start(int threads, rt_task_fn run, void *context);
+void rt_pool_join(void);
+
 /* For a long task on a worker: whether the job is cancelled, so that it need not be finished. */
 bool rt_pool_is_cancelled(void);
 

@@ -56,7 +56,9 @@ static bool try_to_allocate(rt_state *state, rt_stored *made)
         tensor->buffer = state->spare;
         state->spare = NULL;
     } else {
-        tensor->buffer = bytes > needed && bytes >= LEAST_RESERVED_BYTES ? rt_buffer_try_reserve(bytes) : rt_buffer_new(bytes);
+        tensor->buffer = bytes > needed && bytes >= LEAST_RESERVED_BYTES
+                             ? rt_buffer_try_reserve(bytes)
+                             : rt_buffer_new(bytes);
     }
     tensor->data = tensor->buffer ? tensor->buffer->data : NULL;
     return tensor->buffer != NULL;
@@ -101,7 +103,8 @@ static int64_t room_for(const rt_append *append, const rt_tensor *described)
         return length;
     if (append->most_length >= length && append->most_length <= fitting)
         return append->most_length;
-    int64_t room = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH, int_min(LEAST_UNBOUNDED_ROOM, fitting));
+    int64_t room = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH,
+                           int_min(LEAST_UNBOUNDED_ROOM, fitting));
     return append->most_length >= length ? int_min(room, append->most_length) : room;
 }
 
@@ -113,14 +116,17 @@ static rt_tensor part_of(const rt_tensor *tensor, int axis, int64_t first, int64
     return part;
 }
 
-void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end, int threads)
+void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,
+                     int threads)
 {
     int axis = state->append->axis;
     const rt_stored *now = &state->now;
     int64_t past = now->tensor.sizes[axis];
     int64_t room = now->room && now->axis == axis ? now->room : past;
     if (room < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
-        state->next = rt_state_allocate(state, described, &(rt_stored){.axis = axis, .room = room_for(state->append, described)});
+        state->next = rt_state_allocate(
+            state, described,
+            &(rt_stored){.axis = axis, .room = room_for(state->append, described)});
         rt_copy_start(&state->next.tensor, &now->tensor, axis, threads);
         return;
     }
@@ -141,7 +147,8 @@ void rt_state_end_step(rt_state *state, bool failed)
     const rt_tensor *saved = &state->overwritten;
     if (failed && saved->buffer) {
         int axis = state->next.axis;
-        rt_tensor part = part_of(&state->now.tensor, axis, state->first_overwritten, state->first_overwritten + saved->sizes[axis]);
+        rt_tensor part = part_of(&state->now.tensor, axis, state->first_overwritten,
+                                 state->first_overwritten + saved->sizes[axis]);
         rt_tensor_copy(&part, saved);
     }
     rt_buffer_release(saved->buffer);
@@ -179,7 +186,8 @@ static void copy_piece(void *context, int64_t task, int thread)
         int64_t row = at / job->run;
         int64_t within = at % job->run;
         count = int_min(job->run - within, end - at);
-        memcpy(job->to + row * job->to_stride + within, job->from + row * job->from_stride + within, (size_t)count);
+        memcpy(job->to + row * job->to_stride + within, job->from + row * job->from_stride + within,
+               (size_t)count);
     }
 }
 
@@ -187,7 +195,11 @@ void rt_copy_start(const rt_tensor *to, const rt_tensor *from, int axis, int thr
 {
     int64_t size = element_bytes(from);
     int outer = axis > 0 ? axis - 1 : 0;
-    copy_job job = {to->data, from->data, to->strides[outer] * size, from->strides[outer] * size,
-                    from->sizes[axis] * from->strides[axis] * size, (int64_t)rt_tensor_bytes(from)};
+    copy_job job = {to->data,
+                    from->data,
+                    to->strides[outer] * size,
+                    from->strides[outer] * size,
+                    from->sizes[axis] * from->strides[axis] * size,
+                    (int64_t)rt_tensor_bytes(from)};
     rt_parallel_for(threads, (job.bytes + COPY_TASK_BYTES - 1) / COPY_TASK_BYTES, copy_piece, &job);
 }

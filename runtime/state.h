@@ -39,14 +39,16 @@ void rt_stored_clear(rt_stored *stored);
 /* Memory for a tensor of those sizes, laid out with the room that `like` has. Not zeroed. */
 rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const rt_stored *like);
 
-/* Takes over `next` as the value. With `keeps_spare`, the old one's memory is kept for use again. */
+/* Takes over `next` as the value. With `keeps_spare`, the old one's memory is kept for use again.
+ */
 void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare);
 
 /* Makes the value contiguous, and the state's own. */
 void rt_state_make_plain(rt_state *state);
 
 /* RT_APPEND: fills in `next`, and keeps what the step may overwrite. */
-void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end, int threads);
+void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,
+                     int threads);
 
 /* Ends a step. If it failed, the value is again what it was before. */
 void rt_state_end_step(rt_state *state, bool failed);

@@ -36,6 +36,9 @@ static void add_tiles(schedule *plan, int64_t elements, int64_t most_columns)
 static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
 {
     bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
+    /* Beside attention's products, a short map's time counts for less than compiling it does. */
+    if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < LEAST_WIDE_CODE)
+        return false;
     return stage->is_plain && stage->code_size <= MOST_WIDE_CODE &&
            (!is_lone_map ||
             (stage->code_size >= LEAST_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
@@ -185,7 +188,8 @@ static void add_skip(schedule *plan)
     const kernel_stream *stream = &plan->kernel->stream;
     int lanes = target_lanes(plan->target);
     if (stream->mask.operand.node)
-        ADD_STEP(plan, SKIP, .axis = stream->keys, .lanes = lanes, .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
+        ADD_STEP(plan, SKIP, .axis = stream->keys, .lanes = lanes,
+                 .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
 }
 
 /* With several blocks of keys, a task has many rows for each block that it packs. */

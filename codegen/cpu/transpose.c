@@ -58,7 +58,8 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     dg_dtype dtype = source.node->dtype;
     int lanes = step->lanes;
     bool is_panel = nest->stage->op == KERNEL_PRODUCT && step->operand == 1;
-    span block = is_panel ? nest_unskipped_span(nest, ROLE_DEPTH) : nest_span_of(nest, source.lies_along);
+    span block =
+        is_panel ? nest_unskipped_span(nest, ROLE_DEPTH) : nest_span_of(nest, source.lies_along);
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
     /* One more vector keeps the lines from competing for the same places in the cache. */
     sym length = sym_offset(lower_round_up(span_most(block), lanes), lanes);

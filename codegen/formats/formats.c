@@ -91,8 +91,10 @@ block_layout block_layout_of(const packed_weights *weights)
     layout.blocks = (panels->inputs + form->size - 1) / form->size;
     int64_t count = layout.blocks * panels->width;
     layout.starts[PART_SCALES] = layout.units * layout.unit * panels->width * form->bits / CHAR_BIT;
-    layout.starts[PART_ZEROS] = layout.starts[PART_SCALES] + count * (int64_t)dg_dtype_size(form->scale_dtype);
-    int64_t end = layout.starts[PART_ZEROS] + form->has_zeros * count * (int64_t)dg_dtype_size(form->zero_dtype);
+    layout.starts[PART_ZEROS] =
+        layout.starts[PART_SCALES] + count * (int64_t)dg_dtype_size(form->scale_dtype);
+    int64_t end = layout.starts[PART_ZEROS] +
+                  form->has_zeros * count * (int64_t)dg_dtype_size(form->zero_dtype);
     layout.panel_bytes = (end + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
     return layout;
 }
@@ -101,7 +103,8 @@ int64_t panel_bytes(const packed_weights *weights)
 {
     if (weights->layout.format->bits)
         return block_layout_of(weights).panel_bytes;
-    return int_checked_mul(panel_elements(&weights->layout), (int64_t)dg_dtype_size(weights->from.source->dtype));
+    return int_checked_mul(panel_elements(&weights->layout),
+                           (int64_t)dg_dtype_size(weights->from.source->dtype));
 }
 
 static const ir_node *stored_in(const weight_format *format, const codegen_target *target,
@@ -127,7 +130,8 @@ packed_weights *weights_in_format(const codegen_target *target, const fused_node
         weights.layout.groups = windows->groups;
         weights.layout.taps = shape_numel(&windows->taps).value;
     } else {
-        weights.layout.width = (int64_t)target_tile_lanes(target, product->dtype) * target_tile_vectors(target);
+        weights.layout.width =
+            (int64_t)target_tile_lanes(target, product->dtype) * target_tile_vectors(target);
     }
     return ARENA_COPY(scratch(), packed_weights, &weights, 1);
 }

@@ -54,8 +54,8 @@ typedef struct packed_weights {
 } packed_weights;
 
 /* A panel of blocks holds its codes as [runs, a panel's outputs], where a run is a word of them in
- * the order of the depth. Then come the scales as [blocks, a panel's outputs], and likewise the zero
- * points. */
+ * the order of the depth. Then come the scales as [blocks, a panel's outputs], and likewise the
+ * zero points. */
 typedef struct block_layout {
     int64_t unit;  /* The depth that a kernel takes at a time. It divides a block. */
     int64_t units; /* The last may go past the depth, with zeros. */

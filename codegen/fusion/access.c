@@ -133,12 +133,18 @@ void fusion_describe_access(fused_node *node)
     }
 }
 
+const fused_node *fused_array_under(const fused_node *node, position *place)
+{
+    node = position_follow(node, place);
+    while (node->is_live && node->storage == STORAGE_NONE && fused_converted_view(node))
+        node = position_follow(fused_converted_view(node), place);
+    return fused_is_array(node) ? node : NULL;
+}
+
 bool fused_lies_along(const fused_node *node, position place, sym index)
 {
-    node = position_follow(node, &place);
-    while (node->is_live && node->storage == STORAGE_NONE && fused_converted_view(node))
-        node = position_follow(fused_converted_view(node), &place);
-    if (!fused_is_array(node))
+    node = fused_array_under(node, &place);
+    if (!node)
         return false;
     sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
     return position_take_unit_step(&offset, index);
@@ -224,7 +230,9 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
 
 fused_read_vec fused_stage_reads(arena *owner, const fused_stage *stage, sym rows)
 {
-    read_walk walk = {.owner = owner, .rows = rows, .updates = stage->kind == STAGE_SCATTER || stage->node->op == IR_OVERWRITE};
+    read_walk walk = {.owner = owner,
+                      .rows = rows,
+                      .updates = stage->kind == STAGE_SCATTER || stage->node->op == IR_OVERWRITE};
     if (stage->kind != STAGE_EFFECT)
         walk_operands(&walk, stage->node, true, true);
     for (int i = 0; stage->kind == STAGE_EFFECT && i < stage->node->operand_count; i++) {

@@ -49,7 +49,8 @@ static bool holds_bytes(dg_dtype dtype)
 
 static element beneath_casts(element at)
 {
-    for (at = beneath_views(at); at.node && at.node->op == IR_CAST && holds_bytes(at.node->dtype);) {
+    for (at = beneath_views(at);
+         at.node && at.node->op == IR_CAST && holds_bytes(at.node->dtype);) {
         at.may_have_rounded |= !fused_widens(at.node);
         at = beneath_views(operand_of(at, 0));
     }
@@ -126,7 +127,8 @@ static int64_t guess_block(element at, const matrix *whole)
 {
     sym place = flat_place(at);
     sym first = at_depth(place, whole, sym_const(0));
-    for (int64_t size = LEAST_BLOCK; size < whole->depth && !sym_same(place, first); size += LEAST_BLOCK)
+    for (int64_t size = LEAST_BLOCK; size < whole->depth && !sym_same(place, first);
+         size += LEAST_BLOCK)
         if (!sym_same(first, at_depth(place, whole, sym_const(size))))
             return size;
     return (whole->depth + USUAL_BLOCK - 1) / USUAL_BLOCK * USUAL_BLOCK;
@@ -149,13 +151,12 @@ static dg_dtype narrowest_for_scales(const ir_node *scales)
     if (scales->dtype != DG_FLOAT32)
         return scales->dtype;
     const unsigned char *data = scales->constant.data;
-    for (int64_t i = 0, count = shape_numel(&scales->shape).value; i < count; i++) {
-        uint32_t bits = 0;
-        memcpy(&bits, data + i * (int64_t)sizeof bits, sizeof bits);
-        if (bits & UINT16_MAX)
-            return DG_FLOAT32;
-    }
-    return DG_BFLOAT16;
+    size_t bytes = (size_t)shape_numel(&scales->shape).value * sizeof(float);
+    uint16_t low_half = 0;
+    for (size_t at = 0; at < bytes && low_half == 0; at += sizeof(float))
+        memcpy(&low_half, data + at, sizeof low_half);
+    rt_buffer_page_out(scales->constant.buffer, data, bytes);
+    return low_half == 0 ? DG_BFLOAT16 : DG_FLOAT32;
 }
 
 /* Whether every zero point is a byte once the offset is added, and also before. */
@@ -163,7 +164,8 @@ static bool are_bytes(const stored_numbers *zeros, int offset)
 {
     if (zeros->field_bits && !zeros->is_signed)
         return true;
-    int64_t count = shape_numel(&zeros->source->shape).value * (zeros->field_bits ? 8 / zeros->field_bits : 1);
+    int64_t count =
+        shape_numel(&zeros->source->shape).value * (zeros->field_bits ? 8 / zeros->field_bits : 1);
     for (int64_t i = 0; i < count; i++) {
         double zero = stored_number_at(zeros, zeros->source->constant.data, i) + offset;
         if (!(zero >= 0 && zero <= UINT8_MAX && zero == floor(zero)))
@@ -192,7 +194,8 @@ static bool find_zeros(element difference, element at, const matrix *whole, fuse
                        !difference.may_have_rounded && !at.may_have_rounded);
 }
 
-static bool match_factors(element centred, element scale, const matrix *whole, fused_weights *weights)
+static bool match_factors(element centred, element scale, const matrix *whole,
+                          fused_weights *weights)
 {
     if (!is_op(scale, IR_CONSTANT) || !dtype_is_float(scale.node->dtype) || scale.may_have_rounded)
         return false;
@@ -224,7 +227,8 @@ bool fusion_match_blocks(const fused_node *node, const position *place, sym dept
     }
     for (int i = 0; is_op(at, IR_MUL) && at.node->dtype == DG_FLOAT32 && i < 2; i++) {
         fused_weights found = {.blocks.precision = precision};
-        if (match_factors(beneath_casts(operand_of(at, i)), beneath_casts(operand_of(at, 1 - i)), &whole, &found)) {
+        if (match_factors(beneath_casts(operand_of(at, i)), beneath_casts(operand_of(at, 1 - i)),
+                          &whole, &found)) {
             *weights = found;
             return true;
         }

@@ -73,7 +73,8 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         node->operands[i] = imported[ir->operands[i]->id];
     if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT || ir->op == IR_APPEND)
         node->storage = STORAGE_GIVEN;
-    if (fused_updates_base(node) && (node->operands[0]->op == IR_APPEND || node->operands[0]->storage == STORAGE_APPENDED))
+    if (fused_updates_base(node) &&
+        (node->operands[0]->op == IR_APPEND || node->operands[0]->storage == STORAGE_APPENDED))
         node->storage = STORAGE_APPENDED;
     node->windows = fused->target->convolves ? windowed_product_of(fused->arena, ir) : NULL;
     if (node->windows)

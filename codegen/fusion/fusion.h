@@ -99,13 +99,13 @@ struct fused_node {
     int free_cost;     /* The ops that compute it without reading an array; 0 if they are many. */
     bool is_statistic; /* It has one value for each row that a reduction took. */
     bool is_live;
-    bool is_shared;    /* Its elements are needed more than once. */
+    bool is_shared;     /* Its elements are needed more than once. */
     bool is_read_whole; /* Something other than a gather's picks leads to it. */
-    bool is_pinned;    /* The host or a convolution reads it. */
-    fused_node *root;  /* The stored node that computes it. */
-    int stage_code;    /* The size of what a stored node computes. */
-    int divisions;     /* The most reshapes that divide indices, on the way from a stored node. */
-    fused_node *owner; /* What needs each element once, through elementwise ops alone. */
+    bool is_pinned;     /* The host or a convolution reads it. */
+    fused_node *root;   /* The stored node that computes it. */
+    int stage_code;     /* The size of what a stored node computes. */
+    int divisions;      /* The most reshapes that divide indices, on the way from a stored node. */
+    fused_node *owner;  /* What needs each element once, through elementwise ops alone. */
     VEC(struct fused_stage *) readers; /* The last first. */
 };
 
@@ -253,10 +253,10 @@ void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 void fusion_find_aliases(fused_graph *fused);
 
-/* Fills in the weights if they are quantised in blocks. `place` is in the frozen node, and is written
- * in the two indices. */
-bool fusion_match_blocks(const fused_node *node, const struct position *place, sym depth, sym column,
-                         const fused_node *product, fused_weights *weights);
+/* Fills in the weights if they are quantised in blocks. `place` is in the frozen node, and is
+ * written in the two indices. */
+bool fusion_match_blocks(const fused_node *node, const struct position *place, sym depth,
+                         sym column, const fused_node *product, fused_weights *weights);
 
 bool fused_reduces_rows(const fused_node *node);
 

@@ -180,7 +180,8 @@ static void add_stages(fused_graph *fused, fused_node *node)
         else
             add_stage(fused, fused_reduces_rows(node) ? STAGE_REDUCE : STAGE_MAP, node);
     }
-    if (node->is_live && node->storage == STORAGE_APPENDED && !shape_is_empty(&node->operands[1]->shape))
+    if (node->is_live && node->storage == STORAGE_APPENDED &&
+        !shape_is_empty(&node->operands[1]->shape))
         add_stage(fused, node->op == IR_SCATTER ? STAGE_SCATTER : STAGE_MAP, node);
     if (fused_is_effect(node))
         add_stage(fused, STAGE_EFFECT, node);

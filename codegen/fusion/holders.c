@@ -12,14 +12,16 @@ static stored_numbers plain_numbers(const fused_weights *weights)
         places[1].at[axis] = sym_const(weights->start[axis] + weights->depth_step[axis]);
         places[2].at[axis] = sym_const(weights->start[axis] + weights->column_step[axis]);
     }
-    if (source->op == IR_CAST && source->dtype == DG_FLOAT32 && dtype_is_half(source->operands[0]->dtype))
+    if (source->op == IR_CAST && source->dtype == DG_FLOAT32 &&
+        dtype_is_half(source->operands[0]->dtype))
         source = source->operands[0];
     const ir_node *view = source->op == IR_VIEW ? source : NULL;
     source = view ? view->operands[0] : source;
     int64_t flat[3];
     for (int i = 0; i < 3; i++) {
         if (view)
-            places[i] = position_through(view->view, view->shape.rank, source->shape.rank, &places[i]);
+            places[i] =
+                position_through(view->view, view->shape.rank, source->shape.rank, &places[i]);
         flat[i] = position_flatten(&places[i], &source->shape, 0, source->shape.rank).value;
     }
     return (stored_numbers){source, flat[0], flat[1] - flat[0], .column_step = flat[2] - flat[0]};
@@ -62,12 +64,14 @@ void fusion_find_holders(fused_graph *fused)
         if (!node->is_live || !node->weights || node->windows)
             continue;
         const fused_weights *weights = node->weights;
-        note_holder(fused->arena, &holders, weights->blocks.bits ? weights->source : plain_numbers(weights).source, node);
+        note_holder(fused->arena, &holders,
+                    weights->blocks.bits ? weights->source : plain_numbers(weights).source, node);
         note_holder(fused->arena, &holders, weights->parts[PART_SCALES].source, node);
     }
     for (int i = 0; i < fused->nodes.count; i++) {
         fused_node *node = fused->nodes.items[i];
-        if (node->op != IR_CONSTANT || !node->is_live || node->is_read_whole || node->is_pinned || fused_scalar(node))
+        if (node->op != IR_CONSTANT || !node->is_live || node->is_read_whole || node->is_pinned ||
+            fused_scalar(node))
             continue;
         const fused_node *product = map_get_pointer(&holders, node->ir->constant.data);
         if (product && fused_held_part(product, node->ir).part >= 0)

@@ -58,6 +58,9 @@ position position_in_source(const fused_node *view, const position *place);
 /* Follows the views and reshapes that are not stored. Returns the node that they show. */
 const fused_node *position_follow(const fused_node *node, position *place);
 
+/* The same through conversions too. NULL unless they lead to an array. */
+const fused_node *fused_array_under(const fused_node *node, position *place);
+
 /* Whether a step of the index reads one array's next element, perhaps scaled. */
 bool fused_lies_along(const fused_node *node, position place, sym index);
 

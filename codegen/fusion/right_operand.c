@@ -52,7 +52,8 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
         /* Small integers must be packed, however long it takes to compute them. */
         bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
         if (is_fixed && is_known && !product->windows && !was_known &&
-            fusion_match_blocks(node, &place, indices.at[batch_rank], indices.at[batch_rank + 1], product, &weights)) {
+            fusion_match_blocks(node, &place, indices.at[batch_rank], indices.at[batch_rank + 1],
+                                product, &weights)) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
             return;

@@ -189,9 +189,10 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
     if (node->free_cost > 0 || node->op == IR_INTS)
         return false;
     /* A matmul that copies its operands anyway can scale or widen them on the way. */
-    bool is_only_read =
-        fused_is_view(node) || (fused->target->multiplies_halves && fused_widens(node)) ||
-        (fused->target->packs_operands && node->owner->op == IR_MATMUL && fused_converted_view(node));
+    bool is_only_read = fused_is_view(node) ||
+                        (fused->target->multiplies_halves && fused_widens(node)) ||
+                        (fused->target->packs_operands && node->owner->op == IR_MATMUL &&
+                         fused_converted_view(node));
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
@@ -226,7 +227,8 @@ void fusion_choose_storage(fused_graph *fused)
         node->is_frozen = is_frozen(node);
         node->free_cost = free_cost(node);
         node->is_statistic = is_statistic(node);
-        node->is_live = (node->storage == STORAGE_OUTPUT || node->storage == STORAGE_APPENDED) && !shape_is_empty(&node->shape);
+        node->is_live = (node->storage == STORAGE_OUTPUT || node->storage == STORAGE_APPENDED) &&
+                        !shape_is_empty(&node->shape);
         for (int j = 0; fused_is_effect(node) && j < node->operand_count; j++) {
             fused_node *source = fused_effect_source(node, j);
             if (source)

@@ -17,11 +17,13 @@ typedef struct stored_numbers {
 } stored_numbers;
 
 /* `data` is the source's. */
-static inline double stored_number_at(const stored_numbers *numbers, const void *data, int64_t place)
+static inline double stored_number_at(const stored_numbers *numbers, const void *data,
+                                      int64_t place)
 {
     int bits = numbers->field_bits;
     if (bits == 0)
-        return element_load_float(numbers->source->dtype, element_at(numbers->source->dtype, data, place));
+        return element_load_float(numbers->source->dtype,
+                                  element_at(numbers->source->dtype, data, place));
     int sign = numbers->is_signed << (bits - 1);
     int field = ((const uint8_t *)data)[place * bits / 8] >> (place * bits % 8) & ((1 << bits) - 1);
     return (field ^ sign) - sign;

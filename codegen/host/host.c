@@ -233,11 +233,14 @@ static void write_append(writer *out, const fused_node *node)
     int axis = append->form.axis;
     int_vec operands = {0};
     VEC_PUSH(out->temporary, &operands, address_of(out, node->operands[0]));
-    sym bounds[] = {node->ir->operands[0]->shape.sizes[axis], append->first, append->end, sym_const(node->dtype)};
+    sym bounds[] = {node->ir->operands[0]->shape.sizes[axis], append->first, append->end,
+                    sym_const(node->dtype)};
     push_sizes(out, &operands, bounds, COUNT_OF(bounds));
     push_sizes(out, &operands, append->sizes.sizes, append->sizes.rank);
-    out->addresses[node->id] = step_add(&out->steps, RT_APPEND, out->appends.count, operands.items, operands.count);
-    step_define(&out->steps, sym_as_symbol(node->ir->shape.sizes[axis]), step_add(&out->steps, RT_ROOM, 0, NULL, 0));
+    out->addresses[node->id] =
+        step_add(&out->steps, RT_APPEND, out->appends.count, operands.items, operands.count);
+    step_define(&out->steps, sym_as_symbol(node->ir->shape.sizes[axis]),
+                step_add(&out->steps, RT_ROOM, 0, NULL, 0));
     VEC_PUSH(out->kept, &out->appends, append->form);
 }
 
@@ -258,8 +261,12 @@ static void release_spent_results(writer *out, int job)
 static void write_effect(writer *out, const fused_node *node, int job)
 {
     static void (*const writers[IR_OP_COUNT])(writer *, const fused_node *) = {
-        [IR_CHECK_INDEX] = write_index_check, [IR_BIND] = write_bind,     [IR_CALL] = write_call,
-        [IR_REGION] = write_control,          [IR_RESULT] = write_result, [IR_APPEND] = write_append,
+        [IR_CHECK_INDEX] = write_index_check,
+        [IR_BIND] = write_bind,
+        [IR_CALL] = write_call,
+        [IR_REGION] = write_control,
+        [IR_RESULT] = write_result,
+        [IR_APPEND] = write_append,
     };
     if (ir_has_results(node->op)) {
         release_spent_results(out, job);

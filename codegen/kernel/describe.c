@@ -12,7 +12,7 @@ typedef struct describer {
     kernel_ir *kernel;
     const kernel_axis *batch;
     const kernel_axis *row;
-    int64_t group; /* So many of the graph's batches share their right operands, and make one. */
+    int64_t group;   /* So many of the graph's batches share their right operands, and make one. */
     const sym *keys; /* Of attention: the depth of its last product. Otherwise NULL. */
     const fused_node *last_product;
 } describer;
@@ -104,7 +104,8 @@ static void add_factors(const describer *out, kernel_stage *stage, const fused_n
     left->place.at[last] = depth->index;
     right->place = (position){0};
     if (!product->shares_right)
-        position_unflatten(&right->place, &product->shape, 0, last - 1, sym_scale(out->batch->index, out->group));
+        position_unflatten(&right->place, &product->shape, 0, last - 1,
+                           sym_scale(out->batch->index, out->group));
     right->place.at[last - 1] = depth->index;
     right->place.at[last] = stage->axes[ROLE_COLUMN]->index;
     left->lies_along = find_unit_axis(left, depth, out->row);
@@ -229,7 +230,8 @@ static void add_pass(describer *out, const fused_stage *first, const fused_stage
         stage->mapped = (kernel_operand){first->node, stage->place, .alias = first->replaces};
         const ir_node *ir = first->node->ir;
         if (first->node->op == IR_OVERWRITE)
-            stage->mapped.place.at[ir->axis] = sym_add(stage->place.at[ir->axis], sym_simplify(ir->start));
+            stage->mapped.place.at[ir->axis] =
+                sym_add(stage->place.at[ir->axis], sym_simplify(ir->start));
         else if (!shape_same(domain, &first->node->shape))
             stage->mapped.place = position_reshape(&stage->place, domain, &first->node->shape);
     }
@@ -313,10 +315,12 @@ kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_k
     int batch_rank = product && !product->shares_right ? product->shape.rank - 2 : 0;
     if (batch_rank)
         out.group = kernel_find_group(kernel);
-    out.batch = kernel_new_axis(kernel, "batch", sym_div(shape_span(last->domain, 0, batch_rank), sym_const(out.group)));
+    out.batch = kernel_new_axis(
+        kernel, "batch", sym_div(shape_span(last->domain, 0, batch_rank), sym_const(out.group)));
     if (source->has_rows)
         out.row = kernel_new_axis(kernel, "row",
-                                  batch_rank ? sym_scale(last->domain->sizes[batch_rank], out.group) : source->rows);
+                                  batch_rank ? sym_scale(last->domain->sizes[batch_rank], out.group)
+                                             : source->rows);
     if (product && source->stages.count > 1)
         out.keys = &product->operands[0]->shape.sizes[product->shape.rank - 1];
     add_stages(&out, source);

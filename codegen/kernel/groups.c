@@ -13,7 +13,8 @@ static int64_t guess_group(const fused_node *node)
 {
     for (; next_on_way(node); node = next_on_way(node))
         for (int axis = node->shape.rank - 1; node->op == IR_VIEW && axis >= 0; axis--)
-            if (node->ir->view->axes[axis] < 0 && sym_is_const(node->shape.sizes[axis]) && node->shape.sizes[axis].value > 1)
+            if (node->ir->view->axes[axis] < 0 && sym_is_const(node->shape.sizes[axis]) &&
+                node->shape.sizes[axis].value > 1)
                 return node->shape.sizes[axis].value;
     return 1;
 }
@@ -23,7 +24,8 @@ static bool is_evenly_converted(const fused_node *node)
 {
     const fused_node *view = fused_converted_view(node);
     for (int i = 0; i < node->operand_count; i++)
-        if (node->operands[i] != view && !node_repeats_along(node->operands[i]->ir, 0, node->shape.rank))
+        if (node->operands[i] != view &&
+            !node_repeats_along(node->operands[i]->ir, 0, node->shape.rank))
             return false;
     return true;
 }
@@ -36,13 +38,16 @@ static bool repeats_in_groups(sym_env *env, const fused_node *product, int64_t g
     if (sym_known_divisor(batches) % group != 0 || shape_is_empty(&node->shape))
         return false;
     sym member = position_new_index(env, "member", sym_const(group));
-    sym first = sym_scale(position_new_index(env, "group", sym_div(batches, sym_const(group))), group);
+    sym first =
+        sym_scale(position_new_index(env, "group", sym_div(batches, sym_const(group))), group);
     position place = position_of_any(env, &node->shape);
     position_unflatten(&place, &product->shape, 0, batch_rank, sym_add(first, member));
-    for (; next_on_way(node) && (fused_is_view(node) || is_evenly_converted(node)); node = next_on_way(node))
+    for (; next_on_way(node) && (fused_is_view(node) || is_evenly_converted(node));
+         node = next_on_way(node))
         if (fused_is_view(node))
             place = position_in_source(node, &place);
-    return !sym_uses(position_flatten(&place, &node->shape, 0, node->shape.rank), sym_as_symbol(member));
+    return !sym_uses(position_flatten(&place, &node->shape, 0, node->shape.rank),
+                     sym_as_symbol(member));
 }
 
 int64_t kernel_find_group(const kernel_ir *kernel)

@@ -3,8 +3,8 @@
 #ifndef DIMGUARD_CODEGEN_KERNEL_KERNEL_H
 #define DIMGUARD_CODEGEN_KERNEL_KERNEL_H
 
-#include "codegen/fusion/position.h"
 #include "codegen/formats/formats.h"
+#include "codegen/fusion/position.h"
 
 typedef struct kernel_axis kernel_axis;
 
@@ -127,8 +127,8 @@ kernel_axis *kernel_new_axis(kernel_ir *kernel, const char *name, sym extent);
  * left. */
 void kernel_find_limit(kernel_ir *kernel, kernel_stage *reduction);
 
-/* How many neighbouring batches have the same right operand in each of the kernel's products, as the
- * query heads of one group do. */
+/* How many neighbouring batches have the same right operand in each of the kernel's products, as
+ * the query heads of one group do. */
 int64_t kernel_find_group(const kernel_ir *kernel);
 
 /* Of the scores that the stage takes the maximum of. Its operand may read the kernel's own values.

@@ -45,6 +45,7 @@ kernel_mask kernel_find_mask(const kernel_stage *maximum)
             return (kernel_mask){{operands[0], .place = place}, .hides_if = i == 1};
     for (int i = 0; node->op == IR_ADD && i < 2; i++)
         if (reads_product(operands[i], MOST_STEPS) && !reads_product(operands[1 - i], MOST_STEPS))
-            return (kernel_mask){{operands[1 - i], .place = place}, .hiding = hiding_value(operands[i])};
+            return (kernel_mask){{operands[1 - i], .place = place},
+                                 .hiding = hiding_value(operands[i])};
     return (kernel_mask){0};
 }

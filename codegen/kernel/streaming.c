@@ -197,8 +197,10 @@ void kernel_find_stream(kernel_ir *kernel)
     if (kernel->target->skips_hidden_keys && hider && is_outside(kernel, hider, MOST_MASK_STEPS))
         study.stream.mask = mask;
     int rank = hider ? hider->shape.rank : 0;
-    bool may_be_causal = study.stream.mask.operand.node && rank > 1 && !node_repeats_along(hider->ir, rank - 2, rank - 1);
-    if (sym_range_of(study.stream.keys->extent).max <= (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
+    bool may_be_causal = study.stream.mask.operand.node && rank > 1 &&
+                         !node_repeats_along(hider->ir, rank - 2, rank - 1);
+    if (sym_range_of(study.stream.keys->extent).max <=
+        (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
         return;
     kernel->stream = study.stream;
     kernel_stage rescale = {KERNEL_RESCALE, .place = product->place, .result = product->result,

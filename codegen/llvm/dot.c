@@ -33,12 +33,13 @@ static LLVMValueRef multiply_pairs(const emitter *out, LLVMValueRef a, LLVMValue
 }
 
 /* The intrinsics for vectors of 16, 32 and 64 bytes. */
-static const char *const pmaddubsw[] = {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
+static const char *const pmaddubsw[] = {"llvm.x86.ssse3.pmadd.ub.sw.128",
+                                        "llvm.x86.avx2.pmadd.ub.sw",
                                         "llvm.x86.avx512.pmaddubs.w.512"};
 static const char *const pmaddwd[] = {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd",
                                       "llvm.x86.avx512.pmaddw.d.512"};
-static const char *const vpdpbusd[] = {"llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256",
-                                       "llvm.x86.avx512.vpdpbusd.512"};
+static const char *const vpdpbusd[] = {
+    "llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256", "llvm.x86.avx512.vpdpbusd.512"};
 
 /* The operands are cast to the lanes that it takes, which differ among LLVM's versions. */
 static LLVMValueRef call_for_words(const emitter *out, const char *const *names, int words,
@@ -47,7 +48,8 @@ static LLVMValueRef call_for_words(const emitter *out, const char *const *names,
     ENSURE(words == 4 || words == 8 || words == 16);
     LLVMValueRef callee = emit_intrinsic(out, names[words / 8], NULL, NULL);
     for (unsigned i = 0; i < LLVMCountParams(callee); i++)
-        operands[i] = LLVMBuildBitCast(out->code, operands[i], LLVMTypeOf(LLVMGetParam(callee, i)), "");
+        operands[i] =
+            LLVMBuildBitCast(out->code, operands[i], LLVMTypeOf(LLVMGetParam(callee, i)), "");
     return emit_direct_call(out, callee, operands);
 }
 
@@ -61,12 +63,14 @@ static LLVMValueRef multiply_bytes(const emitter *out, LLVMValueRef a, LLVMValue
 
 LLVMValueRef emit_byte_dot(const emitter *out, const loop_value *value)
 {
-    LLVMValueRef operands[] = {operand(out, value, 2), operand(out, value, 0), operand(out, value, 1)};
+    LLVMValueRef operands[] = {operand(out, value, 2), operand(out, value, 0),
+                               operand(out, value, 1)};
     if (value->bits)
         return call_for_words(out, vpdpbusd, value->lanes, operands);
     LLVMValueRef pairs = call_for_words(out, pmaddubsw, value->lanes, operands + 1);
     LLVMValueRef sums = LLVMBuildBitCast(out->code, operands[0], LLVMTypeOf(pairs), "");
-    return LLVMBuildBitCast(out->code, LLVMBuildAdd(out->code, sums, pairs, ""), type_of(out, value), "");
+    return LLVMBuildBitCast(out->code, LLVMBuildAdd(out->code, sums, pairs, ""),
+                            type_of(out, value), "");
 }
 
 LLVMValueRef emit_dot(const emitter *out, const loop_value *value)

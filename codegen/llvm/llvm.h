@@ -9,6 +9,7 @@ typedef struct llvm_target {
     const char *triple;
     const char *cpu;
     const char *features; /* Such as "+avx2,-avx512f". */
+    bool is_hasty;        /* It compiles several times as fast, to code of about half the speed. */
 } llvm_target;
 
 llvm_target llvm_host(arena *owner);

@@ -241,7 +241,8 @@ loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors)
 loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
                           loop_value *sums)
 {
-    return add_with_bits(fn, lanewise(fn, LOOP_BYTE_DOT, DG_INT32, unsigned_bytes, signed_bytes, sums),
+    return add_with_bits(fn,
+                         lanewise(fn, LOOP_BYTE_DOT, DG_INT32, unsigned_bytes, signed_bytes, sums),
                          fn->has_byte_dots);
 }
 

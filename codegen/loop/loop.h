@@ -58,9 +58,9 @@ typedef enum loop_op {
     LOOP_FLOOR,
     LOOP_CEIL,
     LOOP_ROUND,
-    LOOP_FMA,     /* a * b + c, fused where the target can. */
-    LOOP_LIBRARY, /* The C library's function `name`, lane by lane. */
-    LOOP_DOT,     /* See loop_dot. */
+    LOOP_FMA,      /* a * b + c, fused where the target can. */
+    LOOP_LIBRARY,  /* The C library's function `name`, lane by lane. */
+    LOOP_DOT,      /* See loop_dot. */
     LOOP_BYTE_DOT, /* See loop_byte_dot. */
     LOOP_SELECT,
     /* Neither to bool, nor to or from a half, but for `converts_float16`. Floats saturate, with NaN
@@ -171,7 +171,8 @@ loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
 /* Takes groups of `width` lanes from a and b in turn: the even ones of each, or the odd ones. */
 loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
 
-/* Deals each 4 * `hands` lanes to that many hands, one lane at a time, and lists hand after hand. */
+/* Deals each 4 * `hands` lanes to that many hands, one lane at a time, and lists hand after hand.
+ */
 loop_value *loop_deal(loop_function *fn, loop_value *x, int hands);
 
 loop_value *loop_any(loop_function *fn, loop_value *mask);

@@ -28,8 +28,10 @@ loop_value *lower_held(lowering *lower, const fused_node *constant, const positi
                          sym_add(sym_mul(runs, run), sym_mod(depth, run)));
     if (blocks->bits)
         offset = sym_offset(offset, block_layout_of(weights).starts[held.part] / size);
-    loop_value *value = lower_load(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights), stored, offset);
+    loop_value *value =
+        lower_load(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights), stored, offset);
     if (is_code && blocks->offset)
-        value = loop_with_int(fn, LOOP_XOR, value, blocks->offset * (UINT8_MAX / ((1 << blocks->bits) - 1)));
+        value = loop_with_int(fn, LOOP_XOR, value,
+                              blocks->offset * (UINT8_MAX / ((1 << blocks->bits) - 1)));
     return primitive_cast(fn, value, constant->dtype);
 }

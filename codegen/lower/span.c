@@ -65,6 +65,17 @@ static bool emit_whole_vectors(lowering *lower, span *over, int lanes, span_body
     return has_rest;
 }
 
+/* The vector at the start of a span that is no longer than a few. */
+static void emit_masked_vector(lowering *lower, span over, int lanes, span_body body, void *context)
+{
+    loop_function *fn = lower->fn;
+    loop_value *left = loop_convert(fn, span_length(fn, over), DG_INT32);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
+    lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
+    span_emit_vector(lower, over.index, over.begin, lanes, body, context);
+    loop_end(fn);
+}
+
 void span_vector_loop(lowering *lower, span over, int lanes, int vectors, span_body body,
                       void *context)
 {
@@ -72,13 +83,15 @@ void span_vector_loop(lowering *lower, span over, int lanes, int vectors, span_b
     /* Lanes are aligned, so every block must begin at a multiple of them. */
     bool is_wide = vectors > 1 && sym_known_divisor(over.block) % ((int64_t)lanes * vectors) == 0;
     open_unless_empty(fn, over);
-    if ((!is_wide || emit_whole_vectors(lower, &over, lanes * vectors, body, context)) &&
-        emit_whole_vectors(lower, &over, lanes, body, context)) {
-        loop_value *left = loop_convert(fn, span_length(fn, over), DG_INT32);
-        loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
-        lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
-        span_emit_vector(lower, over.index, over.begin, lanes, body, context);
+    bool has_rest = !is_wide || emit_whole_vectors(lower, &over, lanes * vectors, body, context);
+    /* Where masks cost nothing, one masked loop takes all that a wide one leaves. */
+    if (has_rest && is_wide && fn->has_mask_registers &&
+        sym_known_divisor(over.extent) % lanes != 0) {
+        over.begin = loop_for(fn, LOOP_VECTOR, over.begin, over.end, lanes);
+        emit_masked_vector(lower, over, lanes, body, context);
         loop_end(fn);
+    } else if (has_rest && emit_whole_vectors(lower, &over, lanes, body, context)) {
+        emit_masked_vector(lower, over, lanes, body, context);
     }
     if (over.may_be_empty)
         loop_end(fn);

@@ -24,7 +24,7 @@ typedef struct candidate {
 
 typedef struct rewriter {
     ir_graph *graph;
-    ir_node **nodes;       /* By the old node's id, like the next two. */
+    ir_node **nodes; /* By the old node's id, like the next two. */
     int *uses;
     candidate **candidates; /* Of an input, or of a result. */
     map extremes;
@@ -45,7 +45,9 @@ static int source_axis(const ir_node *view, int axis)
     for (int other = 0; other < view->shape.rank; other++)
         if (other != axis && view->view->axes[other] == from)
             return -1;
-    return from >= 0 && sym_is(view->view->steps[axis], 1) && sym_is(view->view->starts[from], 0) ? from : -1;
+    return from >= 0 && sym_is(view->view->steps[axis], 1) && sym_is(view->view->starts[from], 0)
+               ? from
+               : -1;
 }
 
 /* If the condition is `place along the axis < limit`, the limit. Otherwise NULL. */
@@ -109,9 +111,11 @@ static bool find_candidate(rewriter *out, const ir_node *result, int output)
     if (result->op == IR_CONCAT)
         found.input = beneath_concat(out, &found);
     if (!found.input || found.input->op != IR_INPUT || !dtype_is_float(result->dtype) ||
-        result->shape.rank == 0 || shape_is_empty(&result->shape) || out->candidates[found.input->id])
+        result->shape.rank == 0 || shape_is_empty(&result->shape) ||
+        out->candidates[found.input->id])
         return false;
-    out->candidates[found.input->id] = out->candidates[result->id] = ARENA_COPY(scratch(), candidate, &found, 1);
+    out->candidates[found.input->id] = out->candidates[result->id] =
+        ARENA_COPY(scratch(), candidate, &found, 1);
     return true;
 }
 
@@ -133,12 +137,17 @@ static ir_node *first_part(ir_node *memory, const shape *sizes)
 static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
 {
     const shape *sizes = &pair->result->shape;
-    ir_append append = {{RT_GROWS, pair->input->input, pair->output, .axis = pair->axis}, *sizes, first, end};
+    ir_append append = {
+        {RT_GROWS, pair->input->input, pair->output, .axis = pair->axis}, *sizes, first, end};
     sym length = sizes->sizes[pair->axis];
     if (sym_same(length, pair->input->shape.sizes[pair->axis]))
         append.form.kind = pair->result == pair->input ? RT_PASSES_ON : RT_OVERWRITES;
     append.form.most_length = append.form.kind == RT_GROWS ? upper_bound(out, length) : -1;
-    ir_node draft = {.op = IR_APPEND, .dtype = pair->result->dtype, .shape = *sizes, .operand_count = 1, .axis = pair->axis};
+    ir_node draft = {.op = IR_APPEND,
+                     .dtype = pair->result->dtype,
+                     .shape = *sizes,
+                     .operand_count = 1,
+                     .axis = pair->axis};
     for (int axis = 0; axis < sizes->rank; axis++) {
         sym size = sym_simplify(sizes->sizes[axis]);
         append.form.fixed_sizes[axis] = sym_is_const(size) ? size.value : -1;
@@ -152,12 +161,17 @@ static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
 static void open_for_concat(rewriter *out, candidate *pair)
 {
     if (!pair->memory)
-        open_memory(out, pair, pair->input->shape.sizes[pair->axis], pair->result->shape.sizes[pair->axis]);
+        open_memory(out, pair, pair->input->shape.sizes[pair->axis],
+                    pair->result->shape.sizes[pair->axis]);
 }
 
 static void overwrite(candidate *pair, ir_node *values, sym start)
 {
-    ir_node draft = {.op = IR_OVERWRITE, .dtype = values->dtype, .shape = pair->memory->shape, .operand_count = 2, .axis = pair->axis};
+    ir_node draft = {.op = IR_OVERWRITE,
+                     .dtype = values->dtype,
+                     .shape = pair->memory->shape,
+                     .operand_count = 2,
+                     .axis = pair->axis};
     draft.start = start;
     pair->written = ir_copy(values->graph, &draft, (ir_node *[]){pair->written, values});
 }
@@ -178,7 +192,8 @@ static sym extreme_of(rewriter *out, const ir_node *old, ir_op combine)
     int64_t key[] = {extreme->id};
     void **known = map_at(scratch(), &out->extremes, key, sizeof key);
     if (!*known) {
-        *known = ARENA_COPY(scratch(), sym, (sym[]){ir_bind(extreme, (sym_range){INT64_MIN, INT64_MAX})}, 1);
+        *known = ARENA_COPY(scratch(), sym,
+                            (sym[]){ir_bind(extreme, (sym_range){INT64_MIN, INT64_MAX})}, 1);
         out->graph->nodes.items[out->graph->nodes.count - 1]->bind.is_hidden = true;
     }
     return *(const sym *)*known;
@@ -194,15 +209,21 @@ static void write_scatter(rewriter *out, candidate *pair)
         kept = sym_min(sym_max(extreme_of(out, pair->limit, IR_MIN), sym_const(0)), past);
     sym first = sym_min(sym_max(extreme_of(out, places, IR_MIN), sym_const(0)), kept);
     if (!pair->select && !pair->pad)
-        end = sym_offset(sym_max(sym_min(extreme_of(out, places, IR_MAX), sym_offset(end, -1)), sym_const(-1)), 1);
+        end = sym_offset(
+            sym_max(sym_min(extreme_of(out, places, IR_MAX), sym_offset(end, -1)), sym_const(-1)),
+            1);
     open_memory(out, pair, first, end);
     if (pair->select)
         out->nodes[pair->select->id] = copied(out, pair->select);
     if (pair->pad)
         out->nodes[pair->pad->id] = copied(out, pair->pad);
     if (pair->select || pair->pad)
-        overwrite(pair, ir_slice(out->nodes[pair->result->operands[0]->id], pair->axis, kept, sym_sub(end, kept), sym_const(1)), kept);
-    pair->written = ir_scatter(pair->written, out->nodes[places->id], out->nodes[pair->result->operands[2]->id], pair->axis, IR_SELECT);
+        overwrite(pair,
+                  ir_slice(out->nodes[pair->result->operands[0]->id], pair->axis, kept,
+                           sym_sub(end, kept), sym_const(1)),
+                  kept);
+    pair->written = ir_scatter(pair->written, out->nodes[places->id],
+                               out->nodes[pair->result->operands[2]->id], pair->axis, IR_SELECT);
 }
 
 static void write_concat(rewriter *out, candidate *pair)
@@ -244,8 +265,8 @@ static int *count_uses(const ir_graph *graph)
 const ir_graph *rewrite_appends(const ir_graph *graph)
 {
     int count = graph->nodes.count;
-    rewriter out = {ir_graph_like(scratch(), graph), ARENA_ARRAY(scratch(), ir_node *, count), count_uses(graph),
-                    .candidates = ARENA_ARRAY(scratch(), candidate *, count)};
+    rewriter out = {ir_graph_like(scratch(), graph), ARENA_ARRAY(scratch(), ir_node *, count),
+                    count_uses(graph), .candidates = ARENA_ARRAY(scratch(), candidate *, count)};
     bool has_any = false;
     for (int i = 0; i < graph->outputs.count; i++)
         has_any |= find_candidate(&out, graph->outputs.items[i], i);
@@ -264,7 +285,8 @@ const ir_graph *rewrite_appends(const ir_graph *graph)
         frame.where = old->where;
         if (is_kept)
             open_for_concat(&out, pair);
-        VEC_PUSH(out.graph->arena, &out.graph->outputs, is_kept ? pair->written : out.nodes[old->id]);
+        VEC_PUSH(out.graph->arena, &out.graph->outputs,
+                 is_kept ? pair->written : out.nodes[old->id]);
     }
     trim_to_wanted_positions(out.graph);
     ir_graph_prune(out.graph);

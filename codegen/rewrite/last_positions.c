@@ -19,7 +19,8 @@ static sym last_size(const ir_node *node)
 
 static bool keeps_rows(const ir_node *node)
 {
-    return ir_is_elementwise(node->op) || (node->op == IR_RESHAPE && sym_same(last_size(node), last_size(node->operands[0])));
+    return ir_is_elementwise(node->op) ||
+           (node->op == IR_RESHAPE && sym_same(last_size(node), last_size(node->operands[0])));
 }
 
 /* Whether a product with one matrix for all rows leads to it, row by row. */
@@ -38,11 +39,15 @@ static ir_node *last_rows(const trimming *trim, ir_node *node)
     shape sizes = trim->rows;
     int axis = sizes.rank - 2;
     sizes.sizes[axis + 1] = last_size(node);
-    return ir_slice(ir_reshape(node, &sizes), axis, sym_sub(sizes.sizes[axis], trim->count), trim->count, sym_const(1));
+    return ir_slice(ir_reshape(node, &sizes), axis, sym_sub(sizes.sizes[axis], trim->count),
+                    trim->count, sym_const(1));
 }
 
 static ir_node *trimmed(const trimming *trim, ir_node *node, int steps)
 {
+    CATCH(frame)
+        raise_again();
+    frame.where = node->where;
     if (!follows_product(node, steps))
         return last_rows(trim, node);
     if (node->op == IR_RESHAPE)
@@ -63,9 +68,6 @@ static ir_node *trimmed(const trimming *trim, ir_node *node, int steps)
     draft.shape = trim->rows;
     draft.shape.sizes[last - 1] = trim->count;
     draft.shape.sizes[last] = last_size(node);
-    CATCH(frame)
-        raise_again();
-    frame.where = node->where;
     return ir_copy(node->graph, &draft, operands);
 }
 
@@ -79,7 +81,8 @@ void trim_to_wanted_positions(ir_graph *graph)
         sym_range range = sym_range_of(positions);
         if (range.max <= 1 || sym_newest_unbacked(positions))
             continue;
-        trimming trim = {output->shape, sym_new_unbacked(graph->env, (sym_range){range.min > 0, range.max})};
+        trimming trim = {output->shape,
+                         sym_new_unbacked(graph->env, (sym_range){range.min > 0, range.max})};
         graph->wanted.count = sym_as_symbol(trim.count);
         graph->wanted.output = i;
         graph->wanted.positions = positions;

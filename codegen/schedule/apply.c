@@ -207,8 +207,14 @@ static void apply_routine(loop_nest *nest, const schedule_step *step)
 static void apply_prefetch(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    dg_dtype dtype = step->array->dtype;
-    memory_place stored = lower_locate(lower, step->array, &nest->stage->place);
+    position place = nest->stage->place;
+    const fused_node *array = step->array;
+    if (!array) {
+        place = nest->stage->operands[step->operand].place;
+        array = fused_array_under(nest->stage->operands[step->operand].node, &place);
+    }
+    dg_dtype dtype = array->dtype;
+    memory_place stored = lower_locate(lower, array, &place);
     int line = CACHE_LINE_BYTES / (int)dg_dtype_size(dtype);
     for (int lane = 0; lane + line <= lower->lanes; lane += line)
         loop_prefetch(lower->fn,
@@ -270,12 +276,13 @@ static void apply_stages(loop_nest *nest)
 static void apply(loop_nest *nest, const schedule_step *step)
 {
     static void (*const appliers[])(loop_nest *, const schedule_step *) = {
-        [STEP_PARALLEL] = apply_parallel, [STEP_STREAM] = apply_stream,
-        [STEP_SPLIT] = apply_split,       [STEP_LOOP] = apply_loop,
-        [STEP_THREADS] = apply_threads,   [STEP_VECTORIZE] = apply_vectorize,
-        [STEP_BUFFER] = apply_buffer,     [STEP_ACCUMULATE] = apply_accumulate,
-        [STEP_STAGE] = apply_routine, [STEP_SKIP] = apply_skip,    [STEP_PREFETCH] = apply_prefetch,
-        [STEP_WHEN] = apply_when,         [STEP_MICROKERNEL] = apply_routine,
+        [STEP_PARALLEL] = apply_parallel,   [STEP_STREAM] = apply_stream,
+        [STEP_SPLIT] = apply_split,         [STEP_LOOP] = apply_loop,
+        [STEP_THREADS] = apply_threads,     [STEP_VECTORIZE] = apply_vectorize,
+        [STEP_BUFFER] = apply_buffer,       [STEP_ACCUMULATE] = apply_accumulate,
+        [STEP_STAGE] = apply_routine,       [STEP_SKIP] = apply_skip,
+        [STEP_PREFETCH] = apply_prefetch,   [STEP_WHEN] = apply_when,
+        [STEP_MICROKERNEL] = apply_routine,
     };
     if (step) {
         nest->stage = nest->plan->kernel->stages.items[step->stage];

@@ -13,7 +13,8 @@ typedef struct mask_scan {
 
 static loop_value *in_any_lane(const lowering *lower, loop_value *holds)
 {
-    return loop_any(lower->fn, lower->mask ? loop_binary(lower->fn, LOOP_AND, holds, lower->mask) : holds);
+    return loop_any(lower->fn,
+                    lower->mask ? loop_binary(lower->fn, LOOP_AND, holds, lower->mask) : holds);
 }
 
 static void scan_vector(void *context)
@@ -23,23 +24,28 @@ static void scan_vector(void *context)
     loop_function *fn = lower->fn;
     const kernel_mask *mask = &scan->nest->plan->kernel->stream.mask;
     loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.place);
-    loop_value *end = loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
+    loop_value *end =
+        loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
     loop_value *is_seen = NULL;
     if (value->dtype == DG_BOOL) {
         is_seen = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
     } else {
         is_seen = primitive_unary(fn, IR_NOT, loop_with_number(fn, LOOP_LE, value, mask->hiding));
-        loop_value *is_clear = loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, LEAST_VISIBLE), value);
-        loop_value *is_between = loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clear));
+        loop_value *is_clear =
+            loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, LEAST_VISIBLE), value);
+        loop_value *is_between =
+            loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clear));
         end = loop_select(fn, in_any_lane(lower, is_between), scan->keys.end, end);
     }
     loop_value *so_far = loop_get(fn, scan->end);
-    loop_set(fn, scan->end, loop_select(fn, in_any_lane(lower, is_seen), loop_max(fn, so_far, end), so_far));
+    loop_set(fn, scan->end,
+             loop_select(fn, in_any_lane(lower, is_seen), loop_max(fn, so_far, end), so_far));
 }
 
 static loop_value *address_of_end(loop_nest *nest)
 {
-    return lower_address(&nest->lower, nest->visible_ends.base, DG_INT64, nest->visible_ends.offset);
+    return lower_address(&nest->lower, nest->visible_ends.base, DG_INT64,
+                         nest->visible_ends.offset);
 }
 
 /* A row that sees no key may attend evenly to all, so none of them is skipped. */
@@ -48,12 +54,14 @@ static void find_ends(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     span rows = nest_span(nest, ROLE_ROW);
-    nest->visible_ends = nest_new_block(nest, DG_INT64, span_most(rows), sym_const(1), (span){0}).element;
+    nest->visible_ends =
+        nest_new_block(nest, DG_INT64, span_most(rows), sym_const(1), (span){0}).element;
     span_loop(lower, rows);
     mask_scan scan = {nest, nest_span_of(nest, step->axis), loop_variable(fn, loop_index(fn, 0))};
     span_vector_loop(lower, scan.keys, step->lanes, 1, scan_vector, &scan);
     loop_value *end = loop_get(fn, scan.end);
-    loop_store(fn, address_of_end(nest), loop_select(fn, loop_with_int(fn, LOOP_EQ, end, 0), scan.keys.end, end), NULL);
+    loop_store(fn, address_of_end(nest),
+               loop_select(fn, loop_with_int(fn, LOOP_EQ, end, 0), scan.keys.end, end), NULL);
     span_loop_end(lower, rows);
 }
 
@@ -66,9 +74,11 @@ loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step)
     span rows = nest_span(nest, ROLE_ROW);
     loop_value *last = loop_variable(fn, loop_index(fn, 0));
     span_loop(lower, rows);
-    loop_set(fn, last, loop_max(fn, loop_get(fn, last), loop_load_now(fn, address_of_end(nest), DG_INT64)));
+    loop_set(fn, last,
+             loop_max(fn, loop_get(fn, last), loop_load_now(fn, address_of_end(nest), DG_INT64)));
     span_loop_end(lower, rows);
     int64_t unit = step->amount.value;
-    loop_value *end = loop_with_int(fn, LOOP_AND, loop_with_int(fn, LOOP_ADD, loop_get(fn, last), unit - 1), -unit);
+    loop_value *end = loop_with_int(
+        fn, LOOP_AND, loop_with_int(fn, LOOP_ADD, loop_get(fn, last), unit - 1), -unit);
     return loop_min(fn, end, lower_scalar(lower, step->axis->extent));
 }

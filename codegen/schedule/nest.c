@@ -47,7 +47,10 @@ span nest_unskipped_span(loop_nest *nest, axis_role role)
         return over;
     over.end = lower_scalar(lower, over.extent);
     if (!sym_is(over.block, 0))
-        over.end = loop_min(lower->fn, loop_binary(lower->fn, LOOP_ADD, over.begin, lower_scalar(lower, over.block)), over.end);
+        over.end =
+            loop_min(lower->fn,
+                     loop_binary(lower->fn, LOOP_ADD, over.begin, lower_scalar(lower, over.block)),
+                     over.end);
     return over;
 }
 

@@ -21,11 +21,11 @@ typedef enum step_kind {
     /* The loops inside add to a total of `dtype`. Unless this is inside a vector loop, it has
      * `lanes` parts, which are combined at the end. */
     STEP_ACCUMULATE,
-    STEP_STAGE,       /* `routine` copies the current block of `operand` to scratch memory. */
+    STEP_STAGE, /* `routine` copies the current block of `operand` to scratch memory. */
     /* The keys end at the last that the stream's mask shows to any of the current rows, rounded up
      * to `amount`. The first such step reads the mask, `lanes` at a time. */
     STEP_SKIP,
-    STEP_PREFETCH,    /* Asks the cache for `array`, `amount` elements ahead. */
+    STEP_PREFETCH,    /* Asks the cache for `array`, or else `operand`, `amount` elements ahead. */
     STEP_WHEN,        /* The rest runs if the condition `amount` holds, and else `otherwise`. */
     STEP_MICROKERNEL, /* `routine` does all of the stage's work on the current blocks. */
 } step_kind;

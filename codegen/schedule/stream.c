@@ -38,7 +38,8 @@ static loop_value *is_later_block(loop_nest *nest)
 static loop_value *is_last_block(loop_nest *nest)
 {
     span keys = nest_span_of(nest, nest->plan->kernel->stream.keys);
-    loop_value *end = nest->last_key_end ? nest->last_key_end : lower_scalar(&nest->lower, keys.extent);
+    loop_value *end =
+        nest->last_key_end ? nest->last_key_end : lower_scalar(&nest->lower, keys.extent);
     return loop_binary(nest->lower.fn, LOOP_EQ, keys.end, end);
 }
 

@@ -91,8 +91,8 @@ static codegen_target describe(int wanted, int host_level)
                             .has_mask_registers = wanted == X86_V4,
                             .packs_operands = true,
                             .convolves = true,
-.skips_hidden_keys = true,
-.appends = true,
+                            .skips_hidden_keys = true,
+                            .appends = true,
                             .transposes = true};
 }
 
@@ -109,7 +109,8 @@ codegen_target cpu_target_find(arena *owner, const char *name)
     if (!name || strcmp(name, "host") == 0) {
         codegen_target target = describe(host_level, host_level);
         target.machine = host;
-        target.has_byte_dots = has_extensions(&host, host_level == X86_V4 ? "avx512vnni" : "avxvnni");
+        target.has_byte_dots =
+            has_extensions(&host, host_level == X86_V4 ? "avx512vnni" : "avxvnni");
         target.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * KIB);
         target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
         return target;

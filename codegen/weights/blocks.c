@@ -16,13 +16,42 @@ typedef struct panel {
     char *to;
 } panel;
 
+static int64_t stored_bits(const stored_numbers *numbers)
+{
+    return numbers->field_bits ? numbers->field_bits
+                               : CHAR_BIT * (int64_t)dg_dtype_size(numbers->source->dtype);
+}
+
 /* Whether each output's codes lie as whole bytes in the order of the depth, as a run has them. */
 static bool lie_in_runs(const stored_numbers *codes, int bits)
 {
     int in_a_byte = CHAR_BIT / bits;
-    int stored_bits = codes->field_bits ? codes->field_bits : CHAR_BIT * (int)dg_dtype_size(codes->source->dtype);
-    return stored_bits == bits && codes->depth_step == 1 && codes->start % in_a_byte == 0 &&
+    int64_t each = stored_bits(codes);
+    return each == bits && codes->depth_step == 1 && codes->start % in_a_byte == 0 &&
            codes->column_step % in_a_byte == 0;
+}
+
+#define SIDE 4
+#define WORD_BYTES ((int64_t)sizeof(uint32_t))
+
+typedef uint32_t words __attribute__((vector_size(SIDE * sizeof(uint32_t))));
+
+static inline void turn_square(uint32_t *to, int64_t width, const char *from, int64_t stride,
+                               uint32_t flipped)
+{
+    words a;
+    words b;
+    words c;
+    words d;
+    memcpy(&a, from, sizeof a);
+    memcpy(&b, from + stride, sizeof b);
+    memcpy(&c, from + 2 * stride, sizeof c);
+    memcpy(&d, from + 3 * stride, sizeof d);
+#pragma GCC unroll 4
+    for (int i = 0; i < SIDE; i++) {
+        words column = (words){a[i], b[i], c[i], d[i]} ^ flipped;
+        memcpy(to + i * width, &column, sizeof column);
+    }
 }
 
 /* Returns how many runs it copied. Flipping a code's highest bit adds the offset. */
@@ -36,13 +65,21 @@ static int64_t copy_runs(const panel *part)
     int64_t runs = layout->inputs / layout->format->run;
     int64_t width = layout->width;
     uint32_t flipped = (uint32_t)form->offset * (UINT32_MAX / ((1U << form->bits) - 1));
+    const char *first =
+        (const char *)part->codes + stored_place(codes, 0, part->first) * form->bits / CHAR_BIT;
+    int64_t stride = codes->column_step * form->bits / CHAR_BIT;
+    uint32_t *to = (uint32_t *)part->to;
+    int64_t square_runs = runs - runs % SIDE;
+    int64_t square_outputs = part->count - part->count % SIDE;
+    for (int64_t output = 0; output < square_outputs; output += SIDE)
+        for (int64_t run = 0; run < square_runs; run += SIDE)
+            turn_square(to + run * width + output, width,
+                        first + output * stride + run * WORD_BYTES, stride, flipped);
     for (int64_t output = 0; output < part->count; output++) {
-        const char *from = (const char *)part->codes + stored_place(codes, 0, part->first + output) * form->bits / CHAR_BIT;
-        uint32_t *to = (uint32_t *)part->to + output;
-        for (int64_t run = 0; run < runs; run++) {
+        for (int64_t run = output < square_outputs ? square_runs : 0; run < runs; run++) {
             uint32_t word = 0;
-            memcpy(&word, from + run * (int64_t)sizeof word, sizeof word);
-            to[run * width] = word ^ flipped;
+            memcpy(&word, first + output * stride + run * WORD_BYTES, sizeof word);
+            to[run * width + output] = word ^ flipped;
         }
     }
     return runs;
@@ -55,16 +92,17 @@ static void gather_runs(const panel *part, int64_t first_run)
     const block_form form = part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
     int64_t run = layout->format->run;
-    int64_t stored_bits = codes.field_bits ? codes.field_bits : CHAR_BIT * (int64_t)dg_dtype_size(codes.source->dtype);
+    int64_t each = stored_bits(&codes);
     const uint8_t *bytes = part->codes;
     for (int64_t depth = first_run * run; depth < layout->inputs; depth++) {
         uint32_t *to = (uint32_t *)part->to + depth / run * layout->width;
         int64_t shift = depth % run * form.bits;
-        uint64_t bit = (uint64_t)(stored_place(&codes, depth, part->first) * stored_bits);
+        uint64_t bit = (uint64_t)(stored_place(&codes, depth, part->first) * each);
         for (int64_t output = 0, count = part->count; output < count; output++) {
-            uint32_t code = (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)form.offset;
+            uint32_t code =
+                (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)form.offset;
             to[output] |= (code & ((1U << form.bits) - 1)) << shift;
-            bit += (uint64_t)(codes.column_step * stored_bits);
+            bit += (uint64_t)(codes.column_step * each);
         }
     }
 }
@@ -77,9 +115,11 @@ static void copy_scales(const panel *part)
     int64_t stored_size = (int64_t)dg_dtype_size(scales.source->dtype);
     const char *from = (const char *)scales.source->constant.data + stored_size - size;
     for (int64_t block = 0; block < part->layout.blocks; block++) {
-        char *to = part->to + part->layout.starts[PART_SCALES] + block * part->weights->layout.width * size;
+        char *to = part->to + part->layout.starts[PART_SCALES] +
+                   block * part->weights->layout.width * size;
         for (int64_t output = 0, count = part->count; output < count; output++) {
-            const char *scale = from + stored_place(&scales, block, part->first + output) * stored_size;
+            const char *scale =
+                from + stored_place(&scales, block, part->first + output) * stored_size;
             if (size == sizeof(float))
                 memcpy(to + output * size, scale, sizeof(float));
             else
@@ -96,13 +136,27 @@ static void copy_zeros(const panel *part)
     for (int64_t block = 0; block < part->layout.blocks; block++) {
         for (int64_t output = 0; output < part->count; output++) {
             int64_t place = block * part->weights->layout.width + output;
-            double zero = stored_number_at(zeros, zeros->source->constant.data, stored_place(zeros, block, part->first + output));
+            double zero = stored_number_at(zeros, zeros->source->constant.data,
+                                           stored_place(zeros, block, part->first + output));
             if (form->zero_dtype == DG_UINT8)
                 ((uint8_t *)to)[place] = (uint8_t)(zero + form->offset);
             else
                 ((float *)to)[place] = (float)zero;
         }
     }
+}
+
+/* An output head is large, so the process should not hold all of it twice even for a moment. */
+static void page_out_columns(const stored_numbers *numbers, int64_t first, int64_t end)
+{
+    const ir_node *source = numbers->source;
+    if (source->op != IR_CONSTANT || numbers->depth_step != 1 || numbers->column_step <= 0)
+        return;
+    int64_t bits = stored_bits(numbers);
+    rt_buffer_page_out(source->constant.buffer,
+                       (const char *)source->constant.data +
+                           stored_place(numbers, 0, first) * bits / CHAR_BIT,
+                       (size_t)((end - 1 - first) * numbers->column_step * bits / CHAR_BIT));
 }
 
 void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
@@ -120,4 +174,6 @@ void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_
         if (weights->from.blocks.has_zeros)
             copy_zeros(&part);
     }
+    for (int i = PART_CODES; i <= PART_SCALES; i++)
+        page_out_columns(&weights->from.parts[i], first_output, end_output);
 }

@@ -3,8 +3,8 @@
 #define DIMGUARD_CODEGEN_WEIGHTS_WEIGHTS_H
 
 #include "base/text.h"
-#include "codegen/host/host.h"
 #include "codegen/formats/formats.h"
+#include "codegen/host/host.h"
 
 /* A zeroed one is empty. */
 typedef struct weight_cache {

@@ -20,10 +20,10 @@ typedef struct onnx_op {
     const char *name; /* "DOMAIN::NAME" outside the default domain. */
     void (*translate)(onnx_call *call);
     int most_inputs;
-    const char *attributes;    /* Those that it understands, between spaces. Others are refused. */
-    int since;                 /* The oldest opset that it follows. */
-    bool widens;               /* It gets halves as float32, and its results are narrowed again. */
-    int caches;                /* A bit for each input that is not widened, so that it can grow in place. */
+    const char *attributes; /* Those that it understands, between spaces. Others are refused. */
+    int since;              /* The oldest opset that it follows. */
+    bool widens;            /* It gets halves as float32, and its results are narrowed again. */
+    int caches; /* A bit for each input that is not widened, so that it can grow in place. */
     bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
     bool takes_narrow_weights; /* It may read weights whose type is held in bytes. */
 

@@ -150,7 +150,8 @@ dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
         return dg_freeze(tensor_from_plain(plain));
     int64_t count = rt_tensor_numel(plain);
     int64_t in_a_byte = 8 / tensor->small_bits;
-    rt_tensor bytes = rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + in_a_byte - 1) / in_a_byte});
+    rt_tensor bytes =
+        rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + in_a_byte - 1) / in_a_byte});
     bytes.data = plain->data;
     bytes.buffer = plain->buffer;
     dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_plain(&bytes)), tensor->small_bits,

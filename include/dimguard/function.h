@@ -92,7 +92,8 @@ DG_API dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs,
                                  dg_buffer *outputs);
 
 /* A session of the function, whose steps are calls on buffers. `options` may be NULL. */
-DG_API dg_status dg_function_session(dg_function *function, const dg_session_options *options, dg_session **out);
+DG_API dg_status dg_function_session(dg_function *function, const dg_session_options *options,
+                                     dg_session **out);
 
 /* Compiles what dg_call would, and runs nothing. If the model describes its inputs, `inputs` may be
  * NULL: the solver then picks the example. */

@@ -50,6 +50,7 @@ DG_API dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs
                                   dg_buffer *outputs);
 
 /* A session of the artifact. `options` may be NULL. */
-DG_API dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options, dg_session **out);
+DG_API dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options,
+                                     dg_session **out);
 
 #endif

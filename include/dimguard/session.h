@@ -1,6 +1,6 @@
-/* Sessions, which keep some of a model's outputs and give them to its next call as inputs. Start one
- * with dg_function_session or dg_artifact_session. One thread uses a session at a time, and many
- * sessions may share a model. A function that fails leaves the state as it was. */
+/* Sessions, which keep some of a model's outputs and give them to its next call as inputs. Start
+ * one with dg_function_session or dg_artifact_session. One thread uses a session at a time, and
+ * many sessions may share a model. A function that fails leaves the state as it was. */
 #ifndef DIMGUARD_SESSION_H
 #define DIMGUARD_SESSION_H
 
@@ -44,7 +44,8 @@ DG_API dg_status dg_session_run(dg_session *session, const dg_buffer *inputs, dg
 
 /* The same, but the output called `logits`, or else the first, has only the last place of its last
  * axis but one. Its rank must be 3 or more. */
-DG_API dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs);
+DG_API dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs,
+                                     dg_buffer *outputs);
 
 /* How long the first state that grows is, or 0 if none does. */
 DG_API dg_status dg_session_length(dg_session *session, int64_t *out);

@@ -164,7 +164,8 @@ static bool has_fake(dg_tensor *const *inputs, int count)
 
 static rt_settings settings_of(const dg_function *function, const rt_session_call *session)
 {
-    return (rt_settings){function->device, function->options.threads, function->options.profile, session};
+    return (rt_settings){function->device, function->options.threads, function->options.profile,
+                         session};
 }
 
 static void note_served(visit *use, const rt_frame *frame, const rt_route *route, dg_call_info call)
@@ -227,7 +228,8 @@ static void expect_call_arrays(const dg_function *function, const void *inputs, 
         EXPECT_GIVEN(outputs);
 }
 
-static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs, const rt_session_call *session)
+static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs,
+                           const rt_session_call *session)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);
@@ -286,7 +288,8 @@ static dg_status call_with_wrapped(dg_function *function, const dg_buffer *input
     return first == DG_OK ? status : first;
 }
 
-dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session)
+dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs,
+                                const rt_session_call *session)
 {
     VISIT(use);
     RT_FRAME(frame, function ? function->frame_shelf : NULL);

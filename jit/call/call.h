@@ -12,6 +12,7 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
                           int *chosen);
 
 /* As dg_call_buffers, for a session's step if that is not NULL. */
-dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session);
+dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs,
+                                const rt_session_call *session);
 
 #endif

@@ -5,7 +5,8 @@
 #include "jit/call/call.h"
 #include "jit/function/function.h"
 
-static dg_status call(void *function, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session)
+static dg_status call(void *function, const dg_buffer *inputs, dg_buffer *outputs,
+                      const rt_session_call *session)
 {
     return function_call_buffers(function, inputs, outputs, session);
 }
@@ -16,19 +17,23 @@ static rt_append_vec list_appends(void *owner)
 {
     dg_function *function = owner;
     dg_status status = dg_prepare(function, NULL);
-    if (status == DG_ERROR_CANCELLED || status == DG_ERROR_MEMORY || status == DG_ERROR_CONSTRAINT_VIOLATION)
+    if (status == DG_ERROR_CANCELLED || status == DG_ERROR_MEMORY ||
+        status == DG_ERROR_CONSTRAINT_VIOLATION)
         raise_again();
     function_lock(function);
     return rt_dispatcher_appends(function->dispatcher);
 }
 
-dg_status dg_function_session(dg_function *function, const dg_session_options *options, dg_session **out)
+dg_status dg_function_session(dg_function *function, const dg_session_options *options,
+                              dg_session **out)
 {
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(function);
     EXPECT_GIVEN(out);
     const dg_model_info *info = &function->model->info;
-    *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count, info->outputs, function, call, list_appends}, options);
+    *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count,
+                                              info->outputs, function, call, list_appends},
+                          options);
     return DG_OK;
 }

@@ -23,16 +23,23 @@ static int64_t most_bytes(map *bounds, const ir_node *value)
 }
 
 /* A variant that copies it decides, and then one in which it grows. */
-static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds, int input, int output)
+static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds,
+                                   int input, int output)
 {
-    static const dg_state_kind kinds[] = {[RT_GROWS] = DG_STATE_GROWS, [RT_OVERWRITES] = DG_STATE_OVERWRITTEN, [RT_PASSES_ON] = DG_STATE_UNCHANGED};
+    static const dg_state_kind kinds[] = {[RT_GROWS] = DG_STATE_GROWS,
+                                          [RT_OVERWRITES] = DG_STATE_OVERWRITTEN,
+                                          [RT_PASSES_ON] = DG_STATE_UNCHANGED};
     dg_state_info state = {.kind = DG_STATE_UNCHANGED, .axis = -1};
     for (int id = 0; id < proven->paths.count; id++) {
         const rt_append *append = append_of(&memories[id], input);
-        dg_state_kind kind = append && append->output == output ? kinds[append->kind] : DG_STATE_SWAPPED;
+        dg_state_kind kind =
+            append && append->output == output ? kinds[append->kind] : DG_STATE_SWAPPED;
         if (kind < state.kind)
-            state = (dg_state_info){.kind = kind, .axis = kind == DG_STATE_SWAPPED ? -1 : append->axis, .bytes = state.bytes};
-        state.bytes = int_max(state.bytes, most_bytes(bounds, proven->paths.items[id]->graph->outputs.items[output]));
+            state = (dg_state_info){.kind = kind,
+                                    .axis = kind == DG_STATE_SWAPPED ? -1 : append->axis,
+                                    .bytes = state.bytes};
+        state.bytes = int_max(
+            state.bytes, most_bytes(bounds, proven->paths.items[id]->graph->outputs.items[output]));
     }
     int buffers = state.kind == DG_STATE_SWAPPED ? 2 : 1;
     state.bytes = state.bytes >= INT64_MAX / 2 ? -1 : buffers * state.bytes;
@@ -42,14 +49,16 @@ static dg_state_info describe_pair(const proof *proven, const codegen_memory *me
 void states_describe(arena *owner, const dg_model_info *model, const proof *proven,
                      const codegen_memory *memories, dg_proof *out)
 {
-    const int *usual = rt_usual_pairs(&(rt_session_model){model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
+    const int *usual = rt_usual_pairs(&(rt_session_model){
+        model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
     VEC(const dg_state_info *) states = {0};
     map bounds = {0};
     /* Otherwise the graph's inputs are the parts of composites. */
     bool has_plain_inputs = proven->signature->form_count == model->input_count;
     for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
         const rt_append *append = append_of(&memories[0], input);
-        int output = usual[input] < 0 && append && append->kind != RT_PASSES_ON ? append->output : usual[input];
+        int output = usual[input] < 0 && append && append->kind != RT_PASSES_ON ? append->output
+                                                                                : usual[input];
         if (output < 0 || output >= model->output_count)
             continue;
         dg_state_info state = describe_pair(proven, memories, &bounds, input, output);

@@ -261,7 +261,7 @@ static codegen_guards describe(builder *b, const variant_vec *variants)
     variant_vec ordered = variants_in_order(variants);
     for (int i = 0; i < ordered.count; i++)
         checks[i] = add_variant(b, ordered.items[i]);
-    return (codegen_guards){variants->count, checks, b->sources.items};
+    return (codegen_guards){variants->count, checks, b->sources.items, b->made->slots.count};
 }
 
 static rt_dispatcher *build(builder *b, const variant_vec *variants, const char *architecture)

@@ -67,8 +67,10 @@ PyObject *function_session(function_object *self, PyObject *arguments)
     dg_session_options options = {.size = sizeof options};
     OWNED PyObject *keeper = PyList_New(0);
     options.state_inputs = keeper ? strings_of(lists[0], keeper, &options.state_count) : NULL;
-    options.state_outputs = options.state_inputs ? strings_of(lists[1], keeper, &options.state_count) : NULL;
-    options.initial_names = options.state_outputs ? strings_of(lists[2], keeper, &options.initial_count) : NULL;
+    options.state_outputs =
+        options.state_inputs ? strings_of(lists[1], keeper, &options.state_count) : NULL;
+    options.initial_names =
+        options.state_outputs ? strings_of(lists[2], keeper, &options.initial_count) : NULL;
     LENT_LIST(values);
     if (!options.initial_names || !borrow_list(&values, lists[3], options.initial_count, 0))
         return NULL;
@@ -77,7 +79,8 @@ PyObject *function_session(function_object *self, PyObject *arguments)
     if (!made)
         return NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_function_session(self->function, &options, &((session_object *)made)->session));
+    WITHOUT_GIL(
+        status = dg_function_session(self->function, &options, &((session_object *)made)->session));
     return succeeded(status) ? Py_NewRef(made) : NULL;
 }
 
@@ -92,7 +95,8 @@ static PyObject *run(session_object *self, PyObject *arguments)
         return NULL;
     dg_buffer *outputs = inputs.buffers + info->input_count;
     dg_status status = DG_OK;
-    INTERRUPTIBLY(status = (is_last_only ? dg_session_run_last : dg_session_run)(self->session, inputs.buffers, outputs));
+    INTERRUPTIBLY(status = (is_last_only ? dg_session_run_last
+                                         : dg_session_run)(self->session, inputs.buffers, outputs));
     return arrays_from_buffers(outputs, info->output_count, succeeded(status));
 }
 
@@ -105,9 +109,14 @@ static PyObject *names(session_object *self, PyObject *unused)
 {
     (void)unused;
     const dg_session_info *info = dg_session_get_info(self->session);
-    OWNED PyObject *inputs = list_of((const void *)info->inputs, info->input_count, sizeof(void *), name_at);
-    OWNED PyObject *outputs = inputs ? list_of((const void *)info->outputs, info->output_count, sizeof(void *), name_at) : NULL;
-    OWNED PyObject *states = outputs ? list_of((const void *)info->states, info->state_count, sizeof(void *), name_at) : NULL;
+    OWNED PyObject *inputs =
+        list_of((const void *)info->inputs, info->input_count, sizeof(void *), name_at);
+    OWNED PyObject *outputs =
+        inputs ? list_of((const void *)info->outputs, info->output_count, sizeof(void *), name_at)
+               : NULL;
+    OWNED PyObject *states =
+        outputs ? list_of((const void *)info->states, info->state_count, sizeof(void *), name_at)
+                : NULL;
     return states ? PyTuple_Pack(3, inputs, outputs, states) : NULL;
 }
 
@@ -151,7 +160,9 @@ static PyObject *fork_session(session_object *self, PyObject *unused)
 {
     (void)unused;
     OWNED PyObject *made = session_new(self->function);
-    return made && succeeded(dg_session_fork(self->session, &((session_object *)made)->session)) ? Py_NewRef(made) : NULL;
+    return made && succeeded(dg_session_fork(self->session, &((session_object *)made)->session))
+               ? Py_NewRef(made)
+               : NULL;
 }
 
 /* The rows are the bytes of int64s. */
@@ -161,7 +172,8 @@ static PyObject *reorder(session_object *self, PyObject *bytes)
     if (!PyArg_Parse(bytes, "y*", &rows))
         return NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(status = dg_session_reorder(self->session, rows.buf, rows.len / (Py_ssize_t)sizeof(int64_t)));
+    WITHOUT_GIL(status = dg_session_reorder(self->session, rows.buf,
+                                            rows.len / (Py_ssize_t)sizeof(int64_t)));
     PyBuffer_Release(&rows);
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }

@@ -18,7 +18,8 @@ static void know_growing_axes(dg_session *session)
 {
     bool needs_them = false;
     for (int i = 0; !session->has_stepped && i < session->info.state_count; i++)
-        needs_them |= value_of(session, i) && session->roles[i].output >= 0 && session->roles[i].growing_axis < 0;
+        needs_them |= value_of(session, i) && session->roles[i].output >= 0 &&
+                      session->roles[i].growing_axis < 0;
     if (needs_them)
         session_find_growing_axes(session);
 }
@@ -75,11 +76,16 @@ static void expect_truncatable(const dg_session *session, int state, int64_t len
     const char *name = session_state_name(session, state);
     if (role->has_changed)
         raise_at(name, DG_ERROR_UNSUPPORTED,
-                 "the state '%s' has changed other than by growing, so truncating cannot undo its steps; go back to a fork instead", name);
+                 "the state '%s' has changed other than by growing, so truncating cannot undo its "
+                 "steps; go back to a fork instead",
+                 name);
     const rt_tensor *value = value_of(session, state);
-    int64_t own = value && role->growing_axis >= 0 ? value->sizes[role->growing_axis] : length_of(session);
+    int64_t own =
+        value && role->growing_axis >= 0 ? value->sizes[role->growing_axis] : length_of(session);
     if (length < 0 || length > own)
-        raise_error(DG_ERROR_ARGUMENT, "the state has the length %" PRId64 ", and cannot be truncated to %" PRId64, own, length);
+        raise_error(DG_ERROR_ARGUMENT,
+                    "the state has the length %" PRId64 ", and cannot be truncated to %" PRId64,
+                    own, length);
 }
 
 dg_status dg_session_truncate(dg_session *session, int64_t length)
@@ -118,8 +124,10 @@ static int batch_axis_of(const dg_session *session, int state)
         }
     }
     const char *name = session_state_name(session, state);
-    if (count != 1 && !(found == 0 && value->rank == 4 && strncmp(name, "past", strlen("past")) == 0))
-        raise_at(name, DG_ERROR_UNSUPPORTED, "nothing says which axis of the state '%s' is the batch: its sizes are %s", name,
+    if (count != 1 &&
+        !(found == 0 && value->rank == 4 && strncmp(name, "past", strlen("past")) == 0))
+        raise_at(name, DG_ERROR_UNSUPPORTED,
+                 "nothing says which axis of the state '%s' is the batch: its sizes are %s", name,
                  rt_sizes_text(value->sizes, (int)value->rank));
     return found;
 }
@@ -142,10 +150,13 @@ static void reorder_state(dg_session *session, int number, const int64_t *rows, 
     int axis = session->roles[number].batch_axis = batch_axis_of(session, number);
     for (int64_t i = 0; i < count; i++)
         if (rows[i] < 0 || rows[i] >= now->sizes[axis])
-            raise_error(DG_ERROR_INDEX, "the row %" PRId64 " is out of range for a batch of %" PRId64, rows[i], now->sizes[axis]);
+            raise_error(DG_ERROR_INDEX,
+                        "the row %" PRId64 " is out of range for a batch of %" PRId64, rows[i],
+                        now->sizes[axis]);
     rt_tensor described = *now;
     described.sizes[axis] = count;
-    state->next = rt_state_allocate(state, &described, state->now.axis == axis ? &(rt_stored){0} : &state->now);
+    state->next = rt_state_allocate(state, &described,
+                                    state->now.axis == axis ? &(rt_stored){0} : &state->now);
     for (int64_t i = 0; i < count && rt_tensor_numel(now) > 0; i++) {
         rt_tensor to = row_of(&state->next.tensor, axis, i);
         rt_tensor from = row_of(now, axis, rows[i]);

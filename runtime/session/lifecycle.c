@@ -47,7 +47,8 @@ rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
     return appends;
 }
 
-static int find_port(const dg_tensor_info *const *ports, int count, const char *name, const char *kind)
+static int find_port(const dg_tensor_info *const *ports, int count, const char *name,
+                     const char *kind)
 {
     EXPECT_GIVEN(name);
     for (int i = 0; i < count; i++)
@@ -57,7 +58,8 @@ static int find_port(const dg_tensor_info *const *ports, int count, const char *
 }
 
 /* For each input its output, NO_OUTPUT or NO_STATE. */
-static int *choose_pairs(const rt_session_model *model, const dg_session_options *options, const int *usual)
+static int *choose_pairs(const rt_session_model *model, const dg_session_options *options,
+                         const int *usual)
 {
     int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
     for (int i = 0; i < model->input_count; i++)
@@ -69,12 +71,14 @@ static int *choose_pairs(const rt_session_model *model, const dg_session_options
         int input = find_port(model->inputs, model->input_count, name, "input");
         if (pairs[input] != NO_STATE)
             raise_at(name, DG_ERROR_ARGUMENT, "the input '%s' is paired twice", name);
-        pairs[input] = find_port(model->outputs, model->output_count, options->state_outputs[i], "output");
+        pairs[input] =
+            find_port(model->outputs, model->output_count, options->state_outputs[i], "output");
     }
     for (int i = 0; i < options->initial_count; i++) {
         EXPECT_GIVEN(options->initial_names);
         EXPECT_GIVEN(options->initial_values);
-        int input = find_port(model->inputs, model->input_count, options->initial_names[i], "input");
+        int input =
+            find_port(model->inputs, model->input_count, options->initial_names[i], "input");
         pairs[input] = pairs[input] == NO_STATE ? NO_OUTPUT : pairs[input];
     }
     return pairs;
@@ -112,7 +116,9 @@ static dg_session *allocate_session(const rt_session_model *model, const int *pa
     int inputs = model->input_count;
     int outputs = model->output_count;
     dg_session *session = ARENA_NEW(owner, dg_session);
-    *session = (dg_session){owner, *model, .batch = -1,
+    *session = (dg_session){owner,
+                            *model,
+                            .batch = -1,
                             .roles = ARENA_ARRAY(owner, state_role, inputs),
                             .states = ARENA_ARRAY(owner, rt_state, inputs),
                             .by_input = ARENA_ARRAY(owner, rt_state *, inputs),
@@ -143,8 +149,9 @@ static void expect_fitting(const dg_tensor_info *input, const rt_tensor *value)
         raise_at(input->name, DG_ERROR_DTYPE, "the input '%s' must be %s, but is %s", input->name,
                  dg_dtype_name(input->dtype), dg_dtype_name((dg_dtype)value->dtype));
     if (input->rank >= 0 && input->rank != value->rank)
-        raise_at(input->name, DG_ERROR_SHAPE, "the input '%s' must have rank %d, but has the sizes %s", input->name,
-                 input->rank, rt_sizes_text(value->sizes, (int)value->rank));
+        raise_at(input->name, DG_ERROR_SHAPE,
+                 "the input '%s' must have rank %d, but has the sizes %s", input->name, input->rank,
+                 rt_sizes_text(value->sizes, (int)value->rank));
 }
 
 static void take_initial(dg_session *session, const char *name, const dg_buffer *value)
@@ -154,7 +161,8 @@ static void take_initial(dg_session *session, const char *name, const dg_buffer 
     if (initial->tensor.buffer)
         raise_at(name, DG_ERROR_ARGUMENT, "the input '%s' is given twice", name);
     rt_tensor given;
-    rt_tensor_init_over(&given, value->dtype, value->rank, value->sizes, value->strides, value->data);
+    rt_tensor_init_over(&given, value->dtype, value->rank, value->sizes, value->strides,
+                        value->data);
     expect_fitting(session->info.states[number], &given);
     initial->tensor = rt_tensor_allocate(value->dtype, value->rank, value->sizes);
     rt_tensor_copy(&initial->tensor, &given);
@@ -169,9 +177,10 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
     const int *usual = rt_usual_pairs(model);
     dg_session *session = allocate_session(model, choose_pairs(model, &given, usual));
     if (session->info.state_count == 0)
-        raise_error(DG_ERROR_ARGUMENT,
-                    "no input and output of the model are named like past_key_values.X and present.X, "
-                    "so say which ones are its state");
+        raise_error(
+            DG_ERROR_ARGUMENT,
+            "no input and output of the model are named like past_key_values.X and present.X, "
+            "so say which ones are its state");
     for (int i = 0; i < given.initial_count; i++)
         take_initial(session, given.initial_names[i], &given.initial_values[i]);
     for (int i = 0; i < session->info.state_count; i++) {
@@ -179,8 +188,10 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
         const dg_tensor_info *input = session->info.states[i];
         role->has_usual_name = role->output >= 0 && usual[role->input] == role->output;
         if (!role->initial.tensor.buffer && (!input->has_dtype || input->rank < 0))
-            raise_at(input->name, DG_ERROR_ARGUMENT,
-                     "the model does not give the dtype and sizes of '%s', so give its initial value", input->name);
+            raise_at(
+                input->name, DG_ERROR_ARGUMENT,
+                "the model does not give the dtype and sizes of '%s', so give its initial value",
+                input->name);
     }
     session_find_batch_axes(session);
     session_restart(session);
@@ -197,7 +208,8 @@ dg_session *session_take(dg_session *session)
 {
     EXPECT_GIVEN(session);
     if (atomic_exchange(&session->is_busy, true))
-        raise_error(DG_ERROR_ARGUMENT, "another call is using the session; give each thread its own");
+        raise_error(DG_ERROR_ARGUMENT,
+                    "another call is using the session; give each thread its own");
     arena_defer(scratch(), give_back, session);
     return session;
 }
@@ -210,7 +222,9 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
     const rt_session_model *model = &session_take(session)->model;
     int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
     for (int i = 0; i < model->input_count; i++)
-        pairs[i] = session->by_input[i] ? session->roles[session->by_input[i] - session->states].output : NO_STATE;
+        pairs[i] = session->by_input[i]
+                       ? session->roles[session->by_input[i] - session->states].output
+                       : NO_STATE;
     dg_session *fork = allocate_session(model, pairs);
     fork->has_stepped = session->has_stepped;
     fork->batch = session->batch;

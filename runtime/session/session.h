@@ -15,7 +15,8 @@ typedef struct rt_session_model {
     const dg_tensor_info *const *outputs;
 
     void *owner;
-    dg_status (*call)(void *owner, const dg_buffer *inputs, dg_buffer *outputs, const rt_session_call *session);
+    dg_status (*call)(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
+                      const rt_session_call *session);
 
     /* Those of its variants, in the scratch arena. It may compile a first one. */
     rt_append_vec (*appends)(void *owner);

@@ -43,7 +43,8 @@ void session_find_growing_axes(dg_session *session)
     }
 }
 
-static void note_dims(starter *start, const dg_tensor_info *input, int64_t rank, const int64_t *sizes)
+static void note_dims(starter *start, const dg_tensor_info *input, int64_t rank,
+                      const int64_t *sizes)
 {
     for (int axis = 0; input->rank == rank && axis < rank; axis++)
         if (input->sizes[axis] < 0 && input->dims[axis] && sizes[axis] >= 0)
@@ -91,7 +92,8 @@ static void guess_the_rest(const starter *start, int number, int64_t *sizes, boo
     for (int axis = 0; axis < input->rank; axis++) {
         if (sizes[axis] != UNKNOWN)
             continue;
-        bool is_renamed = is_named(input, axis) && is_named(output, axis) && strcmp(input->dims[axis], output->dims[axis]) != 0;
+        bool is_renamed = is_named(input, axis) && is_named(output, axis) &&
+                          strcmp(input->dims[axis], output->dims[axis]) != 0;
         if (role->batch_axis < 0 && start->batch >= 0 && (has_empty_axis || !is_renamed)) {
             role->batch_axis = axis;
             role->guesses_batch = true;
@@ -101,7 +103,8 @@ static void guess_the_rest(const starter *start, int number, int64_t *sizes, boo
             sizes[axis] = 0;
         } else {
             raise_at(input->name, DG_ERROR_ARGUMENT,
-                     "nothing says what size the dim '%s' of the state '%s' starts with, so give its initial value",
+                     "nothing says what size the dim '%s' of the state '%s' starts with, so give "
+                     "its initial value",
                      input->dims[axis], input->name);
         }
     }
@@ -115,9 +118,12 @@ static void start_state(starter *start, int number)
     int64_t sizes[DG_MAX_RANK] = {0};
     bool has_empty_axis = false;
     for (int axis = 0; axis < input->rank; axis++) {
-        const int64_t *tied = input->sizes[axis] < 0 && input->dims[axis] ? map_get_string(&start->dims, input->dims[axis]) : NULL;
+        const int64_t *tied = input->sizes[axis] < 0 && input->dims[axis]
+                                  ? map_get_string(&start->dims, input->dims[axis])
+                                  : NULL;
         sizes[axis] = tied ? *tied : input->sizes[axis] < 0 ? UNKNOWN : input->sizes[axis];
-        if (sizes[axis] == UNKNOWN && role->has_usual_name && input->rank >= 4 && axis == input->rank - 2) {
+        if (sizes[axis] == UNKNOWN && role->has_usual_name && input->rank >= 4 &&
+            axis == input->rank - 2) {
             sizes[axis] = 0;
             has_empty_axis = true;
         }
@@ -151,7 +157,9 @@ void session_find_batch_axes(dg_session *session)
 void session_start(dg_session *session, const dg_buffer *inputs)
 {
     const dg_session_info *info = &session->info;
-    starter start = {session, .batch = info->input_count > 0 && inputs[0].rank > 0 ? inputs[0].sizes[0] : UNKNOWN};
+    starter start = {session, .batch = info->input_count > 0 && inputs[0].rank > 0
+                                           ? inputs[0].sizes[0]
+                                           : UNKNOWN};
     session_find_batch_axes(session);
     for (int i = 0; i < info->state_count; i++) {
         const rt_tensor *now = &session->states[i].now.tensor;

@@ -1,4 +1,5 @@
-/* One step of a session: a call of its model, whose results become the state only if all is well. */
+/* One step of a session: a call of its model, whose results become the state only if all is well.
+ */
 #include <string.h>
 
 #include "base/error.h"
@@ -24,17 +25,22 @@ static int find_logits(const dg_session *session)
         first = session->by_output[i] ? first : i;
     }
     if (first < 0)
-        raise_error(DG_ERROR_ARGUMENT, "the model has no output but its state, so none has a last position");
+        raise_error(DG_ERROR_ARGUMENT,
+                    "the model has no output but its state, so none has a last position");
     return first;
 }
 
 /* The states have no strides there. The call finds the real ones in rt_state. */
-static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs, int trimmed)
+static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs,
+                         int trimmed)
 {
     for (int i = 0; i < session->model.input_count; i++)
-        session->inputs[i] = session->by_input[i] ? rt_tensor_as_contiguous_buffer(&session->by_input[i]->now.tensor) : *inputs++;
+        session->inputs[i] = session->by_input[i]
+                                 ? rt_tensor_as_contiguous_buffer(&session->by_input[i]->now.tensor)
+                                 : *inputs++;
     for (int i = 0; i < session->model.output_count; i++) {
-        session->outputs[i] = session->by_output[i] ? lend_spare(session->by_output[i]) : *outputs++;
+        session->outputs[i] =
+            session->by_output[i] ? lend_spare(session->by_output[i]) : *outputs++;
         if (i == trimmed)
             session->outputs[i] = session->untrimmed;
     }
@@ -73,13 +79,16 @@ static void describe_next(const dg_session *session, int number)
     }
     if (next->dtype != now->dtype || next->rank != now->rank)
         raise_at(name, next->rank == now->rank ? DG_ERROR_DTYPE : DG_ERROR_SHAPE,
-                 "the state '%s' is %s%s, and cannot take its next value from '%s', which is %s%s", name,
-                 dg_dtype_name((dg_dtype)now->dtype), rt_sizes_text(now->sizes, (int)now->rank),
-                 session->model.outputs[role->output]->name,
-                 dg_dtype_name((dg_dtype)next->dtype), rt_sizes_text(next->sizes, (int)next->rank));
-    if (!session->has_stepped && role->guesses_batch && next->sizes[role->batch_axis] != now->sizes[role->batch_axis])
+                 "the state '%s' is %s%s, and cannot take its next value from '%s', which is %s%s",
+                 name, dg_dtype_name((dg_dtype)now->dtype),
+                 rt_sizes_text(now->sizes, (int)now->rank),
+                 session->model.outputs[role->output]->name, dg_dtype_name((dg_dtype)next->dtype),
+                 rt_sizes_text(next->sizes, (int)next->rank));
+    if (!session->has_stepped && role->guesses_batch &&
+        next->sizes[role->batch_axis] != now->sizes[role->batch_axis])
         raise_at(name, DG_ERROR_ARGUMENT,
-                 "nothing says what size axis %d of the state '%s' starts with, so give its initial value",
+                 "nothing says what size axis %d of the state '%s' starts with, so give its "
+                 "initial value",
                  role->batch_axis, name);
 }
 
@@ -97,7 +106,8 @@ static bool starts_with_now(const rt_state *state, int axis)
     }
     size_t longer = rt_tensor_bytes(next);
     for (size_t row = 0; bytes > 0 && row < rows; row++)
-        if (memcmp((const char *)now->data + row * (bytes / rows), (const char *)next->data + row * (longer / rows), bytes / rows) != 0)
+        if (memcmp((const char *)now->data + row * (bytes / rows),
+                   (const char *)next->data + row * (longer / rows), bytes / rows) != 0)
             return false;
     return true;
 }
@@ -126,7 +136,9 @@ static void give_last_position(const dg_session *session, int trimmed, dg_buffer
     const dg_buffer *whole = &session->untrimmed;
     const char *name = session->model.outputs[trimmed]->name;
     if (whole->rank < 3)
-        raise_at(name, DG_ERROR_SHAPE, "the output '%s' has the sizes %s, and needs a batch, positions and values for a last position to be taken",
+        raise_at(name, DG_ERROR_SHAPE,
+                 "the output '%s' has the sizes %s, and needs a batch, positions and values for a "
+                 "last position to be taken",
                  name, rt_sizes_text(whole->sizes, whole->rank));
     rt_tensor last = rt_tensor_describe(whole->dtype, whole->rank, whole->sizes);
     last.data = whole->data;
@@ -171,8 +183,10 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
     if (!session->has_stepped)
         session_start(session, inputs);
     fill_buffers(session, inputs, outputs, trimmed);
-    rt_session_call call = {session->info.state_count, session->states, session->by_output, trimmed};
-    dg_status status = session->model.call(session->model.owner, session->inputs, session->outputs, &call);
+    rt_session_call call = {session->info.state_count, session->states, session->by_output,
+                            trimmed};
+    dg_status status =
+        session->model.call(session->model.owner, session->inputs, session->outputs, &call);
     return_buffers(session, outputs, trimmed);
     if (status != DG_OK)
         raise_again();

@@ -34,14 +34,16 @@ typedef struct replayer {
 } replayer;
 
 /* False if it fails, which leaves the error as the latest. */
-static bool replay_call(const replayer *state, dg_function *function, stepper *steps, int call, dg_timed_call *out)
+static bool replay_call(const replayer *state, dg_function *function, stepper *steps, int call,
+                        dg_timed_call *out)
 {
     CATCH(frame)
         return false;
     scope_begin_for_frame();
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, state->inputs.model->output_count);
     dg_tensor **inputs = feeder_inputs(&state->inputs, call);
-    *out = steps ? stepper_time_call(steps, state->results, inputs) : time_call(state->results, function, inputs, outputs);
+    *out = steps ? stepper_time_call(steps, state->results, inputs)
+                 : time_call(state->results, function, inputs, outputs);
     return true;
 }
 
@@ -215,7 +217,8 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
 
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;
-    replay->uses_session = state.uses_session = stream->is_decoding && !state.options.make_inputs && stepper_suits(state.inputs.model);
+    replay->uses_session = state.uses_session =
+        stream->is_decoding && !state.options.make_inputs && stepper_suits(state.inputs.model);
     replay->function = function_open(state.results, model, &state.declared);
     expect_admitted(&state, replay->function);
     replay_all(&state, replay);

@@ -19,7 +19,8 @@ struct stepper {
 
 static const int *pairs_of(const dg_model_info *model)
 {
-    return rt_usual_pairs(&(rt_session_model){model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
+    return rt_usual_pairs(&(rt_session_model){model->input_count, model->inputs,
+                                              model->output_count, .outputs = model->outputs});
 }
 
 bool stepper_suits(const dg_model_info *model)
@@ -43,7 +44,8 @@ stepper *stepper_new(dg_function *function)
 {
     const dg_model_info *model = dg_model_get_info(dg_function_model(function));
     stepper *steps = ARENA_NEW(scratch(), stepper);
-    *steps = (stepper){function, model, pairs_of(model), .outputs = ARENA_ARRAY(scratch(), dg_buffer, model->output_count)};
+    *steps = (stepper){function, model, pairs_of(model),
+                       .outputs = ARENA_ARRAY(scratch(), dg_buffer, model->output_count)};
     arena_defer(scratch(), release, steps);
     return steps;
 }
@@ -52,7 +54,8 @@ static bool continues(const stepper *steps, dg_tensor *const *inputs)
 {
     for (int i = 0; steps->session && i < steps->model->input_count; i++) {
         const rt_state *state = steps->session->by_input[i];
-        if (state && memcmp(state->now.tensor.sizes, inputs[i]->plain.sizes, sizeof(int64_t) * (size_t)inputs[i]->plain.rank) != 0)
+        if (state && memcmp(state->now.tensor.sizes, inputs[i]->plain.sizes,
+                            sizeof(int64_t) * (size_t)inputs[i]->plain.rank) != 0)
             return false;
     }
     return steps->session != NULL;

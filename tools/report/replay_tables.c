@@ -201,7 +201,8 @@ const char *format_stream(const dg_replay *replay)
                 : "";
     return format("%d call%s with %d different size%s%s%s%s%s", stream->call_count,
                   plural(stream->call_count), shapes, plural(shapes), stream->path ? ", from " : "",
-                  stream->path ? stream->path : "", replay->uses_session ? ", through a session" : "", rest);
+                  stream->path ? stream->path : "",
+                  replay->uses_session ? ", through a session" : "", rest);
 }
 
 const char *format_advice(const dg_replay *replay)

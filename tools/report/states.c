@@ -17,7 +17,8 @@ static int64_t session_bytes(const dg_proof *proof)
 {
     int64_t total = 0;
     for (int i = 0; i < proof->state_count; i++)
-        if (proof->states[i]->bytes < 0 || __builtin_add_overflow(total, proof->states[i]->bytes, &total))
+        if (proof->states[i]->bytes < 0 ||
+            __builtin_add_overflow(total, proof->states[i]->bytes, &total))
             return -1;
     return total;
 }
@@ -38,11 +39,14 @@ void view_states(view *into, const dg_proof *proof)
         if (names.count == 0)
             continue;
         TABLE_ROW(&into->rows, label, format("%s:", format_names(into, &names)));
-        TABLE_ROW(&into->rows, NULL, format("  %s%s", kinds[first->kind].words, first->axis < 0 ? "" : format(" along axis %d", first->axis)));
+        TABLE_ROW(&into->rows, NULL,
+                  format("  %s%s", kinds[first->kind].words,
+                         first->axis < 0 ? "" : format(" along axis %d", first->axis)));
         label = NULL;
     }
     if (proof->state_count > 0)
-        TABLE_ROW(&into->rows, NULL, format("a full session: %s", format_bytes(session_bytes(proof))));
+        TABLE_ROW(&into->rows, NULL,
+                  format("a full session: %s", format_bytes(session_bytes(proof))));
 }
 
 void put_states(json_t *document, const dg_proof *proof)

@@ -8,9 +8,11 @@ microkernel_form block_panel_arguments(loop_nest *nest, loop_value **given)
     loop_function *fn = lower->fn;
     const packed_weights *weights = nest->stage->operands[1].weights;
     block_layout layout = block_layout_of(weights);
-    loop_value *panel = loop_with_int(fn, LOOP_DIV, nest_span(nest, ROLE_COLUMN).begin, weights->layout.width);
-    given[PANEL_START] = loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, weights), DG_UINT8,
-                                      loop_with_int(fn, LOOP_MUL, panel, layout.panel_bytes));
+    loop_value *panel =
+        loop_with_int(fn, LOOP_DIV, nest_span(nest, ROLE_COLUMN).begin, weights->layout.width);
+    given[PANEL_START] =
+        loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, weights), DG_UINT8,
+                     loop_with_int(fn, LOOP_MUL, panel, layout.panel_bytes));
     given[PANEL_SCALES] = loop_index(fn, layout.starts[PART_SCALES]);
     given[PANEL_ZEROS] = loop_index(fn, layout.starts[PART_ZEROS]);
     microkernel_form form = {.format = weights->layout.format,
@@ -25,19 +27,26 @@ microkernel_form block_panel_arguments(loop_nest *nest, loop_value **given)
     return form;
 }
 
-panel_unit panel_unit_at(loop_function *fn, const microkernel_form *form, loop_value *panel, loop_value *number)
+panel_unit panel_unit_at(loop_function *fn, const microkernel_form *form, loop_value *panel,
+                         loop_value *number)
 {
     const block_form *blocks = &form->blocks;
     int64_t width = (int64_t)form->lanes * form->vectors;
     int depth = block_unit(blocks);
-    panel_unit unit = {fn, form, {loop_address(fn, panel, DG_INT32, loop_with_int(fn, LOOP_MUL, number, depth / form->run * width))}};
+    panel_unit unit = {
+        fn,
+        form,
+        {loop_address(fn, panel, DG_INT32,
+                      loop_with_int(fn, LOOP_MUL, number, depth / form->run * width))}};
     loop_value *block = loop_index(fn, 0);
     if (blocks->size)
-        block = loop_with_int(fn, LOOP_DIV, loop_bitcast(fn, number, DG_UINT64), blocks->size / depth);
+        block =
+            loop_with_int(fn, LOOP_DIV, loop_bitcast(fn, number, DG_UINT64), blocks->size / depth);
     loop_value *first = loop_with_int(fn, LOOP_MUL, loop_bitcast(fn, block, DG_INT64), width);
     for (int part = PART_SCALES; part < PART_COUNT; part++)
-        unit.parts[part] = loop_address(fn, loop_address(fn, panel, DG_UINT8, fn->parameters.items[part]),
-                                        part == PART_SCALES ? blocks->scale_dtype : blocks->zero_dtype, first);
+        unit.parts[part] =
+            loop_address(fn, loop_address(fn, panel, DG_UINT8, fn->parameters.items[part]),
+                         part == PART_SCALES ? blocks->scale_dtype : blocks->zero_dtype, first);
     return unit;
 }
 
@@ -45,7 +54,9 @@ static loop_value *load(const panel_unit *unit, int part, dg_dtype dtype, int ve
 {
     loop_function *fn = unit->fn;
     int lanes = unit->form->lanes;
-    return loop_load(fn, loop_address(fn, unit->parts[part], dtype, loop_index(fn, (int64_t)vector * lanes)), dtype, lanes, NULL);
+    return loop_load(
+        fn, loop_address(fn, unit->parts[part], dtype, loop_index(fn, (int64_t)vector * lanes)),
+        dtype, lanes, NULL);
 }
 
 loop_value *panel_run(const panel_unit *unit, int run, int vector)
@@ -55,7 +66,8 @@ loop_value *panel_run(const panel_unit *unit, int run, int vector)
 
 loop_value *panel_scale(const panel_unit *unit, int vector)
 {
-    return primitive_cast(unit->fn, load(unit, PART_SCALES, unit->form->blocks.scale_dtype, vector), DG_FLOAT32);
+    return primitive_cast(unit->fn, load(unit, PART_SCALES, unit->form->blocks.scale_dtype, vector),
+                          DG_FLOAT32);
 }
 
 loop_value *panel_zero(const panel_unit *unit, int vector)

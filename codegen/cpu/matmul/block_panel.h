@@ -4,6 +4,9 @@
 
 #include "codegen/cpu/matmul/matmul.h"
 
+/* How far ahead a microkernel asks for the panels, which follow each other in memory. */
+#define PANEL_PREFETCH_BYTES (12 << 10)
+
 /* The first parameters of each such microkernel. */
 enum {
     PANEL_START,
@@ -23,7 +26,8 @@ typedef struct panel_unit {
     loop_value *parts[PART_COUNT];
 } panel_unit;
 
-panel_unit panel_unit_at(loop_function *fn, const microkernel_form *form, loop_value *panel, loop_value *number);
+panel_unit panel_unit_at(loop_function *fn, const microkernel_form *form, loop_value *panel,
+                         loop_value *number);
 
 /* For the outputs of one vector: an int32 with a run of codes, and the float32 of their block. */
 loop_value *panel_run(const panel_unit *unit, int run, int vector);

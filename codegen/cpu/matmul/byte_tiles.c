@@ -14,8 +14,6 @@ enum {
     TILES_PARAMETER_COUNT
 };
 
-#define PREFETCH_BYTES 4096
-
 typedef struct byte_tile {
     loop_function *fn;
     const microkernel_form *form;
@@ -37,7 +35,8 @@ int matmul_byte_tile_rows(const codegen_target *target)
 static loop_value *read_record(const byte_tile *tile, int row, int place, dg_dtype dtype)
 {
     loop_function *fn = tile->fn;
-    return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, place)), dtype, 1, NULL);
+    return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, place)),
+                     dtype, 1, NULL);
 }
 
 /* Adds the products with `bits` bits of every code, from its bit `lowest` on. */
@@ -55,7 +54,9 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
             if (bits < CHAR_BIT)
                 codes = loop_with_int(fn, LOOP_AND, codes, ((INT64_C(1) << bits) - 1) * 0x01010101);
             for (int r = 0; r < tile->rows; r++)
-                sums[r][v] = loop_byte_dot(fn, codes, read_record(tile, r, ROUNDED_BYTES + 4 * quad, DG_INT32), sums[r][v]);
+                sums[r][v] = loop_byte_dot(fn, codes,
+                                           read_record(tile, r, ROUNDED_BYTES + 4 * quad, DG_INT32),
+                                           sums[r][v]);
         }
     }
 }
@@ -75,7 +76,8 @@ static void add_through_pairs(byte_tile *tile)
         loop_value *factor = loop_splat(fn, loop_int(fn, DG_INT16, 1 << lowest), 2 * form->lanes);
         for (int r = 0; r < tile->rows; r++)
             for (int v = 0; v < form->vectors; v++)
-                tile->sums[r][v] = loop_binary(fn, LOOP_ADD, tile->sums[r][v], loop_dot(fn, pairs[r][v], factor));
+                tile->sums[r][v] =
+                    loop_binary(fn, LOOP_ADD, tile->sums[r][v], loop_dot(fn, pairs[r][v], factor));
     }
 }
 
@@ -86,7 +88,8 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
     bool has_zeros = form->blocks.has_zeros;
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < form->vectors; v++)
-            tile->sums[r][v] = has_zeros ? loop_int(fn, DG_INT32, 0) : read_record(tile, r, ROUNDED_SUM, DG_INT32);
+            tile->sums[r][v] =
+                has_zeros ? loop_int(fn, DG_INT32, 0) : read_record(tile, r, ROUNDED_SUM, DG_INT32);
     if (fn->has_byte_dots)
         add_products(tile, 0, form->blocks.bits, tile->sums);
     else
@@ -95,28 +98,41 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
         for (int v = 0; v < form->vectors; v++) {
             loop_value *sum = loop_convert(fn, tile->sums[r][v], DG_FLOAT32);
             if (has_zeros)
-                sum = loop_fma(fn, panel_zero(&tile->unit, v), read_record(tile, r, ROUNDED_SUM, DG_FLOAT32), sum);
-            loop_value *scale = loop_binary(fn, LOOP_MUL, panel_scale(&tile->unit, v), read_record(tile, r, ROUNDED_SCALE, DG_FLOAT32));
+                sum = loop_fma(fn, panel_zero(&tile->unit, v),
+                               read_record(tile, r, ROUNDED_SUM, DG_FLOAT32), sum);
+            loop_value *scale = loop_binary(fn, LOOP_MUL, panel_scale(&tile->unit, v),
+                                            read_record(tile, r, ROUNDED_SCALE, DG_FLOAT32));
             loop_set(fn, totals[r][v], loop_fma(fn, sum, scale, loop_get(fn, totals[r][v])));
         }
     }
 }
 
-/* A tile of few rows waits for memory. Each unit asks for as many bytes as it has, scales and all. */
+/* A tile of few rows waits for memory. Each unit asks for as many bytes as it has, scales and all.
+ */
 static void prefetch_ahead(const byte_tile *tile, loop_value *number)
 {
     loop_function *fn = tile->fn;
     const microkernel_form *form = tile->form;
     int64_t width = (int64_t)form->lanes * form->vectors;
-    int64_t bytes = width * (block_unit(&form->blocks) * form->blocks.bits / CHAR_BIT + (int64_t)dg_dtype_size(form->blocks.scale_dtype));
-    loop_value *ahead = loop_address(fn, tile->given[PANEL_START], DG_UINT8, loop_with_int(fn, LOOP_MUL, number, bytes));
+    int64_t bytes = width * (block_unit(&form->blocks) * form->blocks.bits / CHAR_BIT +
+                             (int64_t)dg_dtype_size(form->blocks.scale_dtype));
+    loop_value *ahead = loop_address(fn, tile->given[PANEL_START], DG_UINT8,
+                                     loop_with_int(fn, LOOP_MUL, number, bytes));
     for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE_BYTES)
-        loop_prefetch(fn, loop_address(fn, ahead, DG_UINT8, loop_index(fn, PREFETCH_BYTES + byte)));
+        loop_prefetch(
+            fn, loop_address(fn, ahead, DG_UINT8, loop_index(fn, PANEL_PREFETCH_BYTES + byte)));
 }
 
-static void multiply_tile(void *context, int rows)
+/* There is code for only three heights, so a tile may take the last row several times. */
+static loop_value *row_number(const byte_tile *tile, int row)
 {
-    byte_tile *tile = context;
+    loop_function *fn = tile->fn;
+    return loop_min(fn, loop_with_int(fn, LOOP_ADD, tile->first_row, row),
+                    loop_with_int(fn, LOOP_SUB, tile->given[TILES_ROWS], 1));
+}
+
+static void multiply_tile(byte_tile *tile, int rows)
+{
     loop_function *fn = tile->fn;
     const microkernel_form *form = tile->form;
     loop_value *const *given = tile->given;
@@ -124,26 +140,33 @@ static void multiply_tile(void *context, int rows)
     loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS];
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < form->vectors; v++)
-            totals[r][v] = loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), form->lanes));
+            totals[r][v] =
+                loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), form->lanes));
 
     int64_t record = rounded_record_bytes(&form->blocks);
     loop_value *number = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[TILES_UNITS], 1);
-    if (rows < form->rows - 1)
+    if (rows < form->rows)
         prefetch_ahead(tile, number);
     tile->unit = panel_unit_at(fn, form, given[PANEL_START], number);
     for (int r = 0; r < rows; r++) {
-        loop_value *row = loop_with_int(fn, LOOP_ADD, tile->first_row, r);
-        loop_value *records = loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, row, given[TILES_UNITS]), record);
-        records = loop_unary(fn, LOOP_OPAQUE, loop_address(fn, given[TILES_LEFT], DG_UINT8, records));
-        tile->records[r] = loop_address(fn, records, DG_UINT8, loop_with_int(fn, LOOP_MUL, number, record));
+        loop_value *row = row_number(tile, r);
+        loop_value *records =
+            loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, row, given[TILES_UNITS]), record);
+        records =
+            loop_unary(fn, LOOP_OPAQUE, loop_address(fn, given[TILES_LEFT], DG_UINT8, records));
+        tile->records[r] =
+            loop_address(fn, records, DG_UINT8, loop_with_int(fn, LOOP_MUL, number, record));
     }
     multiply_unit(tile, totals);
     loop_end(fn);
 
     for (int r = 0; r < rows; r++) {
-        loop_value *row = loop_binary(fn, LOOP_MUL, loop_with_int(fn, LOOP_ADD, tile->first_row, r), given[TILES_PRODUCT_STRIDE]);
+        loop_value *row =
+            loop_binary(fn, LOOP_MUL, row_number(tile, r), given[TILES_PRODUCT_STRIDE]);
         for (int v = 0; v < form->vectors; v++)
-            loop_store(fn, loop_address(fn, given[TILES_PRODUCT], DG_FLOAT32, loop_with_int(fn, LOOP_ADD, row, (int64_t)v * form->lanes)),
+            loop_store(fn,
+                       loop_address(fn, given[TILES_PRODUCT], DG_FLOAT32,
+                                    loop_with_int(fn, LOOP_ADD, row, (int64_t)v * form->lanes)),
                        loop_get(fn, totals[r][v]), NULL);
     }
 }
@@ -151,12 +174,23 @@ static void multiply_tile(void *context, int rows)
 static void build_byte_tiles(loop_function *fn, const microkernel_form *form)
 {
     for (int i = 0; i < TILES_PARAMETER_COUNT; i++)
-        (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT ? LOOP_POINTER : DG_INT64);
+        (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT
+                                     ? LOOP_POINTER
+                                     : DG_INT64);
     byte_tile tile = {fn, form, .given = fn->parameters.items};
-    row_tiles tiles = row_tiles_new(fn, tile.given[TILES_ROWS], form->rows);
-    row_tiles_open(&tiles);
-    tile.first_row = tiles.first_row;
-    row_tiles_close(&tiles, multiply_tile, &tile);
+    tile.first_row =
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile.given[TILES_ROWS], form->rows);
+    loop_value *left = loop_binary(fn, LOOP_SUB, tile.given[TILES_ROWS], tile.first_row);
+    const int heights[] = {form->rows, form->rows / 2, 1, 0};
+    for (int i = 0; heights[i] > 0; i++) {
+        loop_value *suits = loop_binary(fn, LOOP_LT, loop_index(fn, heights[i + 1]), left);
+        loop_if(fn, i == 0 ? suits
+                           : loop_binary(fn, LOOP_AND, suits,
+                                         loop_with_int(fn, LOOP_LE, left, heights[i])));
+        multiply_tile(&tile, heights[i]);
+        loop_end(fn);
+    }
+    loop_end(fn);
 }
 
 /* The schedule leaves one panel. */
@@ -173,7 +207,8 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
     given[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
     given[TILES_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
     given[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
-    given[TILES_UNITS] = loop_index(lower->fn, block_layout_of(nest->stage->operands[1].weights).units);
+    given[TILES_UNITS] =
+        loop_index(lower->fn, block_layout_of(nest->stage->operands[1].weights).units);
     matmul_call(nest, &form, given, TILES_PARAMETER_COUNT);
 }
 

@@ -9,8 +9,6 @@ enum {
     DECODE_PARAMETER_COUNT
 };
 
-#define PREFETCH_BYTES 4096
-
 static loop_value *decode_weight(const panel_unit *unit, int depth, int vector)
 {
     loop_function *fn = unit->fn;
@@ -19,7 +17,9 @@ static loop_value *decode_weight(const panel_unit *unit, int depth, int vector)
     loop_value *code = panel_run(unit, depth / form->run, vector);
     code = loop_with_int(fn, LOOP_SHR, code, (int64_t)(depth % form->run) * bits);
     code = loop_convert(fn, loop_with_int(fn, LOOP_AND, code, (1 << bits) - 1), DG_FLOAT32);
-    loop_value *weight = loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_SUB, code, panel_zero(unit, vector)), panel_scale(unit, vector));
+    loop_value *weight =
+        loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_SUB, code, panel_zero(unit, vector)),
+                    panel_scale(unit, vector));
     return primitive_cast(fn, primitive_cast(fn, weight, form->blocks.precision), DG_FLOAT32);
 }
 
@@ -31,17 +31,24 @@ static void build_decoder(loop_function *fn, const microkernel_form *form)
     loop_value *const *given = fn->parameters.items;
     int64_t width = (int64_t)form->lanes * form->vectors;
     int runs = block_unit(&form->blocks) / form->run;
-    loop_value *number = loop_for(fn, LOOP_SERIAL, given[DECODE_FIRST_UNIT], given[DECODE_END_UNIT], 1);
+    loop_value *number =
+        loop_for(fn, LOOP_SERIAL, given[DECODE_FIRST_UNIT], given[DECODE_END_UNIT], 1);
     panel_unit unit = panel_unit_at(fn, form, given[PANEL_START], number);
     loop_value *run = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, runs), 1);
-    unit.parts[PART_CODES] = loop_address(fn, unit.parts[PART_CODES], DG_INT32, loop_with_int(fn, LOOP_MUL, run, width));
+    unit.parts[PART_CODES] =
+        loop_address(fn, unit.parts[PART_CODES], DG_INT32, loop_with_int(fn, LOOP_MUL, run, width));
     for (int64_t byte = 0; byte < width * (int64_t)sizeof(int32_t); byte += CACHE_LINE_BYTES)
-        loop_prefetch(fn, loop_address(fn, unit.parts[PART_CODES], DG_UINT8, loop_index(fn, PREFETCH_BYTES + byte)));
-    run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, given[DECODE_FIRST_UNIT]), loop_index(fn, runs), run);
-    loop_value *to = loop_address(fn, given[DECODE_TO], DG_FLOAT32, loop_with_int(fn, LOOP_MUL, run, form->run * width));
+        loop_prefetch(fn, loop_address(fn, unit.parts[PART_CODES], DG_UINT8,
+                                       loop_index(fn, PANEL_PREFETCH_BYTES + byte)));
+    run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, given[DECODE_FIRST_UNIT]),
+                   loop_index(fn, runs), run);
+    loop_value *to = loop_address(fn, given[DECODE_TO], DG_FLOAT32,
+                                  loop_with_int(fn, LOOP_MUL, run, form->run * width));
     for (int depth = 0; depth < form->run; depth++)
         for (int v = 0; v < form->vectors; v++)
-            loop_store(fn, loop_address(fn, to, DG_FLOAT32, loop_index(fn, depth * width + (int64_t)v * form->lanes)),
+            loop_store(fn,
+                       loop_address(fn, to, DG_FLOAT32,
+                                    loop_index(fn, depth * width + (int64_t)v * form->lanes)),
                        decode_weight(&unit, depth, v), NULL);
     loop_end(fn);
     loop_end(fn);
@@ -58,10 +65,12 @@ static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
     form.build = build_decoder;
     span depth = nest_span(nest, ROLE_DEPTH);
     int unit = block_unit(&form.blocks);
-    sym elements = sym_scale(lower_round_up(span_most(depth), unit), (int64_t)form.lanes * form.vectors);
+    sym elements =
+        sym_scale(lower_round_up(span_most(depth), unit), (int64_t)form.lanes * form.vectors);
     given[DECODE_TO] = nest->staged[1].element.base = lower_scratch(lower, DG_FLOAT32, elements);
     given[DECODE_FIRST_UNIT] = loop_with_int(fn, LOOP_DIV, depth.begin, unit);
-    given[DECODE_END_UNIT] = loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, depth.end, unit - 1), unit);
+    given[DECODE_END_UNIT] =
+        loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, depth.end, unit - 1), unit);
     matmul_call(nest, &form, given, DECODE_PARAMETER_COUNT);
 }
 

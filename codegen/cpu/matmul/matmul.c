@@ -182,7 +182,8 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
 void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given, int count)
 {
     const microkernel_form *kept = ARENA_COPY(scratch(), microkernel_form, form, 1);
-    loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given, count);
+    loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given,
+              count);
 }
 
 static void call_microkernel(loop_nest *nest, const schedule_step *step)

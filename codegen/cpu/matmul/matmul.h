@@ -57,6 +57,7 @@ memory_block matmul_find_left(loop_nest *nest);
  * operand. */
 void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across);
 
-void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given, int count);
+void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given,
+                 int count);
 
 #endif

@@ -123,7 +123,8 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
     int64_t row_bytes = micro->width * (int64_t)dg_dtype_size(micro->form->weight);
     micro->ahead_step = loop_binary(fn, LOOP_MUL, given[MICROKERNEL_PREFETCHES],
                                     row_tiles_share(&tiles, row_bytes));
-    loop_value *panel_size = loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_PANEL_DEPTH], micro->width);
+    loop_value *panel_size =
+        loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_PANEL_DEPTH], micro->width);
     micro->right =
         weights_at(micro, given[MICROKERNEL_RIGHT], loop_binary(fn, LOOP_MUL, panel, panel_size));
     loop_value *product =

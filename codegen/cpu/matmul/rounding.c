@@ -21,25 +21,31 @@ enum {
 static loop_value *across_lanes(loop_function *fn, loop_value *x, int lanes, bool adds)
 {
     for (int distance = x->lanes / 2; distance > 0; distance /= 2) {
-        loop_value *other = distance >= lanes ? loop_part(fn, x, distance, distance) : loop_shuffle(fn, LOOP_ROTATE, x, distance);
+        loop_value *other = distance >= lanes ? loop_part(fn, x, distance, distance)
+                                              : loop_shuffle(fn, LOOP_ROTATE, x, distance);
         x = distance >= lanes ? loop_part(fn, x, 0, distance) : x;
         x = adds ? loop_binary(fn, LOOP_ADD, x, other) : loop_max(fn, x, other);
     }
     return loop_shuffle(fn, LOOP_EXTRACT, x, 0);
 }
 
-static void round_unit(loop_function *fn, const microkernel_form *form, loop_value *x, loop_value *to)
+static void round_unit(loop_function *fn, const microkernel_form *form, loop_value *x,
+                       loop_value *to)
 {
     /* As integers, magnitudes keep their order, and NaN is the largest. */
     loop_value *bits = loop_with_int(fn, LOOP_AND, loop_bitcast(fn, x, DG_INT32), INT32_MAX);
     loop_value *most = loop_bitcast(fn, across_lanes(fn, bits, 4, false), DG_FLOAT32);
     most = loop_max(fn, most, loop_number(fn, DG_FLOAT32, LEAST_MAGNITUDE));
     /* An infinity makes it NaN too, since the bytes would lose its sign. */
-    loop_value *scale = loop_fma(fn, most, loop_number(fn, DG_FLOAT32, 0), loop_with_number(fn, LOOP_MUL, most, 1.0 / INT8_MAX));
+    loop_value *scale = loop_fma(fn, most, loop_number(fn, DG_FLOAT32, 0),
+                                 loop_with_number(fn, LOOP_MUL, most, 1.0 / INT8_MAX));
     loop_value *bias = loop_number(fn, DG_FLOAT32, ROUNDING_BIAS);
-    loop_value *biased = loop_fma(fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), most), bias);
-    loop_value *whole = loop_binary(fn, LOOP_SUB, loop_bitcast(fn, biased, DG_INT32), loop_bitcast(fn, bias, DG_INT32));
-    loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, 4, true), form->blocks.has_zeros ? -1 : -form->blocks.zero);
+    loop_value *biased = loop_fma(
+        fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), most), bias);
+    loop_value *whole = loop_binary(fn, LOOP_SUB, loop_bitcast(fn, biased, DG_INT32),
+                                    loop_bitcast(fn, bias, DG_INT32));
+    loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, 4, true),
+                                    form->blocks.has_zeros ? -1 : -form->blocks.zero);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SCALE)), scale, NULL);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SUM)),
                form->blocks.has_zeros ? loop_convert(fn, sum, DG_FLOAT32) : sum, NULL);
@@ -55,17 +61,22 @@ static void build_rounding(loop_function *fn, const microkernel_form *form)
     int unit = block_unit(&form->blocks);
     loop_value *next = loop_variable(fn, given[ROUND_TO]);
     loop_value *row = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_ROWS], 1);
-    loop_value *from = loop_address(fn, given[ROUND_FROM], DG_FLOAT32, loop_binary(fn, LOOP_MUL, row, given[ROUND_FROM_STRIDE]));
+    loop_value *from = loop_address(fn, given[ROUND_FROM], DG_FLOAT32,
+                                    loop_binary(fn, LOOP_MUL, row, given[ROUND_FROM_STRIDE]));
     loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_DEPTH], unit);
     loop_value *mask = NULL;
     if (form->leftover) {
-        loop_value *left = loop_min(fn, loop_binary(fn, LOOP_SUB, given[ROUND_DEPTH], first), loop_index(fn, unit));
-        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, unit), loop_convert(fn, left, DG_INT32));
+        loop_value *left = loop_min(fn, loop_binary(fn, LOOP_SUB, given[ROUND_DEPTH], first),
+                                    loop_index(fn, unit));
+        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, unit),
+                           loop_convert(fn, left, DG_INT32));
     }
-    loop_value *x = loop_load(fn, loop_address(fn, from, DG_FLOAT32, first), DG_FLOAT32, unit, mask);
+    loop_value *x =
+        loop_load(fn, loop_address(fn, from, DG_FLOAT32, first), DG_FLOAT32, unit, mask);
     loop_value *to = loop_get(fn, next);
     round_unit(fn, form, mask ? loop_select(fn, mask, x, loop_number(fn, DG_FLOAT32, 0)) : x, to);
-    loop_set(fn, next, loop_address(fn, to, DG_UINT8, loop_index(fn, rounded_record_bytes(&form->blocks))));
+    loop_set(fn, next,
+             loop_address(fn, to, DG_UINT8, loop_index(fn, rounded_record_bytes(&form->blocks))));
     loop_end(fn);
     loop_end(fn);
 }
@@ -78,10 +89,13 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
     const block_form *blocks = &weights->from.blocks;
     block_layout layout = block_layout_of(weights);
     microkernel_form form = {build_rounding, .leftover = weights->layout.inputs % layout.unit != 0,
-                             .blocks = {blocks->bits, .size = (int)layout.unit, .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
+                             .blocks = {blocks->bits, .size = (int)layout.unit,
+                                        .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
     span rows = nest_span(nest, ROLE_ROW);
     memory_block left = matmul_find_left(nest);
-    nest->staged[0] = nest_new_block(nest, DG_UINT8, span_most(rows), sym_const(layout.units * rounded_record_bytes(blocks)), (span){0});
+    nest->staged[0] =
+        nest_new_block(nest, DG_UINT8, span_most(rows),
+                       sym_const(layout.units * rounded_record_bytes(blocks)), (span){0});
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     loop_value *given[] = {
         [ROUND_FROM] = nest_block_start(nest, left, ROLE_DEPTH),

@@ -21,6 +21,9 @@
 #define MOST_UNPACKED_ROWS 3
 #define UNPACKED_PAIRS 8
 
+/* In elements. A cache lies in small pages, at the end of which a CPU's own prefetching stops. */
+#define UNPACKED_PREFETCH 2048
+
 /* Decoded weights stay in the first cache. */
 #define DECODED_DEPTH 128
 
@@ -67,6 +70,7 @@ static void add_unpacked_steps(schedule *plan)
         ADD_STEP(plan, ACCUMULATE, .dtype = dtype, .lanes = lanes);
         ADD_STEP(plan, VECTORIZE, ROLE_DEPTH, .lanes = lanes, .vectors = WIDE_VECTORS);
     }
+    ADD_STEP(plan, PREFETCH, .operand = 1, .amount = sym_const(UNPACKED_PREFETCH));
 }
 
 static bool rounds_left(const schedule *plan)
@@ -86,7 +90,8 @@ static void add_block_steps(schedule *plan)
         ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
         ADD_STEP(plan, STAGE, .operand = 1, .routine = &matmul_decoded_panel);
     }
-    ADD_STEP(plan, MICROKERNEL, .routine = rounds_left(plan) ? &matmul_byte_tiles : &matmul_register_tiles);
+    ADD_STEP(plan, MICROKERNEL,
+             .routine = rounds_left(plan) ? &matmul_byte_tiles : &matmul_register_tiles);
 }
 
 void matmul_add_steps(schedule *plan, sym depth_block)
@@ -134,7 +139,8 @@ void matmul_schedule(schedule *plan)
                           count_fitting(plan, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
     sym depth_block = sym_const(0);
     if (rounds_left(plan))
-        row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(plan->target)), sym_const(MOST_ROUNDED_TILES));
+        row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(plan->target)),
+                                      sym_const(MOST_ROUNDED_TILES));
     if (right->weights) {
         /* Small weights make short work, which shares out evenly only in narrow tasks. */
         int64_t panels = right->weights->layout.format->bits ? 2 : MOST_BLOCK_PANELS;

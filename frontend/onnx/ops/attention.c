@@ -65,7 +65,8 @@ dg_tensor *weighted_values(dg_tensor *weights, dg_tensor *value, const dg_tensor
 
 dg_tensor *scores_of(const onnx_call *call, dg_tensor *query, dg_tensor *key)
 {
-    dg_tensor *scores = dg_matmul(query, widened(dg_transpose(for_each_query_head(key, query), 2, 3)));
+    dg_tensor *scores =
+        dg_matmul(query, widened(dg_transpose(for_each_query_head(key, query), 2, 3)));
     double scale = float_attribute(call, "scale", 0);
     return scale != 0 ? times(scores, scale)
                       : dg_mul(scores, dg_rsqrt(size_tensor(size_of(query, 3), scores->dtype)));

@@ -73,10 +73,12 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
         given->parts[part] = in_heads(given->parts[part], heads);
     if (given->stacked) {
         past_length = size_of(given->stacked, 3);
-        given->stacked = after_past(given->stacked, dg_stack(DG_TENSORS(given->parts[KEY], given->parts[VALUE]), 0));
+        given->stacked = after_past(
+            given->stacked, dg_stack(DG_TENSORS(given->parts[KEY], given->parts[VALUE]), 0));
     }
     for (int part = KEY; part <= VALUE; part++)
-        given->pasts[part] = given->stacked ? dg_select(given->stacked, 0, part - KEY) : after_past(given->pasts[part], given->parts[part]);
+        given->pasts[part] = given->stacked ? dg_select(given->stacked, 0, part - KEY)
+                                            : after_past(given->pasts[part], given->parts[part]);
 
     dg_tensor *scores = scores_of(call, query, given->pasts[KEY]);
     if (given->bias)
@@ -105,7 +107,9 @@ static void attend_to_all(onnx_call *call, dg_tensor *all, fused_inputs given, i
         given.stacked = input_of_rank(call, past, 5, 5);
     call->outputs[0] = converted(attend(call, &given), all->dtype);
     if (wants_output(call, 1))
-        call->outputs[1] = given.stacked ? given.stacked : dg_stack(DG_TENSORS(given.pasts[KEY], given.pasts[VALUE]), 0);
+        call->outputs[1] = given.stacked
+                               ? given.stacked
+                               : dg_stack(DG_TENSORS(given.pasts[KEY], given.pasts[VALUE]), 0);
 }
 
 static void projecting_attention(onnx_call *call)
@@ -188,10 +192,12 @@ static void rotary_embedding(onnx_call *call)
 
 const onnx_op onnx_fused_attention[] = {
     {"com.microsoft::Attention", projecting_attention, 6,
-     ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes", .widens = true, .caches = 1 << 4},
+     ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes", .widens = true,
+     .caches = 1 << 4},
     {"com.microsoft::QAttention", quantised_attention, 9,
      .attributes = ATTRIBUTES " do_rotary past_present_share_buffer"},
-    {"com.microsoft::MultiHeadAttention", multi_head_attention, 8, ATTRIBUTES, .widens = true, .caches = 1 << 6 | 1 << 7},
+    {"com.microsoft::MultiHeadAttention", multi_head_attention, 8, ATTRIBUTES, .widens = true,
+     .caches = 1 << 6 | 1 << 7},
     {"com.microsoft::RotaryEmbedding", rotary_embedding, 4,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", .widens = true},
     {0},

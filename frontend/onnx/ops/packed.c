@@ -81,9 +81,8 @@ static dg_tensor *spread_over_blocks(const block_gather *picks, dg_tensor *picke
     if (picks->block_axis == picks->axis)
         return picked;
     int later_axes = picks->block_axis > picks->axis ? rank_of(picks->index) - 1 : 0;
-    dg_tensor *places = dg_arange(0, picks->sizes.sizes[picks->block_axis], 1);
-    return dg_index_select(picked, picks->block_axis + later_axes,
-                           dg_floor_divide(places, dg_integer(picks->block)));
+    return repeated_in_blocks(picked, picks->block_axis + later_axes, picks->block,
+                              picks->sizes.sizes[picks->block_axis]);
 }
 
 static dg_tensor *picked_blocks(const block_gather *picks, dg_tensor *parameter)

@@ -14,7 +14,20 @@ static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
     return fitted_to(parameter, x);
 }
 
-/* The same for one that the node's attributes may share among blocks. */
+dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym size)
+{
+    if (!sym_is_const(size) || rank_of(parameter) == DG_MAX_RANK)
+        return dg_index_select(parameter, axis,
+                               dg_floor_divide(dg_arange(0, size, 1), dg_integer(block)));
+
+    /* As views, through which the code generator can see the blocks. */
+    parameter = dg_unsqueeze(parameter, axis + 1);
+    dg_shape sizes = sizes_of(parameter);
+    sizes.sizes[axis + 1] = sym_min(block, size);
+    return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size);
+}
+
+/* As `along`, for one that the node's attributes may share among blocks. */
 static dg_tensor *parameter_of(const onnx_call *call, int index)
 {
     dg_tensor *x = input(call, 0);
@@ -26,14 +39,7 @@ static dg_tensor *parameter_of(const onnx_call *call, int index)
     dg_shape sizes = sizes_of(x);
     sizes.sizes[axis] = sym_ceil_div(size_of(x, axis), block);
     require_sizes(parameter, sizes, "a value for each block");
-    if (!shape_is_fixed(&x->shape) || rank_of(x) == DG_MAX_RANK)
-        return dg_index_select(parameter, axis, dg_floor_divide(dg_arange(0, size_of(x, axis), 1), dg_integer(block)));
-
-    /* Of weights, as views, through which the code generator can see the blocks. */
-    parameter = dg_unsqueeze(parameter, axis + 1);
-    sizes = sizes_of(parameter);
-    sizes.sizes[axis + 1] = sym_min(block, size_of(x, axis));
-    return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size_of(x, axis));
+    return repeated_in_blocks(parameter, axis, block, size_of(x, axis));
 }
 
 dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)

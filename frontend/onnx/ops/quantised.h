@@ -23,4 +23,7 @@ dg_tensor *decoded(const onnx_call *call, dg_tensor *codes);
 /* The matrix product, exact until it is scaled. The bias may be NULL. */
 dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias);
 
+/* From a value for each block along the axis, one for each of `size` places. */
+dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym size);
+
 #endif

@@ -19,8 +19,9 @@ static void check_unpack(op_call *call)
 static void meta_unpack(const op_call *call, op_meta *results)
 {
     const shape *sizes = op_sizes(call, BYTES);
-    results[0] = (op_meta){op_int(call, IS_SIGNED) ? DG_INT8 : DG_UINT8,
-                           with_size(sizes, 1, sym_scale(sizes->sizes[1], 8 / op_int(call, FIELD_BITS)))};
+    results[0] =
+        (op_meta){op_int(call, IS_SIGNED) ? DG_INT8 : DG_UINT8,
+                  with_size(sizes, 1, sym_scale(sizes->sizes[1], 8 / op_int(call, FIELD_BITS)))};
 }
 
 static void decompose_unpack(const op_call *call, ir_node **results)
