@@ -42,7 +42,7 @@ function(compiles_many name cost)
     GLIBC_TUNABLES=glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432)
 endfunction()
 compiles_many(frontend_ops_compiled 100)
-foreach(name codegen_convolutions codegen_formats codegen_primitives codegen_random codegen_random_convolutions
+foreach(name codegen_blocks codegen_convolutions codegen_formats codegen_primitives codegen_random codegen_random_convolutions
              codegen_schedules jit_out_of_memory jit_questions jit_random_mutations
              jit_random_programs jit_recompiles)
   compiles_many(${name} 50)

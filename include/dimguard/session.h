@@ -23,7 +23,7 @@ typedef struct dg_session_options {
      * grows, or as zeros. An input here that is paired with no output keeps its value. */
     const char *const *initial_names;
     const dg_buffer *initial_values;
-    int initial_count;
+    int64_t initial_count;
 } dg_session_options;
 
 /* Only the library allocates this struct, and may add fields at its end. */

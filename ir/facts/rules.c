@@ -48,6 +48,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_PAD] = {bounds_of_parts},
     [IR_GATHER] = {bounds_of_gather},
     [IR_SCATTER] = {bounds_of_scatter},
+    [IR_OVERWRITE] = {bounds_of_parts},
     [IR_REDUCE] = {bounds_of_reduction},
     [IR_SCAN] = {bounds_of_reduction},
     [IR_ARGSORT] = {bounds_of_places},

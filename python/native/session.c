@@ -69,11 +69,13 @@ PyObject *function_session(function_object *self, PyObject *arguments)
     options.state_inputs = keeper ? strings_of(lists[0], keeper, &options.state_count) : NULL;
     options.state_outputs =
         options.state_inputs ? strings_of(lists[1], keeper, &options.state_count) : NULL;
+    int given = 0;
     options.initial_names =
-        options.state_outputs ? strings_of(lists[2], keeper, &options.initial_count) : NULL;
+        options.state_outputs ? strings_of(lists[2], keeper, &given) : NULL;
     LENT_LIST(values);
-    if (!options.initial_names || !borrow_list(&values, lists[3], options.initial_count, 0))
+    if (!options.initial_names || !borrow_list(&values, lists[3], given, 0))
         return NULL;
+    options.initial_count = given;
     options.initial_values = values.buffers;
     OWNED PyObject *made = session_new((PyObject *)self);
     if (!made)

@@ -74,7 +74,7 @@ static int *choose_pairs(const rt_session_model *model, const dg_session_options
         pairs[input] =
             find_port(model->outputs, model->output_count, options->state_outputs[i], "output");
     }
-    for (int i = 0; i < options->initial_count; i++) {
+    for (int64_t i = 0; i < options->initial_count; i++) {
         EXPECT_GIVEN(options->initial_names);
         EXPECT_GIVEN(options->initial_values);
         int input =
@@ -181,7 +181,7 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
             DG_ERROR_ARGUMENT,
             "no input and output of the model are named like past_key_values.X and present.X, "
             "so say which ones are its state");
-    for (int i = 0; i < given.initial_count; i++)
+    for (int64_t i = 0; i < given.initial_count; i++)
         take_initial(session, given.initial_names[i], &given.initial_values[i]);
     for (int i = 0; i < session->info.state_count; i++) {
         state_role *role = &session->roles[i];

@@ -24,7 +24,7 @@ static call_shape new_call_shape(int64_t least)
 
 static rt_guard_fn compile(const call_shape *call, const sym_vec *variants, int count)
 {
-    codegen_guards guards = {count, variants, call->sources};
+    codegen_guards guards = {count, variants, .sources = call->sources};
     return rt_load_guards(scratch(), codegen_compile_guards(scratch(), &guards, RT_ARCHITECTURE));
 }
 
@@ -167,7 +167,7 @@ TEST(a_shared_condition_is_evaluated_once)
             VEC_PUSH(scratch(), &variants[v],
                      sym_le(sym_mul(call.symbols[1], call.symbols[2]), sym_const(9)));
     }
-    codegen_guards guards = {COUNT_OF(variants), variants, call.sources};
+    codegen_guards guards = {COUNT_OF(variants), variants, .sources = call.sources};
     const char *listing = codegen_list_guards(scratch(), &guards, false);
     assert_in_range(count_matches(listing, " = mul "), 1, 2);
     assert_contains(codegen_list_guards(scratch(), &guards, true), "guards:");
@@ -203,7 +203,7 @@ TEST(many_conditions_are_checked_in_batches)
     }
     assert_true(chosen[0] && chosen[1] && chosen[2] && chosen[3]);
     const char *listing =
-        codegen_list_guards(scratch(), &(codegen_guards){3, variants, call.sources}, false);
+        codegen_list_guards(scratch(), &(codegen_guards){3, variants, .sources = call.sources}, false);
     assert_in_range(count_matches(listing, "br i1"), 4, 20);
 }
 

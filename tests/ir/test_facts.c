@@ -264,10 +264,11 @@ TEST(every_element_is_within_its_bounds)
     assert_true(bounded > 5 * (end - first));
 }
 
+/* An append is memory, of which only a part has been written. */
 TEST(every_primitive_with_elements_has_a_rule)
 {
     for (ir_op op = 0; op < IR_OP_COUNT; op++)
-        assert_true(ir_has_results(op) || ir_transfer_rules[op].bounds);
+        assert_true(ir_has_results(op) || op == IR_APPEND || ir_transfer_rules[op].bounds);
 }
 
 TEST(a_running_count_is_bounded_by_the_length)

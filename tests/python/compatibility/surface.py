@@ -15,6 +15,7 @@ LIBRARY_STRUCTS = {
     *("dg_explanation", "dg_guard_info", "dg_inputs", "dg_kernel_time", "dg_model_info"),
     *("dg_op_info", "dg_profile", "dg_proof", "dg_replay", "dg_replay_run", "dg_shape_time"),
     *("dg_stream", "dg_tensor_info", "dg_timed_call", "dg_variant_info", "dg_model_metadata"),
+    *("dg_session_info", "dg_state_info"),
 }
 
 

@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from command import ROOT, dimguard, report, save_case, save_inputs, save_shapes, symbols
+from command import ROOT, dimguard, report, save_case, save_inputs, save_model, save_shapes, symbols
 from surface import (
     LIBRARY_STRUCTS,
+    RELEASED,
     assert_as_pinned,
     code_of,
     enumerators,
@@ -29,7 +30,7 @@ FORMAT_HEADERS = [
 ]
 FORMAT_ENUMS = {
     *("declared_kind", "dim_mode", "field_kind", "input_layout", "rt_extra_kind", "rt_opcode"),
-    *("rt_resource_kind", "sym_event_kind"),
+    *("rt_append_kind", "rt_resource_kind", "sym_event_kind"),
 }
 FORMAT_CONSTANTS = [
     *("MEMORY_ALIGNMENT", "NO_DIM", "RT_GPU_ALIGNMENT", "RT_GPU_SHARED_SCRATCH_BYTES"),
@@ -44,6 +45,7 @@ CALLS = [
     ("check reshape_needs_multiple.onnx", 0),
     ("check count_depends_on_data.onnx", 0),
     ("check branch_inside_range.onnx --dim n=2:5", 1),
+    ("check decoder.onnx --dim past=0:8 --dim s=1:4", 0),
     ("check missing.onnx", 3),
     ("run branch_inside_range.onnx in4 in3 --out out", 0),
     ("run branch_inside_range.onnx in3 --out out --dim n=4:9", 1),
@@ -123,6 +125,7 @@ def test_commands_and_options():
 def test_json_keys_and_types():
     save_case("reshape_needs_multiple")
     save_case("count_depends_on_data")
+    save_model((RELEASED / "1.1" / "decoder.onnxtxt").read_text(), "decoder.onnx")
     save_shapes("n", 4, 3, 5)
     for n in (3, 4):
         save_inputs(f"in{n}", x=np.ones((n, 3), np.float32))

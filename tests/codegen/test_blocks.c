@@ -1,0 +1,184 @@
+/* Weights that are quantised in blocks stay so, and give the values of their dequantised form. */
+#include <math.h>
+
+#include "ir/bit_fields.h"
+#include "tests/codegen/layers.h"
+
+#define N(value) sym_const(value)
+
+typedef enum zero_kind {
+    NO_ZEROS,
+    ONE_ZERO,
+    PACKED_ZEROS,
+    FLOAT_ZEROS,
+    ZERO_KIND_COUNT
+} zero_kind;
+
+typedef struct recipe {
+    int bits;
+    bool is_signed;
+    int block;
+    int depth;
+    int columns;
+    zero_kind zeros;
+    dg_dtype scales;
+    bool is_by_depth; /* The codes lie as [depth, columns]. */
+} recipe;
+
+static ir_node *random_codes(trial *test, const recipe *made, int rows, int length)
+{
+    int in_a_byte = 8 / made->bits;
+    int width = (length + in_a_byte - 1) / in_a_byte;
+    uint8_t *data = ARENA_ARRAY(scratch(), uint8_t, rows * width);
+    for (int i = 0; i < rows * width; i++)
+        data[i] = (uint8_t)rng_between(&test->random, 0, UINT8_MAX);
+    dg_dtype dtype = made->bits == 8 && made->is_signed ? DG_INT8 : DG_UINT8;
+    ir_node *codes = ir_constant(test->graph, dtype, SIZES(N(rows), N(width)), data, NULL);
+    if (made->bits < 8)
+        codes = ir_reshape(ir_unpack_bits(codes, made->bits, made->is_signed), SIZES(N(rows), N((int64_t)width * in_a_byte)));
+    return ir_slice(codes, 1, N(0), N(length), N(1));
+}
+
+/* From [columns, blocks] to float32 [columns, depth]. */
+static ir_node *spread(const recipe *made, ir_node *by_block)
+{
+    sym blocks = by_block->shape.sizes[1];
+    ir_node *repeated = ir_broadcast(ir_unsqueeze(ir_cast(by_block, DG_FLOAT32), 2), SIZES(N(made->columns), blocks, N(made->block)));
+    return ir_slice(ir_reshape(repeated, SIZES(N(made->columns), sym_scale(blocks, made->block))), 1, N(0), N(made->depth), N(1));
+}
+
+/* As [columns, depth]. Scales are small whole numbers, so that all sums are exact. */
+static ir_node *dequantised(trial *test, const recipe *made)
+{
+    int blocks = (made->depth + made->block - 1) / made->block;
+    const shape *by_block = SIZES(N(made->columns), N(blocks));
+    ir_node *codes = made->is_by_depth ? ir_move_axis(random_codes(test, made, made->depth, made->columns), 0, 1)
+                                       : random_codes(test, made, made->columns, made->depth);
+    ir_node *weights = ir_cast(codes, DG_FLOAT32);
+    if (made->zeros == ONE_ZERO)
+        weights = with_number(IR_SUB, weights, 1);
+    if (made->zeros == PACKED_ZEROS)
+        weights = ir_binary(IR_SUB, weights, spread(made, random_codes(test, made, made->columns, blocks)));
+    if (made->zeros == FLOAT_ZEROS)
+        weights = ir_binary(IR_SUB, weights, spread(made, trial_constant(test, DG_FLOAT32, by_block)));
+    return ir_binary(IR_MUL, weights, spread(made, trial_constant(test, made->scales, by_block)));
+}
+
+static ir_node *times(ir_node *x, ir_node *weights, bool may_round)
+{
+    ir_node draft = *ir_matmul(x, ir_move_axis(weights, 0, 1));
+    draft.may_round_left = may_round;
+    return ir_copy(x->graph, &draft, draft.operands);
+}
+
+/* Every fourth has a magnitude of 127, so rounding loses nothing. Depths are multiples of 4. */
+static void fill_bytes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    (void)input;
+    int64_t value = place % 4 == 0 ? INT8_MAX * (2 * rng_between(random, 0, 1) - 1) : rng_between(random, -INT8_MAX, INT8_MAX);
+    element_store_float(dtype, element, (double)value);
+}
+
+static void check_recipe(codegen_session *session, int seed)
+{
+    static const int blocks[] = {16, 32, 48, 128};
+    static const dg_dtype scales[] = {DG_FLOAT32, DG_FLOAT16, DG_BFLOAT16};
+    trial *test = trial_new(session);
+    rng *random = &test->random;
+    *random = (rng){(uint64_t)seed};
+    recipe made = {2 << seed % 3, .zeros = seed / 3 % ZERO_KIND_COUNT};
+    made.is_signed = made.zeros != FLOAT_ZEROS && rng_between(random, 0, 1);
+    made.block = blocks[rng_between(random, 0, COUNT_OF(blocks) - 1)];
+    made.depth = 4 * (int)rng_between(random, 5, 70);
+    made.columns = (int)rng_between(random, 2, 75);
+    made.scales = scales[rng_between(random, 0, COUNT_OF(scales) - 1)];
+    made.is_by_depth = rng_between(random, 0, 2) == 0;
+    test->label = arena_format(scratch(), "seed %d", seed);
+    test->fill = fill_bytes;
+    test->tolerance = 0;
+
+    ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 0, 200), N(made.depth)));
+    ir_node *weights = dequantised(test, &made);
+    trial_output(test, times(x, weights, false));
+    trial_output(test, times(x, weights, true));
+    trial_compile(test);
+    int64_t packed = (int64_t)(made.depth + 32) * (made.columns + 32) * (made.bits + 4) / 8;
+    assert_in_range(test->compiled.memory.weight_bytes, 1, packed);
+    for (int rows = 0; rows < 12; rows += 1 + rows / 3)
+        trial_check(test, VALUES(rows));
+    trial_check(test, VALUES(79));
+}
+
+TEST(random_formats_stay_packed_and_match_the_interpreter)
+{
+    trial_each_seed(36, check_recipe);
+}
+
+static const recipe usual = {4, .block = 32, .depth = 64, .columns = 40, .zeros = ONE_ZERO, .scales = DG_FLOAT32};
+
+TEST(activations_are_rounded_only_where_that_is_allowed)
+{
+    for (int may_round = 0; may_round < 2; may_round++) {
+        trial *test = trial_new(trial_session("x86-64-v3"));
+        trial_output(test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), may_round));
+        const char *listing = trial_listing(test, "loops.txt");
+        assert_contains(listing, "as 4-bit blocks of 32 with bfloat16 scales");
+        assert_int_equal(strstr(listing, "byte tiles") != NULL, may_round);
+    }
+}
+
+TEST(a_row_with_an_infinity_gives_nan_and_leaves_the_others_alone)
+{
+    trial *test = trial_new(trial_session("x86-64-v3"));
+    trial_output(test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), true));
+    trial_compile(test);
+    float x[3][64] = {[0][5] = -INFINITY, [1][40] = NAN, [2][0] = 0x1p-140F};
+    const float *y = trial_run(test, NULL, (const void *[]){x})->data;
+    for (int column = 0; column < usual.columns; column++) {
+        assert_true(isnan(y[column]) && isnan(y[usual.columns + column]));
+        assert_true(fabsf(y[2 * usual.columns + column]) < 0x1p-120F);
+    }
+}
+
+static void fill_with_ids(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    if (dtype == DG_INT64)
+        element_store_int(dtype, element, rng_between(random, 0, 63));
+    else
+        fill_small(random, input, dtype, place, element);
+}
+
+/* The table is [64, depth]. Returns the bytes of weights, with or without a gather from it. */
+static int64_t check_tied(int kind, bool gathers)
+{
+    trial *test = trial_new(trial_session("x86-64-v3"));
+    test->fill = fill_with_ids;
+    recipe made = {kind == 0 ? 4 : 8, true, 32, 96, 64, .scales = DG_FLOAT32};
+    ir_node *table = kind < 2 ? dequantised(test, &made) : trial_constant(test, kind == 2 ? DG_FLOAT32 : DG_FLOAT16, SIZES(N(64), N(96)));
+    ir_node *head = ir_cast(ir_move_axis(table, 0, 1), DG_FLOAT32);
+    trial_output(test, ir_matmul(input_of(test, SIZES(N(2), N(96))), head));
+    ir_node *ids = ir_input(test->graph, DG_INT64, SIZES(N(5), N(1)));
+    if (gathers)
+        trial_output(test, ir_gather(table, ir_broadcast(ids, SIZES(N(5), N(96))), 0));
+    trial_compile(test);
+    trial_check(test, NULL);
+    return test->compiled.memory.weight_bytes;
+}
+
+TEST(a_table_that_is_also_the_head_is_held_once)
+{
+    const int64_t scalars = 16;
+    for (int kind = 0; kind < 4; kind++)
+        assert_in_range(check_tied(kind, true), 1, check_tied(kind, false) + scalars);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_formats_stay_packed_and_match_the_interpreter),
+        cmocka_unit_test(activations_are_rounded_only_where_that_is_allowed),
+        cmocka_unit_test(a_row_with_an_infinity_gives_nan_and_leaves_the_others_alone),
+        cmocka_unit_test(a_table_that_is_also_the_head_is_held_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
