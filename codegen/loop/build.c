@@ -330,6 +330,10 @@ loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype
 void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask)
 {
     ENSURE(!mask || mask->lanes == value->lanes);
+    /* Where LLVM 22 sees a mask of one lane, it writes a narrowed integer at its former width. */
+    if (mask && mask->lanes > 1 && fn->has_mask_registers && value->dtype != DG_FLOAT32 &&
+        dg_dtype_size(value->dtype) < sizeof(int64_t))
+        mask = loop_unary(fn, LOOP_OPAQUE, mask);
     add(fn, PLACE_HERE, form_of(LOOP_STORE, LOOP_VOID, 1, pointer, value, mask));
 }
 

@@ -268,8 +268,11 @@ const ir_graph *rewrite_appends(const ir_graph *graph)
     rewriter out = {ir_graph_like(scratch(), graph), ARENA_ARRAY(scratch(), ir_node *, count),
                     count_uses(graph), .candidates = ARENA_ARRAY(scratch(), candidate *, count)};
     bool has_any = false;
-    for (int i = 0; i < graph->outputs.count; i++)
-        has_any |= find_candidate(&out, graph->outputs.items[i], i);
+    /* One output alone can keep an input's memory: one that changes it, and of two the later. */
+    for (int passes_on = 0; passes_on <= 1; passes_on++)
+        for (int i = graph->outputs.count - 1; i >= 0; i--)
+            if ((graph->outputs.items[i]->op == IR_INPUT) == passes_on)
+                has_any |= find_candidate(&out, graph->outputs.items[i], i);
     if (!has_any)
         return graph;
     CATCH(frame)

@@ -104,7 +104,7 @@ class Model:
         with `present.X`. State starts empty along the axis that grows, or as zeros, unless it is
         in `initial`. An input there that has no output keeps its value.
         """
-        return start_session(self._function, state, initial or {})
+        return start_session(self._function, state, initial)
 
     def check(self, example: Inputs | None = None) -> Report:
         """Proves the declarations or raises why they fail. Generates no code."""

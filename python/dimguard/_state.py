@@ -62,17 +62,22 @@ class Session:
         """Makes row i of the batch what `rows[i]` was. Rows may repeat or be left out."""
         self._session.reorder(np.array([operator.index(row) for row in rows], np.int64))
 
+    def __copy__(self) -> "Session":
+        return self.fork()
+
     def __repr__(self) -> str:
         return f"<dimguard.Session of {self._input_names} to {self._output_names}>"
 
 
 def start_session(
-    function: "_native.Function", state: Mapping[str, str] | None, initial: Mapping[str, Any]
+    function: "_native.Function", state: Mapping[str, str] | None, initial: Mapping[str, Any] | None
 ) -> Session:
     if not isinstance(state, Mapping | None):
         raise TypeError(f"`state` is a dict of outputs by input, not {type(state).__name__}")
+    if not isinstance(initial, Mapping | None):
+        raise TypeError(f"`initial` is a dict of arrays by input, not {type(initial).__name__}")
     if state is not None and not state:
         raise DeclarationError("`state` pairs no input with an output", kind="argument")
-    pairs = state or {}
+    pairs, initial = state or {}, initial or {}
     values = [on_host(each) for each in initial.values()]
     return Session(function.session([*pairs], [*pairs.values()], [*initial], values))

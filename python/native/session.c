@@ -70,8 +70,7 @@ PyObject *function_session(function_object *self, PyObject *arguments)
     options.state_outputs =
         options.state_inputs ? strings_of(lists[1], keeper, &options.state_count) : NULL;
     int given = 0;
-    options.initial_names =
-        options.state_outputs ? strings_of(lists[2], keeper, &given) : NULL;
+    options.initial_names = options.state_outputs ? strings_of(lists[2], keeper, &given) : NULL;
     LENT_LIST(values);
     if (!options.initial_names || !borrow_list(&values, lists[3], given, 0))
         return NULL;

@@ -18,10 +18,12 @@ static void know_growing_axes(dg_session *session)
 {
     bool needs_them = false;
     for (int i = 0; !session->has_stepped && i < session->info.state_count; i++)
-        needs_them |= value_of(session, i) && session->roles[i].output >= 0 &&
-                      session->roles[i].growing_axis < 0;
-    if (needs_them)
-        session_find_growing_axes(session);
+        needs_them |= value_of(session, i) && session->roles[i].output >= 0;
+    if (!needs_them)
+        return;
+    rt_append_vec appends = session->model.appends(session->model.owner);
+    for (int i = 0; i < session->info.state_count; i++)
+        session_apply_proof(session, i, appends);
 }
 
 static int64_t length_of(const dg_session *session)
@@ -80,6 +82,10 @@ static void expect_truncatable(const dg_session *session, int state, int64_t len
                  "steps; go back to a fork instead",
                  name);
     const rt_tensor *value = value_of(session, state);
+    if (!session->has_stepped && value && role->output >= 0 && role->growing_axis < 0 &&
+        !role->is_cross_attention)
+        raise_at(name, DG_ERROR_UNSUPPORTED,
+                 "until a step, nothing says whether the state '%s' grows", name);
     int64_t own =
         value && role->growing_axis >= 0 ? value->sizes[role->growing_axis] : length_of(session);
     if (length < 0 || length > own)
@@ -95,6 +101,9 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
     know_growing_axes(session_take(session));
     for (int i = 0; i < session->info.state_count; i++)
         expect_truncatable(session, i, length);
+    if (session->has_grown_unevenly || session_lengths_differ(session))
+        raise_error(DG_ERROR_UNSUPPORTED, "the states have grown to different lengths, so no one "
+                                          "length undoes their steps; go back to a fork instead");
     for (int i = 0; i < session->info.state_count; i++) {
         rt_stored *now = &session->states[i].now;
         int axis = session->roles[i].growing_axis;
@@ -108,30 +117,6 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
     return DG_OK;
 }
 
-/* Where no name says it: the first axis of a cache, or the only one with the batch's size. */
-static int batch_axis_of(const dg_session *session, int state)
-{
-    const state_role *role = &session->roles[state];
-    const rt_tensor *value = value_of(session, state);
-    if (role->batch_axis >= 0)
-        return role->batch_axis;
-    int found = -1;
-    int count = 0;
-    for (int axis = (int)value->rank - 1; axis >= 0; axis--) {
-        if (axis != role->growing_axis && value->sizes[axis] == session->batch) {
-            found = axis;
-            count++;
-        }
-    }
-    const char *name = session_state_name(session, state);
-    if (count != 1 &&
-        !(found == 0 && value->rank == 4 && strncmp(name, "past", strlen("past")) == 0))
-        raise_at(name, DG_ERROR_UNSUPPORTED,
-                 "nothing says which axis of the state '%s' is the batch: its sizes are %s", name,
-                 rt_sizes_text(value->sizes, (int)value->rank));
-    return found;
-}
-
 static rt_tensor row_of(const rt_tensor *tensor, int axis, int64_t row)
 {
     rt_tensor part = *tensor;
@@ -142,12 +127,19 @@ static rt_tensor row_of(const rt_tensor *tensor, int axis, int64_t row)
     return part;
 }
 
-/* Fills in the state's `next`. */
-static void reorder_state(dg_session *session, int number, const int64_t *rows, int64_t count)
+/* Fills in the state's `next`, unless it has no rows. */
+static bool reorder_state(dg_session *session, int number, const int64_t *rows, int64_t count)
 {
     rt_state *state = &session->states[number];
     const rt_tensor *now = &state->now.tensor;
-    int axis = session->roles[number].batch_axis = batch_axis_of(session, number);
+    int axis = session_batch_axis(session, number);
+    if (axis < 0)
+        return false;
+    const dg_tensor_info *input = session->info.states[number];
+    if (axis < input->rank && input->sizes[axis] >= 0 && input->sizes[axis] != count)
+        raise_at(input->name, DG_ERROR_SHAPE,
+                 "the state '%s' must have %" PRId64 " rows, but %" PRId64 " were asked for",
+                 input->name, input->sizes[axis], count);
     for (int64_t i = 0; i < count; i++)
         if (rows[i] < 0 || rows[i] >= now->sizes[axis])
             raise_error(DG_ERROR_INDEX,
@@ -162,6 +154,7 @@ static void reorder_state(dg_session *session, int number, const int64_t *rows, 
         rt_tensor from = row_of(now, axis, rows[i]);
         rt_tensor_copy(&to, &from);
     }
+    return true;
 }
 
 static void reorder(dg_session *session, const int64_t *rows, int64_t count)
@@ -171,9 +164,14 @@ static void reorder(dg_session *session, const int64_t *rows, int64_t count)
             rt_state_end_step(&session->states[i], true);
         raise_again();
     }
-    for (int i = 0; i < session->info.state_count; i++)
-        if (value_of(session, i))
-            reorder_state(session, i, rows, count);
+    bool has_values = false;
+    bool has_rows = false;
+    for (int i = 0; i < session->info.state_count; i++) {
+        has_values |= value_of(session, i) && session->roles[i].output >= 0;
+        has_rows |= value_of(session, i) && reorder_state(session, i, rows, count);
+    }
+    if (has_values && !has_rows)
+        raise_error(DG_ERROR_UNSUPPORTED, "no state has an axis that could be the batch");
     for (int i = 0; i < session->info.state_count; i++)
         rt_state_end_step(&session->states[i], false);
     session->batch = count;

@@ -187,13 +187,16 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
         state_role *role = &session->roles[i];
         const dg_tensor_info *input = session->info.states[i];
         role->has_usual_name = role->output >= 0 && usual[role->input] == role->output;
+        role->is_cross_attention =
+            role->has_usual_name && input->rank >= 4 &&
+            (strstr(input->name, ".encoder.") || strstr(input->name, "_cross"));
         if (!role->initial.tensor.buffer && (!input->has_dtype || input->rank < 0))
             raise_at(
                 input->name, DG_ERROR_ARGUMENT,
                 "the model does not give the dtype and sizes of '%s', so give its initial value",
                 input->name);
     }
-    session_find_batch_axes(session);
+    session_name_axes(session);
     session_restart(session);
     arena_cancel(scratch(), session->arena);
     return session;
@@ -227,6 +230,7 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
                        : NO_STATE;
     dg_session *fork = allocate_session(model, pairs);
     fork->has_stepped = session->has_stepped;
+    fork->has_grown_unevenly = session->has_grown_unevenly;
     fork->batch = session->batch;
     for (int i = 0; i < session->info.state_count; i++) {
         fork->roles[i] = session->roles[i];

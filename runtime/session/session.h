@@ -37,6 +37,9 @@ typedef struct state_role {
     int input;
     int output; /* -1 if it has none. */
     bool has_usual_name;
+    bool is_cross_attention; /* By its name: a cache that one step fills, and that never grows. */
+    int named_growing_axis;
+    int named_batch_axis;
     rt_stored initial; /* Empty unless it was given. */
     int growing_axis;
     int batch_axis;
@@ -50,7 +53,8 @@ struct dg_session {
     dg_session_info info;
     atomic_bool is_busy;
     bool has_stepped; /* Since the start. Until then, only the states that were given exist. */
-    int64_t batch;    /* The first size of the latest step's first input, or -1. */
+    bool has_grown_unevenly; /* Since the start, the states that grow have differed in length. */
+    int64_t batch;           /* The first size of the latest step's first input, or -1. */
 
     state_role *roles; /* By state, like the next. */
     rt_state *states;
@@ -76,10 +80,15 @@ void session_start(dg_session *session, const dg_buffer *inputs);
 /* Goes back to before the first step. */
 void session_restart(dg_session *session);
 
-/* By the name of the first input's first dim. */
-void session_find_batch_axes(dg_session *session);
+/* Fills in the axes that the names of ports and dims give. */
+void session_name_axes(dg_session *session);
 
-/* Asks the compiled variants which axes grow. */
-void session_find_growing_axes(dg_session *session);
+/* The append that proves how the state changes, which then gives its growing axis; or NULL. */
+const rt_append *session_apply_proof(dg_session *session, int state, rt_append_vec appends);
+
+/* Of a state that has a value. It is -1 if all rows share the state. Raises if nothing says. */
+int session_batch_axis(const dg_session *session, int state);
+
+bool session_lengths_differ(const dg_session *session);
 
 #endif

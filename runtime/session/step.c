@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "runtime/destination.h"
 #include "runtime/session/session.h"
@@ -121,6 +122,10 @@ static void note_change(state_role *role, const rt_state *state)
             role->growing_axis = state->append->axis;
         return;
     }
+    if (role->is_cross_attention) {
+        role->has_changed |= rt_tensor_numel(&state->now.tensor) > 0 && !starts_with_now(state, -1);
+        return;
+    }
     int axis = role->growing_axis;
     for (int own = 0; axis < 0 && own < state->now.tensor.rank; own++)
         if (state->next.tensor.sizes[own] > state->now.tensor.sizes[own])
@@ -157,17 +162,27 @@ static void give_last_position(const dg_session *session, int trimmed, dg_buffer
     rt_tensor_copy(&to, &last);
 }
 
+/* A merged decoder gives an empty placeholder for a cache that it was given and did not compute. */
+static bool is_placeholder(const state_role *role, const rt_state *state)
+{
+    return role->is_cross_attention && !state->append && rt_tensor_numel(&state->next.tensor) == 0;
+}
+
 static void end_step(dg_session *session, bool failed)
 {
     for (int i = 0; i < session->info.state_count; i++) {
-        if (!failed && session->roles[i].output >= 0)
-            note_change(&session->roles[i], &session->states[i]);
-        session->roles[i].has_changed |= !failed && session->states[i].is_written;
-        rt_state_end_step(&session->states[i], failed);
-        if (failed && !session->has_stepped && !session->roles[i].initial.tensor.buffer)
-            rt_stored_clear(&session->states[i].now);
+        state_role *role = &session->roles[i];
+        rt_state *state = &session->states[i];
+        bool stays = failed || is_placeholder(role, state);
+        if (!stays && role->output >= 0)
+            note_change(role, state);
+        role->has_changed |= !stays && state->is_written;
+        rt_state_end_step(state, stays);
+        if (failed && !session->has_stepped && !role->initial.tensor.buffer)
+            rt_stored_clear(&state->now);
     }
     session->has_stepped |= !failed;
+    session->has_grown_unevenly |= !failed && session_lengths_differ(session);
 }
 
 static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs, int trimmed)
@@ -195,6 +210,9 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
             describe_next(session, i);
     if (trimmed >= 0)
         give_last_position(session, trimmed, outputs);
+    /* The last chance: a caller that is interrupted later loses the outputs of a step it took. */
+    cancel_ask_now();
+    cancel_point();
     session->batch = session->info.input_count > 0 && inputs[0].rank > 0 ? inputs[0].sizes[0] : -1;
     end_step(session, false);
 }

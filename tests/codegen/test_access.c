@@ -150,6 +150,23 @@ TEST(a_masked_tail_reads_nothing_beyond_its_row)
     trial_check(test, VALUES(2));
 }
 
+/* With AVX-512, LLVM 22 can write such a tail at the width that it had before the cast. */
+TEST(a_narrowed_tail_of_one_element_writes_nothing_beyond_its_row)
+{
+    static const dg_dtype casts[][2] = {{DG_INT32, DG_UINT8},      {DG_INT32, DG_INT16},
+                                        {DG_INT64, DG_INT32},      {DG_FLOAT32, DG_INT8},
+                                        {DG_FLOAT32, DG_BFLOAT16}, {DG_FLOAT32, DG_FLOAT16}};
+    for (size_t i = 0; i < COUNT_OF(casts); i++) {
+        trial *test = trial_new(NULL);
+        const shape *sizes = SIZES(any_size(test, "m"), sym_const(17));
+        ir_node *x = ir_input(test->graph, casts[i][0], sizes);
+        ir_node *row = ir_input(test->graph, casts[i][0], SIZES(sym_const(1), sym_const(17)));
+        trial_output(test, ir_cast(ir_binary(IR_MAX, x, ir_broadcast(row, sizes)), casts[i][1]));
+        trial_compile(test);
+        trial_check(test, VALUES(64));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +179,7 @@ int main(void)
         cmocka_unit_test(a_sort_may_be_cut_to_a_length_that_is_found_later),
         cmocka_unit_test(a_statistic_of_each_row_may_be_a_left_operand),
         cmocka_unit_test(a_masked_tail_reads_nothing_beyond_its_row),
+        cmocka_unit_test(a_narrowed_tail_of_one_element_writes_nothing_beyond_its_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,14 +21,16 @@ typedef enum mask_kind {
 static ir_node *for_each_query(ir_node *x)
 {
     const sym *sizes = x->shape.sizes;
-    ir_node *repeated = ir_broadcast(ir_unsqueeze(x, 1), SIZES(sizes[0], N(GROUP), sizes[1], sizes[2]));
+    ir_node *repeated =
+        ir_broadcast(ir_unsqueeze(x, 1), SIZES(sizes[0], N(GROUP), sizes[1], sizes[2]));
     return ir_reshape(repeated, SIZES(sym_scale(sizes[0], GROUP), sizes[1], sizes[2]));
 }
 
 static ir_node *added(ir_node *scores, ir_node *is_seen, double value)
 {
     ir_graph *graph = scores->graph;
-    ir_node *mask = ir_select(is_seen, ir_float(graph, DG_FLOAT32, 0), ir_float(graph, DG_FLOAT32, value));
+    ir_node *mask =
+        ir_select(is_seen, ir_float(graph, DG_FLOAT32, 0), ir_float(graph, DG_FLOAT32, value));
     return ir_binary(IR_ADD, scores, ir_broadcast(mask, &scores->shape));
 }
 
@@ -48,9 +50,11 @@ static trial *attention(mask_kind kind, dg_dtype cached)
     if (kind == MASKS_TWICE)
         scores = added(scores, ir_unary(IR_NOT, is_seen), -FLT_MAX);
     if (kind == SELECTS)
-        scores = ir_select(ir_broadcast(is_seen, &scores->shape), scores, ir_float(test->graph, DG_FLOAT32, -INFINITY));
+        scores = ir_select(ir_broadcast(is_seen, &scores->shape), scores,
+                           ir_float(test->graph, DG_FLOAT32, -INFINITY));
     else
-        scores = added(scores, is_seen, kind == ADDS_INFINITY ? -INFINITY : (kind == ADDS_LITTLE ? -3 : -FLT_MAX));
+        scores = added(scores, is_seen,
+                       kind == ADDS_INFINITY ? -INFINITY : (kind == ADDS_LITTLE ? -3 : -FLT_MAX));
     trial_output(test, ir_matmul(softmax(scores), ir_cast(for_each_query(v), DG_FLOAT32)));
     test->tolerance = 2e-5;
     return test;
@@ -90,9 +94,12 @@ TEST(hidden_values_are_not_read)
     static float q[SHARED_HEADS * GROUP][2][HEAD_WIDTH];
     static float cache[SHARED_HEADS][KEYS][HEAD_WIDTH];
     for (int i = 0; i < SHARED_HEADS * KEYS * HEAD_WIDTH; i++)
-        cache[i / HEAD_WIDTH / KEYS][i / HEAD_WIDTH % KEYS][i % HEAD_WIDTH] = i / HEAD_WIDTH % KEYS < SEEN ? 3 : NAN;
+        cache[i / HEAD_WIDTH / KEYS][i / HEAD_WIDTH % KEYS][i % HEAD_WIDTH] =
+            i / HEAD_WIDTH % KEYS < SEEN ? 3 : NAN;
     for (int queries = 1; queries <= 2; queries++) {
-        const float *y = trial_run(test, VALUES(queries, KEYS), (const void *[]){q, cache, cache, VALUES(SEEN, 1)})->data;
+        const float *y = trial_run(test, VALUES(queries, KEYS),
+                                   (const void *[]){q, cache, cache, VALUES(SEEN, 1)})
+                             ->data;
         for (int i = 0; i < SHARED_HEADS * GROUP * queries * HEAD_WIDTH; i++)
             assert_true(y[i] == 3);
     }

@@ -29,13 +29,14 @@ static ir_node *random_codes(trial *test, const recipe *made, int rows, int leng
 {
     int in_a_byte = 8 / made->bits;
     int width = (length + in_a_byte - 1) / in_a_byte;
-    uint8_t *data = ARENA_ARRAY(scratch(), uint8_t, rows * width);
+    uint8_t *data = ARENA_ARRAY(scratch(), uint8_t, rows *width);
     for (int i = 0; i < rows * width; i++)
         data[i] = (uint8_t)rng_between(&test->random, 0, UINT8_MAX);
     dg_dtype dtype = made->bits == 8 && made->is_signed ? DG_INT8 : DG_UINT8;
     ir_node *codes = ir_constant(test->graph, dtype, SIZES(N(rows), N(width)), data, NULL);
     if (made->bits < 8)
-        codes = ir_reshape(ir_unpack_bits(codes, made->bits, made->is_signed), SIZES(N(rows), N((int64_t)width * in_a_byte)));
+        codes = ir_reshape(ir_unpack_bits(codes, made->bits, made->is_signed),
+                           SIZES(N(rows), N((int64_t)width * in_a_byte)));
     return ir_slice(codes, 1, N(0), N(length), N(1));
 }
 
@@ -43,8 +44,10 @@ static ir_node *random_codes(trial *test, const recipe *made, int rows, int leng
 static ir_node *spread(const recipe *made, ir_node *by_block)
 {
     sym blocks = by_block->shape.sizes[1];
-    ir_node *repeated = ir_broadcast(ir_unsqueeze(ir_cast(by_block, DG_FLOAT32), 2), SIZES(N(made->columns), blocks, N(made->block)));
-    return ir_slice(ir_reshape(repeated, SIZES(N(made->columns), sym_scale(blocks, made->block))), 1, N(0), N(made->depth), N(1));
+    ir_node *repeated = ir_broadcast(ir_unsqueeze(ir_cast(by_block, DG_FLOAT32), 2),
+                                     SIZES(N(made->columns), blocks, N(made->block)));
+    return ir_slice(ir_reshape(repeated, SIZES(N(made->columns), sym_scale(blocks, made->block))),
+                    1, N(0), N(made->depth), N(1));
 }
 
 /* As [columns, depth]. Scales are small whole numbers, so that all sums are exact. */
@@ -52,15 +55,18 @@ static ir_node *dequantised(trial *test, const recipe *made)
 {
     int blocks = (made->depth + made->block - 1) / made->block;
     const shape *by_block = SIZES(N(made->columns), N(blocks));
-    ir_node *codes = made->is_by_depth ? ir_move_axis(random_codes(test, made, made->depth, made->columns), 0, 1)
-                                       : random_codes(test, made, made->columns, made->depth);
+    ir_node *codes = made->is_by_depth
+                         ? ir_move_axis(random_codes(test, made, made->depth, made->columns), 0, 1)
+                         : random_codes(test, made, made->columns, made->depth);
     ir_node *weights = ir_cast(codes, DG_FLOAT32);
     if (made->zeros == ONE_ZERO)
         weights = with_number(IR_SUB, weights, 1);
     if (made->zeros == PACKED_ZEROS)
-        weights = ir_binary(IR_SUB, weights, spread(made, random_codes(test, made, made->columns, blocks)));
+        weights = ir_binary(IR_SUB, weights,
+                            spread(made, random_codes(test, made, made->columns, blocks)));
     if (made->zeros == FLOAT_ZEROS)
-        weights = ir_binary(IR_SUB, weights, spread(made, trial_constant(test, DG_FLOAT32, by_block)));
+        weights =
+            ir_binary(IR_SUB, weights, spread(made, trial_constant(test, DG_FLOAT32, by_block)));
     return ir_binary(IR_MUL, weights, spread(made, trial_constant(test, made->scales, by_block)));
 }
 
@@ -75,7 +81,8 @@ static ir_node *times(ir_node *x, ir_node *weights, bool may_round)
 static void fill_bytes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
     (void)input;
-    int64_t value = place % 4 == 0 ? INT8_MAX * (2 * rng_between(random, 0, 1) - 1) : rng_between(random, -INT8_MAX, INT8_MAX);
+    int64_t value = place % 4 == 0 ? INT8_MAX * (2 * rng_between(random, 0, 1) - 1)
+                                   : rng_between(random, -INT8_MAX, INT8_MAX);
     element_store_float(dtype, element, (double)value);
 }
 
@@ -114,13 +121,15 @@ TEST(random_formats_stay_packed_and_match_the_interpreter)
     trial_each_seed(36, check_recipe);
 }
 
-static const recipe usual = {4, .block = 32, .depth = 64, .columns = 40, .zeros = ONE_ZERO, .scales = DG_FLOAT32};
+static const recipe usual = {
+    4, .block = 32, .depth = 64, .columns = 40, .zeros = ONE_ZERO, .scales = DG_FLOAT32};
 
 TEST(activations_are_rounded_only_where_that_is_allowed)
 {
     for (int may_round = 0; may_round < 2; may_round++) {
         trial *test = trial_new(trial_session("x86-64-v3"));
-        trial_output(test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), may_round));
+        trial_output(
+            test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), may_round));
         const char *listing = trial_listing(test, "loops.txt");
         assert_contains(listing, "as 4-bit blocks of 32 with bfloat16 scales");
         assert_int_equal(strstr(listing, "byte tiles") != NULL, may_round);
@@ -154,7 +163,9 @@ static int64_t check_tied(int kind, bool gathers)
     trial *test = trial_new(trial_session("x86-64-v3"));
     test->fill = fill_with_ids;
     recipe made = {kind == 0 ? 4 : 8, true, 32, 96, 64, .scales = DG_FLOAT32};
-    ir_node *table = kind < 2 ? dequantised(test, &made) : trial_constant(test, kind == 2 ? DG_FLOAT32 : DG_FLOAT16, SIZES(N(64), N(96)));
+    ir_node *table =
+        kind < 2 ? dequantised(test, &made)
+                 : trial_constant(test, kind == 2 ? DG_FLOAT32 : DG_FLOAT16, SIZES(N(64), N(96)));
     ir_node *head = ir_cast(ir_move_axis(table, 0, 1), DG_FLOAT32);
     trial_output(test, ir_matmul(input_of(test, SIZES(N(2), N(96))), head));
     ir_node *ids = ir_input(test->graph, DG_INT64, SIZES(N(5), N(1)));

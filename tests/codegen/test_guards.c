@@ -202,8 +202,8 @@ TEST(many_conditions_are_checked_in_batches)
         chosen[choose(guard, values) + 1]++;
     }
     assert_true(chosen[0] && chosen[1] && chosen[2] && chosen[3]);
-    const char *listing =
-        codegen_list_guards(scratch(), &(codegen_guards){3, variants, .sources = call.sources}, false);
+    const char *listing = codegen_list_guards(
+        scratch(), &(codegen_guards){3, variants, .sources = call.sources}, false);
     assert_in_range(count_matches(listing, "br i1"), 4, 20);
 }
 

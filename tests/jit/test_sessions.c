@@ -16,10 +16,13 @@ static void body(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
     (void)user;
     dg_tensor *x = inputs[0];
     outputs[1] = dg_cat(DG_TENSORS(inputs[1], x), 1);
-    dg_tensor *places = dg_expand(dg_unsqueeze(inputs[3], 1), DG_SHAPE(HEADS, dg_size(x, 1), WIDTH));
+    dg_tensor *places =
+        dg_expand(dg_unsqueeze(inputs[3], 1), DG_SHAPE(HEADS, dg_size(x, 1), WIDTH));
     outputs[2] = dg_scatter(inputs[2], 1, places, x);
     outputs[3] = dg_add(inputs[4], dg_float(1));
-    outputs[0] = dg_add(dg_add(dg_sum(outputs[1], DG_AXES(1), true), dg_sum(outputs[2], DG_AXES(1), true)), outputs[3]);
+    outputs[0] =
+        dg_add(dg_add(dg_sum(outputs[1], DG_AXES(1), true), dg_sum(outputs[2], DG_AXES(1), true)),
+               outputs[3]);
 }
 
 static dg_function *compiled(const dg_options *options)
@@ -51,7 +54,8 @@ static dg_status step(dg_session *session, float value, int64_t slot, float *res
     float y[HEADS * WIDTH] = {0};
     for (int i = 0; i < HEADS * WIDTH; i++)
         x[i] = value;
-    dg_buffer inputs[] = {{DG_FLOAT32, 3, {HEADS, 1, WIDTH}, .data = x}, {DG_INT64, 1, {1}, .data = &slot}};
+    dg_buffer inputs[] = {{DG_FLOAT32, 3, {HEADS, 1, WIDTH}, .data = x},
+                          {DG_INT64, 1, {1}, .data = &slot}};
     dg_buffer output = {.data = y, .capacity = sizeof y};
     dg_status status = dg_session_run(session, inputs, &output);
     *result = y[HEADS * WIDTH - 1];
@@ -85,7 +89,8 @@ static const void *address_of(const dg_session *session, int state)
 
 TEST(state_stays_in_memory_that_the_bound_reserves)
 {
-    dg_session *session = started(compiled(OPTIONS(DIMS("s=1:4", "past=0:9996"), .policy = DG_POLICY_DYNAMIC)));
+    dg_session *session =
+        started(compiled(OPTIONS(DIMS("s=1:4", "past=0:9996"), .policy = DG_POLICY_DYNAMIC)));
     assert_true(stepped(session, 1, 0) == 1 + 1 + 1);
     const void *grown = address_of(session, 0);
     const void *slots = address_of(session, 1);
@@ -144,7 +149,8 @@ TEST(a_step_that_is_refused_or_cancelled_anywhere_changes_nothing)
     int failures = 0;
     for (dg_status status = DG_ERROR_CANCELLED; status != DG_OK; failures++) {
         int left = failures;
-        dg_set_cancellation(&(dg_cancellation){sizeof(dg_cancellation), .is_requested = counts_down, .user = &left});
+        dg_set_cancellation(&(dg_cancellation){sizeof(dg_cancellation), .is_requested = counts_down,
+                                               .user = &left});
         status = step(session, 100, 0, &result);
         dg_set_cancellation(NULL);
         dg_session *fork = NULL;

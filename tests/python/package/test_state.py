@@ -195,7 +195,12 @@ def test_state_that_is_not_proven_to_grow_is_truncated_only_while_it_has():
     for inputs in steps[:3]:
         session.run(inputs)
     session.truncate(1)
-    assert [session.run(inputs)[0][0, 0, :, 0].tolist() for inputs in steps[3:]][-1] == [0, -3, -4, -5]
+    assert [session.run(inputs)[0][0, 0, :, 0].tolist() for inputs in steps[3:]][-1] == [
+        0,
+        -3,
+        -4,
+        -5,
+    ]
     with pytest.raises(dimguard.UnsupportedError):
         session.truncate(1)
 

@@ -66,7 +66,10 @@ def test_smollm2_in_4_bits_stays_small_and_agrees_with_onnx_runtime():
     path = CHAT_FOLDER / "model.onnx"
     model = dimguard.load(path)
     assert model.check()["memory"]["weight_bytes"] < model.info()["weight_bytes"]
-    inputs = {"input_ids": np.array([[504, 3575, 282, 4649, 314]]), "attention_mask": np.ones((1, 5), int)}
+    inputs = {
+        "input_ids": np.array([[504, 3575, 282, 4649, 314]]),
+        "attention_mask": np.ones((1, 5), int),
+    }
     empty = dict.fromkeys(model.input_names[2:], np.zeros((1, 3, 0, 64), np.float32))
     [wanted] = onnxruntime.InferenceSession(path).run(["logits"], inputs | empty)
     [got] = model.session().run(inputs)

@@ -15,8 +15,9 @@ HEADS = 12
 HEAD_WIDTH = 64
 PROMPT = 128
 STEPS = 16
+LATE = 1000
 CACHE_NAMES = [f"past_key_values.{k}.{part}" for k in range(LAYERS) for part in ("key", "value")]
-TOKENS = np.random.default_rng(0).integers(0, 50000, (1, PROMPT + STEPS))
+TOKENS = np.random.default_rng(0).integers(0, 50000, (1, LATE + 1))
 
 
 def inputs_for(tokens: NDArray[Any], cache: Outputs) -> Inputs:
@@ -26,9 +27,9 @@ def inputs_for(tokens: NDArray[Any], cache: Outputs) -> Inputs:
     )
 
 
-def prompt() -> Inputs:
+def prompt(length: int = PROMPT) -> Inputs:
     empty = [np.zeros((1, HEADS, 0, HEAD_WIDTH), np.float32) for _ in CACHE_NAMES]
-    return inputs_for(TOKENS[:, :PROMPT].copy(), empty)
+    return inputs_for(TOKENS[:, :length].copy(), empty)
 
 
 def decode(engine: Engine, after_prompt: Outputs) -> Outputs:
@@ -43,9 +44,30 @@ def prepare_decoding(engine: Engine) -> Callable[[], Outputs]:
     return partial(decode, engine, [output.copy() for output in engine(prompt())])
 
 
+def prepare_late_step(engine: Engine, *, in_session: bool) -> Callable[[], Outputs]:
+    """Only dimguard has sessions. Its engine is a model's method."""
+    inputs = inputs_for(TOKENS[:, [LATE]], [output.copy() for output in engine(prompt(LATE))[1:]])
+    model = getattr(engine, "__self__", None)
+    if not (in_session and model):
+        return lambda: engine(inputs)[:1]
+    session = model.session(initial={name: inputs[name] for name in CACHE_NAMES})
+    others = [inputs[name] for name in session.input_names]
+
+    def step() -> Outputs:
+        session.truncate(LATE)
+        return list(session.run(others))
+
+    return step
+
+
 def measure(settings: Settings) -> None:
     dims = {"batch": (1, 8), "sequence": (1, 1024), "past": (0, 1023), "total": (1, 1024)}
     contest = Contest(settings)
     contest.load(from_zoo("gpt2", dims, ["total == past + sequence"]))
     contest.call(f"A prompt of {PROMPT}", prompt())
     contest.perform(f"Each of the next {STEPS} tokens", prepare_decoding, STEPS)
+    for label, in_session in (
+        (f"The token after {LATE:,}", False),
+        ("The same in a session", True),
+    ):
+        contest.perform(label, partial(prepare_late_step, in_session=in_session))

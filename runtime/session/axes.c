@@ -1,0 +1,155 @@
+/* Which axis of a state grows and which is its batch. A proof says so best; names come next. */
+#include <string.h>
+
+#include "base/error.h"
+#include "runtime/session/session.h"
+
+static bool varies(const dg_tensor_info *port, int axis)
+{
+    return axis < port->rank && port->sizes[axis] < 0;
+}
+
+/* The name that the model gave the dim, and not the one that only says where it is; or NULL. */
+static const char *name_of(const dg_tensor_info *port, int axis)
+{
+    if (!varies(port, axis) || !port->dims[axis] ||
+        strcmp(port->dims[axis], arena_format(scratch(), "%s[%d]", port->name, axis)) == 0)
+        return NULL;
+    return port->dims[axis];
+}
+
+static bool is_called(const dg_tensor_info *port, int axis, const char *name)
+{
+    return name && name_of(port, axis) && strcmp(port->dims[axis], name) == 0;
+}
+
+static bool is_in_steps(const dg_session *session, const char *dim)
+{
+    for (int i = 0; i < session->info.input_count; i++)
+        for (int axis = 0; axis < session->info.inputs[i]->rank; axis++)
+            if (is_called(session->info.inputs[i], axis, dim))
+                return true;
+    return false;
+}
+
+/* The positions of a cache, or else the only dim that the output calls by another name. */
+static int named_growing_axis(const dg_session *session, int state)
+{
+    const state_role *role = &session->roles[state];
+    const dg_tensor_info *input = session->info.states[state];
+    if (role->output < 0 || role->is_cross_attention)
+        return -1;
+    int positions = input->rank - 2;
+    if (role->has_usual_name && input->rank >= 4 && varies(input, positions) &&
+        !is_in_steps(session, name_of(input, positions)))
+        return positions;
+    const dg_tensor_info *output = session->model.outputs[role->output];
+    int found = -1;
+    for (int axis = 0; axis < input->rank; axis++) {
+        const char *name = name_of(input, axis);
+        if (!name || !name_of(output, axis) || is_called(output, axis, name) ||
+            is_in_steps(session, name))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = axis;
+    }
+    return found;
+}
+
+/* The first input's first dim. Otherwise, as where time comes first, the only dim that a state with
+ * an output shares with a step's inputs. */
+static int named_batch_axis(const dg_session *session, int state)
+{
+    const dg_tensor_info *input = session->info.states[state];
+    const dg_tensor_info *first = session->info.input_count > 0 ? session->info.inputs[0] : NULL;
+    int found = -1;
+    int count = 0;
+    for (int axis = 0; first && axis < input->rank; axis++) {
+        const char *name = name_of(input, axis);
+        if (is_called(first, 0, name))
+            return axis;
+        if (is_called(first, 1, name) ||
+            (session->roles[state].output >= 0 && is_in_steps(session, name))) {
+            found = axis;
+            count++;
+        }
+    }
+    return count == 1 ? found : -1;
+}
+
+void session_name_axes(dg_session *session)
+{
+    for (int i = 0; i < session->info.state_count; i++) {
+        state_role *role = &session->roles[i];
+        role->named_growing_axis = named_growing_axis(session, i);
+        role->named_batch_axis = named_batch_axis(session, i);
+    }
+}
+
+const rt_append *session_apply_proof(dg_session *session, int state, rt_append_vec appends)
+{
+    state_role *role = &session->roles[state];
+    for (int i = 0; i < appends.count; i++) {
+        const rt_append *append = &appends.items[i];
+        if (append->input == role->input && append->output == role->output) {
+            role->growing_axis = append->kind == RT_GROWS ? append->axis : -1;
+            return append;
+        }
+    }
+    return NULL;
+}
+
+static bool has_varying_batch(const dg_session *session)
+{
+    for (int i = 0; i < session->info.state_count; i++)
+        if (session->roles[i].batch_axis >= 0)
+            return true;
+    return session->info.input_count > 0 && varies(session->info.inputs[0], 0);
+}
+
+int session_batch_axis(const dg_session *session, int state)
+{
+    const state_role *role = &session->roles[state];
+    const dg_tensor_info *input = session->info.states[state];
+    const rt_tensor *value = &session->states[state].now.tensor;
+    if (role->batch_axis >= 0)
+        return role->batch_axis;
+    bool must_vary = has_varying_batch(session) && input->rank >= 0;
+    int possible = 0;
+    int matching = 0;
+    int found = -1;
+    for (int axis = (int)value->rank - 1; axis >= 0; axis--) {
+        if (axis == role->growing_axis || (must_vary && !varies(input, axis)))
+            continue;
+        possible++;
+        if (value->sizes[axis] == session->batch) {
+            found = axis;
+            matching++;
+        }
+    }
+    if (possible == 0)
+        return -1;
+    bool is_cache = found == 0 && value->rank == 4 && strncmp(input->name, "past", 4) == 0;
+    /* A constant may have the batch's size by chance. */
+    if (is_cache || (matching == 1 && (role->output >= 0 || varies(input, found))))
+        return found;
+    raise_at(input->name, DG_ERROR_UNSUPPORTED,
+             "nothing says which axis of the state '%s' is the batch: its sizes are %s",
+             input->name, rt_sizes_text(value->sizes, (int)value->rank));
+}
+
+bool session_lengths_differ(const dg_session *session)
+{
+    int64_t length = -1;
+    for (int i = 0; i < session->info.state_count; i++) {
+        const rt_tensor *value = &session->states[i].now.tensor;
+        int axis = session->roles[i].growing_axis;
+        if (axis < 0 || !value->buffer)
+            continue;
+        if (length >= 0 && value->sizes[axis] != length)
+            return true;
+        length = value->sizes[axis];
+    }
+    return false;
+}
