@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,6 +12,9 @@
 #define HOPELESS_BYTES ((size_t)1 << 40)
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+/* MADV_POPULATE_WRITE, which the wheel's old C library does not name. */
+#define POPULATE_WRITE 23
 
 static void *checked(void *memory, size_t bytes)
 {
@@ -70,7 +74,17 @@ void memory_prefer_huge_pages(void *memory, size_t bytes)
     advise(memory, bytes, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
+void memory_populate(void *memory, size_t bytes)
+{
+    advise(memory, bytes, (size_t)getpagesize(), POPULATE_WRITE);
+}
+
 void memory_discard(void *memory, size_t bytes)
 {
     advise(memory, bytes, (size_t)getpagesize(), MADV_DONTNEED);
+}
+
+void memory_trim_heap(void)
+{
+    (void)malloc_trim(0);
 }

@@ -25,7 +25,13 @@ void memory_unreserve(void *memory, size_t bytes);
 /* For memory that lives long and is read often. */
 void memory_prefer_huge_pages(void *memory, size_t bytes);
 
+/* Faults in its pages at once, which takes less time than one by one. */
+void memory_populate(void *memory, size_t bytes);
+
 /* Gives its pages back to the system. It stays allocated, and what it held is lost. */
 void memory_discard(void *memory, size_t bytes);
+
+/* Gives the system the pages that the heap has free. It takes milliseconds. */
+void memory_trim_heap(void);
 
 #endif

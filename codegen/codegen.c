@@ -5,6 +5,7 @@
 #include "base/cancel.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "codegen/code.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/schedule.h"
@@ -12,6 +13,8 @@
 #include "codegen/nvptx/schedule.h"
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/weights/frozen.h"
+
+#define LEAST_TRIMMING_BYTES (16 << 20)
 
 typedef struct requests {
     code_request code;
@@ -50,6 +53,7 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
     cancel_point();
     arena *owner = arena_new_child(scratch());
     bool is_gpu = fused->target->gpu_architecture != 0;
+    sym_return_indices(fused->graph->env);
     kernel_ir *described = kernel_describe(owner, fused, job->source);
     const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
     lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
@@ -136,8 +140,15 @@ static double lap(double *last)
     return *last - before;
 }
 
-codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
-                               const char *name)
+/* The heap would keep the tens of megabytes that compiling a large model has freed. */
+static void trim_heap(const codegen_result *result)
+{
+    if (result->memory.weight_bytes >= LEAST_TRIMMING_BYTES)
+        memory_trim_heap();
+}
+
+static codegen_result compile_graph(codegen_session *session, ir_graph *graph, const char *dump_dir,
+                                    const char *name)
 {
     requests needs = {.weights.cache = &session->weights};
     code_request_begin(&needs.code, session, dump_dir != NULL);
@@ -156,11 +167,20 @@ codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const 
         code_request_dump(&needs.code, dump_dir, name);
     code_request_compile(&needs.code);
     result.seconds.llvm = lap(&clock);
+    trim_heap(&result);
     weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
     result.seconds.pack = lap(&clock);
     int architecture = session->target.gpu_architecture;
     result.program = host_write_program(
         work, session->shelf, architecture ? "" : cpu_target_needs(&session->target), architecture);
     result.seconds.schedule += lap(&clock);
+    return result;
+}
+
+codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
+                               const char *name)
+{
+    codegen_result result = compile_graph(session, graph, dump_dir, name);
+    trim_heap(&result);
     return result;
 }

@@ -1,6 +1,9 @@
 /* Symbols, and the facts known about them. */
 #include "symbolic/env.h"
 
+#include <string.h>
+
+#include "base/hash.h"
 #include "symbolic/bisect.h"
 #include "symbolic/internal.h"
 
@@ -62,6 +65,22 @@ sym sym_new_index(sym_env *env, const char *name, sym extent)
     symbol_state *state = add_symbol(env, SYM_INDEX, name, range);
     state->symbol.extent = extent;
     return state->symbol.self;
+}
+
+sym sym_borrow_index(sym_env *env, const char *name, sym extent)
+{
+    int64_t key[] = {env->last_lent ? env->last_lent->id : -1, (intptr_t)extent.expr, extent.value,
+                     (int64_t)env->epoch, (int64_t)hash_bytes(name, strlen(name))};
+    void **known = map_at(env->arena, &env->lent_indices, key, sizeof key);
+    if (!*known)
+        *known = (void *)sym_as_symbol(sym_new_index(env, name, extent));
+    env->last_lent = *known;
+    return env->last_lent->self;
+}
+
+void sym_return_indices(sym_env *env)
+{
+    env->last_lent = NULL;
 }
 
 int sym_symbol_count(const sym_env *env)

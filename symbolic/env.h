@@ -18,6 +18,12 @@ sym sym_new_unbacked(sym_env *env, sym_range range);
 /* A symbol with 0 <= symbol < extent. Names of indices may repeat. */
 sym sym_new_index(sym_env *env, const char *name, sym extent);
 
+/* The same, for use until sym_return_indices. Work that borrows the same indices in the same order
+ * again, as a model's layers do, gets the same symbols, and so finds its expressions already made.
+ */
+sym sym_borrow_index(sym_env *env, const char *name, sym extent);
+void sym_return_indices(sym_env *env);
+
 int sym_symbol_count(const sym_env *env);
 const sym_symbol *sym_symbol_at(const sym_env *env, int id);
 

@@ -63,6 +63,8 @@ struct sym_env {
     map interned_exprs;
     map extrema;
     map symbols_by_name;
+    map lent_indices;            /* By the one before, its extent and its name. */
+    const sym_symbol *last_lent; /* NULL once they have been returned. */
     uint64_t visits;
     int unbacked_count;
 

@@ -9,6 +9,7 @@
 #include "ir/facts/facts.h"
 
 #define LARGEST_BLOCK (1 << 20)
+#define SCANNED_BYTES 1024
 
 /* A node's element, at a place that is written in the matrix's indices. */
 typedef struct element {
@@ -145,6 +146,17 @@ static bool find_by_block(element at, const matrix *whole, int64_t size, stored_
            numbers->source->op == IR_CONSTANT;
 }
 
+static uint32_t bits_in_any(const unsigned char *words, int64_t bytes)
+{
+    uint32_t copy[SCANNED_BYTES / sizeof(uint32_t)] = {
+        0}; /* Of a fixed size, so it is vectorised. */
+    memcpy(copy, words, (size_t)bytes);
+    uint32_t any = 0;
+    for (size_t i = 0; i < sizeof copy / sizeof *copy; i++)
+        any |= copy[i];
+    return any;
+}
+
 /* bfloat16 is the upper half of float32, so scales that came from such weights often fit it. */
 static dg_dtype narrowest_for_scales(const ir_node *scales)
 {
@@ -152,11 +164,11 @@ static dg_dtype narrowest_for_scales(const ir_node *scales)
         return scales->dtype;
     const unsigned char *data = scales->constant.data;
     size_t bytes = (size_t)shape_numel(&scales->shape).value * sizeof(float);
-    uint16_t low_half = 0;
-    for (size_t at = 0; at < bytes && low_half == 0; at += sizeof(float))
-        memcpy(&low_half, data + at, sizeof low_half);
+    uint32_t any = 0;
+    for (size_t start = 0; start < bytes && (uint16_t)any == 0; start += SCANNED_BYTES)
+        any = bits_in_any(data + start, int_min(SCANNED_BYTES, (int64_t)(bytes - start)));
     rt_buffer_page_out(scales->constant.buffer, data, bytes);
-    return low_half == 0 ? DG_BFLOAT16 : DG_FLOAT32;
+    return (uint16_t)any == 0 ? DG_BFLOAT16 : DG_FLOAT32;
 }
 
 /* Whether every zero point is a byte once the offset is added, and also before. */

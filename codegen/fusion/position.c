@@ -2,7 +2,7 @@
 
 sym position_new_index(sym_env *env, const char *name, sym extent)
 {
-    return sym_is(extent, 1) ? sym_const(0) : sym_new_index(env, name, extent);
+    return sym_is(extent, 1) ? sym_const(0) : sym_borrow_index(env, name, extent);
 }
 
 position position_of_any(sym_env *env, const shape *sizes)

@@ -11,7 +11,7 @@ typedef struct position {
 
 /* Ranges of axes run from `first` up to but not including `end`. */
 
-/* An index symbol, or 0 where the extent is 1. */
+/* An index symbol, or 0 where the extent is 1. It is borrowed for one product or one kernel. */
 sym position_new_index(sym_env *env, const char *name, sym extent);
 
 /* A new index for each axis. */

@@ -42,6 +42,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
         return;
     bool is_fixed =
         fused->target->packs_operands && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+    sym_return_indices(fused->graph->env);
     position indices = position_of_any(fused->graph->env, sizes);
 
     int divisions = 0;

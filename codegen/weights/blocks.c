@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/memory.h"
 #include "codegen/weights/weights.h"
 
 /* One panel, with the outputs that it has. */
@@ -114,12 +115,13 @@ static void copy_scales(const panel *part)
     int64_t size = (int64_t)dg_dtype_size(part->weights->from.blocks.scale_dtype);
     int64_t stored_size = (int64_t)dg_dtype_size(scales.source->dtype);
     const char *from = (const char *)scales.source->constant.data + stored_size - size;
+    int64_t step = scales.column_step * stored_size;
     for (int64_t block = 0; block < part->layout.blocks; block++) {
         char *to = part->to + part->layout.starts[PART_SCALES] +
                    block * part->weights->layout.width * size;
+        const char *first = from + stored_place(&scales, block, part->first) * stored_size;
         for (int64_t output = 0, count = part->count; output < count; output++) {
-            const char *scale =
-                from + stored_place(&scales, block, part->first + output) * stored_size;
+            const char *scale = first + output * step;
             if (size == sizeof(float))
                 memcpy(to + output * size, scale, sizeof(float));
             else
@@ -165,6 +167,8 @@ void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_
     ENSURE(rt_tensor_is_contiguous(source));
     int64_t width = weights->layout.width;
     panel part = {weights, block_layout_of(weights), .codes = source->data};
+    memory_populate(packed + first_output / width * part.layout.panel_bytes,
+                    (size_t)((end_output - first_output) / width * part.layout.panel_bytes));
     for (part.first = first_output; part.first < end_output; part.first += width) {
         part.count = int_min(width, end_output - part.first);
         part.to = packed + part.first / width * part.layout.panel_bytes;
@@ -174,6 +178,7 @@ void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_
         if (weights->from.blocks.has_zeros)
             copy_zeros(&part);
     }
-    for (int i = PART_CODES; i <= PART_SCALES; i++)
+    bool is_band = end_output - first_output < weights->layout.outputs;
+    for (int i = PART_CODES; is_band && i <= PART_SCALES; i++)
         page_out_columns(&weights->from.parts[i], first_output, end_output);
 }

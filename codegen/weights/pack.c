@@ -67,15 +67,26 @@ static bool pack_computed(packing *job, int threads, weight_evaluator evaluate, 
     return true;
 }
 
+/* A virtual machine can take ten times as long to fault in huge pages, and kernels read blocks so
+ * far ahead that they gain little. So those start in small pages, which the system merges later. */
+static rt_buffer *new_buffer(const weight_request *request)
+{
+    int64_t bytes = 0;
+    int64_t in_blocks = 0;
+    for (int i = 0; i < request->missing.count; i++) {
+        const packed_weights *weights = request->missing.items[i]->weights;
+        bytes = int_checked_add(bytes, weights_packed_bytes(weights));
+        in_blocks += weights->from.blocks.bits ? weights_packed_bytes(weights) : 0;
+    }
+    return (in_blocks > bytes / 2 ? rt_buffer_new : rt_buffer_new_resident)((size_t)bytes);
+}
+
 /* They share one buffer, in the order of their use, so that huge pages can hold them. */
 void weights_pack(weight_request *request, int threads, weight_evaluator evaluate, void *context)
 {
     if (request->missing.count == 0)
         return;
-    int64_t bytes = 0;
-    for (int i = 0; i < request->missing.count; i++)
-        bytes = int_checked_add(bytes, weights_packed_bytes(request->missing.items[i]->weights));
-    rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new_resident((size_t)bytes));
+    rt_buffer *buffer = rt_buffer_defer(scratch(), new_buffer(request));
     char *next = buffer->data;
     band_list list = {0};
     for (int i = 0; i < request->missing.count; i++) {
@@ -89,6 +100,7 @@ void weights_pack(weight_request *request, int threads, weight_evaluator evaluat
             add_bands(&list, job);
     }
     parallel_run(threads, list.count, pack_band, list.items);
+    memory_prefer_huge_pages(buffer->data, buffer->bytes);
     (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
     for (int i = 0; i < request->missing.count; i++) {
         const packing *job = request->missing.items[i];

@@ -185,6 +185,18 @@ TEST(a_proof_follows_a_chain_of_facts_among_many_others)
     assert_false(sym_prove(sym_lt(sym_offset(chain[0], 2), chain[2])));
 }
 
+TEST(borrowed_indices_repeat_only_after_they_are_returned)
+{
+    start();
+    sym first = sym_borrow_index(env, "i", sym_const(8));
+    sym second = sym_borrow_index(env, "i", sym_const(8));
+    assert_false(sym_same(first, second));
+    sym_return_indices(env);
+    assert_true(sym_same(sym_borrow_index(env, "i", sym_const(8)), first));
+    assert_int_equal(sym_range_of(sym_borrow_index(env, "i", sym_const(9))).max, 8);
+    assert_false(sym_same(sym_borrow_index(env, "i", sym_const(8)), second));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +212,7 @@ int main(void)
         cmocka_unit_test(a_search_for_the_least_ends_though_the_solver_gives_up_just_below),
         cmocka_unit_test(what_should_be_implied_is_proven_required_or_asserted),
         cmocka_unit_test(a_proof_follows_a_chain_of_facts_among_many_others),
+        cmocka_unit_test(borrowed_indices_repeat_only_after_they_are_returned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,7 +59,11 @@ def race(folder: Path, threads: int, rounds: int) -> None:
     ours = decoders[OURS]
     assert isinstance(ours, Dimguard)
     weight_bytes = ours.model.guards()["variants"][0]["memory"]["weight_bytes"]
-    bandwidth = machine.bandwidth(threads)
+
+    def time_reading(length: int) -> float:
+        """Of a step's weights and cache, at the bandwidth that the machine has just now."""
+        cache_bytes = CACHE_BYTES_A_TOKEN * (length + STEPS / 2)
+        return float(weight_bytes + cache_bytes) / machine.bandwidth(threads)
 
     print_header("Tokens a second", *decoders, "Speed against the fastest", "Share of bandwidth")
     works: dict[str, Callable[[Decoder, Tokens], float]] = {
@@ -69,15 +73,14 @@ def race(folder: Path, threads: int, rounds: int) -> None:
     for label, work in works.items():
         for length in PROMPTS:
             measures = {name: partial(work, each, text[:length]) for name, each in decoders.items()}
-            times = take_turns(measures, rounds)
+            times = take_turns(measures | {"reading": partial(time_reading, length)}, rounds)
+            shares = ratios(times.pop("reading"), times[OURS])
             fastest = map(min, zip(*(times[name] for name in PEERS), strict=True))
-            read = weight_bytes + CACHE_BYTES_A_TOKEN * (length + STEPS / 2)
-            share = read / statistics.median(times[OURS]) / bandwidth
             print_row(
                 f"{label} {length:,}",
                 *(f"{1 / statistics.median(seconds):,.0f}" for seconds in times.values()),
                 spread(ratios(fastest, times[OURS])),
-                f"{share:.0%}" if work is time_steps else "",
+                spread(shares) if work is time_steps else "",
             )
 
 
