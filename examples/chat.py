@@ -39,12 +39,18 @@ class Chat:
         self.session = self.model.session()
         self.unread = self.opening("system", SYSTEM) + self.closing()
 
+    def special(self, name: str) -> int:
+        token = self.tokenizer.token_to_id(name)
+        if token is None:
+            raise SystemExit(f"The tokenizer has no {name}, so this is not a model for chat.")
+        return int(token)
+
     def opening(self, role: str, text: str = "") -> list[int]:
-        start = self.tokenizer.token_to_id("<|im_start|>")
+        start = self.special("<|im_start|>")
         return [start, *self.tokenizer.encode(f"{role}\n{text}").ids]
 
     def closing(self) -> list[int]:
-        return [self.tokenizer.token_to_id(END_OF_TURN), *self.tokenizer.encode("\n").ids]
+        return [self.special(END_OF_TURN), *self.tokenizer.encode("\n").ids]
 
     def next_token(self) -> int:
         """The likeliest, after those that the model has not read yet."""
@@ -62,7 +68,7 @@ class Chat:
         for _ in range(most_tokens):
             token = self.next_token()
             self.unread = []
-            if token == self.tokenizer.token_to_id(END_OF_TURN):
+            if token == self.special(END_OF_TURN):
                 break
             self.unread = [token]
             yield text.step(self.tokenizer, token) or ""

@@ -133,6 +133,18 @@ static void print_view(text *out, const ir_node *node)
     text_add(out, "]");
 }
 
+static void print_axes(text *out, const ir_node *node)
+{
+    ir_op op = node->op;
+    for (int axis = 0; op == IR_REDUCE && axis < node->shape.rank; axis++) {
+        if (node->axes >> axis & 1)
+            text_format(out, " axis %d", axis);
+    }
+    if (op == IR_CONCAT || op == IR_GATHER || op == IR_SCATTER || op == IR_SCAN || op == IR_ARGSORT)
+        text_format(out, " axis %d%s", node->axis,
+                    op == IR_ARGSORT && node->descending ? " descending" : "");
+}
+
 static void print_attributes(text *out, const ir_node *node)
 {
     ir_op op = node->op;
@@ -146,13 +158,7 @@ static void print_attributes(text *out, const ir_node *node)
         text_format(out, " %.9g", element_load_float(node->dtype, node->constant.data));
     if (op == IR_REDUCE || op == IR_SCAN || op == IR_SCATTER)
         text_format(out, " by %s", ir_op_name(node->combine));
-    for (int axis = 0; op == IR_REDUCE && axis < node->shape.rank; axis++) {
-        if (node->axes >> axis & 1)
-            text_format(out, " axis %d", axis);
-    }
-    if (op == IR_CONCAT || op == IR_GATHER || op == IR_SCATTER || op == IR_SCAN || op == IR_ARGSORT)
-        text_format(out, " axis %d%s", node->axis,
-                    op == IR_ARGSORT && node->descending ? " descending" : "");
+    print_axes(out, node);
     if (op == IR_MATMUL && node->may_round_left)
         text_add(out, " may round its left");
     if (op == IR_CALL)

@@ -55,6 +55,7 @@ static ir_node *trimmed(const trimming *trim, ir_node *node, int steps)
     ir_node *operands[3];
     int last = trim->rows.rank - 1;
     if (node->op == IR_MATMUL) {
+        ENSURE(node->shape.rank >= 2);
         operands[0] = last_rows(trim, node->operands[0]);
         ir_node *matrix = ir_squeeze(node->operands[1], (1U << (node->shape.rank - 2)) - 1);
         shape sizes = trim->rows;

@@ -60,6 +60,8 @@ class Dimguard:
 class OnnxRuntime:
     """With no library around it, so the caller hands the cache back."""
 
+    cache: list[NDArray[Any]]
+
     def __init__(self, folder: Path, threads: int) -> None:
         import onnxruntime
 
@@ -76,7 +78,7 @@ class OnnxRuntime:
         return np.asarray(logits[0])
 
     def start(self, prompt: Tokens) -> None:
-        self.cache: list[NDArray[Any]] = [np.zeros((1, 3, 0, 64), np.float32)] * len(self.names[2:])
+        self.cache = [np.zeros((1, 3, 0, 64), np.float32)] * len(self.names[2:])
         self.read(prompt)
 
     def step(self) -> None:

@@ -137,7 +137,7 @@ static void multiply_tile(byte_tile *tile, int rows)
     const microkernel_form *form = tile->form;
     loop_value *const *given = tile->given;
     tile->rows = rows;
-    loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+    loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS] = {0};
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < form->vectors; v++)
             totals[r][v] =

@@ -35,8 +35,8 @@ ATTENTIONS = {
 
 def decoder(kind, dtype="float"):
     return model_of(
-        f"""({dtype}[batch, s, {2 * WIDTH}] q, {dtype}[batch, s, {WIDTH}] k, int64[batch, total] mask,
-             {dtype}{CACHE} past_k, {dtype}{CACHE} past_v)
+        f"""({dtype}[batch, s, {2 * WIDTH}] q, {dtype}[batch, s, {WIDTH}] k,
+             int64[batch, total] mask, {dtype}{CACHE} past_k, {dtype}{CACHE} past_v)
          => (float[] logits, {dtype}[] present_k, {dtype}[] present_v)
         <int64[1] one = {{1}}, int64[1] two = {{2}},
          float[{2 * WIDTH}, 5] head = {{{", ".join(map(str, HEAD))}}}> {{
@@ -153,7 +153,8 @@ def test_reset_goes_back_to_what_was_given():
         session.reset()
 
 
-RECURRENT = """(float[n, 3] x, float[2, ?, 3] h, float[3] bias) => (float[] y, float[2, ?, 3] next) {
+RECURRENT = """(float[n, 3] x, float[2, ?, 3] h, float[3] bias)
+    => (float[] y, float[2, ?, 3] next) {
     shifted = Add(x, bias) next = Add(h, shifted) y = Neg(next) }"""
 
 
@@ -167,7 +168,8 @@ def test_other_state_starts_as_zeros_and_an_input_without_an_output_stays():
         session.truncate(0)
 
 
-SLOTS = """(float[b, 1, 2] x, int64[b] at, float[b, 4, 2] past_slots) => (float[] y, float[] present_slots) {
+SLOTS = """(float[b, 1, 2] x, int64[b] at, float[b, 4, 2] past_slots)
+    => (float[] y, float[] present_slots) {
     present_slots = TensorScatter<axis = 1>(past_slots, x, at) y = Neg(present_slots) }"""
 
 

@@ -1,4 +1,4 @@
-"""Which axis of a session's state grows, which is its batch, and what is refused if none is known."""
+"""Which axis of a session's state grows, which is its batch, and what is refused if unknown."""
 
 import copy
 
