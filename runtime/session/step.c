@@ -122,10 +122,8 @@ static void note_change(state_role *role, const rt_state *state)
             role->growing_axis = state->append->axis;
         return;
     }
-    if (role->is_cross_attention) {
-        role->has_changed |= rt_tensor_numel(&state->now.tensor) > 0 && !starts_with_now(state, -1);
+    if (role->is_cross_attention) /* It follows from the encoder, not from the steps. */
         return;
-    }
     int axis = role->growing_axis;
     for (int own = 0; axis < 0 && own < state->now.tensor.rank; own++)
         if (state->next.tensor.sizes[own] > state->now.tensor.sizes[own])

@@ -80,10 +80,10 @@ def test_the_batch_may_follow_time(steps):
     np.testing.assert_array_equal(session.state()["h"], x.sum(0)[None, [1, 1, 0]], strict=True)
 
 
-def merged_decoder(cross):
+def merged_decoder(cross, length="known"):
     """Like optimum's: once it is given the encoder's cache, it gives an empty one back."""
     return load(f"""(float[b, 1, s, 2] x, float[b, 1, source, 2] encoded, bool is_cached,
-                     float[b, 1, past, 2] past_self, float[b, 1, known, 2] past_{cross})
+                     float[b, 1, past, 2] past_self, float[b, 1, {length}, 2] past_{cross})
         => (float[] y, float[] present_self, float[] present_{cross}) {{
             present_self = Concat<axis = 2>(past_self, x)
             y, present_{cross} = If(is_cached) <
@@ -94,8 +94,9 @@ def merged_decoder(cross):
                     used = Neg(encoded) made = Neg(encoded) }}> }}""")
 
 
-def test_the_cache_of_cross_attention_is_filled_once_and_never_truncated():
-    session, encoded = merged_decoder("cross").session(), counting(1, 1, 3, 2)
+@pytest.mark.parametrize("length", ["known", "source"])
+def test_the_cache_of_cross_attention_is_filled_once_and_never_truncated(length):
+    session, encoded = merged_decoder("cross", length).session(), counting(1, 1, 3, 2)
     session.run([counting(1, 1, 3, 2), encoded, np.array(False)])
     for _ in range(3):
         session.truncate(1)
