@@ -122,8 +122,11 @@ static void note_change(state_role *role, const rt_state *state)
             role->growing_axis = state->append->axis;
         return;
     }
-    if (role->is_cross_attention) /* It follows from the encoder, not from the steps. */
+    if (role->is_cross_attention) { /* It follows from the encoder, unless its sizes belie that. */
+        int64_t before = rt_tensor_numel(&state->now.tensor);
+        role->has_changed |= before > 0 && before != rt_tensor_numel(&state->next.tensor);
         return;
+    }
     int axis = role->growing_axis;
     for (int own = 0; axis < 0 && own < state->now.tensor.rank; own++)
         if (state->next.tensor.sizes[own] > state->now.tensor.sizes[own])

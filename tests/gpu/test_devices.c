@@ -140,6 +140,41 @@ TEST(buffers_get_a_gpus_results_on_the_host)
     }
 }
 
+static void appended_and_summed(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    (void)user;
+    outputs[1] = dg_cat(DG_TENSORS(inputs[1], inputs[0]), 0);
+    outputs[0] = dg_sum(outputs[1], DG_ALL_AXES, false);
+}
+
+TEST(a_session_keeps_a_gpus_state_on_the_host)
+{
+    dg_model *model = NULL;
+    assert_ok(dg_model_new(appended_and_summed, 2, 2, NULL, &model));
+    assert_ok(dg_model_describe_input(model, 0, "x", DG_FLOAT32, "1"));
+    assert_ok(dg_model_describe_input(model, 1, "kept", DG_FLOAT32, "past"));
+    subject f = compile_model(model, OPTIONS(DIMS("past=0:9"), .device = "cuda:0"));
+    dg_model_free(model);
+    float x = 0;
+    float sum = 0;
+    dg_buffer input = {DG_FLOAT32, 1, {1}, .data = &x};
+    dg_buffer output = {.data = &sum, .capacity = sizeof sum};
+    const char *kept = "kept";
+    dg_session_options options = {sizeof options, &kept,  (const char *[]){"y1"}, 1,
+                                  &kept,          &input, .initial_count = 1};
+    dg_session *session = NULL;
+    assert_ok(dg_function_session(f.function, &options, &session));
+    for (int count = 1; count <= 4; count++) {
+        x = (float)count;
+        assert_ok(dg_session_run(session, &input, &output));
+    }
+    assert_true(sum == 1 + 2 + 3 + 4);
+    assert_ok(dg_session_truncate(session, 2));
+    assert_ok(dg_session_run(session, &input, &output));
+    assert_true(sum == 1 + 4);
+    dg_session_free(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +184,7 @@ int main(void)
         cmocka_unit_test(a_tensor_that_runs_backwards_is_copied_on_its_gpu),
         cmocka_unit_test(threads_may_write_different_views_of_one_tensor),
         cmocka_unit_test(buffers_get_a_gpus_results_on_the_host),
+        cmocka_unit_test(a_session_keeps_a_gpus_state_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,6 +105,17 @@ def test_the_cache_of_cross_attention_is_filled_once_and_never_truncated(length)
         assert session.length == 2
 
 
+def test_a_cache_that_grows_in_spite_of_its_name_is_not_left_behind():
+    model = load("""(int64[1, 1, s, 1] x, int64[1, 1, past, 1] past_cross)
+        => (int64[] y, int64[] present_cross) {
+            present_cross = Concat<axis = 2>(past_cross, x) y = Neg(x) }""")
+    session = model.session()
+    for _ in range(2):
+        session.run([np.ones((1, 1, 1, 1), np.int64)])
+    with pytest.raises(dimguard.UnsupportedError, match="'past_cross' has changed"):
+        session.truncate(0)
+
+
 def test_states_of_different_lengths_are_not_truncated():
     session = merged_decoder("memory").session()
     session.run([counting(1, 1, 2, 2), counting(1, 1, 3, 2), np.array(False)])
