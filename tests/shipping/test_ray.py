@@ -16,12 +16,26 @@ from pyarrow import parquet
 EXAMPLE = ROOT / "examples" / "embed_with_ray.py"
 WORDS = ["the", "a", "cat", "dog", "sat", "ran", "on", "under", "mat", "tree", "quickly", "never"]
 
+# Ray gives a batch to the least busy worker, so one that is quick enough would get them all.
 DRIVER = f"""
-import ray, runpy
+import os, pathlib, ray, runpy, time
+example = runpy.run_path({str(EXAMPLE)!r})
+arrivals = pathlib.Path("arrivals").absolute()
+arrivals.mkdir()
+
+class WaitingWorker(example["Worker"]):
+    def __call__(self, batch):
+        (arrivals / str(os.getpid())).touch()
+        deadline = time.monotonic() + 30
+        while len(os.listdir(arrivals)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return super().__call__(batch)
+
+example["main"].__globals__["Worker"] = WaitingWorker
 ray.init("local", num_cpus=4, include_dashboard=False, object_store_memory=300 << 20)
 try:
     ray.data.DataContext.get_current().wait_for_min_actors_s = 300
-    runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
+    example["main"]()
 finally:
     ray.shutdown()
 """
