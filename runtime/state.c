@@ -108,14 +108,6 @@ static int64_t room_for(const rt_append *append, const rt_tensor *described)
     return append->most_length >= length ? int_min(room, append->most_length) : room;
 }
 
-/* The places from `first` up to `end` along the axis. */
-static rt_tensor part_of(const rt_tensor *tensor, int axis, int64_t first, int64_t end)
-{
-    rt_tensor part = with_size(tensor, axis, end - first);
-    part.data = (char *)part.data + first * tensor->strides[axis] * element_bytes(tensor);
-    return part;
-}
-
 void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,
                      int threads)
 {
@@ -131,7 +123,7 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
         return;
     }
     if (first < int_min(end, past)) {
-        rt_tensor part = part_of(&now->tensor, axis, first, int_min(end, past));
+        rt_tensor part = rt_tensor_part(&now->tensor, axis, first, int_min(end, past));
         state->overwritten = rt_tensor_allocate((dg_dtype)part.dtype, (int)part.rank, part.sizes);
         state->first_overwritten = first;
         rt_tensor_copy(&state->overwritten, &part);
@@ -147,8 +139,8 @@ void rt_state_end_step(rt_state *state, bool failed)
     const rt_tensor *saved = &state->overwritten;
     if (failed && saved->buffer) {
         int axis = state->next.axis;
-        rt_tensor part = part_of(&state->now.tensor, axis, state->first_overwritten,
-                                 state->first_overwritten + saved->sizes[axis]);
+        rt_tensor part = rt_tensor_part(&state->now.tensor, axis, state->first_overwritten,
+                                        state->first_overwritten + saved->sizes[axis]);
         rt_tensor_copy(&part, saved);
     }
     rt_buffer_release(saved->buffer);

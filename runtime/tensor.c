@@ -160,6 +160,17 @@ void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from)
     while (rt_next_index(outer, from->sizes, index));
 }
 
+rt_tensor rt_tensor_part(const rt_tensor *tensor, int axis, int64_t first, int64_t end)
+{
+    rt_tensor part = *tensor;
+    int64_t index[DG_MAX_RANK] = {0};
+    index[axis] = first;
+    part.sizes[axis] = end - first;
+    if (rt_tensor_numel(&part) > 0)
+        part.data = rt_tensor_element(tensor, index);
+    return part;
+}
+
 const char *rt_sizes_text(const int64_t *sizes, int rank)
 {
     text out = {.owner = scratch()};

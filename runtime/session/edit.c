@@ -117,16 +117,6 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
     return DG_OK;
 }
 
-static rt_tensor row_of(const rt_tensor *tensor, int axis, int64_t row)
-{
-    rt_tensor part = *tensor;
-    int64_t index[DG_MAX_RANK] = {0};
-    index[axis] = row;
-    part.data = rt_tensor_element(tensor, index);
-    part.sizes[axis] = 1;
-    return part;
-}
-
 /* Fills in the state's `next`, unless it has no rows. */
 static bool reorder_state(dg_session *session, int number, const int64_t *rows, int64_t count)
 {
@@ -150,8 +140,8 @@ static bool reorder_state(dg_session *session, int number, const int64_t *rows, 
     state->next = rt_state_allocate(state, &described,
                                     state->now.axis == axis ? &(rt_stored){0} : &state->now);
     for (int64_t i = 0; i < count && rt_tensor_numel(now) > 0; i++) {
-        rt_tensor to = row_of(&state->next.tensor, axis, i);
-        rt_tensor from = row_of(now, axis, rows[i]);
+        rt_tensor to = rt_tensor_part(&state->next.tensor, axis, i, i + 1);
+        rt_tensor from = rt_tensor_part(now, axis, rows[i], rows[i] + 1);
         rt_tensor_copy(&to, &from);
     }
     return true;

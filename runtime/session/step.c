@@ -146,15 +146,11 @@ static void give_last_position(const dg_session *session, int trimmed, dg_buffer
                  "the output '%s' has the sizes %s, and needs a batch, positions and values for a "
                  "last position to be taken",
                  name, rt_sizes_text(whole->sizes, whole->rank));
-    rt_tensor last = rt_tensor_describe(whole->dtype, whole->rank, whole->sizes);
-    last.data = whole->data;
-    int64_t index[DG_MAX_RANK] = {0};
+    rt_tensor all = rt_tensor_describe(whole->dtype, whole->rank, whole->sizes);
+    all.data = whole->data;
     int axis = whole->rank - 2;
-    if (rt_tensor_numel(&last) > 0) {
-        index[axis] = last.sizes[axis] - 1;
-        last.data = rt_tensor_element(&last, index);
-    }
-    last.sizes[axis] = last.sizes[axis] > 0;
+    int64_t end = all.sizes[axis];
+    rt_tensor last = rt_tensor_part(&all, axis, end > 0 ? end - 1 : 0, end);
     int own = 0;
     for (int i = 0; i < trimmed; i++)
         own += !session->by_output[i];
