@@ -167,7 +167,8 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
         code_request_dump(&needs.code, dump_dir, name);
     code_request_compile(&needs.code);
     result.seconds.llvm = lap(&clock);
-    trim_heap(&result);
+    if (needs.weights.missing.count > 0) /* Packing would otherwise add to what is free. */
+        trim_heap(&result);
     weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
     result.seconds.pack = lap(&clock);
     int architecture = session->target.gpu_architecture;

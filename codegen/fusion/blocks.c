@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/memory.h"
 #include "codegen/fusion/position.h"
 #include "ir/bit_fields.h"
 #include "ir/facts/facts.h"
@@ -152,7 +153,7 @@ static uint32_t bits_in_any(const unsigned char *words, int64_t bytes)
         0}; /* Of a fixed size, so it is vectorised. */
     memcpy(copy, words, (size_t)bytes);
     uint32_t any = 0;
-    for (size_t i = 0; i < sizeof copy / sizeof *copy; i++)
+    for (int i = 0; i < COUNT_OF(copy); i++)
         any |= copy[i];
     return any;
 }

@@ -17,9 +17,10 @@ enum {
 /* A smaller magnitude's reciprocal could overflow. */
 #define LEAST_MAGNITUDE 0x1p-120
 
-/* Every lane of the result has it. */
-static loop_value *across_lanes(loop_function *fn, loop_value *x, int lanes, bool adds)
+/* The sum or the maximum of the lanes. It halves the vector while that is wider than 128 bits. */
+static loop_value *across_lanes(loop_function *fn, loop_value *x, bool adds)
 {
+    const int lanes = 4;
     for (int distance = x->lanes / 2; distance > 0; distance /= 2) {
         loop_value *other = distance >= lanes ? loop_part(fn, x, distance, distance)
                                               : loop_shuffle(fn, LOOP_ROTATE, x, distance);
@@ -34,7 +35,7 @@ static void round_unit(loop_function *fn, const microkernel_form *form, loop_val
 {
     /* As integers, magnitudes keep their order, and NaN is the largest. */
     loop_value *bits = loop_with_int(fn, LOOP_AND, loop_bitcast(fn, x, DG_INT32), INT32_MAX);
-    loop_value *most = loop_bitcast(fn, across_lanes(fn, bits, 4, false), DG_FLOAT32);
+    loop_value *most = loop_bitcast(fn, across_lanes(fn, bits, false), DG_FLOAT32);
     most = loop_max(fn, most, loop_number(fn, DG_FLOAT32, LEAST_MAGNITUDE));
     /* An infinity makes it NaN too, since the bytes would lose its sign. */
     loop_value *scale = loop_fma(fn, most, loop_number(fn, DG_FLOAT32, 0),
@@ -44,7 +45,7 @@ static void round_unit(loop_function *fn, const microkernel_form *form, loop_val
         fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), most), bias);
     loop_value *whole = loop_binary(fn, LOOP_SUB, loop_bitcast(fn, biased, DG_INT32),
                                     loop_bitcast(fn, bias, DG_INT32));
-    loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, 4, true),
+    loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, true),
                                     form->blocks.has_zeros ? -1 : -form->blocks.zero);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SCALE)), scale, NULL);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SUM)),
