@@ -12,7 +12,7 @@ typedef struct archive archive;
 
 /* Of the fields, and of all that saved code relies on. docs/compatibility.md says how to raise it.
  */
-#define ARCHIVE_VERSION 2
+#define ARCHIVE_VERSION 3
 
 #define ARCHIVE_SIGNATURE "DIMGUARD"
 

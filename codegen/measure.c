@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "runtime/row_groups.h"
 #include "symbolic/nested.h"
 
 static sym gpu_scratch_bytes(sym each)
@@ -10,40 +11,82 @@ static sym gpu_scratch_bytes(sym each)
                       sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
-static sym workspace_bytes(const codegen_session *session, const host_work *work);
+/* The loops over rows that a graph lies in, the innermost first. */
+typedef struct enclosing_loop {
+    const ir_region *region;
+    const struct enclosing_loop *outer;
+} enclosing_loop;
 
-/* One body runs at a time. What follows from its own symbols counts by its bound, if it has one. */
-static sym body_bytes(const codegen_session *session, const host_work *work)
+static sym workspace_bytes(const codegen_session *session, const host_work *work,
+                           const enclosing_loop *loop);
+
+/* The bytes for the largest group, in the outermost graph's symbols. They only grow with it. */
+static sym for_largest_group(const codegen_session *session, const enclosing_loop *loop, sym bytes)
+{
+    if (!loop)
+        return bytes;
+    const sym *integers = loop->region->integers.items;
+    const sym_symbol_vec *parameters = &loop->region->bodies[0]->parameters;
+    const sym_symbol *const *group = parameters->items + parameters->count - RT_GROUP_SYMBOLS;
+    sym budget = sym_max(sym_scale(integers[RT_ROWS_BUDGET], rt_budget_factor(session->threads)),
+                         sym_const(1));
+    sym length = integers[RT_ROWS_LENGTH];
+    sym places =
+        sym_min(sym_add(budget, sym_offset(length, -1)), sym_mul(integers[RT_ROWS_COUNT], length));
+    bytes = sym_substitute(bytes, group[RT_GROUP_ROWS], sym_min(budget, integers[RT_ROWS_COUNT]));
+    return for_largest_group(session, loop->outer,
+                             sym_substitute(bytes, group[RT_GROUP_PLACES], places));
+}
+
+/* What follows from a body's own symbols counts by its bound, if it has one. */
+static sym outside_body(sym inner)
+{
+    sym_range range = sym_range_of(inner);
+    sym bytes = sym_const(range.max == INT64_MAX ? range.min : range.max);
+    (void)sym_outward(inner, NULL, sym_const(0), &bytes);
+    return bytes;
+}
+
+/* One body runs at a time. */
+static sym body_bytes(const codegen_session *session, const host_work *work,
+                      const enclosing_loop *loop)
 {
     sym most = sym_const(0);
+    map seen = {0};
     for (int i = 0; i < work->fused->kernels.count; i++) {
         for (int body = 0; body < RT_MOST_BODIES && work->jobs[i].bodies[body]; body++) {
-            sym inner = workspace_bytes(session, work->jobs[i].bodies[body]);
-            sym_range range = sym_range_of(inner);
-            sym bytes = sym_const(range.max == INT64_MAX ? range.min : range.max);
-            (void)sym_outward(inner, NULL, sym_const(0), &bytes);
-            most = sym_max(most, bytes);
+            const host_work *inner = work->jobs[i].bodies[body];
+            const ir_node *node = host_effect(&work->jobs[i])->ir;
+            sym bytes = ir_is_row_loop(node)
+                            ? workspace_bytes(session, inner, &(enclosing_loop){node->region, loop})
+                            : outside_body(workspace_bytes(session, inner, NULL));
+            if (map_add(scratch(), &seen, &bytes, sizeof bytes))
+                most = sym_max(most, bytes);
         }
     }
     return most;
 }
 
 /* Scratch is small beside the regions, so a bound from intervals will do. */
-static sym workspace_bytes(const codegen_session *session, const host_work *work)
+static sym workspace_bytes(const codegen_session *session, const host_work *work,
+                           const enclosing_loop *loop)
 {
     sym scratch_bytes = sym_const(0);
+    map seen = {0};
     for (int i = 0; i < work->fused->kernels.count; i++) {
-        if (!work->jobs[i].kernel)
+        const lowered_kernel *kernel = work->jobs[i].kernel;
+        if (!kernel || !map_add(scratch(), &seen, &kernel->scratch_bytes, sizeof(sym)))
             continue;
-        sym bytes = work->jobs[i].kernel->scratch_bytes;
+        sym bytes = for_largest_group(session, loop, kernel->scratch_bytes);
         int64_t most = sym_range_of(bytes).max;
         scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
     }
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
                                                  : sym_scale(scratch_bytes, session->threads);
     for (int i = 0; i < work->memory.region_bytes.count; i++)
-        total = sym_add(total, work->memory.region_bytes.items[i]);
-    return sym_add(total, body_bytes(session, work));
+        total =
+            sym_add(total, for_largest_group(session, loop, work->memory.region_bytes.items[i]));
+    return sym_add(total, body_bytes(session, work, loop));
 }
 
 /* Bodies have nodes of their own for one weight, so a constant is known by its data. */
@@ -90,7 +133,13 @@ static int64_t weight_bytes(const host_work *work, map *counted)
 
 codegen_memory measure_memory(const codegen_session *session, const work_vec *all)
 {
-    codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0])};
+    codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0], NULL)};
+    const ir_node_vec *nodes = &all->items[0]->fused->graph->nodes;
+    for (int id = 0; id < nodes->count; id++) {
+        memory.runs_in_groups |= ir_is_row_loop(nodes->items[id]);
+        memory.skips_padding |=
+            ir_is_row_loop(nodes->items[id]) && nodes->items[id]->region->form.split;
+    }
     map counted = {0};
     for (int i = 0; i < all->count; i++)
         memory.weight_bytes =

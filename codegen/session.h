@@ -34,6 +34,8 @@ void codegen_session_refresh(codegen_session *session);
 typedef struct codegen_memory {
     sym workspace_bytes; /* In the graph's symbols. */
     int64_t weight_bytes;
+    bool runs_in_groups;
+    bool skips_padding;
     VEC(rt_append) appends; /* Only from codegen_measure, in the scratch arena. */
 } codegen_memory;
 

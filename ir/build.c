@@ -156,6 +156,9 @@ ir_node *ir_pad(ir_node *x, const sym *before, const sym *after, ir_node *fill)
 
 ir_node *ir_gather(ir_node *source, ir_node *index, int axis)
 {
+    ir_node *simpler = source->graph->folds ? gather_simplified(source, index, axis) : NULL;
+    if (simpler)
+        return simpler;
     ir_node *operands[] = {source, index};
     ir_node draft = draft_of(IR_GATHER, source->dtype, &index->shape, operands, 2);
     draft.axis = axis;
@@ -234,6 +237,14 @@ ir_node *ir_copy(ir_graph *graph, const ir_node *draft, ir_node **operands)
     if (node->op == IR_INPUT)
         VEC_PUSH(graph->arena, &graph->inputs, node);
     return node;
+}
+
+ir_node *ir_copy_over(ir_graph *graph, const ir_node *old, ir_node *const *copies)
+{
+    ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
+    for (int i = 0; i < old->operand_count; i++)
+        operands[i] = copies[old->operands[i]->id];
+    return ir_copy(graph, old, operands);
 }
 
 sym ir_bind(ir_node *x, sym_range range)

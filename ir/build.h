@@ -47,6 +47,9 @@ ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype);
 /* A node with the draft's attributes, over other operands. Inputs must be copied in order. */
 ir_node *ir_copy(ir_graph *graph, const ir_node *draft, ir_node **operands);
 
+/* The same node over the copies of its operands, which `copies` has by their ids. */
+ir_node *ir_copy_over(ir_graph *graph, const ir_node *old, ir_node *const *copies);
+
 /* Views by name. */
 
 /* The map under which a view of this rank is its source. */

@@ -88,6 +88,8 @@ static text identity_of(const ir_node *node, const sym_vec *attributes)
     text_add_bytes(&key, attributes->items, (size_t)attributes->count * sizeof(sym));
     if (node->op == IR_VIEW)
         text_add_bytes(&key, node->view->axes, (size_t)node->shape.rank * sizeof(int));
+    if (node->op == IR_REGION)
+        text_add_bytes(&key, (const void *)&node->region, sizeof(void *));
     if (node->op == IR_CALL)
         text_add(&key, call_text(node->call));
     if (node->op == IR_CONSTANT && node->constant.buffer)

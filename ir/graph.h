@@ -140,7 +140,8 @@ typedef struct ir_call {
     sym_vec integers; /* The ints and bools among the arguments, in order. */
 } ir_call;
 
-/* Each body is a finished graph in a nested environment; see symbolic/nested.h. */
+/* Each body is a finished graph in a nested environment; see symbolic/nested.h. But a loop over
+ * rows, which only rewrites make, shares its graph's environment. */
 typedef struct ir_region {
     rt_control form;
     struct ir_graph *bodies[RT_MOST_BODIES];
@@ -230,6 +231,7 @@ typedef struct ir_graph {
     sym_symbol_vec parameters; /* The environment's backed and given symbols, by id. */
     ir_check_vec requirements; /* Checked in order before all else. */
     bool is_body;              /* Of a region. */
+    int hidden_parameters; /* So many of the last come from rewrites. Errors do not name them. */
 
     /* Set by a rewrite: the caller may want only the last of an output's positions. */
     struct {
@@ -314,6 +316,11 @@ static inline ir_node *ir_maker(const ir_node *node)
 {
     return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]
                                                                              : NULL;
+}
+
+static inline bool ir_is_row_loop(const ir_node *node)
+{
+    return node && node->op == IR_REGION && node->region->form.is_over_rows;
 }
 
 /* The IR_APPEND in whose memory the node lies, or NULL. */

@@ -21,6 +21,9 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol);
 /* The op, and all of its arguments but the tensors and integers, in the scratch arena. */
 const char *call_text(const ir_call *call);
 
+/* The gather as a view, or as one within each row; NULL if its index allows neither. */
+ir_node *gather_simplified(ir_node *source, ir_node *index, int axis);
+
 void verify_node(const ir_node *node);
 
 static inline bool shape_is_small(const shape *sizes)

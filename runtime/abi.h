@@ -77,6 +77,10 @@ typedef enum rt_opcode {
     RT_ROOM, /* Yields the size along that axis which the last RT_APPEND's strides allow for. */
     /* positions. How many of them the caller wants of output number `immediate`, from the end. */
     RT_WANTED,
+
+    /* The integers of rt_row_loop, the body's symbols, each input's address, and then each
+     * result's. Runs the loop over rows that is control number `immediate`. */
+    RT_ROWS,
 } rt_opcode;
 
 typedef struct rt_step {
@@ -133,7 +137,32 @@ typedef struct rt_control {
     int split;
     int varying_count;
     const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
+    bool is_over_rows;  /* It is a loop that RT_ROWS runs. */
 } rt_control;
+
+/* A loop over rows runs its body on one group of neighbouring rows after another. Each result is
+ * the body's outputs end to end. If the control's `split` is 1, its first input is int64[rows, 2]:
+ * the first place that each row needs, and how many. Otherwise a row counts as one place. */
+typedef enum rt_row_loop {
+    RT_ROWS_FIRST,
+    RT_ROWS_COUNT,
+    RT_ROWS_BUDGET, /* About so many places make a group on a few threads. With 0, each row does. */
+    RT_ROWS_LENGTH, /* The places of a padded row. */
+    RT_ROWS_INTEGERS,
+} rt_row_loop;
+
+/* The last symbols of its body, which the loop fills in. */
+typedef enum rt_row_group {
+    RT_GROUP_FIRST_ROW,
+    RT_GROUP_ROWS,
+    RT_GROUP_EARLIER_PLACES, /* Those of the loop's earlier groups. */
+    RT_GROUP_PLACES,
+    RT_GROUP_FIRST_PLACE, /* Of its first row. */
+    RT_GROUP_SYMBOLS,
+} rt_row_group;
+
+/* A budget is for this many threads. More of them take a multiple of it. */
+#define RT_BUDGET_THREADS 4
 
 #define RT_MOST_BODIES 2
 

@@ -17,6 +17,7 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/program_parts.h"
+#include "runtime/row_groups.h"
 #include "runtime/workspace.h"
 
 enum {
@@ -27,7 +28,7 @@ enum {
 
 /* One call in progress. */
 typedef struct machine {
-    const rt_program *program;
+    rt_program *program;
     const rt_call *call;
     rt_workspace *workspace;
     int threads;
@@ -143,6 +144,11 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     rt_tensor_init(output, (dg_dtype)described[0], rank, described + 1);
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
+    if (run->call->cursors) {
+        output->data = run->call->cursors[number];
+        run->call->cursors[number] += bytes;
+        return output->data;
+    }
     if (number < run->call->destination_count && !run->gpu)
         return output->data = rt_destination_claim(run->call->destinations, number, output,
                                                    run->program->shelf);
@@ -306,6 +312,43 @@ static rt_results *run_control(const machine *run, const rt_step *step)
         &(rt_control_call){tensors, next, integer_count, run->call->device, run_body, run});
 }
 
+static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
+
+static void run_rows(const machine *run, const rt_step *step)
+{
+    const rt_control *control = &run->program->plan->controls[step->immediate];
+    rt_program *body = run->program->bodies[step->immediate].programs[0];
+    int address_count = control->operand_count + control->result_count;
+    int64_t *symbols_end = run->operands + step->operand_count - address_count;
+
+    /* No kernel of this program runs meanwhile, so its scratch memory is free. */
+    size_t address_bytes = (size_t)address_count * sizeof(char *);
+    char **addresses = (char **)rt_workspace_block(
+        run->workspace, BLOCK_SCRATCH,
+        (int64_t)(address_bytes + (size_t)control->result_count * sizeof(rt_tensor)));
+    memcpy((void *)addresses, symbols_end, address_bytes);
+    rt_call call = {run->operands + RT_ROWS_INTEGERS,
+                    (const void *const *)addresses,
+                    (rt_tensor *)(addresses + address_count),
+                    run->threads,
+                    run->call->profile,
+                    run->call->allocate,
+                    run->call->device,
+                    .cursors = addresses + control->operand_count};
+    rt_row_groups groups =
+        rt_row_groups_begin(run->operands, control->split ? addresses[0] : NULL, run->threads);
+    if (control->split && groups.budget > 0)
+        run->program->skipped_places +=
+            run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.places_left;
+    rt_workspace *nested =
+        rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->plan->region_count);
+    while (rt_row_groups_next(&groups)) {
+        cancel_point();
+        memcpy(symbols_end - RT_GROUP_SYMBOLS, groups.current, sizeof groups.current);
+        execute_all(body, &call, nested);
+    }
+}
+
 static int64_t use_results(const machine *run, const rt_step *step)
 {
     rt_results *results = NULL;
@@ -372,6 +415,9 @@ static int64_t execute(const machine *run, const rt_step *step)
         return from_address(call_op(run, step));
     case RT_CONTROL:
         return from_address(run_control(run, step));
+    case RT_ROWS:
+        run_rows(run, step);
+        return 0;
     case RT_RESULT_SIZE:
     case RT_RESULT:
     case RT_RELEASE:
@@ -381,7 +427,7 @@ static int64_t execute(const machine *run, const rt_step *step)
     }
 }
 
-static void execute_all(const rt_program *program, const rt_call *call, rt_workspace *workspace)
+static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
     const rt_plan *plan = program->plan;
     machine run = {program,

@@ -15,7 +15,7 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
     int64_t needed = 0;
     for (int i = 0; i < *count; i++) {
-        ARCHIVE_INDEX(io, steps[i].opcode, RT_WANTED + 1);
+        ARCHIVE_INDEX(io, steps[i].opcode, RT_ROWS + 1);
         ARCHIVE_INDEX(io, steps[i].operand_count, INT32_MAX);
         ARCHIVE_INDEX(io, steps[i].first_operand, INT32_MAX);
         ARCHIVE_NUMBER(io, steps[i].immediate);
@@ -90,6 +90,8 @@ static void pass_controls(archive *io, rt_plan *plan)
         ARCHIVE_INDEX(io, controls[i].result_count, INT32_MAX);
         ARCHIVE_INDEX(io, controls[i].split, controls[i].operand_count + 1);
         archive_ints(io, &controls[i].varying, &controls[i].varying_count);
+        if (archive_version(io) >= 3)
+            ARCHIVE_NUMBER(io, controls[i].is_over_rows);
     }
 }
 

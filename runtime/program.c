@@ -19,7 +19,7 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                             ARENA_ARRAY(owner, launch_timer, plan->launch_count),
                             arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs)),
                             plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL,
-                            ARENA_ARRAY(owner, const dg_op *, plan->op_call_count)};
+                            .ops = ARENA_ARRAY(owner, const dg_op *, plan->op_call_count)};
     for (int i = 0; i < plan->op_call_count; i++)
         program->ops[i] = rt_op_expect(plan->op_calls[i].schema);
     arena_cancel(parent, owner);
@@ -91,4 +91,9 @@ dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
                             .nodes = described->nodes,
                             .calls = atomic_load(&timer->calls),
                             .seconds = 1e-9 * (double)atomic_load(&timer->nanoseconds)};
+}
+
+int64_t rt_program_skipped_places(const rt_program *program)
+{
+    return program->skipped_places;
 }

@@ -31,6 +31,9 @@ typedef struct rt_call {
     int destination_count;
 
     const rt_session_call *session; /* May be NULL. */
+
+    /* In a loop over rows: where each output goes, which then moves on past it. */
+    char **cursors;
 } rt_call;
 
 /* The programs that one of a plan's controls runs. */
@@ -64,5 +67,8 @@ void rt_program_defer(arena *owner, rt_program *program);
  */
 int rt_program_launch_count(const rt_program *program);
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch);
+
+/* The padded places that its calls have not computed. */
+int64_t rt_program_skipped_places(const rt_program *program);
 
 #endif

@@ -20,6 +20,7 @@ struct rt_program {
     const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
     cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
     const dg_op **ops;   /* By op call. */
+    _Atomic int64_t skipped_places;
 };
 
 #endif

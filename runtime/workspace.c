@@ -18,6 +18,7 @@
 struct rt_workspace {
     int block_count;
     bool is_large; /* A block of it is worth settling. */
+    rt_workspace *nested;
     rt_buffer *blocks[];
 };
 
@@ -30,9 +31,28 @@ typedef struct shelf_places {
 
 static void free_workspace(rt_workspace *workspace)
 {
-    for (int i = 0; workspace && i < workspace->block_count; i++)
+    if (!workspace)
+        return;
+    for (int i = 0; i < workspace->block_count; i++)
         rt_buffer_release(workspace->blocks[i]);
+    free_workspace(workspace->nested);
     memory_free(workspace);
+}
+
+/* Frees it if it has too few. It may be NULL. */
+static rt_workspace *with_blocks(rt_workspace *workspace, int block_count)
+{
+    if (workspace && workspace->block_count >= block_count)
+        return workspace;
+    free_workspace(workspace);
+    workspace = memory_alloc(sizeof *workspace + (size_t)block_count * sizeof(rt_buffer *));
+    workspace->block_count = block_count;
+    return workspace;
+}
+
+static bool holds_large_block(const rt_workspace *workspace)
+{
+    return workspace && (workspace->is_large || holds_large_block(workspace->nested));
 }
 
 static void empty_shelf(void *context)
@@ -71,12 +91,14 @@ rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count)
     for (int i = 0; i < SHELF_PLACES && !workspace; i++)
         if (atomic_load_explicit(&places->idle[i], memory_order_relaxed))
             workspace = atomic_exchange(&places->idle[i], NULL);
-    if (workspace && workspace->block_count >= block_count)
-        return workspace;
-    free_workspace(workspace);
-    workspace = memory_alloc(sizeof *workspace + (size_t)block_count * sizeof(rt_buffer *));
-    workspace->block_count = block_count;
-    return workspace;
+    return with_blocks(workspace, block_count);
+}
+
+rt_workspace *rt_workspace_nested(rt_workspace *workspace, int block_count)
+{
+    rt_workspace *nested = workspace->nested;
+    workspace->nested = NULL;
+    return workspace->nested = with_blocks(nested, block_count);
 }
 
 static void put_workspace(shelf_places *places, rt_workspace *workspace)
@@ -109,6 +131,8 @@ static void settle_blocks(rt_workspace *workspace, double now)
 {
     for (int i = 0; workspace->is_large && i < workspace->block_count; i++)
         settle(workspace->blocks[i], now);
+    if (workspace->nested)
+        settle_blocks(workspace->nested, now);
 }
 
 /* What a burst of calls has left on the shelf may never be taken again. */
@@ -137,7 +161,7 @@ static void start_sweeping(shelf_places *places)
 void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
 {
     shelf_places *places = shelf->data;
-    if (workspace->is_large)
+    if (holds_large_block(workspace))
         start_sweeping(places);
     double due = atomic_load_explicit(&places->next_sweep, memory_order_relaxed);
     double now = due == 0 ? 0 : clock_coarse_seconds();

@@ -21,6 +21,9 @@ struct rt_generator *rt_shelf_generator(rt_buffer *shelf);
 rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count);
 void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace);
 
+/* The one for the bodies of its loops over rows. It stays with this one. */
+rt_workspace *rt_workspace_nested(rt_workspace *workspace, int block_count);
+
 /* Aligned to MEMORY_ALIGNMENT. What the block held is lost if it must grow. */
 void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes);
 

@@ -73,6 +73,10 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         node->operands[i] = imported[ir->operands[i]->id];
     if (ir->op == IR_INPUT || ir->op == IR_CONSTANT || ir->op == IR_RESULT || ir->op == IR_APPEND)
         node->storage = STORAGE_GIVEN;
+    if (fused_is_row_result(node)) {
+        node->storage = STORAGE_WORKSPACE;
+        VEC_PUSH(fused->arena, &node->operands[0]->results, node);
+    }
     if (fused_updates_base(node) &&
         (node->operands[0]->op == IR_APPEND || node->operands[0]->storage == STORAGE_APPENDED))
         node->storage = STORAGE_APPENDED;
@@ -84,10 +88,12 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
     return ir->op == IR_REDUCE ? split_into_chunks(fused, node) : node;
 }
 
-static bool waits_for_data(const shape *sizes)
+static bool waits_for_data(const ir_node *node)
 {
-    for (int axis = 0; axis < sizes->rank; axis++)
-        if (sym_newest_unbacked(sizes->sizes[axis]))
+    const ir_graph *graph = node->graph;
+    /* A loop over rows gives all the symbols of its body. */
+    for (int axis = 0; graph->hidden_parameters == 0 && axis < node->shape.rank; axis++)
+        if (sym_newest_unbacked(node->shape.sizes[axis]))
             return true;
     return false;
 }
@@ -98,9 +104,10 @@ static fused_node *claim_output(fused_graph *fused, fused_node *node, int output
 {
     if (node->op == IR_APPEND || node->storage == STORAGE_APPENDED)
         return node;
-    if (!waits_for_data(&node->ir->shape))
+    if (!waits_for_data(node->ir))
         node = beneath_reshapes(node);
-    if (node->storage != STORAGE_NONE || fused_is_effect(node))
+    if (fused_is_row_result(node) ? node->storage == STORAGE_OUTPUT
+                                  : node->storage != STORAGE_NONE || fused_is_effect(node))
         node = add_copy(fused, node);
     node->storage = STORAGE_OUTPUT;
     node->output = output;

@@ -71,9 +71,10 @@ struct fused_node {
     fused_node **operands;
 
     fused_storage storage;
-    int output;             /* STORAGE_OUTPUT: which. */
-    fused_node *product;    /* The product whose epilogue this stored node is, or NULL. */
-    const fused_node *heir; /* The scatter that goes on in this node's memory, or NULL. */
+    int output;                      /* STORAGE_OUTPUT: which. */
+    fused_node *product;             /* The product whose epilogue this stored node is, or NULL. */
+    const fused_node *heir;          /* The scatter that goes on in this node's memory, or NULL. */
+    VEC(const fused_node *) results; /* Of a loop over rows. */
 
     /* Products, which are always local. */
     bool shares_right;               /* Every batch has the same right operand. */
@@ -156,6 +157,12 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, const codegen_targe
 static inline bool fused_is_effect(const fused_node *node)
 {
     return !node->is_derived && ir_is_effect(node->ir->op);
+}
+
+/* A loop over rows writes it, into memory that is planned as for a kernel's result. */
+static inline bool fused_is_row_result(const fused_node *node)
+{
+    return node->op == IR_RESULT && ir_is_row_loop(ir_maker(node->ir));
 }
 
 static inline bool fused_is_product(const fused_node *node)

@@ -170,6 +170,8 @@ static void add_stage(fused_graph *fused, stage_kind kind, fused_node *node)
 
 static void add_stages(fused_graph *fused, fused_node *node)
 {
+    if (fused_is_row_result(node))
+        return;
     if (node->is_live && (node->storage == STORAGE_OUTPUT || node->storage == STORAGE_WORKSPACE)) {
         if (node->op == IR_SCATTER && !shape_is_empty(&node->operands[1]->shape))
             add_stage(fused, STAGE_SCATTER, node);

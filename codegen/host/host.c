@@ -173,14 +173,39 @@ static void push_sizes(writer *out, int_vec *operands, const sym *sizes, int cou
         VEC_PUSH(out->temporary, operands, step_size(&out->steps, sizes[i]));
 }
 
+static void push_address(writer *out, int_vec *operands, const fused_node *value)
+{
+    VEC_PUSH(out->temporary, operands,
+             value ? address_of(out, value) : step_leaf(&out->steps, RT_NUMBER, 0));
+}
+
 /* Its address and its sizes. */
 static void push_operand(writer *out, int_vec *operands, const fused_node *effect, int index)
 {
-    const fused_node *source = fused_effect_source(effect, index);
     const shape *sizes = &effect->ir->operands[index]->shape;
-    VEC_PUSH(out->temporary, operands,
-             source ? address_of(out, source) : step_leaf(&out->steps, RT_NUMBER, 0));
+    push_address(out, operands, fused_effect_source(effect, index));
     push_sizes(out, operands, sizes->sizes, sizes->rank);
+}
+
+static int add_control(writer *out, rt_opcode opcode, rt_control form, const int_vec *operands)
+{
+    form.where = arena_strdup(out->kept, form.where);
+    form.varying = ARENA_COPY(out->kept, int, form.varying, form.varying_count);
+    VEC_PUSH(out->kept, &out->controls, form);
+    return step_add(&out->steps, opcode, out->controls.count - 1, operands->items, operands->count);
+}
+
+static void write_row_loop(writer *out, const fused_node *node)
+{
+    const ir_region *region = node->ir->region;
+    int_vec operands = {0};
+    push_sizes(out, &operands, region->integers.items, region->integers.count);
+    for (int i = 0; i < node->operand_count; i++)
+        push_address(out, &operands, fused_effect_source(node, i));
+    ENSURE(node->results.count == region->form.result_count);
+    for (int i = 0; i < node->results.count; i++)
+        push_address(out, &operands, node->results.items[i]);
+    (void)add_control(out, RT_ROWS, region->form, &operands);
 }
 
 static void write_control(writer *out, const fused_node *node)
@@ -194,12 +219,7 @@ static void write_control(writer *out, const fused_node *node)
         push_operand(out, &operands, node, i);
     }
     push_sizes(out, &operands, region->integers.items, region->integers.count);
-    out->addresses[node->id] =
-        step_add(&out->steps, RT_CONTROL, out->controls.count, operands.items, operands.count);
-    rt_control kept = region->form;
-    kept.where = arena_strdup(out->kept, kept.where);
-    kept.varying = ARENA_COPY(out->kept, int, kept.varying, kept.varying_count);
-    VEC_PUSH(out->kept, &out->controls, kept);
+    out->addresses[node->id] = add_control(out, RT_CONTROL, region->form, &operands);
 }
 
 static void write_call(writer *out, const fused_node *node)
@@ -268,6 +288,10 @@ static void write_effect(writer *out, const fused_node *node, int job)
         [IR_RESULT] = write_result,
         [IR_APPEND] = write_append,
     };
+    if (ir_is_row_loop(node->ir)) {
+        write_row_loop(out, node);
+        return;
+    }
     if (ir_has_results(node->op)) {
         release_spent_results(out, job);
         VEC_PUSH(out->temporary, &out->holders, node->id);
@@ -340,9 +364,14 @@ static int check_sizes_through(writer *out, int first, int last)
 static void write_steps(writer *out, const host_job *jobs)
 {
     const fused_graph *fused = out->fused;
-    for (int i = 0; i < fused->graph->parameters.count; i++)
-        define_symbol(out, fused->graph->parameters.items[i],
-                      step_leaf(&out->steps, RT_PARAMETER, i));
+    const sym_symbol_vec *parameters = &fused->graph->parameters;
+    for (int i = 0; i < parameters->count; i++) {
+        int step = step_leaf(&out->steps, RT_PARAMETER, i);
+        if (i < parameters->count - fused->graph->hidden_parameters)
+            define_symbol(out, parameters->items[i], step);
+        else
+            step_define(&out->steps, parameters->items[i], step);
+    }
     require_all(out, ir_requirement_kind(fused->graph), &fused->graph->requirements);
     if (fused->graph->wanted.count) {
         int positions = step_size(&out->steps, fused->graph->wanted.positions);

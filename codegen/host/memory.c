@@ -82,10 +82,21 @@ static void assign_slot(planner *plan, const fused_node *node, int region, int j
     plan->slot_of[node->id] = chosen;
 }
 
+static void place_value(planner *plan, const memory_plan *memory, const fused_node *node, int job)
+{
+    node = fused_last_heir(node);
+    if (node->storage != STORAGE_WORKSPACE || plan->slot_of[node->id])
+        return;
+    sym count = shape_numel(&node->shape);
+    memory->placements[node->id].bytes = sym_scale(count, (int64_t)dg_dtype_size(node->dtype));
+    assign_slot(plan, node, memory->region_bytes.count - 1, job,
+                lower_aligned_bytes(node->dtype, count));
+}
+
 static void note_use(const planner *plan, const fused_node *node, int moment)
 {
-    plan->last_use[(node->op == IR_RESULT ? node->operands[0] : fused_last_heir(node))->id] =
-        moment;
+    bool is_makers = node->op == IR_RESULT && node->storage == STORAGE_GIVEN;
+    plan->last_use[(is_makers ? node->operands[0] : fused_last_heir(node))->id] = moment;
 }
 
 static void note_uses(const planner *plan, const host_job *job, int moment)
@@ -117,16 +128,10 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
         const fused_kernel *kernel = jobs[i].source;
         if (!jobs[i].kernel && host_effect(&jobs[i])->ir->op == IR_BIND)
             VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
-        for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++) {
-            const fused_node *node = fused_last_heir(kernel->stages.items[s]->node);
-            if (node->storage != STORAGE_WORKSPACE || plan.slot_of[node->id])
-                continue;
-            sym count = shape_numel(&node->shape);
-            memory.placements[node->id].bytes =
-                sym_scale(count, (int64_t)dg_dtype_size(node->dtype));
-            assign_slot(&plan, node, memory.region_bytes.count - 1, i,
-                        lower_aligned_bytes(node->dtype, count));
-        }
+        for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++)
+            place_value(&plan, &memory, kernel->stages.items[s]->node, i);
+        for (int r = 0; !jobs[i].kernel && r < host_effect(&jobs[i])->results.count; r++)
+            place_value(&plan, &memory, host_effect(&jobs[i])->results.items[r], i);
     }
 
     for (int i = 0; i < plan.slots.count; i++) {

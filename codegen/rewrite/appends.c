@@ -176,14 +176,6 @@ static void overwrite(candidate *pair, ir_node *values, sym start)
     pair->written = ir_copy(values->graph, &draft, (ir_node *[]){pair->written, values});
 }
 
-static ir_node *copied(const rewriter *out, const ir_node *old)
-{
-    ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
-    for (int i = 0; i < old->operand_count; i++)
-        operands[i] = out->nodes[old->operands[i]->id];
-    return ir_copy(out->graph, old, operands);
-}
-
 /* The least or the greatest of some integers, read once for all the layers that share them. */
 static sym extreme_of(rewriter *out, const ir_node *old, ir_op combine)
 {
@@ -214,9 +206,9 @@ static void write_scatter(rewriter *out, candidate *pair)
             1);
     open_memory(out, pair, first, end);
     if (pair->select)
-        out->nodes[pair->select->id] = copied(out, pair->select);
+        out->nodes[pair->select->id] = ir_copy_over(out->graph, pair->select, out->nodes);
     if (pair->pad)
-        out->nodes[pair->pad->id] = copied(out, pair->pad);
+        out->nodes[pair->pad->id] = ir_copy_over(out->graph, pair->pad, out->nodes);
     if (pair->select || pair->pad)
         overwrite(pair,
                   ir_slice(out->nodes[pair->result->operands[0]->id], pair->axis, kept,
@@ -246,7 +238,7 @@ static ir_node *rewritten(rewriter *out, const ir_node *old)
     }
     candidate *pair = out->candidates[old->id];
     if (!pair || old->op == IR_INPUT)
-        return copied(out, old);
+        return ir_copy_over(out->graph, old, out->nodes);
     (old->op == IR_SCATTER ? write_scatter : write_concat)(out, pair);
     return first_part(pair->written, &old->shape);
 }

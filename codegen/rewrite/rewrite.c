@@ -235,10 +235,24 @@ static bool *find_feeders(const ir_graph *graph)
     return feeds;
 }
 
+/* A cache that grows in place stays whole, so its graph is not run in groups. */
+static const ir_graph *rewrite_batch(const ir_graph *graph, const codegen_target *target)
+{
+    const ir_graph *packed = target->loops_over_rows ? rewrite_padding(graph) : NULL;
+    if (packed)
+        return packed;
+    graph = rewrite_dead_slices(graph);
+    const ir_graph *appending = target->appends ? rewrite_appends(graph) : graph;
+    if (appending != graph || !target->loops_over_rows)
+        return appending;
+    const ir_graph *grouped = rewrite_row_groups(graph);
+    return grouped ? grouped : graph;
+}
+
 const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *target)
 {
-    if (target->appends && !graph->is_body)
-        graph = rewrite_appends(graph);
+    if (!graph->is_body)
+        graph = rewrite_batch(graph, target);
     if (!needs_rewriting(graph, target))
         return graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);

@@ -19,6 +19,14 @@ const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *targe
 /* A copy in which outputs that extend an input lie in an IR_APPEND, or the graph if it has none. */
 const ir_graph *rewrite_appends(const ir_graph *graph);
 
+/* A copy that computes only the slice of a matmul that is read, or the graph if none has one. */
+const ir_graph *rewrite_dead_slices(const ir_graph *graph);
+
+/* A copy that skips the padding under a mask, and one that only runs the rows in groups. They give
+ * NULL where that cannot be proven right, or would gain nothing. */
+const ir_graph *rewrite_padding(const ir_graph *graph);
+const ir_graph *rewrite_row_groups(const ir_graph *graph);
+
 /* Sets the graph's `wanted` for its first output that a product gives row by row, if it has one. */
 void trim_to_wanted_positions(ir_graph *graph);
 

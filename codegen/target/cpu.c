@@ -93,6 +93,7 @@ static codegen_target describe(int wanted, int host_level)
                             .convolves = true,
                             .skips_hidden_keys = true,
                             .appends = true,
+                            .loops_over_rows = true,
                             .transposes = true};
 }
 

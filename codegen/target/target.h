@@ -28,6 +28,7 @@ typedef struct codegen_target {
     bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
     bool appends;           /* Its outputs can lie in memory that a session keeps. */
+    bool loops_over_rows;   /* A launch is cheap enough to make one for each row of a batch. */
     bool skips_hidden_keys; /* Attention ends at the last key that a tile's rows see. */
     bool transposes;        /* It turns square blocks in registers. */
 } codegen_target;

@@ -6,6 +6,7 @@
 #include "frontend/onnx/exported_ranges.h"
 #include "frontend/onnx/replay.h"
 #include "frontend/onnx/resolve.h"
+#include "frontend/onnx/row_scales.h"
 #include "frontend/onnx/types.h"
 
 /* Some exporters write these where a dim has no name. */
@@ -92,16 +93,18 @@ static onnx_file *parse(model_files *files, const char *path)
     return onnx_parse(files, path);
 }
 
-dg_model *onnx_load(const char *path, bool shares_weights)
+dg_model *onnx_load(const char *path, const dg_load_options *options)
 {
     arena *owner = arena_new_child(scratch());
     model_files *files = ARENA_NEW(owner, model_files);
-    *files = (model_files){owner, .are_shared = shares_weights};
+    *files = (model_files){owner, .are_shared = options->share_weights};
     onnx_file *file = parse(files, path);
     const onnx_graph *graph = file->graph;
     if (graph->outputs.count == 0)
         wire_fail(path, "its graph has no outputs");
     onnx_resolve(file);
+    if (options->row_scales)
+        onnx_scale_rows(file);
 
     dg_model *model = model_new(owner);
     model->body = run_file;
@@ -139,6 +142,6 @@ dg_status dg_model_load_onnx(const char *path, dg_model **out)
         *out = NULL;
     if (!path || !out)
         raise_error(DG_ERROR_ARGUMENT, "dg_model_load_onnx needs a path and a place for the model");
-    *out = onnx_load(path, false);
+    *out = onnx_load(path, &(dg_load_options){0});
     return DG_OK;
 }

@@ -5,6 +5,6 @@
 #include <dimguard/model.h>
 
 /* The caller frees it. The flag is that of dg_load_options. */
-dg_model *onnx_load(const char *path, bool shares_weights);
+dg_model *onnx_load(const char *path, const dg_load_options *options);
 
 #endif

@@ -61,6 +61,8 @@ typedef struct onnx_node {
     const struct onnx_op *op;
     const struct onnx_function *function;
     int64_t narrow_type; /* The type of its first input if that has `small_bits`, else 0. */
+
+    bool scales_rows; /* Set by onnx_scale_rows: it quantises each row by a scale of its own. */
 } onnx_node;
 
 /* An input or output of a graph. */

@@ -81,6 +81,25 @@ typedef struct dg_state_info {
     int64_t bytes; /* The most that a session needs for it, or -1 if that is unbounded. */
 } dg_state_info;
 
+/* Whether each row of each output follows from that row of the inputs alone. */
+typedef struct dg_rows_info {
+    const char *dim; /* The first that is an input's first axis. */
+    bool are_independent;
+    bool run_in_groups;
+    const char *where; /* If they are not: the node that mixes them, and what it does. */
+    const char *why;
+} dg_rows_info;
+
+/* A mask whose padding is proven not to reach the outputs at real places. */
+typedef struct dg_padding_info {
+    const char *input;
+    bool needs_declaring; /* Outputs have values at padded places, so nothing is skipped without. */
+    bool is_skipped;
+    int padding_value; /* What the mask holds at padded places: 0 or 1. */
+    int assumption_count;
+    const char *const *assumptions; /* In words. A row that fails one is computed whole. */
+} dg_padding_info;
+
 typedef struct dg_proof {
     int variant_count;
     const dg_variant_info *const *variants;
@@ -101,6 +120,9 @@ typedef struct dg_proof {
     /* The pairs that have the usual names, and any other that is proven to change in place. */
     int state_count;
     const dg_state_info *const *states;
+
+    const dg_rows_info *rows;       /* NULL if no input's first axis varies. */
+    const dg_padding_info *padding; /* NULL if there is no such mask. */
 } dg_proof;
 
 /* Proves the declarations, without generating code or changing the function. It fails where
@@ -114,6 +136,7 @@ typedef struct dg_stats {
     int compiles; /* Variants that did not come from the cache or an artifact. */
     int64_t calls;
     double compile_seconds;
+    int64_t skipped_places; /* The padded places of masks that its calls did not compute. */
 } dg_stats;
 
 /* Counts its variants, compiles and calls so far. */

@@ -36,6 +36,10 @@ typedef struct dg_load_options {
     /* If true, maps the files in place of copying them, so that processes share their memory. While
      * the model lives, replace one only by renaming another over it. */
     int64_t share_weights;
+
+    /* If true, dynamic quantisation before a matmul takes a scale for each token, and not one for
+     * the whole batch. That changes the file's answers, and makes its rows independent. */
+    int64_t row_scales;
 } dg_load_options;
 
 /* As dg_model_load. `options` may be NULL. */

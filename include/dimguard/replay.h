@@ -48,6 +48,10 @@ typedef struct dg_replay_options {
     void (*make_inputs)(const dg_dim_sizes *sizes, dg_tensor **inputs, void *user);
     void (*on_progress)(const char *policy, int done, int total, void *user);
     void *user;
+
+    /* The name of an input [rows, length], whose rows are then ones up to a drawn length, and zeros
+     * after it. The default is the function's `padding`. It is not for `make_inputs`. */
+    const char *mask;
 } dg_replay_options;
 
 typedef struct dg_timed_call {
@@ -86,6 +90,12 @@ typedef struct dg_replay_run {
     double max_seconds;
     int64_t peak_bytes;        /* The process's resident memory; 0 where the system does not say. */
     const dg_profile *profile; /* NULL without the function's `profile` option. */
+
+    /* With a drawn mask: its elements over all calls, the ones, and those that were not computed.
+     */
+    int64_t places;
+    int64_t real_places;
+    int64_t skipped_places;
 } dg_replay_run;
 
 typedef struct dg_replay {

@@ -33,9 +33,21 @@ struct facts {
 /* A rule may give bounds that the node's dtype cannot hold. Its caller accounts for that. */
 typedef bounds (*bounds_rule)(facts *known, const ir_node *node);
 
+/* The result's axis that an operand's axis becomes, or one of the values below. A reshape has no
+ * such rule, since it moves only factors of axes. */
+typedef int (*axis_rule)(const ir_node *node, int operand, int axis);
+
+enum {
+    AXIS_SCANNED = -1,
+    AXIS_COMBINED = -2,
+    AXIS_PICKED = -3,
+    AXIS_MIXED = -4,
+};
+
 /* A row for each primitive, and a column for each fact. */
 typedef struct transfer_rules {
     bounds_rule bounds;
+    axis_rule axis;
 } transfer_rules;
 
 extern const transfer_rules ir_transfer_rules[IR_OP_COUNT];
@@ -86,6 +98,17 @@ bounds bounds_of_scatter(facts *known, const ir_node *node);
 bounds bounds_of_reduction(facts *known, const ir_node *node);
 bounds bounds_of_contraction(facts *known, const ir_node *node);
 bounds bounds_of_checked_index(facts *known, const ir_node *node);
+
+/* subaxis.c */
+
+int axis_of_elementwise(const ir_node *node, int operand, int axis);
+int axis_of_view(const ir_node *node, int operand, int axis);
+int axis_of_pad(const ir_node *node, int operand, int axis);
+int axis_of_gather(const ir_node *node, int operand, int axis);
+int axis_of_ordered(const ir_node *node, int operand, int axis);
+int axis_of_reduction(const ir_node *node, int operand, int axis);
+int axis_of_matmul(const ir_node *node, int operand, int axis);
+int axis_of_convolution(const ir_node *node, int operand, int axis);
 
 /* regions.c */
 

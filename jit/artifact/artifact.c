@@ -110,7 +110,10 @@ dg_status dg_model_load_with(const char *file, const dg_load_options *options, d
     dg_load_options given;
     options_read(&given, sizeof given, options, "dg_load_options");
     bool is_artifact = !given.onnx_only && file_starts_with(file, ARCHIVE_SIGNATURE);
-    *out = (is_artifact ? load_artifact : onnx_load)(file, given.share_weights);
+    if (is_artifact && given.row_scales)
+        raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the scales that it was compiled with; to "
+                                       "change them, compile the model");
+    *out = is_artifact ? load_artifact(file, given.share_weights) : onnx_load(file, &given);
     return DG_OK;
 }
 
@@ -124,7 +127,7 @@ static void expect_no_compiling(const dg_function *function)
     const declarations *given = &function->terms.declarations;
     const dg_options *options = &function->options;
     if (given->dims.count || given->assumptions.count || given->cover || options->target ||
-        options->allow_tf32 || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
+        options->allow_tf32 || options->padding || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
         options->policy != DG_POLICY_DYNAMIC)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the declarations, policy and target that "
                                        "it was compiled with; to change them, compile the model");

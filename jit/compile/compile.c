@@ -11,6 +11,7 @@
 #include "guards/evidence/findings.h"
 #include "guards/prove/prove.h"
 #include "jit/compile/backward_pass.h"
+#include "jit/compile/batches.h"
 #include "jit/compile/states.h"
 #include "jit/function/dispatcher.h"
 #include "runtime/miss.h"
@@ -174,6 +175,8 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, c
     added.reason = arena_strdup(added.owner, miss->reason);
     proof_subject subject = function_proof_subject(function, inputs);
     added.proven = prove_call(&subject, added.owner, miss->reason ? miss : NULL);
+    if (function->options.padding)
+        batches_expect_no_leak(&added.proven, function->options.padding);
     return add_variants(function, &added);
 }
 
@@ -207,6 +210,8 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     proof_subject subject = function_proof_subject(function, inputs);
     checked result = prove_check(&subject, owner);
     proof proven = result.proven;
+    if (function->options.padding)
+        batches_expect_no_leak(&proven, function->options.padding);
     const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
     codegen_memory *memories = ARENA_ARRAY(scratch(), codegen_memory, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {
@@ -220,6 +225,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     *made = (dg_proof){proven.paths.count, .variants = infos};
     findings_describe(&result, made);
     states_describe(owner, &function->model->info, &proven, memories, made);
+    batches_describe(owner, &proven, function->options.padding, memories, made);
     arena_move_child(owner, scratch(), scope_arena());
     *out = made;
     return DG_OK;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "jit/function/process_gate.h"
+#include "jit/tracing/padding.h"
 #include "jit/tracing/tracer.h"
 #include "runtime/workspace.h"
 
@@ -35,6 +36,7 @@ static dg_options read_options(arena *owner, const dg_model *model, const dg_opt
     options.target = arena_strdup(owner, options.target);
     if (options.cache_dir && !*options.cache_dir)
         raise_error(DG_ERROR_ARGUMENT, "the option `cache_dir` is empty");
+    options.padding = arena_strdup(owner, options.padding);
     options.cache_dir = arena_strdup(owner, options.cache_dir);
     options.dump_dir = arena_strdup(owner, options.dump_dir);
     return options;
@@ -67,8 +69,10 @@ void function_check_declarations(dg_function *function)
     if (arguments_are_described(function->model)) {
         leaf_vec leaves = arguments_flatten(function->model, NULL);
         signature_rules rules = {.policy = DG_POLICY_DYNAMIC};
-        space_expect_satisfiable(
-            signature_new(scratch(), &function->terms, &leaves, &rules)->space);
+        const signature *inputs = signature_new(scratch(), &function->terms, &leaves, &rules);
+        space_expect_satisfiable(inputs->space);
+        if (function->options.padding)
+            (void)padding_find_input(inputs, function->options.padding);
     }
 }
 
@@ -123,7 +127,7 @@ dg_function *function_new(dg_model *model, const dg_options *options)
 
 tracer function_tracer(const dg_function *function)
 {
-    return tracer_of_model(function->model, function->options.dump_dir != NULL);
+    return tracer_of_model(function->model, &function->options);
 }
 
 proof_subject function_proof_subject(const dg_function *function, dg_tensor *const *inputs)

@@ -12,7 +12,9 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
     function_lock(function);
     EXPECT_GIVEN(out);
     dg_stats stats = {out->size, function->variants.count, function->compiles,
-                      function->calls_served, function->compile_seconds};
+                      function->calls_served, .compile_seconds = function->compile_seconds};
+    for (int id = 0; id < function->variants.count; id++)
+        stats.skipped_places += rt_program_skipped_places(function->variants.items[id]->program);
     memcpy(out, &stats, options_size(out, sizeof stats, "dg_stats"));
     return DG_OK;
 }

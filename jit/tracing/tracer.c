@@ -9,14 +9,16 @@
 #include "ir/build.h"
 #include "jit/tracing/arguments.h"
 #include "jit/tracing/overlaps.h"
+#include "jit/tracing/padding.h"
 
 typedef struct traced_model {
     const dg_model *model;
-    bool notes_ops;
+    const dg_options *options;
 } traced_model;
 
 typedef struct run {
     const dg_model *model;
+    const char *padding;
     const trace_task *task;
     traced *result;
     sym_env *env;
@@ -117,10 +119,14 @@ static void finish_graph(const run *r, dg_tensor *const *inputs, dg_tensor **out
 {
     const dg_model *model = r->model;
     ir_node_vec results = {0};
-    for (int i = 0; i < model->info.output_count; i++) {
+    for (int i = 0; i < model->info.output_count; i++)
         outputs[i] = trace_admit(outputs[i]);
+    if (r->padding)
+        padding_zero_outputs(r->result->trace.graph,
+                             padding_find_input(r->task->inputs, r->padding), outputs,
+                             model->info.output_count);
+    for (int i = 0; i < model->info.output_count; i++)
         VEC_PUSH(scratch(), &results, trace_value(outputs[i]));
-    }
     /* A file's graph has values and no views, whatever its importer made of them. */
     r->result->effects = effects_of_trace(r->task->inputs, &r->result->trace, inputs,
                                           (dg_tensors){model->info.output_count, outputs},
@@ -176,6 +182,9 @@ static const dg_error *run_model(run *r, arena *owner)
     modes_hold((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
     dg_tensor **inputs = fake_inputs(r);
     const signature *subject = r->task->inputs;
+    if (r->padding)
+        padding_require_sizes(r->result->trace.graph, padding_find_input(subject, r->padding),
+                              r->padding);
     model_invoke(model, arguments_assemble(model, subject->forms, subject->form_count, inputs),
                  outputs);
     trace_settle_views(&r->result->trace);
@@ -195,13 +204,15 @@ static path *trace_once(const traced_model *subject, const trace_task *task, int
 {
     arena *owner = scratch();
     run *r = ARENA_NEW(owner, run);
-    *r = (run){subject->model, task, ARENA_NEW(owner, traced), .env = trace_env_new(owner, task)};
+    *r = (run){subject->model, subject->options->padding, task, ARENA_NEW(owner, traced),
+               .env = trace_env_new(owner, task)};
     trace *own = &r->result->trace;
     own->owner = owner;
     own->settled_views = settled_views;
     own->graph = ir_graph_new(owner, r->env, true);
     own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
-    own->ops = subject->notes_ops ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
+    own->ops =
+        subject->options->dump_dir ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
 
     path *found = ARENA_NEW(owner, path);
     found->traced = r->result;
@@ -237,9 +248,9 @@ static bool have_same_effects(const path *one, const path *other)
     return same;
 }
 
-tracer tracer_of_model(const dg_model *model, bool notes_ops)
+tracer tracer_of_model(const dg_model *model, const dg_options *options)
 {
-    traced_model subject = {model, notes_ops};
+    traced_model subject = {model, options};
     return (tracer){.trace = trace_model,
                     .context = ARENA_COPY(scratch(), traced_model, &subject, 1),
                     .is_artifact = !model->body,

@@ -5,7 +5,7 @@
 #include "guards/survey/tracing.h"
 #include "jit/tracing/effects.h"
 
-/* In the scratch arena. With `notes_ops`, each trace lists its ops for a dump. */
-tracer tracer_of_model(const dg_model *model, bool notes_ops);
+/* In the scratch arena. The options must outlive it. */
+tracer tracer_of_model(const dg_model *model, const dg_options *options);
 
 #endif

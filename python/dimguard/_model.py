@@ -38,7 +38,8 @@ class Model:
             options = options | {"ops": libraries}  # For a pickle, which may be read elsewhere.
         self._options = options
         self._paths: list[Path] = []  # Of the user's files that it was read from.
-        how = for_library(options), options.get("share_weights", False), onnx_only
+        flags = options.get("share_weights", False), options.get("row_scales", False), onnx_only
+        how = for_library(options), *flags
         source = Carried(source) if isinstance(source, bytes) else source
         if isinstance(source, Carried):
             self._title = b"model"
@@ -153,22 +154,25 @@ class Model:
         calls: int = 100,
         seed: int = 0,
         compare: bool = False,
+        mask: str | None = None,
     ) -> Report:
         """Times a stream of sizes on generated inputs, from a cold start, as `dimguard bench` does.
 
         Give `shapes`, a shapes file or a dict of sizes for each call; or `stream`, to draw `calls`
-        sizes from the declarations by `seed`. `compare` also replays under each policy.
+        sizes from the declarations by `seed`. `compare` also replays under each policy. `mask`
+        names an input whose rows get drawn lengths; the default is that of `padding`.
         """
         if (shapes is None) == (stream is None):
             raise DeclarationError("give either `shapes` or `stream`", kind="argument")
         if shapes is None:
             drawn = choice("stream", stream, _STREAMS), calls, seed
-            return self._report(self._function.replay(self._title, drawn, compare))
+            return self._report(self._function.replay(self._title, drawn, compare, mask))
         if isinstance(shapes, str | os.PathLike):
-            return self._report(self._function.replay(self._title, os.fsencode(shapes), compare))
+            file = os.fsencode(shapes)
+            return self._report(self._function.replay(self._title, file, compare, mask))
         lines = "".join(json.dumps(dict(row), default=operator.index) + "\n" for row in shapes)
         with temporary_file(lines.encode()) as path:
-            return self.replay(path, compare=compare)
+            return self.replay(path, compare=compare, mask=mask)
 
     def save(self, path: StrPath) -> None:
         """Writes an artifact of the variants, compiling first if there is none."""

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
         dims: The sizes of dims, by name; see `Dim`.
         assume: Relations among dims, such as "past + s <= 1024". Enforced on every call.
         cover: Compile every variant that the bounds need, up front.
+        padding: The name of a mask. Outputs are not wanted where it is 0, and are 0 there.
         policy: For undeclared dims. The default is "dynamic" for files and "auto" for PyTorch.
         out_of_range: For a call outside the declarations. The default is "error".
         no_recompile: After the first compile, a miss is an error.
@@ -41,6 +42,8 @@ class Options(TypedDict, total=False):
         specialize_after: Compile sizes seen this many times, in the background. Not for PyTorch.
         share_weights: Map the model's files in place of copying them, so that processes share
             their memory. While the model lives, replace one only by a rename. Not for PyTorch.
+        row_scales: Quantise dynamically with a scale for each token, which changes the file's
+            answers. Not for PyTorch.
         ops: Shared libraries of custom ops, which the process loads once and keeps. Not for
             PyTorch.
     """
@@ -48,6 +51,7 @@ class Options(TypedDict, total=False):
     dims: Mapping[str, Dim] | None
     assume: Sequence[str] | str | None
     cover: bool
+    padding: str | None
     policy: Literal["static", "auto", "dynamic"] | None
     out_of_range: Literal["error", "recompile"]
     no_recompile: bool
@@ -65,6 +69,7 @@ class Options(TypedDict, total=False):
     cache_bytes: int | None
     specialize_after: int | None
     share_weights: bool
+    row_scales: bool
     ops: Sequence[StrPath] | StrPath | None
 
 

@@ -21,12 +21,14 @@ class Stats:
         compiles: The variants that this process generated code for, and did not load.
         calls: Those that succeeded.
         compile_seconds: The time spent making variants.
+        skipped_places: The padded places of masks that its calls did not compute.
     """
 
     variants: int
     compiles: int
     calls: int
     compile_seconds: float
+    skipped_places: int = 0
 
 
 class Report(dict[str, Any]):

@@ -31,14 +31,16 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
     PyObject *options = NULL;
     int shares_weights = 0;
     int is_onnx_only = 0;
-    if (!PyArg_ParseTuple(arguments, "yO!pp", &path, &PyDict_Type, &options, &shares_weights,
-                          &is_onnx_only))
+    int scales_rows = 0;
+    if (!PyArg_ParseTuple(arguments, "yO!ppp", &path, &PyDict_Type, &options, &shares_weights,
+                          &scales_rows, &is_onnx_only))
         return NULL;
     OWNED PyObject *made = function_new(options);
     function_object *self = (function_object *)made;
     if (!self)
         return NULL;
-    dg_load_options how = {sizeof how, .onnx_only = is_onnx_only, .share_weights = shares_weights};
+    dg_load_options how = {sizeof how, .onnx_only = is_onnx_only, .share_weights = shares_weights,
+                           .row_scales = scales_rows};
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_model_load_with(path, &how, &self->model));
     return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;

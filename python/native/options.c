@@ -27,6 +27,7 @@ static const option plain_options[] = {
     OPTION(cache_dir, 'y'),
     OPTION(cache_bytes, 'l'),
     OPTION(specialize_after, 'i'),
+    OPTION(padding, 's'),
 };
 
 static bool read_option(PyObject *value, const option *which, dg_options *options)

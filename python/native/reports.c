@@ -77,8 +77,8 @@ PyObject *function_stats(function_object *self, PyObject *unused)
     INTERRUPTIBLY(status = dg_function_stats(self->function, &stats));
     if (!succeeded(status))
         return NULL;
-    return Py_BuildValue("(iiLd)", stats.variants, stats.compiles, (long long)stats.calls,
-                         stats.compile_seconds);
+    return Py_BuildValue("(iiLdL)", stats.variants, stats.compiles, (long long)stats.calls,
+                         stats.compile_seconds, (long long)stats.skipped_places);
 }
 
 static documents report_guards(dg_function *function, dg_report_options options)
@@ -153,11 +153,10 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
 }
 
 static documents report_replay(dg_model *model, const dg_options *declared, const dg_stream *stream,
-                               bool compares, const char *title)
+                               const dg_replay_options *how, const char *title)
 {
     const dg_replay *replay = NULL;
-    dg_replay_options how = {.size = sizeof how, .compare = compares};
-    documents made = {.status = dg_replay_stream(model, declared, stream, &how, &replay)};
+    documents made = {.status = dg_replay_stream(model, declared, stream, how, &replay)};
     for (dg_format format = 0; !made.status && format < FORMAT_COUNT; format++) {
         dg_report_options options = report_options(format, title);
         made.status = dg_report_replay(replay, &options, &made.texts[format]);
@@ -170,8 +169,10 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     const char *title = NULL;
     PyObject *source = NULL;
     int compares = 0;
-    if (!PyArg_ParseTuple(arguments, "yOp", &title, &source, &compares))
+    dg_replay_options how = {.size = sizeof how};
+    if (!PyArg_ParseTuple(arguments, "yOpz", &title, &source, &compares, &how.mask))
         return NULL;
+    how.compare = compares;
     SCOPED;
     dg_options declared;
     const dg_stream *stream = NULL;
@@ -179,7 +180,7 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     if (!keeper || !read_stream(self->function, source, &stream))
         return NULL;
     documents made;
-    INTERRUPTIBLY(made = report_replay(self->model, &declared, stream, compares, title));
+    INTERRUPTIBLY(made = report_replay(self->model, &declared, stream, &how, title));
     return report_object(&made);
 }
 

@@ -14,13 +14,18 @@ import traceback
 
 import onnx
 import random_graphs
+import random_masks
 import random_verdicts
 from command import CASES, ROOT, save_case
 from node_tests import node_tests
 
 BUILD = ROOT / "build-fuzz"
 PARSERS = ["onnx", "npy", "npz", "shapes", "declarations", "schemas", "artifact"]
-GRAPHS = {"graphs": random_graphs.compare, "verdicts": random_verdicts.compare}
+GRAPHS = {
+    "graphs": random_graphs.compare,
+    "verdicts": random_verdicts.compare,
+    "masks": random_masks.compare,
+}
 LARGEST_SEED = 8192
 
 # A huge allocation that a damaged file asks for fails, as it would under a cap, and is no finding.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 import transformers as hf
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -18,6 +19,11 @@ LAYERS = {
     "intermediate_size": 32,
 }
 TEXT = {**LAYERS, "vocab_size": 50, "max_position_embeddings": 66}
+RELATIVE = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
+# Its second layer sees only a window of keys. The usual special tokens lie past this vocabulary.
+LOCAL = {"num_hidden_layers": 2, "local_attention": 8} | {
+    f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")
+}
 TOKENS: Shape = ("batch", "sequence")
 TARGETS: Shape = ("batch", "target")
 
@@ -43,6 +49,28 @@ def encoder(model: Any) -> Architecture:
 
     inputs = {"input_ids": TOKENS, "attention_mask": TOKENS}
     return Architecture(model, call, inputs, ["last_hidden_state"])
+
+
+def embedder(model: Any) -> Architecture:
+    """With the mean over real tokens and the unit length that sentence-transformers adds."""
+
+    def call(ids: Any, mask: Any) -> Any:
+        states = model(input_ids=ids, attention_mask=mask).last_hidden_state
+        weights = mask.unsqueeze(-1).to(states.dtype)
+        mean = (states * weights).sum(1) / weights.sum(1).clamp(min=1e-9)
+        return torch.nn.functional.normalize(mean)
+
+    return Architecture(model, call, {"input_ids": TOKENS, "attention_mask": TOKENS}, ["embedding"])
+
+
+def text_classifier(model: Any, *names: str) -> Architecture:
+    inputs = dict.fromkeys(("input_ids", "attention_mask", *names), TOKENS)
+    return Architecture(
+        model,
+        lambda *given: model(**dict(zip(inputs, given, strict=True))).logits,
+        inputs,
+        ["logits"],
+    )
 
 
 def decoder(model: Any) -> Architecture:
@@ -206,6 +234,17 @@ ARCHITECTURES: dict[str, Callable[[str | None], Architecture]] = {
     "mpnet": lambda checkpoint: encoder(load(hf.MPNetModel, checkpoint, **TEXT)),
     "distilbert": lambda checkpoint: encoder(
         load(hf.DistilBertModel, checkpoint, **TEXT, hidden_dim=32)
+    ),
+    "deberta": lambda checkpoint: encoder(load(hf.DebertaV2Model, checkpoint, **TEXT, **RELATIVE)),
+    "modernbert": lambda checkpoint: encoder(
+        load(hf.ModernBertModel, checkpoint, **(TEXT | LOCAL))
+    ),
+    "embedder": lambda checkpoint: embedder(load(hf.BertModel, checkpoint, **TEXT)),
+    "reranker": lambda checkpoint: text_classifier(
+        load(hf.BertForSequenceClassification, checkpoint, **TEXT), "token_type_ids"
+    ),
+    "classifier": lambda checkpoint: text_classifier(
+        load(hf.DistilBertForSequenceClassification, checkpoint, **TEXT, hidden_dim=32)
     ),
     "gpt2": lambda checkpoint: decoder(load(hf.GPT2LMHeadModel, checkpoint, **TEXT)),
     "llama": lambda checkpoint: decoder(

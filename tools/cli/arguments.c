@@ -268,5 +268,6 @@ dg_options arguments_options(const arguments *given)
         .cache_dir = given->no_cache ? NULL : given->cache_dir,
         .cache_bytes = (int64_t)given->cache_mib << 20,
         .specialize_after = given->specialize_after,
+        .padding = given->padding,
     };
 }

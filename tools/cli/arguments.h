@@ -51,6 +51,9 @@ typedef struct arguments {
     const char *target;
     bool allow_tf32;
     bool share_weights;
+    bool row_scales;
+    const char *padding;
+    const char *mask;
     const char *cache_dir;
     int cache_mib;
     bool no_cache;

@@ -156,7 +156,8 @@ static dg_status bench(job *work)
     dg_replay_options how = {.size = sizeof how,
                              .compare = work->given->compare,
                              .on_progress = progress_update,
-                             .user = &bar};
+                             .user = &bar,
+                             .mask = work->given->mask};
     const dg_replay *replay = NULL;
     dg_status status = dg_replay_stream(work->model, &declared, stream, &how, &replay);
     progress_erase(&bar);
@@ -195,7 +196,8 @@ static dg_status use_model(job *work)
 static dg_status use_mapped_model(job *work)
 {
     mapped_files files = mapped_files_begin(work->given);
-    dg_load_options options = {sizeof options, .share_weights = true};
+    dg_load_options options = {sizeof options, .share_weights = true,
+                               .row_scales = work->given->row_scales};
     TRY(dg_model_load_with(work->given->model, &options, &work->model));
     TRY(mapped_files_note(&files, work->model));
     dg_status status = use_model(work);
@@ -213,6 +215,7 @@ dg_status job_run(job *work)
     /* These two read few of the weights or none, so a copy would be most of their time. */
     if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
         return use_mapped_model(work);
-    TRY(dg_model_load(given->model, &work->model));
+    dg_load_options options = {sizeof options, .row_scales = given->row_scales};
+    TRY(dg_model_load_with(given->model, &options, &work->model));
     return use_model(work);
 }

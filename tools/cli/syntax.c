@@ -37,6 +37,9 @@ const option_syntax option_table[] = {
      "Declare a relation, such as 'past + s <= 1024'"},
     {declarations, "--cover", NULL, OPTION_FLAG, TRACING, FIELD(cover),
      "Compile every variant that the bounds need, up front"},
+    {declarations, "--padding", "INPUT", OPTION_TEXT, TRACING, FIELD(padding),
+     "Outputs are not wanted where this mask is 0, and are\n0 there. Padding must not reach the "
+     "others"},
 
     {recompiling, "--policy", "static|auto|dynamic", OPTION_CHOICE, TRACING, FIELD(policy),
      "For undeclared dims; the default is dynamic"},
@@ -55,6 +58,8 @@ const option_syntax option_table[] = {
      "Draw the sizes from the declarations instead"},
     {sizes, "--calls", "N", OPTION_COUNT, STREAMING, FIELD(calls),
      "How many to draw; the default is 100"},
+    {sizes, "--mask", "INPUT", OPTION_TEXT, COMMAND_BENCH, FIELD(mask),
+     "Draw a length for each row of this mask; the default\nis that of --padding"},
     {sizes, "--save-shapes", "FILE", OPTION_TEXT, STREAMING, FIELD(save_shapes),
      "Write the sizes as a shapes file"},
 
@@ -85,6 +90,8 @@ const option_syntax option_table[] = {
      "What to compile for: host, x86-64-v3, cuda:sm_90, ..."},
     {compiling, "--allow-tf32", NULL, OPTION_FLAG, TRACING, FIELD(allow_tf32),
      "Let a GPU multiply float32 matrices as TF32"},
+    {compiling, "--row-scales", NULL, OPTION_FLAG, TRACING, FIELD(row_scales),
+     "Quantise dynamically with a scale for each token,\nwhich changes the file's answers"},
     {compiling, "--share-weights", NULL, OPTION_FLAG, COMMAND_RUN | STREAMING, FIELD(share_weights),
      "Map the model's files in place of copying them"},
     {compiling, "--ops", "LIBRARY", OPTION_WORDS, ANY, FIELD(ops),

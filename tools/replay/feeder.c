@@ -14,6 +14,9 @@
 /* Elements repeat after this many; a prime, so that rows of any usual length differ. */
 #define PATTERN_LENGTH 16381
 
+/* Of the logarithms of a batch's lengths, as in real sentences. */
+#define LENGTH_DEVIATION 0.6
+
 /* The place among the sizes, or -1. A dim called INPUT[AXIS] overrides the model's name. */
 static int find_axis(const dg_dim_sizes *sizes, const dg_tensor_info *input, int axis)
 {
@@ -42,9 +45,19 @@ static void release_data(void *place)
     rt_buffer_release(*(rt_buffer **)place);
 }
 
+static int find_mask(const dg_model_info *model, const char *name)
+{
+    for (int i = 0; i < model->input_count; i++)
+        if (strcmp(model->inputs[i]->name, name) == 0 && model->inputs[i]->rank == 2)
+            return i;
+    raise_error(DG_ERROR_ARGUMENT, "the mask '%s' is no input of the model with the rank 2", name);
+}
+
 feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_replay_options *options)
 {
-    feeder made = {dg_model_get_info(model), stream, options, NULL};
+    feeder made = {dg_model_get_info(model), stream, options, .mask = -1};
+    if (options->mask && !options->make_inputs)
+        made.mask = find_mask(made.model, options->mask);
     made.data = ARENA_ARRAY(scratch(), rt_buffer *, made.model->input_count);
     for (int i = 0; i < made.model->input_count && !options->make_inputs; i++) {
         expect_described(made.model->inputs[i], stream);
@@ -77,14 +90,59 @@ static rt_buffer *generate(dg_dtype dtype, int64_t bytes, int input)
     return buffer;
 }
 
-static dg_tensor *generated_input(const feeder *from, int index, const dg_dim_sizes *call)
+static rt_tensor described_input(const feeder *from, int index, int call)
 {
     const dg_tensor_info *input = from->model->inputs[index];
+    dg_dim_sizes dims = stream_call(from->stream, call);
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < input->rank; axis++)
         sizes[axis] = input->sizes[axis] >= 0 ? input->sizes[axis]
-                                              : call->sizes[find_axis(call, input, axis)];
-    rt_tensor plain = rt_tensor_describe(input->dtype, input->rank, sizes);
+                                              : dims.sizes[find_axis(&dims, input, axis)];
+    return rt_tensor_describe(input->dtype, input->rank, sizes);
+}
+
+/* Log-normal, and scaled so that the longest row is full, as a tokenizer pads a batch. */
+static int64_t *drawn_lengths(const rt_tensor *mask, int call)
+{
+    int64_t rows = mask->sizes[0];
+    double *drawn = ARENA_ARRAY(scratch(), double, rows);
+    draws random = {.seed = (uint64_t)call};
+    double longest = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        drawn[row] = exp(LENGTH_DEVIATION * draw_normal(&random));
+        longest = fmax(longest, drawn[row]);
+    }
+    int64_t *lengths = ARENA_ARRAY(scratch(), int64_t, rows);
+    for (int64_t row = 0; row < rows; row++)
+        lengths[row] = (int64_t)ceil(drawn[row] / longest * (double)mask->sizes[1]);
+    return lengths;
+}
+
+static void fill_mask(const rt_tensor *mask, int call)
+{
+    const int64_t *lengths = drawn_lengths(mask, call);
+    for (int64_t row = 0; row < mask->sizes[0]; row++)
+        for (int64_t place = 0; place < mask->sizes[1]; place++)
+            element_store_float((dg_dtype)mask->dtype,
+                                rt_tensor_element(mask, (int64_t[]){row, place}),
+                                place < lengths[row]);
+}
+
+void feeder_count_places(const feeder *from, int call, dg_replay_run *run)
+{
+    if (from->mask < 0)
+        return;
+    rt_tensor mask = described_input(from, from->mask, call);
+    const int64_t *lengths = drawn_lengths(&mask, call);
+    run->places += rt_tensor_numel(&mask);
+    for (int64_t row = 0; row < mask.sizes[0]; row++)
+        run->real_places += lengths[row];
+}
+
+static dg_tensor *generated_input(const feeder *from, int index, int call)
+{
+    const dg_tensor_info *input = from->model->inputs[index];
+    rt_tensor plain = described_input(from, index, call);
     int64_t bytes = rt_tensor_numel(&plain) * (int64_t)dg_dtype_size(input->dtype);
     if (!from->data[index] || from->data[index]->bytes < (size_t)bytes) {
         rt_buffer *larger = generate(input->dtype, bytes, index);
@@ -93,6 +151,8 @@ static dg_tensor *generated_input(const feeder *from, int index, const dg_dim_si
     }
     plain.buffer = from->data[index];
     plain.data = plain.buffer->data;
+    if (index == from->mask)
+        fill_mask(&plain, call);
     return tensor_from_plain(&plain);
 }
 
@@ -104,6 +164,6 @@ dg_tensor **feeder_inputs(const feeder *from, int call)
         from->options->make_inputs(&sizes, inputs, from->options->user);
     else
         for (int i = 0; i < from->model->input_count; i++)
-            inputs[i] = generated_input(from, i, &sizes);
+            inputs[i] = generated_input(from, i, call);
     return inputs;
 }

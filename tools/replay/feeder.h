@@ -11,6 +11,7 @@ typedef struct feeder {
     const dg_stream *stream;
     const dg_replay_options *options;
     rt_buffer **data; /* For each input, enough for the largest call so far. */
+    int mask;         /* The input whose lengths are drawn, or -1. */
 } feeder;
 
 /* Lasts as long as scratch(). Raises unless the stream has every dim of the model's inputs. */
@@ -18,5 +19,8 @@ feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_repla
 
 /* An array in scratch() of tensors in the innermost scope. */
 dg_tensor **feeder_inputs(const feeder *from, int call);
+
+/* Adds the places of that call's mask to the run's. */
+void feeder_count_places(const feeder *from, int call, dg_replay_run *run);
 
 #endif

@@ -72,6 +72,7 @@ static void replay_calls(const replayer *state, dg_function *function, dg_replay
             return;
         }
         calls[run->call_count++] = &timed[call];
+        feeder_count_places(&state->inputs, call, run);
         report_progress(state, run);
     }
 }
@@ -130,6 +131,7 @@ static dg_replay_run *replay_run(const replayer *state, const char *policy, dg_f
     peak_memory_reset();
     replay_calls(state, function, run);
     run->peak_bytes = peak_memory();
+    run->skipped_places = function_stats(function).skipped_places;
     run->dispatch_seconds = mean_dispatch(state, function, run->call_count);
     run->compiles = function_stats(function).compiles;
     summarize_latency(run);
@@ -208,6 +210,8 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
     options_read(&state.declared, sizeof state.declared, declared, "dg_options");
     state.declared.size = sizeof state.declared;
     options_read(&state.options, sizeof state.options, options, "dg_replay_options");
+    if (!state.options.mask)
+        state.options.mask = state.declared.padding;
     state.inputs = feeder_new(model, stream, &state.options);
 
     if (state.options.compare && state.inputs.model->is_artifact)

@@ -7,6 +7,7 @@
 #include "tools/formats/escape.h"
 #include "tools/formats/json.h"
 #include "tools/formats/readable.h"
+#include "tools/report/batches.h"
 #include "tools/report/document.h"
 #include "tools/report/states.h"
 #include "tools/report/variant_rows.h"
@@ -113,6 +114,7 @@ static const char *proof_text(const dg_proof *proof)
         view_tensors(&shown, "outputs", variant->outputs, variant->output_count);
     }
     view_findings(&shown, proof);
+    view_batches(&shown, proof);
     view_states(&shown, proof);
     memory_bound worst = worst_memory(proof);
     TABLE_ROW(&shown.rows, "memory",
@@ -203,6 +205,7 @@ static const char *proof_json(const dg_proof *proof)
 
     put_requirements(put_array(document, "requirements"), proof);
     put_findings(document, proof);
+    put_batches(document, proof);
     put_states(document, proof);
     memory_bound worst = worst_memory(proof);
     put_memory(document, "memory", &worst);

@@ -23,11 +23,20 @@ static void add_section(text *out, const char *heading, table rows)
     table_write_text(&rows, heading ? "  " : "", out);
 }
 
+static const char *format_padding(const dg_replay_run *run)
+{
+    double hundredth = (double)run->places / 100;
+    return format("the batches were %.0f%% full, and %.0f%% of their places were skipped",
+                  (double)run->real_places / hundredth, (double)run->skipped_places / hundredth);
+}
+
 static const char *replay_text(const dg_replay *replay, bool everything)
 {
     int most = everything ? INT_MAX : MOST_IN_TEXT;
     text out = {.owner = scratch()};
     text_format(&out, "%s\n", printable(format_stream(replay)));
+    if (replay->runs[0]->places)
+        text_format(&out, "%s\n", format_padding(replay->runs[0]));
     add_section(&out, NULL, policy_table(replay));
     add_section(&out, NULL, shape_table(replay, most));
     for (int i = 0; i < replay->run_count; i++) {
@@ -100,6 +109,9 @@ static void put_run(json_t *object, const dg_stream *stream, const dg_replay_run
     put_real(latency, "p99", 1e3 * run->p99_seconds);
     put_real(latency, "max", 1e3 * run->max_seconds);
     put_optional(object, "peak_memory_bytes", run->peak_bytes ? run->peak_bytes : -1);
+    put_optional(object, "places", run->places ? run->places : -1);
+    put_optional(object, "real_places", run->places ? run->real_places : -1);
+    put_integer(object, "skipped_places", run->skipped_places);
     put_shapes(put_array(object, "shapes"), stream, run);
     put_stalls(put_array(object, "stalls"), stream, run);
     if (run->profile)
@@ -144,7 +156,10 @@ static void add_summary(text *page, const dg_replay *replay)
     text_add(page, "<div class=tiles>\n");
     for (int i = 0; i < COUNT_OF(tiles); i++)
         text_format(page, "<div class=card><b>%s</b>%s</div>\n", tiles[i][0], tiles[i][1]);
-    text_format(page, "</div>\n<div class=card>%s", format_advice(replay));
+    text_add(page, "</div>\n");
+    if (run->places)
+        text_format(page, "<div class=card>With drawn lengths, %s.</div>\n", format_padding(run));
+    text_format(page, "<div class=card>%s", format_advice(replay));
     if (replay->suggestion_count)
         text_format(page, "<code class=paste>%s</code>",
                     html_escape(format_words(replay->suggestion, replay->suggestion_count)));

@@ -96,15 +96,18 @@ static void dequantize(onnx_call *call)
 }
 
 /* The rows first, since threads can share those out and a single reduction they cannot. */
-static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), dg_tensor *x)
+static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), dg_tensor *x,
+                             bool by_row)
 {
+    if (by_row && rank_of(x) > 1)
+        return reduce(x, DG_AXES(-1), true);
     return reduce(rank_of(x) > 1 ? reduce(x, DG_AXES(-1), false) : x, DG_ALL_AXES, false);
 }
 
-quantised quantised_to_fit(dg_tensor *x)
+quantised quantised_to_fit(dg_tensor *x, bool by_row)
 {
-    dg_tensor *lowest = dg_minimum(extreme_of(op_lowest, x), dg_float(0));
-    dg_tensor *highest = dg_maximum(extreme_of(op_highest, x), dg_float(0));
+    dg_tensor *lowest = dg_minimum(extreme_of(op_lowest, x, by_row), dg_float(0));
+    dg_tensor *highest = dg_maximum(extreme_of(op_highest, x, by_row), dg_float(0));
     dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
                                 dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
     dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
@@ -113,7 +116,7 @@ quantised quantised_to_fit(dg_tensor *x)
 
 static void dynamic_quantize(onnx_call *call)
 {
-    quantised x = quantised_to_fit(input(call, 0));
+    quantised x = quantised_to_fit(input(call, 0), call->node->scales_rows);
     call->outputs[0] = x.values;
     call->outputs[1] = x.scale;
     call->outputs[2] = x.zero_point;
@@ -185,7 +188,8 @@ dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
 static void dynamic_quantize_mat_mul(onnx_call *call)
 {
     quantised b = {input(call, 1), input(call, 2), optional_input(call, 3)};
-    call->outputs[0] = float_product(quantised_to_fit(input(call, 0)), b, optional_input(call, 4));
+    call->outputs[0] = float_product(quantised_to_fit(input(call, 0), call->node->scales_rows), b,
+                                     optional_input(call, 4));
 }
 
 static void mat_mul_integer_to_float(onnx_call *call)

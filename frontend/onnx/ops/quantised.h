@@ -13,8 +13,8 @@ typedef struct quantised {
 /* The conversion saturates. */
 dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype);
 
-/* As uint8, over the range of its own elements and 0. */
-quantised quantised_to_fit(dg_tensor *x);
+/* As uint8, over the range of its own elements and 0; or of each row's. */
+quantised quantised_to_fit(dg_tensor *x, bool by_row);
 
 /* Part or all of the node's first input, or of its zero point, as float32. The weights may be codes
  * of floats of 8 bits or fewer. */

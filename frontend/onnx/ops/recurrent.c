@@ -68,7 +68,7 @@ static dg_tensor *projection(dg_tensor *x, quantised weight, dg_tensor *bias)
     if (!weight.scale)
         return dg_linear(x, weight.values, bias);
     weight.values = dg_transpose(weight.values, 0, 1);
-    return float_product(quantised_to_fit(x), weight, bias);
+    return float_product(quantised_to_fit(x, false), weight, bias);
 }
 
 /* Only an LSTM is quantised, and it takes all its gates at once. */

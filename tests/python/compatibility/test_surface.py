@@ -46,6 +46,8 @@ CALLS = [
     ("check count_depends_on_data.onnx", 0),
     ("check branch_inside_range.onnx --dim n=2:5", 1),
     ("check decoder.onnx --dim past=0:8 --dim s=1:4", 0),
+    ("check embedder.onnx --padding mask", 0),
+    ("bench embedder.onnx --dim b=1:4 --dim s=1:8 --stream uniform --calls 2 --mask mask", 0),
     ("check missing.onnx", 3),
     ("run branch_inside_range.onnx in4 in3 --out out", 0),
     ("run branch_inside_range.onnx in3 --out out --dim n=4:9", 1),
@@ -125,7 +127,8 @@ def test_commands_and_options():
 def test_json_keys_and_types():
     save_case("reshape_needs_multiple")
     save_case("count_depends_on_data")
-    save_model((RELEASED / "1.1" / "decoder.onnxtxt").read_text(), "decoder.onnx")
+    for name in ("decoder", "embedder"):
+        save_model((RELEASED / "1.1" / f"{name}.onnxtxt").read_text(), f"{name}.onnx")
     save_shapes("n", 4, 3, 5)
     for n in (3, 4):
         save_inputs(f"in{n}", x=np.ones((n, 3), np.float32))

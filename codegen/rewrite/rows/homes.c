@@ -1,0 +1,170 @@
+/* Decides at which level each node is computed. */
+#include "base/error.h"
+#include "codegen/rewrite/rows/packing.h"
+#include "ir/axes.h"
+
+#define MOST_UNIFORM_STEPS 6
+
+bool rows_is_cheap(const ir_node *node)
+{
+    bool is_function =
+        (node->op >= IR_SQRT && node->op <= IR_ERF) || node->op == IR_POW || node->op == IR_RANDOM;
+    return node->op == IR_VIEW || node->op == IR_RESHAPE ||
+           (ir_is_elementwise(node->op) && !is_function);
+}
+
+static bool has_places_at(const label_set *set, subaxis part)
+{
+    for (int i = 0; i < set->place_count; i++)
+        if (subaxis_same(set->places[i], part))
+            return true;
+    return false;
+}
+
+bool rows_operand_set(const batch_labels *labels, const ir_node *node, int operand,
+                      const label_set *set, label_set *out)
+{
+    *out = labels_at(labels, node->operands[operand])->set;
+    subaxis list[MOST_SUBAXES];
+    int count = label_set_list(set, list);
+    for (int i = 0; i < count; i++) {
+        bool is_rows = set->has_rows && i == 0;
+        subaxis part;
+        subaxis_source source = subaxis_backward(node, operand, list[i], &part);
+        bool is_own = has_places_at(&labels_at(labels, node)->set, list[i]);
+        bool is_sliced = source == SUBAXIS_UNKNOWN || !sym_same(part.extent, list[i].extent) ||
+                         !sym_same(part.offset, list[i].offset);
+        /* Its own labels came through the slice or the concatenation, so the operand has them. */
+        bool passes_own =
+            is_own && (node->op == IR_VIEW || node->op == IR_CONCAT || node->op == IR_SCAN);
+        if (source == SUBAXIS_ABSENT || (is_sliced && passes_own))
+            continue;
+        if (is_sliced || !(is_rows ? label_set_add_rows : label_set_add_places)(out, part))
+            return false;
+    }
+    if (node->op != IR_MATMUL)
+        return true;
+    const label_set *other = &labels_at(labels, node->operands[1 - operand])->set;
+    for (int i = 0; i < other->place_count; i++)
+        if (other->places[i].axis == node->shape.rank - 2 + operand &&
+            !label_set_add_places(out,
+                                  subaxis_in_other_factor(node, 1 - operand, other->places[i])))
+            return false;
+    return true;
+}
+
+static bool is_uniform_within(const batch_labels *labels, const ir_node *node, const label_set *set,
+                              int steps)
+{
+    if (!set->has_rows && set->place_count == 0)
+        return true;
+    if (steps == 0 || !rows_is_cheap(node) || labels_at(labels, node)->mixes_rows)
+        return false;
+    for (int i = 0; i < node->operand_count; i++) {
+        label_set inner;
+        if (!rows_operand_set(labels, node, i, set, &inner) ||
+            !is_uniform_within(labels, node->operands[i], &inner, steps - 1))
+            return false;
+    }
+    return true;
+}
+
+bool rows_is_uniform(const batch_labels *labels, const ir_node *node, const label_set *set)
+{
+    return labels_at(labels, node)->is_shared &&
+           is_uniform_within(labels, node, set, MOST_UNIFORM_STEPS);
+}
+
+/* Whether it has each token once: a row, and one subaxis over the new places. */
+static bool is_of_tokens(const batch_labels *labels, const label_set *set)
+{
+    return set->has_rows != sym_is(labels->rows, 1) && set->place_count == 1 &&
+           sym_same(set->places[0].extent, labels->new_places);
+}
+
+/* A value that has its heads first is on its way into attention or out of it. */
+static bool has_tokens_first(const ir_node *node, const label_set *set)
+{
+    split_shape split = label_set_split(set, &node->shape);
+    if (set->has_rows)
+        split.sizes.sizes[split.axes[0]] = sym_const(1);
+    return sym_is(shape_span(&split.sizes, 0, split.axes[set->has_rows]), 1);
+}
+
+static bool can_pack(const batch_labels *labels, const ir_node *node)
+{
+    const node_labels *own = labels_at(labels, node);
+    if (own->spans_places || !is_of_tokens(labels, &own->set) || !has_tokens_first(node, &own->set))
+        return false;
+    for (int i = 0; i < node->operand_count; i++) {
+        label_set inner;
+        if (!rows_operand_set(labels, node, i, &own->set, &inner) ||
+            !(is_of_tokens(labels, &inner) || rows_is_uniform(labels, node->operands[i], &inner)))
+            return false;
+    }
+    return true;
+}
+
+static node_home home_of(const batch_labels *labels, const ir_node *node)
+{
+    const node_labels *own = labels_at(labels, node);
+    if (own->is_shared || node->op == IR_INPUT || (own->is_light && own->spans_places))
+        return HOME_BATCH;
+    if (own->set.place_count == 0 && !own->spans_places)
+        return HOME_GROUP;
+    return can_pack(labels, node) ? HOME_PACKED : HOME_ROW;
+}
+
+/* The new places, all places, or a cache's. */
+static bool can_cut(const batch_labels *labels, subaxis part)
+{
+    sym past = sym_sub(labels->length, labels->new_places);
+    if (sym_same(part.extent, labels->new_places))
+        return sym_same(part.offset, past);
+    return sym_is(part.offset, 0) &&
+           (sym_same(part.extent, labels->length) || sym_same(part.extent, past));
+}
+
+static bool is_supported(const batch_labels *labels, const ir_node *node)
+{
+    const node_labels *own = labels_at(labels, node);
+    if (ir_is_effect(node->op) && node->op != IR_CHECK_INDEX)
+        return false;
+    if (own->is_shared)
+        return true;
+    for (int i = 0; i < own->set.place_count; i++)
+        if (!can_cut(labels, own->set.places[i]))
+            return false;
+    /* The model checks an index at padded places too. */
+    return own->is_light || !(own->mixes_rows || own->mixes_places ||
+                              (node->op == IR_CHECK_INDEX && labels->mask >= 0));
+}
+
+/* Which nodes the model needs, and not only the search for each row's places. */
+static bool *find_models_own(const batch_labels *labels)
+{
+    const ir_graph *graph = labels->graph;
+    bool *is_own = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    for (int i = 0; i < graph->outputs.count - (labels->mask >= 0); i++)
+        is_own[graph->outputs.items[i]->id] = true;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const ir_node *node = graph->nodes.items[id];
+        is_own[id] |= ir_is_effect(node->op);
+        for (int i = 0; is_own[id] && i < node->operand_count; i++)
+            is_own[node->operands[i]->id] = true;
+    }
+    return is_own;
+}
+
+const node_home *rows_find_homes(const batch_labels *labels)
+{
+    const ir_node_vec *nodes = &labels->graph->nodes;
+    const bool *is_own = find_models_own(labels);
+    for (int id = 0; id < nodes->count; id++)
+        if (is_own[id] && !is_supported(labels, nodes->items[id]))
+            return NULL;
+    node_home *homes = ARENA_ARRAY(scratch(), node_home, nodes->count);
+    for (int id = 0; id < nodes->count; id++)
+        homes[id] = is_own[id] ? home_of(labels, nodes->items[id]) : HOME_BATCH;
+    return homes;
+}

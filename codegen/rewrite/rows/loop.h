@@ -1,0 +1,30 @@
+/* Builds a loop over rows, whose body is a graph in the same environment; see rt_row_loop. */
+#ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_LOOP_H
+#define DIMGUARD_CODEGEN_REWRITE_ROWS_LOOP_H
+
+#include "ir/build.h"
+
+typedef struct row_loop {
+    ir_graph *outer;
+    ir_graph *body;
+    sym symbols[RT_GROUP_SYMBOLS];
+    ir_node_vec captured; /* The outer nodes that are the body's inputs. */
+    map inputs;
+    bool has_places;
+} row_loop;
+
+/* New symbols for a group of up to so many rows, of which each has up to `length` places. */
+void row_loop_new_symbols(sym_env *env, sym rows, sym length, sym symbols[RT_GROUP_SYMBOLS]);
+
+/* `needed` is an outer node with each row's places, or NULL. Loops may share their symbols, so that
+ * equal bodies have equal sizes. */
+row_loop row_loop_begin(ir_graph *outer, const sym symbols[RT_GROUP_SYMBOLS], ir_node *needed);
+
+/* An outer node as the body sees it. */
+ir_node *row_loop_capture(row_loop *loop, ir_node *outer);
+
+/* Each result is one of the body's outputs, with its first axis made `length` long. The results are
+ * in the scratch arena. */
+ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length);
+
+#endif

@@ -1,0 +1,40 @@
+/* What the files that build the levels share. */
+#ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
+#define DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
+
+#include "codegen/rewrite/rows/packing.h"
+
+/* The level that a value is wanted at. */
+typedef struct level {
+    const batch_labels *labels;
+    node_home home;
+    row_loop *loop;
+    map *known; /* The values so far, by node, subaxes and home. */
+} level;
+
+/* parts.c. A value is *factored* if each subaxis of its set is an axis. */
+
+sym level_rows(level at);
+
+/* The sizes that a node has there, factored. */
+split_shape level_split(level at, const ir_node *old, const label_set *set);
+
+/* The level's part of a value that has all rows and places. */
+ir_node *part_of_whole(level at, ir_node *value, const ir_node *old, const label_set *set);
+
+/* One row's part of a value that was computed at `from`, with only the node's own labels cut. */
+ir_node *part_of_row(level at, level from, ir_node *value, const ir_node *old,
+                     const label_set *set);
+
+/* A row's factored value, with zeros at the places that it skipped. */
+ir_node *with_all_places(level at, ir_node *factored, const split_shape *split,
+                         const label_set *set);
+
+/* A loop joins its body's outputs along their first axis. An axis of -1 is a new one. */
+ir_node *with_axis_first(ir_node *factored, int axis);
+ir_node *with_axis_back(ir_node *result, int axis, split_shape split);
+
+/* The copy of a view or a gather that reads one of a row's places. */
+ir_node *picked_in_row(level at, const ir_node *old, const shape *sizes, ir_node **operands);
+
+#endif

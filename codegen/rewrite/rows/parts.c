@@ -1,0 +1,121 @@
+/* The views by which a value passes from one level to another. */
+#include "codegen/rewrite/rows/packer.h"
+
+sym level_rows(level at)
+{
+    return at.home == HOME_GROUP && !sym_is(at.labels->rows, 1) ? at.loop->symbols[RT_GROUP_ROWS]
+                                                                : sym_const(1);
+}
+
+/* A decoder's cache is never cut, and a row that has one starts at its first place. */
+static bool is_cache(level at, subaxis places)
+{
+    return !sym_same(sym_add(places.offset, places.extent), at.labels->length);
+}
+
+static sym first_place(level at, subaxis places)
+{
+    return is_cache(at, places) ? sym_const(0) : at.loop->symbols[RT_GROUP_FIRST_PLACE];
+}
+
+split_shape level_split(level at, const ir_node *old, const label_set *set)
+{
+    split_shape split = label_set_split(set, &old->shape);
+    if (set->has_rows)
+        split.sizes.sizes[split.axes[0]] = level_rows(at);
+    sym skipped = sym_sub(at.labels->new_places, at.loop->symbols[RT_GROUP_PLACES]);
+    for (int i = 0; i < set->place_count; i++)
+        if (!is_cache(at, set->places[i]))
+            split.sizes.sizes[split.axes[set->has_rows + i]] =
+                sym_sub(set->places[i].extent, skipped);
+    return split;
+}
+
+static ir_node *joined(ir_node *factored, const split_shape *split)
+{
+    shape sizes = subaxis_join(split);
+    return ir_reshape(factored, &sizes);
+}
+
+/* `starts` has an index for each of the set's subaxes. */
+static ir_node *part_from(level at, ir_node *factored, const ir_node *old, const label_set *set,
+                          const sym *starts)
+{
+    split_shape wanted = level_split(at, old, set);
+    ir_view_map mapping = ir_identity_map(wanted.sizes.rank);
+    for (int i = 0; i < set->has_rows + set->place_count; i++)
+        mapping.starts[wanted.axes[i]] = starts[i];
+    return joined(ir_view(factored, &wanted.sizes, &mapping), &wanted);
+}
+
+ir_node *part_of_whole(level at, ir_node *value, const ir_node *old, const label_set *set)
+{
+    sym starts[MOST_SUBAXES] = {at.loop->symbols[RT_GROUP_FIRST_ROW]};
+    for (int i = 0; i < set->place_count; i++)
+        starts[set->has_rows + i] = first_place(at, set->places[i]);
+    split_shape whole = label_set_split(set, &old->shape);
+    return part_from(at, ir_reshape(value, &whole.sizes), old, set, starts);
+}
+
+ir_node *part_of_row(level at, level from, ir_node *value, const ir_node *old, const label_set *set)
+{
+    const sym *row = at.loop->symbols;
+    sym starts[MOST_SUBAXES] = {0};
+    if (from.home == HOME_GROUP && set->has_rows)
+        starts[0] = sym_sub(row[RT_GROUP_FIRST_ROW], from.loop->symbols[RT_GROUP_FIRST_ROW]);
+    if (from.home == HOME_PACKED)
+        starts[set->has_rows] = row[RT_GROUP_EARLIER_PLACES];
+    split_shape stored = level_split(from, old, set);
+    for (int i = labels_at(at.labels, old)->set.place_count; i < set->place_count; i++) {
+        stored.sizes.sizes[stored.axes[set->has_rows + i]] = set->places[i].extent;
+        starts[set->has_rows + i] = first_place(at, set->places[i]);
+    }
+    return part_from(at, ir_reshape(value, &stored.sizes), old, set, starts);
+}
+
+ir_node *with_all_places(level at, ir_node *factored, const split_shape *split,
+                         const label_set *set)
+{
+    sym before[DG_MAX_RANK] = {0};
+    sym after[DG_MAX_RANK] = {0};
+    for (int i = 0; i < set->place_count; i++) {
+        int axis = split->axes[set->has_rows + i];
+        before[axis] = first_place(at, set->places[i]);
+        after[axis] =
+            sym_sub(sym_sub(set->places[i].extent, split->sizes.sizes[axis]), before[axis]);
+    }
+    return ir_pad(factored, before, after, ir_int(factored->graph, factored->dtype, 0));
+}
+
+ir_node *with_axis_first(ir_node *factored, int axis)
+{
+    return axis < 0 ? ir_unsqueeze(factored, 0) : ir_move_axis(factored, axis, 0);
+}
+
+ir_node *with_axis_back(ir_node *result, int axis, split_shape split)
+{
+    ir_node *factored = axis < 0 ? ir_squeeze(result, 1) : ir_move_axis(result, 0, axis);
+    split.sizes = factored->shape;
+    return joined(factored, &split);
+}
+
+ir_node *picked_in_row(level at, const ir_node *old, const shape *sizes, ir_node **operands)
+{
+    const label_set *source = &labels_at(at.labels, old->operands[0])->set;
+    ir_node draft = *old;
+    ir_view_map mapping = old->op == IR_VIEW ? *old->view : (ir_view_map){0};
+    for (int i = 0; i < source->place_count; i++) {
+        subaxis from = source->places[i];
+        subaxis unused;
+        if (subaxis_forward(old, 0, from, &unused) != SUBAXIS_PICKED)
+            continue;
+        sym first = first_place(at, from);
+        if (old->op == IR_VIEW)
+            mapping.starts[from.axis] = sym_sub(mapping.starts[from.axis], first);
+        else
+            operands[1] = ir_binary(IR_SUB, operands[1], ir_sym(at.loop->body, first));
+    }
+    if (old->op == IR_VIEW)
+        draft.view = &mapping;
+    return subaxis_copy_resized(at.loop->body, &draft, sizes, operands);
+}

@@ -1,0 +1,229 @@
+#include "ir/batch/labels.h"
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "ir/axes.h"
+
+int label_set_list(const label_set *set, subaxis list[MOST_SUBAXES])
+{
+    int count = 0;
+    if (set->has_rows)
+        list[count++] = set->rows;
+    for (int i = 0; i < set->place_count; i++)
+        list[count++] = set->places[i];
+    return count;
+}
+
+split_shape label_set_split(const label_set *set, const shape *sizes)
+{
+    subaxis list[MOST_SUBAXES];
+    return subaxis_split(sizes, list, label_set_list(set, list));
+}
+
+static bool is_apart_from_all(const label_set *set, subaxis part)
+{
+    subaxis list[MOST_SUBAXES];
+    for (int i = label_set_list(set, list) - 1; i >= 0; i--)
+        if (!subaxis_apart(list[i], part))
+            return false;
+    return true;
+}
+
+bool label_set_add_rows(label_set *set, subaxis rows)
+{
+    if (set->has_rows)
+        return subaxis_same(set->rows, rows);
+    if (!is_apart_from_all(set, rows))
+        return false;
+    set->has_rows = true;
+    set->rows = rows;
+    return true;
+}
+
+bool label_set_add_places(label_set *set, subaxis places)
+{
+    for (int i = 0; i < set->place_count; i++)
+        if (subaxis_same(set->places[i], places))
+            return sym_same(set->places[i].offset, places.offset);
+    if (set->place_count == MOST_PLACE_AXES || !is_apart_from_all(set, places))
+        return false;
+    set->places[set->place_count++] = places;
+    return true;
+}
+
+static sym size_at(const ir_node *node, int axis)
+{
+    return sym_simplify(node->shape.sizes[axis]);
+}
+
+/* These labels are only a guess at what an input's axes mean. A wrong one makes a proof fail. Fixed
+ * sizes are often equal by chance, so they count only where the mask has them. */
+static node_labels label_input(const batch_labels *labels, const ir_node *input)
+{
+    node_labels own = {.is_light = !dtype_is_float(input->dtype) || input->input == labels->mask};
+    bool is_in_batch = false;
+    for (int axis = 0; axis < input->shape.rank && !is_in_batch; axis++) {
+        is_in_batch = sym_same(size_at(input, axis), labels->rows) && (labels->rows.expr || !axis);
+        if (is_in_batch && !sym_is(labels->rows, 1))
+            (void)label_set_add_rows(&own.set, subaxis_whole(&input->shape, axis));
+    }
+    sym past = sym_sub(labels->length, labels->new_places);
+    for (int axis = 0; labels->mask >= 0 && is_in_batch && axis < input->shape.rank; axis++) {
+        subaxis part = subaxis_whole(&input->shape, axis);
+        if (sym_same(part.extent, labels->new_places))
+            part.offset = past;
+        else if (!sym_same(part.extent, labels->length) && !sym_same(part.extent, past))
+            continue;
+        if (part.extent.expr || (axis == 1 && part.extent.value > 1))
+            (void)label_set_add_places(&own.set, part);
+    }
+    own.is_shared = !own.set.has_rows && own.set.place_count == 0;
+    return own;
+}
+
+/* A cache and the new places, end to end. */
+static bool join_places(const batch_labels *labels, const ir_node *concat, subaxis *out)
+{
+    *out = subaxis_whole(&concat->shape, concat->axis);
+    sym end = sym_const(0);
+    for (int i = 0; i < concat->operand_count; i++) {
+        const label_set *set = &labels_at(labels, concat->operands[i])->set;
+        bool continues = false;
+        for (int k = 0; k < set->place_count && !continues; k++)
+            continues = set->places[k].axis == concat->axis && set->places[k].is_whole &&
+                        sym_same(set->places[k].offset, end);
+        if (!continues)
+            return false;
+        end = sym_add(end, size_at(concat->operands[i], concat->axis));
+    }
+    return true;
+}
+
+/* Whether the other factor has no other label on the axis that a matmul contracts. */
+static bool is_contracted_alike(const batch_labels *labels, const ir_node *matmul, int operand,
+                                subaxis part)
+{
+    label_set other = labels_at(labels, matmul->operands[1 - operand])->set;
+    return label_set_add_places(&other, subaxis_in_other_factor(matmul, operand, part));
+}
+
+static void carry_places(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
+                         node_labels *own)
+{
+    subaxis to;
+    subaxis_fate fate = subaxis_forward(node, operand, from, &to);
+    if (node->op == IR_CONCAT && from.axis == node->axis && join_places(labels, node, &to))
+        fate = SUBAXIS_KEPT;
+    if (fate <= SUBAXIS_SCANNED && !label_set_add_places(&own->set, to))
+        fate = SUBAXIS_MIXED;
+    if (fate == SUBAXIS_COMBINED && node->op == IR_MATMUL &&
+        !is_contracted_alike(labels, node, operand, from))
+        fate = SUBAXIS_MIXED;
+    own->spans_places |= fate != SUBAXIS_KEPT;
+    own->mixes_places |= fate == SUBAXIS_MIXED;
+}
+
+static bool keeps_rows(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
+                       label_set *set)
+{
+    subaxis to;
+    return subaxis_forward(node, operand, from, &to) == SUBAXIS_KEPT &&
+           sym_same(to.extent, labels->rows) && sym_is(to.offset, 0) && label_set_add_rows(set, to);
+}
+
+static bool is_heavy_op(const ir_node *node)
+{
+    return node->op == IR_MATMUL || node->op == IR_CONVOLUTION ||
+           (node->op == IR_GATHER && dtype_is_float(node->dtype));
+}
+
+static node_labels label_node(const batch_labels *labels, const ir_node *node)
+{
+    node_labels own = {.is_shared = true, .is_light = !is_heavy_op(node)};
+    for (int i = 0; i < node->operand_count; i++) {
+        const node_labels *source = labels_at(labels, node->operands[i]);
+        own.is_shared &= source->is_shared;
+        own.is_light &= source->is_shared || source->is_light;
+        if (source->set.has_rows && !keeps_rows(labels, node, i, source->set.rows, &own.set))
+            own.mixes_rows = true;
+    }
+    for (int i = 0; i < node->operand_count; i++) {
+        const label_set *source = &labels_at(labels, node->operands[i])->set;
+        for (int k = 0; k < source->place_count; k++)
+            carry_places(labels, node, i, source->places[k], &own);
+    }
+    /* A place is real or padded only together with its row. */
+    if (own.mixes_rows && own.set.place_count > 0)
+        own.mixes_places = own.spans_places = true;
+    if (own.mixes_places)
+        own.set.place_count = 0;
+    if (own.mixes_rows) {
+        own.set.has_rows = false;
+        own.is_shared = own.is_light;
+    }
+    return own;
+}
+
+static batch_labels label_all(batch_labels labels)
+{
+    const ir_node_vec *nodes = &labels.graph->nodes;
+    labels.nodes = ARENA_ARRAY(scratch(), node_labels, nodes->count);
+    for (int id = 0; id < nodes->count; id++)
+        labels.nodes[id] = nodes->items[id]->op == IR_INPUT ? label_input(&labels, nodes->items[id])
+                                                            : label_node(&labels, nodes->items[id]);
+    return labels;
+}
+
+int labels_first_batched_input(const ir_graph *graph)
+{
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i]->shape.rank > 0 && size_at(graph->inputs.items[i], 0).expr)
+            return i;
+    const ir_node *first = graph->inputs.count ? graph->inputs.items[0] : NULL;
+    return first && first->shape.rank > 0 && size_at(first, 0).value > 1 ? 0 : -1;
+}
+
+batch_labels labels_of_rows(const ir_graph *graph, int input)
+{
+    return label_all((batch_labels){graph, size_at(graph->inputs.items[input], 0), .mask = -1});
+}
+
+static bool has_input_axis(const ir_graph *graph, sym size)
+{
+    for (int i = 0; i < graph->inputs.count; i++)
+        for (int axis = 1; axis < graph->inputs.items[i]->shape.rank; axis++)
+            if (sym_same(size_at(graph->inputs.items[i], axis), size))
+                return true;
+    return false;
+}
+
+/* The length of the tokens, if it and that of a cache add up to the mask's. */
+static sym find_new_places(const ir_graph *graph, sym rows, sym length)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const ir_node *input = graph->inputs.items[i];
+        if (input->shape.rank < 2 || input->shape.rank > 3 || !sym_same(size_at(input, 0), rows))
+            continue;
+        sym past = sym_sub(length, size_at(input, 1));
+        if (past.expr && has_input_axis(graph, past))
+            return size_at(input, 1);
+    }
+    return length;
+}
+
+batch_labels labels_of_mask(const ir_graph *graph, int mask)
+{
+    sym rows = size_at(graph->inputs.items[mask], 0);
+    sym length = size_at(graph->inputs.items[mask], 1);
+    return label_all((batch_labels){graph, rows, mask, length,
+                                    .new_places = find_new_places(graph, rows, length)});
+}
+
+bool labels_have_tokens(const batch_labels *labels)
+{
+    const ir_node_vec *inputs = &labels->graph->inputs;
+    for (int i = 0; i < inputs->count; i++)
+        if (i != labels->mask && labels_at(labels, inputs->items[i])->set.place_count > 0)
+            return true;
+    return false;
+}

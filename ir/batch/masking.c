@@ -1,0 +1,143 @@
+/* Builds the nodes that act on a mask: zeros at padded places, and the places that a row needs. */
+#include "base/dtype.h"
+#include "base/error.h"
+#include "ir/axes.h"
+#include "ir/batch/batch.h"
+#include "ir/build.h"
+
+static ir_node *equals(ir_node *x, double value)
+{
+    if (dtype_is_half(x->dtype))
+        x = ir_cast(x, DG_FLOAT32);
+    return ir_binary(IR_EQ, x, ir_float(x->graph, x->dtype, value));
+}
+
+/* The value's axes are factored, so that the mask is a view in them. */
+static ir_node *zeroed(ir_node *value, const label_set *set, ir_node *is_padding)
+{
+    split_shape split = label_set_split(set, &value->shape);
+    ir_node *factored = ir_reshape(value, &split.sizes);
+    for (int i = 0; i < set->place_count; i++) {
+        ir_view_map mapping = ir_identity_map(split.sizes.rank);
+        for (int axis = 0; axis < split.sizes.rank; axis++)
+            mapping.axes[axis] = -1;
+        if (set->has_rows)
+            mapping.axes[split.axes[0]] = 0;
+        mapping.axes[split.axes[set->has_rows + i]] = 1;
+        mapping.starts[1] = set->places[i].offset;
+        factored = ir_select(ir_view(is_padding, &split.sizes, &mapping),
+                             ir_int(value->graph, value->dtype, 0), factored);
+    }
+    return ir_reshape(factored, &value->shape);
+}
+
+/* An axis of size 1 cannot be followed, so there an output has places if it starts as the mask. */
+static label_set places_by_size(const batch_labels *labels, const ir_node *value)
+{
+    label_set set = labels_at(labels, value)->set;
+    if (set.place_count > 0 || !sym_is(labels->new_places, 1) || value->shape.rank < 3 ||
+        !sym_is(value->shape.sizes[1], 1) || (set.has_rows && set.rows.axis != 0))
+        return set;
+    set.places[set.place_count] = subaxis_whole(&value->shape, 1);
+    set.places[set.place_count++].offset = sym_offset(labels->length, -1);
+    return set;
+}
+
+void batch_zero_padding(ir_graph *graph, int mask, ir_node **outputs, int count)
+{
+    batch_labels labels = labels_of_mask(graph, mask);
+    CATCH(frame)
+        raise_again();
+    for (int i = 0; i < count; i++) {
+        frame.where = outputs[i]->where;
+        label_set set = places_by_size(&labels, outputs[i]);
+        if (set.place_count > 0)
+            outputs[i] = zeroed(outputs[i], &set, equals(graph->inputs.items[mask], 0));
+    }
+}
+
+/* Each of these has the sizes [rows, 1]. */
+
+static ir_node *of_row(ir_op combine, ir_node *x)
+{
+    return ir_reduce(combine, x, 1U << 1);
+}
+
+/* As [rows, the rest], or as one row if it has none. */
+static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node *value)
+{
+    label_set set = labels_at(&proof->labels, old)->set;
+    set.place_count = 0;
+    split_shape split = label_set_split(&set, &value->shape);
+    if (set.has_rows)
+        value = ir_move_axis(ir_reshape(value, &split.sizes), split.axes[0], 0);
+    shape sizes = {2, {set.has_rows ? proof->labels.rows : sym_const(1)}};
+    sizes.sizes[1] = shape_span(&value->shape, set.has_rows, value->shape.rank);
+    return ir_reshape(value, &sizes);
+}
+
+static ir_node *picks_real_place(const padding_proof *proof, picked_place pick,
+                                 ir_node *const *nodes, ir_node *is_real)
+{
+    if (pick.node->op == IR_VIEW) {
+        sym place = sym_add(pick.from.offset, pick.node->view->starts[pick.from.axis]);
+        return ir_slice(is_real, 1, place, sym_const(1), sym_const(1));
+    }
+    const ir_node *index = pick.node->operands[1];
+    ir_node *places = by_rows(proof, index, nodes[index->id]);
+    places = ir_binary(IR_ADD, places, ir_sym(places->graph, pick.from.offset));
+    places = ir_broadcast(places, &(shape){2, {proof->labels.rows, places->shape.sizes[1]}});
+    return of_row(IR_MIN, ir_gather(is_real, places, 1));
+}
+
+static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input, ir_node *value)
+{
+    value = dtype_is_half(value->dtype) ? ir_cast(value, DG_FLOAT32) : value;
+    ir_node *largest = of_row(IR_MAX, by_rows(proof, input, ir_unary(IR_ABS, value)));
+    return ir_binary(IR_LE, largest, ir_float(value->graph, value->dtype, proof->input_bound));
+}
+
+/* Whether each row meets what the proof assumed, given where its real places end. */
+static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *nodes,
+                                  ir_node *is_real, ir_node *end)
+{
+    const batch_labels *labels = &proof->labels;
+    ir_graph *graph = is_real->graph;
+    ir_node *mask = nodes[labels->graph->inputs.items[labels->mask]->id];
+    ir_node *holds = of_row(IR_MIN, ir_binary(IR_OR, is_real, equals(mask, proof->padding)));
+    holds = ir_binary(IR_AND, holds, ir_binary(IR_LT, ir_int(graph, DG_INT64, 0), end));
+    /* A cache is never cut, so only a prompt that has none can skip places. */
+    if (!sym_same(labels->length, labels->new_places))
+        holds =
+            ir_binary(IR_AND, holds,
+                      ir_cast(ir_sym(graph, sym_eq(labels->length, labels->new_places)), DG_BOOL));
+    if (proof->needs_prefix)
+        holds = ir_binary(IR_AND, holds,
+                          ir_binary(IR_EQ, of_row(IR_ADD, ir_cast(is_real, DG_INT64)), end));
+    for (int i = 0; i < proof->picks.count; i++)
+        holds = ir_binary(IR_AND, holds,
+                          picks_real_place(proof, proof->picks.items[i], nodes, is_real));
+    for (int i = 0; i < proof->bounded_inputs.count; i++) {
+        const ir_node *input = labels->graph->inputs.items[proof->bounded_inputs.items[i]];
+        holds = ir_binary(IR_AND, holds, is_within_bound(proof, input, nodes[input->id]));
+    }
+    return holds;
+}
+
+ir_node *batch_needed_places(const padding_proof *proof, ir_node *const *nodes)
+{
+    const batch_labels *labels = &proof->labels;
+    ir_node *mask = nodes[labels->graph->inputs.items[labels->mask]->id];
+    ir_graph *graph = mask->graph;
+    ir_node *is_real = equals(mask, 1 - proof->padding);
+    ir_node *place = ir_broadcast(ir_iota(graph, mask->shape.sizes[1]), &mask->shape);
+    ir_node *zero = ir_int(graph, DG_INT64, 0);
+    ir_node *next = ir_binary(IR_ADD, place, ir_int(graph, DG_INT64, 1));
+    ir_node *end = of_row(IR_MAX, ir_select(is_real, next, zero));
+    ir_node *first = of_row(IR_MIN, ir_select(is_real, place, ir_sym(graph, labels->length)));
+    ir_node *holds = meets_assumptions(proof, nodes, is_real, end);
+    ir_node *parts[] = {
+        ir_select(holds, first, zero),
+        ir_select(holds, ir_binary(IR_SUB, end, first), ir_sym(graph, labels->new_places))};
+    return ir_concat(parts, 2, 1);
+}

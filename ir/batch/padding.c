@@ -1,0 +1,317 @@
+/* Proves that padding cannot reach an output. A value at real places is safe as long as each node
+ * that reads along the places finds, at the padded ones, only what leaves its result unchanged. */
+#include <math.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "ir/axes.h"
+#include "ir/batch/batch.h"
+#include "ir/batch/values.h"
+
+#define MOST_MASK_TRIALS 8
+#define MOST_MASK_STEPS 6
+
+/* The ways to bound attention's scores, each of which is tried if those before it fail. */
+typedef struct effort {
+    double input_bound;
+    bool uses_norms;
+} effort;
+
+static const effort efforts[] = {{INFINITY, false}, {0x1p13, false}, {0x1p6, false}, {0x1p3, true}};
+
+typedef struct prover {
+    padding_proof *proof;
+    masked_values values;
+    batch_fault *leaks;  /* By id, like the next. */
+    bool *follows_mask;  /* Its padded places hold nothing that the caller put there. */
+    bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
+} prover;
+
+static const node_labels *labels_of(const prover *p, const ir_node *node)
+{
+    return labels_at(&p->proof->labels, node);
+}
+
+/* The node's places, each real unless its bit is set in `padded`. */
+static place_query query_of(const label_set *set, unsigned padded)
+{
+    place_query at = {.count = set->place_count};
+    for (int i = 0; i < at.count; i++) {
+        at.places[i] = set->places[i];
+        at.is_padded[i] = padded >> i & 1;
+    }
+    return at;
+}
+
+static unsigned places_with_fate(const ir_node *node, int operand, const label_set *set,
+                                 subaxis_fate fate)
+{
+    unsigned found = 0;
+    subaxis unused;
+    for (int i = 0; i < set->place_count; i++)
+        found |= (unsigned)(subaxis_forward(node, operand, set->places[i], &unused) == fate) << i;
+    return found;
+}
+
+static bool loses_to_real_place(prover *p, const ir_node *node, const label_set *set,
+                                unsigned combined, number_range padded)
+{
+    if (node->op != IR_REDUCE || combined == 3)
+        return false;
+    int along = combined == 2;
+    place_query others = {.count = set->place_count - 1, .places = {set->places[!along]}};
+    double reached = masked_extreme(&p->values, node, &others, set->places[along]);
+    return node->combine == IR_MAX ? padded.most <= reached : padded.least >= reached;
+}
+
+/* Whether the mask is applied a few steps before the node, with no product between. */
+static bool has_mask_before(const prover *p, const ir_node *node, int steps)
+{
+    const node_labels *own = labels_of(p, node);
+    if (own->is_shared || p->follows_mask[node->id])
+        return !own->is_shared;
+    for (int i = 0; steps > 0 && node->op != IR_MATMUL && i < node->operand_count; i++)
+        if (has_mask_before(p, node->operands[i], steps - 1))
+            return true;
+    return false;
+}
+
+/* Whether each term at a padded place leaves a reduction, a scan or a matmul's sum unchanged. The
+ * places that stay in the result are real. */
+static bool ignores_padding(prover *p, const ir_node *node, int operand, const label_set *set,
+                            unsigned combined)
+{
+    ir_op combine = node->op == IR_MATMUL ? IR_ADD : node->combine;
+    number_range all = range_of_dtype(node->dtype);
+    double identity = combine == IR_MAX ? all.least : (combine == IR_MIN ? all.most : 0);
+    for (unsigned padded = combined; padded; padded = (padded - 1) & combined) {
+        place_query at = query_of(set, padded);
+        number_range term = masked_range(&p->values, node->operands[operand], &at);
+        if (!range_is(term, combine == IR_MUL ? 1 : identity) &&
+            !((combine == IR_MAX || combine == IR_MIN) &&
+              loses_to_real_place(p, node, set, combined, term))) {
+            p->term_is_masked |= has_mask_before(p, node->operands[operand], MOST_MASK_STEPS);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool either_factor_is_zero(prover *p, const ir_node *matmul)
+{
+    for (int i = 0; i < 2; i++) {
+        const label_set *own = &labels_of(p, matmul->operands[i])->set;
+        const label_set *other = &labels_of(p, matmul->operands[1 - i])->set;
+        unsigned combined = places_with_fate(matmul, i, own, SUBAXIS_COMBINED);
+        unsigned theirs = places_with_fate(matmul, 1 - i, other, SUBAXIS_COMBINED);
+        label_set covered = *own;
+        bool covers = combined != 0;
+        for (int k = 0; k < other->place_count; k++)
+            if (theirs >> k & 1)
+                covers &= label_set_add_places(
+                    &covered, subaxis_in_other_factor(matmul, 1 - i, other->places[k]));
+        if (covers && covered.place_count == own->place_count &&
+            ignores_padding(p, matmul, i, own, combined))
+            return true;
+    }
+    return false;
+}
+
+static const char *explain_extreme(prover *p, const ir_node *node, const label_set *set,
+                                   unsigned combined)
+{
+    if (labels_of(p, node)->mixes_rows)
+        return "takes one range over the whole batch, padding included. If that is for dynamic "
+               "quantisation, the option `row_scales` (--row-scales) gives each token its own";
+    if (node->combine == IR_MIN || !p->term_is_masked)
+        return node->combine == IR_MIN ? "takes a minimum over the padding too"
+                                       : "takes a maximum or a softmax over the padding too";
+    place_query padded = query_of(set, combined);
+    place_query real = query_of(set, 0);
+    return arena_format(scratch(),
+                        "takes a maximum or a softmax in which the mask may not hide the padding: "
+                        "by the weights, a padded place may have %.3g and a real one %.3g",
+                        masked_range(&p->values, node->operands[0], &padded).most,
+                        masked_range(&p->values, node->operands[0], &real).least);
+}
+
+static const char *check_pick(prover *p, const ir_node *node, subaxis from)
+{
+    if (node->op == IR_GATHER) {
+        const node_labels *index = labels_of(p, node->operands[1]);
+        if (index->set.place_count > 0 || !(index->is_shared || index->is_light))
+            return "reads places that the data chooses, which may be padding";
+    }
+    VEC_PUSH(scratch(), &p->proof->picks, (picked_place){node, from});
+    return NULL;
+}
+
+/* Why the node lets padding through, or NULL. */
+static const char *check_span(prover *p, const ir_node *node)
+{
+    /* Positions may be counted from the mask in any way. A float would carry how long it is. */
+    bool is_bookkeeping = p->follows_mask[node->id];
+    if (labels_of(p, node)->mixes_places) {
+        if (node->op == IR_CALL || node->op == IR_REGION)
+            return "is a custom op, a loop or a branch, which may read any place";
+        return is_bookkeeping ? NULL : "reads other places than its own, which may be padding";
+    }
+    if (node->op == IR_MATMUL)
+        return either_factor_is_zero(p, node) ? NULL : "sums products over the padding too";
+    const label_set *set = &labels_of(p, node->operands[0])->set;
+    unsigned picked = places_with_fate(node, 0, set, SUBAXIS_PICKED);
+    for (int i = 0; i < set->place_count && !is_bookkeeping; i++) {
+        const char *why = picked >> i & 1 ? check_pick(p, node, set->places[i]) : NULL;
+        if (why)
+            return why;
+    }
+    unsigned scanned = places_with_fate(node, 0, set, SUBAXIS_SCANNED);
+    if (scanned && !is_bookkeeping && !ignores_padding(p, node, 0, set, scanned))
+        p->proof->needs_prefix = true;
+    unsigned combined = places_with_fate(node, 0, set, SUBAXIS_COMBINED);
+    bool is_extreme = node->combine == IR_MAX || node->combine == IR_MIN;
+    if (!combined || (is_bookkeeping && (is_extreme || !dtype_is_float(node->dtype))) ||
+        ignores_padding(p, node, 0, set, combined))
+        return NULL;
+    return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
+}
+
+/* Whether it makes a float of the padded length, as an unmasked mean does. */
+static bool measures_length(const prover *p, const ir_node *node)
+{
+    const sym_symbol *length = sym_as_symbol(p->proof->labels.new_places);
+    if (!length || !dtype_is_float(node->dtype) || node->operand_count == 0)
+        return false;
+    const ir_node *source = node->operands[0];
+    if (node->op == IR_REDUCE && node->combine == IR_ADD && !labels_of(p, node)->spans_places)
+        return sym_uses(shape_numel(&source->shape), length) &&
+               !sym_uses(shape_numel(&node->shape), length);
+    source = source->op == IR_VIEW ? source->operands[0] : source;
+    return node->op == IR_CAST && source->op == IR_INTS && sym_is(shape_numel(&source->shape), 1) &&
+           sym_uses(sym_simplify(source->ints[0]), length);
+}
+
+static void check_node(prover *p, const ir_node *node)
+{
+    const node_labels *own = labels_of(p, node);
+    batch_fault *leak = &p->leaks[node->id];
+    bool follows_mask =
+        node->op != IR_INPUT || own->set.place_count == 0 || node->input == p->proof->labels.mask;
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_node *operand = node->operands[i];
+        follows_mask &= p->follows_mask[operand->id];
+        if (p->leaks[operand->id].node &&
+            (!leak->node || p->leaks[operand->id].node->id < leak->node->id))
+            *leak = p->leaks[operand->id];
+    }
+    p->follows_mask[node->id] = follows_mask && (own->is_shared || own->is_light);
+    if (leak->node)
+        return;
+    p->term_is_masked = false;
+    const char *why = own->spans_places ? check_span(p, node) : NULL;
+    if (!why && measures_length(p, node))
+        why = "depends on the padded length";
+    if (why)
+        *leak = (batch_fault){node, why, .may_be_bounded = p->term_is_masked};
+}
+
+static batch_fault check_output(prover *p, const ir_node *output)
+{
+    const node_labels *own = labels_of(p, output);
+    if (p->leaks[output->id].node || own->is_light || p->proof->as_if_declared)
+        return p->leaks[output->id];
+    for (unsigned padded = 1; padded < 1U << own->set.place_count; padded++) {
+        place_query at = query_of(&own->set, padded);
+        if (!range_is(masked_range(&p->values, output, &at), 0))
+            return (batch_fault){output,
+                                 .why = "is an output, and has values at the padded places"};
+    }
+    return (batch_fault){0};
+}
+
+static padding_proof prove_within(const padding_proof *claim, effort tried)
+{
+    const ir_graph *graph = claim->labels.graph;
+    padding_proof proof = *claim;
+    proof.input_bound = tried.input_bound;
+    prover p = {&proof,
+                {&claim->labels, claim->padding, tried.input_bound, tried.uses_norms,
+                 .was_bounded = ARENA_ARRAY(scratch(), bool, graph->inputs.count)},
+                ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count),
+                .follows_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
+    for (int id = 0; id < graph->nodes.count && !proof.leak.node; id++) {
+        check_node(&p, graph->nodes.items[id]);
+        if (graph->nodes.items[id]->op == IR_BIND)
+            proof.leak = p.leaks[id];
+    }
+    for (int i = 0; i < graph->outputs.count && !proof.leak.node; i++)
+        proof.leak = check_output(&p, graph->outputs.items[i]);
+    proof.needs_prefix |= p.values.needs_prefix;
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (p.values.was_bounded[i])
+            VEC_PUSH(scratch(), &proof.bounded_inputs, i);
+    return proof;
+}
+
+static padding_proof prove_claim(const padding_proof *claim)
+{
+    padding_proof proof = prove_within(claim, efforts[0]);
+    for (int i = 1; i < COUNT_OF(efforts) && proof.leak.node && proof.leak.may_be_bounded; i++)
+        if (proof.bounded_inputs.count > 0 || efforts[i].uses_norms)
+            proof = prove_within(claim, efforts[i]);
+    if (isinf(proof.input_bound))
+        proof.bounded_inputs.count = 0;
+    return proof;
+}
+
+padding_proof batch_prove_padding(const ir_graph *graph, int mask)
+{
+    return prove_claim(&(padding_proof){labels_of_mask(graph, mask), .padding = 0});
+}
+
+/* Whether the proof could hold and would be of use. It spares most graphs the reading of weights.
+ */
+static bool is_promising(const batch_labels *labels)
+{
+    const ir_graph *graph = labels->graph;
+    bool has_work = false;
+    bool *reads_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    reads_mask[graph->inputs.items[labels->mask]->id] = true;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
+        for (int i = 0; i < node->operand_count; i++)
+            reads_mask[id] |=
+                reads_mask[node->operands[i]->id] && !(node->op == IR_GATHER && i == 1);
+        has_work |= node->op == IR_MATMUL && labels->nodes[id].set.place_count > 0;
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const ir_node *output = graph->outputs.items[i];
+        const node_labels *own = labels_at(labels, output);
+        if (!own->is_light && !own->is_shared && !reads_mask[output->id])
+            return false;
+    }
+    return has_work && labels_have_tokens(labels);
+}
+
+const padding_proof *batch_find_padding(const ir_graph *graph, bool as_if_declared)
+{
+    /* Integers and bools first. Weights may be inputs too, and are floats. */
+    int trials = 0;
+    for (int turn = 0; turn < 2 * graph->inputs.count && trials < MOST_MASK_TRIALS; turn++) {
+        const ir_node *input = graph->inputs.items[turn % graph->inputs.count];
+        if (input->shape.rank != 2 ||
+            dtype_is_float(input->dtype) != (turn >= graph->inputs.count) ||
+            sym_range_of(sym_simplify(input->shape.sizes[1])).max < 2)
+            continue;
+        trials++;
+        batch_labels labels = labels_of_mask(graph, input->input);
+        for (int padding = 0; padding <= !as_if_declared && is_promising(&labels); padding++) {
+            padding_proof proof = prove_claim(
+                &(padding_proof){labels, .padding = padding, .as_if_declared = as_if_declared});
+            if (!proof.leak.node)
+                return ARENA_COPY(scratch(), padding_proof, &proof, 1);
+        }
+    }
+    return NULL;
+}

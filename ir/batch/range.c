@@ -1,0 +1,269 @@
+#include "ir/batch/range.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/dtype.h"
+
+/* A double holds every integer up to this. */
+#define EXACT_INTEGERS 0x1p53
+
+/* Far more than the error of any elementary function. */
+#define FUNCTION_SLACK 1.001
+
+/* Longer arrays of float32 are scanned only for their largest magnitude, which is quicker. */
+#define MOST_EXACT_ELEMENTS 4096
+
+number_range range_of_dtype(dg_dtype dtype)
+{
+    if (dtype_is_float(dtype))
+        return (number_range){-INFINITY, INFINITY, true};
+    return (number_range){(double)dtype_min(dtype),
+                          dtype == DG_UINT64 ? 0x1p64 : (double)dtype_max(dtype), false};
+}
+
+number_range range_either(number_range a, number_range b)
+{
+    return (number_range){fmin(a.least, b.least), fmax(a.most, b.most),
+                          a.may_be_nan || b.may_be_nan};
+}
+
+static double rounded(dg_dtype dtype, double value)
+{
+    int64_t element = 0;
+    element_store_float(dtype, &element, value);
+    return element_load_float(dtype, &element);
+}
+
+static bool is_exact(number_range a)
+{
+    return fmax(-a.least, a.most) < EXACT_INTEGERS;
+}
+
+/* Rounding is monotonic, so the ends are rounded as the elements are. Integers may wrap. */
+static number_range fitted(dg_dtype dtype, number_range a)
+{
+    number_range all = range_of_dtype(dtype);
+    if (!(a.least <= a.most))
+        return all;
+    if (dtype_is_float(dtype))
+        return (number_range){rounded(dtype, a.least), rounded(dtype, a.most), a.may_be_nan};
+    return is_exact(a) && a.least >= all.least && a.most <= all.most ? a : all;
+}
+
+static number_range range_of_many_floats(const char *data, int64_t count)
+{
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits = 0;
+        memcpy(&bits, data + i * (int64_t)sizeof bits, sizeof bits);
+        bits &= INT32_MAX;
+        largest = bits > largest ? bits : largest;
+    }
+    double most = element_load_float(DG_FLOAT32, &largest);
+    return isnan(most) ? range_of_dtype(DG_FLOAT32) : (number_range){-most, most, false};
+}
+
+number_range range_of_elements(dg_dtype dtype, const void *data, int64_t count, int64_t step)
+{
+    if (step == 1 && count > MOST_EXACT_ELEMENTS && dtype == DG_FLOAT32)
+        return range_of_many_floats(data, count);
+    if (step == 1 && count > MOST_EXACT_ELEMENTS && dg_dtype_size(dtype) == 1)
+        return range_of_dtype(dtype);
+    number_range all = {INFINITY, -INFINITY, false};
+    for (int64_t i = 0; i < count; i++) {
+        double value = element_load_float(dtype, element_at(dtype, data, i * step));
+        all = range_either(all, (number_range){value, value, isnan(value)});
+    }
+    return fitted(dtype, all);
+}
+
+static bool has_zero(number_range a)
+{
+    return a.least <= 0 && a.most >= 0;
+}
+
+static bool is_finite(number_range a)
+{
+    return isfinite(a.least) && isfinite(a.most);
+}
+
+/* Where two ends give NaN, the values beside them give the other end or 0. */
+static number_range sum_of(number_range a, number_range b)
+{
+    double least = a.least + b.least;
+    double most = a.most + b.most;
+    bool clashes = isnan(a.least + b.most) || isnan(a.most + b.least);
+    return (number_range){isnan(least) ? most : least, isnan(most) ? least : most,
+                          a.may_be_nan || b.may_be_nan || clashes};
+}
+
+static number_range product_of(number_range a, number_range b)
+{
+    bool clashes = (has_zero(a) && !is_finite(b)) || (has_zero(b) && !is_finite(a));
+    number_range all = {INFINITY, -INFINITY, a.may_be_nan || b.may_be_nan || clashes};
+    for (int i = 0; i < 4; i++) {
+        double corner = (i & 1 ? a.most : a.least) * (i & 2 ? b.most : b.least);
+        all = range_either(all, range_at(isnan(corner) ? 0 : corner));
+    }
+    return all;
+}
+
+static number_range negated(number_range a)
+{
+    return (number_range){-a.most, -a.least, a.may_be_nan};
+}
+
+static number_range magnitude_of(number_range a)
+{
+    return (number_range){has_zero(a) ? 0 : fmin(fabs(a.least), fabs(a.most)),
+                          fmax(-a.least, a.most), a.may_be_nan};
+}
+
+static number_range widened(number_range a, double factor)
+{
+    return (number_range){a.least > 0 ? a.least / factor : a.least * factor,
+                          a.most > 0 ? a.most * factor : a.most / factor, a.may_be_nan};
+}
+
+/* A kernel may multiply by the reciprocal. */
+static number_range quotient_of(number_range a, number_range b)
+{
+    if (has_zero(b))
+        return range_of_dtype(DG_FLOAT64);
+    number_range inverse = {1 / b.most, 1 / b.least, b.may_be_nan};
+    return widened(product_of(a, inverse), FUNCTION_SLACK);
+}
+
+static number_range truth(bool may_be_false, bool may_be_true)
+{
+    return (number_range){!may_be_false, may_be_true, false};
+}
+
+static number_range compared(ir_op op, dg_dtype dtype, number_range a, number_range b)
+{
+    if (!dtype_is_float(dtype) && !(is_exact(a) && is_exact(b)))
+        return truth(true, true);
+    bool nan = a.may_be_nan || b.may_be_nan;
+    bool may_equal = a.least <= b.most && b.least <= a.most;
+    bool may_differ = nan || !range_is(a, b.least) || !range_is(b, a.least);
+    if (op == IR_EQ || op == IR_NE)
+        return op == IR_EQ ? truth(may_differ, may_equal) : truth(may_equal, may_differ);
+    return op == IR_LT ? truth(nan || a.most >= b.least, a.least < b.most)
+                       : truth(nan || a.most > b.least, a.least <= b.most);
+}
+
+static number_range cast_to(dg_dtype dtype, dg_dtype from, number_range a)
+{
+    if (dtype == DG_BOOL)
+        return truth(has_zero(a), a.may_be_nan || !range_is(a, 0));
+    if (dtype_is_float(dtype) || !dtype_is_float(from))
+        return a;
+    number_range whole = {trunc(a.least), trunc(a.most), false};
+    return a.may_be_nan ? range_either(whole, range_at(0)) : whole;
+}
+
+static number_range exponential(dg_dtype dtype, number_range a)
+{
+    /* Some way below where the result rounds to 0, since kernels approximate it. */
+    double vanishes = dtype == DG_FLOAT32 ? -110 : -760;
+    double most = a.most <= vanishes ? 0 : fmax(exp(a.most), 1e-30) * FUNCTION_SLACK;
+    return (number_range){0, most, a.may_be_nan};
+}
+
+static number_range logarithm(number_range a)
+{
+    number_range ends = {log(fmax(a.least, 0)), log(a.most), a.may_be_nan || a.least < 0};
+    return widened(ends, FUNCTION_SLACK);
+}
+
+static number_range power_of(number_range a, number_range b)
+{
+    if (range_is(b, 2))
+        return product_of(magnitude_of(a), magnitude_of(a));
+    return range_is(b, 3) ? widened(product_of(product_of(a, a), a), FUNCTION_SLACK)
+                          : range_of_dtype(DG_FLOAT64);
+}
+
+static number_range bitwise(ir_op op, number_range a, number_range b)
+{
+    if (a.least < 0 || b.least < 0 || a.most > 1 || b.most > 1)
+        return range_of_dtype(DG_FLOAT64);
+    if (op == IR_XOR)
+        return compared(IR_NE, DG_BOOL, a, b);
+    return op == IR_AND ? (number_range){a.least * b.least, a.most * b.most, false}
+                        : (number_range){fmax(a.least, b.least), fmax(a.most, b.most), false};
+}
+
+static number_range unrounded(const ir_node *node, number_range a, number_range b)
+{
+    bool nan = a.may_be_nan || b.may_be_nan;
+    dg_dtype source = node->operands[0]->dtype;
+    number_range unknown = range_of_dtype(DG_FLOAT64);
+    switch (node->op) {
+    case IR_CAST:
+    case IR_COPY:
+        return cast_to(node->dtype, source, a);
+    case IR_NEG:
+        return negated(a);
+    case IR_ABS:
+        return magnitude_of(a);
+    case IR_NOT:
+        return sum_of(negated(a), range_at(source == DG_BOOL ? 1 : -1));
+    case IR_SQRT:
+        return (number_range){sqrt(fmax(a.least, 0)), sqrt(a.most), nan || a.least < 0};
+    case IR_EXP:
+        return exponential(source, a);
+    case IR_LOG:
+        return logarithm(a);
+    case IR_SIN:
+    case IR_COS:
+    case IR_TANH:
+    case IR_ERF:
+        return (number_range){-FUNCTION_SLACK, FUNCTION_SLACK, true};
+    case IR_FLOOR:
+    case IR_CEIL:
+    case IR_ROUND:
+        return (number_range){floor(a.least), ceil(a.most), nan};
+    case IR_ADD:
+        return sum_of(a, b);
+    case IR_SUB:
+        return sum_of(a, negated(b));
+    case IR_MUL:
+        return product_of(a, b);
+    case IR_DIV:
+        return dtype_is_float(source) ? quotient_of(a, b) : unknown;
+    case IR_POW:
+        return power_of(a, b);
+    case IR_MIN:
+        return (number_range){fmin(a.least, b.least), fmin(a.most, b.most), nan};
+    case IR_MAX:
+        return (number_range){fmax(a.least, b.least), fmax(a.most, b.most), nan};
+    case IR_AND:
+    case IR_OR:
+    case IR_XOR:
+        return bitwise(node->op, a, b);
+    default:
+        return ir_is_comparison(node->op) ? compared(node->op, source, a, b) : unknown;
+    }
+}
+
+number_range range_of_elementwise(const ir_node *node, number_range a, number_range b)
+{
+    return fitted(node->dtype, unrounded(node, a, ir_is_binary(node->op) ? b : a));
+}
+
+number_range range_of_product(dg_dtype dtype, number_range a, number_range b)
+{
+    return fitted(dtype, product_of(a, b));
+}
+
+/* Adding a float moves a total by at most twice that float. */
+number_range range_of_sum(dg_dtype dtype, number_range term, double count)
+{
+    double factor = !dtype_is_float(dtype) ? 1 : (count < 0x1p13 ? FUNCTION_SLACK : 2);
+    number_range all = fitted(dtype, product_of(term, (number_range){0, count * factor, false}));
+    all = range_either(all, range_at(0));
+    all.may_be_nan |= !is_finite(all);
+    return all;
+}

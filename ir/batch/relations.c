@@ -1,0 +1,111 @@
+/* An element less its row's maximum is at most 0. Over the sum of a row that is not negative, it is
+ * from 0 to 1. Over the row's root mean square, it is at most the root of the row's length, however
+ * large the row is; so the bounds on a deep model's values start again at each normalisation. */
+#include <math.h>
+
+#include "base/dtype.h"
+#include "ir/batch/values.h"
+
+/* With less added to a mean square, squares that underflow could make the quotient larger. */
+#define LEAST_EPSILON 1e-30
+
+/* For the rounding of the sum, the root and the quotient. */
+#define SLACK 1.01
+
+/* The number that a node repeats, or NaN. */
+static double repeated_number(const ir_node *node)
+{
+    while (node->op == IR_VIEW || node->op == IR_RESHAPE)
+        node = node->operands[0];
+    return node->op == IR_CONSTANT && sym_is(shape_numel(&node->shape), 1)
+               ? element_load_float(node->dtype, node->constant.data)
+               : NAN;
+}
+
+/* What the node broadcasts along axes of size 1, and otherwise leaves in place; or NULL. */
+static const ir_node *broadcast_source(const ir_node *node)
+{
+    if (node->op != IR_VIEW || node->operands[0]->shape.rank != node->shape.rank)
+        return NULL;
+    const ir_node *source = node->operands[0];
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        subaxis part = subaxis_whole(&source->shape, axis);
+        subaxis kept;
+        if (!sym_is(part.extent, 1) &&
+            (subaxis_forward(node, 0, part, &kept) != SUBAXIS_KEPT || !subaxis_same(kept, part)))
+            return NULL;
+    }
+    return source;
+}
+
+static const ir_node *reduced_by(const ir_node *node, ir_op combine)
+{
+    return node && node->op == IR_REDUCE && node->combine == combine ? node->operands[0] : NULL;
+}
+
+static bool is_square_of(const ir_node *square, const ir_node *x)
+{
+    return square && square->operand_count == 2 && square->operands[0] == x &&
+           ((square->op == IR_MUL && square->operands[1] == x) ||
+            (square->op == IR_POW && repeated_number(square->operands[1]) == 2));
+}
+
+/* x / sqrt(sum(x * x) / count + epsilon), with the sum along `axes`. */
+typedef struct normalisation {
+    double count; /* 0 if the node is none. */
+    uint32_t axes;
+} normalisation;
+
+static normalisation under_root(const ir_node *root, const ir_node *x)
+{
+    for (int i = 0; root && root->op == IR_SQRT && root->operands[0]->op == IR_ADD && i < 2; i++) {
+        const ir_node *mean = root->operands[0]->operands[i];
+        if (repeated_number(root->operands[0]->operands[1 - i]) >= LEAST_EPSILON &&
+            mean->op == IR_DIV && is_square_of(reduced_by(mean->operands[0], IR_ADD), x) &&
+            repeated_number(mean->operands[1]) >= 1)
+            return (normalisation){repeated_number(mean->operands[1]), mean->operands[0]->axes};
+    }
+    return (normalisation){0};
+}
+
+static const ir_node *inverted(const ir_node *node)
+{
+    return node && node->op == IR_DIV && repeated_number(node->operands[0]) == 1 ? node->operands[1]
+                                                                                 : NULL;
+}
+
+static normalisation normalisation_of(const ir_node *node)
+{
+    normalisation found = {0};
+    if (node->op == IR_DIV)
+        found = under_root(broadcast_source(node->operands[1]), node->operands[0]);
+    for (int i = 0; node->op == IR_MUL && i < 2 && found.count == 0; i++)
+        found = under_root(inverted(broadcast_source(node->operands[i])), node->operands[1 - i]);
+    return found;
+}
+
+double norm_from_relation(const ir_node *node, int axis)
+{
+    normalisation found = normalisation_of(node);
+    return found.axes >> axis & 1 ? SLACK * sqrt(found.count) : INFINITY;
+}
+
+bool range_from_relation(const ir_node *node, number_range *out)
+{
+    if (!dtype_is_float(node->dtype))
+        return false;
+    const ir_node *x = node->operands[0];
+    const ir_node *statistic = broadcast_source(node->operands[1]);
+    if (node->op == IR_SUB && reduced_by(statistic, IR_MAX) == x) {
+        *out = (number_range){-INFINITY, 0, true};
+        return true;
+    }
+    if (node->op == IR_DIV && x->op == IR_EXP && reduced_by(statistic, IR_ADD) == x) {
+        *out = (number_range){0, SLACK, true};
+        return true;
+    }
+    double most = SLACK * sqrt(normalisation_of(node).count);
+    if (most > 0)
+        *out = (number_range){-most, most, true};
+    return most > 0;
+}

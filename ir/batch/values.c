@@ -1,0 +1,355 @@
+#include "ir/batch/values.h"
+
+#include <math.h>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/limits.h"
+#include "ir/axes.h"
+#include "ir/elements.h"
+
+#define MOST_DEPTH 300
+
+static place_query query_of_operand(const masked_values *values, const ir_node *node, int operand,
+                                    const place_query *at)
+{
+    place_query inner = {.place = at->place};
+    const node_labels *own = labels_at(values->labels, node);
+    for (int i = 0; i < at->count && !own->mixes_rows && !own->mixes_places; i++)
+        if (subaxis_backward(node, operand, at->places[i], &inner.places[inner.count]) ==
+            SUBAXIS_SAME)
+            inner.is_padded[inner.count++] = at->is_padded[i];
+    inner.is_diagonal = at->is_diagonal && inner.count > 0;
+    return inner;
+}
+
+static number_range operand_range(masked_values *values, const ir_node *node, int operand,
+                                  const place_query *at)
+{
+    place_query inner = query_of_operand(values, node, operand, at);
+    return masked_range(values, node->operands[operand], &inner);
+}
+
+static number_range input_range(masked_values *values, const ir_node *input, const place_query *at)
+{
+    if (input->input == values->labels->mask) {
+        for (int i = 0; i < at->count; i++)
+            if (at->places[i].axis == 1 && at->places[i].is_whole &&
+                sym_is(at->places[i].offset, 0))
+                return range_at(at->is_padded[i] ? values->padding : 1 - values->padding);
+        return (number_range){0, 1, false};
+    }
+    if (!dtype_is_float(input->dtype))
+        return range_of_dtype(input->dtype);
+    values->was_bounded[input->input] = true;
+    return (number_range){-values->input_bound, values->input_bound, isinf(values->input_bound)};
+}
+
+/* A causal mask may be a constant matrix. */
+static number_range constant_range(const ir_node *node, const place_query *at)
+{
+    int64_t count = shape_numel(&node->shape).value;
+    const subaxis *parts = at->places;
+    if (at->is_diagonal && at->count == 2 && sym_same(parts[0].offset, parts[1].offset) &&
+        parts[0].extent.value * parts[1].extent.value == count) {
+        int64_t columns = parts[parts[0].axis < parts[1].axis].extent.value;
+        if (parts[0].axis != parts[1].axis)
+            return range_of_elements(node->dtype, node->constant.data,
+                                     int_min(columns, count / columns), columns + 1);
+    }
+    return range_of_elements(node->dtype, node->constant.data, count, 1);
+}
+
+static number_range range_of_size(sym size)
+{
+    sym_range ends = sym_range_of(size);
+    number_range found = {(double)ends.min, (double)ends.max, false};
+    return fmax(-found.least, found.most) < 0x1p53 ? found : range_of_dtype(DG_INT64);
+}
+
+static void any_index(const ir_node *node, sym *index)
+{
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (!sym_is(node->shape.sizes[axis], 1))
+            index[axis] = sym_new_index(node->graph->env, "i", node->shape.sizes[axis]);
+}
+
+/* A comparison of positions, such as `key <= query`, is decided where the two are equal. */
+static bool decide_on_diagonal(const ir_node *node, const place_query *at, number_range *out)
+{
+    if (!at->is_diagonal || !ir_is_comparison(node->op) || node->origin > IR_FROM_SIZES)
+        return false;
+    sym index[DG_MAX_RANK] = {0};
+    any_index(node, index);
+    for (int i = 0; i < at->count; i++)
+        if (at->places[i].is_whole)
+            index[at->places[i].axis] = sym_sub(at->place, at->places[i].offset);
+    sym value;
+    if (!ir_element(node, index, &(ir_element_rules){0}, &value))
+        return false;
+    *out = range_of_size(sym_simplify(value));
+    return true;
+}
+
+/* Whether each element is the number of real places in its own row. */
+static bool counts_real_places(masked_values *values, const ir_node *node)
+{
+    while ((node->op == IR_VIEW || node->op == IR_RESHAPE ||
+            (node->op == IR_CAST && (node->dtype == DG_INT32 || node->dtype == DG_INT64))) &&
+           !labels_at(values->labels, node)->mixes_rows)
+        node = node->operands[0];
+    if (node->op != IR_REDUCE || node->combine != IR_ADD || dtype_is_float(node->dtype) ||
+        dg_dtype_size(node->dtype) < sizeof(int32_t) || labels_at(values->labels, node)->mixes_rows)
+        return false;
+    const label_set *set = &labels_at(values->labels, node->operands[0])->set;
+    subaxis along = set->places[0];
+    if (set->place_count != 1 || !along.is_whole || node->axes != 1U << along.axis ||
+        !sym_same(along.extent, values->labels->length))
+        return false;
+    place_query real = {.count = 1, .places = {along}};
+    place_query padded = {.count = 1, .places = {along}, .is_padded = {true}};
+    return range_is(masked_range(values, node->operands[0], &real), 1) &&
+           range_is(masked_range(values, node->operands[0], &padded), 0);
+}
+
+/* `place < sum(mask)` is the mask again, if the padding comes last. Fused attention is given so. */
+static bool decide_by_count(masked_values *values, const ir_node *node, const place_query *at,
+                            number_range *out)
+{
+    int position = node->op == IR_LE;
+    if ((node->op != IR_LT && node->op != IR_LE) || at->count == 0 ||
+        node->operands[position]->origin > IR_FROM_SIZES ||
+        !counts_real_places(values, node->operands[!position]))
+        return false;
+    sym index[DG_MAX_RANK] = {0};
+    any_index(node, index);
+    sym place;
+    if (!ir_element(node->operands[position], index, &(ir_element_rules){0}, &place))
+        return false;
+    for (int i = 0; i < at->count; i++) {
+        subaxis along = at->places[i];
+        if (along.is_whole && sym_same(place, sym_add(index[along.axis], along.offset))) {
+            *out = range_at(at->is_padded[i] == (node->op == IR_LE));
+            values->needs_prefix = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_cheap_to_bound(const masked_values *values, const ir_node *node)
+{
+    const node_labels *own = labels_at(values->labels, node);
+    return own->is_light && !own->is_shared;
+}
+
+/* Whether that operand alone decides the result, whatever the other is, up to NaN. */
+static bool absorbs(const ir_node *node, int operand, number_range a)
+{
+    if (node->op == IR_MUL || (node->op == IR_DIV && operand == 0))
+        return range_is(a, 0);
+    return (node->op == IR_ADD || (node->op == IR_SUB && operand == 0)) && range_is(a, -INFINITY);
+}
+
+static number_range binary_range(masked_values *values, const ir_node *node, const place_query *at)
+{
+    int first = is_cheap_to_bound(values, node->operands[1]);
+    number_range of[2];
+    for (int turn = 0; turn < 2; turn++) {
+        int i = first ^ turn;
+        of[i] = operand_range(values, node, i, at);
+        bool is_last = turn == 1 && node->op != IR_DIV;
+        if (!is_last && absorbs(node, i, of[i]) && !is_cheap_to_bound(values, node))
+            return (number_range){of[i].least, of[i].most, dtype_is_float(node->dtype)};
+    }
+    return range_of_elementwise(node, of[0], of[1]);
+}
+
+static number_range choice_range(masked_values *values, const ir_node *node, const place_query *at)
+{
+    number_range condition = operand_range(values, node, 0, at);
+    if (condition.least == condition.most)
+        return operand_range(values, node, condition.most == 1 ? 1 : 2, at);
+    return range_either(operand_range(values, node, 1, at), operand_range(values, node, 2, at));
+}
+
+static double most_terms(sym count)
+{
+    return (double)int_min(sym_range_of(count).max, LIMIT_BYTES);
+}
+
+static place_query with_real_place(const place_query *at, subaxis along)
+{
+    place_query wider = *at;
+    wider.places[wider.count] = along;
+    wider.is_padded[wider.count++] = false;
+    wider.is_diagonal = false;
+    return wider;
+}
+
+/* One symbol for each range of places, so that layers share what is found. */
+static sym any_place_of(masked_values *values, subaxis part)
+{
+    sym key[] = {part.offset, part.extent};
+    void **known = map_at(scratch(), &values->diagonals, key, sizeof key);
+    if (!*known) {
+        sym index = sym_new_index(values->labels->graph->env, "place", part.extent);
+        *known = ARENA_COPY(scratch(), sym, (sym[]){sym_add(part.offset, index)}, 1);
+    }
+    return *(const sym *)*known;
+}
+
+/* A real query that sees only some keys sees at least its own. */
+double masked_extreme(masked_values *values, const ir_node *reduction, const place_query *at,
+                      subaxis along)
+{
+    double sign = reduction->combine == IR_MAX ? 1 : -1;
+    if (at->count == MOST_PLACE_AXES || !sym_same(along.extent, values->labels->length))
+        return -sign * INFINITY;
+    place_query real = with_real_place(at, along);
+    if (at->count == 1 && !at->is_padded[0]) {
+        real.is_diagonal = true;
+        real.place = any_place_of(values, at->places[0]);
+    }
+    number_range found = masked_range(values, reduction->operands[0], &real);
+    return sign > 0 ? found.least : found.most;
+}
+
+/* Of a reduction or a scan. */
+static sym count_terms(const ir_node *node)
+{
+    sym count = sym_const(1);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->op == IR_SCAN ? axis == node->axis : node->axes >> axis & 1)
+            count = sym_mul(count, node->operands[0]->shape.sizes[axis]);
+    return sym_simplify(count);
+}
+
+static number_range extreme_range(masked_values *values, const ir_node *node, const place_query *at)
+{
+    const ir_node *source = node->operands[0];
+    place_query inner = query_of_operand(values, node, 0, at);
+    number_range all = masked_range(values, source, &inner);
+    sym count = count_terms(node);
+    bool may_be_empty = sym_range_of(count).min < 1;
+    const label_set *set = &labels_at(values->labels, source)->set;
+    for (int i = 0; i < set->place_count; i++) {
+        subaxis along = set->places[i];
+        if (!(node->axes >> along.axis & 1) || !sym_same(count, along.extent))
+            continue;
+        double reached = masked_extreme(values, node, &inner, along);
+        if (node->combine == IR_MAX)
+            all.least = isinf(reached) ? all.least : fmax(all.least, reached);
+        else
+            all.most = isinf(reached) ? all.most : fmin(all.most, reached);
+        may_be_empty &= !sym_same(along.extent, values->labels->length);
+    }
+    return may_be_empty ? range_of_dtype(node->dtype) : all;
+}
+
+static number_range reduction_range(masked_values *values, const ir_node *node,
+                                    const place_query *at)
+{
+    if (node->op == IR_REDUCE && (node->combine == IR_MIN || node->combine == IR_MAX))
+        return extreme_range(values, node, at);
+    if (node->combine != IR_ADD)
+        return range_of_dtype(node->dtype);
+    return range_of_sum(node->dtype, operand_range(values, node, 0, at),
+                        most_terms(count_terms(node)));
+}
+
+static number_range contraction_range(masked_values *values, const ir_node *node,
+                                      const place_query *at)
+{
+    bool is_of_places =
+        node->op == IR_MATMUL && !labels_at(values->labels, node->operands[1])->is_shared;
+    double most = values->uses_norms && is_of_places && dtype_is_float(node->dtype)
+                      ? bound_by_norms(values, node)
+                      : INFINITY;
+    if (most < 1e30)
+        return (number_range){-most, most, true};
+    const shape *left = &node->operands[0]->shape;
+    number_range term = range_of_product(node->dtype, operand_range(values, node, 0, at),
+                                         operand_range(values, node, 1, at));
+    return range_of_sum(node->dtype, term,
+                        most_terms(shape_span(left, node->shape.rank - 1, left->rank)));
+}
+
+static number_range range_of_parts(masked_values *values, const ir_node *node,
+                                   const place_query *at)
+{
+    number_range all = operand_range(values, node, 0, at);
+    for (int i = 1; i < node->operand_count; i++)
+        all = range_either(all, operand_range(values, node, i, at));
+    return all;
+}
+
+static number_range find_range(masked_values *values, const ir_node *node, const place_query *at)
+{
+    number_range found = range_of_dtype(node->dtype);
+    switch (node->op) {
+    case IR_INPUT:
+        return input_range(values, node, at);
+    case IR_CONSTANT:
+        return constant_range(node, at);
+    case IR_INTS:
+        return sym_is(shape_numel(&node->shape), 1) ? range_of_size(node->ints[0]) : found;
+    case IR_IOTA:
+        return (number_range){0, most_terms(node->shape.sizes[0]), false};
+    case IR_VIEW:
+    case IR_RESHAPE:
+    case IR_GATHER:
+    case IR_CHECK_INDEX:
+        return operand_range(values, node, 0, at);
+    case IR_CONCAT:
+    case IR_PAD:
+        return range_of_parts(values, node, at);
+    case IR_REDUCE:
+    case IR_SCAN:
+        return reduction_range(values, node, at);
+    case IR_MATMUL:
+    case IR_CONVOLUTION:
+        return contraction_range(values, node, at);
+    case IR_SELECT:
+        return choice_range(values, node, at);
+    default:
+        break;
+    }
+    if (!ir_is_elementwise(node->op) || decide_on_diagonal(node, at, &found) ||
+        decide_by_count(values, node, at, &found))
+        return found;
+    if (!ir_is_binary(node->op))
+        return range_of_elementwise(node, operand_range(values, node, 0, at), found);
+    if (!range_from_relation(node, &found))
+        return binary_range(values, node, at);
+    /* A softmax is bounded by relations everywhere, but only intervals show where it is 0. */
+    if (found.least < 0 && found.most > 0)
+        return found;
+    number_range plain = binary_range(values, node, at);
+    return (number_range){fmin(fmax(plain.least, found.least), found.most),
+                          fmax(fmin(plain.most, found.most), found.least), plain.may_be_nan};
+}
+
+number_range masked_range(masked_values *values, const ir_node *node, const place_query *at)
+{
+    if (values->depth == MOST_DEPTH)
+        return range_of_dtype(node->dtype);
+    int64_t flags = at->is_diagonal;
+    sym key[2 + 4 * MOST_PLACE_AXES] = {0};
+    for (int i = 0; i < at->count; i++) {
+        subaxis_write_key(at->places[i], &key[2 + 4 * i]);
+        flags |= at->is_padded[i] << (1 + i);
+    }
+    key[0] = sym_const((int64_t)node->id << (1 + MOST_PLACE_AXES) | flags);
+    key[1] = at->is_diagonal ? at->place : sym_const(0);
+    void **known =
+        map_at(scratch(), &values->known, key, (size_t)(2 + 4 * at->count) * sizeof *key);
+    if (!*known) {
+        values->depth++;
+        number_range found = find_range(values, node, at);
+        values->depth--;
+        *known = ARENA_COPY(scratch(), number_range, &found, 1);
+    }
+    return *(const number_range *)*known;
+}

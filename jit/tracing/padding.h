@@ -1,0 +1,18 @@
+/* What the option `padding` does to a trace. */
+#ifndef DIMGUARD_JIT_TRACING_PADDING_H
+#define DIMGUARD_JIT_TRACING_PADDING_H
+
+#include "guards/inputs/signature.h"
+#include "ir/graph.h"
+
+/* The number of the graph's input with that name. Raises unless it can be a mask. */
+int padding_find_input(const signature *inputs, const char *name);
+
+/* Requires that the mask has the tokens' rows and length, with that of a cache if there is one. A
+ * model may just broadcast it, and nothing would then say which tokens are padding. */
+void padding_require_sizes(const ir_graph *graph, int mask, const char *name);
+
+/* Replaces each output that has places by one that is 0 wherever the mask is. */
+void padding_zero_outputs(ir_graph *graph, int mask, dg_tensor **outputs, int count);
+
+#endif

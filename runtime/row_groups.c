@@ -1,0 +1,59 @@
+#include "runtime/row_groups.h"
+
+#include <string.h>
+
+enum {
+    FIRST_PLACE,
+    PLACE_COUNT,
+    COLUMNS
+};
+
+static int64_t needed_by(const rt_row_groups *groups, int64_t row, int column)
+{
+    int64_t value = column == PLACE_COUNT;
+    if (groups->needed)
+        memcpy(&value, groups->needed + (row * COLUMNS + column) * (int64_t)sizeof value,
+               sizeof value);
+    return value;
+}
+
+rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, int threads)
+{
+    int64_t first = integers[RT_ROWS_FIRST];
+    rt_row_groups groups = {needed, first + integers[RT_ROWS_COUNT],
+                            integers[RT_ROWS_BUDGET] * rt_budget_factor(threads),
+                            .current[RT_GROUP_FIRST_ROW] = first};
+    groups.places_left = needed ? 0 : integers[RT_ROWS_COUNT];
+    for (int64_t row = first; needed && row < groups.end; row++)
+        groups.places_left += needed_by(&groups, row, PLACE_COUNT);
+    return groups;
+}
+
+/* What is left is shared evenly, so that no small group has to read all the weights again. */
+static int64_t fair_share(const rt_row_groups *groups)
+{
+    if (groups->budget == 0 || groups->places_left == 0)
+        return 0;
+    int64_t count = (groups->places_left - 1) / groups->budget + 1;
+    return (groups->places_left - 1) / count + 1;
+}
+
+bool rt_row_groups_next(rt_row_groups *groups)
+{
+    int64_t *group = groups->current;
+    int64_t row = group[RT_GROUP_FIRST_ROW] += group[RT_GROUP_ROWS];
+    group[RT_GROUP_EARLIER_PLACES] += group[RT_GROUP_PLACES];
+    if (row == groups->end)
+        return false;
+    int64_t share = fair_share(groups);
+    int64_t places = groups->needed || share == 0 ? 0 : share - 1;
+    group[RT_GROUP_FIRST_PLACE] = needed_by(groups, row, FIRST_PLACE);
+    row += places;
+    do
+        places += needed_by(groups, row++, PLACE_COUNT);
+    while (row < groups->end && places < share);
+    group[RT_GROUP_ROWS] = row - group[RT_GROUP_FIRST_ROW];
+    group[RT_GROUP_PLACES] = places;
+    groups->places_left -= places;
+    return true;
+}

@@ -1,0 +1,341 @@
+"""Independent rows, and padding that is proven not to matter."""
+
+import pickle
+
+import numpy as np
+import pytest
+import random_masks
+from command import refusal, report, save_model, save_shapes
+from masked_graphs import DIMS, LOWEST, WIDTH, Graph, call_for, masks
+from onnx_models import assert_same_outputs, reference_for
+
+import dimguard
+
+RIGHT = masks()["right"]
+PADDED_PLACES = (RIGHT == 0).sum()
+BOUNDS = ["--dim", "b=1:8", "--dim", "s=1:32"]
+
+
+def loaded(model, **options):
+    return dimguard.load(save_model(model), **{"dims": DIMS} | options)
+
+
+def skipped_by(function, call):
+    before = function.stats().skipped_places
+    function.run(call)
+    return function.stats().skipped_places - before
+
+
+def mean_with_penalty(g, penalty, scale=1.0):
+    h = g.embedded()
+    return g.mean(g.weighed(g.hidden_by_sum(g.scores(h, scale), penalty), h))
+
+
+def mean_with_choice(g):
+    h = g.embedded()
+    return g.mean(g.weighed(g.hidden_by_choice(g.scores(h), -np.inf), h))
+
+
+def mean_with_keys(g, seen):
+    h = g.embedded()
+    return g.mean(g.weighed(g.hidden_by_sum(g.scores(h), LOWEST, seen), h))
+
+
+def mean_of_wide_heads(g):
+    """Intervals allow scores of 10^5, and norms only 10^3."""
+    h = g.op("LayerNormalization", g.op("MatMul", g.embedded(), g.weight(WIDTH, 64)), np.ones(64))
+    queries, keys = (g.op("MatMul", h, g.weight(64, 16) / 4) for _ in range(2))
+    scores = g.op("MatMul", queries, g.op("Transpose<perm = [0, 2, 1]>", keys))
+    return g.mean(g.weighed(g.hidden_by_sum(scores, -1e4), h))
+
+
+SKIPPING = {
+    "the lowest float": lambda g: mean_with_penalty(g, LOWEST),
+    "-10000 on small scores": lambda g: mean_with_penalty(g, -1e4),
+    "-10000 on normalised tokens": mean_of_wide_heads,
+    "minus infinity": mean_with_choice,
+    "causal": lambda g: mean_with_keys(g, g.keys_at("LessOrEqual", 0)),
+    "lengths in place of a mask": lambda g: mean_with_keys(g, g.keys_below_count()),
+    "the first token": lambda g: g.at(g.linear(g.attended(g.embedded())), 0),
+    "the last real token": lambda g: g.at_last_real(g.attended(g.embedded())),
+    "floats as tokens": lambda g: g.mean(g.attended(g.given_floats())),
+    "zeroed tokens": lambda g: g.op("Mul", g.attended(g.embedded()), g.column),
+}
+
+
+@pytest.mark.parametrize("name", SKIPPING)
+def test_padding_is_skipped_and_every_mask_gets_the_models_answer(name):
+    g = Graph()
+    model = g.model(SKIPPING[name](g))
+    function, reference = loaded(model), reference_for(model)
+    assert function.check()["padding"]["skipped"]
+    assert skipped_by(function, call_for(model, RIGHT)) == PADDED_PLACES
+    for kind, mask in masks().items():
+        call = call_for(model, mask)
+        assert_same_outputs(function.run(call), reference(call), kind, rtol=1e-3)
+    assert function.stats().compiles == 1
+
+
+def convolved(g, h):
+    turned = g.op("Transpose<perm = [0, 2, 1]>", h)
+    mixed = g.op("Conv<pads = [1, 1]>", turned, g.weight(WIDTH, WIDTH, 3), name="mix")
+    return g.op("Transpose<perm = [0, 2, 1]>", mixed)
+
+
+def quantised(g, h):
+    g.lines.append(f"[quantise] bytes, scale, point = DynamicQuantizeLinear({h})")
+    codes = g.draw.integers(-100, 100, (WIDTH, WIDTH)).astype(np.int8)
+    sums = g.op("Cast<to = 1>", g.op("MatMulInteger", "bytes", codes, "point"))
+    return g.op("Mul", sums, g.op("Mul", "scale", 0.01))
+
+
+def over_padded_length(g, h):
+    total = g.op("ReduceSum", g.op("Mul", h, g.column), [1])
+    return g.op("Div", total, g.op("Cast<to = 1>", g.length, name="length"))
+
+
+LEAKING = {
+    "a mask of -5": ("softmax", lambda g: mean_with_penalty(g, -5.0)),
+    "-10000 on large scores": ("softmax", lambda g: mean_with_penalty(g, -1e4, 1e4)),
+    "a mask on the queries": ("softmax", lambda g: mean_with_keys(g, g.column)),
+    "a first query with no key": ("softmax", lambda g: mean_with_keys(g, g.keys_at("Less", 0))),
+    "another row's mask": ("softmax", lambda g: mean_with_keys(g, g.op("ReduceMax", g.row, [0]))),
+    "an unmasked mean": (
+        "pool",
+        lambda g: g.op("ReduceMean", g.attended(g.embedded()), [1], name="pool"),
+    ),
+    "a convolution": ("mix", lambda g: g.mean(convolved(g, g.attended(g.embedded())))),
+    "one scale": ("quantise", lambda g: g.mean(quantised(g, g.attended(g.embedded())))),
+    "the padded length": ("length", lambda g: over_padded_length(g, g.attended(g.embedded()))),
+}
+
+
+@pytest.mark.parametrize("name", LEAKING)
+def test_a_leak_is_computed_whole_and_is_a_violation_if_declared(name):
+    where, build = LEAKING[name]
+    g = Graph()
+    model = g.model(build(g))
+    function, call = loaded(model), call_for(model, RIGHT)
+    assert function.check()["padding"] is None
+    assert_same_outputs(function.run(call), reference_for(model)(call), rtol=2e-2)
+    assert function.stats().skipped_places == 0
+    error = refusal("check", "model.onnx", *BOUNDS, "--padding", "mask", status=1)
+    assert (error["kind"], error["where"]) == ("constraint_violation", where)
+    with pytest.raises(dimguard.ConstraintViolationError):
+        loaded(model, padding="mask").run(call)
+
+
+def test_only_the_rows_that_fail_an_assumption_are_computed_whole():
+    g = Graph()
+    model = g.model(SKIPPING["the first token"](g))
+    mask = np.array(
+        [[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0], [1, 2, 0, 0, 0], [1, 0, 1, 0, 0]]
+    )
+    assert skipped_by(loaded(model), call_for(model, mask)) == 3 + 2
+
+
+def test_scores_that_could_pass_the_mask_make_their_row_whole():
+    g = Graph()
+    x = g.given_floats()
+    scores = g.op("MatMul", x, g.op("Transpose<perm = [0, 2, 1]>", x))
+    model = g.model(g.mean(g.weighed(g.hidden_by_sum(scores, -1e9), x)))
+    call = call_for(model, RIGHT)
+    call["x"][2, 0], call["x"][2, -1] = 1e3, 1e7
+    function = loaded(model)
+    assert skipped_by(function, call) == PADDED_PLACES - (RIGHT[2] == 0).sum()
+    assert_same_outputs(function.run(call), reference_for(model)(call), rtol=1e-3)
+
+
+def test_a_mask_that_is_true_at_the_padding_is_found():
+    g = Graph()
+    g.m = g.op("Sub", 1.0, g.m)
+    g.row, g.column = g.op("Unsqueeze", g.m, [1]), g.op("Unsqueeze", g.m, [2])
+    model = g.model(g.mean(g.attended(g.embedded())))
+    function, call = loaded(model), call_for(model, 1 - RIGHT)
+    assert skipped_by(function, call) == PADDED_PLACES
+    assert_same_outputs(function.run(call), reference_for(model)(call))
+
+
+def test_an_index_is_still_checked_at_a_padded_place():
+    g = Graph()
+    model = g.model(g.mean(g.attended(g.embedded())))
+    call = call_for(model, RIGHT)
+    call["ids"][1, -1] = 50
+    with pytest.raises(dimguard.Error, match="the index 50 is out of range"):
+        loaded(model).run(call)
+
+
+@pytest.mark.parametrize("dims", [DIMS, {}, {"b": "static", "s": "static"}], ids=str)
+def test_declared_padding_gives_zeros_there(dims):
+    g = Graph()
+    h = g.embedded()
+    weights = g.op("Softmax", g.hidden_by_sum(g.scores(h), LOWEST))
+    model = g.model(g.op("MatMul", weights, h), weights)
+    assert loaded(model).check()["padding"]["needs_declaring"]
+    function = loaded(model, padding="mask", dims=dims)
+    assert skipped_by(function, call_for(model, RIGHT)) == PADDED_PLACES
+    for kind, mask in (masks() | {"no token": np.zeros((1, 1), np.int64)}).items():
+        call = call_for(model, mask)
+        states, pairs = reference_for(model)(call)
+        is_real = mask[:, :, None] != 0
+        wanted = [states * is_real, pairs * is_real * is_real.swapaxes(1, 2)]
+        got = function.run(call)
+        assert_same_outputs(got, wanted, kind)
+        assert not got[0][mask == 0].any()
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (3, 0), (0, 0)])
+def test_an_empty_batch(sizes):
+    g = Graph()
+    h = g.attended(g.embedded())
+    model = g.model(g.mean(h), h)
+    means, states = loaded(model, padding="mask", dims={}).run(
+        call_for(model, np.ones(sizes, np.int64))
+    )
+    np.testing.assert_array_equal(means, np.zeros((sizes[0], WIDTH), np.float32), strict=True)
+    assert states.shape == (*sizes, WIDTH)
+
+
+def test_the_declared_mask_must_be_one():
+    g = Graph()
+    path = save_model(g.model(g.attended(g.given_floats())))
+    error = refusal("check", path, "--padding", "attention_mask", status=2)
+    assert error["message"].endswith("is no input of the model; those of rank 2 are ids, mask")
+    assert "the rank 3" in refusal("check", path, "--padding", "x", status=2)["message"]
+
+
+def test_declaring_padding_ties_the_masks_sizes_to_the_tokens():
+    g = Graph()
+    g.inputs[1] = "int64[rows, length] mask"
+    model = g.model(g.attended(g.embedded()))
+    function = loaded(model, padding="mask", dims={})
+    assert skipped_by(function, call_for(model, RIGHT)) == PADDED_PLACES
+    with pytest.raises(dimguard.Error, match="the padding mask must have"):
+        function.run(call_for(model, RIGHT) | {"mask": RIGHT[:1]})
+
+
+def wide_embedder():
+    """Its groups hold about 512 tokens."""
+    g = Graph()
+    h = g.attended(g.embedded())
+    wide = g.op("Tanh", g.op("MatMul", h, g.weight(WIDTH, 2048)))
+    return g.model(g.mean(g.attended(g.op("MatMul", wide, g.weight(2048, WIDTH) / 50))))
+
+
+def test_a_row_has_the_same_bits_in_any_batch_with_any_padding_and_threads():
+    model = wide_embedder()
+    lengths = np.random.default_rng(0).integers(1, 90, 60)
+    call = call_for(model, (np.arange(100) < lengths[:, None]).astype(np.int64))
+    one, three = (loaded(model, dims={}, threads=threads) for threads in (1, 3))
+    [together] = three.run(call)
+    assert_same_outputs([together], reference_for(model)(call), rtol=1e-3)
+    for row, length in enumerate(lengths):
+        [alone] = one.run({name: array[row : row + 1, :length] for name, array in call.items()})
+        np.testing.assert_array_equal(alone[0], together[row])
+
+
+def network():
+    g = Graph()
+    x = g.given_floats()
+    wide = g.op("Relu", g.op("MatMul", x, g.weight(WIDTH, 2048)))
+    return g.model(g.op("ReduceMax", g.op("MatMul", wide, g.weight(2048, WIDTH)), [1]))
+
+
+@pytest.mark.parametrize("make", [wide_embedder, network])
+def test_the_workspace_stops_growing_with_the_batch(make):
+    small, large = (
+        loaded(make(), dims={"b": (1, rows), "s": 256}, threads=2).check() for rows in (8, 800)
+    )
+    assert large["rows"]["independent"]
+    assert large["rows"]["run_in_groups"]
+    assert large["memory"]["workspace_bytes"] < 1.5 * small["memory"]["workspace_bytes"]
+
+
+def test_groups_of_rows_give_each_row_its_own_bits():
+    model = network()
+    call = call_for(model, np.ones((11, 200), np.int64))
+    function = loaded(model, dims={})
+    [together] = function.run(call)
+    assert_same_outputs([together], reference_for(model)(call), rtol=1e-3)
+    for row in range(len(together)):
+        [alone] = function.run({name: array[row : row + 1] for name, array in call.items()})
+        np.testing.assert_array_equal(alone[0], together[row])
+
+
+MIXING = {
+    "a mean": lambda g, h: g.op("Sub", h, g.op("ReduceMean", h, [0], name="mix")),
+    "a flip": lambda g, h: g.op("Slice", h, [-1], [-(2**62)], [0], [-1], name="mix"),
+    "similarities": lambda g, h: g.op("MatMul", h, g.op("Transpose", h), name="mix"),
+    "a row's number": lambda g, h: g.op(
+        "Add",
+        h,
+        g.op("Unsqueeze", g.op("Cast<to = 1>", g.op("Range", 0, g.rows, 1, name="mix")), [1]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_check_names_the_node_that_mixes_rows(name):
+    g = Graph()
+    model = g.model(MIXING[name](g, g.mean(g.attended(g.embedded()))))
+    function, call = loaded(model), call_for(model, RIGHT)
+    rows = function.check()["rows"]
+    assert (rows["dim"], rows["independent"], rows["where"]) == ("b", False, "mix")
+    assert_same_outputs(function.run(call), reference_for(model)(call))
+
+
+def test_a_classifier_computes_its_last_layer_for_one_token(tmp_path):
+    g = Graph()
+    h = g.attended(g.embedded())
+    model = g.model(g.at(g.op("Tanh", g.op("MatMul", h, g.weight(WIDTH, 77))), 0))
+    function, call = loaded(model, dump_dir=tmp_path), call_for(model, RIGHT)
+    assert_same_outputs(function.run(call), reference_for(model)(call))
+    lines = (tmp_path / "variant0.loops.txt").read_text().splitlines()
+    [result] = [line for line in lines if "= tanh" in line and "%" in line]
+    assert ", 1, 77]" in result
+
+
+def test_row_scales_make_a_quantised_model_independent():
+    g = Graph()
+    model = g.model(g.mean(quantised(g, g.attended(g.embedded()))))
+    assert (
+        "--row-scales"
+        in refusal("check", save_model(model), "--padding", "mask", status=1)["message"]
+    )
+    function, call = loaded(model, row_scales=True), call_for(model, RIGHT)
+    assert function.check()["rows"]["independent"]
+    assert skipped_by(function, call) == PADDED_PLACES
+    # With one token in a batch, the file's one scale is that token's.
+    single = call_for(model, np.ones((1, 1), np.int64))
+    assert_same_outputs(function.run(single), reference_for(model)(single))
+    [wanted] = reference_for(model)(call)
+    np.testing.assert_allclose(function.run(call)[0], wanted, 0, 0.02 * np.abs(wanted).max())
+
+
+def test_an_artifact_and_a_pickle_skip_padding():
+    g = Graph()
+    model = g.model(g.attended(g.embedded()))
+    function, call = loaded(model, padding="mask"), call_for(model, RIGHT)
+    function.save("model.dimguard")
+    for copy in (dimguard.load("model.dimguard"), pickle.loads(pickle.dumps(function))):
+        assert skipped_by(copy, call) == PADDED_PLACES
+        np.testing.assert_array_equal(copy.run(call)[0], function.run(call)[0])
+    with pytest.raises(dimguard.Error, match="an artifact keeps"):
+        dimguard.load("model.dimguard", padding="mask")
+
+
+@pytest.mark.parametrize(("name", "skips"), [("the lowest float", True), ("a mask of -5", False)])
+def test_bench_draws_lengths(name, skips):
+    g = Graph()
+    path = save_model(g.model(SKIPPING[name](g) if skips else LEAKING[name][1](g)))
+    shapes = save_shapes("b,s", (8, 30), (8, 20), (1, 9))
+    [run] = report("bench", path, "--shapes", shapes, "--mask", "mask")["runs"]
+    assert run["places"] == 8 * 50 + 9
+    assert 50 + 9 < run["real_places"] < 0.8 * run["places"]
+    assert run["skipped_places"] == skips * (run["places"] - run["real_places"])
+    assert "% full, and" in str(dimguard.load(path).replay(shapes, mask="mask"))
+
+
+@pytest.mark.parametrize("first", range(0, 24, 8))
+def test_random_masked_graphs_have_no_false_proof(first):
+    assert {random_masks.compare(seed) for seed in range(first, first + 8)} == {True, False}
