@@ -106,7 +106,10 @@ static ir_node *shared_value(packer *out, level at, const ir_node *old, const la
     if (!set->has_rows && set->place_count == 0)
         return is_copied_whole(at, old) && !mixes ? computed(out, at, old, set)
                                                   : captured_whole(out, at, old);
-    ir_node *value = rows_is_cheap(old) && !mixes ? computed(out, at, old, set) : NULL;
+    /* What the model repeats for each row would grow with the batch if it were stored whole. */
+    bool is_repeated = set->has_rows && old->operand_count > 0 && old->origin != IR_FROM_CONSTANTS;
+    ir_node *value =
+        (rows_is_cheap(old) || is_repeated) && !mixes ? computed(out, at, old, set) : NULL;
     return value ? value : part_of_whole(at, value_at(out, at, old, &(label_set){0}), old, set);
 }
 

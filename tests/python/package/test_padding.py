@@ -217,7 +217,8 @@ def test_declaring_padding_ties_the_masks_sizes_to_the_tokens():
 def wide_embedder():
     """Its groups hold about 512 tokens."""
     g = Graph()
-    h = g.attended(g.embedded())
+    types = g.op("ConstantOfShape<value = int64[1] {0}>", g.op("Shape", "ids"))
+    h = g.attended(g.op("Add", g.embedded(), g.op("Gather", g.weight(2, WIDTH), types)))
     wide = g.op("Tanh", g.op("MatMul", h, g.weight(WIDTH, 2048)))
     return g.model(g.mean(g.attended(g.op("MatMul", wide, g.weight(2048, WIDTH) / 50))))
 
