@@ -25,6 +25,8 @@ static const ir_node *stored_for_bytes(const codegen_target *target, const fused
 static loop_value *multiply_bytes(loop_function *fn, loop_value *left, loop_value *weights,
                                   loop_value *sums)
 {
+    if (fn->has_byte_dots)
+        return loop_byte_dot(fn, left, loop_bitcast(fn, weights, DG_INT32), sums);
     return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, weights), sums);
 }
 
@@ -36,7 +38,7 @@ static const ir_node *stored_for_int16(const codegen_target *target, const fused
 static loop_value *multiply_int16(loop_function *fn, loop_value *left, loop_value *weights,
                                   loop_value *sums)
 {
-    return multiply_bytes(fn, left, loop_convert(fn, weights, DG_INT16), sums);
+    return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, loop_convert(fn, weights, DG_INT16)), sums);
 }
 
 /* Halves that are only widened. For bfloat16 that is a shift, which every target has. */

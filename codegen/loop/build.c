@@ -278,8 +278,10 @@ loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype)
 {
     if (x->dtype == dtype)
         return x;
-    ENSURE(dg_dtype_size(x->dtype) == dg_dtype_size(dtype));
-    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_BITCAST, dtype, x, NULL, NULL));
+    int bytes = x->lanes * (int)dg_dtype_size(x->dtype);
+    int size = (int)dg_dtype_size(dtype);
+    ENSURE(bytes % size == 0);
+    return add(fn, PLACE_OUTERMOST, form_of(LOOP_BITCAST, dtype, bytes / size, x, NULL, NULL));
 }
 
 loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loop_value *b)

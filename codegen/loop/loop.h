@@ -183,7 +183,7 @@ loop_value *loop_fma(loop_function *fn, loop_value *a, loop_value *b, loop_value
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no);
 loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype);
 loop_value *loop_truncate(loop_function *fn, loop_value *x);
-loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype);
+loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype); /* The same bytes. */
 
 /* Each int32 of `words` is two int16 or four uint8, as `factors` has lanes of int16 or int8. Gives
  * the sum of their products with as many neighbouring factors. An int8 must be from -64 to 64, and

@@ -198,16 +198,16 @@ static bool sums_fit(const ir_node *windows, const ir_node *filters)
     return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
 }
 
-/* Values that are unsigned bytes less one number. */
+/* Values that are unsigned bytes less one number, or less one for each row of a matrix. */
 typedef struct offset_bytes {
     ir_node *bytes; /* NULL if they are not. */
     ir_node *offset;
 } offset_bytes;
 
-static offset_bytes as_offset_bytes(ir_node *node)
+static offset_bytes as_offset_bytes(ir_node *node, bool has_rows)
 {
     if (moves_or_pads(node)) {
-        offset_bytes inner = as_offset_bytes(node->operands[0]);
+        offset_bytes inner = as_offset_bytes(node->operands[0], false);
         if (inner.bytes)
             inner.bytes = moved_like(node, inner.bytes, ir_cast(inner.offset, DG_UINT8));
         return inner;
@@ -218,9 +218,12 @@ static offset_bytes as_offset_bytes(ir_node *node)
         node = node->operands[0];
     }
     dg_dtype stored = casts_integers(node) ? node->operands[0]->dtype : node->dtype;
-    if (dg_dtype_size(stored) > 1 || offset->shape.rank > 0 ||
-        !fits(range_of(offset, MOST_STEPS), stored))
+    int rank = offset->shape.rank;
+    if (dg_dtype_size(stored) > 1 || !fits(range_of(offset, MOST_STEPS), stored) ||
+        (rank > 0 && !(has_rows && node_repeats_along(offset, rank - 1, rank))))
         return (offset_bytes){0};
+    if (rank > 0)
+        offset = ir_slice(offset, rank - 1, sym_const(0), sym_const(1), sym_const(1));
     if (stored == DG_UINT8)
         return (offset_bytes){node->operands[0], offset};
     ir_node *shift = ir_int(node->graph, DG_INT32, -INT8_MIN);
@@ -229,7 +232,7 @@ static offset_bytes as_offset_bytes(ir_node *node)
 }
 
 /* The sum of each output's int8 filter; NULL if an element is too large to multiply bytes. */
-static ir_node *filter_sums(const ir_node *filters)
+static ir_node *filter_sums(const codegen_target *target, const ir_node *filters)
 {
     const rt_tensor *source =
         ir_constant_value(filters->op == IR_VIEW ? filters->operands[0] : filters);
@@ -243,7 +246,7 @@ static ir_node *filter_sums(const ir_node *filters)
         const int8_t *row = rt_tensor_element(&bank, index);
         uint32_t *own = sums + (group_count(filters) > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
-            if (abs(row[i * step]) > LARGEST_BYTE_FILTER)
+            if (!target->has_byte_dots && abs(row[i * step]) > LARGEST_BYTE_FILTER)
                 return NULL;
             own[i] += (uint32_t)row[i * step];
         }
@@ -253,10 +256,10 @@ static ir_node *filter_sums(const ir_node *filters)
 }
 
 /* Multiplies the bytes as they are, and takes what the offset added off the sums. Or NULL. */
-static ir_node *product_of_bytes(ir_node *windows, ir_node *filters)
+static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
-    offset_bytes a = as_offset_bytes(windows);
-    ir_node *totals = a.bytes ? filter_sums(filters) : NULL;
+    offset_bytes a = as_offset_bytes(windows, filters->shape.rank == 2);
+    ir_node *totals = a.bytes ? filter_sums(target, filters) : NULL;
     if (!totals)
         return NULL;
     ir_node *sums = sums_of_products(a.bytes, filters);
@@ -270,7 +273,7 @@ static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_no
     filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MOST_STEPS);
     bool suits_bytes = is_int8 && target->products_per_lane == 4 &&
                        filters->shape.sizes[filters->shape.rank - 2].value > 2;
-    ir_node *sums = suits_bytes ? product_of_bytes(windows, filters) : NULL;
+    ir_node *sums = suits_bytes ? product_of_bytes(target, windows, filters) : NULL;
     return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MOST_STEPS), filters);
 }
 

@@ -178,6 +178,25 @@ TEST(integer_products_are_exact_at_the_limits)
     }
 }
 
+TEST(each_row_may_have_a_zero_point)
+{
+    for (int i = 0; i < 4; i++) {
+        trial *test = trial_new(NULL);
+        test->fill = fill_high;
+        sym rows = trial_dim(test, "m", 0, 999);
+        dg_dtype dtype = i % 2 ? DG_INT8 : DG_UINT8;
+        ir_node *x = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(39))), DG_INT32);
+        ir_node *points = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(1))), DG_INT32);
+        int most = i / 2 ? 127 : 64;
+        trial_output(test, times_shared(ir_binary(IR_SUB, x, points),
+                                        limits(test, SIZES(N(39), N(30)), -most, most)));
+        trial_compile(test);
+        assert_contains(trial_launches(test), "convolution");
+        for (int64_t count = 0; count < 60; count = 3 * count + 1)
+            trial_check(test, VALUES(count));
+    }
+}
+
 TEST(integer_products_use_the_instructions_of_the_target)
 {
     static const struct {
@@ -246,6 +265,7 @@ int main(void)
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
         cmocka_unit_test(filters_that_differ_in_one_attribute_are_packed_apart),
         cmocka_unit_test(integer_products_are_exact_at_the_limits),
+        cmocka_unit_test(each_row_may_have_a_zero_point),
         cmocka_unit_test(integer_products_use_the_instructions_of_the_target),
         cmocka_unit_test(padding_stands_for_the_zero_point),
         cmocka_unit_test(dequantised_operands_multiply_as_integers_where_that_means_the_same),
