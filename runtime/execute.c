@@ -461,7 +461,9 @@ void rt_program_run(rt_program *program, const rt_call *call)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace =
         rt_shelf_take(program->shelf, BLOCK_FIRST_REGION + plan->region_count);
+    rt_pool_enter_call();
     CATCH(frame) {
+        rt_pool_leave_call();
         for (int i = 0; i < plan->output_count; i++) {
             rt_buffer_release(call->outputs[i].buffer);
             call->outputs[i] = (rt_tensor){0};
@@ -470,5 +472,6 @@ void rt_program_run(rt_program *program, const rt_call *call)
         raise_again();
     }
     execute_all(program, call, workspace);
+    rt_pool_leave_call();
     rt_shelf_put(program->shelf, workspace);
 }

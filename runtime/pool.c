@@ -50,6 +50,9 @@ static struct {
     member members[RT_MAX_THREADS];
 } pool;
 
+static alignas(MEMORY_ALIGNMENT) atomic_int callers; /* The threads that are in a call. */
+static _Thread_local int call_depth;
+
 static atomic_int counted_cores; /* 0 if they are to be counted. */
 
 #if defined(__x86_64__)
@@ -193,6 +196,7 @@ static void forget_workers(void)
 {
     rt_recount_cores();
     pool.started = 0;
+    callers = call_depth > 0;
     atomic_store(&pool.taken, false);
 }
 
@@ -264,10 +268,31 @@ static bool finish_job(bool may_be_cancelled)
     return was_cancelled;
 }
 
+void rt_pool_enter_call(void)
+{
+    if (call_depth++ == 0)
+        atomic_fetch_add_explicit(&callers, 1, memory_order_relaxed);
+}
+
+void rt_pool_leave_call(void)
+{
+    if (--call_depth == 0)
+        atomic_fetch_sub_explicit(&callers, 1, memory_order_relaxed);
+}
+
+/* Each other caller needs a core, and a worker there would only take turns with it. */
+static int threads_for_free_cores(int threads)
+{
+    int others = atomic_load_explicit(&callers, memory_order_relaxed) - (call_depth > 0);
+    if (threads == 1 || others <= 0)
+        return threads;
+    return (int)int_max(int_min(threads, rt_thread_count(0) - others), 1);
+}
+
 void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
 {
     bool may_be_cancelled = cancel_is_possible();
-    threads = (int)int_min(int_min(threads, RT_MAX_THREADS), tasks);
+    threads = threads_for_free_cores((int)int_min(int_min(threads, RT_MAX_THREADS), tasks));
     if (!take_pool(threads)) {
         for (int64_t task = 0; task < tasks; task++) {
             if (may_be_cancelled)

@@ -17,6 +17,10 @@ int rt_thread_count(int requested);
 /* Has the next such request count them again, which is too slow for every call. So does a fork. */
 void rt_recount_cores(void);
 
+/* While a thread is between these two, other threads' jobs leave it a core. They may nest. */
+void rt_pool_enter_call(void);
+void rt_pool_leave_call(void);
+
 /* Runs every task, on at most `threads` threads. Each thread works through a contiguous share and
  * then helps the others. A caller that finds the workers taken runs its tasks itself. If its work
  * is cancelled, this raises once the tasks that have begun are over. */

@@ -1,5 +1,6 @@
 #include <fenv.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -84,6 +85,41 @@ TEST(a_caller_that_finds_the_workers_taken_works_alone)
     assert_false(counts->strayed);
 }
 
+static void *stay_in_call(void *barrier)
+{
+    rt_pool_enter_call();
+    (void)pthread_barrier_wait(barrier);
+    (void)pthread_barrier_wait(barrier);
+    rt_pool_leave_call();
+    return NULL;
+}
+
+static void count_slow_run(void *context, int64_t task, int thread)
+{
+    (void)usleep(500);
+    count_run(context, task, thread);
+}
+
+TEST(workers_leave_the_cores_to_other_callers)
+{
+    int others = rt_thread_count(0);
+    pthread_t threads[RT_MAX_THREADS];
+    pthread_barrier_t barrier;
+    assert_int_equal(pthread_barrier_init(&barrier, NULL, (unsigned)others + 1), 0);
+    for (int i = 0; i < others; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, stay_in_call, &barrier), 0);
+    (void)pthread_barrier_wait(&barrier);
+    tally *counts = ARENA_NEW(scratch(), tally);
+    counts->threads = 1;
+    rt_parallel_for(2, 40, count_slow_run, counts);
+    (void)pthread_barrier_wait(&barrier);
+    for (int i = 0; i < others; i++)
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+    (void)pthread_barrier_destroy(&barrier);
+    assert_int_equal(counts->runs[39], 1);
+    assert_false(counts->strayed);
+}
+
 TEST(workers_start_again_after_a_fork)
 {
     rt_parallel_for(2, 2, meet, &(meeting){0});
@@ -157,6 +193,7 @@ int main(void)
         cmocka_unit_test(each_task_runs_once),
         cmocka_unit_test(a_sleeping_worker_wakes_and_rounds_as_the_caller_does),
         cmocka_unit_test(a_caller_that_finds_the_workers_taken_works_alone),
+        cmocka_unit_test(workers_leave_the_cores_to_other_callers),
         cmocka_unit_test(workers_start_again_after_a_fork),
         cmocka_unit_test(the_quota_is_the_least_of_the_own_group_and_those_above),
         cmocka_unit_test(a_container_of_the_first_version_sees_only_its_own_groups),
