@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "codegen/formats/winograd.h"
 #include "codegen/loop/primitive.h"
 
 /* Small integers go in runs if the target sums that many products in a lane. */
@@ -73,6 +74,8 @@ static const weight_format formats[] = {
     {"quads", 4, stored_for_bytes, .multiply_add = multiply_bytes},
     {"pairs", 2, stored_for_int16, .multiply_add = multiply_int16},
     {"widened", 1, stored_as_halves, .multiply_add = multiply_plainly},
+    {"Winograd 4x4", 1, stored_plainly, .tile = 4},
+    {"Winograd 2x2", 1, stored_plainly, .tile = 2},
     {"plain", 1, stored_plainly, .multiply_add = multiply_plainly},
 };
 
@@ -112,7 +115,8 @@ int64_t panel_bytes(const packed_weights *weights)
 static const ir_node *stored_in(const weight_format *format, const codegen_target *target,
                                 const fused_node *product)
 {
-    if (format->bits != product->weights->blocks.bits)
+    if (format->bits != product->weights->blocks.bits ||
+        (format->tile && format->tile != winograd_tile_for(product)))
         return NULL;
     return format->bits ? product->weights->source : format->stored(target, product);
 }
@@ -131,7 +135,12 @@ packed_weights *weights_in_format(const codegen_target *target, const fused_node
     if (windows) {
         weights.layout.groups = windows->groups;
         weights.layout.taps = shape_numel(&windows->taps).value;
-    } else {
+    }
+    if (format->tile) {
+        int64_t side = format->tile + WINOGRAD_TAPS - 1;
+        weights.layout.taps += side * side;
+    }
+    if (!windows || format->tile) {
         weights.layout.width =
             (int64_t)target_tile_lanes(target, product->dtype) * target_tile_vectors(target);
     }

@@ -24,6 +24,11 @@ typedef struct weight_format {
     /* Unless it is 0, the format is for the weights that fusion found to be blocks of codes of so
      * many bits. It then needs neither function; see block_layout. */
     int bits;
+
+    /* Unless it is 0, the format is for filters that are transformed for Winograd's tiles of that
+     * size. The transformed taps lie as [taps, panels, inputs, a panel's outputs]. After them come
+     * the filters as in the plain format, for small images and for results that are not finite. */
+    int tile;
 } weight_format;
 
 /* That of operands which are packed in each call. */

@@ -32,7 +32,8 @@ static void pack_band(void *bands, int64_t task, int thread)
     const band *part = (const band *)bands + task;
     packing *job = part->job;
     const fused_weights *from = &job->weights->from;
-    (from->blocks.bits ? blocks_write : panels_write)(
+    bool is_transformed = job->weights->layout.format->tile > 0;
+    (from->blocks.bits ? blocks_write : (is_transformed ? winograd_write : panels_write))(
         job->weights, job->source ? job->source : frozen_interpret(from->source),
         part->first_column, part->end_column, job->panels);
     if (atomic_fetch_sub(&job->bands_left, 1) > 1)

@@ -56,6 +56,10 @@ void weights_pack(weight_request *request, int threads, weight_evaluator evaluat
 void panels_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed);
 
+/* The same for filters that are transformed for Winograd's tiles. */
+void winograd_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
+                    int64_t end_output, char *packed);
+
 /* The same for weights in blocks, whose codes are the source. */
 void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed);

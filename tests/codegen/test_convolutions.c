@@ -74,6 +74,39 @@ TEST(pooling_and_padding_keep_nan_and_infinity)
     trial_check(test, VALUES(2, 9, 14));
 }
 
+static void fill_with_infinities(rng *random, int input, dg_dtype dtype, int64_t place,
+                                 void *element)
+{
+    fill_small(random, input, dtype, place, element);
+    if (place % 4001 == 17)
+        element_store_float(dtype, element, (double[]){INFINITY, -INFINITY, NAN}[place % 3]);
+}
+
+/* Sums of small whole numbers reach about 1,000, of which the tiles of 4 may be off by 2e-6. Those
+ * of 2 only halve, and are exact. */
+static void check_tiles(codegen_session *session, int seed)
+{
+    bool takes_four = seed % 2;
+    int64_t outputs = takes_four ? 40 : 72;
+    trial *test = trial_new(session);
+    test->tolerance = takes_four ? 2e-3 : 0;
+    ir_node *x = images(test, DG_FLOAT32, takes_four ? 32 : 144);
+    ir_node *filters =
+        trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), x->shape.sizes[1], N(outputs)));
+    trial_output(test, convolve(x, filters, 1));
+    assert_contains(trial_listing(test, "loops.txt"), takes_four ? "Winograd 4x4" : "Winograd 2x2");
+    static const int64_t sizes[][3] = {{0, 9, 9}, {2, 3, 2}, {1, 1, 33}, {2, 7, 5}, {2, 13, 11}};
+    for (int i = 0; i < COUNT_OF(sizes) - !takes_four; i++)
+        trial_check(test, sizes[i]);
+    test->fill = fill_with_infinities;
+    trial_check(test, takes_four ? VALUES(1, 11, 13) : VALUES(1, 6, 7));
+}
+
+TEST(winograds_tiles_give_the_direct_sums_and_their_infinities)
+{
+    trial_each_seed(4, check_tiles);
+}
+
 TEST(light_or_thin_convolutions_leave_their_channels_where_they_are)
 {
     static const int64_t cases[][4] = {{16, 1, 1, 24}, {16, 16, 3, 16}, {3, 1, 3, 3}};
@@ -260,6 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
+        cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
         cmocka_unit_test(large_filters_are_right_across_blocks),
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),

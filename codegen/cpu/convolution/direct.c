@@ -3,17 +3,10 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "codegen/formats/winograd.h"
 #include "ir/elements.h"
 
-typedef struct address_table {
-    lowering *lower;
-    const fused_node *node;
-    loop_value *source;   /* Addresses as integers, like the next. */
-    loop_value *padding;  /* A pixel of it; NULL if there is none. */
-    memory_block entries; /* Its rows are the taps. */
-} address_table;
-
-static loop_value *fill_padding(loop_nest *nest)
+loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant)
 {
     loop_function *fn = nest->lower.fn;
     const windowed_product *windows = nest->stage->result.node->windows;
@@ -22,7 +15,7 @@ static loop_value *fill_padding(loop_nest *nest)
     sym count = lower_round_up(sym_const(channels), lanes);
     dg_dtype dtype = windows->parts.source->dtype;
     loop_value *padding = lower_scratch(&nest->lower, dtype, count);
-    const void *element = ir_constant_value(windows->parts.pad->operands[1])->data;
+    const void *element = constant ? ir_constant_value(constant)->data : &(int64_t){0};
     loop_value *fill = loop_is_float(dtype)
                            ? loop_number(fn, dtype, element_load_float(dtype, element))
                            : loop_int(fn, dtype, element_load_int(dtype, element));
@@ -33,8 +26,17 @@ static loop_value *fill_padding(loop_nest *nest)
     return loop_convert(fn, padding, DG_INT64);
 }
 
-/* Of the first channel at that place in the windows. */
-static loop_value *address_of(const address_table *table, const position *place)
+address_table direct_begin_addresses(loop_nest *nest)
+{
+    lowering *lower = &nest->lower;
+    const fused_node *node = nest->stage->result.node;
+    const ir_node *pad = node->windows->parts.pad;
+    loop_value *source = lower_argument(lower, ARGUMENT_BUFFER, node->operands[0]);
+    return (address_table){lower, node, loop_convert(lower->fn, source, DG_INT64),
+                           .padding = pad ? direct_fill_pixel(nest, pad->operands[1]) : NULL};
+}
+
+loop_value *direct_address_of(const address_table *table, const position *place)
 {
     lowering *lower = table->lower;
     loop_function *fn = lower->fn;
@@ -81,7 +83,7 @@ static void list_taps(const address_table *table, position place, loop_value *en
     sym tap = direct_open_taps(lower, &taps, place.at + windows->parts.sizes.rank - 1 - taps.rank);
     loop_store(lower->fn,
                lower_address(lower, entry, DG_INT64, sym_mul(tap, table->entries.stride)),
-               loop_splat(lower->fn, address_of(table, &place), lanes), NULL);
+               loop_splat(lower->fn, direct_address_of(table, &place), lanes), NULL);
     direct_close_taps(lower, &taps);
 }
 
@@ -120,10 +122,7 @@ static void list_rows(const address_table *table, const span *rows, int lanes)
 static void stage_addresses(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    const fused_node *node = nest->stage->result.node;
-    loop_value *source = lower_argument(lower, ARGUMENT_BUFFER, node->operands[0]);
-    address_table table = {lower, node, loop_convert(lower->fn, source, DG_INT64),
-                           .padding = node->windows->parts.pad ? fill_padding(nest) : NULL};
+    address_table table = direct_begin_addresses(nest);
     span rows = nest_span(nest, ROLE_ROW);
     table.entries.stride = sym_offset(span_most(rows), step->lanes);
     table.entries.element.base = lower_scratch(
@@ -185,7 +184,9 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     };
     if (weights) {
         weights->layout.width = layout.filters.width;
-        given[DIRECT_FILTERS] = lower_argument(lower, ARGUMENT_WEIGHTS, weights);
+        given[DIRECT_FILTERS] =
+            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
+                          layout.form.weight, sym_const(winograd_plain_start(&weights->layout)));
     }
     if (layout.filters.groups == 1) {
         multiply_columns(lower, &layout, given, loop_index(fn, 0), columns);

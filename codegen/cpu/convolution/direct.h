@@ -19,6 +19,23 @@ extern const step_routine direct_panels;
 
 extern const step_routine direct_register_tiles;
 
+typedef struct address_table {
+    lowering *lower;
+    const fused_node *node;
+    loop_value *source;   /* Addresses as integers, like the next. */
+    loop_value *padding;  /* A pixel of it; NULL if there is none. */
+    memory_block entries; /* Its rows are the taps. */
+} address_table;
+
+/* It has no entries yet. */
+address_table direct_begin_addresses(loop_nest *nest);
+
+/* Of the first channel at that place in the windows. */
+loop_value *direct_address_of(const address_table *table, const position *place);
+
+/* The address, as an integer, of a pixel in scratch memory that repeats a number, or 0 for NULL. */
+loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant);
+
 /* Opens a loop for each axis, and sets its index. Returns the tap's number. */
 sym direct_open_taps(lowering *lower, const shape *taps, sym *indices);
 void direct_close_taps(lowering *lower, const shape *taps);

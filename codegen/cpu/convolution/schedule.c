@@ -2,12 +2,20 @@
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
-#include "codegen/cpu/convolution/direct.h"
+#include "codegen/cpu/convolution/winograd.h"
 
 #define FEWEST_BLOCK_TILES 4
 #define MOST_BLOCK_TILES 16
 #define BLOCK_COLUMNS 64
 #define DEPTHWISE_BLOCK_COLUMNS 256
+
+/* Of Winograd's tiles. A chunk reads all its filters, so large ones need a large chunk. */
+#define FEWEST_CHUNK_TILES 16
+#define MOST_CHUNK_TILES 64
+
+/* A task transforms its inputs again for each block of columns. */
+#define TILED_BLOCKS 4
+#define MOST_TILED_COLUMNS 128
 
 static int64_t round_up(int64_t a, int64_t multiple)
 {
@@ -28,7 +36,8 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     const fused_node *node = stage->result.node;
     const windowed_product *windows = node->windows;
     const packed_weights *weights = stage->operands[1].weights;
-    const weight_format *format = weights ? weights->layout.format : plain_format;
+    bool is_tiled = weights && weights->layout.format->tile;
+    const weight_format *format = weights && !is_tiled ? weights->layout.format : plain_format;
     register_tile tile = register_tile_of(target, node->dtype);
     microkernel_form form = {direct_microkernel,
                              stage->operand_count > 1 ? format : NULL,
@@ -40,7 +49,8 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
                              .vectors = tile.columns / tile.lanes,
                              .run = format->run,
                              .is_depthwise = windows->is_depthwise};
-    while (form.vectors > 1 && is_too_wide(windows, (int64_t)form.vectors * form.lanes))
+    while (!is_tiled && form.vectors > 1 &&
+           is_too_wide(windows, (int64_t)form.vectors * form.lanes))
         form.vectors /= 2;
     /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
     int others = form.vectors + (form.run == 4 ? 3 : 2);
@@ -75,6 +85,54 @@ static int64_t count_row_tiles(const codegen_target *target, const direct_layout
     return int_max(int_min(tiles, by_table), 1);
 }
 
+static void add_direct_steps(schedule *plan)
+{
+    ADD_STEP(plan, STAGE, .routine = &direct_addresses,
+             .lanes = plan->target->vector_bytes / (int)sizeof(int64_t));
+    ADD_STEP(plan, MICROKERNEL, .routine = &direct_register_tiles);
+}
+
+/* The rows of about so many tiles: whole images if they are small, and otherwise bands of lines. */
+static sym rows_of_chunk(const shape *sizes, int tile, int64_t chunk)
+{
+    sym one = sym_const(1);
+    sym height = sym_max(sizes->sizes[1], one);
+    sym width = sym_max(sizes->sizes[2], one);
+    sym bands = sym_div(sym_const(chunk), sym_max(sym_ceil_div(width, sym_const(tile)), one));
+    sym images = sym_div(bands, sym_max(sym_ceil_div(height, sym_const(tile)), one));
+    sym lines = sym_min(tiling_even_block(height, sym_const(tile), sym_max(bands, one)), height);
+    return sym_mul(width, sym_max(lines, sym_mul(images, height)));
+}
+
+static void winograd_schedule(schedule *plan, const packed_weights *weights)
+{
+    const panel_layout *filters = &weights->layout;
+    int64_t wanted =
+        int_min(int_max(filters->outputs / TILED_BLOCKS, BLOCK_COLUMNS), MOST_TILED_COLUMNS);
+    int64_t columns = column_block(plan->target, filters, wanted);
+    int64_t tap_bytes =
+        (filters->taps - (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS) * (int64_t)sizeof(float);
+    bool are_large = tap_bytes * filters->inputs * filters->outputs > plan->target->l2_bytes;
+    int64_t fitting = plan->target->l2_bytes / 3 / tap_bytes / (filters->inputs + columns);
+    int64_t chunk = are_large ? MOST_CHUNK_TILES
+                              : int_min(int_max(fitting, FEWEST_CHUNK_TILES), MOST_CHUNK_TILES);
+    ADD_STEP(plan, PARALLEL, ROLE_ROW,
+             .amount = rows_of_chunk(&weights->product->shape, filters->format->tile, chunk));
+    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
+    schedule_begin_stage(plan, 0);
+    ADD_STEP(plan, BUFFER, .dtype = DG_FLOAT32, .amount = sym_const(columns));
+    const sym *sizes = weights->product->shape.sizes;
+    sym tile = sym_const(filters->format->tile);
+    sym is_small = sym_lt(sym_mul(sym_ceil_div(sizes[1], tile), sym_ceil_div(sizes[2], tile)),
+                          sym_const(FEWEST_IMAGE_TILES));
+    if (!sym_is(is_small, 0)) {
+        schedule_step *choice = ADD_STEP(plan, WHEN, .amount = is_small);
+        add_direct_steps(plan);
+        plan->end = &choice->otherwise;
+    }
+    ADD_STEP(plan, MICROKERNEL, .routine = &winograd_tiles, .amount = sym_const(chunk));
+}
+
 /* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
  * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
  * share out the rows. */
@@ -82,6 +140,11 @@ void direct_schedule(schedule *plan)
 {
     const codegen_target *target = plan->target;
     const kernel_stage *stage = plan->kernel->stages.items[0];
+    const packed_weights *weights = stage->operands[1].weights;
+    if (weights && weights->layout.format->tile) {
+        winograd_schedule(plan, weights);
+        return;
+    }
     direct_layout layout = direct_layout_of(target, stage);
     const panel_layout *filters = &layout.filters;
     int64_t panel_bytes = panel_elements(filters) * (int64_t)dg_dtype_size(layout.form.weight);
@@ -105,7 +168,5 @@ void direct_schedule(schedule *plan)
              .amount = sym_const(columns + (has_spare ? filters->width : 0)));
     if (varies)
         ADD_STEP(plan, STAGE, .operand = 1, .routine = &direct_panels);
-    ADD_STEP(plan, STAGE, .routine = &direct_addresses,
-             .lanes = target->vector_bytes / (int)sizeof(int64_t));
-    ADD_STEP(plan, MICROKERNEL, .routine = &direct_register_tiles);
+    add_direct_steps(plan);
 }

@@ -1,0 +1,289 @@
+/* Finds a task's tiles, lists where their pixels lie, and calls the microkernels. */
+#include "codegen/cpu/convolution/winograd.h"
+
+#include "base/error.h"
+#include "codegen/cpu/matmul/matmul.h"
+
+/* Added to strides, so that a tile's taps do not compete for the same places in the cache. */
+#define SKEW 16
+
+enum {
+    IMAGE,
+    HEIGHT,
+    WIDTH
+};
+
+/* [taps, tiles, channels] in scratch memory. */
+typedef struct transformed_block {
+    loop_value *start;
+    loop_value *channels;
+    int64_t tile_stride;
+    int64_t tap_stride;
+} transformed_block;
+
+typedef struct tiled_task {
+    loop_nest *nest;
+    const packed_weights *weights;
+    const shape *sizes;
+    int tile;
+    int side;
+    sym bands; /* Of tiles, in an image. */
+    sym tiles_across;
+    address_table pixels;
+    loop_value *zeros; /* Addresses as integers: for inputs past the image, and for such outputs. */
+    loop_value *unused;
+    loop_value *table;
+    transformed_block inputs;
+    transformed_block products;
+} tiled_task;
+
+static transformed_block new_block(tiled_task *task, int64_t tiles, int64_t most_channels,
+                                   loop_value *channels)
+{
+    transformed_block block = {.channels = channels, .tile_stride = most_channels + SKEW};
+    block.tap_stride = tiles * block.tile_stride + SKEW;
+    block.start = lower_scratch(&task->nest->lower, DG_FLOAT32,
+                                sym_const(block.tap_stride * task->side * task->side));
+    return block;
+}
+
+/* The first tile of the band that holds that row of the product. */
+static loop_value *first_tile_at(const tiled_task *task, loop_value *row)
+{
+    lowering *lower = &task->nest->lower;
+    loop_function *fn = lower->fn;
+    loop_value *height = lower_scalar(lower, task->sizes->sizes[HEIGHT]);
+    loop_value *line =
+        loop_binary(fn, LOOP_DIV, row, lower_scalar(lower, task->sizes->sizes[WIDTH]));
+    loop_value *in_image =
+        loop_with_int(fn, LOOP_DIV, loop_binary(fn, LOOP_REM, line, height), task->tile);
+    loop_value *band = loop_fma(fn, loop_binary(fn, LOOP_DIV, line, height),
+                                lower_scalar(lower, task->bands), in_image);
+    return loop_binary(fn, LOOP_MUL, band, lower_scalar(lower, task->tiles_across));
+}
+
+/* Opens loops over a square from the corner on. Returns the number of the place in it. */
+static sym open_square(const tiled_task *task, int side, const position *corner, position *place)
+{
+    sym steps[2];
+    shape square = {2, {sym_const(side), sym_const(side)}};
+    sym number = direct_open_taps(&task->nest->lower, &square, steps);
+    *place = *corner;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        place->at[axis] = sym_add(corner->at[axis], steps[axis - HEIGHT]);
+    return number;
+}
+
+static void close_square(const tiled_task *task, int side, loop_value *entries, sym number,
+                         loop_value *address)
+{
+    lowering *lower = &task->nest->lower;
+    loop_store(lower->fn, lower_address(lower, entries, DG_INT64, number), address, NULL);
+    direct_close_taps(lower, &(shape){2, {sym_const(side), sym_const(side)}});
+}
+
+static loop_value *is_within(const tiled_task *task, const position *place, int margin)
+{
+    lowering *lower = &task->nest->lower;
+    loop_value *within[2];
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        within[axis - HEIGHT] =
+            loop_binary(lower->fn, LOOP_LT, lower_scalar(lower, place->at[axis]),
+                        lower_scalar(lower, sym_offset(task->sizes->sizes[axis], margin)));
+    return loop_binary(lower->fn, LOOP_AND, within[0], within[1]);
+}
+
+static void list_inputs(const tiled_task *task, const position *corner, loop_value *entries)
+{
+    position place;
+    sym number = open_square(task, task->side, corner, &place);
+    close_square(task, task->side, entries, number,
+                 loop_select(task->nest->lower.fn, is_within(task, &place, WINOGRAD_TAPS - 1),
+                             direct_address_of(&task->pixels, &place), task->zeros));
+}
+
+/* A tile may reach into the rows of another task, which computes it too. */
+static void list_outputs(const tiled_task *task, const position *corner, loop_value *entries)
+{
+    loop_nest *nest = task->nest;
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    position place;
+    sym number = open_square(task, task->tile, corner, &place);
+    span rows = nest_span(nest, ROLE_ROW);
+    loop_value *row = loop_binary(
+        fn, LOOP_SUB, lower_scalar(lower, position_flatten(&place, task->sizes, 0, WIDTH + 1)),
+        rows.begin);
+    loop_value *is_own = loop_binary(fn, LOOP_LT, loop_convert(fn, row, DG_UINT64),
+                                     loop_convert(fn, span_length(fn, rows), DG_UINT64));
+    memory_block sums = nest->buffers[0];
+    loop_value *address =
+        loop_address(fn, nest_block_start(nest, sums, ROLE_COLUMN), DG_FLOAT32,
+                     loop_binary(fn, LOOP_MUL, row, lower_scalar(lower, sums.stride)));
+    close_square(task, task->tile, entries, sym_offset(number, (int64_t)task->side * task->side),
+                 loop_select(fn, loop_binary(fn, LOOP_AND, is_own, is_within(task, &place, 0)),
+                             loop_convert(fn, address, DG_INT64), task->unused));
+}
+
+static void list_tiles(const tiled_task *task, loop_value *first, loop_value *count)
+{
+    lowering *lower = &task->nest->lower;
+    loop_function *fn = lower->fn;
+    loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1);
+    shape grid = {3, {task->sizes->sizes[IMAGE], task->bands, task->tiles_across}};
+    loop_value *rest = loop_binary(fn, LOOP_ADD, first, index);
+    position corner = {0};
+    for (int axis = WIDTH; axis > IMAGE; axis--) {
+        loop_value *extent = lower_scalar(lower, grid.sizes[axis]);
+        sym place =
+            lower_bind(lower, "tile", loop_binary(fn, LOOP_REM, rest, extent), grid.sizes[axis]);
+        corner.at[axis] = sym_scale(place, task->tile);
+        rest = loop_binary(fn, LOOP_DIV, rest, extent);
+    }
+    corner.at[IMAGE] = lower_bind(lower, "image", rest, grid.sizes[IMAGE]);
+    loop_value *entries =
+        loop_address(fn, task->table, DG_INT64,
+                     loop_with_int(fn, LOOP_MUL, index, winograd_table_stride(task->tile)));
+    list_inputs(task, &corner, entries);
+    list_outputs(task, &corner, entries);
+    loop_end(fn);
+}
+
+/* Of the task's columns, among filters that start there and have that many taps in a panel. */
+static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t taps)
+{
+    lowering *lower = &task->nest->lower;
+    loop_function *fn = lower->fn;
+    loop_value *offset = loop_fma(fn, nest_span(task->nest, ROLE_COLUMN).begin,
+                                  loop_index(fn, taps * task->weights->layout.inputs), start);
+    return loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, task->weights), DG_FLOAT32,
+                        offset);
+}
+
+static microkernel_form form_of(const tiled_task *task,
+                                void (*build)(loop_function *fn, const microkernel_form *form))
+{
+    register_tile registers = register_tile_of(task->nest->plan->target, DG_FLOAT32);
+    return (microkernel_form){build,
+                              plain_format,
+                              DG_FLOAT32,
+                              DG_FLOAT32,
+                              DG_FLOAT32,
+                              IR_ADD,
+                              build == matmul_microkernel ? registers.rows : task->tile,
+                              registers.lanes,
+                              registers.columns / registers.lanes,
+                              .run = 1};
+}
+
+static void call_transform(const tiled_task *task, const transformed_block *block,
+                           loop_value *count)
+{
+    loop_function *fn = task->nest->lower.fn;
+    loop_value *given[] = {
+        [WINOGRAD_TABLE] = task->table,
+        [WINOGRAD_TRANSFORMED] = block->start,
+        [WINOGRAD_FILTERS] =
+            filters_at(task, loop_index(fn, winograd_plain_start(&task->weights->layout)),
+                       (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS),
+        [WINOGRAD_INPUTS] = task->inputs.channels,
+        [WINOGRAD_TILES] = count,
+        [WINOGRAD_CHANNELS] = block->channels,
+        [WINOGRAD_TILE_STRIDE] = loop_index(fn, block->tile_stride),
+        [WINOGRAD_TAP_STRIDE] = loop_index(fn, block->tap_stride),
+    };
+    microkernel_form form = form_of(task, block == &task->inputs ? winograd_transform_inputs
+                                                                 : winograd_transform_products);
+    matmul_call(task->nest, &form, given, WINOGRAD_PARAMETER_COUNT);
+}
+
+static loop_value *at_tap(loop_function *fn, const transformed_block *block, loop_value *tap)
+{
+    return loop_address(fn, block->start, DG_FLOAT32,
+                        loop_with_int(fn, LOOP_MUL, tap, block->tap_stride));
+}
+
+static void multiply_taps(const tiled_task *task, loop_value *count)
+{
+    loop_function *fn = task->nest->lower.fn;
+    loop_value *tap = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
+                               loop_index(fn, (int64_t)task->side * task->side), 1);
+    loop_value *given[] = {
+        [MICROKERNEL_LEFT] = at_tap(fn, &task->inputs, tap),
+        [MICROKERNEL_RIGHT] = filters_at(
+            task, loop_with_int(fn, LOOP_MUL, tap, winograd_tap_elements(&task->weights->layout)),
+            1),
+        [MICROKERNEL_PRODUCT] = at_tap(fn, &task->products, tap),
+        [MICROKERNEL_LEFT_STRIDE] = loop_index(fn, task->inputs.tile_stride),
+        [MICROKERNEL_PRODUCT_STRIDE] = loop_index(fn, task->products.tile_stride),
+        [MICROKERNEL_ROWS] = count,
+        [MICROKERNEL_DEPTH] = task->inputs.channels,
+        [MICROKERNEL_PANEL_DEPTH] = task->inputs.channels,
+        [MICROKERNEL_PANELS] =
+            loop_with_int(fn, LOOP_DIV, task->products.channels, task->weights->layout.width),
+        [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
+        [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
+    };
+    microkernel_form form = form_of(task, matmul_microkernel);
+    matmul_call(task->nest, &form, given, MICROKERNEL_PARAMETER_COUNT);
+    loop_end(fn);
+}
+
+static tiled_task begin_task(loop_nest *nest, int64_t chunk)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    const packed_weights *weights = nest->stage->operands[1].weights;
+    const panel_layout *layout = &weights->layout;
+    const shape *sizes = &nest->stage->result.node->shape;
+    int tile = layout->format->tile;
+    tiled_task task = {nest,
+                       weights,
+                       sizes,
+                       tile,
+                       tile + WINOGRAD_TAPS - 1,
+                       sym_ceil_div(sizes->sizes[HEIGHT], sym_const(tile)),
+                       sym_ceil_div(sizes->sizes[WIDTH], sym_const(tile)),
+                       .pixels = direct_begin_addresses(nest)};
+    int64_t most_columns = nest->buffers[0].stride.value;
+    task.zeros = direct_fill_pixel(nest, NULL);
+    task.unused =
+        loop_convert(fn, lower_scratch(lower, DG_FLOAT32, sym_const(most_columns)), DG_INT64);
+    task.table = lower_scratch(lower, DG_INT64, sym_const(chunk * winograd_table_stride(tile)));
+    loop_value *columns = loop_with_int(fn, LOOP_ADD, span_length(fn, nest_span(nest, ROLE_COLUMN)),
+                                        layout->width - 1);
+    task.inputs = new_block(&task, chunk, layout->inputs, loop_index(fn, layout->inputs));
+    task.products =
+        new_block(&task, chunk, most_columns, loop_with_int(fn, LOOP_AND, columns, -layout->width));
+    return task;
+}
+
+static loop_value *divided_up(loop_function *fn, loop_value *a, loop_value *b)
+{
+    return loop_binary(fn, LOOP_DIV,
+                       loop_with_int(fn, LOOP_SUB, loop_binary(fn, LOOP_ADD, a, b), 1), b);
+}
+
+static void emit_tiles(loop_nest *nest, const schedule_step *step)
+{
+    loop_function *fn = nest->lower.fn;
+    tiled_task task = begin_task(nest, step->amount.value);
+    span rows = nest_span(nest, ROLE_ROW);
+    loop_value *begin = first_tile_at(&task, rows.begin);
+    loop_value *end =
+        loop_binary(fn, LOOP_ADD, first_tile_at(&task, loop_with_int(fn, LOOP_SUB, rows.end, 1)),
+                    lower_scalar(&nest->lower, task.tiles_across));
+    loop_value *tiles = loop_binary(fn, LOOP_SUB, end, begin);
+    loop_value *chunks = divided_up(fn, tiles, loop_index(fn, step->amount.value));
+    loop_value *each = divided_up(fn, tiles, chunks);
+    loop_value *chunk = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), chunks, 1);
+    loop_value *first = loop_fma(fn, chunk, each, begin);
+    loop_value *count = loop_min(fn, each, loop_binary(fn, LOOP_SUB, end, first));
+    list_tiles(&task, first, count);
+    call_transform(&task, &task.inputs, count);
+    multiply_taps(&task, count);
+    call_transform(&task, &task.products, count);
+    loop_end(fn);
+}
+
+const step_routine winograd_tiles = {"Winograd's tiles", emit_tiles};
