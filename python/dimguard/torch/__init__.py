@@ -5,6 +5,7 @@
 # under _recording, _watcher and _observer, and _program replays that record by the _rules.
 # Then _admission may still refuse the call, and _results puts together what it gives.
 
+from dimguard.torch import _version  # noqa: F401  It must come first.
 from dimguard.torch._backend import backend
 from dimguard.torch._compiled import Compiled, compile
 from dimguard.torch._marks import mark_dynamic, mark_static

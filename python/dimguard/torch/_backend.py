@@ -7,10 +7,6 @@ from types import CodeType
 from typing import Any
 
 import torch
-from torch._dynamo.backends import registry
-from torch._guards import TracingContext
-from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._sympy.functions import FloorDiv
 
 from dimguard._errors import DataDependentError, UnsupportedError
 from dimguard._options import Options
@@ -18,6 +14,7 @@ from dimguard.torch._bytecode import Instruction, instructions_of
 from dimguard.torch._code import unsupported
 from dimguard.torch._compiled import Compiled
 from dimguard.torch._dispatch import Dispatcher
+from dimguard.torch._private import FloorDiv, TracingContext, registry, statically_known_true
 from dimguard.torch._program import Policy
 
 

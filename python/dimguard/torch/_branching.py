@@ -6,13 +6,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code
 from dimguard.torch._fakes import new_size
+from dimguard.torch._private import (
+    _disable_current_modes,
+    has_free_unbacked_symbols,
+    statically_known_true,
+    tree_flatten,
+    tree_unflatten,
+)
 from dimguard.torch._traits import order_of
 
 if TYPE_CHECKING:

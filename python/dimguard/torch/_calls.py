@@ -12,9 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch._dispatch.python import no_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensor
-from torch.utils._python_dispatch import _disable_current_modes
 
 from dimguard.torch import _branching, _code, _encoder, _text
 from dimguard.torch import _callees as known
@@ -22,6 +19,7 @@ from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import PLAIN_KINDS, STAND_INS, Bool, converted, plain
 from dimguard.torch._places import CONTAINERS, Place, base_of, setting
+from dimguard.torch._private import FakeTensor, _disable_current_modes, no_python_dispatcher
 from dimguard.torch._reads import Depth, Reads, is_written_in_c
 
 _STAND_INS = {id(function): stand_in for function, stand_in in STAND_INS.items()}

@@ -16,12 +16,6 @@ from unittest.mock import patch
 
 import sympy
 import torch
-from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo.source import ConstantSource
-from torch._subclasses import fake_tensor
-from torch.fx.experimental.symbolic_shapes import DimDynamic, GuardOnDataDependentSymNode, ShapeEnv
-from torch.utils._sympy.numbers import int_oo
-from torch.utils._sympy.value_ranges import ValueRanges
 
 from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
@@ -30,6 +24,17 @@ from dimguard.torch._inputs import Inputs
 from dimguard.torch._lineage import Source, Uses
 from dimguard.torch._numbers import PLAIN_KINDS, wrap
 from dimguard.torch._observer import Observer
+from dimguard.torch._private import (
+    ConstantSource,
+    DimDynamic,
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+    ValueRanges,
+    enable_python_dispatcher,
+    examples_of,
+    fake_tensor,
+    int_oo,
+)
 from dimguard.torch._program import Outcome, Program, needs_data
 from dimguard.torch._reads import Reads
 from dimguard.torch._recording import Recorder
@@ -119,7 +124,7 @@ class _Environment(ShapeEnv):
 
     def _maybe_guard_rel(self, relation: Any) -> None:
         """PyTorch would solve `a * (b - 1) == 0` for `b`, even where it is `a` that is 0."""
-        examples = [self.backed_var_to_val.get(symbol) for symbol in relation.free_symbols]
+        examples = [examples_of(self).get(symbol) for symbol in relation.free_symbols]
         if len(examples) < 2 or 0 not in examples:
             super()._maybe_guard_rel(relation)
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import UnsupportedOperatorException
 
 from dimguard._errors import UnsupportedError
 from dimguard._library import native
@@ -17,6 +16,7 @@ from dimguard.torch import _code
 from dimguard.torch import _ops as ops
 from dimguard.torch._numbers import PLAIN_KINDS, converted
 from dimguard.torch._ops import Tensor
+from dimguard.torch._private import UnsupportedOperatorException
 from dimguard.torch._raised import raised
 
 _UNKNOWN_SIZE = -1

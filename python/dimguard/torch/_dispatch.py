@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._device import DeviceContext
 
 from dimguard._errors import (
     ConstraintViolationError,
@@ -21,6 +20,7 @@ from dimguard._options import Options, for_library
 from dimguard._reports import Stats
 from dimguard.torch._capture import Call, lasting_modes
 from dimguard.torch._marks import Marks
+from dimguard.torch._private import DeviceContext, _get_current_dispatch_mode_stack
 from dimguard.torch._program import Policy
 from dimguard.torch._signature import Signature, add_up, describe
 from dimguard.torch._state import Constants, State, UnsettledError
@@ -60,7 +60,7 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
 
 
 def _refuse_foreign_modes() -> None:
-    modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+    modes = _get_current_dispatch_mode_stack()
     for mode in [*modes, *torch.overrides._get_current_function_mode_stack()]:
         if not isinstance(mode, DeviceContext) or mode.device.type != "cpu":
             raise UnsupportedError(

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import (
+
+from dimguard.torch._private import (
+    allocate_size,
     guard_or_false,
     has_free_unbacked_symbols,
     statically_known_true,
 )
-
 from dimguard.torch._rules.recurrent import CELLS
 
 
@@ -43,7 +44,7 @@ _FOR_UNBACKED["cummax"] = _FOR_UNBACKED["cummin"] = lambda x, axis: tuple(x.sort
 
 def new_size(like: Any) -> Any:
     """An unbacked size. The step whose result has it gives it its value."""
-    return torch._library.fake_impl.allocate_size(like.fake_mode.shape_env)
+    return allocate_size(like.fake_mode.shape_env)
 
 
 def _broadcast(shapes: list[list[Any]], like: Any) -> None:

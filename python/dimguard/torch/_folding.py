@@ -4,13 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dimguard.torch import _code
 from dimguard.torch._calls import eagerly
 from dimguard.torch._lineage import storage_of
+from dimguard.torch._private import FakeTensor, TorchDispatchMode, tree_leaves, tree_map_only
 from dimguard.torch._program import Slot
 from dimguard.torch._recording import Recorder
 

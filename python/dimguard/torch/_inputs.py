@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard.torch import _code
 from dimguard.torch._lineage import Lineage
 from dimguard.torch._numbers import PLAIN_KINDS
+from dimguard.torch._private import FakeTensor
 from dimguard.torch._traits import Traits
 
 

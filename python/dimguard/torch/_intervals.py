@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 import sympy
-from torch.utils._sympy.functions import Max, Min
 
 from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant, fold, meaning_of
+from dimguard.torch._private import Max, Min
 
 _Box = dict[Any, list[int]]  # The least and the most of some integer expressions.
 

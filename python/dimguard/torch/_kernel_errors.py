@@ -11,12 +11,15 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._dispatch.python import no_python_dispatcher
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map
 
 from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
+from dimguard.torch._private import (
+    _disable_current_modes,
+    no_python_dispatcher,
+    tree_leaves,
+    tree_map,
+)
 from dimguard.torch._traits import example_size
 
 _SMALL = 8

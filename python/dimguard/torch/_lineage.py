@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from dimguard._errors import DataDependentError
 from dimguard.torch import _code
+from dimguard.torch._private import has_free_unbacked_symbols
 from dimguard.torch._program import Captured
 
 Source: TypeAlias = int | Captured

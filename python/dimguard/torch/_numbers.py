@@ -13,10 +13,9 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx.experimental.sym_node import SymNode
-from torch.utils._sympy.functions import Mod, PythonMod
 
 from dimguard.torch._expressions import COMPARISONS, INT64, ROUNDINGS, is_inexact, opaque
+from dimguard.torch._private import Mod, PythonMod, SymNode, examples_of
 from dimguard.torch._text import example_of
 
 _Function = Callable[..., Any]
@@ -205,7 +204,7 @@ def _padded(a: Any, unit: int) -> Any:
 
     env, terms = a.node.shape_env, sympy.Add.make_args(-a.node._expr)
     offset, n = sympy.Add(*map(congruent, terms)).as_coeff_Add()
-    example = sympy.sympify(n.xreplace(env.backed_var_to_val))
+    example = sympy.sympify(n.xreplace(examples_of(env)))
     is_size = n.free_symbols and example.is_Integer and env.bound_sympy(n).lower >= 0
     return Int(SymNode(n, env, int, int(example))) if is_size and offset % unit == 0 else None
 

@@ -16,7 +16,6 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
-from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard._errors import UnsupportedError
 from dimguard._library import native
@@ -28,6 +27,7 @@ from dimguard.torch._code import Role
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._numbers import PLAIN_KINDS
 from dimguard.torch._places import Place
+from dimguard.torch._private import FakeTensor
 from dimguard.torch._reads import Depth, Reads
 
 # The beginnings of the names of instructions that only move values, or look at their classes.

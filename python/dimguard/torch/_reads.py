@@ -19,12 +19,12 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _places
 from dimguard.torch._numbers import SYMBOLIC
 from dimguard.torch._places import ABSENT, CONTAINERS, Place, base_of
+from dimguard.torch._private import FakeTensor
 
 PLAIN = {type(None), bool, int, float, str, bytes}
 

@@ -14,9 +14,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, decomposition_table
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _custom, _fakes, _observer, _rules
@@ -24,6 +21,14 @@ from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._numbers import SYMBOLIC, converted
 from dimguard.torch._ops import dtype_name
+from dimguard.torch._private import (
+    FakeTensor,
+    FakeTensorMode,
+    TorchDispatchMode,
+    _disable_current_modes,
+    core_aten_decompositions,
+    decomposition_table,
+)
 from dimguard.torch._program import Captured, Result, Side, Slot, Step, problem_with
 from dimguard.torch._rules import complex_numbers, distributions
 from dimguard.torch._scalars import Scalars

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from dimguard.torch._lineage import storage_of
 from dimguard.torch._numbers import unwrap, wrap
+from dimguard.torch._private import statically_known_true
 
 aten = torch.ops.aten
 

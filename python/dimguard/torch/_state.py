@@ -13,10 +13,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch._places import Guard, Place
+from dimguard.torch._private import _disable_current_modes
 from dimguard.torch._program import Captured
 from dimguard.torch._reads import Depth, Reads, not_repeated
 

@@ -5,7 +5,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx.experimental.symbolic_shapes import optimization_hint
+
+from dimguard.torch._private import examples_of
 
 
 class _Stride(Enum):
@@ -37,9 +38,14 @@ class Traits(NamedTuple):
 
 def example_size(size: Any) -> int:
     """Data is taken to be 2. An expression may have no value there, as when it divides by 0."""
+    if not isinstance(size, torch.SymInt):
+        return size
+    if (hint := size.node.hint) is not None:
+        return int(hint)
+    examples, expression = examples_of(size.node.shape_env), size.node.expr
     try:
-        return int(optimization_hint(size, 2))
-    except (RuntimeError, ArithmeticError):
+        return int(expression.xreplace({s: examples.get(s, 2) for s in expression.free_symbols}))
+    except (TypeError, ArithmeticError):
         return 2
 
 

@@ -5,17 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributions import distribution
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_any
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _branching, _code
 from dimguard.torch._code import unsupported
 from dimguard.torch._lineage import Source
 from dimguard.torch._numbers import STAND_INS, SYMBOLIC, unwrap, wrap
+from dimguard.torch._private import FakeTensor, GuardOnDataDependentSymNode, tree_any
 from dimguard.torch._program import problem_with
 from dimguard.torch._recording import Recorder
 from dimguard.torch._rules.decompositions import linspace

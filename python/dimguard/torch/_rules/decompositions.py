@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table, decompositions
-from torch.fx.experimental.symbolic_shapes import sym_eq
 
+from dimguard.torch._private import decomposition_table, decompositions, sym_eq
 from dimguard.torch._rules.table import decomposition
 
 aten = torch.ops.aten

@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
+from dimguard.torch._private import statically_known_true, sym_eq
 from dimguard.torch._rules.ordering import searchsorted
 from dimguard.torch._rules.table import forward, rule, with_scalars
 

@@ -7,10 +7,10 @@ from fractions import Fraction
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from dimguard._library import native
 from dimguard.torch import _ops as ops
+from dimguard.torch._private import statically_known_true
 from dimguard.torch._rules.table import decomposition, rule
 
 _NEAREST = ("upsample_nearest", "_upsample_nearest_exact")

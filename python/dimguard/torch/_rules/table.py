@@ -10,10 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch.fx.experimental.symbolic_shapes import guard_scalar
-from torch.utils._pytree import tree_map
 
 from dimguard.torch import _ops as ops
+from dimguard.torch._private import guard_scalar, tree_map
 
 Rule = Callable[..., Any]
 

@@ -1,0 +1,48 @@
+"""All that is imported from PyTorch's private and experimental modules, and what differs among its
+versions. `_version` has refused any other version by now."""
+
+# ruff: noqa: F401
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, decomposition_table, decompositions
+from torch._dispatch.python import enable_python_dispatcher, no_python_dispatcher
+from torch._dynamo.backends import registry
+from torch._dynamo.source import ConstantSource
+from torch._guards import TracingContext
+from torch._library.fake_impl import allocate_size
+from torch._subclasses import fake_tensor
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, UnsupportedOperatorException
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import (
+    DimDynamic,
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+    guard_or_false,
+    guard_scalar,
+    has_free_unbacked_symbols,
+    statically_known_true,
+    sym_eq,
+)
+from torch.utils._device import DeviceContext
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _disable_current_modes,
+    _get_current_dispatch_mode_stack,
+)
+from torch.utils._pytree import (
+    tree_any,
+    tree_flatten,
+    tree_leaves,
+    tree_map,
+    tree_map_only,
+    tree_unflatten,
+)
+from torch.utils._sympy.functions import FloorDiv, Max, Min, Mod, PythonMod
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
+
+
+def examples_of(env: ShapeEnv) -> dict[Any, Any]:
+    """The value of each symbol that has one."""
+    return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
