@@ -31,6 +31,7 @@ survey *request_survey(const request *r, signature *inputs, bool has_example)
                      .context = ARENA_COPY(scratch(), tracing, &job, 1),
                      .has_example = has_example,
                      .is_released = r->is_released,
+                     .is_final = r->subject->options->no_recompile || r->most_paths <= 1,
                      .most_paths = r->most_paths};
     survey_run_merging(made);
     return made;

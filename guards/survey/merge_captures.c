@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "guards/survey/tracing.h"
+#include "guards/survey/union.h"
 
 /* Each survey stops at the variant limit, so the next may find further captures to merge. */
 #define MOST_SURVEYS 8
@@ -14,6 +15,13 @@
 
 /* Of the multiples that sizes are padded to. */
 #define LARGEST_UNIT 65536
+
+/* A graph with more nodes takes seconds to capture. No call waits for that on behalf of sizes that
+ * may never come. */
+#define MOST_NODES_FOR_NEIGHBOURS 1000
+
+/* Of the dims that go to 0 and 1 by themselves, each of which takes two captures. */
+#define MOST_GROUPS 3
 
 /* A program, and sizes that it is known to serve. */
 typedef struct zone {
@@ -112,26 +120,6 @@ static bool agree_within(merging *m, void *program, const zone *within, int_vec 
     return own && !own->error && traced_same(m, own, other);
 }
 
-/* Those of the host's guards that hold in both zones, and what more it takes to be exact. */
-static guard_vec guards_of_union(const space *dims, const guard_vec *host, const guard_vec *guest)
-{
-    sym domain = space_domain(dims);
-    sym in_guest = sym_and(domain, guards_all(guest));
-    sym either = sym_or(guards_all(host), guards_all(guest));
-    guard_vec kept = {0};
-    guard rest = {0};
-    for (int i = 0; i < host->count; i++) {
-        if (sym_entails(in_guest, host->items[i].condition))
-            VEC_PUSH(scratch(), &kept, host->items[i]);
-        else
-            rest = host->items[i];
-    }
-    rest.condition = either;
-    if (!sym_entails(sym_and(domain, guards_all(&kept)), either))
-        VEC_PUSH(scratch(), &kept, rest);
-    return kept;
-}
-
 /* For each dim, the largest number that divides it throughout the zone. Empty if all are 1. */
 static int_vec units_within(const space *dims, const zone *within)
 {
@@ -214,18 +202,23 @@ static bool is_loose(const merging *m, int id)
            m->job->task.inputs->sources.items[id].kind == FIELD_SIZE;
 }
 
-/* The zone at the host's example, with `size` for each loose dim whose size is in `changed`.
- * False if that is no other point, or the model or the declarations refuse it. */
-static bool find_neighbour(merging *m, const zone *host, sym_range changed, int64_t size, zone *out)
+/* The host's example, with `size` for each dim that is `changed`. */
+static int64_t *moved_example(const merging *m, const zone *host, const bool *changed, int64_t size)
 {
-    const int64_t *example = host->example;
+    int64_t *point = space_example(m->dims);
+    for (int id = 0; id < host->dim_count; id++)
+        point[id] = changed[id] ? size : host->example[id];
+    return point;
+}
+
+/* The zone at such a point. False if that is no other point, or the model or the declarations
+ * refuse it. */
+static bool find_neighbour(merging *m, const zone *host, const bool *changed, int64_t size,
+                           zone *out)
+{
     int count = host->dim_count;
-    int64_t *point = memcpy(space_example(m->dims), example, count * sizeof *point);
-    for (int id = 0; id < count; id++) {
-        if (is_loose(m, id) && example[id] >= changed.min && example[id] <= changed.max)
-            point[id] = size;
-    }
-    if (memcmp(point, example, count * sizeof *point) == 0 ||
+    int64_t *point = moved_example(m, host, changed, size);
+    if (memcmp(point, host->example, count * sizeof *point) == 0 ||
         !condition_holds(space_domain(m->dims), point))
         return false;
     arena *owner = scratch();
@@ -241,24 +234,57 @@ static bool find_neighbour(merging *m, const zone *host, sym_range changed, int6
     return !found->error;
 }
 
+/* For each dim, the first loose one that moves with it, or -1. With `must_equal` those are the ones
+ * that equal it throughout the zone, and otherwise all of its size. Gives the number of groups. */
+static int group_dims(const merging *m, const zone *within, bool must_equal, int *leaders)
+{
+    const dim *dims = m->dims->dims.items;
+    sym known = sym_and(space_domain(m->dims), guards_all(&within->guards));
+    int count = 0;
+    for (int id = 0; id < within->dim_count && (!must_equal || count <= MOST_GROUPS); id++) {
+        leaders[id] = is_loose(m, id) ? id : -1;
+        for (int other = 0; other < id && leaders[id] == id; other++) {
+            if (leaders[other] == other && within->example[other] == within->example[id] &&
+                (!must_equal || sym_entails(known, sym_eq(dims[id].symbol, dims[other].symbol))))
+                leaders[id] = other;
+        }
+        count += leaders[id] == id;
+    }
+    return count;
+}
+
 /* No survey goes to the sizes 0 and 1 of a loose dim, nor away from them. */
 static void merge_neighbours(merging *m, zone *host)
 {
+    bool *is_small = ARENA_ARRAY(scratch(), bool, host->dim_count);
+    for (int id = 0; id < host->dim_count; id++)
+        is_small[id] = is_loose(m, id) && host->example[id] <= 1;
     zone other;
-    if (find_neighbour(m, host, (sym_range){0, 1}, 2, &other)) {
+    if (find_neighbour(m, host, is_small, 2, &other)) {
         if (!absorb(m, &other, host))
             return;
         *host = other;
     }
-    for (int id = 0; id < host->dim_count; id++) {
-        /* Dims of one size move together, since the model may need them equal. */
-        sym_range same = {host->example[id], host->example[id]};
-        bool is_new = is_loose(m, id);
-        for (int earlier = 0; earlier < id; earlier++)
-            is_new = is_new && !(is_loose(m, earlier) && host->example[earlier] == same.min);
-        for (int size = 1; is_new && size >= 0; size--)
-            is_new = find_neighbour(m, host, same, size, &other) && absorb(m, host, &other);
+    int *leaders = ARENA_ARRAY(scratch(), int, host->dim_count);
+    if (group_dims(m, host, true, leaders) > MOST_GROUPS)
+        group_dims(m, host, false, leaders);
+    bool *reaches_down = ARENA_ARRAY(scratch(), bool, host->dim_count);
+    bool *equal = ARENA_ARRAY(scratch(), bool, host->dim_count);
+    for (int leader = 0; leader < host->dim_count; leader++) {
+        if (leaders[leader] != leader)
+            continue;
+        for (int id = 0; id < host->dim_count; id++)
+            equal[id] = leaders[id] == leader;
+        /* A zone that does not reach down to 2 would gain only an island, and a longer guard. */
+        bool goes_on = !guards_first_failed(&host->guards, moved_example(m, host, equal, 2));
+        for (int id = 0; goes_on && id < host->dim_count; id++)
+            reaches_down[id] = reaches_down[id] || equal[id];
+        for (int size = 1; goes_on && size >= 0; size--)
+            goes_on = find_neighbour(m, host, equal, size, &other) && absorb(m, host, &other);
     }
+    if (guards_first_failed(&host->guards, moved_example(m, host, reaches_down, 1)) &&
+        find_neighbour(m, host, reaches_down, 1, &other))
+        (void)absorb(m, host, &other);
 }
 
 /* Whether any zone grew. */
@@ -273,6 +299,12 @@ static bool merge_survey(merging *m, const path_vec *paths, bool with_neighbours
             VEC_PUSH(scratch(), &m->merged, hosts.items[i]);
     }
     return m->merged.count > before;
+}
+
+static bool wants_neighbours(const survey *made)
+{
+    return made->is_final || made->paths.count == 0 ||
+           made->paths.items[0]->graph->nodes.count <= MOST_NODES_FOR_NEIGHBOURS;
 }
 
 void survey_run_merging(survey *subject)
@@ -293,7 +325,8 @@ void survey_run_merging(survey *subject)
         made.context = m;
         space_set_example(m->dims, example, dim_count);
         survey_run(&made);
-        if (surveys == MOST_SURVEYS || !merge_survey(m, &made.paths, surveys == 1))
+        if (surveys == MOST_SURVEYS ||
+            !merge_survey(m, &made.paths, surveys == 1 && wants_neighbours(&made)))
             break;
     }
     space_set_example(m->dims, example, dim_count);

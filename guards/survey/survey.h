@@ -49,6 +49,7 @@ typedef struct survey {
     bool has_example; /* The examples are a real call's; otherwise they are only preferred. */
     bool
         is_released; /* From bounds that the call fails, so only those that are left are covered. */
+    bool is_final;   /* No variant may be compiled later. */
     int most_paths;
 
     path_vec paths; /* The whole ones. There is one more than `most_paths` if there are too many. */
