@@ -10,6 +10,7 @@
 #include "tools/formats/readable.h"
 #include "tools/replay/stream.h"
 #include "tools/report/html/chart.h"
+#include "tools/report/html/dim_usage.h"
 #include "tools/report/html/page.h"
 #include "tools/report/variant_rows.h"
 
@@ -17,6 +18,7 @@
 #define MOST_ROWS 64
 #define UNBOUNDED_SPAN 32 /* What is shown of a dim with no upper bound and no traffic. */
 #define MOST_DOTS 5000
+#define MOST_EQUAL_NAMES 3
 
 /* Below the variants' ids. */
 enum {
@@ -33,7 +35,8 @@ typedef struct axis {
 typedef struct size_map {
     dg_function *function;
     const dg_stream *traffic;
-    dg_dim_sizes held; /* The dims that are not on an axis stay at these sizes. */
+    dg_dim_sizes held;      /* The dims that are not on an axis stay at these sizes. */
+    const dim_usage *usage; /* For each of them. */
     axis x;
     axis y;
     chart drawn;
@@ -54,8 +57,11 @@ static dg_dim_bounds shown_bounds(const size_map *made, int dim)
     dg_dim_bounds shown = *function_bounds(made->function, made->held.dims[dim]);
     int place = traffic_dim(made, dim);
     if (place < 0) {
+        int64_t largest = made->usage[dim].largest;
         if (shown.max == DG_UNBOUNDED)
-            shown.max = int_checked_add(shown.min, int_checked_mul(UNBOUNDED_SPAN, shown.step));
+            shown.max =
+                int_max(int_checked_add(shown.min, int_checked_mul(UNBOUNDED_SPAN, shown.step)),
+                        largest + int_min(largest / 4, INT64_MAX - 1 - largest));
         return shown;
     }
     declaration seen = stream_dim_sizes(made->traffic, place);
@@ -76,15 +82,37 @@ static bool is_guarded(const size_map *made, int dim)
     return false;
 }
 
-/* Dims that guards name matter most, then those that the traffic varies, then the longest. */
+/* Gives the size to the dim, and to those that equal it. */
+static void move_dim(const size_map *made, int dim, int64_t size, int64_t *sizes)
+{
+    for (int other = dim; other < made->held.count; other++)
+        if (made->usage[other].leader == dim)
+            sizes[other] = size;
+}
+
+/* "a", or "a = b" with those that equal it. NULL for no dim. */
+static const char *format_dim(const size_map *made, int dim)
+{
+    string_vec names = {0};
+    for (int other = 0; other < made->held.count; other++)
+        if (made->usage[other].leader == dim)
+            VEC_PUSH(scratch(), &names, made->held.dims[other]);
+    if (names.count > MOST_EQUAL_NAMES)
+        return format("%s = %d more", names.items[0], names.count - 1);
+    return names.count ? join(names.items, names.count, " = ") : NULL;
+}
+
+/* Dims that the variants let vary matter most, then those that guards name, then those that the
+ * traffic varies, then the longest. */
 static double interest(const size_map *made, int dim)
 {
     dg_dim_bounds shown = shown_bounds(made, dim);
-    if (bounds_last(&shown) == 0)
+    if (bounds_last(&shown) == 0 || made->usage[dim].leader != dim)
         return 0;
     int place = traffic_dim(made, dim);
     bool varies = place >= 0 && stream_dim_sizes(made->traffic, place).size_count > 1;
-    return 200 * is_guarded(made, dim) + 100 * varies + log2((double)bounds_last(&shown) + 1);
+    return 400 * made->usage[dim].varies + 200 * is_guarded(made, dim) + 100 * varies +
+           log2((double)bounds_last(&shown) + 1);
 }
 
 static axis choose_axis(const size_map *made, int taken)
@@ -112,7 +140,7 @@ static void choose_axes(size_map *made)
     made->y.cells = (int)int_min(bounds_last(&made->y.shown), MOST_ROWS - 1) + 1;
 }
 
-/* At the most frequent call's sizes, or else at the smallest that are declared. */
+/* At the most frequent call's sizes, or else at those that the latest variant was made for. */
 static void hold_dims(size_map *made, const call_groups *groups)
 {
     const call_group *usual = groups->items;
@@ -124,8 +152,9 @@ static void hold_dims(size_map *made, const call_groups *groups)
         int place = traffic_dim(made, dim);
         const dg_dim_bounds *bounds = function_bounds(made->function, made->held.dims[dim]);
         sizes[dim] = usual && place >= 0 ? stream_call(made->traffic, usual->first).sizes[place]
-                     : bounds->min == 0  ? bounds_size(bounds, int_min(1, bounds_last(bounds)))
-                                         : bounds->min;
+                     : made->usage[dim].latest >= 0 ? made->usage[dim].latest
+                     : bounds->min == 0 ? bounds_size(bounds, int_min(1, bounds_last(bounds)))
+                                        : bounds->min;
     }
     made->held.sizes = sizes;
 }
@@ -175,7 +204,7 @@ static void draw_row(const size_map *made, int row, int64_t *sizes)
     dg_dim_sizes point = {made->held.count, made->held.dims, sizes};
     int outcomes[MOST_COLUMNS];
     for (int column = 0; column < made->x.cells; column++) {
-        sizes[made->x.dim] = cell_size(&made->x, column);
+        move_dim(made, made->x.dim, cell_size(&made->x, column), sizes);
         outcomes[column] = judge(made->function, &point);
     }
     long top = lround(chart_y(&made->drawn, (row + 1.0) / made->y.cells));
@@ -198,7 +227,7 @@ static void draw_areas(const size_map *made)
     int64_t *sizes = ARENA_COPY(scratch(), int64_t, made->held.sizes, made->held.count);
     for (int row = 0; row < made->y.cells; row++) {
         if (made->y.dim >= 0)
-            sizes[made->y.dim] = cell_size(&made->y, row);
+            move_dim(made, made->y.dim, cell_size(&made->y, row), sizes);
         draw_row(made, row, sizes);
     }
 }
@@ -266,8 +295,8 @@ static const char *explain_map(const size_map *made, const call_groups *groups)
         text_format(&out, " A dot is a size that was called, larger where it was called more%s.",
                     groups->count >= MOST_DOTS ? " (a sample of them is drawn)" : "");
     for (int dim = 0; dim < made->held.count; dim++)
-        if (dim != made->x.dim && dim != made->y.dim)
-            text_format(&out, " Areas are drawn at %s=%" PRId64 ".", made->held.dims[dim],
+        if (made->usage[dim].leader == dim && dim != made->x.dim && dim != made->y.dim)
+            text_format(&out, " Areas are drawn at %s=%" PRId64 ".", format_dim(made, dim),
                         made->held.sizes[dim]);
     if (bounds_last(&made->x.shown) >= made->x.cells ||
         bounds_last(&made->y.shown) >= made->y.cells)
@@ -278,6 +307,7 @@ static const char *explain_map(const size_map *made, const call_groups *groups)
 void page_size_map(text *page, dg_function *function, const dg_stream *traffic)
 {
     size_map made = {.function = function, .traffic = traffic, .held = *function_dims(function)};
+    made.usage = dim_usage_of(function, &made.held);
     choose_axes(&made);
     if (made.x.dim < 0)
         return;
@@ -287,9 +317,8 @@ void page_size_map(text *page, dg_function *function, const dg_stream *traffic)
 
     page_heading(page, "Which variant serves which sizes", explain_map(&made, &groups));
     text_add(page, "<div class=card>\n");
-    made.drawn =
-        chart_begin(page, (int)int_min(32 + 24 * made.y.cells, 256), made.held.dims[made.x.dim],
-                    made.y.dim < 0 ? NULL : made.held.dims[made.y.dim]);
+    made.drawn = chart_begin(page, (int)int_min(32 + 24 * made.y.cells, 256),
+                             format_dim(&made, made.x.dim), format_dim(&made, made.y.dim));
     draw_ticks(&made, &made.x, 12, chart_x_tick);
     if (made.y.dim >= 0)
         draw_ticks(&made, &made.y, 8, chart_y_tick);

@@ -1,0 +1,19 @@
+/* What a function's variants show of its dims, by which a map finds the sizes worth drawing. */
+#ifndef DIMGUARD_TOOLS_REPORT_HTML_DIM_USAGE_H
+#define DIMGUARD_TOOLS_REPORT_HTML_DIM_USAGE_H
+
+#include <dimguard/inspect.h>
+
+typedef struct dim_usage {
+    int leader;  /* The first dim that equals it wherever a variant accepts a call, or itself. */
+    bool varies; /* The variants accept more than one size of it. */
+
+    /* Of the sizes that variants were traced at; -1 if there is none. */
+    int64_t latest;
+    int64_t largest;
+} dim_usage;
+
+/* One for each of the dims, in scratch(). The caller holds the function's lock. */
+const dim_usage *dim_usage_of(const dg_function *function, const dg_dim_sizes *dims);
+
+#endif
