@@ -31,6 +31,9 @@ struct rt_generator *codegen_session_generator(const codegen_session *session);
 /* Forgets the packed weights, whose sources have changed. */
 void codegen_session_refresh(codegen_session *session);
 
+/* Spares it the packing of all that the other has packed so far. */
+void codegen_session_share_weights(codegen_session *session, const codegen_session *other);
+
 typedef struct codegen_memory {
     sym workspace_bytes; /* In the graph's symbols. */
     int64_t weight_bytes;

@@ -42,3 +42,8 @@ llvm_compiler *session_compiler(codegen_session *session, int thread)
         session->compilers[thread] = llvm_compiler_new(session->arena, &session->target.machine);
     return session->compilers[thread];
 }
+
+void codegen_session_share_weights(codegen_session *session, const codegen_session *other)
+{
+    weight_cache_share(&session->weights, &other->weights);
+}

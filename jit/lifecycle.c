@@ -83,6 +83,20 @@ dg_status dg_refresh(dg_function *function)
     return DG_OK;
 }
 
+dg_status dg_function_share_packing(dg_function *function, dg_function *other)
+{
+    CATCH(frame)
+        return error_status();
+    /* In one order on every thread. */
+    bool is_first = (uintptr_t)function < (uintptr_t)other;
+    function_lock(is_first ? function : other);
+    function_lock(is_first ? other : function);
+    model_expect_body(function->model);
+    model_expect_body(other->model);
+    codegen_session_share_weights(function->session, other->session);
+    return DG_OK;
+}
+
 dg_status dg_function_seed(dg_function *function, uint64_t seed)
 {
     CATCH(frame)

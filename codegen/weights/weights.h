@@ -13,9 +13,13 @@ typedef struct weight_cache {
      * alive, so that its address cannot come to mean something else. */
     ir_graph *sources;
     map packed;
+    VEC(struct cached_weights *) entries; /* The values of `packed`. */
 } weight_cache;
 
 void weight_cache_clear(weight_cache *cache);
+
+/* Adds references to all that the other one has packed. */
+void weight_cache_share(weight_cache *cache, const weight_cache *other);
 
 int64_t weights_packed_bytes(const packed_weights *weights);
 

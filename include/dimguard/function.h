@@ -107,6 +107,11 @@ DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
  * that was borrowed from them. It waits for calls under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);
 
+/* Lets later compiles use the weights that another function has packed so far, where both have the
+ * same frozen tensors. It saves their memory and the time to pack them. The function then sees
+ * those tensors' data as the other does, until dg_refresh. Either may be freed first. */
+DG_API dg_status dg_function_share_packing(dg_function *function, dg_function *other);
+
 /* The model that it was compiled from, borrowed from the function. */
 DG_API const dg_model *dg_function_model(const dg_function *function);
 

@@ -57,12 +57,44 @@ TEST(freezing_a_composite_freezes_its_parts)
         assert_status(dg_tensor_status(dg_zero_(parts[i])), DG_ERROR_FROZEN);
 }
 
+static void projected(dg_tensor *const *inputs, dg_tensor **outputs, void *weight)
+{
+    outputs[0] = dg_matmul(inputs[0], weight);
+}
+
+/* Packed weights show by their age: they keep the data that the tensor had then. */
+TEST(functions_share_what_one_has_packed)
+{
+    float *data = ARENA_ARRAY(scratch(), float, (size_t)SIDE *SIDE);
+    data[0] = 1;
+    dg_tensor *weight =
+        dg_freeze(dg_tensor_wrap(DG_FLOAT32, 2, (int64_t[]){SIDE, SIDE}, NULL, data));
+    dg_model *model = model_of(projected, 1, weight);
+    dg_tensor *x = sample(3, SIDE);
+    dg_function *first = NULL;
+    dg_tensor *before = NULL;
+    assert_ok(dg_compile(model, NULL, &first));
+    assert_ok(dg_call(first, &x, &before));
+    subject second = compile_model(model, NULL);
+    assert_ok(dg_function_share_packing(second.function, first));
+    assert_status(dg_function_share_packing(first, NULL), DG_ERROR_ARGUMENT);
+    dg_function_free(first);
+
+    data[0] = 2;
+    dg_tensor *after = NULL;
+    assert_ok(dg_call(second.function, &x, &after));
+    assert_true(tensors_agree(after, before));
+    assert_ok(dg_refresh(second.function));
+    assert_ok(call(second, x));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_that_differ_only_in_an_op_or_a_view_stay_apart),
         cmocka_unit_test(the_callers_own_memory_can_be_frozen),
         cmocka_unit_test(freezing_a_composite_freezes_its_parts),
+        cmocka_unit_test(functions_share_what_one_has_packed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
