@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/progress.h"
 #include "codegen/code.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/schedule.h"
@@ -156,6 +157,7 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
         code_request_abandon(&needs.code);
         raise_again();
     }
+    progress_note(PROGRESS_GENERATING);
     double clock = clock_seconds();
     work_vec all = {0};
     const host_work *work = schedule_graph(session, &needs, graph, &all);
@@ -169,6 +171,7 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
     result.seconds.llvm = lap(&clock);
     if (needs.weights.missing.count > 0) /* Packing would otherwise add to what is free. */
         trim_heap(&result);
+    progress_note(PROGRESS_PACKING);
     weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
     result.seconds.pack = lap(&clock);
     int architecture = session->target.gpu_architecture;

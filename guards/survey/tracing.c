@@ -1,6 +1,7 @@
 #include "guards/survey/tracing.h"
 
 #include "base/clock.h"
+#include "base/progress.h"
 
 /* Each trace would build a list of sizes anew, so a long one with a path for each size would cost
  * its square. After this many paths, a trace is told only the range and step of such a list. It may
@@ -14,7 +15,9 @@ path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
     task.replayed = replayed;
     task.is_bare = bare;
     task.skips_long_lists = job->whole_count > MOST_PATHS_WITH_LISTS;
+    progress_note(PROGRESS_TRACING);
     path *found = job->model.trace(&task, job->model.context);
+    progress_note(PROGRESS_PROVING);
     job->whole_count += !bare && !found->error;
     job->seconds += clock_seconds() - start;
     return found;

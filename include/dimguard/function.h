@@ -103,6 +103,10 @@ DG_API dg_status dg_function_session(dg_function *function, const dg_session_opt
  * NULL: the solver then picks the example. */
 DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
 
+/* From now on, a compile or a proof on this thread that takes over two seconds keeps a line on
+ * standard error up to date, if that is a terminal. It is off by default. */
+DG_API void dg_show_progress(bool shows);
+
 /* Makes later calls see changes to the data of frozen tensors, by dropping the variants and all
  * that was borrowed from them. It waits for calls under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);

@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include <dimguard/function.h>
+
 #include "base/cancel.h"
 #include "base/error.h"
+#include "base/progress.h"
 
 /* A model's body could be waiting for something that the forking thread holds. */
 #define PATIENCE_SECONDS 30
@@ -91,8 +94,15 @@ static void enter_gate(void)
 static void compiling_end(void *unused)
 {
     (void)unused;
-    if (--depth == 0)
-        count_down(&gate.compilers);
+    if (--depth > 0)
+        return;
+    progress_end();
+    count_down(&gate.compilers);
+}
+
+void dg_show_progress(bool shows)
+{
+    progress_enable(shows);
 }
 
 void compiling_expect_uninterrupted(void)
@@ -115,6 +125,7 @@ void compiling_begin(void)
             pthread_cond_wait(&gate.changed, &gate.mutex);
         gate.compilers++;
         pthread_mutex_unlock(&gate.mutex);
+        progress_begin();
     }
     arena_defer(scratch(), compiling_end, NULL);
     if (gate.is_torn)

@@ -81,6 +81,7 @@ void interruptible_begin(interruptible *work)
     if (!work->is_outermost)
         return;
     is_inside = true;
+    dg_show_progress(true);
     (void)dg_set_cancellation(&(dg_cancellation){sizeof(dg_cancellation),
                                                  .is_requested = is_interrupted, .user = work,
                                                  .interval_seconds = INTERVAL_SECONDS});

@@ -1,0 +1,131 @@
+#include "base/progress.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define QUIET_SECONDS 2
+#define REDRAW_NANOSECONDS 250000000
+#define ERASE_LINE "\r\033[K"
+
+static const char *const stage_names[] = {
+    [PROGRESS_TRACING] = "tracing",
+    [PROGRESS_PROVING] = "proving",
+    [PROGRESS_GENERATING] = "generating code",
+    [PROGRESS_PACKING] = "packing weights",
+};
+
+/* There is one terminal, so the first piece of work has it until it ends. */
+static struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t ended;
+    _Atomic pid_t user; /* Its process, or 0. A forked child finds its parent's. */
+    pthread_t drawer;
+    bool has_ended;
+    double start;
+    progress_stage stage;
+    int traces;
+} line = {PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local bool is_wanted;
+static _Thread_local enum {
+    IDLE,
+    BEGUN,
+    SHOWN,
+    HIDDEN
+} state;
+
+static void *draw(void *unused)
+{
+    bool is_visible = false;
+    pthread_mutex_lock(&line.mutex);
+    while (!line.has_ended) {
+        double seconds = clock_seconds() - line.start;
+        if (seconds >= QUIET_SECONDS) {
+            (void)dprintf(STDERR_FILENO, ERASE_LINE "dimguard: %s, %d trace%s so far, %.0f s",
+                          stage_names[line.stage], line.traces, line.traces == 1 ? "" : "s",
+                          seconds);
+            is_visible = true;
+        }
+        struct timespec next;
+        clock_gettime(CLOCK_REALTIME, &next);
+        next.tv_nsec += REDRAW_NANOSECONDS;
+        next.tv_sec += next.tv_nsec / 1000000000;
+        next.tv_nsec %= 1000000000;
+        pthread_cond_timedwait(&line.ended, &line.mutex, &next);
+    }
+    pthread_mutex_unlock(&line.mutex);
+    if (is_visible)
+        (void)dprintf(STDERR_FILENO, ERASE_LINE);
+    return unused;
+}
+
+static bool start_drawing(progress_stage stage)
+{
+    const char *terminal = getenv("TERM");
+    pid_t none = 0;
+    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0) ||
+        !atomic_compare_exchange_strong(&line.user, &none, getpid()))
+        return false;
+    line.has_ended = false;
+    line.start = clock_seconds();
+    line.stage = stage;
+    line.traces = 0;
+    /* Signals are for the program's own threads. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool has_started = pthread_create(&line.drawer, NULL, draw, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!has_started)
+        line.user = 0;
+    return has_started;
+}
+
+static bool has_line(void)
+{
+    return state == SHOWN && line.user == getpid();
+}
+
+void progress_enable(bool is_enabled)
+{
+    is_wanted = is_enabled;
+}
+
+void progress_begin(void)
+{
+    state = is_wanted ? BEGUN : IDLE;
+}
+
+void progress_note(progress_stage stage)
+{
+    if (state == BEGUN)
+        state = start_drawing(stage) ? SHOWN : HIDDEN;
+    if (!has_line())
+        return;
+    pthread_mutex_lock(&line.mutex);
+    line.stage = stage;
+    line.traces += stage == PROGRESS_TRACING;
+    pthread_mutex_unlock(&line.mutex);
+}
+
+void progress_end(void)
+{
+    if (has_line()) {
+        pthread_mutex_lock(&line.mutex);
+        line.has_ended = true;
+        pthread_cond_signal(&line.ended);
+        pthread_mutex_unlock(&line.mutex);
+        pthread_join(line.drawer, NULL);
+        line.user = 0;
+    }
+    state = IDLE;
+}
