@@ -109,6 +109,12 @@ dg_status dg_model_load_with(const char *file, const dg_load_options *options, d
     EXPECT_GIVEN(file);
     dg_load_options given;
     options_read(&given, sizeof given, options, "dg_load_options");
+    const char *extension = strrchr(file, '.');
+    if (extension && strcmp(extension, ".pt2") == 0 && file_starts_with(file, "PK"))
+        raise_error(DG_ERROR_UNSUPPORTED,
+                    "%s is an export of PyTorch's, which only the Python package reads: use "
+                    "dimguard.load, or python -m dimguard",
+                    file);
     bool is_artifact = !given.onnx_only && file_starts_with(file, ARCHIVE_SIGNATURE);
     if (is_artifact && given.row_scales)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the scales that it was compiled with; to "

@@ -212,6 +212,8 @@ dg_status job_run(job *work)
     const arguments *given = work->given;
     for (int i = 0; i < given->ops.count; i++)
         TRY(dg_op_load_library(given->ops.items[i]));
+    if (work->model)
+        return use_model(work);
     /* These two read few of the weights or none, so a copy would be most of their time. */
     if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
         return use_mapped_model(work);

@@ -12,7 +12,8 @@ typedef struct job {
     const char *report; /* What to print on success. It belongs to the caller's scope. */
 } job;
 
-/* Needs `given`. The caller frees the model and the function. */
+/* Needs `given`, and loads the model unless there is one. The caller frees the model and the
+ * function. */
 dg_status job_run(job *work);
 
 dg_report_options job_report_options(const job *work);

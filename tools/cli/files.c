@@ -142,6 +142,7 @@ dg_status expect_nothing_lost(const arguments *given, const dg_model *model)
     for (int call = 0; given->command == COMMAND_RUN && call < given->inputs.count; call++)
         claim_outputs(&all, given->out, call, info->output_count);
 
+    claim(&all, given->model, "the model itself"); /* An export lists no files. */
     for (int i = 0; i < info->file_count; i++) {
         const char *role = i == 0 ? "the model itself" : "the model's external data";
         claim(&all, info->files[i]->path, role);

@@ -1,60 +1,6 @@
-#include <errno.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "tools/cli/commands.h"
-#include "tools/cli/help.h"
-
-static void print_last_error(const job *work)
-{
-    bool is_json = work->given->json;
-    dg_report_options options = job_report_options(work);
-    const char *report = NULL;
-    if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
-        report =
-            is_json
-                ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\", "
-                  "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n"
-                : "error: out of memory\n";
-    (void)fputs(report, is_json ? stdout : stderr);
-}
-
-static dg_status perform(job *work)
-{
-    const arguments *given = work->given;
-    if (given->version && !given->help) {
-        print_version(given->json);
-        return DG_OK;
-    }
-    dg_status status = given->help ? print_help(given->command, given->json) : job_run(work);
-    /* What a long run measured is not lost because its page could not be written. */
-    if (work->report && (status == DG_OK || !given->json))
-        (void)fputs(work->report, stdout);
-    if (status != DG_OK)
-        print_last_error(work);
-    dg_function_free(work->function);
-    dg_model_free(work->model);
-    return status;
-}
+#include "tools/cli/entry.h"
 
 int main(int argc, char **argv)
 {
-    /* A file size limit then fails a write, which is reported and cleaned up. */
-    (void)signal(SIGXFSZ, SIG_IGN);
-
-    arguments given;
-    dg_status status = arguments_parse(&given, argc, argv);
-    job work = {.given = &given};
-    if (status == DG_OK)
-        status = perform(&work);
-    else
-        print_last_error(&work);
-    arguments_free(&given);
-
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        (void)fprintf(stderr, "error: cannot write to standard output: %s\n", strerror(errno));
-        status = DG_ERROR_UNWRITABLE;
-    }
-    return dg_status_exit_code(status);
+    return command_main(argc, argv, NULL);
 }

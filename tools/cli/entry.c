@@ -1,0 +1,74 @@
+#include "tools/cli/entry.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/help.h"
+
+static void print_last_error(const job *work)
+{
+    bool is_json = work->given->json;
+    dg_report_options options = job_report_options(work);
+    const char *report = NULL;
+    if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
+        report =
+            is_json
+                ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\", "
+                  "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n"
+                : "error: out of memory\n";
+    (void)fputs(report, is_json ? stdout : stderr);
+}
+
+static dg_status run(job *work, arguments *given, const export_reader *exports)
+{
+    const char *extension = strrchr(given->model, '.');
+    if (!exports || !extension || strcmp(extension, ".pt2") != 0)
+        return job_run(work);
+    dg_status status = exports->load(given->model, &work->model, &given->dims, exports->user);
+    status = status ? status : job_run(work);
+    work->model = NULL;
+    return status ? exports->explain(status, exports->user) : DG_OK;
+}
+
+static dg_status perform(job *work, arguments *given, const export_reader *exports)
+{
+    if (given->version && !given->help) {
+        print_version(given->json);
+        return DG_OK;
+    }
+    dg_status status =
+        given->help ? print_help(given->command, given->json) : run(work, given, exports);
+    /* What a long run measured is not lost because its page could not be written. */
+    if (work->report && (status == DG_OK || !given->json))
+        (void)fputs(work->report, stdout);
+    if (status != DG_OK)
+        print_last_error(work);
+    dg_function_free(work->function);
+    dg_model_free(work->model);
+    return status;
+}
+
+int command_main(int argc, char **argv, const export_reader *exports)
+{
+    dg_show_progress(true);
+    /* A file size limit then fails a write, which is reported and cleaned up. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    arguments given;
+    dg_status status = arguments_parse(&given, argc, argv);
+    job work = {.given = &given};
+    if (status == DG_OK)
+        status = perform(&work, &given, exports);
+    else
+        print_last_error(&work);
+    arguments_free(&given);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        (void)fprintf(stderr, "error: cannot write to standard output: %s\n", strerror(errno));
+        status = DG_ERROR_UNWRITABLE;
+    }
+    return dg_status_exit_code(status);
+}
