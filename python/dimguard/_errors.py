@@ -1,10 +1,32 @@
 """The library's errors as exceptions."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dimguard._library import native
+
+
+def _options_of(fix: Iterable[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    words = iter(fix)
+    for word in words:
+        if word == "--dim":
+            name, _, sizes = next(words).rpartition("=")
+            options.setdefault("dims", {})[name] = sizes
+        elif word == "--assume":
+            options.setdefault("assume", []).append(next(words))
+        else:
+            options["cover"] = True
+    return options
+
+
+def options_in_python(fix: Iterable[str]) -> str:
+    """Words of the command line as keyword arguments."""
+    text = ", ".join(f"{name}={value!r}" for name, value in _options_of(fix).items())
+    text = re.sub(r"(?<=: )'(\d+)'", r"\1", text)
+    return re.sub(r"(?<=: )'(\d+(:\d+){1,2})'", lambda x: f"({x[1].replace(':', ', ')})", text)
 
 
 class Error(Exception):
@@ -25,6 +47,7 @@ class Error(Exception):
     fix: list[str]
 
     _kinds: tuple[str, ...] = ("internal",)
+    _spell_fix: Any = staticmethod(shlex.join)  # For a PyTorch model it is in Python.
 
     def __init__(
         self,
@@ -45,21 +68,11 @@ class Error(Exception):
     @property
     def fix_options(self) -> dict[str, Any]:
         """The fix as keyword arguments of `load` and `dimguard.torch.compile`."""
-        options: dict[str, Any] = {}
-        words = iter(self.fix)
-        for word in words:
-            if word == "--dim":
-                name, _, sizes = next(words).rpartition("=")
-                options.setdefault("dims", {})[name] = sizes
-            elif word == "--assume":
-                options.setdefault("assume", []).append(next(words))
-            else:
-                options["cover"] = True
-        return options
+        return _options_of(self.fix)
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.counterexample.items())
-        details = {"where": self.where, "counterexample": sizes, "fix": shlex.join(self.fix)}
+        details = {"where": self.where, "counterexample": sizes, "fix": self._spell_fix(self.fix)}
         return "\n".join([self._readable(), *(f"  {k}: {v}" for k, v in details.items() if v)])
 
     def _readable(self) -> str:

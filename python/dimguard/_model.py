@@ -1,13 +1,13 @@
-"""ONNX files and artifacts."""
+"""ONNX files and artifacts, and `load`."""
 
-import json
-import operator
+import importlib.util
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
 
-from dimguard._errors import DeclarationError, InputError
+from dimguard._errors import InputError, UnsupportedError
 from dimguard._files import Carried, Named, pack, temporary_file
 from dimguard._inputs import Inputs, in_order
 from dimguard._library import native
@@ -15,8 +15,11 @@ from dimguard._ops import load_ops
 from dimguard._options import Options, StrPath, choice, for_library
 from dimguard._reports import Report, Stats
 from dimguard._state import Session, start_session
+from dimguard._streams import Shapes, Stream, source_of
 
-_STREAMS = ("uniform", "long-tail", "decoder")
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
 _LISTINGS = (None, "ir", "asm", "proofs")
 
 # The options that an artifact takes; the others are settled when it is compiled.
@@ -148,9 +151,9 @@ class Model:
 
     def replay(
         self,
-        shapes: StrPath | Iterable[Mapping[str, int]] | None = None,
+        shapes: Shapes | None = None,
         *,
-        stream: Literal["uniform", "long-tail", "decoder"] | None = None,
+        stream: Stream | None = None,
         calls: int = 100,
         seed: int = 0,
         compare: bool = False,
@@ -162,17 +165,8 @@ class Model:
         sizes from the declarations by `seed`. `compare` also replays under each policy. `mask`
         names an input whose rows get drawn lengths; the default is that of `padding`.
         """
-        if (shapes is None) == (stream is None):
-            raise DeclarationError("give either `shapes` or `stream`", kind="argument")
-        if shapes is None:
-            drawn = choice("stream", stream, _STREAMS), calls, seed
-            return self._report(self._function.replay(self._title, drawn, compare, mask))
-        if isinstance(shapes, str | os.PathLike):
-            file = os.fsencode(shapes)
-            return self._report(self._function.replay(self._title, file, compare, mask))
-        lines = "".join(json.dumps(dict(row), default=operator.index) + "\n" for row in shapes)
-        with temporary_file(lines.encode()) as path:
-            return self.replay(path, compare=compare, mask=mask)
+        with source_of(shapes, stream, calls, seed) as source:
+            return self._report(self._function.replay(self._title, source, compare, mask))
 
     def save(self, path: StrPath) -> None:
         """Writes an artifact of the variants, compiling first if there is none."""
@@ -211,12 +205,32 @@ def _unpickle(files: Named | Carried, options: Options) -> Model:
         return Model(path, options)
 
 
-def load(source: StrPath | bytes, **options: Unpack[Options]) -> Model:
-    """Loads an ONNX file or an artifact, from a path or from its bytes. The first call compiles.
+def _is_export(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source).endswith(".pt2")
+    if isinstance(source, bytes):
+        return source.startswith(b"PK\3\4")
+    return isinstance(source, getattr(sys.modules.get("torch.export"), "ExportedProgram", ()))
 
-    An artifact is executable code, so trust a file as you would a shared library.
+
+def export_support() -> Any:
+    """The module for exports, which imports PyTorch."""
+    if importlib.util.find_spec("torch") is None:
+        raise UnsupportedError("a .pt2 file needs PyTorch, which is not installed")
+    return importlib.import_module("dimguard.torch._exported")
+
+
+def load(source: "StrPath | bytes | ExportedProgram", **options: Unpack[Options]) -> Model:
+    """Loads an ONNX file, an artifact or a .pt2 file of torch.export, from a path or from its
+    bytes; or an `ExportedProgram`. The first call compiles.
+
+    An artifact or an export is executable code, so trust a file as you would a shared library.
 
     >>> model = load("model.onnx", dims={"batch": (1, 64), "seq": (1, 512)})
     >>> [hidden] = model.run({"input_ids": ids, "attention_mask": mask})
     """
-    return Model(source, options)
+    if not _is_export(source):
+        return Model(source, options)
+    model = export_support().ExportedModel(source, options)
+    model.warn()
+    return cast(Model, model)

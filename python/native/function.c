@@ -194,6 +194,16 @@ static PyObject *save(function_object *self, PyObject *path)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *share_packing(function_object *self, PyObject *arguments)
+{
+    function_object *other = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", function_type, &other))
+        return NULL;
+    dg_status status = DG_OK;
+    INTERRUPTIBLY(status = dg_function_share_packing(self->function, other->function));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *seed(function_object *self, PyObject *number)
 {
     unsigned long long value = PyLong_AsUnsignedLongLongMask(number);
@@ -257,6 +267,7 @@ static PyMethodDef methods[] = {
     METHOD("call", call_for_tensors, METH_O),
     METHOD("prepare", prepare, METH_O),
     METHOD("prove", prove, METH_O),
+    METHOD("share_packing", share_packing, METH_VARARGS),
     METHOD("seed", seed, METH_O),
     METHOD("save", save, METH_O),
     METHOD("info", function_info, METH_NOARGS),
@@ -264,6 +275,7 @@ static PyMethodDef methods[] = {
     METHOD("external_files", external_files, METH_NOARGS),
     METHOD("file_contents", file_contents, METH_NOARGS),
     METHOD("stats", function_stats, METH_NOARGS),
+    METHOD("variants", function_variants, METH_NOARGS),
     METHOD("guards", function_guards, METH_VARARGS),
     METHOD("replay", function_replay, METH_VARARGS),
     {0},

@@ -46,6 +46,7 @@ static PyObject *expect_device(PyObject *module, PyObject *name)
 
 static PyMethodDef functions[] = {
     METHOD("load", function_load, METH_VARARGS),
+    METHOD("run_command", run_command, METH_VARARGS),
     METHOD("load_ops", load_ops, METH_O),
     METHOD("expect_device", expect_device, METH_O),
     METHOD("save_report", report_save, METH_VARARGS),

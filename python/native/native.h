@@ -233,6 +233,9 @@ int dtype_from_object(PyObject *name, void *dtype);
 /* branch.c: the module's `if_else`. */
 PyObject *if_else(PyObject *module, PyObject *arguments);
 
+/* command.c: the module's `run_command`. */
+PyObject *run_command(PyObject *module, PyObject *given);
+
 /* custom.c */
 
 extern PyMethodDef custom_functions[];
@@ -254,6 +257,7 @@ extern PyMethodDef tracer_functions[];
 PyObject *function_info(function_object *self, PyObject *unused);
 PyObject *function_ports(function_object *self, PyObject *unused);
 PyObject *function_stats(function_object *self, PyObject *unused);
+PyObject *function_variants(function_object *self, PyObject *unused);
 PyObject *function_guards(function_object *self, PyObject *arguments);
 PyObject *function_replay(function_object *self, PyObject *arguments);
 PyObject *proof_reports(const dg_proof *proof);

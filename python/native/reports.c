@@ -81,6 +81,41 @@ PyObject *function_stats(function_object *self, PyObject *unused)
                          stats.compile_seconds, (long long)stats.skipped_places);
 }
 
+static PyObject *guard_at(const void *item)
+{
+    const dg_guard_info *guard = *(const dg_guard_info *const *)item;
+    return Py_BuildValue("{sNsNsN}", "expr", text_object(guard->expr), "where",
+                         text_object(guard->where), "why", text_object(guard->why));
+}
+
+static PyObject *guard_list(const dg_guard_list *guards)
+{
+    return list_of((const void *)guards->items, guards->count, sizeof(void *), guard_at);
+}
+
+/* What explains each variant, under the report's keys. Unlike the report, it traces nothing. */
+PyObject *function_variants(function_object *self, PyObject *unused)
+{
+    (void)unused;
+    dg_stats stats = {.size = sizeof stats};
+    dg_status status = DG_OK;
+    INTERRUPTIBLY(status = dg_function_stats(self->function, &stats));
+    OWNED PyObject *list = succeeded(status) ? PyList_New(0) : NULL;
+    for (int id = 0; list && id < stats.variants; id++) {
+        const dg_variant_info *each = NULL;
+        WITHOUT_GIL(each = dg_function_variant(self->function, id));
+        if (!each)
+            return raise_last_error();
+        OWNED PyObject *made =
+            Py_BuildValue("{sNsdsNsN}", "reason", text_object(each->reason), "compile_seconds",
+                          each->seconds.total, "guards", guard_list(&each->guards), "specialized",
+                          guard_list(&each->specialized));
+        if (!made || PyList_Append(list, made) != 0)
+            return NULL;
+    }
+    return Py_XNewRef(list);
+}
+
 static documents report_guards(dg_function *function, dg_report_options options)
 {
     documents made = {0};
@@ -152,6 +187,28 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
     return succeeded(status);
 }
 
+/* A feeder has `inputs(dims, sizes)`, whose tensors it keeps alive, or gives None in their place;
+ * and `begin()`, which is called before each policy. */
+static void feed(const dg_dim_sizes *sizes, dg_tensor **inputs, void *feeder)
+{
+    IN_PYTHON;
+    OWNED PyObject *made =
+        PyObject_CallMethod(feeder, "inputs", "NN", text_list(sizes->dims, sizes->count),
+                            integer_list(sizes->sizes, sizes->count));
+    for (Py_ssize_t i = 0; made && PyList_Check(made) && i < PyList_Size(made); i++)
+        inputs[i] = tensor_inside(PyList_GetItem(made, i));
+}
+
+static void note_progress(const char *policy, int done, int total, void *feeder)
+{
+    (void)policy;
+    (void)total;
+    if (done > 0)
+        return;
+    IN_PYTHON;
+    Py_XDECREF(PyObject_CallMethod(feeder, "begin", NULL));
+}
+
 static documents report_replay(dg_model *model, const dg_options *declared, const dg_stream *stream,
                                const dg_replay_options *how, const char *title)
 {
@@ -170,14 +227,18 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     PyObject *source = NULL;
     int compares = 0;
     dg_replay_options how = {.size = sizeof how};
-    if (!PyArg_ParseTuple(arguments, "yOpz", &title, &source, &compares, &how.mask))
+    function_object *sizes = self; /* The stream is read or drawn by its declarations. */
+    if (!PyArg_ParseTuple(arguments, "yOpz|O!O", &title, &source, &compares, &how.mask,
+                          function_type, &sizes, &how.user))
         return NULL;
     how.compare = compares;
+    how.make_inputs = how.user ? feed : NULL;
+    how.on_progress = how.user ? note_progress : NULL;
     SCOPED;
     dg_options declared;
     const dg_stream *stream = NULL;
     OWNED PyObject *keeper = options_read(self->options, &declared);
-    if (!keeper || !read_stream(self->function, source, &stream))
+    if (!keeper || !read_stream(sizes->function, source, &stream))
         return NULL;
     documents made;
     INTERRUPTIBLY(made = report_replay(self->model, &declared, stream, &how, title));

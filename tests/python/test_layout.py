@@ -63,6 +63,7 @@ def includes(*folders):
 @pytest.mark.parametrize("folder", [*USERS, *LAYERS, "include"])
 def test_includes_point_down(folder):
     allowed = LAYERS[LAYERS.index(folder) :] if folder in LAYERS else [folder]
+    allowed += ["tools/cli"] * (folder == "python")  # It runs the command on PyTorch's exports.
     inside = tuple(f"{each}/" for each in allowed)
     wrong = [
         f"{path} includes {header}"

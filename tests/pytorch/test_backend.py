@@ -111,13 +111,6 @@ def test_the_backend_names_an_unsupported_op():
         through_dynamo(torch.linalg.inv)(torch.eye(2))
 
 
-def test_the_backend_loses_no_gradient_in_silence():
-    with torch.enable_grad():
-        y = through_dynamo(torch.nn.Linear(2, 2))(torch.ones(2))
-        with pytest.raises(dimguard.UnsupportedError, match="backward pass"):
-            y.sum().backward()
-
-
 @torch.library.custom_op("tests::positives", mutates_args=("calls",))
 def positives(
     x: torch.Tensor, calls: torch.Tensor, rows: int, *, label: str = "", by: float = 1.0

@@ -55,7 +55,7 @@ def test_numbers_are_guarded():
 def test_too_many_forms_of_call():
     fast = compile(torch.mul, max_variants=2)
     fast(torch.ones(2), 0.5), fast(torch.ones(2), 1.5)
-    with pytest.raises(dimguard.LimitError, match="passed as a tensor"):
+    with pytest.raises(dimguard.LimitError, match=r"pass torch.tensor\(x1\)"):
         fast(torch.ones(2), 2.5)
     fast = compile(torch.neg, no_recompile=True)
     fast(torch.ones(2))

@@ -47,6 +47,7 @@ def chosen_ops():
     # Partial views read their storage outside the input, which a compiled call is not given.
     ops = [op for op in op_db if op.variant_test_name != "partial_views"]
     ops = [op for op in ops if not UNREPEATABLE.fullmatch(op.name)]
+    ops = [op for op in ops if "scaled_mm" not in op.name]  # Their samples may need a GPU.
     if pattern := os.environ.get("DIMGUARD_OPS"):
         return [op for op in ops if re.fullmatch(pattern, op.full_name)]
     return random.Random(0).sample(ops, SEEDED_OPS)

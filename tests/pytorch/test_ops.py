@@ -159,6 +159,11 @@ def test_resizing_by_fractions(mode, antialias, dtype):
         ways = [{"scale_factor": 1.01}, {"scale_factor": (2.1, 0.6)}, {"size": (41, 82)}]
         return [nn.interpolate(x, mode=mode, antialias=antialias, **how) for how in ways]
 
+    if mode == "lanczos" and not hasattr(torch.ops.aten, "_upsample_lanczos2d_aa"):
+        with pytest.raises(ValueError, match="restricted to bilinear and bicubic"):
+            compile(function)(torch.ones(1, 1, 4, 4))
+        return
+
     fast = compile(function, dims={"x[2]": (4, 200), "x[3]": (4, 200)})
     for size in [
         (64, 64),

@@ -8,28 +8,17 @@ from typing import Any
 
 import torch
 
-from dimguard._errors import DataDependentError, UnsupportedError
 from dimguard._options import Options
 from dimguard.torch._bytecode import Instruction, instructions_of
 from dimguard.torch._code import unsupported
-from dimguard.torch._compiled import Compiled
-from dimguard.torch._dispatch import Dispatcher
-from dimguard.torch._private import FloorDiv, TracingContext, registry, statically_known_true
-from dimguard.torch._program import Policy
-
-
-def _dim_of(size: Any) -> Any:
-    """An int, or a SymPy expression."""
-    if not isinstance(size, torch.SymInt):
-        return size
-    return int(size.node.expr) if size.node.expr.is_Integer else size.node.expr
-
-
-def _is_float_argument(node: torch.fx.Node) -> bool:
-    """Dynamo passes a float that varies as a tensor, of which the graph takes the item."""
-    is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
-    example = node.meta["example_value"]
-    return is_wrapped and example.dtype == torch.float64 and example.ndim == 0
+from dimguard.torch._graphs import Graph
+from dimguard.torch._private import (
+    FloorDiv,
+    TracingContext,
+    registry,
+    tree_leaves,
+)
+from dimguard.torch._training import for_training
 
 
 def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
@@ -73,58 +62,6 @@ def _distrust_arithmetic(graph: torch.fx.Graph, context: TracingContext) -> None
                 env.evaluate_expr(symbol)  # The branch is right at the example, so fix that.
 
 
-class _Graph:
-    """Dynamo passes each symbolic size as an argument of its own. Here it is read from its tensor
-    instead, so that the two are known to be equal."""
-
-    def __init__(self, graph: torch.fx.GraphModule, options: Options) -> None:
-        nodes = graph.graph.find_nodes(op="placeholder")
-        examples = dict(enumerate(node.meta["example_value"] for node in nodes))
-        tensors = {k: each for k, each in examples.items() if isinstance(each, torch.Tensor)}
-        sizes = {(k, axis): n for k, each in tensors.items() for axis, n in enumerate(each.shape)}
-        axes = {_dim_of(n): place for place, n in sizes.items() if not isinstance(_dim_of(n), int)}
-        numbers = {k: _dim_of(n) for k, n in examples.items() if isinstance(n, torch.SymInt)}
-        self._graph = graph
-        self._sizes = {k: axes[dim] for k, dim in numbers.items() if dim in axes}
-        self._passed = [k for k in examples if k not in self._sizes]
-        self._floats = {k for k in tensors if _is_float_argument(nodes[k])}
-
-        names = {dim: str(dim) if dim.is_Symbol else f"d{k}" for k, dim in enumerate(axes)}
-        shapes = [
-            [names.get(dim, dim) for dim in map(_dim_of, tensors[k].shape)]
-            if k in tensors
-            else None
-            for k in self._passed
-        ]
-        # Dynamo makes other graphs for the sizes 0 and 1, so there is no need to look there.
-        large = [
-            name for dim, name in names.items() if statically_known_true(sizes[axes[dim]] >= 2)
-        ]
-        options = {"policy": "dynamic", "assume": [f"{name} >= 2" for name in large], **options}
-        dispatcher = Dispatcher(self._run, options, Policy(), shapes)
-        self.compiled: Compiled[..., Any] = Compiled(dispatcher)
-        self._floats_are_constant = False
-
-    def _run(self, *passed: Any) -> Any:
-        args = dict(zip(self._passed, passed, strict=True))
-        args |= {k: args[place].size(axis) for k, (place, axis) in self._sizes.items()}
-        for k in self._floats:
-            args[k] = torch.as_tensor(args[k], dtype=torch.float64)
-        return self._graph.forward(*(args[k] for k in range(len(args))))
-
-    def __call__(self, *args: Any) -> Any:
-        if self._floats_are_constant:
-            args = tuple(float(x) if k in self._floats else x for k, x in enumerate(args))
-        try:
-            return self.compiled(*[args[k] for k in self._passed])
-        except (DataDependentError, UnsupportedError):
-            if self._floats_are_constant or not self._floats:
-                raise
-        # An op needs one of them as a plain number.
-        self._floats_are_constant = True
-        return self(*args)
-
-
 def backend(
     graph: torch.fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -136,7 +73,10 @@ def backend(
     is the same in every mode."""
     if context := TracingContext.try_get():
         _distrust_arithmetic(graph.graph, context)
-    return _Graph(graph, options or {})
+    values = tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
+    if any(isinstance(each, torch.Tensor) and each.grad_fn for each in values):
+        return for_training(graph, example_inputs, options or {})
+    return Graph(graph, options or {})
 
 
 # It is known already if Dynamo is importing this by the entry point, and will then register it.

@@ -6,6 +6,7 @@ of their own. PyTorch's defaults would each decide a question without leaving a 
 
 import contextlib
 import functools
+import gc
 import logging
 import operator
 import threading
@@ -85,6 +86,7 @@ class Call(NamedTuple):
 class Capture:
     symbols: list[tuple[Any, int, int | None]] = field(default_factory=list)
     assumptions: list[tuple[Any, str]] = field(default_factory=list)
+    origins: list[tuple[str, _code.Origin]] = field(default_factory=list)  # With their lines.
     program: Program | None = None
     refusal: Exception | None = None  # What the function raised, in place of a program.
     uses: Uses = field(default_factory=Uses)
@@ -98,11 +100,14 @@ class _Guards(list[Any]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.origins: list[str] = []
+        self.lines: list[str] = []
+        self.origins: dict[tuple[str, _code.Origin], None] = {}
+        self.is_fixing = False  # A size is being made a plain number.
 
     def append(self, guard: Any) -> None:
         super().append(guard)
-        self.origins.append(_code.where())
+        self.lines.append(_code.where())
+        self.origins[self.lines[-1], _code.origin(fixes=self.is_fixing)] = None
 
 
 class _Environment(ShapeEnv):
@@ -121,6 +126,13 @@ class _Environment(ShapeEnv):
                 raise
             self.untaken.setdefault(node._expr, _code.where())
             return sympy.false
+
+    def evaluate_expr(self, expression: Any, *args: Any, **kwargs: Any) -> Any:
+        self.guards.is_fixing = isinstance(expression, sympy.Expr)
+        try:
+            return super().evaluate_expr(expression, *args, **kwargs)
+        finally:
+            self.guards.is_fixing = False
 
     def _maybe_guard_rel(self, relation: Any) -> None:
         """PyTorch would solve `a * (b - 1) == 0` for `b`, even where it is `a` that is 0."""
@@ -148,7 +160,7 @@ def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[li
 
 def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
     """Everything that the environment takes to be true, with where it came from."""
-    yield from zip((guard.expr for guard in env.guards), env.guards.origins, strict=True)
+    yield from zip((guard.expr for guard in env.guards), env.guards.lines, strict=True)
     here = _code.where()
     for asserts in env.deferred_runtime_asserts.values():
         yield from ((each.expr, here) for each in asserts)
@@ -176,7 +188,11 @@ def _outcome_of(
     kwargs = {name: builder.build(form) for name, form in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
     modes = lasting_modes()
-    result = function(*args, **kwargs)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        for error in builder.misuses:
+            raise error
     for name, value in lasting_modes().items():
         if value != modes[name]:
             raise UnsupportedError(f"the function leaves {name} changed; change it outside")
@@ -225,6 +241,18 @@ def _running(*, as_compiling: bool) -> Iterator[None]:
             yield
         finally:
             _capturing.discard(threading.get_ident())
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A capture keeps most of what it makes, and each full collection would walk all of PyTorch."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass
@@ -294,6 +322,7 @@ class Subject:
         backed = {symbol for symbol, *_ in found.symbols}
         spelled = text.assumptions()
         found.spelled_at = next((each.where for each in spelled), None)
+        found.origins = [*env.guards.origins]
         conditions = [*_conditions_of(env), *spelled]
         found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
         if found.refusal is None:
@@ -309,7 +338,7 @@ class Subject:
     def capture(self) -> Capture:
         """Libraries keep their quickest paths for eager mode and their traceable ones for
         compilers, so the second are taken only once the first have failed."""
-        with _lock:
+        with _lock, _without_collections():
             if not self.state.needs_compiling_flag:
                 with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):
                     return self.state.settled(self._attempt)

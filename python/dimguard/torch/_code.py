@@ -1,12 +1,16 @@
 """Whose a piece of Python code is. The name of its module tells, wherever that is installed."""
 
+import contextlib
 import functools
+import itertools
+import linecache
 import sys
+import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from dimguard._errors import UnsupportedError
 
@@ -30,7 +34,7 @@ _LIBRARIES = {"torch", "numpy", "dimguard", *sys.stdlib_module_names}
 # These hold functions and modules of the user's.
 _WRAPPERS = (
     *("torch._dynamo.eval_frame", "torch._dynamo.external_utils"),
-    *("dimguard.torch._compiled", "dimguard.torch._encoder"),
+    *("dimguard.torch._compiled", "dimguard.torch._encoder", "dimguard.torch._module"),
 )
 
 
@@ -49,6 +53,17 @@ def role_of(namespace: Mapping[str, Any], code: CodeType) -> Role:
     return _role(module_of(namespace), code.co_qualname)
 
 
+@functools.cache
+def _is_only_machinery(module: str) -> bool:
+    return module != __name__ and _role(module, "") is Role.MACHINERY
+
+
+def is_never_observed(frame: FrameType) -> bool:
+    """A quick answer for most of the frames of a capture."""
+    module = frame.f_globals.get("__name__")
+    return type(module) is str and _is_only_machinery(module)
+
+
 def forward(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Makes a call where it is observed, in place of C code that would make it unseen."""
     return function(*args, **kwargs)
@@ -64,12 +79,54 @@ def _is_program(frame: FrameType) -> bool:
     return role_of(frame.f_globals, frame.f_code) is Role.PROGRAM
 
 
-def where() -> str:
-    """The innermost line of the program's own."""
+def _program_frame() -> FrameType:
     frame = sys._getframe()
     while frame.f_back and not _is_program(frame):
         frame = frame.f_back
+    return frame
+
+
+_blamed = threading.local()
+
+
+@contextlib.contextmanager
+def blaming(line: str) -> Iterator[None]:
+    """For the ops of a graph, whose lines are not on the stack."""
+    _blamed.line = line
+    try:
+        yield
+    finally:
+        _blamed.line = None
+
+
+def where() -> str:
+    """The innermost line of the program's own."""
+    if line := getattr(_blamed, "line", None):
+        return line
+    frame = _program_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+class Origin(NamedTuple):
+    """The part of a line that has caused a guard."""
+
+    code: str
+    deed: Literal["fixes", "branches", "assumes"]
+
+
+def origin(*, fixes: bool) -> Origin:
+    """What the program is doing at the line that `where` gives."""
+    frame = _program_frame()
+    code, place = frame.f_code, frame.f_lasti
+    first, last, start, end = next(itertools.islice(code.co_positions(), place // 2, None))
+    line = linecache.getline(code.co_filename, frame.f_lineno, frame.f_globals)
+    part = line.encode()[start:end].decode(errors="replace") if first == last else line
+    callee = sys._getframe()
+    while callee.f_back and callee.f_back is not frame:
+        callee = callee.f_back
+    is_test = callee.f_code.co_name == "__bool__"
+    deed: Any = "fixes" if fixes else "branches" if is_test else "assumes"
+    return Origin(part.strip() or f"line {frame.f_lineno} of {code.co_name}", deed)
 
 
 def unsupported(what: str, line: str | None = None) -> UnsupportedError:

@@ -1,20 +1,20 @@
-"""Compiled modules and functions."""
+"""A compiled function."""
 
 import functools
 import os
 import types
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
 
 from dimguard._errors import DeclarationError
-from dimguard._options import Options, StrPath
+from dimguard._options import StrPath
 from dimguard._reports import Report, Stats
+from dimguard._streams import Shapes, Stream, source_of
 from dimguard.torch._capture import is_capturing
-from dimguard.torch._dispatch import Dispatcher
+from dimguard.torch._dispatch import DIRECT, Dispatcher, Entry
 from dimguard.torch._forks import no_fork
-from dimguard.torch._program import Policy
 from dimguard.torch._signature import Signature
 
 _P = ParamSpec("_P")
@@ -38,15 +38,22 @@ class Compiled(Generic[_P, _R]):
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """Compiles if need be, and runs. Inside any trace it is the original that runs."""
-        if torch.compiler.is_dynamo_compiling() or is_capturing() or torch._C._is_tracing():
-            return self.original(*args, **kwargs)
+        return self._call(args, kwargs)
+
+    @staticmethod
+    def _is_traced() -> bool:
+        return torch.compiler.is_dynamo_compiling() or is_capturing() or torch._C._is_tracing()
+
+    def _call(self, args: Any, kwargs: Any, entry: Entry = DIRECT) -> _R:
+        if self._is_traced():
+            return (entry.forward or self.original)(*args, **kwargs)
         with no_fork:
-            signature, arguments, shared = self._dispatcher.prepare(args, kwargs, Signature.prepare)
-            result: _R = signature.call(arguments, shared)
+            found = self._dispatcher.prepare(args, kwargs, Signature.prepare, entry)
+            result: _R = found[0].call(*found[1:])
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self._dispatcher,)
+        return type(self), (self._dispatcher,)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -78,32 +85,33 @@ class Compiled(Generic[_P, _R]):
         return self._dispatcher.latest
 
     def guards(self) -> Report:
-        """The variants for calls of the latest one's form, and their guards."""
-        title = getattr(self.original, "__qualname__", type(self.original).__name__)
+        """Why it has compiled again, and every variant with its cause and its guards."""
+        self._latest()
         with no_fork:
-            return self._latest().guards(title.encode())
+            return self._dispatcher.guards()
+
+    def replay(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        stream: Stream | None = None,
+        calls: int = 100,
+        seed: int = 0,
+        compare: bool = False,
+    ) -> Report:
+        """As `dimguard.Model.replay`, for calls of the latest one's form. In a list of sizes, a
+        dim that is left out follows one that it equalled at the same axis, or stays as it was."""
+        with no_fork:
+            signature = self._latest()
+            self._dispatcher.expect_unchanged()
+            if shapes is not None and not isinstance(shapes, str | os.PathLike):
+                shapes = signature.completed(shapes)
+            with source_of(shapes, stream, calls, seed) as source:
+                return signature.replay(source, compare)
 
     def save(self, path: StrPath) -> None:
-        """Writes those variants as an artifact, which `dimguard.load` runs without PyTorch. It
-        takes the call's tensors and gives the result's, in order. Weights need `freeze=True`."""
+        """Writes the variants for calls of the latest one's form as an artifact, which
+        `dimguard.load` runs without PyTorch. It takes the call's tensors and gives the result's,
+        in order. Weights need `freeze=True`."""
         with no_fork:
             self._latest().save(os.fsencode(path))
-
-
-def compile(
-    original: Callable[_P, _R],
-    /,
-    *,
-    freeze: bool = False,
-    assert_untaken: bool = False,
-    **options: Unpack[Options],
-) -> Compiled[_P, _R]:
-    """Compiles a module or a function for inference, on its first call.
-
-    Bounds come from the marks on that call's tensors, or from `dims`, where the first axis of the
-    parameter `x` is "x[0]". With `freeze`, parameters and buffers are folded and packed, which is
-    quicker, and changes to their data are not seen until `refresh`. With `assert_untaken`, a branch
-    on data is compiled as false, and a call at which it is true fails. The other options are those
-    of `dimguard.load`.
-    """
-    return Compiled(Dispatcher(original, options, Policy(freeze, assert_untaken)))

@@ -5,20 +5,24 @@ import inspect
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from dimguard._errors import (
     ConstraintViolationError,
+    DeclarationError,
     Error,
     LimitError,
     RecompileError,
     UnsupportedError,
 )
 from dimguard._options import Options, for_library
-from dimguard._reports import Stats
+from dimguard._reports import Report, Stats
+from dimguard.torch import _alike, _causes
 from dimguard.torch._capture import Call, lasting_modes
+from dimguard.torch._causes import CallKey, Cause
+from dimguard.torch._guards_report import report_on
 from dimguard.torch._marks import Marks
 from dimguard.torch._private import DeviceContext, _get_current_dispatch_mode_stack
 from dimguard.torch._program import Policy
@@ -32,10 +36,16 @@ _T = TypeVar("_T")
 _Action = Callable[[Signature, list[Any]], _T]
 
 _DEFAULT_MAX_VARIANTS = 32
-_DIFFERENCE = (
-    "it differs from earlier ones in a dtype, a rank, a mode, an argument that is no tensor, or a "
-    "layout or `requires_grad` that the function looks at"
-)
+
+
+class Entry(NamedTuple):
+    """How a call reaches a module."""
+
+    is_from_method: bool = False  # Such as `generate`, which is sure to vary the sizes.
+    forward: Any = None  # The module's, if that is called and not the module, which would do more.
+
+
+DIRECT = Entry()
 
 
 def _positional_names(function: Callable[..., Any]) -> list[str]:
@@ -68,14 +78,14 @@ def _refuse_foreign_modes() -> None:
             )
 
 
-def _modes() -> tuple[object, ...]:
+def _modes() -> tuple[tuple[str, object], ...]:
     if torch.autograd.forward_ad._current_level >= 0:
         raise UnsupportedError("forward-mode gradients would be lost in a compiled call")
     if torch._C._are_functorch_transforms_active():
         raise UnsupportedError("torch.func cannot transform a compiled call; compile the transform")
     if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
         _refuse_foreign_modes()
-    return tuple(lasting_modes().values())
+    return tuple(lasting_modes().items())
 
 
 class Dispatcher:
@@ -100,30 +110,52 @@ class Dispatcher:
         self._given = options
         self._options = for_library(options)
         self._limit = options.get("max_variants") or _DEFAULT_MAX_VARIANTS
-        self._policy = policy
+        self.policy = policy
         self._shapes = shapes
         self._marks: Marks = {}
         self._lock = threading.RLock()
         self._state = State() if shapes is None else Constants()
-        self._signatures: dict[object, Signature] = {}
+        self._signatures: dict[CallKey, Signature] = {}
         # Those from before the latest change of state, which may be taken back, as `train()` is.
-        self._previous: tuple[Constants, dict[object, Signature]] | None = None
+        self._previous: tuple[Constants, dict[CallKey, Signature]] | None = None
         self._retired = add_up([])
+        self._dropped: list[tuple[Cause, float]] = []  # Of the variants that a change has cost.
+        self._change: Cause | None = None  # Why there is no signature, if there has been one.
         self._restless_calls = 0  # The latest ones in a row, that found the state changed.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.original, self._given, self._policy, self._shapes
+        arguments = self.original, self._given, self.policy, self._shapes
         return Dispatcher, arguments, {"_marks": self._marks}
+
+    def _all_signatures(self) -> list[Signature]:
+        previous = self._previous[1] if self._previous else {}
+        return sorted([*self._signatures.values(), *previous.values()], key=lambda x: x.number)
 
     def stats(self) -> Stats:
         with self._lock:
-            previous = self._previous[1] if self._previous else {}
-            signatures = [*self._signatures.values(), *previous.values()]
-            return add_up([self._retired, *(each.stats() for each in signatures)])
+            return add_up([self._retired, *(each.stats() for each in self._all_signatures())])
 
-    def refresh(self) -> None:
+    def guards(self) -> Report:
         with self._lock:
-            self._retired = add_up([self.stats()], keeps_variants=False)
+            parts = [each.guards() for each in self._all_signatures()]
+            dropped = [x for each in self._all_signatures() for x in each.dropped]
+            stats = self.stats()
+            return report_on(parts, self._dropped + dropped, stats.compiles, stats.compile_seconds)
+
+    def expect_unchanged(self) -> None:
+        if name := self._state.first_change():
+            message = f"{name} has changed since the latest call; make another first"
+            raise DeclarationError(message, kind="argument")
+
+    def _drop(self, signature: Signature) -> None:
+        self._retired = add_up([self._retired, signature.stats()], keeps_variants=False)
+        self._dropped += signature.costs()
+
+    def refresh(self, cause: Cause = _causes.REFRESH) -> None:
+        with self._lock:
+            for each in self._all_signatures():
+                self._drop(each)
+            self._change = cause if self._retired.compiles else None
             self._state = type(self._state)()
             self._signatures = {}
             self._previous = None
@@ -152,50 +184,93 @@ class Dispatcher:
                 kind="variant_limit",
             )
         # Frozen weights are apt to have been trained by the time that the state is as it was.
-        if self._policy.freezes:
-            self.refresh()
-        else:
+        if not self.policy.freezes:
             self._signatures = {}
-            self.refresh()
-            self._previous = present
+        self.refresh()
+        self._change = _causes.of_state(name)
+        self._previous = None if self.policy.freezes else present
         self._restless_calls = count
 
-    def _new_signature(self, call: Call, leaves: list[Any], traits: Sequence[Traits]) -> Signature:
-        self._signatures = {k: each for k, each in self._signatures.items() if each.is_in_use()}
-        self._allow_recompile(_DIFFERENCE)
-        if len(self._signatures) >= self._limit:
-            raise LimitError(
-                f"the limit of {self._limit} variants is reached: {_DIFFERENCE}; a float that "
-                "varies can be passed as a tensor",
-                kind="variant_limit",
-            )
-        names = _input_names(self.original, call)
-        shapes = dict(zip(call.args, self._shapes or (), strict=False))
-        inputs = [describe(names[k], each, shapes.get(k)) for k, each in enumerate(leaves)]
-        dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
+    def _is_declared(self, dim: str) -> bool:
+        name, _, axis = dim[:-1].rpartition("[")
+        spelled = re.compile(rf"(?<![\w.]){re.escape(dim)}")
+        is_marked = int(axis) in self._marks.get(name, ())
+        return is_marked or any(
+            map(spelled.search, self._options["dims"] + self._options["assume"])
+        )
+
+    def _options_for(self, key: CallKey, groups: list[_alike.Group]) -> dict[str, Any]:
+        options = dict(self._options)
         # The bounds have been proven on contiguous inputs. In another layout a size of 1 is often
         # a branch, between a view and a copy.
-        options = self._options | {"cover": True} if traits else self._options
-        traits = traits or [Traits()] * len(leaves)
-        captures = Captures(self.original, call, dtypes, traits, self._state)
-        return Signature(captures, inputs, options, self._marks, self._policy)
+        if key.traits:
+            options["cover"] = True
+        if not groups:  # A cache has no tensors at first.
+            for name in ("dims", "assume"):
+                options[name] = [each for each in options[name] if _alike.WILDCARD not in each]
+        return options
 
-    def _find(self, key: object, call: Call, leaves: list[Any], *traits: Traits) -> Signature:
+    def _new_signature(
+        self, key: CallKey, entry: Entry, leaves: list[Any], parted: Signature | None = None
+    ) -> Signature:
+        names = _input_names(self.original, key.call)
+        if parted:
+            groups = _alike.regrouped(parted.groups, names, leaves)
+            cause = _causes.PARTED
+        else:
+            # Either option is a promise, which a guess must not break.
+            presumes = not (self._options.get("cover") or self._options.get("no_recompile"))
+            groups = _alike.groups_among(names, leaves, self._is_declared, presumes)
+            cause = self._admit_signature(key)
+        shapes = dict(zip(key.call.args, self._shapes or (), strict=False))
+        shared = {(place, each.axis): each.name for each in groups for place in each.places}
+        inputs = [describe(names[k], x, shapes.get(k), k, shared) for k, x in enumerate(leaves)]
+        dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
+        traits = key.traits or [Traits()] * len(leaves)
+        function = key.forward or self.original
+        captures = Captures(function, key.call, dtypes, traits, self._state)
+        options = self._options_for(key, groups)
+        made = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
+        if entry.is_from_method and "policy" not in options:
+            made.hint_at(leaves)
+        for each in self._signatures.values() if self.policy.freezes else ():
+            made.share_packing(each)
+        return made
+
+    def _admit_signature(self, key: CallKey) -> Cause:
+        """Gives the reason for another, or refuses it."""
+        self._signatures = {k: each for k, each in self._signatures.items() if each.is_in_use()}
+        parameters = dict(enumerate(_positional_names(self.original)))
+        cause = _causes.of_key(key, self._signatures, parameters)
+        cause = (not self._signatures and self._change) or cause
+        self._allow_recompile(str(cause))
+        if len(self._signatures) >= self._limit:
+            advice = f"; {cause.fix}" if cause.fix else ""
+            message = f"the limit of {self._limit} variants is reached: {cause}{advice}"
+            raise LimitError(message, kind="variant_limit")
+        return cause
+
+    def _find(self, key: CallKey, entry: Entry, leaves: list[Any]) -> Signature:
         with self._lock:
-            signature = self._signatures.get((key, traits))
+            signature = self._signatures.get(key)
             if signature is None:
-                signature = self._new_signature(call, leaves, traits)
-                self._signatures[key, traits] = signature
+                signature = self._signatures[key] = self._new_signature(key, entry, leaves)
+            elif _alike.are_parted(signature.groups, leaves):
+                self._drop(signature)
+                signature = self._new_signature(key, entry, leaves, signature)
+                self._signatures[key] = signature
             elif signature.lacks_marks_on(leaves):
                 self._allow_recompile("it has a new mark")
-                signature = self._signatures[key, traits] = signature.renewed_for(leaves)
+                signature = self._signatures[key] = signature.renewed_for(leaves)
             self.latest = signature
             return signature
 
-    def _route(self, call: Call, leaves: list[Any], action: _Action[_T]) -> tuple[Signature, _T]:
-        kinds = [None if isinstance(each, int) else (each.dtype, each.ndim) for each in leaves]
-        key = call, *kinds, *_modes()
-        usual = self._find(key, call, leaves)
+    def _route(
+        self, call: Call, entry: Entry, leaves: list[Any], action: _Action[_T]
+    ) -> tuple[Signature, _T]:
+        kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim) for x in leaves])
+        key = CallKey(call, kinds, _modes(), entry.forward)
+        usual = self._find(key, entry, leaves)
         if not usual.looks_at_traits_of(leaves):
             try:
                 result = action(usual, leaves)
@@ -206,14 +281,18 @@ class Dispatcher:
                 is_its_own = not isinstance(error, Error) and any(map(any, map(traits_of, leaves)))
                 if not is_its_own and not usual.looks_at_traits_of(leaves):
                     raise
-        special = self._find(key, call, leaves, *map(traits_of, leaves))
+        special = self._find(key._replace(traits=tuple(map(traits_of, leaves))), entry, leaves)
         return special, action(special, leaves)
 
     def prepare(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], action: _Action[_T]
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        action: _Action[_T],
+        entry: Entry = DIRECT,
     ) -> tuple[Signature, Flattener, _T]:
         """Gives the call's signature and leaves to an action that may capture, and runs nothing."""
-        flat = Flattener()
+        flat = Flattener(seals=True)
         call = Call(
             tuple(map(flat.form_of, args)),
             tuple([(name, flat.form_of(value)) for name, value in kwargs.items()]),
@@ -222,20 +301,20 @@ class Dispatcher:
             with self._lock:
                 self._follow_state()
                 state, count = self._state, len(self._state.capturers)
-            signature, result = self._route_or_retry(call, flat.leaves, action)
+            signature, result = self._route_or_retry(call, entry, flat.leaves, action)
             # Another thread, with state of its own, may have captured since that check.
             if signature.state is state and {*state.capturers[count:]} <= {threading.get_ident()}:
                 return signature, flat, result
 
     def _route_or_retry(
-        self, call: Call, leaves: list[Any], action: _Action[_T]
+        self, call: Call, entry: Entry, leaves: list[Any], action: _Action[_T]
     ) -> tuple[Signature, _T]:
         try:
-            return self._route(call, leaves, action)
+            return self._route(call, entry, leaves, action)
         except UnsettledError as error:
             self._allow_recompile(error.message)
-            self.refresh()
-            return self._route(call, leaves, action)
+            self.refresh(Cause(error.message))
+            return self._route(call, entry, leaves, action)
         except ConstraintViolationError:
             state = self._state
             if state.needs_compiling_flag or not state.asks_if_compiling or self.stats().compiles:
@@ -244,7 +323,7 @@ class Dispatcher:
         self.refresh()
         self._state.needs_compiling_flag = True
         try:
-            return self._route(call, leaves, action)
+            return self._route(call, entry, leaves, action)
         except Exception:
             self.refresh()
             raise

@@ -1,6 +1,8 @@
-"""Fake results for the ops where PyTorch's own would fix a size, or ask about one from data."""
+"""Fake results for the ops where PyTorch's own would fix a size, ask about one from data, or differ
+from its kernel's."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +15,8 @@ from dimguard.torch._private import (
 )
 from dimguard.torch._rules.recurrent import CELLS
 
+aten = torch.ops.aten
+
 
 def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
     if x.dtype not in (torch.float32, torch.float64) or getattr(q, "dtype", x.dtype) != x.dtype:
@@ -20,9 +24,26 @@ def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
     return x.new_empty([*getattr(q, "shape", []), *x.sum(axis, keepdim).shape])
 
 
-def _unique_consecutive(x: Any, inverse: bool, counts: bool, axis: int | None) -> Any:
-    """PyTorch's gives a negative axis the wrong rank."""
-    return torch.ops.aten.unique_consecutive(x, inverse, counts, axis and axis % x.ndim)
+def _grouped(op: Any, x: Any, *options: Any) -> Any:
+    """Before 2.14, PyTorch's may give the places and the counts the dtype of the values."""
+    if op is aten.unique_consecutive and options[2]:  # It gives a negative axis the wrong rank.
+        options = (*options[:2], options[2] % x.ndim)
+    values, *rest = op(x, *options)
+    return values, *(each.new_empty(each.shape, dtype=torch.int64) for each in rest)
+
+
+def _bincount(x: Any, weights: Any, least: Any) -> Any:
+    """Nor does it always follow the dtype of the weights."""
+    counts = aten.bincount(x, weights, least)
+    if weights is None:
+        return counts
+    dtype = torch.float32 if weights.dtype is torch.float32 else torch.float64
+    return counts.new_empty(counts.shape, dtype=dtype)
+
+
+def _bucketize(values: Any, edges: Any, is_int32: bool, _: bool) -> Any:
+    dtype = torch.int32 if is_int32 else torch.int64
+    return edges.new_empty(getattr(values, "shape", ()), dtype=dtype)
 
 
 def _recurrent(x: Any, state: Any, *options: Any) -> Any:
@@ -34,10 +55,13 @@ def _recurrent(x: Any, state: Any, *options: Any) -> Any:
 
 _Fakes = dict[str, Callable[..., Any]]
 _ALWAYS: _Fakes = {"quantile": _quantile, "nanquantile": _quantile}
-_ALWAYS["unique_consecutive"] = _unique_consecutive
+_ALWAYS |= {"bincount": _bincount, "bucketize": _bucketize}
+for _name in ("_unique2", "unique_dim", "unique_consecutive"):
+    _ALWAYS[_name] = partial(_grouped, getattr(aten, _name))
 _ALWAYS |= dict.fromkeys(CELLS, _recurrent)
 # PyTorch's have a shortcut for empty tensors.
 _FOR_UNBACKED: _Fakes = dict.fromkeys(("roll", "batch_norm"), lambda x, *_: torch.empty_like(x))
+_FOR_UNBACKED["copy_"] = lambda x, *_: x  # Older ones compare the sizes. The library checks them.
 _FOR_UNBACKED["logsumexp"] = lambda x, axes, keepdim: x.exp().sum(axes, keepdim)
 _FOR_UNBACKED["cummax"] = _FOR_UNBACKED["cummin"] = lambda x, axis: tuple(x.sort(axis))
 

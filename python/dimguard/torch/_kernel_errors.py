@@ -64,13 +64,22 @@ def _can_try(op: Any, values: Any) -> bool:
     return not is_private and not draws and all(_example(each) > 0 for each in sizes)
 
 
+def _spelled(value: Any) -> Any:
+    """Equal for arguments that have the same examples."""
+    if isinstance(value, torch.Tensor):
+        return value.dtype, *map(example_size, value.shape)
+    return tuple(map(_spelled, value)) if isinstance(value, list) else repr(_example(value))
+
+
 @contextlib.contextmanager
-def as_in_eager(op: Any, args: Any, kwargs: Any) -> Iterator[None]:
-    """Surrounds the recording of a call."""
-    can_try = _can_try(op, (args, kwargs))
-    error = _error_of(op, args, kwargs, _shrunk) if can_try else None
-    if error and _AT_ANY_SIZE.search(str(error)):
-        raise error
+def as_in_eager(op: Any, args: Any, kwargs: Any, passed: set[object]) -> Iterator[None]:
+    """Surrounds the recording of a call. `passed` spares each layer the trials of the first."""
+    key = op, _spelled([args, *kwargs.values()]), *kwargs
+    if key not in passed:
+        error = _error_of(op, args, kwargs, _shrunk) if _can_try(op, (args, kwargs)) else None
+        if error and _AT_ANY_SIZE.search(str(error)):
+            raise error
+        passed.add(key)
     try:
         yield
     except Exception as own:
@@ -79,7 +88,7 @@ def as_in_eager(op: Any, args: Any, kwargs: Any) -> Iterator[None]:
             raise UnsupportedError(message, where=_code.where()) from None
         if op.namespace != "aten" or isinstance(own, Error | RuntimeError):
             raise
-        if not can_try:
+        if not _can_try(op, (args, kwargs)):
             raise (own if isinstance(own, IndexError) else RuntimeError(message)) from None
         error = _error_of(op, args, kwargs, partial(tree_map, _example))
         raise error or UnsupportedError(message, where=_code.where()) from None

@@ -30,6 +30,13 @@ class Mark(NamedTuple):
         """Bounds promise more than any other mark, and a hint promises nothing."""
         return 2 if self.max or self.sizes else int(not self.is_hint)
 
+    def as_declaration(self) -> str:
+        """As the command's --dim has it after the name."""
+        if self.strength < 2:
+            return "static" if self.is_static else "dynamic"
+        most = "" if self.max == END else self.max
+        return ",".join(map(str, self.sizes)) or f"{self.min}:{most}:{self.step or 1}"
+
     def apply(self, tensor: Tensor, axis: int) -> None:
         native.mark(tensor, axis, *self)
 

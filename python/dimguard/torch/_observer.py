@@ -133,7 +133,7 @@ class Observer:
         return (is_own or role is Role.LIBRARY) and not self._running[caller].hides
 
     def _enter(self, frame: FrameType, *_: Any) -> Any:
-        if not self._is_observed(frame):
+        if _code.is_never_observed(frame) or not self._is_observed(frame):
             frame.f_trace = None  # A generator may have one from its last turn.
             return None
         frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = self._trace, False, True

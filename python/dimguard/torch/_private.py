@@ -2,13 +2,16 @@
 versions. `_version` has refused any other version by now."""
 
 # ruff: noqa: F401
+import contextlib
 from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table, decompositions
 from torch._dispatch.python import enable_python_dispatcher, no_python_dispatcher
 from torch._dynamo.backends import registry
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import ConstantSource
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._library.fake_impl import allocate_size
 from torch._subclasses import fake_tensor
@@ -29,10 +32,12 @@ from torch.utils._python_dispatch import (
     TorchDispatchMode,
     _disable_current_modes,
     _get_current_dispatch_mode_stack,
+    _pop_mode_temporarily,
 )
 from torch.utils._pytree import (
     tree_any,
     tree_flatten,
+    tree_flatten_with_path,
     tree_leaves,
     tree_map,
     tree_map_only,
@@ -46,3 +51,10 @@ from torch.utils._sympy.value_ranges import ValueRanges
 def examples_of(env: ShapeEnv) -> dict[Any, Any]:
     """The value of each symbol that has one."""
     return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+
+
+def without_first_call_checks() -> Any:
+    """AOTAutograd runs a graph's first call under a mode that checks what custom ops alias."""
+    modes = _get_current_dispatch_mode_stack()
+    is_checking = modes and type(modes[-1]).__name__ == "_AnalyzeCustomOpInputOutputMode"
+    return _pop_mode_temporarily() if is_checking else contextlib.nullcontext()

@@ -46,6 +46,7 @@ _MASKED = (
     torch._C._get_mkldnn_enabled,
     torch._C._get_nnpack_enabled,
 )
+_GLOBAL = (type, types.ModuleType)
 _MODULE_TABLES = ("__dict__", "_parameters", "_buffers", "_modules")
 
 
@@ -58,8 +59,13 @@ class Depth(Enum):
 
 
 def is_written_in_c(kind: type) -> bool:
-    constructors = (type(vars(kind).get(each)).__name__ for each in ("__new__", "__init__"))
-    return bool(kind.__flags__ & _IMMUTABLE_TYPE) or not _C_CONSTRUCTORS.isdisjoint(constructors)
+    if kind.__flags__ & _IMMUTABLE_TYPE:
+        return True
+    own = vars(kind)
+    return (
+        type(own.get("__init__")).__name__ in _C_CONSTRUCTORS
+        or type(own.get("__new__")).__name__ in _C_CONSTRUCTORS
+    )
 
 
 def _methods_in_c(kind: type) -> list[Any]:
@@ -78,8 +84,11 @@ def not_repeated(deed: str, remedy: str, where: str | None = None) -> Unsupporte
 
 
 def _past_proxy(value: Any) -> Any:
+    if type(value) not in weakref.ProxyTypes:
+        return value
     with contextlib.suppress(ReferenceError):
-        return value.__repr__.__self__ if type(value) in weakref.ProxyTypes else value
+        return value.__repr__.__self__
+    return None
 
 
 def _is_simple(index: Any) -> bool:
@@ -104,8 +113,9 @@ class Reads:
         self.lasting: dict[int, tuple[object, str]] = {}
 
     def __contains__(self, value: object) -> bool:
-        is_global = issubclass(type(value), type | types.ModuleType)
-        return id(value) in self.lasting or (is_global and id(value) not in self.made)
+        if id(value) in self.lasting:
+            return True
+        return issubclass(type(value), _GLOBAL) and id(value) not in self.made
 
     def adopt(self, value: Any, name: str) -> None:
         """Notes that it is lasting."""
@@ -167,7 +177,8 @@ class Reads:
     def inherited(self, kind: type, name: str, writes: bool = False, *, past: bool = False) -> Any:
         """What the class has by that name. With `past`, its bases are read even so."""
         for each in kind.__mro__:
-            if not is_written_in_c(each) and each in self:
+            is_known = not writes and (id(each), name) in self.places
+            if not is_known and not is_written_in_c(each) and each in self:
                 make = partial(_places.class_entry, each, name)
                 self.note((id(each), name), f"{each.__name__}.{name}", make, writes)
             if name in vars(each) and not past:

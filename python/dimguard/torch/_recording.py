@@ -74,12 +74,13 @@ def _is_written(argument: Any) -> bool:
     return bool(argument.alias_info and argument.alias_info.is_write)
 
 
+@functools.lru_cache(1024)
 def _is_writer(op: Any) -> bool:
     return any(map(_is_written, op._schema.arguments))
 
 
 def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
-    pairs = zip(op._schema.arguments, args, strict=True)
+    pairs = zip(op._schema.arguments, args, strict=True) if _is_writer(op) else ()
     return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
 
 
@@ -136,6 +137,7 @@ class Recorder(TorchDispatchMode):
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
+        self._passed: set[object] = set()
         self._lack: UnsupportedError | None = None
         for place, each in enumerate(inputs):
             if isinstance(each, torch.Tensor):
@@ -155,7 +157,8 @@ class Recorder(TorchDispatchMode):
             given = self._faked(list(args))
             if op is aten._local_scalar_dense.default and given[0] in self._scalars:
                 return self._scalars.value_of(given[0])
-            with contextlib.nullcontext() if self._decomposing else as_in_eager(op, given, named):
+            checked = as_in_eager(op, given, named, self._passed)
+            with contextlib.nullcontext() if self._decomposing else checked:
                 result = self._run(op, given, named)
             self._scalars.forget(_targets_among(op, _in_order(op, given, named)))
             self._scalars.note(op, given, named, result)

@@ -21,7 +21,8 @@ class _NoBackward(torch.autograd.Function):
     def backward(context: Any, *gradients: torch.Tensor) -> NoReturn:
         raise UnsupportedError(
             "a backward pass reached the results of a function that dimguard compiled, which has "
-            "no gradients; train with the original, or call this one under torch.no_grad()"
+            'no gradients; train with torch.compile(backend="dimguard"), or call this one under '
+            "torch.no_grad()"
         )
 
 
@@ -52,7 +53,7 @@ def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[to
         result if kind is torch.Tensor else kind(result)
         for result, kind in zip(results, outcome.kinds, strict=False)
     ]
-    builder = Builder(leaves + values, arguments.containers)
+    builder = Builder(leaves + values, arguments.containers, arguments.sealed)
     result = builder.build(outcome.result)
     for place, form in outcome.changed:
         builder.fill(arguments.containers[place], form)

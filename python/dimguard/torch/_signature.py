@@ -1,26 +1,35 @@
 """The library's function for one form of call, and the way of a call through it."""
 
+import contextlib
 import dataclasses
+import functools
+import itertools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
 
-from dimguard._errors import Error, UnsupportedError
+from dimguard._errors import DeclarationError, UnsupportedError
 from dimguard._library import native
 from dimguard._reports import Report, Stats
+from dimguard._streams import Source as Sizes
+from dimguard.torch import _replays
 from dimguard.torch._admission import refuse_what_would_differ
+from dimguard.torch._alike import Group
+from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
+from dimguard.torch._guards_report import Part, causes_in
 from dimguard.torch._lineage import Source
-from dimguard.torch._marks import Marks, marks_of
+from dimguard.torch._marks import Mark, Marks, marks_of
 from dimguard.torch._ops import END, Tensor, dtype_name
 from dimguard.torch._program import Captured, Policy, problem_with
-from dimguard.torch._raised import raised
 from dimguard.torch._results import deliver, laid_out
 from dimguard.torch._tracer import Captures, OutgrownError, Tracer
 from dimguard.torch._trees import Flattener
 
 _T = TypeVar("_T")
+
+_numbers = itertools.count()
 
 
 def add_up(all_stats: Iterable[Stats], *, keeps_variants: bool = True) -> Stats:
@@ -39,7 +48,15 @@ class Signature:
         options: dict[str, Any],
         marks: Marks,
         policy: Policy,
+        cause: Cause,
+        groups: Sequence[Group],
     ) -> None:
+        self.number = next(_numbers)
+        self.groups = groups
+        self.dropped: list[tuple[Cause, float]] = []  # As `costs`, for variants that are gone.
+        self._cause = cause
+        self._hints: list[tuple[int, int]] = []  # Places and axes.
+        self._example: list[Any] | None = None  # The sizes of the latest call that compiled.
         self.state = captures.state
         self._captures = captures
         self._inputs = inputs
@@ -54,14 +71,16 @@ class Signature:
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
         tracer = Tracer(self._captures, self._policy)
-        count = tracer.width + tracer.names_outcome
-        return native.captured(tracer, self._inputs, count, self._options), tracer
+        return native.captured(tracer, self._inputs, tracer.output_count, self._options), tracer
 
     def _outgrow(self, function: native.Function) -> None:
         with self._lock:
             if function is self._current[0]:
                 self._retired = add_up([self.stats()], keeps_variants=False)
+                if function.stats()[0]:
+                    self.dropped, self._cause = self.costs(), OUTGROWN
                 self._current = self._make_function()
+                self._current[0].share_packing(function)
 
     def is_in_use(self) -> bool:
         """False if all its calls have failed before there was a program."""
@@ -74,21 +93,57 @@ class Signature:
         """Does anything with the function that may trace it."""
         while True:
             function, tracer = self._current
-            raised.error = None
             try:
-                result = action(function)
-            except Error as error:
-                cause = tracer.cause_of(error)
-            else:
-                if not raised.is_interrupted:
-                    return result, tracer
-                cause = tracer.cause_of(Error("the call was interrupted"))
-            if not isinstance(cause, OutgrownError):
-                raise cause
-            self._outgrow(function)
+                return tracer.attempt(functools.partial(action, function)), tracer
+            except OutgrownError:
+                self._outgrow(function)
 
-    def guards(self, title: bytes) -> Report:
-        return Report(*self._use(lambda function: function.guards(title))[0])
+    def guards(self) -> Part:
+        title = self._captures.title.encode()
+        report = Report(*self._use(lambda function: function.guards(title))[0])
+        return Part(report, self._cause, self._captures.origins)
+
+    def costs(self) -> list[tuple[Cause, float]]:
+        """The cause of each compile so far, and its seconds."""
+        variants = self._current[0].variants()
+        return self.dropped + list(causes_in(variants, self._cause, self._captures.origins))
+
+    def _layout(self) -> _replays.Layout:
+        if self._example is None:
+            raise DeclarationError("this needs a call first, or `prepare`", kind="argument")
+        return _replays.Layout(self.guards().report["variants"][-1]["inputs"], self._example)
+
+    def completed(self, rows: Iterable[Mapping[str, int]]) -> list[dict[str, int]]:
+        return list(map(self._layout().completed, rows))
+
+    def replay(self, source: Sizes, compare: bool) -> Report:
+        """On functions of their own, for which the marks become declarations."""
+        layout, captures = self._layout(), self._captures.anew()
+        inputs = [(x["name"], x["dtype"], ", ".join(x["shape"])) for x in layout.inputs]
+        dims = layout.declarations(self._options["dims"], self._marks)
+        streamed = layout.for_a_stream(dims, is_drawn=isinstance(source, tuple))
+        # An int is no dim until a call has passed it, so for the stream it is a tensor's length.
+        shaped = [
+            (*x[:2], x[2] if dtype else x[0])
+            for x, dtype in zip(inputs, captures.dtypes, strict=True)
+        ]
+        while True:
+            tracer = Tracer(captures, self._policy)
+            own, sizes = (
+                native.captured(tracer, described, tracer.output_count, self._options | {"dims": x})
+                for described, x in [(inputs, dims), (shaped, streamed)]
+            )
+            given = (
+                captures.title.encode(),
+                source,
+                compare,
+                None,
+                sizes,
+                _replays.Feeder(layout, captures),
+            )
+            with _replays.buffers_restored(captures), contextlib.suppress(OutgrownError):
+                report = Report(*tracer.attempt(functools.partial(own.replay, *given)))
+                return _replays.with_python_advice(report)
 
     def save(self, path: bytes) -> None:
         uses = self._captures.uses
@@ -97,6 +152,20 @@ class Signature:
                 "a function that takes ints, or changes an input or a buffer, cannot be saved"
             )
         self._use(lambda function: function.save(path))
+
+    def share_packing(self, other: "Signature") -> None:
+        self._current[0].share_packing(other._current[0])
+
+    def hint_at(self, leaves: Sequence[Any]) -> None:
+        """Makes their dims dynamic at once. A size of 1 waits until it changes, since most stay,
+        and a capture that must not rely on one is slower."""
+        shared = {(place, each.axis) for each in self.groups for place in each.places}
+        self._hints = [
+            (place, axis)
+            for place, leaf in enumerate(leaves)
+            for axis, size in enumerate(() if isinstance(leaf, int) else leaf.shape)
+            if size > 1 or (place, axis) in shared
+        ]
 
     def _marks_on(self, leaves: Sequence[Any]) -> Marks:
         """The function's own stay, unless a tensor's promises as much or more."""
@@ -126,9 +195,12 @@ class Signature:
 
     def renewed_for(self, leaves: Sequence[Any]) -> "Signature":
         """Its successor, prepared under the leaves' marks."""
-        fresh = Signature(self._captures, self._inputs, self._options, self._marks, self._policy)
+        terms = self._options, self._marks, self._policy
+        fresh = Signature(self._captures, self._inputs, *terms, NEW_MARK, self.groups)
+        fresh.share_packing(self)
         fresh.prepare(leaves)
         fresh._retired = add_up([fresh._retired, self.stats()], keeps_variants=False)
+        fresh.dropped += self.costs()
         return fresh
 
     def looks_at_traits_of(self, leaves: Sequence[Any]) -> bool:
@@ -152,6 +224,9 @@ class Signature:
             tensors.append(native.tensor(torch.to_dlpack(leaf)))
             for axis, mark in marks.get(name, {}).items():
                 mark.apply(tensors[-1], axis)
+        for place, axis in self._hints if self._proven is None else ():
+            if axis not in marks.get(self._inputs[place][0], ()):
+                Mark(is_hint=True).apply(tensors[place], axis)
         return tensors
 
     def prove(self, leaves: Sequence[Any]) -> Report:
@@ -166,6 +241,7 @@ class Signature:
         _, tracer = self._use(lambda function: function.prepare(tensors))
         if (tracer, tracer.trace_count) != before:
             self._proven = marks
+            self._example = [x if isinstance(x, int) else x.shape for x in leaves]
             for name, found in marks.items():
                 self._marks[name] = self._marks.get(name, {}) | found
         return tensors
@@ -199,8 +275,15 @@ class Signature:
         return f"the input '{self._inputs[source][0]}'"
 
 
-def describe(name: str, leaf: Any, dims: Sequence[str | int] | None) -> tuple[str, str, str]:
+def describe(
+    name: str,
+    leaf: Any,
+    dims: Sequence[str | int] | None,
+    place: int,
+    shared: Mapping[tuple[int, int], str],
+) -> tuple[str, str, str]:
+    """`shared` has the names of dims that several leaves have, by place and axis."""
     if isinstance(leaf, int):
         return name, "int64", ""
-    listed = dims or [f"{name}[{axis}]" for axis in range(leaf.ndim)]
+    listed = dims or [shared.get((place, axis), f"{name}[{axis}]") for axis in range(leaf.ndim)]
     return name, dtype_name(leaf.dtype), ", ".join(map(str, listed))

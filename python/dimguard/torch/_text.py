@@ -15,6 +15,7 @@ import torch
 
 from dimguard._errors import DataDependentError
 from dimguard.torch import _code
+from dimguard.torch._private import examples_of
 
 REMEDY = "return the value and format it outside, or give the text straight to print or a logger"
 
@@ -50,9 +51,7 @@ def example_of(value: Any) -> Any:
         frame = frame.f_back
     if frame:
         symbols = () if is_data else value.node.expr.free_symbols
-        fixed = [
-            sympy.Eq(each, value.node.shape_env.backed_var_to_val.get(each)) for each in symbols
-        ]
+        fixed = [sympy.Eq(each, examples_of(value.node.shape_env).get(each)) for each in symbols]
         pending[frame] |= {Spelled(each, _code.where()) for each in ([None] if is_data else fixed)}
     return example
 

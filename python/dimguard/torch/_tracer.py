@@ -1,14 +1,16 @@
 """The library's tracer (dimguard/foreign.h) for one form of call."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from dimguard._errors import Error, LimitError, UnsupportedError
+from dimguard._errors import Error, LimitError, UnsupportedError, options_in_python
 from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
+from dimguard.torch._code import Origin
 from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
@@ -18,6 +20,8 @@ from dimguard.torch._raised import raised
 from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
 from dimguard.torch._traits import Traits, order_of, traits_of
+
+_T = TypeVar("_T")
 
 # Of the captures that differ only in the text of a size.
 _MOST_SPELLINGS = 64
@@ -61,11 +65,13 @@ class Captures:
         traits: Sequence[Traits],
         state: Constants,
     ) -> None:
+        self.title = getattr(function, "__qualname__", type(function).__name__)
         self.outcomes: list[Outcome] = []
         self.uses = Uses()  # Those of any capture.
         self.changed_containers: frozenset[int] = frozenset()  # By their places.
         self.refusal: Exception | None = None  # The latest.
         self.spelled_at: str | None = None  # Of the latest.
+        self.origins: dict[str, dict[Origin, None]] = {}  # Of guards, by line.
         self._subject = function, call
         self.dtypes = dtypes
         self.state = state
@@ -94,6 +100,8 @@ class Captures:
             found = Subject(*self._subject, inputs, self.state).capture()
             self._specialise_the_inexpressible(found, sizes, examples)
             self._adopt(found)
+            for line, origin in found.origins:
+                self.origins.setdefault(line, {})[origin] = None
             alike.append(found)
             # Sizes of 0 and 1 hide the order of axes, so the capture with the fewest tells it.
             key, hidden = found.program and found.program.outcome, sum(n < 2 for n in example)
@@ -102,6 +110,16 @@ class Captures:
         self.refusal = found.refusal or self.refusal
         self.spelled_at = found.spelled_at
         return found, _conditions(found, sizes)
+
+    def anew(self) -> "Captures":
+        """For another function of the library's, which is to leave no trace on this one's."""
+        other = copy.copy(self)
+        other._made, other.outcomes, other._orders = {}, [*self.outcomes], {}
+        return other
+
+    def forget(self) -> None:
+        """Later traces capture again, as after a cold start."""
+        self._made.clear()
 
     def orders_for(self, outcome: Outcome, leaves: Sequence[Any]) -> dict[int, list[int]]:
         """How eager mode would lay out the outputs. It follows inputs whose axes are permuted."""
@@ -155,10 +173,11 @@ class Tracer:
     """A function of the library's has a fixed number of outputs, and programs may differ in theirs.
     So a short list is padded, and once there are several outcomes, a last output says which."""
 
-    def __init__(self, captures: Captures, policy: Policy) -> None:
+    def __init__(self, captures: Captures, policy: Policy, width: int = 0) -> None:
         self.captures = captures
-        self.width = max((len(each.kinds) for each in captures.outcomes), default=0)
+        self.width = max((len(each.kinds) for each in captures.outcomes), default=width)
         self.names_outcome = len(captures.outcomes) > 1
+        self.output_count = self.width + self.names_outcome
         self.trace_count = 0
         self._policy = policy
         self._is_first = not captures.outcomes
@@ -182,6 +201,21 @@ class Tracer:
                 outputs += [ops.full([0], 0, torch.int64)] * (self.width - len(outputs))
                 return outputs + [native.tensor(number)] * self.names_outcome
         return None
+
+    def attempt(self, action: Callable[[], _T]) -> _T:
+        """Does anything with the library's function that may trace it."""
+        raised.error = None
+        try:
+            result = action()
+        except Error as error:
+            cause = self.cause_of(error)
+        else:
+            if not raised.is_interrupted:
+                return result
+            cause = self.cause_of(Error("the call was interrupted"))
+        if isinstance(cause, Error):
+            cause._spell_fix = options_in_python
+        raise cause
 
     def cause_of(self, error: Error) -> BaseException:
         """What the user should see of the library's error, given what the callbacks met."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 
 from dimguard.torch._private import examples_of
@@ -43,8 +44,9 @@ def example_size(size: Any) -> int:
     if (hint := size.node.hint) is not None:
         return int(hint)
     examples, expression = examples_of(size.node.shape_env), size.node.expr
+    values = {s: sympy.sympify(examples.get(s, 2)) for s in expression.free_symbols}
     try:
-        return int(expression.xreplace({s: examples.get(s, 2) for s in expression.free_symbols}))
+        return int(expression.xreplace(values))
     except (TypeError, ArithmeticError):
         return 2
 

@@ -16,6 +16,7 @@ import torch
 from dimguard._errors import UnsupportedError
 from dimguard.torch._expressions import INT64
 from dimguard.torch._numbers import PLAIN_KINDS, SYMBOLIC
+from dimguard.torch._sealed import Seal, parts_of, refusal_of
 
 _BY_VALUE = (type(None), bool, int, str, bytes, complex, range, torch.dtype, torch.device)
 _BY_IDENTITY = (
@@ -44,6 +45,20 @@ class Again(NamedTuple):
     place: int
 
 
+class Sealed:
+    """A list that is only passed on, by its place among them; see _sealed."""
+
+    def __init__(self, place: int, kind: type) -> None:
+        self.place = place
+        self.kind = kind  # Of its first item.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sealed) and self.place == other.place
+
+    def __hash__(self) -> int:
+        return self.place
+
+
 class Node(NamedTuple):
     kind: Any  # A class.
     keys: tuple[Any, ...] | None  # Of a dict.
@@ -53,7 +68,7 @@ class Node(NamedTuple):
 
 
 # An int is a leaf, by its place among them.
-Form: TypeAlias = int | Constant | Again | Node
+Form: TypeAlias = int | Constant | Again | Sealed | Node
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
@@ -85,6 +100,11 @@ def _is_container(value: Any) -> bool:
     return is_plain and (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
 
 
+def _is_opaque(value: Any) -> bool:
+    known = (torch.Tensor, tuple, float, np.generic, slice, *_BY_VALUE, *_BY_IDENTITY, *SYMBOLIC)
+    return not isinstance(value, known) and not _is_container(value)
+
+
 def _may_hold_tensors(value: Any) -> bool:
     is_inner = isinstance(value, types.FunctionType) and "<locals>" in value.__qualname__
     return is_inner or isinstance(value, torch.nn.Module)
@@ -109,16 +129,22 @@ class Flattener:
         leaves: Sequence[Any] = (),
         containers: Sequence[Any] = (),
         lasting: Container[Any] | None = None,
+        *,
+        seals: bool = False,
     ) -> None:
+        self._seals = seals
         self._lasting = lasting
         self.leaves = list(leaves)
         self.containers = list(containers)
+        self.sealed: list[list[Any]] = []
         self._seen: dict[int, Form] = {id(each): Again(k) for k, each in enumerate(containers)}
         for place, leaf in enumerate(leaves):
             if isinstance(leaf, torch.Tensor):
                 self._seen[id(leaf)] = place
 
     def form_of(self, value: Any) -> Form:
+        if type(value) is Seal:
+            return Sealed(*parts_of(value)[:2])
         if isinstance(value, torch.Tensor):
             place = self._seen.setdefault(id(value), len(self.leaves))
             if place == len(self.leaves):
@@ -147,10 +173,7 @@ class Flattener:
 
     def _container_form(self, value: Any) -> Form:
         if isinstance(value, _BY_IDENTITY) or not _is_container(value):
-            raise UnsupportedError(
-                f"a compiled function can neither take nor give a {type(value).__qualname__}; use "
-                "tensors, numbers and strings, or tuples, lists, dicts and plain objects of them"
-            )
+            raise refusal_of(type(value))
         if id(value) in self._seen:
             return self._seen[id(value)]
         self._seen[id(value)] = Again(len(self.containers))
@@ -164,14 +187,26 @@ class Flattener:
             _keys_of(container),
             tuple(map(self.form_of, _items_of(container))),
             tuple(attributes),
-            tuple(map(self.form_of, attributes.values())),
+            tuple(map(self._attribute_form, attributes.values())),
         )
+
+    def _attribute_form(self, value: Any) -> Form:
+        if not (self._seals and type(value) is list and value and _is_opaque(value[0])):
+            return self.form_of(value)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = Sealed(len(self.sealed), type(value[0]))
+            self.sealed.append(value)
+        return self._seen[id(value)]
 
 
 class Builder:
     """The reverse of a Flattener that started with the same containers."""
 
-    def __init__(self, leaves: Sequence[Any], containers: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, leaves: Sequence[Any], containers: Sequence[Any] = (), sealed: Sequence[Any] = ()
+    ) -> None:
+        self.misuses: list[UnsupportedError] = []  # Of the seals that it has made.
+        self._sealed = dict(enumerate(sealed))
         self.leaves = leaves
         self.containers = list(containers)
 
@@ -182,6 +217,8 @@ class Builder:
             return form.value
         if isinstance(form, Again):
             return self.containers[form.place]
+        if isinstance(form, Sealed):
+            return self._sealed.setdefault(form.place, Seal(form.place, form.kind, self.misuses))
         if issubclass(form.kind, (tuple, slice)):
             items = [self.build(item) for item in form.items]
             is_spread = form.kind is slice or hasattr(form.kind, "_fields")

@@ -8,11 +8,13 @@ from dimguard.torch._rules import (  # noqa: F401
     distributions,
     elementwise,
     factories,
+    gradients,
     indexing,
     layers,
     ordering,
     recurrent,
     reductions,
+    releases,
     resizing,
     windows,
 )

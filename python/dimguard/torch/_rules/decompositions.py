@@ -20,6 +20,8 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: 
     dtype = dtype or torch.get_default_dtype()
     torch._check(steps >= 0, lambda: "the number of steps must not be negative")
     torch._check(dtype is not torch.bool, lambda: "linspace is not implemented for bool")
+    are_scalars = not any(getattr(each, "ndim", 0) for each in (start, end))
+    torch._check(are_scalars, lambda: "linspace only supports 0-dimensional start and end tensors")
     start, end = (torch.full((), each, dtype=dtype).double() for each in (start, end))
     rounding = dtype if dtype.is_floating_point else torch.float64
     step = ((end - start).to(rounding) / torch.sym_max(steps - 1, 1)).double()
@@ -87,6 +89,9 @@ def copysign(x: Any, signs: Any) -> Any:
     signs = signs if torch.is_tensor(signs) else torch.full((), signs, dtype=torch.float64)
     torch._assert_async((signs == signs).all(), "copysign cannot read the sign of a NaN")
     return torch.where(signs.signbit(), -x, x)
+
+
+decomposition("lift_fresh_copy")(torch.clone)
 
 
 @decomposition("angle")

@@ -20,6 +20,7 @@ _R = TypeVar("_R", bound=Rule)
 
 _rules: dict[str, tuple[Rule, Callable[..., bool] | None, Sequence[str]]] = {}
 _decompositions: dict[str, Rule] = {}
+_withheld: dict[str, Callable[..., bool]] = {}
 
 
 def rule(
@@ -74,13 +75,26 @@ def decomposition(*names: str) -> Callable[[_R], _R]:
     return register
 
 
-def _entry(table: dict[str, Any], op: Any) -> Any:
+def withhold(name: str, when: Callable[..., bool]) -> None:
+    """Leaves some calls of an op to its decomposition."""
+    _withheld[f"aten::{name}"] = when
+
+
+@functools.lru_cache(1024)
+def _keys_of(op: Any) -> tuple[str, str]:
     if any(each.is_out for each in op._schema.arguments):
-        return None
-    return table.get(f"{op._schema.name}.{op._overloadname}") or table.get(op._schema.name)
+        return "", ""
+    return f"{op._schema.name}.{op._overloadname}", op._schema.name
+
+
+def _entry(table: dict[str, Any], op: Any) -> Any:
+    overload, name = _keys_of(op)
+    return table.get(overload) or table.get(name)
 
 
 def find(op: Any, args: Sequence[Any]) -> Rule | None:
+    if (is_withheld := _entry(_withheld, op)) and is_withheld(*args):
+        return None
     found, when, _ = _entry(_rules, op) or (None, None, ())
     return found if when is None or when(*args) else None
 

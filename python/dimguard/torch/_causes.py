@@ -1,0 +1,184 @@
+"""Why a call needed a compile, in the user's terms, and what to write to avoid it."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dimguard.torch._capture import Call
+from dimguard.torch._code import Origin
+from dimguard.torch._trees import Constant, Form, Node
+
+
+class Cause(NamedTuple):
+    """Compiles that differ only in `detail` have one cause."""
+
+    what: str
+    fix: str | None = None
+    where: str | None = None
+    detail: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.what} ({self.detail})" if self.detail else self.what
+
+
+class CallKey(NamedTuple):
+    """All that calls of one signature have in common."""
+
+    call: Call
+    kinds: tuple[Any, ...]  # Of each leaf: its dtype and rank, or None for an int.
+    modes: tuple[tuple[str, object], ...]
+    forward: Any  # What is called in place of the module, to skip its hooks; or None.
+    traits: tuple[Any, ...] = ()
+
+
+EQUALITY = re.compile(r"`([^`]+)` == `([^`]+)`")
+
+FIRST_CALL = Cause("the first call")
+NEW_MARK = Cause("a tensor has a new mark", "mark it on the first call, or pass dims=")
+REFRESH = Cause("refresh() has dropped the variants")
+PARTED = Cause("tensors of one argument that had equal sizes now differ, or one is marked")
+OUTGROWN = Cause("the results have another structure at some sizes")
+_TRAITS = Cause(
+    "the function looks at the layout, class or `requires_grad` of an input, which changes",
+    "pass tensors that are alike, as x.detach().contiguous() makes them",
+)
+
+
+def of_state(name: str) -> Cause:
+    return Cause(f"{name} has changed", "keep what varies in a tensor, and change that in place")
+
+
+def in_python(text: str) -> str:
+    """With `x.size(1)` for the dim that the library calls "x[1]"."""
+    return re.sub(r"`?([\w.*]+)\[(\d+)\]`?", r"\1.size(\2)", text)
+
+
+def _of_constants(name: str, old: Any, new: Any) -> Cause:
+    detail = f"{old!r:.40} and then {new!r:.40}"
+    if isinstance(old, float) and isinstance(new, float):
+        return Cause(f"the float `{name}` changes", f"pass torch.tensor({name})", detail=detail)
+    return Cause(f"`{name}` changes, and is no tensor or int", detail=detail)
+
+
+def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
+    if old is None or new is None:
+        yield from [Cause(f"`{name}` is a tensor on some calls and an int on others")] * (
+            old != new
+        )
+    elif old[0] != new[0]:
+        detail = f"{old[0]} and then {new[0]}"
+        yield Cause(f"the dtype of `{name}` changes", f"pass {name}.to({old[0]})", detail=detail)
+    elif old[1] != new[1]:
+        detail = f"{old[1]} and then {new[1]}"
+        yield Cause(f"the rank of `{name}` changes", "unsqueeze it to one rank", detail=detail)
+
+
+def _children(form: Node) -> dict[Any, Form]:
+    keys = form.keys or getattr(form.kind, "_fields", None) or range(len(form.items))
+    return dict(zip([*keys, *form.names], form.items + form.attributes, strict=True))
+
+
+def _of_forms(name: str, forms: Sequence[Form], keys: Sequence[CallKey]) -> Iterator[Cause]:
+    old, new = forms
+    if isinstance(old, int) and isinstance(new, int):
+        yield from _of_leaves(name, keys[0].kinds[old], keys[1].kinds[new])
+    elif isinstance(old, Constant) and isinstance(new, Constant):
+        yield from [_of_constants(name, old.value, new.value)] * (old != new)
+    elif isinstance(old, Node) and isinstance(new, Node) and old.kind is new.kind:
+        before, after = _children(old), _children(new)
+        if list(before) != list(after):
+            yield Cause(f"the items of `{name}` change in number or name")
+        for key in (each for each in before if each in after):
+            yield from _of_forms(f"{name}.{key}", (before[key], after[key]), keys)
+    elif old != new:
+        yield Cause(f"the type of `{name}` changes")
+
+
+def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> Iterator[Cause]:
+    for (name, before), (_, after) in zip(old.modes, new.modes, strict=True):
+        if before != after:
+            detail = f"{before} and then {after}"
+            yield Cause(f"{name} changes", "make every call under one setting", detail=detail)
+    first, second = (
+        {parameters.get(k, f"x{k}"): form for k, form in enumerate(call.args)} | dict(call.kwargs)
+        for call in (old.call, new.call)
+    )
+    for name in sorted(first.keys() ^ second.keys()):
+        yield Cause(f"`{name}` is passed on some calls only")
+    for name in (each for each in first if each in second):
+        yield from _of_forms(name, (first[name], second[name]), (old, new))
+    yield from [_TRAITS] * (old.traits != new.traits)
+
+
+def of_key(new: CallKey, earlier: Iterable[CallKey], parameters: Mapping[int, str]) -> Cause:
+    """By what it differs from the nearest of the earlier ones."""
+    found = [list(_differences(each, new, parameters)) for each in earlier]
+    if not found:
+        return FIRST_CALL
+    other = Cause(
+        "the same arguments are passed in another order or way",
+        "pass them alike on every call, and no tensor twice",
+    )
+    nearest = min(reversed(found), key=len)
+    return nearest[0] if nearest else other
+
+
+def _remedy_for_fixing(code: str) -> str:
+    if re.search(r"\b(range|enumerate|zip|for|unbind|split|list)\b", code):
+        return "write the loop as ops on whole tensors, with torch.arange for its index"
+    return "leave the size a symbol: use it only in arithmetic and in PyTorch's ops"
+
+
+def _dims_in(expression: str) -> list[str]:
+    return re.findall(r"`(.+?)`", expression) or re.findall(r"[^\W\d]\w*", expression)
+
+
+def is_of_policy(guard: Mapping[str, Any]) -> bool:
+    return (guard["why"] or "").startswith("the policy")
+
+
+def equal_dims(guards: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """For each dim that the guards equate with others, the one that stands for them all."""
+    leaders: dict[str, str] = {}
+    for found in filter(None, (EQUALITY.fullmatch(each["expr"]) for each in guards)):
+        first, second = (leaders.get(dim, dim) for dim in found.groups())
+        leaders = {dim: first if x == second else x for dim, x in leaders.items()}
+        leaders |= {second: first} if first != second else {}
+    return leaders
+
+
+def _covering(guards: Sequence[Mapping[str, Any]]) -> str:
+    """Without bounds, and without the equalities, there would be too much to cover."""
+    equal, texts = equal_dims(guards), (x["expr"] for x in guards if not is_of_policy(x))
+    dims = sorted({dim for text in texts for dim in re.findall(r"`(.+?)`", text)})
+    items = (f'"{x}": "`{equal[x]}`"' if x in equal else f'"{x}": (1, most)' for x in dims)
+    return f"to compile every side up front, pass dims={{{', '.join(items)}}}, cover=True"
+
+
+def of_guard(
+    guard: Mapping[str, Any],
+    origin: Origin | None,
+    detail: str,
+    guards: Sequence[Mapping[str, Any]],
+) -> Cause:
+    """For a guard that the call failed. `guards` are those of the signature's latest variant."""
+    dims = _dims_in(guard["expr"])
+    if origin is None:
+        dynamic = f'dims={{"{dims[0]}": "dynamic"}}'
+        fix = f'pass policy="dynamic", or {dynamic}' if is_of_policy(guard) else f"pass {dynamic}"
+        return Cause(
+            f"`{in_python(dims[0])}` varies, and was compiled as a constant", fix, None, detail
+        )
+    if origin.deed == "fixes":
+        what = f"`{origin.code}` fixes `{in_python(dims[0])}`"
+        return Cause(what, _remedy_for_fixing(origin.code), guard["where"], detail)
+    verb = "is a branch on sizes" if origin.deed == "branches" else "depends on the sizes"
+    fix = _covering(guards)
+    return Cause(f"`{origin.code}` {verb}", fix, guard["where"], detail)
+
+
+def of_reason(reason: str) -> Cause:
+    """For a miss that no guard on sizes explains."""
+    if found := re.match(r"the layout of (\S+?),? ", reason):
+        return Cause(f"the layout of `{found[1]}` changes", f"pass {found[1]}.contiguous()")
+    return Cause(in_python(reason))

@@ -1,0 +1,262 @@
+"""Programs of torch.export as models. Their graphs are captured as any function is."""
+
+import contextlib
+import copy
+import functools
+import io
+import json
+import logging
+import os
+import pkgutil
+import re
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import sympy
+import torch
+from torch.export import ExportedProgram
+
+from dimguard._errors import Error, FileError, UnsupportedError
+from dimguard._inputs import Inputs
+from dimguard._library import native
+from dimguard._model import Model
+from dimguard._options import Options, StrPath, dim_text, for_library
+from dimguard._reports import Report
+from dimguard.torch import _code
+from dimguard.torch._capture import Call
+from dimguard.torch._forks import no_fork
+from dimguard.torch._ops import dtype_name
+from dimguard.torch._private import int_oo, tree_flatten_with_path, tree_unflatten
+from dimguard.torch._program import Policy
+from dimguard.torch._state import Constants
+from dimguard.torch._tracer import Captures, Tracer
+from dimguard.torch._traits import Traits
+
+_FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_TORCH = f"{os.sep}torch{os.sep}"
+
+
+def _import_result_types(archive: zipfile.ZipFile) -> None:
+    """A class such as transformers' outputs can be read back only once its module has run."""
+    for name in (each for each in archive.namelist() if re.search(r"/models/[^/]*\.json$", each)):
+        for entry in json.loads(archive.read(name))["graph_module"]["module_call_graph"][:1]:
+            specs = entry["signature"]["in_spec"] + entry["signature"]["out_spec"]
+            for kind in set(re.findall(r'"type": "([\w.]+)"', specs)):
+                with contextlib.suppress(ImportError, AttributeError):
+                    pkgutil.resolve_name(kind)
+
+
+def read(source: StrPath | bytes) -> ExportedProgram:
+    name = "the export" if isinstance(source, bytes) else os.fspath(source)
+    try:
+        file = io.BytesIO(source if isinstance(source, bytes) else Path(source).read_bytes())
+    except OSError as error:
+        raise FileError(f"cannot read {name}: {error.strerror}") from None
+    # PyTorch logs the true cause, tries an older format, and raises that one's error.
+    log = logging.getLogger("torch.export")
+    causes: list[Any] = []
+
+    def keep_cause(record: logging.LogRecord) -> bool:
+        causes.extend(record.exc_info[1:2] if record.exc_info else ())
+        return not record.exc_info
+
+    log.addFilter(keep_cause)
+    try:
+        _import_result_types(zipfile.ZipFile(file))
+        file.seek(0)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.export.load(file)
+    except Exception as error:
+        cause = str([*causes, error][0]).partition("\n")[0]
+        message = f"PyTorch {torch.__version__} cannot read {name} as an export: {cause}"
+        raise FileError(message, kind="damaged") from error
+    finally:
+        log.removeFilter(keep_cause)
+
+
+class _Interpreter(torch.fx.Interpreter):
+    """It blames each op on the line of the module that was exported."""
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        lines = [f"{file}:{line}" for file, line in frames if _TORCH not in file]
+        with _code.blaming(lines[-1] if lines else node.name.replace("_guards_fn", "the export")):
+            return super().run_node(node)
+
+
+def _guarded_module(program: ExportedProgram) -> torch.fx.GraphModule:
+    """It checks all that the export assumed, so bounds that go beyond that cannot be proven."""
+    if not program.example_inputs:  # PyTorch needs their structure to write those checks.
+        spec, program = program.call_spec.in_spec, copy.copy(program)
+        program.example_inputs = tree_unflatten([torch.empty(0)] * spec.num_leaves, spec)
+    module = program.module()
+    if module.graph.find_nodes(op="placeholder") and not hasattr(module, "_guards_fn"):
+        raise UnsupportedError("PyTorch does not give the conditions that this export relies on")
+    return module
+
+
+def _range_text(bounds: Any, step: Any = 1) -> str:
+    most = None if bounds.upper in (int_oo, sympy.oo) else int(bounds.upper)
+    return dim_text((int(bounds.lower), most, *[int(step)] * bool(step > 1)))
+
+
+class Export:
+    """Its inputs are the program's tensors, and a dim is named after the first axis that has it."""
+
+    def __init__(self, program: ExportedProgram) -> None:
+        self.program = program
+        self._module = _guarded_module(program)
+        nodes = self._module.graph.find_nodes(op="placeholder")
+        self._examples = [node.meta.get("val") for node in nodes]
+        self._names: dict[Any, str] = {}  # Of the dims, by their expressions.
+        self._inputs = []
+        for node, example in zip(nodes, self._examples, strict=True):
+            if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
+                message = f"the export's input '{node.name}' is a number that varies"
+                raise UnsupportedError(f"{message}; export it as a constant or a tensor")
+            if isinstance(example, torch.Tensor):
+                dims = (self._dim_of(n, f"{node.name}[{k}]") for k, n in enumerate(example.shape))
+                self._inputs.append((node.name, dtype_name(example.dtype), ", ".join(dims)))
+        [results] = self._module.graph.output_node().args
+        self._kept = [k for k, each in enumerate(results) if each is not None]
+        dtypes = [each.dtype for each in self._examples if isinstance(each, torch.Tensor)]
+        call, traits = Call(tuple(range(len(dtypes))), ()), [Traits()] * len(dtypes)
+        captures = Captures(self._run, call, [*dtypes], traits, Constants())
+        self.tracer = Tracer(captures, Policy(freezes=True), len(self._kept))
+
+    def _dim_of(self, size: Any, axis: str) -> str:
+        if isinstance(size, int) or size.node.expr.is_Integer:
+            return str(int(size))
+        return self._names.setdefault(size.node.expr, axis)
+
+    def _run(self, *tensors: Any) -> list[Any]:
+        given = iter(tensors)
+        args = [next(given) if isinstance(x, torch.Tensor) else x for x in self._examples]
+        interpreter = _Interpreter(self._module)
+        interpreter.extra_traceback = False
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            results = interpreter.run(*args, enable_io_processing=False)
+            # Each is an output of its own, even if it is an input or another one.
+            dense = {"memory_format": torch.contiguous_format}
+            return [torch.as_tensor(results[k]).clone(**dense) for k in self._kept]
+
+    def output_names(self) -> list[str] | None:
+        """The keys of a dict that the module gives, if it gives one."""
+        spec = self.program.call_spec.out_spec
+        with contextlib.suppress(Exception):  # Its class may refuse these stand-ins.
+            leaves = tree_flatten_with_path(tree_unflatten(range(spec.num_leaves), spec))[0]
+            if all(hasattr(path[0], "key") for path, _ in leaves):
+                parts = (re.findall(r"\w+", "".join(map(str, leaves[k][0]))) for k in self._kept)
+                return list(map(".".join, parts))
+        return None
+
+    def declarations(self) -> dict[str, str]:
+        """Its ranges. A dim that is derived from another stays so."""
+        ranges, declared = self.program.range_constraints, {}
+        roots = {each: f"`{name}`" for each, name in self._names.items() if each.is_Symbol}
+        for expression, name in self._names.items():
+            is_linear = len(expression.free_symbols) == 1 and expression.is_polynomial()
+            terms = sympy.Poly(expression).all_coeffs() if is_linear else []
+            root = min(expression.free_symbols, key=str)
+            if len(terms) == 2 and root != expression and root in roots:
+                declared[name] = f"{terms[0]} * {roots[root]} + {terms[1]}"
+            elif len(terms) == 2 and expression in ranges:
+                declared[name] = _range_text(ranges[expression], terms[0])
+                roots.setdefault(root, f"((`{name}` - {terms[1]}) // {terms[0]})")
+        return declared
+
+    def notes_on(self, dims: Mapping[str, str]) -> list[str]:
+        """PyTorch traces with every dim above 1, and leaves no sign of a branch that it so took."""
+
+        def may_be_small(text: str) -> bool:
+            first = re.match(r"(\d*)([:,]|$)", text)
+            return int(first[1] or 0) < 2 if first else text in ("dynamic", "static")
+
+        small = [name for name in self._names.values() if may_be_small(dims.get(name, "dynamic"))]
+        note = (
+            f"the export assumed a size above 1 for {', '.join(small)}, but smaller sizes are "
+            "declared; there its graph may lack a branch that the module takes"
+        )
+        return [note] * bool(small)
+
+    def function(self, options: dict[str, Any]) -> native.Function:
+        return native.captured(self.tracer, self._inputs, len(self._kept), options)
+
+
+class _Function:
+    """The library's function, with the errors that its captures have met in place of its own."""
+
+    def __init__(self, function: native.Function, tracer: Tracer) -> None:
+        self._function = function
+        self._tracer = tracer
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return functools.partial(self._use, getattr(self._function, name))
+
+    def _use(self, method: Callable[..., Any], *args: Any) -> Any:
+        with no_fork:
+            return self._tracer.attempt(lambda: method(*args))
+
+
+class ExportedModel(Model):
+    """What `load` gives for an export."""
+
+    def __init__(self, source: ExportedProgram | StrPath | bytes, options: Options, /) -> None:
+        for name in ("specialize_after", "share_weights", "row_scales", "ops"):
+            if options.get(name):
+                raise UnsupportedError(f"`{name}` is not for PyTorch's exports")
+        self._export = Export(source if isinstance(source, ExportedProgram) else read(source))
+        self._options = options
+        self._paths, self._title = [], b"export"
+        if isinstance(source, str | os.PathLike):
+            self._paths, self._title = [Path(source).absolute()], os.fsencode(source)
+        given = {name: dim_text(dim) for name, dim in (options.get("dims") or {}).items()}
+        dims = self._export.declarations() | given
+        function = self._export.function(for_library(options | {"dims": dims}))
+        self._function: Any = _Function(function, self._export.tracer)
+        self._read_names()
+        self._output_names = self._export.output_names() or self._output_names
+        self._notes = self._export.notes_on(dims)
+
+    def check(self, example: Inputs | None = None) -> Report:
+        report = super().check(example)
+        report["notes"] = list(self._notes)
+        report.text += "".join(f"note: {each}\n" for each in self._notes)
+        return report
+
+    def warn(self) -> None:
+        for each in self._notes:
+            warnings.warn(each, stacklevel=3)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An artifact would not know the outputs' names."""
+        torch.export.save(self._export.program, file := io.BytesIO())
+        return ExportedModel, (file.getvalue(), self._options)
+
+
+class Reader:
+    """An export for the command. `words` are the values of its --dim options."""
+
+    def __init__(self, path: str, words: Sequence[str]) -> None:
+        self._export = Export(read(path))
+        own = {name: text for name, _, text in (each.rpartition("=") for each in words)}
+        added = {
+            name: text for name, text in self._export.declarations().items() if name not in own
+        }
+        self.function = self._export.function(for_library({}))
+        self.dims = [*(f"{name}={text}" for name, text in added.items()), *words]
+        for each in self._export.notes_on(added | own):
+            print(f"note: {each}", file=sys.stderr)
+
+    def explain(self, kind: str, message: str) -> list[str] | None:
+        """The kind and the message of what a capture has met, if that is the true error."""
+        failure = Error(message, kind=kind)
+        cause = self._export.tracer.cause_of(failure)
+        if isinstance(cause, Error):
+            where = f" ({cause.where})" if cause.where else ""
+            return None if cause is failure else [cause.kind, cause.message + where]
+        return ["unsupported", f"the export raises {type(cause).__name__}: {cause}"]

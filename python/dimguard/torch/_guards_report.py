@@ -1,0 +1,183 @@
+"""One report on the variants of all of a function's signatures, which leads with their causes."""
+
+import html
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dimguard._reports import Report
+from dimguard.torch import _causes
+from dimguard.torch._causes import FIRST_CALL, Cause, in_python
+from dimguard.torch._code import Origin
+
+_Json = dict[str, Any]
+_Origins = Mapping[str, Collection[Origin]]  # By line.
+
+_MOST_ROWS = 8  # Of each kind, in the text. The dict and the page have all.
+_ROWS = {"declarations": "declared", "guards": "guards", "requirements": "requires"}
+_CONDITIONS = ("guards", "requirements", "dropped", "specialized")
+_ASSUMED = "the capture assumed it"
+_FOOT = "<p>Made by dimguard"
+
+
+class Part(NamedTuple):
+    """What is known of one signature."""
+
+    report: Report
+    cause: Cause
+    origins: _Origins
+
+
+def _origin_of(guard: _Json, origins: _Origins) -> Origin | None:
+    """A line may have several. Only one that fixes a size gives an equality with a number."""
+    is_constant = re.fullmatch(r"[^<>!=]+ == -?\d+", guard["expr"])
+    order = ["fixes", "branches", "assumes"] if is_constant else ["branches", "assumes", "fixes"]
+    found = origins.get(guard["where"], ())
+    return min(found, key=lambda each: order.index(each.deed), default=None)
+
+
+def _cause_of(variants: Sequence[_Json], place: int, origins: _Origins) -> Cause:
+    variant, earlier = variants[place], variants[:place]
+    reason = variant["reason"]
+    if reason is None:
+        return Cause("it was compiled ahead, to cover the declared sizes")
+    condition, _, sizes = reason.partition(" is false at ")
+    guards = (g for each in reversed(earlier) for g in each["guards"] if g["expr"] == condition)
+    failed = next(guards, None)
+    if failed is None:
+        return _causes.of_reason(reason)
+    # The policy has let the dim vary by now. If the function fixes it, no policy would have helped.
+    dim = condition.partition(" == ")[0]
+    failed = next((g for g in variant["specialized"] if g["expr"].startswith(f"{dim} ==")), failed)
+    origin, detail = _origin_of(failed, origins), f"at {in_python(sizes)}"
+    return _causes.of_guard(failed, origin, detail, variants[-1]["guards"])
+
+
+def causes_in(
+    variants: Sequence[_Json], first: Cause, origins: _Origins
+) -> Iterator[tuple[Cause, float]]:
+    """That of each of a signature's variants, with the seconds that it took."""
+    for place, each in enumerate(variants):
+        cause = _cause_of(variants, place, origins) if place else first
+        yield cause, each["compile_seconds"]
+
+
+def _ranked(compiles: Sequence[tuple[Cause, float]]) -> list[_Json]:
+    totals: dict[Cause, _Json] = {}
+    for cause, seconds in compiles:
+        if cause != FIRST_CALL:
+            start = {"what": cause.what, "where": cause.where, "fix": cause.fix}
+            total = totals.setdefault(cause._replace(detail=None), start)
+            total["compiles"] = total.get("compiles", 0) + 1
+            total["compile_seconds"] = total.get("compile_seconds", 0) + seconds
+    return sorted(totals.values(), key=lambda each: (-each["compiles"], -each["compile_seconds"]))
+
+
+def _explained(variant: _Json, part: Part) -> _Json:
+    """With the user's own words for each condition that a capture assumed."""
+
+    def explain(guard: _Json) -> _Json:
+        origin = _origin_of(guard, part.origins) if guard["why"] == _ASSUMED else None
+        return guard | {"why": origin.code} if origin else guard
+
+    return variant | {key: list(map(explain, variant[key])) for key in _CONDITIONS}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _condition_lines(conditions: Sequence[_Json]) -> Iterator[str]:
+    """Sizes that the policy fixed share a line, and a dim goes by the first that equals it."""
+    fixed = [each["expr"] for each in conditions if _causes.is_of_policy(each)]
+    if fixed:
+        more = f", and {len(fixed) - 4} more" if len(fixed) > 4 else ""
+        yield f"{in_python(', '.join(fixed[:4]))}{more}  # constant by the policy"
+    firsts = {f"`{later}`": f"`{x}`" for later, x in _causes.equal_dims(conditions).items()}
+    for each in conditions:
+        text = each["expr"]
+        if text not in fixed:
+            for later, first in firsts.items():
+                text = text if _causes.EQUALITY.fullmatch(text) else text.replace(later, first)
+            where = (each["where"] or "").rpartition("site-packages/")[2]
+            cause = ": ".join(filter(None, [where, each["why"]]))
+            yield f"{in_python(text)}  # {cause}" if cause else in_python(text)
+
+
+def _variant_lines(variant: _Json) -> Iterator[str]:
+    yield f"variant {variant['id']}: {variant['cause']}"
+    for key, label in _ROWS.items():
+        lines = list(_condition_lines(variant[key])) or ["none"] * (key == "guards")
+        if len(lines) > _MOST_ROWS:
+            lines[_MOST_ROWS - 1 :] = [f"and {len(lines) - _MOST_ROWS + 1} more"]
+        yield from (f"  {'' if k else label:10}{line}" for k, line in enumerate(lines))
+
+
+def _text(data: _Json, coverage: str) -> str:
+    counts = _counted(len(data["variants"]), "variant"), _counted(data["compiles"], "compile")
+    lines = [f"{counts[0]}, from {counts[1]} in {data['compile_seconds']:.2f} s. {coverage}"]
+    for rank, each in enumerate(data["causes"], 1):
+        cost = f"{_counted(each['compiles'], 'compile')}, {each['compile_seconds']:.2f} s"
+        lines += ["", "causes, the most frequent first"] * (rank == 1)
+        lines.append(f"  {rank}. {each['what']}: {cost}")
+        lines += [f"     {key:7}{each[key]}" for key in ("where", "fix") if each[key]]
+    for each in data["variants"]:
+        lines += ["", *_variant_lines(each)]
+    # Source lines and strings among the arguments must not steer the terminal.
+    return "".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) + "\n" for line in lines)
+
+
+def _as_html(text: str | None) -> str:
+    return re.sub("`(.+?)`", r"<code>\1</code>", html.escape(text or ""))
+
+
+def _causes_card(causes: Sequence[_Json]) -> str:
+    rows = "".join(
+        f"<tr><td class=r>{each['compiles']}<td>{_as_html(each['what'])}"
+        f"<td>{_as_html(each['where'])}<td>{html.escape(each['fix'] or '')}\n"
+        for each in causes
+    )
+    head = "<tr><th class=r>compiles<th>cause<th>where<th>fix\n"
+    return f"<h2>Why it compiled again</h2>\n<div class=card><table>{head}{rows}</table></div>\n"
+
+
+def _page(parts: Sequence[Part], causes: Sequence[_Json]) -> str:
+    """The library's page for each signature, in one. Each of them numbers its variants from 0."""
+    sections, first = [_causes_card(causes)] if causes else [], 0
+    for part in parts:
+        body = part.report.html[part.report.html.index("<h2>") : part.report.html.rindex(_FOOT)]
+        body = re.sub(r"(?<=[Vv]ariant )\d+", lambda n, by=first: str(int(n[0]) + by), body)  # type: ignore[misc]
+        for line, found in part.origins.items():
+            code = "; ".join(dict.fromkeys(each.code for each in found))
+            body = body.replace(html.escape(f"{line}: {_ASSUMED}"), html.escape(f"{line}: {code}"))
+        if len(parts) > 1:
+            sections.append(f"<h2>From variant {first}: {_as_html(str(part.cause))}</h2>\n")
+        sections.append(body)
+        first += len(part.report["variants"])
+    page = parts[0].report.html
+    return page[: page.index("<h2>")] + "".join(sections) + page[page.rindex(_FOOT) :]
+
+
+def report_on(
+    parts: Sequence[Part], dropped: Sequence[tuple[Cause, float]], compiles: int, seconds: float
+) -> Report:
+    """`dropped` has the causes of variants that are gone."""
+    parts = [each for each in parts if each.report["variants"]] or parts[:1]
+    variants: list[_Json] = []
+    causes = list(dropped)
+    for part in parts:
+        own = part.report["variants"]
+        for variant, cause in zip(own, causes_in(own, part.cause, part.origins), strict=True):
+            causes.append(cause)
+            variants.append(
+                _explained(variant, part) | {"id": len(variants), "cause": str(cause[0])}
+            )
+    missed = next((each.report["missed"] for each in parts if each.report["missed"]), None)
+    data: _Json = {"covered": all(each.report["covered"] for each in parts), "missed": missed}
+    data |= {"variants": variants, "causes": _ranked(causes)}
+    data |= {"compiles": compiles, "compile_seconds": seconds}
+    coverage = "Other sizes may compile again."
+    if data["covered"]:
+        coverage = "Every size that the declarations allow is proven to be covered."
+    return Report(_text(data, coverage), json.dumps(data), _page(parts, data["causes"]))

@@ -1,0 +1,75 @@
+"""Has PyTorch draw the masks of a graph's dropout, as it would in eager mode. Training then follows
+eager's step by step, from the same seed."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sympy
+import torch
+
+from dimguard.torch._graphs import example_of
+from dimguard.torch._traits import order_of
+
+aten = torch.ops.aten
+
+
+class _Draw(NamedTuple):
+    sizes: list[Any]  # In SymPy.
+    order: list[int]
+    probability: float
+
+
+def _probability_in(node: torch.fx.Node) -> float | None:
+    """Of a true element, if the node draws a mask. Dropout draws none at 0 and 1."""
+    if node.target not in (aten.native_dropout.default, aten.bernoulli.p):
+        return None
+    if len(node.args) < 2 or not isinstance(node.args[1], float) or node.kwargs:
+        return None
+    if node.target is aten.bernoulli.p:
+        return node.args[1]
+    return 1 - node.args[1] if node.args[2] is not False and 0 < node.args[1] < 1 else None
+
+
+def _dropped(x: torch.Tensor, mask: torch.Tensor, kept: float) -> tuple[torch.Tensor, torch.Tensor]:
+    return x * (mask.to(x.dtype) / kept), mask
+
+
+def _like(x: torch.Tensor, mask: torch.Tensor, _: float) -> torch.Tensor:
+    return mask.to(x.dtype)
+
+
+class Masks:
+    """Makes each mask a further input of the graph."""
+
+    def __init__(self, graph: torch.fx.Graph) -> None:
+        inputs = graph.find_nodes(op="placeholder")
+        numbers = enumerate(map(example_of, inputs))
+        self._places = {n.node.expr: k for k, n in numbers if isinstance(n, torch.SymInt)}
+        self._draws: list[_Draw] = []
+        first_op = next(node for node in graph.nodes if node.op != "placeholder")
+        for node in list(graph.nodes):
+            if (probability := _probability_in(node)) is None:
+                continue
+            x = example_of(node.args[0])
+            sizes = [
+                n.node.expr if isinstance(n, torch.SymInt) else sympy.Integer(n) for n in x.shape
+            ]
+            if any(each.free_symbols - self._places.keys() for each in sizes):
+                continue  # They come from data, so the compiled code draws it.
+            with graph.inserting_before(first_op):
+                mask = graph.placeholder(f"mask_{len(self._draws)}")
+            with x.fake_mode:
+                mask.meta["val"] = torch.empty(x.shape, dtype=torch.bool)
+            node.target = _like if node.target is aten.bernoulli.p else _dropped
+            node.args = node.args[0], mask, probability
+            self._draws.append(_Draw(sizes, order_of(x.stride()), probability))
+
+    def draw(self, args: Sequence[Any]) -> list[torch.Tensor]:
+        values = {symbol: sympy.Integer(args[place]) for symbol, place in self._places.items()}
+        masks = []
+        for sizes, order, probability in self._draws:
+            shape = [operator.index(each.xreplace(values)) for each in sizes]
+            mask = torch.empty_permuted(shape, order, dtype=torch.bool)
+            masks.append(mask.bernoulli_(probability).contiguous())
+        return masks

@@ -1,0 +1,117 @@
+"""Replays a stream of sizes through a captured function, on inputs that are made up."""
+
+import contextlib
+import html
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from dimguard._errors import DeclarationError, options_in_python
+from dimguard._library import native
+from dimguard._reports import Report
+from dimguard.torch._marks import Marks
+from dimguard.torch._program import Captured
+from dimguard.torch._raised import raised
+from dimguard.torch._tracer import Captures
+
+
+class Layout:
+    """The dims of a variant's inputs, and the sizes that the call which it was made for had."""
+
+    def __init__(self, inputs: Sequence[Mapping[str, Any]], example: Sequence[Any]) -> None:
+        """`example` has each input's sizes, or for an int its value."""
+        self.inputs = inputs
+        self.sizes: dict[str, int] = {}
+        self._axes: dict[str, int | None] = {}
+        for each, sizes in zip(inputs, example, strict=True):
+            if isinstance(sizes, int):
+                self.sizes[each["name"]], self._axes[each["name"]] = sizes, None
+                continue
+            for axis, dim in enumerate(each["shape"]):
+                self.sizes.setdefault(dim, sizes[axis])
+                self._axes.setdefault(dim, axis)
+
+    def leader_of(self, dim: str, among: Iterable[str]) -> str | None:
+        """One that had the same size at the same axis, as a mask's length has its input's."""
+        own = self.sizes[dim], self._axes[dim]
+        return next((x for x in among if (self.sizes.get(x), self._axes.get(x)) == own), None)
+
+    def completed(self, row: Mapping[str, int]) -> dict[str, int]:
+        for dim in row.keys() - self.sizes.keys():
+            message = f"there is no dim {dim}; there are {', '.join(self.sizes) or 'none'}"
+            raise DeclarationError(message, kind="argument")
+        leaders = {dim: dim if dim in row else self.leader_of(dim, row) for dim in self.sizes}
+        return {dim: row[x] if x else self.sizes[dim] for dim, x in leaders.items()}
+
+    def declarations(self, dims: list[str], marks: Marks) -> list[str]:
+        """With those that the marks amount to."""
+        declared = {each.rpartition("=")[0]: each for each in dims}
+        for each in self.inputs:
+            for axis, mark in marks.get(each["name"], {}).items():
+                dim = each["shape"][axis] if axis < len(each["shape"]) else None
+                if dim and not mark.is_hint and declared.get(dim) in (None, f"{dim}=dynamic"):
+                    declared[dim] = f"{dim}={mark.as_declaration()}"
+        return list(declared.values())
+
+    def for_a_stream(self, dims: list[str], *, is_drawn: bool) -> list[str]:
+        """The declarations, and one for each dim without bounds. A file may still give it sizes."""
+        bounded = [each for each in dims if not each.endswith(("=dynamic", "=static"))]
+        names = [each.rpartition("=")[0] for each in bounded]
+        for dim in (each for each in self.sizes if each not in names):
+            leader = self.leader_of(dim, names) if is_drawn else None
+            bounded.append(f"{dim}=`{leader}`" if leader else f"{dim}={self.sizes[dim]}")
+        return bounded
+
+
+class Feeder:
+    """What the library calls back during a replay."""
+
+    def __init__(self, layout: Layout, captures: Captures) -> None:
+        self._layout = layout
+        self._captures = captures
+        self._random = torch.Generator().manual_seed(0)
+        self._kept: list[Any] = []
+
+    def begin(self) -> None:
+        """Each policy starts cold."""
+        self._captures.forget()
+
+    def inputs(self, dims: list[str], sizes: list[int]) -> list[Any] | None:
+        with raised.kept():
+            return self._make(dict(zip(dims, sizes, strict=True)))
+        return None
+
+    def _make(self, given: Mapping[str, int]) -> list[Any]:
+        self._kept = []
+        for each, dtype in zip(self._layout.inputs, self._captures.dtypes, strict=True):
+            if dtype is None:
+                self._kept.append(native.tensor(given[each["name"]]))
+                continue
+            made = torch.ones([given[dim] for dim in each["shape"]], dtype=dtype)
+            if dtype.is_floating_point:
+                made.normal_(generator=self._random)
+            self._kept.append(native.tensor(torch.to_dlpack(made)))
+        return self._kept
+
+
+@contextlib.contextmanager
+def buffers_restored(captures: Captures) -> Iterator[None]:
+    """A replay's calls are none of the user's."""
+    written = [each.tensor for each in captures.uses.written if isinstance(each, Captured)]
+    saved = [each.detach().clone() for each in written]
+    try:
+        yield
+    finally:
+        for tensor, old in zip(written, saved, strict=True):
+            tensor.data.copy_(old)
+
+
+def with_python_advice(report: Report) -> Report:
+    if words := report["suggestion"]:
+        advice = options_in_python(words)
+        report.text = f"{report.text.rstrip().rpartition(chr(10))[0]}\n  {advice}\n"
+        pasted = f"<code class=paste>{html.escape(advice)}</code>"
+        report.html = re.sub("<code class=paste>.*?</code>", lambda _: pasted, report.html, count=1)
+    return report

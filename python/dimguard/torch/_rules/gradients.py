@@ -1,0 +1,123 @@
+"""Backward ops that PyTorch has no decomposition for."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from dimguard.torch._rules.table import decomposition
+
+aten = torch.ops.aten
+
+
+@decomposition("_scaled_dot_product_flash_attention_for_cpu_backward")
+def attention_backward(
+    gradient: Any, *saved: Any, attn_mask: Any = None, scale: float | None = None
+) -> tuple[Any, Any, Any]:
+    """The weights come back from the scores and the logarithms of their sums."""
+    query, key, value, output, sums, _, is_causal = saved
+    dtype, heads, wide = query.dtype, key.size(1), sums.dtype
+    groups = query.size(1) // heads
+    gradient, query, output = (each.to(wide) for each in (gradient, query, output))
+    key, value = (each.to(wide).repeat_interleave(groups, 1) for each in (key, value))
+    scale = int(query.size(3)) ** -0.5 if scale is None else scale
+    scores = query @ key.mT * scale
+    if is_causal:
+        scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
+    weights = ((scores if attn_mask is None else scores + attn_mask) - sums.unsqueeze(-1)).exp()
+    of_scores = weights * (gradient @ value.mT - (gradient * output).sum(-1, keepdim=True)) * scale
+    shared = of_scores.mT @ query, weights.mT @ gradient
+    of_key, of_value = (each.unflatten(1, (heads, groups)).sum(2) for each in shared)
+    return (of_scores @ key).to(dtype), of_key.to(dtype), of_value.to(dtype)
+
+
+def _each_axis(values: Sequence[Any], rank: int) -> list[Any]:
+    return [*values] * (rank if len(values) == 1 else 1)
+
+
+def _filter_gradient(x: Any, gradient: Any, taps: Sequence[int], *options: Any) -> Any:
+    """For each tap, the product of the gradient with the elements that the tap has met."""
+    stride, padding, dilation, groups = options
+    x = functional.pad(x, [each for each in reversed(padding) for _ in range(2)])
+
+    def rows(y: Any) -> Any:
+        return y.transpose(0, 1).flatten(1).unflatten(0, (groups, y.size(1) // groups))
+
+    met = []
+    for tap in itertools.product(*map(range, taps)):
+        window = x
+        for axis, (k, step, gap) in enumerate(zip(tap, stride, dilation, strict=True), 2):
+            window = window.index_select(axis, torch.arange(gradient.size(axis)) * step + k * gap)
+        met.append(rows(window))
+    products = rows(gradient) @ torch.stack(met, 2).flatten(1, 2).mT
+    return products.reshape(gradient.size(1), x.size(1) // groups, *taps)
+
+
+@decomposition("convolution_backward")
+def convolution_backward(gradient: Any, x: Any, weight: Any, _: Any, *options: Any) -> Any:
+    stride, padding, dilation, is_transposed, _, groups, wanted = options
+    taps, rank = [int(each) for each in weight.shape[2:]], weight.ndim - 2
+    stride, padding, dilation = (_each_axis(each, rank) for each in (stride, padding, dilation))
+    of_x: Any = None
+    of_weight = of_bias = None
+    if wanted[0] and is_transposed:
+        options = stride, padding, dilation, False, [0] * rank, groups
+        of_x = aten.convolution(gradient, weight, None, *options)
+    elif wanted[0]:
+        # Rows at the end that no window has reached get zeros, and the padding is cut off.
+        options = stride, [0] * rank, dilation, True, [0] * rank, groups
+        of_x = aten.convolution(gradient, weight, None, *options)
+        of_x = functional.pad(of_x, [n for each in reversed(stride) for n in (0, each - 1)])
+    for axis in range(2, x.ndim) if wanted[0] else ():
+        of_x = of_x.narrow(axis, 0 if is_transposed else padding[axis - 2], x.size(axis))
+    if wanted[1]:
+        pair = (gradient, x) if is_transposed else (x, gradient)
+        of_weight = _filter_gradient(*pair, taps, stride, padding, dilation, groups)
+    if wanted[2]:
+        of_bias = gradient.sum([0, *range(2, x.ndim)])
+    return of_x, of_weight, of_bias
+
+
+@decomposition("max_pool2d_with_indices_backward")
+def max_pool_backward(gradient: Any, x: Any, *options: Any) -> Any:
+    places = options[-1].flatten(-2)
+    return (
+        x.new_zeros(x.shape).flatten(-2).scatter_add(-1, places, gradient.flatten(-2)).view(x.shape)
+    )
+
+
+def _spread(gradient: Any, rows: Any, columns: Any) -> Any:
+    """Each is the share of every input in every window along its axis."""
+    return rows.to(gradient.dtype).mT @ gradient @ columns.to(gradient.dtype)
+
+
+def _inside(starts: Any, ends: Any, size: Any) -> Any:
+    places = torch.arange(size)
+    return (places >= starts.unsqueeze(1)) & (places < ends.unsqueeze(1))
+
+
+@decomposition("avg_pool2d_backward")
+def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *options: Any) -> Any:
+    padding, _, counts_padding, divisor = options
+    shares = []
+    per_axis = (_each_axis(each, 2) for each in (taps, stride or taps, padding))
+    for axis, width, step, edge in zip((-2, -1), *per_axis, strict=True):
+        starts = torch.arange(gradient.size(axis)) * step - edge
+        ends = (starts + width).clamp(max=x.size(axis) + edge)
+        inside = _inside(starts, ends, x.size(axis)).double()
+        counts = ends - starts if counts_padding else inside.sum(1)
+        shares.append(inside if divisor else inside / counts.unsqueeze(1))
+    return _spread(gradient, *shares) / (divisor or 1)
+
+
+@decomposition("_adaptive_avg_pool2d_backward")
+def adaptive_average_pool_backward(gradient: Any, x: Any) -> Any:
+    shares = []
+    for count, size in zip(gradient.shape[-2:], x.shape[-2:], strict=True):
+        windows = torch.arange(count)
+        starts, ends = windows * size // count, ((windows + 1) * size + count - 1) // count
+        shares.append(_inside(starts, ends, size).double() / (ends - starts).unsqueeze(1))
+    return _spread(gradient, *shares)

@@ -1,0 +1,41 @@
+"""A list of objects that no capture can hold, as a tokenizer keeps beside its tensors.
+
+As an attribute of an argument it passes through a call, provided that the function leaves it alone.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from dimguard._errors import UnsupportedError
+
+
+def refusal_of(kind: type) -> UnsupportedError:
+    return UnsupportedError(
+        f"a compiled function can neither take nor give a {kind.__qualname__}; use "
+        "tensors, numbers and strings, or tuples, lists, dicts and plain objects of them"
+    )
+
+
+class Seal:
+    """What a capture has in the list's place. Any use is noted, since the error may be caught."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, place: int, kind: type, uses: list[UnsupportedError]) -> None:
+        object.__setattr__(self, "parts", (place, kind, uses))
+
+
+def parts_of(seal: Seal) -> tuple[int, type, list[UnsupportedError]]:
+    return object.__getattribute__(seal, "parts")
+
+
+def _refuse(seal: Seal, *_: Any) -> NoReturn:
+    _place, kind, uses = parts_of(seal)
+    uses.append(refusal_of(kind))
+    raise uses[-1]
+
+
+_USES = "getattribute setattr len iter reversed contains getitem setitem delitem repr format hash"
+for _name in f"{_USES} eq ne lt le gt ge add radd iadd mul rmul imul".split():
+    setattr(Seal, f"__{_name}__", _refuse)
+Sequence.register(Seal)  # So that a `match` asks for its length.

@@ -1,0 +1,91 @@
+"""Training: AOTAutograd makes a forward and a backward graph, and each is compiled by itself."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from dimguard._options import Options
+from dimguard.torch._graphs import Graph, example_of
+from dimguard.torch._masks import Masks
+from dimguard.torch._private import (
+    aot_autograd,
+    decomposition_table,
+    min_cut_rematerialization_partition,
+    without_first_call_checks,
+)
+
+aten = torch.ops.aten
+
+_VIEWS = (aten.view.default, aten._unsafe_view.default)
+# Under autocast their traced statistics have a dtype that their kernels would refuse.
+_DECOMPOSED = (aten.native_layer_norm_backward.default, aten.native_group_norm_backward.default)
+_DENSE = {"memory_format": torch.contiguous_format}
+
+
+def _reads_strides(module: torch.fx.GraphModule) -> bool:
+    return any("strided" in str(node.target) for node in module.graph.nodes)
+
+
+def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
+    """Outputs from `first` on get memory of their own, in plain order. In eager's layout they would
+    be copied on the way out of one graph, and again on the way into the next."""
+    output = module.graph.output_node()
+    results = list(output.args[0])
+    with module.graph.inserting_before(output):
+        for place, node in list(enumerate(results))[first:]:
+            is_made = isinstance(node, torch.fx.Node) and node.op != "placeholder"
+            if is_made and isinstance(example_of(node), torch.Tensor):
+                results[place] = module.graph.call_function(aten.clone.default, (node,), _DENSE)
+                results[place].meta = node.meta
+    output.args = (tuple(results),)
+
+
+class _Compiler:
+    """For one graph of Dynamo's."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._first_saved = 0  # Among the forward graph's outputs.
+        self._keeps_layouts = False
+
+    def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
+        """The backward graph computes again what is cheaper to fuse than to save."""
+        self._first_saved, self._keeps_layouts = options["num_fwd_outputs"], _reads_strides(joint)
+        return min_cut_rematerialization_partition(joint, inputs, **options)
+
+    def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
+        graph = torch.fx.Graph()  # AOTAutograd goes on using its own.
+        graph.output(graph.graph_copy(given.graph, {}))
+        module = torch.fx.GraphModule(given, graph)
+        if kind != "inference" and not self._keeps_layouts:
+            _make_dense(module, self._first_saved if kind == "forward" else 0)
+            for node in graph.nodes:  # The graph has no writes, so a copy would do as well.
+                node.target = aten.reshape.default if node.target in _VIEWS else node.target
+        masks = Masks(graph)
+        module.recompile()
+        compiled = Graph(module, self._options)
+
+        def run(args: list[Any]) -> Any:
+            # The graph has its casts already, and AOTAutograd makes the autograd node.
+            with without_first_call_checks(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+                results = compiled(*args, *masks.draw(args))
+            args.clear()
+            return results
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+
+def for_training(
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Options
+) -> Callable[..., Any]:
+    compiler = _Compiler(options)
+    return aot_autograd(
+        fw_compiler=partial(compiler.compile, kind="forward"),
+        bw_compiler=partial(compiler.compile, kind="backward"),
+        inference_compiler=partial(compiler.compile, kind="inference"),
+        decompositions={op: decomposition_table[op] for op in _DECOMPOSED},
+        partition_fn=compiler.partition,
+    )(graph, example_inputs)

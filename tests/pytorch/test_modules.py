@@ -1,0 +1,243 @@
+"""A compiled module stands wherever its original did, and its methods call the compiled forward."""
+
+import copy
+import inspect
+import pickle
+import re
+
+import pytest
+import torch
+import transformers as hf
+from compare import assert_same, check_call
+from test_models import TEXT, tokens
+from torch import nn
+
+import dimguard
+from dimguard.torch import Compiled, compile
+
+
+class Base(nn.Module):
+    def twice(self, x):
+        return self(self.forward(x))
+
+
+class Scaler(Base):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.config, self.uses = nn.Linear(2, 2), {"width": 2}, 0
+
+    def forward(self, x, factor=2):
+        return self.linear(x) * factor
+
+    def twice(self, x):
+        self.uses += 1
+        assert isinstance(self, Scaler)
+        return super().twice(x)
+
+    def itself(self):
+        return self
+
+
+def test_it_is_a_submodule_with_the_originals_attributes():
+    inner = Scaler()
+    outer, x = nn.Sequential(inner, nn.ReLU()), torch.randn(3, 2)
+    wanted = outer(x)
+    outer[0] = fast = compile(inner)
+    assert isinstance(fast, nn.Module)
+    assert isinstance(fast, Compiled)
+    assert_same(outer(x), wanted)
+    assert fast.stats().calls == 1
+    assert (fast.config, fast.linear) == (inner.config, inner.linear)
+    assert list(inspect.signature(fast.forward).parameters) == ["x", "factor"]
+    fast.config = None
+    assert inner.config is None
+    del fast.config
+    assert not hasattr(fast, "config")
+
+
+@pytest.mark.parametrize("outer", [compile, lambda m: torch.compile(m, backend="dimguard")])
+def test_a_compiled_submodule_is_compiled_again_with_its_parent(outer):
+    inner, x = Scaler(), torch.randn(3, 2)
+    fast = compile(inner)
+    assert_same(outer(nn.Sequential(fast, nn.Tanh()))(x), inner(x).tanh())
+    assert fast.stats().compiles == 0
+
+
+def test_state_dict_to_and_eval_are_as_on_torch_compiles_result():
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+    fast, theirs = compile(model), torch.compile(model)
+    assert list(fast.state_dict()) == list(theirs.state_dict())
+    assert fast.eval() is fast
+    assert (fast.training, model.training, model[1].training) == (False, False, False)
+    check_call(fast, model, torch.randn(3, 2))
+    assert fast.to(torch.float64) is fast
+    check_call(fast, model, torch.randn(3, 2, dtype=torch.float64))
+    assert (len(fast), fast[1], list(fast)) == (2, model[1], list(model))
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_loaded_state_dict_is_seen(freeze):
+    model, x = nn.Linear(64, 64), torch.randn(3, 64)
+    fast = compile(model, freeze=freeze)
+    check_call(fast, model, x)
+    nn.Sequential(fast).load_state_dict(nn.Sequential(compile(nn.Linear(64, 64))).state_dict())
+    check_call(fast, model, x)
+
+
+def test_methods_call_the_compiled_forward_and_change_the_original():
+    model = Scaler()
+    fast = compile(model)
+    for n in (3, 4, 5):
+        check_call(fast.twice, model.twice, torch.randn(n, 2))
+    assert (fast.stats().calls, fast.stats().compiles, model.uses) == (6, 1, 6)
+    assert fast.itself() is fast
+    assert (type(model), "forward" in vars(model)) == (Scaler, False)
+
+
+def test_a_call_of_forward_runs_no_hook():
+    model = Scaler()
+    model.register_forward_hook(lambda module, args, result: result + 10)
+    fast, x = compile(model), torch.randn(3, 2)
+    check_call(fast.twice, model.twice, x)
+    fast.register_forward_hook(lambda module, args, result: -result)
+    assert_same(fast(x), -model(x))
+
+
+def test_copies_are_modules_too():
+    fast, x = compile(Scaler()), torch.randn(3, 2)
+    wanted = fast.twice(x)
+    for other in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
+        assert other.linear is not fast.linear
+        assert_same(other.twice(x), wanted)
+
+
+def llama():
+    config = hf.LlamaConfig(**TEXT | {"num_hidden_layers": 3}, num_key_value_heads=2)
+    return hf.LlamaForCausalLM(config), lambda n: {"input_ids": tokens(1, n)}
+
+
+def t5():
+    sizes = {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = hf.T5Config(vocab_size=99, decoder_start_token_id=0, **sizes)
+    return hf.T5ForConditionalGeneration(config), lambda n: {"input_ids": tokens(2, n)}
+
+
+def whisper():
+    sizes = {"d_model": 16, "num_mel_bins": 4, "max_source_positions": 8, "vocab_size": 99}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 1, f"{part}_attention_heads": 2, f"{part}_ffn_dim": 16}
+    ids = {f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")}
+    config = hf.WhisperConfig(**sizes, **ids, begin_suppress_tokens=None)
+    model = hf.WhisperForConditionalGeneration(config)
+    return model, lambda _: {"input_features": torch.randn(1, 4, 16)}
+
+
+@pytest.mark.parametrize(("make", "most"), [(llama, 2), (t5, 3), (whisper, 3)])
+def test_generate_gives_eagers_tokens_and_logits(make, most):
+    model, inputs = make()
+    fast = compile(model.eval(), freeze=True)
+    options = {"min_new_tokens": 6, "max_new_tokens": 6, "do_sample": False}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    for length in (5, 9):
+        given = inputs(length)
+        got, wanted = (each.generate(**given, **options) for each in (fast, model))
+        assert_same(
+            (got["sequences"], got["logits"]), (wanted["sequences"], wanted["logits"]), 1e-4
+        )
+    assert fast.stats().calls == 12
+    assert fast.stats().compiles <= most
+
+
+def add_first(cache):
+    return [each.sum() + cache[0].sum() for each in cache]
+
+
+def cache_of(*lengths):
+    return [torch.randn(2, n) for n in lengths]
+
+
+def shapes_in(fast):
+    return [tuple(each["shape"]) for each in fast.guards()["variants"][-1]["inputs"]]
+
+
+def test_many_tensors_of_one_shape_share_dims_until_a_call_parts_them():
+    fast = compile(add_first, policy="dynamic")
+    for n in (3, 4):
+        check_call(fast, add_first, cache_of(*[n] * 14))
+    assert set(shapes_in(fast)) == {("cache.*[0]", "cache.*[1]")}
+    for lengths in ([3] * 7 + [5] * 7, [6] * 7 + [2] * 7):
+        check_call(fast, add_first, cache_of(*lengths))
+    assert (len(set(shapes_in(fast))), fast.stats().compiles) == (2, 2)
+    for n in (2, 3):
+        check_call(fast, add_first, cache_of(*[n] * 13, 5))
+    assert (len(set(shapes_in(fast))), fast.stats().compiles) == (8, 3)
+
+
+def test_shared_dims_take_bounds_and_are_then_required_to_be_equal():
+    fast = compile(add_first, dims={"cache.*[1]": (1, 8)})
+    for n in (3, 1, 8):
+        check_call(fast, add_first, cache_of(*[n] * 6))
+    assert fast.stats().compiles == 1
+    with pytest.raises(dimguard.ConstraintViolationError):
+        fast(cache_of(*[9] * 6))
+    with pytest.raises(dimguard.InputError, match=r"is 3 at cache\.0\[1\] but 4 at cache\.5\[1\]"):
+        fast(cache_of(3, 3, 3, 3, 3, 4))
+
+
+@pytest.mark.parametrize("how", ["mark", "dims", "no_recompile"])
+def test_no_promise_rests_on_dims_being_shared(how):
+    first = cache_of(*[3] * 7)
+    options = {"dims": {"cache.6[1]": (1, 8)}} if how == "dims" else {}
+    if how == "mark":
+        dimguard.torch.mark_dynamic(first[6], 1, min=1, max=8)
+    fast = compile(add_first, policy="dynamic", no_recompile=how == "no_recompile", **options)
+    for cache in (first, cache_of(*[3] * 6, 8)):
+        check_call(fast, add_first, cache)
+    assert fast.stats().compiles == 1
+
+
+class Batch:
+    """As a tokenizer's result, which keeps an object of Rust's for each text."""
+
+    def __init__(self, count):
+        self.ids, self.encodings = torch.randn(count), [re.compile(str(k)) for k in range(count)]
+
+
+def test_objects_that_no_capture_can_hold_pass_through_untouched():
+    def encode(batch):
+        batch.doubled = batch.ids * 2 if batch.encodings is not None else None
+        return batch
+
+    fast = compile(encode, policy="dynamic")
+    for batch in map(Batch, (2, 3, 4)):
+        encodings = batch.encodings
+        assert fast(batch) is batch
+        assert batch.encodings is encodings
+        assert_same(batch.doubled, batch.ids * 2)
+    assert fast.stats().compiles == 1
+
+
+def caught(encodings):
+    try:
+        return len(encodings)
+    except Exception:
+        return 0
+
+
+def matched(encodings):
+    match encodings:
+        case [_, _]:
+            return 1
+    return 0
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(caught, matched, bool, lambda x: x[0].groups, lambda x: isinstance(x, list)),
+        *(lambda x: type(x) is list, lambda x: x == [], lambda x: len(f"{x}")),
+    ],
+)
+def test_any_use_of_them_is_refused(use):
+    with pytest.raises(dimguard.UnsupportedError, match="neither take nor give a Pattern"):
+        compile(lambda batch: batch.ids + use(batch.encodings))(Batch(2))

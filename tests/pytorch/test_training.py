@@ -1,0 +1,151 @@
+"""Training through torch.compile(backend="dimguard"), against eager PyTorch from the same seed."""
+
+import copy
+
+import pytest
+import torch
+from compare import assert_same
+from torch import nn
+from torch.nn import functional
+
+import dimguard.torch._training
+
+
+@pytest.fixture(autouse=True)
+def _with_gradients(_seeded_and_without_gradients):
+    with torch.enable_grad():
+        yield
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    made, make = [], dimguard.torch._training.Graph
+    monkeypatch.setattr(
+        dimguard.torch._training, "Graph", lambda *args: made.append(make(*args)) or made[-1]
+    )
+    return made
+
+
+class Transformer(nn.Module):
+    def __init__(self, dropout):
+        super().__init__()
+        self.words, self.places = nn.Embedding(50, 16, padding_idx=0), nn.Embedding(32, 16)
+        self.layer = nn.TransformerEncoderLayer(16, 2, 24, dropout, "gelu", batch_first=True)
+        self.head = nn.Linear(16, 50)
+
+    def forward(self, ids):
+        x = self.words(ids) + self.places(torch.arange(ids.size(1)))
+        logits = self.head(self.layer(x))
+        return functional.cross_entropy(logits.flatten(0, 1), ids.roll(1, 1).flatten())
+
+
+def trained(model, call, batches):
+    torch.manual_seed(1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    for each in batches:
+        optimizer.zero_grad()
+        call(each).backward()
+        optimizer.step()
+    return dict(model.state_dict())
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+def test_twenty_steps_on_varying_batches_give_eagers_weights(dropout, graphs):
+    model = Transformer(dropout)
+    twin, start = copy.deepcopy(model), model.head.weight.detach().clone()
+    batches = [torch.randint(50, (2 + step % 5, 3 + step * 7 % 23)) for step in range(20)]
+    fast = torch.compile(model, backend="dimguard", fullgraph=True)
+    assert_same(trained(model, fast, batches), trained(twin, twin, batches), 1e-4)
+    assert (model.head.weight - start).abs().max() > 0.05
+    # Dynamo's static and dynamic graph, each forward and backward, as under any backend.
+    assert [each.compiled.stats().compiles for each in graphs] == [1, 1, 1, 1]
+
+
+def check_gradients(function, *sizes, dynamic=True):
+    fast = torch.compile(function, backend="dimguard", fullgraph=True, dynamic=dynamic)
+    parameters = list(function.parameters()) if isinstance(function, nn.Module) else []
+    for size in sizes:
+        x, found = torch.randn(size, requires_grad=True), []
+        for call in (fast, function):
+            torch.manual_seed(2)
+            y = call(x)
+            weights = torch.linspace(-1, 2, y.numel()).view(y.shape)
+            found.append((y, torch.autograd.grad(y, [x, *parameters], weights)))
+        assert_same(*found, 1e-4)
+
+
+def grouped_attention(x):
+    key = x[:, :2] * 0.5
+    return functional.scaled_dot_product_attention(x, key, key + 1, is_causal=True, enable_gqa=True)
+
+
+def masked_attention(x):
+    mask = torch.arange(x.size(2)).unsqueeze(1) > torch.arange(x.size(2))  # No key in row 0.
+    return functional.scaled_dot_product_attention(x, x * 2, x.sin(), mask, scale=0.3)
+
+
+LAYERS = {
+    "convolution": lambda: nn.Conv2d(4, 6, (3, 2), stride=(2, 3), padding=(1, 2), dilation=(1, 2)),
+    "grouped convolution": lambda: nn.Conv2d(4, 8, 3, padding=1, groups=2, bias=False),
+    "transposed convolution": lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2),
+    "maximum": lambda: nn.MaxPool2d(3, 2, 1),
+    "average": lambda: nn.AvgPool2d(3, 2, 1, ceil_mode=True),
+    "average without padding": lambda: nn.AvgPool2d((3, 2), 2, 1, count_include_pad=False),
+    "adaptive average": lambda: nn.AdaptiveAvgPool2d((3, 4)),
+    "group norm": lambda: nn.GroupNorm(2, 4),
+    "dropout of channels": lambda: nn.Dropout2d(0.5),
+    "dropout of a transpose": lambda: lambda x: functional.dropout(x.transpose(1, 3), 0.5),
+    "grouped attention": lambda: grouped_attention,
+    "masked attention": lambda: masked_attention,
+}
+
+
+@pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS)
+def test_gradients_at_two_sizes(make):
+    check_gradients(make(), (2, 4, 9, 8), (3, 4, 10, 8))
+
+
+def test_running_statistics_and_a_break_in_the_graph():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.norm, self.last = nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, 1)
+
+        def forward(self, x):
+            x = self.norm(self.first(x)).relu_()
+            return self.last(x if x.mean() > 0.4 else -x).square().mean()
+
+    model = Model()
+    twin, batches = copy.deepcopy(model), [torch.randn(n, 3) for n in (4, 6, 5, 2, 9)]
+    fast = torch.compile(model, backend="dimguard")
+    assert_same(trained(model, fast, batches), trained(twin, twin, batches), 1e-4)
+
+
+def test_autocast_and_a_constant():
+    model = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.Linear(8, 1))
+
+    def loss(x):
+        with torch.autocast("cpu"):
+            return (model(x) * torch.tensor([1.0, -2.0])).float().square().mean()
+
+    x, calls = torch.randn(5, 8), (torch.compile(loss, backend="dimguard"), loss)
+    # Four roundings to bfloat16's 8 bits.
+    assert_same(*(torch.autograd.grad(call(x), [*model.parameters()]) for call in calls), 2**-5)
+
+
+def test_a_view_of_an_input_and_a_change_to_one():
+    def function(x, counts):
+        counts += 1
+        return x.t()[1:], x * counts
+
+    x, counts = torch.randn(3, 2, requires_grad=True), torch.ones(2)
+    view, product = torch.compile(function, backend="dimguard")(x, counts)
+    (view.sum() + product.sum()).backward()
+    assert (view.data_ptr(), view.stride()) == (x.t()[1:].data_ptr(), (1, 2))
+    assert (counts.tolist(), x.grad.tolist()) == ([2, 2], [[2, 3]] * 3)
+
+
+def test_a_backward_op_that_is_missing_is_named():
+    fast = torch.compile(lambda x: functional.max_pool3d(x, 2).sum(), backend="dimguard")
+    with pytest.raises(dimguard.UnsupportedError, match="max_pool3d_with_indices_backward"):
+        fast(torch.randn(1, 1, 2, 2, 2, requires_grad=True)).backward()
