@@ -5,6 +5,7 @@ llvm_versions=(22 21 20 19 18)
 build_packages=(build-essential cmake ninja-build pkg-config
     libcmocka-dev libjansson-dev libnanopb-dev libxxhash-dev libz3-dev libzip-dev z3)
 pytorch_packages=(python=3.13 pytorch-cpu=2.14.1 pip)
+oldest_pytorch_packages=(python=3.13 pytorch-cpu=2.10.0 pip)
 torch_environment=.venv-torch
 
 say() { printf 'dev: %s\n' "$*" >&2; }
