@@ -38,3 +38,9 @@ def test_private_modules_are_imported_in_one_file():
 def test_what_only_newer_fake_tensors_refuse_is_an_error(function):
     with pytest.raises((RuntimeError, dimguard.InputError), match=r"divisor|0-dimensional"):
         dimguard.torch.compile(function)(torch.ones(1, 2, 2, 2))
+
+
+def test_no_kernel_is_tried_on_pivots_of_zero():
+    factors = torch.linalg.ldl_factor(torch.eye(5))
+    with pytest.raises(dimguard.UnsupportedError, match="ldl_solve"):
+        dimguard.torch.compile(torch.linalg.ldl_solve)(*factors, torch.eye(5))

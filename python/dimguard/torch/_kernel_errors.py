@@ -61,7 +61,9 @@ def _can_try(op: Any, values: Any) -> bool:
     sizes += [x for x in leaves if isinstance(x, torch.SymInt)]
     is_private = op.namespace != "aten" or re.match("_(?!_|upsample|(log_)?softmax)", op._opname)
     draws = torch.Tag.nondeterministic_seeded in op.tags
-    return not is_private and not draws and all(_example(each) > 0 for each in sizes)
+    # LAPACK counts pivots from 1, and older kernels pass it a 0 unchecked.
+    has_pivots = any("pivots" in each.name.lower() for each in op._schema.arguments)
+    return not (is_private or draws or has_pivots) and all(_example(each) > 0 for each in sizes)
 
 
 def _spelled(value: Any) -> Any:
