@@ -35,7 +35,7 @@ def _quantile(
     torch._assert_async(((q >= 0) & (q <= 1)).all(), "a quantile must be from 0 to 1")
     sizes = x.sum(axis, keepdim).shape
     rows = x.flatten() if axis is None else torch.atleast_1d(x).movedim(axis, -1)
-    torch._check(rows.size(-1) > 0, lambda: "a quantile needs elements")
+    torch._check(x.numel() > 0, lambda: "a quantile needs elements")
     rows = rows.sort().values
     last = (rows == rows).sum(-1, keepdim=True) - 1
     ranks = q.flatten() * last.clamp(min=0)
