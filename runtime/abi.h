@@ -33,6 +33,15 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
 #define RT_GPU_SCRATCH_BYTES (64 << 20) /* Blocks that need more between them take turns. */
 #define RT_GPU_MOST_ARGUMENTS 509       /* The parameters may fill 4 KiB. */
 
+/* From format 3 on, a kernel's PTX has a line that gives its block's threads, the dynamic shared
+ * memory that it needs in place of scratch, and whether it uses partial results. It then has two
+ * more parameters. The first is NULL or the address of a 64-bit word, and the kernel does nothing
+ * unless that is 0: a check of indices has failed. The second is the address of the partial
+ * results, which one launch leaves for the next. */
+#define RT_GPU_NEEDS_START "// dimguard: "
+#define RT_GPU_NEEDS RT_GPU_NEEDS_START "threads %d, shared %d, partials %d"
+#define RT_GPU_PARTIAL_BYTES (8 << 20)
+
 /* Each step yields a 64-bit value, and names its operands by the earlier steps that yield them. */
 typedef enum rt_opcode {
     RT_NUMBER,    /* `immediate` itself. */
