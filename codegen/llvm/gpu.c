@@ -32,7 +32,10 @@ void emit_gpu_signature(const emitter *out, const loop_function *fn)
     LLVMAddAttributeAtIndex(
         out->function, 1,
         LLVMCreateEnumAttribute(out->context, attribute_kind("align"), sizeof(int64_t)));
-    add_launch_bound(out, "nvvm.maxntid", RT_GPU_THREADS);
+    add_launch_bound(out, "nvvm.maxntid", fn->threads);
+    const char *needs =
+        arena_format(scratch(), RT_GPU_NEEDS, fn->threads, fn->shared_bytes, fn->uses_partials);
+    LLVMSetModuleInlineAsm2(out->module, needs, strlen(needs));
     /* Otherwise the assembler may spill registers, to fit more blocks on a multiprocessor. */
     add_launch_bound(out, "nvvm.minctasm", 1);
 }
@@ -106,6 +109,29 @@ static LLVMValueRef emit_mma(const emitter *out, const loop_value *value)
     return sums;
 }
 
+static LLVMValueRef emit_matrices(const emitter *out, const loop_value *value)
+{
+    LLVMValueRef row = in_space(out, operand(out, value, 0), SHARED_SPACE);
+    const char *name = value->bits ? "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16"
+                                   : "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.b16";
+    LLVMValueRef loaded =
+        emit_direct_call(out, emit_intrinsic(out, name, LLVMTypeOf(row), NULL), &row);
+    LLVMValueRef words = LLVMGetPoison(type_of(out, value));
+    for (int i = 0; i < value->lanes; i++)
+        words = emit_with_lane(out, words, i,
+                               LLVMBuildExtractValue(out->code, loaded, (unsigned)i, ""));
+    return words;
+}
+
+/* LLVM 22 gave it one name for all types. */
+static LLVMValueRef emit_exp2(const emitter *out, LLVMValueRef x)
+{
+    static const char name[] = "llvm.nvvm.ex2.approx.ftz";
+    if (!LLVMLookupIntrinsicID(name, strlen(name)))
+        return call_named(out, "llvm.nvvm.ex2.approx.ftz.f", &x);
+    return emit_direct_call(out, emit_intrinsic(out, name, LLVMTypeOf(x), NULL), &x);
+}
+
 static LLVMValueRef emit_coordinate(const emitter *out, const char *name)
 {
     return LLVMBuildZExt(out->code, call_named(out, name, NULL),
@@ -128,11 +154,19 @@ LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value)
                           (LLVMValueRef[]){word(out, UINT32_MAX), operand(out, value, 0),
                                            operand(out, value, 1), word(out, LAST_WARP_MEMBER)});
     case LOOP_COPY_LATER:
-        return call_named(out, "llvm.nvvm.cp.async.cg.shared.global.16",
+        return call_named(out, "llvm.nvvm.cp.async.cg.shared.global.16.s",
                           (LLVMValueRef[]){in_space(out, operand(out, value, 0), SHARED_SPACE),
-                                           in_space(out, operand(out, value, 1), GLOBAL_SPACE)});
+                                           in_space(out, operand(out, value, 1), GLOBAL_SPACE),
+                                           operand(out, value, 2)});
+    case LOOP_COMMIT_COPIES:
+        return call_named(out, "llvm.nvvm.cp.async.commit.group", NULL);
     case LOOP_AWAIT_COPIES:
-        return call_named(out, "llvm.nvvm.cp.async.wait.all", NULL);
+        return call_named(out, "llvm.nvvm.cp.async.wait.group",
+                          (LLVMValueRef[]){word(out, (uint32_t)value->bits)});
+    case LOOP_LOAD_MATRICES:
+        return emit_matrices(out, value);
+    case LOOP_ROUGH_EXP2:
+        return emit_exp2(out, operand(out, value, 0));
     default:
         return emit_mma(out, value);
     }
@@ -158,6 +192,8 @@ static int64_t find_zero_bits(const emitter *out, const loop_value *value)
     case LOOP_ADD:
     case LOOP_SUB:
     case LOOP_REM:
+    case LOOP_OR:
+    case LOOP_XOR:
         return int_min(known[0], known[1]);
     case LOOP_MUL:
         return known[0] + known[1];

@@ -326,7 +326,12 @@ loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype
 
 loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype)
 {
-    return add(fn, PLACE_HERE, form_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
+    return loop_load_vector_now(fn, pointer, dtype, 1);
+}
+
+loop_value *loop_load_vector_now(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes)
+{
+    return add(fn, PLACE_HERE, form_of(LOOP_LOAD, dtype, lanes, pointer, NULL, NULL));
 }
 
 void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask)
@@ -437,9 +442,25 @@ loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *membe
     return add(fn, PLACE_HERE, form_of(LOOP_EXCHANGE, DG_UINT32, 1, word, member, NULL));
 }
 
-void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from)
+void loop_await_copies(loop_function *fn, int pending_groups)
 {
-    add(fn, PLACE_HERE, form_of(LOOP_COPY_LATER, LOOP_VOID, 1, to, from, NULL));
+    add(fn, PLACE_HERE,
+        (loop_value){
+            .op = LOOP_AWAIT_COPIES, .dtype = LOOP_VOID, .lanes = 1, .bits = pending_groups});
+}
+
+void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition)
+{
+    loop_value *bytes =
+        loop_select(fn, condition, loop_int(fn, DG_INT32, 16), loop_int(fn, DG_INT32, 0));
+    add(fn, PLACE_HERE, form_of(LOOP_COPY_LATER, LOOP_VOID, 1, to, from, bytes));
+}
+
+loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes)
+{
+    loop_value form = form_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
+    form.bits = transposes;
+    return add(fn, PLACE_HERE, form);
 }
 
 loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums)

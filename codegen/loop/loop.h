@@ -93,8 +93,13 @@ typedef enum loop_op {
     LOOP_SHARED,   /* The block's one array of `bits` bytes; for 0, that which the launch sizes. */
     LOOP_BARRIER,  /* All of the block's threads wait for each other. */
     LOOP_EXCHANGE, /* word, member. The word that this member of the warp gives. */
-    LOOP_COPY_LATER,   /* shared pointer, global pointer. Starts to copy 16 aligned bytes. */
-    LOOP_AWAIT_COPIES, /* The thread's own. */
+    /* shared pointer, global pointer, bytes. Starts to fill 16 aligned bytes: so many from there,
+     * and then zeros. */
+    LOOP_COPY_LATER,
+    LOOP_COMMIT_COPIES, /* The thread's copies since the last one become a group. */
+    LOOP_AWAIT_COPIES,  /* Until at most `bits` of its groups are under way. */
+    LOOP_LOAD_MATRICES, /* shared pointer. PTX's ldmatrix of four, transposed if `bits`. */
+    LOOP_ROUGH_EXP2,    /* Of a float32, within 2 ulps, and 0 in place of a denormal. */
     LOOP_MMA, /* words..., sums. A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
     LOOP_OP_COUNT,
 } loop_op;
@@ -141,6 +146,10 @@ typedef struct loop_function {
     bool has_byte_dots;
     bool is_gpu_kernel;
     int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
+    int threads;        /* Of its block. With the next two, it goes into RT_GPU_NEEDS. */
+    int shared_bytes;
+    bool uses_partials;
+    bool has_rough_exp; /* A softmax's powers may come from LOOP_ROUGH_EXP2. */
 
     /* If set, it builds what loop_library would call. */
     loop_value *(*library)(struct loop_function *fn, const char *name, loop_value *a,
@@ -225,8 +234,9 @@ loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype,
 /* A scalar that nothing writes and that is always there to read. It moves out of any block. */
 loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype);
 
-/* A scalar load that stays in order with stores. */
+/* Loads that stay in order with stores. */
 loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype);
+loop_value *loop_load_vector_now(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes);
 
 void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask);
 void loop_prefetch(loop_function *fn, loop_value *pointer);
@@ -253,11 +263,17 @@ void loop_end(loop_function *fn);
 loop_value *loop_coordinate(loop_function *fn, loop_op op); /* LOOP_THREAD or LOOP_BLOCK */
 loop_value *loop_shared(loop_function *fn, int bytes);
 
-/* LOOP_BARRIER or LOOP_AWAIT_COPIES. Only a LOOP_IF keeps loads from moving across it. */
+/* LOOP_BARRIER or LOOP_COMMIT_COPIES. Only a LOOP_IF keeps loads from moving across it. */
 void loop_synchronise(loop_function *fn, loop_op op);
+void loop_await_copies(loop_function *fn, int pending_groups);
 
 loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member);
-void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from);
+
+/* Unless the condition holds it gives zeros, and `from` need not be valid. */
+void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition);
+
+/* Four words. Each thread names one row of 16 bytes, and each eight rows are a matrix. */
+loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes);
 
 /* float32 is rounded to TF32. */
 loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums);

@@ -64,7 +64,10 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_BARRIER] = "barrier",
     [LOOP_EXCHANGE] = "exchange",
     [LOOP_COPY_LATER] = "copy_later",
+    [LOOP_COMMIT_COPIES] = "commit_copies",
     [LOOP_AWAIT_COPIES] = "await_copies",
+    [LOOP_LOAD_MATRICES] = "load_matrices",
+    [LOOP_ROUGH_EXP2] = "rough_exp2",
     [LOOP_MMA] = "mma",
 };
 
@@ -156,6 +159,8 @@ static void add_block_key(text *key, const loop_block *block)
 text loop_function_key(const loop_function *fn)
 {
     text key = {.owner = fn->arena};
+    int needs[] = {fn->threads, fn->shared_bytes, fn->uses_partials};
+    text_add_bytes(&key, needs, sizeof needs);
     add_block_key(&key, fn->body);
     return key;
 }

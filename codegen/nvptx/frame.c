@@ -9,6 +9,14 @@ static void begin_block(lowering *lower)
     fn->is_gpu_kernel = true;
     fn->library = gpu_library;
     (void)loop_parameter(fn, DG_INT64);
+    loop_value *failure = loop_parameter(fn, LOOP_POINTER);
+    (void)loop_parameter(fn, LOOP_POINTER);
+    fn->threads = RT_GPU_THREADS;
+    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_convert(fn, failure, DG_INT64), 0));
+    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_now(fn, failure, DG_INT64), 0));
+    loop_return(fn, NULL);
+    loop_end(fn);
+    loop_end(fn);
     lower->scratch = loop_shared(fn, 0);
     lower->task = loop_binary(fn, LOOP_ADD, lower->task, loop_coordinate(fn, LOOP_BLOCK));
 }
@@ -19,7 +27,7 @@ static void begin_large_block(lowering *lower)
     loop_function *fn = lower->fn;
     loop_value *global = lower->scratch;
     begin_block(lower);
-    loop_value *bytes = fn->parameters.items[fn->parameters.count - 1];
+    loop_value *bytes = fn->parameters.items[3];
     loop_value *start = loop_binary(fn, LOOP_MUL, loop_coordinate(fn, LOOP_BLOCK), bytes);
     global =
         loop_address(fn, global, DG_UINT8, loop_with_int(fn, LOOP_AND, start, -RT_GPU_ALIGNMENT));

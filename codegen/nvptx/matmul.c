@@ -190,8 +190,10 @@ static void multiply_panels(matmul *mm, span depth)
     else
         multiply_plainly(mm);
     loop_end(fn);
-    if (mm->left.is_copied || mm->right.is_copied)
-        loop_synchronise(fn, LOOP_AWAIT_COPIES);
+    if (mm->left.is_copied || mm->right.is_copied) {
+        loop_synchronise(fn, LOOP_COMMIT_COPIES);
+        loop_await_copies(fn, 0);
+    }
     loop_synchronise(fn, LOOP_BARRIER);
     loop_end(fn);
 }

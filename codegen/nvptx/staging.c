@@ -73,8 +73,8 @@ static void fetch(const staged_operand *operand, loop_value *to)
     const kernel_operand *source = &operand->source;
     if (operand->is_copied) {
         memory_place from = lower_locate(lower, source->node, &source->place);
-        loop_copy_later(lower->fn, to,
-                        lower_address(lower, from.base, operand->dtype, from.offset));
+        loop_copy_later(lower->fn, to, lower_address(lower, from.base, operand->dtype, from.offset),
+                        loop_int(lower->fn, DG_BOOL, 1));
     } else {
         loop_store(lower->fn, to, lower_element(lower, source->node, &source->place), NULL);
     }

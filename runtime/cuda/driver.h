@@ -20,6 +20,7 @@ enum {
     CUDA_MOST_DYNAMIC_SHARED = 8,
     CUDA_JIT_ERROR_LOG = 5,
     CUDA_JIT_ERROR_LOG_BYTES = 6,
+    CUDA_LEGACY_STREAM = 1,
     CUDA_THREAD_STREAM = 2, /* Each thread's own, which waits for the legacy default stream. */
 };
 
@@ -49,7 +50,6 @@ typedef struct cuda_kernel_node {
     X(cuMemAlloc_v2, void **address, size_t bytes)                                                 \
     X(cuMemFree_v2, void *address)                                                                 \
     X(cuMemcpyHtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
-    X(cuMemcpyDtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
     X(cuMemcpyDtoHAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \
     X(cuStreamSynchronize, uintptr_t stream)                                                       \
     X(cuModuleLoadDataEx, cuda_handle *module, const void *image, unsigned option_count,           \

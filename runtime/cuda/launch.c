@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/memory.h"
 #include "base/vec.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/builtin.h"
+#include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/resources.h"
 #include "runtime/device.h"
@@ -21,6 +23,8 @@ enum {
     WORD_FIRST_TASK,
     WORD_SCRATCH,
     WORD_SCRATCH_BYTES,
+    WORD_FAILURE,
+    WORD_PARTIALS,
     WORD_ARGUMENT_COUNT,
     WORD_ARGUMENTS
 };
@@ -37,6 +41,7 @@ struct cuda_program {
     const void *family;
     _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
     rt_buffer **resources;
+    bool can_stop; /* Its kernels all look whether a check has failed. */
     known_queue known[REMEMBERED_QUEUES];
     int oldest;
 };
@@ -47,7 +52,10 @@ struct cuda_run {
     arena *owner;
     VEC(int64_t) queue;
     int launch_count;
-    rt_buffer *scratch; /* Launches run in turn, so they share it. */
+    rt_buffer *scratch; /* Launches run in turn, so they share it, like the next. */
+    void *partials;
+    void *failure; /* NULL until the first check. It then counts from 1 in `checks`. */
+    VEC(cuda_check) checks;
 };
 
 static void forget(const cuda_program *program, known_queue *known)
@@ -67,6 +75,8 @@ static void unload(void *context)
         cuda_resource_release(program->resources[i]);
         program->resources[i] = NULL;
     }
+    if (program->device != RT_CPU)
+        cuda_note_user(false);
 }
 
 cuda_program *cuda_program_new(arena *owner, const rt_plan *plan, const void *family)
@@ -93,8 +103,13 @@ static void load(cuda_program *program, int64_t device)
     cuda_lock_in_frame();
     if (program->device != RT_CPU)
         return;
-    for (int i = 0; i < plan->resource_count; i++)
+    program->can_stop = true;
+    for (int i = 0; i < plan->resource_count; i++) {
         program->resources[i] = cuda_resource_load(device, program->family, &plan->resources[i]);
+        if (plan->resources[i].kind == RT_GPU_CODE)
+            program->can_stop &= ((const cuda_kernel *)program->resources[i]->data)->states_needs;
+    }
+    cuda_note_user(true);
     program->device = device;
 }
 
@@ -114,6 +129,18 @@ cuda_run *cuda_run_begin(cuda_program *program, const rt_call *call)
 const void *cuda_run_resource(const cuda_run *run, int resource)
 {
     return run->program->resources[resource]->data;
+}
+
+static cuda_kernel *kernel_at(const int64_t *word)
+{
+    cuda_kernel *kernel = NULL;
+    memcpy((void *)&kernel, word, sizeof *word);
+    return kernel;
+}
+
+static void *allocate(const cuda_run *run, size_t bytes)
+{
+    return rt_buffer_defer(run->owner, cuda_allocate(run->call->device, bytes))->data;
 }
 
 static int64_t global_scratch(cuda_run *run, size_t bytes)
@@ -138,6 +165,12 @@ void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
     int64_t bytes = operands[SCRATCH_BYTES];
     int64_t most = MOST_BLOCKS;
     int64_t memory = 0;
+    if (tasks == 0)
+        return;
+    cuda_kernel *kernel = kernel_at(&operands[KERNEL]);
+    cuda_kernel_load(kernel);
+    if (kernel->uses_partials && !run->partials)
+        run->partials = allocate(run, RT_GPU_PARTIAL_BYTES);
     if (bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
         most = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
         memory = global_scratch(run, (size_t)(most * bytes));
@@ -145,14 +178,33 @@ void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
     /* The array of arguments has at least one. */
     int arguments = (int)int_max(count - ARGUMENTS, 1);
     for (int64_t first = 0; first < tasks; first += most) {
-        int64_t words[] = {operands[KERNEL], int_min(most, tasks - first), first, memory, bytes,
-                           arguments};
+        int64_t words[] = {
+            operands[KERNEL],       int_min(most, tasks - first), first,    memory, bytes,
+            (intptr_t)run->failure, (intptr_t)run->partials,      arguments};
         for (int i = 0; i < WORD_ARGUMENTS; i++)
             VEC_PUSH(run->owner, &run->queue, words[i]);
         for (int i = ARGUMENTS; i < ARGUMENTS + arguments; i++)
             VEC_PUSH(run->owner, &run->queue, i < count ? operands[i] : 0);
         run->launch_count++;
     }
+}
+
+void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from)
+{
+    cuda_builtin copy = cuda_builtin_copy(to, from);
+    cuda_run_launch(run, copy.operands, COUNT_OF(copy.operands));
+}
+
+bool cuda_run_check(cuda_run *run, cuda_check check)
+{
+    if (!run->program->can_stop)
+        return false;
+    if (!run->failure)
+        run->failure = allocate(run, sizeof(int64_t));
+    VEC_PUSH(run->owner, &run->checks, check);
+    cuda_builtin launch = cuda_builtin_check(run->call->device, check.operands, run->checks.count);
+    cuda_run_launch(run, launch.operands, COUNT_OF(launch.operands));
+    return true;
 }
 
 typedef int (*launch_visitor)(void *context, const cuda_kernel_node *launch);
@@ -163,14 +215,15 @@ static int visit_queue(const cuda_run *run, launch_visitor visit, void *context)
     int status = CUDA_OK;
     for (int at = 0; at < run->queue.count && status == CUDA_OK;) {
         int64_t *words = &run->queue.items[at];
-        void *parameters[] = {&words[WORD_ARGUMENTS], &words[WORD_FIRST_TASK], &words[WORD_SCRATCH],
-                              &words[WORD_SCRATCH_BYTES]};
-        cuda_kernel_node launch = {
-            .grid = {(unsigned)words[WORD_BLOCKS], 1, 1},
-            .block = {RT_GPU_THREADS, 1, 1},
-            .shared_bytes = words[WORD_SCRATCH] ? 0 : (unsigned)words[WORD_SCRATCH_BYTES],
-            .parameters = parameters};
-        memcpy((void *)&launch.function, &words[WORD_KERNEL], sizeof launch.function);
+        void *parameters[] = {&words[WORD_ARGUMENTS], &words[WORD_FIRST_TASK],
+                              &words[WORD_SCRATCH],   &words[WORD_SCRATCH_BYTES],
+                              &words[WORD_FAILURE],   &words[WORD_PARTIALS]};
+        const cuda_kernel *kernel = kernel_at(&words[WORD_KERNEL]);
+        int64_t shared =
+            kernel->shared_bytes + (words[WORD_SCRATCH] ? 0 : words[WORD_SCRATCH_BYTES]);
+        cuda_kernel_node launch = {kernel->function, .grid = {(unsigned)words[WORD_BLOCKS], 1, 1},
+                                   .block = {(unsigned)kernel->threads, 1, 1},
+                                   .shared_bytes = (unsigned)shared, .parameters = parameters};
         status = visit(context, &launch);
         at += WORD_ARGUMENTS + (int)words[WORD_ARGUMENT_COUNT];
     }
@@ -238,14 +291,45 @@ static bool replay(const cuda_run *run)
     return false;
 }
 
-void cuda_run_finish(cuda_run *run)
+static void start_queue(const cuda_run *run, int64_t *failed)
+{
+    if (run->failure)
+        cuda_expect(
+            cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, CUDA_THREAD_STREAM),
+            "copy to the GPU");
+    if (run->launch_count < FEWEST_GRAPH_LAUNCHES || !replay(run))
+        cuda_expect(visit_queue(run, launch_now, NULL), "launch a kernel");
+    if (run->failure)
+        cuda_expect(
+            cuda.cuMemcpyDtoHAsync_v2(failed, run->failure, sizeof *failed, CUDA_THREAD_STREAM),
+            "finish the GPU's work");
+}
+
+const cuda_check *cuda_run_finish(cuda_run *run)
 {
     if (run->launch_count == 0)
-        return;
-    int status = CUDA_OK;
-    if (run->launch_count < FEWEST_GRAPH_LAUNCHES || !replay(run))
-        status = visit_queue(run, launch_now, NULL);
+        return NULL;
+    int64_t failed = 0;
+    {
+        CATCH(frame) {
+            cuda_wait();
+            raise_again();
+        }
+        start_queue(run, &failed);
+    }
     run->queue.count = run->launch_count = 0;
     cuda_wait();
-    cuda_expect(status, "launch a kernel");
+    return failed ? &run->checks.items[failed - 1] : NULL;
+}
+
+void cuda_copy(const rt_tensor *to, const rt_tensor *from)
+{
+    CATCH(frame)
+        raise_again();
+    cuda_enter(to->device);
+    cuda_run run = {.call = &(rt_call){.device = to->device}, .owner = scratch()};
+    cuda_run_copy(&run, to, from);
+    int status = visit_queue(&run, launch_now, NULL);
+    cuda_wait();
+    cuda_expect(status, "copy within the GPU");
 }

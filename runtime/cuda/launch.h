@@ -19,7 +19,24 @@ const void *cuda_run_resource(const cuda_run *run, int resource);
 /* Queues an RT_LAUNCH, given its operands. */
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
 
-/* Runs the queue and waits for it. At no other time is the GPU at work, even after a failure. */
-void cuda_run_finish(cuda_run *run);
+/* Queues a copy between tensors on the call's GPU that do not overlap. */
+void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from);
+
+/* An RT_CHECK_INDEX. */
+typedef struct cuda_check {
+    int step;
+    int64_t operands[4];
+} cuda_check;
+
+/* Queues it. If it fails, the launches after it do nothing. Returns false, and leaves it to the
+ * host, if the program's kernels are too old to stop. */
+bool cuda_run_check(cuda_run *run, cuda_check check);
+
+/* Runs the queue and waits for it. At no other time is the GPU at work, even after a failure.
+ * Returns the first check that failed, whose indices are still in place, or NULL. */
+const cuda_check *cuda_run_finish(cuda_run *run);
+
+/* The same copy outside a call. It has finished when this returns. */
+void cuda_copy(const rt_tensor *to, const rt_tensor *from);
 
 #endif

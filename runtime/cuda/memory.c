@@ -22,10 +22,17 @@ typedef struct block {
 /* The latest released is last. */
 static block spares[MOST_SPARES];
 static int spare_count;
+static size_t spare_bytes;
+static int users;
+
+/* Of the blocks that may be kept. The peak starts again with each trim. */
+static size_t used_bytes;
+static size_t peak_bytes;
 
 static block take_spare(int place)
 {
     block taken = spares[place];
+    spare_bytes -= taken.bytes;
     memmove(&spares[place], &spares[place + 1], sizeof(block) * (size_t)(--spare_count - place));
     return taken;
 }
@@ -47,6 +54,25 @@ void cuda_trim(void)
     cuda_lock();
     while (spare_count > 0)
         free_oldest_spare();
+    peak_bytes = used_bytes;
+    cuda_unlock();
+}
+
+void cuda_note_user(bool arrives)
+{
+    cuda_lock();
+    users += arrives ? 1 : -1;
+    if (!arrives)
+        cuda_trim();
+    cuda_unlock();
+}
+
+static void note_use(size_t bytes)
+{
+    cuda_lock();
+    used_bytes += bytes;
+    if (used_bytes > peak_bytes)
+        peak_bytes = used_bytes;
     cuda_unlock();
 }
 
@@ -70,6 +96,10 @@ static void keep_block(void *context)
     if (spare_count == MOST_SPARES)
         free_oldest_spare();
     spares[spare_count++] = *kept;
+    spare_bytes += kept->bytes;
+    used_bytes -= kept->bytes;
+    while (spare_bytes > (users > 0 ? peak_bytes : 0))
+        free_oldest_spare();
     cuda_unlock();
 }
 
@@ -123,6 +153,8 @@ static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
     }
     if (!own->address)
         own->address = ask_driver(device, own->bytes);
+    if (is_kept)
+        note_use(own->bytes);
     *buffer =
         (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, .context = own};
     return rt_buffer_retain(buffer);
@@ -161,16 +193,4 @@ void cuda_upload(int64_t device, void *to, const void *from, size_t bytes)
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes)
 {
     copy(device, to, from, bytes, &cuda.cuMemcpyDtoHAsync_v2, "copy from the GPU");
-}
-
-void cuda_scatter(int64_t device, void *const *places, int count, const void *from, size_t bytes)
-{
-    CATCH(frame)
-        raise_again();
-    cuda_enter(device);
-    for (int i = 0; i < count; i++)
-        cuda_expect(cuda.cuMemcpyDtoDAsync_v2(places[i], (const char *)from + i * bytes, bytes,
-                                              CUDA_THREAD_STREAM),
-                    "copy within the GPU");
-    cuda_wait();
 }

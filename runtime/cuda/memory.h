@@ -1,8 +1,9 @@
 /* GPU memory. The driver takes longer to allocate than most kernels run, so released blocks are
- * kept for reuse. */
+ * kept for reuse: never more bytes than were once in use at the same time. */
 #ifndef DIMGUARD_RUNTIME_CUDA_MEMORY_H
 #define DIMGUARD_RUNTIME_CUDA_MEMORY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "runtime/buffer.h"
@@ -16,8 +17,9 @@ rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes);
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes);
 
-/* Copies consecutive pieces of that many bytes to the places, within the GPU. */
-void cuda_scatter(int64_t device, void *const *places, int count, const void *from, size_t bytes);
+/* A program has been loaded, or is gone. Blocks are kept only while there is one, and each takes
+ * the kept blocks with it, since it may be the one that needed them. */
+void cuda_note_user(bool arrives);
 
 /* Gives the kept blocks back to the driver. */
 void cuda_trim(void);

@@ -3,11 +3,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/memory.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
-
-#define LOG_BYTES 512
 
 typedef struct resident {
     struct resident *next;
@@ -15,8 +12,8 @@ typedef struct resident {
     const void *family;
     rt_resource source;
     rt_buffer *loaded;
-    cuda_handle module; /* Of a kernel. */
-    rt_buffer *memory;  /* Of a constant. */
+    cuda_kernel kernel;
+    rt_buffer *memory; /* Of a constant. */
 } resident;
 
 static resident *residents;
@@ -30,30 +27,16 @@ static void unload(void *context)
             break;
         }
     }
-    cuda_release(gone->device, cuda.cuModuleUnload, gone->module);
+    cuda_release(gone->device, cuda.cuModuleUnload, gone->kernel.module);
     rt_buffer_release(gone->memory);
 }
 
-static void *load_kernel(resident *kernel)
+static void *load_kernel(resident *code)
 {
-    char log[LOG_BYTES] = "";
-    int options[] = {CUDA_JIT_ERROR_LOG, CUDA_JIT_ERROR_LOG_BYTES};
-    uintptr_t values[] = {(uintptr_t)log, sizeof log - 1};
-    const char *text = kernel->source.source;
-    if (!memchr(text, 0, kernel->source.bytes))
+    if (!memchr(code->source.source, 0, code->source.bytes))
         raise_error(DG_ERROR_DAMAGED, "compiled code cannot be loaded: its PTX is cut short");
-    cuda_handle module = NULL;
-    int status = cuda.cuModuleLoadDataEx(&module, text, COUNT_OF(options), options, values);
-    log[strcspn(log, "\n")] = 0;
-    cuda_expect(status,
-                *log ? arena_format(scratch(), "load a kernel (%s)", log) : "load a kernel");
-    kernel->module = module;
-    cuda_handle function = NULL;
-    cuda_expect(cuda.cuModuleGetFunction(&function, module, RT_ENTRY_NAME), "find a kernel");
-    cuda_expect(
-        cuda.cuFuncSetAttribute(function, CUDA_MOST_DYNAMIC_SHARED, RT_GPU_SHARED_SCRATCH_BYTES),
-        "give a kernel its shared memory");
-    return function;
+    cuda_kernel_init(&code->kernel, code->source.source);
+    return &code->kernel;
 }
 
 static void *load_constant(resident *constant)

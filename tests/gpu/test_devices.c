@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "frontend/tensor_api/dlpack.h"
-#include "tests/gpu/emulator.h"
+#include "tests/gpu/gpu.h"
 #include "tests/jit/harness.h"
 #include "tests/jit/models.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "tests/codegen/layers.h"
-#include "tests/gpu/emulator.h"
+#include "tests/gpu/gpu.h"
 
 static trial *trial_for(const char *target, bool allow_tf32)
 {

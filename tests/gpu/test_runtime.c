@@ -9,7 +9,7 @@
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"
 #include "tests/codegen/harness.h"
-#include "tests/gpu/emulator.h"
+#include "tests/gpu/gpu.h"
 
 #define SIDE 8
 #define LAYERS 5
@@ -110,11 +110,14 @@ TEST(running_out_of_memory_anywhere_leaves_the_function_usable)
 
 TEST(a_large_spare_is_freed_while_small_calls_go_on)
 {
+    (void)expect_doubled(doubler((dg_options){0}), rows_of(2), 2);
     cuda_trim();
     size_t before = mock.free_bytes;
     size_t large = 4 << 20;
+    rt_buffer *small = cuda_allocate(RT_FIRST_GPU, 64);
     rt_buffer_release(cuda_allocate(RT_FIRST_GPU, large));
-    assert_int_equal(mock.free_bytes, before - large);
+    rt_buffer_release(small);
+    assert_int_equal(mock.free_bytes, before - large - 64);
     for (int call = 0; call < 6000 && mock.free_bytes <= before - large; call++) {
         rt_buffer_release(cuda_allocate(RT_FIRST_GPU, 64));
         usleep(10000);
@@ -122,9 +125,41 @@ TEST(a_large_spare_is_freed_while_small_calls_go_on)
     assert_int_equal(mock.free_bytes, before - 64);
 }
 
+static void outer_product(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+{
+    (void)user;
+    outputs[0] = dg_mul(dg_unsqueeze(inputs[0], 1), inputs[0]);
+}
+
+TEST(spares_stay_within_the_peak_and_go_with_the_function)
+{
+    enum {
+        LONGEST = 200
+    };
+    size_t before = mock.free_bytes;
+    dg_model *model = NULL;
+    dg_function *function = NULL;
+    assert_ok(dg_model_new(outer_product, 1, 1, NULL, &model));
+    assert_ok(dg_compile(model, &(dg_options){sizeof(dg_options), .policy = DG_POLICY_DYNAMIC},
+                         &function));
+    dg_model_free(model);
+    dg_tensor *last = NULL;
+    for (int length = 10; length <= LONGEST; length += 5) {
+        assert_ok(dg_scope_begin());
+        dg_tensor *x = dg_to_device(dg_ones(DG_SHAPE(length), DG_FLOAT32), "cuda");
+        dg_tensor *y = NULL;
+        assert_ok(dg_call(function, &x, &y));
+        last = length == LONGEST ? dg_keep(y) : NULL;
+        assert_ok(dg_scope_end());
+        assert_in_range(before - mock.free_bytes, 1, sizeof(float) * LONGEST * LONGEST * 9 / 4);
+    }
+    dg_function_free(function);
+    dg_release(last);
+    assert_int_equal(mock.free_bytes, before);
+}
+
 TEST(variants_share_weights_and_a_repeated_call_becomes_a_graph)
 {
-    cuda_trim();
     assert_int_equal(mock.blocks_held, 0);
     assert_int_equal(mock.modules_held, 0);
     dg_function *function = doubler((dg_options){.policy = DG_POLICY_STATIC});
@@ -223,6 +258,7 @@ int main(void)
         cmocka_unit_test(an_unfit_driver_or_gpu_is_an_error_only_when_code_runs),
         cmocka_unit_test(running_out_of_memory_anywhere_leaves_the_function_usable),
         cmocka_unit_test(a_large_spare_is_freed_while_small_calls_go_on),
+        cmocka_unit_test(spares_stay_within_the_peak_and_go_with_the_function),
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),

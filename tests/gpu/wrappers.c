@@ -1,4 +1,4 @@
-/* The linker sends the library's calls of three functions here. */
+/* The linker sends the library's calls of two functions here. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <spawn.h>
@@ -7,9 +7,8 @@
 #include <unistd.h>
 
 #include "codegen/codegen.h"
-#include "codegen/llvm/llvm.h"
 #include "runtime/cuda/driver.h"
-#include "tests/gpu/emulator.h"
+#include "tests/gpu/gpu.h"
 #include "tests/support/testing.h"
 
 #define WRAP(name)                                                                                 \
@@ -17,12 +16,10 @@
     __typeof__(name) wrapped_##name __asm__("__wrap_" #name)
 
 WRAP(dlopen);
-WRAP(llvm_compile);
 WRAP(codegen_session_new);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static arena listings;
-static map ir_by_ptx;
 
 bool gpu_is_hardware(void)
 {
@@ -30,10 +27,16 @@ bool gpu_is_hardware(void)
     return choice && strcmp(choice, "hardware") == 0;
 }
 
+static void assemble_on_load(const char *ptx)
+{
+    assert_true(gpu_assemble(ptx));
+}
+
 void *wrapped_dlopen(const char *file, int mode)
 {
     if (!file || strcmp(file, CUDA_LIBRARY) != 0 || gpu_is_hardware())
         return real_dlopen(file, mode);
+    mock.on_load = getenv("DIMGUARD_ASSEMBLE") ? assemble_on_load : NULL;
     return real_dlopen(mock.is_installed ? NULL : "libcuda-that-is-missing.so", mode);
 }
 
@@ -42,28 +45,6 @@ codegen_session *wrapped_codegen_session_new(arena *owner, codegen_options optio
     if (!options.device && !options.target)
         options.device = "cuda";
     return real_codegen_session_new(owner, options);
-}
-
-file_bytes wrapped_llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source *sources,
-                                int count, llvm_output output)
-{
-    file_bytes result = real_llvm_compile(compiler, owner, sources, count, output);
-    if (count != 1 || output != LLVM_OUTPUT_ASSEMBLY || !sources->function->is_gpu_kernel)
-        return result;
-    file_bytes ir = real_llvm_compile(compiler, owner, sources, count, LLVM_OUTPUT_IR);
-    pthread_mutex_lock(&lock);
-    *map_at_string(&listings, &ir_by_ptx, (const char *)result.data) =
-        arena_strdup(&listings, (const char *)ir.data);
-    pthread_mutex_unlock(&lock);
-    return result;
-}
-
-const char *gpu_ir_of(const char *ptx)
-{
-    pthread_mutex_lock(&lock);
-    const char *ir = *map_at_string(&listings, &ir_by_ptx, ptx);
-    pthread_mutex_unlock(&lock);
-    return ir;
 }
 
 /* Many tests load the same kernel. */

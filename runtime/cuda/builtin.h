@@ -1,0 +1,20 @@
+/* The two kernels that the runtime brings itself. */
+#ifndef DIMGUARD_RUNTIME_CUDA_BUILTIN_H
+#define DIMGUARD_RUNTIME_CUDA_BUILTIN_H
+
+#include "runtime/tensor.h"
+
+#define CUDA_BUILTIN_ARGUMENTS 56
+
+/* The operands of an RT_LAUNCH. */
+typedef struct cuda_builtin {
+    int64_t operands[3 + CUDA_BUILTIN_ARGUMENTS];
+} cuda_builtin;
+
+/* As rt_tensor_copy, within one GPU. It writes nothing but the elements. */
+cuda_builtin cuda_builtin_copy(const rt_tensor *to, const rt_tensor *from);
+
+/* Given the operands of an RT_CHECK_INDEX, it stores `mark` as the call's failure if that fails. */
+cuda_builtin cuda_builtin_check(int64_t device, const int64_t *operands, int64_t mark);
+
+#endif
