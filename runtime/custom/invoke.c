@@ -95,8 +95,12 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
     call.arguments = fill_in(&call, form, given);
     call.argument_count = form->argument_count;
     results->hidden_count = results->tensors.count;
-    if (given->device != RT_CPU)
+    if (given->device != RT_CPU) {
         cuda_enter(given->device);
+        /* Others may still be writing its inputs. A wait for our own stream covers that only if
+         * something has been queued there since. */
+        cuda_expect(cuda.cuStreamSynchronize(CUDA_LEGACY_STREAM), "finish the GPU's earlier work");
+    }
     dg_status status =
         ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
     /* Also after a failure, since the GPU may be using what is about to be released. */
