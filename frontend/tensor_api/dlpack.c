@@ -38,8 +38,8 @@ static int64_t find_device(const dlpack_tensor *given)
 {
     if (given->device_type == DLPACK_CPU || given->device_type == DLPACK_PINNED)
         return RT_CPU;
-    if (given->device_type != DLPACK_CUDA || given->device_id < 0 ||
-        given->device_id >= RT_MOST_GPUS)
+    bool is_on_gpu = given->device_type == DLPACK_CUDA || given->device_type == DLPACK_MANAGED;
+    if (!is_on_gpu || given->device_id < 0 || given->device_id >= RT_MOST_GPUS)
         raise_error(DG_ERROR_DEVICE, "DLPack's device %d of type %d is no CPU or CUDA device",
                     given->device_id, given->device_type);
     return RT_FIRST_GPU + given->device_id;

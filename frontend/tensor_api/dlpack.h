@@ -9,6 +9,7 @@ enum {
     DLPACK_CPU = 1,
     DLPACK_CUDA = 2,
     DLPACK_PINNED = 3,
+    DLPACK_MANAGED = 13,
     DLPACK_READ_ONLY = 1,
 };
 

@@ -1,5 +1,7 @@
 """The arrays that the extension cannot take or give through the buffer protocol."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -7,16 +9,31 @@ import numpy as np
 from dimguard._errors import InputError
 
 _CUDA = 2
+_CUDA_MANAGED = 13
 _LEGACY_DEFAULT_STREAM = 1
 
 
+def _is_on_gpu(array: Any) -> bool:
+    kinds = (_CUDA, _CUDA_MANAGED)
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in kinds
+
+
+def _on_own_gpu(array: Any) -> AbstractContextManager[Any]:
+    """PyTorch shares a tensor only while its GPU is the current one."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor) and _is_on_gpu(array):
+        switch: AbstractContextManager[Any] = torch.cuda.device(array.device)
+        return switch
+    return nullcontext()
+
+
 def _share(array: Any) -> Any:
-    on_gpu = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _CUDA
-    stream = {"stream": _LEGACY_DEFAULT_STREAM} if on_gpu else {}
-    try:
-        return array.__dlpack__(max_version=(1, 0), **stream)
-    except TypeError:  # A library from before DLPack 1.
-        return array.__dlpack__(**stream)
+    stream = {"stream": _LEGACY_DEFAULT_STREAM} if _is_on_gpu(array) else {}
+    with _on_own_gpu(array):
+        try:
+            return array.__dlpack__(max_version=(1, 0), **stream)
+        except TypeError:  # A library from before DLPack 1.
+            return array.__dlpack__(**stream)
 
 
 def readable(array: Any) -> tuple[Any, bool]:
@@ -41,7 +58,9 @@ def readable(array: Any) -> tuple[Any, bool]:
 def on_host(array: Any) -> tuple[Any, bool]:
     """As `readable`, but always a plain array, and one that a model may change."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        array = np.from_dlpack(array)
+        with _on_own_gpu(array):
+            moved: dict[str, Any] = {"device": "cpu"} if _is_on_gpu(array) else {}
+            array = np.from_dlpack(array, **moved)
     plain, is_bfloat16 = readable(array)
     return (plain if plain.flags.writeable else plain.copy()), is_bfloat16
 

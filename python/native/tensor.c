@@ -6,8 +6,17 @@
 
 enum {
     DLPACK_CPU = 1,
-    DLPACK_CUDA = 2
+    DLPACK_CUDA = 2,
+    DLPACK_IS_COPIED = 2
 };
+
+/* The start of a DLManagedTensorVersioned. */
+typedef struct dlpack_head {
+    uint32_t version[2];
+    void *manager;
+    void (*deleter)(void *self);
+    uint64_t flags;
+} dlpack_head;
 
 typedef struct held_tensor {
     PyObject_HEAD dg_tensor *tensor;
@@ -76,6 +85,17 @@ static PyObject *dlpack_device(held_tensor *self, PyObject *unused)
     return Py_BuildValue("(ii)", gpu < 0 ? DLPACK_CPU : DLPACK_CUDA, gpu < 0 ? 0 : gpu);
 }
 
+static dg_tensor *copied(dg_tensor *tensor, bool to_host)
+{
+    int gpu = dg_gpu_of(tensor);
+    if (gpu < 0)
+        return dg_clone(tensor);
+    char device[sizeof "cuda:-2147483648"];
+    (void)snprintf(device, sizeof device, "cuda:%d", gpu);
+    tensor = dg_to_device(tensor, "cpu");
+    return to_host ? tensor : dg_to_device(tensor, device);
+}
+
 static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywords)
 {
     static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
@@ -90,14 +110,37 @@ static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywor
         (version != Py_None && !PyArg_ParseTuple(version, "ii", &major, &minor)))
         return NULL;
     OWNED PyObject *own = dlpack_device(self, NULL);
-    if (!own)
+    OWNED PyObject *host = own ? Py_BuildValue("(ii)", DLPACK_CPU, 0) : NULL;
+    if (!host)
         return NULL;
-    if (copy == Py_True || (device != Py_None && PyObject_RichCompareBool(device, own, Py_EQ) != 1))
-        return PyErr_Format(PyExc_BufferError, "a tensor is shared where it is, without a copy");
+    bool moves = device != Py_None && PyObject_RichCompareBool(device, own, Py_EQ) != 1;
+    if (moves && PyObject_RichCompareBool(device, host, Py_EQ) != 1)
+        return PyErr_Format(PyExc_BufferError, "a tensor is given out where it is, or on the CPU");
+    if (moves && copy == Py_False)
+        return PyErr_Format(PyExc_BufferError, "the tensor cannot leave its GPU without a copy");
     SCOPED;
-    void *managed = major ? (void *)dg_to_dlpack(self->tensor) : dg_to_legacy_dlpack(self->tensor);
+    dg_tensor *tensor = moves || copy == Py_True ? copied(self->tensor, moves) : self->tensor;
+    void *managed = major ? (void *)dg_to_dlpack(tensor) : dg_to_legacy_dlpack(tensor);
+    if (managed && major && tensor != self->tensor)
+        ((dlpack_head *)managed)->flags |= DLPACK_IS_COPIED;
     return managed ? PyCapsule_New(managed, major ? CAPSULE : LEGACY_CAPSULE, drop_capsule)
                    : raise_last_error();
+}
+
+/* NumPy converts the result to the dtype that it asked for. */
+static PyObject *as_array(held_tensor *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"dtype", "copy", NULL};
+    PyObject *dtype = NULL;
+    PyObject *copy = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO", names, &dtype, &copy))
+        return NULL;
+    if (copy == Py_False)
+        return PyErr_Format(PyExc_ValueError, "the tensor cannot become an array without a copy");
+    SCOPED;
+    dg_tensor *tensor = dg_contiguous(copied(self->tensor, true));
+    OWNED PyObject *arrays = array_list(&tensor, 1);
+    return arrays ? Py_XNewRef(PyList_GetItem(arrays, 0)) : NULL;
 }
 
 static PyObject *get_dtype(held_tensor *self, void *unused)
@@ -133,9 +176,11 @@ static void deallocate(held_tensor *self)
 }
 
 static const char documentation[] =
-    "An output that is on a GPU. Any library's `from_dlpack` takes it, without a copy.";
+    "An output that is on a GPU. Any library's `from_dlpack` takes it, without a copy. "
+    "`np.asarray` downloads it.";
 
 static PyMethodDef methods[] = {
+    METHOD("__array__", as_array, METH_VARARGS | METH_KEYWORDS),
     METHOD("__dlpack__", dlpack, METH_VARARGS | METH_KEYWORDS),
     METHOD("__dlpack_device__", dlpack_device, METH_NOARGS),
     {0},
