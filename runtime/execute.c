@@ -58,12 +58,28 @@ static char *to_address(int64_t value)
     return address;
 }
 
+static void check_indices(const machine *run, const rt_check *check);
+
+/* If the GPU has found a bad index, the host looks at the same ones to say which. */
+static void await_gpu(const machine *run)
+{
+    const cuda_check *failed = run->gpu ? cuda_run_finish(run->gpu) : NULL;
+    if (!failed)
+        return;
+    const rt_plan *plan = run->program->plan;
+    machine then = *run;
+    then.step = failed->step;
+    then.operands = ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
+    check_indices(&then, &plan->checks[plan->steps[then.step].immediate]);
+    raise_error(DG_ERROR_INDEX, "an index was out of range, and has since been changed");
+}
+
 /* Where the host can read that many int64s, once the launches so far have written them. */
 static int64_t readable(const machine *run, int64_t address, int64_t count)
 {
     if (!run->gpu)
         return address;
-    cuda_run_finish(run->gpu);
+    await_gpu(run);
     int64_t *copy = ARENA_ARRAY(scratch(), int64_t, count);
     cuda_download(run->call->device, copy, to_address(address), sizeof *copy * (size_t)count);
     return from_address(copy);
@@ -80,6 +96,7 @@ static int64_t read_int64(int64_t address, int64_t index)
 static _Noreturn void fail(const machine *run, dg_status kind, const char *where,
                            const char *message)
 {
+    await_gpu(run); /* An earlier failure comes first. */
     const rt_plan *plan = run->program->plan;
     const char **names = ARENA_ARRAY(scratch(), const char *, plan->symbol_count);
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plan->symbol_count);
@@ -175,6 +192,7 @@ static void *append(const machine *run, const rt_step *step)
     int rank = step->operand_count - DESCRIBED - 1;
     rt_tensor tensor;
     rt_tensor_init(&tensor, (dg_dtype)operands[DESCRIBED], rank, operands + DESCRIBED + 1);
+    tensor.device = run->call->device;
     rt_state *state = run->call->session ? run->call->session->by_output[form->output] : NULL;
     if (state && state->append == form) {
         rt_state_append(state, &tensor, operands[FIRST], operands[END], run->threads);
@@ -186,7 +204,13 @@ static void *append(const machine *run, const rt_step *step)
     rt_tensor input = rt_tensor_describe((dg_dtype)tensor.dtype, rank, tensor.sizes);
     input.data = to_address(operands[INPUT]);
     void *data = allocate_output(run, form->output, operands + DESCRIBED, rank);
-    rt_copy_start(&run->call->outputs[form->output], &input, form->axis, run->threads);
+    const rt_tensor *output = &run->call->outputs[form->output];
+    if (run->gpu) {
+        rt_tensor start = rt_tensor_part(output, form->axis, 0, operands[PAST]);
+        cuda_run_copy(run->gpu, &start, &input);
+    } else {
+        rt_copy_start(output, &input, form->axis, run->threads);
+    }
     return data;
 }
 
@@ -258,10 +282,11 @@ static void launch(const machine *run)
 
 static void launch_timed(const machine *run, launch_timer *timer)
 {
+    if (run->gpu && run->operands[1] == 0) /* Another kernel suits these sizes. */
+        return;
     double start = clock_seconds();
     launch(run);
-    if (run->gpu)
-        cuda_run_finish(run->gpu);
+    await_gpu(run);
     atomic_fetch_add(&timer->nanoseconds, (int64_t)((clock_seconds() - start) * 1e9));
     atomic_fetch_add(&timer->calls, 1);
 }
@@ -270,8 +295,7 @@ static rt_results *call_op(const machine *run, const rt_step *step)
 {
     const rt_program *program = run->program;
     cancel_point();
-    if (run->gpu)
-        cuda_run_finish(run->gpu);
+    await_gpu(run);
     return rt_op_invoke_step(scratch(), program->ops[step->immediate],
                              &program->plan->op_calls[step->immediate], run->operands,
                              step->operand_count,
@@ -296,8 +320,7 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
 
 static rt_results *run_control(const machine *run, const rt_step *step)
 {
-    if (run->gpu)
-        cuda_run_finish(run->gpu);
+    await_gpu(run);
     const rt_control *control = &run->program->plan->controls[step->immediate];
     rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, control->operand_count);
     const int64_t *next = run->operands;
@@ -360,8 +383,7 @@ static int64_t use_results(const machine *run, const rt_step *step)
         return from_address(rt_results_expect(results, index, (dg_dtype)run->operands[1],
                                               step->operand_count - 2, run->operands + 2)
                                 ->data);
-    if (run->gpu)
-        cuda_run_finish(run->gpu);
+    await_gpu(run);
     rt_results_release(results);
     return 0;
 }
@@ -385,7 +407,10 @@ static int64_t execute(const machine *run, const rt_step *step)
             fail_check(run, &program->plan->checks[step->immediate]);
         return 0;
     case RT_CHECK_INDEX:
-        check_indices(run, &program->plan->checks[step->immediate]);
+        if (!run->gpu || !cuda_run_check(run->gpu, (cuda_check){run->step,
+                                                                {operands[0], operands[1],
+                                                                 operands[2], operands[3]}}))
+            check_indices(run, &program->plan->checks[step->immediate]);
         return 0;
     case RT_READ:
         return read_int64(readable(run, operands[0], 1), 0);
@@ -448,8 +473,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
             run.operands[i] = run.values[plan->operands[step->first_operand + i]];
         run.values[run.step] = execute(&run, step);
     }
-    if (run.gpu)
-        cuda_run_finish(run.gpu);
+    await_gpu(&run);
 }
 
 void rt_program_run(rt_program *program, const rt_call *call)

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/error.h"
 #include "base/integer.h"
+#include "runtime/device.h"
 #include "runtime/pool.h"
 
 /* Address space costs nothing, up to a point. Past it, a state moves each time that it outgrows
@@ -11,6 +13,9 @@
 #define LEAST_UNBOUNDED_ROOM 4096
 #define GROWTH 4
 #define LEAST_RESERVED_BYTES (64 << 10)
+
+/* A GPU's memory is all real, so there the room only doubles. */
+#define LEAST_GPU_ROOM 256
 
 #define COPY_TASK_BYTES (256 << 10)
 
@@ -52,7 +57,9 @@ static bool try_to_allocate(rt_state *state, rt_stored *made)
     memcpy(tensor->strides, whole.strides, sizeof whole.strides);
     size_t bytes = (size_t)(rt_tensor_numel(&whole) * element_bytes(tensor));
     size_t needed = rt_tensor_bytes(tensor);
-    if (state->spare && state->spare->bytes == bytes) {
+    if (tensor->device != RT_CPU) {
+        tensor->buffer = rt_device_allocate(tensor->device, bytes);
+    } else if (state->spare && state->spare->bytes == bytes) {
         tensor->buffer = state->spare;
         state->spare = NULL;
     } else {
@@ -75,7 +82,7 @@ rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const r
 void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare)
 {
     rt_buffer *old = state->now.tensor.buffer;
-    if (keeps_spare && old && !is_shared(old)) {
+    if (keeps_spare && old && state->now.tensor.device == RT_CPU && !is_shared(old)) {
         rt_buffer_release(state->spare);
         state->spare = rt_buffer_retain(old);
     }
@@ -87,10 +94,15 @@ void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare)
 void rt_state_make_plain(rt_state *state)
 {
     const rt_tensor *now = &state->now.tensor;
-    if (rt_tensor_is_contiguous(now) && !is_shared(now->buffer))
+    if (now->device == RT_CPU && rt_tensor_is_contiguous(now) && !is_shared(now->buffer))
         return;
-    rt_stored plain = rt_state_allocate(state, now, &(rt_stored){0});
-    rt_tensor_copy(&plain.tensor, now);
+    rt_tensor source = *now;
+    if (now->device != RT_CPU) {
+        source = rt_tensor_on_device(now, RT_CPU);
+        rt_buffer_defer(scratch(), source.buffer);
+    }
+    rt_stored plain = rt_state_allocate(state, &source, &(rt_stored){0});
+    rt_tensor_copy(&plain.tensor, &source);
     rt_state_replace(state, &plain, false);
 }
 
@@ -101,10 +113,13 @@ static int64_t room_for(const rt_append *append, const rt_tensor *described)
     int64_t fitting = MOST_RESERVED_BYTES / int_max((int64_t)rt_tensor_bytes(&slice), 1);
     if (append->kind != RT_GROWS)
         return length;
-    if (append->most_length >= length && append->most_length <= fitting)
+    bool is_on_gpu = described->device != RT_CPU;
+    if (!is_on_gpu && append->most_length >= length && append->most_length <= fitting)
         return append->most_length;
     int64_t room = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH,
                            int_min(LEAST_UNBOUNDED_ROOM, fitting));
+    if (is_on_gpu)
+        room = int_max(int_min(length, INT64_MAX / 2) * 2, int_min(LEAST_GPU_ROOM, fitting));
     return append->most_length >= length ? int_min(room, append->most_length) : room;
 }
 
@@ -115,7 +130,8 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     const rt_stored *now = &state->now;
     int64_t past = now->tensor.sizes[axis];
     int64_t room = now->room && now->axis == axis ? now->room : past;
-    if (room < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
+    if (room < described->sizes[axis] || now->tensor.device != described->device ||
+        (first < end && is_shared(now->tensor.buffer))) {
         state->next = rt_state_allocate(
             state, described,
             &(rt_stored){.axis = axis, .room = room_for(state->append, described)});
@@ -124,9 +140,12 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     }
     if (first < int_min(end, past)) {
         rt_tensor part = rt_tensor_part(&now->tensor, axis, first, int_min(end, past));
-        state->overwritten = rt_tensor_allocate((dg_dtype)part.dtype, (int)part.rank, part.sizes);
+        rt_tensor saved = rt_device_allocate_like(&part, part.device);
+        state->overwritten = rt_tensor_part(&saved, axis, 0, 0); /* Until it has been filled. */
+        state->overwritten.buffer = saved.buffer;
         state->first_overwritten = first;
-        rt_tensor_copy(&state->overwritten, &part);
+        rt_device_copy(&saved, &part);
+        state->overwritten = saved;
     }
     state->next = rt_stored_share(now);
     state->next.tensor.sizes[axis] = described->sizes[axis];
@@ -141,7 +160,7 @@ void rt_state_end_step(rt_state *state, bool failed)
         int axis = state->next.axis;
         rt_tensor part = rt_tensor_part(&state->now.tensor, axis, state->first_overwritten,
                                         state->first_overwritten + saved->sizes[axis]);
-        rt_tensor_copy(&part, saved);
+        rt_device_copy(&part, saved);
     }
     rt_buffer_release(saved->buffer);
     state->overwritten.buffer = NULL;
@@ -185,6 +204,11 @@ static void copy_piece(void *context, int64_t task, int thread)
 
 void rt_copy_start(const rt_tensor *to, const rt_tensor *from, int axis, int threads)
 {
+    if (to->device != RT_CPU) {
+        rt_tensor start = rt_tensor_part(to, axis, 0, from->sizes[axis]);
+        rt_device_copy(&start, from);
+        return;
+    }
     int64_t size = element_bytes(from);
     int outer = axis > 0 ? axis - 1 : 0;
     copy_job job = {to->data,

@@ -1,5 +1,6 @@
 /* One tensor that a session keeps from step to step. It may have room to grow along one axis. Its
- * memory may be shared with forks, and is copied before it is written. */
+ * memory may be shared with forks, and is copied before it is written. It lies on a GPU while the
+ * steps append to it there. */
 #ifndef DIMGUARD_RUNTIME_STATE_H
 #define DIMGUARD_RUNTIME_STATE_H
 
@@ -43,7 +44,7 @@ rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const r
  */
 void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare);
 
-/* Makes the value contiguous, and the state's own. */
+/* Makes the value contiguous, on the host and the state's own. */
 void rt_state_make_plain(rt_state *state);
 
 /* RT_APPEND: fills in `next`, and keeps what the step may overwrite. */

@@ -50,7 +50,9 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
                             .vector_bytes = 16,
                             .key_block = 128,
                             .allows_tf32 = allows_tf32,
-                            .multiplies_halves = true};
+                            .multiplies_halves = true,
+                            .converts_float16 = true,
+                            .appends = true};
 }
 
 loop_function *target_new_function(arena *owner, const codegen_target *target)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/destination.h"
+#include "runtime/device.h"
 #include "runtime/session/session.h"
 
 /* NULL before it has started. */
@@ -60,7 +61,7 @@ dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer
         raise_at(name, DG_ERROR_ARGUMENT, "the state '%s' has no sizes until the first step", name);
     rt_tensor copy = rt_tensor_describe((dg_dtype)value->dtype, (int)value->rank, value->sizes);
     copy.data = rt_destination_claim(out, 0, &copy, NULL);
-    rt_tensor_copy(&copy, value);
+    rt_device_copy(&copy, value);
     return DG_OK;
 }
 
@@ -142,7 +143,7 @@ static bool reorder_state(dg_session *session, int number, const int64_t *rows, 
     for (int64_t i = 0; i < count && rt_tensor_numel(now) > 0; i++) {
         rt_tensor to = rt_tensor_part(&state->next.tensor, axis, i, i + 1);
         rt_tensor from = rt_tensor_part(now, axis, rows[i], rows[i] + 1);
-        rt_tensor_copy(&to, &from);
+        rt_device_copy(&to, &from);
     }
     return true;
 }
