@@ -186,7 +186,9 @@ void kernel_find_stream(kernel_ir *kernel)
 {
     kernel_stage *epilogue = kernel->stages.items[kernel->stages.count - 1];
     kernel_stage *product = kernel->stages.items[kernel->stages.count - 2];
-    if (sym_range_of(stage_extent(product, ROLE_DEPTH)).max <= FEWEST_SKIPPED_KEYS)
+    int64_t most_keys = sym_range_of(stage_extent(product, ROLE_DEPTH)).max;
+    bool streams_few = kernel->target->streams_few_keys;
+    if (most_keys <= (streams_few ? 1 : FEWEST_SKIPPED_KEYS))
         return;
     analysis study = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
     for (int i = 0; i < kernel->stages.count; i++)
@@ -194,13 +196,13 @@ void kernel_find_stream(kernel_ir *kernel)
             return;
     kernel_mask mask = kernel_find_mask(study.stream.maximum);
     const fused_node *hider = mask.operand.node;
-    if (kernel->target->skips_hidden_keys && hider && is_outside(kernel, hider, MOST_MASK_STEPS))
+    if (most_keys > FEWEST_SKIPPED_KEYS && hider && is_outside(kernel, hider, MOST_MASK_STEPS))
         study.stream.mask = mask;
     int rank = hider ? hider->shape.rank : 0;
     bool may_be_causal = study.stream.mask.operand.node && rank > 1 &&
                          !node_repeats_along(hider->ir, rank - 2, rank - 1);
-    if (sym_range_of(study.stream.keys->extent).max <=
-        (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
+    if (!streams_few &&
+        most_keys <= (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
         return;
     kernel->stream = study.stream;
     kernel_stage rescale = {KERNEL_RESCALE, .place = product->place, .result = product->result,

@@ -35,7 +35,7 @@ void emit_gpu_signature(const emitter *out, const loop_function *fn)
     add_launch_bound(out, "nvvm.maxntid", fn->threads);
     const char *needs =
         arena_format(scratch(), RT_GPU_NEEDS, fn->threads, fn->shared_bytes, fn->uses_partials);
-    LLVMSetModuleInlineAsm2(out->module, needs, strlen(needs));
+    LLVMAppendModuleInlineAsm(out->module, needs, strlen(needs));
     /* Otherwise the assembler may spill registers, to fit more blocks on a multiprocessor. */
     add_launch_bound(out, "nvvm.minctasm", 1);
 }
@@ -80,17 +80,24 @@ static LLVMValueRef emit_barrier(const emitter *out)
                       (LLVMValueRef[]){word(out, 0)});
 }
 
+static LLVMValueRef fields_as_lanes(const emitter *out, const loop_value *value,
+                                    LLVMValueRef fields)
+{
+    LLVMValueRef vector = LLVMGetPoison(type_of(out, value));
+    for (int i = 0; i < value->lanes; i++)
+        vector = emit_with_lane(out, vector, i,
+                                LLVMBuildExtractValue(out->code, fields, (unsigned)i, ""));
+    return vector;
+}
+
 static LLVMValueRef emit_mma(const emitter *out, const loop_value *value)
 {
-    enum {
-        SUMS = 4
-    };
     static const char *const names[DTYPE_COUNT] = {
         [DG_FLOAT16] = "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
         [DG_BFLOAT16] = "llvm.nvvm.mma.m16n8k16.row.col.bf16",
         [DG_FLOAT32] = "llvm.nvvm.mma.m16n8k8.row.col.tf32"};
     LLVMValueRef callee = emit_intrinsic(out, names[value->bits], NULL, NULL);
-    LLVMValueRef arguments[LOOP_MMA_WORDS + SUMS];
+    LLVMValueRef arguments[LOOP_MMA_OPERANDS];
     for (int i = 0; i < LOOP_MMA_WORDS; i++) {
         LLVMValueRef bits = operand(out, value, i);
         if (value->bits == DG_FLOAT32) {
@@ -99,14 +106,9 @@ static LLVMValueRef emit_mma(const emitter *out, const loop_value *value)
         }
         arguments[i] = LLVMBuildBitCast(out->code, bits, LLVMTypeOf(LLVMGetParam(callee, 0)), "");
     }
-    LLVMValueRef sums = operand(out, value, LOOP_MMA_WORDS);
-    for (unsigned i = 0; i < SUMS; i++)
-        arguments[LOOP_MMA_WORDS + i] = LLVMBuildExtractElement(out->code, sums, word(out, i), "");
-    LLVMValueRef results = emit_direct_call(out, callee, arguments);
-    for (unsigned i = 0; i < SUMS; i++)
-        sums = LLVMBuildInsertElement(
-            out->code, sums, LLVMBuildExtractValue(out->code, results, i, ""), word(out, i), "");
-    return sums;
+    for (int i = LOOP_MMA_WORDS; i < LOOP_MMA_OPERANDS; i++)
+        arguments[i] = operand(out, value, i);
+    return fields_as_lanes(out, value, emit_direct_call(out, callee, arguments));
 }
 
 static LLVMValueRef emit_matrices(const emitter *out, const loop_value *value)
@@ -114,13 +116,17 @@ static LLVMValueRef emit_matrices(const emitter *out, const loop_value *value)
     LLVMValueRef row = in_space(out, operand(out, value, 0), SHARED_SPACE);
     const char *name = value->bits ? "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16"
                                    : "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.b16";
-    LLVMValueRef loaded =
-        emit_direct_call(out, emit_intrinsic(out, name, LLVMTypeOf(row), NULL), &row);
-    LLVMValueRef words = LLVMGetPoison(type_of(out, value));
-    for (int i = 0; i < value->lanes; i++)
-        words = emit_with_lane(out, words, i,
-                               LLVMBuildExtractValue(out->code, loaded, (unsigned)i, ""));
-    return words;
+    return fields_as_lanes(
+        out, value, emit_direct_call(out, emit_intrinsic(out, name, LLVMTypeOf(row), NULL), &row));
+}
+
+static LLVMValueRef emit_packed(const emitter *out, const loop_value *value)
+{
+    const char *name =
+        value->bits == DG_FLOAT16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn";
+    LLVMValueRef pair =
+        call_named(out, name, (LLVMValueRef[]){operand(out, value, 1), operand(out, value, 0)});
+    return LLVMBuildBitCast(out->code, pair, type_of(out, value), "");
 }
 
 /* LLVM 22 gave it one name for all types. */
@@ -165,6 +171,8 @@ LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value)
                           (LLVMValueRef[]){word(out, (uint32_t)value->bits)});
     case LOOP_LOAD_MATRICES:
         return emit_matrices(out, value);
+    case LOOP_PACK_HALVES:
+        return emit_packed(out, value);
     case LOOP_ROUGH_EXP2:
         return emit_exp2(out, operand(out, value, 0));
     default:

@@ -244,8 +244,9 @@ static LLVMValueRef hide_mask(const emitter *out, LLVMValueRef mask)
 LLVMValueRef emit_value(const emitter *out, const loop_value *value)
 {
     static const char *const intrinsics[LOOP_OP_COUNT] = {
-        [LOOP_ABS] = "llvm.fabs",  [LOOP_SQRT] = "llvm.sqrt",  [LOOP_FLOOR] = "llvm.floor",
-        [LOOP_CEIL] = "llvm.ceil", [LOOP_ROUND] = "llvm.rint", [LOOP_FMA] = "llvm.fmuladd",
+        [LOOP_ABS] = "llvm.fabs",        [LOOP_SQRT] = "llvm.sqrt",  [LOOP_FLOOR] = "llvm.floor",
+        [LOOP_CEIL] = "llvm.ceil",       [LOOP_ROUND] = "llvm.rint", [LOOP_FMA] = "llvm.fmuladd",
+        [LOOP_MAXIMUM] = "llvm.maximum",
     };
     if (intrinsics[value->op])
         return call_on_operands(out, value, intrinsics[value->op]);

@@ -163,6 +163,15 @@ loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes)
     return add_with_bits(fn, form_of(LOOP_PART, x->dtype, lanes, x, NULL, NULL), first);
 }
 
+loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes)
+{
+    loop_value *vector = scalars[0];
+    for (int i = 1; i < lanes; i++)
+        vector = loop_select(fn, loop_with_int(fn, LOOP_EQ, loop_lane(fn, DG_INT32, lanes), i),
+                             scalars[i], vector);
+    return vector;
+}
+
 loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd)
 {
     ENSURE(a->lanes == b->lanes && width < a->lanes);
@@ -456,6 +465,11 @@ void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_v
     add(fn, PLACE_HERE, form_of(LOOP_COPY_LATER, LOOP_VOID, 1, to, from, bytes));
 }
 
+loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high)
+{
+    return add_with_bits(fn, form_of(LOOP_PACK_HALVES, DG_UINT32, 1, low, high, NULL), dtype);
+}
+
 loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes)
 {
     loop_value form = form_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
@@ -463,12 +477,12 @@ loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transpos
     return add(fn, PLACE_HERE, form);
 }
 
-loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums)
+loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *operands)
 {
-    loop_value form = form_of(LOOP_MMA, DG_FLOAT32, sums->lanes, NULL, NULL, NULL);
+    loop_value form =
+        form_of(LOOP_MMA, DG_FLOAT32, LOOP_MMA_OPERANDS - LOOP_MMA_WORDS, NULL, NULL, NULL);
     form.bits = dtype;
-    for (int i = 0; i < LOOP_MMA_WORDS; i++)
-        form.operands[i] = words[i];
-    form.operands[LOOP_MMA_WORDS] = sums;
+    for (int i = 0; i < LOOP_MMA_OPERANDS; i++)
+        form.operands[i] = operands[i];
     return add(fn, PLACE_HERE, form);
 }

@@ -99,8 +99,10 @@ typedef enum loop_op {
     LOOP_COMMIT_COPIES, /* The thread's copies since the last one become a group. */
     LOOP_AWAIT_COPIES,  /* Until at most `bits` of its groups are under way. */
     LOOP_LOAD_MATRICES, /* shared pointer. PTX's ldmatrix of four, transposed if `bits`. */
+    LOOP_MAXIMUM,       /* Of floats. NaN if either is. */
+    LOOP_PACK_HALVES,   /* low, high. Two float32 as one word of halves of the dtype `bits`. */
     LOOP_ROUGH_EXP2,    /* Of a float32, within 2 ulps, and 0 in place of a denormal. */
-    LOOP_MMA, /* words..., sums. A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
+    LOOP_MMA, /* words..., sums... A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
     LOOP_OP_COUNT,
 } loop_op;
 
@@ -176,6 +178,8 @@ loop_value *loop_lane(loop_function *fn, dg_dtype dtype, int lanes);
 loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes);
 loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane);
 loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
+
+loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes);
 
 /* Takes groups of `width` lanes from a and b in turn: the even ones of each, or the odd ones. */
 loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
@@ -259,6 +263,7 @@ void loop_end(loop_function *fn);
 /* GPUs. */
 
 #define LOOP_MMA_WORDS 6 /* Four of the left operand, and two of the right. */
+#define LOOP_MMA_OPERANDS (LOOP_MMA_WORDS + 4)
 
 loop_value *loop_coordinate(loop_function *fn, loop_op op); /* LOOP_THREAD or LOOP_BLOCK */
 loop_value *loop_shared(loop_function *fn, int bytes);
@@ -272,10 +277,12 @@ loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *membe
 /* Unless the condition holds it gives zeros, and `from` need not be valid. */
 void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition);
 
+loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high);
+
 /* Four words. Each thread names one row of 16 bytes, and each eight rows are a matrix. */
 loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes);
 
-/* float32 is rounded to TF32. */
-loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *words, loop_value *sums);
+/* Gives the four sums as a vector. float32 is rounded to TF32. */
+loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *operands);
 
 #endif

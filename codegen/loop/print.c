@@ -67,6 +67,8 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_COMMIT_COPIES] = "commit_copies",
     [LOOP_AWAIT_COPIES] = "await_copies",
     [LOOP_LOAD_MATRICES] = "load_matrices",
+    [LOOP_MAXIMUM] = "maximum",
+    [LOOP_PACK_HALVES] = "pack_halves",
     [LOOP_ROUGH_EXP2] = "rough_exp2",
     [LOOP_MMA] = "mma",
 };

@@ -214,6 +214,10 @@ static loop_value *compute(lowering *lower, const fused_node *node, const positi
 
 static loop_value *read_stored(lowering *lower, const fused_node *node, const position *place)
 {
+    if (node->storage == STORAGE_LOCAL && map_get_pointer(&lower->in_registers, node))
+        return map_get_pointer(&lower->in_registers, node);
+    if (node->storage == STORAGE_LOCAL && map_get_pointer(&lower->inlined, node))
+        return compute(lower, node, place);
     if (node->holder)
         return lower_held(lower, node, place);
     const void *constant = node->op == IR_CONSTANT ? fused_scalar(node) : NULL;
@@ -242,6 +246,21 @@ void lower_provide(lowering *lower, const fused_node *node, const position *plac
                    loop_value *value)
 {
     *find_element(lower, node, place) = (known_element){value, lower->fn->current};
+}
+
+void lower_hold(lowering *lower, const fused_node *node, loop_value *value)
+{
+    *map_at_pointer(lower->arena, &lower->in_registers, node) = value;
+}
+
+void lower_inline(lowering *lower, const fused_node *node)
+{
+    (void)map_add_pointer(lower->arena, &lower->inlined, node);
+}
+
+void lower_forget_elements(lowering *lower)
+{
+    lower->elements = (map){0};
 }
 
 loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place)

@@ -25,6 +25,7 @@ typedef struct lowered_kernel {
     VEC(kernel_argument) arguments;
     sym tasks;
     sym scratch_bytes;
+    bool uses_partials; /* A GPU's RT_GPU_PARTIAL_BYTES. */
 } lowered_kernel;
 
 typedef struct lowering {
@@ -46,6 +47,8 @@ typedef struct lowering {
     map indexed_atoms;
     map locals;
     map elements;
+    map in_registers; /* By local node: its value at the current place, or NULL. */
+    map inlined;
     map held; /* Packed weights, by their product. */
 } lowering;
 
@@ -125,6 +128,14 @@ loop_value *lower_shortcut(lowering *lower, const fused_node *node, const positi
 /* Makes the value stand for that element until the current block ends. */
 void lower_provide(lowering *lower, const fused_node *node, const position *place,
                    loop_value *value);
+
+/* For local nodes that get no memory. From now on the first is that value wherever it is read, and
+ * the second is computed where it is read. */
+void lower_hold(lowering *lower, const fused_node *node, loop_value *value);
+void lower_inline(lowering *lower, const fused_node *node);
+
+/* For when an index or a held node gets another value inside one block. */
+void lower_forget_elements(lowering *lower);
 
 /* Computes and stores the element of a stored node. */
 void lower_produce(lowering *lower, const fused_node *node, const position *place);

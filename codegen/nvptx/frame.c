@@ -2,16 +2,25 @@
 #include "base/error.h"
 #include "codegen/nvptx/schedule.h"
 
+/* After those that a CPU's kernel has too. */
+enum {
+    PARAMETER_SCRATCH_BYTES = 3,
+    PARAMETER_FAILURE,
+    PARAMETER_PARTIALS
+};
+
+/* The last two parameters take the room of as many arguments. */
+#define MOST_ARGUMENTS (RT_GPU_MOST_ARGUMENTS - 2)
+
 /* A task is a block, and its scratch is shared memory. */
 static void begin_block(lowering *lower)
 {
     loop_function *fn = lower->fn;
     fn->is_gpu_kernel = true;
     fn->library = gpu_library;
-    (void)loop_parameter(fn, DG_INT64);
-    loop_value *failure = loop_parameter(fn, LOOP_POINTER);
-    (void)loop_parameter(fn, LOOP_POINTER);
-    fn->threads = RT_GPU_THREADS;
+    for (int i = PARAMETER_SCRATCH_BYTES; i <= PARAMETER_PARTIALS; i++)
+        (void)loop_parameter(fn, i == PARAMETER_SCRATCH_BYTES ? DG_INT64 : LOOP_POINTER);
+    loop_value *failure = fn->parameters.items[PARAMETER_FAILURE];
     loop_if(fn, loop_with_int(fn, LOOP_NE, loop_convert(fn, failure, DG_INT64), 0));
     loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_now(fn, failure, DG_INT64), 0));
     loop_return(fn, NULL);
@@ -21,13 +30,19 @@ static void begin_block(lowering *lower)
     lower->task = loop_binary(fn, LOOP_ADD, lower->task, loop_coordinate(fn, LOOP_BLOCK));
 }
 
+loop_value *gpu_partials(loop_function *fn)
+{
+    fn->uses_partials = true;
+    return fn->parameters.items[PARAMETER_PARTIALS];
+}
+
 /* Or global memory, in a call for which that is too small. */
 static void begin_large_block(lowering *lower)
 {
     loop_function *fn = lower->fn;
     loop_value *global = lower->scratch;
     begin_block(lower);
-    loop_value *bytes = fn->parameters.items[3];
+    loop_value *bytes = fn->parameters.items[PARAMETER_SCRATCH_BYTES];
     loop_value *start = loop_binary(fn, LOOP_MUL, loop_coordinate(fn, LOOP_BLOCK), bytes);
     global =
         loop_address(fn, global, DG_UINT8, loop_with_int(fn, LOOP_AND, start, -RT_GPU_ALIGNMENT));
@@ -42,10 +57,11 @@ lowered_kernel *gpu_apply(const schedule *plan)
     lowered_kernel *built = schedule_apply(plan, begin_block);
     if (sym_range_of(built->scratch_bytes).max > RT_GPU_SHARED_SCRATCH_BYTES)
         built = schedule_apply(plan, begin_large_block);
-    if (built->arguments.count > RT_GPU_MOST_ARGUMENTS)
+    if (built->arguments.count > MOST_ARGUMENTS)
         raise_at(plan->kernel->source->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
                  "a GPU kernel takes at most %d arrays and sizes, and this one needs %d",
-                 RT_GPU_MOST_ARGUMENTS, built->arguments.count);
+                 MOST_ARGUMENTS, built->arguments.count);
     built->function->argument_count = built->arguments.count;
+    built->uses_partials = built->function->uses_partials;
     return built;
 }

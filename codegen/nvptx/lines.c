@@ -24,10 +24,10 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
     const kernel_stage *stage = nest->stage;
     accumulator before = nest->total;
     dg_dtype dtype = before.variable->dtype;
-    loop_value *length = lower_scalar(lower, stage_extent(stage, ROLE_DEPTH));
-    loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), length, WARP_THREADS);
+    span line = nest_span(nest, ROLE_DEPTH);
+    loop_value *first = loop_for(fn, LOOP_SERIAL, line.begin, line.end, WARP_THREADS);
     loop_value *index = loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS));
-    loop_value *is_inside = loop_binary(fn, LOOP_LT, index, length);
+    loop_value *is_inside = loop_binary(fn, LOOP_LT, index, line.end);
     lower_set_index(lower, stage->axes[ROLE_DEPTH]->index, index);
     loop_value *own = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
     loop_if(fn, is_inside);

@@ -1,223 +1,157 @@
-/* A block's tile of a product. While one pair of panels is multiplied, the next is on its way. */
-#include "codegen/nvptx/staging.h"
+/* A block's tile of a product. While one pair of panels is multiplied, the next few are on their
+ * way. */
+#include "codegen/nvptx/tiles.h"
+#include "codegen/nvptx/warp_tile.h"
 
-/* A thread keeps its sums in vectors. */
-#define SUM_LANES 4
-#define MOST_SUMS (PRODUCT_TILE * PRODUCT_TILE / RT_GPU_THREADS / SUM_LANES)
+#define PANEL_DEPTH_BYTES 64
 
-/* Without tensor cores, this many threads lie across the tile, and the others below them. */
-#define THREADS_ACROSS (PRODUCT_TILE / SUM_LANES)
-#define THREADS_DOWN (RT_GPU_THREADS / THREADS_ACROSS)
-
-/* With them, each warp takes a quarter of the tile, in pieces of this size. */
-#define PIECE_ROWS 16
-#define PIECE_COLUMNS 8
-#define PIECES_ACROSS (PRODUCT_TILE / 2 / PIECE_COLUMNS)
-#define QUAD_THREADS 4
-
-typedef struct matmul {
-    loop_function *fn;
-    staged_operand left;
-    staged_operand right;
-    bool uses_tensor_cores;
-    int sum_count;
-    loop_value *sums[MOST_SUMS];
-    loop_value *left_panel;
-    loop_value *right_panel;
-} matmul;
-
-static loop_value *plus(const matmul *mm, loop_value *index, int amount)
+static warp_tile new_sums(loop_nest *nest, const kernel_stage *product, const gpu_tile *form)
 {
-    return loop_with_int(mm->fn, LOOP_ADD, index, amount);
+    int warps_down = form->threads / WARP_THREADS / form->warps_across;
+    return tile_new(nest->lower.fn,
+                    staging_suits_tensor_cores(nest->plan->target, staging_dtype(product)),
+                    product->result.node->dtype, form->rows / warps_down,
+                    form->columns / form->warps_across, form->warps_across);
 }
 
-/* A thread's four columns lie side by side where that lets it read them at once. */
-static loop_value *plain_column(const matmul *mm, int lane)
+static int pair_bytes(const gpu_tile *form)
 {
-    loop_value *across = team_member(mm->fn, THREADS_ACROSS);
-    if (mm->right.runs_deep)
-        return plus(mm, across, lane * THREADS_ACROSS);
-    return plus(mm, loop_with_int(mm->fn, LOOP_MUL, across, SUM_LANES), lane);
+    return (form->rows + form->columns) * PANEL_DEPTH_BYTES;
 }
 
-static loop_value *plain_row(const matmul *mm, int sum)
+static void place_pair(staged_operand pair[2], loop_value *base)
 {
-    return plus(mm, team_number(mm->fn, THREADS_ACROSS), sum * THREADS_DOWN);
+    loop_function *fn = pair->panel.fn;
+    pair[0].panel.base = base;
+    pair[1].panel.base =
+        loop_address(fn, base, DG_UINT8, loop_index(fn, panel_bytes_of(&pair->panel)));
 }
 
-static void multiply_plainly(const matmul *mm)
-{
-    loop_function *fn = mm->fn;
-    dg_dtype dtype = mm->left.dtype;
-    loop_value *k = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, mm->left.depth), 1);
-    loop_value *first = staging_address(&mm->right, mm->right_panel, plain_column(mm, 0), k);
-    loop_value *right = NULL;
-    if (mm->right.runs_deep) {
-        int pitch = (PANEL_DEPTH_BYTES + PANEL_PADDING_BYTES) / (int)dg_dtype_size(dtype);
-        right = loop_gather(fn, first, dtype,
-                            loop_with_int(fn, LOOP_MUL, loop_lane(fn, DG_INT32, SUM_LANES),
-                                          (int64_t)THREADS_ACROSS * pitch));
-    } else {
-        right = loop_load(fn, first, dtype, SUM_LANES, NULL);
-    }
-    for (int i = 0; i < mm->sum_count; i++) {
-        loop_value *place = staging_address(&mm->left, mm->left_panel, plain_row(mm, i), k);
-        loop_value *left = loop_load(fn, place, dtype, 1, NULL);
-        loop_set(fn, mm->sums[i], loop_fma(fn, left, right, loop_get(fn, mm->sums[i])));
-    }
-    loop_end(fn);
-}
-
-/* The first row and column of the piece that a sum belongs to. */
-static loop_value *piece_row(const matmul *mm, int sum)
-{
-    loop_value *half = team_number(mm->fn, RT_GPU_THREADS / 2);
-    return plus(mm, loop_with_int(mm->fn, LOOP_MUL, half, mm->left.lines / 2),
-                sum / PIECES_ACROSS * PIECE_ROWS);
-}
-
-static loop_value *piece_column(const matmul *mm, int sum)
-{
-    loop_value *half = loop_with_int(mm->fn, LOOP_AND, team_number(mm->fn, WARP_THREADS), 1);
-    return plus(mm, loop_with_int(mm->fn, LOOP_MUL, half, PRODUCT_TILE / 2),
-                sum % PIECES_ACROSS * PIECE_COLUMNS);
-}
-
-/* Each four threads of a warp hold one line of a piece. */
-static loop_value *quad_line(const matmul *mm, loop_value *first)
-{
-    loop_value *quad = loop_with_int(mm->fn, LOOP_AND, team_number(mm->fn, QUAD_THREADS),
-                                     WARP_THREADS / QUAD_THREADS - 1);
-    return loop_binary(mm->fn, LOOP_ADD, first, quad);
-}
-
-/* The thread's word among the four that follow word number `first_word` of a line. */
-static loop_value *read_word(const matmul *mm, const staged_operand *operand, loop_value *line,
-                             int first_word)
-{
-    loop_function *fn = mm->fn;
-    loop_value *panel = operand->is_right ? mm->right_panel : mm->left_panel;
-    int elements = (int)(sizeof(uint32_t) / dg_dtype_size(operand->dtype));
-    loop_value *k =
-        loop_with_int(fn, LOOP_MUL, plus(mm, team_member(fn, QUAD_THREADS), first_word), elements);
-    if (elements == 1 || operand->runs_deep)
-        return loop_load(fn, staging_address(operand, panel, line, k), DG_UINT32, 1, NULL);
-    loop_value *halves[2];
-    for (int i = 0; i < 2; i++) {
-        loop_value *place = staging_address(operand, panel, line, plus(mm, k, i));
-        halves[i] = loop_convert(fn, loop_load(fn, place, DG_UINT16, 1, NULL), DG_UINT32);
-    }
-    return loop_binary(fn, LOOP_OR, halves[0], loop_with_int(fn, LOOP_SHL, halves[1], 16));
-}
-
-static void multiply_on_tensor_cores(const matmul *mm)
-{
-    loop_function *fn = mm->fn;
-    for (int word = 0; word < PANEL_DEPTH_BYTES / (int)sizeof(uint32_t); word += 2 * QUAD_THREADS) {
-        for (int i = 0; i < mm->sum_count; i++) {
-            loop_value *row = quad_line(mm, piece_row(mm, i));
-            loop_value *column = quad_line(mm, piece_column(mm, i));
-            loop_value *words[LOOP_MMA_WORDS];
-            for (int w = 0; w < 4; w++)
-                words[w] = read_word(mm, &mm->left, plus(mm, row, w % 2 * PIECE_ROWS / 2),
-                                     word + w / 2 * QUAD_THREADS);
-            for (int w = 0; w < 2; w++)
-                words[4 + w] = read_word(mm, &mm->right, column, word + w * QUAD_THREADS);
-            loop_set(fn, mm->sums[i],
-                     loop_mma(fn, mm->left.dtype, words, loop_get(fn, mm->sums[i])));
-        }
-    }
-}
-
-/* `adds` is a condition, or NULL if it never holds. */
-static void store_sums(const matmul *mm, loop_value *tile, loop_value *stride, loop_value *adds)
-{
-    loop_function *fn = mm->fn;
-    for (int i = 0; i < mm->sum_count; i++) {
-        loop_value *sum = loop_get(fn, mm->sums[i]);
-        for (int lane = 0; lane < SUM_LANES; lane++) {
-            loop_value *row = NULL;
-            loop_value *column = NULL;
-            if (mm->uses_tensor_cores) {
-                row = plus(mm, quad_line(mm, piece_row(mm, i)), lane / 2 * PIECE_ROWS / 2);
-                column = loop_fma(fn, team_member(fn, QUAD_THREADS), loop_index(fn, 2),
-                                  plus(mm, piece_column(mm, i), lane % 2));
-            } else {
-                row = plain_row(mm, i);
-                column = plain_column(mm, lane);
-            }
-            loop_value *place =
-                loop_address(fn, tile, sum->dtype, loop_fma(fn, row, stride, column));
-            loop_value *value = loop_shuffle(fn, LOOP_EXTRACT, sum, lane);
-            if (adds)
-                value = loop_select(
-                    fn, adds,
-                    loop_binary(fn, LOOP_ADD, loop_load_now(fn, place, sum->dtype), value), value);
-            loop_store(fn, place, value, NULL);
-        }
-    }
-}
-
-static void choose_panels(matmul *mm, loop_value *step)
-{
-    loop_function *fn = mm->fn;
-    loop_value *pair = loop_with_int(fn, LOOP_AND, step, 1);
-    mm->left_panel = loop_address(fn, loop_shared(fn, 4 * PANEL_BYTES), DG_UINT8,
-                                  loop_with_int(fn, LOOP_MUL, pair, (int64_t)2 * PANEL_BYTES));
-    mm->right_panel =
-        loop_address(fn, mm->left_panel, DG_UINT8, loop_index(fn, (int64_t)PANEL_BYTES));
-}
-
-/* Step i fetches pair i and multiplies pair i - 1. */
-static void multiply_panels(matmul *mm, span depth)
-{
-    loop_function *fn = mm->fn;
-    loop_value *pairs =
-        loop_with_int(fn, LOOP_SHR, plus(mm, span_length(fn, depth), mm->left.depth - 1),
-                      __builtin_ctz((unsigned)mm->left.depth));
-    loop_value *step = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), plus(mm, pairs, 1), 1);
-    loop_if(fn, loop_binary(fn, LOOP_LT, step, pairs));
-    choose_panels(mm, step);
-    loop_value *first_depth = loop_fma(fn, step, loop_index(fn, mm->left.depth), depth.begin);
-    staging_fill(&mm->left, mm->left_panel, first_depth);
-    staging_fill(&mm->right, mm->right_panel, first_depth);
-    loop_end(fn);
-
-    loop_if(fn, loop_with_int(fn, LOOP_NE, step, 0));
-    choose_panels(mm, plus(mm, step, -1));
-    if (mm->uses_tensor_cores)
-        multiply_on_tensor_cores(mm);
-    else
-        multiply_plainly(mm);
-    loop_end(fn);
-    if (mm->left.is_copied || mm->right.is_copied) {
-        loop_synchronise(fn, LOOP_COMMIT_COPIES);
-        loop_await_copies(fn, 0);
-    }
-    loop_synchronise(fn, LOOP_BARRIER);
-    loop_end(fn);
-}
-
-static void emit_tile(loop_nest *nest, const schedule_step *step)
+/* The pairs lie in a ring. Each turn fills the one that the turn before has multiplied, and
+ * multiplies the next, which was filled longest ago. */
+static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gpu_tile *form,
+                          loop_value *ring)
 {
     loop_function *fn = nest->lower.fn;
-    matmul mm = {.fn = fn,
-                 .left = staging_plan(nest, false, step->lanes),
-                 .right = staging_plan(nest, true, PRODUCT_TILE),
-                 .uses_tensor_cores = step->routine == &gpu_tensor_cores,
-                 .sum_count = MOST_SUMS * step->lanes / PRODUCT_TILE};
-    memory_block tile = nest->buffers[step->stage];
+    dg_dtype dtype = staging_dtype(product);
+    int depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype);
+    staged_operand pair[] = {staging_plan(nest, product, false, dtype, form->rows, depth),
+                             staging_plan(nest, product, true, dtype, form->columns, depth)};
+    warp_tile sums = new_sums(nest, product, form);
+    span depths = nest_span_of(nest, product->axes[ROLE_DEPTH]);
+    int64_t lead = (int64_t)(form->stages - 1) * depth;
+    loop_value *start = depths.begin;
+    loop_value *place = loop_variable(fn, loop_index(fn, 0));
+    depths.begin =
+        loop_for(fn, LOOP_SERIAL, start, loop_with_int(fn, LOOP_ADD, depths.end, lead), depth);
+    loop_await_copies(fn, form->stages - 2);
+    loop_synchronise(fn, LOOP_BARRIER);
+    loop_value *filled = loop_get(fn, place);
+    loop_if(fn, loop_binary(fn, LOOP_LT, depths.begin, depths.end));
+    loop_value *stride = loop_index(fn, pair_bytes(form));
+    place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, filled, stride)));
+    for (int i = 0; i < 2; i++)
+        staging_fill(&pair[i], nest_span_of(nest, pair[i].line_axis), depths);
+    loop_end(fn);
+    loop_synchronise(fn, LOOP_COMMIT_COPIES);
+
+    loop_value *next = loop_select(fn, loop_with_int(fn, LOOP_EQ, filled, form->stages - 1),
+                                   loop_index(fn, 0), loop_with_int(fn, LOOP_ADD, filled, 1));
+    loop_set(fn, place, next);
+    loop_if(fn, loop_binary(fn, LOOP_LE, loop_with_int(fn, LOOP_ADD, start, lead), depths.begin));
+    place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, next, stride)));
+    tile_multiply(&sums, &pair[0].panel, &pair[1].panel, depth, 0);
+    loop_end(fn);
+    loop_end(fn);
+    return sums;
+}
+
+static warp_tile multiply_alone(loop_nest *nest, const gpu_tile *form)
+{
+    nest->lower.fn->shared_bytes = form->stages * pair_bytes(form);
+    return multiply(nest, nest->plan->kernel->stages.items[0], form, nest->lower.scratch);
+}
+
+static const fused_node *product_of(const loop_nest *nest)
+{
+    return nest->plan->kernel->stages.items[0]->result.node;
+}
+
+static void emit_whole(loop_nest *nest, const schedule_step *step)
+{
+    warp_tile sums = multiply_alone(nest, step->form);
+    tile_finish(nest, &sums, product_of(nest));
+}
+
+static loop_value *address_of_part(const warp_tile *sums, loop_value *record, int number)
+{
+    return partial_address(sums->fn, sums->sums[0][0]->dtype, record, sums->slots * sums->in_slot,
+                           number);
+}
+
+static void emit_part(loop_nest *nest, const schedule_step *step)
+{
+    loop_function *fn = nest->lower.fn;
+    warp_tile sums = multiply_alone(nest, step->form);
+    for (int i = 0; i < sums.slots * sums.in_slot; i++)
+        loop_store(fn, address_of_part(&sums, nest->lower.task, i),
+                   loop_get(fn, sums.sums[i / sums.in_slot][i % sums.in_slot]), NULL);
+}
+
+static void emit_joined(loop_nest *nest, const schedule_step *step)
+{
+    loop_function *fn = nest->lower.fn;
+    warp_tile sums = new_sums(nest, nest->plan->kernel->stages.items[0], step->form);
+    loop_value *parts = lower_scalar(&nest->lower, step->amount);
+    loop_value *part = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), parts, 1);
+    loop_value *record = loop_fma(fn, nest->lower.task, parts, part);
+    for (int i = 0; i < sums.slots * sums.in_slot; i++) {
+        loop_value *sum = sums.sums[i / sums.in_slot][i % sums.in_slot];
+        loop_value *more = loop_load_now(fn, address_of_part(&sums, record, i), sum->dtype);
+        loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), more));
+    }
+    loop_end(fn);
+    tile_finish(nest, &sums, product_of(nest));
+}
+
+typedef struct buffered {
+    loop_function *fn;
+    loop_value *start;
+    loop_value *stride;
+    loop_value *adds; /* A condition, or NULL if it never holds. */
+} buffered;
+
+static void store_run(void *context, loop_value *row, loop_value *column, loop_value *run)
+{
+    const buffered *to = context;
+    loop_function *fn = to->fn;
+    loop_value *place =
+        loop_address(fn, to->start, run->dtype, loop_fma(fn, row, to->stride, column));
+    if (to->adds) {
+        loop_value *earlier = loop_load_vector_now(fn, place, run->dtype, run->lanes);
+        run = loop_select(fn, to->adds, loop_binary(fn, LOOP_ADD, earlier, run), run);
+    }
+    loop_store(fn, place, run, NULL);
+}
+
+static void emit_buffered(loop_nest *nest, const schedule_step *step)
+{
+    loop_function *fn = nest->lower.fn;
+    const gpu_tile *form = step->form;
+    memory_block buffer = nest->buffers[step->stage];
     span columns = nest_span(nest, ROLE_COLUMN);
     span depth = nest_span(nest, ROLE_DEPTH);
     loop_if(fn, loop_binary(fn, LOOP_LT, columns.begin, columns.end));
-    for (int i = 0; i < mm.sum_count; i++)
-        mm.sums[i] = loop_variable(fn, loop_splat(fn, loop_int(fn, tile.dtype, 0), SUM_LANES));
-    multiply_panels(&mm, depth);
-    store_sums(&mm, nest_block_start(nest, tile, ROLE_COLUMN),
-               lower_scalar(&nest->lower, tile.stride),
-               sym_is(depth.block, 0) ? NULL : loop_with_int(fn, LOOP_NE, depth.begin, 0));
+    warp_tile sums =
+        multiply(nest, nest->stage, form, loop_shared(fn, form->stages * pair_bytes(form)));
+    buffered to = {fn, nest_block_start(nest, buffer, ROLE_COLUMN),
+                   lower_scalar(&nest->lower, buffer.stride),
+                   sym_is(depth.block, 0) ? NULL : loop_with_int(fn, LOOP_NE, depth.begin, 0)};
+    tile_visit(&sums, store_run, &to);
     loop_end(fn);
 }
 
-const step_routine gpu_thread_tiles = {"a tile for each thread", emit_tile};
-const step_routine gpu_tensor_cores = {"tensor cores", emit_tile};
+const step_routine gpu_whole_product = {"product and epilogue", emit_whole};
+const step_routine gpu_partial_product = {"product to partial results", emit_part};
+const step_routine gpu_joined_product = {"partial results and epilogue", emit_joined};
+const step_routine gpu_buffered_product = {"product to the buffer", emit_buffered};

@@ -4,9 +4,13 @@
 #include "codegen/nvptx/schedule.h"
 
 #include "base/integer.h"
-#include "codegen/nvptx/staging.h"
+#include "codegen/nvptx/attention.h"
+#include "codegen/nvptx/tiles.h"
 
 #define LONGEST_WARP_ROW 1024
+
+/* Of attention that keeps its scores in memory. */
+static const gpu_tile buffered_tile = {32, 64, RT_GPU_THREADS, 2, 3};
 
 /* With fewer rows than this, a warp for each would leave most of a GPU idle. */
 #define FEWEST_WARP_ROWS 256
@@ -30,13 +34,11 @@ static bool suits_vectors(arena *owner, map *seen, const fused_node *node)
     return true;
 }
 
-/* Unless it `has_tail`, the columns must fill whole vectors. */
-static int column_lanes(const schedule *plan, bool has_tail)
+int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool has_tail)
 {
-    const kernel_stage *stage = schedule_stage(plan);
     const fused_node *source = stage->operands[0].node;
-    arena *owner = plan->kernel->arena;
-    int lanes = target_lanes(plan->target);
+    arena *owner = kernel->arena;
+    int lanes = target_lanes(kernel->target);
     bool fills = has_tail || sym_known_divisor(stage_extent(stage, ROLE_COLUMN)) % lanes == 0;
     return fills && !stage->axes[ROLE_COLUMN]->limit.node &&
                    (!stage->mapped.node || suits_vectors(owner, &(map){0}, stage->mapped.node)) &&
@@ -44,6 +46,13 @@ static int column_lanes(const schedule *plan, bool has_tail)
                     suits_vectors(owner, &(map){0}, source))
                ? lanes
                : 1;
+}
+
+sym gpu_parts(const schedule *plan, sym tasks, sym most, int ever_most)
+{
+    sym wanted = sym_const(int_min(2 * plan->target->multiprocessors, MOST_PARTIAL_TASKS));
+    sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), most);
+    return sym_max(sym_min(parts, sym_const(ever_most)), sym_const(1));
 }
 
 /* Each team of that many threads takes one row and one vector of columns. */
@@ -70,6 +79,8 @@ static bool choose_ordered(schedule *plan)
     }
     bool takes_warp = stage->op == KERNEL_SCAN && sym_is(stage_extent(stage, ROLE_COLUMN), 1) &&
                       sym_range_of(length).max >= WARP_THREADS;
+    if (takes_warp && !(plan = gpu_spread_long_rows(plan)))
+        return true;
     add_items(plan, takes_warp ? WARP_THREADS : 1, 1);
     if (stage->op == KERNEL_SCAN)
         ADD_STEP(plan, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, length));
@@ -88,7 +99,8 @@ static bool choose_elements(schedule *plan)
         return false;
     bool is_long_line = sym_is(stage_extent(stage, ROLE_ROW), 1) &&
                         sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > plan->target->threads;
-    add_items(plan, 1, stage->op == KERNEL_MAP ? column_lanes(plan, is_long_line) : 1);
+    add_items(plan, 1,
+              stage->op == KERNEL_MAP ? gpu_column_lanes(plan->kernel, stage, is_long_line) : 1);
     if (stage->op == KERNEL_REDUCE) {
         sym height = stage_extent(stage, ROLE_DEPTH);
         ADD_STEP(plan, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, height));
@@ -101,10 +113,10 @@ static bool choose_elements(schedule *plan)
 static void add_pass(schedule *plan, int team)
 {
     const kernel_stage *stage = schedule_stage(plan);
-    int lanes = column_lanes(plan, false);
-    if (sym_range_of(schedule_most(plan, ROLE_COLUMN)).max <= PRODUCT_TILE &&
+    int lanes = gpu_column_lanes(plan->kernel, stage, false);
+    if (sym_range_of(schedule_most(plan, ROLE_COLUMN)).max <= buffered_tile.columns &&
         stage->op != KERNEL_REDUCE && sym_is(stage_extent(stage, ROLE_LINE), 1))
-        team = (int)int_min(team, PRODUCT_TILE / lanes);
+        team = (int)int_min(team, buffered_tile.columns / lanes);
     ADD_STEP(plan, THREADS, ROLE_ROW, .amount = sym_const(plan->target->threads / team));
     sym length = sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN));
     if (stage->op == KERNEL_REDUCE)
@@ -120,48 +132,39 @@ static void add_pass(schedule *plan, int team)
     }
 }
 
-static void add_buffer(schedule *plan, int rows)
+static void add_buffer(schedule *plan)
 {
-    ADD_STEP(plan, BUFFER, .dtype = schedule_stage(plan)->result.node->dtype, .lanes = rows,
-             .amount = lower_round_up(schedule_most(plan, ROLE_COLUMN), PRODUCT_TILE));
+    ADD_STEP(plan, BUFFER, .dtype = schedule_stage(plan)->result.node->dtype,
+             .lanes = buffered_tile.rows,
+             .amount = lower_round_up(schedule_most(plan, ROLE_COLUMN), buffered_tile.columns));
 }
 
-static void add_product(schedule *plan, int rows)
+static void add_product(schedule *plan)
 {
-    const kernel_stage *stage = schedule_stage(plan);
-    dg_dtype dtype = staging_dtype(stage);
-    bool suits_tensor_cores =
-        dtype_is_half(dtype) || (dtype == DG_FLOAT32 && plan->target->allows_tf32);
-    if (stage != plan->kernel->stream.product)
-        add_buffer(plan, rows);
-    ADD_STEP(plan, SPLIT, ROLE_COLUMN, .amount = sym_const(PRODUCT_TILE));
-    ADD_STEP(plan, MICROKERNEL, .lanes = rows,
-             .routine = suits_tensor_cores ? &gpu_tensor_cores : &gpu_thread_tiles);
+    if (schedule_stage(plan) != plan->kernel->stream.product)
+        add_buffer(plan);
+    ADD_STEP(plan, SPLIT, ROLE_COLUMN, .amount = sym_const(buffered_tile.columns));
+    ADD_STEP(plan, MICROKERNEL, .routine = &gpu_buffered_product, .form = &buffered_tile);
 }
 
-/* Attention keeps rows of scores, so it takes fewer at a time. */
+/* Attention that does not fit the registers takes its stages in turn. */
 static bool choose_products(schedule *plan)
 {
     const kernel_ir *kernel = plan->kernel;
     const fused_node *last = schedule_stage(plan)->mapped.node;
     if (!last || !last->product)
         return false;
-    bool is_alone = kernel->stages.count == 2;
-    bool is_tall = is_alone && sym_range_of(schedule_extent(plan, ROLE_ROW)).max > PRODUCT_TILE / 2;
-    int rows = is_tall ? PRODUCT_TILE : PRODUCT_TILE / 2;
-    if (is_alone)
-        ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(PRODUCT_TILE));
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(rows));
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(buffered_tile.rows));
     ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     if (kernel->stream.keys) {
         plan->stage = kernel->stages.count - 2;
-        add_buffer(plan, rows);
+        add_buffer(plan);
         ADD_STEP(plan, STREAM, .amount = sym_const(plan->target->key_block),
                  .axis = kernel->stream.keys);
     }
     for (int i = 0; i < kernel->stages.count; i++) {
         if (schedule_begin_stage(plan, i)->op == KERNEL_PRODUCT)
-            add_product(plan, rows);
+            add_product(plan);
         else
             add_pass(plan, WARP_THREADS);
     }
@@ -172,6 +175,9 @@ static bool choose_products(schedule *plan)
 static bool choose_rows(schedule *plan)
 {
     const kernel_ir *kernel = plan->kernel;
+    plan = gpu_spread_long_rows(plan);
+    if (!plan)
+        return true;
     bool has_few = sym_range_of(kernel->source->rows).max < FEWEST_WARP_ROWS;
     int team = WARP_THREADS;
     for (int i = 0; i < kernel->stages.count; i++) {
@@ -192,8 +198,6 @@ static bool choose_rows(schedule *plan)
 
 /* The last suits whatever is left. */
 const schedule_rule gpu_rules[] = {
-    {"ordered", choose_ordered},
-    {"elements", choose_elements},
-    {"products", choose_products},
-    {"rows", choose_rows},
+    {"ordered", choose_ordered},         {"elements", choose_elements}, {"tiles", gpu_choose_tiles},
+    {"attention", gpu_choose_attention}, {"products", choose_products}, {"rows", choose_rows},
 };

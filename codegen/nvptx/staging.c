@@ -1,114 +1,259 @@
-#include "codegen/nvptx/staging.h"
+/* Brings a product's operands into shared memory, a panel at a time. */
 
 #include "base/integer.h"
+#include "codegen/nvptx/panel.h"
 
-#define COPY_BYTES 16
-#define LEAST_LINE_PADDING 8
+/* Where elements must be computed, a thread loads this many before it waits to store the first. */
+#define ELEMENTS_AT_ONCE 4
+#define MOST_CODES 16
 
-/* The half that the operand is only cast from, or else its own dtype. */
-static dg_dtype source_dtype(const fused_node *operand)
+dg_dtype staging_source_dtype(const kernel_operand *operand)
 {
-    while (fused_is_inline_view(operand))
-        operand = operand->operands[0];
-    bool is_cast = operand->is_live && operand->storage == STORAGE_NONE && fused_widens(operand);
-    return is_cast ? operand->operands[0]->dtype : operand->dtype;
+    if (operand->weights)
+        return operand->weights->from.blocks.precision;
+    const fused_node *node = operand->node;
+    while (fused_is_inline_view(node))
+        node = node->operands[0];
+    bool is_cast = node->is_live && node->storage == STORAGE_NONE && fused_widens(node);
+    return is_cast ? node->operands[0]->dtype : node->dtype;
 }
 
 dg_dtype staging_dtype(const kernel_stage *product)
 {
-    dg_dtype left = source_dtype(product->operands[0].node);
-    return left == source_dtype(product->operands[1].node) ? left : product->result.node->dtype;
+    dg_dtype left = staging_source_dtype(&product->operands[0]);
+    return left == staging_source_dtype(&product->operands[1]) ? left : product->result.node->dtype;
 }
 
-static int copy_length(const staged_operand *operand)
+bool staging_suits_tensor_cores(const codegen_target *target, dg_dtype dtype)
 {
-    return COPY_BYTES / (int)dg_dtype_size(operand->dtype);
+    return dtype_is_half(dtype) || (dtype == DG_FLOAT32 && target->allows_tf32);
 }
 
-staged_operand staging_plan(loop_nest *nest, bool is_right, int lines)
+kernel_operand staging_source(const kernel_operand *operand, dg_dtype dtype)
 {
-    const kernel_stage *stage = nest->stage;
-    dg_dtype dtype = staging_dtype(stage);
-    kernel_operand source = stage->operands[is_right];
+    kernel_operand source = *operand;
     source.node = position_follow(source.node, &source.place);
-    if (source.node->dtype != dtype)
+    if (source.node->dtype != dtype && staging_source_dtype(operand) == dtype)
         source.node = position_follow(source.node->operands[0], &source.place);
-    staged_operand operand = {nest,
-                              source,
-                              stage->axes[is_right ? ROLE_COLUMN : ROLE_ROW],
-                              is_right,
-                              dtype,
-                              lines,
-                              .depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype),
-                              .runs_deep = !is_right};
-    if (!fused_is_array(source.node))
+    return source;
+}
+
+static int chunk_length(const panel *in)
+{
+    return CHUNK_BYTES / (int)dg_dtype_size(in->dtype);
+}
+
+/* The panel follows memory, so that neighbouring threads read neighbouring elements. */
+static void follow_memory(staged_operand *operand)
+{
+    const kernel_operand *source = &operand->source;
+    const shape *sizes = &source->node->shape;
+    sym offset = position_flatten(&source->place, sizes, 0, sizes->rank);
+    bool runs_deep = position_take_unit_step(&offset, operand->depth_axis->index);
+    if (!runs_deep && !position_take_unit_step(&offset, operand->line_axis->index))
+        return;
+    operand->panel.runs_deep = runs_deep;
+    sym run = (runs_deep ? operand->depth_axis : operand->line_axis)->extent;
+    operand->is_copied = !source->node->holder &&
+                         sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
+                         sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
+}
+
+staged_operand staging_plan(loop_nest *nest, const kernel_stage *product, bool is_right,
+                            dg_dtype dtype, int lines, int depth)
+{
+    bool on_tensor_cores = staging_suits_tensor_cores(nest->plan->target, dtype);
+    staged_operand operand = {
+        {nest->lower.fn, NULL, dtype, lines, depth, is_right, on_tensor_cores, !is_right},
+        nest,
+        product->operands[is_right],
+        product->axes[is_right ? ROLE_COLUMN : ROLE_ROW],
+        .depth_axis = product->axes[ROLE_DEPTH]};
+    if (operand.source.weights) {
+        operand.panel.runs_deep = on_tensor_cores;
         return operand;
-    const shape *sizes = &source.node->shape;
-    sym offset = position_flatten(&source.place, sizes, 0, sizes->rank);
-    bool runs_deep = position_take_unit_step(&offset, stage->axes[ROLE_DEPTH]->index);
-    if (!runs_deep && !position_take_unit_step(&offset, operand.line_axis->index))
-        return operand;
-    operand.runs_deep = runs_deep;
-    sym run = runs_deep ? stage_extent(stage, ROLE_DEPTH) : operand.line_axis->extent;
-    operand.is_copied = sym_known_divisor(run) % copy_length(&operand) == 0 &&
-                        sym_known_divisor(offset) % copy_length(&operand) == 0;
+    }
+    operand.source = staging_source(&operand.source, dtype);
+    if (fused_is_array(operand.source.node))
+        follow_memory(&operand);
     return operand;
 }
 
-loop_value *staging_address(const staged_operand *operand, loop_value *panel, loop_value *line,
-                            loop_value *depth)
+/* A place in the panel, and the same in the operand. */
+typedef struct slot {
+    coordinate line;
+    coordinate depth;
+    loop_value *line_index;
+    loop_value *depth_index;
+    loop_value *is_inside;
+} slot;
+
+static loop_value *index_at(loop_function *fn, span over, coordinate at)
 {
-    loop_function *fn = operand->nest->lower.fn;
-    int padding = PANEL_PADDING_BYTES / (int)dg_dtype_size(operand->dtype);
-    int64_t pitch = operand->runs_deep ? operand->depth + padding
-                                       : operand->lines + int_max(padding, LEAST_LINE_PADDING);
-    loop_value *offset = loop_fma(fn, operand->runs_deep ? line : depth, loop_index(fn, pitch),
-                                  operand->runs_deep ? depth : line);
-    return loop_address(fn, panel, operand->dtype, offset);
+    return loop_binary(fn, LOOP_ADD, over.begin, loop_with_int(fn, LOOP_ADD, at.own, at.fixed));
 }
 
-static void fetch(const staged_operand *operand, loop_value *to)
+/* In 32 bits, since it is asked for every copy of the main loop. */
+static loop_value *is_within(loop_function *fn, span over, coordinate at)
 {
-    lowering *lower = &operand->nest->lower;
-    const kernel_operand *source = &operand->source;
-    if (operand->is_copied) {
-        memory_place from = lower_locate(lower, source->node, &source->place);
-        loop_copy_later(lower->fn, to, lower_address(lower, from.base, operand->dtype, from.offset),
-                        loop_int(lower->fn, DG_BOOL, 1));
-    } else {
-        loop_store(lower->fn, to, lower_element(lower, source->node, &source->place), NULL);
-    }
+    loop_value *left = loop_min(fn, span_length(fn, over), loop_index(fn, INT16_MAX));
+    return loop_binary(fn, LOOP_LT, loop_convert(fn, at.own, DG_INT32),
+                       loop_with_int(fn, LOOP_SUB, loop_convert(fn, left, DG_INT32), at.fixed));
 }
 
-void staging_fill(const staged_operand *operand, loop_value *panel, loop_value *first_depth)
+/* It sets the axes' indices. */
+static slot enter_slot(const staged_operand *operand, const span spans[2], coordinate line,
+                       coordinate depth)
 {
     lowering *lower = &operand->nest->lower;
     loop_function *fn = lower->fn;
-    span lines = nest_span_of(operand->nest, operand->line_axis);
-    span depths = nest_span(operand->nest, ROLE_DEPTH);
-    int length = operand->is_copied ? copy_length(operand) : 1;
-    int run = operand->runs_deep ? operand->depth : operand->lines;
-    loop_value *own = loop_with_int(fn, LOOP_MUL, team_member(fn, RT_GPU_THREADS), length);
-    loop_value *element =
-        loop_for(fn, LOOP_SERIAL, own, loop_index(fn, (int64_t)operand->lines * operand->depth),
-                 RT_GPU_THREADS * length);
-    loop_value *along = loop_with_int(fn, LOOP_AND, element, run - 1);
-    loop_value *across = loop_with_int(fn, LOOP_SHR, element, __builtin_ctz((unsigned)run));
-    loop_value *line = operand->runs_deep ? across : along;
-    loop_value *depth = operand->runs_deep ? along : across;
-    loop_value *to = staging_address(operand, panel, line, depth);
-    line = loop_binary(fn, LOOP_ADD, lines.begin, line);
-    depth = loop_binary(fn, LOOP_ADD, first_depth, depth);
-    lower_set_index(lower, lines.index, line);
-    lower_set_index(lower, depths.index, depth);
+    slot at = {line, depth, index_at(fn, spans[0], line),
+               .depth_index = index_at(fn, spans[1], depth)};
+    at.is_inside =
+        loop_binary(fn, LOOP_AND, is_within(fn, spans[0], line), is_within(fn, spans[1], depth));
+    lower_set_index(lower, operand->line_axis->index, at.line_index);
+    lower_set_index(lower, operand->depth_axis->index, at.depth_index);
+    return at;
+}
 
-    loop_value *is_inside = loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, line, lines.end),
-                                        loop_binary(fn, LOOP_LT, depth, depths.end));
-    loop_if(fn, is_inside);
-    fetch(operand, to);
+static loop_value *quotient(loop_function *fn, loop_value *value, int power_of_two)
+{
+    return loop_with_int(fn, LOOP_SHR, value, __builtin_ctz((unsigned)power_of_two));
+}
+
+/* Of the element with that number in the order of the panel's memory, before the swizzle. */
+static slot enter_element(const staged_operand *operand, const span spans[2], loop_value *own,
+                          int fixed)
+{
+    const panel *in = &operand->panel;
+    int run = in->runs_deep ? in->depth : in->lines;
+    coordinate along = {loop_with_int(in->fn, LOOP_AND, own, run - 1), fixed % run};
+    coordinate across = {quotient(in->fn, own, run), fixed / run};
+    return in->runs_deep ? enter_slot(operand, spans, across, along)
+                         : enter_slot(operand, spans, along, across);
+}
+
+static void copy_chunks(const staged_operand *operand, const span spans[2])
+{
+    lowering *lower = &operand->nest->lower;
+    loop_function *fn = lower->fn;
+    const panel *in = &operand->panel;
+    int count = in->lines * in->depth;
+    int step = fn->threads * chunk_length(in);
+    loop_value *own = loop_with_int(fn, LOOP_MUL, team_member(fn, fn->threads), chunk_length(in));
+    loop_if(fn, count < step ? loop_with_int(fn, LOOP_LT, own, count) : loop_int(fn, DG_BOOL, 1));
+    for (int first = 0; first < count; first += step) {
+        slot at = enter_element(operand, spans, own, first);
+        memory_place from = lower_locate(lower, operand->source.node, &operand->source.place);
+        loop_copy_later(fn, panel_address(in, at.line, at.depth),
+                        lower_address(lower, from.base, in->dtype, from.offset), at.is_inside);
+    }
     loop_end(fn);
-    loop_if(fn, loop_with_int(fn, LOOP_EQ, is_inside, 0));
-    loop_store(fn, to, loop_splat(fn, loop_int(fn, operand->dtype, 0), length), NULL);
+}
+
+static void compute_elements(const staged_operand *operand, const span spans[2])
+{
+    lowering *lower = &operand->nest->lower;
+    loop_function *fn = lower->fn;
+    const panel *in = &operand->panel;
+    int count = in->lines * in->depth;
+    int at_once = (int)int_max(int_min(count / fn->threads, ELEMENTS_AT_ONCE), 1);
+    loop_value *own = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads), loop_index(fn, count),
+                               at_once * fn->threads);
+    slot slots[ELEMENTS_AT_ONCE];
+    loop_value *values[ELEMENTS_AT_ONCE];
+    for (int i = 0; i < at_once; i++) {
+        slots[i] = enter_element(operand, spans, own, i * fn->threads);
+        values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));
+        loop_if(fn, slots[i].is_inside);
+        loop_value *value = lower_element(lower, operand->source.node, &operand->source.place);
+        loop_set(fn, values[i], primitive_cast(fn, value, in->dtype));
+        loop_end(fn);
+    }
+    for (int i = 0; i < at_once; i++)
+        loop_store(fn, panel_address(in, slots[i].line, slots[i].depth), loop_get(fn, values[i]),
+                   NULL);
     loop_end(fn);
+}
+
+/* Of one part of packed weights, which lies as [groups of depths, a panel's outputs]. */
+static loop_value *load_part(const staged_operand *operand, const slot *at, int part,
+                             dg_dtype dtype, int group)
+{
+    lowering *lower = &operand->nest->lower;
+    loop_function *fn = lower->fn;
+    const packed_weights *weights = operand->source.weights;
+    int width = (int)weights->layout.width;
+    loop_value *start =
+        loop_fma(fn, quotient(fn, at->line_index, width), loop_index(fn, panel_bytes(weights)),
+                 loop_index(fn, block_layout_of(weights).starts[part]));
+    start = loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, weights), DG_UINT8, start);
+    loop_value *row =
+        loop_with_int(fn, LOOP_DIV, loop_convert(fn, at->depth_index, DG_UINT64), group);
+    loop_value *offset = loop_fma(fn, loop_convert(fn, row, DG_INT64), loop_index(fn, width),
+                                  loop_with_int(fn, LOOP_AND, at->line_index, width - 1));
+    return loop_load(fn, loop_address(fn, start, dtype, offset), dtype, 1, NULL);
+}
+
+/* One word of codes, to the very values that the model gives. */
+static void decode_word(const staged_operand *operand, const slot *at, loop_value *const *values)
+{
+    loop_function *fn = operand->panel.fn;
+    const packed_weights *weights = operand->source.weights;
+    const block_form *form = &weights->from.blocks;
+    int run = weights->layout.format->run;
+    loop_value *word = load_part(operand, at, PART_CODES, DG_UINT32, run);
+    loop_value *scale = load_part(operand, at, PART_SCALES, form->scale_dtype, form->size);
+    loop_value *zero = form->has_zeros
+                           ? load_part(operand, at, PART_ZEROS, form->zero_dtype, form->size)
+                           : loop_number(fn, DG_FLOAT32, form->zero);
+    for (int i = 0; i < run; i++) {
+        loop_value *code = loop_with_int(fn, LOOP_SHR, word, (int64_t)i * form->bits);
+        code =
+            loop_convert(fn, loop_with_int(fn, LOOP_AND, code, (1 << form->bits) - 1), DG_FLOAT32);
+        loop_value *weight = loop_binary(fn, LOOP_SUB, code, primitive_cast(fn, zero, DG_FLOAT32));
+        weight = loop_binary(fn, LOOP_MUL, weight, primitive_cast(fn, scale, DG_FLOAT32));
+        weight =
+            primitive_cast(fn, primitive_cast(fn, weight, form->precision), operand->panel.dtype);
+        if (weights->layout.inputs % run != 0)
+            weight = loop_select(
+                fn, loop_with_int(fn, LOOP_LT, at->depth_index, weights->layout.inputs - i), weight,
+                loop_int(fn, weight->dtype, 0));
+        loop_set(fn, values[i], weight);
+    }
+}
+
+static void decode_words(const staged_operand *operand, const span spans[2])
+{
+    const panel *in = &operand->panel;
+    loop_function *fn = in->fn;
+    int run = operand->source.weights->layout.format->run;
+    loop_value *word = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads),
+                                loop_index(fn, in->lines * in->depth / run), fn->threads);
+    loop_value *depth = loop_with_int(fn, LOOP_MUL, quotient(fn, word, in->lines), run);
+    slot at = enter_slot(operand, spans,
+                         (coordinate){loop_with_int(fn, LOOP_AND, word, in->lines - 1), 0},
+                         (coordinate){depth, 0});
+    loop_value *values[MOST_CODES] = {0};
+    for (int i = 0; i < run; i++)
+        values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));
+    loop_if(fn, at.is_inside);
+    decode_word(operand, &at, values);
     loop_end(fn);
+    for (int i = 0; i < run; i++)
+        values[i] = loop_get(fn, values[i]);
+    int lanes = in->runs_deep ? (int)int_min(run, chunk_length(in)) : 1;
+    for (int i = 0; i < run; i += lanes)
+        loop_store(fn, panel_address(in, at.line, (coordinate){depth, i}),
+                   loop_vector(fn, values + i, lanes), NULL);
+    loop_end(fn);
+}
+
+void staging_fill(const staged_operand *operand, span lines, span depths)
+{
+    span spans[] = {lines, depths};
+    if (operand->source.weights)
+        decode_words(operand, spans);
+    else
+        (operand->is_copied ? copy_chunks : compute_elements)(operand, spans);
 }

@@ -296,9 +296,11 @@ lowered_kernel *schedule_apply(const schedule *plan, void (*prologue)(lowering *
 {
     const kernel_ir *kernel = plan->kernel;
     loop_nest nest = {.plan = plan,
-                      .team = plan->target->threads,
+                      .team = plan->threads,
                       .buffers = ARENA_ARRAY(kernel->arena, memory_block, kernel->stages.count)};
     lower_begin(&nest.lower, kernel->arena, plan->target, kernel->env);
+    nest.lower.fn->threads = plan->threads;
+    nest.lower.kernel->tasks = plan->condition;
     if (prologue)
         prologue(&nest.lower);
     nest.task_rest = nest.lower.task;

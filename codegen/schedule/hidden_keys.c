@@ -17,6 +17,17 @@ static loop_value *in_any_lane(const lowering *lower, loop_value *holds)
                     lower->mask ? loop_binary(lower->fn, LOOP_AND, holds, lower->mask) : holds);
 }
 
+loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
+                              loop_value **is_clear)
+{
+    if (value->dtype == DG_BOOL)
+        return *is_clear = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
+    loop_value *is_seen =
+        primitive_unary(fn, IR_NOT, loop_with_number(fn, LOOP_LE, value, mask->hiding));
+    *is_clear = loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, LEAST_VISIBLE), value);
+    return is_seen;
+}
+
 static void scan_vector(void *context)
 {
     const mask_scan *scan = context;
@@ -26,13 +37,9 @@ static void scan_vector(void *context)
     loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.place);
     loop_value *end =
         loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
-    loop_value *is_seen = NULL;
-    if (value->dtype == DG_BOOL) {
-        is_seen = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
-    } else {
-        is_seen = primitive_unary(fn, IR_NOT, loop_with_number(fn, LOOP_LE, value, mask->hiding));
-        loop_value *is_clear =
-            loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, LEAST_VISIBLE), value);
+    loop_value *is_clear = NULL;
+    loop_value *is_seen = stream_mask_shows(fn, mask, value, &is_clear);
+    if (is_clear != is_seen) {
         loop_value *is_between =
             loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clear));
         end = loop_select(fn, in_any_lane(lower, is_between), scan->keys.end, end);

@@ -51,10 +51,21 @@ void nest_begin_if_not_cached(loop_nest *nest, sym key);
 /* At the current place, in the result's dtype. */
 void nest_store_result(loop_nest *nest, loop_value *value);
 
-/* For the files of this folder. */
-
 /* The stage's work at the current place. */
 void nest_emit_place(loop_nest *nest);
+
+/* A stream's arithmetic: what brings powers from an earlier maximum to a later one; a part's share
+ * of a sum, or 0 for NaN; and the maximum or sum as stages see it before the last block. */
+loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *maximum);
+loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum);
+loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum);
+
+/* Whether an element of the mask shows its key, and whether it does so clearly: that key then
+ * outweighs any hidden one by far. */
+loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
+                              loop_value **is_clear);
+
+/* For the files of this folder. */
 
 /* Before and after the loops inside a STEP_ACCUMULATE. */
 void nest_begin_total(loop_nest *nest, const schedule_step *step);

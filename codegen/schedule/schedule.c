@@ -35,17 +35,42 @@ static void verify(const schedule *plan)
     }
 }
 
-schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
+static schedule *new_schedule(kernel_ir *kernel)
 {
     schedule *plan = ARENA_NEW(kernel->arena, schedule);
-    *plan = (schedule){kernel, kernel->target, .end = &plan->outer,
+    *plan = (schedule){kernel,
+                       kernel->target,
+                       .end = &plan->outer,
                        .stages = ARENA_ARRAY(kernel->arena, schedule_step *, kernel->stages.count),
+                       .threads = kernel->target->threads,
+                       .condition = sym_const(1),
                        .stage = kernel->stages.count - 1};
+    return plan;
+}
+
+schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
+{
+    schedule *plan = new_schedule(kernel);
     while (!rules->choose(plan))
         rules++;
-    plan->name = rules->name;
-    verify(plan);
+    for (schedule *each = plan; each; each = each->next) {
+        each->name = rules->name;
+        verify(each);
+    }
     return plan;
+}
+
+schedule *schedule_launch_if(schedule *first, sym condition)
+{
+    if (sym_range_of(condition).max == 0)
+        return NULL;
+    schedule *last = first;
+    while (last->next)
+        last = last->next;
+    if (last->outer)
+        last = last->next = new_schedule(first->kernel);
+    last->condition = condition;
+    return last;
 }
 
 static bool is_loop(step_kind kind)
@@ -138,12 +163,24 @@ static void print_steps(text *out, const schedule_step *step, int indent)
     print_steps(out, step->otherwise, indent + 2);
 }
 
+static bool ends_in_microkernel(const schedule_step *step)
+{
+    while (step && step->next)
+        step = step->next;
+    return step && step->kind == STEP_MICROKERNEL;
+}
+
 const char *schedule_text(const schedule *plan)
 {
     text out = {.owner = plan->kernel->arena};
-    text_format(&out, "  schedule %s\n", plan->name);
+    text_format(&out, "  schedule %s", plan->name);
+    if (!sym_is(plan->condition, 1))
+        text_format(&out, " if %s", sym_text(plan->condition));
+    text_add(&out, "\n");
     print_steps(&out, plan->outer, 4);
     for (int i = 0; i < plan->kernel->stages.count; i++) {
+        if (!plan->stages[i] && ends_in_microkernel(plan->outer))
+            continue;
         text_format(&out, "    stage %d:\n", i);
         print_steps(&out, plan->stages[i], 6);
     }

@@ -50,6 +50,7 @@ struct schedule_step {
     int operand;
     const fused_node *array;
     const step_routine *routine;
+    const void *form; /* What the routine needs to know besides. */
     sym work; /* Of a loop that may run long: the elements of a turn. It can then be cancelled. */
     const kernel_axis *axis;
     int stage;
@@ -63,6 +64,9 @@ typedef struct schedule {
     const char *name;
     schedule_step *outer;
     schedule_step **stages;
+    int threads;           /* That run one task together. */
+    sym condition;         /* Unless it holds, the launch has no tasks. */
+    struct schedule *next; /* A later launch for the same kernel, or NULL. */
 
     /* Where the next step goes, and the stage whose axes it means. */
     schedule_step **end;
@@ -77,6 +81,10 @@ typedef struct schedule_rule {
 
 /* By the first rule that suits. Its steps start the kernel's list, on the last stage's axes. */
 schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules);
+
+/* For a rule whose kernel takes several launches, or one of several. Returns the schedule of the
+ * next, which is `first` itself while that has no steps; or NULL if the condition never holds. */
+schedule *schedule_launch_if(schedule *first, sym condition);
 
 /* Such as ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = 8). A loop over one index is left out. */
 #define ADD_STEP(plan, KIND, ...)                                                                  \

@@ -60,16 +60,39 @@ loop_value *stream_runs_stage(loop_nest *nest)
                                              : loop_int(nest->lower.fn, DG_BOOL, 1);
 }
 
+loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *maximum)
+{
+    loop_value *drop = loop_select(fn, loop_binary(fn, LOOP_EQ, earlier, maximum),
+                                   loop_number(fn, maximum->dtype, 0),
+                                   loop_binary(fn, LOOP_SUB, earlier, maximum));
+    return math_exp_of_nonpositive(fn, drop);
+}
+
+loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum)
+{
+    loop_value *share = loop_binary(fn, LOOP_DIV, part, sum);
+    return loop_select(fn, loop_binary(fn, LOOP_EQ, share, share), share,
+                       loop_number(fn, sum->dtype, 0));
+}
+
+/* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. And
+ * weights are halved until the last block, so that rounding cannot make their sum overflow. */
+loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum)
+{
+    double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
+    return loop_select(fn, loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY),
+                       loop_number(fn, value->dtype, is_sum ? 1 : lowest),
+                       is_sum ? loop_binary(fn, LOOP_ADD, value, value) : value);
+}
+
 /* The earlier powers were taken less the earlier maximum. The factor corrects them. */
 static loop_value *join_maximum(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
     loop_value *earlier = load(nest, CARRIED_MAXIMUM);
     value = primitive_binary(fn, IR_MAX, earlier, value);
-    loop_value *drop =
-        loop_select(fn, loop_binary(fn, LOOP_EQ, earlier, value), loop_number(fn, value->dtype, 0),
-                    loop_binary(fn, LOOP_SUB, earlier, value));
-    loop_store(fn, address_of(nest, CARRIED_FACTOR), math_exp_of_nonpositive(fn, drop), NULL);
+    loop_value *factor = stream_factor(fn, earlier, value);
+    loop_store(fn, address_of(nest, CARRIED_FACTOR), factor, NULL);
     return value;
 }
 
@@ -82,9 +105,7 @@ static loop_value *join_sum(loop_nest *nest, loop_value *value)
     loop_value *earlier =
         loop_binary(fn, LOOP_MUL, load(nest, CARRIED_SUM), load(nest, CARRIED_FACTOR));
     value = loop_binary(fn, LOOP_ADD, earlier, value);
-    loop_value *share = loop_binary(fn, LOOP_DIV, earlier, value);
-    share = loop_select(fn, loop_binary(fn, LOOP_EQ, share, share), share,
-                        loop_number(fn, value->dtype, 0));
+    loop_value *share = stream_share(fn, earlier, value);
     share = loop_select(fn, is_last_block(nest), loop_binary(fn, LOOP_ADD, share, share), share);
     loop_store(fn, address_of(nest, CARRIED_FACTOR), share, NULL);
     return value;
@@ -100,14 +121,7 @@ loop_value *stream_carry(loop_nest *nest, loop_value *value)
     loop_end(fn);
     value = loop_get(fn, joined);
     loop_store(fn, address_of(nest, is_sum ? CARRIED_SUM : CARRIED_MAXIMUM), value, NULL);
-
-    /* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. And
-     * weights are halved until the last block, so that rounding cannot make their sum overflow. */
-    double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
-    loop_value *early =
-        loop_select(fn, loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY),
-                    loop_number(fn, value->dtype, is_sum ? 1 : lowest),
-                    is_sum ? loop_binary(fn, LOOP_ADD, value, value) : value);
+    loop_value *early = stream_early_value(fn, value, is_sum);
     return loop_select(fn, is_last_block(nest), value, early);
 }
 

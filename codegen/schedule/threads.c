@@ -31,24 +31,34 @@ loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *memb
     return loop_bitcast(fn, loop_binary(fn, LOOP_OR, high, low), dtype);
 }
 
-loop_value *team_reduce(loop_function *fn, int team, ir_op combine, loop_value *value)
+loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *value)
 {
     loop_value *member = team_member(fn, WARP_THREADS);
-    for (int distance = WARP_THREADS / 2; distance > 0; distance /= 2) {
+    for (int distance = team / 2; distance > 0; distance /= 2) {
         loop_value *partner = loop_with_int(fn, LOOP_XOR, member, distance);
         value = primitive_binary(fn, combine, value, warp_exchange(fn, value, partner));
     }
-    if (team == WARP_THREADS)
-        return value;
+    return value;
+}
+
+loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value *value,
+                         int first_warp)
+{
     dg_dtype dtype = value->dtype;
     loop_value *totals = loop_shared(fn, team / WARP_THREADS * (int)sizeof(int64_t));
-    loop_if(fn, loop_with_int(fn, LOOP_EQ, member, 0));
+    loop_if(fn, loop_with_int(fn, LOOP_EQ, team_member(fn, WARP_THREADS), 0));
     loop_store(fn, loop_address(fn, totals, dtype, team_number(fn, WARP_THREADS)), value, NULL);
     loop_end(fn);
     loop_synchronise(fn, LOOP_BARRIER);
-    for (int warp = 1; warp < team / WARP_THREADS; warp++) {
+    for (int warp = first_warp; warp < team / WARP_THREADS; warp++) {
         loop_value *place = loop_address(fn, totals, dtype, loop_index(fn, warp));
         value = primitive_binary(fn, combine, value, loop_load_now(fn, place, dtype));
     }
     return value;
+}
+
+loop_value *team_reduce(loop_function *fn, int team, ir_op combine, loop_value *value)
+{
+    value = warp_reduce(fn, WARP_THREADS, combine, value);
+    return team == WARP_THREADS ? value : block_reduce(fn, team, combine, value, 1);
 }

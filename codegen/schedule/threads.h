@@ -13,6 +13,14 @@ loop_value *team_number(loop_function *fn, int team);
 /* The value that another thread of the warp has. All its threads must ask together. */
 loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *member);
 
+/* Combines the values of each team of at most a warp. All its threads get the result. */
+loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);
+
+/* Combines a value with those that the block's warps from `first_warp` on have. A barrier must come
+ * before the next. */
+loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value *value,
+                         int first_warp);
+
 /* Combines the values of a warp, or of the whole block. Its first thread gets the result. */
 loop_value *team_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);
 

@@ -90,8 +90,8 @@ static codegen_target describe(int wanted, int host_level)
                             .converts_float16 = wanted >= X86_V3,
                             .has_mask_registers = wanted == X86_V4,
                             .packs_operands = true,
+                            .packs_blocks = true,
                             .convolves = true,
-                            .skips_hidden_keys = true,
                             .appends = true,
                             .loops_over_rows = true,
                             .transposes = true};

@@ -13,6 +13,27 @@
 /* The driver compiles PTX for its own chip and any later one, so the first serves every GPU. */
 static const char *const gpus[] = {"cuda:sm_80", "cuda:sm_86", "cuda:sm_89", "cuda:sm_90"};
 
+/* Of the A100, A10, L4 and H100. */
+static int usual_multiprocessors(int architecture)
+{
+    return architecture == 80 ? 108 : architecture == 86 ? 72 : architecture == 89 ? 58 : 132;
+}
+
+static void read_forced_tile(int sides[2])
+{
+    static const int tiles[][2] = {{16, 64}, {64, 64}, {128, 128}, {128, 256}};
+    const char *given = getenv("DIMGUARD_GPU_TILE");
+    if (!given || !*given)
+        return;
+    for (int i = 0; i < COUNT_OF(tiles); i++)
+        if (strcmp(given, arena_format(scratch(), "%dx%d", tiles[i][0], tiles[i][1])) == 0)
+            memcpy(sides, tiles[i], sizeof tiles[i]);
+    if (!sides[0])
+        raise_error(DG_ERROR_ARGUMENT,
+                    "DIMGUARD_GPU_TILE is \"%s\", and must be 16x64, 64x64, 128x128 or 128x256",
+                    given);
+}
+
 static void expect_known(const char *name)
 {
     string_vec names = {0};
@@ -43,16 +64,21 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
     if (number == RT_CPU)
         return cpu_target_find(owner, name);
     const char *chip = arena_strdup(owner, (names_gpu ? name : gpus[0]) + strlen("cuda:"));
-    return (codegen_target){.machine = {"nvptx64-nvidia-cuda", chip, "+ptx78"},
-                            .device = number,
-                            .gpu_architecture = (int)strtol(chip + strlen("sm_"), NULL, 10),
-                            .threads = RT_GPU_THREADS,
-                            .vector_bytes = 16,
-                            .key_block = 128,
-                            .allows_tf32 = allows_tf32,
-                            .multiplies_halves = true,
-                            .converts_float16 = true,
-                            .appends = true};
+    codegen_target gpu = {.machine = {"nvptx64-nvidia-cuda", chip, "+ptx78"},
+                          .device = number,
+                          .gpu_architecture = (int)strtol(chip + strlen("sm_"), NULL, 10),
+                          .threads = RT_GPU_THREADS,
+                          .vector_bytes = 16,
+                          .key_block = 128,
+                          .allows_tf32 = allows_tf32,
+                          .multiplies_halves = true,
+                          .converts_float16 = true,
+                          .packs_blocks = true,
+                          .streams_few_keys = true,
+                          .appends = true};
+    gpu.multiprocessors = usual_multiprocessors(gpu.gpu_architecture);
+    read_forced_tile(gpu.forced_tile);
+    return gpu;
 }
 
 loop_function *target_new_function(arena *owner, const codegen_target *target)

@@ -13,7 +13,9 @@ typedef struct codegen_target {
     bool is_native;       /* It has this machine's instruction set, perhaps with more extensions. */
     bool runs_here;
 
-    int threads; /* That run one task together. */
+    int threads;         /* That run one task together. */
+    int multiprocessors; /* Of a GPU: as many as the usual chip of its kind has. */
+    int forced_tile[2];  /* The rows and columns that DIMGUARD_GPU_TILE gives, or zeros. */
     int vector_bytes;
     int vector_registers;
     int64_t l1_bytes; /* Of data, for each core, like the next. */
@@ -27,9 +29,10 @@ typedef struct codegen_target {
     bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
     bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
+    bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
+    bool streams_few_keys;  /* A stream's scores stay in registers, so it always pays. */
     bool appends;           /* Its outputs can lie in memory that a session keeps. */
     bool loops_over_rows;   /* A launch is cheap enough to make one for each row of a batch. */
-    bool skips_hidden_keys; /* Attention ends at the last key that a tile's rows see. */
     bool transposes;        /* It turns square blocks in registers. */
 } codegen_target;
 

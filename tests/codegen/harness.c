@@ -345,7 +345,7 @@ void trial_check(trial *test, const int64_t *sizes)
     const rt_call fenced[] = {{.symbols = sizes, .threads = 1, .allocate = allocate_at_start},
                               {.symbols = sizes, .threads = 3, .allocate = allocate_at_end}};
     text_add(&run, " between fences");
-    for (int i = 0; i < COUNT_OF(fenced) && !is_emulated(test); i++)
+    for (int i = 0; i < COUNT_OF(fenced) && !is_emulated(test) && !test->runs_once; i++)
         compare(test, text_string(&run), run_on_copies(test, fenced[i], inputs), first, 0);
 }
 

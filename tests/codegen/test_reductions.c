@@ -67,7 +67,8 @@ TEST(attention_keeps_one_block_of_scores)
     static const weighing linear[] = {softmax, without_nan, zeros_if_blind, masked_afterwards};
     for (int i = 0; i < COUNT_OF(linear); i++) {
         trial *test = attention(linear[i], i % 2);
-        assert_string_equal(trial_launches(test), "attention");
+        bool is_on_gpu = codegen_session_device(test->session) != 0; /* It may split the keys. */
+        assert_string_equal(trial_launches(test), is_on_gpu ? "attention attention" : "attention");
         assert_true(has_bounded_scratch(test));
         for (int k = 0; k < COUNT_OF(key_counts); k++)
             trial_check(test, VALUES(1 + k % 5, key_counts[k]));

@@ -12,4 +12,15 @@ bool gpu_is_hardware(void);
  * With DIMGUARD_ASSEMBLE=1, every kernel that a test loads goes through this. */
 bool gpu_assemble(const char *ptx);
 
+/* The same for one chip. Returns what nvdisasm prints, in the scratch arena. */
+const char *gpu_disassemble(const char *ptx, const char *chip);
+
+/* For what only the emulator counts. */
+#define assert_counted(count, least, most)                                                         \
+    do {                                                                                           \
+        int64_t counted_ = (count);                                                                \
+        if (!gpu_is_hardware())                                                                    \
+            assert_in_range(counted_, (int64_t)(least), (int64_t)(most));                          \
+    } while (0)
+
 #endif

@@ -6,9 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "codegen/codegen.h"
 #include "runtime/cuda/driver.h"
 #include "tests/gpu/gpu.h"
+#include "tests/support/files.h"
 #include "tests/support/testing.h"
 
 #define WRAP(name)                                                                                 \
@@ -57,28 +59,45 @@ static bool is_first_sight(const char *ptx)
     return is_first;
 }
 
+/* Returns the folder, which then has kernel.cubin and whatever the last words make of that. */
+static const char *run_assembler(const char *ptx, const char *chip, const char *then)
+{
+    const char *folder = temporary_folder();
+    file_write_text(folder, "kernel.ptx", ptx);
+    char *words[] = {"sh",
+                     "-c",
+                     arena_format(scratch(),
+                                  "cd \"$0\" && \"$1\" -arch=%s --warn-on-spills "
+                                  "--warning-as-error kernel.ptx -o kernel.cubin %s",
+                                  chip, then),
+                     (char *)folder,
+                     PTXAS,
+                     NULL};
+    pid_t child = 0;
+    int status = 0;
+    assert_int_equal(posix_spawnp(&child, words[0], NULL, NULL, words, environ), 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (status != 0)
+        fail_msg("%s/kernel.ptx does not assemble for %s", folder, chip);
+    return folder;
+}
+
 bool gpu_assemble(const char *ptx)
 {
     if (access(PTXAS, X_OK) != 0)
         return false;
     if (!is_first_sight(ptx))
         return true;
-    char path[] = "/tmp/dimguard-ptx-XXXXXX";
-    int file = mkstemp(path);
-    assert_int_equal(write(file, ptx, strlen(ptx)), strlen(ptx));
-    assert_int_equal(close(file), 0);
-    char *chips[] = {"-arch=sm_90", "-arch=sm_80"};
-    for (int i = 0; i < (strstr(ptx, ".target sm_80") ? 2 : 1); i++) {
-        char *words[] = {
-            PTXAS, chips[i], "--warn-on-spills", "--warning-as-error", "-o", "/dev/null",
-            path,  NULL};
-        pid_t child = 0;
-        int status = 0;
-        assert_int_equal(posix_spawn(&child, PTXAS, NULL, NULL, words, environ), 0);
-        assert_int_equal(waitpid(child, &status, 0), child);
-        if (status != 0)
-            fail_msg("ptxas %s refuses %s", chips[i], path);
-    }
-    assert_int_equal(unlink(path), 0);
+    CATCH(frame)
+        raise_again();
+    if (strstr(ptx, ".target sm_80"))
+        (void)run_assembler(ptx, "sm_80", "");
+    (void)run_assembler(ptx, "sm_90", "");
     return true;
+}
+
+const char *gpu_disassemble(const char *ptx, const char *chip)
+{
+    const char *folder = run_assembler(ptx, chip, "&& nvdisasm -c kernel.cubin > kernel.txt");
+    return file_contents(arena_format(scratch(), "%s/kernel.txt", folder));
 }

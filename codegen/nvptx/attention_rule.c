@@ -1,0 +1,88 @@
+/* Finds out whether attention fits the registers, and whether its keys are split among blocks. */
+#include "base/integer.h"
+#include "codegen/nvptx/attention.h"
+
+#define FEWEST_KEYS_OF_PART 256
+#define MOST_PARTS 32
+
+_Static_assert(sizeof(float) * MOST_PARTIAL_TASKS * RT_GPU_THREADS * QUERY_SLOTS *
+                       (MOST_IN_SLOT + 2) <=
+                   RT_GPU_PARTIAL_BYTES,
+               "the records of the widest heads must fit");
+
+static bool is_narrow(sym width)
+{
+    return sym_range_of(width).max <= WIDEST_HEAD;
+}
+
+static int in_pieces(sym width)
+{
+    return (int)(int_max(sym_range_of(width).max, 1) + PIECE - 1) / PIECE * PIECE;
+}
+
+/* The one product over the keys. NULL if a stage needs memory: one without keys is computed anew
+ * where it is read, which only a map can be. */
+static const kernel_stage *find_scores(const kernel_ir *kernel)
+{
+    const kernel_stream *stream = &kernel->stream;
+    const kernel_stage *scores = NULL;
+    for (int i = 0; kernel->stages.items[i]->op != KERNEL_RESCALE; i++) {
+        const kernel_stage *stage = kernel->stages.items[i];
+        if (stage->axes[ROLE_COLUMN] != stream->keys &&
+            (stage->op != KERNEL_MAP || stage->mapped.node->storage != STORAGE_LOCAL))
+            return NULL;
+        if (stage->result.node && stage->result.node->dtype != DG_FLOAT32)
+            return NULL;
+        scores = stage->op == KERNEL_PRODUCT ? stage : scores;
+    }
+    return scores;
+}
+
+/* Weights are rounded to the values' kind of half if the result is too, as in other engines. */
+static dg_dtype choose_value_dtype(const kernel_ir *kernel, dg_dtype key_dtype)
+{
+    const kernel_stage *product = kernel->stream.product;
+    dg_dtype values = staging_source_dtype(&product->operands[1]);
+    const fused_node *result = kernel->stages.items[kernel->stages.count - 1]->mapped.node;
+    bool takes_halves = staging_dtype(product) == values || result->dtype == values;
+    return dtype_is_half(key_dtype) && dtype_is_half(values) && takes_halves ? values : DG_FLOAT32;
+}
+
+static void add_queries(schedule *plan, const attention_form *form, const step_routine *routine,
+                        sym parts)
+{
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(BLOCK_QUERIES));
+    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    ADD_STEP(plan, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
+}
+
+bool gpu_choose_attention(schedule *plan)
+{
+    kernel_ir *kernel = plan->kernel;
+    const kernel_stage *scores = kernel->stream.keys ? find_scores(kernel) : NULL;
+    if (!scores || kernel->stream.product->result.node->dtype != DG_FLOAT32 ||
+        !is_narrow(stage_extent(scores, ROLE_DEPTH)) ||
+        !is_narrow(schedule_extent(plan, ROLE_COLUMN)))
+        return false;
+    attention_form *form = ARENA_NEW(kernel->arena, attention_form);
+    *form = (attention_form){scores, staging_dtype(scores),
+                             choose_value_dtype(kernel, staging_dtype(scores)),
+                             in_pieces(stage_extent(scores, ROLE_DEPTH)),
+                             .value_width = in_pieces(schedule_extent(plan, ROLE_COLUMN))};
+    form->keys = dtype_is_half(form->value_dtype) ? 4 * PIECE : 2 * PIECE;
+
+    sym tasks = sym_mul(schedule_extent(plan, ROLE_BATCH),
+                        sym_ceil_div(schedule_extent(plan, ROLE_ROW), sym_const(BLOCK_QUERIES)));
+    sym parts =
+        gpu_parts(plan, tasks, sym_div(kernel->stream.keys->extent, sym_const(FEWEST_KEYS_OF_PART)),
+                  MOST_PARTS);
+    schedule *early = schedule_launch_if(plan, sym_gt(parts, sym_const(1)));
+    if (early) {
+        ADD_STEP(early, PARALLEL, .amount = sym_const(1),
+                 .axis = kernel_new_axis(kernel, "part", parts));
+        add_queries(early, form, &gpu_partial_attention, parts);
+    }
+    add_queries(schedule_launch_if(plan, sym_const(1)), form, &gpu_attention,
+                early ? parts : sym_const(0));
+    return true;
+}

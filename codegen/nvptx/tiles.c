@@ -1,0 +1,104 @@
+/* Gives a matmul a kernel for each tile that its sizes can call for. A call launches one. */
+#include "codegen/nvptx/tiles.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "codegen/nvptx/panel.h"
+
+/* The largest first. A tile is used if it gives every multiprocessor a block, and is mostly full.
+ */
+static const gpu_tile for_halves[] = {{128, 256, 256, 4, 3}, {128, 128, 128, 2, 3}};
+static const gpu_tile for_float32[] = {{128, 128, 256, 4, 3}};
+static const gpu_tile usual = {64, 64, 128, 2, 4};
+static const gpu_tile thin = {16, 64, 128, 4, 4};
+
+#define MOST_THIN_ROWS 32
+
+/* A part of the depth is a multiple of every panel's, and long enough to fill the pipeline. */
+#define PART_UNIT 64
+#define SHORTEST_PART 256
+#define MOST_PARTS 16
+
+static sym blocks_along(const schedule *plan, axis_role role, int side)
+{
+    return sym_ceil_div(schedule_extent(plan, role), sym_const(side));
+}
+
+static void add_tiles(schedule *plan, const gpu_tile *form, const step_routine *routine, sym parts)
+{
+    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(form->columns));
+    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(form->rows));
+    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    ADD_STEP(plan, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
+    plan->threads = form->threads;
+}
+
+static void add_whole(schedule *first, sym condition, const gpu_tile *form)
+{
+    schedule *plan = schedule_launch_if(first, condition);
+    if (plan)
+        add_tiles(plan, form, &gpu_whole_product, sym_const(0));
+}
+
+/* Few rows make few tiles, so the depth is split too until each multiprocessor has two blocks. */
+static void add_thin(schedule *first, sym condition)
+{
+    const kernel_axis *depth = first->kernel->stages.items[0]->axes[ROLE_DEPTH];
+    sym tiles =
+        sym_mul(schedule_extent(first, ROLE_BATCH), blocks_along(first, ROLE_COLUMN, thin.columns));
+    sym parts =
+        gpu_parts(first, tiles, sym_div(depth->extent, sym_const(SHORTEST_PART)), MOST_PARTS);
+    sym splits = sym_and(sym_gt(parts, sym_const(1)),
+                         sym_le(schedule_extent(first, ROLE_ROW), sym_const(MOST_THIN_ROWS)));
+    add_whole(first, sym_and(condition, sym_not(splits)), &thin);
+    schedule *plan = schedule_launch_if(first, sym_and(condition, splits));
+    if (!plan)
+        return;
+    sym units = sym_max(sym_ceil_div(depth->extent, sym_scale(parts, PART_UNIT)), sym_const(1));
+    sym length = sym_scale(units, PART_UNIT);
+    ADD_STEP(plan, PARALLEL, .amount = length, .axis = depth);
+    add_tiles(plan, &thin, &gpu_partial_product, sym_const(0));
+    add_tiles(schedule_launch_if(first, plan->condition), &thin, &gpu_joined_product,
+              sym_ceil_div(depth->extent, length));
+}
+
+/* Unless the target has a tile that it is to use wherever it can. */
+static sym unless_forced(const schedule *plan, const gpu_tile *form, sym suits)
+{
+    const int *forced = plan->target->forced_tile;
+    return forced[0] ? sym_const(forced[0] == form->rows && forced[1] == form->columns) : suits;
+}
+
+static sym fills_gpu(const schedule *plan, const gpu_tile *form)
+{
+    sym blocks = sym_mul(sym_mul(blocks_along(plan, ROLE_ROW, form->rows),
+                                 blocks_along(plan, ROLE_COLUMN, form->columns)),
+                         schedule_extent(plan, ROLE_BATCH));
+    return sym_all(
+        (sym[]){sym_gt(schedule_extent(plan, ROLE_ROW), sym_const(form->rows / 2)),
+                sym_gt(schedule_extent(plan, ROLE_COLUMN), sym_const(form->columns * 3 / 4)),
+                sym_ge(blocks, sym_const(plan->target->multiprocessors))},
+        3);
+}
+
+bool gpu_choose_tiles(schedule *plan)
+{
+    const kernel_stage *product = plan->kernel->stages.items[0];
+    if (plan->kernel->stages.count != 2 || product->op != KERNEL_PRODUCT)
+        return false;
+    dg_dtype dtype = staging_dtype(product);
+    const gpu_tile *large = dtype_is_half(dtype) ? for_halves : for_float32;
+    int count = dtype_is_half(dtype) ? COUNT_OF(for_halves) : dtype == DG_FLOAT32;
+    sym is_thin = unless_forced(plan, &thin,
+                                sym_le(schedule_extent(plan, ROLE_ROW), sym_const(MOST_THIN_ROWS)));
+    add_thin(plan, is_thin);
+    sym is_left = sym_not(is_thin);
+    for (int i = 0; i < count; i++) {
+        sym suits = unless_forced(plan, &large[i], fills_gpu(plan, &large[i]));
+        add_whole(plan, sym_and(is_left, suits), &large[i]);
+        is_left = sym_and(is_left, sym_not(suits));
+    }
+    add_whole(plan, is_left, &usual);
+    ENSURE(plan->outer);
+    return true;
+}

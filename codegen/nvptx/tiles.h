@@ -1,0 +1,26 @@
+/* The tiles that a block computes of a product. */
+#ifndef DIMGUARD_CODEGEN_NVPTX_TILES_H
+#define DIMGUARD_CODEGEN_NVPTX_TILES_H
+
+#include "codegen/nvptx/schedule.h"
+
+typedef struct gpu_tile {
+    int rows;
+    int columns;
+    int threads;
+    int warps_across;
+    int stages; /* Pairs of panels in shared memory. */
+} gpu_tile;
+
+/* Each takes a gpu_tile as its step's `form`. The first three do all of a matmul's stages: at once,
+ * or in two launches, where a task of the second adds up `amount` neighbouring ones of the first.
+ */
+extern const step_routine gpu_whole_product;
+extern const step_routine gpu_partial_product;
+extern const step_routine gpu_joined_product;
+extern const step_routine gpu_buffered_product;
+
+/* The rule for a product with its epilogue. */
+bool gpu_choose_tiles(schedule *plan);
+
+#endif

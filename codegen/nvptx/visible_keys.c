@@ -1,0 +1,79 @@
+/* Reads attention's mask from the end, until each row has shown a key that it clearly sees. So it
+ * reads little but what can then be skipped. */
+#include "codegen/nvptx/attention.h"
+
+#define ALL_ROWS ((1 << PIECE) - 1)
+#define SOME_ROW_SEES (1 << PIECE)
+
+static loop_value *last_of(loop_function *fn, loop_value *index, loop_value *end)
+{
+    return loop_min(fn, index, loop_with_int(fn, LOOP_SUB, end, 1));
+}
+
+/* A bit for each of the warp's rows that clearly sees the current key, and SOME_ROW_SEES. */
+static loop_value *read_column(const attention_rows *own, loop_value *first_row)
+{
+    lowering *lower = &own->nest->lower;
+    loop_function *fn = lower->fn;
+    const kernel_mask *mask = &own->nest->plan->kernel->stream.mask;
+    loop_value *none = loop_int(fn, DG_INT32, 0);
+    loop_value *bits = none;
+    for (int row = 0; row < PIECE; row++) {
+        lower_set_index(lower, own->rows.index,
+                        last_of(fn, loop_with_int(fn, LOOP_ADD, first_row, row), own->rows.end));
+        lower_forget_elements(lower);
+        loop_value *is_clear = NULL;
+        loop_value *is_seen = stream_mask_shows(
+            fn, mask, lower_element(lower, mask->operand.node, &mask->operand.place), &is_clear);
+        bits = loop_binary(fn, LOOP_OR, bits,
+                           loop_select(fn, is_clear, loop_int(fn, DG_INT32, 1 << row), none));
+        bits = loop_binary(fn, LOOP_OR, bits,
+                           loop_select(fn, is_seen, loop_int(fn, DG_INT32, SOME_ROW_SEES), none));
+    }
+    return bits;
+}
+
+/* A row that clearly sees no key may attend evenly to all, so then none is skipped. */
+static void find_warps_end(const attention_rows *own, loop_value *first_row, span keys,
+                           loop_value *end)
+{
+    loop_function *fn = own->nest->lower.fn;
+    loop_value *all = loop_int(fn, DG_INT32, ALL_ROWS);
+    loop_value *found = loop_variable(fn, loop_int(fn, DG_INT32, 0));
+    loop_value *top =
+        loop_with_int(fn, LOOP_AND, loop_with_int(fn, LOOP_SUB, keys.end, 1), -WARP_THREADS);
+    loop_value *first = loop_binary(fn, LOOP_SUB, top,
+                                    loop_for(fn, LOOP_SERIAL, keys.begin, keys.end, WARP_THREADS));
+    loop_if(fn, loop_binary(fn, LOOP_NE, loop_get(fn, found), all));
+    lower_set_index(
+        &own->nest->lower, keys.index,
+        last_of(fn, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)), keys.end));
+    loop_value *bits = warp_reduce(fn, WARP_THREADS, IR_OR, read_column(own, first_row));
+    loop_value *so_far = loop_get(fn, end);
+    loop_set(fn, end,
+             loop_select(fn, loop_binary(fn, LOOP_LT, all, bits),
+                         loop_max(fn, so_far, loop_with_int(fn, LOOP_ADD, first, WARP_THREADS)),
+                         so_far));
+    loop_set(fn, found,
+             loop_binary(fn, LOOP_OR, loop_get(fn, found), loop_binary(fn, LOOP_AND, bits, all)));
+    loop_end(fn);
+    loop_end(fn);
+    loop_set(fn, end,
+             loop_select(fn, loop_binary(fn, LOOP_EQ, loop_get(fn, found), all),
+                         loop_min(fn, loop_get(fn, end), keys.end), keys.end));
+}
+
+loop_value *attention_visible_end(const attention_rows *own)
+{
+    loop_function *fn = own->nest->lower.fn;
+    const kernel_stream *stream = &own->nest->plan->kernel->stream;
+    span keys = nest_span_of(own->nest, stream->keys);
+    if (!stream->mask.operand.node)
+        return keys.end;
+    loop_value *first_row = loop_binary(fn, LOOP_ADD, own->rows.begin, own->results.first_row);
+    loop_value *end = loop_variable(fn, loop_index(fn, 0));
+    loop_if(fn, loop_binary(fn, LOOP_LT, first_row, own->rows.end));
+    find_warps_end(own, first_row, keys, end);
+    loop_end(fn);
+    return block_reduce(fn, fn->threads, IR_MAX, loop_get(fn, end), 0);
+}

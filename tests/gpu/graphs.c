@@ -1,0 +1,112 @@
+#include "tests/gpu/graphs.h"
+
+#include <math.h>
+
+static trial *trial_for(const char *target, bool allows_tf32)
+{
+    return trial_new(codegen_session_new(
+        scratch(), (codegen_options){.target = target, .allow_tf32 = allows_tf32, .threads = 2}));
+}
+
+static ir_node *widened(ir_node *x)
+{
+    return dtype_is_half(x->dtype) ? ir_cast(x, DG_FLOAT32) : x;
+}
+
+static ir_node *matrix(trial *test, dg_dtype dtype, sym rows, sym columns, bool is_turned)
+{
+    const shape *sizes = is_turned ? SIZES(columns, rows) : SIZES(rows, columns);
+    ir_node *x = widened(ir_input(test->graph, dtype, sizes));
+    return is_turned ? ir_permute(x, (int[]){1, 0}) : x;
+}
+
+trial *product_trial(product_case wanted)
+{
+    trial *test = trial_for(wanted.target, wanted.allows_tf32);
+    memcpy(test->session->target.forced_tile, wanted.tile, sizeof wanted.tile);
+    sym m = sym_scale(trial_dim(test, "m", 0, 4096), wanted.unit);
+    sym k = sym_scale(trial_dim(test, "k", 0, 4096), wanted.unit);
+    sym n = sym_scale(trial_dim(test, "n", 0, 4096), wanted.unit);
+    ir_node *left = matrix(test, wanted.dtype, m, k, wanted.is_left_turned);
+    ir_node *product = ir_matmul(left, matrix(test, wanted.dtype, k, n, wanted.is_right_turned));
+    ir_node *bias = matrix(test, wanted.dtype, N(1), n, false);
+    trial_output(test, ir_cast(ir_binary(IR_ADD, product, bias), wanted.dtype));
+    trial_compile(test);
+    return test;
+}
+
+trial *attention_trial(attention_case wanted)
+{
+    trial *test = trial_for(wanted.target, wanted.allows_tf32);
+    ir_graph *graph = test->graph;
+    sym queries = trial_dim(test, "queries", 0, 8192);
+    sym keys = trial_dim(test, "keys", 0, 8192);
+    ir_node *parts[3];
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        parts[i] = widened(ir_input(graph, wanted.dtype,
+                                    SIZES(N(wanted.heads), i ? keys : queries, N(wanted.width))));
+    ir_node *scores = with_number(IR_MUL, ir_matmul(parts[0], ir_move_axis(parts[1], 1, 2)), 0.125);
+    if (wanted.is_causal) {
+        ir_node *last = ir_binary(IR_ADD, ir_unsqueeze(ir_iota(graph, queries), 1),
+                                  ir_sym(graph, sym_sub(keys, queries)));
+        ir_node *is_seen = ir_binary(IR_LE, ir_unsqueeze(ir_iota(graph, keys), 0), last);
+        scores = ir_select(ir_broadcast(is_seen, &scores->shape), scores,
+                           ir_float(graph, DG_FLOAT32, -INFINITY));
+    }
+    trial_output(test, ir_cast(ir_matmul(softmax(scores), parts[2]), wanted.dtype));
+    trial_compile(test);
+    /* Values are below 2. Rounding the weights costs up to one epsilon, and so does the result's.
+     */
+    test->fill = fill_fractions;
+    test->tolerance =
+        wanted.dtype == DG_BFLOAT16 ? 0x1p-6 : (wanted.dtype == DG_FLOAT16 ? 0x1p-9 : 2e-5);
+    if (wanted.allows_tf32) /* It rounds the queries and keys too. */
+        test->tolerance = 0x1p-8;
+    return test;
+}
+
+trial *rows_trial(const char *target)
+{
+    trial *test = trial_for(target, false);
+    test->tolerance = 1e-5;
+    sym rows = trial_dim(test, "rows", 0, 1000);
+    ir_node *x = input_of(test, SIZES(rows, trial_dim(test, "n", 0, 1 << 20)));
+    trial_output(test, with_number(IR_MUL, softmax(x), 1000));
+    trial_output(test, layer_norm(ir_unary(IR_ABS, x)));
+    trial_output(test, ir_scan(IR_ADD, x, 1));
+    trial_output(test, ir_reduce(IR_ADD, ir_cast(x, DG_INT8), 2));
+    trial_compile(test);
+    return test;
+}
+
+trial *library_trial(int64_t count)
+{
+    static const ir_op ops[] = {IR_SIN, IR_COS, IR_TANH, IR_ERF};
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_FLOAT64, SIZES(sym_const(count)));
+    ir_node *y = ir_input(test->graph, DG_FLOAT64, &x->shape);
+    for (int i = 0; i < COUNT_OF(ops); i++)
+        trial_output(test, ir_unary(ops[i], x));
+    trial_output(test, ir_binary(IR_POW, ir_unary(IR_ABS, x), y));
+    trial_output(test, ir_binary(IR_REM, x, y));
+    trial_compile(test);
+    return test;
+}
+
+string_vec kernels_of(const trial *test)
+{
+    const rt_plan *plan = rt_program_plan(test->compiled.program);
+    string_vec all = {0};
+    for (int i = 0; i < plan->resource_count; i++)
+        if (plan->resources[i].kind == RT_GPU_CODE)
+            VEC_PUSH(scratch(), &all, plan->resources[i].source);
+    return all;
+}
+
+gpu_counts counted_check(trial *test, const int64_t *sizes)
+{
+    mock.counts = (gpu_counts){0};
+    test->runs_once = true;
+    trial_check(test, sizes);
+    return mock.counts;
+}

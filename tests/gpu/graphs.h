@@ -1,0 +1,47 @@
+/* Graphs for the GPU's own schedules, which tests both run and assemble. */
+#ifndef DIMGUARD_TESTS_GPU_GRAPHS_H
+#define DIMGUARD_TESTS_GPU_GRAPHS_H
+
+#include "codegen/state.h"
+#include "tests/codegen/layers.h"
+#include "tests/gpu/gpu.h"
+
+#define N(value) sym_const(value)
+
+typedef struct product_case {
+    dg_dtype dtype;
+    int tile[2]; /* Zeros leave it to the sizes. */
+    bool allows_tf32;
+    bool is_left_turned; /* It lies as [depth, rows], and the next as [columns, depth]. */
+    bool is_right_turned;
+    int unit; /* Rows, depth and columns are this many times the three dims. */
+    const char *target;
+} product_case;
+
+/* Compiled, like the next ones. Its epilogue adds a bias. */
+trial *product_trial(product_case wanted);
+
+typedef struct attention_case {
+    dg_dtype dtype;
+    int heads;
+    int width;
+    bool is_causal; /* The last query sees all keys. */
+    bool allows_tf32;
+    const char *target;
+} attention_case;
+
+/* Its dims are the queries and the keys. */
+trial *attention_trial(attention_case wanted);
+
+/* A softmax, a norm, a scan and a sum of each row. Its dims are the rows and their length. */
+trial *rows_trial(const char *target);
+
+trial *library_trial(int64_t count);
+
+/* The PTX of each of its kernels. */
+string_vec kernels_of(const trial *test);
+
+/* Checks it, and returns what one run took. On hardware nothing is counted. */
+gpu_counts counted_check(trial *test, const int64_t *sizes);
+
+#endif
