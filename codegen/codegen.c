@@ -48,7 +48,7 @@ static void request_for_job(requests *needs, host_job *job)
 }
 
 /* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
-static void schedule_job(requests *needs, const fused_graph *fused, host_job *job)
+static void schedule_job(requests *needs, const fused_graph *fused, host_job *job, int launch)
 {
     code_request *code = needs ? &needs->code : NULL;
     cancel_point();
@@ -57,6 +57,10 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
     sym_return_indices(fused->graph->env);
     kernel_ir *described = kernel_describe(owner, fused, job->source);
     const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
+    for (int i = 0; i < launch; i++)
+        plan = plan->next;
+    if (plan->next)
+        job->next = ARENA_COPY(scratch(), host_job, job, 1);
     lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
     kernel.arguments.items =
         ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
@@ -76,6 +80,8 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
     job->kernel = ARENA_COPY(scratch(), lowered_kernel, &kernel, 1);
     if (needs)
         request_for_job(needs, job);
+    if (job->next)
+        schedule_job(needs, fused, job->next, launch + 1);
 }
 
 /* Adds the graph's work to the list, and then that of its regions' bodies. `needs` may be NULL. */
@@ -90,7 +96,7 @@ static const host_work *schedule_graph(codegen_session *session, requests *needs
     for (int i = 0; i < fused->kernels.count; i++) {
         jobs[i].source = fused->kernels.items[i];
         if (jobs[i].source->stages.items[0]->kind != STAGE_EFFECT) {
-            schedule_job(needs, fused, &jobs[i]);
+            schedule_job(needs, fused, &jobs[i], 0);
         } else if (host_effect(&jobs[i])->op == IR_REGION) {
             const ir_region *region = host_effect(&jobs[i])->ir->region;
             for (int body = 0; body < rt_control_body_count(&region->form); body++)

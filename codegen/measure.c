@@ -72,17 +72,23 @@ static sym workspace_bytes(const codegen_session *session, const host_work *work
                            const enclosing_loop *loop)
 {
     sym scratch_bytes = sym_const(0);
+    bool uses_partials = false;
     map seen = {0};
     for (int i = 0; i < work->fused->kernels.count; i++) {
-        const lowered_kernel *kernel = work->jobs[i].kernel;
-        if (!kernel || !map_add(scratch(), &seen, &kernel->scratch_bytes, sizeof(sym)))
+        if (!work->jobs[i].kernel)
             continue;
-        sym bytes = for_largest_group(session, loop, kernel->scratch_bytes);
-        int64_t most = sym_range_of(bytes).max;
-        scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
+        for (const host_job *job = &work->jobs[i]; job; job = job->next) {
+            uses_partials |= job->kernel->uses_partials;
+            if (!map_add(scratch(), &seen, &job->kernel->scratch_bytes, sizeof(sym)))
+                continue;
+            sym bytes = for_largest_group(session, loop, job->kernel->scratch_bytes);
+            int64_t most = sym_range_of(bytes).max;
+            scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
+        }
     }
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
                                                  : sym_scale(scratch_bytes, session->threads);
+    total = sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0);
     for (int i = 0; i < work->memory.region_bytes.count; i++)
         total =
             sym_add(total, for_largest_group(session, loop, work->memory.region_bytes.items[i]));

@@ -40,8 +40,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
     int batch_rank = sizes->rank - 2;
     if (shape_is_empty(sizes))
         return;
-    bool is_fixed =
-        fused->target->packs_operands && sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+    bool is_fixed = sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
     sym_return_indices(fused->graph->env);
     position indices = position_of_any(fused->graph->env, sizes);
 
@@ -52,7 +51,8 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
         fused_weights weights = {.source = node->ir};
         /* Small integers must be packed, however long it takes to compute them. */
         bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
-        if (is_fixed && is_known && !product->windows && !was_known &&
+        if (fused->target->packs_blocks && is_fixed && is_known && !product->windows &&
+            !was_known &&
             fusion_match_blocks(node, &place, indices.at[batch_rank], indices.at[batch_rank + 1],
                                 product, &weights)) {
             product->shares_right = true;
@@ -60,7 +60,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
             return;
         }
         was_known = is_known;
-        if (is_fixed && is_known &&
+        if (fused->target->packs_operands && is_fixed && is_known &&
             match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);

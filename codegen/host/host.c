@@ -327,6 +327,8 @@ static void write_launch(writer *out, const host_job *job)
     }
     step_add(&out->steps, RT_LAUNCH, out->launches.count, operands, count);
     VEC_PUSH(out->kept, &out->launches, describe_launch(out, job));
+    if (job->next)
+        write_launch(out, job->next);
 }
 
 /* Even a value that is never stored takes time, and its indices must not overflow. */

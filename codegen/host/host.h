@@ -18,6 +18,7 @@ typedef struct host_job {
     const fused_kernel *source;
     const lowered_kernel *kernel;                   /* NULL for an effect. */
     const struct host_work *bodies[RT_MOST_BODIES]; /* Of a region. */
+    struct host_job *next; /* A later launch for the same kernel, or NULL. */
 
     /* Set once it is compiled. */
     const char *name;

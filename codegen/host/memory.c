@@ -110,6 +110,8 @@ static void note_uses(const planner *plan, const host_job *job, int moment)
     for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
         if (job->kernel->arguments.items[i].kind == ARGUMENT_BUFFER)
             note_use(plan, job->kernel->arguments.items[i].subject, moment);
+    if (job->next)
+        note_uses(plan, job->next, moment);
 }
 
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
