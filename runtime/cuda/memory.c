@@ -9,6 +9,9 @@
 
 #define MOST_SPARES 32
 
+/* A spare serves needs down to half its size. So twice the peak holds one for every size below. */
+#define SLACK 2
+
 /* Sizes that creep up, as in decoding, should not allocate on every call. */
 #define SIZE_CLASS_BITS 3
 
@@ -98,23 +101,30 @@ static void keep_block(void *context)
     spares[spare_count++] = *kept;
     spare_bytes += kept->bytes;
     used_bytes -= kept->bytes;
-    while (spare_bytes > (users > 0 ? peak_bytes : 0))
+    while (spare_bytes > (users > 0 ? SLACK * peak_bytes : 0))
         free_oldest_spare();
     cuda_unlock();
 }
 
-/* The lowest that fits, so that calls which repeat get the same addresses and can share a graph. */
-static void *reuse(int64_t device, size_t bytes)
+/* Of equal ones the lowest, so that calls which repeat get the same addresses and share a graph. */
+static bool fits_better(const block *a, const block *b)
+{
+    return a->bytes != b->bytes ? a->bytes < b->bytes
+                                : (uintptr_t)a->address < (uintptr_t)b->address;
+}
+
+static void reuse(block *wanted)
 {
     cuda_lock();
     int best = -1;
     for (int i = 0; i < spare_count; i++)
-        if (spares[i].device == device && spares[i].bytes == bytes &&
-            (best < 0 || (uintptr_t)spares[i].address < (uintptr_t)spares[best].address))
+        if (spares[i].device == wanted->device && spares[i].bytes >= wanted->bytes &&
+            spares[i].bytes / SLACK <= wanted->bytes &&
+            (best < 0 || fits_better(&spares[i], &spares[best])))
             best = i;
-    void *address = best < 0 ? NULL : take_spare(best).address;
+    if (best >= 0)
+        *wanted = take_spare(best);
     cuda_unlock();
-    return address;
 }
 
 static void *ask_driver(int64_t device, size_t bytes)
@@ -149,7 +159,7 @@ static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
     *own = (block){device, .bytes = bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
     if (is_kept) {
         own->bytes = size_class(own->bytes);
-        own->address = reuse(device, own->bytes);
+        reuse(own);
     }
     if (!own->address)
         own->address = ask_driver(device, own->bytes);

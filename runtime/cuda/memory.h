@@ -1,5 +1,5 @@
 /* GPU memory. The driver takes longer to allocate than most kernels run, so released blocks are
- * kept for reuse: never more bytes than were once in use at the same time. */
+ * kept for reuse: at most twice the bytes that were once in use at the same time. */
 #ifndef DIMGUARD_RUNTIME_CUDA_MEMORY_H
 #define DIMGUARD_RUNTIME_CUDA_MEMORY_H
 

@@ -131,7 +131,7 @@ static void outer_product(dg_tensor *const *inputs, dg_tensor **outputs, void *u
     outputs[0] = dg_mul(dg_unsqueeze(inputs[0], 1), inputs[0]);
 }
 
-TEST(spares_stay_within_the_peak_and_go_with_the_function)
+TEST(spares_follow_the_peak_and_go_with_the_function)
 {
     enum {
         LONGEST = 200
@@ -151,7 +151,7 @@ TEST(spares_stay_within_the_peak_and_go_with_the_function)
         assert_ok(dg_call(function, &x, &y));
         last = length == LONGEST ? dg_keep(y) : NULL;
         assert_ok(dg_scope_end());
-        assert_in_range(before - mock.free_bytes, 1, sizeof(float) * LONGEST * LONGEST * 9 / 4);
+        assert_in_range(before - mock.free_bytes, 1, sizeof(float) * LONGEST * LONGEST * 7 / 2);
     }
     dg_function_free(function);
     dg_release(last);
@@ -252,18 +252,39 @@ TEST(an_artifact_runs_on_the_gpu_and_refuses_the_cpu)
     dg_model_free(model);
 }
 
+TEST(an_artifact_of_the_first_release_runs)
+{
+    dg_model *model = NULL;
+    dg_function *function = NULL;
+    assert_ok(dg_model_load(TESTS_FOLDER "/compatibility/1.0/c-sm_80.dimguard", &model));
+    assert_ok(dg_compile(model, NULL, &function));
+    arena_defer(scratch(), free_function, function);
+    dg_model_free(model);
+    dg_tensor *parts[] = {dg_tensor_new(DG_INT8, 1, VALUES(2), (int8_t[]){3, -4}),
+                          dg_tensor_new(DG_FLOAT32, 0, NULL, (float[]){0.5F})};
+    dg_tensor *inputs[] = {dg_tensor_new(DG_FLOAT32, 2, VALUES(3, 2), counting),
+                           dg_composite((const char *[]){"values", "scale"}, parts, 2),
+                           dg_integer(1)};
+    dg_tensor *sums = NULL;
+    float got[2];
+    assert_ok(dg_call(function, inputs, &sums));
+    assert_ok(dg_read(sums, got, sizeof got));
+    assert_true(got[0] == 9 + 1.5F + 100 && got[1] == 12 - 2 + 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_unfit_driver_or_gpu_is_an_error_only_when_code_runs),
         cmocka_unit_test(running_out_of_memory_anywhere_leaves_the_function_usable),
         cmocka_unit_test(a_large_spare_is_freed_while_small_calls_go_on),
-        cmocka_unit_test(spares_stay_within_the_peak_and_go_with_the_function),
+        cmocka_unit_test(spares_follow_the_peak_and_go_with_the_function),
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
         cmocka_unit_test(blocks_with_much_scratch_take_turns),
         cmocka_unit_test(an_artifact_runs_on_the_gpu_and_refuses_the_cpu),
+        cmocka_unit_test(an_artifact_of_the_first_release_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
