@@ -1,6 +1,5 @@
 #include "runtime/call.h"
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "runtime/destination.h"
 #include "runtime/device.h"
@@ -64,13 +63,14 @@ static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_c
     return ready.data;
 }
 
-/* The program finds such a state's memory by itself, wherever that is. */
-static bool is_appended_to(const rt_session_call *session, int form)
+/* On a GPU, a state that the program appends to goes there and stays. NULL if the input is none. */
+static const void *resident_data(const rt_settings *settings, int form)
 {
-    for (int i = 0; i < session->state_count; i++)
+    const rt_session_call *session = settings->device == RT_CPU ? NULL : settings->session;
+    for (int i = 0; session && i < session->state_count; i++)
         if (session->states[i].append && session->states[i].append->input == form)
-            return true;
-    return false;
+            return rt_state_move(&session->states[i], settings->device);
+    return NULL;
 }
 
 /* Leaves the results where the program made them. `destinations` may be NULL. */
@@ -84,12 +84,12 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
     frame->results = RT_FRAME_ARRAY(frame, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
         symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
-    for (int i = 0; i < route->form_count; i++)
-        data[i] =
-            settings->device != RT_CPU && settings->session && is_appended_to(settings->session, i)
-                ? NULL
-                : input_data(settings->device, frame->tensors[route->slots[i]],
-                             route->forms[i].layout == LAYOUT_COPIED);
+    for (int i = 0; i < route->form_count; i++) {
+        data[i] = resident_data(settings, i);
+        if (!data[i])
+            data[i] = input_data(settings->device, frame->tensors[route->slots[i]],
+                                 route->forms[i].layout == LAYOUT_COPIED);
+    }
     for (int i = 0; i < route->capture_count; i++)
         data[route->form_count + i] = input_data(settings->device, route->captures[i], false);
     rt_expect_writable(frame, route);
@@ -130,18 +130,15 @@ static bool is_written(const rt_route *route, int form)
 }
 
 /* A session shows the guards its states as if they were contiguous. Those that the program appends
- * to stay where they are, and the others are made so. Integers stay on the host, where a guard may
- * read one. */
-static void bind_states(rt_frame *frame, const rt_route *route, const rt_settings *settings)
+ * to stay where they are, and the others are made so. */
+static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
 {
-    const rt_session_call *session = settings->session;
     const rt_plan *plan = rt_program_plan(route->program);
     for (int i = 0; i < plan->append_count; i++) {
         const rt_append *append = &plan->appends[i];
         rt_state *state =
             append->output < route->output_count ? session->by_output[append->output] : NULL;
         if (state && append->input < route->form_count && !is_written(route, append->input) &&
-            (settings->device == RT_CPU || dtype_is_float((dg_dtype)state->now.tensor.dtype)) &&
             route->forms[append->input].layout <= LAYOUT_COPIED &&
             frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
             (state->now.axis == append->axis || state->now.room == 0))
@@ -175,7 +172,7 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
 {
     int count = route->output_count;
     if (settings->session)
-        bind_states(frame, route, settings);
+        bind_states(frame, route, settings->session);
     rt_destinations_expect_distinct(outputs, count);
     for (int i = 0; i < route->form_count; i++)
         rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],

@@ -284,6 +284,10 @@ static void launch_timed(const machine *run, launch_timer *timer)
 {
     if (run->gpu && run->operands[1] == 0) /* Another kernel suits these sizes. */
         return;
+    if (run->gpu) {
+        await_gpu(run);
+        cuda_run_load(run->operands);
+    }
     double start = clock_seconds();
     launch(run);
     await_gpu(run);

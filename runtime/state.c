@@ -106,6 +106,15 @@ void rt_state_make_plain(rt_state *state)
     rt_state_replace(state, &plain, false);
 }
 
+const void *rt_state_move(rt_state *state, int64_t device)
+{
+    if (state->now.tensor.device != device) {
+        rt_stored moved = {.tensor = rt_tensor_on_device(&state->now.tensor, device)};
+        rt_state_replace(state, &moved, false);
+    }
+    return state->now.tensor.data;
+}
+
 static int64_t room_for(const rt_append *append, const rt_tensor *described)
 {
     int64_t length = described->sizes[append->axis];
@@ -130,8 +139,7 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     const rt_stored *now = &state->now;
     int64_t past = now->tensor.sizes[axis];
     int64_t room = now->room && now->axis == axis ? now->room : past;
-    if (room < described->sizes[axis] || now->tensor.device != described->device ||
-        (first < end && is_shared(now->tensor.buffer))) {
+    if (room < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
         state->next = rt_state_allocate(
             state, described,
             &(rt_stored){.axis = axis, .room = room_for(state->append, described)});

@@ -47,6 +47,9 @@ void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare);
 /* Makes the value contiguous, on the host and the state's own. */
 void rt_state_make_plain(rt_state *state);
 
+/* Brings the value to that device, unless it is there, and returns its address. */
+const void *rt_state_move(rt_state *state, int64_t device);
+
 /* RT_APPEND: fills in `next`, and keeps what the step may overwrite. */
 void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,
                      int threads);

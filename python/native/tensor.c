@@ -91,7 +91,7 @@ static dg_tensor *copied(dg_tensor *tensor, bool to_host)
     if (gpu < 0)
         return dg_clone(tensor);
     char device[sizeof "cuda:-2147483648"];
-    (void)snprintf(device, sizeof device, "cuda:%d", gpu);
+    (void)PyOS_snprintf(device, sizeof device, "cuda:%d", gpu);
     tensor = dg_to_device(tensor, "cpu");
     return to_host ? tensor : dg_to_device(tensor, device);
 }

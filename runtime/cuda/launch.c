@@ -189,6 +189,11 @@ void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
     }
 }
 
+void cuda_run_load(const int64_t *operands)
+{
+    cuda_kernel_load(kernel_at(operands));
+}
+
 void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from)
 {
     cuda_builtin copy = cuda_builtin_copy(to, from);

@@ -19,6 +19,9 @@ const void *cuda_run_resource(const cuda_run *run, int resource);
 /* Queues an RT_LAUNCH, given its operands. */
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
 
+/* Has the driver compile an RT_LAUNCH's kernel now, so that the launch can be timed. */
+void cuda_run_load(const int64_t *operands);
+
 /* Queues a copy between tensors on the call's GPU that do not overlap. */
 void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from);
 
