@@ -25,6 +25,8 @@ function(add_gpu_test name source)
   set_tests_properties(gpu_${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+add_gpu_test(calls test_calls.c)
+add_gpu_test(emulator test_emulator.c)
 add_gpu_test(custom test_custom.c)
 add_gpu_test(devices test_devices.c)
 add_gpu_test(primitives ../codegen/test_primitives.c)

@@ -110,7 +110,7 @@ static void *count_up(void *context)
 
 TEST(threads_may_write_different_views_of_one_tensor)
 {
-    const int64_t rows[] = {3, 5000}; /* Stored piece by piece, and by way of the host. */
+    const int64_t rows[] = {3, 5000};
     for (int trial = 0; trial < 2 * COUNT_OF(rows); trial++) {
         dg_shape sizes = DG_SHAPE(rows[trial / 2], 2);
         dg_tensor *table = on(trial % 2, dg_zeros(sizes, DG_FLOAT32));
@@ -147,7 +147,7 @@ static void appended_and_summed(dg_tensor *const *inputs, dg_tensor **outputs, v
     outputs[0] = dg_sum(outputs[1], DG_ALL_AXES, false);
 }
 
-TEST(a_session_keeps_a_gpus_state_on_the_host)
+TEST(a_session_on_a_gpu_can_be_truncated)
 {
     dg_model *model = NULL;
     assert_ok(dg_model_new(appended_and_summed, 2, 2, NULL, &model));
@@ -184,7 +184,7 @@ int main(void)
         cmocka_unit_test(a_tensor_that_runs_backwards_is_copied_on_its_gpu),
         cmocka_unit_test(threads_may_write_different_views_of_one_tensor),
         cmocka_unit_test(buffers_get_a_gpus_results_on_the_host),
-        cmocka_unit_test(a_session_keeps_a_gpus_state_on_the_host),
+        cmocka_unit_test(a_session_on_a_gpu_can_be_truncated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

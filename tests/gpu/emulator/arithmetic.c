@@ -318,8 +318,8 @@ static inline void move(const ptx_instruction *at, sources in, uint64_t *restric
             out[i] |= (in[source][i] & low_bits(bits)) << source * bits;
 }
 
-__attribute__((flatten)) VECTORISED static void calculate(const ptx_instruction *at, sources in,
-                                                          uint64_t *restrict out, int part)
+VECTORISED static void calculate(const ptx_instruction *at, sources in, uint64_t *restrict out,
+                                 int part)
 {
     ptx_type type = at->types[0];
     if (at->op == OP_fma && type.bits == 32) {

@@ -126,8 +126,9 @@ static void run_block(const ptx_warp *warps, int count, unsigned block)
 {
     const ptx_launch *launch = warps->launch;
     shared_begin_block(launch->kernel->shared_bytes + launch->dynamic_bytes);
-    for (int i = 0; i < count * WARP; i++)
-        warps[i / WARP].rows[ROW_BLOCK][i % WARP] = block;
+    for (int i = 0; i < count; i++)
+        for (int lane = 0; lane < WARP; lane++)
+            warps[i].rows[ROW_BLOCK][lane] = block;
     for (int start = 0;; shared_pass_barrier()) {
         int stop = 0;
         for (int i = 0; i < count; i++) {

@@ -70,9 +70,9 @@ void ptx_multiply_matrices(const ptx_warp *warp, const ptx_instruction *at)
     bool is_half = type.bits == 16;
     if (at->operand_count != MOST_OPERANDS || HAS(at, m16n8k16) != is_half)
         ptx_fault("the emulator has no mma of that shape");
-    double left[ROWS * MOST_DEPTH];
-    double right[COLUMNS * MOST_DEPTH];
-    double totals[ROWS * COLUMNS];
+    double left[ROWS * MOST_DEPTH] = {0};
+    double right[COLUMNS * MOST_DEPTH] = {0};
+    double totals[ROWS * COLUMNS] = {0};
     unpack(warp, at, 4, 4, is_half ? &left_halves : &left_tf32, type, left);
     unpack(warp, at, 8, 2, is_half ? &right_halves : &right_tf32, type, right);
     unpack(warp, at, 10, 4, &sums, at->types[0], totals);

@@ -135,7 +135,8 @@ static void read_variable(parser *in, size_t *end, bool is_dynamic)
     }
     int row = row_named(in, in->word);
     alignment = bytes > alignment ? bytes : alignment;
-    if (*advance(in) == '[' && *advance(in) != ']')
+    bool is_array = *advance(in) == '[';
+    if (is_array && *advance(in) != ']')
         bytes *= strtoul(in->word, NULL, 10);
     if (is_dynamic) {
         in->dynamic_row = row;
@@ -148,9 +149,10 @@ static void read_variable(parser *in, size_t *end, bool is_dynamic)
 
 static int find_word(const char *const *words, int count, const char *word)
 {
-    while (count-- > 0 && strcmp(words[count], word) != 0)
-        continue;
-    return count;
+    for (int i = 0; i < count; i++)
+        if (strcmp(words[i], word) == 0)
+            return i;
+    return -1;
 }
 
 static void read_opcode(parser *in, ptx_instruction *made)
