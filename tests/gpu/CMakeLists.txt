@@ -7,6 +7,7 @@ file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.c)
 add_library(dimguard_emulator SHARED ${emulator_sources})
 target_include_directories(dimguard_emulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(dimguard_emulator PRIVATE -O3 -ffp-contract=off -fno-sanitize=all)
+target_link_options(dimguard_emulator PRIVATE -fno-sanitize=all)
 target_link_libraries(dimguard_emulator PRIVATE m)
 set_target_properties(dimguard_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY emulator)
 add_custom_command(TARGET dimguard_emulator POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
