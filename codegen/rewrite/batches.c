@@ -46,7 +46,7 @@ const ir_graph *rewrite_padding(const ir_graph *graph)
     if (!proof)
         return NULL;
     batch_labels labels =
-        labels_of_mask(rewrite_dead_slices(with_needed_places(proof)), proof->labels.mask);
+        labels_of_rewritten(proof->labels, rewrite_dead_slices(with_needed_places(proof)));
     return in_groups(owner, &labels);
 }
 

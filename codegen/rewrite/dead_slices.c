@@ -79,11 +79,15 @@ static demand demand_on_operand(const ir_node *node, int operand, demand own)
     return node->op == IR_VIEW ? taken_by_view(node) : all;
 }
 
+static bool is_same_slice(demand a, demand b)
+{
+    return a.kind == DEMAND_SLICE && b.kind == DEMAND_SLICE && subaxis_same(a.along, b.along) &&
+           sym_same(a.index, b.index);
+}
+
 static void join(demand *so_far, demand next)
 {
-    bool agrees = so_far->kind == DEMAND_SLICE && next.kind == DEMAND_SLICE &&
-                  subaxis_same(so_far->along, next.along) && sym_same(so_far->index, next.index);
-    *so_far = so_far->kind == DEMAND_NONE || agrees ? next : all;
+    *so_far = so_far->kind == DEMAND_NONE || is_same_slice(*so_far, next) ? next : all;
 }
 
 /* Returns whether a matmul gets smaller. */
@@ -120,10 +124,16 @@ static ir_node *computed_slice(narrower *out, const ir_node *old, demand slice, 
 static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int steps)
 {
     ir_node *value = out->nodes[old->id];
-    if (slice.kind == DEMAND_ALL || out->demands[old->id].kind == DEMAND_SLICE)
+    if (out->demands[old->id].kind == DEMAND_SLICE) {
+        ENSURE(is_same_slice(slice, out->demands[old->id]));
+        return value;
+    }
+    if (slice.kind == DEMAND_ALL)
         return value;
     bool is_view = old->op == IR_VIEW || old->op == IR_RESHAPE;
-    bool is_cheap = is_view || ir_is_elementwise(old->op);
+    /* A view of a node that was narrowed has only that other slice to read. */
+    bool is_cheap = is_view ? out->demands[old->operands[0]->id].kind == DEMAND_ALL
+                            : ir_is_elementwise(old->op);
     if (is_cheap && steps > 0 && !out->follows_product[old->id] && can_narrow(old, slice)) {
         sym key[] = {sym_const(old->id), sym_const(slice.along.axis), slice.along.inner,
                      slice.along.extent, slice.index};

@@ -5,40 +5,129 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-/* They broadcast the scale and the zero point of their first input. A convolution cannot. */
-static bool takes_row_scales(const onnx_node *node)
+typedef VEC(const onnx_node *) reader_vec;
+
+/* Who reads each name in a graph. */
+typedef struct reader_index {
+    const onnx_graph *graph;
+    map readers;  /* Each a reader_vec. */
+    map escaping; /* The outputs, and what bodies capture. */
+    map accepted; /* The nodes that were found to take the scale at hand row by row. */
+} reader_index;
+
+static bool is_op(const onnx_node *node, const char *type)
 {
-    static const char *const readers[] = {"MatMulInteger", "MatMulIntegerToFloat", "QAttention",
-                                          "DequantizeLinear"};
-    for (int i = 0; i < COUNT_OF(readers); i++)
-        if (strcmp(node->op_type, readers[i]) == 0)
-            return !node->function;
+    return !node->function && strcmp(node->op_type, type) == 0 && node->inputs.count > 0 &&
+           node->outputs.count > 0;
+}
+
+static bool is_named(const string_vec *names, int place, const char *name)
+{
+    return place < names->count && strcmp(names->items[place], name) == 0;
+}
+
+static reader_vec readers_of(const reader_index *index, const char *name)
+{
+    const reader_vec *found = *name ? map_get_string(&index->readers, name) : NULL;
+    return found ? *found : (reader_vec){0};
+}
+
+/* The one node that reads this one's result, if it is of that type; or NULL. */
+static const onnx_node *only_reader(const reader_index *index, const onnx_node *node,
+                                    const char *type)
+{
+    const char *name = node->outputs.items[0];
+    reader_vec readers = readers_of(index, name);
+    return readers.count == 1 && is_op(readers.items[0], type) &&
+                   !map_get_string(&index->escaping, name)
+               ? readers.items[0]
+               : NULL;
+}
+
+static bool has_matrix_weight(const reader_index *index, const onnx_node *product)
+{
+    const onnx_tensor *weight =
+        product->inputs.count > 1
+            ? map_get_string(&index->graph->initialisers, product->inputs.items[1])
+            : NULL;
+    return weight && weight->plain.rank == 2;
+}
+
+/* Cast(MatMulInteger(...)) * (scale * the weight's scale), as quantisers write it. */
+static bool accept_scaled_product(reader_index *index, const onnx_node *product, const char *scale)
+{
+    const onnx_node *cast = only_reader(index, product, "Cast");
+    const onnx_node *scaled = cast ? only_reader(index, cast, "Mul") : NULL;
+    reader_vec readers = readers_of(index, scale);
+    for (int i = 0; scaled && i < readers.count; i++) {
+        const onnx_node *reader = readers.items[i];
+        if (reader == scaled ||
+            (is_op(reader, "Mul") && only_reader(index, reader, "Mul") == scaled)) {
+            (void)map_add_pointer(scratch(), &index->accepted, reader);
+            return true;
+        }
+    }
     return false;
 }
 
-static void note_all(map *names, const string_vec *list, int first)
+/* Whether the node lines a scale for each row up with the rows. A convolution cannot. */
+static bool takes_row_scales(reader_index *index, const onnx_node *node,
+                             const string_vec *quantised)
 {
-    for (int i = first; i < list->count; i++)
-        (void)map_add_string(scratch(), names, list->items[i]);
+    if (!is_named(&node->inputs, 0, quantised->items[0]) ||
+        is_named(&node->inputs, 1, quantised->items[0]))
+        return false;
+    if (is_op(node, "MatMulInteger"))
+        return has_matrix_weight(index, node) && quantised->count > 1 &&
+               accept_scaled_product(index, node, quantised->items[1]);
+    return (is_op(node, "MatMulIntegerToFloat") && has_matrix_weight(index, node)) ||
+           is_op(node, "QAttention") || is_op(node, "DequantizeLinear");
+}
+
+/* The scale and the zero point change their sizes, so nothing else may read them. */
+static bool can_scale_rows(reader_index *index, const string_vec *quantised)
+{
+    index->accepted = (map){0};
+    for (int i = 0; i < quantised->count; i++) {
+        if (map_get_string(&index->escaping, quantised->items[i]))
+            return false;
+        reader_vec readers = readers_of(index, quantised->items[i]);
+        for (int k = 0; k < readers.count; k++) {
+            if (i == 0 && takes_row_scales(index, readers.items[k], quantised))
+                (void)map_add_pointer(scratch(), &index->accepted, readers.items[k]);
+            else if (i == 0 || !map_get_pointer(&index->accepted, readers.items[k]))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void add_reader(reader_index *index, const char *name, const onnx_node *node)
+{
+    void **readers = map_at_string(scratch(), &index->readers, name);
+    if (!*readers)
+        *readers = ARENA_ARRAY(scratch(), reader_vec, 1);
+    VEC_PUSH(scratch(), (reader_vec *)*readers, node);
 }
 
 static void scale_rows_in(const onnx_graph *graph)
 {
-    map needed_whole = {0};
+    reader_index index = {.graph = graph};
     for (int i = 0; i < graph->outputs.count; i++)
-        (void)map_add_string(scratch(), &needed_whole, graph->outputs.items[i].name);
+        (void)map_add_string(scratch(), &index.escaping, graph->outputs.items[i].name);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         onnx_node *node = graph->nodes.items[i];
-        if (strcmp(node->op_type, "DynamicQuantizeLinear") == 0 && node->outputs.count > 0)
-            node->scales_rows = !map_get_string(&needed_whole, node->outputs.items[0]);
-        node->scales_rows |= strcmp(node->op_type, "DynamicQuantizeMatMul") == 0;
-        note_all(&needed_whole, &node->inputs, takes_row_scales(node));
+        node->scales_rows =
+            (is_op(node, "DynamicQuantizeLinear") && can_scale_rows(&index, &node->outputs)) ||
+            (is_op(node, "DynamicQuantizeMatMul") && has_matrix_weight(&index, node));
+        for (int k = 0; k < node->inputs.count; k++)
+            add_reader(&index, node->inputs.items[k], node);
         for (int k = 0; k < node->attributes.count; k++) {
             const onnx_graph *body = node->attributes.items[k].graph;
-            if (body) {
-                note_all(&needed_whole, &body->captures, 0);
+            for (int c = 0; body && c < body->captures.count; c++)
+                (void)map_add_string(scratch(), &index.escaping, body->captures.items[c]);
+            if (body)
                 scale_rows_in(body);
-            }
         }
     }
 }

@@ -19,6 +19,7 @@ batch_fault batch_prove_rows(const batch_labels *labels);
 typedef struct picked_place {
     const ir_node *node;
     subaxis from;
+    shape index_sizes; /* A gather's index, cut to one element along each axis that repeats. */
 } picked_place;
 
 /* It assumes of a row that its mask holds only 0 and 1, that it has a real place, and what the last

@@ -56,29 +56,11 @@ static sym size_at(const ir_node *node, int axis)
     return sym_simplify(node->shape.sizes[axis]);
 }
 
-/* These labels are only a guess at what an input's axes mean. A wrong one makes a proof fail. Fixed
- * sizes are often equal by chance, so they count only where the mask has them. */
 static node_labels label_input(const batch_labels *labels, const ir_node *input)
 {
-    node_labels own = {.is_light = !dtype_is_float(input->dtype) || input->input == labels->mask};
-    bool is_in_batch = false;
-    for (int axis = 0; axis < input->shape.rank && !is_in_batch; axis++) {
-        is_in_batch = sym_same(size_at(input, axis), labels->rows) && (labels->rows.expr || !axis);
-        if (is_in_batch && !sym_is(labels->rows, 1))
-            (void)label_set_add_rows(&own.set, subaxis_whole(&input->shape, axis));
-    }
-    sym past = sym_sub(labels->length, labels->new_places);
-    for (int axis = 0; labels->mask >= 0 && is_in_batch && axis < input->shape.rank; axis++) {
-        subaxis part = subaxis_whole(&input->shape, axis);
-        if (sym_same(part.extent, labels->new_places))
-            part.offset = past;
-        else if (!sym_same(part.extent, labels->length) && !sym_same(part.extent, past))
-            continue;
-        if (part.extent.expr || (axis == 1 && part.extent.value > 1))
-            (void)label_set_add_places(&own.set, part);
-    }
-    own.is_shared = !own.set.has_rows && own.set.place_count == 0;
-    return own;
+    label_set set = labels->inputs[input->input];
+    return (node_labels){set, .is_shared = !set.has_rows && set.place_count == 0,
+                         .is_light = !dtype_is_float(input->dtype) || input->input == labels->mask};
 }
 
 /* A cache and the new places, end to end. */
@@ -167,6 +149,8 @@ static node_labels label_node(const batch_labels *labels, const ir_node *node)
 static batch_labels label_all(batch_labels labels)
 {
     const ir_node_vec *nodes = &labels.graph->nodes;
+    if (!labels.inputs)
+        labels_find_inputs(&labels);
     labels.nodes = ARENA_ARRAY(scratch(), node_labels, nodes->count);
     for (int id = 0; id < nodes->count; id++)
         labels.nodes[id] = nodes->items[id]->op == IR_INPUT ? label_input(&labels, nodes->items[id])
@@ -217,6 +201,12 @@ batch_labels labels_of_mask(const ir_graph *graph, int mask)
     sym length = size_at(graph->inputs.items[mask], 1);
     return label_all((batch_labels){graph, rows, mask, length,
                                     .new_places = find_new_places(graph, rows, length)});
+}
+
+batch_labels labels_of_rewritten(batch_labels original, const ir_graph *graph)
+{
+    original.graph = graph;
+    return label_all(original);
 }
 
 bool labels_have_tokens(const batch_labels *labels)

@@ -31,7 +31,9 @@ typedef struct batch_labels {
     int mask;   /* The input of the sizes [rows, length]; or -1, and then no places are labelled. */
     sym length; /* With a decoder's cache, only the last `new_places` of these have tokens. */
     sym new_places;
-    node_labels *nodes; /* By id. */
+    label_set *inputs;
+    const ir_node *ambiguous_input; /* It has the mask's fixed length, and may have places. */
+    node_labels *nodes;             /* By id. */
 } batch_labels;
 
 /* The first input whose first axis could be the rows, or -1. */
@@ -40,6 +42,12 @@ int labels_first_batched_input(const ir_graph *graph);
 /* In the scratch arena. The rows are the first axis of that input. */
 batch_labels labels_of_rows(const ir_graph *graph, int input);
 batch_labels labels_of_mask(const ir_graph *graph, int mask);
+
+/* Of a graph that has the same inputs, whose labels are kept. */
+batch_labels labels_of_rewritten(batch_labels original, const ir_graph *graph);
+
+/* Sets `inputs` and `ambiguous_input`. */
+void labels_find_inputs(batch_labels *labels);
 
 /* Whether an input other than the mask has places. */
 bool labels_have_tokens(const batch_labels *labels);

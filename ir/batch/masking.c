@@ -84,7 +84,8 @@ static ir_node *picks_real_place(const padding_proof *proof, picked_place pick,
         return ir_slice(is_real, 1, place, sym_const(1), sym_const(1));
     }
     const ir_node *index = pick.node->operands[1];
-    ir_node *places = by_rows(proof, index, nodes[index->id]);
+    ir_view_map start = ir_identity_map(index->shape.rank);
+    ir_node *places = by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
     places = ir_binary(IR_ADD, places, ir_sym(places->graph, pick.from.offset));
     places = ir_broadcast(places, &(shape){2, {proof->labels.rows, places->shape.sizes[1]}});
     return of_row(IR_MIN, ir_gather(is_real, places, 1));

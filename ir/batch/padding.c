@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "ir/axes.h"
 #include "ir/batch/batch.h"
+#include "ir/batch/length.h"
 #include "ir/batch/values.h"
 
 #define MOST_MASK_TRIALS 8
@@ -23,8 +24,10 @@ static const effort efforts[] = {{INFINITY, false}, {0x1p13, false}, {0x1p6, fal
 typedef struct prover {
     padding_proof *proof;
     masked_values values;
-    batch_fault *leaks;  /* By id, like the next. */
-    bool *follows_mask;  /* Its padded places hold nothing that the caller put there. */
+    batch_fault *leaks; /* By id, like the next two. */
+    bool *follows_mask; /* Its padded places hold nothing that the caller put there. */
+    bool *holds_length;
+    map repeats;
     bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
 } prover;
 
@@ -136,14 +139,43 @@ static const char *explain_extreme(prover *p, const ir_node *node, const label_s
                         masked_range(&p->values, node->operands[0], &real).least);
 }
 
+static shape without_repeats(prover *p, const ir_node *index)
+{
+    shape sizes = index->shape;
+    for (int axis = 0; axis < sizes.rank; axis++)
+        if (subaxis_repeats(&p->repeats, index, subaxis_whole(&sizes, axis)))
+            sizes.sizes[axis] = sym_min(sizes.sizes[axis], sym_const(1));
+    return sizes;
+}
+
+/* Whether an index has an element for each place, as that of a roll has. */
+static bool spans_length(const prover *p, const ir_node *index, const shape *sizes)
+{
+    const batch_labels *labels = &p->proof->labels;
+    const sym_symbol *length = sym_as_symbol(labels->new_places);
+    const label_set *set = &labels_of(p, index)->set;
+    for (int axis = 0; axis < sizes->rank; axis++) {
+        sym size = sym_simplify(sizes->sizes[axis]);
+        bool is_rows = set->has_rows && set->rows.axis == axis;
+        if (!is_rows && sym_range_of(size).max > 1 &&
+            (length ? sym_uses(size, length) : sym_same(size, labels->length)))
+            return true;
+    }
+    return false;
+}
+
 static const char *check_pick(prover *p, const ir_node *node, subaxis from)
 {
+    picked_place pick = {.node = node, .from = from};
     if (node->op == IR_GATHER) {
         const node_labels *index = labels_of(p, node->operands[1]);
         if (index->set.place_count > 0 || !(index->is_shared || index->is_light))
             return "reads places that the data chooses, which may be padding";
+        pick.index_sizes = without_repeats(p, node->operands[1]);
+        if (spans_length(p, node->operands[1], &pick.index_sizes))
+            return "reads other places than its own, which may be padding";
     }
-    VEC_PUSH(scratch(), &p->proof->picks, (picked_place){node, from});
+    VEC_PUSH(scratch(), &p->proof->picks, pick);
     return NULL;
 }
 
@@ -177,19 +209,14 @@ static const char *check_span(prover *p, const ir_node *node)
     return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
 }
 
-/* Whether it makes a float of the padded length, as an unmasked mean does. */
-static bool measures_length(const prover *p, const ir_node *node)
+/* Whether it is a sum of the mask's elements to which each padded place adds something. */
+static bool counts_padding(prover *p, const ir_node *node)
 {
-    const sym_symbol *length = sym_as_symbol(p->proof->labels.new_places);
-    if (!length || !dtype_is_float(node->dtype) || node->operand_count == 0)
+    if (node->op != IR_REDUCE || node->combine != IR_ADD || !p->follows_mask[node->id])
         return false;
-    const ir_node *source = node->operands[0];
-    if (node->op == IR_REDUCE && node->combine == IR_ADD && !labels_of(p, node)->spans_places)
-        return sym_uses(shape_numel(&source->shape), length) &&
-               !sym_uses(shape_numel(&node->shape), length);
-    source = source->op == IR_VIEW ? source->operands[0] : source;
-    return node->op == IR_CAST && source->op == IR_INTS && sym_is(shape_numel(&source->shape), 1) &&
-           sym_uses(sym_simplify(source->ints[0]), length);
+    const label_set *set = &labels_of(p, node->operands[0])->set;
+    unsigned combined = places_with_fate(node, 0, set, SUBAXIS_COMBINED);
+    return combined && !ignores_padding(p, node, 0, set, combined);
 }
 
 static void check_node(prover *p, const ir_node *node)
@@ -210,7 +237,9 @@ static void check_node(prover *p, const ir_node *node)
         return;
     p->term_is_masked = false;
     const char *why = own->spans_places ? check_span(p, node) : NULL;
-    if (!why && measures_length(p, node))
+    p->holds_length[node->id] = !why && (counts_padding(p, node) ||
+                                         length_reaches(&p->proof->labels, p->holds_length, node));
+    if (p->holds_length[node->id] && length_is_measured(node))
         why = "depends on the padded length";
     if (why)
         *leak = (batch_fault){node, why, .may_be_bounded = p->term_is_masked};
@@ -239,7 +268,8 @@ static padding_proof prove_within(const padding_proof *claim, effort tried)
                 {&claim->labels, claim->padding, tried.input_bound, tried.uses_norms,
                  .was_bounded = ARENA_ARRAY(scratch(), bool, graph->inputs.count)},
                 ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count),
-                .follows_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
+                .follows_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count),
+                .holds_length = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
     for (int id = 0; id < graph->nodes.count && !proof.leak.node; id++) {
         check_node(&p, graph->nodes.items[id]);
         if (graph->nodes.items[id]->op == IR_BIND)

@@ -20,6 +20,9 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
             if (uses_any(elements.items[i], symbols))
                 return true;
     }
+    for (int axis = 0; node->op == IR_VIEW && axis < node->operands[0]->shape.rank; axis++)
+        if (uses_any(node->view->starts[axis], symbols))
+            return true;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         bool varies = node->op == IR_IOTA || node->op == IR_INPUT ||
                       (node->op == IR_VIEW && node->view->axes[axis] >= 0 &&
@@ -35,6 +38,31 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
             continue;
         subaxis_fate fate = subaxis_forward(node, 0, subaxis_whole(source, axis), &unused);
         if (fate == SUBAXIS_COMBINED || fate == SUBAXIS_SCANNED)
+            return true;
+    }
+    return false;
+}
+
+/* Whether an operand that follows from no row still gives each row something else. */
+static bool tells_rows_apart(const batch_labels *labels, map *repeats, const ir_node *node)
+{
+    const label_set *own = &labels_at(labels, node)->set;
+    for (int i = 0; own->has_rows && i < node->operand_count; i++) {
+        subaxis along;
+        if (!labels_at(labels, node->operands[i])->set.has_rows &&
+            subaxis_backward(node, i, own->rows, &along) == SUBAXIS_SAME &&
+            !subaxis_repeats(repeats, node->operands[i], along))
+            return true;
+    }
+    return false;
+}
+
+static bool differs_by_row(const batch_labels *labels, map *repeats, const ir_node *output)
+{
+    for (int axis = 0; !labels_at(labels, output)->set.has_rows && axis < output->shape.rank;
+         axis++) {
+        subaxis along = subaxis_whole(&output->shape, axis);
+        if (sym_same(along.extent, labels->rows) && !subaxis_repeats(repeats, output, along))
             return true;
     }
     return false;
@@ -64,6 +92,8 @@ batch_fault batch_prove_rows(const batch_labels *labels)
     const ir_graph *graph = labels->graph;
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), labels->rows, &symbols);
+    const char *counts = "depends on the number of rows, or on a row's number";
+    map repeats = {0};
     batch_fault *faults = ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
@@ -71,14 +101,18 @@ batch_fault batch_prove_rows(const batch_labels *labels)
             faults[id] = faults[node->operands[i]->id];
         if (!faults[id].node && labels_at(labels, node)->mixes_rows)
             faults[id] = (batch_fault){node, .why = how_it_mixes(node)};
-        if (!faults[id].node && counts_rows(node, &labels_at(labels, node)->set, &symbols))
-            faults[id] =
-                (batch_fault){node, .why = "depends on the number of rows, or on a row's number"};
+        if (!faults[id].node && (counts_rows(node, &labels_at(labels, node)->set, &symbols) ||
+                                 tells_rows_apart(labels, &repeats, node)))
+            faults[id] = (batch_fault){node, .why = counts};
         if (faults[id].node && node->op == IR_BIND) /* Any size after it may follow. */
             return faults[id];
     }
-    for (int i = 0; i < graph->outputs.count; i++)
-        if (faults[graph->outputs.items[i]->id].node)
-            return faults[graph->outputs.items[i]->id];
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const ir_node *output = graph->outputs.items[i];
+        if (faults[output->id].node)
+            return faults[output->id];
+        if (differs_by_row(labels, &repeats, output))
+            return (batch_fault){output, .why = counts};
+    }
     return (batch_fault){0};
 }

@@ -1,7 +1,10 @@
 #include "ir/facts/subaxis.h"
 
+#include "base/error.h"
 #include "ir/axes.h"
 #include "ir/facts/rules.h"
+
+#define MOST_REPEAT_STEPS 200
 
 static sym size_of(const shape *sizes, int axis)
 {
@@ -182,6 +185,34 @@ subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, su
     if (axis == AXIS_PICKED || (axis == AXIS_COMBINED && node->op == IR_MATMUL))
         return SUBAXIS_ABSENT;
     return axis == at.axis ? SUBAXIS_SAME : SUBAXIS_UNKNOWN;
+}
+
+static bool repeats_within(map *known, const ir_node *node, subaxis along, int steps)
+{
+    if (sym_is(along.extent, 1))
+        return true;
+    if (node->operand_count == 0 || steps == 0)
+        return false;
+    sym key[5] = {sym_const(node->id)};
+    subaxis_write_key(along, &key[1]);
+    void **answer = map_at(scratch(), known, key, sizeof key);
+    if (!*answer) {
+        bool repeats = true;
+        for (int i = 0; i < node->operand_count && repeats; i++) {
+            subaxis inner;
+            subaxis_source source = subaxis_backward(node, i, along, &inner);
+            repeats = source == SUBAXIS_ABSENT ||
+                      (source == SUBAXIS_SAME &&
+                       repeats_within(known, node->operands[i], inner, steps - 1));
+        }
+        *answer = ARENA_COPY(scratch(), bool, &repeats, 1);
+    }
+    return *(const bool *)*answer;
+}
+
+bool subaxis_repeats(map *known, const ir_node *node, subaxis along)
+{
+    return repeats_within(known, node, along, MOST_REPEAT_STEPS);
 }
 
 subaxis subaxis_in_other_factor(const ir_node *matmul, int operand, subaxis contracted)

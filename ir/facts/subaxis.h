@@ -40,6 +40,10 @@ subaxis_fate subaxis_forward(const ir_node *node, int operand, subaxis from, sub
 /* `out` is set if it is the same. Here too a slice changes the extent and offset. */
 subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, subaxis *out);
 
+/* Whether the node is seen to have the same elements at each place, as a broadcast has. `known`
+ * keeps the answers, in the scratch arena. */
+bool subaxis_repeats(map *known, const ir_node *node, subaxis along);
+
 /* A part of one factor's contracted axis, as a part of the other's. */
 subaxis subaxis_in_other_factor(const ir_node *matmul, int operand, subaxis contracted);
 

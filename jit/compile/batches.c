@@ -4,9 +4,17 @@
 #include "ir/batch/batch.h"
 #include "jit/tracing/padding.h"
 
-/* Otherwise the proof would hold of nothing. */
-static void expect_tokens(const batch_labels *labels, const char *mask)
+/* Otherwise the proof would hold of nothing, or of the wrong axes. */
+static void expect_tokens(const batch_labels *labels, const path *taken, const char *mask)
 {
+    if (labels->ambiguous_input) {
+        const char *name = taken->input_names[labels->ambiguous_input->input];
+        raise_at(
+            name, DG_ERROR_DECLARATION,
+            "%s has an axis of the size %s, as the padding mask %s has, and the model does not "
+            "show whether that axis is padded; give the mask's length bounds, so that it varies",
+            name, sym_text(labels->length), mask);
+    }
     if (labels_have_tokens(labels) || labels->graph->inputs.count == 1 ||
         sym_is(labels->new_places, 1) || sym_is(labels->new_places, 0))
         return;
@@ -20,7 +28,7 @@ void batches_expect_no_leak(const proof *proven, const char *mask)
     int input = padding_find_input(proven->signature, mask);
     for (int id = 0; id < proven->paths.count; id++) {
         padding_proof found = batch_prove_padding(proven->paths.items[id]->graph, input);
-        expect_tokens(&found.labels, mask);
+        expect_tokens(&found.labels, proven->paths.items[id], mask);
         batch_fault leak = found.leak;
         if (leak.node)
             raise_at(leak.node->where, DG_ERROR_CONSTRAINT_VIOLATION,

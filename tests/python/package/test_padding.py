@@ -49,7 +49,13 @@ def mean_of_wide_heads(g):
     return g.mean(g.weighed(g.hidden_by_sum(scores, -1e4), h))
 
 
+def over_listed_length(g, axis=1):
+    sizes = g.op("Cast<to = 1>", g.op("Shape", g.embedded()))
+    return g.op("Div", g.mean(g.attended(g.embedded())), g.op("Gather", sizes, axis, name="length"))
+
+
 SKIPPING = {
+    "a division by another size": lambda g: over_listed_length(g, 2),
     "the lowest float": lambda g: mean_with_penalty(g, LOWEST),
     "-10000 on small scores": lambda g: mean_with_penalty(g, -1e4),
     "-10000 on normalised tokens": mean_of_wide_heads,
@@ -94,7 +100,30 @@ def over_padded_length(g, h):
     return g.op("Div", total, g.op("Cast<to = 1>", g.length, name="length"))
 
 
+def rolled(g, h):
+    return g.op("Add", h, g.at(h, g.op("Mod", g.op("Add", g.places, 1), g.length)))
+
+
+def scaled_by(g, number):
+    return g.op(
+        "Mul", g.mean(g.attended(g.embedded())), g.op("Cast<to = 1>", number, name="length")
+    )
+
+
+def with_positions_from_the_end(g):
+    back = g.op("Sub", g.length, g.places)
+    positions = g.op("Gather", g.weight(33, WIDTH), back, name="length")
+    return g.mean(g.attended(g.op("Add", g.embedded(), positions)))
+
+
 LEAKING = {
+    "a roll": ("pick", lambda g: g.mean(rolled(g, g.attended(g.embedded())))),
+    "the length in a list": ("length", over_listed_length),
+    "a count of the padding": (
+        "length",
+        lambda g: scaled_by(g, g.op("ReduceSum", g.op("Sub", 1, "mask"), [1])),
+    ),
+    "positions from the end": ("length", with_positions_from_the_end),
     "a mask of -5": ("softmax", lambda g: mean_with_penalty(g, -5.0)),
     "-10000 on large scores": ("softmax", lambda g: mean_with_penalty(g, -1e4, 1e4)),
     "a mask on the queries": ("softmax", lambda g: mean_with_keys(g, g.column)),
@@ -263,7 +292,29 @@ def test_groups_of_rows_give_each_row_its_own_bits():
         np.testing.assert_array_equal(alone[0], together[row])
 
 
+def times_column(g, h, column):
+    return g.op("Mul", h, column, name="mix")
+
+
+def first_row_left_out(g, h):
+    ones = g.op("Expand", 1.0, g.sizes(g.op("Sub", g.rows, 1), 1))
+    return times_column(g, h, g.op("Concat<axis = 0>", [[0.0]], ones))
+
+
+def odd_rows(g, h):
+    tiled = g.op("Tile", [[0.0], [1.0]], g.sizes(g.rows, 1))
+    return times_column(g, h, g.op("Slice", tiled, [0], g.sizes(g.rows)))
+
+
+def with_entry_for_the_count(g, h):
+    ends = g.sizes(g.op("Add", g.rows, 1))
+    return g.op("Add", h, g.op("Slice", g.weight(9, WIDTH), g.sizes(g.rows), ends), name="mix")
+
+
 MIXING = {
+    "all rows but the first": first_row_left_out,
+    "every other row": odd_rows,
+    "a table read at the count": with_entry_for_the_count,
     "a mean": lambda g, h: g.op("Sub", h, g.op("ReduceMean", h, [0], name="mix")),
     "a flip": lambda g, h: g.op("Slice", h, [-1], [-(2**62)], [0], [-1], name="mix"),
     "similarities": lambda g, h: g.op("MatMul", h, g.op("Transpose", h), name="mix"),
@@ -294,6 +345,72 @@ def test_a_classifier_computes_its_last_layer_for_one_token(tmp_path):
     lines = (tmp_path / "variant0.loops.txt").read_text().splitlines()
     [result] = [line for line in lines if "= tanh" in line and "%" in line]
     assert ", 1, 77]" in result
+
+
+def test_a_slice_of_a_slice_takes_each_on_its_own_axis():
+    g = Graph()
+    pairs = g.op("Tanh", g.op("Reshape", g.given_floats(), [0, 0, 2, 4]))
+    v = g.op("Gather<axis = 2>", pairs, 1)
+    last = g.at(g.op("MatMul", v, g.weight(4, 4)), -1)
+    model = g.model(g.op("Add", last, g.op("ReduceMean<keepdims = 0>", v, [1])))
+    call = call_for(model, RIGHT)
+    assert_same_outputs(loaded(model).run(call), reference_for(model)(call))
+
+
+FIXED = {"b": "static", "s": "static"}
+SQUARE = (np.arange(WIDTH) < np.array([[WIDTH], [2], [5]])).astype(np.int64)
+
+
+def test_features_as_many_as_a_fixed_length_are_not_taken_for_places():
+    g = Graph()
+    g.inputs.append(f"float[b, {WIDTH}] x")
+    model = g.model(g.op("Add", g.mean(g.attended(g.embedded())), "x"))
+    call = call_for(model, SQUARE) | {"x": np.ones((3, WIDTH), np.float32)}
+    wanted = reference_for(model)(call)
+    for options in ({"dims": FIXED}, {"padding": "mask"}):
+        function = loaded(model, **options)
+        assert skipped_by(function, call) == (SQUARE == 0).sum()
+        assert_same_outputs(function.run(call), wanted)
+    with pytest.raises(dimguard.Error, match="x has an axis of the size 8, as the padding mask"):
+        loaded(model, padding="mask", dims=FIXED).run(call)
+
+
+@pytest.mark.parametrize("mask", [RIGHT, SQUARE], ids=["long", "square"])
+def test_a_fixed_length_is_found_on_any_axis(mask):
+    g = Graph()
+    g.inputs.append(f"float[b, {WIDTH}, s] x")
+    call = {"x": np.ones((len(mask), WIDTH, mask.shape[1]), np.float32), "mask": mask}
+    del g.inputs[0]
+    g.lines = [line.replace("ids", "mask") for line in g.lines]
+    h = g.attended(g.op("Transpose<perm = [0, 2, 1]>", "x"))
+    [states] = loaded(g.model(h), padding="mask", dims=FIXED).run(call)
+    np.testing.assert_allclose(states, np.broadcast_to(mask[:, :, None], states.shape), 1e-6)
+    unmasked = g.model(g.mean(h), g.op("ReduceMean", "x", [2]))
+    with pytest.raises(dimguard.ConstraintViolationError, match="reduces over the padding"):
+        loaded(unmasked, padding="mask", dims=FIXED).run(call)
+
+
+def test_a_weight_with_as_many_rows_as_a_fixed_batch_is_no_part_of_it():
+    g = Graph()
+    g.inputs.append(f"float[5, {WIDTH}] x")
+    model = g.model(g.attended(g.op("Gather", "x", "ids")))
+    call = {"ids": RIGHT * 4, "mask": RIGHT, "x": np.eye(5, WIDTH, dtype=np.float32)}
+    [wanted] = reference_for(model)(call)
+    got = loaded(model, padding="mask", dims=FIXED).run(call)
+    assert_same_outputs(got, [wanted * RIGHT[:, :, None].astype(np.float32)])
+
+
+@pytest.mark.parametrize("reader", ["a transposed product", "a vector", "an output"])
+def test_row_scales_leave_a_scale_that_is_read_in_another_way(reader):
+    g = Graph()
+    g.lines.append(f"bytes, scale, point = DynamicQuantizeLinear({g.embedded()})")
+    codes = g.draw.integers(-60, 60, (WIDTH,) * (1 + (reader != "a vector"))).astype(np.int8)
+    sums = g.op("Cast<to = 1>", g.op("MatMulInteger", "bytes", codes, "point"))
+    if reader == "a transposed product":
+        sums = g.op("Transpose<perm = [0, 2, 1]>", sums)
+    model = g.model(g.op("Mul", sums, "scale"), *["scale"] * (reader == "an output"))
+    call = call_for(model, np.ones((WIDTH, WIDTH), np.int64))
+    assert_same_outputs(loaded(model, row_scales=True).run(call), reference_for(model)(call))
 
 
 def test_row_scales_make_a_quantised_model_independent():

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -40,7 +41,8 @@ def run_job(engine: str, threads: int, result: str) -> None:
     if (options := ENGINE_OPTIONS[engine]) is not None:
         import dimguard
 
-        onnxruntime.InferenceSession = functools.partial(dimguard.InferenceSession, **options)
+        session: Callable[..., object] = dimguard.InferenceSession
+        onnxruntime.InferenceSession = functools.partial(session, **options)
     TextEmbedding.add_custom_model(MINILM, PoolingType.MEAN, True, ModelSource(hf=MINILM), dim=384)
     model = TextEmbedding(MINILM, str(Path(result).parent), threads)
     documents = sentences()

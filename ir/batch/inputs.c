@@ -1,0 +1,123 @@
+/* Finds the inputs' axes that run over the rows and the places. A dim says so itself. A fixed size
+ * may be equal by chance, so it counts where the graph lines its axis up with the mask's. */
+#include "base/error.h"
+#include "ir/batch/labels.h"
+#include "ir/batch/ties.h"
+
+typedef struct finder {
+    batch_labels *labels;
+    axis_ties row_ties; /* Only for a fixed number, like the next. */
+    axis_ties place_ties;
+    bool has_tied_rows; /* Some other input's rows meet the mask's. */
+    int place_class;    /* That of a fixed length's places, or -1. */
+    bool place_class_is_guessed;
+} finder;
+
+static sym size_at(const ir_node *node, int axis)
+{
+    return sym_simplify(node->shape.sizes[axis]);
+}
+
+/* The axis that has as many elements as there are rows, or -1. */
+static int row_axis(const batch_labels *labels, const ir_node *input)
+{
+    for (int axis = 0; axis < input->shape.rank && (labels->rows.expr || axis == 0); axis++)
+        if (sym_same(size_at(input, axis), labels->rows))
+            return axis;
+    return -1;
+}
+
+static bool may_have_places(const batch_labels *labels, const ir_node *input, int axis)
+{
+    int rows = row_axis(labels, input);
+    return input->input != labels->mask && rows >= 0 && axis != rows &&
+           sym_same(size_at(input, axis), labels->length) && !sym_is(shape_numel(&input->shape), 0);
+}
+
+/* A model that never applies its mask to its tokens ties nothing to it. Then the first axis that
+ * could have the places is taken, with those that are tied to it. */
+static void choose_place_class(finder *f)
+{
+    const batch_labels *labels = f->labels;
+    f->place_ties = ties_find(labels->graph, labels->length);
+    int of_mask = ties_class(f->place_ties, labels->mask, 1);
+    for (int i = 0; i < labels->graph->inputs.count; i++) {
+        const ir_node *input = labels->graph->inputs.items[i];
+        for (int axis = 0; axis < input->shape.rank; axis++) {
+            int own = ties_class(f->place_ties, i, axis);
+            if (may_have_places(labels, input, axis) && (own == of_mask || f->place_class < 0))
+                f->place_class = own;
+        }
+    }
+    f->place_class_is_guessed = f->place_class != of_mask;
+}
+
+static void add_fixed_places(finder *f, const ir_node *input, label_set *set)
+{
+    bool has_untied = false;
+    for (int axis = 0; axis < input->shape.rank; axis++) {
+        bool is_candidate = may_have_places(f->labels, input, axis);
+        bool is_tied =
+            is_candidate && ties_class(f->place_ties, input->input, axis) == f->place_class;
+        if (is_tied || (input->input == f->labels->mask && axis == 1))
+            (void)label_set_add_places(set, subaxis_whole(&input->shape, axis));
+        has_untied |= is_candidate && !is_tied;
+    }
+    if (has_untied && (set->place_count == 0 || f->place_class_is_guessed))
+        f->labels->ambiguous_input = input;
+}
+
+/* The new places, a cache's, or both. */
+static void add_varying_places(const batch_labels *labels, const ir_node *input, label_set *set)
+{
+    sym past = sym_sub(labels->length, labels->new_places);
+    for (int axis = 0; axis < input->shape.rank; axis++) {
+        subaxis part = subaxis_whole(&input->shape, axis);
+        if (sym_same(part.extent, labels->new_places))
+            part.offset = past;
+        else if (!sym_same(part.extent, labels->length) && !sym_same(part.extent, past))
+            continue;
+        if (part.extent.expr || (axis == 1 && part.extent.value > 1))
+            (void)label_set_add_places(set, part);
+    }
+}
+
+static bool rows_are_tied(const finder *f, int input)
+{
+    return ties_class(f->row_ties, input, 0) == ties_class(f->row_ties, f->labels->mask, 0);
+}
+
+static label_set label_input(finder *f, const ir_node *input)
+{
+    const batch_labels *labels = f->labels;
+    label_set set = {0};
+    int rows = row_axis(labels, input);
+    if (rows < 0)
+        return set;
+    if (!sym_is(labels->rows, 1))
+        (void)label_set_add_rows(&set, subaxis_whole(&input->shape, rows));
+    if (f->place_ties.parents)
+        add_fixed_places(f, input, &set);
+    else if (labels->mask >= 0)
+        add_varying_places(labels, input, &set);
+    /* A weight may be an input, with as many rows as the batch. */
+    if (set.place_count == 0 && f->has_tied_rows && !rows_are_tied(f, input->input))
+        set.has_rows = false;
+    return set;
+}
+
+void labels_find_inputs(batch_labels *labels)
+{
+    const ir_node_vec *inputs = &labels->graph->inputs;
+    finder f = {labels, .place_class = -1};
+    if (labels->mask >= 0 && !labels->rows.expr && labels->rows.value > 1) {
+        f.row_ties = ties_find(labels->graph, labels->rows);
+        for (int i = 0; i < inputs->count; i++)
+            f.has_tied_rows |= i != labels->mask && rows_are_tied(&f, i);
+    }
+    if (labels->mask >= 0 && !labels->length.expr && labels->length.value > 1)
+        choose_place_class(&f);
+    labels->inputs = ARENA_ARRAY(scratch(), label_set, inputs->count);
+    for (int i = 0; i < inputs->count; i++)
+        labels->inputs[i] = label_input(&f, inputs->items[i]);
+}
