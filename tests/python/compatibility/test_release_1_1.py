@@ -1,9 +1,10 @@
-"""Sessions, and the artifacts of format 2 that keep what they need. The files are never edited."""
+"""Artifacts of format 2, with sessions, and of format 3, with packed rows. They are never edited."""
 
 import hashlib
 import platform
 import subprocess
 
+import numpy as np
 import pytest
 from command import compile_c, dimguard, save_model
 from surface import RELEASED
@@ -27,3 +28,9 @@ def test_the_runtime_library_runs_a_session(is_fresh):
     compile_c(FOLDER / "talk.c", "-o", "talk", library="dimguard_rt")
     printed = subprocess.check_output(["./talk", artifact], text=True)
     assert printed == (FOLDER / "talk.txt").read_text()
+
+
+def test_a_saved_embedder_runs_its_packed_rows():
+    np.savez("call.npz", ids=[[0, 1, 3], [2, 3, 3]], mask=[[1, 1, 1], [1, 0, 0]])
+    dimguard("run", FOLDER / f"embedder-{HOST}.dimguard", "call.npz", "--out", "out")
+    assert np.load("out/0/output_0.npy").tolist() == [[806, 8060], [302, 3020]]
