@@ -33,6 +33,18 @@ static bool reads_one_entry(const ir_node *node, sym *entry)
     return true;
 }
 
+/* A table of relative positions is cut to a window that grows both ways, and is read from its
+ * middle. That does not count. */
+static bool moves_with_length(const batch_labels *labels, const ir_node *view, int source_axis)
+{
+    sym start = view->view->starts[source_axis];
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->view->axes[axis] == source_axis &&
+            !uses_length(labels, sym_add(sym_add(start, start), view->shape.sizes[axis])))
+            return false;
+    return uses_length(labels, start);
+}
+
 static bool starts_here(const batch_labels *labels, const ir_node *node)
 {
     bool found = false;
@@ -40,7 +52,7 @@ static bool starts_here(const batch_labels *labels, const ir_node *node)
         found |= uses_length(labels, node->ints[i]);
     if (node->op == IR_VIEW && labels_at(labels, node)->is_shared)
         for (int axis = 0; axis < node->operands[0]->shape.rank; axis++)
-            found |= uses_length(labels, node->view->starts[axis]);
+            found |= moves_with_length(labels, node, axis);
     if (node->op == IR_REDUCE && node->combine == IR_ADD && !labels_at(labels, node)->spans_places)
         found = uses_length(labels, shape_numel(&node->operands[0]->shape)) &&
                 !uses_length(labels, shape_numel(&node->shape));

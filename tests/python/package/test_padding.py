@@ -54,7 +54,19 @@ def over_listed_length(g, axis=1):
     return g.op("Div", g.mean(g.attended(g.embedded())), g.op("Gather", sizes, axis, name="length"))
 
 
+def with_relative_positions(g):
+    """As DeBERTa reads them, from a window about the table's middle."""
+    ends = (g.sizes(g.op(kind, 32, g.length)) for kind in ("Sub", "Add"))
+    window = g.op("Slice", g.weight(64), *ends)
+    distances = g.op("Sub", g.places, g.op("Unsqueeze", g.places, [1]))
+    last = g.op("Sub", g.op("Mul", g.length, 2), 1)
+    bias = g.op("Gather", window, g.op("Clip", g.op("Add", distances, g.length), 0, last))
+    h = g.embedded()
+    return g.mean(g.weighed(g.hidden_by_sum(g.op("Add", g.scores(h), bias), LOWEST), h))
+
+
 SKIPPING = {
+    "relative positions": with_relative_positions,
     "a division by another size": lambda g: over_listed_length(g, 2),
     "the lowest float": lambda g: mean_with_penalty(g, LOWEST),
     "-10000 on small scores": lambda g: mean_with_penalty(g, -1e4),
