@@ -157,3 +157,11 @@ def test_the_readmes_figures_are_those_that_have_a_method():
     figures = " ".join(speed for _, speed in page("README.md").table("Work"))
     measured = re.findall(r"\| ([\d.]+) \(", page("performance.md").text)
     assert set(re.findall(r"[\d.]+", figures)) <= set(measured)
+
+
+def test_every_artifact_format_is_listed_and_has_a_saved_sample():
+    [newest] = words_in(r"#define ARCHIVE_VERSION (\d+)", "base/archive.h")
+    rows = page("compatibility.md").table("[Artifact format](artifacts.md#format)")
+    samples = ROOT.glob("tests/compatibility/*/*.dimguard")
+    saved = {int.from_bytes(path.read_bytes()[8:16], "little") for path in samples}
+    assert [int(number) for number, *_ in rows] == sorted(saved) == [*range(1, int(newest) + 1)]
