@@ -3,8 +3,8 @@
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
 
-/* Finding the first few is worth its two passes if the line is this many times as long. */
-#define LEAST_SELECTIVITY 8
+/* Keys are selected in vectors of this many. */
+#define KEY_LANES 8
 
 /* Merges the two sorted runs of that width which start at `begin`. */
 static void merge_runs(const sorter *sort, loop_value *begin, loop_value *width)
@@ -42,62 +42,116 @@ static void merge_pairs(const sorter *sort, loop_value *round)
     loop_end(fn);
 }
 
-/* Of the two keys, the one that comes first, or else the one that comes last. */
-static void keep_key(const sorter *sort, loop_value *variable, loop_value *key, bool first)
+static loop_value *earlier_key(const sorter *sort, loop_value *a, loop_value *b)
 {
-    loop_value *kept = loop_get(sort->fn, variable);
-    loop_value *replaces =
-        first ? sorter_key_precedes(sort, key, kept) : sorter_key_precedes(sort, kept, key);
-    loop_if(sort->fn, replaces);
-    loop_set(sort->fn, variable, key);
-    loop_end(sort->fn);
+    return loop_select(sort->fn, sorter_key_precedes(sort, b, a), b, a);
 }
 
-/* A key that at least `count` keys do not come after: the last of the firsts of as many groups. */
+static loop_value *key_vector(const sorter *sort, loop_value *first)
+{
+    return loop_load_vector_now(sort->fn, loop_address(sort->fn, sort->keys, sort->dtype, first),
+                                sort->dtype, KEY_LANES);
+}
+
+/* The key that sorts first in the vectors at `first`, `first + stride` and so on. */
+static loop_value *first_of_group(const sorter *sort, loop_value *first, loop_value *stride)
+{
+    loop_function *fn = sort->fn;
+    loop_value *best = loop_variable(fn, key_vector(sort, first));
+    loop_value *member = loop_for(fn, LOOP_SERIAL, loop_index(fn, 1),
+                                  loop_binary(fn, LOOP_DIV, sort->length, stride), 1);
+    loop_value *keys = key_vector(sort, loop_fma(fn, member, stride, first));
+    loop_set(fn, best, earlier_key(sort, loop_get(fn, best), keys));
+    loop_end(fn);
+    loop_value *folded = loop_get(fn, best);
+    for (int half = KEY_LANES / 2; half > 0; half /= 2)
+        folded = earlier_key(sort, folded, loop_shuffle(fn, LOOP_ROTATE, folded, half));
+    return loop_shuffle(fn, LOOP_EXTRACT, folded, 0);
+}
+
+/* A key that at least `count` keys do not sort after: the last among the firsts of `count` groups.
+ * The groups interleave, so that a line that is already sorted gives a tight threshold too. */
 static loop_value *find_threshold(const sorter *sort, loop_value *count)
 {
     loop_function *fn = sort->fn;
-    loop_value *zero = loop_index(fn, 0);
-    loop_value *members =
-        loop_binary(fn, LOOP_DIV, sort->length, loop_max(fn, count, loop_index(fn, 1)));
+    loop_value *stride =
+        loop_with_int(fn, LOOP_MUL, loop_max(fn, count, loop_index(fn, 1)), KEY_LANES);
     loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
-    loop_value *group = loop_for(fn, LOOP_SERIAL, zero, count, 1);
-    loop_value *first = loop_variable(fn, line_read(fn, sort->keys, sort->dtype, group));
-    loop_value *member = loop_for(fn, LOOP_SERIAL, zero, members, 1);
-    keep_key(sort, first,
-             line_read(fn, sort->keys, sort->dtype, loop_fma(fn, member, count, group)), true);
-    loop_end(fn);
-    loop_if(fn, loop_binary(fn, LOOP_EQ, group, zero));
-    loop_set(fn, threshold, loop_get(fn, first));
-    loop_end(fn);
-    keep_key(sort, threshold, loop_get(fn, first), false);
+    loop_value *start = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), stride, KEY_LANES);
+    loop_value *first = first_of_group(sort, start, stride);
+    loop_value *so_far = loop_get(fn, threshold);
+    loop_value *replaces = loop_binary(fn, LOOP_OR, loop_with_int(fn, LOOP_EQ, start, 0),
+                                       sorter_key_precedes(sort, so_far, first));
+    loop_set(fn, threshold, loop_select(fn, replaces, first, so_far));
     loop_end(fn);
     return loop_get(fn, threshold);
 }
 
-/* Leaves out of the sort what cannot be among the first that are wanted. */
-static void drop_unwanted(sorter *sort)
+static loop_value *meets_threshold(const sorter *sort, loop_value *threshold, loop_value *keys)
+{
+    return loop_with_int(sort->fn, LOOP_EQ, sorter_key_precedes(sort, threshold, keys), 0);
+}
+
+/* Appends to the orders each index in the range whose key meets the threshold. */
+static void keep_candidates(const sorter *sort, loop_value *threshold, loop_value *kept,
+                            loop_value *begin, loop_value *end)
+{
+    loop_function *fn = sort->fn;
+    loop_value *index = loop_for(fn, LOOP_SERIAL, begin, end, 1);
+    loop_if(fn, meets_threshold(sort, threshold, line_read(fn, sort->keys, sort->dtype, index)));
+    line_write(fn, sort->orders, loop_get(fn, kept), index);
+    loop_set(fn, kept, loop_with_int(fn, LOOP_ADD, loop_get(fn, kept), 1));
+    loop_end(fn);
+    loop_end(fn);
+}
+
+/* Lists the indices that can be among the first `wanted`, and sets `kept` to their number. */
+static void select_candidates(const sorter *sort, loop_value *wanted, loop_value *kept)
+{
+    loop_function *fn = sort->fn;
+    loop_value *threshold = find_threshold(sort, wanted);
+    loop_value *end = loop_with_int(fn, LOOP_AND, sort->length, -KEY_LANES);
+    loop_set(fn, kept, loop_index(fn, 0));
+    loop_value *first = loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), end, KEY_LANES);
+    loop_if(fn, loop_any(fn, meets_threshold(sort, loop_splat(fn, threshold, KEY_LANES),
+                                             key_vector(sort, first))));
+    keep_candidates(sort, threshold, kept, first, loop_with_int(fn, LOOP_ADD, first, KEY_LANES));
+    loop_end(fn);
+    loop_end(fn);
+    keep_candidates(sort, threshold, kept, end, sort->length);
+}
+
+/* Fills the orders with the indices to sort: all, or for a top-k only its candidates. */
+static void list_indices(sorter *sort)
 {
     loop_function *fn = sort->fn;
     lowering *lower = &sort->nest->lower;
     sym length = stage_extent(sort->nest->stage, ROLE_DEPTH);
     sym wanted = sort->nest->stage->result.node->wanted;
-    sym is_worthwhile = sym_le(sym_scale(wanted, LEAST_SELECTIVITY), length);
-    if (sym_same(wanted, length) || sym_is(is_worthwhile, 0))
-        return;
+    sym selects = sym_same(wanted, length)
+                      ? sym_const(0)
+                      : sym_le(sym_scale(sym_max(wanted, sym_const(1)), KEY_LANES), length);
     loop_value *kept = loop_variable(fn, sort->length);
-    loop_if(fn, lower_condition(lower, is_worthwhile));
-    loop_value *threshold = find_threshold(sort, lower_scalar(lower, wanted));
-    loop_set(fn, kept, loop_index(fn, 0));
+    if (!sym_is(selects, 0)) {
+        loop_if(fn, lower_condition(lower, selects));
+        select_candidates(sort, lower_scalar(lower, wanted), kept);
+        loop_end(fn);
+    }
+    loop_if(fn, lower_condition(lower, sym_not(selects)));
     loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort->length, 1);
-    loop_value *key = line_read(fn, sort->keys, sort->dtype, index);
-    loop_if(fn, loop_with_int(fn, LOOP_EQ, sorter_key_precedes(sort, threshold, key), 0));
-    line_write(fn, sort->orders, loop_get(fn, kept), index);
-    loop_set(fn, kept, loop_with_int(fn, LOOP_ADD, loop_get(fn, kept), 1));
-    loop_end(fn);
+    line_write(fn, sort->orders, index, index);
     loop_end(fn);
     loop_end(fn);
     sort->length = loop_get(fn, kept);
+}
+
+static void copy_keys(void *context)
+{
+    const sorter *sort = context;
+    lowering *lower = &sort->nest->lower;
+    const kernel_stage *stage = sort->nest->stage;
+    lower_store(lower, sort->keys, stage->axes[ROLE_DEPTH]->index,
+                lower_element(lower, stage->operands[0].node, &stage->place));
 }
 
 static void emit_sort(loop_nest *nest, const schedule_step *step)
@@ -105,12 +159,9 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     (void)step;
     loop_function *fn = nest->lower.fn;
     sorter sort = sorter_new(nest);
-    span line = nest_span(nest, ROLE_DEPTH);
-    span_loop(&nest->lower, line);
-    sorter_take_key(&sort, lower_scalar(&nest->lower, line.index));
-    span_loop_end(&nest->lower, line);
-
-    drop_unwanted(&sort);
+    span_vector_loop(&nest->lower, nest_span(nest, ROLE_DEPTH), target_lanes(nest->plan->target), 1,
+                     copy_keys, &sort);
+    list_indices(&sort);
     loop_value *sorted = sorter_merge_all(&sort, merge_pairs);
     sorter_give_place(&sort, sorted, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
     loop_end(fn);
