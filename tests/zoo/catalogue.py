@@ -1,6 +1,7 @@
 """The models of the zoo: where their files lie, and the sizes that they are run at."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -124,3 +125,37 @@ ZOO = {
 def exported_path(name: str, exporter: str, small: bool) -> Path:
     """Each export has a folder, since its weights may lie in files beside it."""
     return CACHE / ("small" if small else "full") / f"{name}_{exporter}" / "model.onnx"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The one input of a model that the benchmarks race."""
+
+    sizes: tuple[int, ...]
+    dims: dict[str, tuple[int, int, int]]
+    """Each one's axis and bounds."""
+
+
+BATCH = {"batch": (0, 1, 16)}
+ANY_IMAGE = Workload((1, 3, 224, 224), BATCH | {"height": (2, 64, 640), "width": (3, 64, 640)})
+FIXED_IMAGE = Workload((1, 3, 224, 224), BATCH)
+ASSORTED = {
+    "ResNet-18": ANY_IMAGE,
+    "ResNet-50": ANY_IMAGE,
+    "VGG-11": FIXED_IMAGE,
+    "MobileNetV2": ANY_IMAGE,
+    "MobileNetV3": ANY_IMAGE,
+    "EfficientNet-B0": ANY_IMAGE,
+    "GhostNet": ANY_IMAGE,
+    "ConvNeXt-atto": ANY_IMAGE,
+    "ViT-small": FIXED_IMAGE,
+    "Swin-tiny": FIXED_IMAGE,
+    "Whisper-tiny's encoder": Workload((1, 80, 3000), BATCH),
+    "wav2vec2-base": Workload((1, 48000), BATCH | {"samples": (1, 400, 480000)}),
+    "LSTM": Workload((1, 100, 128), BATCH | {"steps": (1, 1, 1000)}),
+    "Top 10": Workload((8, 100000), BATCH | {"scores": (1, 10, 1000000)}),
+}
+
+
+def assorted_path(name: str) -> Path:
+    return CACHE / "assorted" / (re.sub(r"\W+", "_", name) + ".onnx")

@@ -82,6 +82,14 @@ class Contest:
             worst = max(worst, found)
         return worst
 
+    def against_fastest(self) -> dict[str, list[float]]:
+        """For each line, the speed in each round against the peer that was fastest in it."""
+        speeds = {}
+        for label, times in self.lines.items():
+            peers = (each for name, each in times.items() if name != OURS)
+            speeds[label] = ratios(map(min, zip(*peers, strict=True)), times[OURS])
+        return speeds
+
     def print_geometric_mean(self) -> None:
         cells = []
         for peer in list(self.engines)[1:]:

@@ -13,7 +13,7 @@ import numpy as np
 from contest import Contest, Settings
 from engines import ENGINES, OURS, Engine, Model, Outputs
 from models import Batch, from_zoo
-from tables import print_header, print_row, ratios, spread
+from tables import print_header, print_row, spread
 from timing import peak_mebibytes
 
 DIMS = {"batch": (1, 128), "sequence": (1, 512)}
@@ -67,11 +67,8 @@ def race(contest: Contest, name: str) -> None:
 
 def print_against_fastest(contest: Contest) -> None:
     print_header("Work", "Speed against the faster peer")
-    for label, times in contest.lines.items():
-        fastest = map(
-            min, zip(*(each for peer, each in times.items() if peer != OURS), strict=True)
-        )
-        print_row(label, spread(ratios(fastest, times[OURS])))
+    for label, speeds in contest.against_fastest().items():
+        print_row(label, spread(speeds))
 
 
 def print_peaks(name: str, path: str, threads: int) -> None:
