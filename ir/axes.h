@@ -1,5 +1,5 @@
-/* Questions about ranges of axes, which run from `first` up to but not including `end`. Sizes are
- * judged by their form. */
+/* Queries on ranges of axes, from `first` up to but not including `end`. Sizes are compared
+ * syntactically, without the solver. */
 #ifndef DIMGUARD_IR_AXES_H
 #define DIMGUARD_IR_AXES_H
 
@@ -7,7 +7,7 @@
 
 sym shape_span(const shape *sizes, int first, int end);
 
-/* The least number of leading axes that have this many elements; or -1. */
+/* The fewest leading axes whose sizes multiply to `elements`; or -1. */
 int shape_split(const shape *sizes, sym elements);
 
 /* The last axis before `end` whose size is not the constant 1; or -1. */
@@ -16,7 +16,7 @@ int shape_previous_axis(const shape *sizes, int end);
 /* Whether a size is the constant 0. */
 bool shape_is_empty(const shape *sizes);
 
-/* Whether each of those axes has the size 1 or is broadcast. */
+/* Whether each axis in the range has size 1 or is broadcast. */
 bool node_repeats_along(const ir_node *node, int first, int end);
 
 #endif

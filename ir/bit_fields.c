@@ -6,7 +6,7 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 
-/* Multiplying by one of these shifts its field to the high bits, and the fields above it out. */
+/* Multiplying a byte by factor i moves field i to the high bits, and drops the fields above it. */
 static const uint8_t *factors_for(int bits)
 {
     static const uint8_t factors[][4] = {{64, 16, 4, 1}, {16, 1}};
@@ -34,7 +34,7 @@ ir_node *ir_unpack_bits(ir_node *bytes, int bits, bool is_signed)
                      : field;
 }
 
-/* The other operand, if the node is that op with that byte everywhere. Otherwise NULL. */
+/* If the node is `x op byte`, with `byte` a broadcast constant, returns x. Otherwise NULL. */
 static const ir_node *beside_byte(const ir_node *node, ir_op op, int byte)
 {
     if (!node || node->op != op || node->dtype != DG_UINT8)
@@ -46,7 +46,7 @@ static const ir_node *beside_byte(const ir_node *node, ir_op op, int byte)
     return is_byte ? node->operands[0] : NULL;
 }
 
-/* Whether a view of rank 3 has its source's elements at those strides, from the first on. */
+/* Whether a view of rank 3 reads its source at these strides, from offset 0. */
 static bool has_strides(const ir_node *view, const int64_t strides[3])
 {
     if (view->op != IR_VIEW || view->shape.rank != 3)

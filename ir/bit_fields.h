@@ -8,7 +8,7 @@
 ir_node *ir_unpack_bits(ir_node *bytes, int bits, bool is_signed);
 
 typedef struct ir_bit_fields {
-    const ir_node *bytes; /* NULL if the node is none that ir_unpack_bits gives. */
+    const ir_node *bytes; /* NULL unless the node is a result of ir_unpack_bits. */
     int bits;
     bool is_signed;
 } ir_bit_fields;

@@ -22,7 +22,7 @@ ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const shape *sizes, const 
 {
     ir_node draft = draft_of(IR_CONSTANT, dtype, sizes, NULL, 0);
     draft.constant.data = data;
-    /* Single numbers are known by value, so that each layer's epsilon is one node. */
+    /* Scalars are interned by value, so that all layers share one node for an epsilon. */
     draft.constant.buffer = sym_is(shape_numel(sizes), 1) ? NULL : buffer;
     return graph_add(graph, &draft);
 }
@@ -80,7 +80,7 @@ ir_node *ir_unary(ir_op op, ir_node *x)
     return graph_add(x->graph, &draft);
 }
 
-/* Broadcasts the axes that are plainly 1, and leaves the others as they are spelled. */
+/* Broadcasts the axes whose size is the constant 1. Other axes keep their size expressions. */
 static ir_node *stretch(ir_node *x, const shape *sizes)
 {
     shape stretched = *sizes;

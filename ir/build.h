@@ -1,6 +1,7 @@
-/* Builds primitives. A node is blamed on current_where(), and one that exists already is reused.
+/* The graph builder. Each new node records current_where() as its source location, and an identical
+ * existing node is reused.
  *
- * Callers have made sure of what a primitive needs, through SYM_REQUIRE. The builder checks dtypes,
+ * Callers must establish a primitive's preconditions with SYM_REQUIRE. The builder checks dtypes,
  * ranks and constant sizes, and raises DG_ERROR_INTERNAL. Axes are never negative. */
 #ifndef DIMGUARD_IR_BUILD_H
 #define DIMGUARD_IR_BUILD_H
@@ -9,7 +10,7 @@
 
 ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const shape *sizes);
 
-/* Retains the buffer, or copies the data if that is NULL. */
+/* Retains `buffer`, or copies the data if `buffer` is NULL. */
 ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const shape *sizes, const void *data,
                      rt_buffer *buffer);
 
@@ -24,7 +25,7 @@ ir_node *ir_iota(ir_graph *graph, sym count);
 ir_node *ir_cast(ir_node *x, dg_dtype dtype);
 ir_node *ir_unary(ir_op op, ir_node *x);
 
-/* These two broadcast an operand of rank 0 or with a constant size 1 where another has more. */
+/* These two broadcast operands of rank 0, and axes whose size is the constant 1. */
 ir_node *ir_binary(ir_op op, ir_node *a, ir_node *b);
 ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no);
 
@@ -47,12 +48,12 @@ ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype);
 /* A node with the draft's attributes, over other operands. Inputs must be copied in order. */
 ir_node *ir_copy(ir_graph *graph, const ir_node *draft, ir_node **operands);
 
-/* The same node over the copies of its operands, which `copies` has by their ids. */
+/* Copies a node into `graph`. `copies` maps the ids of its operands to their copies. */
 ir_node *ir_copy_over(ir_graph *graph, const ir_node *old, ir_node *const *copies);
 
-/* Views by name. */
+/* Common views. */
 
-/* The map under which a view of this rank is its source. */
+/* The mapping that leaves a source of this rank unchanged. */
 ir_view_map ir_identity_map(int rank);
 
 /* By NumPy's rule. An axis whose size may or may not be 1 gets a step chosen at run time. */
@@ -69,7 +70,7 @@ ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step);
 
 ir_node *ir_unsqueeze(ir_node *x, int axis);
 
-/* Drops the axes, a bit each, and keeps element 0 of them. */
+/* Drops the axes in the bit mask `axes`, keeping element 0 along each. */
 ir_node *ir_squeeze(ir_node *x, uint32_t axes);
 
 /* The elements of a contiguous `x`, seen through strides and an offset. */
@@ -82,8 +83,8 @@ ir_node *ir_as_strided(ir_node *x, const shape *sizes, const sym *strides, sym o
  */
 ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps);
 
-/* A new unbacked symbol for the integer in `x`, which has one element. The caller promises the
- * range, and may add to it through sym_assume. */
+/* A new unbacked symbol for the integer in `x`, which has one element. The caller guarantees the
+ * range, and may add facts through sym_assume. */
 sym ir_bind(ir_node *x, sym_range range);
 
 #endif

@@ -7,7 +7,7 @@
 
 #define WHY "an integer divisor must not be 0"
 
-/* A constant may lie at the end of int64, where a comparison's subtraction would overflow. */
+/* A constant is compared directly, since sym_gt would subtract and could overflow. */
 static bool has_sign(sym a, int sign)
 {
     if (sym_is_const(a))
@@ -55,7 +55,7 @@ void ir_check_divisor(ir_node *divisor, sym is_unused)
             SYM_REQUIRE(is_unused, WHY);
         return;
     }
-    /* The dividend's sizes go into the flag, so that the assertion is about data alone. */
+    /* Fold `is_unused` into the flag, so that the assertion mentions no dim. */
     if (!sym_prove(sym_not(is_unused)))
         has_zero = ir_binary(IR_AND, has_zero, ir_cast(ir_sym(graph, sym_not(is_unused)), DG_BOOL));
     SYM_REQUIRE(sym_eq(ir_bind(has_zero, (sym_range){0, 1}), sym_const(0)), WHY);

@@ -4,8 +4,8 @@
 
 #include "ir/graph.h"
 
-/* For an integer or bool node, which may hold anything at sizes where `is_unused` holds. The check
- * at run time is an IR_BIND of whether any element is 0, with the assertion that none is. */
+/* Checks an integer or bool divisor, except at sizes where `is_unused` holds. The run-time check is
+ * an IR_BIND of whether any element is 0, with the assertion that none is. */
 void ir_check_divisor(ir_node *divisor, sym is_unused);
 
 #endif

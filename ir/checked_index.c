@@ -7,7 +7,7 @@
 typedef struct index_rule {
     sym least;
     sym limit;
-    sym is_empty; /* Then there is no index to be wrong. */
+    sym is_empty; /* The condition that there are no indices to check. */
     const char *why;
 } index_rule;
 
@@ -42,7 +42,7 @@ static shape any_place(const ir_node *index)
     return at;
 }
 
-/* For indices that floats scale, as in an interpolation: only the first and the last matter. */
+/* For monotonic indices computed in floats, as in interpolation: checks only the first and last. */
 static bool require_of_ends(const ir_node *index, const index_rule *rule)
 {
     shape at = any_place(index);
@@ -53,7 +53,8 @@ static bool require_of_ends(const ir_node *index, const index_rule *rule)
     return true;
 }
 
-/* Whether the rule became requirements on sizes. If so, `is_forward` says that none is negative. */
+/* Whether the check became requirements on sizes. If so, `is_forward` tells whether all indices are
+ * proven non-negative. */
 static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
                              bool *is_forward)
 {
@@ -76,7 +77,7 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_ta
     return true;
 }
 
-/* Far enough from the ends of 64 bits that comparing it with a size cannot overflow. */
+/* Whether the bounds are small enough that comparing them with a size cannot overflow. */
 static bool is_moderate(interval a)
 {
     const int64_t far = (int64_t)1 << 60;
@@ -84,8 +85,7 @@ static bool is_moderate(interval a)
            (a.most.expr || (a.most.value > -far && a.most.value < far));
 }
 
-/* An index that repeats along an axis is checked once there, and still repeats for kernels to see.
- */
+/* A broadcast index is checked before the broadcast, which stays visible to later passes. */
 static ir_node *check_while_running(ir_node *index, sym limit, bool wraps, bool is_required)
 {
     shape distinct = index->shape;
@@ -126,7 +126,8 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
     if (!is_safe && graph->folds && index->origin == IR_FROM_SIZES)
         is_safe = require_of_sizes(index, &rule, IR_NO_TABLES, &is_forward);
     if (!is_safe) {
-        /* A kernel may round a float otherwise than a table did, so the check stays. */
+        /* A kernel may round a float differently from the tabulation, so the run-time check
+         * stays. */
         bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
                            (require_of_ends(index, &rule) ||
                             require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false}));

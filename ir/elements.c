@@ -10,7 +10,8 @@
 
 #define MAX_STEPS 200000
 #define MAX_DEPTH 400
-/* A table that is no progression becomes a term for each place where its value changes. */
+/* A table that is not an arithmetic progression needs a term for each entry that breaks the
+ * step. */
 #define LONGEST_TABLE 1024
 
 typedef struct search {
@@ -47,7 +48,7 @@ static bool table_entry(const ir_node *node, int64_t position, exact *out)
     return exact_load(node->dtype, element_at(node->dtype, node->constant.data, position), out);
 }
 
-/* The least over which every entry is a fraction, or 0 if some entry is none. */
+/* The least common denominator of the entries, or 0 if some entry is not an exact fraction. */
 static int64_t table_denominator(const ir_node *node)
 {
     int64_t denominator = 1;
@@ -64,7 +65,7 @@ static bool table_element(const ir_node *node, sym position, exact *out)
 {
     int64_t count = shape_numel(&node->shape).value;
     if (count == 0 || (sym_is_const(position) && (position.value < 0 || position.value >= count))) {
-        *out = exact_whole(sym_const(0)); /* Only on the side of a choice that is not taken. */
+        *out = exact_whole(sym_const(0)); /* Reached only in the untaken arm of a select. */
         return true;
     }
     if (sym_is_const(position) || count == 1)
@@ -171,7 +172,7 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
     return true;
 }
 
-/* Whether every partial sum of `count` of these is an integer that float32 holds. */
+/* Whether every partial sum of `count` copies of the element is an integer exact in float32. */
 static bool sums_exactly(exact element, sym count)
 {
     sym_range total = sym_range_of(sym_mul(element.numerator, count));
@@ -179,7 +180,8 @@ static bool sums_exactly(exact element, sym count)
            total.max <= 1 << FLT_MANT_DIG;
 }
 
-/* Part of the operand of a reduction or scan: from 0 on its axes, and at `index` on the others. */
+/* The part of a reduction's or scan's operand that gives one result: a range from 0 along `axes`,
+ * and at `index` along the other axes. */
 typedef struct box {
     const ir_node *node;
     shape sizes;
@@ -208,7 +210,7 @@ static bool combine_each(search *s, const box *part, exact *out)
             !exact_apply(node->combine, (dg_dtype[]){node->dtype, node->dtype}, pair, s->rules,
                          out))
             return false;
-        /* A kernel may take them in another order, and round otherwise. */
+        /* A kernel may combine floats in another order, and so round differently. */
         if (out->formula && dtype_is_float(node->dtype) && !picks)
             return false;
     }
@@ -340,7 +342,7 @@ static bool element(search *s, const ir_node *node, const sym *index, exact *out
     return true;
 }
 
-/* Elements wrap where expressions overflow, so no expression says them. */
+/* Tensor arithmetic wraps where an expression would overflow, so an overflow means no result. */
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out)
 {
     CATCH(frame) {
@@ -352,7 +354,7 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
     if (dtype_is_float(node->dtype) || !element(&s, node, index, &value))
         return false;
     *out = value.numerator;
-    /* Choices and tables are sums that can overflow on the way to a value that fits. */
+    /* Selects and tables become sums, whose partial results can overflow though the value fits. */
     return sym_prove(sym_fits(*out));
 }
 

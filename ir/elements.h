@@ -1,15 +1,17 @@
-/* What a node's elements are, found while tracing. This is how shape computations are followed. */
+/* Symbolic evaluation of a node's elements while tracing. This turns a model's shape computations
+ * into size expressions. */
 #ifndef DIMGUARD_IR_ELEMENTS_H
 #define DIMGUARD_IR_ELEMENTS_H
 
 #include "ir/fold.h"
 
-/* Whether to follow what no algebra gives, by computing it at every size. See ir/tabulate.h. */
+/* Whether to tabulate: to handle a step that has no closed form by computing it at every size. See
+ * ir/tabulate.h. */
 typedef enum ir_tables {
     IR_NO_TABLES,
     IR_EXACT_TABLES,
-    IR_TABLES_FOR_RANGES, /* Huge values stay huge, but are not exact. */
-    IR_TABLES_LATER,      /* Integers stay formulas too. Not for ir_element. */
+    IR_TABLES_FOR_RANGES, /* Huge values are clamped, so they stay huge but are inexact. */
+    IR_TABLES_LATER,      /* Keep integers as formulas, as floats are. Not for ir_element. */
 } ir_tables;
 
 typedef struct ir_element_rules {
@@ -21,17 +23,18 @@ typedef struct ir_element_rules {
     ir_tables tables;
 } ir_element_rules;
 
-/* The element of an integer or bool node at an index that may be symbolic. False if no expression
- * says it. */
+/* The element of an integer or bool node, at an index that may be symbolic. False if it cannot be
+ * written as an expression. */
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out);
 
-/* The condition on the dims under which least <= element < limit all over a symbolic index. Only
- * for int64 elements that no expression says, but that never turn back along that index. */
+/* The condition on the dims under which least <= element < limit for all values of a symbolic
+ * index. Only for int64 elements that have no expression but are monotonic in that index. */
 bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out);
 
 #define IR_LISTED_WHY "the elements are read one by one, so their number must be fixed"
 
-/* All the elements of such a node, in the scratch arena, or NULL. Its sizes are specialised. */
+/* All elements of an integer or bool node, in the scratch arena, or NULL if one has no expression.
+ * Specialises the node's sizes. */
 const sym *ir_elements(const ir_node *node, const ir_element_rules *rules);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/integer.h"
 
 #define FINEST_DENOMINATOR 1024
-/* What a dim without a bound is taken to reach, in deciding whether arithmetic may wrap. */
+/* The size assumed for an unbounded dim when deciding whether arithmetic may wrap. */
 #define LARGEST_USUAL_DIM ((int64_t)1 << 31)
 
 bool exact_load(dg_dtype dtype, const void *place, exact *out)
@@ -67,9 +67,8 @@ static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
                       may_guard);
 }
 
-/* Elements wrap where expressions overflow, so an expression says them only short of that. A size
- * that has no bound is checked on each call instead, or every product of dims would need a guard.
- */
+/* An expression equals the tensor's element only if it does not overflow. Unbounded sizes are
+ * checked on each call instead, since otherwise every product of dims would need a guard. */
 static bool never_wraps(sym value, bool may_guard)
 {
     return may_guard ? is_settled(sym_fits(value), true)

@@ -1,5 +1,5 @@
-/* The elementwise primitives on expressions, where those give exactly what a kernel would. Floats
- * count too, since exporters compute sizes as floor(float(n) * 0.5). */
+/* Applies elementwise primitives to symbolic values, where the result is exactly what a kernel
+ * would compute. Floats are included, since exporters compute sizes as floor(float(n) * 0.5). */
 #ifndef DIMGUARD_IR_EXACT_H
 #define DIMGUARD_IR_EXACT_H
 
@@ -8,9 +8,10 @@
 
 typedef struct exact {
     sym numerator;
-    int64_t denominator;    /* Positive; 1 for integers and bool. */
-    bool is_rounded;        /* The float is only the nearest, so just its floor and ceiling hold. */
-    const formula *formula; /* If set, no fraction says the number, and this computes it. */
+    int64_t denominator; /* Positive; 1 for integers and bool. */
+    /* The float only approximates the fraction, so only floor and ceil are exact. */
+    bool is_rounded;
+    const formula *formula; /* If set, the value is not a known fraction, and this computes it. */
 } exact;
 
 static inline exact exact_whole(sym value)

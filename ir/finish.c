@@ -1,4 +1,4 @@
-/* Ends a graph: places its checks, and drops what is not needed. */
+/* Finishes a graph: attaches its run-time checks, and removes dead nodes. */
 #include "ir/internal.h"
 
 void ir_graph_prune(ir_graph *graph)

@@ -9,7 +9,7 @@ static rt_tensor *known_value(const ir_node *node)
     return map_get_pointer(&node->graph->constant_values, node);
 }
 
-/* Its operands are known. */
+/* The values of the node's operands must be known. */
 static void compute(const ir_node *node)
 {
     ir_graph *graph = node->graph;
@@ -21,7 +21,7 @@ static void compute(const ir_node *node)
         ARENA_COPY(graph->arena, rt_tensor, &value, 1);
 }
 
-/* It may be a view, so that looking at a corner of a weight reads only that corner. The stack is
+/* The result may be a view, so that a slice of a weight reads only that slice. The stack is
  * explicit, since chains can be long. */
 static rt_tensor *evaluate(const ir_node *node)
 {
@@ -72,7 +72,7 @@ ir_node *fold_node(ir_node *node)
             node->dtype == DG_INT64 ? ir_elements(node, &(ir_element_rules){0}) : NULL;
         return elements ? ir_ints(node->graph, &node->shape, elements) : NULL;
     }
-    /* A broadcast number stays one, for kernels to see. */
+    /* Keep the broadcast of a scalar, which kernels handle better than a filled constant. */
     if (node->op == IR_VIEW && sym_is(shape_numel(&node->operands[0]->shape), 1) &&
         !sym_is(shape_numel(&node->shape), 1))
         return NULL;

@@ -1,14 +1,14 @@
-/* Computes what is known while tracing. */
+/* Constant folding. */
 #ifndef DIMGUARD_IR_FOLD_H
 #define DIMGUARD_IR_FOLD_H
 
 #include "ir/graph.h"
 #include "runtime/tensor.h"
 
-/* Computes a node that follows from constants alone. It is contiguous, and the graph's. */
+/* Evaluates a node that depends only on constants. The graph owns the contiguous result. */
 const rt_tensor *ir_constant_value(const ir_node *node);
 
-/* A constant, or a list of expressions, with the node's elements; NULL if it is better computed. */
+/* An IR_CONSTANT or IR_INTS with the node's elements, or NULL if the node should not be folded. */
 ir_node *fold_node(ir_node *node);
 
 #endif

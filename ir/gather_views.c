@@ -1,6 +1,6 @@
-/* Gathers whose index follows from the sizes. Indexing with `arange` is how models write a mask's
- * view, or one place of each row, and through a flat index no later pass could tell the rows apart.
- */
+/* Simplifies gathers whose index depends only on sizes. Models index with `arange` to take a view
+ * of a mask, or one position of each row. If that stayed a gather with a flat index, later passes
+ * could not tell the rows apart. */
 #include "ir/axes.h"
 #include "ir/elements.h"
 #include "ir/facts/facts.h"
@@ -57,7 +57,7 @@ static bool find_table(ir_node *source, int axis, gathered_table *out)
            sym_is(out->mapping.starts[out->merged], 0);
 }
 
-/* The axis of the index that counts through the table's `merged` axis in equal parts; or -1. */
+/* The axis of the index that steps through the table's `merged` axis in equal parts; or -1. */
 static int find_outer_axis(const gathered_table *table, const shape *sizes,
                            const affine_index *flat)
 {
@@ -69,7 +69,7 @@ static int find_outer_axis(const gathered_table *table, const shape *sizes,
     return -1;
 }
 
-/* Makes two axes of `merged`. No axis of the view runs along either yet. */
+/* Splits the table's `merged` axis into [outer, inner]. No axis of the view maps to either yet. */
 static void split_table(gathered_table *table, int rank, int gathered, sym outer, sym inner)
 {
     shape sizes = {0};
@@ -87,7 +87,7 @@ static void split_table(gathered_table *table, int rank, int gathered, sym outer
     table->base = ir_reshape(table->base, &sizes);
 }
 
-/* False if the view's axis already runs along another of the table's. */
+/* Maps the view's `axis` to the table's axis `along`. False if it is mapped already. */
 static bool run_along(ir_view_map *mapping, int axis, int along, sym step)
 {
     if (sym_is(step, 0))
@@ -128,7 +128,7 @@ static ir_node *same_view_of(const ir_node *index, ir_node *term)
     return index->op == IR_VIEW ? ir_view(term, &index->shape, index->view) : term;
 }
 
-/* For an index of `row * length + place`, where only the place comes from data. */
+/* For an index of `row * length + position`, where only the position depends on data. */
 static ir_node *within_rows(gathered_table table, int gathered, const ir_node *starts,
                             ir_node *places)
 {

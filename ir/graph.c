@@ -1,4 +1,4 @@
-/* Adds nodes to a graph, each only once. */
+/* Adds nodes to a graph, with hash-consing so that identical nodes are shared. */
 #include "ir/graph.h"
 
 #include <string.h>
@@ -68,7 +68,7 @@ static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
     return origin;
 }
 
-/* The bytes that make two nodes the same. */
+/* The key for hash-consing: two nodes with the same bytes are identical. */
 static text identity_of(const ir_node *node, const sym_vec *attributes)
 {
     int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, node->result};
@@ -95,7 +95,7 @@ static text identity_of(const ir_node *node, const sym_vec *attributes)
     if (node->op == IR_CONSTANT && node->constant.buffer)
         text_add_bytes(&key, (const void *)&node->constant.data, sizeof(void *));
     if (node->op == IR_CONSTANT && !node->constant.buffer) {
-        /* The marker keeps eight bytes of data from passing for an address. */
+        /* The marker keeps an eight-byte value from colliding with an address. */
         text_add(&key, "value of ");
         text_add_bytes(&key, node->constant.data,
                        (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype));

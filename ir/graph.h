@@ -1,9 +1,9 @@
 /* The graph of pure primitives that every op decomposes into.
  *
  * A node is one logical array, with a dtype and symbolic sizes but no strides. Nothing broadcasts
- * or promotes implicitly: operands of an elementwise node have its sizes, though perhaps spelled by
- * another expression that the environment's facts make equal. float16 and bfloat16 are only moved,
- * selected and cast. No primitive traps: each is defined for all values. */
+ * or promotes implicitly: the operands of an elementwise node have its sizes, though perhaps as
+ * different expressions that the environment's facts make equal. float16 and bfloat16 are only
+ * moved, selected and cast. No primitive traps: each is defined for all values. */
 #ifndef DIMGUARD_IR_GRAPH_H
 #define DIMGUARD_IR_GRAPH_H
 
@@ -21,7 +21,7 @@ typedef enum ir_op {
 
     /* Unary. Integers wrap. */
     IR_CAST, /* As element_convert in base/dtype.h. */
-    IR_COPY, /* Changes nothing, but keeps the views before and after it apart. */
+    IR_COPY, /* The identity. It keeps the views before and after it from merging. */
     IR_NEG,
     IR_ABS,
     IR_NOT,  /* Logical on bool, bitwise on integers. */
@@ -42,13 +42,13 @@ typedef enum ir_op {
     IR_MUL,
     IR_DIV,       /* Integers truncate; x / 0 is 0, and the minimum / -1 wraps. */
     IR_REM,       /* Has the dividend's sign, as C's % and fmod. For integers, x % 0 is x. */
-    IR_FLOOR_DIV, /* Integers only, like the next: as in base/integer.h. */
+    IR_FLOOR_DIV, /* This and IR_FLOOR_MOD: integers only, as in base/integer.h. */
     IR_FLOOR_MOD,
     IR_RANDOM, /* key, counter: uint64 only. The bits of Threefry-2x32-20; see ir/threefry.h. */
     IR_POW,    /* As C's pow. For integers a negative exponent gives 0, except on 1 and -1. */
-    IR_MIN,    /* A NaN in either operand gives NaN, like the next. */
+    IR_MIN,    /* This and IR_MAX give NaN if either operand is NaN. */
     IR_MAX,
-    IR_AND, /* Bool and integers, like the next two. */
+    IR_AND, /* AND, OR and XOR take bool and integers. */
     IR_OR,
     IR_XOR,
     IR_EQ, /* The four comparisons give bool. */
@@ -67,21 +67,22 @@ typedef enum ir_op {
      * `axis` replaced by index[i]. On the other axes both have the same sizes. Indices are in
      * range, by proof or through an IR_CHECK_INDEX. */
     IR_GATHER,
-    /* base, index, updates. The base with each updates[i] combined into the place that IR_GATHER
+    /* base, index, updates. The base with each updates[i] combined into the element that IR_GATHER
      * would read for i, in order along `axis`. `combine` is IR_SELECT to overwrite. */
     IR_SCATTER,
 
-    /* base, values. The base with the values in its place along `axis`, from `start` on. Only
-     * rewrites make it, in the memory of an IR_APPEND. */
+    /* base, values. The base with its slice along `axis` from `start` on replaced by the values.
+     * Only rewrites create it, on the memory of an IR_APPEND. */
     IR_OVERWRITE,
 
-    /* Combines along the axes in `axes`, which stay with size 1. `combine` is ADD, MUL, MIN or MAX.
-     * No elements give 0, 1, the highest value (inf) or the lowest. The order is unspecified. */
+    /* Reduces the axes in `axes`, which stay with size 1. `combine` is ADD, MUL, MIN or MAX, and an
+     * empty reduction gives 0, 1, the highest value (inf) or the lowest. The order is
+     * unspecified. */
     IR_REDUCE,
     IR_SCAN,    /* The inclusive running `combine` along `axis`. */
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
-    /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. With a constant right
-     * operand that all batches share, it takes small integers as the next does. */
+    /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. If the right operand is a
+     * constant that all batches share, it also takes the narrow integers of IR_CONVOLUTION. */
     IR_MATMUL,
     /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
      * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not
@@ -95,22 +96,24 @@ typedef enum ir_op {
     /* index (int64), which it returns. Fails with DG_ERROR_INDEX, naming the first offender in
      * row-major order, unless every element is in [wraps ? -limit : 0, limit). */
     IR_CHECK_INDEX,
-    /* value (int64, rank 0), which it returns. Gives the value to an unbacked symbol, and then
-     * checks `assertions`. Whatever mentions the symbol runs after it. If the operand has
-     * results, the value is the size at `axis` of its `result`, and the bind has no elements. */
+    /* value (int64, rank 0), which it returns. Binds an unbacked symbol to the value, and then
+     * checks `assertions`. Every node that mentions the symbol runs later. If the operand has
+     * several results, the value is the size at `axis` of result number `result`, and the bind has
+     * no elements. */
     IR_BIND,
-    /* The tensors among a custom op's arguments. It has no elements, but results: first the new
-     * elements of each tensor that the op mutates, then what it returns. */
+    /* A call of a custom op, whose tensor arguments are the operands. It has no elements. Its
+     * IR_RESULTs are the new value of each tensor that the op mutates, then what the op returns. */
     IR_CALL,
-    /* A branch or a loop, whose operands and results are as runtime/abi.h says of rt_control. It
-     * has no elements. */
+    /* A branch or a loop. rt_control in runtime/abi.h describes its operands and results. It has no
+     * elements. */
     IR_REGION,
-    /* A node that has results, of which this is number `result`. It runs whenever that node does,
-     * and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these sizes. */
+    /* An IR_CALL or IR_REGION, from which this takes result number `result`. It runs whenever its
+     * operand does, and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these
+     * sizes. */
     IR_RESULT,
-    /* input. The memory of an output, which starts with the input along `axis`. Its size there is a
-     * new symbol, the room that the memory has. An IR_OVERWRITE or IR_SCATTER of it stays in that
-     * memory. Only rewrites make it; see rt_append. */
+    /* input. The memory of an output that extends the input along `axis`. Its size on that axis is
+     * a new symbol, the memory's capacity. An IR_OVERWRITE or IR_SCATTER of it works in place. Only
+     * rewrites create it; see rt_append. */
     IR_APPEND,
 
     IR_OP_COUNT,
@@ -140,8 +143,8 @@ typedef struct ir_call {
     sym_vec integers; /* The ints and bools among the arguments, in order. */
 } ir_call;
 
-/* Each body is a finished graph in a nested environment; see symbolic/nested.h. But a loop over
- * rows, which only rewrites make, shares its graph's environment. */
+/* A branch or a loop. Each body is a finished graph in a nested environment (symbolic/nested.h),
+ * except that a loop over rows, which only rewrites create, shares its graph's environment. */
 typedef struct ir_region {
     rt_control form;
     struct ir_graph *bodies[RT_MOST_BODIES];
@@ -151,11 +154,11 @@ typedef struct ir_region {
 typedef struct ir_append {
     rt_append form;
     shape sizes; /* The output's. */
-    sym first;   /* Along the axis, what lies outside this and the next is never written. */
+    sym first;   /* Only positions from `first` up to `end` along the axis are written. */
     sym end;
 } ir_append;
 
-/* A custom op that was traced, and the registration of the fake rule that it had then. */
+/* A custom op that was traced, and the fake rule that was registered for it at the time. */
 typedef struct ir_custom_op {
     const dg_op *op;
     const struct rt_callback *rule;
@@ -163,7 +166,7 @@ typedef struct ir_custom_op {
 
 typedef VEC(ir_custom_op) ir_custom_op_vec;
 
-/* The most that a node's elements depend on. */
+/* What a node's elements depend on. Each level includes those before it. */
 typedef enum ir_origin {
     IR_FROM_CONSTANTS,
     IR_FROM_SIZES,
@@ -173,7 +176,7 @@ typedef enum ir_origin {
 
 typedef struct ir_node {
     struct ir_graph *graph;
-    int id; /* Its place in the graph's nodes. Operands come first. */
+    int id; /* Index in the graph's nodes. Operands come first. */
     ir_op op;
     dg_dtype dtype;
     shape shape;
@@ -187,7 +190,7 @@ typedef struct ir_node {
     int result;    /* RESULT, BIND */
     ir_op combine; /* SCATTER, REDUCE, SCAN */
     union {
-        int input; /* INPUT: its place in the graph's inputs. */
+        int input; /* INPUT: index in the graph's inputs. */
         struct {
             const void *data;  /* Need not be aligned. */
             rt_buffer *buffer; /* Keeps the data alive; the graph holds a reference. */
@@ -212,7 +215,7 @@ typedef struct ir_node {
         struct {
             const sym_symbol *symbol;
             ir_check_vec assertions; /* They fail with DG_ERROR_ASSERTION. */
-            bool is_hidden;          /* A rewrite made it, so errors do not name it. */
+            bool is_hidden;          /* Created by a rewrite, so error messages omit it. */
         } bind;
     };
 } ir_node;
@@ -230,35 +233,36 @@ typedef struct ir_graph {
     /* Set by ir_graph_finish. */
     sym_symbol_vec parameters; /* The environment's backed and given symbols, by id. */
     ir_check_vec requirements; /* Checked in order before all else. */
-    bool is_body;              /* Of a region. */
-    int hidden_parameters; /* So many of the last come from rewrites. Errors do not name them. */
+    bool is_body;              /* Whether this is the body of a region. */
+    /* The number of trailing parameters that rewrites added. Error messages omit them. */
+    int hidden_parameters;
 
-    /* Set by a rewrite: the caller may want only the last of an output's positions. */
+    /* Set by a rewrite, if the caller may ask for only the last `count` positions of an output. */
     struct {
         const sym_symbol *count; /* NULL if there is no such output. */
         int output;
         sym positions;
     } wanted;
 
-    /* The builder's own. */
+    /* Private to the builder. */
     bool folds;
     map interned;
     map constant_values;
 } ir_graph;
 
-/* With `folds`, the builder computes small constants and shape arithmetic as it goes. Eager mode
- * leaves that off, to stay independent of it. */
+/* With `folds`, the builder folds small constants and shape arithmetic as it goes. Eager mode turns
+ * folding off, so that it stays an independent reference. */
 ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds);
 
-/* Sets the outputs, drops what neither they nor an effect need, numbers the nodes again, and turns
- * the environment's requirements and assertions into checks. Inputs are never dropped. */
+/* Sets the outputs, prunes the graph as ir_graph_prune does, and turns the environment's
+ * requirements and assertions into run-time checks. Inputs are never dropped. */
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count);
 
-/* Starts a graph that will replace a finished one: ir_copy brings the nodes over, and
- * ir_graph_prune ends it once it has its outputs. */
+/* Starts an empty graph that will replace the finished graph `model`. Fill it with ir_copy, set its
+ * outputs, and then call ir_graph_prune. */
 ir_graph *ir_graph_like(arena *owner, const ir_graph *model);
 
-/* Drops what neither the outputs nor an effect need, and numbers the nodes again. */
+/* Removes the nodes that no output or effect needs, and renumbers the rest. */
 void ir_graph_prune(ir_graph *graph);
 
 /* Raises DG_ERROR_INTERNAL if a node breaks the rules above. */
@@ -269,7 +273,7 @@ const char *ir_graph_text(const ir_graph *graph);
 
 const char *ir_op_name(ir_op op);
 
-/* What the graph's requirements fail with. */
+/* The error status for a failed requirement of the graph. */
 static inline dg_status ir_requirement_kind(const ir_graph *graph)
 {
     return graph->is_body ? DG_ERROR_ASSERTION : DG_ERROR_SHAPE;
@@ -305,13 +309,13 @@ static inline bool ir_is_effect(ir_op op)
     return op >= IR_CHECK_INDEX;
 }
 
-/* Whether IR_RESULTs stand for what it gives. */
+/* Whether the op's values are read through IR_RESULT nodes. */
 static inline bool ir_has_results(ir_op op)
 {
     return op == IR_CALL || op == IR_REGION;
 }
 
-/* The node that an IR_RESULT comes from or that an IR_BIND takes a result's size of, else NULL. */
+/* The IR_CALL or IR_REGION that an IR_RESULT or IR_BIND reads, else NULL. */
 static inline ir_node *ir_maker(const ir_node *node)
 {
     return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]

@@ -1,4 +1,4 @@
-/* What the builder's files share. */
+/* Declarations private to the graph builder. */
 #ifndef DIMGUARD_IR_INTERNAL_H
 #define DIMGUARD_IR_INTERNAL_H
 
@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "ir/build.h"
 
-/* Tensors up to this many elements are followed element by element while tracing. */
+/* Tensors of up to this many elements are evaluated element by element while tracing. */
 #define SMALL_TENSOR 64
 
-/* Checks a node described on the stack, and gives the graph's own: folded, reused or new. */
+/* Verifies a draft node, and returns the graph's node for it: folded, reused or new. */
 ir_node *graph_add(ir_graph *graph, const ir_node *draft);
 
 /* The expressions in the node's attributes, in the scratch arena. */
@@ -21,7 +21,8 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol);
 /* The op, and all of its arguments but the tensors and integers, in the scratch arena. */
 const char *call_text(const ir_call *call);
 
-/* The gather as a view, or as one within each row; NULL if its index allows neither. */
+/* The gather rewritten as a view, or as a gather within each row; NULL if its index allows
+ * neither. */
 ir_node *gather_simplified(ir_node *source, ir_node *index, int axis);
 
 void verify_node(const ir_node *node);

@@ -71,7 +71,7 @@ rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *
     for (int axis = 0; axis < node->shape.rank; axis++)
         sizes[axis] = step_evaluate(node->shape.sizes[axis], symbols);
     rt_tensor out = rt_tensor_describe(node->dtype, node->shape.rank, sizes);
-    (void)rt_tensor_bytes(&out); /* A view takes no memory, but reading it takes time. */
+    (void)rt_tensor_bytes(&out); /* Applies the size limit to views too, which take time to read. */
     step s = {node, operands, &out, symbols};
     switch (node->op) {
     case IR_CONSTANT:

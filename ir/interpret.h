@@ -11,9 +11,9 @@
 void ir_interpret(const ir_graph *graph, const int64_t *parameters, const rt_tensor *const *inputs,
                   rt_tensor *outputs);
 
-/* One node other than an input, from its operands' values. `symbols` is indexed by symbol id. The
- * result may be a view of an operand; otherwise its data is the arena's. The `data` of a node that
- * has results is its rt_results. */
+/* Evaluates one node, which is not an input. `symbols` is indexed by symbol id. The result may be a
+ * view of an operand; otherwise `owner` owns its data. For an IR_CALL or IR_REGION, `data` points
+ * to an rt_results. */
 rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *const *operands,
                             int64_t *symbols);
 

@@ -1,4 +1,4 @@
-/* A graph as text, a node a line. */
+/* Prints a graph, one node per line. */
 #include <string.h>
 
 #include "base/text.h"

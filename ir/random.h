@@ -4,8 +4,8 @@
 
 #include "ir/graph.h"
 
-/* A uint64 of rank 0 that is new each time that it runs, as runtime/random.h says. It is never
- * folded, and never merged with another, but it is dropped if unused. The seed may be NULL. */
+/* A uint64 of rank 0 that is drawn afresh on each run; see runtime/random.h. The node is never
+ * folded or merged with another, but is dropped if unused. `seed` may be NULL. */
 ir_node *ir_random_key(ir_graph *graph, const int64_t *seed);
 
 #endif

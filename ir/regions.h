@@ -1,20 +1,20 @@
-/* Builds run-time control flow: branches and loops, whose bodies are graphs of their own.
+/* Builds run-time control flow (regions): branches and loops, whose bodies are separate graphs.
  *
- * What cannot be a region, such as a result whose rank depends on the data, raises
- * DG_ERROR_UNSUPPORTED. The graph is then as good as before. */
+ * Unsupported control flow, such as a result whose rank depends on data, raises
+ * DG_ERROR_UNSUPPORTED and leaves the graph usable. */
 #ifndef DIMGUARD_IR_REGIONS_H
 #define DIMGUARD_IR_REGIONS_H
 
 #include "ir/graph.h"
 
-/* A body while it is built. */
+/* A body under construction. */
 typedef struct ir_body {
     ir_graph *graph;
-    sym turn;          /* In a loop, from 0. */
-    ir_node_vec state; /* In a loop, as the turn finds it. */
+    sym turn;          /* In a loop: the iteration number, from 0. */
+    ir_node_vec state; /* In a loop: the loop-carried values at the start of an iteration. */
     ir_node_vec outputs;
 
-    ir_node_vec captured; /* The outer nodes that are its last inputs. */
+    ir_node_vec captured; /* The outer nodes that become the body's last inputs. */
     map imported;
 } ir_body;
 
@@ -24,25 +24,26 @@ typedef struct ir_body_builder {
     const void *context;
 } ir_body_builder;
 
-/* A node of the outer graph as the body sees it. Constants stay constants, and sizes sizes. */
+/* Makes a node of the outer graph available in the body. Constants and short lists of sizes are
+ * copied, so that they still fold. */
 ir_node *ir_body_import(ir_body *body, ir_node *outer);
 
 /* The outputs of the first body if the condition holds, else of the second, in the scratch arena.
  *
- * If one of them fails at every size, this requires that the condition chooses the other, and
- * returns NULL: the caller then has no branch to make. */
+ * If one body fails at every size, this requires that the condition selects the other, and returns
+ * NULL. The caller then needs no branch. */
 ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[2]);
 
-/* The body's outputs are the values to collect, the next state, and a bool that says whether to go
- * on. The results, in the scratch arena, are what was collected, along a new first axis, and the
- * last state. `most_turns` is not negative.
+/* The body's outputs are the values to collect, the next state, and a bool that says whether to
+ * continue. The results, in the scratch arena, are the collected values, stacked along a new first
+ * axis, and the final state. `most_turns`, the maximum trip count, is not negative.
  *
- * Where sizes alone fix the number of turns, also through a limit on a counter in the state, what
- * the body requires of sizes is required of the graph's, for every turn. */
+ * If the trip count depends only on sizes, even through a limit on a counter in the state, the
+ * body's requirements on sizes become requirements of the outer graph, for every iteration. */
 ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                   ir_body_builder builder);
 
-/* Whether such a loop could end before its last turn. It adds no node. */
+/* Whether the loop that ir_loop would build could exit before `most_turns`. Adds no node. */
 bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                       ir_body_builder builder);
 

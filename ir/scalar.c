@@ -82,7 +82,8 @@ static uint64_t threefry(uint64_t key, uint64_t counter)
     }
 }
 
-/* Signed values arrive sign-extended, so these are the same for both kinds, bar the divisions. */
+/* Also serves signed values, which arrive sign-extended, for the ops where the sign does not
+ * matter. */
 static uint64_t apply_unsigned(ir_op op, uint64_t a, uint64_t b)
 {
     switch (op) {

@@ -16,7 +16,7 @@ void scalar_store(dg_dtype dtype, void *place, scalar value);
 /* A unary or binary primitive other than the cast. `dtype` is that of the operands. */
 scalar scalar_apply(ir_op op, dg_dtype dtype, scalar a, scalar b);
 
-/* What reducing no elements gives. */
+/* The identity of a reduction, which is its result for no elements. */
 scalar scalar_identity(ir_op combine, dg_dtype dtype);
 
 #endif

@@ -11,12 +11,12 @@ typedef struct shape {
     sym sizes[DG_MAX_RANK];
 } shape;
 
-/* Raises DG_ERROR_LIMIT above DG_MAX_RANK, like the next. */
+/* This and shape_append raise DG_ERROR_LIMIT above DG_MAX_RANK. */
 shape shape_of(int rank, const sym *sizes);
 void shape_append(shape *sizes, sym size);
 sym shape_numel(const shape *sizes);
 bool shape_is_fixed(const shape *sizes);
-bool shape_same(const shape *a, const shape *b); /* By form, as sym_same. */
+bool shape_same(const shape *a, const shape *b); /* Syntactic, as sym_same. */
 
 /* Such as "[batch, 384]", in the scratch arena. */
 const char *shape_text(const shape *sizes);

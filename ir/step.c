@@ -145,7 +145,7 @@ static void run_indexed(const step *s)
     }
 }
 
-/* The part of the tensor that runs along the axes from the index, where those are 0. */
+/* The subtensor along `axes` that starts at `index`, which must be 0 on those axes. */
 static rt_tensor lane_at(const rt_tensor *tensor, const int64_t *index, uint32_t axes)
 {
     rt_tensor lane = {.dtype = tensor->dtype, .data = rt_tensor_element(tensor, index)};
@@ -228,7 +228,7 @@ static void run_lanes(const step *s)
     }
 }
 
-/* Over all of `b`, and as much of `a`. */
+/* The sum of a[i] * b[i] over the indices of `b`. `a` may be larger. */
 static scalar sum_of_products(dg_dtype dtype, const rt_tensor *a, const rt_tensor *b)
 {
     scalar total = scalar_identity(IR_ADD, dtype);

@@ -18,7 +18,7 @@ int64_t step_evaluate(sym a, const int64_t *symbols);
 /* Fills the result of a primitive that makes new elements. */
 void step_compute(const step *s);
 
-/* Sets the data and strides of an IR_VIEW's result, which has its sizes. */
+/* Sets the data and strides of an IR_VIEW's result, whose sizes must be set already. */
 void step_view(const step *s, rt_tensor *view);
 
 void step_check_index(const step *s);

@@ -24,7 +24,7 @@ static int64_t value_at(const points *table, int64_t x)
     return table->values[x - table->range.min];
 }
 
-/* By halves, since each addition copies its terms. */
+/* Adds by halves, since each addition copies its terms. */
 static sym sum_of(const sym *terms, int count)
 {
     if (count < 2)
@@ -84,8 +84,8 @@ static bool fit_line_with_steps(const points *table, int64_t most_steps, sym *ou
     return true;
 }
 
-/* A stretch over which a pattern repeats, higher by the same amount each time. Rounding to a float
- * gives one between each two powers of 2. */
+/* An interval over which a pattern repeats, rising by the same amount each period. Rounding to a
+ * float gives one between each two powers of 2. */
 typedef struct staircase {
     int64_t first;
     int64_t last;
@@ -93,7 +93,7 @@ typedef struct staircase {
     int64_t rise;
 } staircase;
 
-/* The one that covers the most points for each of its steps. */
+/* The staircase starting at `first` that covers the most points per step. */
 static staircase staircase_from(const points *table, int64_t first, int64_t *steps)
 {
     staircase best = {first, first, 1, 0};
@@ -115,7 +115,8 @@ static staircase staircase_from(const points *table, int64_t first, int64_t *ste
     return best;
 }
 
-/* How far it has risen. That is 0 before it starts, and stays the same after it ends. */
+/* Appends terms for the staircase's rise, which is 0 before its start and constant after its
+ * end. */
 static void add_staircase(const points *table, staircase part, sym_vec *terms)
 {
     sym inside = sym_min(sym_max(table->variable, sym_const(part.first)), sym_const(part.last));
@@ -149,8 +150,9 @@ static bool fit_staircases(const points *table, sym *out)
     return true;
 }
 
-/* The same values as one atom, whose range intervals can see and whose terms later arithmetic does
- * not expand. The peak is raised so that the minimum which cuts it off is not simplified away. */
+/* Wraps the expression in a min and a max, so that interval arithmetic sees its range and later
+ * arithmetic does not expand its terms. The peak is raised by 1 so that the min is not simplified
+ * away. */
 static sym as_one_atom(const points *table, sym fitted)
 {
     int64_t least = INT64_MAX;

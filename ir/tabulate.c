@@ -20,7 +20,7 @@ typedef struct table {
     bool clamps;
     sym_vec variables;
     int64_t at[MOST_VARIABLES];
-    int64_t *by_symbol; /* If set, the variables are symbols, and this has room for their values. */
+    int64_t *by_symbol; /* If set, the variables are symbols, and this stores their values by id. */
 } table;
 
 static int place_of(const table *t, sym variable)
@@ -164,7 +164,7 @@ static const sym_symbol *index_in(const formula *node)
     return NULL;
 }
 
-/* Whether the step never turns back as one operand grows. Rounding keeps that so. */
+/* Whether the step is monotonic in the given operand. Rounding preserves monotonicity. */
 static bool is_monotonic(const formula *step, int operand)
 {
     bool is_float = dtype_is_float(step->dtype);
@@ -185,8 +185,8 @@ static bool is_monotonic(const formula *step, int operand)
     }
 }
 
-/* The formula where its one leaf with the index is greatest or least. NULL unless the formula is
- * then extreme too, at one end or the other. */
+/* The formula with its one index-dependent leaf at that leaf's maximum or minimum. NULL unless the
+ * formula is monotonic in the leaf. */
 static const formula *at_end(const formula *node, const sym_symbol *index, bool greatest)
 {
     formula end = *node;

@@ -1,11 +1,12 @@
-/* Integers that follow from sizes by steps such as int(sqrt(n)) or 2 ** n. No algebra gives
- * them, but over bounded sizes they can be computed at every point and written as steps. */
+/* Tabulation of integers that are computed from sizes by steps such as int(sqrt(n)) or 2 ** n. Size
+ * expressions have no such operators, but over bounded sizes the value can be computed at every
+ * point and written as a step function. */
 #ifndef DIMGUARD_IR_TABULATE_H
 #define DIMGUARD_IR_TABULATE_H
 
 #include "ir/graph.h"
 
-/* One number, as the primitives that compute it. */
+/* A scalar, as the tree of primitives that computes it. */
 typedef struct formula {
     ir_op op; /* IR_INTS for numerator / denominator, and IR_CONSTANT for `constant`. */
     dg_dtype dtype;
@@ -16,8 +17,9 @@ typedef struct formula {
     double constant;
 } formula;
 
-/* The formula's last step gives an integer or bool. False if the sizes have too many values, or the
- * result too many steps. With `clamps`, a huge result is only some huge value of the same sign. */
+/* The formula's root must give an integer or bool. False if the sizes have too many values, or the
+ * result too many steps. With `clamps`, a huge result is clamped to a huge value of the same
+ * sign. */
 bool tabulate(const formula *root, bool clamps, sym *out);
 
 /* The condition on the dims under which least <= root < limit at every value of the index in it.

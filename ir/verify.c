@@ -1,4 +1,4 @@
-/* The rules that each primitive keeps. */
+/* The verifier: the dtype and shape rules of each primitive. */
 #include "ir/internal.h"
 
 static bool accepts_dtype(ir_op op, dg_dtype dtype)
@@ -18,7 +18,7 @@ static bool accepts_dtype(ir_op op, dg_dtype dtype)
     return dtype != DG_BOOL || op == IR_MIN || op == IR_MAX || ir_is_comparison(op);
 }
 
-/* Sizes that differ in form may be equal by the facts, which is the caller's to make sure of. */
+/* Different expressions may be equal under the facts. The caller of the builder ensures that. */
 static bool may_be_equal(sym a, sym b)
 {
     return a.expr || b.expr || a.value == b.value;

@@ -7,7 +7,7 @@
 
 #define NARROWING_ROUNDS 4
 #define BOUNDING_SPLITS 300
-/* With fewer atoms than this, leaving out the decided ones saves less than it costs. */
+/* With fewer atoms than this, pruning the decided ones costs more than it saves. */
 #define WORTH_PRUNING 48
 
 typedef struct conjunct {
@@ -18,14 +18,15 @@ typedef struct conjunct {
 typedef struct search {
     VEC(conjunct) parts;
     atom_vec atoms;
-    conjunct *spare_parts; /* Room for shorter lists of the two. */
+    conjunct *spare_parts; /* Storage for the pruned copies of `parts` and `atoms`. */
     const sym_atom **spare_atoms;
     sym_range *box; /* By atom id. */
     int64_t boxes_left;
     bool gave_up;
 } search;
 
-/* `also` is an expression whose range is wanted in each box. One of the two is not constant. */
+/* `also` is an expression whose range is wanted in each box. `condition` and `also` must not both
+ * be constant. */
 static search search_new(sym condition, sym also)
 {
     search s = {.atoms = collect_outer_atoms(scratch(), (sym[]){condition, also}, 2)};
@@ -50,7 +51,7 @@ static uint64_t width(sym_range side)
     return (uint64_t)side.max - (uint64_t)side.min;
 }
 
-/* Whether some part is false throughout the box. */
+/* Whether some conjunct is false throughout the box. */
 static bool is_refuted(const search *s)
 {
     box_propagate(s->box, &s->atoms);
@@ -61,7 +62,8 @@ static bool is_refuted(const search *s)
     return false;
 }
 
-/* The widest side of the undecided part that has the fewest points left, or NULL. */
+/* The range to split next: the widest one of the undecided conjunct that has the fewest points
+ * left. NULL if there is none. */
 static sym_range *choose_side(const search *s, bool *all_hold)
 {
     sym_range *chosen = NULL;
@@ -92,7 +94,8 @@ static int64_t midpoint(int64_t low, int64_t high)
     return low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
 }
 
-/* The last value of the lower half. Where the side is vast, the half nearer to 0 is the smaller. */
+/* Where to split a range: the last value of the lower half. A huge range is split close to 0, where
+ * most answers lie. */
 static int64_t cut_of(sym_range side)
 {
     const int64_t vast = (int64_t)1 << 20;
@@ -127,8 +130,8 @@ static bool is_open(const search *s, const sym_atom *atom, uint64_t walk)
     return state_of_atom(atom)->visit == walk && !is_point(s->box[atom->id]);
 }
 
-/* Leaves out the atoms that are decided throughout the box, and those that only they use. So the
- * search of a long list of sizes looks at each only in the boxes around it. */
+/* Drops the atoms that are constant throughout the box, and the atoms that only they use. Each
+ * entry of a long list of sizes is then evaluated only in the boxes near it. */
 static void prune_atoms(search *s)
 {
     uint64_t walk = ++sym_from_atom(s->atoms.items[0]).expr->env->visits;
@@ -142,7 +145,8 @@ static void prune_atoms(search *s)
             count++;
         }
     }
-    /* Each list is at most half of the one before, so all on one path fit the spare room. */
+    /* Prune only if the list halves, so that all copies on one search path fit the spare
+     * storage. */
     if (count > s->atoms.count / 2)
         return;
     atom_vec open = {s->spare_atoms, 0, count};
@@ -175,7 +179,7 @@ static void prune_parts(search *s)
     s->parts.count = count;
 }
 
-/* On success the box is left as one where every part holds. */
+/* Depth-first search. On success, every conjunct holds throughout the box that is left in `s`. */
 static bool explore(search *s)
 {
     cancel_point();
@@ -217,7 +221,7 @@ static bool is_refuted_within(const search *s, sym_range *side, int64_t from, in
     return is_refuted(s);
 }
 
-/* Moves `end` towards `other`, past the longest stretch that is refuted as a whole. */
+/* Moves the bound `end` towards `other`, past the longest interval that is refuted as a whole. */
 static int64_t shave(const search *s, sym_range *side, int64_t end, int64_t other)
 {
     int64_t refuted = end;
@@ -274,10 +278,12 @@ static bool is_unbounded(sym_range side)
     return side.min == INT64_MIN || side.max == INT64_MAX;
 }
 
-/* Finds the bounds that the condition itself states. Returns whether every side then has them. */
+/* Narrows unbounded symbols to the bounds that the condition states. Returns whether all symbols
+ * are then bounded. */
 static bool close_sides(const search *s)
 {
-    /* Most bounds are stated by a part on one symbol, which is far quicker to ask than them all. */
+    /* Most bounds come from a conjunct on one symbol, which is far cheaper to evaluate than the
+     * whole condition. */
     for (int i = 0; s->parts.count > 1 && i < s->parts.count; i++) {
         sym_range *side = s->parts.items[i].symbols.count == 1
                               ? side_of(s, s->parts.items[i].symbols.items[0])
@@ -317,7 +323,7 @@ sym_answer bisect_solve(sym condition, int64_t boxes_if_bounded, int64_t boxes_i
 
 typedef struct bounded_box {
     sym_range *sides; /* In the order of the symbols. */
-    int64_t bound;    /* Of the objective in it; INT64_MIN if the box is refuted. */
+    int64_t bound; /* The objective's upper bound in this box; INT64_MIN if the box is refuted. */
 } bounded_box;
 
 static bounded_box bound_box(const search *s, const sym_symbol_vec *symbols, const sym_range *sides,

@@ -8,8 +8,8 @@ static const sym *sources_of(sym size)
     return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
 }
 
-/* Whether `to` was broadcast from all that `from` was. The solver would need every requirement of
- * the chain to see that. */
+/* Whether every size that was broadcast into `from` was also broadcast into `to`. The solver would
+ * need every requirement in the chain of broadcasts to prove this. */
 static bool is_among_sources(sym from, sym to)
 {
     if (!sources_of(to))
@@ -84,7 +84,8 @@ static map operands_of(sym_kind kind, sym a)
     return set;
 }
 
-/* The operands of the minimum or maximum `a` that `other` lacks. `*shared` counts the rest. */
+/* The operands of the minimum or maximum `a` that are not in `other`. `*shared` counts those that
+ * are. */
 static sym_vec operands_not_in(const map *other, sym_kind kind, sym a, int *shared)
 {
     sym_vec operands = {0};
@@ -99,10 +100,10 @@ static sym_vec operands_not_in(const map *other, sym_kind kind, sym a, int *shar
     return operands;
 }
 
-/* The minimum or maximum of both, with no operand twice. */
+/* The minimum or maximum of `a` and `b`, without duplicate operands. */
 static sym merged(sym_kind kind, sym a, sym b)
 {
-    /* The longer list grows, so that a chain shares its beginning. */
+    /* Append to the longer list, so that a chain of broadcasts shares its prefix. */
     const sym_atom *list = sym_as_atom(b);
     if (list && list->kind == kind && sym_weight(b) > sym_weight(a))
         return merged(kind, b, a);
@@ -130,15 +131,16 @@ static extremes extremes_of(sym size)
     extremes found = {sym_from_atom(term->factors[1 - place]), term->factors[place]->a};
     if (term->factors[place]->kind != SYM_NE || sym_range_of(found.smallest).min < 0)
         return (extremes){size, size};
-    /* An operand of both lies between them. */
+    /* An operand that is in both the maximum and the minimum proves smallest <= largest. */
     map larger = operands_of(SYM_MAX, found.largest);
     int shared = 0;
     operands_not_in(&larger, SYM_MIN, found.smallest, &shared);
     return shared > 0 ? found : (extremes){size, size};
 }
 
-/* The larger one, unless either is 0. Unlike a select this is one term, so that the product of such
- * sizes stays one; and a chain of broadcasts names each of its sizes only twice. */
+/* The larger of `a` and `b`, or 0 if either is 0. Unlike a select this is a single term, so a
+ * product of such sizes is a single term too, and a chain of broadcasts mentions each size only
+ * twice. */
 static sym larger_unless_empty(sym a, sym b)
 {
     sym zero = sym_const(0);
@@ -166,7 +168,7 @@ sym sym_broadcast(sym a, sym b)
     if (sym_prove(sym_stretches_to(simpler, other)))
         return other;
     sym common = larger_unless_empty(a, b);
-    /* Sources are lighter than their result, so they never form a cycle. */
+    /* Record only sources that are smaller expressions than the result, so they form no cycle. */
     if (!sources_of(common) && sym_weight(common) > sym_weight(other)) {
         sym_env *env = common.expr->env;
         sym *sources = ARENA_COPY(env->arena, sym, ((sym[]){a, b}), 2);

@@ -7,14 +7,15 @@
 /* The condition that `from` is `to` or 1. */
 sym sym_stretches_to(sym from, sym to);
 
-/* The condition that they are equal, or one of them is 1. */
+/* The condition that `a` and `b` are equal, or that one of them is 1. */
 sym sym_broadcasts_with(sym a, sym b);
 
-/* Whether the condition is that one in full, for two sizes that are never negative. */
+/* Whether the condition is an unsimplified sym_broadcasts_with of two non-negative sizes. If so,
+ * `sizes` receives them. */
 bool sym_as_broadcast(sym condition, sym sizes[2]);
 
-/* Their common size in its simplest provable form. That condition must have been required, since
- * from here on both are known to stretch to the result. */
+/* The broadcast size, in its simplest provable form. The caller must have required
+ * sym_broadcasts_with(a, b), because later queries assume that both broadcast to the result. */
 sym sym_broadcast(sym a, sym b);
 
 #endif

@@ -12,7 +12,8 @@ static bool is_extreme(sym a)
     return constant_part(a) >= far || constant_part(a) <= -far;
 }
 
-/* Without subtracting, which could overflow: slices end at INT64_MAX. Every value fits 64 bits. */
+/* Compares without subtracting, which could overflow because slices end at INT64_MAX. Every value
+ * is taken to fit 64 bits. */
 static bool is_plainly_at_most(sym a, sym b)
 {
     sym_range left = sym_range_of(a);
@@ -40,8 +41,8 @@ static bool beats(sym_kind kind, sym a, sym b)
     return kind == SYM_MIN ? is_at_most(a, b) : is_at_most(b, a);
 }
 
-/* Under a floor, max(x, c) + k is x + k wherever c + k is not above it. Chained slices stay flat.
- */
+/* Inside max(a, floor), simplifies a = max(x, c) + k to x + k if c + k <= floor. This keeps the
+ * sizes of chained slices from nesting. */
 static sym without_lower_floor(sym a, sym floor)
 {
     if (!a.expr || floor.expr || is_extreme(a))
@@ -61,7 +62,8 @@ static int depth_of(sym a)
     return a.expr ? a.expr->depth : 0;
 }
 
-/* A very long list fills its shallower side first, and so stays within the limit on depth. */
+/* Adds to the shallower operand of a very deep minimum or maximum, to stay within the depth
+ * limit. */
 static void balance(sym_kind kind, sym *list, sym *added)
 {
     const sym_atom *atom = sym_as_atom(*list);
@@ -102,7 +104,8 @@ typedef struct known_extremum {
     sym value;
 } known_extremum;
 
-/* Ordering the operands takes a search, which each import of a long list would repeat. */
+/* Memoised: ordering the operands takes a search, which would be repeated each time a long list is
+ * rebuilt. */
 static sym extremum(sym_kind kind, sym a, sym b)
 {
     if (!a.expr && !b.expr)
@@ -131,7 +134,8 @@ sym sym_max(sym a, sym b)
 static sym is_zero(sym a);
 static sym is_nonnegative(sym a);
 
-/* If `a` is a constant plus a multiple of one condition, `test` on it is a matter of two cases. */
+/* If `a` is a constant plus a multiple of one condition, applies `test` to its two possible
+ * values. */
 static bool test_by_cases(sym a, sym (*test)(sym), sym *out)
 {
     const sym_term *term = a.expr->terms;
@@ -147,8 +151,8 @@ static bool test_by_cases(sym a, sym (*test)(sym), sym *out)
     return true;
 }
 
-/* Whether `a` is the minimum or maximum of two sides, one of them constant. This is what reads
- * s == min(s, 512) as s <= 512. */
+/* Whether `a` is the minimum or maximum of two expressions, one of them constant. This lets s ==
+ * min(s, 512) simplify to s <= 512. */
 static bool split_extremum(sym a, sym sides[2], bool *is_minimum)
 {
     for (int t = 0; t < a.expr->term_count && !is_extreme(a); t++) {
@@ -240,7 +244,7 @@ sym sym_ne(sym a, sym b)
     return sym_not(sym_eq(a, b));
 }
 
-/* Whether both are the same few minima and maxima, of operands that are in order. */
+/* Proves a <= b operand by operand, where both are the same shallow tree of minima and maxima. */
 static bool is_at_most_by_parts(sym a, sym b, int depth)
 {
     const sym_atom *left = sym_as_atom(a);
@@ -276,7 +280,8 @@ sym sym_ge(sym a, sym b)
     return sym_le(b, a);
 }
 
-/* It is remembered, since conditions that grow by a part at a time share all but that part. */
+/* Negates an `and` or `or`. Memoised, because a condition that grows by one operand at a time
+ * shares all the others with its previous form. */
 static sym negate_junction(const sym_atom *atom)
 {
     atom_state *state = state_of_atom(atom);
@@ -312,7 +317,7 @@ static sym truth(sym a)
     return sym_is_condition(a) ? a : sym_not(is_zero(a));
 }
 
-/* Whether `part` is one of the conditions that `kind` joins into `whole`. */
+/* Whether `part` is an operand of `whole`, read as a chain of `kind` (`and` or `or`). */
 static bool joins(sym_kind kind, sym whole, sym part)
 {
     const sym_atom *atom = sym_as_atom(whole);
@@ -321,7 +326,7 @@ static bool joins(sym_kind kind, sym whole, sym part)
     return joins(kind, atom->a, part) || joins(kind, atom->b, part);
 }
 
-/* Whether `a` gives a symbol a value at which `b` holds, as in n == 0 or n <= 16. */
+/* Whether `a` sets a symbol to a value at which `b` holds, as n == 0 does for n <= 16. */
 static bool is_special_case(sym a, sym b)
 {
     const sym_atom *atom = sym_as_atom(a);
@@ -349,7 +354,7 @@ static sym join(sym_kind kind, sym a, sym b)
         return b;
     if (kind == SYM_OR && is_special_case(b, a))
         return a;
-    /* A long chain fills its shallower side first, and so its depth is logarithmic. */
+    /* Append to the shallower operand of a long chain, to keep its depth logarithmic. */
     const sym_atom *chain = sym_as_atom(a);
     int room = chain->kind == kind ? chain->a.expr->depth : 0;
     if (room > SHORT_CHAIN && chain->b.expr->depth < room && b.expr->depth < room) {

@@ -1,4 +1,4 @@
-/* Floor division and its remainder, cancelled and folded as far as their forms allow. */
+/* Floor division and remainder, with the cancellations that need no solver. */
 #include "symbolic/internal.h"
 
 typedef struct division {
@@ -13,8 +13,8 @@ static bool is_below(sym a, sym limit)
     return is_never_negative(a) && is_never_negative(sym_offset(sym_sub(limit, a), -1));
 }
 
-/* With a == g * high + low and 0 <= low < g, where g divides b, only `high` is left to divide. This
- * is what turns a flat index back into the indices that made it. */
+/* If a == g * high + low, where 0 <= low < g and g divides b, only `high` needs dividing. This
+ * recovers the individual indices from a flattened index. */
 static bool divide_by_common_factor(sym a, sym b, division *out)
 {
     if (b.expr && (b.expr->term_count > 1 || b.expr->constant != 0))
@@ -48,8 +48,8 @@ static const sym_atom *nested_division(sym a, sym_kind kind)
     return atom && atom->kind == kind && !atom->b.expr && atom->b.value > 0 ? atom : NULL;
 }
 
-/* (max(x // c + j, m) + k) // b is max((x // c + j + k) // b, (m + k) // b), whose divisions join.
- * The same goes for a minimum. */
+/* Rewrites (max(x // c + j, m) + k) // b as max((x // c + j + k) // b, (m + k) // b), so that the
+ * two divisions merge. Likewise for a minimum. */
 static bool divide_inside_clamp(sym a, sym divisor, sym *quotient)
 {
     const int64_t modest = (int64_t)1 << 30;
@@ -65,7 +65,7 @@ static bool divide_inside_clamp(sym a, sym divisor, sym *quotient)
     return true;
 }
 
-/* The constant in `a` is in [0, b). */
+/* The constant term of `a` must be in [0, b). */
 static division divide_by_constant(sym a, int64_t b)
 {
     const int64_t modest = (int64_t)1 << 30;
@@ -93,7 +93,7 @@ static division divide_by_constant(sym a, int64_t b)
     return result;
 }
 
-/* No multiple of b is left in `a`. */
+/* Divides what long division left over, so `a` contains no multiple of `b`. */
 static division divide_rest(sym a, sym b, bool positive)
 {
     if (sym_is(a, 0) || is_below(a, b))
@@ -123,7 +123,7 @@ static division divide(sym a, sym b, bool positive)
     sym whole;
     sym rest;
     divide_polynomial(a, b, &whole, &rest);
-    /* Long division by a sum can leave more than it took: a // (a + b) is best as it is. */
+    /* Long division by a sum can make the expression larger: a // (a + b) is best left alone. */
     if (b.expr && sym_weight(rest) >= sym_weight(a) && !is_below(rest, b)) {
         whole = sym_const(0);
         rest = a;

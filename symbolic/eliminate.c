@@ -2,9 +2,9 @@
 
 #include "symbolic/internal.h"
 
-/* Deep sharing would make the walks exponential. */
+/* Larger expressions are skipped: shared subexpressions would make the walks exponential. */
 #define HEAVIEST 2000
-/* A symbol with so few values, such as a flag, is tried at each. */
+/* A symbol with at most this many values, such as a flag, is enumerated. */
 #define FEW_VALUES 4
 #define MOST_SPLITS 2
 
@@ -107,7 +107,7 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values)
     return all;
 }
 
-/* What a comparison says of the symbol itself, as in 2 * u >= n. */
+/* The bounds that a linear comparison, such as 2 * u >= n, puts on the symbol. */
 static interval solved(sym condition, const sym_symbol *symbol)
 {
     const sym_atom *atom = sym_as_atom(condition);
@@ -152,7 +152,7 @@ void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values)
     if (count > 0) {
         VEC_PUSH(scratch(), &kept, holds_at_one_of(&own, symbol, values.least, count));
     } else {
-        /* As Fourier and Motzkin do: no lower limit may pass an upper one. */
+        /* Fourier-Motzkin elimination: each lower bound must be at most each upper bound. */
         for (int i = 0; i < own.count; i++) {
             interval limits =
                 sym_uses(own.items[i], symbol) ? solved(own.items[i], symbol) : interval_all();

@@ -1,25 +1,27 @@
-/* Removes a symbol that ranges over an interval, whose ends do not name it. Each answer errs only
- * to the side that its comment allows. */
+/* Quantifier elimination: removes a symbol that ranges over an interval, whose bounds must not
+ * mention the symbol. Results are approximate, in the direction that each function states. */
 #ifndef DIMGUARD_SYMBOLIC_ELIMINATE_H
 #define DIMGUARD_SYMBOLIC_ELIMINATE_H
 
 #include "symbolic/interval.h"
 
-/* An interval that holds all of `a` at every value of the symbol. */
+/* An interval that contains `a` for every value of the symbol. */
 interval interval_over(interval a, const sym_symbol *symbol, interval values);
 
-/* Holds only where the condition holds at every value of the symbol. */
+/* A sufficient condition for `condition` to hold at every value of the symbol. */
 sym sym_for_all(sym condition, const sym_symbol *symbol, interval values);
 
-/* Holds wherever the conditions hold together at some value of the symbol. Rewrites the list, and
- * keeps it a list, since the constructors would fold what the environment has come to assume. */
+/* Replaces the list with necessary conditions for all of its members to hold at some value of the
+ * symbol. The result stays a list because sym_and would fold away what the environment already
+ * assumes. */
 void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values);
 
-/* The polynomial once a condition among its factors, and so its opposite, is known. */
+/* The polynomial `a`, with `condition` and its negation replaced by constants among its factors. */
 sym sym_given(sym a, const sym_atom *condition, bool holds);
 
-/* The same condition, with no arithmetic on a few conditions inside it: `(a != b) * x >= 0` becomes
- * `a == b or x >= 0`. Both solvers and people follow that better. */
+/* An equivalent condition in which case splits replace arithmetic on conditions, up to a small
+ * depth: `(a != b) * x >= 0` becomes `a == b or x >= 0`. That is easier for solvers and for
+ * people. */
 sym sym_by_cases(sym condition);
 
 #endif

@@ -22,7 +22,7 @@ static int64_t greatest_of(sym condition, sym size, int64_t vast)
     return sym_maximum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MAX;
 }
 
-/* `places` says where in `ranges` each symbol's goes. */
+/* The range of symbol i is written to ranges[places[i]]. */
 static void find_ends(sym condition, const sym_symbol_vec *symbols, const int *places, int64_t vast,
                       sym_range *ranges)
 {
@@ -50,7 +50,7 @@ const sym_range *sym_ends(sym condition, const sym_symbol_vec *symbols, int64_t 
     sym_vec all = {0};
     for (int i = 0; i < symbols->count; i++)
         VEC_PUSH(scratch(), &all, symbols->items[i]->self);
-    /* Once the whole is known to be satisfiable, no other group bears on a symbol. */
+    /* If the whole condition is satisfiable, a symbol's range depends only on its own group. */
     bool splits = symbols->count > 1 && sym_solve(condition, NULL) == SYM_POSSIBLE;
     if (splits)
         sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &all);

@@ -1,24 +1,24 @@
-/* Many conclusions are often held against one premise, such as the bounds of all dims. It is then
- * split into groups once, and each question takes only the groups that it names. The answers are
- * those that the whole premise would give. */
+/* Implication checks. Many conclusions are often tested against one premise, such as the bounds of
+ * all dims. Such a premise is split into independent groups once, and each query uses only the
+ * groups whose symbols it mentions. The answers are the same as with the whole premise. */
 #include "symbolic/equalities.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
 
-/* A lighter premise is quicker to take whole. */
+/* A smaller premise is quicker to solve unsplit. */
 #define LIGHTEST_SPLIT 100
 #define MANY_CONCLUSIONS 32
 
 typedef struct premise_group {
-    int_vec places;    /* Of its conjuncts. */
-    uint64_t named_in; /* The latest question that named one of its symbols. */
+    int_vec places;    /* Indices of the group's conjuncts. */
+    uint64_t named_in; /* The latest query that mentioned one of the group's symbols. */
 } premise_group;
 
 typedef struct split_premise {
     sym_vec parts;
     map by_symbol;
-    VEC(premise_group *) doubtful; /* Those that may be unsatisfiable alone. */
+    VEC(premise_group *) doubtful; /* Groups that may be unsatisfiable on their own. */
     uint64_t questions;
 } split_premise;
 
@@ -41,7 +41,7 @@ static split_premise *split(arena *owner, sym premise)
     return made;
 }
 
-/* NULL unless the premise is heavy and has been seen before. */
+/* NULL unless the premise is large and has been seen before. */
 static split_premise *split_if_repeated(sym premise)
 {
     if (sym_weight(premise) < LIGHTEST_SPLIT)
@@ -99,7 +99,7 @@ static bool rules_out(split_premise *premise, sym claim)
     return false;
 }
 
-/* Where equalities tie all symbols to a few, one question settles every conclusion. */
+/* If equalities define all symbols in terms of a few, one query proves every conclusion. */
 static bool follows_by_equalities(sym premise, sym conclusion)
 {
     reduction smaller;

@@ -7,7 +7,7 @@
 #include "symbolic/bisect.h"
 #include "symbolic/internal.h"
 
-/* An `or` of more symbols than this hardly ever bounds one, and each try evaluates all of it. */
+/* An `or` over more symbols than this rarely narrows a range, and is costly to try. */
 #define MOST_NARROWED_BY_CHOICE 8
 
 sym_env *sym_env_new(arena *owner)
@@ -108,7 +108,7 @@ bool sym_example_failed(const sym_env *env)
     return env->example_failed;
 }
 
-/* From (symbol + c) % d == r. */
+/* Learns a congruence from a fact of the form (symbol + c) % d == r. */
 static void learn_steps(sym difference, const sym_symbol *symbol)
 {
     const sym_atom *mod = sym_as_atom(sym_offset(difference, -constant_part(difference)));
@@ -142,10 +142,11 @@ static void learn(sym fact)
     VEC_PUSH(env->arena, &env->facts, fact);
     for (int i = 0; i < symbols.count; i++)
         VEC_PUSH(env->arena, &state_of_symbol(symbols.items[i])->facts, env->facts.count - 1);
-    /* Simplified first, it names no replaced symbol, so replacements never form a cycle. */
+    /* The simplified fact mentions no replaced symbol, so replacements never form a cycle. */
     const sym_atom *atom = sym_as_atom(sym_simplify(fact));
     bool is_equality = atom && atom->kind == SYM_EQ;
-    /* A fact about data is checked late, so it must not narrow what earlier kernels rely on. */
+    /* A fact about an unbacked symbol is checked after earlier kernels have run, so it may narrow
+     * only its newest symbol. */
     const sym_symbol *only = sym_newest_unbacked(fact);
     sym_symbol_vec bound = only ? (sym_symbol_vec){&only, 1, 1} : symbols;
     if (bound.count > MOST_NARROWED_BY_CHOICE && sym_as_atom(fact)->kind == SYM_OR)

@@ -1,6 +1,6 @@
-/* The shape environment: symbols, the facts known about them, and the four queries that are the
- * only ways to learn a size. Example values never leave this folder. One thread uses it at a time.
- */
+/* The shape environment: symbols, the facts known about them, and the four queries (prove, branch,
+ * require, specialise) that are the only ways to learn about a size. Example values leave this
+ * folder only through example.h. An environment is not thread-safe. */
 #ifndef DIMGUARD_SYMBOLIC_ENV_H
 #define DIMGUARD_SYMBOLIC_ENV_H
 
@@ -9,18 +9,18 @@
 /* The environment and its expressions live until the arena is cleared. */
 sym_env *sym_env_new(arena *owner);
 
-/* A backed symbol. Its name must be new to the environment. */
+/* A new backed symbol: one whose value is known when a call starts. The name must be unused. */
 sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t example);
 
-/* The next of u0, u1, ..., blamed on current_where(). */
+/* A new unbacked (data-dependent) symbol, named u0, u1, ... Its origin is current_where(). */
 sym sym_new_unbacked(sym_env *env, sym_range range);
 
 /* A symbol with 0 <= symbol < extent. Names of indices may repeat. */
 sym sym_new_index(sym_env *env, const char *name, sym extent);
 
-/* The same, for use until sym_return_indices. Work that borrows the same indices in the same order
- * again, as a model's layers do, gets the same symbols, and so finds its expressions already made.
- */
+/* As sym_new_index, but valid only until sym_return_indices. Code that borrows the same indices in
+ * the same order, as a model's layers do, gets the same symbols and so reuses interned
+ * expressions. */
 sym sym_borrow_index(sym_env *env, const char *name, sym extent);
 void sym_return_indices(sym_env *env);
 
@@ -33,19 +33,20 @@ const sym_symbol *sym_find_symbol(const sym_env *env, const char *name);
 /* The unbacked symbol in `a` that was made last, or NULL if it has none. */
 const sym_symbol *sym_newest_unbacked(sym a);
 
-/* Adds a fact that needs no check: a declaration, or what an op promises of its result. */
+/* Adds a fact that needs no run-time check: a declaration, or what an op guarantees of its
+ * result. */
 void sym_assume(sym condition);
 
-/* Prove: whether the facts imply the condition. Unknown is false. Records nothing. */
+/* Prove: whether the facts imply the condition. False if unknown. Records nothing. */
 bool sym_prove(sym condition);
 
-/* Branch: the outcome, proven or else the example's and recorded as a guard. On an unbacked symbol,
- * what cannot be proven either way raises DG_ERROR_DATA_DEPENDENT. */
+/* Branch: the value of the condition. If neither outcome is proven, the example decides and a guard
+ * is recorded. An unproven condition on an unbacked symbol raises DG_ERROR_DATA_DEPENDENT. */
 bool sym_branch(sym condition, const char *why);
 
-/* Require: states what an op needs. Unless proven, it is recorded, and from then on it is a fact.
- * Raises DG_ERROR_SHAPE if the example fails it. The message, formatted only if needed, says what
- * must hold: "the inner sizes %s and %s must be equal". */
+/* Require: states a precondition of an op. An unproven condition is recorded, and is a fact from
+ * then on. Raises DG_ERROR_SHAPE if the example fails it. The message, formatted only if needed,
+ * says what must hold: "the inner sizes %s and %s must be equal". */
 #define SYM_REQUIRE(condition, ...)                                                                \
     do {                                                                                           \
         sym required_ = (condition);                                                               \
@@ -54,17 +55,17 @@ bool sym_branch(sym condition, const char *why);
     } while (0)
 __attribute__((format(printf, 2, 3))) void sym_require(sym condition, const char *why, ...);
 
-/* For code whose requirements should all follow from earlier ones, as a gradient's do from its
- * op's. Until the innermost CATCH ends, one that the solver can neither prove nor refute on this
- * thread is an assertion: each call checks it, and no verdict waits for it. */
+/* For code whose requirements should all follow from earlier ones, as a gradient's follow from its
+ * op's. Until the innermost CATCH on this thread ends, a requirement that the solver can neither
+ * prove nor refute is recorded as an assertion: each call checks it, and the verdict ignores it. */
 void sym_expect_implied(void);
 bool sym_expects_implied(void);
 
-/* Requires a condition at every value of the index symbols in it, by requiring it at the ones where
- * it could fail. Returns whether that settled it. */
+/* Requires a condition for all values of its index symbols, by requiring each instance that could
+ * fail. Returns false if that does not end in a proof of the whole condition. */
 bool sym_require_for_all(sym condition, const char *why);
 
-/* Specialise: the plain value, with the equality recorded as a guard unless it is proven. */
+/* Specialise: the concrete value of `a`. Unless the value is proven, a guard on it is recorded. */
 int64_t sym_specialize(sym a, const char *why);
 
 typedef enum sym_event_kind {
@@ -73,7 +74,7 @@ typedef enum sym_event_kind {
     SYM_ASSERTION, /* On an unbacked symbol, in a nested environment, or expected to be implied. */
 } sym_event_kind;
 
-/* A condition that tracing relied on. It may be simplified under the events before it. */
+/* A condition that tracing relied on. It may have been simplified using earlier events. */
 typedef struct sym_event {
     sym_event_kind kind;
     sym condition;
@@ -89,10 +90,10 @@ const sym_event_vec *sym_events(const sym_env *env);
 /* Whether the trace was stopped by the last event, a requirement that the example fails. */
 bool sym_example_failed(const sym_env *env);
 
-/* The least upper bound of `a` under the facts where the solver finds it, else a looser one. */
+/* An upper bound on `a` under the facts: the exact maximum if the search finds it. */
 int64_t sym_upper_bound(sym a);
 
-/* The same for the sum of any number of sizes, which is never built. INT64_MAX is no bound. */
+/* sym_upper_bound of a sum, which may have too many terms to build. INT64_MAX means unbounded. */
 int64_t sym_upper_bound_of_sum(const sym *sizes, int count);
 
 #endif

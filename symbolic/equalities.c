@@ -2,7 +2,7 @@
 
 #include "symbolic/internal.h"
 
-/* The value of a symbol, by a map from symbols to definitions, each of which may use others. */
+/* Resolves a symbol through a map of definitions, which may refer to other defined symbols. */
 static sym defined_value(const sym_symbol *symbol, void *definitions)
 {
     sym *definition = map_get_pointer(definitions, symbol);
@@ -20,7 +20,7 @@ static bool is_linear_in_two(sym a)
     return is_linear;
 }
 
-/* The symbol that the condition now defines, or NULL. */
+/* If the condition defines a symbol, records the definition and returns the symbol. Else NULL. */
 static const sym_symbol *define_by(sym condition, map *definitions)
 {
     const sym_atom *atom = sym_as_atom(condition);

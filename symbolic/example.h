@@ -1,11 +1,12 @@
-/* The one way for an example value to leave this folder. */
+/* The only way to read an example value from outside symbolic/. */
 #ifndef DIMGUARD_SYMBOLIC_EXAMPLE_H
 #define DIMGUARD_SYMBOLIC_EXAMPLE_H
 
 #include "symbolic/sym.h"
 
-/* For a foreign tracer only. The caller must branch on all that the tracer makes of the value.
- * One that depends on data raises DG_ERROR_DATA_DEPENDENT. */
+/* Only for an external tracer, such as PyTorch's. The caller must then guard, with sym_branch,
+ * every assumption that the tracer makes about the value. A data-dependent value raises
+ * DG_ERROR_DATA_DEPENDENT. */
 int64_t sym_reveal_example(sym a);
 
 #endif

@@ -1,7 +1,8 @@
-/* Removes an index from an expression by finding the end at which it is extreme. */
+/* Maximises or minimises an expression over an index, by evaluating it at the first or last
+ * value. */
 #include "symbolic/internal.h"
 
-/* Deep sharing would make the walk exponential. */
+/* Larger expressions are skipped: shared subexpressions would make the walk exponential. */
 #define HEAVIEST 2000
 
 /* What the value may do as the index grows. */

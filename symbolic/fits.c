@@ -1,9 +1,9 @@
-/* Where evaluating an expression stays within 64 bits. Every evaluator works in one order: a term
- * is its coefficient times each factor in turn, and a sum is its constant plus each term in turn.
- */
+/* Conditions under which evaluating an expression does not overflow 64 bits. All evaluators use one
+ * order: a term is its coefficient times each factor in turn, and a sum is its constant plus each
+ * term in turn. */
 #include "symbolic/internal.h"
 
-/* Here the ends of a range are values, and do not stand for no bound. */
+/* False on overflow. Here INT64_MIN and INT64_MAX are ordinary values, not infinities. */
 static bool multiply_within(sym_range *product, sym_range factor)
 {
     const int64_t left[] = {product->min, product->max};
@@ -34,7 +34,8 @@ static bool fits_in_box(sym a, const sym_range *box)
     return true;
 }
 
-/* Dividing the room by the other factors cannot overflow, as multiplying them could. */
+/* The condition |term| <= room. It divides `room` by the factors, since multiplying could
+ * overflow. */
 static sym term_is_within(const sym_term *term, int64_t room)
 {
     sym left = sym_const(
@@ -47,10 +48,10 @@ static sym term_is_within(const sym_term *term, int64_t room)
     return sym_and(sym_le(first, left), sym_ge(first, sym_neg(left)));
 }
 
-/* For each of its terms. */
+/* The largest magnitude that each term may have without the sum overflowing. */
 static int64_t room_in(const sym_expr *sum)
 {
-    /* To intervals the very last value means no bound, so it is left out. */
+    /* Ranges treat INT64_MAX as infinity, so stay below it. */
     int64_t used = sum->constant < 0 ? -(sum->constant + 1) : int_max(sum->constant, 1);
     return int_min(INT64_MAX - used, INT64_MAX - 1) / sum->term_count;
 }
@@ -70,7 +71,7 @@ static sym_range capped(sym_range range, int64_t most)
                        range.max == INT64_MAX ? int_max(range.min, most) : range.max};
 }
 
-/* The sums in `a` that intervals cannot clear, inner ones first. */
+/* The sums in `a` that interval arithmetic cannot prove free of overflow, innermost first. */
 static sym_vec doubtful_sums(sym a, int64_t unbounded)
 {
     sym_vec doubtful = {0};

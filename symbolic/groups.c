@@ -25,7 +25,8 @@ static int root_of(int *parents, int place)
     return place;
 }
 
-/* An atom's memo is the first place that has it. Every atom has a symbol in it. */
+/* Each atom's memo is the index of the first expression that contains it. Every atom contains a
+ * symbol, so sharing an atom means sharing a symbol. */
 static void link_through(sym a, int place, int *parents, uint64_t walk)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {

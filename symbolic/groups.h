@@ -1,4 +1,4 @@
-/* Conditions that share no symbol can be answered apart, at a cost that is the sum of theirs. */
+/* Partitions conditions into independent groups, which share no symbol and can be solved apart. */
 #ifndef DIMGUARD_SYMBOLIC_GROUPS_H
 #define DIMGUARD_SYMBOLIC_GROUPS_H
 
@@ -6,15 +6,15 @@
 
 typedef struct sym_groups {
     int count;
-    int_vec *members; /* By group: places in the list, ascending. */
-    int *group_of;    /* By place in the list. */
+    int_vec *members; /* By group: indices into the list, ascending. */
+    int *group_of;    /* By index into the list. */
 } sym_groups;
 
 /* Two expressions are in one group if a chain of shared symbols links them, so a constant is alone.
  * Groups are in the order of their first members. In the scratch arena. */
 sym_groups sym_groups_of(const sym *expressions, int count);
 
-/* The conjunction of those conditions that are linked to the subject. */
+/* The conjunction of the conditions that are in the same group as `subject`. */
 sym sym_all_related(const sym *conditions, int count, sym subject);
 
 #endif

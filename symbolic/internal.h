@@ -1,4 +1,4 @@
-/* What the files of this folder share, and nothing outside it sees. */
+/* Declarations private to symbolic/. */
 #ifndef DIMGUARD_SYMBOLIC_INTERNAL_H
 #define DIMGUARD_SYMBOLIC_INTERNAL_H
 
@@ -20,7 +20,7 @@ typedef struct symbol_state {
     int64_t example;
     bool is_replaced;
     sym replacement;
-    int_vec facts; /* The places of those that name it. */
+    int_vec facts; /* Indices of the facts that mention this symbol. */
 } symbol_state;
 
 typedef VEC(const sym_atom *) atom_vec;
@@ -34,19 +34,22 @@ typedef struct size_list {
 typedef struct atom_state {
     sym_atom atom;
     sym self;
-    uint64_t visit; /* The walk that `memo` belongs to. Without it, shared atoms cost 2^depth. */
+    /* The traversal that set `memo`. Unmemoised, shared atoms would cost 2^depth. */
+    uint64_t visit;
     sym memo;
-    uint64_t rebuilt_in; /* The same for rebuilding, whose constructors start walks of their own. */
+    /* As `visit`, for `rebuilt`. Rebuilding calls constructors, which start traversals of their
+     * own. */
+    uint64_t rebuilt_in;
     sym rebuilt;
     size_list list;
-    atom_vec users; /* Those that have it as a factor of an operand. */
-    sym negation;   /* Of an `and` or `or`, under the ranges of the epoch `negated_in`. */
+    atom_vec users; /* The atoms that have this one as a factor of an operand. */
+    sym negation;   /* Cached negation of an `and` or `or`, valid in the epoch `negated_in`. */
     uint64_t negated_in;
 } atom_state;
 
 #define WITNESS_COUNT 3
 
-/* Values of the backed symbols that satisfy every fact about them, unless it is lost. */
+/* Values of the backed symbols that satisfy every fact about them. Invalid once `is_lost`. */
 typedef struct witness {
     VEC(int64_t) values; /* By symbol id. */
     bool is_lost;
@@ -56,31 +59,32 @@ struct sym_env {
     arena *arena;
     VEC(symbol_state *) symbols;
     atom_vec atoms;
-    VEC(sym_range) ranges; /* By atom id, like the next. */
-    VEC(sym_range) box;    /* Room for other ranges; see box_over. */
-    uint64_t epoch;        /* From 1. It advances with any symbol's range, steps or replacement. */
+    VEC(sym_range) ranges; /* By atom id. */
+    VEC(sym_range) box;    /* Temporary ranges by atom id; see box_over. */
+    /* Starts at 1, and advances when a symbol's range, congruence or replacement changes. */
+    uint64_t epoch;
     map interned_atoms;
     map interned_exprs;
     map extrema;
     map symbols_by_name;
-    map lent_indices;            /* By the one before, its extent and its name. */
-    const sym_symbol *last_lent; /* NULL once they have been returned. */
+    map lent_indices; /* Keyed by the previously borrowed index, the extent and the name. */
+    const sym_symbol *last_lent; /* NULL after sym_return_indices. */
     uint64_t visits;
     int unbacked_count;
 
     sym_vec facts;
     witness witnesses[WITNESS_COUNT];
     map verdicts;
-    map broadcasts; /* By result. */
+    map broadcasts; /* From a broadcast size to its two sources. */
     map solutions;
-    map premises_seen; /* By premise and epoch, like the next. */
+    map premises_seen; /* This and `premises` are keyed by premise and epoch. */
     map premises;
     VEC(int64_t) point; /* See spare_point. */
     sym_event_vec events;
     bool example_failed;
 
     bool is_nested;
-    bool example_stays_out; /* It fails an assertion, so it need not satisfy the facts. */
+    bool example_stays_out; /* The example fails an assertion, so it may violate the facts. */
 };
 
 static inline symbol_state *state_of_symbol(const sym_symbol *symbol)
@@ -113,12 +117,12 @@ static inline bool is_point(sym_range range)
 
 /* bisect.c */
 
-/* As bisect_narrow, for one side of a box that is in use. The atoms are the condition's. */
+/* As bisect_narrow, for one range of a box that is already in use. `atoms` are the condition's. */
 void bisect_narrow_side(sym condition, atom_vec atoms, sym_range *box, sym_range *side);
 
 /* env.c */
 
-/* Room for a value of each symbol, by id. An environment has one, and its contents do not last. */
+/* Temporary storage for one value per symbol, by id. All callers in an environment share it. */
 int64_t *spare_point(sym_env *env);
 
 symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range);
@@ -129,22 +133,24 @@ void sort_places(int_vec *places);
 
 /* polynomial.c */
 
-/* The atom as it is, or its value where its range is one point. */
+/* Interns the atom without simplifying it. Returns a constant if its range is a single value. */
 sym make_atom(sym_kind kind, sym a, sym b);
 sym make_symbol_atom(sym_env *env, const sym_symbol *symbol);
 sym term_value(sym_env *env, const sym_term *term);
 
-/* The sum of terms in any order, which it sorts in place. */
+/* The sum of the terms, which may be in any order and are sorted in place. */
 sym sum_of_terms(sym_env *env, sym_term *terms, int count, int64_t constant);
 
-/* Divides each coefficient, all of which the divisor divides, and rounds the constant down. */
+/* Divides each coefficient, which must be a multiple of the divisor. The constant is rounded
+ * down. */
 sym divide_coefficients(sym a, int64_t divisor);
 int64_t coefficient_gcd(sym a);
 
-/* Whether `a` is coefficient * atom + rest, with the atom a factor of no term of either. */
+/* Whether `a` is coefficient * atom + rest, where neither part has the atom as a factor. */
 bool split_on_atom(sym a, const sym_atom *atom, sym *coefficient, sym *rest);
 
-/* The largest term that divides both. Its factors are in `factors`, which has room for a's. */
+/* The largest term that divides both. Its factors go in `factors`, which must hold as many as
+ * a's. */
 sym_term term_gcd(const sym_term *a, const sym_term *b, const sym_atom **factors);
 
 /* a == *quotient * divisor + *rest, by long division. */
@@ -154,29 +160,29 @@ void divide_polynomial(sym a, sym divisor, sym *quotient, sym *rest);
 
 /* range.c */
 
-/* `ranges` is indexed by atom id, and holds those of the operands' atoms. */
+/* `ranges` is indexed by atom id, and must have entries for the operands' atoms. */
 sym_range range_of_polynomial(sym a, const sym_range *ranges);
 sym_range range_of_atom(const sym_atom *atom, const sym_range *ranges);
 
-/* After a symbol's range has narrowed. */
+/* Recomputes the ranges of the atoms that depend on a symbol whose range has narrowed. */
 void refresh_ranges(const sym_symbol *narrowed);
 
 size_list size_list_of(const sym_atom *atom);
 
-/* For an atom that is a list of sizes. */
+/* Whether the size_list atom `list` has a value within `side`. */
 bool lists_any_within(const sym_atom *list, sym_range side);
 
-/* Ranges by atom id that the caller may change, of which only those of `atoms` are set. An
- * environment has one such box, so nothing may build an expression or search while it is in use. */
+/* A box: ranges by atom id, which the caller may change. Only the entries for `atoms` are set. An
+ * environment has a single box, so nothing may build an expression or search while it is in use. */
 sym_range *box_over(const atom_vec *atoms);
 
-/* Works out the ranges of atoms from those of their symbols. Operands come first, and those of a
- * list of sizes are not needed. */
+/* Computes the ranges of atoms from the ranges of their symbols. `atoms` lists operands before
+ * their users, and may omit the operands of a size_list. */
 void box_propagate(sym_range *box, const atom_vec *atoms);
 
 congruence congruence_of(sym a);
 
-/* Whether it is small enough to multiply by another such with no coefficient overflowing. */
+/* Whether `a` is small enough that multiplying two such expressions overflows no coefficient. */
 bool is_modest(sym a);
 
 /* True only if `a` is never negative, judged by intervals and by the atoms' symbolic bounds. */
@@ -184,18 +190,18 @@ bool is_never_negative(sym a);
 
 /* one_symbol.c */
 
-/* For `a` in a single symbol, `a >= 0` or `a == 0` as one comparison of that symbol with a number.
- * False if it is none, or intervals cannot show it. */
+/* For `a` in a single symbol, rewrites `a >= 0` (or `a == 0`) as one comparison of that symbol with
+ * a number. False if interval arithmetic finds no such form. */
 bool solve_nonnegative(sym a, sym *out);
 bool solve_zero(sym a, sym *out);
 
-/* For `a` in a single symbol that has special cases only at small sizes, `a // divisor` as a plain
- * quotient with a floor under it. False if it is not of that form. */
+/* For `a` in a single symbol, with special cases only at small sizes, rewrites `a // divisor` as
+ * the maximum of a plain quotient and a lower limit. False if there is no such form. */
 bool flatten_quotient(sym a, int64_t divisor, sym *out);
 
 /* witness.c */
 
-/* Moves the witnesses to where a new fact holds too. */
+/* Moves each witness so that it also satisfies a new fact, or marks it lost. */
 void witnesses_learn(sym fact, const sym_symbol_vec *symbols);
 
 /* True only if the condition is false at some sizes that satisfy the facts. */
@@ -203,10 +209,10 @@ bool witnesses_refute(sym condition);
 
 /* walk.c */
 
-/* As sym_evaluate, where one symbol has a value. False also if `a` has another. */
+/* As sym_evaluate, given the value of one symbol. Also false if `a` has any other symbol. */
 bool evaluate_at(sym a, const sym_symbol *symbol, int64_t value, int64_t *out);
 
-/* Whether the walk has yet to visit the atom, which it now has. */
+/* Marks the atom as visited by the traversal `walk`. Returns whether this is the first visit. */
 static inline bool first_visit(const sym_atom *atom, uint64_t walk)
 {
     atom_state *state = state_of_atom(atom);
@@ -215,7 +221,7 @@ static inline bool first_visit(const sym_atom *atom, uint64_t walk)
     return first;
 }
 
-/* As the next, but a list of sizes stands for all the atoms in it except its symbol. */
+/* As collect_atoms, but omits the atoms inside a size_list, other than its symbol. */
 atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count);
 
 /* The distinct atoms in the expressions, operands first. */

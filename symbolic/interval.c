@@ -75,7 +75,7 @@ static sym product_of_ends(sym a, sym b, int64_t endless)
     return interval_is_endless(a) || interval_is_endless(b) ? sym_const(endless) : sym_mul(a, b);
 }
 
-/* For a factor that is never negative. */
+/* `factor` must never be negative. */
 static interval scaled(interval a, interval factor)
 {
     interval out = {product_of_ends(a.least, factor.least, INT64_MIN),
@@ -113,7 +113,7 @@ static interval quotients(sym dividend, interval divisor)
     if (interval_is_endless(dividend))
         return interval_at(dividend);
     sym by_least = sym_div(dividend, divisor.least);
-    /* A divisor with no bound brings any dividend to 0 or -1. */
+    /* As the divisor grows without bound, the quotient tends to 0 or -1. */
     sym by_most = interval_is_endless(divisor.most) ? sym_neg(sym_lt(dividend, sym_const(0)))
                                                     : sym_div(dividend, divisor.most);
     if (never_negative(dividend))

@@ -1,11 +1,11 @@
-/* Interval arithmetic whose ends are expressions. */
+/* Interval arithmetic with symbolic bounds. */
 #ifndef DIMGUARD_SYMBOLIC_INTERVAL_H
 #define DIMGUARD_SYMBOLIC_INTERVAL_H
 
 #include "symbolic/sym.h"
 
-/* Inclusive. The constants INT64_MIN and INT64_MAX stand for no end. The arithmetic is that of
- * whole numbers, so nothing wraps. */
+/* Inclusive. The constants INT64_MIN and INT64_MAX mean unbounded. Arithmetic is on mathematical
+ * integers, so nothing wraps. */
 typedef struct interval {
     sym least;
     sym most;
@@ -41,7 +41,7 @@ static inline bool interval_is_point(interval a)
     return sym_same(a.least, a.most) && interval_is_finite(a);
 }
 
-/* Numbers that contain it, whatever values its symbols have. */
+/* A constant range that contains the interval for all values of its symbols. */
 sym_range interval_range(interval a);
 
 interval interval_hull(interval a, interval b);

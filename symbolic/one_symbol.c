@@ -1,8 +1,8 @@
-/* Simpler forms for an expression in a single symbol, found from its ranges over stretches of that
- * symbol's values. The sizes after a chain of pools and strided convolutions are of this kind. */
+/* Simplifies expressions in a single symbol, by evaluating their ranges over intervals of that
+ * symbol. The sizes after a chain of pools and strided convolutions are of this kind. */
 #include "symbolic/internal.h"
 
-/* Thresholds are looked for no farther from 0, so that the search itself cannot overflow. */
+/* The search for thresholds stays within this distance of 0, so that it cannot overflow. */
 #define FARTHEST ((int64_t)1 << 61)
 /* Special cases are tried one by one, and only among this many sizes. */
 #define MOST_SPECIAL_SIZES 4096
@@ -39,15 +39,15 @@ static const sym_range *box_within(const curve *f, int64_t from, int64_t to)
     return box;
 }
 
-/* Whether the value is within `wanted` at all sizes between the two, in either order. */
+/* Whether the value is within `wanted` at all sizes between `from` and `to`, in either order. */
 static bool stays_in(const curve *f, sym_range wanted, int64_t from, int64_t to)
 {
     sym_range range = range_of_polynomial(f->value, box_within(f, from, to));
     return range.min >= wanted.min && range.max <= wanted.max;
 }
 
-/* How far from one end of the domain the value stays within `wanted`. False if not even the end is
- * within it, or if all sizes are. */
+/* Scans from one end of the domain for the last size at which the value is still within `wanted`.
+ * False if no size at that end qualifies, or if all sizes do. */
 static bool find_stretch(const curve *f, sym_range wanted, bool from_top, int64_t *last)
 {
     int64_t end = from_top ? f->domain.max : f->domain.min;
@@ -67,7 +67,7 @@ static bool find_stretch(const curve *f, sym_range wanted, bool from_top, int64_
     return true;
 }
 
-/* Comparisons of the symbol itself with a number are what the others are reduced to. */
+/* Rejects a plain multiple of the symbol, since that is already the form being solved for. */
 static bool nonlinear_curve_of(sym a, curve *out)
 {
     const sym_term *term = a.expr->terms;
@@ -75,7 +75,7 @@ static bool nonlinear_curve_of(sym a, curve *out)
     return !is_linear && curve_of(a, out);
 }
 
-/* As "the symbol is at or beyond a threshold", if the value is within `wanted` exactly there. */
+/* Expresses "the value is within `wanted`" as a comparison of the symbol with a threshold. */
 static bool solve_at_one_end(const curve *f, sym_range wanted, sym *out)
 {
     const sym_range negative = {INT64_MIN, -1};
@@ -113,7 +113,8 @@ static bool is_special(const sym_term *term)
     return term->factor_count == 1 && (kind == SYM_MAX || is_logical(kind));
 }
 
-/* What a condition or a maximum is throughout the box, if it has no cases there. */
+/* Resolves a condition to a constant, or a maximum to one operand, if that holds throughout the
+ * box. */
 static bool settle(const sym_atom *atom, const sym_range *box, sym *out)
 {
     if (atom->kind != SYM_MAX) {
@@ -127,7 +128,7 @@ static bool settle(const sym_atom *atom, const sym_range *box, sym *out)
     return is_first || (b.min >= a.max && a.max != INT64_MAX && b.min != INT64_MIN);
 }
 
-/* The value without its special cases, if it has none from this size on. */
+/* The value without its special cases. False if some case is still open at sizes from `from` on. */
 static bool usual_form(const curve *f, int64_t from, sym *out)
 {
     const sym_expr *sum = f->value.expr;
@@ -146,7 +147,7 @@ static bool usual_form(const curve *f, int64_t from, sym *out)
     return true;
 }
 
-/* False where it is too large to add to safely. */
+/* False if the value is so large that adding to it could overflow. */
 static bool value_at(const curve *f, int64_t size, int64_t *out)
 {
     sym_range range = range_of_polynomial(f->value, box_within(f, size, size));
@@ -154,7 +155,8 @@ static bool value_at(const curve *f, int64_t size, int64_t *out)
     return is_point(range) && range.min > -FARTHEST && range.min < FARTHEST;
 }
 
-/* A rising staircase that equals f // divisor up to `last`, and is level from there. */
+/* A non-decreasing step function that equals f // divisor up to `last`, and is constant after
+ * it. */
 static bool staircase(const curve *f, int64_t divisor, int64_t last, sym *out)
 {
     int64_t level = 0;
@@ -211,7 +213,7 @@ bool flatten_quotient(sym a, int64_t divisor, sym *out)
     if (!usual.expr || !curve_of(usual, &plain))
         return false;
 
-    /* Up to the last size where they differ, the quotient must be the greater of the two. */
+    /* Wherever the true quotient differs from that of the usual form, it must be the greater. */
     int64_t last = -1;
     int64_t level = 0;
     for (int64_t size = f.domain.min; size < from; size++) {

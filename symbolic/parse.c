@@ -18,7 +18,7 @@ typedef struct parser {
     int nesting;
     sym_resolver resolve;
     void *context;
-    map parts; /* The values of those named so far. */
+    map parts; /* The values of the `NAME :=` definitions so far. */
 } parser;
 
 static sym parse_or(parser *p);
@@ -113,7 +113,7 @@ static sym parse_call(parser *p, sym (*combine)(sym, sym))
     return result;
 }
 
-/* Moves past `NAME :=` and gives the name, if that comes next. */
+/* If `NAME :=` comes next, consumes it and returns the name. Otherwise NULL. */
 static const char *accept_definition(parser *p)
 {
     peek(p);

@@ -8,12 +8,11 @@
 #define DEEPEST 6
 #define VAST 1000000
 
-/* A sum or an atom. A comparison prints the terms of its operand on two sides, so that is no part.
- */
+/* A sum or an atom. A comparison's operand is never a part, as its terms print on both sides. */
 typedef struct part {
     sym value;
     int uses;
-    bool is_listed; /* Its first user prints it as more items of its own list. */
+    bool is_listed; /* Printed as further items in its first user's list. */
     int length;
     int depth;
 } part;

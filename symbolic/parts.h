@@ -1,5 +1,5 @@
-/* Which parts of an expression are printed once, under a name. Shared operands would otherwise make
- * the text exponentially longer than the expression. */
+/* Chooses the subexpressions that are printed once, under a name. Shared operands would otherwise
+ * make the text exponentially longer than the expression. */
 #ifndef DIMGUARD_SYMBOLIC_PARTS_H
 #define DIMGUARD_SYMBOLIC_PARTS_H
 
@@ -8,7 +8,8 @@
 typedef struct named_parts {
     sym_vec parts; /* Each uses only those before it. Empty unless the expression is long. */
     map names;     /* By sym_expr. */
-    /* Parts are computed first, so no `and` or `or` keeps Python from dividing by 0 in them. */
+    /* Named parts are evaluated first, so no short-circuiting `and` or `or` protects them from
+     * dividing by 0 in Python. If this is set, each such division is printed with its own test. */
     bool guards_divisions;
 } named_parts;
 
@@ -21,7 +22,8 @@ static inline bool may_divide_by_zero(const sym_atom *atom)
     return (atom->kind == SYM_DIV || atom->kind == SYM_MOD) && divisor.min <= 0 && divisor.max >= 0;
 }
 
-/* The operand as an atom, if it only lengthens the list of its user, as in max(max(a, b), c). */
+/* The operand as an atom, if it continues the list of its user, as in max(max(a, b), c). Else
+ * NULL. */
 static inline const sym_atom *continued_list(const sym_atom *user, sym operand)
 {
     const sym_atom *atom = sym_as_atom(operand);

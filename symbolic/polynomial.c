@@ -10,7 +10,8 @@
 #define MAX_WEIGHT (1 << 28)
 #define SMALL_SUM 16
 
-/* Higher degrees first, then by atom. Multiplying keeps this order, as long division needs. */
+/* Orders by descending degree, then by atom. Multiplication preserves this order, which long
+ * division needs. */
 static int compare_monomials(const void *left, const void *right)
 {
     const sym_term *a = left;
@@ -56,7 +57,7 @@ static sym_expr *new_expr(sym_env *env, const sym_term *terms, int count, int64_
     return expr;
 }
 
-/* The terms are in order, distinct and not 0. */
+/* The terms must be sorted, distinct and non-zero. */
 static sym intern(sym_env *env, const sym_term *terms, int count, int64_t constant)
 {
     if (count == 0)
@@ -365,7 +366,7 @@ static bool divide_term(sym_env *env, const sym_term *a, const sym_term *b, sym 
     return true;
 }
 
-/* No term bears on another, so one pass does it. */
+/* With a constant divisor the terms are independent, so one pass is enough. */
 static void divide_by_number(sym a, int64_t divisor, sym *quotient, sym *rest)
 {
     int count = a.expr ? a.expr->term_count : 0;
@@ -396,7 +397,7 @@ void divide_polynomial(sym a, sym divisor, sym *quotient, sym *rest)
     sym_term leading = divisor.expr->terms[0];
     *quotient = sym_const(0);
     *rest = a;
-    /* Conditions square to themselves, which can undo progress, so the steps are counted. */
+    /* A condition times itself is itself, which can undo progress, so the steps are limited. */
     int steps = a.expr ? 4 * a.expr->term_count : 0;
     for (int t = 0; steps > 0 && rest->expr && t < rest->expr->term_count;) {
         sym part;

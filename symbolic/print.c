@@ -1,4 +1,4 @@
-/* Expressions as Python would read them. */
+/* Prints expressions in Python's syntax. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "symbolic/parts.h"
 
-/* Its digits alone are more than the parser takes. */
+/* INT64_MIN, whose digits without the sign would overflow in the parser. */
 #define LEAST_INTEGER "(-9223372036854775807 - 1)"
 
 typedef enum binding {

@@ -3,22 +3,22 @@
 #include "base/cancel.h"
 #include "symbolic/internal.h"
 
-/* A conjunct sleeps while more of its symbols than this have a choice of values. */
+/* A conjunct is skipped while more than this many of its symbols are unfixed. */
 #define MOST_OPEN 3
-/* Ranges can creep for ever, as in a < b and b < a. */
+/* Limits revisions, because ranges can shrink slowly for ever, as with a < b and b < a. */
 #define TURNS_A_CONJUNCT 24
 
 typedef struct variable {
     const sym_symbol *symbol;
     sym_range *range; /* In the box. */
-    int_vec users;    /* The places of the conjuncts that name it. */
+    int_vec users;    /* Indices of the conjuncts that mention this variable. */
 } variable;
 
 typedef struct constraint {
     sym condition;
     VEC(variable *) variables;
-    atom_vec atoms; /* Empty until its first turn. */
-    int open;       /* How many of its variables have a choice. */
+    atom_vec atoms; /* Empty until the first revision. */
+    int open;       /* How many of its variables are unfixed. */
     int waiting;    /* How often it is in the queue. */
 } constraint;
 
@@ -29,7 +29,7 @@ typedef struct network {
     map by_symbol;
     VEC(constraint) constraints;
     int_vec queue;
-    int next; /* In the queue. */
+    int next; /* The head of the queue. */
 } network;
 
 static variable *variable_of(network *net, const sym_symbol *symbol)
@@ -50,7 +50,7 @@ static void enqueue(network *net, int place)
     VEC_PUSH(scratch(), &net->queue, place);
 }
 
-/* It holds the environment's box, so nothing may build an expression while it is in use. */
+/* The network uses the environment's box, so nothing may build an expression while it is in use. */
 static network network_of(sym condition)
 {
     atom_vec atoms = collect_outer_atoms(scratch(), &condition, 1);
@@ -69,7 +69,7 @@ static network network_of(sym condition)
         }
         VEC_PUSH(scratch(), &net.constraints, added);
     }
-    /* There and back, so that bounds travel both ways along a chain in one go. */
+    /* Queue forwards and then backwards, so that bounds travel both ways along a chain. */
     for (int i = 0; i < net.constraints.count; i++)
         enqueue(&net, i);
     for (int i = net.constraints.count - 1; i >= 0; i--)
@@ -77,7 +77,7 @@ static network network_of(sym condition)
     return net;
 }
 
-/* After the range of a variable that had a choice has narrowed. */
+/* Queues the conjuncts that mention a variable whose range has just narrowed. */
 static void wake_users(network *net, const variable *narrowed)
 {
     for (int i = 0; i < narrowed->users.count; i++) {
@@ -107,7 +107,7 @@ static bool revise(network *net, constraint *subject)
     return holds.max > 0;
 }
 
-/* SYM_POSSIBLE here only says that the queue ran dry with nothing refuted. */
+/* Propagates to a fixed point. SYM_POSSIBLE here means only that nothing was refuted. */
 static sym_answer settle(network *net)
 {
     while (net->next < net->queue.count) {
@@ -156,7 +156,7 @@ sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *
     sym_answer answer = settle(&net);
     if (answer != SYM_POSSIBLE)
         return answer;
-    /* Only values that fail have been left out, so the least that is left comes first. */
+    /* Propagation removes only failing values, so the least remaining value comes first. */
     for (int i = 0; i < order->count; i++) {
         const variable *each = variable_of(&net, order->items[i]);
         if (each->range->min < 0 || !fix(&net, each, 0))
@@ -168,7 +168,7 @@ sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *
     return found ? SYM_POSSIBLE : SYM_UNKNOWN;
 }
 
-/* Propagation bounds each symbol, and a point at a corner shows many of the bounds to be met. */
+/* Propagation gives outer bounds. One solution at a corner then proves many of them exact. */
 const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast)
 {
     known_ends *ends = ARENA_ARRAY(scratch(), known_ends, symbols->count);

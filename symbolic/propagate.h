@@ -1,23 +1,25 @@
-/* Constraint propagation: each conjunct narrows the ranges of its symbols, which wakes the other
- * conjuncts that name them. A chain of linked symbols then costs its length, where bisection would
- * evaluate the whole chain in each box. It never backtracks, so it settles only easy questions. */
+/* Constraint propagation: each conjunct narrows the ranges of its symbols, which queues the other
+ * conjuncts that mention them. A chain of linked symbols then takes linear time, whereas bisection
+ * would evaluate the whole chain in each box. There is no backtracking, so only easy queries are
+ * decided. */
 #ifndef DIMGUARD_SYMBOLIC_PROPAGATE_H
 #define DIMGUARD_SYMBOLIC_PROPAGATE_H
 
 #include "symbolic/solve.h"
 
-/* As sym_solve. The point is proven to be the first in the order of these symbols, which may be
- * none. It is left alone unless the answer is SYM_POSSIBLE. */
+/* As sym_solve, but finds the lexicographically first point for the symbols in `order`, which may
+ * be empty. `point` is written only if the answer is SYM_POSSIBLE. */
 sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *point);
 
 /* What is proven of a symbol's least and greatest value. */
 typedef struct known_ends {
     sym_range range;
     bool has_min;
-    bool has_max; /* If `range.max` is above `vast`, it is only proven that the greatest is too. */
+    /* If `range.max` exceeds `vast`, this proves only that the true maximum does too. */
+    bool has_max;
 } known_ends;
 
-/* For symbols of the condition, in the scratch arena. */
+/* One entry for each symbol, in the scratch arena. The symbols must occur in the condition. */
 const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast);
 
 #endif

@@ -10,7 +10,7 @@
 
 typedef struct verdict {
     bool proven;
-    int fact_count; /* A later fact may prove what these could not. */
+    int fact_count; /* Facts known at the last attempt. With more, the proof is tried again. */
 } verdict;
 
 /* False if the expression has no value in the example, since it depends on data or on an index. */
@@ -30,8 +30,8 @@ static bool example_value(sym a, int64_t *value)
     return true;
 }
 
-/* The places, in order, of the facts that a chain of shared symbols links to these, and that name
- * no unbacked symbol after `newest`. Its cost does not grow with the environment's other facts. */
+/* The sorted indices of the facts that shared symbols link to the `pending` symbols, leaving out
+ * facts on an unbacked symbol newer than `newest`. The cost does not depend on unrelated facts. */
 static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sym_symbol *newest)
 {
     int_vec places = {0};
@@ -57,14 +57,16 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
     return places;
 }
 
-/* The facts that bear on `subject` and are established by the time that it has a value. */
+/* The facts that are relevant to `subject` and have been checked by the time that it has a
+ * value. */
 static sym facts_about(sym subject)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), subject, &symbols);
     sym_vec known = {0};
     const sym_symbol *newest = NULL;
-    /* An extent names only older symbols, which land in the part of the list still to be read. */
+    /* An extent mentions only older symbols, so they are inserted in the unread part of the
+     * list. */
     for (int i = symbols.count - 1; i >= 0; i--) {
         const sym_symbol *symbol = symbols.items[i];
         if (symbol->role == SYM_UNBACKED && !newest)
@@ -73,7 +75,7 @@ static sym facts_about(sym subject)
             int before = symbols.count;
             sym_collect(scratch(), symbol->extent, &symbols);
             i += symbols.count - before;
-            /* The constructors would fold this fact away, as they know it already. */
+            /* Use make_atom: sym_ge would fold this fact to true, as it knows an index's extent. */
             sym room = sym_offset(sym_sub(symbol->extent, symbol->self), -1);
             VEC_PUSH(scratch(), &known, make_atom(SYM_GE, room, sym_const(0)));
         }
@@ -113,7 +115,7 @@ static void record(sym_event_kind kind, sym condition, const char *why)
 {
     sym_env *env = condition.expr->env;
     if (env->example_failed)
-        return; /* A model runs on after an error, but what it asks then is of no account. */
+        return; /* A model keeps running after an error, but its later queries do not count. */
     sym_event event = {kind, condition, arena_strdup(env->arena, current_where()),
                        arena_strdup(env->arena, why)};
     VEC_PUSH(env->arena, &env->events, event);
@@ -178,7 +180,7 @@ bool sym_expects_implied(void)
     return implied_frames > 0;
 }
 
-/* For a condition on backed symbols that is not proven. */
+/* Classifies an unproven requirement on backed symbols; see sym_expect_implied. */
 static sym_event_kind requirement_kind(sym condition)
 {
     bool is_left_open =
@@ -224,7 +226,8 @@ void sym_require(sym condition, const char *why, ...)
         require_part(parts.items[i], message);
 }
 
-/* The condition at the first indices where it can fail, as a condition on sizes alone. */
+/* Substitutes the first index values at which the condition can fail, giving a condition on
+ * sizes. */
 static bool first_doubtful_instance(sym condition, sym *instance)
 {
     sym_symbol_vec symbols = {0};
@@ -292,8 +295,8 @@ static int64_t add_upper_bound(int64_t total, const sym_vec *sizes)
     return most == INT64_MAX || __builtin_add_overflow(total, most, &total) ? INT64_MAX : total;
 }
 
-/* Sizes that neither symbols nor facts link reach their bounds together, so nothing is lost by
- * bounding them apart. */
+/* Sizes that no symbol or fact links can reach their maxima together, so bounding them separately
+ * loses nothing. */
 int64_t sym_upper_bound_of_sum(const sym *sizes, int count)
 {
     CATCH(frame)

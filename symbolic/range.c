@@ -1,4 +1,4 @@
-/* What can be known of an expression without search: intervals, divisibility and signs. */
+/* Analyses of an expression that need no solver: ranges, divisibility and signs. */
 #include <stdlib.h>
 
 #include "symbolic/internal.h"
@@ -79,7 +79,7 @@ static sym_range range_div(sym_range a, sym_range b)
         if (b.max < 1)
             continue;
         int64_t least = int_max(b.min, 1);
-        /* A divisor with no bound brings any dividend to 0 or -1. */
+        /* As the divisor grows without bound, the quotient tends to 0 or -1. */
         wide far_low = b.max == INT64_MAX ? -(a.min < 0) : bound_div(lower(a), b.max);
         wide far_high = b.max == INT64_MAX ? -(a.max < 0) : bound_div(upper(a), b.max);
         sym_range part = hull(
@@ -203,7 +203,7 @@ size_list size_list_of(const sym_atom *atom)
     return (size_list){sum->terms->factors[0], {-sum->constant, -sum->constant}};
 }
 
-/* A list in order is a search tree, so this takes logarithmic time. */
+/* A sorted list forms a search tree, so this takes logarithmic time. */
 bool lists_any_within(const sym_atom *list, sym_range side)
 {
     sym_range hull = state_of_atom(list)->list.hull;
@@ -278,7 +278,7 @@ bool is_modest(sym a)
     return modest && sym_weight(a) < 200;
 }
 
-/* Expressions that the atom is at most (or at least), tightest first. */
+/* Upper bounds on the atom if `above`, else lower bounds, tightest first. */
 static int bounds_of_atom(const sym_atom *atom, bool above, sym bounds[3])
 {
     int count = 0;

@@ -1,4 +1,4 @@
-/* Building an expression again: with other symbols, or simpler under what is now known. */
+/* Rebuilds an expression, to substitute symbols or to simplify it under the current facts. */
 #include "base/memory.h"
 #include "symbolic/internal.h"
 
@@ -79,7 +79,8 @@ sym sym_substitute(sym a, const sym_symbol *symbol, sym value)
     return sym_uses(a, symbol) ? sym_map(a, substitute_one, &(substitution){symbol, value}) : a;
 }
 
-/* `a` with the atom written through its twin, by x == d * (x // d) + x % d; else `a` itself. */
+/* Rewrites a quotient in `a` in terms of its remainder, or the reverse, by x == d * (x // d) + x %
+ * d. Returns `a` if that does not apply. */
 static sym through_twin(sym a, const sym_atom *atom)
 {
     sym coefficient;
@@ -124,7 +125,8 @@ sym sym_simplify(sym a)
 {
     if (!a.expr)
         return a;
-    /* One walk lasts for the whole epoch. Its number is none that `visits` reaches. */
+    /* One traversal id serves the whole epoch, so results stay cached. `visits` never gets this
+     * high. */
     uint64_t walk = ~a.expr->env->epoch;
     return rebuild_polynomial(a, &(rebuild){walk, known_value, NULL, join_divisions});
 }

@@ -12,7 +12,7 @@
 /* Up to about 10,000 points, trying them all is quicker than Z3. */
 #define BOXES_BEFORE_Z3 20000
 #define BOXES_IF_UNBOUNDED 400
-/* After Z3 has given up: the cost of a box grows with the condition's weight. */
+/* The budget for bisection after Z3 has given up, in boxes times the condition's weight. */
 #define EFFORT_AFTER_Z3 20000000
 
 int64_t *sym_point_new(const sym_env *env)
@@ -37,7 +37,7 @@ static sym_answer ask_z3(sym condition, int64_t *point)
     return answer;
 }
 
-/* Gives each symbol a value in its range, for those that a condition turns out not to mention. */
+/* Gives each symbol a default value in its range, in case the condition does not mention it. */
 static void start_in_range(const sym_symbol_vec *symbols, int64_t *point)
 {
     for (int i = 0; i < symbols->count; i++) {
@@ -85,7 +85,8 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
     return answer;
 }
 
-/* An answer depends only on the condition and on the ranges, so it lasts for their epoch. */
+/* A cached answer. It depends only on the condition and the ranges, so it is valid for one
+ * epoch. */
 typedef struct solution {
     uint64_t epoch;
     sym_answer answer;
@@ -145,8 +146,8 @@ static sym conjunction_of(const sym *parts, int count, const int_vec *members)
     return sym_all(chosen.items, chosen.count);
 }
 
-/* Whether an equality and its negation are both among the parts. Intervals would see that only in
- * boxes small enough to decide it. */
+/* Whether an equality and its negation are both among the conjuncts. Bisection would notice only in
+ * boxes small enough to decide the equality. */
 static bool has_opposites(const sym_vec *parts)
 {
     uint64_t walk = 0;
@@ -175,7 +176,7 @@ sym_answer sym_solve(sym condition, int64_t *point)
     sym_groups groups = sym_groups_of(parts.items, parts.count);
     const solution **found = ARENA_ARRAY(scratch(), const solution *, groups.count);
     sym_answer answer = SYM_POSSIBLE;
-    /* What is in doubt was usually added last. */
+    /* Start from the end, where the conjunct most likely to fail usually is. */
     for (int i = parts.count - 1; i >= 0 && answer != SYM_NEVER; i--) {
         int group = groups.group_of[i];
         if (!found[group])
@@ -212,7 +213,7 @@ static int64_t descend(sym condition, sym objective, int64_t *point)
             return INT64_MIN;
         proven = -SYM_BOUNDLESS + 1;
     }
-    /* The point in hand is often the best already, so the first probe is just below it. */
+    /* The current point is often optimal already, so the first probe is just below it. */
     for (bool is_first = true; proven < best; is_first = false) {
         int64_t probe = is_first ? best - 1 : proven + (best - 1 - proven) / 2;
         sym_answer answer =
@@ -227,7 +228,7 @@ static int64_t descend(sym condition, sym objective, int64_t *point)
     return proven;
 }
 
-/* Once the whole is known to be satisfiable, no other part bears on the objective. */
+/* If the whole condition is satisfiable, only the conjuncts linked to the objective affect it. */
 static sym related_part(sym condition, sym objective)
 {
     sym_vec parts = {0};
@@ -260,7 +261,7 @@ sym_answer sym_maximum(sym condition, sym objective, int64_t *most)
     return answer;
 }
 
-/* Sets each symbol's floor: the least value that the conjuncts on it alone allow, if above 0. */
+/* Sets each symbol's lower bound from the conjuncts that mention it alone, if that is above 0. */
 static void find_floors(sym condition, int64_t *floors)
 {
     sym_vec parts = {0};
@@ -284,8 +285,7 @@ static bool is_only_point(sym condition, const sym_symbol *const *symbols, int c
     return sym_solve(sym_and(condition, sym_any(others, count)), NULL) == SYM_NEVER;
 }
 
-/* Moves a point that satisfies the condition to the first that does, in the order of the symbols.
- */
+/* Moves a solution to the lexicographically first solution, in the order of the symbols. */
 static void move_to_first(sym condition, const sym_symbol_vec *order, int64_t *floors,
                           int64_t *point)
 {
@@ -303,7 +303,7 @@ static void move_to_first(sym condition, const sym_symbol_vec *order, int64_t *f
             descents++;
         }
         condition = sym_and(condition, sym_eq(symbol, sym_const(point[id])));
-        /* Derived dims follow from the first few, which one question shows for them all. */
+        /* The first few dims often determine all the others, which one query can confirm. */
         if (descents == FEW_SYMBOLS) {
             if (is_only_point(condition, &order->items[i + 1], order->count - i - 1, point))
                 return;

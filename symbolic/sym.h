@@ -31,13 +31,13 @@ typedef struct sym_symbol {
     int id; /* Counts from 0 in its environment, in order of creation. */
     sym_role role;
     const char *name;
-    const char *origin; /* Unbacked: where it arose. */
+    const char *origin; /* For an unbacked symbol: the place in the model that created it. */
     sym self;
-    sym extent; /* Index: 0 <= self < extent. */
+    sym extent; /* For an index: 0 <= self < extent. */
 
-    /* In a nested environment. */
-    bool is_given;                  /* It has its value before the region starts. */
-    const struct sym_symbol *outer; /* What it stands for outside, or NULL. */
+    /* Used only in a nested environment; see nested.h. */
+    bool is_given;                  /* The value is known on entry to the region. */
+    const struct sym_symbol *outer; /* The same symbol in the outer environment, or NULL. */
 } sym_symbol;
 
 typedef enum sym_kind {
@@ -85,7 +85,7 @@ static inline sym sym_const(int64_t value)
     return (sym){NULL, value};
 }
 
-/* These four look at the form only, and prove nothing. `.value` is valid for a constant. */
+/* These four are syntactic, and prove nothing. `.value` is valid for a constant. */
 static inline bool sym_is_const(sym a)
 {
     return a.expr == NULL;
@@ -139,16 +139,16 @@ sym sym_all(const sym *conditions, int count);
 sym sym_any(const sym *conditions, int count);
 sym sym_select(sym condition, sym yes, sym no);
 
-/* Whether the form is that of a condition. */
+/* Whether `a` is a comparison, an `and`, an `or`, 0 or 1. */
 bool sym_is_condition(sym a);
 
 /* Sound bounds from intervals alone. */
 sym_range sym_range_of(sym a);
 
-/* A number that always divides `a`, from its coefficients and the symbols' steps. 0 for 0. */
+/* A number that always divides `a`, from its coefficients and its symbols' congruences. 0 for 0. */
 int64_t sym_known_divisor(sym a);
 
-/* The atom or symbol that `a` is exactly, or NULL. */
+/* The atom (or symbol) if `a` consists of exactly that, else NULL. */
 const sym_atom *sym_as_atom(sym a);
 const sym_symbol *sym_as_symbol(sym a);
 
@@ -158,41 +158,42 @@ bool sym_uses(sym a, const sym_symbol *symbol);
 
 typedef VEC(const sym_symbol *) sym_symbol_vec;
 
-/* Adds the symbols in `a` that the list lacks, and keeps the list ordered by id. */
+/* Adds the symbols of `a` to the list, which stays sorted by id and free of duplicates. */
 void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols);
 
-/* Adds the parts of a conjunction, or the condition itself. */
+/* Appends the conjuncts of the condition, or the condition itself if it is not an `and`. */
 void sym_conjuncts(arena *owner, sym condition, sym_vec *parts);
 
-/* The condition, or that one of its divisors is 0. Python fails there, so whatever rules that out
- * must not be dropped for being implied by the condition. */
+/* The condition, or-ed with "some divisor in it is 0". Python raises an error on a zero divisor, so
+ * a guard that rules one out must not be dropped as implied by the condition. */
 sym sym_where_defined(sym condition);
 
 /* Builds `a` again with each symbol replaced, perhaps by one of another environment. */
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context);
 sym sym_substitute(sym a, const sym_symbol *symbol, sym value);
 
-/* Builds `a` again under today's ranges and equalities, and joins d * (x // d) + x % d into x. */
+/* Rebuilds `a` under the current ranges and equalities, and folds d * (x // d) + x % d into x. */
 sym sym_simplify(sym a);
 
 /* Whether `a` is coefficient * symbol + rest, with the symbol in neither. */
 bool sym_split_linear(sym a, const sym_symbol *symbol, sym *coefficient, sym *rest);
 
-/* The greatest (or least) value of `a` over an index, as an expression without it. It means nothing
- * where the extent is 0. False if `a` is neither monotonic nor linear in the index. */
+/* The maximum (or minimum) of `a` over an index, as an expression without that index. The result is
+ * meaningless where the extent is 0. False if `a` is neither monotonic nor linear in the index. */
 bool sym_extreme_over(sym a, const sym_symbol *index, bool greatest, sym *out);
 
-/* Whether intervals show that no step of evaluating `a` overflows, if each symbol that has no bound
- * is at most `unbounded` from 0. */
+/* Whether intervals show that no step of evaluating `a` overflows, assuming that each unbounded
+ * symbol has a magnitude of at most `unbounded`. */
 bool sym_always_fits(sym a, int64_t unbounded);
 
-/* A condition under which none does, and that itself cannot overflow unless an operand in `a` does.
- * Each term of a sum gets an equal share of the room. A step is left out if only a symbol that has
- * no bound can make it overflow. */
+/* A sufficient condition for evaluating `a` without overflow. The condition itself overflows only
+ * if an operand in `a` does. Each term of a sum gets an equal share of the 64-bit range. A step
+ * that only an unbounded symbol can make overflow is ignored. */
 sym sym_fits(sym a);
 
-/* A condition that holds wherever a step does overflow, with symbols as for sym_always_fits. It has
- * the terms of `a` as they are, so it suits the solver but cannot itself be evaluated there. */
+/* A necessary condition for a step of evaluating `a` to overflow, with `unbounded` as in
+ * sym_always_fits. The condition contains the terms of `a`, so it suits the solver but would
+ * overflow if evaluated. */
 sym sym_may_overflow(sym a, int64_t unbounded);
 
 typedef struct sym_sides {
@@ -200,15 +201,15 @@ typedef struct sym_sides {
     sym right;
 } sym_sides;
 
-/* The operands to evaluate. A comparison has its own and 0. Where that is x + c or c - x, it has x
- * and a number instead, which cannot overflow even for an input such as INT64_MIN. */
+/* The two operands to evaluate for an atom. For a comparison they are its operand and 0, except
+ * that x + c and c - x give x and a number, which cannot overflow even if x is INT64_MIN. */
 sym_sides sym_sides_of(const sym_atom *atom);
 
 /* `values` is indexed by symbol id. False if the arithmetic overflows. */
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out);
 
-/* In Python's syntax, in the scratch arena. A long one names the parts that it repeats or nests
- * deeply, as in (_1 := a + b, _1 * _1)[-1], so its length is linear in its distinct parts. */
+/* `a` in Python's syntax, in the scratch arena. A long expression names its repeated or deeply
+ * nested parts, as in (_1 := a + b, _1 * _1)[-1], so the length is linear in its distinct parts. */
 const char *sym_text(sym a);
 
 /* The values of the symbols in `a`, as "b=1, s=513", in the scratch arena. */

@@ -161,7 +161,7 @@ typedef struct evaluation {
     bool overflowed;
 } evaluation;
 
-/* Its atoms have their values in `memo`. */
+/* The atoms of `a` must already have their values in `memo`. */
 static int64_t polynomial_value(sym a, evaluation *run)
 {
     int64_t sum = constant_part(a);

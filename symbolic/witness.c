@@ -1,6 +1,7 @@
-/* Most questions that cannot be proven have a counterexample next to sizes that are known to
- * satisfy the facts. Trying those costs only the facts about the one symbol that moves, where the
- * solver would take every fact that is linked to the question. */
+/* Fast refutation. A witness is a set of sizes that satisfies the facts, and most unprovable
+ * conditions have a counterexample that differs from a witness in one symbol. Checking one takes
+ * only the facts about that symbol, whereas the solver would take every fact linked to the
+ * condition. */
 #include "base/memory.h"
 #include "symbolic/internal.h"
 
@@ -27,7 +28,7 @@ static bool has_value(sym condition, const witness *at, bool wanted)
     return sym_evaluate(condition, at->values.items, &value) && (value != 0) == wanted;
 }
 
-/* Facts about data are checked late, so they say nothing of a backed symbol. */
+/* Facts about unbacked symbols are checked late, so they do not constrain a backed symbol. */
 static bool satisfies_facts_about(const symbol_state *moved, const witness *at)
 {
     const sym_env *env = moved->symbol.self.expr->env;
@@ -59,13 +60,14 @@ static bool move_symbol(witness *at, const symbol_state *moved, sym condition, b
     return is_found;
 }
 
-/* Whether the condition has that value at the witness or one move away, where it then `stays`. */
+/* Whether the condition equals `wanted` at the witness, or after changing one symbol. With `stays`,
+ * the change is kept. */
 static bool reaches(witness *at, const sym_symbol_vec *symbols, sym condition, bool wanted,
                     bool stays)
 {
     if (has_value(condition, at, wanted))
         return true;
-    /* The symbols with the fewest facts are the freest to move, and the quickest to check. */
+    /* Symbols with the fewest facts are the least constrained, and the quickest to check. */
     const symbol_state *freest[MOST_MOVED + 1] = {0};
     for (int i = symbols->count - 1; i >= 0; i--) {
         const symbol_state *state = state_of_symbol(symbols->items[i]);

@@ -1,4 +1,4 @@
-/* The only file that speaks to Z3. */
+/* The only file that calls Z3. */
 #include "symbolic/z3.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "symbolic/internal.h"
 
-/* About 50 ms. A count of steps and not a timeout, so that verdicts repeat. */
+/* About 50 ms. A count of steps and not a timeout, so that verdicts are reproducible. */
 #define STEP_LIMIT 25000
 
 typedef struct query {
@@ -87,7 +87,7 @@ static Z3_ast formula(const query *q, sym condition)
     return q->terms[sym_as_atom(condition)->id];
 }
 
-/* Z3's division is Euclidean, which is ours only for a positive divisor. */
+/* Z3's division is Euclidean, which matches floor division only for a positive divisor. */
 static Z3_ast division_term(const query *q, const sym_atom *atom, Z3_ast a, Z3_ast b)
 {
     bool is_mod = atom->kind == SYM_MOD;
@@ -106,7 +106,7 @@ static Z3_ast division_term(const query *q, const sym_atom *atom, Z3_ast a, Z3_a
     return choose(q, hold(q, Z3_mk_gt(q->z3, b, zero)), positive, otherwise);
 }
 
-/* The id keeps names apart, and their other characters could end an SMT-LIB symbol. */
+/* The id makes the name unique. Characters that could end an SMT-LIB symbol are replaced. */
 static Z3_ast symbol_term(query *q, const sym_symbol *symbol)
 {
     char *name = arena_format(scratch(), "%s!%d", symbol->name, symbol->id);
@@ -161,8 +161,8 @@ static void configure(const query *q)
     Z3_params_dec_ref(z3, params);
 }
 
-/* It lives until the scratch arena is cleared. It has a context of its own: Z3's search follows the
- * ids of terms, which in a used context depend on what was asked before. */
+/* The query lives until the scratch arena is cleared. Each query has its own Z3 context, because
+ * Z3's search depends on term ids, which in a reused context depend on earlier queries. */
 static query *query_new(const sym *conditions, int count)
 {
     query *q = ARENA_NEW(scratch(), query);
@@ -210,7 +210,7 @@ sym_answer z3_solve(sym condition, int64_t *point)
     return SYM_POSSIBLE;
 }
 
-/* Valid until the next. */
+/* The text is valid until the next call. */
 static const char *term_text(const query *q, Z3_ast term)
 {
     return checked((void *)Z3_ast_to_string(q->z3, term));
@@ -222,7 +222,7 @@ const char *sym_smtlib(const sym_vec *conditions)
     CATCH(frame)
         raise_again();
     const query *q = query_new(conditions->items, conditions->count);
-    /* Not through the solver, which would simplify them. */
+    /* Print the assertions directly, because the solver would simplify them. */
     text_add(&script, "(push)\n");
     for (int i = 0; i < q->atoms.count; i++) {
         if (q->atoms.items[i]->symbol)

@@ -4,7 +4,7 @@
 
 #include "symbolic/solve.h"
 
-/* As sym_solve on a condition that is not constant, but the point has not been checked. */
+/* As sym_solve, for a condition that is not constant. The caller must check the point. */
 sym_answer z3_solve(sym condition, int64_t *point);
 
 #endif

@@ -1,16 +1,16 @@
-/* Bounds through the elementwise primitives.
+/* Transfer rules for value bounds: the elementwise primitives.
  *
- * Rounding never turns back, so a float stays between whole ends that its dtype holds. facts.c
- * deals with other ends. */
+ * Rounding is monotonic, so a float stays within integer bounds that its dtype represents exactly.
+ * facts.c handles other bounds. */
 #include <math.h>
 
 #include "ir/facts/rules.h"
 #include "ir/fold.h"
 
 #define HIGHEST_POWER 4
-/* Of a number that an end can say. */
+/* An upper bound on log(x) for any x that fits int64. */
 #define LARGEST_LOG 44
-/* A constant factor such as 0.3 is followed between two multiples of 1 / SCALE. */
+/* A constant factor such as 0.3 is bounded by two multiples of 1 / SCALE. */
 #define SCALE 65536
 
 static bounds operand(facts *known, const ir_node *node, int index)
@@ -54,7 +54,7 @@ bounds bounds_of_cast(facts *known, const ir_node *node)
         return truth_values(are_apart(a.values, zero), sym_not(are_equal(a.values, zero)), a, a);
     if (!dtype_is_float(node->operands[0]->dtype) || dtype_is_float(node->dtype))
         return a;
-    /* It saturates, and NaN becomes 0. */
+    /* A cast from float to integer saturates, and NaN becomes 0. */
     interval values = a.may_be_nan ? interval_hull(a.values, zero) : a.values;
     interval low = between(dtype_min(node->dtype), dtype_min(node->dtype));
     interval high = between(dtype_max(node->dtype), dtype_max(node->dtype));
@@ -119,7 +119,7 @@ bounds bounds_of_sum(facts *known, const ir_node *node)
                     a.magnitude + b.magnitude);
 }
 
-/* The value of a float that is the same modest constant everywhere, or NaN. */
+/* The value of a float node that is one small constant, broadcast. Otherwise NaN. */
 static double constant_factor(const ir_node *node)
 {
     while (node->op == IR_VIEW)
@@ -189,7 +189,8 @@ bounds bounds_of_quotient(facts *known, const ir_node *node)
     return computed(values, a, b, a.magnitude);
 }
 
-/* A size that may be 0 leaves the dividend as it is only where it is 0. */
+/* x % 0 is x. So for a divisor that is a size and may be 0, the dividend's bound applies only at
+ * 0. */
 static interval floor_remainders(const facts *known, const ir_node *node, interval a, interval b)
 {
     interval values = interval_mod(a, b);
@@ -253,7 +254,7 @@ bounds bounds_of_extremum(facts *known, const ir_node *node)
     if (sym_is(made.valid, 1) || dtype_is_float(node->dtype) || node->op != IR_MIN ||
         node->operands[0]->op != IR_MAX)
         return made;
-    /* If what is clamped narrows nothing, it does not matter where its own bounds hold. */
+    /* A clamp whose bounds come from its limits alone is valid wherever those limits are. */
     bounds low = operand(known, node->operands[0], 1);
     interval any = interval_min(interval_max(interval_all(), low.values), b.values);
     if (sym_prove(
@@ -281,7 +282,7 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
     }
     if (first.min < 0 || second.min < 0)
         return bounds_unknown(a.is_open || b.is_open);
-    /* It has no bit above the operands' highest. */
+    /* The result has no bit above the operands' highest. */
     int64_t ones = 0;
     while (ones < first.max || ones < second.max)
         ones = 2 * ones + 1;
@@ -291,7 +292,8 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
 
 bounds bounds_of_comparison(facts *known, const ir_node *node)
 {
-    /* Following a float back to data would mostly walk a whole network, and learn nothing. */
+    /* Bounding a float that depends on data would usually walk a whole network and learn
+     * nothing. */
     if (dtype_is_float(node->operands[0]->dtype) && node->origin > IR_FROM_ARGUMENTS)
         return bounds_within(between(0, 1));
     bounds a = operand(known, node, 0);
@@ -308,12 +310,12 @@ bounds bounds_of_comparison(facts *known, const ir_node *node)
                         b);
 }
 
-/* One side of a choice, such as `i + n` where `i < 0` is known to hold. */
+/* The bounds of one arm of a select, refined by its condition, as for `i + n` where `i < 0`. */
 static bounds side_given(facts *known, const ir_node *side, const ir_node *test, bool holds)
 {
     if (test->op == IR_NOT)
         return side_given(known, side, test->operands[0], !holds);
-    /* Narrowing within narrowing would multiply the work at each level. */
+    /* Nested refinement would multiply the work at each level. */
     bool is_nested_twice = known->general && known->general->general;
     if ((test->op != IR_LT && test->op != IR_LE) || dtype_is_float(test->operands[0]->dtype) ||
         is_nested_twice)

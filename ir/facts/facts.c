@@ -7,11 +7,12 @@
 #include "symbolic/eliminate.h"
 
 #define MOST_DEPTH 400
-/* A trace asks anew for each index, so each question gets only so many nodes. */
+/* Tracing starts a new analysis for each index that it checks, so each visits only this many
+ * nodes. */
 #define STEPS_FOR_KERNELS 500
 #define STEPS_FOR_VERDICTS 4000000
 #define CLOSE_STEPS 24
-/* A heavier end gives way to a number. */
+/* A larger expression for a bound is replaced by a constant. */
 #define HEAVIEST_END 200
 /* Far enough from the ends of 64 bits that a bound's own arithmetic cannot overflow. */
 #define FAR ((int64_t)1 << 61)
@@ -61,7 +62,7 @@ bounds bounds_either(bounds a, bounds b)
     return both;
 }
 
-/* The whole numbers that the dtype holds, with none missing. */
+/* The range in which the dtype represents every integer. */
 static sym_range whole_numbers_of(dg_dtype dtype)
 {
     if (dtype_is_float(dtype)) {
@@ -109,14 +110,14 @@ static bool holds_for_huge_sizes(sym condition)
     return sym_is(sym_map(condition, huge_if_endless, &huge), 1);
 }
 
-/* The condition under which a finite end is within what the dtype holds. */
+/* The condition under which the dtype can represent a finite bound. */
 static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitude)
 {
     sym_range room = whole_numbers_of(dtype);
     if (interval_is_endless(end) || (magnitude <= (double)room.max && room.min < 0))
         return sym_const(1);
     sym fits = sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
-    /* A verdict does not put a limit on a dim just because 64 bits cannot count for ever. */
+    /* Do not report a limit on a dim that arises only from the range of int64. */
     bool is_moot = known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64;
     return is_moot && holds_for_huge_sizes(fits) ? sym_const(1) : fits;
 }
@@ -134,7 +135,7 @@ static bool only_picks(const ir_node *node)
            op == IR_REM || (op >= IR_SELECT && op <= IR_GATHER) || ir_is_effect(op);
 }
 
-/* Such as a negative index plus its axis's size, which may be any size at all. */
+/* Such a sum cannot wrap. An example is a negative index plus the size of its axis. */
 static bool adds_opposite_signs(facts *known, const ir_node *node)
 {
     if (node->op != IR_ADD || !dtype_is_signed(node->dtype))
@@ -154,7 +155,7 @@ static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_open)
     return all;
 }
 
-/* A uint64 with no upper end may be past what an end can say, so it has no lower one either. */
+/* A uint64 with no upper bound may exceed int64, so it loses its lower bound too. */
 static bool may_wrap_without_end(const ir_node *node, interval values)
 {
     return !dtype_is_float(node->dtype) && !interval_is_finite(values) &&
@@ -172,7 +173,7 @@ static bool is_exact_on_floats(ir_op op)
            op == IR_MAX || (op >= IR_SELECT && op <= IR_GATHER);
 }
 
-/* Rounding moves a whole number by at most half of its last place, which is 0 up to `exact`. */
+/* Widens a bound by the rounding error: at most half an ulp, and 0 for integers up to `exact`. */
 static sym moved_by_rounding(sym end, int direction, int64_t exact)
 {
     sym size = sym_prove(sym_ge(end, sym_const(0))) ? end : sym_max(end, sym_neg(end));
@@ -180,8 +181,8 @@ static sym moved_by_rounding(sym end, int direction, int64_t exact)
     return sym_add(end, sym_scale(sym_div(past_one, sym_const(exact)), direction));
 }
 
-/* Ordinary sizes are more than a float of 16 bits holds exactly, so there the ends allow for
- * rounding, and hold for as long as they are finite. */
+/* Ordinary sizes exceed what a 16-bit float represents exactly. So its bounds are widened for
+ * rounding, and are valid as long as they do not overflow. */
 static bounds rounded_to_half(dg_dtype dtype, bounds made)
 {
     int64_t exact = whole_numbers_of(dtype).max;

@@ -1,58 +1,60 @@
-/* Facts about a node's elements that hold whatever the data, found without knowing the elements.
+/* Value range analysis: bounds on a node's elements that hold for all input data.
  *
- * Each primitive has one transfer rule for each fact, in the table of rules.c. Where the table has
- * none, nothing is known. */
+ * Each primitive has one transfer rule for each kind of fact, in the table in rules.c. Where the
+ * table has no rule, nothing is known. */
 #ifndef DIMGUARD_IR_FACTS_FACTS_H
 #define DIMGUARD_IR_FACTS_FACTS_H
 
 #include "ir/graph.h"
 #include "symbolic/interval.h"
 
-/* Where `valid` holds, every element is in `values`, or is NaN. A float's ends are whole too. */
+/* Where `valid` holds, every element is in `values` or is NaN. Floats have integer bounds too. */
 typedef struct bounds {
     interval values;
-    sym valid; /* It rules out wrapping, and rounding past an end. */
+    sym valid; /* A condition that rules out wrapping, and rounding past a bound. */
     bool may_be_nan;
-    /* An end is missing because an input can move the elements anywhere, and not because a rule
-     * lost track of them. */
+    /* A bound is missing because an input can make the elements arbitrarily large, and not because
+     * a rule lost precision. */
     bool is_open;
-    double magnitude; /* No element is further from 0, even where a dim has no bound. */
+    double magnitude; /* A bound on absolute values that holds even for unbounded dims. */
 } bounds;
 
 typedef enum facts_purpose {
-    /* Kernels will rely on them: they are valid everywhere, and trust no approximated function. */
+    /* Kernels will rely on the bounds, so they hold at all sizes and assume nothing of approximated
+     * functions. */
     FACTS_FOR_KERNELS,
-    /* They only decide a verdict. An input's numbers have no ends, whatever its dtype. */
+    /* The bounds only decide a verdict. An input's values count as unbounded, whatever its
+     * dtype. */
     FACTS_FOR_VERDICTS,
 } facts_purpose;
 
 typedef struct facts facts;
 
-/* Facts are found on demand, and kept in the scratch arena. `inputs` may be NULL, or has for each
- * input NULL or what to assume of its elements. */
+/* Facts are computed on demand, and cached in the scratch arena. `inputs` may be NULL. Otherwise it
+ * has, for each input, NULL or the interval to assume for its elements. */
 facts *facts_new(const ir_graph *graph, facts_purpose purpose, const interval *const *inputs);
 
 bounds facts_bounds(facts *known, const ir_node *node);
 
-/* Those of a region's body, in every turn. */
+/* The facts of a region's body, which hold in every iteration. */
 facts *facts_of_body(facts *known, const ir_node *region, int body);
 
-/* The newest symbol in `a` that gets its value in this graph, from data or as a loop's turn. */
+/* The newest symbol in `a` that is local to this graph: bound from data, or the loop counter. */
 const sym_symbol *facts_local_symbol(sym a);
 
-/* The turn, if these are the facts of a loop's body, else NULL. */
+/* The loop counter, if these are the facts of a loop's body, else NULL. */
 const sym_symbol *facts_turn(const facts *known);
 
-/* The values of a local symbol, in older ones. */
+/* The bounds of a local symbol, in terms of older symbols. */
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol);
 
-/* The same bounds, in no symbol that is local to the graph. */
+/* Widens the bounds until they mention no local symbol. */
 bounds facts_without_locals(facts *known, bounds a);
 
-/* The tightest ones, for an integer node that follows from constants alone. */
+/* The exact bounds of an integer node that depends only on constants. */
 interval facts_of_constant(const ir_node *node);
 
-/* What kernels may rely on of an integer or bool node. */
+/* The bounds of an integer or bool node that kernels may rely on. */
 static inline interval ir_bounds(const ir_node *node)
 {
     return facts_bounds(facts_new(node->graph, FACTS_FOR_KERNELS, NULL), node).values;

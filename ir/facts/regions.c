@@ -1,4 +1,4 @@
-/* Bounds through branches and loops, and on the sizes that data decides. */
+/* Transfer rules for value bounds: branches, loops and data-dependent sizes. */
 #include "ir/facts/rules.h"
 #include "symbolic/nested.h"
 
@@ -63,7 +63,7 @@ const sym_symbol *facts_turn(const facts *known)
     return NULL;
 }
 
-/* A guess at a loop's state: after t turns it is within `first + t * step`. */
+/* A candidate loop invariant: after t iterations the state is within `first + t * step`. */
 typedef struct invariant {
     bounds first;
     interval step;
@@ -101,8 +101,8 @@ static bounds next_state(facts *body, int index)
     return facts_bounds(body, body->graph->outputs.items[body->first_operand + index]);
 }
 
-/* Whether one turn keeps to the guess. If not, the guess gives way: first to the hull of what was
- * seen, which suits a state that is clamped or reset, and then to nothing. */
+/* Whether one iteration preserves the invariant. If not, the invariant is widened: each failing
+ * bound is dropped, and after a few attempts all of it is. */
 static bool keeps_to(invariant *guess, facts *body, int index, sym turn)
 {
     bounds next = next_state(body, index);
@@ -129,8 +129,8 @@ static bool keeps_to(invariant *guess, facts *body, int index, sym turn)
     return false;
 }
 
-/* Looks at the first turn to see how far each end moves, and at a turn that starts from any state
- * to see which ends cannot move far. */
+/* Guesses each bound's step from the first iteration. An iteration from an arbitrary state shows
+ * which bounds need no step, as for a state that is clamped or reset. */
 static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
 {
     int count = state_count_of(region);
@@ -160,7 +160,7 @@ static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
     }
 }
 
-/* Proves the guesses by induction on the turn. Also gives the state after the last. */
+/* Proves the invariants by induction on the iteration. `last` receives the final state's bounds. */
 static facts *loop_body(facts *outer, const ir_node *region, bounds *last)
 {
     int count = state_count_of(region);

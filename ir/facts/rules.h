@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* Declarations private to ir/facts/. */
 #ifndef DIMGUARD_IR_FACTS_RULES_H
 #define DIMGUARD_IR_FACTS_RULES_H
 
@@ -18,19 +18,20 @@ struct facts {
     int *depth;
     int *steps_left;
 
-    /* In a body. */
+    /* Set in a region's body. */
     facts *outer;
     const ir_node *region;
     int first_operand;   /* The region's operand that is the body's first input. */
-    const bounds *state; /* Of a loop, as each turn finds it. */
+    const bounds *state; /* In a loop: the state's bounds at the start of each iteration. */
 
-    /* In one side of a choice, whose condition narrows a node: the facts that hold anywhere. */
+    /* Set in one arm of a select, whose condition refines the bounds of `narrowed`. `general` has
+     * the facts that hold outside the arm. */
     facts *general;
     const ir_node *narrowed;
     bounds narrowed_to;
 };
 
-/* A rule may give bounds that the node's dtype cannot hold. Its caller accounts for that. */
+/* A rule may return bounds that the node's dtype cannot hold. The caller accounts for wrapping. */
 typedef bounds (*bounds_rule)(facts *known, const ir_node *node);
 
 /* The result's axis that an operand's axis becomes, or one of the values below. A reshape has no
@@ -57,14 +58,14 @@ extern const transfer_rules ir_transfer_rules[IR_OP_COUNT];
 bounds bounds_within(interval values);
 bounds bounds_unknown(bool is_open);
 
-/* These values, for a result computed from `a` and `b`. */
+/* Bounds with these values, whose validity and flags combine those of `a` and `b`. */
 bounds bounds_from(interval values, bounds a, bounds b);
 bounds bounds_either(bounds a, bounds b);
 
-/* Whether the node is computed from the other in a few steps. */
+/* Whether `node` is computed from `source` in a few elementwise steps. */
 bool follows_closely(const ir_node *node, const ir_node *source);
 
-/* The node's bounds at the places where `narrowed`, which it follows closely, has these. */
+/* The node's bounds at the elements where `narrowed` has the bounds `to`. See follows_closely. */
 bounds facts_bounds_given(facts *known, const ir_node *node, const ir_node *narrowed, bounds to);
 
 /* elementwise.c */

@@ -1,4 +1,4 @@
-/* Bounds through the primitives that make, move and combine elements. */
+/* Transfer rules for value bounds: the primitives that create, move and reduce elements. */
 #include <math.h>
 
 #include "base/integer.h"
@@ -6,9 +6,9 @@
 #include "ir/facts/rules.h"
 #include "ir/fold.h"
 
-/* A larger constant is taken for a weight, and is not read, unless it may hold indices. */
+/* A larger constant is assumed to be a weight and is not scanned, unless it may hold indices. */
 #define LARGEST_READ 4096
-/* No tensor has more elements than it may have bytes. */
+/* The limit on a tensor's bytes also limits its elements. */
 #define MOST_ELEMENTS 0x1p38
 
 bounds bounds_of_input(facts *known, const ir_node *node)
@@ -42,7 +42,7 @@ static bounds float_constant(const ir_node *node)
         least = fmin(least, floor(element));
         most = fmax(most, ceil(element));
     }
-    /* Of a mask's huge fill, the sign is worth keeping. */
+    /* A mask's huge fill value has no usable bound, but its sign is worth keeping. */
     least = least < 0x1p53 ? least : 0;
     most = most > -0x1p53 ? most : 0;
     return bounds_within(interval_of_range((sym_range){
@@ -64,7 +64,7 @@ bounds bounds_of_constant(facts *known, const ir_node *node)
             interval_of_range((sym_range){dtype_min(node->dtype), dtype_max(node->dtype)}));
     interval values = facts_of_constant(node);
     bool is_readable = node->dtype != DG_UINT64 || values.least.value >= 0;
-    /* The extreme numbers would pass for missing ends, which only the outer side may have. */
+    /* INT64_MAX and INT64_MIN mean unbounded, which is wrong for a lower and an upper bound. */
     if (values.least.value == INT64_MAX)
         values.least.value--;
     if (values.most.value == INT64_MIN)
@@ -95,7 +95,7 @@ bounds bounds_of_source(facts *known, const ir_node *node)
     return facts_bounds(known, node->operands[0]);
 }
 
-/* The axis of the view's source that only this axis runs along, or -1. */
+/* The source axis that this axis of the view maps to, or -1 if another axis maps to it too. */
 static int source_axis_of(const ir_node *view, int axis)
 {
     int source = view->view->axes[axis];
@@ -107,8 +107,8 @@ static int source_axis_of(const ir_node *view, int axis)
     return source;
 }
 
-/* A node that holds all the elements at one place on an axis, such as a size in a shape or a column
- * of coordinates. It is a part of a concat, if they come from one. */
+/* A node that contains all the elements at one position on an axis, such as one size in a shape or
+ * one column of coordinates. If they come from one operand of a concat, this is that operand. */
 static const ir_node *part_at(const ir_node *node, int axis, sym place)
 {
     if (node->op == IR_VIEW && source_axis_of(node, axis) >= 0) {
@@ -199,7 +199,7 @@ bounds bounds_of_parts(facts *known, const ir_node *node)
     return all;
 }
 
-/* Each is a sum of from `fewest` to `most` of the terms. */
+/* Bounds on a sum of between `fewest` and `most` terms. */
 static bounds sums_of(bounds term, sym fewest, sym most)
 {
     bounds made = bounds_from(interval_mul(term.values, (interval){fewest, most}), term, term);
@@ -209,7 +209,7 @@ static bounds sums_of(bounds term, sym fewest, sym most)
     return made;
 }
 
-/* Products of any number of the factors, which stay bounded only between -1 and 1. */
+/* Bounds on a product of any number of factors, which exist only for factors from -1 to 1. */
 static bounds products_of(bounds factor)
 {
     sym_range range = interval_range(factor.values);
@@ -246,7 +246,7 @@ bounds bounds_of_reduction(facts *known, const ir_node *node)
         return products_of(each);
     if (node->combine == IR_ADD)
         return sums_of(each, node->op == IR_SCAN ? sym_const(1) : count, count);
-    /* The extremum of nothing is the dtype's own extreme. */
+    /* An empty min or max gives the dtype's highest or lowest value. */
     sym is_filled = sym_gt(count, sym_const(0));
     if (node->op == IR_REDUCE && !sym_prove(is_filled)) {
         if (node->dtype == DG_BOOL)

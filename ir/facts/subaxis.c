@@ -11,7 +11,7 @@ static sym size_of(const shape *sizes, int axis)
     return sym_simplify(sizes->sizes[axis]);
 }
 
-/* Whether the division is exact by form. */
+/* Whether the division is exact, judged syntactically. */
 static bool divides(sym divisor, sym a, sym *quotient)
 {
     if (sym_is(divisor, 0))
@@ -78,7 +78,7 @@ int axis_of_view(const ir_node *node, int operand, int axis)
     }
     if (found == AXIS_PICKED)
         return found;
-    /* A broadcast's step is 0 only where there is one place. */
+    /* A broadcast's step is 0 only where the source axis has size 1. */
     sym step = sym_simplify(node->view->steps[found]);
     sym size = size_of(&node->operands[operand]->shape, axis);
     bool is_unit =
@@ -227,7 +227,7 @@ static void add_factor(split_shape *split, int origin, sym size)
     split->origins[split->sizes.rank - 1] = origin;
 }
 
-/* The outermost of an axis's subaxes that lies within so many of its elements; or -1. */
+/* The outermost subaxis of `axis` whose span divides `elements`; or -1. */
 static int outermost_within(const subaxis *parts, int count, int axis, sym elements)
 {
     int found = -1;

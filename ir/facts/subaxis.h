@@ -1,16 +1,15 @@
-/* Follows a part of an index through the primitives. It is the fact behind independent rows,
- * padding and dead slices: along which axes place i of a result depends only on place i of an
- * operand. */
+/* Dependence analysis along axes: whether position i of a result depends only on position i of an
+ * operand. The proofs of independent rows, harmless padding and dead slices build on it. */
 #ifndef DIMGUARD_IR_FACTS_SUBAXIS_H
 #define DIMGUARD_IR_FACTS_SUBAXIS_H
 
 #include "ir/graph.h"
 
-/* An axis, or a factor of one that a reshape merged with others. The axis's index is
- * (outer * extent + i) * inner + rest, and i stands for the place offset + i. */
+/* An axis, or a factor of an axis that a reshape merged from several. The axis's index is (outer *
+ * extent + i) * inner + rest, and i stands for the position offset + i. */
 typedef struct subaxis {
     int axis;
-    bool is_whole; /* It is all of its axis. */
+    bool is_whole; /* The subaxis is the entire axis. */
     sym inner;
     sym extent;
     sym offset;
@@ -18,33 +17,34 @@ typedef struct subaxis {
 
 /* What a node does along an operand's subaxis. */
 typedef enum subaxis_fate {
-    SUBAXIS_KEPT,     /* Each place stays apart. */
-    SUBAXIS_SCANNED,  /* Each place also reads those before it. */
-    SUBAXIS_COMBINED, /* All places are reduced, or contracted in a matmul. */
-    SUBAXIS_PICKED,   /* One place is read, by a view or through a gather's index. */
+    SUBAXIS_KEPT,     /* Positions stay independent. */
+    SUBAXIS_SCANNED,  /* Each position also reads those before it. */
+    SUBAXIS_COMBINED, /* All positions are reduced, or contracted in a matmul. */
+    SUBAXIS_PICKED,   /* One position is read, by a view or through a gather's index. */
     SUBAXIS_MIXED,    /* Anything else. */
 } subaxis_fate;
 
 /* Where a subaxis of a node comes from. */
 typedef enum subaxis_source {
     SUBAXIS_SAME,
-    SUBAXIS_ABSENT, /* Each place reads the same elements of the operand. */
+    SUBAXIS_ABSENT, /* Every position reads the same elements of the operand. */
     SUBAXIS_UNKNOWN,
 } subaxis_source;
 
 subaxis subaxis_whole(const shape *sizes, int axis);
 
-/* `out` is set if it is kept or scanned. A slice keeps it, with another extent and offset. */
+/* `out` is set for SUBAXIS_KEPT and SUBAXIS_SCANNED. A slice keeps the subaxis, with a new extent
+ * and offset. */
 subaxis_fate subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out);
 
-/* `out` is set if it is the same. Here too a slice changes the extent and offset. */
+/* `out` is set for SUBAXIS_SAME. A slice changes the extent and offset. */
 subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, subaxis *out);
 
-/* Whether the node is seen to have the same elements at each place, as a broadcast has. `known`
- * keeps the answers, in the scratch arena. */
+/* Whether the node provably has the same elements at every position, as a broadcast does. `known`
+ * caches the answers, in the scratch arena. */
 bool subaxis_repeats(map *known, const ir_node *node, subaxis along);
 
-/* A part of one factor's contracted axis, as a part of the other's. */
+/* Maps a subaxis of one matmul operand's contracted axis to the other operand. */
 subaxis subaxis_in_other_factor(const ir_node *matmul, int operand, subaxis contracted);
 
 static inline bool subaxis_same(subaxis a, subaxis b)
@@ -52,7 +52,7 @@ static inline bool subaxis_same(subaxis a, subaxis b)
     return a.axis == b.axis && sym_same(a.inner, b.inner) && sym_same(a.extent, b.extent);
 }
 
-/* Four syms that tell it from any other, for a map's key. */
+/* Writes four syms that identify the subaxis, as a map's key. */
 static inline void subaxis_write_key(subaxis part, sym *key)
 {
     key[0] = sym_const(part.axis);
@@ -61,29 +61,30 @@ static inline void subaxis_write_key(subaxis part, sym *key)
     key[3] = part.offset;
 }
 
-/* Whether it is a factor of its axis by form, and the sizes have room to be split there. */
+/* Whether the subaxis syntactically divides its axis, and splitting it would not exceed
+ * DG_MAX_RANK. */
 bool subaxis_lies_in(const shape *sizes, subaxis part);
 
-/* Whether they are different factors of a shape. */
+/* Whether the two subaxes do not overlap. */
 bool subaxis_apart(subaxis a, subaxis b);
 
 #define MOST_SUBAXES 3
 
-/* A shape in which each of some subaxes is an axis. */
+/* A shape whose axes are split so that each of the given subaxes is an axis of its own. */
 typedef struct split_shape {
     shape sizes;
     int axes[MOST_SUBAXES];   /* By subaxis. */
-    int origins[DG_MAX_RANK]; /* The axis that each is a factor of. */
+    int origins[DG_MAX_RANK]; /* For each axis, the original axis that it is a factor of. */
     int original_rank;
 } split_shape;
 
-/* The subaxes are apart. Raises DG_ERROR_LIMIT above DG_MAX_RANK. */
+/* The subaxes must not overlap. Raises DG_ERROR_LIMIT above DG_MAX_RANK. */
 split_shape subaxis_split(const shape *sizes, const subaxis *parts, int count);
 
 /* Merges the factors again, perhaps after their sizes were changed. */
 shape subaxis_join(const split_shape *split);
 
-/* A copy of a view, a reshape or another node, over operands whose subaxes have new extents. */
+/* Copies a node with new sizes, over operands whose subaxes have new extents. */
 ir_node *subaxis_copy_resized(ir_graph *graph, const ir_node *node, const shape *sizes,
                               ir_node **operands);
 

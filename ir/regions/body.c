@@ -2,7 +2,7 @@
 
 #include "ir/elements.h"
 
-/* Further back in a chain of constants, a value is passed in instead. */
+/* In a deeper chain of constants, the value is passed as an input instead of being copied. */
 #define DEEPEST_COPY 64
 
 ir_body *body_new(const ir_graph *outer, sym entered)
@@ -28,7 +28,7 @@ static ir_node *copy_constants(ir_body *body, const ir_node *outer, int depth)
     return graph_add(body->graph, &draft);
 }
 
-/* NULL unless it is a short list of expressions. */
+/* NULL unless `outer` is a short list of size expressions. */
 static ir_node *copy_sizes(const ir_body *body, const ir_node *outer)
 {
     if (outer->origin != IR_FROM_SIZES || !shape_is_small(&outer->shape))
@@ -78,7 +78,7 @@ const dg_error *body_build(ir_body *body, const ir_body_builder *builder)
         if (error_status() != DG_ERROR_SHAPE)
             raise_again();
         const dg_error *failure = error_keep(body->graph->arena, dg_last_error());
-        /* It is known to fail only where its guards hold. */
+        /* The body is known to fail only where its guards hold. */
         sym_pass_guards_out(body->graph->env);
         return failure;
     }
