@@ -1,12 +1,12 @@
-/* Gathers the assertions from the inside out. Each graph removes its own symbols from their
- * conditions, and hands them to the graph around it. */
+/* Collects assertions from the innermost body outwards. Each graph eliminates its local symbols
+ * from their conditions, and passes them to the enclosing graph. */
 #include "guards/assertions/assertions.h"
 
 #include "ir/internal.h"
 #include "symbolic/eliminate.h"
 #include "symbolic/nested.h"
 
-/* So many earlier conditions on the same sizes are weighed together with each. */
+/* How many earlier conditions on the same sizes are considered together with each assertion. */
 #define MOST_TOGETHER 16
 
 typedef struct scope {
@@ -28,7 +28,7 @@ static assertion undecided(const scope *own, const ir_node *node, const char *wh
                        .is_lost = true};
 }
 
-/* Where an expression outgrows its limits, nothing is known. */
+/* If an expression grows too large, the assertion is left undecided. */
 static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
 {
     assertion blank = undecided(own, node, node->where);
@@ -119,7 +119,8 @@ static void add_body(scope *own, const ir_node *region, int body)
     }
 }
 
-/* Sizes that only a turn knows may differ between turns, and then cannot be collected. */
+/* A size that is computed inside the body may differ between iterations, and then the collected
+ * values cannot be stacked. */
 static void add_collected(scope *own, const ir_node *loop)
 {
     const ir_graph *body = loop->region->bodies[0];
@@ -160,7 +161,8 @@ static const sym_symbol *newest_local(const sym_vec *conditions)
     return newest;
 }
 
-/* A loop that is entered takes its first turn, and its last unless it stops early. */
+/* Instantiates the conditions at the iterations that are sure to run: the first, and the last
+ * unless the loop may exit early. */
 static void at_certain_turns(sym_vec *conditions, const sym_symbol *turn, interval turns,
                              bool takes_last)
 {
@@ -171,7 +173,8 @@ static void at_certain_turns(sym_vec *conditions, const sym_symbol *turn, interv
     }
 }
 
-/* With `passing`, the conditions are that assertion's, which must hold in every turn. */
+/* Eliminates the local symbols existentially. If `passing` is set, the conditions are that
+ * assertion's, and must hold in every iteration. */
 static sym for_some_data(const scope *own, sym_vec conditions, const assertion *passing)
 {
     for (const sym_symbol *local = NULL; (local = newest_local(&conditions));) {
@@ -194,7 +197,8 @@ static sym_vec list_of(sym condition)
     return list;
 }
 
-/* Its own condition, with those on the same sizes that all data has passed before it. */
+/* The assertion's `passable`, with those of earlier assertions on the same symbol, which all data
+ * that gets here has passed. */
 static sym_vec with_earlier(const scope *own, int index)
 {
     sym_vec together = list_of(own->found.items[index].passable);

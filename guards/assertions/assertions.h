@@ -1,15 +1,16 @@
-/* The checks that a finished graph leaves to run time, each with what the facts say of it in terms
- * of the dims alone. */
+/* Collects a finished graph's run-time checks on data (assertions). For each, value bounds give
+ * conditions on the dims alone under which it is reached, must pass, or can pass. */
 #ifndef DIMGUARD_GUARDS_ASSERTIONS_ASSERTIONS_H
 #define DIMGUARD_GUARDS_ASSERTIONS_ASSERTIONS_H
 
 #include "ir/facts/facts.h"
 
-/* A body that an assertion is inside. */
+/* A body that encloses an assertion. */
 typedef struct body_entry {
     const ir_node *region;
     int body;
-    /* For a branch. Those on one condition have one key, and `side` tells its two values apart. */
+    /* For a branch. Branches on the same condition share a key, and `side` is the condition's
+     * value. */
     const void *key;
     bool side;
     sym avoidable; /* False where all data takes this side. */
@@ -17,30 +18,32 @@ typedef struct body_entry {
 
 typedef VEC(body_entry) body_entry_vec;
 
-/* One end of an index check, or one condition on sizes that data decides. */
+/* The lower or upper limit of an index check, or one condition on data-dependent sizes. */
 typedef struct assertion {
     const char *where;
     const char *why;
-    body_entry_vec route;  /* Outermost first. */
-    const ir_graph *graph; /* That of the route's last body. */
-    const ir_node *node;   /* An index check, a bind or a loop; NULL for what a body requires. */
-    sym condition;         /* As the graph has it, for a bind or a body. */
-    bool is_upper;         /* Which end of an index check. */
+    body_entry_vec route;  /* The enclosing bodies, outermost first. */
+    const ir_graph *graph; /* The graph of the innermost body. */
+    const ir_node *node;   /* An index check, a bind or a loop; NULL for a body's requirement. */
+    sym condition;         /* For a bind or a body's requirement, in `graph`'s symbols. */
+    bool is_upper;         /* For an index check: whether this is the upper limit. */
 
-    /* Conditions on the outermost graph's dims. Each errs only as its comment allows. */
-    sym reached;  /* Holds wherever some data gets here, with an element to check. */
-    sym safe;     /* Holds only where all data passes. */
-    sym passable; /* Holds wherever some data on this route passes, and passes the earlier ones. */
-    sym narrow;   /* Holds only where the indices are close enough together to fit their axis. */
+    /* Conditions on the outermost graph's dims. Each is approximate, in the direction stated. */
+    sym reached; /* Necessary for some data to get here with an element to check. */
+    sym safe;    /* Sufficient for all data to pass. */
+    /* Necessary for some data on this route to pass this check and the earlier ones. */
+    sym passable;
+    sym narrow; /* Sufficient for the spread of the indices to fit their axis. */
 
-    /* Why a bound that it needs is missing, if one is. */
-    bool is_open; /* An input can move the value anywhere. */
-    bool is_lost; /* No rule could follow the value. */
+    /* If the checked value lacks the bound that the check needs, the reason. */
+    bool is_open; /* An input can make the value arbitrarily large. */
+    bool is_lost; /* No transfer rule could bound the value. */
 } assertion;
 
 typedef VEC(assertion) assertion_vec;
 
-/* In the order in which they run, whatever is assumed of the inputs. In the scratch arena. */
+/* The graph's assertions in execution order, in the scratch arena. `inputs` is as in facts_new, and
+ * does not affect the order. */
 assertion_vec assertions_of(const ir_graph *graph, const interval *const *inputs);
 
 static inline bool assertion_is_index(const assertion *subject)

@@ -8,7 +8,7 @@
 #include "ir/step.h"
 #include "runtime/control.h"
 
-/* What a node costs beyond its elements. It keeps an endless loop of tiny nodes in check. */
+/* The fixed cost of a node, so that an endless loop of tiny nodes exhausts the budget. */
 #define NODE_WORK 50
 #define MOST_DEPTH 400
 
@@ -20,7 +20,7 @@ typedef struct trial {
     int depth;
 } trial;
 
-/* One run of a graph. Its values are computed when they are first asked for. */
+/* One execution of a graph. Values are computed lazily. */
 typedef struct activation {
     trial *trial;
     const ir_graph *graph;
@@ -29,7 +29,7 @@ typedef struct activation {
     int64_t *symbols;
     bool *is_bound; /* By symbol id. */
 
-    /* A body gets its inputs and symbols all at once, or else one by one from `outer`. */
+    /* A body's inputs and symbols are either all supplied, or fetched on demand from `outer`. */
     const rt_tensor *inputs;
     struct activation *outer;
     ir_node *const *operands;
@@ -87,7 +87,7 @@ static int64_t evaluate(activation *run, sym a)
     return step_evaluate(a, run->symbols);
 }
 
-/* Kernels rely on each of these, so the first that fails ends the trial. */
+/* Kernels rely on each of these checks, so the first failure ends the trial. */
 static void run_checks(activation *run, const ir_node *node, const ir_check_vec *checks)
 {
     const assertion *subject = run->trial->subject;
@@ -136,7 +136,7 @@ typedef struct region_run {
     const ir_region *region;
 } region_run;
 
-/* Only the outputs and the assertion on trial are needed of a body. */
+/* Computes only the body's outputs and the assertion under test. */
 static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
                      rt_tensor *outputs)
 {
@@ -219,7 +219,8 @@ static rt_tensor compute(activation *run, const ir_node *node)
                            : *value_of(run->outer, run->operands[node->input]);
     if (node->op == IR_CALL)
         raise_error(DG_ERROR_LIMIT, "a trial runs no custom op");
-    /* Paying first turns a whole network down before any of it is computed. */
+    /* Charging before the operands are computed rejects a large network without running any of
+     * it. */
     spend(run->trial, NODE_WORK + work_of(run, node));
     if (node->op == IR_INPUT)
         return made_up_input(run, node);
@@ -255,7 +256,7 @@ static const rt_tensor *value_of(activation *run, const ir_node *node)
     return run->values[node->id];
 }
 
-/* A branch is stepped into, so that its other work is left out. A loop has to run. */
+/* Enters a branch directly, which skips its unrelated work. A loop has to run in full. */
 static void follow_route(activation *run)
 {
     const assertion *subject = run->trial->subject;
@@ -288,7 +289,7 @@ trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *sub
             return OUTCOME_UNKNOWN;
         if (kind != DG_ERROR_ASSERTION && kind != DG_ERROR_INDEX)
             raise_again();
-        /* The run time checks what a loop collects, and blames the loop. */
+        /* The runtime checks the sizes that a loop collects, and reports the loop's location. */
         const char *where = dg_last_error()->where;
         if (subject->node && subject->node->op == IR_REGION && where && subject->where)
             t->has_failed = strcmp(where, subject->where) == 0;

@@ -1,13 +1,14 @@
-/* Interprets only the part of a graph that one assertion needs, on made-up inputs. */
+/* Runs a trial: interprets only the part of a graph that one assertion needs, on synthetic
+ * inputs. */
 #ifndef DIMGUARD_GUARDS_ASSERTIONS_EVALUATE_H
 #define DIMGUARD_GUARDS_ASSERTIONS_EVALUATE_H
 
 #include "guards/assertions/patterns.h"
 
 typedef enum trial_outcome {
-    OUTCOME_PASSES, /* Also if the data never gets there, or fails an earlier check. */
+    OUTCOME_PASSES, /* Also if the data never reaches the assertion, or fails an earlier check. */
     OUTCOME_FAILS,
-    OUTCOME_UNKNOWN, /* It takes too much work, or a custom op. */
+    OUTCOME_UNKNOWN, /* The trial would take too much work, or needs a custom op. */
 } trial_outcome;
 
 /* `dims` is indexed by symbol id, and must meet the graph's guards and requirements. `inputs` is

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "ir/internal.h"
 
-/* Up to so many inputs are tried in every grouping, and more only one against the rest. */
+/* Up to this many inputs are tried in every subset. With more, only one at a time is set apart. */
 #define MOST_GROUPED 4
 #define LONGEST_PREFIX 3
 #define LARGE 1000000
@@ -83,7 +83,8 @@ bool mixer_next(pattern_mixer *mixer, data_pattern *inputs)
     int count = mixer->varied.count;
     if (count == 0)
         return mixer->next++ == 0;
-    /* Group 0 is empty. Each other is set apart twice, to hold a plain 0 and a plain 1. */
+    /* A group is a set of inputs that hold a constant instead of the pattern. Group 0 is empty, and
+     * every other is tried twice: with 0 and with 1. */
     int groups = count <= MOST_GROUPED ? (1 << count) - 1 : count + 1;
     int mix = mixer->next / mixer->patterns.count + 1;
     const data_pattern *pattern = &mixer->patterns.items[mixer->next++ % mixer->patterns.count];

@@ -1,4 +1,4 @@
-/* The kinds of data that trials give a graph's inputs. */
+/* Synthetic data patterns, with which trials fill a graph's inputs. */
 #ifndef DIMGUARD_GUARDS_ASSERTIONS_PATTERNS_H
 #define DIMGUARD_GUARDS_ASSERTIONS_PATTERNS_H
 
@@ -18,23 +18,23 @@ typedef struct data_pattern {
     int64_t length;
 } data_pattern;
 
-/* By its place in row-major order. */
+/* The element at a row-major position. */
 int64_t pattern_element(const data_pattern *pattern, int64_t place);
 
-/* Such as "all 1", as an input of that dtype holds it. In the scratch arena. */
+/* A description such as "all 1", with the values as the dtype holds them. In the scratch arena. */
 const char *pattern_text(const data_pattern *pattern, dg_dtype dtype);
 
-/* Goes through ways to fill some inputs, the plainest first. */
+/* An iterator over assignments of patterns to inputs, simplest first. */
 typedef struct pattern_mixer {
     VEC(data_pattern) patterns;
-    int_vec varied; /* The inputs. */
+    int_vec varied; /* Indices of the inputs to vary. */
     int next;
 } pattern_mixer;
 
 /* `dims` is indexed by symbol id. In the scratch arena. */
 pattern_mixer mixer_new(const assertion_sources *sources, int_vec varied, const int64_t *dims);
 
-/* Sets the varied ones among `inputs`. False once there is no other way. */
+/* Sets the varied entries of `inputs` to the next assignment. False when there are no more. */
 bool mixer_next(pattern_mixer *mixer, data_pattern *inputs);
 
 #endif

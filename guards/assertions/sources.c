@@ -20,8 +20,8 @@ typedef struct visit {
     input_role role;
     bool is_summed;
     bool is_inverted;
-    bool is_subtracted; /* On the way from the checked value to the first sum. */
-    bool may_turn;      /* Something on that way, such as Abs, may rise as well as fall. */
+    bool is_subtracted; /* Negated between the checked value and the first sum. */
+    bool may_turn;      /* An op on that stretch, such as Abs, is not monotonic. */
 } visit;
 
 typedef struct walk {
@@ -67,7 +67,7 @@ static const ir_graph *enter_body(walk *w, const ir_node *region, int body)
     return enter(w, region->region->bodies[body], region, body);
 }
 
-/* The role of something that a value is chosen by, and not made of. */
+/* The role of an operand that selects a value without contributing to it. */
 static input_role deciding(input_role role)
 {
     if (role == ROLE_SUMMED || role == ROLE_COUNTED)
@@ -75,7 +75,7 @@ static input_role deciding(input_role role)
     return role == ROLE_STEERS ? role : ROLE_DECIDES;
 }
 
-/* What picks a branch's side, or a loop's number of turns. */
+/* Follows a branch's condition, or what decides a loop's trip count. */
 static void follow_control(walk *w, const ir_node *region, input_role role)
 {
     const rt_control *form = &region->region->form;
@@ -90,7 +90,7 @@ static void follow_shape(walk *w, const shape *sizes, input_role role, bool scal
         follow_size(w, sizes->sizes[axis], role, scales);
 }
 
-/* The sizes that a region gives, or that its state has in some turn. */
+/* Follows the sizes of a region's results, and of a loop's state in any iteration. */
 static void follow_region_sizes(walk *w, const ir_node *region, input_role role)
 {
     const rt_control *form = &region->region->form;
@@ -158,7 +158,7 @@ static void follow_input(walk *w, visit at)
     at.node = home->region->operands[operand];
     reach_as(w, at);
     if (form->is_loop && operand < form->result_count) {
-        /* What goes into a state in each turn adds up. */
+        /* A value added to the state in each iteration is summed. */
         reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
         follow_control(w, home->region, role);
     }
@@ -196,7 +196,7 @@ static const ir_node *under_views(const ir_node *node)
     return node;
 }
 
-/* The one number that a node repeats, or NaN. */
+/* The value of a broadcast scalar constant, or NaN. */
 static double constant_of(const ir_node *node)
 {
     node = under_views(node);
@@ -242,7 +242,8 @@ static bool is_plainly_nonnegative(const ir_node *node)
     return constant_of(node) >= 0;
 }
 
-/* Whether the node may not follow its operand in the one direction that `negates` gives. */
+/* Whether the node may be non-monotonic in the operand, or move against the direction that
+ * `negates` gives. */
 static bool may_turn(const ir_node *node, int index)
 {
     switch (node->op) {
@@ -276,7 +277,7 @@ static visit visit_of_operand(visit at, int index)
     const ir_node *node = at.node;
     visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted,
                   .may_turn = at.may_turn};
-    /* What is capped before it is summed is a count, whose cap bounds it. */
+    /* A value that is capped before it is summed acts as a count, bounded by the cap. */
     bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
     if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
         (node->op == IR_CAST && node->dtype == DG_BOOL) || (node->op == IR_SELECT && index == 0) ||

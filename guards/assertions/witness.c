@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "ir/internal.h"
 
-/* Whether it is a full mask, or tokens of which none is the one that they are compared with. */
+/* Whether the pattern is a full mask, or tokens that all differ from the padding token. */
 static bool has_no_padding(const witness_search *search, int input, const data_pattern *pattern)
 {
     const assertion_sources *sources = search->sources;
@@ -35,7 +35,7 @@ static const char *describe(const witness_search *search, const data_pattern *in
                         text_string(&out));
 }
 
-/* A mask with other numbers than 0 and 1 shows nothing, whether it fails or passes. */
+/* Whether every mask holds only 0s and 1s. A trial with other values would show nothing. */
 static bool keeps_masks(const ir_graph *graph, const assertion_sources *sources,
                         const data_pattern *inputs)
 {

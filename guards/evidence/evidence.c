@@ -34,7 +34,7 @@ static guard_vec find_settled(tracer model, const proven_path *subject)
     return settled;
 }
 
-/* A trace adds to the signature's arena, so asking again and again must not trace again. */
+/* Cached, because each trace allocates in the signature's long-lived arena. */
 guard_vec evidence_settled(tracer model, proven_path *subject)
 {
     if (!subject->has_settled)
@@ -45,11 +45,12 @@ guard_vec evidence_settled(tracer model, proven_path *subject)
     return copy;
 }
 
-/* All hold at the declared sizes that no path accepts. `*dims` receives their space. */
+/* Conditions that all hold exactly at the declared sizes that no path accepts. `*dims` receives
+ * their space. */
 static sym_vec uncovered(const declarations *declared, const proven_path_vec *paths, space **dims)
 {
     *dims = space_new(scratch(), declared);
-    /* Importing the dims first keeps their order, and lets a number be negative. */
+    /* Importing the dims first keeps their order, and their ranges, which may include negatives. */
     for (int id = 0; id < paths->count; id++) {
         const space *own = paths->items[id]->signature->space;
         for (int i = 0; i < own->dims.count; i++)
@@ -104,7 +105,8 @@ static void add_claim(text *script, const char *claim, const sym_vec *refutation
     text_format(script, "\n%s\n", sym_smtlib(refutation));
 }
 
-/* The premises stay apart from the conclusion, or the simplifier would settle it for the reader. */
+/* Premises and conclusion are asserted separately. Otherwise our simplifier would decide the claim
+ * before the reader's solver saw it. */
 static void add_implication(text *script, const char *claim, const guard_vec *premises,
                             sym conclusion)
 {

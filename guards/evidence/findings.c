@@ -12,7 +12,7 @@
 
 typedef struct findings {
     space *dims;
-    map listed; /* Layers and variants repeat one another. */
+    map listed; /* Removes duplicates across layers and variants. */
     VEC(const dg_data_rule *) rules;
     guard_vec limits;
     guard_vec sides;
@@ -54,7 +54,7 @@ static const char *rule_text(const assertion *subject)
                         sym_text(least), sym_text(sym_offset(check->check.limit, -1)));
 }
 
-/* `counts` says, by input, how many conditions it has been given. */
+/* `counts` has, by input, the number of conditions listed so far. */
 static void add_rules(findings *found, const path *taken, const risk *subject, int *counts)
 {
     const assertion *own = &subject->assertion;
@@ -135,7 +135,7 @@ static void add_path(findings *found, const path *taken)
                    sym_and(risks->subspace, guards_all(limits)));
 }
 
-/* Each input's rules together, in the order in which inputs first have one. */
+/* The rules grouped by input, with the inputs in order of their first rule. */
 static const dg_data_rule *const *by_input(const findings *found)
 {
     typedef VEC(const dg_data_rule *) rule_vec;

@@ -1,4 +1,5 @@
-/* What a proof says beyond its variants: of the data, and of the sizes that it does not cover. */
+/* Describes the rest of a proof, beyond its variants: the rules that input data must follow, and
+ * the sizes that are not covered. */
 #ifndef DIMGUARD_GUARDS_EVIDENCE_FINDINGS_H
 #define DIMGUARD_GUARDS_EVIDENCE_FINDINGS_H
 
@@ -6,7 +7,7 @@
 
 #include "guards/prove/check.h"
 
-/* Fills in all but the variants, in the signature's arena. */
+/* Fills in every field of `out` but the variants, in the signature's arena. */
 void findings_describe(const checked *result, dg_proof *out);
 
 #endif

@@ -22,7 +22,7 @@ static const char *axis_name(const leaf *tensor, int64_t axis)
     return arena_format(scratch(), "%s[%" PRId64 "]", tensor->name, axis);
 }
 
-/* The name that the user gave to this very axis, or NULL. */
+/* The name that the user gave to this particular axis, or NULL. */
 static const char *own_name(const contract *terms, const leaf *tensor, int axis)
 {
     const char *name = axis_name(tensor, axis);
@@ -56,14 +56,15 @@ static void adopt(contract *terms, int known_count, declaration mark)
     if (earlier &&
         (earlier - terms->declarations.dims.items < known_count || mark.kind == DECLARED_RELAXED))
         return;
-    /* A mark with only a name overlaps the dim, and takes the bounds that another mark gives it. */
+    /* A mark with only a name yields to another mark that gives the dim bounds. */
     if (earlier && earlier->kind == DECLARED_RELAXED)
         *earlier = mark;
     else
         declarations_add(scratch(), &terms->declarations, &mark);
 }
 
-/* Under another name, the axis would escape what is declared or assumed of its dim. */
+/* Whether a declaration or assumption mentions the axis's dim. Renaming the axis would then exempt
+ * it from them. */
 static bool is_spoken_of(const space *declared, const leaf *tensor, int axis)
 {
     const dg_tensor_info *described = tensor->described;

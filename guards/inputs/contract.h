@@ -1,4 +1,4 @@
-/* Which dim each axis of a call is, and what is declared of it. */
+/* Maps each axis of a call's inputs to a named dim, and holds the dims' declarations. */
 #ifndef DIMGUARD_GUARDS_INPUTS_CONTRACT_H
 #define DIMGUARD_GUARDS_INPUTS_CONTRACT_H
 
@@ -10,7 +10,7 @@ typedef struct marked_axis {
     const char *dim;
 } marked_axis;
 
-/* What a function has been told, by its options and by the marks that it has adopted. */
+/* A function's declarations: those from its options, and those adopted from marks on tensors. */
 typedef struct contract {
     declarations declarations;
     VEC(marked_axis) marked_axes;
@@ -18,8 +18,8 @@ typedef struct contract {
 
 contract contract_copy(arena *owner, const contract *subject);
 
-/* The contract with the marks on the call's tensors added, in the scratch arena. Axes and dims that
- * it has already keep what it says of them. */
+/* A copy of the contract with the marks on the call's tensors added, in the scratch arena. What the
+ * contract already says of an axis or dim takes precedence. */
 contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool ignores_marks);
 
 /* The name of the axis's dim, or NULL if the model fixes its size. */

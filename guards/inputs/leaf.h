@@ -13,7 +13,8 @@ typedef struct leaf {
     const dg_tensor_info *described; /* NULL for a part. */
     rt_tensor plain;
 
-    bool is_given; /* Otherwise there is no example: the sizes are a guess, and the rest is zero. */
+    /* False if there is no example: the sizes are then a guess, and the other fields zero. */
+    bool is_given;
     bool is_number;
     const declaration *const *marks; /* By axis. */
     uint8_t autograd_state;          /* Only the tracer reads it. */

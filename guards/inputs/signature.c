@@ -91,7 +91,7 @@ static dim_mode mode_of(const builder *b, const dim_use *use, const declaration 
     };
     if (stated)
         return declared_modes[stated->kind];
-    /* The layouts of results follow the order of strides, which symbols would not show. */
+    /* Result layouts depend on the order of the strides, which symbolic strides would hide. */
     if (use->source.kind == FIELD_STRIDE)
         return b->rules->keeps_layouts ? DIM_STATIC : DIM_FREE;
     if (b->rules->policy == DG_POLICY_DYNAMIC)

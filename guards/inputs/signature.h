@@ -13,7 +13,7 @@ typedef struct signature {
     input_form *forms;
     VEC(dim_source) sources; /* By dim. */
     const uint8_t *states;   /* By form: its leaf's `autograd_state`. */
-    bool keeps_layouts;      /* The model tells layouts apart, so no input may be copied. */
+    bool keeps_layouts;      /* The model depends on strides, so no input may be made contiguous. */
 } signature;
 
 typedef VEC(const signature *) signature_vec;
@@ -21,20 +21,21 @@ typedef VEC(const signature *) signature_vec;
 typedef struct signature_rules {
     dg_policy policy;
     bool copies_layouts;
-    bool keeps_layouts; /* It wins over `copies_layouts` and over strict bounds. */
+    bool keeps_layouts; /* Overrides `copies_layouts`, and the copying that strict bounds imply. */
     bool skips_unknown_dims;
-    signature_vec earlier; /* What the auto policy has seen. */
+    signature_vec earlier; /* The earlier signatures, which the auto policy compares with. */
 } signature_rules;
 
-/* The examples are the leaves' sizes. Raises DG_ERROR_SHAPE if one dim has two sizes in them. */
+/* The dims' examples are the leaves' sizes. Raises DG_ERROR_SHAPE if they give one dim two
+ * sizes. */
 signature *signature_new(arena *owner, const contract *terms, const leaf_vec *leaves,
                          const signature_rules *rules);
 
-/* The same inputs with the first `count` dims static at these sizes, and no other dims. */
+/* A copy that has only the first `count` dims, each static at the given size. */
 signature *signature_pinned(arena *owner, const signature *general, const int64_t *sizes,
                             int count);
 
-/* The dim that is an element of an integer input, added if it is new. */
+/* The dim that stands for one element of an integer input. It is added if it is new. */
 const dim *signature_element_dim(signature *subject, int form, int position, int64_t example);
 
 static inline sym_range dim_source_range(dim_source source)

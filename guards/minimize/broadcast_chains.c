@@ -4,12 +4,12 @@
 #include "base/map.h"
 #include "symbolic/broadcast.h"
 
-/* These are short, and name their own nodes. */
+/* The first links are kept because they are short, and point at their own nodes. */
 #define LINKS_KEPT 3
 
 typedef struct chain {
     sym_vec sizes;
-    int_vec links; /* Places in the list of requirements. */
+    int_vec links; /* Indices into the list of requirements. */
     sym largest;
     sym smallest;
 } chain;
@@ -26,7 +26,7 @@ static void add_size(chain *subject, sym size)
     VEC_PUSH(scratch(), &subject->sizes, size);
 }
 
-/* The chain whose result is one of the two sizes, or else a new one, with the other size added. */
+/* Extends the chain whose result is one of the two sizes with the other size, or starts a chain. */
 static chain *continued(map *by_result, const sym sizes[2])
 {
     for (int side = 0; side < 2; side++) {

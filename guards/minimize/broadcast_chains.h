@@ -1,12 +1,12 @@
-/* Each link in a chain of broadcasts requires something of all the sizes before it, so the links'
- * text grows with the square of their number. Together they say something plain. */
+/* Simplifies the requirements of a chain of broadcasts. Each link constrains all the sizes before
+ * it, so their total text is quadratic in their number, though their conjunction is simple. */
 #ifndef DIMGUARD_GUARDS_MINIMIZE_BROADCAST_CHAINS_H
 #define DIMGUARD_GUARDS_MINIMIZE_BROADCAST_CHAINS_H
 
 #include "guards/space/guard.h"
 
-/* Requirements that hold at the same sizes. All but the first few links of a long chain become one,
- * in the place of the last: that each size is the result or 1. In the scratch arena. */
+/* An equivalent list of requirements, in the scratch arena. In a long chain, all links but the
+ * first few are replaced by one, at the position of the last: that each size is the result or 1. */
 guard_vec broadcast_chains_joined(const guard_vec *requirements);
 
 #endif

@@ -20,8 +20,8 @@ static guard_vec members_of(const guard_vec *list, const int_vec *places)
     return members;
 }
 
-/* Makes true each premise from `first` to before `end` that the rest can do without. Whole
- * stretches are tried first, since few are needed. */
+/* Replaces by true each premise in [first, end) that the condition does not need. Whole ranges are
+ * tried first, since few premises are needed. */
 static void drop_unneeded(guard_vec *premises, int first, int end, sym condition)
 {
     const guard *saved = ARENA_COPY(scratch(), guard, &premises->items[first], end - first);

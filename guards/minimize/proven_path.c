@@ -5,7 +5,8 @@
 #include "guards/space/simplest.h"
 #include "guards/verdict/verdict.h"
 
-/* Those on strict dims alone were proven after all, or there would be no variant. */
+/* The requirements left to check at run time. Those on strict dims alone were proven, or there
+ * would be no variant. */
 static guard_vec open_requirements(const space *dims, const path *taken)
 {
     guard_vec open = {0};

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "guards/risks/limits.h"
 
-/* With bounds on its dims a check may be decided that was not before, so a suggestion can fail and
- * have a fix of its own. Returns whether it, or that fix in its place, is proven. */
+/* Bounds can decide a check that was open before, so a suggestion can fail and get a fix of its
+ * own. Returns whether the suggestion, or the fix that replaces it, is proven. */
 static bool prove_suggestion(const request *r, suggestion *proposed)
 {
     arena *owner = scratch();
@@ -27,7 +27,7 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
     return fix != NULL;
 }
 
-/* Where no proof reaches all sizes, one may reach the smaller ones. */
+/* If no suggestion can be proven for all sizes, tries smaller and smaller upper bounds. */
 static bool find_suggestion(const request *r, const survey *surveyed, suggestion *out)
 {
     static const int64_t largest[] = {INT64_MAX, 65536, 4096, 256};
@@ -41,7 +41,7 @@ static bool find_suggestion(const request *r, const survey *surveyed, suggestion
     return false;
 }
 
-/* With `cover`, from a new survey that takes undeclared dims down both sides of each branch. */
+/* With `cover`, uses a new survey that follows both sides of each branch on undeclared dims. */
 static bool try_suggestion(const request *r, const survey *surveyed, bool cover, suggestion *out)
 {
     arena *owner = scratch();
@@ -76,7 +76,8 @@ static bool has_undeclared_dims(const space *dims)
     return false;
 }
 
-/* The file's bounds stand in only for a dim that the user has not spoken of, or renamed. */
+/* Adopts the bounds recorded in the model file, for the dims that the user has not mentioned or
+ * renamed. */
 static void adopt_exported_dims(request *r)
 {
     const string_vec *exported = &r->subject->exported_dims;
@@ -109,7 +110,7 @@ checked prove_check(const proof_subject *subject, arena *owner)
     made.has_suggestion = try_suggestion(&r, surveyed, false, &made.suggestion);
     bool may_widen =
         !r.terms.declarations.cover && (!made.has_suggestion || made.suggestion.needs_cover);
-    /* More variants are worth it only if they leave nothing out. */
+    /* Prefer the suggestion with more variants only if it covers every working size. */
     suggestion wider;
     if (may_widen && try_suggestion(&r, surveyed, true, &wider) &&
         (!made.has_suggestion || wider.is_complete)) {

@@ -1,4 +1,5 @@
-/* A proof for its own sake, which no call waits for. It asks more than a compile does. */
+/* The proof behind `dimguard check` and dg_prove. No call is waiting for it, so it checks more than
+ * a compile does. */
 #ifndef DIMGUARD_GUARDS_PROVE_CHECK_H
 #define DIMGUARD_GUARDS_PROVE_CHECK_H
 
@@ -6,7 +7,7 @@
 #include "guards/suggest/suggestion.h"
 
 typedef struct checked {
-    proof proven; /* Its paths are assessed. */
+    proof proven; /* survey_assess has run on its paths. */
     bool has_suggestion;
     suggestion suggestion;
 } checked;

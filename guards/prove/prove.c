@@ -17,7 +17,8 @@ _Noreturn static void raise_with_fix(const request *r, dg_error error, declarati
     raise_described(&error);
 }
 
-/* The signature for a real call, which must be within the declarations or be released from them. */
+/* The signature for a real call. If the call is outside the declarations, this raises an error or,
+ * where the options allow, drops the declarations that it fails. */
 static signature *signature_for_call(request *r, arena *owner)
 {
     signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
@@ -65,7 +66,7 @@ static signature *signature_without_example(request *r, arena *owner)
 static void expect_room(const request *r, const rt_miss *miss)
 {
     const dg_options *options = r->subject->options;
-    dg_error error = miss->error; /* It has the failed guard's place and the call's sizes. */
+    dg_error error = miss->error; /* Has the failed guard's location and the call's sizes. */
     if (options->no_recompile) {
         error.kind = DG_ERROR_RECOMPILE;
         error.message =
@@ -93,8 +94,8 @@ static bool reads_strides(const survey *surveyed)
     return reads;
 }
 
-/* The first traces take inputs to be apart, and may not know their strides. Only they can show that
- * the model would notice. */
+/* The first traces assume that inputs do not overlap, and may not know their strides. Returns
+ * whether they show that the model depends on either, so that it must be traced again. */
 static bool needs_another_signature(request *r, const survey *surveyed, signature *inputs)
 {
     r->overlaps = r->subject->model.find_overlaps(&r->leaves, &surveyed->paths);

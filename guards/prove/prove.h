@@ -1,4 +1,5 @@
-/* From a call to the paths that must be compiled for it, or to a violation with a proven fix. */
+/* The prover's entry point. Given a call, it finds the paths to compile, or raises a violation that
+ * offers a proven fix. */
 #ifndef DIMGUARD_GUARDS_PROVE_PROVE_H
 #define DIMGUARD_GUARDS_PROVE_PROVE_H
 
@@ -6,7 +7,8 @@
 #include "runtime/miss.h"
 
 typedef struct proof {
-    contract terms; /* The function's, with the call's marks. In scratch(), like the paths. */
+    /* The function's contract with the call's marks. It and `paths` are in scratch(). */
+    contract terms;
     signature *signature;
     path_vec paths;
     double trace_seconds;
@@ -14,14 +16,14 @@ typedef struct proof {
     const survey *survey;
 } proof;
 
-/* The signature is the arena's. If `miss` is not NULL, the call has missed, and the limits on
- * recompiling apply. */
+/* The signature is allocated in `owner`. A `miss` that is not NULL makes this a recompile, to which
+ * the limits on recompiling apply. */
 proof prove_call(const proof_subject *subject, arena *owner, const rt_miss *miss);
 
 proof prove_request(request r, arena *owner, const rt_miss *miss);
 
-/* The one path for just these sizes of a proven signature, or none. It has no terms and no survey.
- */
+/* Specialises a proven signature to exactly these sizes. The proof has one path or none, and no
+ * `terms` or `survey`. */
 proof prove_at_sizes(tracer model, arena *owner, const signature *general, const int64_t *sizes,
                      int dim_count);
 

@@ -13,7 +13,7 @@ request request_of(const proof_subject *subject, bool is_miss)
     request r = {.subject = subject, .leaves = subject->leaves};
     r.terms = contract_with_marks(subject->terms, &r.leaves, options->ignore_marks);
     r.most_paths = options->max_variants - (is_miss ? subject->variants.count : 0);
-    /* The last variant that there is room for is the most general one. */
+    /* The last variant that the limit allows is made as general as possible. */
     bool is_last = r.most_paths <= 1;
     r.rules = (signature_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
                                 .copies_layouts = is_last || options->no_recompile,
@@ -68,7 +68,7 @@ static bool passes(const request *r, const declarations *proposed, bool has_exam
             raise_again();
         return false;
     }
-    /* A fix is called proven, so it must pass `check` too. */
+    /* A fix is presented as proven, so it must pass `dimguard check` too. */
     request check = *r;
     check.is_check = r->is_check || !has_example;
     return request_judge(&check, request_survey_under(r, proposed, has_example)).error.kind ==

@@ -1,4 +1,4 @@
-/* What is to be proven, and how to survey and judge it under some declarations. */
+/* A request to the prover, and the steps that survey and judge it under given declarations. */
 #ifndef DIMGUARD_GUARDS_PROVE_REQUEST_H
 #define DIMGUARD_GUARDS_PROVE_REQUEST_H
 
@@ -13,7 +13,7 @@ typedef struct proof_subject {
     string_vec exported_dims; /* The bounds that the file's exporter recorded. */
     const dg_options *options;
     const contract *terms;
-    signature_vec variants; /* That of each variant so far. */
+    signature_vec variants; /* The signature of each existing variant. */
     leaf_vec leaves;
     bool has_example; /* The leaves are those of a real call. */
 } proof_subject;
@@ -26,8 +26,8 @@ typedef struct request {
     const struct overlaps *overlaps;
     bool is_released;
     int most_paths;
-    const char *note; /* For the end of a verdict's message, or NULL. */
-    bool is_check;    /* No call waits, so what would only be checked at run time is judged too. */
+    const char *note; /* Text to append to a verdict's message, or NULL. */
+    bool is_check;    /* No call is waiting, so run-time checks on data are judged too. */
 } request;
 
 /* Results are in the scratch arena. */
@@ -37,7 +37,7 @@ survey *request_survey(const request *r, signature *inputs, bool has_example);
 survey *request_survey_under(const request *r, const declarations *proposed, bool has_example);
 verdict request_judge(const request *r, survey *surveyed);
 
-/* The first of the proposals under which the model has been traced and has passed, or NULL. */
+/* The first proposal under which the model traces and passes, or NULL. */
 const declarations *request_first_proven(const request *r, declarations_vec proposals,
                                          bool has_example);
 

@@ -37,7 +37,7 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
         if (!names_elements(dims, each))
             VEC_PUSH(scratch(), &of_sizes, each->condition);
         else if (each->kind == SYM_GUARD)
-            return; /* Other values take another path, which may well run. */
+            return; /* Other values take another path, which may succeed. */
         else
             VEC_PUSH(scratch(), &of_elements, *each);
     }

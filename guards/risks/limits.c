@@ -18,7 +18,7 @@ typedef struct group {
 
 typedef VEC(group) group_vec;
 
-/* The branch after `depth` others on the risk's route at which the data has a choice, or NULL. */
+/* Among the data-dependent branches on the risk's route, the one at index `depth`, or NULL. */
 static const body_entry *choice_at(const risk *subject, int depth)
 {
     const body_entry_vec *route = &subject->assertion.route;
@@ -60,7 +60,7 @@ static risk_list on_side(const group *branch, int depth, bool side, sym *avoidab
     return own;
 }
 
-/* Gives the condition under which one risk is passed. */
+/* A callback that gives the condition under which one risk passes. */
 typedef struct reading {
     sym (*passes)(const risk *subject, void *context);
     void *context;
@@ -108,15 +108,15 @@ static sym unless_ordinary(const risk *subject, void *unused)
     return subject->is_ordinary ? subject->passable : within_limit(subject, unused);
 }
 
-/* A group at one point, where a limit counts only if data is seen to fail. */
+/* Trials of a group at one point. A limit counts only if some data actually fails. */
 typedef struct trial {
     path_risks *risks;
     const group *subject;
     const int64_t *point;
     struct failure {
-        const risk *blamed; /* The first that failed, */
-        const char *data;   /* and on what. */
-    } at_point, latest;     /* The latest that made the whole group fail. */
+        const risk *blamed; /* The first risk that failed. */
+        const char *data;   /* The data on which it failed. */
+    } at_point, latest;     /* `latest` is the last failure that failed the whole group. */
     bool is_late;           /* Sizes past the limit passed first, so the limit is loose. */
     bool is_untried;        /* The first size past the limit took too much work to run. */
 } trial;
@@ -208,8 +208,8 @@ static guard violation_at(const trial *t, const int64_t *point)
     return (guard){SYM_ASSERTION, condition, own->where, .why = message};
 }
 
-/* Looks among these sizes, which are past the group's limit, for the first that fails. Returns
- * whether they must be left out. */
+/* Searches the sizes in `beyond`, which are past the group's limit, for the first that fails.
+ * Returns whether those sizes must be excluded. */
 static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, path_limits *found)
 {
     if (sym_solve(beyond, NULL) == SYM_NEVER)
@@ -220,7 +220,7 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
         found->failing = point;
         found->failed = violation_at(&t, point);
     }
-    /* Only a run can show that the limit of ordinary inputs was loose. */
+    /* Only a trial can show that a limit derived for ordinary inputs was too strict. */
     sym needed =
         t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_ordinary, NULL});
     bool is_doubted = !point && !sym_entails(beyond, needed);
@@ -233,7 +233,7 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
     return point || is_doubted;
 }
 
-/* What the condition asks of strict dims alone, unless an input is empty. */
+/* The conjuncts that constrain strict dims alone, assuming that no input is empty. */
 static sym strict_part(space *dims, sym condition)
 {
     sym_vec parts = {0};
@@ -247,7 +247,7 @@ static sym strict_part(space *dims, sym condition)
     return all;
 }
 
-/* The sizes of the strict dims that no sizes of the others bring within all of the limits. */
+/* The sizes of the strict dims at which no sizes of the other dims satisfy all the limits. */
 static sym hopeless_sizes(const space *dims, sym subspace, sym limits)
 {
     sym_symbol_vec named = {0};
@@ -261,8 +261,8 @@ static sym hopeless_sizes(const space *dims, sym subspace, sym limits)
     return sym_not(sym_all(ends.items, ends.count));
 }
 
-/* Limits that tie strict dims to others. The others are chosen to meet as many as they can, so that
- * the strict sizes are plainly to blame. */
+/* Judges the limits that link strict dims to other dims. The other dims are chosen to meet as many
+ * limits as possible, so that a failure is clearly due to the strict sizes. */
 static void judge_together(path_risks *risks, const group_vec *groups, path_limits *found)
 {
     const space *dims = risks->survey->space;
@@ -363,7 +363,8 @@ static path_limits limits_of_risks(path_risks *risks)
         bool stands = judge_beyond(risks, &each, beyond, &found);
         if (stands)
             found.on_strict_dims = sym_and(found.on_strict_dims, strict);
-        /* Ordinary data was seen to pass there, so the bounds were only loose. */
+        /* Skip a duplicate, or a limit past which ordinary data passed: its bounds were just
+         * loose. */
         if (*slot || (!stands && sym_solve(beyond, NULL) != SYM_NEVER))
             continue;
         *slot = &seen;

@@ -1,15 +1,16 @@
-/* What a path's risks mean for the dims: the limits that they set, and whether bounds pass them. */
+/* Turns a path's risks into limits on the dims, and finds whether the declared bounds exceed
+ * them. */
 #ifndef DIMGUARD_GUARDS_RISKS_LIMITS_H
 #define DIMGUARD_GUARDS_RISKS_LIMITS_H
 
 #include "guards/risks/risk_trials.h"
 
 typedef struct path_limits {
-    guard_vec limits;   /* Beyond one of these, data fails whichever sides it takes. */
-    guard_vec sides;    /* What one side of a branch needs, where the other may serve instead. */
-    sym on_strict_dims; /* What the limits ask of those, whatever the others are. */
+    guard_vec limits;   /* Past any of these, some data fails whichever branch arms it takes. */
+    guard_vec sides;    /* Limits of one branch arm, which data can avoid by taking the other. */
+    sym on_strict_dims; /* What the limits require of strict dims, whatever the other dims are. */
 
-    /* The first strict sizes at which data is seen to fail, or NULL. */
+    /* The first sizes of the strict dims at which a trial failed, or NULL. */
     const int64_t *failing;
     guard failed; /* Its `why` is the whole message. */
 
@@ -18,10 +19,10 @@ typedef struct path_limits {
     guard doubted;
 } path_limits;
 
-/* Gives each whole path its risks and limits, in the scratch arena. */
+/* Sets `risks` and `limits` on each complete path, in the scratch arena. */
 void survey_assess(survey *subject);
 
-/* Whether data is seen to fail just past each limit of an assessed path. */
+/* Whether a trial fails just past each limit of the path. survey_assess must have run. */
 bool limits_are_tight(const path *taken);
 
 #endif

@@ -6,9 +6,9 @@
 
 /* In elements that the interpreter computes. */
 #define WORK_FOR_TRIAL ((int64_t)1 << 24)
-/* A check that no data bears on is run at each of so many sizes. */
+/* A check that does not depend on data is run at every size, up to this many. */
 #define MOST_ENUMERATED 4096
-/* Data that passes is looked for at so many of the first sizes, and at the last. */
+/* Passing data is searched for at this many of the first sizes, and at the last size. */
 #define SIZES_SHOWN_TO_RUN 16
 
 sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_strict)
@@ -22,7 +22,7 @@ sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_st
     return found;
 }
 
-/* A point of the space, by the ids that the path's own symbols have. */
+/* Reindexes a point of the space by the symbol ids of the path's graph. */
 static const int64_t *traced_sizes(const path_risks *risks, const int64_t *point)
 {
     const ir_graph *graph = risks->path->graph;
@@ -105,7 +105,7 @@ bool risk_asks_for_enough(sym condition)
            sym_range_of(coefficient).max > 0;
 }
 
-/* Trials would not hit on the one right offset or count, which the caller knows. */
+/* Whether passing needs one exact offset or count, which the caller knows but trials would miss. */
 static bool takes_exact_data(const ir_graph *graph, const risk *subject)
 {
     return is_exact_check(subject) ||
@@ -125,7 +125,7 @@ const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point)
         VEC_PUSH(scratch(), &tried, each);
         VEC_PUSH(scratch(), &subjects, each->assertion);
         assertion_sources own = each->sources;
-        /* Lengths are summed too, and are more than 0s and 1s. */
+        /* A summed input may hold lengths, so do not restrict it to 0s and 1s. */
         if (risk_asks_for_enough(each->assertion.condition))
             own.is_summed = ARENA_ARRAY(scratch(), bool, graph->inputs.count);
         sources_merge(graph, &sources, &own);
@@ -150,7 +150,7 @@ const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point)
     return NULL;
 }
 
-/* The sizes that stay below this point in some dim. */
+/* The condition that some dim is below its value at the point. */
 static sym short_of(const sym_symbol_vec *order, const int64_t *point)
 {
     sym any = sym_const(0);
@@ -170,7 +170,8 @@ static bool fails_at(const int64_t *point, void *context)
     return risk_try(trial->risks, trial->subject, point, &(const char *){NULL}) == OUTCOME_FAILS;
 }
 
-/* Looks for a failure at the largest sizes, and makes a limit of the first that it leads to. */
+/* If a trial fails at the largest sizes, bisects down to the first failing size and sets the limit
+ * there. */
 static bool find_limit_by_trials(path_risks *risks, risk *subject, sym subspace)
 {
     sym_symbol_vec order = risk_dims(risks->survey->space, &subject->sources.dims, true);
@@ -183,7 +184,8 @@ static bool find_limit_by_trials(path_risks *risks, risk *subject, sym subspace)
     return true;
 }
 
-/* With no data, one run settles a size. Returns whether the runs settled them all. */
+/* For a check that does not depend on data, one trial decides a size. Returns whether the trials
+ * decided the risk. */
 static bool settle_by_runs(path_risks *risks, risk *subject, sym subspace)
 {
     sym_symbol_vec order = risk_dims(risks->survey->space, &subject->sources.dims, false);
@@ -198,7 +200,8 @@ static bool settle_by_runs(path_risks *risks, risk *subject, sym subspace)
         trial_outcome outcome = answer == SYM_POSSIBLE
                                     ? risk_try(risks, subject, point, &(const char *){NULL})
                                     : OUTCOME_UNKNOWN;
-        /* Behind a branch this failure is no violation, so the limit must cover the rest too. */
+        /* The caller may avoid this branch, so the failure is no violation. The limit must then
+         * exclude the untried sizes too. */
         if (outcome == OUTCOME_FAILS && has_choice(subject))
             subject->limit = sym_not(left);
         else if (outcome == OUTCOME_FAILS)

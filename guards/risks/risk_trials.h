@@ -1,4 +1,4 @@
-/* Settles what bounds leave open of a risk, by running it at chosen sizes. */
+/* Decides what value bounds leave open about a risk, by running trials at chosen sizes. */
 #ifndef DIMGUARD_GUARDS_RISKS_RISK_TRIALS_H
 #define DIMGUARD_GUARDS_RISKS_RISK_TRIALS_H
 
@@ -8,24 +8,25 @@
 trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point,
                        const char **data);
 
-/* What is left to the caller must be possible. Returns NULL, or a risk and a point of the subspace
- * at which no data was found that passes it and those before it. */
+/* Checks that the requirements left to the caller can be met. Returns NULL, or a risk and a point
+ * of the subspace at which no data was found that passes it and the risks before it. */
 const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point);
 
 /* The space's dims among these symbols of a trace, in the scratch arena. */
 sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_strict);
 
-/* Whether an input is added to the value, and so could move it anywhere. */
+/* Whether an input is added to the checked value, and so could make it arbitrarily large. */
 bool risk_has_offset(const ir_graph *graph, const risk *subject);
 
-/* Whether the condition wants a size from data to be at least so large. */
+/* Whether the condition is a lower bound on a data-dependent size. */
 bool risk_asks_for_enough(sym condition);
 
-/* Bounds may put a limit too early. With no data, runs show where it really is. */
+/* Value bounds may give a limit that is too strict. If the check does not depend on data, trials
+ * find the exact limit. */
 void risk_tighten_by_runs(path_risks *risks, risk *subject);
 
-/* For an assertion that the bounds let fail at every size. They may be loose, so trials must not
- * show otherwise. */
+/* Classifies by trials an assertion that, by value bounds alone, may fail at every size. The bounds
+ * may just be loose. */
 void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost);
 
 #endif

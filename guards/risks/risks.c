@@ -17,11 +17,11 @@
 /* A graph's assertions. */
 typedef struct analysis {
     assertion_vec general;      /* On any inputs. */
-    assertion_vec ordinary;     /* The same ones, on ordinary inputs. */
-    assertion_sources *sources; /* Of each that is not plainly safe. */
+    assertion_vec ordinary;     /* The same assertions, analysed for ordinary inputs. */
+    assertion_sources *sources; /* For each assertion that is not trivially safe. */
 } analysis;
 
-/* A trace without the declarations. It is made once it is needed. */
+/* A trace that does not assume the declarations. It is made on first use. */
 typedef struct bare_trace {
     const path *path;
     analysis found;
@@ -35,7 +35,7 @@ typedef struct sorter {
     bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
 } sorter;
 
-/* Whether the outcome turns on an input's own numbers. A clamp does not hide a mask's. */
+/* Whether the outcome depends on an input's raw values. A mask's count even if they are clamped. */
 static bool needs_ordinary_inputs(const ir_graph *graph, const assertion *subject,
                                   const assertion_sources *sources)
 {
@@ -63,8 +63,8 @@ static bool counts_padding(const ir_graph *graph, const assertion_sources *sourc
     return memchr(sources->counts_padding, true, (size_t)graph->inputs.count) != NULL;
 }
 
-/* Replaces in `ordinary` the assertions that count padding, or else all. Each input whose numbers
- * go into an open value has its ordinary one. */
+/* Reanalyses assertions into `ordinary`, with each contributing input at its ordinary value. With
+ * `of_padding`, only the assertions that count padding are replaced. */
 static void assume_ordinary_inputs(const ir_graph *graph, const assertion_vec *general,
                                    const assertion_sources *all, bool of_padding,
                                    assertion_vec *ordinary)
@@ -107,7 +107,8 @@ static analysis analyze(const ir_graph *graph)
     return (analysis){general, ordinary, sources};
 }
 
-/* An offset can move indices anywhere, so sizes are to blame only once no offset would do. */
+/* An offset can shift the indices anywhere, so sizes are at fault only if no offset makes them
+ * fit. */
 static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *seen)
 {
     return subject->is_ordinary && risk_has_offset(graph, subject)
@@ -115,7 +116,7 @@ static sym safe_for(const risk *subject, const ir_graph *graph, const assertion 
                : seen->safe;
 }
 
-/* Whether all data passes at some sizes. If so, it is the sizes that let other data fail. */
+/* Whether all data passes at some sizes. If so, failures at other sizes are due to the sizes. */
 static bool is_safe_somewhere(sym subspace, sym reached, sym safe)
 {
     return sym_solve(sym_and(sym_and(subspace, reached), sym_and(safe, points_roomy(safe))),
@@ -146,8 +147,8 @@ static bool same_place(const assertion *a, const assertion *b)
            strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
 }
 
-/* A guard that fixes a dim folds its limit away, even without the declarations. Sizes are to blame
- * if all data passes where the same dims are fixed at a small size. */
+/* When a guard fixes a dim, constant folding hides its limit, even in a trace without declarations.
+ * Sizes are at fault if all data passes when those dims are fixed at a small size instead. */
 static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
 {
     const path *taken = s->risks->path;
@@ -185,7 +186,8 @@ static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
     return true;
 }
 
-/* Bounds that lie wholly past a limit fold it away. A trace without them still shows it. */
+/* If the declared bounds lie entirely past a limit, folding hides the limit. A trace without the
+ * declarations still shows it. */
 static bool find_limit_outside_bounds(sorter *s, risk *subject)
 {
     if (s->dims->declared.count == 0)
@@ -199,7 +201,8 @@ static bool find_limit_outside_bounds(sorter *s, risk *subject)
         assertion seen = imported(s->dims, all->items[i]);
         sym safe = safe_for(subject, s->risks->path->graph, &seen);
         sym limit = sym_implies(seen.reached, safe);
-        /* A node may have several assertions. This one is safe nowhere within the bounds. */
+        /* A node may have several assertions. Take the one that is safe nowhere within the
+         * bounds. */
         if (is_safe_somewhere(guards_all(&s->bare.path->events), seen.reached, safe) &&
             !is_safe_somewhere(s->risks->subspace, seen.reached, safe) &&
             !sym_entails(s->risks->subspace, limit)) {
@@ -224,7 +227,7 @@ static bool find_limit(sorter *s, risk *subject, const assertion *seen)
     return !seen->is_open && !seen->is_lost && find_limit_outside_bounds(s, subject);
 }
 
-/* A branch that no data steers leaves the caller no choice of side. */
+/* A branch whose condition does not depend on data gives the caller no choice of arm. */
 static void drop_false_choices(const ir_graph *graph, risk *subject)
 {
     body_entry_vec *route = &subject->assertion.route;
@@ -238,7 +241,7 @@ static void drop_false_choices(const ir_graph *graph, risk *subject)
     }
 }
 
-/* Whether some dim must have just one size, as in `b == n`, and may be neither more nor less. */
+/* Whether the limit pins some dim to a single size, as `b == n` does. */
 static bool is_exact_fit(const space *dims, sym limit)
 {
     sym_symbol_vec named = {0};
@@ -263,8 +266,8 @@ static bool is_exact_fit(const space *dims, sym limit)
     return false;
 }
 
-/* A sum that must reach or equal some size is one of lengths, and not of a mask. No values of those
- * are ordinary. */
+/* A sum that must reach or equal some size is a sum of lengths, not of a mask, and lengths have no
+ * ordinary value. */
 static void find_ordinary_limit(sorter *s, risk *subject, int index)
 {
     bool is_index = assertion_is_index(&subject->assertion);
@@ -284,7 +287,7 @@ static void find_cause(sorter *s, risk *subject, int index)
 {
     const assertion *own = &subject->assertion;
     if (needs_ordinary_inputs(s->risks->path->graph, own, &subject->sources)) {
-        /* A clamp to a dim, say, sets a limit whatever the input's numbers. */
+        /* Some limits hold whatever the input's values, as with a clamp to a dim. */
         if (own->is_open && find_limit(s, subject, own))
             return;
         find_ordinary_limit(s, subject, index);
@@ -307,7 +310,7 @@ static void sort_assertion(sorter *s, int index)
     made.sources = s->own.sources[index];
     made.passable = own->passable;
     drop_false_choices(graph, &made);
-    /* Where sizes alone decide it, `passable` says all. */
+    /* If sizes alone decide the outcome, `passable` describes it fully. */
     if (!sym_entails(sym_and(s->risks->subspace, made.passable), holds))
         find_cause(s, &made, index);
     VEC_PUSH(scratch(), &s->risks->list, made);

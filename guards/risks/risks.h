@@ -1,21 +1,22 @@
-/* Sorts the checks that a path leaves to run time by what their outcome depends on. */
+/* Classifies a path's run-time checks by whether sizes or data decide their outcome. */
 #ifndef DIMGUARD_GUARDS_RISKS_RISKS_H
 #define DIMGUARD_GUARDS_RISKS_RISKS_H
 
 #include "guards/assertions/witness.h"
 #include "guards/survey/survey.h"
 
-/* An assertion that is not proven to hold for all data. Its conditions are the space's. */
+/* A risk: an assertion that is not proven to hold for all data. Its conditions are in the space's
+ * environment. */
 typedef struct risk {
     assertion assertion;
     assertion_sources sources;
-    sym passable; /* Where this is false, all data that gets there fails. */
+    sym passable; /* Where this is false, all data that reaches the check fails. */
     sym limit;    /* Where this is false, some data may fail because of the sizes. */
 
-    /* The limit is that of ordinary inputs, though others could fail at any size. So it counts only
-     * where they are seen to fail. */
+    /* The limit assumes ordinary inputs (see ordinary_value); others could fail at any size. It
+     * counts only where a trial on ordinary inputs fails. */
     bool is_ordinary;
-    bool is_callers;   /* It asks something of the data at every size. */
+    bool is_callers; /* The check constrains the data at every size, so the caller must meet it. */
     bool is_undecided; /* It depends on sizes in a way that neither bounds nor trials settle. */
 } risk;
 
@@ -26,7 +27,7 @@ typedef struct path_risks {
     const path *path;
     sym subspace; /* The declared sizes that take the path and meet its requirements. */
     risk_vec list;
-    int64_t work; /* What trials may still compute. */
+    int64_t work; /* The remaining budget for trials, in elements. */
 } path_risks;
 
 /* In the scratch arena. */

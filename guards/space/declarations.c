@@ -76,9 +76,8 @@ static declaration parse_value(arena *owner, const char *source, const char *val
     return (declaration){.kind = DECLARED_DERIVED, .equals = word};
 }
 
-/* The last '=' that is not part of a comparison or of ':=', as a name may have one too. NULL if
- * there is none.
- */
+/* Finds the '=' after the name, or NULL. A name may contain '=' too, so this takes the last one
+ * that is not part of a comparison or of ':='. */
 static const char *find_equals(const char *source)
 {
     const char *found = NULL;

@@ -7,12 +7,12 @@
 #include "symbolic/sym.h"
 
 typedef enum declared_kind {
-    DECLARED_RANGE, /* This and the next two are strict. */
+    DECLARED_RANGE, /* RANGE, SET and DERIVED are strict. */
     DECLARED_SET,
     DECLARED_DERIVED,
     DECLARED_RELAXED,
     DECLARED_STATIC,
-    DECLARED_FREE, /* Dynamic with no constraint: what is left of a mark that is ignored. */
+    DECLARED_FREE, /* Dynamic with no constraint. An ignored mark becomes this. */
 } declared_kind;
 
 typedef struct declaration {
@@ -48,16 +48,16 @@ declaration *declarations_find(const declarations *list, const char *name);
 /* Declaring a dim again in another way raises DG_ERROR_DECLARATION. */
 void declarations_add(arena *owner, declarations *list, const declaration *added);
 
-/* As --dim takes it, such as "n=1:512". In the scratch arena, like the next. */
+/* The declaration as --dim takes it, such as "n=1:512". In the scratch arena. */
 const char *declaration_text(const declaration *subject);
 
-/* As words of the command line. */
+/* The declarations as command-line arguments. In the scratch arena. */
 string_vec declarations_words(const declarations *list);
 
-/* What a range or set says of the dim's symbol. */
+/* The condition that `size` is in the declared range or set. */
 sym declaration_condition(const declaration *subject, sym size);
 
-/* The largest step that a range or set keeps to. */
+/* The largest step that divides all differences between the declared sizes. */
 int64_t declaration_step(const declaration *subject);
 
 static inline bool declaration_has_bounds(const declaration *subject)

@@ -1,4 +1,4 @@
-/* A condition on the dims, with its cause. */
+/* A condition on the dims, with the location and reason that it came from. */
 #ifndef DIMGUARD_GUARDS_SPACE_GUARD_H
 #define DIMGUARD_GUARDS_SPACE_GUARD_H
 
@@ -13,17 +13,17 @@ typedef struct guard {
     const char *why;
     const char *text;       /* How it is shown; NULL to print the condition. */
     const char *dim;        /* For a declaration of a dim, its name. */
-    const char *implied_by; /* Set once it is dropped. */
+    const char *implied_by; /* For a dropped guard, the conditions that imply it. */
 } guard;
 
 typedef VEC(guard) guard_vec;
 
 const char *guard_text(const guard *subject);
 
-/* The conjunction of them all. */
+/* The conjunction of the list. */
 sym guards_all(const guard_vec *list);
 
-/* Those of one kind, in the scratch arena. */
+/* The list's entries of one kind, in the scratch arena. */
 guard_vec guards_of_kind(const guard_vec *list, sym_event_kind kind);
 
 void guards_append(arena *owner, guard_vec *list, const guard_vec *more);
@@ -31,10 +31,10 @@ void guards_append(arena *owner, guard_vec *list, const guard_vec *more);
 /* A condition whose arithmetic overflows is false. `point` is indexed by symbol id. */
 bool condition_holds(sym condition, const int64_t *point);
 
-/* The first that the point fails, or NULL. */
+/* The first guard that is false at the point, or NULL. */
 const guard *guards_first_failed(const guard_vec *list, const int64_t *point);
 
-/* As the public interface shows them. */
+/* Converts the list to the public interface's type. */
 dg_guard_list describe_guards(arena *owner, const guard_vec *list);
 
 #endif

@@ -6,7 +6,7 @@
 
 #define SIZES_SAMPLED 8192
 #define LARGEST_STEP 1024
-/* More conditions are not held against one another, which takes quadratic time. */
+/* Longer lists are not checked for redundancy, which takes quadratic time. */
 #define MOST_COMPARED 64
 
 const sym_symbol *simplest_only_dim(sym condition)
@@ -68,7 +68,8 @@ static sym same_named(const sym_symbol *symbol, void *env)
     return known ? known->self : sym_new_backed(env, symbol->name, sym_range_of(symbol->self), 0);
 }
 
-/* Built again where the constructors know the ranges that `known` gives. */
+/* Rebuilds the condition under the ranges that `known` implies, so that the constructors fold
+ * it. */
 static sym folded_under(space *dims, sym known, sym condition)
 {
     sym_env *env = sym_env_new(scratch());
@@ -94,7 +95,7 @@ static void add_disjuncts(sym condition, sym_vec *parts)
     }
 }
 
-/* Drops the alternatives that add no size. */
+/* Drops the disjuncts that the others cover. */
 static sym fewest_alternatives(sym known, sym condition)
 {
     sym_vec parts = {0};
@@ -149,7 +150,7 @@ typedef struct samples {
     int holding;
 } samples;
 
-/* Places in the samples, `step` apart, that all hold. */
+/* An arithmetic progression of samples that all hold. */
 typedef struct run {
     int start;
     int length;
@@ -172,7 +173,8 @@ static bool spans_most(const samples *seen, run found)
     return found.length > 1 && 2 * found.length * found.step > seen->count;
 }
 
-/* A plain range if it has most of what holds; else multiples of a step; else any progression. */
+/* Prefers a plain range if it has most of the samples that hold, then multiples of a step, then any
+ * progression. */
 static run plainest_run(const samples *seen)
 {
     run plain = longest_run(seen, 0, 1);

@@ -25,7 +25,7 @@ static sym symbol_of(const space *dims, const declaration *stated)
 
 /* Dims that conditions link, which can be narrowed apart from all others. */
 typedef struct cluster {
-    int_vec places; /* In the list of declarations. */
+    int_vec places; /* Indices into the list of declarations. */
     sym_vec domain;
     sym_vec wanted;
 } cluster;
@@ -74,7 +74,7 @@ static void narrow_declarations(const space *dims, const cluster *linked, declar
     }
 }
 
-/* A declared range, and the largest step that the valid sizes seen so far keep to. */
+/* A declared range, and the largest step that fits all valid sizes found so far. */
 typedef struct stepping {
     declaration *range;
     sym size;
@@ -83,7 +83,7 @@ typedef struct stepping {
 
 typedef VEC(stepping) stepping_vec;
 
-/* A point that is found counts for every range, so that most need no question of their own. */
+/* One solution refines the steps of all ranges, so most need no query of their own. */
 static sym_answer find_steps(const space *dims, const stepping_vec *all, sym condition)
 {
     CATCH(frame)
@@ -99,7 +99,7 @@ static sym_answer find_steps(const space *dims, const stepping_vec *all, sym con
     return answer;
 }
 
-/* Grows each step to the largest that every valid size keeps to. */
+/* Raises each range's step to the largest that fits every valid size. */
 static void widen_steps(const space *dims, const cluster *linked, declarations *fix, sym valid)
 {
     stepping_vec all = {0};
@@ -170,7 +170,7 @@ static void derive_equal_dims(const space *dims, cluster *linked, declarations *
         else
             *each = (declaration){each->name, DECLARED_DERIVED, .equals = sym_text(first)};
     }
-    /* The first must now keep within the others' bounds too. */
+    /* The first dim must now satisfy the others' bounds too. */
     sym_vec all = with_dims_replaced(&linked->wanted, &equals);
     sym_vec declared = with_dims_replaced(&linked->domain, &equals);
     for (int i = 0; i < declared.count; i++)
@@ -178,7 +178,7 @@ static void derive_equal_dims(const space *dims, cluster *linked, declarations *
     *linked = (cluster){kept, .wanted = all};
 }
 
-/* Returns what has to be assumed besides. */
+/* Narrows the cluster's declarations in `fix`. Returns what must be assumed in addition. */
 static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
 {
     sym wanted = sym_all(linked->wanted.items, linked->wanted.count);
@@ -194,7 +194,7 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
         sym plainer = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
         assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
     }
-    /* A declaration stays as the user wrote it wherever the rest is enough. */
+    /* Restore each declaration that the user wrote, if the other changes are enough. */
     for (int i = linked->places.count - 1; i >= 0; i--) {
         declaration *each = &fix->dims.items[linked->places.items[i]];
         declaration changed = *each;
@@ -206,8 +206,8 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
     return assumed;
 }
 
-/* Declares exactly the sizes that meet the conditions: by ranges if those can, else with steps too,
- * else with assumptions too. False if there are none. */
+/* Declares exactly the sizes that satisfy `wanted`: by ranges if possible, else adding steps, else
+ * adding assumptions. False if there are no such sizes, or the assumptions would be too long. */
 static bool declare_exactly(space *dims, sym wanted, declarations *fix)
 {
     if (sym_solve(sym_and(space_domain(dims), wanted), NULL) != SYM_POSSIBLE)
@@ -274,7 +274,7 @@ static bool first_sizes(const space *dims, sym size, sym wanted, declaration *ou
     return true;
 }
 
-/* Leaves out sizes of each dim that only a long assumption could describe. */
+/* Where only a long assumption could describe a dim's valid sizes, declares a simple subset. */
 static bool declare_plainly(space *dims, sym wanted, declarations *fix)
 {
     sym_vec parts = {0};
@@ -350,7 +350,8 @@ static bool starts_later(const path *a, const path *b)
     return false;
 }
 
-/* The sizes of as many paths as the limit allows, and failing that, of the first. */
+/* Proposes the sizes of as many paths as the limit allows, and then those of the first path
+ * alone. */
 static void propose_some_paths(const survey *subject, declarations_vec *fixes)
 {
     const path *first = subject->paths.items[0];

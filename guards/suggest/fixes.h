@@ -1,4 +1,4 @@
-/* Declarations to use instead of ones that fail. They are proposals: the caller proves them. */
+/* Proposes declarations to replace ones that fail. The caller must prove each proposal. */
 #ifndef DIMGUARD_GUARDS_SUGGEST_FIXES_H
 #define DIMGUARD_GUARDS_SUGGEST_FIXES_H
 
@@ -6,13 +6,13 @@
 
 typedef VEC(declarations) declarations_vec;
 
-/* Those that keep the most sizes come first. In the scratch arena, like the next. */
+/* The proposals that keep the most sizes come first. All results are in the scratch arena. */
 declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed);
 
 /* The declarations, widened just enough to admit the space's example. */
 declarations fix_to_admit_example(const space *dims);
 
-/* The declarations, without those that the space's example fails. Their dims are free. */
+/* The declarations without those that the space's example fails, whose dims become free. */
 declarations declarations_released_for_example(const space *dims);
 
 #endif

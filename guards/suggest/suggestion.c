@@ -6,15 +6,15 @@
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
 
-/* Nobody would read more. */
+/* Limits that keep a suggestion readable. */
 #define HEAVIEST_ASSUMPTION 30
 #define MOST_ASSUMPTIONS 4
 
 typedef struct choice {
-    bool is_open;     /* It may be declared, and a condition names it. */
-    bool is_derived;  /* Then `equals` says it, in dims that are not derived. */
+    bool is_open;     /* The dim may be declared, and a condition mentions it. */
+    bool is_derived;  /* If so, `equals` defines it in terms of dims that are not derived. */
     bool needs_bound; /* Only trials at each of its sizes can settle a check. */
-    bool needs_proof; /* A step was chosen by one point, and only strict dims are proven. */
+    bool needs_proof; /* Its step was guessed from one point, and only a strict dim gets proven. */
     sym equals;
     declaration range;
 } choice;
@@ -22,7 +22,7 @@ typedef struct choice {
 typedef struct chooser {
     space *dims;
     choice *choices; /* By dim. */
-    sym_vec left;    /* What the choices so far may not imply. */
+    sym_vec left;    /* The conditions that the choices so far may not imply. */
     sym_vec assumed;
 } chooser;
 
@@ -33,7 +33,7 @@ bool suggestion_may_bound(const space *dims, const dim *subject)
            sym_range_of(subject->symbol).min >= 0 && (!stated || stated->kind != DECLARED_DERIVED);
 }
 
-/* No declaration can speak of an input's values. */
+/* Omits conditions on an input's elements, which no declaration can express. */
 static sym_vec conditions_of(const space *dims, const path *taken, bool guards, bool others)
 {
     guard_vec all = {0};
@@ -48,7 +48,8 @@ static sym_vec conditions_of(const space *dims, const path *taken, bool guards, 
     return parts;
 }
 
-/* What all paths ask comes first and apart, since only conjuncts are simplified one by one. */
+/* The condition for some path to work. Conjuncts common to all paths are factored out, since only
+ * top-level conjuncts are simplified one by one. */
 static sym working_sizes(const survey *subject)
 {
     int count = subject->paths.count;
@@ -112,7 +113,7 @@ static bool lists_equalities(sym condition)
                                              lists_equalities(atom->b)));
 }
 
-/* Of sizes that must be equal unless one broadcasts, takes them to be equal. */
+/* For sizes that must be equal unless one broadcasts, chooses the case that they are equal. */
 static const sym_symbol *solved_alternative(const chooser *c, sym condition, sym *value)
 {
     const sym_atom *atom = sym_as_atom(condition);
@@ -199,7 +200,8 @@ static void drop_implied(chooser *c)
     c->left.count = kept;
 }
 
-/* By open dim, those of the conditions left that name it: alone, or also with others. */
+/* For each open dim, the conjunction of the remaining conditions that mention it. With `alone`,
+ * only those that mention no other dim. */
 static const sym *left_by_dim(const chooser *c, bool alone)
 {
     int count = c->dims->dims.count;
@@ -249,7 +251,8 @@ static void choose_ranges(chooser *c, int64_t largest)
     drop_implied(c);
 }
 
-/* With `alone`, by the conditions on one dim. Otherwise by all, through the first point. */
+/* With `alone`, chooses steps from the single-dim conditions. Otherwise uses all conditions, with
+ * the other dims fixed at the first point. */
 static bool choose_steps(chooser *c, bool alone)
 {
     int64_t *point = space_example(c->dims);
@@ -267,7 +270,8 @@ static bool choose_steps(chooser *c, bool alone)
                                   (sym_range){range->min, range->max}, point, range))
             return false;
     }
-    /* What the solver cannot see of a step, a trace under it can, since it folds divisions. */
+    /* Drop the single-dim conditions. The solver may fail to prove them from a step, but the trace
+     * that checks the suggestion folds the divisions. */
     int kept = 0;
     for (int i = 0; alone && i < c->left.count; i++) {
         if (!simplest_only_dim(c->left.items[i]))
@@ -315,7 +319,8 @@ static sym_symbol_vec tied_dims(sym condition)
     return tied;
 }
 
-/* The ranges were found for inputs that are not empty. An empty cache, say, works too. */
+/* The ranges were found for non-empty inputs. Extends them to 0 where that works, as for an empty
+ * KV cache. */
 static void admit_empty_inputs(chooser *c, sym valid)
 {
     sym_vec parts = {0};
@@ -344,8 +349,8 @@ static void admit_empty_inputs(chooser *c, sym valid)
     }
 }
 
-/* Beside an empty input the other dims of an assumption have more room: with no past, a prompt may
- * fill the whole table. */
+/* Once an input may be empty, the other dims of an assumption can be larger: with no past, a prompt
+ * may fill the whole position table. */
 static void refit_ranges(chooser *c)
 {
     sym assumed = sym_all(c->assumed.items, c->assumed.count);
@@ -371,7 +376,7 @@ static void refit_ranges(chooser *c)
     }
 }
 
-/* A dim that others derive from keeps a range, as only then are they strict. */
+/* A dim that others derive from always gets a range, because only then are they strict. */
 static bool write_declarations(const chooser *c, declarations *list)
 {
     sym_symbol_vec bases = {0};

@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "guards/space/simplest.h"
 
-/* Regions cost a question for each branch of each path, which a few paths do not repay. */
+/* Subspaces cost a query for each branch of each path, which pays only with many paths. */
 #define MOST_WHOLE_CUTS 16
 /* A subspace that has gained this many conjuncts is shortened. */
 #define MOST_GAINED 16
 
-/* What one frontier_keep said. */
+/* The conditions of one frontier_keep call. */
 typedef struct cut {
     sym_vec choices;
     sym any;
@@ -16,12 +16,12 @@ typedef struct cut {
 
 typedef struct subspace {
     sym condition;
-    const struct subspace *whole; /* What it was cut from, and by which cut. */
+    const struct subspace *whole; /* The subspace that this was split from, by cut number `cut`. */
     int cut;
     int gained; /* Cuts since its condition was last shortened. */
     sym_answer answer;
     int64_t *point;
-    int dim_count; /* When the point was picked, or -1. A trace may add dims. */
+    int dim_count; /* The number of dims when `point` was picked, or -1. A trace may add dims. */
 } subspace;
 
 struct frontier {
@@ -32,8 +32,8 @@ struct frontier {
     VEC(subspace *) subspaces;
 };
 
-/* Paths that each take the least size left would pile up as n != 1 and n != 2 and so on. A proven
- * lower bound takes the place of all that it implies. `latest` names the dim to bound. */
+/* Paths that each take the least remaining size would accumulate as n != 1 and n != 2 and so on.
+ * Replaces such conjuncts by a proven lower bound on the dim in `latest`. */
 static sym shortened(sym condition, sym latest)
 {
     const sym_symbol *only = simplest_only_dim(latest);
@@ -50,7 +50,7 @@ static sym shortened(sym condition, sym latest)
     return sym_and(sym_all(parts.items, parts.count), floor);
 }
 
-/* The condition is within `whole`, if there is one. */
+/* Adds the part of `whole` that satisfies the condition. `whole` may be NULL. */
 static void add_subspace(frontier *subject, sym condition, const subspace *whole, int by)
 {
     subspace added = {condition, whole, by, .dim_count = -1};
@@ -84,7 +84,8 @@ void frontier_keep(frontier *subject, const sym_vec *choices)
     VEC_PUSH(scratch(), &subject->cuts, added);
     if (subject->subspaces.count == 0 || subject->cuts.count > MOST_WHOLE_CUTS + 1)
         return;
-    /* The one subspace has every cut, until there are too many and it starts again with none. */
+    /* With few cuts, a single subspace has them all. Past the limit it restarts with none, and cuts
+     * are applied lazily. */
     sym whole = sym_and(subject->subspaces.items[0]->condition, added.any);
     subject->subspaces.count = 0;
     add_subspace(subject, is_whole(subject) ? whole : subject->domain, NULL, -1);
@@ -101,9 +102,8 @@ static bool comes_first(const space *dims, const subspace *a, const subspace *b)
     return false;
 }
 
-/* Drops the subspaces that are empty. Gives the place of the first, with undecided ones last, or
- * -1.
- */
+/* Drops the empty subspaces. Returns the index of the first one, ordering undecided ones last, or
+ * -1. */
 static int first_subspace(frontier *subject)
 {
     const space *dims = subject->dims;
@@ -125,7 +125,7 @@ static int first_subspace(frontier *subject)
     return first;
 }
 
-/* Choice by choice, since most points part from a path at one of its first branches. */
+/* Tests each choice in turn, since most points leave a path at one of its first branches. */
 static bool keeps(const cut *subject, const int64_t *point)
 {
     for (int i = 0; i < subject->choices.count; i++) {
@@ -135,7 +135,7 @@ static bool keeps(const cut *subject, const int64_t *point)
     return false;
 }
 
-/* The latest cut that the subspace has not had and that excludes its point, or -1. */
+/* The latest cut that excludes the subspace's point and has not been applied to it, or -1. */
 static int pending_cut(const frontier *subject, const subspace *part)
 {
     bool *had = ARENA_ARRAY(scratch(), bool, subject->cuts.count);

@@ -13,22 +13,22 @@
 /* Each comparison takes a trace, so a path is compared only with the most general ones. */
 #define MOST_HOSTS 4
 
-/* Of the multiples that sizes are padded to. */
+/* The largest multiple that sizes are expected to be padded to. */
 #define LARGEST_UNIT 65536
 
-/* A graph with more nodes takes seconds to capture. No call waits for that on behalf of sizes that
- * may never come. */
+/* A larger graph takes seconds to capture, too long to delay a call for sizes that may never
+ * occur. */
 #define MOST_NODES_FOR_NEIGHBOURS 1000
 
-/* Of the dims that go to 0 and 1 by themselves, each of which takes two captures. */
+/* How many groups of dims are tried separately at 0 and 1. Each takes two captures. */
 #define MOST_GROUPS 3
 
-/* A program, and sizes that it is known to serve. */
+/* A captured program, and the sizes that it is known to serve. */
 typedef struct zone {
     void *program;
     guard_vec guards;
     const int64_t *example;
-    int dim_count; /* Of the example; later traces may add dims. */
+    int dim_count; /* The length of `example`. Later traces may add dims. */
     bool has_grown;
 } zone;
 
@@ -40,7 +40,7 @@ typedef struct merging {
     zone_vec merged;
 } merging;
 
-/* A path_tracer. Zones rest on the declarations, which a bare trace does without. */
+/* A path_tracer. A bare trace ignores the zones, because they assume the declarations. */
 static path *trace_merged(bool bare, void *context)
 {
     merging *m = context;
@@ -77,7 +77,8 @@ static bool same_constants(const ir_node *a, const ir_node *b)
            memcmp(a->constant.data, b->constant.data, bytes) == 0;
 }
 
-/* The text of a graph that is of no further use, without the places that its nodes came from. */
+/* The graph's text without source locations. It erases them, so the graph must not be used
+ * again. */
 static const char *anonymous_text(const ir_graph *graph)
 {
     for (int id = 0; id < graph->nodes.count; id++)
@@ -101,7 +102,7 @@ static const path *replay_unguarded(const merging *m, void *program, int_vec uni
     return tracing_replay(m->job, false, &(replayed_capture){program, .units = units});
 }
 
-/* Whether the programs build the same at every size of the zone. */
+/* Whether `program` and the zone's own program build the same graph at every size of the zone. */
 static bool agree_within(merging *m, void *program, const zone *within, int_vec units)
 {
     guard_vec pinned = m->dims->pinned;
@@ -141,8 +142,8 @@ static int_vec units_within(const space *dims, const zone *within)
     return has_any ? units : (int_vec){0};
 }
 
-/* A model may skip its padding at the sizes that need none. Only with the units spelled out does
- * the program that pads build the same there. */
+/* A model may skip its padding at sizes that need none. The program that pads builds the same graph
+ * there only if the sizes are written as multiples, so that is tried second. */
 static bool serves(merging *m, void *program, const zone *guest)
 {
     if (program == guest->program || agree_within(m, program, guest, (int_vec){0}))
@@ -173,7 +174,7 @@ static int count_small_sizes(const zone *subject)
     return count;
 }
 
-/* The zones that are left of the paths, the most general first. */
+/* Merges the paths into zones, the most general first. */
 static zone_vec merge_paths(merging *m, const path_vec *paths)
 {
     zone_vec hosts = {0};
@@ -211,8 +212,8 @@ static int64_t *moved_example(const merging *m, const zone *host, const bool *ch
     return point;
 }
 
-/* The zone at such a point. False if that is no other point, or the model or the declarations
- * refuse it. */
+/* Traces at moved_example, and gives the zone there. False if that is the host's own example, or if
+ * the model or the declarations refuse it. */
 static bool find_neighbour(merging *m, const zone *host, const bool *changed, int64_t size,
                            zone *out)
 {
@@ -234,8 +235,9 @@ static bool find_neighbour(merging *m, const zone *host, const bool *changed, in
     return !found->error;
 }
 
-/* For each dim, the first loose one that moves with it, or -1. With `must_equal` those are the ones
- * that equal it throughout the zone, and otherwise all of its size. Gives the number of groups. */
+/* Groups the loose dims that move together, and returns the number of groups. `leaders` gets each
+ * dim's first group member, or -1. With `must_equal` a group's dims are equal throughout the zone,
+ * and otherwise only in its example. */
 static int group_dims(const merging *m, const zone *within, bool must_equal, int *leaders)
 {
     const dim *dims = m->dims->dims.items;
@@ -253,7 +255,8 @@ static int group_dims(const merging *m, const zone *within, bool must_equal, int
     return count;
 }
 
-/* No survey goes to the sizes 0 and 1 of a loose dim, nor away from them. */
+/* Tries loose dims at 0 and 1, or at 2 if the example is smaller, since the survey does not vary
+ * them. */
 static void merge_neighbours(merging *m, zone *host)
 {
     bool *is_small = ARENA_ARRAY(scratch(), bool, host->dim_count);
@@ -275,7 +278,7 @@ static void merge_neighbours(merging *m, zone *host)
             continue;
         for (int id = 0; id < host->dim_count; id++)
             equal[id] = leaders[id] == leader;
-        /* A zone that does not reach down to 2 would gain only an island, and a longer guard. */
+        /* If the zone does not reach down to 2, adding 0 and 1 would only lengthen its guard. */
         bool goes_on = !guards_first_failed(&host->guards, moved_example(m, host, equal, 2));
         for (int id = 0; goes_on && id < host->dim_count; id++)
             reaches_down[id] = reaches_down[id] || equal[id];

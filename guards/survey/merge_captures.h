@@ -1,8 +1,8 @@
-/* Merges a foreign tracer's captures.
+/* Merges equivalent captures of an external tracer.
  *
- * PyTorch guards on 0 and 1 even for `x * 2`, so a survey finds several paths where the model has
- * one. If the program of one path builds, at the sizes of another, the very graph that the other's
- * own program builds there, then it serves both, and the guards between them go. */
+ * PyTorch guards on the sizes 0 and 1 even for `x * 2`, so a survey finds several paths where the
+ * model has one. If one path's program, replayed at another path's sizes, builds the same graph as
+ * that path's own program, then it serves both and the guards between them are dropped. */
 #ifndef DIMGUARD_GUARDS_SURVEY_MERGE_CAPTURES_H
 #define DIMGUARD_GUARDS_SURVEY_MERGE_CAPTURES_H
 

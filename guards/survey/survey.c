@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "guards/survey/frontier.h"
 
-/* Beyond the whole paths, each way to fail takes a trace. */
+/* The limit on refused traces. Each way to fail takes one, on top of the complete paths. */
 #define MOST_REFUSALS 64
 
 bool survey_follows(const survey *subject, const guard *event)
@@ -16,8 +16,8 @@ bool survey_follows(const survey *subject, const guard *event)
     return space_is_strict(dims, event->condition);
 }
 
-/* Dims that are not strict stay as in the example if they can. Failing that they avoid 0 and 1,
- * which is where models take their rare branches. */
+/* Non-strict dims keep their example sizes if they can. Otherwise they avoid 0 and 1, where models
+ * take their rare branches. */
 static sym preference(const space *dims, int choice)
 {
     sym wanted = sym_const(1);
@@ -59,7 +59,8 @@ static sym_answer pick_example(const survey *subject, frontier *remaining)
 static path *trace_example(const survey *subject)
 {
     path *found = subject->trace(false, subject->context);
-    /* Where the bounds make a requirement false throughout, it leaves no condition to show. */
+    /* If the bounds make a requirement false everywhere, it folds away. A bare trace recovers
+     * it. */
     if (found->error && !found->failed_last && subject->space->declared.count > 0) {
         path *bare = subject->trace(true, subject->context);
         found = bare->failed_last ? bare : found;
@@ -74,8 +75,9 @@ static path *trace_example(const survey *subject)
     return found;
 }
 
-/* Splits `b == 0 or s <= 512` into its strict part, which it returns, and an excuse that only an
- * empty input has. A model is not valid for s > 512 because its undeclared batch might be 0. */
+/* Splits `b == 0 or s <= 512` into the strict part, which is returned, and the case of an empty
+ * input, `*excuse`. A model is not valid for s > 512 just because its undeclared batch might be
+ * 0. */
 static sym without_empty_case(const space *dims, sym condition, sym *excuse)
 {
     const sym_atom *atom = sym_as_atom(condition);
@@ -90,16 +92,19 @@ static sym without_empty_case(const space *dims, sym condition, sym *excuse)
     return sym_const(0);
 }
 
-/* Returns whether the path's last event is a hazard. */
+/* Removes the path's sizes from the frontier, and records its hazards. Returns whether its last
+ * event is a hazard. */
 static bool account_for(survey *subject, const path *traced, frontier *remaining)
 {
     sym reached = sym_const(1);
     sym strict_guards = sym_const(1);
-    sym_vec elsewhere = {0};     /* Sizes that part from the path at a guard that is followed. */
+    sym_vec elsewhere = {0};     /* Sizes that leave the path at a guard that is followed. */
     sym branches = sym_const(1); /* The events so far that are not requirements. */
-    sym_vec met = {
-        0}; /* Without earlier requirements as premises, which would link all their dims. */
-    bool any_strict = false; /* What is plainly false may be so only under the earlier events. */
+    sym_vec met = {/* Each requirement given the branches alone. Earlier requirements would link all
+                    * their dims. */
+                   0};
+    /* A constant false requirement may be due to earlier events on strict dims. */
+    bool any_strict = false;
     bool is_hazard = false;
     for (int i = 0; i < traced->events.count; i++) {
         const guard *event = &traced->events.items[i];

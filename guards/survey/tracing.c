@@ -3,9 +3,10 @@
 #include "base/clock.h"
 #include "base/progress.h"
 
-/* Each trace would build a list of sizes anew, so a long one with a path for each size would cost
- * its square. After this many paths, a trace is told only the range and step of such a list. It may
- * then record a condition that the list implies, which the survey and the minimal guards settle. */
+/* Each trace rebuilds a declared list of sizes, so a long list with a path for each size would take
+ * quadratic time. After this many paths, a trace assumes only the range and step of such a list. It
+ * may then record conditions that the list implies, which the survey and guard minimisation
+ * remove. */
 #define MOST_PATHS_WITH_LISTS 32
 
 path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)

@@ -27,7 +27,7 @@ static sym pruned(sym known, sym condition)
     sym (*join)(const sym *, int) = is_and ? sym_all : sym_any;
     sym_vec operands = {0};
     collect_operands(condition, atom->kind, &operands);
-    /* The earliest are the likeliest to be the model's own, so they are the last to go. */
+    /* Prune from the end: the earliest operands are the likeliest to come from the model itself. */
     for (int i = operands.count - 1; i >= 0; i--) {
         sym own = operands.items[i];
         operands.items[i] = sym_const(is_and);

@@ -37,7 +37,8 @@ static int axis_in_operand(const ir_node *node, int axis, int operand)
     }
 }
 
-/* Follows the axis back through the data, to the node before which it was not that constant. */
+/* Follows the axis back through the graph, to the location of the node that first gave it that
+ * size. */
 static const char *where_fixed(const ir_node *node, int axis, sym size)
 {
     const char *where = node->where;

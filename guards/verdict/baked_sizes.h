@@ -1,5 +1,5 @@
-/* An exporter that traces `len(x)` bakes the example's size into the graph. The file then promises
- * an output axis that follows a dim, and gives a constant. */
+/* Detects sizes that an exporter hard-coded. Tracing `len(x)` bakes the example's size into the
+ * graph, so the file describes an output axis as a dim while the graph gives a constant. */
 #ifndef DIMGUARD_GUARDS_VERDICT_BAKED_SIZES_H
 #define DIMGUARD_GUARDS_VERDICT_BAKED_SIZES_H
 

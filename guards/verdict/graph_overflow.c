@@ -15,7 +15,7 @@ static bool is_bounded(sym a)
     return true;
 }
 
-/* `seen` holds those that have been looked at. */
+/* `seen` holds the expressions that were checked already. */
 static bool may_overflow(map *seen, sym a)
 {
     if (!a.expr || map_get_pointer(seen, a.expr))
@@ -49,7 +49,7 @@ static void expect_bytes_fit(map *seen, const ir_node *node)
         if (!sym_is(node->shape.sizes[axis], 0))
             bytes = sym_mul(bytes, node->shape.sizes[axis]);
     }
-    /* A sum of terms may fit where not all of them are within an equal share. */
+    /* sym_fits gives each term an equal share of 64 bits, so it can reject a sum that fits. */
     if (may_overflow(seen, bytes) && sym_upper_bound(bytes) == INT64_MAX)
         raise_at(node->where, DG_ERROR_OVERFLOW,
                  "at the largest declared sizes, the bytes of a %s tensor of sizes %s overflow "

@@ -1,6 +1,6 @@
-/* Once a failure is known, only earlier sizes matter. They agree with it on every leading dim that
- * is already as small as the declarations allow, which is enough to prove most other requirements
- * there. So the requirements on the last dims go first, and few others need a search. */
+/* Once one failure is known, only earlier sizes matter. Those agree with it on every leading dim
+ * that is already at its declared minimum, which is enough to prove most other requirements. So
+ * requirements on the last dims are tried first, and few of the rest need a search. */
 #include "guards/verdict/hazards.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 typedef struct candidate {
     const hazard *hazard;
-    int last_dim; /* Of the strict ones that its requirement names, or -1. */
+    int last_dim; /* The last strict dim that its requirement mentions, or -1. */
 } candidate;
 
 static int last_strict_dim(const space *dims, sym condition)
@@ -44,7 +44,7 @@ static const candidate *in_order_of_trial(const survey *subject)
     return all;
 }
 
-/* Holds at least at the sizes of the domain that come before the point. */
+/* A condition that covers at least the sizes of the domain that come before the point. */
 static sym sizes_before(const space *dims, sym domain, const int64_t *point)
 {
     int64_t *least = NULL;
@@ -74,7 +74,7 @@ hazard_outcome hazards_first_failure(const survey *subject)
     const hazard *undecided = NULL;
     int64_t *first = NULL;
     sym earlier = domain;
-    map seen = {0}; /* Paths repeat the hazards that come before they part. */
+    map seen = {0}; /* Paths share the hazards that come before they diverge. */
     for (int i = 0; i < subject->hazards.count; i++) {
         const hazard *each = order[i].hazard;
         sym required = each->requirement.condition;

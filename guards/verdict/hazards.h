@@ -5,7 +5,7 @@
 #include "guards/survey/survey.h"
 
 typedef struct hazard_outcome {
-    const guard *failed; /* Of those that fail at `point`, the earliest. NULL if none fails. */
+    const guard *failed; /* The earliest requirement that fails at `point`. NULL if none fails. */
     const int64_t *point;
     const guard *undecided; /* If none fails, the earliest that is not proven, or NULL. */
 } hazard_outcome;

@@ -97,8 +97,8 @@ static bool is_only_point(const survey *subject, sym subspace, sym about, const 
     return sym_entails(subspace, same);
 }
 
-/* The counterexample is the first size that parts from the first size's path; or the first size
- * itself, where it alone takes its path and the other does not. */
+/* The counterexample is the first size that leaves the path of the first size. But if the first
+ * size is alone on its path and the other is not, the first size is the counterexample. */
 static dg_error judge_branches(const survey *subject)
 {
     sym domain = space_domain(subject->space);
@@ -139,8 +139,8 @@ const guard *event_that_fixes(const space *dims, const path *taken, const dim *s
     if (taken->events.count == 0 || sym_entails(known, fixed) ||
         !sym_entails(sym_and(known, guards_all(&taken->events)), fixed))
         return NULL;
-    /* An event on other dims, such as that none is empty, may complete the proof but is no cause.
-     */
+    /* An event on other dims, such as that none is empty, may complete the proof but is not the
+     * cause. */
     for (int i = 0; i < taken->events.count; i++) {
         if (!sym_uses(taken->events.items[i].condition, sym_as_symbol(subject->symbol)))
             known = sym_and(known, taken->events.items[i].condition);
@@ -152,7 +152,7 @@ const guard *event_that_fixes(const space *dims, const path *taken, const dim *s
     }
 }
 
-/* The event on the first path, if every path leaves the dim one and the same size. */
+/* If every path fixes the dim to the same size, the event that does so on the first path. */
 static const guard *event_that_always_fixes(const survey *subject, int id)
 {
     const guard *cause = NULL;
@@ -165,8 +165,8 @@ static const guard *event_that_always_fixes(const survey *subject, int id)
     return cause;
 }
 
-/* Beyond a requirement, the first size that fails it. Beyond a guard sizes may well run, and the
- * odd one is the path's own. NULL if there is none. */
+/* A counterexample for a dim that became a constant, or NULL. For a requirement it is the first
+ * size that fails. For a guard, other sizes may work, so it is the path's own size. */
 static const int64_t *size_against_constant(const survey *subject, const guard *cause,
                                             const dim *constant)
 {

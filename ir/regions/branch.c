@@ -8,7 +8,8 @@ static sym merged_size(ir_graph *graph, sym condition, ir_body *const bodies[2],
     bool is_known[2];
     for (int side = 0; side < 2; side++) {
         is_known[side] = body_size_outside(sizes[side], &outside[side]);
-        /* Each side spells a size under its own assertions, so one spelling may serve both. */
+        /* Each arm simplifies sizes under its own assertions, so one arm's expression may fit
+         * both. */
         sym_env *other = bodies[!side]->graph->env;
         if (is_known[side] && sym_prove(sym_eq(sym_inward(other, outside[side]), sizes[!side])))
             return outside[side];

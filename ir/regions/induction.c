@@ -1,9 +1,10 @@
-/* Finds how the sizes and counters in a loop's state change from turn to turn. */
+/* Induction variable analysis: how the sizes and counters in a loop's state change per
+ * iteration. */
 #include "base/integer.h"
 #include "ir/elements.h"
 #include "ir/regions/loop.h"
 
-/* The value of an int64 node of one element, if an expression says it. */
+/* The value of an int64 node of one element. False if it has no expression. */
 static bool single_value(const ir_node *node, sym *out)
 {
     return node->dtype == DG_INT64 && sym_is(shape_numel(&node->shape), 1) &&
@@ -39,8 +40,8 @@ static sym guessed_size(loop *self, int index, int axis)
     return size;
 }
 
-/* A counter is an input like any state, though the body does not read it. While its guess is open
- * it may be any number, and that body is never kept. */
+/* A counter is an input like any other state, but the body reads an expression in its place. While
+ * its guess is GUESS_OPEN that is a free symbol, and such a body is always rebuilt. */
 static ir_node *guessed_state(loop *self, int index)
 {
     ir_graph *graph = self->body->graph;
@@ -76,7 +77,7 @@ static void build_body(loop *self, const ir_body_builder *builder)
     ENSURE(self->collected_count >= 0);
 }
 
-/* Loosens the guess if the body does not keep to it. */
+/* Whether the change over one iteration matches the guess. If not, weakens the guess. */
 static bool keeps_to(guess *own, sym_env *env, sym change)
 {
     if (own->kind == GUESS_VARIES ||
@@ -131,7 +132,7 @@ loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int st
                  .guesses = ARENA_ARRAY(scratch(), state_guess, state_count)};
     for (int i = 0; i < state_count; i++)
         self.guesses[i] = first_guess(state[i]);
-    /* Counters come first, since sizes may be known only once they are. */
+    /* Counters come first, since sizes may depend on them. */
     do
         build_body(&self, builder);
     while (!keeps_to_counts(&self) || !keeps_to_sizes(&self));

@@ -1,10 +1,10 @@
-/* A region that runs its body turn by turn. */
+/* A region that runs its body repeatedly. */
 #include "ir/regions/loop.h"
 
 #include "base/integer.h"
 #include "ir/elements.h"
 
-/* The body's last output as a condition. False if no expression says it. */
+/* The body's last output, the continue flag, as a condition. False if it has no expression. */
 static bool condition_to_go_on(const ir_body *body, sym *goes_on)
 {
     const ir_node *flag = body->outputs.items[body->outputs.count - 1];
@@ -16,8 +16,8 @@ static bool condition_to_go_on(const ir_body *body, sym *goes_on)
     return true;
 }
 
-/* How many of the most turns run, up to the first that fails the condition. False unless that is
- * the same in every turn, or such as `2 * turn < n` or `turn != n`. */
+/* The trip count, up to and including the first iteration that fails the condition. False unless
+ * the condition is loop-invariant, or has a form such as `2 * turn < n` or `turn != n`. */
 static bool turns_while(const ir_body *body, sym condition, sym most, sym *turns)
 {
     sym steady;
@@ -43,7 +43,7 @@ static bool turns_while(const ir_body *body, sym condition, sym most, sym *turns
     return true;
 }
 
-/* Where the condition only sets limits to the turn, makes it part of the most turns. */
+/* If the continue condition only limits the iteration number, folds it into the trip count. */
 static bool count_turns(loop *self, sym goes_on)
 {
     sym_vec parts = {0};
@@ -64,7 +64,7 @@ static sym in_first_turn(const loop *self, sym size)
     return sym_substitute(sym_simplify(size), sym_as_symbol(self->body->turn), sym_const(0));
 }
 
-/* The run time checks this too, but then no proof would cover it. */
+/* The runtime checks this too, but only a requirement is seen by the prover. */
 static void require_steady_sizes(const loop *self, const ir_node *collected)
 {
     for (int axis = 0; axis < collected->shape.rank; axis++) {
@@ -84,7 +84,7 @@ static sym size_from_run(const loop *self, sym inner, sym without_turns)
     return sym_new_unbacked(self->graph->env, (sym_range){0, most});
 }
 
-/* Also gives what is collected from no turns. */
+/* `*none` receives the empty tensor that zero iterations collect. */
 static ir_type collected_type(const loop *self, int index, sym turns, ir_node **none)
 {
     const ir_node *one = self->body->outputs.items[index];
@@ -124,7 +124,7 @@ static sym turns_taken(const loop *self)
     return turns;
 }
 
-/* After all the turns, a counter is an expression. */
+/* With a known trip count, a counter's final value is an expression. */
 static ir_node *last_state(const loop *self, int index, ir_node *computed)
 {
     const guess *count = &self->guesses[index].count;

@@ -1,24 +1,25 @@
-/* A loop while it is built. */
+/* A loop under construction. */
 #ifndef DIMGUARD_IR_REGIONS_LOOP_H
 #define DIMGUARD_IR_REGIONS_LOOP_H
 
 #include "ir/regions/body.h"
 
-/* How a number changes from turn to turn. */
+/* A hypothesis on how an integer changes from one iteration to the next. */
 typedef struct guess {
     enum {
         GUESS_OPEN,
         GUESS_STAYS,
-        GUESS_GROWS, /* By `step` in each turn. */
+        GUESS_GROWS, /* By `step` in each iteration. */
         GUESS_VARIES,
     } kind;
-    sym first; /* In the outer environment, like the next. */
+    sym first; /* This and `step` are in the outer environment. */
     sym step;
 } guess;
 
 typedef struct state_guess {
     guess sizes[DG_MAX_RANK];
-    guess count; /* Its value, which varies unless it is one int64 that sizes decide. */
+    /* The state's value. GUESS_VARIES unless it is one int64 that depends only on sizes. */
+    guess count;
 } state_guess;
 
 typedef struct loop {
@@ -28,14 +29,14 @@ typedef struct loop {
     int state_count;
     state_guess *guesses;
 
-    /* Of the latest guesses. */
+    /* Built under the latest guesses. */
     ir_body *body;
     int_vec varying;
     int collected_count;
 } loop;
 
-/* Builds the body on guesses at how the state changes, and again on looser ones, until its outputs
- * prove them by induction. */
+/* Builds the body under guesses at how the state changes, and rebuilds it under weaker ones until
+ * its outputs prove them by induction. */
 loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                   const ir_body_builder *builder);
 
@@ -44,8 +45,8 @@ static inline const ir_node *loop_next_state(const loop *self, int index)
     return self->body->outputs.items[self->collected_count + index];
 }
 
-/* For a finished body that runs every turn. What it requires of sizes becomes requirements on the
- * outer ones, where the solver can say it of every turn. */
+/* Hoists the size requirements of a finished body out of a loop that never exits early. A
+ * requirement moves to the outer graph if the solver can state it for all iterations. */
 void loop_lift_checks(const loop *self);
 
 #endif

@@ -1,7 +1,7 @@
 /* If the trip count depends only on dims, the body's size checks are proven at compile time. */
 #include "ir/regions/loop.h"
 
-/* Returns whether requirements on the outer sizes now rule out a failure in any turn. */
+/* Returns whether requirements on the outer sizes now rule out a failure in any iteration. */
 static bool require_for_every_turn(const loop *self, const ir_check *check)
 {
     CATCH(frame)
