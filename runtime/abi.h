@@ -1,8 +1,9 @@
-/* All that the compiler hands to the runtime: kernels' calling convention, and the host program.
- * A host program is plain data, with indices in place of pointers to code and weights.
+/* The ABI between compiler and runtime: the kernels' calling convention, and the host program. A
+ * host program is plain data, with indices in place of pointers to code and weights.
  *
- * Artifacts rely on all of it, so nothing here may change its number or meaning. Enums grow at
- * their ends, and whatever an older runtime would not understand raises ARCHIVE_VERSION. */
+ * Saved artifacts depend on all of it, so no constant here may change its value or meaning. Enums
+ * grow only at their ends, and any addition that an older runtime would not understand must
+ * increase ARCHIVE_VERSION. */
 #ifndef DIMGUARD_RUNTIME_ABI_H
 #define DIMGUARD_RUNTIME_ABI_H
 
@@ -12,37 +13,39 @@
 #define RT_ENTRY_NAME "entry"
 
 /* Runs one task of a launch. Tasks run in any order, on any thread. An argument is a size or an
- * address. `scratch` is aligned, and is the thread's own throughout the launch. */
+ * address. `scratch` is aligned, and private to the thread for the whole launch. */
 typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scratch);
 
-/* This much of the scratch is zero when a launch starts, so that a task can leave the next a note
- * of what the rest holds. */
+/* This many bytes at the start of the scratch are zero when a launch starts. A task can record
+ * there what the rest of the scratch holds, so that the thread's next task can reuse it. */
 #define RT_SCRATCH_HEADER_BYTES 64
 
-/* But for this 64-bit word of it, which on a CPU may hold a `void (*)(void *scratch)`. A task that
- * can run long calls that now and then, and returns if the next word is then not 0. Notes use only
- * the words before these. */
+/* The exception is this 64-bit word of the header, which on a CPU may hold a cancellation callback,
+ * `void (*)(void *scratch)`. A long task calls it periodically, and returns if the next word is
+ * then not 0. Tasks keep their own records in the words before these two. */
 #define RT_CHECKPOINT_WORD 6
 
-/* On a GPU a task is a block of threads, and a kernel's parameters are: the arguments as one array,
- * the task of the launch's first block, the scratch of all blocks, and the bytes of it for each.
- * Scratch that is small enough lies in dynamic shared memory instead, and its address is NULL. */
+/* On a GPU a task is a thread block, and a kernel's parameters are: the arguments as one array, the
+ * task number of the launch's first block, the scratch of all blocks, and the scratch bytes per
+ * block. Scratch that is small enough is in dynamic shared memory instead, and its address is
+ * NULL. */
 #define RT_GPU_THREADS 128
 #define RT_GPU_ALIGNMENT 16 /* Of every buffer. */
 #define RT_GPU_SHARED_SCRATCH_BYTES (48 << 10)
-#define RT_GPU_SCRATCH_BYTES (64 << 20) /* Blocks that need more between them take turns. */
+#define RT_GPU_SCRATCH_BYTES (64 << 20) /* Blocks that need more in total run in batches. */
 #define RT_GPU_MOST_ARGUMENTS 509       /* The parameters may fill 4 KiB. */
 
-/* From format 3 on, a kernel's PTX has a line that gives its block's threads, the dynamic shared
- * memory that it needs in place of scratch, and whether it uses partial results. It then has two
- * more parameters. The first is NULL or the address of a 64-bit word, and the kernel does nothing
- * unless that is 0: a check of indices has failed. The second is the address of the partial
- * results, which one launch leaves for the next. */
+/* From format 3 on, a kernel's PTX has a line that gives its threads per block, the dynamic shared
+ * memory that it needs in place of scratch, and whether it uses partial results. Such a kernel has
+ * two more parameters. The first is NULL or the address of a 64-bit failure flag: the kernel does
+ * nothing if a failed index check has set it. The second is the address of the partial results,
+ * which one launch leaves for the next. */
 #define RT_GPU_NEEDS_START "// dimguard: "
 #define RT_GPU_NEEDS RT_GPU_NEEDS_START "threads %d, shared %d, partials %d"
 #define RT_GPU_PARTIAL_BYTES (8 << 20)
 
-/* Each step yields a 64-bit value, and names its operands by the earlier steps that yield them. */
+/* The host program's instructions, in SSA form: each step yields a 64-bit value, and its operands
+ * are indices of earlier steps. A comment lists the operands first. */
 typedef enum rt_opcode {
     RT_NUMBER,    /* `immediate` itself. */
     RT_PARAMETER, /* The call's symbol number `immediate`. */
@@ -61,8 +64,8 @@ typedef enum rt_opcode {
     RT_GE,
 
     RT_CHECK,       /* condition. Fails as check number `immediate` if it is 0. */
-    RT_CHECK_INDEX, /* address, count, lowest, limit. The same if an int64 there is outside. */
-    RT_READ,        /* address. The int64 there. */
+    RT_CHECK_INDEX, /* address, count, lowest, limit. As RT_CHECK, if an int64 is outside. */
+    RT_READ,        /* address. Loads an int64. */
 
     RT_REGION, /* bytes. The address of workspace region number `immediate`. */
     RT_PLACE,  /* region, offset, bytes. The address of a buffer in it. */
@@ -75,7 +78,7 @@ typedef enum rt_opcode {
     /* Each tensor's dtype, rank, address and sizes, then the integers. Runs branch or loop number
      * `immediate`, and yields its rt_results. */
     RT_CONTROL,
-    RT_RESULT_SIZE, /* results, axis. That size of result number `immediate`. */
+    RT_RESULT_SIZE, /* results, axis. The size on that axis of result `immediate`. */
     RT_RESULT,  /* results, dtype, sizes... Checks result `immediate`, and yields its address. */
     RT_RELEASE, /* results. Frees their memory. */
 
@@ -83,8 +86,8 @@ typedef enum rt_opcode {
      * output of those sizes that starts with the input, and yields its address. Kernels then write
      * only from `first` up to `end` along the axis. */
     RT_APPEND,
-    RT_ROOM, /* Yields the size along that axis which the last RT_APPEND's strides allow for. */
-    /* positions. How many of them the caller wants of output number `immediate`, from the end. */
+    RT_ROOM, /* Yields the capacity, along its axis, of the last RT_APPEND's memory. */
+    /* positions. How many trailing positions of output number `immediate` the caller wants. */
     RT_WANTED,
 
     /* The integers of rt_row_loop, the body's symbols, each input's address, and then each
@@ -95,7 +98,7 @@ typedef enum rt_opcode {
 typedef struct rt_step {
     rt_opcode opcode;
     int operand_count;
-    int first_operand; /* In the plan's `operands`. */
+    int first_operand; /* Index into the host program's `operands`. */
     int64_t immediate;
 } rt_step;
 
@@ -104,7 +107,7 @@ typedef struct rt_check {
     const char *where;
     const char *message; /* The values of `symbols` follow it. NULL for RT_CHECK_INDEX. */
     int symbol_count;
-    const int *symbols; /* In the plan's `symbols`. */
+    const int *symbols; /* Indices into the host program's `symbols`. */
 } rt_check;
 
 typedef struct rt_symbol {
@@ -118,25 +121,25 @@ typedef struct rt_launch {
     const char *const *nodes;
 } rt_launch;
 
-/* What is the same each time that one call of a custom op is made. */
+/* The static part of one call site of a custom op. */
 typedef struct rt_op_call {
-    const char *schema; /* Whole, with the name. */
+    const char *schema; /* The full schema, with the name. */
     const char *where;
     int argument_count;
     const dg_kernel_arg
         *arguments;   /* Without the values of integers, and tensors' sizes and data. */
-    int result_count; /* With one for each tensor that it mutates, which come first. */
+    int result_count; /* Includes one for each mutated tensor. Those come first. */
 } rt_op_call;
 
-/* A branch or a loop. Its bodies are programs, whose symbols start with all its integers but the
- * first. That one is a branch's condition, or the most turns of a loop.
+/* A branch or a loop. Its first integer is the branch's condition, or the loop's maximum trip
+ * count. Its bodies are programs, whose symbols start with the remaining integers.
  *
  * A branch's operands are the inputs of its first body, and from `split` on those of its second.
  *
  * A loop's results are the `split` values that it collects, and then its state. Its operands are
- * those results after no turns, and then the body's other inputs. The body takes the state first,
- * and gives what to collect, the next state, and if `may_stop` whether to go on. Its last symbols
- * are the turn and the `varying` sizes. */
+ * the values of those results after zero iterations, and then the body's other inputs. The body
+ * takes the state first, and returns the values to collect, the next state, and if `may_stop`
+ * whether to continue. Its last symbols are the iteration number and the `varying` sizes. */
 typedef struct rt_control {
     const char *where;
     bool is_loop;
@@ -146,31 +149,32 @@ typedef struct rt_control {
     int split;
     int varying_count;
     const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
-    bool is_over_rows;  /* It is a loop that RT_ROWS runs. */
+    bool is_over_rows;  /* A loop over rows, which RT_ROWS runs. */
 } rt_control;
 
-/* A loop over rows runs its body on one group of neighbouring rows after another. Each result is
- * the body's outputs end to end. If the control's `split` is 1, its first input is int64[rows, 2]:
- * the first place that each row needs, and how many. Otherwise a row counts as one place. */
+/* A loop over rows runs its body on successive groups of adjacent rows. Each result is the
+ * concatenation of the body's outputs. If the control's `split` is 1, its first input is
+ * int64[rows, 2]: the first position that each row needs, and how many. Otherwise a row counts as
+ * one position. */
 typedef enum rt_row_loop {
     RT_ROWS_FIRST,
     RT_ROWS_COUNT,
-    RT_ROWS_BUDGET, /* About so many places make a group on a few threads. With 0, each row does. */
-    RT_ROWS_LENGTH, /* The places of a padded row. */
+    RT_ROWS_BUDGET, /* The target positions per group. With 0, each row is a group. */
+    RT_ROWS_LENGTH, /* The positions in a padded row. */
     RT_ROWS_INTEGERS,
 } rt_row_loop;
 
-/* The last symbols of its body, which the loop fills in. */
+/* The last symbols of a row loop's body, which the loop fills in for each group. */
 typedef enum rt_row_group {
     RT_GROUP_FIRST_ROW,
     RT_GROUP_ROWS,
-    RT_GROUP_EARLIER_PLACES, /* Those of the loop's earlier groups. */
+    RT_GROUP_EARLIER_PLACES, /* The total positions of earlier groups. */
     RT_GROUP_PLACES,
     RT_GROUP_FIRST_PLACE, /* Of its first row. */
     RT_GROUP_SYMBOLS,
 } rt_row_group;
 
-/* A budget is for this many threads. More of them take a multiple of it. */
+/* RT_ROWS_BUDGET is for this many threads, and is multiplied for more. */
 #define RT_BUDGET_THREADS 4
 
 #define RT_MOST_BODIES 2
@@ -183,11 +187,11 @@ static inline int rt_control_body_count(const rt_control *control)
 typedef enum rt_append_kind {
     RT_GROWS,      /* The output is longer than the input, or may be. */
     RT_OVERWRITES, /* It has the input's sizes. */
-    RT_PASSES_ON,  /* It is the input. */
+    RT_PASSES_ON,  /* The output is the input, unchanged. */
 } rt_append_kind;
 
-/* An output that is proven to equal an input, but for a range of one axis. A session keeps both in
- * the same memory. */
+/* An output that is proven to equal an input except in a range of one axis, such as a KV cache. A
+ * session keeps both in the same memory. */
 typedef struct rt_append {
     rt_append_kind kind;
     int input;
@@ -203,7 +207,7 @@ typedef enum rt_resource_kind {
     RT_GPU_CODE,  /* PTX text, with the zero that ends it. */
 } rt_resource_kind;
 
-/* What a resource is made from, which is what an artifact holds of it. */
+/* The bytes that a resource is loaded from, which are what an artifact stores. */
 typedef struct rt_resource {
     rt_resource_kind kind;
     const void *source;
@@ -211,12 +215,12 @@ typedef struct rt_resource {
 } rt_resource;
 
 typedef struct rt_plan {
-    const char *cpu_needs; /* As runtime/cpu.h takes them. Without them every call fails. */
+    const char *cpu_needs; /* Required CPU features, as in runtime/cpu.h. */
     int gpu_architecture;  /* Such as 90 for sm_90; 0 if its kernels run on the CPU. */
     int step_count;
     const rt_step *steps;
     const int *operands;
-    int most_operands; /* Of any step. */
+    int most_operands; /* The maximum over all steps. */
     int check_count;
     const rt_check *checks;
     int symbol_count;

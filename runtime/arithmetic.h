@@ -5,7 +5,7 @@
 #include "base/integer.h"
 #include "runtime/abi.h"
 
-/* False if it overflows. */
+/* False if the result overflows. */
 static inline bool rt_calculate(rt_opcode opcode, int64_t a, int64_t b, int64_t *result)
 {
     switch (opcode) {

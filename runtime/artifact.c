@@ -1,4 +1,4 @@
-/* Opening and calling an artifact, with nothing of the compiler. */
+/* Opens and calls a saved artifact, without the compiler. */
 #include <dimguard/runtime.h>
 
 #include "base/error.h"
@@ -22,7 +22,8 @@ struct dg_artifact {
     rt_buffer *frame_shelf;
 };
 
-/* Buffers say nothing of numbers and composites, so every route must take the same ones. */
+/* A dg_buffer cannot say whether it is a number or part of a composite, so all routes must agree on
+ * that. */
 static void expect_same_arguments(const rt_dispatcher *dispatcher)
 {
     const rt_route *first = &dispatcher->routes.items[0];

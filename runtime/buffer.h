@@ -13,19 +13,19 @@ typedef struct rt_buffer {
     size_t bytes;
     void (*release)(void *context); /* May be NULL. */
     void *context;
-    rt_demand demand; /* Of a buffer that calls use again and again. */
+    rt_demand demand; /* Tracked for a buffer that many calls reuse. */
 } rt_buffer;
 
 /* Aligned to MEMORY_ALIGNMENT, not zeroed, with one reference. */
 rt_buffer *rt_buffer_new(size_t bytes);
 
-/* The same, for memory that lives long and is read often: it asks for huge pages. */
+/* As rt_buffer_new, but asks for huge pages. For memory that lives long and is read often. */
 rt_buffer *rt_buffer_new_resident(size_t bytes);
 
-/* The same, for memory of which most may never be touched; NULL if there is no room for it. */
+/* As rt_buffer_new, for memory that may mostly stay untouched. NULL if it cannot be reserved. */
 rt_buffer *rt_buffer_try_reserve(size_t bytes);
 
-/* Over memory that `release(context)` frees with the last reference. If this raises, the caller
+/* Wraps memory that `release(context)` frees with the last reference. If this raises, the caller
  * still owns the memory. */
 rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), void *context);
 
@@ -33,7 +33,8 @@ rt_buffer *rt_buffer_wrap(void *data, size_t bytes, void (*release)(void *), voi
 rt_buffer *rt_buffer_retain(rt_buffer *buffer);
 void rt_buffer_release(rt_buffer *buffer);
 
-/* Says that these bytes, which the buffer keeps alive, will not be read soon. See file_page_out. */
+/* Hints that these bytes, which the buffer keeps alive, will not be read soon. See
+ * file_page_out. */
 void rt_buffer_page_out(const rt_buffer *buffer, const void *data, size_t bytes);
 
 /* Hands one reference to the arena. Returns the buffer. */

@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 #include "runtime/writes.h"
 
-/* At least as many as a call has arrays. */
+/* At least the number of arrays that a call allocates from its frame. */
 #define FRAME_BLOCKS 16
 
 void rt_frame_end(rt_frame *frame)
@@ -45,7 +45,8 @@ int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
     return rt_tensor_integer(frame->tensors[wanted->slot], wanted->index);
 }
 
-/* The data where the program reads it. Unless it `is_copied`, the program knows its strides. */
+/* The input's data, on the program's device. With `is_copied` it is made contiguous; otherwise the
+ * program knows its strides. */
 static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_copied)
 {
     if (tensor->device != RT_CPU && tensor->device != device)
@@ -63,7 +64,8 @@ static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_c
     return ready.data;
 }
 
-/* On a GPU, a state that the program appends to goes there and stays. NULL if the input is none. */
+/* If the input is a session state that a GPU program appends to, moves it to the GPU for good and
+ * returns its address. Otherwise NULL. */
 static const void *resident_data(const rt_settings *settings, int form)
 {
     const rt_session_call *session = settings->device == RT_CPU ? NULL : settings->session;
@@ -73,7 +75,7 @@ static const void *resident_data(const rt_settings *settings, int form)
     return NULL;
 }
 
-/* Leaves the results where the program made them. `destinations` may be NULL. */
+/* Leaves the results on the program's device. `destinations` may be NULL. */
 static void run_program(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                         dg_buffer *destinations)
 {
@@ -129,8 +131,8 @@ static bool is_written(const rt_route *route, int form)
     return route->write_count > 0 && route->writes[form].count > 0;
 }
 
-/* A session shows the guards its states as if they were contiguous. Those that the program appends
- * to stay where they are, and the others are made so. */
+/* A session presents its states to the guards as contiguous. States that the program appends to are
+ * used in place, and the others are made contiguous here. */
 static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
 {
     const rt_plan *plan = rt_program_plan(route->program);

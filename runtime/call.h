@@ -1,5 +1,6 @@
-/* A call, from its tensors to its results. The caller binds a frame to a dispatcher, fills in the
- * tensors and the extras that only it knows, selects a route and runs it. Nothing takes a lock. */
+/* Runs one call, from its tensors to its results. The caller binds a frame to a dispatcher, fills
+ * in the tensors and the extras that only it knows, selects a route and runs it. Nothing takes a
+ * lock. */
 #ifndef DIMGUARD_RUNTIME_CALL_H
 #define DIMGUARD_RUNTIME_CALL_H
 
@@ -10,13 +11,13 @@
 
 #define RT_FRAME_WORDS 512
 
-/* The memory of one call: on the stack, and what does not fit there in a borrowed workspace. */
+/* The memory of one call. It is on the stack, and spills into a borrowed workspace. */
 typedef struct rt_frame {
     const rt_dispatcher *dispatcher;
     const rt_tensor **tensors; /* By slot. */
     int64_t *extras;
 
-    rt_tensor *results; /* Once it has run. The frame holds their references. */
+    rt_tensor *results; /* Set by the run. The frame holds their references. */
     int result_count;
 
     rt_buffer *shelf;
@@ -26,7 +27,8 @@ typedef struct rt_frame {
     int64_t words[RT_FRAME_WORDS];
 } rt_frame;
 
-/* Declares a frame that ends with its block. A CATCH must follow it in the same block. */
+/* Declares a frame that is released at the end of the block. A CATCH must follow it in that
+ * block. */
 #define RT_FRAME(name, frame_shelf)                                                                \
     rt_frame name __attribute__((cleanup(rt_frame_end)));                                          \
     rt_frame_begin(&(name), frame_shelf)
@@ -42,7 +44,7 @@ void rt_frame_end(rt_frame *frame);
 
 void *rt_frame_borrow(rt_frame *frame, size_t bytes);
 
-/* Not zeroed. It lasts until the frame is bound again. */
+/* The memory is not zeroed, and is valid until the frame is bound again. */
 static inline void *rt_frame_alloc(rt_frame *frame, size_t bytes)
 {
     size_t words = (bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
@@ -64,13 +66,13 @@ static inline void rt_frame_bind(rt_frame *frame, const rt_dispatcher *dispatche
     frame->extras = RT_FRAME_ARRAY(frame, int64_t, dispatcher->extras.count);
 }
 
-/* Fills in the tensors of a frame that is bound, from a buffer for each slot. */
+/* Fills in the tensors of a bound frame, from one buffer for each slot. */
 void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs);
 
-/* An extra of a kind that follows from the frame's tensors. */
+/* Computes an RT_EXTRA_OVERLAPS or RT_EXTRA_ELEMENT from the frame's tensors. */
 int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted);
 
-/* NULL on a miss. */
+/* Runs the guard function. NULL on a miss. */
 static inline const rt_route *rt_frame_select(const rt_frame *frame)
 {
     int32_t index = frame->dispatcher->select(frame->tensors, frame->extras);
@@ -84,10 +86,10 @@ typedef struct rt_settings {
     const rt_session_call *session; /* May be NULL. Only for calls into buffers. */
 } rt_settings;
 
-/* Gives the frame its results. They are on the GPU if an input was. */
+/* Runs the route and sets the frame's results. They stay on the GPU only if an input was there. */
 void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *settings);
 
-/* The same, with the results in the caller's buffers, one for each output. */
+/* As rt_frame_run, but writes the results to the caller's buffers, one for each output. */
 void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                        dg_buffer *outputs);
 

@@ -11,14 +11,13 @@
 typedef struct loop_run {
     const rt_control *control;
     const rt_control_call *call;
-    rt_results
-        *results; /* What has been collected, in buffers with room for more; then the state. */
-    rt_results *latest; /* The body's outputs. */
+    rt_results *results; /* The collected values, in buffers with spare capacity; then the state. */
+    rt_results *latest;  /* The body's outputs. */
     int64_t *symbols;
     rt_tensor *inputs;
 } loop_run;
 
-/* So many tensors without buffers. */
+/* A list of `count` tensors without buffers. */
 static rt_results *blank_results(arena *owner, const rt_control *control, int count)
 {
     rt_results *results = rt_results_new(owner, "a region", control->where);
@@ -69,7 +68,7 @@ static bool is_true(const rt_tensor *flag)
     return value;
 }
 
-/* Returns whether the body asks for another. */
+/* Runs one iteration. Returns whether the body asks for another. */
 static bool take_turn(const loop_run *run, int64_t turn)
 {
     CATCH(frame)
@@ -122,7 +121,8 @@ static void run_loop(const rt_control *control, const rt_control_call *call, rt_
     for (bool goes_on = true; goes_on && turn < call->integers[0]; turn++)
         goes_on = take_turn(&run, turn);
 
-    /* After no turns the results are the operands, whose memory is about to be used again. */
+    /* After zero iterations the results alias the operands, whose memory will be reused: copy
+     * them. */
     for (int i = 0; i < control->result_count; i++) {
         rt_tensor *result = &results->tensors.items[i];
         if (turn == 0)

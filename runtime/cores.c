@@ -41,8 +41,8 @@ static cpu_set_t cores_of_place(const openmp *runtime, int place)
     return set;
 }
 
-/* Under OMP_PROC_BIND, OpenMP pins the main thread to the first of its places as it starts. The
- * places are then all that is left of the affinity that the process began with. */
+/* Under OMP_PROC_BIND, OpenMP pins the main thread to its first place at startup. The union of its
+ * places is then the only record of the process's original affinity. */
 static void widen_to_places(void *library, cpu_set_t *cores)
 {
     openmp runtime;
@@ -67,7 +67,7 @@ typedef struct library_list {
     char paths[MOST_OPENMP_RUNTIMES][PATH_MAX];
 } library_list;
 
-/* Wheels carry their own, under names such as libgomp-a34b3233.so.1. */
+/* Python wheels bundle OpenMP runtimes, under names such as libgomp-a34b3233.so.1. */
 static int list_openmp(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size;
@@ -106,14 +106,14 @@ bool rt_process_cores(cpu_set_t *cores)
         return false;
     if (may_be_bound(cores)) {
         undo_openmp_binding(cores);
-        /* A runtime that had yet to start has done so now, and pinned this thread. */
+        /* The queries may have started an OpenMP runtime, which pins this thread. Undo that. */
         (void)sched_setaffinity(0, sizeof own, &own);
     }
     CPU_OR(cores, cores, &own);
     return true;
 }
 
-/* Threads beyond the quota would use it up by spinning, and then all be stopped. */
+/* Threads beyond the quota would use it up by spinning, and then all be throttled. */
 int rt_count_cores(void)
 {
     cpu_set_t allowed;

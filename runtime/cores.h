@@ -5,11 +5,11 @@
 #include <sched.h>
 #include <stdbool.h>
 
-/* The process's affinity, which is more than this thread's if that has been pinned. False if the
- * system does not tell. */
+/* The process's affinity mask, which is wider than this thread's if the thread is pinned. False if
+ * the system does not report it. */
 bool rt_process_cores(cpu_set_t *cores);
 
-/* Those, or fewer if it has a quota of CPU time. */
+/* The number of those cores, or fewer if the process has a CPU quota. */
 int rt_count_cores(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* Whether this CPU can run code, judged without LLVM. */
+/* Detects whether this CPU has the features that compiled code needs, without LLVM. */
 #ifndef DIMGUARD_RUNTIME_CPU_H
 #define DIMGUARD_RUNTIME_CPU_H
 
@@ -10,7 +10,7 @@
 
 /* `needs` is an architecture and then extensions by LLVM's names: "x86_64 avx2 fma". Returns the
  * first that this CPU lacks, in the scratch arena, or NULL. Extensions that generated code never
- * uses are passed over. */
+ * uses are ignored. */
 const char *rt_cpu_first_lacking(const char *needs);
 
 #endif

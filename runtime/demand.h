@@ -1,21 +1,21 @@
-/* How much of a reused block calls have needed lately, so that the rest can go back to the system.
- * The block keeps its address and size: a large call later costs page faults, and no allocation. */
+/* Tracks how much of a reused block recent calls have needed, so that the other pages can go back
+ * to the system. The block keeps its address and size, so a later large call costs page faults but
+ * no allocation. */
 #ifndef DIMGUARD_RUNTIME_DEMAND_H
 #define DIMGUARD_RUNTIME_DEMAND_H
 
 #include <stddef.h>
 
-/* Touching pages again costs about a tenth of a second for each GiB, and is paid at most this
- * often.
- */
+/* The tracking period. Faulting pages back in costs about 0.1 s per GiB, at most once per
+ * period. */
 #define RT_DEMAND_SECONDS 1.0
 
-/* A smaller block is not worth a look at the clock. */
+/* A smaller block is not worth reading the clock for. */
 #define RT_DEMAND_FEWEST_BYTES ((size_t)1 << 20)
 
-/* A zeroed one is that of a new block. */
+/* All zeros for a new block. */
 typedef struct rt_demand {
-    size_t resident; /* The most that may be in memory. */
+    size_t resident; /* An upper bound on the resident bytes. */
     size_t needed;   /* The most that a call has needed since `since`. */
     double since;
 } rt_demand;

@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 #include "runtime/workspace.h"
 
-/* Sizes that creep up, as in decoding, should not allocate on every call. */
+/* Headroom, so that slowly growing sizes, as in decoding, do not allocate on every call. */
 #define HEADROOM_SHARE 4
 
 void dg_buffer_release(dg_buffer *buffer)
@@ -55,7 +55,7 @@ static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
     output->capacity = capacity;
 }
 
-/* A server keeps its output buffers from call to call. */
+/* A server reuses its output buffers, so their unused pages must be returned too. */
 static void note_demand(rt_buffer *memory, size_t bytes)
 {
     rt_demand_note(&memory->demand, bytes);

@@ -1,4 +1,4 @@
-/* Outputs in the caller's buffers. */
+/* Writes outputs into buffers that the caller provides. */
 #ifndef DIMGUARD_RUNTIME_DESTINATION_H
 #define DIMGUARD_RUNTIME_DESTINATION_H
 
@@ -6,17 +6,17 @@
 
 #include "runtime/tensor.h"
 
-/* Kernels take their outputs to overlap nothing, so these raise DG_ERROR_ARGUMENT if one does. */
+/* Kernels assume that outputs overlap nothing, so these raise DG_ERROR_ARGUMENT if one does. */
 void rt_destinations_expect_distinct(const dg_buffer *outputs, int count);
 void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
                                   const char *name);
 
-/* Gives an output the tensor's dtype and sizes, and returns memory that has room for them. New
- * memory comes from the shelf, unless that is NULL. */
+/* Gives an output the tensor's dtype and sizes, and returns memory large enough for them. New
+ * memory comes from the buffer pool, unless that is NULL. */
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
                            rt_buffer *shelf);
 
-/* Copies the result there, unless that is where it was computed. */
+/* Copies the result into the output, unless it was computed there. */
 void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result);
 
 #endif

@@ -52,7 +52,7 @@ static void copy_apart(const rt_tensor *to, const rt_tensor *from)
     (to->device == RT_CPU ? rt_tensor_copy : cuda_copy)(to, from);
 }
 
-/* In a buffer of the scratch arena's, like the next. */
+/* The scratch arena owns the copy's buffer. */
 static rt_tensor made_contiguous(const rt_tensor *tensor)
 {
     rt_tensor copy = rt_device_allocate_like(tensor, tensor->device);
@@ -61,7 +61,7 @@ static rt_tensor made_contiguous(const rt_tensor *tensor)
     return copy;
 }
 
-/* Of a contiguous tensor, to or from the host. */
+/* Copies a contiguous tensor to or from the host. The scratch arena owns the copy's buffer. */
 static rt_tensor transfer(const rt_tensor *tensor, int64_t device)
 {
     rt_tensor copy = rt_device_allocate_like(tensor, device);

@@ -21,8 +21,8 @@ rt_buffer *rt_device_allocate(int64_t device, size_t bytes);
 /* Contiguous, with the tensor's dtype and sizes. The reference to its buffer is the caller's. */
 rt_tensor rt_device_allocate_like(const rt_tensor *tensor, int64_t device);
 
-/* The tensor as programs on that device take it: contiguous, and aligned if on a GPU. It is copied
- * only if it is not so already. The reference to the result's buffer is the caller's. */
+/* The tensor in the form that programs on the device take: contiguous, and aligned if on a GPU. It
+ * is copied only if necessary. The caller owns a reference to the result's buffer. */
 rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device);
 
 /* As rt_tensor_copy, between any devices. The two may overlap. */

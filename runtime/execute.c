@@ -36,7 +36,7 @@ typedef struct machine {
     int step;
     int64_t *values;   /* By step. */
     int64_t *operands; /* Those of the current step. */
-    int64_t *room;     /* Of the latest RT_APPEND. */
+    int64_t *room;     /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
 } machine;
 
@@ -60,7 +60,7 @@ static char *to_address(int64_t value)
 
 static void check_indices(const machine *run, const rt_check *check);
 
-/* If the GPU has found a bad index, the host looks at the same ones to say which. */
+/* Waits for the GPU. If an index check failed there, the host repeats it to name the bad index. */
 static void await_gpu(const machine *run)
 {
     const cuda_check *failed = run->gpu ? cuda_run_finish(run->gpu) : NULL;
@@ -74,7 +74,7 @@ static void await_gpu(const machine *run)
     raise_error(DG_ERROR_INDEX, "an index was out of range, and has since been changed");
 }
 
-/* Where the host can read that many int64s, once the launches so far have written them. */
+/* A host address for `count` int64s at `address`, after the launches so far have written them. */
 static int64_t readable(const machine *run, int64_t address, int64_t count)
 {
     if (!run->gpu)
@@ -96,7 +96,7 @@ static int64_t read_int64(int64_t address, int64_t index)
 static _Noreturn void fail(const machine *run, dg_status kind, const char *where,
                            const char *message)
 {
-    await_gpu(run); /* An earlier failure comes first. */
+    await_gpu(run); /* An earlier GPU failure takes precedence. */
     const rt_plan *plan = run->program->plan;
     const char **names = ARENA_ARRAY(scratch(), const char *, plan->symbol_count);
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plan->symbol_count);
@@ -154,7 +154,7 @@ static char *allocate_apart(const machine *run, int64_t bytes)
     return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
 }
 
-/* `described` is its dtype, and then its sizes. */
+/* `described` is the output's dtype, and then its sizes. */
 static void *allocate_output(const machine *run, int number, const int64_t *described, int rank)
 {
     rt_tensor *output = &run->call->outputs[number];
@@ -277,7 +277,7 @@ static void launch(const machine *run)
     memcpy((void *)&job.kernel, &run->operands[0], sizeof job.kernel);
     rt_parallel_for(threads, tasks, run_task, &job);
     if (run->may_be_cancelled)
-        cancel_point(); /* The last task may have stopped short. */
+        cancel_point(); /* A cancelled task may have returned early. */
 }
 
 static void launch_timed(const machine *run, launch_timer *timer)
@@ -348,7 +348,8 @@ static void run_rows(const machine *run, const rt_step *step)
     int address_count = control->operand_count + control->result_count;
     int64_t *symbols_end = run->operands + step->operand_count - address_count;
 
-    /* No kernel of this program runs meanwhile, so its scratch memory is free. */
+    /* No kernel of this program runs during the loop, so its scratch block can hold the
+     * addresses. */
     size_t address_bytes = (size_t)address_count * sizeof(char *);
     char **addresses = (char **)rt_workspace_block(
         run->workspace, BLOCK_SCRATCH,

@@ -1,11 +1,11 @@
-/* What a variant takes each tensor of a call to be, and where the call gives its dims their values.
- */
+/* Input forms: the dtype, rank, layout and dims that a variant expects of each tensor in a call,
+ * and where the call supplies each dim's value. */
 #ifndef DIMGUARD_RUNTIME_FORM_H
 #define DIMGUARD_RUNTIME_FORM_H
 
 #include "runtime/tensor.h"
 
-/* Which tensor of a call is meant. */
+/* Identifies one tensor of a call: an input, or a part of a composite input. */
 typedef struct leaf_key {
     int input;
     int part; /* -1 for the input itself. */
@@ -55,7 +55,7 @@ int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
 /* Whether the tensor is contiguous with its axes in that order, outermost first. */
 bool is_packed_in_order(const rt_tensor *tensor, const int *order);
 
-/* As dg_tensor_info gives it. */
+/* The layout as text, as in dg_tensor_info. */
 const char *form_layout_text(arena *owner, const input_form *form);
 
 /* An integer element by its row-major position; 0 if the tensor has no such element. */

@@ -152,7 +152,7 @@ static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
     arena *own = arena_new_child(scratch());
     rt_plan *plan = ARENA_NEW(own, rt_plan);
     pass_plan(io, plan);
-    /* A program for another CPU can be described, and refuses to run. */
+    /* A program for another CPU still loads, so that it can be described, but refuses to run. */
     bool runs_here = !rt_cpu_first_lacking(plan->cpu_needs);
     const void **addresses = ARENA_ARRAY(own, const void *, plan->resource_count);
     for (int i = 0; runs_here && i < plan->resource_count; i++) {

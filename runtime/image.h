@@ -1,4 +1,4 @@
-/* Programs in an archive. */
+/* Serialises programs to and from an archive. */
 #ifndef DIMGUARD_RUNTIME_IMAGE_H
 #define DIMGUARD_RUNTIME_IMAGE_H
 
@@ -11,11 +11,11 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
 
 void rt_program_write(archive *io, const rt_program *program);
 
-/* What the programs that are read from one archive share. Set all but `loaded` to start one. */
+/* State shared by the programs read from one archive. Initialise every field but `loaded`. */
 typedef struct rt_image_reader {
-    arena *owner;     /* It and the archive's memory must outlive the programs. */
-    rt_buffer *shelf; /* Of runtime/workspace.h. */
-    map loaded;       /* Code, by where its object lies. */
+    arena *owner;     /* Like the archive's memory, it must outlive the programs. */
+    rt_buffer *shelf; /* See runtime/workspace.h. */
+    map loaded;       /* Loaded code, by the address of its object file. */
 } rt_image_reader;
 
 rt_program *rt_program_read(archive *io, rt_image_reader *reader);

@@ -1,4 +1,4 @@
-/* Makes a compiled object runnable, without LLVM or a system linker. */
+/* A minimal ELF loader, which makes a compiled object runnable without LLVM or a system linker. */
 #ifndef DIMGUARD_RUNTIME_LOADER_H
 #define DIMGUARD_RUNTIME_LOADER_H
 

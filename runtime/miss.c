@@ -116,7 +116,7 @@ static rt_miss needing_recompile(const char *reason)
     return (rt_miss){reason, {.kind = DG_ERROR_RECOMPILE, .message = message}};
 }
 
-/* NULL if the axis has the size that is fixed, or that its dim has elsewhere. */
+/* Why the axis does not match its fixed size or its dim's value, or NULL if it does. */
 static const char *axis_mismatch(const rt_route *tried, const input_form *form, int axis,
                                  int64_t size, const int64_t *point)
 {

@@ -1,10 +1,10 @@
-/* Why no route accepts a call. */
+/* Explains why no route accepts a call. */
 #ifndef DIMGUARD_RUNTIME_MISS_H
 #define DIMGUARD_RUNTIME_MISS_H
 
 #include "runtime/dispatch.h"
 
-/* One tensor of a call, with composites taken apart. */
+/* One tensor of a call, after composites are flattened. */
 typedef struct rt_argument {
     leaf_key key;
     const char *name;
@@ -14,11 +14,11 @@ typedef struct rt_argument {
 
 typedef struct rt_miss {
     const char *reason; /* The failed check, with the values that failed it. */
-    dg_error error;     /* What the call is where nothing can be compiled. */
+    dg_error error;     /* The error to raise if no new variant can be compiled. */
 } rt_miss;
 
-/* Judged by the route that came closest: that of the newest variant whose dtypes, ranks and layouts
- * fit, or else of the newest. In the scratch arena. */
+/* Explains by the closest route: the newest whose dtypes, ranks and layouts match, or else the
+ * newest of all. In the scratch arena. */
 rt_miss rt_explain_miss(const rt_dispatcher *dispatcher, const rt_argument *given, int count);
 
 #endif

@@ -15,14 +15,14 @@
 #include "base/thread.h"
 #include "runtime/cores.h"
 
-/* Long enough to bridge the serial parts of a call, and the gap to a next call made at once. */
+/* Long enough to span the serial parts of a call, and the gap between back-to-back calls. */
 #define SPIN_SECONDS 300e-6
 #define SPINS_BETWEEN_YIELDS 256
 #define SECONDS_BETWEEN_MOVES 2e-3
 #define MOST_CLAIMS_A_SHARE 256
 
-/* The caller offers a job, and takes the offer back if the worker has not come by the end. So it
- * never waits for a thread that is asleep or has no core. */
+/* The caller offers a job to each worker, and withdraws the offer if the worker has not accepted by
+ * the end. So it never waits for a thread that is asleep or has no core. */
 enum {
     WORKER_IDLE,
     WORKER_ASLEEP,
@@ -118,7 +118,7 @@ bool rt_pool_is_cancelled(void)
     return atomic_load_explicit(&pool.is_cancelled, memory_order_relaxed);
 }
 
-/* Only the caller knows, and tells the workers. */
+/* Only the calling thread can see a cancellation, so it forwards it to the workers. */
 static void pass_on_cancellation(void)
 {
     if (cancel_is_due())
@@ -184,7 +184,7 @@ static void *work(void *argument)
         leave_callers_core(self);
         if (!change_state(self, WORKER_OFFERED, WORKER_RUNNING))
             continue;
-        /* Results must not depend on which thread flushes denormals. */
+        /* Use the caller's mode, so that flushing of denormals does not vary with the thread. */
         set_float_mode(pool.float_mode);
         run_shares((int)(self - pool.members), false);
         atomic_store_explicit(&self->state, WORKER_IDLE, memory_order_release);
@@ -205,7 +205,7 @@ __attribute__((constructor)) static void watch_forks(void)
     (void)pthread_atfork(NULL, NULL, forget_workers);
 }
 
-/* Starts as many as the system allows. */
+/* Starts workers up to `count`, or as many as the system allows. */
 static void start_workers(int count)
 {
     cpu_set_t cores;
@@ -214,7 +214,7 @@ static void start_workers(int count)
         member *worker = &pool.members[pool.started + 1];
         atomic_store(&worker->state, WORKER_IDLE);
         pthread_t thread;
-        /* It would otherwise inherit the affinity of a caller that is pinned to one core. */
+        /* A worker must not inherit the affinity of a caller that is pinned to one core. */
         if (!thread_start_on(knows_cores ? &cores : NULL, &thread, work, worker))
             break;
         pthread_detach(thread);
@@ -280,7 +280,7 @@ void rt_pool_leave_call(void)
         atomic_fetch_sub_explicit(&callers, 1, memory_order_relaxed);
 }
 
-/* Each other caller needs a core, and a worker there would only take turns with it. */
+/* Leaves a core for each other calling thread, which a worker would only compete with. */
 static int threads_for_free_cores(int threads)
 {
     int others = atomic_load_explicit(&callers, memory_order_relaxed) - (call_depth > 0);

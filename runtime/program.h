@@ -18,36 +18,37 @@ typedef struct rt_call {
     int threads;               /* 0 means the cores that the process may use. */
     bool profile;
 
-    /* For finding stray accesses. If set, every output, intermediate and thread's scratch gets a
-     * buffer of its own from it, of exactly the size that the program claims to need. */
+    /* For detecting out-of-bounds accesses. If set, it allocates a separate buffer for every
+     * output, intermediate and thread's scratch, of exactly the size that the program claims to
+     * need. */
     rt_buffer *(*allocate)(size_t bytes);
 
-    /* Where the inputs are, as rt_tensor_on_device gives them, and where the outputs will be. It is
-     * a GPU exactly if the plan has a `gpu_architecture`, and the same one in every call. */
+    /* The device of the inputs, as rt_tensor_on_device gives them, and of the outputs. It is a GPU
+     * exactly if the host program has a `gpu_architecture`, and is the same in every call. */
     int64_t device;
 
-    /* On the CPU, the first outputs are computed in these, and have no buffer. */
+    /* On the CPU, the first outputs are computed directly in these, and get no rt_buffer. */
     dg_buffer *destinations;
     int destination_count;
 
     const rt_session_call *session; /* May be NULL. */
 
-    /* In a loop over rows: where each output goes, which then moves on past it. */
+    /* In a loop over rows: the address for each output, which advances past what is written. */
     char **cursors;
 } rt_call;
 
-/* The programs that one of a plan's controls runs. */
+/* The bodies of one rt_control. */
 typedef struct rt_bodies {
     rt_program *programs[RT_MOST_BODIES];
 } rt_bodies;
 
-/* `owner` is a child of `parent`, which the program takes over. It holds the plan, the bodies and
- * the list of addresses, and keeps alive what they point to and the shelf of runtime/workspace.h.
- */
+/* The program takes `owner` over from its parent arena `parent`. `owner` holds the host program,
+ * the bodies and the resources' addresses, and keeps their targets and the buffer pool alive. */
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
                            const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf);
 
-/* Raises DG_ERROR_DEVICE if the code is for another kind of device, or a CPU with more. */
+/* Raises DG_ERROR_DEVICE if the code is for another kind of device, or needs missing CPU
+ * features. */
 void rt_program_expect_runnable(const rt_program *program, int64_t device);
 
 /* Many threads may run one program at once. On a failed check, an overflow or a lack of memory it
@@ -60,15 +61,15 @@ struct rt_generator *rt_program_generator(const rt_program *program);
 
 void rt_program_release(rt_program *program);
 
-/* Has the arena release it. */
+/* Releases the program when the arena is cleared. */
 void rt_program_defer(arena *owner, rt_program *program);
 
-/* The time that profiled calls have spent in each launch, the bodies' last. Leaves `variant` at 0.
- */
+/* The time that profiled calls have spent in each launch. The bodies' launches come last. `variant`
+ * is left at 0. */
 int rt_program_launch_count(const rt_program *program);
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch);
 
-/* The padded places that its calls have not computed. */
+/* How many padded positions the program's calls have skipped. */
 int64_t rt_program_skipped_places(const rt_program *program);
 
 #endif

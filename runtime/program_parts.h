@@ -1,4 +1,4 @@
-/* The inside of an rt_program, which program.c makes and execute.c runs. */
+/* The fields of an rt_program, shared by program.c and execute.c. */
 #ifndef DIMGUARD_RUNTIME_PROGRAM_PARTS_H
 #define DIMGUARD_RUNTIME_PROGRAM_PARTS_H
 
@@ -17,7 +17,7 @@ struct rt_program {
     const rt_bodies *bodies;
     rt_buffer *shelf;
     launch_timer *timers;
-    const char *lacking; /* What this CPU lacks of the plan's needs, or NULL. */
+    const char *lacking; /* A required feature that this CPU lacks, or NULL. */
     cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
     const dg_op **ops;   /* By op call. */
     _Atomic int64_t skipped_places;

@@ -9,7 +9,7 @@
 
 typedef struct membership {
     const char *group;
-    bool is_second; /* It is in a hierarchy of version 2. */
+    bool is_second; /* Whether this is cgroup v2. */
 } membership;
 
 static FILE *open_in(const char *folder, const char *name)
@@ -18,7 +18,7 @@ static FILE *open_in(const char *folder, const char *name)
     return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
 }
 
-/* The number at that place in the file's first line, or 0. */
+/* The number at index `place` in the file's first line, or 0. */
 static int64_t read_number(const char *folder, const char *name, int place)
 {
     FILE *file = open_in(folder, name);

@@ -25,7 +25,7 @@ static dg_status draw_key(dg_op_context *call, const dg_kernel_arg *args, int co
     (void)user;
     rt_generator *generator = call->shelf ? rt_shelf_generator(call->shelf) : &eager_generator;
     uint64_t key[RT_KEY_LENGTH];
-    /* Without a seed there is no state, so that forked workers do not repeat one another. */
+    /* An unseeded generator keeps no state, so that forked workers do not draw the same keys. */
     if (generator->is_seeded || args[0].integer) {
         key[0] = generator->seed ^ (uint64_t)args[1].integer;
         key[1] = generator->draws++;

@@ -17,7 +17,7 @@
 /* Writes code that jumps to any address, for calls that cannot reach that far. */
 void rt_write_jump(char *place, uint64_t target);
 
-/* Makes the four bytes at `place` refer to the target. False if the type is unknown. */
+/* Applies a relocation to the four bytes at `place`. False if the type is unknown. */
 bool rt_relocate(uint32_t type, char *place, uint64_t target);
 
 #endif

@@ -29,7 +29,8 @@ rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, i
     return groups;
 }
 
-/* What is left is shared evenly, so that no small group has to read all the weights again. */
+/* Splits the remaining positions evenly, since a small last group would still read all the
+ * weights. */
 static int64_t fair_share(const rt_row_groups *groups)
 {
     if (groups->budget == 0 || groups->places_left == 0)

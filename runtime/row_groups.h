@@ -5,7 +5,7 @@
 #include "runtime/abi.h"
 
 typedef struct rt_row_groups {
-    const char *needed; /* The loop's first input, or NULL if each row counts as one place. */
+    const char *needed; /* The loop's first input, or NULL if each row counts as one position. */
     int64_t end;
     int64_t budget;
     int64_t places_left;
@@ -15,8 +15,8 @@ typedef struct rt_row_groups {
 /* `integers` are those of rt_row_loop. */
 rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, int threads);
 
-/* Moves `current` on to the next group, if there is one. A group has less than the budget, and then
- * at most one more row. */
+/* Advances `current` to the next group, or returns false. A group exceeds the budget by at most its
+ * last row. */
 bool rt_row_groups_next(rt_row_groups *groups);
 
 static inline int64_t rt_budget_factor(int threads)

@@ -128,7 +128,7 @@ static void pass_writes(archive *io, rt_route *route)
     }
 }
 
-/* All but its program. */
+/* Everything but the route's program. */
 static void pass_route(archive *io, rt_route *route, const rt_dispatcher *whole)
 {
     ARCHIVE_INDEX(io, route->variant, whole->routes.count);

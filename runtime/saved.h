@@ -1,4 +1,5 @@
-/* The part of an artifact that running it needs. Each `pass` function both writes and reads. */
+/* Serialises the part of an artifact that running it needs. Each `pass` function both writes and
+ * reads. */
 #ifndef DIMGUARD_RUNTIME_SAVED_H
 #define DIMGUARD_RUNTIME_SAVED_H
 
@@ -10,13 +11,14 @@
 void rt_pass_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count);
 void rt_pass_model_info(archive *io, dg_model_info *info);
 
-/* With the programs of its routes. */
+/* Also writes the programs of the routes. */
 void rt_dispatcher_write(archive *io, const rt_dispatcher *dispatcher);
 
 /* `owner` is the archive's arena. The archive's memory must outlive it. */
 const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_model_info *model);
 
-/* The device of that name; for NULL, the first that suits the code. */
+/* The device of that name; for NULL, the first device of the kind that the code was compiled
+ * for. */
 int64_t rt_saved_device(const rt_dispatcher *dispatcher, const char *name);
 
 #endif

@@ -7,14 +7,14 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 
-/* Address space costs nothing, up to a point. Past it, a state moves each time that it outgrows
- * its room. */
+/* Reserving address space is free, up to a point. Past this, a state is copied each time that it
+ * outgrows its capacity. */
 #define MOST_RESERVED_BYTES (INT64_C(1) << 30)
 #define LEAST_UNBOUNDED_ROOM 4096
 #define GROWTH 4
 #define LEAST_RESERVED_BYTES (64 << 10)
 
-/* A GPU's memory is all real, so there the room only doubles. */
+/* GPU memory is committed on allocation, so there the capacity only doubles. */
 #define LEAST_GPU_ROOM 256
 
 #define COPY_TASK_BYTES (256 << 10)
@@ -48,7 +48,7 @@ static int64_t element_bytes(const rt_tensor *tensor)
     return (int64_t)dg_dtype_size((dg_dtype)tensor->dtype);
 }
 
-/* False if the system has no address space for that much room. */
+/* False if the system has no address space for that capacity. */
 static bool try_to_allocate(rt_state *state, rt_stored *made)
 {
     rt_tensor *tensor = &made->tensor;
@@ -149,7 +149,8 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     if (first < int_min(end, past)) {
         rt_tensor part = rt_tensor_part(&now->tensor, axis, first, int_min(end, past));
         rt_tensor saved = rt_device_allocate_like(&part, part.device);
-        state->overwritten = rt_tensor_part(&saved, axis, 0, 0); /* Until it has been filled. */
+        /* Empty until the copy succeeds. */
+        state->overwritten = rt_tensor_part(&saved, axis, 0, 0);
         state->overwritten.buffer = saved.buffer;
         state->first_overwritten = first;
         rt_device_copy(&saved, &part);
@@ -190,7 +191,7 @@ void rt_state_clear(rt_state *state)
 typedef struct copy_job {
     char *to;
     const char *from;
-    int64_t to_stride; /* In bytes, like the next two. */
+    int64_t to_stride; /* The strides and `run` are in bytes. */
     int64_t from_stride;
     int64_t run;
     int64_t bytes;

@@ -21,19 +21,20 @@ typedef struct rt_tensor {
 /* A contiguous descriptor without data. Raises if the sizes are invalid or their bytes overflow. */
 rt_tensor rt_tensor_describe(dg_dtype dtype, int rank, const int64_t *sizes);
 
-/* The same in place, since copying descriptors would cost a tenth of a short call. */
+/* As rt_tensor_describe, in place, since copying descriptors would cost a tenth of a short call. */
 void rt_tensor_init(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes);
 
-/* The same with a new buffer, not zeroed, whose reference is the caller's. */
+/* As rt_tensor_describe, with a new buffer that is not zeroed. The caller owns its reference. */
 rt_tensor rt_tensor_allocate(dg_dtype dtype, int rank, const int64_t *sizes);
 
-/* Checks what a caller says of its own memory. NULL strides are contiguous. */
+/* Describes the caller's own memory, and validates the description. NULL strides mean
+ * contiguous. */
 void rt_tensor_init_over(rt_tensor *tensor, dg_dtype dtype, int rank, const int64_t *sizes,
                          const int64_t *strides, void *data);
 
 int64_t rt_tensor_numel(const rt_tensor *tensor);
 
-/* Of its elements, packed. Raises DG_ERROR_LIMIT if no tensor may be so large. */
+/* The bytes of the elements when contiguous. Raises DG_ERROR_LIMIT above the limit on tensors. */
 size_t rt_tensor_bytes(const rt_tensor *tensor);
 
 /* Elements from the first to the last in memory, inclusive; 0 if there are none. */
@@ -49,7 +50,7 @@ bool rt_tensors_overlap(const rt_tensor *a, const rt_tensor *b);
 /* Both have the same dtype and sizes, and any strides. */
 void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from);
 
-/* Its dtype, sizes and data, without its strides. */
+/* A dg_buffer with the tensor's dtype, sizes and data, but no strides. */
 dg_buffer rt_tensor_as_contiguous_buffer(const rt_tensor *tensor);
 
 /* Steps a row-major index. False once it has wrapped around to zeros. */
@@ -57,7 +58,7 @@ bool rt_next_index(int rank, const int64_t *sizes, int64_t *index);
 
 void *rt_tensor_element(const rt_tensor *tensor, const int64_t *index);
 
-/* The places from `first` up to `end` along the axis. It takes no reference to the buffer. */
+/* The slice from `first` up to `end` along the axis. It takes no reference to the buffer. */
 rt_tensor rt_tensor_part(const rt_tensor *tensor, int axis, int64_t first, int64_t end);
 
 /* Such as "[2, 3]", in the scratch arena. */

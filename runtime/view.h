@@ -1,5 +1,5 @@
-/* Where a view of a call's tensor lies. Its strides may follow from sizes, so a program lists them
- * in an int64 result, the geometry: for each view its offset, and then its strides. */
+/* Locates views of a call's tensors. A view's strides may depend on sizes, so the program returns
+ * them in an int64 result, the geometry: for each view its offset, and then its strides. */
 #ifndef DIMGUARD_RUNTIME_VIEW_H
 #define DIMGUARD_RUNTIME_VIEW_H
 
@@ -14,8 +14,9 @@ typedef struct rt_view {
 /* The view at that position of the geometry, which has the sizes of `like`. */
 rt_view rt_view_read(const rt_tensor *geometry, int position, const rt_tensor *like);
 
-/* Restates a view of a contiguous copy in the strides of the original. False if the original has no
- * such view, because steps along the view's axes carry from one of its own into the next. */
+/* Converts a view of a contiguous copy to the strides of the original. False if the original has no
+ * such view, because some axis of the view crosses from one of the original's axes into the
+ * next. */
 bool rt_view_restate(rt_view *view, const rt_tensor *like, const rt_tensor *original);
 
 #endif

@@ -12,12 +12,12 @@
 /* The C library keeps smaller blocks for reuse by itself. */
 #define SMALLEST_SPARE_BYTES ((size_t)64 << 10)
 
-/* Sizes that creep up, as in decoding, should not allocate on every call. */
+/* Headroom, so that slowly growing sizes, as in decoding, do not allocate on every call. */
 #define HEADROOM_SHARE 8
 
 struct rt_workspace {
     int block_count;
-    bool is_large; /* A block of it is worth settling. */
+    bool is_large; /* Some block is large enough for rt_demand_settle. */
     rt_workspace *nested;
     rt_buffer *blocks[];
 };
@@ -26,7 +26,7 @@ typedef struct shelf_places {
     rt_generator generator;
     _Atomic(rt_workspace *) idle[SHELF_PLACES];
     _Atomic(rt_buffer *) spares[SHELF_PLACES]; /* Memory of outputs that were released. */
-    _Atomic double next_sweep;                 /* 0 until the shelf has held anything large. */
+    _Atomic double next_sweep;                 /* 0 until the pool has held anything large. */
 } shelf_places;
 
 static void free_workspace(rt_workspace *workspace)
@@ -39,7 +39,7 @@ static void free_workspace(rt_workspace *workspace)
     memory_free(workspace);
 }
 
-/* Frees it if it has too few. It may be NULL. */
+/* Returns `workspace`, which may be NULL, or replaces it if it has too few blocks. */
 static rt_workspace *with_blocks(rt_workspace *workspace, int block_count)
 {
     if (workspace && workspace->block_count >= block_count)
@@ -135,7 +135,7 @@ static void settle_blocks(rt_workspace *workspace, double now)
         settle_blocks(workspace->nested, now);
 }
 
-/* What a burst of calls has left on the shelf may never be taken again. */
+/* Trims idle memory, since what a burst of calls has left in the pool may never be taken again. */
 static void sweep(shelf_places *places, double now)
 {
     for (int i = 0; i < SHELF_PLACES; i++) {
@@ -172,7 +172,7 @@ void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
         sweep(places, now);
 }
 
-/* The C library could keep its pages for as long as the process lives. */
+/* Discards the pages first, since malloc could keep them for the life of the process. */
 static void release_outgrown(rt_buffer *buffer)
 {
     if (buffer && buffer->bytes >= RT_DEMAND_FEWEST_BYTES)
@@ -194,13 +194,14 @@ void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
     return (*place)->data;
 }
 
-/* An output over a spare, which goes back to the shelf with the output's last reference. */
+/* An output backed by a spare buffer, which returns to the pool with the output's last
+ * reference. */
 typedef struct loan {
     rt_buffer *shelf;
     rt_buffer *spare;
 } loan;
 
-/* If none fits, one that does not is freed, so spares never outnumber the outputs once in use. */
+/* If no spare fits, one is freed, so that spares never outnumber the peak of live outputs. */
 static rt_buffer *take_spare(shelf_places *places, size_t bytes)
 {
     int misfit = -1;

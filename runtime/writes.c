@@ -37,8 +37,8 @@ bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensor
     return true;
 }
 
-/* Unless each axis steps over all that the axes with shorter steps reach, as in any slice of a
- * dense tensor. */
+/* Conservative: false only if each axis's stride exceeds the reach of all axes with smaller
+ * strides, as in any slice of a dense tensor. */
 static bool may_repeat_elements(const rt_tensor *tensor)
 {
     if (rt_tensor_numel(tensor) == 0)
@@ -59,7 +59,7 @@ void rt_expect_writable(const rt_frame *frame, const rt_route *route)
 {
     for (int i = 0; route->write_count > 0 && i < route->form_count; i++) {
         const input_form *form = &route->forms[i];
-        /* The trace has judged the layouts that it knew. */
+        /* Other layouts were checked while tracing. */
         if (route->writes[i].count > 0 && form->layout == LAYOUT_COPIED &&
             may_repeat_elements(rt_operand(frame, route, i)))
             raise_at(
@@ -106,7 +106,7 @@ static void write_parts(const rt_frame *frame, const rt_route *route, int index,
 
 void rt_write_back(const rt_frame *frame, const rt_route *route)
 {
-    /* A call that fails changes nothing, so each part is found a place before any is stored. */
+    /* A failed call must change nothing, so locate every part before storing any. */
     for (int i = 0; i < route->write_count; i++)
         write_parts(frame, route, i, false);
     for (int i = 0; i < route->write_count; i++) {

@@ -1,11 +1,11 @@
-/* What a variant changes in place. Its operands are the tensors of its forms, and then its
- * captures. The program computes their new elements as further results, which are stored once it
- * has passed all its checks.
+/* Writes back a variant's in-place changes. A variant's operands are the tensors of its forms, and
+ * then its captures. The program computes their new elements as extra results, which are stored
+ * after it has passed all its checks.
  *
- * If only views of an operand were changed, nothing else is stored, so that other threads may
- * write the rest. Each has a result, in the order of the changes, and the next result is their
- * geometry (runtime/view.h), counted from the start of the memory that its group shares. The first
- * operand of a group has the parts of all. */
+ * If only views of an operand were changed, only those are stored, so that other threads may write
+ * the rest. Each view has a result, in the order of the changes. The next result is their geometry
+ * (runtime/view.h), relative to the start of the memory that the operand's alias group shares. The
+ * first operand of a group lists the views of the whole group. */
 #ifndef DIMGUARD_RUNTIME_WRITES_H
 #define DIMGUARD_RUNTIME_WRITES_H
 
@@ -17,12 +17,12 @@ static inline const rt_tensor *rt_operand(const rt_frame *frame, const rt_route 
                                      : route->captures[index - route->form_count];
 }
 
-/* Whether each operand that is written overlaps exactly those that it was traced to, and at the
- * same distances. `tensors` has the forms' tensors by `slots`, or in order if that is NULL. */
+/* Whether each written operand overlaps the same operands as in the trace, at the same offsets.
+ * `tensors` has the forms' tensors by `slots`, or in order if that is NULL. */
 bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensors,
                            const int *slots);
 
-/* Raises if an operand cannot take its new elements. */
+/* Raises DG_ERROR_OVERLAP if an operand to be written may have elements that share memory. */
 void rt_expect_writable(const rt_frame *frame, const rt_route *route);
 
 void rt_write_back(const rt_frame *frame, const rt_route *route);

@@ -8,7 +8,8 @@
 
 _Static_assert(RT_GPU_THREADS == 128 && CUDA_BUILTIN_ARGUMENTS == 56, "the PTX spells these out");
 
-/* A thread takes item number %item, if that is below the first argument and nothing has failed. */
+/* Each thread takes item number %item, and returns if that is not below the first argument or if a
+ * check has failed. */
 #define PROLOGUE                                                                                   \
     ".version 7.8\n.target sm_80\n.address_size 64\n"                                              \
     ".visible .entry " RT_ENTRY_NAME "(.param .align 8 .b8 arguments[448], .param .u64 first,\n"   \
@@ -44,7 +45,7 @@ enum {
     COPY_FROM,
     COPY_UNIT,
     COPY_RANK,
-    COPY_AXES /* The innermost first: its size, and its strides in bytes in both tensors. */
+    COPY_AXES /* For each axis, innermost first: its size and both tensors' strides in bytes. */
 };
 
 _Static_assert(COPY_AXES + 3 * (DG_MAX_RANK + 1) <= CUDA_BUILTIN_ARGUMENTS, "all axes must fit");

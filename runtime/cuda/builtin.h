@@ -1,4 +1,4 @@
-/* The two kernels that the runtime brings itself. */
+/* The runtime's two built-in GPU kernels: a strided copy and an index check. */
 #ifndef DIMGUARD_RUNTIME_CUDA_BUILTIN_H
 #define DIMGUARD_RUNTIME_CUDA_BUILTIN_H
 
@@ -11,10 +11,11 @@ typedef struct cuda_builtin {
     int64_t operands[3 + CUDA_BUILTIN_ARGUMENTS];
 } cuda_builtin;
 
-/* As rt_tensor_copy, within one GPU. It writes nothing but the elements. */
+/* As rt_tensor_copy, within one GPU. Gaps between the elements are not written. */
 cuda_builtin cuda_builtin_copy(const rt_tensor *to, const rt_tensor *from);
 
-/* Given the operands of an RT_CHECK_INDEX, it stores `mark` as the call's failure if that fails. */
+/* Takes the operands of an RT_CHECK_INDEX. If the check fails, stores `mark` in the failure
+ * flag. */
 cuda_builtin cuda_builtin_check(int64_t device, const int64_t *operands, int64_t mark);
 
 #endif

@@ -131,7 +131,7 @@ void cuda_enter(int64_t device)
 void cuda_release(int64_t device, int (*release)(cuda_handle), cuda_handle handle)
 {
     cuda_handle context = gpus[device - RT_FIRST_GPU].context;
-    /* It fails once the driver has shut down, which has released everything. */
+    /* The push fails after the driver has shut down, which has released everything anyway. */
     if (handle && cuda.cuCtxPushCurrent_v2(context) == CUDA_OK) {
         (void)release(handle);
         leave(context);

@@ -21,7 +21,7 @@ enum {
     CUDA_JIT_ERROR_LOG = 5,
     CUDA_JIT_ERROR_LOG_BYTES = 6,
     CUDA_LEGACY_STREAM = 1,
-    CUDA_THREAD_STREAM = 2, /* Each thread's own, which waits for the legacy default stream. */
+    CUDA_THREAD_STREAM = 2, /* The per-thread stream, which waits for the legacy default stream. */
 };
 
 /* Contexts, modules, functions and graphs. */
@@ -36,7 +36,7 @@ typedef struct cuda_kernel_node {
     void **extra;
 } cuda_kernel_node;
 
-/* Each as the library exports it, with its parameters. All return a status. */
+/* The driver's functions, by exported name, with their parameters. All return a status. */
 #define CUDA_FUNCTIONS(X)                                                                          \
     X(cuInit, unsigned flags)                                                                      \
     X(cuDriverGetVersion, int *version)                                                            \
@@ -74,29 +74,29 @@ typedef struct cuda_driver {
     CUDA_FUNCTIONS(CUDA_FIELD)
 } cuda_driver;
 
-/* Valid once any device has been entered. */
+/* Valid after the first cuda_enter. */
 extern cuda_driver cuda;
 
-/* Makes the device's primary context current until the scratch arena is cleared, and then leaves
- * the thread's as it was. Raises DG_ERROR_DEVICE if the driver or the device will not do. */
+/* Makes the device's primary context current until the scratch arena is cleared, and then restores
+ * the thread's previous one. Raises DG_ERROR_DEVICE if the driver or the device is unusable. */
 void cuda_enter(int64_t device);
 
 /* Calls `release(handle)` in the context of a device that has been entered. It never raises. */
 void cuda_release(int64_t device, int (*release)(cuda_handle), cuda_handle handle);
 
-/* Of a device that has been entered, such as 90. */
+/* The compute capability, such as 90, of a device that has been entered. */
 int cuda_architecture(int64_t device);
 
 /* Raises DG_ERROR_DEVICE unless the status is CUDA_OK. `action` is such as "load a kernel". */
 void cuda_expect(int status, const char *action);
 
-/* Waits for this thread's stream, which is when a kernel's failure shows. */
+/* Waits for this thread's stream. A kernel's failure is reported here. */
 void cuda_wait(void);
 
-/* Holds the lock on all that threads share of the GPUs, until the scratch arena is cleared. */
+/* Takes the lock on shared GPU state, and holds it until the scratch arena is cleared. */
 void cuda_lock_in_frame(void);
 
-/* The same for code that cannot raise. A thread may take the lock again. */
+/* The same lock, for code that cannot raise. It is recursive. */
 void cuda_lock(void);
 void cuda_unlock(void);
 

@@ -1,4 +1,4 @@
-/* A kernel's PTX, and what the driver has made of it. */
+/* A kernel's PTX, and the module that the driver compiles from it. */
 #ifndef DIMGUARD_RUNTIME_CUDA_KERNEL_H
 #define DIMGUARD_RUNTIME_CUDA_KERNEL_H
 
@@ -8,7 +8,7 @@
 
 typedef struct cuda_kernel {
     const char *ptx;
-    bool states_needs; /* It has the line RT_GPU_NEEDS, and the parameters that come with that. */
+    bool states_needs; /* The PTX has the RT_GPU_NEEDS line, and its two extra parameters. */
     int threads;
     int shared_bytes;
     int uses_partials;
@@ -16,11 +16,12 @@ typedef struct cuda_kernel {
     _Atomic(cuda_handle) function; /* NULL until it is loaded. */
 } cuda_kernel;
 
-/* It touches no driver. The text must outlive the kernel. */
+/* Does not call the driver. The text must outlive the kernel. */
 void cuda_kernel_init(cuda_kernel *kernel, const char *ptx);
 
-/* On the device that has been entered, unless it is loaded. The driver takes up to a second to
- * compile one, and most variants have tiles for sizes that never come. */
+/* Loads the kernel on the entered device, if it is not loaded yet. Loading is lazy because the
+ * driver takes up to a second per kernel, and most variants have kernels for sizes that never
+ * occur. */
 void cuda_kernel_load(cuda_kernel *kernel);
 
 #endif

@@ -33,7 +33,7 @@ typedef struct known_queue {
     arena words_owner;
     const int64_t *words;
     int count;
-    cuda_handle graph; /* NULL until it has come a second time. */
+    cuda_handle graph; /* NULL until the queue occurs a second time. */
 } known_queue;
 
 struct cuda_program {
@@ -41,7 +41,7 @@ struct cuda_program {
     const void *family;
     _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
     rt_buffer **resources;
-    bool can_stop; /* Its kernels all look whether a check has failed. */
+    bool can_stop; /* All its kernels test the failure flag. */
     known_queue known[REMEMBERED_QUEUES];
     int oldest;
 };
@@ -52,9 +52,10 @@ struct cuda_run {
     arena *owner;
     VEC(int64_t) queue;
     int launch_count;
-    rt_buffer *scratch; /* Launches run in turn, so they share it, like the next. */
+    rt_buffer *scratch; /* Launches run in order, so they share this and `partials`. */
     void *partials;
-    void *failure; /* NULL until the first check. It then counts from 1 in `checks`. */
+    /* The failure flag: 0, or 1 + an index in `checks`. NULL until the first check. */
+    void *failure;
     VEC(cuda_check) checks;
 };
 
@@ -269,7 +270,7 @@ static cuda_handle build_graph(const cuda_run *run)
     return runnable;
 }
 
-/* Launches the queue as a graph if it has come before, with the same sizes and addresses. */
+/* Launches the queue as a graph if it has occurred before, with the same sizes and addresses. */
 static bool replay(const cuda_run *run)
 {
     CATCH(frame)
@@ -287,7 +288,7 @@ static bool replay(const cuda_run *run)
         cuda_expect(cuda.cuGraphLaunch(known->graph, CUDA_THREAD_STREAM), "launch a graph");
         return true;
     }
-    /* The driver keeps a graph that another thread is running until it has finished. */
+    /* Eviction is safe: the driver keeps a graph alive while another thread runs it. */
     known_queue *place = &program->known[program->oldest];
     program->oldest = (program->oldest + 1) % REMEMBERED_QUEUES;
     forget(program, place);

@@ -1,16 +1,16 @@
-/* A program's kernels on a GPU. Launches wait in a queue until the host needs their results, so
- * that a queue which keeps coming back can be replayed as one CUDA graph. */
+/* Launches a program's kernels on a GPU. Launches wait in a queue until the host needs their
+ * results, so that a recurring queue can be replayed as one CUDA graph. */
 #ifndef DIMGUARD_RUNTIME_CUDA_LAUNCH_H
 #define DIMGUARD_RUNTIME_CUDA_LAUNCH_H
 
 #include "runtime/program.h"
 
-/* It touches no driver until its first run, and lives until the arena is cleared. Programs of one
- * `family` share their resources. */
+/* A program's GPU state. It calls the driver only from its first run on, and lives until the arena
+ * is cleared. Programs of one `family` share their resources. */
 typedef struct cuda_program cuda_program;
 cuda_program *cuda_program_new(arena *owner, const rt_plan *plan, const void *family);
 
-/* One call, in the scratch arena. The first loads the resources. */
+/* One call, in the scratch arena. A program's first call loads its resources. */
 typedef struct cuda_run cuda_run;
 cuda_run *cuda_run_begin(cuda_program *program, const rt_call *call);
 
@@ -19,7 +19,7 @@ const void *cuda_run_resource(const cuda_run *run, int resource);
 /* Queues an RT_LAUNCH, given its operands. */
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
 
-/* Has the driver compile an RT_LAUNCH's kernel now, so that the launch can be timed. */
+/* Compiles an RT_LAUNCH's kernel now, so that a timed launch does not include that. */
 void cuda_run_load(const int64_t *operands);
 
 /* Queues a copy between tensors on the call's GPU that do not overlap. */
@@ -31,15 +31,15 @@ typedef struct cuda_check {
     int64_t operands[4];
 } cuda_check;
 
-/* Queues it. If it fails, the launches after it do nothing. Returns false, and leaves it to the
- * host, if the program's kernels are too old to stop. */
+/* Queues the check. If it fails, later launches do nothing. Returns false, leaving the check to the
+ * host, if the program's kernels predate the failure flag. */
 bool cuda_run_check(cuda_run *run, cuda_check check);
 
-/* Runs the queue and waits for it. At no other time is the GPU at work, even after a failure.
- * Returns the first check that failed, whose indices are still in place, or NULL. */
+/* Runs the queue and waits for it. The GPU is idle at all other times, even after a failure.
+ * Returns the first check that failed, whose indices are still in memory, or NULL. */
 const cuda_check *cuda_run_finish(cuda_run *run);
 
-/* The same copy outside a call. It has finished when this returns. */
+/* As cuda_run_copy, outside a call. Synchronous. */
 void cuda_copy(const rt_tensor *to, const rt_tensor *from);
 
 #endif

@@ -9,10 +9,11 @@
 
 #define MOST_SPARES 32
 
-/* A spare serves needs down to half its size. So twice the peak holds one for every size below. */
+/* A spare serves requests down to half its size, so twice the peak has room for every smaller
+ * size. */
 #define SLACK 2
 
-/* Sizes that creep up, as in decoding, should not allocate on every call. */
+/* Round sizes up, so that slow growth, as in decoding, does not allocate on every call. */
 #define SIZE_CLASS_BITS 3
 
 typedef struct block {
@@ -22,13 +23,13 @@ typedef struct block {
     double released;
 } block;
 
-/* The latest released is last. */
+/* In order of release. */
 static block spares[MOST_SPARES];
 static int spare_count;
 static size_t spare_bytes;
 static int users;
 
-/* Of the blocks that may be kept. The peak starts again with each trim. */
+/* These count only cacheable blocks. Each trim resets the peak. */
 static size_t used_bytes;
 static size_t peak_bytes;
 
@@ -79,7 +80,7 @@ static void note_use(size_t bytes)
     cuda_unlock();
 }
 
-/* Smaller calls would never use them. */
+/* Frees large spares that have been idle for a while, since smaller calls would never use them. */
 static void free_forgotten_spares(double now)
 {
     for (int i = 0; i < spare_count && now - spares[i].released > 2 * RT_DEMAND_SECONDS; i++) {
@@ -106,7 +107,8 @@ static void keep_block(void *context)
     cuda_unlock();
 }
 
-/* Of equal ones the lowest, so that calls which repeat get the same addresses and share a graph. */
+/* Ties go to the lowest address, so that repeated calls get the same addresses and share a
+ * graph. */
 static bool fits_better(const block *a, const block *b)
 {
     return a->bytes != b->bytes ? a->bytes < b->bytes
@@ -182,7 +184,7 @@ rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes)
 
 typedef int (*driver_copy)(void *to, const void *from, size_t bytes, uintptr_t stream);
 
-/* The driver's function is read only once the device has been entered. */
+/* `how` is dereferenced only after cuda_enter, which loads the driver. */
 static void copy(int64_t device, void *to, const void *from, size_t bytes, const driver_copy *how,
                  const char *action)
 {

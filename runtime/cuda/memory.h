@@ -1,5 +1,5 @@
-/* GPU memory. The driver takes longer to allocate than most kernels run, so released blocks are
- * kept for reuse: at most twice the bytes that were once in use at the same time. */
+/* A caching allocator for GPU memory. The driver takes longer to allocate than most kernels run, so
+ * released blocks are kept for reuse, up to twice the peak bytes in use. */
 #ifndef DIMGUARD_RUNTIME_CUDA_MEMORY_H
 #define DIMGUARD_RUNTIME_CUDA_MEMORY_H
 
@@ -13,12 +13,12 @@ rt_buffer *cuda_allocate(int64_t device, size_t bytes);
 /* Exactly that many bytes, which go back to the driver when they are released. */
 rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
 
-/* They have finished when they return. */
+/* These copies are synchronous. */
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes);
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes);
 
-/* A program has been loaded, or is gone. Blocks are kept only while there is one, and each takes
- * the kept blocks with it, since it may be the one that needed them. */
+/* Call when a program is loaded (`arrives`) or freed. Blocks are cached only while some program
+ * exists, and freeing any program empties the cache, since the blocks may have been for it. */
 void cuda_note_user(bool arrives);
 
 /* Gives the kept blocks back to the driver. */

@@ -5,12 +5,12 @@
 #include "runtime/abi.h"
 #include "runtime/buffer.h"
 
-/* A reference to a buffer whose `data` is a cuda_kernel or a constant's address. Those who name
- * the same `family` share it, and must keep the source alive and unchanged while they hold it.
- * The device has been entered. */
+/* Returns a reference to a buffer whose `data` is a cuda_kernel or a constant's address. Callers
+ * with the same `family` share it, and must keep the source alive and unchanged while they hold it.
+ * The device must have been entered. */
 rt_buffer *cuda_resource_load(int64_t device, const void *family, const rt_resource *source);
 
-/* It accepts NULL. */
+/* Accepts NULL. */
 void cuda_resource_release(rt_buffer *loaded);
 
 #endif

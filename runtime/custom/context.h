@@ -1,4 +1,4 @@
-/* What a custom op's kernel or rule is given, to make its results and to fail through. */
+/* The context through which a custom op's kernel or rule creates results and reports errors. */
 #ifndef DIMGUARD_RUNTIME_CUSTOM_CONTEXT_H
 #define DIMGUARD_RUNTIME_CUSTOM_CONTEXT_H
 
@@ -8,30 +8,31 @@
 struct dg_op_context {
     const dg_op *op;
     arena *arena;          /* Cleared when the kernel or rule has returned. */
-    const dg_error *error; /* The first, which sticks. */
+    const dg_error *error; /* The first error. Later ones are ignored. */
     void *frontend;
-    void (*finish)(dg_op_context *call); /* The frontend's, or NULL. It may set `error`. */
+    void (*finish)(dg_op_context *call); /* The frontend's hook, or NULL. It may set `error`. */
 
     /* Zero for a rule. */
     const dg_kernel_arg *arguments;
     int argument_count;
     int64_t device;
-    rt_buffer *shelf; /* Lends the results' memory; may be NULL. */
+    rt_buffer *shelf; /* Provides the results' memory; may be NULL. */
     rt_results *results;
 };
 
-/* For a public function's CATCH: has the latest error stick to the call. Returns its kind. */
+/* For a public function's CATCH: records the latest error in the context, unless it has one.
+ * Returns the error's kind. */
 dg_status rt_context_note_error(dg_op_context *call);
 
-/* Ends the call, and raises its error or one for the status if there is either. `what` is such as
- * "kernel". */
+/* Ends the call. Raises the recorded error, or else one for a `status` that is not DG_OK. `what` is
+ * such as "kernel". */
 void rt_context_end(dg_op_context *call, dg_status status, const char *what);
 
-/* On the call's device, not zeroed, and the scratch arena's. */
+/* A new tensor on the call's device, not zeroed. The scratch arena owns its buffer. */
 rt_tensor rt_context_new_tensor(const dg_op_context *call, dg_dtype dtype, int rank,
                                 const int64_t *sizes);
 
-/* The same, kept as the kernel's next result. */
+/* As rt_context_new_tensor, and adds it as the kernel's next result. */
 const rt_tensor *rt_context_allocate(const dg_op_context *call, dg_dtype dtype, int rank,
                                      const int64_t *sizes);
 

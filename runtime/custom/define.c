@@ -1,4 +1,4 @@
-/* Defining a custom op: what its name, schema and options must be. */
+/* Defines custom ops, and validates their names, schemas and options. */
 #include <string.h>
 
 #include "base/error.h"
@@ -51,7 +51,7 @@ static bool is_listed_as_mutated(const dg_op_options *options, const char *name)
     return false;
 }
 
-/* It spells out the tensors up to the last that is mutated. */
+/* A variadic signature that names the tensors up to the last mutated one. */
 static const char *open_signature(const dg_op_options *options)
 {
     text listed = {.owner = scratch()};

@@ -32,7 +32,7 @@ dg_kernel_arg *rt_arguments_copy(arena *owner, const dg_kernel_arg *arguments, i
     return copy;
 }
 
-/* The tensor as the kernel may use it. */
+/* The tensor as the kernel expects it: contiguous, aligned, and a copy if it is mutated. */
 static rt_tensor prepare(const dg_op_context *call, const rt_tensor *given, bool is_mutated)
 {
     dg_dtype dtype = (dg_dtype)given->dtype;
@@ -97,13 +97,13 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
     results->hidden_count = results->tensors.count;
     if (given->device != RT_CPU) {
         cuda_enter(given->device);
-        /* Others may still be writing its inputs. A wait for our own stream covers that only if
-         * something has been queued there since. */
+        /* Other code may still be writing the inputs. Waiting for our own stream would cover that
+         * only if we had queued work there since. */
         cuda_expect(cuda.cuStreamSynchronize(CUDA_LEGACY_STREAM), "finish the GPU's earlier work");
     }
     dg_status status =
         ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
-    /* Also after a failure, since the GPU may be using what is about to be released. */
+    /* Wait even after a failure, since the GPU may be using memory that is about to be released. */
     int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
     rt_context_end(&call, status, "kernel");
     if (waited != CUDA_OK)

@@ -1,4 +1,4 @@
-/* Calling a custom op's kernel. Eager mode, the interpreter and compiled code all do it here. */
+/* Calls a custom op's kernel, for eager mode, the interpreter and compiled code alike. */
 #ifndef DIMGUARD_RUNTIME_CUSTOM_INVOKE_H
 #define DIMGUARD_RUNTIME_CUSTOM_INVOKE_H
 
@@ -14,11 +14,11 @@ typedef struct rt_operands {
 } rt_operands;
 
 /* The kernel works on a copy of each tensor that it mutates, so a failure changes nothing. Those
- * copies are the results' hidden ones. */
+ * copies come first in the results; see `hidden_count`. */
 rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
                          const rt_operands *given);
 
-/* The same for the operands of an RT_CALL. */
+/* As rt_op_invoke, with the operands of an RT_CALL step. */
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
                               const int64_t *operands, int count, rt_operands place);
 

@@ -13,7 +13,7 @@ dg_status dg_op_load_library(const char *path)
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(path);
-    /* It is a file like any other that is named, and not to be searched for. */
+    /* The "./" keeps dlopen from searching the library path for a bare file name. */
     void *library =
         dlopen(strchr(path, '/') ? path : arena_format(scratch(), "./%s", path), RTLD_NOW);
     if (!library)

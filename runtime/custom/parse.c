@@ -294,7 +294,7 @@ static schema_fields parse_results(parser *self)
     return fields;
 }
 
-/* Beyond what PyTorch takes, it may hold dots and hyphens, as ONNX's domains do. */
+/* Unlike in PyTorch, a namespace may contain dots and hyphens, as ONNX's domains do. */
 static const char *parse_namespace(parser *self)
 {
     size_t length = is_at(self, LETTERS) ? strspn(self->next, LETTERS DIGITS ".-") : 0;

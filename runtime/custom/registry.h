@@ -1,4 +1,5 @@
-/* What a dg_op is, and the process's custom ops. Nothing is ever removed, so reads need no lock. */
+/* The dg_op type, and the process's registry of custom ops. Nothing is ever removed, so reads need
+ * no lock. */
 #ifndef DIMGUARD_RUNTIME_CUSTOM_REGISTRY_H
 #define DIMGUARD_RUNTIME_CUSTOM_REGISTRY_H
 
@@ -6,7 +7,7 @@
 
 #include "runtime/custom/schema.h"
 
-/* The frontend gives the rules their meaning. */
+/* The callbacks that an op may have. Only the frontend calls the fake rule and the gradient. */
 typedef enum rt_role {
     RT_CPU_KERNEL,
     RT_GPU_KERNEL,
@@ -15,7 +16,8 @@ typedef enum rt_role {
     RT_ROLE_COUNT,
 } rt_role;
 
-/* A user's function. Its address stands for one registration, and stays valid after an override. */
+/* A user's function. The struct's address identifies one registration, and stays valid after an
+ * override. */
 typedef struct rt_callback {
     void (*function)(void);
     void *user;
@@ -31,10 +33,10 @@ struct dg_op {
     arena *owner;          /* Holds the op itself. */
 };
 
-/* An op that is in no list yet, from its whole schema. */
+/* Creates an op from its full schema, without registering it. */
 dg_op *rt_op_new(arena *owner, const char *source);
 
-/* Lists a custom op for good. Raises DG_ERROR_OP_DEFINED if its name is taken. */
+/* Registers a custom op permanently. Raises DG_ERROR_OP_DEFINED if its name is taken. */
 void rt_op_add(dg_op *op);
 
 /* The custom op that was defined first, or NULL. */
@@ -43,14 +45,14 @@ dg_op *rt_ops_first(void);
 /* The custom op of that name, or NULL. */
 dg_op *rt_op_find(const char *name);
 
-/* For compiled code: these raise DG_ERROR_UNKNOWN_OP unless an op has each whole schema. */
+/* For compiled code: these raise DG_ERROR_UNKNOWN_OP unless an op has exactly each schema. */
 void rt_ops_expect_defined(const char *const *schemas, int count);
 const dg_op *rt_op_expect(const char *schema_source);
 
 /* Raises unless the op is a custom one, and DG_ERROR_REGISTERED if the role is taken. */
 void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override);
 
-/* How many overrides there have been. While it stands still, no compiled code goes stale. */
+/* The number of overrides so far. Compiled code can go stale only when this changes. */
 int64_t rt_override_count(void);
 
 static inline bool rt_op_mutates(const dg_op *op, int argument)
@@ -59,7 +61,7 @@ static inline bool rt_op_mutates(const dg_op *op, int argument)
     return argument < fields->count && schema_is_write(&fields->items[argument].type);
 }
 
-/* The argument that the result is, as in "(Tensor(a!) x) -> Tensor(a!)", or -1. */
+/* The argument that the result aliases, as in "(Tensor(a!) x) -> Tensor(a!)", or -1. */
 int rt_op_returned_argument(const dg_op *op, int result);
 
 #endif

@@ -1,4 +1,4 @@
-/* What a parsed schema says, and its standard spelling. */
+/* Queries on a parsed schema, and its canonical text. */
 #include "runtime/custom/schema.h"
 
 #include <string.h>

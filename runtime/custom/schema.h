@@ -34,7 +34,7 @@ typedef struct schema_alias {
 
 typedef struct schema_type {
     schema_base base;
-    schema_alias alias; /* Of a list's items, if it is one. */
+    schema_alias alias; /* For a list, that of its items. */
     bool is_optional;
 
     bool is_list;
@@ -56,11 +56,11 @@ typedef struct schema_fields {
     schema_field *items;
     int count;
     int capacity;
-    bool is_open; /* They end with "...", which stands for any number of tensors. */
+    bool is_open; /* The list ends with "...", which stands for any number of tensors. */
 } schema_fields;
 
 typedef struct schema {
-    const char *name_space; /* Empty if there is none, like the overload. */
+    const char *name_space; /* This and `overload` are empty if absent. */
     const char *name;
     const char *overload;
     schema_fields arguments;
@@ -70,7 +70,7 @@ typedef struct schema {
 /* Raises DG_ERROR_SCHEMA, which says what was expected and where. */
 schema schema_parse(arena *owner, const char *source);
 
-/* One spelling for all that mean the same. These are in the scratch arena. */
+/* The canonical text of a schema. These strings are in the scratch arena. */
 const char *schema_text(const schema *whole);
 const char *schema_qualified_name(const schema *whole);
 
@@ -79,7 +79,7 @@ const char *schema_type_text(const schema_type *type);
 
 const char *schema_base_name(schema_base base);
 
-/* Whether a value of that kind, other than None or a list, passes for the type. */
+/* Whether the type accepts a value of that kind, which is not None or a list. */
 bool schema_base_accepts(schema_base base, dg_value_kind kind);
 
 static inline bool schema_is_write(const schema_type *type)
@@ -92,7 +92,7 @@ static inline bool schema_has_alias(const schema_type *type)
     return type->alias.before.count + type->list_alias.before.count > 0;
 }
 
-/* The place of the field with that name, or -1. */
+/* The index of the field with that name, or -1. */
 int schema_find(const schema_fields *fields, const char *name);
 
 #endif

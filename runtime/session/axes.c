@@ -1,4 +1,5 @@
-/* Which axis of a state grows and which is its batch. A proof says so best; names come next. */
+/* Infers which axis of a state grows and which is its batch: from the compiler's proof if there is
+ * one, else from the names of dims. */
 #include <string.h>
 
 #include "base/error.h"
@@ -9,7 +10,7 @@ static bool varies(const dg_tensor_info *port, int axis)
     return axis < port->rank && port->sizes[axis] < 0;
 }
 
-/* The name that the model gave the dim, and not the one that only says where it is; or NULL. */
+/* The name that the model gave the dim. NULL for a fixed size, or a default name INPUT[AXIS]. */
 static const char *name_of(const dg_tensor_info *port, int axis)
 {
     if (!varies(port, axis) || !port->dims[axis] ||
@@ -32,7 +33,7 @@ static bool is_in_steps(const dg_session *session, const char *dim)
     return false;
 }
 
-/* The positions of a cache, or else the only dim that the output calls by another name. */
+/* The position axis of a KV cache, or else the only dim that the output names differently. */
 static int named_growing_axis(const dg_session *session, int state)
 {
     const state_role *role = &session->roles[state];
@@ -57,8 +58,8 @@ static int named_growing_axis(const dg_session *session, int state)
     return found;
 }
 
-/* The first input's first dim. Otherwise, as where time comes first, the only dim that a state with
- * an output shares with a step's inputs. */
+/* The axis with the first input's first dim. Otherwise, as in time-major models, the only axis
+ * whose dim the state shares with a step's inputs. */
 static int named_batch_axis(const dg_session *session, int state)
 {
     const dg_tensor_info *input = session->info.states[state];

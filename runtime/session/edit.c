@@ -7,14 +7,14 @@
 #include "runtime/device.h"
 #include "runtime/session/session.h"
 
-/* NULL before it has started. */
+/* NULL if the state has no value yet. */
 static const rt_tensor *value_of(const dg_session *session, int state)
 {
     const rt_tensor *now = &session->states[state].now.tensor;
     return now->buffer ? now : NULL;
 }
 
-/* Steps show which axes grow. Before any, only a state that was given has a length. */
+/* A step reveals which axes grow. Before the first, asks the compiler if some state has a value. */
 static void know_growing_axes(dg_session *session)
 {
     bool needs_them = false;

@@ -9,7 +9,8 @@
 #define NO_OUTPUT (-1)
 #define NO_STATE (-2)
 
-/* What follows the word and any "_key_values" after it; NULL if the name does not start so. */
+/* The rest of the name after `word` and any "_key_values"; NULL if it does not start with
+ * `word`. */
 static const char *after_word(const char *name, const char *word)
 {
     static const char optional[] = "_key_values";
@@ -109,7 +110,7 @@ static void add_state(dg_session *session, const dg_tensor_info **described, int
     session->by_output[output] = &session->states[number];
 }
 
-/* With no values yet. Its arena is the scratch arena's child. */
+/* A session without values, in a child of the scratch arena. */
 static dg_session *allocate_session(const rt_session_model *model, const int *pairs)
 {
     arena *owner = arena_new_child(scratch());

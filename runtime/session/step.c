@@ -1,5 +1,4 @@
-/* One step of a session: a call of its model, whose results become the state only if all is well.
- */
+/* One step of a session: a call of its model, whose results become the state only on success. */
 #include <string.h>
 
 #include "base/cancel.h"
@@ -7,7 +6,7 @@
 #include "runtime/destination.h"
 #include "runtime/session/session.h"
 
-/* A state that is not kept in place takes turns between two buffers. */
+/* A state that is not updated in place is double-buffered. */
 static dg_buffer lend_spare(rt_state *state)
 {
     rt_buffer *spare = state->spare;
@@ -31,7 +30,7 @@ static int find_logits(const dg_session *session)
     return first;
 }
 
-/* The states have no strides there. The call finds the real ones in rt_state. */
+/* The states' buffers carry no strides. The call finds the real ones in rt_state. */
 static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs,
                          int trimmed)
 {
@@ -47,7 +46,7 @@ static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_
     }
 }
 
-/* The call may have allocated for any of them, whether it failed or not. */
+/* Takes the output buffers back. The call may have allocated for any of them, even if it failed. */
 static void return_buffers(dg_session *session, dg_buffer *outputs, int trimmed)
 {
     for (int i = 0; i < session->model.output_count; i++) {
@@ -93,7 +92,7 @@ static void describe_next(const dg_session *session, int number)
                  role->batch_axis, name);
 }
 
-/* Whether the next value is the one before, but for being longer along the axis. */
+/* Whether the next value is the current one, extended along the axis. */
 static bool starts_with_now(const rt_state *state, int axis)
 {
     const rt_tensor *now = &state->now.tensor;
@@ -113,7 +112,8 @@ static bool starts_with_now(const rt_state *state, int axis)
     return true;
 }
 
-/* Truncating is right only for what has grown. Where no proof says so, the elements do. */
+/* Notes whether the state changed other than by growing, which rules out truncating it. Without a
+ * proof, compares the elements. */
 static void note_change(state_role *role, const rt_state *state)
 {
     if (state->append) {
@@ -122,7 +122,7 @@ static void note_change(state_role *role, const rt_state *state)
             role->growing_axis = state->append->axis;
         return;
     }
-    if (role->is_cross_attention) { /* It follows from the encoder, unless its sizes belie that. */
+    if (role->is_cross_attention) { /* Assume it constant, unless its size changes. */
         int64_t before = rt_tensor_numel(&state->now.tensor);
         role->has_changed |= before > 0 && before != rt_tensor_numel(&state->next.tensor);
         return;
@@ -207,7 +207,8 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
             describe_next(session, i);
     if (trimmed >= 0)
         give_last_position(session, trimmed, outputs);
-    /* The last chance: a caller that is interrupted later loses the outputs of a step it took. */
+    /* The last cancellation point. After this the step is committed, so its outputs must not be
+     * lost. */
     cancel_ask_now();
     cancel_point();
     session->batch = session->info.input_count > 0 && inputs[0].rank > 0 ? inputs[0].sizes[0] : -1;
