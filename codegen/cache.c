@@ -18,7 +18,7 @@
 #include "codegen/llvm/llvm.h"
 
 #define DEFAULT_BYTES (256 << 20)
-#define MOST_ENTRIES 2048 /* Each store lists them all. */
+#define MOST_ENTRIES 2048 /* Limited because each store lists them all. */
 #define KEY_DIGITS 32
 #define SUFFIX ".code"
 #define ABANDONED_SECONDS 3600
@@ -32,7 +32,7 @@ static const char *default_folder(void)
     return home && *home ? arena_format(scratch(), "%s/.cache/dimguard", home) : NULL;
 }
 
-/* The host may change its working folder later. */
+/* The host process may change its working directory later. */
 static const char *absolute(arena *owner, const char *path)
 {
     char *here = ARENA_ARRAY(scratch(), char, PATH_MAX);
@@ -63,7 +63,7 @@ static const char *path_of(const code_cache *cache, digest key)
                         key.low);
 }
 
-/* An entry holds its own key, so that it cannot be passed off as another by its name. */
+/* An entry contains its own key, so that a renamed file is not taken for another entry. */
 static void pass_entry(archive *io, digest key, const file_bytes **items, int count)
 {
     digest stored = key;
@@ -115,8 +115,8 @@ static int newest_first(const void *a, const void *b)
     return (first.tv_nsec < second.tv_nsec) - (first.tv_nsec > second.tv_nsec);
 }
 
-/* The folder may hold other files, which are none of the cache's business. On the way, this removes
- * the drafts that killed processes have left. */
+/* Lists the cache's entries, ignoring other files in the folder. Also removes the temporary files
+ * that killed processes have left. */
 static entry_vec list_entries(DIR *folder, int descriptor)
 {
     entry_vec entries = {0};

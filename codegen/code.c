@@ -11,7 +11,7 @@
 
 #define FEWEST_FOR_WORKERS 2
 
-/* Each needs a compiler of its own, and a model has few more long functions than this. */
+/* Each thread needs its own compiler, and few models have more long functions than this. */
 #define MOST_EARLY_THREADS 8
 
 static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
@@ -30,7 +30,7 @@ static void load_entry(const codegen_session *session, code_entry *entry, int th
         entry->cached.data ? entry->cached : compile_entry(session->compilers[thread], entry);
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
-    /* Code for another instruction set is never called, so it needs no more than an address. */
+    /* Code for another instruction set is never called, so a dummy address will do. */
     entry->fresh =
         session->target.is_native ? rt_load_object(object.data, object.size) : rt_buffer_new(1);
 }
@@ -59,7 +59,7 @@ static void enqueue(code_queue *queue, code_entry *entry)
     pthread_mutex_unlock(&queue->mutex);
 }
 
-/* With an error, what is waiting is dropped. */
+/* With an error, the waiting entries are dropped. */
 static void close_queue(code_queue *queue, const dg_error *error)
 {
     pthread_mutex_lock(&queue->mutex);
@@ -127,7 +127,7 @@ static void release_fresh(void *entry)
     rt_buffer_release(((code_entry *)entry)->object);
 }
 
-/* The cache is asked for all functions together. */
+/* With a cache, compiling must wait, since one lookup covers all functions. */
 static bool compiles_at_once(const code_request *request)
 {
     return !request->session->cache;

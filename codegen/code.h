@@ -1,4 +1,4 @@
-/* The distinct functions of one compilation, from the loop IR to loaded code. */
+/* Deduplicates the functions of one compilation, and takes them from the loop IR to loaded code. */
 #ifndef DIMGUARD_CODEGEN_CODE_H
 #define DIMGUARD_CODEGEN_CODE_H
 
@@ -9,24 +9,24 @@
 typedef struct code_entry {
     llvm_source source;
     const char *description; /* Its kernel and schedule, if they are to be dumped. */
-    resource *code;          /* The session's. Its buffer is NULL until it is compiled. */
+    resource *code;          /* Owned by the session. Its buffer is NULL until it is compiled. */
     file_bytes cached;       /* Its object, if the cache has it. */
     rt_buffer *fresh;
     rt_buffer *object;
     struct code_entry *next_waiting;
 } code_entry;
 
-/* The entries that the session lacks, longest first, for any thread to take. */
+/* A work queue of the entries that the session has not compiled yet, longest first. */
 typedef struct code_queue {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     code_entry *waiting;
     bool is_closed;
     bool has_workers;
-    const dg_error *error; /* The first. */
+    const dg_error *error; /* The first error. */
 } code_queue;
 
-/* It lives in the scratch arena. */
+/* The functions of one compilation. Lives in the scratch arena. */
 typedef struct code_request {
     codegen_session *session;
     bool is_dumped;
@@ -36,16 +36,16 @@ typedef struct code_request {
     code_queue queue;
 } code_request;
 
-/* The first comes before a CATCH whose handler calls the second, since workers may still be reading
- * what its arena holds. */
+/* Call code_request_begin before a CATCH, and code_request_abandon in its handler, because workers
+ * may still be reading the CATCH's arena. */
 void code_request_begin(code_request *request, codegen_session *session, bool is_dumped);
 void code_request_abandon(code_request *request);
 
-/* Its name is the kind and a number. Workers may start to compile it at once. */
+/* Adds a function, named by `kind` and a number. Workers may start to compile it at once. */
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function, const char *description);
 
-/* Loads those that the session lacks: from the cache, or else by compiling them in parallel. */
+/* Loads the functions that the session lacks: from the cache, or else by compiling in parallel. */
 void code_request_compile(code_request *request);
 
 /* Writes NAME.loops.txt, NAME.ll, and NAME.s or NAME.ptx. */

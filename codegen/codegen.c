@@ -47,7 +47,8 @@ static void request_for_job(requests *needs, host_job *job)
     }
 }
 
-/* Only the first of equal kernels keeps its loop IR, so that memory does not grow with depth. */
+/* Of identical kernels only the first keeps its loop IR, so memory does not grow with model
+ * depth. */
 static void schedule_job(requests *needs, const fused_graph *fused, host_job *job, int launch)
 {
     code_request *code = needs ? &needs->code : NULL;
@@ -131,7 +132,7 @@ static const rt_tensor *evaluate_compiled(void *context, const ir_node *node)
     rt_program *program = codegen_compile(session, graph, NULL, NULL).program;
     rt_program_defer(scratch(), program);
     rt_tensor *value = ARENA_NEW(scratch(), rt_tensor);
-    /* Memory from the function's own shelf would stay there for as long as the function lives. */
+    /* Memory from the function's buffer pool would stay there for as long as the function lives. */
     rt_program_run(
         program,
         &(rt_call){.outputs = value, .threads = session->threads, .allocate = rt_buffer_new});
@@ -139,7 +140,7 @@ static const rt_tensor *evaluate_compiled(void *context, const ir_node *node)
     return value;
 }
 
-/* The seconds since the last time. */
+/* The seconds since the previous lap. */
 static double lap(double *last)
 {
     double before = *last;
@@ -147,7 +148,7 @@ static double lap(double *last)
     return *last - before;
 }
 
-/* The heap would keep the tens of megabytes that compiling a large model has freed. */
+/* Otherwise malloc would keep the tens of megabytes that compiling a large model has freed. */
 static void trim_heap(const codegen_result *result)
 {
     if (result->memory.weight_bytes >= LEAST_TRIMMING_BYTES)
@@ -175,7 +176,7 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
         code_request_dump(&needs.code, dump_dir, name);
     code_request_compile(&needs.code);
     result.seconds.llvm = lap(&clock);
-    if (needs.weights.missing.count > 0) /* Packing would otherwise add to what is free. */
+    if (needs.weights.missing.count > 0) /* Trim before packing raises the peak. */
         trim_heap(&result);
     progress_note(PROGRESS_PACKING);
     weights_pack(&needs.weights, session->threads, evaluate_compiled, session);

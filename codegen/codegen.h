@@ -11,7 +11,8 @@
 codegen_memory codegen_measure(codegen_session *session, ir_graph *graph);
 
 typedef struct codegen_result {
-    rt_program *program; /* The caller's. It refers to neither the graph nor its environment. */
+    /* Owned by the caller, and independent of the graph and its environment. */
+    rt_program *program;
     codegen_memory memory;
     int kernel_count;
     dg_stage_seconds seconds; /* Only schedule, llvm and pack. */

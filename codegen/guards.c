@@ -1,5 +1,5 @@
-/* The guard function. It evaluates conditions as they are written, since the declared ranges are
- * among what it checks. */
+/* The guard function. Conditions are evaluated as written, without assuming the declared ranges,
+ * since those are among what it checks. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,8 +10,8 @@
 #include "codegen/target/target.h"
 #include "runtime/cpu.h"
 
-/* LLVM's time grows faster than the number of branches, and than that of values that are live at
- * once. So past this many conditions they go in batches, each with one branch and its own loads. */
+/* LLVM's time is superlinear in the number of branches and of live values. So past this many
+ * conditions, they are evaluated in batches, each with one branch and its own loads. */
 #define MOST_BRANCHES 200
 #define BATCH 32
 
@@ -61,7 +61,7 @@ static checked add_or_multiply(loop_function *fn, loop_op op, checked a, checked
 {
     loop_value *value = loop_binary(fn, op, a.value, b.value);
     loop_value *overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
-    if (value == a.value || value == b.value) /* The other was 0, or 1. */
+    if (value == a.value || value == b.value) /* The other operand was the identity. */
         return (checked){value, overflowed};
     loop_op test = op == LOOP_ADD ? LOOP_ADD_OVERFLOWS : LOOP_MUL_OVERFLOWS;
     return (checked){value,
@@ -81,7 +81,7 @@ static loop_value *apply(loop_function *fn, sym_kind kind, loop_value *a, loop_v
                           : primitive_binary(fn, primitives[kind], a, b);
 }
 
-/* The field in a term that is one, or its negation; else NULL. */
+/* The loaded field, if the term is a single symbol or its negation; else NULL. */
 static loop_value *lone_field(const guard_builder *build, const sym_term *term)
 {
     if (term->factor_count > 1 || !term->factors[0]->symbol ||
@@ -95,14 +95,14 @@ static bool is_size(const sym_term *term)
     return sym_range_of(sym_from_atom(term->factors[0])).min >= 0;
 }
 
-/* A size or stride against a number or another one, which cannot overflow. NULL for anything else.
- * Layouts are checked by many of these. */
+/* Compares a size or stride with a number or with another such field, which needs no overflow
+ * check. NULL for any other atom. Layout checks have many of these. */
 static loop_value *equate_sizes(const guard_builder *build, const sym_atom *atom)
 {
     const sym_expr *sum = atom->a.expr;
     if (atom->kind != SYM_EQ || !sum)
         return NULL;
-    loop_value *sides[2] = {NULL, NULL}; /* That with a positive sign, and the other. */
+    loop_value *sides[2] = {NULL, NULL}; /* By sign: positive, negative. */
     if (sum->constant != 0 && sum->constant != INT64_MIN)
         sides[sum->constant < 0] = loop_index(build->fn, llabs(sum->constant));
     for (int t = 0; t < sum->term_count; t++) {
@@ -174,8 +174,8 @@ static loop_value *compare_two_fields(const guard_builder *build, const sym_expr
                        loop_with_int(fn, LOOP_NE, x, INT64_MIN));
 }
 
-/* Many conditions equate two fields. These take an instruction or two, with overflow included. NULL
- * for any other. */
+/* A fast path for the common equality of two fields, which takes an instruction or two including
+ * the overflow check. NULL for any other atom. */
 static loop_value *compare_fields(const guard_builder *build, const sym_atom *atom)
 {
     const sym_expr *sum = atom && atom->kind == SYM_EQ ? atom->a.expr : NULL;
@@ -198,7 +198,7 @@ static loop_value *holds(guard_builder *build, sym condition)
     return loop_binary(fn, LOOP_AND, is_true, primitive_unary(fn, IR_NOT, result.overflowed));
 }
 
-/* How many variants, from the first on, all have a condition. */
+/* The counter of how many consecutive variants, from the first, have the condition. */
 static int *run_of(map *runs, sym condition)
 {
     void **slot = map_at(scratch(), runs, &condition, sizeof condition);
@@ -207,7 +207,7 @@ static int *run_of(map *runs, sym condition)
     return *slot;
 }
 
-/* Those that every variant has, and in `own` the rest of each. */
+/* Returns the conditions that every variant has, and puts each variant's others in `own`. */
 static sym_vec split_off_common(const codegen_guards *guards, sym_vec *own)
 {
     map runs = {0};
@@ -246,7 +246,7 @@ static loop_value *all_hold(guard_builder *build, const sym *conditions, int cou
         all = loop_binary(fn, LOOP_AND, all, holds(build, conditions[i]));
     if (!build->is_batched || all->op == LOOP_CONST)
         return all;
-    /* LLVM would turn a conjunction that it can see back into a branch for each part. */
+    /* Hide the conjunction, or LLVM would turn it back into a branch for each part. */
     loop_value *hidden = loop_unary(fn, LOOP_OPAQUE, loop_convert(fn, all, DG_INT64));
     return loop_with_int(fn, LOOP_NE, hidden, 0);
 }
@@ -257,7 +257,7 @@ static bool offer_variant(guard_builder *build, const sym_vec *conditions, int n
     int batch = build->is_batched ? BATCH : INT32_MAX;
     int opened = 0;
     int first = 0;
-    /* Values of one batch are out of reach once its block ends. */
+    /* Values computed in a batch's block cannot be used after it ends. */
     map outer_atoms = build->atoms;
     if (conditions->count > batch)
         build->atoms = (map){0};
@@ -275,8 +275,7 @@ static bool offer_variant(guard_builder *build, const sym_vec *conditions, int n
     return false;
 }
 
-/* But for batches, all is at the top level, where the builder evaluates each distinct value once.
- */
+/* Apart from batches, all code is at the top level, so the builder shares each distinct value. */
 static llvm_source build_guards(const codegen_guards *guards)
 {
     loop_function *fn = loop_function_new(scratch(), DG_INT32);
@@ -302,7 +301,7 @@ static llvm_source build_guards(const codegen_guards *guards)
     return (llvm_source){RT_ENTRY_NAME, fn};
 }
 
-/* A call with more takes far longer than its guards, however those are compiled. */
+/* A call with more inputs takes far longer than its guards, so those need no optimising. */
 #define MOST_OPTIMISED_INPUTS 16
 
 static llvm_compiler *baseline_compiler(const codegen_guards *guards, const char *architecture)

@@ -1,4 +1,4 @@
-/* The machine code that picks a call's variant. */
+/* Compiles the guard function: the machine code that picks a call's variant. */
 #ifndef DIMGUARD_CODEGEN_GUARDS_H
 #define DIMGUARD_CODEGEN_GUARDS_H
 
@@ -13,9 +13,9 @@ typedef struct codegen_guards {
     int input_count;
 } codegen_guards;
 
-/* An object for runtime/loader.h, which runs on every CPU of the architecture, as runtime/cpu.h
- * names it. A condition that several variants share is evaluated once, none can trap, and one whose
- * arithmetic overflows counts as false. */
+/* An object file for runtime/loader.h that runs on every CPU of the architecture, as runtime/cpu.h
+ * names it. A condition that several variants share is evaluated once. No condition can trap, and
+ * one whose arithmetic overflows counts as false. */
 file_bytes codegen_compile_guards(arena *owner, const codegen_guards *guards,
                                   const char *architecture);
 

@@ -11,7 +11,7 @@ static sym gpu_scratch_bytes(sym each)
                       sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
-/* The loops over rows that a graph lies in, the innermost first. */
+/* The loops over rows that enclose a graph, innermost first. */
 typedef struct enclosing_loop {
     const ir_region *region;
     const struct enclosing_loop *outer;
@@ -20,7 +20,8 @@ typedef struct enclosing_loop {
 static sym workspace_bytes(const codegen_session *session, const host_work *work,
                            const enclosing_loop *loop);
 
-/* The bytes for the largest group, in the outermost graph's symbols. They only grow with it. */
+/* The bytes for the largest group of rows, in the outermost graph's symbols. `bytes` is monotonic
+ * in the size of the group. */
 static sym for_largest_group(const codegen_session *session, const enclosing_loop *loop, sym bytes)
 {
     if (!loop)
@@ -38,7 +39,8 @@ static sym for_largest_group(const codegen_session *session, const enclosing_loo
                              sym_substitute(bytes, group[RT_GROUP_PLACES], places));
 }
 
-/* What follows from a body's own symbols counts by its bound, if it has one. */
+/* A size in a body's local symbols is replaced by its upper bound, or by its lower one if it has
+ * none. */
 static sym outside_body(sym inner)
 {
     sym_range range = sym_range_of(inner);
@@ -47,7 +49,7 @@ static sym outside_body(sym inner)
     return bytes;
 }
 
-/* One body runs at a time. */
+/* The maximum over the bodies, since only one runs at a time. */
 static sym body_bytes(const codegen_session *session, const host_work *work,
                       const enclosing_loop *loop)
 {
@@ -67,7 +69,7 @@ static sym body_bytes(const codegen_session *session, const host_work *work,
     return most;
 }
 
-/* Scratch is small beside the regions, so a bound from intervals will do. */
+/* Scratch is small compared with the workspace regions, so an interval bound will do. */
 static sym workspace_bytes(const codegen_session *session, const host_work *work,
                            const enclosing_loop *loop)
 {
@@ -95,7 +97,7 @@ static sym workspace_bytes(const codegen_session *session, const host_work *work
     return sym_add(total, body_bytes(session, work, loop));
 }
 
-/* Bodies have nodes of their own for one weight, so a constant is known by its data. */
+/* Each body has its own node for a shared weight, so a constant is identified by its data. */
 static const void *identity_of(const ir_node *node, void *unused)
 {
     (void)unused;
@@ -110,7 +112,7 @@ static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int
     return bytes;
 }
 
-/* What the kernels read of constants, as they lie or packed. */
+/* The bytes of the constants that kernels read, either in place or packed. */
 static int64_t weight_bytes(const host_work *work, map *counted)
 {
     const fused_graph *fused = work->fused;

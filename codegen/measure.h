@@ -1,4 +1,4 @@
-/* The memory that a variant takes, found without compiling it. */
+/* Computes the memory that a variant takes, without compiling it. */
 #ifndef DIMGUARD_CODEGEN_MEASURE_H
 #define DIMGUARD_CODEGEN_MEASURE_H
 

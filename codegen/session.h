@@ -18,20 +18,20 @@ typedef struct codegen_options {
     code_cache *cache; /* May be NULL. It must outlive the session. */
 } codegen_options;
 
-/* An unknown target or device, or two that disagree, raise DG_ERROR_ARGUMENT. No session touches a
- * GPU's driver. It lives until the arena is cleared. */
+/* Raises DG_ERROR_ARGUMENT for an unknown target or device, or if the two disagree. A session never
+ * calls the GPU driver. It lives until the arena is cleared. */
 codegen_session *codegen_session_new(arena *owner, codegen_options options);
 
-/* Where its programs are to run, as runtime/device.h numbers them. */
+/* The device that the session's programs run on, as runtime/device.h numbers them. */
 int64_t codegen_session_device(const codegen_session *session);
 
-/* The one that all its programs draw from. */
+/* The random generator that all the session's programs share. */
 struct rt_generator *codegen_session_generator(const codegen_session *session);
 
 /* Forgets the packed weights, whose sources have changed. */
 void codegen_session_refresh(codegen_session *session);
 
-/* Spares it the packing of all that the other has packed so far. */
+/* Shares the weights that `other` has packed so far, so that `session` need not pack them again. */
 void codegen_session_share_weights(codegen_session *session, const codegen_session *other);
 
 typedef struct codegen_memory {

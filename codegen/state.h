@@ -1,4 +1,4 @@
-/* The inside of a codegen_session, for the files of this folder. */
+/* The fields of a codegen_session, private to codegen/. */
 #ifndef DIMGUARD_CODEGEN_STATE_H
 #define DIMGUARD_CODEGEN_STATE_H
 

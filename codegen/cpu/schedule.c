@@ -9,7 +9,8 @@
 #define MOST_STREAM_TILES 16
 #define FEWEST_VECTOR_COLUMNS 4
 
-/* In the units of a stage's `code_size`. Less is bound by memory, and more by registers. */
+/* The range of `code_size` that gains from several vectors at a time. Smaller code is bound by
+ * memory, and larger code runs out of registers. */
 #define LEAST_WIDE_CODE 10
 #define MOST_WIDE_CODE 48
 
@@ -22,7 +23,7 @@ static int column_lanes(const schedule *plan)
     return has_few ? 1 : target_lanes(plan->target);
 }
 
-/* Tasks of about that many elements. */
+/* Adds parallel steps for tasks of about `elements` elements. */
 static void add_tiles(schedule *plan, int64_t elements, int64_t most_columns)
 {
     sym one = sym_const(1);
@@ -36,7 +37,7 @@ static void add_tiles(schedule *plan, int64_t elements, int64_t most_columns)
 static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
 {
     bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
-    /* Beside attention's products, a short map's time counts for less than compiling it does. */
+    /* Next to attention's products, a short map is not worth the extra compile time. */
     if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < LEAST_WIDE_CODE)
         return false;
     return stage->is_plain && stage->code_size <= MOST_WIDE_CODE &&
@@ -62,7 +63,7 @@ static void add_pass(schedule *plan, int number)
              .vectors = lanes > 1 && gains_from_width(plan->kernel, stage) ? WIDE_VECTORS : 1);
 }
 
-/* Whether a scatter writes all of a row's columns to one place. */
+/* Whether a scatter uses the same index for all columns of a row. */
 static bool scatters_slices(const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
@@ -71,7 +72,7 @@ static bool scatters_slices(const kernel_stage *stage)
            node_repeats_along(places->ir, node->ir->axis + 1, node->shape.rank);
 }
 
-/* Lines that lie side by side go in the lanes of a scan's vectors. */
+/* Scans, sorts and scatters. A scan takes adjacent lines in the lanes of a vector. */
 static bool choose_ordered(schedule *plan)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -100,7 +101,8 @@ static bool choose_ordered(schedule *plan)
     return true;
 }
 
-/* A task walks down a band of columns a few rows at a time, which is how they lie in memory. */
+/* A reduction of columns. A task walks down a band of them a few rows at a time, in memory
+ * order. */
 static bool choose_bands(schedule *plan)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -120,7 +122,8 @@ static bool choose_bands(schedule *plan)
     return true;
 }
 
-/* A task turns a square of each transposed operand, and then reads along its rows. */
+/* A map with transposed operands. A task transposes a square of each, and then reads along its
+ * rows. */
 static bool choose_squares(schedule *plan)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -162,7 +165,7 @@ static bool choose_map(schedule *plan)
     return true;
 }
 
-/* As many rows as fit the first cache, with those of every value counted. */
+/* How many rows fit the L1 cache, counting the rows of every value in the kernel. */
 static sym count_fitting_rows(const kernel_ir *kernel)
 {
     sym row_bytes = sym_const(1);
@@ -182,7 +185,7 @@ static sym count_fitting_rows(const kernel_ir *kernel)
                    sym_const(MOST_TASK_ROWS));
 }
 
-/* The keys still end with a whole turn of the widest loop over them. */
+/* Rounds the visible keys up to a whole iteration of the widest loop over them. */
 static void add_skip(schedule *plan)
 {
     const kernel_stream *stream = &plan->kernel->stream;
@@ -192,7 +195,7 @@ static void add_skip(schedule *plan)
                  .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
 }
 
-/* With several blocks of keys, a task has many rows for each block that it packs. */
+/* With several blocks of keys, a task takes many rows, to amortise packing each block. */
 static void add_stream(schedule *plan, sym rows)
 {
     const kernel_ir *kernel = plan->kernel;
@@ -249,8 +252,8 @@ static void add_prefetch(schedule *plan, const fused_node *array, sym distance)
     ADD_STEP(plan, PREFETCH, .amount = distance, .array = array);
 }
 
-/* A kernel of rows would wait for memory in its first and last stages, and leave it idle between.
- * So one stage asks for what this task will write, and for what the next will read. */
+/* A row kernel would stall on memory in its first and last stages, and leave the bus idle between.
+ * So one stage prefetches what this task will write, and what the next task will read. */
 static void add_prefetches(schedule *plan, sym rows)
 {
     const fused_kernel *source = plan->kernel->source;
@@ -266,7 +269,7 @@ static void add_prefetches(schedule *plan, sym rows)
     }
 }
 
-/* The map that has most to compute, if that is enough to hide a wait; or -1. */
+/* The map stage with the most computation, if that is enough to hide a prefetch; or -1. */
 static int find_busiest_stage(const kernel_ir *kernel)
 {
     int busiest = -1;
@@ -294,7 +297,7 @@ static bool choose_rows(schedule *plan)
     return true;
 }
 
-/* The last suits whatever is left. */
+/* Rules are tried in order. The last accepts every kernel. */
 const schedule_rule cpu_rules[] = {
     {"ordered", choose_ordered}, {"bands", choose_bands},         {"squares", choose_squares},
     {"product", choose_product}, {"attention", choose_attention}, {"map", choose_map},

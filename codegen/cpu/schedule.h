@@ -6,13 +6,14 @@
 
 extern const schedule_rule cpu_rules[];
 
-/* For the files of this folder. */
+/* The rest is private to codegen/cpu/. */
 
-/* Adds the steps that share out a lone product's rows and columns, and then its stage's. */
+/* Schedules a product that is alone in its kernel: parallel rows and columns, then its stage. */
 void matmul_schedule(schedule *plan);
 void direct_schedule(schedule *plan);
 
-/* The first is where a product's sums are kept. The second adds the rest of its stage's steps. */
+/* matmul_add_buffer adds the buffer for a product's sums, and matmul_add_steps the rest of its
+ * stage's steps. */
 void matmul_add_buffer(schedule *plan);
 void matmul_add_steps(schedule *plan, sym depth_block);
 

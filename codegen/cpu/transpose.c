@@ -19,7 +19,8 @@ static void read_vector(void *context)
                 (is_result ? lower_compute : lower_element)(lower, source->node, &source->place));
 }
 
-/* As long a span that begins at 0, since lanes must be aligned and a block may begin anywhere. */
+/* A span of the same length that begins at 0, since vectors must be aligned and a block may not
+ * be. */
 static span from_zero(lowering *lower, span over)
 {
     if (sym_is(over.block, 0))
@@ -61,7 +62,7 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     span block =
         is_panel ? nest_unskipped_span(nest, ROLE_DEPTH) : nest_span_of(nest, source.lies_along);
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
-    /* One more vector keeps the lines from competing for the same places in the cache. */
+    /* One vector of padding avoids cache set conflicts between the lines. */
     sym length = sym_offset(lower_round_up(span_most(block), lanes), lanes);
     loop_value *lines = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);

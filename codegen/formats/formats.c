@@ -8,7 +8,7 @@
 #include "codegen/formats/winograd.h"
 #include "codegen/loop/primitive.h"
 
-/* Small integers go in runs if the target sums that many products in a lane. */
+/* Small integers are stored in runs if the target can sum that many products in a lane. */
 static const ir_node *stored_in_runs(const codegen_target *target, const fused_node *product,
                                      dg_dtype left)
 {
@@ -42,7 +42,8 @@ static loop_value *multiply_int16(loop_function *fn, loop_value *left, loop_valu
     return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, loop_convert(fn, weights, DG_INT16)), sums);
 }
 
-/* Halves that are only widened. For bfloat16 that is a shift, which every target has. */
+/* 16-bit floats that are only widened stay 16-bit. For bfloat16 widening is a shift, which every
+ * target has. */
 static const ir_node *stored_as_halves(const codegen_target *target, const fused_node *product)
 {
     const ir_node *source = product->weights->source;
@@ -66,7 +67,7 @@ static loop_value *multiply_plainly(loop_function *fn, loop_value *left, loop_va
                     primitive_cast(fn, weights, sums->dtype), sums);
 }
 
-/* The last suits all weights. */
+/* Formats are tried in order. The last accepts all weights. */
 static const weight_format formats[] = {
     {"2-bit blocks", 16, .bits = 2},
     {"4-bit blocks", 8, .bits = 4},

@@ -1,4 +1,5 @@
-/* How a product's constant operand is stored, and how a microkernel multiplies by it. */
+/* Weight formats: how a product's constant operand is stored, and how a microkernel multiplies by
+ * it. */
 #ifndef DIMGUARD_CODEGEN_FORMATS_FORMATS_H
 #define DIMGUARD_CODEGEN_FORMATS_FORMATS_H
 
@@ -8,8 +9,9 @@
 typedef struct weight_format {
     const char *name;
 
-    /* How many neighbours along the depth lie together, for one lane to multiply at once. Of a
-     * matmul's formats, only those of blocks have more than 1. */
+    /* The length of a run: consecutive elements along the depth that are stored together, for one
+     * lane to multiply at once. Among matmul formats, only block-quantised ones have more than
+     * 1. */
     int run;
 
     /* The node whose elements are packed, in its own dtype; NULL if the format does not suit. It
@@ -21,26 +23,26 @@ typedef struct weight_format {
     loop_value *(*multiply_add)(loop_function *fn, loop_value *left, loop_value *weights,
                                 loop_value *sums);
 
-    /* Unless it is 0, the format is for the weights that fusion found to be blocks of codes of so
-     * many bits. It then needs neither function; see block_layout. */
+    /* If not 0, the format is for block-quantised weights with codes of this many bits. It then
+     * needs neither function; see block_layout. */
     int bits;
 
-    /* Unless it is 0, the format is for filters that are transformed for Winograd's tiles of that
-     * size. The transformed taps lie as [taps, panels, inputs, a panel's outputs]. After them come
-     * the filters as in the plain format, for small images and for results that are not finite. */
+    /* If not 0, the format is for filters transformed for Winograd tiles of this size. The
+     * transformed taps are stored as [taps, panels, inputs, a panel's outputs]. The filters follow
+     * in the plain format, for small images and for results that are not finite. */
     int tile;
 } weight_format;
 
-/* That of operands which are packed in each call. */
+/* The format of operands that are packed in each call. */
 extern const weight_format *const plain_format;
 
-/* They lie as [groups, panels, taps, runs, a panel's outputs, a run's inputs], with zeros to fill.
- * A matrix has one group and one tap. */
+/* Packed weights are stored as [groups, panels, taps, runs, a panel's outputs, a run's inputs],
+ * padded with zeros. A matrix has one group and one tap. */
 typedef struct panel_layout {
     const weight_format *format;
     int64_t groups;
     int64_t taps;
-    int64_t inputs; /* Of a group, like the next. */
+    int64_t inputs; /* This and `outputs` are per group. */
     int64_t outputs;
     int64_t width; /* Of a panel. A convolution's schedule chooses it. */
 } panel_layout;
@@ -58,14 +60,14 @@ typedef struct packed_weights {
     panel_layout layout;
 } packed_weights;
 
-/* A panel of blocks holds its codes as [runs, a panel's outputs], where a run is a word of them in
- * the order of the depth. Then come the scales as [blocks, a panel's outputs], and likewise the
+/* A block-quantised panel stores its codes as [runs, a panel's outputs], where a run is one word of
+ * codes in order of depth. Then come the scales as [blocks, a panel's outputs], and likewise the
  * zero points. */
 typedef struct block_layout {
     int64_t unit;  /* The depth that a kernel takes at a time. It divides a block. */
-    int64_t units; /* The last may go past the depth, with zeros. */
+    int64_t units; /* The last is padded with zeros. */
     int64_t blocks;
-    int64_t starts[PART_COUNT]; /* In bytes, like the next. */
+    int64_t starts[PART_COUNT]; /* Byte offsets in the panel. */
     int64_t panel_bytes;
 } block_layout;
 
@@ -78,7 +80,7 @@ block_layout block_layout_of(const packed_weights *weights);
 
 int64_t panel_bytes(const packed_weights *weights);
 
-/* In the first format that suits, and in the scratch arena. */
+/* Describes the product's weights in the first format that suits. In the scratch arena. */
 packed_weights *weights_in_format(const codegen_target *target, const fused_node *product);
 
 #endif

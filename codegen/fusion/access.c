@@ -1,4 +1,4 @@
-/* How a stage reads memory, judged from the views on the way. */
+/* Analyses how a stage accesses memory, from the views that it reads through. */
 #include "base/integer.h"
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
@@ -102,7 +102,8 @@ static bool joins_ragged_axes(const fused_node *node)
     return split >= 0 && shape_previous_axis(&source->shape, flat_when_read(source)) >= split;
 }
 
-/* Other ops branch, go lane by lane, or take many registers. */
+/* Whether the op is short vector code. Other ops branch, go lane by lane, or take many
+ * registers. */
 static bool is_plain_op(const fused_node *node)
 {
     if (dg_dtype_size(node->ir->dtype) > sizeof(float) || transposes(node) ||
@@ -203,7 +204,7 @@ static bool keeps_rows(const fused_node *node, int operand, sym rows)
 typedef struct read_walk {
     arena *owner;
     sym rows;
-    bool updates; /* It reads what is written into a base, and not the base. */
+    bool updates; /* Walk the updates of a scatter or overwrite, and not its base. */
     map seen;
     fused_read_vec reads;
 } read_walk;

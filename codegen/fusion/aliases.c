@@ -1,4 +1,4 @@
-/* Finds the results that can be stored over a value which nothing needs any more. */
+/* In-place updates: finds the results that can overwrite a dead value. */
 #include "codegen/fusion/fusion.h"
 
 static bool fits_over(const fused_node *node, const fused_node *old)

@@ -1,5 +1,5 @@
-/* Finds codes, scales and zero points in a matmul's constant operand, however the model spells its
- * dequantisation, so that the weights can stay as small as they are. */
+/* Recognises block quantisation (codes, scales and zero points) in a matmul's constant operand,
+ * however the model writes the dequantisation, so that the weights can stay quantised. */
 #include <math.h>
 #include <string.h>
 
@@ -12,12 +12,12 @@
 #define LARGEST_BLOCK (1 << 20)
 #define SCANNED_BYTES 1024
 
-/* A node's element, at a place that is written in the matrix's indices. */
+/* A node's element, at a position expressed in the matrix's indices. */
 typedef struct element {
-    const fused_node *node; /* NULL if it was lost. */
+    const fused_node *node; /* NULL if it could not be followed. */
     position place;
     int divisions;
-    bool may_have_rounded; /* A cast on the way keeps bytes as they are, but not every value. */
+    bool may_have_rounded; /* A cast on the way is exact for bytes, but not for every value. */
 } element;
 
 typedef struct matrix {
@@ -124,7 +124,7 @@ static sym at_depth(sym place, const matrix *whole, sym depth)
     return sym_simplify(index ? sym_substitute(place, index, depth) : place);
 }
 
-/* The depth at which the element first changes, as far as a look at some depths shows. */
+/* Guesses the block size: the first sampled depth at which the element changes. */
 static int64_t guess_block(element at, const matrix *whole)
 {
     sym place = flat_place(at);
@@ -150,7 +150,7 @@ static bool find_by_block(element at, const matrix *whole, int64_t size, stored_
 static uint32_t bits_in_any(const unsigned char *words, int64_t bytes)
 {
     uint32_t copy[SCANNED_BYTES / sizeof(uint32_t)] = {
-        0}; /* Of a fixed size, so it is vectorised. */
+        0}; /* A fixed size lets the loop vectorise. */
     memcpy(copy, words, (size_t)bytes);
     uint32_t any = 0;
     for (int i = 0; i < COUNT_OF(copy); i++)
@@ -172,7 +172,7 @@ static dg_dtype narrowest_for_scales(const ir_node *scales)
     return (uint16_t)any == 0 ? DG_BFLOAT16 : DG_FLOAT32;
 }
 
-/* Whether every zero point is a byte once the offset is added, and also before. */
+/* Whether every zero point fits a byte once the offset is added. */
 static bool are_bytes(const stored_numbers *zeros, int offset)
 {
     if (zeros->field_bits && !zeros->is_signed)

@@ -29,7 +29,7 @@ static fused_node *add_copy(fused_graph *fused, fused_node *source)
     return copy;
 }
 
-/* What a chain of reshapes that are not stored leads to. */
+/* The source of a chain of reshapes that are not stored. */
 static fused_node *beneath_reshapes(fused_node *node)
 {
     while (node->op == IR_RESHAPE && node->storage == STORAGE_NONE)
@@ -98,8 +98,8 @@ static bool waits_for_data(const ir_node *node)
     return false;
 }
 
-/* A reshape needs no kernel if its source goes straight to the output. But the output's sizes must
- * be known by then. */
+/* A reshape needs no kernel if its source is written straight to the output, but the output's sizes
+ * must be known by then. */
 static fused_node *claim_output(fused_graph *fused, fused_node *node, int output)
 {
     if (node->op == IR_APPEND || node->storage == STORAGE_APPENDED)

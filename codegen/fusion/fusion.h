@@ -1,7 +1,8 @@
-/* Fusion: which values are stored, and which kernel computes each.
+/* Fusion decides which values are stored in memory, and which kernel computes each.
  *
- * A stored value is computed by a stage, and whatever is not stored is computed inside the stage
- * that reads it. Stages that read each other only within a row share a kernel. */
+ * A stored value is computed by a stage. A value that is not stored is computed inline, in the
+ * stage that reads it. Stages that read each other only within a row share a kernel. A "product" is
+ * a matmul, a convolution or a pool. */
 #ifndef DIMGUARD_CODEGEN_FUSION_FUSION_H
 #define DIMGUARD_CODEGEN_FUSION_FUSION_H
 
@@ -22,20 +23,20 @@ typedef struct fused_node fused_node;
 typedef struct fused_kernel fused_kernel;
 struct position;
 
-/* Weights that are (code + offset - zero point) * scale, where each block along the depth has one
- * scale and zero point. Its bytes go into keys, so it must have no padding. */
+/* Block-quantised weights, (code + offset - zero point) * scale, where each block along the depth
+ * has one scale and zero point. Compared bytewise, so it must have no padding. */
 typedef struct block_form {
-    int bits;   /* Of a code: 2, 4 or 8. It is 0 if the weights are not such. */
-    int offset; /* It makes signed codes unsigned, and is part of the zero points too. */
+    int bits;   /* Per code: 2, 4 or 8. 0 if the weights are not block-quantised. */
+    int offset; /* Makes signed codes unsigned. Added to the zero points too. */
     int size;   /* Of a block. */
     int zero;   /* The zero point, unless each block has its own. */
     int has_zeros;
-    dg_dtype zero_dtype; /* This and the next are the narrowest that hold them exactly. */
+    dg_dtype zero_dtype; /* This and `scale_dtype` are the narrowest exact dtypes. */
     dg_dtype scale_dtype;
-    dg_dtype precision; /* What a weight is rounded to. */
+    dg_dtype precision; /* The dtype that a dequantised weight is rounded to. */
 } block_form;
 
-/* The size of a block is a multiple of the first. Kernels take the second at a time if they can. */
+/* A block's size is a multiple of LEAST_BLOCK. Kernels take USUAL_BLOCK at a time if they can. */
 #define LEAST_BLOCK 16
 #define USUAL_BLOCK 32
 
@@ -55,8 +56,8 @@ typedef struct fused_weights {
     int64_t depth_step[DG_MAX_RANK];
     int64_t column_step[DG_MAX_RANK];
 
-    /* If they are quantised in blocks, the source is that of the codes, and the parts say where
-     * everything lies. The depth of the scales and zero points counts blocks. */
+    /* For block-quantised weights, `source` holds the codes, and `parts` locates the codes, scales
+     * and zero points. The depth of the scales and zero points is counted in blocks. */
     block_form blocks;
     stored_numbers parts[PART_COUNT];
 } fused_weights;
@@ -71,43 +72,43 @@ struct fused_node {
     fused_node **operands;
 
     fused_storage storage;
-    int output;                      /* STORAGE_OUTPUT: which. */
-    fused_node *product;             /* The product whose epilogue this stored node is, or NULL. */
-    const fused_node *heir;          /* The scatter that goes on in this node's memory, or NULL. */
+    int output;             /* For STORAGE_OUTPUT: the output's index. */
+    fused_node *product;    /* The product whose epilogue this stored node is, or NULL. */
+    const fused_node *heir; /* The scatter that updates this node's memory in place, or NULL. */
     VEC(const fused_node *) results; /* Of a loop over rows. */
 
-    /* Products, which are always local. */
+    /* For products, which are always STORAGE_LOCAL. */
     bool shares_right;               /* Every batch has the same right operand. */
     const fused_weights *weights;    /* Or NULL. */
-    const windowed_product *windows; /* Or NULL. With them, operand 0 is their stored source. */
+    const windowed_product *windows; /* Or NULL. If set, operand 0 is the windows' stored source. */
 
-    /* Of a constant that is only gathered from: a product whose packed weights hold all of it, or
-     * NULL. It is then read there. */
+    /* For a constant that is only gathered from: a product whose packed weights contain all of it,
+     * or NULL. The gather then reads those weights. */
     const fused_node *holder;
 
-    sym wanted;      /* IR_ARGSORT: how many places at the start of each line are read. */
+    sym wanted;      /* IR_ARGSORT: how many leading positions of each line are read. */
     bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
 
-    /* Of computing it from what is stored. */
-    int flat_from;   /* The axes from here on can be walked as one. */
+    /* The access pattern of computing this node from stored values. */
+    int flat_from;   /* The axes from here on can be flattened into one loop. */
     bool is_strided; /* Neighbouring elements read memory that is far apart. */
-    bool is_plain;   /* It is short vector code, on elements that lie side by side. */
-    bool is_ragged;  /* The last axis is made of several that cannot be walked as one. */
+    bool is_plain;   /* Short vector code, on contiguous elements. */
+    bool is_ragged;  /* The last axis is merged from several that cannot be flattened. */
 
-    /* Fusion's own. */
-    bool is_derived;   /* `ir` does not say what it computes. */
-    bool is_frozen;    /* It follows from constants alone. */
-    int free_cost;     /* The ops that compute it without reading an array; 0 if they are many. */
-    bool is_statistic; /* It has one value for each row that a reduction took. */
+    /* Private to fusion. */
+    bool is_derived;   /* Added by fusion, so `ir` does not describe it. */
+    bool is_frozen;    /* Depends only on constants. */
+    int free_cost;     /* Ops to compute it without reading an array; 0 if there are many. */
+    bool is_statistic; /* Has one value for each row of a reduction. */
     bool is_live;
     bool is_shared;     /* Its elements are needed more than once. */
-    bool is_read_whole; /* Something other than a gather's picks leads to it. */
-    bool is_pinned;     /* The host or a convolution reads it. */
+    bool is_read_whole; /* Has a use other than as the source of a gather. */
+    bool is_pinned;     /* The host or a convolution reads it, so it must be stored. */
     fused_node *root;   /* The stored node that computes it. */
-    int stage_code;     /* The size of what a stored node computes. */
-    int divisions;      /* The most reshapes that divide indices, on the way from a stored node. */
-    fused_node *owner;  /* What needs each element once, through elementwise ops alone. */
-    VEC(struct fused_stage *) readers; /* The last first. */
+    int stage_code;     /* The code size of a stored node's stage. */
+    int divisions;      /* The most index-dividing reshapes on any path from a stored node. */
+    fused_node *owner;  /* The user that needs each element once, via elementwise ops alone. */
+    VEC(struct fused_stage *) readers; /* In reverse order. */
 };
 
 typedef enum stage_kind {
@@ -115,8 +116,9 @@ typedef enum stage_kind {
     STAGE_REDUCE, /* One result from each row. */
     STAGE_SCAN,
     STAGE_SORT,
-    STAGE_SCATTER, /* The updates. A STAGE_MAP has copied the base, unless it `replaces` that. */
-    STAGE_EFFECT,  /* Done by the host. */
+    /* Writes the updates. A STAGE_MAP has copied the base, unless this `replaces` it. */
+    STAGE_SCATTER,
+    STAGE_EFFECT, /* Done by the host. */
 } stage_kind;
 
 typedef struct fused_read {
@@ -130,7 +132,7 @@ typedef VEC(fused_read) fused_read_vec;
 typedef struct fused_stage {
     stage_kind kind;
     fused_node *node;
-    const shape *domain; /* What its loops run over. */
+    const shape *domain; /* The iteration space. */
     fused_kernel *kernel;
     const fused_node *replaces; /* A value whose memory this one takes over, or NULL. */
     bool feeds_next;            /* It runs inside the loop of the next stage, a reduction. */
@@ -148,7 +150,7 @@ typedef struct fused_graph {
     const ir_graph *graph;
     const codegen_target *target;
     VEC(fused_node *) nodes;
-    fused_node **outputs; /* What is stored in each, perhaps under other sizes. */
+    fused_node **outputs; /* The node stored in each output, perhaps reshaped. */
     VEC(fused_kernel *) kernels;
 } fused_graph;
 
@@ -159,7 +161,8 @@ static inline bool fused_is_effect(const fused_node *node)
     return !node->is_derived && ir_is_effect(node->ir->op);
 }
 
-/* A loop over rows writes it, into memory that is planned as for a kernel's result. */
+/* Whether the node is a result of a loop over rows. Its memory is planned as for a kernel's
+ * result. */
 static inline bool fused_is_row_result(const fused_node *node)
 {
     return node->op == IR_RESULT && ir_is_row_loop(ir_maker(node->ir));
@@ -170,7 +173,7 @@ static inline bool fused_is_product(const fused_node *node)
     return node->op == IR_MATMUL || node->windows;
 }
 
-/* The node for which memory is set aside, that this one is stored in. */
+/* The last of the chain of in-place scatters on this node. Memory is allocated for that one. */
 static inline const fused_node *fused_last_heir(const fused_node *node)
 {
     while (node->heir)
@@ -178,7 +181,7 @@ static inline const fused_node *fused_last_heir(const fused_node *node)
     return node;
 }
 
-/* Whether all of it lies in one array when the program runs. */
+/* Whether the whole node is in one array at run time. */
 static inline bool fused_is_array(const fused_node *node)
 {
     return node->is_live && node->storage != STORAGE_NONE && node->storage != STORAGE_LOCAL;
@@ -189,7 +192,7 @@ static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
     return reduction->ir->axes >> axis & 1;
 }
 
-/* Whether its stage writes only a part of it, and the rest is its first operand's. */
+/* Whether the node's stage writes only part of it, and the rest comes from its first operand. */
 static inline bool fused_updates_base(const fused_node *node)
 {
     return node->op == IR_SCATTER || node->op == IR_OVERWRITE;
@@ -207,7 +210,7 @@ static inline bool fused_pads_axis(const fused_node *pad, int axis)
            !sym_same(pad->shape.sizes[axis], pad->operands[0]->shape.sizes[axis]);
 }
 
-/* How many operands it reads when the program runs. */
+/* How many operands the node reads at run time. */
 static inline int fused_read_count(const fused_node *node)
 {
     return node->weights ? 1 : node->operand_count;
@@ -219,39 +222,39 @@ fused_node *fused_effect_source(const fused_node *effect, int operand);
 /* A reduction's source's sizes along the reduced axes, and 1 along the others. */
 shape fused_window(const fused_node *reduction);
 
-/* A single row longer than this is spread over threads, in chunks of so many elements. */
+/* A single row longer than LONGEST_LONE_ROW is spread over threads, in chunks of CHUNK_ELEMENTS. */
 #define LONGEST_LONE_ROW 65536
 #define CHUNK_ELEMENTS 16384
 
-/* What the reduction or scan keeps its total in, if that may take `count` elements. */
+/* The accumulator dtype for a reduction or scan of up to `count` elements. */
 dg_dtype fused_total_dtype(const fused_node *node, sym count);
 
-/* Whether it reduces columns that may be long. It is then stored, by a kernel of its own. */
+/* Whether the node reduces columns that may be long. It then gets a kernel of its own. */
 bool fused_reduces_columns(const fused_node *node);
 
-/* The one element of a constant that is only broadcast on its way here, or NULL. */
+/* The element of a node that is a broadcast scalar constant, or NULL. */
 const void *fused_scalar(const fused_node *node);
 
-/* That element as a number, or NaN if there is none. */
+/* fused_scalar as a number, or NaN if there is none. */
 double fused_number(const fused_node *node);
 
-/* Which part of its holder's weights a constant is, and how many of its elements make a column. */
+/* Which part of a product's packed weights (codes or scales) a constant is, and its column
+ * length. */
 typedef struct held_part {
-    int part; /* -1 if they do not hold all of it. */
+    int part; /* -1 if the weights do not contain all of the constant. */
     int64_t column_length;
-    bool is_transposed; /* It lies as [depth, columns], and not the other way. */
+    bool is_transposed; /* The constant is [depth, columns], and not [columns, depth]. */
 } held_part;
 
 held_part fused_held_part(const fused_node *product, const ir_node *constant);
 
-/* If the node widens a view, or multiplies one by what costs nothing to compute, that view.
- * Otherwise NULL. */
+/* If the node widens a view, or multiplies one by something cheap, that view. Otherwise NULL. */
 const fused_node *fused_converted_view(const fused_node *node);
 
-/* The places in the model that the kernel computes, each once. */
+/* The distinct source locations of the nodes that the kernel computes. */
 string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
 
-/* For the files of this folder. */
+/* The rest is private to codegen/fusion/. */
 
 void fusion_choose_storage(fused_graph *fused);
 void fusion_describe_right(const fused_graph *fused, fused_node *product);
@@ -260,8 +263,8 @@ void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 void fusion_find_aliases(fused_graph *fused);
 
-/* Fills in the weights if they are quantised in blocks. `place` is in the frozen node, and is
- * written in the two indices. */
+/* Fills in `weights` if the constant `node` is block-quantised. `place` is a position in it,
+ * expressed in the indices `depth` and `column`. */
 bool fusion_match_blocks(const fused_node *node, const struct position *place, sym depth,
                          sym column, const fused_node *product, fused_weights *weights);
 

@@ -1,6 +1,6 @@
 /* Groups stages into kernels, last stage first. A stage joins the first kernel that reads it, if
- * that reads it row by row. This alone turns softmax, the norms and attention into one kernel each,
- * however they are spelled. */
+ * that reads it row by row. This one rule turns softmax, the norms and attention into one kernel
+ * each, however the model writes them. */
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 
@@ -30,7 +30,7 @@ static fused_stage *new_stage(const fused_graph *fused, stage_kind kind, fused_n
     return stage;
 }
 
-/* Whether the stage's rows are fixed by what it does. */
+/* Whether the stage's operation determines its rows. If so, sets `*rows`. */
 static bool own_rows(const fused_stage *stage, sym *rows)
 {
     if (stage->kind == STAGE_REDUCE)
@@ -65,7 +65,7 @@ static bool involves_reduction(const fused_graph *fused, const fused_stage *stag
     return stage->kind == STAGE_REDUCE;
 }
 
-/* A matmul does best alone, tiled in both directions. Only batches of small ones with reductions
+/* A matmul does best alone, tiled in both directions. Only batches of small matmuls with reductions
  * between them gain more from keeping their rows in the cache. */
 static bool suits_products(const fused_graph *fused, const fused_stage *stage,
                            const fused_kernel *kernel)

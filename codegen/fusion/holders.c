@@ -1,8 +1,8 @@
-/* A table that is both gathered from and multiplied by, like tied embeddings, is held once: the
- * gather reads the product's packed weights. */
+/* Stores a table only once if it is both gathered from and multiplied by, as tied embeddings are:
+ * the gather reads the product's packed weights. */
 #include "codegen/fusion/position.h"
 
-/* Where the weights lie beneath the views and the widening that lead to them. */
+/* Locates the weights in the constant under their views and widening cast. */
 static stored_numbers plain_numbers(const fused_weights *weights)
 {
     const ir_node *source = weights->source;

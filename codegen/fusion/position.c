@@ -58,7 +58,7 @@ void position_unflatten(position *place, const shape *sizes, int first, int end,
     }
 }
 
-/* It works on the smallest groups of axes that match, so that the others' indices stay simple. */
+/* Works on the smallest groups of axes that match, so that the other indices stay simple. */
 position position_reshape(const position *place, const shape *from, const shape *to)
 {
     position result = {0};

@@ -1,4 +1,4 @@
-/* The place of one element, as an expression for each axis, and how it passes through views. */
+/* The position of one element, as an index expression for each axis, and how views transform it. */
 #ifndef DIMGUARD_CODEGEN_FUSION_POSITION_H
 #define DIMGUARD_CODEGEN_FUSION_POSITION_H
 
@@ -11,20 +11,21 @@ typedef struct position {
 
 /* Ranges of axes run from `first` up to but not including `end`. */
 
-/* An index symbol, or 0 where the extent is 1. It is borrowed for one product or one kernel. */
+/* An index symbol, or 0 if the extent is 1. It is borrowed (sym_borrow_index) for one product or
+ * one kernel. */
 sym position_new_index(sym_env *env, const char *name, sym extent);
 
 /* A new index for each axis. */
 position position_of_any(sym_env *env, const shape *sizes);
 
-/* Takes the multiple of such an index out of `sum`, if it is linear in it. The index 0 leaves
- * `step` as it is. */
+/* If `sum` is linear in the index, removes that term and puts its coefficient in `step`. The
+ * constant index 0 leaves `step` unchanged. */
 bool position_take_step(sym *sum, sym index, sym *step);
 
-/* Whether the sum grows by one with the index. Only then is the index taken out. */
+/* Whether the index has the coefficient 1 in `sum`. Only then is its term removed. */
 bool position_take_unit_step(sym *sum, sym index);
 
-/* The place with a value for one index. */
+/* The position with `value` substituted for the index. */
 position position_substitute(position place, sym index, sym value);
 
 /* The row-major offset within those axes, and back. */
@@ -46,22 +47,22 @@ static inline bool fused_is_inline_view(const fused_node *node)
     return node->is_live && node->storage == STORAGE_NONE && fused_is_view(node);
 }
 
-/* Whether it is a reshape that finds its operand's indices by dividing. */
+/* Whether the node is a reshape that needs division to find its operand's indices. */
 bool fused_divides_indices(const fused_node *node);
 
 /* Each such reshape uses an index several times, so a position grows exponentially through them. */
 #define MOST_DIVIDING_RESHAPES 4
 
-/* Where in its operand a view or reshape has that element. */
+/* The position of the same element in the operand of a view or reshape. */
 position position_in_source(const fused_node *view, const position *place);
 
-/* Follows the views and reshapes that are not stored. Returns the node that they show. */
+/* Follows the views and reshapes that are not stored, updating `place`. Returns their source. */
 const fused_node *position_follow(const fused_node *node, position *place);
 
-/* The same through conversions too. NULL unless they lead to an array. */
+/* As position_follow, but also through fused_converted_view. NULL unless that reaches an array. */
 const fused_node *fused_array_under(const fused_node *node, position *place);
 
-/* Whether a step of the index reads one array's next element, perhaps scaled. */
+/* Whether incrementing the index reads the next element of one array, perhaps scaled or widened. */
 bool fused_lies_along(const fused_node *node, position place, sym index);
 
 #endif

@@ -1,4 +1,4 @@
-/* Tells reductions of rows, of columns and of small windows apart. */
+/* Classifies reductions: of rows, of columns, or of small windows. */
 #include "codegen/fusion/fusion.h"
 #include "ir/axes.h"
 

@@ -1,4 +1,5 @@
-/* Follows a matmul's right operand through views, to see what it really varies with. */
+/* Follows a matmul's right operand through views, to find whether all batches share it and whether
+ * it is a constant. */
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 

@@ -1,12 +1,12 @@
-/* Decides what is stored. The rule is that no element is computed twice, unless it costs next to
- * nothing. That also keeps a kernel's size linear in the nodes that it covers. */
+/* Decides which values are stored. The rule is that no element is computed twice, unless that is
+ * nearly free. This also keeps a kernel's size linear in the nodes that it covers. */
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 #include "codegen/rewrite/rewrite.h"
 
 #define MOST_FREE_COST 12
 
-/* LLVM's time grows faster than a function's size. Pieces of this size also tend to repeat. */
+/* LLVM's time is superlinear in a function's size. Stages of this size also tend to repeat. */
 #define MOST_STAGE_CODE 128
 
 static bool is_cheap(const fused_node *node)
@@ -102,7 +102,7 @@ static bool reads_repeatedly(const fused_node *node, int operand)
         return node->operand_count == MOST_CONCAT_PARTS;
     case IR_PAD:
         return operand == 1;
-    case IR_GATHER: /* Of a table that is cast or dequantised, only what is picked is computed. */
+    case IR_GATHER: /* A cast or dequantised table is computed only where it is gathered. */
         return operand == 0 && !node->operands[0]->is_frozen;
     default:
         return fused_is_product(node);
@@ -150,7 +150,8 @@ static void note_use(fused_node *user, int slot)
     operand->root = is_inline ? user->root : user;
 }
 
-/* The stored node that the matmul's value reaches element for element, if it has no other. */
+/* The stored node that the matmul's value reaches elementwise, unless that has a product
+ * already. */
 static fused_node *find_epilogue(fused_node *node)
 {
     while (node->storage == STORAGE_NONE) {
@@ -161,7 +162,7 @@ static fused_node *find_epilogue(fused_node *node)
     return ir_is_elementwise(node->op) && !node->product ? node : NULL;
 }
 
-/* Roughly, in simple ops. */
+/* A rough count of simple ops. */
 static int code_size(const fused_node *node)
 {
     if (node->op == IR_CONCAT || node->op == IR_PAD)
@@ -196,7 +197,7 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
-/* All of the node's users have been decided. */
+/* All of the node's users must have been decided. */
 static void decide(const fused_graph *fused, fused_node *node)
 {
     if (fused_is_product(node))

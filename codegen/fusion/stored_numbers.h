@@ -1,19 +1,19 @@
-/* A matrix of numbers where it lies in a constant, perhaps several in a byte. */
+/* Locates a matrix inside a constant, which may pack several numbers in a byte. */
 #ifndef DIMGUARD_CODEGEN_FUSION_STORED_NUMBERS_H
 #define DIMGUARD_CODEGEN_FUSION_STORED_NUMBERS_H
 
 #include "base/dtype.h"
 #include "ir/graph.h"
 
-/* Number (i, n) is the source's at the flat place start + i * depth_step + n * column_step. Its
- * bytes go into keys, so it must have no padding. */
+/* Number (i, n) is the source's at the flat position start + i * depth_step + n * column_step.
+ * Compared bytewise, so it must have no padding. */
 typedef struct stored_numbers {
     const ir_node *source; /* NULL if there are none. */
     int64_t start;
     int64_t depth_step;
     int64_t column_step;
-    int field_bits; /* Unless it is 0, the source is bytes, and places count fields of them. */
-    int is_signed;  /* Of such fields. */
+    int field_bits; /* If not 0, the source is bytes, and positions count bit fields. */
+    int is_signed;  /* Whether those bit fields are signed. */
 } stored_numbers;
 
 /* `data` is the source's. */

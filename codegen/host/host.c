@@ -179,7 +179,7 @@ static void push_address(writer *out, int_vec *operands, const fused_node *value
              value ? address_of(out, value) : step_leaf(&out->steps, RT_NUMBER, 0));
 }
 
-/* Its address and its sizes. */
+/* Appends the operand's address and sizes. */
 static void push_operand(writer *out, int_vec *operands, const fused_node *effect, int index)
 {
     const shape *sizes = &effect->ir->operands[index]->shape;
@@ -264,7 +264,8 @@ static void write_append(writer *out, const fused_node *node)
     VEC_PUSH(out->kept, &out->appends, append->form);
 }
 
-/* Just before more results are made, where a GPU has to be waited for in any case. */
+/* Releases dead results. Called just before more are made, where the GPU must be waited for
+ * anyway. */
 static void release_spent_results(writer *out, int job)
 {
     int kept = 0;

@@ -9,8 +9,8 @@
 typedef struct resource {
     rt_buffer *buffer;
     const void *address;
-    size_t bytes;      /* Of data. */
-    rt_buffer *object; /* Of code: what it was loaded from. */
+    size_t bytes;      /* For data. */
+    rt_buffer *object; /* For code: the object file that it was loaded from. */
 } resource;
 
 /* What the host does for one of fusion's kernels. */
@@ -32,17 +32,18 @@ typedef struct placement {
     sym bytes;
 } placement;
 
-/* A region holds what is first written between two binds, so its size is known in time. */
+/* The workspace is split into regions. Each holds the values first written between two IR_BINDs, so
+ * that its size is known when it is allocated. */
 typedef struct memory_plan {
     placement *placements; /* By node id, for STORAGE_WORKSPACE. */
     sym_vec region_bytes;
     int *last_use; /* By node id: the last job that needs it, or any of its results. */
 } memory_plan;
 
-/* Gives values that are never needed at the same time the same memory. */
+/* Assigns workspace offsets. Values whose live ranges do not overlap may share memory. */
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
 
-/* All that is known of one graph. It has a job for each of fusion's kernels. */
+/* The fusion, jobs and memory plan of one graph. There is one job for each fused kernel. */
 typedef struct host_work {
     const fused_graph *fused;
     host_job *jobs;
@@ -52,7 +53,7 @@ typedef struct host_work {
 rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture);
 
-/* Of a job that has no kernel. */
+/* The effect that a job without a kernel performs. */
 static inline const fused_node *host_effect(const host_job *job)
 {
     return job->source->stages.items[0]->node;

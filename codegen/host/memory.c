@@ -1,10 +1,12 @@
-/* The memory plan. Values take turns in slots, and a slot is as large as its largest value. */
+/* The memory plan. Values with disjoint live ranges share a slot, which is as large as the
+ * largest. */
 #include <math.h>
 
 #include "base/integer.h"
 #include "codegen/host/host.h"
 
-/* Sizes are compared as if each symbol were about this. It affects only how tight the plan is. */
+/* Sizes are compared as if each symbol had about this value. It affects only the plan's
+ * tightness. */
 #define TYPICAL_SIZE 64
 #define WORST_FIT 8.0
 
@@ -19,7 +21,7 @@ typedef struct slot {
 typedef struct planner {
     const fused_graph *fused;
     int64_t *typical; /* By symbol id. */
-    int *last_use;    /* By node id, like the next. */
+    int *last_use;    /* This and `slot_of` are by node id. */
     slot **slot_of;
     VEC(slot *) slots;
 } planner;
@@ -40,7 +42,7 @@ static double estimate_of(const planner *plan, sym bytes)
     return sym_evaluate(bytes, plan->typical, &value) ? (double)int_max(value, 1) : 0x1p63;
 }
 
-/* The free slot nearest in size, and of those the latest used, which may still be cached. */
+/* The free slot nearest in size. Ties go to the most recently used, which may still be cached. */
 static slot *find_slot(const planner *plan, int region, int job, double estimate)
 {
     slot *best = NULL;

@@ -12,7 +12,7 @@ int step_add(step_list *list, rt_opcode opcode, int64_t immediate, const int *op
     return list->steps.count - 1;
 }
 
-/* A place for a step's number, which starts as -1. */
+/* The cache entry for a step's number, which starts as -1. */
 static int *known_step(step_list *list, const void *key, size_t bytes)
 {
     void **slot = map_at(list->owner, &list->known, key, bytes);

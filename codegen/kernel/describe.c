@@ -1,4 +1,4 @@
-/* Names the axes of one of fusion's kernels, and writes its stages in them. */
+/* Builds the kernel IR for a fused kernel: names its axes, and expresses its stages in them. */
 #include <string.h>
 
 #include "base/integer.h"
@@ -12,8 +12,8 @@ typedef struct describer {
     kernel_ir *kernel;
     const kernel_axis *batch;
     const kernel_axis *row;
-    int64_t group;   /* So many of the graph's batches share their right operands, and make one. */
-    const sym *keys; /* Of attention: the depth of its last product. Otherwise NULL. */
+    int64_t group;   /* How many of the graph's batches share a right operand and form one batch. */
+    const sym *keys; /* For attention: the depth of its last product. Otherwise NULL. */
     const fused_node *last_product;
 } describer;
 
@@ -124,7 +124,7 @@ static void add_product(describer *out, const fused_node *product)
     stage->result = (kernel_operand){product, .place = stage->place};
     sym depth = windows ? sym_const(windows->inputs) : product->operands[0]->shape.sizes[last];
     stage->axes[ROLE_DEPTH] = shared_axis(kernel, takes_keys ? "key" : "depth", depth);
-    if (windows) /* Their places are the microkernel's to find. */
+    if (windows) /* The microkernel computes the windows' positions itself. */
         stage->axes[ROLE_LINE] = shared_axis(kernel, "tap", shape_numel(&windows->taps));
     else
         add_factors(out, stage, product);
@@ -134,7 +134,7 @@ static void add_product(describer *out, const fused_node *product)
         stage->operands[1].weights = weights_in_format(kernel->target, product);
 }
 
-/* The axes from here on can be walked as one. */
+/* The axes from this one on can be flattened into one loop. */
 static int flat_axis(const fused_stage *stage)
 {
     if (stage->node->product)
@@ -145,7 +145,7 @@ static int flat_axis(const fused_stage *stage)
     return source->storage == STORAGE_NONE ? source->flat_from : 0;
 }
 
-/* The views in a map that lie along another axis than its last, all along the same. */
+/* The views in a map that are contiguous along one same axis, other than its last. */
 typedef struct transposes {
     const fused_node *root;
     int last;
@@ -155,7 +155,7 @@ typedef struct transposes {
     map seen;
 } transposes;
 
-/* It looks through elementwise ops, which all work at the same place. */
+/* Looks through elementwise ops, which do not change the position. */
 static void find_transposes(const kernel_ir *kernel, transposes *found, const fused_node *node)
 {
     void **visit = map_at_pointer(kernel->arena, &found->seen, node);
@@ -178,7 +178,8 @@ static void find_transposes(const kernel_ir *kernel, transposes *found, const fu
     found->views[found->count++] = node;
 }
 
-/* If it has whole squares to turn, its lines are the axis that those views lie along. */
+/* Adds a map whose lines are the contiguous axis of its transposed views. NULL unless there are
+ * whole squares to transpose. */
 static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
 {
     const codegen_target *target = out->kernel->target;
@@ -197,7 +198,8 @@ static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
     return stage;
 }
 
-/* The rows are the chunks. Each takes its share of the lines, or of the columns if there is one. */
+/* The rows are the chunks. Each takes its share of the lines, or of the columns if there is one
+ * line. */
 static void take_chunks(kernel_stage *stage)
 {
     const kernel_axis *chunks = stage->axes[ROLE_ROW];

@@ -1,4 +1,4 @@
-/* Batches that repeat a right operand become the rows of one product, which reads it once. */
+/* Merges batches that share a right operand into the rows of one product, which reads it once. */
 #include "codegen/kernel/kernel.h"
 
 static const fused_node *next_on_way(const fused_node *node)
@@ -19,7 +19,7 @@ static int64_t guess_group(const fused_node *node)
     return 1;
 }
 
-/* Whether it is computed from one number for all of the batch, if from any beside its view. */
+/* Whether each operand of the node, other than its view, is a broadcast scalar. */
 static bool is_evenly_converted(const fused_node *node)
 {
     const fused_node *view = fused_converted_view(node);

@@ -1,5 +1,5 @@
-/* The kernel IR: what one kernel computes, as stages over named axes. It leaves the order of the
- * loops to a schedule. What a stage computes at one place is an expression of fused nodes. */
+/* The kernel IR: what one kernel computes, as stages over named axes. The order of the loops is
+ * left to a schedule. What a stage computes at one position is an expression of fused nodes. */
 #ifndef DIMGUARD_CODEGEN_KERNEL_KERNEL_H
 #define DIMGUARD_CODEGEN_KERNEL_KERNEL_H
 
@@ -8,13 +8,13 @@
 
 typedef struct kernel_axis kernel_axis;
 
-/* A node's element at a place, which is written in the axes' indices. */
+/* A node's element at a position, which is expressed in the axes' indices. */
 typedef struct kernel_operand {
     const fused_node *node;
     position place;
-    const kernel_axis *lies_along; /* It steps to the next element in memory; or NULL. */
-    packed_weights *weights;       /* Its storage format, if it is packed while compiling. */
-    const fused_node *alias;       /* Of a result: the value whose memory it is stored in. */
+    const kernel_axis *lies_along; /* The axis along which it is contiguous, or NULL. */
+    packed_weights *weights;       /* Its storage format, if it is packed at compile time. */
+    const fused_node *alias;       /* For a result: the value whose memory it overwrites. */
 } kernel_operand;
 
 struct kernel_axis {
@@ -22,25 +22,26 @@ struct kernel_axis {
     sym index; /* 0 if the extent is 1. */
     sym extent;
 
-    /* Bounds that differ from row to row. It ends at an element of `limit`, plus the bias. Or a row
-     * takes only its own block, of the size `chunk`. */
+    /* Bounds that differ from row to row. Either the axis ends at an element of `limit` plus the
+     * bias, or each row takes only its own block of size `chunk`. */
     kernel_operand limit;
     int limit_bias;
     sym chunk;
 
-    /* Made by a schedule: it runs over `outer`, and then over `inner` so many lanes at a time. */
+    /* For an axis that schedule_fuse made: it runs over `outer`, and inside that over `inner`,
+     * `lanes` at a time. */
     const kernel_axis *outer;
     const kernel_axis *inner;
     int lanes;
 };
 
-/* What an axis is to a stage. One that a stage has no use for has the extent 1. */
+/* The role of an axis in a stage. A role that the stage does not use has an axis of extent 1. */
 typedef enum axis_role {
-    ROLE_BATCH, /* All stages share it and the next. Each batch has its own right operand. */
+    ROLE_BATCH, /* All stages share this and ROLE_ROW. Each batch has its own right operand. */
     ROLE_ROW,
-    ROLE_LINE,   /* The part of a row that cannot be walked as one with its columns; or taps. */
-    ROLE_COLUMN, /* Neighbours lie side by side. A reduction of rows takes it and the lines. */
-    ROLE_DEPTH,  /* What a product or a reduction of columns takes, or a scan runs along. */
+    ROLE_LINE,   /* The part of a row that cannot be flattened with its columns; or taps. */
+    ROLE_COLUMN, /* Contiguous in memory. A reduction of rows reduces this and the lines. */
+    ROLE_DEPTH,  /* Reduced by a product or a reduction of columns, or scanned. */
     ROLE_COUNT,
 } axis_role;
 
@@ -48,10 +49,10 @@ typedef enum stage_op {
     KERNEL_MAP,     /* Stores `mapped`. Its operands are the transposing views in that. */
     KERNEL_REDUCE,  /* Reduces its operand, after storing `mapped` if it has one. */
     KERNEL_PRODUCT, /* Sums products of two operands, or pools one. The next stage stores them. */
-    KERNEL_RESCALE, /* Brings a carried product to the scale of this block of keys. */
+    KERNEL_RESCALE, /* Rescales a carried product to the current block of keys. */
     KERNEL_SCAN,
     KERNEL_SORT,
-    KERNEL_SCATTER, /* Its operands are the places and the updates. */
+    KERNEL_SCATTER, /* Its operands are the indices and the updates. */
 } stage_op;
 
 #define MOST_STAGE_OPERANDS 4
@@ -62,22 +63,23 @@ typedef struct kernel_stage {
     position place;
     int operand_count;
     kernel_operand operands[MOST_STAGE_OPERANDS];
-    kernel_operand mapped; /* Its node may be NULL, like the next one's. */
+    kernel_operand mapped; /* The node of this and of `result` may be NULL. */
     kernel_operand result;
 
     int code_size; /* As fused_node's `stage_code`. */
     bool is_plain; /* As fused_node's. */
 } kernel_stage;
 
-/* What hides keys from a row of scores, so that their weights are exactly 0. */
+/* The attention mask: what hides keys from a row of scores, so that their weights are exactly 0. */
 typedef struct kernel_mask {
-    kernel_operand operand; /* Its node is NULL if nothing does. */
-    bool hides_if;          /* Of a bool. Otherwise it is added, and hides if at most the next. */
+    kernel_operand operand; /* Its node is NULL if there is no mask. */
+    bool hides_if; /* For a bool mask. An additive mask hides where it is at most `hiding`. */
     double hiding;
 } kernel_mask;
 
-/* A softmax and the product that it weighs, as one reduction over the keys with three values: the
- * highest score so far, the sum of the powers, and the weighted sum. */
+/* Online softmax, as in FlashAttention: a softmax and the product that it weights, as one reduction
+ * over the keys. It carries the maximum score, the sum of the exponentials, and the weighted
+ * sum. */
 typedef struct kernel_stream {
     const kernel_axis *keys; /* NULL if the kernel has none. */
     const kernel_stage *maximum;
@@ -119,20 +121,20 @@ static inline bool axis_has_own_bounds(const kernel_axis *axis)
     return axis->limit.node || !sym_is(axis->chunk, 0);
 }
 
-/* For the files of this folder. */
+/* The rest is private to codegen/kernel/. */
 
 kernel_axis *kernel_new_axis(kernel_ir *kernel, const char *name, sym extent);
 
-/* Ends a reduction's columns where a comparison with their index says that only the identity is
- * left. */
+/* Ends a reduction's columns early, if a comparison with their index makes all later elements the
+ * identity. */
 void kernel_find_limit(kernel_ir *kernel, kernel_stage *reduction);
 
 /* How many neighbouring batches have the same right operand in each of the kernel's products, as
  * the query heads of one group do. */
 int64_t kernel_find_group(const kernel_ir *kernel);
 
-/* Of the scores that the stage takes the maximum of. Its operand may read the kernel's own values.
- */
+/* The mask of the scores that the stage takes the maximum of. Its operand may read values that the
+ * kernel itself computes. */
 kernel_mask kernel_find_mask(const kernel_stage *maximum);
 
 /* Fills in `stream`, if the stages over the keys can run a block of them at a time. */

@@ -1,4 +1,5 @@
-/* Loaded bounds. A row that is masked from some column on is reduced only up to there. */
+/* Loop bounds loaded from data: a row that is masked from some column on is reduced only up to
+ * there. */
 #include <math.h>
 
 #include "codegen/kernel/kernel.h"
@@ -10,7 +11,7 @@ static bool is_identity(const fused_node *node, ir_op combine)
     return fused_number(node) == identity;
 }
 
-/* The node that inline views lead to, and the place in it. */
+/* The source of a chain of inline views, and the position in it. */
 static kernel_operand beneath_views(const fused_node *node, position place)
 {
     node = position_follow(node, &place);

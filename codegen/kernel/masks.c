@@ -6,7 +6,7 @@
 
 #define MOST_STEPS 8
 
-/* Whether it is a product, scaled or capped, and so has no mask of its own. */
+/* Whether the node is a product, perhaps scaled or capped, to which no mask has been applied. */
 static bool is_unmasked(const fused_node *node, int steps)
 {
     if (fused_is_product(node) || node->free_cost > 0)
@@ -28,8 +28,8 @@ static bool reads_product(const fused_node *node, int steps)
     return false;
 }
 
-/* The lowest float hides a key only from a row that sees another, whose score is far above it.
- * Scores that another mask has been over may not be. */
+/* The highest mask value that hides a key. The lowest float does so only if the row's visible keys
+ * score far above it, which is not certain for scores that were masked already. */
 static double hiding_value(const fused_node *scores)
 {
     return scores->dtype == DG_FLOAT32 && is_unmasked(scores, MOST_STEPS) ? -FLT_MAX : -INFINITY;

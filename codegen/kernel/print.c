@@ -1,4 +1,5 @@
-/* A kernel as text: its axes, and then each stage after the values that it is the first to need. */
+/* Prints a kernel: its axes, and then each stage, preceded by the values that it is first to
+ * use. */
 #include "base/text.h"
 #include "codegen/kernel/kernel.h"
 

@@ -1,6 +1,7 @@
-/* Finds out whether attention can take its keys a block at a time. Each block then runs all the
- * stages with the maximum and the sum so far, and what the earlier blocks gave is scaled to them.
- * That is right if the weights are a softmax, and all that follows it is linear. */
+/* Decides whether attention can use online softmax, taking its keys a block at a time. Each block
+ * then runs all the stages with the running maximum and sum, and the earlier blocks' results are
+ * rescaled to them. That is valid if the weights are a softmax, and all that follows it is
+ * linear. */
 #include <math.h>
 
 #include "codegen/kernel/kernel.h"
@@ -10,17 +11,17 @@
 
 #define MOST_MASK_STEPS 10
 
-/* What a value is to the softmax. */
+/* The role of a value in the softmax. */
 typedef enum term {
     TERM_OTHER,
-    TERM_FREE,  /* It reads nothing of which only one block exists. */
-    TERM_SCORE, /* It does, but neither the maximum nor the sum. */
+    TERM_FREE,  /* Reads nothing that exists only one block at a time. */
+    TERM_SCORE, /* Reads such a value, but neither the maximum nor the sum. */
     TERM_MAXIMUM,
     TERM_SHIFTED, /* A score less the maximum. */
     TERM_POWER,
     TERM_SUM,
     TERM_WEIGHT,   /* A probability, perhaps times a number from -1 to 1. */
-    TERM_IS_BLIND, /* The maximum is minus infinity, or a weight is NaN. */
+    TERM_IS_BLIND, /* A test for a fully masked row: a maximum of -inf, or a NaN weight. */
 } term;
 
 typedef struct stored_term {
@@ -51,7 +52,8 @@ static bool is_small_factor(const fused_node *node)
     return fabs(fused_number(node)) <= 1;
 }
 
-/* Fusion has made sure of the row. `place` is NULL if it is not known. */
+/* Whether the position is at the current key. Fusion has checked the row. `place` is NULL if
+ * unknown. */
 static bool is_at_key(const analysis *study, const fused_node *node, const position *place)
 {
     const shape *sizes = &node->shape;
@@ -170,7 +172,7 @@ static bool can_stream(analysis *study, const kernel_stage *stage)
     return note(study, stage->result.node, reduced(study, stage, source, has_keys), false);
 }
 
-/* Whether it can be computed before any of the kernel's stages has run. */
+/* Whether the node can be computed before any of the kernel's stages has run. */
 static bool is_outside(const kernel_ir *kernel, const fused_node *node, int steps)
 {
     for (int i = 0; i < kernel->source->stages.count; i++)

@@ -18,7 +18,7 @@ static LLVMValueRef progression(LLVMTypeRef element, unsigned lanes, unsigned fi
     return LLVMConstVector(elements, lanes);
 }
 
-/* LLVM finds pmaddwd in this spelling, and splits it for narrower registers. */
+/* LLVM matches this pattern to pmaddwd, and splits it for narrower registers. */
 static LLVMValueRef multiply_pairs(const emitter *out, LLVMValueRef a, LLVMValueRef b)
 {
     LLVMTypeRef word = LLVMInt32TypeInContext(out->context);
@@ -41,7 +41,7 @@ static const char *const pmaddwd[] = {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.p
 static const char *const vpdpbusd[] = {
     "llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256", "llvm.x86.avx512.vpdpbusd.512"};
 
-/* The operands are cast to the lanes that it takes, which differ among LLVM's versions. */
+/* Casts the operands to the intrinsic's parameter types, which differ among LLVM's versions. */
 static LLVMValueRef call_for_words(const emitter *out, const char *const *names, int words,
                                    LLVMValueRef *operands)
 {

@@ -13,9 +13,9 @@ typedef struct emitter {
     LLVMModuleRef module;
     LLVMContextRef context;
     LLVMBuilderRef code;
-    LLVMBuilderRef entry; /* At the function's start, for variables. */
+    LLVMBuilderRef entry; /* Inserts at the function's start, for variables. */
     LLVMValueRef function;
-    LLVMValueRef *values; /* By id, like the next. */
+    LLVMValueRef *values; /* This and `zero_bits` are by value id. */
     int *zero_bits;       /* How many of a value's low bits are known to be 0. NULL for the CPU. */
 } emitter;
 
@@ -33,11 +33,11 @@ static inline LLVMTypeRef type_of(const emitter *out, const loop_value *value)
 
 LLVMValueRef emit_integer(const emitter *out, dg_dtype dtype, int64_t value);
 
-/* These two take a scalar for a vector of one lane. */
+/* These two treat a scalar as a vector of one lane. */
 LLVMValueRef emit_lane_of(const emitter *out, const loop_value *value, int lane);
 LLVMValueRef emit_with_lane(const emitter *out, LLVMValueRef whole, int lane, LLVMValueRef part);
 
-/* Either type may be NULL. They are those that the intrinsic is overloaded on. */
+/* `first` and `second` are the types that the intrinsic is overloaded on. Either may be NULL. */
 LLVMValueRef emit_intrinsic(const emitter *out, const char *name, LLVMTypeRef first,
                             LLVMTypeRef second);
 LLVMValueRef emit_direct_call(const emitter *out, LLVMValueRef callee, LLVMValueRef *arguments);
@@ -57,10 +57,11 @@ void emit_gpu_signature(const emitter *out, const loop_function *fn);
 /* An op from LOOP_THREAD on. */
 LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value);
 
-/* For each value, once its operands have been noted. */
+/* Computes the value's entry in `zero_bits`. Its operands must have theirs. */
 void emit_note_zero_bits(const emitter *out, const loop_value *value);
 
-/* The alignment of that many lanes at a pointer. A GPU cannot access less than an element's. */
+/* The proven alignment of an access of `lanes` elements. It is at least one element, as a GPU
+ * needs. */
 unsigned emit_gpu_alignment(const emitter *out, const loop_value *pointer, dg_dtype dtype,
                             int lanes);
 

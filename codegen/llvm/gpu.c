@@ -72,7 +72,7 @@ static LLVMValueRef emit_shared(const emitter *out, int64_t bytes)
     return in_space(out, memory, 0);
 }
 
-/* LLVM 21 renamed it. */
+/* Before LLVM 21 this intrinsic is llvm.nvvm.barrier0. */
 static LLVMValueRef emit_barrier(const emitter *out)
 {
     static const char name[] = "llvm.nvvm.barrier.cta.sync.aligned.all";
@@ -129,7 +129,7 @@ static LLVMValueRef emit_packed(const emitter *out, const loop_value *value)
     return LLVMBuildBitCast(out->code, pair, type_of(out, value), "");
 }
 
-/* LLVM 22 gave it one name for all types. */
+/* Before LLVM 22 this intrinsic has a separate name for each type. */
 static LLVMValueRef emit_exp2(const emitter *out, LLVMValueRef x)
 {
     static const char name[] = "llvm.nvvm.ex2.approx.ftz";

@@ -90,7 +90,7 @@ static void dispose_context(void *context)
     LLVMContextDispose(context);
 }
 
-/* The module goes with its context. */
+/* The module is freed with its context. */
 static LLVMModuleRef new_module(const llvm_compiler *compiler)
 {
     LLVMContextRef context = LLVMContextCreate();

@@ -9,7 +9,7 @@ typedef struct llvm_target {
     const char *triple;
     const char *cpu;
     const char *features; /* Such as "+avx2,-avx512f". */
-    bool is_hasty;        /* It compiles several times as fast, to code of about half the speed. */
+    bool is_hasty; /* No optimisation: compiles several times as fast, to code of half the speed. */
 } llvm_target;
 
 llvm_target llvm_host(arena *owner);
@@ -30,11 +30,11 @@ typedef struct llvm_source {
     const loop_function *function;
 } llvm_source;
 
-/* The result is in the arena, and a zero follows it. */
+/* The result is in `owner`, and is followed by a zero byte. */
 file_bytes llvm_compile(llvm_compiler *compiler, arena *owner, const llvm_source *sources,
                         int count, llvm_output output);
 
-/* Of all that LLVM would be given to compile the sources: their bitcode, and the target. */
+/* A hash of all that LLVM would be given to compile the sources: their bitcode, and the target. */
 digest llvm_fingerprint(llvm_compiler *compiler, const llvm_source *sources, int count);
 
 digest llvm_build_id(void);

@@ -226,7 +226,7 @@ static LLVMValueRef emit_any(const emitter *out, const loop_value *value)
                          LLVMConstNull(bits), "");
 }
 
-/* It goes through empty assembly as a word, since LLVM would see through a freeze. */
+/* Passes the mask through empty inline assembly, since LLVM would see through a freeze. */
 static LLVMValueRef hide_mask(const emitter *out, LLVMValueRef mask)
 {
     LLVMTypeRef bits = LLVMIntTypeInContext(out->context, LLVMGetVectorSize(LLVMTypeOf(mask)));

@@ -315,8 +315,8 @@ loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype elemen
 loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
                       loop_value *mask)
 {
-    /* LLVM 22 folds a masked load into an op that has the same mask, and may then take it out again
-     * without the mask. So it must not see that they are the same. */
+    /* LLVM 22 folds a masked load into an op that has the same mask, and may then unfold it without
+     * the mask. So hide from it that the masks are the same. */
     if (mask && mask->lanes > 1 && fn->has_mask_registers)
         mask = loop_unary(fn, LOOP_OPAQUE, mask);
     return add(fn, PLACE_INSIDE_IF, form_of(LOOP_LOAD, dtype, lanes, pointer, mask, NULL));
@@ -393,7 +393,8 @@ void loop_return(loop_function *fn, loop_value *value)
     add(fn, PLACE_HERE, form_of(LOOP_RETURN, LOOP_VOID, 1, value, NULL, NULL));
 }
 
-/* The header joins its parent only at loop_end, so that what is hoisted until then precedes it. */
+/* The header is added to its parent only at loop_end, so that values hoisted meanwhile precede
+ * it. */
 static loop_value *open_block(loop_function *fn, loop_value form)
 {
     form.operand_count = form.operands[1] ? 2 : 1;

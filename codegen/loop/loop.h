@@ -2,8 +2,8 @@
  * the emitter turns into LLVM IR. It mentions neither the graph nor its symbols, so a function's
  * text identifies it, and any thread can compile it.
  *
- * The builder does the only optimising there is: it reuses equal values, and places each in the
- * outermost block that its operands allow. */
+ * The builder does the only optimisation: it eliminates common subexpressions, and hoists each
+ * value to the outermost block that its operands allow. */
 #ifndef DIMGUARD_CODEGEN_LOOP_LOOP_H
 #define DIMGUARD_CODEGEN_LOOP_LOOP_H
 
@@ -39,7 +39,7 @@ typedef enum loop_op {
     LOOP_ADD,
     LOOP_SUB,
     LOOP_MUL,
-    LOOP_DIV, /* Like the next, it truncates, and its integer operands must be unable to trap. */
+    LOOP_DIV, /* DIV and REM truncate. Integer operands must be unable to trap. */
     LOOP_REM,
     LOOP_AND,
     LOOP_OR,
@@ -63,12 +63,12 @@ typedef enum loop_op {
     LOOP_DOT,      /* See loop_dot. */
     LOOP_BYTE_DOT, /* See loop_byte_dot. */
     LOOP_SELECT,
-    /* Neither to bool, nor to or from a half, but for `converts_float16`. Floats saturate, with NaN
-     * as 0. A pointer gives its address as an int64. */
+    /* Never to bool. To or from a half only with `converts_float16`. Float to integer saturates,
+     * with NaN as 0. A pointer gives its address as an int64. */
     LOOP_CONVERT,
     LOOP_TRUNCATE, /* A float to an int32, which must hold it. */
     LOOP_BITCAST,
-    LOOP_OPAQUE, /* Its operand, which LLVM then keeps in a register instead of deriving it anew. */
+    LOOP_OPAQUE, /* Its operand, hidden from LLVM, which then cannot recompute or fold it. */
 
     /* Memory need not be aligned, except to its element on a GPU. A load or store may have a mask
      * as one more operand. */
@@ -88,20 +88,20 @@ typedef enum loop_op {
     LOOP_IF,     /* condition */
 
     /* Only in GPU kernels. */
-    LOOP_THREAD,   /* Its number in its block. */
-    LOOP_BLOCK,    /* Its number in its launch. */
-    LOOP_SHARED,   /* The block's one array of `bits` bytes; for 0, that which the launch sizes. */
+    LOOP_THREAD,   /* threadIdx.x */
+    LOOP_BLOCK,    /* blockIdx.x */
+    LOOP_SHARED,   /* The block's shared array of `bits` bytes; for 0, the dynamic one. */
     LOOP_BARRIER,  /* All of the block's threads wait for each other. */
-    LOOP_EXCHANGE, /* word, member. The word that this member of the warp gives. */
-    /* shared pointer, global pointer, bytes. Starts to fill 16 aligned bytes: so many from there,
-     * and then zeros. */
+    LOOP_EXCHANGE, /* word, lane. The word that this lane of the warp supplies. */
+    /* shared pointer, global pointer, bytes. Starts to fill 16 aligned bytes of shared memory:
+     * `bytes` from the global pointer, and then zeros. */
     LOOP_COPY_LATER,
     LOOP_COMMIT_COPIES, /* The thread's copies since the last one become a group. */
-    LOOP_AWAIT_COPIES,  /* Until at most `bits` of its groups are under way. */
+    LOOP_AWAIT_COPIES,  /* Waits until at most `bits` of the thread's groups are pending. */
     LOOP_LOAD_MATRICES, /* shared pointer. PTX's ldmatrix of four, transposed if `bits`. */
     LOOP_MAXIMUM,       /* Of floats. NaN if either is. */
     LOOP_PACK_HALVES,   /* low, high. Two float32 as one word of halves of the dtype `bits`. */
-    LOOP_ROUGH_EXP2,    /* Of a float32, within 2 ulps, and 0 in place of a denormal. */
+    LOOP_ROUGH_EXP2,    /* 2^x for float32, within 2 ulps. Denormals are flushed to 0. */
     LOOP_MMA, /* words..., sums... A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
     LOOP_OP_COUNT,
 } loop_op;
@@ -109,7 +109,7 @@ typedef enum loop_op {
 typedef enum loop_tag {
     LOOP_SERIAL,
     LOOP_VECTOR,   /* Its body handles a step's worth of elements, one in each lane. */
-    LOOP_PARALLEL, /* A launch runs its iterations; the one operand says which this one is. */
+    LOOP_PARALLEL, /* Its iterations are a launch's tasks. The one operand is this task's number. */
 } loop_tag;
 
 typedef struct loop_value loop_value;
@@ -143,21 +143,21 @@ typedef struct loop_function {
     loop_block *body;
     int value_count;
 
-    bool converts_float16; /* The target has instructions for it, to and from float32. */
+    bool converts_float16; /* The target converts it to and from float32 in hardware. */
     bool has_mask_registers;
     bool has_byte_dots;
     bool is_gpu_kernel;
-    int argument_count; /* Of a GPU kernel, whose first parameter holds them by value. */
-    int threads;        /* Of its block. With the next two, it goes into RT_GPU_NEEDS. */
+    int argument_count; /* For a GPU kernel, whose first parameter holds them by value. */
+    int threads;        /* Per block. This and the next two go into RT_GPU_NEEDS. */
     int shared_bytes;
     bool uses_partials;
-    bool has_rough_exp; /* A softmax's powers may come from LOOP_ROUGH_EXP2. */
+    bool has_rough_exp; /* A softmax may use LOOP_ROUGH_EXP2. */
 
-    /* If set, it builds what loop_library would call. */
+    /* If set, loop_library emits inline code through this instead of calling the C library. */
     loop_value *(*library)(struct loop_function *fn, const char *name, loop_value *a,
                            loop_value *b);
 
-    /* The builder's own. */
+    /* Private to the builder. */
     loop_block *current;
     map known;
 } loop_function;
@@ -165,7 +165,8 @@ typedef struct loop_function {
 loop_function *loop_function_new(arena *owner, dg_dtype result);
 loop_value *loop_parameter(loop_function *fn, dg_dtype dtype);
 
-/* Both are in the function's arena. Equal keys mean equal functions, and are quicker to make. */
+/* Both results are in the function's arena. Equal keys mean equal functions, and a key is quicker
+ * to build than the text. */
 const char *loop_function_text(const loop_function *fn);
 text loop_function_key(const loop_function *fn);
 
@@ -181,11 +182,11 @@ loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
 
 loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes);
 
-/* Takes groups of `width` lanes from a and b in turn: the even ones of each, or the odd ones. */
+/* Interleaves groups of `width` lanes from a and b: the even groups of each, or the odd ones. */
 loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
 
-/* Deals each 4 * `hands` lanes to that many hands, one lane at a time, and lists hand after hand.
- */
+/* Deinterleaves each group of 4 * `ways` lanes: lane i goes to part i % `ways`, and the parts
+ * follow one another. */
 loop_value *loop_deal(loop_function *fn, loop_value *x, int hands);
 
 loop_value *loop_any(loop_function *fn, loop_value *mask);
@@ -198,14 +199,14 @@ loop_value *loop_convert(loop_function *fn, loop_value *x, dg_dtype dtype);
 loop_value *loop_truncate(loop_function *fn, loop_value *x);
 loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype); /* The same bytes. */
 
-/* Each int32 of `words` is two int16 or four uint8, as `factors` has lanes of int16 or int8. Gives
- * the sum of their products with as many neighbouring factors. An int8 must be from -64 to 64, and
- * the target's `products_per_lane` must allow four. */
+/* Each int32 of `words` is two int16 or four uint8, matching the int16 or int8 lanes of `factors`.
+ * Each result lane is the dot product of one word with as many adjacent factors. An int8 must be
+ * from -64 to 64, and the target's `products_per_lane` must allow four. */
 loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors);
 
-/* All three are int32. Adds to `sums` the products of the four unsigned bytes in each lane of the
- * first with the four signed ones of the second. Unless the function `has_byte_dots`, each lane of
- * the sums is two int16, which take two products each and must not overflow. */
+/* All three operands are int32. Adds to each lane of `sums` the dot product of four unsigned bytes
+ * with four signed bytes. Unless the function `has_byte_dots`, each lane of `sums` is two int16,
+ * which take two products each and must not overflow. */
 loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
                           loop_value *sums);
 
@@ -228,14 +229,14 @@ double loop_const_number(const loop_value *constant);
 loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype element,
                          loop_value *offset);
 
-/* These two may be reused and moved out of loops, as far as the innermost LOOP_IF. So nothing in
- * that block may write what they read, except after them in the same iteration. */
+/* These two loads may be reused, and hoisted out of loops up to the innermost LOOP_IF. So nothing
+ * in that block may write what they read, except after them in the same iteration. */
 loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes,
                       loop_value *mask);
 loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype,
                         loop_value *offsets);
 
-/* A scalar that nothing writes and that is always there to read. It moves out of any block. */
+/* Loads a scalar that is never written and always valid to read. It is hoisted out of any block. */
 loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype);
 
 /* Loads that stay in order with stores. */
@@ -274,12 +275,13 @@ void loop_await_copies(loop_function *fn, int pending_groups);
 
 loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member);
 
-/* Unless the condition holds it gives zeros, and `from` need not be valid. */
+/* Where the condition is false, writes zeros, and `from` need not be valid. */
 void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition);
 
 loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high);
 
-/* Four words. Each thread names one row of 16 bytes, and each eight rows are a matrix. */
+/* Loads four words per thread. Each thread supplies the address of one 16-byte row, and each eight
+ * rows are a matrix. */
 loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes);
 
 /* Gives the four sums as a vector. float32 is rounded to TF32. */

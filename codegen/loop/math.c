@@ -57,7 +57,7 @@ loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, i
     return polynomial(fn, x, coefficients, count);
 }
 
-/* NaN stays. */
+/* NaN passes through. */
 static loop_value *clamp(loop_function *fn, loop_value *x, double reach)
 {
     return loop_min(fn, loop_max(fn, x, like(fn, x, -reach)), like(fn, x, reach));
@@ -115,8 +115,9 @@ loop_value *math_exp(loop_function *fn, loop_value *x)
     return exp_with_terms(fn, x, FLOAT64_EXP_TERMS);
 }
 
-/* For a float32 result that is 2^power times a normal number, which takes one scaling. Below that
- * range the scale is exactly 0, which spares the slow path that some CPUs take on underflow. */
+/* exp for a float32 result that is 2^power times a normal number, which needs only one scaling.
+ * Below that range the scale is exactly 0, which avoids the slow path that some CPUs take on
+ * underflow. */
 static loop_value *exp_in_window(loop_function *fn, loop_value *x, int power)
 {
     int offset = single_format.bias - power;
@@ -262,7 +263,7 @@ static loop_value *fitted_sigmoid(loop_function *fn, loop_value *x, const sigmoi
 {
     if (x->dtype == DG_FLOAT64)
         return loop_library(fn, fit->name, x, NULL);
-    /* Only the square is cut off, so further out the result grows until it is clamped. */
+    /* Only the square is clamped here, so further out the result grows until the final clamp. */
     loop_value *square =
         loop_min(fn, loop_binary(fn, LOOP_MUL, x, x), like(fn, x, fit->reach * fit->reach));
     loop_value *above = polynomial(fn, square, fit->numerator, fit->terms);
@@ -315,7 +316,8 @@ loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value
                                             loop_with_number(fn, LOOP_EQ, x, 1))));
     result = loop_select(fn, is_one, like(fn, x, 1), result);
 
-    /* A negative base keeps its sign under an odd power, and has no fractional one if finite. */
+    /* A negative base keeps its sign under an odd power. If finite, it gives NaN under a fractional
+     * one. */
     loop_value *has_sign =
         loop_with_int(fn, LOOP_LT, loop_bitcast(fn, x, format_of(x)->integer), 0);
     loop_value *half_floor = loop_unary(fn, LOOP_FLOOR, loop_with_number(fn, LOOP_MUL, y, 0.5));

@@ -13,13 +13,14 @@ loop_value *math_tanh(loop_function *fn, loop_value *x);
 loop_value *math_erf(loop_function *fn, loop_value *x);
 loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y);
 
-/* These give what math_exp would, in fewer steps. The first takes NaN too. */
+/* Cheaper special cases of math_exp, with the same results. math_exp_of_nonpositive also takes
+ * NaN. */
 loop_value *math_exp_of_nonpositive(loop_function *fn, loop_value *x);
 loop_value *math_one_plus_exp(loop_function *fn, loop_value *x);
 
-/* Their parts, for targets that have no C library. */
+/* Building blocks of those functions, for targets that have no C library. */
 
-/* The terms sign^i * x^i / (first + i * stride)!, at most 16. */
+/* The sum of `count` terms sign^i * x^i / (first + i * stride)!. `count` is at most 16. */
 loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, int stride,
                                   double sign, int count);
 
@@ -29,7 +30,7 @@ loop_value *math_split_exponent(loop_function *fn, loop_value *x, loop_value **e
 /* sin(r + quadrant * pi / 2), for |r| up to pi / 4. */
 loop_value *math_sine_in_quarter(loop_function *fn, loop_value *r, loop_value *quadrant, int terms);
 
-/* x^y, where `result` is |x|^y but for the special cases. */
+/* x^y, given `result`, which is |x|^y except in the special cases. */
 loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value *y,
                                     loop_value *result);
 

@@ -67,8 +67,8 @@ static loop_value *narrow_to_half(loop_function *fn, loop_value *x, dg_dtype dty
     return loop_bitcast(fn, loop_convert(fn, bits, DG_UINT16), dtype);
 }
 
-/* LLVM's saturating conversion goes lane by lane on x86. An int32's maximum is no float32, so it is
- * chosen afterwards. */
+/* LLVM's saturating conversion goes lane by lane on x86. INT32_MAX is not exact in float32, so it
+ * is selected afterwards. */
 static loop_value *saturate(loop_function *fn, loop_value *x, dg_dtype dtype)
 {
     x = loop_select(fn, loop_binary(fn, LOOP_EQ, x, x), x, loop_int(fn, x->dtype, 0));
@@ -136,7 +136,7 @@ loop_value *primitive_unary(loop_function *fn, ir_op op, loop_value *x)
     }
 }
 
-/* The truncated quotient. The two divisors that can trap, 0 and -1, are dealt with apart. */
+/* The truncated quotient. The two divisors that can trap, 0 and -1, are handled separately. */
 static loop_value *quotient(loop_function *fn, loop_value *a, loop_value *b)
 {
     if (b->op == LOOP_CONST && b->bits > 0)

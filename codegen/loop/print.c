@@ -1,4 +1,4 @@
-/* The loop IR as text, which --dump shows, and as bytes that tell functions apart. */
+/* Prints the loop IR: as text, which --dump shows, and as a key that identifies a function. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -83,7 +83,7 @@ static void print_type(text *out, const loop_value *value)
         text_format(out, "x%d", value->lanes);
 }
 
-/* A constant is spelled where it is used. */
+/* A constant is printed where it is used. */
 static void print_operand(text *out, const loop_value *value)
 {
     if (value->op != LOOP_CONST) {

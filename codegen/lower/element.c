@@ -1,4 +1,4 @@
-/* Computes one element of a node, or a vector of them, from what is stored. */
+/* Emits the code for one element of a node, or a vector of them, from the stored values. */
 #include <string.h>
 
 #include "base/error.h"
@@ -53,8 +53,8 @@ static loop_value *compute_ints(lowering *lower, const fused_node *node, const p
     return value;
 }
 
-/* Opens code that runs for the active lanes where the condition holds, and only if there are any.
- * Returns the mask to go back to. */
+/* Opens a block that runs for the active lanes where the condition holds, and only if there are
+ * any. Returns the mask to restore. */
 static loop_value *branch_begin(lowering *lower, loop_value *condition)
 {
     loop_function *fn = lower->fn;
@@ -79,12 +79,13 @@ static void set_active_lanes(lowering *lower, loop_value *variable, loop_value *
     loop_set(lower->fn, variable, value);
 }
 
-/* The host adds up a long border, since LLVM is slow on many addresses that share long sums. */
+/* The offset at which a part of a concat starts. The host computes one with many terms, since LLVM
+ * is slow on many addresses that share long sums. */
 static sym lower_border(lowering *lower, sym border, sym length)
 {
     if (sym_is_const(border) || border.expr->term_count <= MOST_BORDER_TERMS)
         return border;
-    sym unit = sym_const(sym_known_divisor(border)); /* Kept in sight, for aligned lanes. */
+    sym unit = sym_const(sym_known_divisor(border)); /* Kept visible, to prove lanes aligned. */
     loop_value *units = lower_scalar(lower, sym_div(border, unit));
     return sym_mul(unit, lower_bind(lower, "border", units, sym_offset(sym_div(length, unit), 1)));
 }
@@ -156,7 +157,7 @@ static loop_value *compute_gather(lowering *lower, const fused_node *node, const
     return lower_element(lower, source, &picked);
 }
 
-/* Its stage runs only over what it writes. */
+/* An overwrite's stage runs only over the part that is written. */
 static loop_value *compute_overwrite(lowering *lower, const fused_node *node, const position *place)
 {
     position inside = *place;

@@ -1,4 +1,4 @@
-/* Reads a constant's elements from the packed weights that hold it. */
+/* Reads a constant's elements from the packed weights that contain it; see fusion/holders.c. */
 #include "codegen/formats/formats.h"
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lower.h"

@@ -1,4 +1,4 @@
-/* Index expressions as code. What does not depend on an index is computed by the host. */
+/* Emits index expressions. The host computes the parts that depend on no index. */
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lanes.h"
 
@@ -21,7 +21,7 @@ static dg_dtype narrowest_dtype(sym a)
     return range.min >= INT32_MIN && range.max <= INT32_MAX ? DG_INT32 : DG_INT64;
 }
 
-/* `all_lanes` asks for a vector if the lanes differ, and not just for the first. */
+/* With `all_lanes`, gives a vector if the lanes differ. Otherwise gives only the first lane. */
 static loop_value *evaluate(lowering *lower, sym a, dg_dtype dtype, bool all_lanes);
 
 /* The divisor is an extent, so it is positive wherever the result matters. */
@@ -67,7 +67,7 @@ static loop_value *evaluate_atom(lowering *lower, const sym_atom *atom, bool all
     }
 }
 
-/* Outermost first, so that partial sums and products leave the inner loops. */
+/* Sorts outermost first, so that partial sums and products are hoisted out of inner loops. */
 static void sort_by_depth(loop_value **values, int count)
 {
     for (int i = 1; i < count; i++) {

@@ -19,14 +19,14 @@ lane_form lane_form_of(lowering *lower, sym a);
 lane_form lane_form_of_term(lowering *lower, const sym_term *term);
 lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom);
 
-/* What uses none is the same throughout a launch. */
+/* An expression that uses no index is constant throughout a launch. */
 bool lower_uses_index(lowering *lower, sym a);
 bool lower_atom_uses_index(lowering *lower, const sym_atom *atom);
 
-/* What lower_bind was given for the index. */
+/* The value that lower_bind or lower_set_index gave the index. */
 loop_value *lower_bound_value(const lowering *lower, const sym_symbol *symbol);
 
-/* The term without one of its factors, or whole if that is -1. */
+/* The term without factor number `left_out`, or the whole term if that is -1. */
 sym term_without(const sym_term *term, int left_out);
 
 #endif

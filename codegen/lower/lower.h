@@ -1,5 +1,5 @@
-/* Turns a kernel's indices and elements into the loop IR. A schedule opens loops and
- * binds index symbols to them; this computes elements at positions written in those symbols. */
+/* Lowers a kernel's indices and elements to the loop IR. A schedule opens loops and binds index
+ * symbols to them. This folder then computes elements at positions expressed in those symbols. */
 #ifndef DIMGUARD_CODEGEN_LOWER_LOWER_H
 #define DIMGUARD_CODEGEN_LOWER_LOWER_H
 
@@ -19,13 +19,13 @@ typedef struct kernel_argument {
     const void *subject; /* By kind: a fused_node, packed_weights or a microkernel_form. */
 } kernel_argument;
 
-/* A kernel with all that launching it takes. */
+/* A kernel's code, and all that the host needs to launch it. */
 typedef struct lowered_kernel {
     loop_function *function; /* An rt_kernel_fn. */
     VEC(kernel_argument) arguments;
     sym tasks;
     sym scratch_bytes;
-    bool uses_partials; /* A GPU's RT_GPU_PARTIAL_BYTES. */
+    bool uses_partials; /* On a GPU: it uses the buffer of partial results. */
 } lowered_kernel;
 
 typedef struct lowering {
@@ -47,7 +47,7 @@ typedef struct lowering {
     map indexed_atoms;
     map locals;
     map elements;
-    map in_registers; /* By local node: its value at the current place, or NULL. */
+    map in_registers; /* By local node: its value at the current position, or NULL. */
     map inlined;
     map held; /* Packed weights, by their product. */
 } lowering;
@@ -56,7 +56,7 @@ typedef struct lowering {
 void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sym_env *env);
 lowered_kernel *lower_finish(lowering *lower);
 
-/* What the host passes for it. */
+/* Adds a kernel argument, unless the kernel has it already, and returns its value. */
 loop_value *lower_receive(lowering *lower, kernel_argument argument);
 loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject);
 
@@ -71,8 +71,8 @@ typedef struct memory_place {
     sym offset;
 } memory_place;
 
-/* Says where a local node's current row lies, whose number is in its first `split` axes. A product
- * is read only at the current column, so `column` is its offset in the row. */
+/* Declares where a local node's current row is stored. The node's first `split` axes number the
+ * rows. A product is read only at the current column, so `column` is its offset in the row. */
 void lower_declare_local(lowering *lower, const fused_node *node, memory_place row, int split,
                          sym column);
 
@@ -83,13 +83,14 @@ void lower_replace_local(lowering *lower, const fused_node *node, const fused_no
 /* Gives an index a value, which holds until it is given another. */
 void lower_set_index(lowering *lower, sym index, loop_value *value);
 
-/* A new index for a value that is below the extent wherever it matters. */
+/* A new index symbol for a value, which must be below `extent` wherever it matters. */
 sym lower_bind(lowering *lower, const char *name, loop_value *value, sym extent);
 
-/* An int64; that of the first lane. */
+/* The expression's value in the first lane, as an int64. */
 loop_value *lower_scalar(lowering *lower, sym a);
 
-/* For every lane, or a scalar if they agree. An int32 where the range proves that it fits. */
+/* The expression's value in every lane, or a scalar if they agree. It is an int32 if its range
+ * fits. */
 loop_value *lower_integer(lowering *lower, sym a);
 loop_value *lower_condition(lowering *lower, sym condition);
 
@@ -103,38 +104,39 @@ loop_value *lower_address(lowering *lower, loop_value *base, dg_dtype dtype, sym
 /* Stores neighbouring elements from the active lanes. */
 void lower_store(lowering *lower, loop_value *base, sym offset, loop_value *value);
 
-/* Opens a serial loop from 0 to the extent and returns its index. Nothing is read unless it runs.
- */
+/* Opens a serial loop from 0 to the extent, and returns its index. No load is hoisted to where it
+ * would run for an empty loop. */
 sym lower_loop(lowering *lower, const char *name, sym extent);
 void lower_loop_end(lowering *lower, sym extent);
 
 /* Elements. */
 
-/* Of a node that is stored. */
+/* The address of an element of a stored node. */
 memory_place lower_locate(lowering *lower, const fused_node *node, const position *place);
 
 /* Reads the element if the node is stored, and otherwise computes it. */
 loop_value *lower_element(lowering *lower, const fused_node *node, const position *place);
 
-/* Computes it even if the node is stored. */
+/* Computes the element even if the node is stored. */
 loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place);
 
-/* The element of a constant that has a holder. */
+/* Reads an element of a constant from the packed weights of its `holder`. */
 loop_value *lower_held(lowering *lower, const fused_node *constant, const position *place);
 
 /* An elementwise node's element, if what is known of its operands saves work; otherwise NULL. */
 loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place);
 
-/* Makes the value stand for that element until the current block ends. */
+/* Records the value as that element, until the current block ends. */
 void lower_provide(lowering *lower, const fused_node *node, const position *place,
                    loop_value *value);
 
-/* For local nodes that get no memory. From now on the first is that value wherever it is read, and
- * the second is computed where it is read. */
+/* For local nodes that get no memory. After lower_hold, every read of the node gives `value`. After
+ * lower_inline, the node is recomputed wherever it is read. */
 void lower_hold(lowering *lower, const fused_node *node, loop_value *value);
 void lower_inline(lowering *lower, const fused_node *node);
 
-/* For when an index or a held node gets another value inside one block. */
+/* Clears the cached elements. Needed when an index or a held node changes value within one
+ * block. */
 void lower_forget_elements(lowering *lower);
 
 /* Computes and stores the element of a stored node. */

@@ -1,9 +1,10 @@
-/* Loads and stores. A load is a scalar, a vector or a gather, as its offset changes by lane. */
+/* Loads and stores. A load is a scalar, a vector or a gather, depending on how its offset changes
+ * from lane to lane. */
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lanes.h"
 
-/* Opens the block for when the lanes' elements turn out not to lie side by side. It sets the
- * variable that this returns, which otherwise holds those at `address`. */
+/* Emits a vector load for when the lanes' elements are adjacent, and opens the block for when they
+ * are not. That block must set the variable that this returns. */
 static loop_value *open_unless_adjacent(lowering *lower, loop_value *is_apart, loop_value *address,
                                         dg_dtype dtype)
 {
@@ -31,8 +32,8 @@ static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtyp
     return close_with(lower, result, loop_load(lower->fn, address, dtype, 1, NULL));
 }
 
-/* Offsets that stay the same through a loop are worth testing, since those of a convolution's
- * pixels are adjacent except at the end of a line. */
+/* Loop-invariant offsets are worth testing for adjacency, since those of a convolution's pixels are
+ * adjacent except at the end of a line. */
 static loop_value *gather(lowering *lower, loop_value *base, dg_dtype dtype, loop_value *offsets)
 {
     loop_function *fn = lower->fn;
@@ -47,7 +48,8 @@ static loop_value *gather(lowering *lower, loop_value *base, dg_dtype dtype, loo
     return close_with(lower, result, loop_gather(fn, base, dtype, offsets));
 }
 
-/* The part that all lanes share goes into the pointer, so the rest can often leave the loop. */
+/* The part of the offset that all lanes share goes into the pointer, so the rest can often be
+ * hoisted. */
 static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
 {
     loop_function *fn = lower->fn;

@@ -1,6 +1,6 @@
-/* Cheaper code for an elementwise op, where a constant or the graph says enough of its operands.
- * Float constants are otherwise read from memory, so that kernels that differ only in them are one.
- */
+/* Strength reduction for elementwise ops, where a constant operand or a softmax pattern allows it.
+ * Other float constants are read from memory, so kernels that differ only in them share their
+ * code. */
 #include <math.h>
 
 #include "codegen/loop/math.h"
@@ -9,7 +9,7 @@
 /* Powers of two within this many doublings of 1 have an exact reciprocal in every float type. */
 #define MOST_DOUBLINGS 100
 
-/* If the node is x less the maximum of elements that x is among, that reduction; otherwise NULL. */
+/* If the node is x minus a maximum over elements that include x, that reduction; otherwise NULL. */
 static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node)
 {
     if (node->op != IR_SUB)
@@ -26,7 +26,7 @@ static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node
     return maximum;
 }
 
-/* Such a sum is at least 1, unless it is NaN or empty, so its reciprocal loses nothing. */
+/* A softmax's sum is at least 1, unless it is NaN or empty, so its reciprocal cannot overflow. */
 static bool is_softmax_sum(sym_env *env, const fused_node *node)
 {
     while (fused_is_view(node))

@@ -65,7 +65,7 @@ static bool emit_whole_vectors(lowering *lower, span *over, int lanes, span_body
     return has_rest;
 }
 
-/* The vector at the start of a span that is no longer than a few. */
+/* Emits one masked vector at the start of a span that is at most a few vectors long. */
 static void emit_masked_vector(lowering *lower, span over, int lanes, span_body body, void *context)
 {
     loop_function *fn = lower->fn;
@@ -84,7 +84,7 @@ void span_vector_loop(lowering *lower, span over, int lanes, int vectors, span_b
     bool is_wide = vectors > 1 && sym_known_divisor(over.block) % ((int64_t)lanes * vectors) == 0;
     open_unless_empty(fn, over);
     bool has_rest = !is_wide || emit_whole_vectors(lower, &over, lanes * vectors, body, context);
-    /* Where masks cost nothing, one masked loop takes all that a wide one leaves. */
+    /* With mask registers, one masked loop handles the whole remainder of a wide loop. */
     if (has_rest && is_wide && fn->has_mask_registers &&
         sym_known_divisor(over.extent) % lanes != 0) {
         over.begin = loop_for(fn, LOOP_VECTOR, over.begin, over.end, lanes);

@@ -1,13 +1,13 @@
-/* The part of an axis that the code being emitted works on, and the loops over it. */
+/* A span: the range of an axis that the code being emitted works on. Also the loops over one. */
 #ifndef DIMGUARD_CODEGEN_LOWER_SPAN_H
 #define DIMGUARD_CODEGEN_LOWER_SPAN_H
 
 #include "codegen/lower/lower.h"
 
 typedef struct span {
-    sym index; /* What a loop over it sets. */
+    sym index; /* The symbol that a loop over the span binds. */
     sym extent;
-    sym block; /* It is one of the blocks of this size; 0 if it is the whole extent. */
+    sym block; /* The size of the block that the span is; 0 if it is the whole extent. */
     sym first;
     loop_value *begin; /* The value of `first`. */
     loop_value *end;
@@ -16,10 +16,10 @@ typedef struct span {
 
 span span_whole(lowering *lower, sym index, sym extent);
 
-/* Its block with that number, which is not empty. */
+/* Block number `number` of the span, which must not be empty. */
 span span_block(lowering *lower, span over, loop_value *number, sym block);
 
-/* The most elements that it can have. */
+/* An upper bound on the span's length. */
 static inline sym span_most(span over)
 {
     return sym_is(over.block, 0) ? over.extent : sym_min(over.block, over.extent);
@@ -36,22 +36,22 @@ static inline sym span_offset(span over)
     return sym_sub(over.index, over.first);
 }
 
-/* Opens a loop over it. Nothing is read unless that runs. */
+/* Opens a loop over the span. No load is hoisted to where it would run for an empty span. */
 void span_loop(lowering *lower, span over);
 void span_loop_end(lowering *lower, span over);
 
 typedef void (*span_body)(void *context);
 
-/* Has `body` emitted for the one vector that starts there. */
+/* Emits `body` for the one vector that starts at `first_lane`. */
 void span_emit_vector(lowering *lower, sym index, loop_value *first_lane, int lanes, span_body body,
                       void *context);
 
-/* Has `body` emitted for so many vectors at a time, for whole vectors, and again under a mask
- * unless no tail can be left. */
+/* Emits `body` up to three times: for `vectors` vectors at a time, for single vectors, and under a
+ * mask for the tail, if there can be one. */
 void span_vector_loop(lowering *lower, span over, int lanes, int vectors, span_body body,
                       void *context);
 
-/* Opens a block that no load is moved out of, so that it sees what was stored before. */
+/* Opens a block that no load is hoisted out of, so that its loads see earlier stores. */
 void lower_open_scope(lowering *lower);
 
 #endif

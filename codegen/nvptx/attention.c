@@ -1,10 +1,10 @@
-/* A block takes its queries through blocks of keys. The values arrive while the keys are being
- * multiplied, and the next keys while the values are. */
+/* A thread block takes its queries through successive blocks of keys. The values load while the
+ * keys are being multiplied, and the next keys load while the values are. */
 #include "codegen/nvptx/attention.h"
 
 #include <math.h>
 
-/* Weights are at most 1, and those of long rows would be float16's denormals. */
+/* Weights are at most 1, and in long rows they would be float16 denormals without this scale. */
 #define FLOAT16_WEIGHT_SCALE 0x1p15
 
 typedef struct attention {
@@ -14,7 +14,7 @@ typedef struct attention {
     staged_operand queries;
     staged_operand keys;
     staged_operand values;
-    panel weights;         /* The first PIECE of keys, and the others after it. Unless halves. */
+    panel weights;         /* For float32 only: the first PIECE of keys. The others follow it. */
     loop_value *is_active; /* The warp has a row. */
     loop_value *end;       /* Of the keys that are not skipped. */
     loop_value *blocks;
@@ -134,7 +134,7 @@ static loop_value *packed_pair(const attention *work, loop_value *const *weights
     return loop_pack_halves(fn, work->form->value_dtype, scaled[0], scaled[1]);
 }
 
-/* The sums of one mma lie just as the next needs its left operand. */
+/* The result layout of one mma is already the left operand layout of the next. */
 static void add_values(const attention *work, const warp_tile *weights)
 {
     for (int key = 0; key < work->form->keys; key += PIECE) {
@@ -183,7 +183,8 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
     loop_end(fn);
 }
 
-/* A slot has its results there, and then its maximum and its sum. */
+/* An address in a partial result. Each slot stores its results, and then its maximum and its
+ * sum. */
 static loop_value *recorded(const attention *work, loop_value *record, int slot, int value)
 {
     int count = attention_record(work->form);
@@ -222,7 +223,7 @@ static void emit_part(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-/* Leaves the slot as if it had been through that part's blocks itself. */
+/* Merges one partial result into the slot, as if the slot had processed those blocks itself. */
 static void join_part(const attention *work, loop_value *record, int slot)
 {
     loop_function *fn = work->fn;
@@ -247,7 +248,7 @@ static void join_part(const attention *work, loop_value *record, int slot)
     }
 }
 
-/* Returns the first block that is left. */
+/* Merges the partial results. Returns the first block of keys that is still to do. */
 static loop_value *join_parts(const attention *work, loop_value *parts)
 {
     loop_function *fn = work->fn;
@@ -261,7 +262,7 @@ static loop_value *join_parts(const attention *work, loop_value *parts)
     return loop_select(fn, is_split, last_block(work), loop_index(fn, 0));
 }
 
-/* It takes the last block in any case, since only that one decides what a blind row gives. */
+/* Always processes the last block, since only that decides what a fully masked row gives. */
 static void emit_whole(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;

@@ -1,4 +1,4 @@
-/* Streamed attention whose scores never leave the registers. */
+/* Attention with online softmax, whose scores never leave the registers. */
 #ifndef DIMGUARD_CODEGEN_NVPTX_ATTENTION_H
 #define DIMGUARD_CODEGEN_NVPTX_ATTENTION_H
 
@@ -11,21 +11,21 @@
 
 typedef struct attention_form {
     const kernel_stage *scores;
-    dg_dtype key_dtype; /* Of the panels, like the next. */
+    dg_dtype key_dtype; /* The dtypes of the key and value panels. */
     dg_dtype value_dtype;
-    int key_width; /* Rounded up to whole pieces, like the next. */
+    int key_width; /* Both widths are rounded up to a multiple of PIECE. */
     int value_width;
-    int keys; /* In a block. */
+    int keys; /* Keys per block. */
 } attention_form;
 
-/* Of float32 that a thread leaves as partial results. */
+/* How many float32 values each thread writes as partial results. */
 static inline int attention_record(const attention_form *form)
 {
     return QUERY_SLOTS * (form->value_width / QUAD_THREADS + 2);
 }
 
-/* Both take an attention_form as their step's `form`, and do all stages. If `amount` is above 1,
- * so many tasks of the first have shared all blocks of keys but the last. */
+/* Both routines take an attention_form as their step's `form`, and do all stages. If `amount` is
+ * above 1, that many gpu_partial_attention tasks have split all blocks of keys but the last. */
 extern const step_routine gpu_partial_attention;
 extern const step_routine gpu_attention;
 
@@ -36,16 +36,17 @@ typedef struct attention_rows {
     loop_nest *nest;
     span rows;
     warp_tile results;
-    loop_value *maxima[QUERY_SLOTS]; /* Variables, like the next. */
+    loop_value *maxima[QUERY_SLOTS]; /* This and `sums` are variables. */
     loop_value *sums[QUERY_SLOTS];
 } attention_rows;
 
-/* Runs the stages between the products on one block of keys, and rescales the results. The scores'
- * sums become the weights, as the operand has them. */
+/* Runs the stages between the two products on one block of keys, and rescales the results. The
+ * accumulators of `scores` are replaced by the weights, in the form that the second product
+ * takes. */
 void attention_weigh(const attention_rows *own, const attention_form *form, const warp_tile *scores,
                      span keys, loop_value *is_last);
 
-/* Where the keys end that some row of the block sees. */
+/* One past the last key that some row of the thread block sees. */
 loop_value *attention_visible_end(const attention_rows *own);
 
 #endif

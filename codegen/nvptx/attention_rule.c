@@ -1,4 +1,5 @@
-/* Finds out whether attention fits the registers, and whether its keys are split among blocks. */
+/* Decides whether attention fits the registers, and whether its keys are split among thread
+ * blocks. */
 #include "base/integer.h"
 #include "codegen/nvptx/attention.h"
 
@@ -20,8 +21,8 @@ static int in_pieces(sym width)
     return (int)(int_max(sym_range_of(width).max, 1) + PIECE - 1) / PIECE * PIECE;
 }
 
-/* The one product over the keys. NULL if a stage needs memory: one without keys is computed anew
- * where it is read, which only a map can be. */
+/* The product that gives the scores. NULL if some stage would need memory: a stage without keys is
+ * recomputed where it is read, which works only for a map. */
 static const kernel_stage *find_scores(const kernel_ir *kernel)
 {
     const kernel_stream *stream = &kernel->stream;
@@ -38,7 +39,7 @@ static const kernel_stage *find_scores(const kernel_ir *kernel)
     return scores;
 }
 
-/* Weights are rounded to the values' kind of half if the result is too, as in other engines. */
+/* Weights are rounded to the values' 16-bit dtype if the result is too, as other engines do. */
 static dg_dtype choose_value_dtype(const kernel_ir *kernel, dg_dtype key_dtype)
 {
     const kernel_stage *product = kernel->stream.product;

@@ -1,4 +1,5 @@
-/* What becomes of a tile's sums: the kernel's last stage, or partial results for a later launch. */
+/* Writes out a tile's sums: through the kernel's last stage, or as partial results for a later
+ * launch. */
 #include "codegen/nvptx/warp_tile.h"
 
 typedef struct epilogue {

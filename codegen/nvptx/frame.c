@@ -1,18 +1,18 @@
-/* The parameters of a GPU's kernel, and where its scratch memory lies. */
+/* The parameters of a GPU kernel, and the location of its scratch memory. */
 #include "base/error.h"
 #include "codegen/nvptx/schedule.h"
 
-/* After those that a CPU's kernel has too. */
+/* These follow the parameters that a CPU kernel has too. */
 enum {
     PARAMETER_SCRATCH_BYTES = 3,
     PARAMETER_FAILURE,
     PARAMETER_PARTIALS
 };
 
-/* The last two parameters take the room of as many arguments. */
+/* The last two parameters take the space of two arguments. */
 #define MOST_ARGUMENTS (RT_GPU_MOST_ARGUMENTS - 2)
 
-/* A task is a block, and its scratch is shared memory. */
+/* A task is a thread block, and its scratch is shared memory. */
 static void begin_block(lowering *lower)
 {
     loop_function *fn = lower->fn;
@@ -36,7 +36,8 @@ loop_value *gpu_partials(loop_function *fn)
     return fn->parameters.items[PARAMETER_PARTIALS];
 }
 
-/* Or global memory, in a call for which that is too small. */
+/* As begin_block, but the scratch is global memory in a call for which shared memory is too
+ * small. */
 static void begin_large_block(lowering *lower)
 {
     loop_function *fn = lower->fn;
@@ -50,8 +51,8 @@ static void begin_large_block(lowering *lower)
                                  lower->scratch, global);
 }
 
-/* Shared memory is read faster by code that knows it as such. Whether the scratch always fits there
- * shows only once the kernel is built. */
+/* Code is faster if it knows that its scratch is shared memory. Whether the scratch always fits
+ * there is known only after the kernel is built, so it may be built twice. */
 lowered_kernel *gpu_apply(const schedule *plan)
 {
     lowered_kernel *built = schedule_apply(plan, begin_block);

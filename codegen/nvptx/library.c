@@ -1,4 +1,4 @@
-/* A GPU has no C library, so its float64 functions and fmod are spelled out here. */
+/* A GPU has no C library, so its float64 functions and fmod are implemented here. */
 #include <math.h>
 #include <string.h>
 
@@ -26,7 +26,7 @@ static loop_value *with_sign_of(loop_function *fn, loop_value *size, loop_value 
     return loop_select(fn, has_sign, NEG(size), size);
 }
 
-/* A size as whole * 2^(exponent - EXPONENT_BIAS - FRACTION_BITS). */
+/* A magnitude, as whole * 2^(exponent - EXPONENT_BIAS - FRACTION_BITS). */
 typedef struct float_parts {
     loop_value *whole;
     loop_value *exponent;
@@ -80,7 +80,7 @@ static loop_value *high_product(loop_function *fn, loop_value *a, loop_value *b)
                                         loop_with_int(fn, LOOP_SHR, second, 32)));
 }
 
-/* The 64 bits of 1 / (2 pi) from that place on, where place 64 is the first after the point. */
+/* 64 bits of 1 / (2 pi) from bit `place` on, where bit 64 is the first after the point. */
 static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_further)
 {
     static const uint64_t words[] = {
@@ -103,8 +103,9 @@ static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_fur
     return loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_SHL, pair[0], shift), carried);
 }
 
-/* The angle from the nearest quarter turn to a size of at least 1/2. The fraction of a turn is
- * found to 128 bits, since some sizes lie very near one. */
+/* Payne-Hanek reduction of a magnitude of at least 1/2: its angle from the nearest quarter turn.
+ * The fraction of a turn is computed to 128 bits, since some values are very near a quarter
+ * turn. */
 static loop_value *reduce_angle(loop_function *fn, loop_value *size, loop_value **quarter)
 {
     float_parts parts = take_apart(fn, size);
@@ -177,7 +178,7 @@ static loop_value *error_function(loop_function *fn, loop_value *x)
     return with_sign_of(fn, loop_select(fn, IS_BELOW(size, REAL(1.5)), near, far), x);
 }
 
-/* A number as the sum of two float64s, for twice the digits. */
+/* A double-double: a number as the sum of two float64s, for twice the precision. */
 typedef struct wide {
     loop_value *high;
     loop_value *low;
@@ -250,7 +251,7 @@ static loop_value *spell(loop_function *fn, const char *name, loop_value *x, loo
 loop_value *gpu_library(loop_function *fn, const char *name, loop_value *a, loop_value *b)
 {
     ENSURE(a->lanes == 1 && (!b || b->lanes == 1));
-    /* Through a variable, so that the work stays inside the branch that asks for it. */
+    /* Pass through a variable, so that the code is not hoisted out of the branch that needs it. */
     loop_value *x = loop_convert(fn, loop_get(fn, loop_variable(fn, a)), DG_FLOAT64);
     return loop_convert(fn, spell(fn, name, x, b ? loop_convert(fn, b, DG_FLOAT64) : NULL),
                         a->dtype);

@@ -1,4 +1,4 @@
-/* A warp's scan of one line, and a block's sort of one. */
+/* Routines in which a warp scans one line, or a thread block sorts one. */
 #include "codegen/nvptx/schedule.h"
 #include "codegen/schedule/sort.h"
 
@@ -44,7 +44,8 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-/* Nothing is read unless it runs. */
+/* Opens a loop over the thread's elements. No load is hoisted to where it would run if there are
+ * none. */
 static loop_value *open_element_loop(const sorter *sort)
 {
     loop_value *first = team_member(sort->fn, sort->nest->team);

@@ -1,13 +1,14 @@
-/* Spreads a few long rows over many blocks. Blocks cannot wait for each other, so each stage is a
- * launch, and a reduction has a second one that joins its blocks' totals. Local values have no
- * memory that would outlive a launch: a map's are computed anew where they are read, and a
- * reduction's lie among the partial results. */
+/* Spreads a few long rows over many thread blocks. Blocks cannot wait for each other, so each stage
+ * is a launch, and a reduction has a second launch that combines the blocks' totals. Local values
+ * have no memory that outlives a launch: a map's are recomputed where they are read, and a
+ * reduction's are stored with the partial results. */
 #include "codegen/nvptx/schedule.h"
 
 #define SHORTEST_PART 8192
 #define PART_UNIT 512
 
-/* Of the partial results: one area for the tasks' totals, and then one for each stage's results. */
+/* The partial results have one area for the tasks' totals, and then one for each stage's
+ * results. */
 #define AREA_BYTES (MOST_PARTIAL_TASKS * (int64_t)sizeof(int64_t))
 
 static axis_role role_along(const kernel_stage *stage)
@@ -89,7 +90,7 @@ static void emit_part(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-/* The block, which is one warp, starts its total with those of the tasks from `first` to `end`. */
+/* The block, which is one warp, combines the totals of the tasks from `first` to `end`. */
 static void join_totals(loop_nest *nest, loop_value *first, loop_value *end)
 {
     loop_function *fn = nest->lower.fn;

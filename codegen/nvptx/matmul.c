@@ -1,5 +1,5 @@
-/* A block's tile of a product. While one pair of panels is multiplied, the next few are on their
- * way. */
+/* A thread block's tile of a product, software-pipelined: while one pair of panels is multiplied,
+ * the next few are loading. */
 #include "codegen/nvptx/tiles.h"
 #include "codegen/nvptx/warp_tile.h"
 
@@ -27,8 +27,8 @@ static void place_pair(staged_operand pair[2], loop_value *base)
         loop_address(fn, base, DG_UINT8, loop_index(fn, panel_bytes_of(&pair->panel)));
 }
 
-/* The pairs lie in a ring. Each turn fills the one that the turn before has multiplied, and
- * multiplies the next, which was filled longest ago. */
+/* The pairs of panels form a ring buffer. Each iteration refills the pair that the previous one
+ * multiplied, and multiplies the pair that was filled longest ago. */
 static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gpu_tile *form,
                           loop_value *ring)
 {

@@ -6,7 +6,7 @@
 #define BANK_BYTES 128
 #define CHUNK_BITS (BANK_BYTES - CHUNK_BYTES)
 
-/* A row's chunks change places by an exclusive or with ((row >> shift) & mask) * scale. */
+/* The chunks of a row are permuted by an XOR with ((row >> shift) & mask) * scale. */
 typedef struct swizzle {
     int shift;
     int mask;
@@ -26,7 +26,7 @@ static swizzle swizzle_of(const panel *in, int row_bytes)
     return (swizzle){shift, chunks - 1, CHUNK_BYTES}; /* A chunk from each of eight rows. */
 }
 
-/* The swizzle distributes over the two parts, so a few registers serve all constant parts. */
+/* The XOR distributes over the two parts, so a few registers serve all constant parts. */
 loop_value *panel_address(const panel *in, coordinate line, coordinate depth)
 {
     loop_function *fn = in->fn;

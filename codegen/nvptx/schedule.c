@@ -9,13 +9,13 @@
 
 #define LONGEST_WARP_ROW 1024
 
-/* Of attention that keeps its scores in memory. */
+/* The tile for attention that keeps its scores in memory. */
 static const gpu_tile buffered_tile = {32, 64, RT_GPU_THREADS, 2, 3};
 
 /* With fewer rows than this, a warp for each would leave most of a GPU idle. */
 #define FEWEST_WARP_ROWS 256
 
-/* Whether its elements can be computed side by side without masks or scalar code. */
+/* Whether the node's elements can be computed as vectors, without masks or scalar code. */
 static bool suits_vectors(arena *owner, map *seen, const fused_node *node)
 {
     bool is_scalar_code =
@@ -65,7 +65,8 @@ static void add_items(schedule *plan, int team, int lanes)
     ADD_STEP(plan, THREADS, .amount = teams, .axis = items);
 }
 
-/* A block takes each line of a sort, a warp each of a scan along a row, and a thread any other. */
+/* A thread block sorts each line, a warp scans each row, and otherwise one thread takes each
+ * line. */
 static bool choose_ordered(schedule *plan)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -147,7 +148,7 @@ static void add_product(schedule *plan)
     ADD_STEP(plan, MICROKERNEL, .routine = &gpu_buffered_product, .form = &buffered_tile);
 }
 
-/* Attention that does not fit the registers takes its stages in turn. */
+/* Attention that does not fit the registers runs its stages one after another, through memory. */
 static bool choose_products(schedule *plan)
 {
     const kernel_ir *kernel = plan->kernel;
@@ -196,7 +197,7 @@ static bool choose_rows(schedule *plan)
     return true;
 }
 
-/* The last suits whatever is left. */
+/* Rules are tried in order. The last accepts every kernel. */
 const schedule_rule gpu_rules[] = {
     {"ordered", choose_ordered},         {"elements", choose_elements}, {"tiles", gpu_choose_tiles},
     {"attention", gpu_choose_attention}, {"products", choose_products}, {"rows", choose_rows},

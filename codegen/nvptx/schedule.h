@@ -1,4 +1,4 @@
-/* GPU schedules. A task is a block of threads. */
+/* GPU schedules. A task is a thread block. */
 #ifndef DIMGUARD_CODEGEN_NVPTX_SCHEDULE_H
 #define DIMGUARD_CODEGEN_NVPTX_SCHEDULE_H
 
@@ -11,14 +11,14 @@ extern const schedule_rule gpu_rules[];
 /* As schedule_apply, with the parameters that runtime/abi.h gives a GPU's kernel. */
 lowered_kernel *gpu_apply(const schedule *plan);
 
-/* For the files of this folder. */
+/* The rest is private to codegen/nvptx/. */
 
-/* How many neighbouring columns a thread can take as a vector. Unless it `has_tail`, they must fill
- * whole vectors. */
+/* How many adjacent columns a thread can take as a vector. Unless `has_tail`, the columns must be a
+ * multiple of that. */
 int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool has_tail);
 
-/* Into how many parts each of so few tasks is split, for the GPU to be busy: from 1 to both bounds.
- * If there is more than one, the parts of all tasks number at most MOST_PARTIAL_TASKS. */
+/* Into how many parts to split each task to keep the GPU busy: at least 1, and at most `most` and
+ * `ever_most`. If tasks are split, all their parts together number at most MOST_PARTIAL_TASKS. */
 #define MOST_PARTIAL_TASKS 224
 sym gpu_parts(const schedule *plan, sym tasks, sym most, int ever_most);
 
@@ -32,7 +32,7 @@ schedule *gpu_spread_long_rows(schedule *first);
 extern const step_routine gpu_warp_scan;
 extern const step_routine gpu_block_sort;
 
-/* Spells out, for scalars, what the CPU calls the C library for. */
+/* Emits inline scalar code for a function that CPU kernels call in the C library. */
 loop_value *gpu_library(loop_function *fn, const char *name, loop_value *a, loop_value *b);
 
 #endif

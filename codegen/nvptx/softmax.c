@@ -3,7 +3,7 @@
 
 #define MOST_KEYS_IN_SLOT 16
 
-/* One slot's elements of a value over the keys; or a row's one value, in each. */
+/* One slot's elements of a value over the keys. A per-row value is repeated in each. */
 typedef struct held_value {
     const fused_node *node;
     loop_value *elements[MOST_KEYS_IN_SLOT];
@@ -40,7 +40,7 @@ static void run_map(slot_work *work, const kernel_operand *mapped)
     VEC_PUSH(lower->arena, &work->held, made);
 }
 
-/* Over the keys of this block. All of the quad get the same bits. */
+/* Reduces over the keys of this block. All threads of the quad get bit-identical results. */
 static loop_value *reduce(const slot_work *work, const kernel_stage *stage)
 {
     lowering *lower = &work->own->nest->lower;
@@ -153,7 +153,7 @@ static void weigh(const attention_rows *own, const attention_form *form, const w
     lower_forget_elements(lower);
 }
 
-/* Minding the end of the keys takes a third of the work, so full blocks have code of their own. */
+/* Checking for the end of the keys takes a third of the work, so full blocks get separate code. */
 void attention_weigh(const attention_rows *own, const attention_form *form, const warp_tile *scores,
                      span keys, loop_value *is_last)
 {

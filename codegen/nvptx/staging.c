@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "codegen/nvptx/panel.h"
 
-/* Where elements must be computed, a thread loads this many before it waits to store the first. */
+/* For computed elements, a thread issues this many loads before it stores the first. */
 #define ELEMENTS_AT_ONCE 4
 #define MOST_CODES 16
 
@@ -43,7 +43,7 @@ static int chunk_length(const panel *in)
     return CHUNK_BYTES / (int)dg_dtype_size(in->dtype);
 }
 
-/* The panel follows memory, so that neighbouring threads read neighbouring elements. */
+/* Gives the panel the operand's memory order, so that global loads are coalesced. */
 static void follow_memory(staged_operand *operand)
 {
     const kernel_operand *source = &operand->source;
@@ -79,7 +79,7 @@ staged_operand staging_plan(loop_nest *nest, const kernel_stage *product, bool i
     return operand;
 }
 
-/* A place in the panel, and the same in the operand. */
+/* A position in the panel, and the corresponding one in the operand. */
 typedef struct slot {
     coordinate line;
     coordinate depth;
@@ -93,7 +93,7 @@ static loop_value *index_at(loop_function *fn, span over, coordinate at)
     return loop_binary(fn, LOOP_ADD, over.begin, loop_with_int(fn, LOOP_ADD, at.own, at.fixed));
 }
 
-/* In 32 bits, since it is asked for every copy of the main loop. */
+/* Computed in 32 bits, since every copy in the main loop needs it. */
 static loop_value *is_within(loop_function *fn, span over, coordinate at)
 {
     loop_value *left = loop_min(fn, span_length(fn, over), loop_index(fn, INT16_MAX));
@@ -101,7 +101,7 @@ static loop_value *is_within(loop_function *fn, span over, coordinate at)
                        loop_with_int(fn, LOOP_SUB, loop_convert(fn, left, DG_INT32), at.fixed));
 }
 
-/* It sets the axes' indices. */
+/* Also binds the indices of the line and depth axes. */
 static slot enter_slot(const staged_operand *operand, const span spans[2], coordinate line,
                        coordinate depth)
 {
@@ -121,7 +121,7 @@ static loop_value *quotient(loop_function *fn, loop_value *value, int power_of_t
     return loop_with_int(fn, LOOP_SHR, value, __builtin_ctz((unsigned)power_of_two));
 }
 
-/* Of the element with that number in the order of the panel's memory, before the swizzle. */
+/* enter_slot for the element with that number in the panel's memory order, before the swizzle. */
 static slot enter_element(const staged_operand *operand, const span spans[2], loop_value *own,
                           int fixed)
 {
@@ -176,7 +176,7 @@ static void compute_elements(const staged_operand *operand, const span spans[2])
     loop_end(fn);
 }
 
-/* Of one part of packed weights, which lies as [groups of depths, a panel's outputs]. */
+/* Loads from one part of the packed weights, stored as [groups of depths, a panel's outputs]. */
 static loop_value *load_part(const staged_operand *operand, const slot *at, int part,
                              dg_dtype dtype, int group)
 {
@@ -195,7 +195,7 @@ static loop_value *load_part(const staged_operand *operand, const slot *at, int 
     return loop_load(fn, loop_address(fn, start, dtype, offset), dtype, 1, NULL);
 }
 
-/* One word of codes, to the very values that the model gives. */
+/* Decodes one word of codes, giving exactly the model's values. */
 static void decode_word(const staged_operand *operand, const slot *at, loop_value *const *values)
 {
     loop_function *fn = operand->panel.fn;

@@ -1,4 +1,5 @@
-/* Gives a matmul a kernel for each tile that its sizes can call for. A call launches one. */
+/* Gives a matmul one kernel for each tile size that its dims can call for. A call launches only
+ * one. */
 #include "codegen/nvptx/tiles.h"
 
 #include "base/error.h"
@@ -40,7 +41,8 @@ static void add_whole(schedule *first, sym condition, const gpu_tile *form)
         add_tiles(plan, form, &gpu_whole_product, sym_const(0));
 }
 
-/* Few rows make few tiles, so the depth is split too until each multiprocessor has two blocks. */
+/* Split-K: few rows make few tiles, so the depth is split until each multiprocessor has two
+ * blocks. */
 static void add_thin(schedule *first, sym condition)
 {
     const kernel_axis *depth = first->kernel->stages.items[0]->axes[ROLE_DEPTH];
@@ -62,7 +64,7 @@ static void add_thin(schedule *first, sym condition)
               sym_ceil_div(depth->extent, length));
 }
 
-/* Unless the target has a tile that it is to use wherever it can. */
+/* Returns `suits`, unless DIMGUARD_GPU_TILE forces a tile. */
 static sym unless_forced(const schedule *plan, const gpu_tile *form, sym suits)
 {
     const int *forced = plan->target->forced_tile;

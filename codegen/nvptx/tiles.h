@@ -1,4 +1,4 @@
-/* The tiles that a block computes of a product. */
+/* The tile of a product that one thread block computes. */
 #ifndef DIMGUARD_CODEGEN_NVPTX_TILES_H
 #define DIMGUARD_CODEGEN_NVPTX_TILES_H
 
@@ -12,9 +12,9 @@ typedef struct gpu_tile {
     int stages; /* Pairs of panels in shared memory. */
 } gpu_tile;
 
-/* Each takes a gpu_tile as its step's `form`. The first three do all of a matmul's stages: at once,
- * or in two launches, where a task of the second adds up `amount` neighbouring ones of the first.
- */
+/* Each takes a gpu_tile as its step's `form`. gpu_whole_product does all of a matmul's stages.
+ * gpu_partial_product and gpu_joined_product do them in two launches (split-K): a task of the
+ * second adds up `amount` adjacent tasks of the first. */
 extern const step_routine gpu_whole_product;
 extern const step_routine gpu_partial_product;
 extern const step_routine gpu_joined_product;

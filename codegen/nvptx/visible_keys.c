@@ -1,5 +1,5 @@
-/* Reads attention's mask from the end, until each row has shown a key that it clearly sees. So it
- * reads little but what can then be skipped. */
+/* Scans attention's mask backwards until each row has a clearly visible key, so it reads little
+ * more than the part that can then be skipped. */
 #include "codegen/nvptx/attention.h"
 
 #define ALL_ROWS ((1 << PIECE) - 1)
@@ -33,7 +33,7 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
     return bits;
 }
 
-/* A row that clearly sees no key may attend evenly to all, so then none is skipped. */
+/* A row with no clearly visible key may attend evenly to all, so then no key is skipped. */
 static void find_warps_end(const attention_rows *own, loop_value *first_row, span keys,
                            loop_value *end)
 {

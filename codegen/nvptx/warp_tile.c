@@ -47,9 +47,9 @@ coordinate tile_column(const warp_tile *tile, int element)
                         element / adjacent * adjacent * QUAD_THREADS + element % adjacent};
 }
 
-/* PIECE lines by two chunks of depth, as four matrices of eight lines by one chunk. They come in
- * the order in which an mma takes them, since its registers must be neighbours: on the left the
- * lines change first, and on the right the depth. */
+/* Loads PIECE lines by two chunks of depth, as four matrices of eight lines by one chunk. They come
+ * in the order that an mma takes, since its registers must be adjacent: the lines vary fastest on
+ * the left, and the depth on the right. */
 static void load_piece(const panel *in, coordinate line, int depth, loop_value **words)
 {
     loop_function *fn = in->fn;
@@ -114,7 +114,7 @@ static void multiply_on_tensor_cores(const warp_tile *tile, const panel *left, c
     }
 }
 
-/* One element, from the widest load that has it. The builder shares that among its elements. */
+/* Reads one element through the widest load that contains it. The builder shares that load. */
 static loop_value *read_element(const panel *in, coordinate line, coordinate depth)
 {
     int lanes = (int)int_min(CHUNK_BYTES / (int)dg_dtype_size(in->dtype), RUN_LENGTH);
@@ -155,7 +155,7 @@ void tile_multiply(const warp_tile *tile, const panel *left, const panel *right,
                                                                           right_offset);
 }
 
-/* An mma leaves a thread two pairs, eight columns apart. It keeps one and gives the other away. */
+/* An mma leaves each thread two pairs, eight columns apart. It keeps one and swaps the other. */
 loop_value *tile_run(const warp_tile *tile, loop_value *const *elements)
 {
     loop_function *fn = tile->fn;
@@ -182,8 +182,8 @@ loop_value *tile_run_column(const warp_tile *tile)
                 plus(fn, thread_bits(fn, 0, 1, 2 * RUN_LENGTH), thread_bits(fn, 1, 1, RUN_LENGTH)));
 }
 
-/* Registers cannot be indexed, and an epilogue for each of up to 128 sums would take long to
- * compile. So each turn takes the first slot, and moves the others up. */
+/* Registers cannot be indexed, and an epilogue for each of up to 128 sums would be slow to compile.
+ * So each iteration takes the first slot, and shifts the others up. */
 void tile_visit(const warp_tile *tile, run_visitor visit, void *context)
 {
     loop_function *fn = tile->fn;

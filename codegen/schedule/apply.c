@@ -233,7 +233,8 @@ static void apply_when(loop_nest *nest, const schedule_step *step)
     }
 }
 
-/* A local value has the current rows, and of each what the stage runs over. */
+/* Allocates scratch for a local value: the current rows, each as long as the stage's current
+ * range. */
 static void make_room(loop_nest *nest, const kernel_operand *value, bool is_per_row)
 {
     lowering *lower = &nest->lower;
@@ -253,7 +254,7 @@ static void make_room(loop_nest *nest, const kernel_operand *value, bool is_per_
                         shape_split(&node->shape, nest->plan->kernel->source->rows), sym_const(0));
 }
 
-/* Each stage runs over the task's tile in turn, so what one stores is still near for the next. */
+/* The stages run over the task's tile in order, so what one stores is still cached for the next. */
 static void apply_stages(loop_nest *nest)
 {
     const kernel_ir *kernel = nest->plan->kernel;

@@ -2,7 +2,7 @@
 
 #include "runtime/abi.h"
 
-/* About a millisecond's work, and a tenth of a second's. */
+/* About 1 ms of work between checks, and about 0.1 s for a loop that gets none. */
 #define ELEMENTS_BETWEEN_CHECKPOINTS (1 << 20)
 #define MOST_ELEMENTS_WITHOUT (1 << 27)
 
@@ -28,7 +28,7 @@ loop_value *checkpoint_begin(lowering *lower, sym elements)
 {
     if (sym_range_of(elements).max <= MOST_ELEMENTS_WITHOUT)
         return NULL;
-    (void)lower_scratch(lower, DG_UINT8, sym_const(0)); /* For its header. */
+    (void)lower_scratch(lower, DG_UINT8, sym_const(0)); /* Reserves the header. */
     return loop_variable(lower->fn, loop_index(lower->fn, 0));
 }
 

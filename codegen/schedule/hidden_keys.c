@@ -1,8 +1,8 @@
-/* Reads a stream's mask, to find where the keys that each row sees end. */
+/* Scans the attention mask, to find the last key that each row sees. */
 #include "codegen/loop/primitive.h"
 #include "codegen/schedule/nest.h"
 
-/* A key with at least this added to its score outweighs, by far, one with the lowest float. */
+/* A key whose mask value is at least this far outweighs a key masked with the lowest float. */
 #define LEAST_VISIBLE (-1e30)
 
 typedef struct mask_scan {

@@ -79,7 +79,7 @@ void nest_begin_if_not_cached(loop_nest *nest, sym key)
     loop_function *fn = lower->fn;
     ENSURE(nest->notes < RT_CHECKPOINT_WORD);
     loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, nest->notes++));
-    loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* Notes start as 0. */
+    loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* The header starts as 0. */
     loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), noted));
     loop_store(fn, note, noted, NULL);
 }

@@ -1,4 +1,5 @@
-/* The state of a schedule that is being applied, for steps and for their routines. */
+/* The loop nest that is built while a schedule is applied: the state that steps and routines
+ * share. */
 #ifndef DIMGUARD_CODEGEN_SCHEDULE_NEST_H
 #define DIMGUARD_CODEGEN_SCHEDULE_NEST_H
 
@@ -16,16 +17,16 @@ struct loop_nest {
     lowering lower;
     const schedule *plan;
     const kernel_stage *stage;
-    bool is_in_stage;      /* The kernel's own list has ended. */
-    map spans;             /* By axis: the part that the steps outside have left. */
-    int team;              /* The threads that run the code being emitted together. */
-    loop_value *task_rest; /* The digits of the task's number that no step has taken yet. */
+    bool is_in_stage;      /* The kernel's outer steps are done. */
+    map spans;             /* By axis: the range that the enclosing steps have left. */
+    int team;              /* How many threads run the code being emitted together. */
+    loop_value *task_rest; /* What is left of the task number for later STEP_PARALLELs. */
     int notes;             /* Words of the scratch header in use. */
     accumulator total;
     memory_block *buffers; /* By stage. */
     memory_block staged[MOST_STAGE_OPERANDS];
 
-    /* Of a stream, for each row: the maximum and the sum so far, and the factor to rescale by. */
+    /* For a stream, by row: the running maximum, the running sum, and the rescaling factor. */
     memory_place carried[3];
     memory_place visible_ends; /* For each row, an int64. The base is NULL until they are found. */
     loop_value *last_key_end;  /* Where the current rows' keys end; NULL if at the extent. */
@@ -35,53 +36,54 @@ struct loop_nest {
 span nest_span_of(loop_nest *nest, const kernel_axis *axis);
 span nest_span(loop_nest *nest, axis_role role);
 
-/* The same with the keys that a STEP_SKIP has left out. */
+/* As nest_span, but including the keys that a STEP_SKIP has left out. */
 span nest_unskipped_span(loop_nest *nest, axis_role role);
 
-/* Scratch memory for so many of the current rows, from the first index of `across` on. */
+/* Scratch memory for `rows` of the current rows, from the first index of `across` on. */
 memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across);
 
 /* The address of the block's element at the first row, and the first index in that role. */
 loop_value *nest_block_start(loop_nest *nest, memory_block block, axis_role across);
 
-/* Opens a block that is skipped if this thread last came to it, in this launch, with the same key.
- */
+/* Opens a block that is skipped if this thread last reached it, in this launch, with the same
+ * key. */
 void nest_begin_if_not_cached(loop_nest *nest, sym key);
 
-/* At the current place, in the result's dtype. */
+/* Stores the value at the current position, in the result's dtype. */
 void nest_store_result(loop_nest *nest, loop_value *value);
 
-/* The stage's work at the current place. */
+/* Emits the stage's work at the current position. */
 void nest_emit_place(loop_nest *nest);
 
-/* A stream's arithmetic: what brings powers from an earlier maximum to a later one; a part's share
- * of a sum, or 0 for NaN; and the maximum or sum as stages see it before the last block. */
+/* The arithmetic of online softmax. stream_factor rescales exponentials from an earlier maximum to
+ * a later one. stream_share is part / sum, or 0 for NaN. stream_early_value is the maximum or sum
+ * that stages see before the last block. */
 loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *maximum);
 loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum);
 loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum);
 
-/* Whether an element of the mask shows its key, and whether it does so clearly: that key then
- * outweighs any hidden one by far. */
+/* Whether a mask element leaves its key visible. `*is_clear` says that it is clearly visible: that
+ * key far outweighs any hidden one. */
 loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
                               loop_value **is_clear);
 
-/* For the files of this folder. */
+/* The rest is private to codegen/schedule/. */
 
 /* Before and after the loops inside a STEP_ACCUMULATE. */
 void nest_begin_total(loop_nest *nest, const schedule_step *step);
 void nest_end_total(loop_nest *nest, const schedule_step *step);
 
-/* Sets aside what is carried for the current rows. */
+/* Allocates the carried values for the current rows. */
 void stream_begin(loop_nest *nest);
 
-/* For a STEP_SKIP. */
+/* For a STEP_SKIP: one past the last key that the current rows see. */
 loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step);
 
 /* Whether the stage runs in this block of keys. */
 loop_value *stream_runs_stage(loop_nest *nest);
 
-/* Joins a row's maximum or sum over this block to that over the earlier ones. Returns the value
- * that this block's later stages see. */
+/* Merges a row's maximum or sum over this block into the running one. Returns the value that this
+ * block's later stages see. */
 loop_value *stream_carry(loop_nest *nest, loop_value *value);
 
 void stream_rescale(loop_nest *nest);

@@ -83,11 +83,11 @@ schedule_step *schedule_add(schedule *plan, schedule_step step)
     step.stage = plan->stage;
     if (!step.axis && is_loop(step.kind))
         step.axis = schedule_stage(plan)->axes[step.role];
-    /* A vector is stored as neighbours, so its lanes must be columns or the terms of one total. */
+    /* Vectors are stored contiguously, so their lanes must be columns or the terms of one total. */
     if (is_loop(step.kind) && step.lanes > 1 && step.role != ROLE_COLUMN &&
         (step.role != ROLE_DEPTH || schedule_stage(plan)->op > KERNEL_PRODUCT))
         raise_error(DG_ERROR_INTERNAL, "a schedule cannot put %s in lanes", step.axis->name);
-    /* Of several threads, only one may take the one index. */
+    /* A STEP_THREADS stays even for one index, so that only one thread takes it. */
     if (is_loop(step.kind) && step.kind != STEP_THREADS && sym_is(step.axis->extent, 1))
         return NULL;
     schedule_step *added = ARENA_COPY(plan->kernel->arena, schedule_step, &step, 1);

@@ -1,6 +1,6 @@
-/* A schedule is data: lists of steps on a kernel's axes, the outermost first. A step opens a loop
- * or prepares something, and the rest of its list runs inside. The kernel's list ends in its
- * stages, and a stage's list in that stage's work at one place, or in a microkernel. */
+/* A schedule is data: lists of steps on a kernel's axes, outermost first. A step opens a loop or
+ * prepares something, and the rest of its list runs inside. Inside the kernel's list run its
+ * stages. Inside a stage's list runs that stage's work at one position, or a microkernel. */
 #ifndef DIMGUARD_CODEGEN_SCHEDULE_SCHEDULE_H
 #define DIMGUARD_CODEGEN_SCHEDULE_SCHEDULE_H
 
@@ -8,13 +8,13 @@
 #include "codegen/lower/lower.h"
 
 typedef enum step_kind {
-    /* A task takes a block of `amount`. Neighbouring tasks differ in the first of these steps. */
+    /* Each task takes a block of `amount`. The first such step varies fastest from task to task. */
     STEP_PARALLEL,
     STEP_STREAM,    /* A loop over blocks of `amount` keys, which carries the kernel's `stream`. */
     STEP_SPLIT,     /* A loop over blocks of `amount`. */
     STEP_LOOP,      /* A loop over each index. */
     STEP_THREADS,   /* The threads form `amount` teams, which take `lanes` indices each in turn. */
-    STEP_VECTORIZE, /* A loop of `lanes` at a time, or of `vectors` times that while it can be. */
+    STEP_VECTORIZE, /* A loop of `lanes` at a time, or `vectors` times that while enough remain. */
     /* The stage's totals are kept in scratch memory as `dtype`, in rows `amount` apart. Those are
      * rounded up to a multiple of `lanes`. */
     STEP_BUFFER,
@@ -25,7 +25,7 @@ typedef enum step_kind {
     /* The keys end at the last that the stream's mask shows to any of the current rows, rounded up
      * to `amount`. The first such step reads the mask, `lanes` at a time. */
     STEP_SKIP,
-    STEP_PREFETCH,    /* Asks the cache for `array`, or else `operand`, `amount` elements ahead. */
+    STEP_PREFETCH,    /* Prefetches `array`, or else `operand`, `amount` elements ahead. */
     STEP_WHEN,        /* The rest runs if the condition `amount` holds, and else `otherwise`. */
     STEP_MICROKERNEL, /* `routine` does all of the stage's work on the current blocks. */
 } step_kind;
@@ -33,16 +33,16 @@ typedef enum step_kind {
 typedef struct schedule_step schedule_step;
 typedef struct loop_nest loop_nest;
 
-/* Code that is written for one kind of target. */
+/* Target-specific code for a STEP_STAGE or STEP_MICROKERNEL. */
 typedef struct step_routine {
     const char *name;
     void (*emit)(loop_nest *nest, const schedule_step *step);
 } step_routine;
 
-/* Amounts are the host's to compute, so they can suit each call's sizes. */
+/* The host computes `amount` in each call, so it may depend on the sizes. */
 struct schedule_step {
     step_kind kind;
-    axis_role role; /* It picks the axis from the stage's, unless one is given. */
+    axis_role role; /* Picks one of the stage's axes, unless `axis` is given. */
     sym amount;
     int lanes;
     int vectors;
@@ -50,8 +50,8 @@ struct schedule_step {
     int operand;
     const fused_node *array;
     const step_routine *routine;
-    const void *form; /* What the routine needs to know besides. */
-    sym work; /* Of a loop that may run long: the elements of a turn. It can then be cancelled. */
+    const void *form; /* Extra parameters for the routine. */
+    sym work; /* For a loop that may run long: elements per iteration. Makes it cancellable. */
     const kernel_axis *axis;
     int stage;
     schedule_step *next;
@@ -64,26 +64,28 @@ typedef struct schedule {
     const char *name;
     schedule_step *outer;
     schedule_step **stages;
-    int threads;           /* That run one task together. */
+    int threads;           /* Threads per task. */
     sym condition;         /* Unless it holds, the launch has no tasks. */
     struct schedule *next; /* A later launch for the same kernel, or NULL. */
 
-    /* Where the next step goes, and the stage whose axes it means. */
+    /* The builder's state: where the next step goes, and the stage whose axes it refers to. */
     schedule_step **end;
     int stage;
 } schedule;
 
-/* It returns false, and adds nothing, unless it suits the kernel. */
+/* `choose` returns false, and adds nothing, unless the rule suits the kernel. */
 typedef struct schedule_rule {
     const char *name;
     bool (*choose)(schedule *plan);
 } schedule_rule;
 
-/* By the first rule that suits. Its steps start the kernel's list, on the last stage's axes. */
+/* Schedules the kernel by the first rule that suits. A rule starts in the kernel's list, on the
+ * last stage's axes. */
 schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules);
 
-/* For a rule whose kernel takes several launches, or one of several. Returns the schedule of the
- * next, which is `first` itself while that has no steps; or NULL if the condition never holds. */
+/* Adds a launch that runs if the condition holds, for a rule that needs several launches or a
+ * choice of them. Returns its schedule, which is `first` itself if that has no steps yet; or NULL
+ * if the condition never holds. */
 schedule *schedule_launch_if(schedule *first, sym condition);
 
 /* Such as ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = 8). A loop over one index is left out. */
@@ -104,11 +106,11 @@ static inline sym schedule_extent(const schedule *plan, axis_role role)
     return stage_extent(schedule_stage(plan), role);
 }
 
-/* The most of that axis that the kernel's list leaves to a stage. */
+/* The largest range of that axis that the kernel's list leaves to a stage. */
 sym schedule_most(const schedule *plan, axis_role role);
 
-/* One axis for two, of which the inner goes `lanes` at a time. Only STEP_THREADS can loop over it.
- */
+/* Fuses two axes into one, of which the inner goes `lanes` at a time. Only STEP_THREADS can loop
+ * over the result. */
 const kernel_axis *schedule_fuse(schedule *plan, axis_role outer, axis_role inner, int lanes);
 
 /* In the kernel's arena. */

@@ -1,4 +1,4 @@
-/* The values that a streamed softmax carries from one block of keys to the next. */
+/* Online softmax: the values that are carried from one block of keys to the next. */
 #include <float.h>
 #include <math.h>
 
@@ -75,8 +75,9 @@ loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum)
                        loop_number(fn, sum->dtype, 0));
 }
 
-/* If every key so far is masked, a later one may not be. These must then weigh 0, not NaN. And
- * weights are halved until the last block, so that rounding cannot make their sum overflow. */
+/* If every key so far is masked, a later one may not be, so the masked keys must weigh 0 and not
+ * NaN. Weights are also halved until the last block, so that rounding cannot make their sum
+ * overflow. */
 loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum)
 {
     double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
@@ -85,7 +86,7 @@ loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum
                        is_sum ? loop_binary(fn, LOOP_ADD, value, value) : value);
 }
 
-/* The earlier powers were taken less the earlier maximum. The factor corrects them. */
+/* The earlier exponentials were relative to the earlier maximum. The factor corrects them. */
 static loop_value *join_maximum(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;

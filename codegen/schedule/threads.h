@@ -1,4 +1,5 @@
-/* How the threads of a task divide work and share values. A team is a power of two of them. */
+/* How the threads of a GPU task divide work and share values. A team is a group of adjacent threads
+ * whose size is a power of two. */
 #ifndef DIMGUARD_CODEGEN_SCHEDULE_THREADS_H
 #define DIMGUARD_CODEGEN_SCHEDULE_THREADS_H
 
@@ -6,18 +7,18 @@
 
 #define WARP_THREADS 32
 
-/* A thread's place in the team of that many threads which it belongs to, and that team's number. */
+/* The thread's index within its team of `team` threads, and that team's number. */
 loop_value *team_member(loop_function *fn, int team);
 loop_value *team_number(loop_function *fn, int team);
 
-/* The value that another thread of the warp has. All its threads must ask together. */
+/* The value from another thread of the warp. All threads of the warp must call this together. */
 loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *member);
 
 /* Combines the values of each team of at most a warp. All its threads get the result. */
 loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);
 
-/* Combines a value with those that the block's warps from `first_warp` on have. A barrier must come
- * before the next. */
+/* Combines a value with those of the block's warps from `first_warp` on. A barrier must come
+ * between two such calls. */
 loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value *value,
                          int first_warp);
 

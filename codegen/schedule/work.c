@@ -1,4 +1,4 @@
-/* What a stage does at one place, and with a total once that is complete. */
+/* Emits a stage's work at one position, and what is done with a finished total. */
 #include "codegen/loop/primitive.h"
 #include "codegen/schedule/nest.h"
 #include "codegen/schedule/threads.h"

@@ -1,5 +1,5 @@
-/* What the code generator knows of a CPU or a GPU. Rewrites, fusion and schedules ask for these
- * facts, and never which kind of machine it is. */
+/* What the code generator knows of a CPU or a GPU. Most rewrites, fusion rules and schedules test
+ * these capabilities, and not the kind of machine. */
 #ifndef DIMGUARD_CODEGEN_TARGET_TARGET_H
 #define DIMGUARD_CODEGEN_TARGET_TARGET_H
 
@@ -13,12 +13,12 @@ typedef struct codegen_target {
     bool is_native;       /* It has this machine's instruction set, perhaps with more extensions. */
     bool runs_here;
 
-    int threads;         /* That run one task together. */
-    int multiprocessors; /* Of a GPU: as many as the usual chip of its kind has. */
+    int threads;         /* Threads per task. */
+    int multiprocessors; /* For a GPU: the count on a typical chip of its architecture. */
     int forced_tile[2];  /* The rows and columns that DIMGUARD_GPU_TILE gives, or zeros. */
     int vector_bytes;
     int vector_registers;
-    int64_t l1_bytes; /* Of data, for each core, like the next. */
+    int64_t l1_bytes; /* This and `l2_bytes` are data cache sizes per core. */
     int64_t l2_bytes;
     int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
     int key_block;         /* The most keys whose scores attention keeps at a time. */
@@ -26,14 +26,14 @@ typedef struct codegen_target {
     bool has_mask_registers;
     bool has_byte_dots; /* One instruction adds four products of bytes to each lane. */
     bool allows_tf32;
-    bool multiplies_halves; /* A matmul reads float16 and bfloat16 as they lie. */
-    bool packs_operands;    /* A matmul copies its operands to panels, and constant ones ahead. */
+    bool multiplies_halves; /* A matmul reads float16 and bfloat16 directly. */
+    bool packs_operands;    /* A matmul packs its operands in panels, and constants in advance. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
     bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
-    bool streams_few_keys;  /* A stream's scores stay in registers, so it always pays. */
+    bool streams_few_keys;  /* Scores stay in registers, so online softmax pays at any length. */
     bool appends;           /* Its outputs can lie in memory that a session keeps. */
     bool loops_over_rows;   /* A launch is cheap enough to make one for each row of a batch. */
-    bool transposes;        /* It turns square blocks in registers. */
+    bool transposes;        /* It transposes square blocks in registers. */
 } codegen_target;
 
 /* Either name may be NULL; see codegen_options. Raises DG_ERROR_ARGUMENT if the target is unknown,
@@ -49,10 +49,11 @@ void cpu_target_list(string_vec *names);
 /* `name` is one of those, or NULL for the host. */
 codegen_target cpu_target_find(arena *owner, const char *name);
 
-/* What a CPU must have to run its code, as runtime/cpu.h takes it. In the scratch arena. */
+/* The CPU features that the target's code needs, as runtime/cpu.h takes them. In the scratch
+ * arena. */
 const char *cpu_target_needs(const codegen_target *target);
 
-/* Every dtype is handled this many at a time, so that masks fit all values of a loop. */
+/* The vector width. It is the same for every dtype, so that one mask fits all values of a loop. */
 static inline int target_lanes(const codegen_target *target)
 {
     return target->vector_bytes / (int)sizeof(float);

@@ -1,4 +1,4 @@
-/* Copies weights that are quantised in blocks into the layout that formats/formats.h describes. */
+/* Packs block-quantised weights into the layout that formats/formats.h describes. */
 #include <limits.h>
 #include <string.h>
 
@@ -23,7 +23,7 @@ static int64_t stored_bits(const stored_numbers *numbers)
                                : CHAR_BIT * (int64_t)dg_dtype_size(numbers->source->dtype);
 }
 
-/* Whether each output's codes lie as whole bytes in the order of the depth, as a run has them. */
+/* Whether each output's codes are stored as whole bytes in order of depth, as a run needs them. */
 static bool lie_in_runs(const stored_numbers *codes, int bits)
 {
     int in_a_byte = CHAR_BIT / bits;
@@ -148,7 +148,7 @@ static void copy_zeros(const panel *part)
     }
 }
 
-/* An output head is large, so the process should not hold all of it twice even for a moment. */
+/* Pages out each band once it is packed, so that a large output head is never resident twice. */
 static void page_out_columns(const stored_numbers *numbers, int64_t first, int64_t end)
 {
     const ir_node *source = numbers->source;

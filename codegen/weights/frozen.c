@@ -6,7 +6,7 @@
 #include "ir/build.h"
 #include "ir/interpret.h"
 
-/* The interpreter takes about as long over these as LLVM over a kernel. */
+/* The interpreter takes about as long for this many elements as LLVM does for a kernel. */
 #define FEWEST_COMPILED_ELEMENTS (1 << 16)
 
 static int by_id(const void *a, const void *b)
@@ -14,8 +14,8 @@ static int by_id(const void *a, const void *b)
     return (*(ir_node *const *)a)->id - (*(ir_node *const *)b)->id;
 }
 
-/* All that the node follows from, operands first, and then itself. Without recursion, since a chain
- * may be longer than the stack is deep. */
+/* The node's dependencies in topological order, and then the node. Iterative, since a long chain
+ * could overflow the stack. */
 static ir_node_vec frozen_steps(const ir_node *node)
 {
     ir_node_vec steps = {0};

@@ -54,7 +54,8 @@ static void add_bands(band_list *list, packing *job)
         VEC_PUSH(scratch(), list, (band){job, first, int_min(first + width, columns)});
 }
 
-/* One source that is computed ahead exists at a time. Returns whether this is one. */
+/* Packs weights that `evaluate` computes, or returns false. Only one such source is alive at a
+ * time. */
 static bool pack_computed(packing *job, int threads, weight_evaluator evaluate, void *context)
 {
     CATCH(frame)
@@ -68,8 +69,9 @@ static bool pack_computed(packing *job, int threads, weight_evaluator evaluate, 
     return true;
 }
 
-/* A virtual machine can take ten times as long to fault in huge pages, and kernels read blocks so
- * far ahead that they gain little. So those start in small pages, which the system merges later. */
+/* A virtual machine can take ten times as long to fault in huge pages, and kernels prefetch
+ * quantised weights so far ahead that they gain little. So those start in small pages, which the
+ * system merges later. */
 static rt_buffer *new_buffer(const weight_request *request)
 {
     int64_t bytes = 0;
@@ -82,7 +84,7 @@ static rt_buffer *new_buffer(const weight_request *request)
     return (in_blocks > bytes / 2 ? rt_buffer_new : rt_buffer_new_resident)((size_t)bytes);
 }
 
-/* They share one buffer, in the order of their use, so that huge pages can hold them. */
+/* The weights share one buffer, in the order of their use, so that huge pages can hold them. */
 void weights_pack(weight_request *request, int threads, weight_evaluator evaluate, void *context)
 {
     if (request->missing.count == 0)

@@ -5,12 +5,13 @@
 #include "base/integer.h"
 #include "codegen/weights/weights.h"
 
-/* Inputs packed at a time, where the source lies in rows of outputs, so that reads stay cached. */
+/* Inputs packed at a time if the source is contiguous along the outputs, so that reads stay
+ * cached. */
 #define INPUT_BLOCK 16
 
 typedef struct strided_copy {
     int64_t count;
-    int64_t to_step; /* In bytes, like the next. */
+    int64_t to_step; /* This and `from_step` are in bytes. */
     int64_t from_step;
 } strided_copy;
 
@@ -57,7 +58,7 @@ static rt_tensor bank_of(const packed_weights *weights, const rt_tensor *source)
     return bank;
 }
 
-/* Of one group and tap, whose first element is at `from`. */
+/* Packs the matrix of one group and tap, whose first element is at `from`. */
 static void write_matrix(const panel_layout *layout, const rt_tensor *bank, const char *from,
                          int64_t first_output, int64_t end_output, char *to)
 {
@@ -90,7 +91,7 @@ void panels_write(const packed_weights *weights, const rt_tensor *source, int64_
     const panel_layout *layout = &weights->layout;
     rt_tensor bank = bank_of(weights, source);
     int64_t each_panel = panel_elements(layout) * (int64_t)dg_dtype_size((dg_dtype)bank.dtype);
-    /* A filter's taps lie together, so they go before its next panel. */
+    /* A panel's taps are adjacent, so all are written before the next panel. */
     int64_t band = layout->taps > 1 ? layout->width : end_output - first_output;
     for (int64_t group = 0; group < layout->groups; group++) {
         for (int64_t output = first_output; output < end_output; output += band) {

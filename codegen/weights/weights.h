@@ -1,4 +1,4 @@
-/* Constant right operands and filters in the microkernels' panels, each packed once. */
+/* Packs constant right operands and filters into the microkernels' panels, each only once. */
 #ifndef DIMGUARD_CODEGEN_WEIGHTS_WEIGHTS_H
 #define DIMGUARD_CODEGEN_WEIGHTS_WEIGHTS_H
 
@@ -6,11 +6,11 @@
 #include "codegen/formats/formats.h"
 #include "codegen/host/host.h"
 
-/* A zeroed one is empty. */
+/* All zeros is an empty cache. */
 typedef struct weight_cache {
     arena arena;
-    /* It has one node for all that compute the same from the same memory. It keeps that memory
-     * alive, so that its address cannot come to mean something else. */
+    /* A graph with one node for all sources that compute the same from the same memory. It keeps
+     * that memory alive, so that its address is never reused for other data. */
     ir_graph *sources;
     map packed;
     VEC(struct cached_weights *) entries; /* The values of `packed`. */
@@ -18,13 +18,13 @@ typedef struct weight_cache {
 
 void weight_cache_clear(weight_cache *cache);
 
-/* Adds references to all that the other one has packed. */
+/* Adds references to all the weights that `other` has packed. */
 void weight_cache_share(weight_cache *cache, const weight_cache *other);
 
 int64_t weights_packed_bytes(const packed_weights *weights);
 
-/* Equal for weights that are packed alike from the same places in sources that `identify` does not
- * tell apart. In the scratch arena. */
+/* A key that is equal for weights with the same layout, packed from the same positions of sources
+ * for which `identify` returns the same. In the scratch arena. */
 text weights_key(const packed_weights *weights,
                  const void *(*identify)(const ir_node *source, void *context), void *context);
 
@@ -33,7 +33,7 @@ typedef struct packing {
     const packed_weights *weights;
     resource *result;
 
-    /* weights_pack's own. */
+    /* Private to weights_pack. */
     char *panels;
     const rt_tensor *source; /* If it has been computed ahead. */
     atomic_int bands_left;
@@ -54,17 +54,17 @@ typedef const rt_tensor *(*weight_evaluator)(void *context, const ir_node *node)
 
 void weights_pack(weight_request *request, int threads, weight_evaluator evaluate, void *context);
 
-/* For the files of this folder. */
+/* The rest is private to codegen/weights/. */
 
-/* Writes the panels of those outputs, in every group. The first is a multiple of a panel's. */
+/* Writes the panels of those outputs, in every group. `first_output` must start a panel. */
 void panels_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed);
 
-/* The same for filters that are transformed for Winograd's tiles. */
+/* As panels_write, for filters that are transformed for Winograd tiles. */
 void winograd_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                     int64_t end_output, char *packed);
 
-/* The same for weights in blocks, whose codes are the source. */
+/* As panels_write, for block-quantised weights, whose codes are the source. */
 void blocks_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed);
 

@@ -1,5 +1,6 @@
-/* The microkernel that multiplies rounded rows by codes. Within a unit of the depth the sums are
- * exact integers, and the zero point is taken off them once. Rows never affect each other. */
+/* The microkernel that multiplies rows quantised to int8 by the weights' codes. Within a unit of
+ * the depth the sums are exact integers, and the zero point is subtracted from them once. Rows
+ * never affect each other. */
 #include <limits.h>
 
 #include "codegen/cpu/matmul/block_panel.h"
@@ -61,8 +62,8 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
     }
 }
 
-/* Without a dot product of bytes, pairs are summed in 16 bits. Those hold a unit's products with 4
- * bits, so wider codes go in two halves. */
+/* Without a byte dot product instruction, pairs are summed in 16 bits. That holds a unit's products
+ * only with 4-bit codes, so wider codes are taken in two halves. */
 static void add_through_pairs(byte_tile *tile)
 {
     loop_function *fn = tile->fn;
@@ -107,8 +108,8 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
     }
 }
 
-/* A tile of few rows waits for memory. Each unit asks for as many bytes as it has, scales and all.
- */
+/* A tile of few rows is bound by memory. Each unit prefetches as many bytes as it reads, scales
+ * included. */
 static void prefetch_ahead(const byte_tile *tile, loop_value *number)
 {
     loop_function *fn = tile->fn;
@@ -123,7 +124,7 @@ static void prefetch_ahead(const byte_tile *tile, loop_value *number)
             fn, loop_address(fn, ahead, DG_UINT8, loop_index(fn, PANEL_PREFETCH_BYTES + byte)));
 }
 
-/* There is code for only three heights, so a tile may take the last row several times. */
+/* There is code for only three heights, so a tile may repeat the last row. */
 static loop_value *row_number(const byte_tile *tile, int row)
 {
     loop_function *fn = tile->fn;
@@ -193,7 +194,7 @@ static void build_byte_tiles(loop_function *fn, const microkernel_form *form)
     loop_end(fn);
 }
 
-/* The schedule leaves one panel. */
+/* The schedule must have narrowed the columns to one panel. */
 static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;

@@ -1,4 +1,4 @@
-/* Decodes a part of one panel of blocks to float32, with the very values that the model gives. */
+/* Decodes part of one block-quantised panel to float32, giving exactly the model's values. */
 #include "codegen/cpu/matmul/block_panel.h"
 #include "codegen/loop/primitive.h"
 
@@ -54,7 +54,7 @@ static void build_decoder(loop_function *fn, const microkernel_form *form)
     loop_end(fn);
 }
 
-/* The schedule leaves one panel, and a depth that starts with a unit. */
+/* The schedule must have narrowed the columns to one panel, and aligned the depth to a unit. */
 static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
 {
     (void)step;

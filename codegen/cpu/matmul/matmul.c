@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "codegen/cpu/transpose.h"
 
-/* The part is told by the offset of its first element. */
+/* The part is identified by the offset of its first element. */
 void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across)
 {
     span rows = nest_span(nest, down);
@@ -124,7 +124,7 @@ static void pack_columns(void *context)
     span_loop_end(&right->nest->lower, right->depth);
 }
 
-/* What the last panel has beyond the operand is never used, but stale denormals would be slow. */
+/* The padding of the last panel is never used, but stale denormals in it would be slow. */
 static void clear_last_panel(const panels *right)
 {
     loop_function *fn = right->nest->lower.fn;
@@ -140,7 +140,8 @@ static void clear_last_panel(const panels *right)
     loop_end(fn);
 }
 
-/* Plain rows are read along their length. Otherwise a column is found once for its whole depth. */
+/* Contiguous rows are read along their length. Otherwise each column is located once, and read
+ * through its whole depth. */
 static void pack_in_order(panels *right)
 {
     lowering *lower = &right->nest->lower;
@@ -155,11 +156,11 @@ static void pack_in_order(panels *right)
     }
 }
 
-/* What a transposed strip writes beyond its panel's depth, those of the next panels overwrite. */
+/* A transposed strip may write past its panel's depth. The next panel then overwrites that. */
 static void stage_panels(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    panels right = panels_of(nest, nest_unskipped_span); /* Other rows will use them too. */
+    panels right = panels_of(nest, nest_unskipped_span); /* Other rows may need the skipped keys. */
     int width = right.tile.columns;
     sym elements = sym_mul(lower_round_up(span_most(right.columns), width), span_most(right.depth));
     nest->staged[1].element.base = lower_scratch(

@@ -15,17 +15,17 @@ enum {
     MICROKERNEL_PRODUCT_STRIDE,
     MICROKERNEL_ROWS, /* At least 1. */
     MICROKERNEL_DEPTH,
-    MICROKERNEL_PANEL_DEPTH, /* The rows that each panel has, which may be more. */
+    MICROKERNEL_PANEL_DEPTH, /* Each panel's allocated depth, which may be larger. */
     MICROKERNEL_PANELS,
-    MICROKERNEL_CONTINUES,  /* Unless it is 0, the sums start from what the product holds. */
-    MICROKERNEL_PREFETCHES, /* 1 if the right operand is far from the core, else 0. */
+    MICROKERNEL_CONTINUES,  /* If not 0, the sums start from the product's current values. */
+    MICROKERNEL_PREFETCHES, /* 1 if the right operand is likely not cached, else 0. */
     MICROKERNEL_PARAMETER_COUNT,
 };
 
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
 void matmul_microkernel(loop_function *fn, const microkernel_form *form);
 
-/* Whether the rows of the left operand lie in memory, contiguous and evenly spaced. */
+/* Whether the left operand is in memory with contiguous, evenly spaced rows. */
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);
 
 static inline bool matmul_has_plain_rows(const fused_node *node)
@@ -33,24 +33,25 @@ static inline bool matmul_has_plain_rows(const fused_node *node)
     return node->storage != STORAGE_NONE || !(node->is_strided || node->is_ragged);
 }
 
-/* The first two stage the left operand, and the third the right. */
+/* matmul_rows and matmul_transposed_rows stage the left operand, and matmul_panels the right. */
 extern const step_routine matmul_rows;
 extern const step_routine matmul_transposed_rows;
 extern const step_routine matmul_panels;
 extern const step_routine matmul_register_tiles;
 
-/* Weights in blocks are either decoded to float32 a part at a time, for the routine above. Or the
- * left operand is rounded to bytes, for a microkernel that multiplies the codes themselves. */
+/* Block-quantised weights take one of two routes. Either they are decoded to float32 a part at a
+ * time, for matmul_register_tiles. Or the left operand is quantised to int8, for matmul_byte_tiles,
+ * which multiplies the codes directly. */
 extern const step_routine matmul_decoded_panel;
 extern const step_routine matmul_rounded_rows;
 extern const step_routine matmul_byte_tiles;
 
-/* The rows that the last keeps in registers. */
+/* The rows that matmul_byte_tiles keeps in registers. */
 int matmul_byte_tile_rows(const codegen_target *target);
 
-/* For those routines. */
+/* Helpers for those routines. */
 
-/* Where the left operand's current rows lie, staged or not. */
+/* Where the left operand's current rows are, whether staged or in place. */
 memory_block matmul_find_left(loop_nest *nest);
 
 /* Opens a block that is skipped if this thread has just packed the same part of the same batch's

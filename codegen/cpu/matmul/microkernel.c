@@ -12,7 +12,7 @@ typedef struct microkernel {
     loop_value *left;
     loop_value *right;
     loop_value *product;
-    loop_value *ahead; /* Its share of the next panel, to prefetch. */
+    loop_value *ahead; /* The tile's share of the next panel, to prefetch. */
     loop_value *ahead_step;
     loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
 } microkernel;

@@ -11,7 +11,7 @@ enum {
     ROUND_PARAMETER_COUNT
 };
 
-/* Adding it leaves the nearest whole number in a float32's low bits. */
+/* Adding this leaves the nearest integer in a float32's low bits. */
 #define ROUNDING_BIAS 0x1.8p23
 
 /* A smaller magnitude's reciprocal could overflow. */
@@ -37,7 +37,7 @@ static void round_unit(loop_function *fn, const microkernel_form *form, loop_val
     loop_value *bits = loop_with_int(fn, LOOP_AND, loop_bitcast(fn, x, DG_INT32), INT32_MAX);
     loop_value *most = loop_bitcast(fn, across_lanes(fn, bits, false), DG_FLOAT32);
     most = loop_max(fn, most, loop_number(fn, DG_FLOAT32, LEAST_MAGNITUDE));
-    /* An infinity makes it NaN too, since the bytes would lose its sign. */
+    /* An infinite input makes the scale NaN too, since the bytes would lose its sign. */
     loop_value *scale = loop_fma(fn, most, loop_number(fn, DG_FLOAT32, 0),
                                  loop_with_number(fn, LOOP_MUL, most, 1.0 / INT8_MAX));
     loop_value *bias = loop_number(fn, DG_FLOAT32, ROUNDING_BIAS);

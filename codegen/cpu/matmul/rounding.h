@@ -1,11 +1,13 @@
-/* The left operand's rows, rounded to int8 for a product with weights in blocks. */
+/* The layout of the left operand's rows after dynamic quantisation to int8, for a product with
+ * block-quantised weights. */
 #ifndef DIMGUARD_CODEGEN_CPU_MATMUL_ROUNDING_H
 #define DIMGUARD_CODEGEN_CPU_MATMUL_ROUNDING_H
 
 #include "codegen/cpu/matmul/matmul.h"
 
-/* A row is a record for each unit of the depth: a header, and then the bytes. Those are dealt so
- * that each four meet the same field of the four bytes in a run of codes. */
+/* A row has one record for each unit of the depth: a header, and then the bytes. The bytes are
+ * deinterleaved, so that each four line up with one bit field of the four bytes in a run of
+ * codes. */
 enum {
     ROUNDED_SCALE = 0, /* A float32. */
     /* Minus the sum of the bytes as a float32, if each block has its own zero point. Otherwise that

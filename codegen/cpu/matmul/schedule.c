@@ -8,26 +8,26 @@
 #define MOST_BLOCK_PANELS 4
 #define MOST_BLOCK_DEPTH 16384
 
-/* A right operand that is not packed ahead goes in pairs of panels, which wide loops fill. */
+/* A right operand that is not prepacked is split into pairs of panels, the width of a wide loop. */
 #define MOST_BLOCK_PAIRS 2
 
 /* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
- * shallow, as it lies in memory. */
+ * shallow, to follow its order in memory. */
 #define FEW_ROWS 24
 #define FEW_ROWS_PAIRS 4
 #define FEW_ROWS_DEPTH 32
 
-/* With fewer still, as in attention to a cache, it is not packed at all. */
+/* With even fewer rows, as in attention to a KV cache, the right operand is not packed at all. */
 #define MOST_UNPACKED_ROWS 3
 #define UNPACKED_PAIRS 8
 
-/* In elements. A cache lies in small pages, at the end of which a CPU's own prefetching stops. */
+/* In elements. A KV cache is in small pages, and hardware prefetching stops at the end of each. */
 #define UNPACKED_PREFETCH 2048
 
-/* Decoded weights stay in the first cache. */
+/* The depth to decode at a time, so that the decoded weights stay in the L1 cache. */
 #define DECODED_DEPTH 128
 
-/* Each thread rounds the rows that it multiplies, so threads gain by taking different ones. */
+/* Each thread quantises the rows that it multiplies, so threads gain by taking different rows. */
 #define MOST_ROUNDED_TILES 12
 
 static register_tile tile_of(const schedule *plan)
@@ -35,7 +35,7 @@ static register_tile tile_of(const schedule *plan)
     return register_tile_of(plan->target, schedule_stage(plan)->result.node->dtype);
 }
 
-/* How many strips of that width and the whole depth fill half of the second cache. */
+/* How many strips of that width and the whole depth fill half of the L2 cache. */
 static sym count_fitting(const schedule *plan, int width, int64_t fewest, int64_t most)
 {
     int64_t size = (int64_t)dg_dtype_size(schedule_stage(plan)->result.node->dtype);
@@ -44,7 +44,7 @@ static sym count_fitting(const schedule *plan, int width, int64_t fewest, int64_
     return sym_min(sym_max(fitting, sym_const(fewest)), sym_const(most));
 }
 
-/* Rows that are a power of two apart would compete for the same places in the cache. */
+/* The rows are padded by a panel, since a power-of-two stride would cause cache set conflicts. */
 void matmul_add_buffer(schedule *plan)
 {
     int panel = tile_of(plan).columns;
@@ -52,7 +52,7 @@ void matmul_add_buffer(schedule *plan)
              .amount = sym_offset(lower_round_up(schedule_most(plan, ROLE_COLUMN), panel), panel));
 }
 
-/* Reads the right operand where it lies, along its rows or along its columns. */
+/* Reads the right operand in place, along its rows or along its columns. */
 static void add_unpacked_steps(schedule *plan)
 {
     const kernel_stage *stage = schedule_stage(plan);
@@ -126,8 +126,9 @@ void matmul_add_steps(schedule *plan, sym depth_block)
     ADD_STEP(plan, MICROKERNEL, .routine = &matmul_register_tiles);
 }
 
-/* Weights stream past a block of left rows that stays in the cache. A right operand that must be
- * packed stays instead. Either way, threads split the columns when the rows are few. */
+/* Prepacked weights stream past a block of left rows that stays in the cache. If the right operand
+ * must be packed in each call, it is the one that stays. Either way, threads split the columns when
+ * the rows are few. */
 void matmul_schedule(schedule *plan)
 {
     plan->stage = 0;
@@ -142,7 +143,7 @@ void matmul_schedule(schedule *plan)
         row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(plan->target)),
                                       sym_const(MOST_ROUNDED_TILES));
     if (right->weights) {
-        /* Small weights make short work, which shares out evenly only in narrow tasks. */
+        /* Quantised weights are little work, which balances only in narrow tasks. */
         int64_t panels = right->weights->layout.format->bits ? 2 : MOST_BLOCK_PANELS;
         ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
         ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
