@@ -23,7 +23,7 @@ typedef struct requests {
     map microkernels; /* By form. */
 } requests;
 
-static const resource *request_microkernel(requests *needs, const microkernel_form *form)
+static const resource *request_microkernel(requests *needs, const microkernel_config *form)
 {
     void **known = map_at(scratch(), &needs->microkernels, form, sizeof *form);
     if (!*known) {
@@ -57,19 +57,19 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
     bool is_gpu = fused->target->gpu_architecture != 0;
     sym_return_indices(fused->graph->env);
     kernel_ir *described = kernel_describe(owner, fused, job->source);
-    const schedule *plan = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
+    const schedule *sched = schedule_choose(described, is_gpu ? gpu_rules : cpu_rules);
     for (int i = 0; i < launch; i++)
-        plan = plan->next;
-    if (plan->next)
+        sched = sched->next;
+    if (sched->next)
         job->next = ARENA_COPY(scratch(), host_job, job, 1);
-    lowered_kernel kernel = is_gpu ? *gpu_apply(plan) : *schedule_apply(plan, NULL);
+    lowered_kernel kernel = is_gpu ? *gpu_apply(sched) : *schedule_apply(sched, NULL);
     kernel.arguments.items =
         ARENA_COPY(scratch(), kernel_argument, kernel.arguments.items, kernel.arguments.count);
     const code_entry *entry = NULL;
     if (code) {
         const char *description =
             code->is_dumped
-                ? arena_format(owner, "%s%s", kernel_text(described), schedule_text(plan))
+                ? arena_format(owner, "%s%s", kernel_text(described), schedule_text(sched))
                 : "";
         entry = code_request_function(code, described->kind, kernel.function, description);
         job->name = entry->source.name;
@@ -86,13 +86,13 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
 }
 
 /* Adds the graph's work to the list, and then that of its regions' bodies. `needs` may be NULL. */
-static const host_work *schedule_graph(codegen_session *session, requests *needs,
-                                       const ir_graph *graph, work_vec *all)
+static const host_graph *schedule_graph(codegen_session *session, requests *needs,
+                                        const ir_graph *graph, host_graph_vec *all)
 {
     graph = rewrite_graph(graph, &session->target);
     const fused_graph *fused = fuse_graph(scratch(), graph, &session->target);
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
-    host_work *work = ARENA_NEW(scratch(), host_work);
+    host_graph *work = ARENA_NEW(scratch(), host_graph);
     VEC_PUSH(scratch(), all, work);
     for (int i = 0; i < fused->kernels.count; i++) {
         jobs[i].source = fused->kernels.items[i];
@@ -104,7 +104,7 @@ static const host_work *schedule_graph(codegen_session *session, requests *needs
                 jobs[i].bodies[body] = schedule_graph(session, needs, region->bodies[body], all);
         }
     }
-    *work = (host_work){fused, jobs, plan_memory(fused, jobs)};
+    *work = (host_graph){fused, jobs, plan_memory(fused, jobs)};
     return work;
 }
 
@@ -113,7 +113,7 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
     arena *callers = scratch();
     CATCH(frame)
         raise_again();
-    work_vec all = {0};
+    host_graph_vec all = {0};
     const ir_node_vec *nodes = &schedule_graph(session, NULL, graph, &all)->fused->graph->nodes;
     codegen_memory memory = measure_memory(session, &all);
     for (int i = 0; i < nodes->count; i++)
@@ -166,8 +166,8 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
     }
     progress_note(PROGRESS_GENERATING);
     double clock = clock_seconds();
-    work_vec all = {0};
-    const host_work *work = schedule_graph(session, &needs, graph, &all);
+    host_graph_vec all = {0};
+    const host_graph *work = schedule_graph(session, &needs, graph, &all);
     codegen_result result = {.memory = measure_memory(session, &all),
                              .kernel_count = needs.code.entries.count};
     result.seconds.schedule = lap(&clock);

@@ -41,7 +41,7 @@ static loop_value *load(const guard_builder *build, loop_value *address, dg_dtyp
         return loop_load_invariant(build->fn, address, dtype);
     void **known = map_at_pointer(build->fn->arena, build->loads, address);
     if (!*known)
-        *known = loop_load_now(build->fn, address, dtype);
+        *known = loop_load_ordered(build->fn, address, dtype);
     return *known;
 }
 
@@ -308,7 +308,7 @@ static llvm_compiler *baseline_compiler(const codegen_guards *guards, const char
 {
     const char *name = strcmp(architecture, "x86_64") == 0 ? "x86-64" : architecture;
     codegen_target target = cpu_target_find(scratch(), name);
-    target.machine.is_hasty = guards->input_count > MOST_OPTIMISED_INPUTS;
+    target.machine.skips_optimization = guards->input_count > MOST_OPTIMISED_INPUTS;
     return llvm_compiler_new(scratch(), &target.machine);
 }
 

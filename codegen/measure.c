@@ -17,7 +17,7 @@ typedef struct enclosing_loop {
     const struct enclosing_loop *outer;
 } enclosing_loop;
 
-static sym workspace_bytes(const codegen_session *session, const host_work *work,
+static sym workspace_bytes(const codegen_session *session, const host_graph *work,
                            const enclosing_loop *loop);
 
 /* The bytes for the largest group of rows, in the outermost graph's symbols. `bytes` is monotonic
@@ -50,14 +50,14 @@ static sym outside_body(sym inner)
 }
 
 /* The maximum over the bodies, since only one runs at a time. */
-static sym body_bytes(const codegen_session *session, const host_work *work,
+static sym body_bytes(const codegen_session *session, const host_graph *work,
                       const enclosing_loop *loop)
 {
     sym most = sym_const(0);
     map seen = {0};
     for (int i = 0; i < work->fused->kernels.count; i++) {
         for (int body = 0; body < RT_MOST_BODIES && work->jobs[i].bodies[body]; body++) {
-            const host_work *inner = work->jobs[i].bodies[body];
+            const host_graph *inner = work->jobs[i].bodies[body];
             const ir_node *node = host_effect(&work->jobs[i])->ir;
             sym bytes = ir_is_row_loop(node)
                             ? workspace_bytes(session, inner, &(enclosing_loop){node->region, loop})
@@ -70,7 +70,7 @@ static sym body_bytes(const codegen_session *session, const host_work *work,
 }
 
 /* Scratch is small compared with the workspace regions, so an interval bound will do. */
-static sym workspace_bytes(const codegen_session *session, const host_work *work,
+static sym workspace_bytes(const codegen_session *session, const host_graph *work,
                            const enclosing_loop *loop)
 {
     sym scratch_bytes = sym_const(0);
@@ -113,7 +113,7 @@ static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int
 }
 
 /* The bytes of the constants that kernels read, either in place or packed. */
-static int64_t weight_bytes(const host_work *work, map *counted)
+static int64_t weight_bytes(const host_graph *work, map *counted)
 {
     const fused_graph *fused = work->fused;
     int64_t total = 0;
@@ -139,7 +139,7 @@ static int64_t weight_bytes(const host_work *work, map *counted)
     return total;
 }
 
-codegen_memory measure_memory(const codegen_session *session, const work_vec *all)
+codegen_memory measure_memory(const codegen_session *session, const host_graph_vec *all)
 {
     codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0], NULL)};
     const ir_node_vec *nodes = &all->items[0]->fused->graph->nodes;

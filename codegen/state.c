@@ -28,7 +28,7 @@ int64_t codegen_session_device(const codegen_session *session)
 
 struct rt_generator *codegen_session_generator(const codegen_session *session)
 {
-    return rt_shelf_generator(session->shelf);
+    return rt_buffer_pool_generator(session->shelf);
 }
 
 void codegen_session_refresh(codegen_session *session)

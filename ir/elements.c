@@ -42,7 +42,7 @@ static void unflatten(const shape *sizes, sym position, sym *index)
 static bool table_entry(const ir_node *node, int64_t position, exact *out)
 {
     if (node->op == IR_INTS) {
-        *out = exact_whole(node->ints[position]);
+        *out = exact_integer(node->ints[position]);
         return true;
     }
     return exact_load(node->dtype, element_at(node->dtype, node->constant.data, position), out);
@@ -65,7 +65,7 @@ static bool table_element(const ir_node *node, sym position, exact *out)
 {
     int64_t count = shape_numel(&node->shape).value;
     if (count == 0 || (sym_is_const(position) && (position.value < 0 || position.value >= count))) {
-        *out = exact_whole(sym_const(0)); /* Reached only in the untaken arm of a select. */
+        *out = exact_integer(sym_const(0)); /* Reached only in the untaken arm of a select. */
         return true;
     }
     if (sym_is_const(position) || count == 1)
@@ -118,7 +118,7 @@ static bool concat_element(search *s, const ir_node *node, const sym *index, exa
 {
     shape inner = shape_of(node->shape.rank, index);
     sym *along = &inner.sizes[node->axis];
-    *out = exact_whole(sym_const(0));
+    *out = exact_integer(sym_const(0));
     for (int i = 0; i < node->operand_count; i++) {
         sym size = node->operands[i]->shape.sizes[node->axis];
         sym inside = sym_and(i ? sym_ge(*along, sym_const(0)) : sym_const(1),
@@ -223,7 +223,7 @@ static bool add_up_equals(search *s, const box *part, exact *out)
     const ir_node *node = part->node;
     sym count = shape_numel(&part->sizes);
     sym position = sym_new_index(node->graph->env, "k", count);
-    exact pair[2] = {exact_whole(count)};
+    exact pair[2] = {exact_integer(count)};
     return element_in(s, part, position, &pair[1]) && !pair[1].formula &&
            (!dtype_is_float(node->dtype) || sums_exactly(pair[1], count)) &&
            !sym_uses(pair[1].numerator, sym_as_symbol(position)) &&
@@ -251,7 +251,7 @@ static bool computed_element(search *s, const ir_node *node, const sym *index, e
     if (!element(s, node->operands[0], index, &operands[0]))
         return false;
     if (node->op == IR_SELECT) {
-        *out = exact_whole(sym_const(0));
+        *out = exact_integer(sym_const(0));
         return !operands[0].formula &&
                override(s, sym_not(operands[0].numerator), node->operands[2], index, out) &&
                override(s, operands[0].numerator, node->operands[1], index, out);
@@ -265,7 +265,7 @@ static bool argument_element(const search *s, const ir_node *node, const sym *in
 {
     sym position = flat_position(&node->shape, index);
     sym count = sym_simplify(shape_numel(&node->shape));
-    *out = exact_whole(position);
+    *out = exact_integer(position);
     bool is_known = s->rules->argument && node->origin == IR_FROM_ARGUMENTS &&
                     node->dtype != DG_UINT64 && sym_is_const(count) &&
                     count.value <= SMALL_TENSOR && sym_is_const(position) && position.value >= 0 &&
@@ -286,7 +286,7 @@ static bool find_element(search *s, const ir_node *node, const sym *index, exact
     case IR_INTS:
         return table_element(node, flat_position(&node->shape, index), out);
     case IR_IOTA:
-        *out = exact_whole(index[0]);
+        *out = exact_integer(index[0]);
         return true;
     case IR_VIEW:
         return view_element(s, node, index, out);

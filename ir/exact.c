@@ -13,7 +13,7 @@
 bool exact_load(dg_dtype dtype, const void *place, exact *out)
 {
     if (!dtype_is_float(dtype)) {
-        *out = exact_whole(sym_const(element_load_int(dtype, place)));
+        *out = exact_integer(sym_const(element_load_int(dtype, place)));
         return dtype != DG_UINT64 || out->numerator.value >= 0;
     }
     double value = element_load_float(dtype, place);
@@ -114,13 +114,13 @@ static bool apply_unary(ir_op op, dg_dtype dtype, exact a, exact *out)
     if (op == IR_CAST && dtype_is_float(dtype))
         return !a.is_rounded;
     if (op == IR_FLOOR)
-        *out = exact_whole(sym_div(a.numerator, denominator));
+        *out = exact_integer(sym_div(a.numerator, denominator));
     else if (op == IR_CEIL)
-        *out = exact_whole(sym_ceil_div(a.numerator, denominator));
+        *out = exact_integer(sym_ceil_div(a.numerator, denominator));
     else if (op == IR_CAST && dtype == DG_BOOL)
-        *out = exact_whole(sym_ne(a.numerator, sym_const(0)));
+        *out = exact_integer(sym_ne(a.numerator, sym_const(0)));
     else if (op == IR_CAST && !dtype_is_float(dtype) && a.denominator > 1)
-        *out = exact_whole(truncated_quotient(a.numerator, denominator));
+        *out = exact_integer(truncated_quotient(a.numerator, denominator));
     else if (op == IR_NEG || op == IR_ABS)
         out->numerator = (op == IR_NEG ? sym_neg : absolute)(a.numerator);
     else if (op == IR_NOT)
@@ -147,7 +147,7 @@ static bool raise_to_power(exact base, exact exponent, exact *out)
     if (!sym_is_const(exponent.numerator) || exponent.denominator != 1 || base.denominator != 1 ||
         exponent.numerator.value < 0 || exponent.numerator.value > highest)
         return false;
-    *out = exact_whole(sym_const(1));
+    *out = exact_integer(sym_const(1));
     for (int64_t i = 0; i < exponent.numerator.value; i++)
         out->numerator = sym_mul(out->numerator, base.numerator);
     return true;
@@ -162,7 +162,7 @@ static bool mask_bits(sym x, sym mask, exact *out)
     if (low_bits == INT64_MAX || (low_bits & (low_bits + 1)) != 0)
         return false;
     sym unit = sym_const(low_bits + 1);
-    *out = exact_whole(mask.value < 0 ? sym_mul(sym_div(x, unit), unit) : sym_mod(x, unit));
+    *out = exact_integer(mask.value < 0 ? sym_mul(sym_div(x, unit), unit) : sym_mod(x, unit));
     return true;
 }
 
@@ -220,7 +220,7 @@ static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact oper
     step.operands[1] = ir_is_binary(op) ? formula_of(operands[1], types[0]) : NULL;
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
                                                 (ir_is_binary(op) ? step.operands[1]->size : 0));
-    *out = exact_whole(sym_const(0));
+    *out = exact_integer(sym_const(0));
     if (dtype_is_float(types[1]) || rules->tables == IR_TABLES_LATER) {
         out->formula = ARENA_COPY(scratch(), formula, &step, 1);
         return true;

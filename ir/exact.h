@@ -14,7 +14,7 @@ typedef struct exact {
     const formula *formula; /* If set, the value is not a known fraction, and this computes it. */
 } exact;
 
-static inline exact exact_whole(sym value)
+static inline exact exact_integer(sym value)
 {
     return (exact){value, 1, false, NULL};
 }

@@ -316,7 +316,7 @@ static inline bool ir_has_results(ir_op op)
 }
 
 /* The IR_CALL or IR_REGION that an IR_RESULT or IR_BIND reads, else NULL. */
-static inline ir_node *ir_maker(const ir_node *node)
+static inline ir_node *ir_producer(const ir_node *node)
 {
     return node->operand_count == 1 && ir_has_results(node->operands[0]->op) ? node->operands[0]
                                                                              : NULL;

@@ -85,8 +85,8 @@ rt_tensor ir_interpret_node(arena *owner, const ir_node *node, const rt_tensor *
         return *operands[0];
     case IR_BIND:
         symbols[node->bind.symbol->id] =
-            ir_maker(node) ? rt_results_size(operands[0]->data, node->result, node->axis)
-                           : element_load_int(DG_INT64, operands[0]->data);
+            ir_producer(node) ? rt_results_size(operands[0]->data, node->result, node->axis)
+                              : element_load_int(DG_INT64, operands[0]->data);
         run_checks(&node->bind.assertions, DG_ERROR_ASSERTION, symbols);
         return *operands[0];
     case IR_CALL:

@@ -163,9 +163,9 @@ static void print_attributes(text *out, const ir_node *node)
         text_add(out, " may round its left");
     if (op == IR_CALL)
         text_format(out, " %s", call_text(node->call));
-    if (ir_maker(node))
+    if (ir_producer(node))
         text_format(out, " number %d", node->result);
-    if (ir_maker(node) && op == IR_BIND)
+    if (ir_producer(node) && op == IR_BIND)
         text_format(out, " axis %d", node->axis);
     if (op == IR_BIND)
         text_format(out, " as %s", node->bind.symbol->name);

@@ -12,7 +12,7 @@
 #define MOST_CONDITION_POINTS 300000
 #define MOST_NODES 200
 #define MOST_VARIABLES 2
-#define HEAVIEST_PAIR 2000
+#define MAX_PAIR_WEIGHT 2000
 #define HUGE_VALUE ((int64_t)1 << 32)
 
 typedef struct table {
@@ -114,7 +114,7 @@ static bool tabulate_pair(table *t, sym *out)
     *out = before;
     for (t->at[0] = range.min; t->at[0] <= range.max; t->at[0]++) {
         sym row;
-        if (!tabulate_last(t, &row) || sym_weight(*out) > HEAVIEST_PAIR)
+        if (!tabulate_last(t, &row) || sym_weight(*out) > MAX_PAIR_WEIGHT)
             return false;
         *out = sym_add(*out, sym_mul(sym_ge(first, sym_const(t->at[0])), sym_sub(row, before)));
         before = row;

@@ -119,7 +119,7 @@ static bool is_valid(const ir_node *node)
     }
     for (int i = 0; i < node->operand_count; i++) {
         if (ir_has_results(node->operands[i]->op))
-            return ir_maker(node) && (node->op == IR_RESULT || node->op == IR_BIND) &&
+            return ir_producer(node) && (node->op == IR_RESULT || node->op == IR_BIND) &&
                    node->result >= 0;
     }
     switch (node->op) {

@@ -13,14 +13,14 @@ void rt_frame_end(rt_frame *frame)
     for (int i = 0; i < frame->result_count; i++)
         rt_buffer_release(frame->results[i].buffer);
     if (frame->borrowed)
-        rt_shelf_put(frame->shelf, frame->borrowed);
+        rt_buffer_pool_put_workspace(frame->shelf, frame->borrowed);
 }
 
 void *rt_frame_borrow(rt_frame *frame, size_t bytes)
 {
     ENSURE(frame->blocks_used < FRAME_BLOCKS);
     if (!frame->borrowed)
-        frame->borrowed = rt_shelf_take(frame->shelf, FRAME_BLOCKS);
+        frame->borrowed = rt_buffer_pool_take_workspace(frame->shelf, FRAME_BLOCKS);
     return rt_workspace_block(frame->borrowed, frame->blocks_used++, (int64_t)bytes);
 }
 
@@ -135,15 +135,15 @@ static bool is_written(const rt_route *route, int form)
  * used in place, and the others are made contiguous here. */
 static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
 {
-    const rt_plan *plan = rt_program_plan(route->program);
-    for (int i = 0; i < plan->append_count; i++) {
-        const rt_append *append = &plan->appends[i];
+    const rt_plan *host = rt_program_plan(route->program);
+    for (int i = 0; i < host->append_count; i++) {
+        const rt_append *append = &host->appends[i];
         rt_state *state =
             append->output < route->output_count ? session->by_output[append->output] : NULL;
         if (state && append->input < route->form_count && !is_written(route, append->input) &&
             route->forms[append->input].layout <= LAYOUT_COPIED &&
             frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
-            (state->now.axis == append->axis || state->now.room == 0))
+            (state->now.axis == append->axis || state->now.capacity == 0))
             state->append = append;
     }
     for (int i = 0; i < session->state_count; i++) {

@@ -27,7 +27,7 @@ static rt_results *blank_results(arena *owner, const rt_control *control, int co
 }
 
 /* Moves the tensor to a buffer of its own, of that many bytes. */
-static void rehouse(rt_tensor *tensor, size_t bytes, int64_t device)
+static void reallocate(rt_tensor *tensor, size_t bytes, int64_t device)
 {
     CATCH(frame)
         raise_again();
@@ -41,23 +41,23 @@ static void rehouse(rt_tensor *tensor, size_t bytes, int64_t device)
     rt_buffer_retain(moved.buffer);
 }
 
-static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, int64_t turn)
+static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, int64_t iteration)
 {
     size_t size_bytes = (size_t)one->rank * sizeof *one->sizes;
-    if (turn == 0)
+    if (iteration == 0)
         memcpy(all->sizes + 1, one->sizes, size_bytes);
     if (memcmp(all->sizes + 1, one->sizes, size_bytes) != 0)
         raise_at(run->control->where, DG_ERROR_ASSERTION,
                  "what a loop collects must have the same sizes in every turn");
     int64_t bytes = (int64_t)rt_tensor_bytes(one);
-    if (turn == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, turn + 1)) {
-        int64_t room = run->control->may_stop ? 2 * (turn + 1) : run->call->integers[0];
-        rehouse(all, (size_t)int_checked_mul(bytes, room), run->call->device);
+    if (iteration == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, iteration + 1)) {
+        int64_t room = run->control->may_stop ? 2 * (iteration + 1) : run->call->integers[0];
+        reallocate(all, (size_t)int_checked_mul(bytes, room), run->call->device);
     }
     rt_tensor place = *one;
-    place.data = (char *)all->data + bytes * turn;
+    place.data = (char *)all->data + bytes * iteration;
     rt_device_copy(&place, one);
-    all->sizes[0] = turn + 1;
+    all->sizes[0] = iteration + 1;
 }
 
 static bool is_true(const rt_tensor *flag)
@@ -69,7 +69,7 @@ static bool is_true(const rt_tensor *flag)
 }
 
 /* Runs one iteration. Returns whether the body asks for another. */
-static bool take_turn(const loop_run *run, int64_t turn)
+static bool run_iteration(const loop_run *run, int64_t iteration)
 {
     CATCH(frame)
         raise_again();
@@ -78,15 +78,15 @@ static bool take_turn(const loop_run *run, int64_t turn)
     rt_tensor *results = run->results->tensors.items;
     rt_tensor *latest = run->latest->tensors.items;
     int64_t *own_symbols = run->symbols + run->call->integer_count - 1;
-    *own_symbols++ = turn;
+    *own_symbols++ = iteration;
     for (int i = 0; i < control->varying_count; i++)
         own_symbols[i] =
             run->inputs[control->varying[i] / DG_MAX_RANK].sizes[control->varying[i] % DG_MAX_RANK];
     run->call->run_body(run->call->context, 0, run->symbols, run->inputs, latest);
 
-    bool goes_on = !control->may_stop || is_true(&latest[control->result_count]);
+    bool continues = !control->may_stop || is_true(&latest[control->result_count]);
     for (int i = 0; i < control->split; i++)
-        collect(run, &results[i], &latest[i], turn);
+        collect(run, &results[i], &latest[i], iteration);
     for (int i = control->split; i < control->result_count; i++) {
         rt_buffer_release(results[i].buffer);
         run->inputs[i - control->split] = results[i] = latest[i];
@@ -96,7 +96,7 @@ static bool take_turn(const loop_run *run, int64_t turn)
         rt_buffer_release(latest[i].buffer);
         latest[i].buffer = NULL;
     }
-    return goes_on;
+    return continues;
 }
 
 static void run_loop(const rt_control *control, const rt_control_call *call, rt_results *results)
@@ -117,16 +117,16 @@ static void run_loop(const rt_control *control, const rt_control_call *call, rt_
         results->tensors.items[i] = call->operands[i];
         results->tensors.items[i].buffer = NULL;
     }
-    int64_t turn = 0;
-    for (bool goes_on = true; goes_on && turn < call->integers[0]; turn++)
-        goes_on = take_turn(&run, turn);
+    int64_t iteration = 0;
+    for (bool continues = true; continues && iteration < call->integers[0]; iteration++)
+        continues = run_iteration(&run, iteration);
 
     /* After zero iterations the results alias the operands, whose memory will be reused: copy
      * them. */
     for (int i = 0; i < control->result_count; i++) {
         rt_tensor *result = &results->tensors.items[i];
-        if (turn == 0)
-            rehouse(result, rt_tensor_bytes(result), call->device);
+        if (iteration == 0)
+            reallocate(result, rt_tensor_bytes(result), call->device);
         rt_tensor packed =
             rt_tensor_describe((dg_dtype)result->dtype, (int)result->rank, result->sizes);
         memcpy(result->strides, packed.strides, sizeof packed.strides);

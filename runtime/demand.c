@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-void rt_demand_settle(rt_demand *demand, void *block, size_t bytes, double now)
+void rt_demand_trim(rt_demand *demand, void *block, size_t bytes, double now)
 {
     if (demand->since == 0)
         demand->since = now;

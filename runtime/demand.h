@@ -28,6 +28,6 @@ static inline void rt_demand_note(rt_demand *demand, size_t bytes)
 
 /* If a whole period has passed, and its calls needed less than half of what is resident, discards
  * the rest of the block. */
-void rt_demand_settle(rt_demand *demand, void *block, size_t bytes, double now);
+void rt_demand_trim(rt_demand *demand, void *block, size_t bytes, double now);
 
 #endif

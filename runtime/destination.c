@@ -48,7 +48,7 @@ void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_
 static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
 {
     size_t capacity = bytes + output->capacity / HEADROOM_SHARE;
-    rt_buffer *memory = shelf ? rt_shelf_lend(shelf, capacity) : rt_buffer_new(capacity);
+    rt_buffer *memory = shelf ? rt_buffer_pool_acquire(shelf, capacity) : rt_buffer_new(capacity);
     rt_buffer_release(output->allocation);
     output->allocation = memory;
     output->data = memory->data;
@@ -59,7 +59,7 @@ static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
 static void note_demand(rt_buffer *memory, size_t bytes)
 {
     rt_demand_note(&memory->demand, bytes);
-    rt_demand_settle(&memory->demand, memory->data, memory->bytes, clock_coarse_seconds());
+    rt_demand_trim(&memory->demand, memory->data, memory->bytes, clock_coarse_seconds());
 }
 
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,

@@ -36,7 +36,7 @@ typedef struct machine {
     int step;
     int64_t *values;   /* By step. */
     int64_t *operands; /* Those of the current step. */
-    int64_t *room;     /* The capacity that the latest RT_APPEND gave. */
+    int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
 } machine;
 
@@ -66,11 +66,11 @@ static void await_gpu(const machine *run)
     const cuda_check *failed = run->gpu ? cuda_run_finish(run->gpu) : NULL;
     if (!failed)
         return;
-    const rt_plan *plan = run->program->plan;
+    const rt_plan *host = run->program->host;
     machine then = *run;
     then.step = failed->step;
     then.operands = ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
-    check_indices(&then, &plan->checks[plan->steps[then.step].immediate]);
+    check_indices(&then, &host->checks[host->steps[then.step].immediate]);
     raise_error(DG_ERROR_INDEX, "an index was out of range, and has since been changed");
 }
 
@@ -97,13 +97,13 @@ static _Noreturn void fail(const machine *run, dg_status kind, const char *where
                            const char *message)
 {
     await_gpu(run); /* An earlier GPU failure takes precedence. */
-    const rt_plan *plan = run->program->plan;
-    const char **names = ARENA_ARRAY(scratch(), const char *, plan->symbol_count);
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plan->symbol_count);
+    const rt_plan *host = run->program->host;
+    const char **names = ARENA_ARRAY(scratch(), const char *, host->symbol_count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, host->symbol_count);
     int count = 0;
-    for (; count < plan->symbol_count && plan->symbols[count].step < run->step; count++) {
-        names[count] = plan->symbols[count].name;
-        sizes[count] = run->values[plan->symbols[count].step];
+    for (; count < host->symbol_count && host->symbols[count].step < run->step; count++) {
+        names[count] = host->symbols[count].name;
+        sizes[count] = run->values[host->symbols[count].step];
     }
     raise_described(&(dg_error){.kind = kind,
                                 .message = message,
@@ -118,7 +118,7 @@ static _Noreturn void fail_check(const machine *run, const rt_check *check)
     text message = {.owner = scratch()};
     text_add(&message, check->message);
     for (int i = 0; i < check->symbol_count; i++) {
-        const rt_symbol *symbol = &run->program->plan->symbols[check->symbols[i]];
+        const rt_symbol *symbol = &run->program->host->symbols[check->symbols[i]];
         text_format(&message, "%s%s=%" PRId64, i == 0 ? " at " : ", ", symbol->name,
                     run->values[symbol->step]);
     }
@@ -173,7 +173,7 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
         output->buffer = run->call->allocate(bytes);
     else
         output->buffer = run->gpu ? cuda_allocate(output->device, bytes)
-                                  : rt_shelf_lend(run->program->shelf, bytes);
+                                  : rt_buffer_pool_acquire(run->program->shelf, bytes);
     output->data = output->buffer->data;
     return output->data;
 }
@@ -187,7 +187,7 @@ static void *append(const machine *run, const rt_step *step)
         END,
         DESCRIBED
     };
-    const rt_append *form = &run->program->plan->appends[step->immediate];
+    const rt_append *form = &run->program->host->appends[step->immediate];
     const int64_t *operands = run->operands;
     int rank = step->operand_count - DESCRIBED - 1;
     rt_tensor tensor;
@@ -196,10 +196,10 @@ static void *append(const machine *run, const rt_step *step)
     rt_state *state = run->call->session ? run->call->session->by_output[form->output] : NULL;
     if (state && state->append == form) {
         rt_state_append(state, &tensor, operands[FIRST], operands[END], run->threads);
-        *run->room = state->next.room;
+        *run->capacity = state->next.capacity;
         return state->next.tensor.data;
     }
-    *run->room = tensor.sizes[form->axis];
+    *run->capacity = tensor.sizes[form->axis];
     tensor.sizes[form->axis] = operands[PAST];
     rt_tensor input = rt_tensor_describe((dg_dtype)tensor.dtype, rank, tensor.sizes);
     input.data = to_address(operands[INPUT]);
@@ -260,7 +260,7 @@ static void launch(const machine *run)
         return;
     if (run->gpu) {
         cuda_run_launch(run->gpu, run->operands,
-                        run->program->plan->steps[run->step].operand_count);
+                        run->program->host->steps[run->step].operand_count);
         return;
     }
     int threads = (int)int_min(run->threads, tasks);
@@ -301,7 +301,7 @@ static rt_results *call_op(const machine *run, const rt_step *step)
     cancel_point();
     await_gpu(run);
     return rt_op_invoke_step(scratch(), program->ops[step->immediate],
-                             &program->plan->op_calls[step->immediate], run->operands,
+                             &program->host->op_calls[step->immediate], run->operands,
                              step->operand_count,
                              (rt_operands){.device = run->call->device, .shelf = program->shelf});
 }
@@ -310,8 +310,8 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
                      rt_tensor *outputs)
 {
     const machine *run = context;
-    int64_t number = run->program->plan->steps[run->step].immediate;
-    const rt_control *control = &run->program->plan->controls[number];
+    int64_t number = run->program->host->steps[run->step].immediate;
+    const rt_control *control = &run->program->host->controls[number];
     int count = control->is_loop || body ? control->operand_count - control->split : control->split;
     const void **addresses = ARENA_ARRAY(scratch(), const void *, count);
     for (int i = 0; i < count; i++)
@@ -325,7 +325,7 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
 static rt_results *run_control(const machine *run, const rt_step *step)
 {
     await_gpu(run);
-    const rt_control *control = &run->program->plan->controls[step->immediate];
+    const rt_control *control = &run->program->host->controls[step->immediate];
     rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, control->operand_count);
     const int64_t *next = run->operands;
     for (int i = 0; i < control->operand_count; next += 3 + next[1], i++) {
@@ -343,7 +343,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
 
 static void run_rows(const machine *run, const rt_step *step)
 {
-    const rt_control *control = &run->program->plan->controls[step->immediate];
+    const rt_control *control = &run->program->host->controls[step->immediate];
     rt_program *body = run->program->bodies[step->immediate].programs[0];
     int address_count = control->operand_count + control->result_count;
     int64_t *symbols_end = run->operands + step->operand_count - address_count;
@@ -369,7 +369,7 @@ static void run_rows(const machine *run, const rt_step *step)
         run->program->skipped_places +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.places_left;
     rt_workspace *nested =
-        rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->plan->region_count);
+        rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->host->region_count);
     while (rt_row_groups_next(&groups)) {
         cancel_point();
         memcpy(symbols_end - RT_GROUP_SYMBOLS, groups.current, sizeof groups.current);
@@ -409,13 +409,13 @@ static int64_t execute(const machine *run, const rt_step *step)
                                      : program->resources[step->immediate]);
     case RT_CHECK:
         if (operands[0] == 0)
-            fail_check(run, &program->plan->checks[step->immediate]);
+            fail_check(run, &program->host->checks[step->immediate]);
         return 0;
     case RT_CHECK_INDEX:
         if (!run->gpu || !cuda_run_check(run->gpu, (cuda_check){run->step,
                                                                 {operands[0], operands[1],
                                                                  operands[2], operands[3]}}))
-            check_indices(run, &program->plan->checks[step->immediate]);
+            check_indices(run, &program->host->checks[step->immediate]);
         return 0;
     case RT_READ:
         return read_int64(readable(run, operands[0], 1), 0);
@@ -430,7 +430,7 @@ static int64_t execute(const machine *run, const rt_step *step)
     case RT_APPEND:
         return from_address(append(run, step));
     case RT_ROOM:
-        return *run->room;
+        return *run->capacity;
     case RT_WANTED:
         return run->call->session && run->call->session->trimmed_output == step->immediate
                    ? int_min(operands[0], 1)
@@ -459,23 +459,23 @@ static int64_t execute(const machine *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
-    const rt_plan *plan = program->plan;
+    const rt_plan *host = program->host;
     machine run = {program,
                    call,
                    workspace,
                    .threads = rt_thread_count(call->threads),
                    .may_be_cancelled = cancel_is_possible(),
-                   .room = &(int64_t){0}};
+                   .capacity = &(int64_t){0}};
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
-                           (int64_t)sizeof(int64_t) * (plan->step_count + plan->most_operands));
-    run.operands = run.values + plan->step_count;
+                           (int64_t)sizeof(int64_t) * (host->step_count + host->most_operands));
+    run.operands = run.values + host->step_count;
     if (program->gpu)
         run.gpu = cuda_run_begin(program->gpu, call);
-    for (; run.step < plan->step_count; run.step++) {
-        const rt_step *step = &plan->steps[run.step];
+    for (; run.step < host->step_count; run.step++) {
+        const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
-            run.operands[i] = run.values[plan->operands[step->first_operand + i]];
+            run.operands[i] = run.values[host->operands[step->first_operand + i]];
         run.values[run.step] = execute(&run, step);
     }
     await_gpu(&run);
@@ -483,24 +483,24 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
 
 void rt_program_run(rt_program *program, const rt_call *call)
 {
-    const rt_plan *plan = program->plan;
+    const rt_plan *host = program->host;
     cancel_point();
     rt_program_expect_runnable(program, call->device);
-    for (int i = 0; i < plan->output_count; i++)
+    for (int i = 0; i < host->output_count; i++)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace =
-        rt_shelf_take(program->shelf, BLOCK_FIRST_REGION + plan->region_count);
+        rt_buffer_pool_take_workspace(program->shelf, BLOCK_FIRST_REGION + host->region_count);
     rt_pool_enter_call();
     CATCH(frame) {
         rt_pool_leave_call();
-        for (int i = 0; i < plan->output_count; i++) {
+        for (int i = 0; i < host->output_count; i++) {
             rt_buffer_release(call->outputs[i].buffer);
             call->outputs[i] = (rt_tensor){0};
         }
-        rt_shelf_put(program->shelf, workspace);
+        rt_buffer_pool_put_workspace(program->shelf, workspace);
         raise_again();
     }
     execute_all(program, call, workspace);
     rt_pool_leave_call();
-    rt_shelf_put(program->shelf, workspace);
+    rt_buffer_pool_put_workspace(program->shelf, workspace);
 }

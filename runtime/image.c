@@ -26,22 +26,22 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     archive_expect(io, operand_count == needed);
 }
 
-static void pass_descriptions(archive *io, rt_plan *plan)
+static void pass_descriptions(archive *io, rt_plan *host)
 {
-    rt_check *checks = ARCHIVE_ARRAY(io, rt_check, plan->checks, plan->check_count);
-    for (int i = 0; i < plan->check_count; i++) {
+    rt_check *checks = ARCHIVE_ARRAY(io, rt_check, host->checks, host->check_count);
+    for (int i = 0; i < host->check_count; i++) {
         ARCHIVE_NUMBER(io, checks[i].kind);
         archive_string(io, &checks[i].where);
         archive_string(io, &checks[i].message);
         archive_ints(io, &checks[i].symbols, &checks[i].symbol_count);
     }
-    rt_symbol *symbols = ARCHIVE_ARRAY(io, rt_symbol, plan->symbols, plan->symbol_count);
-    for (int i = 0; i < plan->symbol_count; i++) {
+    rt_symbol *symbols = ARCHIVE_ARRAY(io, rt_symbol, host->symbols, host->symbol_count);
+    for (int i = 0; i < host->symbol_count; i++) {
         archive_string(io, &symbols[i].name);
         ARCHIVE_NUMBER(io, symbols[i].step);
     }
-    rt_launch *launches = ARCHIVE_ARRAY(io, rt_launch, plan->launches, plan->launch_count);
-    for (int i = 0; i < plan->launch_count; i++) {
+    rt_launch *launches = ARCHIVE_ARRAY(io, rt_launch, host->launches, host->launch_count);
+    for (int i = 0; i < host->launch_count; i++) {
         archive_string(io, &launches[i].kernel);
         archive_strings(io, &launches[i].nodes, &launches[i].node_count);
     }
@@ -68,10 +68,10 @@ static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count,
     }
 }
 
-static void pass_op_calls(archive *io, rt_plan *plan)
+static void pass_op_calls(archive *io, rt_plan *host)
 {
-    rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, plan->op_calls, plan->op_call_count);
-    for (int i = 0; i < plan->op_call_count; i++) {
+    rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, host->op_calls, host->op_call_count);
+    for (int i = 0; i < host->op_call_count; i++) {
         archive_name(io, &calls[i].schema);
         archive_string(io, &calls[i].where);
         pass_arguments(io, &calls[i].arguments, &calls[i].argument_count, false);
@@ -79,10 +79,10 @@ static void pass_op_calls(archive *io, rt_plan *plan)
     }
 }
 
-static void pass_controls(archive *io, rt_plan *plan)
+static void pass_controls(archive *io, rt_plan *host)
 {
-    rt_control *controls = ARCHIVE_ARRAY(io, rt_control, plan->controls, plan->control_count);
-    for (int i = 0; i < plan->control_count; i++) {
+    rt_control *controls = ARCHIVE_ARRAY(io, rt_control, host->controls, host->control_count);
+    for (int i = 0; i < host->control_count; i++) {
         archive_string(io, &controls[i].where);
         ARCHIVE_NUMBER(io, controls[i].is_loop);
         ARCHIVE_NUMBER(io, controls[i].may_stop);
@@ -95,13 +95,13 @@ static void pass_controls(archive *io, rt_plan *plan)
     }
 }
 
-static void pass_appends(archive *io, rt_plan *plan)
+static void pass_appends(archive *io, rt_plan *host)
 {
-    rt_append *appends = ARCHIVE_ARRAY(io, rt_append, plan->appends, plan->append_count);
-    for (int i = 0; i < plan->append_count; i++) {
+    rt_append *appends = ARCHIVE_ARRAY(io, rt_append, host->appends, host->append_count);
+    for (int i = 0; i < host->append_count; i++) {
         ARCHIVE_INDEX(io, appends[i].kind, RT_PASSES_ON + 1);
         ARCHIVE_INDEX(io, appends[i].input, INT32_MAX);
-        ARCHIVE_INDEX(io, appends[i].output, plan->output_count);
+        ARCHIVE_INDEX(io, appends[i].output, host->output_count);
         ARCHIVE_INDEX(io, appends[i].axis, DG_MAX_RANK);
         ARCHIVE_NUMBER(io, appends[i].most_length);
         for (int axis = 0; axis < DG_MAX_RANK; axis++)
@@ -109,21 +109,21 @@ static void pass_appends(archive *io, rt_plan *plan)
     }
 }
 
-static void pass_plan(archive *io, rt_plan *plan)
+static void pass_plan(archive *io, rt_plan *host)
 {
-    archive_name(io, &plan->cpu_needs);
-    ARCHIVE_NUMBER(io, plan->gpu_architecture);
-    ARCHIVE_NUMBER(io, plan->output_count);
-    ARCHIVE_NUMBER(io, plan->region_count);
-    rt_pass_steps(io, &plan->steps, &plan->step_count, &plan->operands);
-    ARCHIVE_NUMBER(io, plan->most_operands);
-    pass_descriptions(io, plan);
-    pass_op_calls(io, plan);
-    pass_controls(io, plan);
+    archive_name(io, &host->cpu_needs);
+    ARCHIVE_NUMBER(io, host->gpu_architecture);
+    ARCHIVE_NUMBER(io, host->output_count);
+    ARCHIVE_NUMBER(io, host->region_count);
+    rt_pass_steps(io, &host->steps, &host->step_count, &host->operands);
+    ARCHIVE_NUMBER(io, host->most_operands);
+    pass_descriptions(io, host);
+    pass_op_calls(io, host);
+    pass_controls(io, host);
     if (archive_version(io) >= 2)
-        pass_appends(io, plan);
-    rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, plan->resources, plan->resource_count);
-    for (int i = 0; i < plan->resource_count; i++) {
+        pass_appends(io, host);
+    rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, host->resources, host->resource_count);
+    for (int i = 0; i < host->resource_count; i++) {
         ARCHIVE_INDEX(io, resources[i].kind, RT_GPU_CODE + 1);
         archive_blob(io, &resources[i].source, &resources[i].bytes);
     }
@@ -131,10 +131,10 @@ static void pass_plan(archive *io, rt_plan *plan)
 
 void rt_program_write(archive *io, const rt_program *program)
 {
-    rt_plan plan = *rt_program_plan(program);
-    pass_plan(io, &plan);
-    for (int i = 0; i < plan.control_count; i++)
-        for (int body = 0; body < rt_control_body_count(&plan.controls[i]); body++)
+    rt_plan host = *rt_program_plan(program);
+    pass_plan(io, &host);
+    for (int i = 0; i < host.control_count; i++)
+        for (int body = 0; body < rt_control_body_count(&host.controls[i]); body++)
             rt_program_write(io, rt_program_bodies(program)[i].programs[body]);
 }
 
@@ -150,23 +150,23 @@ static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
 {
     archive_expect(io, depth <= DEEPEST_BODY);
     arena *own = arena_new_child(scratch());
-    rt_plan *plan = ARENA_NEW(own, rt_plan);
-    pass_plan(io, plan);
+    rt_plan *host = ARENA_NEW(own, rt_plan);
+    pass_plan(io, host);
     /* A program for another CPU still loads, so that it can be described, but refuses to run. */
-    bool runs_here = !rt_cpu_first_lacking(plan->cpu_needs);
-    const void **addresses = ARENA_ARRAY(own, const void *, plan->resource_count);
-    for (int i = 0; runs_here && i < plan->resource_count; i++) {
-        const rt_resource *each = &plan->resources[i];
+    bool runs_here = !rt_cpu_first_lacking(host->cpu_needs);
+    const void **addresses = ARENA_ARRAY(own, const void *, host->resource_count);
+    for (int i = 0; runs_here && i < host->resource_count; i++) {
+        const rt_resource *each = &host->resources[i];
         addresses[i] = each->kind == RT_HOST_CODE ? load_code(reader, each) : each->source;
     }
-    rt_bodies *bodies = ARENA_ARRAY(own, rt_bodies, plan->control_count);
-    for (int i = 0; i < plan->control_count; i++) {
-        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++) {
+    rt_bodies *bodies = ARENA_ARRAY(own, rt_bodies, host->control_count);
+    for (int i = 0; i < host->control_count; i++) {
+        for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++) {
             bodies[i].programs[body] = read_program(io, reader, depth + 1);
             rt_program_defer(own, bodies[i].programs[body]);
         }
     }
-    return rt_program_new(scratch(), own, plan, addresses, bodies, reader->shelf);
+    return rt_program_new(scratch(), own, host, addresses, bodies, reader->shelf);
 }
 
 rt_program *rt_program_read(archive *io, rt_image_reader *reader)

@@ -7,21 +7,21 @@
 #include "runtime/program_parts.h"
 #include "runtime/workspace.h"
 
-rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *host,
                            const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf)
 {
     rt_program *program = ARENA_NEW(owner, rt_program);
     *program = (rt_program){owner,
-                            plan,
+                            host,
                             resources,
                             bodies,
                             shelf,
-                            ARENA_ARRAY(owner, launch_timer, plan->launch_count),
-                            arena_strdup(owner, rt_cpu_first_lacking(plan->cpu_needs)),
-                            plan->gpu_architecture ? cuda_program_new(owner, plan, shelf) : NULL,
-                            .ops = ARENA_ARRAY(owner, const dg_op *, plan->op_call_count)};
-    for (int i = 0; i < plan->op_call_count; i++)
-        program->ops[i] = rt_op_expect(plan->op_calls[i].schema);
+                            ARENA_ARRAY(owner, launch_timer, host->launch_count),
+                            arena_strdup(owner, rt_cpu_first_lacking(host->cpu_needs)),
+                            host->gpu_architecture ? cuda_program_new(owner, host, shelf) : NULL,
+                            .ops = ARENA_ARRAY(owner, const dg_op *, host->op_call_count)};
+    for (int i = 0; i < host->op_call_count; i++)
+        program->ops[i] = rt_op_expect(host->op_calls[i].schema);
     arena_cancel(parent, owner);
     return program;
 }
@@ -39,7 +39,7 @@ void rt_program_expect_runnable(const rt_program *program, int64_t device)
 
 const rt_plan *rt_program_plan(const rt_program *program)
 {
-    return program->plan;
+    return program->host;
 }
 
 const rt_bodies *rt_program_bodies(const rt_program *program)
@@ -49,7 +49,7 @@ const rt_bodies *rt_program_bodies(const rt_program *program)
 
 struct rt_generator *rt_program_generator(const rt_program *program)
 {
-    return rt_shelf_generator(program->shelf);
+    return rt_buffer_pool_generator(program->shelf);
 }
 
 void rt_program_release(rt_program *program)
@@ -65,26 +65,26 @@ void rt_program_defer(arena *owner, rt_program *program)
 
 int rt_program_launch_count(const rt_program *program)
 {
-    const rt_plan *plan = program->plan;
-    int count = plan->launch_count;
-    for (int i = 0; i < plan->control_count; i++)
-        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++)
+    const rt_plan *host = program->host;
+    int count = host->launch_count;
+    for (int i = 0; i < host->control_count; i++)
+        for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++)
             count += rt_program_launch_count(program->bodies[i].programs[body]);
     return count;
 }
 
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
 {
-    const rt_plan *plan = program->plan;
-    for (int i = 0, later = launch - plan->launch_count; later >= 0; i++) {
-        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++) {
+    const rt_plan *host = program->host;
+    for (int i = 0, later = launch - host->launch_count; later >= 0; i++) {
+        for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++) {
             const rt_program *inner = program->bodies[i].programs[body];
             if (later < rt_program_launch_count(inner))
                 return rt_program_launch_time(inner, later);
             later -= rt_program_launch_count(inner);
         }
     }
-    const rt_launch *described = &program->plan->launches[launch];
+    const rt_launch *described = &program->host->launches[launch];
     launch_timer *timer = &program->timers[launch];
     return (dg_kernel_time){.kernel = described->kernel,
                             .node_count = described->node_count,

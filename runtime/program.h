@@ -44,7 +44,7 @@ typedef struct rt_bodies {
 
 /* The program takes `owner` over from its parent arena `parent`. `owner` holds the host program,
  * the bodies and the resources' addresses, and keeps their targets and the buffer pool alive. */
-rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *plan,
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *host,
                            const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf);
 
 /* Raises DG_ERROR_DEVICE if the code is for another kind of device, or needs missing CPU

@@ -12,7 +12,7 @@ typedef struct launch_timer {
 
 struct rt_program {
     arena *owner;
-    const rt_plan *plan;
+    const rt_plan *host;
     const void *const *resources;
     const rt_bodies *bodies;
     rt_buffer *shelf;

@@ -9,7 +9,7 @@
 
 typedef struct membership {
     const char *group;
-    bool is_second; /* Whether this is cgroup v2. */
+    bool is_v2; /* Whether this is cgroup v2. */
 } membership;
 
 static FILE *open_in(const char *folder, const char *name)
@@ -34,12 +34,12 @@ static int64_t read_number(const char *folder, const char *name, int place)
 }
 
 /* Version 2 of control groups has both numbers in one file, and version 1 has a file for each. */
-static int64_t quota_of_group(const char *folder, bool is_second)
+static int64_t quota_of_group(const char *folder, bool is_v2)
 {
-    int64_t quota = read_number(folder, is_second ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    int64_t quota = read_number(folder, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
     if (quota <= 0)
         return INT_MAX;
-    int64_t period = read_number(folder, is_second ? "cpu.max" : "cpu.cfs_period_us", is_second);
+    int64_t period = read_number(folder, is_v2 ? "cpu.max" : "cpu.cfs_period_us", is_v2);
     return period > 0 ? (quota - 1) / period + 1 : INT_MAX;
 }
 
@@ -69,9 +69,9 @@ static char *unescape(char *path)
 static int64_t quota_under_mount(char *line, const void *context)
 {
     const char *group = ((const membership *)context)->group;
-    bool is_second = ((const membership *)context)->is_second;
-    char *options = strstr(line, is_second ? " - cgroup2 " : " - cgroup ");
-    if (!options || (!is_second && !lists_cpu(strrchr(options, ' ') + 1)))
+    bool is_v2 = ((const membership *)context)->is_v2;
+    char *options = strstr(line, is_v2 ? " - cgroup2 " : " - cgroup ");
+    if (!options || (!is_v2 && !lists_cpu(strrchr(options, ' ') + 1)))
         return INT_MAX;
     for (int skipped = 0; skipped < 3; skipped++)
         (void)strsep(&line, " ");
@@ -84,10 +84,10 @@ static int64_t quota_under_mount(char *line, const void *context)
     if (strncmp(group, root, shared) != 0 || (group[shared] && group[shared] != '/') ||
         snprintf(folder, sizeof folder, "%s%s", point, group + shared) >= PATH_MAX)
         return INT_MAX;
-    int64_t least = quota_of_group(folder, is_second);
+    int64_t least = quota_of_group(folder, is_v2);
     for (char *slash = NULL; (slash = strrchr(folder + strlen(point), '/'));) {
         *slash = '\0';
-        least = int_min(least, quota_of_group(folder, is_second));
+        least = int_min(least, quota_of_group(folder, is_v2));
     }
     return least;
 }
@@ -117,7 +117,7 @@ static int64_t quota_of_membership(char *line, const void *process)
     if (!line)
         return INT_MAX;
     membership member = {strsep(&line, "\n"), !*controllers};
-    if (!member.is_second && !lists_cpu(controllers))
+    if (!member.is_v2 && !lists_cpu(controllers))
         return INT_MAX;
     return least_of_lines(process, "mountinfo", quota_under_mount, &member);
 }

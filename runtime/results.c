@@ -30,8 +30,8 @@ void rt_results_release(rt_results *results)
     results->tensors.count = 0;
 }
 
-static _Noreturn void break_promise(const rt_results *results, const char *given,
-                                    const char *promised)
+static _Noreturn void raise_mismatch(const rt_results *results, const char *given,
+                                     const char *promised)
 {
     raise_at(results->where, DG_ERROR_FAKE_RULE,
              "%s gave %s, and its fake rule promised %s; correct the rule or the kernel",
@@ -56,16 +56,17 @@ void rt_results_expect_count(const rt_results *results, int count)
 {
     int given = results->tensors.count - results->hidden_count;
     if (results->tensors.count != count)
-        break_promise(results, arena_format(scratch(), "%d result%s", given, given == 1 ? "" : "s"),
-                      arena_format(scratch(), "%d", count - results->hidden_count));
+        raise_mismatch(results,
+                       arena_format(scratch(), "%d result%s", given, given == 1 ? "" : "s"),
+                       arena_format(scratch(), "%d", count - results->hidden_count));
 }
 
 int64_t rt_results_size(const rt_results *results, int index, int axis)
 {
     ENSURE(index >= 0 && index < results->tensors.count && axis >= 0);
     if (axis >= results->tensors.items[index].rank)
-        break_promise(results, result_text(results, index),
-                      arena_format(scratch(), "a rank of at least %d", axis + 1));
+        raise_mismatch(results, result_text(results, index),
+                       arena_format(scratch(), "a rank of at least %d", axis + 1));
     return results->tensors.items[index].sizes[axis];
 }
 
@@ -76,6 +77,6 @@ const rt_tensor *rt_results_expect(const rt_results *results, int index, dg_dtyp
     const rt_tensor *result = &results->tensors.items[index];
     if (result->dtype != dtype || result->rank != rank ||
         memcmp(result->sizes, sizes, (size_t)rank * sizeof *sizes) != 0)
-        break_promise(results, result_text(results, index), type_text(dtype, rank, sizes));
+        raise_mismatch(results, result_text(results, index), type_text(dtype, rank, sizes));
     return result;
 }

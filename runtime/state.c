@@ -10,12 +10,12 @@
 /* Reserving address space is free, up to a point. Past this, a state is copied each time that it
  * outgrows its capacity. */
 #define MOST_RESERVED_BYTES (INT64_C(1) << 30)
-#define LEAST_UNBOUNDED_ROOM 4096
+#define MIN_UNBOUNDED_CAPACITY 4096
 #define GROWTH 4
 #define LEAST_RESERVED_BYTES (64 << 10)
 
 /* GPU memory is committed on allocation, so there the capacity only doubles. */
-#define LEAST_GPU_ROOM 256
+#define MIN_GPU_CAPACITY 256
 
 #define COPY_TASK_BYTES (256 << 10)
 
@@ -52,7 +52,7 @@ static int64_t element_bytes(const rt_tensor *tensor)
 static bool try_to_allocate(rt_state *state, rt_stored *made)
 {
     rt_tensor *tensor = &made->tensor;
-    rt_tensor whole = made->room ? with_size(tensor, made->axis, made->room) : *tensor;
+    rt_tensor whole = made->capacity ? with_size(tensor, made->axis, made->capacity) : *tensor;
     whole = rt_tensor_describe((dg_dtype)whole.dtype, (int)whole.rank, whole.sizes);
     memcpy(tensor->strides, whole.strides, sizeof whole.strides);
     size_t bytes = (size_t)(rt_tensor_numel(&whole) * element_bytes(tensor));
@@ -73,9 +73,9 @@ static bool try_to_allocate(rt_state *state, rt_stored *made)
 
 rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const rt_stored *like)
 {
-    rt_stored made = {*described, like->axis, like->room};
+    rt_stored made = {*described, like->axis, like->capacity};
     while (!try_to_allocate(state, &made))
-        made.room = int_max(made.room / GROWTH, described->sizes[made.axis]);
+        made.capacity = int_max(made.capacity / GROWTH, described->sizes[made.axis]);
     return made;
 }
 
@@ -115,7 +115,7 @@ const void *rt_state_move(rt_state *state, int64_t device)
     return state->now.tensor.data;
 }
 
-static int64_t room_for(const rt_append *append, const rt_tensor *described)
+static int64_t capacity_for(const rt_append *append, const rt_tensor *described)
 {
     int64_t length = described->sizes[append->axis];
     rt_tensor slice = with_size(described, append->axis, 1);
@@ -125,11 +125,11 @@ static int64_t room_for(const rt_append *append, const rt_tensor *described)
     bool is_on_gpu = described->device != RT_CPU;
     if (!is_on_gpu && append->most_length >= length && append->most_length <= fitting)
         return append->most_length;
-    int64_t room = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH,
-                           int_min(LEAST_UNBOUNDED_ROOM, fitting));
+    int64_t capacity = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH,
+                               int_min(MIN_UNBOUNDED_CAPACITY, fitting));
     if (is_on_gpu)
-        room = int_max(int_min(length, INT64_MAX / 2) * 2, int_min(LEAST_GPU_ROOM, fitting));
-    return append->most_length >= length ? int_min(room, append->most_length) : room;
+        capacity = int_max(int_min(length, INT64_MAX / 2) * 2, int_min(MIN_GPU_CAPACITY, fitting));
+    return append->most_length >= length ? int_min(capacity, append->most_length) : capacity;
 }
 
 void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,
@@ -138,11 +138,11 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     int axis = state->append->axis;
     const rt_stored *now = &state->now;
     int64_t past = now->tensor.sizes[axis];
-    int64_t room = now->room && now->axis == axis ? now->room : past;
-    if (room < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
+    int64_t capacity = now->capacity && now->axis == axis ? now->capacity : past;
+    if (capacity < described->sizes[axis] || (first < end && is_shared(now->tensor.buffer))) {
         state->next = rt_state_allocate(
             state, described,
-            &(rt_stored){.axis = axis, .room = room_for(state->append, described)});
+            &(rt_stored){.axis = axis, .capacity = capacity_for(state->append, described)});
         rt_copy_start(&state->next.tensor, &now->tensor, axis, threads);
         return;
     }
@@ -159,7 +159,7 @@ void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first,
     state->next = rt_stored_share(now);
     state->next.tensor.sizes[axis] = described->sizes[axis];
     state->next.axis = axis;
-    state->next.room = room;
+    state->next.capacity = capacity;
 }
 
 void rt_state_end_step(rt_state *state, bool failed)

@@ -11,7 +11,7 @@
 typedef struct rt_stored {
     rt_tensor tensor; /* Has the real strides, and holds a reference to its buffer. */
     int axis;
-    int64_t room; /* The capacity along `axis`; 0 if the tensor is contiguous. */
+    int64_t capacity; /* The capacity along `axis`; 0 if the tensor is contiguous. */
 } rt_stored;
 
 typedef struct rt_state {

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "runtime/random.h"
 
-#define SHELF_PLACES 64
+#define POOL_SLOTS 64
 
 /* The C library keeps smaller blocks for reuse by itself. */
 #define SMALLEST_SPARE_BYTES ((size_t)64 << 10)
@@ -17,17 +17,17 @@
 
 struct rt_workspace {
     int block_count;
-    bool is_large; /* Some block is large enough for rt_demand_settle. */
+    bool is_large; /* Some block is large enough for rt_demand_trim. */
     rt_workspace *nested;
     rt_buffer *blocks[];
 };
 
-typedef struct shelf_places {
+typedef struct pool_slots {
     rt_generator generator;
-    _Atomic(rt_workspace *) idle[SHELF_PLACES];
-    _Atomic(rt_buffer *) spares[SHELF_PLACES]; /* Memory of outputs that were released. */
-    _Atomic double next_sweep;                 /* 0 until the pool has held anything large. */
-} shelf_places;
+    _Atomic(rt_workspace *) idle[POOL_SLOTS];
+    _Atomic(rt_buffer *) spares[POOL_SLOTS]; /* Memory of outputs that were released. */
+    _Atomic double next_sweep;               /* 0 until the pool has held anything large. */
+} pool_slots;
 
 static void free_workspace(rt_workspace *workspace)
 {
@@ -55,10 +55,10 @@ static bool holds_large_block(const rt_workspace *workspace)
     return workspace && (workspace->is_large || holds_large_block(workspace->nested));
 }
 
-static void empty_shelf(void *context)
+static void empty_pool(void *context)
 {
-    shelf_places *places = context;
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    pool_slots *places = context;
+    for (int i = 0; i < POOL_SLOTS; i++) {
         free_workspace(atomic_load(&places->idle[i]));
         rt_buffer_release(atomic_load(&places->spares[i]));
     }
@@ -66,29 +66,29 @@ static void empty_shelf(void *context)
 
 rt_buffer *rt_shelf_new(void)
 {
-    rt_buffer *shelf = rt_buffer_new(sizeof(shelf_places));
-    shelf_places *places = shelf->data;
+    rt_buffer *shelf = rt_buffer_new(sizeof(pool_slots));
+    pool_slots *places = shelf->data;
     places->generator = (rt_generator){0};
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    for (int i = 0; i < POOL_SLOTS; i++) {
         atomic_init(&places->idle[i], NULL);
         atomic_init(&places->spares[i], NULL);
     }
     atomic_init(&places->next_sweep, 0);
-    shelf->release = empty_shelf;
+    shelf->release = empty_pool;
     shelf->context = places;
     return shelf;
 }
 
-rt_generator *rt_shelf_generator(rt_buffer *shelf)
+rt_generator *rt_buffer_pool_generator(rt_buffer *shelf)
 {
-    return &((shelf_places *)shelf->data)->generator;
+    return &((pool_slots *)shelf->data)->generator;
 }
 
-rt_workspace *rt_shelf_take(rt_buffer *shelf, int block_count)
+rt_workspace *rt_buffer_pool_take_workspace(rt_buffer *shelf, int block_count)
 {
-    shelf_places *places = shelf->data;
+    pool_slots *places = shelf->data;
     rt_workspace *workspace = NULL;
-    for (int i = 0; i < SHELF_PLACES && !workspace; i++)
+    for (int i = 0; i < POOL_SLOTS && !workspace; i++)
         if (atomic_load_explicit(&places->idle[i], memory_order_relaxed))
             workspace = atomic_exchange(&places->idle[i], NULL);
     return with_blocks(workspace, block_count);
@@ -101,9 +101,9 @@ rt_workspace *rt_workspace_nested(rt_workspace *workspace, int block_count)
     return workspace->nested = with_blocks(nested, block_count);
 }
 
-static void put_workspace(shelf_places *places, rt_workspace *workspace)
+static void put_workspace(pool_slots *places, rt_workspace *workspace)
 {
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    for (int i = 0; i < POOL_SLOTS; i++) {
         rt_workspace *vacant = NULL;
         if (atomic_compare_exchange_strong(&places->idle[i], &vacant, workspace))
             return;
@@ -111,9 +111,9 @@ static void put_workspace(shelf_places *places, rt_workspace *workspace)
     free_workspace(workspace);
 }
 
-static void put_spare(shelf_places *places, rt_buffer *spare)
+static void put_spare(pool_slots *places, rt_buffer *spare)
 {
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    for (int i = 0; i < POOL_SLOTS; i++) {
         rt_buffer *vacant = NULL;
         if (atomic_compare_exchange_strong(&places->spares[i], &vacant, spare))
             return;
@@ -124,7 +124,7 @@ static void put_spare(shelf_places *places, rt_buffer *spare)
 static void settle(rt_buffer *buffer, double now)
 {
     if (buffer)
-        rt_demand_settle(&buffer->demand, buffer->data, buffer->bytes, now);
+        rt_demand_trim(&buffer->demand, buffer->data, buffer->bytes, now);
 }
 
 static void settle_blocks(rt_workspace *workspace, double now)
@@ -136,9 +136,9 @@ static void settle_blocks(rt_workspace *workspace, double now)
 }
 
 /* Trims idle memory, since what a burst of calls has left in the pool may never be taken again. */
-static void sweep(shelf_places *places, double now)
+static void sweep(pool_slots *places, double now)
 {
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    for (int i = 0; i < POOL_SLOTS; i++) {
         rt_workspace *workspace = atomic_exchange(&places->idle[i], NULL);
         if (workspace) {
             settle_blocks(workspace, now);
@@ -152,15 +152,15 @@ static void sweep(shelf_places *places, double now)
     }
 }
 
-static void start_sweeping(shelf_places *places)
+static void start_sweeping(pool_slots *places)
 {
     if (atomic_load_explicit(&places->next_sweep, memory_order_relaxed) == 0)
         places->next_sweep = clock_coarse_seconds() + RT_DEMAND_SECONDS;
 }
 
-void rt_shelf_put(rt_buffer *shelf, rt_workspace *workspace)
+void rt_buffer_pool_put_workspace(rt_buffer *shelf, rt_workspace *workspace)
 {
-    shelf_places *places = shelf->data;
+    pool_slots *places = shelf->data;
     if (holds_large_block(workspace))
         start_sweeping(places);
     double due = atomic_load_explicit(&places->next_sweep, memory_order_relaxed);
@@ -202,10 +202,10 @@ typedef struct loan {
 } loan;
 
 /* If no spare fits, one is freed, so that spares never outnumber the peak of live outputs. */
-static rt_buffer *take_spare(shelf_places *places, size_t bytes)
+static rt_buffer *take_spare(pool_slots *places, size_t bytes)
 {
     int misfit = -1;
-    for (int i = 0; i < SHELF_PLACES; i++) {
+    for (int i = 0; i < POOL_SLOTS; i++) {
         if (!atomic_load_explicit(&places->spares[i], memory_order_relaxed))
             continue;
         rt_buffer *spare = atomic_exchange(&places->spares[i], NULL);
@@ -228,7 +228,7 @@ static void end_loan(void *context)
     rt_buffer_release(lent.shelf);
 }
 
-rt_buffer *rt_shelf_lend(rt_buffer *shelf, size_t bytes)
+rt_buffer *rt_buffer_pool_acquire(rt_buffer *shelf, size_t bytes)
 {
     if (bytes < SMALLEST_SPARE_BYTES || bytes > PTRDIFF_MAX)
         return rt_buffer_new(bytes);

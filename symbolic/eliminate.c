@@ -3,7 +3,7 @@
 #include "symbolic/internal.h"
 
 /* Larger expressions are skipped: shared subexpressions would make the walks exponential. */
-#define HEAVIEST 2000
+#define MAX_WEIGHT 2000
 /* A symbol with at most this many values, such as a flag, is enumerated. */
 #define FEW_VALUES 4
 #define MOST_SPLITS 2
@@ -36,7 +36,7 @@ static interval bound_polynomial(sym a, const ranging *over)
 {
     if (!sym_uses(a, over->symbol))
         return interval_at(a);
-    if (sym_weight(a) > HEAVIEST)
+    if (sym_weight(a) > MAX_WEIGHT)
         return interval_all();
     sym coefficient;
     sym rest;
@@ -65,7 +65,7 @@ static sym quantify(sym condition, const ranging *over, bool for_all)
     if (!sym_uses(condition, over->symbol))
         return condition;
     const sym_atom *atom = sym_as_atom(condition);
-    if (!atom || sym_weight(condition) > HEAVIEST)
+    if (!atom || sym_weight(condition) > MAX_WEIGHT)
         return sym_const(!for_all);
     if (atom->kind == SYM_AND || atom->kind == SYM_OR) {
         sym first = quantify(atom->a, over, for_all);
@@ -220,5 +220,5 @@ static sym by_cases(sym condition, int splits)
 
 sym sym_by_cases(sym condition)
 {
-    return sym_weight(condition) <= HEAVIEST ? by_cases(condition, MOST_SPLITS) : condition;
+    return sym_weight(condition) <= MAX_WEIGHT ? by_cases(condition, MOST_SPLITS) : condition;
 }

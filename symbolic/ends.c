@@ -10,10 +10,10 @@ static int64_t least_of(sym condition, sym size)
     return sym_minimum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MIN;
 }
 
-static int64_t greatest_of(sym condition, sym size, int64_t vast)
+static int64_t greatest_of(sym condition, sym size, int64_t cutoff)
 {
-    if (vast < SYM_BOUNDLESS) {
-        sym beyond = sym_gt(size, sym_const(vast));
+    if (cutoff < SYM_BOUNDLESS) {
+        sym beyond = sym_gt(size, sym_const(cutoff));
         if (sym_solve(sym_and(condition, beyond), NULL) != SYM_NEVER)
             return INT64_MAX;
         condition = sym_and(condition, sym_not(beyond));
@@ -23,26 +23,26 @@ static int64_t greatest_of(sym condition, sym size, int64_t vast)
 }
 
 /* The range of symbol i is written to ranges[places[i]]. */
-static void find_ends(sym condition, const sym_symbol_vec *symbols, const int *places, int64_t vast,
-                      sym_range *ranges)
+static void find_extremes(sym condition, const sym_symbol_vec *symbols, const int *places,
+                          int64_t cutoff, sym_range *ranges)
 {
     CATCH(frame)
         raise_again();
-    const known_ends *known = symbols->count > FEW_SYMBOLS && condition.expr
-                                  ? propagate_ends(condition, symbols, vast)
-                                  : ARENA_ARRAY(scratch(), known_ends, symbols->count);
+    const known_extremes *known = symbols->count > FEW_SYMBOLS && condition.expr
+                                      ? propagate_extremes(condition, symbols, cutoff)
+                                      : ARENA_ARRAY(scratch(), known_extremes, symbols->count);
     for (int i = 0; i < symbols->count; i++) {
         sym size = symbols->items[i]->self;
         sym_range *range = &ranges[places[i]];
         range->min = known[i].has_min ? known[i].range.min : least_of(condition, size);
         if (known[i].has_max)
-            range->max = known[i].range.max > vast ? INT64_MAX : known[i].range.max;
+            range->max = known[i].range.max > cutoff ? INT64_MAX : known[i].range.max;
         else
-            range->max = greatest_of(condition, size, vast);
+            range->max = greatest_of(condition, size, cutoff);
     }
 }
 
-const sym_range *sym_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast)
+const sym_range *sym_extremes(sym condition, const sym_symbol_vec *symbols, int64_t cutoff)
 {
     sym_range *ranges = ARENA_ARRAY(scratch(), sym_range, symbols->count);
     if (symbols->count <= 0)
@@ -65,8 +65,8 @@ const sym_range *sym_ends(sym condition, const sym_symbol_vec *symbols, int64_t 
             else
                 VEC_PUSH(scratch(), &parts, all.items[members->items[i]]);
         }
-        find_ends(splits ? sym_all(parts.items, parts.count) : condition, &own, members->items,
-                  vast, ranges);
+        find_extremes(splits ? sym_all(parts.items, parts.count) : condition, &own, members->items,
+                      cutoff, ranges);
     }
     return ranges;
 }

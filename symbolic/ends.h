@@ -5,8 +5,8 @@
 #include "symbolic/solve.h"
 
 /* The range of each symbol where the condition holds, in the scratch arena. A bound that the solver
- * does not find is INT64_MIN or INT64_MAX. A maximum above `vast` is not searched for, and is
- * reported as INT64_MAX. `vast` is at most SYM_BOUNDLESS. */
-const sym_range *sym_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast);
+ * does not find is INT64_MIN or INT64_MAX. A maximum above `cutoff` is not searched for, and is
+ * reported as INT64_MAX. `cutoff` is at most SYM_BOUNDLESS. */
+const sym_range *sym_extremes(sym condition, const sym_symbol_vec *symbols, int64_t cutoff);
 
 #endif

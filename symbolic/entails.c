@@ -7,7 +7,7 @@
 #include "symbolic/solve.h"
 
 /* A smaller premise is quicker to solve unsplit. */
-#define LIGHTEST_SPLIT 100
+#define MIN_SPLIT_WEIGHT 100
 #define MANY_CONCLUSIONS 32
 
 typedef struct premise_group {
@@ -44,7 +44,7 @@ static split_premise *split(arena *owner, sym premise)
 /* NULL unless the premise is large and has been seen before. */
 static split_premise *split_if_repeated(sym premise)
 {
-    if (sym_weight(premise) < LIGHTEST_SPLIT)
+    if (sym_weight(premise) < MIN_SPLIT_WEIGHT)
         return NULL;
     sym_env *env = premise.expr->env;
     uint64_t key[] = {(uintptr_t)premise.expr, env->epoch};
@@ -77,7 +77,7 @@ static sym part_about(split_premise *premise, sym subject)
         for (int k = 0; k < group->places.count; k++)
             VEC_PUSH(scratch(), &places, group->places.items[k]);
     }
-    sort_places(&places);
+    sort_indices(&places);
     return conjunction_at(premise, &places);
 }
 

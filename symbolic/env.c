@@ -69,18 +69,18 @@ sym sym_new_index(sym_env *env, const char *name, sym extent)
 
 sym sym_borrow_index(sym_env *env, const char *name, sym extent)
 {
-    int64_t key[] = {env->last_lent ? env->last_lent->id : -1, (intptr_t)extent.expr, extent.value,
-                     (int64_t)env->epoch, (int64_t)hash_bytes(name, strlen(name))};
-    void **known = map_at(env->arena, &env->lent_indices, key, sizeof key);
+    int64_t key[] = {env->last_borrowed ? env->last_borrowed->id : -1, (intptr_t)extent.expr,
+                     extent.value, (int64_t)env->epoch, (int64_t)hash_bytes(name, strlen(name))};
+    void **known = map_at(env->arena, &env->borrowed_indices, key, sizeof key);
     if (!*known)
         *known = (void *)sym_as_symbol(sym_new_index(env, name, extent));
-    env->last_lent = *known;
-    return env->last_lent->self;
+    env->last_borrowed = *known;
+    return env->last_borrowed->self;
 }
 
 void sym_return_indices(sym_env *env)
 {
-    env->last_lent = NULL;
+    env->last_borrowed = NULL;
 }
 
 int sym_symbol_count(const sym_env *env)

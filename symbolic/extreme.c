@@ -3,7 +3,7 @@
 #include "symbolic/internal.h"
 
 /* Larger expressions are skipped: shared subexpressions would make the walk exponential. */
-#define HEAVIEST 2000
+#define MAX_WEIGHT 2000
 
 /* What the value may do as the index grows. */
 enum {
@@ -57,7 +57,7 @@ static int trend_of(sym a, const sym_symbol *index)
 
 bool sym_extreme_over(sym a, const sym_symbol *index, bool greatest, sym *out)
 {
-    int trend = sym_weight(a) <= HEAVIEST ? trend_of(a, index) : VARIES;
+    int trend = sym_weight(a) <= MAX_WEIGHT ? trend_of(a, index) : VARIES;
     sym coefficient;
     sym rest;
     if (trend == VARIES && !sym_split_linear(a, index, &coefficient, &rest))

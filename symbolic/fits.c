@@ -72,7 +72,7 @@ static sym_range capped(sym_range range, int64_t most)
 }
 
 /* The sums in `a` that interval arithmetic cannot prove free of overflow, innermost first. */
-static sym_vec doubtful_sums(sym a, int64_t unbounded)
+static sym_vec unproven_sums(sym a, int64_t unbounded)
 {
     sym_vec doubtful = {0};
     if (!a.expr)
@@ -93,12 +93,12 @@ static sym_vec doubtful_sums(sym a, int64_t unbounded)
 
 bool sym_always_fits(sym a, int64_t unbounded)
 {
-    return doubtful_sums(a, unbounded).count == 0;
+    return unproven_sums(a, unbounded).count == 0;
 }
 
 sym sym_may_overflow(sym a, int64_t unbounded)
 {
-    sym_vec doubtful = doubtful_sums(a, unbounded);
+    sym_vec doubtful = unproven_sums(a, unbounded);
     sym any = sym_const(0);
     for (int i = 0; i < doubtful.count; i++) {
         const sym_expr *sum = doubtful.items[i].expr;
@@ -112,7 +112,7 @@ sym sym_may_overflow(sym a, int64_t unbounded)
 
 sym sym_fits(sym a)
 {
-    sym_vec doubtful = doubtful_sums(a, 1);
+    sym_vec doubtful = unproven_sums(a, 1);
     sym all = sym_const(1);
     for (int i = 0; i < doubtful.count; i++)
         all = sym_and(all, sum_fits(doubtful.items[i].expr));

@@ -9,7 +9,7 @@ static int by_value(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-void sort_places(int_vec *places)
+void sort_indices(int_vec *places)
 {
     if (places->count > 1)
         qsort(places->items, (size_t)places->count, sizeof(int), by_value);

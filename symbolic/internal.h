@@ -67,8 +67,8 @@ struct sym_env {
     map interned_exprs;
     map extrema;
     map symbols_by_name;
-    map lent_indices; /* Keyed by the previously borrowed index, the extent and the name. */
-    const sym_symbol *last_lent; /* NULL after sym_return_indices. */
+    map borrowed_indices; /* Keyed by the previously borrowed index, the extent and the name. */
+    const sym_symbol *last_borrowed; /* NULL after sym_return_indices. */
     uint64_t visits;
     int unbacked_count;
 
@@ -84,7 +84,7 @@ struct sym_env {
     bool example_failed;
 
     bool is_nested;
-    bool example_stays_out; /* The example fails an assertion, so it may violate the facts. */
+    bool example_violates_facts; /* The example fails an assertion, so it may violate the facts. */
 };
 
 static inline symbol_state *state_of_symbol(const sym_symbol *symbol)
@@ -129,7 +129,7 @@ symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_rang
 
 /* groups.c */
 
-void sort_places(int_vec *places);
+void sort_indices(int_vec *places);
 
 /* polynomial.c */
 
@@ -183,7 +183,7 @@ void box_propagate(sym_range *box, const atom_vec *atoms);
 congruence congruence_of(sym a);
 
 /* Whether `a` is small enough that multiplying two such expressions overflows no coefficient. */
-bool is_modest(sym a);
+bool has_small_coefficients(sym a);
 
 /* True only if `a` is never negative, judged by intervals and by the atoms' symbolic bounds. */
 bool is_never_negative(sym a);

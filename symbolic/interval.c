@@ -37,8 +37,8 @@ interval interval_max(interval a, interval b)
 
 static sym negated(sym end)
 {
-    return interval_is_endless(end) ? sym_const(end.value < 0 ? INT64_MAX : INT64_MIN)
-                                    : sym_neg(end);
+    return interval_is_unbounded(end) ? sym_const(end.value < 0 ? INT64_MAX : INT64_MIN)
+                                      : sym_neg(end);
 }
 
 interval interval_neg(interval a)
@@ -52,15 +52,16 @@ interval interval_abs(interval a)
     return (interval){sym_max(larger.least, sym_const(0)), larger.most};
 }
 
-static sym sum_of_ends(sym a, sym b, int64_t endless)
+static sym sum_of_bounds(sym a, sym b, int64_t endless)
 {
-    return interval_is_endless(a) || interval_is_endless(b) ? sym_const(endless) : sym_add(a, b);
+    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(endless)
+                                                                : sym_add(a, b);
 }
 
 interval interval_add(interval a, interval b)
 {
-    return (interval){sum_of_ends(a.least, b.least, INT64_MIN),
-                      sum_of_ends(a.most, b.most, INT64_MAX)};
+    return (interval){sum_of_bounds(a.least, b.least, INT64_MIN),
+                      sum_of_bounds(a.most, b.most, INT64_MAX)};
 }
 
 interval interval_sub(interval a, interval b)
@@ -68,20 +69,21 @@ interval interval_sub(interval a, interval b)
     return interval_add(a, interval_neg(b));
 }
 
-static sym product_of_ends(sym a, sym b, int64_t endless)
+static sym product_of_bounds(sym a, sym b, int64_t endless)
 {
     if (sym_is(a, 0) || sym_is(b, 0))
         return sym_const(0);
-    return interval_is_endless(a) || interval_is_endless(b) ? sym_const(endless) : sym_mul(a, b);
+    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(endless)
+                                                                : sym_mul(a, b);
 }
 
 /* `factor` must never be negative. */
 static interval scaled(interval a, interval factor)
 {
-    interval out = {product_of_ends(a.least, factor.least, INT64_MIN),
-                    product_of_ends(a.most, factor.least, INT64_MAX)};
-    sym low = product_of_ends(a.least, factor.most, INT64_MIN);
-    sym high = product_of_ends(a.most, factor.most, INT64_MAX);
+    interval out = {product_of_bounds(a.least, factor.least, INT64_MIN),
+                    product_of_bounds(a.most, factor.least, INT64_MAX)};
+    sym low = product_of_bounds(a.least, factor.most, INT64_MIN);
+    sym high = product_of_bounds(a.most, factor.most, INT64_MAX);
     if (!never_negative(a.least))
         out.least = never_positive(a.least) ? low : sym_min(out.least, low);
     if (!never_positive(a.most))
@@ -110,12 +112,12 @@ interval interval_mul(interval a, interval b)
 /* The quotients of one dividend by the positive divisors. */
 static interval quotients(sym dividend, interval divisor)
 {
-    if (interval_is_endless(dividend))
+    if (interval_is_unbounded(dividend))
         return interval_at(dividend);
     sym by_least = sym_div(dividend, divisor.least);
     /* As the divisor grows without bound, the quotient tends to 0 or -1. */
-    sym by_most = interval_is_endless(divisor.most) ? sym_neg(sym_lt(dividend, sym_const(0)))
-                                                    : sym_div(dividend, divisor.most);
+    sym by_most = interval_is_unbounded(divisor.most) ? sym_neg(sym_lt(dividend, sym_const(0)))
+                                                      : sym_div(dividend, divisor.most);
     if (never_negative(dividend))
         return (interval){by_most, by_least};
     return interval_hull(interval_at(by_least), interval_at(by_most));
@@ -141,8 +143,8 @@ interval interval_mod(interval a, interval b)
     if (interval_is_point(a) && interval_is_point(b))
         return interval_at(sym_mod(a.least, b.least));
     sym zero = sym_const(0);
-    interval out = {sym_min(sum_of_ends(b.least, sym_const(1), INT64_MIN), zero),
-                    sym_max(sum_of_ends(b.most, sym_const(-1), INT64_MAX), zero)};
+    interval out = {sym_min(sum_of_bounds(b.least, sym_const(1), INT64_MIN), zero),
+                    sym_max(sum_of_bounds(b.most, sym_const(-1), INT64_MAX), zero)};
     sym_range divisors = interval_range(b);
     if (divisors.min <= 0 && divisors.max >= 0)
         out = interval_hull(out, a);
@@ -153,7 +155,7 @@ interval interval_mod(interval a, interval b)
 
 sym interval_at_most(interval a, interval b)
 {
-    if (interval_is_endless(a.most) || interval_is_endless(b.least))
+    if (interval_is_unbounded(a.most) || interval_is_unbounded(b.least))
         return sym_const(0);
     return sym_le(a.most, b.least);
 }

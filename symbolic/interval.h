@@ -26,14 +26,14 @@ static inline interval interval_all(void)
     return interval_of_range((sym_range){INT64_MIN, INT64_MAX});
 }
 
-static inline bool interval_is_endless(sym end)
+static inline bool interval_is_unbounded(sym end)
 {
     return sym_is(end, INT64_MIN) || sym_is(end, INT64_MAX);
 }
 
 static inline bool interval_is_finite(interval a)
 {
-    return !interval_is_endless(a.least) && !interval_is_endless(a.most);
+    return !interval_is_unbounded(a.least) && !interval_is_unbounded(a.most);
 }
 
 static inline bool interval_is_point(interval a)

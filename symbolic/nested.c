@@ -6,7 +6,7 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
 {
     sym_env *env = sym_env_new(owner);
     env->is_nested = true;
-    env->example_stays_out = outer->example_stays_out;
+    env->example_violates_facts = outer->example_violates_facts;
     for (int id = 0; id < outer->symbols.count; id++) {
         const symbol_state *source = outer->symbols.items[id];
         if (source->symbol.role == SYM_INDEX)
@@ -23,7 +23,7 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_inward(env, entered), &parts);
     for (int i = 0; i < parts.count; i++) {
-        env->example_stays_out |= !sym_newest_unbacked(parts.items[i]);
+        env->example_violates_facts |= !sym_newest_unbacked(parts.items[i]);
         sym_assume(parts.items[i]);
     }
     return env;

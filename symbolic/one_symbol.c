@@ -7,7 +7,7 @@
 /* Special cases are tried one by one, and only among this many sizes. */
 #define MOST_SPECIAL_SIZES 4096
 #define MOST_STEPS 3
-#define HEAVIEST 400
+#define MAX_WEIGHT 400
 
 typedef struct curve {
     sym value;
@@ -19,7 +19,7 @@ typedef struct curve {
 static bool curve_of(sym a, curve *out)
 {
     uint64_t bits = a.expr->symbol_bits;
-    if ((bits & (bits - 1)) != 0 || sym_weight(a) > HEAVIEST)
+    if ((bits & (bits - 1)) != 0 || sym_weight(a) > MAX_WEIGHT)
         return false;
     *out = (curve){a, .atoms = collect_atoms(scratch(), &a, 1)};
     out->variable = out->atoms.items[0];
@@ -188,12 +188,12 @@ static bool has_small_special_cases(sym a)
         if (!is_special(term))
             continue;
         const sym_atom *atom = term->factors[0];
-        if (term->coefficient < 0 || term->coefficient > modest || !is_modest(atom->a) ||
-            !is_modest(atom->b))
+        if (term->coefficient < 0 || term->coefficient > modest ||
+            !has_small_coefficients(atom->a) || !has_small_coefficients(atom->b))
             return false;
         has_any = true;
     }
-    return has_any && is_modest(a);
+    return has_any && has_small_coefficients(a);
 }
 
 bool flatten_quotient(sym a, int64_t divisor, sym *out)

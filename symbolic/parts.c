@@ -17,15 +17,15 @@ typedef struct part {
     int depth;
 } part;
 
-typedef struct census {
+typedef struct part_table {
     map parts;          /* By sym_expr. */
     VEC(part *) listed; /* Operands first. */
     bool guards_divisions;
-} census;
+} part_table;
 
-typedef void operand_visitor(census *all, part *user, sym operand, int times);
+typedef void operand_visitor(part_table *all, part *user, sym operand, int times);
 
-static void visit_factors(census *all, part *user, sym sum, operand_visitor *visit)
+static void visit_factors(part_table *all, part *user, sym sum, operand_visitor *visit)
 {
     for (int t = 0; t < sum.expr->term_count; t++) {
         for (int f = 0; f < sum.expr->terms[t].factor_count; f++)
@@ -33,7 +33,7 @@ static void visit_factors(census *all, part *user, sym sum, operand_visitor *vis
     }
 }
 
-static void visit_operands(census *all, part *user, operand_visitor *visit)
+static void visit_operands(part_table *all, part *user, operand_visitor *visit)
 {
     const sym_atom *atom = sym_as_atom(user->value);
     if (!atom || (is_logical(atom->kind) && atom->kind < SYM_AND)) {
@@ -45,7 +45,7 @@ static void visit_operands(census *all, part *user, operand_visitor *visit)
     }
 }
 
-static void count_use(census *all, part *user, sym operand, int times)
+static void count_use(part_table *all, part *user, sym operand, int times)
 {
     if (!operand.expr)
         return;
@@ -60,7 +60,7 @@ static void count_use(census *all, part *user, sym operand, int times)
     ((part *)*slot)->uses += times;
 }
 
-static void add_operand(census *all, part *user, sym operand, int times)
+static void add_operand(part_table *all, part *user, sym operand, int times)
 {
     const part *own = operand.expr ? map_get_pointer(&all->parts, operand.expr) : NULL;
     user->length = (int)int_min(VAST, user->length + times * (own ? own->length + 3 : 4));
@@ -68,7 +68,7 @@ static void add_operand(census *all, part *user, sym operand, int times)
         user->depth = (int)int_max(user->depth, own->depth + (!own->is_listed || own->uses > 1));
 }
 
-static void measure(census *all, part *subject)
+static void measure(part_table *all, part *subject)
 {
     const sym_symbol *symbol = sym_as_symbol(subject->value);
     subject->length = symbol ? (int)strlen(symbol->name) : 2;
@@ -91,7 +91,7 @@ named_parts name_parts(sym a)
     named_parts named = {0};
     if (!a.expr || sym_as_symbol(a))
         return named;
-    census all = {.guards_divisions = has_short_circuits(a)};
+    part_table all = {.guards_divisions = has_short_circuits(a)};
     count_use(&all, NULL, a, 1);
     for (int i = 0; i < all.listed.count; i++)
         measure(&all, all.listed.items[i]);

@@ -213,7 +213,7 @@ static void print_sum(printer *out, const sym_expr *sum)
     }
 }
 
-static void spell_out(printer *out, sym a, binding context)
+static void print_expanded(printer *out, sym a, binding context)
 {
     if (sym_is(a, INT64_MIN)) {
         put(out, LEAST_INTEGER);
@@ -235,7 +235,7 @@ static void print(printer *out, sym a, binding context)
     if (name)
         put(out, name);
     else
-        spell_out(out, a, context);
+        print_expanded(out, a, context);
 }
 
 const char *sym_text(sym a)
@@ -251,12 +251,12 @@ const char *sym_text(sym a)
         const sym_expr *part = parts->items[i].expr;
         char *name = map_get_pointer(&named.names, part);
         text_format(&out.text, "%s := ", name);
-        spell_out(&out, parts->items[i], BINDS_OR);
+        print_expanded(&out, parts->items[i], BINDS_OR);
         *map_at_pointer(scratch(), &out.defined, part) = name;
         put(&out, ", ");
     }
     out.guards_divisions = false;
-    spell_out(&out, a, BINDS_OR);
+    print_expanded(&out, a, BINDS_OR);
     put(&out, parts->count ? ")[-1]" : "");
     return text_string(&out.text);
 }

@@ -6,7 +6,7 @@
 /* A conjunct is skipped while more than this many of its symbols are unfixed. */
 #define MOST_OPEN 3
 /* Limits revisions, because ranges can shrink slowly for ever, as with a < b and b < a. */
-#define TURNS_A_CONJUNCT 24
+#define REVISIONS_PER_CONJUNCT 24
 
 typedef struct variable {
     const sym_symbol *symbol;
@@ -78,7 +78,7 @@ static network network_of(sym condition)
 }
 
 /* Queues the conjuncts that mention a variable whose range has just narrowed. */
-static void wake_users(network *net, const variable *narrowed)
+static void enqueue_users(network *net, const variable *narrowed)
 {
     for (int i = 0; i < narrowed->users.count; i++) {
         constraint *user = &net->constraints.items[narrowed->users.items[i]];
@@ -102,7 +102,7 @@ static bool revise(network *net, constraint *subject)
             continue;
         bisect_narrow_side(subject->condition, subject->atoms, net->box, each->range);
         if (each->range->min != before.min || each->range->max != before.max)
-            wake_users(net, each);
+            enqueue_users(net, each);
     }
     return holds.max > 0;
 }
@@ -112,7 +112,7 @@ static sym_answer settle(network *net)
 {
     while (net->next < net->queue.count) {
         cancel_point();
-        if (net->next / TURNS_A_CONJUNCT >= net->constraints.count)
+        if (net->next / REVISIONS_PER_CONJUNCT >= net->constraints.count)
             return SYM_UNKNOWN;
         constraint *each = &net->constraints.items[net->queue.items[net->next++]];
         each->waiting--;
@@ -130,7 +130,7 @@ static bool fix(network *net, const variable *subject, int64_t wanted)
         return true;
     int64_t value = int_min(int_max(wanted, range->min), range->max);
     *range = (sym_range){value, value};
-    wake_users(net, subject);
+    enqueue_users(net, subject);
     return is_point(*range) && settle(net) == SYM_POSSIBLE;
 }
 
@@ -169,9 +169,10 @@ sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *
 }
 
 /* Propagation gives outer bounds. One solution at a corner then proves many of them exact. */
-const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast)
+const known_extremes *propagate_extremes(sym condition, const sym_symbol_vec *symbols,
+                                         int64_t cutoff)
 {
-    known_ends *ends = ARENA_ARRAY(scratch(), known_ends, symbols->count);
+    known_extremes *ends = ARENA_ARRAY(scratch(), known_extremes, symbols->count);
     for (int is_high = 0; is_high < 2; is_high++) {
         CATCH(frame)
             raise_again();
@@ -180,11 +181,11 @@ const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, i
             break;
         for (int i = 0; i < symbols->count; i++)
             ends[i].range = *variable_of(&net, symbols->items[i])->range;
-        const int64_t *point = complete(&net, is_high ? vast + 1 : 0);
+        const int64_t *point = complete(&net, is_high ? cutoff + 1 : 0);
         for (int i = 0; point && i < symbols->count; i++) {
             int64_t value = point[symbols->items[i]->id];
             ends[i].has_min |= value == ends[i].range.min;
-            ends[i].has_max |= value == ends[i].range.max || value > vast;
+            ends[i].has_max |= value == ends[i].range.max || value > cutoff;
         }
     }
     return ends;

@@ -12,14 +12,15 @@
 sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *point);
 
 /* What is proven of a symbol's least and greatest value. */
-typedef struct known_ends {
+typedef struct known_extremes {
     sym_range range;
     bool has_min;
-    /* If `range.max` exceeds `vast`, this proves only that the true maximum does too. */
+    /* If `range.max` exceeds `cutoff`, this proves only that the true maximum does too. */
     bool has_max;
-} known_ends;
+} known_extremes;
 
 /* One entry for each symbol, in the scratch arena. The symbols must occur in the condition. */
-const known_ends *propagate_ends(sym condition, const sym_symbol_vec *symbols, int64_t vast);
+const known_extremes *propagate_extremes(sym condition, const sym_symbol_vec *symbols,
+                                         int64_t cutoff);
 
 #endif

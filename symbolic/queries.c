@@ -53,7 +53,7 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
                 VEC_PUSH(scratch(), &pending, named.items[k]);
         }
     }
-    sort_places(&places);
+    sort_indices(&places);
     return places;
 }
 
@@ -196,7 +196,7 @@ static void require_part(sym condition, const char *why)
     int64_t holds = 1;
     bool is_backed = example_value(condition, &holds);
     if (is_backed && condition.expr && condition.expr->env->is_nested) {
-        condition.expr->env->example_stays_out |= !holds;
+        condition.expr->env->example_violates_facts |= !holds;
         is_backed = false;
     }
     if (is_backed && holds) {
@@ -271,7 +271,7 @@ int64_t sym_specialize(sym a, const char *why)
         raise_data_dependent(a, arena_format(scratch(), "the value of %s", sym_text(a)),
                              "it equals a number");
     sym same = sym_eq(a, sym_const(value));
-    if (a.expr && a.expr->env->example_stays_out && sym_prove(sym_not(same))) {
+    if (a.expr && a.expr->env->example_violates_facts && sym_prove(sym_not(same))) {
         sym simple = sym_simplify(a);
         if (simple.expr)
             raise_error(DG_ERROR_DATA_DEPENDENT, "%s must be known, because %s", sym_text(a), why);

@@ -269,7 +269,7 @@ int64_t sym_known_divisor(sym a)
     return int_gcd(steps.modulus, steps.residue);
 }
 
-bool is_modest(sym a)
+bool has_small_coefficients(sym a)
 {
     const int64_t most = (int64_t)1 << 30;
     bool modest = constant_part(a) > -most && constant_part(a) < most;
@@ -312,7 +312,7 @@ static const sym_atom *newest_factor(sym a)
 static bool search_sign(sym a, int *steps)
 {
     sym_range range = sym_range_of(a);
-    if (range.min >= 0 || range.max < 0 || !a.expr || --*steps < 0 || !is_modest(a))
+    if (range.min >= 0 || range.max < 0 || !a.expr || --*steps < 0 || !has_small_coefficients(a))
         return range.min >= 0;
     const sym_atom *atom = newest_factor(a);
     sym coefficient;
@@ -324,7 +324,7 @@ static bool search_sign(sym a, int *steps)
         return false;
     sym bounds[3];
     for (int i = 0, count = bounds_of_atom(atom, above, bounds); i < count; i++) {
-        if (is_modest(bounds[i]) &&
+        if (has_small_coefficients(bounds[i]) &&
             search_sign(sym_add(rest, sym_mul(coefficient, bounds[i])), steps))
             return true;
     }

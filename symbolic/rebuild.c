@@ -81,7 +81,7 @@ sym sym_substitute(sym a, const sym_symbol *symbol, sym value)
 
 /* Rewrites a quotient in `a` in terms of its remainder, or the reverse, by x == d * (x // d) + x %
  * d. Returns `a` if that does not apply. */
-static sym through_twin(sym a, const sym_atom *atom)
+static sym swap_div_and_mod(sym a, const sym_atom *atom)
 {
     sym coefficient;
     sym rest;
@@ -104,7 +104,7 @@ static sym join_divisions(sym a)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
-            sym joined = through_twin(a, a.expr->terms[t].factors[f]);
+            sym joined = swap_div_and_mod(a, a.expr->terms[t].factors[f]);
             if (sym_weight(joined) < sym_weight(a))
                 return join_divisions(joined);
         }

@@ -18,8 +18,8 @@
 
 /* All parameters that decide a microkernel's code. Compared bytewise, so it must have no
  * padding. */
-typedef struct microkernel_form {
-    void (*build)(loop_function *fn, const struct microkernel_form *form);
+typedef struct microkernel_config {
+    void (*build)(loop_function *fn, const struct microkernel_config *form);
     const weight_format *format; /* NULL for pooling, which combines the inputs themselves. */
     dg_dtype source;
     dg_dtype weight;
@@ -32,8 +32,8 @@ typedef struct microkernel_form {
     int is_depthwise; /* Each output channel reads only its own input channel. */
     /* Inputs after the last whole run. If depthwise, whether the last vector is partial. */
     int leftover;
-    block_form blocks;
-} microkernel_form;
+    block_quantization blocks;
+} microkernel_config;
 
 /* The part of the product that stays in registers. The right operand is packed in panels of
  * `columns` columns, each stored row by row. */

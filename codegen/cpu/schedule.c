@@ -17,21 +17,21 @@
 #define FURTHEST_PREFETCH 8192
 
 /* A vector's lanes, or 1 for so few columns that most would be idle. */
-static int column_lanes(const schedule *plan)
+static int column_lanes(const schedule *sched)
 {
-    bool has_few = sym_range_of(schedule_extent(plan, ROLE_COLUMN)).max < FEWEST_VECTOR_COLUMNS;
-    return has_few ? 1 : target_lanes(plan->target);
+    bool has_few = sym_range_of(schedule_extent(sched, ROLE_COLUMN)).max < FEWEST_VECTOR_COLUMNS;
+    return has_few ? 1 : target_lanes(sched->target);
 }
 
 /* Adds parallel steps for tasks of about `elements` elements. */
-static void add_tiles(schedule *plan, int64_t elements, int64_t most_columns)
+static void add_tiles(schedule *sched, int64_t elements, int64_t most_columns)
 {
     sym one = sym_const(1);
-    sym width = sym_max(sym_min(schedule_extent(plan, ROLE_COLUMN), sym_const(most_columns)), one);
+    sym width = sym_max(sym_min(schedule_extent(sched, ROLE_COLUMN), sym_const(most_columns)), one);
     sym rows = sym_div(sym_const(elements), width);
-    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(most_columns));
-    ADD_STEP(plan, PARALLEL, ROLE_ROW,
-             .amount = sym_max(sym_div(rows, schedule_extent(plan, ROLE_DEPTH)), one));
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(most_columns));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW,
+             .amount = sym_max(sym_div(rows, schedule_extent(sched, ROLE_DEPTH)), one));
 }
 
 static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
@@ -46,21 +46,21 @@ static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
 }
 
 /* A map, a reduction of rows, or both. */
-static void add_pass(schedule *plan, int number)
+static void add_pass(schedule *sched, int number)
 {
-    const kernel_stage *stage = schedule_begin_stage(plan, number);
+    const kernel_stage *stage = schedule_begin_stage(sched, number);
     sym lines = stage_extent(stage, ROLE_LINE);
     sym columns = stage_extent(stage, ROLE_COLUMN);
-    int lanes = column_lanes(plan);
+    int lanes = column_lanes(sched);
     bool reduces = stage->op == KERNEL_REDUCE;
-    ADD_STEP(plan, LOOP, ROLE_ROW);
+    ADD_STEP(sched, LOOP, ROLE_ROW);
     if (reduces)
-        ADD_STEP(plan, ACCUMULATE, .lanes = lanes,
+        ADD_STEP(sched, ACCUMULATE, .lanes = lanes,
                  .dtype = fused_total_dtype(
                      stage->result.node, sym_mul(lines, sym_ceil_div(columns, sym_const(lanes)))));
-    ADD_STEP(plan, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
-    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
-             .vectors = lanes > 1 && gains_from_width(plan->kernel, stage) ? WIDE_VECTORS : 1);
+    ADD_STEP(sched, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
+    ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
+             .vectors = lanes > 1 && gains_from_width(sched->kernel, stage) ? WIDE_VECTORS : 1);
 }
 
 /* Whether a scatter uses the same index for all columns of a row. */
@@ -73,95 +73,96 @@ static bool scatters_slices(const kernel_stage *stage)
 }
 
 /* Scans, sorts and scatters. A scan takes adjacent lines in the lanes of a vector. */
-static bool choose_ordered(schedule *plan)
+static bool choose_ordered(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     if (stage->op < KERNEL_SCAN)
         return false;
-    add_tiles(plan, TASK_ELEMENTS / 2, 64);
-    schedule_begin_stage(plan, 0);
-    sym columns = schedule_most(plan, ROLE_COLUMN);
-    ADD_STEP(plan, LOOP, ROLE_ROW);
+    add_tiles(sched, TASK_ELEMENTS / 2, 64);
+    schedule_begin_stage(sched, 0);
+    sym columns = schedule_most(sched, ROLE_COLUMN);
+    ADD_STEP(sched, LOOP, ROLE_ROW);
     if (stage->op == KERNEL_SCAN) {
-        int lanes = column_lanes(plan);
-        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = lanes > 1 ? 2 : 1);
-        ADD_STEP(plan, ACCUMULATE,
+        int lanes = column_lanes(sched);
+        ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = lanes > 1 ? 2 : 1);
+        ADD_STEP(sched, ACCUMULATE,
                  .dtype = fused_total_dtype(stage->result.node, stage_extent(stage, ROLE_DEPTH)));
-        ADD_STEP(plan, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
+        ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
         return true;
     }
     if (stage->op == KERNEL_SCATTER)
-        ADD_STEP(plan, LOOP, ROLE_DEPTH, .work = columns);
+        ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = columns);
     if (stage->op == KERNEL_SCATTER && scatters_slices(stage))
-        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = column_lanes(plan));
+        ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = column_lanes(sched));
     else
-        ADD_STEP(plan, LOOP, ROLE_COLUMN);
+        ADD_STEP(sched, LOOP, ROLE_COLUMN);
     if (stage->op == KERNEL_SORT)
-        ADD_STEP(plan, MICROKERNEL, .routine = &merge_sort);
+        ADD_STEP(sched, MICROKERNEL, .routine = &merge_sort);
     return true;
 }
 
 /* A reduction of columns. A task walks down a band of them a few rows at a time, in memory
  * order. */
-static bool choose_bands(schedule *plan)
+static bool choose_bands(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     sym height = stage_extent(stage, ROLE_DEPTH);
     if (stage->op != KERNEL_REDUCE || sym_is(height, 1))
         return false;
     sym width = sym_const(512);
-    add_tiles(plan, TASK_ELEMENTS, width.value);
-    schedule_begin_stage(plan, 0);
-    ADD_STEP(plan, LOOP, ROLE_ROW);
-    ADD_STEP(plan, BUFFER, .amount = width, .dtype = fused_total_dtype(stage->result.node, height));
-    ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME), .work = width);
-    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(plan->target),
+    add_tiles(sched, TASK_ELEMENTS, width.value);
+    schedule_begin_stage(sched, 0);
+    ADD_STEP(sched, LOOP, ROLE_ROW);
+    ADD_STEP(sched, BUFFER, .amount = width,
+             .dtype = fused_total_dtype(stage->result.node, height));
+    ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME), .work = width);
+    ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(sched->target),
              .vectors = stage->is_plain ? WIDE_VECTORS : 1);
-    ADD_STEP(plan, ACCUMULATE, .dtype = stage->result.node->dtype);
-    ADD_STEP(plan, LOOP, ROLE_DEPTH);
+    ADD_STEP(sched, ACCUMULATE, .dtype = stage->result.node->dtype);
+    ADD_STEP(sched, LOOP, ROLE_DEPTH);
     return true;
 }
 
 /* A map with transposed operands. A task transposes a square of each, and then reads along its
  * rows. */
-static bool choose_squares(schedule *plan)
+static bool choose_squares(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     if (stage->op != KERNEL_MAP || stage->operand_count == 0)
         return false;
     sym side = sym_const(64);
-    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = side);
-    ADD_STEP(plan, PARALLEL, ROLE_LINE, .amount = side);
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(1));
-    schedule_begin_stage(plan, 0);
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = side);
+    ADD_STEP(sched, PARALLEL, ROLE_LINE, .amount = side);
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(1));
+    schedule_begin_stage(sched, 0);
     for (int i = 0; i < stage->operand_count; i++)
-        ADD_STEP(plan, STAGE, ROLE_COLUMN, .amount = side, .operand = i, .routine = &transposed,
-                 .lanes = target_lanes(plan->target));
-    ADD_STEP(plan, LOOP, ROLE_LINE);
-    ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(plan->target));
+        ADD_STEP(sched, STAGE, ROLE_COLUMN, .amount = side, .operand = i, .routine = &transposed,
+                 .lanes = target_lanes(sched->target));
+    ADD_STEP(sched, LOOP, ROLE_LINE);
+    ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(sched->target));
     return true;
 }
 
-static bool choose_product(schedule *plan)
+static bool choose_product(schedule *sched)
 {
-    const kernel_stage *first = plan->kernel->stages.items[0];
-    if (first->op != KERNEL_PRODUCT || plan->kernel->stages.count > 2)
+    const kernel_stage *first = sched->kernel->stages.items[0];
+    if (first->op != KERNEL_PRODUCT || sched->kernel->stages.count > 2)
         return false;
-    (first->result.node->windows ? direct_schedule : matmul_schedule)(plan);
-    add_pass(plan, 1);
+    (first->result.node->windows ? direct_schedule : matmul_schedule)(sched);
+    add_pass(sched, 1);
     return true;
 }
 
-static bool choose_map(schedule *plan)
+static bool choose_map(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
-    if (stage->op != KERNEL_MAP || plan->kernel->stages.count > 1)
+    const kernel_stage *stage = schedule_stage(sched);
+    if (stage->op != KERNEL_MAP || sched->kernel->stages.count > 1)
         return false;
     if (stage->mapped.node->is_strided)
-        add_tiles(plan, TASK_ELEMENTS / 4, 256);
+        add_tiles(sched, TASK_ELEMENTS / 4, 256);
     else
-        add_tiles(plan, TASK_ELEMENTS, TASK_ELEMENTS);
-    add_pass(plan, 0);
+        add_tiles(sched, TASK_ELEMENTS, TASK_ELEMENTS);
+    add_pass(sched, 0);
     return true;
 }
 
@@ -186,86 +187,86 @@ static sym count_fitting_rows(const kernel_ir *kernel)
 }
 
 /* Rounds the visible keys up to a whole iteration of the widest loop over them. */
-static void add_skip(schedule *plan)
+static void add_skip(schedule *sched)
 {
-    const kernel_stream *stream = &plan->kernel->stream;
-    int lanes = target_lanes(plan->target);
+    const kernel_stream *stream = &sched->kernel->stream;
+    int lanes = target_lanes(sched->target);
     if (stream->mask.operand.node)
-        ADD_STEP(plan, SKIP, .axis = stream->keys, .lanes = lanes,
+        ADD_STEP(sched, SKIP, .axis = stream->keys, .lanes = lanes,
                  .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
 }
 
 /* With several blocks of keys, a task takes many rows, to amortise packing each block. */
-static void add_stream(schedule *plan, sym rows)
+static void add_stream(schedule *sched, sym rows)
 {
-    const kernel_ir *kernel = plan->kernel;
-    sym block = sym_const(plan->target->key_block);
+    const kernel_ir *kernel = sched->kernel;
+    sym block = sym_const(sched->target->key_block);
     sym has_blocks = sym_gt(kernel->stream.keys->extent, block);
     sym most = sym_const(MOST_STREAM_TILES);
-    sym many = sym_min(tiling_even_block(schedule_extent(plan, ROLE_ROW), rows, most),
+    sym many = sym_min(tiling_even_block(schedule_extent(sched, ROLE_ROW), rows, most),
                        sym_mul(rows, most));
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));
-    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    plan->stage = kernel->stages.count - 2;
-    matmul_add_buffer(plan);
-    add_skip(plan);
-    ADD_STEP(plan, STREAM, .amount = block, .axis = kernel->stream.keys);
-    if (ADD_STEP(plan, SPLIT, ROLE_ROW, .amount = rows))
-        add_skip(plan);
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));
+    ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    sched->stage = kernel->stages.count - 2;
+    matmul_add_buffer(sched);
+    add_skip(sched);
+    ADD_STEP(sched, STREAM, .amount = block, .axis = kernel->stream.keys);
+    if (ADD_STEP(sched, SPLIT, ROLE_ROW, .amount = rows))
+        add_skip(sched);
 }
 
-static bool choose_attention(schedule *plan)
+static bool choose_attention(schedule *sched)
 {
-    const kernel_ir *kernel = plan->kernel;
-    const kernel_stage *last = schedule_stage(plan);
+    const kernel_ir *kernel = sched->kernel;
+    const kernel_stage *last = schedule_stage(sched);
     if (!last->mapped.node || !last->mapped.node->product)
         return false;
-    int64_t tile_rows = register_tile_of(plan->target, last->mapped.node->product->dtype).rows;
+    int64_t tile_rows = register_tile_of(sched->target, last->mapped.node->product->dtype).rows;
     sym tiles = sym_max(sym_div(count_fitting_rows(kernel), sym_const(tile_rows)), sym_const(2));
     if (kernel->stream.keys) {
-        add_stream(plan, sym_scale(tiles, tile_rows));
+        add_stream(sched, sym_scale(tiles, tile_rows));
     } else {
-        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_scale(tiles, tile_rows));
-        ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_scale(tiles, tile_rows));
+        ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     }
     for (int i = 0; i < kernel->stages.count; i++) {
-        const kernel_stage *stage = schedule_begin_stage(plan, i);
+        const kernel_stage *stage = schedule_begin_stage(sched, i);
         if (stage->op != KERNEL_PRODUCT) {
-            add_pass(plan, i);
+            add_pass(sched, i);
             continue;
         }
         if (stage != kernel->stream.product)
-            matmul_add_buffer(plan);
-        matmul_add_steps(plan, sym_const(0));
+            matmul_add_buffer(sched);
+        matmul_add_steps(sched, sym_const(0));
     }
     return true;
 }
 
-static void add_prefetch(schedule *plan, const fused_node *array, sym distance)
+static void add_prefetch(schedule *sched, const fused_node *array, sym distance)
 {
     if (array->storage == STORAGE_LOCAL ||
-        !shape_same(&array->shape, &schedule_stage(plan)->mapped.node->shape))
+        !shape_same(&array->shape, &schedule_stage(sched)->mapped.node->shape))
         return;
-    for (const schedule_step *step = plan->stages[plan->stage]; step; step = step->next)
+    for (const schedule_step *step = sched->stages[sched->stage]; step; step = step->next)
         if (step->array == array)
             return;
-    ADD_STEP(plan, PREFETCH, .amount = distance, .array = array);
+    ADD_STEP(sched, PREFETCH, .amount = distance, .array = array);
 }
 
 /* A row kernel would stall on memory in its first and last stages, and leave the bus idle between.
  * So one stage prefetches what this task will write, and what the next task will read. */
-static void add_prefetches(schedule *plan, sym rows)
+static void add_prefetches(schedule *sched, sym rows)
 {
-    const fused_kernel *source = plan->kernel->source;
-    sym row = sym_mul(schedule_extent(plan, ROLE_LINE), schedule_extent(plan, ROLE_COLUMN));
+    const fused_kernel *source = sched->kernel->source;
+    sym row = sym_mul(schedule_extent(sched, ROLE_LINE), schedule_extent(sched, ROLE_COLUMN));
     sym distance = sym_min(sym_mul(rows, row), sym_const(FURTHEST_PREFETCH));
     for (int i = 0; i < source->stages.count; i++) {
         const fused_stage *stage = source->stages.items[i];
-        fused_read_vec reads = fused_stage_reads(plan->kernel->arena, stage, source->rows);
+        fused_read_vec reads = fused_stage_reads(sched->kernel->arena, stage, source->rows);
         for (int r = 0; r < reads.count; r++)
             if (reads.items[r].in_place)
-                add_prefetch(plan, reads.items[r].node, distance);
-        add_prefetch(plan, stage->node, sym_const(0));
+                add_prefetch(sched, reads.items[r].node, distance);
+        add_prefetch(sched, stage->node, sym_const(0));
     }
 }
 
@@ -284,15 +285,15 @@ static int find_busiest_stage(const kernel_ir *kernel)
     return busiest;
 }
 
-static bool choose_rows(schedule *plan)
+static bool choose_rows(schedule *sched)
 {
-    sym rows = sym_max(count_fitting_rows(plan->kernel), sym_const(1));
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
-    int busiest = find_busiest_stage(plan->kernel);
-    for (int i = 0; i < plan->kernel->stages.count; i++) {
-        add_pass(plan, i);
+    sym rows = sym_max(count_fitting_rows(sched->kernel), sym_const(1));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
+    int busiest = find_busiest_stage(sched->kernel);
+    for (int i = 0; i < sched->kernel->stages.count; i++) {
+        add_pass(sched, i);
         if (i == busiest)
-            add_prefetches(plan, rows);
+            add_prefetches(sched, rows);
     }
     return true;
 }

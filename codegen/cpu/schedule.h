@@ -9,13 +9,13 @@ extern const schedule_rule cpu_rules[];
 /* The rest is private to codegen/cpu/. */
 
 /* Schedules a product that is alone in its kernel: parallel rows and columns, then its stage. */
-void matmul_schedule(schedule *plan);
-void direct_schedule(schedule *plan);
+void matmul_schedule(schedule *sched);
+void direct_schedule(schedule *sched);
 
 /* matmul_add_buffer adds the buffer for a product's sums, and matmul_add_steps the rest of its
  * stage's steps. */
-void matmul_add_buffer(schedule *plan);
-void matmul_add_steps(schedule *plan, sym depth_block);
+void matmul_add_buffer(schedule *sched);
+void matmul_add_steps(schedule *sched, sym depth_block);
 
 extern const step_routine merge_sort;
 

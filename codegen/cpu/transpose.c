@@ -44,8 +44,8 @@ static void transpose_square(loop_function *fn, loop_value **vectors, int lanes)
             if (i & width)
                 continue;
             loop_value *upper = vectors[i];
-            vectors[i] = loop_weave(fn, upper, vectors[i + width], width, false);
-            vectors[i + width] = loop_weave(fn, upper, vectors[i + width], width, true);
+            vectors[i] = loop_interleave(fn, upper, vectors[i + width], width, false);
+            vectors[i + width] = loop_interleave(fn, upper, vectors[i + width], width, true);
         }
     }
 }
@@ -59,8 +59,8 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     dg_dtype dtype = source.node->dtype;
     int lanes = step->lanes;
     bool is_panel = nest->stage->op == KERNEL_PRODUCT && step->operand == 1;
-    span block =
-        is_panel ? nest_unskipped_span(nest, ROLE_DEPTH) : nest_span_of(nest, source.lies_along);
+    span block = is_panel ? nest_unskipped_span(nest, ROLE_DEPTH)
+                          : nest_span_of(nest, source.contiguous_axis);
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
     /* One vector of padding avoids cache set conflicts between the lines. */
     sym length = sym_offset(lower_round_up(span_most(block), lanes), lanes);
@@ -99,7 +99,7 @@ static void stage_transposed(loop_nest *nest, const schedule_step *step)
     loop_function *fn = lower->fn;
     const kernel_operand *source = &nest->stage->operands[step->operand];
     dg_dtype dtype = source->node->dtype;
-    span rows = nest_span_of(nest, source->lies_along);
+    span rows = nest_span_of(nest, source->contiguous_axis);
     span columns = nest_span(nest, step->role);
     memory_place block = {
         lower_scratch(lower, dtype,

@@ -90,7 +90,7 @@ int64_t panel_elements(const panel_layout *layout)
 
 block_layout block_layout_of(const packed_weights *weights)
 {
-    const block_form *form = &weights->from.blocks;
+    const block_quantization *form = &weights->from.blocks;
     const panel_layout *panels = &weights->layout;
     block_layout layout = {.unit = block_unit(form)};
     layout.units = (panels->inputs + layout.unit - 1) / layout.unit;

@@ -71,7 +71,7 @@ typedef struct block_layout {
     int64_t panel_bytes;
 } block_layout;
 
-static inline int block_unit(const block_form *form)
+static inline int block_unit(const block_quantization *form)
 {
     return form->size % USUAL_BLOCK ? LEAST_BLOCK : USUAL_BLOCK;
 }

@@ -142,7 +142,7 @@ const fused_node *fused_array_under(const fused_node *node, position *place)
     return fused_is_array(node) ? node : NULL;
 }
 
-bool fused_lies_along(const fused_node *node, position place, sym index)
+bool fused_is_contiguous_along(const fused_node *node, position place, sym index)
 {
     node = fused_array_under(node, &place);
     if (!node)

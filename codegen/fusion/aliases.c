@@ -8,7 +8,7 @@ static bool fits_over(const fused_node *node, const fused_node *old)
 }
 
 /* A local value that the stage is the last to read, and reads only in place. */
-static const fused_node *find_spent_local(const fused_graph *fused, const fused_stage *stage)
+static const fused_node *find_dead_local(const fused_graph *fused, const fused_stage *stage)
 {
     const fused_node *node = stage->node;
     if (stage->kind != STAGE_MAP || node->storage != STORAGE_LOCAL)
@@ -26,7 +26,7 @@ static const fused_node *find_spent_local(const fused_graph *fused, const fused_
 }
 
 /* Whether the stage copies a scatter's base, which no later kernel reads. */
-static bool copies_spent_base(const fused_stage *stage)
+static bool copies_dead_base(const fused_stage *stage)
 {
     if (stage->kind != STAGE_MAP || stage->node->op != IR_SCATTER)
         return false;
@@ -45,11 +45,11 @@ void fusion_find_aliases(fused_graph *fused)
         fused_kernel *kernel = fused->kernels.items[i];
         fused_stage *first = kernel->stages.items[0];
         for (int s = 0; s < kernel->stages.count; s++)
-            kernel->stages.items[s]->replaces = find_spent_local(fused, kernel->stages.items[s]);
-        if (first->kind == STAGE_SCATTER && first->node->operands[0]->heir == first->node)
+            kernel->stages.items[s]->replaces = find_dead_local(fused, kernel->stages.items[s]);
+        if (first->kind == STAGE_SCATTER && first->node->operands[0]->overwritten_by == first->node)
             first->replaces = first->node->operands[0];
-        if (copies_spent_base(first))
-            first->node->operands[0]->heir = first->node;
+        if (copies_dead_base(first))
+            first->node->operands[0]->overwritten_by = first->node;
         else
             fused->kernels.items[kept++] = kernel;
     }

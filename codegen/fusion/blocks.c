@@ -189,7 +189,7 @@ static bool are_bytes(const stored_numbers *zeros, int offset)
 
 static bool find_zeros(element difference, element at, const matrix *whole, fused_weights *weights)
 {
-    block_form *form = &weights->blocks;
+    block_quantization *form = &weights->blocks;
     stored_numbers *zeros = &weights->parts[PART_ZEROS];
     if (!find_by_block(at, whole, form->size, zeros))
         return false;

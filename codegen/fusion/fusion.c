@@ -157,14 +157,14 @@ double fused_number(const fused_node *node)
     return constant ? element_load_float(node->dtype, constant) : NAN;
 }
 
-typedef struct place_list {
+typedef struct location_list {
     arena *owner;
     map seen; /* Nodes, by address. */
     map named;
     string_vec places;
-} place_list;
+} location_list;
 
-static void list_places(place_list *list, const fused_node *node)
+static void list_locations(location_list *list, const fused_node *node)
 {
     void **seen = map_at_pointer(list->owner, &list->seen, node);
     if (*seen)
@@ -173,7 +173,7 @@ static void list_places(place_list *list, const fused_node *node)
     for (int i = 0; i < fused_read_count(node); i++) {
         const fused_node *operand = node->operands[i];
         if (operand->is_live && (operand->storage == STORAGE_NONE || fused_is_product(operand)))
-            list_places(list, operand);
+            list_locations(list, operand);
     }
     if (!node->ir->where || node->free_cost > 0)
         return;
@@ -183,10 +183,10 @@ static void list_places(place_list *list, const fused_node *node)
     *named = list;
 }
 
-string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel)
+string_vec fused_kernel_locations(arena *owner, const fused_kernel *kernel)
 {
-    place_list list = {.owner = owner};
+    location_list list = {.owner = owner};
     for (int i = 0; i < kernel->stages.count; i++)
-        list_places(&list, kernel->stages.items[i]->node);
+        list_locations(&list, kernel->stages.items[i]->node);
     return list.places;
 }

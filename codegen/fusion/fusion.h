@@ -25,7 +25,7 @@ struct position;
 
 /* Block-quantised weights, (code + offset - zero point) * scale, where each block along the depth
  * has one scale and zero point. Compared bytewise, so it must have no padding. */
-typedef struct block_form {
+typedef struct block_quantization {
     int bits;   /* Per code: 2, 4 or 8. 0 if the weights are not block-quantised. */
     int offset; /* Makes signed codes unsigned. Added to the zero points too. */
     int size;   /* Of a block. */
@@ -34,7 +34,7 @@ typedef struct block_form {
     dg_dtype zero_dtype; /* This and `scale_dtype` are the narrowest exact dtypes. */
     dg_dtype scale_dtype;
     dg_dtype precision; /* The dtype that a dequantised weight is rounded to. */
-} block_form;
+} block_quantization;
 
 /* A block's size is a multiple of LEAST_BLOCK. Kernels take USUAL_BLOCK at a time if they can. */
 #define LEAST_BLOCK 16
@@ -58,7 +58,7 @@ typedef struct fused_weights {
 
     /* For block-quantised weights, `source` holds the codes, and `parts` locates the codes, scales
      * and zero points. The depth of the scales and zero points is counted in blocks. */
-    block_form blocks;
+    block_quantization blocks;
     stored_numbers parts[PART_COUNT];
 } fused_weights;
 
@@ -72,9 +72,10 @@ struct fused_node {
     fused_node **operands;
 
     fused_storage storage;
-    int output;             /* For STORAGE_OUTPUT: the output's index. */
-    fused_node *product;    /* The product whose epilogue this stored node is, or NULL. */
-    const fused_node *heir; /* The scatter that updates this node's memory in place, or NULL. */
+    int output;          /* For STORAGE_OUTPUT: the output's index. */
+    fused_node *product; /* The product whose epilogue this stored node is, or NULL. */
+    const fused_node
+        *overwritten_by; /* The scatter that updates this node's memory in place, or NULL. */
     VEC(const fused_node *) results; /* Of a loop over rows. */
 
     /* For products, which are always STORAGE_LOCAL. */
@@ -165,7 +166,7 @@ static inline bool fused_is_effect(const fused_node *node)
  * result. */
 static inline bool fused_is_row_result(const fused_node *node)
 {
-    return node->op == IR_RESULT && ir_is_row_loop(ir_maker(node->ir));
+    return node->op == IR_RESULT && ir_is_row_loop(ir_producer(node->ir));
 }
 
 static inline bool fused_is_product(const fused_node *node)
@@ -174,10 +175,10 @@ static inline bool fused_is_product(const fused_node *node)
 }
 
 /* The last of the chain of in-place scatters on this node. Memory is allocated for that one. */
-static inline const fused_node *fused_last_heir(const fused_node *node)
+static inline const fused_node *fused_memory_owner(const fused_node *node)
 {
-    while (node->heir)
-        node = node->heir;
+    while (node->overwritten_by)
+        node = node->overwritten_by;
     return node;
 }
 
@@ -252,7 +253,7 @@ held_part fused_held_part(const fused_node *product, const ir_node *constant);
 const fused_node *fused_converted_view(const fused_node *node);
 
 /* The distinct source locations of the nodes that the kernel computes. */
-string_vec fused_kernel_places(arena *owner, const fused_kernel *kernel);
+string_vec fused_kernel_locations(arena *owner, const fused_kernel *kernel);
 
 /* The rest is private to codegen/fusion/. */
 

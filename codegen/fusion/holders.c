@@ -30,7 +30,7 @@ static stored_numbers plain_numbers(const fused_weights *weights)
 held_part fused_held_part(const fused_node *product, const ir_node *constant)
 {
     const fused_weights *weights = product->weights;
-    const block_form *blocks = &weights->blocks;
+    const block_quantization *blocks = &weights->blocks;
     const shape *right = &product->operands[1]->shape;
     int64_t depth = right->sizes[right->rank - 2].value;
     int64_t columns = right->sizes[right->rank - 1].value;

@@ -63,6 +63,6 @@ const fused_node *position_follow(const fused_node *node, position *place);
 const fused_node *fused_array_under(const fused_node *node, position *place);
 
 /* Whether incrementing the index reads the next element of one array, perhaps scaled or widened. */
-bool fused_lies_along(const fused_node *node, position place, sym index);
+bool fused_is_contiguous_along(const fused_node *node, position place, sym index);
 
 #endif

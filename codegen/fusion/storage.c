@@ -111,7 +111,7 @@ static bool reads_repeatedly(const fused_node *node, int operand)
 
 /* How far along the sort's axis the user reads. Only a slice from the start stops early, and
  * only one whose length is sure to be known before the sort runs. */
-static sym places_read(const fused_node *user, const fused_node *sort)
+static sym positions_read(const fused_node *user, const fused_node *sort)
 {
     int axis = sort->ir->axis;
     sym end = sym_const(1);
@@ -139,7 +139,7 @@ static void note_use(fused_node *user, int slot)
         (operand->owner && (operand->owner != owner || !in_place)))
         operand->is_shared = true;
     if (operand->op == IR_ARGSORT)
-        operand->wanted = sym_max(operand->wanted, places_read(user, operand));
+        operand->wanted = sym_max(operand->wanted, positions_read(user, operand));
     int divisions = (is_inline ? user->divisions : 0) + fused_divides_indices(user);
     if (divisions > operand->divisions)
         operand->divisions = divisions;

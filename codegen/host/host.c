@@ -117,7 +117,7 @@ static int address_of(writer *out, const fused_node *node)
 {
     while (node->storage == STORAGE_APPENDED)
         node = node->operands[0];
-    node = fused_last_heir(node);
+    node = fused_memory_owner(node);
     int *address = &out->addresses[node->id];
     if (*address >= 0)
         return *address;
@@ -152,7 +152,7 @@ static void write_bind(writer *out, const fused_node *node)
 {
     const ir_node *effect = node->ir;
     int value = 0;
-    if (ir_maker(effect)) {
+    if (ir_producer(effect)) {
         int operands[] = {address_of(out, node->operands[0]),
                           step_leaf(&out->steps, RT_NUMBER, effect->axis)};
         value = step_add(&out->steps, RT_RESULT_SIZE, effect->result, operands, 2);
@@ -266,7 +266,7 @@ static void write_append(writer *out, const fused_node *node)
 
 /* Releases dead results. Called just before more are made, where the GPU must be waited for
  * anyway. */
-static void release_spent_results(writer *out, int job)
+static void release_dead_results(writer *out, int job)
 {
     int kept = 0;
     for (int i = 0; i < out->holders.count; i++) {
@@ -294,7 +294,7 @@ static void write_effect(writer *out, const fused_node *node, int job)
         return;
     }
     if (ir_has_results(node->op)) {
-        release_spent_results(out, job);
+        release_dead_results(out, job);
         VEC_PUSH(out->temporary, &out->holders, node->id);
     }
     writers[node->ir->op](out, node);
@@ -302,7 +302,7 @@ static void write_effect(writer *out, const fused_node *node, int job)
 
 static rt_launch describe_launch(const writer *out, const host_job *job)
 {
-    string_vec places = fused_kernel_places(out->temporary, job->source);
+    string_vec places = fused_kernel_locations(out->temporary, job->source);
     const char **nodes = ARENA_ARRAY(out->kept, const char *, places.count);
     for (int i = 0; i < places.count; i++)
         nodes[i] = arena_strdup(out->kept, places.items[i]);
@@ -396,13 +396,13 @@ static void write_steps(writer *out, const host_job *jobs)
 
 /* The programs of each region's bodies, in the order of the plan's controls. */
 static const rt_bodies *write_bodies(const writer *out, const host_job *jobs, rt_buffer *shelf,
-                                     const rt_plan *plan)
+                                     const rt_plan *host)
 {
-    rt_bodies *bodies = ARENA_ARRAY(out->kept, rt_bodies, plan->control_count);
-    for (int i = 0, control = 0; control < plan->control_count; i++) {
+    rt_bodies *bodies = ARENA_ARRAY(out->kept, rt_bodies, host->control_count);
+    for (int i = 0, control = 0; control < host->control_count; i++) {
         for (int body = 0; body < RT_MOST_BODIES && jobs[i].bodies[body]; body++) {
             bodies[control].programs[body] = host_write_program(
-                jobs[i].bodies[body], shelf, plan->cpu_needs, plan->gpu_architecture);
+                jobs[i].bodies[body], shelf, host->cpu_needs, host->gpu_architecture);
             rt_program_defer(out->kept, bodies[control].programs[body]);
         }
         control += jobs[i].bodies[0] != NULL;
@@ -410,7 +410,7 @@ static const rt_bodies *write_bodies(const writer *out, const host_job *jobs, rt
     return bodies;
 }
 
-rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const char *cpu_needs,
+rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture)
 {
     const fused_graph *fused = work->fused;
@@ -423,7 +423,7 @@ rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const ch
     write_steps(&out, work->jobs);
 
     const step_list *list = &out.steps;
-    rt_plan plan = {
+    rt_plan host = {
         .cpu_needs = arena_strdup(out.kept, cpu_needs),
         .gpu_architecture = gpu_architecture,
         .step_count = list->steps.count,
@@ -448,6 +448,6 @@ rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const ch
         .appends = out.appends.items,
     };
     (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
-    return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &plan, 1),
-                          out.resources.items, write_bodies(&out, work->jobs, shelf, &plan), shelf);
+    return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &host, 1),
+                          out.resources.items, write_bodies(&out, work->jobs, shelf, &host), shelf);
 }

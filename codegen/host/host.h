@@ -16,8 +16,8 @@ typedef struct resource {
 /* What the host does for one of fusion's kernels. */
 typedef struct host_job {
     const fused_kernel *source;
-    const lowered_kernel *kernel;                   /* NULL for an effect. */
-    const struct host_work *bodies[RT_MOST_BODIES]; /* Of a region. */
+    const lowered_kernel *kernel;                    /* NULL for an effect. */
+    const struct host_graph *bodies[RT_MOST_BODIES]; /* Of a region. */
     struct host_job *next; /* A later launch for the same kernel, or NULL. */
 
     /* Set once it is compiled. */
@@ -44,13 +44,13 @@ typedef struct memory_plan {
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs);
 
 /* The fusion, jobs and memory plan of one graph. There is one job for each fused kernel. */
-typedef struct host_work {
+typedef struct host_graph {
     const fused_graph *fused;
     host_job *jobs;
     memory_plan memory;
-} host_work;
+} host_graph;
 
-rt_program *host_write_program(const host_work *work, rt_buffer *shelf, const char *cpu_needs,
+rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const char *cpu_needs,
                                int gpu_architecture);
 
 /* The effect that a job without a kernel performs. */

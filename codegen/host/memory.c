@@ -86,7 +86,7 @@ static void assign_slot(planner *plan, const fused_node *node, int region, int j
 
 static void place_value(planner *plan, const memory_plan *memory, const fused_node *node, int job)
 {
-    node = fused_last_heir(node);
+    node = fused_memory_owner(node);
     if (node->storage != STORAGE_WORKSPACE || plan->slot_of[node->id])
         return;
     sym count = shape_numel(&node->shape);
@@ -98,13 +98,13 @@ static void place_value(planner *plan, const memory_plan *memory, const fused_no
 static void note_use(const planner *plan, const fused_node *node, int moment)
 {
     bool is_makers = node->op == IR_RESULT && node->storage == STORAGE_GIVEN;
-    plan->last_use[(is_makers ? node->operands[0] : fused_last_heir(node))->id] = moment;
+    plan->last_use[(is_makers ? node->operands[0] : fused_memory_owner(node))->id] = moment;
 }
 
 static void note_uses(const planner *plan, const host_job *job, int moment)
 {
     const fused_node *effect = job->kernel ? NULL : host_effect(job);
-    if (effect && ir_maker(effect->ir))
+    if (effect && ir_producer(effect->ir))
         note_use(plan, effect->operands[0], moment);
     for (int i = 0; effect && i < effect->operand_count; i++)
         if (fused_effect_source(effect, i))

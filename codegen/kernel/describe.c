@@ -19,12 +19,13 @@ typedef struct describer {
 
 kernel_axis *kernel_new_axis(kernel_ir *kernel, const char *name, sym extent)
 {
-    int namesakes = 0;
+    int same_name_count = 0;
     for (int i = 0; i < kernel->axes.count; i++)
-        namesakes += strncmp(kernel->axes.items[i]->name, name, strlen(name)) == 0 &&
-                     !sym_is(kernel->axes.items[i]->extent, 1);
+        same_name_count += strncmp(kernel->axes.items[i]->name, name, strlen(name)) == 0 &&
+                           !sym_is(kernel->axes.items[i]->extent, 1);
     kernel_axis *axis = ARENA_NEW(kernel->arena, kernel_axis);
-    axis->name = namesakes ? arena_format(kernel->arena, "%s%d", name, namesakes + 1) : name;
+    axis->name =
+        same_name_count ? arena_format(kernel->arena, "%s%d", name, same_name_count + 1) : name;
     axis->index = position_new_index(kernel->env, axis->name, extent);
     axis->extent = extent;
     VEC_PUSH(kernel->arena, &kernel->axes, axis);
@@ -90,9 +91,9 @@ static kernel_operand *add_operand(kernel_stage *stage, const fused_node *node)
 static const kernel_axis *find_unit_axis(const kernel_operand *operand, const kernel_axis *last,
                                          const kernel_axis *other)
 {
-    if (fused_lies_along(operand->node, operand->place, last->index))
+    if (fused_is_contiguous_along(operand->node, operand->place, last->index))
         return last;
-    return fused_lies_along(operand->node, operand->place, other->index) ? other : NULL;
+    return fused_is_contiguous_along(operand->node, operand->place, other->index) ? other : NULL;
 }
 
 static void add_factors(const describer *out, kernel_stage *stage, const fused_node *product)
@@ -108,9 +109,9 @@ static void add_factors(const describer *out, kernel_stage *stage, const fused_n
                            sym_scale(out->batch->index, out->group));
     right->place.at[last - 1] = depth->index;
     right->place.at[last] = stage->axes[ROLE_COLUMN]->index;
-    left->lies_along = find_unit_axis(left, depth, out->row);
+    left->contiguous_axis = find_unit_axis(left, depth, out->row);
     if (!product->weights)
-        right->lies_along = find_unit_axis(right, stage->axes[ROLE_COLUMN], depth);
+        right->contiguous_axis = find_unit_axis(right, stage->axes[ROLE_COLUMN], depth);
 }
 
 static void add_product(describer *out, const fused_node *product)
@@ -169,7 +170,7 @@ static void find_transposes(const kernel_ir *kernel, transposes *found, const fu
     position own = position_of_any(kernel->env, &node->shape);
     position in_source = position_in_source(node, &own);
     int axis = node->shape.rank - 1;
-    while (axis >= 0 && !fused_lies_along(node->operands[0], in_source, own.at[axis]))
+    while (axis >= 0 && !fused_is_contiguous_along(node->operands[0], in_source, own.at[axis]))
         axis--;
     if (axis < 0 || axis == found->last || found->count == MOST_STAGE_OPERANDS ||
         (found->count > 0 && axis != found->axis))
@@ -194,7 +195,7 @@ static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
     parts[ROLE_ROW] = ~(parts[ROLE_LINE] | parts[ROLE_COLUMN]);
     kernel_stage *stage = add_stage(out, KERNEL_MAP, sizes, parts, false);
     for (int i = 0; i < found.count; i++)
-        add_operand(stage, found.views[i])->lies_along = stage->axes[ROLE_LINE];
+        add_operand(stage, found.views[i])->contiguous_axis = stage->axes[ROLE_LINE];
     return stage;
 }
 

@@ -12,9 +12,9 @@ typedef struct kernel_axis kernel_axis;
 typedef struct kernel_operand {
     const fused_node *node;
     position place;
-    const kernel_axis *lies_along; /* The axis along which it is contiguous, or NULL. */
-    packed_weights *weights;       /* Its storage format, if it is packed at compile time. */
-    const fused_node *alias;       /* For a result: the value whose memory it overwrites. */
+    const kernel_axis *contiguous_axis; /* The axis along which it is contiguous, or NULL. */
+    packed_weights *weights;            /* Its storage format, if it is packed at compile time. */
+    const fused_node *alias;            /* For a result: the value whose memory it overwrites. */
 } kernel_operand;
 
 struct kernel_axis {

@@ -18,10 +18,10 @@ typedef enum term {
     TERM_SCORE, /* Reads such a value, but neither the maximum nor the sum. */
     TERM_MAXIMUM,
     TERM_SHIFTED, /* A score less the maximum. */
-    TERM_POWER,
+    TERM_EXPONENTIAL,
     TERM_SUM,
-    TERM_WEIGHT,   /* A probability, perhaps times a number from -1 to 1. */
-    TERM_IS_BLIND, /* A test for a fully masked row: a maximum of -inf, or a NaN weight. */
+    TERM_WEIGHT,          /* A probability, perhaps times a number from -1 to 1. */
+    TERM_IS_FULLY_MASKED, /* A test for a fully masked row: a maximum of -inf, or a NaN weight. */
 } term;
 
 typedef struct stored_term {
@@ -70,13 +70,13 @@ static term combined(const analysis *study, const fused_node *node, const positi
         operands[0] == study->stream.maximum->operands[0].node)
         return TERM_SHIFTED;
     if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
-        return TERM_POWER;
-    if (node->op == IR_DIV && of[0] == TERM_POWER && of[1] == TERM_SUM)
+        return TERM_EXPONENTIAL;
+    if (node->op == IR_DIV && of[0] == TERM_EXPONENTIAL && of[1] == TERM_SUM)
         return TERM_WEIGHT;
     if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && fused_number(operands[1]) == -INFINITY) ||
         (node->op == IR_NE && of[0] == TERM_WEIGHT && operands[0] == operands[1]))
-        return TERM_IS_BLIND;
-    if (node->op == IR_SELECT && of[0] == TERM_IS_BLIND && fused_number(operands[1]) == 0 &&
+        return TERM_IS_FULLY_MASKED;
+    if (node->op == IR_SELECT && of[0] == TERM_IS_FULLY_MASKED && fused_number(operands[1]) == 0 &&
         of[2] == TERM_WEIGHT)
         return of[2];
     if ((node->op == IR_CAST || node->op == IR_COPY) && dtype_is_float(node->dtype) &&
@@ -146,7 +146,7 @@ static term reduced(analysis *study, const kernel_stage *stage, term source, boo
         stream->maximum = stage;
         return TERM_MAXIMUM;
     }
-    if (stage_combine(stage) == IR_ADD && source == TERM_POWER && !stream->sum) {
+    if (stage_combine(stage) == IR_ADD && source == TERM_EXPONENTIAL && !stream->sum) {
         stream->sum = stage;
         return TERM_SUM;
     }

@@ -155,11 +155,11 @@ LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value)
         return emit_shared(out, value->bits);
     case LOOP_BARRIER:
         return emit_barrier(out);
-    case LOOP_EXCHANGE:
+    case LOOP_WARP_SHUFFLE:
         return call_named(out, "llvm.nvvm.shfl.sync.idx.i32",
                           (LLVMValueRef[]){word(out, UINT32_MAX), operand(out, value, 0),
                                            operand(out, value, 1), word(out, LAST_WARP_MEMBER)});
-    case LOOP_COPY_LATER:
+    case LOOP_ASYNC_COPY:
         return call_named(out, "llvm.nvvm.cp.async.cg.shared.global.16.s",
                           (LLVMValueRef[]){in_space(out, operand(out, value, 0), SHARED_SPACE),
                                            in_space(out, operand(out, value, 1), GLOBAL_SPACE),
@@ -173,7 +173,7 @@ LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value)
         return emit_matrices(out, value);
     case LOOP_PACK_HALVES:
         return emit_packed(out, value);
-    case LOOP_ROUGH_EXP2:
+    case LOOP_APPROX_EXP2:
         return emit_exp2(out, operand(out, value, 0));
     default:
         return emit_mma(out, value);

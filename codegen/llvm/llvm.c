@@ -77,7 +77,7 @@ llvm_compiler *llvm_compiler_new(arena *owner, const llvm_target *target)
     compiler->triple = arena_strdup(owner, target->triple);
     compiler->machine = LLVMCreateTargetMachine(
         find_target(target->triple), target->triple, target->cpu, target->features,
-        target->is_hasty ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, LLVMRelocPIC,
+        target->skips_optimization ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, LLVMRelocPIC,
         LLVMCodeModelSmall);
     if (!compiler->machine)
         raise_error(DG_ERROR_UNSUPPORTED, "LLVM cannot compile for the CPU %s", target->cpu);

@@ -8,8 +8,9 @@
 typedef struct llvm_target {
     const char *triple;
     const char *cpu;
-    const char *features; /* Such as "+avx2,-avx512f". */
-    bool is_hasty; /* No optimisation: compiles several times as fast, to code of half the speed. */
+    const char *features;    /* Such as "+avx2,-avx512f". */
+    bool skips_optimization; /* No optimisation: compiles several times as fast, to code of half the
+                                speed. */
 } llvm_target;
 
 llvm_target llvm_host(arena *owner);

@@ -103,9 +103,9 @@ static int source_lane(const loop_value *shuffle, int lane)
     int bits = (int)shuffle->bits;
     if (shuffle->op == LOOP_SPLAT)
         return 0;
-    if (shuffle->op == LOOP_DEAL)
+    if (shuffle->op == LOOP_DEINTERLEAVE)
         return lane - lane % (4 * bits) + lane % 4 * bits + lane / 4 % bits;
-    if (shuffle->op != LOOP_WEAVE)
+    if (shuffle->op != LOOP_INTERLEAVE)
         return (lane + bits) % shuffle->operands[0]->lanes;
     int width = abs(bits);
     return (lane & width ? shuffle->lanes : 0) + (bits < 0 ? lane | width : lane & ~width);
@@ -263,8 +263,8 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
         return emit_shuffle(out, value, emit_with_lane(out, LLVMGetPoison(type), 0, first));
     case LOOP_ROTATE:
     case LOOP_PART:
-    case LOOP_DEAL:
-    case LOOP_WEAVE:
+    case LOOP_DEINTERLEAVE:
+    case LOOP_INTERLEAVE:
         return emit_shuffle(out, value, first);
     case LOOP_EXTRACT:
         return emit_lane_of(out, value->operands[0], (int)value->bits);

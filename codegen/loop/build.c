@@ -172,17 +172,17 @@ loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes
     return vector;
 }
 
-loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd)
+loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd)
 {
     ENSURE(a->lanes == b->lanes && width < a->lanes);
-    return add_with_bits(fn, form_of(LOOP_WEAVE, a->dtype, a->lanes, a, b, NULL),
+    return add_with_bits(fn, form_of(LOOP_INTERLEAVE, a->dtype, a->lanes, a, b, NULL),
                          odd ? -width : width);
 }
 
-loop_value *loop_deal(loop_function *fn, loop_value *x, int hands)
+loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways)
 {
-    ENSURE(x->lanes % (4 * hands) == 0);
-    return hands == 1 ? x : loop_shuffle(fn, LOOP_DEAL, x, hands);
+    ENSURE(x->lanes % (4 * ways) == 0);
+    return ways == 1 ? x : loop_shuffle(fn, LOOP_DEINTERLEAVE, x, ways);
 }
 
 loop_value *loop_any(loop_function *fn, loop_value *mask)
@@ -333,12 +333,13 @@ loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype
     return add(fn, PLACE_OUTERMOST, form_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
 }
 
-loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype)
+loop_value *loop_load_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype)
 {
-    return loop_load_vector_now(fn, pointer, dtype, 1);
+    return loop_load_vector_ordered(fn, pointer, dtype, 1);
 }
 
-loop_value *loop_load_vector_now(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes)
+loop_value *loop_load_vector_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype,
+                                     int lanes)
 {
     return add(fn, PLACE_HERE, form_of(LOOP_LOAD, dtype, lanes, pointer, NULL, NULL));
 }
@@ -447,9 +448,9 @@ void loop_synchronise(loop_function *fn, loop_op op)
     add(fn, PLACE_HERE, form_of(op, LOOP_VOID, 1, NULL, NULL, NULL));
 }
 
-loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member)
+loop_value *loop_warp_shuffle(loop_function *fn, loop_value *word, loop_value *member)
 {
-    return add(fn, PLACE_HERE, form_of(LOOP_EXCHANGE, DG_UINT32, 1, word, member, NULL));
+    return add(fn, PLACE_HERE, form_of(LOOP_WARP_SHUFFLE, DG_UINT32, 1, word, member, NULL));
 }
 
 void loop_await_copies(loop_function *fn, int pending_groups)
@@ -459,11 +460,11 @@ void loop_await_copies(loop_function *fn, int pending_groups)
             .op = LOOP_AWAIT_COPIES, .dtype = LOOP_VOID, .lanes = 1, .bits = pending_groups});
 }
 
-void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition)
+void loop_async_copy(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition)
 {
     loop_value *bytes =
         loop_select(fn, condition, loop_int(fn, DG_INT32, 16), loop_int(fn, DG_INT32, 0));
-    add(fn, PLACE_HERE, form_of(LOOP_COPY_LATER, LOOP_VOID, 1, to, from, bytes));
+    add(fn, PLACE_HERE, form_of(LOOP_ASYNC_COPY, LOOP_VOID, 1, to, from, bytes));
 }
 
 loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high)

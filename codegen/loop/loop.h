@@ -28,11 +28,11 @@ typedef enum loop_op {
     LOOP_PARAMETER, /* The function's parameter number `bits`. */
     LOOP_LANE,      /* 0, 1, 2, ... */
     LOOP_SPLAT,
-    LOOP_ROTATE,  /* Lane i takes lane i + `bits`. */
-    LOOP_EXTRACT, /* Lane number `bits`. */
-    LOOP_PART,    /* The lanes from number `bits` on. */
-    LOOP_DEAL,    /* See loop_deal. */
-    LOOP_WEAVE,   /* See loop_weave. */
+    LOOP_ROTATE,       /* Lane i takes lane i + `bits`. */
+    LOOP_EXTRACT,      /* Lane number `bits`. */
+    LOOP_PART,         /* The lanes from number `bits` on. */
+    LOOP_DEINTERLEAVE, /* See loop_deinterleave. */
+    LOOP_INTERLEAVE,   /* See loop_interleave. */
     LOOP_ANY,
 
     /* The machine's own arithmetic, signed or not as the dtype is. Integers wrap. */
@@ -88,20 +88,20 @@ typedef enum loop_op {
     LOOP_IF,     /* condition */
 
     /* Only in GPU kernels. */
-    LOOP_THREAD,   /* threadIdx.x */
-    LOOP_BLOCK,    /* blockIdx.x */
-    LOOP_SHARED,   /* The block's shared array of `bits` bytes; for 0, the dynamic one. */
-    LOOP_BARRIER,  /* All of the block's threads wait for each other. */
-    LOOP_EXCHANGE, /* word, lane. The word that this lane of the warp supplies. */
+    LOOP_THREAD,       /* threadIdx.x */
+    LOOP_BLOCK,        /* blockIdx.x */
+    LOOP_SHARED,       /* The block's shared array of `bits` bytes; for 0, the dynamic one. */
+    LOOP_BARRIER,      /* All of the block's threads wait for each other. */
+    LOOP_WARP_SHUFFLE, /* word, lane. The word that this lane of the warp supplies. */
     /* shared pointer, global pointer, bytes. Starts to fill 16 aligned bytes of shared memory:
      * `bytes` from the global pointer, and then zeros. */
-    LOOP_COPY_LATER,
+    LOOP_ASYNC_COPY,
     LOOP_COMMIT_COPIES, /* The thread's copies since the last one become a group. */
     LOOP_AWAIT_COPIES,  /* Waits until at most `bits` of the thread's groups are pending. */
     LOOP_LOAD_MATRICES, /* shared pointer. PTX's ldmatrix of four, transposed if `bits`. */
     LOOP_MAXIMUM,       /* Of floats. NaN if either is. */
     LOOP_PACK_HALVES,   /* low, high. Two float32 as one word of halves of the dtype `bits`. */
-    LOOP_ROUGH_EXP2,    /* 2^x for float32, within 2 ulps. Denormals are flushed to 0. */
+    LOOP_APPROX_EXP2,   /* 2^x for float32, within 2 ulps. Denormals are flushed to 0. */
     LOOP_MMA, /* words..., sums... A warp's 16 by 8 product of the dtype `bits`, as in PTX. */
     LOOP_OP_COUNT,
 } loop_op;
@@ -151,7 +151,7 @@ typedef struct loop_function {
     int threads;        /* Per block. This and the next two go into RT_GPU_NEEDS. */
     int shared_bytes;
     bool uses_partials;
-    bool has_rough_exp; /* A softmax may use LOOP_ROUGH_EXP2. */
+    bool has_approx_exp; /* A softmax may use LOOP_APPROX_EXP2. */
 
     /* If set, loop_library emits inline code through this instead of calling the C library. */
     loop_value *(*library)(struct loop_function *fn, const char *name, loop_value *a,
@@ -183,11 +183,11 @@ loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes);
 loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes);
 
 /* Interleaves groups of `width` lanes from a and b: the even groups of each, or the odd ones. */
-loop_value *loop_weave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
+loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
 
 /* Deinterleaves each group of 4 * `ways` lanes: lane i goes to part i % `ways`, and the parts
  * follow one another. */
-loop_value *loop_deal(loop_function *fn, loop_value *x, int hands);
+loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways);
 
 loop_value *loop_any(loop_function *fn, loop_value *mask);
 
@@ -240,8 +240,9 @@ loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype,
 loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype);
 
 /* Loads that stay in order with stores. */
-loop_value *loop_load_now(loop_function *fn, loop_value *pointer, dg_dtype dtype);
-loop_value *loop_load_vector_now(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes);
+loop_value *loop_load_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype);
+loop_value *loop_load_vector_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype,
+                                     int lanes);
 
 void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask);
 void loop_prefetch(loop_function *fn, loop_value *pointer);
@@ -273,10 +274,10 @@ loop_value *loop_shared(loop_function *fn, int bytes);
 void loop_synchronise(loop_function *fn, loop_op op);
 void loop_await_copies(loop_function *fn, int pending_groups);
 
-loop_value *loop_exchange(loop_function *fn, loop_value *word, loop_value *member);
+loop_value *loop_warp_shuffle(loop_function *fn, loop_value *word, loop_value *member);
 
 /* Where the condition is false, writes zeros, and `from` need not be valid. */
-void loop_copy_later(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition);
+void loop_async_copy(loop_function *fn, loop_value *to, loop_value *from, loop_value *condition);
 
 loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high);
 

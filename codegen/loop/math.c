@@ -129,8 +129,8 @@ static loop_value *exp_in_window(loop_function *fn, loop_value *x, int power)
 
 loop_value *math_exp_of_nonpositive(loop_function *fn, loop_value *x)
 {
-    if (fn->has_rough_exp && x->dtype == DG_FLOAT32 && x->lanes == 1)
-        return loop_unary(fn, LOOP_ROUGH_EXP2, loop_with_number(fn, LOOP_MUL, x, M_LOG2E));
+    if (fn->has_approx_exp && x->dtype == DG_FLOAT32 && x->lanes == 1)
+        return loop_unary(fn, LOOP_APPROX_EXP2, loop_with_number(fn, LOOP_MUL, x, M_LOG2E));
     return x->dtype == DG_FLOAT32 ? exp_in_window(fn, x, -64) : math_exp(fn, x);
 }
 

@@ -27,7 +27,7 @@ static loop_value *compute_elementwise(lowering *lower, const fused_node *node,
                                        const position *place)
 {
     loop_function *fn = lower->fn;
-    loop_value *cheaper = lower_shortcut(lower, node, place);
+    loop_value *cheaper = lower_strength_reduce(lower, node, place);
     if (cheaper)
         return cheaper;
     loop_value *a = lower_element(lower, node->operands[0], place);

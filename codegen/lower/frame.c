@@ -30,7 +30,7 @@ lowered_kernel *lower_finish(lowering *lower)
     return lower->kernel;
 }
 
-loop_value *lower_receive(lowering *lower, kernel_argument argument)
+loop_value *lower_add_argument(lowering *lower, kernel_argument argument)
 {
     intptr_t key[] = {argument.kind, (intptr_t)argument.size.expr, (intptr_t)argument.subject};
     void **known = map_at(lower->arena, &lower->arguments, key, sizeof key);
@@ -47,7 +47,7 @@ loop_value *lower_receive(lowering *lower, kernel_argument argument)
 
 loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject)
 {
-    return lower_receive(lower, (kernel_argument){.kind = kind, .subject = subject});
+    return lower_add_argument(lower, (kernel_argument){.kind = kind, .subject = subject});
 }
 
 sym lower_aligned_bytes(dg_dtype dtype, sym count)

@@ -10,7 +10,7 @@ loop_value *lower_held(lowering *lower, const fused_node *constant, const positi
     if (!*known)
         *known = weights_in_format(lower->target, constant->holder);
     const packed_weights *weights = *known;
-    const block_form *blocks = &weights->from.blocks;
+    const block_quantization *blocks = &weights->from.blocks;
     held_part held = fused_held_part(constant->holder, constant->ir);
 
     sym flat = position_flatten(place, &constant->shape, 0, constant->shape.rank);

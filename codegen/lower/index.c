@@ -103,8 +103,8 @@ static loop_value **evaluate_terms(lowering *lower, const sym_expr *sum, dg_dtyp
         const sym_term *term = &sum->terms[t];
         loop_value **factors = ARENA_ARRAY(lower->arena, loop_value *, term->factor_count);
         for (int f = 0; f < term->factor_count; f++) {
-            lane_form form = all_lanes ? lane_form_of_atom(lower, term->factors[f])
-                                       : (lane_form){.is_linear = true};
+            lane_pattern form = all_lanes ? lane_pattern_of_atom(lower, term->factors[f])
+                                          : (lane_pattern){.is_linear = true};
             factors[f] =
                 loop_convert(fn, evaluate_atom(lower, term->factors[f], !form.is_linear), dtype);
             if (form.is_aligned)
@@ -124,8 +124,8 @@ static loop_value *evaluate(lowering *lower, sym a, dg_dtype dtype, bool all_lan
     if (!a.expr)
         return loop_int(fn, dtype, a.value);
     if (!lower_uses_index(lower, a))
-        return loop_convert(fn, lower_receive(lower, (kernel_argument){ARGUMENT_SIZE, a, NULL}),
-                            dtype);
+        return loop_convert(
+            fn, lower_add_argument(lower, (kernel_argument){ARGUMENT_SIZE, a, NULL}), dtype);
     return combine_all(lower, LOOP_ADD, loop_int(fn, dtype, a.expr->constant),
                        evaluate_terms(lower, a.expr, dtype, all_lanes), a.expr->term_count);
 }
@@ -144,7 +144,8 @@ loop_value *lower_condition(lowering *lower, sym condition)
 {
     const sym_atom *atom = sym_as_atom(condition);
     if (atom && atom->kind == SYM_GE && lower_atom_uses_index(lower, atom))
-        return evaluate_atom(lower, atom, !lane_form_is_uniform(lane_form_of_atom(lower, atom)));
+        return evaluate_atom(lower, atom,
+                             !lane_pattern_is_uniform(lane_pattern_of_atom(lower, atom)));
     return loop_with_int(lower->fn, LOOP_NE, lower_integer(lower, condition), 0);
 }
 

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 
-static const lane_form uniform = {.is_linear = true};
-static const lane_form irregular = {.is_linear = false};
-static const lane_form aligned = {true, {NULL, 1}, true};
+static const lane_pattern uniform = {.is_linear = true};
+static const lane_pattern irregular = {.is_linear = false};
+static const lane_pattern aligned = {true, {NULL, 1}, true};
 
 bool lower_atom_uses_index(lowering *lower, const sym_atom *atom)
 {
@@ -42,7 +42,7 @@ sym term_without(const sym_term *term, int left_out)
     return product;
 }
 
-lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom)
+lane_pattern lane_pattern_of_atom(lowering *lower, const sym_atom *atom)
 {
     if (lower->lanes == 1 || !lower_atom_uses_index(lower, atom))
         return uniform;
@@ -50,12 +50,12 @@ lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom)
         return aligned;
     if (atom->symbol)
         return lower_bound_value(lower, atom->symbol)->lanes == 1 ? uniform : irregular;
-    lane_form a = lane_form_of(lower, atom->a);
-    if (lane_form_is_uniform(a) && lane_form_is_uniform(lane_form_of(lower, atom->b)))
+    lane_pattern a = lane_pattern_of(lower, atom->a);
+    if (lane_pattern_is_uniform(a) && lane_pattern_is_uniform(lane_pattern_of(lower, atom->b)))
         return uniform;
     /* Aligned lanes never straddle a multiple of their number. */
     if (atom->kind == SYM_GE &&
-        (a.is_aligned || lane_form_of(lower, sym_offset(sym_neg(atom->a), -1)).is_aligned))
+        (a.is_aligned || lane_pattern_of(lower, sym_offset(sym_neg(atom->a), -1)).is_aligned))
         return uniform;
     if ((atom->kind == SYM_DIV || atom->kind == SYM_MOD) && a.is_aligned &&
         sym_known_divisor(atom->b) % lower->lanes == 0)
@@ -63,14 +63,14 @@ lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom)
     return irregular;
 }
 
-lane_form lane_form_of_term(lowering *lower, const sym_term *term)
+lane_pattern lane_pattern_of_term(lowering *lower, const sym_term *term)
 {
-    lane_form result = uniform;
+    lane_pattern result = uniform;
     for (int f = 0; f < term->factor_count; f++) {
-        lane_form factor = lane_form_of_atom(lower, term->factors[f]);
-        if (lane_form_is_uniform(factor))
+        lane_pattern factor = lane_pattern_of_atom(lower, term->factors[f]);
+        if (lane_pattern_is_uniform(factor))
             continue;
-        if (!factor.is_linear || !lane_form_is_uniform(result))
+        if (!factor.is_linear || !lane_pattern_is_uniform(result))
             return irregular;
         result.stride = term_without(term, f);
         result.is_aligned = sym_is(result.stride, 1);
@@ -78,13 +78,13 @@ lane_form lane_form_of_term(lowering *lower, const sym_term *term)
     return result;
 }
 
-lane_form lane_form_of(lowering *lower, sym a)
+lane_pattern lane_pattern_of(lowering *lower, sym a)
 {
     if (!a.expr || lower->lanes == 1)
         return uniform;
-    lane_form sum = {.is_linear = true, .is_aligned = a.expr->constant % lower->lanes == 0};
+    lane_pattern sum = {.is_linear = true, .is_aligned = a.expr->constant % lower->lanes == 0};
     for (int t = 0; t < a.expr->term_count; t++) {
-        lane_form term = lane_form_of_term(lower, &a.expr->terms[t]);
+        lane_pattern term = lane_pattern_of_term(lower, &a.expr->terms[t]);
         if (!term.is_linear)
             return irregular;
         sum.stride = sym_add(sum.stride, term.stride);

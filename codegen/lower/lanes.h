@@ -4,20 +4,20 @@
 
 #include "codegen/lower/lower.h"
 
-typedef struct lane_form {
+typedef struct lane_pattern {
     bool is_linear;
     sym stride;
     bool is_aligned; /* The stride is 1, and the first lane is a multiple of the lanes. */
-} lane_form;
+} lane_pattern;
 
-static inline bool lane_form_is_uniform(lane_form form)
+static inline bool lane_pattern_is_uniform(lane_pattern form)
 {
     return form.is_linear && sym_is(form.stride, 0);
 }
 
-lane_form lane_form_of(lowering *lower, sym a);
-lane_form lane_form_of_term(lowering *lower, const sym_term *term);
-lane_form lane_form_of_atom(lowering *lower, const sym_atom *atom);
+lane_pattern lane_pattern_of(lowering *lower, sym a);
+lane_pattern lane_pattern_of_term(lowering *lower, const sym_term *term);
+lane_pattern lane_pattern_of_atom(lowering *lower, const sym_atom *atom);
 
 /* An expression that uses no index is constant throughout a launch. */
 bool lower_uses_index(lowering *lower, sym a);

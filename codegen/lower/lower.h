@@ -57,7 +57,7 @@ void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sy
 lowered_kernel *lower_finish(lowering *lower);
 
 /* Adds a kernel argument, unless the kernel has it already, and returns its value. */
-loop_value *lower_receive(lowering *lower, kernel_argument argument);
+loop_value *lower_add_argument(lowering *lower, kernel_argument argument);
 loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject);
 
 sym lower_round_up(sym a, int64_t multiple);
@@ -124,7 +124,7 @@ loop_value *lower_compute(lowering *lower, const fused_node *node, const positio
 loop_value *lower_held(lowering *lower, const fused_node *constant, const position *place);
 
 /* An elementwise node's element, if what is known of its operands saves work; otherwise NULL. */
-loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place);
+loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *place);
 
 /* Records the value as that element, until the current block ends. */
 void lower_provide(lowering *lower, const fused_node *node, const position *place,

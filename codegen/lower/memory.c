@@ -55,7 +55,7 @@ static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dt
     loop_function *fn = lower->fn;
     sym varying = sym_const(0);
     for (int t = 0; t < offset.expr->term_count; t++)
-        if (!lane_form_is_uniform(lane_form_of_term(lower, &offset.expr->terms[t])))
+        if (!lane_pattern_is_uniform(lane_pattern_of_term(lower, &offset.expr->terms[t])))
             varying = sym_add(varying, term_without(&offset.expr->terms[t], -1));
     loop_value *offsets = lower_integer(lower, varying);
     if (lower->mask) {
@@ -73,8 +73,8 @@ static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dt
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
 {
     loop_function *fn = lower->fn;
-    lane_form form = lane_form_of(lower, offset);
-    if (lane_form_is_uniform(form))
+    lane_pattern form = lane_pattern_of(lower, offset);
+    if (lane_pattern_is_uniform(form))
         return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, 1, NULL);
     if (form.is_linear && sym_is(form.stride, 1))
         return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, lower->lanes,

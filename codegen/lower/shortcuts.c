@@ -64,7 +64,7 @@ static loop_value *shorten_sum(lowering *lower, const fused_node *node, const po
     return NULL;
 }
 
-loop_value *lower_shortcut(lowering *lower, const fused_node *node, const position *place)
+loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *place)
 {
     loop_function *fn = lower->fn;
     const fused_node *first = node->operands[0];

@@ -9,7 +9,7 @@
 
 typedef struct attention {
     attention_rows own;
-    const attention_form *form;
+    const attention_config *form;
     loop_function *fn;
     staged_operand queries;
     staged_operand keys;
@@ -35,34 +35,38 @@ static void set_aside(panel *each, int count)
 
 static void plan_panels(attention *work, const kernel_stage *product)
 {
-    const attention_form *form = work->form;
+    const attention_config *form = work->form;
     loop_nest *nest = work->own.nest;
     int depth = power_of_two_from(form->key_width);
-    work->queries = staging_plan(nest, form->scores, false, form->key_dtype, BLOCK_QUERIES, depth);
-    work->keys = staging_plan(nest, form->scores, true, form->key_dtype, form->keys, depth);
-    work->values = staging_plan(nest, product, true, form->value_dtype,
-                                power_of_two_from(form->value_width), form->keys);
-    work->weights =
-        (panel){work->fn,         NULL,  DG_FLOAT32,
-                BLOCK_QUERIES,    PIECE, .on_tensor_cores = work->values.panel.on_tensor_cores,
-                .runs_deep = true};
+    work->queries =
+        staging_layout(nest, form->scores, false, form->key_dtype, BLOCK_QUERIES, depth);
+    work->keys = staging_layout(nest, form->scores, true, form->key_dtype, form->keys, depth);
+    work->values = staging_layout(nest, product, true, form->value_dtype,
+                                  power_of_two_from(form->value_width), form->keys);
+    work->weights = (panel){work->fn,
+                            NULL,
+                            DG_FLOAT32,
+                            BLOCK_QUERIES,
+                            PIECE,
+                            .on_tensor_cores = work->values.panel.on_tensor_cores,
+                            .is_depth_contiguous = true};
     set_aside(&work->queries.panel, 1);
     set_aside(&work->keys.panel, 1);
     set_aside(&work->values.panel, 1);
     set_aside(&work->weights, dtype_is_half(form->value_dtype) ? 0 : form->keys / PIECE);
 }
 
-static attention begin(loop_nest *nest, const attention_form *form)
+static attention begin(loop_nest *nest, const attention_config *form)
 {
     loop_function *fn = nest->lower.fn;
-    const kernel_ir *kernel = nest->plan->kernel;
+    const kernel_ir *kernel = nest->sched->kernel;
     const kernel_stage *product = kernel->stream.product;
     attention work = {{nest, .rows = nest_span(nest, ROLE_ROW)}, form, .fn = fn};
     for (int i = 0; kernel->stages.items[i]->op != KERNEL_RESCALE; i++)
         if (kernel->stages.items[i]->axes[ROLE_COLUMN] != kernel->stream.keys)
             lower_inline(&nest->lower, kernel->stages.items[i]->mapped.node);
     plan_panels(&work, product);
-    fn->has_rough_exp = dtype_is_half(form->value_dtype);
+    fn->has_approx_exp = dtype_is_half(form->value_dtype);
     bool scales = form->value_dtype == DG_FLOAT16 && staging_dtype(product) != DG_FLOAT16;
     work.weight_scale = scales ? FLOAT16_WEIGHT_SCALE : 1;
     work.own.results =
@@ -154,7 +158,7 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
 {
     loop_function *fn = work->fn;
     loop_nest *nest = work->own.nest;
-    const attention_form *form = work->form;
+    const attention_config *form = work->form;
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
     staging_fill(&work->queries, work->own.rows, nest_span_of(nest, work->queries.depth_axis));
     fetch_keys(work, first);
@@ -230,9 +234,10 @@ static void join_part(const attention *work, loop_value *record, int slot)
     const attention_rows *own = &work->own;
     int count = own->results.in_slot;
     loop_value *maxima[] = {loop_get(fn, own->maxima[slot]),
-                            loop_load_now(fn, recorded(work, record, slot, count), DG_FLOAT32)};
-    loop_value *sums[] = {loop_get(fn, own->sums[slot]),
-                          loop_load_now(fn, recorded(work, record, slot, count + 1), DG_FLOAT32)};
+                            loop_load_ordered(fn, recorded(work, record, slot, count), DG_FLOAT32)};
+    loop_value *sums[] = {
+        loop_get(fn, own->sums[slot]),
+        loop_load_ordered(fn, recorded(work, record, slot, count + 1), DG_FLOAT32)};
     loop_value *maximum = primitive_binary(fn, IR_MAX, maxima[0], maxima[1]);
     for (int i = 0; i < 2; i++)
         sums[i] = loop_binary(fn, LOOP_MUL, sums[i], stream_factor(fn, maxima[i], maximum));
@@ -241,7 +246,7 @@ static void join_part(const attention *work, loop_value *record, int slot)
     loop_set(fn, own->sums[slot], sum);
     for (int i = 0; i < count; i++) {
         loop_value *result = own->results.sums[slot][i];
-        loop_value *more = loop_load_now(fn, recorded(work, record, slot, i), DG_FLOAT32);
+        loop_value *more = loop_load_ordered(fn, recorded(work, record, slot, i), DG_FLOAT32);
         more = loop_binary(fn, LOOP_MUL, more, stream_share(fn, sums[1], sum));
         loop_set(fn, result,
                  loop_fma(fn, loop_get(fn, result), stream_share(fn, sums[0], sum), more));
@@ -277,7 +282,7 @@ static void emit_whole(loop_nest *nest, const schedule_step *step)
         loop_set(fn, result,
                  loop_with_number(fn, LOOP_MUL, loop_get(fn, result), 1 / work.weight_scale));
     }
-    tile_finish(nest, results, nest->plan->kernel->stream.product->result.node);
+    tile_finish(nest, results, nest->sched->kernel->stream.product->result.node);
 }
 
 const step_routine gpu_partial_attention = {"attention to partial results", emit_part};

@@ -9,27 +9,27 @@
 #define BLOCK_QUERIES (RT_GPU_THREADS / WARP_THREADS * PIECE)
 #define WIDEST_HEAD (MOST_IN_SLOT * QUAD_THREADS)
 
-typedef struct attention_form {
+typedef struct attention_config {
     const kernel_stage *scores;
     dg_dtype key_dtype; /* The dtypes of the key and value panels. */
     dg_dtype value_dtype;
     int key_width; /* Both widths are rounded up to a multiple of PIECE. */
     int value_width;
     int keys; /* Keys per block. */
-} attention_form;
+} attention_config;
 
 /* How many float32 values each thread writes as partial results. */
-static inline int attention_record(const attention_form *form)
+static inline int attention_record(const attention_config *form)
 {
     return QUERY_SLOTS * (form->value_width / QUAD_THREADS + 2);
 }
 
-/* Both routines take an attention_form as their step's `form`, and do all stages. If `amount` is
+/* Both routines take an attention_config as their step's `form`, and do all stages. If `amount` is
  * above 1, that many gpu_partial_attention tasks have split all blocks of keys but the last. */
 extern const step_routine gpu_partial_attention;
 extern const step_routine gpu_attention;
 
-bool gpu_choose_attention(schedule *plan);
+bool gpu_choose_attention(schedule *sched);
 
 /* What a thread's rows carry from block to block, as in codegen/schedule/stream.c. */
 typedef struct attention_rows {
@@ -43,8 +43,8 @@ typedef struct attention_rows {
 /* Runs the stages between the two products on one block of keys, and rescales the results. The
  * accumulators of `scores` are replaced by the weights, in the form that the second product
  * takes. */
-void attention_weigh(const attention_rows *own, const attention_form *form, const warp_tile *scores,
-                     span keys, loop_value *is_last);
+void attention_weigh(const attention_rows *own, const attention_config *form,
+                     const warp_tile *scores, span keys, loop_value *is_last);
 
 /* One past the last key that some row of the thread block sees. */
 loop_value *attention_visible_end(const attention_rows *own);

@@ -49,41 +49,41 @@ static dg_dtype choose_value_dtype(const kernel_ir *kernel, dg_dtype key_dtype)
     return dtype_is_half(key_dtype) && dtype_is_half(values) && takes_halves ? values : DG_FLOAT32;
 }
 
-static void add_queries(schedule *plan, const attention_form *form, const step_routine *routine,
+static void add_queries(schedule *sched, const attention_config *form, const step_routine *routine,
                         sym parts)
 {
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(BLOCK_QUERIES));
-    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    ADD_STEP(plan, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(BLOCK_QUERIES));
+    ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    ADD_STEP(sched, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
 }
 
-bool gpu_choose_attention(schedule *plan)
+bool gpu_choose_attention(schedule *sched)
 {
-    kernel_ir *kernel = plan->kernel;
+    kernel_ir *kernel = sched->kernel;
     const kernel_stage *scores = kernel->stream.keys ? find_scores(kernel) : NULL;
     if (!scores || kernel->stream.product->result.node->dtype != DG_FLOAT32 ||
         !is_narrow(stage_extent(scores, ROLE_DEPTH)) ||
-        !is_narrow(schedule_extent(plan, ROLE_COLUMN)))
+        !is_narrow(schedule_extent(sched, ROLE_COLUMN)))
         return false;
-    attention_form *form = ARENA_NEW(kernel->arena, attention_form);
-    *form = (attention_form){scores, staging_dtype(scores),
-                             choose_value_dtype(kernel, staging_dtype(scores)),
-                             in_pieces(stage_extent(scores, ROLE_DEPTH)),
-                             .value_width = in_pieces(schedule_extent(plan, ROLE_COLUMN))};
+    attention_config *form = ARENA_NEW(kernel->arena, attention_config);
+    *form = (attention_config){scores, staging_dtype(scores),
+                               choose_value_dtype(kernel, staging_dtype(scores)),
+                               in_pieces(stage_extent(scores, ROLE_DEPTH)),
+                               .value_width = in_pieces(schedule_extent(sched, ROLE_COLUMN))};
     form->keys = dtype_is_half(form->value_dtype) ? 4 * PIECE : 2 * PIECE;
 
-    sym tasks = sym_mul(schedule_extent(plan, ROLE_BATCH),
-                        sym_ceil_div(schedule_extent(plan, ROLE_ROW), sym_const(BLOCK_QUERIES)));
+    sym tasks = sym_mul(schedule_extent(sched, ROLE_BATCH),
+                        sym_ceil_div(schedule_extent(sched, ROLE_ROW), sym_const(BLOCK_QUERIES)));
     sym parts =
-        gpu_parts(plan, tasks, sym_div(kernel->stream.keys->extent, sym_const(FEWEST_KEYS_OF_PART)),
-                  MOST_PARTS);
-    schedule *early = schedule_launch_if(plan, sym_gt(parts, sym_const(1)));
+        gpu_parts(sched, tasks,
+                  sym_div(kernel->stream.keys->extent, sym_const(FEWEST_KEYS_OF_PART)), MOST_PARTS);
+    schedule *early = schedule_launch_if(sched, sym_gt(parts, sym_const(1)));
     if (early) {
         ADD_STEP(early, PARALLEL, .amount = sym_const(1),
                  .axis = kernel_new_axis(kernel, "part", parts));
         add_queries(early, form, &gpu_partial_attention, parts);
     }
-    add_queries(schedule_launch_if(plan, sym_const(1)), form, &gpu_attention,
+    add_queries(schedule_launch_if(sched, sym_const(1)), form, &gpu_attention,
                 early ? parts : sym_const(0));
     return true;
 }

@@ -46,7 +46,7 @@ static void finish_run(void *context, loop_value *row, loop_value *column, loop_
 
 void tile_finish(loop_nest *nest, const warp_tile *tile, const fused_node *product)
 {
-    const kernel_ir *kernel = nest->plan->kernel;
+    const kernel_ir *kernel = nest->sched->kernel;
     nest->stage = kernel->stages.items[kernel->stages.count - 1];
     epilogue last = {nest, product, gpu_column_lanes(kernel, nest->stage, false) == RUN_LENGTH};
     tile_visit(tile, finish_run, &last);

@@ -22,7 +22,7 @@ static void begin_block(lowering *lower)
         (void)loop_parameter(fn, i == PARAMETER_SCRATCH_BYTES ? DG_INT64 : LOOP_POINTER);
     loop_value *failure = fn->parameters.items[PARAMETER_FAILURE];
     loop_if(fn, loop_with_int(fn, LOOP_NE, loop_convert(fn, failure, DG_INT64), 0));
-    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_now(fn, failure, DG_INT64), 0));
+    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_ordered(fn, failure, DG_INT64), 0));
     loop_return(fn, NULL);
     loop_end(fn);
     loop_end(fn);
@@ -53,13 +53,13 @@ static void begin_large_block(lowering *lower)
 
 /* Code is faster if it knows that its scratch is shared memory. Whether the scratch always fits
  * there is known only after the kernel is built, so it may be built twice. */
-lowered_kernel *gpu_apply(const schedule *plan)
+lowered_kernel *gpu_apply(const schedule *sched)
 {
-    lowered_kernel *built = schedule_apply(plan, begin_block);
+    lowered_kernel *built = schedule_apply(sched, begin_block);
     if (sym_range_of(built->scratch_bytes).max > RT_GPU_SHARED_SCRATCH_BYTES)
-        built = schedule_apply(plan, begin_large_block);
+        built = schedule_apply(sched, begin_large_block);
     if (built->arguments.count > MOST_ARGUMENTS)
-        raise_at(plan->kernel->source->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
+        raise_at(sched->kernel->source->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
                  "a GPU kernel takes at most %d arrays and sizes, and this one needs %d",
                  MOST_ARGUMENTS, built->arguments.count);
     built->function->argument_count = built->arguments.count;

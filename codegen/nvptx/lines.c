@@ -9,7 +9,7 @@ static loop_value *scan_across_warp(loop_function *fn, ir_op combine, loop_value
     for (int distance = 1; distance < WARP_THREADS; distance *= 2) {
         loop_value *earlier = loop_with_int(fn, LOOP_SUB, member, distance);
         loop_value *other =
-            warp_exchange(fn, value, loop_with_int(fn, LOOP_AND, earlier, WARP_THREADS - 1));
+            warp_shuffle(fn, value, loop_with_int(fn, LOOP_AND, earlier, WARP_THREADS - 1));
         value = loop_select(fn, loop_with_int(fn, LOOP_LT, earlier, 0), value,
                             primitive_binary(fn, combine, other, value));
     }
@@ -37,7 +37,7 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
 
     loop_value *total = primitive_binary(fn, before.combine, loop_get(fn, before.variable),
                                          scan_across_warp(fn, before.combine, loop_get(fn, own)));
-    loop_set(fn, before.variable, warp_exchange(fn, total, loop_index(fn, WARP_THREADS - 1)));
+    loop_set(fn, before.variable, warp_shuffle(fn, total, loop_index(fn, WARP_THREADS - 1)));
     loop_if(fn, is_inside);
     nest_store_result(nest, total);
     loop_end(fn);

@@ -24,7 +24,7 @@ static bool is_local(const fused_node *node)
 static void declare_locals(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
-    const kernel_ir *kernel = nest->plan->kernel;
+    const kernel_ir *kernel = nest->sched->kernel;
     for (int i = 0; i < kernel->stages.count; i++) {
         const kernel_stage *stage = kernel->stages.items[i];
         if (is_local(stage->mapped.node))
@@ -100,7 +100,7 @@ static void join_totals(loop_nest *nest, loop_value *first, loop_value *end)
         loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)),
                  end, WARP_THREADS);
     accumulator_add(&nest->lower, &nest->total,
-                    loop_load_now(fn, total_of_task(nest, task), total->dtype), NULL);
+                    loop_load_ordered(fn, total_of_task(nest, task), total->dtype), NULL);
     loop_end(fn);
     loop_set(fn, total, warp_reduce(fn, WARP_THREADS, nest->total.combine, loop_get(fn, total)));
 }
@@ -132,12 +132,12 @@ static const step_routine scan_of_part = {"warp scan after the earlier parts", e
 
 static schedule *begin_launch(schedule *first, sym condition, int stage, const sym *length)
 {
-    schedule *plan = schedule_launch_if(first, condition);
-    plan->stage = stage;
+    schedule *sched = schedule_launch_if(first, condition);
+    sched->stage = stage;
     if (length)
-        ADD_STEP(plan, PARALLEL, role_along(schedule_stage(plan)), .amount = *length);
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(1));
-    return plan;
+        ADD_STEP(sched, PARALLEL, role_along(schedule_stage(sched)), .amount = *length);
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(1));
+    return sched;
 }
 
 static void add_launches(schedule *first, sym condition, int number, sym parts)
@@ -153,9 +153,9 @@ static void add_launches(schedule *first, sym condition, int number, sym parts)
              .lanes = scans ? 1 : gpu_column_lanes(first->kernel, stage, false));
     if (!stage->result.node)
         return;
-    schedule *plan = begin_launch(first, condition, number, scans ? &length : NULL);
-    plan->threads = WARP_THREADS;
-    ADD_STEP(plan, MICROKERNEL, .routine = scans ? &scan_of_part : &joined_totals,
+    schedule *sched = begin_launch(first, condition, number, scans ? &length : NULL);
+    sched->threads = WARP_THREADS;
+    ADD_STEP(sched, MICROKERNEL, .routine = scans ? &scan_of_part : &joined_totals,
              .amount = sym_ceil_div(extent, length));
 }
 

@@ -9,7 +9,7 @@ static warp_tile new_sums(loop_nest *nest, const kernel_stage *product, const gp
 {
     int warps_down = form->threads / WARP_THREADS / form->warps_across;
     return tile_new(nest->lower.fn,
-                    staging_suits_tensor_cores(nest->plan->target, staging_dtype(product)),
+                    staging_suits_tensor_cores(nest->sched->target, staging_dtype(product)),
                     product->result.node->dtype, form->rows / warps_down,
                     form->columns / form->warps_across, form->warps_across);
 }
@@ -35,8 +35,8 @@ static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gp
     loop_function *fn = nest->lower.fn;
     dg_dtype dtype = staging_dtype(product);
     int depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype);
-    staged_operand pair[] = {staging_plan(nest, product, false, dtype, form->rows, depth),
-                             staging_plan(nest, product, true, dtype, form->columns, depth)};
+    staged_operand pair[] = {staging_layout(nest, product, false, dtype, form->rows, depth),
+                             staging_layout(nest, product, true, dtype, form->columns, depth)};
     warp_tile sums = new_sums(nest, product, form);
     span depths = nest_span_of(nest, product->axes[ROLE_DEPTH]);
     int64_t lead = (int64_t)(form->stages - 1) * depth;
@@ -69,12 +69,12 @@ static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gp
 static warp_tile multiply_alone(loop_nest *nest, const gpu_tile *form)
 {
     nest->lower.fn->shared_bytes = form->stages * pair_bytes(form);
-    return multiply(nest, nest->plan->kernel->stages.items[0], form, nest->lower.scratch);
+    return multiply(nest, nest->sched->kernel->stages.items[0], form, nest->lower.scratch);
 }
 
 static const fused_node *product_of(const loop_nest *nest)
 {
-    return nest->plan->kernel->stages.items[0]->result.node;
+    return nest->sched->kernel->stages.items[0]->result.node;
 }
 
 static void emit_whole(loop_nest *nest, const schedule_step *step)
@@ -101,13 +101,13 @@ static void emit_part(loop_nest *nest, const schedule_step *step)
 static void emit_joined(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    warp_tile sums = new_sums(nest, nest->plan->kernel->stages.items[0], step->form);
+    warp_tile sums = new_sums(nest, nest->sched->kernel->stages.items[0], step->form);
     loop_value *parts = lower_scalar(&nest->lower, step->amount);
     loop_value *part = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), parts, 1);
     loop_value *record = loop_fma(fn, nest->lower.task, parts, part);
     for (int i = 0; i < sums.slots * sums.in_slot; i++) {
         loop_value *sum = sums.sums[i / sums.in_slot][i % sums.in_slot];
-        loop_value *more = loop_load_now(fn, address_of_part(&sums, record, i), sum->dtype);
+        loop_value *more = loop_load_ordered(fn, address_of_part(&sums, record, i), sum->dtype);
         loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), more));
     }
     loop_end(fn);
@@ -128,7 +128,7 @@ static void store_run(void *context, loop_value *row, loop_value *column, loop_v
     loop_value *place =
         loop_address(fn, to->start, run->dtype, loop_fma(fn, row, to->stride, column));
     if (to->adds) {
-        loop_value *earlier = loop_load_vector_now(fn, place, run->dtype, run->lanes);
+        loop_value *earlier = loop_load_vector_ordered(fn, place, run->dtype, run->lanes);
         run = loop_select(fn, to->adds, loop_binary(fn, LOOP_ADD, earlier, run), run);
     }
     loop_store(fn, place, run, NULL);

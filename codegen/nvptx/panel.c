@@ -17,9 +17,10 @@ static swizzle swizzle_of(const panel *in, int row_bytes)
 {
     int chunks = (int)int_min(row_bytes, BANK_BYTES) / CHUNK_BYTES;
     int shift = __builtin_ctz((unsigned)(BANK_BYTES / CHUNK_BYTES / chunks));
-    if (!in->runs_deep && !in->on_tensor_cores) /* A warp reads one row at a time. */
+    if (!in->is_depth_contiguous && !in->on_tensor_cores) /* A warp reads one row at a time. */
         return (swizzle){0};
-    if (!in->runs_deep && in->dtype == DG_FLOAT32) /* Two chunks from each of four rows. */
+    if (!in->is_depth_contiguous &&
+        in->dtype == DG_FLOAT32) /* Two chunks from each of four rows. */
         return (swizzle){shift, chunks / 2 - 1, 2 * CHUNK_BYTES};
     if (in->is_right && !in->on_tensor_cores) /* A chunk from every fourth row. */
         return (swizzle){2, chunks - 1, CHUNK_BYTES};
@@ -31,9 +32,9 @@ loop_value *panel_address(const panel *in, coordinate line, coordinate depth)
 {
     loop_function *fn = in->fn;
     int size = (int)dg_dtype_size(in->dtype);
-    int row_bytes = size * (in->runs_deep ? in->depth : in->lines);
-    coordinate row = in->runs_deep ? line : depth;
-    coordinate column = in->runs_deep ? depth : line;
+    int row_bytes = size * (in->is_depth_contiguous ? in->depth : in->lines);
+    coordinate row = in->is_depth_contiguous ? line : depth;
+    coordinate column = in->is_depth_contiguous ? depth : line;
     swizzle by = swizzle_of(in, row_bytes);
     int fixed = (row.fixed * row_bytes + column.fixed * size) ^
                 (row.fixed >> by.shift & by.mask) * by.scale;

@@ -16,7 +16,7 @@ typedef struct panel {
     int depth;
     bool is_right;
     bool on_tensor_cores;
-    bool runs_deep; /* Contiguous along the depth; otherwise along the lines. */
+    bool is_depth_contiguous; /* Contiguous along the depth; otherwise along the lines. */
 } panel;
 
 /* A coordinate as a per-thread part plus a constant part, which have no bit in common. */
@@ -55,8 +55,8 @@ bool staging_suits_tensor_cores(const codegen_target *target, dg_dtype dtype);
 kernel_operand staging_source(const kernel_operand *operand, dg_dtype dtype);
 
 /* Chooses a panel's layout. The caller sets its `base`. */
-staged_operand staging_plan(loop_nest *nest, const kernel_stage *product, bool is_right,
-                            dg_dtype dtype, int lines, int depth);
+staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool is_right,
+                              dg_dtype dtype, int lines, int depth);
 
 /* The block's threads start to fill the panel from where the spans begin, with zeros past their
  * ends. */

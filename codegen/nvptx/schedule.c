@@ -48,136 +48,136 @@ int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool ha
                : 1;
 }
 
-sym gpu_parts(const schedule *plan, sym tasks, sym most, int ever_most)
+sym gpu_parts(const schedule *sched, sym tasks, sym most, int ever_most)
 {
-    sym wanted = sym_const(int_min(2 * plan->target->multiprocessors, MOST_PARTIAL_TASKS));
+    sym wanted = sym_const(int_min(2 * sched->target->multiprocessors, MOST_PARTIAL_TASKS));
     sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), most);
     return sym_max(sym_min(parts, sym_const(ever_most)), sym_const(1));
 }
 
 /* Each team of that many threads takes one row and one vector of columns. */
-static void add_items(schedule *plan, int team, int lanes)
+static void add_items(schedule *sched, int team, int lanes)
 {
-    const kernel_axis *items = schedule_fuse(plan, ROLE_ROW, ROLE_COLUMN, lanes);
-    sym teams = sym_const(plan->target->threads / team);
-    ADD_STEP(plan, PARALLEL, .amount = teams, .axis = items);
-    schedule_begin_stage(plan, 0);
-    ADD_STEP(plan, THREADS, .amount = teams, .axis = items);
+    const kernel_axis *items = schedule_fuse(sched, ROLE_ROW, ROLE_COLUMN, lanes);
+    sym teams = sym_const(sched->target->threads / team);
+    ADD_STEP(sched, PARALLEL, .amount = teams, .axis = items);
+    schedule_begin_stage(sched, 0);
+    ADD_STEP(sched, THREADS, .amount = teams, .axis = items);
 }
 
 /* A thread block sorts each line, a warp scans each row, and otherwise one thread takes each
  * line. */
-static bool choose_ordered(schedule *plan)
+static bool choose_ordered(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     sym length = stage_extent(stage, ROLE_DEPTH);
     if (stage->op < KERNEL_SCAN)
         return false;
     if (stage->op == KERNEL_SORT) {
-        add_items(plan, plan->target->threads, 1);
-        ADD_STEP(plan, MICROKERNEL, .routine = &gpu_block_sort);
+        add_items(sched, sched->target->threads, 1);
+        ADD_STEP(sched, MICROKERNEL, .routine = &gpu_block_sort);
         return true;
     }
     bool takes_warp = stage->op == KERNEL_SCAN && sym_is(stage_extent(stage, ROLE_COLUMN), 1) &&
                       sym_range_of(length).max >= WARP_THREADS;
-    if (takes_warp && !(plan = gpu_spread_long_rows(plan)))
+    if (takes_warp && !(sched = gpu_spread_long_rows(sched)))
         return true;
-    add_items(plan, takes_warp ? WARP_THREADS : 1, 1);
+    add_items(sched, takes_warp ? WARP_THREADS : 1, 1);
     if (stage->op == KERNEL_SCAN)
-        ADD_STEP(plan, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, length));
+        ADD_STEP(sched, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, length));
     if (takes_warp)
-        ADD_STEP(plan, MICROKERNEL, .routine = &gpu_warp_scan);
+        ADD_STEP(sched, MICROKERNEL, .routine = &gpu_warp_scan);
     else
-        ADD_STEP(plan, LOOP, ROLE_DEPTH);
+        ADD_STEP(sched, LOOP, ROLE_DEPTH);
     return true;
 }
 
 /* A map, or a reduction of columns. */
-static bool choose_elements(schedule *plan)
+static bool choose_elements(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
-    if (plan->kernel->source->has_rows)
+    const kernel_stage *stage = schedule_stage(sched);
+    if (sched->kernel->source->has_rows)
         return false;
     bool is_long_line = sym_is(stage_extent(stage, ROLE_ROW), 1) &&
-                        sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > plan->target->threads;
-    add_items(plan, 1,
-              stage->op == KERNEL_MAP ? gpu_column_lanes(plan->kernel, stage, is_long_line) : 1);
+                        sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > sched->target->threads;
+    add_items(sched, 1,
+              stage->op == KERNEL_MAP ? gpu_column_lanes(sched->kernel, stage, is_long_line) : 1);
     if (stage->op == KERNEL_REDUCE) {
         sym height = stage_extent(stage, ROLE_DEPTH);
-        ADD_STEP(plan, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, height));
-        ADD_STEP(plan, LOOP, ROLE_DEPTH);
+        ADD_STEP(sched, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, height));
+        ADD_STEP(sched, LOOP, ROLE_DEPTH);
     }
     return true;
 }
 
 /* A map, a reduction of rows, or both. A team of at most that many threads takes each row. */
-static void add_pass(schedule *plan, int team)
+static void add_pass(schedule *sched, int team)
 {
-    const kernel_stage *stage = schedule_stage(plan);
-    int lanes = gpu_column_lanes(plan->kernel, stage, false);
-    if (sym_range_of(schedule_most(plan, ROLE_COLUMN)).max <= buffered_tile.columns &&
+    const kernel_stage *stage = schedule_stage(sched);
+    int lanes = gpu_column_lanes(sched->kernel, stage, false);
+    if (sym_range_of(schedule_most(sched, ROLE_COLUMN)).max <= buffered_tile.columns &&
         stage->op != KERNEL_REDUCE && sym_is(stage_extent(stage, ROLE_LINE), 1))
         team = (int)int_min(team, buffered_tile.columns / lanes);
-    ADD_STEP(plan, THREADS, ROLE_ROW, .amount = sym_const(plan->target->threads / team));
+    ADD_STEP(sched, THREADS, ROLE_ROW, .amount = sym_const(sched->target->threads / team));
     sym length = sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN));
     if (stage->op == KERNEL_REDUCE)
-        ADD_STEP(plan, ACCUMULATE, .lanes = lanes,
+        ADD_STEP(sched, ACCUMULATE, .lanes = lanes,
                  .dtype = fused_total_dtype(
                      stage->result.node, sym_ceil_div(length, sym_const((int64_t)lanes * team))));
     if (sym_is(stage_extent(stage, ROLE_LINE), 1) || axis_has_own_bounds(stage->axes[ROLE_LINE])) {
-        ADD_STEP(plan, LOOP, ROLE_LINE);
-        ADD_STEP(plan, THREADS, ROLE_COLUMN, .amount = sym_const(team), .lanes = lanes);
+        ADD_STEP(sched, LOOP, ROLE_LINE);
+        ADD_STEP(sched, THREADS, ROLE_COLUMN, .amount = sym_const(team), .lanes = lanes);
     } else {
-        ADD_STEP(plan, THREADS, .amount = sym_const(team),
-                 .axis = schedule_fuse(plan, ROLE_LINE, ROLE_COLUMN, lanes));
+        ADD_STEP(sched, THREADS, .amount = sym_const(team),
+                 .axis = schedule_fuse(sched, ROLE_LINE, ROLE_COLUMN, lanes));
     }
 }
 
-static void add_buffer(schedule *plan)
+static void add_buffer(schedule *sched)
 {
-    ADD_STEP(plan, BUFFER, .dtype = schedule_stage(plan)->result.node->dtype,
+    ADD_STEP(sched, BUFFER, .dtype = schedule_stage(sched)->result.node->dtype,
              .lanes = buffered_tile.rows,
-             .amount = lower_round_up(schedule_most(plan, ROLE_COLUMN), buffered_tile.columns));
+             .amount = lower_round_up(schedule_most(sched, ROLE_COLUMN), buffered_tile.columns));
 }
 
-static void add_product(schedule *plan)
+static void add_product(schedule *sched)
 {
-    if (schedule_stage(plan) != plan->kernel->stream.product)
-        add_buffer(plan);
-    ADD_STEP(plan, SPLIT, ROLE_COLUMN, .amount = sym_const(buffered_tile.columns));
-    ADD_STEP(plan, MICROKERNEL, .routine = &gpu_buffered_product, .form = &buffered_tile);
+    if (schedule_stage(sched) != sched->kernel->stream.product)
+        add_buffer(sched);
+    ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(buffered_tile.columns));
+    ADD_STEP(sched, MICROKERNEL, .routine = &gpu_buffered_product, .form = &buffered_tile);
 }
 
 /* Attention that does not fit the registers runs its stages one after another, through memory. */
-static bool choose_products(schedule *plan)
+static bool choose_products(schedule *sched)
 {
-    const kernel_ir *kernel = plan->kernel;
-    const fused_node *last = schedule_stage(plan)->mapped.node;
+    const kernel_ir *kernel = sched->kernel;
+    const fused_node *last = schedule_stage(sched)->mapped.node;
     if (!last || !last->product)
         return false;
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(buffered_tile.rows));
-    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(buffered_tile.rows));
+    ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     if (kernel->stream.keys) {
-        plan->stage = kernel->stages.count - 2;
-        add_buffer(plan);
-        ADD_STEP(plan, STREAM, .amount = sym_const(plan->target->key_block),
+        sched->stage = kernel->stages.count - 2;
+        add_buffer(sched);
+        ADD_STEP(sched, STREAM, .amount = sym_const(sched->target->key_block),
                  .axis = kernel->stream.keys);
     }
     for (int i = 0; i < kernel->stages.count; i++) {
-        if (schedule_begin_stage(plan, i)->op == KERNEL_PRODUCT)
-            add_product(plan);
+        if (schedule_begin_stage(sched, i)->op == KERNEL_PRODUCT)
+            add_product(sched);
         else
-            add_pass(plan, WARP_THREADS);
+            add_pass(sched, WARP_THREADS);
     }
     return true;
 }
 
 /* A warp takes each row, unless the rows are so long or so few that each needs a block. */
-static bool choose_rows(schedule *plan)
+static bool choose_rows(schedule *sched)
 {
-    const kernel_ir *kernel = plan->kernel;
-    plan = gpu_spread_long_rows(plan);
-    if (!plan)
+    const kernel_ir *kernel = sched->kernel;
+    sched = gpu_spread_long_rows(sched);
+    if (!sched)
         return true;
     bool has_few = sym_range_of(kernel->source->rows).max < FEWEST_WARP_ROWS;
     int team = WARP_THREADS;
@@ -187,12 +187,12 @@ static bool choose_rows(schedule *plan)
             sym_range_of(sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN)));
         if ((has_few ? length.max : length.min) > LONGEST_WARP_ROW ||
             (stage->result.node && stage->result.node->is_partial))
-            team = plan->target->threads;
+            team = sched->target->threads;
     }
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(plan->target->threads / team));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(sched->target->threads / team));
     for (int i = 0; i < kernel->stages.count; i++) {
-        schedule_begin_stage(plan, i);
-        add_pass(plan, team);
+        schedule_begin_stage(sched, i);
+        add_pass(sched, team);
     }
     return true;
 }

@@ -9,7 +9,7 @@
 extern const schedule_rule gpu_rules[];
 
 /* As schedule_apply, with the parameters that runtime/abi.h gives a GPU's kernel. */
-lowered_kernel *gpu_apply(const schedule *plan);
+lowered_kernel *gpu_apply(const schedule *sched);
 
 /* The rest is private to codegen/nvptx/. */
 
@@ -20,7 +20,7 @@ int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool ha
 /* Into how many parts to split each task to keep the GPU busy: at least 1, and at most `most` and
  * `ever_most`. If tasks are split, all their parts together number at most MOST_PARTIAL_TASKS. */
 #define MOST_PARTIAL_TASKS 224
-sym gpu_parts(const schedule *plan, sym tasks, sym most, int ever_most);
+sym gpu_parts(const schedule *sched, sym tasks, sym most, int ever_most);
 
 /* The RT_GPU_PARTIAL_BYTES that one launch leaves for the next. */
 loop_value *gpu_partials(loop_function *fn);

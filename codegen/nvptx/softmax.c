@@ -23,7 +23,7 @@ typedef struct slot_work {
 static void enter_element(const slot_work *work, int element)
 {
     loop_nest *nest = work->own->nest;
-    lower_set_index(&nest->lower, nest->plan->kernel->stream.keys->index, work->keys[element]);
+    lower_set_index(&nest->lower, nest->sched->kernel->stream.keys->index, work->keys[element]);
     lower_forget_elements(&nest->lower);
     for (int i = 0; i < work->held.count; i++)
         lower_hold(&nest->lower, work->held.items[i].node, work->held.items[i].elements[element]);
@@ -63,7 +63,7 @@ static void run_reduction(slot_work *work, const kernel_stage *stage)
 {
     const attention_rows *own = work->own;
     loop_function *fn = own->nest->lower.fn;
-    bool is_sum = stage == own->nest->plan->kernel->stream.sum;
+    bool is_sum = stage == own->nest->sched->kernel->stream.sum;
     loop_value *carried = (is_sum ? own->sums : own->maxima)[work->slot];
     loop_value *earlier = loop_get(fn, carried);
     loop_value *value = reduce(work, stage);
@@ -88,7 +88,7 @@ static void run_reduction(slot_work *work, const kernel_stage *stage)
 static void run_stages(slot_work *work, const warp_tile *scores)
 {
     lowering *lower = &work->own->nest->lower;
-    const kernel_ir *kernel = work->own->nest->plan->kernel;
+    const kernel_ir *kernel = work->own->nest->sched->kernel;
     for (kernel_stage *const *next = kernel->stages.items; (*next)->op != KERNEL_RESCALE; next++) {
         const kernel_stage *stage = *next;
         if (stage->axes[ROLE_COLUMN] != kernel->stream.keys)
@@ -117,13 +117,13 @@ static loop_value *clamped(loop_function *fn, span over, coordinate at, loop_val
                        loop_convert(fn, loop_select(fn, *exists, own, last), DG_INT64));
 }
 
-static void weigh(const attention_rows *own, const attention_form *form, const warp_tile *scores,
+static void weigh(const attention_rows *own, const attention_config *form, const warp_tile *scores,
                   span keys, loop_value *is_last, bool is_full)
 {
     lowering *lower = &own->nest->lower;
     loop_function *fn = lower->fn;
     kernel_operand weights =
-        staging_source(&own->nest->plan->kernel->stream.product->operands[0], form->value_dtype);
+        staging_source(&own->nest->sched->kernel->stream.product->operands[0], form->value_dtype);
     for (int slot = 0; slot < QUERY_SLOTS; slot++) {
         slot_work work = {own, slot, scores->in_slot, .is_last = is_last};
         lower_set_index(lower, own->rows.index,
@@ -154,11 +154,11 @@ static void weigh(const attention_rows *own, const attention_form *form, const w
 }
 
 /* Checking for the end of the keys takes a third of the work, so full blocks get separate code. */
-void attention_weigh(const attention_rows *own, const attention_form *form, const warp_tile *scores,
-                     span keys, loop_value *is_last)
+void attention_weigh(const attention_rows *own, const attention_config *form,
+                     const warp_tile *scores, span keys, loop_value *is_last)
 {
     loop_function *fn = scores->fn;
-    int64_t most = sym_range_of(own->nest->plan->kernel->stream.keys->extent).max;
+    int64_t most = sym_range_of(own->nest->sched->kernel->stream.keys->extent).max;
     for (int is_full = 0; is_full <= (most >= form->keys); is_full++) {
         loop_if(fn,
                 loop_with_int(fn, is_full ? LOOP_EQ : LOOP_NE, span_length(fn, keys), form->keys));

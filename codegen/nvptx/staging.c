@@ -49,20 +49,20 @@ static void follow_memory(staged_operand *operand)
     const kernel_operand *source = &operand->source;
     const shape *sizes = &source->node->shape;
     sym offset = position_flatten(&source->place, sizes, 0, sizes->rank);
-    bool runs_deep = position_take_unit_step(&offset, operand->depth_axis->index);
-    if (!runs_deep && !position_take_unit_step(&offset, operand->line_axis->index))
+    bool is_depth_contiguous = position_take_unit_step(&offset, operand->depth_axis->index);
+    if (!is_depth_contiguous && !position_take_unit_step(&offset, operand->line_axis->index))
         return;
-    operand->panel.runs_deep = runs_deep;
-    sym run = (runs_deep ? operand->depth_axis : operand->line_axis)->extent;
+    operand->panel.is_depth_contiguous = is_depth_contiguous;
+    sym run = (is_depth_contiguous ? operand->depth_axis : operand->line_axis)->extent;
     operand->is_copied = !source->node->holder &&
                          sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
                          sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
 }
 
-staged_operand staging_plan(loop_nest *nest, const kernel_stage *product, bool is_right,
-                            dg_dtype dtype, int lines, int depth)
+staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool is_right,
+                              dg_dtype dtype, int lines, int depth)
 {
-    bool on_tensor_cores = staging_suits_tensor_cores(nest->plan->target, dtype);
+    bool on_tensor_cores = staging_suits_tensor_cores(nest->sched->target, dtype);
     staged_operand operand = {
         {nest->lower.fn, NULL, dtype, lines, depth, is_right, on_tensor_cores, !is_right},
         nest,
@@ -70,7 +70,7 @@ staged_operand staging_plan(loop_nest *nest, const kernel_stage *product, bool i
         product->axes[is_right ? ROLE_COLUMN : ROLE_ROW],
         .depth_axis = product->axes[ROLE_DEPTH]};
     if (operand.source.weights) {
-        operand.panel.runs_deep = on_tensor_cores;
+        operand.panel.is_depth_contiguous = on_tensor_cores;
         return operand;
     }
     operand.source = staging_source(&operand.source, dtype);
@@ -126,11 +126,11 @@ static slot enter_element(const staged_operand *operand, const span spans[2], lo
                           int fixed)
 {
     const panel *in = &operand->panel;
-    int run = in->runs_deep ? in->depth : in->lines;
+    int run = in->is_depth_contiguous ? in->depth : in->lines;
     coordinate along = {loop_with_int(in->fn, LOOP_AND, own, run - 1), fixed % run};
     coordinate across = {quotient(in->fn, own, run), fixed / run};
-    return in->runs_deep ? enter_slot(operand, spans, across, along)
-                         : enter_slot(operand, spans, along, across);
+    return in->is_depth_contiguous ? enter_slot(operand, spans, across, along)
+                                   : enter_slot(operand, spans, along, across);
 }
 
 static void copy_chunks(const staged_operand *operand, const span spans[2])
@@ -145,7 +145,7 @@ static void copy_chunks(const staged_operand *operand, const span spans[2])
     for (int first = 0; first < count; first += step) {
         slot at = enter_element(operand, spans, own, first);
         memory_place from = lower_locate(lower, operand->source.node, &operand->source.place);
-        loop_copy_later(fn, panel_address(in, at.line, at.depth),
+        loop_async_copy(fn, panel_address(in, at.line, at.depth),
                         lower_address(lower, from.base, in->dtype, from.offset), at.is_inside);
     }
     loop_end(fn);
@@ -200,7 +200,7 @@ static void decode_word(const staged_operand *operand, const slot *at, loop_valu
 {
     loop_function *fn = operand->panel.fn;
     const packed_weights *weights = operand->source.weights;
-    const block_form *form = &weights->from.blocks;
+    const block_quantization *form = &weights->from.blocks;
     int run = weights->layout.format->run;
     loop_value *word = load_part(operand, at, PART_CODES, DG_UINT32, run);
     loop_value *scale = load_part(operand, at, PART_SCALES, form->scale_dtype, form->size);
@@ -242,7 +242,7 @@ static void decode_words(const staged_operand *operand, const span spans[2])
     loop_end(fn);
     for (int i = 0; i < run; i++)
         values[i] = loop_get(fn, values[i]);
-    int lanes = in->runs_deep ? (int)int_min(run, chunk_length(in)) : 1;
+    int lanes = in->is_depth_contiguous ? (int)int_min(run, chunk_length(in)) : 1;
     for (int i = 0; i < run; i += lanes)
         loop_store(fn, panel_address(in, at.line, (coordinate){depth, i}),
                    loop_vector(fn, values + i, lanes), NULL);

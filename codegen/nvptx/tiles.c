@@ -20,25 +20,25 @@ static const gpu_tile thin = {16, 64, 128, 4, 4};
 #define SHORTEST_PART 256
 #define MOST_PARTS 16
 
-static sym blocks_along(const schedule *plan, axis_role role, int side)
+static sym blocks_along(const schedule *sched, axis_role role, int side)
 {
-    return sym_ceil_div(schedule_extent(plan, role), sym_const(side));
+    return sym_ceil_div(schedule_extent(sched, role), sym_const(side));
 }
 
-static void add_tiles(schedule *plan, const gpu_tile *form, const step_routine *routine, sym parts)
+static void add_tiles(schedule *sched, const gpu_tile *form, const step_routine *routine, sym parts)
 {
-    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(form->columns));
-    ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = sym_const(form->rows));
-    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    ADD_STEP(plan, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
-    plan->threads = form->threads;
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(form->columns));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(form->rows));
+    ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    ADD_STEP(sched, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
+    sched->threads = form->threads;
 }
 
 static void add_whole(schedule *first, sym condition, const gpu_tile *form)
 {
-    schedule *plan = schedule_launch_if(first, condition);
-    if (plan)
-        add_tiles(plan, form, &gpu_whole_product, sym_const(0));
+    schedule *sched = schedule_launch_if(first, condition);
+    if (sched)
+        add_tiles(sched, form, &gpu_whole_product, sym_const(0));
 }
 
 /* Split-K: few rows make few tiles, so the depth is split until each multiprocessor has two
@@ -53,54 +53,54 @@ static void add_thin(schedule *first, sym condition)
     sym splits = sym_and(sym_gt(parts, sym_const(1)),
                          sym_le(schedule_extent(first, ROLE_ROW), sym_const(MOST_THIN_ROWS)));
     add_whole(first, sym_and(condition, sym_not(splits)), &thin);
-    schedule *plan = schedule_launch_if(first, sym_and(condition, splits));
-    if (!plan)
+    schedule *sched = schedule_launch_if(first, sym_and(condition, splits));
+    if (!sched)
         return;
     sym units = sym_max(sym_ceil_div(depth->extent, sym_scale(parts, PART_UNIT)), sym_const(1));
     sym length = sym_scale(units, PART_UNIT);
-    ADD_STEP(plan, PARALLEL, .amount = length, .axis = depth);
-    add_tiles(plan, &thin, &gpu_partial_product, sym_const(0));
-    add_tiles(schedule_launch_if(first, plan->condition), &thin, &gpu_joined_product,
+    ADD_STEP(sched, PARALLEL, .amount = length, .axis = depth);
+    add_tiles(sched, &thin, &gpu_partial_product, sym_const(0));
+    add_tiles(schedule_launch_if(first, sched->condition), &thin, &gpu_joined_product,
               sym_ceil_div(depth->extent, length));
 }
 
 /* Returns `suits`, unless DIMGUARD_GPU_TILE forces a tile. */
-static sym unless_forced(const schedule *plan, const gpu_tile *form, sym suits)
+static sym unless_forced(const schedule *sched, const gpu_tile *form, sym suits)
 {
-    const int *forced = plan->target->forced_tile;
+    const int *forced = sched->target->forced_tile;
     return forced[0] ? sym_const(forced[0] == form->rows && forced[1] == form->columns) : suits;
 }
 
-static sym fills_gpu(const schedule *plan, const gpu_tile *form)
+static sym fills_gpu(const schedule *sched, const gpu_tile *form)
 {
-    sym blocks = sym_mul(sym_mul(blocks_along(plan, ROLE_ROW, form->rows),
-                                 blocks_along(plan, ROLE_COLUMN, form->columns)),
-                         schedule_extent(plan, ROLE_BATCH));
+    sym blocks = sym_mul(sym_mul(blocks_along(sched, ROLE_ROW, form->rows),
+                                 blocks_along(sched, ROLE_COLUMN, form->columns)),
+                         schedule_extent(sched, ROLE_BATCH));
     return sym_all(
-        (sym[]){sym_gt(schedule_extent(plan, ROLE_ROW), sym_const(form->rows / 2)),
-                sym_gt(schedule_extent(plan, ROLE_COLUMN), sym_const(form->columns * 3 / 4)),
-                sym_ge(blocks, sym_const(plan->target->multiprocessors))},
+        (sym[]){sym_gt(schedule_extent(sched, ROLE_ROW), sym_const(form->rows / 2)),
+                sym_gt(schedule_extent(sched, ROLE_COLUMN), sym_const(form->columns * 3 / 4)),
+                sym_ge(blocks, sym_const(sched->target->multiprocessors))},
         3);
 }
 
-bool gpu_choose_tiles(schedule *plan)
+bool gpu_choose_tiles(schedule *sched)
 {
-    const kernel_stage *product = plan->kernel->stages.items[0];
-    if (plan->kernel->stages.count != 2 || product->op != KERNEL_PRODUCT)
+    const kernel_stage *product = sched->kernel->stages.items[0];
+    if (sched->kernel->stages.count != 2 || product->op != KERNEL_PRODUCT)
         return false;
     dg_dtype dtype = staging_dtype(product);
     const gpu_tile *large = dtype_is_half(dtype) ? for_halves : for_float32;
     int count = dtype_is_half(dtype) ? COUNT_OF(for_halves) : dtype == DG_FLOAT32;
-    sym is_thin = unless_forced(plan, &thin,
-                                sym_le(schedule_extent(plan, ROLE_ROW), sym_const(MOST_THIN_ROWS)));
-    add_thin(plan, is_thin);
+    sym is_thin = unless_forced(
+        sched, &thin, sym_le(schedule_extent(sched, ROLE_ROW), sym_const(MOST_THIN_ROWS)));
+    add_thin(sched, is_thin);
     sym is_left = sym_not(is_thin);
     for (int i = 0; i < count; i++) {
-        sym suits = unless_forced(plan, &large[i], fills_gpu(plan, &large[i]));
-        add_whole(plan, sym_and(is_left, suits), &large[i]);
+        sym suits = unless_forced(sched, &large[i], fills_gpu(sched, &large[i]));
+        add_whole(sched, sym_and(is_left, suits), &large[i]);
         is_left = sym_and(is_left, sym_not(suits));
     }
-    add_whole(plan, is_left, &usual);
-    ENSURE(plan->outer);
+    add_whole(sched, is_left, &usual);
+    ENSURE(sched->outer);
     return true;
 }

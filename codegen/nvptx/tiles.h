@@ -21,6 +21,6 @@ extern const step_routine gpu_joined_product;
 extern const step_routine gpu_buffered_product;
 
 /* The rule for a product with its epilogue. */
-bool gpu_choose_tiles(schedule *plan);
+bool gpu_choose_tiles(schedule *sched);
 
 #endif

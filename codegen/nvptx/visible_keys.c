@@ -15,7 +15,7 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
 {
     lowering *lower = &own->nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_mask *mask = &own->nest->plan->kernel->stream.mask;
+    const kernel_mask *mask = &own->nest->sched->kernel->stream.mask;
     loop_value *none = loop_int(fn, DG_INT32, 0);
     loop_value *bits = none;
     for (int row = 0; row < PIECE; row++) {
@@ -66,7 +66,7 @@ static void find_warps_end(const attention_rows *own, loop_value *first_row, spa
 loop_value *attention_visible_end(const attention_rows *own)
 {
     loop_function *fn = own->nest->lower.fn;
-    const kernel_stream *stream = &own->nest->plan->kernel->stream;
+    const kernel_stream *stream = &own->nest->sched->kernel->stream;
     span keys = nest_span_of(own->nest, stream->keys);
     if (!stream->mask.operand.node)
         return keys.end;

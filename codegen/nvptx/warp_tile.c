@@ -56,20 +56,22 @@ static void load_piece(const panel *in, coordinate line, int depth, loop_value *
     int chunk = CHUNK_BYTES / (int)dg_dtype_size(in->dtype);
     int line_bit = in->is_right;
     int depth_bit = !in->is_right;
-    if (!in->runs_deep && !dtype_is_half(in->dtype)) { /* ldmatrix transposes only halves. */
+    if (!in->is_depth_contiguous &&
+        !dtype_is_half(in->dtype)) { /* ldmatrix transposes only halves. */
         loop_value *own = plus(fn, line.own, thread_bits(fn, 2, 3, 1));
         for (int i = 0; i < 4; i++) {
             coordinate across = {own, line.fixed + (i >> line_bit & 1) * SLOT_ROWS};
             coordinate deep = {thread_bits(fn, 0, 2, 1), depth + (i >> depth_bit & 1) * chunk};
-            words[i] = loop_load_now(fn, panel_address(in, across, deep), DG_UINT32);
+            words[i] = loop_load_ordered(fn, panel_address(in, across, deep), DG_UINT32);
         }
         return;
     }
     coordinate deep = {thread_bits(fn, 3 + depth_bit, 1, chunk), depth};
     line.own = plus(fn, line.own, thread_bits(fn, 3 + line_bit, 1, SLOT_ROWS));
-    coordinate *row = in->runs_deep ? &line : &deep;
+    coordinate *row = in->is_depth_contiguous ? &line : &deep;
     row->own = plus(fn, row->own, thread_bits(fn, 0, 3, 1));
-    loop_value *loaded = loop_load_matrices(fn, panel_address(in, line, deep), !in->runs_deep);
+    loop_value *loaded =
+        loop_load_matrices(fn, panel_address(in, line, deep), !in->is_depth_contiguous);
     for (int i = 0; i < 4; i++)
         words[i] = loop_shuffle(fn, LOOP_EXTRACT, loaded, i);
 }
@@ -118,9 +120,9 @@ static void multiply_on_tensor_cores(const warp_tile *tile, const panel *left, c
 static loop_value *read_element(const panel *in, coordinate line, coordinate depth)
 {
     int lanes = (int)int_min(CHUNK_BYTES / (int)dg_dtype_size(in->dtype), RUN_LENGTH);
-    if (!in->runs_deep && !in->is_right)
+    if (!in->is_depth_contiguous && !in->is_right)
         lanes = 1;
-    coordinate *along = in->runs_deep ? &depth : &line;
+    coordinate *along = in->is_depth_contiguous ? &depth : &line;
     int lane = along->fixed % lanes;
     along->fixed -= lane;
     loop_value *loaded = loop_load(in->fn, panel_address(in, line, depth), in->dtype, lanes, NULL);
@@ -166,7 +168,7 @@ loop_value *tile_run(const warp_tile *tile, loop_value *const *elements)
     loop_value *run[RUN_LENGTH];
     for (int i = 0; i < 2; i++) {
         loop_value *taken =
-            warp_exchange(fn, loop_select(fn, is_odd, elements[i], elements[2 + i]), partner);
+            warp_shuffle(fn, loop_select(fn, is_odd, elements[i], elements[2 + i]), partner);
         run[i] = loop_select(fn, is_odd, taken, elements[i]);
         run[2 + i] = loop_select(fn, is_odd, elements[2 + i], taken);
     }

@@ -235,7 +235,7 @@ static void apply_when(loop_nest *nest, const schedule_step *step)
 
 /* Allocates scratch for a local value: the current rows, each as long as the stage's current
  * range. */
-static void make_room(loop_nest *nest, const kernel_operand *value, bool is_per_row)
+static void allocate_local(loop_nest *nest, const kernel_operand *value, bool is_per_row)
 {
     lowering *lower = &nest->lower;
     const fused_node *node = value->node;
@@ -251,23 +251,23 @@ static void make_room(loop_nest *nest, const kernel_operand *value, bool is_per_
                                         sym_mul(lines, span_most(columns)), columns);
     block.element.offset = sym_sub(block.element.offset, columns.index);
     lower_declare_local(lower, node, block.element,
-                        shape_split(&node->shape, nest->plan->kernel->source->rows), sym_const(0));
+                        shape_split(&node->shape, nest->sched->kernel->source->rows), sym_const(0));
 }
 
 /* The stages run over the task's tile in order, so what one stores is still cached for the next. */
 static void apply_stages(loop_nest *nest)
 {
-    const kernel_ir *kernel = nest->plan->kernel;
+    const kernel_ir *kernel = nest->sched->kernel;
     loop_function *fn = nest->lower.fn;
     nest->is_in_stage = true;
     for (int i = 0; i < kernel->stages.count; i++) {
         nest->stage = kernel->stages.items[i];
         for (int operand = 0; operand < MOST_STAGE_OPERANDS; operand++)
             nest->staged[operand] = (memory_block){0};
-        make_room(nest, &nest->stage->mapped, false);
-        make_room(nest, &nest->stage->result, true);
+        allocate_local(nest, &nest->stage->mapped, false);
+        allocate_local(nest, &nest->stage->result, true);
         loop_if(fn, kernel->stream.keys ? stream_runs_stage(nest) : loop_int(fn, DG_BOOL, 1));
-        apply(nest, nest->plan->stages[i]);
+        apply(nest, nest->sched->stages[i]);
         loop_end(fn);
         if (nest->team > 1 && i + 1 < kernel->stages.count)
             loop_synchronise(fn, LOOP_BARRIER);
@@ -286,25 +286,25 @@ static void apply(loop_nest *nest, const schedule_step *step)
         [STEP_MICROKERNEL] = apply_routine,
     };
     if (step) {
-        nest->stage = nest->plan->kernel->stages.items[step->stage];
+        nest->stage = nest->sched->kernel->stages.items[step->stage];
         appliers[step->kind](nest, step);
     } else {
         (nest->is_in_stage ? nest_emit_place : apply_stages)(nest);
     }
 }
 
-lowered_kernel *schedule_apply(const schedule *plan, void (*prologue)(lowering *lower))
+lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(lowering *lower))
 {
-    const kernel_ir *kernel = plan->kernel;
-    loop_nest nest = {.plan = plan,
-                      .team = plan->threads,
+    const kernel_ir *kernel = sched->kernel;
+    loop_nest nest = {.sched = sched,
+                      .team = sched->threads,
                       .buffers = ARENA_ARRAY(kernel->arena, memory_block, kernel->stages.count)};
-    lower_begin(&nest.lower, kernel->arena, plan->target, kernel->env);
-    nest.lower.fn->threads = plan->threads;
-    nest.lower.kernel->tasks = plan->condition;
+    lower_begin(&nest.lower, kernel->arena, sched->target, kernel->env);
+    nest.lower.fn->threads = sched->threads;
+    nest.lower.kernel->tasks = sched->condition;
     if (prologue)
         prologue(&nest.lower);
     nest.task_rest = nest.lower.task;
-    apply(&nest, plan->outer);
+    apply(&nest, sched->outer);
     return lower_finish(&nest.lower);
 }

@@ -15,10 +15,10 @@ static void return_if_cancelled(loop_function *fn)
 {
     loop_value *header = fn->parameters.items[2];
     loop_value *word = loop_address(fn, header, DG_INT64, loop_index(fn, RT_CHECKPOINT_WORD));
-    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_now(fn, word, DG_INT64), 0));
-    loop_call(fn, loop_load_now(fn, word, LOOP_POINTER), &header, 1);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_ordered(fn, word, DG_INT64), 0));
+    loop_call(fn, loop_load_ordered(fn, word, LOOP_POINTER), &header, 1);
     loop_value *answer = loop_address(fn, word, DG_INT64, loop_index(fn, 1));
-    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_now(fn, answer, DG_INT64), 0));
+    loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_ordered(fn, answer, DG_INT64), 0));
     loop_return(fn, NULL);
     loop_end(fn);
     loop_end(fn);

@@ -33,7 +33,7 @@ static void scan_vector(void *context)
     const mask_scan *scan = context;
     lowering *lower = &scan->nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_mask *mask = &scan->nest->plan->kernel->stream.mask;
+    const kernel_mask *mask = &scan->nest->sched->kernel->stream.mask;
     loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.place);
     loop_value *end =
         loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
@@ -81,8 +81,9 @@ loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step)
     span rows = nest_span(nest, ROLE_ROW);
     loop_value *last = loop_variable(fn, loop_index(fn, 0));
     span_loop(lower, rows);
-    loop_set(fn, last,
-             loop_max(fn, loop_get(fn, last), loop_load_now(fn, address_of_end(nest), DG_INT64)));
+    loop_set(
+        fn, last,
+        loop_max(fn, loop_get(fn, last), loop_load_ordered(fn, address_of_end(nest), DG_INT64)));
     span_loop_end(lower, rows);
     int64_t unit = step->amount.value;
     loop_value *end = loop_with_int(

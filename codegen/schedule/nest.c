@@ -43,7 +43,7 @@ span nest_unskipped_span(loop_nest *nest, axis_role role)
 {
     lowering *lower = &nest->lower;
     span over = nest_span(nest, role);
-    if (!nest->last_key_end || nest->stage->axes[role] != nest->plan->kernel->stream.keys)
+    if (!nest->last_key_end || nest->stage->axes[role] != nest->sched->kernel->stream.keys)
         return over;
     over.end = lower_scalar(lower, over.extent);
     if (!sym_is(over.block, 0))
@@ -80,6 +80,6 @@ void nest_begin_if_not_cached(loop_nest *nest, sym key)
     ENSURE(nest->notes < RT_CHECKPOINT_WORD);
     loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, nest->notes++));
     loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* The header starts as 0. */
-    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_now(fn, note, DG_INT64), noted));
+    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_ordered(fn, note, DG_INT64), noted));
     loop_store(fn, note, noted, NULL);
 }

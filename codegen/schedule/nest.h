@@ -15,7 +15,7 @@ typedef struct memory_block {
 
 struct loop_nest {
     lowering lower;
-    const schedule *plan;
+    const schedule *sched;
     const kernel_stage *stage;
     bool is_in_stage;      /* The kernel's outer steps are done. */
     map spans;             /* By axis: the range that the enclosing steps have left. */

@@ -22,42 +22,42 @@ static bool covers(const schedule_step *step, const kernel_axis *axis)
 }
 
 /* A rule that leaves an axis out would give wrong values. */
-static void verify(const schedule *plan)
+static void verify(const schedule *sched)
 {
-    for (int i = 0; i < plan->kernel->stages.count; i++) {
+    for (int i = 0; i < sched->kernel->stages.count; i++) {
         for (axis_role role = 0; role < ROLE_COUNT; role++) {
-            const kernel_axis *axis = plan->kernel->stages.items[i]->axes[role];
-            if (!sym_is(axis->extent, 1) && !covers(plan->outer, axis) &&
-                !covers(plan->stages[i], axis))
+            const kernel_axis *axis = sched->kernel->stages.items[i]->axes[role];
+            if (!sym_is(axis->extent, 1) && !covers(sched->outer, axis) &&
+                !covers(sched->stages[i], axis))
                 raise_error(DG_ERROR_INTERNAL, "the schedule %s has no loop over %s in stage %d",
-                            plan->name, axis->name, i);
+                            sched->name, axis->name, i);
         }
     }
 }
 
 static schedule *new_schedule(kernel_ir *kernel)
 {
-    schedule *plan = ARENA_NEW(kernel->arena, schedule);
-    *plan = (schedule){kernel,
-                       kernel->target,
-                       .end = &plan->outer,
-                       .stages = ARENA_ARRAY(kernel->arena, schedule_step *, kernel->stages.count),
-                       .threads = kernel->target->threads,
-                       .condition = sym_const(1),
-                       .stage = kernel->stages.count - 1};
-    return plan;
+    schedule *sched = ARENA_NEW(kernel->arena, schedule);
+    *sched = (schedule){kernel,
+                        kernel->target,
+                        .end = &sched->outer,
+                        .stages = ARENA_ARRAY(kernel->arena, schedule_step *, kernel->stages.count),
+                        .threads = kernel->target->threads,
+                        .condition = sym_const(1),
+                        .stage = kernel->stages.count - 1};
+    return sched;
 }
 
 schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
 {
-    schedule *plan = new_schedule(kernel);
-    while (!rules->choose(plan))
+    schedule *sched = new_schedule(kernel);
+    while (!rules->choose(sched))
         rules++;
-    for (schedule *each = plan; each; each = each->next) {
+    for (schedule *each = sched; each; each = each->next) {
         each->name = rules->name;
         verify(each);
     }
-    return plan;
+    return sched;
 }
 
 schedule *schedule_launch_if(schedule *first, sym condition)
@@ -78,47 +78,47 @@ static bool is_loop(step_kind kind)
     return kind <= STEP_VECTORIZE;
 }
 
-schedule_step *schedule_add(schedule *plan, schedule_step step)
+schedule_step *schedule_add(schedule *sched, schedule_step step)
 {
-    step.stage = plan->stage;
+    step.stage = sched->stage;
     if (!step.axis && is_loop(step.kind))
-        step.axis = schedule_stage(plan)->axes[step.role];
+        step.axis = schedule_stage(sched)->axes[step.role];
     /* Vectors are stored contiguously, so their lanes must be columns or the terms of one total. */
     if (is_loop(step.kind) && step.lanes > 1 && step.role != ROLE_COLUMN &&
-        (step.role != ROLE_DEPTH || schedule_stage(plan)->op > KERNEL_PRODUCT))
+        (step.role != ROLE_DEPTH || schedule_stage(sched)->op > KERNEL_PRODUCT))
         raise_error(DG_ERROR_INTERNAL, "a schedule cannot put %s in lanes", step.axis->name);
     /* A STEP_THREADS stays even for one index, so that only one thread takes it. */
     if (is_loop(step.kind) && step.kind != STEP_THREADS && sym_is(step.axis->extent, 1))
         return NULL;
-    schedule_step *added = ARENA_COPY(plan->kernel->arena, schedule_step, &step, 1);
-    *plan->end = added;
-    plan->end = &added->next;
+    schedule_step *added = ARENA_COPY(sched->kernel->arena, schedule_step, &step, 1);
+    *sched->end = added;
+    sched->end = &added->next;
     return added;
 }
 
-const kernel_stage *schedule_begin_stage(schedule *plan, int stage)
+const kernel_stage *schedule_begin_stage(schedule *sched, int stage)
 {
-    plan->stage = stage;
-    plan->end = &plan->stages[stage];
-    return schedule_stage(plan);
+    sched->stage = stage;
+    sched->end = &sched->stages[stage];
+    return schedule_stage(sched);
 }
 
-sym schedule_most(const schedule *plan, axis_role role)
+sym schedule_most(const schedule *sched, axis_role role)
 {
-    sym most = schedule_extent(plan, role);
-    for (const schedule_step *step = plan->outer; step; step = step->next)
-        if (is_loop(step->kind) && step->axis == schedule_stage(plan)->axes[role])
+    sym most = schedule_extent(sched, role);
+    for (const schedule_step *step = sched->outer; step; step = step->next)
+        if (is_loop(step->kind) && step->axis == schedule_stage(sched)->axes[role])
             most = sym_min(step->amount, step->axis->extent);
     return most;
 }
 
-const kernel_axis *schedule_fuse(schedule *plan, axis_role outer, axis_role inner, int lanes)
+const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inner, int lanes)
 {
-    sym vectors = sym_div(lower_round_up(schedule_extent(plan, inner), lanes), sym_const(lanes));
+    sym vectors = sym_div(lower_round_up(schedule_extent(sched, inner), lanes), sym_const(lanes));
     kernel_axis *fused =
-        kernel_new_axis(plan->kernel, "item", sym_mul(schedule_extent(plan, outer), vectors));
-    fused->outer = schedule_stage(plan)->axes[outer];
-    fused->inner = schedule_stage(plan)->axes[inner];
+        kernel_new_axis(sched->kernel, "item", sym_mul(schedule_extent(sched, outer), vectors));
+    fused->outer = schedule_stage(sched)->axes[outer];
+    fused->inner = schedule_stage(sched)->axes[inner];
     fused->lanes = lanes;
     return fused;
 }
@@ -170,19 +170,19 @@ static bool ends_in_microkernel(const schedule_step *step)
     return step && step->kind == STEP_MICROKERNEL;
 }
 
-const char *schedule_text(const schedule *plan)
+const char *schedule_text(const schedule *sched)
 {
-    text out = {.owner = plan->kernel->arena};
-    text_format(&out, "  schedule %s", plan->name);
-    if (!sym_is(plan->condition, 1))
-        text_format(&out, " if %s", sym_text(plan->condition));
+    text out = {.owner = sched->kernel->arena};
+    text_format(&out, "  schedule %s", sched->name);
+    if (!sym_is(sched->condition, 1))
+        text_format(&out, " if %s", sym_text(sched->condition));
     text_add(&out, "\n");
-    print_steps(&out, plan->outer, 4);
-    for (int i = 0; i < plan->kernel->stages.count; i++) {
-        if (!plan->stages[i] && ends_in_microkernel(plan->outer))
+    print_steps(&out, sched->outer, 4);
+    for (int i = 0; i < sched->kernel->stages.count; i++) {
+        if (!sched->stages[i] && ends_in_microkernel(sched->outer))
             continue;
         text_format(&out, "    stage %d:\n", i);
-        print_steps(&out, plan->stages[i], 6);
+        print_steps(&out, sched->stages[i], 6);
     }
     return text_string(&out);
 }

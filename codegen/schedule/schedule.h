@@ -76,7 +76,7 @@ typedef struct schedule {
 /* `choose` returns false, and adds nothing, unless the rule suits the kernel. */
 typedef struct schedule_rule {
     const char *name;
-    bool (*choose)(schedule *plan);
+    bool (*choose)(schedule *sched);
 } schedule_rule;
 
 /* Schedules the kernel by the first rule that suits. A rule starts in the kernel's list, on the
@@ -88,35 +88,36 @@ schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules);
  * if the condition never holds. */
 schedule *schedule_launch_if(schedule *first, sym condition);
 
-/* Such as ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = 8). A loop over one index is left out. */
-#define ADD_STEP(plan, KIND, ...)                                                                  \
-    schedule_add(plan, (schedule_step){.kind = STEP_##KIND, __VA_ARGS__})
-schedule_step *schedule_add(schedule *plan, schedule_step step);
+/* Such as ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = 8). A loop over one index is left out.
+ */
+#define ADD_STEP(sched, KIND, ...)                                                                 \
+    schedule_add(sched, (schedule_step){.kind = STEP_##KIND, __VA_ARGS__})
+schedule_step *schedule_add(schedule *sched, schedule_step step);
 
 /* Starts that stage's list, and returns the stage. */
-const kernel_stage *schedule_begin_stage(schedule *plan, int stage);
+const kernel_stage *schedule_begin_stage(schedule *sched, int stage);
 
-static inline const kernel_stage *schedule_stage(const schedule *plan)
+static inline const kernel_stage *schedule_stage(const schedule *sched)
 {
-    return plan->kernel->stages.items[plan->stage];
+    return sched->kernel->stages.items[sched->stage];
 }
 
-static inline sym schedule_extent(const schedule *plan, axis_role role)
+static inline sym schedule_extent(const schedule *sched, axis_role role)
 {
-    return stage_extent(schedule_stage(plan), role);
+    return stage_extent(schedule_stage(sched), role);
 }
 
 /* The largest range of that axis that the kernel's list leaves to a stage. */
-sym schedule_most(const schedule *plan, axis_role role);
+sym schedule_most(const schedule *sched, axis_role role);
 
 /* Fuses two axes into one, of which the inner goes `lanes` at a time. Only STEP_THREADS can loop
  * over the result. */
-const kernel_axis *schedule_fuse(schedule *plan, axis_role outer, axis_role inner, int lanes);
+const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inner, int lanes);
 
 /* In the kernel's arena. */
-const char *schedule_text(const schedule *plan);
+const char *schedule_text(const schedule *sched);
 
 /* `prologue` may be NULL. It adapts the kernel's parameters to how the target launches it. */
-lowered_kernel *schedule_apply(const schedule *plan, void (*prologue)(lowering *lower));
+lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(lowering *lower));
 
 #endif

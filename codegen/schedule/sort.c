@@ -4,7 +4,7 @@
 
 loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index)
 {
-    return loop_load_now(fn, loop_address(fn, array, dtype, index), dtype);
+    return loop_load_ordered(fn, loop_address(fn, array, dtype, index), dtype);
 }
 
 void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value)

@@ -15,7 +15,7 @@ enum {
 
 static dg_dtype carried_dtype(const loop_nest *nest)
 {
-    return nest->plan->kernel->stream.sum->result.node->dtype;
+    return nest->sched->kernel->stream.sum->result.node->dtype;
 }
 
 static loop_value *address_of(loop_nest *nest, int which)
@@ -26,18 +26,18 @@ static loop_value *address_of(loop_nest *nest, int which)
 
 static loop_value *load(loop_nest *nest, int which)
 {
-    return loop_load_now(nest->lower.fn, address_of(nest, which), carried_dtype(nest));
+    return loop_load_ordered(nest->lower.fn, address_of(nest, which), carried_dtype(nest));
 }
 
 static loop_value *is_later_block(loop_nest *nest)
 {
     return loop_with_int(nest->lower.fn, LOOP_NE,
-                         nest_span_of(nest, nest->plan->kernel->stream.keys).begin, 0);
+                         nest_span_of(nest, nest->sched->kernel->stream.keys).begin, 0);
 }
 
 static loop_value *is_last_block(loop_nest *nest)
 {
-    span keys = nest_span_of(nest, nest->plan->kernel->stream.keys);
+    span keys = nest_span_of(nest, nest->sched->kernel->stream.keys);
     loop_value *end =
         nest->last_key_end ? nest->last_key_end : lower_scalar(&nest->lower, keys.extent);
     return loop_binary(nest->lower.fn, LOOP_EQ, keys.end, end);
@@ -53,7 +53,7 @@ void stream_begin(loop_nest *nest)
 
 loop_value *stream_runs_stage(loop_nest *nest)
 {
-    const kernel_ir *kernel = nest->plan->kernel;
+    const kernel_ir *kernel = nest->sched->kernel;
     if (nest->stage == kernel->stages.items[kernel->stages.count - 1])
         return is_last_block(nest);
     return nest->stage->op == KERNEL_RESCALE ? is_later_block(nest)
@@ -115,7 +115,7 @@ static loop_value *join_sum(loop_nest *nest, loop_value *value)
 loop_value *stream_carry(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
-    bool is_sum = nest->stage == nest->plan->kernel->stream.sum;
+    bool is_sum = nest->stage == nest->sched->kernel->stream.sum;
     loop_value *joined = loop_variable(fn, value);
     loop_if(fn, is_later_block(nest));
     loop_set(fn, joined, (is_sum ? join_sum : join_maximum)(nest, value));

@@ -11,22 +11,23 @@ loop_value *team_number(loop_function *fn, int team)
                          __builtin_ctz((unsigned)team));
 }
 
-static loop_value *exchange_word(loop_function *fn, loop_value *bits, loop_value *member)
+static loop_value *shuffle_word(loop_function *fn, loop_value *bits, loop_value *member)
 {
-    return loop_exchange(fn, loop_convert(fn, bits, DG_UINT32), loop_convert(fn, member, DG_INT32));
+    return loop_warp_shuffle(fn, loop_convert(fn, bits, DG_UINT32),
+                             loop_convert(fn, member, DG_INT32));
 }
 
-loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *member)
+loop_value *warp_shuffle(loop_function *fn, loop_value *value, loop_value *member)
 {
     dg_dtype dtype = value->dtype;
     if (dg_dtype_size(dtype) < sizeof(uint32_t))
-        return primitive_cast(fn, exchange_word(fn, value, member), dtype);
+        return primitive_cast(fn, shuffle_word(fn, value, member), dtype);
     if (dg_dtype_size(dtype) == sizeof(uint32_t))
-        return loop_bitcast(fn, exchange_word(fn, loop_bitcast(fn, value, DG_UINT32), member),
+        return loop_bitcast(fn, shuffle_word(fn, loop_bitcast(fn, value, DG_UINT32), member),
                             dtype);
     loop_value *bits = loop_bitcast(fn, value, DG_UINT64);
-    loop_value *low = loop_convert(fn, exchange_word(fn, bits, member), DG_UINT64);
-    loop_value *high = exchange_word(fn, loop_with_int(fn, LOOP_SHR, bits, 32), member);
+    loop_value *low = loop_convert(fn, shuffle_word(fn, bits, member), DG_UINT64);
+    loop_value *high = shuffle_word(fn, loop_with_int(fn, LOOP_SHR, bits, 32), member);
     high = loop_with_int(fn, LOOP_SHL, loop_convert(fn, high, DG_UINT64), 32);
     return loop_bitcast(fn, loop_binary(fn, LOOP_OR, high, low), dtype);
 }
@@ -36,7 +37,7 @@ loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *
     loop_value *member = team_member(fn, WARP_THREADS);
     for (int distance = team / 2; distance > 0; distance /= 2) {
         loop_value *partner = loop_with_int(fn, LOOP_XOR, member, distance);
-        value = primitive_binary(fn, combine, value, warp_exchange(fn, value, partner));
+        value = primitive_binary(fn, combine, value, warp_shuffle(fn, value, partner));
     }
     return value;
 }
@@ -52,7 +53,7 @@ loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value 
     loop_synchronise(fn, LOOP_BARRIER);
     for (int warp = first_warp; warp < team / WARP_THREADS; warp++) {
         loop_value *place = loop_address(fn, totals, dtype, loop_index(fn, warp));
-        value = primitive_binary(fn, combine, value, loop_load_now(fn, place, dtype));
+        value = primitive_binary(fn, combine, value, loop_load_ordered(fn, place, dtype));
     }
     return value;
 }

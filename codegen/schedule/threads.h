@@ -12,7 +12,7 @@ loop_value *team_member(loop_function *fn, int team);
 loop_value *team_number(loop_function *fn, int team);
 
 /* The value from another thread of the warp. All threads of the warp must call this together. */
-loop_value *warp_exchange(loop_function *fn, loop_value *value, loop_value *member);
+loop_value *warp_shuffle(loop_function *fn, loop_value *value, loop_value *member);
 
 /* Combines the values of each team of at most a warp. All its threads get the result. */
 loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);

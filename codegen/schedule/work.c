@@ -47,8 +47,8 @@ static void scatter(loop_nest *nest)
     memory_place stored = lower_locate(lower, node, &target);
     loop_value *address = lower_address(lower, stored.base, node->dtype, stored.offset);
     if (node->ir->combine != IR_SELECT)
-        value =
-            primitive_binary(fn, node->ir->combine, loop_load_now(fn, address, node->dtype), value);
+        value = primitive_binary(fn, node->ir->combine, loop_load_ordered(fn, address, node->dtype),
+                                 value);
     lower_store(lower, stored.base, stored.offset, value);
 }
 
@@ -123,7 +123,7 @@ void nest_end_total(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_stream *stream = &nest->plan->kernel->stream;
+    const kernel_stream *stream = &nest->sched->kernel->stream;
     if (nest->stage->op == KERNEL_SCAN)
         return;
     loop_value *value = lower->lanes > 1 ? loop_get(fn, nest->total.variable)

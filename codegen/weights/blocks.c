@@ -37,8 +37,8 @@ static bool lie_in_runs(const stored_numbers *codes, int bits)
 
 typedef uint32_t words __attribute__((vector_size(SIDE * sizeof(uint32_t))));
 
-static inline void turn_square(uint32_t *to, int64_t width, const char *from, int64_t stride,
-                               uint32_t flipped)
+static inline void transpose_square(uint32_t *to, int64_t width, const char *from, int64_t stride,
+                                    uint32_t flipped)
 {
     words a;
     words b;
@@ -59,7 +59,7 @@ static inline void turn_square(uint32_t *to, int64_t width, const char *from, in
 static int64_t copy_runs(const panel *part)
 {
     const stored_numbers *codes = &part->weights->from.parts[PART_CODES];
-    const block_form *form = &part->weights->from.blocks;
+    const block_quantization *form = &part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
     if (!lie_in_runs(codes, form->bits))
         return 0;
@@ -74,8 +74,8 @@ static int64_t copy_runs(const panel *part)
     int64_t square_outputs = part->count - part->count % SIDE;
     for (int64_t output = 0; output < square_outputs; output += SIDE)
         for (int64_t run = 0; run < square_runs; run += SIDE)
-            turn_square(to + run * width + output, width,
-                        first + output * stride + run * WORD_BYTES, stride, flipped);
+            transpose_square(to + run * width + output, width,
+                             first + output * stride + run * WORD_BYTES, stride, flipped);
     for (int64_t output = 0; output < part->count; output++) {
         for (int64_t run = output < square_outputs ? square_runs : 0; run < runs; run++) {
             uint32_t word = 0;
@@ -90,7 +90,7 @@ static int64_t copy_runs(const panel *part)
 static void gather_runs(const panel *part, int64_t first_run)
 {
     const stored_numbers codes = part->weights->from.parts[PART_CODES];
-    const block_form form = part->weights->from.blocks;
+    const block_quantization form = part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
     int64_t run = layout->format->run;
     int64_t each = stored_bits(&codes);
@@ -133,7 +133,7 @@ static void copy_scales(const panel *part)
 static void copy_zeros(const panel *part)
 {
     const stored_numbers *zeros = &part->weights->from.parts[PART_ZEROS];
-    const block_form *form = &part->weights->from.blocks;
+    const block_quantization *form = &part->weights->from.blocks;
     char *to = part->to + part->layout.starts[PART_ZEROS];
     for (int64_t block = 0; block < part->layout.blocks; block++) {
         for (int64_t output = 0; output < part->count; output++) {

@@ -53,9 +53,9 @@ static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
     sym fails = sym_or(sym_eq(limit, sym_const(0)), sym_and(index.valid, all_outside));
     made.passable = sym_not(sym_and(made.reached, fails));
     made.narrow = interval_at_most(interval_sub(index.values, index.values), last);
-    bool is_endless = interval_is_endless(is_upper ? index.values.most : index.values.least);
-    made.is_open = is_endless && index.is_open;
-    made.is_lost = is_endless && !index.is_open;
+    bool is_unbounded = interval_is_unbounded(is_upper ? index.values.most : index.values.least);
+    made.is_open = is_unbounded && index.is_open;
+    made.is_lost = is_unbounded && !index.is_open;
     return made;
 }
 
@@ -132,7 +132,7 @@ static void add_collected(scope *own, const ir_node *loop)
         const shape *sizes = &body->outputs.items[i]->shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
-            if (local && local != facts_turn(inside)) {
+            if (local && local != facts_loop_counter(inside)) {
                 VEC_PUSH(scratch(), &own->found, made);
                 return;
             }
@@ -163,13 +163,14 @@ static const sym_symbol *newest_local(const sym_vec *conditions)
 
 /* Instantiates the conditions at the iterations that are sure to run: the first, and the last
  * unless the loop may exit early. */
-static void at_certain_turns(sym_vec *conditions, const sym_symbol *turn, interval turns,
-                             bool takes_last)
+static void at_certain_iterations(sym_vec *conditions, const sym_symbol *iteration,
+                                  interval iterations, bool takes_last)
 {
     for (int i = 0, count = conditions->count; i < count; i++) {
         if (takes_last)
-            VEC_PUSH(scratch(), conditions, sym_substitute(conditions->items[i], turn, turns.most));
-        conditions->items[i] = sym_substitute(conditions->items[i], turn, turns.least);
+            VEC_PUSH(scratch(), conditions,
+                     sym_substitute(conditions->items[i], iteration, iterations.most));
+        conditions->items[i] = sym_substitute(conditions->items[i], iteration, iterations.least);
     }
 }
 
@@ -179,9 +180,9 @@ static sym for_some_data(const scope *own, sym_vec conditions, const assertion *
 {
     for (const sym_symbol *local = NULL; (local = newest_local(&conditions));) {
         bounds values = facts_of_symbol(own->known, local);
-        if (passing && local == facts_turn(own->known))
-            at_certain_turns(&conditions, local, values.values,
-                             !own->region->region->form.may_stop && passing->route.count == 0);
+        if (passing && local == facts_loop_counter(own->known))
+            at_certain_iterations(&conditions, local, values.values,
+                                  !own->region->region->form.may_stop && passing->route.count == 0);
         else
             sym_exists(&conditions, local,
                        sym_prove(values.valid) ? values.values : interval_all());

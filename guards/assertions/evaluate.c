@@ -115,7 +115,7 @@ static void judge_indices(activation *run, const ir_node *check, const rt_tensor
     }
 }
 
-static rt_tensor made_up_input(activation *run, const ir_node *input)
+static rt_tensor synthetic_input(activation *run, const ir_node *input)
 {
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < input->shape.rank; axis++)
@@ -223,7 +223,7 @@ static rt_tensor compute(activation *run, const ir_node *node)
      * it. */
     spend(run->trial, NODE_WORK + work_of(run, node));
     if (node->op == IR_INPUT)
-        return made_up_input(run, node);
+        return synthetic_input(run, node);
     if (node->op == IR_REGION)
         return run_region(run, node);
     const rt_tensor **operands = ARENA_ARRAY(scratch(), const rt_tensor *, node->operand_count);

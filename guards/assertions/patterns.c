@@ -46,52 +46,54 @@ const char *pattern_text(const data_pattern *pattern, dg_dtype dtype)
                         element_text(pattern, 2, dtype));
 }
 
-static void add_constant(pattern_mixer *mixer, int64_t value)
+static void add_constant(pattern_iterator *iterator, int64_t value)
 {
-    for (int i = 0; i < mixer->patterns.count; i++) {
-        if (mixer->patterns.items[i].first == value)
+    for (int i = 0; i < iterator->patterns.count; i++) {
+        if (iterator->patterns.items[i].first == value)
             return;
     }
-    VEC_PUSH(scratch(), &mixer->patterns, (data_pattern){.first = value});
+    VEC_PUSH(scratch(), &iterator->patterns, (data_pattern){.first = value});
 }
 
-pattern_mixer mixer_new(const assertion_sources *sources, int_vec varied, const int64_t *dims)
+pattern_iterator pattern_iterator_new(const assertion_sources *sources, int_vec varied,
+                                      const int64_t *dims)
 {
     static const int64_t plain[] = {1, 2, 0, -1, LARGE, -LARGE};
     /* A mask's two values, and a token beside a padding token of 0 or 1. */
     static const int64_t pairs[][2] = {{1, 0}, {0, 1}, {2, 1}, {1, 2}};
-    pattern_mixer mixer = {.varied = varied};
+    pattern_iterator iterator = {.varied = varied};
     for (int i = 0; i < COUNT_OF(plain); i++)
-        add_constant(&mixer, plain[i]);
+        add_constant(&iterator, plain[i]);
     for (int i = 0; i < sources->compared.count; i++)
-        add_constant(&mixer, sources->compared.items[i]);
+        add_constant(&iterator, sources->compared.items[i]);
     for (int i = 0; i < sources->scaling.count && i < MOST_GROUPED; i++)
-        add_constant(&mixer, dims[sources->scaling.items[i]->id] - 1);
-    VEC_PUSH(scratch(), &mixer.patterns, (data_pattern){PATTERN_RAMP, .first = 1});
-    VEC_PUSH(scratch(), &mixer.patterns, (data_pattern){PATTERN_RAMP, .first = -1});
+        add_constant(&iterator, dims[sources->scaling.items[i]->id] - 1);
+    VEC_PUSH(scratch(), &iterator.patterns, (data_pattern){PATTERN_RAMP, .first = 1});
+    VEC_PUSH(scratch(), &iterator.patterns, (data_pattern){PATTERN_RAMP, .first = -1});
     for (int length = 0; length <= LONGEST_PREFIX; length++) {
         for (int i = 0; i < COUNT_OF(pairs); i++)
-            VEC_PUSH(scratch(), &mixer.patterns,
+            VEC_PUSH(scratch(), &iterator.patterns,
                      (data_pattern){length ? PATTERN_PREFIX : PATTERN_ALTERNATING, pairs[i][0],
                                     pairs[i][1], length});
     }
-    return mixer;
+    return iterator;
 }
 
-bool mixer_next(pattern_mixer *mixer, data_pattern *inputs)
+bool pattern_iterator_next(pattern_iterator *iterator, data_pattern *inputs)
 {
-    int count = mixer->varied.count;
+    int count = iterator->varied.count;
     if (count == 0)
-        return mixer->next++ == 0;
+        return iterator->next++ == 0;
     /* A group is a set of inputs that hold a constant instead of the pattern. Group 0 is empty, and
      * every other is tried twice: with 0 and with 1. */
     int groups = count <= MOST_GROUPED ? (1 << count) - 1 : count + 1;
-    int mix = mixer->next / mixer->patterns.count + 1;
-    const data_pattern *pattern = &mixer->patterns.items[mixer->next++ % mixer->patterns.count];
+    int mix = iterator->next / iterator->patterns.count + 1;
+    const data_pattern *pattern =
+        &iterator->patterns.items[iterator->next++ % iterator->patterns.count];
     int group = mix / 2;
     for (int i = 0; group < groups && i < count; i++) {
         bool is_apart = count <= MOST_GROUPED ? group >> i & 1 : group == i + 1;
-        inputs[mixer->varied.items[i]] = is_apart ? (data_pattern){.first = mix % 2} : *pattern;
+        inputs[iterator->varied.items[i]] = is_apart ? (data_pattern){.first = mix % 2} : *pattern;
     }
     return group < groups;
 }

@@ -25,16 +25,17 @@ int64_t pattern_element(const data_pattern *pattern, int64_t place);
 const char *pattern_text(const data_pattern *pattern, dg_dtype dtype);
 
 /* An iterator over assignments of patterns to inputs, simplest first. */
-typedef struct pattern_mixer {
+typedef struct pattern_iterator {
     VEC(data_pattern) patterns;
     int_vec varied; /* Indices of the inputs to vary. */
     int next;
-} pattern_mixer;
+} pattern_iterator;
 
 /* `dims` is indexed by symbol id. In the scratch arena. */
-pattern_mixer mixer_new(const assertion_sources *sources, int_vec varied, const int64_t *dims);
+pattern_iterator pattern_iterator_new(const assertion_sources *sources, int_vec varied,
+                                      const int64_t *dims);
 
 /* Sets the varied entries of `inputs` to the next assignment. False when there are no more. */
-bool mixer_next(pattern_mixer *mixer, data_pattern *inputs);
+bool pattern_iterator_next(pattern_iterator *iterator, data_pattern *inputs);
 
 #endif

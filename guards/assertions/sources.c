@@ -21,7 +21,7 @@ typedef struct visit {
     bool is_summed;
     bool is_inverted;
     bool is_subtracted; /* Negated between the checked value and the first sum. */
-    bool may_turn;      /* An op on that stretch, such as Abs, is not monotonic. */
+    bool may_reverse;   /* An op on that stretch, such as Abs, is not monotonic. */
 } visit;
 
 typedef struct walk {
@@ -44,7 +44,8 @@ static bool is_new(walk *w, const void *subject, int detail)
 
 static void reach_as(walk *w, visit next)
 {
-    int flags = 8 * next.may_turn + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted;
+    int flags =
+        8 * next.may_reverse + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted;
     if (next.node->origin != IR_FROM_CONSTANTS && is_new(w, next.node, 16 * (int)next.role + flags))
         VEC_PUSH(scratch(), &w->waiting, next);
 }
@@ -148,7 +149,7 @@ static void follow_input(walk *w, visit at)
         w->found.is_summed[input->input] |= at.is_summed;
         w->found.is_inverted[input->input] |= at.is_inverted;
         if (role == ROLE_SUMMED)
-            (at.is_subtracted && !at.may_turn ? w->subtracts_sum : w->adds_sum)[input->input] =
+            (at.is_subtracted && !at.may_reverse ? w->subtracts_sum : w->adds_sum)[input->input] =
                 true;
         w->found.has_data |= role != ROLE_STEERS;
         return;
@@ -244,7 +245,7 @@ static bool is_plainly_nonnegative(const ir_node *node)
 
 /* Whether the node may be non-monotonic in the operand, or move against the direction that
  * `negates` gives. */
-static bool may_turn(const ir_node *node, int index)
+static bool may_reverse(const ir_node *node, int index)
 {
     switch (node->op) {
     case IR_MUL:
@@ -276,7 +277,7 @@ static visit visit_of_operand(visit at, int index)
 {
     const ir_node *node = at.node;
     visit next = {node->operands[index], .role = at.role, .is_subtracted = at.is_subtracted,
-                  .may_turn = at.may_turn};
+                  .may_reverse = at.may_reverse};
     /* A value that is capped before it is summed acts as a count, bounded by the cap. */
     bool is_capped = node->op == IR_MIN && at.role == ROLE_SUMMED;
     if (ir_is_comparison(node->op) || node->op == IR_ARGSORT || node->op == IR_CALL || is_capped ||
@@ -293,7 +294,7 @@ static visit visit_of_operand(visit at, int index)
         next.is_summed = at.is_summed;
         next.is_inverted = at.role == ROLE_SUMMED && at.is_inverted != negates(node, index);
         next.is_subtracted ^= at.role == ROLE_ADDED && negates(node, index);
-        next.may_turn |= at.role == ROLE_ADDED && may_turn(node, index);
+        next.may_reverse |= at.role == ROLE_ADDED && may_reverse(node, index);
     }
     return next;
 }

@@ -71,9 +71,9 @@ trial_outcome find_witness(const witness_search *search, const int64_t *dims, co
         else if (role != ROLE_NONE)
             VEC_PUSH(scratch(), &varied, i);
     }
-    pattern_mixer mixer = mixer_new(search->sources, varied, dims);
+    pattern_iterator iterator = pattern_iterator_new(search->sources, varied, dims);
     trial_outcome otherwise = OUTCOME_PASSES;
-    while (mixer_next(&mixer, inputs)) {
+    while (pattern_iterator_next(&iterator, inputs)) {
         if (!keeps_masks(search->graph, search->sources, inputs))
             continue;
         trial_outcome outcome =
@@ -100,8 +100,8 @@ int find_passing_data(const ir_graph *graph, const assertion_vec *subjects,
             VEC_PUSH(scratch(), &varied, i);
     }
     int furthest = 0;
-    pattern_mixer mixer = mixer_new(sources, varied, dims);
-    while (furthest < subjects->count && mixer_next(&mixer, inputs)) {
+    pattern_iterator iterator = pattern_iterator_new(sources, varied, dims);
+    while (furthest < subjects->count && pattern_iterator_next(&iterator, inputs)) {
         int passed = 0;
         while (keeps_masks(graph, sources, inputs) && passed < subjects->count &&
                assertion_evaluate(graph, &subjects->items[passed], dims, inputs, work) !=

@@ -85,7 +85,7 @@ static void add_conditions(findings *found, guard_vec *list, const guard_vec *mo
 {
     for (int i = 0; i < more->count; i++) {
         guard each = more->items[i];
-        sym filled = sym_and(known, points_filled(found->dims, each.condition));
+        sym filled = sym_and(known, points_nonempty(found->dims, each.condition));
         each.condition = simplest_form(found->dims, filled, each.condition);
         const char *place = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
                                                                  each.where ? each.where : "")
@@ -119,7 +119,7 @@ static void add_path(findings *found, const path *taken)
     for (int i = 0; i < risks->list.count; i++) {
         const risk *each = &risks->list.items[i];
         const assertion *own = &each->assertion;
-        if (each->is_callers)
+        if (each->is_left_to_caller)
             add_rules(found, taken, each, counts);
         if (each->is_undecided && is_new(found, own->where, own->why))
             VEC_PUSH(scratch(), &found->undecided,
@@ -129,7 +129,7 @@ static void add_path(findings *found, const path *taken)
     }
     const guard_vec *limits = &taken->limits->limits;
     guard_vec tightest = without_implied(
-        limits, sym_and(risks->subspace, points_filled(found->dims, guards_all(limits))));
+        limits, sym_and(risks->subspace, points_nonempty(found->dims, guards_all(limits))));
     add_conditions(found, &found->limits, &tightest, risks->subspace);
     add_conditions(found, &found->sides, &taken->limits->sides,
                    sym_and(risks->subspace, guards_all(limits)));

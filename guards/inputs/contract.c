@@ -65,7 +65,7 @@ static void adopt(contract *terms, int known_count, declaration mark)
 
 /* Whether a declaration or assumption mentions the axis's dim. Renaming the axis would then exempt
  * it from them. */
-static bool is_spoken_of(const space *declared, const leaf *tensor, int axis)
+static bool is_declared_or_assumed(const space *declared, const leaf *tensor, int axis)
 {
     const dg_tensor_info *described = tensor->described;
     const char *name =
@@ -87,7 +87,7 @@ contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool
                 continue;
             if (ignores_marks && mark.kind != DECLARED_STATIC)
                 mark = (declaration){.kind = DECLARED_FREE};
-            if (!mark.name || is_spoken_of(declared, each, axis))
+            if (!mark.name || is_declared_or_assumed(declared, each, axis))
                 mark.name = contract_dim_name(&terms, each, axis);
             if (!mark.name)
                 mark.name = axis_name(each, axis);

@@ -54,7 +54,7 @@ static bool try_suggestion(const request *r, const survey *surveyed, bool cover,
         declarations covered = r->terms.declarations;
         covered.cover = true;
         survey *wider = request_survey_under(r, &covered, false);
-        if (wider->end != SURVEY_WHOLE || wider->paths.count == 0)
+        if (wider->end != SURVEY_COMPLETE || wider->paths.count == 0)
             return false;
         survey_assess(wider);
         surveyed = wider;

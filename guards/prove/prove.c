@@ -147,7 +147,7 @@ proof prove_at_sizes(tracer model, arena *owner, const signature *general, const
     tracing job = {model, .task = {.inputs = made.signature}};
     survey at_one_size = {dims, tracing_run, &job, .has_example = true, .most_paths = 1};
     survey_run(&at_one_size);
-    if (at_one_size.end == SURVEY_WHOLE && at_one_size.paths.count == 1)
+    if (at_one_size.end == SURVEY_COMPLETE && at_one_size.paths.count == 1)
         made.paths = at_one_size.paths;
     made.trace_seconds = job.seconds;
     made.prove_seconds = clock_seconds() - start - job.seconds;

@@ -44,7 +44,8 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
     if (of_elements.count == 0)
         return;
     sym required = guards_all(&of_elements);
-    sym subspace = sym_and(sym_all(of_sizes.items, of_sizes.count), points_filled(dims, required));
+    sym subspace =
+        sym_and(sym_all(of_sizes.items, of_sizes.count), points_nonempty(dims, required));
     sym_symbol_vec named = {0};
     sym_symbol_vec sizes = {0};
     sym_collect(scratch(), required, &named);
@@ -53,7 +54,7 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
         if (each->mode != DIM_ELEMENT && sym_range_of(each->symbol).min >= 0)
             VEC_PUSH(scratch(), &sizes, named.items[i]);
     }
-    sym_vec ends = simplest_bounds(sym_and(subspace, required), &sizes, VAST_SIZE);
+    sym_vec ends = simplest_bounds(sym_and(subspace, required), &sizes, HUGE_SIZE);
     for (int i = 0; i < 2 * sizes.count; i++) {
         int first = 0;
         while (!sym_uses(of_elements.items[first].condition, sizes.items[i / 2]))

@@ -175,7 +175,7 @@ static int64_t *first_seen_to_fail(trial *t, sym beyond)
 static sym failed_part(space *dims, sym condition, const int64_t *point)
 {
     sym_vec parts = {0};
-    sym_conjuncts(scratch(), points_simplified_if_filled(dims, condition), &parts);
+    sym_conjuncts(scratch(), points_simplified_if_nonempty(dims, condition), &parts);
     for (int i = 0; i < parts.count; i++) {
         if (!condition_holds(parts.items[i], point))
             return parts.items[i];
@@ -191,7 +191,7 @@ static guard violation_at(const trial *t, const int64_t *point)
     const body_entry *choice = choice_at(blamed, 0);
     space *dims = t->risks->survey->space;
     sym condition = failed_part(dims, within_limit(blamed, NULL), point);
-    sym plainer = simplest_form(dims, points_filled(dims, condition), condition);
+    sym plainer = simplest_form(dims, points_nonempty(dims, condition), condition);
     if (sym_weight(plainer) < sym_weight(condition) && !condition_holds(plainer, point))
         condition = plainer;
     const char *message = own->why;
@@ -227,7 +227,7 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
     if (is_doubted && !found->doubted.why) {
         const assertion *own = &subject->risks.items[0]->assertion;
         found->doubted =
-            (guard){SYM_ASSERTION, points_simplified_if_filled(risks->survey->space, needed),
+            (guard){SYM_ASSERTION, points_simplified_if_nonempty(risks->survey->space, needed),
                     own->where, .why = own->why};
     }
     return point || is_doubted;
@@ -237,7 +237,7 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
 static sym strict_part(space *dims, sym condition)
 {
     sym_vec parts = {0};
-    sym_conjuncts(scratch(), points_simplified_if_filled(dims, condition), &parts);
+    sym_conjuncts(scratch(), points_simplified_if_nonempty(dims, condition), &parts);
     sym all = sym_const(1);
     for (int i = 0; i < parts.count; i++) {
         sym each = parts.items[i];
@@ -248,7 +248,7 @@ static sym strict_part(space *dims, sym condition)
 }
 
 /* The sizes of the strict dims at which no sizes of the other dims satisfy all the limits. */
-static sym hopeless_sizes(const space *dims, sym subspace, sym limits)
+static sym infeasible_sizes(const space *dims, sym subspace, sym limits)
 {
     sym_symbol_vec named = {0};
     sym_symbol_vec strict = {0};
@@ -267,17 +267,17 @@ static void judge_together(path_risks *risks, const group_vec *groups, path_limi
 {
     const space *dims = risks->survey->space;
     sym limits = guards_all(&found->limits);
-    sym filled = points_filled(dims, limits);
+    sym filled = points_nonempty(dims, limits);
     if (sym_is(filled, 1))
         return;
     sym subspace = sym_and(risks->subspace, filled);
-    sym outside = hopeless_sizes(dims, subspace, limits);
-    sym hopeless = sym_and(subspace, outside);
-    for (int i = groups->count - 1; i >= 0 && sym_solve(hopeless, NULL) == SYM_POSSIBLE; i--) {
-        sym meeting = sym_and(hopeless, groups->items[i].limit);
+    sym outside = infeasible_sizes(dims, subspace, limits);
+    sym infeasible = sym_and(subspace, outside);
+    for (int i = groups->count - 1; i >= 0 && sym_solve(infeasible, NULL) == SYM_POSSIBLE; i--) {
+        sym meeting = sym_and(infeasible, groups->items[i].limit);
         if (sym_solve(meeting, NULL) == SYM_POSSIBLE)
-            hopeless = meeting;
-        else if (judge_beyond(risks, &groups->items[i], hopeless, found))
+            infeasible = meeting;
+        else if (judge_beyond(risks, &groups->items[i], infeasible, found))
             found->on_strict_dims = sym_and(found->on_strict_dims, sym_not(outside));
     }
 }
@@ -325,7 +325,7 @@ bool limits_are_tight(const path *taken)
     const space *dims = taken->risks->survey->space;
     const guard_vec *limits = &taken->limits->limits;
     sym all = guards_all(limits);
-    sym beyond = sym_and(taken->risks->subspace, points_filled(dims, all));
+    sym beyond = sym_and(taken->risks->subspace, points_nonempty(dims, all));
     group_vec groups = limited_groups(taken->risks);
     for (int i = 0, next = 0; i < groups.count && next < limits->count; i++) {
         const group *each = &groups.items[i];
@@ -357,7 +357,7 @@ static path_limits limits_of_risks(path_risks *risks)
         void **slot = map_at(scratch(), &seen, &each.limit, sizeof each.limit);
         if ((*slot && found.failing) || sym_entails(risks->subspace, each.limit))
             continue;
-        sym subspace = sym_and(risks->subspace, points_filled(dims, each.limit));
+        sym subspace = sym_and(risks->subspace, points_nonempty(dims, each.limit));
         sym strict = strict_part(dims, each.limit);
         sym beyond = sym_and(subspace, sym_not(strict));
         bool stands = judge_beyond(risks, &each, beyond, &found);

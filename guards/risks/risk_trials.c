@@ -47,7 +47,7 @@ static assertion_vec checks_before(const path_risks *risks, const risk *subject)
     assertion_vec found = {0};
     for (int i = 0; i < risks->list.count && &risks->list.items[i] != subject; i++) {
         const risk *each = &risks->list.items[i];
-        bool counts = each->is_callers && is_exact_check(each);
+        bool counts = each->is_left_to_caller && is_exact_check(each);
         for (int k = 0; counts && k < risks->path->graph->inputs.count; k++)
             counts = each->sources.roles[k] == ROLE_NONE || subject->sources.roles[k] != ROLE_NONE;
         if (counts)
@@ -95,7 +95,7 @@ bool risk_has_offset(const ir_graph *graph, const risk *subject)
     return false;
 }
 
-bool risk_asks_for_enough(sym condition)
+bool risk_is_lower_bound(sym condition)
 {
     const sym_atom *atom = sym_as_atom(condition);
     const sym_symbol *size = sym_newest_unbacked(condition);
@@ -120,13 +120,13 @@ const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point)
     assertion_sources sources = {0};
     for (int i = 0; i < risks->list.count; i++) {
         const risk *each = &risks->list.items[i];
-        if ((!each->is_callers && !has_choice(each)) || takes_exact_data(graph, each))
+        if ((!each->is_left_to_caller && !has_choice(each)) || takes_exact_data(graph, each))
             continue;
         VEC_PUSH(scratch(), &tried, each);
         VEC_PUSH(scratch(), &subjects, each->assertion);
         assertion_sources own = each->sources;
         /* A summed input may hold lengths, so do not restrict it to 0s and 1s. */
-        if (risk_asks_for_enough(each->assertion.condition))
+        if (risk_is_lower_bound(each->assertion.condition))
             own.is_summed = ARENA_ARRAY(scratch(), bool, graph->inputs.count);
         sources_merge(graph, &sources, &own);
     }
@@ -225,7 +225,7 @@ void risk_tighten_by_runs(path_risks *risks, risk *subject)
     subject->limit = settle_by_runs(risks, subject, beyond) ? sym_or(loose, subject->limit) : loose;
 }
 
-void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost)
+void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost)
 {
     const assertion *own = &subject->assertion;
     sym subspace = sym_and(risks->subspace, own->reached);
@@ -236,7 +236,7 @@ void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost)
     sym_symbol_vec scaling = risk_dims(risks->survey->space, &subject->sources.scaling, false);
     sym roomy = subspace;
     for (int i = 0; i < scaling.count; i++) {
-        sym narrower = sym_and(roomy, points_roomy(scaling.items[i]->self));
+        sym narrower = sym_and(roomy, points_at_least_two(scaling.items[i]->self));
         roomy = sym_solve(narrower, NULL) == SYM_POSSIBLE ? narrower : roomy;
     }
     int64_t *first = NULL;
@@ -246,5 +246,5 @@ void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost)
     if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, roomy))
         return;
     subject->is_undecided = is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
-    subject->is_callers = !subject->is_undecided;
+    subject->is_left_to_caller = !subject->is_undecided;
 }

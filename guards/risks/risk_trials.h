@@ -19,7 +19,7 @@ sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_st
 bool risk_has_offset(const ir_graph *graph, const risk *subject);
 
 /* Whether the condition is a lower bound on a data-dependent size. */
-bool risk_asks_for_enough(sym condition);
+bool risk_is_lower_bound(sym condition);
 
 /* Value bounds may give a limit that is too strict. If the check does not depend on data, trials
  * find the exact limit. */
@@ -27,6 +27,6 @@ void risk_tighten_by_runs(path_risks *risks, risk *subject);
 
 /* Classifies by trials an assertion that, by value bounds alone, may fail at every size. The bounds
  * may just be loose. */
-void risk_sort_by_trials(path_risks *risks, risk *subject, bool is_lost);
+void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost);
 
 #endif

@@ -27,13 +27,13 @@ typedef struct bare_trace {
     analysis found;
 } bare_trace;
 
-typedef struct sorter {
+typedef struct classifier {
     path_risks *risks;
     space *dims;
     analysis own;
     bare_trace bare;
     bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
-} sorter;
+} classifier;
 
 /* Whether the outcome depends on an input's raw values. A mask's count even if they are clamped. */
 static bool needs_ordinary_inputs(const ir_graph *graph, const assertion *subject,
@@ -119,11 +119,11 @@ static sym safe_for(const risk *subject, const ir_graph *graph, const assertion 
 /* Whether all data passes at some sizes. If so, failures at other sizes are due to the sizes. */
 static bool is_safe_somewhere(sym subspace, sym reached, sym safe)
 {
-    return sym_solve(sym_and(sym_and(subspace, reached), sym_and(safe, points_roomy(safe))),
+    return sym_solve(sym_and(sym_and(subspace, reached), sym_and(safe, points_at_least_two(safe))),
                      NULL) == SYM_POSSIBLE;
 }
 
-static bare_trace trace_bare(const sorter *s, const int64_t *example)
+static bare_trace trace_bare(const classifier *s, const int64_t *example)
 {
     const survey *surveyed = s->risks->survey;
     const int64_t *before = space_example(s->dims);
@@ -149,7 +149,7 @@ static bool same_place(const assertion *a, const assertion *b)
 
 /* When a guard fixes a dim, constant folding hides its limit, even in a trace without declarations.
  * Sizes are at fault if all data passes when those dims are fixed at a small size instead. */
-static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
+static bool find_limit_of_fixed_dims(classifier *s, risk *subject)
 {
     const path *taken = s->risks->path;
     int64_t *example = ARENA_COPY(scratch(), int64_t, taken->example.items, taken->example.count);
@@ -188,7 +188,7 @@ static bool find_limit_of_fixed_dims(sorter *s, risk *subject)
 
 /* If the declared bounds lie entirely past a limit, folding hides the limit. A trace without the
  * declarations still shows it. */
-static bool find_limit_outside_bounds(sorter *s, risk *subject)
+static bool find_limit_outside_bounds(classifier *s, risk *subject)
 {
     if (s->dims->declared.count == 0)
         return false;
@@ -214,7 +214,7 @@ static bool find_limit_outside_bounds(sorter *s, risk *subject)
 }
 
 /* Returns whether the bounds show how the outcome depends on the sizes. */
-static bool find_limit(sorter *s, risk *subject, const assertion *seen)
+static bool find_limit(classifier *s, risk *subject, const assertion *seen)
 {
     sym safe = safe_for(subject, s->risks->path->graph, seen);
     sym limit = sym_implies(seen->reached, safe);
@@ -268,22 +268,22 @@ static bool is_exact_fit(const space *dims, sym limit)
 
 /* A sum that must reach or equal some size is a sum of lengths, not of a mask, and lengths have no
  * ordinary value. */
-static void find_ordinary_limit(sorter *s, risk *subject, int index)
+static void find_ordinary_limit(classifier *s, risk *subject, int index)
 {
     bool is_index = assertion_is_index(&subject->assertion);
-    if (risk_asks_for_enough(subject->assertion.condition))
+    if (risk_is_lower_bound(subject->assertion.condition))
         return;
     subject->is_ordinary = true;
     assertion ordinary = imported(s->dims, s->own.ordinary.items[index]);
     if (!find_limit(s, subject, &ordinary) && !risk_has_offset(s->risks->path->graph, subject))
-        risk_sort_by_trials(s->risks, subject, ordinary.is_lost);
+        risk_classify_by_trials(s->risks, subject, ordinary.is_lost);
     if (!is_index && is_exact_fit(s->dims, subject->limit)) {
         subject->limit = sym_const(1);
         subject->is_ordinary = false;
     }
 }
 
-static void find_cause(sorter *s, risk *subject, int index)
+static void find_cause(classifier *s, risk *subject, int index)
 {
     const assertion *own = &subject->assertion;
     if (needs_ordinary_inputs(s->risks->path->graph, own, &subject->sources)) {
@@ -291,15 +291,15 @@ static void find_cause(sorter *s, risk *subject, int index)
         if (own->is_open && find_limit(s, subject, own))
             return;
         find_ordinary_limit(s, subject, index);
-        subject->is_callers = true;
+        subject->is_left_to_caller = true;
     } else if (!find_limit(s, subject, own)) {
-        risk_sort_by_trials(s->risks, subject, own->is_lost);
+        risk_classify_by_trials(s->risks, subject, own->is_lost);
     } else if (!subject->sources.has_data) {
         risk_tighten_by_runs(s->risks, subject);
     }
 }
 
-static void sort_assertion(sorter *s, int index)
+static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
     risk made = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
@@ -321,8 +321,8 @@ path_risks *risks_of_path(survey *subject, const path *taken)
     path_risks *risks = ARENA_NEW(scratch(), path_risks);
     *risks = (path_risks){subject, taken, .work = WORK_FOR_PATH};
     risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->events));
-    sorter s = {risks, subject->space, .own = analyze(taken->graph)};
+    classifier s = {risks, subject->space, .own = analyze(taken->graph)};
     for (int i = 0; i < s.own.general.count; i++)
-        sort_assertion(&s, i);
+        classify_assertion(&s, i);
     return risks;
 }

@@ -16,7 +16,8 @@ typedef struct risk {
     /* The limit assumes ordinary inputs (see ordinary_value); others could fail at any size. It
      * counts only where a trial on ordinary inputs fails. */
     bool is_ordinary;
-    bool is_callers; /* The check constrains the data at every size, so the caller must meet it. */
+    bool is_left_to_caller; /* The check constrains the data at every size, so the caller must meet
+                               it. */
     bool is_undecided; /* It depends on sizes in a way that neither bounds nor trials settle. */
 } risk;
 

@@ -6,19 +6,19 @@
 /* How far past its least size a dim without a bound is tried. */
 #define REACH 65536
 
-static bool may_be_filled(const dim *subject)
+static bool may_be_nonempty(const dim *subject)
 {
     return subject->mode != DIM_STRICT && subject->mode != DIM_STATIC &&
            subject->mode != DIM_ELEMENT;
 }
 
-sym points_filled(const space *dims, sym about)
+sym points_nonempty(const space *dims, sym about)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), about, &symbols);
     sym_vec filled = {0};
     for (int i = 0; i < symbols.count; i++) {
-        if (may_be_filled(&dims->dims.items[symbols.items[i]->id]))
+        if (may_be_nonempty(&dims->dims.items[symbols.items[i]->id]))
             VEC_PUSH(scratch(), &filled, sym_ge(symbols.items[i]->self, sym_const(1)));
     }
     return sym_all(filled.items, filled.count);
@@ -33,12 +33,12 @@ static sym filled_symbol(const sym_symbol *symbol, void *context)
 {
     const filling *into = context;
     sym_range range = sym_range_of(symbol->self);
-    if (may_be_filled(&into->dims->dims.items[symbol->id]))
+    if (may_be_nonempty(&into->dims->dims.items[symbol->id]))
         range.min = 1;
     return sym_new_backed(into->env, symbol->name, range, range.min);
 }
 
-sym points_simplified_if_filled(space *dims, sym condition)
+sym points_simplified_if_nonempty(space *dims, sym condition)
 {
     return space_import(
         dims, sym_map(condition, filled_symbol, &(filling){dims, sym_env_new(scratch())}));
@@ -51,7 +51,7 @@ sym_answer points_first(const space *dims, sym subspace, int64_t **point)
     for (int i = 0; i < dims->dims.count; i++) {
         const dim *each = &dims->dims.items[i];
         VEC_PUSH(scratch(), &order, sym_as_symbol(each->symbol));
-        if (may_be_filled(each))
+        if (may_be_nonempty(each))
             VEC_PUSH(scratch(), &filled, sym_ge(each->symbol, sym_const(1)));
     }
     *point = space_example(dims);
@@ -120,7 +120,7 @@ int64_t *points_descend(const space *dims, sym subspace, const sym_symbol_vec *o
     return from;
 }
 
-sym points_roomy(sym about)
+sym points_at_least_two(sym about)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), about, &symbols);

@@ -7,14 +7,14 @@
 
 /* The condition that each non-strict dim in `about` is at least 1. A size must not count as valid
  * just because an undeclared batch might be empty. */
-sym points_filled(const space *dims, sym about);
+sym points_nonempty(const space *dims, sym about);
 
 /* The condition that each dim in `about` is at least 2. At smaller sizes, data often passes a check
  * by accident. */
-sym points_roomy(sym about);
+sym points_at_least_two(sym about);
 
 /* The condition, simplified on the assumption that its non-strict dims are at least 1. */
-sym points_simplified_if_filled(space *dims, sym condition);
+sym points_simplified_if_nonempty(space *dims, sym condition);
 
 /* The lexicographically first point, preferring points where no non-strict dim is 0. */
 sym_answer points_first(const space *dims, sym subspace, int64_t **point);

@@ -39,7 +39,7 @@ sym_vec simplest_needed(sym known, sym_vec conditions)
 const sym_range *simplest_ranges(sym condition, const sym_symbol_vec *sizes)
 {
     sym_range *ranges =
-        ARENA_COPY(scratch(), sym_range, sym_ends(condition, sizes, VAST_SIZE), sizes->count);
+        ARENA_COPY(scratch(), sym_range, sym_extremes(condition, sizes, HUGE_SIZE), sizes->count);
     for (int i = 0; i < sizes->count; i++)
         ranges[i].min = int_max(ranges[i].min, 0);
     return ranges;
@@ -51,9 +51,9 @@ sym_range simplest_range(sym condition, sym size)
     return *simplest_ranges(condition, &(sym_symbol_vec){&only, 1, 1});
 }
 
-sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t vast)
+sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t cutoff)
 {
-    const sym_range *ranges = sym_ends(condition, sizes, vast);
+    const sym_range *ranges = sym_extremes(condition, sizes, cutoff);
     sym_vec bounds = {0};
     for (int i = 0; i < sizes->count; i++) {
         VEC_PUSH(scratch(), &bounds, sym_ge(sizes->items[i]->self, sym_const(ranges[i].min)));

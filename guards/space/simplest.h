@@ -5,7 +5,7 @@
 #include "guards/space/space.h"
 
 /* A size above this counts as unbounded, so the solver need not find its exact maximum. */
-#define VAST_SIZE ((int64_t)1 << 40)
+#define HUGE_SIZE ((int64_t)1 << 40)
 
 /* The one dim that the condition names, or NULL. */
 const sym_symbol *simplest_only_dim(sym condition);
@@ -22,8 +22,8 @@ sym_range simplest_range(sym condition, sym size);
 const sym_range *simplest_ranges(sym condition, const sym_symbol_vec *sizes);
 
 /* Projects the condition onto each dim, giving two conditions for each: its lower and its upper
- * bound. A bound that the solver does not find, or that is above `vast`, is just true. */
-sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t vast);
+ * bound. A bound that the solver does not find, or that is above `cutoff`, is just true. */
+sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t cutoff);
 
 /* The simplest range, perhaps with a step, over which sampling finds the condition to hold. Only
  * that dim of the point is varied. False if the condition holds at no sample in `within`. */

@@ -10,7 +10,7 @@
 #include "symbolic/groups.h"
 
 /* Nobody would paste a longer assumption. */
-#define HEAVIEST_ASSUMPTION 400
+#define MAX_ASSUMPTION_WEIGHT 400
 /* In characters. A declaration that leaves sizes out is a better fix than a longer assumption. */
 #define LONGEST_READABLE 160
 #define MOST_LISTED 24
@@ -67,7 +67,7 @@ static void narrow_declarations(const space *dims, const cluster *linked, declar
             VEC_PUSH(scratch(), &sizes, sym_as_symbol(symbol_of(dims, each)));
         }
     }
-    const sym_range *ends = sym_ends(valid, &sizes, SYM_BOUNDLESS);
+    const sym_range *ends = sym_extremes(valid, &sizes, SYM_BOUNDLESS);
     for (int i = 0; i < ranges.count; i++) {
         ranges.items[i]->min = int_max(ranges.items[i]->min, ends[i].min);
         ranges.items[i]->max = int_min(ranges.items[i]->max, ends[i].max);
@@ -190,7 +190,7 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
         needed = simplest_needed(bounds_of(dims, linked, fix), needed);
     }
     sym assumed = sym_all(needed.items, needed.count);
-    if (needed.count > 0 && sym_weight(assumed) <= HEAVIEST_ASSUMPTION) {
+    if (needed.count > 0 && sym_weight(assumed) <= MAX_ASSUMPTION_WEIGHT) {
         sym plainer = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
         assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
     }
@@ -237,7 +237,7 @@ static bool declare_exactly(space *dims, sym wanted, declarations *fix)
     }
     for (int i = 0; i < assumed.count; i++)
         VEC_PUSH(scratch(), &fix->assumptions, sym_text(assumed.items[i]));
-    return sym_weight(sym_all(assumed.items, assumed.count)) <= HEAVIEST_ASSUMPTION;
+    return sym_weight(sym_all(assumed.items, assumed.count)) <= MAX_ASSUMPTION_WEIGHT;
 }
 
 /* The least size that is at least `from` and meets the condition, or -1. */
@@ -406,9 +406,9 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
                                        : sym_implies(strict_events(subject, each),
                                                      each->limits->on_strict_dims));
     }
-    if (subject->end == SURVEY_WHOLE)
+    if (subject->end == SURVEY_COMPLETE)
         propose(subject, valid, subject->paths.count > 1, &fixes);
-    if (subject->end != SURVEY_WHOLE || subject->paths.count > 1)
+    if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
         propose_some_paths(subject, &fixes);
     return fixes;
 }

@@ -7,7 +7,7 @@
 #include "guards/space/simplest.h"
 
 /* Limits that keep a suggestion readable. */
-#define HEAVIEST_ASSUMPTION 30
+#define MAX_ASSUMPTION_WEIGHT 30
 #define MOST_ASSUMPTIONS 4
 
 typedef struct choice {
@@ -91,7 +91,7 @@ static const sym_symbol *solved_dim(const chooser *c, sym equality, sym *value)
 {
     const sym_atom *atom = sym_as_atom(equality);
     sym_symbol_vec symbols = {0};
-    if (atom && atom->kind == SYM_EQ && sym_weight(equality) <= HEAVIEST_ASSUMPTION)
+    if (atom && atom->kind == SYM_EQ && sym_weight(equality) <= MAX_ASSUMPTION_WEIGHT)
         sym_collect(scratch(), equality, &symbols);
     for (int i = symbols.count - 1; i >= 0; i--) {
         sym sign;
@@ -290,7 +290,7 @@ static bool choose_assumptions(chooser *c)
     sym_conjuncts(scratch(), rest, &c->assumed);
     bool is_readable = c->assumed.count <= MOST_ASSUMPTIONS && !sym_is(rest, 0);
     for (int i = 0; i < c->assumed.count; i++)
-        is_readable = is_readable && sym_weight(c->assumed.items[i]) <= HEAVIEST_ASSUMPTION;
+        is_readable = is_readable && sym_weight(c->assumed.items[i]) <= MAX_ASSUMPTION_WEIGHT;
     c->assumed.count = is_readable ? c->assumed.count : 0;
     return is_readable;
 }
@@ -442,7 +442,7 @@ static chooser start(const survey *subject, sym valid)
             open_dims(&c, &own, true);
         }
     }
-    sym_conjuncts(scratch(), points_simplified_if_filled(c.dims, valid), &c.left);
+    sym_conjuncts(scratch(), points_simplified_if_nonempty(c.dims, valid), &c.left);
     return c;
 }
 
@@ -467,7 +467,7 @@ bool suggestion_for(const survey *subject, int64_t largest, suggestion *out)
             return false;
     }
     space *dims = subject->space;
-    sym filled = sym_and(space_domain(dims), points_filled(dims, valid));
+    sym filled = sym_and(space_domain(dims), points_nonempty(dims, valid));
     sym_vec guards = conditions_of(dims, subject->paths.items[0], true, false);
     sym_vec others = conditions_of(dims, subject->paths.items[0], false, true);
     *out = (suggestion){.declarations = declarations_copy(scratch(), &dims->declarations)};

@@ -78,17 +78,17 @@ static path *trace_example(const survey *subject)
 /* Splits `b == 0 or s <= 512` into the strict part, which is returned, and the case of an empty
  * input, `*excuse`. A model is not valid for s > 512 just because its undeclared batch might be
  * 0. */
-static sym without_empty_case(const space *dims, sym condition, sym *excuse)
+static sym without_empty_case(const space *dims, sym condition, sym *empty_case)
 {
     const sym_atom *atom = sym_as_atom(condition);
     if (atom && atom->kind == SYM_OR) {
-        sym first = without_empty_case(dims, atom->a, excuse);
-        return sym_or(first, without_empty_case(dims, atom->b, excuse));
+        sym first = without_empty_case(dims, atom->a, empty_case);
+        return sym_or(first, without_empty_case(dims, atom->b, empty_case));
     }
     if (!atom || atom->kind != SYM_EQ || !sym_as_symbol(atom->a) ||
         space_is_strict(dims, condition))
         return condition;
-    *excuse = sym_or(*excuse, condition);
+    *empty_case = sym_or(*empty_case, condition);
     return sym_const(0);
 }
 
@@ -109,16 +109,16 @@ static bool account_for(survey *subject, const path *traced, frontier *remaining
     for (int i = 0; i < traced->events.count; i++) {
         const guard *event = &traced->events.items[i];
         guard core = *event;
-        sym excuse = sym_const(0);
+        sym empty_case = sym_const(0);
         if (event->kind == SYM_REQUIREMENT)
-            core.condition = without_empty_case(subject->space, event->condition, &excuse);
+            core.condition = without_empty_case(subject->space, event->condition, &empty_case);
         bool is_strict =
             event->condition.expr ? space_is_strict(subject->space, core.condition) : any_strict;
         any_strict = any_strict || is_strict;
         is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
         if (is_hazard)
             VEC_PUSH(scratch(), &subject->hazards,
-                     (hazard){core, sym_and(reached, sym_not(excuse)), strict_guards});
+                     (hazard){core, sym_and(reached, sym_not(empty_case)), strict_guards});
         if (event->kind == SYM_REQUIREMENT)
             VEC_PUSH(scratch(), &met, sym_implies(branches, event->condition));
         else
@@ -166,7 +166,7 @@ static survey_end trace_until_done(survey *subject)
         bool is_call = traces == 0 && subject->has_example;
         sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject, remaining);
         if (answer != SYM_POSSIBLE)
-            return answer == SYM_NEVER ? SURVEY_WHOLE : SURVEY_UNDECIDED;
+            return answer == SYM_NEVER ? SURVEY_COMPLETE : SURVEY_UNDECIDED;
         if (traces - subject->paths.count > MOST_REFUSALS)
             return SURVEY_UNDECIDED;
         path *traced = trace_example(subject);

@@ -37,7 +37,7 @@ typedef struct hazard {
 } hazard;
 
 typedef enum survey_end {
-    SURVEY_WHOLE,
+    SURVEY_COMPLETE,
     SURVEY_TOO_MANY_PATHS,
     SURVEY_UNDECIDED,
 } survey_end;

@@ -15,11 +15,11 @@ path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
     trace_task task = job->task;
     task.replayed = replayed;
     task.is_bare = bare;
-    task.skips_long_lists = job->whole_count > MOST_PATHS_WITH_LISTS;
+    task.skips_long_lists = job->complete_count > MOST_PATHS_WITH_LISTS;
     progress_note(PROGRESS_TRACING);
     path *found = job->model.trace(&task, job->model.context);
     progress_note(PROGRESS_PROVING);
-    job->whole_count += !bare && !found->error;
+    job->complete_count += !bare && !found->error;
     job->seconds += clock_seconds() - start;
     return found;
 }

@@ -45,7 +45,7 @@ typedef struct tracing {
     tracer model;
     trace_task task; /* The first three fields, which all the traces share. */
     double seconds;
-    int whole_count; /* How many traces so far were complete. */
+    int complete_count; /* How many traces so far were complete. */
 } tracing;
 
 /* A path_tracer whose context is a `tracing`. */

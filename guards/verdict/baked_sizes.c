@@ -32,8 +32,8 @@ static int axis_in_operand(const ir_node *node, int axis, int operand)
     case IR_CONVOLUTION:
         return operand == 0 && axis < last ? axis : -1;
     default:
-        return node->operands[operand]->shape.rank == node->shape.rank && !ir_maker(node) ? axis
-                                                                                          : -1;
+        return node->operands[operand]->shape.rank == node->shape.rank && !ir_producer(node) ? axis
+                                                                                             : -1;
     }
 }
 
@@ -65,7 +65,7 @@ static verdict judge_axis(const survey *subject, const path *taken, const ir_nod
     if (!named || size.expr)
         return (verdict){0};
     sym subspace = sym_and(space_domain(dims), guards_all(&taken->events));
-    subspace = sym_and(subspace, points_filled(dims, subspace));
+    subspace = sym_and(subspace, points_nonempty(dims, subspace));
     int64_t *point = NULL;
     if (points_first(dims, sym_and(subspace, sym_ne(named->symbol, size)), &point) != SYM_POSSIBLE)
         return (verdict){0};

@@ -207,7 +207,7 @@ static dg_error judge_doubts(const survey *subject)
         if (subject->end == SURVEY_UNDECIDED && branch)
             return unproven(subject, branch);
     }
-    if (subject->end == SURVEY_WHOLE && subject->paths.count == 0 && subject->refused)
+    if (subject->end == SURVEY_COMPLETE && subject->paths.count == 0 && subject->refused)
         return survey_refusal(subject, subject->refused);
     if (subject->end == SURVEY_UNDECIDED || subject->paths.count == 0)
         return (dg_error){DG_ERROR_UNPROVEN,

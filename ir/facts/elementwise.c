@@ -59,8 +59,8 @@ bounds bounds_of_cast(facts *known, const ir_node *node)
     interval low = between(dtype_min(node->dtype), dtype_min(node->dtype));
     interval high = between(dtype_max(node->dtype), dtype_max(node->dtype));
     interval held = interval_min(interval_max(values, low), high);
-    a.values = (interval){interval_is_endless(values.least) ? values.least : held.least,
-                          interval_is_endless(values.most) ? values.most : held.most};
+    a.values = (interval){interval_is_unbounded(values.least) ? values.least : held.least,
+                          interval_is_unbounded(values.most) ? values.most : held.most};
     return a;
 }
 
@@ -95,7 +95,7 @@ bounds bounds_of_function(facts *known, const ir_node *node)
         values = between(0, interval_range(a.values).max <= 0 ? 1 : INT64_MAX);
     else if (node->op == IR_LOG)
         values = between(is_at_least_one ? 0 : INT64_MIN,
-                         interval_is_endless(a.values.most) ? INT64_MAX : LARGEST_LOG);
+                         interval_is_unbounded(a.values.most) ? INT64_MAX : LARGEST_LOG);
     bounds made = with_values(a, values);
     made.may_be_nan |= !is_at_least_one || !interval_is_finite(a.values);
     return made;
@@ -338,7 +338,7 @@ static bounds side_given(facts *known, const ir_node *side, const ir_node *test,
     return facts_bounds_given(known, side, narrows_smaller ? smaller : larger, to);
 }
 
-bounds bounds_of_choice(facts *known, const ir_node *node)
+bounds bounds_of_select(facts *known, const ir_node *node)
 {
     const ir_node *test = node->operands[0];
     bounds holds = facts_bounds(known, test);

@@ -13,7 +13,7 @@
 #define STEPS_FOR_VERDICTS 4000000
 #define CLOSE_STEPS 24
 /* A larger expression for a bound is replaced by a constant. */
-#define HEAVIEST_END 200
+#define MAX_BOUND_WEIGHT 200
 /* Far enough from the ends of 64 bits that a bound's own arithmetic cannot overflow. */
 #define FAR ((int64_t)1 << 61)
 #define LARGEST_FLOAT16 65504
@@ -63,7 +63,7 @@ bounds bounds_either(bounds a, bounds b)
 }
 
 /* The range in which the dtype represents every integer. */
-static sym_range whole_numbers_of(dg_dtype dtype)
+static sym_range exact_integers_of(dg_dtype dtype)
 {
     if (dtype_is_float(dtype)) {
         int digits = dtype == DG_FLOAT64   ? DBL_MANT_DIG
@@ -76,7 +76,7 @@ static sym_range whole_numbers_of(dg_dtype dtype)
                        dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
 }
 
-static bool is_endless_dim(const sym_symbol *symbol)
+static bool is_unbounded_dim(const sym_symbol *symbol)
 {
     sym_range range = sym_range_of(symbol->self);
     return symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
@@ -84,7 +84,7 @@ static bool is_endless_dim(const sym_symbol *symbol)
 
 static sym huge_if_endless(const sym_symbol *symbol, void *huge)
 {
-    return is_endless_dim(symbol)
+    return is_unbounded_dim(symbol)
                ? sym_const(int_max(sym_range_of(symbol->self).min, *(const int64_t *)huge))
                : symbol->self;
 }
@@ -102,7 +102,7 @@ static bool holds_for_huge_sizes(sym condition)
     sym_collect(scratch(), condition, &symbols);
     int endless = 0;
     for (int i = 0; i < symbols.count; i++)
-        endless += is_endless_dim(symbols.items[i]);
+        endless += is_unbounded_dim(symbols.items[i]);
     int64_t huge = (int64_t)1 << (endless > 3         ? 12
                                   : endless == 3      ? 16
                                   : symbols.count > 1 ? 20
@@ -113,8 +113,8 @@ static bool holds_for_huge_sizes(sym condition)
 /* The condition under which the dtype can represent a finite bound. */
 static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitude)
 {
-    sym_range room = whole_numbers_of(dtype);
-    if (interval_is_endless(end) || (magnitude <= (double)room.max && room.min < 0))
+    sym_range room = exact_integers_of(dtype);
+    if (interval_is_unbounded(end) || (magnitude <= (double)room.max && room.min < 0))
         return sym_const(1);
     sym fits = sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
     /* Do not report a limit on a dim that arises only from the range of int64. */
@@ -156,7 +156,7 @@ static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_open)
 }
 
 /* A uint64 with no upper bound may exceed int64, so it loses its lower bound too. */
-static bool may_wrap_without_end(const ir_node *node, interval values)
+static bool may_wrap_unbounded(const ir_node *node, interval values)
 {
     return !dtype_is_float(node->dtype) && !interval_is_finite(values) &&
            (node->dtype == DG_BOOL || node->dtype == DG_UINT64 || !only_picks(node));
@@ -185,7 +185,7 @@ static sym moved_by_rounding(sym end, int direction, int64_t exact)
  * rounding, and are valid as long as they do not overflow. */
 static bounds rounded_to_half(dg_dtype dtype, bounds made)
 {
-    int64_t exact = whole_numbers_of(dtype).max;
+    int64_t exact = exact_integers_of(dtype).max;
     if (made.magnitude <= (double)exact)
         return made;
     sym most = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : FAR);
@@ -199,7 +199,7 @@ static bounds rounded_to_half(dg_dtype dtype, bounds made)
 static bounds fitted(facts *known, const ir_node *node, bounds made)
 {
     interval *values = &made.values;
-    if (sym_weight(values->least) > HEAVIEST_END || sym_weight(values->most) > HEAVIEST_END)
+    if (sym_weight(values->least) > MAX_BOUND_WEIGHT || sym_weight(values->most) > MAX_BOUND_WEIGHT)
         *values = interval_of_range(interval_range(*values));
     made.magnitude = fmin(made.magnitude, bounds_within(*values).magnitude);
     made.may_be_nan = made.may_be_nan && dtype_is_float(node->dtype);
@@ -214,8 +214,8 @@ static bounds fitted(facts *known, const ir_node *node, bounds made)
                                      end_fits(known, node->dtype, values->most, made.magnitude)));
     if (known->purpose == FACTS_FOR_KERNELS)
         made.valid = sym_const(sym_prove(made.valid));
-    if (sym_is(made.valid, 0) || sym_weight(made.valid) > HEAVIEST_END ||
-        may_wrap_without_end(node, *values))
+    if (sym_is(made.valid, 0) || sym_weight(made.valid) > MAX_BOUND_WEIGHT ||
+        may_wrap_unbounded(node, *values))
         return any_of_dtype(known, node->dtype, made.is_open);
     if (known->purpose == FACTS_FOR_KERNELS && !interval_is_finite(*values))
         *values = interval_meet(*values, any_of_dtype(known, node->dtype, false).values);

@@ -43,7 +43,7 @@ facts *facts_of_body(facts *known, const ir_node *region, int body);
 const sym_symbol *facts_local_symbol(sym a);
 
 /* The loop counter, if these are the facts of a loop's body, else NULL. */
-const sym_symbol *facts_turn(const facts *known);
+const sym_symbol *facts_loop_counter(const facts *known);
 
 /* The bounds of a local symbol, in terms of older symbols. */
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol);

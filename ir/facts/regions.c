@@ -53,7 +53,7 @@ bounds bounds_of_body_input(facts *known, const ir_node *node)
                                                        : operand_inside(known, node->input);
 }
 
-const sym_symbol *facts_turn(const facts *known)
+const sym_symbol *facts_loop_counter(const facts *known)
 {
     const sym_symbol_vec *parameters = &known->graph->parameters;
     for (int i = 0; known->region && i < parameters->count; i++) {
@@ -70,10 +70,10 @@ typedef struct invariant {
     int attempts;
 } invariant;
 
-static bounds after_turns(const invariant *guess, sym turns)
+static bounds after_iterations(const invariant *guess, sym iterations)
 {
     bounds a = guess->first;
-    interval moved = interval_mul(guess->step, interval_at(turns));
+    interval moved = interval_mul(guess->step, interval_at(iterations));
     a.values = interval_add(a.values, moved);
     a.magnitude += bounds_within(moved).magnitude;
     return a;
@@ -82,16 +82,17 @@ static bounds after_turns(const invariant *guess, sym turns)
 static bool stays_at_most(sym a, sym b)
 {
     return sym_is(a, INT64_MIN) || sym_is(b, INT64_MAX) ||
-           (!interval_is_endless(a) && !interval_is_endless(b) && sym_prove(sym_le(a, b)));
+           (!interval_is_unbounded(a) && !interval_is_unbounded(b) && sym_prove(sym_le(a, b)));
 }
 
 /* The body's facts if its state is as guessed. */
-static facts *body_under(facts *outer, const ir_node *region, const invariant *guesses, sym turns)
+static facts *body_under(facts *outer, const ir_node *region, const invariant *guesses,
+                         sym iterations)
 {
     facts *body = new_body(outer, region, 0);
     bounds *state = ARENA_ARRAY(outer->owner, bounds, state_count_of(region));
     for (int i = 0; i < state_count_of(region); i++)
-        state[i] = after_turns(&guesses[i], turns);
+        state[i] = after_iterations(&guesses[i], iterations);
     body->state = state;
     return body;
 }
@@ -103,10 +104,10 @@ static bounds next_state(facts *body, int index)
 
 /* Whether one iteration preserves the invariant. If not, the invariant is widened: each failing
  * bound is dropped, and after a few attempts all of it is. */
-static bool keeps_to(invariant *guess, facts *body, int index, sym turn)
+static bool preserves(invariant *guess, facts *body, int index, sym iteration)
 {
     bounds next = next_state(body, index);
-    bounds allowed = after_turns(guess, sym_offset(turn, 1));
+    bounds allowed = after_iterations(guess, sym_offset(iteration, 1));
     sym valid = facts_without_locals(body, next).valid;
     bool keeps_least = stays_at_most(allowed.values.least, next.values.least);
     bool keeps_most = stays_at_most(next.values.most, allowed.values.most);
@@ -148,11 +149,11 @@ static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
             *step =
                 (interval){sym_sub(second.least, first.least), sym_sub(second.most, first.most)};
         interval hull = interval_hull(first, ever.values);
-        if (!interval_is_endless(hull.least)) {
+        if (!interval_is_unbounded(hull.least)) {
             guesses[i].first.values.least = hull.least;
             step->least = sym_const(0);
         }
-        if (!interval_is_endless(hull.most)) {
+        if (!interval_is_unbounded(hull.most)) {
             guesses[i].first.values.most = hull.most;
             step->most = sym_const(0);
         }
@@ -169,12 +170,12 @@ static facts *loop_body(facts *outer, const ir_node *region, bounds *last)
     for (int i = 0; i < count; i++)
         guesses[i].first = operand_inside(body, i);
     guess_steps(outer, region, guesses);
-    sym turn = sym_simplify(facts_turn(body)->self);
+    sym iteration = sym_simplify(facts_loop_counter(body)->self);
     for (bool keeps = false; !keeps;) {
-        body = body_under(outer, region, guesses, turn);
+        body = body_under(outer, region, guesses, iteration);
         keeps = true;
         for (int i = 0; i < count; i++)
-            keeps &= keeps_to(&guesses[i], body, i, turn);
+            keeps &= preserves(&guesses[i], body, i, iteration);
     }
     for (int i = 0; i < count; i++)
         last[i] = bounds_either(facts_bounds(outer, region->operands[body->first_operand + i]),
@@ -257,14 +258,14 @@ static bounds size_of_result(facts *known, const ir_node *maker, int result, int
 
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
 {
-    if (symbol->is_given && symbol != facts_turn(known))
+    if (symbol->is_given && symbol != facts_loop_counter(known))
         return any_size(false);
     if (symbol->is_given) {
-        sym turns = sym_inward(known->graph->env, known->region->region->integers.items[0]);
-        return bounds_within((interval){sym_const(0), sym_offset(turns, -1)});
+        sym iterations = sym_inward(known->graph->env, known->region->region->integers.items[0]);
+        return bounds_within((interval){sym_const(0), sym_offset(iterations, -1)});
     }
     const ir_node *bind = graph_binder(known->graph, symbol);
-    const ir_node *maker = ir_maker(bind);
+    const ir_node *maker = ir_producer(bind);
     return maker ? size_of_result(known, maker, bind->result, bind->axis)
                  : facts_bounds(known, bind->operands[0]);
 }

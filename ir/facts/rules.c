@@ -4,7 +4,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_INPUT] = {.bounds = bounds_of_input},
     [IR_CONSTANT] = {.bounds = bounds_of_constant},
     [IR_INTS] = {.bounds = bounds_of_ints},
-    [IR_IOTA] = {.bounds = bounds_of_places},
+    [IR_IOTA] = {.bounds = bounds_of_indices},
 
     [IR_CAST] = {bounds_of_cast, axis_of_elementwise},
     [IR_COPY] = {bounds_of_cast, axis_of_elementwise},
@@ -40,7 +40,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_NE] = {bounds_of_comparison, axis_of_elementwise},
     [IR_LT] = {bounds_of_comparison, axis_of_elementwise},
     [IR_LE] = {bounds_of_comparison, axis_of_elementwise},
-    [IR_SELECT] = {bounds_of_choice, axis_of_elementwise},
+    [IR_SELECT] = {bounds_of_select, axis_of_elementwise},
 
     [IR_VIEW] = {bounds_of_view, axis_of_view},
     [IR_RESHAPE] = {.bounds = bounds_of_source},
@@ -51,7 +51,7 @@ const transfer_rules ir_transfer_rules[IR_OP_COUNT] = {
     [IR_OVERWRITE] = {.bounds = bounds_of_parts},
     [IR_REDUCE] = {bounds_of_reduction, axis_of_reduction},
     [IR_SCAN] = {bounds_of_reduction, axis_of_ordered},
-    [IR_ARGSORT] = {bounds_of_places, axis_of_ordered},
+    [IR_ARGSORT] = {bounds_of_indices, axis_of_ordered},
     [IR_MATMUL] = {bounds_of_contraction, axis_of_matmul},
     [IR_CONVOLUTION] = {bounds_of_contraction, axis_of_convolution},
 

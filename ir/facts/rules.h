@@ -83,14 +83,14 @@ bounds bounds_of_power(facts *known, const ir_node *node);
 bounds bounds_of_extremum(facts *known, const ir_node *node);
 bounds bounds_of_bits(facts *known, const ir_node *node);
 bounds bounds_of_comparison(facts *known, const ir_node *node);
-bounds bounds_of_choice(facts *known, const ir_node *node);
+bounds bounds_of_select(facts *known, const ir_node *node);
 
 /* structural.c */
 
 bounds bounds_of_input(facts *known, const ir_node *node);
 bounds bounds_of_constant(facts *known, const ir_node *node);
 bounds bounds_of_ints(facts *known, const ir_node *node);
-bounds bounds_of_places(facts *known, const ir_node *node);
+bounds bounds_of_indices(facts *known, const ir_node *node);
 bounds bounds_of_view(facts *known, const ir_node *node);
 bounds bounds_of_source(facts *known, const ir_node *node);
 bounds bounds_of_gather(facts *known, const ir_node *node);

@@ -81,7 +81,7 @@ bounds bounds_of_ints(facts *known, const ir_node *node)
     return bounds_within(all);
 }
 
-bounds bounds_of_places(facts *known, const ir_node *node)
+bounds bounds_of_indices(facts *known, const ir_node *node)
 {
     (void)known;
     bounds made =

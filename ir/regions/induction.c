@@ -21,7 +21,7 @@ static state_guess first_guess(const ir_node *state)
     return first;
 }
 
-static sym in_this_turn(const ir_body *body, const guess *even)
+static sym in_this_iteration(const ir_body *body, const guess *even)
 {
     sym_env *env = body->graph->env;
     return sym_add(sym_inward(env, even->first), sym_mul(body->turn, sym_inward(env, even->step)));
@@ -34,7 +34,7 @@ static sym guessed_size(loop *self, int index, int axis)
         VEC_PUSH(self->graph->arena, &self->varying, index * DG_MAX_RANK + axis);
         return sym_new_given(self->body->graph->env, "size", (sym_range){0, INT64_MAX});
     }
-    sym size = in_this_turn(self->body, own);
+    sym size = in_this_iteration(self->body, own);
     if (own->kind == GUESS_GROWS)
         sym_assume(sym_ge(size, sym_const(0)));
     return size;
@@ -54,7 +54,7 @@ static ir_node *guessed_state(loop *self, int index)
         return input;
     sym value = count->kind == GUESS_OPEN
                     ? sym_new_given(graph->env, "count", (sym_range){INT64_MIN, INT64_MAX})
-                    : in_this_turn(self->body, count);
+                    : in_this_iteration(self->body, count);
     return ir_ints(graph, &sizes, &value);
 }
 
@@ -78,7 +78,7 @@ static void build_body(loop *self, const ir_body_builder *builder)
 }
 
 /* Whether the change over one iteration matches the guess. If not, weakens the guess. */
-static bool keeps_to(guess *own, sym_env *env, sym change)
+static bool preserves(guess *own, sym_env *env, sym change)
 {
     if (own->kind == GUESS_VARIES ||
         (own->kind != GUESS_OPEN && sym_prove(sym_eq(change, sym_inward(env, own->step)))))
@@ -89,7 +89,7 @@ static bool keeps_to(guess *own, sym_env *env, sym change)
     return false;
 }
 
-static bool keeps_to_counts(const loop *self)
+static bool preserves_counts(const loop *self)
 {
     bool keeps = true;
     for (int i = 0; i < self->state_count; i++) {
@@ -100,7 +100,7 @@ static bool keeps_to_counts(const loop *self)
         sym after;
         if (single_value(self->body->state.items[i], &before) &&
             single_value(loop_next_state(self, i), &after)) {
-            keeps &= keeps_to(count, self->body->graph->env, sym_sub(after, before));
+            keeps &= preserves(count, self->body->graph->env, sym_sub(after, before));
         } else {
             count->kind = GUESS_VARIES;
             keeps = false;
@@ -109,7 +109,7 @@ static bool keeps_to_counts(const loop *self)
     return keeps;
 }
 
-static bool keeps_to_sizes(const loop *self)
+static bool preserves_sizes(const loop *self)
 {
     bool keeps = true;
     for (int i = 0; i < self->state_count; i++) {
@@ -119,14 +119,14 @@ static bool keeps_to_sizes(const loop *self)
             raise_error(DG_ERROR_UNSUPPORTED,
                         "a loop on data whose state changes its rank or dtype is not supported");
         for (int axis = 0; axis < before->shape.rank; axis++)
-            keeps &= keeps_to(&self->guesses[i].sizes[axis], before->graph->env,
-                              sym_sub(after->shape.sizes[axis], before->shape.sizes[axis]));
+            keeps &= preserves(&self->guesses[i].sizes[axis], before->graph->env,
+                               sym_sub(after->shape.sizes[axis], before->shape.sizes[axis]));
     }
     return keeps;
 }
 
-loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
-                  const ir_body_builder *builder)
+loop loop_infer_state(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                      const ir_body_builder *builder)
 {
     loop self = {graph, most_turns, state, state_count,
                  .guesses = ARENA_ARRAY(scratch(), state_guess, state_count)};
@@ -135,6 +135,6 @@ loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int st
     /* Counters come first, since sizes may depend on them. */
     do
         build_body(&self, builder);
-    while (!keeps_to_counts(&self) || !keeps_to_sizes(&self));
+    while (!preserves_counts(&self) || !preserves_sizes(&self));
     return self;
 }

@@ -5,24 +5,24 @@
 #include "ir/elements.h"
 
 /* The body's last output, the continue flag, as a condition. False if it has no expression. */
-static bool condition_to_go_on(const ir_body *body, sym *goes_on)
+static bool continue_condition(const ir_body *body, sym *continues)
 {
     const ir_node *flag = body->outputs.items[body->outputs.count - 1];
     ENSURE(flag->dtype == DG_BOOL && flag->shape.rank == 0);
     sym value = sym_const(0);
     if (!ir_element(flag, &value, &(ir_element_rules){0}, &value))
         return false;
-    *goes_on = sym_ne(value, sym_const(0));
+    *continues = sym_ne(value, sym_const(0));
     return true;
 }
 
 /* The trip count, up to and including the first iteration that fails the condition. False unless
- * the condition is loop-invariant, or has a form such as `2 * turn < n` or `turn != n`. */
-static bool turns_while(const ir_body *body, sym condition, sym most, sym *turns)
+ * the condition is loop-invariant, or has a form such as `2 * i < n` or `i != n`. */
+static bool trip_count_while(const ir_body *body, sym condition, sym most, sym *iterations)
 {
     sym steady;
     if (sym_outward(condition, NULL, sym_const(0), &steady)) {
-        *turns = sym_select(steady, most, sym_const(1));
+        *iterations = sym_select(steady, most, sym_const(1));
         return true;
     }
     const sym_atom *atom = sym_as_atom(condition);
@@ -34,32 +34,33 @@ static bool turns_while(const ir_body *body, sym condition, sym most, sym *turns
         return false;
     if (atom->kind == SYM_NE && (sym_is(slope, 1) || sym_is(slope, -1))) {
         sym last = sym_neg(sym_mul(slope, rest));
-        *turns = sym_select(sym_ge(last, sym_const(0)), sym_offset(last, 1), most);
+        *iterations = sym_select(sym_ge(last, sym_const(0)), sym_offset(last, 1), most);
         return true;
     }
     if (atom->kind != SYM_GE || !sym_prove(sym_lt(slope, sym_const(0))))
         return false;
-    *turns = sym_max(sym_offset(sym_div(rest, sym_neg(slope)), 2), sym_const(1));
+    *iterations = sym_max(sym_offset(sym_div(rest, sym_neg(slope)), 2), sym_const(1));
     return true;
 }
 
 /* If the continue condition only limits the iteration number, folds it into the trip count. */
-static bool count_turns(loop *self, sym goes_on)
+static bool fold_into_trip_count(loop *self, sym continues)
 {
     sym_vec parts = {0};
-    sym_conjuncts(scratch(), goes_on, &parts);
+    sym_conjuncts(scratch(), continues, &parts);
     sym most = self->most_turns;
     for (int i = 0; i < parts.count; i++) {
-        sym turns = most;
-        if (!sym_prove(parts.items[i]) && !turns_while(self->body, parts.items[i], most, &turns))
+        sym iterations = most;
+        if (!sym_prove(parts.items[i]) &&
+            !trip_count_while(self->body, parts.items[i], most, &iterations))
             return false;
-        most = sym_simplify(sym_min(most, turns));
+        most = sym_simplify(sym_min(most, iterations));
     }
     self->most_turns = most;
     return true;
 }
 
-static sym in_first_turn(const loop *self, sym size)
+static sym in_first_iteration(const loop *self, sym size)
 {
     return sym_substitute(sym_simplify(size), sym_as_symbol(self->body->turn), sym_const(0));
 }
@@ -70,7 +71,7 @@ static void require_steady_sizes(const loop *self, const ir_node *collected)
     for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = collected->shape.sizes[axis];
         sym first;
-        if (!sym_outward(in_first_turn(self, size), NULL, sym_const(0), &first))
+        if (!sym_outward(in_first_iteration(self, size), NULL, sym_const(0), &first))
             continue;
         SYM_REQUIRE(sym_eq(size, sym_inward(self->body->graph->env, first)),
                     "what a loop collects must have the same sizes in every turn, and is %s",
@@ -78,21 +79,21 @@ static void require_steady_sizes(const loop *self, const ir_node *collected)
     }
 }
 
-static sym size_from_run(const loop *self, sym inner, sym without_turns)
+static sym size_from_run(const loop *self, sym inner, sym without_iterations)
 {
-    int64_t most = int_max(sym_range_of(inner).max, sym_range_of(without_turns).max);
+    int64_t most = int_max(sym_range_of(inner).max, sym_range_of(without_iterations).max);
     return sym_new_unbacked(self->graph->env, (sym_range){0, most});
 }
 
 /* `*none` receives the empty tensor that zero iterations collect. */
-static ir_type collected_type(const loop *self, int index, sym turns, ir_node **none)
+static ir_type collected_type(const loop *self, int index, sym iterations, ir_node **none)
 {
     const ir_node *one = self->body->outputs.items[index];
-    ir_type type = {one->dtype, {1, {turns}}};
+    ir_type type = {one->dtype, {1, {iterations}}};
     shape empty = {.rank = 1};
     for (int axis = 0; axis < one->shape.rank; axis++) {
         sym size = sym_const(0);
-        bool is_known = body_size_outside(in_first_turn(self, one->shape.sizes[axis]), &size);
+        bool is_known = body_size_outside(in_first_iteration(self, one->shape.sizes[axis]), &size);
         shape_append(&empty, size);
         shape_append(&type.shape,
                      is_known ? size : size_from_run(self, one->shape.sizes[axis], size));
@@ -115,13 +116,13 @@ static ir_type state_type(const loop *self, int index, bool is_counted)
     return type;
 }
 
-static sym turns_taken(const loop *self)
+static sym actual_trip_count(const loop *self)
 {
     sym most = self->most_turns;
     sym_range range = sym_range_of(most);
-    sym turns = sym_new_unbacked(self->graph->env, (sym_range){range.min > 0, range.max});
-    sym_assume(sym_le(turns, most));
-    return turns;
+    sym iterations = sym_new_unbacked(self->graph->env, (sym_range){range.min > 0, range.max});
+    sym_assume(sym_le(iterations, most));
+    return iterations;
 }
 
 /* With a known trip count, a counter's final value is an expression. */
@@ -138,12 +139,13 @@ static ir_node **add_loop(const loop *self, const ir_region *region)
 {
     bool is_counted = !region->form.may_stop;
     int first_symbol = sym_symbol_count(self->graph->env);
-    sym turns = is_counted || self->collected_count == 0 ? self->most_turns : turns_taken(self);
+    sym iterations =
+        is_counted || self->collected_count == 0 ? self->most_turns : actual_trip_count(self);
     ir_type *types = ARENA_ARRAY(scratch(), ir_type, region->form.result_count);
     ir_node_vec operands = {0};
     for (int i = 0; i < self->collected_count; i++) {
         VEC_PUSH(scratch(), &operands, NULL);
-        types[i] = collected_type(self, i, turns, &operands.items[i]);
+        types[i] = collected_type(self, i, iterations, &operands.items[i]);
     }
     for (int i = 0; i < self->state_count; i++) {
         VEC_PUSH(scratch(), &operands, self->state[i]);
@@ -162,20 +164,21 @@ static ir_node **add_loop(const loop *self, const ir_region *region)
 bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                       ir_body_builder builder)
 {
-    const ir_body *body = loop_settled(graph, most_turns, state, state_count, &builder).body;
+    const ir_body *body = loop_infer_state(graph, most_turns, state, state_count, &builder).body;
     sym_pass_guards_out(body->graph->env);
-    sym goes_on;
-    return !condition_to_go_on(body, &goes_on) || !sym_prove(goes_on);
+    sym continues;
+    return !continue_condition(body, &continues) || !sym_prove(continues);
 }
 
 ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
                   ir_body_builder builder)
 {
-    loop self = loop_settled(graph, most_turns, state, state_count, &builder);
+    loop self = loop_infer_state(graph, most_turns, state, state_count, &builder);
     for (int i = 0; i < self.collected_count; i++)
         require_steady_sizes(&self, self.body->outputs.items[i]);
-    sym goes_on;
-    bool is_counted = condition_to_go_on(self.body, &goes_on) && count_turns(&self, goes_on);
+    sym continues;
+    bool is_counted =
+        continue_condition(self.body, &continues) && fold_into_trip_count(&self, continues);
     ir_region region = {.bodies = {self.body->graph},
                         .form = {.is_loop = true,
                                  .may_stop = !is_counted,
@@ -186,6 +189,6 @@ ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int st
     self.body->outputs.count -= is_counted;
     body_finish(graph, self.body);
     if (is_counted)
-        loop_lift_checks(&self);
+        loop_hoist_checks(&self);
     return add_loop(&self, &region);
 }

@@ -37,8 +37,8 @@ typedef struct loop {
 
 /* Builds the body under guesses at how the state changes, and rebuilds it under weaker ones until
  * its outputs prove them by induction. */
-loop loop_settled(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
-                  const ir_body_builder *builder);
+loop loop_infer_state(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+                      const ir_body_builder *builder);
 
 static inline const ir_node *loop_next_state(const loop *self, int index)
 {
@@ -47,6 +47,6 @@ static inline const ir_node *loop_next_state(const loop *self, int index)
 
 /* Hoists the size requirements of a finished body out of a loop that never exits early. A
  * requirement moves to the outer graph if the solver can state it for all iterations. */
-void loop_lift_checks(const loop *self);
+void loop_hoist_checks(const loop *self);
 
 #endif

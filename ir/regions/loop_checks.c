@@ -2,33 +2,33 @@
 #include "ir/regions/loop.h"
 
 /* Returns whether requirements on the outer sizes now rule out a failure in any iteration. */
-static bool require_for_every_turn(const loop *self, const ir_check *check)
+static bool require_for_every_iteration(const loop *self, const ir_check *check)
 {
     CATCH(frame)
         raise_again();
     frame.where = check->where;
-    sym turn = sym_new_index(self->graph->env, "turn", self->most_turns);
+    sym iteration = sym_new_index(self->graph->env, "turn", self->most_turns);
     sym condition;
-    if (!sym_outward(check->condition, sym_as_symbol(self->body->turn), turn, &condition) ||
+    if (!sym_outward(check->condition, sym_as_symbol(self->body->turn), iteration, &condition) ||
         sym_newest_unbacked(condition))
         return false;
     sym is_idle = sym_eq(self->most_turns, sym_const(0));
     const sym_atom *atom = sym_as_atom(condition);
     sym least;
     if (atom && atom->kind == SYM_GE &&
-        sym_extreme_over(atom->a, sym_as_symbol(turn), false, &least))
+        sym_extreme_over(atom->a, sym_as_symbol(iteration), false, &least))
         condition = sym_ge(least, sym_const(0));
     return sym_require_for_all(sym_or(is_idle, condition), check->why);
 }
 
-void loop_lift_checks(const loop *self)
+void loop_hoist_checks(const loop *self)
 {
     if (sym_newest_unbacked(self->most_turns))
         return;
     ir_check_vec *requirements = &self->body->graph->requirements;
     int kept = 0;
     for (int i = 0; i < requirements->count; i++) {
-        if (!require_for_every_turn(self, &requirements->items[i]))
+        if (!require_for_every_iteration(self, &requirements->items[i]))
             requirements->items[kept++] = requirements->items[i];
     }
     requirements->count = kept;

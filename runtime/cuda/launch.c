@@ -37,7 +37,7 @@ typedef struct known_queue {
 } known_queue;
 
 struct cuda_program {
-    const rt_plan *plan;
+    const rt_plan *host;
     const void *family;
     _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
     rt_buffer **resources;
@@ -72,7 +72,7 @@ static void unload(void *context)
     cuda_program *program = context;
     for (int i = 0; i < REMEMBERED_QUEUES; i++)
         forget(program, &program->known[i]);
-    for (int i = 0; i < program->plan->resource_count; i++) {
+    for (int i = 0; i < program->host->resource_count; i++) {
         cuda_resource_release(program->resources[i]);
         program->resources[i] = NULL;
     }
@@ -80,22 +80,22 @@ static void unload(void *context)
         cuda_note_user(false);
 }
 
-cuda_program *cuda_program_new(arena *owner, const rt_plan *plan, const void *family)
+cuda_program *cuda_program_new(arena *owner, const rt_plan *host, const void *family)
 {
     cuda_program *program = ARENA_NEW(owner, cuda_program);
-    program->plan = plan;
+    program->host = host;
     program->family = family;
-    program->resources = ARENA_ARRAY(owner, rt_buffer *, plan->resource_count);
+    program->resources = ARENA_ARRAY(owner, rt_buffer *, host->resource_count);
     arena_defer(owner, unload, program);
     return program;
 }
 
 static void load(cuda_program *program, int64_t device)
 {
-    const rt_plan *plan = program->plan;
-    if (cuda_architecture(device) < plan->gpu_architecture)
+    const rt_plan *host = program->host;
+    if (cuda_architecture(device) < host->gpu_architecture)
         raise_error(DG_ERROR_DEVICE, "the code was compiled for sm_%d, and %s is only sm_%d",
-                    plan->gpu_architecture, rt_device_name(device), cuda_architecture(device));
+                    host->gpu_architecture, rt_device_name(device), cuda_architecture(device));
     CATCH(frame) {
         if (program->device == RT_CPU)
             unload(program);
@@ -105,9 +105,9 @@ static void load(cuda_program *program, int64_t device)
     if (program->device != RT_CPU)
         return;
     program->can_stop = true;
-    for (int i = 0; i < plan->resource_count; i++) {
-        program->resources[i] = cuda_resource_load(device, program->family, &plan->resources[i]);
-        if (plan->resources[i].kind == RT_GPU_CODE)
+    for (int i = 0; i < host->resource_count; i++) {
+        program->resources[i] = cuda_resource_load(device, program->family, &host->resources[i]);
+        if (host->resources[i].kind == RT_GPU_CODE)
             program->can_stop &= ((const cuda_kernel *)program->resources[i]->data)->states_needs;
     }
     cuda_note_user(true);

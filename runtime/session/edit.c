@@ -40,7 +40,7 @@ dg_status dg_session_length(dg_session *session, int64_t *out)
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(out);
-    know_growing_axes(session_take(session));
+    know_growing_axes(session_acquire(session));
     *out = length_of(session);
     return DG_OK;
 }
@@ -51,7 +51,7 @@ dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer
         return error_status();
     EXPECT_GIVEN(name);
     EXPECT_GIVEN(out);
-    int state = session_take(session)->info.state_count - 1;
+    int state = session_acquire(session)->info.state_count - 1;
     while (state >= 0 && strcmp(session_state_name(session, state), name) != 0)
         state--;
     if (state < 0)
@@ -69,7 +69,7 @@ dg_status dg_session_reset(dg_session *session)
 {
     CATCH(frame)
         return error_status();
-    session_restart(session_take(session));
+    session_restart(session_acquire(session));
     return DG_OK;
 }
 
@@ -99,7 +99,7 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
 {
     CATCH(frame)
         return error_status();
-    know_growing_axes(session_take(session));
+    know_growing_axes(session_acquire(session));
     for (int i = 0; i < session->info.state_count; i++)
         expect_truncatable(session, i, length);
     if (session->has_grown_unevenly || session_lengths_differ(session))
@@ -110,8 +110,8 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
         int axis = session->roles[i].growing_axis;
         if (axis < 0 || !value_of(session, i) || now->tensor.sizes[axis] == length)
             continue;
-        if (now->room == 0 || now->axis != axis)
-            now->room = now->tensor.sizes[axis];
+        if (now->capacity == 0 || now->axis != axis)
+            now->capacity = now->tensor.sizes[axis];
         now->axis = axis;
         now->tensor.sizes[axis] = length;
     }
@@ -176,6 +176,6 @@ dg_status dg_session_reorder(dg_session *session, const int64_t *rows, int64_t c
         raise_error(DG_ERROR_ARGUMENT, "the count of rows is negative");
     if (count > 0)
         EXPECT_GIVEN(rows);
-    reorder(session_take(session), rows, count);
+    reorder(session_acquire(session), rows, count);
     return DG_OK;
 }

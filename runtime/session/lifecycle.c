@@ -41,9 +41,9 @@ rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
 {
     rt_append_vec appends = {0};
     for (int i = 0; dispatcher && i < dispatcher->routes.count; i++) {
-        const rt_plan *plan = rt_program_plan(dispatcher->routes.items[i].program);
-        for (int k = 0; k < plan->append_count; k++)
-            VEC_PUSH(scratch(), &appends, plan->appends[k]);
+        const rt_plan *host = rt_program_plan(dispatcher->routes.items[i].program);
+        for (int k = 0; k < host->append_count; k++)
+            VEC_PUSH(scratch(), &appends, host->appends[k]);
     }
     return appends;
 }
@@ -203,18 +203,18 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
     return session;
 }
 
-static void give_back(void *session)
+static void session_release(void *session)
 {
     atomic_store(&((dg_session *)session)->is_busy, false);
 }
 
-dg_session *session_take(dg_session *session)
+dg_session *session_acquire(dg_session *session)
 {
     EXPECT_GIVEN(session);
     if (atomic_exchange(&session->is_busy, true))
         raise_error(DG_ERROR_ARGUMENT,
                     "another call is using the session; give each thread its own");
-    arena_defer(scratch(), give_back, session);
+    arena_defer(scratch(), session_release, session);
     return session;
 }
 
@@ -223,7 +223,7 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(out);
-    const rt_session_model *model = &session_take(session)->model;
+    const rt_session_model *model = &session_acquire(session)->model;
     int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
     for (int i = 0; i < model->input_count; i++)
         pairs[i] = session->by_input[i]

@@ -69,7 +69,7 @@ struct dg_session {
 };
 
 /* Claims the session until the scratch arena is cleared. Raises an error if it is in use. */
-dg_session *session_take(dg_session *session);
+dg_session *session_acquire(dg_session *session);
 
 static inline const char *session_state_name(const dg_session *session, int state)
 {

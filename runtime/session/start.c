@@ -27,7 +27,7 @@ void session_restart(dg_session *session)
     session->has_stepped = session->has_grown_unevenly = false;
     for (int i = 0; i < session->info.state_count; i++) {
         rt_stored initial = rt_stored_share(&session->roles[i].initial);
-        rt_state_replace(&session->states[i], &initial, session->states[i].now.room > 0);
+        rt_state_replace(&session->states[i], &initial, session->states[i].now.capacity > 0);
         session->roles[i].has_changed = false;
         forget_axes(&session->roles[i]);
     }

@@ -10,7 +10,7 @@
 static dg_buffer lend_spare(rt_state *state)
 {
     rt_buffer *spare = state->spare;
-    if (!spare || state->now.room > 0 || state->now.tensor.buffer->bytes == 0)
+    if (!spare || state->now.capacity > 0 || state->now.tensor.buffer->bytes == 0)
         return (dg_buffer){0};
     state->spare = NULL;
     return (dg_buffer){.data = spare->data, .capacity = spare->bytes, .allocation = spare};
@@ -219,7 +219,7 @@ dg_status dg_session_run(dg_session *session, const dg_buffer *inputs, dg_buffer
 {
     CATCH(frame)
         return error_status();
-    step(session_take(session), inputs, outputs, -1);
+    step(session_acquire(session), inputs, outputs, -1);
     return DG_OK;
 }
 
@@ -227,6 +227,6 @@ dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs, dg_b
 {
     CATCH(frame)
         return error_status();
-    step(session, inputs, outputs, find_logits(session_take(session)));
+    step(session, inputs, outputs, find_logits(session_acquire(session)));
     return DG_OK;
 }

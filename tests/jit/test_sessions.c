@@ -94,7 +94,7 @@ TEST(state_stays_in_memory_that_the_bound_reserves)
     assert_true(stepped(session, 1, 0) == 1 + 1 + 1);
     const void *grown = address_of(session, 0);
     const void *slots = address_of(session, 1);
-    assert_int_equal(session->states[0].now.room, 10000);
+    assert_int_equal(session->states[0].now.capacity, 10000);
     for (int count = 2; count <= 5000; count++) {
         assert_true(stepped(session, 1, 0) == (float)(2 * count + 1));
         assert_true(address_of(session, 0) == grown && address_of(session, 1) == slots);

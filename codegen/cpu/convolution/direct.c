@@ -10,7 +10,7 @@ loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant)
 {
     loop_function *fn = nest->lower.fn;
     const windowed_product *windows = nest->stage->result.node->windows;
-    int lanes = target_lanes(nest->plan->target);
+    int lanes = target_lanes(nest->sched->target);
     int64_t channels = windows->is_depthwise ? windows->outputs : windows->groups * windows->inputs;
     sym count = lower_round_up(sym_const(channels), lanes);
     dg_dtype dtype = windows->parts.source->dtype;
@@ -152,7 +152,7 @@ static void multiply_columns(lowering *lower, const direct_layout *layout, loop_
         filters->width);
     loop_call(fn,
               lower_argument(lower, ARGUMENT_MICROKERNEL,
-                             ARENA_COPY(scratch(), microkernel_form, &layout->form, 1)),
+                             ARENA_COPY(scratch(), microkernel_config, &layout->form, 1)),
               given, DIRECT_PARAMETER_COUNT);
 }
 
@@ -168,7 +168,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    direct_layout layout = direct_layout_of(nest->plan->target, nest->stage);
+    direct_layout layout = direct_layout_of(nest->sched->target, nest->stage);
     packed_weights *weights = nest->stage->operands[1].weights;
     memory_block sums = nest->buffers[step->stage];
     span columns = nest_span(nest, ROLE_COLUMN);

@@ -7,7 +7,7 @@
 #include "codegen/schedule/nest.h"
 
 typedef struct direct_layout {
-    microkernel_form form;
+    microkernel_config form;
     panel_layout filters;
 } direct_layout;
 
@@ -59,6 +59,6 @@ enum {
 };
 
 /* Each element is summed in order of taps and inputs, however the convolution is tiled. */
-void direct_microkernel(loop_function *fn, const microkernel_form *form);
+void direct_microkernel(loop_function *fn, const microkernel_config *form);
 
 #endif

@@ -5,7 +5,7 @@
 
 typedef struct direct_loops {
     loop_function *fn;
-    const microkernel_form *form;
+    const microkernel_config *form;
     loop_value *const *given;
     int width;             /* Of a panel. */
     loop_value *tap_depth; /* The inputs that a panel has for each tap. */
@@ -52,7 +52,7 @@ static loop_value *filters_at(const direct_loops *loops, loop_value *input)
 static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     if (count == form->run)
         return loop_load(fn, place, count > 1 ? DG_INT32 : form->source, 1, NULL);
     loop_value *word = loop_int(fn, DG_INT32, 0);
@@ -69,7 +69,7 @@ static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int
 static void multiply_step(const direct_loops *loops, loop_value *input, int offset, int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     loop_value *filters =
         skip(fn, filters_at(loops, input), form->weight, (int64_t)offset * loops->width);
     for (int r = 0; r < loops->height; r++) {
@@ -85,7 +85,7 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
                                   int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     int stride = count * form->run;
     loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
     loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
@@ -113,7 +113,7 @@ static void multiply_dense(const direct_loops *loops)
 static void multiply_depthwise(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     loop_value *mask = NULL;
     if (form->leftover) {
         loop_value *first =
@@ -137,7 +137,7 @@ static void multiply_depthwise(const direct_loops *loops)
 static void multiply_tap(direct_loops *loops, loop_value *tap)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     loop_value *entries =
         loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
                      loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
@@ -160,7 +160,7 @@ static void multiply_tile(void *context, int height)
     direct_loops *loops = context;
     loops->height = height;
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     loop_value *start =
         loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
     for (int i = 0; i < loops->height * form->vectors; i++)
@@ -181,7 +181,7 @@ static void multiply_tile(void *context, int height)
 static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 {
     loop_function *fn = loops->fn;
-    const microkernel_form *form = loops->form;
+    const microkernel_config *form = loops->form;
     int64_t lines = (int64_t)TILE_UNROLL * form->run * loops->width *
                     (int64_t)dg_dtype_size(form->weight) / CACHE_LINE_BYTES;
     row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], form->rows);
@@ -192,7 +192,7 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
     row_tiles_close(&tiles, multiply_tile, loops);
 }
 
-void direct_microkernel(loop_function *fn, const microkernel_form *form)
+void direct_microkernel(loop_function *fn, const microkernel_config *form)
 {
     ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
     for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)

@@ -39,16 +39,16 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     bool is_tiled = weights && weights->layout.format->tile;
     const weight_format *format = weights && !is_tiled ? weights->layout.format : plain_format;
     register_tile tile = register_tile_of(target, node->dtype);
-    microkernel_form form = {direct_microkernel,
-                             stage->operand_count > 1 ? format : NULL,
-                             .source = node->operands[0]->dtype,
-                             .weight = weights ? weights->from.source->dtype : node->dtype,
-                             .sum = node->dtype,
-                             .combine = windows->combine,
-                             .lanes = tile.lanes,
-                             .vectors = tile.columns / tile.lanes,
-                             .run = format->run,
-                             .is_depthwise = windows->is_depthwise};
+    microkernel_config form = {direct_microkernel,
+                               stage->operand_count > 1 ? format : NULL,
+                               .source = node->operands[0]->dtype,
+                               .weight = weights ? weights->from.source->dtype : node->dtype,
+                               .sum = node->dtype,
+                               .combine = windows->combine,
+                               .lanes = tile.lanes,
+                               .vectors = tile.columns / tile.lanes,
+                               .run = format->run,
+                               .is_depthwise = windows->is_depthwise};
     while (!is_tiled && form.vectors > 1 &&
            is_too_wide(windows, (int64_t)form.vectors * form.lanes))
         form.vectors /= 2;
@@ -85,11 +85,11 @@ static int64_t count_row_tiles(const codegen_target *target, const direct_layout
     return int_max(int_min(tiles, by_table), 1);
 }
 
-static void add_direct_steps(schedule *plan)
+static void add_direct_steps(schedule *sched)
 {
-    ADD_STEP(plan, STAGE, .routine = &direct_addresses,
-             .lanes = plan->target->vector_bytes / (int)sizeof(int64_t));
-    ADD_STEP(plan, MICROKERNEL, .routine = &direct_register_tiles);
+    ADD_STEP(sched, STAGE, .routine = &direct_addresses,
+             .lanes = sched->target->vector_bytes / (int)sizeof(int64_t));
+    ADD_STEP(sched, MICROKERNEL, .routine = &direct_register_tiles);
 }
 
 /* The rows of about so many tiles: whole images if they are small, and otherwise bands of lines. */
@@ -104,45 +104,45 @@ static sym rows_of_chunk(const shape *sizes, int tile, int64_t chunk)
     return sym_mul(width, sym_max(lines, sym_mul(images, height)));
 }
 
-static void winograd_schedule(schedule *plan, const packed_weights *weights)
+static void winograd_schedule(schedule *sched, const packed_weights *weights)
 {
     const panel_layout *filters = &weights->layout;
     int64_t wanted =
         int_min(int_max(filters->outputs / TILED_BLOCKS, BLOCK_COLUMNS), MOST_TILED_COLUMNS);
-    int64_t columns = column_block(plan->target, filters, wanted);
+    int64_t columns = column_block(sched->target, filters, wanted);
     int64_t tap_bytes =
         (filters->taps - (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS) * (int64_t)sizeof(float);
-    bool are_large = tap_bytes * filters->inputs * filters->outputs > plan->target->l2_bytes;
-    int64_t fitting = plan->target->l2_bytes / 3 / tap_bytes / (filters->inputs + columns);
+    bool are_large = tap_bytes * filters->inputs * filters->outputs > sched->target->l2_bytes;
+    int64_t fitting = sched->target->l2_bytes / 3 / tap_bytes / (filters->inputs + columns);
     int64_t chunk = are_large ? MOST_CHUNK_TILES
                               : int_min(int_max(fitting, FEWEST_CHUNK_TILES), MOST_CHUNK_TILES);
-    ADD_STEP(plan, PARALLEL, ROLE_ROW,
+    ADD_STEP(sched, PARALLEL, ROLE_ROW,
              .amount = rows_of_chunk(&weights->product->shape, filters->format->tile, chunk));
-    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
-    schedule_begin_stage(plan, 0);
-    ADD_STEP(plan, BUFFER, .dtype = DG_FLOAT32, .amount = sym_const(columns));
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
+    schedule_begin_stage(sched, 0);
+    ADD_STEP(sched, BUFFER, .dtype = DG_FLOAT32, .amount = sym_const(columns));
     const sym *sizes = weights->product->shape.sizes;
     sym tile = sym_const(filters->format->tile);
     sym is_small = sym_lt(sym_mul(sym_ceil_div(sizes[1], tile), sym_ceil_div(sizes[2], tile)),
                           sym_const(FEWEST_IMAGE_TILES));
     if (!sym_is(is_small, 0)) {
-        schedule_step *choice = ADD_STEP(plan, WHEN, .amount = is_small);
-        add_direct_steps(plan);
-        plan->end = &choice->otherwise;
+        schedule_step *choice = ADD_STEP(sched, WHEN, .amount = is_small);
+        add_direct_steps(sched);
+        sched->end = &choice->otherwise;
     }
-    ADD_STEP(plan, MICROKERNEL, .routine = &winograd_tiles, .amount = sym_const(chunk));
+    ADD_STEP(sched, MICROKERNEL, .routine = &winograd_tiles, .amount = sym_const(chunk));
 }
 
 /* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
  * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
  * share out the rows. */
-void direct_schedule(schedule *plan)
+void direct_schedule(schedule *sched)
 {
-    const codegen_target *target = plan->target;
-    const kernel_stage *stage = plan->kernel->stages.items[0];
+    const codegen_target *target = sched->target;
+    const kernel_stage *stage = sched->kernel->stages.items[0];
     const packed_weights *weights = stage->operands[1].weights;
     if (weights && weights->layout.format->tile) {
-        winograd_schedule(plan, weights);
+        winograd_schedule(sched, weights);
         return;
     }
     direct_layout layout = direct_layout_of(target, stage);
@@ -157,16 +157,16 @@ void direct_schedule(schedule *plan)
     int64_t bytes = int_checked_mul(filters->groups * panel_count(filters), panel_bytes);
     bool meets_all_rows = varies || (layout.form.format && bytes > target->l2_bytes / 2);
     if (meets_all_rows)
-        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
-    ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
     if (!meets_all_rows)
-        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = rows);
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
 
-    schedule_begin_stage(plan, 0);
+    schedule_begin_stage(sched, 0);
     bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
-    ADD_STEP(plan, BUFFER, .dtype = layout.form.sum,
+    ADD_STEP(sched, BUFFER, .dtype = layout.form.sum,
              .amount = sym_const(columns + (has_spare ? filters->width : 0)));
     if (varies)
-        ADD_STEP(plan, STAGE, .operand = 1, .routine = &direct_panels);
-    add_direct_steps(plan);
+        ADD_STEP(sched, STAGE, .operand = 1, .routine = &direct_panels);
+    add_direct_steps(sched);
 }

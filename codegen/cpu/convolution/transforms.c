@@ -6,7 +6,7 @@ typedef loop_value *square[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
 
 typedef struct transform {
     loop_function *fn;
-    const microkernel_form *form;
+    const microkernel_config *form;
     winograd_matrices matrices;
     loop_value *const *given;
 
@@ -21,7 +21,7 @@ static loop_value *floats_from(loop_function *fn, loop_value *start, loop_value 
     return loop_address(fn, start, DG_FLOAT32, offset);
 }
 
-static transform open_loops(loop_function *fn, const microkernel_form *form)
+static transform open_loops(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < WINOGRAD_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= WINOGRAD_FILTERS ? LOOP_POINTER : DG_INT64);
@@ -81,7 +81,7 @@ static loop_value *combined(const transform *out, const double *coefficients,
     return sum;
 }
 
-void winograd_transform_inputs(loop_function *fn, const microkernel_form *form)
+void winograd_transform_inputs(loop_function *fn, const microkernel_config *form)
 {
     transform out = open_loops(fn, form);
     int side = out.matrices.side;
@@ -146,7 +146,7 @@ static void compute_directly(const transform *out)
     loop_end(fn);
 }
 
-void winograd_transform_products(loop_function *fn, const microkernel_form *form)
+void winograd_transform_products(loop_function *fn, const microkernel_config *form)
 {
     transform out = open_loops(fn, form);
     int side = out.matrices.side;

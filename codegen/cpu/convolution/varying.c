@@ -45,7 +45,7 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    filter_packing job = {nest, direct_layout_of(nest->plan->target, nest->stage),
+    filter_packing job = {nest, direct_layout_of(nest->sched->target, nest->stage),
                           .outputs = nest_span(nest, ROLE_COLUMN)};
     const panel_layout *filters = &job.layout.filters;
     dg_dtype dtype = job.layout.form.weight;

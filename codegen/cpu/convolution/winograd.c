@@ -160,20 +160,20 @@ static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t
                         offset);
 }
 
-static microkernel_form form_of(const tiled_task *task,
-                                void (*build)(loop_function *fn, const microkernel_form *form))
+static microkernel_config form_of(const tiled_task *task,
+                                  void (*build)(loop_function *fn, const microkernel_config *form))
 {
-    register_tile registers = register_tile_of(task->nest->plan->target, DG_FLOAT32);
-    return (microkernel_form){build,
-                              plain_format,
-                              DG_FLOAT32,
-                              DG_FLOAT32,
-                              DG_FLOAT32,
-                              IR_ADD,
-                              build == matmul_microkernel ? registers.rows : task->tile,
-                              registers.lanes,
-                              registers.columns / registers.lanes,
-                              .run = 1};
+    register_tile registers = register_tile_of(task->nest->sched->target, DG_FLOAT32);
+    return (microkernel_config){build,
+                                plain_format,
+                                DG_FLOAT32,
+                                DG_FLOAT32,
+                                DG_FLOAT32,
+                                IR_ADD,
+                                build == matmul_microkernel ? registers.rows : task->tile,
+                                registers.lanes,
+                                registers.columns / registers.lanes,
+                                .run = 1};
 }
 
 static void call_transform(const tiled_task *task, const transformed_block *block,
@@ -192,8 +192,8 @@ static void call_transform(const tiled_task *task, const transformed_block *bloc
         [WINOGRAD_TILE_STRIDE] = loop_index(fn, block->tile_stride),
         [WINOGRAD_TAP_STRIDE] = loop_index(fn, block->tap_stride),
     };
-    microkernel_form form = form_of(task, block == &task->inputs ? winograd_transform_inputs
-                                                                 : winograd_transform_products);
+    microkernel_config form = form_of(task, block == &task->inputs ? winograd_transform_inputs
+                                                                   : winograd_transform_products);
     matmul_call(task->nest, &form, given, WINOGRAD_PARAMETER_COUNT);
 }
 
@@ -224,7 +224,7 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
         [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
         [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
     };
-    microkernel_form form = form_of(task, matmul_microkernel);
+    microkernel_config form = form_of(task, matmul_microkernel);
     matmul_call(task->nest, &form, given, MICROKERNEL_PARAMETER_COUNT);
     loop_end(fn);
 }

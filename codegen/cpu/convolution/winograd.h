@@ -23,11 +23,11 @@ enum {
     WINOGRAD_PARAMETER_COUNT,
 };
 
-void winograd_transform_inputs(loop_function *fn, const microkernel_form *form);
+void winograd_transform_inputs(loop_function *fn, const microkernel_config *form);
 
 /* The transform turns an infinity into NaN. So a tile whose result is not finite is computed again,
  * directly. */
-void winograd_transform_products(loop_function *fn, const microkernel_form *form);
+void winograd_transform_products(loop_function *fn, const microkernel_config *form);
 
 static inline int winograd_table_stride(int tile)
 {

@@ -2,7 +2,7 @@
 
 #include "codegen/loop/primitive.h"
 
-microkernel_form block_panel_arguments(loop_nest *nest, loop_value **given)
+microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -15,11 +15,11 @@ microkernel_form block_panel_arguments(loop_nest *nest, loop_value **given)
                      loop_with_int(fn, LOOP_MUL, panel, layout.panel_bytes));
     given[PANEL_SCALES] = loop_index(fn, layout.starts[PART_SCALES]);
     given[PANEL_ZEROS] = loop_index(fn, layout.starts[PART_ZEROS]);
-    microkernel_form form = {.format = weights->layout.format,
-                             .lanes = target_lanes(lower->target),
-                             .vectors = target_tile_vectors(lower->target),
-                             .run = weights->layout.format->run,
-                             .blocks = weights->from.blocks};
+    microkernel_config form = {.format = weights->layout.format,
+                               .lanes = target_lanes(lower->target),
+                               .vectors = target_tile_vectors(lower->target),
+                               .run = weights->layout.format->run,
+                               .blocks = weights->from.blocks};
     /* Layers with one scale for each output then share a microkernel, whatever their depth. */
     if (layout.blocks == 1 && layout.unit == USUAL_BLOCK)
         form.blocks.size = 0;
@@ -27,10 +27,10 @@ microkernel_form block_panel_arguments(loop_nest *nest, loop_value **given)
     return form;
 }
 
-panel_unit panel_unit_at(loop_function *fn, const microkernel_form *form, loop_value *panel,
+panel_unit panel_unit_at(loop_function *fn, const microkernel_config *form, loop_value *panel,
                          loop_value *number)
 {
-    const block_form *blocks = &form->blocks;
+    const block_quantization *blocks = &form->blocks;
     int64_t width = (int64_t)form->lanes * form->vectors;
     int depth = block_unit(blocks);
     panel_unit unit = {
@@ -72,7 +72,7 @@ loop_value *panel_scale(const panel_unit *unit, int vector)
 
 loop_value *panel_zero(const panel_unit *unit, int vector)
 {
-    const block_form *blocks = &unit->form->blocks;
+    const block_quantization *blocks = &unit->form->blocks;
     if (!blocks->has_zeros)
         return loop_number(unit->fn, DG_FLOAT32, blocks->zero);
     return loop_convert(unit->fn, load(unit, PART_ZEROS, blocks->zero_dtype, vector), DG_FLOAT32);

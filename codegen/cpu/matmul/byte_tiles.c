@@ -17,7 +17,7 @@ enum {
 
 typedef struct byte_tile {
     loop_function *fn;
-    const microkernel_form *form;
+    const microkernel_config *form;
     loop_value *const *given;
     loop_value *first_row;
     int rows;
@@ -45,7 +45,7 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
                          loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS])
 {
     loop_function *fn = tile->fn;
-    const microkernel_form *form = tile->form;
+    const microkernel_config *form = tile->form;
     int fields = CHAR_BIT / form->blocks.bits;
     for (int quad = 0; quad < block_unit(&form->blocks) / 4; quad++) {
         int shift = quad % fields * form->blocks.bits + lowest;
@@ -67,7 +67,7 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
 static void add_through_pairs(byte_tile *tile)
 {
     loop_function *fn = tile->fn;
-    const microkernel_form *form = tile->form;
+    const microkernel_config *form = tile->form;
     int bits = form->blocks.bits < 4 ? form->blocks.bits : 4;
     for (int lowest = 0; lowest < form->blocks.bits; lowest += bits) {
         loop_value *pairs[TILE_MOST_ROWS][TILE_MOST_VECTORS];
@@ -85,7 +85,7 @@ static void add_through_pairs(byte_tile *tile)
 static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS])
 {
     loop_function *fn = tile->fn;
-    const microkernel_form *form = tile->form;
+    const microkernel_config *form = tile->form;
     bool has_zeros = form->blocks.has_zeros;
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < form->vectors; v++)
@@ -113,7 +113,7 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
 static void prefetch_ahead(const byte_tile *tile, loop_value *number)
 {
     loop_function *fn = tile->fn;
-    const microkernel_form *form = tile->form;
+    const microkernel_config *form = tile->form;
     int64_t width = (int64_t)form->lanes * form->vectors;
     int64_t bytes = width * (block_unit(&form->blocks) * form->blocks.bits / CHAR_BIT +
                              (int64_t)dg_dtype_size(form->blocks.scale_dtype));
@@ -135,7 +135,7 @@ static loop_value *row_number(const byte_tile *tile, int row)
 static void multiply_tile(byte_tile *tile, int rows)
 {
     loop_function *fn = tile->fn;
-    const microkernel_form *form = tile->form;
+    const microkernel_config *form = tile->form;
     loop_value *const *given = tile->given;
     tile->rows = rows;
     loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS] = {0};
@@ -172,7 +172,7 @@ static void multiply_tile(byte_tile *tile, int rows)
     }
 }
 
-static void build_byte_tiles(loop_function *fn, const microkernel_form *form)
+static void build_byte_tiles(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < TILES_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT
@@ -199,7 +199,7 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_value *given[TILES_PARAMETER_COUNT];
-    microkernel_form form = block_panel_arguments(nest, given);
+    microkernel_config form = block_panel_arguments(nest, given);
     form.build = build_byte_tiles;
     form.rows = matmul_byte_tile_rows(lower->target);
     form.blocks.zero = 0;

@@ -12,7 +12,7 @@ enum {
 static loop_value *decode_weight(const panel_unit *unit, int depth, int vector)
 {
     loop_function *fn = unit->fn;
-    const microkernel_form *form = unit->form;
+    const microkernel_config *form = unit->form;
     int bits = form->blocks.bits;
     loop_value *code = panel_run(unit, depth / form->run, vector);
     code = loop_with_int(fn, LOOP_SHR, code, (int64_t)(depth % form->run) * bits);
@@ -24,7 +24,7 @@ static loop_value *decode_weight(const panel_unit *unit, int depth, int vector)
 }
 
 /* The loop over a unit's runs keeps the code short. */
-static void build_decoder(loop_function *fn, const microkernel_form *form)
+static void build_decoder(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < DECODE_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i == PANEL_START || i == DECODE_TO ? LOOP_POINTER : DG_INT64);
@@ -61,7 +61,7 @@ static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     loop_value *given[DECODE_PARAMETER_COUNT];
-    microkernel_form form = block_panel_arguments(nest, given);
+    microkernel_config form = block_panel_arguments(nest, given);
     form.build = build_decoder;
     span depth = nest_span(nest, ROLE_DEPTH);
     int unit = block_unit(&form.blocks);

@@ -56,7 +56,7 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
                                      step->amount, depth);
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     span_loop(lower, rows);
-    span_vector_loop(lower, depth, sym_is(depth.extent, 1) ? 1 : target_lanes(nest->plan->target),
+    span_vector_loop(lower, depth, sym_is(depth.extent, 1) ? 1 : target_lanes(nest->sched->target),
                      1, copy_left_vector, nest);
     span_loop_end(lower, rows);
     loop_end(lower->fn);
@@ -84,7 +84,7 @@ static panels panels_of(loop_nest *nest, span (*span_in)(loop_nest *, axis_role)
 {
     loop_function *fn = nest->lower.fn;
     dg_dtype dtype = nest->stage->result.node->dtype;
-    panels right = {nest, dtype, register_tile_of(nest->plan->target, dtype),
+    panels right = {nest, dtype, register_tile_of(nest->sched->target, dtype),
                     span_in(nest, ROLE_DEPTH), .columns = span_in(nest, ROLE_COLUMN)};
     right.height = span_length(fn, right.depth);
     right.count = loop_with_int(
@@ -168,7 +168,7 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     matmul_begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
     loop_if(fn, loop_with_int(fn, LOOP_NE, right.height, 0));
     right.depth.may_be_empty = false;
-    if (nest->stage->operands[1].lies_along == nest->stage->axes[ROLE_DEPTH]) {
+    if (nest->stage->operands[1].contiguous_axis == nest->stage->axes[ROLE_DEPTH]) {
         loop_value *column = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
                                       loop_with_int(fn, LOOP_MUL, right.count, width), step->lanes);
         transpose_strip(nest, step, column, packed_column(&right, column), loop_index(fn, width));
@@ -180,9 +180,10 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-void matmul_call(loop_nest *nest, const microkernel_form *form, loop_value *const *given, int count)
+void matmul_call(loop_nest *nest, const microkernel_config *form, loop_value *const *given,
+                 int count)
 {
-    const microkernel_form *kept = ARENA_COPY(scratch(), microkernel_form, form, 1);
+    const microkernel_config *kept = ARENA_COPY(scratch(), microkernel_config, form, 1);
     loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given,
               count);
 }
@@ -194,16 +195,16 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     panels right = panels_of(nest, nest_span);
     loop_value *packed = nest->staged[1].element.base;
     const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
-    microkernel_form form = {matmul_microkernel,
-                             plain_format,
-                             right.dtype,
-                             right.dtype,
-                             right.dtype,
-                             IR_ADD,
-                             right.tile.rows,
-                             right.tile.lanes,
-                             right.tile.columns / right.tile.lanes,
-                             .run = 1};
+    microkernel_config form = {matmul_microkernel,
+                               plain_format,
+                               right.dtype,
+                               right.dtype,
+                               right.dtype,
+                               IR_ADD,
+                               right.tile.rows,
+                               right.tile.lanes,
+                               right.tile.columns / right.tile.lanes,
+                               .run = 1};
     if (weights) {
         form.format = weights->layout.format;
         form.weight = weights->from.source->dtype;

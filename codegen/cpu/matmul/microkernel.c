@@ -3,7 +3,7 @@
 
 typedef struct microkernel {
     loop_function *fn;
-    const microkernel_form *form;
+    const microkernel_config *form;
     dg_dtype dtype;
     int width; /* Of a panel. */
     loop_value *const *given;
@@ -42,7 +42,7 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
 {
     loop_function *fn = micro->fn;
     dg_dtype dtype = micro->dtype;
-    const microkernel_form *form = micro->form;
+    const microkernel_config *form = micro->form;
     loop_value *right =
         weights_at(micro, micro->right, loop_with_int(fn, LOOP_MUL, first, micro->width));
     for (int r = 0; r < rows; r++) {
@@ -140,7 +140,7 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
     row_tiles_close(&tiles, multiply_tile, micro);
 }
 
-void matmul_microkernel(loop_function *fn, const microkernel_form *form)
+void matmul_microkernel(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);

@@ -30,7 +30,7 @@ static loop_value *across_lanes(loop_function *fn, loop_value *x, bool adds)
     return loop_shuffle(fn, LOOP_EXTRACT, x, 0);
 }
 
-static void round_unit(loop_function *fn, const microkernel_form *form, loop_value *x,
+static void round_unit(loop_function *fn, const microkernel_config *form, loop_value *x,
                        loop_value *to)
 {
     /* As integers, magnitudes keep their order, and NaN is the largest. */
@@ -50,11 +50,13 @@ static void round_unit(loop_function *fn, const microkernel_form *form, loop_val
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SCALE)), scale, NULL);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SUM)),
                form->blocks.has_zeros ? loop_convert(fn, sum, DG_FLOAT32) : sum, NULL);
-    loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_BYTES)),
-               loop_deal(fn, loop_convert(fn, whole, DG_INT8), CHAR_BIT / form->blocks.bits), NULL);
+    loop_store(
+        fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_BYTES)),
+        loop_deinterleave(fn, loop_convert(fn, whole, DG_INT8), CHAR_BIT / form->blocks.bits),
+        NULL);
 }
 
-static void build_rounding(loop_function *fn, const microkernel_form *form)
+static void build_rounding(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < ROUND_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= ROUND_TO ? LOOP_POINTER : DG_INT64);
@@ -87,11 +89,12 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
     (void)step;
     lowering *lower = &nest->lower;
     const packed_weights *weights = nest->stage->operands[1].weights;
-    const block_form *blocks = &weights->from.blocks;
+    const block_quantization *blocks = &weights->from.blocks;
     block_layout layout = block_layout_of(weights);
-    microkernel_form form = {build_rounding, .leftover = weights->layout.inputs % layout.unit != 0,
-                             .blocks = {blocks->bits, .size = (int)layout.unit,
-                                        .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
+    microkernel_config form = {build_rounding,
+                               .leftover = weights->layout.inputs % layout.unit != 0,
+                               .blocks = {blocks->bits, .size = (int)layout.unit,
+                                          .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
     span rows = nest_span(nest, ROLE_ROW);
     memory_block left = matmul_find_left(nest);
     nest->staged[0] =

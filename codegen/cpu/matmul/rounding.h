@@ -16,7 +16,7 @@ enum {
     ROUNDED_BYTES = 8,
 };
 
-static inline int64_t rounded_record_bytes(const block_form *blocks)
+static inline int64_t rounded_record_bytes(const block_quantization *blocks)
 {
     return ROUNDED_BYTES + block_unit(blocks);
 }

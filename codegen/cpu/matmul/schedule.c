@@ -30,123 +30,124 @@
 /* Each thread quantises the rows that it multiplies, so threads gain by taking different rows. */
 #define MOST_ROUNDED_TILES 12
 
-static register_tile tile_of(const schedule *plan)
+static register_tile tile_of(const schedule *sched)
 {
-    return register_tile_of(plan->target, schedule_stage(plan)->result.node->dtype);
+    return register_tile_of(sched->target, schedule_stage(sched)->result.node->dtype);
 }
 
 /* How many strips of that width and the whole depth fill half of the L2 cache. */
-static sym count_fitting(const schedule *plan, int width, int64_t fewest, int64_t most)
+static sym count_fitting(const schedule *sched, int width, int64_t fewest, int64_t most)
 {
-    int64_t size = (int64_t)dg_dtype_size(schedule_stage(plan)->result.node->dtype);
-    sym fitting = sym_div(sym_const(plan->target->l2_bytes / 2 / width / size),
-                          sym_max(schedule_extent(plan, ROLE_DEPTH), sym_const(1)));
+    int64_t size = (int64_t)dg_dtype_size(schedule_stage(sched)->result.node->dtype);
+    sym fitting = sym_div(sym_const(sched->target->l2_bytes / 2 / width / size),
+                          sym_max(schedule_extent(sched, ROLE_DEPTH), sym_const(1)));
     return sym_min(sym_max(fitting, sym_const(fewest)), sym_const(most));
 }
 
 /* The rows are padded by a panel, since a power-of-two stride would cause cache set conflicts. */
-void matmul_add_buffer(schedule *plan)
+void matmul_add_buffer(schedule *sched)
 {
-    int panel = tile_of(plan).columns;
-    ADD_STEP(plan, BUFFER, .dtype = schedule_stage(plan)->result.node->dtype,
-             .amount = sym_offset(lower_round_up(schedule_most(plan, ROLE_COLUMN), panel), panel));
+    int panel = tile_of(sched).columns;
+    ADD_STEP(sched, BUFFER, .dtype = schedule_stage(sched)->result.node->dtype,
+             .amount = sym_offset(lower_round_up(schedule_most(sched, ROLE_COLUMN), panel), panel));
 }
 
 /* Reads the right operand in place, along its rows or along its columns. */
-static void add_unpacked_steps(schedule *plan)
+static void add_unpacked_steps(schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     dg_dtype dtype = stage->result.node->dtype;
-    int lanes = tile_of(plan).lanes;
-    if (stage->operands[1].lies_along == stage->axes[ROLE_COLUMN]) {
-        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME));
-        ADD_STEP(plan, LOOP, ROLE_ROW);
-        ADD_STEP(plan, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = WIDE_VECTORS);
-        ADD_STEP(plan, ACCUMULATE, .dtype = dtype);
-        ADD_STEP(plan, LOOP, ROLE_DEPTH);
+    int lanes = tile_of(sched).lanes;
+    if (stage->operands[1].contiguous_axis == stage->axes[ROLE_COLUMN]) {
+        ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = sym_const(DEPTH_AT_A_TIME));
+        ADD_STEP(sched, LOOP, ROLE_ROW);
+        ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = WIDE_VECTORS);
+        ADD_STEP(sched, ACCUMULATE, .dtype = dtype);
+        ADD_STEP(sched, LOOP, ROLE_DEPTH);
     } else {
-        ADD_STEP(plan, LOOP, ROLE_COLUMN);
-        ADD_STEP(plan, LOOP, ROLE_ROW);
-        ADD_STEP(plan, ACCUMULATE, .dtype = dtype, .lanes = lanes);
-        ADD_STEP(plan, VECTORIZE, ROLE_DEPTH, .lanes = lanes, .vectors = WIDE_VECTORS);
+        ADD_STEP(sched, LOOP, ROLE_COLUMN);
+        ADD_STEP(sched, LOOP, ROLE_ROW);
+        ADD_STEP(sched, ACCUMULATE, .dtype = dtype, .lanes = lanes);
+        ADD_STEP(sched, VECTORIZE, ROLE_DEPTH, .lanes = lanes, .vectors = WIDE_VECTORS);
     }
-    ADD_STEP(plan, PREFETCH, .operand = 1, .amount = sym_const(UNPACKED_PREFETCH));
+    ADD_STEP(sched, PREFETCH, .operand = 1, .amount = sym_const(UNPACKED_PREFETCH));
 }
 
-static bool rounds_left(const schedule *plan)
+static bool rounds_left(const schedule *sched)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     const packed_weights *weights = stage->operands[1].weights;
     return weights && weights->layout.format->bits && stage->result.node->ir->may_round_left &&
-           weights->from.blocks.precision == DG_FLOAT32 && plan->target->products_per_lane == 4;
+           weights->from.blocks.precision == DG_FLOAT32 && sched->target->products_per_lane == 4;
 }
 
-static void add_block_steps(schedule *plan)
+static void add_block_steps(schedule *sched)
 {
-    if (rounds_left(plan))
-        ADD_STEP(plan, STAGE, .routine = &matmul_rounded_rows);
-    ADD_STEP(plan, SPLIT, ROLE_COLUMN, .amount = sym_const(tile_of(plan).columns));
-    if (!rounds_left(plan)) {
-        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
-        ADD_STEP(plan, STAGE, .operand = 1, .routine = &matmul_decoded_panel);
+    if (rounds_left(sched))
+        ADD_STEP(sched, STAGE, .routine = &matmul_rounded_rows);
+    ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(tile_of(sched).columns));
+    if (!rounds_left(sched)) {
+        ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
+        ADD_STEP(sched, STAGE, .operand = 1, .routine = &matmul_decoded_panel);
     }
-    ADD_STEP(plan, MICROKERNEL,
-             .routine = rounds_left(plan) ? &matmul_byte_tiles : &matmul_register_tiles);
+    ADD_STEP(sched, MICROKERNEL,
+             .routine = rounds_left(sched) ? &matmul_byte_tiles : &matmul_register_tiles);
 }
 
-void matmul_add_steps(schedule *plan, sym depth_block)
+void matmul_add_steps(schedule *sched, sym depth_block)
 {
-    const kernel_stage *stage = schedule_stage(plan);
+    const kernel_stage *stage = schedule_stage(sched);
     const kernel_operand *right = &stage->operands[1];
-    int lanes = tile_of(plan).lanes;
-    sym depth = schedule_most(plan, ROLE_DEPTH);
-    if (stage->operands[0].lies_along == stage->axes[ROLE_ROW])
-        ADD_STEP(plan, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
+    int lanes = tile_of(sched).lanes;
+    sym depth = schedule_most(sched, ROLE_DEPTH);
+    if (stage->operands[0].contiguous_axis == stage->axes[ROLE_ROW])
+        ADD_STEP(sched, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
                  .amount = sym_offset(lower_round_up(depth, lanes), lanes));
-    else if (!matmul_reads_left_in_place(plan->kernel, stage))
-        ADD_STEP(plan, STAGE, .routine = &matmul_rows, .amount = depth);
+    else if (!matmul_reads_left_in_place(sched->kernel, stage))
+        ADD_STEP(sched, STAGE, .routine = &matmul_rows, .amount = depth);
 
     if (right->weights && right->weights->layout.format->bits) {
-        add_block_steps(plan);
+        add_block_steps(sched);
         return;
     }
     sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MOST_UNPACKED_ROWS));
-    if (right->lies_along && dtype_is_float(right->node->dtype) && !sym_is(is_unpacked, 0)) {
+    if (right->contiguous_axis && dtype_is_float(right->node->dtype) && !sym_is(is_unpacked, 0)) {
         schedule_step *choice =
-            sym_is(is_unpacked, 1) ? NULL : ADD_STEP(plan, WHEN, .amount = is_unpacked);
-        add_unpacked_steps(plan);
+            sym_is(is_unpacked, 1) ? NULL : ADD_STEP(sched, WHEN, .amount = is_unpacked);
+        add_unpacked_steps(sched);
         if (!choice)
             return;
-        plan->end = &choice->otherwise;
+        sched->end = &choice->otherwise;
     }
     if (!sym_is(depth_block, 0))
-        ADD_STEP(plan, SPLIT, ROLE_DEPTH, .amount = depth_block);
+        ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = depth_block);
     if (!right->weights)
-        ADD_STEP(plan, STAGE, ROLE_COLUMN, .operand = 1, .routine = &matmul_panels, .lanes = lanes);
-    ADD_STEP(plan, MICROKERNEL, .routine = &matmul_register_tiles);
+        ADD_STEP(sched, STAGE, ROLE_COLUMN, .operand = 1, .routine = &matmul_panels,
+                 .lanes = lanes);
+    ADD_STEP(sched, MICROKERNEL, .routine = &matmul_register_tiles);
 }
 
 /* Prepacked weights stream past a block of left rows that stays in the cache. If the right operand
  * must be packed in each call, it is the one that stays. Either way, threads split the columns when
  * the rows are few. */
-void matmul_schedule(schedule *plan)
+void matmul_schedule(schedule *sched)
 {
-    plan->stage = 0;
-    const kernel_operand *right = &schedule_stage(plan)->operands[1];
-    register_tile tile = tile_of(plan);
-    sym rows = schedule_extent(plan, ROLE_ROW);
+    sched->stage = 0;
+    const kernel_operand *right = &schedule_stage(sched)->operands[1];
+    register_tile tile = tile_of(sched);
+    sym rows = schedule_extent(sched, ROLE_ROW);
     sym row_block =
         tiling_even_block(rows, sym_const(tile.rows),
-                          count_fitting(plan, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
+                          count_fitting(sched, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
     sym depth_block = sym_const(0);
-    if (rounds_left(plan))
-        row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(plan->target)),
+    if (rounds_left(sched))
+        row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(sched->target)),
                                       sym_const(MOST_ROUNDED_TILES));
     if (right->weights) {
         /* Quantised weights are little work, which balances only in narrow tasks. */
         int64_t panels = right->weights->layout.format->bits ? 2 : MOST_BLOCK_PANELS;
-        ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
-        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
+        ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
     } else {
         sym is_wide =
             matmul_has_plain_rows(right->node) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
@@ -154,13 +155,13 @@ void matmul_schedule(schedule *plan)
         int pair = 2 * tile.columns;
         sym pairs =
             sym_max(sym_scale(is_wide, FEW_ROWS_PAIRS), sym_scale(is_widest, UNPACKED_PAIRS));
-        pairs = sym_max(pairs, count_fitting(plan, pair, 1, MOST_BLOCK_PAIRS));
-        ADD_STEP(plan, PARALLEL, ROLE_ROW, .amount = row_block);
-        ADD_STEP(plan, PARALLEL, ROLE_COLUMN, .amount = sym_scale(pairs, pair));
+        pairs = sym_max(pairs, count_fitting(sched, pair, 1, MOST_BLOCK_PAIRS));
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
+        ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_scale(pairs, pair));
         depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
     }
-    ADD_STEP(plan, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    schedule_begin_stage(plan, 0);
-    matmul_add_buffer(plan);
-    matmul_add_steps(plan, depth_block);
+    ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
+    schedule_begin_stage(sched, 0);
+    matmul_add_buffer(sched);
+    matmul_add_steps(sched, depth_block);
 }
