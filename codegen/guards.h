@@ -19,7 +19,7 @@ typedef struct codegen_guards {
 file_bytes codegen_compile_guards(arena *owner, const codegen_guards *guards,
                                   const char *architecture);
 
-/* The same function as LLVM IR or as assembly. */
+/* The guard function as LLVM IR or as assembly. */
 const char *codegen_list_guards(arena *owner, const codegen_guards *guards, bool assembly);
 
 #endif

@@ -1,3 +1,4 @@
+/* The code generator's state across the compiles of one function. Unrelated to a dg_session. */
 #ifndef DIMGUARD_CODEGEN_SESSION_H
 #define DIMGUARD_CODEGEN_SESSION_H
 

@@ -197,7 +197,7 @@ typedef struct rt_append {
     int input;
     int output;
     int axis;
-    int64_t most_length;              /* Of the output along the axis, or -1 if it has no bound. */
+    int64_t most_length; /* The output's maximum size along the axis, or -1 if unbounded. */
     int64_t fixed_sizes[DG_MAX_RANK]; /* The output's, with -1 for one that varies. */
 } rt_append;
 

@@ -25,7 +25,7 @@ typedef struct microkernel_config {
     dg_dtype weight;
     dg_dtype sum;
     ir_op combine;
-    int rows; /* This and the next two give the size of the register tile. */
+    int rows; /* `rows`, `lanes` and `vectors` give the size of the register tile. */
     int lanes;
     int vectors;
     int run;          /* The format's, or 1. */

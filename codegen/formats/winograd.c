@@ -6,8 +6,8 @@
 #define CHANNEL_UNIT 16
 #define FEWEST_CHANNELS 32
 
-/* Beyond these, tiles of 4 round too much, and their filters are too large to read for the small
- * images that wide layers have. */
+/* With more channels, 4 by 4 tiles lose too much accuracy, and their filters are too large to read
+ * for the small images that wide layers have. */
 #define MOST_INPUTS_FOR_FOUR 64
 #define MOST_OUTPUTS_FOR_FOUR 256
 
@@ -24,7 +24,8 @@ static void multiply_out(const double *points, int count, int left_out, double *
             coefficients[power] = 0;
 }
 
-/* By Toom and Cook's construction, with infinity as the last point. Points near 1 round least. */
+/* The Toom-Cook construction, with infinity as the last point. Points near 1 lose the least
+ * accuracy. */
 winograd_matrices winograd_matrices_of(int tile)
 {
     static const double for_two[] = {0, 1, -1};

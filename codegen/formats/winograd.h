@@ -9,13 +9,14 @@
 #define WINOGRAD_TAPS 3
 #define WINOGRAD_MOST_SIDE 6
 
-/* An image with fewer is computed directly, since reading the larger filters would take longer. */
+/* An image with fewer tiles is computed directly, since the larger filters would take longer to
+ * read. */
 #define FEWEST_IMAGE_TILES 8
 
-/* Each is applied along both axes. A row gives one result. */
+/* The transform matrices. Each is applied along both axes, and each row gives one result. */
 typedef struct winograd_matrices {
-    int tile; /* Of the outputs. */
-    int side; /* Of the inputs, and of the products. */
+    int tile; /* The side of an output tile. */
+    int side; /* The side of an input tile, and of its products. */
     double inputs[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
     double filters[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
     double outputs[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
@@ -32,7 +33,7 @@ static inline int64_t winograd_tap_elements(const panel_layout *layout)
     return panel_count(layout) * layout->inputs * layout->width;
 }
 
-/* Where the filters that are not transformed start. It is 0 for any other format. */
+/* The offset of the untransformed filters. 0 for any other format. */
 static inline int64_t winograd_plain_start(const panel_layout *layout)
 {
     int64_t side = layout->format->tile + WINOGRAD_TAPS - 1;

@@ -148,7 +148,7 @@ typedef struct loop_function {
     bool has_byte_dots;
     bool is_gpu_kernel;
     int argument_count; /* For a GPU kernel, whose first parameter holds them by value. */
-    int threads;        /* Per block. This and the next two go into RT_GPU_NEEDS. */
+    int threads;        /* Per block. Goes into RT_GPU_NEEDS, with the two fields below. */
     int shared_bytes;
     bool uses_partials;
     bool has_approx_exp; /* A softmax may use LOOP_APPROX_EXP2. */

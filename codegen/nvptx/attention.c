@@ -16,7 +16,7 @@ typedef struct attention {
     staged_operand values;
     panel weights;         /* For float32 only: the first PIECE of keys. The others follow it. */
     loop_value *is_active; /* The warp has a row. */
-    loop_value *end;       /* Of the keys that are not skipped. */
+    loop_value *end;       /* One past the last key that is not skipped. */
     loop_value *blocks;
     double weight_scale;
 } attention;

@@ -1,19 +1,20 @@
-/* Finds the outputs that are an input with something appended or written in, as a decoder's caches
- * are. Only what changes is then computed, straight into memory that a session can keep. */
+/* Finds the outputs that are an input with something appended or written in, as a decoder's KV
+ * caches are. Only the changed part is then computed, directly into memory that a session can
+ * keep. */
 #include "base/error.h"
 #include "base/limits.h"
 #include "codegen/rewrite/rewrite.h"
 #include "ir/axes.h"
 
-/* In the old graph. */
+/* An input and the output that extends it, in the old graph. */
 typedef struct candidate {
     const ir_node *input;
     const ir_node *result;
     int output;
     int axis;
 
-    /* Between the input and a scatter, either may be NULL: a select that keeps the input below a
-     * limit, and then a pad at the end. */
+    /* Optional nodes between the input and a scatter: a select that keeps the input below `limit`,
+     * and then a pad at the end. */
     const ir_node *select;
     const ir_node *limit;
     const ir_node *pad;
@@ -24,7 +25,7 @@ typedef struct candidate {
 
 typedef struct rewriter {
     ir_graph *graph;
-    ir_node **nodes; /* By the old node's id, like the next two. */
+    ir_node **nodes; /* The three arrays are by the old node's id. */
     int *uses;
     candidate **candidates; /* Of an input, or of a result. */
     map extremes;
@@ -36,7 +37,7 @@ static const ir_node *beneath_view(const ir_node *node)
     return node->op == IR_VIEW ? node->operands[0] : node;
 }
 
-/* The axis of the view's source that this one is all of, in order; or -1. */
+/* The source axis that this axis of the view covers entirely and in order; or -1. */
 static int source_axis(const ir_node *view, int axis)
 {
     if (view->op != IR_VIEW)
@@ -50,7 +51,7 @@ static int source_axis(const ir_node *view, int axis)
                : -1;
 }
 
-/* If the condition is `place along the axis < limit`, the limit. Otherwise NULL. */
+/* If the condition is `position along the axis < limit`, the limit. Otherwise NULL. */
 static const ir_node *find_limit(const ir_node *condition, int axis)
 {
     axis = source_axis(condition, axis);
@@ -70,7 +71,8 @@ static bool pads_only_end(const ir_node *pad, int axis)
     return true;
 }
 
-/* It must write whole slices, and be the only one to need what it writes over. */
+/* The node that the scatter updates, or NULL. The scatter must write whole slices, and be the only
+ * user of what it overwrites. */
 static const ir_node *beneath_scatter(const rewriter *out, candidate *found)
 {
     const ir_node *scatter = found->result;
@@ -102,7 +104,7 @@ static const ir_node *beneath_concat(const rewriter *out, const candidate *found
     return sym_is_const(first->shape.sizes[found->axis]) ? NULL : first;
 }
 
-/* Guards may read the elements of integers, which must therefore lie side by side. */
+/* Only floats qualify: guards may read an integer input's elements, which must stay contiguous. */
 static bool find_candidate(rewriter *out, const ir_node *result, int output)
 {
     candidate found = {result, result, output, .axis = result->op == IR_INPUT ? 0 : result->axis};
@@ -176,7 +178,7 @@ static void overwrite(candidate *pair, ir_node *values, sym start)
     pair->written = ir_copy(values->graph, &draft, (ir_node *[]){pair->written, values});
 }
 
-/* The least or the greatest of some integers, read once for all the layers that share them. */
+/* The minimum or maximum of some integers, bound once for all the layers that share them. */
 static sym extreme_of(rewriter *out, const ir_node *old, ir_op combine)
 {
     ir_node *values = out->nodes[beneath_view(old)->id];
@@ -260,7 +262,8 @@ const ir_graph *rewrite_appends(const ir_graph *graph)
     rewriter out = {ir_graph_like(scratch(), graph), ARENA_ARRAY(scratch(), ir_node *, count),
                     count_uses(graph), .candidates = ARENA_ARRAY(scratch(), candidate *, count)};
     bool has_any = false;
-    /* One output alone can keep an input's memory: one that changes it, and of two the later. */
+    /* Only one output can keep an input's memory. Prefer one that changes it, and then the later
+     * one. */
     for (int passes_on = 0; passes_on <= 1; passes_on++)
         for (int i = graph->outputs.count - 1; i >= 0; i--)
             if ((graph->outputs.items[i]->op == IR_INPUT) == passes_on)

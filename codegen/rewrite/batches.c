@@ -1,10 +1,10 @@
-/* Uses what is proven of a batch: its rows run in groups, and its padding is skipped. */
+/* Applies the proofs of ir/batch/: runs a batch's rows in groups, and skips its padding. */
 #include "base/error.h"
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/rewrite/rows/packing.h"
 #include "ir/batch/batch.h"
 
-/* A copy whose last output is the places that each row needs. */
+/* A copy of the graph with one more output: the positions that each row needs. */
 static const ir_graph *with_needed_places(const padding_proof *proof)
 {
     const ir_graph *graph = proof->labels.graph;

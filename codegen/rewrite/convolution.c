@@ -5,10 +5,10 @@
 #include "codegen/rewrite/windows.h"
 #include "ir/axes.h"
 
-/* With fewer channels than this, runs along the image's lines are worth more than runs of them. */
+/* With fewer channels than this, it is better to read along the image's lines than the channels. */
 #define FEW_CHANNELS 8
 
-/* Of an image, to pay for packing the filters in every call. */
+/* The pixels that an image needs, to pay for packing the filters in every call. */
 #define FEWEST_PLACES 16
 
 /* The same windows, of a source whose channels have been made its last axis. */
@@ -22,7 +22,7 @@ static ir_node *with_channels_last(const window_parts *parts)
     return ir_view(ir_move_axis(moved, last, channels), &parts->sizes, &parts->view);
 }
 
-/* The same constant filters, with a cast from halves after their views, where a format finds it. */
+/* Moves a constant filter's widening cast after its views, where the weight formats look for it. */
 static ir_node *widened_last(ir_node *filters)
 {
     ir_node_vec views = {0};
@@ -82,7 +82,7 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
     return !is_light || feeds_another || windows_are_adjacent(&parts, parts.sizes.rank - 1);
 }
 
-/* The filters times [batch, groups, a group's inputs and taps, places]. */
+/* im2col: the filters times [batch, groups, a group's inputs and taps, pixels]. */
 ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
 {
     int tap_axes = filters->shape.rank - 3;

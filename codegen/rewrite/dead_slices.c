@@ -1,10 +1,10 @@
-/* Drops the work on slices that nothing reads. Where every user of a value takes the same index of
- * one axis, as a classifier takes its first token, only that index is computed. */
+/* Dead slice elimination. If every user of a value takes the same index of one axis, as a
+ * classifier takes its first token, only that index is computed. */
 #include "base/error.h"
 #include "codegen/rewrite/rewrite.h"
 #include "ir/facts/subaxis.h"
 
-/* How far back a slice is taken through ops that other users need whole. */
+/* How far back a slice is recomputed through ops whose other users need all of them. */
 #define MOST_REPEATED_STEPS 24
 
 typedef enum demand_kind {
@@ -21,15 +21,15 @@ typedef struct demand {
 
 typedef struct narrower {
     ir_graph *graph;
-    demand *demands; /* By the old node's id, like the next two. */
+    demand *demands; /* The three arrays are by the old node's id. */
     bool *follows_product;
-    ir_node **nodes; /* Only the slice, of a node for which that is the demand. */
+    ir_node **nodes; /* For a node with DEMAND_SLICE, only that slice. */
     map repeated;
 } narrower;
 
 static const demand all = {.kind = DEMAND_ALL};
 
-/* If the view takes one index of an axis, that. */
+/* The slice that the view reads, if it takes one index of an axis. Otherwise all. */
 static demand taken_by_view(const ir_node *view)
 {
     const shape *source = &view->operands[0]->shape;
@@ -46,7 +46,8 @@ static demand taken_by_view(const ir_node *view)
     return all;
 }
 
-/* What a slice of the node needs of an operand. DEMAND_NONE if it cannot be computed alone. */
+/* What a slice of the node needs of an operand. DEMAND_NONE if the slice cannot be computed
+ * alone. */
 static demand passed_on(const ir_node *node, int operand, demand slice)
 {
     subaxis at = slice.along;
@@ -120,7 +121,8 @@ static ir_node *computed_slice(narrower *out, const ir_node *old, demand slice, 
     return subaxis_copy_resized(out->graph, old, &sizes, operands);
 }
 
-/* A mask that other layers need whole is cheaper to compute again than to store. */
+/* The slice of an old node. Cheap ops, such as a mask that other layers need whole, are recomputed
+ * on the slice, which costs less than storing them. */
 static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int steps)
 {
     ir_node *value = out->nodes[old->id];

@@ -1,4 +1,4 @@
-/* Spells a node as others, for which there are better kernels. */
+/* Expands a node into others that have better kernels. */
 #include "base/integer.h"
 #include "codegen/rewrite/rewrite.h"
 #include "ir/axes.h"
@@ -23,7 +23,7 @@ static int thin_operand(const ir_node *product)
     return is_short_row && !shares_right ? 0 : -1;
 }
 
-/* A sum over the other operand, times the vector turned and broadcast. */
+/* The product as a sum over the matrix times the transposed, broadcast vector. */
 static ir_node *thin_product(const ir_node *product, int thin)
 {
     ir_node *matrix = product->operands[1 - thin];
@@ -36,7 +36,7 @@ static ir_node *thin_product(const ir_node *product, int thin)
     return ir_reduce(IR_ADD, ir_binary(IR_MUL, matrix, vector), 1U << depth_axis);
 }
 
-/* Joins many parts in groups, and those in turn. */
+/* Concatenates many parts as a tree of smaller concats. */
 static ir_node *nested_concat(ir_node *const *parts, int count, int axis)
 {
     if (count <= MOST_CONCAT_PARTS)
@@ -51,8 +51,8 @@ static ir_node *nested_concat(ir_node *const *parts, int count, int axis)
     return ir_concat(groups, made, axis);
 }
 
-/* The last axes, if a reduction takes long rows of them and also an axis before one that it keeps,
- * as for the statistics of a channel. Otherwise 0. */
+/* If a reduction takes long trailing rows and also an axis before a kept one, as for a channel's
+ * statistics, the mask of those trailing axes. Otherwise 0. */
 static uint32_t separable_rows(const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->origin == IR_FROM_CONSTANTS)

@@ -1,5 +1,5 @@
-/* Finds small integers in a product's operands, however their zero points and scales are
- * spelled, so that it can multiply in 8 or 16 bits. */
+/* Recognises quantised operands of a product, however the model writes their zero points and
+ * scales, so that the product can multiply in 8 or 16 bits. */
 #include <stdlib.h>
 
 #include "base/dtype.h"
@@ -48,7 +48,7 @@ static bool fits(sym_range range, dg_dtype dtype)
     return range.min >= dtype_min(dtype) && range.max <= dtype_max(dtype);
 }
 
-/* Small constants have been widened already, so their values are all there is to go by. */
+/* Folding has widened small constants already, so only their values show their range. */
 static sym_range range_of_constant(const ir_node *node)
 {
     sym_range range = {0, 0};
@@ -60,7 +60,7 @@ static sym_range range_of_constant(const ir_node *node)
     return range;
 }
 
-/* Of an integer node, and 0. */
+/* A range that contains an integer node's values, and 0. */
 static sym_range range_of(const ir_node *node, int steps)
 {
     sym_range any = {dtype_min(node->dtype), dtype_max(node->dtype)};
@@ -82,7 +82,7 @@ static sym_range range_of(const ir_node *node, int steps)
     return fits(range, node->dtype) ? range : any;
 }
 
-/* The node's op and attributes, on an operand of another dtype. A pad's fill may be NULL for 0. */
+/* Applies the node's view, reshape or pad to an operand of another dtype. A NULL fill means 0. */
 static ir_node *moved_like(const ir_node *node, ir_node *operand, ir_node *fill)
 {
     if (node->op == IR_VIEW)
@@ -95,8 +95,8 @@ static ir_node *moved_like(const ir_node *node, ir_node *operand, ir_node *fill)
                    (ir_node *[]){operand, fill ? fill : ir_int(node->graph, draft.dtype, 0)});
 }
 
-/* A cast to a dtype that holds the values, made as early as it can be. Views and pads stay on top,
- * where the kernel looks for them. */
+/* Casts to a narrower dtype that holds the values, as early in the graph as possible. Views and
+ * pads stay after the cast, where the kernel looks for them. */
 static ir_node *narrowed(ir_node *node, dg_dtype dtype, int steps)
 {
     if (steps == 0 || dg_dtype_size(node->dtype) < dg_dtype_size(dtype))
@@ -142,7 +142,7 @@ bool is_quantised(const ir_node *node)
     return node->dtype == DG_INT32 && fits(range_of(node, MOST_STEPS), DG_INT16);
 }
 
-/* Of a node that is quantised. */
+/* Splits a node for which is_quantised holds. */
 static quantised take_apart(ir_node *node)
 {
     if (node->dtype == DG_INT32)
@@ -190,7 +190,7 @@ static int64_t magnitude(const ir_node *node)
     return int_max(int_max(-range.min, range.max), 1);
 }
 
-/* A sum of floats does not wrap, so neither may the integers' that stands for it. */
+/* A float sum does not wrap, so the integer sum that replaces it must not either. */
 static bool sums_fit(const ir_node *windows, const ir_node *filters)
 {
     int64_t depth =
@@ -198,7 +198,8 @@ static bool sums_fit(const ir_node *windows, const ir_node *filters)
     return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
 }
 
-/* Values that are unsigned bytes less one number, or less one for each row of a matrix. */
+/* Values that are unsigned bytes minus a zero point: one in all, or one for each row of a
+ * matrix. */
 typedef struct offset_bytes {
     ir_node *bytes; /* NULL if they are not. */
     ir_node *offset;
@@ -255,7 +256,7 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
                        &(shape){1, {sym_const(group_count(filters) * outputs)}}, sums, NULL);
 }
 
-/* Multiplies the bytes as they are, and takes what the offset added off the sums. Or NULL. */
+/* Multiplies the raw bytes, and subtracts the zero point's contribution from the sums. Or NULL. */
 static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     offset_bytes a = as_offset_bytes(windows, filters->shape.rank == 2);

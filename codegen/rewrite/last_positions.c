@@ -23,7 +23,7 @@ static bool keeps_rows(const ir_node *node)
            (node->op == IR_RESHAPE && sym_same(last_size(node), last_size(node->operands[0])));
 }
 
-/* Whether a product with one matrix for all rows leads to it, row by row. */
+/* Whether the node is computed row by row from a product whose rows all share one matrix. */
 static bool follows_product(const ir_node *node, int steps)
 {
     if (node->op == IR_MATMUL)

@@ -1,6 +1,7 @@
-/* Copies the graph node by node. A direct convolution gives its channels as the last axis, and the
- * model then moves them back. That move is put off for as long as the nodes after it can just as
- * well work with the channels last, so that between two convolutions it never happens. */
+/* Copies the graph node by node, propagating the channels-last layout. A direct convolution
+ * produces its channels as the last axis, and the model then moves them back. That move is delayed
+ * for as long as the following nodes can work with the channels last, so between two convolutions
+ * it never happens. */
 #include "codegen/rewrite/rewrite.h"
 
 #include "base/error.h"
@@ -15,7 +16,7 @@ typedef struct arranged {
 typedef struct rewriter {
     ir_graph *graph;
     const codegen_target *target;
-    arranged *nodes; /* By the old node's id, like the next. */
+    arranged *nodes; /* This and `feeds_convolution` are by the old node's id. */
     bool *feeds_convolution;
 } rewriter;
 
@@ -166,7 +167,7 @@ static bool multiplies_integers(const codegen_target *target, const ir_node *nod
            is_quantised(node->operands[1]) && is_quantised(node->operands[0]);
 }
 
-/* It needs one matrix for all batches. */
+/* The right operand must be one matrix for all batches. */
 static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
 {
     ir_node *left = restored(out, old->operands[0]);

@@ -1,20 +1,20 @@
-/* The one place where a graph is rewritten for a target. Fusion only decides what is stored. */
+/* Target-dependent graph rewrites. All of them are here: fusion only decides what is stored. */
 #ifndef DIMGUARD_CODEGEN_REWRITE_REWRITE_H
 #define DIMGUARD_CODEGEN_REWRITE_REWRITE_H
 
 #include "codegen/target/target.h"
 #include "ir/build.h"
 
-/* No concatenation in the result has more. */
+/* No concat in the rewritten graph has more operands than this. */
 #define MOST_CONCAT_PARTS 16
 
-/* A convolution that gains by it stays one and reads its channels side by side, and what follows
- * it keeps them so. All others become matmuls. Quantised products multiply small integers, and
- * what expand.c knows is expanded. The result is the graph itself, or lives in the scratch arena.
- */
+/* A convolution that is faster done directly gets a channels-last layout, which the following nodes
+ * keep. Other convolutions become matmuls. Quantised products multiply small integers, and the
+ * nodes that expand.c handles are expanded. The result is the graph itself, or is in the scratch
+ * arena. */
 const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *target);
 
-/* For the files of this folder. */
+/* The rest is private to codegen/rewrite/. */
 
 /* A copy in which outputs that extend an input lie in an IR_APPEND, or the graph if it has none. */
 const ir_graph *rewrite_appends(const ir_graph *graph);
@@ -22,15 +22,16 @@ const ir_graph *rewrite_appends(const ir_graph *graph);
 /* A copy that computes only the slice of a matmul that is read, or the graph if none has one. */
 const ir_graph *rewrite_dead_slices(const ir_graph *graph);
 
-/* A copy that skips the padding under a mask, and one that only runs the rows in groups. They give
- * NULL where that cannot be proven right, or would gain nothing. */
+/* rewrite_padding makes a copy that skips the padding under a mask, and rewrite_row_groups one that
+ * only runs the rows in groups. They return NULL if that is not proven right, or would gain
+ * nothing. */
 const ir_graph *rewrite_padding(const ir_graph *graph);
 const ir_graph *rewrite_row_groups(const ir_graph *graph);
 
 /* Sets the graph's `wanted` for its first output that a product gives row by row, if it has one. */
 void trim_to_wanted_positions(ir_graph *graph);
 
-/* The node's value, from other nodes if it needs expanding. */
+/* `expanded` gives the node's value as other nodes if needs_expanding holds, and else the node. */
 bool needs_expanding(const ir_node *node);
 ir_node *expanded(ir_node *node);
 
@@ -40,18 +41,18 @@ ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters);
 
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters);
 
-/* Of one that can be. A few channels leave most lanes idle, and a pointwise or depthwise
- * convolution on its own does too little to pay for moving the channels last and back. */
+/* For a convolution that can be direct. A few channels leave most lanes idle, and a lone pointwise
+ * or depthwise convolution does too little work to pay for moving the channels last and back. */
 bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, bool feeds_another);
 
 /* The pad with one axis moved to the end, as it is in `source`. */
 ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_node *fill);
 
-/* Whether its values plainly fit 16 bits, or are such values times a scale. */
+/* Whether the node's values are known to fit 16 bits, or are such values times a scale. */
 bool is_quantised(const ir_node *node);
 
-/* A product in 8 or 16 bits; NULL unless both operands are quantised, and the weights constant.
- * These are a convolution's filters, or a matrix. */
+/* A product in 8 or 16 bits; NULL unless both operands are quantised and the weights are constant.
+ * The weights are a convolution's filters, or a matrix. */
 ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights);
 
 #endif

@@ -4,11 +4,11 @@
 
 #include "codegen/schedule/nest.h"
 
-/* An array's element, in order with other accesses. */
+/* These access an array's element, in program order with other accesses. */
 loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index);
 void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value);
 
-/* A merge sort from the bottom up, between the halves of `orders`. */
+/* A bottom-up merge sort of indices, which alternates between the two halves of `orders`. */
 typedef struct sorter {
     loop_nest *nest;
     loop_function *fn;
@@ -17,7 +17,7 @@ typedef struct sorter {
     loop_value *length;
     loop_value *keys;
     loop_value *orders;
-    loop_value *from; /* Orders of the keys, before and after this round of merging. */
+    loop_value *from; /* `from` and `to` are the orders before and after this round. */
     loop_value *to;
 } sorter;
 
@@ -28,8 +28,8 @@ void sorter_take_key(const sorter *sort, loop_value *index);
 /* Stores that element of the sorted order in the result. */
 void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index);
 
-/* Whether key `a` must come before key `b`. NaN is the largest value. The second takes the keys'
- * indices. */
+/* Whether key `a` must come before key `b`. NaN is the largest value. sorter_precedes takes the
+ * keys' indices. */
 loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b);
 loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b);
 

@@ -13,7 +13,7 @@
 /* The driver compiles PTX for its own chip and any later one, so the first serves every GPU. */
 static const char *const gpus[] = {"cuda:sm_80", "cuda:sm_86", "cuda:sm_89", "cuda:sm_90"};
 
-/* Of the A100, A10, L4 and H100. */
+/* The counts of the A100, A10, L4 and H100. */
 static int usual_multiprocessors(int architecture)
 {
     return architecture == 80 ? 108 : architecture == 86 ? 72 : architecture == 89 ? 58 : 132;

@@ -23,7 +23,7 @@ static inline run combined(const double *coefficients, const run *taps, int step
     return sum;
 }
 
-/* `to` is the run's place at the first tap. */
+/* `to` is the run's address at the first tap. */
 static void write_run(const winograd_matrices *matrices, const run *taps, char *to,
                       int64_t tap_bytes)
 {

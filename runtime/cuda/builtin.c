@@ -77,7 +77,7 @@ static const char copy_ptx[] = PROLOGUE
     "  ret;\n"
     "}\n";
 
-/* Its arguments are the count, the address, the lowest index, the limit and the mark. */
+/* The check's arguments are the count, the address, the lowest index, the limit and the mark. */
 static const char check_ptx[] = PROLOGUE
     "  ld.param.u64 %from, [arguments+8];\n"
     "  mad.lo.u64 %from, %item, 8, %from;\n"

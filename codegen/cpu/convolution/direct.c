@@ -1,4 +1,4 @@
-/* The table of addresses that a task makes for the microkernel, and the calls of that. */
+/* Builds a task's table of addresses, and calls the microkernel on it. */
 #include "codegen/cpu/convolution/direct.h"
 
 #include "base/error.h"
@@ -74,7 +74,7 @@ void direct_close_taps(lowering *lower, const shape *taps)
         lower_loop_end(lower, taps->sizes[axis]);
 }
 
-/* Fills in every tap of a vector of rows, which are at that entry and place. */
+/* Fills in every tap for a vector of rows, which starts at that table entry and position. */
 static void list_taps(const address_table *table, position place, loop_value *entry, int lanes)
 {
     lowering *lower = table->lower;
@@ -87,8 +87,8 @@ static void list_taps(const address_table *table, position place, loop_value *en
     direct_close_taps(lower, &taps);
 }
 
-/* The tile's rows are taken a line of the image at a time, since only lines need divisions. What a
- * vector writes beyond its line, the next line overwrites. */
+/* Takes the tile's rows one image line at a time, so that only lines need divisions. A vector may
+ * write past its line, which the next line then overwrites. */
 static void list_rows(const address_table *table, const span *rows, int lanes)
 {
     lowering *lower = table->lower;
@@ -131,7 +131,7 @@ static void stage_addresses(loop_nest *nest, const schedule_step *step)
     list_rows(&table, &rows, step->lanes);
 }
 
-/* Sets what the microkernel needs for the columns, which lie in one group, and calls it. */
+/* Calls the microkernel on the columns, which must be in one group. */
 static void multiply_columns(lowering *lower, const direct_layout *layout, loop_value **given,
                              loop_value *group, span columns)
 {
@@ -174,7 +174,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     span columns = nest_span(nest, ROLE_COLUMN);
     loop_value *given[DIRECT_PARAMETER_COUNT] = {
         [DIRECT_TABLE] = nest->staged[0].element.base,
-        /* For a pooling any address will do. */
+        /* Pooling reads no filters, so any address will do. */
         [DIRECT_FILTERS] = layout.form.format ? nest->staged[1].element.base : lower->scratch,
         [DIRECT_SUMS] = nest_block_start(nest, sums, ROLE_COLUMN),
         [DIRECT_TABLE_STRIDE] = lower_scalar(lower, nest->staged[0].stride),
@@ -192,7 +192,8 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         multiply_columns(lower, &layout, given, loop_index(fn, 0), columns);
         return;
     }
-    /* In order, since what a group's last panel has to spare lands on the next group's columns. */
+    /* Groups go in order, since the padding of one's last panel spills into the next one's
+     * columns. */
     loop_value *group = direct_open_groups(nest, &layout.filters);
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, layout.filters.outputs);
     given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], sums.dtype,

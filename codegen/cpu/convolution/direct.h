@@ -1,5 +1,6 @@
-/* Products through windows on CPUs. A task lists where each tap of each of its rows lies, and a
- * microkernel multiplies through that table, so patches are never copied. */
+/* Direct convolution and pooling on CPUs, through an indirection buffer: a task lists the address
+ * of each tap (filter position) of each of its rows, and a microkernel reads through that table, so
+ * patches are never copied. */
 #ifndef DIMGUARD_CODEGEN_CPU_CONVOLUTION_DIRECT_H
 #define DIMGUARD_CODEGEN_CPU_CONVOLUTION_DIRECT_H
 
@@ -13,7 +14,7 @@ typedef struct direct_layout {
 
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage);
 
-/* They stage the windows, and filters that vary from call to call. */
+/* direct_addresses stages the table, and direct_panels the filters that vary from call to call. */
 extern const step_routine direct_addresses;
 extern const step_routine direct_panels;
 
@@ -22,18 +23,19 @@ extern const step_routine direct_register_tiles;
 typedef struct address_table {
     lowering *lower;
     const fused_node *node;
-    loop_value *source;   /* Addresses as integers, like the next. */
-    loop_value *padding;  /* A pixel of it; NULL if there is none. */
+    loop_value *source;   /* This and `padding` are addresses as integers. */
+    loop_value *padding;  /* One pixel of the fill value; NULL without padding. */
     memory_block entries; /* Its rows are the taps. */
 } address_table;
 
-/* It has no entries yet. */
+/* Starts a table, with no entries yet. */
 address_table direct_begin_addresses(loop_nest *nest);
 
-/* Of the first channel at that place in the windows. */
+/* The address of the first channel at that position in the windows. */
 loop_value *direct_address_of(const address_table *table, const position *place);
 
-/* The address, as an integer, of a pixel in scratch memory that repeats a number, or 0 for NULL. */
+/* Fills one pixel in scratch memory with the constant, or with 0 if that is NULL. Returns its
+ * address as an integer. */
 loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant);
 
 /* Opens a loop for each axis, and sets its index. Returns the tap's number. */
@@ -52,7 +54,7 @@ enum {
     DIRECT_SUMS_STRIDE,
     DIRECT_ROWS, /* At least 1. */
     DIRECT_TAPS,
-    DIRECT_FIRST_INPUT, /* The inputs, counted from each address. */
+    DIRECT_FIRST_INPUT, /* The range of input channels, counted from each address. */
     DIRECT_END_INPUT,
     DIRECT_PANELS,
     DIRECT_PARAMETER_COUNT,

@@ -13,7 +13,8 @@ typedef struct direct_loops {
     /* Of the current panel and tile. */
     loop_value *first_output;
     loop_value *panel;
-    loop_value *ahead; /* From a place in the panel to this tile's share of the next, in bytes. */
+    /* The byte offset from a position in the panel to this tile's share of the next. */
+    loop_value *ahead;
     loop_value *first_row;
     int height;
     loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
@@ -48,7 +49,7 @@ static loop_value *filters_at(const direct_loops *loops, loop_value *input)
                         loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
 }
 
-/* One input, or a word of them. Nothing is read beyond the count. */
+/* Loads one input, or a word of `count` inputs. Nothing past them is read. */
 static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
 {
     loop_function *fn = loops->fn;
@@ -177,7 +178,7 @@ static void multiply_tile(void *context, int height)
                        loop_get(fn, loops->sums[r][v]), NULL);
 }
 
-/* The tiles take turns at the cache lines of the next panel, to prefetch. */
+/* Each tile prefetches a different cache line of the next panel. */
 static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 {
     loop_function *fn = loops->fn;

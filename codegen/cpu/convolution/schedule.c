@@ -1,4 +1,4 @@
-/* Chooses the register tile and the blocks of a product through windows. */
+/* Chooses the register tile and the blocks of a convolution or pool. */
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
@@ -9,7 +9,7 @@
 #define BLOCK_COLUMNS 64
 #define DEPTHWISE_BLOCK_COLUMNS 256
 
-/* Of Winograd's tiles. A chunk reads all its filters, so large ones need a large chunk. */
+/* Winograd tiles per chunk. A chunk reads all its filters, so large filters need a large chunk. */
 #define FEWEST_CHUNK_TILES 16
 #define MOST_CHUNK_TILES 64
 
@@ -22,8 +22,8 @@ static int64_t round_up(int64_t a, int64_t multiple)
     return (a + multiple - 1) / multiple * multiple;
 }
 
-/* A narrower tile loads more for each product, so it must save an eighth of them. A depthwise one
- * would read past its inputs. */
+/* Whether to halve the tile's width. A narrower tile loads more per product, so it must save an
+ * eighth of the products. A depthwise tile that is too wide would read past its inputs. */
 static bool is_too_wide(const windowed_product *windows, int64_t width)
 {
     if (windows->is_depthwise)
@@ -62,7 +62,7 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
                             windows->inputs, windows->outputs, (int64_t)form.vectors * form.lanes}};
 }
 
-/* Whole panels, whole groups and whole vectors of the epilogue. */
+/* The columns per task: whole panels, whole groups and whole vectors of the epilogue. */
 static int64_t column_block(const codegen_target *target, const panel_layout *filters,
                             int64_t wanted)
 {
@@ -73,7 +73,7 @@ static int64_t column_block(const codegen_target *target, const panel_layout *fi
     return (units + blocks - 1) / blocks * unit;
 }
 
-/* The sums should stay in the first cache, and the table must stay in the second. */
+/* The sums should stay in the L1 cache, and the table must stay in L2. */
 static int64_t count_row_tiles(const codegen_target *target, const direct_layout *layout,
                                int64_t columns)
 {
@@ -92,7 +92,8 @@ static void add_direct_steps(schedule *sched)
     ADD_STEP(sched, MICROKERNEL, .routine = &direct_register_tiles);
 }
 
-/* The rows of about so many tiles: whole images if they are small, and otherwise bands of lines. */
+/* The rows for about `chunk` tiles: whole images if they are small, and otherwise bands of
+ * lines. */
 static sym rows_of_chunk(const shape *sizes, int tile, int64_t chunk)
 {
     sym one = sym_const(1);
@@ -133,9 +134,8 @@ static void winograd_schedule(schedule *sched, const packed_weights *weights)
     ADD_STEP(sched, MICROKERNEL, .routine = &winograd_tiles, .amount = sym_const(chunk));
 }
 
-/* Filters that overflow the second cache are shared out among the threads in narrow blocks, each of
- * which meets all rows in turn. So are those that the threads must pack. Otherwise the threads
- * share out the rows. */
+/* Filters that overflow the L2 cache, or that the threads must pack, are split among the threads in
+ * narrow blocks, each of which is applied to all rows. Otherwise the threads split the rows. */
 void direct_schedule(schedule *sched)
 {
     const codegen_target *target = sched->target;

@@ -1,5 +1,4 @@
-/* The microkernels that take tiles into Winograd's domain and back, a vector of channels at a time.
- */
+/* The microkernels for the Winograd input and output transforms, a vector of channels at a time. */
 #include "codegen/cpu/convolution/winograd.h"
 
 typedef loop_value *square[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
@@ -53,7 +52,7 @@ static loop_value *pixel_at(const transform *out, loop_value *entry, loop_value 
     return floats_from(fn, loop_load(fn, address, LOOP_POINTER, 1, NULL), channel);
 }
 
-/* The current tap's place. It moves on to the next. */
+/* Returns the current tap's address, and advances to the next. */
 static loop_value *next_tap(transform *out)
 {
     loop_value *place = out->transformed;
@@ -101,7 +100,8 @@ void winograd_transform_inputs(loop_function *fn, const microkernel_config *form
     close_loops(&out);
 }
 
-/* A line of the tile at a time, and in the order of the direct microkernel's sums. */
+/* The fallback: computes the tile directly, a line at a time, summing in the same order as the
+ * direct microkernel. */
 static void compute_directly(const transform *out)
 {
     loop_function *fn = out->fn;

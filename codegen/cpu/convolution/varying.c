@@ -1,5 +1,4 @@
-/* Filters that vary from call to call. A thread packs those of its columns when it comes to them.
- */
+/* Packs filters that vary from call to call. Each thread packs the filters for its own columns. */
 #include "codegen/cpu/convolution/direct.h"
 
 typedef struct filter_packing {
@@ -10,7 +9,7 @@ typedef struct filter_packing {
     span outputs;
 } filter_packing;
 
-/* Inputs go before taps, as they usually lie. */
+/* Inputs are the outer loop and taps the inner, which is the usual order in memory. */
 static void pack_outputs(void *context)
 {
     const filter_packing *job = context;
@@ -40,7 +39,7 @@ static void pack_outputs(void *context)
     lower_loop_end(lower, sym_const(filters->inputs));
 }
 
-/* What is staged is where all of the filters would start. */
+/* The staged address is where the first filter would be if all of them were packed. */
 static void stage_panels(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "codegen/cpu/matmul/matmul.h"
 
-/* Added to strides, so that a tile's taps do not compete for the same places in the cache. */
+/* Added to strides, to avoid cache set conflicts between a tile's taps. */
 #define SKEW 16
 
 enum {
@@ -27,10 +27,11 @@ typedef struct tiled_task {
     const shape *sizes;
     int tile;
     int side;
-    sym bands; /* Of tiles, in an image. */
+    sym bands; /* Rows of tiles per image. */
     sym tiles_across;
     address_table pixels;
-    loop_value *zeros; /* Addresses as integers: for inputs past the image, and for such outputs. */
+    /* Dummy addresses: `zeros` for inputs past the image, `unused` for outputs. */
+    loop_value *zeros;
     loop_value *unused;
     loop_value *table;
     transformed_block inputs;
@@ -62,7 +63,7 @@ static loop_value *first_tile_at(const tiled_task *task, loop_value *row)
     return loop_binary(fn, LOOP_MUL, band, lower_scalar(lower, task->tiles_across));
 }
 
-/* Opens loops over a square from the corner on. Returns the number of the place in it. */
+/* Opens loops over a square that starts at `corner`. Returns the row-major index within it. */
 static sym open_square(const tiled_task *task, int side, const position *corner, position *place)
 {
     sym steps[2];
@@ -149,7 +150,8 @@ static void list_tiles(const tiled_task *task, loop_value *first, loop_value *co
     loop_end(fn);
 }
 
-/* Of the task's columns, among filters that start there and have that many taps in a panel. */
+/* The filters for the task's columns, among filters at offset `start` with `taps` taps per
+ * panel. */
 static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t taps)
 {
     lowering *lower = &task->nest->lower;

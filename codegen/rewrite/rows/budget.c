@@ -1,18 +1,18 @@
-/* How large a group of rows is: small enough that its values stay in the cache, and large enough to
- * pay for reading the weights once more. */
+/* Chooses the size of a group of rows: small enough that its values stay in the cache, and large
+ * enough to pay for reading the weights once more. */
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "codegen/rewrite/rows/packing.h"
 #include "ir/axes.h"
 
-/* Of a group's largest value. */
+/* The target size of a group's largest value. */
 #define GROUP_BYTES (4 << 20)
 
 /* How often a group multiplies by each weight, on average. */
 #define LEAST_WEIGHT_USES 512
 
-/* For one row, or with a mask for one token. */
+/* The cost of one row, or with a mask of one token. */
 typedef struct row_cost {
     sym largest_bytes;
     sym products;

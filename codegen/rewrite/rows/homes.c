@@ -34,7 +34,8 @@ bool rows_operand_set(const batch_labels *labels, const ir_node *node, int opera
         bool is_own = has_places_at(&labels_at(labels, node)->set, list[i]);
         bool is_sliced = source == SUBAXIS_UNKNOWN || !sym_same(part.extent, list[i].extent) ||
                          !sym_same(part.offset, list[i].offset);
-        /* Its own labels came through the slice or the concatenation, so the operand has them. */
+        /* The node's own labels came through the slice or concat, so the operand has them
+         * already. */
         bool passes_own =
             is_own && (node->op == IR_VIEW || node->op == IR_CONCAT || node->op == IR_SCAN);
         if (source == SUBAXIS_ABSENT || (is_sliced && passes_own))
@@ -75,7 +76,7 @@ bool rows_is_uniform(const batch_labels *labels, const ir_node *node, const labe
            is_uniform_within(labels, node, set, MOST_UNIFORM_STEPS);
 }
 
-/* Whether it has each token once: a row, and one subaxis over the new places. */
+/* Whether the set indexes each token once: a row, and one subaxis over the new positions. */
 static bool is_of_tokens(const batch_labels *labels, const label_set *set)
 {
     return set->has_rows != sym_is(labels->rows, 1) && set->place_count == 1 &&
@@ -115,7 +116,7 @@ static node_home home_of(const batch_labels *labels, const ir_node *node)
     return can_pack(labels, node) ? HOME_PACKED : HOME_ROW;
 }
 
-/* The new places, all places, or a cache's. */
+/* Whether the subaxis spans the new positions, all positions, or those of a KV cache. */
 static bool can_cut(const batch_labels *labels, subaxis part)
 {
     sym past = sym_sub(labels->length, labels->new_places);
@@ -135,12 +136,12 @@ static bool is_supported(const batch_labels *labels, const ir_node *node)
     for (int i = 0; i < own->set.place_count; i++)
         if (!can_cut(labels, own->set.places[i]))
             return false;
-    /* The model checks an index at padded places too. */
+    /* The model checks an index at padded positions too, so the check cannot skip them. */
     return own->is_light || !(own->mixes_rows || own->mixes_places ||
                               (node->op == IR_CHECK_INDEX && labels->mask >= 0));
 }
 
-/* Which nodes the model needs, and not only the search for each row's places. */
+/* Marks the nodes that the model needs, as opposed to those that only find each row's positions. */
 static bool *find_models_own(const batch_labels *labels)
 {
     const ir_graph *graph = labels->graph;

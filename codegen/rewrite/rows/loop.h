@@ -13,14 +13,14 @@ typedef struct row_loop {
     bool has_places;
 } row_loop;
 
-/* New symbols for a group of up to so many rows, of which each has up to `length` places. */
+/* New symbols for a group of up to `rows` rows, each with up to `length` positions. */
 void row_loop_new_symbols(sym_env *env, sym rows, sym length, sym symbols[RT_GROUP_SYMBOLS]);
 
-/* `needed` is an outer node with each row's places, or NULL. Loops may share their symbols, so that
- * equal bodies have equal sizes. */
+/* `needed` is an outer node with each row's positions, or NULL. Loops may share their symbols, so
+ * that equal bodies have equal sizes. */
 row_loop row_loop_begin(ir_graph *outer, const sym symbols[RT_GROUP_SYMBOLS], ir_node *needed);
 
-/* An outer node as the body sees it. */
+/* Makes an outer node an input of the body. */
 ir_node *row_loop_capture(row_loop *loop, ir_node *outer);
 
 /* Each result is one of the body's outputs, with its first axis made `length` long. The results are

@@ -1,4 +1,4 @@
-/* What the files that build the levels share. */
+/* Declarations shared by the files that build the levels of packing.h. */
 #ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
 #define DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
 
@@ -16,25 +16,27 @@ typedef struct level {
 
 sym level_rows(level at);
 
-/* The sizes that a node has there, factored. */
+/* The node's factored sizes at that level. */
 split_shape level_split(level at, const ir_node *old, const label_set *set);
 
-/* The level's part of a value that has all rows and places. */
+/* The level's part of a value that has all rows and positions. */
 ir_node *part_of_whole(level at, ir_node *value, const ir_node *old, const label_set *set);
 
-/* One row's part of a value that was computed at `from`, with only the node's own labels cut. */
+/* One row's part of a value that was computed at `from`, where only the node's own labelled subaxes
+ * were cut. */
 ir_node *part_of_row(level at, level from, ir_node *value, const ir_node *old,
                      const label_set *set);
 
-/* A row's factored value, with zeros at the places that it skipped. */
+/* A row's factored value, padded with zeros at the positions that it skipped. */
 ir_node *with_all_places(level at, ir_node *factored, const split_shape *split,
                          const label_set *set);
 
-/* A loop joins its body's outputs along their first axis. An axis of -1 is a new one. */
+/* A loop concatenates its body's outputs along their first axis, so these move `axis` there and
+ * back. An axis of -1 means a new one. */
 ir_node *with_axis_first(ir_node *factored, int axis);
 ir_node *with_axis_back(ir_node *result, int axis, split_shape split);
 
-/* The copy of a view or a gather that reads one of a row's places. */
+/* Copies a view or a gather that reads one position of a row. */
 ir_node *picked_in_row(level at, const ir_node *old, const shape *sizes, ir_node **operands);
 
 #endif

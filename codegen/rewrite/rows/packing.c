@@ -42,7 +42,7 @@ static ir_node *captured_whole(packer *out, level at, const ir_node *old)
     return at.home == HOME_ROW ? row_loop_capture(at.loop, value) : value;
 }
 
-/* Computes the node in a loop over single rows. At HOME_GROUP its places are padded again. */
+/* Computes the node in a loop over single rows. At HOME_GROUP the result is padded again. */
 static ir_node *from_rows(packer *out, level at, const ir_node *old, const label_set *set)
 {
     row_loop loop = row_loop_begin(out->groups.body, out->row_symbols,
@@ -90,7 +90,7 @@ static ir_node *computed(packer *out, level at, const ir_node *old, const label_
     return subaxis_copy_resized(at.loop->body, old, &sizes, operands);
 }
 
-/* Weights must stay constants, so that they are packed ahead. */
+/* Weights must stay constants in the body, so that they are packed at compile time. */
 static bool is_copied_whole(level at, const ir_node *old)
 {
     if (old->op == IR_INPUT || old->op == IR_MATMUL || old->op == IR_CONVOLUTION)
@@ -173,7 +173,7 @@ static bool stays_whole(const packer *out, const ir_node *old)
     return own->is_shared || own->is_light || old->op == IR_INPUT;
 }
 
-/* Those that no level reads are pruned. */
+/* Copies every node to the outermost graph. Those that no level reads are pruned later. */
 static void copy_whole_nodes(packer *out, ir_graph *top)
 {
     const ir_node_vec *nodes = &out->labels->graph->nodes;
@@ -187,7 +187,7 @@ static void copy_whole_nodes(packer *out, ir_graph *top)
     }
 }
 
-/* In order, so that no search goes back further than one layer. */
+/* Copies in graph order, so that the recursion never goes back further than one layer. */
 static void fill_groups(packer *out)
 {
     const ir_node_vec *nodes = &out->labels->graph->nodes;
@@ -200,7 +200,7 @@ static void fill_groups(packer *out)
     }
 }
 
-/* An output has all its places, so only its rows are a factor. */
+/* An output has all its positions, so only its rows are split out. */
 static split_shape split_by_rows(packer *out, const ir_node *old)
 {
     label_set rows = *own_set(out, old);

@@ -7,7 +7,7 @@ sym level_rows(level at)
                                                                 : sym_const(1);
 }
 
-/* A decoder's cache is never cut, and a row that has one starts at its first place. */
+/* A KV cache is never cut, and a row that has one starts at its first position. */
 static bool is_cache(level at, subaxis places)
 {
     return !sym_same(sym_add(places.offset, places.extent), at.labels->length);
