@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 import re
+import weakref
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ import transformers as hf
 from compare import assert_same, check_call
 from test_models import TEXT, tokens
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import dimguard
 from dimguard.torch import Compiled, compile
@@ -111,6 +113,144 @@ def test_copies_are_modules_too():
         assert_same(other.twice(x), wanted)
 
 
+def test_a_copy_keeps_the_hooks_and_buffers_of_the_compiled_module():
+    model, x = Scaler(), torch.randn(3, 2)
+    fast = compile(model)
+    fast.register_buffer("offset", torch.ones(2))
+    fast.register_forward_hook(add_offset)
+    for other in (copy.copy(fast), copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
+        assert_same(other(x), model(x) + 1)
+    assert copy.deepcopy(fast).offset is not fast.offset
+
+
+def add_offset(module, _, result):
+    return result + module.offset
+
+
+def test_a_copy_of_a_module_that_copies_itself_has_weights_of_its_own():
+    model, x = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)), torch.randn(3, 2)
+    other = copy.deepcopy(compile(model))
+    other.bias.add_(1)
+    assert_same(other(x), model(x) + 1)
+    assert other.stats().calls == 1
+
+
+class Stack(nn.Sequential):
+    count = 0
+
+    def sliced(self, x):
+        return self[:1](x)
+
+    def rebuilt(self, x):
+        return type(self)(nn.Tanh())(x)
+
+    def replicated(self, x):
+        other = self._replicate_for_data_parallel()
+        del other[1]
+        return other(x)
+
+    def looked_up(self, x):
+        return x * {Stack: 2}.get(type(self), 0) * OWNERS.get(self, 0)
+
+    def counted(self):
+        type(self).count += 1
+        self.__class__.count += 1
+
+
+class Constrained(nn.Linear):
+    def constrained(self, x):
+        nn.utils.parametrize.register_parametrization(self, "bias", nn.Softplus())
+        return self(x), self.bias
+
+
+OWNERS = weakref.WeakKeyDictionary()
+
+
+@pytest.mark.parametrize("method", ["sliced", "rebuilt", "replicated", "looked_up"])
+def test_a_method_has_the_originals_class_and_identity(method):
+    model = Stack(nn.Linear(2, 2), nn.Sigmoid())
+    OWNERS[model] = 3
+    check_call(getattr(compile(model), method), getattr(model, method), torch.randn(3, 2))
+
+
+def test_a_method_changes_the_originals_class(monkeypatch):
+    monkeypatch.setattr(Stack, "count", 0)
+    compile(Stack()).counted()
+    assert Stack.count == 2
+    model, x = Constrained(2, 2), torch.randn(3, 2)
+    wanted = copy.deepcopy(model).constrained(x)
+    assert_same(compile(model).constrained(x), wanted)
+    assert_same((model(x), model.bias), wanted)
+
+
+def test_what_is_added_to_it_is_added_to_the_original():
+    model, x = nn.Sequential(nn.Linear(2, 2)), torch.randn(3, 2)
+    fast, wanted = compile(model), model(x).tanh()
+    fast.add_module("last", nn.Tanh())
+    fast.register_parameter("gain", gain := nn.Parameter(torch.ones(2)))
+    assert_same(fast(x), wanted)
+    assert model.gain is gain
+
+
+def test_frozen_weights_follow_changes_in_place():
+    model, x = nn.Linear(64, 64), torch.randn(3, 64)
+    fast = compile(model, freeze=True)
+    for change in [
+        lambda: None,
+        fast.reset_parameters,
+        lambda: model.load_state_dict(nn.Linear(64, 64).state_dict()),
+    ]:
+        change()
+        check_call(fast, model, x)
+        check_call(fast, model, x)
+    assert fast.stats().compiles == 3
+    assert fast.guards()["causes"][0]["fix"] == "compile without freeze=True"
+
+
+def test_new_weights_cannot_take_the_address_of_frozen_ones():
+    model, x = nn.Linear(64, 64), torch.randn(3, 64)
+    fast = compile(model, freeze=True)
+    check_call(fast, model, x)
+    old = StorageWeakRef(model.weight.untyped_storage())
+    fast.bfloat16().float()
+    assert not old.expired()  # Whether freed memory is given out again is up to the allocator.
+    check_call(fast, model, x)
+
+
+def test_weights_of_another_dtype_at_the_same_address_are_seen():
+    weight = torch.ones(2, dtype=torch.float16)
+    fast = compile(lambda x: x * weight.float())
+    assert fast(torch.ones(2)).tolist() == [1, 1]
+    weight.data = weight.view(torch.bfloat16)
+    assert fast(torch.ones(2)).tolist() == [2**-7] * 2
+
+
+def bert_in(folder, kind):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
+    hf.BertTokenizer({word: k for k, word in enumerate(words)}).save_pretrained(folder)
+    kind(hf.BertConfig(**TEXT, initializer_range=0.3)).save_pretrained(folder)
+    return str(folder)
+
+
+def test_the_line_for_sentence_transformers(tmp_path):
+    from sentence_transformers import SentenceTransformer  # Its import takes seconds.
+
+    model = SentenceTransformer(bert_in(tmp_path, hf.BertModel), device="cpu")
+    fast = compile(model, freeze=True)
+    for texts in (["a b", "c d e f"], ["g h a b c d", "e", "f g"]):
+        check_call(fast.encode, model.encode, texts, convert_to_tensor=True, tolerance=1e-4)
+    assert (fast.stats().calls, fast.stats().compiles) == (2, 1)
+
+
+def test_the_line_for_a_pipeline(tmp_path):
+    folder = bert_in(tmp_path, hf.BertForSequenceClassification)
+    pipe, texts = hf.pipeline("text-classification", folder, device="cpu"), ["a b c", "d e f"]
+    wanted = pipe(texts)
+    pipe.model = compile(pipe.model, freeze=True)
+    assert pipe(texts) == [each | {"score": pytest.approx(each["score"], 1e-4)} for each in wanted]
+    assert pipe.model.stats().calls == 2
+
+
 def llama():
     config = hf.LlamaConfig(**TEXT | {"num_hidden_layers": 3}, num_key_value_heads=2)
     return hf.LlamaForCausalLM(config), lambda n: {"input_ids": tokens(1, n)}
@@ -132,7 +272,7 @@ def whisper():
     return model, lambda _: {"input_features": torch.randn(1, 4, 16)}
 
 
-@pytest.mark.parametrize(("make", "most"), [(llama, 2), (t5, 3), (whisper, 3)])
+@pytest.mark.parametrize(("make", "most"), [(llama, 2), (t5, 4), (whisper, 4)])
 def test_generate_gives_eagers_tokens_and_logits(make, most):
     model, inputs = make()
     fast = compile(model.eval(), freeze=True)
@@ -144,8 +284,47 @@ def test_generate_gives_eagers_tokens_and_logits(make, most):
         assert_same(
             (got["sequences"], got["logits"]), (wanted["sequences"], wanted["logits"]), 1e-4
         )
-    assert fast.stats().calls == 12
+    assert fast.stats().calls == (14 if model.config.is_encoder_decoder else 12)
     assert fast.stats().compiles <= most
+
+
+class Translator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.head = nn.Linear(2, 2), nn.Linear(2, 1)
+
+    def get_encoder(self):
+        return self.encoder
+
+    def forward(self, memory):
+        return self.head(memory)
+
+    def generate(self, x):
+        return self(self.get_encoder()(x))
+
+
+def test_the_encoder_is_compiled_under_its_own_declarations():
+    model = Translator()
+    fast = compile(model, dims={"input[0]": (1, 8), "memory[0]": (1, 16)})
+    for n in (3, 1, 8):
+        check_call(fast.generate, model.generate, torch.randn(n, 2))
+    assert (fast.stats().calls, fast.stats().compiles) == (6, 2)
+    assert "encoder" in fast.guards()["variants"][1]["cause"]
+    with pytest.raises(dimguard.ConstraintViolationError, match=r"input\[0\]"):
+        fast.generate(torch.randn(9, 2))
+    model.encoder = nn.Linear(2, 2)
+    check_call(fast.generate, model.generate, torch.randn(3, 2))
+
+
+def test_sampled_beams_on_a_padded_batch_are_eagers():
+    config = hf.LlamaConfig(**TEXT, num_key_value_heads=2, initializer_range=0.3, pad_token_id=0)
+    model, ids, replies = hf.LlamaForCausalLM(config).eval(), tokens(2, 5), []
+    mask = torch.arange(5) >= torch.tensor([[2], [0]])
+    options = {"attention_mask": mask.long(), "num_beams": 2, "do_sample": True}
+    for each in (compile(model, freeze=True), model):
+        torch.manual_seed(1)
+        replies.append(each.generate(ids * mask, min_new_tokens=6, max_new_tokens=6, **options))
+    assert_same(*replies)
 
 
 def add_first(cache):
@@ -182,6 +361,13 @@ def test_shared_dims_take_bounds_and_are_then_required_to_be_equal():
         fast(cache_of(*[9] * 6))
     with pytest.raises(dimguard.InputError, match=r"is 3 at cache\.0\[1\] but 4 at cache\.5\[1\]"):
         fast(cache_of(3, 3, 3, 3, 3, 4))
+
+
+def test_shared_bounds_are_dropped_only_for_a_cache_without_tensors():
+    fast = compile(lambda x, cache: x + len(cache), dims={"cache.*[1]": (1, 8)})
+    assert fast(torch.ones(()), []) == 1
+    with pytest.raises(dimguard.DeclarationError, match=r"no dim named 'cache\.\*\[1\]'"):
+        fast(torch.ones(()), cache_of(30, 30, 30, 4, 4, 4))
 
 
 @pytest.mark.parametrize("how", ["mark", "dims", "no_recompile"])

@@ -51,12 +51,12 @@ def test_parameters_are_read_on_every_call(wrap):
         check_sizes(fast, [4], 3)
 
 
-def test_frozen_parameters_wait_for_a_refresh(tmp_path):
+def test_frozen_parameters_that_change_uncounted_wait_for_a_refresh(tmp_path):
     module, x = nn.Linear(3, 40), bounded(torch.randn(4, 3))
     fast = compile(module, freeze=True)
     before = check_call(fast, module, x)
     fast.save(tmp_path / "linear.dimguard")
-    module.weight.mul_(2)
+    module.weight.data.mul_(2)
     fast.refresh()
     check_sizes(fast, [1, 9], 3)
     assert fast.stats().compiles == 2

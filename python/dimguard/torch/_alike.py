@@ -5,6 +5,7 @@ a guard, which each call checks here, and a call that tells them apart parts the
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 from dimguard.torch._marks import marks_of
 
 _FEWEST = 6  # Fewer are cheap enough apart, and may well be equal by chance.
-WILDCARD = ".*["
+_WILDCARD = ".*["
 
 
 class Group(NamedTuple):
@@ -38,9 +39,9 @@ class Group(NamedTuple):
 def _name_for(places: Sequence[int], axis: int, names: Sequence[str], taken: list[Group]) -> str:
     """Such as "cache.layers.*[2]"."""
     common = os.path.commonpath([names[k].replace(".", "/") for k in places]).replace("/", ".")
-    name = f"{common}{WILDCARD}{axis}]"
+    name = f"{common}{_WILDCARD}{axis}]"
     is_taken = any(each.name == name for each in taken)
-    return f"{names[places[0]]}{WILDCARD}{axis}]" if is_taken else name
+    return f"{names[places[0]]}{_WILDCARD}{axis}]" if is_taken else name
 
 
 def _families(names: Sequence[str], leaves: Sequence[Any]) -> Iterator[list[int]]:
@@ -74,6 +75,17 @@ def groups_among(
         if len(part) >= _FEWEST
     )
     return [*declared, *presumed]
+
+
+def lacks_tensors(declaration: str, names: Sequence[str], leaves: Sequence[Any]) -> bool:
+    """Whether it is about a group of which there is no tensor, as in a cache at first."""
+    return any(
+        not any(
+            name.startswith(f"{common}.") and getattr(leaf, "ndim", 0) > int(axis)
+            for name, leaf in zip(names, leaves, strict=True)
+        )
+        for common, axis in re.findall(r"([\w.]+)\.\*\[(\d+)\]", declaration)
+    )
 
 
 def are_parted(groups: Sequence[Group], leaves: Sequence[Any]) -> bool:

@@ -1,11 +1,12 @@
 """Why a call needed a compile, in the user's terms, and what to write to avoid it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dimguard.torch._capture import Call
 from dimguard.torch._code import Origin
+from dimguard.torch._state import FROZEN
 from dimguard.torch._trees import Constant, Form, Node
 
 
@@ -28,6 +29,7 @@ class CallKey(NamedTuple):
     kinds: tuple[Any, ...]  # Of each leaf: its dtype and rank, or None for an int.
     modes: tuple[tuple[str, object], ...]
     forward: Any  # What is called in place of the module, to skip its hooks; or None.
+    part: Any  # The submodule that is called in place of the module, or None.
     traits: tuple[Any, ...] = ()
 
 
@@ -37,6 +39,7 @@ FIRST_CALL = Cause("the first call")
 NEW_MARK = Cause("a tensor has a new mark", "mark it on the first call, or pass dims=")
 REFRESH = Cause("refresh() has dropped the variants")
 PARTED = Cause("tensors of one argument that had equal sizes now differ, or one is marked")
+PART = Cause("the module and its encoder are compiled separately")
 OUTGROWN = Cause("the results have another structure at some sizes")
 _TRAITS = Cause(
     "the function looks at the layout, class or `requires_grad` of an input, which changes",
@@ -45,6 +48,8 @@ _TRAITS = Cause(
 
 
 def of_state(name: str) -> Cause:
+    if name.startswith(FROZEN):
+        return Cause(f"{name} has changed", "compile without freeze=True")
     return Cause(f"{name} has changed", "keep what varies in a tensor, and change that in place")
 
 
@@ -110,11 +115,11 @@ def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> I
     yield from [_TRAITS] * (old.traits != new.traits)
 
 
-def of_key(new: CallKey, earlier: Iterable[CallKey], parameters: Mapping[int, str]) -> Cause:
+def of_key(new: CallKey, earlier: Collection[CallKey], parameters: Mapping[int, str]) -> Cause:
     """By what it differs from the nearest of the earlier ones."""
-    found = [list(_differences(each, new, parameters)) for each in earlier]
+    found = [list(_differences(each, new, parameters)) for each in earlier if each.part is new.part]
     if not found:
-        return FIRST_CALL
+        return PART if earlier else FIRST_CALL
     other = Cause(
         "the same arguments are passed in another order or way",
         "pass them alike on every call, and no tensor twice",

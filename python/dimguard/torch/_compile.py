@@ -27,9 +27,9 @@ def compile(
 
     Bounds come from the marks on that call's tensors, or from `dims`, where the first axis of the
     parameter `x` is "x[0]". With `freeze`, parameters and buffers are folded and packed, which is
-    quicker, and changes to their data are not seen until `refresh`. With `assert_untaken`, a branch
-    on data is compiled as false, and a call at which it is true fails. The other options are those
-    of `dimguard.load`.
+    quicker. A change to them then compiles again, but one that PyTorch does not count, as through
+    `.data`, needs `refresh`. With `assert_untaken`, a branch on data is compiled as false, and a
+    call at which it is true fails. The other options are those of `dimguard.load`.
     """
     kind = CompiledModule if isinstance(original, torch.nn.Module) else Compiled
     return kind(Dispatcher(original, options, Policy(freeze, assert_untaken)))

@@ -46,7 +46,7 @@ class Compiled(Generic[_P, _R]):
 
     def _call(self, args: Any, kwargs: Any, entry: Entry = DIRECT) -> _R:
         if self._is_traced():
-            return (entry.forward or self.original)(*args, **kwargs)
+            return entry.callee(self.original)(*args, **kwargs)
         with no_fork:
             found = self._dispatcher.prepare(args, kwargs, Signature.prepare, entry)
             result: _R = found[0].call(*found[1:])

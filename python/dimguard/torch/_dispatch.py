@@ -43,6 +43,13 @@ class Entry(NamedTuple):
 
     is_from_method: bool = False  # Such as `generate`, which is sure to vary the sizes.
     forward: Any = None  # The module's, if that is called and not the module, which would do more.
+    part: Any = None  # A submodule that is called in the module's place, such as its encoder.
+
+    def module(self, original: Any) -> Any:
+        return original if self.part is None else self.part
+
+    def callee(self, original: Any) -> Any:
+        return self.forward or self.module(original)
 
 
 DIRECT = Entry()
@@ -67,6 +74,12 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
                 name += "_"
             names.setdefault(place, name)
     return list(names.values())
+
+
+def _is_about(declaration: str, names: Sequence[str]) -> bool:
+    """Whether it names axes, and only those of these inputs."""
+    owners = set(re.findall(r"([\w.]+)\[-?\d+\]", declaration))
+    return bool(owners) and owners <= set(names)
 
 
 def _refuse_foreign_modes() -> None:
@@ -113,6 +126,7 @@ class Dispatcher:
         self.policy = policy
         self._shapes = shapes
         self._marks: Marks = {}
+        self._of_parts: set[str] = set()  # The declarations that a submodule's inputs have taken.
         self._lock = threading.RLock()
         self._state = State() if shapes is None else Constants()
         self._signatures: dict[CallKey, Signature] = {}
@@ -180,7 +194,7 @@ class Dispatcher:
         if count >= self._limit:
             raise LimitError(
                 f"each of {count} calls in a row has needed a compile, the latest because {name} "
-                "has changed; keep what varies in a tensor, and call refresh() to go on",
+                f"has changed; {_causes.of_state(name).fix}, and call refresh() to go on",
                 kind="variant_limit",
             )
         # Frozen weights are apt to have been trained by the time that the state is as it was.
@@ -199,21 +213,25 @@ class Dispatcher:
             map(spelled.search, self._options["dims"] + self._options["assume"])
         )
 
-    def _options_for(self, key: CallKey, groups: list[_alike.Group]) -> dict[str, Any]:
+    def _options_for(self, key: CallKey, names: list[str], leaves: list[Any]) -> dict[str, Any]:
         options = dict(self._options)
         # The bounds have been proven on contiguous inputs. In another layout a size of 1 is often
         # a branch, between a view and a copy.
         if key.traits:
             options["cover"] = True
-        if not groups:  # A cache has no tensors at first.
-            for name in ("dims", "assume"):
-                options[name] = [each for each in options[name] if _alike.WILDCARD not in each]
+        for kind in ("dims", "assume"):
+            given = [x for x in options[kind] if not _alike.lacks_tensors(x, names, leaves)]
+            if key.part is None:
+                options[kind] = [x for x in given if x not in self._of_parts or _is_about(x, names)]
+            else:
+                options[kind] = [x for x in given if _is_about(x, names)]
+                self._of_parts.update(options[kind])
         return options
 
     def _new_signature(
         self, key: CallKey, entry: Entry, leaves: list[Any], parted: Signature | None = None
     ) -> Signature:
-        names = _input_names(self.original, key.call)
+        names = _input_names(entry.module(self.original), key.call)
         if parted:
             groups = _alike.regrouped(parted.groups, names, leaves)
             cause = _causes.PARTED
@@ -221,15 +239,14 @@ class Dispatcher:
             # Either option is a promise, which a guess must not break.
             presumes = not (self._options.get("cover") or self._options.get("no_recompile"))
             groups = _alike.groups_among(names, leaves, self._is_declared, presumes)
-            cause = self._admit_signature(key)
+            cause = self._admit_signature(key, entry)
         shapes = dict(zip(key.call.args, self._shapes or (), strict=False))
         shared = {(place, each.axis): each.name for each in groups for place in each.places}
         inputs = [describe(names[k], x, shapes.get(k), k, shared) for k, x in enumerate(leaves)]
         dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
         traits = key.traits or [Traits()] * len(leaves)
-        function = key.forward or self.original
-        captures = Captures(function, key.call, dtypes, traits, self._state)
-        options = self._options_for(key, groups)
+        captures = Captures(entry.callee(self.original), key.call, dtypes, traits, self._state)
+        options = self._options_for(key, names, leaves)
         made = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
         if entry.is_from_method and "policy" not in options:
             made.hint_at(leaves)
@@ -237,10 +254,10 @@ class Dispatcher:
             made.share_packing(each)
         return made
 
-    def _admit_signature(self, key: CallKey) -> Cause:
+    def _admit_signature(self, key: CallKey, entry: Entry) -> Cause:
         """Gives the reason for another, or refuses it."""
         self._signatures = {k: each for k, each in self._signatures.items() if each.is_in_use()}
-        parameters = dict(enumerate(_positional_names(self.original)))
+        parameters = dict(enumerate(_positional_names(entry.module(self.original))))
         cause = _causes.of_key(key, self._signatures, parameters)
         cause = (not self._signatures and self._change) or cause
         self._allow_recompile(str(cause))
@@ -269,7 +286,7 @@ class Dispatcher:
         self, call: Call, entry: Entry, leaves: list[Any], action: _Action[_T]
     ) -> tuple[Signature, _T]:
         kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim) for x in leaves])
-        key = CallKey(call, kinds, _modes(), entry.forward)
+        key = CallKey(call, kinds, _modes(), entry.forward, entry.part)
         usual = self._find(key, entry, leaves)
         if not usual.looks_at_traits_of(leaves):
             try:

@@ -34,31 +34,76 @@ class _Unannounced:
         """The original's class may keep a register of its subclasses."""
 
 
-def _twin_of(compiled: "CompiledModule[..., Any]") -> torch.nn.Module:
-    """The `self` of the original's methods: it has the original's class and very attributes, but
-    its calls are compiled. Patching the original would reach other threads too."""
-    original = compiled._orig_mod
+def _subclass_of(kind: Any, members: dict[str, Any]) -> Any:
+    """A method may use `type(self)` to make another module, or to count. That goes to `kind`."""
 
-    def call(_: object, /, *args: Any, **kwargs: Any) -> Any:
-        return compiled._call(args, kwargs, Entry(is_from_method=True))
+    def fill(own: dict[str, Any]) -> None:
+        own.update(members, __module__=kind.__module__, __qualname__=kind.__qualname__)
+        own["__new__"] = lambda _, /, *args, **kwargs: kind.__new__(kind, *args, **kwargs)
 
-    @functools.wraps(original.forward)
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        bare = None if _is_only_forward(original) else original.forward
-        return compiled._call(args, kwargs, Entry(is_from_method=True, forward=bare))
+    meta: Any = type("Twin", (type(kind),), {})
+    made = types.new_class(kind.__name__, (_Unannounced, kind), {"metaclass": meta}, fill)
+    meta.__call__ = lambda _, /, *args, **kwargs: kind(*args, **kwargs)
+    meta.__setattr__ = lambda _, name, value: setattr(kind, name, value)
+    meta.__delattr__ = lambda _, name: delattr(kind, name)
+    meta.__hash__ = lambda _: hash(kind)
+    meta.__eq__ = lambda own, other: other is own or other is kind
+    return made
 
-    kind = type(original)
-    members = {
-        "__module__": kind.__module__,
-        "__qualname__": kind.__qualname__,
-        "__call__": call,
-        "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
-        "forward": property(lambda _: forward),  # It comes before any in the instance.
-    }
-    made = types.new_class(kind.__name__, (_Unannounced, kind), {}, lambda own: own.update(members))
-    twin: Any = object.__new__(made)
-    object.__setattr__(twin, "__dict__", vars(original))
-    return twin
+
+class _Twin:
+    """Has the `self` of a module's methods, as `module`: it has the original's class and very
+    attributes, but its calls are compiled. Patching the original would reach other threads too."""
+
+    def __init__(self, compiled: "CompiledModule[..., Any]", part: Any = None) -> None:
+        self._compiled = compiled
+        self._entry = Entry(is_from_method=True, part=part)
+        self._encoder: _Twin | None = None
+        self.original = self._entry.module(compiled._orig_mod)
+        self.module: Any = object.__new__(self._make_class())
+        object.__setattr__(self.module, "__dict__", vars(self.original))
+
+    def serves(self, original: torch.nn.Module) -> bool:
+        is_same = original is self.original and vars(original) is vars(self.module)
+        return is_same and type(self.module).__bases__[1] is type(original)
+
+    def _make_class(self) -> Any:
+        original, call, entry = self.original, self._compiled._call, self._entry
+
+        @functools.wraps(original.forward)
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            bare = None if _is_only_forward(original) else original.forward
+            return call(args, kwargs, entry._replace(forward=bare))
+
+        members = {
+            "__call__": lambda _, /, *args, **kwargs: call(args, kwargs, entry),
+            "__class__": property(lambda _: type(original), lambda _, kind: self._become(kind)),
+            "__eq__": lambda own, other: original == (original if other is own else other),
+            "__hash__": lambda _: hash(original),
+            "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
+            "forward": property(lambda _: forward),  # It comes before any in the instance.
+        }
+        if entry.part is None and callable(getattr(type(original), "get_encoder", None)):
+            members["get_encoder"] = staticmethod(self._get_encoder)
+        return _subclass_of(type(original), members)
+
+    def _become(self, kind: type) -> None:
+        """As a parametrization makes a module do."""
+        self.original.__class__ = kind
+        vars(object)["__class__"].__set__(self.module, self._make_class())
+
+    def _get_encoder(self, *args: Any, **kwargs: Any) -> Any:
+        """transformers' `generate` calls this submodule by itself, before the first step."""
+        found = self.original.get_encoder(*args, **kwargs)
+        if found is self.original:
+            return self.module
+        is_compiled = isinstance(found, Compiled | torch.jit.ScriptModule)
+        if is_compiled or not isinstance(found, torch.nn.Module):
+            return found
+        twin = self._encoder
+        if twin is None or not twin.serves(found):
+            twin = self._encoder = _Twin(self._compiled, found)
+        return twin.module
 
 
 class CompiledModule(Compiled[_P, _R], torch.nn.Module):
@@ -94,6 +139,10 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         """The original's."""
         return self._orig_mod.training
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the hooks that were registered on this one, and not on the original."""
+        return *super().__reduce__(), self.__dict__ | {"_twin": None}
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self
 
@@ -101,6 +150,8 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         original = self.__dict__["_modules"]["_orig_mod"]
         if name == "_orig_mod":
             return original
+        if name == "__deepcopy__":  # The original's would give a module that is not compiled.
+            raise AttributeError(name)
         found = getattr(original, name)
         if not inspect.ismethod(found) or found.__self__ is not original or self._is_traced():
             return found
@@ -110,9 +161,9 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         original = self._orig_mod
         if isinstance(original, torch.jit.ScriptModule):  # Its methods call no Python.
             return method
-        if self._twin is None or type(self._twin).__bases__[1] is not type(original):
-            self.__dict__["_twin"] = _twin_of(self)
-        twin = self._twin
+        if self._twin is None or not self._twin.serves(original):
+            self.__dict__["_twin"] = _Twin(self)
+        twin = self._twin.module
 
         @functools.wraps(method)
         def on_twin(*args: Any, **kwargs: Any) -> Any:
@@ -132,6 +183,18 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
     def __delattr__(self, name: str) -> None:
         delattr(self._orig_mod, name)
 
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """On the original, as an assignment is."""
+        self._orig_mod.register_buffer(name, tensor, persistent)
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        """On the original, as an assignment is."""
+        self._orig_mod.register_parameter(name, param)
+
+    def add_module(self, name: str, module: Any) -> None:
+        """To the original, as an assignment is."""
+        self._orig_mod.add_module(name, module)
+
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *dir(self._orig_mod)})
 
@@ -148,7 +211,7 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         return self._orig_mod[key]
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        """Frozen weights are about to change in place, which no guard would see."""
+        """Frozen weights are about to change in place, which inference tensors do not count."""
         if self._dispatcher.policy.freezes:
             self.refresh()
         super()._load_from_state_dict(*args, **kwargs)

@@ -1,7 +1,7 @@
 """What a capture records, and its replay as the library's ops."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -104,8 +104,13 @@ def problem_with(tensor: torch.Tensor) -> str | None:
 class Captured:
     """A real tensor that programs read."""
 
-    def __init__(self, tensor: torch.Tensor, *, is_literal: bool) -> None:
+    def __init__(
+        self, tensor: torch.Tensor, on_freeze: Callable[[torch.Tensor], None], *, is_literal: bool
+    ) -> None:
         self.tensor = tensor
+        # Once freed, as by `to`, its address could be another's, which a guard would take for it.
+        self._storage = tensor.untyped_storage()
+        self._on_freeze = on_freeze
         self.is_literal = is_literal
         self.is_written = False
         self._shared: Tensor | None = None
@@ -113,6 +118,8 @@ class Captured:
     def shared(self, freezes: bool) -> Tensor:
         if self._shared is None:
             is_frozen = self.is_literal or (freezes and not self.is_written)
+            if is_frozen and not self.is_literal:
+                self._on_freeze(self.tensor)
             real = torch.view_as_real(self.tensor) if self.tensor.is_complex() else self.tensor
             self._shared = native.tensor(torch.to_dlpack(real), is_frozen)
         return self._shared

@@ -20,8 +20,10 @@ from dimguard.torch._private import _disable_current_modes
 from dimguard.torch._program import Captured
 from dimguard.torch._reads import Depth, Reads, not_repeated
 
-_PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size)
+_DTYPE, _VERSION = operator.attrgetter("dtype"), operator.attrgetter("_version")
+_PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size, _DTYPE)
 _REQUIRES_GRAD = operator.attrgetter("requires_grad")
+FROZEN = "a frozen tensor"
 _REMEDY = "do that outside it, or keep the state in a buffer"
 
 # It gives a Capture. The lines are those whose ops are to be run, and not recorded.
@@ -38,6 +40,28 @@ class _Run(NamedTuple):
     changes: dict[Any, Place]
 
 
+class _Facts:
+    """Of tensors. One may come up in any compile, and not only in a capture."""
+
+    def __init__(self) -> None:
+        self._places: list[Place] = []
+        self._guard = 0, Guard()
+
+    def add(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+        place = Place(partial(fact, tensor))
+        place.name = f"{FROZEN} of sizes {list(tensor.shape)}"
+        self._places.append(place)
+
+    def add_version(self, tensor: torch.Tensor) -> None:
+        if not tensor.is_inference():  # Those count no changes.
+            self.add(tensor, _VERSION)
+
+    def first_change(self) -> str | None:
+        if self._guard[0] != (count := len(self._places)):
+            self._guard = count, Guard(self._places[:count])
+        return self._guard[1].first_change() if count else None
+
+
 class Constants:
     """The real tensors that captures read. Dynamo's graphs have no other state."""
 
@@ -48,10 +72,11 @@ class Constants:
         self.compared: set[int] = set()  # The ids of those that it tells from others by identity.
         self.capturers: list[int] = []  # The thread of each capture.
         self._captured: dict[object, Captured] = {}
+        self._frozen = _Facts()
 
     def first_change(self) -> str | None:
         """The name of something that is no longer as the captures saw it. Each call asks first."""
-        return None
+        return self._frozen.first_change()
 
     def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
         pass
@@ -70,10 +95,19 @@ class Constants:
         else:
             for fact in _PLACEMENT:
                 self.rely_on(tensor, fact)
-        return self._captured.setdefault(key, Captured(tensor, is_literal=is_literal))
+        made = Captured(tensor, self._frozen.add_version, is_literal=is_literal)
+        return self._captured.setdefault(key, made)
 
     def settled(self, attempt: _Attempt) -> Any:
         return attempt(None, frozenset())
+
+
+class Weights(Constants):
+    """An export's, which it shares with the module that was exported."""
+
+    def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+        if id(tensor) not in self._captured:
+            self._frozen.add(tensor, fact)
 
 
 def _undo(reads: Reads) -> None:
@@ -129,7 +163,7 @@ class State(Constants):
 
     def first_change(self) -> str | None:
         self._is_trial = False
-        return self._stale or self._guard.first_change()
+        return self._stale or self._guard.first_change() or super().first_change()
 
     def _rely(self, key: object, name: str, get: Callable[[], Any]) -> None:
         if key not in self._places:
