@@ -114,6 +114,44 @@ def test_derived_dims_and_named_results(sizes):
         model.run([np.ones(n, np.float32) for n in (4, 11)])
 
 
+def test_an_int_that_varies_is_a_dim():
+    module, x = Function(lambda x, y: (x[:y] * y, y / 7)), torch.randn(9)
+    program = torch.export.export(module, (x, 3), dynamic_shapes=[None, Dim.DYNAMIC])
+    model = dimguard.load(program)
+    assert (model.input_names, model.check()["notes"]) == (["x", "y"], [])
+    for y in (2, np.int64(9), np.array(5)):
+        first, second = model.run({"x": x.numpy(), "y": y})
+        assert_same(torch.from_numpy(first), x[: int(y)] * int(y))
+        assert second.item() == int(y) / 7
+    assert model.stats().compiles == 1
+    with pytest.raises(dimguard.ConstraintViolationError, match="y=10"):
+        model.run([x.numpy(), 10])
+    with pytest.raises(dimguard.ConstraintViolationError) as caught:
+        dimguard.load(program, dims={"y": (2, 10)}).check()
+    assert caught.value.counterexample == {"y": 10}
+    for y in (-1, 2.0):
+        with pytest.raises(dimguard.InputError, match="an int of 0 or more"):
+            model.run([x.numpy(), y])
+
+
+def test_an_int_is_traced_at_zero_and_one_too():
+    module, x = Function(lambda x, y: x * y), torch.randn(3)
+    model = dimguard.load(torch.export.export(module, (x, 3), dynamic_shapes=[None, Dim.DYNAMIC]))
+    assert model.check()["notes"] == []
+    for y in (0, 1, 2**40):
+        assert_same(torch.from_numpy(model.run([x.numpy(), y])[0]), x * y)
+
+
+@pytest.mark.parametrize("change", [torch.nn.Linear.reset_parameters, torch.nn.Module.half])
+def test_weights_that_change_after_a_compile_are_an_error(change):
+    module, x = torch.nn.Linear(4, 4), torch.randn(3, 4)
+    model = dimguard.load(exported(module, min=2, max=8))
+    check_run(model, module, x)
+    change(module)
+    with pytest.raises(dimguard.UnsupportedError, match="load it again"):
+        model.run([x.numpy()])
+
+
 def test_a_transformer_to_an_artifact(tmp_path):
     module = hf.LlamaModel(hf.LlamaConfig(**TEXT, use_cache=False)).eval()
     shapes = [{0: Dim("b", min=2, max=8), 1: Dim("s", min=2, max=64)}]

@@ -6,6 +6,7 @@ import functools
 import io
 import json
 import logging
+import operator
 import os
 import pkgutil
 import re
@@ -16,11 +17,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import sympy
 import torch
 from torch.export import ExportedProgram
 
-from dimguard._errors import Error, FileError, UnsupportedError
+from dimguard._errors import Error, FileError, InputError, UnsupportedError
 from dimguard._inputs import Inputs
 from dimguard._library import native
 from dimguard._model import Model
@@ -32,11 +34,12 @@ from dimguard.torch._forks import no_fork
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._private import int_oo, tree_flatten_with_path, tree_unflatten
 from dimguard.torch._program import Policy
-from dimguard.torch._state import Constants
+from dimguard.torch._state import Weights
 from dimguard.torch._tracer import Captures, Tracer
 from dimguard.torch._traits import Traits
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_VARYING = (torch.Tensor, torch.SymInt)
 _TORCH = f"{os.sep}torch{os.sep}"
 
 
@@ -101,11 +104,25 @@ def _guarded_module(program: ExportedProgram) -> torch.fx.GraphModule:
 
 def _range_text(bounds: Any, step: Any = 1) -> str:
     most = None if bounds.upper in (int_oo, sympy.oo) else int(bounds.upper)
-    return dim_text((int(bounds.lower), most, *[int(step)] * bool(step > 1)))
+    return dim_text((int(max(bounds.lower, 0)), most, *[int(step)] * bool(step > 1)))
+
+
+def _as_tensor(value: Any) -> torch.Tensor:
+    is_float = isinstance(value, float | torch.SymFloat)
+    return torch.as_tensor(value, dtype=torch.float64 if is_float else None)
+
+
+def _rows_for(name: str, value: Any) -> Any:
+    with contextlib.suppress(TypeError, ValueError):
+        return np.empty((operator.index(value), 0), np.int64)
+    raise InputError(f"the input '{name}' must be an int of 0 or more, not {value!r}", where=name)
 
 
 class Export:
-    """Its inputs are the program's tensors, and a dim is named after the first axis that has it."""
+    """Its inputs are the program's tensors, and a dim is named after the first axis that has it.
+
+    An int that varies is an empty tensor of that many rows, since only an axis takes bounds.
+    """
 
     def __init__(self, program: ExportedProgram) -> None:
         self.program = program
@@ -113,19 +130,25 @@ class Export:
         nodes = self._module.graph.find_nodes(op="placeholder")
         self._examples = [node.meta.get("val") for node in nodes]
         self._names: dict[Any, str] = {}  # Of the dims, by their expressions.
-        self._inputs = []
+        self._inputs: list[tuple[str, str, str]] = []
+        self.ints: list[int] = []  # Their places among the inputs.
         for node, example in zip(nodes, self._examples, strict=True):
-            if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
-                message = f"the export's input '{node.name}' is a number that varies"
+            if isinstance(example, torch.SymFloat | torch.SymBool):
+                message = f"the export's input '{node.name}' is a float or a bool that varies"
                 raise UnsupportedError(f"{message}; export it as a constant or a tensor")
+            if isinstance(example, torch.SymInt):
+                self.ints.append(len(self._inputs))
+                self._inputs.append((node.name, "int64", f"{self._dim_of(example, node.name)}, 0"))
             if isinstance(example, torch.Tensor):
                 dims = (self._dim_of(n, f"{node.name}[{k}]") for k, n in enumerate(example.shape))
                 self._inputs.append((node.name, dtype_name(example.dtype), ", ".join(dims)))
         [results] = self._module.graph.output_node().args
         self._kept = [k for k, each in enumerate(results) if each is not None]
-        dtypes = [each.dtype for each in self._examples if isinstance(each, torch.Tensor)]
+        dtypes = [
+            getattr(x, "dtype", torch.int64) for x in self._examples if isinstance(x, _VARYING)
+        ]
         call, traits = Call(tuple(range(len(dtypes))), ()), [Traits()] * len(dtypes)
-        captures = Captures(self._run, call, [*dtypes], traits, Constants())
+        captures = Captures(self._run, call, [*dtypes], traits, Weights())
         self.tracer = Tracer(captures, Policy(freezes=True), len(self._kept))
 
     def _dim_of(self, size: Any, axis: str) -> str:
@@ -135,14 +158,16 @@ class Export:
 
     def _run(self, *tensors: Any) -> list[Any]:
         given = iter(tensors)
-        args = [next(given) if isinstance(x, torch.Tensor) else x for x in self._examples]
+        args = [next(given) if isinstance(x, _VARYING) else x for x in self._examples]
+        for k, example in enumerate(self._examples):
+            args[k] = args[k].size(0) if isinstance(example, torch.SymInt) else args[k]
         interpreter = _Interpreter(self._module)
         interpreter.extra_traceback = False
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             results = interpreter.run(*args, enable_io_processing=False)
             # Each is an output of its own, even if it is an input or another one.
             dense = {"memory_format": torch.contiguous_format}
-            return [torch.as_tensor(results[k]).clone(**dense) for k in self._kept]
+            return [_as_tensor(results[k]).clone(**dense) for k in self._kept]
 
     def output_names(self) -> list[str] | None:
         """The keys of a dict that the module gives, if it gives one."""
@@ -176,7 +201,10 @@ class Export:
             first = re.match(r"(\d*)([:,]|$)", text)
             return int(first[1] or 0) < 2 if first else text in ("dynamic", "static")
 
-        small = [name for name in self._names.values() if may_be_small(dims.get(name, "dynamic"))]
+        sizes = (n for x in self._examples if isinstance(x, torch.Tensor) for n in x.shape)
+        of_axes = {n.node.expr for n in sizes if isinstance(n, torch.SymInt)}
+        names = (name for dim, name in self._names.items() if dim in of_axes)
+        small = [name for name in names if may_be_small(dims.get(name, "dynamic"))]
         note = (
             f"the export assumed a size above 1 for {', '.join(small)}, but smaller sizes are "
             "declared; there its graph may lack a branch that the module takes"
@@ -199,6 +227,9 @@ class _Function:
 
     def _use(self, method: Callable[..., Any], *args: Any) -> Any:
         with no_fork:
+            if name := self._tracer.captures.state.first_change():
+                message = f"{name} has changed since the export was compiled; load it again"
+                raise UnsupportedError(message)
             return self._tracer.attempt(lambda: method(*args))
 
 
@@ -221,6 +252,18 @@ class ExportedModel(Model):
         self._read_names()
         self._output_names = self._export.output_names() or self._output_names
         self._notes = self._export.notes_on(dims)
+
+    def _in_order(self, inputs: Inputs) -> list[Any]:
+        ordered = super()._in_order(inputs)
+        for k in self._export.ints:
+            ordered[k] = _rows_for(self._input_names[k], ordered[k])
+        return ordered
+
+    def run(self, inputs: Inputs) -> list[Any]:
+        if not self._export.ints:
+            return super().run(inputs)
+        outputs: list[Any] = self._function.run(self._in_order(inputs))
+        return outputs
 
     def check(self, example: Inputs | None = None) -> Report:
         report = super().check(example)
