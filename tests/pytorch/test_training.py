@@ -7,6 +7,7 @@ import torch
 from compare import assert_same
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import dimguard.torch._training
 
@@ -84,6 +85,10 @@ def masked_attention(x):
     return functional.scaled_dot_product_attention(x, x * 2, x.sin(), mask, scale=0.3)
 
 
+def checkpointed(x):
+    return checkpoint(lambda y: functional.dropout(y.sin(), 0.5).exp(), x, use_reentrant=False)
+
+
 LAYERS = {
     "convolution": lambda: nn.Conv2d(4, 6, (3, 2), stride=(2, 3), padding=(1, 2), dilation=(1, 2)),
     "grouped convolution": lambda: nn.Conv2d(4, 8, 3, padding=1, groups=2, bias=False),
@@ -95,6 +100,7 @@ LAYERS = {
     "group norm": lambda: nn.GroupNorm(2, 4),
     "dropout of channels": lambda: nn.Dropout2d(0.5),
     "dropout of a transpose": lambda: lambda x: functional.dropout(x.transpose(1, 3), 0.5),
+    "dropout under a checkpoint": lambda: checkpointed,
     "grouped attention": lambda: grouped_attention,
     "masked attention": lambda: masked_attention,
 }
@@ -103,6 +109,25 @@ LAYERS = {
 @pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS)
 def test_gradients_at_two_sizes(make):
     check_gradients(make(), (2, 4, 9, 8), (3, 4, 10, 8))
+
+
+@pytest.mark.parametrize("pool", [nn.AvgPool2d(3, 2, 1), nn.AdaptiveAvgPool2d((2, 3))])
+def test_an_infinite_gradient_stays_in_its_window(pool):
+    x = torch.randn(1, 1, 4, 5, requires_grad=True)
+    weights = torch.tensor([[[[1, torch.inf, 2], [3, 4, 5]]]])
+    calls = torch.compile(pool, backend="dimguard"), pool
+    assert_same(*(torch.autograd.grad(call(x), x, weights) for call in calls))
+
+
+def test_a_compiled_step_of_an_optimizer():
+    weights, x = [], torch.randn(3, 5)
+    for wrap in (lambda step: torch.compile(step, backend="dimguard"), lambda step: step):
+        weights.append(nn.Parameter(torch.ones(5)))
+        step = wrap(torch.optim.AdamW(weights[-1:], 0.1).step)
+        for gradient in x:
+            weights[-1].grad = gradient.clone()
+            step()
+    assert_same(*weights)
 
 
 def test_running_statistics_and_a_break_in_the_graph():
@@ -143,6 +168,18 @@ def test_a_view_of_an_input_and_a_change_to_one():
     (view.sum() + product.sum()).backward()
     assert (view.data_ptr(), view.stride()) == (x.t()[1:].data_ptr(), (1, 2))
     assert (counts.tolist(), x.grad.tolist()) == ([2, 2], [[2, 3]] * 3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, w: (x * 2).exp() + w, lambda x, w: x @ w.t(), lambda x, w: x.sin() @ w.t()],
+    ids=["no input saved", "a view saved", "one input saved"],
+)
+def test_a_second_derivative_is_refused(function):
+    x, w = (torch.randn(3, 3, requires_grad=True) for _ in range(2))
+    loss = torch.compile(function, backend="dimguard")(x, w).sum()
+    with pytest.raises(dimguard.UnsupportedError, match="create_graph"):
+        torch.autograd.grad(loss, x, create_graph=True)
 
 
 def test_a_backward_op_that_is_missing_is_named():

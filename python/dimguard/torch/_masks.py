@@ -31,6 +31,10 @@ def _probability_in(node: torch.fx.Node) -> float | None:
     return 1 - node.args[1] if node.args[2] is not False and 0 < node.args[1] < 1 else None
 
 
+def draws_mask(node: torch.fx.Node) -> bool:
+    return _probability_in(node) is not None
+
+
 def _dropped(x: torch.Tensor, mask: torch.Tensor, kept: float) -> tuple[torch.Tensor, torch.Tensor]:
     return x * (mask.to(x.dtype) / kept), mask
 

@@ -1,14 +1,16 @@
 """Training: AOTAutograd makes a forward and a backward graph, and each is compiled by itself."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 
+from dimguard._errors import UnsupportedError
 from dimguard._options import Options
 from dimguard.torch._graphs import Graph, example_of
-from dimguard.torch._masks import Masks
+from dimguard.torch._masks import Masks, draws_mask
 from dimguard.torch._private import (
     aot_autograd,
     decomposition_table,
@@ -42,6 +44,15 @@ def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
     output.args = (tuple(results),)
 
 
+def _refuse_create_graph() -> None:
+    """AOTAutograd refuses a second derivative only by a tensor that it has saved as it is, and
+    takes any other for zero. To refuse, it runs this inside a function of autograd's, which turns
+    both kinds of gradient off."""
+    is_inside = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    if torch.is_grad_enabled() or is_inside:
+        raise UnsupportedError("a compiled backward pass has no gradients, as `create_graph` needs")
+
+
 class _Compiler:
     """For one graph of Dynamo's."""
 
@@ -53,6 +64,10 @@ class _Compiler:
     def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
         """The backward graph computes again what is cheaper to fuse than to save."""
         self._first_saved, self._keeps_layouts = options["num_fwd_outputs"], _reads_strides(joint)
+        for node in joint.graph.nodes:  # Under `checkpoint` too, a mask is drawn once and saved.
+            if draws_mask(node) and "recompute" in node.meta:
+                for each in (node, *(x for x in node.users if x.target is operator.getitem)):
+                    each.meta.pop("recompute", None)
         return min_cut_rematerialization_partition(joint, inputs, **options)
 
     def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
@@ -68,6 +83,8 @@ class _Compiler:
         compiled = Graph(module, self._options)
 
         def run(args: list[Any]) -> Any:
+            if kind == "backward":
+                _refuse_create_graph()
             # The graph has its casts already, and AOTAutograd makes the autograd node.
             with without_first_call_checks(), torch.no_grad(), torch.autocast("cpu", enabled=False):
                 results = compiled(*args, *masks.draw(args))

@@ -81,6 +81,12 @@ def round_decimals(x: Tensor, decimals: int) -> Tensor:
     return down(ops.op("aten::round")(up(ops.widened(x), scale)), scale)
 
 
+@rule("prims::fma")
+def multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """Dynamo writes `lerp_` and `addcmul_` so, in a compiled optimizer's step."""
+    return ops.add(ops.mul(a, b), c)
+
+
 @rule("signbit", "prims::signbit")
 def signbit(x: Tensor) -> Tensor:
     return ops.logical_or(ops.lt(x, 0), ops.eq(ops.div(1.0, x), -math.inf))

@@ -89,35 +89,38 @@ def max_pool_backward(gradient: Any, x: Any, *options: Any) -> Any:
     )
 
 
-def _spread(gradient: Any, rows: Any, columns: Any) -> Any:
-    """Each is the share of every input in every window along its axis."""
-    return rows.to(gradient.dtype).mT @ gradient @ columns.to(gradient.dtype)
-
-
-def _inside(starts: Any, ends: Any, size: Any) -> Any:
-    places = torch.arange(size)
-    return (places >= starts.unsqueeze(1)) & (places < ends.unsqueeze(1))
+def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: int) -> Any:
+    """Gives each element the sum over the windows that it is in. A product with a matrix of shares
+    would turn one infinite gradient into NaN everywhere."""
+    gradient, count = gradient.transpose(axis, -1), gradient.size(axis)
+    places, parts = torch.arange(size) + edge, []
+    for back in range(-(-width // step)):
+        windows = places // step - back
+        is_in = (windows >= 0) & (windows < count) & (places < windows * step + width)
+        parts.append(gradient.index_select(-1, windows.clamp(0, count - 1)).where(is_in, 0))
+    return sum(parts[1:], parts[0]).transpose(axis, -1)
 
 
 @decomposition("avg_pool2d_backward")
 def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *options: Any) -> Any:
     padding, _, counts_padding, divisor = options
-    shares = []
-    per_axis = (_each_axis(each, 2) for each in (taps, stride or taps, padding))
+    per_axis = (map(int, _each_axis(each, 2)) for each in (taps, stride or taps, padding))
     for axis, width, step, edge in zip((-2, -1), *per_axis, strict=True):
-        starts = torch.arange(gradient.size(axis)) * step - edge
-        ends = (starts + width).clamp(max=x.size(axis) + edge)
-        inside = _inside(starts, ends, x.size(axis)).double()
-        counts = ends - starts if counts_padding else inside.sum(1)
-        shares.append(inside if divisor else inside / counts.unsqueeze(1))
-    return _spread(gradient, *shares) / (divisor or 1)
+        size, starts = x.size(axis), torch.arange(gradient.size(axis)) * step - edge
+        ends = (starts + width).clamp(max=size + edge)
+        counts = ends - starts if counts_padding else ends.clamp(max=size) - starts.clamp(min=0)
+        shares = gradient if divisor else gradient / (counts.unsqueeze(1) if axis == -2 else counts)
+        gradient = _spread(shares, axis, size, width, step, edge)
+    return gradient / (divisor or 1)
 
 
 @decomposition("_adaptive_avg_pool2d_backward")
 def adaptive_average_pool_backward(gradient: Any, x: Any) -> Any:
-    shares = []
-    for count, size in zip(gradient.shape[-2:], x.shape[-2:], strict=True):
-        windows = torch.arange(count)
+    """Each round does the last axis, and swaps the two."""
+    for size in (x.size(-1), x.size(-2)):
+        count = gradient.size(-1)
+        windows, places = torch.arange(count), torch.arange(size).unsqueeze(1)
         starts, ends = windows * size // count, ((windows + 1) * size + count - 1) // count
-        shares.append(_inside(starts, ends, size).double() / (ends - starts).unsqueeze(1))
-    return _spread(gradient, *shares)
+        shares = (gradient / (ends - starts)).unsqueeze(-2)
+        gradient = shares.where((places >= starts) & (places < ends), 0).sum(-1).mT
+    return gradient
