@@ -49,8 +49,8 @@ static loop_value *earlier_key(const sorter *sort, loop_value *a, loop_value *b)
 
 static loop_value *key_vector(const sorter *sort, loop_value *first)
 {
-    return loop_load_vector_now(sort->fn, loop_address(sort->fn, sort->keys, sort->dtype, first),
-                                sort->dtype, KEY_LANES);
+    return loop_load_vector_ordered(
+        sort->fn, loop_address(sort->fn, sort->keys, sort->dtype, first), sort->dtype, KEY_LANES);
 }
 
 /* The key that sorts first in the vectors at `first`, `first + stride` and so on. */
@@ -159,8 +159,8 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     (void)step;
     loop_function *fn = nest->lower.fn;
     sorter sort = sorter_new(nest);
-    span_vector_loop(&nest->lower, nest_span(nest, ROLE_DEPTH), target_lanes(nest->plan->target), 1,
-                     copy_keys, &sort);
+    span_vector_loop(&nest->lower, nest_span(nest, ROLE_DEPTH), target_lanes(nest->sched->target),
+                     1, copy_keys, &sort);
     list_indices(&sort);
     loop_value *sorted = sorter_merge_all(&sort, merge_pairs);
     sorter_give_place(&sort, sorted, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
