@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include "tools/cli/syntax.h"
 
 #define COMMAND_NAMES "info, check, run, guards, bench and compile"
+#define FIRST_OPTION_CODE 256 /* Above the short options, whose codes are their letters. */
 
 struct block {
     struct block *next;
@@ -97,36 +99,54 @@ static dg_status set_option(arguments *given, const option_syntax *option, const
     return DG_OK;
 }
 
-static const char *long_form(const char *word)
+/* option_table as getopt_long takes it. An option's code is FIRST_OPTION_CODE plus its index. */
+static const struct option *getopt_table(arguments *given)
 {
-    if (strcmp(word, "-h") == 0)
-        return "--help";
-    return strcmp(word, "-o") == 0 ? "--out" : word;
+    int count = 0;
+    while (option_table[count].name)
+        count++;
+    struct option *table = allocate(given, (size_t)count + 1, sizeof *table);
+    for (int i = 0; i < count; i++)
+        table[i] = (struct option){
+            .name = option_table[i].name + strlen("--"),
+            .has_arg = option_table[i].kind == OPTION_FLAG ? no_argument : required_argument,
+            .val = FIRST_OPTION_CODE + i,
+        };
+    return table;
 }
 
-/* Takes "--name", "--name VALUE" or "--name=VALUE". Leaves `*next` at the last word that it took.
- */
-static dg_status parse_option(arguments *given, const command_syntax *chosen, char ***next)
+/* The option with that code, or NULL unless `word` spells it in full. An abbreviation would break
+ * when an option is added, and getopt_long reads `-out` as `-o ut`. */
+static const option_syntax *matched_option(int code, const char *word)
 {
-    const char *word = long_form(**next);
-    int length = (int)strcspn(word, "=");
-    const option_syntax *option = option_table;
-    while (option->name && (strncmp(option->name, word, length) != 0 || option->name[length]))
-        option++;
-    if (!option->name)
-        return refuse("there is no option %.*s; --help lists them", length, word);
+    if (code >= FIRST_OPTION_CODE) {
+        const option_syntax *option = &option_table[code - FIRST_OPTION_CODE];
+        return strcspn(word, "=") == strlen(option->name) ? option : NULL;
+    }
+    const char *name = strcmp(word, "-h") == 0 ? "--help" : strcmp(word, "-o") == 0 ? "--out" : "";
+    for (const option_syntax *option = option_table; option->name; option++)
+        if (strcmp(option->name, name) == 0)
+            return option;
+    return NULL;
+}
+
+/* `code` is what getopt_long returned for `word`. */
+static dg_status parse_option(arguments *given, const command_syntax *chosen, int code,
+                              const char *word)
+{
+    bool failed = code == '?' || code == ':';
+    const option_syntax *option = matched_option(failed ? optopt : code, word);
+    if (!option)
+        return refuse("there is no option %.*s; --help lists them", (int)strcspn(word, "="), word);
     if (chosen && !(option->commands & chosen->command))
         return refuse("%s does not take %s", chosen->name, option->name);
-
-    const char *value = word[length] ? word + length + 1 : NULL;
     if (option->kind == OPTION_FLAG)
-        return value ? refuse("%s takes no value", option->name) : set_option(given, option, "");
-    /* A file may give a dim a name that looks like an option. */
-    const char *after = (*next)[1];
-    bool is_declaration = after && strcmp(option->name, "--dim") == 0 && strchr(after, '=');
-    if (!value && after && (is_declaration || strncmp(after, "--", 2) != 0))
-        value = *++*next;
-    if (!value || !*value)
+        return failed ? refuse("%s takes no value", option->name) : set_option(given, option, "");
+
+    /* In `--out --json` the value was forgotten. But a model may name a dim like an option. */
+    const char *value = failed ? "" : optarg;
+    bool is_declaration = strcmp(option->name, "--dim") == 0 && strchr(value, '=');
+    if (!*value || (strncmp(value, "--", 2) == 0 && !strchr(word, '=') && !is_declaration))
         return refuse("%s needs a value: %s", option->name, option->value);
     return set_option(given, option, value);
 }
@@ -228,16 +248,19 @@ dg_status arguments_parse(arguments *given, int argc, char **argv)
         given->json |= strcmp(argv[i], "--json") == 0;
 
     const command_syntax *chosen = NULL;
-    bool options_ended = false;
+    const struct option *table = getopt_table(given);
     dg_status status = DG_OK;
-    for (char **next = argv + (argc > 0); *next && !status; next++) {
-        if (options_ended || **next != '-')
-            status = parse_operand(given, &chosen, *next);
-        else if (strcmp(*next, "--") == 0)
-            options_ended = true;
-        else
-            status = parse_option(given, chosen, &next);
+    optind = 0; /* Resets getopt_long, which the process may have used before. */
+    for (int word = 1; !status; word = optind) {
+        /* "-" gives operands in order, with the code 1, and ":" leaves the messages to us. */
+        int code = getopt_long(argc, argv, "-:ho:", table, NULL);
+        if (code == -1)
+            break;
+        status = code == 1 ? parse_operand(given, &chosen, optarg)
+                           : parse_option(given, chosen, code, argv[word]);
     }
+    for (int word = optind; word < argc && !status; word++) /* Those after "--". */
+        status = parse_operand(given, &chosen, argv[word]);
     if (status || given->help || given->version)
         return status;
     status = expect_operands(given, chosen);
