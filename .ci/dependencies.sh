@@ -3,7 +3,7 @@
 
 llvm_versions=(22 21 20 19 18)
 build_packages=(build-essential cmake ninja-build pkg-config
-    libcmocka-dev libjansson-dev libnanopb-dev libxxhash-dev libz3-dev libzip-dev z3)
+    libcmocka-dev libcsv-dev libjansson-dev libnanopb-dev libxxhash-dev libz3-dev libzip-dev z3)
 pytorch_packages=(python=3.13 pytorch-cpu=2.14.1 pip)
 oldest_pytorch_packages=(python=3.13 pytorch-cpu=2.10.0 pip)
 torch_environment=.venv-torch
@@ -88,7 +88,7 @@ need_toolchain() {
 
 say_what_to_get() {
     has_apt || say "without apt nothing was installed. Get a C and a C++ compiler, CMake 3.20," \
-        "Ninja, pkg-config, LLVM 18 to 22, Z3, Jansson, nanopb, xxHash, libzip and CMocka," \
+        "Ninja, pkg-config, LLVM 18 to 22, Z3, Jansson, nanopb, xxHash, libzip, libcsv and CMocka," \
         "each with its headers"
     exit 1
 }

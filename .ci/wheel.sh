@@ -54,6 +54,16 @@ bundle_static() {
     keep_notice "$1" "${source[0]}/debian/copyright"
 }
 
+# libcsv is under the LGPL, so it stays a shared library that users can replace, and its source goes
+# with its notice.
+bundle_libcsv() {
+    local source=("$wheel_sources"/libcsv-*/)
+    "$CC" -O2 -shared -fPIC -I "${source[0]}" -Wl,-soname,libdimguard_csv.so \
+        -o "$wheel_bundle/lib/libdimguard_csv.so" "${source[0]}/libcsv.c"
+    cp "${source[0]}/csv.h" "$wheel_bundle/include"
+    keep_notice libcsv "${source[0]}"/{debian/copyright,COPYING.LESSER,csv.h,libcsv.c}
+}
+
 # No package has Z3 as a static library. Its makers' shared one is given a name and symbols of our
 # own, so that it neither serves nor is replaced by another Z3 in the process.
 bundle_z3() {
@@ -85,12 +95,13 @@ prepare_wheel() {
     sed -i "s|-rpath $wheel_toolchain/lib|-rpath-link $wheel_toolchain/lib|" "$("$CC" -print-file-name=specs)"
     python -m pip install --quiet 'auditwheel>=6,<7' 'scikit-build-core>=0.11'
     keep_toolchain_notices
-    fetch_debian_sources jansson libzip nanopb
+    fetch_debian_sources jansson libcsv libzip nanopb
     bundle_static jansson -DJANSSON_{BUILD_DOCS,EXAMPLES}=OFF -DJANSSON_WITHOUT_TESTS=ON
     bundle_static nanopb -Dnanopb_BUILD_GENERATOR=OFF -Dnanopb_PROTOC_PATH=/bin/false
     # NumPy's archives are stored or deflated, and never encrypted.
     bundle_static libzip -DENABLE_{BZIP2,GNUTLS,LZMA,MBEDTLS,OPENSSL,ZSTD}=OFF \
         -DBUILD_{DOC,EXAMPLES,OSSFUZZ,REGRESS,TOOLS}=OFF
+    bundle_libcsv
     bundle_z3
 }
 

@@ -87,7 +87,7 @@ def test_it_has_a_notice_for_each_library(manylinux_wheel):
     files = zipfile.ZipFile(manylinux_wheel).infolist()
     names = "\n".join(file.filename for file in files if file.file_size)
     noticed = set(re.findall(r"dist-info/licenses/(.+)/", names))
-    small = {"jansson", "libstdc++", "libzip", "nanopb", "xxhash", "zlib", "zstd"}
+    small = {"jansson", "libcsv", "libstdc++", "libzip", "nanopb", "xxhash", "zlib", "zstd"}
     assert noticed == {"llvm", "z3", *small}
 
 

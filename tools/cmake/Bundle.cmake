@@ -19,5 +19,6 @@ list(APPEND LLVM_LIBRARY -l:libstdc++.a -l:libz.a -l:libzstd.a)
 # Without a build ID, the cache's key would be a hash of the whole library.
 add_link_options(LINKER:--build-id,--gc-sections,--as-needed,-rpath-link=${DIMGUARD_BUNDLE}/lib)
 
-install(FILES ${DIMGUARD_BUNDLE}/lib/libdimguard_z3.so DESTINATION lib)
+install(FILES ${DIMGUARD_BUNDLE}/lib/libdimguard_csv.so ${DIMGUARD_BUNDLE}/lib/libdimguard_z3.so
+        DESTINATION lib)
 install(DIRECTORY ${DIMGUARD_BUNDLE}/licenses DESTINATION ${SKBUILD_METADATA_DIR})

@@ -42,6 +42,11 @@ find_library(NANOPB_LIBRARY protobuf-nanopb)
 expect_found(NANOPB_INCLUDE_DIR "nanopb's headers" libnanopb-dev)
 expect_found(NANOPB_LIBRARY nanopb libnanopb-dev)
 
+find_path(CSV_INCLUDE_DIR csv.h)
+find_library(CSV_LIBRARY NAMES dimguard_csv csv) # The first is the wheel's copy.
+expect_found(CSV_INCLUDE_DIR "libcsv's header" libcsv-dev)
+expect_found(CSV_LIBRARY libcsv libcsv-dev)
+
 # xxHash is compiled in from its header, so the runtime needs only the C library.
 add_library(dimguard_runtime_dependencies INTERFACE)
 target_include_directories(dimguard_runtime_dependencies SYSTEM INTERFACE ${libxxhash_INCLUDE_DIRS})
@@ -49,6 +54,8 @@ target_link_libraries(dimguard_runtime_dependencies INTERFACE Threads::Threads m
 
 add_library(dimguard_dependencies INTERFACE)
 target_include_directories(dimguard_dependencies SYSTEM INTERFACE ${LLVM_INCLUDE_DIR}
-                                                                  ${NANOPB_INCLUDE_DIR})
+                                                                  ${NANOPB_INCLUDE_DIR}
+                                                                  ${CSV_INCLUDE_DIR})
 target_link_libraries(dimguard_dependencies INTERFACE PkgConfig::jansson PkgConfig::libzip
-                      PkgConfig::z3 ${LLVM_LIBRARY} ${NANOPB_LIBRARY} dimguard_runtime_dependencies)
+                      PkgConfig::z3 ${LLVM_LIBRARY} ${NANOPB_LIBRARY} ${CSV_LIBRARY}
+                      dimguard_runtime_dependencies)

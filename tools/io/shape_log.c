@@ -5,9 +5,36 @@
 
 #include "base/error.h"
 #include "base/file_kind.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "tools/io/shape_log/reader.h"
 #include "tools/io/unicode.h"
+
+/* Line ends, and characters that look like a space or like nothing, in UTF-8. */
+static const char *const replacements[][2] = {
+    {"\r\n", "\n"},        {"\r", "\n"},         {"\xc2\xa0", " "}, /* No-break spaces. */
+    {"\xe2\x80\xaf", " "}, {"\xef\xbb\xbf", ""}, /* A byte order mark, also where files were
+                                                    concatenated. */
+    {"\xe2\x80\x8b", ""},                        /* Zero-width characters and direction marks. */
+    {"\xe2\x80\x8c", ""},  {"\xe2\x80\x8d", ""}, {"\xe2\x80\x8e", ""},
+    {"\xe2\x80\x8f", ""},  {"\x1a", ""}, /* Ctrl-Z, which Windows's `copy` appends. */
+};
+
+/* In place, since no replacement is longer than what it replaces. */
+static char *normalize_whitespace(char *contents)
+{
+    for (int i = 0; i < COUNT_OF(replacements); i++) {
+        const char *from = replacements[i][0];
+        char *out = contents;
+        const char *in = contents;
+        for (const char *match; (match = strstr(in, from)); in = match + strlen(from)) {
+            memmove(out, in, (size_t)(match - in));
+            out = mempcpy(out + (match - in), replacements[i][1], strlen(replacements[i][1]));
+        }
+        memmove(out, in, strlen(in) + 1);
+    }
+    return contents;
+}
 
 shape_log shape_log_read(arena *owner, const char *path, const shape_columns *columns)
 {
@@ -20,7 +47,7 @@ shape_log shape_log_read(arena *owner, const char *path, const shape_columns *co
 
     file_bytes bytes = file_read(scratch(), path);
     file_expect_no_pointer(bytes, path);
-    const char *contents = unicode_decode(scratch(), bytes, path);
+    const char *contents = normalize_whitespace(unicode_decode(scratch(), bytes, path));
     if (log_is_json(contents))
         log_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])

@@ -1,4 +1,4 @@
-/* Text as editors and spreadsheets encode it. */
+/* Decoding text, with the C library's iconv. */
 #ifndef DIMGUARD_TOOLS_IO_UNICODE_H
 #define DIMGUARD_TOOLS_IO_UNICODE_H
 
@@ -8,12 +8,13 @@
 
 #define UTF8_INVALID (-1)
 
-/* The code point at `*next`, which then moves past it. A byte that starts none is passed alone, and
- * gives UTF8_INVALID. */
+/* Decodes the code point at `*next`, and advances `*next` past it. For an invalid sequence it
+ * advances by one byte and returns UTF8_INVALID. */
 int32_t utf8_take(const char **next);
 
-/* UTF-8 with "\n" for line ends, from UTF-8, UTF-16, UTF-32 or Latin-1. Byte order marks go, and so
- * do other invisible characters; no-break spaces become plain ones. Raises unless it is text. */
-char *unicode_decode(arena *owner, file_bytes bytes, const char *origin);
+/* A file's contents as a string. If a byte order mark declares UTF-16 or UTF-32, they are converted
+ * to UTF-8. Any other bytes are kept unchecked, so a column that is never read may be in any
+ * encoding. Raises DG_ERROR_DAMAGED, naming `path`, if the conversion fails or there is a NUL. */
+char *unicode_decode(arena *owner, file_bytes bytes, const char *path);
 
 #endif

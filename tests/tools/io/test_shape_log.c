@@ -42,6 +42,9 @@ TEST(reads_files_as_people_save_them)
         "# batch_size,seq\n2,9\n# later\n3,1024\n",
         "batch_size,seq\n2,9\nseq,batch_size\n1024,3\n",
         "| batch_size | seq |\n|---|---|\n| 2 | 9 |\n| 3 | 1024 |\n",
+        "\"Bert\" sizes\nnote,batch_size,seq\n5\" disk,2,9\n{\"a\": 1},3,1024\n",
+        "a batch_size seq\n  \"\" 2  9 \n\"x y\"  3 1024\n",
+        "batch_size,seq\n\" 2\", \"9 \"\n\357\273\277batch_size,seq\n3,1024\342\200\213\n\032",
         "id,batch_size,seq,caf\xe9\n#1,2,9,x\n#2,3,1024,y\n",
         "{\"batch_size\": 2, \"seq\": 9}\n\n{\"seq\": 1024.0, \"Batch Size\": \"3\",\"at\":[1]}",
         "[\n {\"batch_size\": 2,\n  \"seq\": 9},\n {\"batch_size\": 3, \"seq\": 1024}\n]\n",
@@ -50,22 +53,35 @@ TEST(reads_files_as_people_save_them)
         expect_clean_result(logs[i], strlen(logs[i]));
 }
 
-TEST(reads_utf16_and_utf32_in_either_order_with_or_without_a_mark)
+TEST(reads_utf16_and_utf32_by_their_byte_order_mark_alone)
 {
     const char *plain = "batch_size\tseq\r\n2\t9\r\n3\t1024\r\n";
-    for (int form = 0; form < 8; form++) {
+    for (int form = 0; form < 4; form++) {
         size_t width = form & 1 ? 4 : 2;
         size_t low = form & 2 ? width - 1 : 0;
-        size_t start = form & 4 ? width : 0;
-        unsigned char wide[256] = {0};
-        if (start) {
-            wide[low] = 0xff;
-            wide[low ? low - 1 : 1] = 0xfe;
-        }
+        char wide[256] = {0};
+        wide[low] = '\xff';
+        wide[low ? low - 1 : 1] = '\xfe';
         for (size_t i = 0; plain[i]; i++)
-            wide[start + i * width + low] = (unsigned char)plain[i];
-        expect_clean_result((const char *)wide, start + strlen(plain) * width);
+            wide[(i + 1) * width + low] = plain[i];
+        size_t size = (strlen(plain) + 1) * width;
+        expect_clean_result(wide, size);
+
+        assert_raises(DG_ERROR_DAMAGED, read_log(wide + width, size - width, &columns));
+        assert_contains(dg_last_error()->message, "without a byte order mark");
+        assert_raises(DG_ERROR_DAMAGED, read_log(wide, size - 1, &columns));
+        assert_contains(dg_last_error()->message,
+                        width == 2 ? "not valid UTF-16" : "not valid UTF-32");
     }
+}
+
+TEST(a_name_beyond_ascii_needs_a_unicode_encoding)
+{
+    const shape_columns wanted = {1, (const char *[]){"\303\251"}, .defaults = no_defaults};
+    assert_int_equal(read_log(BYTES("\303\251\n7\n"), &wanted).sizes.items[0], 7);
+    assert_int_equal(read_log(BYTES("\377\376\351\0\n\0007\0"), &wanted).sizes.items[0], 7);
+    assert_raises(DG_ERROR_DAMAGED, read_log(BYTES("\351\n7\n"), &wanted));
+    assert_contains(dg_last_error()->message, "not UTF-8");
 }
 
 TEST(names_the_row_and_the_cause_of_what_it_refuses)
@@ -82,6 +98,10 @@ TEST(names_the_row_and_the_cause_of_what_it_refuses)
         {"day,batch_size,seq\n1,2,9\nTotal,2,9\n", "row 3: 'Total' looks like a sum"},
         {"batch_size,seq\n#N/A,\n", "row 2: batch_size is '#N/A'"},
         {"batch_size,seq,note\n2,9,\"open\n3,4,x\n", "row 2: a quote opens"},
+        {"batch_size,seq,note\n2,9,\"a\" b\n3,4,\"x\"\n", "row 2: a quote opens"},
+        {"batch_size,seq,note\n2,9,\"a\n3,4,\"x\"\n", "row 2: a quote opens"},
+        {"batch_size,seq,note\n2,9,\"a\nb\"\n3,x\n", "row 4: seq is 'x'"},
+        {"batch_size,seq\n2,\2409\n", "not UTF-8"},
         {"title\nbatch_size,length\n2,9\n",
          "row 2: the dim seq is missing; the row has batch_size"},
         {"2,9\n3,4\n", "row 1: the dim batch_size is missing"},
@@ -159,7 +179,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_files_as_people_save_them),
-        cmocka_unit_test(reads_utf16_and_utf32_in_either_order_with_or_without_a_mark),
+        cmocka_unit_test(reads_utf16_and_utf32_by_their_byte_order_mark_alone),
+        cmocka_unit_test(a_name_beyond_ascii_needs_a_unicode_encoding),
         cmocka_unit_test(names_the_row_and_the_cause_of_what_it_refuses),
         cmocka_unit_test(tells_apart_dims_that_differ_only_in_case),
         cmocka_unit_test(fills_in_defaults_and_keeps_each_row_number),

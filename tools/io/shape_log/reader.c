@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tools/io/size_text.h"
+#include "tools/io/unicode.h"
 
 void log_refuse_row(const log_reader *reader, int row, const char *format, ...)
 {
@@ -14,6 +15,15 @@ void log_refuse_row(const log_reader *reader, int row, const char *format, ...)
     const char *cause = arena_vformat(scratch(), format, arguments);
     va_end(arguments);
     raise_error(DG_ERROR_DAMAGED, "%s, row %d: %s", reader->path, row, cause);
+}
+
+/* For a message about text that did not match, since its encoding may be the cause. */
+static const char *encoding_hint(const char *string)
+{
+    while (*string)
+        if (utf8_take(&string) == UTF8_INVALID)
+            return "; the file is not UTF-8, so save it as that";
+    return "";
 }
 
 const char *log_loose_name(const char *name)
@@ -83,11 +93,15 @@ static const char *joined(const char *const *names, int count)
 
 void log_expect_complete(const log_reader *reader, const log_header *matched, const csv_row *names)
 {
-    if (matched->missing)
+    if (matched->missing) {
+        const char *hint = "";
+        for (int i = 0; i < names->cells.count && !*hint; i++)
+            hint = encoding_hint(names->cells.items[i]);
         log_refuse_row(reader, names->line,
-                       "the dim %s is missing; the row has %s, and the model %s", matched->missing,
-                       joined(names->cells.items, names->cells.count),
-                       joined(reader->wanted->dims, reader->wanted->count));
+                       "the dim %s is missing; the row has %s, and the model %s%s",
+                       matched->missing, joined(names->cells.items, names->cells.count),
+                       joined(reader->wanted->dims, reader->wanted->count), hint);
+    }
     if (matched->doubled)
         log_refuse_row(reader, names->line, "it is unclear which column is %s; rename one of them",
                        matched->doubled);
@@ -105,7 +119,8 @@ void log_add_call(log_reader *reader, const log_header *matched, const csv_row *
                 log_refuse_row(reader, values->line, "%s has no value", name);
             const char *fault = size_text_parse(cell, &size);
             if (fault)
-                log_refuse_row(reader, values->line, "%s is '%.60s', which %s", name, cell, fault);
+                log_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name, cell, fault,
+                               encoding_hint(cell));
         }
         VEC_PUSH(reader->owner, &reader->log.sizes, size);
     }

@@ -13,7 +13,7 @@ static log_header match_cells(const log_reader *reader, const csv_row *row)
 {
     string_vec names = {0};
     for (int i = 0; i < row->cells.count; i++)
-        VEC_PUSH(scratch(), &names, csv_unguard(row->cells.items[i]));
+        VEC_PUSH(scratch(), &names, csv_unescape_formula(row->cells.items[i]));
     return log_match_names(reader, &names);
 }
 
@@ -24,10 +24,10 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
     csv_row best = {.line = 1};
     int best_score = -1;
     for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
-        csv_reader trial = {.next = start, .delimiter = *delimiter};
+        csv_reader trial = csv_open(scratch(), start, *delimiter);
         csv_row row;
-        while (trial.line < MOST_TITLE_ROWS && csv_take_row(scratch(), &trial, &row)) {
-            if (row.cells.count == 0)
+        while (trial.line < MOST_TITLE_ROWS && csv_take_row(&trial, &row)) {
+            if (row.cells.count == 0 || row.has_bad_quote)
                 continue;
             int found = match_cells(reader, &row).found;
             /* A title is a sentence too, and may have the dims among its words. */
@@ -103,12 +103,13 @@ static void expect_call(const log_reader *reader, const log_header *current, con
 
 void log_read_csv(log_reader *reader, const char *contents)
 {
-    csv_reader rows = {.next = contents, .delimiter = ','};
+    csv_reader rows = csv_open(scratch(), contents, ',');
     csv_row row = find_header(reader, &rows);
     log_header current = take_header(reader, &row, rows.delimiter);
-    while (csv_take_row(scratch(), &rows, &row)) {
-        if (row.unclosed)
-            log_refuse_row(reader, row.line, "a quote opens and never closes");
+    while (csv_take_row(&rows, &row)) {
+        if (row.has_bad_quote)
+            log_refuse_row(reader, row.line,
+                           "a quote opens and does not close at the end of its cell");
         if (is_header(reader, &row, &current)) {
             current = take_header(reader, &row, rows.delimiter);
         } else if (!is_decoration(&row, &current)) {
