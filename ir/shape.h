@@ -2,14 +2,11 @@
 #ifndef DIMGUARD_IR_SHAPE_H
 #define DIMGUARD_IR_SHAPE_H
 
-#include <dimguard/core.h>
+#include <dimguard/lists.h>
 
 #include "symbolic/sym.h"
 
-typedef struct shape {
-    int rank;
-    sym sizes[DG_MAX_RANK];
-} shape;
+typedef dg_shape shape;
 
 /* This and shape_append raise DG_ERROR_LIMIT above DG_MAX_RANK. */
 shape shape_of(int rank, const sym *sizes);
