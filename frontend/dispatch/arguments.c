@@ -28,11 +28,9 @@ op_arg arg_int(int64_t value)
     return arg_size(sym_const(value));
 }
 
-op_arg arg_ints(const dg_shape *list)
+op_arg arg_ints(const shape *list)
 {
-    op_arg arg = {.kind = ARG_INTS, .list = {.rank = list->rank}};
-    memcpy(arg.list.sizes, list->sizes, sizeof list->sizes);
-    return arg;
+    return (op_arg){.kind = ARG_INTS, .list = *list};
 }
 
 op_arg arg_real(double value)

@@ -151,7 +151,7 @@ op_arg arg_optional(dg_tensor *tensor);
 op_arg arg_tensors(dg_tensors tensors);
 op_arg arg_size(sym size);
 op_arg arg_int(int64_t value);
-op_arg arg_ints(const dg_shape *list);
+op_arg arg_ints(const shape *list);
 op_arg arg_real(double value);
 
 /* The argument's tensors, of which it may have none. */

@@ -92,10 +92,10 @@ int choice_attribute(const onnx_call *call, const char *name, const char *choice
     refuse(call, "%s '%s'", name, value);
 }
 
-dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
+shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
 {
     sym_vec values;
     given_ints(call, name, -1, &values);
     return values.count == 0 ? repeated(count, otherwise)
-                             : list_of(counted_ints(call, name, -1, count).items, count);
+                             : shape_of(count, counted_ints(call, name, -1, count).items);
 }

@@ -134,12 +134,12 @@ int specialised_axis(sym axis, int rank)
     return tensor_wrap_axis(sym_specialize(axis, "it is an axis"), rank);
 }
 
-bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes)
+bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes)
 {
     require_count(call, index, 0, rank);
     sym_vec values;
     bool is_given = given_ints(call, attribute, index, &values);
-    *axes = (dg_shape){0};
+    *axes = (shape){0};
     for (int i = 0; i < values.count; i++) {
         /* As requirements, so that the solver can pick axes where there is no example. */
         sym given = values.items[i];
@@ -148,7 +148,7 @@ bool given_axes(const onnx_call *call, const char *attribute, int index, int ran
                                 sym_ne(given, sym_offset(axes->sizes[j], -rank))),
                         "axis %s must not be listed twice", sym_text(axes->sizes[j]));
         int axis = specialised_axis(given, rank);
-        list_append(axes, sym_const(axis));
+        shape_append(axes, sym_const(axis));
     }
     return is_given;
 }
@@ -171,7 +171,7 @@ dg_tensor *never_empty(dg_tensor *x, int axis)
 {
     if (!sym_prove(sym_eq(size_of(x, axis), sym_const(0))))
         return x;
-    dg_shape sizes = sizes_of(x);
+    shape sizes = sizes_of(x);
     sizes.sizes[axis] = sym_const(1);
     return dg_zeros(sizes, x->dtype);
 }

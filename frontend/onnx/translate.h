@@ -30,7 +30,7 @@ typedef struct onnx_op {
     /* For a translation that serves several ops. */
     unary_op unary;
     binary_op binary;
-    dg_tensor *(*reduce)(dg_tensor *x, dg_shape axes, bool keepdim);
+    dg_tensor *(*reduce)(dg_tensor *x, shape axes, bool keepdim);
 } onnx_op;
 
 /* Raises DG_ERROR_UNSUPPORTED: "OP with ... is not supported". */
@@ -76,7 +76,7 @@ void require_count(const onnx_call *call, int index, int least, int most);
 int specialised_axis(sym axis, int rank);
 
 /* As given_ints for axes, which are specialised and counted from the front. None may repeat. */
-bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, dg_shape *axes);
+bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes);
 
 /* Attributes. */
 
@@ -99,7 +99,7 @@ int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, i
 int choice_attribute(const onnx_call *call, const char *name, const char *choices);
 
 /* A list of `count` integers, each `otherwise` if the attribute is absent. */
-dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
+shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
 
 /* Tensors. */
 

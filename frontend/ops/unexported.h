@@ -21,8 +21,7 @@ dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
 dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
 
 /* The last, with an integer tensor for each of the axes, which ascend. */
-dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
-                  bool accumulate);
+dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate);
 
 /* In these four, a negative index counts from the end. */
 
@@ -47,18 +46,18 @@ dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit);
 void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
 
 /* As dg_amax and dg_amin, but no elements give the lowest value or the highest. */
-dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim);
-dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim);
+dg_tensor *op_highest(dg_tensor *x, shape axes, bool keepdim);
+dg_tensor *op_lowest(dg_tensor *x, shape axes, bool keepdim);
 
 /* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
-dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes);
+dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes);
 
 /* Turns windows along the axis, whose kernel is the last axis, into `size` places. Element k of
  * window i is added to the place i * stride + k * dilation - before, if there is one. */
 dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before);
 
 /* Pads the last axes, one amount each, with a scalar. A negative amount cuts. */
-dg_tensor *op_pad(dg_tensor *x, dg_shape before, dg_shape after, dg_tensor *fill);
+dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill);
 
 typedef enum extend_mode {
     EXTEND_EDGE,
@@ -76,7 +75,7 @@ typedef enum random_distribution {
 
 /* New numbers each time that it runs, in the dtype that the float `dtype` computes in. The seed may
  * be NULL. */
-dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
+dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dtype,
                      const int64_t *seed);
 
 /* The integers of 2 or 4 bits in uint8 [rows, width], as uint8 or int8 [rows, width * 8 / bits]. */
@@ -99,11 +98,11 @@ adaptive_windows adaptive_windows_of(sym size, sym count);
 
 /* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
 typedef struct op_window {
-    dg_shape kernel;
-    dg_shape strides;
-    dg_shape dilations;
-    dg_shape before;
-    dg_shape after;
+    shape kernel;
+    shape strides;
+    shape dilations;
+    shape before;
+    shape after;
     bool ceil_mode; /* Keeps a last window that overhangs, unless it starts past the input. */
 } op_window;
 

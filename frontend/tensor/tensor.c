@@ -206,10 +206,9 @@ void tensor_expect_plain(const dg_tensor *tensor)
                                      "function as an input, or move it with dg_to_device");
 }
 
-void require_sizes(const dg_tensor *tensor, dg_shape wanted, const char *role)
+void require_sizes(const dg_tensor *tensor, shape sizes, const char *role)
 {
     tensor_expect_single(tensor);
-    shape sizes = shape_of(wanted.rank, wanted.sizes);
     sym same = sym_const(tensor->shape.rank == sizes.rank);
     for (int axis = 0; !sym_is(same, 0) && axis < sizes.rank; axis++)
         same = sym_and(same, sym_eq(tensor->shape.sizes[axis], sizes.sizes[axis]));
@@ -217,11 +216,9 @@ void require_sizes(const dg_tensor *tensor, dg_shape wanted, const char *role)
                 shape_text(&tensor->shape));
 }
 
-dg_shape sizes_of(const dg_tensor *tensor)
+shape sizes_of(const dg_tensor *tensor)
 {
-    dg_shape sizes = {.rank = tensor->shape.rank};
-    memcpy(sizes.sizes, tensor->shape.sizes, sizeof sizes.sizes);
-    return sizes;
+    return tensor->shape;
 }
 
 int tensor_wrap_axis(int64_t axis, int rank)

@@ -124,9 +124,9 @@ void tensor_expect_single(const dg_tensor *tensor);
 void tensor_expect_plain(const dg_tensor *tensor);
 
 /* Requires exactly these sizes. `role` is such as "the seed". */
-void require_sizes(const dg_tensor *tensor, dg_shape wanted, const char *role);
+void require_sizes(const dg_tensor *tensor, shape sizes, const char *role);
 
-dg_shape sizes_of(const dg_tensor *tensor);
+shape sizes_of(const dg_tensor *tensor);
 
 /* Numbers and frozen tensors, which go with inference tensors as with normal ones. */
 static inline bool tensor_is_constant(const dg_tensor *tensor)

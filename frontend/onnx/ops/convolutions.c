@@ -4,15 +4,15 @@
 #include "frontend/onnx/ops/sampling.h"
 #include "frontend/onnx/ops/windows.h"
 
-static dg_shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
+static shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
 {
     if (rank_of(x) < 3 || rank_of(x) != rank_of(weight))
         raise_error(DG_ERROR_SHAPE, "%s and the weight %s must have one rank, of 3 or more",
                     shape_text(&x->shape), shape_text(&weight->shape));
     if (onnx_find_attribute(call, "kernel_shape"))
         require_sizes(weight,
-                      list_join(sizes_between(weight, 0, 2),
-                                list_attribute(call, "kernel_shape", rank_of(x) - 2, 0)),
+                      shape_join(sizes_between(weight, 0, 2),
+                                 list_attribute(call, "kernel_shape", rank_of(x) - 2, 0)),
                       "for its kernel_shape, the weight");
     return sizes_between(weight, 2, rank_of(weight));
 }
@@ -33,7 +33,7 @@ static void conv_transpose(onnx_call *call)
     dg_tensor *x = input(call, 0);
     op_window window = explicit_window(call, kernel_of(call, x, input(call, 1)));
     int rank = window.kernel.rank;
-    dg_shape extra = list_attribute(call, "output_padding", rank, 0);
+    shape extra = list_attribute(call, "output_padding", rank, 0);
     sym_vec sizes;
     given_ints(call, "output_shape", -1, &sizes);
     if (sizes.count != 0 && sizes.count != rank && sizes.count != rank + 2)
@@ -75,7 +75,7 @@ static void causal_conv(onnx_call *call)
     require_sizes(weight, DG_SHAPE(channels, 1, size_of(weight, 2)), "the weight");
     sym dilation = sym_const(positive_attribute_or(call, "dilation", 1));
     sym history = sym_mul(sym_offset(size_of(weight, 2), -1), dilation);
-    dg_shape sizes = DG_SHAPE(size_of(x, 0), channels, history);
+    shape sizes = DG_SHAPE(size_of(x, 0), channels, history);
     dg_tensor *past = optional_input(call, 3) ? input(call, 3) : dg_zeros(sizes, x->dtype);
     require_sizes(past, sizes, "the past state");
     dg_tensor *all = dg_cat(DG_TENSORS(past, x), 2);
@@ -92,18 +92,18 @@ static void causal_conv(onnx_call *call)
 
 /* What each tap of each window reads, once the offsets have moved it, times its mask:
  * [batch * offset groups, channels of a group, taps * windows]. */
-static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, dg_shape counts)
+static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, shape counts)
 {
     dg_tensor *x = input(call, 0);
     int rank = counts.rank;
     sym groups = sym_const(positive_attribute_or(call, "offset_group", 1));
-    sym taps = sym_mul(groups, list_product(window->kernel));
+    sym taps = sym_mul(groups, shape_numel(&window->kernel));
     sym batch = size_of(x, 0);
     sym planes = sym_mul(batch, groups);
-    require_sizes(input(call, 2), list_join(DG_SHAPE(batch, sym_scale(taps, rank)), counts),
+    require_sizes(input(call, 2), shape_join(DG_SHAPE(batch, sym_scale(taps, rank)), counts),
                   "the offsets");
-    dg_shape sizes = list_join(list_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
-    dg_tensor *offsets = dg_reshape(input(call, 2), list_join(sizes, counts));
+    shape sizes = shape_join(shape_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
+    dg_tensor *offsets = dg_reshape(input(call, 2), shape_join(sizes, counts));
     dg_tensor *places[DG_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
         dg_tensor *within = dg_mul(places_along(window->kernel.sizes[axis], axis, 2 * rank),
@@ -113,11 +113,11 @@ static dg_tensor *deformed_windows(const onnx_call *call, const op_window *windo
         dg_tensor *plain = dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
         places[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
     }
-    sizes = list_join(DG_SHAPE(planes, share_of(x, 1, groups)), sizes_between(x, 2, rank + 2));
+    sizes = shape_join(DG_SHAPE(planes, share_of(x, 1, groups)), sizes_between(x, 2, rank + 2));
     dg_tensor *values = sampled(dg_reshape(x, sizes), places, (sampling){.mode = LINEAR});
     if (!optional_input(call, 4))
         return values;
-    require_sizes(input(call, 4), list_join(DG_SHAPE(batch, taps), counts), "the mask");
+    require_sizes(input(call, 4), shape_join(DG_SHAPE(batch, taps), counts), "the mask");
     return dg_mul(values, dg_reshape(input(call, 4), DG_SHAPE(planes, 1, size_of(values, 2))));
 }
 
@@ -127,19 +127,19 @@ static void deform_conv(onnx_call *call)
     dg_tensor *x = input(call, 0);
     dg_tensor *weight = input(call, 1);
     op_window window = explicit_window(call, kernel_of(call, x, weight));
-    dg_shape counts = {0};
+    shape counts = {0};
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
         sym room = sym_sub(sym_add(size_of(x, axis + 2), padding), reach_of(&window, axis));
-        list_append(&counts, sym_offset(sym_div(room, window.strides.sizes[axis]), 1));
+        shape_append(&counts, sym_offset(sym_div(room, window.strides.sizes[axis]), 1));
     }
     sym groups = sym_const(positive_attribute_or(call, "group", 1));
-    sym depth = sym_mul(share_of(x, 1, groups), list_product(window.kernel));
+    sym depth = sym_mul(share_of(x, 1, groups), shape_numel(&window.kernel));
     dg_tensor *columns = dg_reshape(deformed_windows(call, &window, counts),
-                                    DG_SHAPE(size_of(x, 0), groups, depth, list_product(counts)));
+                                    DG_SHAPE(size_of(x, 0), groups, depth, shape_numel(&counts)));
     dg_tensor *y = dg_matmul(
         dg_reshape(weight, DG_SHAPE(groups, share_of(weight, 0, groups), depth)), columns);
-    y = dg_reshape(y, list_join(DG_SHAPE(size_of(x, 0), size_of(weight, 0)), counts));
+    y = dg_reshape(y, shape_join(DG_SHAPE(size_of(x, 0), size_of(weight, 0)), counts));
     if (optional_input(call, 3)) {
         require_sizes(input(call, 3), DG_SHAPE(size_of(weight, 0)), "the bias");
         y = dg_add(y, placed_at(input(call, 3), 1, rank_of(y)));

@@ -59,7 +59,7 @@ static void take_diagonals(term *of)
         SYM_REQUIRE(sym_eq(size_of(x, first), size_of(x, axis)),
                     "axes %d and %d of %s have one label and must be equal", first, axis,
                     shape_text(&x->shape));
-        dg_shape sizes = sizes_of(x);
+        shape sizes = sizes_of(x);
         sizes.sizes[axis] = sym_const(1);
         dg_tensor *places = dg_expand(places_along(size_of(x, first), first, rank_of(x)), sizes);
         of->tensor = dg_select(dg_gather(x, axis, places), axis, 0);
@@ -80,34 +80,35 @@ static void sum_unneeded(term *of, const char *needed, const char *also_needed)
 
 static dg_tensor *in_order(const term *of, const char *labels)
 {
-    dg_shape order = {0};
+    shape order = {0};
     for (; *labels; labels++)
-        list_append(&order, sym_const(place_of(of, *labels)));
+        shape_append(&order, sym_const(place_of(of, *labels)));
     return dg_permute(of->tensor, order);
 }
 
-static dg_shape sizes_labelled(const term *of, const char *labels)
+static shape sizes_labelled(const term *of, const char *labels)
 {
-    dg_shape sizes = {0};
+    shape sizes = {0};
     for (; *labels; labels++)
-        list_append(&sizes, size_of(of->tensor, place_of(of, *labels)));
+        shape_append(&sizes, size_of(of->tensor, place_of(of, *labels)));
     return sizes;
 }
 
 static dg_tensor *as_matrices(const term *of, const char *batch, const char *rows,
                               const char *columns)
 {
-    dg_shape matrix =
-        DG_SHAPE(list_product(sizes_labelled(of, rows)), list_product(sizes_labelled(of, columns)));
+    shape row_sizes = sizes_labelled(of, rows);
+    shape column_sizes = sizes_labelled(of, columns);
+    shape matrix = DG_SHAPE(shape_numel(&row_sizes), shape_numel(&column_sizes));
     dg_tensor *x = in_order(of, arena_format(scratch(), "%s%s%s", batch, rows, columns));
-    return dg_reshape(x, list_join(sizes_labelled(of, batch), matrix));
+    return dg_reshape(x, shape_join(sizes_labelled(of, batch), matrix));
 }
 
 /* An axis that is summed over may broadcast too. */
 static void stretch_alike(term *a, term *b, char label)
 {
-    dg_shape sizes_a = sizes_of(a->tensor);
-    dg_shape sizes_b = sizes_of(b->tensor);
+    shape sizes_a = sizes_of(a->tensor);
+    shape sizes_b = sizes_of(b->tensor);
     sym *size_a = &sizes_a.sizes[place_of(a, label)];
     sym *size_b = &sizes_b.sizes[place_of(b, label)];
     if (sym_same(*size_a, *size_b))
@@ -144,8 +145,8 @@ static term contract(term a, term b, const char *needed)
         add_label(result.labels, *label++);
     dg_tensor *left = as_matrices(&a, batch, rows, inner);
     dg_tensor *product = dg_matmul(left, as_matrices(&b, batch, inner, columns));
-    dg_shape sizes = list_join(sizes_labelled(&a, batch), sizes_labelled(&a, rows));
-    result.tensor = dg_reshape(product, list_join(sizes, sizes_labelled(&b, columns)));
+    shape sizes = shape_join(sizes_labelled(&a, batch), sizes_labelled(&a, rows));
+    result.tensor = dg_reshape(product, shape_join(sizes, sizes_labelled(&b, columns)));
     return result;
 }
 

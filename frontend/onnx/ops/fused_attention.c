@@ -98,7 +98,7 @@ static void attend_to_all(onnx_call *call, dg_tensor *all, fused_inputs given, i
 {
     if (flag_attribute(call, "do_rotary", false))
         refuse(call, "do_rotary");
-    dg_shape widths = list_attribute(call, "qkv_hidden_sizes", PART_COUNT, 0);
+    shape widths = list_attribute(call, "qkv_hidden_sizes", PART_COUNT, 0);
     for (int i = 0; i < widths.rank && !onnx_find_attribute(call, "qkv_hidden_sizes"); i++)
         widths.sizes[i] = sym_div(size_of(all, 2), sym_const(PART_COUNT));
     dg_tensor *const *parts = dg_split_with_sizes(all, widths, 2).items;

@@ -21,8 +21,8 @@ static void grid_sample(onnx_call *call)
     if (!dtype_is_float(x->dtype))
         refuse(call, "the dtype %s", dg_dtype_name(x->dtype));
     dg_tensor *grid = input_of_rank(call, 1, rank, rank);
-    dg_shape points = sizes_between(grid, 1, rank - 1);
-    require_sizes(grid, list_join(list_join(DG_SHAPE(size_of(x, 0)), points), DG_SHAPE(rank - 2)),
+    shape points = sizes_between(grid, 1, rank - 1);
+    require_sizes(grid, shape_join(shape_join(DG_SHAPE(size_of(x, 0)), points), DG_SHAPE(rank - 2)),
                   "the grid");
     grid = dg_flatten(grid, 1, rank - 2);
     dg_tensor *places[DG_MAX_RANK];
@@ -34,7 +34,7 @@ static void grid_sample(onnx_call *call)
     sampling by = {modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")],
                    (border)choice_attribute(call, "padding_mode", "zeros border reflection"),
                    aligns_corners(call)};
-    dg_tensor *y = dg_reshape(sampled(x, places, by), list_join(sizes_between(x, 0, 2), points));
+    dg_tensor *y = dg_reshape(sampled(x, places, by), shape_join(sizes_between(x, 0, 2), points));
     call->outputs[0] = converted(y, x->dtype);
 }
 

@@ -116,7 +116,7 @@ static void scatter_nd(onnx_call *call)
                 shape_text(&indices->shape));
     int count = coordinate_count(x, indices, 0);
     dg_tensor *rows = flat_rows(x, indices, 0, count);
-    require_sizes(input(call, 2), list_join(sizes_of(rows), sizes_between(x, count, rank_of(x))),
+    require_sizes(input(call, 2), shape_join(sizes_of(rows), sizes_between(x, count, rank_of(x))),
                   "the updates");
     dg_tensor *updates = as_rows(input(call, 2), rank_of(rows));
     rows = placed_at(as_rows(rows, rank_of(rows)), 0, rank_of(updates));
@@ -131,7 +131,7 @@ static void tensor_scatter(onnx_call *call)
     int rank = rank_of(cache);
     dg_tensor *update = input_of_rank(call, 1, rank, rank);
     int axis = axis_attribute(call, "axis", -2, rank);
-    dg_shape sizes = sizes_of(cache);
+    shape sizes = sizes_of(cache);
     sizes.sizes[axis] = size_of(update, axis);
     require_sizes(update, sizes, "the update");
     dg_tensor *places = places_along(size_of(update, axis), axis, rank);

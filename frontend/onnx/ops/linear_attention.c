@@ -39,7 +39,7 @@ static void take_token(const void *context, sym turn, dg_tensor **inputs, dg_ten
 static dg_tensor *part_in_heads(const onnx_call *call, int index, sym heads)
 {
     dg_tensor *x = input_of_rank(call, index, 3, 3);
-    require_sizes(x, list_join(sizes_between(input(call, QUERY), 0, 2), DG_SHAPE(size_of(x, 2))),
+    require_sizes(x, shape_join(sizes_between(input(call, QUERY), 0, 2), DG_SHAPE(size_of(x, 2))),
                   "each input with a row for each token");
     return split_heads(converted(x, DG_FLOAT32), heads);
 }
@@ -76,7 +76,7 @@ static void linear_attention(onnx_call *call)
     read_gates(call, parts);
 
     dg_tensor *past = optional_input(call, PAST_STATE);
-    dg_shape sizes = DG_SHAPE(size_of(parts[KEY], 0), heads, width, size_of(parts[VALUE], 3));
+    shape sizes = DG_SHAPE(size_of(parts[KEY], 0), heads, width, size_of(parts[VALUE], 3));
     dg_tensor *state = past ? converted(past, DG_FLOAT32) : dg_zeros(sizes, DG_FLOAT32);
     require_sizes(state, sizes, "the past state");
     for (int i = 0; i < INPUT_COUNT; i++)

@@ -15,7 +15,7 @@ typedef struct standardised {
     dg_tensor *inverse_deviation;
 } standardised;
 
-static standardised standardise(const onnx_call *call, dg_tensor *x, dg_shape axes, bool centres)
+static standardised standardise(const onnx_call *call, dg_tensor *x, shape axes, bool centres)
 {
     standardised result = {0};
     if (centres) {
@@ -38,7 +38,7 @@ static void layer_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", -1, rank_of(x));
-    SYM_REQUIRE(sym_gt(list_product(sizes_between(x, axis, rank_of(x))), sym_const(0)),
+    SYM_REQUIRE(sym_gt(numel_between(x, axis, rank_of(x)), sym_const(0)),
                 "the normalised axes of %s must not be empty", shape_text(&x->shape));
     dg_dtype stash = dtype_attribute(call, "stash_type", DG_FLOAT32);
     dg_tensor *wide = converted(x, stash == DG_FLOAT64 ? stash : compute_dtype(x->dtype));
@@ -90,9 +90,9 @@ static void embed_layer_norm(onnx_call *call)
 static dg_tensor *per_channel(const onnx_call *call, int index, const dg_tensor *x)
 {
     int axis = rank_of(x) > 1;
-    dg_shape sizes = DG_SHAPE(axis ? size_of(x, 1) : sym_const(1));
+    shape sizes = DG_SHAPE(axis ? size_of(x, 1) : sym_const(1));
     if (!flag_attribute(call, "spatial", true))
-        sizes = list_join(sizes, sizes_between(x, 1 + axis, rank_of(x)));
+        sizes = shape_join(sizes, sizes_between(x, 1 + axis, rank_of(x)));
     require_sizes(input(call, index), sizes, "a value for each channel");
     return placed_at(converted(input(call, index), x->dtype), axis, rank_of(x));
 }
@@ -111,7 +111,7 @@ static void batch_norm(onnx_call *call)
     dg_tensor *mean = per_channel(call, 3, x);
     dg_tensor *variance = per_channel(call, 4, x);
     if (flag_attribute(call, "training_mode", false)) {
-        dg_shape axes = list_join(DG_AXES(0), axes_between(2, rank_of(x)));
+        shape axes = shape_join(DG_AXES(0), axes_between(2, rank_of(x)));
         standardised batch = standardise(call, x, axes, true);
         mean = batch.mean;
         variance = batch.variance;
@@ -141,8 +141,8 @@ static void group_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     sym groups = sym_const(positive_attribute(call, "num_groups"));
-    dg_shape sizes = DG_SHAPE(size_of(x, 0), groups, share_of(x, 1, groups));
-    dg_tensor *y = dg_reshape(x, list_join(sizes, sizes_between(x, 2, rank_of(x))));
+    shape sizes = DG_SHAPE(size_of(x, 0), groups, share_of(x, 1, groups));
+    dg_tensor *y = dg_reshape(x, shape_join(sizes, sizes_between(x, 2, rank_of(x))));
     y = standardise(call, y, axes_between(2, rank_of(y)), true).values;
     call->outputs[0] = call->node->opset < 21
                            ? dg_reshape(with_channel_parameters(call, y), sizes_of(x))
@@ -152,7 +152,7 @@ static void group_norm(onnx_call *call)
 static void lp_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape axes = DG_AXES(axis_attribute(call, "axis", -1, rank_of(x)));
+    shape axes = DG_AXES(axis_attribute(call, "axis", -1, rank_of(x)));
     int64_t order = int_attribute(call, "p", 2);
     if (order != 1 && order != 2)
         refuse(call, "a p other than 1 or 2");
@@ -164,7 +164,7 @@ static void lp_norm(onnx_call *call)
 static void mean_variance_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape axes;
+    shape axes;
     if (!given_axes(call, "axes", -1, rank_of(x), &axes))
         axes = DG_AXES(0, 2, 3);
     dg_tensor *deviation =

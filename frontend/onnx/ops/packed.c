@@ -38,7 +38,7 @@ static void mat_mul_n_bits(onnx_call *call)
     sym columns = sym_const(positive_attribute(call, "K"));
     sym block = sym_const(positive_attribute(call, "block_size"));
     sym blocks = sym_ceil_div(columns, block);
-    dg_shape per_block = DG_SHAPE(rows, blocks, 1);
+    shape per_block = DG_SHAPE(rows, blocks, 1);
     dg_tensor *zero_point = optional_input(call, 3);
     if (zero_point && zero_point->dtype == DG_UINT8)
         zero_point = unpacked(zero_point, rows, bits, blocks);
@@ -60,9 +60,9 @@ static void mat_mul_n_bits(onnx_call *call)
 /* Along the last axis, the first `count` numbers of that many bits. */
 static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
 {
-    dg_shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
-    return dg_reshape(unpacked(bytes, list_product(front), bits, count),
-                      list_join(front, DG_SHAPE(count)));
+    shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
+    return dg_reshape(unpacked(bytes, shape_numel(&front), bits, count),
+                      shape_join(front, DG_SHAPE(count)));
 }
 
 /* What GatherBlockQuantized picks from a table. */
@@ -71,7 +71,7 @@ typedef struct block_gather {
     dg_tensor *index; /* Within the axis, and not negative. */
     int block_axis;
     sym block;
-    dg_shape sizes;    /* The table's, once it is unpacked. */
+    shape sizes;       /* The table's, once it is unpacked. */
     int64_t byte_bits; /* The bits of each number if bytes hold them along the last axis, else 0. */
 } block_gather;
 
@@ -94,7 +94,7 @@ static dg_tensor *picked_blocks(const block_gather *picks, dg_tensor *parameter)
 }
 
 static dg_tensor *picked_zero_points(const onnx_call *call, const block_gather *picks,
-                                     dg_shape per_block)
+                                     shape per_block)
 {
     int64_t bits = picks->byte_bits;
     if (!optional_input(call, 3))
@@ -139,7 +139,7 @@ static void gather_blocks(onnx_call *call)
     dg_tensor *scales = input_of_rank(call, 2, rank_of(table), rank_of(table));
     if (!dtype_is_float(scales->dtype))
         refuse(call, "scales that are no floats of 16 bits or more");
-    dg_shape per_block = picks.sizes;
+    shape per_block = picks.sizes;
     per_block.sizes[picks.block_axis] =
         sym_ceil_div(per_block.sizes[picks.block_axis], picks.block);
     if (onnx_is_narrow_float(call->node->narrow_type))

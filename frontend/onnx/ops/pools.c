@@ -14,14 +14,14 @@ static dg_tensor *pooled_input(const onnx_call *call)
     return x;
 }
 
-static dg_shape pool_kernel(const onnx_call *call, const dg_tensor *x)
+static shape pool_kernel(const onnx_call *call, const dg_tensor *x)
 {
     required_ints(call, "kernel_shape", -1);
     return list_attribute(call, "kernel_shape", rank_of(x) - 2, 0);
 }
 
 /* Where op_windows puts the kernel of a window over `x`. */
-static dg_shape kernel_axes(const dg_tensor *x)
+static shape kernel_axes(const dg_tensor *x)
 {
     return axes_between(rank_of(x), 2 * rank_of(x) - 2);
 }
@@ -46,7 +46,7 @@ static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const
         sym read = axis < 2 ? size : elements_read(window, axis - 2, size, size_of(pooled, axis));
         dg_tensor *along = places_along(read, axis, rank_of(x));
         if (!sym_same(read, size)) {
-            dg_shape after = repeated(rank_of(x), 0);
+            shape after = repeated(rank_of(x), 0);
             after.sizes[axis] = sym_sub(size, read);
             along = op_pad(along, repeated(rank_of(x), 0), after, dg_integer(0));
         }
@@ -110,7 +110,7 @@ static void average_pool(onnx_call *call)
     call->outputs[0] = dg_div(sums, window_weights(call, x, &window, sums));
 }
 
-static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, dg_shape axes, bool keepdim)
+static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, shape axes, bool keepdim)
 {
     double order = (double)int_attribute(call, "p", 2);
     dg_tensor *total = dg_sum(dg_pow(dg_abs(x), dg_float(order)), axes, keepdim);
@@ -127,7 +127,7 @@ static void lp_pool(onnx_call *call)
 static void global_pool(onnx_call *call)
 {
     dg_tensor *x = pooled_input(call);
-    dg_shape axes = axes_between(2, rank_of(x));
+    shape axes = axes_between(2, rank_of(x));
     if (is_op(call, "GlobalLpPool"))
         call->outputs[0] = p_norm(call, x, axes, true);
     else
@@ -135,15 +135,15 @@ static void global_pool(onnx_call *call)
             is_op(call, "GlobalMaxPool") ? op_highest(x, axes, true) : dg_mean(x, axes, true);
 }
 
-static dg_shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
+static shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
 {
     if (optional_input(call, 2))
-        return list_of(counted_ints(call, NULL, 2, rank_of(x)).items, rank_of(x));
+        return shape_of(rank_of(x), counted_ints(call, NULL, 2, rank_of(x)).items);
     op_window window = explicit_window(call, pool_kernel(call, x));
-    dg_shape sizes = sizes_between(x, 0, 2);
+    shape sizes = sizes_between(x, 0, 2);
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
-        list_append(&sizes, sym_sub(covered(&window, axis, size_of(x, axis + 2)), padding));
+        shape_append(&sizes, sym_sub(covered(&window, axis, size_of(x, axis + 2)), padding));
     }
     return sizes;
 }
@@ -152,16 +152,16 @@ static void max_unpool(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
     require_sizes(input(call, 1), sizes_of(x), "the indices");
-    dg_shape sizes = unpooled_sizes(call, x);
+    shape sizes = unpooled_sizes(call, x);
     dg_tensor *flat = dg_scatter(dg_flatten(dg_zeros(sizes, x->dtype), 0, -1), 0,
                                  dg_flatten(input(call, 1), 0, -1), dg_flatten(x, 0, -1));
     call->outputs[0] = dg_reshape(flat, sizes);
 }
 
 /* How many windows fit along each axis of the image. */
-static dg_shape window_counts(const op_window *window, dg_shape image)
+static shape window_counts(const op_window *window, shape image)
 {
-    dg_shape counts = {0};
+    shape counts = {0};
     for (int axis = 0; axis < image.rank; axis++) {
         sym size = image.sizes[axis];
         sym padding = sym_add(window->before.sizes[axis], window->after.sizes[axis]);
@@ -174,7 +174,7 @@ static dg_shape window_counts(const op_window *window, dg_shape image)
                     "the dilations must be positive");
         SYM_REQUIRE(sym_ge(slack, sym_const(0)), "the block must fit the image along axis %d",
                     axis);
-        list_append(&counts, sym_offset(sym_div(slack, window->strides.sizes[axis]), 1));
+        shape_append(&counts, sym_offset(sym_div(slack, window->strides.sizes[axis]), 1));
     }
     return counts;
 }
@@ -190,13 +190,12 @@ static dg_tensor *pop_coordinate(dg_tensor **positions, sym size, sym step)
 /* For each element of the block and each window, its place in the flat image, or the place after
  * the image if it lies in the padding. Views would do, but their sizes are too much for the solver
  * when the image's and the block's are inputs. */
-static dg_tensor *image_places(const op_window *window, dg_shape image, dg_shape counts,
-                               sym windows)
+static dg_tensor *image_places(const op_window *window, shape image, shape counts, sym windows)
 {
-    dg_tensor *in_block = dg_unsqueeze(dg_arange(0, list_product(window->kernel), 1), 1);
+    dg_tensor *in_block = dg_unsqueeze(dg_arange(0, shape_numel(&window->kernel), 1), 1);
     dg_tensor *of_window = dg_arange(0, windows, 1);
     dg_tensor *zero = dg_integer(0);
-    dg_tensor *spare = dg_integer(list_product(image));
+    dg_tensor *spare = dg_integer(shape_numel(&image));
     dg_tensor *places = zero;
     dg_tensor *is_inside = dg_eq(zero, zero);
     sym stride = sym_const(1);
@@ -220,24 +219,24 @@ static void col2im(onnx_call *call)
     dg_tensor *columns = input_of_rank(call, 0, 3, 3);
     require_count(call, 1, 1, DG_MAX_RANK);
     sym_vec given = required_ints(call, NULL, 1);
-    dg_shape image = list_of(given.items, given.count);
+    shape image = shape_of(given.count, given.items);
     given = counted_ints(call, NULL, 2, image.rank);
-    op_window window = explicit_window(call, list_of(given.items, given.count));
-    dg_shape counts = window_counts(&window, image);
-    sym block = list_product(window.kernel);
+    op_window window = explicit_window(call, shape_of(given.count, given.items));
+    shape counts = window_counts(&window, image);
+    sym block = shape_numel(&window.kernel);
     sym channels = sym_div_positive(size_of(columns, 1), block);
     SYM_REQUIRE(sym_eq(sym_mul(channels, block), size_of(columns, 1)),
                 "axis 1 of %s must hold whole blocks", shape_text(&columns->shape));
     dg_tensor *places = image_places(&window, image, counts, size_of(columns, 2));
-    dg_shape planes = DG_SHAPE(size_of(columns, 0), channels);
+    shape planes = DG_SHAPE(size_of(columns, 0), channels);
     dg_tensor *updates = dg_flatten(dg_unflatten(columns, 1, DG_SHAPE(channels, block)), 2, 3);
 
-    sym spare = list_product(image);
-    dg_tensor *empty = dg_zeros(list_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
+    sym spare = shape_numel(&image);
+    dg_tensor *empty = dg_zeros(shape_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
     dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(places, sizes_of(updates)), updates);
     call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, spare), 2, image);
     /* Last, so that no other question has to reckon with this product. */
-    SYM_REQUIRE(sym_eq(list_product(counts), size_of(columns, 2)),
+    SYM_REQUIRE(sym_eq(shape_numel(&counts), size_of(columns, 2)),
                 "axis 2 of %s must have a column for each window", shape_text(&columns->shape));
 }
 

@@ -94,9 +94,9 @@ static void eliminate(const void *context, sym turn, dg_tensor **inputs, dg_tens
 static void determinant(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
-    dg_shape batch = sizes_between(x, 0, rank_of(x) - 2);
+    shape batch = sizes_between(x, 0, rank_of(x) - 2);
     sym order = size_of(x, -1);
-    require_sizes(x, list_join(batch, DG_SHAPE(order, order)), "a square matrix");
+    require_sizes(x, shape_join(batch, DG_SHAPE(order, order)), "a square matrix");
     dg_tensor *state[] = {x, dg_ones(batch, x->dtype)};
     dg_tensor *last[] = {state[0], state[1]};
     if (!sym_is(order, 0))

@@ -3,7 +3,7 @@
 #include "frontend/ops/arranging/distributions.h"
 
 /* The node's `seed` is an integer for Dropout, and otherwise a float. */
-static dg_tensor *drawn(const onnx_call *call, random_distribution distribution, dg_shape sizes,
+static dg_tensor *drawn(const onnx_call *call, random_distribution distribution, shape sizes,
                         dg_dtype dtype)
 {
     if (!dtype_is_float(dtype))
@@ -24,12 +24,12 @@ static dg_dtype result_dtype(const onnx_call *call)
                            call->node->op->most_inputs ? input(call, 0)->dtype : DG_FLOAT32);
 }
 
-static dg_shape result_sizes(const onnx_call *call)
+static shape result_sizes(const onnx_call *call)
 {
     if (call->node->op->most_inputs)
         return sizes_of(input(call, 0));
     sym_vec sizes = required_ints(call, "shape", -1);
-    return list_of(sizes.items, sizes.count);
+    return shape_of(sizes.count, sizes.items);
 }
 
 static void random_normal(onnx_call *call)
@@ -67,7 +67,7 @@ static void multinomial(onnx_call *call)
     dg_tensor *weights = dg_exp(dg_sub(logits, op_highest(logits, DG_AXES(1), true)));
     dg_tensor *totals = dg_unsqueeze(dg_cumsum(weights, 1), 1);
     sym last = sym_offset(classes, -1);
-    dg_shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
+    shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
     dg_tensor *marks =
         dg_mul(drawn(call, RANDOM_UNIFORM, sizes, DG_FLOAT64), dg_narrow(totals, 2, last, 1));
     dg_tensor *passed = dg_le(dg_narrow(totals, 2, 0, last), marks);

@@ -256,7 +256,7 @@ static void recur(onnx_call *call, const cell_kind *kind)
     state initial = {0};
     for (int i = 0; i < kind->state_count; i++) {
         dg_tensor *given = optional_input(call, INITIAL_HIDDEN + i);
-        dg_shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
+        shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
         initial.parts[i] = given ? relaid(call, given) : dg_zeros(sizes, x->dtype);
         require_sizes(initial.parts[i], sizes, "the initial state");
     }
@@ -292,9 +292,9 @@ static void quantised_lstm(onnx_call *call)
 {
     for (int index = W_SCALE; index <= R_ZERO_POINT; index++) {
         dg_tensor *given = input_of_rank(call, index, 1, 2);
-        dg_shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
+        shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
         if (rank_of(given) == 2)
-            list_append(&sizes, size_of(input(call, W), 2));
+            shape_append(&sizes, size_of(input(call, W), 2));
         require_sizes(given, sizes, "a scale or zero point");
     }
     for (int index = W; index <= R; index++)

@@ -268,7 +268,7 @@ static bool leaves_alone(const onnx_call *call, const stretch *along)
 static void resize(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape axes;
+    shape axes;
     if (!given_axes(call, "axes", -1, rank_of(x), &axes))
         axes = axes_between(0, rank_of(x));
     dg_tensor *regions = NULL;

@@ -26,7 +26,7 @@ static void reshape(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     sym_vec given = required_ints(call, NULL, 1);
-    dg_shape target = list_of(given.items, given.count);
+    shape target = shape_of(given.count, given.items);
     for (int axis = target.rank - 1; axis >= 0 && !flag_attribute(call, "allowzero", false); axis--)
         target.sizes[axis] = without_zero(x, axis, target.sizes[axis]);
     call->outputs[0] = dg_reshape(x, target);
@@ -38,14 +38,8 @@ static void flatten(onnx_call *call)
     int rank = rank_of(x);
     int axis =
         int_attribute(call, "axis", 1) == rank ? rank : axis_attribute(call, "axis", 1, rank);
-    call->outputs[0] = dg_reshape(x, DG_SHAPE(list_product(sizes_between(x, 0, axis)),
-                                              list_product(sizes_between(x, axis, rank))));
-}
-
-static uint32_t bits_of(const dg_shape *axes)
-{
-    shape listed = shape_of(axes->rank, axes->sizes);
-    return axis_bits(&listed);
+    call->outputs[0] =
+        dg_reshape(x, DG_SHAPE(numel_between(x, 0, axis), numel_between(x, axis, rank)));
 }
 
 /* Before the axes are specialised, so that those from an input are not blamed on the sizes. */
@@ -68,10 +62,10 @@ static void squeeze(onnx_call *call)
     sym_vec given;
     given_ints(call, "axes", 1, &given);
     require_single(x, given);
-    dg_shape axes;
+    shape axes;
     given_axes(call, "axes", 1, rank_of(x), &axes);
     for (int axis = rank_of(x) - 1; axis >= 0; axis--) {
-        if (axes.rank == 0 || bits_of(&axes) >> axis & 1)
+        if (axes.rank == 0 || axis_bits(&axes) >> axis & 1)
             x = dg_squeeze(x, axis);
     }
     call->outputs[0] = x;
@@ -81,11 +75,11 @@ static void unsqueeze(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     sym_vec given = required_ints(call, "axes", 1);
-    int rank = list_join(sizes_of(x), list_of(given.items, given.count)).rank;
-    dg_shape axes;
+    int rank = shape_join(sizes_of(x), shape_of(given.count, given.items)).rank;
+    shape axes;
     given_axes(call, "axes", 1, rank, &axes);
     for (int axis = 0; axis < rank; axis++) {
-        if (bits_of(&axes) >> axis & 1)
+        if (axis_bits(&axes) >> axis & 1)
             x = dg_unsqueeze(x, axis);
     }
     call->outputs[0] = x;
@@ -94,10 +88,10 @@ static void unsqueeze(onnx_call *call)
 static void transpose(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape order;
+    shape order;
     if (!given_axes(call, "perm", -1, rank_of(x), &order)) {
         for (int axis = rank_of(x) - 1; axis >= 0; axis--)
-            list_append(&order, sym_const(axis));
+            shape_append(&order, sym_const(axis));
     }
     call->outputs[0] = dg_permute(x, order);
 }
@@ -111,14 +105,14 @@ static void expand(onnx_call *call)
         require_size(target.sizes[axis]);
     require_broadcast(&x->shape, &target);
     target = broadcast_shape(&x->shape, &target);
-    call->outputs[0] = dg_expand(x, list_of(target.sizes, target.rank));
+    call->outputs[0] = dg_expand(x, target);
 }
 
 static void tile(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     sym_vec repeats = counted_ints(call, NULL, 1, rank_of(x));
-    call->outputs[0] = dg_repeat(x, list_of(repeats.items, repeats.count));
+    call->outputs[0] = dg_repeat(x, shape_of(repeats.count, repeats.items));
 }
 
 static void concat(onnx_call *call)

@@ -60,7 +60,7 @@ static dg_tensor *transformed(dg_tensor *x, dg_tensor *matrix)
     dg_tensor *flat = dg_flatten(dg_flatten(dg_narrow(matrix, 1, 0, parts), 2, 3), 0, 1);
     dg_tensor *y = dg_matmul(dg_flatten(converted(x, DG_FLOAT64), -2, -1), flat);
     return dg_reshape(y,
-                      list_join(sizes_between(x, 0, rank_of(x) - 2), sizes_between(matrix, 2, 4)));
+                      shape_join(sizes_between(x, 0, rank_of(x) - 2), sizes_between(matrix, 2, 4)));
 }
 
 static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
@@ -68,7 +68,7 @@ static dg_tensor *fourier(dg_tensor *x, bool inverse, bool one_sided)
     sym length = size_of(x, -2);
     if (one_sided)
         SYM_REQUIRE(sym_or(sym_gt(length, sym_const(0)),
-                           sym_eq(list_product(sizes_between(x, 0, rank_of(x) - 2)), sym_const(0))),
+                           sym_eq(numel_between(x, 0, rank_of(x) - 2), sym_const(0))),
                     "the signal %s must have elements", shape_text(&x->shape));
     sym frequencies = one_sided ? sym_offset(sym_div(length, sym_const(2)), 1) : length;
     dg_tensor *y = transformed(x, fourier_matrix(length, frequencies, length, inverse));

@@ -191,7 +191,7 @@ static void slice(onnx_call *call)
     sym_vec ends = counted_ints(call, "ends", 2, count);
     sym_vec steps = optional_input(call, 4) ? counted_ints(call, NULL, 4, count) : (sym_vec){0};
     require_count(call, 3, count, count);
-    dg_shape axes;
+    shape axes;
     if (!given_axes(call, "axes", 3, rank_of(x), &axes))
         axes = axes_between(0, count);
     if (axes.rank != count)
@@ -258,10 +258,10 @@ static void split(onnx_call *call)
     call->outputs = pieces_of(x, axis, lengths);
 }
 
-static dg_shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
+static shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
 {
     int rank = rank_of(input(call, 0));
-    dg_shape axes;
+    shape axes;
     return given_axes(call, attribute, index, rank, &axes) ? axes : axes_between(0, rank);
 }
 
@@ -275,10 +275,10 @@ static dg_tensor *pad_value(const onnx_call *call)
 static void pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape axes = listed_or_all_axes(call, NULL, 3);
+    shape axes = listed_or_all_axes(call, NULL, 3);
     sym_vec amounts = counted_ints(call, "pads", 1, 2 * axes.rank);
-    dg_shape before = repeated(rank_of(x), 0);
-    dg_shape after = before;
+    shape before = repeated(rank_of(x), 0);
+    shape after = before;
     for (int i = 0; i < axes.rank; i++) {
         before.sizes[axes.sizes[i].value] = amounts.items[i];
         after.sizes[axes.sizes[i].value] = amounts.items[axes.rank + i];
@@ -297,10 +297,10 @@ static void pad(onnx_call *call)
 static void center_crop_pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_shape axes = listed_or_all_axes(call, "axes", -1);
+    shape axes = listed_or_all_axes(call, "axes", -1);
     sym_vec sizes = counted_ints(call, NULL, 1, axes.rank);
-    dg_shape before = repeated(rank_of(x), 0);
-    dg_shape after = before;
+    shape before = repeated(rank_of(x), 0);
+    shape after = before;
     for (int i = 0; i < axes.rank; i++) {
         int axis = (int)axes.sizes[i].value;
         sym added = sym_sub(sizes.items[i], size_of(x, axis));

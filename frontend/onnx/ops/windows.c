@@ -18,17 +18,17 @@ void share_padding(op_window *window, int axis, sym total, bool more_after)
     window->after.sizes[axis] = sym_sub(total, window->before.sizes[axis]);
 }
 
-op_window explicit_window(const onnx_call *call, dg_shape kernel)
+op_window explicit_window(const onnx_call *call, shape kernel)
 {
     int rank = kernel.rank;
-    dg_shape pads = list_attribute(call, "pads", 2 * rank, 0);
+    shape pads = list_attribute(call, "pads", 2 * rank, 0);
     if (auto_pad_of(call) != PAD_NOT_SET)
         pads = repeated(pads.rank, 0);
     op_window window = {.kernel = kernel,
                         .strides = list_attribute(call, "strides", rank, 1),
                         .dilations = list_attribute(call, "dilations", rank, 1),
-                        .before = list_of(pads.sizes, rank),
-                        .after = list_of(pads.sizes + rank, rank),
+                        .before = shape_of(rank, pads.sizes),
+                        .after = shape_of(rank, pads.sizes + rank),
                         .ceil_mode = flag_attribute(call, "ceil_mode", false)};
     for (int axis = 0; axis < rank; axis++) {
         if (window.strides.sizes[axis].value <= 0)
@@ -37,7 +37,7 @@ op_window explicit_window(const onnx_call *call, dg_shape kernel)
     return window;
 }
 
-op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel)
+op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel)
 {
     op_window window = explicit_window(call, kernel);
     for (int axis = 0; axis < kernel.rank && auto_pad_of(call) >= PAD_SAME_UPPER; axis++) {

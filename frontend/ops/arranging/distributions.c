@@ -22,8 +22,7 @@ static void check_floats(op_call *call)
 static dg_tensor *draw(const op_call *call, random_distribution distribution)
 {
     const shape *sizes = &call->args[SIZES].list;
-    return op_random(distribution, list_of(sizes->sizes, sizes->rank),
-                     (dg_dtype)op_int(call, DTYPE), NULL);
+    return op_random(distribution, *sizes, (dg_dtype)op_int(call, DTYPE), NULL);
 }
 
 dg_tensor *scale_uniform(dg_tensor *shares, double low, double high, dg_dtype dtype)
@@ -160,7 +159,7 @@ static void check_multinomial(op_call *call)
 /* Each sample is the first class whose running total passes a random share of the whole. */
 static dg_tensor *with_replacement(dg_tensor *weights, sym count)
 {
-    dg_shape sizes = sizes_of(weights);
+    shape sizes = sizes_of(weights);
     sym last = sym_offset(size_of(weights, -1), -1);
     sizes.sizes[sizes.rank - 1] = count;
     dg_tensor *totals = dg_cumsum(weights, -1);

@@ -72,7 +72,7 @@ static const op_def random_op = {
     .is_constant = true,
 };
 
-dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
+dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dtype,
                      const int64_t *seed)
 {
     ENSURE(dtype_is_float(dtype));

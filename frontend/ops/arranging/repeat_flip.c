@@ -44,13 +44,13 @@ static void decompose_repeat(const op_call *call, ir_node **results)
 static dg_tensor *repeat_gradient(const op_backward *back)
 {
     const dg_tensor *x = sized(back, 0);
-    dg_shape repeats = list_arg(back, 1);
+    shape repeats = list_arg(back, 1);
     int added = repeats.rank - rank_of(x);
     dg_tensor *g = incoming(back);
     if (added > 0)
         g = dg_sum(g, axes_between(0, added), false);
     for (int axis = 0; axis < rank_of(x); axis++) {
-        dg_shape apart = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
+        shape apart = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
         g = dg_sum(dg_unflatten(g, axis, apart), DG_AXES(axis), false);
     }
     return g;
@@ -93,7 +93,7 @@ static void decompose_interleave(const op_call *call, ir_node **results)
 static dg_tensor *interleave_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 2);
-    dg_shape apart = DG_SHAPE(size_of(sized(back, 0), axis), size_arg(back, 1));
+    shape apart = DG_SHAPE(size_of(sized(back, 0), axis), size_arg(back, 1));
     return dg_sum(dg_unflatten(incoming(back), axis, apart), DG_AXES(axis + 1), false);
 }
 

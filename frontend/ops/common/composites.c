@@ -7,9 +7,14 @@ sym size_of(const dg_tensor *x, int axis)
     return x->shape.sizes[tensor_wrap_axis(axis, rank_of(x))];
 }
 
-dg_shape sizes_between(const dg_tensor *x, int first, int end)
+shape sizes_between(const dg_tensor *x, int first, int end)
 {
-    return list_of(x->shape.sizes + first, end - first);
+    return shape_of(end - first, x->shape.sizes + first);
+}
+
+sym numel_between(const dg_tensor *x, int first, int end)
+{
+    return sym_product(x->shape.sizes + first, end - first);
 }
 
 dg_tensor *converted(dg_tensor *x, dg_dtype dtype)
@@ -64,8 +69,8 @@ dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like)
 
 dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill)
 {
-    dg_shape before = repeated(rank_of(x), 0);
-    dg_shape after = before;
+    shape before = repeated(rank_of(x), 0);
+    shape after = before;
     before.sizes[axis] = sym_const(shift);
     after.sizes[axis] = sym_const(-shift);
     return op_pad(x, before, after, fill);

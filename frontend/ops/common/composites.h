@@ -33,7 +33,8 @@ static inline int axes_indexed_by(const dg_tensor *index)
 /* A negative axis counts from the end. */
 sym size_of(const dg_tensor *x, int axis);
 
-dg_shape sizes_between(const dg_tensor *x, int first, int end);
+shape sizes_between(const dg_tensor *x, int first, int end);
+sym numel_between(const dg_tensor *x, int first, int end);
 
 /* dg_to, without an op where the dtype is the same. */
 dg_tensor *converted(dg_tensor *x, dg_dtype dtype);

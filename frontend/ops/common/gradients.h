@@ -33,10 +33,9 @@ static inline sym size_arg(const op_backward *back, int arg)
     return back->call->args[arg].integer;
 }
 
-static inline dg_shape list_arg(const op_backward *back, int arg)
+static inline shape list_arg(const op_backward *back, int arg)
 {
-    const shape *list = &back->call->args[arg].list;
-    return list_of(list->sizes, list->rank);
+    return back->call->args[arg].list;
 }
 
 /* Zeros with the sizes of the argument asked about, in the dtype of `incoming`. */

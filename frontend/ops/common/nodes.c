@@ -143,7 +143,7 @@ ir_node *node_softmax(ir_node *x, int axis)
 static ir_node *with_batch(ir_node *x, const shape *batch)
 {
     shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
-    shape sizes = shape_join(batch, &matrix);
+    shape sizes = shape_join(*batch, matrix);
     return ir_broadcast(x, &sizes);
 }
 

@@ -1,7 +1,5 @@
 #include "frontend/ops/common/shapes.h"
 
-#include "base/error.h"
-
 uint32_t axis_bits(const shape *axes)
 {
     uint32_t bits = 0;
@@ -27,20 +25,18 @@ shape shape_part(const shape *sizes, int first, int end)
     return shape_of(end - first, sizes->sizes + first);
 }
 
-shape shape_join(const shape *front, const shape *back)
+shape shape_join(shape front, shape back)
 {
-    shape result = *front;
-    for (int axis = 0; axis < back->rank; axis++)
-        shape_append(&result, back->sizes[axis]);
-    return result;
+    for (int i = 0; i < back.rank; i++)
+        shape_append(&front, back.sizes[i]);
+    return front;
 }
 
 shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others)
 {
     shape front = shape_part(sizes, 0, first);
     shape back = shape_part(sizes, first + count, sizes->rank);
-    front = shape_join(&front, others);
-    return shape_join(&front, &back);
+    return shape_join(shape_join(front, *others), back);
 }
 
 shape with_axis(const shape *sizes, int axis, sym size)
@@ -63,45 +59,18 @@ shape without_axis(const shape *sizes, int axis)
     return without_axes(sizes, 1U << axis);
 }
 
-void list_append(dg_shape *list, sym value)
-{
-    if (list->rank == DG_MAX_RANK)
-        raise_error(DG_ERROR_LIMIT, "a rank is above the limit of %d", DG_MAX_RANK);
-    list->sizes[list->rank++] = value;
-}
-
-dg_shape list_of(const sym *values, int count)
-{
-    dg_shape list = {0};
-    for (int i = 0; i < count; i++)
-        list_append(&list, values[i]);
-    return list;
-}
-
-dg_shape list_join(dg_shape front, dg_shape back)
-{
-    for (int i = 0; i < back.rank; i++)
-        list_append(&front, back.sizes[i]);
-    return front;
-}
-
-dg_shape list_negated(dg_shape list)
+shape list_negated(shape list)
 {
     for (int i = 0; i < list.rank; i++)
         list.sizes[i] = sym_neg(list.sizes[i]);
     return list;
 }
 
-sym list_product(dg_shape list)
+shape axes_between(int first, int end)
 {
-    return sym_product(list.sizes, list.rank);
-}
-
-dg_shape axes_between(int first, int end)
-{
-    dg_shape axes = {0};
+    shape axes = {0};
     for (int axis = first; axis < end; axis++)
-        list_append(&axes, sym_const(axis));
+        shape_append(&axes, sym_const(axis));
     return axes;
 }
 
@@ -115,9 +84,9 @@ sym count_along(const shape *sizes, uint32_t axes)
     return count;
 }
 
-dg_shape repeated(int rank, int64_t value)
+shape repeated(int rank, int64_t value)
 {
-    dg_shape list = {.rank = rank};
+    shape list = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         list.sizes[axis] = sym_const(value);
     return list;

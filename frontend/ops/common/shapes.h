@@ -20,23 +20,18 @@ shape with_axes_replaced(const shape *sizes, int first, int count, const shape *
 
 /* The sizes of the axes from `first` up to but without `end`. */
 shape shape_part(const shape *sizes, int first, int end);
-shape shape_join(const shape *front, const shape *back);
+shape shape_join(shape front, shape back);
 
 /* The number of elements along the axes, a bit each. */
 sym count_along(const shape *sizes, uint32_t axes);
 
 /* The value `rank` times. */
-dg_shape repeated(int rank, int64_t value);
+shape repeated(int rank, int64_t value);
 
-void list_append(dg_shape *list, sym value);
-
-dg_shape list_of(const sym *values, int count);
-dg_shape list_join(dg_shape front, dg_shape back);
-dg_shape list_negated(dg_shape list);
-sym list_product(dg_shape list);
+shape list_negated(shape list);
 
 /* The axes from `first` up to but without `end`. */
-dg_shape axes_between(int first, int end);
+shape axes_between(int first, int end);
 
 /* min(a, b), without the min where the facts order them. */
 sym lesser(sym a, sym b);

@@ -113,7 +113,7 @@ static const op_def pick_op = {
                "float32[2,3,2,4]T [1,3] (int64[5]~3,int64[]~4); int8[3] [0] (int64[0,2])",
 };
 
-static dg_tensor *pick(dg_tensor *x, dg_shape axes, dg_tensors indices)
+static dg_tensor *pick(dg_tensor *x, shape axes, dg_tensors indices)
 {
     return op_apply(op_inside, &pick_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices)));
@@ -167,8 +167,7 @@ static const op_def put_op = {
                "bool[3] [0] (int64[4]<3) bool[4] True",
 };
 
-dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
-                  bool accumulate)
+dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate)
 {
     return op_apply(op_inside, &put_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices),
@@ -177,14 +176,14 @@ dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *va
 
 /* A list of indices as PyTorch takes it, with each mask turned into the places where it is true. */
 typedef struct unmasked {
-    dg_shape axes;
+    shape axes;
     dg_tensor *indices[DG_MAX_RANK];
 } unmasked;
 
 static void add_index(unmasked *list, int axis, dg_tensor *index)
 {
     list->indices[list->axes.rank] = index;
-    list_append(&list->axes, sym_const(axis));
+    shape_append(&list->axes, sym_const(axis));
 }
 
 static unmasked unmask(const dg_tensor *x, dg_tensors given)

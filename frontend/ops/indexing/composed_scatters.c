@@ -33,7 +33,7 @@ static dg_tensor *reduced_into(dg_tensor *x, dg_tensor *updates, scattering by)
 {
     static const ir_op combiners[] = {IR_ADD, IR_ADD, IR_MAX, IR_MIN, IR_MUL};
     dg_tensor *index = op_nonnegative_index(by.index, size_of(x, by.axis));
-    dg_shape sizes = sizes_of(index);
+    shape sizes = sizes_of(index);
     if (!by.includes_self)
         x = dg_scatter(x, by.axis, index, dg_full(sizes, neutral(by.how, x->dtype), x->dtype));
     x = op_put_along(x, by.axis, index, updates, combiners[by.how]);

@@ -79,11 +79,10 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
 static dg_tensor *masked_select_gradient(const op_backward *back)
 {
     shape common = broadcast_shape(&sized(back, 0)->shape, &sized(back, 1)->shape);
-    dg_shape sizes = list_of(common.sizes, common.rank);
-    dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), sizes), 0, -1);
+    dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), common), 0, -1);
     dg_tensor *ranks = dg_mul(dg_cumsum(mask, 0), mask);
     dg_tensor *g = op_take(dg_pad(incoming(back), DG_SHAPE(1, 0), 0), 0, ranks);
-    return unbroadcast(back, dg_reshape(g, sizes));
+    return unbroadcast(back, dg_reshape(g, common));
 }
 
 static const op_def masked_select_op = {

@@ -244,7 +244,7 @@ static dg_tensor *gathered(const op_backward *back, dg_tensor *x)
 /* Pads or cuts the end of each axis, since the updates may be larger than the index. */
 static dg_tensor *resized(dg_tensor *x, const dg_tensor *like)
 {
-    dg_shape after = sizes_of(like);
+    shape after = sizes_of(like);
     for (int axis = 0; axis < after.rank; axis++)
         after.sizes[axis] = sym_sub(after.sizes[axis], size_of(x, axis));
     return op_pad(x, repeated(after.rank, 0), after, dg_float(0));

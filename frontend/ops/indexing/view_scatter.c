@@ -4,7 +4,7 @@
 static void require_source(const op_call *call, const shape *sizes)
 {
     expect_same_dtype(call, 1);
-    require_sizes(call->args[1].tensor, list_of(sizes->sizes, sizes->rank), "the new elements");
+    require_sizes(call->args[1].tensor, *sizes, "the new elements");
 }
 
 static void check_slice_scatter(op_call *call)

@@ -88,7 +88,7 @@ static dg_tensor *attention_weights(const op_backward *back)
     dg_tensor *scores =
         scaled(back, dg_matmul(operand(back, QUERY), transposed(operand(back, KEY))));
     if (op_int(back->call, IS_CAUSAL)) {
-        dg_shape matrix = DG_SHAPE(size_of(scores, -2), size_of(scores, -1));
+        shape matrix = DG_SHAPE(size_of(scores, -2), size_of(scores, -1));
         scores = dg_where(dg_tril(dg_ones(matrix, DG_BOOL), 0), scores, shut);
     }
     dg_tensor *mask = op_saved(back, MASK);

@@ -63,8 +63,7 @@ static void compose_group_norm(const op_call *call, dg_tensor **results)
     SYM_REQUIRE(sym_eq(sym_mod(size_of(x, 1), groups), sym_const(0)),
                 "the channels of %s must divide into %s groups", shape_text(&x->shape),
                 sym_text(groups));
-    sym count =
-        sym_mul(sym_div(size_of(x, 1), groups), list_product(sizes_between(x, 2, rank_of(x))));
+    sym count = sym_mul(sym_div(size_of(x, 1), groups), numel_between(x, 2, rank_of(x)));
     dg_tensor *y = dg_reshape(x, DG_SHAPE(size_of(x, 0), groups, count));
     y = dg_reshape(dg_layer_norm(y, NULL, NULL, call->args[EPSILON].real), sizes_of(x));
     y = affine(y, by_channel(call, WEIGHT, x), by_channel(call, BIAS, x));

@@ -158,7 +158,7 @@ static op_window convolution_window(const op_backward *back)
 
 static dg_tensor *bias_gradient(dg_tensor *g)
 {
-    return dg_sum(g, list_join(DG_AXES(0), axes_between(2, rank_of(g))), false);
+    return dg_sum(g, shape_join(DG_AXES(0), axes_between(2, rank_of(g))), false);
 }
 
 /* The weight's gradient, from a plain convolution's input `x` and its result's gradient `g`. */
@@ -166,14 +166,14 @@ static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tens
                                   const op_window *window)
 {
     int rank = rank_of(x);
-    dg_shape weight = sizes_of(sized(back, WEIGHT));
+    shape weight = sizes_of(sized(back, WEIGHT));
     sym groups = size_arg(back, GROUPS);
-    sym uses = list_product(list_join(DG_SHAPE(size_of(g, 0)), sizes_between(g, 2, rank)));
+    sym uses = sym_mul(size_of(g, 0), numel_between(g, 2, rank));
     /* [groups, batch, places..., channels of a group, kernel...] */
     dg_tensor *windows =
         dg_unflatten(op_windows(x, window, dg_float(0)), 1, DG_SHAPE(groups, weight.sizes[1]));
     windows = dg_movedim(windows, DG_AXES(1, 2), DG_AXES(0, rank));
-    sym depth = list_product(sizes_between(sized(back, WEIGHT), 1, rank));
+    sym depth = numel_between(sized(back, WEIGHT), 1, rank);
     dg_tensor *rows = dg_reshape(dg_transpose(g, 0, 1),
                                  DG_SHAPE(groups, sym_div_positive(weight.sizes[0], groups), uses));
     return dg_reshape(dg_matmul(rows, dg_reshape(windows, DG_SHAPE(groups, uses, depth))), weight);
@@ -189,8 +189,8 @@ static dg_tensor *convolution_gradient(const op_backward *back)
         return weight_gradient(back, operand(back, INPUT), g, &window);
     /* The transposed convolution gives all that the windows cover, which is then fitted to the
      * input. */
-    dg_shape before = window.before;
-    dg_shape after = window.after;
+    shape before = window.before;
+    shape after = window.after;
     window.before = window.after = repeated(before.rank, 0);
     g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
     for (int i = 0; i < after.rank; i++)
@@ -208,8 +208,8 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
     op_window window = convolution_window(back);
     /* An empty axis has no window, so where one may be empty both sides get a spare place. */
     const dg_tensor *x = sized(back, INPUT);
-    dg_shape none = repeated(window.kernel.rank, 0);
-    dg_shape spare = none;
+    shape none = repeated(window.kernel.rank, 0);
+    shape spare = none;
     for (int i = 0; i < spare.rank; i++) {
         spare.sizes[i] = sym_const(!sym_prove(sym_gt(size_of(x, 2 + i), sym_const(0))));
         window.after.sizes[i] =

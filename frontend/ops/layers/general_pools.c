@@ -18,15 +18,15 @@ enum {
     DIVISOR = GIVES_INDICES
 };
 
-static dg_shape list_at(const op_call *call, int arg)
+static shape list_at(const op_call *call, int arg)
 {
-    return list_of(call->args[arg].list.sizes, call->args[arg].list.rank);
+    return call->args[arg].list;
 }
 
 static op_window window_of(const op_call *call)
 {
-    dg_shape kernel = list_at(call, KERNEL);
-    dg_shape padding = list_at(call, PADDING);
+    shape kernel = list_at(call, KERNEL);
+    shape padding = list_at(call, PADDING);
     return (op_window){kernel,  list_at(call, STRIDES), repeated(kernel.rank, 1), padding,
                        padding, op_int(call, CEIL_MODE)};
 }
@@ -34,8 +34,8 @@ static op_window window_of(const op_call *call)
 /* Each element's place among those of the last axes. */
 static dg_tensor *flat_places(const dg_tensor *x, int rank)
 {
-    dg_shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
-    return dg_reshape(dg_arange(0, list_product(sizes), 1), sizes);
+    shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
+    return dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes);
 }
 
 static void check_max_pool(op_call *call)
@@ -50,7 +50,7 @@ static void compose_max_pool(const op_call *call, dg_tensor **results)
     dg_tensor *x = call->args[INPUT].tensor;
     op_window window = window_of(call);
     window.dilations = list_at(call, DILATIONS);
-    dg_shape axes = axes_between(-window.kernel.rank, 0);
+    shape axes = axes_between(-window.kernel.rank, 0);
     dg_tensor *lowest = op_highest(dg_zeros(DG_SHAPE(0), x->dtype), DG_ALL_AXES, false);
     dg_tensor *windows = op_windows(x, &window, lowest);
     results[0] = dg_amax(windows, axes, false);
@@ -83,7 +83,7 @@ static dg_tensor *counts_like(const op_call *call, const dg_tensor *sums)
     for (int i = 0; i < rank && !op_int(call, COUNTS_PADDING); i++)
         counts_all = counts_all && sym_is(window.before.sizes[i], 0);
     if (counts_all)
-        return dg_integer(list_product(window.kernel));
+        return dg_integer(shape_numel(&window.kernel));
     dg_tensor *ones = dg_ones(sizes_between(x, rank_of(x) - rank, rank_of(x)), DG_INT64);
     ones = op_pad(ones, window.before, window.after, dg_integer(op_int(call, COUNTS_PADDING)));
     window.before = window.after = repeated(rank, 0);
@@ -136,7 +136,7 @@ static void check_adaptive_max_pool(op_call *call)
 static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[INPUT].tensor;
-    dg_shape counts = list_at(call, SIZES);
+    shape counts = list_at(call, SIZES);
     dg_tensor *places = dg_expand(flat_places(x, counts.rank), sizes_of(x));
     for (int i = counts.rank - 1, axis = rank_of(x) - 1; i >= 0; i--, axis--) {
         sym size = size_of(x, axis);

@@ -82,7 +82,7 @@ static void check_cross_entropy(op_call *call)
     shape target = dtype_is_float(op_dtype(call, TARGET))
                        ? logits->shape
                        : without_axis(&logits->shape, class_axis(call));
-    require_sizes(call->args[TARGET].tensor, list_of(target.sizes, target.rank), "the target");
+    require_sizes(call->args[TARGET].tensor, target, "the target");
     if (call->args[WEIGHT].tensor)
         require_sizes(call->args[WEIGHT].tensor, DG_SHAPE(size_of(logits, class_axis(call))),
                       "the classes' weights");

@@ -76,8 +76,7 @@ static void decompose_matmul(const op_call *call, ir_node **results)
 /* A matrix with a row for each vector along the last axis. */
 static dg_tensor *as_rows(dg_tensor *x)
 {
-    return dg_reshape(x,
-                      DG_SHAPE(list_product(sizes_between(x, 0, rank_of(x) - 1)), size_of(x, -1)));
+    return dg_reshape(x, DG_SHAPE(numel_between(x, 0, rank_of(x) - 1), size_of(x, -1)));
 }
 
 static dg_tensor *matmul_gradient(const op_backward *back)

@@ -56,7 +56,7 @@ static dg_tensor *norm_gradient(const op_backward *back, bool centres)
     if (back->arg == 2)
         return unbroadcast(back, g);
     const dg_tensor *weight = sized(back, 1);
-    dg_shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
+    shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
     dg_tensor *x = operand(back, 0);
     x = centres ? dg_sub(x, dg_mean(x, axes, true)) : x;
     double epsilon = back->call->args[back->call->arg_count - 1].real;

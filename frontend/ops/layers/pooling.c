@@ -86,8 +86,8 @@ static dg_tensor *max_pool_gradient(const op_backward *back)
 static dg_tensor *avg_pool_gradient(const op_backward *back)
 {
     op_window window = pool_window(back);
-    dg_tensor *g = dg_div(incoming(back), dg_integer(list_product(window.kernel)));
-    dg_shape sizes = list_join(sizes_of(g), window.kernel);
+    dg_tensor *g = dg_div(incoming(back), dg_integer(shape_numel(&window.kernel)));
+    shape sizes = shape_join(sizes_of(g), window.kernel);
     return op_fold_windows(dg_expand(placed_at(g, 0, sizes.rank), sizes), sized(back, 0), &window);
 }
 
@@ -168,7 +168,7 @@ static void check_windows(op_call *call)
 static void meta_windows(const op_call *call, op_meta *results)
 {
     meta_pool(call, results);
-    results[0].shape = shape_join(&results[0].shape, &call->args[KERNEL].list);
+    results[0].shape = shape_join(results[0].shape, call->args[KERNEL].list);
 }
 
 static void decompose_windows(const op_call *call, ir_node **results)

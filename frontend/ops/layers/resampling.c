@@ -209,7 +209,7 @@ static dg_tensor *averaged(const resampling *along, dg_tensor *x, int axis)
     sym parts = sym_max(along->to, sym_const(1));
     if (sym_prove(
             sym_and(sym_eq(parts, along->to), sym_eq(sym_mod(along->from, parts), sym_const(0))))) {
-        dg_shape split = DG_SHAPE(parts, sym_div(along->from, parts));
+        shape split = DG_SHAPE(parts, sym_div(along->from, parts));
         return dg_mean(dg_unflatten(x, axis, split), DG_AXES(axis + 1), false);
     }
     adaptive_windows windows = adaptive_windows_of(along->from, along->to);

@@ -51,7 +51,7 @@ void sliding_place_inside(sliding *slide, const shape *input)
 shape sliding_result(const sliding *slide, const shape *input)
 {
     shape front = shape_part(input, 0, input->rank - slide->kernel.rank);
-    return shape_join(&front, &slide->places);
+    return shape_join(front, slide->places);
 }
 
 /* The padding after each axis, with more where the last window overhangs it. */
@@ -71,7 +71,7 @@ ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill)
 {
     int rank = x->shape.rank;
     shape sizes = sliding_result(slide, &x->shape);
-    sizes = shape_join(&sizes, &slide->kernel);
+    sizes = shape_join(sizes, slide->kernel);
     ir_view_map view = ir_identity_map(rank);
     for (int i = 0, axis = rank - slide->kernel.rank; axis < rank; i++, axis++) {
         view.steps[axis] = slide->strides.sizes[i];

@@ -67,7 +67,7 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
     }
     shape sizes = with_axis(&plain.places, 0, x->shape.sizes[0]);
     shape_append(&sizes, weight->shape.sizes[0]);
-    sizes = shape_join(&sizes, &set->count);
+    sizes = shape_join(sizes, set->count);
     shape_append(&sizes, weight->shape.sizes[2]);
     if (sym_is(shape_numel(&set->taps), 0))
         return ir_broadcast(node_like(x, 0), &sizes);

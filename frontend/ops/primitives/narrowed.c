@@ -95,7 +95,8 @@ static void narrow_matmul(op_call *call)
     expect_rank_from(call, 0, 2);
     expect_rank(call, 1, rank_of(a));
     require_sizes(
-        b, list_join(sizes_between(a, 0, rank_of(a) - 2), DG_SHAPE(size_of(a, -1), size_of(b, -1))),
+        b,
+        shape_join(sizes_between(a, 0, rank_of(a) - 2), DG_SHAPE(size_of(a, -1), size_of(b, -1))),
         "the second factor");
 }
 

@@ -83,9 +83,9 @@ static void decompose_view(const op_call *call, ir_node **results)
 static dg_tensor *view_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
-    dg_shape sizes = sizes_of(sized(back, SOURCE));
+    shape sizes = sizes_of(sized(back, SOURCE));
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
-    args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, list_product(sizes), 1), sizes));
+    args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes));
     dg_tensor *places = op_apply(op_inside, call->op, args, call->arg_count);
     return dg_reshape(op_put(dg_flatten(blank(back), 0, -1), DG_AXES(0), DG_TENSORS(places),
                              incoming(back), true),
@@ -129,7 +129,7 @@ enum {
     FILTERS
 };
 
-static dg_shape rows_of(const op_call *call)
+static shape rows_of(const op_call *call)
 {
     const dg_tensor *windows = call->args[WINDOWS].tensor;
     return sizes_between(windows, 0, rank_of(windows) - op_sizes(call, FILTERS)->rank + 2);
@@ -142,16 +142,16 @@ static void check_convolution(op_call *call)
     expect_same_dtype(call, FILTERS);
     expect_rank_from(call, FILTERS, 3);
     expect_rank_from(call, WINDOWS, rank_of(filters) - 1);
-    dg_shape sizes = list_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
-    list_append(&sizes, sym_mul(size_of(filters, 0), size_of(filters, -2)));
+    shape sizes = shape_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
+    shape_append(&sizes, sym_mul(size_of(filters, 0), size_of(filters, -2)));
     require_sizes(call->args[WINDOWS].tensor, sizes, "the windows");
 }
 
 static void meta_convolution(const op_call *call, op_meta *results)
 {
     const dg_tensor *filters = call->args[FILTERS].tensor;
-    dg_shape rows = rows_of(call);
-    results[0] = (op_meta){op_dtype(call, WINDOWS), shape_of(rows.rank, rows.sizes)};
+    shape rows = rows_of(call);
+    results[0] = (op_meta){op_dtype(call, WINDOWS), rows};
     shape_append(&results[0].shape, sym_mul(size_of(filters, 0), size_of(filters, -1)));
 }
 
@@ -166,9 +166,10 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 static dg_tensor *window_product_gradient(const op_backward *back)
 {
     const dg_tensor *filters = sized(back, FILTERS);
-    sym rows = list_product(rows_of(back->call));
+    shape row_sizes = rows_of(back->call);
+    sym rows = shape_numel(&row_sizes);
     sym groups = size_of(filters, 0);
-    sym taps = list_product(sizes_between(filters, 1, rank_of(filters) - 2));
+    sym taps = numel_between(filters, 1, rank_of(filters) - 2);
     sym inputs = size_of(filters, -2);
     sym outputs = size_of(filters, -1);
     dg_tensor *g = dg_transpose(dg_reshape(incoming(back), DG_SHAPE(rows, groups, outputs)), 0, 1);

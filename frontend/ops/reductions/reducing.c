@@ -124,28 +124,27 @@ static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
 }
 
 /* The reduced axes, in order. */
-static dg_shape reduced(const op_backward *back)
+static shape reduced(const op_backward *back)
 {
     const shape *listed = &back->call->args[1].list;
-    dg_shape axes = {0};
+    shape axes = {0};
     for (int axis = 0; axis < rank_of(sized(back, 0)); axis++) {
         if (listed->rank == 0 || axis_bits(listed) >> axis & 1)
-            list_append(&axes, sym_const(axis));
+            shape_append(&axes, sym_const(axis));
     }
     return axes;
 }
 
 static sym reduced_count(const op_backward *back)
 {
-    dg_shape axes = reduced(back);
-    shape listed = shape_of(axes.rank, axes.sizes);
-    return count_along(&sized(back, 0)->shape, axis_bits(&listed));
+    shape axes = reduced(back);
+    return count_along(&sized(back, 0)->shape, axis_bits(&axes));
 }
 
 /* A tensor of the result's sizes, with the reduced axes as size 1. */
 static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
 {
-    dg_shape axes = reduced(back);
+    shape axes = reduced(back);
     for (int i = 0; rank_of(y) < rank_of(sized(back, 0)); i++)
         y = dg_unsqueeze(y, (int)axes.sizes[i].value);
     return y;
@@ -174,10 +173,10 @@ static dg_tensor *product_before(dg_tensor *x)
 /* The product of the elements before and after each, so that no zero is divided by. */
 static dg_tensor *prod_gradient(const op_backward *back)
 {
-    dg_shape axes = reduced(back);
+    shape axes = reduced(back);
     if (axes.rank == 0)
         return incoming(back);
-    dg_shape last = axes_between(-axes.rank, 0);
+    shape last = axes_between(-axes.rank, 0);
     dg_tensor *moved = dg_movedim(operand(back, 0), axes, last);
     dg_tensor *x = dg_flatten(moved, -axes.rank, -1);
     dg_tensor *after = dg_flip(product_before(dg_flip(x, DG_AXES(-1))), DG_AXES(-1));
@@ -224,7 +223,7 @@ static dg_tensor *var_gradient(const op_backward *back)
 #define ON_ALL ON_FLOATS "; int32[2,3] [0] False; bool[2,3] [1] True"
 #define ON_EMPTY "; float32[2,0] [1] False"
 
-static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, const dg_shape *axes,
+static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, const shape *axes,
                          bool keepdim)
 {
     return op_apply(where, op, OP_ARGS(arg_tensor(x), arg_ints(axes), arg_int(keepdim)));
@@ -249,7 +248,7 @@ static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, cons
 
 #define DEFINE(name, schema_name, ...)                                                             \
     static const op_def name##_op = REDUCTION_OP(schema_name, "int[] dim", __VA_ARGS__);           \
-    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim)        \
+    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, shape axes, bool keepdim)           \
     {                                                                                              \
         return reduce(where, &name##_op, x, &axes, keepdim);                                       \
     }
@@ -262,12 +261,12 @@ static const op_def lowest_op =
     REDUCTION_OP("dimguard::lowest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
                  ALL_DTYPES, .combine = IR_MIN);
 
-dg_tensor *op_highest(dg_tensor *x, dg_shape axes, bool keepdim)
+dg_tensor *op_highest(dg_tensor *x, shape axes, bool keepdim)
 {
     return reduce(op_inside, &highest_op, x, &axes, keepdim);
 }
 
-dg_tensor *op_lowest(dg_tensor *x, dg_shape axes, bool keepdim)
+dg_tensor *op_lowest(dg_tensor *x, shape axes, bool keepdim)
 {
     return reduce(op_inside, &lowest_op, x, &axes, keepdim);
 }

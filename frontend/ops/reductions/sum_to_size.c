@@ -51,7 +51,7 @@ static const op_def sum_to_size_op = {
     .samples = "float32[2,3,4] [3,1]; float16[2,0] [1,1]; float32[2] []",
 };
 
-dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes)
+dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes)
 {
     return op_apply(op_inside, &sum_to_size_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }

@@ -38,7 +38,7 @@ static void decompose_permute(const op_call *call, ir_node **results)
 
 static dg_tensor *permute_gradient(const op_backward *back)
 {
-    dg_shape order = list_arg(back, 1);
+    shape order = list_arg(back, 1);
     return dg_movedim(incoming(back), axes_between(0, order.rank), order);
 }
 
@@ -63,7 +63,7 @@ dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes)
 /* The next four ops leave the arguments that permute takes. */
 static void exchange_axes(op_call *call, int axis, int other_axis)
 {
-    dg_shape order = axes_between(0, op_sizes(call, 0)->rank);
+    shape order = axes_between(0, op_sizes(call, 0)->rank);
     order.sizes[axis] = sym_const(other_axis);
     order.sizes[other_axis] = sym_const(axis);
     replace_args(call, OP_ARGS(call->args[0], arg_ints(&order)));
@@ -112,7 +112,7 @@ static void check_movedim(op_call *call)
     int rank = at_least_1d(op_sizes(call, 0)).rank;
     uint32_t moved = wrap_axes_arg(call, 1, rank);
     uint32_t filled = wrap_axes_arg(call, 2, rank);
-    dg_shape order = {.rank = op_sizes(call, 0)->rank};
+    shape order = {.rank = op_sizes(call, 0)->rank};
     for (int i = 0; i < from->rank; i++)
         order.sizes[to->sizes[i].value] = from->sizes[i];
     for (int axis = 0; axis < order.rank; axis++) {

@@ -9,8 +9,8 @@
 /* The elements of a contiguous tensor of rank 1, as `like` lies in its own storage. */
 static dg_tensor *seen_as(dg_tensor *flat, const dg_tensor *like)
 {
-    dg_shape sizes = sizes_of(like);
-    dg_shape strides = sizes;
+    shape sizes = sizes_of(like);
+    shape strides = sizes;
     memcpy(strides.sizes, like->layout.strides, sizeof strides.sizes);
     return dg_as_strided(flat, sizes, strides, like->layout.offset);
 }

@@ -83,10 +83,9 @@ static dg_tensor *parse_array(parser *self, char **rest)
     size_t name_length = strcspn(*rest, "[");
     dg_dtype dtype = dtype_named(arena_strndup(scratch(), *rest, name_length));
     *rest += name_length;
-    dg_shape listed = parse_list(rest);
+    shape sizes = parse_list(rest);
     const char *flags = *rest;
     *rest += strcspn(*rest, ",)");
-    shape sizes = shape_of(listed.rank, listed.sizes);
     tensor_layout column_major = {0};
     for (int64_t axis = 0, stride = 1; axis < sizes.rank; axis++) {
         if (self->resize)
