@@ -93,6 +93,8 @@ prepare_wheel() {
     "$conda" create -y -q -p "$wheel_toolchain" -c conda-forge "${wheel_tools[@]}" >&2
     # This compiler would have all that it links look for libraries in the toolchain's folder.
     sed -i "s|-rpath $wheel_toolchain/lib|-rpath-link $wheel_toolchain/lib|" "$("$CC" -print-file-name=specs)"
+    # GNU libiconv's header, which LLVM's dependencies bring, would hide the C library's.
+    rm -f "$wheel_toolchain/include/iconv.h"
     python -m pip install --quiet 'auditwheel>=6,<7' 'scikit-build-core>=0.11'
     keep_toolchain_notices
     fetch_debian_sources jansson libcsv libzip nanopb
