@@ -32,7 +32,7 @@ struct archive {
     file_bytes unread;
 
     text fields;
-    VEC(file_bytes) parts; /* A place for the header, and then the blobs with their padding. */
+    VEC(file_bytes) parts; /* A slot for the header, and then the blobs with their padding. */
     map blob_offsets;
     uint64_t blob_bytes;
 };

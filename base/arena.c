@@ -8,7 +8,7 @@
 #include "base/memory.h"
 
 #if defined(__SANITIZE_ADDRESS__)
-/* A block an allocation lets AddressSanitizer see overruns. */
+/* One block for each allocation lets AddressSanitizer see overruns. */
 #define FIRST_BLOCK_BYTES 0
 #define LARGEST_BLOCK_BYTES 0
 #else

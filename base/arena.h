@@ -29,11 +29,11 @@ __attribute__((format(printf, 2, 3))) char *arena_format(arena *owner, const cha
 __attribute__((format(printf, 2, 0))) char *arena_vformat(arena *owner, const char *format,
                                                           va_list arguments);
 
-/* Has arena_clear call `release(resource)`, newest first. If this raises, it has called it already.
- * Releasing must not raise. */
+/* Has arena_clear call `release(resource)`, newest first. If this raises, it has released the
+ * resource already. `release` must not raise. */
 void arena_defer(arena *owner, void (*release)(void *), void *resource);
 
-/* Takes back a resource given to arena_defer, once it has another owner. */
+/* Undoes arena_defer, once the resource has another owner. */
 void arena_cancel(arena *owner, const void *resource);
 
 /* Calls `visit` on each resource that arena_clear would pass to `release`. */
@@ -43,13 +43,13 @@ void arena_visit(const arena *owner, void (*release)(void *),
 /* Releases everything, and leaves the arena empty and ready. */
 void arena_clear(arena *owner);
 
-/* An arena on the heap that `parent` frees, unless it is cancelled there. */
+/* A heap-allocated arena that is freed with `parent`, unless arena_cancel detaches it. */
 arena *arena_new_child(arena *parent);
 
 /* Moves an arena made by arena_new_child to another parent. */
 void arena_move_child(arena *child, arena *from, arena *to);
 
-/* Frees an arena made by arena_new_child and since cancelled in its parent. */
+/* Frees an arena made by arena_new_child, after arena_cancel has detached it. */
 void arena_free(void *child);
 
 #endif

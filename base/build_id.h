@@ -1,4 +1,4 @@
-/* Tells one build of a library from another. */
+/* Identifies the build of a loaded library. */
 #ifndef DIMGUARD_BASE_BUILD_ID_H
 #define DIMGUARD_BASE_BUILD_ID_H
 
@@ -6,8 +6,8 @@
 
 typedef void (*any_function)(void);
 
-/* Of the loaded library or program that holds the function: its linker's build ID, or without one,
- * all of its code and constants. */
+/* For the loaded library or program that contains the function: a digest of its linker build ID or,
+ * without one, of all its code and constants. */
 digest build_id_of(any_function member);
 
 #endif

@@ -12,7 +12,7 @@ static inline double clock_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* The same, a few milliseconds behind and several times quicker to read. */
+/* The same, up to a few milliseconds stale and several times faster to read. */
 static inline double clock_coarse_seconds(void)
 {
     struct timespec now;

@@ -11,7 +11,7 @@ bool dtype_is_half(dg_dtype dtype);    /* float16 or bfloat16 */
 bool dtype_is_integer(dg_dtype dtype); /* Not bool. */
 bool dtype_is_signed(dg_dtype dtype);  /* A signed integer. */
 
-/* The limits of an integer or bool dtype. That of uint64 is cut to INT64_MAX. */
+/* The range of an integer or bool dtype. The maximum of uint64 is clamped to INT64_MAX. */
 int64_t dtype_min(dg_dtype dtype);
 int64_t dtype_max(dg_dtype dtype);
 

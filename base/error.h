@@ -1,7 +1,7 @@
-/* Inside the library an error unwinds to the innermost CATCH, so code between needs no status
- * checks. Whatever must be released on the way is held by an arena. Every public function that can
- * fail has a CATCH, so nothing unwinds through a user's frames; nor may it through LLVM's or Z3's.
- */
+/* Exceptions, built on longjmp. Inside the library an error unwinds to the innermost CATCH, so the
+ * code between needs no status checks. Arenas hold whatever must be released on the way. Every
+ * public function that can fail has a CATCH, so nothing unwinds through a user's frames. Nothing
+ * may unwind through LLVM's or Z3's either. */
 #ifndef DIMGUARD_BASE_ERROR_H
 #define DIMGUARD_BASE_ERROR_H
 
@@ -15,7 +15,8 @@ typedef struct catch_frame {
     jmp_buf target;
     struct catch_frame *outer;
     arena scratch;
-    const char *where; /* What errors and guards inside are blamed on; starts as the outer one's. */
+    /* The source location for errors and guards. Inherited from the outer frame. */
+    const char *where;
     bool caught;
 } catch_frame;
 
@@ -48,27 +49,26 @@ bool status_is_known(dg_status status);
 /* Raises a copy of the error. */
 _Noreturn void raise_described(const dg_error *error);
 
-/* Passes the latest error on to the next frame out. */
+/* Rethrows the latest error to the enclosing frame. */
 _Noreturn void raise_again(void);
 
-/* The same, unless the error is an overflow or a limit. For a CATCH whose work can be done without.
- */
+/* Rethrows unless the error is an overflow or a limit. For a CATCH around optional work. */
 void raise_unless_too_large(void);
 
-/* For what would be a fault in dimguard itself, whatever the input. */
+/* Asserts an internal invariant: a failure is a bug in dimguard, whatever the input. */
 #define ENSURE(condition)                                                                          \
     ((condition) ? (void)0                                                                         \
                  : raise_error(DG_ERROR_INTERNAL, "internal check failed at %s:%d: %s", __FILE__,  \
                                __LINE__, #condition))
 
-/* For a pointer that a public function needs. */
+/* Null-checks an argument of a public function. */
 #define EXPECT_GIVEN(argument)                                                                     \
     ((argument) ? (void)0 : raise_error(DG_ERROR_ARGUMENT, "`%s` must not be NULL", #argument))
 
 /* The kind of this thread's latest error. */
 dg_status error_status(void);
 
-/* Makes a copy of the error this thread's latest, without raising. Returns its kind. */
+/* Sets this thread's latest error to a copy of `error`, without raising. Returns its kind. */
 dg_status error_set(const dg_error *error);
 
 /* A deep copy in one block. It never fails: without memory it gives a shared error that says so. */

@@ -13,9 +13,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Less in all is not worth second files on the disk, and less in one is not worth a mapping. */
-#define FEWEST_CLONED_BYTES (1 << 20)
-#define FEWEST_MAPPED_BYTES (16 << 10)
+/* Below the first size, a model's files are not worth copying to disk. Below the second, a file is
+ * not worth mapping. */
+#define MIN_CLONED_BYTES (1 << 20)
+#define MIN_MAPPED_BYTES (16 << 10)
 
 static void unmap(void *mapping)
 {
@@ -47,7 +48,7 @@ static file_bytes read_stream(arena *owner, int descriptor, const char *path)
     return (file_bytes){(const unsigned char *)text_string(&contents), contents.length};
 }
 
-/* The scratch arena closes what it comes to hold. */
+/* A slot for a file descriptor, which the scratch arena closes. */
 static int *new_descriptor(void)
 {
     int *descriptor = ARENA_NEW(scratch(), int);
@@ -82,7 +83,7 @@ typedef struct opened {
     const char *path;
     int descriptor;
     struct stat status;
-    size_t earlier_bytes; /* Of the files that belong with it. */
+    size_t earlier_bytes; /* The size of the same model's earlier files. */
 } opened;
 
 static file_bytes map_whole(arena *owner, const opened *file)
@@ -98,7 +99,7 @@ static file_bytes map_whole(arena *owner, const opened *file)
     return *mapping;
 }
 
-/* Or a copy could hold a part of each of two versions. */
+/* A file that changed during the copy could give a mixture of two versions. */
 static void expect_unchanged(const opened *file)
 {
     struct stat now;
@@ -132,7 +133,7 @@ static file_bytes clone_whole(arena *owner, const opened *file)
 {
     int *clone = new_descriptor();
     size_t size = (size_t)file->status.st_size;
-    if (size < FEWEST_MAPPED_BYTES || file->earlier_bytes + size < FEWEST_CLONED_BYTES ||
+    if (size < MIN_MAPPED_BYTES || file->earlier_bytes + size < MIN_CLONED_BYTES ||
         !file_clone(file->descriptor, file->status.st_size, clone))
         return read_whole(owner, file);
     expect_unchanged(file);

@@ -1,4 +1,4 @@
-/* Whole files. */
+/* Reading, mapping and atomically writing whole files. */
 #ifndef DIMGUARD_BASE_FILE_H
 #define DIMGUARD_BASE_FILE_H
 
@@ -11,7 +11,7 @@ typedef struct file_bytes {
     size_t size;
 } file_bytes;
 
-/* How much of what is left one system call moves. It takes a few milliseconds. */
+/* Caps the bytes that one system call transfers, so that it takes only a few milliseconds. */
 #define FILE_STEP(bytes) ((size_t)(bytes) < (16 << 20) ? (size_t)(bytes) : (16 << 20))
 
 /* These give a file's bytes until the arena is cleared, and raise DG_ERROR_UNREADABLE. A pipe is
@@ -20,18 +20,19 @@ typedef struct file_bytes {
 /* A copy in memory, aligned to MEMORY_ALIGNMENT. */
 file_bytes file_read(arena *owner, const char *path);
 
-/* A copy that file_page_out can take out of memory: a large one is a mapped file without a name, if
- * a disk has room for it. The earlier files of the same model count towards being large. */
+/* A private copy that file_page_out can evict. A large one is a mapped anonymous temporary file, if
+ * a disk has room. `earlier_bytes`, the size of the model's earlier files, counts towards being
+ * large. */
 file_bytes file_snapshot(arena *owner, const char *path, size_t earlier_bytes);
 
-/* The file itself, so the bytes change or vanish if it is rewritten in place. */
+/* A mapping of the file itself, so the bytes change or vanish if it is rewritten in place. */
 file_bytes file_map(arena *owner, const char *path);
 
-/* If the part lies in a file that the arena or a child of it has mapped, its pages stop counting as
- * the process's memory until they are read again. Any other memory is left alone. */
+/* If the range lies in a file that the arena or a child of it has mapped, evicts its pages from the
+ * process's resident memory until they are read again. Other memory is left alone. */
 void file_page_out(const arena *owner, file_bytes part);
 
-/* A copy, of a file that nobody but this user could have written. Raises DG_ERROR_UNREADABLE. */
+/* As file_read, but raises DG_ERROR_UNREADABLE if another user could have written the file. */
 file_bytes file_read_private(arena *owner, const char *path);
 
 /* False too for what is not a regular file, since a pipe can be read only once. */
@@ -49,13 +50,13 @@ void file_write(const char *path, const file_bytes *parts, int count);
 
 typedef enum file_manner {
     FILE_ORDINARY,
-    FILE_DURABLE, /* An artifact: it is on the disk before it replaces the old one. */
-    FILE_PRIVATE, /* Only the user's, like the folders that are made for it. No link is followed. */
+    FILE_DURABLE, /* Synced to disk before it replaces the old file. For artifacts. */
+    FILE_PRIVATE, /* The file and any new folders are owner-only. Links are not followed. */
 } file_manner;
 
 void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner);
 
-/* Starts the name of a file that is being written. */
+/* The name prefix of a temporary file that is still being written. */
 #define FILE_DRAFT_PREFIX ".dimguard-draft-"
 
 /* Writes FOLDER/NAME, making the folder if it is missing. */

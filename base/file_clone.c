@@ -15,8 +15,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-/* A file in tmpfs is memory that the process would only seem not to hold. Others need the disk too,
- * so a copy takes at most half of its room. */
+/* Rejects tmpfs, whose files use memory too. To leave room for others, a copy may take at most half
+ * of the disk's free space. */
 static bool suits(int clone, off_t size)
 {
     struct statfs disk;
@@ -28,7 +28,8 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
 {
     if (end <= at || lseek(clone, at, SEEK_SET) < 0)
         return false;
-    (void)fallocate(clone, 0, at, end - at); /* At once, it takes less time than page by page. */
+    /* Allocating the range at once is faster than page by page. */
+    (void)fallocate(clone, 0, at, end - at);
     while (at < end) {
         cancel_point();
         ssize_t sent = sendfile(clone, source, &at, FILE_STEP(end - at));
@@ -38,7 +39,7 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
     return true;
 }
 
-/* A file system that can share blocks copies nothing. On the others, holes stay holes. */
+/* A file system with reflinks copies no data. On the others, holes are preserved. */
 static bool fill(int source, int clone, off_t size)
 {
     if (ioctl(clone, FICLONE, source) == 0)

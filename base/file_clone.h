@@ -1,4 +1,5 @@
-/* Copies of files that have no name, so that nobody else can change them and a kill leaves none. */
+/* Copies a file to an anonymous temporary file, which no other process can change and which a
+ * killed process does not leave behind. */
 #ifndef DIMGUARD_BASE_FILE_CLONE_H
 #define DIMGUARD_BASE_FILE_CLONE_H
 

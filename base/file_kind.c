@@ -15,12 +15,12 @@
 
 typedef struct kind {
     const char *name;
-    const char *advice; /* For one who wanted a model. */
+    const char *advice; /* Shown when a model was expected. */
 } kind;
 
 #define MARK(offset, bytes) offset, bytes, sizeof(bytes) - 1
 
-/* The first that fits counts. */
+/* The first match wins. */
 static const struct {
     size_t offset;
     const char *mark;

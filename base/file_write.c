@@ -1,4 +1,4 @@
-/* Writing files so that neither a kill nor a full disk leaves a piece of one. */
+/* Atomic file writes: neither a killed process nor a full disk leaves a partial file. */
 #include "base/file.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/model_files.h"
 
-#define MOST_LINKS 40
+#define MAX_LINKS 40
 
 static void make_folders(const char *path, mode_t mode)
 {
@@ -43,15 +43,15 @@ static const char *folder_of(const char *path)
     return arena_strndup(scratch(), path, slash ? (size_t)(slash + 1 - path) : 0);
 }
 
-/* Where the links lead, whether or not a file is there. NULL for what can only be written through:
- * a pipe, a device, or an open descriptor such as /dev/stdout. */
+/* The path with symbolic links resolved, whether or not a file is there. NULL for what cannot be
+ * replaced by a rename: a pipe, a device, or an open descriptor such as /dev/stdout. */
 static const char *replaceable_path(const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return NULL;
     char *target = ARENA_ARRAY(scratch(), char, PATH_MAX);
-    for (int links = 0; links < MOST_LINKS; links++) {
+    for (int links = 0; links < MAX_LINKS; links++) {
         ssize_t length = readlink(path, target, PATH_MAX);
         if (length < 0)
             return path;
@@ -80,8 +80,8 @@ static int write_each(int descriptor, const file_bytes *parts, int count)
     return 0;
 }
 
-/* A pipe without a reader and the process's limit on a file's size each raise a signal too, which
- * is fatal unless the host says not. */
+/* Writing to a closed pipe, or past the file size limit, also raises a signal that is fatal by
+ * default. */
 static int write_parts(int descriptor, const file_bytes *parts, int count)
 {
     sigset_t fatal;
@@ -116,7 +116,8 @@ typedef struct draft {
     bool is_named;
 } draft;
 
-/* Where the system allows it the draft has no name until it is whole, so a kill leaves nothing. */
+/* Where the system allows, the temporary file is anonymous until it is complete, so a killed
+ * process leaves nothing. */
 static int draft_open(draft *made)
 {
     if (access("/proc/self/fd", X_OK) == 0)
@@ -137,7 +138,7 @@ static int draft_name(draft *made)
     return made->is_named ? 0 : errno;
 }
 
-/* Processes in different containers can have one id, and so the time is a part of it too. */
+/* The name includes the time, since processes in different containers can share a process id. */
 static const char *draft_path(const char *folder)
 {
     static atomic_uint serial;
@@ -171,7 +172,7 @@ static int replace(const char *path, const file_bytes *parts, int count, file_ma
 
 void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner)
 {
-    model_files_expect_spared(path, manner == FILE_DURABLE);
+    model_files_expect_not_loaded(path, manner == FILE_DURABLE);
     if (manner == FILE_PRIVATE && *folder_of(path))
         make_folders(folder_of(path), 0700);
     const char *target = manner == FILE_PRIVATE ? path : replaceable_path(path);

@@ -1,4 +1,4 @@
-/* Fast hashes, which catch accidents and not attacks. */
+/* Fast non-cryptographic hashes. */
 #ifndef DIMGUARD_BASE_HASH_H
 #define DIMGUARD_BASE_HASH_H
 

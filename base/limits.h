@@ -4,11 +4,12 @@
 
 #include <stdint.h>
 
-/* Of one tensor, even if it is never stored, and of one block of a call's workspace. */
+/* The size limit of one tensor, even if it is never stored, and of one block of a call's
+ * workspace. */
 #define LIMIT_GIB 256
 #define LIMIT_BYTES ((int64_t)LIMIT_GIB << 30)
 
-/* Raises DG_ERROR_LIMIT above it. `what` is such as "a tensor". */
+/* Raises DG_ERROR_LIMIT above that limit. `what` names the object, as in "a tensor". */
 void limit_bytes(const char *what, int64_t bytes);
 
 #endif

@@ -31,7 +31,7 @@ void log_line(log_topic topic, const char *format, ...)
 {
     if (!log_wants(topic))
         return;
-    /* Without memory for it a line is lost, and not the work that it tells of. */
+    /* If memory runs out, drop the log line rather than fail the work. */
     CATCH(frame)
         return;
     va_list arguments;

@@ -19,7 +19,7 @@ void *map_get(const map *table, const void *key, size_t bytes);
 void *map_get_string(const map *table, const char *key);
 void *map_get_pointer(const map *table, const void *key);
 
-/* The place of the key's value, which starts as NULL and never moves. The key is copied. */
+/* The address of the key's value, which starts as NULL and never moves. The key is copied. */
 void **map_at(arena *owner, map *table, const void *key, size_t bytes);
 void **map_at_string(arena *owner, map *table, const char *key);
 void **map_at_pointer(arena *owner, map *table, const void *key);

@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 /* More than any address space holds; sanitizers abort on such requests instead of refusing them. */
-#define HOPELESS_BYTES ((size_t)1 << 40)
+#define IMPOSSIBLE_BYTES ((size_t)1 << 40)
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
@@ -25,7 +25,7 @@ static void *checked(void *memory, size_t bytes)
 
 void *memory_try_alloc(size_t bytes)
 {
-    return bytes < HOPELESS_BYTES ? calloc(1, bytes ? bytes : 1) : NULL;
+    return bytes < IMPOSSIBLE_BYTES ? calloc(1, bytes ? bytes : 1) : NULL;
 }
 
 void *memory_alloc(size_t bytes)
@@ -36,7 +36,7 @@ void *memory_alloc(size_t bytes)
 void *memory_alloc_aligned(size_t bytes)
 {
     void *memory = NULL;
-    if (bytes >= HOPELESS_BYTES || posix_memalign(&memory, MEMORY_ALIGNMENT, bytes ? bytes : 1))
+    if (bytes >= IMPOSSIBLE_BYTES || posix_memalign(&memory, MEMORY_ALIGNMENT, bytes ? bytes : 1))
         memory = NULL;
     return checked(memory, bytes);
 }

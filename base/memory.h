@@ -1,4 +1,4 @@
-/* The library's only way to the heap. */
+/* Heap allocation. The rest of the library never calls malloc directly. */
 #ifndef DIMGUARD_BASE_MEMORY_H
 #define DIMGUARD_BASE_MEMORY_H
 
@@ -18,20 +18,20 @@ void *memory_alloc_aligned(size_t bytes);
 
 void memory_free(void *memory);
 
-/* Address space whose pages exist once they are touched, one small page at a time; or NULL. */
+/* Reserves address space that is committed on first touch, in small pages. NULL on failure. */
 void *memory_try_reserve(size_t bytes);
 void memory_unreserve(void *memory, size_t bytes);
 
 /* For memory that lives long and is read often. */
 void memory_prefer_huge_pages(void *memory, size_t bytes);
 
-/* Faults in its pages at once, which takes less time than one by one. */
+/* Faults in all its pages at once, which is faster than one fault a page. */
 void memory_populate(void *memory, size_t bytes);
 
 /* Gives its pages back to the system. It stays allocated, and what it held is lost. */
 void memory_discard(void *memory, size_t bytes);
 
-/* Gives the system the pages that the heap has free. It takes milliseconds. */
+/* Returns the heap's free pages to the system. It takes milliseconds. */
 void memory_trim_heap(void);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct loaded_file {
     const arena *holder;
     bool is_artifact;
     struct loaded_file *next;
-    struct loaded_file **link; /* What points to it. */
+    struct loaded_file **link; /* The pointer to this entry, for unlinking. */
 } loaded_file;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -35,7 +35,8 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-/* Early, so that a fork takes this lock last: first it waits for compiles, which write files. */
+/* Registered early, so that a fork takes this lock last: first it waits for compiles, which write
+ * files. */
 __attribute__((constructor)) static void watch_forks(void)
 {
     (void)pthread_atfork(lock, unlock, unlock);
@@ -50,8 +51,8 @@ static identity identify(arena *owner, const char *path)
     return found;
 }
 
-/* Under its name, or under another after a move or a hard link. A new file may get the inode of one
- * that was deleted, but not its time too. */
+/* Matches by path, or by inode after a move or a hard link. A new file may reuse a deleted file's
+ * inode, so the times must match too. */
 static bool is_same(const identity *a, const identity *b)
 {
     if (!a->real_path || !b->real_path)
@@ -84,7 +85,7 @@ static void remember(arena *owner, loaded_file *file)
     arena_defer(owner, forget, file);
 }
 
-/* An artifact's weights are used as they are. Most of an ONNX file's are packed and then paged out,
+/* An artifact's weights are used in place. Most of an ONNX file's are packed and then paged out,
  * but a later compile may need them again. */
 file_bytes model_files_read(model_files *files, arena *holder, const char *path)
 {
@@ -121,7 +122,7 @@ _Noreturn static void refuse(const char *path)
              "cannot write %s: a loaded model was read from it; write to another file", path);
 }
 
-void model_files_expect_spared(const char *path, bool writes_artifact)
+void model_files_expect_not_loaded(const char *path, bool writes_artifact)
 {
     identity target = identify(scratch(), path);
     lock();

@@ -6,20 +6,20 @@
 
 #include "base/error.h"
 
-/* A larger size was never set. */
-#define OPTIONS_MOST_BYTES 4096
+/* A larger `size` is taken to be uninitialised. */
+#define OPTIONS_MAX_BYTES 4096
 
 /* How many of the first `size` bytes a caller's struct has. */
 static inline size_t options_size(const void *given, size_t size, const char *type)
 {
     size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof(size_t) || given_size > OPTIONS_MOST_BYTES)
+    if (given_size < sizeof(size_t) || given_size > OPTIONS_MAX_BYTES)
         raise_error(DG_ERROR_ARGUMENT, "set the field `size` to sizeof(%s)", type);
     return given_size < size ? given_size : size;
 }
 
 /* Fills `into` from a caller's struct, which may be NULL, older and shorter, or newer and longer.
- * A newer option that is set would otherwise be ignored without a word. */
+ * Raises if it sets an option that this version lacks, rather than ignore that silently. */
 static inline void options_read(void *into, size_t size, const void *given, const char *type)
 {
     memset(into, 0, size);

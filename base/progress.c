@@ -22,11 +22,11 @@ static const char *const stage_names[] = {
     [PROGRESS_PACKING] = "packing weights",
 };
 
-/* There is one terminal, so the first piece of work has it until it ends. */
+/* There is one terminal, so the first task owns the line until it ends. */
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t ended;
-    _Atomic pid_t user; /* Its process, or 0. A forked child finds its parent's. */
+    _Atomic pid_t user; /* The owning process, or 0. A forked child sees its parent's id here. */
     pthread_t drawer;
     bool has_ended;
     double start;

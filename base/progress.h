@@ -1,5 +1,5 @@
-/* A line on the terminal that says what a long compile or proof is doing. A thread of its own draws
- * it, since LLVM, Z3 or a foreign tracer can keep the working one for seconds. */
+/* A status line on the terminal during a long compile or proof. A separate thread draws it, since
+ * LLVM, Z3 or a foreign tracer can block the working thread for seconds. */
 #ifndef DIMGUARD_BASE_PROGRESS_H
 #define DIMGUARD_BASE_PROGRESS_H
 
@@ -15,12 +15,12 @@ typedef enum progress_stage {
 /* For this thread. It is off at first. */
 void progress_enable(bool is_enabled);
 
-/* Around all that is one piece of work to the user. These do not nest, and cost nothing unless
- * the work has a stage. */
+/* Bracket what the user sees as one task. They do not nest, and cost nothing unless progress_note
+ * is called between them. */
 void progress_begin(void);
 void progress_end(void);
 
-/* What this thread does next. */
+/* Sets the stage that this thread is entering. */
 void progress_note(progress_stage stage);
 
 #endif

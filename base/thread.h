@@ -1,4 +1,4 @@
-/* Threads of the library's own, and locks that an error releases. */
+/* Starting the library's own threads, and locks that are released when an error unwinds. */
 #ifndef DIMGUARD_BASE_THREAD_H
 #define DIMGUARD_BASE_THREAD_H
 
@@ -7,7 +7,7 @@
 
 #include "base/arena.h"
 
-/* It blocks all signals, which are the host's to handle. False if the system allows no more. */
+/* The thread blocks all signals, leaving them to the application. False if it cannot be created. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* The same, on these cores. NULL stands for the caller's. */

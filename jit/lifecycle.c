@@ -87,7 +87,7 @@ dg_status dg_function_share_packing(dg_function *function, dg_function *other)
 {
     CATCH(frame)
         return error_status();
-    /* In one order on every thread. */
+    /* Every thread locks in address order, to avoid deadlock. */
     bool is_first = (uintptr_t)function < (uintptr_t)other;
     function_lock(is_first ? function : other);
     function_lock(is_first ? other : function);

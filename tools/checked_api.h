@@ -1,5 +1,5 @@
-/* The public functions that reports are made from, raising where those return a status. What they
- * give is in the innermost scope, or borrowed from the function. */
+/* Wrappers of the public functions that reports use, which raise instead of returning a status.
+ * Their results are in the innermost scope, or borrowed from the function. */
 #ifndef DIMGUARD_TOOLS_CHECKED_API_H
 #define DIMGUARD_TOOLS_CHECKED_API_H
 
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* Passes on the failure of a public function. */
+/* Rethrows the error if a public function failed. */
 static inline void expect_ok(dg_status status)
 {
     if (status != DG_OK)

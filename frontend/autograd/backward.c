@@ -193,9 +193,9 @@ static void expect_history_inside(const pass *walk, dg_tensors inputs)
 {
     for (int i = 0; i < walk->visits.count; i++) {
         const grad_node *node = walk->visits.items[i]->node;
-        for (int k = 0; node->is_outside && !node->is_leaf && k < inputs.count; k++) {
+        for (int k = 0; node->is_external && !node->is_leaf && k < inputs.count; k++) {
             const grad_node *wanted = history_edge(inputs.items[k]).node;
-            if (wanted->is_outside && wanted != node)
+            if (wanted->is_external && wanted != node)
                 raise_error(DG_ERROR_UNSUPPORTED,
                             "the gradient may pass through ops that ran before this trace; detach "
                             "the tensor that they made, or run them inside");
@@ -266,7 +266,7 @@ dg_status dg_backward_at(const char *where, dg_tensor *output, dg_tensor *seed)
     for (int i = 0; i < walk.visits.count; i++) {
         visit *each = walk.visits.items[i];
         each->is_target = each->node->is_leaf;
-        if (each->node->is_outside && trace_is_compiling())
+        if (each->node->is_external && trace_is_compiling())
             raise_error(DG_ERROR_UNSUPPORTED,
                         "a compiled function cannot add to the dg_grad of an input or a captured "
                         "tensor; use dg_gradients, which returns the gradients");

@@ -15,7 +15,7 @@ static dg_tensor *holder(dg_tensor *tensor)
     return tensor;
 }
 
-/* NULL after an error, which sticks to the scope. */
+/* NULL after an error, which the scope records. */
 static dg_tensor *holder_or_null(dg_tensor *tensor)
 {
     CATCH(frame) {
@@ -43,7 +43,7 @@ static void expect_settable(const dg_tensor *tensor, bool wanted)
         raise_error(DG_ERROR_NEEDS_INFERENCE_MODE,
                     "an inference tensor cannot be made to require grad outside inference mode; "
                     "use a clone of it");
-    if (tensor->is_outside && trace_is_compiling())
+    if (tensor->is_external && trace_is_compiling())
         raise_error(DG_ERROR_UNSUPPORTED,
                     "a compiled function cannot change whether an input or a captured tensor "
                     "requires grad; set it before the call, or on a dg_detach of the tensor");
@@ -121,7 +121,7 @@ dg_status dg_version_counter(dg_tensor *tensor, int64_t *version)
     if (storage->is_inference)
         raise_error(DG_ERROR_NO_VERSION, "an inference tensor has no version counter; a clone "
                                          "made outside inference mode has one");
-    if (storage->is_outside && trace_is_compiling())
+    if (storage->is_external && trace_is_compiling())
         raise_error(DG_ERROR_DATA_DEPENDENT,
                     "the version of an input or a captured tensor differs from call to call; "
                     "read it outside the compiled function");
@@ -136,7 +136,7 @@ static grad_node *leaf_node(dg_tensor *tensor)
         return NULL;
     }
     grad_node *node = holder(tensor)->history.edge.node;
-    if (node && node->is_outside && trace_is_compiling())
+    if (node && node->is_external && trace_is_compiling())
         raise_error(DG_ERROR_UNSUPPORTED, "a compiled function cannot use the dg_grad of an input "
                                           "or a captured tensor; pass the gradient as an input");
     return node && node->is_leaf ? node : NULL;

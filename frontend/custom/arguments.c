@@ -104,7 +104,8 @@ static bool is_tensor_list(const schema_type *type)
     return type->base == SCHEMA_TENSOR && type->is_list;
 }
 
-/* How many of the `made` new results the schema's result stands for. Negative if they are few. */
+/* How many of the `made` new results the schema's result stands for. Negative if there are too
+ * few. */
 static int share_of(const dg_op *op, int result, int made)
 {
     const schema_fields *fields = &op->schema.results;

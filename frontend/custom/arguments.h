@@ -31,7 +31,8 @@ int custom_mutated_count(const custom_args *args);
 /* The first GPU that a tensor is on, or the CPU. */
 int64_t custom_device(const custom_args *args);
 
-/* All but the number of its results. Like the next, it is in the scratch arena. */
+/* The IR's description of the call, except for its result count. In the scratch arena, like the
+ * next. */
 ir_call custom_describe(const custom_args *args);
 
 /* Runs the kernel on real tensors. It gives the results as an IR_CALL has them. */
@@ -40,7 +41,7 @@ dg_tensors custom_run_kernel(const custom_args *args);
 /* Raises DG_ERROR_KERNEL or DG_ERROR_FAKE_RULE unless these can be the op's new results. */
 void custom_expect_results(const dg_op *op, dg_tensors made, bool are_fake);
 
-/* The new results, with the arguments that the schema returns put in their places. */
+/* All the schema's results: the new ones, and the arguments that it returns. */
 dg_tensors custom_all_results(const custom_args *args, dg_tensors made);
 
 #endif

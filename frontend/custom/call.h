@@ -1,4 +1,4 @@
-/* Custom ops on the one path that every op takes. */
+/* Dispatches a custom op through the same path as the built-in ops. */
 #ifndef DIMGUARD_FRONTEND_CUSTOM_CALL_H
 #define DIMGUARD_FRONTEND_CUSTOM_CALL_H
 

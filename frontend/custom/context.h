@@ -1,4 +1,5 @@
-/* Running a user's rule, and what rules and kernels that work on tensors do with their context. */
+/* Runs a user's fake rule or gradient rule, and implements dg_op_context for rules and for kernels
+ * that use tensors. */
 #ifndef DIMGUARD_FRONTEND_CUSTOM_CONTEXT_H
 #define DIMGUARD_FRONTEND_CUSTOM_CONTEXT_H
 
@@ -7,7 +8,7 @@
 #include "frontend/custom/arguments.h"
 #include "runtime/custom/invoke.h"
 
-/* What a dg_op_context has as `frontend`. */
+/* The `frontend` field of a dg_op_context. */
 typedef struct tensor_context {
     struct scope *scope;
     const custom_args *args;   /* A rule's. */

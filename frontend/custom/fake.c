@@ -34,7 +34,8 @@ dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
         raise_error(DG_ERROR_ARGUMENT, "only a fake rule can make an unbacked size");
     size_expect_valid(min);
     size_expect_valid(max);
-    /* Bounds are asserted and not assumed, since nothing holds a kernel to them otherwise. */
+    /* The bounds are asserted, not assumed, since nothing else stops a kernel from breaking
+     * them. */
     sym size = sym_new_unbacked(trace_graph()->env, (sym_range){0, INT64_MAX});
     if (own->unbacked_count++ == 0)
         own->first_unbacked = sym_as_symbol(size)->id;
@@ -45,18 +46,18 @@ dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
 }
 
 /* The trace as it was before a rule began to add to it. */
-typedef struct sketch {
+typedef struct trace_snapshot {
     trace *tracing;
     text *ops;
     map interned;
     int first_node;
-} sketch;
+} trace_snapshot;
 
-/* Only sizes matter of what a rule computes. Its checks need not run, and later nodes must not
- * reuse its own, which come before the call that binds their symbols. */
-static void end_sketch(void *begun)
+/* Only the sizes of a rule's results matter. Its checks need not run, and later nodes must not
+ * reuse its nodes, which precede the call that binds their symbols. */
+static void restore_trace(void *begun)
 {
-    const sketch *before = begun;
+    const trace_snapshot *before = begun;
     ir_graph *graph = before->tracing->graph;
     before->tracing->ops = before->ops;
     graph->interned = before->interned;
@@ -67,8 +68,8 @@ static void end_sketch(void *begun)
 static void begin_sketch(trace *tracing)
 {
     ir_graph *graph = tracing->graph;
-    sketch before = {tracing, tracing->ops, graph->interned, graph->nodes.count};
-    arena_defer(scratch(), end_sketch, ARENA_COPY(scratch(), sketch, &before, 1));
+    trace_snapshot before = {tracing, tracing->ops, graph->interned, graph->nodes.count};
+    arena_defer(scratch(), restore_trace, ARENA_COPY(scratch(), trace_snapshot, &before, 1));
     tracing->ops = NULL;
     graph->interned = (map){0};
 }
@@ -89,7 +90,7 @@ static const rt_callback *use_rule(const dg_op *op, ir_graph *graph)
     return rule;
 }
 
-/* Contiguous, as the kernel will get it, and apart from what the rule might do to it. */
+/* A contiguous copy, as the kernel will get, which isolates the original from the rule's writes. */
 static dg_tensor *detached_fake(ir_node *value, int64_t device)
 {
     dg_tensor *tensor = tensor_new_fake(value, NULL);
@@ -125,7 +126,7 @@ static dg_tensors run_rule(const custom_args *given, ir_node *const *values, int
     return made;
 }
 
-static bool is_a_size(const promise *made, sym symbol)
+static bool is_a_size(const fake_results *made, sym symbol)
 {
     for (int i = 0; i < made->types.count; i++) {
         const shape *sizes = &made->types.items[i].shape;
@@ -137,7 +138,7 @@ static bool is_a_size(const promise *made, sym symbol)
     return false;
 }
 
-static void expect_bindable(const dg_op *op, const promise *made)
+static void expect_bindable(const dg_op *op, const fake_results *made)
 {
     const sym_env *env = trace_graph()->env;
     for (int id = made->first_symbol; id < sym_symbol_count(env); id++) {
@@ -158,10 +159,10 @@ static ir_node **operand_values(const custom_args *args)
     return values;
 }
 
-promise custom_promise(const custom_args *args)
+fake_results custom_run_fake_rule(const custom_args *args)
 {
     ir_node **values = operand_values(args);
-    promise made = {0};
+    fake_results made = {0};
     dg_tensors results = run_rule(args, values, &made.first_symbol);
     custom_expect_results(args->op, results, true);
     for (int i = 0; i < args->operands.count; i++) {
@@ -203,10 +204,10 @@ static bool is_same_view(const ir_node *a, const ir_node *b)
            memcmp(a->view->axes, b->view->axes, (size_t)a->shape.rank * sizeof(int)) == 0;
 }
 
-/* The view that a pointwise op can be run in front of, which saves making its elements. Every
- * operand but those of rank 0 must be such a view, and every result must have its sizes. */
+/* A view that can be moved after a pointwise op, so that it is never materialised. Every operand
+ * but those of rank 0 must be such a view, and every result must have its sizes. */
 static const ir_node *shared_view(const custom_args *args, ir_node *const *values,
-                                  const promise *made)
+                                  const fake_results *made)
 {
     if (args->op->info.tags != DG_TAG_POINTWISE || custom_mutated_count(args) > 0)
         return NULL;
@@ -225,7 +226,7 @@ static const ir_node *shared_view(const custom_args *args, ir_node *const *value
     return made->types.count > 0 ? view : NULL;
 }
 
-static ir_node **add_call(const custom_args *given, ir_node **values, const promise *made)
+static ir_node **add_call(const custom_args *given, ir_node **values, const fake_results *made)
 {
     custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
     for (int i = 0; i < args.operands.count; i++)
@@ -239,7 +240,7 @@ static ir_node **add_call(const custom_args *given, ir_node **values, const prom
 dg_tensors custom_trace(const custom_args *args)
 {
     ir_node **values = operand_values(args);
-    promise made = custom_promise(args);
+    fake_results made = custom_run_fake_rule(args);
     int count = made.types.count;
     const ir_node *view = shared_view(args, values, &made);
     for (int i = 0; view && i < args->operands.count; i++)

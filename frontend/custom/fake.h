@@ -1,18 +1,18 @@
-/* A custom op on fake tensors. */
+/* Traces a custom op, using its fake rule (its shape function). */
 #ifndef DIMGUARD_FRONTEND_CUSTOM_FAKE_H
 #define DIMGUARD_FRONTEND_CUSTOM_FAKE_H
 
 #include "frontend/custom/arguments.h"
 #include "ir/calls.h"
 
-/* What a fake rule says of a call. */
-typedef struct promise {
+/* The result types that a fake rule predicts for a call. */
+typedef struct fake_results {
     VEC(ir_type) types; /* As an IR_CALL has its results. */
     int first_symbol;   /* From this id on, the symbols are sizes that only the kernel knows. */
-} promise;
+} fake_results;
 
 /* Runs the rule in the active trace. It is in the scratch arena, like the next. */
-promise custom_promise(const custom_args *args);
+fake_results custom_run_fake_rule(const custom_args *args);
 
 /* Adds the call to the active trace, and gives the results of its IR_CALL as fake tensors. */
 dg_tensors custom_trace(const custom_args *args);

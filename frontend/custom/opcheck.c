@@ -13,7 +13,7 @@
 #include "ir/build.h"
 #include "runtime/device.h"
 
-#define MOST_PLACES_TRIED 8
+#define MAX_PLACES_TRIED 8
 
 static rt_tensor on_host(const dg_tensor *tensor)
 {
@@ -117,7 +117,7 @@ static bool is_pointwise(const custom_args *sample, dg_tensors results)
     if (sample->op->info.tags & DG_TAG_NONDETERMINISTIC)
         return true;
     int64_t count = shape_numel(&sizes).value;
-    for (int64_t place = count - 1; place >= 0; place -= 1 + count / MOST_PLACES_TRIED) {
+    for (int64_t place = count - 1; place >= 0; place -= 1 + count / MAX_PLACES_TRIED) {
         custom_args args = copy_of(sample);
         for (int i = 0; i < args.operands.count; i++)
             args.operands.items[i].value->tensor =
@@ -204,7 +204,7 @@ static void check_fake_rule(const custom_args *sample, dg_tensors results, bool 
         const char *name = is_symbolic ? arena_format(scratch(), "x%d", i) : NULL;
         args.operands.items[i].value->tensor = fake_like(custom_tensor(sample, i), name, &values);
     }
-    promise made = custom_promise(&args);
+    fake_results made = custom_run_fake_rule(&args);
     rt_results_expect_count(real, made.types.count);
     for (int i = 0; i < made.types.count; i++)
         expect_as_promised(real, i, &made.types.items[i], &values);

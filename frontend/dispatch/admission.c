@@ -6,7 +6,7 @@
 
 static bool rules_apply(const op_call *call)
 {
-    return !modes_now().inference && !call->is_part;
+    return !modes_now().inference && !call->is_nested;
 }
 
 void expect_unmixed(const op_call *call)
@@ -101,7 +101,7 @@ int64_t common_device(const op_call *call)
     int64_t device = RT_CPU;
     for (int i = 0; i < operands.count && device == RT_CPU; i++)
         device = operands.items[i] ? operands.items[i]->storage->device : RT_CPU;
-    for (int i = 0; i < operands.count && !call->is_part && !call->op->crosses_devices; i++) {
+    for (int i = 0; i < operands.count && !call->is_nested && !call->op->crosses_devices; i++) {
         const dg_tensor *each = operands.items[i];
         if (each && each->storage->device != device &&
             (each->storage->device != RT_CPU || each->shape.rank > 0))

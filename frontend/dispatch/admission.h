@@ -1,5 +1,5 @@
-/* What an op must pass before it runs, beyond its own `check`: the rules of inference mode, of
- * in-place changes and of devices. Each raises. */
+/* The preconditions that dispatch checks for every op, besides the op's own `check`: the rules of
+ * inference mode, of in-place changes and of devices. Each function raises. */
 #ifndef DIMGUARD_FRONTEND_DISPATCH_ADMISSION_H
 #define DIMGUARD_FRONTEND_DISPATCH_ADMISSION_H
 
@@ -12,7 +12,7 @@ void expect_viewable(const op_call *call, const dg_tensor *operand);
 
 void expect_writable(const op_call *call, dg_tensor *target);
 
-/* Where the results will be. A scalar on the CPU goes with any device. */
+/* The device of the results. A CPU scalar is compatible with any device. */
 int64_t common_device(const op_call *call);
 
 #endif

@@ -114,7 +114,7 @@ static dg_value boxed_default(const dg_kernel_arg *plain)
         .real = plain->real, .string = plain->string};
 }
 
-/* Where the given argument goes. The places from the schema's count on are those of "...". */
+/* The parameter index of the given argument. Indices from the schema's count on belong to "...". */
 static int place_of(const dg_op *op, const dg_value *given, int index)
 {
     const schema_fields *fields = &op->schema.arguments;

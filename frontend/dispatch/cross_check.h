@@ -1,4 +1,4 @@
-/* Holds an op's fake results against its real ones. */
+/* Compares an op's fake results with its real ones. */
 #ifndef DIMGUARD_FRONTEND_DISPATCH_CROSS_CHECK_H
 #define DIMGUARD_FRONTEND_DISPATCH_CROSS_CHECK_H
 

@@ -1,4 +1,5 @@
-/* The one path that every op takes: admit its operands, check, make its results, and record it. */
+/* The dispatcher, which every op goes through: it validates the operands, runs the op's `check`,
+ * computes the results, and records the op for autograd. */
 #include "frontend/dispatch/op.h"
 
 #include "base/cancel.h"
@@ -10,7 +11,7 @@
 #include "frontend/tensor/scope.h"
 #include "frontend/trace/fake_mode.h"
 
-const char op_inside[] = "inside the library";
+const char op_internal_caller[] = "inside the library";
 
 static void expect_tensors(const op_def *op, const op_arg *arg)
 {
@@ -19,7 +20,7 @@ static void expect_tensors(const op_def *op, const op_arg *arg)
     if (is_list && (tensors.count < (op->run ? 0 : 1) || (tensors.count && !tensors.items)))
         raise_error(DG_ERROR_ARGUMENT, "the list of tensors is empty");
     for (int i = 0; i < tensors.count; i++) {
-        if (!tensors.items[i] && is_list && op->lists_have_gaps)
+        if (!tensors.items[i] && is_list && op->lists_allow_null)
             continue;
         tensor_expect_single(tensors.items[i]);
         if (!trace_active())
@@ -52,7 +53,7 @@ static dg_tensor *operand_under(dg_tensors operands, const dg_tensor *result)
     return NULL;
 }
 
-/* Whatever history its own calls gave its results is dropped, as the op gives them one. */
+/* Drops the history that the op's inner calls gave its results, since the op records its own. */
 static dg_tensors run_op(op_call *call)
 {
     arena *callers = scratch();
@@ -115,12 +116,13 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
     CATCH(frame)
         raise_again();
     fake_mode_lock();
-    /* They come to point into this frame, and a composite op may pass on its own. */
+    /* Copied, since they are rewritten to point into this frame, and a composite op may pass in its
+     * own. */
     args = ARENA_COPY(scratch(), op_arg, args, count);
     for (int i = 0; i < count; i++)
         admit(&args[i]);
     modes wanted = modes_now();
-    op_call call = {op, args, count, 1, .writes = op->writes, .is_part = wanted.in_op};
+    op_call call = {op, args, count, 1, .writes = op->writes, .is_nested = wanted.in_op};
     expect_unmixed(&call);
     int64_t device = common_device(&call);
     wanted.in_op = true;
@@ -159,11 +161,11 @@ dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
 static dg_tensors dispatch(const char *where, const op_def *op, op_arg *args, int count)
 {
     CATCH(frame) {
-        if (where == op_inside)
+        if (where == op_internal_caller)
             raise_again();
         return (dg_tensors){0};
     }
-    if (where != op_inside)
+    if (where != op_internal_caller)
         frame.where = where;
     return op_dispatch(op, args, count);
 }

@@ -64,12 +64,12 @@ void op_trace(op_call *call, dg_tensor **results)
             raise_error(DG_ERROR_INTERNAL, "%s promises %s %s but builds %s %s", call->op->name,
                         dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),
                         dg_dtype_name(values[i]->dtype), shape_text(sizes));
-        call->settles_views = call->op->reads_strides && trace_settles_next_view();
+        call->branches_on_view = call->op->reads_strides && trace_next_view_branches();
         op_placement place = placement_of(call, i, sizes);
         results[i] = place.is_view ? view_at(call, &place, sizes, values[i])
                                    : tensor_new_fake(values[i], &place.layout);
         if (call->op->reads_strides)
-            trace_note_view_or_copy(call->args[0].tensor, results[i], place.is_doubtful);
+            trace_note_view_or_copy(call->args[0].tensor, results[i], place.may_be_view);
     }
     trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);
 }
@@ -116,7 +116,7 @@ void op_interpret(op_call *call, dg_tensor **results)
         return;
 
     for (int i = 0; i < operands.count; i++)
-        tensor_expect_plain(operands.items[i]);
+        tensor_expect_on_cpu(operands.items[i]);
     ir_graph_finish(graph, values, call->result_count);
     rt_tensor *computed = ARENA_ARRAY(scratch(), rt_tensor, call->result_count);
     ir_interpret(graph, NULL, data, computed);

@@ -1,4 +1,4 @@
-/* What an op is: one descriptor, which the dispatch either traces or runs eagerly. */
+/* The definition of an op: one descriptor, which the dispatcher either traces or runs eagerly. */
 #ifndef DIMGUARD_FRONTEND_DISPATCH_OP_H
 #define DIMGUARD_FRONTEND_DISPATCH_OP_H
 
@@ -39,15 +39,15 @@ typedef struct op_call {
     const void *geometry; /* What `check` worked out for the other functions. */
     ir_graph *graph;      /* For `decompose`. */
 
-    /* Whether a result is a view matters, as a mutation will show: `layout` must branch on it. */
-    bool settles_views;
+    /* A later mutation can observe whether a result is a view, so `layout` must branch on that. */
+    bool branches_on_view;
 
     uint64_t writes;   /* Starts as the op's; `check` may change it. */
     rt_buffer *keeper; /* `check` or `run` may set it, and the tape keeps it for `gradient`. */
-    bool is_part;      /* Of another op, or of a gradient, whose operands have been admitted. */
+    bool is_nested; /* Called by another op or a gradient, whose operands were already checked. */
 } op_call;
 
-/* As a size that `meta` gives: only the data can tell. */
+/* A size that `meta` returns when it depends on the data. */
 #define OP_SIZE_FROM_DATA (-1)
 
 typedef struct op_meta {
@@ -60,18 +60,18 @@ typedef struct op_placement {
     tensor_layout layout;
     int base;
     bool is_base;     /* A view that is the argument itself, as `contiguous` may give. */
-    bool is_doubtful; /* A copy that is a view at some sizes. Never with `settles_views`. */
+    bool may_be_view; /* A copy, but a view at other sizes. Never with `branches_on_view`. */
 } op_placement;
 
-/* A question to an op's `gradient`. */
+/* The arguments of an op's `gradient`: a request for one argument's gradient. */
 typedef struct op_backward {
     /* As `check` left it, but with no `geometry`. Read the sizes and dtypes of its tensors freely,
      * and take their elements only through op_saved. */
     const op_call *call;
     dg_tensor *const *grads; /* By result. Zeros for one that was not used; NULL unless a float. */
     int arg;                 /* The float tensor whose gradient is wanted, */
-    int item;                /* and its place if the argument is a list. */
-    void **memo; /* Starts as NULL. The questions that one pass asks of one call share it. */
+    int item;                /* and its index if the argument is a list. */
+    void **memo; /* A cache, shared by one backward pass's requests for one call. Starts as NULL. */
 } op_backward;
 
 /* An argument (NULL if it was left out), an item of one, or a result. They raise
@@ -83,18 +83,18 @@ dg_tensor *op_saved_result(const op_backward *back, int result);
 typedef struct op_def {
     const char *name;      /* "namespace::name" or "namespace::name.overload" */
     const char *signature; /* The rest of the schema, in PyTorch's syntax. */
-    const void *traits;    /* What the functions that a family shares need to know of this op. */
+    const void *traits;    /* Per-op data for the functions that a family of ops shares. */
 
-    /* Requires what the op needs, and puts the arguments in the one form that the other functions
-     * read: axes count from the front, and no size is -1. It sets `result_count` unless that is 1.
-     * Only here may an op branch. */
+    /* Checks the op's requirements, and canonicalises the arguments for the other functions: axes
+     * count from the front, and no size is -1. It sets `result_count` unless that is 1. Only here
+     * may an op branch. */
     void (*check)(op_call *call);
 
-    /* The results' dtypes and sizes. Eager mode never calls it, and a trace compares it with what
-     * `decompose` built. */
+    /* The shape function: the results' dtypes and sizes. Eager mode never calls it, and a trace
+     * compares it with what `decompose` built. */
     void (*meta)(const op_call *call, op_meta *results);
 
-    /* Where a result of these sizes lies. NULL means contiguous, in new storage. */
+    /* A result's strides, and whether it is a view. NULL means contiguous, in new storage. */
     op_placement (*layout)(const op_call *call, int result, const shape *sizes);
 
     void (*decompose)(const op_call *call, ir_node **results);
@@ -103,7 +103,8 @@ typedef struct op_def {
      * It may raise or give poison. Differentiating an op that has none is an error. */
     dg_tensor *(*gradient)(const op_backward *back);
 
-    /* In place of `meta`, `layout`, `decompose` and `gradient`: the op is these calls of others. */
+    /* For a composite op, in place of `meta`, `layout`, `decompose` and `gradient`: calls other
+     * ops. */
     void (*compose)(const op_call *call, dg_tensor **results);
 
     /* In place of `meta`, `layout` and `decompose`: makes any number of results from real or fake
@@ -113,11 +114,12 @@ typedef struct op_def {
     uint64_t writes; /* A bit for each argument that `compose` or `run` changes in place. */
     bool has_out;    /* It is an out= form, which autograd refuses. */
 
-    uint64_t reads_sizes_only; /* A bit for each argument whose elements play no part. */
-    bool reads_strides;    /* Whether it gives a view depends on the first argument's strides. */
-    bool promises_strides; /* To the cross-check. Views and primitives always do. */
+    uint64_t reads_sizes_only; /* A bit for each argument whose elements are not read. */
+    bool reads_strides; /* Whether it gives a view depends on the first argument's strides. */
+    /* The cross-check compares its strides, as it does for all views and primitives. */
+    bool promises_strides;
     bool crosses_devices;  /* Its tensors may be on different devices. */
-    bool lists_have_gaps;  /* An item of a list of tensors may be NULL, as in `Tensor?[]`. */
+    bool lists_allow_null; /* An item of a list of tensors may be NULL, as in `Tensor?[]`. */
     bool is_constant;      /* No gradient flows through it, so its results require none. */
 
     /* Calls for the tests, separated by ";". CONTRIBUTING.md gives their syntax. */
@@ -131,9 +133,9 @@ extern const op_def *const *const op_families[];
 /* The op of that name, or NULL. */
 const op_def *op_find(const char *name);
 
-/* As the `where` of any op: the caller is inside the library. The op is then blamed on
- * current_where(), and raises where it would give poison. */
-extern const char op_inside[];
+/* Passed as `where` by callers inside the library. The op is then attributed to current_where(),
+ * and raises instead of returning poison. */
+extern const char op_internal_caller[];
 
 /* Runs or traces an op with any number of results, and raises. */
 dg_tensors op_dispatch(const op_def *op, op_arg *args, int count);
@@ -157,14 +159,14 @@ op_arg arg_real(double value);
 /* The argument's tensors, of which it may have none. */
 dg_tensors op_arg_tensors(const op_arg *arg);
 
-/* Their places, which may be written. A list is first copied to the arena. */
+/* Writable slots for those tensors. A list is first copied to the arena. */
 dg_tensor **op_arg_own_tensors(arena *owner, op_arg *arg);
 
 /* The tensors of the arguments that have a bit in `args`, in order, in the scratch arena. */
 dg_tensors op_tensors(const op_call *call, uint64_t args);
 #define OP_ALL_ARGS UINT64_MAX
 
-/* Those whose elements play a part. */
+/* The tensors whose elements the op reads. */
 static inline dg_tensors op_operands(const op_call *call)
 {
     return op_tensors(call, ~call->op->reads_sizes_only);

@@ -38,7 +38,8 @@ static void rely_on_assumption(const dg_capture *found, int index)
         raise_again();
     frame.where = found->origins ? found->origins[index] : NULL;
     sym assumed = size_expect_valid(found->assumptions[index].truth);
-    /* The assumption that seals a refusal is the opposite of what the model requires. */
+    /* In a refused capture, an assumption that implies all the later ones caused the refusal. So
+     * the model requires its negation. */
     if (found->refusal && sym_prove(sym_implies(assumed, assumed_after(found, index))))
         SYM_REQUIRE(sym_not(assumed), "%s", found->refusal);
     if (!sym_branch(assumed, "the capture assumed it"))

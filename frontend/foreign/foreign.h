@@ -1,4 +1,4 @@
-/* Models whose body is a foreign tracer's. */
+/* Models that another framework's tracer captures, such as PyTorch's. */
 #ifndef DIMGUARD_FRONTEND_FOREIGN_FOREIGN_H
 #define DIMGUARD_FRONTEND_FOREIGN_FOREIGN_H
 
@@ -12,8 +12,8 @@ typedef struct captured_model {
 /* NULL for a model of any other kind. */
 const captured_model *captured_model_of(const dg_model *model);
 
-/* Captures at the example, branches on what that assumed, and gives the program. Raises
- * DG_ERROR_SHAPE, through a requirement that fails, if the model refuses the example. */
+/* Captures the model at the example sizes, turns each assumption into a branch, and returns the
+ * program. If the model refuses the example, a failed requirement raises DG_ERROR_SHAPE. */
 void *capture_program(const captured_model *model, dg_tensor *const *inputs);
 
 /* Raises if the tracer gives up. An op that failed has left its own error in the scope before. */

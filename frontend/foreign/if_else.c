@@ -1,4 +1,4 @@
-/* A branch that a captured model decides while it runs. */
+/* A data-dependent branch in a captured model, which is decided at run time. */
 #include <dimguard/foreign.h>
 
 #include "base/error.h"
@@ -13,9 +13,9 @@ typedef struct side {
     void *user;
 } side;
 
-static void trace_side(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void trace_side(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
-    (void)turn;
+    (void)iteration;
     const side *self = context;
     if (!self->replay(self->holds, inputs, outputs, self->user))
         raise_error(DG_ERROR_ARGUMENT, "the tracer could not replay a side of its branch");

@@ -1,4 +1,4 @@
-/* What a model says that its inputs must be. */
+/* Describes a model's inputs, and checks tensors against those descriptions. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>

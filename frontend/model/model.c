@@ -129,7 +129,8 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
     scope *own = scope_begin_model();
     arena_defer(scratch(), scope_end_through, own);
     modes wanted = modes_now();
-    /* A file's graph is one op to its caller, who cannot move or convert its constants. */
+    /* An ONNX graph counts as a single op, since its caller cannot move or convert its
+     * constants. */
     wanted.in_op = wanted.in_op || model->from_file;
     modes_hold(wanted);
     model->body(inputs, outputs, model->user);
@@ -138,7 +139,7 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
     for (int i = 0; i < model->info.output_count; i++) {
         if (!outputs[i])
             raise_error(DG_ERROR_ARGUMENT, "the model did not set its output %d", i);
-        tensor_expect_plain(outputs[i]);
+        tensor_expect_on_cpu(outputs[i]);
         tensor_defer(callers, tensor_retain(outputs[i]));
     }
 }

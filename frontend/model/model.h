@@ -1,4 +1,4 @@
-/* What a dg_model is, for those that make one. */
+/* The definition of dg_model, for the code that creates or runs one. */
 #ifndef DIMGUARD_FRONTEND_MODEL_MODEL_H
 #define DIMGUARD_FRONTEND_MODEL_MODEL_H
 
@@ -14,14 +14,14 @@ struct dg_model {
     dg_model_info info;
     dg_model_fn body; /* Must not raise: it reports errors through poison, as a user's does. */
     void *user;
-    const struct archive *saved; /* An artifact has this, its variants, in place of a body. */
+    const struct archive *saved; /* An artifact's saved variants, in place of a body. */
     bool from_file;              /* The default policy is then dynamic. */
     string_vec exported_dims;    /* The bounds that its exporter recorded, as --dim takes them. */
     atomic_int record_number;    /* Tells models without a file apart in records; 0 until then. */
 };
 
-/* A zeroed model that lives in `owner`, a child of the scratch arena. Once the model is complete,
- * its maker cancels that arena there. */
+/* A zeroed model in `owner`, a child of the scratch arena. Once the model is complete, its creator
+ * detaches that arena with arena_cancel. */
 dg_model *model_new(arena *owner);
 
 dg_model *model_retain(dg_model *model);

@@ -1,4 +1,4 @@
-/* Nodes that call custom ops. */
+/* Translates ONNX nodes that call custom ops. */
 #ifndef DIMGUARD_FRONTEND_ONNX_CUSTOM_H
 #define DIMGUARD_FRONTEND_ONNX_CUSTOM_H
 

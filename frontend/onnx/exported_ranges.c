@@ -1,6 +1,6 @@
-/* The exporter lists a range for each distinct size of the inputs, in the order in which they first
- * appear, and then for each symbol that appears only inside others. It renames symbols to the
- * user's names everywhere but in this list, so mostly the order must say which is which. */
+/* The exporter lists a range for each distinct size of the inputs, in order of first appearance,
+ * and then for each symbol that appears only inside other sizes. It renames symbols to the user's
+ * names everywhere but in this list, so ranges are mostly matched to dims by their order. */
 #include "frontend/onnx/exported_ranges.h"
 
 #include <ctype.h>
@@ -15,7 +15,7 @@
 #define RANGE_START ": VR["
 #define OPERATORS "+-*/"
 /* Of the ranges that may belong to no dim, or to one that has a range already. */
-#define MOST_SPARE 63
+#define MAX_SPARE 63
 
 typedef struct exported_range {
     const char *size; /* Such as "s0" or "2*s0 + 1". */
@@ -144,7 +144,7 @@ static void match_by_order(matching *m)
     for (int i = 0; i < count; i++)
         firsts[i + 1] = firsts[i] + !m->sources.items[i].is_repeat;
     int spare = m->ranges.count - firsts[count];
-    if (spare < 0 || spare > MOST_SPARE)
+    if (spare < 0 || spare > MAX_SPARE)
         return;
     uint64_t *can_end = ARENA_ARRAY(scratch(), uint64_t, count + 1);
     can_end[count] = ways_to_end(&m->ranges, firsts[count]);

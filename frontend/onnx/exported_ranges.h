@@ -6,8 +6,8 @@
 
 #include "frontend/onnx/proto.h"
 
-/* Those that have an upper end and surely belong to one dim, as --dim takes them. In the file's
- * arena. */
+/* The ranges that have an upper bound and unambiguously belong to one dim, in the syntax of --dim.
+ * In the file's arena. */
 string_vec onnx_exported_ranges(const onnx_file *file, const dg_model_info *info);
 
 #endif

@@ -1,4 +1,4 @@
-/* A model of part of another's graph. The two share their nodes and weights. */
+/* dg_model_extract: a model of a subgraph of another. The two share their nodes and weights. */
 #include "base/error.h"
 #include "frontend/model/model.h"
 #include "frontend/onnx/proto.h"

@@ -9,13 +9,14 @@ typedef struct onnx_family {
     const onnx_op *ops;
 } onnx_family;
 
-/* Each list of ops ends with one that has no name, and this list with a family that has none. */
+/* Both this list and each family's list of ops end with an empty entry. */
 extern const onnx_family onnx_families[];
 
 /* By the name in its table. NULL if there is none. */
 const onnx_op *onnx_find_op(const char *name);
 
-/* The first output of an op of the default domain, which has the node's attributes. */
+/* Translates the node as another op of the default domain, with the same attributes, and returns
+ * the first output. */
 dg_tensor *translated_as(const onnx_call *call, const char *op_type, int64_t opset,
                          dg_tensors inputs);
 

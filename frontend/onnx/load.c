@@ -21,7 +21,7 @@ static const dg_tensor_info *describe_port(onnx_file *file, const onnx_port *por
     info->name = port->name;
     info->has_dtype = onnx_dtype(port->type, &info->dtype);
     info->rank = -1;
-    if (port->is_other)
+    if (port->is_non_tensor)
         onnx_note_unsupported(file, "inputs or outputs that are not tensors");
     else if (!info->has_dtype && port->type != 0)
         onnx_note_unsupported(file, onnx_type_text(port->type));
@@ -63,7 +63,8 @@ static onnx_port_vec overridable_ports(const onnx_file *file)
     for (int i = 0; file->ir_version >= 4 && i < listed->count; i++) {
         const onnx_port *port = &listed->items[i];
         dg_dtype dtype = DG_FLOAT32;
-        if (!port->is_other && onnx_dtype(port->type, &dtype) && port->sizes.count <= DG_MAX_RANK)
+        if (!port->is_non_tensor && onnx_dtype(port->type, &dtype) &&
+            port->sizes.count <= DG_MAX_RANK)
             VEC_PUSH(scratch(), &ports, *port);
     }
     return ports;

@@ -1,4 +1,4 @@
-/* What an ONNX file says about itself, which has no bearing on what it computes. */
+/* An ONNX file's metadata, which does not affect what it computes. */
 #ifndef DIMGUARD_FRONTEND_ONNX_METADATA_H
 #define DIMGUARD_FRONTEND_ONNX_METADATA_H
 

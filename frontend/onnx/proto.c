@@ -146,7 +146,7 @@ static onnx_port parse_port(onnx_file *file, wire_message message)
             if (kind.number == TYPE_TENSOR)
                 parse_tensor_type(file, wire_inner(&kind), &port);
             else if (kind.number != TYPE_DENOTATION)
-                port.is_other = true;
+                port.is_non_tensor = true;
         }
     }
     return port;
@@ -192,8 +192,8 @@ static onnx_attribute parse_attribute(onnx_file *file, wire_message message, int
 
 static onnx_node *parse_node(onnx_file *file, wire_message message, int depth)
 {
-    if (++file->node_count > ONNX_MOST_NODES)
-        raise_at(NULL, DG_ERROR_LIMIT, "%s has more than %d nodes", file->path, ONNX_MOST_NODES);
+    if (++file->node_count > ONNX_MAX_NODES)
+        raise_at(NULL, DG_ERROR_LIMIT, "%s has more than %d nodes", file->path, ONNX_MAX_NODES);
     arena *owner = file->arena;
     onnx_node *node = ARENA_NEW(owner, onnx_node);
     node->where = node->op_type = node->domain = node->overload = "";
@@ -235,9 +235,9 @@ static void separate_initialised_inputs(arena *owner, onnx_graph *graph)
 
 static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
 {
-    if (depth > ONNX_MOST_NESTING)
+    if (depth > ONNX_MAX_NESTING)
         raise_at(NULL, DG_ERROR_LIMIT, "the graphs of %s are nested more than %d deep", file->path,
-                 ONNX_MOST_NESTING);
+                 ONNX_MAX_NESTING);
     arena *owner = file->arena;
     onnx_graph *graph = ARENA_NEW(owner, onnx_graph);
     for (wire_field field; wire_next(&message, &field);) {

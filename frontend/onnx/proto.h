@@ -9,8 +9,8 @@
 #include "frontend/tensor/tensor.h"
 
 /* How deep graphs may lie inside nodes, and functions inside functions. */
-#define ONNX_MOST_NESTING 64
-#define ONNX_MOST_NODES 250000
+#define ONNX_MAX_NESTING 64
+#define ONNX_MAX_NODES 250000
 
 typedef VEC(int64_t) int64_vec;
 
@@ -52,7 +52,7 @@ typedef struct onnx_node {
     const char *op_type;
     const char *domain; /* Empty for the default one. */
     const char *overload;
-    string_vec inputs; /* An empty name leaves one out, like the next. */
+    string_vec inputs; /* An empty name is an omitted one, here and in the next. */
     string_vec outputs;
     onnx_attribute_vec attributes;
 
@@ -60,7 +60,7 @@ typedef struct onnx_node {
     int64_t opset;
     const struct onnx_op *op;
     const struct onnx_function *function;
-    int64_t narrow_type; /* The type of its first input if that has `small_bits`, else 0. */
+    int64_t narrow_type; /* The element type of its first input if that has `small_bits`, else 0. */
 
     bool scales_rows; /* Set by onnx_scale_rows: it quantises each row by a scale of its own. */
 } onnx_node;
@@ -68,8 +68,8 @@ typedef struct onnx_node {
 /* An input or output of a graph. */
 typedef struct onnx_port {
     const char *name;
-    bool is_other; /* A sequence, map, optional or sparse tensor. */
-    int64_t type;  /* 0 where unknown. */
+    bool is_non_tensor; /* A sequence, map, optional or sparse tensor. */
+    int64_t type;       /* 0 where unknown. */
     bool has_shape;
     int64_vec sizes; /* Negative where not fixed. */
     string_vec dims;
@@ -100,7 +100,7 @@ typedef struct onnx_file {
     const char *path;
     arena *arena;         /* Holds these structs. */
     rt_buffer *weights;   /* Keeps every tensor's data alive. The arena has a reference. */
-    arena *weights_arena; /* That buffer's, so tensors may outlive the model. */
+    arena *weights_arena; /* The arena of that buffer, so that tensors may outlive the model. */
     model_files *files;   /* Reads them all. */
     map external_files;   /* By location, each a file_bytes. */
     string_vec external_locations;
@@ -113,7 +113,7 @@ typedef struct onnx_file {
     int64_t weight_bytes;
     string_vec unsupported; /* Each op, attribute or type, once. */
     map unsupported_names;
-    map small_integers; /* By name, each such initialiser of any graph. */
+    map small_integers; /* Each initialiser of any graph that has `small_bits`, by name. */
 } onnx_file;
 
 /* Reads the file into the owner of `files`, and gives its bytes. */

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "frontend/onnx/translate.h"
 
-#define MOST_CACHE_INPUTS 8
+#define MAX_CACHE_INPUTS 8
 
 /* The values of one run of a graph. */
 typedef struct onnx_scope {
@@ -65,9 +65,9 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
 
 static onnx_scope scope_inside(const onnx_call *call, const onnx_graph *graph)
 {
-    if (call->scope->depth >= ONNX_MOST_NESTING)
+    if (call->scope->depth >= ONNX_MAX_NESTING)
         raise_error(DG_ERROR_LIMIT, "functions and graphs are nested more than %d deep",
-                    ONNX_MOST_NESTING);
+                    ONNX_MAX_NESTING);
     return (onnx_scope){
         .graph = graph, .depth = call->scope->depth + 1, .nodes_left = call->scope->nodes_left};
 }
@@ -109,7 +109,7 @@ static void translate_widened(onnx_call *call)
 {
     dg_dtype dtype = input(call, 0)->dtype;
     for (int i = 0; i < call->input_count; i++) {
-        if (call->inputs[i] && !(i < MOST_CACHE_INPUTS && call->node->op->caches >> i & 1))
+        if (call->inputs[i] && !(i < MAX_CACHE_INPUTS && call->node->op->caches >> i & 1))
             call->inputs[i] = widened(call->inputs[i]);
     }
     call->node->op->translate(call);
@@ -123,7 +123,7 @@ static void translate_widened(onnx_call *call)
 static void count_step(const onnx_scope *scope)
 {
     if (--*scope->nodes_left < 0)
-        raise_error(DG_ERROR_LIMIT, "the model unrolls to more than %d nodes", ONNX_MOST_NODES);
+        raise_error(DG_ERROR_LIMIT, "the model unrolls to more than %d nodes", ONNX_MAX_NODES);
 }
 
 static void run_node(onnx_scope *scope, const onnx_node *node)
@@ -140,7 +140,7 @@ static void run_node(onnx_scope *scope, const onnx_node *node)
                       .scope = scope};
     call.inputs = ARENA_ARRAY(scratch(), dg_tensor *, call.input_count);
     call.outputs =
-        ARENA_ARRAY(scratch(), dg_tensor *, int_max(call.output_count, ONNX_MOST_FIXED_OUTPUTS));
+        ARENA_ARRAY(scratch(), dg_tensor *, int_max(call.output_count, ONNX_MAX_FIXED_OUTPUTS));
     for (int i = 0; i < call.input_count; i++) {
         call.inputs[i] = look_up(scope, node->inputs.items[i]);
         if (call.inputs[i] && call.inputs[i]->part_count && node->op && !node->op->takes_sequences)
@@ -188,7 +188,7 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
 void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     const onnx_graph *graph = file->graph;
-    int nodes_left = ONNX_MOST_NODES + graph->nodes.count;
+    int nodes_left = ONNX_MAX_NODES + graph->nodes.count;
     run_graph((onnx_scope){.graph = graph, .nodes_left = &nodes_left}, inputs, graph->inputs.count,
               outputs, graph->outputs.count);
 }

@@ -1,4 +1,4 @@
-/* Replays a file's graph onto the ops, which trace it or run it. */
+/* Interprets an ONNX graph: each node calls ops, which are traced or run eagerly. */
 #ifndef DIMGUARD_FRONTEND_ONNX_REPLAY_H
 #define DIMGUARD_FRONTEND_ONNX_REPLAY_H
 
@@ -12,17 +12,17 @@ typedef struct onnx_call {
     const onnx_node *node;
     dg_tensor **inputs; /* NULL where one is left out. */
     int input_count;
-    dg_tensor **outputs; /* There is room for ONNX_MOST_FIXED_OUTPUTS, however few it names. */
+    dg_tensor **outputs; /* There is room for ONNX_MAX_FIXED_OUTPUTS, however few it names. */
     int output_count;
     struct onnx_scope *scope;
 } onnx_call;
 
-#define ONNX_MOST_FIXED_OUTPUTS 4
+#define ONNX_MAX_FIXED_OUTPUTS 4
 
-/* The file has no unsupported ops. */
+/* The file must have no unsupported ops. */
 void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
 
-/* What a graph in one of the node's attributes reads from around it, in the scratch arena. */
+/* The outer values that a subgraph in one of the node's attributes reads, in the scratch arena. */
 dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph);
 
 /* Replays such a graph, which sees `captures` under those names. */

@@ -1,4 +1,4 @@
-/* Checks a file's names, orders its nodes, and finds what each one calls. */
+/* Resolves a file's names, sorts its nodes topologically, and finds each node's op or function. */
 #ifndef DIMGUARD_FRONTEND_ONNX_RESOLVE_H
 #define DIMGUARD_FRONTEND_ONNX_RESOLVE_H
 

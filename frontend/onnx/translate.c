@@ -1,4 +1,4 @@
-/* Reads a node's inputs, and refuses it. */
+/* Reads a node's inputs, and reports unsupported or malformed nodes. */
 #include "frontend/onnx/translate.h"
 
 void refuse(const onnx_call *call, const char *format, ...)
@@ -29,7 +29,7 @@ dg_tensor *optional_input(const onnx_call *call, int index)
     return index >= 0 && index < call->input_count ? call->inputs[index] : NULL;
 }
 
-dg_tensor *filled_input(const onnx_call *call, int index)
+dg_tensor *nonempty_input(const onnx_call *call, int index)
 {
     dg_tensor *value = optional_input(call, index);
     return value && !sym_is(shape_numel(&value->shape), 0) ? value : NULL;
@@ -80,7 +80,7 @@ dg_tensor *integer_input(const onnx_call *call, int index)
 
 sym input_int(const onnx_call *call, int index)
 {
-    return int_in(integer_input(call, index));
+    return scalar_int(integer_input(call, index));
 }
 
 bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values)
@@ -158,7 +158,7 @@ dg_tensor *as_scalar(dg_tensor *x)
     return rank_of(x) == 0 ? x : dg_reshape(x, DG_NO_SIZES);
 }
 
-sym share_of(const dg_tensor *x, int axis, sym parts)
+sym divided_size(const dg_tensor *x, int axis, sym parts)
 {
     sym size = size_of(x, axis);
     SYM_REQUIRE(sym_and(sym_gt(parts, sym_const(0)), sym_eq(sym_mod(size, parts), sym_const(0))),
@@ -167,7 +167,7 @@ sym share_of(const dg_tensor *x, int axis, sym parts)
     return sym_div_positive(size, parts);
 }
 
-dg_tensor *never_empty(dg_tensor *x, int axis)
+dg_tensor *padded_if_empty(dg_tensor *x, int axis)
 {
     if (!sym_prove(sym_eq(size_of(x, axis), sym_const(0))))
         return x;
@@ -176,7 +176,7 @@ dg_tensor *never_empty(dg_tensor *x, int axis)
     return dg_zeros(sizes, x->dtype);
 }
 
-sym int_in(dg_tensor *x)
+sym scalar_int(dg_tensor *x)
 {
     SYM_REQUIRE(sym_eq(shape_numel(&x->shape), sym_const(1)), "%s must have one element",
                 shape_text(&x->shape));

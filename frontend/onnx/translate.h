@@ -1,5 +1,5 @@
-/* What the translation of an ONNX op is made of. It calls the same ops as a model in C, but here
- * they are blamed on the node and raise instead of giving poison. */
+/* Helpers for translating an ONNX op. A translation calls the same ops as a model in C, but here
+ * they are attributed to the node, and raise instead of returning poison. */
 #ifndef DIMGUARD_FRONTEND_ONNX_TRANSLATE_H
 #define DIMGUARD_FRONTEND_ONNX_TRANSLATE_H
 
@@ -20,10 +20,10 @@ typedef struct onnx_op {
     const char *name; /* "DOMAIN::NAME" outside the default domain. */
     void (*translate)(onnx_call *call);
     int most_inputs;
-    const char *attributes; /* Those that it understands, between spaces. Others are refused. */
+    const char *attributes; /* Those that it supports, separated by spaces. Others are refused. */
     int since;              /* The oldest opset that it follows. */
-    bool widens;            /* It gets halves as float32, and its results are narrowed again. */
-    int caches; /* A bit for each input that is not widened, so that it can grow in place. */
+    bool widens; /* 16-bit float inputs become float32, and results are narrowed again. */
+    int caches;  /* A bit for each input that is not widened, so that it can grow in place. */
     bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
     bool takes_narrow_weights; /* It may read weights whose type is held in bytes. */
 
@@ -47,7 +47,8 @@ bool is_op(const onnx_call *call, const char *op_type);
 
 dg_tensor *input(const onnx_call *call, int index);
 dg_tensor *optional_input(const onnx_call *call, int index);
-dg_tensor *filled_input(const onnx_call *call, int index); /* NULL also if it is plainly empty. */
+/* NULL also if the input is statically empty. */
+dg_tensor *nonempty_input(const onnx_call *call, int index);
 dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most);
 dg_tensor *integer_input(const onnx_call *call, int index);
 bool wants_output(const onnx_call *call, int index);
@@ -58,8 +59,8 @@ void expect_one_dtype(const onnx_call *call, int first);
 /* The one element of an integer or bool input. */
 sym input_int(const onnx_call *call, int index);
 
-/* The integers of the attribute, which older opsets have, or else of the input. Either may be
- * absent: NULL, or -1. False if both are. */
+/* The integers of the attribute, which older opsets use, or else of the input. Pass NULL or -1 if
+ * the op has no such attribute or input. False if the node has neither. */
 bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values);
 
 /* The same for a list that must be there. */
@@ -94,8 +95,8 @@ const char *string_attribute(const onnx_call *call, const char *name, const char
 dg_dtype dtype_attribute(const onnx_call *call, const char *name, dg_dtype otherwise);
 int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, int rank);
 
-/* The place of the attribute's value among the choices, which lie between spaces. The first is the
- * default, and any other value is refused. */
+/* The index of the attribute's value among the choices, which are separated by spaces. The first is
+ * the default, and any other value is refused. */
 int choice_attribute(const onnx_call *call, const char *name, const char *choices);
 
 /* A list of `count` integers, each `otherwise` if the attribute is absent. */
@@ -109,15 +110,15 @@ dg_tensor *frozen_list(dg_dtype dtype, int64_t count, const void *items);
 /* The one element of a tensor of any rank. */
 dg_tensor *as_scalar(dg_tensor *x);
 
-/* The size of an axis over a number of parts, which is required to divide it. */
-sym share_of(const dg_tensor *x, int axis, sym parts);
+/* The size of an axis divided by `parts`. The division is required to be exact. */
+sym divided_size(const dg_tensor *x, int axis, sym parts);
 
-/* For a loop along the axis, whose body is traced even if it never runs: an axis that is plainly
- * empty gets one place of zeros for the body to read. */
-dg_tensor *never_empty(dg_tensor *x, int axis);
+/* For a loop along the axis, whose body is traced even if it never runs: pads a statically empty
+ * axis with one slice of zeros for the body to read. */
+dg_tensor *padded_if_empty(dg_tensor *x, int axis);
 
 /* The value of an integer tensor with one element. */
-sym int_in(dg_tensor *x);
+sym scalar_int(dg_tensor *x);
 
 /* Whether that value follows from sizes and constants alone. */
 bool follows_from_sizes(dg_tensor *x);

@@ -1,4 +1,4 @@
-/* Protobuf fields over mapped bytes, which are never copied. Errors are DG_ERROR_DAMAGED. */
+/* Reads protobuf's wire format from mapped bytes, without copying. Errors are DG_ERROR_DAMAGED. */
 #ifndef DIMGUARD_FRONTEND_ONNX_WIRE_H
 #define DIMGUARD_FRONTEND_ONNX_WIRE_H
 

@@ -1,4 +1,4 @@
-/* What a file of descriptors includes. CONTRIBUTING.md says how to add an op. */
+/* The common header of the files that define ops. CONTRIBUTING.md says how to add an op. */
 #ifndef DIMGUARD_FRONTEND_OPS_FAMILY_H
 #define DIMGUARD_FRONTEND_OPS_FAMILY_H
 

@@ -1,5 +1,5 @@
-/* The ops that importers and gradients call and the public headers lack. They raise, and are blamed
- * on current_where(). */
+/* Ops for importers and gradients that have no public function. They raise, and are attributed to
+ * current_where(). */
 #ifndef DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
 #define DIMGUARD_FRONTEND_OPS_UNEXPORTED_H
 
@@ -20,12 +20,13 @@ dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int ax
 dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
 dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
 
-/* The last, with an integer tensor for each of the axes, which ascend. */
+/* The same as op_index_put, with an integer tensor for each of the axes, which are in ascending
+ * order. */
 dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate);
 
 /* In these four, a negative index counts from the end. */
 
-/* Whole slices along the axis, whose place the axes of the index take. */
+/* As numpy.take: the axes of the index replace `axis`. */
 dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index);
 
 /* As dg_gather. */
@@ -45,18 +46,19 @@ dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit);
  * sizes or constants decide it, and otherwise an assertion unless it is proven not to happen. */
 void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
 
-/* As dg_amax and dg_amin, but no elements give the lowest value or the highest. */
-dg_tensor *op_highest(dg_tensor *x, shape axes, bool keepdim);
-dg_tensor *op_lowest(dg_tensor *x, shape axes, bool keepdim);
+/* As dg_amax and dg_amin, but an empty reduction gives the dtype's lowest or highest value. */
+dg_tensor *op_amax_or_identity(dg_tensor *x, shape axes, bool keepdim);
+dg_tensor *op_amin_or_identity(dg_tensor *x, shape axes, bool keepdim);
 
 /* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
 dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes);
 
-/* Turns windows along the axis, whose kernel is the last axis, into `size` places. Element k of
- * window i is added to the place i * stride + k * dilation - before, if there is one. */
+/* The inverse of unfolding, by overlap-add: windows along the axis, whose kernel is the last axis,
+ * become `size` elements. Element k of window i is added at index i * stride + k * dilation -
+ * before, if that is in range. */
 dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before);
 
-/* Pads the last axes, one amount each, with a scalar. A negative amount cuts. */
+/* Pads the last axes, one amount each, with a scalar. A negative amount crops. */
 dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill);
 
 typedef enum extend_mode {
@@ -65,7 +67,7 @@ typedef enum extend_mode {
     EXTEND_WRAP,
 } extend_mode;
 
-/* Pads one axis with its own elements. A negative amount cuts first. */
+/* Pads one axis with its own elements. A negative amount crops first. */
 dg_tensor *op_extend(dg_tensor *x, int axis, sym before, sym after, extend_mode mode);
 
 typedef enum random_distribution {
@@ -73,8 +75,8 @@ typedef enum random_distribution {
     RANDOM_NORMAL,
 } random_distribution;
 
-/* New numbers each time that it runs, in the dtype that the float `dtype` computes in. The seed may
- * be NULL. */
+/* Fresh random numbers on each run, in the compute_dtype of the float `dtype`. The seed may be
+ * NULL. */
 dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dtype,
                      const int64_t *seed);
 
@@ -82,9 +84,9 @@ dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dty
 dg_tensor *op_unpack_bits(dg_tensor *bytes, int bits, bool is_signed);
 
 /* As dg_linear. A kernel may round `x` to int8, with a scale for each row and block. */
-dg_tensor *op_coarse_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
+dg_tensor *op_quantizable_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
 
-/* What cubic interpolation gives an element at each of these distances. */
+/* The cubic interpolation weight for each of these distances. */
 dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
 
 /* The `count` overlapping windows with which an adaptive pool covers an axis, a row each. */
@@ -106,11 +108,11 @@ typedef struct op_window {
     bool ceil_mode; /* Keeps a last window that overhangs, unless it starts past the input. */
 } op_window;
 
-/* Every window: [..., places..., kernel...], with the scalar outside the input. An input that lacks
- * less than a stride to fill the kernel still has one window. */
+/* Every window: [..., output sizes..., kernel...], padded with the scalar. An input that is shorter
+ * than the kernel by less than a stride still has one window. */
 dg_tensor *op_windows(dg_tensor *x, const op_window *window, dg_tensor *fill);
 
-/* Adds each element of op_windows' result to the place of `x` that it shows. */
+/* Adds each element of op_windows' result to the element of `x` that it came from. */
 dg_tensor *op_fold_windows(dg_tensor *windows, const dg_tensor *x, const op_window *window);
 
 /* The window's kernel and ceil mode are not read. The bias may be NULL. */

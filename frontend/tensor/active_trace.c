@@ -49,7 +49,7 @@ void trace_give_value(dg_tensor *tensor, ir_node *value)
 {
     ENSURE(active && value->graph == active->graph);
     sym count = active->keeper ? shape_numel(&value->shape) : sym_const(0);
-    if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MOST_KNOWN_ELEMENTS)
+    if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MAX_KNOWN_ELEMENTS)
         value = ir_input(active->graph, value->dtype, &value->shape);
     if (!active->keeper) {
         VEC_PUSH(active->owner, &active->fakes, tensor);

@@ -1,5 +1,5 @@
-/* A trace's state, and which trace is active on this thread. Like the modes, that decides what a
- * new tensor is. frontend/trace/ has what is done with a trace. */
+/* The state of a trace, and this thread's active trace, which decides whether new tensors are real
+ * or fake. frontend/trace/ has the operations on a trace. */
 #ifndef DIMGUARD_FRONTEND_TENSOR_ACTIVE_TRACE_H
 #define DIMGUARD_FRONTEND_TENSOR_ACTIVE_TRACE_H
 
@@ -8,7 +8,7 @@
 #include "ir/elements.h"
 
 /* Fake mode keeps constants no larger than this, which shape computations may need. */
-#define FAKE_MOST_KNOWN_ELEMENTS 4096
+#define FAKE_MAX_KNOWN_ELEMENTS 4096
 
 typedef VEC(dg_tensor *) tensor_vec;
 
@@ -26,11 +26,11 @@ typedef struct local_tensor {
     const void *first_data;
 } local_tensor;
 
-/* A result of an op that gives a view or a copy, as the strides allow. */
+/* A call of an op such as reshape, which returns a view or a copy depending on the strides. */
 typedef struct view_or_copy {
     const tensor_storage *storages[2]; /* The source's and the result's, */
     int64_t versions[2];               /* and their versions then. */
-    bool is_doubtful;
+    bool may_be_view;
 } view_or_copy;
 
 typedef struct trace {
@@ -39,14 +39,14 @@ typedef struct trace {
     ir_element_rules rules;
     text *ops; /* Receives a line for each op; may be NULL. */
 
-    /* For fake mode, whose graph is never compiled. Its tensors hold the keeper. */
+    /* Set in fake mode, whose graph is never compiled. Its tensors keep this reference alive. */
     rt_buffer *keeper;
     bool refuse_real;
     bool give_placeholders;
 
-    int_vec settled_views; /* The places in `views` whose ops must branch. */
+    int_vec branching_views; /* Indices in `views` of the ops that must branch on view or copy. */
     VEC(view_or_copy) views;
-    bool unsettled_views; /* It must be traced again, with more of them settled. */
+    bool needs_retrace; /* More of them must branch, so the model must be traced again. */
 
     /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
     stand_in_vec captures;
@@ -65,8 +65,8 @@ typedef struct trace {
     tensor_vec fakes;
 } trace;
 
-/* Makes the trace, whose owner and graph are set, this thread's active one until `until` is
- * cleared. Unless it has a keeper, its fake tensors then become poison. */
+/* Makes the trace this thread's active one until `until` is cleared. Its owner and graph must be
+ * set. Afterwards its fake tensors become poison, unless it has a keeper. */
 void trace_activate(arena *until, trace *tracing);
 
 /* The active trace, or NULL. */
@@ -78,7 +78,7 @@ ir_graph *trace_graph(void);
 /* Whether a model is being traced for a compiled function. */
 bool trace_is_compiling(void);
 
-/* Makes a new tensor fake. */
+/* Turns a new tensor into a fake one with this value. */
 void trace_give_value(dg_tensor *tensor, ir_node *value);
 
 #endif

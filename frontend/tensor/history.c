@@ -111,7 +111,7 @@ static void save_pair(grad_node *node, const dg_tensor *base, const dg_tensor *v
 
 grad_edge history_edge(dg_tensor *tensor)
 {
-    /* Threads that only read a view may all find that it needs renewing. */
+    /* Threads that only read a view may all try to rebuild its edge at once. */
     static pthread_mutex_t renewal = PTHREAD_MUTEX_INITIALIZER;
     tensor_history *own = &tensor->history;
     if (!own->base && own->creation == DG_CREATION_DEFAULT)
@@ -179,14 +179,14 @@ history_state history_state_of(const dg_tensor *tensor)
     return (history_state)state;
 }
 
-void history_imitate(dg_tensor *fake, history_state state)
+void history_set_state(dg_tensor *fake, history_state state)
 {
     tensor_history *own = &fake->history;
     fake->storage->is_inference = state & HISTORY_INFERENCE;
     if (state & HISTORY_HAS_NODE) {
         grad_node *node = node_with_edges("an op outside the trace", NULL, 0, 1);
         node->is_leaf = !(state & HISTORY_NOT_LEAF);
-        node->is_outside = true;
+        node->is_external = true;
         history_set(fake, node, 0);
     }
     own->requires_grad = state & HISTORY_REQUIRES_GRAD;

@@ -1,4 +1,4 @@
-/* What autograd remembers: a graph of nodes, and each tensor's place in it. */
+/* The autograd graph. A tensor's history is the edge that links it to the node that produced it. */
 #ifndef DIMGUARD_FRONTEND_TENSOR_HISTORY_H
 #define DIMGUARD_FRONTEND_TENSOR_HISTORY_H
 
@@ -6,11 +6,11 @@
 
 #include "frontend/tensor/tensor.h"
 
-/* The gradients that a pass has for a node's results, and those that it wants for its edges. */
+/* One node's step in a backward pass: from its results' gradients to those of its edges. */
 typedef struct grad_step {
     dg_tensor *const *results; /* NULL for one that was not used. */
     const bool *is_wanted;
-    dg_tensor **edges; /* All NULL, which means zero. */
+    dg_tensor **edges; /* The output. Each starts as NULL, which means zero. */
 } grad_step;
 
 /* How gradients pass through a node. A history only records this; frontend/autograd/ computes it.
@@ -32,7 +32,7 @@ typedef struct view_pair {
 
 typedef struct grad_node {
     atomic_int references;
-    int64_t sequence; /* Its edges lead to lower ones. */
+    int64_t sequence; /* The creation order. Edges lead to older nodes. */
     arena arena;
     const char *name;
     const char *where;
@@ -45,8 +45,8 @@ typedef struct grad_node {
     void *context;
 
     bool is_leaf;
-    bool is_outside; /* It stands for an input or a captured tensor of a compiled function. */
-    dg_tensor *grad; /* A leaf's. */
+    bool is_external; /* It stands for an input or a captured tensor of a compiled function. */
+    dg_tensor *grad;  /* A leaf's. */
     struct grad_node *next_to_free;
 } grad_node;
 
@@ -57,7 +57,7 @@ grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count
 grad_node *grad_node_retain(grad_node *node);
 void grad_node_release(grad_node *node);
 
-/* What a node keeps of a tensor: its storage, without its history. */
+/* A tensor saved for the backward pass: its storage and version, without its history. */
 typedef struct saved_tensor {
     dg_tensor *tensor;
     int64_t version;
@@ -76,10 +76,11 @@ bool history_is_leaf(const dg_tensor *tensor);
 /* Whether an op on these is to be recorded now. An item may be NULL. */
 bool history_records(dg_tensors operands);
 
-/* Where its gradient goes. A view's is renewed if its storage has changed, or else this raises. */
+/* The tensor's gradient edge. If a view's storage has changed, its edge is rebuilt, or this
+ * raises. */
 grad_edge history_edge(dg_tensor *tensor);
 
-/* To a result of the node, which is like that tensor. */
+/* An edge to a result of the node, with the dtype and device of `like`. */
 static inline grad_edge history_edge_to(grad_node *node, int result, const dg_tensor *like)
 {
     return (grad_edge){node, result, like->dtype, like->storage->device};
@@ -88,7 +89,7 @@ static inline grad_edge history_edge_to(grad_node *node, int result, const dg_te
 /* Makes the tensor that result of the node. */
 void history_set(dg_tensor *tensor, grad_node *node, int result);
 
-/* Notes that a new tensor is a view of another, made in today's modes. */
+/* Records that a new tensor is a view of another, made in the current modes. */
 void history_note_view(dg_tensor *view, dg_tensor *parent);
 
 /* Notes that the target has been overwritten by a tensor with this edge. If it is a view, the
@@ -105,7 +106,7 @@ enum {
     HISTORY_OF_LEAF = 8,
     HISTORY_INFERENCE = 16,
     HISTORY_STALE = 32,
-    HISTORY_CREATION = 64, /* Times a dg_creation_meta. */
+    HISTORY_CREATION = 64, /* Multiplied by a dg_creation_meta. */
 };
 
 static inline dg_creation_meta history_creation(history_state state)
@@ -116,6 +117,6 @@ static inline dg_creation_meta history_creation(history_state state)
 history_state history_state_of(const dg_tensor *tensor);
 
 /* Gives a new fake tensor that state. */
-void history_imitate(dg_tensor *fake, history_state state);
+void history_set_state(dg_tensor *fake, history_state state);
 
 #endif

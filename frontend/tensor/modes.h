@@ -1,4 +1,4 @@
-/* This thread's modes. */
+/* This thread's grad, inference and cross-check modes. */
 #ifndef DIMGUARD_FRONTEND_TENSOR_MODES_H
 #define DIMGUARD_FRONTEND_TENSOR_MODES_H
 
@@ -10,7 +10,7 @@ typedef struct modes {
     bool no_grad;
     bool inference;
     bool cross_checks;
-    bool in_op; /* Calls are parts of an op or of a gradient, whose operands have been admitted. */
+    bool in_op; /* Inside another op or a gradient, whose operands were already checked. */
 } modes;
 
 modes modes_now(void);
@@ -18,8 +18,8 @@ modes modes_now(void);
 /* Whether autograd records ops. */
 bool modes_record(void);
 
-/* Puts the modes in force until the scratch arena is cleared. A user's dg_mode_end cannot end them,
- * and what a user has begun since ends with them. */
+/* Sets the modes until the scratch arena is cleared. A user's dg_mode_end cannot end them, and any
+ * mode that the user begins meanwhile ends with them. */
 void modes_hold(modes wanted);
 
 /* Begins a mode that dg_mode_end ends. `owner` is a child of the scratch arena, which the mode

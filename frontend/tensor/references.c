@@ -78,7 +78,7 @@ static void drop(grad_node *node, grad_node **doomed)
     }
 }
 
-/* Not by recursion, as a history may be very long. */
+/* Iterative, since a history may be too long for the stack. */
 void grad_node_release(grad_node *node)
 {
     grad_node *doomed = NULL;

@@ -1,4 +1,4 @@
-/* Scopes own tensors, and errors stick to them. */
+/* Scopes own tensors, and record the first error that occurs inside them. */
 #include "frontend/tensor/scope.h"
 
 #include <pthread.h>

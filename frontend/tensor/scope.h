@@ -9,11 +9,11 @@ typedef struct scope scope;
 /* Hands one reference to the innermost scope, even if this raises. Returns the tensor. */
 dg_tensor *scope_adopt(dg_tensor *tensor);
 
-/* Begins the scope of a model's body. The body cannot end it, and the errors of scopes inside it
- * stick to it too. */
+/* Begins the scope of a model's body. The body cannot end it, and it also records the errors of
+ * nested scopes. */
 scope *scope_begin_model(void);
 
-/* The first error that stuck to the scope, or NULL. */
+/* The first error recorded in the scope, or NULL. */
 const dg_error *scope_first_error(const scope *subject);
 
 /* Ends the scope, and any that were left open inside it. */

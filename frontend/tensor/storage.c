@@ -9,7 +9,7 @@ typedef struct written_part {
     const struct written_part *earlier;
 } written_part;
 
-/* Most storages are never read but through the views that were traced, so `flat` is made late. */
+/* `flat` is built lazily, since most storages are only read through views that were traced. */
 struct fake_elements {
     fake_piece_vec pieces;
     ir_node *flat;
@@ -17,8 +17,8 @@ struct fake_elements {
     const written_part *latest; /* Unless all is. */
 };
 
-/* Whether the form of the strides shows the elements to be packed with the axes in some order. It
- * gives that order, outermost first. */
+/* Whether the stride expressions show that the tensor is dense in some order of its axes. Gives
+ * that order, outermost first. */
 static bool find_packed_order(const shape *sizes, const tensor_layout *layout, int *order)
 {
     uint32_t placed = 0;
@@ -131,7 +131,7 @@ static void write_fake(const dg_tensor *target, ir_node *value)
 {
     arena *owner = value->graph->arena;
     const struct fake_elements *known = target->storage->elements;
-    /* The sizes are equal, but may be spelled otherwise. */
+    /* The sizes are equal, but their expressions may differ. */
     ir_view_map same = ir_identity_map(target->shape.rank);
     written_part *written = ARENA_NEW(owner, written_part);
     *written =

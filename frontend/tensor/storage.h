@@ -1,14 +1,13 @@
-/* Reading and writing elements through a storage. While tracing, a write makes new values: the
- * storage's elements are replaced, and each of its views finds its own in them when it is next
- * read.
- */
+/* Reading and writing elements through a storage. While tracing, mutation is functionalised: a
+ * write gives the storage a new value, and each view is recomputed from that when it is next
+ * read. */
 #ifndef DIMGUARD_FRONTEND_TENSOR_STORAGE_H
 #define DIMGUARD_FRONTEND_TENSOR_STORAGE_H
 
 #include "frontend/tensor/tensor.h"
 
-/* Stores a tensor of the same dtype and sizes, which may overlap it, and moves the version. Both
- * are real or both are fake. It checks no rule of autograd. */
+/* Copies `value` into `target` and bumps the version counter. They have the same dtype and sizes,
+ * may overlap, and are both real or both fake. It checks no rule of autograd. */
 void tensor_write(dg_tensor *target, dg_tensor *value);
 
 /* A fake tensor's elements as they are now. */
@@ -17,7 +16,7 @@ ir_node *fake_value(dg_tensor *tensor);
 /* Every element of a fake tensor's storage, as a node of rank 1. */
 ir_node *fake_storage_value(const dg_tensor *tensor);
 
-/* Says what a part of a fake storage holds before anything has read or written it. */
+/* Sets the initial contents of a part of a fake storage, before any read or write. */
 void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout);
 
 /* Elements, and where in a storage they lie. */
@@ -32,10 +31,10 @@ typedef VEC(const fake_piece *) fake_piece_vec;
  * some write covered the whole storage. */
 fake_piece_vec fake_storage_written_parts(const tensor_storage *storage);
 
-/* The length of the least storage that holds such a tensor. */
+/* The length of the smallest storage that holds a tensor with this layout. */
 sym tensor_extent(const shape *sizes, const tensor_layout *layout);
 
-/* Whether the form of its strides shows that each element of the storage appears once in it. */
+/* Whether the stride expressions show that the tensor covers each storage element exactly once. */
 bool tensor_fills_storage(const dg_tensor *tensor);
 
 #endif

@@ -40,7 +40,7 @@ dg_tensor *tensor_quiet_poison(void)
 
 dg_tensors tensors_poison(int count)
 {
-    /* Without memory for a list of its own, the poison goes into one that the thread reuses. */
+    /* If no list can be allocated, the poison goes into this per-thread one. */
     static _Thread_local dg_tensor *last_resort;
     last_resort = tensor_poison();
     CATCH(frame)
@@ -74,7 +74,7 @@ static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data, sym l
     tensor->storage->is_inference = modes_now().inference;
 }
 
-/* Fills in all of `plain` but where the data is. */
+/* Fills in `plain`, except for its data pointer. */
 static void describe_plainly(dg_tensor *tensor)
 {
     int64_t sizes[DG_MAX_RANK];
@@ -198,7 +198,7 @@ void tensor_expect_single(const dg_tensor *tensor)
         raise_error(DG_ERROR_ARGUMENT, "this takes no composite tensor; pass a part from dg_part");
 }
 
-void tensor_expect_plain(const dg_tensor *tensor)
+void tensor_expect_on_cpu(const dg_tensor *tensor)
 {
     tensor_expect_single(tensor);
     if (tensor->plain.device != 0)

@@ -1,4 +1,5 @@
-/* What a dg_tensor is: real, fake, composite or poison. */
+/* The definition of dg_tensor. A tensor is real (has data), fake (has a graph node), composite (has
+ * named parts) or poison (has an error). */
 #ifndef DIMGUARD_FRONTEND_TENSOR_TENSOR_H
 #define DIMGUARD_FRONTEND_TENSOR_TENSOR_H
 
@@ -19,16 +20,16 @@ typedef struct tensor_storage {
     bool is_inference;
     bool frozen; /* Compiled code may fold and pack the data. */
     bool is_read_only;
-    bool is_local; /* A trace made it, and makes it anew each time, so it is a constant too. */
+    bool is_local; /* Made by the model while it was traced, so it is a constant too. */
 
     /* If fake. */
     const struct trace *tracer;
     struct fake_elements *elements;
-    bool is_outside;    /* It stands for an input or for a captured storage. */
-    bool is_read_whole; /* The model has used offsets in it. */
+    bool is_external;   /* It stands for an input or for a captured storage. */
+    bool is_read_whole; /* The model has addressed it by storage offset. */
 } tensor_storage;
 
-/* A tensor's place in its storage, in elements. */
+/* A tensor's strides and offset in its storage, in elements. */
 typedef struct tensor_layout {
     sym strides[DG_MAX_RANK];
     sym offset;
@@ -47,31 +48,31 @@ typedef struct grad_edge {
     int64_t device;
 } grad_edge;
 
-/* A tensor's part in autograd. See history.h. */
+/* A tensor's autograd state. See history.h. */
 typedef struct tensor_history {
     grad_edge edge;
     bool requires_grad; /* A view also does if its base does. */
     bool is_of_leaf;    /* It is a leaf that requires grad, or stands for a view of one. */
-    dg_tensor *base;    /* For a view: the tensor under it that is no view. */
+    dg_tensor *base;    /* For a view: the root tensor, which is not a view. */
     dg_creation_meta creation;
     int64_t version; /* For a view: its storage's, when `edge` was made. */
 } tensor_history;
 
 struct dg_tensor {
     atomic_int references;
-    atomic_int keeps; /* Those of them that are the user's, who must not release a scope's. */
+    atomic_int keeps; /* The references from dg_keep, which are all that dg_release may drop. */
     const dg_error *poison;
 
     dg_dtype dtype;
     shape shape;
     tensor_layout layout;
     tensor_storage *storage;
-    bool is_number; /* From dg_float, dg_integer or dg_bool: it yields in type promotion. */
+    bool is_number; /* A scalar from dg_float, dg_integer or dg_bool: weak in type promotion. */
 
-    rt_tensor plain; /* If real: the same as plain integers. */
+    rt_tensor plain; /* If real: the runtime's descriptor, with concrete sizes. */
     ir_node *value;  /* If fake: its elements, as they were at that version of the storage. */
     int64_t value_version;
-    bool is_outside; /* It stands for an input or a captured tensor. */
+    bool is_external; /* It stands for an input or a captured tensor. */
     tensor_history history;
 
     int part_count; /* Above 0 for a composite, which has no storage. */
@@ -121,14 +122,14 @@ void tensor_expect_valid(const dg_tensor *tensor);
 void tensor_expect_single(const dg_tensor *tensor);
 
 /* The same, and refuses one that is on a GPU. */
-void tensor_expect_plain(const dg_tensor *tensor);
+void tensor_expect_on_cpu(const dg_tensor *tensor);
 
 /* Requires exactly these sizes. `role` is such as "the seed". */
 void require_sizes(const dg_tensor *tensor, shape sizes, const char *role);
 
 shape sizes_of(const dg_tensor *tensor);
 
-/* Numbers and frozen tensors, which go with inference tensors as with normal ones. */
+/* Numbers and frozen tensors, which may be mixed with both inference and normal tensors. */
 static inline bool tensor_is_constant(const dg_tensor *tensor)
 {
     return tensor->is_number || tensor->storage->frozen;
@@ -137,8 +138,8 @@ static inline bool tensor_is_constant(const dg_tensor *tensor)
 /* The axis counted from the front. Raises DG_ERROR_SHAPE unless it is in [-rank, rank). */
 int tensor_wrap_axis(int64_t axis, int rank);
 
-/* For a public function's CATCH: these note the latest error in the innermost scope, where the
- * first one sticks, and give a result that carries it. They never raise. */
+/* For a public function's CATCH: these record the latest error in the innermost scope, which keeps
+ * its first, and return a result that carries it. They never raise. */
 dg_tensor *tensor_poison(void);
 dg_tensors tensors_poison(int count); /* At least one. */
 dg_int size_poison(void);
@@ -147,7 +148,7 @@ dg_status scope_note_error(void);
 /* The poison for when none can be allocated. It is never freed. */
 extern dg_tensor tensor_no_memory;
 
-/* Poison whose error sticks to no scope until the tensor is used. */
+/* Poison whose error no scope records until the tensor is used. */
 dg_tensor *tensor_quiet_poison(void);
 
 /* Raises a poison size's error. */

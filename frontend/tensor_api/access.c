@@ -87,7 +87,7 @@ bool dg_shares_storage(dg_tensor *a, dg_tensor *b)
         return a->storage == b->storage;
     const tensor_storage *first = trace_admit(a)->storage;
     const tensor_storage *second = trace_admit(b)->storage;
-    if (trace_is_compiling() && first != second && first->is_outside && second->is_outside)
+    if (trace_is_compiling() && first != second && first->is_external && second->is_external)
         raise_error(DG_ERROR_DATA_DEPENDENT, "whether two inputs share a storage differs from call "
                                              "to call; ask outside the compiled function");
     trace_note_stride_read();
@@ -117,7 +117,7 @@ dg_int dg_item_at(const char *where, dg_tensor *tensor)
         return size_poison();
     frame.where = where;
     tensor = trace_admit(tensor);
-    tensor_expect_plain(tensor);
+    tensor_expect_on_cpu(tensor);
     if (dtype_is_float(tensor->dtype))
         raise_error(DG_ERROR_DTYPE, "dg_item takes an integer or bool tensor, not %s",
                     dg_dtype_name(tensor->dtype));

@@ -13,7 +13,7 @@ dg_tensor *dg_composite(const char *const *names, dg_tensor *const *parts, int c
     tensor_part *list = ARENA_ARRAY(scratch(), tensor_part, count);
     map seen = {0};
     for (int i = 0; i < count; i++) {
-        tensor_expect_plain(parts[i]);
+        tensor_expect_on_cpu(parts[i]);
         if (!names[i] || map_get_string(&seen, names[i]))
             raise_error(DG_ERROR_ARGUMENT, "part %d of a composite needs a name of its own", i);
         *map_at_string(scratch(), &seen, names[i]) = parts[i];

@@ -23,7 +23,7 @@ dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const v
     if (!trace_graph() || trace_is_compiling())
         return tensor_new_filled(dtype, &fixed, data);
     fake_mode_lock();
-    bool is_known = data && shape_numel(&fixed).value <= FAKE_MOST_KNOWN_ELEMENTS;
+    bool is_known = data && shape_numel(&fixed).value <= FAKE_MAX_KNOWN_ELEMENTS;
     return tensor_new_fake(is_known ? ir_constant(trace_graph(), dtype, &fixed, data, NULL)
                                     : ir_input(trace_graph(), dtype, &fixed),
                            NULL);

@@ -50,7 +50,7 @@ static bool runs_backwards(const dlpack_tensor *given, int axis)
     return given->strides && given->strides[axis] < 0 && given->sizes[axis] > 1;
 }
 
-/* With each axis that runs backwards turned round, since no tensor has a negative stride. */
+/* Flips each axis that has a negative stride, since a dg_tensor cannot have one. */
 static rt_tensor describe_forwards(const dlpack_tensor *given)
 {
     rt_tensor plain = rt_tensor_describe(find_dtype(given), given->rank, given->sizes);
@@ -144,7 +144,7 @@ dg_tensor *dg_from_legacy_dlpack(dlpack_legacy *managed)
     return take_over(&managed->tensor, call_legacy_deleter, managed);
 }
 
-/* A tensor that was given out, in either form. */
+/* An exported tensor, in the versioned or the legacy struct. */
 typedef struct exported {
     dlpack_managed managed;
     dlpack_legacy legacy;

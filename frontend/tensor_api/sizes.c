@@ -1,4 +1,4 @@
-/* The public face of symbolic integers. */
+/* The public functions on symbolic integers. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "frontend/trace/trace.h"

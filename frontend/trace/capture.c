@@ -12,7 +12,7 @@ static bool is_constant(const dg_tensor *real)
     return (real->storage->frozen || real->storage->is_local) && real->storage->device == 0;
 }
 
-/* Real tensors are kept too, so that no other can come to have their address. */
+/* Real tensors are kept alive too, so that their addresses, which are keys, are not reused. */
 static dg_tensor *kept(const trace *tracing, dg_tensor *tensor)
 {
     tensor_defer(tracing->owner, tensor_retain(tensor));
@@ -85,7 +85,7 @@ static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
     fake->storage->device = tracing->keeper ? source->device : 0;
     fake->storage->frozen = source->frozen;
     fake->storage->is_read_only = source->is_read_only;
-    fake->storage->is_outside = !source->is_local;
+    fake->storage->is_external = !source->is_local;
     note_storage(tracing, whole, fake, value->op == IR_INPUT);
     if (source->is_local && !source->frozen && !tracing->keeper)
         VEC_PUSH(tracing->owner, &tracing->locals,
@@ -117,7 +117,7 @@ static void expect_same_data(const local_tensor *local)
                     "which a trace cannot follow; make a new tensor, or use an in-place op");
 }
 
-void capture_settle_locals(const trace *ended)
+void capture_freeze_locals(const trace *ended)
 {
     /* One reference is held for its storage's stand-in, and one for its own. */
     const int own_references = 2;
@@ -154,8 +154,8 @@ dg_tensor *capture_tensor(trace *tracing, dg_tensor *real)
     fake = tensor_new_view(whole, &real->shape, &layout,
                            is_packed_constant ? elements_of(tracing->graph, real) : NULL);
     fake->is_number = real->is_number;
-    fake->is_outside = !real->storage->is_local;
-    history_imitate(fake, history_state_of(real));
+    fake->is_external = !real->storage->is_local;
+    history_set_state(fake, history_state_of(real));
     stand_in pair = {kept(tracing, real), kept(tracing, fake)};
     if (!is_constant(real))
         VEC_PUSH(tracing->owner, &tracing->captured_tensors, pair);

@@ -30,38 +30,38 @@ void trace_note_backward(void)
 
 static bool is_settled(const trace *tracing, int place)
 {
-    for (int i = 0; i < tracing->settled_views.count; i++) {
-        if (tracing->settled_views.items[i] == place)
+    for (int i = 0; i < tracing->branching_views.count; i++) {
+        if (tracing->branching_views.items[i] == place)
             return true;
     }
     return false;
 }
 
-bool trace_settles_next_view(void)
+bool trace_next_view_branches(void)
 {
     return is_settled(trace_active(), trace_active()->views.count);
 }
 
-void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful)
+void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool may_be_view)
 {
     trace *active = trace_active();
     if (trace_is_compiling())
         VEC_PUSH(active->owner, &active->views,
                  (view_or_copy){{source->storage, result->storage},
                                 {source->storage->version, result->storage->version},
-                                is_doubtful});
+                                may_be_view});
 }
 
-void trace_settle_views(trace *ended)
+void trace_find_branching_views(trace *ended)
 {
-    int before = ended->settled_views.count;
+    int before = ended->branching_views.count;
     for (int place = 0; place < ended->views.count; place++) {
         const view_or_copy *each = &ended->views.items[place];
         bool is_written = each->storages[0]->version != each->versions[0] ||
                           each->storages[1]->version != each->versions[1];
         ended->reads_strides = ended->reads_strides || is_written;
-        if (is_written && each->is_doubtful && !is_settled(ended, place))
-            VEC_PUSH(ended->owner, &ended->settled_views, place);
+        if (is_written && each->may_be_view && !is_settled(ended, place))
+            VEC_PUSH(ended->owner, &ended->branching_views, place);
     }
-    ended->unsettled_views = ended->settled_views.count > before;
+    ended->needs_retrace = ended->branching_views.count > before;
 }

@@ -10,11 +10,12 @@ void trace_note_storage_read(const dg_tensor *tensor); /* Of its offset, or beyo
 void trace_note_autograd_use(void);
 void trace_note_backward(void);
 
-bool trace_settles_next_view(void);
-void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool is_doubtful);
+bool trace_next_view_branches(void);
+void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool may_be_view);
 
-/* Once the model has run: notes which views and copies a later write has told apart, and adds the
- * doubtful ones to `settled_views`. */
-void trace_settle_views(trace *ended);
+/* Call it once the model has run. A write to the source or result of a view-or-copy op makes the
+ * difference observable. If that op's outcome depends on the sizes, this adds it to
+ * `branching_views`. */
+void trace_find_branching_views(trace *ended);
 
 #endif

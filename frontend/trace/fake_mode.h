@@ -9,8 +9,8 @@
 /* In fake mode, locks its environment. Whatever may use a symbol or the graph calls this first. */
 void fake_mode_lock(void);
 
-/* The same, and a fake tensor that has outlived its mode brings one back. Raises if the tensor is
- * fake and belongs to another trace or environment. */
+/* The same, and re-enters fake mode for a fake tensor that has outlived its mode. Raises if the
+ * tensor is fake and belongs to another trace or environment. */
 void fake_mode_join(const dg_tensor *tensor);
 
 /* Fake mode in an environment of its own. */

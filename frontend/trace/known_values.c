@@ -7,14 +7,14 @@
 #include "ir/facts/facts.h"
 
 /* Enough for any list of sizes; one unbacked symbol an element would not do for data. */
-#define MOST_UNBACKED_ELEMENTS 256
+#define MAX_UNBACKED_ELEMENTS 256
 
-/* Each fact goes into every later question about its symbols. */
-#define HEAVIEST_FACT 40
+/* Limits a fact's size, since it is part of every later solver query about its symbols. */
+#define MAX_FACT_WEIGHT 40
 
 static void assume_unless_heavy(sym fact)
 {
-    if (sym_newest_unbacked(fact) && sym_weight(fact) <= HEAVIEST_FACT)
+    if (sym_newest_unbacked(fact) && sym_weight(fact) <= MAX_FACT_WEIGHT)
         sym_assume(fact);
 }
 
@@ -49,7 +49,7 @@ static rt_tensor packed_copy(const dg_tensor *tensor)
 /* The contiguous data of a tensor that is known now, or false. */
 static bool known_data(dg_tensor *tensor, rt_tensor *out)
 {
-    tensor_expect_plain(tensor);
+    tensor_expect_on_cpu(tensor);
     if (!tensor->value && capture_is_known(tensor))
         *out = packed_copy(tensor);
     else if (trace_value(tensor)->origin == IR_FROM_CONSTANTS)
@@ -69,7 +69,7 @@ static int64_t listed_count(const dg_tensor *tensor)
 
 static void expect_integers(const dg_tensor *tensor)
 {
-    tensor_expect_plain(tensor);
+    tensor_expect_on_cpu(tensor);
     if (dtype_is_float(tensor->dtype))
         raise_error(DG_ERROR_DTYPE, "sizes, axes and counts must be integers, not %s",
                     dg_dtype_name(tensor->dtype));
@@ -107,9 +107,9 @@ sym_vec trace_ints(dg_tensor *tensor)
     const sym *backed = backed_elements(tensor);
     if (backed)
         return (sym_vec){(sym *)backed, count, count};
-    if (count > MOST_UNBACKED_ELEMENTS)
+    if (count > MAX_UNBACKED_ELEMENTS)
         raise_error(DG_ERROR_LIMIT, "%d sizes come from one tensor's data; the limit is %d", count,
-                    MOST_UNBACKED_ELEMENTS);
+                    MAX_UNBACKED_ELEMENTS);
     ir_node *flat = ir_reshape(trace_value(tensor), &(shape){1, {sym_const(count)}});
     sym_vec elements = {0};
     for (int i = 0; i < count; i++) {

@@ -16,7 +16,8 @@ sym size_expect_valid(dg_int size);
 /* The tensor's elements in the active trace. */
 ir_node *trace_value(dg_tensor *tensor);
 
-/* The only element of an integer node: an expression if it follows from sizes, else unbacked. */
+/* The value of a one-element integer node: an expression if sizes determine it, else an unbacked
+ * symbol. */
 sym trace_item(ir_node *value);
 sym trace_unknown_item(ir_node *element); /* Always unbacked. */
 

@@ -24,7 +24,7 @@ DG_API bool dg_is_inference(dg_tensor *tensor);
 /* Gives the count of in-place changes to its storage. An inference tensor has none. */
 DG_API dg_status dg_version_counter(dg_tensor *tensor, int64_t *version);
 
-/* How a view came to be. A tensor that is no view has the default. */
+/* The mode in which a view was created. A tensor that is not a view has the default. */
 typedef enum dg_creation_meta {
     DG_CREATION_DEFAULT = 0,
     DG_CREATION_NO_GRAD_MODE = 1,

@@ -9,13 +9,13 @@ typedef struct dg_cancellation {
     size_t size;            /* sizeof(dg_cancellation) */
     double timeout_seconds; /* Sets a deadline, that long from now. The default is none. */
 
-    /* Says whether to stop. It is asked on the working thread between small pieces of work, so have
-     * it read an atomic flag that another thread or a signal handler sets. While the thread
-     * compiles, calling or asking about any function from here is an error. */
+    /* Returns whether to stop. It is polled on the working thread between small pieces of work, so
+     * have it read an atomic flag that another thread or a signal handler sets. While the thread
+     * compiles, calling or inspecting any function from here is an error. */
     bool (*is_requested)(void *user);
     void *user;
 
-    /* For a slow `is_requested`: it is asked when a compile or a proof begins, and otherwise only
+    /* For a slow `is_requested`: it is polled when a compile or a proof begins, and otherwise only
      * after this long. */
     double interval_seconds;
 } dg_cancellation;

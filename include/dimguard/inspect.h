@@ -181,7 +181,7 @@ DG_API dg_status dg_function_bounds(dg_function *function, const char *dim,
                                     const dg_dim_bounds **out);
 
 /* DG_OK if the declarations allow the sizes, and otherwise a constraint violation. Declarations on
- * dims that are not listed are passed over. */
+ * dims that are not listed are ignored. */
 DG_API dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes);
 
 /* The branches and requirements of a variant that its declarations decide, so that they cost no

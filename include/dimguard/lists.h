@@ -44,7 +44,7 @@ static inline dg_tensors dg_tensors_from(std::initializer_list<dg_tensor *> item
 #define DG_LITERAL_(type, ...) ((type){__VA_ARGS__})
 #endif
 
-/* Values, and the int64 places that they came from. */
+/* Values, and the int64 indices that they came from. */
 typedef struct dg_selection {
     dg_tensor *values;
     dg_tensor *indices;

@@ -53,7 +53,7 @@ DG_API dg_status dg_model_extract(dg_model *model, const char *const *outputs, i
                                   const char *const *overridden, int overridden_count,
                                   dg_model **out);
 
-/* Gives up the caller's hold. Functions compiled from the model keep it alive. */
+/* Releases the caller's reference. Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
 
 /* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.

@@ -32,7 +32,7 @@ typedef struct dg_shape_env dg_shape_env;
 /* A private environment, to pass in dg_fake_options. */
 DG_API dg_status dg_shape_env_new(dg_shape_env **out);
 
-/* Gives up the caller's hold. The modes and fake tensors that use it keep it alive. */
+/* Releases the caller's reference. The modes and fake tensors that use it keep it alive. */
 DG_API void dg_shape_env_free(dg_shape_env *environment);
 
 /* Zero is the default of every field but `size`. */

@@ -12,7 +12,7 @@ typedef enum dg_format {
     DG_FORMAT_HTML = 2, /* One self-contained page; only for guards and replays. */
 } dg_format;
 
-/* Zero is the default of every field but `size`. A report passes over those that are not for it. */
+/* Zero is the default of every field but `size`. A report ignores those that do not apply to it. */
 typedef struct dg_report_options {
     size_t size; /* sizeof(dg_report_options) */
     dg_format format;
@@ -30,7 +30,7 @@ typedef struct dg_report_options {
     const char *artifact; /* The file that the function was just saved as, to name. */
 } dg_report_options;
 
-/* The message, place, counterexample and fix of an error that the library gave. */
+/* The message, location, counterexample and fix of an error that the library gave. */
 DG_API dg_status dg_report_error(const dg_error *error, const dg_report_options *options,
                                  const char **out);
 

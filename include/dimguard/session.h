@@ -42,12 +42,12 @@ DG_API const dg_session_info *dg_session_get_info(const dg_session *session);
 /* One step. It has a buffer for each input and output that dg_session_get_info counts. */
 DG_API dg_status dg_session_run(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs);
 
-/* The same, but the output called `logits`, or else the first, has only the last place of its last
- * axis but one. Its rank must be 3 or more. */
+/* The same, but the output called `logits`, or else the first, has only the last position of its
+ * second-to-last axis. Its rank must be 3 or more. */
 DG_API dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs,
                                      dg_buffer *outputs);
 
-/* How long the first state that grows is, or 0 if none does. */
+/* The length of the first state that grows, or 0 if none does. */
 DG_API dg_status dg_session_length(dg_session *session, int64_t *out);
 
 /* Copies the state of that input's name into the buffer, as a call does an output. */
@@ -56,8 +56,8 @@ DG_API dg_status dg_session_read_state(dg_session *session, const char *name, dg
 /* Goes back to the state that it started from. It keeps its memory for the next steps. */
 DG_API dg_status dg_session_reset(dg_session *session);
 
-/* Keeps the first `length` places of each state that grows. It is an error if a state has changed
- * in another way, as a recurrent one does. */
+/* Keeps the first `length` positions of each state that grows. It is an error if a state has
+ * changed in another way, as a recurrent one does. */
 DG_API dg_status dg_session_truncate(dg_session *session, int64_t length);
 
 /* A new session in the same state. The two share its memory until one of them takes a step. */

@@ -12,7 +12,7 @@ typedef struct dg_int {
     int64_t value;
 } dg_int;
 
-/* A condition on sizes that nobody has asked the outcome of yet. */
+/* A symbolic condition on sizes. It records no guard until it is evaluated. */
 typedef struct dg_cond {
     dg_int truth;
 } dg_cond;

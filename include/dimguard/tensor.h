@@ -20,7 +20,7 @@ DG_API dg_status dg_scope_end(void);
 /* Makes a tensor outlive its scope, until dg_release. Returns the tensor. */
 DG_API dg_tensor *dg_keep(dg_tensor *tensor);
 
-/* Undoes one dg_keep. NULL does nothing, and a tensor that none holds is an error. */
+/* Undoes one dg_keep. NULL does nothing, and a tensor with no dg_keep to undo is an error. */
 DG_API void dg_release(dg_tensor *tensor);
 
 /* A contiguous tensor with a copy of `data`, or with zeros if that is NULL. */
@@ -31,8 +31,8 @@ DG_API dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, 
 DG_API dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes,
                                  const int64_t *strides, void *data);
 
-/* A number, which takes part in type promotion as Python's do in PyTorch: it never widens a
- * tensor of its own kind. */
+/* A scalar, which takes part in type promotion as Python's numbers do in PyTorch: it never widens a
+ * tensor of its own kind (bool, integer or float). */
 DG_API dg_tensor *dg_float(double value);
 
 /* The same for a truth value. */

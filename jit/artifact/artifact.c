@@ -41,11 +41,11 @@ static void expect_savable(const variant *subject)
         raise_error(DG_ERROR_ARGUMENT, "the model captures a tensor that it reads on every call, "
                                        "which cannot be saved; dg_freeze it or make it an input");
     const call_effects *effects = subject->effects;
-    if (!effects || !effects->is_exact)
+    if (!effects || !effects->guards_autograd)
         return;
     bool is_default = !effects->mode.no_grad && !effects->mode.inference;
-    for (int i = 0; i < effects->outside_count; i++)
-        is_default = is_default && effects->outside[i].state == 0;
+    for (int i = 0; i < effects->external_count; i++)
+        is_default = is_default && effects->external[i].state == 0;
     if (!is_default)
         raise_error(DG_ERROR_ARGUMENT,
                     "variant %d depends on autograd's state, which an artifact does not know; "
@@ -74,10 +74,10 @@ dg_status dg_function_save(dg_function *function, const char *file)
     info.custom_op_count = schemas.count;
     rt_pass_model_info(io, &info);
     rt_dispatcher_write(io, guards);
-    pass_contract(io, &function->terms);
+    serialize_contract(io, &function->terms);
     for (int i = 0; i < guards->routes.count; i++) {
         const rt_route *route = &guards->routes.items[i];
-        pass_variant(io, NULL, function->variants.items[route->variant], route);
+        serialize_variant(io, NULL, function->variants.items[route->variant], route);
     }
     archive_save(io, file);
     return DG_OK;
@@ -149,15 +149,15 @@ void artifact_restore(dg_function *function)
     arena *owner = &function->compiled;
     archive *io = archive_continue(owner, function->model->saved);
     const rt_dispatcher *guards = rt_dispatcher_read(io, owner, &function->model->info);
-    pass_contract(io, &function->terms);
+    serialize_contract(io, &function->terms);
     for (int id = 0; id < guards->routes.count; id++)
         VEC_PUSH(owner, &function->variants, ARENA_NEW(owner, variant));
     for (int i = 0; i < guards->routes.count; i++) {
         const rt_route *route = &guards->routes.items[i];
-        pass_variant(io, owner, function->variants.items[route->variant], route);
+        serialize_variant(io, owner, function->variants.items[route->variant], route);
     }
     function->device = rt_saved_device(guards, function->options.device);
-    /* Code for another architecture cannot run here, but its guards can still be asked. */
+    /* Code for another architecture cannot run here, but its guards can still be evaluated. */
     function->dispatcher = guards->select ? guards : dispatcher_new(owner, &function->variants);
     function_check_declarations(function);
 }

@@ -1,4 +1,4 @@
-/* A compiled function as a file. docs/artifacts.md gives the format. */
+/* Saves a compiled function to a file, and restores it. docs/artifacts.md gives the format. */
 #ifndef DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
 #define DIMGUARD_JIT_ARTIFACT_ARTIFACT_H
 

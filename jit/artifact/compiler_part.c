@@ -25,7 +25,7 @@ static void pass_declarations(archive *io, declarations *list)
     ARCHIVE_NUMBER(io, list->cover);
 }
 
-void pass_contract(archive *io, contract *terms)
+void serialize_contract(archive *io, contract *terms)
 {
     pass_declarations(io, &terms->declarations);
     marked_axis *axes = ARCHIVE_VEC(io, marked_axis, terms->marked_axes);
@@ -35,8 +35,8 @@ void pass_contract(archive *io, contract *terms)
     }
 }
 
-/* The route has its forms, and its dims' names and sources. */
-static void pass_signature(archive *io, arena *owner, signature *inputs, const rt_route *route)
+/* The input forms, and the dims' names and sources, are stored in the route. */
+static void serialize_signature(archive *io, arena *owner, signature *inputs, const rt_route *route)
 {
     bool reads = archive_is_reading(io);
     declarations declared = reads ? (declarations){0} : inputs->space->declarations;
@@ -99,9 +99,10 @@ static void pass_guard_infos(archive *io, dg_guard_list *list)
     }
 }
 
-void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *route)
+void serialize_variant(archive *io, arena *owner, variant *subject, const rt_route *route)
 {
-    pass_signature(io, owner, ARCHIVE_POINTEE(io, signature, subject->proven.signature), route);
+    serialize_signature(io, owner, ARCHIVE_POINTEE(io, signature, subject->proven.signature),
+                        route);
     space *dims = subject->proven.signature->space;
     pass_guards(io, dims, &subject->proven.guards.recorded);
     pass_guards(io, dims, &subject->proven.guards.kept);

@@ -5,9 +5,10 @@
 #include "base/archive.h"
 #include "jit/function/variant.h"
 
-void pass_contract(archive *io, contract *terms);
+void serialize_contract(archive *io, contract *terms);
 
-/* All that its route lacks. When reading, `owner` is the archive's arena. */
-void pass_variant(archive *io, arena *owner, variant *subject, const rt_route *route);
+/* Serializes the fields that the variant's route lacks. When reading, `owner` is the archive's
+ * arena. */
+void serialize_variant(archive *io, arena *owner, variant *subject, const rt_route *route);
 
 #endif

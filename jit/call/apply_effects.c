@@ -10,14 +10,14 @@ static bool is_plain(modes mode, const dg_tensor *tensor)
 {
     if (!tensor || tensor->poison)
         return true;
-    bool all = !tensor->storage || tensor_is_always_plain(tensor) ||
-               effects_are_plain(mode, history_state_of(tensor));
+    bool all = !tensor->storage || tensor_always_bypasses_autograd(tensor) ||
+               state_bypasses_autograd(mode, history_state_of(tensor));
     for (int i = 0; i < tensor->part_count; i++)
         all = all && is_plain(mode, tensor->parts[i].tensor);
     return all;
 }
 
-bool inputs_are_plain(dg_tensor *const *inputs, int count)
+bool inputs_bypass_autograd(dg_tensor *const *inputs, int count)
 {
     modes mode = modes_now();
     bool all = true;
@@ -27,19 +27,19 @@ bool inputs_are_plain(dg_tensor *const *inputs, int count)
 }
 
 /* NULL if the call lacks it. */
-static dg_tensor *outside_at(const rt_route *route, dg_tensor *const *inputs, int index)
+static dg_tensor *external_at(const rt_route *route, dg_tensor *const *inputs, int index)
 {
     if (index < route->form_count)
         return arguments_find(inputs, &route->forms[index].key);
-    return route->effects->outside[index].captured;
+    return route->effects->external[index].captured;
 }
 
 static dg_tensor **list_outside(const rt_route *route, dg_tensor *const *inputs)
 {
-    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, route->effects->outside_count);
-    for (int i = 0; i < route->effects->outside_count; i++)
-        outside[i] = outside_at(route, inputs, i);
-    return outside;
+    dg_tensor **external = ARENA_ARRAY(scratch(), dg_tensor *, route->effects->external_count);
+    for (int i = 0; i < route->effects->external_count; i++)
+        external[i] = external_at(route, inputs, i);
+    return external;
 }
 
 bool effects_fit_call(const rt_route *route, dg_tensor *const *inputs, int count)
@@ -47,13 +47,13 @@ bool effects_fit_call(const rt_route *route, dg_tensor *const *inputs, int count
     const call_effects *effects = route->effects;
     modes mode = modes_now();
     if (!effects)
-        return inputs_are_plain(inputs, count);
-    bool fits = !effects->is_exact || (mode.no_grad == effects->mode.no_grad &&
-                                       mode.inference == effects->mode.inference);
-    for (int i = 0; fits && i < effects->outside_count; i++) {
-        const dg_tensor *each = outside_at(route, inputs, i);
-        fits = effects->is_exact && each && !each->poison
-                   ? history_state_of(each) == effects->outside[i].state
+        return inputs_bypass_autograd(inputs, count);
+    bool fits = !effects->guards_autograd || (mode.no_grad == effects->mode.no_grad &&
+                                              mode.inference == effects->mode.inference);
+    for (int i = 0; fits && i < effects->external_count; i++) {
+        const dg_tensor *each = external_at(route, inputs, i);
+        fits = effects->guards_autograd && each && !each->poison
+                   ? history_state_of(each) == effects->external[i].state
                    : is_plain(mode, each);
     }
     return fits;
@@ -82,8 +82,8 @@ static void expect_writable_storages(const rt_route *route, dg_tensor *const *in
 static void expect_whole_storages(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->form_count; i++) {
-        if (route->effects->outside[i].is_read_whole &&
-            !tensor_fills_storage(outside_at(route, inputs, i)))
+        if (route->effects->external[i].is_read_whole &&
+            !tensor_fills_storage(external_at(route, inputs, i)))
             raise_at(route->forms[i].name, DG_ERROR_UNSUPPORTED,
                      "the model uses offsets in the storage of '%s', which is a view of only a "
                      "part of it; pass a clone",
@@ -91,13 +91,13 @@ static void expect_whole_storages(const rt_route *route, dg_tensor *const *input
     }
 }
 
-/* The trace took them to be different tensors, each with a gradient of its own. */
+/* The trace assumed that these are distinct tensors, each with its own gradient. */
 static void expect_distinct_histories(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->form_count; i++) {
-        const dg_tensor *input = outside_at(route, inputs, i);
-        for (int k = i + 1; history_is_tracked(input) && k < route->effects->outside_count; k++) {
-            if (outside_at(route, inputs, k) == input)
+        const dg_tensor *input = external_at(route, inputs, i);
+        for (int k = i + 1; history_is_tracked(input) && k < route->effects->external_count; k++) {
+            if (external_at(route, inputs, k) == input)
                 raise_at(route->forms[i].name, DG_ERROR_OVERLAP,
                          "the model computes gradients, and gets '%s' twice; pass or capture a "
                          "tensor that requires grad only once",
@@ -136,7 +136,8 @@ static void move_versions(const rt_route *route, dg_tensor *const *inputs)
 typedef struct finisher {
     const rt_frame *frame;
     const rt_route *route;
-    dg_tensor *const *outside; /* A list of its own, as the outputs may replace the inputs. */
+    /* A copy of the list, since the caller's outputs may overwrite its inputs. */
+    dg_tensor *const *external;
     grad_node *node;
     dg_tensor **roots; /* By result. */
 } finisher;
@@ -144,7 +145,7 @@ typedef struct finisher {
 static dg_tensor *new_result(const finisher *f, int result, const output_effect *effect)
 {
     dg_tensor *made = tensor_from_plain(&f->frame->results[result]);
-    if (f->route->effects->is_exact)
+    if (f->route->effects->guards_autograd)
         made->storage->is_inference = effect->state & HISTORY_INFERENCE;
     return made;
 }
@@ -168,11 +169,11 @@ static dg_tensor *view_of(const dg_tensor *base, const rt_view *place, const rt_
 static dg_tensor *new_view(const finisher *f, int index, const output_effect *effect)
 {
     const call_effects *effects = f->route->effects;
-    bool is_outside = effect->kind == OUTPUT_OUTSIDE_VIEW;
-    if (!is_outside && !f->roots[effect->source])
+    bool is_external = effect->kind == OUTPUT_EXTERNAL_VIEW;
+    if (!is_external && !f->roots[effect->source])
         f->roots[effect->source] = new_result(f, effect->source, effect);
-    dg_tensor *base = is_outside ? f->outside[effect->source] : f->roots[effect->source];
-    bool was_copied = is_outside && effect->source < f->route->form_count &&
+    dg_tensor *base = is_external ? f->external[effect->source] : f->roots[effect->source];
+    bool was_copied = is_external && effect->source < f->route->form_count &&
                       f->route->forms[effect->source].layout == LAYOUT_COPIED;
     const rt_tensor *like = &f->frame->results[index];
     rt_view place = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
@@ -182,10 +183,10 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
         return new_result(f, index, effect);
     if (effect->has_base)
         history_note_view(view, base);
-    if (effects->is_exact && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
+    if (effects->guards_autograd && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
         view->history.creation = history_creation(effect->state);
     /* No tensor outside has the history that a change to this one would have to rewrite. */
-    if (effect->has_node && !(is_outside && effect->has_base))
+    if (effect->has_node && !(is_external && effect->has_base))
         view->history.creation = DG_CREATION_NO_GRAD_MODE;
     return view;
 }
@@ -194,7 +195,7 @@ static bool has_copied_input(const finisher *f)
 {
     for (int i = 0; i < f->route->form_count; i++) {
         if (f->route->forms[i].layout == LAYOUT_COPIED &&
-            !rt_tensor_is_contiguous(&f->outside[i]->plain))
+            !rt_tensor_is_contiguous(&f->external[i]->plain))
             return true;
     }
     return false;
@@ -206,12 +207,12 @@ static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *ea
     if (effect->kind == OUTPUT_REPEATED)
         return earlier[effect->source];
     bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
-    if (!is_new && effect->kind == OUTPUT_OUTSIDE)
-        return scope_adopt(tensor_retain(f->outside[effect->source]));
+    if (!is_new && effect->kind == OUTPUT_EXTERNAL)
+        return scope_adopt(tensor_retain(f->external[effect->source]));
     dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
     if (effect->has_node)
         history_set(made, f->node, index);
-    else if (f->route->effects->is_exact && effect->kind == OUTPUT_NEW)
+    else if (f->route->effects->guards_autograd && effect->kind == OUTPUT_NEW)
         made->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
     made->is_number = effect->is_number;
     return made;
@@ -228,8 +229,8 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
         return;
     }
     for (int i = 0; i < route->form_count; i++) {
-        dg_tensor *input = outside_at(route, inputs, i);
-        if (effects->outside[i].is_given_history)
+        dg_tensor *input = external_at(route, inputs, i);
+        if (effects->external[i].gets_history)
             history_note_write(input, history_edge_to(node, route->output_count + i, input),
                                node->name);
     }

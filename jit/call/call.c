@@ -1,4 +1,4 @@
-/* Calling a compiled function. A hit takes no lock. */
+/* Calling a compiled function. A call that an existing variant accepts (a hit) takes no lock. */
 #include "jit/call/call.h"
 
 #include "base/error.h"
@@ -20,7 +20,8 @@ const dg_call_info *dg_last_call(void)
     return &last_call;
 }
 
-/* While one is open, dg_refresh frees nothing that the function's dispatcher leads to. */
+/* A read-side critical section: while one is open, dg_refresh frees nothing that is reachable from
+ * the function's dispatcher. */
 typedef struct visit {
     dg_function *function; /* NULL unless it is open. */
     bool served;
@@ -60,7 +61,7 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
     if (wanted->kind == RT_EXTRA_SPECIALS)
         return count_specials(inputs, input_count);
     if (wanted->kind == RT_EXTRA_AUTOGRAD)
-        return wanted->index < 0 ? inputs_are_plain(inputs, input_count)
+        return wanted->index < 0 ? inputs_bypass_autograd(inputs, input_count)
                                  : effects_fit_call(&frame->dispatcher->routes.items[wanted->index],
                                                     inputs, input_count);
     if (wanted->kind != RT_EXTRA_IS_NUMBER)
@@ -69,8 +70,8 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
     return tensor && tensor->is_number;
 }
 
-/* Binds the frame in one pass if the call is of the usual kind: whole real tensors that autograd
- * has no interest in, for guards that need to know only that. */
+/* The fast path. Binds the frame in one pass if every input is a real, non-composite tensor that
+ * bypasses autograd, and the guards need to know no more than that. */
 static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
     const rt_dispatcher *guards = frame->dispatcher;
@@ -80,7 +81,7 @@ static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input
     for (int i = 0; i < input_count; i++) {
         const dg_tensor *tensor = inputs[i];
         if (!tensor || tensor->poison || tensor->value || tensor->is_number || !tensor->storage ||
-            !tensor_is_always_plain(tensor))
+            !tensor_always_bypasses_autograd(tensor))
             return false;
         tensors[i] = &tensor->plain;
     }
@@ -132,7 +133,7 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     return call;
 }
 
-/* Compiles until there is one, which is more than once only if a refresh comes between. */
+/* Compiles until a route accepts the call. It repeats only if dg_refresh intervenes. */
 static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *function,
                                       dg_tensor *const *inputs, dg_call_info *call)
 {
@@ -204,7 +205,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     EXPECT_GIVEN(function);
     model_expect_arrays(function->model, inputs, outputs);
     if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
-        /* Inside another function's trace, this one becomes a part of it. So too in fake mode. */
+        /* Inside another function's trace, or in fake mode, this function is inlined. */
         compiling_expect_uninterrupted();
         model_run(function->model, inputs, outputs);
         return DG_OK;
@@ -253,7 +254,7 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
     return call_into(function, inputs, outputs, NULL);
 }
 
-/* The variant for the buffers, if there is one that needs no more of tensors than they say. */
+/* The route for the buffers, if there is one whose guards need no more than a buffer describes. */
 static const rt_route *route_for_buffers(visit *use, rt_frame *frame, dg_function *function,
                                          const dg_buffer *inputs)
 {

@@ -1,4 +1,4 @@
-/* The part of calling that is not public. */
+/* Internal entry points for calling a compiled function. */
 #ifndef DIMGUARD_JIT_CALL_CALL_H
 #define DIMGUARD_JIT_CALL_CALL_H
 

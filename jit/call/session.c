@@ -11,8 +11,8 @@ static dg_status call(void *function, const dg_buffer *inputs, dg_buffer *output
     return function_call_buffers(function, inputs, outputs, session);
 }
 
-/* A model that cannot be compiled without an example may still be with one, so only the errors that
- * no example would cure are passed on. */
+/* A model that fails to compile without example inputs may still compile with them, so only errors
+ * that no example could fix are rethrown. */
 static rt_append_vec list_appends(void *owner)
 {
     dg_function *function = owner;

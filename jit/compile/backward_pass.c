@@ -13,33 +13,34 @@
 #include "ir/calls.h"
 #include "runtime/device.h"
 
-/* Forms from this one on share the last bit of a mask. */
+/* Inputs from this index on share the last bit of a mask. */
 #define LAST_BIT 62
 
-/* The backward function takes copies of the call's tensors by form, then of each captured storage
- * that the call wrote, then the seeds, then a mask of the forms that have changed since. It gives a
- * gradient for each of `sources`. A bool number stands for a seed or gradient that there is not. */
+/* The backward function's arguments are copies of the call's flattened inputs, copies of each
+ * captured storage that the call wrote, the seeds, and a mask of the inputs that have changed
+ * since. It returns a gradient for each of `sources`. A bool number stands for an absent seed or
+ * gradient. */
 typedef struct backward_pass {
     arena *owner;
     dg_model *forward;
     dg_function *function;
     modes mode;
-    const dg_op *unrepeatable; /* An op that would not give the same again, or NULL. */
+    const dg_op *unrepeatable; /* A nondeterministic op in the model, or NULL. */
     int form_count;
     input_form *forms;
-    int outside_count;
-    outside_tensor *outside;
+    int external_count;
+    external_tensor *external;
     tensor_vec written_captures;
     tensor_vec read_captures;
     int_vec seeded;  /* Results of the node. */
-    int_vec sources; /* Outside tensors. */
+    int_vec sources; /* Indices of external tensors. */
 } backward_pass;
 
 /* One call. */
 typedef struct recorded_call {
     const backward_pass *of;
     saved_tensor *copies;   /* The backward function's arguments before the seeds. */
-    saved_tensor *inputs;   /* By form. Only their versions count. */
+    saved_tensor *inputs;   /* By flattened input. Only their version counters are used. */
     saved_tensor *captures; /* Those that were only read. */
 } recorded_call;
 
@@ -64,8 +65,8 @@ static dg_tensor *valid(dg_tensor *tensor)
     return tensor;
 }
 
-/* With the same strides, which decide whether a reshape of it is a view. */
-static dg_tensor *twin_of(dg_tensor *tensor)
+/* Keeps the strides, which decide whether a reshape of it is a view. */
+static dg_tensor *strided_copy_of(dg_tensor *tensor)
 {
     tensor_layout layout = tensor->layout;
     layout.offset = sym_const(0);
@@ -78,25 +79,25 @@ static dg_tensor *twin_of(dg_tensor *tensor)
     return twin;
 }
 
-/* The tensors as the forward call met them. What the model writes now is thrown away. */
-static dg_tensor **restore_outside(const backward_pass *self, dg_tensor *const *arguments)
+/* The external tensors as the forward call saw them. The rerun's writes to them are discarded. */
+static dg_tensor **restore_external(const backward_pass *self, dg_tensor *const *arguments)
 {
-    dg_tensor **outside = ARENA_ARRAY(scratch(), dg_tensor *, self->outside_count);
+    dg_tensor **external = ARENA_ARRAY(scratch(), dg_tensor *, self->external_count);
     for (int i = 0; i < self->written_captures.count; i++) {
         dg_tensor *real = self->written_captures.items[i];
         dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], sizes_of(real));
-        capture_storage_as(trace_active(), real, twin_of(valid(earlier)));
+        capture_storage_as(trace_active(), real, strided_copy_of(valid(earlier)));
     }
-    for (int i = 0; i < self->outside_count; i++) {
-        outside[i] =
-            i < self->form_count ? twin_of(arguments[i]) : trace_admit(self->outside[i].captured);
-        history_imitate(outside[i], self->outside[i].state);
+    for (int i = 0; i < self->external_count; i++) {
+        external[i] = i < self->form_count ? strided_copy_of(arguments[i])
+                                           : trace_admit(self->external[i].captured);
+        history_set_state(external[i], self->external[i].state);
     }
-    return outside;
+    return external;
 }
 
 static void send_seeds(const backward_pass *self, dg_tensor *const *results,
-                       dg_tensor *const *outside, dg_tensor *const *seeds, dg_tensors sources,
+                       dg_tensor *const *external, dg_tensor *const *seeds, dg_tensors sources,
                        dg_tensor **gradients)
 {
     tensor_vec roots = {0};
@@ -106,7 +107,7 @@ static void send_seeds(const backward_pass *self, dg_tensor *const *results,
         if (seeds[i]->dtype == DG_BOOL)
             continue;
         dg_tensor *root = trace_admit(
-            result < output_count(self) ? results[result] : outside[result - output_count(self)]);
+            result < output_count(self) ? results[result] : external[result - output_count(self)]);
         require_sizes(seeds[i], sizes_of(root), "a gradient");
         VEC_PUSH(scratch(), &roots, root);
         VEC_PUSH(scratch(), &given, seeds[i]);
@@ -120,18 +121,19 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
                                 dg_tensor **gradients)
 {
     modes_hold((modes){0});
-    dg_tensor **outside = restore_outside(self, arguments);
+    dg_tensor **external = restore_external(self, arguments);
     dg_tensor **sources = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
     for (int i = 0; i < self->sources.count; i++) {
-        /* A write gives the tensor another history, and the gradient is that of the first. */
-        const dg_tensor *source = outside[self->sources.items[i]];
+        /* A write gives the tensor a new history, but the gradient is wanted for the original
+         * one. */
+        const dg_tensor *source = external[self->sources.items[i]];
         sources[i] = tensor_new_alias(source);
         history_set(sources[i], source->history.edge.node, 0);
     }
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, output_count(self));
     modes_hold(self->mode);
     model_invoke(self->forward,
-                 arguments_assemble(self->forward, self->forms, self->form_count, outside),
+                 arguments_assemble(self->forward, self->forms, self->form_count, external),
                  results);
     ir_make_calls_optional(trace_graph());
     modes_hold((modes){0});
@@ -140,9 +142,9 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
     for (int i = 0; i < self->form_count; i++) {
         /* The pass then fails exactly if it needs that input, as in eager. */
         if (changed & bit_of(i))
-            tensor_write(outside[i], outside[i]);
+            tensor_write(external[i], external[i]);
     }
-    send_seeds(self, results, outside, seeds, (dg_tensors){self->sources.count, sources},
+    send_seeds(self, results, external, seeds, (dg_tensors){self->sources.count, sources},
                gradients);
 }
 
@@ -155,7 +157,7 @@ static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *s
     differentiate_model(self, inputs, outputs);
 }
 
-/* Dims that the variant knew to be equal or fixed are so here too. */
+/* Keeps the variant's knowledge of which dims are equal or constant. */
 static void describe_form(dg_model *model, const signature *inputs, int index)
 {
     const input_form *form = &inputs->forms[index];
@@ -213,11 +215,11 @@ static void list_tensors(backward_pass *made, const call_effects *effects, const
         if (effects->outputs[i].has_node)
             VEC_PUSH(owner, &made->seeded, i);
     }
-    for (int i = 0; i < made->outside_count; i++) {
-        tensor_defer(owner, tensor_retain(made->outside[i].captured));
-        if (made->outside[i].is_given_history)
+    for (int i = 0; i < made->external_count; i++) {
+        tensor_defer(owner, tensor_retain(made->external[i].captured));
+        if (made->external[i].gets_history)
             VEC_PUSH(owner, &made->seeded, effects->output_count + i);
-        if (made->outside[i].state & HISTORY_HAS_NODE)
+        if (made->external[i].state & HISTORY_HAS_NODE)
             VEC_PUSH(owner, &made->sources, i);
     }
 }
@@ -244,8 +246,8 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
         .unrepeatable = first_nondeterministic(ended->graph),
         .form_count = inputs->form_count,
         .forms = ARENA_COPY(owner, input_form, inputs->forms, inputs->form_count),
-        .outside_count = effects->outside_count,
-        .outside = ARENA_COPY(owner, outside_tensor, effects->outside, effects->outside_count)};
+        .external_count = effects->external_count,
+        .external = ARENA_COPY(owner, external_tensor, effects->external, effects->external_count)};
     model_defer(owner, model_retain(forward->model));
     list_tensors(made, effects, ended);
     if (made->sources.count > 0)
@@ -298,41 +300,42 @@ void backward_pass_end(const grad_node *node, const grad_step *step, dg_tensor *
         step->edges[self->sources.items[i]] = gradients[i]->dtype == DG_BOOL ? NULL : gradients[i];
 }
 
-static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const *outside)
+static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const *external)
 {
     CATCH(frame)
         raise_again();
     const backward_pass *self = call->of;
-    /* The copies are the node's alone. */
+    /* Only the node keeps the copies alive. */
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
     call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->form_count);
     call->captures = ARENA_ARRAY(&node->arena, saved_tensor, self->read_captures.count);
     for (int i = 0; i < saved_count(self); i++) {
         dg_tensor *tensor =
-            i < self->form_count ? outside[i] : self->written_captures.items[i - self->form_count];
-        call->copies[i] = grad_node_save(node, twin_of(tensor));
+            i < self->form_count ? external[i] : self->written_captures.items[i - self->form_count];
+        call->copies[i] = grad_node_save(node, strided_copy_of(tensor));
     }
     for (int i = 0; i < self->form_count; i++)
-        call->inputs[i] = grad_node_save(node, outside[i]);
+        call->inputs[i] = grad_node_save(node, external[i]);
     for (int i = 0; i < self->read_captures.count; i++)
         call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
 }
 
-grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *outside)
+grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *external)
 {
     const backward_pass *self = keeper->data;
-    dg_tensor **edges = ARENA_ARRAY(scratch(), dg_tensor *, self->outside_count);
+    dg_tensor **edges = ARENA_ARRAY(scratch(), dg_tensor *, self->external_count);
     for (int i = 0; i < self->sources.count; i++)
-        edges[self->sources.items[i]] = outside[self->sources.items[i]];
-    grad_node *node = grad_node_new("a compiled function", (dg_tensors){self->outside_count, edges},
-                                    output_count(self) + self->form_count);
+        edges[self->sources.items[i]] = external[self->sources.items[i]];
+    grad_node *node =
+        grad_node_new("a compiled function", (dg_tensors){self->external_count, edges},
+                      output_count(self) + self->form_count);
     rt_buffer_defer(&node->arena, rt_buffer_retain(keeper));
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
     call->of = self;
     node->context = call;
     if (self->sources.count > 0)
-        save_tensors(node, call, outside);
+        save_tensors(node, call, external);
     return node;
 }
 

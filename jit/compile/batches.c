@@ -4,7 +4,7 @@
 #include "ir/batch/batch.h"
 #include "jit/tracing/padding.h"
 
-/* Otherwise the proof would hold of nothing, or of the wrong axes. */
+/* Without this check the proof could be vacuous, or be about the wrong axes. */
 static void expect_tokens(const batch_labels *labels, const path *taken, const char *mask)
 {
     if (labels->ambiguous_input) {

@@ -1,4 +1,4 @@
-/* What is proven of a batch's rows and padding, for verdicts. */
+/* Reports what is proven about a batch's rows and padding. */
 #ifndef DIMGUARD_JIT_COMPILE_BATCHES_H
 #define DIMGUARD_JIT_COMPILE_BATCHES_H
 

@@ -42,7 +42,7 @@ static void add_guards(text *out, const dg_guard_list *list)
         text_format(out, "%s\n", list->items[i]->expr);
 }
 
-/* The graph without the places that its nodes came from, the declarations and the guards. */
+/* A digest of the graph (without source locations), the declarations and the guards. */
 static digest subject_of(const variant *described, const ir_graph *graph)
 {
     text out = {.owner = scratch()};
@@ -110,8 +110,8 @@ static void announce(const dg_function *function, const dg_variant_info *info)
         function->options.on_compile(info, function->options.user);
 }
 
-/* What is being added to a function. Its arena is the scratch arena's child until it is published.
- */
+/* The pending additions to a function. Until they are published, their arena is a child of the
+ * scratch arena. */
 typedef struct addition {
     double start;
     arena *owner;

@@ -4,8 +4,8 @@
 
 #include "jit/compile/specialize.h"
 
-/* Compiles and publishes what a call that no variant accepts needs: one variant, or with `cover`
- * all of them. On an error the function is as it was. The caller holds its lock. */
+/* Handles a miss: compiles and publishes one variant, or with `cover` all of them. On an error the
+ * function is unchanged. The caller holds the function's lock. */
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, const rt_miss *miss);
 
 /* The same for a variant that serves only the sizes of a call. */

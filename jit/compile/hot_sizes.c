@@ -12,10 +12,10 @@
 #include "runtime/parallel.h"
 
 #define COUNTERS 1024
-#define MOST_DIMS 256
+#define MAX_DIMS 256
 
-/* Sizes that share a counter vote against each other, so the commonest comes to hold it. Threads
- * race for it unguarded: a lost count only delays a compile. */
+/* Sizes that share a counter compete by majority vote, so the most frequent ends up owning it.
+ * Threads update it without a lock: a lost count only delays a compile. */
 typedef struct counter {
     _Atomic uint64_t sizes;
     atomic_int calls;
@@ -26,10 +26,11 @@ struct hot_sizes {
     counter counters[COUNTERS];
     atomic_bool is_full;
 
-    /* Whoever sets this has the rest, and hands the request on to the thread, which clears it. */
+    /* The thread that sets this owns the fields below. It hands the request to the background
+     * thread, which clears it. */
     atomic_bool is_busy;
     hot_call job;
-    int64_t job_sizes[MOST_DIMS];
+    int64_t job_sizes[MAX_DIMS];
     atomic_bool has_thread;
     pthread_t thread;
 };
@@ -43,7 +44,7 @@ static void specialize(hot_sizes *hot)
     dg_function *function = hot->function;
     compiling_begin_in_background();
     function_lock(function);
-    /* The other half of the room is kept for the variants that calls cannot do without. */
+    /* The other half of max_variants is reserved for the variants that calls need. */
     hot->is_full = function->variants.count >= function->options.max_variants / 2;
     if (!hot->is_full)
         compile_specialized(function, &hot->job);
@@ -54,7 +55,7 @@ static void *work(void *context)
     hot_sizes *hot = context;
     parallel_leave_workers_to_calls();
     specialize(hot);
-    /* The thread's handle may not be stored yet, and whoever comes next joins it. */
+    /* The thread's handle may not be stored yet, and the next submitter needs it to join. */
     while (!hot->has_thread)
         sched_yield();
     hot->is_busy = false;
@@ -107,9 +108,9 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
 void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame)
 {
     if (route->parameters.count == 0 || !route->effects->is_simple ||
-        route->dims.count > MOST_DIMS || LOAD(hot->is_full))
+        route->dims.count > MAX_DIMS || LOAD(hot->is_full))
         return;
-    int64_t values[MOST_DIMS];
+    int64_t values[MAX_DIMS];
     hot_call wanted = {route->program, values, route->dims.count};
     for (int id = 0; id < route->dims.count; id++) {
         dim_source source = route->dims.items[id].source;
@@ -132,7 +133,7 @@ void hot_sizes_forget(hot_sizes *hot)
 {
     if (!hot)
         return;
-    hot->job.program = NULL; /* A new program may come to have its address. */
+    hot->job.program = NULL; /* A new program may reuse its address. */
     hot->is_full = false;
     for (int i = 0; i < COUNTERS; i++)
         STORE(hot->counters[i].calls, 0);

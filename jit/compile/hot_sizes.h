@@ -1,4 +1,5 @@
-/* Counts calls by their sizes, and has a thread compile a variant for those that come often. */
+/* Counts calls by their sizes, and compiles a specialised variant for frequent ("hot") sizes on a
+ * background thread. */
 #ifndef DIMGUARD_JIT_COMPILE_HOT_SIZES_H
 #define DIMGUARD_JIT_COMPILE_HOT_SIZES_H
 

@@ -1,4 +1,4 @@
-/* From a general variant and sizes that it serves, to the path for those sizes alone. */
+/* Specialises a general variant: proves a path for one call's exact sizes. */
 #ifndef DIMGUARD_JIT_COMPILE_SPECIALIZE_H
 #define DIMGUARD_JIT_COMPILE_SPECIALIZE_H
 
@@ -7,14 +7,14 @@
 
 /* A call's sizes, by the dims of the variant that served it. */
 typedef struct hot_call {
-    const rt_program *program; /* Only to find the variant by, which may be gone. */
+    const rt_program *program; /* Only a key to find the variant, which may have been freed. */
     const int64_t *sizes;
     int dim_count;
 } hot_call;
 
-/* It has no path if the variant is gone, serves one size only or does more than give new outputs,
- * or if the sizes have one of their own already. The signature is the arena's. The caller holds the
- * function's lock. */
+/* The proof has no path if the variant is gone, is already static, or has effects beyond new
+ * outputs, or if those sizes have a variant already. The arena owns the signature. The caller holds
+ * the function's lock. */
 proof prove_specialized(const dg_function *function, arena *owner, const hot_call *call);
 
 #endif

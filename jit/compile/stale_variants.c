@@ -27,7 +27,7 @@ void stale_drop_variants(dg_function *function)
         cause = op ? op : cause;
         if (op)
             continue;
-        /* A copy takes the new id, so that nothing has changed if this fails. */
+        /* Renumber a copy, so that a failure leaves the original unchanged. */
         variant *copy = ARENA_COPY(owner, variant, function->variants.items[id], 1);
         copy->info.id = kept.count;
         VEC_PUSH(owner, &kept, copy);

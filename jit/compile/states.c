@@ -22,7 +22,7 @@ static int64_t most_bytes(map *bounds, const ir_node *value)
     return *(const int64_t *)*known;
 }
 
-/* A variant that copies it decides, and then one in which it grows. */
+/* Across variants, one that copies the state takes precedence, and then one in which it grows. */
 static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds,
                                    int input, int output)
 {

@@ -1,4 +1,4 @@
-/* How a session would keep a model's state, for a proof to say. */
+/* Describes, for a dg_proof, how a session would keep each state of the model. */
 #ifndef DIMGUARD_JIT_COMPILE_STATES_H
 #define DIMGUARD_JIT_COMPILE_STATES_H
 

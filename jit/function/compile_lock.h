@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* A mutex that its holder may take again. Unlike POSIX's, the holder keeps it in a forked child. */
+/* A recursive mutex. Unlike with POSIX's, its holder still owns it in a forked child. */
 typedef struct compile_lock {
     pthread_mutex_t mutex;
     _Atomic(const void *) holder;
@@ -14,7 +14,8 @@ typedef struct compile_lock {
 
 #define COMPILE_LOCK_INITIALIZER ((compile_lock){.mutex = PTHREAD_MUTEX_INITIALIZER})
 
-/* Until the scratch arena is cleared. A fork waits as long; see jit/function/process_gate.h. */
+/* Holds the lock until the scratch arena is cleared. A fork waits until then too; see
+ * jit/function/process_gate.h. */
 void compile_lock_take(compile_lock *lock);
 
 #endif

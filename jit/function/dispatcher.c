@@ -8,14 +8,15 @@
 #include "runtime/cpu.h"
 #include "runtime/loader.h"
 
-/* Restates each variant's conditions on the fields of the call, so that variants share them. */
+/* Rewrites each variant's conditions in terms of the call's fields, so that variants can share
+ * checks. */
 typedef struct builder {
     arena *owner;
     rt_dispatcher *made;
     bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources;     /* By symbol id. */
-    const signature *signature; /* That of the variant in hand, like the next two. */
+    const signature *signature; /* Of the current variant, like the next two. */
     const input_form *forms;
     int *slots;
 
@@ -144,7 +145,7 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
     int route = b->made->routes.count;
     const call_effects *effects = b->is_for_saving ? NULL : added->effects;
     bool has_own =
-        effects && (effects->is_exact || effects->outside_count > b->signature->form_count);
+        effects && (effects->guards_autograd || effects->external_count > b->signature->form_count);
     rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own ? route : -1};
     check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
     if (added->write_count > 0)
@@ -152,7 +153,7 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
                     sym_const(1));
 }
 
-/* Adds the route's slots, and gives all that must hold for it to be chosen. */
+/* Adds the route's slots, and returns the conditions under which it is chosen. */
 static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature)
 {
     int specials = 0;
@@ -160,7 +161,8 @@ static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature
         b->slots[i] = slot_of(b, &b->forms[i].key, i);
         specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
     }
-    /* With the count right and its own all there, the call has no other numbers or parts. */
+    /* If the count matches and the variant's own are all present, the call has no other numbers or
+     * parts. */
     sym_vec checks = {0};
     check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
                 sym_const(specials));

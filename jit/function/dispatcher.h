@@ -7,8 +7,9 @@
 /* It borrows from the variants. */
 const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants);
 
-/* For the architecture of the variants' code, and not loaded. Nothing can be compiled for another
- * layout any more, so it copies inputs that are not contiguous. In the scratch arena. */
+/* The dispatcher for an artifact: built for the variants' target, and not loaded. An artifact
+ * cannot compile for a new layout, so it copies inputs that are not contiguous. In the scratch
+ * arena. */
 const rt_dispatcher *dispatcher_to_save(const variant_vec *variants);
 
 /* The guard function as LLVM IR or assembly. */

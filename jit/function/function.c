@@ -97,7 +97,7 @@ static void start_session(dg_function *function)
     function->device = codegen_session_device(function->session);
 }
 
-/* A child has none of the threads whose calls were under way. */
+/* In a forked child, the threads whose calls were under way no longer exist. */
 static void forget_calls(void *subject)
 {
     dg_function *function = subject;

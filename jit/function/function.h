@@ -1,4 +1,4 @@
-/* What a dg_function is. */
+/* The definition of dg_function: a model, its declarations and its compiled variants. */
 #ifndef DIMGUARD_JIT_FUNCTION_FUNCTION_H
 #define DIMGUARD_JIT_FUNCTION_FUNCTION_H
 
@@ -20,10 +20,11 @@ struct dg_function {
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const rt_dispatcher *) dispatcher;
     rt_buffer *frame_shelf;
-    struct hot_sizes *hot;          /* NULL unless it is to specialise in the background. */
-    _Atomic int64_t overrides_seen; /* Of fake rules, when the variants were last found fresh. */
+    struct hot_sizes *hot; /* NULL unless it is to specialise in the background. */
+    /* The count of fake rule overrides at the last check for stale variants. */
+    _Atomic int64_t overrides_seen;
 
-    /* Whoever uses the dispatcher has begun and not yet ended, in one of two ways. */
+    /* The dispatcher is in use while uses_begun exceeds the sum of the other two. */
     atomic_llong uses_begun;
     atomic_llong calls_served;
     atomic_llong other_uses_ended;
@@ -42,16 +43,16 @@ struct dg_function {
     double compile_seconds;
 };
 
-/* One with no variants and no background thread. Its arena is the scratch arena's child, and a fork
- * waits until that is cleared. jit/lifecycle.h makes those that users get. */
+/* A function with no variants and no background thread. Its arena is a child of the scratch arena,
+ * and a fork waits until that is cleared. jit/lifecycle.h makes the complete functions that users
+ * get. */
 dg_function *function_new(dg_model *model, const dg_options *options);
 
 /* Sets `declared` from `terms`, and raises if those cannot hold. function_new does this, unless the
  * terms are still to be read from an artifact. */
 void function_check_declarations(dg_function *function);
 
-/* What the prover is given, in the scratch arena. `inputs` may be NULL. The caller holds the lock.
- */
+/* The prover's inputs, in the scratch arena. `inputs` may be NULL. The caller holds the lock. */
 tracer function_tracer(const dg_function *function);
 proof_subject function_proof_subject(const dg_function *function, dg_tensor *const *inputs);
 

@@ -1,4 +1,4 @@
-/* Holding a function still, for those that need nothing of what is inside one. */
+/* Locks a function, for code that does not need the definition of dg_function. */
 #ifndef DIMGUARD_JIT_FUNCTION_LOCK_H
 #define DIMGUARD_JIT_FUNCTION_LOCK_H
 

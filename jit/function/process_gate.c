@@ -10,12 +10,13 @@
 #include "base/error.h"
 #include "base/progress.h"
 
-/* A model's body could be waiting for something that the forking thread holds. */
-#define PATIENCE_SECONDS 30
+/* The wait is bounded, since a model's body could be waiting for a lock that the forking thread
+ * holds. */
+#define WAIT_LIMIT_SECONDS 30
 
 typedef struct watcher {
     struct watcher *next;
-    struct watcher **link; /* What points to it. */
+    struct watcher **link; /* The pointer to this entry, for unlinking. */
     void (*repair)(void *);
     void *subject;
 } watcher;
@@ -25,22 +26,22 @@ static struct {
     pthread_cond_t changed;
     int compilers; /* Threads between compiling_begin and its end. */
     int in_background;
-    int forking;  /* Threads that are about to fork, and keep others from beginning. */
-    bool is_torn; /* This process was forked in the middle of a compile. */
-    bool is_over; /* It has begun to exit. */
+    int forking;             /* Threads that are about to fork, which block new compiles. */
+    bool forked_mid_compile; /* This process was forked in the middle of a compile. */
+    bool is_exiting;         /* It has begun to exit. */
     watcher *watchers;
 } gate = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static _Thread_local int depth;
 static _Thread_local bool is_background;
-static _Thread_local bool began_in_callback; /* That of dg_cancellation. */
+static _Thread_local bool began_in_callback; /* The compile began inside a cancellation callback. */
 
-/* Until no thread but this one is counted, or patience runs out. The caller holds the mutex. */
+/* Waits until no other thread is counted, or the time limit passes. The caller holds the mutex. */
 static void await_none(const int *count, bool counts_self)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
+    deadline.tv_sec += WAIT_LIMIT_SECONDS;
     for (int late = 0; !late && *count > counts_self;)
         late = pthread_cond_timedwait(&gate.changed, &gate.mutex, &deadline);
 }
@@ -69,7 +70,7 @@ static void open_gate(void)
 
 static void open_gate_in_child(void)
 {
-    gate.is_torn = gate.is_torn || gate.compilers > (depth > 0);
+    gate.forked_mid_compile = gate.forked_mid_compile || gate.compilers > (depth > 0);
     gate.compilers = depth > 0;
     gate.in_background = is_background;
     gate.forking = 0;
@@ -128,11 +129,11 @@ void compiling_begin(void)
         progress_begin();
     }
     arena_defer(scratch(), compiling_end, NULL);
-    if (gate.is_torn)
+    if (gate.forked_mid_compile)
         raise_error(DG_ERROR_LIMIT,
                     "this process was forked during a compile that took more than %d s longer, so "
                     "it can only run the variants that there were",
-                    PATIENCE_SECONDS);
+                    WAIT_LIMIT_SECONDS);
 }
 
 static void unwatch(void *resource)
@@ -160,7 +161,7 @@ void fork_watch(arena *owner, void (*repair)(void *), void *subject)
 static void await_background(void)
 {
     pthread_mutex_lock(&gate.mutex);
-    gate.is_over = true;
+    gate.is_exiting = true;
     await_none(&gate.in_background, is_background);
     pthread_mutex_unlock(&gate.mutex);
 }
@@ -188,9 +189,9 @@ void compiling_begin_in_background(void)
     is_background = true;
     pthread_mutex_lock(&gate.mutex);
     gate.in_background++;
-    bool is_over = gate.is_over;
+    bool is_exiting = gate.is_exiting;
     pthread_mutex_unlock(&gate.mutex);
     arena_defer(scratch(), background_end, NULL);
-    if (is_over)
+    if (is_exiting)
         raise_error(DG_ERROR_LIMIT, "the process is ending");
 }

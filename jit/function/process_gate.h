@@ -1,19 +1,19 @@
-/* A fork or an exit waits for the compiles that are under way. */
+/* Makes fork and exit wait for the compiles that are under way. */
 #ifndef DIMGUARD_JIT_FUNCTION_PROCESS_GATE_H
 #define DIMGUARD_JIT_FUNCTION_PROCESS_GATE_H
 
 #include "base/arena.h"
 
-/* Until the scratch arena is cleared, a fork waits for this thread. A child could never take the
- * locks that it holds meanwhile, LLVM's and Z3's among them. */
+/* Until the scratch arena is cleared, a fork waits for this thread. Otherwise the child could never
+ * take the locks that the thread holds, including LLVM's and Z3's. */
 void compiling_begin(void);
 
-/* Raises inside a cancellation's callback that this thread's own compile is waiting for. */
+/* Raises if called from a cancellation callback that has interrupted this thread's own compile. */
 void compiling_expect_uninterrupted(void);
 
-/* As compiling_begin, and an exit waits too, which would destroy LLVM's state under the thread.
- * Whoever starts that thread expects it first, since the exit could begin before the thread does.
- */
+/* As compiling_begin, and exit waits too, since it would destroy LLVM's state under the thread. The
+ * thread's creator calls compiling_expect_background first, since exit could begin before the
+ * thread starts. */
 void compiling_begin_in_background(void);
 void compiling_expect_background(void);
 

@@ -1,4 +1,4 @@
-/* One proven path of a model, and once it is compiled, its program. */
+/* A variant: one proven path through a model and, once that is compiled, its program. */
 #ifndef DIMGUARD_JIT_FUNCTION_VARIANT_H
 #define DIMGUARD_JIT_FUNCTION_VARIANT_H
 
@@ -18,21 +18,23 @@ typedef struct variant {
 
     rt_program *program;
     int_vec parameters;              /* The dim of each of the program's symbols. */
-    VEC(const rt_tensor *) captures; /* Its inputs after the call's. */
+    VEC(const rt_tensor *) captures; /* Extra inputs of the program, after the call's. */
     ir_custom_op_vec custom_ops;
 
     bool is_for_hot_sizes;
-    const rt_program *specializes; /* What served them before, unless it was loaded. */
+    /* The general variant's program. NULL if loaded from an artifact. */
+    const rt_program *specializes;
 } variant;
 
 typedef VEC(variant *) variant_vec;
 
-/* As a call tries them: those for hot sizes, then the rest, oldest first. One of the rest is
- * compiled only when all before it miss, so of two that accept a call, the first is never the more
- * general. In the scratch arena. */
+/* The variants in dispatch order: those for hot sizes, then the rest, oldest first. Each of the
+ * rest was compiled only after all earlier ones missed, so of two that accept a call, the first is
+ * never the more general. In the scratch arena. */
 variant_vec variants_in_order(const variant_vec *variants);
 
-/* Minimises the path's guards and describes it. The variant is the signature's arena's. */
+/* Minimises the path's guards and fills in the variant's info. The signature's arena owns the
+ * variant. */
 variant *variant_new(const dg_model *model, signature *inputs, const path *taken, bool validates);
 
 /* Fills in the info's inputs, declarations, guards and requirements from the variant's own. */

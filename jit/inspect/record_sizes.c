@@ -20,7 +20,7 @@ static void close_file(void *file)
     close(*(int *)file);
 }
 
-/* The same program makes its models in the same order. */
+/* Uses the order of creation, which is the same in each run of a program. */
 static digest identify_without_file(dg_model *model)
 {
     static atomic_int numbered;
@@ -44,8 +44,7 @@ const char *record_tag(arena *owner, const dg_function *function)
     const char *name =
         info->file_count ? basename(info->files[0]->path) : program_invocation_short_name;
     char *tag = arena_format(owner, "%s#%016" PRIx64, name, identity.low);
-    for (char *letter = tag; *letter;
-         letter++) /* JSON takes only UTF-8, and a path may be other. */
+    for (char *letter = tag; *letter; letter++) /* JSON must be UTF-8, and a path need not be. */
         if (*letter < ' ' || *letter > '~')
             *letter = '?';
     return tag;
@@ -56,7 +55,7 @@ void record_open(dg_function *function)
     const char *name = getenv("DIMGUARD_RECORD");
     if (!name || !*name)
         return;
-    model_files_expect_spared(name, false);
+    model_files_expect_not_loaded(name, false);
     function->record_tag = record_tag(function->arena, function);
     function->record_file = open(name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (function->record_file < 0)
@@ -72,7 +71,8 @@ static void release_json(void *value)
 
 void record_call(dg_function *function, dg_tensor *const *inputs)
 {
-    /* A call that has no sizes to record gets its own error later, and the rest must be served. */
+    /* If the sizes cannot be recorded, carry on: an invalid call fails later, and a valid one must
+     * still run. */
     CATCH(frame)
         return;
     function_lock(function);

@@ -15,7 +15,7 @@ void record_open(dg_function *function);
 
 void record_call(dg_function *function, dg_tensor *const *inputs);
 
-/* What marks the rows of the function's model, under SHAPE_LOG_MODEL_KEY. */
+/* The value of SHAPE_LOG_MODEL_KEY in the rows of the function's model. */
 const char *record_tag(arena *owner, const dg_function *function);
 
 #endif

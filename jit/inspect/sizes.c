@@ -111,7 +111,7 @@ void sizes_expect_valid(const dg_dim_sizes *sizes)
     }
 }
 
-/* Sizes as a point of a space, which may have dims that they do not give. */
+/* Sizes as a point in a space of dims, some of which may be unassigned. */
 typedef struct partial_point {
     const space *space;
     int64_t *values;
@@ -132,7 +132,7 @@ static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
     return point;
 }
 
-/* The place of the first guard that the point fails and has every dim of, or -1. */
+/* The index of the first guard that fails, among those whose dims are all assigned; or -1. */
 static int first_failed(const guard_vec *list, const partial_point *point)
 {
     for (int i = 0; i < list->count; i++) {

@@ -1,4 +1,4 @@
-/* Sizes by the names of their dims. */
+/* Helpers for dg_dim_sizes: sizes keyed by dim name. */
 #ifndef DIMGUARD_JIT_INSPECT_SIZES_H
 #define DIMGUARD_JIT_INSPECT_SIZES_H
 
@@ -15,7 +15,7 @@ static inline dg_dim_sizes counterexample_of(const dg_error *error)
                           error->counterexample_sizes};
 }
 
-/* The dim's place, or -1. */
+/* The dim's index, or -1. */
 int sizes_find(const dg_dim_sizes *sizes, const char *name);
 
 /* The sizes that the inputs give to the dims. If `inputs` is NULL, all known dims with sizes of -1.

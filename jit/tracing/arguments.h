@@ -1,4 +1,4 @@
-/* A call's inputs, flattened: each composite becomes its parts. */
+/* Flattens a call's inputs into leaves, like a pytree: each composite becomes its parts. */
 #ifndef DIMGUARD_JIT_TRACING_ARGUMENTS_H
 #define DIMGUARD_JIT_TRACING_ARGUMENTS_H
 
@@ -13,10 +13,10 @@ leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs);
 /* Whether the model gives the dtype and rank of every input. */
 bool arguments_are_described(const dg_model *model);
 
-/* The tensor of a call that the key means, or NULL. */
+/* The leaf tensor that the key selects among a call's inputs, or NULL. */
 dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
 
-/* The model's inputs, from a tensor for each form. In the scratch arena. */
+/* Unflattens: rebuilds the model's inputs from one tensor for each leaf. In the scratch arena. */
 dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
                                dg_tensor *const *tensors);
 

@@ -7,13 +7,13 @@
 typedef struct describer {
     arena *owner;
     call_effects *made;
-    dg_tensor **fakes; /* By outside tensor. */
+    dg_tensor **fakes; /* By external tensor. */
     dg_tensors outputs;
     ir_node_vec *results;
     sym_vec geometry;
 } describer;
 
-bool effects_are_plain(modes mode, history_state state)
+bool state_bypasses_autograd(modes mode, history_state state)
 {
     return mode.inference ||
            (!(state & HISTORY_INFERENCE) && (mode.no_grad || !(state & HISTORY_REQUIRES_GRAD)));
@@ -82,14 +82,14 @@ static void describe_writes(const describer *d, const signature *subject, const 
 static bool has_new_history(const dg_tensor *fake)
 {
     const grad_node *node = fake->history.edge.node;
-    return node && !node->is_outside;
+    return node && !node->is_external;
 }
 
 static void describe_outside(const describer *d, const signature *subject, const trace *ended)
 {
     call_effects *made = d->made;
-    for (int i = 0; i < made->outside_count; i++) {
-        outside_tensor *each = &made->outside[i];
+    for (int i = 0; i < made->external_count; i++) {
+        external_tensor *each = &made->external[i];
         if (i < subject->form_count) {
             each->state = subject->states[i];
             each->is_read_whole = d->fakes[i]->storage->is_read_whole;
@@ -98,23 +98,24 @@ static void describe_outside(const describer *d, const signature *subject, const
             tensor_defer(d->owner, tensor_retain(each->captured));
             each->state = history_state_of(each->captured);
         }
-        each->is_given_history = has_new_history(d->fakes[i]);
-        if (each->is_given_history && each->captured)
+        each->gets_history = has_new_history(d->fakes[i]);
+        if (each->gets_history && each->captured)
             raise_error(DG_ERROR_UNSUPPORTED,
                         "autograd cannot follow a compiled function's change to a captured "
                         "tensor; turn grad off for the change, or make the tensor an input");
-        made->is_exact |= !effects_are_plain(made->mode, each->state);
-        made->is_recorded |= each->is_given_history;
+        made->guards_autograd |= !state_bypasses_autograd(made->mode, each->state);
+        made->is_recorded |= each->gets_history;
     }
 }
 
-/* Each is an input of its own to the backward pass, which could not tell what the others saw. */
+/* The backward function takes each as a separate input, so it could not reproduce writes through an
+ * alias. */
 static void expect_no_shared_writes(const describer *d)
 {
-    for (int i = 0; d->made->is_recorded && i < d->made->outside_count; i++) {
+    for (int i = 0; d->made->is_recorded && i < d->made->external_count; i++) {
         const tensor_storage *storage = d->fakes[i]->storage;
         for (int k = 0; storage->version > 0 && k < i; k++) {
-            if (d->fakes[k]->storage == storage && !d->made->outside[k].captured)
+            if (d->fakes[k]->storage == storage && !d->made->external[k].captured)
                 raise_error(DG_ERROR_OVERLAP,
                             "autograd cannot follow a compiled function that changes an input "
                             "which overlaps another tensor; pass a clone, or turn grad off");
@@ -125,7 +126,7 @@ static void expect_no_shared_writes(const describer *d)
 static int find_outside(const describer *d, const dg_tensor *output)
 {
     int found = -1;
-    for (int i = 0; i < d->made->outside_count; i++) {
+    for (int i = 0; i < d->made->external_count; i++) {
         const dg_tensor *each = d->fakes[i];
         if (each == output || each == output->history.base)
             return i;
@@ -162,15 +163,15 @@ static void find_alias(describer *d, int index)
         first++;
     while (effect->source < index && d->outputs.items[effect->source] != output)
         effect->source++;
-    int outside = find_outside(d, output);
+    int external = find_outside(d, output);
     if (effect->source < index) {
         effect->kind = OUTPUT_REPEATED;
-    } else if (outside >= 0) {
-        effect->source = outside;
-        effect->has_base = output->history.base == d->fakes[outside];
-        effect->kind = d->fakes[outside] == output ? OUTPUT_OUTSIDE : OUTPUT_OUTSIDE_VIEW;
-        if (effect->kind == OUTPUT_OUTSIDE_VIEW)
-            place_view(d, effect, output, d->fakes[outside]->layout.offset);
+    } else if (external >= 0) {
+        effect->source = external;
+        effect->has_base = output->history.base == d->fakes[external];
+        effect->kind = d->fakes[external] == output ? OUTPUT_EXTERNAL : OUTPUT_EXTERNAL_VIEW;
+        if (effect->kind == OUTPUT_EXTERNAL_VIEW)
+            place_view(d, effect, output, d->fakes[external]->layout.offset);
     } else if (is_shared(d, output)) {
         effect->kind = OUTPUT_SHARED_VIEW;
         effect->has_base = root_of(output) == root_of(d->outputs.items[first]);
@@ -199,9 +200,10 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         effect->state = history_state_of(d->outputs.items[i]);
         effect->may_be_copy =
             effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
-        bool may_be_made = effect->kind == OUTPUT_OUTSIDE ? effect->may_be_copy && modes_record()
-                                                          : effect->kind != OUTPUT_REPEATED;
-        effect->has_node = effect->state & HISTORY_HAS_NODE && may_be_made && d->made->is_exact;
+        bool may_be_made = effect->kind == OUTPUT_EXTERNAL ? effect->may_be_copy && modes_record()
+                                                           : effect->kind != OUTPUT_REPEATED;
+        effect->has_node =
+            effect->state & HISTORY_HAS_NODE && may_be_made && d->made->guards_autograd;
         effect->is_number = d->outputs.items[i]->is_number;
         d->made->is_recorded |= effect->has_node;
         d->made->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
@@ -217,11 +219,11 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
     arena *owner = subject->space->arena;
     int count = subject->form_count + ended->captured_tensors.count;
     call_effects *made = ARENA_NEW(owner, call_effects);
-    *made = (call_effects){.outside_count = count,
-                           .outside = ARENA_ARRAY(owner, outside_tensor, count),
+    *made = (call_effects){.external_count = count,
+                           .external = ARENA_ARRAY(owner, external_tensor, count),
                            .output_count = outputs.count,
                            .outputs = ARENA_ARRAY(owner, output_effect, outputs.count),
-                           .is_exact = ended->reads_autograd,
+                           .guards_autograd = ended->reads_autograd,
                            .mode = modes_now(),
                            .runs_backward = ended->runs_backward,
                            .is_simple = true};
@@ -235,22 +237,22 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
     describe_outputs(&d, ended, keeps_aliases);
     expect_no_shared_writes(&d);
     for (int i = 0; i < subject->form_count; i++)
-        made->is_simple &= !made->outside[i].is_read_whole;
-    made->is_simple &= !made->is_exact && made->write_count == 0;
+        made->is_simple &= !made->external[i].is_read_whole;
+    made->is_simple &= !made->guards_autograd && made->write_count == 0;
     return made;
 }
 
 bool effects_same(const call_effects *a, const call_effects *b)
 {
-    bool same = a->write_count == b->write_count && a->outside_count == b->outside_count &&
-                a->is_exact == b->is_exact && a->runs_backward == b->runs_backward;
+    bool same = a->write_count == b->write_count && a->external_count == b->external_count &&
+                a->guards_autograd == b->guards_autograd && a->runs_backward == b->runs_backward;
     for (int i = 0; same && i < a->write_count; i++)
         same = a->writes[i].count == b->writes[i].count &&
                a->writes[i].part_count == b->writes[i].part_count;
-    for (int i = 0; same && i < a->outside_count; i++)
-        same = a->outside[i].captured == b->outside[i].captured &&
-               a->outside[i].is_read_whole == b->outside[i].is_read_whole &&
-               a->outside[i].is_given_history == b->outside[i].is_given_history;
+    for (int i = 0; same && i < a->external_count; i++)
+        same = a->external[i].captured == b->external[i].captured &&
+               a->external[i].is_read_whole == b->external[i].is_read_whole &&
+               a->external[i].gets_history == b->external[i].gets_history;
     for (int i = 0; same && i < a->output_count; i++)
         same = a->outputs[i].kind == b->outputs[i].kind &&
                a->outputs[i].source == b->outputs[i].source &&

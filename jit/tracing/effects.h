@@ -1,5 +1,5 @@
-/* What a traced path does to tensors beyond giving values: what it writes, what its outputs alias,
- * and the state of autograd that it relied on and leaves behind. */
+/* The side effects of a traced path: which tensors it mutates, what its outputs alias, and the
+ * autograd state that it relied on and leaves behind. */
 #ifndef DIMGUARD_JIT_TRACING_EFFECTS_H
 #define DIMGUARD_JIT_TRACING_EFFECTS_H
 
@@ -9,26 +9,28 @@
 #include "guards/inputs/signature.h"
 #include "runtime/dispatch.h"
 
-/* A tensor from outside: an input's, by form, and then each that was captured. */
-typedef struct outside_tensor {
+/* A tensor that exists before the call. The flattened inputs come first, then the captured
+ * tensors. */
+typedef struct external_tensor {
     dg_tensor *captured; /* NULL for an input's. */
     history_state state;
     bool is_read_whole;
-    bool is_given_history; /* It is written, in a way that autograd follows. */
-} outside_tensor;
+    bool gets_history; /* It is mutated, and autograd records that. */
+} external_tensor;
 
 typedef enum output_kind {
     OUTPUT_NEW,
-    OUTPUT_REPEATED,     /* The output `source` again. */
-    OUTPUT_OUTSIDE,      /* The outside tensor `source` itself. */
-    OUTPUT_OUTSIDE_VIEW, /* A view of it. */
-    OUTPUT_SHARED_VIEW,  /* A view of the program's result `source`, as other outputs are. */
+    OUTPUT_REPEATED,      /* The output `source` again. */
+    OUTPUT_EXTERNAL,      /* The external tensor `source` itself. */
+    OUTPUT_EXTERNAL_VIEW, /* A view of it. */
+    OUTPUT_SHARED_VIEW,   /* A view of the program's result `source`, as other outputs are. */
 } output_kind;
 
 typedef struct output_effect {
     output_kind kind;
     int source;
-    int geometry; /* A view's place in the result `geometry`: its offset, and then its strides. */
+    /* Where a view's offset, followed by its strides, starts in the result `geometry`. */
+    int geometry;
     bool may_be_copy; /* With inputs in other layouts, eager might have made a copy. */
     bool has_base;    /* Autograd takes it to be a view of the source, as it is not detached. */
     bool has_node;
@@ -40,34 +42,33 @@ typedef struct call_effects {
     int write_count; /* 0, or one for each operand of the program. */
     rt_write *writes;
 
-    int outside_count;
-    outside_tensor *outside;
+    int external_count;
+    external_tensor *external;
     int output_count;
     output_effect *outputs;
-    int geometry; /* The program's int64 result that says where views lie. */
+    int geometry; /* The program's int64 result that holds the views' offsets and strides. */
 
-    /* Unless it is exact, it serves every call that gives autograd nothing to record or refuse. */
-    bool is_exact;
+    /* Whether the variant guards the modes and each tensor's autograd state. If not, it serves
+     * every call that gives autograd nothing to record or refuse. */
+    bool guards_autograd;
     modes mode;
     bool runs_backward;
-    bool is_simple;   /* Not exact, with no writes and only new outputs. */
-    bool is_recorded; /* Some output or input gets a history. */
-    rt_buffer
-        *backward_pass; /* Then: of jit/compile/backward_pass.h, once the variant is compiled. */
+    bool is_simple;           /* No autograd guards, no writes, and only new outputs. */
+    bool is_recorded;         /* Some output or input gets a history. */
+    rt_buffer *backward_pass; /* If recorded and compiled: see jit/compile/backward_pass.h. */
 } call_effects;
 
 /* What a path keeps of its trace. */
 typedef struct traced {
     trace trace;
-    call_effects *effects; /* NULL unless the trace is whole. */
+    call_effects *effects; /* NULL unless the trace ran to its end. */
 } traced;
 
 /* Whether autograd has nothing to record or refuse for a tensor in that state, in those modes. */
-bool effects_are_plain(modes mode, history_state state);
+bool state_bypasses_autograd(modes mode, history_state state);
 
-/* Describes a trace whose model has run, in the signature's arena, and adds the further results
- * that the effects need to `results`, which starts with the outputs' values. `inputs` are by form.
- */
+/* Computes the effects of a finished trace, in the signature's arena. `results` starts with the
+ * outputs' values, and this appends those that the effects need. `inputs` are flattened. */
 call_effects *effects_of_trace(const signature *subject, const trace *ended,
                                dg_tensor *const *inputs, dg_tensors outputs, bool keeps_aliases,
                                ir_node_vec *results);

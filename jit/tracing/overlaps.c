@@ -9,9 +9,9 @@
 /* A member of a group. */
 typedef struct overlap {
     int form;
-    dg_tensor *capture; /* In place of a form: the whole of a captured storage. */
+    dg_tensor *capture; /* Set instead of an input: a whole captured storage. */
     int group;
-    int64_t offset; /* In elements, from the lowest member's first. */
+    int64_t offset; /* In elements, from the lowest address in the group. */
 } overlap;
 
 typedef VEC(overlap) overlap_vec;
@@ -140,7 +140,7 @@ static dg_tensor *storage_for_group(const overlap_vec *members, int group, dg_te
     }
     dg_tensor *shared =
         tensor_new_fake(ir_broadcast(ir_int(trace_graph(), dtype, 0), &(shape){1, {length}}), NULL);
-    shared->storage->is_outside = true;
+    shared->storage->is_external = true;
     return shared;
 }
 

@@ -13,7 +13,8 @@ typedef struct overlaps overlaps;
  * NULL. Raises DG_ERROR_OVERLAP if the elements of one do not line up. */
 const overlaps *overlaps_find(const leaf_vec *leaves, const path_vec *paths);
 
-/* Moves the fake inputs, one for each form, into their groups' storages, and captures the rest. */
+/* Moves the flattened fake inputs into their groups' storages, and captures the groups' other
+ * members. */
 void overlaps_apply(const overlaps *groups, trace *active, dg_tensor **inputs);
 
 #endif

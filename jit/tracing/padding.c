@@ -9,14 +9,14 @@
 #include "frontend/trace/trace.h"
 #include "ir/batch/batch.h"
 
-#define MOST_LISTED_INPUTS 8
+#define MAX_LISTED_INPUTS 8
 
 int padding_find_input(const signature *inputs, const char *name)
 {
     text names = {.owner = scratch()};
     for (int i = 0, listed = 0; i < inputs->form_count; i++) {
         const input_form *form = &inputs->forms[i];
-        if (form->rank == 2 && listed < MOST_LISTED_INPUTS)
+        if (form->rank == 2 && listed < MAX_LISTED_INPUTS)
             text_format(&names, "%s%s", listed++ ? ", " : "; those of rank 2 are ", form->name);
         if (strcmp(form->name, name) != 0)
             continue;

@@ -12,7 +12,7 @@ int padding_find_input(const signature *inputs, const char *name);
  * model may just broadcast it, and nothing would then say which tokens are padding. */
 void padding_require_sizes(const ir_graph *graph, int mask, const char *name);
 
-/* Replaces each output that has places by one that is 0 wherever the mask is. */
+/* Replaces each output that has a token axis by one that is 0 wherever the mask is 0. */
 void padding_zero_outputs(ir_graph *graph, int mask, dg_tensor **outputs, int count);
 
 #endif

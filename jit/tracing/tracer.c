@@ -95,11 +95,11 @@ static dg_tensor *fake_input(const run *r, const input_form *form)
         value = ir_cast(ir_sym(graph, size_of_dim(r, form->value_dim)), form->dtype);
     dg_tensor *fake = tensor_new_fake(value, &layout);
     fake->storage->length = tensor_extent(&sizes, &layout);
-    fake->storage->is_outside = true;
+    fake->storage->is_external = true;
     return fake;
 }
 
-/* By form. */
+/* One for each flattened input. */
 static dg_tensor **fake_inputs(const run *r)
 {
     const signature *inputs = r->task->inputs;
@@ -109,8 +109,8 @@ static dg_tensor **fake_inputs(const run *r)
     overlaps_apply(r->task->overlaps, &r->result->trace, fakes);
     for (int i = 0; i < inputs->form_count; i++) {
         fakes[i]->is_number = inputs->forms[i].is_number;
-        fakes[i]->is_outside = true;
-        history_imitate(fakes[i], inputs->states[i]);
+        fakes[i]->is_external = true;
+        history_set_state(fakes[i], inputs->states[i]);
     }
     return fakes;
 }
@@ -127,7 +127,8 @@ static void finish_graph(const run *r, dg_tensor *const *inputs, dg_tensor **out
                              model->info.output_count);
     for (int i = 0; i < model->info.output_count; i++)
         VEC_PUSH(scratch(), &results, trace_value(outputs[i]));
-    /* A file's graph has values and no views, whatever its importer made of them. */
+    /* An ONNX graph has value semantics, so views that its importer made are not aliases for the
+     * caller. */
     r->result->effects = effects_of_trace(r->task->inputs, &r->result->trace, inputs,
                                           (dg_tensors){model->info.output_count, outputs},
                                           !model->from_file, &results);
@@ -140,7 +141,8 @@ static void end_scope(void *unused)
     (void)dg_scope_end();
 }
 
-/* The body of a foreign tracer's model, which may be told to replay an earlier capture. */
+/* The body of a foreign tracer's model: it captures, or replays an earlier capture if one is
+ * given. */
 static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *context)
 {
     CATCH(frame) {
@@ -187,7 +189,7 @@ static const dg_error *run_model(run *r, arena *owner)
                               r->padding);
     model_invoke(model, arguments_assemble(model, subject->forms, subject->form_count, inputs),
                  outputs);
-    trace_settle_views(&r->result->trace);
+    trace_find_branching_views(&r->result->trace);
     finish_graph(r, inputs, outputs);
     return NULL;
 }
@@ -200,7 +202,8 @@ static const char *const *input_names(const signature *inputs, const ir_graph *g
     return names;
 }
 
-static path *trace_once(const traced_model *subject, const trace_task *task, int_vec settled_views)
+static path *trace_once(const traced_model *subject, const trace_task *task,
+                        int_vec branching_views)
 {
     arena *owner = scratch();
     run *r = ARENA_NEW(owner, run);
@@ -208,7 +211,7 @@ static path *trace_once(const traced_model *subject, const trace_task *task, int
                .env = trace_env_new(owner, task)};
     trace *own = &r->result->trace;
     own->owner = owner;
-    own->settled_views = settled_views;
+    own->branching_views = branching_views;
     own->graph = ir_graph_new(owner, r->env, true);
     own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
     own->ops =
@@ -218,7 +221,7 @@ static path *trace_once(const traced_model *subject, const trace_task *task, int
     found->traced = r->result;
     found->error = run_model(r, owner);
     if (!found->error)
-        capture_settle_locals(own);
+        capture_freeze_locals(own);
     found->failed_last = sym_example_failed(r->env);
     found->events = trace_env_events(task->inputs->space, r->env);
     found->graph = own->graph;
@@ -233,8 +236,8 @@ static path *trace_model(const trace_task *task, const void *context)
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be traced again inside a trace");
     path *found = trace_once(context, task, (int_vec){0});
-    while (found->traced->trace.unsettled_views)
-        found = trace_once(context, task, found->traced->trace.settled_views);
+    while (found->traced->trace.needs_retrace)
+        found = trace_once(context, task, found->traced->trace.branching_views);
     return found;
 }
 

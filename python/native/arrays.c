@@ -10,7 +10,7 @@ static const char formats[] = {
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "the format \"l\" must mean int64");
 
-static bool describe_view(lent_array *lent, dg_buffer *out)
+static bool describe_view(borrowed_array *lent, dg_buffer *out)
 {
     const Py_buffer *view = &lent->view;
     dg_dtype dtype = 0;
@@ -32,7 +32,7 @@ static bool describe_view(lent_array *lent, dg_buffer *out)
     return true;
 }
 
-bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out)
+bool buffer_over_array(PyObject *array, borrowed_array *lent, dg_buffer *out)
 {
     lent->view.obj = NULL;
     if (!PyObject_CheckBuffer(array))
@@ -47,14 +47,14 @@ bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out)
     return false;
 }
 
-static dg_tensor *wrap(const dg_buffer *plain, const lent_array *lent)
+static dg_tensor *wrap(const dg_buffer *plain, const borrowed_array *lent)
 {
     dg_tensor *tensor =
         dg_tensor_wrap(plain->dtype, plain->rank, plain->sizes, plain->strides, plain->data);
     return lent->view.readonly ? dg_freeze(tensor) : tensor;
 }
 
-dg_tensor *tensor_over_array(PyObject *array, lent_array *lent)
+dg_tensor *tensor_over_array(PyObject *array, borrowed_array *lent)
 {
     dg_buffer plain;
     if (buffer_over_array(array, lent, &plain))
@@ -78,8 +78,8 @@ dg_tensor *tensor_over_array(PyObject *array, lent_array *lent)
     return wrap(&plain, lent);
 }
 
-/* Making an array through NumPy's C API takes far less time than any protocol does. These are
- * places in its table of functions, and numbers of its types, which NumPy keeps the same. */
+/* NumPy's C API creates an array much faster than any protocol. These are indices in its function
+ * table, and its type numbers, which NumPy keeps stable. */
 enum {
     NUMPY_ARRAY_TYPE = 2,
     NUMPY_NEW = 93,

@@ -1,4 +1,4 @@
-/* A branch whose sides Python replays. */
+/* dg_if_else for Python, which replays the two sides through a callback. */
 #include "python/native/native.h"
 
 typedef struct python_sides {
@@ -36,7 +36,7 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     sides.input_count = (int)PyList_Size(given);
     dg_tensor **inputs = (dg_tensor **)kept_memory(keeper, sides.input_count, sizeof *inputs);
     dg_tensor **outputs = (dg_tensor **)kept_memory(keeper, sides.output_count, sizeof *outputs);
-    /* The sides move the origin. */
+    /* Copied, since replaying the sides changes the origin. */
     OWNED PyObject *where = inputs && outputs ? PyBytes_FromString(current_origin()) : NULL;
     if (!where)
         return NULL;

@@ -1,9 +1,9 @@
-/* Custom ops whose kernel is a Python function. It gets tensors and ints, and gives a list of
+/* Custom ops whose kernel is a Python function. It gets tensors and ints, and returns a list of
  * tensors or why it failed.
  *
- * A foreign tracer has run the op's own fake rule already. So such an op's schema ends with what
- * that said, as a `ScalarType` and a `SymInt[]` for each result, and the rule here repeats it. A
- * negative size is one that only the kernel will know. */
+ * A foreign tracer has already run the op's own fake rule. So the op's schema ends with that rule's
+ * results, as a `ScalarType` and a `SymInt[]` for each, and the rule here returns them. A negative
+ * size is one that only the kernel will know. */
 #include "python/native/native.h"
 
 static dg_status repeat_sizes(dg_op_context *call, const dg_value *args, int count, void *user)

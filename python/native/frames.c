@@ -6,7 +6,7 @@
 #define FIRST_WITH_TAGS 0x030E0000
 #define FIRST_UNKNOWN 0x030F0000
 
-/* A slot with this bit set has no count of its own on its object. */
+/* A slot with this bit set holds a borrowed reference. */
 enum {
     TAG_BORROWED = 1
 };

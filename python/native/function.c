@@ -69,11 +69,11 @@ static PyObject *extract(function_object *self, PyObject *arguments)
     return succeeded(status) && function_compile(part) ? Py_NewRef(made) : NULL;
 }
 
-/* A call's inputs and then its outputs, as tensors, and the arrays that are lent to it. */
+/* A call's inputs and then its outputs, as tensors, and the arrays that it borrows. */
 typedef struct call {
     int input_count; /* So far. */
     dg_tensor **tensors;
-    lent_array *lent;
+    borrowed_array *lent;
 } call;
 
 static void call_end(call *made)
@@ -93,7 +93,7 @@ static bool call_begin(call *made, const function_object *self, PyObject *inputs
 {
     const dg_model_info *info = dg_model_get_info(self->model);
     made->tensors = PyMem_New(dg_tensor *, (size_t)info->input_count + info->output_count);
-    made->lent = PyMem_New(lent_array, (size_t)info->input_count);
+    made->lent = PyMem_New(borrowed_array, (size_t)info->input_count);
     if (!made->tensors || !made->lent)
         return PyErr_NoMemory() != NULL;
     for (int i = 0; inputs != Py_None && i < info->input_count; i++) {
@@ -132,11 +132,12 @@ static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, 
     return arrays_from_buffers(outputs, output_count, succeeded(status));
 }
 
-/* Making tensors would be half of a tiny model's time, so a few plain arrays go without. */
+/* A few plain arrays are passed as buffers, since making tensors would take half of a tiny model's
+ * time. */
 static PyObject *run(function_object *self, PyObject *inputs)
 {
     const dg_model_info *info = dg_model_get_info(self->model);
-    lent_array lent[SMALL_CALL];
+    borrowed_array lent[SMALL_CALL];
     dg_buffer buffers[SMALL_CALL];
     bool is_small = info->input_count <= SMALL_CALL && info->output_count <= SMALL_CALL &&
                     PyList_Check(inputs) && PyList_Size(inputs) == info->input_count;

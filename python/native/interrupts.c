@@ -1,9 +1,7 @@
-/* Lets Ctrl-C stop work in the library. Python's own handler only notes a signal, and the program's
- * handler must then be run with the GIL. Taking that every few milliseconds would slow the work,
- * and deadlock with a fork, which holds it while it waits for a compile. So once work has gone on
- * for a while, a handler is put in front of Python's, and the GIL is taken only when that has been
- * called.
- */
+/* Lets Ctrl-C stop work in the library. Python's C handler only sets a flag, and the program's
+ * handler must then be run with the GIL. Polling with the GIL would slow the work, and deadlock
+ * with a fork, which holds it while it waits for a compile. So once work has gone on for a while, a
+ * handler is installed in front of Python's, and the GIL is taken only after that has fired. */
 #include "python/native/native.h"
 
 #include <signal.h>
@@ -72,7 +70,8 @@ static bool is_interrupted(void *user)
     if (!work->is_listening)
         return false;
     start_listening();
-    return handler_raises(work); /* For a signal that came before. */
+    /* Handles a signal that arrived before the handler was installed. */
+    return handler_raises(work);
 }
 
 void interruptible_begin(interruptible *work)

@@ -1,5 +1,5 @@
-/* The extension module dimguard._native. It uses the public headers and, but for frames.c, Python's
- * stable ABI alone. As in Python, NULL or false means that an exception is set. */
+/* The extension module dimguard._native. It uses only the public headers and, except in frames.c,
+ * Python's stable ABI. As in Python, NULL or false means that an exception is set. */
 #ifndef DIMGUARD_PYTHON_NATIVE_H
 #define DIMGUARD_PYTHON_NATIVE_H
 
@@ -10,8 +10,8 @@
 
 #include <dimguard/dimguard.h>
 
-/* Every call that may take a function's lock is made so, since its holder may be waiting to call
- * back into Python. */
+/* Wrap every call that may take a function's lock in this, since the lock's holder may be waiting
+ * for the GIL. */
 #define WITHOUT_GIL(statement)                                                                     \
     do {                                                                                           \
         PyThreadState *thread_ = PyEval_SaveThread();                                              \
@@ -19,7 +19,7 @@
         PyEval_RestoreThread(thread_);                                                             \
     } while (0)
 
-/* Holds the GIL for the rest of a callback, from which no exception can go anywhere. */
+/* Holds the GIL for the rest of a callback, which cannot propagate an exception. */
 #define IN_PYTHON                                                                                  \
     __attribute__((cleanup(leave_python), unused)) PyGILState_STATE state_ = PyGILState_Ensure()
 
@@ -41,8 +41,8 @@ static inline void drop_reference(PyObject **variable)
     Py_XDECREF(*variable);
 }
 
-/* Sets any exception aside for the rest of the block. Releasing a tensor may call its DLPack
- * deleter, and Python code that runs while an exception is set would fail or lose it. */
+/* Saves and clears any pending exception until the block ends. Releasing a tensor may call its
+ * DLPack deleter, and Python code that runs while an exception is set would fail or lose it. */
 #define KEEPING_EXCEPTION                                                                          \
     __attribute__((cleanup(restore_exception), unused)) held_exception held_ = take_exception()
 
@@ -65,7 +65,7 @@ static inline void restore_exception(const held_exception *held)
         PyErr_Restore(held->type, held->value, held->traceback);
 }
 
-/* Puts the rest of the block in a scope of the library's. */
+/* Opens a dimguard scope that ends with the block. */
 #define SCOPED __attribute__((cleanup(end_scope), unused)) dg_status scope_ = dg_scope_begin()
 
 static inline void end_scope(const dg_status *begun)
@@ -151,18 +151,18 @@ dg_tensor *tensor_from_object(PyObject *object);
 /* arrays.c */
 
 /* An array's memory, for as long as `view` is held. */
-typedef struct lent_array {
+typedef struct borrowed_array {
     Py_buffer view;
     int64_t strides[DG_MAX_RANK];
-} lent_array;
+} borrowed_array;
 
-/* Describes an array that has the buffer protocol, and a dtype and layout that the library can
- * read. Otherwise it is false, with no exception, and `lent->view.obj` is NULL. */
-bool buffer_over_array(PyObject *array, lent_array *lent, dg_buffer *out);
+/* Fills `out` from an array that has the buffer protocol, and a dtype and layout that the library
+ * can read. Otherwise returns false with no exception, and `lent->view.obj` is NULL. */
+bool buffer_over_array(PyObject *array, borrowed_array *lent, dg_buffer *out);
 
-/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held.
- * It is frozen unless a change to it would reach the array, and the array allows one. */
-dg_tensor *tensor_over_array(PyObject *array, lent_array *lent);
+/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held. It
+ * is frozen unless writes to it would reach the array and the array is writable. */
+dg_tensor *tensor_over_array(PyObject *array, borrowed_array *lent);
 
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
 PyObject *array_from_buffer(dg_buffer *output);
@@ -211,7 +211,7 @@ extern PyType_Spec size_spec;
 extern PyObject *size_type;
 extern PyMethodDef size_functions[];
 
-/* What this thread's ops are blamed on. */
+/* The source location to which this thread's ops are attributed. */
 const char *current_origin(void);
 
 /* An int if the size is a constant, and else a Size. */

@@ -1,4 +1,4 @@
-/* What every part needs of Python's objects. */
+/* Conversions between C values and Python objects. */
 #include "python/native/native.h"
 
 PyObject *text_object(const char *text)

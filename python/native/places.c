@@ -1,4 +1,5 @@
-/* Compares Python's state with what a capture saw of it. Each call does, at many places. */
+/* Checks the guards on Python state: compares current values with those that a capture saw. It is
+ * in C because every call checks many of them. */
 #include "python/native/native.h"
 
 static bool has_same_bits(double a, double b)
@@ -9,8 +10,8 @@ static bool has_same_bits(double a, double b)
     return bits[0] == bits[1];
 }
 
-/* Whether they are one object, or equal values that cannot change. `by_value` is the set of the
- * types that `==` may compare. It would take -0.0 for 0.0, and no NaN for itself. */
+/* Whether they are one object, or equal immutable values. `by_value` is the set of types that `==`
+ * may compare. For floats, `==` would equate -0.0 with 0.0, and no NaN with itself. */
 static bool is_same(PyObject *a, PyObject *b, PyObject *by_value)
 {
     if (a == b || Py_TYPE(a) != Py_TYPE(b))

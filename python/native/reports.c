@@ -1,4 +1,5 @@
-/* What a function says of itself. A report is a tuple of documents, in the order of dg_format. */
+/* The methods that describe a function. A report is a tuple of documents, in the order of
+ * dg_format. */
 #include "python/native/native.h"
 
 #define FORMAT_COUNT (DG_FORMAT_HTML + 1)

@@ -10,13 +10,13 @@ typedef struct session_object {
 PyObject *session_type;
 
 /* Buffers over a list of arrays. */
-typedef struct lent_list {
+typedef struct borrowed_list {
     int count; /* So far. */
     dg_buffer *buffers;
-    lent_array *lent;
-} lent_list;
+    borrowed_array *lent;
+} borrowed_list;
 
-static void return_list(lent_list *list)
+static void return_list(borrowed_list *list)
 {
     KEEPING_EXCEPTION;
     for (int i = 0; i < list->count; i++)
@@ -25,13 +25,13 @@ static void return_list(lent_list *list)
     PyMem_Free(list->lent);
 }
 
-#define LENT_LIST(name) __attribute__((cleanup(return_list))) lent_list name = {0}
+#define LENT_LIST(name) __attribute__((cleanup(return_list))) borrowed_list name = {0}
 
 /* It has `spare` more buffers after theirs, which are zeroed. */
-static bool borrow_list(lent_list *list, PyObject *arrays, int count, int spare)
+static bool borrow_list(borrowed_list *list, PyObject *arrays, int count, int spare)
 {
     list->buffers = PyMem_Calloc((size_t)count + spare, sizeof *list->buffers);
-    list->lent = PyMem_New(lent_array, (size_t)count);
+    list->lent = PyMem_New(borrowed_array, (size_t)count);
     if (!list->buffers || !list->lent)
         return PyErr_NoMemory() != NULL;
     for (; list->count < count; list->count++) {

@@ -1,5 +1,5 @@
-/* Size: a symbolic dg_int with Python's operators. A condition is a size that is 0 or 1. Asking for
- * its truth is a branch, and asking for an int specialises it, so no use of one is unguarded. */
+/* Size: a symbolic dg_int with Python's operators. A condition is a size that is 0 or 1. bool()
+ * branches on it and int() specialises it, so every use is guarded. */
 #include "python/native/native.h"
 
 typedef struct held_size {
@@ -189,7 +189,7 @@ static PyObject *locate(PyObject *module, PyObject *where)
     const char *text = NULL;
     if (!PyArg_Parse(where, "s", &text))
         return NULL;
-    /* Of a path that is too long, the end says more. */
+    /* If the path is too long, keep its end, which says more. */
     size_t length = strlen(text);
     size_t cut = length < sizeof origin ? 0 : length + 1 - sizeof origin;
     memcpy(origin, text + cut, length + 1 - cut);

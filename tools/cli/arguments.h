@@ -1,4 +1,4 @@
-/* The command line. */
+/* Parses the command line. */
 #ifndef DIMGUARD_TOOLS_CLI_ARGUMENTS_H
 #define DIMGUARD_TOOLS_CLI_ARGUMENTS_H
 
@@ -26,7 +26,8 @@ typedef struct choice {
     int index;
 } choice;
 
-/* For an enum whose 0 is its default, and whose other values are in the order of the words. */
+/* Maps a choice to an enum whose 0 means the default, and whose other values follow the words'
+ * order. */
 static inline int choice_after_default(choice chosen)
 {
     return chosen.given ? chosen.index + 1 : 0;
@@ -81,7 +82,7 @@ typedef struct arguments {
     struct block *memory;
 } arguments;
 
-/* Makes it the latest error, of the kind DG_ERROR_ARGUMENT. */
+/* Sets the latest error to a DG_ERROR_ARGUMENT with this message, and returns that kind. */
 __attribute__((format(printf, 1, 2))) dg_status refuse(const char *format, ...);
 
 /* On failure dg_last_error says why, and `json` is still set if it was asked for. */

@@ -175,7 +175,7 @@ static dg_status bench(job *work)
 
 static dg_status use_model(job *work)
 {
-    TRY(expect_nothing_lost(work->given, work->model));
+    TRY(expect_no_overwrite(work->given, work->model));
     if (work->given->command == COMMAND_INFO)
         return info(work);
     dg_options options = arguments_options(work->given);

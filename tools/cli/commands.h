@@ -8,7 +8,7 @@ typedef struct job {
     const arguments *given;
     dg_model *model;
     dg_function *function;
-    const char *input;  /* The INPUT in hand, which an error is then about; or NULL. */
+    const char *input;  /* The INPUT being processed, for errors to name; or NULL. */
     const char *report; /* What to print on success. It belongs to the caller's scope. */
 } job;
 

@@ -4,12 +4,12 @@
 
 #include "tools/cli/arguments.h"
 
-/* Reads PyTorch's exports, which only PyTorch can. */
+/* Callbacks that load a .pt2 file, which only PyTorch can read. */
 typedef struct export_reader {
-    /* Gives a model that stays the reader's, and puts the export's declarations among `dims`. */
+    /* Loads a model, which the reader still owns, and adds the export's declarations to `dims`. */
     dg_status (*load)(const char *path, dg_model **model, words *dims, void *user);
 
-    /* Gives the status, or makes a better error the latest and gives its kind. */
+    /* Returns `failure`, or sets a more specific latest error and returns its kind. */
     dg_status (*explain)(dg_status failure, void *user);
     void *user;
 } export_reader;

@@ -126,7 +126,7 @@ static void claim_outputs(uses *all, const char *out, int call, int count)
     }
 }
 
-dg_status expect_nothing_lost(const arguments *given, const dg_model *model)
+dg_status expect_no_overwrite(const arguments *given, const dg_model *model)
 {
     const dg_model_info *info = dg_model_get_info(model);
     uses all = {0};

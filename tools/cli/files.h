@@ -1,4 +1,5 @@
-/* What the command must not do to the files that it reads, nor suffer from them. */
+/* Stops the command from overwriting its input files, and detects when another process rewrites
+ * them. */
 #ifndef DIMGUARD_TOOLS_CLI_FILES_H
 #define DIMGUARD_TOOLS_CLI_FILES_H
 
@@ -7,10 +8,10 @@
 #include "tools/cli/arguments.h"
 
 /* Refuses to write a file that the command also reads or writes, under any of its names. */
-dg_status expect_nothing_lost(const arguments *given, const dg_model *model);
+dg_status expect_no_overwrite(const arguments *given, const dg_model *model);
 
-/* For a model whose files are mapped, where a rewrite must end in an error and not in a crash or in
- * an answer about a mixture of two files. */
+/* Watches a model's mapped files, so that rewriting one gives an error instead of a crash or a
+ * result from a mixture of two files. */
 typedef struct mapped_files {
     struct stat first;
     struct stat *each;

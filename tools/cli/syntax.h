@@ -12,7 +12,7 @@ typedef struct command_syntax {
     const char *help;
 } command_syntax;
 
-/* Which tells the type of the option's field in `arguments`. */
+/* The kind determines the type of the option's field in `arguments`. */
 typedef enum option_kind {
     OPTION_FLAG,    /* bool */
     OPTION_TEXT,    /* const char * */

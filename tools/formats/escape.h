@@ -1,4 +1,4 @@
-/* Users' text made safe for a page or a shell. All in scratch(). */
+/* Escapes users' text for HTML or a shell. Results are in scratch(). */
 #ifndef DIMGUARD_TOOLS_FORMATS_ESCAPE_H
 #define DIMGUARD_TOOLS_FORMATS_ESCAPE_H
 
@@ -7,7 +7,7 @@
 /* Printable, and safe in an element or a quoted attribute. */
 const char *html_escape(const char *string);
 
-/* A command line's words, quoted so that a shell gives them back. */
+/* Joins a command line's words, with shell quoting. */
 const char *format_words(const char *const *words, int count);
 
 #endif

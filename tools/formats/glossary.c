@@ -13,9 +13,9 @@
 #define NAME_LENGTH 2
 
 /* A list with more, such as a table written as a sum of steps, shows only how it starts. */
-#define MOST_TERMS 8
-#define MOST_DEFINITIONS 12
-#define MOST_DIMS 4
+#define MAX_TERMS 8
+#define MAX_DEFINITIONS 12
+#define MAX_DIMS 4
 
 typedef struct glossary_entry {
     const phrase *subject;
@@ -97,7 +97,7 @@ static void choose_own_parts(glossary *names, entry *own)
 {
     const phrase *subject = own->subject;
     own->length = length_of(names, subject);
-    bool has_many = subject->operands.count > MOST_TERMS;
+    bool has_many = subject->operands.count > MAX_TERMS;
     own->is_abridged = has_many && own->length > 2L * LONGEST_PLAIN && !names->is_unabridged;
     for (entry *longest = NULL;
          !has_many && own->length > LONGEST_PLAIN && (longest = longest_operand(names, subject));) {
@@ -196,8 +196,8 @@ static const char *dims_of(glossary *names, entry *part)
         if (all.items[i]->subject->kind == PHRASE_DIM)
             VEC_PUSH(scratch(), &dims, all.items[i]->subject->words.items[0]);
     }
-    return dims.count > MOST_DIMS ? format("%d dims", dims.count)
-                                  : join(dims.items, dims.count, ", ");
+    return dims.count > MAX_DIMS ? format("%d dims", dims.count)
+                                 : join(dims.items, dims.count, ", ");
 }
 
 string_vec glossary_definitions(glossary *names)
@@ -207,7 +207,7 @@ string_vec glossary_definitions(glossary *names)
         entry *part = names->named.items[names->defined++];
         text out = {.owner = scratch()};
         text_format(&out, "$%d = ", part->number);
-        if (lines.count >= MOST_DEFINITIONS && !names->is_unabridged) {
+        if (lines.count >= MAX_DEFINITIONS && !names->is_unabridged) {
             text_format(&out, "... (an expression in %s)", dims_of(names, part));
         } else if (part->is_abridged) {
             spell_out(names, part->subject, LONGEST_PLAIN / 3, &out);

@@ -1,11 +1,11 @@
-/* Long expressions as people read them: in short parts, each under a name such as $1. No dim is
- * spelled like that. JSON does not come through here, so it stays exact. */
+/* Shortens long expressions for reading, by naming their subexpressions $1, $2 and so on, which
+ * cannot clash with a dim. JSON output bypasses this, so it stays exact. */
 #ifndef DIMGUARD_TOOLS_FORMATS_GLOSSARY_H
 #define DIMGUARD_TOOLS_FORMATS_GLOSSARY_H
 
 #include "tools/formats/phrases.h"
 
-/* In scratch(). A zeroed one is empty. A part keeps its name for as long as the glossary lasts. */
+/* In scratch(). A zeroed one is empty. A subexpression keeps its name while the glossary lasts. */
 typedef struct glossary {
     bool is_unabridged; /* No terms and no parts are left out, however many there are. */
     phrase_reader reader;

@@ -1,8 +1,8 @@
-/* Building JSON with Jansson. Every value is attached as soon as it is made, so that raising leaks
+/* Builds JSON with Jansson. Every value is attached to its parent at once, so that raising leaks
  * nothing. Each `put` adds to an object under the key or, if that is NULL, appends to an array.
  *
- * The format is permanent. A key is null where there is nothing to say, and absent only if an
- * option asks for it. A time or a number of bytes has its unit in its key. */
+ * The format is stable across releases. A key is null where it has no value, and absent only if it
+ * depends on an option. The key of a time or a number of bytes includes the unit. */
 #ifndef DIMGUARD_TOOLS_FORMATS_JSON_H
 #define DIMGUARD_TOOLS_FORMATS_JSON_H
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 /* Printed expressions stay far below this, but a message may quote any text. */
-#define MOST_NESTING 100
+#define MAX_NESTING 100
 
 /* By precedence, and spaced as sym_text spaces them. */
 static const char *const operators[][7] = {
@@ -132,7 +132,7 @@ static phrase *read_parenthesized(parser *p)
 
 static phrase *read_operand(parser *p)
 {
-    if (p->nesting == MOST_NESTING)
+    if (p->nesting == MAX_NESTING)
         return NULL;
     p->nesting++;
     phrase *made = NULL;

@@ -1,5 +1,5 @@
-/* The structure of expressions that have been printed already. Reports get them as text, on their
- * own or inside a sentence, and from artifacts too, which keep nothing else. */
+/* Parses printed expressions back into trees ("phrases"). Reports get expressions only as text,
+ * alone or inside a sentence, and artifacts store nothing else. */
 #ifndef DIMGUARD_TOOLS_FORMATS_PHRASES_H
 #define DIMGUARD_TOOLS_FORMATS_PHRASES_H
 
@@ -24,11 +24,11 @@ typedef struct phrase {
 } phrase;
 
 typedef struct phrase_reader {
-    map known; /* Equal phrases are one object. */
+    map known; /* Interns phrases, so that equal ones are one object. */
 } phrase_reader;
 
-/* The longest expression that starts at `*next`, which moves past it. NULL if there is none. The
- * parts of `(_1 := a, _1 * _1)[-1]` take the place of their names. In scratch(). */
+/* Parses the longest expression at `*next`, and advances past it. NULL if there is none. Bindings
+ * such as `(_1 := a, _1 * _1)[-1]` are substituted. In scratch(). */
 phrase *phrase_read(phrase_reader *reader, const char **next);
 
 #endif

@@ -1,4 +1,4 @@
-/* Figures, sizes and lists as people read them. All in scratch(). */
+/* Formats numbers, sizes and lists for people. Results are in scratch(). */
 #ifndef DIMGUARD_TOOLS_FORMATS_READABLE_H
 #define DIMGUARD_TOOLS_FORMATS_READABLE_H
 

@@ -26,10 +26,11 @@ void table_row(table *into, const char *const *cells, int count);
 /* Adds a cell to the latest row. */
 void table_cell(table *into, const char *cell);
 
-/* Adds a row for each part that has been named since the last such rows. */
+/* Adds a row that defines each subexpression named since the last call. */
 void table_definitions(table *into, glossary *names, int column);
 
-/* Adds a cell that may hold long expressions. Their parts get rows under it, so it ends its row. */
+/* Adds a cell that may hold long expressions, and ends the row. Definitions of their subexpressions
+ * follow it. */
 void table_last_cell(table *into, glossary *names, const char *cell);
 
 /* A row's last cell of prose widens no column. */

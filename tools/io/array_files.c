@@ -44,7 +44,7 @@ dg_tensor *dg_tensor_load(const char *path)
 
 static void save_array(const dg_tensor *tensor, const char *path)
 {
-    tensor_expect_plain(tensor);
+    tensor_expect_on_cpu(tensor);
     npy_write(path, tensor_expect_data(tensor));
 }
 
@@ -216,8 +216,8 @@ dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *fold
         if (stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
             raise_error(DG_ERROR_UNWRITABLE, "cannot write %s: %s", paths[i], strerror(EISDIR));
         drafts[i] = arena_format(scratch(), "%s.part", paths[i]);
-        model_files_expect_spared(paths[i], false);
-        model_files_expect_spared(drafts[i], false);
+        model_files_expect_not_loaded(paths[i], false);
+        model_files_expect_not_loaded(drafts[i], false);
         arena_defer(scratch(), remove_path, drafts[i]);
         save_array(outputs[i], drafts[i]);
     }

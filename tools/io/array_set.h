@@ -1,5 +1,5 @@
 /* Named arrays: a folder of NAME.npy files, an .npz file, or one .npy file. Names come from listing
- * what is there, so that no name from a model ever becomes a path. */
+ * the contents, so that a name from a model is never used as a path. */
 #ifndef DIMGUARD_TOOLS_IO_ARRAY_SET_H
 #define DIMGUARD_TOOLS_IO_ARRAY_SET_H
 

@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_TOOLS_IO_PRINTABLE_H
 #define DIMGUARD_TOOLS_IO_PRINTABLE_H
 
-/* With control characters, bytes that are not UTF-8 and changes of direction as escapes. */
+/* Escapes control characters, invalid UTF-8 and bidirectional overrides. */
 const char *printable(const char *string);
 
 /* The same, and the bytes of `backslashed` get a backslash. */

@@ -41,9 +41,9 @@ shape_log shape_log_read(arena *owner, const char *path, const shape_columns *co
     CATCH(frame)
         raise_again();
     log_reader reader = {.owner = owner, .path = path, .wanted = columns};
-    reader.loose_dims = ARENA_ARRAY(scratch(), const char *, columns->count);
+    reader.normalized_dims = ARENA_ARRAY(scratch(), const char *, columns->count);
     for (int dim = 0; dim < columns->count; dim++)
-        reader.loose_dims[dim] = log_loose_name(columns->dims[dim]);
+        reader.normalized_dims[dim] = log_normalize_name(columns->dims[dim]);
 
     file_bytes bytes = file_read(scratch(), path);
     file_expect_no_pointer(bytes, path);

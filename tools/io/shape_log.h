@@ -15,14 +15,14 @@ typedef struct shape_columns {
     const char *const *dims;
     const int64_t *defaults; /* For each dim its size if the file lacks it, or NO_DEFAULT_SIZE. */
 
-    /* Gives the tag whose calls are wanted. It is asked only if the file has several. May be NULL.
-     */
+    /* Returns the tag of the model whose calls are wanted. Called only if the file has several
+     * tags. May be NULL. */
     const char *(*tag_of)(const void *model);
     const void *model;
 } shape_columns;
 
 typedef struct shape_log {
-    VEC(int64_t) sizes; /* Call after call, in the order of the columns. */
+    VEC(int64_t) sizes; /* Row-major: one row a call, in the order of `dims`. */
     int_vec rows;       /* For each call its line in the file. */
     int skipped_count;  /* The calls of other models. */
 } shape_log;

@@ -1,4 +1,4 @@
-/* Inputs for the calls of a stream. */
+/* Generates the input tensors for each call of a stream of sizes. */
 #ifndef DIMGUARD_TOOLS_REPLAY_FEEDER_H
 #define DIMGUARD_TOOLS_REPLAY_FEEDER_H
 
@@ -20,7 +20,7 @@ feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_repla
 /* An array in scratch() of tensors in the innermost scope. */
 dg_tensor **feeder_inputs(const feeder *from, int call);
 
-/* Adds the places of that call's mask to the run's. */
+/* Adds the element counts of that call's mask to the run's totals. */
 void feeder_count_places(const feeder *from, int call, dg_replay_run *run);
 
 #endif

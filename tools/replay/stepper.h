@@ -1,4 +1,4 @@
-/* A stream's calls as the steps of a session. */
+/* Replays a stream's calls as the steps of a session. */
 #ifndef DIMGUARD_TOOLS_REPLAY_STEPPER_H
 #define DIMGUARD_TOOLS_REPLAY_STEPPER_H
 
@@ -14,8 +14,8 @@ bool stepper_suits(const dg_model_info *model);
 /* It lasts as long as scratch(). */
 stepper *stepper_new(dg_function *function);
 
-/* `inputs` has one for each of the model's. Those that are state give only their sizes, unless the
- * session's differ: it then starts again from them, which is not timed. */
+/* `inputs` has a tensor for each of the model's. For state inputs only the sizes are used, unless
+ * they differ from the session's: it then restarts from those inputs, which is not timed. */
 dg_timed_call stepper_time_call(stepper *steps, arena *owner, dg_tensor *const *inputs);
 
 #endif

@@ -9,9 +9,9 @@
 #include "tools/formats/readable.h"
 #include "tools/replay/stream.h"
 
-#define MOST_DRAWS 200
+#define MAX_DRAWS 200
 #define DRAWS_BEFORE_REPAIR 20
-#define MOST_REPAIR_STEPS 4096
+#define MAX_REPAIR_STEPS 4096
 #define NONE (-1)
 
 typedef struct generator {
@@ -52,7 +52,7 @@ static bool is_admitted_through(const generator *making, int dim)
 static bool repair(generator *making)
 {
     for (int dim = 0; dim < making->call.count; dim++) {
-        int64_t last = int_min(bounds_last(making->bounds[dim]), MOST_REPAIR_STEPS);
+        int64_t last = int_min(bounds_last(making->bounds[dim]), MAX_REPAIR_STEPS);
         for (int64_t i = 0; !is_admitted_through(making, dim); i++) {
             if (i > last)
                 return false;
@@ -64,7 +64,7 @@ static bool repair(generator *making)
 
 static void draw_call(generator *making, bool long_tail)
 {
-    for (int attempt = 0; attempt < MOST_DRAWS; attempt++) {
+    for (int attempt = 0; attempt < MAX_DRAWS; attempt++) {
         for (int dim = 0; dim < making->call.count; dim++)
             making->sizes[dim] = draw_size(making, dim, long_tail);
         if (attempt < DRAWS_BEFORE_REPAIR ? is_admitted(making) : repair(making))
@@ -72,7 +72,7 @@ static void draw_call(generator *making, bool long_tail)
     }
     raise_error(DG_ERROR_LIMIT,
                 "no sizes that meet the assumptions were drawn in %d tries; give a shapes file",
-                MOST_DRAWS);
+                MAX_DRAWS);
 }
 
 static bool is_named(const generator *making, int dim, const char *part)

@@ -1,4 +1,4 @@
-/* Measuring calls and the process. */
+/* Measures call latency and the process's memory. */
 #ifndef DIMGUARD_TOOLS_REPLAY_TIMING_H
 #define DIMGUARD_TOOLS_REPLAY_TIMING_H
 
@@ -19,7 +19,7 @@ double median(double *values, int count);
 /* By nearest rank, so that it is the time of a call that happened. Sorts the values. */
 double percentile(double *values, int count, int percent);
 
-/* Gives freed memory back to the system, and makes the present use the peak. */
+/* Returns freed memory to the system, and resets the peak to the current use. */
 void peak_memory_reset(void);
 
 /* Resident bytes, or 0 where the system does not say. */

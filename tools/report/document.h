@@ -1,4 +1,4 @@
-/* How every report is asked for, and handed over. */
+/* What all reports share: checking the format, and returning the document. */
 #ifndef DIMGUARD_TOOLS_REPORT_DOCUMENT_H
 #define DIMGUARD_TOOLS_REPORT_DOCUMENT_H
 

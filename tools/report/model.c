@@ -7,7 +7,7 @@
 #include "tools/report/document.h"
 #include "tools/report/variant_rows.h"
 
-#define MOST_SHOWN_CHARACTERS 72
+#define MAX_SHOWN_CHARACTERS 72
 
 static string_vec input_dims(const dg_model_info *model)
 {
@@ -28,7 +28,7 @@ static string_vec input_dims(const dg_model_info *model)
 static const char *shortened(const char *string)
 {
     const char *end = string;
-    for (int i = 0; *end && i < MOST_SHOWN_CHARACTERS; i++)
+    for (int i = 0; *end && i < MAX_SHOWN_CHARACTERS; i++)
         (void)utf8_take(&end);
     return *end ? format("%.*s...", (int)(end - string), string) : string;
 }

@@ -12,7 +12,7 @@
 #include "tools/report/states.h"
 #include "tools/report/variant_rows.h"
 
-#define MOST_SIDES_IN_HEADLINE 2
+#define MAX_SIDES_IN_HEADLINE 2
 
 static int64_t larger_bound(int64_t a, int64_t b)
 {
@@ -56,7 +56,7 @@ static void add_headline(text *out, view *shown, const dg_proof *proof)
     if (proof->undecided.count)
         text_format(&headline, ", but for %d unproven check%s", proof->undecided.count,
                     plural(proof->undecided.count));
-    for (int i = 0; i < proof->sides.count && i < MOST_SIDES_IN_HEADLINE; i++) {
+    for (int i = 0; i < proof->sides.count && i < MAX_SIDES_IN_HEADLINE; i++) {
         const dg_guard_info *side = proof->sides.items[i];
         text_format(&headline, "; the %s side of %s needs %s", side->why,
                     side->where ? side->where : "a branch",
@@ -69,9 +69,9 @@ static void add_headline(text *out, view *shown, const dg_proof *proof)
 static void view_findings(view *into, const dg_proof *proof)
 {
     view_guards(into, "limits", &proof->limits);
-    for (int i = MOST_SIDES_IN_HEADLINE; i < proof->sides.count; i++) {
+    for (int i = MAX_SIDES_IN_HEADLINE; i < proof->sides.count; i++) {
         const dg_guard_info *side = proof->sides.items[i];
-        view_sentence(into, i == MOST_SIDES_IN_HEADLINE ? "sides" : NULL,
+        view_sentence(into, i == MAX_SIDES_IN_HEADLINE ? "sides" : NULL,
                       format("the %s side of %s needs %s", side->why,
                              side->where ? side->where : "a branch", side->expr));
     }

@@ -12,10 +12,10 @@
 #include "tools/report/replay_tables.h"
 
 /* Rows of a list. */
-#define MOST_IN_TEXT 6
-#define MOST_KERNELS 20
-#define MOST_IN_PAGE 12
-#define MOST_UNFOLDED 4
+#define MAX_IN_TEXT 6
+#define MAX_KERNELS 20
+#define MAX_IN_PAGE 12
+#define MAX_UNFOLDED 4
 
 static void add_section(text *out, const char *heading, table rows)
 {
@@ -32,7 +32,7 @@ static const char *format_padding(const dg_replay_run *run)
 
 static const char *replay_text(const dg_replay *replay, bool everything)
 {
-    int most = everything ? INT_MAX : MOST_IN_TEXT;
+    int most = everything ? INT_MAX : MAX_IN_TEXT;
     text out = {.owner = scratch()};
     text_format(&out, "%s\n", printable(format_stream(replay)));
     if (replay->runs[0]->places)
@@ -49,7 +49,7 @@ static const char *replay_text(const dg_replay *replay, bool everything)
     }
     if (replay->runs[0]->profile)
         add_section(&out, "time by kernel",
-                    profile_table(replay->runs[0]->profile, everything ? INT_MAX : MOST_KERNELS));
+                    profile_table(replay->runs[0]->profile, everything ? INT_MAX : MAX_KERNELS));
     text_format(&out, "\n%s\n", format_advice(replay));
     if (replay->suggestion_count)
         text_format(&out, "  %s\n", format_words(replay->suggestion, replay->suggestion_count));
@@ -176,7 +176,7 @@ static void add_timeline(text *page, const dg_replay *replay, const dg_replay_ru
     int count = compiles.rows.count - 1;
     if (count > 1) {
         text_format(page, "<details%s><summary>Why %d calls compiled</summary>\n",
-                    count <= MOST_UNFOLDED ? " open" : "", count);
+                    count <= MAX_UNFOLDED ? " open" : "", count);
         table_write_html(&compiles, page);
         text_add(page, "</details>\n");
     }
@@ -202,7 +202,7 @@ static const char *replay_page(const dg_replay *replay, const char *title)
                      ? "As declared, and under each policy with nothing declared. Each starts cold."
                      : "From a cold start.");
     add_card(&page, policy_table(replay));
-    add_card(&page, shape_table(replay, MOST_IN_PAGE));
+    add_card(&page, shape_table(replay, MAX_IN_PAGE));
     if (replay->runs[0]->profile) {
         page_heading(&page, "Time by kernel", "Launches of the same kernel are added up.");
         add_card(&page, profile_table(replay->runs[0]->profile, INT_MAX));

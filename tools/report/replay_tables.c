@@ -7,7 +7,7 @@
 #include "tools/formats/readable.h"
 #include "tools/replay/stream.h"
 
-#define MOST_NODES 2
+#define MAX_NODES 2
 
 static void add_header(table *into, const dg_replay *replay)
 {
@@ -161,7 +161,7 @@ static kernel_totals total_by_kernel(const dg_profile *profile)
 
 static const char *format_nodes(const string_vec *nodes)
 {
-    if (nodes->count <= MOST_NODES)
+    if (nodes->count <= MAX_NODES)
         return join(nodes->items, nodes->count, ", ");
     return format("%s and %d more", nodes->items[0], nodes->count - 1);
 }

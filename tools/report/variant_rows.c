@@ -7,8 +7,8 @@
 #include "tools/formats/readable.h"
 
 /* What keeps a real model on one screen. */
-#define MOST_DROPPED 4
-#define MOST_NAMES 3
+#define MAX_DROPPED 4
+#define MAX_NAMES 3
 #define LINE_ROOM 86
 
 static const char *format_check(const dg_tensor_info *tensor)
@@ -19,7 +19,7 @@ static const char *format_check(const dg_tensor_info *tensor)
 
 const char *format_names(const view *into, const string_vec *names)
 {
-    if (into->everything || names->count <= MOST_NAMES)
+    if (into->everything || names->count <= MAX_NAMES)
         return join(names->items, names->count, ", ");
     return format("%s, ... %s (%d in all)", names->items[0], names->items[names->count - 1],
                   names->count);
@@ -127,8 +127,7 @@ static const char *format_inputs(const dg_variant_info *variant)
 
 static void view_dropped(view *into, dg_guard_list dropped)
 {
-    int hidden =
-        into->everything || dropped.count <= MOST_DROPPED ? 0 : dropped.count - MOST_DROPPED;
+    int hidden = into->everything || dropped.count <= MAX_DROPPED ? 0 : dropped.count - MAX_DROPPED;
     dropped.count -= hidden;
     view_guards(into, "dropped", &dropped);
     if (hidden)

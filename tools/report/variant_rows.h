@@ -1,4 +1,4 @@
-/* Variants as rows, for the terminal and for pages. */
+/* Formats variants as table rows, for the terminal and for HTML. */
 #ifndef DIMGUARD_TOOLS_REPORT_VARIANT_ROWS_H
 #define DIMGUARD_TOOLS_REPORT_VARIANT_ROWS_H
 

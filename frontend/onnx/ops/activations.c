@@ -68,7 +68,7 @@ activation activation_named(const onnx_call *call, const char *name)
 
 dg_tensor *activated(const activation *by, dg_tensor *x)
 {
-    return by->unary ? by->unary(op_inside, x) : by->formula(x, by->parameters);
+    return by->unary ? by->unary(op_internal_caller, x) : by->formula(x, by->parameters);
 }
 
 dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given, int count)
@@ -143,7 +143,7 @@ static void gelu(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     if (optional_input(call, 1))
-        x = dg_add(x, fitted_to(input(call, 1), x));
+        x = dg_add(x, require_broadcastable(input(call, 1), x));
     bool by_tanh = is_op(call, "FastGelu") || choice_attribute(call, "approximate", "none tanh");
     call->outputs[0] = by_tanh ? dg_gelu_tanh(x) : dg_gelu(x);
 }

@@ -3,7 +3,7 @@
 
 static void predicate(onnx_call *call)
 {
-    call->outputs[0] = call->node->op->unary(op_inside, input(call, 0));
+    call->outputs[0] = call->node->op->unary(op_internal_caller, input(call, 0));
 }
 
 static void unary(onnx_call *call)
@@ -17,14 +17,14 @@ static void variadic(onnx_call *call)
     expect_one_dtype(call, 0);
     dg_tensor *result = input(call, 0);
     for (int i = 1; i < call->input_count; i++)
-        result = call->node->op->binary(op_inside, result, input(call, i));
+        result = call->node->op->binary(op_internal_caller, result, input(call, i));
     call->outputs[0] = result;
 }
 
 static void binary(onnx_call *call)
 {
     expect_one_dtype(call, 0);
-    call->outputs[0] = call->node->op->binary(op_inside, input(call, 0), input(call, 1));
+    call->outputs[0] = call->node->op->binary(op_internal_caller, input(call, 0), input(call, 1));
 }
 
 static void mean(onnx_call *call)

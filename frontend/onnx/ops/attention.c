@@ -16,7 +16,7 @@ enum {
 
 dg_tensor *split_heads(dg_tensor *x, sym heads)
 {
-    shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, share_of(x, 2, heads));
+    shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, divided_size(x, 2, heads));
     return dg_transpose(dg_reshape(x, sizes), 1, 2);
 }
 
@@ -80,13 +80,13 @@ dg_tensor *capped(const onnx_call *call, dg_tensor *scores)
 
 dg_tensor *only_where(dg_tensor *allowed, dg_tensor *scores)
 {
-    return dg_where(fitted_to(allowed, scores), scores, dg_float(-INFINITY));
+    return dg_where(require_broadcastable(allowed, scores), scores, dg_float(-INFINITY));
 }
 
 dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
 {
     require_sizes(lengths, DG_SHAPE(size_of(scores, 0)), "the keys' lengths");
-    return dg_lt(places_along(size_of(scores, 3), 3, 4), placed_at(lengths, 0, 4));
+    return dg_lt(iota_along(size_of(scores, 3), 3, 4), aligned_to_axis(lengths, 0, 4));
 }
 
 /* A mask that is shorter than the keys shuts out the rest of them. Only before opset 24 does a
@@ -109,7 +109,7 @@ static dg_tensor *masked(const onnx_call *call, dg_tensor *scores, dg_tensor *ma
     if (!sym_prove(sym_eq(missing, sym_const(0))))
         mask = dg_pad(mask, DG_SHAPE(0, missing), is_bool ? 0 : -INFINITY);
     return is_bool ? only_where(mask, scores)
-                   : dg_add(scores, fitted_to(converted(mask, scores->dtype), scores));
+                   : dg_add(scores, require_broadcastable(converted(mask, scores->dtype), scores));
 }
 
 /* How far each key lies before each query, whose first has `past_length` keys before it. */
@@ -118,9 +118,8 @@ static dg_tensor *distances_back(const onnx_call *call, const dg_tensor *scores,
     sym queries = size_of(scores, 2);
     dg_tensor *first = dg_integer(past_length);
     if (optional_input(call, KEY_LENGTHS) && !optional_input(call, PAST_KEY))
-        first = dg_sub(placed_at(input(call, KEY_LENGTHS), 0, 4), dg_integer(queries));
-    return dg_sub(dg_add(first, places_along(queries, 2, 4)),
-                  places_along(size_of(scores, 3), 3, 4));
+        first = dg_sub(aligned_to_axis(input(call, KEY_LENGTHS), 0, 4), dg_integer(queries));
+    return dg_sub(dg_add(first, iota_along(queries, 2, 4)), iota_along(size_of(scores, 3), 3, 4));
 }
 
 static dg_tensor *restricted(const onnx_call *call, dg_tensor *scores, sym past_length)
@@ -146,7 +145,7 @@ static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
     if (!optional_input(call, MASK) && !optional_input(call, KEY_LENGTHS) &&
         !onnx_find_attribute(call, "left_window_size"))
         return weights;
-    dg_tensor *is_blind = dg_eq(op_highest(scores, DG_AXES(3), true), dg_float(-INFINITY));
+    dg_tensor *is_blind = dg_eq(op_amax_or_identity(scores, DG_AXES(3), true), dg_float(-INFINITY));
     return dg_where(is_blind, dg_float(0), weights);
 }
 
@@ -213,7 +212,7 @@ static dg_tensor *angles_for(const dg_tensor *half, dg_tensor *table, dg_tensor 
     SYM_REQUIRE(sym_eq(size_of(table, 2), size_of(half, 3)),
                 "the table %s must have an angle for each pair that is rotated",
                 shape_text(&table->shape));
-    return fitted_to(dg_unsqueeze(table, 1), half);
+    return require_broadcastable(dg_unsqueeze(table, 1), half);
 }
 
 dg_tensor *rotated(dg_tensor *x, const rotation *by)

@@ -9,13 +9,13 @@
 dg_tensor *split_heads(dg_tensor *x, sym heads);
 dg_tensor *join_heads(dg_tensor *x);
 
-/* New keys or values in the dtype of a cache that was left as halves. */
+/* Converts new keys or values to the dtype of a cache that was kept in 16-bit floats. */
 dg_tensor *like_past(dg_tensor *x, const dg_tensor *past);
 
-/* Along the last axis but one. The past may be NULL. */
+/* Appends `x` to the cache `past`, which may be NULL, along the length axis. */
 dg_tensor *after_past(dg_tensor *past, dg_tensor *x);
 
-/* Each head of the keys or values, once for each head of the queries that shares it. */
+/* Repeats each key or value head for the query heads that share it. */
 dg_tensor *for_each_query_head(dg_tensor *x, const dg_tensor *query);
 
 /* The values, like the keys below, may have fewer heads than the queries, and may be halves. */
@@ -36,7 +36,7 @@ typedef struct rotation {
     dg_tensor *sines;
     dg_tensor *positions; /* [batch, length], or NULL. */
     sym width;            /* How much of each head is rotated. */
-    bool interleaves;     /* A pair is two neighbours, and not one from each half. */
+    bool interleaves;     /* Pairs are adjacent elements, instead of one from each half. */
 } rotation;
 
 dg_tensor *rotated(dg_tensor *x, const rotation *by);

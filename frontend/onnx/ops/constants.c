@@ -56,7 +56,7 @@ static dg_tensor *float_range(dg_tensor *start, dg_tensor *limit, dg_tensor *ste
 {
     dg_tensor *span = converted(dg_sub(limit, start), DG_FLOAT64);
     dg_tensor *count = converted(dg_ceil(dg_div(span, converted(step, DG_FLOAT64))), DG_INT64);
-    dg_tensor *steps = converted(dg_arange(0, int_in(count), 1), start->dtype);
+    dg_tensor *steps = converted(dg_arange(0, scalar_int(count), 1), start->dtype);
     return dg_add(dg_mul(steps, step), start);
 }
 
@@ -77,8 +77,7 @@ static void range(onnx_call *call)
 static void eye_like(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, 2);
-    dg_tensor *offset =
-        dg_sub(places_along(size_of(x, 1), 1, 2), places_along(size_of(x, 0), 0, 2));
+    dg_tensor *offset = dg_sub(iota_along(size_of(x, 1), 1, 2), iota_along(size_of(x, 0), 0, 2));
     dg_tensor *diagonal = dg_eq(offset, dg_integer(int_attribute(call, "k", 0)));
     call->outputs[0] = converted(diagonal, dtype_attribute(call, "dtype", x->dtype));
 }

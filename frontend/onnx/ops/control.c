@@ -46,9 +46,9 @@ static void rotate_list(dg_tensor **to, dg_tensor *const *from, int count, int t
         to[i] = from[(i + count) % total];
 }
 
-static void trace_side(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void trace_side(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
-    (void)turn;
+    (void)iteration;
     const subgraph *side = context;
     onnx_replay_inner(side->call, side->graph, NULL, inputs, outputs);
 }
@@ -72,7 +72,7 @@ static void count_outputs(subgraph *body, int state_count)
         malformed(body->call, "has too few inputs or outputs");
 }
 
-/* Its item is collected, so that has the same sizes in every turn. */
+/* Its item is collected, so that has the same sizes in every iteration. */
 static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
                                 const dg_tensor *after)
 {
@@ -85,13 +85,14 @@ static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
     return item;
 }
 
-/* The graph takes the turn, the condition and the state, and gives the condition, the state and the
- * values to collect. */
-static void trace_loop_turn(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+/* The graph takes the iteration, the condition and the state, and gives the condition, the state
+ * and the values to collect. */
+static void trace_loop_turn(const void *context, sym iteration, dg_tensor **inputs,
+                            dg_tensor **outputs)
 {
     const subgraph *body = context;
     dg_tensor **given = new_list(2 + body->state_count);
-    given[0] = size_tensor(turn, DG_INT64);
+    given[0] = size_tensor(iteration, DG_INT64);
     given[1] = size_tensor(sym_const(1), DG_BOOL);
     dg_tensor **state = given + 2;
     for (int i = 0; i < body->state_count; i++)
@@ -115,7 +116,7 @@ static void trace_loop_turn(const void *context, sym turn, dg_tensor **inputs, d
 }
 
 /* Makes a region of a loop that only appends to its sequences. Returns whether it could. */
-static bool collect_sequences(onnx_call *call, subgraph body, sym most_turns, region_body turns)
+static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations, region_body turns)
 {
     body.is_appended = ARENA_ARRAY(scratch(), bool, body.state_count);
     dg_tensor **state = new_list(body.state_count);
@@ -128,7 +129,7 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym most_turns, re
     turns.context = &body;
     dg_tensor **results = new_list(call->output_count);
     if (count == body.state_count || !trace_graph() ||
-        region_try_loop(most_turns, (dg_tensors){count, state}, &turns, results))
+        region_try_loop(max_iterations, (dg_tensors){count, state}, &turns, results))
         return false;
     copy_list(call->outputs + body.state_count, results, body.collected_count);
     dg_tensor **rows = results + body.collected_count;
@@ -158,13 +159,13 @@ static void loop(onnx_call *call)
     body.is_appended = ARENA_ARRAY(scratch(), bool, state_count);
     for (int i = 0; i < state_count; i++)
         input(call, 2 + i);
-    sym most_turns = most_turns_of(call);
+    sym max_iterations = most_turns_of(call);
     region_body turns = {trace_loop_turn, &body, onnx_captures(call, body.graph),
                          call->output_count + 1};
-    if (collect_sequences(call, body, most_turns, turns))
+    if (collect_sequences(call, body, max_iterations, turns))
         return;
     dg_tensor **results = new_list(call->output_count);
-    region_loop(most_turns, (dg_tensors){state_count, call->inputs + 2}, &turns, results);
+    region_loop(max_iterations, (dg_tensors){state_count, call->inputs + 2}, &turns, results);
     rotate_list(call->outputs, results, body.collected_count, call->output_count);
 }
 
@@ -207,11 +208,12 @@ static void take_rows(dg_tensor **tensors, int first, int end, sym row)
         tensors[i] = dg_select(tensors[i], 0, row);
 }
 
-static void trace_scan_turn(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void trace_scan_turn(const void *context, sym iteration, dg_tensor **inputs,
+                            dg_tensor **outputs)
 {
     const subgraph *body = context;
     int input_count = body->graph->inputs.count;
-    take_rows(inputs, body->state_count, input_count, turn);
+    take_rows(inputs, body->state_count, input_count, iteration);
     dg_tensor **results = new_list(body->call->output_count);
     onnx_replay_inner(body->call, body->graph, inputs, inputs + input_count, results);
     rotate_list(outputs, results, body->state_count, body->call->output_count);

@@ -1,4 +1,4 @@
-/* Ops that give their input again, perhaps in another dtype. */
+/* Casts, Identity and the ops on optional values. */
 #include "frontend/onnx/translate.h"
 
 static void cast(onnx_call *call)

@@ -59,7 +59,7 @@ static void fused_conv(onnx_call *call)
 {
     dg_tensor *y = convolve(call, input(call, 0), input(call, 1), optional_input(call, 2));
     if (optional_input(call, 3))
-        y = dg_add(y, fitted_to(input(call, 3), y));
+        y = dg_add(y, require_broadcastable(input(call, 3), y));
     const onnx_attribute *given = typed_attribute(call, "activation_params", ATTRIBUTE_FLOATS);
     call->outputs[0] = fused_activation(call, y, given ? given->floats.items : NULL,
                                         given ? given->floats.count : 0);
@@ -106,14 +106,14 @@ static dg_tensor *deformed_windows(const onnx_call *call, const op_window *windo
     dg_tensor *offsets = dg_reshape(input(call, 2), shape_join(sizes, counts));
     dg_tensor *places[DG_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
-        dg_tensor *within = dg_mul(places_along(window->kernel.sizes[axis], axis, 2 * rank),
+        dg_tensor *within = dg_mul(iota_along(window->kernel.sizes[axis], axis, 2 * rank),
                                    dg_integer(window->dilations.sizes[axis]));
-        dg_tensor *starts = dg_mul(places_along(counts.sizes[axis], rank + axis, 2 * rank),
+        dg_tensor *starts = dg_mul(iota_along(counts.sizes[axis], rank + axis, 2 * rank),
                                    dg_integer(window->strides.sizes[axis]));
         dg_tensor *plain = dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
         places[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
     }
-    sizes = shape_join(DG_SHAPE(planes, share_of(x, 1, groups)), sizes_between(x, 2, rank + 2));
+    sizes = shape_join(DG_SHAPE(planes, divided_size(x, 1, groups)), sizes_between(x, 2, rank + 2));
     dg_tensor *values = sampled(dg_reshape(x, sizes), places, (sampling){.mode = LINEAR});
     if (!optional_input(call, 4))
         return values;
@@ -130,19 +130,19 @@ static void deform_conv(onnx_call *call)
     shape counts = {0};
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
-        sym room = sym_sub(sym_add(size_of(x, axis + 2), padding), reach_of(&window, axis));
+        sym room = sym_sub(sym_add(size_of(x, axis + 2), padding), window_extent(&window, axis));
         shape_append(&counts, sym_offset(sym_div(room, window.strides.sizes[axis]), 1));
     }
     sym groups = sym_const(positive_attribute_or(call, "group", 1));
-    sym depth = sym_mul(share_of(x, 1, groups), shape_numel(&window.kernel));
+    sym depth = sym_mul(divided_size(x, 1, groups), shape_numel(&window.kernel));
     dg_tensor *columns = dg_reshape(deformed_windows(call, &window, counts),
                                     DG_SHAPE(size_of(x, 0), groups, depth, shape_numel(&counts)));
     dg_tensor *y = dg_matmul(
-        dg_reshape(weight, DG_SHAPE(groups, share_of(weight, 0, groups), depth)), columns);
+        dg_reshape(weight, DG_SHAPE(groups, divided_size(weight, 0, groups), depth)), columns);
     y = dg_reshape(y, shape_join(DG_SHAPE(size_of(x, 0), size_of(weight, 0)), counts));
     if (optional_input(call, 3)) {
         require_sizes(input(call, 3), DG_SHAPE(size_of(weight, 0)), "the bias");
-        y = dg_add(y, placed_at(input(call, 3), 1, rank_of(y)));
+        y = dg_add(y, aligned_to_axis(input(call, 3), 1, rank_of(y)));
     }
     call->outputs[0] = y;
 }

@@ -1,5 +1,4 @@
-/* What detectors do with boxes. Both ops are loops, since the boxes decide how much there is to do.
- */
+/* Object detection ops. Both are loops, since the amount of work depends on the boxes. */
 #include "frontend/onnx/translate.h"
 
 #include <float.h>
@@ -7,7 +6,7 @@
 
 #include "frontend/ops/control/region.h"
 
-/* What each turn of the suppression sees. */
+/* What each iteration of the suppression sees. */
 enum {
     IS_CANDIDATE, /* [batch, classes, boxes], like the next. */
     SCORES,
@@ -30,10 +29,10 @@ static dg_tensor *corners_of(dg_tensor *corners, dg_tensor *best)
 }
 
 /* Picks the best candidate of each class, or -1, and rules out those that overlap it. */
-static void pick_boxes(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void pick_boxes(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     (void)context;
-    (void)turn;
+    (void)iteration;
     dg_tensor *is_candidate = inputs[IS_CANDIDATE];
     dg_tensor *best =
         dg_argmax(dg_where(is_candidate, inputs[SCORES], dg_float(-INFINITY)), 2, true);
@@ -44,7 +43,7 @@ static void pick_boxes(const void *context, sym turn, dg_tensor **inputs, dg_ten
     dg_tensor *both = dg_add(area_between(low, high), area_between(inputs[LOWS], inputs[HIGHS]));
     dg_tensor *is_spent =
         dg_logical_or(dg_gt(dg_div(shared, dg_sub(both, shared)), inputs[MOST_OVERLAP]),
-                      dg_eq(places_along(size_of(is_candidate, 2), 2, 3), best));
+                      dg_eq(iota_along(size_of(is_candidate, 2), 2, 3), best));
     outputs[0] =
         dg_where(dg_any(is_candidate, DG_AXES(2), false), dg_select(best, 2, 0), dg_integer(-1));
     outputs[1] = dg_logical_and(is_candidate, dg_logical_not(is_spent));
@@ -55,8 +54,8 @@ static void suppress_boxes(onnx_call *call)
 {
     dg_tensor *scores = input_of_rank(call, 1, 3, 3);
     require_sizes(input(call, 0), DG_SHAPE(size_of(scores, 0), size_of(scores, 2), 4), "the boxes");
-    sym wanted = filled_input(call, 2) ? positive_part(input_int(call, 2)) : sym_const(0);
-    sym most = lesser(wanted, size_of(scores, 2));
+    sym wanted = nonempty_input(call, 2) ? positive_part(input_int(call, 2)) : sym_const(0);
+    sym most = simplified_min(wanted, size_of(scores, 2));
     if (sym_is(most, 0)) {
         call->outputs[0] = dg_zeros(DG_SHAPE(0, 3), DG_INT64);
         return;
@@ -65,13 +64,13 @@ static void suppress_boxes(onnx_call *call)
     dg_tensor *second = dg_narrow(dg_unsqueeze(input(call, 0), 1), 3, 2, 2);
     bool is_centred = flag_attribute(call, "center_point_box", false);
     dg_tensor *given[] = {
-        [IS_CANDIDATE] = filled_input(call, 4) ? dg_gt(scores, as_scalar(input(call, 4)))
-                                               : dg_ones(sizes_of(scores), DG_BOOL),
+        [IS_CANDIDATE] = nonempty_input(call, 4) ? dg_gt(scores, as_scalar(input(call, 4)))
+                                                 : dg_ones(sizes_of(scores), DG_BOOL),
         [SCORES] = dg_maximum(scores, dg_float(-FLT_MAX)),
         [LOWS] = is_centred ? dg_sub(first, times(second, 0.5)) : dg_minimum(first, second),
         [HIGHS] = is_centred ? dg_add(first, times(second, 0.5)) : dg_maximum(first, second),
-        [MOST_OVERLAP] = filled_input(call, 3) ? as_scalar(input(call, 3))
-                                               : dg_zeros(DG_NO_SIZES, scores->dtype),
+        [MOST_OVERLAP] = nonempty_input(call, 3) ? as_scalar(input(call, 3))
+                                                 : dg_zeros(DG_NO_SIZES, scores->dtype),
     };
     region_body body = {pick_boxes, NULL, {COUNT_OF(given) - 1, given + 1}, 3};
     dg_tensor *results[2];
@@ -106,10 +105,10 @@ static samples samples_along(const onnx_call *call, dg_tensor *box, int coordina
     dg_tensor *bin = dg_div(is_centred ? span : dg_maximum(span, dg_float(1)), dg_integer(bins));
     sym count = sym_const(int_attribute(call, "sampling_ratio", 0));
     if (count.value <= 0)
-        count = positive_part(int_in(converted(dg_ceil(bin), DG_INT32)));
+        count = positive_part(scalar_int(converted(dg_ceil(bin), DG_INT32)));
 
-    dg_tensor *corners = dg_add(start, dg_mul(places_along(sym_const(bins), 0, 3), bin));
-    dg_tensor *steps = plus(converted(places_along(count, 1, 3), box->dtype), 0.5);
+    dg_tensor *corners = dg_add(start, dg_mul(iota_along(sym_const(bins), 0, 3), bin));
+    dg_tensor *steps = plus(converted(iota_along(count, 1, 3), box->dtype), 0.5);
     dg_tensor *at = dg_add(corners, dg_div(dg_mul(steps, bin), dg_integer(count)));
     dg_tensor *is_near = dg_logical_and(dg_ge(at, dg_float(-1)), dg_le(at, dg_integer(length)));
     dg_tensor *last = dg_integer(sym_offset(length, -1));
@@ -124,14 +123,15 @@ static samples samples_along(const onnx_call *call, dg_tensor *box, int coordina
 /* Every pair of a row's tap and a column's: [rows, columns, row's taps, column's taps]. */
 static dg_tensor *paired(binary_op combine, dg_tensor *rows, dg_tensor *columns)
 {
-    return combine(op_inside, dg_unsqueeze(dg_unsqueeze(rows, 1), 3), dg_unsqueeze(columns, 1));
+    return combine(op_internal_caller, dg_unsqueeze(dg_unsqueeze(rows, 1), 3),
+                   dg_unsqueeze(columns, 1));
 }
 
-static void pool_box(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void pool_box(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     const onnx_call *call = context;
-    dg_tensor *image = dg_select(inputs[0], 0, int_in(dg_select(inputs[2], 0, turn)));
-    dg_tensor *box = dg_select(inputs[1], 0, turn);
+    dg_tensor *image = dg_select(inputs[0], 0, scalar_int(dg_select(inputs[2], 0, iteration)));
+    dg_tensor *box = dg_select(inputs[1], 0, iteration);
     samples rows = samples_along(call, box, 1, size_of(image, 1));
     samples columns = samples_along(call, box, 0, size_of(image, 2));
     dg_tensor *places =
@@ -142,7 +142,7 @@ static void pool_box(const void *context, sym turn, dg_tensor **inputs, dg_tenso
     /* The specification's tests take the largest weighted tap, and not the largest sample. */
     if (choice_attribute(call, "mode", "avg max") == 1)
         outputs[0] = dg_where(size_tensor(sym_gt(count, sym_const(0)), DG_BOOL),
-                              op_highest(terms, DG_AXES(3, 4), false), dg_float(0));
+                              op_amax_or_identity(terms, DG_AXES(3, 4), false), dg_float(0));
     else
         outputs[0] =
             dg_div(dg_sum(terms, DG_AXES(3, 4), false), dg_integer(sym_max(count, sym_const(1))));

@@ -61,7 +61,7 @@ static void take_diagonals(term *of)
                     shape_text(&x->shape));
         shape sizes = sizes_of(x);
         sizes.sizes[axis] = sym_const(1);
-        dg_tensor *places = dg_expand(places_along(size_of(x, first), first, rank_of(x)), sizes);
+        dg_tensor *places = dg_expand(iota_along(size_of(x, first), first, rank_of(x)), sizes);
         of->tensor = dg_select(dg_gather(x, axis, places), axis, 0);
         drop_label(of, axis);
     }

@@ -43,7 +43,7 @@ static dg_tensor *allowed_by(const onnx_call *call, dg_tensor *mask, const dg_te
     if (rank_of(mask) == 1)
         return keys_between(mask, scores);
     dg_tensor *allowed = dg_unsqueeze(dg_gt(mask, dg_integer(0)), 1);
-    return fitted_to(rank_of(mask) == 2 ? dg_unsqueeze(allowed, 1) : allowed, scores);
+    return require_broadcastable(rank_of(mask) == 2 ? dg_unsqueeze(allowed, 1) : allowed, scores);
 }
 
 static dg_tensor *in_heads(dg_tensor *x, sym heads)
@@ -59,7 +59,7 @@ static dg_tensor *earlier_keys(const dg_tensor *scores, sym past_length)
     if (sym_prove(sym_ge(sym_add(past_length, queries), size_of(scores, 3))))
         return allowed;
     return dg_logical_or(allowed,
-                         dg_eq(places_along(queries, 0, 2), dg_integer(sym_offset(queries, -1))));
+                         dg_eq(iota_along(queries, 0, 2), dg_integer(sym_offset(queries, -1))));
 }
 
 static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
@@ -82,7 +82,7 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
 
     dg_tensor *scores = scores_of(call, query, given->pasts[KEY]);
     if (given->bias)
-        scores = dg_add(scores, fitted_to(given->bias, scores));
+        scores = dg_add(scores, require_broadcastable(given->bias, scores));
     if (given->mask) {
         dg_tensor *penalty = dg_float(float_attribute(call, "mask_filter_value", -10000));
         dg_tensor *allowed = allowed_by(call, given->mask, scores);
@@ -116,7 +116,7 @@ static void projecting_attention(onnx_call *call)
 {
     dg_tensor *all = dg_matmul(input_of_rank(call, 0, 3, 3), input_of_rank(call, 1, 2, 2));
     if (optional_input(call, 2))
-        all = dg_add(all, fitted_to(input(call, 2), all));
+        all = dg_add(all, require_broadcastable(input(call, 2), all));
     attend_to_all(call, all,
                   (fused_inputs){.mask = optional_input(call, 3), .bias = optional_input(call, 5)},
                   4);
@@ -184,7 +184,7 @@ static void rotary_embedding(onnx_call *call)
     else if (rank_of(x) == 3)
         x = split_heads(x, sym_div(size_of(x, 2), sym_scale(size_of(by.cosines, 1), 2)));
     if (rank_of(by.positions) < 2)
-        by.positions = dg_add(as_scalar(by.positions), places_along(size_of(x, 2), 1, 2));
+        by.positions = dg_add(as_scalar(by.positions), iota_along(size_of(x, 2), 1, 2));
     call->outputs[0] = rotated_input(call, x, by);
 }
 

@@ -1,4 +1,4 @@
-/* Grids of places, in which -1 and 1 are the ends of each axis. */
+/* Sampling grids, whose coordinates run from -1 to 1 along each axis. */
 #include "frontend/onnx/ops/sampling.h"
 
 static bool aligns_corners(const onnx_call *call)
@@ -46,13 +46,13 @@ static void affine_grid(onnx_call *call)
     int rank = sizes.count - 2;
     require_sizes(transform, DG_SHAPE(sizes.items[0], rank, rank + 1), "the transform");
     /* [batch, points..., coordinates], of which the first belongs to the last axis. */
-    transform = placed_at(transform, rank, rank + 3);
+    transform = aligned_to_axis(transform, rank, rank + 3);
     transform = move_axis(transform, rank, 0);
     dg_tensor *grid = dg_select(transform, -1, rank);
     for (int axis = 0; axis < rank; axis++) {
         sym size = sizes.items[axis + 2];
         require_size(size);
-        dg_tensor *steps = converted(places_along(size, axis + 1, rank + 2), transform->dtype);
+        dg_tensor *steps = converted(iota_along(size, axis + 1, rank + 2), transform->dtype);
         sym span = aligns_corners(call) ? sym_max(sym_offset(size, -1), sym_const(1)) : size;
         dg_tensor *doubled = plus(times(steps, 2), aligns_corners(call) ? 0 : 1);
         dg_tensor *places = plus(dg_div(doubled, dg_integer(span)), -1);

@@ -44,7 +44,7 @@ static dg_tensor *cached(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_te
     shape sizes = sizes_of(x);
     sizes.sizes[2] = size_of(past, 2);
     require_sizes(past, sizes, "the past");
-    dg_tensor *is_kept = dg_lt(places_along(size_of(past, 2), 2, 4), starts);
+    dg_tensor *is_kept = dg_lt(iota_along(size_of(past, 2), 2, 4), starts);
     sym added = positive_part(sym_sub(total, size_of(past, 2)));
     dg_tensor *room = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
     sizes = sizes_of(room);
@@ -60,8 +60,8 @@ static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
         return dg_softmax(scores, 3);
     if (sinks)
         require_sizes(sinks, DG_SHAPE(size_of(scores, 1)), "the heads' sinks");
-    sinks = sinks ? placed_at(sinks, 1, 4) : dg_float(0);
-    dg_tensor *highest = dg_maximum(op_highest(scores, DG_AXES(3), true), sinks);
+    sinks = sinks ? aligned_to_axis(sinks, 1, 4) : dg_float(0);
+    dg_tensor *highest = dg_maximum(op_amax_or_identity(scores, DG_AXES(3), true), sinks);
     dg_tensor *shares = dg_exp(dg_sub(scores, highest));
     return dg_div(shares, dg_add(dg_sum(shares, DG_AXES(3), true), dg_exp(dg_sub(sinks, highest))));
 }
@@ -74,8 +74,8 @@ static dg_tensor *positions_for(const onnx_call *call, dg_tensor *places, sym is
     dg_tensor *given = input_of_rank(call, POSITIONS, 2, 2);
     sym length = size_of(places, 2);
     dg_tensor *first = dg_slice(dg_slice(given, 0, 0, 1, 1), 1, 0, 1, 1);
-    return dg_where(size_tensor(is_first_prompt, DG_BOOL),
-                    dg_add(first, places_along(length, 1, 2)), dg_narrow(given, 1, 0, length));
+    return dg_where(size_tensor(is_first_prompt, DG_BOOL), dg_add(first, iota_along(length, 1, 2)),
+                    dg_narrow(given, 1, 0, length));
 }
 
 static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *positions)
@@ -92,7 +92,7 @@ static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *po
 /* Which keys each query sees. `last` is the place of each batch's last key. */
 static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tensor *last, sym count)
 {
-    dg_tensor *keys = places_along(count, 3, 4);
+    dg_tensor *keys = iota_along(count, 3, 4);
     int64_t window = int_attribute(call, "local_window_size", -1);
     if (!flag_attribute(call, "causal", true)) {
         if (window >= 0)
@@ -125,7 +125,7 @@ static void group_query_attention(onnx_call *call)
                                  DG_SHAPE(size_of(parts[QUERY], 0), 1, 1, 1));
     dg_tensor *starts =
         dg_mul(dg_sub(last, dg_integer(sym_offset(length, -1))), dg_integer(sym_ne(length, total)));
-    dg_tensor *places = dg_add(starts, places_along(length, 2, 4));
+    dg_tensor *places = dg_add(starts, iota_along(length, 2, 4));
     if (flag_attribute(call, "do_rotary", false))
         rotate_parts(call, parts, positions_for(call, places, sym_eq(length, total)));
     dg_tensor *kept = starts;
@@ -139,7 +139,7 @@ static void group_query_attention(onnx_call *call)
     if (optional_input(call, SCORE_BIAS)) {
         dg_tensor *bias = input_of_rank(call, SCORE_BIAS, 4, 4);
         bias = dg_pad(bias, DG_SHAPE(0, sym_sub(size_of(scores, 3), size_of(bias, 3))), 0);
-        scores = dg_add(scores, fitted_to(bias, scores));
+        scores = dg_add(scores, require_broadcastable(bias, scores));
     }
     dg_tensor *allowed = visible_keys(call, places, last, size_of(scores, 3));
     dg_tensor *weights = softmax_with_sinks(call, only_where(allowed, scores));

@@ -83,7 +83,7 @@ static dg_tensor *flat_rows(const dg_tensor *x, dg_tensor *indices, int batch_ra
             SYM_REQUIRE(sym_eq(size, size_of(indices, axis)), "%s and %s must agree along axis %d",
                         shape_text(&x->shape), shape_text(&indices->shape), axis);
         dg_tensor *place = axis < batch_rank
-                               ? places_along(size, axis, rank)
+                               ? iota_along(size, axis, rank)
                                : op_checked_index(dg_select(indices, -1, axis - batch_rank), size);
         rows = axis == 0 ? dg_add(rows, place) : dg_add(dg_mul(rows, dg_integer(size)), place);
     }
@@ -119,7 +119,7 @@ static void scatter_nd(onnx_call *call)
     require_sizes(input(call, 2), shape_join(sizes_of(rows), sizes_between(x, count, rank_of(x))),
                   "the updates");
     dg_tensor *updates = as_rows(input(call, 2), rank_of(rows));
-    rows = placed_at(as_rows(rows, rank_of(rows)), 0, rank_of(updates));
+    rows = aligned_to_axis(as_rows(rows, rank_of(rows)), 0, rank_of(updates));
     dg_tensor *result =
         scattered(call, as_rows(x, count), 0, dg_expand(rows, sizes_of(updates)), updates);
     call->outputs[0] = dg_reshape(result, sizes_of(x));
@@ -134,9 +134,9 @@ static void tensor_scatter(onnx_call *call)
     shape sizes = sizes_of(cache);
     sizes.sizes[axis] = size_of(update, axis);
     require_sizes(update, sizes, "the update");
-    dg_tensor *places = places_along(size_of(update, axis), axis, rank);
+    dg_tensor *places = iota_along(size_of(update, axis), axis, rank);
     if (optional_input(call, 2))
-        places = dg_add(places, placed_at(input_of_rank(call, 2, 1, 1), 0, rank));
+        places = dg_add(places, aligned_to_axis(input_of_rank(call, 2, 1, 1), 0, rank));
     if (choice_attribute(call, "mode", "linear circular"))
         places = dg_remainder(places, dg_integer(size_of(cache, axis)));
     call->outputs[0] = dg_scatter(cache, axis, dg_expand(places, sizes), update);
@@ -145,14 +145,14 @@ static void tensor_scatter(onnx_call *call)
 static void one_hot(onnx_call *call)
 {
     dg_tensor *indices = converted(input(call, 0), DG_INT64);
-    sym depth = int_in(converted(input(call, 1), DG_INT64));
+    sym depth = scalar_int(converted(input(call, 1), DG_INT64));
     dg_tensor *values = input(call, 2);
     require_sizes(values, DG_SHAPE(2), "the off and on values");
     SYM_REQUIRE(sym_gt(depth, sym_const(0)), "the depth %s must be positive", sym_text(depth));
     int rank = rank_of(indices) + 1;
     int axis = axis_attribute(call, "axis", -1, rank);
     indices = dg_where(dg_lt(indices, dg_integer(0)), dg_add(indices, dg_integer(depth)), indices);
-    dg_tensor *is_on = dg_eq(dg_unsqueeze(indices, axis), places_along(depth, axis, rank));
+    dg_tensor *is_on = dg_eq(dg_unsqueeze(indices, axis), iota_along(depth, axis, rank));
     call->outputs[0] = dg_where(is_on, dg_select(values, 0, 1), dg_select(values, 0, 0));
 }
 
@@ -164,8 +164,8 @@ static void reverse_sequence(onnx_call *call)
     if (time_axis == batch_axis)
         malformed(call, "has one axis for both time and batch");
     require_sizes(input(call, 1), DG_SHAPE(size_of(x, batch_axis)), "the lengths");
-    dg_tensor *lengths = placed_at(input(call, 1), batch_axis, rank_of(x));
-    dg_tensor *steps = places_along(size_of(x, time_axis), time_axis, rank_of(x));
+    dg_tensor *lengths = aligned_to_axis(input(call, 1), batch_axis, rank_of(x));
+    dg_tensor *steps = iota_along(size_of(x, time_axis), time_axis, rank_of(x));
     dg_tensor *backwards = dg_sub(dg_sub(lengths, dg_integer(1)), steps);
     dg_tensor *places = dg_where(dg_lt(steps, lengths), backwards, steps);
     call->outputs[0] = dg_gather(x, time_axis, dg_expand(places, sizes_of(x)));

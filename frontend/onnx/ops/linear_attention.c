@@ -14,12 +14,12 @@ enum {
 };
 
 /* Gives the token's output, its state if every state is wanted, and the next state. */
-static void take_token(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void take_token(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     dg_tensor *state = *inputs++;
     dg_tensor *columns[INPUT_COUNT] = {0}; /* [batch, heads, width, 1] */
     for (int i = 0; i < INPUT_COUNT; i++)
-        columns[i] = inputs[i] ? dg_unsqueeze(dg_select(inputs[i], 2, turn), 3) : NULL;
+        columns[i] = inputs[i] ? dg_unsqueeze(dg_select(inputs[i], 2, iteration), 3) : NULL;
     if (columns[DECAY])
         state = dg_mul(state, dg_exp(columns[DECAY]));
     dg_tensor *update = dg_transpose(columns[VALUE], 2, 3);
@@ -52,10 +52,10 @@ static void read_gates(const onnx_call *call, dg_tensor **parts)
         malformed(call, "must have a decay only if it is gated, and a beta only for a delta rule");
     sym heads = size_of(parts[VALUE], 1);
     if (optional_input(call, DECAY))
-        parts[DECAY] = fitted_to(part_in_heads(call, DECAY, heads), parts[KEY]);
+        parts[DECAY] = require_broadcastable(part_in_heads(call, DECAY, heads), parts[KEY]);
     if (optional_input(call, BETA)) {
         dg_tensor *rates = dg_transpose(part_in_heads(call, BETA, sym_const(1)), 1, 3);
-        parts[BETA] = fitted_to(rates, parts[VALUE]);
+        parts[BETA] = require_broadcastable(rates, parts[VALUE]);
     }
 }
 
@@ -80,7 +80,7 @@ static void linear_attention(onnx_call *call)
     dg_tensor *state = past ? converted(past, DG_FLOAT32) : dg_zeros(sizes, DG_FLOAT32);
     require_sizes(state, sizes, "the past state");
     for (int i = 0; i < INPUT_COUNT; i++)
-        parts[i] = parts[i] ? never_empty(parts[i], 2) : NULL;
+        parts[i] = parts[i] ? padded_if_empty(parts[i], 2) : NULL;
     int collected = 1 + wants_output(call, 2);
     dg_tensor *results[3];
     region_loop(size_of(input(call, KEY), 1), DG_TENSORS(state),

@@ -30,8 +30,8 @@ static standardised standardise(const onnx_call *call, dg_tensor *x, shape axes,
 
 static dg_tensor *scaled_and_shifted(dg_tensor *x, dg_tensor *scale, dg_tensor *bias)
 {
-    x = dg_mul(x, fitted_to(converted(scale, x->dtype), x));
-    return bias ? dg_add(x, fitted_to(converted(bias, x->dtype), x)) : x;
+    x = dg_mul(x, require_broadcastable(converted(scale, x->dtype), x));
+    return bias ? dg_add(x, require_broadcastable(converted(bias, x->dtype), x)) : x;
 }
 
 static void layer_norm(onnx_call *call)
@@ -57,9 +57,9 @@ static void skip_layer_norm(onnx_call *call)
 {
     bool centres = is_op(call, "SkipLayerNormalization");
     dg_tensor *x = input_of_rank(call, 0, 2, 3);
-    x = dg_add(x, fitted_to(input(call, 1), x));
+    x = dg_add(x, require_broadcastable(input(call, 1), x));
     if (optional_input(call, 3 + centres))
-        x = dg_add(x, fitted_to(input(call, 3 + centres), x));
+        x = dg_add(x, require_broadcastable(input(call, 3 + centres), x));
     call->outputs[0] = scaled_and_shifted(standardise(call, x, DG_AXES(-1), centres).values,
                                           input(call, 2), centres ? optional_input(call, 3) : NULL);
     call->outputs[3] = x;
@@ -72,9 +72,9 @@ static void embed_layer_norm(onnx_call *call)
     dg_tensor *x = widened(dg_embedding(input(call, 2), ids));
     dg_tensor *placed =
         dg_embedding(input(call, 3), positions ? positions : dg_arange(0, size_of(ids, 1), 1));
-    x = dg_add(x, fitted_to(placed, x));
+    x = dg_add(x, require_broadcastable(placed, x));
     if (optional_input(call, 1))
-        x = dg_add(x, fitted_to(dg_embedding(input(call, 4), input(call, 1)), x));
+        x = dg_add(x, require_broadcastable(dg_embedding(input(call, 4), input(call, 1)), x));
     dg_tensor *y = scaled_and_shifted(standardise(call, x, DG_AXES(-1), true).values,
                                       input(call, 5), input(call, 6));
     call->outputs[0] = converted(y, input(call, 2)->dtype);
@@ -94,7 +94,7 @@ static dg_tensor *per_channel(const onnx_call *call, int index, const dg_tensor 
     if (!flag_attribute(call, "spatial", true))
         sizes = shape_join(sizes, sizes_between(x, 1 + axis, rank_of(x)));
     require_sizes(input(call, index), sizes, "a value for each channel");
-    return placed_at(converted(input(call, index), x->dtype), axis, rank_of(x));
+    return aligned_to_axis(converted(input(call, index), x->dtype), axis, rank_of(x));
 }
 
 static dg_tensor *running_average(const onnx_call *call, int index, dg_tensor *current)
@@ -141,7 +141,7 @@ static void group_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     sym groups = sym_const(positive_attribute(call, "num_groups"));
-    shape sizes = DG_SHAPE(size_of(x, 0), groups, share_of(x, 1, groups));
+    shape sizes = DG_SHAPE(size_of(x, 0), groups, divided_size(x, 1, groups));
     dg_tensor *y = dg_reshape(x, shape_join(sizes, sizes_between(x, 2, rank_of(x))));
     y = standardise(call, y, axes_between(2, rank_of(y)), true).values;
     call->outputs[0] = call->node->opset < 21

@@ -53,7 +53,7 @@ static void mat_mul_n_bits(onnx_call *call)
     }
     weight = dg_narrow(dg_flatten(dg_mul(dg_sub(weight, zero_point), scale), 1, -1), 1, 0, columns);
     call->outputs[0] = int_attribute(call, "accuracy_level", 0) == INT8_ACCURACY
-                           ? op_coarse_linear(input(call, 0), weight, optional_input(call, 5))
+                           ? op_quantizable_linear(input(call, 0), weight, optional_input(call, 5))
                            : dg_linear(input(call, 0), weight, optional_input(call, 5));
 }
 
@@ -156,7 +156,7 @@ static void gather_blocks(onnx_call *call)
                  : decoded(call, values);
     values = dg_mul(dg_sub(values, picked_zero_points(call, &picks, per_block)),
                     spread_over_blocks(&picks, picked_blocks(&picks, scales)));
-    dg_tensor *is_inside = placed_at(dg_eq(index, picks.index), picks.axis, rank_of(values));
+    dg_tensor *is_inside = aligned_to_axis(dg_eq(index, picks.index), picks.axis, rank_of(values));
     call->outputs[0] = converted(dg_where(is_inside, values, dg_float(0)), scales->dtype);
 }
 

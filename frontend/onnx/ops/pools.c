@@ -1,4 +1,4 @@
-/* Pools, and the ops that put windows back. */
+/* Pooling, and its inverses. */
 #include "frontend/onnx/ops/windows.h"
 
 #include <math.h>
@@ -29,8 +29,8 @@ static shape kernel_axes(const dg_tensor *x)
 /* Up to the end of the last of `count` windows. */
 static sym elements_read(const op_window *window, int axis, sym size, sym count)
 {
-    return lesser(size,
-                  positive_part(sym_sub(covered(window, axis, count), window->before.sizes[axis])));
+    return simplified_min(
+        size, positive_part(sym_sub(covered(window, axis, count), window->before.sizes[axis])));
 }
 
 /* Each element's place in the flattened tensor. Column-major order reverses the pooled axes. Those
@@ -44,7 +44,7 @@ static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const
         int axis = column_major && i >= 2 ? rank_of(x) + 1 - i : i;
         sym size = size_of(x, axis);
         sym read = axis < 2 ? size : elements_read(window, axis - 2, size, size_of(pooled, axis));
-        dg_tensor *along = places_along(read, axis, rank_of(x));
+        dg_tensor *along = iota_along(read, axis, rank_of(x));
         if (!sym_same(read, size)) {
             shape after = repeated(rank_of(x), 0);
             after.sizes[axis] = sym_sub(size, read);
@@ -71,7 +71,7 @@ static void max_pool(onnx_call *call)
     dg_tensor *x = pooled_input(call);
     op_window window = window_over(call, x, pool_kernel(call, x));
     dg_tensor *windows = op_windows(x, &window, dg_float(-INFINITY));
-    call->outputs[0] = op_highest(windows, kernel_axes(x), false);
+    call->outputs[0] = op_amax_or_identity(windows, kernel_axes(x), false);
     if (wants_output(call, 1))
         call->outputs[1] = places_of_highest(call, x, &window);
 }
@@ -93,11 +93,12 @@ static dg_tensor *window_weights(const onnx_call *call, const dg_tensor *x, cons
             continue;
         }
         dg_tensor *starts = dg_arange(0, sym_mul(size_of(sums, axis), stride), stride);
-        dg_tensor *places = dg_add(dg_unsqueeze(starts, 1),
-                                   dg_arange(0, reach_of(window, i), window->dilations.sizes[i]));
+        dg_tensor *places = dg_add(dg_unsqueeze(starts, 1), dg_arange(0, window_extent(window, i),
+                                                                      window->dilations.sizes[i]));
         dg_tensor *counts =
             dg_logical_and(dg_ge(places, dg_integer(first)), dg_lt(places, dg_integer(end)));
-        weights = dg_mul(weights, placed_at(dg_sum(counts, DG_AXES(1), false), axis, rank_of(x)));
+        weights =
+            dg_mul(weights, aligned_to_axis(dg_sum(counts, DG_AXES(1), false), axis, rank_of(x)));
     }
     return converted(dg_maximum(weights, dg_integer(1)), x->dtype);
 }
@@ -131,8 +132,8 @@ static void global_pool(onnx_call *call)
     if (is_op(call, "GlobalLpPool"))
         call->outputs[0] = p_norm(call, x, axes, true);
     else
-        call->outputs[0] =
-            is_op(call, "GlobalMaxPool") ? op_highest(x, axes, true) : dg_mean(x, axes, true);
+        call->outputs[0] = is_op(call, "GlobalMaxPool") ? op_amax_or_identity(x, axes, true)
+                                                        : dg_mean(x, axes, true);
 }
 
 static shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
@@ -165,7 +166,7 @@ static shape window_counts(const op_window *window, shape image)
     for (int axis = 0; axis < image.rank; axis++) {
         sym size = image.sizes[axis];
         sym padding = sym_add(window->before.sizes[axis], window->after.sizes[axis]);
-        sym slack = sym_sub(sym_add(size, padding), reach_of(window, axis));
+        sym slack = sym_sub(sym_add(size, padding), window_extent(window, axis));
         SYM_REQUIRE(sym_ge(size, sym_const(0)), "the image's size %s must not be negative",
                     sym_text(size));
         SYM_REQUIRE(sym_gt(window->kernel.sizes[axis], sym_const(0)),

@@ -31,7 +31,7 @@ static void gemm(onnx_call *call)
     fused_mat_mul(call);
     dg_tensor *y = call->outputs[0];
     double beta = float_attribute(call, "beta", 1);
-    dg_tensor *addend = optional_input(call, 2) ? fitted_to(input(call, 2), y) : NULL;
+    dg_tensor *addend = optional_input(call, 2) ? require_broadcastable(input(call, 2), y) : NULL;
     if (addend && beta != 0)
         y = dg_add(y, times(addend, beta));
     call->outputs[0] = converted(y, input(call, 0)->dtype);
@@ -58,7 +58,7 @@ static void grouped_mat_mul(onnx_call *call)
     sym count = size_of(weights, 0);
     require_sizes(weights, DG_SHAPE(count, size_of(x, 1), size_of(weights, 2)), "the weights");
     require_sizes(groups, DG_SHAPE(size_of(x, 0), size_of(groups, -1)), "the groups");
-    groups = dg_embedding(places_along(count, 0, 2), groups); /* Refuses negative ones. */
+    groups = dg_embedding(iota_along(count, 0, 2), groups); /* Refuses negative ones. */
     groups = dg_select(groups, 2, 0);
     dg_tensor *terms = dg_mul(dg_unsqueeze(dg_unsqueeze(x, 1), 3), op_take(weights, 0, groups));
     dg_tensor *y = dg_sum(terms, DG_AXES(2), false);
@@ -69,23 +69,23 @@ static void grouped_mat_mul(onnx_call *call)
     call->outputs[0] = y;
 }
 
-/* One column of Gaussian elimination. The state is the matrix, whose rows before the turn are
+/* One column of Gaussian elimination. The state is the matrix, whose rows before the iteration are
  * spent, and the product of the pivots so far. */
-static void eliminate(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void eliminate(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     (void)context;
     dg_tensor *x = inputs[0];
-    dg_tensor *rows = places_along(size_of(x, -1), 0, 2);
-    dg_tensor *here = dg_integer(turn);
+    dg_tensor *rows = iota_along(size_of(x, -1), 0, 2);
+    dg_tensor *here = dg_integer(iteration);
     dg_tensor *candidates =
-        dg_where(dg_ge(rows, here), dg_abs(dg_narrow(x, -1, turn, 1)), dg_float(-1));
+        dg_where(dg_ge(rows, here), dg_abs(dg_narrow(x, -1, iteration, 1)), dg_float(-1));
     dg_tensor *best = dg_argmax(candidates, -2, true);
-    dg_tensor *spent = dg_narrow(x, -2, turn, 1);
+    dg_tensor *spent = dg_narrow(x, -2, iteration, 1);
     dg_tensor *chosen = dg_gather(x, -2, dg_expand(best, sizes_of(spent)));
-    dg_tensor *pivot = dg_narrow(chosen, -1, turn, 1);
+    dg_tensor *pivot = dg_narrow(chosen, -1, iteration, 1);
     x = dg_where(dg_eq(rows, best), spent, x);
     dg_tensor *factors =
-        dg_where(dg_eq(pivot, dg_float(0)), pivot, dg_div(dg_narrow(x, -1, turn, 1), pivot));
+        dg_where(dg_eq(pivot, dg_float(0)), pivot, dg_div(dg_narrow(x, -1, iteration, 1), pivot));
     outputs[0] = dg_sub(x, dg_mul(factors, chosen));
     dg_tensor *with_sign = dg_where(dg_eq(best, here), pivot, dg_neg(pivot));
     outputs[1] = dg_mul(inputs[1], dg_reshape(with_sign, sizes_of(inputs[1])));

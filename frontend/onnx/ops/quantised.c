@@ -10,8 +10,8 @@ static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
     if (!has_axis || sym_is(shape_numel(&parameter->shape), 1))
         return as_scalar(parameter);
     if (rank_of(parameter) == 1)
-        parameter = placed_at(parameter, tensor_wrap_axis(axis, rank_of(x)), rank_of(x));
-    return fitted_to(parameter, x);
+        parameter = aligned_to_axis(parameter, tensor_wrap_axis(axis, rank_of(x)), rank_of(x));
+    return require_broadcastable(parameter, x);
 }
 
 dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym size)
@@ -104,10 +104,10 @@ static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, shape, bool), dg_
     return reduce(rank_of(x) > 1 ? reduce(x, DG_AXES(-1), false) : x, DG_ALL_AXES, false);
 }
 
-quantised quantised_to_fit(dg_tensor *x, bool by_row)
+quantised dynamically_quantised(dg_tensor *x, bool by_row)
 {
-    dg_tensor *lowest = dg_minimum(extreme_of(op_lowest, x, by_row), dg_float(0));
-    dg_tensor *highest = dg_maximum(extreme_of(op_highest, x, by_row), dg_float(0));
+    dg_tensor *lowest = dg_minimum(extreme_of(op_amin_or_identity, x, by_row), dg_float(0));
+    dg_tensor *highest = dg_maximum(extreme_of(op_amax_or_identity, x, by_row), dg_float(0));
     dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
                                 dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
     dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
@@ -116,7 +116,7 @@ quantised quantised_to_fit(dg_tensor *x, bool by_row)
 
 static void dynamic_quantize(onnx_call *call)
 {
-    quantised x = quantised_to_fit(input(call, 0), call->node->scales_rows);
+    quantised x = dynamically_quantised(input(call, 0), call->node->scales_rows);
     call->outputs[0] = x.values;
     call->outputs[1] = x.scale;
     call->outputs[2] = x.zero_point;
@@ -182,14 +182,14 @@ dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
         dg_matmul(centred(a.values, a.zero_point, -2), centred(b.values, b.zero_point, -1));
     dg_tensor *scale = dg_mul(along(a.scale, sums, -2), along(b.scale, sums, -1));
     dg_tensor *y = dg_mul(converted(sums, DG_FLOAT32), widened(scale));
-    return converted(bias ? dg_add(y, fitted_to(bias, y)) : y, b.scale->dtype);
+    return converted(bias ? dg_add(y, require_broadcastable(bias, y)) : y, b.scale->dtype);
 }
 
 static void dynamic_quantize_mat_mul(onnx_call *call)
 {
     quantised b = {input(call, 1), input(call, 2), optional_input(call, 3)};
-    call->outputs[0] = float_product(quantised_to_fit(input(call, 0), call->node->scales_rows), b,
-                                     optional_input(call, 4));
+    call->outputs[0] = float_product(dynamically_quantised(input(call, 0), call->node->scales_rows),
+                                     b, optional_input(call, 4));
 }
 
 static void mat_mul_integer_to_float(onnx_call *call)

@@ -13,8 +13,8 @@ typedef struct quantised {
 /* The conversion saturates. */
 dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype);
 
-/* As uint8, over the range of its own elements and 0; or of each row's. */
-quantised quantised_to_fit(dg_tensor *x, bool by_row);
+/* Quantises to uint8, over a range that covers 0 and the elements of the tensor, or of each row. */
+quantised dynamically_quantised(dg_tensor *x, bool by_row);
 
 /* Part or all of the node's first input, or of its zero point, as float32. The weights may be codes
  * of floats of 8 bits or fewer. */
@@ -23,7 +23,7 @@ dg_tensor *decoded(const onnx_call *call, dg_tensor *codes);
 /* The matrix product, exact until it is scaled. The bias may be NULL. */
 dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias);
 
-/* From a value for each block along the axis, one for each of `size` places. */
+/* Expands a value for each block along the axis to one for each of `size` elements. */
 dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym size);
 
 #endif

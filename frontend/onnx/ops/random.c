@@ -64,7 +64,7 @@ static void multinomial(onnx_call *call)
     dg_dtype dtype = dtype_attribute(call, "dtype", DG_INT32);
     if (dtype != DG_INT32 && dtype != DG_INT64)
         malformed(call, "needs the dtype int32 or int64, not %s", dg_dtype_name(dtype));
-    dg_tensor *weights = dg_exp(dg_sub(logits, op_highest(logits, DG_AXES(1), true)));
+    dg_tensor *weights = dg_exp(dg_sub(logits, op_amax_or_identity(logits, DG_AXES(1), true)));
     dg_tensor *totals = dg_unsqueeze(dg_cumsum(weights, 1), 1);
     sym last = sym_offset(classes, -1);
     shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
@@ -87,7 +87,8 @@ static dg_tensor *dropout_ratio(const onnx_call *call, dg_dtype dtype)
     dg_tensor *ratio = optional_input(call, 1) ? as_scalar(input(call, 1)) : dg_float(0.5);
     ratio = converted(ratio, dtype);
     dg_tensor *is_valid = dg_logical_and(dg_ge(ratio, dg_float(0)), dg_lt(ratio, dg_float(1)));
-    SYM_REQUIRE(sym_ne(int_in(is_valid), sym_const(0)), "the ratio must be at least 0 and below 1");
+    SYM_REQUIRE(sym_ne(scalar_int(is_valid), sym_const(0)),
+                "the ratio must be at least 0 and below 1");
     return dg_where(as_scalar(input(call, 2)), ratio, dg_float(0));
 }
 

@@ -30,14 +30,14 @@ enum {
     LAYER_TENSOR_COUNT
 };
 
-#define MOST_ACTIVATIONS 3
+#define MAX_ACTIVATIONS 3
 
 /* One direction of a layer. */
 typedef struct layer {
     const onnx_call *call;
     const struct cell_kind *kind;
     bool is_backwards;
-    activation activations[MOST_ACTIVATIONS];
+    activation activations[MAX_ACTIVATIONS];
     dg_tensor *tensors[LAYER_TENSOR_COUNT];
 } layer;
 
@@ -50,7 +50,7 @@ typedef struct cell_kind {
     int gates;
     int state_count;
     int activation_count;
-    const char *activations[MOST_ACTIVATIONS];
+    const char *activations[MAX_ACTIVATIONS];
     /* `given` is the step's input, already projected: [batch, gates * width]. */
     state (*step)(const layer *self, dg_tensor *given, state before);
 } cell_kind;
@@ -68,7 +68,7 @@ static dg_tensor *projection(dg_tensor *x, quantised weight, dg_tensor *bias)
     if (!weight.scale)
         return dg_linear(x, weight.values, bias);
     weight.values = dg_transpose(weight.values, 0, 1);
-    return float_product(quantised_to_fit(x, false), weight, bias);
+    return float_product(dynamically_quantised(x, false), weight, bias);
 }
 
 /* Only an LSTM is quantised, and it takes all its gates at once. */
@@ -142,13 +142,14 @@ static dg_tensor *relaid(const onnx_call *call, dg_tensor *x)
 }
 
 /* Gives the hidden state if it is wanted, and then the next state. */
-static void take_step(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     layer self = *(const layer *)context;
     int state_count = self.kind->state_count;
     memcpy((void *)self.tensors, (const void *)(inputs + state_count), sizeof self.tensors);
     dg_tensor *projected = self.tensors[PROJECTED];
-    sym step = self.is_backwards ? sym_sub(sym_offset(size_of(projected, 0), -1), turn) : turn;
+    sym step =
+        self.is_backwards ? sym_sub(sym_offset(size_of(projected, 0), -1), iteration) : iteration;
     state now = {{inputs[0], inputs[state_count - 1]}};
     state next = self.kind->step(&self, dg_select(projected, 0, step), now);
     dg_tensor *lengths = self.tensors[LIVE_STEPS];
@@ -191,7 +192,7 @@ static dg_tensor *part_of(const onnx_call *call, int index, int direction)
 static dg_tensor *lengths_within(const onnx_call *call, const dg_tensor *x)
 {
     require_sizes(input(call, LENGTHS), DG_SHAPE(size_of(x, 1)), "the sequences' lengths");
-    dg_tensor *valid = places_along(sym_offset(size_of(x, 0), 1), 0, 2);
+    dg_tensor *valid = iota_along(sym_offset(size_of(x, 0), 1), 0, 2);
     return dg_embedding(valid, input(call, LENGTHS));
 }
 
@@ -211,7 +212,7 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     quantised weight = {part_of(call, W, direction), part_of(call, W_SCALE, direction),
                         part_of(call, W_ZERO_POINT, direction)};
     self.tensors[PROJECTED] =
-        never_empty(projection(x, weight, gates_of(&self, bias, 0, 0, gates)), 0);
+        padded_if_empty(projection(x, weight, gates_of(&self, bias, 0, 0, gates)), 0);
     dg_tensor *lengths = optional_input(call, LENGTHS) ? lengths_within(call, x) : NULL;
     self.tensors[LIVE_STEPS] = lengths;
 

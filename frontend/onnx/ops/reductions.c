@@ -88,10 +88,11 @@ static void cumulate(onnx_call *call)
 }
 
 /* One step along the first axis. The state is the result so far. */
-static void add_in_log_space(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void add_in_log_space(const void *context, sym iteration, dg_tensor **inputs,
+                             dg_tensor **outputs)
 {
     (void)context;
-    dg_tensor *next = dg_select(inputs[1], 0, turn);
+    dg_tensor *next = dg_select(inputs[1], 0, iteration);
     dg_tensor *high = dg_maximum(inputs[0], next);
     dg_tensor *rest = dg_log1p(dg_exp(dg_sub(dg_minimum(inputs[0], next), high)));
     outputs[0] = outputs[1] = dg_where(dg_isinf(high), high, dg_add(high, rest));
@@ -107,7 +108,7 @@ static void log_cum_sum_exp(onnx_call *call)
         dg_full(sizes_between(rows, 1, rank_of(x)), dg_float(-INFINITY), DG_FLOAT64);
     dg_tensor *results[] = {NULL, NULL};
     region_loop(size_of(x, axis), DG_TENSORS(nothing),
-                &(region_body){add_in_log_space, NULL, DG_TENSORS(never_empty(rows, 0)), 3},
+                &(region_body){add_in_log_space, NULL, DG_TENSORS(padded_if_empty(rows, 0)), 3},
                 results);
     call->outputs[0] = converted(move_axis(results[0], 0, axis), x->dtype);
 }
@@ -116,7 +117,8 @@ static void log_cum_sum_exp(onnx_call *call)
  * away. A probability near 1 then has an accurate logarithm. */
 static dg_tensor *log_softmax(dg_tensor *x, int axis)
 {
-    dg_tensor *shifted_down = dg_sub(widened(x), widened(op_highest(x, DG_AXES(axis), true)));
+    dg_tensor *shifted_down =
+        dg_sub(widened(x), widened(op_amax_or_identity(x, DG_AXES(axis), true)));
     dg_tensor *is_highest = dg_eq(shifted_down, dg_float(0));
     dg_tensor *terms = dg_where(is_highest, dg_float(0), dg_exp(shifted_down));
     dg_tensor *ties = plus(dg_sum(converted(is_highest, terms->dtype), DG_AXES(axis), true), -1);
@@ -126,10 +128,10 @@ static dg_tensor *log_softmax(dg_tensor *x, int axis)
 
 static dg_tensor *hardmax(dg_tensor *x, int axis)
 {
-    dg_tensor *places = places_along(size_of(x, axis), axis, rank_of(x));
-    dg_tensor *is_highest = dg_eq(x, op_highest(x, DG_AXES(axis), true));
+    dg_tensor *places = iota_along(size_of(x, axis), axis, rank_of(x));
+    dg_tensor *is_highest = dg_eq(x, op_amax_or_identity(x, DG_AXES(axis), true));
     dg_tensor *candidates = dg_where(is_highest, places, dg_integer(size_of(x, axis)));
-    return converted(dg_eq(places, op_lowest(candidates, DG_AXES(axis), true)), x->dtype);
+    return converted(dg_eq(places, op_amin_or_identity(candidates, DG_AXES(axis), true)), x->dtype);
 }
 
 /* Before opset 13 these work on all the axes from theirs on, as one. */
@@ -154,8 +156,8 @@ const onnx_op onnx_reductions[] = {
     REDUCTION(ReduceSum, sum),
     REDUCTION(ReduceProd, product),
     REDUCTION(ReduceMean, mean),
-    REDUCTION(ReduceMax, op_highest),
-    REDUCTION(ReduceMin, op_lowest),
+    REDUCTION(ReduceMax, op_amax_or_identity),
+    REDUCTION(ReduceMin, op_amin_or_identity),
     REDUCTION(ReduceL1, sum_of_magnitudes),
     REDUCTION(ReduceL2, euclidean_norm),
     REDUCTION(ReduceSumSquare, sum_of_squares),

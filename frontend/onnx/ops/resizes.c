@@ -154,7 +154,7 @@ static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_ten
     sym reach = sym_const(mode == LINEAR ? 1 : 2);
     dg_tensor *sharpness = smooths ? dg_minimum(along->scale, dg_float(1)) : dg_float(1);
     if (smooths)
-        reach = int_in(converted(dg_ceil(dg_div(as_float(reach), sharpness)), DG_INT64));
+        reach = scalar_int(converted(dg_ceil(dg_div(as_float(reach), sharpness)), DG_INT64));
     places = dg_unsqueeze(places, 1);
     dg_tensor *taps =
         dg_add(dg_floor(places), dg_arange(sym_sub(sym_const(1), reach), sym_offset(reach, 1), 1));
@@ -165,7 +165,7 @@ static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_ten
     if (smooths || excludes)
         weights = dg_div(weights, dg_sum(weights, DG_AXES(1), true));
     dg_tensor *terms =
-        dg_mul(take_clamped(x, along, taps), placed_at(weights, along->axis, rank_of(x) + 1));
+        dg_mul(take_clamped(x, along, taps), aligned_to_axis(weights, along->axis, rank_of(x) + 1));
     return dg_sum(terms, DG_AXES(along->axis + 1), false);
 }
 
@@ -183,7 +183,7 @@ static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch
     if (along->region) {
         dg_tensor *beyond = dg_logical_or(dg_lt(places, dg_float(0)),
                                           dg_gt(places, as_float(sym_offset(along->from, -1))));
-        beyond = placed_at(beyond, along->axis, rank_of(x));
+        beyond = aligned_to_axis(beyond, along->axis, rank_of(x));
         *outside = *outside ? dg_logical_or(*outside, beyond) : beyond;
     }
     if (mode == NEAREST)
@@ -245,7 +245,7 @@ static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
     for (int i = 0; i < count && policy != STRETCH; i++) {
         all[i].scale = common;
         dg_tensor *size = dg_floor(plus(dg_mul(as_float(all[i].from), common), 0.5));
-        all[i].to = int_in(converted(size, DG_INT64));
+        all[i].to = scalar_int(converted(size, DG_INT64));
     }
 }
 
@@ -255,7 +255,7 @@ static dg_tensor *scales_of(const onnx_call *call)
     const onnx_attribute *listed = typed_attribute(call, "scales", ATTRIBUTE_FLOATS);
     if (listed)
         return frozen_list(DG_FLOAT32, listed->floats.count, listed->floats.items);
-    return filled_input(call, is_early_form(call) ? 1 : 2);
+    return nonempty_input(call, is_early_form(call) ? 1 : 2);
 }
 
 static bool leaves_alone(const onnx_call *call, const stretch *along)

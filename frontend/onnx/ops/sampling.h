@@ -1,4 +1,4 @@
-/* Reading a tensor between its elements. */
+/* Interpolates a tensor at fractional coordinates. */
 #ifndef DIMGUARD_FRONTEND_ONNX_OPS_SAMPLING_H
 #define DIMGUARD_FRONTEND_ONNX_OPS_SAMPLING_H
 
@@ -22,8 +22,8 @@ typedef struct sampling {
     bool aligns_corners; /* It reflects at the middle of the outer elements, not at their edge. */
 } sampling;
 
-/* From [batch, channels, ...] to [batch, channels, points]. Each axis after the channels has its
- * places, [batch, points], counted in elements. */
+/* From [batch, channels, ...] to [batch, channels, points]. `places` has the coordinates for each
+ * axis after the channels, as [batch, points], in elements. */
 dg_tensor *sampled(dg_tensor *x, dg_tensor *const *places, sampling by);
 
 #endif

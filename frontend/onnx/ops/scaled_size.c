@@ -71,8 +71,9 @@ sym scaled_size(sym size, dg_tensor *scale)
     }
     dg_tensor *product = dg_floor(dg_mul(size_tensor(size, DG_FLOAT32), scale));
     product = converted(product, DG_INT64);
-    /* int_in would add a guard that float32 holds the size exactly. */
-    sym scaled = known && !sym_is_const(size) ? trace_item(trace_value(product)) : int_in(product);
+    /* scalar_int would add a guard that float32 holds the size exactly. */
+    sym scaled =
+        known && !sym_is_const(size) ? trace_item(trace_value(product)) : scalar_int(product);
     if (known && *known <= LARGEST_FRACTION && sym_newest_unbacked(scaled))
         assume_near(scaled, size, *known);
     require_size(scaled);

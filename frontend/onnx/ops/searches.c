@@ -35,7 +35,7 @@ static dg_tensor *true_places(dg_tensor *x)
     dg_tensor *total = dg_sum(mask, DG_ALL_AXES, false);
     if (!follows_from_sizes(total))
         return dg_select(dg_nonzero(mask), 1, 0);
-    sym count = int_in(total);
+    sym count = scalar_int(total);
     if (sym_prove(sym_eq(count, size_of(mask, 0))))
         return dg_arange(0, count, 1);
     return dg_narrow(dg_sort(converted(mask, DG_INT32), 0, true).indices, 0, 0, count);

@@ -7,7 +7,7 @@
 
 #include "frontend/onnx/ops/slices.h"
 
-#define MOST_ITEMS 65536
+#define MAX_ITEMS 65536
 
 /* The names of the first part, which holds nothing unless it is ROWS. */
 #define NO_ROWS "no rows"
@@ -19,7 +19,7 @@ static dg_tensor *sequence_from(tensor_part first, dg_tensor *const *items, int 
     tensor_part *parts = ARENA_ARRAY(scratch(), tensor_part, count + 1);
     for (int i = 0; i <= count; i++) {
         parts[i] = i == 0 ? first : (tensor_part){"", items[i - 1]};
-        tensor_expect_plain(parts[i].tensor);
+        tensor_expect_on_cpu(parts[i].tensor);
     }
     return tensor_new_composite(parts, count + 1);
 }
@@ -108,8 +108,8 @@ static dg_tensor **items_of(const onnx_call *call, int *count)
     int64_t row_count = starts_with(sequence, ROWS)
                             ? sym_specialize(size_of(rows, 0), "it is a sequence's length")
                             : 0;
-    if (row_count > MOST_ITEMS)
-        refuse(call, "a sequence of more than %d items", MOST_ITEMS);
+    if (row_count > MAX_ITEMS)
+        refuse(call, "a sequence of more than %d items", MAX_ITEMS);
     *count = (int)row_count + sequence->part_count - 1;
     dg_tensor **items = ARENA_ARRAY(scratch(), dg_tensor *, *count + 1);
     for (int i = 0; i < *count; i++)

@@ -143,7 +143,7 @@ static void depth_to_space(onnx_call *call)
     dg_tensor *x = input_of_rank(call, 0, 4, 4);
     int64_t block = positive_attribute(call, "blocksize");
     sym batch = size_of(x, 0);
-    sym depth = share_of(x, 1, sym_const(block * block));
+    sym depth = divided_size(x, 1, sym_const(block * block));
     sym height = size_of(x, 2);
     sym width = size_of(x, 3);
     if (choice_attribute(call, "mode", "DCR CRD") == 0)
@@ -159,8 +159,8 @@ static void space_to_depth(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 4, 4);
     int64_t block = positive_attribute(call, "blocksize");
-    sym height = share_of(x, 2, sym_const(block));
-    sym width = share_of(x, 3, sym_const(block));
+    sym height = divided_size(x, 2, sym_const(block));
+    sym width = divided_size(x, 3, sym_const(block));
     x = dg_reshape(x, DG_SHAPE(size_of(x, 0), size_of(x, 1), height, block, width, block));
     bool depth_last = choice_attribute(call, "mode", "DCR CRD") == 0;
     x = dg_permute(x, depth_last ? DG_AXES(0, 3, 5, 1, 2, 4) : DG_AXES(0, 1, 3, 5, 2, 4));

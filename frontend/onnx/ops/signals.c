@@ -40,8 +40,8 @@ static void blackman_window(onnx_call *call)
  * numbers adds to each place, in a transform of that length. */
 static dg_tensor *fourier_matrix(sym count, sym places, sym length, bool inverse)
 {
-    dg_tensor *turns = dg_remainder(dg_mul(places_along(count, 0, 2), dg_arange(0, places, 1)),
-                                    dg_integer(length));
+    dg_tensor *turns =
+        dg_remainder(dg_mul(iota_along(count, 0, 2), dg_arange(0, places, 1)), dg_integer(length));
     dg_tensor *angles = dg_div(times(converted(turns, DG_FLOAT64), inverse ? 2 * M_PI : -2 * M_PI),
                                dg_integer(length));
     dg_tensor *cosines = dg_cos(angles);
@@ -86,7 +86,7 @@ static dg_tensor *real_signal(dg_tensor *half, sym length)
 {
     require_size(length);
     sym count = sym_offset(sym_div(length, sym_const(2)), 1);
-    dg_tensor *doubled = dg_mul(places_along(count, 0, 4), dg_integer(2));
+    dg_tensor *doubled = dg_mul(iota_along(count, 0, 4), dg_integer(2));
     dg_tensor *is_own_image = dg_eq(dg_remainder(doubled, dg_integer(length)), dg_integer(0));
     dg_tensor *matrix = dg_narrow(fourier_matrix(count, length, length, true), 3, 0, 1);
     dg_tensor *y =
@@ -121,7 +121,7 @@ static void stft(onnx_call *call)
     sym length = window ? size_of(input_of_rank(call, 2, 1, 1), 0) : size_of(signal, 1);
     if (optional_input(call, 3))
         length = input_int(call, 3);
-    dg_tensor *frames = dg_unfold(placed_at(signal, 0, 3), 1, length, input_int(call, 1));
+    dg_tensor *frames = dg_unfold(aligned_to_axis(signal, 0, 3), 1, length, input_int(call, 1));
     if (window) {
         require_sizes(window, DG_SHAPE(length), "the window");
         frames = dg_mul(frames, window);
@@ -152,7 +152,7 @@ static void mel_weight_matrix(onnx_call *call)
         dg_mul(times(dg_expm1(pitches), MEL_BREAK_HERTZ), dg_integer(sym_offset(length, 1)));
     dg_tensor *corners = dg_floor(dg_div(scaled, as_scalar(input(call, 2))));
 
-    dg_tensor *bins = places_along(sym_offset(sym_div(length, sym_const(2)), 1), 0, 2);
+    dg_tensor *bins = iota_along(sym_offset(sym_div(length, sym_const(2)), 1), 0, 2);
     dg_tensor *peaks = dg_narrow(corners, 0, 1, bands);
     dg_tensor *feet = dg_where(dg_lt(bins, peaks), dg_narrow(corners, 0, 0, bands),
                                dg_narrow(corners, 0, 2, bands));

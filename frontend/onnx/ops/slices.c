@@ -1,4 +1,4 @@
-/* Ops that cut, split or pad axes. */
+/* Ops that slice, split or pad axes. */
 #include "frontend/onnx/ops/slices.h"
 
 #include "frontend/ops/views/slicing.h"
@@ -81,7 +81,7 @@ static sym place_on_axis(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(0);
-    return sym_min(sym_max(wrapped_place(within_reach(place), size), sym_const(0)), size);
+    return sym_min(sym_max(wrapped_index(within_reach(place), size), sym_const(0)), size);
 }
 
 static sym forward_bound(slice_value given, sym size)
@@ -94,7 +94,7 @@ static sym backward_place(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(-1);
-    return sym_min(wrapped_place(within_reach(place), size), size);
+    return sym_min(wrapped_index(within_reach(place), size), size);
 }
 
 /* The bound that lies just after a place. It is at least `least`. */
@@ -103,7 +103,7 @@ static sym bound_after(slice_value place, sym size, int64_t least)
     if (is_beyond_any_axis(place.value))
         return sym_const(place.value.value > 0 ? INT64_MAX : least);
     sym wrapped = place.may_be_extreme ? for_each_choice(backward_place, place.value, size)
-                                       : wrapped_place(place.value, size);
+                                       : wrapped_index(place.value, size);
     return sym_max(sym_offset(wrapped, 1), sym_const(least));
 }
 
@@ -247,7 +247,7 @@ static void split(onnx_call *call)
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
     if (call->output_count == 0)
         malformed(call, "has no outputs");
-    if (filled_input(call, 1))
+    if (nonempty_input(call, 1))
         require_count(call, 1, call->output_count, call->output_count);
     sym_vec lengths;
     given_ints(call, "split", 1, &lengths);
@@ -267,7 +267,7 @@ static shape listed_or_all_axes(const onnx_call *call, const char *attribute, in
 
 static dg_tensor *pad_value(const onnx_call *call)
 {
-    if (filled_input(call, 2))
+    if (nonempty_input(call, 2))
         return as_scalar(input(call, 2));
     return dg_float(float_attribute(call, "value", 0));
 }

@@ -5,7 +5,7 @@ auto_pad auto_pad_of(const onnx_call *call)
     return (auto_pad)choice_attribute(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
 }
 
-sym reach_of(const op_window *window, int axis)
+sym window_extent(const op_window *window, int axis)
 {
     sym gaps = sym_offset(window->kernel.sizes[axis], -1);
     return sym_offset(sym_mul(gaps, window->dilations.sizes[axis]), 1);
@@ -43,7 +43,7 @@ op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel)
     for (int axis = 0; axis < kernel.rank && auto_pad_of(call) >= PAD_SAME_UPPER; axis++) {
         /* The last window starts at the last multiple of the stride. */
         sym behind = sym_mod(sym_offset(size_of(x, axis + 2), -1), window.strides.sizes[axis]);
-        sym total = positive_part(sym_sub(sym_offset(reach_of(&window, axis), -1), behind));
+        sym total = positive_part(sym_sub(sym_offset(window_extent(&window, axis), -1), behind));
         share_padding(&window, axis, total, auto_pad_of(call) == PAD_SAME_UPPER);
     }
     return window;
@@ -52,5 +52,5 @@ op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel)
 sym covered(const op_window *window, int axis, sym count)
 {
     sym last_start = sym_mul(sym_offset(count, -1), window->strides.sizes[axis]);
-    return sym_add(last_start, reach_of(window, axis));
+    return sym_add(last_start, window_extent(window, axis));
 }

@@ -1,4 +1,4 @@
-/* The attributes that convolutions and pools share. Axes count from the first that slides. */
+/* The attributes that convolutions and pools share. Axes count from the first spatial one. */
 #ifndef DIMGUARD_FRONTEND_ONNX_OPS_WINDOWS_H
 #define DIMGUARD_FRONTEND_ONNX_OPS_WINDOWS_H
 
@@ -24,8 +24,8 @@ op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel);
 /* Pads both ends by half of the total. */
 void share_padding(op_window *window, int axis, sym total, bool more_after);
 
-/* The length that one window covers, and that those at `count` places do. */
-sym reach_of(const op_window *window, int axis);
+/* The length that one window covers, and that `count` consecutive windows cover. */
+sym window_extent(const op_window *window, int axis);
 sym covered(const op_window *window, int axis, sym count);
 
 #endif

@@ -99,7 +99,8 @@ static void check_contiguous(op_call *call)
         raise_error(DG_ERROR_ARGUMENT, "contiguous needs a format to put the tensor in");
 }
 
-static op_placement place_contiguous(const op_call *call, const shape *sizes, oracle known)
+static op_placement place_contiguous(const op_call *call, const shape *sizes,
+                                     condition_decider known)
 {
     if (is_in_format(call->args[0].tensor, format_of(call), known))
         return tensor_itself(call);

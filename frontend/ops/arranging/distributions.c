@@ -137,7 +137,7 @@ static void compose_bernoulli(const op_call *call, dg_tensor **results)
     require_all(is_between(chances, 0, 1), "a probability must be from 0 to 1");
     dg_dtype dtype = chances->is_number ? DG_FLOAT64 : float_dtype(chances->dtype);
     dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(like), dtype, NULL);
-    results[0] = converted(dg_lt(shares, fitted_to(chances, like)), like->dtype);
+    results[0] = converted(dg_lt(shares, require_broadcastable(chances, like)), like->dtype);
 }
 
 static const op_def bernoulli_op = {

@@ -1,4 +1,4 @@
-/* Ops that join a list of tensors. */
+/* Ops that concatenate or stack a list of tensors. */
 #include "frontend/ops/family.h"
 
 static dg_dtype joined_dtype(const op_call *call)
@@ -111,7 +111,7 @@ static void decompose_cat(const op_call *call, ir_node **results)
 
 static dg_tensor *cat_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     dg_tensor *const *parts = back->call->args[0].tensors.items;
     int axis = op_int(back->call, 1);
     /* A part of another rank is empty. */
@@ -168,7 +168,7 @@ static void decompose_stack(const op_call *call, ir_node **results)
 
 static dg_tensor *stack_gradient(const op_backward *back)
 {
-    return dg_select(incoming(back), op_int(back->call, 1), back->item);
+    return dg_select(result_grad(back), op_int(back->call, 1), back->item);
 }
 
 static const op_def stack_op = {

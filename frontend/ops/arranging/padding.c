@@ -1,4 +1,4 @@
-/* Ops that lengthen or cut axes at their ends. */
+/* Ops that pad or crop axes at their ends. */
 #include "frontend/ops/family.h"
 
 static sym padded_size(const op_call *call, int amount)
@@ -42,11 +42,11 @@ static dg_tensor *pad_gradient(const op_backward *back)
     shape before = list_arg(back, 1);
     shape after = list_arg(back, 2);
     if (back->arg != 0) {
-        dg_tensor *inside = dg_zeros(sizes_of(sized(back, 0)), DG_BOOL);
+        dg_tensor *inside = dg_zeros(sizes_of(unsaved_arg(back, 0)), DG_BOOL);
         return unbroadcast(
-            back, only_where(op_pad(inside, before, after, dg_bool(true)), incoming(back)));
+            back, only_where(op_pad(inside, before, after, dg_bool(true)), result_grad(back)));
     }
-    return op_pad(incoming(back), list_negated(before), list_negated(after), dg_float(0));
+    return op_pad(result_grad(back), list_negated(before), list_negated(after), dg_float(0));
 }
 
 static const op_def pad_op = {
@@ -68,7 +68,7 @@ static dg_tensor *pad(const char *where, dg_tensor *x, const shape *before, cons
 
 dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill)
 {
-    return pad(op_inside, x, &before, &after, fill);
+    return pad(op_internal_caller, x, &before, &after, fill);
 }
 
 dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double value)
@@ -149,9 +149,10 @@ static dg_tensor *extend_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 1);
     dg_tensor *sources =
-        op_extend(dg_arange(0, size_of(sized(back, 0), axis), 1), 0, size_arg(back, 2),
+        op_extend(dg_arange(0, size_of(unsaved_arg(back, 0), axis), 1), 0, size_arg(back, 2),
                   size_arg(back, 3), (extend_mode)op_int(back->call, 4));
-    return op_put(blank(back), DG_AXES(axis), DG_TENSORS(sources), incoming(back), true);
+    return op_put(zeros_like_arg(back), DG_AXES(axis), DG_TENSORS(sources), result_grad(back),
+                  true);
 }
 
 static const op_def extend_op = {
@@ -167,7 +168,7 @@ static const op_def extend_op = {
 dg_tensor *op_extend(dg_tensor *x, int axis, sym before, sym after, extend_mode mode)
 {
     return op_apply(
-        op_inside, &extend_op,
+        op_internal_caller, &extend_op,
         OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(before), arg_size(after), arg_int(mode)));
 }
 

@@ -76,7 +76,7 @@ dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dty
                      const int64_t *seed)
 {
     ENSURE(dtype_is_float(dtype));
-    return op_apply(op_inside, &random_op,
+    return op_apply(op_internal_caller, &random_op,
                     OP_ARGS(arg_ints(&sizes), arg_int(dtype), arg_int(distribution),
                             arg_int(seed != NULL), arg_int(seed ? *seed : 0)));
 }

@@ -1,4 +1,4 @@
-/* Ops that copy a tensor's elements more often, or in reverse. */
+/* Ops that repeat or reverse a tensor's elements. */
 #include "frontend/ops/family.h"
 
 static void check_repeat(op_call *call)
@@ -43,10 +43,10 @@ static void decompose_repeat(const op_call *call, ir_node **results)
 
 static dg_tensor *repeat_gradient(const op_backward *back)
 {
-    const dg_tensor *x = sized(back, 0);
+    const dg_tensor *x = unsaved_arg(back, 0);
     shape repeats = list_arg(back, 1);
     int added = repeats.rank - rank_of(x);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (added > 0)
         g = dg_sum(g, axes_between(0, added), false);
     for (int axis = 0; axis < rank_of(x); axis++) {
@@ -93,8 +93,8 @@ static void decompose_interleave(const op_call *call, ir_node **results)
 static dg_tensor *interleave_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 2);
-    shape apart = DG_SHAPE(size_of(sized(back, 0), axis), size_arg(back, 1));
-    return dg_sum(dg_unflatten(incoming(back), axis, apart), DG_AXES(axis + 1), false);
+    shape apart = DG_SHAPE(size_of(unsaved_arg(back, 0), axis), size_arg(back, 1));
+    return dg_sum(dg_unflatten(result_grad(back), axis, apart), DG_AXES(axis + 1), false);
 }
 
 static const op_def interleave_op = {
@@ -125,7 +125,7 @@ static void decompose_flip(const op_call *call, ir_node **results)
 
 static dg_tensor *flip_gradient(const op_backward *back)
 {
-    return dg_flip(incoming(back), list_arg(back, 1));
+    return dg_flip(result_grad(back), list_arg(back, 1));
 }
 
 static const op_def flip_op = {

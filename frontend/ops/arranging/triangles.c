@@ -1,4 +1,4 @@
-/* Ops that keep one triangle of each matrix. */
+/* triu and tril: ops that keep one triangle of each matrix. */
 #include "frontend/ops/family.h"
 
 static void check_triangle(op_call *call)
@@ -18,12 +18,12 @@ static void decompose_triangle(const op_call *call, ir_node **results)
 
 static dg_tensor *tril_gradient(const op_backward *back)
 {
-    return dg_tril(incoming(back), size_arg(back, 1));
+    return dg_tril(result_grad(back), size_arg(back, 1));
 }
 
 static dg_tensor *triu_gradient(const op_backward *back)
 {
-    return dg_triu(incoming(back), size_arg(back, 1));
+    return dg_triu(result_grad(back), size_arg(back, 1));
 }
 
 #define TRIANGLE_OP(op, is_upper)                                                                  \

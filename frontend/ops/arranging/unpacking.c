@@ -1,4 +1,4 @@
-/* Integers of a few bits, spelled so that the code generator can leave them packed. */
+/* Unpacks sub-byte integers, in a pattern that lets the code generator keep them packed. */
 #include "frontend/ops/family.h"
 #include "ir/bit_fields.h"
 
@@ -44,6 +44,6 @@ static const op_def unpack_op = {
 dg_tensor *op_unpack_bits(dg_tensor *bytes, int bits, bool is_signed)
 {
     ENSURE(bits == 2 || bits == 4);
-    return op_apply(op_inside, &unpack_op,
+    return op_apply(op_internal_caller, &unpack_op,
                     OP_ARGS(arg_tensor(bytes), arg_int(bits), arg_int(is_signed)));
 }

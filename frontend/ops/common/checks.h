@@ -1,4 +1,4 @@
-/* Checking an op's arguments, and the results that follow from them at once. */
+/* Helpers for ops' `check` functions, and common `meta` and `decompose` functions. */
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_CHECKS_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_CHECKS_H
 
@@ -22,7 +22,8 @@ void require_step(sym step);
  */
 bool means_minus_one(sym size, const char *why);
 
-/* For a `check` whose op shares the other functions with one that takes these arguments. */
+/* Replaces the call's arguments, so that an op can reuse the other functions of an op that takes
+ * these. */
 void replace_args(op_call *call, const op_arg *args, int count);
 
 /* One result with the dtype and sizes of the first argument. */
@@ -31,7 +32,7 @@ void meta_like_first(const op_call *call, op_meta *results);
 /* One result with the dtype of the first argument and the sizes that the second lists. */
 void meta_listed(const op_call *call, op_meta *results);
 
-/* The first argument's elements, in the sizes of those two. */
+/* The first argument's elements, reshaped to the sizes that either function above gives. */
 void decompose_unchanged(const op_call *call, ir_node **results);
 void decompose_reshape(const op_call *call, ir_node **results);
 

@@ -32,7 +32,7 @@ dg_tensor *size_tensor(sym size, dg_dtype dtype)
     return converted(trace_tensor_of_ints(&(shape){0}, &size), dtype);
 }
 
-dg_tensor *placed_at(dg_tensor *x, int axis, int rank)
+dg_tensor *aligned_to_axis(dg_tensor *x, int axis, int rank)
 {
     for (int i = 0; i < axis; i++)
         x = dg_unsqueeze(x, 0);
@@ -41,9 +41,9 @@ dg_tensor *placed_at(dg_tensor *x, int axis, int rank)
     return x;
 }
 
-dg_tensor *places_along(sym count, int axis, int rank)
+dg_tensor *iota_along(sym count, int axis, int rank)
 {
-    return placed_at(dg_arange(0, count, 1), axis, rank);
+    return aligned_to_axis(dg_arange(0, count, 1), axis, rank);
 }
 
 dg_tensor *move_axis(dg_tensor *x, int from, int to)
@@ -61,7 +61,7 @@ dg_tensor *plus(dg_tensor *x, double amount)
     return dg_add(x, dg_float(amount));
 }
 
-dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like)
+dg_tensor *require_broadcastable(dg_tensor *x, const dg_tensor *like)
 {
     require_broadcast_to(&x->shape, &like->shape);
     return x;

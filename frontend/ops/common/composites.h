@@ -1,5 +1,5 @@
-/* Short steps for code that is written in ops: composite ops, gradients and importers. In a file
- * that includes this, the ops' macros raise instead of giving poison, and are blamed on
+/* Helpers for code that is written in ops: composite ops, gradients and importers. In a file that
+ * includes this, the ops' macros raise instead of returning poison, and are attributed to
  * current_where(). */
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_COMPOSITES_H
@@ -11,14 +11,14 @@
 #include "frontend/ops/unexported.h"
 
 #undef DG_HERE
-#define DG_HERE op_inside
+#define DG_HERE op_internal_caller
 
 static inline int rank_of(const dg_tensor *x)
 {
     return x->shape.rank;
 }
 
-/* Whether an index marks places, as PyTorch lets uint8 do too. */
+/* Whether an index is a mask: bool or, as PyTorch also allows, uint8. */
 static inline bool is_mask(const dg_tensor *index)
 {
     return index->dtype == DG_BOOL || index->dtype == DG_UINT8;
@@ -44,12 +44,12 @@ dg_tensor *widened(dg_tensor *x);
 dg_tensor *size_tensor(sym size, dg_dtype dtype);
 
 /* `x` with axes of size 1 around its own, so that they start at `axis` of a tensor of that rank. */
-dg_tensor *placed_at(dg_tensor *x, int axis, int rank);
+dg_tensor *aligned_to_axis(dg_tensor *x, int axis, int rank);
 
-/* 0, 1, 2, ... as int64, placed at the axis. */
-dg_tensor *places_along(sym count, int axis, int rank);
+/* 0, 1, 2, ... as int64, along that axis of a tensor of that rank. */
+dg_tensor *iota_along(sym count, int axis, int rank);
 
-/* Along the axis, element i at place i + shift, and the scalar where none arrives. */
+/* Moves element i to index i + shift along the axis, and fills the gap with the scalar. */
 dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill);
 
 dg_tensor *move_axis(dg_tensor *x, int from, int to);
@@ -57,6 +57,6 @@ dg_tensor *times(dg_tensor *x, double factor);
 dg_tensor *plus(dg_tensor *x, double amount);
 
 /* Requires that `x` broadcasts to the sizes of `like`, and returns `x`. */
-dg_tensor *fitted_to(dg_tensor *x, const dg_tensor *like);
+dg_tensor *require_broadcastable(dg_tensor *x, const dg_tensor *like);
 
 #endif

@@ -1,4 +1,4 @@
-/* Which dtypes an op takes, and which one its operands meet in. */
+/* The dtypes that ops accept, and type promotion. */
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_DTYPES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_DTYPES_H
 
@@ -29,10 +29,10 @@ void expect_unpromoted(const op_call *call, dg_dtype dtype, dg_dtype wanted);
 /* Raises DG_ERROR_ARGUMENT unless the argument is a dtype. */
 void expect_dtype_arg(const op_call *call, int arg);
 
-/* The dtype that operands meet in, by PyTorch's rule. NULL operands are left out. */
+/* The promoted dtype of the operands, by PyTorch's rule. NULL operands are ignored. */
 dg_dtype promoted_dtype(dg_tensor *const *operands, int count);
 
-/* Halves compute in float32. */
+/* float32 for float16 and bfloat16, and otherwise the dtype itself. */
 dg_dtype compute_dtype(dg_dtype dtype);
 
 /* The dtype itself if it is a float, else float32. */

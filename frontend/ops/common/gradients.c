@@ -1,8 +1,8 @@
 #include "frontend/ops/common/gradients.h"
 
-dg_tensor *sent_back(const op_backward *back, int axis, dg_tensor *sources)
+dg_tensor *gradient_to_sources(const op_backward *back, int axis, dg_tensor *sources)
 {
-    return dg_scatter_add(blank(back), axis, sources, incoming(back));
+    return dg_scatter_add(zeros_like_arg(back), axis, sources, result_grad(back));
 }
 
 dg_tensor *zero_gradient(const op_backward *back)
@@ -13,10 +13,10 @@ dg_tensor *zero_gradient(const op_backward *back)
 
 dg_tensor *broadcast_gradient(const op_backward *back)
 {
-    return unbroadcast(back, incoming(back));
+    return unbroadcast(back, result_grad(back));
 }
 
 dg_tensor *reshape_gradient(const op_backward *back)
 {
-    return dg_reshape(incoming(back), sizes_of(sized(back, 0)));
+    return dg_reshape(result_grad(back), sizes_of(unsaved_arg(back, 0)));
 }

@@ -19,14 +19,14 @@ ir_node *node_along(ir_node *vector, const shape *sizes, int axis)
     return spread(vector, sizes, axis);
 }
 
-ir_node *node_places(ir_graph *graph, const shape *sizes, int axis)
+ir_node *node_iota(ir_graph *graph, const shape *sizes, int axis)
 {
     return spread(ir_iota(graph, sizes->sizes[axis]), sizes, axis);
 }
 
 ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper)
 {
-    ir_node *offset = node_sub(node_places(graph, matrix, 1), node_places(graph, matrix, 0));
+    ir_node *offset = node_sub(node_iota(graph, matrix, 1), node_iota(graph, matrix, 0));
     ir_node *bound = ir_sym(graph, diagonal);
     return upper ? ir_binary(IR_LE, bound, offset) : ir_binary(IR_LE, offset, bound);
 }
@@ -121,7 +121,7 @@ ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *
     return ir_view(x, &sizes, &cut);
 }
 
-ir_node *node_spread_out(ir_node *x, int axis, sym step)
+ir_node *node_dilate(ir_node *x, int axis, sym step)
 {
     shape none = {.rank = x->shape.rank - axis};
     shape gaps = with_size(&none, 0, sym_offset(step, -1));

@@ -1,4 +1,5 @@
-/* Formulas in primitives, for decompositions. Operands have one dtype, which is not a half. */
+/* Builders of IR nodes, for decompositions. Operands have one dtype, which is not a 16-bit
+ * float. */
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_NODES_H
 
@@ -17,7 +18,7 @@ static inline ir_node *node_size_like(const ir_node *x, sym size)
     return ir_cast(ir_sym(x->graph, size), x->dtype);
 }
 
-/* The value in the dtype that it computes in. */
+/* The value converted to its compute_dtype. */
 static inline ir_node *node_widened(ir_node *x)
 {
     return ir_cast(x, compute_dtype(x->dtype));
@@ -63,8 +64,8 @@ static inline ir_node *node_equals(ir_node *x, double value)
     return ir_binary(IR_EQ, x, node_like(x, value));
 }
 
-/* Each element's place along one axis of these sizes, as int64. */
-ir_node *node_places(ir_graph *graph, const shape *sizes, int axis);
+/* Each element's index along one axis of these sizes, as int64. */
+ir_node *node_iota(ir_graph *graph, const shape *sizes, int axis);
 
 /* A vector that lies along one axis of these sizes, repeated along the others. */
 ir_node *node_along(ir_node *vector, const shape *sizes, int axis);
@@ -72,28 +73,28 @@ ir_node *node_along(ir_node *vector, const shape *sizes, int axis);
 /* True on and above, or on and below, a diagonal of a matrix of these sizes. */
 ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper);
 
-/* Whole slices of `x` along the axis, whose place the axes of the index take. It is in range. */
+/* As numpy.take: the axes of the index replace `axis`. The index must be in range. */
 ir_node *node_take(ir_node *x, int axis, ir_node *index);
 
 /* As ir_scatter, for any dtype. */
 ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine);
 
-/* `count` axes from `first` as one. */
+/* Flattens `count` axes from `first` into one. */
 ir_node *node_join_axes(ir_node *x, int first, int count);
 
 ir_node *node_flatten(ir_node *x);
 ir_node *node_flip(ir_node *x, uint32_t axes);
 ir_node *node_transpose(ir_node *x, int axis, int other_axis);
 
-/* A scalar as one element along one axis, and such a result as a scalar again if `like` is one. */
+/* Reshape a scalar to one element, and such a result back to a scalar if `like` is one. */
 ir_node *node_at_least_1d(ir_node *x);
 ir_node *node_with_rank_of(ir_node *x, const ir_node *like);
 
-/* Pads the last axes, one amount each, with the scalar. A negative amount cuts. */
+/* Pads the last axes, one amount each, with the scalar. A negative amount crops. */
 ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill);
 
 /* With `step` - 1 zeros after each element along the axis. */
-ir_node *node_spread_out(ir_node *x, int axis, sym step);
+ir_node *node_dilate(ir_node *x, int axis, sym step);
 
 /* Like ir_reduce, these keep the axes with size 1. */
 ir_node *node_mean(ir_node *x, uint32_t axes);

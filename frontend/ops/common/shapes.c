@@ -92,7 +92,7 @@ shape repeated(int rank, int64_t value)
     return list;
 }
 
-sym lesser(sym a, sym b)
+sym simplified_min(sym a, sym b)
 {
     if (sym_prove(sym_le(a, b)))
         return a;

@@ -22,7 +22,7 @@ shape with_axes_replaced(const shape *sizes, int first, int count, const shape *
 shape shape_part(const shape *sizes, int first, int end);
 shape shape_join(shape front, shape back);
 
-/* The number of elements along the axes, a bit each. */
+/* The product of the sizes of the axes in the bit mask. */
 sym count_along(const shape *sizes, uint32_t axes);
 
 /* The value `rank` times. */
@@ -33,10 +33,10 @@ shape list_negated(shape list);
 /* The axes from `first` up to but without `end`. */
 shape axes_between(int first, int end);
 
-/* min(a, b), without the min where the facts order them. */
-sym lesser(sym a, sym b);
+/* min(a, b), simplified to one operand where their order is proven. */
+sym simplified_min(sym a, sym b);
 
-/* max(amount, 0), without the max where that is proven. */
+/* max(amount, 0), simplified to `amount` where that is proven not to be negative. */
 sym positive_part(sym amount);
 
 #endif

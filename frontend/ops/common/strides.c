@@ -26,18 +26,19 @@ static bool has_fixed_layout(const dg_tensor *x)
 
 op_placement view_where_possible(const op_call *call, const shape *sizes,
                                  op_placement (*place)(const op_call *call, const shape *sizes,
-                                                       oracle known))
+                                                       condition_decider known))
 {
     op_placement found = place(call, sizes, by_form);
     if (found.is_view)
         return found;
     /* Fake mode cannot trace again once a write shows that it mattered. */
-    if (call->settles_views || !trace_is_compiling()) {
+    if (call->branches_on_view || !trace_is_compiling()) {
         found = place(call, sizes, sym_prove);
-        return found.is_view ? found
-                             : place(call, sizes, call->settles_views ? by_branching : by_example);
+        return found.is_view
+                   ? found
+                   : place(call, sizes, call->branches_on_view ? by_branching : by_example);
     }
-    found.is_doubtful = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
+    found.may_be_view = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
     return found;
 }
 
@@ -70,7 +71,7 @@ op_placement layout_in_format(const shape *sizes, dg_memory_format format)
     return layout_in_order(sizes, order);
 }
 
-bool is_in_format(const dg_tensor *tensor, dg_memory_format format, oracle known)
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider known)
 {
     const shape *sizes = &tensor->shape;
     if (format == DG_CONTIGUOUS_FORMAT && is_known_contiguous(tensor))

@@ -1,26 +1,26 @@
-/* Where a result lies in memory: as a view, or in new storage with its axes in some order. */
+/* The layouts of results: a view of an operand, or new storage with some order of axes. */
 #ifndef DIMGUARD_FRONTEND_OPS_COMMON_STRIDES_H
 #define DIMGUARD_FRONTEND_OPS_COMMON_STRIDES_H
 
 #include "frontend/dispatch/op.h"
 
 /* Decides a condition on which a view depends. Answering false can only make a view a copy. */
-typedef bool (*oracle)(sym condition);
+typedef bool (*condition_decider)(sym condition);
 
-/* What `place` gives under the conditions that hold by their form. Unless that is a view, it is
- * doubtful where other sizes may give one, and if the call settles views or is in fake mode, these
- * are branched on. */
+/* Calls `place`, first assuming only conditions that are trivially true. If that gives a copy, and
+ * the call must branch or is in fake mode, it decides the conditions and tries again. Otherwise the
+ * copy is marked `may_be_view` if other sizes could give a view. */
 op_placement view_where_possible(const op_call *call, const shape *sizes,
                                  op_placement (*place)(const op_call *call, const shape *sizes,
-                                                       oracle known));
+                                                       condition_decider known));
 
 /* Whether the elements lie in the format's order with no gaps. */
-bool is_in_format(const dg_tensor *tensor, dg_memory_format format, oracle known);
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider known);
 
 /* The functions below never branch. Where the order of strides depends on symbolic sizes, they take
  * it as it is at sizes above 1. */
 
-/* Whether the form of its strides shows the tensor to be contiguous. */
+/* Whether the stride expressions show the tensor to be contiguous. */
 bool is_known_contiguous(const dg_tensor *tensor);
 
 /* The format that the order of the strides resembles, whatever gaps they leave. */
@@ -32,14 +32,14 @@ op_placement layout_in_format(const shape *sizes, dg_memory_format format);
 /* New storage, channels last if one of the first two arguments suggests that. */
 op_placement layout_like_images(const op_call *call, int result, const shape *sizes);
 
-/* New storage whose axes lie in the order of those of the tensor arguments, or of the first. */
+/* New storage whose order of axes follows the tensor arguments, or the first of them. */
 op_placement layout_like_operands(const op_call *call, int result, const shape *sizes);
 op_placement layout_like_first(const op_call *call, int result, const shape *sizes);
 
 /* The view that has the first argument's strides and offset. */
 op_placement view_of_first(const op_call *call);
 
-/* The view that keeps element 0 of the axes, a bit each. */
+/* The view that selects index 0 of each axis in the bit mask. */
 op_placement view_without_axes(const dg_tensor *x, uint32_t axes);
 
 #endif

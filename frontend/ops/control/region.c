@@ -6,9 +6,9 @@
 #include "ir/regions.h"
 
 #undef DG_HERE
-#define DG_HERE op_inside
+#define DG_HERE op_internal_caller
 
-/* So few turns are traced in line, where they can fuse, and can compute sizes. */
+/* So few iterations are traced inline, where they can fuse, and can compute sizes. */
 #define FEW_TURNS 8
 
 /* An input's elements count as data. */
@@ -16,7 +16,7 @@ static const ir_element_rules sizes_only = {.may_guard = true, .tables = IR_EXAC
 
 static void expect_flag(const dg_tensor *flag)
 {
-    tensor_expect_plain(flag);
+    tensor_expect_on_cpu(flag);
     if (flag->dtype != DG_BOOL)
         raise_error(DG_ERROR_DTYPE, "a condition must be a bool, not %s",
                     dg_dtype_name(flag->dtype));
@@ -225,51 +225,52 @@ static ir_node **carried_values(dg_tensors state)
     return values;
 }
 
-const dg_error *region_try_loop(sym most_turns, dg_tensors state, const region_body *body,
+const dg_error *region_try_loop(sym max_iterations, dg_tensors state, const region_body *body,
                                 dg_tensor **results)
 {
     arena *callers = scratch();
     CATCH(frame)
         return obstacle_in(callers);
-    ir_node **values = ir_loop(trace_graph(), most_turns, carried_values(state), state.count,
+    ir_node **values = ir_loop(trace_graph(), max_iterations, carried_values(state), state.count,
                                (ir_body_builder){build_turn, body});
     give_results("loop", state, values, results, body->output_count - 1);
     return NULL;
 }
 
-/* Whether it is known to take a few turns, neither more nor fewer. */
-static bool is_short(sym most_turns, dg_tensors state, const region_body *body)
+/* Whether it is known to take a few iterations, neither more nor fewer. */
+static bool is_short(sym max_iterations, dg_tensors state, const region_body *body)
 {
     bool collects = body->output_count - 1 > state.count;
-    if (!sym_is_const(most_turns) || most_turns.value < collects || most_turns.value > FEW_TURNS)
+    if (!sym_is_const(max_iterations) || max_iterations.value < collects ||
+        max_iterations.value > FEW_TURNS)
         return false;
     CATCH(frame) {
         obstacle_in(scratch());
         return false;
     }
-    return most_turns.value <= 1 ||
-           !ir_loop_may_stop(trace_graph(), most_turns, carried_values(state), state.count,
+    return max_iterations.value <= 1 ||
+           !ir_loop_may_stop(trace_graph(), max_iterations, carried_values(state), state.count,
                              (ir_body_builder){build_turn, body});
 }
 
-/* Traces or runs each turn in line. A trace without an obstacle is of a loop that never stops
+/* Traces or runs each iteration inline. A trace without an obstacle is of a loop that never stops
  * early.
  */
-static void unroll(int64_t most_turns, dg_tensors state, const region_body *body,
+static void unroll(int64_t max_iterations, dg_tensors state, const region_body *body,
                    const dg_error *obstacle, dg_tensor **results)
 {
     int collected_count = body->output_count - 1 - state.count;
-    if (collected_count > 0 && most_turns == 0)
+    if (collected_count > 0 && max_iterations == 0)
         raise_error(DG_ERROR_UNSUPPORTED, "collecting from no turns at all is not supported here");
     tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, collected_count);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, body->output_count);
-    for (int64_t turn = 0; turn < most_turns; turn++) {
-        body->trace(body->context, sym_const(turn), inputs_in_line(state, body), outputs);
+    for (int64_t iteration = 0; iteration < max_iterations; iteration++) {
+        body->trace(body->context, sym_const(iteration), inputs_in_line(state, body), outputs);
         state.items = outputs + collected_count;
         for (int i = 0; i < collected_count; i++)
             VEC_PUSH(scratch(), &collected[i], outputs[i]);
         dg_tensor *flag = outputs[body->output_count - 1];
-        if (flag && turn + 1 < most_turns && (obstacle || !trace_graph()) &&
+        if (flag && iteration + 1 < max_iterations && (obstacle || !trace_graph()) &&
             !guarded(flag, obstacle))
             break;
     }
@@ -279,16 +280,16 @@ static void unroll(int64_t most_turns, dg_tensors state, const region_body *body
         results[collected_count + i] = state.items[i];
 }
 
-void region_loop(sym most_turns, dg_tensors state, const region_body *body, dg_tensor **results)
+void region_loop(sym max_iterations, dg_tensors state, const region_body *body, dg_tensor **results)
 {
-    most_turns = sym_simplify(most_turns);
+    max_iterations = sym_simplify(max_iterations);
     const dg_error *obstacle = NULL;
-    if (trace_graph() && !is_short(most_turns, state, body)) {
-        obstacle = region_try_loop(most_turns, state, body, results);
+    if (trace_graph() && !is_short(max_iterations, state, body)) {
+        obstacle = region_try_loop(max_iterations, state, body, results);
         if (!obstacle)
             return;
-        if (sym_newest_unbacked(most_turns))
+        if (sym_newest_unbacked(max_iterations))
             raise_described(obstacle);
     }
-    unroll(sym_specialize(most_turns, "the loop is unrolled"), state, body, obstacle, results);
+    unroll(sym_specialize(max_iterations, "the loop is unrolled"), state, body, obstacle, results);
 }

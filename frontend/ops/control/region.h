@@ -1,7 +1,6 @@
-/* Control flow for importers. What sizes or constants decide is traced in line; the rest becomes a
- * region, so that one variant serves every outcome. On real tensors it simply runs.
- *
- * What cannot be a region is specialised instead, unless data decides it. */
+/* Control flow for importers. A branch or loop that sizes or constants decide is traced inline. Any
+ * other becomes an IR region, so that one variant serves every outcome. On real tensors it simply
+ * runs. What cannot be a region is specialised instead, unless it depends on data. */
 #ifndef DIMGUARD_FRONTEND_OPS_CONTROL_REGION_H
 #define DIMGUARD_FRONTEND_OPS_CONTROL_REGION_H
 
@@ -12,7 +11,7 @@
 typedef struct region_body {
     /* `inputs` are a loop's state and then `captured`, and it may use no other tensor or size from
      * outside. It may be called several times for one region. */
-    void (*trace)(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs);
+    void (*trace)(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs);
     const void *context;
     dg_tensors captured; /* They may be NULL, or composite. */
     int output_count;
@@ -27,13 +26,14 @@ void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **resu
 /* The same, but a flag that sizes decide makes a region too, and no guard. */
 void region_branch_unguarded(dg_tensor *flag, const region_body sides[2], dg_tensor **results);
 
-/* The body's outputs are the values to collect, the next state, and a flag or NULL: the loop ends
- * early once that is false. The results are what was collected, along a new first axis, and the
- * last state. */
-void region_loop(sym most_turns, dg_tensors state, const region_body *body, dg_tensor **results);
+/* The body's outputs are the scan outputs, the next state, and a flag or NULL: the loop ends early
+ * once that is false. The results are the scan outputs, stacked along a new first axis, and the
+ * final state. */
+void region_loop(sym max_iterations, dg_tensors state, const region_body *body,
+                 dg_tensor **results);
 
-/* The same only as a region, inside a trace. Returns why it cannot be one, or NULL. */
-const dg_error *region_try_loop(sym most_turns, dg_tensors state, const region_body *body,
+/* The same, but always as a region, inside a trace. Returns why that is impossible, or NULL. */
+const dg_error *region_try_loop(sym max_iterations, dg_tensors state, const region_body *body,
                                 dg_tensor **results);
 
 #endif

@@ -104,16 +104,16 @@ static dg_tensor *sub_gradient(const op_backward *back)
 
 static dg_tensor *mul_gradient(const op_backward *back)
 {
-    return unbroadcast(back, dg_mul(incoming(back), operand(back, 1 - back->arg)));
+    return unbroadcast(back, dg_mul(result_grad(back), operand(back, 1 - back->arg)));
 }
 
 static dg_tensor *div_gradient(const op_backward *back)
 {
     dg_tensor *divisor = operand(back, 1);
     if (back->arg == 0)
-        return unbroadcast(back, dg_div(incoming(back), divisor));
+        return unbroadcast(back, dg_div(result_grad(back), divisor));
     dg_tensor *slope = dg_neg(dg_div(dg_div(operand(back, 0), divisor), divisor));
-    return unbroadcast(back, dg_mul(incoming(back), slope));
+    return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
 /* For what is left after a division that rounds as `divide` does. */
@@ -122,8 +122,8 @@ static dg_tensor *rest_gradient(const op_backward *back,
 {
     if (back->arg == 0)
         return broadcast_gradient(back);
-    dg_tensor *quotient = divide(op_inside, operand(back, 0), operand(back, 1));
-    return unbroadcast(back, dg_mul(incoming(back), dg_neg(quotient)));
+    dg_tensor *quotient = divide(op_internal_caller, operand(back, 0), operand(back, 1));
+    return unbroadcast(back, dg_mul(result_grad(back), dg_neg(quotient)));
 }
 
 static dg_tensor *remainder_gradient(const op_backward *back)
@@ -142,11 +142,11 @@ static dg_tensor *pow_gradient(const op_backward *back)
     dg_tensor *exponent = operand(back, 1);
     if (back->arg == 0) {
         dg_tensor *slope = dg_mul(exponent, dg_pow(base, plus(exponent, -1)));
-        return unbroadcast(back, except_where(is_zero(exponent), dg_mul(incoming(back), slope)));
+        return unbroadcast(back, except_where(is_zero(exponent), dg_mul(result_grad(back), slope)));
     }
     dg_tensor *is_flat = dg_logical_and(is_zero(base), dg_ge(exponent, dg_float(0)));
     dg_tensor *slope = except_where(is_flat, dg_mul(outcome(back), dg_log(base)));
-    return unbroadcast(back, dg_mul(incoming(back), slope));
+    return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
 static dg_tensor *atan2_gradient(const op_backward *back)
@@ -156,13 +156,13 @@ static dg_tensor *atan2_gradient(const op_backward *back)
     dg_tensor *spread = dg_add(squared(x), squared(y));
     dg_tensor *slope =
         except_where(is_zero(spread), dg_div(back->arg == 0 ? x : dg_neg(y), spread));
-    return unbroadcast(back, dg_mul(incoming(back), slope));
+    return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
 static dg_tensor *hypot_gradient(const op_backward *back)
 {
     return unbroadcast(back,
-                       dg_mul(incoming(back), dg_div(operand(back, back->arg), outcome(back))));
+                       dg_mul(result_grad(back), dg_div(operand(back, back->arg), outcome(back))));
 }
 
 static dg_tensor *zeta_gradient(const op_backward *back)
@@ -171,17 +171,17 @@ static dg_tensor *zeta_gradient(const op_backward *back)
         raise_error(DG_ERROR_UNSUPPORTED, "zeta has no gradient for its exponent");
     dg_tensor *exponent = operand(back, 0);
     dg_tensor *slope = dg_mul(dg_neg(exponent), dg_zeta(plus(exponent, 1), operand(back, 1)));
-    return unbroadcast(back, dg_mul(incoming(back), slope));
+    return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
 static dg_tensor *minimum_gradient(const op_backward *back)
 {
-    return winner_gradient(back, 1, dg_gt_at);
+    return min_max_gradient(back, 1, dg_gt_at);
 }
 
 static dg_tensor *maximum_gradient(const op_backward *back)
 {
-    return winner_gradient(back, 1, dg_lt_at);
+    return min_max_gradient(back, 1, dg_lt_at);
 }
 
 static void check_pow(op_call *call)

@@ -1,4 +1,4 @@
-/* Elementwise ops that choose among their operands. */
+/* Elementwise ops that select among their operands, such as where and clamp. */
 #include "frontend/ops/elementwise/pointwise.h"
 #include "ir/elements.h"
 
@@ -40,7 +40,7 @@ static void decompose_where(const op_call *call, ir_node **results)
 static dg_tensor *where_gradient(const op_backward *back)
 {
     dg_tensor *condition = op_saved(back, 0);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     return unbroadcast(back,
                        back->arg == 1 ? only_where(condition, g) : except_where(condition, g));
 }
@@ -82,7 +82,7 @@ static void decompose_masked_fill(const op_call *call, ir_node **results)
 static dg_tensor *masked_fill_gradient(const op_backward *back)
 {
     dg_tensor *mask = op_saved(back, 1);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     return unbroadcast(back, back->arg == 0 ? except_where(mask, g) : only_where(mask, g));
 }
 
@@ -134,9 +134,9 @@ enum {
 static dg_tensor *gradient_between_numbers(const op_backward *back)
 {
     dg_tensor *x = op_saved(back, CLAMPED);
-    dg_tensor *g = incoming(back);
-    g = sized(back, LOW) ? only_where(dg_gt(x, op_saved(back, LOW)), g) : g;
-    return sized(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
+    dg_tensor *g = result_grad(back);
+    g = unsaved_arg(back, LOW) ? only_where(dg_gt(x, op_saved(back, LOW)), g) : g;
+    return unsaved_arg(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
 }
 
 /* A tie is shared unless the bounds meet. Bounds that cross give the upper one. */
@@ -145,7 +145,7 @@ static dg_tensor *gradient_between_tensors(const op_backward *back)
     dg_tensor *x = op_saved(back, CLAMPED);
     dg_tensor *low = op_saved(back, LOW);
     dg_tensor *high = op_saved(back, HIGH);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     dg_tensor *is_open = dg_lt(low, high);
     if (back->arg == CLAMPED) {
         dg_tensor *ties = dg_logical_and(is_open, dg_logical_or(dg_eq(x, low), dg_eq(x, high)));
@@ -159,13 +159,13 @@ static dg_tensor *gradient_between_tensors(const op_backward *back)
 
 static dg_tensor *clamp_gradient(const op_backward *back)
 {
-    const dg_tensor *low = sized(back, LOW);
-    const dg_tensor *high = sized(back, HIGH);
+    const dg_tensor *low = unsaved_arg(back, LOW);
+    const dg_tensor *high = unsaved_arg(back, HIGH);
     if (back->arg == CLAMPED && (!low || low->is_number) && (!high || high->is_number))
         return gradient_between_numbers(back);
     if (low && high)
         return unbroadcast(back, gradient_between_tensors(back));
-    return low ? winner_gradient(back, LOW, dg_lt_at) : winner_gradient(back, HIGH, dg_gt_at);
+    return low ? min_max_gradient(back, LOW, dg_lt_at) : min_max_gradient(back, HIGH, dg_gt_at);
 }
 
 static const op_def clamp_op = {

@@ -29,7 +29,8 @@ static const op_def checked_divisor_op = {
 
 void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor)
 {
-    op_apply(op_inside, &checked_divisor_op, OP_ARGS(arg_tensor(dividend), arg_tensor(divisor)));
+    op_apply(op_internal_caller, &checked_divisor_op,
+             OP_ARGS(arg_tensor(dividend), arg_tensor(divisor)));
 }
 
 op_family divisor_ops = {&checked_divisor_op, NULL};

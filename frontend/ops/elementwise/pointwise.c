@@ -1,6 +1,6 @@
 #include "frontend/ops/elementwise/pointwise.h"
 
-#define MOST_OPERANDS 3
+#define MAX_OPERANDS 3
 
 void pointwise_require_broadcast(const op_call *call)
 {
@@ -26,10 +26,10 @@ shape pointwise_shape(const op_call *call)
 
 dg_dtype pointwise_dtype(const op_call *call, int first)
 {
-    dg_tensor *operands[MOST_OPERANDS] = {0};
+    dg_tensor *operands[MAX_OPERANDS] = {0};
     for (int arg = first; arg < call->arg_count; arg++)
         operands[arg] = call->args[arg].tensor;
-    return promoted_dtype(operands, MOST_OPERANDS);
+    return promoted_dtype(operands, MAX_OPERANDS);
 }
 
 ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
@@ -98,12 +98,12 @@ dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x)
     return dg_where(condition, times(x, 0.5), x);
 }
 
-dg_tensor *winner_gradient(const op_backward *back, int rival, comparison *loses)
+dg_tensor *min_max_gradient(const op_backward *back, int rival, comparison *loses)
 {
     dg_tensor *own = op_saved(back, back->arg);
     dg_tensor *other = op_saved(back, rival - back->arg);
-    dg_tensor *share = halved_where(dg_eq(own, other), incoming(back));
-    return unbroadcast(back, except_where(loses(op_inside, own, other), share));
+    dg_tensor *share = halved_where(dg_eq(own, other), result_grad(back));
+    return unbroadcast(back, except_where(loses(op_internal_caller, own, other), share));
 }
 
 void pointwise_require_uniform(const op_call *call, int first)

@@ -1,4 +1,4 @@
-/* What the elementwise ops share: promotion, broadcasting, and the gradient of a choice. */
+/* What the elementwise ops share: type promotion, broadcasting, and the gradient of min and max. */
 #ifndef DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 #define DIMGUARD_FRONTEND_OPS_ELEMENTWISE_POINTWISE_H
 
@@ -25,17 +25,17 @@ typedef struct pointwise_traits {
 void pointwise_require_broadcast(const op_call *call);
 shape pointwise_shape(const op_call *call);
 
-/* The dtype that the arguments from `first` on meet in. */
+/* The promoted dtype of the arguments from `first` on. */
 dg_dtype pointwise_dtype(const op_call *call, int first);
 
-/* For a primitive: requires the arguments that are not numbers to have one set of sizes, and from
- * `first` on the dtype that they meet in. */
+/* For a primitive: requires equal sizes of all arguments but numbers, and the promoted dtype of
+ * those from `first` on. */
 void pointwise_require_uniform(const op_call *call, int first);
 
 /* An argument in the dtype that `dtype` computes in, broadcast to the sizes. */
 ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes);
 
-/* The parts of an op that has pointwise_traits. */
+/* The op_def functions of an op that has pointwise_traits. */
 void pointwise_check(op_call *call);
 void pointwise_check_primitive(op_call *call);
 void pointwise_meta(const op_call *call, op_meta *results);
@@ -45,9 +45,9 @@ dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x);
 
 typedef dg_tensor *comparison(const char *where, dg_tensor *a, dg_tensor *b);
 
-/* Of a choice between the first argument and `rival`: nothing where the argument `loses`, and half
+/* For the min or max of the first argument and `rival`: zero where the argument `loses`, and half
  * at a tie. */
-dg_tensor *winner_gradient(const op_backward *back, int rival, comparison *loses);
+dg_tensor *min_max_gradient(const op_backward *back, int rival, comparison *loses);
 
 /* The last arguments are the traits. */
 #define POINTWISE_OP(name_, check_, signature_, gradient_, samples_, ...)                          \

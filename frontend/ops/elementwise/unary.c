@@ -86,19 +86,19 @@ static dg_tensor *mish_slope(dg_tensor *x)
 static dg_tensor *erfcx_gradient(const op_backward *back)
 {
     dg_tensor *slope = plus(times(dg_mul(operand(back, 0), outcome(back)), 2), -M_2_SQRTPI);
-    return dg_mul(incoming(back), slope);
+    return dg_mul(result_grad(back), slope);
 }
 
 static dg_tensor *neg_gradient(const op_backward *back)
 {
-    return dg_neg(incoming(back));
+    return dg_neg(result_grad(back));
 }
 
 /* A formula in the incoming gradient `g`, and either the operand `x` or the result `y`. */
 #define FORMULA(name, known, source, formula)                                                      \
     static dg_tensor *name##_gradient(const op_backward *back)                                     \
     {                                                                                              \
-        dg_tensor *g = incoming(back);                                                             \
+        dg_tensor *g = result_grad(back);                                                          \
         dg_tensor *(known) = (source);                                                             \
         return (formula);                                                                          \
     }

@@ -1,4 +1,4 @@
-/* NumPy's advanced indexing: at places given by several tensors, which broadcast together. */
+/* NumPy's advanced indexing: by several index tensors, which broadcast together. */
 #include "frontend/ops/family.h"
 
 enum {
@@ -98,7 +98,8 @@ static dg_tensors saved_indices(const op_backward *back)
 
 static dg_tensor *pick_gradient(const op_backward *back)
 {
-    return op_put(blank(back), list_arg(back, AXES), saved_indices(back), incoming(back), true);
+    return op_put(zeros_like_arg(back), list_arg(back, AXES), saved_indices(back),
+                  result_grad(back), true);
 }
 
 static const op_def pick_op = {
@@ -115,7 +116,7 @@ static const op_def pick_op = {
 
 static dg_tensor *pick(dg_tensor *x, shape axes, dg_tensors indices)
 {
-    return op_apply(op_inside, &pick_op,
+    return op_apply(op_internal_caller, &pick_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices)));
 }
 
@@ -144,7 +145,7 @@ static void decompose_put(const op_call *call, ir_node **results)
 
 static dg_tensor *put_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == VALUES)
         return unbroadcast(back, pick(g, list_arg(back, AXES), saved_indices(back)));
     bool accumulates = op_int(back->call, ACCUMULATE);
@@ -169,7 +170,7 @@ static const op_def put_op = {
 
 dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate)
 {
-    return op_apply(op_inside, &put_op,
+    return op_apply(op_internal_caller, &put_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices),
                             arg_tensor(values), arg_int(accumulate)));
 }
@@ -222,14 +223,14 @@ static const op_def index_op = {
     .name = "aten::index.Tensor",
     .signature = "(Tensor self, Tensor?[] indices) -> Tensor",
     .compose = compose_index,
-    .lists_have_gaps = true,
+    .lists_allow_null = true,
     .samples = "float32[2,3,4] (None,int64[2,2]~3); float32[2,3,4] (int64[5]~2,None,int64[5]~4);"
                "float32[2,3,4] (bool[2,3]); int32[3,4] (int64[2,1]<3,bool[4])",
 };
 
 dg_tensor *op_index(dg_tensor *x, dg_tensors indices)
 {
-    return op_apply(op_inside, &index_op, OP_ARGS(arg_tensor(x), arg_tensors(indices)));
+    return op_apply(op_internal_caller, &index_op, OP_ARGS(arg_tensor(x), arg_tensors(indices)));
 }
 
 /* One value under one mask is a choice at each element, and needs no size that depends on data. */
@@ -248,7 +249,7 @@ static void compose_index_put(const op_call *call, dg_tensor **results)
     if (fills_under_mask(call)) {
         dg_tensor *mask = call->args[1].tensors.items[0];
         require_sizes(mask, sizes_between(x, 0, rank_of(mask)), "the mask");
-        results[0] = dg_masked_fill(x, placed_at(mask, 0, rank_of(x)), values);
+        results[0] = dg_masked_fill(x, aligned_to_axis(mask, 0, rank_of(x)), values);
         return;
     }
     unmasked list = unmask(x, call->args[1].tensors);
@@ -260,7 +261,7 @@ static const op_def index_put_op = {
     .name = "aten::index_put",
     .signature = "(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
     .compose = compose_index_put,
-    .lists_have_gaps = true,
+    .lists_allow_null = true,
     .samples = "float32[2,3,4] (None,int64[2]^3) float32[2,4] False; float32[3,4] (bool[3]) "
                "float32[] False;"
                "float32[3,4] (bool[3]) float32[4] True",
@@ -269,7 +270,7 @@ static const op_def index_put_op = {
 dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate)
 {
     return op_apply(
-        op_inside, &index_put_op,
+        op_internal_caller, &index_put_op,
         OP_ARGS(arg_tensor(x), arg_tensors(indices), arg_tensor(values), arg_int(accumulate)));
 }
 

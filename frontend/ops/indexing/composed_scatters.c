@@ -1,4 +1,4 @@
-/* PyTorch's ops that send elements to places, written in the plain scatters and gathers. */
+/* PyTorch's scatter-like ops, composed of the basic scatters and gathers. */
 #include "frontend/ops/common/assertions.h"
 #include "frontend/ops/family.h"
 #include "frontend/ops/indexing/searching.h"
@@ -24,8 +24,8 @@ typedef struct scattering {
 static dg_tensor *neutral(reduction how, dg_dtype dtype)
 {
     if (how == MAXIMUM || how == MINIMUM)
-        return (how == MAXIMUM ? op_highest : op_lowest)(dg_zeros(DG_SHAPE(0), dtype), DG_ALL_AXES,
-                                                         false);
+        return (how == MAXIMUM ? op_amax_or_identity : op_amin_or_identity)(
+            dg_zeros(DG_SHAPE(0), dtype), DG_ALL_AXES, false);
     return dg_bool(how == PRODUCT);
 }
 
@@ -155,8 +155,8 @@ static void compose_histc(const op_call *call, dg_tensor **results)
     dg_tensor *least = converted(call->args[2].tensor, x->dtype);
     dg_tensor *most = converted(call->args[3].tensor, x->dtype);
     dg_tensor *is_open = dg_logical_and(dg_eq(least, most), size_tensor(size_of(x, 0), DG_BOOL));
-    least = dg_where(is_open, op_lowest(x, DG_ALL_AXES, false), least);
-    most = dg_where(is_open, op_highest(x, DG_ALL_AXES, false), most);
+    least = dg_where(is_open, op_amin_or_identity(x, DG_ALL_AXES, false), least);
+    most = dg_where(is_open, op_amax_or_identity(x, DG_ALL_AXES, false), most);
     dg_tensor *margin = converted(dg_eq(least, most), x->dtype);
     least = dg_sub(least, margin);
     most = dg_add(most, margin);

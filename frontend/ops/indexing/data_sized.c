@@ -78,10 +78,10 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
 /* A selected element reads the gradient at its rank among them, and the others a zero before it. */
 static dg_tensor *masked_select_gradient(const op_backward *back)
 {
-    shape common = broadcast_shape(&sized(back, 0)->shape, &sized(back, 1)->shape);
+    shape common = broadcast_shape(&unsaved_arg(back, 0)->shape, &unsaved_arg(back, 1)->shape);
     dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), common), 0, -1);
     dg_tensor *ranks = dg_mul(dg_cumsum(mask, 0), mask);
-    dg_tensor *g = op_take(dg_pad(incoming(back), DG_SHAPE(1, 0), 0), 0, ranks);
+    dg_tensor *g = op_take(dg_pad(result_grad(back), DG_SHAPE(1, 0), 0), 0, ranks);
     return unbroadcast(back, dg_reshape(g, common));
 }
 
@@ -106,7 +106,7 @@ static void decompose_unique(const op_call *call, ir_node **results)
     ir_node *sorted = ir_gather(x, ir_argsort(x, 0, false), 0);
     ir_node *previous = node_pad(sorted, &(shape){1, {sym_const(1)}}, &(shape){1, {sym_const(-1)}},
                                  node_like(x, 0));
-    ir_node *is_first = node_equals(node_places(call->graph, &x->shape, 0), 0);
+    ir_node *is_first = node_equals(node_iota(call->graph, &x->shape, 0), 0);
     ir_node *is_new = ir_binary(IR_OR, is_first, ir_binary(IR_NE, sorted, previous));
     ir_node *places = true_places(is_new, sym_min(x->shape.sizes[0], sym_const(1)));
     results[0] = ir_cast(ir_gather(sorted, places, 0), op_dtype(call, 0));

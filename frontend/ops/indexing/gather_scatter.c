@@ -1,4 +1,4 @@
-/* Ops that read or write along one axis, at the places that an integer tensor gives. */
+/* Gathers and scatters along one axis, at the indices in an integer tensor. */
 #include "frontend/ops/family.h"
 
 /* The arguments, of which only a scatter has the last two. */
@@ -53,8 +53,8 @@ static void decompose_take(const op_call *call, ir_node **results)
 
 static dg_tensor *take_gradient(const op_backward *back)
 {
-    return op_put(blank(back), DG_AXES(op_int(back->call, AXIS)), DG_TENSORS(op_saved(back, INDEX)),
-                  incoming(back), true);
+    return op_put(zeros_like_arg(back), DG_AXES(op_int(back->call, AXIS)),
+                  DG_TENSORS(op_saved(back, INDEX)), result_grad(back), true);
 }
 
 #define INDEXED "(Tensor self, int dim, Tensor index) -> Tensor"
@@ -72,7 +72,7 @@ static const op_def take_op = {
 
 dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index)
 {
-    return apply_indexed(op_inside, &take_op, x, axis, index);
+    return apply_indexed(op_internal_caller, &take_op, x, axis, index);
 }
 
 static void check_index_select(op_call *call)
@@ -173,7 +173,7 @@ static dg_tensor *scattered(const op_backward *back, dg_tensor *x, dg_tensor *up
 
 static dg_tensor *gather_gradient(const op_backward *back)
 {
-    return scattered(back, blank(back), incoming(back), IR_ADD);
+    return scattered(back, zeros_like_arg(back), result_grad(back), IR_ADD);
 }
 
 #define GATHER_OP(name_, wraps_, samples_)                                                         \
@@ -198,7 +198,7 @@ dg_tensor *dg_gather_at(const char *where, dg_tensor *x, int axis, dg_tensor *in
 
 dg_tensor *op_take_along(dg_tensor *x, int axis, dg_tensor *index)
 {
-    return apply_indexed(op_inside, &take_along_op, x, axis, index);
+    return apply_indexed(op_internal_caller, &take_along_op, x, axis, index);
 }
 
 static void check_scatter(op_call *call)
@@ -252,22 +252,22 @@ static dg_tensor *resized(dg_tensor *x, const dg_tensor *like)
 
 static dg_tensor *scatter_add_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
-    return back->arg == SELF ? g : resized(gathered(back, g), sized(back, UPDATES));
+    dg_tensor *g = result_grad(back);
+    return back->arg == SELF ? g : resized(gathered(back, g), unsaved_arg(back, UPDATES));
 }
 
 static dg_tensor *scatter_gradient(const op_backward *back)
 {
     if (back->arg == UPDATES)
         return scatter_add_gradient(back);
-    dg_tensor *g = incoming(back);
-    return scattered(back, g, dg_zeros(sizes_of(sized(back, INDEX)), g->dtype), IR_SELECT);
+    dg_tensor *g = result_grad(back);
+    return scattered(back, g, dg_zeros(sizes_of(unsaved_arg(back, INDEX)), g->dtype), IR_SELECT);
 }
 
 /* Those that tie for a place share its gradient. */
 static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor *updates)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     dg_tensor *y = outcome(back);
     dg_tensor *kept = converted(dg_eq(operand(back, SELF), y), g->dtype);
     dg_tensor *won = converted(dg_eq(updates, gathered(back, y)), g->dtype);
@@ -278,7 +278,7 @@ static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor 
 /* The product of a place's other factors. Zeros are counted, so that none is divided by. */
 static dg_tensor *scattered_product_gradient(const op_backward *back, dg_tensor *updates)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == SELF)
         return scattered(back, g, updates, IR_MUL);
     dg_tensor *zeros = dg_to(is_zero(updates), DG_INT64);
@@ -296,10 +296,10 @@ static dg_tensor *put_along_gradient(const op_backward *back)
         return scatter_gradient(back);
     if (combine == IR_ADD)
         return scatter_add_gradient(back);
-    dg_tensor *updates = resized(operand(back, UPDATES), sized(back, INDEX));
+    dg_tensor *updates = resized(operand(back, UPDATES), unsaved_arg(back, INDEX));
     dg_tensor *g = combine == IR_MUL ? scattered_product_gradient(back, updates)
                                      : scattered_extreme_gradient(back, updates);
-    return resized(g, sized(back, back->arg));
+    return resized(g, unsaved_arg(back, back->arg));
 }
 
 #define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \
@@ -342,7 +342,7 @@ dg_tensor *dg_scatter_add_at(const char *where, dg_tensor *x, int axis, dg_tenso
 
 dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *updates, ir_op combine)
 {
-    return op_apply(op_inside, &put_along_op,
+    return op_apply(op_internal_caller, &put_along_op,
                     OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index), arg_tensor(updates),
                             arg_int(combine)));
 }
@@ -385,12 +385,14 @@ static const op_def nonnegative_index_op = {
 
 dg_tensor *op_checked_index(dg_tensor *index, sym limit)
 {
-    return op_apply(op_inside, &checked_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
+    return op_apply(op_internal_caller, &checked_index_op,
+                    OP_ARGS(arg_tensor(index), arg_size(limit)));
 }
 
 dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit)
 {
-    return op_apply(op_inside, &nonnegative_index_op, OP_ARGS(arg_tensor(index), arg_size(limit)));
+    return op_apply(op_internal_caller, &nonnegative_index_op,
+                    OP_ARGS(arg_tensor(index), arg_size(limit)));
 }
 
 op_family gather_scatter_ops = {

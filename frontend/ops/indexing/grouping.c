@@ -4,16 +4,16 @@
 #include "frontend/ops/common/assertions.h"
 #include "frontend/ops/family.h"
 
-#define MOST_SORT_KEYS 256
+#define MAX_SORT_KEYS 256
 
 /* The order of a matrix's rows, by stable sorts from the last column to the first. */
 static dg_tensor *row_order(dg_tensor *rows)
 {
     int64_t keys =
         sym_specialize(size_of(rows, 1), "Unique sorts once for each element of a slice");
-    if (keys > MOST_SORT_KEYS)
+    if (keys > MAX_SORT_KEYS)
         raise_error(DG_ERROR_UNSUPPORTED,
-                    "sorting slices of more than %d elements is not supported", MOST_SORT_KEYS);
+                    "sorting slices of more than %d elements is not supported", MAX_SORT_KEYS);
     dg_tensor *order = dg_arange(0, size_of(rows, 0), 1);
     while (keys-- > 0) {
         dg_tensor *column = dg_index_select(dg_select(rows, 1, keys), 0, order);
@@ -77,7 +77,7 @@ static void compose_bincount(const op_call *call, dg_tensor **results)
     dg_tensor *bins = converted(call->args[0].tensor, DG_INT64);
     dg_tensor *weights = call->args[1].tensor;
     require_all(dg_ge(bins, dg_integer(0)), "the numbers to count must be at least 0");
-    dg_tensor *needed = dg_add(op_highest(bins, DG_ALL_AXES, false), dg_integer(1));
+    dg_tensor *needed = dg_add(op_amax_or_identity(bins, DG_ALL_AXES, false), dg_integer(1));
     sym length = size_expect_valid(dg_item(dg_maximum(needed, dg_integer(call->args[2].integer))));
     weights = weights ? converted(weights, weights->dtype == DG_FLOAT32 ? DG_FLOAT32 : DG_FLOAT64)
                       : dg_ones(sizes_of(bins), DG_INT64);

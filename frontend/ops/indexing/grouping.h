@@ -1,4 +1,4 @@
-/* Finding equal slices. */
+/* Groups equal slices of a tensor, as `unique` needs. */
 #ifndef DIMGUARD_FRONTEND_OPS_INDEXING_GROUPING_H
 #define DIMGUARD_FRONTEND_OPS_INDEXING_GROUPING_H
 
@@ -6,7 +6,7 @@
 
 /* The slices along an axis, in an order that puts each group in one run. */
 typedef struct slice_runs {
-    dg_tensor *order;  /* The place of each. */
+    dg_tensor *order;  /* The index of each slice. */
     dg_tensor *is_new; /* Whether it starts a run. */
 } slice_runs;
 

@@ -72,7 +72,7 @@ static const op_def search_op = {
 
 dg_tensor *op_searchsorted(dg_tensor *sorted, dg_tensor *values, bool right)
 {
-    return op_apply(op_inside, &search_op,
+    return op_apply(op_internal_caller, &search_op,
                     OP_ARGS(arg_tensor(sorted), arg_tensor(values), arg_int(right)));
 }
 

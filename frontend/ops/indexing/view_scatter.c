@@ -18,7 +18,7 @@ static void check_slice_scatter(op_call *call)
 /* The piece's elements in their places along an axis of this size, with zeros around them. */
 static ir_node *in_place(ir_node *elements, piece part, sym size)
 {
-    elements = node_spread_out(elements, part.axis, part.step);
+    elements = node_dilate(elements, part.axis, part.step);
     shape none = {.rank = elements->shape.rank - part.axis};
     shape before = with_size(&none, 0, part.start);
     shape after =
@@ -43,10 +43,10 @@ static dg_tensor *slice_scatter_gradient(const op_backward *back)
     sym start = size_arg(back, 3);
     sym end = size_arg(back, 4);
     sym step = size_arg(back, 5);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == 1)
         return dg_slice(g, axis, start, end, step);
-    return op_slice_scatter(g, dg_zeros(sizes_of(sized(back, 1)), g->dtype), axis, start, end,
+    return op_slice_scatter(g, dg_zeros(sizes_of(unsaved_arg(back, 1)), g->dtype), axis, start, end,
                             step);
 }
 
@@ -65,7 +65,7 @@ static const op_def slice_scatter_op = {
 
 dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step)
 {
-    return op_apply(op_inside, &slice_scatter_op,
+    return op_apply(op_internal_caller, &slice_scatter_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(axis), arg_size(start),
                             arg_size(end), arg_size(step)));
 }
@@ -96,7 +96,7 @@ static const op_def select_scatter_op = {
 
 dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index)
 {
-    return op_apply(op_inside, &select_scatter_op,
+    return op_apply(op_internal_caller, &select_scatter_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(axis), arg_size(index)));
 }
 
@@ -109,11 +109,11 @@ static void compose_diagonal_scatter(const op_call *call, dg_tensor **results)
     int down = tensor_wrap_axis(op_int(call, 3), rank_of(x));
     int across = tensor_wrap_axis(op_int(call, 4), rank_of(x));
     dg_tensor *part = call->args[1].tensor;
-    sym before = lesser(sym_const(offset < 0 ? -(int64_t)offset : 0), size_of(x, down));
+    sym before = simplified_min(sym_const(offset < 0 ? -(int64_t)offset : 0), size_of(x, down));
     sym after = sym_sub(size_of(x, down), sym_add(before, size_of(part, -1)));
     part = dg_unsqueeze(dg_pad(part, DG_SHAPE(before, after), 0), -1);
-    dg_tensor *offsets = dg_sub(places_along(size_of(x, across), across, rank_of(x)),
-                                places_along(size_of(x, down), down, rank_of(x)));
+    dg_tensor *offsets = dg_sub(iota_along(size_of(x, across), across, rank_of(x)),
+                                iota_along(size_of(x, down), down, rank_of(x)));
     results[0] = dg_where(dg_eq(offsets, dg_integer(offset)),
                           dg_movedim(part, DG_AXES(-2, -1), DG_AXES(down, across)), x);
 }
@@ -127,7 +127,7 @@ static const op_def diagonal_scatter_op = {
 
 dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int axis, int other_axis)
 {
-    return op_apply(op_inside, &diagonal_scatter_op,
+    return op_apply(op_internal_caller, &diagonal_scatter_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(part), arg_int(offset), arg_int(axis),
                             arg_int(other_axis)));
 }

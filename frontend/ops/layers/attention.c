@@ -13,7 +13,7 @@ enum {
 
 static shape score_sizes(const op_call *call)
 {
-    shape sizes = joint_batch(op_sizes(call, QUERY), op_sizes(call, KEY));
+    shape sizes = broadcast_batch(op_sizes(call, QUERY), op_sizes(call, KEY));
     shape_append(&sizes, last_size(op_sizes(call, QUERY), 2));
     shape_append(&sizes, last_size(op_sizes(call, KEY), 2));
     return sizes;
@@ -38,7 +38,7 @@ static void check_attention(op_call *call)
 static void meta_attention(const op_call *call, op_meta *results)
 {
     shape scores = score_sizes(call);
-    results[0] = (op_meta){op_dtype(call, QUERY), joint_batch(&scores, op_sizes(call, VALUE))};
+    results[0] = (op_meta){op_dtype(call, QUERY), broadcast_batch(&scores, op_sizes(call, VALUE))};
     shape_append(&results[0].shape, last_size(&scores, 2));
     shape_append(&results[0].shape, last_size(op_sizes(call, VALUE), 1));
 }
@@ -78,7 +78,7 @@ static void decompose_attention(const op_call *call, ir_node **results)
 
 static dg_tensor *scaled(const op_backward *back, dg_tensor *x)
 {
-    sym width = sym_max(size_of(sized(back, QUERY), -1), sym_const(1));
+    sym width = sym_max(size_of(unsaved_arg(back, QUERY), -1), sym_const(1));
     return dg_mul(x, dg_rsqrt(size_tensor(width, x->dtype)));
 }
 
@@ -96,7 +96,7 @@ static dg_tensor *attention_weights(const op_backward *back)
         return dg_softmax(scores, -1);
     mask = dg_expand(mask, sizes_of(scores));
     scores = mask->dtype == DG_BOOL ? dg_where(mask, scores, shut) : dg_add(scores, mask);
-    dg_tensor *sees_nothing = dg_eq(op_highest(scores, DG_AXES(-1), true), shut);
+    dg_tensor *sees_nothing = dg_eq(op_amax_or_identity(scores, DG_AXES(-1), true), shut);
     return except_where(sees_nothing, dg_softmax(except_where(sees_nothing, scores), -1));
 }
 
@@ -105,7 +105,7 @@ static dg_tensor *attention_gradient(const op_backward *back)
     if (!*back->memo)
         *back->memo = attention_weights(back);
     dg_tensor *weights = *back->memo;
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == VALUE)
         return unbroadcast(back, dg_matmul(transposed(weights), g));
     g = op_sum_to_size(dg_matmul(g, transposed(operand(back, VALUE))), sizes_of(weights));

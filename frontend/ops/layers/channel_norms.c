@@ -27,7 +27,7 @@ static dg_tensor *by_channel(const op_call *call, int arg, const dg_tensor *x)
     if (!values)
         return NULL;
     values = dg_reshape(converted(values, x->dtype), DG_SHAPE(size_of(x, 1)));
-    return placed_at(values, 1, rank_of(x));
+    return aligned_to_axis(values, 1, rank_of(x));
 }
 
 static dg_tensor *affine(dg_tensor *x, dg_tensor *weight, dg_tensor *bias)

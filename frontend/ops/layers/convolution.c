@@ -107,7 +107,7 @@ static ir_node *in_groups(ir_node *weight, sym groups)
 static ir_node *spread_out(ir_node *x, const shape *strides)
 {
     for (int axis = 2; axis < x->shape.rank; axis++)
-        x = node_spread_out(x, axis, strides->sizes[axis - 2]);
+        x = node_dilate(x, axis, strides->sizes[axis - 2]);
     return x;
 }
 
@@ -148,7 +148,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 
 static op_window convolution_window(const op_backward *back)
 {
-    const dg_tensor *weight = sized(back, WEIGHT);
+    const dg_tensor *weight = unsaved_arg(back, WEIGHT);
     return (op_window){.kernel = sizes_between(weight, 2, rank_of(weight)),
                        .strides = list_arg(back, STRIDES),
                        .dilations = list_arg(back, DILATIONS),
@@ -166,14 +166,14 @@ static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tens
                                   const op_window *window)
 {
     int rank = rank_of(x);
-    shape weight = sizes_of(sized(back, WEIGHT));
+    shape weight = sizes_of(unsaved_arg(back, WEIGHT));
     sym groups = size_arg(back, GROUPS);
     sym uses = sym_mul(size_of(g, 0), numel_between(g, 2, rank));
     /* [groups, batch, places..., channels of a group, kernel...] */
     dg_tensor *windows =
         dg_unflatten(op_windows(x, window, dg_float(0)), 1, DG_SHAPE(groups, weight.sizes[1]));
     windows = dg_movedim(windows, DG_AXES(1, 2), DG_AXES(0, rank));
-    sym depth = numel_between(sized(back, WEIGHT), 1, rank);
+    sym depth = numel_between(unsaved_arg(back, WEIGHT), 1, rank);
     dg_tensor *rows = dg_reshape(dg_transpose(g, 0, 1),
                                  DG_SHAPE(groups, sym_div_positive(weight.sizes[0], groups), uses));
     return dg_reshape(dg_matmul(rows, dg_reshape(windows, DG_SHAPE(groups, uses, depth))), weight);
@@ -181,7 +181,7 @@ static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tens
 
 static dg_tensor *convolution_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == BIAS)
         return bias_gradient(g);
     op_window window = convolution_window(back);
@@ -194,20 +194,20 @@ static dg_tensor *convolution_gradient(const op_backward *back)
     window.before = window.after = repeated(before.rank, 0);
     g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
     for (int i = 0; i < after.rank; i++)
-        after.sizes[i] = sym_sub(sym_add(size_of(sized(back, INPUT), 2 + i), before.sizes[i]),
+        after.sizes[i] = sym_sub(sym_add(size_of(unsaved_arg(back, INPUT), 2 + i), before.sizes[i]),
                                  size_of(g, 2 + i));
     return op_pad(g, list_negated(before), after, dg_float(0));
 }
 
 static dg_tensor *transposed_convolution_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == BIAS)
         return bias_gradient(g);
     /* The padding may be negative, which a plain convolution does not take. */
     op_window window = convolution_window(back);
     /* An empty axis has no window, so where one may be empty both sides get a spare place. */
-    const dg_tensor *x = sized(back, INPUT);
+    const dg_tensor *x = unsaved_arg(back, INPUT);
     shape none = repeated(window.kernel.rank, 0);
     shape spare = none;
     for (int i = 0; i < spare.rank; i++) {
@@ -259,14 +259,15 @@ static dg_tensor *convolve(const char *where, const op_def *op, dg_tensor *const
 dg_tensor *op_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias, const op_window *window,
                           sym groups)
 {
-    return convolve(op_inside, &convolution_op, (dg_tensor *[]){x, weight, bias}, window, groups);
+    return convolve(op_internal_caller, &convolution_op, (dg_tensor *[]){x, weight, bias}, window,
+                    groups);
 }
 
 dg_tensor *op_transposed_convolution(dg_tensor *x, dg_tensor *weight, dg_tensor *bias,
                                      const op_window *window, sym groups)
 {
-    return convolve(op_inside, &transposed_convolution_op, (dg_tensor *[]){x, weight, bias}, window,
-                    groups);
+    return convolve(op_internal_caller, &transposed_convolution_op,
+                    (dg_tensor *[]){x, weight, bias}, window, groups);
 }
 
 #define CONVOLUTION_OF_RANK(rank)                                                                  \

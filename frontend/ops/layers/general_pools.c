@@ -51,12 +51,12 @@ static void compose_max_pool(const op_call *call, dg_tensor **results)
     op_window window = window_of(call);
     window.dilations = list_at(call, DILATIONS);
     shape axes = axes_between(-window.kernel.rank, 0);
-    dg_tensor *lowest = op_highest(dg_zeros(DG_SHAPE(0), x->dtype), DG_ALL_AXES, false);
+    dg_tensor *lowest = op_amax_or_identity(dg_zeros(DG_SHAPE(0), x->dtype), DG_ALL_AXES, false);
     dg_tensor *windows = op_windows(x, &window, lowest);
     results[0] = dg_amax(windows, axes, false);
     if (!op_int(call, GIVES_INDICES))
         return;
-    dg_tensor *is_largest = dg_eq(windows, placed_at(results[0], 0, rank_of(windows)));
+    dg_tensor *is_largest = dg_eq(windows, aligned_to_axis(results[0], 0, rank_of(windows)));
     dg_tensor *nowhere = dg_integer(INT64_MAX);
     dg_tensor *places = op_windows(flat_places(x, axes.rank), &window, nowhere);
     places = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), places, nowhere);
@@ -118,7 +118,7 @@ static const op_def average_pool_op = {
 adaptive_windows adaptive_windows_of(sym size, sym count)
 {
     sym parts = sym_max(count, sym_const(1));
-    dg_tensor *starts = dg_mul(places_along(count, 0, 2), dg_integer(size));
+    dg_tensor *starts = dg_mul(iota_along(count, 0, 2), dg_integer(size));
     dg_tensor *ends = dg_add(starts, dg_integer(sym_offset(sym_add(size, parts), -1)));
     starts = dg_floor_divide(starts, dg_integer(parts));
     ends = dg_floor_divide(ends, dg_integer(parts));

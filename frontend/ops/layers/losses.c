@@ -124,7 +124,7 @@ static void compose_cross_entropy(const op_call *call, dg_tensor **results)
     dg_tensor *weight = call->args[WEIGHT].tensor;
     dg_tensor *costs = dg_neg(dg_log_softmax(widened(logits), class_axis(call)));
     if (weight)
-        costs = dg_mul(costs, placed_at(weight, class_axis(call), rank_of(logits)));
+        costs = dg_mul(costs, aligned_to_axis(weight, class_axis(call), rank_of(logits)));
     dg_tensor *loss = dtype_is_float(op_dtype(call, TARGET)) ? loss_for_probabilities(call, costs)
                                                              : loss_for_classes(call, costs);
     results[0] = converted(loss, logits->dtype);

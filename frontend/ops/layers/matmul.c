@@ -6,7 +6,7 @@ static shape batch_of(const shape *sizes)
     return shape_part(sizes, 0, sizes->rank > 2 ? sizes->rank - 2 : 0);
 }
 
-shape joint_batch(const shape *a, const shape *b)
+shape broadcast_batch(const shape *a, const shape *b)
 {
     shape batch_a = batch_of(a);
     shape batch_b = batch_of(b);
@@ -44,7 +44,7 @@ static void meta_matmul(const op_call *call, op_meta *results)
 {
     const shape *a = op_sizes(call, 0);
     const shape *b = op_sizes(call, 1);
-    results[0] = (op_meta){op_dtype(call, 0), joint_batch(a, b)};
+    results[0] = (op_meta){op_dtype(call, 0), broadcast_batch(a, b)};
     if (a->rank > 1)
         shape_append(&results[0].shape, last_size(a, 2));
     if (b->rank > 1)
@@ -81,9 +81,9 @@ static dg_tensor *as_rows(dg_tensor *x)
 
 static dg_tensor *matmul_gradient(const op_backward *back)
 {
-    bool is_row = rank_of(sized(back, 0)) == 1;
-    bool is_column = rank_of(sized(back, 1)) == 1;
-    dg_tensor *g = incoming(back);
+    bool is_row = rank_of(unsaved_arg(back, 0)) == 1;
+    bool is_column = rank_of(unsaved_arg(back, 1)) == 1;
+    dg_tensor *g = result_grad(back);
     g = is_column ? dg_unsqueeze(g, -1) : g;
     g = is_row ? dg_unsqueeze(g, -2) : g;
     if (back->arg == 0) {
@@ -93,7 +93,7 @@ static dg_tensor *matmul_gradient(const op_backward *back)
     dg_tensor *a = operand(back, 0);
     a = is_row ? dg_unsqueeze(a, 0) : a;
     /* One long product sums over the batch as well. */
-    if (rank_of(sized(back, 1)) <= 2) {
+    if (rank_of(unsaved_arg(back, 1)) <= 2) {
         a = as_rows(a);
         g = as_rows(g);
     }
@@ -152,7 +152,7 @@ static void decompose_linear(const op_call *call, ir_node **results)
 
 static dg_tensor *linear_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == 0)
         return dg_matmul(g, operand(back, 1));
     if (back->arg == 1)
@@ -186,9 +186,9 @@ static const op_def coarse_linear_op = {
     .gradient = linear_gradient,
 };
 
-dg_tensor *op_coarse_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
+dg_tensor *op_quantizable_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
 {
-    return op_apply(op_inside, &coarse_linear_op,
+    return op_apply(op_internal_caller, &coarse_linear_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 

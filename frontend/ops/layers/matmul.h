@@ -11,7 +11,7 @@ static inline sym last_size(const shape *sizes, int from_end)
 }
 
 /* What the axes before the last two broadcast to. */
-shape joint_batch(const shape *a, const shape *b);
+shape broadcast_batch(const shape *a, const shape *b);
 
 /* Requires equal inner sizes, and batches that broadcast. */
 void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b);

@@ -1,4 +1,4 @@
-/* Layers that scale the last axes to unit size. */
+/* Normalisation layers over the last axes. */
 #include "frontend/ops/family.h"
 
 /* The arguments are a tensor, optional parameters of which the first is a weight, and epsilon. */
@@ -52,10 +52,10 @@ static void decompose_norm(const op_call *call, ir_node **results)
 /* The arguments are a tensor, a weight, a bias if the norm centres, and epsilon. */
 static dg_tensor *norm_gradient(const op_backward *back, bool centres)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     if (back->arg == 2)
         return unbroadcast(back, g);
-    const dg_tensor *weight = sized(back, 1);
+    const dg_tensor *weight = unsaved_arg(back, 1);
     shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
     dg_tensor *x = operand(back, 0);
     x = centres ? dg_sub(x, dg_mean(x, axes, true)) : x;

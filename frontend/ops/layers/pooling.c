@@ -79,16 +79,17 @@ static dg_tensor *max_pool_gradient(const op_backward *back)
     dg_tensor *x = operand(back, 0);
     dg_tensor *values = dg_flatten(op_windows(x, &window, dg_float(-INFINITY)), rank_of(x), -1);
     dg_tensor *is_first = dg_eq(dg_argmax(values, -1, true), dg_arange(0, size_of(values, -1), 1));
-    dg_tensor *g = only_where(is_first, dg_unsqueeze(incoming(back), -1));
+    dg_tensor *g = only_where(is_first, dg_unsqueeze(result_grad(back), -1));
     return op_fold_windows(dg_unflatten(g, -1, window.kernel), x, &window);
 }
 
 static dg_tensor *avg_pool_gradient(const op_backward *back)
 {
     op_window window = pool_window(back);
-    dg_tensor *g = dg_div(incoming(back), dg_integer(shape_numel(&window.kernel)));
+    dg_tensor *g = dg_div(result_grad(back), dg_integer(shape_numel(&window.kernel)));
     shape sizes = shape_join(sizes_of(g), window.kernel);
-    return op_fold_windows(dg_expand(placed_at(g, 0, sizes.rank), sizes), sized(back, 0), &window);
+    return op_fold_windows(dg_expand(aligned_to_axis(g, 0, sizes.rank), sizes),
+                           unsaved_arg(back, 0), &window);
 }
 
 #define POOL_OP(kind, rank, samples_)                                                              \
@@ -142,7 +143,7 @@ static sym window_count(const op_call *call, const sliding *slide, int axis)
     }
     sym size = input->sizes[input->rank - slide->kernel.rank + axis];
     sym starts = sym_add(size, slide->before.sizes[axis]);
-    return sym_ceil_div(lesser(sym_add(slack, stride), starts), stride);
+    return sym_ceil_div(simplified_min(sym_add(slack, stride), starts), stride);
 }
 
 static void check_windows(op_call *call)
@@ -182,10 +183,10 @@ static dg_tensor *windows_gradient(const op_backward *back)
                         list_arg(back, DILATIONS), list_arg(back, BEFORE),
                         list_arg(back, AFTER),     op_int(back->call, CEIL_MODE)};
     if (back->arg == 0)
-        return op_fold_windows(incoming(back), sized(back, 0), &window);
-    dg_tensor *inside = dg_zeros(sizes_of(sized(back, 0)), DG_BOOL);
+        return op_fold_windows(result_grad(back), unsaved_arg(back, 0), &window);
+    dg_tensor *inside = dg_zeros(sizes_of(unsaved_arg(back, 0)), DG_BOOL);
     return unbroadcast(back,
-                       only_where(op_windows(inside, &window, dg_bool(true)), incoming(back)));
+                       only_where(op_windows(inside, &window, dg_bool(true)), result_grad(back)));
 }
 
 static const op_def windows_op = {
@@ -203,7 +204,7 @@ static const op_def windows_op = {
 
 dg_tensor *op_windows(dg_tensor *x, const op_window *window, dg_tensor *fill)
 {
-    return op_apply(op_inside, &windows_op,
+    return op_apply(op_internal_caller, &windows_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&window->kernel), arg_ints(&window->strides),
                             arg_ints(&window->dilations), arg_ints(&window->before),
                             arg_ints(&window->after), arg_int(window->ceil_mode),

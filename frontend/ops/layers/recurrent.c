@@ -64,13 +64,13 @@ static dg_tensor *lstm_step(dg_tensor *sums, dg_tensor **cell)
 }
 
 /* Gives the hidden state to collect, and then the next state. */
-static void take_step(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     const direction *self = context;
     dg_tensor **tensors = inputs + state_count(self->kind);
     sym last = sym_offset(size_of(tensors[PROJECTED], 0), -1);
     dg_tensor *given =
-        dg_select(tensors[PROJECTED], 0, self->is_backwards ? sym_sub(last, turn) : turn);
+        dg_select(tensors[PROJECTED], 0, self->is_backwards ? sym_sub(last, iteration) : iteration);
     dg_tensor *recurring = dg_linear(inputs[0], tensors[RECURRENCE], tensors[RECURRENCE_BIAS]);
     dg_tensor *hidden = NULL;
     if (self->kind == LSTM_CELL) {

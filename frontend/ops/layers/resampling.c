@@ -1,10 +1,10 @@
-/* PyTorch's `interpolate`, one axis at a time. Places are rounded where its CPU kernels round them,
+/* PyTorch's `interpolate`, one axis at a time. Coordinates are rounded as in its CPU kernels,
  * because that decides which elements are read. */
 #include "frontend/ops/family.h"
 
 #include <math.h>
 
-#define MOST_FRACTION_BITS 22
+#define MAX_FRACTION_BITS 22
 
 enum {
     INPUT,
@@ -199,8 +199,9 @@ static dg_tensor *weighted_sum(const resampling *along, dg_tensor *x, int axis, 
     int rank = rank_of(x) + 1;
     dg_tensor *terms = converted(op_take(x, axis, inside(along, read.places)), along->dtype);
     if (read.is_read)
-        terms = only_where(placed_at(read.is_read, axis, rank), terms);
-    return dg_sum(dg_mul(terms, placed_at(read.weights, axis, rank)), DG_AXES(axis + 1), false);
+        terms = only_where(aligned_to_axis(read.is_read, axis, rank), terms);
+    return dg_sum(dg_mul(terms, aligned_to_axis(read.weights, axis, rank)), DG_AXES(axis + 1),
+                  false);
 }
 
 /* The mean of the elements that each result overlaps, which is adaptive average pooling. */
@@ -231,8 +232,8 @@ static dg_tensor *weighted_bytes(const resampling *along, dg_tensor *x, int axis
 {
     dg_tensor *weights = read.is_read ? read.weights : weights_inside(along, read);
     dg_tensor *two = converted(dg_float(2), DG_FLOAT64);
-    dg_tensor *units = dg_pow(two, dg_arange(1, MOST_FRACTION_BITS + 1, 1));
-    dg_tensor *largest = dg_mul(op_highest(weights, DG_ALL_AXES, false), units);
+    dg_tensor *units = dg_pow(two, dg_arange(1, MAX_FRACTION_BITS + 1, 1));
+    dg_tensor *largest = dg_mul(op_amax_or_identity(weights, DG_ALL_AXES, false), units);
     dg_tensor *fits = dg_lt(plus(largest, 0.5), dg_float(INT16_MAX + 1));
     dg_tensor *unit = dg_pow(two, dg_sum(fits, DG_ALL_AXES, false));
     read.weights = dg_trunc(dg_add(dg_mul(weights, unit), times(dg_sign(weights), 0.5)));

@@ -1,4 +1,4 @@
-/* A kernel that slides over the last axes of a tensor, as pooling and convolution need. */
+/* Sliding windows over the last axes of a tensor, for pooling and convolution. */
 #ifndef DIMGUARD_FRONTEND_OPS_LAYERS_SLIDING_H
 #define DIMGUARD_FRONTEND_OPS_LAYERS_SLIDING_H
 
@@ -11,7 +11,7 @@ typedef struct sliding {
     shape dilations;
     shape before;
     shape after;
-    shape places; /* How many windows there are. */
+    shape places; /* The output sizes: the number of windows along each axis. */
 } sliding;
 
 /* Requires lists of one length, and a positive kernel, strides and dilations. */
@@ -37,8 +37,9 @@ ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill);
 ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide);
 ir_node *node_channels_first(ir_node *x);
 
-/* A transposed convolution that multiplies none of the zeros that its strides stand for. The weight
- * is [groups, inputs, outputs, kernel...], and `places` holds the sizes of the result. */
+/* A transposed convolution, split into phases so that it multiplies none of the zeros that its
+ * strides would insert. The weight is [groups, inputs, outputs, kernel...], and `places` holds the
+ * sizes of the result. */
 bool sliding_has_phases(const sliding *slide);
 ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide);
 

@@ -1,4 +1,5 @@
-/* In-place and out= forms. Each is its functional op, whose name is its trait, and then a write. */
+/* In-place and out= forms. Each calls the functional op that its `traits` name, and then writes the
+ * result. */
 #ifndef DIMGUARD_FRONTEND_OPS_MUTATION_FORMS_H
 #define DIMGUARD_FRONTEND_OPS_MUTATION_FORMS_H
 

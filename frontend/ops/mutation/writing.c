@@ -47,7 +47,7 @@ static dg_tensor *apply_into(const op_call *call, op_arg *args, int count, dg_te
 {
     const op_def *functional = op_find(call->op->traits);
     ENSURE(functional);
-    dg_tensor *value = op_apply(op_inside, functional, args, count);
+    dg_tensor *value = op_apply(op_internal_caller, functional, args, count);
     if (dtype_kind(value->dtype) > dtype_kind(target->dtype))
         raise_error(DG_ERROR_DTYPE, "%s gives %s, which cannot be stored in %s; convert it first",
                     call->op->name, dg_dtype_name(value->dtype), dg_dtype_name(target->dtype));
@@ -107,7 +107,7 @@ static const op_def index_put_in_place = {
     .traits = "aten::index_put",
     .compose = compose_in_place,
     .writes = 1,
-    .lists_have_gaps = true,
+    .lists_allow_null = true,
 };
 
 /* The tables of elementwise ops make their own forms. */

@@ -1,5 +1,5 @@
-/* The primitives that are another op, on the arguments for which that op adds nothing to them. They
- * neither broadcast nor promote. The elementwise ones are beside their namesakes. */
+/* The primitives that are implemented as another op, restricted to arguments that need no
+ * broadcasting or promotion. The elementwise ones are defined beside the ops of the same name. */
 #include "frontend/ops/elementwise/pointwise.h"
 
 typedef struct narrowing {

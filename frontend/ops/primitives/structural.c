@@ -1,4 +1,4 @@
-/* The primitives that no other op has the meaning of: views, reshapes and convolutions. */
+/* The primitives that have no equivalent among the other ops: views, reshapes and convolutions. */
 #include "frontend/ops/family.h"
 
 enum {
@@ -83,12 +83,12 @@ static void decompose_view(const op_call *call, ir_node **results)
 static dg_tensor *view_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
-    shape sizes = sizes_of(sized(back, SOURCE));
+    shape sizes = sizes_of(unsaved_arg(back, SOURCE));
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
     args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes));
-    dg_tensor *places = op_apply(op_inside, call->op, args, call->arg_count);
-    return dg_reshape(op_put(dg_flatten(blank(back), 0, -1), DG_AXES(0), DG_TENSORS(places),
-                             incoming(back), true),
+    dg_tensor *places = op_apply(op_internal_caller, call->op, args, call->arg_count);
+    return dg_reshape(op_put(dg_flatten(zeros_like_arg(back), 0, -1), DG_AXES(0),
+                             DG_TENSORS(places), result_grad(back), true),
                       sizes);
 }
 
@@ -165,14 +165,15 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 /* Each group is a product of matrices. */
 static dg_tensor *window_product_gradient(const op_backward *back)
 {
-    const dg_tensor *filters = sized(back, FILTERS);
+    const dg_tensor *filters = unsaved_arg(back, FILTERS);
     shape row_sizes = rows_of(back->call);
     sym rows = shape_numel(&row_sizes);
     sym groups = size_of(filters, 0);
     sym taps = numel_between(filters, 1, rank_of(filters) - 2);
     sym inputs = size_of(filters, -2);
     sym outputs = size_of(filters, -1);
-    dg_tensor *g = dg_transpose(dg_reshape(incoming(back), DG_SHAPE(rows, groups, outputs)), 0, 1);
+    dg_tensor *g =
+        dg_transpose(dg_reshape(result_grad(back), DG_SHAPE(rows, groups, outputs)), 0, 1);
     dg_tensor *product = NULL;
     if (back->arg == FILTERS) {
         dg_tensor *x = dg_reshape(operand(back, WINDOWS), DG_SHAPE(rows, taps, groups, inputs));
@@ -182,7 +183,7 @@ static dg_tensor *window_product_gradient(const op_backward *back)
         product = dg_unflatten(dg_matmul(g, dg_transpose(bank, 1, 2)), 2, DG_SHAPE(taps, inputs));
         product = move_axis(product, 0, 2);
     }
-    return dg_reshape(product, sizes_of(sized(back, back->arg)));
+    return dg_reshape(product, sizes_of(unsaved_arg(back, back->arg)));
 }
 
 static const op_def convolution_op = {

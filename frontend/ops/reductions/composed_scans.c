@@ -24,7 +24,7 @@ static void compose_running_extreme(const op_call *call, dg_tensor **results)
         results[1] = dg_zeros(DG_NO_SIZES, DG_INT64);
         return;
     }
-    results[1] = running_extreme_places(op_find(call->op->traits), x, axis);
+    results[1] = running_extreme_indices(op_find(call->op->traits), x, axis);
     results[0] = dg_gather(x, axis, results[1]);
 }
 
@@ -48,16 +48,17 @@ static dg_tensor *log_add_exp(dg_tensor *a, dg_tensor *b)
 }
 
 /* The state is the partial results, each over the last `reach` elements, and that reach. */
-static void double_reach(const void *context, sym turn, dg_tensor **inputs, dg_tensor **outputs)
+static void double_reach(const void *context, sym iteration, dg_tensor **inputs,
+                         dg_tensor **outputs)
 {
-    (void)turn;
+    (void)iteration;
     int axis = *(const int *)context;
     dg_tensor *y = inputs[0];
     dg_tensor *reach = inputs[1];
     sym length = size_of(y, axis);
     dg_tensor *sources = dg_sub(dg_arange(0, length, 1), reach);
     dg_tensor *within = dg_clamp(sources, dg_integer(0), dg_integer(sym_offset(length, -1)));
-    dg_tensor *has_source = placed_at(dg_ge(sources, dg_integer(0)), axis, rank_of(y));
+    dg_tensor *has_source = aligned_to_axis(dg_ge(sources, dg_integer(0)), axis, rank_of(y));
     outputs[0] = dg_where(has_source, log_add_exp(y, dg_index_select(y, axis, within)), y);
     outputs[1] = dg_add(reach, reach);
     outputs[2] = sym_is_const(length) ? NULL : dg_lt(outputs[1], dg_integer(length));

@@ -1,4 +1,4 @@
-/* Ops that pick elements by their rank along an axis. Each sorts once. */
+/* Order statistics along an axis, such as the median. Each op sorts once. */
 #include <math.h>
 
 #include "frontend/ops/common/assertions.h"
@@ -128,9 +128,9 @@ static void compose_mode(const op_call *call, dg_tensor **results)
     int axis = op_int(call, DIM);
     dg_tensor *x = with_an_axis(call);
     dg_selection sorted = dg_sort(x, axis, false);
-    dg_tensor *places = places_along(size_of(x, axis), axis, rank_of(x));
+    dg_tensor *places = iota_along(size_of(x, axis), axis, rank_of(x));
     dg_tensor *is_new = dg_ne(sorted.values, shifted(sorted.values, axis, 1, dg_bool(false)));
-    dg_tensor *starts = op_apply(op_inside, op_find("prims::cummax"),
+    dg_tensor *starts = op_apply(op_internal_caller, op_find("prims::cummax"),
                                  OP_ARGS(arg_tensor(dg_mul(places, is_new)), arg_int(axis)));
     give_ranked(call, sorted, dg_argmax(dg_sub(places, starts), axis, true), results);
 }

@@ -1,4 +1,4 @@
-/* Ops that combine the elements along some axes into one. */
+/* Reductions over a set of axes. */
 #include "frontend/ops/family.h"
 
 typedef enum reduced_dtype {
@@ -119,7 +119,7 @@ static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
     if (dtype_is_float(x->dtype))
         is_extreme = ir_binary(IR_OR, is_extreme, node_isnan(x));
     ir_node *last = ir_sym(call->graph, sym_offset(x->shape.sizes[axis], -1));
-    ir_node *places = ir_select(is_extreme, node_places(call->graph, &x->shape, axis), last);
+    ir_node *places = ir_select(is_extreme, node_iota(call->graph, &x->shape, axis), last);
     return ir_reduce(IR_MIN, places, axes);
 }
 
@@ -128,7 +128,7 @@ static shape reduced(const op_backward *back)
 {
     const shape *listed = &back->call->args[1].list;
     shape axes = {0};
-    for (int axis = 0; axis < rank_of(sized(back, 0)); axis++) {
+    for (int axis = 0; axis < rank_of(unsaved_arg(back, 0)); axis++) {
         if (listed->rank == 0 || axis_bits(listed) >> axis & 1)
             shape_append(&axes, sym_const(axis));
     }
@@ -138,14 +138,14 @@ static shape reduced(const op_backward *back)
 static sym reduced_count(const op_backward *back)
 {
     shape axes = reduced(back);
-    return count_along(&sized(back, 0)->shape, axis_bits(&axes));
+    return count_along(&unsaved_arg(back, 0)->shape, axis_bits(&axes));
 }
 
 /* A tensor of the result's sizes, with the reduced axes as size 1. */
 static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
 {
     shape axes = reduced(back);
-    for (int i = 0; rank_of(y) < rank_of(sized(back, 0)); i++)
+    for (int i = 0; rank_of(y) < rank_of(unsaved_arg(back, 0)); i++)
         y = dg_unsqueeze(y, (int)axes.sizes[i].value);
     return y;
 }
@@ -157,7 +157,7 @@ static dg_tensor *divided_by(dg_tensor *x, sym count)
 
 static dg_tensor *sum_gradient(const op_backward *back)
 {
-    return dg_expand(with_axes(back, incoming(back)), sizes_of(sized(back, 0)));
+    return dg_expand(with_axes(back, result_grad(back)), sizes_of(unsaved_arg(back, 0)));
 }
 
 static dg_tensor *mean_gradient(const op_backward *back)
@@ -175,7 +175,7 @@ static dg_tensor *prod_gradient(const op_backward *back)
 {
     shape axes = reduced(back);
     if (axes.rank == 0)
-        return incoming(back);
+        return result_grad(back);
     shape last = axes_between(-axes.rank, 0);
     dg_tensor *moved = dg_movedim(operand(back, 0), axes, last);
     dg_tensor *x = dg_flatten(moved, -axes.rank, -1);
@@ -189,7 +189,7 @@ static dg_tensor *extreme_gradient(const op_backward *back)
 {
     dg_tensor *is_extreme = dg_eq(operand(back, 0), with_axes(back, outcome(back)));
     dg_tensor *share =
-        dg_div(with_axes(back, incoming(back)), dg_sum(is_extreme, reduced(back), true));
+        dg_div(with_axes(back, result_grad(back)), dg_sum(is_extreme, reduced(back), true));
     return dg_mul(share, is_extreme);
 }
 
@@ -261,14 +261,14 @@ static const op_def lowest_op =
     REDUCTION_OP("dimguard::lowest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
                  ALL_DTYPES, .combine = IR_MIN);
 
-dg_tensor *op_highest(dg_tensor *x, shape axes, bool keepdim)
+dg_tensor *op_amax_or_identity(dg_tensor *x, shape axes, bool keepdim)
 {
-    return reduce(op_inside, &highest_op, x, &axes, keepdim);
+    return reduce(op_internal_caller, &highest_op, x, &axes, keepdim);
 }
 
-dg_tensor *op_lowest(dg_tensor *x, shape axes, bool keepdim)
+dg_tensor *op_amin_or_identity(dg_tensor *x, shape axes, bool keepdim)
 {
-    return reduce(op_inside, &lowest_op, x, &axes, keepdim);
+    return reduce(op_internal_caller, &lowest_op, x, &axes, keepdim);
 }
 
 static const op_def var_op = REDUCTION_OP(

@@ -1,4 +1,4 @@
-/* Running totals and softmax: ops that combine the elements along one axis, and keep it. */
+/* Scans and softmax: ops that combine the elements along one axis, and keep its size. */
 #include "frontend/ops/reductions/scanning.h"
 
 #include "frontend/ops/family.h"
@@ -68,7 +68,7 @@ static dg_tensor *sum_from_here(dg_tensor *x, int axis)
 
 static dg_tensor *cumsum_gradient(const op_backward *back)
 {
-    return sum_from_here(incoming(back), op_int(back->call, 1));
+    return sum_from_here(result_grad(back), op_int(back->call, 1));
 }
 
 /* Before the first zero, an element can be divided out of each product that it is in. For that
@@ -77,7 +77,7 @@ static dg_tensor *cumprod_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 1);
     dg_tensor *x = operand(back, 0);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     dg_tensor *zeros = is_zero(x);
     dg_tensor *is_first = dg_logical_and(zeros, dg_eq(dg_cumsum(zeros, axis), dg_integer(1)));
     dg_tensor *without = dg_cumprod(dg_where(is_first, dg_float(1), x), axis);
@@ -86,13 +86,13 @@ static dg_tensor *cumprod_gradient(const op_backward *back)
     return dg_where(is_first, sum_from_here(dg_mul(g, without), axis), divided);
 }
 
-dg_tensor *running_extreme_places(const op_def *scan, dg_tensor *x, int axis)
+dg_tensor *running_extreme_indices(const op_def *scan, dg_tensor *x, int axis)
 {
-    dg_tensor *y = op_apply(op_inside, scan, OP_ARGS(arg_tensor(x), arg_int(axis)));
+    dg_tensor *y = op_apply(op_internal_caller, scan, OP_ARGS(arg_tensor(x), arg_int(axis)));
     dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
-    dg_tensor *records = dg_mul(places_along(size_of(x, axis), axis, rank_of(x)), is_record);
+    dg_tensor *records = dg_mul(iota_along(size_of(x, axis), axis, rank_of(x)), is_record);
     op_arg along[] = {arg_tensor(records), arg_int(axis)};
-    return op_apply(op_inside, op_find("prims::cummax"), along, COUNT_OF(along));
+    return op_apply(op_internal_caller, op_find("prims::cummax"), along, COUNT_OF(along));
 }
 
 /* The latest of the elements that tie gets the gradient. */
@@ -101,20 +101,20 @@ static dg_tensor *running_extreme_gradient(const op_backward *back)
     int axis = op_int(back->call, 1);
     dg_tensor *x = operand(back, 0);
     if (rank_of(x) == 0)
-        return incoming(back);
-    return sent_back(back, axis, running_extreme_places(back->call->op, x, axis));
+        return result_grad(back);
+    return gradient_to_sources(back, axis, running_extreme_indices(back->call->op, x, axis));
 }
 
 static dg_tensor *softmax_gradient(const op_backward *back)
 {
     dg_tensor *y = outcome(back);
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     return dg_mul(y, dg_sub(g, dg_sum(dg_mul(g, y), DG_AXES(op_int(back->call, 1)), true)));
 }
 
 static dg_tensor *log_softmax_gradient(const op_backward *back)
 {
-    dg_tensor *g = incoming(back);
+    dg_tensor *g = result_grad(back);
     dg_tensor *total = dg_sum(g, DG_AXES(op_int(back->call, 1)), true);
     return dg_sub(g, dg_mul(dg_exp(outcome(back)), total));
 }

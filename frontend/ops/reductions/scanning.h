@@ -4,7 +4,8 @@
 
 #include "frontend/dispatch/op.h"
 
-/* Where each result of prims::cummax or prims::cummin comes from. `x` has the axis. */
-dg_tensor *running_extreme_places(const op_def *scan, dg_tensor *x, int axis);
+/* The index that each result of prims::cummax or prims::cummin comes from. `x` must have the
+ * axis. */
+dg_tensor *running_extreme_indices(const op_def *scan, dg_tensor *x, int axis);
 
 #endif

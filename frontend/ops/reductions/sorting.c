@@ -32,9 +32,9 @@ static void decompose_sort(const op_call *call, ir_node **results)
 
 static dg_tensor *sort_gradient(const op_backward *back)
 {
-    if (rank_of(sized(back, 0)) == 0)
-        return incoming(back);
-    return sent_back(back, op_int(back->call, 1), op_saved_result(back, 1));
+    if (rank_of(unsaved_arg(back, 0)) == 0)
+        return result_grad(back);
+    return gradient_to_sources(back, op_int(back->call, 1), op_saved_result(back, 1));
 }
 
 static const op_def sort_op = {
@@ -81,7 +81,7 @@ static void decompose_topk(const op_call *call, ir_node **results)
 
 static dg_tensor *topk_gradient(const op_backward *back)
 {
-    return sent_back(back, op_int(back->call, 2), op_saved_result(back, 1));
+    return gradient_to_sources(back, op_int(back->call, 2), op_saved_result(back, 1));
 }
 
 static const op_def topk_op = {

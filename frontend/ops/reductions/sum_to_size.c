@@ -38,7 +38,7 @@ static void decompose_sum_to_size(const op_call *call, ir_node **results)
 
 static dg_tensor *sum_to_size_gradient(const op_backward *back)
 {
-    return dg_expand(incoming(back), sizes_of(sized(back, 0)));
+    return dg_expand(result_grad(back), sizes_of(unsaved_arg(back, 0)));
 }
 
 static const op_def sum_to_size_op = {
@@ -53,7 +53,7 @@ static const op_def sum_to_size_op = {
 
 dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes)
 {
-    return op_apply(op_inside, &sum_to_size_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
+    return op_apply(op_internal_caller, &sum_to_size_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }
 
 op_family sum_to_size_ops = {&sum_to_size_op, NULL};

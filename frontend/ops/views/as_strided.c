@@ -21,7 +21,7 @@ static void check_as_strided(op_call *call)
     if (sizes->rank != strides->rank)
         raise_error(DG_ERROR_SHAPE, "the sizes %s need a stride each, and have %s",
                     shape_text(sizes), shape_text(strides));
-    if (!call->is_part)
+    if (!call->is_nested)
         trace_note_storage_read(x);
     for (int axis = 0; axis < sizes->rank; axis++) {
         require_size(sizes->sizes[axis]);

@@ -28,8 +28,8 @@ static sym first_column(const op_call *call)
 static sym diagonal_length(const op_call *call)
 {
     const sym *sizes = op_sizes(call, 0)->sizes;
-    return positive_part(lesser(sym_sub(sizes[op_int(call, 2)], first_row(call)),
-                                sym_sub(sizes[op_int(call, 3)], first_column(call))));
+    return positive_part(simplified_min(sym_sub(sizes[op_int(call, 2)], first_row(call)),
+                                        sym_sub(sizes[op_int(call, 3)], first_column(call))));
 }
 
 static void meta_diagonal(const op_call *call, op_meta *results)
@@ -72,8 +72,8 @@ static void decompose_diagonal(const op_call *call, ir_node **results)
 static dg_tensor *diagonal_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
-    return op_diagonal_scatter(blank(back), incoming(back), op_int(call, 1), op_int(call, 2),
-                               op_int(call, 3));
+    return op_diagonal_scatter(zeros_like_arg(back), result_grad(back), op_int(call, 1),
+                               op_int(call, 2), op_int(call, 3));
 }
 
 static const op_def diagonal_op = {

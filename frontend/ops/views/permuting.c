@@ -39,7 +39,7 @@ static void decompose_permute(const op_call *call, ir_node **results)
 static dg_tensor *permute_gradient(const op_backward *back)
 {
     shape order = list_arg(back, 1);
-    return dg_movedim(incoming(back), axes_between(0, order.rank), order);
+    return dg_movedim(result_grad(back), axes_between(0, order.rank), order);
 }
 
 #define PERMUTING_OP(name_, more_, check_, samples_)                                               \
@@ -144,7 +144,7 @@ static const op_def alias_op = PERMUTING_OP("aten::alias", "", check_alias, "flo
 
 dg_tensor *op_alias(dg_tensor *x)
 {
-    return op_apply(op_inside, &alias_op, OP_ARGS(arg_tensor(x)));
+    return op_apply(op_internal_caller, &alias_op, OP_ARGS(arg_tensor(x)));
 }
 
 op_family permuting_ops = {&permute_op, &transpose_op, &t_op, &movedim_op, &alias_op, NULL};

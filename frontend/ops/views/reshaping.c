@@ -52,13 +52,14 @@ static void check_reshape(op_call *call)
 }
 
 /* Without elements any strides will do, so a view needs the condition only with some. */
-static bool allows(const dg_tensor *x, sym condition, oracle known)
+static bool allows(const dg_tensor *x, sym condition, condition_decider known)
 {
     return known(sym_or(condition, sym_eq(shape_numel(&x->shape), sym_const(0))));
 }
 
 /* Whether the axis before this one continues a run of `count` elements that lie `step` apart. */
-static bool run_continues(const dg_tensor *x, int axis, sym count, sym step, oracle known)
+static bool run_continues(const dg_tensor *x, int axis, sym count, sym step,
+                          condition_decider known)
 {
     return axis > 0 && allows(x,
                               sym_or(sym_eq(x->shape.sizes[axis - 1], sym_const(1)),
@@ -68,7 +69,8 @@ static bool run_continues(const dg_tensor *x, int axis, sym count, sym step, ora
 
 /* Cuts the tensor into runs of evenly spaced elements, and shares each out among the new axes.
  * False if a new axis would have to span two runs. */
-static bool share_runs(const dg_tensor *x, const shape *sizes, oracle known, sym *strides)
+static bool share_runs(const dg_tensor *x, const shape *sizes, condition_decider known,
+                       sym *strides)
 {
     int next = sizes->rank - 1;
     for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
@@ -90,7 +92,7 @@ static bool share_runs(const dg_tensor *x, const shape *sizes, oracle known, sym
     return true;
 }
 
-static op_placement place_reshaped(const op_call *call, const shape *sizes, oracle known)
+static op_placement place_reshaped(const op_call *call, const shape *sizes, condition_decider known)
 {
     const dg_tensor *x = call->args[0].tensor;
     if (shape_same(&x->shape, sizes))
@@ -133,7 +135,7 @@ dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes)
 static op_placement layout_view(const op_call *call, int result, const shape *sizes)
 {
     op_call settling = *call;
-    settling.settles_views = true;
+    settling.branches_on_view = true;
     return layout_reshape(&settling, result, sizes);
 }
 

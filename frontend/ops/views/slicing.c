@@ -41,7 +41,7 @@ void decompose_pieces(const op_call *call, ir_node **results)
     }
 }
 
-sym wrapped_place(sym place, sym size)
+sym wrapped_index(sym place, sym size)
 {
     sym from_end = sym_lt(place, sym_const(0));
     if (sym_prove(sym_not(from_end)))
@@ -59,7 +59,7 @@ static sym slice_bound(sym place, sym size)
     if (!sym_is_const(place) &&
         sym_prove(sym_or(sym_ge(place, zero), sym_le(sym_add(place, size), zero))))
         return place;
-    return wrapped_place(place, size);
+    return wrapped_index(place, size);
 }
 
 /* An empty piece may start past the end of the axis. */
@@ -72,10 +72,11 @@ static piece piece_unclamped(op_call *call, int first_arg)
     /* The span needs only one clamp of each bound, which keeps the sizes of chained slices short.
      */
     sym start = slice_bound(call->args[first_arg + 1].integer, size);
-    sym end = lesser(slice_bound(call->args[first_arg + 2].integer, size), size);
+    sym end = simplified_min(slice_bound(call->args[first_arg + 2].integer, size), size);
     sym first = positive_part(start);
     sym between = sym_sub(end, start);
-    sym span = positive_part(sym_is_const(between) ? lesser(between, end) : sym_sub(end, first));
+    sym span =
+        positive_part(sym_is_const(between) ? simplified_min(between, end) : sym_sub(end, first));
     if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
         return (piece){axis, first, sym_min(span, sym_const(1)), sym_const(1)};
     return (piece){axis, first, sym_ceil_div(span, step), step};
@@ -84,7 +85,7 @@ static piece piece_unclamped(op_call *call, int first_arg)
 piece piece_sliced(op_call *call, int first_arg)
 {
     piece taken = piece_unclamped(call, first_arg);
-    taken.start = lesser(taken.start, op_sizes(call, 0)->sizes[taken.axis]);
+    taken.start = simplified_min(taken.start, op_sizes(call, 0)->sizes[taken.axis]);
     return taken;
 }
 
@@ -103,8 +104,8 @@ static void check_plain_slice(op_call *call)
 
 static dg_tensor *slice_gradient(const op_backward *back)
 {
-    return op_slice_scatter(blank(back), incoming(back), op_int(back->call, 1), size_arg(back, 2),
-                            size_arg(back, 3), size_arg(back, 4));
+    return op_slice_scatter(zeros_like_arg(back), result_grad(back), op_int(back->call, 1),
+                            size_arg(back, 2), size_arg(back, 3), size_arg(back, 4));
 }
 
 static const op_def slice_op = {
@@ -142,7 +143,7 @@ static const op_def plain_slice_op = {
 dg_tensor *op_slice(dg_tensor *x, int axis, sym start, sym end, sym step)
 {
     return op_apply(
-        op_inside, &plain_slice_op,
+        op_internal_caller, &plain_slice_op,
         OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(end), arg_size(step)));
 }
 
@@ -150,7 +151,7 @@ static void check_narrow(op_call *call)
 {
     int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
-    sym start = wrapped_place(call->args[2].integer, size);
+    sym start = wrapped_index(call->args[2].integer, size);
     sym length = call->args[3].integer;
     require_size(length);
     SYM_REQUIRE(sym_and(sym_ge(start, sym_const(0)), sym_le(sym_add(start, length), size)),
@@ -163,7 +164,7 @@ static void check_narrow(op_call *call)
 static dg_tensor *narrow_gradient(const op_backward *back)
 {
     sym start = size_arg(back, 2);
-    return op_slice_scatter(blank(back), incoming(back), op_int(back->call, 1), start,
+    return op_slice_scatter(zeros_like_arg(back), result_grad(back), op_int(back->call, 1), start,
                             sym_add(start, size_arg(back, 3)), sym_const(1));
 }
 
@@ -192,7 +193,7 @@ piece piece_selected(op_call *call, int first_arg)
     SYM_REQUIRE(sym_and(sym_ge(index, sym_neg(size)), sym_lt(index, size)),
                 "the index %s must lie within axis %d of %s", sym_text(index), axis,
                 shape_text(op_sizes(call, 0)));
-    return (piece){axis, wrapped_place(index, size), sym_const(1), sym_const(1)};
+    return (piece){axis, wrapped_index(index, size), sym_const(1), sym_const(1)};
 }
 
 static void check_select(op_call *call)
@@ -222,7 +223,8 @@ void decompose_selected(const op_call *call, ir_node **results)
 
 static dg_tensor *select_gradient(const op_backward *back)
 {
-    return op_select_scatter(blank(back), incoming(back), op_int(back->call, 1), size_arg(back, 2));
+    return op_select_scatter(zeros_like_arg(back), result_grad(back), op_int(back->call, 1),
+                             size_arg(back, 2));
 }
 
 static const op_def select_op = {
@@ -287,11 +289,11 @@ static void decompose_unfold(const op_call *call, ir_node **results)
 
 static dg_tensor *unfold_gradient(const op_backward *back)
 {
-    const dg_tensor *x = sized(back, 0);
+    const dg_tensor *x = unsaved_arg(back, 0);
     if (rank_of(x) == 0)
-        return dg_sum(incoming(back), DG_ALL_AXES, false);
+        return dg_sum(result_grad(back), DG_ALL_AXES, false);
     int axis = op_int(back->call, 1);
-    return op_fold(incoming(back), axis, size_of(x, axis), size_arg(back, 3), sym_const(1),
+    return op_fold(result_grad(back), axis, size_of(x, axis), size_arg(back, 3), sym_const(1),
                    sym_const(0));
 }
 

@@ -1,4 +1,4 @@
-/* What the ops share that take or replace part of one axis of their first argument. */
+/* Helpers for the ops that take or replace a slice of one axis of their first argument. */
 #ifndef DIMGUARD_FRONTEND_OPS_VIEWS_SLICING_H
 #define DIMGUARD_FRONTEND_OPS_VIEWS_SLICING_H
 
@@ -19,7 +19,7 @@ void set_piece(op_call *call, piece taken);
 piece piece_sliced(op_call *call, int first_arg);
 piece piece_selected(op_call *call, int first_arg);
 
-/* The parts of an op whose results are its pieces. */
+/* The op_def functions of an op whose results are those slices. */
 void meta_pieces(const op_call *call, op_meta *results);
 op_placement layout_piece(const op_call *call, int result, const shape *sizes);
 void decompose_pieces(const op_call *call, ir_node **results);
@@ -29,7 +29,7 @@ void meta_selected(const op_call *call, op_meta *results);
 op_placement layout_selected(const op_call *call, int result, const shape *sizes);
 void decompose_selected(const op_call *call, ir_node **results);
 
-/* A place of which a negative one counts from the end. */
-sym wrapped_place(sym place, sym size);
+/* Wraps a negative index, which counts from the end. */
+sym wrapped_index(sym place, sym size);
 
 #endif

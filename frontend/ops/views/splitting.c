@@ -3,15 +3,15 @@
 
 #include <inttypes.h>
 
-#define MOST_PIECES 65536
+#define MAX_PIECES 65536
 
 /* Specialises the number of results, and gives their pieces to fill in. */
 static piece *new_pieces(op_call *call, sym number)
 {
     int64_t count = sym_specialize(number, "it is the number of pieces");
-    if (count > MOST_PIECES)
+    if (count > MAX_PIECES)
         raise_error(DG_ERROR_LIMIT, "%" PRId64 " pieces are above the limit of %d", count,
-                    MOST_PIECES);
+                    MAX_PIECES);
     piece *pieces = ARENA_ARRAY(scratch(), piece, count);
     call->geometry = pieces;
     call->result_count = (int)count;

@@ -1,4 +1,4 @@
-/* Gradients between tensors of one storage, from their layouts alone. */
+/* Gradients between views of one storage, computed from their strides alone. */
 #ifndef DIMGUARD_FRONTEND_OPS_VIEWS_STRIDED_GRADIENTS_H
 #define DIMGUARD_FRONTEND_OPS_VIEWS_STRIDED_GRADIENTS_H
 

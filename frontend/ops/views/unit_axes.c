@@ -1,4 +1,4 @@
-/* Views that add, drop or stretch axes of size 1. */
+/* Views that add, remove or broadcast axes of size 1. */
 #include "frontend/ops/family.h"
 
 static void check_unsqueeze(op_call *call)

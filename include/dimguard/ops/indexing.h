@@ -1,4 +1,4 @@
-/* Ops that pick elements by their places. ops.h says what all ops share. */
+/* Ops that pick elements by index. ops.h says what all ops share. */
 #ifndef DIMGUARD_OPS_INDEXING_H
 #define DIMGUARD_OPS_INDEXING_H
 
@@ -15,7 +15,7 @@ typedef enum dg_index_kind {
 /* One item between Python's brackets. Write it with the macros below. */
 typedef struct dg_index {
     dg_index_kind kind;
-    dg_int start; /* Also the place of DG_INDEX_AT. */
+    dg_int start; /* Also the index of DG_INDEX_AT. */
     dg_int end;
     dg_int step;
     dg_tensor *tensor;
@@ -51,12 +51,12 @@ static inline dg_indices dg_indices_from(std::initializer_list<dg_index> items)
 #endif
 
 /* x[indices], by PyTorch's rules. It is a view unless a mask, or an integer tensor that has axes,
- * is among them. A negative place counts from the end. */
+ * is among them. A negative index counts from the end. */
 DG_API dg_tensor *dg_getitem_at(const char *where, dg_tensor *x, dg_indices indices);
 #define dg_getitem(x, indices) dg_getitem_at(DG_HERE, x, indices)
 
 /* A copy of `x` after x[indices] = values, or after adding the values there. They are converted to
- * its dtype and broadcast. Where a place repeats, the last value stays, or all are added. */
+ * its dtype and broadcast. Where an index repeats, the last value stays, or all are added. */
 DG_API dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices,
                                   dg_tensor *values, bool accumulate);
 #define dg_index_put(x, indices, values, accumulate)                                               \
@@ -72,7 +72,7 @@ DG_API dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indi
 DG_API dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index);
 #define dg_embedding(table, index) dg_embedding_at(DG_HERE, table, index)
 
-/* The places of the axis that a vector of indices lists. */
+/* The slices along the axis that a vector of indices lists. */
 DG_API dg_tensor *dg_index_select_at(const char *where, dg_tensor *x, int axis, dg_tensor *index);
 #define dg_index_select(x, axis, index) dg_index_select_at(DG_HERE, x, axis, index)
 
@@ -90,7 +90,7 @@ DG_API dg_tensor *dg_scatter_add_at(const char *where, dg_tensor *x, int axis, d
                                     dg_tensor *updates);
 #define dg_scatter_add(x, axis, index, updates) dg_scatter_add_at(DG_HERE, x, axis, index, updates)
 
-/* The int64 places of the elements that are not 0, as [count, rank]. Here and below the count
+/* The int64 indices of the elements that are not 0, as [count, rank]. Here and below the count
  * depends on the data, so while tracing it is an unbacked symbol. */
 DG_API dg_tensor *dg_nonzero_at(const char *where, dg_tensor *x);
 #define dg_nonzero(x) dg_nonzero_at(DG_HERE, x)

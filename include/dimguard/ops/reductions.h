@@ -43,7 +43,7 @@ DG_API dg_tensor *dg_var_at(const char *where, dg_tensor *x, dg_shape axes, int 
                             bool keepdim);
 #define dg_var(x, axes, correction, keepdim) dg_var_at(DG_HERE, x, axes, correction, keepdim)
 
-/* The int64 place of the first largest element. It requires one to choose. */
+/* The int64 index of the first largest element. There must be at least one element. */
 DG_API dg_tensor *dg_argmax_at(const char *where, dg_tensor *x, int axis, bool keepdim);
 #define dg_argmax(x, axis, keepdim) dg_argmax_at(DG_HERE, x, axis, keepdim)
 

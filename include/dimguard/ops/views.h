@@ -67,13 +67,13 @@ DG_API dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int 
 #define dg_slice(x, axis, start, end, step)                                                        \
     dg_slice_at(DG_HERE, x, axis, DG_INT(start), DG_INT(end), DG_INT(step))
 
-/* `length` places of the axis from `start`, which are required to exist. */
+/* `length` elements of the axis from `start`, which are required to exist. */
 DG_API dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start,
                                dg_int length);
 #define dg_narrow(x, axis, start, length)                                                          \
     dg_narrow_at(DG_HERE, x, axis, DG_INT(start), DG_INT(length))
 
-/* One place of the axis, which is required to exist. The axis is dropped. */
+/* One index of the axis, which is required to exist. The axis is dropped. */
 DG_API dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index);
 #define dg_select(x, axis, index) dg_select_at(DG_HERE, x, axis, DG_INT(index))
 
@@ -108,7 +108,7 @@ DG_API dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape siz
 DG_API dg_tensors dg_chunk_at(const char *where, dg_tensor *x, int chunks, int axis);
 #define dg_chunk(x, chunks, axis) dg_chunk_at(DG_HERE, x, chunks, axis)
 
-/* dg_select at each place of the axis, whose size is specialised. */
+/* dg_select at each index of the axis, whose size is specialised. */
 DG_API dg_tensors dg_unbind_at(const char *where, dg_tensor *x, int axis);
 #define dg_unbind(x, axis) dg_unbind_at(DG_HERE, x, axis)
 

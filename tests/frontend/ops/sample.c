@@ -242,7 +242,7 @@ dg_tensor *weighted_sum(dg_tensors results)
 
 const char *spell_tensor(const dg_tensor *tensor)
 {
-    tensor_expect_plain(tensor);
+    tensor_expect_on_cpu(tensor);
     const rt_tensor *plain = &tensor->plain;
     text out = {.owner = scratch()};
     text_format(&out, "%s[", dg_dtype_name(tensor->dtype));

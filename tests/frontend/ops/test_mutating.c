@@ -46,8 +46,8 @@ static bool compare_form(const op_def *op)
     for (int i = 0; i < count; i++)
         args[i] = arg_tensor(operand_for(op, i));
     dg_tensor *target = args[op->has_out ? count - 1 : 0].tensor;
-    dg_tensor *wanted = op_apply(op_inside, functional, args, count - op->has_out);
-    assert_ptr_equal(op_apply(op_inside, op, args, count), target);
+    dg_tensor *wanted = op_apply(op_internal_caller, functional, args, count - op->has_out);
+    assert_ptr_equal(op_apply(op_internal_caller, op, args, count), target);
     assert_true(tensors_agree(target, dg_to(wanted, dg_dtype_of(target))));
     assert_int_equal(version_of(target), 1);
     return true;

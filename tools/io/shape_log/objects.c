@@ -8,7 +8,7 @@
 #include "jit/inspect/record_sizes.h"
 #include "tools/io/shape_log/reader.h"
 
-#define MOST_LISTED_TAGS 8
+#define MAX_LISTED_TAGS 8
 
 static void release_json(void *value)
 {
@@ -121,13 +121,13 @@ static void choose_model(log_reader *reader)
     if (map_get_string(&reader->identities, identity_in(reader->wanted_tag)))
         return;
     text listed = {.owner = scratch()};
-    for (int i = 0; i < reader->tags.count && i < MOST_LISTED_TAGS; i++)
+    for (int i = 0; i < reader->tags.count && i < MAX_LISTED_TAGS; i++)
         text_format(&listed, "%s%.80s", i ? ", " : "", reader->tags.items[i]);
     raise_error(DG_ERROR_DAMAGED,
                 "%s has the calls of %d models (%s%s), and this is none of them; to replay those "
                 "of one, copy its lines to another file",
                 reader->path, reader->tags.count, text_string(&listed),
-                reader->tags.count > MOST_LISTED_TAGS ? ", ..." : "");
+                reader->tags.count > MAX_LISTED_TAGS ? ", ..." : "");
 }
 
 void log_read_json(log_reader *reader, const char *contents)

@@ -26,7 +26,7 @@ static const char *encoding_hint(const char *string)
     return "";
 }
 
-const char *log_loose_name(const char *name)
+const char *log_normalize_name(const char *name)
 {
     char *loose = arena_strdup(scratch(), name);
     char *end = loose;
@@ -46,16 +46,16 @@ static bool is_wanted(const log_reader *reader, const char *name)
 }
 
 /* A name that is exactly one dim's is never taken for another's. */
-static int count_places(const log_reader *reader, const string_vec *names, int dim, bool exactly,
-                        int *place)
+static int count_columns(const log_reader *reader, const string_vec *names, int dim, bool exactly,
+                         int *column)
 {
     int count = 0;
     for (int i = 0; i < names->count; i++) {
         const char *name = names->items[i];
         if (exactly ? strcmp(name, reader->wanted->dims[dim]) == 0
                     : !is_wanted(reader, name) &&
-                          !strcmp(log_loose_name(name), reader->loose_dims[dim])) {
-            *place = i;
+                          !strcmp(log_normalize_name(name), reader->normalized_dims[dim])) {
+            *column = i;
             count++;
         }
     }
@@ -65,18 +65,18 @@ static int count_places(const log_reader *reader, const string_vec *names, int d
 log_header log_match_names(const log_reader *reader, const string_vec *names)
 {
     const shape_columns *wanted = reader->wanted;
-    log_header matched = {.places = ARENA_ARRAY(scratch(), int, wanted->count)};
+    log_header matched = {.columns = ARENA_ARRAY(scratch(), int, wanted->count)};
     for (int dim = 0; dim < wanted->count; dim++) {
-        int *place = &matched.places[dim];
-        *place = NO_COLUMN;
-        int count = count_places(reader, names, dim, true, place);
+        int *column = &matched.columns[dim];
+        *column = NO_COLUMN;
+        int count = count_columns(reader, names, dim, true, column);
         if (count == 0)
-            count = count_places(reader, names, dim, false, place);
+            count = count_columns(reader, names, dim, false, column);
         matched.found += count > 0;
         for (int other = 0; other < dim; other++)
-            count += *place != NO_COLUMN && matched.places[other] == *place;
+            count += *column != NO_COLUMN && matched.columns[other] == *column;
         if (count > 1)
-            matched.doubled = wanted->dims[dim];
+            matched.ambiguous = wanted->dims[dim];
         if (count == 0 && wanted->defaults[dim] == NO_DEFAULT_SIZE && !matched.missing)
             matched.missing = wanted->dims[dim];
     }
@@ -102,19 +102,19 @@ void log_expect_complete(const log_reader *reader, const log_header *matched, co
                        matched->missing, joined(names->cells.items, names->cells.count),
                        joined(reader->wanted->dims, reader->wanted->count), hint);
     }
-    if (matched->doubled)
+    if (matched->ambiguous)
         log_refuse_row(reader, names->line, "it is unclear which column is %s; rename one of them",
-                       matched->doubled);
+                       matched->ambiguous);
 }
 
 void log_add_call(log_reader *reader, const log_header *matched, const csv_row *values)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {
-        int place = matched->places[dim];
+        int column = matched->columns[dim];
         int64_t size = reader->wanted->defaults[dim];
-        if (place >= 0) {
+        if (column >= 0) {
             const char *name = reader->wanted->dims[dim];
-            const char *cell = place < values->cells.count ? values->cells.items[place] : "";
+            const char *cell = column < values->cells.count ? values->cells.items[column] : "";
             if (!*cell)
                 log_refuse_row(reader, values->line, "%s has no value", name);
             const char *fault = size_text_parse(cell, &size);

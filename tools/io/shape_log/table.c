@@ -7,7 +7,7 @@
 #include "tools/io/shape_log/reader.h"
 
 #define DELIMITERS ",;\t| "
-#define MOST_TITLE_ROWS 1000
+#define MAX_TITLE_ROWS 1000
 
 static log_header match_cells(const log_reader *reader, const csv_row *row)
 {
@@ -26,7 +26,7 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
     for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
         csv_reader trial = csv_open(scratch(), start, *delimiter);
         csv_row row;
-        while (trial.line < MOST_TITLE_ROWS && csv_take_row(&trial, &row)) {
+        while (trial.line < MAX_TITLE_ROWS && csv_take_row(&trial, &row)) {
             if (row.cells.count == 0 || row.has_bad_quote)
                 continue;
             int found = match_cells(reader, &row).found;
@@ -78,9 +78,9 @@ static log_header take_header(const log_reader *reader, csv_row *names, char del
 static bool is_header(const log_reader *reader, const csv_row *row, const log_header *current)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {
-        int place = current->places[dim];
-        if (place != NO_COLUMN && place < row->cells.count &&
-            isdigit((unsigned char)*row->cells.items[place]))
+        int column = current->columns[dim];
+        if (column != NO_COLUMN && column < row->cells.count &&
+            isdigit((unsigned char)*row->cells.items[column]))
             return false;
     }
     log_header matched = match_cells(reader, row);
@@ -93,7 +93,7 @@ static void expect_call(const log_reader *reader, const log_header *current, con
         log_refuse_row(reader, row->line, "it has %d cells and the header has %d", row->cells.count,
                        current->width);
     static const char *const sums[] = {"total", "totals", "subtotal", "grandtotal"};
-    const char *label = log_loose_name(row->cells.items[0]);
+    const char *label = log_normalize_name(row->cells.items[0]);
     for (int i = 0; i < COUNT_OF(sums); i++)
         if (strcmp(label, sums[i]) == 0)
             log_refuse_row(reader, row->line,

@@ -19,7 +19,7 @@ typedef struct chart {
 /* To a tenth, and without "%f", whose decimal point depends on the locale. In scratch(). */
 const char *pixels(double value);
 
-/* Places are shares of the plotting area, from its lower left corner. */
+/* Positions are fractions of the plotting area, from its lower left corner. */
 double chart_x(double share);
 double chart_y(const chart *drawn, double share);
 

@@ -1,4 +1,4 @@
-/* What a function's variants show of its dims, by which a map finds the sizes worth drawing. */
+/* How a function's variants use each dim, from which the size map chooses what to draw. */
 #ifndef DIMGUARD_TOOLS_REPORT_HTML_DIM_USAGE_H
 #define DIMGUARD_TOOLS_REPORT_HTML_DIM_USAGE_H
 

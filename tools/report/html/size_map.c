@@ -14,11 +14,11 @@
 #include "tools/report/html/page.h"
 #include "tools/report/variant_rows.h"
 
-#define MOST_COLUMNS 512
-#define MOST_ROWS 64
+#define MAX_COLUMNS 512
+#define MAX_ROWS 64
 #define UNBOUNDED_SPAN 32 /* What is shown of a dim with no upper bound and no traffic. */
-#define MOST_DOTS 5000
-#define MOST_EQUAL_NAMES 3
+#define MAX_DOTS 5000
+#define MAX_EQUAL_NAMES 3
 
 /* Below the variants' ids. */
 enum {
@@ -97,7 +97,7 @@ static const char *format_dim(const size_map *made, int dim)
     for (int other = 0; other < made->held.count; other++)
         if (made->usage[other].leader == dim)
             VEC_PUSH(scratch(), &names, made->held.dims[other]);
-    if (names.count > MOST_EQUAL_NAMES)
+    if (names.count > MAX_EQUAL_NAMES)
         return format("%s = %d more", names.items[0], names.count - 1);
     return names.count ? join(names.items, names.count, " = ") : NULL;
 }
@@ -136,8 +136,8 @@ static void choose_axes(size_map *made)
     bool first_is_longer = bounds_last(&first.shown) >= bounds_last(&second.shown);
     made->x = first_is_longer ? first : second;
     made->y = first_is_longer ? second : first;
-    made->x.cells = (int)int_min(bounds_last(&made->x.shown), MOST_COLUMNS - 1) + 1;
-    made->y.cells = (int)int_min(bounds_last(&made->y.shown), MOST_ROWS - 1) + 1;
+    made->x.cells = (int)int_min(bounds_last(&made->x.shown), MAX_COLUMNS - 1) + 1;
+    made->y.cells = (int)int_min(bounds_last(&made->y.shown), MAX_ROWS - 1) + 1;
 }
 
 /* At the most frequent call's sizes, or else at those that the latest variant was made for. */
@@ -202,7 +202,7 @@ static double size_share(const axis *along, int64_t size)
 static void draw_row(const size_map *made, int row, int64_t *sizes)
 {
     dg_dim_sizes point = {made->held.count, made->held.dims, sizes};
-    int outcomes[MOST_COLUMNS];
+    int outcomes[MAX_COLUMNS];
     for (int column = 0; column < made->x.cells; column++) {
         move_dim(made, made->x.dim, cell_size(&made->x, column), sizes);
         outcomes[column] = judge(made->function, &point);
@@ -259,7 +259,7 @@ static void draw_traffic(const size_map *made, const call_groups *groups)
     int most_calls = 1;
     for (int i = 0; i < groups->count; i++)
         most_calls = (int)int_max(most_calls, groups->items[i].calls.count);
-    for (int i = 0; i < groups->count; i += 1 + groups->count / MOST_DOTS) {
+    for (int i = 0; i < groups->count; i += 1 + groups->count / MAX_DOTS) {
         dg_dim_sizes call = stream_call(made->traffic, groups->items[i].first);
         int calls = groups->items[i].calls.count;
         int outcome = judge(made->function, &call);
@@ -293,7 +293,7 @@ static const char *explain_map(const size_map *made, const call_groups *groups)
     text_add(&out, "Each area has the colour of the variant whose guards accept it.");
     if (groups->count)
         text_format(&out, " A dot is a size that was called, larger where it was called more%s.",
-                    groups->count >= MOST_DOTS ? " (a sample of them is drawn)" : "");
+                    groups->count >= MAX_DOTS ? " (a sample of them is drawn)" : "");
     for (int dim = 0; dim < made->held.count; dim++)
         if (made->usage[dim].leader == dim && dim != made->x.dim && dim != made->y.dim)
             text_format(&out, " Areas are drawn at %s=%" PRId64 ".", format_dim(made, dim),
