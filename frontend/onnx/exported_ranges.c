@@ -135,8 +135,8 @@ static uint64_t ways_to_end(const range_vec *ranges, int needed)
     return ways;
 }
 
-/* Gives a range to a dim if every way to pair the ranges with their sources in order agrees on it.
- * A set of ways has a bit for each number of repeats that have taken a range so far. */
+/* Assigns a range to a dim if all order-preserving matchings of ranges to their sources agree. A
+ * set of matchings has a bit for each number of repeats that have taken a range so far. */
 static void match_by_order(matching *m)
 {
     int count = m->sources.count;
@@ -177,7 +177,7 @@ static void match_by_order(matching *m)
 
 static const char *range_text(const exported_range *range)
 {
-    /* A root starts at 0 unless the user said otherwise, which is no wish for empty inputs. */
+    /* A root starts at 0 by default, which does not mean that the user wants empty inputs. */
     bool starts_empty =
         range->min == range->offset && range->factor <= INT64_MAX - int_max(range->min, 0);
     int64_t min = int_max(starts_empty ? range->min + range->factor : range->min, 1);

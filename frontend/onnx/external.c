@@ -59,7 +59,8 @@ static bool lies_with_real_model(const char *real, const char *model)
             real_path(arena_format(scratch(), "%s/.huggingface-shared-blobs", store)));
 }
 
-/* A downloaded model could otherwise give any of the user's files as its output. */
+/* Confines external data to the model's folder. A downloaded model could otherwise read any of the
+ * user's files. */
 static void expect_inside(const onnx_file *file, const char *tensor, const char *path)
 {
     const char *real = real_path(path);

@@ -104,7 +104,7 @@ void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor
     run_graph(scope, inputs, graph->inputs.count, outputs, graph->outputs.count);
 }
 
-/* An op that takes several steps must not round to a half after each. */
+/* Computes in float32, so that an op of several steps does not round to 16 bits after each. */
 static void translate_widened(onnx_call *call)
 {
     dg_dtype dtype = input(call, 0)->dtype;
@@ -119,7 +119,8 @@ static void translate_widened(onnx_call *call)
     }
 }
 
-/* Functions and unrolled loops can multiply a small file's nodes without end. */
+/* Limits the node count, since functions and unrolled loops can expand a small file without
+ * bound. */
 static void count_step(const onnx_scope *scope)
 {
     if (--*scope->nodes_left < 0)
@@ -130,7 +131,7 @@ static void run_node(onnx_scope *scope, const onnx_node *node)
 {
     CATCH(frame)
         raise_again();
-    /* A function's nodes serve every caller, so the caller is the one to name. */
+    /* A function's nodes are shared by its callers, so errors name the caller. */
     if (!scope->caller)
         frame.where = node->where;
     count_step(scope);

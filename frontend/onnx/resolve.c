@@ -11,7 +11,7 @@ typedef struct resolver {
     map functions;
 } resolver;
 
-/* A node on its way into the order. */
+/* A node in the topological sort. */
 typedef struct pending {
     onnx_node *node;
     string_vec needs; /* Its inputs, and what its graphs read from outside. */
@@ -36,7 +36,7 @@ static bool lists_word(const char *words, const char *word)
            strstr(arena_format(scratch(), " %s ", words), arena_format(scratch(), " %s ", word));
 }
 
-/* Notes whatever in the node its translation would not read. */
+/* Records as unsupported any part of the node that its translation would not read. */
 static void expect_understood(resolver *self, const onnx_node *node)
 {
     const onnx_op *op = node->op;
@@ -82,8 +82,8 @@ static void resolve_callee(resolver *self, onnx_node *node)
     expect_understood(self, node);
 }
 
-/* The type of a weight that no dtype stands for, or 0. Only an op that says so may read one, since
- * to any other it would pass for 8-bit integers. */
+/* The ONNX type of a weight that has no dtype, or 0. Only ops that opt in may read one, since
+ * others would mistake it for 8-bit integers. */
 static int64_t narrow_type_of(const resolver *self, const char *name, const onnx_op *reader)
 {
     const onnx_tensor *stored = map_get_string(&self->file->small_integers, name);
@@ -113,7 +113,7 @@ typedef struct ordering {
     const onnx_file *file;
     onnx_graph *graph;
     map sources;   /* By name, the pending node that gives each value. */
-    pending given; /* The source of what no node gives. */
+    pending given; /* The source of values that no node produces. */
 } ordering;
 
 static void add_source(ordering *order, const char *name, pending *source)

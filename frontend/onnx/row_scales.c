@@ -7,7 +7,7 @@
 
 typedef VEC(const onnx_node *) reader_vec;
 
-/* Who reads each name in a graph. */
+/* The users of each value in a graph. */
 typedef struct reader_index {
     const onnx_graph *graph;
     map readers;  /* Each a reader_vec. */

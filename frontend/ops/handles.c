@@ -11,7 +11,7 @@ typedef struct handle_table {
     map by_name;
 } handle_table;
 
-/* Made on first use. Of threads that race to, one wins and the others' tables are dropped. */
+/* Built on first use. If threads race, one table wins and the others are dropped. */
 static const handle_table *built_ins(void)
 {
     static _Atomic(const handle_table *) published;

@@ -3,7 +3,7 @@
 #include "frontend/ops/control/region.h"
 #include "symbolic/nested.h"
 
-/* Exporters write the largest int64 for no limit. This is as good, and arithmetic on it is safe. */
+/* Exporters write INT64_MAX for no limit. This is just as unreachable, and cannot overflow. */
 #define ENDLESS ((int64_t)1 << 48)
 
 /* A graph in one of the node's attributes. */
@@ -87,8 +87,8 @@ static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
 
 /* The graph takes the iteration, the condition and the state, and gives the condition, the state
  * and the values to collect. */
-static void trace_loop_turn(const void *context, sym iteration, dg_tensor **inputs,
-                            dg_tensor **outputs)
+static void trace_loop_iteration(const void *context, sym iteration, dg_tensor **inputs,
+                                 dg_tensor **outputs)
 {
     const subgraph *body = context;
     dg_tensor **given = new_list(2 + body->state_count);
@@ -160,7 +160,7 @@ static void loop(onnx_call *call)
     for (int i = 0; i < state_count; i++)
         input(call, 2 + i);
     sym max_iterations = most_turns_of(call);
-    region_body turns = {trace_loop_turn, &body, onnx_captures(call, body.graph),
+    region_body turns = {trace_loop_iteration, &body, onnx_captures(call, body.graph),
                          call->output_count + 1};
     if (collect_sequences(call, body, max_iterations, turns))
         return;

@@ -31,7 +31,7 @@ static void drop_label(term *from, int axis)
     memmove(from->labels + axis, from->labels + axis + 1, strlen(from->labels + axis));
 }
 
-/* The axes under the dots count down to 1, so that they line up from the end. */
+/* The axes of the ellipsis are numbered down to 1, so that they align from the end. */
 static void parse_labels(const onnx_call *call, const char *word, int dotted, char *labels)
 {
     for (bool had_dots = false; *word; word++) {
@@ -156,7 +156,7 @@ typedef struct equation {
     int uses[CHAR_MAX + 1]; /* How many axes of the terms have each label. */
 } equation;
 
-/* Gives the number of axes under the dots. */
+/* Returns the number of axes that the ellipsis stands for. */
 static int parse_term(const onnx_call *call, const char *word, int index, equation *sum)
 {
     term *parsed = &sum->terms[index];

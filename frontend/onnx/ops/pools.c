@@ -236,7 +236,7 @@ static void col2im(onnx_call *call)
     dg_tensor *empty = dg_zeros(shape_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
     dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(places, sizes_of(updates)), updates);
     call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, spare), 2, image);
-    /* Last, so that no other question has to reckon with this product. */
+    /* Required last, so that earlier solver queries do not include this product. */
     SYM_REQUIRE(sym_eq(shape_numel(&counts), size_of(columns, 2)),
                 "axis 2 of %s must have a column for each window", shape_text(&columns->shape));
 }

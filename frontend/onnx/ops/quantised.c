@@ -95,7 +95,7 @@ static void dequantize(onnx_call *call)
         converted(dg_mul(x, widened(scale)), dtype_attribute(call, "output_dtype", scale->dtype));
 }
 
-/* The rows first, since threads can share those out and a single reduction they cannot. */
+/* Reduces each row first, since rows run in parallel and a single reduction would not. */
 static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, shape, bool), dg_tensor *x,
                              bool by_row)
 {

@@ -2,7 +2,7 @@
 #include "frontend/onnx/ops/sampling.h"
 #include "frontend/onnx/ops/scaled_size.h"
 
-/* ONNX Runtime takes a float32 place this close to a half for a tie. */
+/* ONNX Runtime treats a float32 coordinate this close to a half as a tie. */
 #define TIE_MARGIN 1e-6
 
 typedef enum transform {
@@ -66,7 +66,7 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
     case HALF_PIXEL:
         return plus(centres, -0.5);
     case HALF_PIXEL_SYMMETRIC: {
-        /* From the middle, since a single division leaves a whole place exact. */
+        /* Measured from the middle, since a single division keeps an integer coordinate exact. */
         dg_tensor *from_middle = dg_sub(places, times(gaps, 0.5));
         return dg_add(dg_div(from_middle, along->scale), times(last, 0.5));
     }
@@ -88,8 +88,8 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
                          dg_mul(times(dg_add(start, end), 0.5), last));
 }
 
-/* The same for a scale that is a ratio of sizes. One division of whole numbers leaves a tie or a
- * whole place exact, so that rounding it picks the right element. */
+/* The same for a scale that is a ratio of sizes. A single division of integers keeps a tie or an
+ * integer coordinate exact, so that rounding picks the right element. */
 static dg_tensor *exact_places(const onnx_call *call, const stretch *along)
 {
     dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT64);
@@ -145,7 +145,7 @@ static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor 
     return cubic_weights(distances, float_attribute(call, "cubic_coeff_a", -0.75));
 }
 
-/* Each result is a weighted sum of the elements around its place. */
+/* Each result is a weighted sum of the elements around its coordinate. */
 static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_tensor *x,
                                const stretch *along, dg_tensor *places)
 {

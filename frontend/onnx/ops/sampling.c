@@ -1,6 +1,6 @@
 #include "frontend/onnx/ops/sampling.h"
 
-/* Brings places that lie outside an axis of this length back in. */
+/* Maps coordinates outside an axis of this length back into it. */
 static dg_tensor *brought_in(dg_tensor *places, dg_tensor *length, sampling by)
 {
     if (by.outside == BORDER_REFLECTION) {

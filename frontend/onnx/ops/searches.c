@@ -27,8 +27,8 @@ static void arg_extreme(onnx_call *call)
         takes_last ? dg_sub(dg_integer(sym_offset(size_of(x, axis), -1)), place) : place;
 }
 
-/* Of a vector. Their number is no secret if sizes decide it: before opset 11, exporters write a
- * range as the places of a vector of ones. */
+/* The indices of a vector's nonzero elements. Their count is known while tracing if sizes decide
+ * it: before opset 11, exporters write a range as NonZero of a vector of ones. */
 static dg_tensor *true_places(dg_tensor *x)
 {
     dg_tensor *mask = converted(x, DG_BOOL);

@@ -14,8 +14,8 @@ static sym without_zero(const dg_tensor *x, int axis, sym size)
     sym own = size_of(x, axis);
     if (sym_same(size, own) || sym_prove(sym_implies(is_zero, sym_eq(own, sym_const(0)))))
         return size;
-    /* Under bounds, one variant has to serve the 0 too. Without them that call is the rare one, and
-     * a guard keeps every later size simple. */
+    /* With an upper bound, one variant has to serve the size 0 too. Without one, 0 is rare, and a
+     * guard keeps every later size simple. */
     if (sym_range_of(size).max == INT64_MAX && !sym_newest_unbacked(size))
         return sym_branch(is_zero, "a 0 in a reshape's target copies the input's size") ? own
                                                                                         : size;

@@ -10,7 +10,7 @@
 /* A start, end or step. */
 typedef struct slice_value {
     sym value;
-    bool may_be_extreme; /* It is not constant, and may be a stand-in such as INT64_MAX. */
+    bool may_be_extreme; /* It is not constant, and may be a sentinel such as INT64_MAX. */
 } slice_value;
 
 static bool is_huge(int64_t number)
@@ -38,7 +38,8 @@ static int far_offset(sym a)
     return a.expr ? (a.expr->constant > FAR) - (a.expr->constant < -FAR) : 0;
 }
 
-/* Clamps such a sum to FAR on that side. It slices alike, and can be negated and added to. */
+/* Clamps such a sum to FAR on that side. The slice is the same, and negating or adding to it cannot
+ * overflow. */
 static sym within_reach(sym a)
 {
     int side = far_offset(a);
@@ -50,7 +51,7 @@ static sym within_reach(sym a)
 
 typedef sym slice_rule(sym value, sym size);
 
-/* Applies the rule to each outcome of such choices apart, so that it sees a plain number. */
+/* Applies the rule to each branch of such a choice separately, so that it sees a plain number. */
 static sym for_each_choice(slice_rule *rule, sym value, sym size)
 {
     const sym_atom *choice = choice_in(value);

@@ -7,7 +7,7 @@
 #include "frontend/ops/indexing/searching.h"
 #include "ir/random.h"
 
-/* The first two arguments of the ops that are told their result's form. */
+/* The first two arguments of the ops that are given their result's sizes and dtype. */
 enum {
     SIZES,
     DTYPE
@@ -27,7 +27,7 @@ static dg_tensor *draw(const op_call *call, random_distribution distribution)
 
 dg_tensor *scale_uniform(dg_tensor *shares, double low, double high, dg_dtype dtype)
 {
-    /* In halves, since the width of the range need not fit a float. */
+    /* In two halves, since the width of the range may overflow a float. */
     dg_tensor *half = times(shares, (high - low) / 2);
     dg_tensor *y = converted(dg_add(plus(half, low), half), dtype);
     /* Rounding may reach the upper end, which is not in the range. */
@@ -156,7 +156,8 @@ static void check_multinomial(op_call *call)
                 "the weights %s must have a class to draw", shape_text(op_sizes(call, 0)));
 }
 
-/* Each sample is the first class whose running total passes a random share of the whole. */
+/* Inverse transform sampling: the first class whose cumulative weight exceeds a random fraction of
+ * the total. */
 static dg_tensor *with_replacement(dg_tensor *weights, sym count)
 {
     shape sizes = sizes_of(weights);

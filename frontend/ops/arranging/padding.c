@@ -119,7 +119,7 @@ static void meta_extend(const op_call *call, op_meta *results)
     results[0].shape = with_size(op_sizes(call, 0), op_int(call, 1), extended_size(call));
 }
 
-/* Brings places that lie outside [0, size) back in. */
+/* Maps indices outside [0, size) back into that range. */
 static ir_node *folded_in(ir_node *places, sym size, extend_mode mode)
 {
     ir_node *last = node_size_like(places, sym_offset(size, -1));

@@ -14,7 +14,7 @@ enum {
     SEED
 };
 
-/* An even choice among the multiples of the dtype's epsilon / 2 in [0, 1), from the high bits. */
+/* A uniform choice among the multiples of the dtype's epsilon / 2 in [0, 1), from the high bits. */
 static ir_node *uniform_from(ir_node *bits, dg_dtype dtype)
 {
     int digits = dtype == DG_FLOAT64 ? DBL_MANT_DIG : FLT_MANT_DIG;

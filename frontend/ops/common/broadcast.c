@@ -10,7 +10,7 @@ static sym size_from_end(const shape *sizes, int place)
     return place <= sizes->rank ? sizes->sizes[sizes->rank - place] : sym_const(1);
 }
 
-/* The requirement itself spells out long sizes, and its message would do so twice more. */
+/* Larger size expressions are left out of the message, since the requirement shows them already. */
 #define HEAVIEST_QUOTED 24
 
 void require_broadcast(const shape *a, const shape *b)

@@ -82,7 +82,7 @@ static standing standing_of(const dg_tensor *tensor)
 
 dg_dtype promoted_dtype(dg_tensor *const *operands, int count)
 {
-    /* Bool yields to everything, so it stands for "none yet". */
+    /* Bool is the identity of promotion, so it stands for "none yet". */
     dg_dtype within[STANDING_COUNT] = {DG_BOOL, DG_BOOL, DG_BOOL};
     for (int i = 0; i < count; i++) {
         const dg_tensor *operand = operands[i];
@@ -92,7 +92,7 @@ dg_dtype promoted_dtype(dg_tensor *const *operands, int count)
         dg_dtype *so_far = &within[standing_of(operand)];
         *so_far = promote_pair(*so_far, is_float_number ? DG_FLOAT32 : operand->dtype);
     }
-    /* An operand of lower standing counts only if it is of a higher kind. */
+    /* An operand of lower priority counts only if it is of a higher kind. */
     dg_dtype result = within[HAS_AXES];
     for (int i = IS_SCALAR; i < STANDING_COUNT; i++) {
         if (dtype_kind(within[i]) > dtype_kind(result))

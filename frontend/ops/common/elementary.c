@@ -44,7 +44,7 @@ ir_node *node_expm1(ir_node *x)
 
 ir_node *node_log1p(ir_node *x)
 {
-    /* The quotient makes up for what adding 1 rounded away. */
+    /* The quotient corrects the rounding error of adding 1. */
     ir_node *sum = node_plus(x, 1);
     ir_node *kept = node_plus(sum, -1);
     ir_node *quotient = ir_select(ir_binary(IR_EQ, kept, x), node_like(x, 1), node_div(x, kept));

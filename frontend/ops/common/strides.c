@@ -31,7 +31,7 @@ op_placement view_where_possible(const op_call *call, const shape *sizes,
     op_placement found = place(call, sizes, by_form);
     if (found.is_view)
         return found;
-    /* Fake mode cannot trace again once a write shows that it mattered. */
+    /* Fake mode cannot retrace if a later write makes the difference observable. */
     if (call->branches_on_view || !trace_is_compiling()) {
         found = place(call, sizes, sym_prove);
         return found.is_view
@@ -167,7 +167,8 @@ static const dg_tensor *tensor_arg(const op_call *call, int arg)
     return kind == ARG_TENSOR || kind == ARG_OPTIONAL ? call->args[arg].tensor : NULL;
 }
 
-/* Positive if axis `a` lies outside `b`, by the first operand that can tell; 0 if none can. */
+/* Positive if axis `a` has a larger stride than `b`, in the first operand that orders them; 0 if
+ * none does. */
 static int compare_axes(const op_call *call, const shape *sizes, int a, int b)
 {
     for (int arg = 0; arg < call->arg_count; arg++) {

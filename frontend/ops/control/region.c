@@ -8,8 +8,8 @@
 #undef DG_HERE
 #define DG_HERE op_internal_caller
 
-/* So few iterations are traced inline, where they can fuse, and can compute sizes. */
-#define FEW_TURNS 8
+/* Loops up to this trip count are unrolled, so that their bodies can fuse and can compute sizes. */
+#define MAX_UNROLLED_TRIPS 8
 
 /* An input's elements count as data. */
 static const ir_element_rules sizes_only = {.may_guard = true, .tables = IR_EXACT_TABLES};
@@ -30,7 +30,8 @@ static ir_node *flag_value(dg_tensor *flag)
     return ir_reshape(trace_value(flag), &(shape){0});
 }
 
-/* Branches on one flag, or on its negation, share a symbol. So what one shows holds in the next. */
+/* Branches on one flag, or on its negation, share a symbol, so facts from one carry over to the
+ * next. */
 static sym flag_condition(ir_node *flag)
 {
     if (flag->op == IR_NOT)
@@ -237,12 +238,12 @@ const dg_error *region_try_loop(sym max_iterations, dg_tensors state, const regi
     return NULL;
 }
 
-/* Whether it is known to take a few iterations, neither more nor fewer. */
+/* Whether the trip count is a known small constant. */
 static bool is_short(sym max_iterations, dg_tensors state, const region_body *body)
 {
     bool collects = body->output_count - 1 > state.count;
     if (!sym_is_const(max_iterations) || max_iterations.value < collects ||
-        max_iterations.value > FEW_TURNS)
+        max_iterations.value > MAX_UNROLLED_TRIPS)
         return false;
     CATCH(frame) {
         obstacle_in(scratch());

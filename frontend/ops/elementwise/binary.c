@@ -15,7 +15,7 @@ static ir_node *multiply(ir_node *a, ir_node *b)
     return ir_binary(a->dtype == DG_BOOL ? IR_AND : IR_MUL, a, b);
 }
 
-/* Whether what a truncating division leaves has not the divisor's sign, and is not 0. */
+/* Whether a truncating division's remainder is nonzero and differs in sign from the divisor. */
 static ir_node *is_on_other_side(ir_node *rest, ir_node *divisor)
 {
     return ir_binary(IR_AND, ir_binary(IR_NE, rest, node_like(rest, 0)),
@@ -116,7 +116,7 @@ static dg_tensor *div_gradient(const op_backward *back)
     return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
-/* For what is left after a division that rounds as `divide` does. */
+/* The gradient of the remainder of a division that rounds as `divide` does. */
 static dg_tensor *rest_gradient(const op_backward *back,
                                 dg_tensor *(*divide)(const char *where, dg_tensor *a, dg_tensor *b))
 {

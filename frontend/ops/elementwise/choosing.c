@@ -130,7 +130,7 @@ enum {
     HIGH
 };
 
-/* Bounds that are numbers let nothing through at a tie. */
+/* With scalar bounds, the gradient at a tie is 0. */
 static dg_tensor *gradient_between_numbers(const op_backward *back)
 {
     dg_tensor *x = op_saved(back, CLAMPED);

@@ -77,7 +77,8 @@ static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const s
     const pointwise_traits *traits = call->op->traits;
     if (traits->is_scaling && arg == 1 && op_sizes(call, arg)->rank == 0)
         return pointwise_operand(call, arg, dtype, sizes);
-    /* As in PyTorch, whatever meets a half is rounded to one before both are widened. */
+    /* As in PyTorch, an operand that is combined with a 16-bit float is rounded to that dtype
+     * before both are widened. */
     return ir_broadcast(node_widened(ir_cast(op_value(call, arg), dtype)), sizes);
 }
 

@@ -175,7 +175,8 @@ dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *value
                             arg_tensor(values), arg_int(accumulate)));
 }
 
-/* A list of indices as PyTorch takes it, with each mask turned into the places where it is true. */
+/* A list of indices as PyTorch takes it, with each mask turned into the indices of its true
+ * elements. */
 typedef struct unmasked {
     shape axes;
     dg_tensor *indices[DG_MAX_RANK];
@@ -233,7 +234,7 @@ dg_tensor *op_index(dg_tensor *x, dg_tensors indices)
     return op_apply(op_internal_caller, &index_op, OP_ARGS(arg_tensor(x), arg_tensors(indices)));
 }
 
-/* One value under one mask is a choice at each element, and needs no size that depends on data. */
+/* Assigning one value under one mask is a select, and needs no data-dependent size. */
 static bool fills_under_mask(const op_call *call)
 {
     dg_tensors indices = call->args[1].tensors;

@@ -1,7 +1,7 @@
 /* Ops whose results' sizes depend on the data. */
 #include "frontend/ops/elementwise/pointwise.h"
 
-/* The places at which a bool vector is true. At least `fewest` are. */
+/* The indices of a bool vector's true elements, of which there are at least `fewest`. */
 static ir_node *true_places(ir_node *mask, sym fewest)
 {
     ir_graph *graph = mask->graph;
@@ -11,7 +11,8 @@ static ir_node *true_places(ir_node *mask, sym fewest)
     sym count = ir_bind(ir_reduce(IR_ADD, ones, 1), range);
     sym_assume(sym_and(sym_ge(count, fewest), sym_le(count, length)));
 
-    /* Each true place goes to its rank among them, and the others to a spare slot at the end. */
+    /* Each true element's index goes to its rank among them, and the others to a spare slot at the
+     * end. */
     ir_node *slots = ir_select(mask, node_plus(ir_scan(IR_ADD, ones, 0), -1), ir_sym(graph, count));
     ir_node *empty = ir_broadcast(node_like(ones, 0), &(shape){1, {sym_offset(count, 1)}});
     ir_node *packed = ir_scatter(empty, slots, ir_iota(graph, length), 0, IR_SELECT);

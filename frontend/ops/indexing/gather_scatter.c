@@ -264,7 +264,7 @@ static dg_tensor *scatter_gradient(const op_backward *back)
     return scattered(back, g, dg_zeros(sizes_of(unsaved_arg(back, INDEX)), g->dtype), IR_SELECT);
 }
 
-/* Those that tie for a place share its gradient. */
+/* Updates that tie for an element share its gradient. */
 static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor *updates)
 {
     dg_tensor *g = result_grad(back);
@@ -275,7 +275,7 @@ static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor 
     return back->arg == SELF ? dg_mul(share, kept) : dg_mul(gathered(back, share), won);
 }
 
-/* The product of a place's other factors. Zeros are counted, so that none is divided by. */
+/* The product of an element's other factors. Zeros are counted, to avoid dividing by one. */
 static dg_tensor *scattered_product_gradient(const op_backward *back, dg_tensor *updates)
 {
     dg_tensor *g = result_grad(back);

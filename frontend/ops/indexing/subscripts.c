@@ -154,7 +154,8 @@ static dg_tensor *values_for(const subscript *taken, dg_tensor *given)
     return values;
 }
 
-/* Admits the operands as those of one functional op, whose views are then its own affair. */
+/* Checks the operands as for a single functional op, so that its inner views are not checked
+ * again. */
 static void begin_as_one_op(dg_tensor *x, dg_indices indices, dg_tensor *values)
 {
     tensor_expect_single(x);

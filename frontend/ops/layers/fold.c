@@ -44,7 +44,7 @@ static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym cou
     return ir_select(ir_binary(IR_EQ, node_mul(window, stride), start), window, none);
 }
 
-/* Each place gathers what falls on it, so that no two threads write to one. */
+/* Each output element gathers its terms, so that no two threads write to one. */
 static void decompose_fold(const op_call *call, ir_node **results)
 {
     int axis = op_int(call, AXIS);

@@ -88,7 +88,7 @@ static void check_cross_entropy(op_call *call)
                       "the classes' weights");
 }
 
-/* Moves a share of each loss from the target to all classes alike. */
+/* Label smoothing: moves a fraction of each loss from the target to all classes equally. */
 static dg_tensor *smoothed(const op_call *call, dg_tensor *losses, dg_tensor *costs)
 {
     double smoothing = call->args[SMOOTHING].real;

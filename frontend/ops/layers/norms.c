@@ -31,7 +31,7 @@ static ir_node *parameter(const op_call *call, int arg, const ir_node *x)
     return ir_broadcast(ir_cast(op_value(call, arg), x->dtype), &x->shape);
 }
 
-/* With a place for a bias among its arguments, the norm takes the mean away first. */
+/* A norm whose schema has a bias subtracts the mean first. */
 static void decompose_norm(const op_call *call, ir_node **results)
 {
     bool centres = call->arg_count == 4;

@@ -87,7 +87,7 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
     outputs[0] = outputs[1] = hidden;
 }
 
-/* Between the call's layout and the one with the batch second. */
+/* Converts between the call's layout and the one with the batch second. */
 static dg_tensor *relaid(const op_call *call, dg_tensor *x)
 {
     return op_int(call, BATCH_FIRST) ? dg_transpose(x, 0, 1) : x;

@@ -4,7 +4,8 @@
 
 typedef struct narrowing {
     const char *wider;
-    void (*narrow)(op_call *call); /* Refuses the others, and may add arguments. May be NULL. */
+    /* Rejects arguments that the primitive does not take, and may add some. May be NULL. */
+    void (*narrow)(op_call *call);
 } narrowing;
 
 static op_call as_wider(const op_call *call)
@@ -74,7 +75,7 @@ static void narrow_accumulation(op_call *call)
         expect_unpromoted(call, op_dtype(call, 0), DG_INT64);
 }
 
-/* To the wider ops, no axes mean all. */
+/* For the general ops, an empty list means all axes. */
 static void narrow_reduction(op_call *call)
 {
     if (call->args[1].list.rank == 0)

@@ -110,7 +110,7 @@ static ir_node *log_sum_exp(const op_call *call, ir_node *x, uint32_t axes)
     return node_add(ir_unary(IR_LOG, total), shift);
 }
 
-/* The first place of the extreme value, which is a NaN if there is one. */
+/* The first index of the extreme value, which is a NaN if there is one. */
 static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
 {
     const reduction *traits = call->op->traits;

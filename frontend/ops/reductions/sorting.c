@@ -1,7 +1,7 @@
 /* Ops that order the elements along one axis. */
 #include "frontend/ops/family.h"
 
-/* The first `count` elements in order along the axis, and their places. */
+/* The first `count` elements in order along the axis, and their indices. */
 static void take_sorted(ir_node *given, int axis, bool descending, sym count, ir_node **results)
 {
     ir_node *x = node_at_least_1d(given);

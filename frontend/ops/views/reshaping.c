@@ -51,7 +51,8 @@ static void check_reshape(op_call *call)
     fit_sizes(op_sizes(call, 0), &call->args[1].list);
 }
 
-/* Without elements any strides will do, so a view needs the condition only with some. */
+/* An empty tensor can be viewed with any strides, so the condition matters only if it has
+ * elements. */
 static bool allows(const dg_tensor *x, sym condition, condition_decider known)
 {
     return known(sym_or(condition, sym_eq(shape_numel(&x->shape), sym_const(0))));
@@ -67,7 +68,7 @@ static bool run_continues(const dg_tensor *x, int axis, sym count, sym step,
                               known);
 }
 
-/* Cuts the tensor into runs of evenly spaced elements, and shares each out among the new axes.
+/* Splits the tensor into runs of evenly strided elements, and divides each among the new axes.
  * False if a new axis would have to span two runs. */
 static bool share_runs(const dg_tensor *x, const shape *sizes, condition_decider known,
                        sym *strides)
