@@ -182,8 +182,9 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
     weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
     result.seconds.pack = lap(&clock);
     int architecture = session->target.gpu_architecture;
-    result.program = host_write_program(
-        work, session->shelf, architecture ? "" : cpu_target_needs(&session->target), architecture);
+    result.program =
+        host_write_program(work, session->buffer_pool,
+                           architecture ? "" : cpu_target_needs(&session->target), architecture);
     result.seconds.schedule += lap(&clock);
     return result;
 }

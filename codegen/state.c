@@ -16,7 +16,7 @@ codegen_session *codegen_session_new(arena *owner, codegen_options options)
     session->cache = options.cache;
     session->threads = rt_thread_count(options.threads);
     session->compilers = ARENA_ARRAY(session->arena, llvm_compiler *, session->threads);
-    session->shelf = rt_buffer_defer(session->arena, rt_shelf_new());
+    session->buffer_pool = rt_buffer_defer(session->arena, rt_buffer_pool_new());
     arena_defer(session->arena, clear_weights, &session->weights);
     return session;
 }
@@ -28,7 +28,7 @@ int64_t codegen_session_device(const codegen_session *session)
 
 struct rt_generator *codegen_session_generator(const codegen_session *session)
 {
-    return rt_buffer_pool_generator(session->shelf);
+    return rt_buffer_pool_generator(session->buffer_pool);
 }
 
 void codegen_session_refresh(codegen_session *session)

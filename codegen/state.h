@@ -12,7 +12,7 @@ struct codegen_session {
     llvm_compiler **compilers; /* One for each thread, made when first needed. */
     map code;                  /* Resources, by their function's key. */
     weight_cache weights;
-    rt_buffer *shelf;
+    rt_buffer *buffer_pool;
     code_cache *cache;
 };
 

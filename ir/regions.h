@@ -36,15 +36,15 @@ ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[
 
 /* The body's outputs are the values to collect, the next state, and a bool that says whether to
  * continue. The results, in the scratch arena, are the collected values, stacked along a new first
- * axis, and the final state. `most_turns`, the maximum trip count, is not negative.
+ * axis, and the final state. `max_trip_count`, the maximum trip count, is not negative.
  *
  * If the trip count depends only on sizes, even through a limit on a counter in the state, the
  * body's requirements on sizes become requirements of the outer graph, for every iteration. */
-ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+ir_node **ir_loop(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                   ir_body_builder builder);
 
-/* Whether the loop that ir_loop would build could exit before `most_turns`. Adds no node. */
-bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+/* Whether the loop that ir_loop would build could exit before `max_trip_count`. Adds no node. */
+bool ir_loop_may_stop(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                       ir_body_builder builder);
 
 #endif

@@ -214,7 +214,7 @@ typedef struct rt_resource {
     size_t bytes;
 } rt_resource;
 
-typedef struct rt_plan {
+typedef struct rt_host_program {
     const char *cpu_needs; /* Required CPU features, as in runtime/cpu.h. */
     int gpu_architecture;  /* Such as 90 for sm_90; 0 if its kernels run on the CPU. */
     int step_count;
@@ -237,6 +237,6 @@ typedef struct rt_plan {
     const rt_control *controls;
     int append_count;
     const rt_append *appends;
-} rt_plan;
+} rt_host_program;
 
 #endif

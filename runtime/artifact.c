@@ -19,7 +19,7 @@ struct dg_artifact {
     const input_form *forms; /* By slot, as the first route has them. */
     int specials;
     rt_settings settings;
-    rt_buffer *frame_shelf;
+    rt_buffer *frame_pool;
 };
 
 /* A dg_buffer cannot say whether it is a number or part of a composite, so all routes must agree on
@@ -110,7 +110,7 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
                     artifact->dispatcher->architecture);
     expect_same_arguments(artifact->dispatcher);
     describe(artifact);
-    artifact->frame_shelf = rt_buffer_defer(owner, rt_shelf_new());
+    artifact->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     arena_cancel(scratch(), owner);
     *out = artifact;
     return DG_OK;
@@ -182,7 +182,7 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
                       const rt_session_call *session)
 {
     const dg_artifact *artifact = owner;
-    RT_FRAME(frame, artifact ? artifact->frame_shelf : NULL);
+    RT_FRAME(frame, artifact ? artifact->frame_pool : NULL);
     CATCH(failure)
         return error_status();
     EXPECT_GIVEN(artifact);

@@ -13,14 +13,14 @@ void rt_frame_end(rt_frame *frame)
     for (int i = 0; i < frame->result_count; i++)
         rt_buffer_release(frame->results[i].buffer);
     if (frame->borrowed)
-        rt_buffer_pool_put_workspace(frame->shelf, frame->borrowed);
+        rt_buffer_pool_put_workspace(frame->buffer_pool, frame->borrowed);
 }
 
 void *rt_frame_borrow(rt_frame *frame, size_t bytes)
 {
     ENSURE(frame->blocks_used < FRAME_BLOCKS);
     if (!frame->borrowed)
-        frame->borrowed = rt_buffer_pool_take_workspace(frame->shelf, FRAME_BLOCKS);
+        frame->borrowed = rt_buffer_pool_take_workspace(frame->buffer_pool, FRAME_BLOCKS);
     return rt_workspace_block(frame->borrowed, frame->blocks_used++, (int64_t)bytes);
 }
 
@@ -79,7 +79,7 @@ static const void *resident_data(const rt_settings *settings, int form)
 static void run_program(rt_frame *frame, const rt_route *route, const rt_settings *settings,
                         dg_buffer *destinations)
 {
-    int result_count = rt_program_plan(route->program)->output_count;
+    int result_count = rt_program_host(route->program)->output_count;
     int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
     const void **data =
         RT_FRAME_ARRAY(frame, const void *, route->form_count + route->capture_count);
@@ -135,7 +135,7 @@ static bool is_written(const rt_route *route, int form)
  * used in place, and the others are made contiguous here. */
 static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
 {
-    const rt_plan *host = rt_program_plan(route->program);
+    const rt_host_program *host = rt_program_host(route->program);
     for (int i = 0; i < host->append_count; i++) {
         const rt_append *append = &host->appends[i];
         rt_state *state =

@@ -20,7 +20,7 @@ typedef struct rt_frame {
     rt_tensor *results; /* Set by the run. The frame holds their references. */
     int result_count;
 
-    rt_buffer *shelf;
+    rt_buffer *buffer_pool;
     rt_workspace *borrowed;
     int blocks_used;
     size_t words_used;
@@ -29,13 +29,13 @@ typedef struct rt_frame {
 
 /* Declares a frame that is released at the end of the block. A CATCH must follow it in that
  * block. */
-#define RT_FRAME(name, frame_shelf)                                                                \
+#define RT_FRAME(name, frame_pool)                                                                 \
     rt_frame name __attribute__((cleanup(rt_frame_end)));                                          \
-    rt_frame_begin(&(name), frame_shelf)
+    rt_frame_begin(&(name), frame_pool)
 
-static inline void rt_frame_begin(rt_frame *frame, rt_buffer *shelf)
+static inline void rt_frame_begin(rt_frame *frame, rt_buffer *buffer_pool)
 {
-    frame->shelf = shelf;
+    frame->buffer_pool = buffer_pool;
     frame->borrowed = NULL;
     frame->result_count = 0;
 }

@@ -110,7 +110,7 @@ static bool lacks(const char *name)
 }
 #endif
 
-const char *rt_cpu_first_lacking(const char *needs)
+const char *rt_cpu_missing_feature(const char *needs)
 {
     for (const char *next = needs; *next; next += strspn(next, " ")) {
         size_t length = strcspn(next, " ");

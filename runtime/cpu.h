@@ -11,6 +11,6 @@
 /* `needs` is an architecture and then extensions by LLVM's names: "x86_64 avx2 fma". Returns the
  * first that this CPU lacks, in the scratch arena, or NULL. Extensions that generated code never
  * uses are ignored. */
-const char *rt_cpu_first_lacking(const char *needs);
+const char *rt_cpu_missing_feature(const char *needs);
 
 #endif

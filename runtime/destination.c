@@ -45,10 +45,11 @@ void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_
     }
 }
 
-static void grow(dg_buffer *output, size_t bytes, rt_buffer *shelf)
+static void grow(dg_buffer *output, size_t bytes, rt_buffer *buffer_pool)
 {
     size_t capacity = bytes + output->capacity / HEADROOM_SHARE;
-    rt_buffer *memory = shelf ? rt_buffer_pool_acquire(shelf, capacity) : rt_buffer_new(capacity);
+    rt_buffer *memory =
+        buffer_pool ? rt_buffer_pool_acquire(buffer_pool, capacity) : rt_buffer_new(capacity);
     rt_buffer_release(output->allocation);
     output->allocation = memory;
     output->data = memory->data;
@@ -63,7 +64,7 @@ static void note_demand(rt_buffer *memory, size_t bytes)
 }
 
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
-                           rt_buffer *shelf)
+                           rt_buffer *buffer_pool)
 {
     dg_buffer *output = &outputs[index];
     output->dtype = (dg_dtype)described->dtype;
@@ -80,7 +81,7 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
         raise_error(DG_ERROR_ARGUMENT, "output %d needs %zu bytes, and its buffer has %zu", index,
                     bytes, output->capacity);
     if (!output->data || bytes > output->capacity)
-        grow(output, bytes, shelf);
+        grow(output, bytes, buffer_pool);
     if (is_ours && output->capacity >= RT_DEMAND_FEWEST_BYTES)
         note_demand(output->allocation, bytes);
     return output->data;

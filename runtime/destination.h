@@ -14,7 +14,7 @@ void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_
 /* Gives an output the tensor's dtype and sizes, and returns memory large enough for them. New
  * memory comes from the buffer pool, unless that is NULL. */
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
-                           rt_buffer *shelf);
+                           rt_buffer *buffer_pool);
 
 /* Copies the result into the output, unless it was computed there. */
 void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result);

@@ -66,7 +66,7 @@ static void await_gpu(const machine *run)
     const cuda_check *failed = run->gpu ? cuda_run_finish(run->gpu) : NULL;
     if (!failed)
         return;
-    const rt_plan *host = run->program->host;
+    const rt_host_program *host = run->program->host;
     machine then = *run;
     then.step = failed->step;
     then.operands = ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
@@ -97,7 +97,7 @@ static _Noreturn void fail(const machine *run, dg_status kind, const char *where
                            const char *message)
 {
     await_gpu(run); /* An earlier GPU failure takes precedence. */
-    const rt_plan *host = run->program->host;
+    const rt_host_program *host = run->program->host;
     const char **names = ARENA_ARRAY(scratch(), const char *, host->symbol_count);
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, host->symbol_count);
     int count = 0;
@@ -168,12 +168,12 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     }
     if (number < run->call->destination_count && !run->gpu)
         return output->data = rt_destination_claim(run->call->destinations, number, output,
-                                                   run->program->shelf);
+                                                   run->program->buffer_pool);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else
         output->buffer = run->gpu ? cuda_allocate(output->device, bytes)
-                                  : rt_buffer_pool_acquire(run->program->shelf, bytes);
+                                  : rt_buffer_pool_acquire(run->program->buffer_pool, bytes);
     output->data = output->buffer->data;
     return output->data;
 }
@@ -300,10 +300,10 @@ static rt_results *call_op(const machine *run, const rt_step *step)
     const rt_program *program = run->program;
     cancel_point();
     await_gpu(run);
-    return rt_op_invoke_step(scratch(), program->ops[step->immediate],
-                             &program->host->op_calls[step->immediate], run->operands,
-                             step->operand_count,
-                             (rt_operands){.device = run->call->device, .shelf = program->shelf});
+    return rt_op_invoke_step(
+        scratch(), program->ops[step->immediate], &program->host->op_calls[step->immediate],
+        run->operands, step->operand_count,
+        (rt_operands){.device = run->call->device, .buffer_pool = program->buffer_pool});
 }
 
 static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
@@ -459,7 +459,7 @@ static int64_t execute(const machine *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
-    const rt_plan *host = program->host;
+    const rt_host_program *host = program->host;
     machine run = {program,
                    call,
                    workspace,
@@ -483,13 +483,13 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
 
 void rt_program_run(rt_program *program, const rt_call *call)
 {
-    const rt_plan *host = program->host;
+    const rt_host_program *host = program->host;
     cancel_point();
     rt_program_expect_runnable(program, call->device);
     for (int i = 0; i < host->output_count; i++)
         call->outputs[i].buffer = NULL;
-    rt_workspace *workspace =
-        rt_buffer_pool_take_workspace(program->shelf, BLOCK_FIRST_REGION + host->region_count);
+    rt_workspace *workspace = rt_buffer_pool_take_workspace(
+        program->buffer_pool, BLOCK_FIRST_REGION + host->region_count);
     rt_pool_enter_call();
     CATCH(frame) {
         rt_pool_leave_call();
@@ -497,10 +497,10 @@ void rt_program_run(rt_program *program, const rt_call *call)
             rt_buffer_release(call->outputs[i].buffer);
             call->outputs[i] = (rt_tensor){0};
         }
-        rt_buffer_pool_put_workspace(program->shelf, workspace);
+        rt_buffer_pool_put_workspace(program->buffer_pool, workspace);
         raise_again();
     }
     execute_all(program, call, workspace);
     rt_pool_leave_call();
-    rt_buffer_pool_put_workspace(program->shelf, workspace);
+    rt_buffer_pool_put_workspace(program->buffer_pool, workspace);
 }

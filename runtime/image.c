@@ -26,7 +26,7 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     archive_expect(io, operand_count == needed);
 }
 
-static void pass_descriptions(archive *io, rt_plan *host)
+static void pass_descriptions(archive *io, rt_host_program *host)
 {
     rt_check *checks = ARCHIVE_ARRAY(io, rt_check, host->checks, host->check_count);
     for (int i = 0; i < host->check_count; i++) {
@@ -68,7 +68,7 @@ static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count,
     }
 }
 
-static void pass_op_calls(archive *io, rt_plan *host)
+static void pass_op_calls(archive *io, rt_host_program *host)
 {
     rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, host->op_calls, host->op_call_count);
     for (int i = 0; i < host->op_call_count; i++) {
@@ -79,7 +79,7 @@ static void pass_op_calls(archive *io, rt_plan *host)
     }
 }
 
-static void pass_controls(archive *io, rt_plan *host)
+static void pass_controls(archive *io, rt_host_program *host)
 {
     rt_control *controls = ARCHIVE_ARRAY(io, rt_control, host->controls, host->control_count);
     for (int i = 0; i < host->control_count; i++) {
@@ -95,7 +95,7 @@ static void pass_controls(archive *io, rt_plan *host)
     }
 }
 
-static void pass_appends(archive *io, rt_plan *host)
+static void pass_appends(archive *io, rt_host_program *host)
 {
     rt_append *appends = ARCHIVE_ARRAY(io, rt_append, host->appends, host->append_count);
     for (int i = 0; i < host->append_count; i++) {
@@ -109,7 +109,7 @@ static void pass_appends(archive *io, rt_plan *host)
     }
 }
 
-static void pass_plan(archive *io, rt_plan *host)
+static void pass_plan(archive *io, rt_host_program *host)
 {
     archive_name(io, &host->cpu_needs);
     ARCHIVE_NUMBER(io, host->gpu_architecture);
@@ -131,7 +131,7 @@ static void pass_plan(archive *io, rt_plan *host)
 
 void rt_program_write(archive *io, const rt_program *program)
 {
-    rt_plan host = *rt_program_plan(program);
+    rt_host_program host = *rt_program_host(program);
     pass_plan(io, &host);
     for (int i = 0; i < host.control_count; i++)
         for (int body = 0; body < rt_control_body_count(&host.controls[i]); body++)
@@ -150,10 +150,10 @@ static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
 {
     archive_expect(io, depth <= DEEPEST_BODY);
     arena *own = arena_new_child(scratch());
-    rt_plan *host = ARENA_NEW(own, rt_plan);
+    rt_host_program *host = ARENA_NEW(own, rt_host_program);
     pass_plan(io, host);
     /* A program for another CPU still loads, so that it can be described, but refuses to run. */
-    bool runs_here = !rt_cpu_first_lacking(host->cpu_needs);
+    bool runs_here = !rt_cpu_missing_feature(host->cpu_needs);
     const void **addresses = ARENA_ARRAY(own, const void *, host->resource_count);
     for (int i = 0; runs_here && i < host->resource_count; i++) {
         const rt_resource *each = &host->resources[i];
@@ -166,7 +166,7 @@ static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
             rt_program_defer(own, bodies[i].programs[body]);
         }
     }
-    return rt_program_new(scratch(), own, host, addresses, bodies, reader->shelf);
+    return rt_program_new(scratch(), own, host, addresses, bodies, reader->buffer_pool);
 }
 
 rt_program *rt_program_read(archive *io, rt_image_reader *reader)

@@ -13,9 +13,9 @@ void rt_program_write(archive *io, const rt_program *program);
 
 /* State shared by the programs read from one archive. Initialise every field but `loaded`. */
 typedef struct rt_image_reader {
-    arena *owner;     /* Like the archive's memory, it must outlive the programs. */
-    rt_buffer *shelf; /* See runtime/workspace.h. */
-    map loaded;       /* Loaded code, by the address of its object file. */
+    arena *owner;           /* Like the archive's memory, it must outlive the programs. */
+    rt_buffer *buffer_pool; /* See runtime/workspace.h. */
+    map loaded;             /* Loaded code, by the address of its object file. */
 } rt_image_reader;
 
 rt_program *rt_program_read(archive *io, rt_image_reader *reader);

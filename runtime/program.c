@@ -7,19 +7,21 @@
 #include "runtime/program_parts.h"
 #include "runtime/workspace.h"
 
-rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *host,
-                           const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf)
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_host_program *host,
+                           const void *const *resources, const rt_bodies *bodies,
+                           rt_buffer *buffer_pool)
 {
     rt_program *program = ARENA_NEW(owner, rt_program);
-    *program = (rt_program){owner,
-                            host,
-                            resources,
-                            bodies,
-                            shelf,
-                            ARENA_ARRAY(owner, launch_timer, host->launch_count),
-                            arena_strdup(owner, rt_cpu_first_lacking(host->cpu_needs)),
-                            host->gpu_architecture ? cuda_program_new(owner, host, shelf) : NULL,
-                            .ops = ARENA_ARRAY(owner, const dg_op *, host->op_call_count)};
+    *program =
+        (rt_program){owner,
+                     host,
+                     resources,
+                     bodies,
+                     buffer_pool,
+                     ARENA_ARRAY(owner, launch_timer, host->launch_count),
+                     arena_strdup(owner, rt_cpu_missing_feature(host->cpu_needs)),
+                     host->gpu_architecture ? cuda_program_new(owner, host, buffer_pool) : NULL,
+                     .ops = ARENA_ARRAY(owner, const dg_op *, host->op_call_count)};
     for (int i = 0; i < host->op_call_count; i++)
         program->ops[i] = rt_op_expect(host->op_calls[i].schema);
     arena_cancel(parent, owner);
@@ -37,7 +39,7 @@ void rt_program_expect_runnable(const rt_program *program, int64_t device)
                     program->gpu ? "GPU" : "CPU", program->gpu ? "CPU" : "GPU");
 }
 
-const rt_plan *rt_program_plan(const rt_program *program)
+const rt_host_program *rt_program_host(const rt_program *program)
 {
     return program->host;
 }
@@ -49,7 +51,7 @@ const rt_bodies *rt_program_bodies(const rt_program *program)
 
 struct rt_generator *rt_program_generator(const rt_program *program)
 {
-    return rt_buffer_pool_generator(program->shelf);
+    return rt_buffer_pool_generator(program->buffer_pool);
 }
 
 void rt_program_release(rt_program *program)
@@ -65,7 +67,7 @@ void rt_program_defer(arena *owner, rt_program *program)
 
 int rt_program_launch_count(const rt_program *program)
 {
-    const rt_plan *host = program->host;
+    const rt_host_program *host = program->host;
     int count = host->launch_count;
     for (int i = 0; i < host->control_count; i++)
         for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++)
@@ -75,7 +77,7 @@ int rt_program_launch_count(const rt_program *program)
 
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
 {
-    const rt_plan *host = program->host;
+    const rt_host_program *host = program->host;
     for (int i = 0, later = launch - host->launch_count; later >= 0; i++) {
         for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++) {
             const rt_program *inner = program->bodies[i].programs[body];

@@ -44,8 +44,9 @@ typedef struct rt_bodies {
 
 /* The program takes `owner` over from its parent arena `parent`. `owner` holds the host program,
  * the bodies and the resources' addresses, and keeps their targets and the buffer pool alive. */
-rt_program *rt_program_new(arena *parent, arena *owner, const rt_plan *host,
-                           const void *const *resources, const rt_bodies *bodies, rt_buffer *shelf);
+rt_program *rt_program_new(arena *parent, arena *owner, const rt_host_program *host,
+                           const void *const *resources, const rt_bodies *bodies,
+                           rt_buffer *buffer_pool);
 
 /* Raises DG_ERROR_DEVICE if the code is for another kind of device, or needs missing CPU
  * features. */
@@ -55,7 +56,7 @@ void rt_program_expect_runnable(const rt_program *program, int64_t device);
  * raises, and gives no outputs. */
 void rt_program_run(rt_program *program, const rt_call *call);
 
-const rt_plan *rt_program_plan(const rt_program *program);
+const rt_host_program *rt_program_host(const rt_program *program);
 const rt_bodies *rt_program_bodies(const rt_program *program);
 struct rt_generator *rt_program_generator(const rt_program *program);
 

@@ -12,10 +12,10 @@ typedef struct launch_timer {
 
 struct rt_program {
     arena *owner;
-    const rt_plan *host;
+    const rt_host_program *host;
     const void *const *resources;
     const rt_bodies *bodies;
-    rt_buffer *shelf;
+    rt_buffer *buffer_pool;
     launch_timer *timers;
     const char *lacking; /* A required feature that this CPU lacks, or NULL. */
     cuda_program *gpu;   /* NULL if its kernels run on the CPU. */

@@ -24,7 +24,7 @@ static dg_status draw_key(dg_op_context *call, const dg_kernel_arg *args, int co
     (void)count;
     (void)user;
     rt_generator *generator =
-        call->shelf ? rt_buffer_pool_generator(call->shelf) : &eager_generator;
+        call->buffer_pool ? rt_buffer_pool_generator(call->buffer_pool) : &eager_generator;
     uint64_t key[RT_KEY_LENGTH];
     /* An unseeded generator keeps no state, so that forked workers do not draw the same keys. */
     if (generator->is_seeded || args[0].integer) {

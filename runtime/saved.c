@@ -176,7 +176,8 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
     pass_dispatcher(io, made);
     for (int i = 0; i < made->slots.count; i++)
         archive_expect(io, is_below(made->slots.items[i].input, model->input_count));
-    rt_image_reader reader = {.owner = owner, .shelf = rt_buffer_defer(owner, rt_shelf_new())};
+    rt_image_reader reader = {.owner = owner,
+                              .buffer_pool = rt_buffer_defer(owner, rt_buffer_pool_new())};
     bool *has_route = ARENA_ARRAY(owner, bool, made->routes.count);
     for (int i = 0; i < made->routes.count; i++) {
         rt_route *route = &made->routes.items[i];
@@ -184,7 +185,7 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
         has_route[route->variant] = true;
         route->program = rt_program_read(io, &reader);
         rt_program_defer(owner, route->program);
-        int results = rt_program_plan(route->program)->output_count;
+        int results = rt_program_host(route->program)->output_count;
         archive_expect(io, route->output_count == model->output_count &&
                                route->output_count <= results);
         for (int k = 0; k < route->write_count; k++)
@@ -199,6 +200,6 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
 
 int64_t rt_saved_device(const rt_dispatcher *dispatcher, const char *name)
 {
-    bool is_for_gpu = rt_program_plan(dispatcher->routes.items[0].program)->gpu_architecture != 0;
+    bool is_for_gpu = rt_program_host(dispatcher->routes.items[0].program)->gpu_architecture != 0;
     return !name && is_for_gpu ? RT_FIRST_GPU : rt_device_parse(name);
 }

@@ -22,7 +22,7 @@ static int64_t locate(const rt_tensor *tensor, int64_t position, int64_t *index)
     return distance;
 }
 
-bool rt_view_restate(rt_view *view, const rt_tensor *like, const rt_tensor *original)
+bool rt_view_rebase(rt_view *view, const rt_tensor *like, const rt_tensor *original)
 {
     if (rt_tensor_numel(like) == 0 || rt_tensor_is_contiguous(original))
         return true;

@@ -17,6 +17,6 @@ rt_view rt_view_read(const rt_tensor *geometry, int position, const rt_tensor *l
 /* Converts a view of a contiguous copy to the strides of the original. False if the original has no
  * such view, because some axis of the view crosses from one of the original's axes into the
  * next. */
-bool rt_view_restate(rt_view *view, const rt_tensor *like, const rt_tensor *original);
+bool rt_view_rebase(rt_view *view, const rt_tensor *like, const rt_tensor *original);
 
 #endif

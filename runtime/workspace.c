@@ -64,29 +64,29 @@ static void empty_pool(void *context)
     }
 }
 
-rt_buffer *rt_shelf_new(void)
+rt_buffer *rt_buffer_pool_new(void)
 {
-    rt_buffer *shelf = rt_buffer_new(sizeof(pool_slots));
-    pool_slots *places = shelf->data;
+    rt_buffer *buffer_pool = rt_buffer_new(sizeof(pool_slots));
+    pool_slots *places = buffer_pool->data;
     places->generator = (rt_generator){0};
     for (int i = 0; i < POOL_SLOTS; i++) {
         atomic_init(&places->idle[i], NULL);
         atomic_init(&places->spares[i], NULL);
     }
     atomic_init(&places->next_sweep, 0);
-    shelf->release = empty_pool;
-    shelf->context = places;
-    return shelf;
+    buffer_pool->release = empty_pool;
+    buffer_pool->context = places;
+    return buffer_pool;
 }
 
-rt_generator *rt_buffer_pool_generator(rt_buffer *shelf)
+rt_generator *rt_buffer_pool_generator(rt_buffer *buffer_pool)
 {
-    return &((pool_slots *)shelf->data)->generator;
+    return &((pool_slots *)buffer_pool->data)->generator;
 }
 
-rt_workspace *rt_buffer_pool_take_workspace(rt_buffer *shelf, int block_count)
+rt_workspace *rt_buffer_pool_take_workspace(rt_buffer *buffer_pool, int block_count)
 {
-    pool_slots *places = shelf->data;
+    pool_slots *places = buffer_pool->data;
     rt_workspace *workspace = NULL;
     for (int i = 0; i < POOL_SLOTS && !workspace; i++)
         if (atomic_load_explicit(&places->idle[i], memory_order_relaxed))
@@ -158,9 +158,9 @@ static void start_sweeping(pool_slots *places)
         places->next_sweep = clock_coarse_seconds() + RT_DEMAND_SECONDS;
 }
 
-void rt_buffer_pool_put_workspace(rt_buffer *shelf, rt_workspace *workspace)
+void rt_buffer_pool_put_workspace(rt_buffer *buffer_pool, rt_workspace *workspace)
 {
-    pool_slots *places = shelf->data;
+    pool_slots *places = buffer_pool->data;
     if (holds_large_block(workspace))
         start_sweeping(places);
     double due = atomic_load_explicit(&places->next_sweep, memory_order_relaxed);
@@ -197,7 +197,7 @@ void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
 /* An output backed by a spare buffer, which returns to the pool with the output's last
  * reference. */
 typedef struct loan {
-    rt_buffer *shelf;
+    rt_buffer *buffer_pool;
     rt_buffer *spare;
 } loan;
 
@@ -224,11 +224,11 @@ static rt_buffer *take_spare(pool_slots *places, size_t bytes)
 static void end_loan(void *context)
 {
     loan lent = *(const loan *)context;
-    put_spare(lent.shelf->data, lent.spare);
-    rt_buffer_release(lent.shelf);
+    put_spare(lent.buffer_pool->data, lent.spare);
+    rt_buffer_release(lent.buffer_pool);
 }
 
-rt_buffer *rt_buffer_pool_acquire(rt_buffer *shelf, size_t bytes)
+rt_buffer *rt_buffer_pool_acquire(rt_buffer *buffer_pool, size_t bytes)
 {
     if (bytes < SMALLEST_SPARE_BYTES || bytes > PTRDIFF_MAX)
         return rt_buffer_new(bytes);
@@ -238,11 +238,11 @@ rt_buffer *rt_buffer_pool_acquire(rt_buffer *shelf, size_t bytes)
         raise_again();
     }
     loan *lent = output->data;
-    lent->spare = take_spare(shelf->data, bytes);
+    lent->spare = take_spare(buffer_pool->data, bytes);
     rt_demand_note(&lent->spare->demand, bytes);
     if (lent->spare->bytes >= RT_DEMAND_FEWEST_BYTES)
-        start_sweeping(shelf->data);
-    lent->shelf = rt_buffer_retain(shelf);
+        start_sweeping(buffer_pool->data);
+    lent->buffer_pool = rt_buffer_retain(buffer_pool);
     *output = (rt_buffer){1, lent->spare->data, bytes, end_loan, .context = lent};
     return output;
 }

@@ -80,7 +80,7 @@ static rt_tensor place_of_part(const rt_frame *frame, const rt_route *route, int
         rt_view_read(&frame->results[write->result + write->part_count], *position, elements);
     *position += 1 + (int)elements->rank;
     if (index < route->form_count && route->forms[index].layout == LAYOUT_COPIED &&
-        !rt_view_restate(&view, elements, operand))
+        !rt_view_rebase(&view, elements, operand))
         raise_at(route->forms[index].name, DG_ERROR_UNSUPPORTED,
                  "the model changes a view that the input '%s' has only if it is contiguous",
                  route->forms[index].name);

@@ -395,14 +395,14 @@ static void write_steps(writer *out, const host_job *jobs)
 }
 
 /* The programs of each region's bodies, in the order of the plan's controls. */
-static const rt_bodies *write_bodies(const writer *out, const host_job *jobs, rt_buffer *shelf,
-                                     const rt_plan *host)
+static const rt_bodies *write_bodies(const writer *out, const host_job *jobs,
+                                     rt_buffer *buffer_pool, const rt_host_program *host)
 {
     rt_bodies *bodies = ARENA_ARRAY(out->kept, rt_bodies, host->control_count);
     for (int i = 0, control = 0; control < host->control_count; i++) {
         for (int body = 0; body < RT_MOST_BODIES && jobs[i].bodies[body]; body++) {
             bodies[control].programs[body] = host_write_program(
-                jobs[i].bodies[body], shelf, host->cpu_needs, host->gpu_architecture);
+                jobs[i].bodies[body], buffer_pool, host->cpu_needs, host->gpu_architecture);
             rt_program_defer(out->kept, bodies[control].programs[body]);
         }
         control += jobs[i].bodies[0] != NULL;
@@ -410,8 +410,8 @@ static const rt_bodies *write_bodies(const writer *out, const host_job *jobs, rt
     return bodies;
 }
 
-rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const char *cpu_needs,
-                               int gpu_architecture)
+rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
+                               const char *cpu_needs, int gpu_architecture)
 {
     const fused_graph *fused = work->fused;
     const memory_plan *memory = &work->memory;
@@ -423,7 +423,7 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const c
     write_steps(&out, work->jobs);
 
     const step_list *list = &out.steps;
-    rt_plan host = {
+    rt_host_program host = {
         .cpu_needs = arena_strdup(out.kept, cpu_needs),
         .gpu_architecture = gpu_architecture,
         .step_count = list->steps.count,
@@ -447,7 +447,8 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const c
         .append_count = out.appends.count,
         .appends = out.appends.items,
     };
-    (void)rt_buffer_defer(out.kept, rt_buffer_retain(shelf));
-    return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_plan, &host, 1),
-                          out.resources.items, write_bodies(&out, work->jobs, shelf, &host), shelf);
+    (void)rt_buffer_defer(out.kept, rt_buffer_retain(buffer_pool));
+    return rt_program_new(temporary, out.kept, ARENA_COPY(out.kept, rt_host_program, &host, 1),
+                          out.resources.items, write_bodies(&out, work->jobs, buffer_pool, &host),
+                          buffer_pool);
 }

@@ -50,8 +50,8 @@ typedef struct host_graph {
     memory_plan memory;
 } host_graph;
 
-rt_program *host_write_program(const host_graph *work, rt_buffer *shelf, const char *cpu_needs,
-                               int gpu_architecture);
+rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
+                               const char *cpu_needs, int gpu_architecture);
 
 /* The effect that a job without a kernel performs. */
 static inline const fused_node *host_effect(const host_job *job)

@@ -11,7 +11,7 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
 {
     arena *owner = scratch();
     CATCH(frame) {
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }
@@ -46,7 +46,7 @@ static bool try_suggestion(const request *r, const survey *surveyed, bool cover,
 {
     arena *owner = scratch();
     CATCH(frame) {
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }

@@ -64,7 +64,7 @@ survey *request_survey_under(const request *r, const declarations *proposed, boo
 static bool passes(const request *r, const declarations *proposed, bool has_example)
 {
     CATCH(frame) {
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }

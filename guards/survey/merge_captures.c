@@ -108,7 +108,7 @@ static bool agree_within(merging *m, void *program, const zone *within, int_vec 
     guard_vec pinned = m->dims->pinned;
     CATCH(frame) {
         m->dims->pinned = pinned;
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }
@@ -224,7 +224,7 @@ static bool find_neighbour(merging *m, const zone *host, const bool *changed, in
         return false;
     arena *owner = scratch();
     CATCH(frame) {
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }

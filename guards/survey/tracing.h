@@ -56,7 +56,7 @@ path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed);
 
 /* Whether an error must propagate out of a speculative trace. Any other error just means that the
  * attempt failed. */
-static inline bool ends_every_trial(dg_status kind)
+static inline bool must_propagate_error(dg_status kind)
 {
     return kind == DG_ERROR_MEMORY || kind == DG_ERROR_INTERNAL || kind == DG_ERROR_CANCELLED;
 }

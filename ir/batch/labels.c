@@ -24,7 +24,7 @@ static bool is_apart_from_all(const label_set *set, subaxis part)
 {
     subaxis list[MOST_SUBAXES];
     for (int i = label_set_list(set, list) - 1; i >= 0; i--)
-        if (!subaxis_apart(list[i], part))
+        if (!subaxis_disjoint(list[i], part))
             return false;
     return true;
 }
@@ -93,7 +93,7 @@ static void carry_places(const batch_labels *labels, const ir_node *node, int op
                          node_labels *own)
 {
     subaxis to;
-    subaxis_fate fate = subaxis_forward(node, operand, from, &to);
+    subaxis_effect fate = subaxis_forward(node, operand, from, &to);
     if (node->op == IR_CONCAT && from.axis == node->axis && join_places(labels, node, &to))
         fate = SUBAXIS_KEPT;
     if (fate <= SUBAXIS_SCANNED && !label_set_add_places(&own->set, to))

@@ -48,7 +48,7 @@ static place_query query_of(const label_set *set, unsigned padded)
 }
 
 static unsigned places_with_fate(const ir_node *node, int operand, const label_set *set,
-                                 subaxis_fate fate)
+                                 subaxis_effect fate)
 {
     unsigned found = 0;
     subaxis unused;

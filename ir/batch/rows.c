@@ -36,7 +36,7 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
         subaxis unused;
         if (node->op == IR_RESHAPE || !uses_any(source->sizes[axis], symbols))
             continue;
-        subaxis_fate fate = subaxis_forward(node, 0, subaxis_whole(source, axis), &unused);
+        subaxis_effect fate = subaxis_forward(node, 0, subaxis_whole(source, axis), &unused);
         if (fate == SUBAXIS_COMBINED || fate == SUBAXIS_SCANNED)
             return true;
     }

@@ -40,7 +40,7 @@ static void follow(axis_ties ties, tracked_axis_vec *tracked, const ir_node *nod
                    tracked_axis from)
 {
     tracked_axis to = from;
-    subaxis_fate fate = subaxis_forward(node, operand, from.at, &to.at);
+    subaxis_effect fate = subaxis_forward(node, operand, from.at, &to.at);
     if (fate == SUBAXIS_COMBINED && node->op == IR_MATMUL) {
         to.at = subaxis_in_other_factor(node, operand, from.at);
         (void)tie_to(ties, &tracked[node->operands[1 - operand]->id], to);

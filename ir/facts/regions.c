@@ -249,9 +249,9 @@ static bounds size_of_result(facts *known, const ir_node *maker, int result, int
         return bounds_either(size_outside(first, result, axis),
                              size_outside(facts_of_body(known, maker, 1), result, axis));
     bool is_collected = result < region->form.split;
-    sym most_turns = region->integers.items[0];
+    sym max_trip_count = region->integers.items[0];
     if (is_collected && axis == 0)
-        return bounds_within((interval){sym_min(most_turns, sym_const(1)), most_turns});
+        return bounds_within((interval){sym_min(max_trip_count, sym_const(1)), max_trip_count});
     return bounds_either(size_outside(first, result, axis - is_collected),
                          bounds_within(interval_at(maker->operands[result]->shape.sizes[axis])));
 }

@@ -33,7 +33,7 @@ bool subaxis_lies_in(const shape *sizes, subaxis part)
             divides(sym_mul(part.inner, part.extent), size_of(sizes, part.axis), &unused));
 }
 
-bool subaxis_apart(subaxis a, subaxis b)
+bool subaxis_disjoint(subaxis a, subaxis b)
 {
     sym unused;
     return a.axis != b.axis || divides(sym_mul(a.inner, a.extent), b.inner, &unused) ||
@@ -129,7 +129,7 @@ int axis_of_convolution(const ir_node *node, int operand, int axis)
     return operand == 0 && axis < node->shape.rank - 1 ? axis : AXIS_MIXED;
 }
 
-subaxis_fate subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out)
+subaxis_effect subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out)
 {
     if (node->op == IR_RESHAPE)
         return relocate(&node->operands[0]->shape, from, &node->shape, out) ? SUBAXIS_KEPT

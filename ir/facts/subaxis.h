@@ -16,13 +16,13 @@ typedef struct subaxis {
 } subaxis;
 
 /* What a node does along an operand's subaxis. */
-typedef enum subaxis_fate {
+typedef enum subaxis_effect {
     SUBAXIS_KEPT,     /* Positions stay independent. */
     SUBAXIS_SCANNED,  /* Each position also reads those before it. */
     SUBAXIS_COMBINED, /* All positions are reduced, or contracted in a matmul. */
     SUBAXIS_PICKED,   /* One position is read, by a view or through a gather's index. */
     SUBAXIS_MIXED,    /* Anything else. */
-} subaxis_fate;
+} subaxis_effect;
 
 /* Where a subaxis of a node comes from. */
 typedef enum subaxis_source {
@@ -35,7 +35,7 @@ subaxis subaxis_whole(const shape *sizes, int axis);
 
 /* `out` is set for SUBAXIS_KEPT and SUBAXIS_SCANNED. A slice keeps the subaxis, with a new extent
  * and offset. */
-subaxis_fate subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out);
+subaxis_effect subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out);
 
 /* `out` is set for SUBAXIS_SAME. A slice changes the extent and offset. */
 subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, subaxis *out);
@@ -66,7 +66,7 @@ static inline void subaxis_write_key(subaxis part, sym *key)
 bool subaxis_lies_in(const shape *sizes, subaxis part);
 
 /* Whether the two subaxes do not overlap. */
-bool subaxis_apart(subaxis a, subaxis b);
+bool subaxis_disjoint(subaxis a, subaxis b);
 
 #define MOST_SUBAXES 3
 

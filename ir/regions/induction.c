@@ -62,11 +62,11 @@ static void build_body(loop *self, const ir_body_builder *builder)
 {
     ir_body *body = self->body = body_new(self->graph, sym_const(1));
     sym_env *env = body->graph->env;
-    int64_t most = sym_range_of(self->most_turns).max;
+    int64_t most = sym_range_of(self->max_trip_count).max;
     body->turn =
         sym_new_given(env, "turn", (sym_range){0, most == INT64_MAX ? most : int_max(most, 1) - 1});
     if (most > 0)
-        sym_assume(sym_lt(body->turn, sym_inward(env, self->most_turns)));
+        sym_assume(sym_lt(body->turn, sym_inward(env, self->max_trip_count)));
     self->varying = (int_vec){0};
     for (int i = 0; i < self->state_count; i++)
         VEC_PUSH(self->graph->arena, &body->state, guessed_state(self, i));
@@ -125,10 +125,10 @@ static bool preserves_sizes(const loop *self)
     return keeps;
 }
 
-loop loop_infer_state(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+loop loop_infer_state(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                       const ir_body_builder *builder)
 {
-    loop self = {graph, most_turns, state, state_count,
+    loop self = {graph, max_trip_count, state, state_count,
                  .guesses = ARENA_ARRAY(scratch(), state_guess, state_count)};
     for (int i = 0; i < state_count; i++)
         self.guesses[i] = first_guess(state[i]);

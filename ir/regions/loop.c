@@ -48,7 +48,7 @@ static bool fold_into_trip_count(loop *self, sym continues)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), continues, &parts);
-    sym most = self->most_turns;
+    sym most = self->max_trip_count;
     for (int i = 0; i < parts.count; i++) {
         sym iterations = most;
         if (!sym_prove(parts.items[i]) &&
@@ -56,7 +56,7 @@ static bool fold_into_trip_count(loop *self, sym continues)
             return false;
         most = sym_simplify(sym_min(most, iterations));
     }
-    self->most_turns = most;
+    self->max_trip_count = most;
     return true;
 }
 
@@ -109,7 +109,7 @@ static ir_type state_type(const loop *self, int index, bool is_counted)
         const guess *own = &self->guesses[index].sizes[axis];
         sym *size = &type.shape.sizes[axis];
         if (own->kind == GUESS_GROWS && is_counted)
-            *size = sym_max(sym_add(*size, sym_mul(self->most_turns, own->step)), sym_const(0));
+            *size = sym_max(sym_add(*size, sym_mul(self->max_trip_count, own->step)), sym_const(0));
         else if (own->kind != GUESS_STAYS)
             *size = size_from_run(self, loop_next_state(self, index)->shape.sizes[axis], *size);
     }
@@ -118,7 +118,7 @@ static ir_type state_type(const loop *self, int index, bool is_counted)
 
 static sym actual_trip_count(const loop *self)
 {
-    sym most = self->most_turns;
+    sym most = self->max_trip_count;
     sym_range range = sym_range_of(most);
     sym iterations = sym_new_unbacked(self->graph->env, (sym_range){range.min > 0, range.max});
     sym_assume(sym_le(iterations, most));
@@ -131,7 +131,7 @@ static ir_node *last_state(const loop *self, int index, ir_node *computed)
     const guess *count = &self->guesses[index].count;
     if (count->kind != GUESS_GROWS)
         return computed;
-    sym last = sym_add(count->first, sym_mul(self->most_turns, count->step));
+    sym last = sym_add(count->first, sym_mul(self->max_trip_count, count->step));
     return ir_ints(self->graph, &computed->shape, &last);
 }
 
@@ -140,7 +140,7 @@ static ir_node **add_loop(const loop *self, const ir_region *region)
     bool is_counted = !region->form.may_stop;
     int first_symbol = sym_symbol_count(self->graph->env);
     sym iterations =
-        is_counted || self->collected_count == 0 ? self->most_turns : actual_trip_count(self);
+        is_counted || self->collected_count == 0 ? self->max_trip_count : actual_trip_count(self);
     ir_type *types = ARENA_ARRAY(scratch(), ir_type, region->form.result_count);
     ir_node_vec operands = {0};
     for (int i = 0; i < self->collected_count; i++) {
@@ -154,26 +154,27 @@ static ir_node **add_loop(const loop *self, const ir_region *region)
     for (int i = 0; i < self->body->captured.count; i++)
         VEC_PUSH(scratch(), &operands, self->body->captured.items[i]);
     ir_node **results =
-        region_add(self->graph, *region, self->most_turns, &operands, types, first_symbol);
+        region_add(self->graph, *region, self->max_trip_count, &operands, types, first_symbol);
     for (int i = 0; is_counted && i < self->state_count; i++)
         results[self->collected_count + i] =
             last_state(self, i, results[self->collected_count + i]);
     return results;
 }
 
-bool ir_loop_may_stop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+bool ir_loop_may_stop(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                       ir_body_builder builder)
 {
-    const ir_body *body = loop_infer_state(graph, most_turns, state, state_count, &builder).body;
+    const ir_body *body =
+        loop_infer_state(graph, max_trip_count, state, state_count, &builder).body;
     sym_pass_guards_out(body->graph->env);
     sym continues;
     return !continue_condition(body, &continues) || !sym_prove(continues);
 }
 
-ir_node **ir_loop(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+ir_node **ir_loop(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                   ir_body_builder builder)
 {
-    loop self = loop_infer_state(graph, most_turns, state, state_count, &builder);
+    loop self = loop_infer_state(graph, max_trip_count, state, state_count, &builder);
     for (int i = 0; i < self.collected_count; i++)
         require_steady_sizes(&self, self.body->outputs.items[i]);
     sym continues;

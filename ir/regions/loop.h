@@ -24,7 +24,7 @@ typedef struct state_guess {
 
 typedef struct loop {
     ir_graph *graph;
-    sym most_turns;
+    sym max_trip_count;
     ir_node *const *state;
     int state_count;
     state_guess *guesses;
@@ -37,7 +37,7 @@ typedef struct loop {
 
 /* Builds the body under guesses at how the state changes, and rebuilds it under weaker ones until
  * its outputs prove them by induction. */
-loop loop_infer_state(ir_graph *graph, sym most_turns, ir_node *const *state, int state_count,
+loop loop_infer_state(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,
                       const ir_body_builder *builder);
 
 static inline const ir_node *loop_next_state(const loop *self, int index)

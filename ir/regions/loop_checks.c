@@ -7,12 +7,12 @@ static bool require_for_every_iteration(const loop *self, const ir_check *check)
     CATCH(frame)
         raise_again();
     frame.where = check->where;
-    sym iteration = sym_new_index(self->graph->env, "turn", self->most_turns);
+    sym iteration = sym_new_index(self->graph->env, "turn", self->max_trip_count);
     sym condition;
     if (!sym_outward(check->condition, sym_as_symbol(self->body->turn), iteration, &condition) ||
         sym_newest_unbacked(condition))
         return false;
-    sym is_idle = sym_eq(self->most_turns, sym_const(0));
+    sym is_idle = sym_eq(self->max_trip_count, sym_const(0));
     const sym_atom *atom = sym_as_atom(condition);
     sym least;
     if (atom && atom->kind == SYM_GE &&
@@ -23,7 +23,7 @@ static bool require_for_every_iteration(const loop *self, const ir_check *check)
 
 void loop_hoist_checks(const loop *self)
 {
-    if (sym_newest_unbacked(self->most_turns))
+    if (sym_newest_unbacked(self->max_trip_count))
         return;
     ir_check_vec *requirements = &self->body->graph->requirements;
     int kept = 0;

@@ -12,7 +12,7 @@
 
 static void list_custom_ops(const rt_program *program, string_vec *schemas, map *listed)
 {
-    const rt_plan *code = rt_program_plan(program);
+    const rt_host_program *code = rt_program_host(program);
     for (int call = 0; call < code->op_call_count; call++) {
         void **is_listed = map_at_string(scratch(), listed, code->op_calls[call].schema);
         if (!*is_listed && rt_op_expect(code->op_calls[call].schema)->info.is_custom)

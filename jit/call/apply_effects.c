@@ -177,7 +177,7 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
                       f->route->forms[effect->source].layout == LAYOUT_COPIED;
     const rt_tensor *like = &f->frame->results[index];
     rt_view place = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
-    bool exists = !was_copied || rt_view_restate(&place, like, &base->plain);
+    bool exists = !was_copied || rt_view_rebase(&place, like, &base->plain);
     dg_tensor *view = exists ? view_of(base, &place, like) : NULL;
     if (!view)
         return new_result(f, index, effect);

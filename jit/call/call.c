@@ -117,7 +117,7 @@ static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
 /* Without inputs, compiles only if there is no variant yet. */
 static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 {
-    RT_FRAME(frame, function->frame_shelf);
+    RT_FRAME(frame, function->frame_pool);
     CATCH(failure)
         raise_again();
     function_lock(function);
@@ -199,7 +199,7 @@ static grad_node *begin_effects(const rt_route *route, dg_tensor *const *inputs)
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     VISIT(use);
-    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return model_fail(function ? function->model : NULL, outputs);
     EXPECT_GIVEN(function);
@@ -233,7 +233,7 @@ static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_b
                            const rt_session_call *session)
 {
     VISIT(use);
-    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
@@ -293,7 +293,7 @@ dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, 
                                 const rt_session_call *session)
 {
     VISIT(use);
-    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
@@ -327,7 +327,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
 {
     VISIT(use);
-    RT_FRAME(frame, function ? function->frame_shelf : NULL);
+    RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
     EXPECT_GIVEN(function);

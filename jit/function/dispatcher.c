@@ -299,7 +299,7 @@ const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
 
 const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)
 {
-    const char *needs = rt_program_plan(variants->items[0]->program)->cpu_needs;
+    const char *needs = rt_program_host(variants->items[0]->program)->cpu_needs;
     return build(&(builder){.owner = scratch(), .is_for_saving = true}, variants,
                  *needs ? arena_strndup(scratch(), needs, strcspn(needs, " ")) : RT_ARCHITECTURE);
 }

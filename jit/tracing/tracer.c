@@ -169,7 +169,7 @@ static const dg_error *run_model(run *r, arena *owner)
     CATCH(frame) {
         dg_status kind = error_status();
         bool refuses = kind == DG_ERROR_SHAPE || kind == DG_ERROR_DTYPE || kind == DG_ERROR_INDEX;
-        if (r->task->is_bare ? ends_every_trial(kind) : !refuses)
+        if (r->task->is_bare ? must_propagate_error(kind) : !refuses)
             raise_again();
         return error_keep(owner, dg_last_error());
     }

@@ -37,7 +37,7 @@ typedef struct known_queue {
 } known_queue;
 
 struct cuda_program {
-    const rt_plan *host;
+    const rt_host_program *host;
     const void *family;
     _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
     rt_buffer **resources;
@@ -80,7 +80,7 @@ static void unload(void *context)
         cuda_note_user(false);
 }
 
-cuda_program *cuda_program_new(arena *owner, const rt_plan *host, const void *family)
+cuda_program *cuda_program_new(arena *owner, const rt_host_program *host, const void *family)
 {
     cuda_program *program = ARENA_NEW(owner, cuda_program);
     program->host = host;
@@ -92,7 +92,7 @@ cuda_program *cuda_program_new(arena *owner, const rt_plan *host, const void *fa
 
 static void load(cuda_program *program, int64_t device)
 {
-    const rt_plan *host = program->host;
+    const rt_host_program *host = program->host;
     if (cuda_architecture(device) < host->gpu_architecture)
         raise_error(DG_ERROR_DEVICE, "the code was compiled for sm_%d, and %s is only sm_%d",
                     host->gpu_architecture, rt_device_name(device), cuda_architecture(device));

@@ -8,7 +8,7 @@
 /* A program's GPU state. It calls the driver only from its first run on, and lives until the arena
  * is cleared. Programs of one `family` share their resources. */
 typedef struct cuda_program cuda_program;
-cuda_program *cuda_program_new(arena *owner, const rt_plan *host, const void *family);
+cuda_program *cuda_program_new(arena *owner, const rt_host_program *host, const void *family);
 
 /* One call, in the scratch arena. A program's first call loads its resources. */
 typedef struct cuda_run cuda_run;

@@ -58,8 +58,8 @@ rt_tensor rt_context_new_tensor(const dg_op_context *call, dg_dtype dtype, int r
     rt_tensor tensor = rt_tensor_describe(dtype, rank, sizes);
     size_t bytes = rt_tensor_bytes(&tensor);
     tensor.device = call->device;
-    tensor.buffer = call->shelf && call->device == RT_CPU
-                        ? rt_buffer_pool_acquire(call->shelf, bytes)
+    tensor.buffer = call->buffer_pool && call->device == RT_CPU
+                        ? rt_buffer_pool_acquire(call->buffer_pool, bytes)
                         : rt_device_allocate(call->device, bytes);
     tensor.data = rt_buffer_defer(scratch(), tensor.buffer)->data;
     return tensor;

@@ -16,7 +16,7 @@ struct dg_op_context {
     const dg_kernel_arg *arguments;
     int argument_count;
     int64_t device;
-    rt_buffer *shelf; /* Provides the results' memory; may be NULL. */
+    rt_buffer *buffer_pool; /* Provides the results' memory; may be NULL. */
     rt_results *results;
 };
 

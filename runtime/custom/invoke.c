@@ -90,7 +90,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
         raise_again();
     frame.where = form->where;
     const rt_callback *kernel = kernel_for(op, given->device);
-    dg_op_context call = {op, scratch(), .device = given->device, .shelf = given->shelf,
+    dg_op_context call = {op, scratch(), .device = given->device, .buffer_pool = given->buffer_pool,
                           .results = results};
     call.arguments = fill_in(&call, form, given);
     call.argument_count = form->argument_count;

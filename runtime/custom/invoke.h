@@ -10,7 +10,7 @@ typedef struct rt_operands {
     const rt_tensor *tensors; /* With any strides, on any device. */
     const int64_t *integers;
     int64_t device;
-    rt_buffer *shelf;
+    rt_buffer *buffer_pool;
 } rt_operands;
 
 /* The kernel works on a copy of each tensor that it mutates, so a failure changes nothing. Those

@@ -41,7 +41,7 @@ rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
 {
     rt_append_vec appends = {0};
     for (int i = 0; dispatcher && i < dispatcher->routes.count; i++) {
-        const rt_plan *host = rt_program_plan(dispatcher->routes.items[i].program);
+        const rt_host_program *host = rt_program_host(dispatcher->routes.items[i].program);
         for (int k = 0; k < host->append_count; k++)
             VEC_PUSH(scratch(), &appends, host->appends[k]);
     }

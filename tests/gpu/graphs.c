@@ -95,7 +95,7 @@ trial *library_trial(int64_t count)
 
 string_vec kernels_of(const trial *test)
 {
-    const rt_plan *plan = rt_program_plan(test->compiled.program);
+    const rt_host_program *plan = rt_program_host(test->compiled.program);
     string_vec all = {0};
     for (int i = 0; i < plan->resource_count; i++)
         if (plan->resources[i].kind == RT_GPU_CODE)

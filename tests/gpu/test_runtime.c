@@ -222,7 +222,7 @@ TEST(blocks_with_much_scratch_take_turns)
     void *data = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, COUNT))->data;
     cuda_upload(1, data, bytes, COUNT);
     cuda_run *run =
-        cuda_run_begin(cuda_program_new(scratch(), rt_program_plan(test->compiled.program), test),
+        cuda_run_begin(cuda_program_new(scratch(), rt_program_host(test->compiled.program), test),
                        &(rt_call){.device = 1});
     const int64_t *operands = VALUES((intptr_t)cuda_run_resource(run, 0), TASKS,
                                      RT_GPU_SCRATCH_BYTES / 2, (intptr_t)data, (intptr_t)data);

@@ -201,13 +201,13 @@ TEST(a_cut_or_flipped_artifact_is_refused)
 
 TEST(code_for_another_cpu_is_saved_but_not_run)
 {
-    const char *other = rt_cpu_first_lacking("x86_64") ? "x86-64-v3" : "aarch64";
+    const char *other = rt_cpu_missing_feature("x86_64") ? "x86-64-v3" : "aarch64";
     subject f = reloaded(compiled_layer(OPTIONS(.cover = true, .target = other)));
     assert_status(call(f, sample(4, 8)), DG_ERROR_DEVICE);
     dg_artifact *artifact = NULL;
     assert_status(dg_artifact_load(saved(f), NULL, &artifact), DG_ERROR_DEVICE);
     /* No CPU has both AMD's old extension and Intel's new one. */
-    assert_non_null(rt_cpu_first_lacking("x86_64 xop avx512fp16"));
+    assert_non_null(rt_cpu_missing_feature("x86_64 xop avx512fp16"));
 }
 
 static dg_tensor *negates_a_row_and_a_column(dg_tensor *x)

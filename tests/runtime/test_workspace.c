@@ -8,32 +8,32 @@
 
 TEST(a_workspace_keeps_its_blocks_for_the_next_call)
 {
-    rt_buffer *shelf = rt_buffer_defer(scratch(), rt_shelf_new());
-    rt_workspace *workspace = rt_buffer_pool_take_workspace(shelf, 2);
+    rt_buffer *buffer_pool = rt_buffer_defer(scratch(), rt_buffer_pool_new());
+    rt_workspace *workspace = rt_buffer_pool_take_workspace(buffer_pool, 2);
     char *block = rt_workspace_block(workspace, 1, 1000);
     assert_int_equal((uintptr_t)block % MEMORY_ALIGNMENT, 0);
     block[999] = 42;
-    rt_buffer_pool_put_workspace(shelf, workspace);
+    rt_buffer_pool_put_workspace(buffer_pool, workspace);
 
-    workspace = rt_buffer_pool_take_workspace(shelf, 2);
+    workspace = rt_buffer_pool_take_workspace(buffer_pool, 2);
     assert_ptr_equal(rt_workspace_block(workspace, 1, 10), block);
     assert_int_equal(block[999], 42);
     memset(rt_workspace_block(workspace, 1, 5 << 20), 0, 5 << 20);
-    rt_buffer_pool_put_workspace(shelf, workspace);
+    rt_buffer_pool_put_workspace(buffer_pool, workspace);
 }
 
 TEST(calls_in_progress_never_share_a_workspace)
 {
-    rt_buffer *shelf = rt_buffer_defer(scratch(), rt_shelf_new());
+    rt_buffer *buffer_pool = rt_buffer_defer(scratch(), rt_buffer_pool_new());
     rt_workspace *taken[100];
     for (int round = 1; round <= 2; round++) {
         for (int i = 0; i < COUNT_OF(taken); i++) {
-            taken[i] = rt_buffer_pool_take_workspace(shelf, round);
+            taken[i] = rt_buffer_pool_take_workspace(buffer_pool, round);
             *(int *)rt_workspace_block(taken[i], round - 1, sizeof(int)) = i;
         }
         for (int i = 0; i < COUNT_OF(taken); i++) {
             assert_int_equal(*(int *)rt_workspace_block(taken[i], round - 1, sizeof(int)), i);
-            rt_buffer_pool_put_workspace(shelf, taken[i]);
+            rt_buffer_pool_put_workspace(buffer_pool, taken[i]);
         }
     }
 }
@@ -41,20 +41,20 @@ TEST(calls_in_progress_never_share_a_workspace)
 TEST(a_released_output_is_lent_again_and_may_outlive_the_shelf)
 {
     const size_t bytes = 1 << 20;
-    rt_buffer *shelf = rt_shelf_new();
-    rt_buffer *first = rt_buffer_pool_acquire(shelf, bytes);
-    rt_buffer *second = rt_buffer_pool_acquire(shelf, bytes);
+    rt_buffer *buffer_pool = rt_buffer_pool_new();
+    rt_buffer *first = rt_buffer_pool_acquire(buffer_pool, bytes);
+    rt_buffer *second = rt_buffer_pool_acquire(buffer_pool, bytes);
     char *memory = first->data;
     assert_ptr_not_equal(second->data, memory);
     memory[bytes - 1] = 42;
     rt_buffer_release(first);
 
-    rt_buffer *third = rt_buffer_pool_acquire(shelf, bytes + 1);
+    rt_buffer *third = rt_buffer_pool_acquire(buffer_pool, bytes + 1);
     assert_ptr_equal(third->data, memory);
     assert_int_equal(memory[bytes - 1], 42);
     rt_buffer_release(third);
-    rt_buffer *larger = rt_buffer_pool_acquire(shelf, 3 * bytes);
-    rt_buffer_release(shelf);
+    rt_buffer *larger = rt_buffer_pool_acquire(buffer_pool, 3 * bytes);
+    rt_buffer_release(buffer_pool);
     memset(larger->data, 0, 3 * bytes);
     rt_buffer_release(larger);
     rt_buffer_release(second);
@@ -88,36 +88,36 @@ TEST(only_what_a_whole_period_has_not_needed_is_discarded)
     }
 }
 
-static char *claim(dg_buffer *output, size_t bytes, rt_buffer *shelf)
+static char *claim(dg_buffer *output, size_t bytes, rt_buffer *buffer_pool)
 {
     rt_tensor wanted = rt_tensor_describe(DG_UINT8, 1, &(int64_t){(int64_t)bytes});
-    return rt_destination_claim(output, 0, &wanted, shelf);
+    return rt_destination_claim(output, 0, &wanted, buffer_pool);
 }
 
 TEST(the_memory_of_a_burst_of_large_calls_goes_back_while_small_ones_go_on)
 {
-    rt_buffer *shelf = rt_buffer_defer(scratch(), rt_shelf_new());
-    rt_workspace *both[] = {rt_buffer_pool_take_workspace(shelf, 1),
-                            rt_buffer_pool_take_workspace(shelf, 1)};
-    rt_buffer *released = rt_buffer_pool_acquire(shelf, LARGE);
+    rt_buffer *buffer_pool = rt_buffer_defer(scratch(), rt_buffer_pool_new());
+    rt_workspace *both[] = {rt_buffer_pool_take_workspace(buffer_pool, 1),
+                            rt_buffer_pool_take_workspace(buffer_pool, 1)};
+    rt_buffer *released = rt_buffer_pool_acquire(buffer_pool, LARGE);
     dg_buffer kept = {0};
     char *large[] = {rt_workspace_block(both[0], 0, LARGE), rt_workspace_block(both[1], 0, LARGE),
-                     released->data, claim(&kept, LARGE, shelf)};
+                     released->data, claim(&kept, LARGE, buffer_pool)};
     for (int i = 0; i < COUNT_OF(large); i++)
         memset(large[i], 7, LARGE);
-    rt_buffer *held = rt_buffer_defer(scratch(), rt_buffer_pool_acquire(shelf, LARGE));
+    rt_buffer *held = rt_buffer_defer(scratch(), rt_buffer_pool_acquire(buffer_pool, LARGE));
     memset(held->data, 7, LARGE);
     rt_buffer_release(released);
-    rt_buffer_pool_put_workspace(shelf, both[0]);
-    rt_buffer_pool_put_workspace(shelf, both[1]);
+    rt_buffer_pool_put_workspace(buffer_pool, both[0]);
+    rt_buffer_pool_put_workspace(buffer_pool, both[1]);
 
     int64_t allocations = allocations_made();
     int left = COUNT_OF(large);
     for (int call = 0; call < 6000 && left > 0; call++) {
-        rt_workspace *workspace = rt_buffer_pool_take_workspace(shelf, 1);
+        rt_workspace *workspace = rt_buffer_pool_take_workspace(buffer_pool, 1);
         (void)rt_workspace_block(workspace, 0, 100);
-        assert_ptr_equal(claim(&kept, 100, shelf), large[3]);
-        rt_buffer_pool_put_workspace(shelf, workspace);
+        assert_ptr_equal(claim(&kept, 100, buffer_pool), large[3]);
+        rt_buffer_pool_put_workspace(buffer_pool, workspace);
         usleep(10000);
         left = 0;
         for (int i = 0; i < COUNT_OF(large); i++)

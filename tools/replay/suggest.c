@@ -38,7 +38,7 @@ static int count_variants(const string_vec *words, void *context)
 {
     const search *state = context;
     CATCH(frame) {
-        if (ends_every_trial(error_status()))
+        if (must_propagate_error(error_status()))
             raise_again();
         return 0;
     }
