@@ -134,3 +134,15 @@ dg_model *onnx_load(const char *path, const dg_load_options *options)
     arena_cancel(scratch(), owner);
     return model;
 }
+
+dg_status dg_model_load_onnx(const char *path, dg_model **out)
+{
+    CATCH(frame)
+        return error_status();
+    if (out)
+        *out = NULL;
+    if (!path || !out)
+        raise_error(DG_ERROR_ARGUMENT, "dg_model_load_onnx needs a path and a place for the model");
+    *out = onnx_load(path, &(dg_load_options){0});
+    return DG_OK;
+}

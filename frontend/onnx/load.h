@@ -4,7 +4,7 @@
 
 #include <dimguard/model.h>
 
-/* The caller frees it. `options` must not be NULL. */
+/* The caller frees it. The flag is that of dg_load_options. */
 dg_model *onnx_load(const char *path, const dg_load_options *options);
 
 #endif

@@ -18,19 +18,20 @@ DG_API dg_status dg_model_new(dg_model_fn body, int input_count, int output_coun
 /* A model of one input and one output. */
 DG_API dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out);
 
-/* Loads an ONNX file or an artifact, told apart by their contents. It copies the file and its
- * external data, so later changes to them do not affect the model. A model with unsupported ops
- * loads, so that it can be described; running or compiling it is an error that lists them all.
- *
- * An artifact is executable code, so load an untrusted file with the option `onnx_only`. dg_compile
- * on an artifact's model gives the saved variants, takes no declarations, and makes a miss an
- * error. */
+/* Loads an ONNX file, and never an artifact. It copies the file and its external data, so nothing
+ * that happens to them later affects the model. A model with unsupported ops loads, so that it can
+ * be described; running or compiling it is an error that lists them all. */
+DG_API dg_status dg_model_load_onnx(const char *path, dg_model **out);
+
+/* Loads an ONNX file or an artifact, told apart by their contents. An artifact is executable code,
+ * so load a file that you do not trust with dg_model_load_onnx. dg_compile on an artifact's model
+ * gives the saved variants, takes no declarations, and makes a miss an error. */
 DG_API dg_status dg_model_load(const char *path, dg_model **out);
 
 /* Zero is the default of every field but `size`. */
 typedef struct dg_load_options {
     size_t size;    /* sizeof(dg_load_options) */
-    bool onnx_only; /* Refuses an artifact. */
+    bool onnx_only; /* Refuses an artifact, as dg_model_load_onnx does. */
 
     /* If true, maps the files in place of copying them, so that processes share their memory. While
      * the model lives, replace one only by renaming another over it. */

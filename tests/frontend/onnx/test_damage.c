@@ -24,7 +24,7 @@ static dg_status load_and_run(file_bytes bytes, dg_tensor **outputs)
     dg_model *model = NULL;
     int file = memfd_create("model", 0); /* Thousands of files on a disk would take seconds. */
     assert_int_equal(write(file, bytes.data, bytes.size), bytes.size);
-    dg_status status = dg_model_load(arena_format(scratch(), "/dev/fd/%d", file), &model);
+    dg_status status = dg_model_load_onnx(arena_format(scratch(), "/dev/fd/%d", file), &model);
     close(file);
     if (status != DG_OK)
         return status;
@@ -66,7 +66,7 @@ TEST(a_small_file_may_be_rewritten_once_it_is_loaded)
 {
     const char *path = temporary_file("model.onnx", whole_model().data, whole_model().size);
     dg_model *model = NULL;
-    assert_ok(dg_model_load(path, &model));
+    assert_ok(dg_model_load_onnx(path, &model));
     assert_int_equal(truncate(path, 0), 0);
     dg_tensor *outputs[2];
     dg_tensor *x = dg_tensor_new(DG_FLOAT32, 3, (int64_t[]){1, 2, 4}, elements);
@@ -103,9 +103,9 @@ TEST(changed_bytes_give_a_result_or_an_error)
 TEST(a_missing_file_is_unreadable)
 {
     dg_model *model = NULL;
-    assert_status(dg_model_load(TESTS_FOLDER "/missing.onnx", &model), DG_ERROR_UNREADABLE);
+    assert_status(dg_model_load_onnx(TESTS_FOLDER "/missing.onnx", &model), DG_ERROR_UNREADABLE);
     assert_null(model);
-    assert_status(dg_model_load(NULL, &model), DG_ERROR_ARGUMENT);
+    assert_status(dg_model_load_onnx(NULL, &model), DG_ERROR_ARGUMENT);
 }
 
 int main(void)

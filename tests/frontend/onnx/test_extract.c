@@ -6,7 +6,7 @@
 static dg_model *load_mixed(void)
 {
     dg_model *model = NULL;
-    assert_ok(dg_model_load(TESTS_FOLDER "/frontend/onnx/mixed.onnx", &model));
+    assert_ok(dg_model_load_onnx(TESTS_FOLDER "/frontend/onnx/mixed.onnx", &model));
     return model;
 }
 
