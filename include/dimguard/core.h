@@ -13,7 +13,7 @@
 #endif
 
 /* The version of these headers. */
-#define DG_VERSION "1.0.0"
+#define DG_VERSION "1.1.0"
 
 /* The version of the library that is running, which may be newer. */
 DG_API const char *dg_version(void);
