@@ -48,15 +48,15 @@ void ir_check_divisor(ir_node *divisor, sym is_unused)
     if (graph->folds && (bounds_exclude_zero(divisor) || (divisor->origin == IR_FROM_SIZES &&
                                                           require_of_sizes(divisor, is_unused))))
         return;
-    ir_node *is_zero = ir_binary(IR_EQ, divisor, ir_int(graph, divisor->dtype, 0));
-    ir_node *has_zero = ir_reduce(IR_MAX, is_zero, (1U << divisor->shape.rank) - 1);
-    if (graph->folds && has_zero->origin == IR_FROM_CONSTANTS) {
-        if (element_load_int(DG_BOOL, ir_constant_value(has_zero)->data))
+    ir_node *is_nonzero = ir_binary(IR_NE, divisor, ir_int(graph, divisor->dtype, 0));
+    ir_node *is_valid = ir_reduce(IR_MIN, is_nonzero, (1U << divisor->shape.rank) - 1);
+    if (graph->folds && is_valid->origin == IR_FROM_CONSTANTS) {
+        if (!element_load_int(DG_BOOL, ir_constant_value(is_valid)->data))
             SYM_REQUIRE(is_unused, WHY);
         return;
     }
     /* Fold `is_unused` into the flag, so that the assertion mentions no dim. */
     if (!sym_prove(sym_not(is_unused)))
-        has_zero = ir_binary(IR_AND, has_zero, ir_cast(ir_sym(graph, sym_not(is_unused)), DG_BOOL));
-    SYM_REQUIRE(sym_eq(ir_bind(has_zero, (sym_range){0, 1}), sym_const(0)), WHY);
+        is_valid = ir_binary(IR_OR, is_valid, ir_cast(ir_sym(graph, is_unused), DG_BOOL));
+    SYM_REQUIRE(sym_ne(ir_bind(is_valid, (sym_range){0, 1}), sym_const(0)), WHY);
 }
