@@ -15,12 +15,12 @@
 #include "codegen/rewrite/rewrite.h"
 #include "codegen/weights/frozen.h"
 
-#define LEAST_TRIMMING_BYTES (16 << 20)
+#define MIN_WEIGHT_BYTES_TO_TRIM (16 << 20)
 
 typedef struct requests {
     code_request code;
     weight_request weights;
-    map microkernels; /* By form. */
+    map microkernels; /* Keyed by microkernel_config. */
 } requests;
 
 static const resource *request_microkernel(requests *needs, const microkernel_config *form)
@@ -110,7 +110,7 @@ static const host_graph *schedule_graph(codegen_session *session, requests *need
 
 codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
         raise_again();
     host_graph_vec all = {0};
@@ -118,7 +118,7 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
     codegen_memory memory = measure_memory(session, &all);
     for (int i = 0; i < nodes->count; i++)
         if (nodes->items[i]->op == IR_APPEND)
-            VEC_PUSH(callers, &memory.appends, nodes->items[i]->append->form);
+            VEC_PUSH(caller_arena, &memory.appends, nodes->items[i]->append->form);
     return memory;
 }
 
@@ -151,7 +151,7 @@ static double lap(double *last)
 /* Otherwise malloc would keep the tens of megabytes that compiling a large model has freed. */
 static void trim_heap(const codegen_result *result)
 {
-    if (result->memory.weight_bytes >= LEAST_TRIMMING_BYTES)
+    if (result->memory.weight_bytes >= MIN_WEIGHT_BYTES_TO_TRIM)
         memory_trim_heap();
 }
 

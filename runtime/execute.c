@@ -35,7 +35,7 @@ typedef struct machine {
     bool may_be_cancelled;
     int step;
     int64_t *values;   /* By step. */
-    int64_t *operands; /* Those of the current step. */
+    int64_t *operands; /* The values of the current step's operands. */
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
 } machine;
@@ -67,10 +67,11 @@ static void await_gpu(const machine *run)
     if (!failed)
         return;
     const rt_host_program *host = run->program->host;
-    machine then = *run;
-    then.step = failed->step;
-    then.operands = ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
-    check_indices(&then, &host->checks[host->steps[then.step].immediate]);
+    machine at_failure = *run;
+    at_failure.step = failed->step;
+    at_failure.operands =
+        ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
+    check_indices(&at_failure, &host->checks[host->steps[at_failure.step].immediate]);
     raise_error(DG_ERROR_INDEX, "an index was out of range, and has since been changed");
 }
 
@@ -149,7 +150,7 @@ static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_
     return result;
 }
 
-static char *allocate_apart(const machine *run, int64_t bytes)
+static char *allocate_separately(const machine *run, int64_t bytes)
 {
     return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
 }
@@ -214,6 +215,7 @@ static void *append(const machine *run, const rt_step *step)
     return data;
 }
 
+/* A region here is a block of the workspace, not the body of a loop or branch. */
 static void *allocate_region(const machine *run, int region, int64_t bytes)
 {
     limit_bytes("a workspace", bytes);
@@ -228,19 +230,19 @@ static void run_task(void *context, int64_t task, int thread)
     job->kernel(job->arguments, task, job->scratches[thread]);
 }
 
-static void answer_kernel(void *header, bool is_cancelled)
+static void set_cancel_flag(void *header, bool is_cancelled)
 {
     ((int64_t *)header)[RT_CHECKPOINT_WORD + 1] = is_cancelled;
 }
 
 static void checkpoint_of_caller(void *header)
 {
-    answer_kernel(header, cancel_is_due());
+    set_cancel_flag(header, cancel_is_due());
 }
 
 static void checkpoint_of_worker(void *header)
 {
-    answer_kernel(header, rt_pool_is_cancelled());
+    set_cancel_flag(header, rt_pool_is_cancelled());
 }
 
 static void start_scratch(char *header, int thread, bool may_be_cancelled)
@@ -268,8 +270,8 @@ static void launch(const machine *run)
     char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
                                      calculate(run, RT_MUL, scratch_bytes, threads));
     for (int i = 0; i < threads; i++) {
-        scratches[i] =
-            run->call->allocate ? allocate_apart(run, scratch_bytes) : block + i * scratch_bytes;
+        scratches[i] = run->call->allocate ? allocate_separately(run, scratch_bytes)
+                                           : block + i * scratch_bytes;
         if (scratch_bytes > 0)
             start_scratch(scratches[i], i, run->may_be_cancelled);
     }
@@ -422,7 +424,7 @@ static int64_t execute(const machine *run, const rt_step *step)
     case RT_REGION:
         return from_address(allocate_region(run, (int)step->immediate, operands[0]));
     case RT_PLACE:
-        return run->call->allocate ? from_address(allocate_apart(run, operands[2]))
+        return run->call->allocate ? from_address(allocate_separately(run, operands[2]))
                                    : operands[0] + operands[1];
     case RT_OUTPUT:
         return from_address(

@@ -5,14 +5,14 @@ sym_range interval_range(interval a)
     return (sym_range){sym_range_of(a.least).min, sym_range_of(a.most).max};
 }
 
-static bool never_negative(sym end)
+static bool never_negative(sym bound)
 {
-    return sym_is(sym_ge(end, sym_const(0)), 1);
+    return sym_is(sym_ge(bound, sym_const(0)), 1);
 }
 
-static bool never_positive(sym end)
+static bool never_positive(sym bound)
 {
-    return sym_is(sym_le(end, sym_const(0)), 1);
+    return sym_is(sym_le(bound, sym_const(0)), 1);
 }
 
 interval interval_hull(interval a, interval b)
@@ -35,10 +35,10 @@ interval interval_max(interval a, interval b)
     return (interval){sym_max(a.least, b.least), sym_max(a.most, b.most)};
 }
 
-static sym negated(sym end)
+static sym negated(sym bound)
 {
-    return interval_is_unbounded(end) ? sym_const(end.value < 0 ? INT64_MAX : INT64_MIN)
-                                      : sym_neg(end);
+    return interval_is_unbounded(bound) ? sym_const(bound.value < 0 ? INT64_MAX : INT64_MIN)
+                                        : sym_neg(bound);
 }
 
 interval interval_neg(interval a)
@@ -52,9 +52,9 @@ interval interval_abs(interval a)
     return (interval){sym_max(larger.least, sym_const(0)), larger.most};
 }
 
-static sym sum_of_bounds(sym a, sym b, int64_t endless)
+static sym sum_of_bounds(sym a, sym b, int64_t if_unbounded)
 {
-    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(endless)
+    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(if_unbounded)
                                                                 : sym_add(a, b);
 }
 
@@ -69,11 +69,11 @@ interval interval_sub(interval a, interval b)
     return interval_add(a, interval_neg(b));
 }
 
-static sym product_of_bounds(sym a, sym b, int64_t endless)
+static sym product_of_bounds(sym a, sym b, int64_t if_unbounded)
 {
     if (sym_is(a, 0) || sym_is(b, 0))
         return sym_const(0);
-    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(endless)
+    return interval_is_unbounded(a) || interval_is_unbounded(b) ? sym_const(if_unbounded)
                                                                 : sym_mul(a, b);
 }
 
@@ -109,7 +109,7 @@ interval interval_mul(interval a, interval b)
         interval_hull(interval_at(sym_mul(a.most, b.least)), interval_at(sym_mul(a.most, b.most))));
 }
 
-/* The quotients of one dividend by the positive divisors. */
+/* The interval of dividend / d, for every d in `divisor`, which must be positive. */
 static interval quotients(sym dividend, interval divisor)
 {
     if (interval_is_unbounded(dividend))

@@ -4,9 +4,10 @@
 
 #include "codegen/kernel/kernel.h"
 
-#define MOST_STEPS 8
+#define MAX_SEARCH_DEPTH 8
 
-/* Whether the node is a product, perhaps scaled or capped, to which no mask has been applied. */
+/* Whether the node is a matmul's result, perhaps scaled or soft-capped by tanh, to which no mask
+ * has been applied. The search goes back through at most `steps` ops. */
 static bool is_unmasked(const fused_node *node, int steps)
 {
     if (fused_is_product(node) || node->free_cost > 0)
@@ -18,6 +19,8 @@ static bool is_unmasked(const fused_node *node, int steps)
     return is_plain;
 }
 
+/* Whether the node is a matmul or a kernel-local value, or reads one through at most `steps`
+ * inlined ops. This tells the scores from the mask that is added to them. */
 static bool reads_product(const fused_node *node, int steps)
 {
     if (fused_is_product(node) || node->storage == STORAGE_LOCAL)
@@ -32,7 +35,8 @@ static bool reads_product(const fused_node *node, int steps)
  * score far above it, which is not certain for scores that were masked already. */
 static double hiding_value(const fused_node *scores)
 {
-    return scores->dtype == DG_FLOAT32 && is_unmasked(scores, MOST_STEPS) ? -FLT_MAX : -INFINITY;
+    return scores->dtype == DG_FLOAT32 && is_unmasked(scores, MAX_SEARCH_DEPTH) ? -FLT_MAX
+                                                                                : -INFINITY;
 }
 
 kernel_mask kernel_find_mask(const kernel_stage *maximum)
@@ -44,7 +48,8 @@ kernel_mask kernel_find_mask(const kernel_stage *maximum)
         if (fused_number(operands[i]) <= hiding_value(operands[3 - i]))
             return (kernel_mask){{operands[0], .place = place}, .hides_if = i == 1};
     for (int i = 0; node->op == IR_ADD && i < 2; i++)
-        if (reads_product(operands[i], MOST_STEPS) && !reads_product(operands[1 - i], MOST_STEPS))
+        if (reads_product(operands[i], MAX_SEARCH_DEPTH) &&
+            !reads_product(operands[1 - i], MAX_SEARCH_DEPTH))
             return (kernel_mask){{operands[1 - i], .place = place},
                                  .hiding = hiding_value(operands[i])};
     return (kernel_mask){0};

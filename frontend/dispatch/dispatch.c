@@ -28,6 +28,7 @@ static void expect_tensors(const op_def *op, const op_arg *arg)
     }
 }
 
+/* Validates an argument's sizes, and replaces each of its tensors with trace_admit's result. */
 static void admit(op_arg *arg)
 {
     if (arg->kind == ARG_INT)
@@ -44,7 +45,8 @@ static void admit(op_arg *arg)
         items[i] = items[i] ? trace_admit(items[i]) : NULL;
 }
 
-static dg_tensor *operand_under(dg_tensors operands, const dg_tensor *result)
+/* The first operand that shares the result's storage, or NULL. */
+static dg_tensor *aliased_operand(dg_tensors operands, const dg_tensor *result)
 {
     for (int i = 0; i < operands.count; i++) {
         if (operands.items[i] && operands.items[i]->storage == result->storage)
@@ -53,10 +55,11 @@ static dg_tensor *operand_under(dg_tensors operands, const dg_tensor *result)
     return NULL;
 }
 
-/* Drops the history that the op's inner calls gave its results, since the op records its own. */
+/* Calls the op's `run` with autograd off. The results carry no history from its inner calls, since
+ * the op records its own. */
 static dg_tensors run_op(op_call *call)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
         raise_again();
     modes wanted = modes_now();
@@ -65,7 +68,7 @@ static dg_tensors run_op(op_call *call)
     rt_buffer *earlier = call->keeper;
     dg_tensors made = call->op->run(call);
     if (call->keeper != earlier)
-        rt_buffer_defer(callers, rt_buffer_retain(call->keeper));
+        rt_buffer_defer(caller_arena, rt_buffer_retain(call->keeper));
     dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, made.items, made.count);
     for (int i = 0; i < made.count; i++) {
         if (results[i] && op_is_operand(call, results[i]))
@@ -91,7 +94,7 @@ static dg_tensors apply_recorded(op_call *call, dg_tensors operands, int64_t dev
     dg_tensors results = make_results(call);
     for (int i = 0; i < results.count; i++) {
         dg_tensor *result = results.items[i];
-        dg_tensor *parent = result ? operand_under(operands, result) : NULL;
+        dg_tensor *parent = result ? aliased_operand(operands, result) : NULL;
         if (result && !parent && result->value && !call->op->run)
             result->storage->device = device;
         if (parent && !op_is_operand(call, result) && !call->op->is_constant)
@@ -116,8 +119,8 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
     CATCH(frame)
         raise_again();
     fake_mode_lock();
-    /* Copied, since they are rewritten to point into this frame, and a composite op may pass in its
-     * own. */
+    /* The arguments are copied because `admit` points them into this frame's arena, and a composite
+     * op may have passed in its own array. */
     args = ARENA_COPY(scratch(), op_arg, args, count);
     for (int i = 0; i < count; i++)
         admit(&args[i]);
@@ -139,7 +142,7 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
         op->compose ? apply_composed(&call) : apply_recorded(&call, operands, device);
     for (int i = 0; i < results.count; i++) {
         const dg_tensor *result = results.items[i];
-        if (result && operand_under(operands, result) && !op_is_operand(&call, result))
+        if (result && aliased_operand(operands, result) && !op_is_operand(&call, result))
             expect_viewable(&call, result);
     }
     return results;

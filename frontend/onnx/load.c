@@ -9,12 +9,13 @@
 #include "frontend/onnx/row_scales.h"
 #include "frontend/onnx/types.h"
 
-/* Some exporters write these where a dim has no name. */
+/* Whether the name is one that exporters write for an unnamed dim. */
 static bool is_placeholder(const char *dim)
 {
     return !*dim || strcmp(dim, "?") == 0 || strcmp(dim, "None") == 0 || strcmp(dim, "-1") == 0;
 }
 
+/* A port is an input or output of the graph. */
 static const dg_tensor_info *describe_port(onnx_file *file, const onnx_port *port)
 {
     dg_tensor_info *info = ARENA_NEW(file->arena, dg_tensor_info);

@@ -10,9 +10,10 @@ typedef VEC(const onnx_node *) reader_vec;
 /* The users of each value in a graph. */
 typedef struct reader_index {
     const onnx_graph *graph;
-    map readers;  /* Each a reader_vec. */
-    map escaping; /* The outputs, and what bodies capture. */
-    map accepted; /* The nodes that were found to take the scale at hand row by row. */
+    map readers;  /* From a value's name to a reader_vec. */
+    map escaping; /* The names of the graph's outputs and of the values that subgraphs capture. */
+    /* The nodes known to work with a per-row scale from the quantisation being checked. */
+    map accepted;
 } reader_index;
 
 static bool is_op(const onnx_node *node, const char *type)
@@ -44,19 +45,19 @@ static const onnx_node *only_reader(const reader_index *index, const onnx_node *
                : NULL;
 }
 
-static bool has_matrix_weight(const reader_index *index, const onnx_node *product)
+static bool has_matrix_weight(const reader_index *index, const onnx_node *matmul)
 {
     const onnx_tensor *weight =
-        product->inputs.count > 1
-            ? map_get_string(&index->graph->initialisers, product->inputs.items[1])
+        matmul->inputs.count > 1
+            ? map_get_string(&index->graph->initialisers, matmul->inputs.items[1])
             : NULL;
     return weight && weight->plain.rank == 2;
 }
 
 /* Cast(MatMulInteger(...)) * (scale * the weight's scale), as quantisers write it. */
-static bool accept_scaled_product(reader_index *index, const onnx_node *product, const char *scale)
+static bool accept_scaled_matmul(reader_index *index, const onnx_node *matmul, const char *scale)
 {
-    const onnx_node *cast = only_reader(index, product, "Cast");
+    const onnx_node *cast = only_reader(index, matmul, "Cast");
     const onnx_node *scaled = cast ? only_reader(index, cast, "Mul") : NULL;
     reader_vec readers = readers_of(index, scale);
     for (int i = 0; scaled && i < readers.count; i++) {
@@ -70,7 +71,8 @@ static bool accept_scaled_product(reader_index *index, const onnx_node *product,
     return false;
 }
 
-/* Whether the node lines a scale for each row up with the rows. A convolution cannot. */
+/* Whether the node would broadcast a per-row scale along the right axis, which a convolution would
+ * not. `quantised` names DynamicQuantizeLinear's outputs: values, scale and zero point. */
 static bool takes_row_scales(reader_index *index, const onnx_node *node,
                              const string_vec *quantised)
 {
@@ -79,12 +81,13 @@ static bool takes_row_scales(reader_index *index, const onnx_node *node,
         return false;
     if (is_op(node, "MatMulInteger"))
         return has_matrix_weight(index, node) && quantised->count > 1 &&
-               accept_scaled_product(index, node, quantised->items[1]);
+               accept_scaled_matmul(index, node, quantised->items[1]);
     return (is_op(node, "MatMulIntegerToFloat") && has_matrix_weight(index, node)) ||
            is_op(node, "QAttention") || is_op(node, "DequantizeLinear");
 }
 
-/* The scale and the zero point change their sizes, so nothing else may read them. */
+/* Whether a DynamicQuantizeLinear with these outputs may use a scale for each row. That changes the
+ * shapes of its scale and zero point, so only accepted nodes may read them. */
 static bool can_scale_rows(reader_index *index, const string_vec *quantised)
 {
     index->accepted = (map){0};

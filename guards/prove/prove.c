@@ -63,7 +63,7 @@ static signature *signature_without_example(request *r, arena *owner)
     return signature_new(owner, &r->terms, &r->leaves, &r->rules);
 }
 
-static void expect_room(const request *r, const rt_miss *miss)
+static void expect_recompile_allowed(const request *r, const rt_miss *miss)
 {
     const dg_options *options = r->subject->options;
     dg_error error = miss->error; /* Has the failed guard's location and the call's sizes. */
@@ -100,11 +100,11 @@ static bool needs_another_signature(request *r, const survey *surveyed, signatur
 {
     r->overlaps = r->subject->model.find_overlaps(&r->leaves, &surveyed->paths);
     inputs->keeps_layouts = r->rules.keeps_layouts = r->overlaps || reads_strides(surveyed);
-    bool is_vague = false;
+    bool has_unknown_strides = false;
     for (int i = 0; i < inputs->form_count; i++)
-        is_vague |=
+        has_unknown_strides |=
             inputs->forms[i].layout == LAYOUT_COPIED || inputs->forms[i].layout == LAYOUT_STRIDED;
-    return r->overlaps || (inputs->keeps_layouts && is_vague);
+    return r->overlaps || (inputs->keeps_layouts && has_unknown_strides);
 }
 
 proof prove_request(request r, arena *owner, const rt_miss *miss)
@@ -115,7 +115,7 @@ proof prove_request(request r, arena *owner, const rt_miss *miss)
     made.signature =
         has_example ? signature_for_call(&r, owner) : signature_without_example(&r, owner);
     if (miss)
-        expect_room(&r, miss);
+        expect_recompile_allowed(&r, miss);
     survey *surveyed = request_survey(&r, made.signature, has_example);
     if (needs_another_signature(&r, surveyed, made.signature)) {
         made.signature = signature_new(owner, &r.terms, &r.leaves, &r.rules);

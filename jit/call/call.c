@@ -22,19 +22,19 @@ const dg_call_info *dg_last_call(void)
 
 /* A read-side critical section: while one is open, dg_refresh frees nothing that is reachable from
  * the function's dispatcher. */
-typedef struct visit {
+typedef struct read_section {
     dg_function *function; /* NULL unless it is open. */
     bool served;
-} visit;
+} read_section;
 
-static const rt_dispatcher *visit_open(visit *self, dg_function *function)
+static const rt_dispatcher *read_section_open(read_section *self, dg_function *function)
 {
     self->function = function;
     atomic_fetch_add(&function->uses_begun, 1);
     return function->dispatcher;
 }
 
-static void visit_close(visit *self)
+static void read_section_close(read_section *self)
 {
     dg_function *function = self->function;
     if (function)
@@ -42,8 +42,9 @@ static void visit_close(visit *self)
     self->function = NULL;
 }
 
-#define VISIT(name) visit name __attribute__((cleanup(visit_close))) = {0}
+#define READ_SECTION(name) read_section name __attribute__((cleanup(read_section_close))) = {0}
 
+/* Counts the parts of composite inputs, plus the inputs and parts that are scalar numbers. */
 static int64_t count_specials(dg_tensor *const *inputs, int input_count)
 {
     int64_t count = 0;
@@ -114,7 +115,8 @@ static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
     return rt_frame_select(frame);
 }
 
-/* Without inputs, compiles only if there is no variant yet. */
+/* Takes the function's lock and compiles for the call. If `inputs` is NULL, it compiles only if
+ * there is no variant yet. */
 static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 {
     RT_FRAME(frame, function->frame_pool);
@@ -134,7 +136,7 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 }
 
 /* Compiles until a route accepts the call. It repeats only if dg_refresh intervenes. */
-static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *function,
+static const rt_route *route_for_call(read_section *use, rt_frame *frame, dg_function *function,
                                       dg_tensor *const *inputs, dg_call_info *call)
 {
     static dg_tensor *const no_inputs[1];
@@ -143,13 +145,13 @@ static const rt_route *route_for_call(visit *use, rt_frame *frame, dg_function *
         record_call(function, inputs);
     stale_drop_if_any(function);
     for (;;) {
-        const rt_route *route =
-            find_route(frame, visit_open(use, function), inputs, function->model->info.input_count);
+        const rt_route *route = find_route(frame, read_section_open(use, function), inputs,
+                                           function->model->info.input_count);
         if (route) {
             call->variant = route->variant;
             return route;
         }
-        visit_close(use);
+        read_section_close(use);
         *call = handle_miss(function, inputs);
     }
 }
@@ -169,7 +171,8 @@ static rt_settings settings_of(const dg_function *function, const rt_session_cal
                          session};
 }
 
-static void note_served(visit *use, const rt_frame *frame, const rt_route *route, dg_call_info call)
+static void note_served(read_section *use, const rt_frame *frame, const rt_route *route,
+                        dg_call_info call)
 {
     if (use->function->hot)
         hot_sizes_note(use->function->hot, route, frame);
@@ -198,7 +201,7 @@ static grad_node *begin_effects(const rt_route *route, dg_tensor *const *inputs)
 
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
-    VISIT(use);
+    READ_SECTION(use);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return model_fail(function ? function->model : NULL, outputs);
@@ -232,7 +235,7 @@ static void expect_call_arrays(const dg_function *function, const void *inputs, 
 static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs,
                            const rt_session_call *session)
 {
-    VISIT(use);
+    READ_SECTION(use);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
@@ -255,12 +258,12 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
 }
 
 /* The route for the buffers, if there is one whose guards need no more than a buffer describes. */
-static const rt_route *route_for_buffers(visit *use, rt_frame *frame, dg_function *function,
+static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_function *function,
                                          const dg_buffer *inputs)
 {
     int count = function->model->info.input_count;
     stale_drop_if_any(function);
-    const rt_dispatcher *guards = visit_open(use, function);
+    const rt_dispatcher *guards = read_section_open(use, function);
     if (!guards || !guards->usual_extras || guards->slots.count != count ||
         function->record_file >= 0 || trace_graph())
         return NULL;
@@ -292,14 +295,14 @@ static dg_status call_with_wrapped(dg_function *function, const dg_buffer *input
 dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs,
                                 const rt_session_call *session)
 {
-    VISIT(use);
+    READ_SECTION(use);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
     const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
     if (!route) {
-        visit_close(&use);
+        read_section_close(&use);
         return call_with_wrapped(function, inputs, outputs, session);
     }
     rt_settings settings = settings_of(function, session);
@@ -326,7 +329,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 
 dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
 {
-    VISIT(use);
+    READ_SECTION(use);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
@@ -336,7 +339,7 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     if (count > 0)
         EXPECT_GIVEN(inputs);
     stale_drop_if_any(function);
-    const rt_dispatcher *guards = visit_open(&use, function);
+    const rt_dispatcher *guards = read_section_open(&use, function);
     const rt_route *found = NULL;
     do
         found = find_route(&frame, guards, inputs, count);

@@ -43,7 +43,7 @@ static void add_guards(text *out, const dg_guard_list *list)
 }
 
 /* A digest of the graph (without source locations), the declarations and the guards. */
-static digest subject_of(const variant *described, const ir_graph *graph)
+static digest cache_subject_digest(const variant *described, const ir_graph *graph)
 {
     text out = {.owner = scratch()};
     for (const char *line = ir_graph_text(graph); *line; line += strspn(line, "\n")) {
@@ -60,7 +60,7 @@ static codegen_result generate(const dg_function *function, variant *described, 
     code_cache *cache = function->cache;
     int64_t misses = cache ? cache->misses : 0;
     if (cache)
-        cache->subject = subject_of(described, graph);
+        cache->subject = cache_subject_digest(described, graph);
     codegen_result code = codegen_compile(function->session, graph, function->options.dump_dir,
                                           arena_format(scratch(), "variant%d", described->info.id));
     described->info.is_from_cache = cache && cache->misses == misses;
@@ -110,17 +110,17 @@ static void announce(const dg_function *function, const dg_variant_info *info)
         function->options.on_compile(info, function->options.user);
 }
 
-/* The pending additions to a function. Until they are published, their arena is a child of the
- * scratch arena. */
-typedef struct addition {
+/* Variants that are about to be added to a function. Until they are published, their arena is a
+ * child of the scratch arena. */
+typedef struct pending_variants {
     double start;
     arena *owner;
     const char *reason;
     const rt_program *specializes;
     proof proven;
-} addition;
+} pending_variants;
 
-static dg_call_info add_variants(dg_function *function, const addition *added)
+static dg_call_info add_variants(dg_function *function, const pending_variants *added)
 {
     arena *owner = added->owner;
     const proof *proven = &added->proven;
@@ -171,7 +171,7 @@ static dg_call_info add_variants(dg_function *function, const addition *added)
 
 dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, const rt_miss *miss)
 {
-    addition added = {clock_seconds(), .owner = arena_new_child(scratch())};
+    pending_variants added = {clock_seconds(), .owner = arena_new_child(scratch())};
     added.reason = arena_strdup(added.owner, miss->reason);
     proof_subject subject = function_proof_subject(function, inputs);
     added.proven = prove_call(&subject, added.owner, miss->reason ? miss : NULL);
@@ -182,8 +182,8 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, c
 
 void compile_specialized(dg_function *function, const hot_call *call)
 {
-    addition added = {clock_seconds(), arena_new_child(scratch()), "calls often have these sizes",
-                      .specializes = call->program};
+    pending_variants added = {clock_seconds(), arena_new_child(scratch()),
+                              "calls often have these sizes", .specializes = call->program};
     added.proven = prove_specialized(function, added.owner, call);
     if (added.proven.paths.count > 0)
         (void)add_variants(function, &added);

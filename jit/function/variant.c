@@ -94,6 +94,7 @@ variant *variant_new(const dg_model *model, signature *inputs, const path *taken
     return made;
 }
 
+/* An upper bound on the sum of the byte counts, or -1 if there is none. */
 static int64_t worst_case(const sym *bytes, int count)
 {
     int64_t most = sym_upper_bound_of_sum(bytes, count);

@@ -3,14 +3,14 @@
 
 #include <strings.h>
 
-static dg_tensor *unless_negative(dg_tensor *x, dg_tensor *otherwise)
+static dg_tensor *replace_negatives(dg_tensor *x, dg_tensor *replacement)
 {
-    return dg_where(dg_lt(x, dg_integer(0)), otherwise, x);
+    return dg_where(dg_lt(x, dg_integer(0)), replacement, x);
 }
 
 static dg_tensor *leaky_relu(dg_tensor *x, const double *parameters)
 {
-    return unless_negative(x, times(x, parameters[0]));
+    return replace_negatives(x, times(x, parameters[0]));
 }
 
 static dg_tensor *thresholded_relu(dg_tensor *x, const double *parameters)
@@ -20,7 +20,7 @@ static dg_tensor *thresholded_relu(dg_tensor *x, const double *parameters)
 
 static dg_tensor *elu(dg_tensor *x, const double *parameters)
 {
-    return unless_negative(x, times(dg_expm1(x), parameters[0]));
+    return replace_negatives(x, times(dg_expm1(x), parameters[0]));
 }
 
 static dg_tensor *affine(dg_tensor *x, const double *parameters)
@@ -78,27 +78,27 @@ dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *gi
         return dg_clamp(x, dg_float(given[0]), dg_float(given[1]));
     if (!*name)
         return x;
-    activation own = activation_named(call, name);
-    if (count < own.parameter_count)
+    activation chosen = activation_named(call, name);
+    if (count < chosen.parameter_count)
         malformed(call, "lacks the parameters of its activation");
-    for (int i = 0; i < own.parameter_count; i++)
-        own.parameters[i] = given[i];
-    return activated(&own, x);
+    for (int i = 0; i < chosen.parameter_count; i++)
+        chosen.parameters[i] = given[i];
+    return activated(&chosen, x);
 }
 
-static void listed_activation(onnx_call *call)
+static void named_activation_op(onnx_call *call)
 {
-    activation own = activation_named(call, call->node->op_type);
-    own.parameters[0] = float_attribute(call, "alpha", own.parameters[0]);
-    own.parameters[1] = float_attribute(call, "beta", own.parameters[1]);
-    call->outputs[0] = activated(&own, input(call, 0));
+    activation chosen = activation_named(call, call->node->op_type);
+    chosen.parameters[0] = float_attribute(call, "alpha", chosen.parameters[0]);
+    chosen.parameters[1] = float_attribute(call, "beta", chosen.parameters[1]);
+    call->outputs[0] = activated(&chosen, input(call, 0));
 }
 
 static void parametric_relu(onnx_call *call)
 {
     expect_one_dtype(call, 0);
     dg_tensor *x = input(call, 0);
-    call->outputs[0] = unless_negative(x, dg_mul(x, input(call, 1)));
+    call->outputs[0] = replace_negatives(x, dg_mul(x, input(call, 1)));
 }
 
 static void selu(onnx_call *call)
@@ -106,14 +106,14 @@ static void selu(onnx_call *call)
     dg_tensor *x = input(call, 0);
     dg_tensor *below = times(dg_expm1(x), float_attribute(call, "alpha", 1.67326319F));
     call->outputs[0] =
-        times(unless_negative(x, below), float_attribute(call, "gamma", 1.05070102F));
+        times(replace_negatives(x, below), float_attribute(call, "gamma", 1.05070102F));
 }
 
 static void celu(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     double alpha = float_attribute(call, "alpha", 1);
-    call->outputs[0] = unless_negative(x, times(dg_expm1(dg_div(x, dg_float(alpha))), alpha));
+    call->outputs[0] = replace_negatives(x, times(dg_expm1(dg_div(x, dg_float(alpha))), alpha));
 }
 
 static void hard_swish(onnx_call *call)
@@ -148,7 +148,7 @@ static void gelu(onnx_call *call)
     call->outputs[0] = by_tanh ? dg_gelu_tanh(x) : dg_gelu(x);
 }
 
-/* The first input, activated, gates the second. */
+/* A gated linear unit: activation(first input) * second input. */
 static void gated_unit(onnx_call *call)
 {
     expect_one_dtype(call, 0);
@@ -160,16 +160,16 @@ static void gated_unit(onnx_call *call)
 }
 
 const onnx_op onnx_activations[] = {
-    {"LeakyRelu", listed_activation, 1, "alpha", .widens = true},
+    {"LeakyRelu", named_activation_op, 1, "alpha", .widens = true},
     {"PRelu", parametric_relu, 2, .since = 7},
-    {"ThresholdedRelu", listed_activation, 1, "alpha", .widens = true},
-    {"Elu", listed_activation, 1, "alpha", .widens = true},
+    {"ThresholdedRelu", named_activation_op, 1, "alpha", .widens = true},
+    {"Elu", named_activation_op, 1, "alpha", .widens = true},
     {"Selu", selu, 1, "alpha gamma", .since = 6, .widens = true},
     {"Celu", celu, 1, "alpha", .widens = true},
-    {"HardSigmoid", listed_activation, 1, "alpha beta", .widens = true},
+    {"HardSigmoid", named_activation_op, 1, "alpha beta", .widens = true},
     {"HardSwish", hard_swish, 1, .widens = true},
     {"Swish", swish, 1, "alpha", .widens = true},
-    {"Softsign", listed_activation, 1, .widens = true},
+    {"Softsign", named_activation_op, 1, .widens = true},
     {"Shrink", shrink, 1, "bias lambd", .widens = true},
     {"Gelu", gelu, 1, .attributes = "approximate"},
     {"SwiGLU", gated_unit, 2, "alpha", .widens = true},

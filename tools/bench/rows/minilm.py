@@ -16,6 +16,7 @@ WIDTH = 384
 
 def matmul_flops(batch: int, length: int) -> int:
     """A layer has twelve squares of weights, and attention's two products."""
+    # WIDTH-by-WIDTH weight matrices in a layer: 4 in attention and 8 in the feed-forward block.
     return 2 * LAYERS * batch * length * (12 * WIDTH * WIDTH + 2 * length * WIDTH)
 
 

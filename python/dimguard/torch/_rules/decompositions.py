@@ -26,8 +26,8 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: 
     rounding = dtype if dtype.is_floating_point else torch.float64
     step = ((end - start).to(rounding) / torch.sym_max(steps - 1, 1)).double()
     k = torch.arange(steps, **options)
-    is_early = k < torch.sym_max(steps // 2, 1)
-    return torch.where(is_early, start + step * k, end - step * (steps - 1 - k)).to(dtype)
+    in_first_half = k < torch.sym_max(steps // 2, 1)
+    return torch.where(in_first_half, start + step * k, end - step * (steps - 1 - k)).to(dtype)
 
 
 @decomposition("_scaled_dot_product_flash_attention_for_cpu")
@@ -46,6 +46,7 @@ def flash_attention(
         scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
     mask = options.get("attn_mask")
     sums = (scores if mask is None else scores + mask).logsumexp(-1)
+    # The second result is the log-sum-exp of each row of scores, or 0 for a fully masked row.
     return output, sums.where(sums != -math.inf, 0)
 
 
@@ -102,19 +103,19 @@ def angle(x: Any) -> Any:
 
 @decomposition("put")
 def put(x: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
-    places = [index.reshape(source.numel())]
-    return x.flatten().index_put(places, source.flatten(), accumulate).view(x.shape)
+    indices = [index.reshape(source.numel())]
+    return x.flatten().index_put(indices, source.flatten(), accumulate).view(x.shape)
 
 
 @decomposition("index_reduce")
-def index_reduce(x: Any, axis: int, index: Any, source: Any, way: str, **options: Any) -> Any:
+def index_reduce(x: Any, axis: int, index: Any, source: Any, reduction: str, **options: Any) -> Any:
     rows, given = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
     fits = sym_eq(given.shape, (*rows.shape[:-1], index.numel()))
-    torch._check(way != "sum" and fits, lambda: "index_reduce needs a slice for each index")
+    torch._check(reduction != "sum" and fits, lambda: "index_reduce needs a slice for each index")
     is_inside = (index >= 0) & (index < rows.size(-1))  # Eager mode checks even for empty slices.
     torch._assert_async(is_inside.all(), "an index of index_reduce is out of range")
-    places = index.long().expand(given.shape)
-    return rows.scatter_reduce(-1, places, given, way, **options).movedim(-1, axis).view(x.shape)
+    indices = index.long().expand(given.shape)
+    return rows.scatter_reduce(-1, indices, given, reduction, **options).movedim(-1, axis).view(x.shape)
 
 
 @decomposition("roll")
@@ -123,7 +124,7 @@ def roll(x: Any, shifts: Any, _: Any = ()) -> Any:
     return x.flatten().roll(shifts, 0).view(x.shape)
 
 
-def _labels_of_product(equation: str, ranks: list[int]) -> list[str]:
+def _matmul_subscripts(equation: str, ranks: list[int]) -> list[str]:
     """Of two operands and the result, if no label is repeated or summed alone. Else all empty."""
     found = re.fullmatch(r"(\.{3}|)([a-zA-Z]+),\1([a-zA-Z]+)->\1([a-zA-Z]*)", equation)
     if not found:
@@ -137,7 +138,7 @@ def _labels_of_product(equation: str, ranks: list[int]) -> list[str]:
 @decomposition("einsum")
 def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
     """A plain product of two is one matmul. PyTorch's takes another way for each size of 1."""
-    a, b, result = _labels_of_product(equation.replace(" ", ""), [x.ndim for x in tensors])
+    a, b, result = _matmul_subscripts(equation.replace(" ", ""), [x.ndim for x in tensors])
     inner = [each for each in a if each not in result]
     if not inner or any(tensors[0].size(a.index(k)) != tensors[1].size(b.index(k)) for k in inner):
         return aten.einsum.default.decompose(equation, tensors, path=path)
