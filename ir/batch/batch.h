@@ -1,5 +1,5 @@
-/* What a graph does with a batch: whether its rows are independent, and whether its padding can
- * reach an output. Graphs are finished ones, and results lie in the scratch arena. */
+/* Proofs about a batch: that its rows are independent, and that its padding cannot reach an output.
+ * Graphs must be finished, and results are in the scratch arena. labels.h defines "place". */
 #ifndef DIMGUARD_IR_BATCH_BATCH_H
 #define DIMGUARD_IR_BATCH_BATCH_H
 
@@ -7,12 +7,12 @@
 
 /* The first node at which a proof fails. */
 typedef struct batch_fault {
-    const ir_node *node; /* NULL if it holds. */
+    const ir_node *node; /* NULL if the proof holds. */
     const char *why;     /* What the node does, such as "reduces over the rows". */
     bool may_be_bounded; /* A mask is applied there, so tighter bounds might prove it. */
 } batch_fault;
 
-/* Whether each row of each output follows from that row of the inputs alone. */
+/* Proves that each row of each output depends only on the same row of the inputs. */
 batch_fault batch_prove_rows(const batch_labels *labels);
 
 /* A node that reads one of an operand's places. */
@@ -22,33 +22,34 @@ typedef struct picked_place {
     shape index_sizes; /* A gather's index, cut to one element along each axis that repeats. */
 } picked_place;
 
-/* It assumes of a row that its mask holds only 0 and 1, that it has a real place, and what the last
- * fields say. Any other row has to be computed whole. */
+/* A padding proof assumes that a row's mask holds only 0 and 1, that the row has a real place, and
+ * the conditions from `picks` on. Any other row has to be computed whole. */
 typedef struct padding_proof {
     batch_labels labels;
     batch_fault leak;
-    int padding; /* What the mask holds at a padded place. */
-    bool as_if_declared;
+    int padding;         /* What the mask holds at a padded place. */
+    bool as_if_declared; /* Outputs may have any values at padded places. */
 
-    VEC(picked_place) picks; /* Each reads a real place. */
+    VEC(picked_place) picks; /* Each of these nodes reads a real place. */
     bool needs_prefix;       /* No padding comes before a real place. */
-    int_vec bounded_inputs;  /* No element of these is further from 0 than the next. */
+    int_vec bounded_inputs;  /* These inputs' elements are at most `input_bound` in magnitude. */
     double input_bound;
 } padding_proof;
 
-/* Whether no output depends on the padded places, and each output that has places is 0 at them.
- * The mask is an input of rank 2. */
+/* Proves that no output depends on the padded places, and that each output with places is 0 at the
+ * padded ones, unless it is light (see node_labels). `mask` is the index of an input of rank 2. */
 padding_proof batch_prove_padding(const ir_graph *graph, int mask);
 
-/* A proof that holds, for any input that could be a mask; or NULL. With `as_if_declared`, outputs
- * may have any values at padded places. */
+/* Tries inputs that could be a mask, and returns the first proof that holds, or NULL. With
+ * `as_if_declared`, outputs may have any values at padded places. */
 const padding_proof *batch_find_padding(const ir_graph *graph, bool as_if_declared);
 
-/* Makes each of these values 0 wherever the mask is. Their graph is not yet finished. */
+/* Replaces each output that has places with one that is 0 wherever the mask is 0. The graph is not
+ * yet finished. */
 void batch_zero_padding(ir_graph *graph, int mask, ir_node **outputs, int count);
 
-/* int64[rows, 2]: the first place that each row needs computed, and how many from there. It is
- * built over `nodes`, which are copies of the proof's graph's, by id. */
+/* Builds an int64[rows, 2] node: the first place that each row needs computed, and the count from
+ * there. `nodes` holds the copies of the proof's nodes to build on, indexed by original id. */
 ir_node *batch_needed_places(const padding_proof *proof, ir_node *const *nodes);
 
 #endif

@@ -1,15 +1,16 @@
-/* Finds the inputs' axes that run over the rows and the places. A dim says so itself. A fixed size
- * may be equal by chance, so it counts where the graph lines its axis up with the mask's. */
+/* Finds the input axes that run over the rows and the places. A symbolic size identifies its axis.
+ * A static size may match by chance, so it counts where the axis is tied to the mask's (see
+ * ties.h). */
 #include "base/error.h"
 #include "ir/batch/labels.h"
 #include "ir/batch/ties.h"
 
 typedef struct finder {
     batch_labels *labels;
-    axis_ties row_ties; /* Only for a fixed number, like the next. */
-    axis_ties place_ties;
-    bool has_tied_rows; /* Some other input's rows meet the mask's. */
-    int place_class;    /* That of a fixed length's places, or -1. */
+    axis_ties row_ties;   /* Set only if the number of rows is static. */
+    axis_ties place_ties; /* Set only if the length is static. */
+    bool has_tied_rows;   /* Some other input's first axis is tied to the mask's. */
+    int place_class;      /* The tie class of the place axes if the length is static, or -1. */
     bool place_class_is_guessed;
 } finder;
 
@@ -67,7 +68,7 @@ static void add_fixed_places(finder *f, const ir_node *input, label_set *set)
         f->labels->ambiguous_input = input;
 }
 
-/* The new places, a cache's, or both. */
+/* Labels each axis whose size is that of the new tokens, of the KV cache, or of both together. */
 static void add_varying_places(const batch_labels *labels, const ir_node *input, label_set *set)
 {
     sym past = sym_sub(labels->length, labels->new_places);

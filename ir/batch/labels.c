@@ -63,7 +63,8 @@ static node_labels label_input(const batch_labels *labels, const ir_node *input)
                          .is_light = !dtype_is_float(input->dtype) || input->input == labels->mask};
 }
 
-/* A cache and the new places, end to end. */
+/* Whether the concatenation joins consecutive ranges of places from 0, such as a KV cache and the
+ * new tokens. `out` receives the joined subaxis. */
 static bool join_places(const batch_labels *labels, const ir_node *concat, subaxis *out)
 {
     *out = subaxis_whole(&concat->shape, concat->axis);
@@ -93,16 +94,16 @@ static void carry_places(const batch_labels *labels, const ir_node *node, int op
                          node_labels *own)
 {
     subaxis to;
-    subaxis_effect fate = subaxis_forward(node, operand, from, &to);
+    subaxis_effect effect = subaxis_forward(node, operand, from, &to);
     if (node->op == IR_CONCAT && from.axis == node->axis && join_places(labels, node, &to))
-        fate = SUBAXIS_KEPT;
-    if (fate <= SUBAXIS_SCANNED && !label_set_add_places(&own->set, to))
-        fate = SUBAXIS_MIXED;
-    if (fate == SUBAXIS_COMBINED && node->op == IR_MATMUL &&
+        effect = SUBAXIS_KEPT;
+    if (effect <= SUBAXIS_SCANNED && !label_set_add_places(&own->set, to))
+        effect = SUBAXIS_MIXED;
+    if (effect == SUBAXIS_COMBINED && node->op == IR_MATMUL &&
         !is_contracted_alike(labels, node, operand, from))
-        fate = SUBAXIS_MIXED;
-    own->spans_places |= fate != SUBAXIS_KEPT;
-    own->mixes_places |= fate == SUBAXIS_MIXED;
+        effect = SUBAXIS_MIXED;
+    own->spans_places |= effect != SUBAXIS_KEPT;
+    own->mixes_places |= effect == SUBAXIS_MIXED;
 }
 
 static bool keeps_rows(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
@@ -181,7 +182,8 @@ static bool has_input_axis(const ir_graph *graph, sym size)
     return false;
 }
 
-/* The length of the tokens, if it and that of a cache add up to the mask's. */
+/* The number of new tokens, if an input's length and a KV cache's add up to the mask's. Otherwise
+ * the mask's length. */
 static sym find_new_places(const ir_graph *graph, sym rows, sym length)
 {
     for (int i = 0; i < graph->inputs.count; i++) {

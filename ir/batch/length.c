@@ -9,7 +9,7 @@ static bool uses_length(const batch_labels *labels, sym value)
     return length && sym_uses(sym_simplify(value), length);
 }
 
-/* The sizes that a node lists, perhaps as floats; or NULL. */
+/* The IR_INTS node that this node is or is a cast of, or NULL. */
 static const ir_node *listed_sizes(const ir_node *node)
 {
     node = node->op == IR_CAST ? node->operands[0] : node;
@@ -33,8 +33,8 @@ static bool reads_one_entry(const ir_node *node, sym *entry)
     return true;
 }
 
-/* A table of relative positions is cut to a window that grows both ways, and is read from its
- * middle. That does not count. */
+/* Whether the view's start on that axis depends on the length. A centred window does not count: a
+ * table of relative positions is sliced to one, and is read from its middle. */
 static bool moves_with_length(const batch_labels *labels, const ir_node *view, int source_axis)
 {
     sym start = view->view->starts[source_axis];
@@ -45,7 +45,7 @@ static bool moves_with_length(const batch_labels *labels, const ir_node *view, i
     return uses_length(labels, start);
 }
 
-static bool starts_here(const batch_labels *labels, const ir_node *node)
+static bool introduces_length(const batch_labels *labels, const ir_node *node)
 {
     bool found = false;
     for (int i = 0; node->op == IR_INTS && i < shape_numel(&node->shape).value; i++)
@@ -69,7 +69,7 @@ bool length_reaches(const batch_labels *labels, const bool *reached, const ir_no
     if (list && list->shape.rank == 1 && reads_one_entry(node, &entry) && !entry.expr &&
         entry.value >= 0 && entry.value < list->shape.sizes[0].value)
         return uses_length(labels, list->ints[entry.value]);
-    bool found = starts_here(labels, node);
+    bool found = introduces_length(labels, node);
     for (int i = 0; i < node->operand_count; i++)
         found |= reached[node->operands[i]->id];
     return found;
@@ -77,7 +77,7 @@ bool length_reaches(const batch_labels *labels, const bool *reached, const ir_no
 
 bool length_is_measured(const ir_node *node)
 {
-    /* Of a list of sizes, only some other one may be read. */
+    /* A list of several sizes does not count, since the model may read only its other entries. */
     return dtype_is_float(node->dtype) &&
            (!listed_sizes(node) || sym_is(shape_numel(&node->shape), 1));
 }

@@ -12,7 +12,8 @@ static ir_node *equals(ir_node *x, double value)
     return ir_binary(IR_EQ, x, ir_float(x->graph, x->dtype, value));
 }
 
-/* The value's axes are factored, so that the mask is a view in them. */
+/* Zeroes the value at padded places. It is reshaped so that each labelled subaxis is a whole axis,
+ * which lets a view broadcast the mask over it. */
 static ir_node *zeroed(ir_node *value, const label_set *set, ir_node *is_padding)
 {
     split_shape split = label_set_split(set, &value->shape);
@@ -31,7 +32,8 @@ static ir_node *zeroed(ir_node *value, const label_set *set, ir_node *is_padding
     return ir_reshape(factored, &value->shape);
 }
 
-/* An axis of size 1 cannot be followed, so there an output has places if it starts as the mask. */
+/* The value's labels. An axis of size 1 carries no label, so with one new token, axis 1 of a [rows,
+ * 1, ...] value is taken to be the place axis. */
 static label_set places_by_size(const batch_labels *labels, const ir_node *value)
 {
     label_set set = labels_at(labels, value)->set;
@@ -56,14 +58,13 @@ void batch_zero_padding(ir_graph *graph, int mask, ir_node **outputs, int count)
     }
 }
 
-/* Each of these has the sizes [rows, 1]. */
-
-static ir_node *of_row(ir_op combine, ir_node *x)
+/* Reduces [rows, n] to [rows, 1], the shape of each per-row condition below. */
+static ir_node *reduce_each_row(ir_op combine, ir_node *x)
 {
     return ir_reduce(combine, x, 1U << 1);
 }
 
-/* As [rows, the rest], or as one row if it has none. */
+/* Reshapes `value`, the copy of `old`, to [rows, n], or to [1, n] if it has no row axis. */
 static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node *value)
 {
     label_set set = labels_at(&proof->labels, old)->set;
@@ -88,13 +89,13 @@ static ir_node *picks_real_place(const padding_proof *proof, picked_place pick,
     ir_node *places = by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
     places = ir_binary(IR_ADD, places, ir_sym(places->graph, pick.from.offset));
     places = ir_broadcast(places, &(shape){2, {proof->labels.rows, places->shape.sizes[1]}});
-    return of_row(IR_MIN, ir_gather(is_real, places, 1));
+    return reduce_each_row(IR_MIN, ir_gather(is_real, places, 1));
 }
 
 static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input, ir_node *value)
 {
     value = dtype_is_half(value->dtype) ? ir_cast(value, DG_FLOAT32) : value;
-    ir_node *largest = of_row(IR_MAX, by_rows(proof, input, ir_unary(IR_ABS, value)));
+    ir_node *largest = reduce_each_row(IR_MAX, by_rows(proof, input, ir_unary(IR_ABS, value)));
     return ir_binary(IR_LE, largest, ir_float(value->graph, value->dtype, proof->input_bound));
 }
 
@@ -105,7 +106,8 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
     const batch_labels *labels = &proof->labels;
     ir_graph *graph = is_real->graph;
     ir_node *mask = nodes[labels->graph->inputs.items[labels->mask]->id];
-    ir_node *holds = of_row(IR_MIN, ir_binary(IR_OR, is_real, equals(mask, proof->padding)));
+    ir_node *holds =
+        reduce_each_row(IR_MIN, ir_binary(IR_OR, is_real, equals(mask, proof->padding)));
     holds = ir_binary(IR_AND, holds, ir_binary(IR_LT, ir_int(graph, DG_INT64, 0), end));
     /* A cache is never cut, so only a prompt that has none can skip places. */
     if (!sym_same(labels->length, labels->new_places))
@@ -113,8 +115,9 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
             ir_binary(IR_AND, holds,
                       ir_cast(ir_sym(graph, sym_eq(labels->length, labels->new_places)), DG_BOOL));
     if (proof->needs_prefix)
-        holds = ir_binary(IR_AND, holds,
-                          ir_binary(IR_EQ, of_row(IR_ADD, ir_cast(is_real, DG_INT64)), end));
+        holds =
+            ir_binary(IR_AND, holds,
+                      ir_binary(IR_EQ, reduce_each_row(IR_ADD, ir_cast(is_real, DG_INT64)), end));
     for (int i = 0; i < proof->picks.count; i++)
         holds = ir_binary(IR_AND, holds,
                           picks_real_place(proof, proof->picks.items[i], nodes, is_real));
@@ -134,8 +137,9 @@ ir_node *batch_needed_places(const padding_proof *proof, ir_node *const *nodes)
     ir_node *place = ir_broadcast(ir_iota(graph, mask->shape.sizes[1]), &mask->shape);
     ir_node *zero = ir_int(graph, DG_INT64, 0);
     ir_node *next = ir_binary(IR_ADD, place, ir_int(graph, DG_INT64, 1));
-    ir_node *end = of_row(IR_MAX, ir_select(is_real, next, zero));
-    ir_node *first = of_row(IR_MIN, ir_select(is_real, place, ir_sym(graph, labels->length)));
+    ir_node *end = reduce_each_row(IR_MAX, ir_select(is_real, next, zero));
+    ir_node *first =
+        reduce_each_row(IR_MIN, ir_select(is_real, place, ir_sym(graph, labels->length)));
     ir_node *holds = meets_assumptions(proof, nodes, is_real, end);
     ir_node *parts[] = {
         ir_select(holds, first, zero),

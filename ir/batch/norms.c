@@ -1,6 +1,7 @@
-/* Bounds a matmul by the Euclidean norms of its rows and columns. A mask of -10000 hides a key only
- * while scores stay within half of that, and intervals overshoot a real model's by 10^4 times. This
- * reads the weights of the queries and keys, so it is tried only where intervals fail. */
+/* Bounds a matmul by the Euclidean norms of its operands' rows and columns (Cauchy-Schwarz). A mask
+ * of -10000 hides a key only while scores stay within half of that, and intervals overestimate a
+ * real model's scores by a factor of 10^4. Norms need the query and key weights to be read, so they
+ * are tried only where intervals fail. */
 #include <math.h>
 #include <string.h>
 
@@ -16,14 +17,15 @@
 #define LONGEST_BLOCK 256
 #define MOST_DEPTH 8192
 
-/* It covers the rounding of a sum of MOST_DEPTH terms, and a few casts to 16 bits. */
+/* This factor covers the rounding of a sum of MOST_DEPTH terms, and a few casts to 16 bits. */
 #define SLACK 1.02
 
-/* The Gram matrix is squared so often, which brings its row sums close to its largest eigenvalue.
- */
+/* How many times the Gram matrix is squared. Each squaring tightens the bound that its row sums
+ * give on its largest eigenvalue. */
 #define SQUARINGS 3
 
-/* Equal runs of neighbours along an axis, from `first` up to `end`, such as attention's heads. */
+/* Consecutive blocks of `length` elements along an axis, from `first` up to `end`, such as
+ * attention's heads. */
 typedef struct blocks {
     int axis;
     int64_t length;
@@ -46,7 +48,8 @@ static double entry(const constant_matrix *matrix, int64_t row, int64_t column)
     return value;
 }
 
-/* False unless it repeats along all other axes. `rows` may be -1. */
+/* Reads the node as a float32 constant matrix over the axes `rows` and `columns`. Returns false
+ * unless it is one, broadcast along all other axes. `rows` is -1 for a vector. */
 static bool find_constant(const ir_node *node, int rows, int columns, constant_matrix *out)
 {
     const ir_node *source = node->op == IR_VIEW ? node->operands[0] : node;
@@ -73,11 +76,11 @@ static bool find_constant(const ir_node *node, int rows, int columns, constant_m
     return true;
 }
 
-/* Of a symmetric matrix, which it overwrites. */
+/* An upper bound on the largest eigenvalue of a symmetric matrix, which is overwritten. */
 static double largest_eigenvalue(double *matrix, double *spare, int64_t side)
 {
     double bound = 1;
-    for (int turn = 0;; turn++) {
+    for (int iteration = 0;; iteration++) {
         double widest = 0;
         for (int64_t i = 0; i < side; i++) {
             double sum = 0;
@@ -85,8 +88,8 @@ static double largest_eigenvalue(double *matrix, double *spare, int64_t side)
                 sum += fabs(matrix[i * side + j]);
             widest = isnan(sum) ? INFINITY : fmax(widest, sum);
         }
-        bound *= pow(widest, 1.0 / (1 << turn));
-        if (turn == SQUARINGS || widest == 0 || isinf(widest))
+        bound *= pow(widest, 1.0 / (1 << iteration));
+        if (iteration == SQUARINGS || widest == 0 || isinf(widest))
             return bound;
         memset(spare, 0, (size_t)(side * side) * sizeof *spare);
         for (int64_t i = 0; i < side; i++)
@@ -196,7 +199,7 @@ static double norm_of_constant(const constant_matrix *line, blocks along)
     return largest;
 }
 
-/* The same elements in the source of a view or a reshape. */
+/* Maps the blocks to the same elements in the operand of a view or reshape, if it can. */
 static bool blocks_in_source(const ir_node *node, blocks *along)
 {
     subaxis part = subaxis_whole(&node->shape, along->axis);

@@ -13,7 +13,7 @@
 #define MOST_MASK_TRIALS 8
 #define MOST_MASK_STEPS 6
 
-/* The ways to bound attention's scores, each of which is tried if those before it fail. */
+/* Settings for bounding attention's scores. Each is tried if those before it fail. */
 typedef struct effort {
     double input_bound;
     bool uses_norms;
@@ -24,8 +24,10 @@ static const effort efforts[] = {{INFINITY, false}, {0x1p13, false}, {0x1p6, fal
 typedef struct prover {
     padding_proof *proof;
     masked_values values;
-    batch_fault *leaks; /* By id, like the next two. */
-    bool *follows_mask; /* Its padded places hold nothing that the caller put there. */
+    batch_fault *leaks; /* This and the next two arrays are indexed by node id. */
+    /* The node is computed only from the mask and inputs without places, and is shared or light, so
+     * it holds no data from padded tokens. */
+    bool *follows_mask;
     bool *holds_length;
     map repeats;
     bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
@@ -47,16 +49,18 @@ static place_query query_of(const label_set *set, unsigned padded)
     return at;
 }
 
-static unsigned places_with_fate(const ir_node *node, int operand, const label_set *set,
-                                 subaxis_effect fate)
+static unsigned places_with_effect(const ir_node *node, int operand, const label_set *set,
+                                   subaxis_effect effect)
 {
     unsigned found = 0;
     subaxis unused;
     for (int i = 0; i < set->place_count; i++)
-        found |= (unsigned)(subaxis_forward(node, operand, set->places[i], &unused) == fate) << i;
+        found |= (unsigned)(subaxis_forward(node, operand, set->places[i], &unused) == effect) << i;
     return found;
 }
 
+/* Whether some real place is at least as extreme as any padded one in this maximum or minimum.
+ * `combined` has a bit for each reduced place axis. */
 static bool loses_to_real_place(prover *p, const ir_node *node, const label_set *set,
                                 unsigned combined, number_range padded)
 {
@@ -68,7 +72,7 @@ static bool loses_to_real_place(prover *p, const ir_node *node, const label_set 
     return node->combine == IR_MAX ? padded.most <= reached : padded.least >= reached;
 }
 
-/* Whether the mask is applied a few steps before the node, with no product between. */
+/* Whether the mask is applied at most `steps` ops before the node, with no matmul between. */
 static bool has_mask_before(const prover *p, const ir_node *node, int steps)
 {
     const node_labels *own = labels_of(p, node);
@@ -106,8 +110,8 @@ static bool either_factor_is_zero(prover *p, const ir_node *matmul)
     for (int i = 0; i < 2; i++) {
         const label_set *own = &labels_of(p, matmul->operands[i])->set;
         const label_set *other = &labels_of(p, matmul->operands[1 - i])->set;
-        unsigned combined = places_with_fate(matmul, i, own, SUBAXIS_COMBINED);
-        unsigned theirs = places_with_fate(matmul, 1 - i, other, SUBAXIS_COMBINED);
+        unsigned combined = places_with_effect(matmul, i, own, SUBAXIS_COMBINED);
+        unsigned theirs = places_with_effect(matmul, 1 - i, other, SUBAXIS_COMBINED);
         label_set covered = *own;
         bool covers = combined != 0;
         for (int k = 0; k < other->place_count; k++)
@@ -182,7 +186,8 @@ static const char *check_pick(prover *p, const ir_node *node, subaxis from)
 /* Why the node lets padding through, or NULL. */
 static const char *check_span(prover *p, const ir_node *node)
 {
-    /* Positions may be counted from the mask in any way. A float would carry how long it is. */
+    /* Integer positions may be computed from the mask in any way. A float result could depend on
+     * the padded length, so float sums are still checked. */
     bool is_bookkeeping = p->follows_mask[node->id];
     if (labels_of(p, node)->mixes_places) {
         if (node->op == IR_CALL || node->op == IR_REGION)
@@ -192,16 +197,16 @@ static const char *check_span(prover *p, const ir_node *node)
     if (node->op == IR_MATMUL)
         return either_factor_is_zero(p, node) ? NULL : "sums products over the padding too";
     const label_set *set = &labels_of(p, node->operands[0])->set;
-    unsigned picked = places_with_fate(node, 0, set, SUBAXIS_PICKED);
+    unsigned picked = places_with_effect(node, 0, set, SUBAXIS_PICKED);
     for (int i = 0; i < set->place_count && !is_bookkeeping; i++) {
         const char *why = picked >> i & 1 ? check_pick(p, node, set->places[i]) : NULL;
         if (why)
             return why;
     }
-    unsigned scanned = places_with_fate(node, 0, set, SUBAXIS_SCANNED);
+    unsigned scanned = places_with_effect(node, 0, set, SUBAXIS_SCANNED);
     if (scanned && !is_bookkeeping && !ignores_padding(p, node, 0, set, scanned))
         p->proof->needs_prefix = true;
-    unsigned combined = places_with_fate(node, 0, set, SUBAXIS_COMBINED);
+    unsigned combined = places_with_effect(node, 0, set, SUBAXIS_COMBINED);
     bool is_extreme = node->combine == IR_MAX || node->combine == IR_MIN;
     if (!combined || (is_bookkeeping && (is_extreme || !dtype_is_float(node->dtype))) ||
         ignores_padding(p, node, 0, set, combined))
@@ -209,13 +214,13 @@ static const char *check_span(prover *p, const ir_node *node)
     return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
 }
 
-/* Whether it is a sum of the mask's elements to which each padded place adds something. */
+/* Whether the node is a sum, computed from the mask, to which padded places may contribute. */
 static bool counts_padding(prover *p, const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->combine != IR_ADD || !p->follows_mask[node->id])
         return false;
     const label_set *set = &labels_of(p, node->operands[0])->set;
-    unsigned combined = places_with_fate(node, 0, set, SUBAXIS_COMBINED);
+    unsigned combined = places_with_effect(node, 0, set, SUBAXIS_COMBINED);
     return combined && !ignores_padding(p, node, 0, set, combined);
 }
 
@@ -300,8 +305,8 @@ padding_proof batch_prove_padding(const ir_graph *graph, int mask)
     return prove_claim(&(padding_proof){labels_of_mask(graph, mask), .padding = 0});
 }
 
-/* Whether the proof could hold and would be of use. It spares most graphs the reading of weights.
- */
+/* A quick test of whether the proof could hold and would save work. It avoids reading the weights
+ * of most graphs. */
 static bool is_promising(const batch_labels *labels)
 {
     const ir_graph *graph = labels->graph;
@@ -326,12 +331,13 @@ static bool is_promising(const batch_labels *labels)
 
 const padding_proof *batch_find_padding(const ir_graph *graph, bool as_if_declared)
 {
-    /* Integers and bools first. Weights may be inputs too, and are floats. */
+    /* Try integer and bool inputs first, since a float input may be a weight. */
     int trials = 0;
-    for (int turn = 0; turn < 2 * graph->inputs.count && trials < MOST_MASK_TRIALS; turn++) {
-        const ir_node *input = graph->inputs.items[turn % graph->inputs.count];
+    for (int iteration = 0; iteration < 2 * graph->inputs.count && trials < MOST_MASK_TRIALS;
+         iteration++) {
+        const ir_node *input = graph->inputs.items[iteration % graph->inputs.count];
         if (input->shape.rank != 2 ||
-            dtype_is_float(input->dtype) != (turn >= graph->inputs.count) ||
+            dtype_is_float(input->dtype) != (iteration >= graph->inputs.count) ||
             sym_range_of(sym_simplify(input->shape.sizes[1])).max < 2)
             continue;
         trials++;

@@ -5,10 +5,10 @@
 
 #include "base/dtype.h"
 
-/* A double holds every integer up to this. */
+/* A double represents every integer up to this magnitude exactly. */
 #define EXACT_INTEGERS 0x1p53
 
-/* Far more than the error of any elementary function. */
+/* A factor that far exceeds the relative error of any elementary function. */
 #define FUNCTION_SLACK 1.001
 
 /* Longer arrays of float32 are scanned only for their largest magnitude, which is quicker. */
@@ -40,7 +40,8 @@ static bool is_exact(number_range a)
     return fmax(-a.least, a.most) < EXACT_INTEGERS;
 }
 
-/* Rounding is monotonic, so the ends are rounded as the elements are. Integers may wrap. */
+/* Converts a range to the dtype. Rounding is monotonic, so float bounds are rounded as the elements
+ * are. Integers that may wrap get the dtype's whole range. */
 static number_range fitted(dg_dtype dtype, number_range a)
 {
     number_range all = range_of_dtype(dtype);
@@ -88,7 +89,8 @@ static bool is_finite(number_range a)
     return isfinite(a.least) && isfinite(a.most);
 }
 
-/* Where two ends give NaN, the values beside them give the other end or 0. */
+/* If two bounds add to NaN (inf - inf), the sum's other bound is used. In product_of, a NaN corner
+ * (0 * inf) counts as 0. */
 static number_range sum_of(number_range a, number_range b)
 {
     double least = a.least + b.least;
@@ -126,7 +128,7 @@ static number_range widened(number_range a, double factor)
                           a.most > 0 ? a.most * factor : a.most / factor, a.may_be_nan};
 }
 
-/* A kernel may multiply by the reciprocal. */
+/* The range is widened because a kernel may multiply by the reciprocal instead of dividing. */
 static number_range quotient_of(number_range a, number_range b)
 {
     if (has_zero(b))
@@ -165,7 +167,7 @@ static number_range cast_to(dg_dtype dtype, dg_dtype from, number_range a)
 
 static number_range exponential(dg_dtype dtype, number_range a)
 {
-    /* Some way below where the result rounds to 0, since kernels approximate it. */
+    /* This threshold is well below where exp rounds to 0, since kernels approximate exp. */
     double vanishes = dtype == DG_FLOAT32 ? -110 : -760;
     double most = a.most <= vanishes ? 0 : fmax(exp(a.most), 1e-30) * FUNCTION_SLACK;
     return (number_range){0, most, a.may_be_nan};
@@ -173,8 +175,8 @@ static number_range exponential(dg_dtype dtype, number_range a)
 
 static number_range logarithm(number_range a)
 {
-    number_range ends = {log(fmax(a.least, 0)), log(a.most), a.may_be_nan || a.least < 0};
-    return widened(ends, FUNCTION_SLACK);
+    number_range logs = {log(fmax(a.least, 0)), log(a.most), a.may_be_nan || a.least < 0};
+    return widened(logs, FUNCTION_SLACK);
 }
 
 static number_range power_of(number_range a, number_range b)
@@ -258,7 +260,7 @@ number_range range_of_product(dg_dtype dtype, number_range a, number_range b)
     return fitted(dtype, product_of(a, b));
 }
 
-/* Adding a float moves a total by at most twice that float. */
+/* With rounding, adding a term moves the total by at most twice that term. */
 number_range range_of_sum(dg_dtype dtype, number_range term, double count)
 {
     double factor = !dtype_is_float(dtype) ? 1 : (count < 0x1p13 ? FUNCTION_SLACK : 2);

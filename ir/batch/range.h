@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-/* Each element lies between the ends, which may be infinite, or is NaN. */
+/* Each element is NaN or lies between the bounds, which may be infinite. */
 typedef struct number_range {
     double least;
     double most;
@@ -25,13 +25,13 @@ static inline bool range_is(number_range a, double value)
     return a.least == value && a.most == value;
 }
 
-/* Of every `step`th of so many packed elements. */
+/* The range of `count` elements that are `step` elements apart. */
 number_range range_of_elements(dg_dtype dtype, const void *data, int64_t count, int64_t step);
 
-/* Of a unary or binary node with these operands. A unary one ignores `b`. */
+/* The range of a unary or binary node, given its operands' ranges. A unary node ignores `b`. */
 number_range range_of_elementwise(const ir_node *node, number_range a, number_range b);
 
-/* Of a sum of up to `count` terms, or of products, in any order. */
+/* The range of a sum of up to `count` terms in any order, and the range of a * b. */
 number_range range_of_sum(dg_dtype dtype, number_range term, double count);
 number_range range_of_product(dg_dtype dtype, number_range a, number_range b);
 

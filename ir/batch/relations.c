@@ -1,18 +1,18 @@
-/* An element less its row's maximum is at most 0. Over the sum of a row that is not negative, it is
- * from 0 to 1. Over the row's root mean square, it is at most the root of the row's length, however
- * large the row is; so the bounds on a deep model's values start again at each normalisation. */
+/* Relational bounds. x - max(x) is at most 0. For x >= 0, x / sum(x) is from 0 to 1. The magnitude
+ * of x / rms(x) is at most the square root of the row's length, however large x is, so the bounds
+ * on a deep model's values start afresh at each normalisation. */
 #include <math.h>
 
 #include "base/dtype.h"
 #include "ir/batch/values.h"
 
-/* With less added to a mean square, squares that underflow could make the quotient larger. */
+/* With a smaller epsilon, squares that underflow could make the quotient exceed its bound. */
 #define LEAST_EPSILON 1e-30
 
-/* For the rounding of the sum, the root and the quotient. */
+/* This factor covers the rounding of the sum, the root and the quotient. */
 #define SLACK 1.01
 
-/* The number that a node repeats, or NaN. */
+/* The scalar constant that the node broadcasts, or NaN. */
 static double repeated_number(const ir_node *node)
 {
     while (node->op == IR_VIEW || node->op == IR_RESHAPE)
@@ -22,7 +22,7 @@ static double repeated_number(const ir_node *node)
                : NAN;
 }
 
-/* What the node broadcasts along axes of size 1, and otherwise leaves in place; or NULL. */
+/* The node's operand, if the node is a view that only broadcasts axes of size 1; or NULL. */
 static const ir_node *broadcast_source(const ir_node *node)
 {
     if (node->op != IR_VIEW || node->operands[0]->shape.rank != node->shape.rank)
@@ -52,7 +52,7 @@ static bool is_square_of(const ir_node *square, const ir_node *x)
 
 /* x / sqrt(sum(x * x) / count + epsilon), with the sum along `axes`. */
 typedef struct normalisation {
-    double count; /* 0 if the node is none. */
+    double count; /* 0 if the node is not a normalisation. */
     uint32_t axes;
 } normalisation;
 

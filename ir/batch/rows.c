@@ -11,7 +11,8 @@ static bool uses_any(sym a, const sym_symbol_vec *symbols)
     return false;
 }
 
-/* Whether its values change with the number of rows, or along an axis that has no label. */
+/* Whether the node's values depend on the number of rows, or vary along an unlabelled axis whose
+ * size does. */
 static bool counts_rows(const ir_node *node, const label_set *own, const sym_symbol_vec *symbols)
 {
     if (node->op == IR_INTS) {
@@ -36,14 +37,14 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
         subaxis unused;
         if (node->op == IR_RESHAPE || !uses_any(source->sizes[axis], symbols))
             continue;
-        subaxis_effect fate = subaxis_forward(node, 0, subaxis_whole(source, axis), &unused);
-        if (fate == SUBAXIS_COMBINED || fate == SUBAXIS_SCANNED)
+        subaxis_effect effect = subaxis_forward(node, 0, subaxis_whole(source, axis), &unused);
+        if (effect == SUBAXIS_COMBINED || effect == SUBAXIS_SCANNED)
             return true;
     }
     return false;
 }
 
-/* Whether an operand that follows from no row still gives each row something else. */
+/* Whether an operand with no row label still varies along the node's row axis. */
 static bool tells_rows_apart(const batch_labels *labels, map *repeats, const ir_node *node)
 {
     const label_set *own = &labels_at(labels, node)->set;

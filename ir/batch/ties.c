@@ -23,7 +23,7 @@ int ties_class(axis_ties ties, int input, int axis)
     return root_of(ties, input * DG_MAX_RANK + axis);
 }
 
-/* Returns whether the list has an axis in the same place. */
+/* Ties the axis to the list's entry for the same subaxis. Returns whether there is one. */
 static bool tie_to(axis_ties ties, const tracked_axis_vec *list, tracked_axis axis)
 {
     for (int i = 0; i < list->count; i++) {
@@ -40,11 +40,11 @@ static void follow(axis_ties ties, tracked_axis_vec *tracked, const ir_node *nod
                    tracked_axis from)
 {
     tracked_axis to = from;
-    subaxis_effect fate = subaxis_forward(node, operand, from.at, &to.at);
-    if (fate == SUBAXIS_COMBINED && node->op == IR_MATMUL) {
+    subaxis_effect effect = subaxis_forward(node, operand, from.at, &to.at);
+    if (effect == SUBAXIS_COMBINED && node->op == IR_MATMUL) {
         to.at = subaxis_in_other_factor(node, operand, from.at);
         (void)tie_to(ties, &tracked[node->operands[1 - operand]->id], to);
-    } else if (fate <= SUBAXIS_SCANNED && !tie_to(ties, &tracked[node->id], to)) {
+    } else if (effect <= SUBAXIS_SCANNED && !tie_to(ties, &tracked[node->id], to)) {
         VEC_PUSH(scratch(), &tracked[node->id], to);
     }
 }

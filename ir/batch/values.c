@@ -63,8 +63,8 @@ static number_range constant_range(const ir_node *node, const place_query *at)
 
 static number_range range_of_size(sym size)
 {
-    sym_range ends = sym_range_of(size);
-    number_range found = {(double)ends.min, (double)ends.max, false};
+    sym_range limits = sym_range_of(size);
+    number_range found = {(double)limits.min, (double)limits.max, false};
     return fmax(-found.least, found.most) < 0x1p53 ? found : range_of_dtype(DG_INT64);
 }
 
@@ -113,7 +113,8 @@ static bool counts_real_places(masked_values *values, const ir_node *node)
            range_is(masked_range(values, node->operands[0], &padded), 0);
 }
 
-/* `place < sum(mask)` is the mask again, if the padding comes last. Fused attention is given so. */
+/* `place < sum(mask)` equals the mask if the padding comes last. Fused attention receives its mask
+ * in this way, as a length. */
 static bool decide_by_count(masked_values *values, const ir_node *node, const place_query *at,
                             number_range *out)
 {
@@ -156,10 +157,10 @@ static number_range binary_range(masked_values *values, const ir_node *node, con
 {
     int first = is_cheap_to_bound(values, node->operands[1]);
     number_range of[2];
-    for (int turn = 0; turn < 2; turn++) {
-        int i = first ^ turn;
+    for (int iteration = 0; iteration < 2; iteration++) {
+        int i = first ^ iteration;
         of[i] = operand_range(values, node, i, at);
-        bool is_last = turn == 1 && node->op != IR_DIV;
+        bool is_last = iteration == 1 && node->op != IR_DIV;
         if (!is_last && absorbs(node, i, of[i]) && !is_cheap_to_bound(values, node))
             return (number_range){of[i].least, of[i].most, dtype_is_float(node->dtype)};
     }
@@ -188,7 +189,8 @@ static place_query with_real_place(const place_query *at, subaxis along)
     return wider;
 }
 
-/* One symbol for each range of places, so that layers share what is found. */
+/* A symbolic place within the subaxis. Equal ranges get the same symbol, so that layers share
+ * cached results. */
 static sym any_place_of(masked_values *values, subaxis part)
 {
     sym key[] = {part.offset, part.extent};
@@ -200,7 +202,7 @@ static sym any_place_of(masked_values *values, subaxis part)
     return *(const sym *)*known;
 }
 
-/* A real query that sees only some keys sees at least its own. */
+/* Attention's mask may hide keys from a real query, but not its own, so the diagonal is bounded. */
 double masked_extreme(masked_values *values, const ir_node *reduction, const place_query *at,
                       subaxis along)
 {
@@ -216,7 +218,7 @@ double masked_extreme(masked_values *values, const ir_node *reduction, const pla
     return sign > 0 ? found.least : found.most;
 }
 
-/* Of a reduction or a scan. */
+/* The number of terms in a reduction or a scan. */
 static sym count_terms(const ir_node *node)
 {
     sym count = sym_const(1);

@@ -6,21 +6,23 @@
 #include "ir/batch/labels.h"
 #include "ir/batch/range.h"
 
-/* The elements that are asked about. Other axes may have any index. */
+/* Selects the elements to bound: on each listed place axis, the real or the padded ones. Other axes
+ * may have any index. */
 typedef struct place_query {
     int count;
     subaxis places[MOST_PLACE_AXES];
     bool is_padded[MOST_PLACE_AXES];
-    bool is_diagonal; /* Both are this one real place. */
+    bool is_diagonal; /* Every listed axis is at the same real place, `place`. */
     sym place;
 } place_query;
 
-/* It assumes that the mask holds only 0 and 1, and that each row has a real place. */
+/* The state of the analysis, which assumes that the mask holds only 0 and 1, and that each row has
+ * a real place. */
 typedef struct masked_values {
     const batch_labels *labels;
-    double padding;     /* What the mask holds there. */
-    double input_bound; /* On the magnitude of float inputs; it may be infinite. */
-    bool uses_norms;    /* It bounds attention's scores more tightly, and more slowly. */
+    double padding;     /* What the mask holds at a padded place. */
+    double input_bound; /* A bound on the magnitude of float inputs. It may be infinite. */
+    bool uses_norms;    /* Bound attention's scores by norms, which is tighter but slower. */
 
     /* What the answers so far have assumed. */
     bool *was_bounded; /* By input. */
@@ -44,12 +46,13 @@ double masked_extreme(masked_values *values, const ir_node *reduction, const pla
 /* Bounds that intervals miss, because an element is compared with a statistic of its own row. */
 bool range_from_relation(const ir_node *node, number_range *out);
 
-/* If the node is normalised along that axis, a bound on its norm there. Otherwise infinity. */
+/* If the node is normalised along that axis, returns a bound on its Euclidean norm there. Otherwise
+ * returns infinity. */
 double norm_from_relation(const ir_node *node, int axis);
 
 /* norms.c */
 
-/* On the magnitude of its elements. */
+/* A bound on the magnitude of the matmul's elements, or infinity. */
 double bound_by_norms(masked_values *values, const ir_node *matmul);
 
 #endif
