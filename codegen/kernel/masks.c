@@ -6,8 +6,8 @@
 
 #define MAX_SEARCH_DEPTH 8
 
-/* Whether the node is a matmul's result, perhaps scaled or soft-capped by tanh, to which no mask
- * has been applied. The search goes back through at most `steps` ops. */
+/* Whether the node is a matmul's or convolution's result, perhaps scaled or soft-capped by tanh, to
+ * which no mask has been applied. The search goes back through at most `steps` ops. */
 static bool is_unmasked(const fused_node *node, int steps)
 {
     if (fused_is_product(node) || node->free_cost > 0)
@@ -19,7 +19,7 @@ static bool is_unmasked(const fused_node *node, int steps)
     return is_plain;
 }
 
-/* Whether the node is a matmul or a kernel-local value, or reads one through at most `steps`
+/* Whether the node is such a result or a kernel-local value, or reads one through at most `steps`
  * inlined ops. This tells the scores from the mask that is added to them. */
 static bool reads_product(const fused_node *node, int steps)
 {

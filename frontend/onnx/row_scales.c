@@ -22,9 +22,9 @@ static bool is_op(const onnx_node *node, const char *type)
            node->outputs.count > 0;
 }
 
-static bool is_named(const string_vec *names, int place, const char *name)
+static bool is_named(const string_vec *names, int name_index, const char *name)
 {
-    return place < names->count && strcmp(names->items[place], name) == 0;
+    return name_index < names->count && strcmp(names->items[name_index], name) == 0;
 }
 
 static reader_vec readers_of(const reader_index *index, const char *name)

@@ -9,9 +9,10 @@
 #include "guards/space/simplest.h"
 #include "symbolic/eliminate.h"
 
-/* In elements that the interpreter computes: a few seconds. */
+/* The budget for a path's trials, in elements that the interpreter computes. It takes a few
+ * seconds. */
 #define WORK_FOR_PATH ((int64_t)1 << 26)
-/* The least size at which models take no rare branch. */
+/* The smallest size that avoids models' special cases for 0 and 1. */
 #define SMALL_SIZE 2
 
 /* A graph's assertions. */
@@ -35,7 +36,8 @@ typedef struct classifier {
     bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
 } classifier;
 
-/* Whether the outcome depends on an input's raw values. A mask's count even if they are clamped. */
+/* Whether the outcome depends on an input's raw values. A summed non-bool input, such as a mask,
+ * counts even if it is clamped. */
 static bool needs_ordinary_inputs(const ir_graph *graph, const assertion *subject,
                                   const assertion_sources *sources)
 {
@@ -141,7 +143,7 @@ static const assertion_vec *assertions_for(const risk *subject, const bare_trace
     return subject->is_ordinary ? &traced->found.ordinary : &traced->found.general;
 }
 
-static bool same_place(const assertion *a, const assertion *b)
+static bool same_source_check(const assertion *a, const assertion *b)
 {
     return assertion_is_index(a) == assertion_is_index(b) && a->is_upper == b->is_upper &&
            strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
@@ -175,7 +177,7 @@ static bool find_limit_of_fixed_dims(classifier *s, risk *subject)
         return false;
     const assertion_vec *all = assertions_for(subject, &s->small);
     for (int i = 0; i < all->count; i++) {
-        if (!same_place(&all->items[i], &subject->assertion))
+        if (!same_source_check(&all->items[i], &subject->assertion))
             continue;
         assertion seen = imported(s->dims, all->items[i]);
         if (!sym_entails(subspace,
@@ -196,7 +198,7 @@ static bool find_limit_outside_bounds(classifier *s, risk *subject)
         s->bare = trace_bare(s, s->risks->path->example.items);
     const assertion_vec *all = assertions_for(subject, &s->bare);
     for (int i = 0; i < all->count; i++) {
-        if (!same_place(&all->items[i], &subject->assertion))
+        if (!same_source_check(&all->items[i], &subject->assertion))
             continue;
         assertion seen = imported(s->dims, all->items[i]);
         sym safe = safe_for(subject, s->risks->path->graph, &seen);
@@ -246,21 +248,21 @@ static bool is_exact_fit(const space *dims, sym limit)
 {
     sym_symbol_vec named = {0};
     sym_collect(scratch(), limit, &named);
-    sym ample = limit;
+    sym large_sizes = limit;
     for (int i = 0; i < named.count; i++)
-        ample = sym_and(ample, sym_ge(named.items[i]->self, sym_const(3)));
+        large_sizes = sym_and(large_sizes, sym_ge(named.items[i]->self, sym_const(3)));
     int64_t *point = space_example(dims);
-    if (sym_solve(ample, point) != SYM_POSSIBLE)
+    if (sym_solve(large_sizes, point) != SYM_POSSIBLE)
         return false;
     for (int i = 0; i < named.count; i++) {
         int64_t *size = &point[named.items[i]->id];
         int64_t own = *size;
         *size = own - 1;
-        bool has_room = condition_holds(limit, point);
+        bool neighbour_holds = condition_holds(limit, point);
         *size = own + (own < INT64_MAX);
-        has_room = has_room || condition_holds(limit, point);
+        neighbour_holds = neighbour_holds || condition_holds(limit, point);
         *size = own;
-        if (!has_room)
+        if (!neighbour_holds)
             return true;
     }
     return false;

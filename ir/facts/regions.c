@@ -2,6 +2,7 @@
 #include "ir/facts/rules.h"
 #include "symbolic/nested.h"
 
+/* `inward` rewrites bounds in a body's symbols, and `outward` in the enclosing graph's. */
 static bounds inward(const facts *body, bounds a)
 {
     sym_env *env = body->graph->env;
@@ -85,7 +86,7 @@ static bool stays_at_most(sym a, sym b)
            (!interval_is_unbounded(a) && !interval_is_unbounded(b) && sym_prove(sym_le(a, b)));
 }
 
-/* The body's facts if its state is as guessed. */
+/* The facts of the loop's body, assuming that the guessed invariants hold after `iterations`. */
 static facts *body_under(facts *outer, const ir_node *region, const invariant *guesses,
                          sym iterations)
 {
@@ -143,12 +144,12 @@ static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
     for (int i = 0; i < count; i++) {
         interval first = guesses[i].first.values;
         interval second = facts_without_locals(from_first, next_state(from_first, i)).values;
-        bounds ever = facts_without_locals(from_any, next_state(from_any, i));
+        bounds from_any_state = facts_without_locals(from_any, next_state(from_any, i));
         interval *step = &guesses[i].step;
         if (interval_is_finite(first) && interval_is_finite(second))
             *step =
                 (interval){sym_sub(second.least, first.least), sym_sub(second.most, first.most)};
-        interval hull = interval_hull(first, ever.values);
+        interval hull = interval_hull(first, from_any_state.values);
         if (!interval_is_unbounded(hull.least)) {
             guesses[i].first.values.least = hull.least;
             step->least = sym_const(0);
@@ -214,11 +215,11 @@ static bounds output_outside(facts *body, int index)
 
 bounds bounds_of_result(facts *known, const ir_node *node)
 {
-    const ir_node *maker = node->operands[0];
-    if (maker->op != IR_REGION)
+    const ir_node *producer = node->operands[0];
+    if (producer->op != IR_REGION)
         return bounds_unknown(true);
-    const rt_control *form = &maker->region->form;
-    const region_facts *inside = facts_of_region(known, maker);
+    const rt_control *form = &producer->region->form;
+    const region_facts *inside = facts_of_region(known, producer);
     if (form->is_loop && node->result >= form->split)
         return inside->last_state[node->result - form->split];
     bounds first = output_outside(inside->bodies[0], node->result);
@@ -239,21 +240,21 @@ static bounds size_outside(facts *body, int output, int axis)
     return outward(body, bounds_within(interval_at(size)));
 }
 
-static bounds size_of_result(facts *known, const ir_node *maker, int result, int axis)
+static bounds size_of_result(facts *known, const ir_node *producer, int result, int axis)
 {
-    if (maker->op != IR_REGION)
+    if (producer->op != IR_REGION)
         return any_size(true);
-    const ir_region *region = maker->region;
-    facts *first = facts_of_body(known, maker, 0);
+    const ir_region *region = producer->region;
+    facts *first = facts_of_body(known, producer, 0);
     if (!region->form.is_loop)
         return bounds_either(size_outside(first, result, axis),
-                             size_outside(facts_of_body(known, maker, 1), result, axis));
+                             size_outside(facts_of_body(known, producer, 1), result, axis));
     bool is_collected = result < region->form.split;
     sym max_trip_count = region->integers.items[0];
     if (is_collected && axis == 0)
         return bounds_within((interval){sym_min(max_trip_count, sym_const(1)), max_trip_count});
     return bounds_either(size_outside(first, result, axis - is_collected),
-                         bounds_within(interval_at(maker->operands[result]->shape.sizes[axis])));
+                         bounds_within(interval_at(producer->operands[result]->shape.sizes[axis])));
 }
 
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
@@ -265,7 +266,7 @@ bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
         return bounds_within((interval){sym_const(0), sym_offset(iterations, -1)});
     }
     const ir_node *bind = graph_binder(known->graph, symbol);
-    const ir_node *maker = ir_producer(bind);
-    return maker ? size_of_result(known, maker, bind->result, bind->axis)
-                 : facts_bounds(known, bind->operands[0]);
+    const ir_node *producer = ir_producer(bind);
+    return producer ? size_of_result(known, producer, bind->result, bind->axis)
+                    : facts_bounds(known, bind->operands[0]);
 }

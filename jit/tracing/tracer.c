@@ -22,7 +22,7 @@ typedef struct run {
     const trace_task *task;
     traced *result;
     sym_env *env;
-    void *program; /* A foreign tracer's. */
+    void *program; /* The program that a foreign tracer captured or replayed. */
 } run;
 
 static sym size_of_dim(const run *r, int id)
@@ -53,15 +53,15 @@ static ir_node *permuted_input(ir_graph *graph, const input_form *form, const sh
                                tensor_layout *layout)
 {
     shape stored = *sizes;
-    int place_of[DG_MAX_RANK] = {0};
-    for (int place = 0; place < form->rank; place++) {
-        stored.sizes[place] = sizes->sizes[form->order[place]];
-        place_of[form->order[place]] = place;
+    int position_of[DG_MAX_RANK] = {0};
+    for (int stored_axis = 0; stored_axis < form->rank; stored_axis++) {
+        stored.sizes[stored_axis] = sizes->sizes[form->order[stored_axis]];
+        position_of[form->order[stored_axis]] = stored_axis;
     }
     tensor_layout packed = tensor_contiguous_layout(&stored);
     for (int axis = 0; axis < form->rank; axis++)
-        layout->strides[axis] = packed.strides[place_of[axis]];
-    return ir_permute(ir_input(graph, form->dtype, &stored), place_of);
+        layout->strides[axis] = packed.strides[position_of[axis]];
+    return ir_permute(ir_input(graph, form->dtype, &stored), position_of);
 }
 
 static ir_node *strided_input(const run *r, const input_form *form, const shape *sizes,
@@ -99,7 +99,7 @@ static dg_tensor *fake_input(const run *r, const input_form *form)
     return fake;
 }
 
-/* One for each flattened input. */
+/* Makes a fake tensor for each flattened input. */
 static dg_tensor **fake_inputs(const run *r)
 {
     const signature *inputs = r->task->inputs;
@@ -163,7 +163,8 @@ static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *con
 }
 
 /* Returns the error by which the model refuses the example, or NULL, and raises any other. A bare
- * trace may also fail for want of the bounds, and has then shown all that it can. */
+ * trace (one that does not assume the declarations) may also fail because it lacks the bounds, so
+ * its recoverable errors are all returned. */
 static const dg_error *run_model(run *r, arena *owner)
 {
     CATCH(frame) {

@@ -26,7 +26,7 @@ enum {
     RECURRENCE_SCALE,
     RECURRENCE_ZERO_POINT,
     PEEPHOLE_WEIGHTS,
-    LIVE_STEPS,
+    ROW_LENGTHS,
     LAYER_TENSOR_COUNT
 };
 
@@ -55,7 +55,7 @@ typedef struct cell_kind {
     state (*step)(const layer *self, dg_tensor *given, state before);
 } cell_kind;
 
-/* `count` gates' worth of an axis. NULL stays NULL. */
+/* Slices `count` gates from an axis, starting at gate `first`. Returns NULL if `x` is NULL. */
 static dg_tensor *gates_of(const layer *self, dg_tensor *x, int axis, int first, int count)
 {
     sym width = size_of(self->tensors[RECURRENCE], 1);
@@ -72,7 +72,7 @@ static dg_tensor *projection(dg_tensor *x, quantised weight, dg_tensor *bias)
 }
 
 /* Only an LSTM is quantised, and it takes all its gates at once. */
-static dg_tensor *recurring(const layer *self, dg_tensor *hidden, int first, int count)
+static dg_tensor *hidden_projection(const layer *self, dg_tensor *hidden, int first, int count)
 {
     quantised weight = {gates_of(self, self->tensors[RECURRENCE], 0, first, count),
                         self->tensors[RECURRENCE_SCALE], self->tensors[RECURRENCE_ZERO_POINT]};
@@ -89,21 +89,22 @@ static dg_tensor *gate(const layer *self, int index, dg_tensor *x)
 
 static state plain_step(const layer *self, dg_tensor *given, state before)
 {
-    return (state){{gate(self, 0, dg_add(given, recurring(self, before.parts[0], 0, 1)))}};
+    return (state){{gate(self, 0, dg_add(given, hidden_projection(self, before.parts[0], 0, 1)))}};
 }
 
 static state gru_step(const layer *self, dg_tensor *given, state before)
 {
     dg_tensor *hidden = before.parts[0];
-    dg_tensor *both =
-        gate(self, 0, dg_add(gates_of(self, given, 1, 0, 2), recurring(self, hidden, 0, 2)));
+    dg_tensor *both = gate(
+        self, 0, dg_add(gates_of(self, given, 1, 0, 2), hidden_projection(self, hidden, 0, 2)));
     dg_tensor *update = gates_of(self, both, 1, 0, 1);
     dg_tensor *reset = gates_of(self, both, 1, 1, 1);
     dg_tensor *carried = flag_attribute(self->call, "linear_before_reset", false)
-                             ? dg_mul(reset, recurring(self, hidden, 2, 1))
-                             : recurring(self, dg_mul(reset, hidden), 2, 1);
-    dg_tensor *fresh = gate(self, 1, dg_add(gates_of(self, given, 1, 2, 1), carried));
-    return (state){{dg_add(dg_mul(dg_sub(dg_float(1), update), fresh), dg_mul(update, hidden))}};
+                             ? dg_mul(reset, hidden_projection(self, hidden, 2, 1))
+                             : hidden_projection(self, dg_mul(reset, hidden), 2, 1);
+    dg_tensor *candidate = gate(self, 1, dg_add(gates_of(self, given, 1, 2, 1), carried));
+    return (state){
+        {dg_add(dg_mul(dg_sub(dg_float(1), update), candidate), dg_mul(update, hidden))}};
 }
 
 enum {
@@ -113,7 +114,7 @@ enum {
     CELL_GATE
 };
 
-static dg_tensor *peeping_gate(const layer *self, dg_tensor *sums, int which, dg_tensor *cell)
+static dg_tensor *peephole_gate(const layer *self, dg_tensor *sums, int which, dg_tensor *cell)
 {
     dg_tensor *x = gates_of(self, sums, 1, which, 1);
     if (self->tensors[PEEPHOLE_WEIGHTS])
@@ -123,25 +124,26 @@ static dg_tensor *peeping_gate(const layer *self, dg_tensor *sums, int which, dg
 
 static state lstm_step(const layer *self, dg_tensor *given, state before)
 {
-    dg_tensor *sums = dg_add(given, recurring(self, before.parts[0], 0, 4));
+    dg_tensor *sums = dg_add(given, hidden_projection(self, before.parts[0], 0, 4));
     dg_tensor *cell = before.parts[1];
-    dg_tensor *admits = peeping_gate(self, sums, INPUT_GATE, cell);
-    dg_tensor *keeps = flag_attribute(self->call, "input_forget", false)
-                           ? dg_sub(dg_float(1), admits)
-                           : peeping_gate(self, sums, FORGET_GATE, cell);
-    dg_tensor *fresh = gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
-    cell = dg_add(dg_mul(keeps, cell), dg_mul(admits, fresh));
-    dg_tensor *shows = peeping_gate(self, sums, OUTPUT_GATE, cell);
+    dg_tensor *input_gate = peephole_gate(self, sums, INPUT_GATE, cell);
+    dg_tensor *forget_gate = flag_attribute(self->call, "input_forget", false)
+                                 ? dg_sub(dg_float(1), input_gate)
+                                 : peephole_gate(self, sums, FORGET_GATE, cell);
+    dg_tensor *candidate = gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
+    cell = dg_add(dg_mul(forget_gate, cell), dg_mul(input_gate, candidate));
+    dg_tensor *shows = peephole_gate(self, sums, OUTPUT_GATE, cell);
     return (state){{dg_mul(shows, activated(&self->activations[2], cell)), cell}};
 }
 
-/* Between the node's layout and the one with the batch second. */
-static dg_tensor *relaid(const onnx_call *call, dg_tensor *x)
+/* Swaps the first two axes if the node's layout has the batch first. */
+static dg_tensor *time_major(const onnx_call *call, dg_tensor *x)
 {
     return flag_attribute(call, "layout", false) ? dg_transpose(x, 0, 1) : x;
 }
 
-/* Gives the hidden state if it is wanted, and then the next state. */
+/* The loop's body. It outputs the hidden state if the node wants the whole sequence, and then the
+ * next state. */
 static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     layer self = *(const layer *)context;
@@ -152,7 +154,7 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
         self.is_backwards ? sym_sub(sym_offset(size_of(projected, 0), -1), iteration) : iteration;
     state now = {{inputs[0], inputs[state_count - 1]}};
     state next = self.kind->step(&self, dg_select(projected, 0, step), now);
-    dg_tensor *lengths = self.tensors[LIVE_STEPS];
+    dg_tensor *lengths = self.tensors[ROW_LENGTHS];
     dg_tensor *is_live = lengths ? dg_gt(lengths, dg_integer(step)) : NULL;
     if (wants_output(self.call, 0))
         *outputs++ = is_live ? dg_where(is_live, next.parts[0], dg_float(0)) : next.parts[0];
@@ -171,10 +173,10 @@ static void read_activations(layer *self, int direction)
     if (names && names->strings.count < (direction + 1) * count)
         malformed(self->call, "has too few activations");
     int used[2] = {0};
-    for (int place = 0; place < (direction + 1) * count; place++) {
-        activation *own = &self->activations[place % count];
-        *own = activation_named(self->call, names ? names->strings.items[place]
-                                                  : self->kind->activations[place % count]);
+    for (int name_index = 0; name_index < (direction + 1) * count; name_index++) {
+        activation *own = &self->activations[name_index % count];
+        *own = activation_named(self->call, names ? names->strings.items[name_index]
+                                                  : self->kind->activations[name_index % count]);
         for (int i = 0; i < COUNT_OF(lists); i++) {
             if (i < own->parameter_count && lists[i] && used[i] < lists[i]->floats.count)
                 own->parameters[i] = lists[i]->floats.items[used[i]++];
@@ -188,7 +190,7 @@ static dg_tensor *part_of(const onnx_call *call, int index, int direction)
     return optional_input(call, index) ? dg_select(input(call, index), 0, direction) : NULL;
 }
 
-/* As [batch, 1]. Looking them up checks that each is within the sequence. */
+/* The sequence lengths, as [batch, 1]. Gathering them from an iota checks that each is in range. */
 static dg_tensor *lengths_within(const onnx_call *call, const dg_tensor *x)
 {
     require_sizes(input(call, LENGTHS), DG_SHAPE(size_of(x, 1)), "the sequences' lengths");
@@ -214,7 +216,7 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     self.tensors[PROJECTED] =
         padded_if_empty(projection(x, weight, gates_of(&self, bias, 0, 0, gates)), 0);
     dg_tensor *lengths = optional_input(call, LENGTHS) ? lengths_within(call, x) : NULL;
-    self.tensors[LIVE_STEPS] = lengths;
+    self.tensors[ROW_LENGTHS] = lengths;
 
     int count = self.kind->state_count;
     state first = {0};
@@ -242,7 +244,7 @@ static void recur(onnx_call *call, const cell_kind *kind)
 {
     int way = choice_attribute(call, "direction", "forward reverse bidirectional");
     int directions = way == BOTH_WAYS ? 2 : 1;
-    dg_tensor *x = relaid(call, input_of_rank(call, X, 3, 3));
+    dg_tensor *x = time_major(call, input_of_rank(call, X, 3, 3));
     sym width = onnx_find_attribute(call, "hidden_size")
                     ? sym_const(positive_attribute(call, "hidden_size"))
                     : size_of(input(call, R), 2);
@@ -258,7 +260,7 @@ static void recur(onnx_call *call, const cell_kind *kind)
     for (int i = 0; i < kind->state_count; i++) {
         dg_tensor *given = optional_input(call, INITIAL_HIDDEN + i);
         shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
-        initial.parts[i] = given ? relaid(call, given) : dg_zeros(sizes, x->dtype);
+        initial.parts[i] = given ? time_major(call, given) : dg_zeros(sizes, x->dtype);
         require_sizes(initial.parts[i], sizes, "the initial state");
     }
 
@@ -288,7 +290,7 @@ static void lstm(onnx_call *call)
     recur(call, &(cell_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
-/* Its weights have the gates last. */
+/* DynamicQuantizeLSTM's weights have the gates on their last axis, so they are transposed. */
 static void quantised_lstm(onnx_call *call)
 {
     for (int index = W_SCALE; index <= R_ZERO_POINT; index++) {

@@ -51,7 +51,8 @@ static void meta_matmul(const op_call *call, op_meta *results)
         shape_append(&results[0].shape, last_size(b, 1));
 }
 
-/* A vector is a row on the left and a column on the right, and that axis is dropped again. */
+/* Builds a matmul. A vector is treated as a row on the left and as a column on the right, and the
+ * added axis is dropped from the result. */
 static ir_node *product(ir_node *a, ir_node *b, bool may_round_left)
 {
     bool is_row = a->shape.rank == 1;
@@ -92,7 +93,7 @@ static dg_tensor *matmul_gradient(const op_backward *back)
     }
     dg_tensor *a = operand(back, 0);
     a = is_row ? dg_unsqueeze(a, 0) : a;
-    /* One long product sums over the batch as well. */
+    /* With the batch flattened into rows, one matmul also sums the gradient over the batch. */
     if (rank_of(unsaved_arg(back, 1)) <= 2) {
         a = as_rows(a);
         g = as_rows(g);
@@ -176,6 +177,8 @@ dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_t
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 
+/* A linear layer whose input may be rounded. Its `traits` are set only to tell decompose_linear
+ * so. */
 static const op_def coarse_linear_op = {
     .name = "dimguard::coarse_linear",
     .signature = "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",

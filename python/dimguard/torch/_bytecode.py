@@ -6,6 +6,7 @@ import sys
 from types import CodeType
 from typing import Any, NamedTuple
 
+# The prefixes of the instructions that never fall through to the next.
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACK")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
@@ -13,10 +14,10 @@ _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 class Instruction(NamedTuple):
     name: str
     argument: Any
-    symbol: str  # Of an operator, such as "+=".
-    slot: int  # Of a variable.
+    symbol: str  # An operator's text, such as "+=".
+    slot: int  # The raw argument, which for a variable is its slot.
     top: int  # The slot above the stack. The frame's variables lie below the stack.
-    effect: int  # On the stack's depth.
+    effect: int  # The change in the stack's depth.
 
 
 def _effect(each: dis.Instruction, *, jump: bool = False) -> int:
@@ -33,14 +34,14 @@ def instructions_of(code: CodeType) -> dict[int, Instruction]:
     """By the offsets at which a trace function is called for them."""
     bytecode: Any = dis.Bytecode(code)
     listed = list(bytecode)
-    places = {each.offset: k for k, each in enumerate(listed)}
+    index_by_offset = {each.offset: k for k, each in enumerate(listed)}
     base = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
     pending = [(0, base)]
     pending += [(e.target, base + e.depth + 1 + e.lasti) for e in bytecode.exception_entries]
     found: dict[int, Instruction] = {}
     while pending:
         offset, top = pending.pop()
-        for k in range(places[offset], len(listed)):
+        for k in range(index_by_offset[offset], len(listed)):
             each = listed[k]
             if each.offset in found:
                 break
@@ -51,7 +52,7 @@ def instructions_of(code: CodeType) -> dict[int, Instruction]:
             if each.opname.startswith(_ENDS):
                 break
             top += _effect(each)
-    if sys.version_info < (3, 12):  # It traces a prefix in place of its instruction.
+    if sys.version_info < (3, 12):  # Tracing reports EXTENDED_ARG, not the op that it extends.
         for offset in sorted(found, reverse=True):
             if found[offset].name == "EXTENDED_ARG":
                 found[offset] = found[offset + 2]

@@ -86,7 +86,7 @@ class Compiled(Generic[_P, _R]):
 
     def guards(self) -> Report:
         """Why it has compiled again, and every variant with its cause and its guards."""
-        self._latest()
+        self._latest()  # Raises if nothing has been called or prepared yet.
         with no_fork:
             return self._dispatcher.guards()
 

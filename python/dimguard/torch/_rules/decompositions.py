@@ -108,14 +108,14 @@ def put(x: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
 
 
 @decomposition("index_reduce")
-def index_reduce(x: Any, axis: int, index: Any, source: Any, reduction: str, **options: Any) -> Any:
+def index_reduce(x: Any, axis: int, index: Any, source: Any, op: str, **options: Any) -> Any:
     rows, given = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
     fits = sym_eq(given.shape, (*rows.shape[:-1], index.numel()))
-    torch._check(reduction != "sum" and fits, lambda: "index_reduce needs a slice for each index")
+    torch._check(op != "sum" and fits, lambda: "index_reduce needs a slice for each index")
     is_inside = (index >= 0) & (index < rows.size(-1))  # Eager mode checks even for empty slices.
     torch._assert_async(is_inside.all(), "an index of index_reduce is out of range")
     indices = index.long().expand(given.shape)
-    return rows.scatter_reduce(-1, indices, given, reduction, **options).movedim(-1, axis).view(x.shape)
+    return rows.scatter_reduce(-1, indices, given, op, **options).movedim(-1, axis).view(x.shape)
 
 
 @decomposition("roll")
