@@ -94,7 +94,8 @@ def main() -> None:
     for question in arguments.questions or typed_lines():
         pieces = chat.answer(question, arguments.tokens)
         first = next(pieces, "")
-        first_compiles = first_compiles or chat.model.stats().compiles
+        if first_compiles is None:
+            first_compiles = chat.model.stats().compiles
         start, count = time.perf_counter(), -1
         for piece in itertools.chain([first], pieces):
             print(piece, end="", flush=True)
