@@ -1,6 +1,9 @@
 /* The inner loops of every matmul. There is one function for each form, which kernels call. */
 #include "codegen/cpu/matmul/matmul.h"
 
+/* Two multipliers with a latency of four cycles need this many independent sums. */
+#define LONE_ROW_SUMS 8
+
 typedef struct microkernel {
     loop_function *fn;
     const microkernel_config *form;
@@ -140,13 +143,69 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
     row_tiles_close(&tiles, multiply_tile, micro);
 }
 
+/* One row has too few sums in a panel to keep the multipliers busy, so it takes several panels at
+ * once, with each panel's sums where a tile has a row's. The CPU's own prefetcher follows these
+ * streams, and prefetch instructions only slow it. */
+static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, int panels)
+{
+    loop_function *fn = micro->fn;
+    const microkernel_config *form = micro->form;
+    loop_value *const *given = micro->given;
+    loop_value *panel_size =
+        loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_PANEL_DEPTH], micro->width);
+    for (int i = 0; i < panels * form->vectors; i++)
+        micro->sums[i / form->vectors][i % form->vectors] =
+            loop_variable(fn, loop_splat(fn, loop_int(fn, micro->dtype, 0), form->lanes));
+
+    loop_value *k = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[MICROKERNEL_DEPTH], 1);
+    loop_value *a = loop_load(fn, loop_address(fn, given[MICROKERNEL_LEFT], micro->dtype, k),
+                              micro->dtype, 1, NULL);
+    for (int p = 0; p < panels; p++) {
+        loop_value *panel = weights_at(
+            micro, given[MICROKERNEL_RIGHT],
+            loop_binary(fn, LOOP_MUL, loop_with_int(fn, LOOP_ADD, first_panel, p), panel_size));
+        loop_value *right = weights_at(micro, panel, loop_with_int(fn, LOOP_MUL, k, micro->width));
+        for (int v = 0; v < form->vectors; v++) {
+            loop_value *place = weights_at(micro, right, loop_index(fn, (int64_t)v * form->lanes));
+            loop_value *b = loop_load(fn, place, form->weight, form->lanes, NULL);
+            loop_set(fn, micro->sums[p][v],
+                     form->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[p][v])));
+        }
+    }
+    loop_end(fn);
+
+    micro->product =
+        advance(micro, given[MICROKERNEL_PRODUCT], first_panel, loop_index(fn, micro->width));
+    for (int i = 0; i < panels * form->vectors; i++)
+        loop_store(fn, product_at(micro, 0, i),
+                   loop_get(fn, micro->sums[i / form->vectors][i % form->vectors]), NULL);
+}
+
+/* Returns how many panels it has multiplied. */
+static loop_value *multiply_lone_row(microkernel *micro)
+{
+    loop_function *fn = micro->fn;
+    loop_value *const *given = micro->given;
+    int panels = LONE_ROW_SUMS / micro->form->vectors;
+    loop_value *applies =
+        loop_binary(fn, LOOP_AND, loop_with_int(fn, LOOP_EQ, given[MICROKERNEL_ROWS], 1),
+                    loop_with_int(fn, LOOP_EQ, given[MICROKERNEL_CONTINUES], 0));
+    loop_value *end =
+        loop_select(fn, applies, loop_with_int(fn, LOOP_AND, given[MICROKERNEL_PANELS], -panels),
+                    loop_index(fn, 0));
+    multiply_row_by_panels(micro, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), end, panels),
+                           panels);
+    loop_end(fn);
+    return end;
+}
+
 void matmul_microkernel(loop_function *fn, const microkernel_config *form)
 {
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);
     microkernel micro = {fn, form, form->sum, form->vectors * form->lanes,
                          .given = fn->parameters.items};
-    multiply_panel(
-        &micro, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), micro.given[MICROKERNEL_PANELS], 1));
+    loop_value *done = multiply_lone_row(&micro);
+    multiply_panel(&micro, loop_for(fn, LOOP_SERIAL, done, micro.given[MICROKERNEL_PANELS], 1));
     loop_end(fn);
 }
