@@ -30,7 +30,8 @@ typedef struct microkernel_config {
     int vectors;
     int run;          /* The format's, or 1. */
     int is_depthwise; /* Each output channel reads only its own input channel. */
-    /* Inputs after the last whole run. If depthwise, whether the last vector is partial. */
+    /* Inputs that no loop takes: those after the last whole run, or with a run of 1 all of a few.
+     * If depthwise, whether the last vector is partial. */
     int leftover;
     block_quantization blocks;
 } microkernel_config;

@@ -49,7 +49,8 @@ static void add_bands(band_list *list, packing *job)
 {
     int64_t columns = job->weights->layout.outputs;
     bool splits = job->source || job->weights->from.source->op == IR_CONSTANT;
-    int64_t width = splits ? BAND_COLUMNS : columns;
+    int64_t panel = job->weights->layout.width;
+    int64_t width = splits ? BAND_COLUMNS / panel * panel : columns;
     for (int64_t first = 0; first < columns; first += width, job->bands_left++)
         VEC_PUSH(scratch(), list, (band){job, first, int_min(first + width, columns)});
 }

@@ -104,6 +104,11 @@ static void multiply_dense(const direct_loops *loops)
     loop_value *inputs =
         loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
     loop_value *done = loop_index(fn, 0);
+    if (loops->form->run == 1 && loops->form->leftover) {
+        for (int i = 0; i < loops->form->leftover; i++)
+            multiply_step(loops, done, i, 1);
+        return;
+    }
     if (tile_is_unrolled(loops->height, loops->form->rows, loops->form->sum))
         done = multiply_steps(loops, done, inputs, TILE_UNROLL);
     done = multiply_steps(loops, done, inputs, 1);
@@ -205,7 +210,7 @@ void direct_microkernel(loop_function *fn, const microkernel_config *form)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
-            form->leftover ? form->run - form->leftover : 0);
+            form->run > 1 && form->leftover ? form->run - form->leftover : 0);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
                       loops.width * (int64_t)dg_dtype_size(form->weight));

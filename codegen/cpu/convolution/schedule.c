@@ -9,6 +9,9 @@
 #define BLOCK_COLUMNS 64
 #define DEPTHWISE_BLOCK_COLUMNS 256
 
+/* A loop over so few inputs, as in a first layer, costs as much as their products. */
+#define MOST_UNROLLED_INPUTS 4
+
 /* Winograd tiles per chunk. A chunk reads all its filters, so large filters need a large chunk. */
 #define FEWEST_CHUNK_TILES 16
 #define MOST_CHUNK_TILES 64
@@ -31,6 +34,16 @@ static bool is_too_wide(const windowed_product *windows, int64_t width)
     return 9 * round_up(windows->outputs, width / 2) < 8 * round_up(windows->outputs, width);
 }
 
+/* Whether three vectors cover the outputs with less to spare than two, as with 24 or 72 outputs on
+ * AVX2. With sixteen registers they leave none for a product, so they need fused multiply-adds. */
+static bool suits_three_vectors(const codegen_target *target, const microkernel_config *form,
+                                int64_t outputs)
+{
+    return form->format && !form->is_depthwise && form->sum == DG_FLOAT32 && form->vectors == 2 &&
+           target->vector_bytes >= 32 &&
+           round_up(outputs, INT64_C(3) * form->lanes) < round_up(outputs, INT64_C(2) * form->lanes);
+}
+
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
@@ -49,14 +62,18 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
                                .vectors = tile.columns / tile.lanes,
                                .run = format->run,
                                .is_depthwise = windows->is_depthwise};
-    while (!is_tiled && form.vectors > 1 &&
+    bool has_three = !is_tiled && suits_three_vectors(target, &form, windows->outputs);
+    form.vectors = has_three ? 3 : form.vectors;
+    while (!is_tiled && !has_three && form.vectors > 1 &&
            is_too_wide(windows, (int64_t)form.vectors * form.lanes))
         form.vectors /= 2;
     /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
-    int others = form.vectors + (form.run == 4 ? 3 : 2);
+    int others = form.vectors + (form.run == 4 ? 3 : 2) - has_three;
     form.rows = (int)int_min((target->vector_registers - others) / form.vectors, TILE_MOST_ROWS);
     form.leftover =
         form.is_depthwise ? windows->outputs % form.lanes != 0 : (int)(windows->inputs % form.run);
+    if (form.run == 1 && !form.is_depthwise && windows->inputs <= MOST_UNROLLED_INPUTS)
+        form.leftover = (int)windows->inputs;
     return (direct_layout){form,
                            {format, windows->groups, shape_numel(&windows->taps).value,
                             windows->inputs, windows->outputs, (int64_t)form.vectors * form.lanes}};
