@@ -1,10 +1,10 @@
 """Compiles PyTorch modules and functions; see docs/pytorch.md."""
 
-# A call goes from _compiled through _dispatch, which checks _state and finds the _signature that
-# holds the library's function. On a miss the library calls _tracer back: _capture runs the Python
-# under _recording, _watcher and _observer, and _program replays that record by the _rules.
-# Then _admission may still refuse the call, and _results puts together what it gives.
-# _module, _backend with _training, and _exported are the other ways in.
+# A call goes from _compiled to _dispatch, which checks the Python state (_state) and finds the
+# Signature that holds the C library's function. On a miss the library calls back into _tracer:
+# _capture runs the user's Python under _recording, _watcher and _observer, and _program replays the
+# recorded ops through _rules. Then _admission may still refuse the call, and _results builds its
+# return value. The other entry points are _module, _backend with _training, and _exported.
 
 from dimguard.torch import _version  # noqa: F401  It must come first.
 from dimguard.torch._backend import backend

@@ -1,4 +1,4 @@
-"""Refuses the calls that a variant would accept, and then answer otherwise than eager PyTorch."""
+"""Refuses calls that pass a variant's guards but would give other results than eager PyTorch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ _Namer = Callable[[Source], str]
 
 
 def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """By addresses, since tensors of two storages may share memory too."""
+    """Compares address ranges, since tensors with different storages may still share memory."""
 
     def end_of(x: torch.Tensor) -> int:
         last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))

@@ -1,7 +1,7 @@
-"""Gives the many tensors of one shape in an argument, such as a cache's, the same dims.
+"""Makes many same-shaped tensors in one argument, such as a key-value cache, share their dims.
 
-A dim for each of their axes would cost the capture and the solver minutes. That they are equal is
-a guard, which each call checks here, and a call that tells them apart parts them.
+A separate dim for every axis would cost the capture and the solver minutes. The equality of the
+sizes is a guard that each call checks here. A call in which they differ splits the group.
 """
 
 import os
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from dimguard.torch._marks import marks_of
 
-_FEWEST = 6  # Fewer are cheap enough apart, and may well be equal by chance.
+_FEWEST = 6  # Smaller groups are cheap with separate dims, and may be equal only by chance.
 _WILDCARD = ".*["
 
 
@@ -22,11 +22,12 @@ class Group(NamedTuple):
     name: str
     axis: int
     places: tuple[int, ...]
-    is_declared: bool = False  # By its name. The library then refuses a call that would part it.
+    is_declared: bool = False  # By `name`. The library then refuses a call whose sizes differ.
     was_parted: bool = False
 
     def parts(self, leaves: Sequence[Any]) -> list[tuple[int, ...]]:
-        """By size. A marked axis has a dim of its own."""
+        """Partitions the group's leaf indices by size. Omits marked axes, which get separate
+        dims."""
         by_size = defaultdict(list)
         for place in self.places:
             leaf = leaves[place]
@@ -37,7 +38,7 @@ class Group(NamedTuple):
 
 
 def _name_for(places: Sequence[int], axis: int, names: Sequence[str], taken: list[Group]) -> str:
-    """Such as "cache.layers.*[2]"."""
+    """Returns a name for the group, such as "cache.layers.*[2]"."""
     common = os.path.commonpath([names[k].replace(".", "/") for k in places]).replace("/", ".")
     name = f"{common}{_WILDCARD}{axis}]"
     is_taken = any(each.name == name for each in taken)
@@ -55,7 +56,7 @@ def _families(names: Sequence[str], leaves: Sequence[Any]) -> Iterator[list[int]
 def groups_among(
     names: Sequence[str], leaves: Sequence[Any], is_declared: Callable[[str], bool], presumes: bool
 ) -> list[Group]:
-    """Unless it `presumes`, only those that the declarations name."""
+    """Finds the groups. Unless `presumes` is true, returns only those that are declared."""
     groups: list[Group] = []
     for family in _families(names, leaves):
         for axis in range(ndim := leaves[family[0]].ndim):
@@ -78,7 +79,7 @@ def groups_among(
 
 
 def lacks_tensors(declaration: str, names: Sequence[str], leaves: Sequence[Any]) -> bool:
-    """Whether it is about a group of which there is no tensor, as in a cache at first."""
+    """Whether the declaration names a group that has no tensors yet, as in an empty cache."""
     return any(
         not any(
             name.startswith(f"{common}.") and getattr(leaf, "ndim", 0) > int(axis)
@@ -93,7 +94,8 @@ def are_parted(groups: Sequence[Group], leaves: Sequence[Any]) -> bool:
 
 
 def regrouped(groups: Sequence[Group], names: Sequence[str], leaves: Sequence[Any]) -> list[Group]:
-    """Those that this call and all before it bear out. One that is parted twice is given up."""
+    """Returns the groups whose sizes agree in this call and all earlier ones. A group that splits a
+    second time is dropped."""
     kept = [each for each in groups if not are_parted([each], leaves)]
     for each in groups:
         for part in [] if each in kept or each.was_parted else each.parts(leaves):

@@ -22,7 +22,8 @@ from dimguard.torch._training import for_training
 
 
 def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
-    """Each instruction, after its last operand if that is a literal int."""
+    """Yields (operand, instruction), where operand is the literal int loaded just before, if
+    any."""
     listed = [each for _, each in sorted(instructions_of(code).items()) if each.name != "PRECALL"]
     for last, each in itertools.pairwise(listed):
         is_literal = last.name in ("LOAD_CONST", "LOAD_SMALL_INT") and type(last.argument) is int
@@ -30,8 +31,8 @@ def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
 
 
 def _may_round_to_tens(code: CodeType) -> bool:
-    """Whether it calls `round` with digits that are not plainly 0 or more."""
-    callees: dict[int, Any] = {}  # Globals, by the slots that they were loaded to.
+    """Whether the code calls `round` with `ndigits` that is not a non-negative literal."""
+    callees: dict[int, Any] = {}  # Names of globals, by the stack slot they were loaded into.
     for digits, each in _steps(code):
         callees = {slot: name for slot, name in callees.items() if slot < each.top}
         if each.name == "LOAD_GLOBAL":
@@ -44,22 +45,23 @@ def _may_round_to_tens(code: CodeType) -> bool:
 
 
 def _distrust_arithmetic(graph: torch.fx.Graph, context: TracingContext) -> None:
-    """Dynamo takes `round(n, -1)` for `n`, and `n // 2 // -3` for `n // -6`. The graph no longer
-    has the first, nor the second where it only decided a branch."""
+    """Works around Dynamo simplifying `round(n, -1)` to `n`, and `n // 2 // -3` to `n // -6`. The
+    bytecode is searched because the graph has lost the `round`, and also the division if that only
+    decided a branch."""
     codes, env = set(context.traced_code), context.fake_mode.shape_env
     dropped = graph._graph_namespace._used_names - {node.name for node in graph.nodes}
     if any("round" in name for name in dropped):
         for code in filter(_may_round_to_tens, codes):
             what = "under Dynamo, `round` of a dynamic size with digits that may be negative"
             raise unsupported(what, f"{code.co_filename}:{code.co_firstlineno}")
-    # Two negative divisors in a row leave a positive one.
+    # Two negative divisors fold into a positive one, so the guards alone may not show them.
     literals = (n for code in codes for n, each in _steps(code) if n and "//" in each.symbol)
     quotients = {each for guard in env.guards for each in guard.expr.atoms(FloorDiv)}
     has_negative = quotients and any(n < 0 for n in literals)
     for each in quotients:
         if has_negative or env.bound_sympy(each.args[1]).lower < 0:
             for symbol in each.free_symbols:
-                env.evaluate_expr(symbol)  # The branch is right at the example, so fix that.
+                env.evaluate_expr(symbol)  # Specialise: the branch is right at the example.
 
 
 def backend(
@@ -69,8 +71,8 @@ def backend(
     options: Options | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """What `torch.compile(backend="dimguard")` calls. It takes the options of `dimguard.load`, and
-    is the same in every mode."""
+    """The callable behind `torch.compile(backend="dimguard")`. Takes the options of
+    `dimguard.load`, and ignores `mode`."""
     if context := TracingContext.try_get():
         _distrust_arithmetic(graph.graph, context)
     values = tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
@@ -79,6 +81,6 @@ def backend(
     return Graph(graph, options or {})
 
 
-# It is known already if Dynamo is importing this by the entry point, and will then register it.
+# If Dynamo is importing this module through the entry point, it registers the backend itself.
 if "dimguard" not in registry._BACKENDS:
     registry.register_backend(backend, name="dimguard")

@@ -1,4 +1,5 @@
-"""`torch.cond`. Both of its functions are called as plain Python, and their steps kept apart."""
+"""`torch.cond`. Both branch functions run as plain Python, and their ops are recorded
+separately."""
 
 import contextlib
 import functools
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def stand_in(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
-    """For `torch.cond`, which would start Dynamo, and take a symbolic bool for a plain one."""
+    """Replaces `torch.cond`, which would start Dynamo and treat a symbolic bool as a constant."""
     sides = (functools.partial(_code.forward, each, *operands) for each in (true_fn, false_fn))
     return torch.ops.higher_order.cond(pred, *sides, ())
 
@@ -57,7 +58,8 @@ def _record_both(recorder: "Recorder", flag: Any, functions: list[Any], operands
 
 
 def cond(recorder: "Recorder", flag: Any, functions: Any, operands: Any) -> Any:
-    """A flag that sizes decide is guarded only if there can be no branch, as when a side raises."""
+    """A predicate on input sizes becomes a guard only if recording both branches fails, as when one
+    of them raises."""
     if torch.is_tensor(flag) or has_free_unbacked_symbols(flag):
         return _record_both(recorder, flag, functions, operands)
     if isinstance(flag, torch.SymBool):

@@ -16,12 +16,12 @@ class Instruction(NamedTuple):
     argument: Any
     symbol: str  # An operator's text, such as "+=".
     slot: int  # The raw argument, which for a variable is its slot.
-    top: int  # The slot above the stack. The frame's variables lie below the stack.
+    top: int  # The index of the first free slot. The frame's variables lie below the stack.
     effect: int  # The change in the stack's depth.
 
 
 def _effect(each: dis.Instruction, *, jump: bool = False) -> int:
-    """`dis` has these as the compiler counts them, which is not as they run."""
+    """The run-time stack effect. For a few opcodes, `dis` gives the compiler's count instead."""
     if each.opname == "CALL":
         return -1 - each.argval
     if each.opname in ("PRECALL", "RETURN_GENERATOR"):
@@ -31,7 +31,7 @@ def _effect(each: dis.Instruction, *, jump: bool = False) -> int:
 
 @functools.lru_cache(maxsize=2**12)
 def instructions_of(code: CodeType) -> dict[int, Instruction]:
-    """By the offsets at which a trace function is called for them."""
+    """Maps each bytecode offset that a trace function can stop at to its instruction."""
     bytecode: Any = dis.Bytecode(code)
     listed = list(bytecode)
     index_by_offset = {each.offset: k for k, each in enumerate(listed)}

@@ -1,4 +1,4 @@
-"""What is known of the functions whose insides are not observed: C code, and the machinery."""
+"""Classifies the functions that the observer does not step into: C code and `Role.MACHINERY`."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ def _set(names: str) -> set[str]:
     return set(names.split())
 
 
-# Their results depend on their arguments alone, and they change nothing else.
+# Packages whose functions depend only on their arguments, and change nothing else.
 _PURE_PACKAGES = _set("""abc array binascii bisect blake2 builtins cmath codecs collections
     contextvars copyreg datetime decimal dimguard functools hashlib heapq itertools json math numpy
     opcode operator optree pickle pybind11_builtins random re regex scipy sre statistics string
@@ -34,13 +34,13 @@ _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sy
     torch.set_state torch.initial_seed torch.set_default_device torch.set_default_tensor_type
     torch.set_flush_denormal torch.set_printoptions""")
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
-# The call's signature has these, or the capture sets them.
+# Settings that need no guard: they are part of the call's key, or the capture sets them.
 _MODES = re.compile("grad|autocast(?!_cache)|default_dtype|torch_function|dispatch")
 
-# Their functions change no list or dict that they are given.
+# Packages whose functions never mutate a list or dict argument.
 READ_CONTAINERS = _set("builtins json math numpy scipy statistics torch")
 
-TAKES_CONDITIONS = _set("tensor as_tensor full where add mul")  # As numbers, in PyTorch.
+TAKES_CONDITIONS = _set("tensor as_tensor full where add mul")  # These take a bool as a number.
 
 # Python's own functions, by what they do with their arguments.
 CORE = _set("builtins collections functools itertools math operator types weakref")
@@ -55,8 +55,8 @@ READS_ITEMS = _set("""enumerate zip iter reversed list tuple map next islice cha
     copy __iter__ __new__""")
 READS_ATTRIBUTES = _set("""attrgetter methodcaller format format_map dir dumps __getstate__
     __reduce__ __reduce_ex__""")
-KEEPS_ARGUMENTS = _set("append appendleft insert")  # It changes the first, and holds the rest.
-CHANGES_ITEMS = _set("pop popitem extend update add clear")  # Of the first, unread.
+KEEPS_ARGUMENTS = _set("append appendleft insert")  # Mutate the first argument, and store the rest.
+CHANGES_ITEMS = _set("pop popitem extend update add clear")  # Mutate the first argument, shallowly.
 CALLS_FIRST = _set("map filter iter reduce starmap takewhile dropwhile filterfalse")
 CALLS_LAST = _set("sorted sort min max accumulate groupby")
 MAKES_TEXT = _set("str repr ascii format join __repr__ __str__ __format__")
@@ -67,7 +67,7 @@ _FINDERS = (logging.getLogger, importlib.import_module, __import__)
 
 
 def _own(function: Any, name: str) -> Any:
-    """Past any `__getattr__`."""
+    """Reads an attribute without triggering `__getattr__`. Returns None if it is missing."""
     with contextlib.suppress(AttributeError):
         return object.__getattribute__(function, name)
 
@@ -77,7 +77,7 @@ def _package_of(module: str) -> str:
 
 
 def identify(function: Any, args: list[Any]) -> tuple[str, str]:
-    """Its package and its name. A method's are those of the class that defines it."""
+    """Returns the function's package and name. A method's package is that of its defining class."""
     if isinstance(function, torch.ScriptMethod | torch.ScriptFunction):
         return "torch", "script"
     if isinstance(function, type):
@@ -103,7 +103,7 @@ def receiver_of(function: Any) -> list[Any]:
 
 
 def has_effect(package: str, name: str, args: list[Any]) -> bool:
-    """What is not known to be pure may read a clock, a file or the network."""
+    """A function that is not known to be pure may read a clock, a file or the network."""
     if package == "io":
         in_memory = args and isinstance(args[0], io.StringIO | io.BytesIO)
         return not in_memory and name not in ("StringIO", "BytesIO")
@@ -114,7 +114,7 @@ def has_effect(package: str, name: str, args: list[Any]) -> bool:
 
 
 def gives_setting(package: str, name: str, args: list[Any]) -> bool:
-    """Whether it tells something of the process or the thread, and can be asked again."""
+    """Whether the function is a getter of a process or thread setting, which a guard can call."""
     if package == "torch":
         is_getter = name.lstrip("_").startswith(("is_", "get_", "are_"))
         return is_getter and not args and not _MODES.search(name)
@@ -127,7 +127,7 @@ def _subject_of(name: str) -> set[str]:
 
 
 def is_setter(package: str, name: str, args: list[Any]) -> bool:
-    """Whether it changes one of PyTorch's settings, other than those that a capture looks after."""
+    """Whether the function changes a PyTorch setting that the capture does not manage itself."""
     is_named = package == "torch" and re.fullmatch(r"(_?set|use)_\w+", name)
     is_managed = _MODES.search(name) or name.endswith(("mkldnn_enabled", "nnpack_enabled"))
     return bool(is_named) and not is_managed and not any(map(torch.is_tensor, args))
@@ -135,7 +135,8 @@ def is_setter(package: str, name: str, args: list[Any]) -> bool:
 
 @functools.cache
 def getter_for(setter: str) -> Any:
-    """Their names have the same words: `_set_sdp_use_math` and `_get_math_sdp_enabled`."""
+    """Finds a setter's getter by the words in its name: `_set_sdp_use_math` pairs with
+    `_get_math_sdp_enabled`."""
     for name, getter in {**vars(torch._C), **vars(torch)}.items():
         if gives_setting("torch", name, []) and _subject_of(name) == _subject_of(setter):
             return getter
@@ -143,18 +144,19 @@ def getter_for(setter: str) -> Any:
 
 
 def only_saves_time(cache: Any) -> bool:
-    """einops keys a cache by a tensor's sizes, which going through it would fix."""
+    """Whether to bypass the cache. einops keys one by tensor sizes, which would specialise them."""
     return cache.__module__.startswith("einops.") and "shape" in cache.__name__
 
 
 def finds_lasting(function: Any) -> bool:
-    """Whether it gives a module or a logger, which it makes if need be."""
+    """Whether the function returns a module or logger, which outlives the call even if it is
+    new."""
     is_import = str(_own(function, "__module__")).startswith("importlib")
     return any(function is each for each in _FINDERS) or is_import
 
 
 def only_shows(function: Any, args: list[Any], streams: list[Any]) -> bool:
-    """Whether its arguments go to a person and nowhere else."""
+    """Whether the call only prints, logs or warns, so that its arguments cannot affect results."""
     name, module = str(_own(function, "__name__")), _own(function, "__module__")
     if any(function is each for each in _PRINTERS):
         files = [each for each in args if hasattr(type(each), "write")] or [sys.stdout]

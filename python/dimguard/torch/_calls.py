@@ -1,4 +1,4 @@
-"""What a call reads and writes, where the observer cannot follow it inside."""
+"""Models the reads and writes of calls that the observer cannot step into."""
 
 import contextlib
 import gc
@@ -27,13 +27,13 @@ _MAY_HOLD_SIZES = (*PLAIN_KINDS, list, tuple, torch.Size)
 
 
 class Verdict(NamedTuple):
-    """How the call is to be made, and watched."""
+    """How the observer should make and track a call."""
 
-    callee: Any = None  # In place of its own.
-    convert: Callable[[Any], Any] | None = None  # For each of its arguments.
-    depth: Depth | None = None  # How far it may look into what Python functions give it.
-    hides: bool = False  # What it calls is not observed, and the text that it makes is only shown.
-    carries_text: bool = False  # The text that it reads goes nowhere but into its result.
+    callee: Any = None  # A replacement for the original callee.
+    convert: Callable[[Any], Any] | None = None  # Applied to each argument.
+    depth: Depth | None = None  # How deeply the callee may read what Python callbacks return.
+    hides: bool = False  # Nested calls are not observed, and any text made is only displayed.
+    carries_text: bool = False  # Strings that the callee reads flow only into its result.
     makes_class: bool = False
 
 
@@ -43,7 +43,7 @@ to_example = partial(converted, convert=_text.example_of, kinds={*PLAIN_KINDS, F
 
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
-    """Leaves the capture for a while, so that what is made can outlast it."""
+    """Suspends the capture, so that ops create real tensors, which can outlive it."""
     with (
         torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.AutogradFunctionality, False),
         _disable_current_modes(),
@@ -54,7 +54,7 @@ def eagerly() -> Iterator[None]:
 
 
 def _forwarding(name: str, args: list[Any]) -> Callable[[Any], Any] | None:
-    """Wraps the function that C code is given to call, so that the call is observed."""
+    """Returns a converter that wraps the callback passed to C code, so that it is observed."""
     if name not in known.CALLS_FIRST | known.CALLS_LAST or len(args) < 2:
         return None
     function = args[0] if name in known.CALLS_FIRST else args[-1]
@@ -64,7 +64,8 @@ def _forwarding(name: str, args: list[Any]) -> Callable[[Any], Any] | None:
 
 
 def _decided(value: Any) -> Any:
-    """PyTorch's C code takes no condition for a flag, such as `is_causal=n > 1`."""
+    """Guards on a symbolic bool passed as a flag, as in `is_causal=n > 1`, since PyTorch's C code
+    needs a plain bool."""
     return plain(value) if type(value) is Bool and value.node.has_hint() else value
 
 
@@ -109,8 +110,8 @@ class Calls:
         elif known.is_setter(package, name, args) and (get := known.getter_for(name)):
             self._reads.note((get,), f"{get.__name__}()", partial(setting, get, function), True)
         if function is np.random.RandomState and args and isinstance(args[0], int):
-            return Verdict(convert=to_plain, hides=True)  # It draws entropy, and then drops it.
-        if is_python:  # Machinery, which may wrap the program's own.
+            return Verdict(convert=to_plain, hides=True)  # It reads entropy, but discards it.
+        if is_python:  # Unobserved Python code, whose closure may hold the user's functions.
             cells = function.__closure__ if function in self._reads else None
             self._reads.adopt(tuple(gc.get_referents(*cells or ())), name)
         verdict = self._of_core(function, name, args) if package in known.CORE else None
@@ -118,32 +119,36 @@ class Calls:
         if package in known.CORE and (convert := _forwarding(name, args)):
             verdict = verdict._replace(convert=convert)
         if any(type(x) in _MAY_HOLD_SIZES or torch.is_tensor(x) for x in args):
-            # PyTorch's own code needs to know a fake tensor for one.
-            own = self._inputs.stand_in_for(function, args) if _code.is_captured(frame) else None
-            return verdict._replace(callee=own or _STAND_INS.get(id(function)))
+            # PyTorch's own code must still see that a fake tensor is fake.
+            replacement = (
+                self._inputs.stand_in_for(function, args) if _code.is_captured(frame) else None
+            )
+            return verdict._replace(callee=replacement or _STAND_INS.get(id(function)))
         return verdict
 
     def _would_miss(self, args: list[Any]) -> bool:
-        """Whether a cache is given an object that no later call could give it again."""
+        """Whether a cache's key includes an object that no later call could pass again."""
         if self._reads.find(to_plain(args)) or any(id(x) in self._reads.made for x in args):
             return True
         kinds: list[Any] = [type(x) for x in args if x not in self._reads]
         return any(k.__hash__ is object.__hash__ and not is_written_in_c(k) for k in kinds)
 
     def for_real(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """So a cache gets what an eager call would put in it. Each call asks it again."""
-        ask = partial(function, *to_plain(args), **to_plain(kwargs))
+        """Calls the function outside the capture, so that a cache stores what an eager call would.
+        A pre-existing cache is guarded by repeating the lookup on each call."""
+        lookup = partial(function, *to_plain(args), **to_plain(kwargs))
         with eagerly():
-            result = ask()
+            result = lookup()
             if type(function) is known.CACHE and function in self._reads:
-                key = id(function), id(result), repr(ask.args), repr(ask.keywords)
-                self._reads.note(key, f"the cache of {function.__name__}", partial(Place, ask))
+                key = id(function), id(result), repr(lookup.args), repr(lookup.keywords)
+                self._reads.note(key, f"the cache of {function.__name__}", partial(Place, lookup))
             elif type(function) is not known.CACHE:
                 self._reads.adopt(result, type(result).__name__)
         return result
 
     def item(self, container: Any, key: Any, writes: bool = False) -> Any:
-        """Gives the key to use, since a lasting table must not get a symbolic one."""
+        """Records a subscript and returns the key to use. A pre-existing container must not be
+        given a symbolic key."""
         if container in self._reads and not issubclass(type(container), torch.Tensor):
             if isinstance(container, dict | set):
                 self._note_key(container, key)
@@ -154,7 +159,7 @@ class Calls:
 
     def _note_key(self, table: Any, key: Any) -> None:
         self._inputs.refuse_as_key(key)
-        # It may be an argument's copy.
+        # The key may be the capture's copy of an argument, so its identity could matter.
         if key not in self._reads and not is_written_in_c(type(key)):
             self._reads.compared |= set(map(id, base_of(table).__iter__(table)))
 
@@ -165,7 +170,7 @@ class Calls:
         self._reads.member(container, value)
 
     def _is_followed(self, function: Any) -> bool:
-        """Whether it is Python code that is observed."""
+        """Whether the callee is Python code that the observer steps into."""
         if type(function) is not types.FunctionType:
             kind, function = function, self._reads.inherited(type(function), "__call__")
             if isinstance(kind, type) and type(function) is not types.FunctionType:
@@ -180,7 +185,7 @@ class Calls:
         return _code.role_of(function.__globals__, function.__code__) is not Role.MACHINERY
 
     def _of_core(self, function: Any, name: str, args: list[Any]) -> Verdict | None:
-        """Python's own functions, where they look at less than all of their arguments."""
+        """Handles Python's built-in functions that read only part of their arguments."""
         reads, (first, second, *_) = self._reads, [*args, None, None]
         if name == "vars" and args:
             name, second = "getattr", "__dict__"
@@ -208,7 +213,7 @@ class Calls:
     def _of_any(self, function: Any, package: str, name: str, args: list[Any]) -> Verdict:
         reads = self._reads
         if package == "torch" and name.startswith(("_check", "_assert")):
-            return Verdict()  # The rest is a message.
+            return Verdict()  # The arguments after the condition are only a message.
         makes_text = package == "builtins" and name in known.MAKES_TEXT
         depth = Depth.ATTRIBUTES if name in known.READS_ATTRIBUTES else Depth.NESTED
         is_method = hasattr(function, "__objclass__") or bool(known.receiver_of(function))
@@ -216,7 +221,7 @@ class Calls:
         is_getter = type(function) is operator.attrgetter and args
         for path in function.__reduce__()[1] if is_getter else ():
             owner = args[0]
-            for part in path.split("."):  # A module or a class is not read whole.
+            for part in path.split("."):  # Reading a module or class whole records no attributes.
                 reads.attribute(owner, part)
                 owner = inspect.getattr_static(owner, part, None)
         for place, each in enumerate([*args, *[sys.stdout] * (function is print)]):

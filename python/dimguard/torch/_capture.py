@@ -1,7 +1,7 @@
 """One capture: the function run on fake tensors of symbolic sizes, and all that PyTorch assumed.
 
-The symbols range from 0, are never merged for having equal examples, and have a shape environment
-of their own. PyTorch's defaults would each decide a question without leaving a guard.
+The symbols range from 0, are never unified for having equal example values (duck sizing), and have
+their own shape environment. Each of PyTorch's defaults would assume something without a guard.
 """
 
 import contextlib
@@ -51,7 +51,7 @@ _NEEDS_DATA = (
     fake_tensor.DynamicOutputShapeException,
 )
 _KINDS = {**PLAIN_KINDS, int: int}
-_MOST_UNTAKEN = 16  # A loop on data would never end.
+_MOST_UNTAKEN = 16  # Without a cap, a loop on data might never end.
 _FAKE_TENSOR_LOG = logging.getLogger("torch._subclasses.fake_tensor")
 
 _lock = threading.RLock()  # A capture changes state that the whole process shares.
@@ -63,14 +63,15 @@ def is_capturing() -> bool:
 
 
 class Dim(NamedTuple):
-    """A size or an integer argument. Those of one name are equal, and one with none is fixed."""
+    """A size or integer argument. Dims with the same name are equal, and an unnamed one is
+    static."""
 
     name: str | None
     example: int
 
 
 class Input(NamedTuple):
-    dtype: torch.dtype | None  # None for an integer, which is its one dim.
+    dtype: torch.dtype | None  # None for an integer argument, whose value is its only dim.
     traits: Traits
     dims: list[Dim]
 
@@ -86,23 +87,23 @@ class Call(NamedTuple):
 class Capture:
     symbols: list[tuple[Any, int, int | None]] = field(default_factory=list)
     assumptions: list[tuple[Any, str]] = field(default_factory=list)
-    origins: list[tuple[str, _code.Origin]] = field(default_factory=list)  # With their lines.
+    origins: list[tuple[str, _code.Origin]] = field(default_factory=list)  # (file:line, origin)
     program: Program | None = None
-    refusal: Exception | None = None  # What the function raised, in place of a program.
+    refusal: Exception | None = None  # The exception raised, if there is no program.
     uses: Uses = field(default_factory=Uses)
-    spelled_at: str | None = None  # A line that fixes a size by making text of it.
-    orders: dict[int, list[int]] = field(default_factory=dict)  # Of its outputs' axes in memory.
-    storing_lines: frozenset[str] = frozenset()  # Those that compute what it stores in its state.
+    spelled_at: str | None = None  # A line that specialises a size by formatting it as a string.
+    orders: dict[int, list[int]] = field(default_factory=dict)  # Outputs' axis orders in memory.
+    storing_lines: frozenset[str] = frozenset()  # Lines that compute tensors kept as state.
 
 
 class _Guards(list[Any]):
-    """PyTorch's own list, which also notes the user's line for each."""
+    """Replaces ShapeEnv's list of guards, to record the user's source line for each guard."""
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[str] = []
         self.origins: dict[tuple[str, _code.Origin], None] = {}
-        self.is_fixing = False  # A size is being made a plain number.
+        self.is_fixing = False  # True while a size is being specialised to a constant.
 
     def append(self, guard: Any) -> None:
         super().append(guard)
@@ -118,7 +119,7 @@ class _Environment(ShapeEnv):
         self._most_untaken = most_untaken
 
     def evaluate_sym_node(self, node: Any, *args: Any, **kwargs: Any) -> Any:
-        """A branch on data is not taken. The replay must prove that, or assert it."""
+        """Treats a data-dependent condition as false. The replay must prove or assert that."""
         try:
             return super().evaluate_sym_node(node, *args, **kwargs)
         except GuardOnDataDependentSymNode:
@@ -159,7 +160,7 @@ def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[li
 
 
 def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
-    """Everything that the environment takes to be true, with where it came from."""
+    """Yields every condition that the shape environment assumes, with its source line."""
     yield from zip((guard.expr for guard in env.guards), env.guards.lines, strict=True)
     here = _code.where()
     for asserts in env.deferred_runtime_asserts.values():
@@ -211,7 +212,7 @@ def _outcome_of(
 
 @contextlib.contextmanager
 def _below_autograd() -> Iterator[None]:
-    """It puts the modes back, so that a function which changes one is refused each time."""
+    """Restores the modes on exit, so that a function which changes one is refused every time."""
     is_enabled, dtype, (_, cast_dtype) = lasting_modes().values()
     with (
         torch.inference_mode(False),
@@ -221,9 +222,9 @@ def _below_autograd() -> Iterator[None]:
         try:
             yield
         finally:
-            torch.clear_autocast_cache()  # It would hold on to fake tensors.
+            torch.clear_autocast_cache()  # The cache would keep fake tensors alive.
             torch.set_autocast_dtype("cpu", cast_dtype)
-            if torch.get_default_dtype() != dtype:  # All threads share it.
+            if torch.get_default_dtype() != dtype:  # The default dtype is shared by all threads.
                 torch.set_default_dtype(dtype)
 
 
@@ -231,7 +232,7 @@ def _below_autograd() -> Iterator[None]:
 def _running(*, as_compiling: bool) -> Iterator[None]:
     with (
         patch.object(torch.compiler, "_is_compiling_flag", as_compiling),
-        patch.object(_FAKE_TENSOR_LOG, "disabled", True),  # It logs each error that it raises.
+        patch.object(_FAKE_TENSOR_LOG, "disabled", True),  # FakeTensor logs each error it raises.
         # Choosing among these libraries' kernels would guard on sizes.
         torch.backends.mkldnn.flags(False, None, None, None),
         torch.backends.nnpack.flags(enabled=False),
@@ -245,7 +246,8 @@ def _running(*, as_compiling: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_collections() -> Iterator[None]:
-    """A capture keeps most of what it makes, and each full collection would walk all of PyTorch."""
+    """Pauses the garbage collector: a capture keeps most of what it allocates, and each full
+    collection would walk all of PyTorch's objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -257,13 +259,13 @@ def _without_collections() -> Iterator[None]:
 
 @dataclass
 class Subject:
-    """What is to be captured."""
+    """A function and the description of a call, ready to be captured."""
 
     function: Callable[..., Any]
     call: Call
     inputs: Sequence[Input]
     state: Constants
-    as_compiling: bool = False  # What torch.compiler.is_compiling() says to it.
+    as_compiling: bool = False  # The value of torch.compiler.is_compiling() in the capture.
 
     def _requires_grad(self, source: Source) -> bool:
         if isinstance(source, int):
@@ -313,17 +315,17 @@ class Subject:
                 recorder = Recorder(mode, leaves, self.state.capture)
                 outcome, outputs = self._run(recorder, leaves, reads, text, folds)
         except Exception as error:
-            if env.untaken:  # It may have gone a way that no data would.
+            if env.untaken:  # The error may come from a path that no real data would take.
                 raise needs_data(next(iter(env.untaken.values()))) from error
             if isinstance(error, (Error, MemoryError, *_NEEDS_DATA)):
                 raise
             found.refusal = error
 
         backed = {symbol for symbol, *_ in found.symbols}
-        spelled = text.assumptions()
-        found.spelled_at = next((each.where for each in spelled), None)
+        text_assumptions = text.assumptions()
+        found.spelled_at = next((each.where for each in text_assumptions), None)
         found.origins = [*env.guards.origins]
-        conditions = [*_conditions_of(env), *spelled]
+        conditions = [*_conditions_of(env), *text_assumptions]
         found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]
         if found.refusal is None:
             recorder.finish()
@@ -336,8 +338,9 @@ class Subject:
         return found
 
     def capture(self) -> Capture:
-        """Libraries keep their quickest paths for eager mode and their traceable ones for
-        compilers, so the second are taken only once the first have failed."""
+        """Captures with `torch.compiler.is_compiling()` false, and with it true only if that fails.
+        Libraries take their fastest paths in eager mode and their traceable ones under a
+        compiler."""
         with _lock, _without_collections():
             if not self.state.needs_compiling_flag:
                 with contextlib.suppress(UnsupportedError, *_NEEDS_DATA):

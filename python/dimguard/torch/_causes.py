@@ -23,10 +23,10 @@ class Cause(NamedTuple):
 
 
 class CallKey(NamedTuple):
-    """All that calls of one signature have in common."""
+    """The dispatch key: everything that the calls of one signature have in common."""
 
     call: Call
-    kinds: tuple[Any, ...]  # Of each leaf: its dtype and rank, or None for an int.
+    kinds: tuple[Any, ...]  # For each leaf, its dtype and rank, or None for an int.
     modes: tuple[tuple[str, object], ...]
     forward: Any  # What is called in place of the module, to skip its hooks; or None.
     part: Any  # The submodule that is called in place of the module, or None.
@@ -54,7 +54,7 @@ def of_state(name: str) -> Cause:
 
 
 def in_python(text: str) -> str:
-    """With `x.size(1)` for the dim that the library calls "x[1]"."""
+    """Rewrites the library's dim names in Python syntax: "x[1]" becomes `x.size(1)`."""
     return re.sub(r"`?([\w.*]+)\[(\d+)\]`?", r"\1.size(\2)", text)
 
 
@@ -116,7 +116,7 @@ def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> I
 
 
 def of_key(new: CallKey, earlier: Collection[CallKey], parameters: Mapping[int, str]) -> Cause:
-    """By what it differs from the nearest of the earlier ones."""
+    """Explains a new key by how it differs from the closest earlier key."""
     found = [list(_differences(each, new, parameters)) for each in earlier if each.part is new.part]
     if not found:
         return PART if earlier else FIRST_CALL
@@ -143,7 +143,7 @@ def is_of_policy(guard: Mapping[str, Any]) -> bool:
 
 
 def equal_dims(guards: Iterable[Mapping[str, Any]]) -> dict[str, str]:
-    """For each dim that the guards equate with others, the one that stands for them all."""
+    """Maps each dim that the guards equate with others to a representative of its class."""
     leaders: dict[str, str] = {}
     for found in filter(None, (EQUALITY.fullmatch(each["expr"]) for each in guards)):
         first, second = (leaders.get(dim, dim) for dim in found.groups())
@@ -153,7 +153,8 @@ def equal_dims(guards: Iterable[Mapping[str, Any]]) -> dict[str, str]:
 
 
 def _covering(guards: Sequence[Mapping[str, Any]]) -> str:
-    """Without bounds, and without the equalities, there would be too much to cover."""
+    """Suggests `cover=True` with bounds and equalities, without which there is too much to
+    cover."""
     equal, texts = equal_dims(guards), (x["expr"] for x in guards if not is_of_policy(x))
     dims = sorted({dim for text in texts for dim in re.findall(r"`(.+?)`", text)})
     items = (f'"{x}": "`{equal[x]}`"' if x in equal else f'"{x}": (1, most)' for x in dims)
@@ -166,7 +167,7 @@ def of_guard(
     detail: str,
     guards: Sequence[Mapping[str, Any]],
 ) -> Cause:
-    """For a guard that the call failed. `guards` are those of the signature's latest variant."""
+    """Explains a guard that the call failed. `guards` come from the signature's latest variant."""
     dims = _dims_in(guard["expr"])
     if origin is None:
         dynamic = f'dims={{"{dims[0]}": "dynamic"}}'
@@ -183,7 +184,7 @@ def of_guard(
 
 
 def of_reason(reason: str) -> Cause:
-    """For a miss that no guard on sizes explains."""
+    """Explains a miss that no guard on sizes accounts for."""
     if found := re.match(r"the layout of (\S+?),? ", reason):
         return Cause(f"the layout of `{found[1]}` changes", f"pass {found[1]}.contiguous()")
     return Cause(in_python(reason))

@@ -1,4 +1,4 @@
-"""Whose a piece of Python code is. The name of its module tells, wherever that is installed."""
+"""Classifies Python code by its module's name, not its path, and finds the user's source line."""
 
 import contextlib
 import functools
@@ -16,9 +16,9 @@ from dimguard._errors import UnsupportedError
 
 
 class Role(Enum):
-    MACHINERY = auto()  # It depends on its arguments alone, so it need not be observed.
+    MACHINERY = auto()  # Trusted to depend only on its arguments, so it is not observed.
     LIBRARY = auto()  # The rest of Python, NumPy and PyTorch.
-    PROGRAM = auto()
+    PROGRAM = auto()  # The user's code, and any other package.
 
 
 _MACHINERY = (
@@ -31,7 +31,7 @@ _MACHINERY = (
     *("torch.overrides", "torch.utils._python_dispatch", "torch.utils._sympy"),
 )
 _LIBRARIES = {"torch", "numpy", "dimguard", *sys.stdlib_module_names}
-# These hold functions and modules of the user's.
+# Exceptions to _MACHINERY: these modules hold the user's functions and modules.
 _WRAPPERS = (
     *("torch._dynamo.eval_frame", "torch._dynamo.external_utils"),
     *("dimguard.torch._compiled", "dimguard.torch._encoder", "dimguard.torch._module"),
@@ -59,18 +59,18 @@ def _is_only_machinery(module: str) -> bool:
 
 
 def is_never_observed(frame: FrameType) -> bool:
-    """A quick answer for most of the frames of a capture."""
+    """A fast check that rules out most of a capture's frames."""
     module = frame.f_globals.get("__name__")
     return type(module) is str and _is_only_machinery(module)
 
 
 def forward(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Makes a call where it is observed, in place of C code that would make it unseen."""
+    """Makes a call from an observed frame, where C code would have made it unobserved."""
     return function(*args, **kwargs)
 
 
 def is_captured(frame: FrameType) -> bool:
-    """Whether it runs the code that is being captured, and not PyTorch's or ours."""
+    """Whether the frame runs the code being captured, not PyTorch's, SymPy's or dimguard's."""
     package = module_of(frame.f_globals).partition(".")[0]
     return package not in ("torch", "sympy", "dimguard") or frame.f_code is forward.__code__
 
@@ -91,7 +91,7 @@ _blamed = threading.local()
 
 @contextlib.contextmanager
 def blaming(line: str) -> Iterator[None]:
-    """For the ops of a graph, whose lines are not on the stack."""
+    """Overrides `where`, for the ops of an FX graph, whose source lines are not on the stack."""
     _blamed.line = line
     try:
         yield
@@ -100,7 +100,7 @@ def blaming(line: str) -> Iterator[None]:
 
 
 def where() -> str:
-    """The innermost line of the program's own."""
+    """Returns the innermost "file:line" on the stack that is in the user's code."""
     if line := getattr(_blamed, "line", None):
         return line
     frame = _program_frame()
@@ -115,10 +115,10 @@ class Origin(NamedTuple):
 
 
 def origin(*, fixes: bool) -> Origin:
-    """What the program is doing at the line that `where` gives."""
+    """Describes what the user's code is doing at the line that `where` returns."""
     frame = _program_frame()
-    code, place = frame.f_code, frame.f_lasti
-    first, last, start, end = next(itertools.islice(code.co_positions(), place // 2, None))
+    code, offset = frame.f_code, frame.f_lasti
+    first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
     line = linecache.getline(code.co_filename, frame.f_lineno, frame.f_globals)
     part = line.encode()[start:end].decode(errors="replace") if first == last else line
     callee = sys._getframe()
@@ -134,6 +134,6 @@ def unsupported(what: str, line: str | None = None) -> UnsupportedError:
 
 
 def origin_of(error: BaseException) -> str:
-    """As `where`, for the place that raised."""
+    """Like `where`, for the line that raised the error."""
     places = [each for each in traceback.walk_tb(error.__traceback__) if _is_program(each[0])]
     return f"{places[-1][0].f_code.co_filename}:{places[-1][1]}" if places else where()

@@ -26,10 +26,11 @@ def compile(
     """Compiles a module or a function for inference, on its first call. A module gives a module.
 
     Bounds come from the marks on that call's tensors, or from `dims`, where the first axis of the
-    parameter `x` is "x[0]". With `freeze`, parameters and buffers are folded and packed, which is
-    quicker. A change to them then compiles again, but one that PyTorch does not count, as through
-    `.data`, needs `refresh`. With `assert_untaken`, a branch on data is compiled as false, and a
-    call at which it is true fails. The other options are those of `dimguard.load`.
+    parameter `x` is "x[0]". With `freeze`, parameters and buffers are constant-folded and packed,
+    which is faster. Changing one then recompiles, but a change that bypasses its version counter,
+    as through `.data`, needs `refresh`. With `assert_untaken`, a data-dependent condition is
+    compiled as false, and a call in which it is true fails. The other options are those of
+    `dimguard.load`.
     """
     kind = CompiledModule if isinstance(original, torch.nn.Module) else Compiled
     return kind(Dispatcher(original, options, Policy(freeze, assert_untaken)))

@@ -22,9 +22,9 @@ _R = TypeVar("_R")
 
 
 class Compiled(Generic[_P, _R]):
-    """What `compile` gives. It is called as the original is, from any number of threads.
+    """The result of `compile`. Call it like the original, from any number of threads.
 
-    A pickle or a copy has the same options and bounds, and compiles for itself.
+    A pickle or a copy has the same options and bounds, and compiles its own variants.
     """
 
     def __init__(self, dispatcher: Dispatcher, /) -> None:
@@ -37,7 +37,7 @@ class Compiled(Generic[_P, _R]):
         return self._dispatcher.original
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        """Compiles if need be, and runs. Inside any trace it is the original that runs."""
+        """Compiles if needed, and runs. Inside any trace, the original runs instead."""
         return self._call(args, kwargs)
 
     @staticmethod
@@ -75,7 +75,7 @@ class Compiled(Generic[_P, _R]):
             self._dispatcher.refresh()
 
     def stats(self) -> Stats:
-        """Counts its variants, compiles and calls so far."""
+        """Counts the function's variants, compiles and calls so far."""
         with no_fork:
             return self._dispatcher.stats()
 
@@ -85,7 +85,7 @@ class Compiled(Generic[_P, _R]):
         return self._dispatcher.latest
 
     def guards(self) -> Report:
-        """Why it has compiled again, and every variant with its cause and its guards."""
+        """Reports why the function recompiled, and every variant with its cause and its guards."""
         self._latest()  # Raises if nothing has been called or prepared yet.
         with no_fork:
             return self._dispatcher.guards()
@@ -99,8 +99,9 @@ class Compiled(Generic[_P, _R]):
         seed: int = 0,
         compare: bool = False,
     ) -> Report:
-        """As `dimguard.Model.replay`, for calls of the latest one's form. In a list of sizes, a
-        dim that is left out follows one that it equalled at the same axis, or stays as it was."""
+        """Like `dimguard.Model.replay`, with arguments structured as in the latest call. A dim
+        omitted from a row of sizes follows a dim that had the same size at the same axis, or else
+        keeps its size."""
         with no_fork:
             signature = self._latest()
             self._dispatcher.expect_unchanged()
@@ -110,8 +111,8 @@ class Compiled(Generic[_P, _R]):
                 return signature.replay(source, compare)
 
     def save(self, path: StrPath) -> None:
-        """Writes the variants for calls of the latest one's form as an artifact, which
-        `dimguard.load` runs without PyTorch. It takes the call's tensors and gives the result's,
-        in order. Weights need `freeze=True`."""
+        """Saves the variants for the latest call's argument structure as an artifact, which
+        `dimguard.load` runs without PyTorch. The artifact's inputs and outputs are the tensors of
+        the arguments and of the result, in order. A module with weights needs `freeze=True`."""
         with no_fork:
             self._latest().save(os.fsencode(path))

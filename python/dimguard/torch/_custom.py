@@ -1,7 +1,7 @@
-"""Ops of torch.library, which compiled code calls back.
+"""Custom ops from torch.library, which compiled code runs by calling back into Python.
 
-Each way of calling one becomes an op of the library's, whose arguments are the tensors and symbolic
-numbers of the call. Its other arguments stay here.
+Each distinct call pattern becomes a dimguard custom op, whose arguments are the call's tensors and
+symbolic numbers. The constant arguments stay in a template on the Python side.
 """
 
 import itertools
@@ -48,7 +48,7 @@ def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given: list[Any]) -> Any:
-    """A tensor that is passed twice has one hole, so that the op sees its own changes in both."""
+    """A tensor that is passed twice gets one hole, so that the two arguments still alias."""
     if isinstance(value, list):
         return [_template(each, targets, holes, given) for each in value]
     if not _is_computed(value):
@@ -61,7 +61,7 @@ def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given
 
 
 def results_in(result: Any) -> Iterator[Any]:
-    """An op's results in order, whatever lists they are in."""
+    """Yields an op's results in order, flattening nested lists and tuples."""
     if isinstance(result, list | tuple):
         for each in result:
             yield from results_in(each)
@@ -89,7 +89,7 @@ def _kernel(
     def kernel(*given: Tensor) -> list[Any] | str:
         with raised.kept(), torch.no_grad():
             borrowed = [torch.from_dlpack(each) for each in given[: len(holes)]]
-            # Copies, because the op may keep what it is given.
+            # Pass copies, because the op may keep references to its arguments.
             values = [
                 each.clone() if hole.kind is torch.Tensor else hole.kind(each)
                 for hole, each in zip(holes, borrowed, strict=True)
@@ -139,8 +139,8 @@ def call(
     result: Any,
     is_known: Callable[[Any], bool],
 ) -> tuple[Callable[..., Any], list[Any]]:
-    """The rule for a call of the op that gave this fake result, and the rule's arguments.
-    `targets` are the tensors that it changes."""
+    """Returns the rule for a call of the op that gave this fake result, and the rule's arguments.
+    `targets` are the tensors that the op mutates."""
     if any(each.alias_info for each in op._schema.returns):
         message = f"the op {op.name()} returns an alias of an argument, which is not supported"
         raise UnsupportedError(message, where=_code.where())

@@ -1,4 +1,4 @@
-"""Finds the signature for a call, by all that the library's guards do not see."""
+"""Finds the signature for a call, based on everything that the library's guards cannot see."""
 
 import contextlib
 import inspect
@@ -41,8 +41,8 @@ _DEFAULT_MAX_VARIANTS = 32
 class Entry(NamedTuple):
     """How a call reaches a module."""
 
-    is_from_method: bool = False  # Such as `generate`, which is sure to vary the sizes.
-    forward: Any = None  # The module's, if that is called and not the module, which would do more.
+    is_from_method: bool = False  # Called from a method such as `generate`, which varies the sizes.
+    forward: Any = None  # The module's `forward`, if it is called directly, bypassing the hooks.
     part: Any = None  # A submodule that is called in the module's place, such as its encoder.
 
     def module(self, original: Any) -> Any:
@@ -77,7 +77,7 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
 
 
 def _is_about(declaration: str, names: Sequence[str]) -> bool:
-    """Whether it names axes, and only those of these inputs."""
+    """Whether the declaration names at least one axis, and only axes of these inputs."""
     owners = set(re.findall(r"([\w.]+)\[-?\d+\]", declaration))
     return bool(owners) and owners <= set(names)
 
@@ -102,8 +102,9 @@ def _modes() -> tuple[tuple[str, object], ...]:
 
 
 class Dispatcher:
-    """`shapes` is for a graph of Dynamo's, which has no Python state to observe. It gives the
-    positional arguments their sizes and dim names."""
+    """Routes the calls of one compiled function to its signatures. `shapes` is only for a Dynamo
+    graph, which has no Python state to observe, and has each positional argument's sizes and dim
+    names."""
 
     def __init__(
         self,
@@ -126,16 +127,17 @@ class Dispatcher:
         self.policy = policy
         self._shapes = shapes
         self._marks: Marks = {}
-        self._of_parts: set[str] = set()  # The declarations that a submodule's inputs have taken.
+        self._of_parts: set[str] = set()  # Declarations that name a submodule's inputs.
         self._lock = threading.RLock()
         self._state = State() if shapes is None else Constants()
         self._signatures: dict[CallKey, Signature] = {}
-        # Those from before the latest change of state, which may be taken back, as `train()` is.
+        # The state and signatures before the latest change, which may be undone, as `train()` often
+        # is.
         self._previous: tuple[Constants, dict[CallKey, Signature]] | None = None
         self._retired = add_up([])
-        self._dropped: list[tuple[Cause, float]] = []  # Of the variants that a change has cost.
-        self._change: Cause | None = None  # Why there is no signature, if there has been one.
-        self._restless_calls = 0  # The latest ones in a row, that found the state changed.
+        self._dropped: list[tuple[Cause, float]] = []  # Cause and seconds of each dropped variant.
+        self._change: Cause | None = None  # Why the signatures were dropped, if they were.
+        self._restless_calls = 0  # Consecutive calls that found the state changed.
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.original, self._given, self.policy, self._shapes
@@ -197,7 +199,7 @@ class Dispatcher:
                 f"has changed; {_causes.of_state(name).fix}, and call refresh() to go on",
                 kind="variant_limit",
             )
-        # Frozen weights are apt to have been trained by the time that the state is as it was.
+        # With frozen weights, keep nothing: they are likely to be trained before the state returns.
         if not self.policy.freezes:
             self._signatures = {}
         self.refresh()
@@ -215,8 +217,8 @@ class Dispatcher:
 
     def _options_for(self, key: CallKey, names: list[str], leaves: list[Any]) -> dict[str, Any]:
         options = dict(self._options)
-        # The bounds have been proven on contiguous inputs. In another layout a size of 1 is often
-        # a branch, between a view and a copy.
+        # The bounds were proven for contiguous inputs. In other layouts a size of 1 often decides
+        # between a view and a copy, which needs another variant.
         if key.traits:
             options["cover"] = True
         for kind in ("dims", "assume"):
@@ -236,7 +238,7 @@ class Dispatcher:
             groups = _alike.regrouped(parted.groups, names, leaves)
             cause = _causes.PARTED
         else:
-            # Either option is a promise, which a guess must not break.
+            # Both options promise no recompiles, which a wrongly guessed group would break.
             presumes = not (self._options.get("cover") or self._options.get("no_recompile"))
             groups = _alike.groups_among(names, leaves, self._is_declared, presumes)
             cause = self._admit_signature(key, entry)
@@ -255,7 +257,7 @@ class Dispatcher:
         return made
 
     def _admit_signature(self, key: CallKey, entry: Entry) -> Cause:
-        """Gives the reason for another, or refuses it."""
+        """Returns why a new signature is needed, or raises if one is not allowed."""
         self._signatures = {k: each for k, each in self._signatures.items() if each.is_in_use()}
         parameters = dict(enumerate(_positional_names(entry.module(self.original))))
         cause = _causes.of_key(key, self._signatures, parameters)
@@ -287,19 +289,21 @@ class Dispatcher:
     ) -> tuple[Signature, _T]:
         kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim) for x in leaves])
         key = CallKey(call, kinds, _modes(), entry.forward, entry.part)
-        usual = self._find(key, entry, leaves)
-        if not usual.looks_at_traits_of(leaves):
+        default = self._find(key, entry, leaves)
+        if not default.looks_at_traits_of(leaves):
             try:
-                result = action(usual, leaves)
-                if not usual.looks_at_traits_of(leaves):  # The action may have captured.
-                    return usual, result
+                result = action(default, leaves)
+                if not default.looks_at_traits_of(leaves):  # The action may have captured.
+                    return default, result
             except Exception as error:
-                # The function's own exception may be about a trait, as that of `view` is.
-                is_its_own = not isinstance(error, Error) and any(map(any, map(traits_of, leaves)))
-                if not is_its_own and not usual.looks_at_traits_of(leaves):
+                # The user's exception may be caused by a trait, as when `view` rejects a layout.
+                may_be_from_traits = not isinstance(error, Error) and any(
+                    map(any, map(traits_of, leaves))
+                )
+                if not may_be_from_traits and not default.looks_at_traits_of(leaves):
                     raise
-        special = self._find(key._replace(traits=tuple(map(traits_of, leaves))), entry, leaves)
-        return special, action(special, leaves)
+        specialized = self._find(key._replace(traits=tuple(map(traits_of, leaves))), entry, leaves)
+        return specialized, action(specialized, leaves)
 
     def prepare(
         self,
@@ -308,7 +312,8 @@ class Dispatcher:
         action: _Action[_T],
         entry: Entry = DIRECT,
     ) -> tuple[Signature, Flattener, _T]:
-        """Gives the call's signature and leaves to an action that may capture, and runs nothing."""
+        """Passes the call's signature and leaves to `action`, which may capture. Runs no
+        kernels."""
         flat = Flattener(seals=True)
         call = Call(
             tuple(map(flat.form_of, args)),
@@ -319,7 +324,7 @@ class Dispatcher:
                 self._follow_state()
                 state, count = self._state, len(self._state.capturers)
             signature, result = self._route_or_retry(call, entry, flat.leaves, action)
-            # Another thread, with state of its own, may have captured since that check.
+            # Retry if another thread, whose state may differ, has captured since the state check.
             if signature.state is state and {*state.capturers[count:]} <= {threading.get_ident()}:
                 return signature, flat, result
 
@@ -336,7 +341,7 @@ class Dispatcher:
             state = self._state
             if state.needs_compiling_flag or not state.asks_if_compiling or self.stats().compiles:
                 raise
-        # A library may keep a shortcut for some sizes that it does not take under a compiler.
+        # A package may branch on sizes only in eager mode, so retry with is_compiling() true.
         self.refresh()
         self._state.needs_compiling_flag = True
         try:

@@ -1,5 +1,5 @@
-"""`nn.TransformerEncoder` as eager mode runs it for inference, on nested tensors. Those drop the
-padded places, which come back as zeros. A capture cannot take that path, so it runs this."""
+"""Emulates the inference fast path of `nn.TransformerEncoder`, which a capture cannot take. That
+path uses nested tensors, which drop the padded positions and return zeros there."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def forward(
         return ORIGINAL(self, src, mask, padding, is_causal)
     lengths = (padding == 0).sum(1, keepdim=True)
     is_dropped = torch.arange(src.size(1)) >= lengths
-    if getattr(self, "mask_check", True):  # Only if all the padding is at the end.
+    if getattr(self, "mask_check", True):  # PyTorch nests only if all the padding is at the end.
         is_dropped &= (is_dropped == (padding != 0)).all()
     else:
         padding = is_dropped

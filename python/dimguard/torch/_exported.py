@@ -1,4 +1,4 @@
-"""Programs of torch.export as models. Their graphs are captured as any function is."""
+"""torch.export programs as models. Their graphs are captured like any other function."""
 
 import contextlib
 import copy
@@ -44,7 +44,8 @@ _TORCH = f"{os.sep}torch{os.sep}"
 
 
 def _import_result_types(archive: zipfile.ZipFile) -> None:
-    """A class such as transformers' outputs can be read back only once its module has run."""
+    """Imports the pytree classes that the export names, such as transformers' outputs. PyTorch can
+    deserialise one only after its module has registered it."""
     for name in (each for each in archive.namelist() if re.search(r"/models/[^/]*\.json$", each)):
         for entry in json.loads(archive.read(name))["graph_module"]["module_call_graph"][:1]:
             specs = entry["signature"]["in_spec"] + entry["signature"]["out_spec"]
@@ -82,7 +83,7 @@ def read(source: StrPath | bytes) -> ExportedProgram:
 
 
 class _Interpreter(torch.fx.Interpreter):
-    """It blames each op on the line of the module that was exported."""
+    """Attributes each op to its source line in the module that was exported."""
 
     def run_node(self, node: torch.fx.Node) -> Any:
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")
@@ -92,8 +93,9 @@ class _Interpreter(torch.fx.Interpreter):
 
 
 def _guarded_module(program: ExportedProgram) -> torch.fx.GraphModule:
-    """It checks all that the export assumed, so bounds that go beyond that cannot be proven."""
-    if not program.example_inputs:  # PyTorch needs their structure to write those checks.
+    """Returns the program as a module that checks all the export's assumptions, so that bounds
+    which exceed them cannot be proven."""
+    if not program.example_inputs:  # PyTorch needs the inputs' structure to generate the checks.
         spec, program = program.call_spec.in_spec, copy.copy(program)
         program.example_inputs = tree_unflatten([torch.empty(0)] * spec.num_leaves, spec)
     module = program.module()
@@ -119,9 +121,9 @@ def _rows_for(name: str, value: Any) -> Any:
 
 
 class Export:
-    """Its inputs are the program's tensors, and a dim is named after the first axis that has it.
+    """An exported program whose inputs are its tensors. A dim is named after its first axis.
 
-    An int that varies is an empty tensor of that many rows, since only an axis takes bounds.
+    A dynamic int is passed as an empty tensor with that many rows, since only an axis takes bounds.
     """
 
     def __init__(self, program: ExportedProgram) -> None:
@@ -129,9 +131,9 @@ class Export:
         self._module = _guarded_module(program)
         nodes = self._module.graph.find_nodes(op="placeholder")
         self._examples = [node.meta.get("val") for node in nodes]
-        self._names: dict[Any, str] = {}  # Of the dims, by their expressions.
+        self._names: dict[Any, str] = {}  # Dim names, by SymPy expression.
         self._inputs: list[tuple[str, str, str]] = []
-        self.ints: list[int] = []  # Their places among the inputs.
+        self.ints: list[int] = []  # The input indices of the dynamic ints.
         for node, example in zip(nodes, self._examples, strict=True):
             if isinstance(example, torch.SymFloat | torch.SymBool):
                 message = f"the export's input '{node.name}' is a float or a bool that varies"
@@ -165,14 +167,14 @@ class Export:
         interpreter.extra_traceback = False
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             results = interpreter.run(*args, enable_io_processing=False)
-            # Each is an output of its own, even if it is an input or another one.
+            # Clone, so that no output aliases an input or another output.
             dense = {"memory_format": torch.contiguous_format}
             return [_as_tensor(results[k]).clone(**dense) for k in self._kept]
 
     def output_names(self) -> list[str] | None:
-        """The keys of a dict that the module gives, if it gives one."""
+        """Returns the output dict's keys, or None if the module returns no dict."""
         spec = self.program.call_spec.out_spec
-        with contextlib.suppress(Exception):  # Its class may refuse these stand-ins.
+        with contextlib.suppress(Exception):  # The result's class may reject ints as leaves.
             leaves = tree_flatten_with_path(tree_unflatten(range(spec.num_leaves), spec))[0]
             if all(hasattr(path[0], "key") for path, _ in leaves):
                 parts = (re.findall(r"\w+", "".join(map(str, leaves[k][0]))) for k in self._kept)
@@ -180,7 +182,7 @@ class Export:
         return None
 
     def declarations(self) -> dict[str, str]:
-        """Its ranges. A dim that is derived from another stays so."""
+        """Converts the export's ranges to declarations. A derived dim stays derived."""
         ranges, declared = self.program.range_constraints, {}
         roots = {each: f"`{name}`" for each, name in self._names.items() if each.is_Symbol}
         for expression, name in self._names.items():
@@ -195,7 +197,8 @@ class Export:
         return declared
 
     def notes_on(self, dims: Mapping[str, str]) -> list[str]:
-        """PyTorch traces with every dim above 1, and leaves no sign of a branch that it so took."""
+        """Warns of dims that may be 0 or 1. PyTorch traces with every dim above 1, and does not
+        record the branches that relied on that."""
 
         def may_be_small(text: str) -> bool:
             first = re.match(r"(\d*)([:,]|$)", text)
@@ -216,7 +219,8 @@ class Export:
 
 
 class _Function:
-    """The library's function, with the errors that its captures have met in place of its own."""
+    """Wraps the library's function, to raise a capture's exception instead of the library's
+    error."""
 
     def __init__(self, function: native.Function, tracer: Tracer) -> None:
         self._function = function
@@ -234,7 +238,7 @@ class _Function:
 
 
 class ExportedModel(Model):
-    """What `load` gives for an export."""
+    """The model that `load` returns for a torch.export program."""
 
     def __init__(self, source: ExportedProgram | StrPath | bytes, options: Options, /) -> None:
         for name in ("specialize_after", "share_weights", "row_scales", "ops"):
@@ -276,13 +280,13 @@ class ExportedModel(Model):
             warnings.warn(each, stacklevel=3)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """An artifact would not know the outputs' names."""
+        """Pickles the export itself, since an artifact would lose the outputs' names."""
         torch.export.save(self._export.program, file := io.BytesIO())
         return ExportedModel, (file.getvalue(), self._options)
 
 
 class Reader:
-    """An export for the command. `words` are the values of its --dim options."""
+    """Loads an export for the command. `words` are the values of the command's --dim options."""
 
     def __init__(self, path: str, words: Sequence[str]) -> None:
         self._export = Export(read(path))
@@ -296,7 +300,7 @@ class Reader:
             print(f"note: {each}", file=sys.stderr)
 
     def explain(self, kind: str, message: str) -> list[str] | None:
-        """The kind and the message of what a capture has met, if that is the true error."""
+        """Returns the kind and message of a capture's exception, if that caused the given error."""
         failure = Error(message, kind=kind)
         cause = self._export.tracer.cause_of(failure)
         if isinstance(cause, Error):

@@ -1,7 +1,7 @@
-"""PyTorch's symbolic expressions, which are SymPy's, in the library's terms.
+"""Translates PyTorch's symbolic expressions, which are SymPy's, for the library.
 
-Each node means one of Python's functions. It becomes an integer expression where one states it
-exactly, and otherwise ops on scalars, in the order written.
+Each node stands for a Python function. It becomes an integer expression if one is exactly
+equivalent, and otherwise ops on scalar tensors, evaluated in source order.
 """
 
 import contextlib
@@ -28,8 +28,8 @@ ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 
 _INEXACT = (math.pow, math.exp, math.log, math.log2, math.log10, math.sin, math.cos)
 _EXACT_IN_A_FLOAT = 2**52
-_BITS = (1, 2, 4, 8, 16, 32)  # Of a shift's count.
-_SIMPLE_FRACTION = 2**12  # Larger terms would leave a size too little of that room.
+_BITS = (1, 2, 4, 8, 16, 32)  # The place values of the bits of a shift count.
+_SIMPLE_FRACTION = 2**12  # Larger terms would leave too little of the exact range for sizes.
 
 _MEANINGS: dict[str, _Function] = {
     **dict(zip(("==", "!=", "<", "<=", ">", ">="), COMPARISONS, strict=True)),
@@ -67,11 +67,11 @@ _ON_TENSORS: dict[Any, _Function] = {
 
 
 class InexpressibleError(Exception):
-    """The library's integer expressions cannot state it."""
+    """The library's integer expressions cannot represent an expression."""
 
 
 class _Opaque(sympy.Function):
-    """A call of `function`, which SymPy can only make once the arguments are constants."""
+    """A call of `function` that SymPy evaluates only once all the arguments are constants."""
 
     @classmethod
     def eval(cls, *parts: Any) -> Any:
@@ -85,7 +85,7 @@ class _Opaque(sympy.Function):
 
 @functools.cache
 def _opaque_class(function: _Function, is_integer: bool, count: int) -> Any:
-    # PyTorch finds a node's range by a handler. These three answer that it may be anything.
+    # PyTorch bounds a node by a named handler. These three handlers return an unknown range.
     handler = "is_non_overlapping_and_dense_indicator" if is_integer else ("tan", "pow")[count - 1]
     traits = {"is_integer": is_integer or None, "_torch_handler_name": handler}
     name = f"{'int' if is_integer else 'float'}_{function.__name__}"
@@ -102,7 +102,7 @@ def opaque(function: _Function, is_integer: bool, *parts: Any) -> Any:
 
 
 def is_inexact(expression: Any) -> bool:
-    """Whether ops may get its last bit otherwise than Python does."""
+    """Whether tensor ops may round the expression's last bit differently from Python."""
     return any(each.function in _INEXACT for each in expression.atoms(_Opaque))
 
 
@@ -130,7 +130,7 @@ def constant(expression: Any) -> Any:
 
 
 class _Integers:
-    """Gives integers and conditions their values, from those of their symbols."""
+    """Evaluates integer expressions and conditions, given the values of their symbols."""
 
     def __init__(self, symbols: Mapping[Any, Int | Tensor]) -> None:
         self.values: dict[Any, Any] = dict(symbols)
@@ -142,7 +142,7 @@ class _Integers:
         return self.values[expression]
 
     def exact(self, expression: Any) -> Any:
-        """An integer or a condition. Raises InexpressibleError."""
+        """Evaluates to an integer or a condition, or raises InexpressibleError."""
         value = self.value(expression)
         if isinstance(value, Tensor | float) or (type(value) is int and value not in INT64):
             raise InexpressibleError
@@ -171,7 +171,7 @@ class _Integers:
 
 
 class Evaluator(_Integers):
-    """For the arguments of ops. What no integer expression states is computed by ops."""
+    """Evaluates op arguments, using tensor ops where no integer expression is equivalent."""
 
     def knows(self, expression: Any) -> bool:
         return all(symbol in self.values for symbol in expression.free_symbols)
@@ -198,12 +198,13 @@ class Evaluator(_Integers):
 
 
 class GuardEvaluator(_Integers):
-    """For guards, which can run no ops and require nothing. Simple floats become fractions."""
+    """Evaluates guards, which can neither run ops nor add checks. Simple floats become
+    fractions."""
 
     is_sound: Int = True
 
     def guard(self, condition: Any) -> Int:
-        """It is false, too, where a fraction is not exactly the float that it stands for."""
+        """The guard is also false wherever a fraction differs from the float it stands for."""
         return self.exact(condition) & self.is_sound
 
     def _divisor(self, divisor: Any) -> Any:
@@ -232,32 +233,36 @@ class GuardEvaluator(_Integers):
         return super()._work_out(expression)
 
     def _ratio(self, expression: Any) -> _Ratio:
-        """A float that is computed without rounding."""
+        """Returns (numerator, denominator) for a float that is computed without rounding."""
         if expression.is_Float:
-            above, below = float(expression).as_integer_ratio()
-            if max(below, abs(above) // below) > _SIMPLE_FRACTION:
+            numerator, denominator = float(expression).as_integer_ratio()
+            if max(denominator, abs(numerator) // denominator) > _SIMPLE_FRACTION:
                 raise InexpressibleError
-            return above, below
+            return numerator, denominator
         function = meaning_of(expression) if expression.args and not expression.is_integer else int
         if function not in (operator.add, operator.sub, operator.mul):
-            above = self.exact(expression.args[0] if function is float else expression)
-            self._require_exact(above)
-            return above, 1
-        above, below = self._ratio(expression.args[0])
-        for other, under in map(self._ratio, expression.args[1:]):
+            numerator = self.exact(expression.args[0] if function is float else expression)
+            self._require_exact(numerator)
+            return numerator, 1
+        numerator, denominator = self._ratio(expression.args[0])
+        for other, other_denominator in map(self._ratio, expression.args[1:]):
             is_product = function is operator.mul
-            above = above * other if is_product else function(above * under, other * below)
-            below *= under
-            self._require_exact(above, below)
-        return above, below
+            numerator = (
+                numerator * other
+                if is_product
+                else function(numerator * other_denominator, other * denominator)
+            )
+            denominator *= other_denominator
+            self._require_exact(numerator, denominator)
+        return numerator, denominator
 
     def _quotient(self, expression: Any) -> _Ratio:
-        """As _ratio, with perhaps one division at the end. Its rounding is too small to change how
-        the result compares, or which integer it is next to."""
+        """Like `_ratio`, but allows one final division. Its rounding error is too small to change a
+        comparison, or the result of rounding to an integer."""
         is_compound = expression.args and not expression.is_integer
         if not is_compound or meaning_of(expression) is not operator.truediv:
             return self._ratio(expression)
-        (above, below), (divisor, under) = map(self._ratio, expression.args)
+        (top, top_scale), (divisor, divisor_scale) = map(self._ratio, expression.args)
         sign = 1 - 2 * (divisor < 0)
-        self._require_exact(above * under)
-        return sign * above * under, self._divisor(sign * below * divisor)
+        self._require_exact(top * divisor_scale)
+        return sign * top * divisor_scale, self._divisor(sign * top_scale * divisor)

@@ -1,5 +1,5 @@
-"""Fake results for the ops where PyTorch's own would fix a size, ask about one from data, or differ
-from its kernel's."""
+"""Replaces PyTorch's fake implementations where they would specialise a size, branch on a
+data-dependent size, or disagree with the real kernel."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -25,15 +25,15 @@ def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
 
 
 def _grouped(op: Any, x: Any, *options: Any) -> Any:
-    """Before 2.14, PyTorch's may give the places and the counts the dtype of the values."""
-    if op is aten.unique_consecutive and options[2]:  # It gives a negative axis the wrong rank.
+    """Before 2.14, PyTorch's fake `unique` may give the indices and counts the values' dtype."""
+    if op is aten.unique_consecutive and options[2]:  # A negative axis would get the wrong rank.
         options = (*options[:2], options[2] % x.ndim)
     values, *rest = op(x, *options)
     return values, *(each.new_empty(each.shape, dtype=torch.int64) for each in rest)
 
 
 def _bincount(x: Any, weights: Any, least: Any) -> Any:
-    """Nor does it always follow the dtype of the weights."""
+    """PyTorch's fake `bincount` does not always follow the dtype of the weights."""
     counts = aten.bincount(x, weights, least)
     if weights is None:
         return counts
@@ -59,20 +59,20 @@ _ALWAYS |= {"bincount": _bincount, "bucketize": _bucketize}
 for _name in ("_unique2", "unique_dim", "unique_consecutive"):
     _ALWAYS[_name] = partial(_grouped, getattr(aten, _name))
 _ALWAYS |= dict.fromkeys(CELLS, _recurrent)
-# PyTorch's have a shortcut for empty tensors.
+# PyTorch's fakes of these ops branch on whether the tensor is empty.
 _FOR_UNBACKED: _Fakes = dict.fromkeys(("roll", "batch_norm"), lambda x, *_: torch.empty_like(x))
-_FOR_UNBACKED["copy_"] = lambda x, *_: x  # Older ones compare the sizes. The library checks them.
+_FOR_UNBACKED["copy_"] = lambda x, *_: x  # Older fakes compare sizes; the library checks them.
 _FOR_UNBACKED["logsumexp"] = lambda x, axes, keepdim: x.exp().sum(axes, keepdim)
 _FOR_UNBACKED["cummax"] = _FOR_UNBACKED["cummin"] = lambda x, axis: tuple(x.sort(axis))
 
 
 def new_size(like: Any) -> Any:
-    """An unbacked size. The step whose result has it gives it its value."""
+    """Allocates an unbacked size. On replay, the step whose result has that size binds it."""
     return allocate_size(like.fake_mode.shape_env)
 
 
 def _broadcast(shapes: list[list[Any]], like: Any) -> None:
-    """Puts the result's size in place of each from data. PyTorch would assume that none is 1."""
+    """Replaces each unbacked size with the broadcast size. PyTorch would assume that none is 1."""
     for axis in range(-max(map(len, shapes)), 0):
         wide = [s for s in shapes if len(s) >= -axis and not guard_or_false(s[axis] == 1)]
         if not all(statically_known_true(each[axis] == wide[0][axis]) for each in wide):

@@ -14,7 +14,7 @@ from dimguard.torch._recording import Recorder
 
 
 def lines_behind(recorder: Recorder, values: Iterable[Any]) -> frozenset[str]:
-    """Those of the program that have computed the tensors among the values, or written to them."""
+    """Returns the user's lines that computed or wrote to the tensors among `values`."""
     wanted, lines = {storage_of(x) for x in values if isinstance(x, FakeTensor)}, set()
     for step in reversed(recorder.steps) if wanted else ():
         operands = [each for each in tree_leaves(step.arguments) if isinstance(each, Slot)]
@@ -26,12 +26,13 @@ def lines_behind(recorder: Recorder, values: Iterable[Any]) -> frozenset[str]:
 
 
 class Folding(TorchDispatchMode):
-    """Runs the ops of those lines, unless they need an input or change an older tensor."""
+    """Runs the ops of the given lines on real tensors, unless they depend on an input or mutate a
+    tensor that was not created here."""
 
     def __init__(self, lines: frozenset[str]) -> None:
         super().__init__()
         self._lines = lines
-        self._made: dict[int, Any] = {}  # By their storages.
+        self._made: dict[int, Any] = {}  # The tensors created here, by storage.
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None

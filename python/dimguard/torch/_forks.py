@@ -1,24 +1,25 @@
 """Keeps a fork from happening while another thread is in a compiled function.
 
-The library makes a fork wait for compiles, but by then the forking thread holds the GIL, without
-which no capture can end. So the wait is made here first.
+The library makes a fork wait for compiles, but by then the forking thread holds the GIL, which a
+capture needs in order to finish. So the fork waits here first, with the GIL released.
 """
 
 import os
 import threading
 
-# The function that is captured could be waiting for something that the forking thread holds.
+# The wait times out because the captured function may need a lock that the forking thread holds.
 _PATIENCE_SECONDS = 30
 
 
 class _Gate:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._inside: list[int] = []  # A thread is there once for each time that it has entered.
+        self._inside: list[int] = []  # Thread ids, once for each nested entry.
         self._closers = 0
 
     def __enter__(self) -> None:
-        """It takes no lock unless a fork is near. A closer either sees the entry, or is seen."""
+        """Lock-free unless a fork is pending. The thread registers before it reads `_closers`, so
+        either it sees `close`, or `close` sees it."""
         thread = threading.get_ident()
         self._inside.append(thread)
         while self._closers and self._inside.count(thread) == 1:

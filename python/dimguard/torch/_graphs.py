@@ -1,4 +1,4 @@
-"""A graph of Dynamo's or AOTAutograd's, which has no Python left in it, as a compiled function."""
+"""Compiles an FX graph from Dynamo or AOTAutograd, which has no Python state left to observe."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from dimguard.torch._program import Policy
 
 
 def example_of(node: torch.fx.Node) -> Any:
-    """Dynamo and AOTAutograd keep it under different keys."""
+    """Returns the node's example value, which Dynamo and AOTAutograd keep under different keys."""
     return node.meta.get("val", node.meta.get("example_value"))
 
 
@@ -25,15 +25,15 @@ def _dim_of(size: Any) -> Any:
 
 
 def _is_float_argument(node: torch.fx.Node) -> bool:
-    """Dynamo passes a float that varies as a tensor, of which the graph takes the item."""
+    """Dynamo passes a dynamic float as a tensor, on which the graph calls `item`."""
     is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
     example = example_of(node)
     return is_wrapped and example.dtype == torch.float64 and example.ndim == 0
 
 
 class Graph:
-    """Dynamo passes each symbolic size as an argument of its own. Here it is read from its tensor
-    instead, so that the two are known to be equal."""
+    """Dynamo passes each symbolic size as a separate argument. This class reads the size from its
+    tensor instead, so that the two are known to be equal."""
 
     def __init__(self, graph: torch.fx.GraphModule, options: Options) -> None:
         nodes = graph.graph.find_nodes(op="placeholder")
@@ -54,7 +54,7 @@ class Graph:
             else None
             for k in self._passed
         ]
-        # Dynamo makes other graphs for the sizes 0 and 1, so there is no need to look there.
+        # Dynamo compiles separate graphs for the sizes 0 and 1, so the survey can skip them.
         large = [
             name for dim, name in names.items() if statically_known_true(sizes[axes[dim]] >= 2)
         ]
@@ -78,6 +78,6 @@ class Graph:
         except (DataDependentError, UnsupportedError):
             if self._floats_are_constant or not self._floats:
                 raise
-        # An op needs one of them as a plain number.
+        # An op may need a float argument as a constant, so retry with the floats specialised.
         self._floats_are_constant = True
         return self(*args)

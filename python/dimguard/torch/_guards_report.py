@@ -1,4 +1,4 @@
-"""One report on the variants of all of a function's signatures, which leads with their causes."""
+"""One report on the variants of all a function's signatures, with recompile causes first."""
 
 import html
 import json
@@ -14,7 +14,7 @@ from dimguard.torch._code import Origin
 _Json = dict[str, Any]
 _Origins = Mapping[str, Collection[Origin]]  # By line.
 
-_MOST_ROWS = 8  # Of each kind, in the text. The dict and the page have all.
+_MOST_ROWS = 8  # Per kind of row, in the text report. The dict and the HTML page have all rows.
 _ROWS = {"declarations": "declared", "guards": "guards", "requirements": "requires"}
 _CONDITIONS = ("guards", "requirements", "dropped", "specialized")
 _ASSUMED = "the capture assumed it"
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 def _origin_of(guard: _Json, origins: _Origins) -> Origin | None:
-    """A line may have several. Only one that fixes a size gives an equality with a number."""
+    """Picks among a line's origins. Only specialising a size gives a `size == constant` guard."""
     is_constant = re.fullmatch(r"[^<>!=]+ == -?\d+", guard["expr"])
     order = ["fixes", "branches", "assumes"] if is_constant else ["branches", "assumes", "fixes"]
     found = origins.get(guard["where"], ())
@@ -47,7 +47,8 @@ def _cause_of(variants: Sequence[_Json], place: int, origins: _Origins) -> Cause
     failed = next(guards, None)
     if failed is None:
         return _causes.of_reason(reason)
-    # The policy has let the dim vary by now. If the function fixes it, no policy would have helped.
+    # The dim is dynamic by now. If the function itself specialises it, blame that and not the
+    # policy.
     dim = condition.partition(" == ")[0]
     failed = next((g for g in variant["specialized"] if g["expr"].startswith(f"{dim} ==")), failed)
     origin, detail = _origin_of(failed, origins), f"at {in_python(sizes)}"
@@ -57,7 +58,7 @@ def _cause_of(variants: Sequence[_Json], place: int, origins: _Origins) -> Cause
 def causes_in(
     variants: Sequence[_Json], first: Cause, origins: _Origins
 ) -> Iterator[tuple[Cause, float]]:
-    """That of each of a signature's variants, with the seconds that it took."""
+    """Yields the cause and the compile seconds of each of a signature's variants."""
     for place, each in enumerate(variants):
         cause = _cause_of(variants, place, origins) if place else first
         yield cause, each["compile_seconds"]
@@ -75,7 +76,7 @@ def _ranked(compiles: Sequence[tuple[Cause, float]]) -> list[_Json]:
 
 
 def _explained(variant: _Json, part: Part) -> _Json:
-    """With the user's own words for each condition that a capture assumed."""
+    """Returns the variant with the user's source text as the reason for each assumed condition."""
 
     def explain(guard: _Json) -> _Json:
         origin = _origin_of(guard, part.origins) if guard["why"] == _ASSUMED else None
@@ -89,7 +90,8 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _condition_lines(conditions: Sequence[_Json]) -> Iterator[str]:
-    """Sizes that the policy fixed share a line, and a dim goes by the first that equals it."""
+    """Sizes that the policy specialised share a line. Equal dims all use their representative's
+    name."""
     fixed = [each["expr"] for each in conditions if _causes.is_of_policy(each)]
     if fixed:
         more = f", and {len(fixed) - 4} more" if len(fixed) > 4 else ""
@@ -124,7 +126,8 @@ def _text(data: _Json, coverage: str) -> str:
         lines += [f"     {key:7}{each[key]}" for key in ("where", "fix") if each[key]]
     for each in data["variants"]:
         lines += ["", *_variant_lines(each)]
-    # Source lines and strings among the arguments must not steer the terminal.
+    # Replace control characters, so that source text and string arguments cannot drive the
+    # terminal.
     return "".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) + "\n" for line in lines)
 
 
@@ -143,7 +146,8 @@ def _causes_card(causes: Sequence[_Json]) -> str:
 
 
 def _page(parts: Sequence[Part], causes: Sequence[_Json]) -> str:
-    """The library's page for each signature, in one. Each of them numbers its variants from 0."""
+    """Merges the library's page for each signature, renumbering variants, since each starts at
+    0."""
     sections, first = [_causes_card(causes)] if causes else [], 0
     for part in parts:
         body = part.report.html[part.report.html.index("<h2>") : part.report.html.rindex(_FOOT)]

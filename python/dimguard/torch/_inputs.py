@@ -1,4 +1,4 @@
-"""Questions that could tell a fake input from the tensor that it stands for."""
+"""Intercepts operations that could distinguish a fake input from the real tensor."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -14,7 +14,8 @@ from dimguard.torch._traits import Traits
 
 
 class Inputs:
-    """The class of an input is answered from its traits. The rest is checked on each call."""
+    """An input's class comes from its traits. Identity and attribute tests are recorded, and
+    checked on each call."""
 
     def __init__(self, leaves: Sequence[Any], traits: Sequence[Traits], lineage: Lineage) -> None:
         self._places = {id(x): k for k, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
@@ -55,7 +56,7 @@ class Inputs:
         self._lineage.note(attributes=frozenset([(self._places[id(owner)], name)]))
 
     def refuse_as_key(self, key: Any) -> None:
-        """For a lookup in a table that was there before the call."""
+        """Refuses an input's identity as a key into a dict or set that existed before the call."""
         key = key() if type(key) is weakref.ref else key
         if (key if type(key) is int else id(key)) in self._places:
             raise _code.unsupported("looking an input up by its identity")

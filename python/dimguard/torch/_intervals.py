@@ -1,7 +1,8 @@
-"""Guards in place of a condition that the library's expressions cannot state, as `n ** 0.5 > 3`.
+"""Approximates a condition that the library cannot express, such as `n ** 0.5 > 3`, by guards.
 
-Rounding keeps floats in order, so a function that is monotonic in each operand has its extremes
-at the corners of a box. The guards are a box about the example, in which the condition holds.
+Rounding preserves the order of floats, so a function that is monotonic in each operand has its
+extremes at the corners of a box. The guards describe a box around the example in which the
+condition holds.
 """
 
 import itertools
@@ -15,7 +16,7 @@ import sympy
 from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant, fold, meaning_of
 from dimguard.torch._private import Max, Min
 
-_Box = dict[Any, list[int]]  # The least and the most of some integer expressions.
+_Box = dict[Any, list[int]]  # Lower and upper bounds of integer expressions.
 
 _ENDS = (-(2**63), 2**63 - 1)
 _FAR = 2**62
@@ -24,13 +25,13 @@ _MONOTONIC = (
     *(math.sqrt, math.exp, math.log, math.log2, math.log10, *ROUNDINGS, *COMPARISONS[2:]),
 )
 _POWERS = (math.pow, operator.pow)
-# With the operand that must keep to one side of zero.
+# Functions that are monotonic while one operand keeps its sign, with that operand's index.
 _MONOTONIC_BY_SIDES = dict.fromkeys((abs, *_POWERS), 0)
 _MONOTONIC_BY_SIDES |= dict.fromkeys((operator.truediv, operator.floordiv), 1)
 
 
 def _span(expression: Any, box: _Box) -> list[Any]:
-    """The least and the most that it can be. Raises ArithmeticError or ValueError if unknown."""
+    """Returns the expression's bounds. Raises ArithmeticError or ValueError if they are unknown."""
     if expression in box or not expression.args:
         return box.get(expression) or [constant(expression)] * 2
     function = meaning_of(expression)
@@ -59,7 +60,8 @@ def _span(expression: Any, box: _Box) -> list[Any]:
 
 
 def _without_extremes(condition: Any, example_of: Callable[[Any], int | None]) -> Any:
-    """Takes each minimum and maximum the example's way. No box would show `max(1, k) == k`."""
+    """Replaces each min and max by the operand that wins at the example, plus the conditions for
+    that. Interval arithmetic alone could not prove `max(1, k) == k`."""
     point: Any = {each: [example_of(each)] * 2 for each in condition.free_symbols}
     while found := [each for each in condition.atoms(Min, Max) if example_of(each) is None]:
         extreme = min(found, key=str)
@@ -70,7 +72,8 @@ def _without_extremes(condition: Any, example_of: Callable[[Any], int | None]) -
 
 
 def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[Any]:
-    """`example_of` gives the value of an expression that the library can state, or else None."""
+    """`example_of` returns an expression's example value, or None if the library cannot express
+    it."""
     condition, examples = _without_extremes(condition, example_of), {}
     walk = sympy.preorder_traversal(condition)
     for part in walk:
@@ -78,7 +81,7 @@ def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[
             examples[part] = example
             walk.skip()
     box = {part: [example, example] for part, example in examples.items()}
-    # The sides move in turn, so that none takes all the room.
+    # Grow the bounds in turn, so that no one of them uses up all the slack.
     steps = {(part, side): 1 for part in box for side in (0, 1)}
     while steps:
         for (part, side), step in list(steps.items()):
@@ -89,7 +92,7 @@ def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[
             else:
                 box[part][side], steps[part, side] = old, step // 2
         steps = {key: step for key, step in steps.items() if step}
-    # A guard's own arithmetic needs room, so a far end comes nearer.
+    # Clamp very large bounds, so that the guard's own arithmetic cannot overflow.
     return [
         relation(
             part, end if abs(examples[part]) > _FAR else min(max(end, -_FAR), _FAR), evaluate=False

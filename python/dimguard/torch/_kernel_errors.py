@@ -1,4 +1,4 @@
-"""Gives an op the errors of its CPU kernel, by trying that on zeros.
+"""Reproduces the errors of an op's CPU kernel, by running that kernel on zeros.
 
 Fake tensors skip the kernel's checks of dtypes and scalars, and have errors of their own.
 """
@@ -54,8 +54,8 @@ def _error_of(op: Any, args: Any, kwargs: Any, real: Any) -> Exception | None:
 
 
 def _can_try(op: Any, values: Any) -> bool:
-    """Private kernels trust their arguments, and some others crash on a size of 0, which a survey
-    may come to though no call has it."""
+    """Whether it is safe to run the real kernel. Private kernels trust their arguments, and some
+    others crash on a size of 0, which a survey may reach even if no call does."""
     leaves = tree_leaves(values)
     sizes = [n for x in leaves if isinstance(x, torch.Tensor) for n in x.shape]
     sizes += [x for x in leaves if isinstance(x, torch.SymInt)]
@@ -67,7 +67,7 @@ def _can_try(op: Any, values: Any) -> bool:
 
 
 def _spelled(value: Any) -> Any:
-    """Equal for arguments that have the same examples."""
+    """Returns a cache key that is equal for arguments with the same example values."""
     if isinstance(value, torch.Tensor):
         return value.dtype, *map(example_size, value.shape)
     return tuple(map(_spelled, value)) if isinstance(value, list) else repr(_example(value))
@@ -75,7 +75,8 @@ def _spelled(value: Any) -> Any:
 
 @contextlib.contextmanager
 def as_in_eager(op: Any, args: Any, kwargs: Any, passed: set[object]) -> Iterator[None]:
-    """Surrounds the recording of a call. `passed` spares each layer the trials of the first."""
+    """Wraps the recording of an op. `passed` caches successes, so repeated layers skip the
+    kernel."""
     key = op, _spelled([args, *kwargs.values()]), *kwargs
     if key not in passed:
         error = _error_of(op, args, kwargs, _shrunk) if _can_try(op, (args, kwargs)) else None

@@ -1,6 +1,6 @@
-"""Follows what each tensor of a capture has from its sources: the inputs and captured tensors.
+"""Tracks how each tensor of a capture derives from its sources: the inputs and captured tensors.
 
-A source is an input's place, or a `Captured`.
+A source is an input's index, or a `Captured`.
 """
 
 import collections
@@ -21,7 +21,7 @@ Sources: TypeAlias = frozenset[Source]
 
 _NONE: Sources = frozenset()
 
-# Their results are contiguous, whatever the layouts of their operands.
+# Ops whose results are contiguous, whatever the layouts of their operands.
 _LAYOUT_SETTERS = {
     *("embedding", "linear", "addmm", "mm", "bmm", "layer_norm", "contiguous", "index_select"),
     *("gather", "cumsum", "softmax", "_softmax"),
@@ -33,23 +33,23 @@ class Uses:
     """The sources on which a function relies for more than their values."""
 
     written: Sources = _NONE
-    strided: Sources = _NONE  # It reads their strides or offsets.
-    laid_out: Sources = _NONE  # It would do something else if their layouts were others,
-    asked_for_grad: Sources = _NONE  # if they required grad,
-    asked_for_class: frozenset[int] = frozenset()  # or if they were of a subclass.
-    attributes: frozenset[tuple[int, str]] = frozenset()  # It looks for these on inputs.
+    strided: Sources = _NONE  # The function reads their strides or offsets.
+    laid_out: Sources = _NONE  # The function's behaviour depends on their layouts.
+    asked_for_grad: Sources = _NONE  # The function depends on whether they require grad.
+    asked_for_class: frozenset[int] = frozenset()  # The function depends on their classes.
+    attributes: frozenset[tuple[int, str]] = frozenset()  # Attributes looked up on inputs.
     compared: frozenset[tuple[int, int]] = frozenset()  # Inputs, and ids that they must not have.
-    differentiated: Sources = _NONE  # Their gradients reach a result,
-    differentiated_writes: Sources = _NONE  # or a write to a source.
-    apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op changes one of each pair.
-    draws: bool = False  # It relies on the random generator.
+    differentiated: Sources = _NONE  # Gradients flow from a result to these.
+    differentiated_writes: Sources = _NONE  # These feed a differentiable write to a source.
+    apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op needs each pair disjoint.
+    draws: bool = False  # The function uses the random generator.
 
     def __or__(self, other: "Uses") -> "Uses":
         return Uses(*map(operator.or_, vars(self).values(), vars(other).values()))
 
 
 def leaf_of(source: Source, leaves: Sequence[Any]) -> Any:
-    """The real tensor that a source is in a call."""
+    """Returns the source's real tensor in a call."""
     return source.tensor if isinstance(source, Captured) else leaves[source]
 
 
@@ -58,7 +58,8 @@ def storage_of(tensor: Any) -> int:
 
 
 def _tracks_gradients() -> bool:
-    # An autograd.Function's forward runs with both modes off, and its results do get gradients.
+    # An autograd.Function's forward runs with forward and reverse AD off, yet its results get
+    # gradients.
     in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
     return bool(torch.is_grad_enabled() or in_function)
 
@@ -68,17 +69,17 @@ def _union(sets: Iterable[Sources]) -> Sources:
 
 
 class Lineage:
-    """It is given fake tensors, which its owner keeps alive."""
+    """Fake tensors are tracked by id and storage, so the caller must keep them alive."""
 
     def __init__(self) -> None:
         self.uses = Uses()
-        self.written: set[int] = set()  # Storages, as are the keys below.
+        self.written: set[int] = set()  # Storages. The tables below are keyed by storage too.
         self._outside: dict[int, Sources] = collections.defaultdict(frozenset)
-        self._layouts: dict[int, Sources] = {}  # The inputs whose layouts decide its own.
-        self._undecided: dict[int, Sources] = {}  # Those that decide whether it has an alias.
-        self._kept: dict[int, Sources] = {}  # The part of that for which PyTorch made no copy.
-        self._linked: dict[int, set[int]] = {}  # With those that data may make the same memory.
-        self._stale: set[int] = set()  # Those of them that may have missed a write.
+        self._layouts: dict[int, Sources] = {}  # The inputs whose layouts decide this one's.
+        self._undecided: dict[int, Sources] = {}  # The inputs that decide between view and copy.
+        self._kept: dict[int, Sources] = {}  # The same, where PyTorch returned the operand itself.
+        self._linked: dict[int, set[int]] = {}  # Storages that may alias, depending on data.
+        self._stale: set[int] = set()  # Linked storages that may have missed a write.
         self._of_inputs: dict[int, Sources] = {}  # The inputs that it would view in some layout.
         self._stored_gradients: dict[int, Sources] = {}
         self._gradients: dict[int, Sources] = {}  # By the tensor's id.
@@ -92,7 +93,7 @@ class Lineage:
         self._layouts[storage_of(tensor)] = own if isinstance(source, int) else _NONE
 
     def sources_under(self, tensor: Any) -> Sources:
-        """Those that it shares memory with."""
+        """Returns the sources that share memory with the tensor."""
         return self._outside.get(storage_of(tensor), _NONE)
 
     def gradients_of(self, tensors: Iterable[Any]) -> Sources:
@@ -108,7 +109,8 @@ class Lineage:
     def note_op(
         self, op: Any, operands: Sequence[Any], targets: Sequence[Any], made: Sequence[Any]
     ) -> Sources:
-        """`targets` are the operands that it changes. Gives the gradients that reach them."""
+        """Records an op that mutates `targets`. If a target aliases a source, returns the sources
+        whose gradients flow through that write."""
         is_cut = op is torch.ops.aten.detach.default or not _tracks_gradients()
         gradients = _NONE if is_cut else self.gradients_of(operands)
         layouts = _NONE if op._opname in _LAYOUT_SETTERS else self.layouts_of(operands)
@@ -137,7 +139,8 @@ class Lineage:
             )
 
     def note_view_or_copy(self, operand: Any, result: Any) -> None:
-        """Which of the two it is shows only if either is changed later, or is returned."""
+        """Records an op that may view or copy. The choice matters only if the operand or the result
+        is later mutated or returned."""
         deciding = self.layouts_of([operand])
         for storage in map(storage_of, (operand, result)):
             self._undecided[storage] = self._undecided.get(storage, _NONE) | deciding
@@ -151,11 +154,13 @@ class Lineage:
             self._kept[storage_of(operand)] = self._undecided[storage_of(operand)]
 
     def note_view(self, storage: int) -> None:
-        """For a step that has to give a view, which an input in another layout may not allow."""
+        """Records a step that must return a view, which an input in another layout may not
+        allow."""
         self.note(laid_out=self._outside.get(storage, _NONE))
 
     def note_returned(self, tensors: Sequence[Any]) -> None:
-        """Inputs too, and each as often as the caller gets it."""
+        """`tensors` includes returned inputs, and repeats a tensor that is returned several
+        times."""
         counts = collections.Counter(map(storage_of, tensors))
         self._note_read([*counts, *self._outside])
         aliased = [each for each, count in counts.items() if count > 1 or each in self._outside]

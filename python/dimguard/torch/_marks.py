@@ -1,4 +1,4 @@
-"""Marks on tensors: ours, and those of torch._dynamo."""
+"""Marks on tensors' dims: dimguard's own, and those of torch._dynamo."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
         return 2 if self.max or self.sizes else int(not self.is_hint)
 
     def as_declaration(self) -> str:
-        """As the command's --dim has it after the name."""
+        """Formats the mark as the text after "NAME=" in the command's --dim."""
         if self.strength < 2:
             return "static" if self.is_static else "dynamic"
         most = "" if self.max == END else self.max
@@ -49,7 +49,7 @@ def _range_mark(least: int | None, most: int | None, step: int | None = None) ->
         return Mark()
     if most == 0 and least:
         raise DeclarationError(f"a dim cannot range from {least} to 0")
-    # To the library, a `max` of 0 is none.
+    # The library reads a `max` of 0 as unset.
     return Mark(sizes=(0,)) if most == 0 else Mark(None, least or 0, most or END, step or 0)
 
 
@@ -58,9 +58,9 @@ def _place(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> None:
         message = "a dim cannot be marked inside a capture; mark the input before the call"
         raise DeclarationError(message, where=_code.where(), kind="mark_in_trace")
     listed = list(axes) if isinstance(axes, Iterable) else [axes]
-    trial = native.tensor(torch.to_dlpack(torch.empty([0] * tensor.ndim, device="cpu")))
+    probe = native.tensor(torch.to_dlpack(torch.empty([0] * tensor.ndim, device="cpu")))
     for axis in listed:
-        mark.apply(trial, axis)
+        mark.apply(probe, axis)
     vars(tensor).setdefault(_ATTRIBUTE, {}).update({axis % tensor.ndim: mark for axis in listed})
 
 

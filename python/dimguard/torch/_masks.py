@@ -1,5 +1,5 @@
-"""Has PyTorch draw the masks of a graph's dropout, as it would in eager mode. Training then follows
-eager's step by step, from the same seed."""
+"""Lets PyTorch draw a graph's dropout masks, as in eager mode, so that training matches eager mode
+step by step from the same seed."""
 
 import operator
 from collections.abc import Sequence
@@ -15,13 +15,14 @@ aten = torch.ops.aten
 
 
 class _Draw(NamedTuple):
-    sizes: list[Any]  # In SymPy.
+    sizes: list[Any]  # SymPy expressions.
     order: list[int]
     probability: float
 
 
 def _probability_in(node: torch.fx.Node) -> float | None:
-    """Of a true element, if the node draws a mask. Dropout draws none at 0 and 1."""
+    """Returns the probability of a true element, or None if the node draws no mask. Dropout draws
+    none at rates of 0 and 1."""
     if node.target not in (aten.native_dropout.default, aten.bernoulli.p):
         return None
     if len(node.args) < 2 or not isinstance(node.args[1], float) or node.kwargs:
@@ -60,7 +61,7 @@ class Masks:
                 n.node.expr if isinstance(n, torch.SymInt) else sympy.Integer(n) for n in x.shape
             ]
             if any(each.free_symbols - self._places.keys() for each in sizes):
-                continue  # They come from data, so the compiled code draws it.
+                continue  # The sizes depend on data, so the compiled code must draw this mask.
             with graph.inserting_before(first_op):
                 mask = graph.placeholder(f"mask_{len(self._draws)}")
             with x.fake_mode:

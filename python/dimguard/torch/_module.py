@@ -1,4 +1,4 @@
-"""A compiled module, which stands wherever its original did."""
+"""A compiled module, which is a drop-in replacement for the original."""
 
 import functools
 import inspect
@@ -22,7 +22,7 @@ def _has_hooks(module: torch.nn.Module) -> bool:
 
 
 def _is_only_forward(module: torch.nn.Module) -> bool:
-    """Whether calling it does nothing but call its `forward`."""
+    """Whether calling the module does nothing but call its `forward`."""
     is_usual = type(module).__call__ is torch.nn.Module.__call__
     return (
         is_usual and not _has_hooks(module) and not torch.nn.modules.module._has_any_global_hook()
@@ -31,11 +31,12 @@ def _is_only_forward(module: torch.nn.Module) -> bool:
 
 class _Unannounced:
     def __init_subclass__(cls) -> None:
-        """The original's class may keep a register of its subclasses."""
+        """Suppresses the original class's hook, which may register each subclass."""
 
 
 def _subclass_of(kind: Any, members: dict[str, Any]) -> Any:
-    """A method may use `type(self)` to make another module, or to count. That goes to `kind`."""
+    """Subclasses `kind`, forwarding instantiation and class attribute writes to `kind`. A method
+    may use `type(self)` to create another module, or to update a counter."""
 
     def fill(own: dict[str, Any]) -> None:
         own.update(members, __module__=kind.__module__, __qualname__=kind.__qualname__)
@@ -52,8 +53,9 @@ def _subclass_of(kind: Any, members: dict[str, Any]) -> Any:
 
 
 class _Twin:
-    """Has the `self` of a module's methods, as `module`: it has the original's class and very
-    attributes, but its calls are compiled. Patching the original would reach other threads too."""
+    """Holds `module`, a proxy to pass as `self` to a module's methods. The proxy shares the
+    original's `__dict__` and reports its class, but its calls are compiled. Patching the original
+    instead would affect other threads."""
 
     def __init__(self, compiled: "CompiledModule[..., Any]", part: Any = None) -> None:
         self._compiled = compiled
@@ -81,19 +83,19 @@ class _Twin:
             "__eq__": lambda own, other: original == (original if other is own else other),
             "__hash__": lambda _: hash(original),
             "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
-            "forward": property(lambda _: forward),  # It comes before any in the instance.
+            "forward": property(lambda _: forward),  # A property, to override the instance's.
         }
         if entry.part is None and callable(getattr(type(original), "get_encoder", None)):
             members["get_encoder"] = staticmethod(self._get_encoder)
         return _subclass_of(type(original), members)
 
     def _become(self, kind: type) -> None:
-        """As a parametrization makes a module do."""
+        """Handles assignment to `__class__`, which PyTorch's parametrizations do."""
         self.original.__class__ = kind
         vars(object)["__class__"].__set__(self.module, self._make_class())
 
     def _get_encoder(self, *args: Any, **kwargs: Any) -> Any:
-        """transformers' `generate` calls this submodule by itself, before the first step."""
+        """transformers' `generate` calls the encoder directly, so that needs its own proxy."""
         found = self.original.get_encoder(*args, **kwargs)
         if found is self.original:
             return self.module
@@ -107,9 +109,9 @@ class _Twin:
 
 
 class CompiledModule(Compiled[_P, _R], torch.nn.Module):
-    """What `compile` gives for a module. As with `torch.compile`, the original is its one child,
-    `_orig_mod`. Its other attributes are the original's, and so are its other methods, whose calls
-    of the module are compiled."""
+    """The result of `compile` for a module. As with `torch.compile`, the original is its only
+    child, `_orig_mod`. Other attributes and methods are forwarded to the original, and when such a
+    method calls the module, that call is compiled."""
 
     def __init__(self, dispatcher: Dispatcher, /) -> None:
         original: Any = dispatcher.original
@@ -125,7 +127,7 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
 
     @property
     def forward(self) -> Callable[_P, _R]:
-        """The compiled call. It shows the original's parameters, which libraries look at."""
+        """The compiled call, with the original's signature, since libraries inspect that."""
 
         def forward(*args: _P.args, **kwargs: _P.kwargs) -> _R:
             return self._call(args, kwargs)
@@ -136,11 +138,11 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
 
     @property
     def training(self) -> bool:
-        """The original's."""
+        """The original module's training flag."""
         return self._orig_mod.training
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With the hooks that were registered on this one, and not on the original."""
+        """Also pickles the hooks that were registered on this wrapper and not on the original."""
         return *super().__reduce__(), self.__dict__ | {"_twin": None}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -150,7 +152,7 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         original = self.__dict__["_modules"]["_orig_mod"]
         if name == "_orig_mod":
             return original
-        if name == "__deepcopy__":  # The original's would give a module that is not compiled.
+        if name == "__deepcopy__":  # The original's method would return an uncompiled module.
             raise AttributeError(name)
         found = getattr(original, name)
         if not inspect.ismethod(found) or found.__self__ is not original or self._is_traced():
@@ -184,15 +186,15 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         delattr(self._orig_mod, name)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
-        """On the original, as an assignment is."""
+        """Registers the buffer on the original module, as attribute assignment does."""
         self._orig_mod.register_buffer(name, tensor, persistent)
 
     def register_parameter(self, name: str, param: Any) -> None:
-        """On the original, as an assignment is."""
+        """Registers the parameter on the original module, as attribute assignment does."""
         self._orig_mod.register_parameter(name, param)
 
     def add_module(self, name: str, module: Any) -> None:
-        """To the original, as an assignment is."""
+        """Adds the child to the original module, as attribute assignment does."""
         self._orig_mod.add_module(name, module)
 
     def __dir__(self) -> list[str]:
@@ -211,7 +213,7 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
         return self._orig_mod[key]
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        """Frozen weights are about to change in place, which inference tensors do not count."""
+        """Drops frozen weights before loading, since inference tensors have no version counter."""
         if self._dispatcher.policy.freezes:
             self.refresh()
         super()._load_from_state_dict(*args, **kwargs)

@@ -1,7 +1,8 @@
-"""Symbolic numbers as the code that is captured sees them: with Python's arithmetic.
+"""Symbolic numbers for the captured code, with exactly Python's arithmetic.
 
-PyTorch's own lack some operators, and SymPy regroups their floats and misplaces negative divisors.
-So PyTorch is shown only integer polynomials and divisions by positives. The rest is opaque to it.
+PyTorch's symbolic numbers lack some operators, and SymPy reassociates floats and mishandles
+negative divisors. So PyTorch sees only integer polynomials and divisions by positive numbers. All
+else is an opaque function.
 """
 
 import functools
@@ -24,7 +25,8 @@ _BITWISE = (operator.and_, operator.or_, operator.xor)
 _LOGARITHMS = (math.log, math.log2, math.log10)
 _OF_FLOATS = (operator.truediv, math.pow, math.sqrt, math.exp, math.sin, math.cos, *_LOGARITHMS)
 
-# Where a function raises nothing, and gives a float or an int64. `a != a` lets a NaN pass.
+# The domain on which each function returns a float or an int64 without raising. `a != a` admits
+# NaN.
 _DOMAINS: dict[Any, _Function] = {
     **dict.fromkeys((operator.truediv, operator.floordiv, operator.mod), lambda _, b: b != 0),
     **dict.fromkeys((operator.lshift, operator.rshift), lambda _, b: b >= 0),
@@ -41,7 +43,7 @@ class _Number:
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """`isinstance` and class patterns ask for this."""
+        """Reports int, float or bool to `isinstance` and to class patterns."""
         return self.node.pytype
 
     def __getattr__(self: Any, name: str) -> Any:
@@ -75,7 +77,7 @@ class _Number:
         if digits is None:
             return _apply(round, self)
         if isinstance(self, float):
-            return round(plain(self), digits)  # It goes by way of decimal digits.
+            return round(plain(self), digits)  # Python rounds in decimal, so specialise.
         n, unit = _int(self), 10 ** max(-operator.index(digits), 0)
         return n if unit == 1 else (n + unit // 2 - 1 + n // unit % 2) // unit * unit
 
@@ -105,7 +107,8 @@ SYMBOLIC = tuple(PLAIN_KINDS)
 
 
 def converted(value: Any, convert: _Function, kinds: Container[type]) -> Any:
-    """With that done to each value of those kinds, inside tuples, lists, dicts and slices too."""
+    """Applies `convert` to each value of the given types, inside tuples, lists, dicts and
+    slices."""
     kind = type(value)
     if kind not in (tuple, list, torch.Size, dict, slice):
         return convert(value) if kind in kinds else value
@@ -119,7 +122,7 @@ def converted(value: Any, convert: _Function, kinds: Container[type]) -> Any:
 
 
 def wrap(value: Any) -> Any:
-    """With our numbers in place of PyTorch's."""
+    """Replaces PyTorch's symbolic numbers with this module's."""
     return converted(value, lambda x: _OURS[type(x)](x.node), _OURS)
 
 
@@ -128,24 +131,25 @@ def unwrap(value: Any) -> Any:
 
 
 def plain(number: Any) -> Any:
-    """Its value at the example, under a guard that it stays so."""
+    """Specialises a symbolic number: returns its example value, and guards on that value."""
     if type(number) not in _THEIRS:
         return number
     node = number.node
     if node.pytype is not float or not node.has_hint():
         return node.pytype(node.evaluate())
-    for symbol in sorted(node.expr.free_symbols, key=str):  # Equality would pass -0.0 for 0.0.
+    # An equality guard would confuse -0.0 with 0.0.
+    for symbol in sorted(node.expr.free_symbols, key=str):
         node.shape_env.evaluate_expr(symbol)
     return node.hint
 
 
 def _example_of(number: Any) -> Any:
-    """None for data."""
+    """Returns the example value, or None for a data-dependent number."""
     return number.node.hint if type(number) in _THEIRS else number
 
 
 def _holds(condition: Any) -> bool:
-    """A branch on sizes, or an assertion on data."""
+    """Guards on a condition on sizes, or asserts a condition on data."""
     return condition.node.expect_true("", 0) if type(condition) is Bool else condition
 
 
@@ -158,7 +162,7 @@ def _opaque(function: _Function, kind: type, *operands: Any) -> Any:
         return function(*map(plain, operands))
     parts = [each.node._expr if type(each) in _THEIRS else each for each in operands]
     expression = opaque(function, kind is not float, *parts)
-    if kind is bool:  # SymPy would take `not a < b` for `a >= b`, which a NaN belies.
+    if kind is bool:  # SymPy would rewrite `not a < b` as `a >= b`, which is wrong for NaN.
         expression = sympy.Ne(expression, 0)
     result = {int: Int, float: Float, bool: Bool}[kind](SymNode(expression, env, kind, hint))
     decides = kind is int or (kind is bool and hint is not None)
@@ -196,8 +200,9 @@ _OF_INTEGERS: dict[Any, _Function] = {
 
 
 def _padded(a: Any, unit: int) -> Any:
-    """The size `n` that `a % unit` pads, as in `-n % 8` and `(8 - n % 8) % 8`, or None. Once that
-    is put with a quotient, PyTorch knows the padded size for a multiple, and asks far less."""
+    """Returns `n` if `a % unit` is the padding of a size `n`, as in `-n % 8` and `(8 - n % 8) % 8`,
+    or else None. Rewriting the padding with a quotient lets PyTorch see that the padded size is a
+    multiple, which saves many guards."""
 
     def congruent(term: Any) -> Any:
         return term.args[0] if isinstance(term, Mod | PythonMod) and term.args[1] == unit else term
@@ -235,7 +240,8 @@ def _of_floats(function: _Function, *operands: Any) -> Any:
 
 
 def _apply(function: _Function, *operands: Any) -> Any:
-    """What Python's function gives. Outside its domain the operands are fixed, and Python says."""
+    """Applies a Python function symbolically. Outside its domain, specialises the operands and lets
+    Python compute the result or raise."""
     if function in _BITWISE and all(isinstance(each, bool) for each in operands):
         a, b = operands
         return a != b if function is operator.xor else wrap(function(*unwrap(operands)))
@@ -243,12 +249,16 @@ def _apply(function: _Function, *operands: Any) -> Any:
     is_integral = function not in _OF_FLOATS and all(isinstance(each, int) for each in operands)
     if is_integral and function in ROUNDINGS:
         return operands[0]
-    own = math.pow if function is operator.pow and not is_integral else function
-    fit = all(each in INT64 for each in operands if type(each) is int) or own in COMPARISONS
-    is_open = fit and any(type(each) in _THEIRS for each in operands)
-    is_defined = is_integral or own not in _OF_INTEGERS
-    if is_open and is_defined and (own not in _DOMAINS or _holds(_DOMAINS[own](*operands))):
-        return (_of_integers if is_integral else _of_floats)(own, *operands)
+    actual = math.pow if function is operator.pow and not is_integral else function
+    fit = all(each in INT64 for each in operands if type(each) is int) or actual in COMPARISONS
+    is_symbolic = fit and any(type(each) in _THEIRS for each in operands)
+    is_defined = is_integral or actual not in _OF_INTEGERS
+    if (
+        is_symbolic
+        and is_defined
+        and (actual not in _DOMAINS or _holds(_DOMAINS[actual](*operands)))
+    ):
+        return (_of_integers if is_integral else _of_floats)(actual, *operands)
     return function(*map(plain, operands))
 
 
@@ -306,7 +316,8 @@ def _extreme(function: _Function, symbolic: _Function, *args: Any, **kwargs: Any
     return wrap(functools.reduce(symbolic, unwrap(items)))
 
 
-# For each function that would fix a number, or compute it otherwise, one that does neither.
+# Replacements for functions that would specialise a symbolic number, or compute it differently from
+# Python.
 STAND_INS: dict[Any, _Function] = {
     **dict.fromkeys((int, torch.sym_int), _int),
     **dict.fromkeys((float, torch.sym_float), _float),

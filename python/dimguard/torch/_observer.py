@@ -1,7 +1,7 @@
 """Watches the function run, one instruction at a time, to learn what it reads and writes.
 
-It is a trace function that looks at each instruction's operands before Python executes it. It may
-put others in their place, which is how `type(n)` gives `int` for a symbolic size.
+The observer is a trace function that inspects each instruction's operands before Python executes
+it. It may replace them, which is how `type(n)` returns `int` for a symbolic size.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ from dimguard.torch._places import Place
 from dimguard.torch._private import FakeTensor
 from dimguard.torch._reads import Depth, Reads
 
-# The beginnings of the names of instructions that only move values, or look at their classes.
+# Name prefixes of the instructions that only move values or test their classes.
 _MOVES = (
     *("LOAD_", "STORE_", "DELETE_", "POP_", "PUSH_", "JUMP", "RETURN_", "YIELD_", "END_", "BUILD_"),
     *("COPY", "SWAP", "NOP", "NOT_TAKEN", "RESUME", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "SEND"),
@@ -39,28 +39,29 @@ _MOVES = (
 )
 _ITERATIONS = ("GET_", "UNPACK_", "DICT_", "LIST_", "SET_UPDATE", "CALL_INTRINSIC")
 _MAKE_TEXT = ("FORMAT_", "CONVERT_VALUE", "BUILD_STRING")
-# What these store in a lasting object, they compute again whenever they need it.
+# Packages that recompute what they store in a pre-existing object whenever they need it.
 _DERIVERS = ("torch.nn.utils.", "torch.distributions.")
 
 
 class _Stop(BaseException):
-    """Ends a run that can no longer be observed, past the function's own handlers."""
+    """Aborts a run that can no longer be observed, bypassing the function's `except Exception`."""
 
 
 @dataclasses.dataclass(eq=False)
 class _Running:
-    """A frame that is observed, and the instruction that it is at."""
+    """An observed frame and its current instruction."""
 
     frame: FrameType
     instructions: dict[int, Instruction]
     at: Any = None
-    depth: Depth | None = None  # How far it may look into what Python functions give it.
-    hides: bool = False  # It prints or imports, so what it calls is not observed.
-    makes: bool = False  # Its result is a new function or class.
+    depth: Depth | None = None  # How deeply the instruction may read what Python callbacks return.
+    hides: bool = False  # The instruction prints or imports, so its callees are not observed.
+    makes: bool = False  # The instruction's result is a new function or class.
     suspects: list[Place] = dataclasses.field(default_factory=list)
 
     def check_suspects(self) -> None:
-        """A change at any other time is another thread's, and must not be taken back."""
+        """Marks the places that the last instruction changed. A change at any other time comes from
+        another thread, and must not be undone."""
         while self.suspects:
             place = self.suspects.pop()
             place.is_written = place.is_written or place.has_changed()
@@ -81,7 +82,8 @@ def _answering(name: str, value: Any) -> object:
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    """For the time inside an op. Taking the trace function away would cost more than it saves."""
+    """Suspends tracing inside an op. Uninstalling the trace function would cost more than it
+    saves."""
     thread = ctypes.c_void_p(_this_thread())
     ctypes.pythonapi.PyThreadState_EnterTracing(thread)
     try:
@@ -104,7 +106,7 @@ class Observer:
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         before, enter = sys.gettrace(), self._enter
-        sys._getframe().f_trace_opcodes = True  # Python 3.12 traces none unless one asks first.
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this set before `settrace`.
         sys.settrace(enter)
         try:
             result = _code.forward(function, *args, **kwargs)
@@ -120,7 +122,7 @@ class Observer:
         return result
 
     def _is_observed(self, frame: FrameType) -> bool:
-        """The program's own code is, even where the machinery calls it back."""
+        """The user's code is observed even when unobserved code calls back into it."""
         role = _code.role_of(frame.f_globals, frame.f_code)
         is_own = role is Role.PROGRAM or frame.f_code is _code.forward.__code__
         caller = frame.f_back
@@ -134,7 +136,7 @@ class Observer:
 
     def _enter(self, frame: FrameType, *_: Any) -> Any:
         if _code.is_never_observed(frame) or not self._is_observed(frame):
-            frame.f_trace = None  # A generator may have one from its last turn.
+            frame.f_trace = None  # A resumed generator may still have a trace function.
             return None
         frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = self._trace, False, True
         self._running[frame] = _Running(frame, instructions_of(frame.f_code))
@@ -168,7 +170,8 @@ class Observer:
                 if getattr(function, name) is not None:
                     self._reads.attribute(function, name)
             self._reads.whole(function.__kwdefaults__, Depth.ITEMS)
-        if code.co_name.startswith("__") and code.co_argcount:  # No instruction has looked it up.
+        # Special methods are called implicitly, so no instruction has recorded the lookup.
+        if code.co_name.startswith("__") and code.co_argcount:
             for owner in running.variable(0):
                 owner = owner.cell_contents if type(owner) is types.CellType else owner
                 self._reads.attribute(owner, code.co_name)
@@ -197,7 +200,7 @@ class Observer:
                 self._text.used |= spelled
                 spelled.clear()
 
-    # A handler gives True if the text that the instruction reads goes only into its result.
+    # A handler returns True if the strings that the instruction reads flow only into its result.
 
     def _global(self, running: _Running) -> None:
         name, frame = running.at.argument, running.frame
@@ -235,7 +238,7 @@ class Observer:
 
     def _item(self, running: _Running) -> None:
         container, key = running.operands(2)
-        if running.at.name == "DELETE_SUBSCR":  # It would come back in another place.
+        if running.at.name == "DELETE_SUBSCR":  # Undoing it must restore the items' order too.
             self._reads.whole(container, Depth.ITEMS, writes=True)
         running.replace(1, [self._calls.item(container, key, _writes(running.at))])
         if running.at.name == "STORE_SUBSCR" and not isinstance(container, list | dict):
@@ -252,7 +255,7 @@ class Observer:
 
     def _truth(self, running: _Running) -> None:
         [value] = running.operands(1)
-        if type(value) is not str:  # No text of a number is empty.
+        if type(value) is not str:  # A formatted number is never empty.
             self._reads.length(value)
 
     def _identity(self, running: _Running) -> None:
@@ -281,7 +284,7 @@ class Observer:
             self._reads.whole(subject, Depth.ATTRIBUTES)
 
     def _import(self, running: _Running) -> None:
-        """A module that is imported inside a capture must not get fake tensors."""
+        """Imports outside the capture, so that the new module does not create fake tensors."""
         (level, names), name, running.hides = running.operands(2), running.at.argument, True
         with eagerly(), contextlib.suppress(Exception):  # The instruction raises it again.
             __import__(name, running.frame.f_globals, None, names, level)
@@ -292,7 +295,7 @@ class Observer:
         count = 1 - at.effect
         callee, *operands = running.operands(count)
         is_spread = at.name == "CALL_FUNCTION_EX"
-        if is_spread and type(operands[0]) is not tuple:  # Its items are not known yet.
+        if is_spread and type(operands[0]) is not tuple:  # The arguments are not known yet.
             self._reads.whole(operands[0], Depth.ITEMS)
             running.depth = Depth.ITEMS if type(operands[0]) is not types.GeneratorType else None
             running.replace(count, [partial(_code.forward, callee)])
@@ -311,7 +314,7 @@ class Observer:
         return verdict.carries_text
 
     def _operator(self, running: _Running) -> bool:
-        """And any instruction that is not known. It may read all of its operands."""
+        """Handles operators and any unknown instruction, assuming that all operands are read."""
         at, running.depth = running.at, Depth.NESTED
         count = 3 if at.name == "MATCH_KEYS" else max(1, 1 - at.effect)
         operands = running.operands(count)
@@ -322,7 +325,7 @@ class Observer:
             self._reads.whole(each, Depth.ITEMS if joins else Depth.NESTED, writes)
         if is_binary and is_text and at.symbol[0] == "%":
             running.replace(1, [to_example(operands[1])])
-        elif is_binary and np.ndarray in map(type, operands):  # It would make an array of objects.
+        elif is_binary and np.ndarray in map(type, operands):  # NumPy would build an object array.
             running.replace(2, to_plain(operands))
         return at.name.startswith(_MAKE_TEXT) or (is_binary and is_text and at.symbol[0] in "+%")
 
@@ -337,7 +340,7 @@ def _is_deriving(frame: Any) -> bool:
     return _code.module_of(frame.f_globals).startswith(_DERIVERS)
 
 
-# By parts of the instructions' names. The first that matches counts.
+# Keyed by substrings of instruction names. The first match wins.
 _HANDLERS: list[tuple[tuple[str, ...], Any]] = [
     (("_GLOBAL", "LOAD_NAME"), Observer._global),
     (("DEREF",), Observer._cell),

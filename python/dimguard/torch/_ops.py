@@ -1,4 +1,4 @@
-"""The library's ops, as the rules call them. Each takes what docs/ops.md gives as its schema."""
+"""The library's ops, as the rules call them. docs/ops.md has each op's schema."""
 
 import functools
 import math
@@ -76,7 +76,7 @@ def to(x: Operand, dtype: torch.dtype | None) -> Tensor:
 
 
 def copy(x: Tensor, order: list[int] | None) -> Tensor:
-    """With its axes in that order in memory, if one is given."""
+    """Copies `x`. `order`, if given, lists the copy's axes from the outermost in memory."""
     if order is None:
         return op("aten::clone")(x)
     dense = full([x.shape[axis] for axis in order], 0, dtype_of(x))
@@ -85,7 +85,7 @@ def copy(x: Tensor, order: list[int] | None) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """PyTorch rounds to half precision once, at the end of an op."""
+    """Widens half precision to float32, since PyTorch rounds only once, at the end of an op."""
     return to(x, torch.float32) if x.dtype in ("float16", "bfloat16") else x
 
 
@@ -94,7 +94,8 @@ def full(sizes: Any, value: Operand, dtype: torch.dtype) -> Tensor:
 
 
 def like(model: Any, options: Any) -> tuple[Any, int]:
-    """A factory's sizes and dtype. `model` is sizes, or a tensor, whose dtype is the default."""
+    """Returns a factory's sizes and dtype. `model` is sizes, or a tensor that supplies the
+    defaults."""
     given = (dtype_name(each) for each in options if isinstance(each, torch.dtype))
     return getattr(model, "shape", model), native.dtype_number(next(given, None) or model.dtype)
 

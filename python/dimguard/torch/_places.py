@@ -1,4 +1,4 @@
-"""The places where Python keeps values, and how to read each again and to put its value back."""
+"""Places: the locations where Python stores values, each with a way to reread and restore it."""
 
 import contextlib
 import contextvars
@@ -27,7 +27,7 @@ _BY_VALUE |= {types.BuiltinMethodType, types.MethodWrapperType}
 
 
 class Place:
-    """It remembers what it held when it was made."""
+    """A location in Python state, and the value that it held when this object was created."""
 
     def __init__(self, get: Callable[[], Any], put: Callable[[Any], object] | None = None) -> None:
         self.get = get
@@ -61,7 +61,7 @@ class Guard:
 
 
 def base_of(container: Any) -> Any:
-    """The one of the CONTAINERS whose methods reach its contents, past those of a subclass."""
+    """Returns the base class in CONTAINERS, whose methods bypass a subclass's overrides."""
     return next(each for each in CONTAINERS if issubclass(type(container), each))
 
 
@@ -89,19 +89,19 @@ def class_entry(kind: type, name: str) -> Place:
 
 
 def local_entry(local: Any, name: str) -> Place:
-    """Each thread has a table of its own."""
+    """An attribute of a `threading.local`, which has a separate dict for each thread."""
     return Place(lambda: vars(local).get(name, ABSENT), entry(vars(local), name).put)
 
 
 def field(owner: object, descriptor: Any) -> Place:
-    """What a descriptor of Python's own gives: a slot, a cell's contents, a function's defaults."""
+    """A value behind a built-in descriptor: a slot, a cell's contents or a function's defaults."""
     get = partial(descriptor.__get__, owner)
     put = partial(_put, partial(descriptor.__set__, owner), partial(descriptor.__delete__, owner))
     return Place(partial(_or_absent, get) if _or_absent(get) is ABSENT else get, put)
 
 
 def setting(get: Callable[[], Any], put: Callable[[Any], object]) -> Place:
-    """One of PyTorch's. Some give a new list each time."""
+    """A PyTorch setting. Some getters return a new list each time, so lists become tuples."""
     return Place((lambda: tuple(get())) if type(get()) is list else get, put)
 
 
@@ -127,7 +127,7 @@ def contents(container: Any) -> Place:
 
 
 def elements(array: Any, index: Any) -> Place:
-    """Of a NumPy array, or of what NumPy can view as one."""
+    """Elements of a NumPy array, or of a buffer that NumPy can view as one."""
 
     def get() -> tuple[Any, ...]:
         part = np.asarray(np.asarray(array)[index])
@@ -142,7 +142,8 @@ def elements(array: Any, index: Any) -> Place:
 
 
 def inner_state(owner: Any) -> Place:
-    """Of a random generator or a file in memory. NumPy's hold arrays, which `==` cannot compare."""
+    """The state of a random generator or an in-memory file. It is pickled because NumPy's
+    generators hold arrays, which `==` cannot compare."""
     return Place(
         lambda: pickle.dumps(owner.__getstate__()),
         lambda old: owner.__setstate__(pickle.loads(old)),
@@ -150,7 +151,7 @@ def inner_state(owner: Any) -> Place:
 
 
 def script_attributes(module: Any) -> Place:
-    """TorchScript keeps them outside Python."""
+    """A ScriptModule's attributes, which TorchScript stores outside Python."""
 
     def frozen(value: Any) -> Any:
         items = value.items() if isinstance(value, dict) else value
@@ -172,7 +173,8 @@ def _has_buffer(value: Any) -> bool:
 
 
 def of_contents(value: Any) -> Callable[[], Place] | None:
-    """What makes the place for all that C code can see of it, if that can change."""
+    """Returns a factory for the place that covers all the mutable contents that C code can see in
+    the value, or None if there are none."""
     kind = type(value)
     if issubclass(kind, CONTAINERS):
         return partial(contents, value)

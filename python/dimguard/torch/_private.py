@@ -1,5 +1,5 @@
-"""All that is imported from PyTorch's private and experimental modules, and what differs among its
-versions. `_version` has refused any other version by now."""
+"""All imports from PyTorch's private and experimental modules, and shims for version differences.
+`_version` has already refused unsupported versions."""
 
 # ruff: noqa: F401
 import contextlib
@@ -49,12 +49,12 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 
 def examples_of(env: ShapeEnv) -> dict[Any, Any]:
-    """The value of each symbol that has one."""
+    """Returns the example value of each backed symbol."""
     return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
 
 
 def without_first_call_checks() -> Any:
-    """AOTAutograd runs a graph's first call under a mode that checks what custom ops alias."""
+    """Suspends the mode with which AOTAutograd checks custom ops' aliasing on a first call."""
     modes = _get_current_dispatch_mode_stack()
     is_checking = modes and type(modes[-1]).__name__ == "_AnalyzeCustomOpInputOutputMode"
     return _pop_mode_temporarily() if is_checking else contextlib.nullcontext()

@@ -18,7 +18,7 @@ from dimguard.torch._trees import Form, Node
 
 @dataclass(frozen=True)
 class Slot:
-    """A tensor of the program's, by number. Its inputs come first."""
+    """A tensor in the program, by number. The program's inputs come first."""
 
     number: int
 
@@ -36,14 +36,14 @@ class Step:
     arguments: tuple[Any, ...]  # Slots, SymPy expressions, constants, and lists of them.
     results: tuple[Result | None, ...]
     where: str = field(compare=False)
-    spelling: str  # Of the arguments, which tells 1 from 1.0 and True, and 0.0 from -0.0.
+    spelling: str  # The arguments' repr, which tells 1 from 1.0 and True, and 0.0 from -0.0.
     copies: bool = False  # The results must not alias the arguments, whatever the rule gives.
     # For results that are viewed: the order of their axes in memory, from the outermost.
     orders: dict[Slot, list[int]] = field(default_factory=dict)
 
 
 class Side(NamedTuple):
-    """One of the two of a branch."""
+    """One of the two branches of a `torch.cond`."""
 
     steps: list[Step]
     outputs: list[Slot]
@@ -54,13 +54,13 @@ class Outcome(NamedTuple):
     """How a call's result is put together from its inputs and outputs."""
 
     result: Form
-    changed: tuple[tuple[int, Node], ...]  # The containers among the arguments that it changed.
-    kinds: tuple[type[Any], ...]  # Of each output: Tensor, int, bool or float.
+    changed: tuple[tuple[int, Node], ...]  # The argument containers that the call mutated.
+    kinds: tuple[type[Any], ...]  # Each output's type: Tensor, int, bool or float.
 
 
 @dataclass
 class Program:
-    symbols: list[tuple[Any, int, int | None]]  # Each with its input, and the axis of a size.
+    symbols: list[tuple[Any, int, int | None]]  # (symbol, input index, axis or None for an int)
     captured: dict[Slot, "Captured"]
     steps: list[Step]
     checks: list[tuple[Any, str]]  # Conditions on sizes that depend on data, with their origins.
@@ -70,7 +70,7 @@ class Program:
 
 
 class Policy(NamedTuple):
-    """The options of `compile` that bear on a replay."""
+    """The options of `compile` that affect a replay."""
 
     freezes: bool = False
     asserts_untaken: bool = False
@@ -86,7 +86,7 @@ def needs_data(where: str) -> DataDependentError:
 
 
 def problem_with(tensor: torch.Tensor) -> str | None:
-    """Why the library cannot read it where it is, if it cannot."""
+    """Returns why the library cannot read the tensor in place, or None if it can."""
     if not tensor.is_cpu:
         return f"on {tensor.device}"
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
@@ -108,7 +108,8 @@ class Captured:
         self, tensor: torch.Tensor, on_freeze: Callable[[torch.Tensor], None], *, is_literal: bool
     ) -> None:
         self.tensor = tensor
-        # Once freed, as by `to`, its address could be another's, which a guard would take for it.
+        # Keep the storage alive. If `to` freed it, a new tensor could reuse its address and pass
+        # the guard.
         self._storage = tensor.untyped_storage()
         self._on_freeze = on_freeze
         self.is_literal = is_literal
@@ -148,7 +149,7 @@ class _Replay:
         return self.sizes.value(argument) if isinstance(argument, sympy.Basic) else argument
 
     def branch(self, flag: Operand, *sides: Side) -> list[Tensor]:
-        """A side is a graph of its own, so all that it reads from here is passed in, sizes too."""
+        """Each branch is a separate graph, so every outer tensor and size it reads is passed in."""
         slots = list(dict.fromkeys(x for side in sides for x in side.reads if x in self.tensors))
         symbols = {key: value for key, value in self.sizes.values.items() if key.is_Symbol}
 
@@ -220,5 +221,5 @@ def replay(program: Program, inputs: Sequence[Tensor], policy: Policy) -> list[T
     for step in program.steps:
         state.run(step)
     values = map(state.resolve, program.outputs)
-    # A float's own tensor would not be the trace's, and so would not outlive this call.
+    # A float's default tensor would not belong to the trace, and so would not outlive this call.
     return [ops.to(each, torch.float64 if isinstance(each, float) else None) for each in values]

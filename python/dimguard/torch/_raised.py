@@ -1,4 +1,4 @@
-"""No exception can pass through the library, so a callback's waits here for the caller."""
+"""Exceptions cannot unwind through the C library, so a callback's is stored here for the caller."""
 
 import contextlib
 import threading
@@ -17,7 +17,7 @@ class _Raised(threading.local):
 
     @property
     def is_interrupted(self) -> bool:
-        """The library gets over some failures, but the user must not lose a KeyboardInterrupt."""
+        """The library recovers from some failures, but a KeyboardInterrupt must reach the user."""
         return self.error is not None and not isinstance(self.error, Exception)
 
 

@@ -1,7 +1,7 @@
 """The places that one run of a function has read or written.
 
-Only a place in a *lasting* object counts: one that was there before the run. Those are the
-function, its constant arguments, classes, modules, and whatever is found in a place that counts.
+Only places in *lasting* objects are recorded, meaning objects that existed before the run. Those
+are the function, its constant arguments, classes, modules, and anything read from a recorded place.
 """
 
 import contextlib
@@ -33,10 +33,10 @@ _C_CONSTRUCTORS = {"builtin_function_or_method", "wrapper_descriptor", "instance
 _CELL_CONTENTS = vars(types.CellType)["cell_contents"]
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _VIEWS: tuple[Any, ...] = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
-# Their parts are never replaced.
+# Immutable types: their members are never replaced.
 _FIXED = (tuple, frozenset, slice, partial, property, staticmethod, classmethod, *_VIEWS)
 _FIXED += (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
-# C code finds nothing in these but by calling Python.
+# C code can look inside these types only by calling back into Python.
 _CLOSED: tuple[Any, ...] = (type, types.ModuleType, types.FunctionType, types.GeneratorType)
 _CLOSED += (types.FrameType, types.CellType, torch.Tensor, *SYMBOLIC)
 _HOOKS = ("__getattr__", "__setattr__", "__delattr__", "__getitem__", "__setitem__", "__contains__")
@@ -51,11 +51,11 @@ _MODULE_TABLES = ("__dict__", "_parameters", "_buffers", "_modules")
 
 
 class Depth(Enum):
-    """How far C code may look into what it is given."""
+    """How deeply C code may read its arguments."""
 
     ITEMS = auto()
     NESTED = auto()  # The items of items too.
-    ATTRIBUTES = auto()  # And the attributes of any object among them.
+    ATTRIBUTES = auto()  # Also the attributes of any object among the items.
 
 
 def is_written_in_c(kind: type) -> bool:
@@ -92,22 +92,22 @@ def _past_proxy(value: Any) -> Any:
 
 
 def _is_simple(index: Any) -> bool:
-    """Whether NumPy takes it for a view, and its text says all of it."""
+    """Whether this is a basic NumPy index, which its repr identifies completely."""
     parts = index if type(index) is tuple else [index]
     return all(type(each) in (int, slice, type(None), type(...)) for each in parts)
 
 
 class Reads:
     def __init__(self) -> None:
-        self.places: dict[tuple[Any, ...], Place] = {}  # By their owners' ids, and more.
+        self.places: dict[tuple[Any, ...], Place] = {}  # By owner id and location in the owner.
         self.made: dict[int, object] = {}  # Functions, classes and cells that are not lasting.
         self.effects: list[UnsupportedError] = []
-        self.settings: set[Callable[[], Any]] = set()  # The process's, by what gives each.
+        self.settings: set[Callable[[], Any]] = set()  # Getters of the process settings read.
         self.on_text: Callable[[str], None] = lambda _: None
-        self.is_deriving = False  # PyTorch computes again what it stores now, if it finds none.
+        self.is_deriving = False  # Writes now are of values that PyTorch can recompute.
         self.masked = {each for each in _MASKED if each()}
-        self.compared: set[int] = set()  # Lasting objects whose identity counts.
-        self.suspects: list[Place] = []  # Those that the present instruction might change.
+        self.compared: set[int] = set()  # Ids of lasting objects that are compared by identity.
+        self.suspects: list[Place] = []  # Places that the current instruction might change.
         self._methods_in_c: Callable[[type], list[Any]] = functools.cache(_methods_in_c)
         self.derived: list[Place] = []
         self.lasting: dict[int, tuple[object, str]] = {}
@@ -118,7 +118,8 @@ class Reads:
         return issubclass(type(value), _GLOBAL) and id(value) not in self.made
 
     def adopt(self, value: Any, name: str) -> None:
-        """Notes that it is lasting."""
+        """Marks the value as lasting, along with an immutable container's members or an array's
+        base."""
         pending = [value]
         while pending:
             each = _past_proxy(pending.pop())
@@ -134,7 +135,8 @@ class Reads:
         return [each.get() for each in self.written() if each not in self.derived]
 
     def find(self, value: Any, kinds: Any = (FakeTensor, *SYMBOLIC)) -> list[Any]:
-        """Those at any depth of what is new. A lasting object has places of its own."""
+        """Finds instances of `kinds` at any depth in new objects. Lasting objects are skipped,
+        since their places are tracked separately."""
         pending, seen, found = [value], {}, []
         while pending:
             each = pending.pop()
@@ -175,7 +177,8 @@ class Reads:
             self.note((id(cell),), name, partial(_places.field, cell, _CELL_CONTENTS), writes)
 
     def inherited(self, kind: type, name: str, writes: bool = False, *, past: bool = False) -> Any:
-        """What the class has by that name. With `past`, its bases are read even so."""
+        """Looks the name up through the MRO, recording each read. With `past`, continues to the
+        remaining bases after a match, and returns ABSENT."""
         for each in kind.__mro__:
             is_known = not writes and (id(each), name) in self.places
             if not is_known and not is_written_in_c(each) and each in self:
@@ -187,7 +190,7 @@ class Reads:
         return ABSENT
 
     def attribute(self, owner: Any, name: str, writes: bool = False) -> Any:
-        """Gives what its class has by that name."""
+        """Records an attribute access, and returns what the owner's class has under that name."""
         owner = _past_proxy(owner)
         if type(owner) is super:
             self.inherited(cast(Any, owner).__self_class__, name, past=True)
@@ -204,7 +207,7 @@ class Reads:
         return found
 
     def _borrowed_methods(self, owner: Any, writes: bool) -> None:
-        """A class may say `__getattr__ = dict.get`, and then no instruction makes the call."""
+        """A class may define `__getattr__ = dict.get`, a C call that no instruction reveals."""
         for method in self._methods_in_c(type(owner)):
             self.adopt(method, type(owner).__name__)
             self.whole(getattr(method, "__self__", owner), Depth.ITEMS, writes)
@@ -221,10 +224,11 @@ class Reads:
             table = partial(Place, partial(vars, owner))
             self.note(key, label, table if name == "__dict__" else make, writes)
         elif type(found) in _FIELDS and name != "__dict__":
-            if issubclass(kind, torch.Tensor):  # The watcher sees those.
+            if issubclass(kind, torch.Tensor):  # The watcher handles tensor attributes.
                 return
             place = self.note(key, label, partial(_places.field, owner, found), writes)
-            if not place.is_written and place.has_changed():  # It is made anew, as an array's `T`.
+            # Each read creates a new object, as with an array's `T`.
+            if not place.is_written and place.has_changed():
                 del self.places[key]
                 self.whole(owner)
         elif kind.__dictoffset__:
@@ -236,7 +240,7 @@ class Reads:
                 self.entry(get(), name, label, writes)
 
     def item(self, container: Any, key: Any, writes: bool = False) -> None:
-        """One item is looked up or assigned, so the others do not count."""
+        """Records a read or write of one item, so that the other items need no guard."""
         container = _past_proxy(container)
         if type(container) is types.MappingProxyType:
             [container] = gc.get_referents(container)
@@ -281,7 +285,8 @@ class Reads:
             self.note((id(value), "length"), self._name_of(value), make)
 
     def whole(self, value: Any, depth: Depth = Depth.NESTED, writes: bool = False) -> None:
-        """For what is given to C code. That may change it, but not what it holds."""
+        """Records that C code may read the value to `depth`. With `writes`, the code may mutate the
+        value itself, but not the objects in it."""
         value = _past_proxy(value)
         pending, seen = [value], set()
         while pending:
@@ -311,7 +316,7 @@ class Reads:
         kind, name, make = type(value), self._name_of(value), _places.of_contents(value)
         if make:
             place = self.note((id(value), "contents"), name, make)
-            if issubclass(kind, _places.GENERATORS):  # Others may draw from it between calls.
+            if issubclass(kind, _places.GENERATORS):  # Other code may draw from it between calls.
                 place.name, place.is_guarded = f"the random generator {name}", False
             if writes or not issubclass(kind, (*CONTAINERS, np.ndarray)):
                 self.suspects.append(place)
@@ -323,7 +328,7 @@ class Reads:
             raise not_repeated(f"uses the iterator {name}", "pass its items", _code.where())
 
     def refuse_effect(self, deed: str) -> None:
-        """Unless it turns out to be part of a lazy initialiser."""
+        """Records an error, which is raised unless the effect is part of a lazy initialiser."""
         message = (
             f"the function {deed}, whose result or effect cannot be guarded; pass the result as "
             "an argument, or get it once, through functools.cache"

@@ -1,8 +1,8 @@
 """Records the ATen ops that PyTorch code runs on fake tensors.
 
-It listens below autograd, where composite ops such as `linear` and `reshape` are still whole. Those
-that have a rule stay so, which keeps PyTorch's choices among strides out of the record. The rest
-are decomposed towards core ATen.
+The recorder runs below autograd, where composite ops such as `linear` and `reshape` are not yet
+decomposed. Ops that have a rule stay whole, which keeps PyTorch's stride-dependent choices out of
+the record. The rest are decomposed towards core ATen.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ aten = torch.ops.aten
 
 _Decomposition = Callable[..., Any]
 
-# Ops that only ask about a tensor, or tell the shape environment something.
+# Ops that only query a tensor's metadata, or inform the shape environment.
 _QUESTIONS = {
     *("dim", "numel", "size", "stride", "storage_offset", "is_contiguous", "is_same_size"),
     *("sym_numel", "sym_size", "sym_stride", "sym_storage_offset", "sym_is_contiguous"),
@@ -85,7 +85,7 @@ def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
 
 
 def _expect_fill_to_fit(op: Any, args: list[Any], result: Any) -> None:
-    """PyTorch's kernels refuse a value that the dtype cannot hold, but its fake ones do not."""
+    """PyTorch's real kernels refuse a value that the dtype cannot hold, but its fakes do not."""
     if op._opname.rstrip("_") in _FILLS and result.dtype in _NARROW_INTEGERS:
         limits = torch.iinfo(result.dtype)
         for schema, value in zip(op._schema.arguments, args, strict=True):
@@ -95,7 +95,7 @@ def _expect_fill_to_fit(op: Any, args: list[Any], result: Any) -> None:
 
 
 def _without_underscore(op: Any) -> Any:
-    """The op that computes what an in-place one writes, or None."""
+    """Returns the out-of-place counterpart of an in-place op, or None."""
     name = op._opname
     name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
     name = "normal_functional" if op._opname == "normal_" else name
@@ -108,7 +108,7 @@ def _without_underscore(op: Any) -> Any:
 
 
 class Recorder(TorchDispatchMode):
-    """`capture` gives the one record that is kept of a real tensor."""
+    """`capture` returns the unique `Captured` for a real tensor."""
 
     supports_higher_order_operators = True
 
@@ -119,11 +119,11 @@ class Recorder(TorchDispatchMode):
         self.steps: list[Step] = []
         self.captured: dict[Slot, Captured] = {}
         self.lineage = Lineage()
-        self.result_orders: dict[int, list[int]] = {}  # Of the new ones that are not contiguous.
+        self.result_orders: dict[int, list[int]] = {}  # Axis orders of non-contiguous new outputs.
         self._scalars = Scalars()
         self._mode = mode
         self._capture = capture
-        self._tensors: list[Any] = list(inputs)  # By slot. They are kept, so no id is used twice.
+        self._tensors: list[Any] = list(inputs)  # By slot. Kept alive, so that no id is reused.
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
         self._sources = set(self._slots.values())
         self._shared: set[int] = set()  # Storages of outputs whose aliases must be exact.
@@ -133,7 +133,7 @@ class Recorder(TorchDispatchMode):
         self._drawn: set[int] = set()  # Storages of random numbers.
         self._stand_ins: dict[int, Any] = {}
         self._aliases: list[tuple[Step, int | None]] = []  # Each step, and the storage it views.
-        self._last_writes: dict[int, float] = {}  # For each storage, a place among those.
+        self._last_writes: dict[int, float] = {}  # By storage, as an index into `_aliases`.
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
         self._decomposing: list[Any] = []
@@ -221,15 +221,15 @@ class Recorder(TorchDispatchMode):
             return self._reads[-1]
         if isinstance(value, list | tuple):
             return [self.recorded(each) for each in value]
-        # Not `expr`, which has the equalities that are known so far put in.
+        # Not `expr`, which substitutes the equalities that are known so far.
         return value.node._expr if isinstance(value, SYMBOLIC) else value
 
     def outputs(
         self, values: Sequence[Any], returned: Sequence[Any], strided: Sequence[Any]
     ) -> list[Any]:
-        """As `recorded`. Tensors share memory, with each other or a source, as in PyTorch.
-        `returned` has all that the caller gets, inputs included. `strided` has the inputs that
-        are not contiguous."""
+        """Like `recorded`, but outputs alias each other and the sources exactly as in PyTorch.
+        `returned` has everything that the caller gets, inputs included. `strided` has the inputs
+        that are not contiguous."""
         self.lineage.note_returned([self.fake_of(each) for each in _tensors_in(returned)])
         tensors = [self.fake_of(each) for each in _tensors_in(values)]
         if any(each.is_complex() for each in tensors):
@@ -248,7 +248,7 @@ class Recorder(TorchDispatchMode):
                 return value
             if (order := order_of(value.stride())) != sorted(order):
                 self.result_orders[place] = order
-            # To keep its layout, PyTorch would guard on the order of its strides.
+            # To preserve the layout, PyTorch would guard on the order of the strides.
             layout = {"memory_format": torch.contiguous_format}
             return self._run(aten.clone.default, [value], layout)
 
@@ -288,14 +288,15 @@ class Recorder(TorchDispatchMode):
         return self._run_custom(op, args, kwargs)
 
     def _from_storage(self, x: Any, sizes: Any, strides: Any, offset: Any) -> list[Any]:
-        """The arguments of `as_strided`, with the tensor that has all of the storage, in order."""
+        """Rewrites the arguments of `as_strided` to use the storage's base tensor, in memory
+        order."""
         base = next(t for t in _tensors_in(self._tensors) if storage_of(t) == storage_of(x))
         if not base.is_contiguous():
             base = self._run(aten.permute.default, [base, order_of(base.stride())], {})
         return [base, sizes, strides, x.storage_offset() if offset is None else offset]
 
     def side(self, function: Callable[[], list[Any]]) -> tuple[Side, list[Any]]:
-        """Records one side of a branch, and gives its results too."""
+        """Records one side of a branch, and returns it with its results."""
         outer, self.steps, bound = self.steps, [], set(self._bound)
         first_read, first_slot = len(self._reads), len(self._tensors)
         earlier, self.lineage.written = self.lineage.written, set()
@@ -339,14 +340,15 @@ class Recorder(TorchDispatchMode):
         return self._record(op, ordered, result, rule, given)
 
     def _in_float64(self, value: Any) -> Any:
-        """The library would take an integer to float32, whatever PyTorch's default dtype is."""
+        """Casts an operand to float64. The library would promote an integer tensor to float32,
+        whatever PyTorch's default dtype is."""
         if not isinstance(value, torch.Tensor) or value.dtype in (torch.bool, torch.float64):
             return value
         return self._run(aten._to_copy.default, [value], {"dtype": torch.float64})
 
     def _beside_a_float(self, op: Any, args: list[Any]) -> list[Any]:
-        """The library has a symbolic float as a float64 tensor, which would widen an op on
-        integers or on tensors of rank 0. A Python float does not."""
+        """Narrows symbolic floats to float32 where needed. The library holds one as a float64
+        tensor, which unlike a Python float would widen an op on integers or on rank-0 tensors."""
         has_mask = op._opname.startswith(("where", "masked_fill"))
         tensors = [x for x in _tensors_in(args) if not (has_mask and x.dtype is torch.bool)]
         dtypes = {torch.result_type(each, 1.0) for each in tensors}
@@ -356,7 +358,8 @@ class Recorder(TorchDispatchMode):
         return converted(args, lambda x: narrow([x], {"dtype": torch.float32}), {torch.SymFloat})
 
     def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Records an in-place or `out=` op as a pure one and a copy. None if there is no such."""
+        """Records an in-place or `out=` op as a pure op and a copy. Returns None if no pure op
+        exists."""
         if "out" in kwargs and isinstance(kwargs["out"], torch.Tensor):
             others = {name: value for name, value in kwargs.items() if name != "out"}
             with self:
@@ -375,13 +378,13 @@ class Recorder(TorchDispatchMode):
                 raise self._unsupported(f"{op.name()} on an argument or a captured tensor")
             self._slots[id(target)] = self._slots[id(value)]
             return op(*args, **kwargs)
-        _fakes.run(op, args, kwargs, _in_order(op, args, kwargs))  # For PyTorch's own refusals.
+        _fakes.run(op, args, kwargs, _in_order(op, args, kwargs))  # For PyTorch's error checks.
         return self._run(aten.copy_.default, [target, value], {})
 
     def _record(
         self, op: Any, args: list[Any], result: Any, rule: Callable[..., Any], given: list[Any]
     ) -> Any:
-        """The rule is `given` what it needs of the op's `args`."""
+        """`given` has the arguments for the rule, which are derived from the op's `args`."""
         results = list(_custom.results_in(result))
         operands = list(_tensors_in(args))
         if not _is_writer(op) and any(result is each for each in operands):
@@ -389,9 +392,11 @@ class Recorder(TorchDispatchMode):
         made = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
         if any(each.is_complex() for each in operands + made):
             rule = self._on_complex(op, rule, args, result)
-        lost = self.lineage.note_op(op, operands, _targets_among(op, args), made)
-        if lost and not self._decomposing:  # A norm's running statistics get no gradients.
-            self.lineage.note(differentiated_writes=lost)
+        lost_gradients = self.lineage.note_op(op, operands, _targets_among(op, args), made)
+        if (
+            lost_gradients and not self._decomposing
+        ):  # A norm's running statistics get no gradients.
+            self.lineage.note(differentiated_writes=lost_gradients)
         if op is aten.as_strided.default:
             self.lineage.note(strided=self.lineage.sources_under(args[0]))
         if op.name() == "dimguard::resize" and args[-1] is not None:
@@ -401,7 +406,7 @@ class Recorder(TorchDispatchMode):
         self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
         storages = set(map(storage_of, _tensors_in(results)))
         self._drawn |= storages if distributions.draws(op, rule, args) else set()
-        for each in _targets_among(op, args):  # The caller may write a source later still.
+        for each in _targets_among(op, args):  # The caller may write to a source later, too.
             is_own = not self.lineage.sources_under(each)
             self._last_writes[storage_of(each)] = len(self._aliases) if is_own else math.inf
         viewed = next((each for each in map(storage_of, operands) if each in storages), None)
@@ -416,7 +421,7 @@ class Recorder(TorchDispatchMode):
         return adapted
 
     def _known(self, size: Any) -> bool:
-        """Whether the size is not one that the latest op has brought from its data."""
+        """False for a size with an unbacked symbol that the latest op introduced."""
         return not isinstance(size, SYMBOLIC) or size.node._expr.free_symbols <= self._bound
 
     def _fresh_symbol(self, size: Any) -> Any:
@@ -443,23 +448,24 @@ class Recorder(TorchDispatchMode):
         return Result(slot, value.dtype.to_real(), tuple(map(self._fresh_symbol, sizes)))
 
     def finish(self) -> None:
-        """Where a write could tell, makes each step alias exactly what it does in PyTorch."""
-        if self._lack:  # The function caught it, and went a way that it would not go in eager mode.
+        """Makes each step alias exactly as in PyTorch, wherever a write could reveal a
+        difference."""
+        if self._lack:  # The function caught this error, and so diverged from eager mode.
             raise self._lack
         for changed in self.lineage.written & self._unwritable.keys():
             raise self._unsupported(f"changing {self._unwritable[changed]}")
-        # A view is no use of a draw, and PyTorch takes one of each new tensor.
+        # Views do not count as uses of random numbers, since PyTorch views each new tensor.
         reads = Counter(storage_of(self._tensors[slot.number]) for slot in self._reads)
         reads -= Counter(storage for _, storage in self._aliases if storage)
         self.lineage.note(draws=not self._drawn.isdisjoint(reads))
         exact = self.lineage.written | self._shared
-        viewed = set()  # The library allows a view only if it has the layout that PyTorch has.
+        viewed = set()  # Storages that need PyTorch's layout for the library to allow a view.
         for place, (step, storage) in enumerate(self._aliases):
             step.copies = storage is None and bool(exact)
             if storage is None:
                 continue
-            could_tell = storage in self._shared or place <= self._last_writes.get(storage, -1)
-            if could_tell and (view := _rules.as_view(step)) is not step.rule:
+            is_observable = storage in self._shared or place <= self._last_writes.get(storage, -1)
+            if is_observable and (view := _rules.as_view(step)) is not step.rule:
                 step.rule = view
                 viewed.add(storage)
                 self.lineage.note_view(storage)

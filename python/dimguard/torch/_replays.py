@@ -1,4 +1,4 @@
-"""Replays a stream of sizes through a captured function, on inputs that are made up."""
+"""Replays a stream of sizes through a captured function, on synthetic inputs."""
 
 import contextlib
 import html
@@ -18,7 +18,7 @@ from dimguard.torch._tracer import Captures
 
 
 class Layout:
-    """The dims of a variant's inputs, and the sizes that the call which it was made for had."""
+    """The dims of a variant's inputs, and their sizes in the call that compiled the variant."""
 
     def __init__(self, inputs: Sequence[Mapping[str, Any]], example: Sequence[Any]) -> None:
         """`example` has each input's sizes, or for an int its value."""
@@ -34,7 +34,7 @@ class Layout:
                 self._axes.setdefault(dim, axis)
 
     def leader_of(self, dim: str, among: Iterable[str]) -> str | None:
-        """One that had the same size at the same axis, as a mask's length has its input's."""
+        """Finds a dim that had the same size at the same axis, as a mask's and its input's do."""
         own = self.sizes[dim], self._axes[dim]
         return next((x for x in among if (self.sizes.get(x), self._axes.get(x)) == own), None)
 
@@ -46,7 +46,7 @@ class Layout:
         return {dim: row[x] if x else self.sizes[dim] for dim, x in leaders.items()}
 
     def declarations(self, dims: list[str], marks: Marks) -> list[str]:
-        """With those that the marks amount to."""
+        """Returns `dims` plus the declarations that the marks imply."""
         declared = {each.rpartition("=")[0]: each for each in dims}
         for each in self.inputs:
             for axis, mark in marks.get(each["name"], {}).items():
@@ -56,7 +56,7 @@ class Layout:
         return list(declared.values())
 
     def for_a_stream(self, dims: list[str], *, is_drawn: bool) -> list[str]:
-        """The declarations, and one for each dim without bounds. A file may still give it sizes."""
+        """Adds a declaration for each dim without bounds. A shapes file may still set its sizes."""
         bounded = [each for each in dims if not each.endswith(("=dynamic", "=static"))]
         names = [each.rpartition("=")[0] for each in bounded]
         for dim in (each for each in self.sizes if each not in names):
@@ -66,7 +66,7 @@ class Layout:
 
 
 class Feeder:
-    """What the library calls back during a replay."""
+    """The callbacks that supply the library with inputs during a replay."""
 
     def __init__(self, layout: Layout, captures: Captures) -> None:
         self._layout = layout
@@ -75,7 +75,7 @@ class Feeder:
         self._kept: list[Any] = []
 
     def begin(self) -> None:
-        """Each policy starts cold."""
+        """Drops the captures, so that each policy starts cold."""
         self._captures.forget()
 
     def inputs(self, dims: list[str], sizes: list[int]) -> list[Any] | None:
@@ -98,7 +98,7 @@ class Feeder:
 
 @contextlib.contextmanager
 def buffers_restored(captures: Captures) -> Iterator[None]:
-    """A replay's calls are none of the user's."""
+    """Restores mutated buffers afterwards, since a replay must not change the user's state."""
     written = [each.tensor for each in captures.uses.written if isinstance(each, Captured)]
     saved = [each.detach().clone() for each in written]
     try:

@@ -1,4 +1,4 @@
-"""Makes of the library's outputs what the eager call would have left behind."""
+"""Turns the library's outputs into the return value and side effects of the eager call."""
 
 from typing import Any, NoReturn
 
@@ -11,7 +11,7 @@ from dimguard.torch._trees import Builder, Flattener
 
 
 class _NoBackward(torch.autograd.Function):
-    """Ties results to what they came from, so that a backward pass through them fails."""
+    """Links results to their sources in autograd, so that a backward pass through them raises."""
 
     @staticmethod
     def forward(context: Any, results: list[torch.Tensor], *sources: torch.Tensor) -> Any:
@@ -36,13 +36,13 @@ def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
 
 
 def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
-    if result.ndim != len(order):  # It comes from another branch than the one that told the order.
+    if result.ndim != len(order):  # The order was recorded on another branch.
         return result
     return torch.empty_permuted(result.shape, order, dtype=result.dtype).copy_(result)
 
 
 def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[torch.Tensor]) -> Any:
-    """Tells autograd, changes the containers among the arguments, and gives the result."""
+    """Updates autograd's state and the mutated argument containers, and returns the result."""
     leaves = arguments.leaves
     if uses.written:
         written = [leaf_of(each, leaves) for each in uses.written]

@@ -1,6 +1,7 @@
-"""Follows integer scalars that are computed from sizes, as in `torch.div(n, 8, ...) - 1`.
+"""Tracks the values of integer scalar tensors computed from sizes, as in
+`torch.div(n, 8, ...) - 1`.
 
-To PyTorch their items would be data, which no later size could be compared with.
+PyTorch would treat their `item()` as data-dependent, and could not compare later sizes with it.
 """
 
 import operator
@@ -33,7 +34,7 @@ class Scalars:
         return self.value_of(operand) is not None
 
     def value_of(self, operand: Any) -> Any:
-        """None unless it is a known integer."""
+        """Returns the operand's integer value, or None if that is not known."""
         if isinstance(operand, torch.Tensor):
             return self._values.get(storage_of(operand)) if operand.dim() == 0 else None
         return operand if type(operand) in (int, torch.SymInt) else None

@@ -1,6 +1,6 @@
-"""A list of objects that no capture can hold, as a tokenizer keeps beside its tensors.
+"""Lists of objects that a capture cannot represent, such as a tokenizer keeps beside its tensors.
 
-As an attribute of an argument it passes through a call, provided that the function leaves it alone.
+Such a list may pass through a call as an attribute of an argument, if the function never uses it.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def refusal_of(kind: type) -> UnsupportedError:
 
 
 class Seal:
-    """What a capture has in the list's place. Any use is noted, since the error may be caught."""
+    """Replaces the list during a capture. Each use is recorded, since its error may be caught."""
 
     __slots__ = ("parts",)
 

@@ -1,4 +1,4 @@
-"""The library's function for one form of call, and the way of a call through it."""
+"""The library's function for one `CallKey`, and the steps of a call through it."""
 
 import contextlib
 import dataclasses
@@ -53,20 +53,20 @@ class Signature:
     ) -> None:
         self.number = next(_numbers)
         self.groups = groups
-        self.dropped: list[tuple[Cause, float]] = []  # As `costs`, for variants that are gone.
+        self.dropped: list[tuple[Cause, float]] = []  # Like `costs`, for dropped variants.
         self._cause = cause
-        self._hints: list[tuple[int, int]] = []  # Places and axes.
+        self._hints: list[tuple[int, int]] = []  # (leaf index, axis)
         self._example: list[Any] | None = None  # The sizes of the latest call that compiled.
         self.state = captures.state
         self._captures = captures
         self._inputs = inputs
         self._options = options
         self._marks = marks  # A function's signatures share its bounds.
-        self._proven: Marks | None = None  # Those that its variants have, once there are any.
+        self._proven: Marks | None = None  # The marks that the variants were compiled under.
         self._policy = policy
         self._retired = add_up([])
         self._lock = threading.Lock()
-        self._drawing: list[None] = []  # An item for each call under way that draws.
+        self._drawing: list[None] = []  # One item for each running call that uses random numbers.
         self._current = self._make_function()
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
@@ -83,14 +83,14 @@ class Signature:
                 self._current[0].share_packing(function)
 
     def is_in_use(self) -> bool:
-        """False if all its calls have failed before there was a program."""
+        """False if every call so far failed before producing a program."""
         return bool(self._captures.outcomes)
 
     def stats(self) -> Stats:
         return add_up([self._retired, Stats(*self._current[0].stats())])
 
     def _use(self, action: Callable[[native.Function], _T]) -> tuple[_T, Tracer]:
-        """Does anything with the function that may trace it."""
+        """Runs an action that may trace, rebuilding the function if it needs more outputs."""
         while True:
             function, tracer = self._current
             try:
@@ -117,12 +117,12 @@ class Signature:
         return list(map(self._layout().completed, rows))
 
     def replay(self, source: Sizes, compare: bool) -> Report:
-        """On functions of their own, for which the marks become declarations."""
+        """Replays on separate library functions, in which the marks become declarations."""
         layout, captures = self._layout(), self._captures.anew()
         inputs = [(x["name"], x["dtype"], ", ".join(x["shape"])) for x in layout.inputs]
         dims = layout.declarations(self._options["dims"], self._marks)
         streamed = layout.for_a_stream(dims, is_drawn=isinstance(source, tuple))
-        # An int is no dim until a call has passed it, so for the stream it is a tensor's length.
+        # An int has no dim until a call passes it, so the stream describes it as a vector's length.
         shaped = [
             (*x[:2], x[2] if dtype else x[0])
             for x, dtype in zip(inputs, captures.dtypes, strict=True)
@@ -157,8 +157,8 @@ class Signature:
         self._current[0].share_packing(other._current[0])
 
     def hint_at(self, leaves: Sequence[Any]) -> None:
-        """Makes their dims dynamic at once. A size of 1 waits until it changes, since most stay,
-        and a capture that must not rely on one is slower."""
+        """Makes the leaves' dims dynamic from the first call. A size of 1 stays static until it
+        changes, since most never do, and capturing it as a symbol is slower."""
         shared = {(place, each.axis) for each in self.groups for place in each.places}
         self._hints = [
             (place, axis)
@@ -168,7 +168,8 @@ class Signature:
         ]
 
     def _marks_on(self, leaves: Sequence[Any]) -> Marks:
-        """The function's own stay, unless a tensor's promises as much or more."""
+        """Merges the leaves' marks with the remembered ones. A remembered mark wins only if it is
+        stronger."""
         marks = {}
         for leaf, (name, _, _) in zip(leaves, self._inputs, strict=True):
             if not isinstance(leaf, int) and (leaf.__dict__ or name in self._marks):
@@ -181,7 +182,7 @@ class Signature:
         return marks
 
     def lacks_marks_on(self, leaves: Sequence[Any]) -> bool:
-        """Whether a mark asks for what its variants have not been proven to give."""
+        """Whether a leaf has a mark that the existing variants were not proven to satisfy."""
         marks = self._marks_on(leaves)
         if self._proven is None or marks == self._proven or self._options.get("ignore_marks"):
             return False
@@ -194,7 +195,7 @@ class Signature:
         )
 
     def renewed_for(self, leaves: Sequence[Any]) -> "Signature":
-        """Its successor, prepared under the leaves' marks."""
+        """Returns a replacement signature, prepared under the leaves' marks."""
         terms = self._options, self._marks, self._policy
         fresh = Signature(self._captures, self._inputs, *terms, NEW_MARK, self.groups)
         fresh.share_packing(self)
@@ -213,7 +214,7 @@ class Signature:
         )
 
     def _share(self, leaves: Sequence[Any], marks: Marks) -> list[Tensor]:
-        """The library's tensors for the leaves."""
+        """Wraps the leaves as library tensors, without copying, and applies the marks."""
         tensors = []
         for leaf, (name, _, _) in zip(leaves, self._inputs, strict=True):
             if isinstance(leaf, int):
@@ -234,7 +235,7 @@ class Signature:
         return Report(*self._use(lambda function: function.prove(tensors))[0])
 
     def prepare(self, leaves: Sequence[Any]) -> list[Tensor]:
-        """Compiles if need be. Nothing has run yet, so that a call can still be refused."""
+        """Compiles if needed. Runs nothing, so that the call can still be refused."""
         marks = self._marks_on(leaves)
         tensors = self._share(leaves, marks)
         before = self._current[1], self._current[1].trace_count
@@ -259,7 +260,8 @@ class Signature:
         return deliver(outcome, captures.uses, arguments, results)
 
     def _call_seeded(self, function: native.Function, tensors: list[Tensor]) -> list[Tensor]:
-        """A call that overlaps another continues its stream, and so repeats none of it."""
+        """Seeds from PyTorch's generator. A call that overlaps another is not reseeded, but
+        continues the same random stream, so that no numbers repeat."""
         with self._lock:
             if not self._drawing:
                 function.seed(int(torch.randint(END, ())))
@@ -282,7 +284,8 @@ def describe(
     place: int,
     shared: Mapping[tuple[int, int], str],
 ) -> tuple[str, str, str]:
-    """`shared` has the names of dims that several leaves have, by place and axis."""
+    """Returns a leaf's name, dtype and sizes. `shared` has the names of dims that several leaves
+    share, by leaf index and axis."""
     if isinstance(leaf, int):
         return name, "int64", ""
     listed = dims or [shared.get((place, axis), f"{name}[{axis}]") for axis in range(leaf.ndim)]

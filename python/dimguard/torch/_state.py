@@ -1,7 +1,7 @@
 """The Python state that captures have relied on, and that each call checks.
 
-A compiled call runs none of the function's Python. That is right only while the state is what the
-capture saw, and only if running the function leaves it so.
+A compiled call runs none of the function's Python. That is correct only while the state matches
+what the capture saw, and only if running the function leaves the state unchanged.
 """
 
 import contextlib
@@ -26,12 +26,13 @@ _REQUIRES_GRAD = operator.attrgetter("requires_grad")
 FROZEN = "a frozen tensor"
 _REMEDY = "do that outside it, or keep the state in a buffer"
 
-# It gives a Capture. The lines are those whose ops are to be run, and not recorded.
+# Returns a Capture. The set has the source lines whose ops are run for real instead of recorded.
 _Attempt = Callable[[Reads | None, frozenset[str]], Any]
 
 
 class UnsettledError(UnsupportedError):
-    """A capture changed state on which earlier ones rely. It might be the first of a new series."""
+    """A capture changed state that earlier captures rely on. Recapturing from scratch may
+    succeed."""
 
 
 class _Run(NamedTuple):
@@ -41,7 +42,7 @@ class _Run(NamedTuple):
 
 
 class _Facts:
-    """Of tensors. One may come up in any compile, and not only in a capture."""
+    """Guards on properties of tensors. Any compile may add one, not only a capture."""
 
     def __init__(self) -> None:
         self._places: list[Place] = []
@@ -53,7 +54,7 @@ class _Facts:
         self._places.append(place)
 
     def add_version(self, tensor: torch.Tensor) -> None:
-        if not tensor.is_inference():  # Those count no changes.
+        if not tensor.is_inference():  # Inference tensors have no version counter.
             self.add(tensor, _VERSION)
 
     def first_change(self) -> str | None:
@@ -66,16 +67,17 @@ class Constants:
     """The real tensors that captures read. Dynamo's graphs have no other state."""
 
     def __init__(self) -> None:
-        self.needs_compiling_flag = False  # For torch.compiler.is_compiling() to be true.
+        self.needs_compiling_flag = False  # Whether torch.compiler.is_compiling() must be true.
         self.asks_if_compiling = False
-        self.lasting: dict[int, object] = {}  # What the function holds, by ids.
-        self.compared: set[int] = set()  # The ids of those that it tells from others by identity.
+        self.lasting: dict[int, object] = {}  # Pre-existing objects that it reaches, by id.
+        self.compared: set[int] = set()  # Ids of the objects that it compares by identity.
         self.capturers: list[int] = []  # The thread of each capture.
         self._captured: dict[object, Captured] = {}
         self._frozen = _Facts()
 
     def first_change(self) -> str | None:
-        """The name of something that is no longer as the captures saw it. Each call asks first."""
+        """Names a value that has changed since the captures, if any. Each call checks this
+        first."""
         return self._frozen.first_change()
 
     def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
@@ -87,7 +89,8 @@ class Constants:
             return bool(captured.tensor.requires_grad)
 
     def capture(self, tensor: torch.Tensor, is_literal: bool) -> Captured:
-        """One for each tensor; or for each value, of those that the function makes from lists."""
+        """Returns the unique `Captured` for a tensor. Literals, which the function builds from
+        lists, are unique by value."""
         key: object = id(tensor)
         if is_literal:
             tensor = tensor.clone(memory_format=torch.contiguous_format)
@@ -103,7 +106,7 @@ class Constants:
 
 
 class Weights(Constants):
-    """An export's, which it shares with the module that was exported."""
+    """An export's weights, which it shares with the module that was exported."""
 
     def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
         if id(tensor) not in self._captured:
@@ -116,7 +119,7 @@ def _undo(reads: Reads) -> None:
 
 
 def _is_copy(old: Any, new: Any) -> bool:
-    """Whether they are two plain containers of the same things."""
+    """Whether both are plain containers of one type that hold identical objects."""
     if type(old) is not type(new) or type(old) not in (list, dict, set) or len(old) != len(new):
         return False
     parts = ([*each, *(each.values() if type(each) is dict else ())] for each in (old, new))
@@ -140,7 +143,8 @@ def _run(attempt: _Attempt, lines: frozenset[str], undoer: contextlib.ExitStack)
                 reads.whole(place.before, Depth.ITEMS)
         return _Run(found, reads, changes)
 
-    # Only so can a context variable that the function sets be unset again.
+    # Running in a copied context is the only way to unset a context variable that the function
+    # sets.
     return contextvars.copy_context().run(run)
 
 
@@ -150,16 +154,16 @@ def _computed(place: Place) -> UnsupportedError:
 
 
 class State(Constants):
-    """For all the captures of one function."""
+    """The Python state that all the captures of one function rely on."""
 
     def __init__(self) -> None:
         super().__init__()
         self._places: dict[object, Place] = {}
         self._guard = Guard()
         self._stale: str | None = None
-        self._steady: set[object] = set()  # The places that a capture reads and leaves as they are,
-        self._unset: set[object] = set()  # and those that one would initialise.
-        self._is_trial = False  # The call's own sizes have been captured, and others are next.
+        self._steady: set[object] = set()  # Places that a capture reads and leaves unchanged.
+        self._unset: set[object] = set()  # Places that a capture would initialise.
+        self._is_trial = False  # True once the call's own sizes are captured; the survey's follow.
 
     def first_change(self) -> str | None:
         self._is_trial = False
@@ -176,7 +180,8 @@ class State(Constants):
 
     def settled(self, attempt: _Attempt) -> Any:
         """Captures, and lets the function change its state only as a lazy initialiser would: once,
-        and to no effect on the program. A trial at other sizes leaves no change behind."""
+        and without affecting the program. Changes made by a capture at the survey's other sizes are
+        undone."""
         self._stale = self._stale or self._guard.first_change()
         self.capturers.append(threading.get_ident())
         with contextlib.ExitStack() as undoer:
@@ -195,8 +200,8 @@ class State(Constants):
         self.lasting |= reads.lasting
         self.asks_if_compiling |= torch.compiler.is_compiling in reads.settings
         self.compared |= reads.compared
-        for get in reads.settings:  # As they are outside a capture.
-            if not Place(get).has_changed():  # As a new list would have.
+        for get in reads.settings:  # Read the settings' values outside the capture.
+            if not Place(get).has_changed():  # Skip a getter that returns a new object each time.
                 self._rely(get, f"{get.__name__}()", get)
         self._guard = Guard(self._places.values())
         return last.found

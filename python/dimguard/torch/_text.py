@@ -1,7 +1,8 @@
-"""The text of symbolic numbers and of tensors, as the code that is captured gets it.
+"""Tracks the strings that captured code formats from symbolic numbers and tensors.
 
-The observer follows each such string, and those that are made of it. While it is only shown, it
-costs nothing. Any other use fixes the size, or is refused for data, which a capture does not have.
+The observer follows each such string, and strings derived from it. Printing or logging one adds no
+guard. Any other use specialises the size, or is refused for tensor data, which a capture does not
+have.
 """
 
 import math
@@ -21,15 +22,15 @@ REMEDY = "return the value and format it outside, or give the text straight to p
 
 
 class Spelled(NamedTuple):
-    condition: Any  # Under which the text is right. None for that of data.
+    condition: Any  # The condition under which the text is right. None for tensor data.
     where: str
 
 
 class _Data(float):
-    """It passes for any number in a format."""
+    """A placeholder for tensor data that accepts any numeric format."""
 
     def __repr__(self) -> str:
-        return "<{}>".format("data")  # A string of its own, to be followed.
+        return "<{}>".format("data")  # A new string object, so that it can be tracked by id.
 
     def __format__(self, specification: str) -> str:
         return repr(self)
@@ -43,7 +44,7 @@ pending: dict[FrameType, set[Spelled]] = {}
 
 
 def example_of(value: Any) -> Any:
-    """What to make text of, in place of a tensor or a symbolic number."""
+    """Returns the value to format in place of a tensor or symbolic number, and records the use."""
     is_data = isinstance(value, torch.Tensor) or not value.node.has_hint()
     example = _Data(math.nan) if is_data else value.node.pytype(value.node.hint)
     frame: Any = sys._getframe()
@@ -57,7 +58,7 @@ def example_of(value: Any) -> Any:
 
 
 class Text:
-    """For one capture."""
+    """The tracked strings of one capture."""
 
     def __init__(self) -> None:
         self.strings: dict[int, tuple[str, set[Spelled]]] = {}  # By their ids.
@@ -67,7 +68,8 @@ class Text:
         return lambda text: into.update(self.strings.get(id(text), (text, ()))[1])
 
     def settle(self, spelled: set[Spelled], result: object) -> None:
-        """Of an instruction that has made or read that text."""
+        """Propagates `spelled` to an instruction's result if that is a string, or else marks it
+        used."""
         if isinstance(result, str) and spelled:
             self.strings.setdefault(id(result), (result, set()))[1].update(spelled)
         else:

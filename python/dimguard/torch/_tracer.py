@@ -1,4 +1,4 @@
-"""The library's tracer (dimguard/foreign.h) for one form of call."""
+"""Implements the library's tracer interface (dimguard/foreign.h) for one signature."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from dimguard.torch._traits import Traits, order_of, traits_of
 
 _T = TypeVar("_T")
 
-# Of the captures that differ only in the text of a size.
+# The limit on captures that differ only in the formatted text of a size.
 _MOST_SPELLINGS = 64
 _TEXT_OF_A_SIZE = f"the function makes text of a size, which needs a capture for each; {REMEDY}"
 
@@ -55,7 +55,7 @@ def _refuse_endless_spelling(alike: Sequence[Capture]) -> None:
 
 
 class Captures:
-    """All that have been made of one function, for one form of call."""
+    """All the captures of one function for one signature."""
 
     def __init__(
         self,
@@ -67,11 +67,11 @@ class Captures:
     ) -> None:
         self.title = getattr(function, "__qualname__", type(function).__name__)
         self.outcomes: list[Outcome] = []
-        self.uses = Uses()  # Those of any capture.
-        self.changed_containers: frozenset[int] = frozenset()  # By their places.
-        self.refusal: Exception | None = None  # The latest.
-        self.spelled_at: str | None = None  # Of the latest.
-        self.origins: dict[str, dict[Origin, None]] = {}  # Of guards, by line.
+        self.uses = Uses()  # The union over all captures.
+        self.changed_containers: frozenset[int] = frozenset()  # Indices of mutated containers.
+        self.refusal: Exception | None = None  # The latest exception that a capture raised.
+        self.spelled_at: str | None = None  # From the latest capture.
+        self.origins: dict[str, dict[Origin, None]] = {}  # The guards' origins, by line.
         self._subject = function, call
         self.dtypes = dtypes
         self.state = state
@@ -89,10 +89,10 @@ class Captures:
         ]
         sizes = {place: value_of(tensors, *place) for place in places}
         examples = dict(zip(places, example, strict=True))
-        alike = self._made.setdefault(tuple(map(repr, sizes.values())), [])
-        found = next((each for each in alike if _holds(each, examples)), None)
+        candidates = self._made.setdefault(tuple(map(repr, sizes.values())), [])
+        found = next((each for each in candidates if _holds(each, examples)), None)
         if found is None:
-            _refuse_endless_spelling(alike)
+            _refuse_endless_spelling(candidates)
             inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
             for place, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)
@@ -102,8 +102,8 @@ class Captures:
             self._adopt(found)
             for line, origin in found.origins:
                 self.origins.setdefault(line, {})[origin] = None
-            alike.append(found)
-            # Sizes of 0 and 1 hide the order of axes, so the capture with the fewest tells it.
+            candidates.append(found)
+            # Sizes of 0 and 1 hide the order of axes, so trust the capture that has the fewest.
             key, hidden = found.program and found.program.outcome, sum(n < 2 for n in example)
             if key not in self._orders or hidden < self._orders[key][0]:
                 self._orders[key] = hidden, found.orders
@@ -112,7 +112,7 @@ class Captures:
         return found, _conditions(found, sizes)
 
     def anew(self) -> "Captures":
-        """For another function of the library's, which is to leave no trace on this one's."""
+        """Returns a copy for another library function, with its own cache of captures."""
         other = copy.copy(self)
         other._made, other.outcomes, other._orders = {}, [*self.outcomes], {}
         return other
@@ -122,7 +122,8 @@ class Captures:
         self._made.clear()
 
     def orders_for(self, outcome: Outcome, leaves: Sequence[Any]) -> dict[int, list[int]]:
-        """How eager mode would lay out the outputs. It follows inputs whose axes are permuted."""
+        """Returns eager mode's axis order for the outputs, which follows that of permuted
+        inputs."""
         tensors = [x for x in leaves if not isinstance(x, int) and not x.is_contiguous()]
         if all(order_of(x.stride()) == list(range(x.ndim)) for x in tensors):
             return self._orders[outcome][1]
@@ -170,8 +171,9 @@ class Captures:
 
 
 class Tracer:
-    """A function of the library's has a fixed number of outputs, and programs may differ in theirs.
-    So a short list is padded, and once there are several outcomes, a last output says which."""
+    """A library function has a fixed number of outputs, but programs may differ in theirs. So
+    shorter lists are padded, and once there are several outcomes, an extra output says which one
+    applies."""
 
     def __init__(self, captures: Captures, policy: Policy, width: int = 0) -> None:
         self.captures = captures
@@ -203,7 +205,7 @@ class Tracer:
         return None
 
     def attempt(self, action: Callable[[], _T]) -> _T:
-        """Does anything with the library's function that may trace it."""
+        """Runs a library call that may trace, and raises the underlying cause of any failure."""
         raised.error = None
         try:
             result = action()
@@ -218,19 +220,19 @@ class Tracer:
         raise cause
 
     def cause_of(self, error: Error) -> BaseException:
-        """What the user should see of the library's error, given what the callbacks met."""
-        own, raised.error = raised.error, None
+        """Picks the exception for the user: the library's error, or one that a callback raised."""
+        callback_error, raised.error = raised.error, None
         is_stopped = error.kind in ("argument", "op_arguments", "kernel")
-        # The search for a fix gets over any failure, and may be the first to capture.
-        is_stopped |= isinstance(own, OutgrownError) and self._is_first
-        if own is not None and (is_stopped or not isinstance(own, Exception)):
-            return own
+        # The search for a fix swallows any failure, and may be the first to capture.
+        is_stopped |= isinstance(callback_error, OutgrownError) and self._is_first
+        if callback_error is not None and (is_stopped or not isinstance(callback_error, Exception)):
+            return callback_error
         if error.kind == "variant_limit" and (where := self.captures.spelled_at):
             message = f"the limit of variants is reached, and {_TEXT_OF_A_SIZE}"
             return LimitError(message, kind=error.kind, where=where)
         refusal = self.captures.refusal
         if refusal is not None and str(_sentence(refusal)) in error.message:
-            # Without a size at which the function works, sizes are not the trouble.
+            # If the function works at no size, sizes are not the cause, so raise its own exception.
             if not self.captures.outcomes or error.kind == "shape":
                 return refusal
             error.__cause__ = refusal

@@ -21,7 +21,7 @@ from dimguard.torch._private import (
 aten = torch.ops.aten
 
 _VIEWS = (aten.view.default, aten._unsafe_view.default)
-# Under autocast their traced statistics have a dtype that their kernels would refuse.
+# Under autocast, these ops' traced statistics have a dtype that their kernels would refuse.
 _DECOMPOSED = (aten.native_layer_norm_backward.default, aten.native_group_norm_backward.default)
 _DENSE = {"memory_format": torch.contiguous_format}
 
@@ -31,8 +31,8 @@ def _reads_strides(module: torch.fx.GraphModule) -> bool:
 
 
 def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
-    """Outputs from `first` on get memory of their own, in plain order. In eager's layout they would
-    be copied on the way out of one graph, and again on the way into the next."""
+    """Clones the outputs from index `first` on to contiguous memory. In eager mode's layout they
+    would be copied on the way out of one graph, and again on the way into the next."""
     output = module.graph.output_node()
     results = list(output.args[0])
     with module.graph.inserting_before(output):
@@ -45,24 +45,24 @@ def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
 
 
 def _refuse_create_graph() -> None:
-    """AOTAutograd refuses a second derivative only by a tensor that it has saved as it is, and
-    takes any other for zero. To refuse, it runs this inside a function of autograd's, which turns
-    both kinds of gradient off."""
+    """Refuses a backward pass under `create_graph`. AOTAutograd refuses a second derivative only
+    through a tensor that it saved unchanged, and treats any other as zero. To refuse, it runs the
+    backward graph inside an autograd.Function, where forward and reverse AD are both off."""
     is_inside = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
     if torch.is_grad_enabled() or is_inside:
         raise UnsupportedError("a compiled backward pass has no gradients, as `create_graph` needs")
 
 
 class _Compiler:
-    """For one graph of Dynamo's."""
+    """Compiles the graphs that AOTAutograd derives from one Dynamo graph."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._first_saved = 0  # Among the forward graph's outputs.
+        self._first_saved = 0  # The index of the forward graph's first saved tensor.
         self._keeps_layouts = False
 
     def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
-        """The backward graph computes again what is cheaper to fuse than to save."""
+        """The backward graph recomputes what is cheaper to fuse than to save."""
         self._first_saved, self._keeps_layouts = options["num_fwd_outputs"], _reads_strides(joint)
         for node in joint.graph.nodes:  # Under `checkpoint` too, a mask is drawn once and saved.
             if draws_mask(node) and "recompute" in node.meta:
@@ -71,7 +71,7 @@ class _Compiler:
         return min_cut_rematerialization_partition(joint, inputs, **options)
 
     def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
-        graph = torch.fx.Graph()  # AOTAutograd goes on using its own.
+        graph = torch.fx.Graph()  # A copy, since AOTAutograd keeps using the original.
         graph.output(graph.graph_copy(given.graph, {}))
         module = torch.fx.GraphModule(given, graph)
         if kind != "inference" and not self._keeps_layouts:

@@ -1,4 +1,4 @@
-"""What a capture takes an input to be besides its dtype and sizes, where the function can tell."""
+"""An input's traits: its layout, class and `requires_grad`, if the function inspects them."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -11,13 +11,13 @@ from dimguard.torch._private import examples_of
 
 
 class _Stride(Enum):
-    DENSE = auto()  # It follows on from the axes inside it.
-    APART = auto()
+    DENSE = auto()  # The stride equals the extent of the inner axes.
+    APART = auto()  # Any other nonzero stride.
     ZERO = auto()
 
 
 class Traits(NamedTuple):
-    """The defaults serve any input of a function that does not ask."""
+    """The defaults serve any input, as long as the function never inspects these properties."""
 
     layout: tuple[tuple[int, _Stride], ...] = ()  # From the innermost axis; empty if contiguous.
     requires_grad: bool = False
@@ -38,7 +38,8 @@ class Traits(NamedTuple):
 
 
 def example_size(size: Any) -> int:
-    """Data is taken to be 2. An expression may have no value there, as when it divides by 0."""
+    """Returns a size's example value, with 2 for each data-dependent symbol. The result is also 2
+    if the expression is then undefined, as when it divides by 0."""
     if not isinstance(size, torch.SymInt):
         return size
     if (hint := size.node.hint) is not None:
@@ -52,7 +53,7 @@ def example_size(size: Any) -> int:
 
 
 def order_of(strides: Sequence[Any]) -> list[int]:
-    """The axes from the outermost in memory. One that only repeats elements keeps its place."""
+    """Lists the axes from the outermost in memory. A broadcast axis keeps its position."""
     steps = [example_size(each) for each in strides]
     moving = iter(sorted((k for k, step in enumerate(steps) if step), key=lambda k: -steps[k]))
     return [next(moving) if step else k for k, step in enumerate(steps)]

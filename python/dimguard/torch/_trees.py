@@ -1,7 +1,7 @@
-"""Takes arguments and results apart into tensors, integers and a hashable form for the rest.
+"""Flattens arguments and results into leaves (tensors and integers) and a hashable `Form`.
 
 It walks tuples, lists, dicts and the attributes of any plain object, so a key-value cache or a
-dataclass needs no registering. What appears twice stays one object.
+dataclass needs no pytree registration. An object that appears twice is rebuilt as one object.
 """
 
 import enum
@@ -40,17 +40,17 @@ class Constant:
 
 
 class Again(NamedTuple):
-    """A container that was met before, by its place among them."""
+    """A repeated reference to a container, by its index among the containers."""
 
     place: int
 
 
 class Sealed:
-    """A list that is only passed on, by its place among them; see _sealed."""
+    """A list that is only passed through, by its index among the sealed lists; see _sealed."""
 
     def __init__(self, place: int, kind: type) -> None:
         self.place = place
-        self.kind = kind  # Of its first item.
+        self.kind = kind  # The type of the list's first item.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sealed) and self.place == other.place
@@ -67,7 +67,7 @@ class Node(NamedTuple):
     attributes: tuple["Form", ...] = ()
 
 
-# An int is a leaf, by its place among them.
+# An int is the index of a leaf.
 Form: TypeAlias = int | Constant | Again | Sealed | Node
 
 
@@ -86,7 +86,7 @@ def _items_of(value: Any) -> Sequence[Any]:
 
 
 def contents_of(container: Any) -> list[Any]:
-    """Everything in it, to tell by identity whether it has changed."""
+    """Lists a container's keys, items and attributes, for detecting changes by identity."""
     attributes = _attributes_of(container)
     keys = container if isinstance(container, dict) else ()
     return [*keys, *_items_of(container), *attributes, *attributes.values()]
@@ -119,9 +119,10 @@ def _keys_of(container: Any) -> tuple[Any, ...] | None:
 
 
 class Flattener:
-    """Gathers the leaves and the mutable containers of what it is given, in order.
+    """Collects the leaves and the mutable containers of the values given to `form_of`, in order.
 
-    For a result, `lasting` has the objects that were there before the call. They stay themselves.
+    When flattening a result, `lasting` has the objects that existed before the call. These are kept
+    by reference.
     """
 
     def __init__(
@@ -158,14 +159,14 @@ class Flattener:
         if isinstance(value, _BY_VALUE):
             return Constant(value, value)
         if isinstance(value, (float, np.generic)):
-            return Constant(value, repr(value))  # NaN is not equal to itself, and -0.0 is to 0.0.
+            return Constant(value, repr(value))  # By repr, since NaN != NaN and -0.0 == 0.0.
         if isinstance(value, slice):
             parts = value.start, value.stop, value.step
             return Node(slice, None, tuple(map(self.form_of, parts)))
         is_lasting = self._lasting is not None and value in self._lasting
         if is_lasting and id(value) not in self._seen:
             return Constant(value, id(value))
-        # What a capture has made of these kinds would keep its fake tensors.
+        # A closure or module created during the capture could hold fake tensors.
         is_made = self._lasting is not None and _may_hold_tensors(value)
         if isinstance(value, _BY_IDENTITY) and not is_made:
             return Constant(value, id(value))
@@ -205,7 +206,7 @@ class Builder:
     def __init__(
         self, leaves: Sequence[Any], containers: Sequence[Any] = (), sealed: Sequence[Any] = ()
     ) -> None:
-        self.misuses: list[UnsupportedError] = []  # Of the seals that it has made.
+        self.misuses: list[UnsupportedError] = []  # Errors from uses of this builder's seals.
         self._sealed = dict(enumerate(sealed))
         self.leaves = leaves
         self.containers = list(containers)
@@ -229,7 +230,7 @@ class Builder:
         return made
 
     def fill(self, container: Any, form: Node) -> None:
-        """Sets its contents, past any methods with which its class would check or convert them."""
+        """Sets the container's contents, bypassing overrides that would check or convert them."""
         items = [self.build(item) for item in form.items]
         if form.keys is not None:
             base = OrderedDict if issubclass(form.kind, OrderedDict) else dict
@@ -246,7 +247,7 @@ class Builder:
 
 
 def constants_in(forms: object) -> Iterator[Any]:
-    """With the keys of dicts."""
+    """Yields the constants in nested forms, including dict keys."""
     if isinstance(forms, tuple):
         for each in forms:
             yield from constants_in(each)
@@ -255,7 +256,7 @@ def constants_in(forms: object) -> Iterator[Any]:
 
 
 def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:
-    """Each leaf's place, with a name such as "cache.layers.0.keys"."""
+    """Yields each leaf's index, with a name such as "cache.layers.0.keys"."""
     if isinstance(form, int):
         yield form, name
     elif isinstance(form, Node):

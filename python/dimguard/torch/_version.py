@@ -1,6 +1,6 @@
 """Refuses a PyTorch that has not been tested, before anything private is imported from it.
 
-A capture is sound only if it sees all that PyTorch assumes, and each release moves some of that.
+A capture is sound only if it sees all of PyTorch's assumptions, and each release changes some.
 """
 
 import re

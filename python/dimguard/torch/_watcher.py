@@ -1,4 +1,4 @@
-"""Mends the functions of PyTorch's that get past the dispatcher, where the recorder listens."""
+"""Intercepts the PyTorch functions that bypass the dispatcher, and so would escape the recorder."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -28,12 +28,12 @@ _READS_LAYOUT = {"is_contiguous", "dim_order"}
 _READS_STRIDES = {"stride", "storage_offset", "as_strided"}
 _READS_AUTOGRAD = {"requires_grad", "grad_fn", "is_leaf"}
 _CHANGES_AUTOGRAD = {"requires_grad=", "requires_grad_", "grad=", "register_hook", "retain_grad"}
-# PyTorch's own can give only a plain bool.
+# PyTorch's versions of these can return only a plain bool, not a symbolic one.
 _COMPARISONS: dict[str, Callable[..., Any]] = {
     "equal": lambda input, other: input.shape == other.shape and (input == other).all().item(),
     "allclose": lambda *args, **kwargs: torch.isclose(*args, **kwargs).all().item(),
 }
-# A fake tensor has answers of its own to these.
+# Queries that a fake tensor answers differently from the real one.
 _UNKNOWABLE = {
     *("grad", "_version", "_base", "_is_view", "is_inference", "is_set_to", "is_shared"),
     *("data_ptr", "const_data_ptr", "untyped_storage", "storage"),
@@ -50,7 +50,7 @@ def _name_of(call: Any) -> str:
 
 
 class Watcher(TorchFunctionMode):
-    """That any such mode is active also keeps torch.nn's transformer layers off fused kernels."""
+    """Having any such mode active also stops torch.nn's transformer layers using fused kernels."""
 
     def __init__(self, recorder: Recorder, requires_grad: Callable[[Source], bool]) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Watcher(TorchFunctionMode):
         self._lineage = recorder.lineage
         self._requires_grad = requires_grad
         self._broadcasts: dict[int, tuple[Any, Any]] = {}  # Results, by id, and their operands.
-        self.refusal: Exception | None = None  # Eager mode would raise none for it to catch.
+        self.refusal: Exception | None = None  # Kept in case the function catches it.
 
     def __torch_function__(
         self, call: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -70,7 +70,7 @@ class Watcher(TorchFunctionMode):
             if call in _CONSTRUCTORS:
                 return _construct(call, *args, **kwargs)
             if call is torch.linspace and kwargs.keys() <= _LINSPACE_OPTIONS:
-                return linspace(*args, **kwargs)  # Its parser would fix `steps`.
+                return linspace(*args, **kwargs)  # PyTorch's parser would specialise `steps`.
             if call is torch.ops.higher_order.cond:
                 with self:
                     return _branching.cond(self._recorder, args[0], args[1:3], wrap(args[3]))
@@ -81,7 +81,7 @@ class Watcher(TorchFunctionMode):
                 return wrap(call(*args, **kwargs))
             name = _name_of(call)
             if name == "data=":
-                if args[1] is not subject:  # As it is in a `Module.to` that has nothing to do.
+                if args[1] is not subject:  # A no-op `Module.to` assigns the same tensor.
                     raise unsupported("assigning to a tensor's `data`")
                 return None
             if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
@@ -111,10 +111,11 @@ class Watcher(TorchFunctionMode):
             raise
 
     def _validate_later(self, is_valid: Any, variables: Mapping[str, Any]) -> bool:
-        """A distribution's check of a parameter or a sample, made by the compiled call."""
+        """Turns a distribution's check of a parameter or sample into a run-time assertion."""
         kind, name = type(variables["self"]).__name__, variables.get("param", "value")
         constraint, pair = variables.get("constraint"), self._broadcasts.get(id(variables["value"]))
-        # The check of a broadcast constant would be one on sizes, which bounds would have to prove.
+        # Check the value before broadcasting. For a constant, the broadcast check would depend only
+        # on sizes, and the bounds would have to prove it.
         if constraint and pair and constraint.event_dim == 0:
             is_valid = constraint.check(pair[1])
         torch._assert_async(is_valid.all(), f"{kind} needs a valid `{name}`")
@@ -146,7 +147,7 @@ def _axes_taken(item: Any) -> int:
 
 
 def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
-    """Takes the symbolic ints out of an index. PyTorch would ask for their values."""
+    """Applies an index's symbolic ints with `select`, since PyTorch would specialise them."""
     items = index if type(index) is tuple else (index,)
     if not any(isinstance(each, torch.SymInt | torch.SymBool) for each in items):
         return x, index
@@ -163,7 +164,7 @@ def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
 
 
 def _with_plain_repeats(op: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """One int may stand for an `int[2]`, but `torch.ops` takes no symbol there."""
+    """Specialises a single size that stands for an `int[2]`, where `torch.ops` takes no symbol."""
     schemas = op._schemas.values() if hasattr(op, "overloads") else [op._schema]
     keys = {key for s in schemas for k, x in enumerate(s.arguments) if x.N for key in (k, x.name)}
     given = dict(enumerate(args)) | kwargs
@@ -176,7 +177,8 @@ def _varies(item: object) -> bool:
 
 
 def _construct(call: Any, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's own would read each item past the dispatcher, and so make a constant of it."""
+    """Builds a tensor from symbolic items. PyTorch's constructors would read each item without the
+    dispatcher, and so make it a constant."""
     is_method = call is torch.Tensor.new_tensor
     options = dict(zip(["data", "dtype", "device"], args[is_method:], strict=False)) | kwargs
     data = options.pop("data", options.pop("obj", None))

@@ -1,5 +1,5 @@
-"""How each ATen op is said in the library's ops. A rule only translates: sizes, requirements and
-kernels are the library's. An op without one is decomposed by PyTorch."""
+"""Rules that translate ATen ops to the library's ops. A rule only translates: the library supplies
+sizes, requirements and kernels. PyTorch decomposes any op that has no rule."""
 
 from dimguard.torch._rules import (  # noqa: F401
     arranging,

@@ -35,14 +35,14 @@ def _view(x: Tensor, sizes: Sequence[Int], *_: Any) -> Tensor:
 
 
 def as_view(step: Step) -> Rule:
-    """The rule for a step that gives a view of memory that is written."""
+    """Returns the rule to use when a step's result must be a true view of its operand."""
     if step.rule is as_strided:
         raise unsupported("aten::as_strided of a tensor that changes", step.where)
     return _view if step.rule is reshape else step.rule
 
 
 def _along_any(name: str, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """To PyTorch, no axes mean none here."""
+    """For these ops, PyTorch reads an empty list of axes as no axes, not as all of them."""
     return ops.op(name)(x, axes) if axes and x.ndim else x
 
 
@@ -69,15 +69,15 @@ def broadcast_in_dim(x: Tensor, sizes: Sequence[Int], places: Sequence[int]) -> 
 def as_strided(
     x: Tensor, sizes: Sequence[Int], strides: Sequence[Int], offset: Int | None
 ) -> Tensor:
-    places = ops.full([], 0 if offset is None else offset, torch.int64)
+    positions = ops.full([], 0 if offset is None else offset, torch.int64)
     for size, stride in zip(sizes, strides, strict=True):
-        places = ops.add(ops.unsqueeze(places, -1), ops.mul(ops.arange(0, size, 1), stride))
-    return ops.take(ops.flat(x), 0, places)
+        positions = ops.add(ops.unsqueeze(positions, -1), ops.mul(ops.arange(0, size, 1), stride))
+    return ops.take(ops.flat(x), 0, positions)
 
 
 @rule("cat")
 def cat(parts: Sequence[Tensor], axis: int) -> Tensor:
-    # PyTorch passes over an empty vector, whatever the rank of the others.
+    # PyTorch skips an empty vector, whatever the rank of the other tensors.
     rank = max(part.ndim for part in parts)
     dtype = reduce(torch.promote_types, map(ops.dtype_of, parts))
     return ops.cat([ops.to(part, dtype) for part in parts if part.ndim == rank], axis)
@@ -92,8 +92,8 @@ def repeat_interleave(x: Tensor, repeats: Int, axis: int, _: Int | None) -> Tens
 def roll(x: Tensor, shifts: Sequence[Int], axes: Sequence[int]) -> Tensor:
     for shift, axis in zip(shifts, axes, strict=True):
         size = x.shape[axis]
-        places = ops.sub(ops.arange(0, size, 1), shift)
-        x = ops.take(x, axis, ops.op("aten::remainder.Tensor")(places, native.most(size, 1)))
+        positions = ops.sub(ops.arange(0, size, 1), shift)
+        x = ops.take(x, axis, ops.op("aten::remainder.Tensor")(positions, native.most(size, 1)))
     return x
 
 

@@ -1,5 +1,5 @@
-"""What rotary embeddings need of complex numbers. The library has no complex dtype, so it holds a
-complex tensor as `view_as_real` shows it."""
+"""The complex ops that rotary embeddings need. The library has no complex dtype, so it holds a
+complex tensor in its `view_as_real` form."""
 
 import functools
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def polar(radius: Tensor, angle: Tensor) -> Tensor:
     return _joined(*(ops.mul(radius, ops.op(f"aten::{name}")(angle)) for name in ("cos", "sin")))
 
 
-@functools.cache  # Equal programs must have the same rules.
+@functools.cache  # Cached so that equal programs have identical rules, and compare equal.
 def _on_parts(move: Rule) -> Rule:
     return lambda z, *rest: _joined(*(move(part, *rest) for part in _parts(z)))
 

@@ -16,7 +16,7 @@ aten = torch.ops.aten
 
 @decomposition("linspace")
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: Any) -> Any:
-    """Each half counts from its own end, in fused multiply-adds."""
+    """Like PyTorch's kernel, computes each half from its own endpoint, in fused multiply-adds."""
     dtype = dtype or torch.get_default_dtype()
     torch._check(steps >= 0, lambda: "the number of steps must not be negative")
     torch._check(dtype is not torch.bool, lambda: "linspace is not implemented for bool")
@@ -34,9 +34,10 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: 
 def flash_attention(
     query: Any, key: Any, value: Any, dropout: float = 0.0, is_causal: bool = False, **options: Any
 ) -> tuple[Any, Any]:
-    """PyTorch's has the weights in place of the second result."""
+    """PyTorch's decomposition returns the attention weights, not the log-sum-exp, as its second
+    result."""
     decompose = decompositions.scaled_dot_product_flash_attention_for_cpu
-    if options.get("scale") is None:  # SymPy aborts on the root of a symbol.
+    if options.get("scale") is None:  # SymPy fails on the square root of a symbol.
         options["scale"] = max(int(query.size(3)), 1) ** -0.5
     output, _ = decompose(query, key, value, dropout, is_causal, **options)
     wide = torch.promote_types(query.dtype, torch.float32)
@@ -65,7 +66,7 @@ def masked_select(x: Any, mask: Any) -> Any:
 
 
 def _trigamma(x: Any) -> Any:
-    """PyTorch reflects with a rounded pi, and so is finite at the poles below 0."""
+    """PyTorch's reflection formula uses a rounded pi, and so is finite at the poles below 0."""
     dtype = torch.result_type(x, 1.0)
     x = x.to(torch.promote_types(dtype, torch.float32))
     series = torch.special.zeta(2, torch.where(x < 0.5, 1 - x, x).double())
@@ -120,12 +121,13 @@ def index_reduce(x: Any, axis: int, index: Any, source: Any, op: str, **options:
 
 @decomposition("roll")
 def roll(x: Any, shifts: Any, _: Any = ()) -> Any:
-    """With no axes. PyTorch's would branch on whether `x` is empty."""
+    """Handles `roll` with no axes. PyTorch's decomposition would branch on whether `x` is empty."""
     return x.flatten().roll(shifts, 0).view(x.shape)
 
 
 def _matmul_subscripts(equation: str, ranks: list[int]) -> list[str]:
-    """Of two operands and the result, if no label is repeated or summed alone. Else all empty."""
+    """Returns the subscripts of both operands and the result, or empty strings if a label is
+    repeated or is summed in only one operand."""
     found = re.fullmatch(r"(\.{3}|)([a-zA-Z]+),\1([a-zA-Z]+)->\1([a-zA-Z]*)", equation)
     if not found:
         return ["", "", ""]
@@ -137,7 +139,8 @@ def _matmul_subscripts(equation: str, ranks: list[int]) -> list[str]:
 
 @decomposition("einsum")
 def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
-    """A plain product of two is one matmul. PyTorch's takes another way for each size of 1."""
+    """Lowers a plain two-operand contraction to one matmul. PyTorch's decomposition branches on
+    each size being 1."""
     a, b, result = _matmul_subscripts(equation.replace(" ", ""), [x.ndim for x in tensors])
     inner = [each for each in a if each not in result]
     if not inner or any(tensors[0].size(a.index(k)) != tensors[1].size(b.index(k)) for k in inner):
@@ -156,7 +159,7 @@ def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
 
 
 def _bessel_i(order: int, is_scaled: bool, x: Any) -> Any:
-    """The power series near 0, and the asymptotic one further out."""
+    """Uses the power series near 0, and the asymptotic series elsewhere."""
     a, k = x.double().abs(), torch.arange(1, 51, dtype=torch.float64)
     near = ((a * a / 4)[..., None] / (k * (k + order))).cumprod(-1).sum(-1) + 1
     far = (((2 * k - 1) ** 2 - 4 * order) / (8 * k * a[..., None])).cumprod(-1).sum(-1) + 1
@@ -178,7 +181,8 @@ def pdist(x: Any, p: float = 2) -> Any:
 
 @decomposition("dropout")
 def dropout(x: Any, probability: Any, is_training: bool) -> Any:
-    """PyTorch's would drop a NaN or an infinity too, where its kernel multiplies."""
+    """At probability 1, PyTorch's kernel multiplies by 0, so a NaN or infinity gives NaN. Its
+    decomposition would give 0."""
     if is_training and probability == 1:
         return x * 0
     return aten.dropout.default.decompose(x, probability, is_training)

@@ -28,7 +28,7 @@ rule("random.from", when=lambda x, a, b, _: b is not None)(_RULES["randint_like.
 
 
 def draws(op: Any, translation: Rule, args: Any) -> bool:
-    """A recurrent layer does if it has dropout, and is training."""
+    """Whether the op draws random numbers. A recurrent layer does when training with dropout."""
     return all(args[5:7]) if op._opname in CELLS else translation in _RULES.values()
 
 

@@ -1,4 +1,4 @@
-"""Ops on each element."""
+"""Elementwise ops."""
 
 import math
 from functools import partial
@@ -33,7 +33,8 @@ _GELUS = {"none": "aten::gelu", "tanh": "dimguard::gelu_tanh"}
 
 
 def _with_multiple(combine: Rule, a: Operand, b: Operand, alpha: Operand) -> Tensor:
-    """All three are rounded to the result's dtype first, and the product is not."""
+    """Computes `combine(a, alpha * b)`. As in PyTorch, the three operands are first rounded to the
+    result's dtype, but the product is not."""
     if ops.is_constant(alpha, 1):
         return combine(a, b)
     dtype = ops.dtype_of(combine(a, b))
@@ -83,7 +84,7 @@ def round_decimals(x: Tensor, decimals: int) -> Tensor:
 
 @rule("prims::fma")
 def multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    """Dynamo writes `lerp_` and `addcmul_` so, in a compiled optimizer's step."""
+    """Dynamo emits this op for `lerp_` and `addcmul_` in a compiled optimizer's step."""
     return ops.add(ops.mul(a, b), c)
 
 

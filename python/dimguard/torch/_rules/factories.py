@@ -1,4 +1,4 @@
-"""Ops that make tensors. One that PyTorch leaves uninitialised is zeros."""
+"""Ops that create tensors. Tensors that PyTorch leaves uninitialised are filled with zeros."""
 
 from functools import partial
 from typing import Any
@@ -21,10 +21,10 @@ def arange(start: Operand, end: Operand, step: Operand, dtype: torch.dtype, *_: 
         return ops.arange(start, end, step)
     start, end, step = (ops.to(each, torch.float64) for each in (start, end, step))
     count = ops.op("aten::ceil")(ops.div(ops.sub(end, start), step))
-    places = ops.arange(0, native.item(ops.to(count, torch.int64)), 1)
+    indices = ops.arange(0, native.item(ops.to(count, torch.int64)), 1)
     # For an integer dtype, PyTorch truncates the start and the step, and not each value.
     wide = torch.float64 if dtype.is_floating_point else torch.int64
-    return ops.add(ops.to(start, wide), ops.mul(ops.to(places, wide), ops.to(step, wide)))
+    return ops.add(ops.to(start, wide), ops.mul(ops.to(indices, wide), ops.to(step, wide)))
 
 
 rules(

@@ -17,9 +17,9 @@ aten = torch.ops.aten
 def attention_backward(
     gradient: Any, *saved: Any, attn_mask: Any = None, scale: float | None = None
 ) -> tuple[Any, Any, Any]:
-    """The weights come back from the scores and the logarithms of their sums."""
-    query, key, value, output, sums, _, is_causal = saved
-    dtype, heads, wide = query.dtype, key.size(1), sums.dtype
+    """Recomputes the attention weights from the scores and their saved log-sum-exp."""
+    query, key, value, output, logsumexp, _, is_causal = saved
+    dtype, heads, wide = query.dtype, key.size(1), logsumexp.dtype
     groups = query.size(1) // heads
     gradient, query, output = (each.to(wide) for each in (gradient, query, output))
     key, value = (each.to(wide).repeat_interleave(groups, 1) for each in (key, value))
@@ -27,11 +27,15 @@ def attention_backward(
     scores = query @ key.mT * scale
     if is_causal:
         scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
-    weights = ((scores if attn_mask is None else scores + attn_mask) - sums.unsqueeze(-1)).exp()
-    of_scores = weights * (gradient @ value.mT - (gradient * output).sum(-1, keepdim=True)) * scale
-    shared = of_scores.mT @ query, weights.mT @ gradient
-    of_key, of_value = (each.unflatten(1, (heads, groups)).sum(2) for each in shared)
-    return (of_scores @ key).to(dtype), of_key.to(dtype), of_value.to(dtype)
+    weights = (
+        (scores if attn_mask is None else scores + attn_mask) - logsumexp.unsqueeze(-1)
+    ).exp()
+    grad_scores = (
+        weights * (gradient @ value.mT - (gradient * output).sum(-1, keepdim=True)) * scale
+    )
+    per_head = grad_scores.mT @ query, weights.mT @ gradient
+    grad_key, grad_value = (each.unflatten(1, (heads, groups)).sum(2) for each in per_head)
+    return (grad_scores @ key).to(dtype), grad_key.to(dtype), grad_value.to(dtype)
 
 
 def _each_axis(values: Sequence[Any], rank: int) -> list[Any]:
@@ -39,20 +43,20 @@ def _each_axis(values: Sequence[Any], rank: int) -> list[Any]:
 
 
 def _filter_gradient(x: Any, gradient: Any, taps: Sequence[int], *options: Any) -> Any:
-    """For each tap, the product of the gradient with the elements that the tap has met."""
+    """For each filter tap, multiplies the gradient by the input elements that the tap read."""
     stride, padding, dilation, groups = options
     x = functional.pad(x, [each for each in reversed(padding) for _ in range(2)])
 
     def rows(y: Any) -> Any:
         return y.transpose(0, 1).flatten(1).unflatten(0, (groups, y.size(1) // groups))
 
-    met = []
+    windows = []
     for tap in itertools.product(*map(range, taps)):
         window = x
         for axis, (k, step, gap) in enumerate(zip(tap, stride, dilation, strict=True), 2):
             window = window.index_select(axis, torch.arange(gradient.size(axis)) * step + k * gap)
-        met.append(rows(window))
-    products = rows(gradient) @ torch.stack(met, 2).flatten(1, 2).mT
+        windows.append(rows(window))
+    products = rows(gradient) @ torch.stack(windows, 2).flatten(1, 2).mT
     return products.reshape(gradient.size(1), x.size(1) // groups, *taps)
 
 
@@ -61,42 +65,45 @@ def convolution_backward(gradient: Any, x: Any, weight: Any, _: Any, *options: A
     stride, padding, dilation, is_transposed, _, groups, wanted = options
     taps, rank = [int(each) for each in weight.shape[2:]], weight.ndim - 2
     stride, padding, dilation = (_each_axis(each, rank) for each in (stride, padding, dilation))
-    of_x: Any = None
-    of_weight = of_bias = None
+    grad_x: Any = None
+    grad_weight = grad_bias = None
     if wanted[0] and is_transposed:
         options = stride, padding, dilation, False, [0] * rank, groups
-        of_x = aten.convolution(gradient, weight, None, *options)
+        grad_x = aten.convolution(gradient, weight, None, *options)
     elif wanted[0]:
         # Rows at the end that no window has reached get zeros, and the padding is cut off.
         options = stride, [0] * rank, dilation, True, [0] * rank, groups
-        of_x = aten.convolution(gradient, weight, None, *options)
-        of_x = functional.pad(of_x, [n for each in reversed(stride) for n in (0, each - 1)])
+        grad_x = aten.convolution(gradient, weight, None, *options)
+        grad_x = functional.pad(grad_x, [n for each in reversed(stride) for n in (0, each - 1)])
     for axis in range(2, x.ndim) if wanted[0] else ():
-        of_x = of_x.narrow(axis, 0 if is_transposed else padding[axis - 2], x.size(axis))
+        grad_x = grad_x.narrow(axis, 0 if is_transposed else padding[axis - 2], x.size(axis))
     if wanted[1]:
         pair = (gradient, x) if is_transposed else (x, gradient)
-        of_weight = _filter_gradient(*pair, taps, stride, padding, dilation, groups)
+        grad_weight = _filter_gradient(*pair, taps, stride, padding, dilation, groups)
     if wanted[2]:
-        of_bias = gradient.sum([0, *range(2, x.ndim)])
-    return of_x, of_weight, of_bias
+        grad_bias = gradient.sum([0, *range(2, x.ndim)])
+    return grad_x, grad_weight, grad_bias
 
 
 @decomposition("max_pool2d_with_indices_backward")
 def max_pool_backward(gradient: Any, x: Any, *options: Any) -> Any:
-    places = options[-1].flatten(-2)
+    indices = options[-1].flatten(-2)
     return (
-        x.new_zeros(x.shape).flatten(-2).scatter_add(-1, places, gradient.flatten(-2)).view(x.shape)
+        x.new_zeros(x.shape)
+        .flatten(-2)
+        .scatter_add(-1, indices, gradient.flatten(-2))
+        .view(x.shape)
     )
 
 
 def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: int) -> Any:
-    """Gives each element the sum over the windows that it is in. A product with a matrix of shares
-    would turn one infinite gradient into NaN everywhere."""
+    """Sums, for each element, the gradients of the windows that contain it. A matmul with a weight
+    matrix would turn one infinite gradient into NaN everywhere."""
     gradient, count = gradient.transpose(axis, -1), gradient.size(axis)
-    places, parts = torch.arange(size) + edge, []
+    positions, parts = torch.arange(size) + edge, []
     for back in range(-(-width // step)):
-        windows = places // step - back
-        is_in = (windows >= 0) & (windows < count) & (places < windows * step + width)
+        windows = positions // step - back
+        is_in = (windows >= 0) & (windows < count) & (positions < windows * step + width)
         parts.append(gradient.index_select(-1, windows.clamp(0, count - 1)).where(is_in, 0))
     return sum(parts[1:], parts[0]).transpose(axis, -1)
 
@@ -116,11 +123,11 @@ def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *option
 
 @decomposition("_adaptive_avg_pool2d_backward")
 def adaptive_average_pool_backward(gradient: Any, x: Any) -> Any:
-    """Each round does the last axis, and swaps the two."""
+    """Each iteration handles the last axis, and then swaps the last two axes."""
     for size in (x.size(-1), x.size(-2)):
         count = gradient.size(-1)
-        windows, places = torch.arange(count), torch.arange(size).unsqueeze(1)
+        windows, positions = torch.arange(count), torch.arange(size).unsqueeze(1)
         starts, ends = windows * size // count, ((windows + 1) * size + count - 1) // count
         shares = (gradient / (ends - starts)).unsqueeze(-2)
-        gradient = shares.where((places >= starts) & (places < ends), 0).sum(-1).mT
+        gradient = shares.where((positions >= starts) & (positions < ends), 0).sum(-1).mT
     return gradient

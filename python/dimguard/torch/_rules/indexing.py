@@ -79,13 +79,13 @@ def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
     native.check((total >= 0) & (least >= 0), "a tensor cannot be repeated fewer than 0 times")
     if size is not None:
         ops.require_equal(total, size, "`output_size` must be the repeats' sum")
-    places = ops.arange(0, total if size is None else size, 1)
-    return searchsorted(ends, places, False, True, None, None)
+    positions = ops.arange(0, total if size is None else size, 1)
+    return searchsorted(ends, positions, False, True, None, None)
 
 
 @rule("embedding_bag", when=lambda table, index, *_: index.ndim == 1)
 def embedding_bag(table: Tensor, index: Tensor, offsets: Tensor, *options: Any) -> list[Tensor]:
-    """Only the first result is of use; the others are for the backward pass."""
+    """Computes only the first result, since the others serve only the backward pass."""
     _, mode, _, weights, has_last_offset, *padding = options
     apply = ops.op("dimguard::embedding_bag")
     return [apply(table, index, offsets, mode, weights, has_last_offset, *padding)]

@@ -1,4 +1,4 @@
-"""Products, norms and attention."""
+"""Matrix products, norms and attention."""
 
 import math
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) 
         beta, alpha = ops.to(beta, torch.int64), ops.to(alpha, torch.int64)
     product = ops.scaled(ops.matmul(ops.widened(a), ops.widened(b)), alpha)
     x = ops.widened(ops.expand(x, product.shape))
-    # A beta of 0 leaves out even NaN.
+    # With a beta of 0, `x` is ignored even if it holds NaN.
     return product if ops.is_constant(beta, 0) else ops.add(product, ops.scaled(x, beta))
 
 
 @rule("addbmm")
 def add_products(x: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
-    """The sum over the batch is one longer product."""
+    """Folds the batch into the contraction axis, so that one matmul also sums over the batch."""
     a, depth = ops.op("aten::transpose.int")(a, 0, 1), b.shape[0] * b.shape[1]
     a, b = ops.reshape(a, [a.shape[0], depth]), ops.reshape(b, [depth, b.shape[2]])
     return add_product(x, a, b, beta, alpha)
@@ -42,7 +42,8 @@ def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 
 
 def _norm_weight(x: Tensor, sizes: Sequence[Int], weight: Tensor | None) -> Tensor | None:
-    """The library's norms work on their weight's axes."""
+    """The library's norms take their axes from the weight, so several axes need a weight of
+    ones."""
     return ops.full(sizes, 1, ops.dtype_of(x)) if weight is None and len(sizes) > 1 else weight
 
 
@@ -94,6 +95,7 @@ def attention(
         key, value, dtype = ops.widened(key), ops.widened(value), ops.dtype_of(query)
     if mask is not None and mask.dtype != "bool":
         mask = ops.to(mask, dtype)
-    # Callers drop the flag for one token. It hides nothing there, so their captures can merge.
+    # Callers turn `is_causal` off for one token. It masks nothing there, so dropping it lets their
+    # captures merge.
     is_causal = is_causal and not native.is_proven(key.shape[-2] <= 1)
     return ops.op("dimguard::scaled_dot_product_attention")(query, key, value, mask, is_causal)

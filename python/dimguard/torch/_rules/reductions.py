@@ -17,7 +17,7 @@ Axes = Sequence[int] | int | None
 def _reduce(
     name: str, x: Tensor, axes: Axes = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
-    """No axes mean all, to PyTorch and to the library."""
+    """An empty list of axes means all axes, in both PyTorch and the library."""
     listed = [axes] if isinstance(axes, int) else axes or []
     return ops.op(name)(ops.to(x, dtype), listed if x.ndim else [], keepdim)
 
@@ -27,7 +27,7 @@ def _reduce_all(name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _along(name: str, x: Tensor, axis: int, dtype: torch.dtype | bool) -> Tensor:
-    """In place of a dtype, `_softmax` is told whether to widen."""
+    """`_softmax` passes its `half_to_float` flag where the other ops pass a dtype."""
     x = ops.to(x, dtype) if isinstance(dtype, torch.dtype) else ops.widened(x)
     return with_scalars(ops.op(name))(x, axis)
 

@@ -1,5 +1,5 @@
-"""Kernels whose results have changed among PyTorch's releases. The installed one is asked how it
-behaves, and where that is not as the rules have it, a decomposition takes their place."""
+"""Kernels whose results differ among PyTorch's releases. The installed release is probed, and where
+it disagrees with a rule, a decomposition replaces that rule."""
 
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ def _rounds_rank(x: Any, *options: Any) -> bool:
 def _quantile(
     skips_nan: bool, x: Any, q: Any, axis: Any = None, keepdim: bool = False, *, interpolation: str
 ) -> Any:
-    """The rank is a float32, which decides the element wherever it is close to an integer."""
+    """Computes the rank in float32, whose rounding picks the element when it is near an integer."""
     q = q if torch.is_tensor(q) else torch.full((), q, dtype=x.dtype)
     torch._check(
         q.dtype is x.dtype and q.ndim < 2, lambda: "`q` must be 0-D or 1-D, as the input's dtype"

@@ -14,7 +14,7 @@ from dimguard.torch._private import statically_known_true
 from dimguard.torch._rules.table import decomposition, rule
 
 _NEAREST = ("upsample_nearest", "_upsample_nearest_exact")
-# With the number of the library's filter.
+# Maps each op to the number of the library's resampling filter.
 _FILTERS = {
     **{f"{name}{rank}d": k for k, name in enumerate(_NEAREST) for rank in (1, 2, 3)},
     **dict.fromkeys(("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"), 2),
@@ -57,7 +57,8 @@ def _resized(x: Any, sizes: Sequence[Any], *_: Any) -> Any:
 
 
 def _scaled(size: Any, scale: float) -> Any:
-    """`int(size * scale)`, in integers unless the float can round a whole product down."""
+    """Computes `int(size * scale)`, in integers unless the float product could fall just below a
+    whole number."""
     near = Fraction(scale).limit_denominator(2**12)
     is_exact = float(near) == scale and Fraction(scale) >= near - near / 2**54
     return size * near.numerator // near.denominator if is_exact else torch.sym_int(size * scale)
@@ -70,7 +71,7 @@ def _translate(name: str, x: Any, sizes: Sequence[Any] | None, *options: Any) ->
     given: list[Any] = rest[0] if rest and isinstance(rest[0], list) else [*rest, 0, 0, 0]
     scales = [each or 0.0 for each in given[:rank]]
     sizes = sizes or list(map(_scaled, x.shape[2:], scales))
-    # Which of its two kernels for the nearest element PyTorch takes, where they can differ.
+    # Selects between PyTorch's two nearest-neighbour kernels, where their results can differ.
     is_direct = None
     if kind == 1 or (kind == 0 and (x.dtype is torch.float64 or any(s % 1 for s in scales))):
         is_direct = torch.sym_max(129 - sum(sizes), 0) if rank == 2 else 0

@@ -26,9 +26,10 @@ _withheld: dict[str, Callable[..., bool]] = {}
 def rule(
     *names: str, when: Callable[..., bool] | None = None, fixes: Sequence[str] = ()
 ) -> Callable[[_R], _R]:
-    """A name such as "add" stands for all its overloads but those with `out`, and "max.dim" for
-    one. `when` gets the same arguments as fake tensors, and says whether the rule serves them.
-    The parameters in `fixes` are given as constants, and guarded if they are symbolic."""
+    """Registers a rule. A name such as "add" stands for all its overloads except those with `out`,
+    and "max.dim" for one. `when` gets the rule's arguments, with fake tensors, and returns whether
+    the rule applies. Parameters in `fixes` are specialised to constants, with a guard if they are
+    symbolic."""
 
     def register(function: _R) -> _R:
         for name in names:
@@ -45,7 +46,8 @@ def rules(rows: dict[str, Rule]) -> None:
 
 
 def forward(names: str, count: int, ours: str = "aten::{}") -> None:
-    """Rules that pass the first arguments on to the library's op. {} stands for PyTorch's name."""
+    """Registers rules that pass their first `count` arguments to the library's op `ours`, in which
+    {} stands for PyTorch's name."""
     for name in names.split():
         rule(name)(functools.partial(_first_of, ops.op(ours.format(name)), count))
 
@@ -55,8 +57,8 @@ def _first_of(apply: Rule, count: int, *args: Any) -> Any:
 
 
 def with_scalars(apply: Rule, like: int = 0) -> Rule:
-    """For an op along an axis, which takes rank 0 as one element. Its results have the rank of
-    the argument at the place `like`."""
+    """Adapts an op along an axis to treat a rank-0 tensor as a vector of one element. The results
+    have the rank of the argument at index `like`."""
 
     def lifted(*args: Any) -> Any:
         made = apply(*(ops.at_least_1d(x) if isinstance(x, ops.Tensor) else x for x in args))
@@ -66,7 +68,8 @@ def with_scalars(apply: Rule, like: int = 0) -> Rule:
 
 
 def decomposition(*names: str) -> Callable[[_R], _R]:
-    """For an op whose decomposition in PyTorch is missing, or differs from its kernel."""
+    """Registers a decomposition, for an op where PyTorch's is missing or differs from its
+    kernel."""
 
     def register(function: _R) -> _R:
         _decompositions.update({f"aten::{name}": function for name in names})
@@ -76,7 +79,7 @@ def decomposition(*names: str) -> Callable[[_R], _R]:
 
 
 def withhold(name: str, when: Callable[..., bool]) -> None:
-    """Leaves some calls of an op to its decomposition."""
+    """Disables an op's rule for the calls that `when` selects, so that they are decomposed."""
     _withheld[f"aten::{name}"] = when
 
 

@@ -45,7 +45,7 @@ def _max_pool(rank: int, gives_indices: bool, x: Tensor, kernel: Ints, *options:
 
 def _average_pool(rank: int, x: Tensor, kernel: Ints, *options: Any) -> Any:
     stride, padding, *rest = options
-    if rest[2:] and rest[2] is not None:  # To the library, a divisor of 0 is none.
+    if rest[2:] and rest[2] is not None:  # The library reads a divisor of 0 as unset.
         native.check(rest[2] != 0, "the divisor must not be zero")
     window = (_each_axis(each, rank) for each in (kernel, stride or kernel, padding))
     return ops.op("dimguard::average_pool")(x, *window, *rest)
