@@ -12,7 +12,8 @@ from dimguard._model import export_support
 
 
 class _Exports:
-    """Only PyTorch can read an export. So for one the command runs in Python, and calls this."""
+    """Callbacks that read .pt2 files for the command. Only PyTorch can read such a file, so the
+    command then runs inside Python."""
 
     _reader: Any = None
 
@@ -28,7 +29,7 @@ class _Exports:
 
 
 def main() -> NoReturn:
-    # Python ignores these, and the command would inherit that.
+    # Python ignores these signals, and the command would inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     if any(each.endswith(".pt2") for each in sys.argv[1:]):

@@ -1,4 +1,4 @@
-"""The arrays that the extension cannot take or give through the buffer protocol."""
+"""Conversions for arrays that cannot cross into or out of the extension by the buffer protocol."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +19,7 @@ def _is_on_gpu(array: Any) -> bool:
 
 
 def _on_own_gpu(array: Any) -> AbstractContextManager[Any]:
-    """PyTorch shares a tensor only while its GPU is the current one."""
+    """PyTorch exports a tensor through DLPack only while its GPU is the current device."""
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor) and _is_on_gpu(array):
         switch: AbstractContextManager[Any] = torch.cuda.device(array.device)
@@ -37,8 +37,9 @@ def _share(array: Any) -> Any:
 
 
 def readable(array: Any) -> tuple[Any, bool]:
-    """A DLPack capsule or a plain array, and whether that holds the bits of bfloat16 values. It
-    copies only what the library cannot read where it is, such as an array that is reversed."""
+    """Returns a DLPack capsule or a NumPy array, and whether that array holds the raw bits of
+    bfloat16 values. Copies only an array that the library cannot read in place, such as a reversed
+    one."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
         return _share(array), False
     given = np.asarray(array)
@@ -47,7 +48,7 @@ def readable(array: Any) -> tuple[Any, bool]:
         raise InputError(
             f"an input has the dtype {given.dtype}, which is not supported", kind="dtype"
         )
-    # By kind and size, since the library knows one buffer format of each.
+    # Rebuild the dtype from its kind and size: the extension accepts one buffer format for each.
     dtype = np.dtype("u2" if is_bfloat16 else f"{given.dtype.kind}{given.dtype.itemsize}")
     plain = np.require(given.view(dtype) if is_bfloat16 else given, dtype, ["C", "A"]).view(dtype)
     if given is not array or not np.may_share_memory(plain, given):
@@ -56,7 +57,7 @@ def readable(array: Any) -> tuple[Any, bool]:
 
 
 def on_host(array: Any) -> tuple[Any, bool]:
-    """As `readable`, but always a plain array, and one that a model may change."""
+    """Like `readable`, but always returns a writable NumPy array, since a model may change it."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
         with _on_own_gpu(array):
             moved: dict[str, Any] = {"device": "cpu"} if _is_on_gpu(array) else {}
@@ -66,7 +67,7 @@ def on_host(array: Any) -> tuple[Any, bool]:
 
 
 def bfloat16_array(bits: Any) -> Any:
-    """NumPy lacks the dtype, so without ml_dtypes the values come as float32."""
+    """NumPy has no bfloat16, so without ml_dtypes the values are converted to float32."""
     try:
         import ml_dtypes
     except ImportError:

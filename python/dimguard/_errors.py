@@ -23,7 +23,7 @@ def _options_of(fix: Iterable[str]) -> dict[str, Any]:
 
 
 def options_in_python(fix: Iterable[str]) -> str:
-    """Words of the command line as keyword arguments."""
+    """Formats command-line arguments as Python keyword arguments."""
     text = ", ".join(f"{name}={value!r}" for name, value in _options_of(fix).items())
     text = re.sub(r"(?<=: )'(\d+)'", r"\1", text)
     return re.sub(r"(?<=: )'(\d+(:\d+){1,2})'", lambda x: f"({x[1].replace(':', ', ')})", text)
@@ -47,7 +47,7 @@ class Error(Exception):
     fix: list[str]
 
     _kinds: tuple[str, ...] = ("internal",)
-    _spell_fix: Any = staticmethod(shlex.join)  # For a PyTorch model it is in Python.
+    _spell_fix: Any = staticmethod(shlex.join)  # PyTorch models override this with Python syntax.
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Error(Exception):
         return "\n".join([self._readable(), *(f"  {k}: {v}" for k, v in details.items() if v)])
 
     def _readable(self) -> str:
-        """The message, with the parts of its long expressions named as the command names them."""
+        """Returns the message, with long subexpressions abbreviated as the command does: $1, $2."""
         if self.kind == "declaration" or "\0" in self.message:
             return self.message
         report = native.report_message(self.message.encode(errors="backslashreplace"))
@@ -126,7 +126,7 @@ class FileError(Error):
 
 
 class UnsupportedError(Error):
-    """The model uses what dimguard does not have."""
+    """The model uses a feature that dimguard does not support."""
 
     _kinds = ("unsupported",)
 
@@ -149,7 +149,7 @@ _CLASSES = {kind: each for each in Error.__subclasses__() for kind in each._kind
 def error_of_kind(
     kind: str, message: str, where: str | None, dims: list[str], sizes: list[int], fix: list[str]
 ) -> Error:
-    """How the extension makes its exceptions."""
+    """Builds the exception for a library error. The extension calls this."""
     failing = dict(zip(dims, sizes, strict=True))
     return _CLASSES.get(kind, Error)(
         message, kind=kind, where=where, counterexample=failing, fix=fix

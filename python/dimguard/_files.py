@@ -1,4 +1,4 @@
-"""The files that a model comes from, and their way through a pickle."""
+"""A model's source files, and how they are pickled."""
 
 import contextlib
 import dataclasses
@@ -26,7 +26,7 @@ def _digest_of(path: Path) -> bytes | None:
 
 @dataclasses.dataclass(frozen=True)
 class Named:
-    """A model's file and then its external data, by their paths and digests."""
+    """Files pickled by reference: the paths and digests of the model and then its external data."""
 
     digests: dict[Path, bytes]
 
@@ -42,7 +42,7 @@ class Named:
 
 @dataclasses.dataclass(frozen=True)
 class Carried:
-    """A model's file, and its external data by location."""
+    """Files pickled by value: the model's bytes, and its external data by location."""
 
     contents: bytes
     external: dict[str, bytes] = dataclasses.field(default_factory=dict)
@@ -62,7 +62,7 @@ class Carried:
 def pack(
     paths: Sequence[Path], locations: Sequence[str], contents: Sequence[memoryview]
 ) -> Named | Carried:
-    """External data can be gigabytes, so it stays in place while its files are as they were."""
+    """External data can be gigabytes, so it is pickled by reference if its files are unchanged."""
     if paths and locations:
         digests = (hashlib.sha256(each).digest() for each in contents)
         named = Named(dict(zip(paths, digests, strict=True)))

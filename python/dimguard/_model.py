@@ -27,36 +27,36 @@ _RUN_OPTIONS = ("threads", "device", "profile", "ops")
 
 
 class Model:
-    """A model, its declarations, and the variants compiled for it so far; what `load` gives. Any
+    """A model with its declarations and the variants compiled so far, as returned by `load`. Any
     number of threads may use it at once.
 
-    A pickle is its artifact once its variants cover its declarations, and until then its file and
-    options.
+    A model pickles as an artifact once its variants cover its declarations, and until then as its
+    source file and options.
     """
 
     def __init__(
         self, source: StrPath | bytes | Carried, options: Options, /, *, onnx_only: bool = False
     ) -> None:
         if libraries := load_ops(options.get("ops")):
-            options = options | {"ops": libraries}  # For a pickle, which may be read elsewhere.
+            options = options | {"ops": libraries}  # Absolute paths, for pickling.
         self._options = options
-        self._paths: list[Path] = []  # Of the user's files that it was read from.
+        self._paths: list[Path] = []  # The user's files that the model was read from.
         flags = options.get("share_weights", False), options.get("row_scales", False), onnx_only
-        how = for_library(options), *flags
+        load_args = for_library(options), *flags
         source = Carried(source) if isinstance(source, bytes) else source
         if isinstance(source, Carried):
             self._title = b"model"
             with source.on_disk() as path:
-                self._function = native.load(os.fsencode(path), *how)
+                self._function = native.load(os.fsencode(path), *load_args)
         else:
             self._title = os.fsencode(source)
-            self._function = native.load(self._title, *how)
+            self._function = native.load(self._title, *load_args)
             path = Path(source).absolute()
             self._paths = [path, *(path.parent / each for each in self._function.external_files())]
         self._read_names()
 
     def _extract(self, outputs: Sequence[str], overridden: Sequence[str], options: Options) -> Self:
-        """As dg_model_extract. A pickle of the result would be one of the whole file."""
+        """Wraps dg_model_extract. Pickling the result would pickle the whole source model."""
         part = object.__new__(type(self))
         part._options, part._paths, part._title = options, self._paths, self._title
         part._function = self._function.extract([*outputs], [*overridden], for_library(options))
@@ -70,12 +70,12 @@ class Model:
 
     @property
     def input_names(self) -> list[str]:
-        """In the order in which `run` takes a list."""
+        """The inputs' names, in the order that `run` expects in a list."""
         return list(self._input_names)
 
     @property
     def output_names(self) -> list[str]:
-        """In the order in which `run` gives them."""
+        """The outputs' names, in the order that `run` returns them."""
         return list(self._output_names)
 
     def _in_order(self, inputs: Inputs) -> list[Any]:
@@ -89,7 +89,8 @@ class Model:
     def run(self, inputs: Inputs) -> list[Any]:
         """Calls the model on NumPy arrays or anything with DLPack, by name or in order.
 
-        Gives NumPy arrays in the model's order; or, if an input is on a GPU, `Tensor` objects.
+        Returns NumPy arrays in the model's output order, or `Tensor` objects if an input is on a
+        GPU.
         """
         ordered = native.values_at(inputs, self._input_names) or self._in_order(inputs)
         try:
@@ -102,11 +103,11 @@ class Model:
     def session(
         self, state: Mapping[str, str] | None = None, *, initial: Mapping[str, Any] | None = None
     ) -> Session:
-        """Starts a session, which gives some outputs of each call to the next as inputs.
+        """Starts a session, which feeds some outputs of each call back as inputs of the next.
 
-        `state` has the name of an output for each such input. By default `past_key_values.X` goes
-        with `present.X`. State starts empty along the axis that grows, or as zeros, unless it is
-        in `initial`. An input there that has no output keeps its value.
+        `state` maps each such input's name to its output's name. By default `past_key_values.X` is
+        paired with `present.X`. State starts empty along the axis that grows, or as zeros, unless
+        `initial` has a value for it. An input in `initial` with no paired output stays constant.
         """
         return start_session(self._function, state, initial)
 
@@ -129,7 +130,7 @@ class Model:
         self._function.seed(seed)
 
     def stats(self) -> Stats:
-        """Counts its variants, compiles and calls so far."""
+        """Counts the model's variants, compiles and calls so far."""
         return Stats(*self._function.stats())
 
     def guards(
@@ -141,7 +142,8 @@ class Model:
         """The variants and their guards. Compiles first if there is none.
 
         `at` is a dict of sizes, or several: the report says which variant serves each, or what
-        fails. With `listing`, it prints as the guard function, or as the proofs in SMT-LIB.
+        fails. With `listing`, the report prints as the guard function's code, or as the proofs in
+        SMT-LIB.
         """
         points = [at] if isinstance(at, Mapping) else at
         questions = [_question(sizes) for sizes in points]
@@ -163,7 +165,7 @@ class Model:
 
         Give `shapes`, a shapes file or a dict of sizes for each call; or `stream`, to draw `calls`
         sizes from the declarations by `seed`. `compare` also replays under each policy. `mask`
-        names an input whose rows get drawn lengths; the default is that of `padding`.
+        names an input whose rows get random lengths, and defaults to the `padding` option.
         """
         with source_of(shapes, stream, calls, seed) as source:
             return self._report(self._function.replay(self._title, source, compare, mask))
@@ -214,7 +216,7 @@ def _is_export(source: object) -> bool:
 
 
 def export_support() -> Any:
-    """The module for exports, which imports PyTorch."""
+    """Imports the module that loads torch.export programs. It is lazy because it needs PyTorch."""
     if importlib.util.find_spec("torch") is None:
         raise UnsupportedError("a .pt2 file needs PyTorch, which is not installed")
     return importlib.import_module("dimguard.torch._exported")

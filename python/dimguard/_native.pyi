@@ -8,7 +8,7 @@ _Int: TypeAlias = int | Size
 
 VERSION: str
 
-# A size that is symbolic, or a condition, which is 0 or 1. It is valid until its trace ends.
+# A symbolic size, or a symbolic condition with the value 0 or 1. Valid until its trace ends.
 @final
 class Size:
     def __add__(self, other: _Int, /) -> _Int: ...
@@ -31,7 +31,7 @@ class Size:
     def __ge__(self, other: _Int, /) -> _Int: ...
     def __neg__(self) -> _Int: ...
     def __bool__(self) -> bool: ...  # A branch, which may record a guard.
-    def __index__(self) -> int: ...  # Specialises.
+    def __index__(self) -> int: ...  # Specialises the size to its example value.
 
 @final
 class Tensor:

@@ -14,7 +14,7 @@ _lock = threading.Lock()
 
 
 def load_ops(libraries: Sequence[StrPath] | StrPath | None) -> list[Path]:
-    """Gives their absolute paths."""
+    """Loads each library once, and returns the libraries' absolute paths."""
     listed = [libraries] if isinstance(libraries, str | os.PathLike) else libraries or ()
     paths = [Path(each).resolve() for each in listed]
     for path in paths:

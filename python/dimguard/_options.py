@@ -1,4 +1,4 @@
-"""The options of `load` and `dimguard.torch.compile`, and their spelling for the library."""
+"""The options of `load` and `dimguard.torch.compile`, and their conversion for the extension."""
 
 import operator
 import os

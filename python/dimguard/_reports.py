@@ -1,4 +1,4 @@
-"""What a model says of itself."""
+"""Reports and statistics about a model."""
 
 import dataclasses
 import html
@@ -17,11 +17,11 @@ class Stats:
     """What a model or a compiled function has done so far.
 
     Attributes:
-        variants: Those that it has now.
+        variants: The number of variants that it has now.
         compiles: The variants that this process generated code for, and did not load.
-        calls: Those that succeeded.
+        calls: The number of calls that succeeded.
         compile_seconds: The time spent making variants.
-        skipped_places: The padded places of masks that its calls did not compute.
+        skipped_places: The number of padded positions that its calls did not compute.
     """
 
     variants: int
@@ -42,7 +42,7 @@ class Report(dict[str, Any]):
 
     text: str
     html: str
-    _model_files: tuple[Path, ...] = ()  # The library forgets them once the model is freed.
+    _model_files: tuple[Path, ...] = ()  # Kept here because a report may outlive its model.
 
     def __init__(self, text: str, data: str, page: str | None, /) -> None:
         super().__init__(json.loads(data))
@@ -62,7 +62,7 @@ class Report(dict[str, Any]):
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def save_html(self, path: StrPath) -> None:
-        """Writes `html` to a file, whole or not at all."""
+        """Writes `html` to a file atomically."""
         if Path(path).exists() and any(
             each.exists() and each.samefile(path) for each in self._model_files
         ):

@@ -26,11 +26,11 @@ from dimguard._session_weights import expect_no_initializer, probed_copy
 
 
 class _Part(NamedTuple):
-    """Which model serves a call. Each is compiled apart."""
+    """Identifies the submodel that serves a call. Each submodel is compiled separately."""
 
     outputs: tuple[str, ...]  # In the file's order.
     overridden: tuple[str, ...] = ()
-    own_dims: tuple[str, ...] = ()  # Axes, as INPUT[AXIS], that do not share their dim.
+    own_dims: tuple[str, ...] = ()  # Axes, as INPUT[AXIS], that get a separate dim.
 
 
 def _array_of_list(values: Sequence[Any], port: Port) -> Any:
@@ -42,7 +42,7 @@ def _array_of_list(values: Sequence[Any], port: Port) -> Any:
 
 
 def _axes_that_disagree(ports: Sequence[Port], arrays: Sequence[Any]) -> tuple[str, ...]:
-    """For each name that the file puts on different sizes, all its axes but the first."""
+    """For each dim name whose axes differ in size in this call, returns all axes but the first."""
     by_name: dict[str, dict[str, int]] = collections.defaultdict(dict)
     for port, array in zip(ports, arrays, strict=True):
         shape = array.shape() if callable(getattr(array, "shape", None)) else np.shape(array)
@@ -71,7 +71,7 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
-        # ONNX Runtime has this under the same name, and Optimum reads it.
+        # ONNX Runtime's session has this private attribute too, and Optimum reads it.
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._sess_options = sess_options
         self._given = load_options(sess_options, options)
@@ -101,11 +101,11 @@ class InferenceSession:
         return Stats(*map(sum, zip(*each, strict=True)))
 
     def get_inputs(self) -> list[NodeArg]:
-        """Those that every call needs."""
+        """The inputs that every call must feed."""
         return [NodeArg(port) for port in self._ports.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        """Reading a shape that the file leaves open traces the model, once."""
+        """The model's outputs. Reading a shape that the file omits traces the model, once."""
         return [NodeArg(port, self._ports.complete) for port in self._ports.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
@@ -131,13 +131,13 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
-        """Chooses the device again. On another one, the next call compiles again."""
+        """Selects the device again. If the device changes, the next call recompiles."""
         chosen = provider_choice(providers, provider_options, self._given)
         if providers_in_use(chosen) != self.get_provider_options():
             self._models = {self._whole: self.model._extract(self._whole.outputs, (), chosen)}
 
     def disable_fallback(self) -> None:
-        """Has nothing to disable, since a call that fails is never tried on another device."""
+        """Does nothing, since a call that fails is never retried on another device."""
 
     def run(
         self,
@@ -177,7 +177,7 @@ class InferenceSession:
         return tuple(filter(wanted.__contains__, outputs))
 
     def _overridden_by(self, feed: Mapping[str, Any]) -> list[Port]:
-        """Also checks that the feed has every input, and nothing unknown."""
+        """Returns the fed initialisers. Raises if an input is missing or a name is unknown."""
         if not isinstance(feed, Mapping):
             raise TypeError(f"`input_feed` is a dict by name, not {type(feed).__name__}")
         given = {name for name, value in feed.items() if value is not None}
@@ -210,7 +210,7 @@ class InferenceSession:
         options = whole._options
         if part.own_dims:
             options = options | {"dims": dict.fromkeys(part.own_dims, "dynamic")}
-        # Threads that race here all get the first one's, and the others' have compiled nothing.
+        # If threads race here, all get the first thread's model. The others are dropped uncompiled.
         return models.setdefault(part, whole._extract(part.outputs, part.overridden, options))
 
     def __reduce__(self) -> NoReturn:

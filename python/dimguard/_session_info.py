@@ -1,4 +1,4 @@
-"""What a session says of its model, in ONNX Runtime's terms."""
+"""Descriptions of an InferenceSession's model, in ONNX Runtime's terms."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from dimguard._model import Model
 Shape: TypeAlias = list[int | str | None]
 
 _TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
-_NO_VERSION = 2**63 - 1  # What ONNX Runtime gives for a file without one.
+_NO_VERSION = 2**63 - 1  # ONNX Runtime's value for a file with no model version.
 
 
 class Port(NamedTuple):
@@ -31,7 +31,7 @@ class NodeArg:
 
     @property
     def name(self) -> str:
-        """As in the file."""
+        """The name in the ONNX file."""
         return self._port.name
 
     @property
@@ -54,7 +54,7 @@ class NodeArg:
 
 @dataclasses.dataclass(frozen=True)
 class ModelMetadata:
-    """What an ONNX file says about itself; what `InferenceSession.get_modelmeta` gives."""
+    """An ONNX file's metadata, as returned by `InferenceSession.get_modelmeta`."""
 
     producer_name: str
     graph_name: str
@@ -66,7 +66,7 @@ class ModelMetadata:
 
 
 def metadata_of(found: dict[str, Any]) -> ModelMetadata:
-    """From that field of `info`."""
+    """Converts the "metadata" field of `Model.info`."""
     return ModelMetadata(
         producer_name=found["producer"],
         graph_name=found["graph_name"],
@@ -94,7 +94,7 @@ class Ports:
 
     @functools.cached_property
     def _traced(self) -> dict[str, Port]:
-        """What a trace shows of the outputs for every call, whatever has been declared."""
+        """The outputs' dtypes and shapes, traced without declarations so as to fit every call."""
         outputs, overridable = ([p.name for p in each] for each in (self.outputs, self.overridable))
         try:
             proof = self._model._extract(outputs, overridable, {}).check()
@@ -109,7 +109,7 @@ class Ports:
         }
 
     def _written(self, size: int | str | None) -> int | str | None:
-        """A traced size as the file would have it: only a number or an input's dim has a name."""
+        """Converts a traced size to ONNX's terms: a number, an input's dim name, or else None."""
         if not isinstance(size, str):
             return size
         for port in self.inputs:

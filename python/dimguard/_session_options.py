@@ -14,10 +14,11 @@ ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]]
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 
-# It runs only ops of its own. ONNX Runtime lists it first, so programs pass it as the best one.
+# This provider runs only its own ops. ONNX Runtime lists it first, so programs pass it as the best.
 _AZURE = "AzureExecutionProvider"
 
-# A SessionOptions cannot list its entries, so each is asked for. The value is the harmless one.
+# SessionOptions cannot list its config entries, so each key is queried. Only the value here is
+# allowed.
 _REFUSED_ENTRIES = {
     "mlas.enable_gemm_fastmath_arm64_bfloat16": "0",
     "mlas.use_lut_gemm": "0",
@@ -30,7 +31,7 @@ _REFUSED_ENTRIES = {
     "session.set_denormal_as_zero": "0",
 }
 
-# The program would go on to look for a file that nothing has written.
+# Ignoring these attributes would leave the program looking for a file that was never written.
 _REFUSED_ATTRIBUTES = {
     "optimized_model_filepath": "dimguard writes no ONNX files; `cache=True` keeps compiled code",
     "enable_profiling": "dimguard writes no such trace; `Model.replay` times kernels",
@@ -45,7 +46,7 @@ def _entry(session_options: Any, key: str) -> str | None:
         return None
     try:
         value: str | None = session_options.get_session_config_entry(key)
-    except (RuntimeError, KeyError):  # It is not set.
+    except (RuntimeError, KeyError):  # The entry is not set.
         return None
     return value
 
@@ -62,7 +63,7 @@ def _expect_same_answers(session_options: Any) -> None:
 
 
 def load_options(session_options: Any, keywords: dict[str, Any]) -> Options:
-    """The options of `load` that the two stand for. The keywords win."""
+    """Merges SessionOptions and keywords into the options of `load`. Keywords take precedence."""
     if session_options is not None and not hasattr(session_options, "intra_op_num_threads"):
         raise TypeError(
             f"`sess_options` must be like a SessionOptions, not {type(session_options).__name__}"
@@ -109,7 +110,7 @@ def _pass_over(provider: str, reason: str) -> None:
 def provider_choice(
     providers: Providers | None, provider_options: ProviderOptions | None, options: Options
 ) -> Options:
-    """The options with the device of the first provider that can be had, unless they name one."""
+    """Adds the first available provider's device, unless `options` has a device or target."""
     named = _by_name(providers, provider_options)
     if options.get("device") or options.get("target"):
         return options

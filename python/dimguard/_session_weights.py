@@ -1,5 +1,5 @@
-"""Refuses a SessionOptions that replaces weights. The object does not tell of them, so ONNX Runtime
-is made to: it opens a probe, a model with one external weight, under those options."""
+"""Refuses a SessionOptions that replaces weights. The object has no getter for them, so ONNX
+Runtime is made to open a probe, a model with one external weight, under those options."""
 
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from dimguard._files import Carried
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
-# The fields of onnx.proto that lead to the name of a value that is read, and their types.
+# For each onnx.proto message, the fields that lead to names of used values, and their types.
 _WAYS_TO_NAMES = {
     "model": {7: "graph"},
     "graph": {1: "node", 12: "output"},
@@ -21,7 +21,7 @@ _WAYS_TO_NAMES = {
     "output": {1: "name"},
 }
 
-# By the words with which ONNX Runtime says that the probe does not fit what was added.
+# Maps text in ONNX Runtime's error for the probe to the SessionOptions method that caused it.
 _METHODS = {
     "existing initializer": "add_external_initializers",
     "table user provided": "add_external_initializers_from_files_in_memory",
@@ -36,7 +36,7 @@ def _field(number: int, value: int | bytes) -> bytes:
 
 
 def _probe() -> Carried:
-    """Its output is its weight, a float32 scalar."""
+    """Builds a model whose only output is its one weight, an external float32 scalar."""
     name, scalar = b"dimguard-probe", _field(1, _field(1, 1) + _field(2, b""))
     external = _field(13, _field(1, b"location") + _field(2, name)) + _field(14, 1)
     weight = _field(5, _field(2, 1) + _field(8, name) + external)
@@ -53,7 +53,8 @@ def _varint(message: memoryview, at: int) -> tuple[int, int]:
 
 
 def _names_read(message: memoryview, kind: str = "model") -> Iterator[bytes]:
-    """Every weight that matters is among them, whether an initialiser or a Constant gives it."""
+    """Yields the names that nodes and graph outputs read. These include every weight in use,
+    whether it is an initialiser or a Constant."""
     at = 0
     while at < len(message):
         key, at = _varint(message, at)
@@ -78,18 +79,18 @@ def _refusal(method: str, detail: str = "") -> UnsupportedError:
 
 
 def probed_copy(session_options: Any) -> Any:
-    """Refuses added external weights, and gives a copy of the options for `expect_no_initializer`.
-    That is None unless they are ONNX Runtime's own object."""
+    """Refuses added external weights. Returns a copy of the options for `expect_no_initializer`, or
+    None if they are not ONNX Runtime's own SessionOptions."""
     onnxruntime = sys.modules.get("onnxruntime")
     capi = getattr(onnxruntime, "capi", None)
     if not capi or not isinstance(session_options, capi._pybind_state.SessionOptions):
         return None
-    # The program may have put our class in place of the public name.
+    # The program may have patched `onnxruntime.InferenceSession` to be dimguard's class.
     session_class = capi.onnxruntime_inference_collection.InferenceSession
     with _probe().on_disk() as path:
         try:
             session = session_class(str(path), session_options, providers=[], enable_fallback=0)
-        except Exception as error:  # Its errors have no base class of their own.
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
             for words, method in _METHODS.items():
                 if words in str(error):
                     raise _refusal(method) from None
@@ -101,7 +102,7 @@ def probed_copy(session_options: Any) -> Any:
 
 
 def expect_no_initializer(copy: Any, model_file: memoryview) -> None:
-    """`add_initializer` shows only in that the same name cannot be added again."""
+    """Detects earlier calls of `add_initializer`, which fails if a name is added twice."""
     value = sys.modules["onnxruntime"].OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32))
     for name in filter(None, dict.fromkeys(_names_read(model_file))):
         try:

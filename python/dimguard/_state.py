@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """What `Model.session` gives. One thread uses it at a time, and many may share a model.
-    Whatever fails leaves the state as it was."""
+    """A stateful run of a model, from `Model.session`. Only one thread may use a session at a time,
+    but many sessions may share a model. A call that fails leaves the state unchanged."""
 
     def __init__(self, session: "_native.Session", /) -> None:
         self._session = session
@@ -24,17 +24,17 @@ class Session:
 
     @property
     def input_names(self) -> list[str]:
-        """The model's inputs that are no state, in the order in which `run` takes a list."""
+        """The names of the inputs that are not state, in the order that `run` expects in a list."""
         return list(self._input_names)
 
     @property
     def output_names(self) -> list[str]:
-        """The model's outputs that are no state, in the order in which `run` gives them."""
+        """The names of the outputs that are not state, in the order that `run` returns them."""
         return list(self._output_names)
 
     @property
     def length(self) -> int:
-        """How long the state has grown."""
+        """The state's current size along the axis that grows."""
         return self._session.length()
 
     def run(self, inputs: Inputs, *, last_only: bool = False) -> list[Any]:
@@ -47,15 +47,15 @@ class Session:
         return {name: self._session.read_state(name) for name in self._state_names}
 
     def reset(self) -> None:
-        """Goes back to the state that it started from."""
+        """Restores the initial state."""
         self._session.reset()
 
     def truncate(self, length: int) -> None:
-        """Keeps the first `length` places of the state that grows."""
+        """Keeps the first `length` positions along the state's growing axis."""
         self._session.truncate(length)
 
     def fork(self) -> "Session":
-        """A new session in the same state. The two share memory until one takes a step."""
+        """Returns a new session in the same state. The two share memory until one takes a step."""
         return Session(self._session.fork())
 
     def reorder(self, rows: Iterable[int]) -> None:

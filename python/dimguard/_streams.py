@@ -1,4 +1,4 @@
-"""The sizes that `replay` is given, as the library takes them."""
+"""Converts the size arguments of `replay` for the extension."""
 
 import contextlib
 import json

@@ -26,7 +26,7 @@ _IDENTITY = helper.make_node("Identity", ["x"], ["y"])
 
 
 class BackendRep(base.BackendRep):
-    """What `prepare` gives."""
+    """A loaded model, as returned by `prepare`."""
 
     def __init__(self, model: Model, /) -> None:
         self._model = model
@@ -38,7 +38,7 @@ class BackendRep(base.BackendRep):
         return self._model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes one array, a list or a dict. Its outputs are found by place or by name."""
+        """Takes one array, a list or a dict. The outputs can be indexed by position or by name."""
         listed = inputs if isinstance(inputs, Mapping | list | tuple) else [inputs]
         return self._outputs(*self._model.run(listed))
 

@@ -1,5 +1,5 @@
-/* Arrays in and out. They come in through the buffer protocol, which costs less than DLPack, and
- * dimguard._arrays handles what that cannot describe. */
+/* Converts arrays to and from the library's tensors and buffers. Inputs use the buffer protocol,
+ * which is cheaper than DLPack, and dimguard._arrays handles what that protocol cannot describe. */
 #include "python/native/native.h"
 
 static const char formats[] = {
@@ -90,7 +90,7 @@ enum {
 static const int numpy_types[] = {
     [DG_BOOL] = 0,     [DG_INT8] = 1,     [DG_UINT8] = 2,    [DG_INT16] = 3,  [DG_UINT16] = 4,
     [DG_INT32] = 5,    [DG_UINT32] = 6,   [DG_INT64] = 7,    [DG_UINT64] = 8, [DG_FLOAT32] = 11,
-    [DG_FLOAT64] = 12, [DG_FLOAT16] = 23, [DG_BFLOAT16] = 4, /* Its bits. */
+    [DG_FLOAT64] = 12, [DG_FLOAT16] = 23, [DG_BFLOAT16] = 4, /* As uint16 bits. */
 };
 
 typedef PyObject *(*numpy_new)(void *type, int rank, const int64_t *sizes, int type_number,

@@ -8,7 +8,7 @@ typedef struct python_sides {
     int output_count;
 } python_sides;
 
-/* It runs inside `if_else`, which holds the GIL and passes any exception on. */
+/* Runs inside `if_else`, which holds the GIL and propagates any exception. */
 static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     const python_sides *sides = user;

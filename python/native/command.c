@@ -1,9 +1,10 @@
-/* The command, inside this process, with an object that reads exports. That has two methods:
+/* Runs the command in this process, with a Python object that reads exports. The object has two
+ * methods:
  *
  *     load(path, dims) -> (function, dims), or why not as (None, [kind, message])
  *     explain(kind, message) -> [kind, message] for an error that a capture has met, or None
  *
- * It keeps what `load` gives alive. */
+ * The object keeps the results of `load` alive. */
 #include "python/native/native.h"
 #include "tools/cli/entry.h"
 

@@ -1,5 +1,5 @@
-/* Custom ops whose kernel is a Python function. It gets tensors and ints, and returns a list of
- * tensors or why it failed.
+/* Custom ops whose kernel is a Python function. The function takes tensors and ints, and returns a
+ * list of tensors or an error message.
  *
  * A foreign tracer has already run the op's own fake rule. So the op's schema ends with that rule's
  * results, as a `ScalarType` and a `SymInt[]` for each, and the rule here returns them. A negative

@@ -1,5 +1,5 @@
-/* The local variables and the value stack of a frame that a trace function has stopped. Python has
- * no interface to them, so this file alone knows how CPython lays a frame out. */
+/* Access to the local variables and value stack of a frame that a trace function has stopped.
+ * Python has no API for them, so this file alone knows CPython's frame layout. */
 #include "python/native/native.h"
 
 #define FIRST_WITH_FUNCTION_THIRD 0x030C0000
@@ -45,7 +45,7 @@ static PyObject *frame_function(PyObject *module, PyObject *frame)
     return Py_NewRef(object_in(words[Py_Version < FIRST_WITH_FUNCTION_THIRD ? 0 : 2]));
 }
 
-/* The objects from one slot up to another. Empty slots are left out. */
+/* Returns the objects in slots `start` to `stop`, exclusive. Empty slots are left out. */
 static PyObject *frame_slots(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -62,7 +62,7 @@ static PyObject *frame_slots(PyObject *module, PyObject *arguments)
     return Py_XNewRef(objects);
 }
 
-/* Puts a list's objects in the slots that are not empty, from one slot on. */
+/* Stores a list's objects in the non-empty slots from `start` on. */
 static PyObject *set_frame_slots(PyObject *module, PyObject *arguments)
 {
     (void)module;

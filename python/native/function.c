@@ -71,7 +71,7 @@ static PyObject *extract(function_object *self, PyObject *arguments)
 
 /* A call's inputs and then its outputs, as tensors, and the arrays that it borrows. */
 typedef struct call {
-    int input_count; /* So far. */
+    int input_count; /* The number converted so far. */
     dg_tensor **tensors;
     borrowed_array *lent;
 } call;
@@ -85,7 +85,7 @@ static void call_end(call *made)
     PyMem_Free(made->lent);
 }
 
-/* Declares a call, which ends with the block. */
+/* Declares a `call` that is released when the block ends. */
 #define CALL(name) __attribute__((cleanup(call_end))) call name = {0}
 
 /* `inputs` is a list in the model's order, or None for a call without an example. */

@@ -13,7 +13,8 @@
 
 static _Thread_local bool is_inside;
 
-/* Only the main thread sets these up, since Python runs handlers on no other. */
+/* Python's SIGINT handler, and whether it fired. Only the main thread installs the hook, since
+ * Python runs handlers on no other. */
 static struct sigaction pythons;
 static atomic_bool has_signal;
 
@@ -50,7 +51,8 @@ static void stop_listening(void)
         (void)sigaction(SIGINT, &pythons, NULL);
 }
 
-/* A handler that returns lets the work go on, and may have set another. */
+/* Runs Python's signal handlers. One that returns lets the work continue, and may have installed
+ * another handler. */
 static bool handler_raises(interruptible *work)
 {
     IN_PYTHON;

@@ -1,7 +1,8 @@
-/* The module itself. */
+/* The definition of the extension module. */
 #include "python/native/native.h"
 
-/* The values at a list's keys, if it is a dict of exactly those; else None. */
+/* Takes a dict and a list of keys. Returns the values in that order if the dict has exactly those
+ * keys, and otherwise None. */
 static PyObject *values_at(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
     (void)module;
@@ -30,7 +31,7 @@ static PyObject *load_ops(PyObject *module, PyObject *path)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Raises why the device cannot be used, if it cannot. */
+/* Raises an error if the device cannot be used. */
 static PyObject *expect_device(PyObject *module, PyObject *name)
 {
     (void)module;

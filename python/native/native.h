@@ -80,7 +80,8 @@ static inline void end_scope(const dg_status *begun)
 /* Raises the library's latest error, and returns NULL. */
 PyObject *raise_last_error(void);
 
-/* Whether the status is DG_OK and no exception is set. If none is, raises the latest error. */
+/* Whether the status is DG_OK and no exception is set. For a failed status with no exception yet,
+ * raises the library's latest error. */
 bool succeeded(dg_status status);
 
 /* interrupts.c */
@@ -98,7 +99,7 @@ void interruptible_begin(interruptible *work);
 /* Sets the exception that a handler raised, if one did. */
 void interruptible_end(interruptible *work);
 
-/* As WITHOUT_GIL, for what may take long. Give its status to `succeeded`. */
+/* Like WITHOUT_GIL, but Ctrl-C can stop the statement. Pass the resulting status to `succeeded`. */
 #define INTERRUPTIBLY(statement)                                                                   \
     do {                                                                                           \
         interruptible work_;                                                                       \
@@ -118,7 +119,7 @@ PyObject *imported(const char *module, const char *name);
 /* Frees an object of a heap type, once its own fields are released. */
 void free_object(PyObject *self);
 
-/* A list of what `convert` makes of each element of an array, given its address. */
+/* Builds a list by calling `convert` on the address of each element of an array. */
 PyObject *list_of(const void *items, int count, size_t size,
                   PyObject *(*convert)(const void *item));
 PyObject *integer_list(const int64_t *integers, int count);
@@ -145,7 +146,8 @@ PyObject *tensor_list(dg_tensor *const *tensors, int count);
 /* The tensor in a Tensor, or NULL, with no exception, for any other object. */
 dg_tensor *tensor_inside(PyObject *object);
 
-/* A tensor in the innermost scope for a Tensor or a DLPack capsule, which it consumes. */
+/* Returns the tensor in a Tensor, or consumes a DLPack capsule to make a tensor in the innermost
+ * scope. */
 dg_tensor *tensor_from_object(PyObject *object);
 
 /* arrays.c */
@@ -160,14 +162,14 @@ typedef struct borrowed_array {
  * can read. Otherwise returns false with no exception, and `lent->view.obj` is NULL. */
 bool buffer_over_array(PyObject *array, borrowed_array *lent, dg_buffer *out);
 
-/* A tensor in the innermost scope over any array's memory, for which `lent->view` may be held. It
- * is frozen unless writes to it would reach the array and the array is writable. */
+/* Wraps any array as a tensor in the innermost scope, and may hold `lent->view` for it. The tensor
+ * is frozen if the array is read-only or had to be copied. */
 dg_tensor *tensor_over_array(PyObject *array, borrowed_array *lent);
 
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
 PyObject *array_from_buffer(dg_buffer *output);
 
-/* A list of such arrays. Unless the call that filled them succeeded, it only releases them. */
+/* Converts each output as array_from_buffer does. If the call failed, only releases the outputs. */
 PyObject *arrays_from_buffers(dg_buffer *outputs, int count, bool has_succeeded);
 
 /* For each contiguous tensor a NumPy array over its memory, or a Tensor if that is on a GPU. */
@@ -175,7 +177,7 @@ PyObject *array_list(dg_tensor *const *tensors, int count);
 
 /* options.c */
 
-/* Fills the options from a dict, which must outlive them, as must the object that is returned. */
+/* Fills the options from a dict. The dict and the returned object must both outlive the options. */
 PyObject *options_read(PyObject *given, dg_options *options);
 
 /* function.c */
@@ -190,7 +192,7 @@ typedef struct function_object {
 extern PyType_Spec function_spec;
 extern PyObject *function_type;
 
-/* A Function, which the caller gives its model and then compiles. */
+/* A new Function. The caller sets its model and then calls function_compile. */
 PyObject *function_new(PyObject *options);
 bool function_compile(function_object *self);
 
@@ -217,10 +219,10 @@ const char *current_origin(void);
 /* An int if the size is a constant, and else a Size. */
 PyObject *size_object(dg_int size);
 
-/* Whether it is an int, a bool or a Size. */
+/* Whether the object is an int, a bool or a Size. */
 bool is_size(PyObject *object);
 
-/* Reads one of those; a converter for PyArg_Parse. */
+/* Reads an int, a bool or a Size as a dg_int; a converter for PyArg_Parse. */
 int size_from_object(PyObject *object, void *size);
 
 /* ops.c */

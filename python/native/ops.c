@@ -36,7 +36,7 @@ static bool box(PyObject *object, PyObject *keeper, dg_value *out)
     return !PyErr_Occurred();
 }
 
-/* Gives one result as it is, and any other number of them as a list. */
+/* Returns a single result as a Tensor, and any other number of results as a list. */
 static PyObject *call_op(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -55,7 +55,7 @@ static PyObject *call_op(PyObject *module, PyObject *arguments)
                               : tensor_list(results.items, results.count);
 }
 
-/* From a number or a DLPack capsule. */
+/* Makes a Tensor from a number or a DLPack capsule. */
 static PyObject *new_tensor(PyObject *module, PyObject *arguments)
 {
     (void)module;

@@ -4,7 +4,7 @@
 typedef struct option {
     const char *name;
     size_t offset;
-    char code; /* As PyArg_Parse has them. */
+    char code; /* A PyArg_Parse format code. */
 } option;
 
 #define OPTION(field, code) {#field, offsetof(dg_options, field), code}

@@ -44,8 +44,8 @@ static PyObject *value_from(PyObject *getter)
     return Py_XNewRef(value || PyErr_Occurred() ? value : PyTuple_GetItem(getter, 2));
 }
 
-/* The index of the first getter that does not give its value, or None. One that raises an
- * Exception does not. */
+/* Returns the index of the first getter whose value has changed, or None. A getter that raises an
+ * Exception counts as changed. */
 static PyObject *first_changed(PyObject *module, PyObject *arguments)
 {
     (void)module;

@@ -94,7 +94,8 @@ static PyObject *guard_list(const dg_guard_list *guards)
     return list_of((const void *)guards->items, guards->count, sizeof(void *), guard_at);
 }
 
-/* What explains each variant, under the report's keys. Unlike the report, it traces nothing. */
+/* Returns each variant's reason and guards, under the guards report's keys. Unlike that report,
+ * this never traces. */
 PyObject *function_variants(function_object *self, PyObject *unused)
 {
     (void)unused;
@@ -125,7 +126,7 @@ static documents report_guards(dg_function *function, dg_report_options options)
     return made;
 }
 
-/* From a tuple of two lists, the dims' names and their sizes. */
+/* Reads a tuple of two lists: the dims' names and their sizes. */
 static bool read_question(PyObject *pair, PyObject *keeper, dg_dim_sizes *question)
 {
     PyObject *dims = NULL;
@@ -172,7 +173,7 @@ PyObject *function_guards(function_object *self, PyObject *arguments)
     return report_object(&made);
 }
 
-/* From a file's path, or from (kind, calls, seed). */
+/* Loads a stream from a file's path, or generates one from (kind, calls, seed). */
 static bool read_stream(dg_function *function, PyObject *source, const dg_stream **stream)
 {
     const char *path = NULL;
@@ -188,8 +189,8 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
     return succeeded(status);
 }
 
-/* A feeder has `inputs(dims, sizes)`, whose tensors it keeps alive, or gives None in their place;
- * and `begin()`, which is called before each policy. */
+/* A feeder has two methods. `inputs(dims, sizes)` returns tensors that the feeder keeps alive, or
+ * None on failure. `begin()` is called before each policy. */
 static void feed(const dg_dim_sizes *sizes, dg_tensor **inputs, void *feeder)
 {
     IN_PYTHON;
@@ -228,7 +229,7 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     PyObject *source = NULL;
     int compares = 0;
     dg_replay_options how = {.size = sizeof how};
-    function_object *sizes = self; /* The stream is read or drawn by its declarations. */
+    function_object *sizes = self; /* Its declarations are used to read or draw the stream. */
     if (!PyArg_ParseTuple(arguments, "yOpz|O!O", &title, &source, &compares, &how.mask,
                           function_type, &sizes, &how.user))
         return NULL;

@@ -1,17 +1,17 @@
-/* Session: state that a function keeps between calls. Its arrays come as pairs from
- * dimguard._arrays.on_host. */
+/* Session: state that a function keeps between calls. Input arrays arrive as (array, is_bfloat16)
+ * pairs from dimguard._arrays.on_host. */
 #include "python/native/native.h"
 
 typedef struct session_object {
     PyObject_HEAD dg_session *session;
-    PyObject *function; /* It must outlive the session. */
+    PyObject *function; /* Must outlive the session. */
 } session_object;
 
 PyObject *session_type;
 
 /* Buffers over a list of arrays. */
 typedef struct borrowed_list {
-    int count; /* So far. */
+    int count; /* The number borrowed so far. */
     dg_buffer *buffers;
     borrowed_array *lent;
 } borrowed_list;
@@ -27,7 +27,7 @@ static void return_list(borrowed_list *list)
 
 #define LENT_LIST(name) __attribute__((cleanup(return_list))) borrowed_list name = {0}
 
-/* It has `spare` more buffers after theirs, which are zeroed. */
+/* Borrows `count` arrays, and allocates `spare` zeroed buffers after them. */
 static bool borrow_list(borrowed_list *list, PyObject *arrays, int count, int spare)
 {
     list->buffers = PyMem_Calloc((size_t)count + spare, sizeof *list->buffers);
@@ -166,7 +166,7 @@ static PyObject *fork_session(session_object *self, PyObject *unused)
                : NULL;
 }
 
-/* The rows are the bytes of int64s. */
+/* Takes a buffer of int64 row indices. */
 static PyObject *reorder(session_object *self, PyObject *bytes)
 {
     Py_buffer rows;

@@ -49,7 +49,7 @@ dg_tensor *tensor_inside(PyObject *object)
     return Py_IS_TYPE(object, (PyTypeObject *)tensor_type) ? ((held_tensor *)object)->tensor : NULL;
 }
 
-/* NULL if it is no capsule of DLPack's, or one that is used up. */
+/* Returns NULL if the object is not a DLPack capsule, or has already been consumed. */
 static dg_tensor *consume(PyObject *capsule)
 {
     bool is_legacy = PyCapsule_IsValid(capsule, LEGACY_CAPSULE);
@@ -99,7 +99,7 @@ static dg_tensor *copied(dg_tensor *tensor, bool to_host)
 static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywords)
 {
     static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
-    PyObject *stream = NULL; /* The data is ready for any. */
+    PyObject *stream = NULL; /* Ignored: the data is ready on every stream. */
     PyObject *version = Py_None;
     PyObject *device = Py_None;
     PyObject *copy = Py_None;

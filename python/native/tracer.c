@@ -1,9 +1,9 @@
-/* Models that a Python object captures. It has the two methods of a dg_tracer:
+/* Models that a Python object captures. The object has the two methods of a dg_tracer:
  *
  *     capture(inputs, example) -> (program, refusal, conditions, origins)
  *     replay(program, inputs) -> outputs
  *
- * It keeps its programs alive. It keeps its exceptions too, and returns None in their place. */
+ * The object keeps its programs alive. On an exception, it stores that and returns None. */
 #include "python/native/native.h"
 
 #define KEPT_CAPTURE "dimguard.capture"
@@ -66,7 +66,7 @@ static bool replay(void *program, dg_tensor *const *inputs, dg_tensor **outputs,
     return is_whole;
 }
 
-/* Each is (name, dtype, sizes). */
+/* Each item of `inputs` is (name, dtype, sizes). */
 static bool describe_inputs(dg_model *model, PyObject *inputs)
 {
     for (int i = 0; i < PyList_Size(inputs); i++) {
