@@ -4,7 +4,7 @@
 
 #include <dimguard/dimguard.h>
 
-/* The kernel gives the elements of x that are above the limit. */
+/* The kernel returns the elements of x that are above the limit. */
 static dg_status above_kernel(dg_op_context *call, const dg_kernel_arg *args, int count, void *user)
 {
     (void)count, (void)user;
@@ -23,7 +23,7 @@ static dg_status above_kernel(dg_op_context *call, const dg_kernel_arg *args, in
     return DG_OK;
 }
 
-/* The fake rule tells the tracer what the kernel gives: a vector no longer than x. */
+/* The fake rule tells the tracer the result's shape: a vector no longer than x. */
 static dg_status above_fake(dg_op_context *call, const dg_value *args, int count, void *user)
 {
     (void)count, (void)user;

@@ -27,7 +27,7 @@ Batch = dict[str, NDArray[Any]]
 
 
 def compile_encoder(path: Path, threads: int, target: str) -> dimguard.Model:
-    """Once the bounds are proven and compiled, a pickle of the model is its artifact."""
+    """Compiles ahead of time for all declared sizes, so that the model pickles as an artifact."""
     batch, length = dimguard.load(path).info()["inputs"][0]["shape"]
     dims = {batch: (1, MOST_TEXTS), length: (1, MOST_TOKENS)}
     model = dimguard.load(path, dims=dims, cover=True, threads=threads, target=target)
@@ -43,7 +43,7 @@ def load_tokenizer(path: Path) -> Tokenizer:
 
 
 def embed(model: dimguard.Model, tokenizer: Tokenizer, texts: list[str]) -> NDArray[np.float32]:
-    """The mean of each text's tokens, at unit length."""
+    """Returns the mean of each text's token embeddings, scaled to unit length."""
     encodings = tokenizer.encode_batch(texts)
     mask = np.array([each.attention_mask for each in encodings])
     arrays = {
@@ -58,7 +58,7 @@ def embed(model: dimguard.Model, tokenizer: Tokenizer, texts: list[str]) -> NDAr
 
 
 class Worker:
-    """Ray makes one in each worker process, and calls it with batches of rows."""
+    """Ray creates one instance in each worker process, and calls it with batches of rows."""
 
     def __init__(self, shipped: "ray.ObjectRef[tuple[dimguard.Model, Tokenizer]]") -> None:
         self.model, self.tokenizer = ray.get(shipped)

@@ -14,7 +14,7 @@ static dg_tensor *on_gpu(dg_shape sizes)
 static void check_network(void *user)
 {
     (void)user;
-    dg_int batch = dg_fake_dim("batch", 1, 64, 8); /* From 1 to 64; a branch goes as at 8. */
+    dg_int batch = dg_fake_dim("batch", 1, 64, 8); /* From 1 to 64; branches are decided at 8. */
     dg_tensor *x = on_gpu(DG_SHAPE(batch, WIDTH));
     for (int layer = 0; layer < LAYERS; layer++)
         x = dg_gelu(dg_linear(x, on_gpu(DG_SHAPE(WIDTH, WIDTH)), NULL));

@@ -17,7 +17,7 @@ import dimguard
 
 
 def load(path: str, context: int) -> dimguard.Model:
-    """Raises if the model cannot take that many tokens, and says how many it can."""
+    """Raises if the model cannot take `context` tokens. The error says how many it can take."""
     return dimguard.load(
         path,
         dims={
@@ -31,7 +31,7 @@ def load(path: str, context: int) -> dimguard.Model:
 
 
 def continuation(model: dimguard.Model, prompt: list[int], context: int) -> Iterator[int]:
-    """The likeliest token each time, until the context is full."""
+    """Greedy decoding: yields the likeliest token at each step, until the context is full."""
     session = model.session()
     unseen = prompt
     for total in range(len(prompt), context):

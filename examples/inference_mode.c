@@ -5,7 +5,7 @@
 
 #include <dimguard/dimguard.h>
 
-/* Takes a row and its position. Puts it in the cache, and gives the mean of the rows so far. */
+/* Writes the input row to the cache at its position, and returns the mean of the rows so far. */
 static void step(dg_tensor *const *inputs, dg_tensor **outputs, void *cache)
 {
     dg_int position = dg_item(inputs[1]);
@@ -22,7 +22,7 @@ static int fail(void)
 int main(void)
 {
     dg_tensor *cache = dg_zeros(DG_SHAPE(8, 1), DG_FLOAT32);
-    /* The second input is an integer, whose value is a dim. These bounds keep it in the cache. */
+    /* The second input is an integer, whose value is a dim. Its bounds fit the cache's rows. */
     const char *const dims[] = {"x1=0:7"};
     dg_options options = {.size = sizeof options, .dims = dims, .dim_count = 1};
     dg_model *model = NULL;

@@ -16,7 +16,7 @@
 #define LINE_BYTES 1024
 #define MOST_ELEMENTS (1 << 24)
 
-/* The size in the request's word NAME=SIZE, or -1. */
+/* Returns SIZE from the request's NAME=SIZE field, or -1 if the request has no such field. */
 static int64_t size_of(const char *request, const char *name)
 {
     size_t length = strlen(name);
@@ -28,7 +28,7 @@ static int64_t size_of(const char *request, const char *name)
     return -1;
 }
 
-/* NULL, or what is wrong with the request. */
+/* Returns NULL on success, or a message that says what is wrong with the request. */
 static const char *make_input(const dg_tensor_info *info, const char *request, dg_buffer *input)
 {
     if (!info->has_dtype || info->rank < 0 ||

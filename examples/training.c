@@ -16,7 +16,7 @@ static dg_tensor *scattered(dg_int rows, int columns, int seed)
     return dg_reshape(dg_sin(dg_mul(counts, dg_float(2.39996))), DG_SHAPE(rows, columns));
 }
 
-/* Takes x and the wanted y, and gives the loss. It updates the parameters in place. */
+/* Takes x and the target y, updates the parameters in place, and returns the loss. */
 static void train_step(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     dg_tensors parameters = {PARAMETERS, user};
@@ -33,7 +33,7 @@ static void train_step(dg_tensor *const *inputs, dg_tensor **outputs, void *user
     outputs[0] = dg_detach(loss);
 }
 
-/* One step towards y = x * x. The scope frees its tensors, and returns the first error in it. */
+/* One step towards y = x * x. Ending the scope frees its tensors and returns its first error. */
 static dg_status train(dg_function *function, int step, int batch)
 {
     dg_scope_begin();

@@ -107,7 +107,7 @@ static double largest_difference(dg_tensor *a, dg_tensor *b)
     return largest;
 }
 
-/* Calls the compiled function, and compares its answer with the model's own. */
+/* Calls the compiled function, and compares its result with eager mode's. */
 static void call(dg_function *function, dg_model *model, int batch, int length)
 {
     must(dg_scope_begin());

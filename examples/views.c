@@ -13,7 +13,7 @@ static void show(const char *label, dg_tensor *view, dg_tensor *base)
     printf(", %s\n", dg_shares_storage(view, base) ? "a view" : "a copy");
 }
 
-/* x[::2, -1], whose size is an expression in x's. */
+/* x[::2, -1]. The result's size is an expression in the number of rows of x. */
 static dg_tensor *last_of_even_rows(dg_tensor *x)
 {
     return dg_getitem(x, DG_INDICES(DG_SLICE(0, DG_END, 2), DG_AT(-1)));
@@ -36,7 +36,7 @@ int main(void)
     show("x.t().flatten()", dg_flatten(dg_t(x), 0, -1), x);
     show("x[is_odd]", dg_getitem(x, DG_INDICES(DG_BY(is_odd))), x);
 
-    /* A write to a view changes its base, and dg_index_put leaves it alone. */
+    /* A write to a view changes its base, whereas dg_index_put returns a modified copy. */
     dg_zero_(dg_select(x, 0, 0));
     dg_tensor *even = dg_index_put(x, DG_INDICES(DG_BY(is_odd)), dg_integer(0), false);
     printf("sums: %s and %s\n", dg_int_text(dg_item(dg_sum(x, DG_ALL_AXES, false))),

@@ -20,7 +20,8 @@ LAYERS = {
 }
 TEXT = {**LAYERS, "vocab_size": 50, "max_position_embeddings": 66}
 RELATIVE = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
-# Its second layer sees only a window of keys. The usual special tokens lie past this vocabulary.
+# ModernBERT's second layer attends to a window of keys. Its default special tokens lie outside the
+# tiny vocabulary.
 LOCAL = {"num_hidden_layers": 2, "local_attention": 8} | {
     f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")
 }
@@ -52,7 +53,7 @@ def encoder(model: Any) -> Architecture:
 
 
 def embedder(model: Any) -> Architecture:
-    """With the mean over real tokens and the unit length that sentence-transformers adds."""
+    """Adds the mean pooling over unmasked tokens and the normalisation of sentence-transformers."""
 
     def call(ids: Any, mask: Any) -> Any:
         states = model(input_ids=ids, attention_mask=mask).last_hidden_state
@@ -183,7 +184,7 @@ def whisper_decoder(checkpoint: str | None) -> Architecture:
 
 
 def name_from_timm(name: str) -> str:
-    """What transformers calls a weight of timm's ResNet."""
+    """Converts a weight's name in timm's ResNet to its name in transformers."""
     name = re.sub(r"^fc\.", "classifier.1.", name)
     name = re.sub(r"^(conv|bn)1\.", r"resnet.embedder.embedder.\1.", name)
     name = re.sub(r"^layer(\d)", lambda m: f"resnet.encoder.stages.{int(m[1]) - 1}.layers", name)

@@ -1,6 +1,7 @@
 """Exports vision, speech and recurrent models for the benchmarks, unless they are in the cache.
 
-Their weights are random, which costs what trained ones do. It needs timm, and so torchvision.
+The weights are random, which takes the same time to run as trained ones. The script needs timm, and
+so torchvision.
 """
 
 import functools

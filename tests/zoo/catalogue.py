@@ -23,7 +23,7 @@ class Sizes:
         return [dict(zip(self.dims, row, strict=True)) for row in self.rows]
 
     def declarations(self) -> list[str]:
-        """As options of the command."""
+        """Returns the declarations as command-line options."""
         columns = zip(self.dims, zip(*self.rows, strict=True), strict=True)
         bounds = [("--dim", f"{dim}={min(sizes)}:{max(sizes)}") for dim, sizes in columns]
         return [word for pair in bounds + [("--assume", a) for a in self.assume] for word in pair]
@@ -32,7 +32,8 @@ class Sizes:
 @dataclass(frozen=True)
 class Entry:
     checkpoint: str | None = None
-    """On the Hugging Face hub. Without it or a package, only the small version exists."""
+    """The name on the Hugging Face hub. With neither this nor `package`, only the small version
+    exists."""
     full: Sizes | None = None
     small: Sizes | None = None
     published: str | None = None
@@ -129,11 +130,11 @@ def exported_path(name: str, exporter: str, small: bool) -> Path:
 
 @dataclass(frozen=True)
 class Workload:
-    """The one input of a model that the benchmarks race."""
+    """The single input of a benchmarked model."""
 
     sizes: tuple[int, ...]
     dims: dict[str, tuple[int, int, int]]
-    """Each one's axis and bounds."""
+    """Each dim's axis, minimum and maximum."""
 
 
 BATCH = {"batch": (0, 1, 16)}

@@ -22,7 +22,7 @@ def checkpoint() -> str:
 def provide() -> Path:
     if not CHAT_FOLDER.exists():
         CHAT_FOLDER.parent.mkdir(parents=True, exist_ok=True)
-        # The folder appears whole or not at all.
+        # Build in a temporary folder and rename, so that the result appears atomically.
         with tempfile.TemporaryDirectory(dir=CHAT_FOLDER.parent) as temporary:
             folder = Path(temporary, "export")
             places = ["-i", checkpoint(), "-o", str(folder), "-c", f"{temporary}/scratch"]

@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 
 
 def unpacked(package: str) -> Path:
-    """Without its dependencies, since only its data is used. The folder appears whole."""
+    """Installs the package atomically, and without dependencies, since only its data is used."""
     folder = CACHE / "packages" / package
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)

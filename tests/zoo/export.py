@@ -55,7 +55,7 @@ def export(architecture: Architecture, exporter: str, path: Path) -> None:
     dynamo = exporter == "dynamo"
     options = {"dynamic_shapes": (tuple(dims.values()),)} if dynamo else {"dynamic_axes": dims}
     path.parents[1].mkdir(parents=True, exist_ok=True)
-    # The folder appears whole or not at all.
+    # Export to a temporary folder and rename, so that the result appears atomically.
     with tempfile.TemporaryDirectory(dir=path.parents[1]) as temporary, torch.no_grad():
         folder = Path(temporary, "export")
         folder.mkdir()
