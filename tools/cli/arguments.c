@@ -29,7 +29,7 @@ dg_status refuse(const char *format, ...)
     return dg_set_last_error(DG_ERROR_ARGUMENT, complaint);
 }
 
-/* Zeroed, until arguments_free. */
+/* Allocates zeroed memory that lasts until arguments_free. */
 static void *allocate(arguments *given, size_t count, size_t size)
 {
     struct block *block = calloc(1, sizeof *block + count * size);
@@ -99,7 +99,7 @@ static dg_status set_option(arguments *given, const option_syntax *option, const
     return DG_OK;
 }
 
-/* option_table as getopt_long takes it. An option's code is FIRST_OPTION_CODE plus its index. */
+/* Converts option_table for getopt_long. An option's code is FIRST_OPTION_CODE plus its index. */
 static const struct option *getopt_table(arguments *given)
 {
     int count = 0;
@@ -151,9 +151,9 @@ static dg_status parse_option(arguments *given, const command_syntax *chosen, in
     return set_option(given, option, value);
 }
 
-/* Ends the name at the equals sign before its size, since it may hold others. Gives what follows,
- * or NULL. */
-static char *end_name(char *name)
+/* Splits NAME=SIZE at the equals sign before the size, since a name may contain equals signs too.
+ * Returns the text after that sign, or NULL if there is none. */
+static char *split_at_size(char *name)
 {
     for (char *sign = strchr(name, '='); sign; sign = strchr(sign + 1, '=')) {
         if (sign[1 + strcspn(sign + 1, ",=")] != '=') {
@@ -173,7 +173,7 @@ static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes
     for (*question = (dg_dim_sizes){0, dims, sizes}; rest; question->count++) {
         rest += strspn(rest, " ");
         dims[question->count] = rest;
-        rest = end_name(rest);
+        rest = split_at_size(rest);
         if (!rest || !parse_natural(strsep(&rest, ","), INT64_MAX, &sizes[question->count]))
             return refuse("--at takes sizes such as batch=2,seq=9, not '%s'", word);
     }
@@ -252,14 +252,15 @@ dg_status arguments_parse(arguments *given, int argc, char **argv)
     dg_status status = DG_OK;
     optind = 0; /* Resets getopt_long, which the process may have used before. */
     for (int word = 1; !status; word = optind) {
-        /* "-" gives operands in order, with the code 1, and ":" leaves the messages to us. */
+        /* In the option string, "-" returns operands in order, with the code 1, and ":" silences
+         * getopt_long's own messages. */
         int code = getopt_long(argc, argv, "-:ho:", table, NULL);
         if (code == -1)
             break;
         status = code == 1 ? parse_operand(given, &chosen, optarg)
                            : parse_option(given, chosen, code, argv[word]);
     }
-    for (int word = optind; word < argc && !status; word++) /* Those after "--". */
+    for (int word = optind; word < argc && !status; word++) /* The operands after "--". */
         status = parse_operand(given, &chosen, argv[word]);
     if (status || given->help || given->version)
         return status;

@@ -44,7 +44,7 @@ static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
 }
 
 /* Each INPUT has a scope of its own, so that memory does not grow with their number. A failure
- * leaves that scope open, and with it the error. */
+ * leaves that scope open, which keeps the error alive. */
 static dg_status for_each_input(job *work, input_step step, void *context)
 {
     for (int index = 0; index < work->given->inputs.count; index++) {
@@ -80,7 +80,7 @@ static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *l
 {
     dg_tensor *const *outputs = NULL;
     TRY(dg_call_logged(log, work->input, inputs, &outputs));
-    /* A path that is cut here is too long to be made, which is then the error. */
+    /* Truncation is safe: a path that long cannot be created, so saving reports an error. */
     char folder[2 * PATH_MAX];
     (void)snprintf(folder, sizeof folder, "%s/%d", work->given->out, index);
     return dg_outputs_save(outputs, dg_model_get_info(work->model)->output_count, folder);
@@ -97,7 +97,7 @@ static dg_status run(job *work)
     return dg_report_calls(log, &options, &work->report);
 }
 
-/* NULL if the command line names none. */
+/* Loads or generates the stream that the command line names, if any. */
 static dg_status get_stream(const job *work, const dg_stream **stream)
 {
     const arguments *given = work->given;
@@ -117,7 +117,7 @@ static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, voi
     return dg_prepare(work->function, inputs);
 }
 
-/* `compile` is the same, and saves the variants too. */
+/* Runs `guards`, and also `compile`, which differs only in saving an artifact. */
 static dg_status guards(job *work)
 {
     const dg_stream *stream = NULL;
@@ -214,7 +214,8 @@ dg_status job_run(job *work)
         TRY(dg_op_load_library(given->ops.items[i]));
     if (work->model)
         return use_model(work);
-    /* These two read few of the weights or none, so a copy would be most of their time. */
+    /* `info` and `check` read few weights or none, so copying the file would dominate their
+     * time. */
     if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
         return use_mapped_model(work);
     dg_load_options options = {sizeof options, .row_scales = given->row_scales};

@@ -41,7 +41,8 @@ static dg_status perform(job *work, arguments *given, const export_reader *expor
     }
     dg_status status =
         given->help ? print_help(given->command, given->json) : run(work, given, exports);
-    /* What a long run measured is not lost because its page could not be written. */
+    /* Print the report even after an error, so that failing to write the HTML page does not lose a
+     * long run's measurements. */
     if (work->report && (status == DG_OK || !given->json))
         (void)fputs(work->report, stdout);
     if (status != DG_OK)
@@ -54,7 +55,7 @@ static dg_status perform(job *work, arguments *given, const export_reader *expor
 int command_main(int argc, char **argv, const export_reader *exports)
 {
     dg_show_progress(true);
-    /* A file size limit then fails a write, which is reported and cleaned up. */
+    /* Exceeding the file size limit then fails the write instead of killing the process. */
     (void)signal(SIGXFSZ, SIG_IGN);
 
     arguments given;

@@ -19,8 +19,9 @@ static bool is_same_inode(const struct stat *a, const struct stat *b)
     return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* Writes up to PATH_MAX bytes that are the same for every path to a file, even to a future one. */
-static void identify(char *identity, const char *path)
+/* Writes a key of up to PATH_MAX bytes that is the same for every path to a file, even if the file
+ * does not exist yet. */
+static void write_file_key(char *identity, const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0) {
@@ -41,16 +42,16 @@ static void identify(char *identity, const char *path)
     if (readlink(path, target, sizeof target - 1) > 0) {
         char followed[2 * PATH_MAX];
         (void)snprintf(followed, sizeof followed, "%s/%s", *target == '/' ? "" : folder, target);
-        identify(identity, followed);
+        write_file_key(identity, followed);
         return;
     }
-    identify(identity, folder);
+    write_file_key(identity, folder);
     size_t length = strlen(identity);
     if (*name && strcmp(name, ".") != 0)
         (void)snprintf(identity + length, PATH_MAX - length, "/%s", name);
 }
 
-/* What the command does with each file. It is a tree, since there may be thousands of inputs. */
+/* The role of each file in the command, in a search tree since there may be thousands of inputs. */
 typedef struct uses {
     void *tree;
     dg_status status; /* The first failure. */
@@ -66,7 +67,8 @@ static int compare_uses(const void *a, const void *b)
     return strcmp(((const use *)a)->identity, ((const use *)b)->identity);
 }
 
-/* Gives the file's earlier role, or NULL. If it had none it gets this one, which may be NULL. */
+/* Returns the role that the file already has. If it has none, records `role` unless that is NULL,
+ * and returns NULL. */
 static const char *claim(uses *all, const char *path, const char *role)
 {
     struct stat status;
@@ -74,7 +76,7 @@ static const char *claim(uses *all, const char *path, const char *role)
         (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
         return NULL;
     char identity[PATH_MAX];
-    identify(identity, path);
+    write_file_key(identity, path);
     const use *const *earlier =
         (const use *const *)tfind(&(use){role, identity}, &all->tree, compare_uses);
     if (earlier || !role)
@@ -114,7 +116,8 @@ static void claim_input(uses *all, const char *path)
     closedir(folder);
 }
 
-/* Each output replaces what has its name, so two can meet only by sharing a folder. */
+/* Saving replaces an output's directory entry, so two outputs can collide only by sharing a folder.
+ * Their files are therefore checked, but given no role. */
 static void claim_outputs(uses *all, const char *out, int call, int count)
 {
     char path[2 * PATH_MAX];
@@ -136,13 +139,13 @@ dg_status expect_no_overwrite(const arguments *given, const dg_model *model)
     for (int i = 0; i < given->ops.count; i++)
         claim(&all, given->ops.items[i], "a library of ops");
 
-    /* The library itself keeps these off the model's files. */
+    /* Claimed before the model's files, since the library itself refuses to overwrite those. */
     if (given->command != COMMAND_INFO)
         claim_to_write(&all, getenv("DIMGUARD_RECORD"), WRITTEN);
     for (int call = 0; given->command == COMMAND_RUN && call < given->inputs.count; call++)
         claim_outputs(&all, given->out, call, info->output_count);
 
-    claim(&all, given->model, "the model itself"); /* An export lists no files. */
+    claim(&all, given->model, "the model itself"); /* A PyTorch export lists no files. */
     for (int i = 0; i < info->file_count; i++) {
         const char *role = i == 0 ? "the model itself" : "the model's external data";
         claim(&all, info->files[i]->path, role);
@@ -156,7 +159,7 @@ dg_status expect_no_overwrite(const arguments *given, const dg_model *model)
 
 static volatile sig_atomic_t answers_in_json;
 
-/* What reading a mapping does once the file has been cut. */
+/* Handles SIGBUS, which reading a mapped file raises once the file has been truncated. */
 static void on_bus_error(int number)
 {
     (void)number;

@@ -76,7 +76,7 @@ dg_status print_help(command chosen, bool as_json)
         write_help(collected, chosen);
     if (!collected || fclose(collected) != 0 || !help)
         return dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
-    /* The help has no quotes or backslashes, so only its line ends need escaping. */
+    /* The help has no quotes or backslashes, so only its newlines need escaping. */
     (void)fputs("{\"help\": \"", stdout);
     for (char *rest = help; *rest;)
         printf("%s\\n", strsep(&rest, "\n"));

@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "tools/formats/readable.h"
 
-/* In characters. */
+/* Lengths in characters. A "part" is a subexpression that is given a name. */
 #define LONGEST_PLAIN 72
 #define SHORTEST_PART 12
 #define SHORTEST_REPEATED 20
 #define NAME_LENGTH 2
 
-/* A list with more, such as a table written as a sum of steps, shows only how it starts. */
+/* A list with more terms, such as a lookup table written as a sum, may be cut to its first few. */
 #define MAX_TERMS 8
 #define MAX_DEFINITIONS 12
 #define MAX_DIMS 4
@@ -20,13 +20,13 @@
 typedef struct glossary_entry {
     const phrase *subject;
     int uses;
-    int64_t length; /* With its own parts named. 0 until they have been chosen. */
+    int64_t length; /* With its parts replaced by names. 0 until those are chosen. */
     bool is_part;
     bool is_abridged;
     int number; /* 0 until the name is used. */
 } entry;
 
-/* A part is the same with or without parentheses. */
+/* Looks through parentheses, so that a phrase has one entry with or without them. */
 static entry *entry_of(glossary *names, const phrase *subject)
 {
     if (subject->kind == PHRASE_BRACKET)
@@ -39,8 +39,8 @@ static entry *entry_of(glossary *names, const phrase *subject)
 
 typedef VEC(entry *) entry_vec;
 
-/* The phrases in this one, each once and before its users. There is no
- * recursion, since named parts can nest as deeply as a model does. */
+/* Lists `root` and its subphrases in post-order, each once. The stack is explicit, since named
+ * parts can nest as deeply as a model does. */
 static entry_vec entries_under(glossary *names, entry *root, bool only_new)
 {
     typedef struct visit {
@@ -79,7 +79,7 @@ static int64_t length_of(glossary *names, const phrase *subject)
     return length;
 }
 
-/* NULL if a name would save little on any. */
+/* The longest operand that has no name yet, or NULL if none is worth naming. */
 static entry *longest_operand(glossary *names, const phrase *subject)
 {
     entry *longest = NULL;
@@ -92,7 +92,8 @@ static entry *longest_operand(glossary *names, const phrase *subject)
     return longest;
 }
 
-/* Its operands have theirs. */
+/* Decides whether to name this phrase or its longest operands. The operands' own parts must have
+ * been chosen already. */
 static void choose_own_parts(glossary *names, entry *own)
 {
     const phrase *subject = own->subject;
@@ -133,7 +134,7 @@ static void add_name(glossary *names, entry *part, text *out)
 
 static void add_phrase(glossary *names, const phrase *subject, text *out);
 
-/* Stops before an operand once the text has this length. */
+/* Writes out the phrase, but elides its remaining operands once `out` is `enough` bytes long. */
 static void spell_out(glossary *names, const phrase *subject, size_t enough, text *out)
 {
     for (int i = 0; i < subject->operands.count; i++) {
@@ -156,8 +157,8 @@ static void add_phrase(glossary *names, const phrase *subject, text *out)
         spell_out(names, subject, SIZE_MAX, out);
 }
 
-/* An expression in a sentence is set off from it. What a user typed may be spaced in other ways,
- * and a stretch of that is no operand of the rest. */
+/* Whether the text from `start` to `end` is a whole expression, with no operator next to it. A user
+ * may space an expression differently, so a fragment of it need not be a subexpression. */
 static bool stands_alone(const char *words, const char *start, const char *end)
 {
     const char *const operators = "+-*/%<>=";

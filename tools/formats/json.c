@@ -50,7 +50,8 @@ static const char *valid_utf8(const char *string)
     return text_string(&out);
 }
 
-/* Only put_string_map and put_sizes take keys from users, and they make them valid. */
+/* Keys must be valid UTF-8. Only put_string_map and put_sizes take keys from users, and both
+ * sanitise them. */
 static json_t *put(json_t *parent, const char *key, json_t *value)
 {
     int failed =

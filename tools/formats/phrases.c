@@ -9,7 +9,7 @@
 /* Printed expressions stay far below this, but a message may quote any text. */
 #define MAX_NESTING 100
 
-/* By precedence, and spaced as sym_text spaces them. */
+/* From the lowest precedence to the highest, and spaced as sym_text spaces them. */
 static const char *const operators[][7] = {
     {" or "},
     {" and "},
@@ -21,7 +21,7 @@ static const char *const operators[][7] = {
 typedef struct parser {
     phrase_reader *reader;
     const char *next;
-    map parts; /* By the names that `:=` has given. */
+    map parts; /* The subexpressions that `:=` has named, by name. */
     int nesting;
 } parser;
 
@@ -66,7 +66,7 @@ static const char *end_of_word(const char *c)
         c++;
     if (*c != '`')
         return c;
-    /* A backquote inside a name is doubled, which reads as two names with nothing between. */
+    /* A backquote inside a name is doubled, so it scans like two adjacent quoted names. */
     while (*c == '`' && strchr(c + 1, '`'))
         c = strchr(c + 1, '`') + 1;
     return c;
@@ -91,15 +91,15 @@ static phrase *read_call(parser *p, const char *opening)
         phrase *argument = read_level(p, 0);
         if (!argument)
             return NULL;
-        if (argument->kind == PHRASE_BRACKET && *opening != '(') /* A named part has them. */
+        if (argument->kind == PHRASE_BRACKET && *opening != '(') /* Drop needless parentheses. */
             argument = argument->operands.items[0];
         add_operand(&call, call.operands.count ? ", " : opening, argument);
     } while (accept(p, ", "));
     return accept(p, ")") ? ending_in(p, &call, ")") : NULL;
 }
 
-/* What may stand wherever a name does. */
-static phrase *enclosed(parser *p, phrase *inner)
+/* Parenthesises the phrase if necessary, so that it can be substituted for a name. */
+static phrase *parenthesized(parser *p, phrase *inner)
 {
     if (inner->kind != PHRASE_LIST || *inner->words.items[inner->operands.count] == ')')
         return inner;
@@ -118,7 +118,7 @@ static phrase *read_parenthesized(parser *p)
         phrase *part = read_level(p, 0);
         if (!part || !accept(p, ", "))
             return NULL;
-        *map_at_string(scratch(), &p->parts, name) = enclosed(p, part);
+        *map_at_string(scratch(), &p->parts, name) = parenthesized(p, part);
         has_parts = true;
     }
     phrase *inner = read_level(p, 0);
@@ -126,8 +126,8 @@ static phrase *read_parenthesized(parser *p)
         return NULL;
     if (has_parts)
         p->parts = (map){0};
-    /* The whole of a printed expression needs no parentheses. */
-    return has_parts && p->nesting == 1 ? inner : enclosed(p, inner);
+    /* The outermost expression needs no parentheses. */
+    return has_parts && p->nesting == 1 ? inner : parenthesized(p, inner);
 }
 
 static phrase *read_operand(parser *p)

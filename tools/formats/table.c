@@ -36,7 +36,7 @@ void table_last_cell(table *into, glossary *names, const char *cell)
     table_definitions(into, names, into->rows.items[into->rows.count - 1].count - 1);
 }
 
-/* Columns beyond the last letter are like that one. */
+/* The last letter of `columns` also applies to any further columns. */
 static char column_kind(const table *rows, int column)
 {
     if (!rows->columns)

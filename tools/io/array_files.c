@@ -20,7 +20,8 @@
 #include "tools/io/npy.h"
 #include "tools/io/printable.h"
 
-/* What NumPy makes by default, or has to, in place of what models want. */
+/* The implicit conversions. NumPy often makes the stored dtype by default, or lacks the wanted
+ * one. */
 static const struct {
     dg_dtype stored;
     dg_dtype wanted;
@@ -67,7 +68,7 @@ static void expect_no_overflow(const rt_tensor *wide, const rt_tensor *narrow, c
                         origin, before[i]);
 }
 
-/* Any other mismatch is left for the call to refuse. */
+/* Applies the implicit conversions. Any other dtype mismatch is left for the call to refuse. */
 static void set_input(loader *load, int index, rt_tensor array, const char *origin)
 {
     const dg_tensor_info *input = load->model->inputs[index];
@@ -98,7 +99,7 @@ static const char *proto_path(const loader *load, int number)
     return arena_format(scratch(), "%s/input_%d.pb", load->path, number);
 }
 
-/* A tensor that bears an input's name is that input; others go by their number. */
+/* A tensor is matched to an input by its name, or failing that by its file's number. */
 static void load_protos(loader *load)
 {
     int count = load->model->input_count;
@@ -140,7 +141,7 @@ static void expect_all_inputs(const loader *load, const array_set *set)
                 has_slash && set->is_folder ? " (a name with a slash needs an .npz file)" : "");
 }
 
-/* One array with no name of its own can only be meant for a model's only input. */
+/* A single unnamed array can only be meant for a model's only input. */
 static bool is_sole_input(const loader *load, const array_set *set)
 {
     if (load->model->input_count != 1 || set->entries.count != 1 || set->is_folder)

@@ -144,7 +144,7 @@ static file_bytes unpack(zip_t *archive, const array_entry *entry)
         raise_error(DG_ERROR_DAMAGED, "cannot unpack %s: %s", entry->origin, zip_strerror(archive));
     arena_defer(scratch(), close_member, member);
     unsigned char *data = rt_buffer_defer(scratch(), rt_buffer_new(status.size))->data;
-    unsigned char beyond = 0; /* The checksum is compared only on reading past the end. */
+    unsigned char beyond = 0; /* libzip verifies the checksum only on a read past the end. */
     if (zip_fread(member, data, status.size) != (int64_t)status.size ||
         zip_fread(member, &beyond, 1) != 0)
         raise_error(DG_ERROR_DAMAGED, "%s is damaged: its bytes do not match its checksum or size",

@@ -82,7 +82,7 @@ static void take_shape(header *parsed)
         parsed->sizes[parsed->rank] = strtoll(parsed->next, &end, 10);
         expect(parsed, isdigit((unsigned char)*parsed->next) && errno == 0);
         parsed->next = end;
-        take(parsed, "L"); /* Python 2 */
+        take(parsed, "L"); /* Python 2's suffix for long integers. */
         take(parsed, ",");
     }
 }
@@ -129,7 +129,7 @@ bool npy_has_signature(file_bytes bytes)
     return bytes.size >= MAGIC_BYTES && memcmp(bytes.data, MAGIC, MAGIC_BYTES) == 0;
 }
 
-/* Leaves `bytes` at the elements. */
+/* Parses the header, and advances `bytes` to the elements. */
 static header take_header(file_bytes *bytes, const char *origin)
 {
     if (bytes->size > 0 && bytes->data[0] == PICKLE_OPCODE)

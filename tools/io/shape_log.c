@@ -10,7 +10,7 @@
 #include "tools/io/shape_log/reader.h"
 #include "tools/io/unicode.h"
 
-/* Line ends, and characters that look like a space or like nothing, in UTF-8. */
+/* Line endings, and characters that look like a space or are invisible, in UTF-8. */
 static const char *const replacements[][2] = {
     {"\r\n", "\n"},        {"\r", "\n"},         {"\xc2\xa0", " "}, /* No-break spaces. */
     {"\xe2\x80\xaf", " "}, {"\xef\xbb\xbf", ""}, /* A byte order mark, also where files were
@@ -20,7 +20,7 @@ static const char *const replacements[][2] = {
     {"\xe2\x80\x8f", ""},  {"\x1a", ""}, /* Ctrl-Z, which Windows's `copy` appends. */
 };
 
-/* In place, since no replacement is longer than what it replaces. */
+/* Works in place, since no replacement is longer than what it replaces. */
 static char *normalize_whitespace(char *contents)
 {
     for (int i = 0; i < COUNT_OF(replacements); i++) {

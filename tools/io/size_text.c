@@ -36,7 +36,7 @@ static bool split_number(const char *next, number *parts)
     return parts->whole_digits > 0 && *next == '\0';
 }
 
-/* Counting from the first of the whole part, with zeros beyond the last that is written. */
+/* The digit at `place`, counting from the first of the integer part, or 0 beyond the last digit. */
 static int digit_at(const number *parts, long place)
 {
     if (place < parts->whole_digits)

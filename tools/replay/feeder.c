@@ -11,13 +11,15 @@
 #include "tools/formats/readable.h"
 #include "tools/replay/stream.h"
 
-/* Elements repeat after this many; a prime, so that rows of any usual length differ. */
+/* Generated elements repeat with this period. It is prime, so that rows of any usual length
+ * differ. */
 #define PATTERN_LENGTH 16381
 
-/* Of the logarithms of a batch's lengths, as in real sentences. */
+/* The standard deviation of the logarithms of a batch's row lengths, as in real sentences. */
 #define LENGTH_DEVIATION 0.6
 
-/* The place among the sizes, or -1. A dim called INPUT[AXIS] overrides the model's name. */
+/* The index in `sizes` of this axis's dim, or -1. A dim called INPUT[AXIS] takes precedence over
+ * the model's name for the axis. */
 static int find_axis(const dg_dim_sizes *sizes, const dg_tensor_info *input, int axis)
 {
     int own = sizes_find(sizes, format("%s[%d]", input->name, axis));
@@ -66,7 +68,7 @@ feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_repla
     return made;
 }
 
-/* Box and Muller's transform. */
+/* The Box-Muller transform. */
 static double draw_normal(draws *random)
 {
     double radius = sqrt(-2 * log(1 - draw_uniform(random)));
@@ -75,7 +77,7 @@ static double draw_normal(draws *random)
 
 static rt_buffer *generate(dg_dtype dtype, int64_t bytes, int input)
 {
-    /* Linux would grant the request, and kill the process as it is filled. */
+    /* Linux would overcommit, and then kill the process while it fills the buffer. */
     if (bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES) / 2)
         raise_error(DG_ERROR_MEMORY, "out of memory: an input would take %s", format_bytes(bytes));
     rt_buffer *buffer = rt_buffer_new((size_t)bytes);
@@ -101,7 +103,8 @@ static rt_tensor described_input(const feeder *from, int index, int call)
     return rt_tensor_describe(input->dtype, input->rank, sizes);
 }
 
-/* Log-normal, and scaled so that the longest row is full, as a tokenizer pads a batch. */
+/* Draws log-normal row lengths, scaled so that the longest row is full, as when a tokenizer pads a
+ * batch. */
 static int64_t *drawn_lengths(const rt_tensor *mask, int call)
 {
     int64_t rows = mask->sizes[0];

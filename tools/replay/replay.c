@@ -33,7 +33,7 @@ typedef struct replayer {
     bool uses_session;
 } replayer;
 
-/* False if it fails, which leaves the error as the latest. */
+/* Returns false if the call fails, and leaves the error in dg_last_error. */
 static bool replay_call(const replayer *state, dg_function *function, stepper *steps, int call,
                         dg_timed_call *out)
 {
@@ -155,7 +155,8 @@ static const dg_replay_run *replay_undeclared(const replayer *state, int index)
                       function_open(scratch(), state->model, &options));
 }
 
-/* So that a long comparison does not end in an error that was there to see at its start. */
+/* Runs the proof first, so that a long comparison does not end in an error that could have been
+ * reported at its start. */
 static void expect_provable(const replayer *state, dg_function *function)
 {
     CATCH(frame)
@@ -189,7 +190,8 @@ static void replay_all(const replayer *state, dg_replay *replay)
     for (int i = 1; i < replay->run_count; i++)
         runs[i] = replay_undeclared(state, i - 1);
 
-    /* Last, since its function stays and would count in the others' memory. */
+    /* The declared function runs last, since it stays alive and would count towards the other runs'
+     * memory. */
     dg_replay_run *declared = replay_run(state, "declared", replay->function);
     if (declared->error)
         raise_described(declared->error);

@@ -23,7 +23,7 @@ dg_stream *stream_new(const char *const *dims, int dim_count, const int64_t *siz
     stream->dim_count = dim_count;
     stream->dims = copy_strings(owner, dims, dim_count);
     stream->call_count = call_count;
-    stream->sizes = ARENA_COPY(owner, int64_t, sizes, (int64_t)call_count *dim_count);
+    stream->sizes = ARENA_COPY(owner, int64_t, sizes, (int64_t)call_count * dim_count);
     return stream;
 }
 
@@ -121,7 +121,8 @@ int stream_first_refused(const dg_stream *stream, dg_function *function)
     return -1;
 }
 
-/* A failed proof or an unsupported op is only met by the first call, not caused by it. */
+/* Whether this call caused the error. A failed proof or an unsupported op merely surfaces at the
+ * first call. */
 static bool is_about_call(const dg_error *error, const dg_dim_sizes *call)
 {
     for (int i = 0; i < error->counterexample_count; i++) {

@@ -33,7 +33,8 @@ static dg_options options_for(const search *state, const string_vec *words)
     return options;
 }
 
-/* A proposal_prover. */
+/* A proposal_prover: counts the variants that the proposed declarations need. Returns 0 if they
+ * cannot be proven or exclude a call of the stream. */
 static int count_variants(const string_vec *words, void *context)
 {
     const search *state = context;

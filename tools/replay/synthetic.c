@@ -1,4 +1,4 @@
-/* Seeded streams within a function's declarations. */
+/* Generates seeded random streams of sizes that satisfy a function's declarations. */
 #include <string.h>
 
 #include "base/error.h"
@@ -18,10 +18,10 @@ typedef struct generator {
     dg_function *function;
     draws random;
     const dg_dim_bounds **bounds;
-    int64_t *sizes; /* Of the call being made. */
+    int64_t *sizes; /* The sizes of the call being generated. */
     dg_dim_sizes call;
 
-    /* A decoder's dims, or NONE. */
+    /* The index of the dim in each of a decoder's roles, or NONE. */
     int cache;
     int tokens;
     int total;
@@ -41,15 +41,16 @@ static int64_t draw_size(generator *making, int dim, bool long_tail)
     return bounds_size(making->bounds[dim], int_min((int64_t)(share * ((double)last + 1)), last));
 }
 
-/* Whether the sizes up to this dim's are allowed, whatever the rest are. */
+/* Whether the declarations admit the sizes of the dims up to this one, ignoring the later dims. */
 static bool is_admitted_through(const generator *making, int dim)
 {
     return function_admits(making->function,
                            &(dg_dim_sizes){dim + 1, making->call.dims, making->sizes});
 }
 
-/* Chance rarely meets an equation such as `total == past + s`, so solve each for its last dim. */
-static bool repair(generator *making)
+/* Random sizes rarely satisfy an equation such as `total == past + s`, so solve each equation for
+ * its last dim. */
+static bool solve_equations(generator *making)
 {
     for (int dim = 0; dim < making->call.count; dim++) {
         int64_t last = int_min(bounds_last(making->bounds[dim]), MAX_REPAIR_STEPS);
@@ -67,7 +68,7 @@ static void draw_call(generator *making, bool long_tail)
     for (int attempt = 0; attempt < MAX_DRAWS; attempt++) {
         for (int dim = 0; dim < making->call.count; dim++)
             making->sizes[dim] = draw_size(making, dim, long_tail);
-        if (attempt < DRAWS_BEFORE_REPAIR ? is_admitted(making) : repair(making))
+        if (attempt < DRAWS_BEFORE_REPAIR ? is_admitted(making) : solve_equations(making))
             return;
     }
     raise_error(DG_ERROR_LIMIT,
@@ -80,7 +81,7 @@ static bool is_named(const generator *making, int dim, const char *part)
     return strcasestr(making->call.dims[dim], part) != NULL;
 }
 
-/* Of the dims that have no role yet, the one with the highest bound. */
+/* The dim with the highest upper bound, among those that are not the cache, total or batch. */
 static int longest_free_dim(const generator *making)
 {
     int longest = NONE;
@@ -94,7 +95,8 @@ static int longest_free_dim(const generator *making)
     return longest;
 }
 
-/* Without a cache, a decoder feeds its whole sequence again: that dim is the one that grows. */
+/* Guesses the roles from the dims' names. A decoder without a cache is fed its whole sequence at
+ * each step, so the sequence's dim takes the cache's role of growing. */
 static void assign_roles(generator *making)
 {
     making->cache = making->tokens = making->total = NONE;
@@ -113,7 +115,8 @@ static void assign_roles(generator *making)
         raise_error(DG_ERROR_ARGUMENT, "a decoder stream needs a dim that can grow");
 }
 
-/* To the first declared size that is at least this one, if there is one. */
+/* Sets the dim to its smallest declared size that is at least `size`. Returns false if there is
+ * none. */
 static bool set_size(generator *making, int dim, int64_t size)
 {
     if (dim == NONE)
@@ -179,7 +182,7 @@ dg_status dg_stream_generate(dg_function *function, dg_stream_kind traffic, int 
     if (traffic == DG_STREAM_DECODER)
         assign_roles(&making);
     size_t dims = (size_t)making.call.count;
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims *(size_t)call_count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims * (size_t)call_count);
     for (int call = 0; call < call_count; call++) {
         if (traffic != DG_STREAM_DECODER)
             draw_call(&making, traffic == DG_STREAM_LONG_TAIL);

@@ -10,7 +10,7 @@
 #include "tools/formats/table.h"
 #include "tools/report/document.h"
 
-/* A message may go on in indented lines, as one that points at a column does. Any other line break
+/* A message may continue on indented lines, for instance to point at a column. Any other line break
  * comes from a name, and is escaped. */
 static void add_message(text *out, const char *message)
 {
@@ -24,7 +24,8 @@ static const char *error_text(const dg_error *error, const char *input)
 {
     table rows = {0};
     glossary names = {0};
-    /* A message about a declaration quotes it as it was typed, and may point into it. */
+    /* A message about a declaration is not shortened, since it quotes the declaration as typed and
+     * may point at a column of it. */
     const char *message = error->kind == DG_ERROR_DECLARATION
                               ? error->message
                               : glossary_shorten(&names, error->message);

@@ -20,7 +20,8 @@ static const char *listing_of(dg_function *function, dg_listing listing)
     return lines;
 }
 
-/* An answer about only some of the dims would pass for one about the call. */
+/* Requires a size for every dim that can vary, since an answer about only some dims would be
+ * mistaken for one about a whole call. */
 static void expect_complete(dg_function *function, const dg_dim_sizes *question)
 {
     sizes_expect_valid(question);
@@ -61,7 +62,7 @@ static const char *format_verdict(dg_function *function, const dg_dim_sizes *que
     return format("at %s: variant %d serves these sizes", sizes, found->variant);
 }
 
-/* Gives the verdict, and adds a row for each variant that does not accept the sizes. */
+/* Returns the verdict, and adds a row for each variant that does not accept the sizes. */
 static const char *view_answer(view *into, dg_function *function, const dg_dim_sizes *question)
 {
     const dg_explanation *found = answer(function, question);
@@ -74,7 +75,7 @@ static const char *view_answer(view *into, dg_function *function, const dg_dim_s
     return verdict;
 }
 
-/* -1 for a pipe or a device. */
+/* The file's size in bytes, or -1 unless it is a regular file. */
 static int64_t file_size(const char *path)
 {
     struct stat status;
@@ -106,7 +107,8 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
     return text_string(&out);
 }
 
-/* Lines and tabs are the listing's own; a name inside it still must not steer the terminal. */
+/* Keeps the listing's newlines and tabs, but escapes other control characters, so that a name in it
+ * cannot control the terminal. */
 static const char *listing_text(const char *lines)
 {
     text out = {.owner = scratch()};
@@ -189,7 +191,7 @@ dg_status dg_report_guards(dg_function *function, const dg_report_options *optio
 {
     CATCH(frame)
         return error_status();
-    function_lock(function); /* So that no variant comes or goes meanwhile. */
+    function_lock(function); /* Keeps the set of variants fixed during the report. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.question_count > 0)
         EXPECT_GIVEN(chosen.questions);

@@ -1,4 +1,4 @@
-/* The report on what a model takes, gives and needs. */
+/* The report on a model's inputs, outputs and required ops. */
 #include "base/error.h"
 #include "base/map.h"
 #include "tools/formats/json.h"
@@ -24,7 +24,8 @@ static string_vec input_dims(const dg_model_info *model)
     return dims;
 }
 
-/* Metadata can hold a whole vocabulary. JSON has all of it. */
+/* Truncates a value for the text report, since metadata can hold a whole vocabulary. The JSON
+ * report has it in full. */
 static const char *shortened(const char *string)
 {
     const char *end = string;
@@ -112,7 +113,7 @@ static const char *model_json(const dg_model_info *model)
     string_vec dims = input_dims(model);
     put_strings(document, "dim_names", dims.items, dims.count);
     put_bool(document, "is_artifact", model->is_artifact);
-    bool has_graph = model->opset > 0; /* A model in C has none until it is traced. */
+    bool has_graph = model->opset > 0; /* A C model has no graph until it is traced. */
     put_optional(document, "nodes", has_graph ? model->node_count : -1);
     put_optional(document, "opset", has_graph ? model->opset : -1);
     put_optional(document, "weight_bytes", has_graph ? model->weight_bytes : -1);

@@ -83,7 +83,8 @@ static void view_findings(view *into, const dg_proof *proof)
     }
 }
 
-/* The rules say the assertions in words, and a requirement that others imply says nothing new. */
+/* Omits the assertions, which the report's rules already state in words, and the requirements that
+ * others imply. */
 static dg_variant_info in_brief(const dg_variant_info *variant)
 {
     dg_variant_info brief = *variant;
@@ -132,7 +133,7 @@ static bool same_axis(const dg_tensor_info *a, const dg_tensor_info *b, int axis
     return a->dims[axis] && b->dims[axis] && strcmp(a->dims[axis], b->dims[axis]) == 0;
 }
 
-/* What holds of an output in every variant; the rest is left unknown. */
+/* Describes an output by what all the variants agree on, and leaves the rest unknown. */
 static const dg_tensor_info *common_output(const dg_proof *proof, int index)
 {
     const dg_tensor_info *first = proof->variants[0]->outputs[index];
@@ -155,7 +156,7 @@ static const dg_tensor_info *common_output(const dg_proof *proof, int index)
     return common;
 }
 
-/* What several variants require is listed once. */
+/* A requirement that several variants share is listed once. */
 static void put_requirements(json_t *list, const dg_proof *proof)
 {
     map listed = {0};

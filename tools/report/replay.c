@@ -11,7 +11,7 @@
 #include "tools/report/html/page.h"
 #include "tools/report/replay_tables.h"
 
-/* Rows of a list. */
+/* Limits on the length of the report's lists. */
 #define MAX_IN_TEXT 6
 #define MAX_KERNELS 20
 #define MAX_IN_PAGE 12
@@ -216,7 +216,7 @@ dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *opt
     CATCH(frame)
         return error_status();
     EXPECT_GIVEN(replay);
-    function_lock(replay->function); /* A compile in the background may not have ended. */
+    function_lock(replay->function); /* A background compile may still be running. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.format == DG_FORMAT_HTML)
         return deliver(replay_page(replay, chosen.title), out);

@@ -21,7 +21,7 @@ static void add_remainder(table *into, int total, int most)
         into->footnote = format("and %d more", total - most);
 }
 
-/* Calls a second, compiles included. */
+/* Calls per second, including the time spent compiling. */
 static double run_throughput(const dg_replay_run *run)
 {
     return run->total_seconds > 0 ? run->call_count / run->total_seconds : 0;

@@ -6,7 +6,7 @@
 #include "tools/checked_api.h"
 #include "tools/formats/readable.h"
 
-/* What keeps a real model on one screen. */
+/* Limits that keep a real model's report on one screen. */
 #define MAX_DROPPED 4
 #define MAX_NAMES 3
 #define LINE_ROOM 86
@@ -57,7 +57,8 @@ const char *format_cause(const dg_guard_info *guard)
     return guard->where ? guard->where : guard->why ? guard->why : "";
 }
 
-/* Rows broken at spaces. The first starts with `lead`, and the others with `indent`. */
+/* Adds `words` as rows, wrapped at spaces. The first row starts with `lead`, and the others with
+ * `indent`. */
 static void view_wrapped(view *into, const char *lead, const char *indent, const char *words)
 {
     for (; *words; lead = indent) {

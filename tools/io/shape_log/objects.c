@@ -1,4 +1,4 @@
-/* A shapes file as JSON objects, one after another or in a list. */
+/* Reads a shapes file of JSON objects, one after another or in a list. */
 #include <string.h>
 
 #include <jansson.h>
@@ -34,13 +34,13 @@ static const char *identity_in(const char *tag)
     return sign ? sign + 1 : tag;
 }
 
-/* NULL if it has none. */
+/* The tag of the model that the call was recorded from, or NULL. */
 static const char *tag_in(const json_t *object)
 {
     return json_string_value(json_object_get(object, SHAPE_LOG_MODEL_KEY));
 }
 
-/* `keeper` outlives the object. */
+/* `keeper` is an arena that outlives the object. */
 typedef void (*object_step)(log_reader *reader, arena *keeper, json_t *object, int line);
 
 static void note_tag(log_reader *reader, arena *keeper, json_t *object, int line)
@@ -75,7 +75,7 @@ static void add_object(log_reader *reader, arena *keeper, json_t *object, int li
     log_add_call(reader, &matched, &values);
 }
 
-/* Reads an object or a list of them, and returns the bytes that it took. */
+/* Reads an object or a list of them, and returns the number of bytes consumed. */
 static size_t read_json_value(log_reader *reader, const char *next, size_t length, int line,
                               object_step step)
 {
@@ -113,7 +113,8 @@ static void for_each_object(log_reader *reader, const char *next, object_step st
     }
 }
 
-/* One model's calls may be replayed on another, such as its quantised form, but never a mixture. */
+/* Selects this model's calls from a file that holds several models' calls. One model's calls may be
+ * replayed on another, such as its quantised form, but a mixture may not. */
 static void choose_model(log_reader *reader)
 {
     const shape_columns *wanted = reader->wanted;

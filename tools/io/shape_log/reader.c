@@ -17,7 +17,7 @@ void log_refuse_row(const log_reader *reader, int row, const char *format, ...)
     raise_error(DG_ERROR_DAMAGED, "%s, row %d: %s", reader->path, row, cause);
 }
 
-/* For a message about text that did not match, since its encoding may be the cause. */
+/* A suffix for an error about unmatched text, since the file's encoding may be the cause. */
 static const char *encoding_hint(const char *string)
 {
     while (*string)
@@ -45,7 +45,8 @@ static bool is_wanted(const log_reader *reader, const char *name)
     return false;
 }
 
-/* A name that is exactly one dim's is never taken for another's. */
+/* Counts the columns that match the dim. A name that is exactly one dim's never matches another dim
+ * loosely. */
 static int count_columns(const log_reader *reader, const string_vec *names, int dim, bool exactly,
                          int *column)
 {

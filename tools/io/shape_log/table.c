@@ -1,4 +1,4 @@
-/* A shapes file as delimited text: finds its header, and tells calls from other rows. */
+/* Reads a shapes file of delimited text: finds its header, and tells calls from other rows. */
 #include <ctype.h>
 #include <string.h>
 
@@ -17,7 +17,8 @@ static log_header match_cells(const log_reader *reader, const csv_row *row)
     return log_match_names(reader, &names);
 }
 
-/* Leaves `rows` past the row that names the most dims, under the delimiter that makes it do so. */
+/* Tries each delimiter, and takes the row that names the most dims as the header. Leaves `rows`
+ * just after that row, with that delimiter. */
 static csv_row find_header(const log_reader *reader, csv_reader *rows)
 {
     const char *start = rows->next;
@@ -30,7 +31,8 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
             if (row.cells.count == 0 || row.has_bad_quote)
                 continue;
             int found = match_cells(reader, &row).found;
-            /* A title is a sentence too, and may have the dims among its words. */
+            /* Split at spaces, a title may also have the dims among its words, so it scores
+             * lower. */
             bool is_prose =
                 *delimiter == ' ' && row.cells.count > found + (*row.cells.items[0] == '#');
             int score = 2 * found - is_prose;
@@ -44,7 +46,7 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
     return best;
 }
 
-/* A comment, or a line of dashes under a header. */
+/* Whether the row is a comment, or a line of dashes under a header. */
 static bool is_decoration(const csv_row *row, const log_header *matched)
 {
     bool only_dashes = true;
@@ -74,7 +76,7 @@ static log_header take_header(const log_reader *reader, csv_row *names, char del
     return matched;
 }
 
-/* Logs that were joined repeat their header, perhaps in another order. */
+/* Concatenated logs repeat their header, perhaps with the columns in another order. */
 static bool is_header(const log_reader *reader, const csv_row *row, const log_header *current)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {

@@ -66,7 +66,7 @@ const dim_usage *dim_usage_of(const dg_function *function, const dg_dim_sizes *d
     dim_usage *usage = ARENA_ARRAY(scratch(), dim_usage, dims->count);
     for (int i = 0; i < dims->count; i++) {
         usage[i] = usage_alone(variants, count, i);
-        /* Constants are equal only by chance. */
+        /* Only dims that vary are grouped, since constants are equal only by chance. */
         for (int other = 0; usage[i].varies && other < i && usage[i].leader == i; other++)
             if (usage[other].leader == other && are_equal(variants, count, other, i))
                 usage[i].leader = other;

@@ -1,4 +1,4 @@
-/* Which variant serves which sizes, over two dims, with the traffic drawn on top. */
+/* A map over two dims of which variant serves which sizes, with a stream's calls drawn on top. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -16,11 +16,11 @@
 
 #define MAX_COLUMNS 512
 #define MAX_ROWS 64
-#define UNBOUNDED_SPAN 32 /* What is shown of a dim with no upper bound and no traffic. */
+#define UNBOUNDED_SPAN 32 /* Steps shown of a dim with no upper bound and no traffic. */
 #define MAX_DOTS 5000
 #define MAX_EQUAL_NAMES 3
 
-/* Below the variants' ids. */
+/* The outcomes other than a variant. They are negative, so that they differ from variants' ids. */
 enum {
     MISSED = -1,
     OUTSIDE = -2,
@@ -36,7 +36,7 @@ typedef struct size_map {
     dg_function *function;
     const dg_stream *traffic;
     dg_dim_sizes held;      /* The dims that are not on an axis stay at these sizes. */
-    const dim_usage *usage; /* For each of them. */
+    const dim_usage *usage; /* By dim, in the order of `held`. */
     axis x;
     axis y;
     chart drawn;
@@ -82,7 +82,7 @@ static bool is_guarded(const size_map *made, int dim)
     return false;
 }
 
-/* Gives the size to the dim, and to those that equal it. */
+/* Sets the size of the dim, and of the dims that always equal it. */
 static void move_dim(const size_map *made, int dim, int64_t size, int64_t *sizes)
 {
     for (int other = dim; other < made->held.count; other++)
@@ -90,7 +90,7 @@ static void move_dim(const size_map *made, int dim, int64_t size, int64_t *sizes
             sizes[other] = size;
 }
 
-/* "a", or "a = b" with those that equal it. NULL for no dim. */
+/* The dim's label: "a", or "a = b" if other dims always equal it. NULL if there is no such dim. */
 static const char *format_dim(const size_map *made, int dim)
 {
     string_vec names = {0};
@@ -102,9 +102,9 @@ static const char *format_dim(const size_map *made, int dim)
     return names.count ? join(names.items, names.count, " = ") : NULL;
 }
 
-/* Dims that the variants let vary matter most, then those that guards name, then those that the
- * traffic varies, then the longest. */
-static double interest(const size_map *made, int dim)
+/* Scores a dim as a candidate for an axis. Dims that the variants let vary matter most, then those
+ * that guards name, then those that the traffic varies, then those with the most sizes. */
+static double axis_score(const size_map *made, int dim)
 {
     dg_dim_bounds shown = shown_bounds(made, dim);
     if (bounds_last(&shown) == 0 || made->usage[dim].leader != dim)
@@ -120,7 +120,7 @@ static axis choose_axis(const size_map *made, int taken)
     axis best = {.dim = -1, .shown.step = 1};
     double best_interest = 0;
     for (int dim = 0; dim < made->held.count; dim++) {
-        double score = interest(made, dim);
+        double score = axis_score(made, dim);
         if (dim != taken && score > best_interest) {
             best_interest = score;
             best = (axis){.dim = dim, .shown = shown_bounds(made, dim)};
@@ -140,7 +140,8 @@ static void choose_axes(size_map *made)
     made->y.cells = (int)int_min(bounds_last(&made->y.shown), MAX_ROWS - 1) + 1;
 }
 
-/* At the most frequent call's sizes, or else at those that the latest variant was made for. */
+/* Fixes the dims at the most frequent call's sizes, or else at those that the latest variant was
+ * compiled for. */
 static void hold_dims(size_map *made, const call_groups *groups)
 {
     const call_group *usual = groups->items;
@@ -159,7 +160,7 @@ static void hold_dims(size_map *made, const call_groups *groups)
     made->held.sizes = sizes;
 }
 
-static int judge(dg_function *function, const dg_dim_sizes *sizes)
+static int outcome_at(dg_function *function, const dg_dim_sizes *sizes)
 {
     CATCH(frame)
         raise_again();
@@ -205,7 +206,7 @@ static void draw_row(const size_map *made, int row, int64_t *sizes)
     int outcomes[MAX_COLUMNS];
     for (int column = 0; column < made->x.cells; column++) {
         move_dim(made, made->x.dim, cell_size(&made->x, column), sizes);
-        outcomes[column] = judge(made->function, &point);
+        outcomes[column] = outcome_at(made->function, &point);
     }
     long top = lround(chart_y(&made->drawn, (row + 1.0) / made->y.cells));
     long bottom = lround(chart_y(&made->drawn, (double)row / made->y.cells));
@@ -238,7 +239,7 @@ static void draw_ticks(const size_map *made, const axis *along, int most,
     const dg_dim_bounds *shown = &along->shown;
     int64_t last = bounds_last(shown);
     int64_t step = round_step(last, most);
-    /* Plain ranges get round numbers after their first size. */
+    /* For a range with step 1, the ticks after the first fall on round numbers. */
     int64_t offset = shown->size_count == 0 && shown->step == 1 ? shown->min % step : 0;
     for (int64_t tick = 0; tick <= last / step + 1; tick++) {
         int64_t index = tick ? (tick - 1) * step + int_min(step - offset, INT64_MAX - last) : 0;
@@ -262,7 +263,7 @@ static void draw_traffic(const size_map *made, const call_groups *groups)
     for (int i = 0; i < groups->count; i += 1 + groups->count / MAX_DOTS) {
         dg_dim_sizes call = stream_call(made->traffic, groups->items[i].first);
         int calls = groups->items[i].calls.count;
-        int outcome = judge(made->function, &call);
+        int outcome = outcome_at(made->function, &call);
         chart_circle(&made->drawn, call_share(made, &made->x, &call),
                      call_share(made, &made->y, &call), 3.2 + 5 * sqrt((calls - 1.0) / most_calls),
                      format("call %s", note_outcome(made, outcome)),
