@@ -27,7 +27,7 @@ _Static_assert(sizeof(header) == MEMORY_ALIGNMENT, "the first blob is aligned");
 struct archive {
     arena *owner;
     int64_t version;
-    const char *path; /* Set when reading, like the next two. */
+    const char *path; /* Set only when reading, as are `blobs` and `unread`. */
     file_bytes blobs;
     file_bytes unread;
 

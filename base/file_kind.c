@@ -25,7 +25,7 @@ static const struct {
     size_t offset;
     const char *mark;
     size_t length;
-    const char *inside; /* What the head must hold too, or NULL. */
+    const char *inside; /* A string that the file's head must also contain, or NULL. */
     kind is;
 } binary_kinds[] = {
     {MARK(0, "DIMGUARD"), NULL, {"a dimguard artifact", ""}},
@@ -90,7 +90,7 @@ static kind kind_of(file_bytes head)
 
 void file_expect_no_pointer(file_bytes contents, const char *path)
 {
-    /* The size comes first so that no page of a file of weights is read. */
+    /* Test the size first, so that no page of a large file of weights is read. */
     if (contents.size < HEAD_BYTES && has_at(contents, MARK(0, "version https://git-lfs")))
         raise_at(NULL, DG_ERROR_UNREADABLE,
                  "%s is a Git LFS pointer, and not the file itself; `git lfs pull` fetches that",

@@ -36,7 +36,7 @@ void file_make_folders(const char *path)
     make_folders(path, 0777);
 }
 
-/* Empty, or ending in a slash. */
+/* The folder part of the path: empty, or ending in a slash. */
 static const char *folder_of(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -64,7 +64,7 @@ static const char *replaceable_path(const char *path)
     return NULL;
 }
 
-/* The functions below give 0, or the errno of what failed. */
+/* The functions below return 0, or the errno of the call that failed. */
 
 static int write_each(int descriptor, const file_bytes *parts, int count)
 {

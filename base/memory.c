@@ -61,7 +61,7 @@ void memory_unreserve(void *memory, size_t bytes)
     (void)munmap(memory, bytes);
 }
 
-/* Only the pages that lie wholly inside. */
+/* Calls madvise on the pages that lie wholly inside the range. */
 static void advise(void *memory, size_t bytes, size_t page, int advice)
 {
     size_t lead = -(uintptr_t)memory % page;

@@ -35,8 +35,8 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-/* Registered early, so that a fork takes this lock last: first it waits for compiles, which write
- * files. */
+/* Registered early, so that a fork takes this lock last. The fork must first wait for compiles,
+ * which need the lock to write files. */
 __attribute__((constructor)) static void watch_forks(void)
 {
     (void)pthread_atfork(lock, unlock, unlock);

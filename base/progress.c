@@ -78,7 +78,7 @@ static bool start_drawing(progress_stage stage)
     line.start = clock_seconds();
     line.stage = stage;
     line.traces = 0;
-    /* Signals are for the program's own threads. */
+    /* Block all signals in the new thread, so that they go to the program's own threads. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

@@ -54,7 +54,8 @@ void dg_function_free(dg_function *function)
     arena_free(function->arena);
 }
 
-/* With no dispatcher published, calls that begin later end at once and wait for the lock. */
+/* Waits for the calls in flight. With no dispatcher published, later calls miss at once and wait
+ * for the lock. */
 static void await_calls(const dg_function *function)
 {
     for (;;) {
@@ -102,7 +103,7 @@ dg_status dg_function_seed(dg_function *function, uint64_t seed)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    /* An artifact's programs were read, and not made by the session. */
+    /* An artifact's programs were loaded, so they do not use the codegen session's generator. */
     rt_generator_seed(function->model->saved
                           ? rt_program_generator(function->dispatcher->routes.items[0].program)
                           : codegen_session_generator(function->session),

@@ -130,7 +130,7 @@ void serialize_variant(archive *io, arena *owner, variant *subject, const rt_rou
         subject->write_count = route->write_count;
         subject->writes = route->writes;
         subject->proven.signature->keeps_layouts =
-            true; /* Its forms copy whatever may be copied. */
+            true; /* The saved forms are already LAYOUT_COPIED wherever a copy is allowed. */
         variant_describe_checks(subject);
     }
 }

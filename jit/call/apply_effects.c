@@ -6,14 +6,14 @@
 #include "jit/compile/backward_pass.h"
 #include "runtime/view.h"
 
-static bool is_plain(modes mode, const dg_tensor *tensor)
+static bool all_parts_bypass_autograd(modes mode, const dg_tensor *tensor)
 {
     if (!tensor || tensor->poison)
         return true;
     bool all = !tensor->storage || tensor_always_bypasses_autograd(tensor) ||
                state_bypasses_autograd(mode, history_state_of(tensor));
     for (int i = 0; i < tensor->part_count; i++)
-        all = all && is_plain(mode, tensor->parts[i].tensor);
+        all = all && all_parts_bypass_autograd(mode, tensor->parts[i].tensor);
     return all;
 }
 
@@ -22,11 +22,11 @@ bool inputs_bypass_autograd(dg_tensor *const *inputs, int count)
     modes mode = modes_now();
     bool all = true;
     for (int i = 0; i < count; i++)
-        all = all && is_plain(mode, inputs[i]);
+        all = all && all_parts_bypass_autograd(mode, inputs[i]);
     return all;
 }
 
-/* NULL if the call lacks it. */
+/* The external tensor at `index`: an input or a captured tensor. NULL if the call lacks it. */
 static dg_tensor *external_at(const rt_route *route, dg_tensor *const *inputs, int index)
 {
     if (index < route->form_count)
@@ -34,7 +34,7 @@ static dg_tensor *external_at(const rt_route *route, dg_tensor *const *inputs, i
     return route->effects->external[index].captured;
 }
 
-static dg_tensor **list_outside(const rt_route *route, dg_tensor *const *inputs)
+static dg_tensor **list_external(const rt_route *route, dg_tensor *const *inputs)
 {
     dg_tensor **external = ARENA_ARRAY(scratch(), dg_tensor *, route->effects->external_count);
     for (int i = 0; i < route->effects->external_count; i++)
@@ -54,7 +54,7 @@ bool effects_fit_call(const rt_route *route, dg_tensor *const *inputs, int count
         const dg_tensor *each = external_at(route, inputs, i);
         fits = effects->guards_autograd && each && !each->poison
                    ? history_state_of(each) == effects->external[i].state
-                   : is_plain(mode, each);
+                   : all_parts_bypass_autograd(mode, each);
     }
     return fits;
 }
@@ -91,7 +91,7 @@ static void expect_whole_storages(const rt_route *route, dg_tensor *const *input
     }
 }
 
-/* The trace assumed that these are distinct tensors, each with its own gradient. */
+/* The trace assumed that the external tensors are distinct, each with its own gradient. */
 static void expect_distinct_histories(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->form_count; i++) {
@@ -117,10 +117,10 @@ grad_node *effects_before_run(const rt_route *route, dg_tensor *const *inputs)
         expect_distinct_histories(route, inputs);
     if (!effects->is_recorded)
         return NULL;
-    return backward_pass_record(effects->backward_pass, list_outside(route, inputs));
+    return backward_pass_record(effects->backward_pass, list_external(route, inputs));
 }
 
-static void move_versions(const rt_route *route, dg_tensor *const *inputs)
+static void bump_versions(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->write_count; i++) {
         tensor_storage *storage = storage_of_operand(route, inputs, i);
@@ -139,7 +139,7 @@ typedef struct finisher {
     /* A copy of the list, since the caller's outputs may overwrite its inputs. */
     dg_tensor *const *external;
     grad_node *node;
-    dg_tensor **roots; /* By result. */
+    dg_tensor **roots; /* By result: the base tensor of the outputs that view it. */
 } finisher;
 
 static dg_tensor *new_result(const finisher *f, int result, const output_effect *effect)
@@ -185,7 +185,8 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
         history_note_view(view, base);
     if (effects->guards_autograd && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
         view->history.creation = history_creation(effect->state);
-    /* No tensor outside has the history that a change to this one would have to rewrite. */
+    /* Restrict writes to this view, since no external tensor has the history that a write would
+     * have to rewrite. */
     if (effect->has_node && !(is_external && effect->has_base))
         view->history.creation = DG_CREATION_NO_GRAD_MODE;
     return view;
@@ -222,7 +223,7 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
                        grad_node *node, dg_tensor **outputs)
 {
     const call_effects *effects = route->effects;
-    move_versions(route, inputs);
+    bump_versions(route, inputs);
     if (!effects || effects->is_simple) {
         for (int i = 0; outputs && i < route->output_count; i++)
             outputs[i] = tensor_from_plain(&frame->results[i]);
@@ -238,7 +239,7 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
         backward_pass_note_versions(node);
     if (!outputs)
         return;
-    finisher f = {frame, route, list_outside(route, inputs), node,
+    finisher f = {frame, route, list_external(route, inputs), node,
                   ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
     for (int i = 0; i < route->output_count; i++)
         outputs[i] = make_output(&f, i, outputs);

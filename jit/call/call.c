@@ -125,7 +125,7 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     function_lock(function);
     stale_drop_if_any(function);
     int count = function->model->info.input_count;
-    /* Another thread may have compiled it while this one waited. */
+    /* Another thread may have compiled a matching variant while this one waited for the lock. */
     if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
                : function->variants.count > 0)
         return (dg_call_info){0};

@@ -32,16 +32,16 @@ typedef struct backward_pass {
     external_tensor *external;
     tensor_vec written_captures;
     tensor_vec read_captures;
-    int_vec seeded;  /* Results of the node. */
-    int_vec sources; /* Indices of external tensors. */
+    int_vec seeded;  /* The results of the autograd node that take a seed. */
+    int_vec sources; /* The external tensors that get a gradient. */
 } backward_pass;
 
-/* One call. */
+/* What one forward call saved for its backward pass. */
 typedef struct recorded_call {
     const backward_pass *of;
     saved_tensor *copies;   /* The backward function's arguments before the seeds. */
     saved_tensor *inputs;   /* By flattened input. Only their version counters are used. */
-    saved_tensor *captures; /* Those that were only read. */
+    saved_tensor *captures; /* The captured tensors that the call only read. */
 } recorded_call;
 
 static int output_count(const backward_pass *self)
@@ -65,7 +65,7 @@ static dg_tensor *valid(dg_tensor *tensor)
     return tensor;
 }
 
-/* Keeps the strides, which decide whether a reshape of it is a view. */
+/* The copy keeps the tensor's strides, which decide whether a reshape is a view. */
 static dg_tensor *strided_copy_of(dg_tensor *tensor)
 {
     tensor_layout layout = tensor->layout;
@@ -140,7 +140,8 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
     dg_tensor *const *seeds = arguments + saved_count(self);
     int64_t changed = dg_int_value(dg_item(seeds[self->seeded.count]));
     for (int i = 0; i < self->form_count; i++) {
-        /* The pass then fails exactly if it needs that input, as in eager. */
+        /* Bump the input's version, so that the pass fails exactly if it needs that input, as in
+         * eager mode. */
         if (changed & bit_of(i))
             tensor_write(external[i], external[i]);
     }
@@ -157,7 +158,8 @@ static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *s
     differentiate_model(self, inputs, outputs);
 }
 
-/* Keeps the variant's knowledge of which dims are equal or constant. */
+/* Describes an input of the backward model, keeping the variant's knowledge of which dims are equal
+ * or constant. */
 static void describe_form(dg_model *model, const signature *inputs, int index)
 {
     const input_form *form = &inputs->forms[index];
@@ -305,7 +307,7 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
     CATCH(frame)
         raise_again();
     const backward_pass *self = call->of;
-    /* Only the node keeps the copies alive. */
+    /* Use a temporary scope, so that only the node keeps the copies alive. */
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
     call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->form_count);

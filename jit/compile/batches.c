@@ -4,7 +4,8 @@
 #include "ir/batch/batch.h"
 #include "jit/tracing/padding.h"
 
-/* Without this check the proof could be vacuous, or be about the wrong axes. */
+/* Checks that the mask's axes can be matched to the other inputs'. Otherwise the padding proof
+ * could be vacuous, or be about the wrong axes. */
 static void expect_tokens(const batch_labels *labels, const path *taken, const char *mask)
 {
     if (labels->ambiguous_input) {

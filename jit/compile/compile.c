@@ -150,7 +150,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     }
     arena_move_child(owner, scratch(), &function->compiled);
 
-    /* Nothing from here to the announcement can fail. */
+    /* Nothing can fail from here until `announce`, so the variants are published all or none. */
     dg_call_info call = {.reason = added->reason,
                          .compile_seconds = clock_seconds() - added->start};
     for (int id = first; id < variants.count; id++) {

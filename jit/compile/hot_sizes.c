@@ -14,8 +14,9 @@
 #define COUNTERS 1024
 #define MAX_DIMS 256
 
-/* Sizes that share a counter compete by majority vote, so the most frequent ends up owning it.
- * Threads update it without a lock: a lost count only delays a compile. */
+/* Counts the calls with one set of sizes. Sets that hash to the same counter compete by majority
+ * vote, so the most frequent ends up owning it. Threads update it without a lock: a lost count only
+ * delays a compile. */
 typedef struct counter {
     _Atomic uint64_t sizes;
     atomic_int calls;
@@ -26,8 +27,8 @@ struct hot_sizes {
     counter counters[COUNTERS];
     atomic_bool is_full;
 
-    /* The thread that sets this owns the fields below. It hands the request to the background
-     * thread, which clears it. */
+    /* The thread that sets this flag owns the fields below. It hands the job to the background
+     * thread, which clears the flag when done. */
     atomic_bool is_busy;
     hot_call job;
     int64_t job_sizes[MAX_DIMS];
@@ -50,7 +51,7 @@ static void specialize(hot_sizes *hot)
         compile_specialized(function, &hot->job);
 }
 
-static void *work(void *context)
+static void *background_main(void *context)
 {
     hot_sizes *hot = context;
     parallel_leave_workers_to_calls();
@@ -85,7 +86,7 @@ hot_sizes *hot_sizes_new(dg_function *function)
     return hot;
 }
 
-/* False if the thread is at work, or cannot be started. */
+/* Starts the background thread on the job. Returns false if it is busy or cannot be started. */
 static bool submit(hot_sizes *hot, const hot_call *wanted)
 {
     if (atomic_exchange(&hot->is_busy, true))
@@ -94,7 +95,7 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
     hot->job = *wanted;
     hot->job.sizes = memcpy(hot->job_sizes, wanted->sizes, sizeof(int64_t) * wanted->dim_count);
     compiling_expect_background();
-    bool has_started = thread_start(&hot->thread, work, hot);
+    bool has_started = thread_start(&hot->thread, background_main, hot);
     if (has_started)
         hot->has_thread = true;
     else

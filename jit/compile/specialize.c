@@ -33,7 +33,7 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
     const signature *inputs = general->proven.signature;
     if (inputs->space->pinned.count == inputs->sources.count)
         return (proof){0};
-    /* Like the general one, it is for calls that give autograd nothing to record. */
+    /* Like the general variant, this one serves only calls that give autograd nothing to record. */
     modes_hold((modes){.no_grad = true});
     proof made =
         prove_at_sizes(function_tracer(function), owner, inputs, call->sizes, call->dim_count);

@@ -12,8 +12,9 @@ static const rt_append *append_of(const codegen_memory *memory, int input)
     return NULL;
 }
 
-/* All layers' caches have one size, so the solver is asked once. */
-static int64_t most_bytes(map *bounds, const ir_node *value)
+/* An upper bound on the value's bytes. It is memoised in `bounds`, since all layers' caches have
+ * the same size and one solver query serves them all. */
+static int64_t max_value_bytes(map *bounds, const ir_node *value)
 {
     sym bytes = sym_scale(shape_numel(&value->shape), (int64_t)dg_dtype_size(value->dtype));
     void **known = map_at(scratch(), bounds, &bytes, sizeof bytes);
@@ -22,7 +23,8 @@ static int64_t most_bytes(map *bounds, const ir_node *value)
     return *(const int64_t *)*known;
 }
 
-/* Across variants, one that copies the state takes precedence, and then one in which it grows. */
+/* Describes the state that an input and an output form. If the variants differ, copying the state
+ * takes precedence, and then growing it. */
 static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds,
                                    int input, int output)
 {
@@ -38,8 +40,9 @@ static dg_state_info describe_pair(const proof *proven, const codegen_memory *me
             state = (dg_state_info){.kind = kind,
                                     .axis = kind == DG_STATE_SWAPPED ? -1 : append->axis,
                                     .bytes = state.bytes};
-        state.bytes = int_max(
-            state.bytes, most_bytes(bounds, proven->paths.items[id]->graph->outputs.items[output]));
+        state.bytes =
+            int_max(state.bytes,
+                    max_value_bytes(bounds, proven->paths.items[id]->graph->outputs.items[output]));
     }
     int buffers = state.kind == DG_STATE_SWAPPED ? 2 : 1;
     state.bytes = state.bytes >= INT64_MAX / 2 ? -1 : buffers * state.bytes;
@@ -53,7 +56,7 @@ void states_describe(arena *owner, const dg_model_info *model, const proof *prov
         model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
     VEC(const dg_state_info *) states = {0};
     map bounds = {0};
-    /* Otherwise the graph's inputs are the parts of composites. */
+    /* With composite inputs, the graph's inputs are their parts and do not match the model's. */
     bool has_plain_inputs = proven->signature->form_count == model->input_count;
     for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
         const rt_append *append = append_of(&memories[0], input);

@@ -17,7 +17,7 @@ static void release(void *resource)
     pthread_mutex_unlock(&lock->mutex);
 }
 
-/* Another thread's compile may hold it for long. */
+/* Locks the mutex. The wait can be cancelled, since another thread's compile may be long. */
 static void await(pthread_mutex_t *mutex)
 {
     while (cancel_is_possible()) {

@@ -16,11 +16,12 @@ typedef struct builder {
     bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources;     /* By symbol id. */
-    const signature *signature; /* Of the current variant, like the next two. */
+    const signature *signature; /* `signature`, `forms` and `slots` are the current variant's. */
     const input_form *forms;
     int *slots;
 
-    /* The signature's declarations, which its variants share and which can list many sizes. */
+    /* The signature's declarations, converted once for all its variants since they can list many
+     * sizes. */
     sym_vec declared_checks;
     rt_condition_vec declared;
 } builder;
@@ -91,8 +92,9 @@ static void check_equal(sym_vec *checks, sym a, sym b)
     sym_conjuncts(scratch(), sym_eq(a, b), checks);
 }
 
-/* Strides of axes of size 1 do not matter, nor any of an empty tensor. */
-static void check_packed(builder *b, int index, sym_vec *checks)
+/* Adds the check that the input is dense. The strides of axes of size 1 do not matter, nor do those
+ * of an empty tensor. */
+static void check_dense(builder *b, int index, sym_vec *checks)
 {
     const input_form *form = &b->forms[index];
     sym packed = sym_const(1);
@@ -131,7 +133,7 @@ static void check_form(builder *b, int index, sym_vec *checks)
         check_equal(checks, field_of(b, index, FIELD_SIZE, axis), sym_map(size, field_of_dim, b));
     }
     if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_PERMUTED)
-        check_packed(b, index, checks);
+        check_dense(b, index, checks);
 }
 
 static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
@@ -161,8 +163,8 @@ static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature
         b->slots[i] = slot_of(b, &b->forms[i].key, i);
         specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
     }
-    /* If the count matches and the variant's own are all present, the call has no other numbers or
-     * parts. */
+    /* "Specials" are scalar numbers and parts of composites. If their count matches and the
+     * variant's own are all present, the call has no others. */
     sym_vec checks = {0};
     check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
                 sym_const(specials));

@@ -28,7 +28,7 @@ static struct {
     int in_background;
     int forking;             /* Threads that are about to fork, which block new compiles. */
     bool forked_mid_compile; /* This process was forked in the middle of a compile. */
-    bool is_exiting;         /* It has begun to exit. */
+    bool is_exiting;         /* The process has begun to exit. */
     watcher *watchers;
 } gate = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
@@ -116,7 +116,8 @@ void compiling_expect_uninterrupted(void)
 void compiling_begin(void)
 {
     compiling_expect_uninterrupted();
-    /* The last chance for a callback that needs a lock which a forking thread may hold. */
+    /* Poll for cancellation before entering the gate, since the callback may need a lock that a
+     * forking thread holds. */
     if (depth == 0)
         cancel_ask_now();
     if (depth++ == 0) {

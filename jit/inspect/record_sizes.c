@@ -20,7 +20,8 @@ static void close_file(void *file)
     close(*(int *)file);
 }
 
-/* Uses the order of creation, which is the same in each run of a program. */
+/* Identifies a model that has no file by the order in which models are first tagged, which is the
+ * same in each run of a program. */
 static digest identify_without_file(dg_model *model)
 {
     static atomic_int numbered;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "frontend/tensor/history.h"
 
-/* The least size at which models take their usual path. */
+/* The smallest size at which models take their usual path. */
 #define GUESSED_SIZE 2
 
 static bool is_described(const dg_tensor_info *input)

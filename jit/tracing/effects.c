@@ -25,7 +25,7 @@ static int add_result(const describer *d, ir_node *value)
     return d->results->count - 1;
 }
 
-/* As runtime/view.h reads it. */
+/* Appends a view's offset and strides, in the format that runtime/view.h reads. */
 static void add_to_geometry(sym_vec *geometry, const tensor_layout *layout, int rank, sym origin)
 {
     VEC_PUSH(scratch(), geometry, sym_sub(layout->offset, origin));
@@ -85,7 +85,7 @@ static bool has_new_history(const dg_tensor *fake)
     return node && !node->is_external;
 }
 
-static void describe_outside(const describer *d, const signature *subject, const trace *ended)
+static void describe_external(const describer *d, const signature *subject, const trace *ended)
 {
     call_effects *made = d->made;
     for (int i = 0; i < made->external_count; i++) {
@@ -108,7 +108,7 @@ static void describe_outside(const describer *d, const signature *subject, const
     }
 }
 
-/* The backward function takes each as a separate input, so it could not reproduce writes through an
+/* The backward function takes each input separately, so it could not reproduce writes through an
  * alias. */
 static void expect_no_shared_writes(const describer *d)
 {
@@ -123,7 +123,7 @@ static void expect_no_shared_writes(const describer *d)
     }
 }
 
-static int find_outside(const describer *d, const dg_tensor *output)
+static int find_external(const describer *d, const dg_tensor *output)
 {
     int found = -1;
     for (int i = 0; i < d->made->external_count; i++) {
@@ -163,7 +163,7 @@ static void find_alias(describer *d, int index)
         first++;
     while (effect->source < index && d->outputs.items[effect->source] != output)
         effect->source++;
-    int external = find_outside(d, output);
+    int external = find_external(d, output);
     if (effect->source < index) {
         effect->kind = OUTPUT_REPEATED;
     } else if (external >= 0) {
@@ -233,7 +233,7 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
                          ? inputs[i]
                          : ended->captured_tensors.items[i - subject->form_count].fake;
     describe_writes(&d, subject, ended);
-    describe_outside(&d, subject, ended);
+    describe_external(&d, subject, ended);
     describe_outputs(&d, ended, keeps_aliases);
     expect_no_shared_writes(&d);
     for (int i = 0; i < subject->form_count; i++)

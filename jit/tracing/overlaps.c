@@ -6,10 +6,10 @@
 #include "ir/build.h"
 #include "jit/tracing/effects.h"
 
-/* A member of a group. */
+/* A member of a group of tensors whose memory overlaps. */
 typedef struct overlap {
     int form;
-    dg_tensor *capture; /* Set instead of an input: a whole captured storage. */
+    dg_tensor *capture; /* A whole captured storage, or NULL for an input. */
     int group;
     int64_t offset; /* In elements, from the lowest address in the group. */
 } overlap;
@@ -72,7 +72,7 @@ static void merge(operand_vec *operands, int from, int to)
     }
 }
 
-/* A group is written as a whole, so whatever overlaps a member must be in it too. */
+/* A group is written back as a whole, so whatever overlaps a member must join the group. */
 static bool merge_overlaps(operand_vec *operands)
 {
     bool has_merged = false;

@@ -32,7 +32,7 @@ int padding_find_input(const signature *inputs, const char *name)
                 text_string(&names));
 }
 
-/* The first other input whose rank is between these; or NULL. */
+/* The sizes of the first input other than the mask whose rank is in the given range, or NULL. */
 static const shape *find_sizes(const ir_graph *graph, int mask, int least_rank, int most_rank)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
